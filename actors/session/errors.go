@@ -1,0 +1,25 @@
+package session
+
+import "errors"
+
+// The kinds of error that a host's methods return. Test with [errors.Is]; the
+// error's own text names the cause.
+var (
+	// ErrInvalid is a request that is wrong in itself.
+	ErrInvalid = errors.New("invalid request")
+	// ErrNotFound is a session that never existed or was deleted.
+	ErrNotFound = errors.New("session not found")
+	// ErrNoEntry is a message, inbox item, request or approval that is not there.
+	ErrNoEntry = errors.New("not found")
+	// ErrNoDirectory is a workspace that does not exist.
+	ErrNoDirectory = errors.New("directory not found")
+	// ErrConflict is a request that the session's history or state rules out.
+	ErrConflict = errors.New("conflict")
+	// ErrSettled is an answer to a request that already has one.
+	ErrSettled = errors.New("already settled")
+	// ErrLimit is a queue that is full. Nothing changed; try again later.
+	ErrLimit = errors.New("limit reached")
+	// ErrUnavailable is a host that is shutting down or cannot write. The request
+	// may have taken effect, and is safe to repeat under the same id.
+	ErrUnavailable = errors.New("host unavailable")
+)

@@ -1,0 +1,29 @@
+package session
+
+// Failure says why a tool call, a step or an execution failed.
+type Failure struct {
+	// Type is one of the Failure constants, or "provider." and a cause.
+	Type    string `json:"type"`
+	Message string `json:"message"`
+	// Status, Body and RetryAfterMs come from a provider's HTTP response.
+	Status       int    `json:"status,omitempty"`
+	Body         string `json:"body,omitempty"`
+	RetryAfterMs int64  `json:"retryAfterMs,omitempty"`
+}
+
+func (f *Failure) Error() string { return f.Message }
+
+// The types of failure that the host itself reports.
+const (
+	FailureAborted     = "aborted"             // stopped on purpose, or never started
+	FailureUnknown     = "unknown"             // may or may not have happened
+	FailureQuarantined = "quarantined"         // the session needs a release
+	FailureTool        = "tool.execution"      // the tool refused or failed
+	FailureToolInput   = "tool.input-json"     // the arguments were no JSON object
+	FailureRejected    = "permission.rejected" // a rule or a person said no
+	FailureStepLimit   = "limit.steps"         // too many steps in one turn
+	FailureLoop        = "limit.loop"          // the same calls, again and again
+	FailureNoModel     = "provider.no-route"   // the model is not configured
+	FailureWorkspace   = "workspace"           // the directory is gone or unreadable
+	FailureStorage     = "storage"             // the history could not be read
+)

@@ -1,0 +1,88 @@
+package session
+
+import (
+	"encoding/json"
+	"time"
+)
+
+// Millis is a moment, in milliseconds since the Unix epoch. Zero means never.
+type Millis int64
+
+// Time returns m in the local time zone.
+func (m Millis) Time() time.Time { return time.UnixMilli(int64(m)) }
+
+// Info describes a session as it appears in lists.
+type Info struct {
+	ID string `json:"id"`
+	Setup
+	Usage Usage `json:"usage,omitzero"`
+	// Outcome is how the latest finished execution ended.
+	Outcome Outcome `json:"outcome,omitempty"`
+
+	Created Millis `json:"created"`
+	Updated Millis `json:"updated"`
+	// Busy and Idle are when an execution last started and last ended.
+	Busy     Millis `json:"busy,omitempty"`
+	Idle     Millis `json:"idle,omitempty"`
+	Archived Millis `json:"archived,omitempty"`
+}
+
+// Setup is what a session is created with.
+type Setup struct {
+	Parent string `json:"parent,omitempty"`
+	// Directory is the absolute path that the session's tools work in.
+	Directory string `json:"directory"`
+	// Project names the checkout that holds Directory, at Subpath.
+	Project string `json:"project"`
+	Subpath string `json:"subpath,omitempty"`
+	Title   string `json:"title,omitempty"`
+	// Agent and Model are zero when the session follows the host's defaults.
+	Agent    string          `json:"agent,omitempty"`
+	Model    ModelRef        `json:"model,omitzero"`
+	Metadata json.RawMessage `json:"metadata,omitempty"`
+	// Rules apply after the host's own.
+	Rules []Rule `json:"rules,omitempty"`
+}
+
+// ModelRef names a model of a provider.
+type ModelRef struct {
+	Provider string `json:"provider"`
+	ID       string `json:"id"`
+	Variant  string `json:"variant,omitempty"`
+}
+
+// String returns the "provider/name" form that flags and config files use.
+func (m ModelRef) String() string { return m.Provider + "/" + m.ID }
+
+// Usage counts tokens and their cost. No token is counted in two fields.
+type Usage struct {
+	Input      int64 `json:"input,omitempty"`
+	Output     int64 `json:"output,omitempty"`
+	Reasoning  int64 `json:"reasoning,omitempty"`
+	CacheRead  int64 `json:"cacheRead,omitempty"`
+	CacheWrite int64 `json:"cacheWrite,omitempty"`
+	// Cost is in US dollars.
+	Cost float64 `json:"cost,omitempty"`
+}
+
+// Plus returns the sum of u and v.
+func (u Usage) Plus(v Usage) Usage {
+	return Usage{
+		Input:      u.Input + v.Input,
+		Output:     u.Output + v.Output,
+		Reasoning:  u.Reasoning + v.Reasoning,
+		CacheRead:  u.CacheRead + v.CacheRead,
+		CacheWrite: u.CacheWrite + v.CacheWrite,
+		Cost:       u.Cost + v.Cost,
+	}
+}
+
+// Outcome is how an execution ended.
+type Outcome string
+
+// The outcomes of an execution.
+const (
+	Succeeded   Outcome = "succeeded"
+	Failed      Outcome = "failed"
+	Interrupted Outcome = "interrupted"
+)

@@ -1,0 +1,115 @@
+package session
+
+import (
+	"bytes"
+	"encoding/json"
+)
+
+// Message is one entry of a session's transcript.
+type Message struct {
+	ID   string      `json:"id"`
+	Kind MessageKind `json:"kind"`
+	// Seq is the sequence number of the event that began the message.
+	Seq     uint64 `json:"seq"`
+	Created Millis `json:"created"`
+
+	// Input is set on user and synthetic messages.
+	Input Input `json:"input,omitzero"`
+
+	// The fields down to Discarded are set on assistant messages.
+	Agent     string   `json:"agent,omitempty"`
+	Model     ModelRef `json:"model,omitzero"`
+	Parts     []Part   `json:"parts,omitempty"`
+	Streamed  Millis   `json:"streamed,omitempty"`
+	Completed Millis   `json:"completed,omitempty"`
+	Finish    Finish   `json:"finish,omitempty"`
+	RawFinish string   `json:"rawFinish,omitempty"`
+	Usage     Usage    `json:"usage,omitzero"`
+	// Retry is set while the step waits to be tried again.
+	Retry *RetryScheduled `json:"retry,omitempty"`
+	// Discarded marks a step that was repeated. Models never see it.
+	Discarded bool `json:"discarded,omitempty"`
+
+	// Outcome is set on idle messages.
+	Outcome Outcome  `json:"outcome,omitempty"`
+	Failure *Failure `json:"failure,omitempty"`
+}
+
+// MessageKind tells the kinds of message apart. Later releases may add some.
+type MessageKind string
+
+const (
+	// UserMessage is a delivered input.
+	UserMessage MessageKind = "user"
+	// AssistantMessage is one step: a model's reply, with its calls' results.
+	AssistantMessage MessageKind = "assistant"
+	// SyntheticMessage is a note from the host to the model.
+	SyntheticMessage MessageKind = "synthetic"
+	// IdleMessage closes an execution.
+	IdleMessage MessageKind = "idle"
+)
+
+// Finish says why a model stopped.
+type Finish string
+
+// The reasons for a model to stop.
+const (
+	FinishStop          Finish = "stop"
+	FinishLength        Finish = "length"
+	FinishToolCalls     Finish = "tool-calls"
+	FinishContentFilter Finish = "content-filter"
+	FinishUnknown       Finish = "unknown"
+)
+
+// Part is a piece of an assistant message.
+type Part struct {
+	Kind PartKind `json:"kind"`
+	// Text is set on text and reasoning. While they stream, it is the text so far.
+	Text string `json:"text,omitempty"`
+	// Field is the provider's name for reasoning, under which it is sent back.
+	Field string `json:"field,omitempty"`
+
+	// Call is set on tool parts, and Result once the call has settled.
+	Call   Call    `json:"call,omitzero"`
+	Result *Result `json:"result,omitempty"`
+
+	Created   Millis `json:"created"`
+	Completed Millis `json:"completed,omitempty"`
+}
+
+// PartKind tells the kinds of part apart.
+type PartKind string
+
+// The kinds of part.
+const (
+	TextPart      PartKind = "text"
+	ReasoningPart PartKind = "reasoning"
+	ToolPart      PartKind = "tool"
+)
+
+// Call is a model's request to run a tool. Its ID is unique within its step.
+type Call struct {
+	ID   string `json:"id"`
+	Tool string `json:"tool"`
+	// Arguments is the text as the model sent it, which may not be JSON.
+	Arguments string `json:"arguments"`
+}
+
+// Input returns the call's arguments. If they are not a JSON object it
+// returns an empty one, and false.
+func (c Call) Input() (json.RawMessage, bool) {
+	raw := bytes.TrimSpace([]byte(c.Arguments))
+	if len(raw) == 0 || raw[0] != '{' || !json.Valid(raw) {
+		return json.RawMessage("{}"), false
+	}
+	return raw, true
+}
+
+// Result is how a call ended: with Output, or with a Failure.
+type Result struct {
+	// Output holds blocks of text. The model reads them joined by newlines.
+	Output []string `json:"output,omitempty"`
+	// Metadata is a JSON object for clients. The model does not see it.
+	Metadata json.RawMessage `json:"metadata,omitempty"`
+	Failure  *Failure        `json:"failure,omitempty"`
+}

@@ -1,0 +1,82 @@
+package session
+
+// Rule gives the tool calls that match it an effect. In Action and Resource,
+// "*" matches any text and "?" any one character. The last match wins.
+type Rule struct {
+	Action   string `json:"action"`
+	Resource string `json:"resource"`
+	Effect   Effect `json:"effect"`
+}
+
+// Effect is what a rule does to a call.
+type Effect string
+
+// The effects of a rule.
+const (
+	Allow Effect = "allow"
+	Deny  Effect = "deny"
+	Ask   Effect = "ask"
+)
+
+// Request is something that a tool call needs from a person: the answers to
+// Questions if there are any, and otherwise a permission.
+type Request struct {
+	ID      string `json:"id"`
+	Session string `json:"session"`
+	Message string `json:"message"`
+	Call    string `json:"call"`
+
+	Action    string   `json:"action,omitempty"`
+	Resources []string `json:"resources,omitempty"`
+	// Save holds the patterns that the decision [Always] approves.
+	Save []string `json:"save,omitempty"`
+
+	Questions []Question `json:"questions,omitempty"`
+}
+
+// Question is one question of the question tool. Free text is a valid answer.
+type Question struct {
+	Header   string   `json:"header"`
+	Text     string   `json:"text"`
+	Options  []Option `json:"options,omitempty"`
+	Multiple bool     `json:"multiple,omitempty"`
+}
+
+// Option is a suggested answer.
+type Option struct {
+	Label       string `json:"label"`
+	Description string `json:"description,omitempty"`
+}
+
+// Answer settles a request.
+type Answer struct {
+	Decision Decision `json:"decision"`
+	// Feedback goes to the model with a rejection, and the turn goes on. A
+	// rejection without it ends the turn.
+	Feedback string `json:"feedback,omitempty"`
+	// Choices holds the answers to each question, with the decision [Once].
+	Choices [][]string `json:"choices,omitempty"`
+}
+
+// Decision is the verdict on a request.
+type Decision string
+
+const (
+	// Once approves this call, or answers its questions.
+	Once Decision = "once"
+	// Always also saves the request's patterns for the whole project.
+	Always Decision = "always"
+	// Reject refuses the call, or dismisses its questions.
+	Reject Decision = "reject"
+	// Withdrawn is the host's own verdict on a request whose step has ended.
+	Withdrawn Decision = "withdrawn"
+)
+
+// Approval is a saved [Always]. It overrides an ask rule, never a deny rule.
+type Approval struct {
+	ID       string `json:"id"`
+	Project  string `json:"project"`
+	Action   string `json:"action"`
+	Resource string `json:"resource"`
+	Created  Millis `json:"created"`
+}
