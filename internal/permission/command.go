@@ -1,0 +1,235 @@
+package permission
+
+import (
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+
+	"mvdan.cc/sh/v3/syntax"
+)
+
+// A line past one of these limits is opaque.
+const (
+	// maxLine is about the most that a kernel passes as one argument.
+	maxLine = 128 << 10
+	// maxWrapping is how deeply commands may run one another.
+	maxWrapping = 16
+	// maxText bounds the resources together: a nested command is repeated in
+	// each one around it.
+	maxText = 8 * maxLine
+)
+
+// Command returns the access that a shell line needs. Each simple command in
+// it is a resource, with its quotes removed, and so is each command that one
+// of those runs in turn, as sudo and "sh -c" do.
+func Command(line string) Access {
+	c := collector{Access: Access{Action: "shell"}, seen: map[string]bool{}, saved: map[string]bool{}}
+	c.script(line, 0)
+	if len(c.Resources) == 0 {
+		c.Resources = []string{line}
+	}
+	return c.Access
+}
+
+// collector builds the Access of one line.
+type collector struct {
+	Access
+	seen, saved map[string]bool
+	size        int
+}
+
+func (c *collector) script(source string, depth int) {
+	if len(source) > maxLine {
+		c.unreadable(source)
+		return
+	}
+	// A shell runs the statements before a syntax error, so deny rules see those.
+	var failed bool
+	for stmt, err := range syntax.NewParser().StmtsSeq(strings.NewReader(source)) {
+		if failed = failed || err != nil; !failed {
+			syntax.Walk(stmt, func(node syntax.Node) bool { return c.visit(source, node, depth) })
+		}
+	}
+	if failed {
+		c.unreadable(source)
+	}
+}
+
+func (c *collector) unreadable(source string) {
+	c.Opaque = true
+	c.add(strings.TrimSpace(source))
+}
+
+func (c *collector) visit(source string, node syntax.Node, depth int) bool {
+	if c.size > maxText {
+		c.Opaque = true
+		return false
+	}
+	switch node := node.(type) {
+	case *syntax.Stmt:
+		call, ok := node.Cmd.(*syntax.CallExpr)
+		if ok && len(call.Args) > 0 {
+			words := make([]word, len(call.Args))
+			for i, arg := range call.Args {
+				words[i] = unquote(source, arg)
+			}
+			c.command(words, stdin(source, node), depth)
+		} else if len(node.Redirs) > 0 && (ok || node.Cmd == nil) {
+			c.add(sourceOf(source, node.Redirs[0])) // A bare "> file" empties it.
+		}
+	case *syntax.DeclClause:
+		c.add(sourceOf(source, node))
+		c.save(node.Variant.Value + " *")
+	}
+	return true
+}
+
+// command records one simple command, and those that it runs. input is its
+// standard input, if the line spells that out.
+func (c *collector) command(words []word, input word, depth int) {
+	if len(words) == 0 {
+		return
+	}
+	if depth > maxWrapping || c.size > maxText {
+		c.Opaque = true
+		return
+	}
+	name, args := path.Base(words[0].text), words[1:]
+	resource := join(words)
+	c.add(resource)
+	if !words[0].literal {
+		c.Dynamic = true
+		return
+	}
+	c.alias(resource, join(append([]word{{text: name}}, args...)))
+	if valued, ok := subcommands[name]; ok {
+		c.alias(resource, join(append([]word{{text: name}}, operands(args, valued)...)))
+	}
+	c.save(savePattern(name, words))
+	c.unwrap(name, args, input, depth+1)
+}
+
+func (c *collector) add(resource string) {
+	c.size += len(resource)
+	if !c.seen[resource] {
+		c.seen[resource] = true
+		c.Resources = append(c.Resources, resource)
+	}
+}
+
+func (c *collector) alias(resource, alias string) {
+	if alias == resource || slices.Contains(c.Aliases[resource], alias) {
+		return
+	}
+	if c.Aliases == nil {
+		c.Aliases = map[string][]string{}
+	}
+	c.Aliases[resource] = append(c.Aliases[resource], alias)
+}
+
+// save records a pattern, unless a wildcard in the command would widen it.
+func (c *collector) save(pattern string) {
+	if !c.saved[pattern] && !strings.ContainsAny(strings.TrimSuffix(pattern, " *"), "*?") {
+		c.saved[pattern] = true
+		c.Save = append(c.Save, pattern)
+	}
+}
+
+// subcommands lists the programs whose first operand says what they do, each
+// with its leading options that take a value.
+var subcommands = map[string]string{
+	"apt": "", "apt-get": "", "aws": "--profile --region", "az": "", "brew": "", "bun": "", "bundle": "",
+	"cargo": "-C", "conda": "", "deno": "", "docker": "-H --host -c --context", "dotnet": "", "gcloud": "",
+	"gem": "", "gh": "", "git": "-C -c --git-dir --work-tree", "go": "-C", "gradle": "", "helm": "-n --namespace",
+	"kubectl": "-n --namespace --context --kubeconfig", "make": "-C -f", "mvn": "", "npm": "--prefix -w",
+	"npx": "", "pip": "", "pip3": "", "pnpm": "-C -F --filter", "podman": "", "poetry": "", "systemctl": "",
+	"terraform": "", "uv": "", "yarn": "--cwd",
+}
+
+// savePattern covers the command whatever its arguments, after the subcommand
+// if it has one.
+func savePattern(name string, words []word) string {
+	keep := 1
+	if valued, ok := subcommands[name]; ok {
+		keep = min(len(words), len(words)-len(operands(words[1:], valued))+1)
+	}
+	return join(words[:keep]) + " *"
+}
+
+// word is a shell word with its quotes removed. Expansions stay as they were
+// written, and then the word is not literal.
+type word struct {
+	text    string
+	literal bool
+}
+
+func join(words []word) string {
+	texts := make([]string, len(words))
+	for i, w := range words {
+		texts[i] = w.text
+	}
+	return strings.Join(texts, " ")
+}
+
+// expanding finds an unquoted glob or brace expansion.
+var expanding = regexp.MustCompile(`[*?]|\[.+\]|\{.*(,|\.\.).*\}`)
+
+func unquote(source string, w *syntax.Word) word {
+	var b strings.Builder
+	literal := true
+	var write func(parts []syntax.WordPart, quoted bool)
+	write = func(parts []syntax.WordPart, quoted bool) {
+		for _, part := range parts {
+			switch part := part.(type) {
+			case *syntax.Lit:
+				literal = literal && (quoted || !expanding.MatchString(part.Value))
+				b.WriteString(unescape(part.Value, quoted))
+			case *syntax.SglQuoted:
+				literal = literal && (!part.Dollar || !strings.Contains(part.Value, `\`))
+				b.WriteString(part.Value)
+			case *syntax.DblQuoted:
+				write(part.Parts, true)
+			default:
+				literal = false
+				b.WriteString(sourceOf(source, part))
+			}
+		}
+	}
+	write(w.Parts, false)
+	return word{b.String(), literal}
+}
+
+// unescape removes backslashes, which between double quotes escape only a few characters.
+func unescape(s string, quoted bool) string {
+	var b strings.Builder
+	for i := 0; i < len(s); i++ {
+		if s[i] == '\\' && i+1 < len(s) && (!quoted || strings.IndexByte("$`\"\\", s[i+1]) >= 0) {
+			i++
+		}
+		b.WriteByte(s[i])
+	}
+	return b.String()
+}
+
+// stdin returns the here-document or here-string of stmt. Any other input is
+// an empty word that is not literal.
+func stdin(source string, stmt *syntax.Stmt) (input word) {
+	for _, r := range stmt.Redirs {
+		switch {
+		case r.Op == syntax.WordHdoc:
+			input = unquote(source, r.Word)
+		case r.Hdoc != nil:
+			input = word{text: r.Hdoc.Lit(), literal: true}
+			if input.text == "" {
+				input = unquote(source, &syntax.Word{Parts: []syntax.WordPart{&syntax.DblQuoted{Parts: r.Hdoc.Parts}}})
+			}
+		}
+	}
+	return input
+}
+
+func sourceOf(source string, node syntax.Node) string {
+	end := min(int(node.End().Offset()), len(source))
+	return source[min(int(node.Pos().Offset()), end):end]
+}

@@ -1,0 +1,156 @@
+// Package permission decides whether a tool call may run.
+//
+// It guarantees that a deny rule sees every command that is written out in a
+// shell line, however it is spelled, and that a saved approval never overrides
+// a deny. Everything here is pure. Callers owe it rules that passed [Validate].
+//
+// Rules guard against mistakes. They are no security boundary: an allowed
+// program, such as an interpreter, can do anything that a denied one can.
+package permission
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/troupe/troupe/actors/session"
+)
+
+// The limits on one list of rules.
+const (
+	maxRules   = 4096
+	maxPattern = 4096
+)
+
+// Access is something that a call needs a permission for.
+type Access struct {
+	Action string
+	// Resources must each be allowed. With none, the resource is "*".
+	Resources []string
+	// Save holds the patterns that an "always" approves.
+	Save []string
+	// Opaque marks a call that could not be understood. It is asked unless denied.
+	Opaque bool
+	// Dynamic marks a call that learns part of what it does only as it runs.
+	// It is opaque if a rule for the action restricts anything.
+	Dynamic bool
+	// Aliases holds other spellings of a resource, such as "touch m" for
+	// "/bin/touch m". Rules that deny or ask see them. Rules that allow need
+	// the resource itself, so that "git *" does not let "./git x" through.
+	Aliases map[string][]string
+}
+
+// Defaults returns the rules that come before all others.
+func Defaults() []session.Rule {
+	return []session.Rule{
+		{Action: "*", Resource: "*", Effect: session.Allow},
+		{Action: "external_directory", Resource: "*", Effect: session.Ask},
+		{Action: "read", Resource: "*.env", Effect: session.Ask},
+		{Action: "read", Resource: "*.env.*", Effect: session.Ask},
+		{Action: "read", Resource: "*.env.example", Effect: session.Allow},
+	}
+}
+
+// Evaluate returns the effect of rules on a, and the resources that caused it.
+// For each resource the last matching rule wins, and no match asks. One deny
+// denies the call. A saved approval overrides an ask, never a deny.
+func Evaluate(rules []session.Rule, saved []session.Approval, a Access) (session.Effect, []string) {
+	resources := a.Resources
+	if len(resources) == 0 {
+		resources = []string{"*"}
+	}
+	var denied, asked []string
+	for _, resource := range resources {
+		switch decide(rules, a.Action, resource, a.Aliases[resource]) {
+		case session.Allow:
+		case session.Deny:
+			denied = append(denied, resource)
+		default:
+			if !approved(saved, a.Action, resource) {
+				asked = append(asked, resource)
+			}
+		}
+	}
+	switch {
+	case len(denied) > 0:
+		return session.Deny, denied
+	case a.Opaque, a.Dynamic && !only(rules, a.Action, session.Allow):
+		return session.Ask, resources
+	case len(asked) > 0:
+		return session.Ask, asked
+	}
+	return session.Allow, resources
+}
+
+// decide returns the effect of the last rule that matches resource, or a
+// stricter one that a later rule gives to one of its aliases.
+func decide(rules []session.Rule, action, resource string, aliases []string) session.Effect {
+	effect, at := last(rules, action, resource)
+	later := rules[at+1:]
+	for _, alias := range aliases {
+		if e, i := last(later, action, alias); i >= 0 && e != session.Allow && effect != session.Deny {
+			effect = e
+		}
+	}
+	return effect
+}
+
+// last returns the effect and index of the last matching rule, or Ask and -1.
+func last(rules []session.Rule, action, resource string) (session.Effect, int) {
+	for i, rule := range slices.Backward(rules) {
+		if match(rule.Action, action) && covers(rule.Resource, resource) {
+			return rule.Effect, i
+		}
+	}
+	return session.Ask, -1
+}
+
+func approved(saved []session.Approval, action, resource string) bool {
+	return slices.ContainsFunc(saved, func(a session.Approval) bool {
+		return match(a.Action, action) && covers(a.Resource, resource)
+	})
+}
+
+// Offered reports whether a model should be told of the tools with this
+// action. It is false when the rules deny the action for every resource.
+func Offered(rules []session.Rule, action string) bool {
+	return !only(rules, action, session.Deny)
+}
+
+// only reports whether the rules give every resource of action this effect.
+func only(rules []session.Rule, action string, effect session.Effect) bool {
+	for _, rule := range slices.Backward(rules) {
+		switch {
+		case !match(rule.Action, action):
+		case rule.Effect != effect:
+			return false
+		case rule.Resource != "" && strings.Trim(rule.Resource, "*") == "":
+			return true
+		}
+	}
+	return false
+}
+
+// Validate names the first rule that is malformed. Its error wraps [session.ErrInvalid].
+func Validate(rules []session.Rule) error {
+	if len(rules) > maxRules {
+		return fmt.Errorf("%w: %d permission rules, and the limit is %d", session.ErrInvalid, len(rules), maxRules)
+	}
+	for i, rule := range rules {
+		var problem string
+		switch {
+		case rule.Action == "":
+			problem = "action is empty"
+		case rule.Resource == "":
+			problem = `resource is empty; "*" matches everything`
+		case max(len(rule.Action), len(rule.Resource)) > maxPattern:
+			problem = fmt.Sprintf("a pattern is longer than %d bytes", maxPattern)
+		case rule.Effect != session.Allow && rule.Effect != session.Ask && rule.Effect != session.Deny:
+			problem = fmt.Sprintf("effect %.40q is not allow, ask or deny", rule.Effect)
+		default:
+			continue
+		}
+		return fmt.Errorf("%w: permission rule %d: %s", session.ErrInvalid, i+1, problem)
+	}
+	return nil
+}

@@ -1,0 +1,69 @@
+// Package tool holds the tools that a model can call.
+//
+// A call has two stages. [Tool.Plan] checks the input and says which
+// permissions the call needs, with no effects. [Plan.Run] then does the work.
+// The package guarantees that the file tools refuse the data folder, never
+// leave half a file, lose no edit to another call in this process, and use
+// bounded memory whatever they are pointed at.
+//
+// Callers owe it three things: to evaluate every [Plan.Access] before Run, to
+// pass each result through [Limit], and to hand an error from either stage to
+// the model, for whom it is written.
+package tool
+
+import (
+	"context"
+	"encoding/json"
+
+	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/permission"
+	"github.com/troupe/troupe/internal/process"
+)
+
+// Tool is something that a model can call.
+type Tool struct {
+	Name        string
+	Description string
+	// Parameters is the JSON Schema of the input.
+	Parameters json.RawMessage
+	// Action is the permission action. Tools may share one.
+	Action string
+	// Repeatable marks a tool with no effects, which is safe to repeat after a crash.
+	Repeatable bool
+	// Plan checks the input and says what the call needs. It has no effects,
+	// and may be called more than once for a call.
+	Plan func(env *Env, input json.RawMessage) (*Plan, error)
+}
+
+// Plan is a checked call that has not started.
+type Plan struct {
+	// Access lists the permissions that the call needs, in the order to ask.
+	Access []permission.Access
+	// Questions is set by the question tool only. Run is then nil, and the
+	// answers are the result.
+	Questions []session.Question
+	// Run does the work. It returns promptly once ctx ends.
+	Run func(ctx context.Context) (session.Result, error)
+}
+
+// Env is where a call runs.
+type Env struct {
+	Session, Call string
+	// Directory is the session's working directory.
+	Directory string
+	// Root is the workspace: the checkout's root, or Directory.
+	Root string
+	// DataDir is the host's data folder. File tools refuse it, through
+	// symbolic links too, and searches skip it.
+	DataDir string
+	// MaxOutput is how many bytes of a result the model is shown.
+	MaxOutput int
+	Shell     *ShellConfig
+	// Processes is set only while a call with effects runs.
+	Processes *process.Tree
+}
+
+// Builtin returns the built-in tools, sorted by name.
+func Builtin() []Tool {
+	return []Tool{edit(), glob(), grep(), question(), read(), shell(), write()}
+}
