@@ -1,0 +1,147 @@
+// Package config finds and loads Troupe's configuration: JSONC with
+// OpenCode 2's keys and some of its own.
+//
+// A config loads whole or not at all. An error names the file, the line and
+// the key, and never quotes a secret. Every key that nothing reads gets one
+// warning, so supporting a new key takes only a call that reads it, from
+// [reader.config]. Files and the environment are read during [Load] and never
+// afterwards.
+//
+// Callers show the warnings, and change neither a Config nor an endpoint that
+// it returns: both are shared.
+package config
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/troupe/troupe/actors/session"
+)
+
+// Source says where a configuration comes from.
+type Source struct {
+	// File is the config file, or "" for none. It is an error if it is missing.
+	File string
+	// Inline is JSONC merged over the file, objects key by key. Its permissions
+	// and instructions follow the file's; any other value replaces the file's.
+	Inline string
+	// Model is the --model flag: "provider/name" or "provider/name#variant".
+	Model string
+	// Getenv reads the environment. Nil means [os.Getenv].
+	Getenv func(string) string
+}
+
+// Config is a loaded configuration. It is safe for concurrent use.
+type Config struct {
+	// Dir is the config directory: the one that holds the file or, without a
+	// file, Troupe's own. It is "" if there is no home directory either.
+	Dir string
+	// Warnings name, by file and line, what Troupe does not act on.
+	Warnings []string
+	// Model is the default model, or zero if there is none.
+	Model session.ModelRef
+	// Rules are the permission rules, in order.
+	Rules []session.Rule
+	// Instructions are files for the system prompt. Relative ones are relative
+	// to a session's workspace.
+	Instructions []string
+
+	Shell     Shell
+	Limits    Limits
+	Retry     Retry
+	Recovery  Recovery
+	Lifecycle Lifecycle
+
+	catalog *catalog
+	secrets secrets
+}
+
+// Shell says how the shell tool runs commands.
+type Shell struct {
+	Path    string        // "" leaves the choice to the tool
+	Wrapper []string      // the command that runs the shell, such as a sandbox
+	Timeout time.Duration // for a call that names none
+}
+
+// Limits bound the host's use of memory, disk and tokens.
+type Limits struct {
+	RequestBytes     int // an HTTP request's body
+	InboxItems       int // a session's undelivered input
+	ModelLineBytes   int // a line of a model's stream
+	ToolOutputBytes  int // a tool's output, as shown to the model
+	Steps            int // steps in a turn
+	Repeats          int // identical steps in a row
+	SubscriberBytes  int // a subscriber's backlog
+	ResidentSessions int // sessions in memory
+	MinFreeBytes     int // free disk space below which new work is refused
+}
+
+// Retry paces the retries of a model request.
+type Retry struct {
+	Attempts           int
+	MinDelay, MaxDelay time.Duration
+}
+
+// Recovery says which turns go on unasked after a crash.
+type Recovery struct {
+	Continue bool          // go on although a tool's effect is in doubt
+	MaxAge   time.Duration // older turns wait for a person
+}
+
+// Lifecycle holds the times that the host waits.
+type Lifecycle struct {
+	Grace          time.Duration // from TERM to KILL
+	Drain          time.Duration // for running tools, at shutdown
+	PassivateAfter time.Duration // before an idle session leaves memory
+}
+
+// Load reads and checks the configuration that s describes.
+func Load(s Source) (*Config, error) {
+	r := &reader{getenv: s.Getenv}
+	if r.getenv == nil {
+		r.getenv = os.Getenv
+	}
+	root, err := r.open(s)
+	if err != nil {
+		return nil, err
+	}
+	c := r.config(root)
+	r.defaultModel(c, root.get("model"), s.Model)
+	r.refuseTwins(root)
+	if r.err != nil {
+		return nil, r.err
+	}
+	r.warnUnread(root)
+	c.Warnings, c.secrets = r.warnings, r.secrets
+	return c, nil
+}
+
+// open settles the config directory and returns the merged documents.
+func (r *reader) open(s Source) (*node, error) {
+	var (
+		data []byte
+		err  error
+	)
+	if s.File != "" {
+		if data, err = readFile(s.File); err == nil {
+			r.dir, err = filepath.Abs(filepath.Dir(s.File))
+		}
+		if err != nil {
+			return nil, fmt.Errorf("config file %s: %w", s.File, err)
+		}
+	} else if home := configHome(r.getenv); home != "" {
+		r.dir = filepath.Join(home, "troupe")
+	}
+	root, err := parse(s.File, data)
+	if err != nil {
+		return nil, err
+	}
+	inline, err := parse("inline config", []byte(s.Inline))
+	if err != nil {
+		return nil, err
+	}
+	root.merge(inline)
+	return root, nil
+}

@@ -1,0 +1,106 @@
+package config
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+)
+
+// maxExpandedBytes limits what all of a config's references add up to.
+const maxExpandedBytes = 16 << 20
+
+var (
+	envReference = regexp.MustCompile(`\{env:[^}]+\}`)
+	reference    = regexp.MustCompile(`\{env:[^}]+\}|\{file:(?:\{env:[^}]+\}|[^}])+\}`)
+)
+
+// An expansion is a string with its references replaced.
+type expansion struct {
+	text  string
+	vars  []string // the variables whose values are in text
+	unset string   // a variable that was empty or not set
+}
+
+// expand replaces {env:NAME} and {file:path} in the string n. It works on the
+// parsed string, in one pass, so what it inserts is never syntax.
+func (r *reader) expand(n *node) expansion {
+	var v expansion
+	if n == nil {
+		return v
+	}
+	if !n.is(kindString) {
+		r.fail(n, "must be a string, in double quotes")
+		return v
+	}
+	v.text = reference.ReplaceAllStringFunc(n.literal, func(ref string) string {
+		if r.err != nil {
+			return ""
+		}
+		var text string
+		if kind, name := splitReference(ref); kind == "file" {
+			text = r.include(n, name)
+		} else {
+			v.vars = append(v.vars, name)
+			if text = r.getenv(name); text == "" {
+				v.unset = name
+			}
+		}
+		if r.expanded += len(text); r.expanded > maxExpandedBytes {
+			r.fail(n, "references add more than the limit of %s", formatSize(maxExpandedBytes))
+		}
+		return text
+	})
+	return v
+}
+
+func splitReference(ref string) (kind, name string) {
+	kind, name, _ = strings.Cut(ref[1:len(ref)-1], ":")
+	return kind, strings.TrimSpace(name)
+}
+
+// include returns the text of the file that n refers to.
+func (r *reader) include(n *node, name string) string {
+	path := r.expandHome(n, envReference.ReplaceAllStringFunc(name, func(ref string) string {
+		_, variable := splitReference(ref)
+		value := r.getenv(variable)
+		if value == "" {
+			r.fail(n, "the variable %q is not set", variable)
+		}
+		return value
+	}))
+	if !filepath.IsAbs(path) {
+		path = filepath.Join(r.dir, path)
+	}
+	text, err := readText(path)
+	if err != nil {
+		// Name it as written: a variable in it may hold a key, not a path.
+		r.fail(n, "cannot read %q: %v", name, err)
+	}
+	return strings.TrimRight(text, "\r\n")
+}
+
+func readText(path string) (string, error) {
+	// Opening a pipe would wait for ever for a writer.
+	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
+		return "", errors.New("not a regular file")
+	}
+	data, err := readFile(path)
+	if err != nil {
+		return "", err
+	}
+	return decode(data)
+}
+
+// expandHome replaces a leading ~ in a path that n holds.
+func (r *reader) expandHome(n *node, path string) string {
+	if path != "~" && !strings.HasPrefix(path, "~/") {
+		return path
+	}
+	home := r.getenv("HOME")
+	if home == "" {
+		r.fail(n, "cannot expand ~, because HOME is not set")
+	}
+	return strings.TrimSuffix(home, "/") + path[1:]
+}

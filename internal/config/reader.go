@@ -1,0 +1,143 @@
+package config
+
+import (
+	"encoding/json"
+	"errors"
+	"slices"
+	"strings"
+)
+
+// A reader turns nodes into Go values. It keeps the first error, so that a
+// list of keys reads as a list. Methods that take a destination leave it alone
+// when the key is not set.
+type reader struct {
+	getenv func(string) string
+	dir    string
+
+	err      error
+	warnings []string
+	secrets  secrets
+	expanded int // bytes that references have added
+}
+
+func (r *reader) fail(n *node, format string, args ...any) {
+	if r.err == nil {
+		r.err = errors.New(n.sprintf(format, args...))
+	}
+}
+
+func (r *reader) warn(n *node, format string, args ...any) {
+	r.warnings = append(r.warnings, n.sprintf(format, args...))
+}
+
+// object returns n if it is an object, and otherwise nil.
+func (r *reader) object(n *node) *node {
+	if n != nil && !n.is(kindObject) {
+		r.fail(n, "must be an object, in { }")
+		return nil
+	}
+	return n
+}
+
+// members returns the members of an object whose keys the user chooses.
+func (r *reader) members(n *node) []*node {
+	if r.object(n) == nil {
+		return nil
+	}
+	var set []*node
+	for _, member := range n.children {
+		if member.read = true; !member.is(kindNull) {
+			set = append(set, member)
+		}
+	}
+	return set
+}
+
+func (r *reader) list(n *node) []*node {
+	if n == nil {
+		return nil
+	}
+	if !n.is(kindList) {
+		r.fail(n, "must be a list, in [ ]")
+		return nil
+	}
+	for _, item := range n.children {
+		item.read = true
+	}
+	return n.children
+}
+
+// text reads a string. A variable that is not set counts as empty, with a warning.
+func (r *reader) text(n *node, dst *string) {
+	if n == nil {
+		return
+	}
+	v := r.expand(n)
+	if v.unset != "" {
+		r.warn(n, "the variable %q is not set", v.unset)
+	}
+	*dst = v.text
+}
+
+// exact returns a string that must be used as meant or not at all, such as
+// part of a permission rule.
+func (r *reader) exact(n *node) string {
+	v := r.expand(n)
+	if v.unset != "" {
+		r.fail(n, "the variable %q is not set", v.unset)
+	}
+	return v.text
+}
+
+// scalar returns the text of a number or a boolean, which may be written as a
+// string so that it can hold a reference.
+func (r *reader) scalar(n *node) string {
+	if n.is(kindString) {
+		return strings.TrimSpace(r.exact(n))
+	}
+	return n.literal
+}
+
+func (r *reader) choice(n *node, dst *string, choices ...string) {
+	if n == nil {
+		return
+	}
+	if *dst = r.scalar(n); !slices.Contains(choices, *dst) {
+		r.fail(n, "must be one of %s", strings.Join(choices, ", "))
+	}
+}
+
+func (r *reader) boolean(n *node, dst *bool) {
+	if n != nil {
+		var s string
+		r.choice(n, &s, "true", "false")
+		*dst = s == "true"
+	}
+}
+
+// value returns n as a value for encoding/json, with numbers as written.
+func (r *reader) value(n *node) any {
+	n.read = true
+	switch n.kind {
+	case kindObject:
+		object := map[string]any{}
+		for _, member := range n.children {
+			object[member.key] = r.value(member)
+		}
+		return object
+	case kindList:
+		list := []any{}
+		for _, item := range n.children {
+			list = append(list, r.value(item))
+		}
+		return list
+	case kindString:
+		var s string
+		r.text(n, &s)
+		if n.bare && json.Valid([]byte(s)) {
+			return json.RawMessage(s)
+		}
+		return s
+	}
+	return json.RawMessage(n.literal)
+}

@@ -1,0 +1,59 @@
+package config
+
+import (
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+var (
+	// credentialName matches the headers and query parameters that hold secrets.
+	credentialName = regexp.MustCompile(`(?i)auth|key|token|secret|passw|credential|cookie|signature`)
+	variableName   = regexp.MustCompile(`^[A-Za-z_]\w*$`)
+)
+
+// Secrets returns the variables that hold providers' keys, and the keys and
+// other credentials themselves, so that tools never inherit them. A value is
+// never empty, but may be a placeholder as short as "x".
+func (c *Config) Secrets() (envNames, values []string) {
+	return slices.Compact(slices.Sorted(slices.Values(c.secrets.vars))),
+		slices.Compact(slices.Sorted(slices.Values(c.secrets.values)))
+}
+
+type secrets struct{ vars, values []string }
+
+func (s *secrets) add(value string) {
+	if value = strings.TrimSpace(value); value != "" {
+		s.values = append(s.values, value)
+	}
+}
+
+func (s *secrets) addVars(getenv func(string) string, names ...string) {
+	for _, name := range names {
+		s.vars = append(s.vars, name)
+		s.add(getenv(name))
+	}
+}
+
+func (s *secrets) addHeader(name, value string) {
+	if credentialName.MatchString(name) {
+		s.add(value)
+		_, afterScheme, _ := strings.Cut(value, " ")
+		s.add(afterScheme)
+	}
+}
+
+func (s *secrets) addURL(address string) {
+	u, err := url.Parse(address)
+	if err != nil {
+		return
+	}
+	password, _ := u.User.Password()
+	s.add(password)
+	for name, values := range u.Query() {
+		for _, value := range values {
+			s.addHeader(name, value)
+		}
+	}
+}

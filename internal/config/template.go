@@ -1,0 +1,113 @@
+package config
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"net/textproto"
+	"regexp"
+	"strings"
+	"unicode"
+
+	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/model"
+)
+
+// A template is an endpoint in the making. A provider's is refined by a model,
+// and that by a variant. Templates share maps, so a change copies them first.
+type template struct {
+	model.Endpoint
+	pkg  string
+	body map[string]any
+}
+
+// traits returns t with the keys that providers and models have in common.
+func (r *reader) traits(n *node, t template) template {
+	r.text(n.get("name"), new(string)) // A label for people.
+	if pkg := n.get("package"); pkg != nil {
+		t.pkg = packageName(r.exact(pkg))
+		if _, ok := dialects[t.pkg]; !ok {
+			r.warn(pkg, "not supported: %s", unsupportedPackage)
+		}
+	}
+	compatibility := r.object(n.get("compatibility"))
+	r.text(compatibility.get("reasoningField"), &t.ReasoningField)
+	r.choice(compatibility.get("maxTokensField"), &t.MaxTokensField, "max_completion_tokens", "max_tokens")
+	usage := !t.NoStreamUsage
+	r.boolean(compatibility.get("streamUsage"), &usage)
+	t.NoStreamUsage = !usage
+	return r.request(n, t)
+}
+
+var headerName = regexp.MustCompile("^[\\w!#$%&'*+.^`|~-]+$")
+
+// request returns t with the headers and the body of n.
+func (r *reader) request(n *node, t template) template {
+	if headers := r.members(n.get("headers")); len(headers) > 0 {
+		inherited := t.Headers
+		t.Headers = map[string]string{}
+		maps.Copy(t.Headers, inherited)
+		for _, header := range headers {
+			r.header(header, t.Headers)
+		}
+	}
+	if body := r.object(n.get("body")); body != nil {
+		t.body = overlay(t.body, r.value(body)).(map[string]any)
+	}
+	return t
+}
+
+func (r *reader) header(n *node, headers map[string]string) {
+	if !headerName.MatchString(n.key) {
+		// The whole header, value and all, may have been written as its name.
+		r.fail(n.parent, "the key on line %d is not a header's name", n.line)
+	}
+	v := r.expand(n)
+	value := strings.TrimSpace(v.text)
+	if strings.ContainsFunc(value, unicode.IsControl) {
+		r.fail(n, "a header must not hold a line break or control character")
+	}
+	if credentialName.MatchString(n.key) {
+		r.secrets.addVars(r.getenv, v.vars...)
+	}
+	if v.unset != "" {
+		r.warn(n, "not sent: the variable %q is not set", v.unset)
+		return
+	}
+	r.secrets.addHeader(n.key, value)
+	headers[textproto.CanonicalMIMEHeaderKey(n.key)] = value
+}
+
+// overlay returns over laid on base, objects key by key. It changes neither.
+func overlay(base, over any) any {
+	lower, _ := base.(map[string]any)
+	upper, ok := over.(map[string]any)
+	if !ok || lower == nil {
+		return over
+	}
+	merged := maps.Clone(lower)
+	for key, value := range upper {
+		merged[key] = overlay(lower[key], value)
+	}
+	return merged
+}
+
+// endpoint completes t for ref.
+func (t template) endpoint(ref session.ModelRef) (*model.Endpoint, error) {
+	e := t.Endpoint
+	e.Ref = ref
+	e.Name = cmp.Or(e.Name, ref.ID)
+	e.MaxTokensField = cmp.Or(e.MaxTokensField, dialects[t.pkg].maxTokensField)
+	if len(t.body) > 0 {
+		e.Body = make(map[string]json.RawMessage, len(t.body))
+	}
+	for key, value := range t.body {
+		raw, err := json.Marshal(value)
+		if err != nil {
+			return nil, fmt.Errorf("encoding body field %q: %w", key, err)
+		}
+		e.Body[key] = raw
+	}
+	return &e, nil
+}
