@@ -1,0 +1,130 @@
+package process
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"syscall"
+	"time"
+)
+
+// Polls begin quickly, since most processes go at once, and then slow down.
+const (
+	firstPoll   = 200 * time.Microsecond
+	endingPoll  = 20 * time.Millisecond
+	waitingPoll = 250 * time.Millisecond
+)
+
+// A set is the processes of one or more trees, and the means to end them.
+type set struct {
+	mu      sync.Mutex
+	roots   []identity // each leads a session and a process group
+	cgroups []cgroup
+	scanner *scanner // nil when the cgroups hold everything
+
+	signalled, killed map[identity]bool
+}
+
+// look returns the live members. When there is none and gone is false, the
+// answer is not known yet.
+func (s *set) look() (members []proc, gone bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	gone = true
+	if s.scanner != nil {
+		members, gone = s.scanner.find(s.roots)
+	}
+	for _, c := range s.cgroups {
+		if c.populated() {
+			members, gone = append(members, c.members()...), false
+		}
+	}
+	for _, root := range s.roots {
+		p, ok := root.current()
+		if ok && !p.dead && !slices.ContainsFunc(members, func(m proc) bool { return m.pid == p.pid }) {
+			members, gone = append(members, p), false
+		}
+	}
+	return members, gone
+}
+
+// signal sends the signals once to each member. The roots' groups get them as
+// groups, which also reaches a child forked since the members were listed.
+func (s *set) signal(members []proc, signals ...syscall.Signal) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	groups := make(map[int]bool, len(s.roots))
+	for _, root := range s.roots {
+		if _, groups[root.pid] = root.current(); groups[root.pid] {
+			for _, sig := range signals {
+				_ = syscall.Kill(-root.pid, sig) // The group may be empty.
+			}
+		}
+	}
+	if s.signalled == nil {
+		s.signalled, s.killed = map[identity]bool{}, map[identity]bool{}
+	}
+	kill := slices.Contains(signals, syscall.SIGKILL)
+	if kill {
+		for _, c := range s.cgroups {
+			c.kill()
+		}
+	}
+	for _, p := range members {
+		if !groups[p.group] {
+			p.signal(signals...)
+		}
+		s.signalled[p.identity] = true
+		if kill {
+			s.killed[p.identity] = true
+		}
+	}
+}
+
+// kill sends KILL until the set is seen empty or ctx ends.
+func (s *set) kill(ctx context.Context) error {
+	return poll(ctx, endingPoll, func() bool {
+		members, gone := s.look()
+		if !gone {
+			s.signal(members, syscall.SIGKILL)
+		}
+		return gone
+	})
+}
+
+// wait returns once the set is seen empty or ctx ends. It searches again only
+// when the member that it is watching has gone.
+func (s *set) wait(ctx context.Context, slowest time.Duration) error {
+	var members []proc
+	return poll(ctx, slowest, func() (gone bool) {
+		if len(members) == 0 || !members[0].running() {
+			members, gone = s.look()
+		}
+		return gone
+	})
+}
+
+// clear empties the set for good, before the roots' pids can be reused.
+func (s *set) clear() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.roots, s.cgroups, s.scanner = nil, nil, nil
+}
+
+func (s *set) ended() Ended {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return Ended{Processes: len(s.signalled), Killed: len(s.killed)}
+}
+
+// poll calls done, at least once, until it reports true or ctx ends.
+func poll(ctx context.Context, slowest time.Duration, done func() bool) error {
+	for pause := firstPoll; !done(); pause = min(2*pause, slowest) {
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(pause):
+		}
+	}
+	return nil
+}

@@ -1,0 +1,224 @@
+package process
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+
+	"go.uber.org/zap"
+)
+
+const (
+	maxDescription = 200
+
+	// maxDoubt is how long Alive tries for a certain answer. Then it says yes.
+	maxDoubt = time.Second
+
+	// stuckAfter is how long a tree may outlive KILL before the log says so.
+	stuckAfter = 5 * time.Second
+)
+
+// ErrStopped is returned by a Start that comes after Stop or Close.
+var ErrStopped = errors.New("the process tree has been stopped")
+
+// Ended counts the processes that had to be ended.
+type Ended struct {
+	Processes int // all that were signalled
+	Killed    int // those of them that got KILL
+}
+
+// A Tree is all the processes of one tool call. It is safe for concurrent use.
+type Tree struct {
+	manager *Manager
+	marker  string
+	members set
+	stop    sync.Once
+
+	mu          sync.Mutex
+	description string
+	processes   []*Process
+	cgroup      cgroup // "" when the process table is searched instead
+	admitted    bool
+	stopping    bool
+	released    bool
+}
+
+// Start runs c as a root of the tree.
+func (t *Tree) Start(c Command) (*Process, error) {
+	if !markerPattern.MatchString(t.marker) {
+		return nil, fmt.Errorf("process tree marker %q is not made of letters, digits and dashes", t.marker)
+	}
+	labels := withOuterLabels(t.manager.host + "/" + t.marker)
+	cmd, err := newCmd(c, labels)
+	if err != nil {
+		return nil, err
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.stopping {
+		return nil, ErrStopped
+	}
+	if !t.admitted {
+		if t.cgroup, err = t.manager.admit(t); err != nil {
+			return nil, err
+		}
+		t.admitted = true
+	}
+	tie, err := t.tie(cmd, labels)
+	if err != nil {
+		return nil, err
+	}
+	defer tie.Close()
+	p, err := startProcess(cmd, c.Output)
+	if err != nil {
+		return nil, fmt.Errorf("start %s: %w", c.Argv[0], err)
+	}
+	t.track(p)
+	return p, nil
+}
+
+// tie binds cmd to the tree from its first instruction, by the cgroup or else
+// by the label descriptor. The caller closes the file, which may be nil.
+func (t *Tree) tie(cmd *exec.Cmd, labels string) (*os.File, error) {
+	if t.cgroup != "" {
+		dir, err := os.Open(string(t.cgroup))
+		if err == nil {
+			bornInto(cmd.SysProcAttr, dir)
+		}
+		return dir, err
+	}
+	label, err := labelFile(labels)
+	if errors.Is(err, errors.ErrUnsupported) {
+		return nil, nil
+	}
+	const firstExtraFD = 3
+	cmd.ExtraFiles = append(make([]*os.File, labelFD-firstExtraFD), label)
+	return label, err
+}
+
+func (t *Tree) track(p *Process) {
+	first := len(t.processes) == 0
+	t.processes = append(t.processes, p)
+	t.manager.watchdog.add(p.id)
+
+	s := &t.members
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.roots = append(s.roots, p.id)
+	switch {
+	case first && t.cgroup != "":
+		s.cgroups = []cgroup{t.cgroup}
+	case first:
+		s.scanner = &scanner{table: &t.manager.table, since: p.id.start, match: func(host, marker string) bool {
+			return host == t.manager.host && marker == t.marker
+		}}
+	}
+}
+
+// SetDescription labels the tree for people, in at most 200 bytes.
+func (t *Tree) SetDescription(text string) {
+	if len(text) > maxDescription {
+		text = text[:maxDescription-len("…")] + "…"
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.description = strings.ToValidUTF8(text, "")
+}
+
+// Describe returns what SetDescription was given.
+func (t *Tree) Describe() string {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.description
+}
+
+// Alive reports whether any process of the tree is left.
+func (t *Tree) Alive() bool {
+	if !t.inUse() {
+		return false
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), maxDoubt)
+	defer cancel()
+	var members []proc
+	var gone bool
+	_ = poll(ctx, endingPoll, func() bool {
+		members, gone = t.members.look()
+		return gone || len(members) > 0
+	})
+	return !gone
+}
+
+// WaitGone returns nil once the last process has gone, or else ctx's error.
+func (t *Tree) WaitGone(ctx context.Context) error {
+	if !t.inUse() {
+		return nil
+	}
+	return t.members.wait(ctx, waitingPoll)
+}
+
+func (t *Tree) inUse() bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return len(t.processes) > 0 && !t.released
+}
+
+// Stop ends the tree: TERM, and KILL after the grace period. It returns only
+// when every process is seen gone, however long that takes, and frees what the
+// tree holds. Every call waits for that, and returns the same total.
+func (t *Tree) Stop() Ended {
+	t.stop.Do(func() {
+		t.mu.Lock()
+		t.stopping = true // From here on, Start changes no field.
+		t.mu.Unlock()
+		if t.admitted {
+			t.end()
+			t.release()
+		}
+	})
+	return t.members.ended()
+}
+
+func (t *Tree) end() {
+	members, gone := t.members.look()
+	if gone {
+		return
+	}
+	if t.manager.patient.Err() == nil {
+		// TERM goes out once, so that a handler's own commands can run. A
+		// stopped process acts on it only after CONT.
+		t.members.signal(members, syscall.SIGTERM, syscall.SIGCONT)
+		grace, cancel := context.WithTimeout(t.manager.patient, t.manager.grace)
+		defer cancel()
+		if t.members.wait(grace, endingPoll) == nil {
+			return
+		}
+	}
+	stuck := time.AfterFunc(stuckAfter, func() {
+		t.manager.log.Warn("process tree outlives KILL; still waiting", zap.String("marker", t.marker))
+	})
+	defer stuck.Stop()
+	_ = t.members.kill(context.Background()) // Only the context could fail it.
+}
+
+func (t *Tree) release() {
+	t.mu.Lock()
+	t.released = true
+	t.mu.Unlock()
+	t.members.clear()
+	for _, p := range t.processes {
+		t.manager.watchdog.remove(p.id)
+		p.release()
+	}
+	if t.cgroup != "" {
+		if err := t.cgroup.remove(); err != nil {
+			t.manager.log.Warn("cgroup left behind", zap.Error(err))
+		}
+	}
+	t.manager.forget(t)
+}

@@ -1,0 +1,161 @@
+package process
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"sync"
+	"syscall"
+	"time"
+
+	"go.uber.org/zap"
+	"golang.org/x/sys/unix"
+)
+
+const (
+	// A watchdog that keeps dying is restarted ever more slowly.
+	firstRestart   = time.Millisecond
+	slowestRestart = 5 * time.Second
+
+	// maxStall is how long a watchdog may leave its pipe full. Then it is
+	// replaced.
+	maxStall = time.Second
+)
+
+// A watchdog keeps a process running that kills the host's trees when the host
+// dies. That process learns of the death by the end of its stdin, the
+// lifeline. It finds trees by the host's name, so it needs no notice of them;
+// the roots that it is told of only add their sessions.
+type watchdog struct {
+	host   string
+	log    *zap.Logger
+	cancel context.CancelFunc
+	done   sync.WaitGroup
+
+	mu       sync.Mutex
+	cmd      *exec.Cmd
+	lifeline *os.File
+	roots    map[identity]bool
+}
+
+func startWatchdog(host string, log *zap.Logger) (*watchdog, error) {
+	ctx, cancel := context.WithCancel(context.Background())
+	w := &watchdog{host: host, log: log, cancel: cancel, roots: map[identity]bool{}}
+	if err := w.spawn(ctx); err != nil {
+		cancel()
+		return nil, err
+	}
+	w.done.Go(func() { w.supervise(ctx) })
+	return w, nil
+}
+
+// spawn starts a watchdog process, which is killed when ctx ends.
+func (w *watchdog) spawn(ctx context.Context) error {
+	path, err := executable()
+	if err != nil {
+		return err
+	}
+	stdin, lifeline, err := newLifeline()
+	if err != nil {
+		return err
+	}
+	defer stdin.Close()
+	cmd := exec.CommandContext(ctx, path)
+	cmd.Args = []string{watchdogName}
+	cmd.Env = append(os.Environ(), watchdogVariable+"="+w.host, "GOMAXPROCS=1")
+	cmd.Dir, cmd.Stdin = "/", stdin
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	if err := cmd.Start(); err != nil {
+		lifeline.Close()
+		return err
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.cmd, w.lifeline = cmd, lifeline
+	for root := range w.roots {
+		w.send(root, true)
+	}
+	return nil
+}
+
+func (w *watchdog) supervise(ctx context.Context) {
+	pause := firstRestart
+	for {
+		began := time.Now()
+		err := w.cmd.Wait()
+		w.lifeline.Close()
+		if time.Since(began) > slowestRestart {
+			pause = firstRestart
+		}
+		for {
+			if ctx.Err() != nil {
+				return
+			}
+			w.log.Warn("restarting the process watchdog", zap.Error(err))
+			select {
+			case <-ctx.Done():
+			case <-time.After(pause):
+			}
+			pause = min(2*pause, slowestRestart)
+			if err = w.spawn(ctx); err == nil {
+				break
+			}
+		}
+	}
+}
+
+func (w *watchdog) add(root identity) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.roots[root] = true
+	w.send(root, true)
+}
+
+func (w *watchdog) remove(root identity) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	delete(w.roots, root)
+	w.send(root, false)
+}
+
+func (w *watchdog) send(root identity, live bool) {
+	_ = w.lifeline.SetWriteDeadline(time.Now().Add(maxStall))
+	if _, err := fmt.Fprintln(w.lifeline, root.pid, root.start, live); err != nil {
+		_ = w.cmd.Process.Kill() // Its successor is told of every root.
+	}
+}
+
+func (w *watchdog) stop() {
+	w.cancel()
+	w.done.Wait()
+}
+
+// newLifeline returns a pipe whose write end a forked child keeps until its
+// exec. So the watchdog wakes only when every child can be recognised.
+func newLifeline() (r, w *os.File, err error) {
+	syscall.ForkLock.RLock()
+	defer syscall.ForkLock.RUnlock()
+	var ends [2]int
+	if err := syscall.Pipe(ends[:]); err != nil {
+		return nil, nil, err
+	}
+	syscall.CloseOnExec(ends[0])
+	r = os.NewFile(uintptr(ends[0]), "lifeline")
+	_ = syscall.SetNonblock(ends[1], true) // For the write deadline.
+	if w, err = raise(ends[1]); err != nil {
+		r.Close()
+		return nil, nil, err
+	}
+	return r, w, nil
+}
+
+// raise moves fd above the numbers that a child sets up before its exec.
+func raise(fd int) (*os.File, error) {
+	defer unix.Close(fd)
+	high, err := unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, labelFD+1)
+	if err != nil {
+		return nil, fmt.Errorf("duplicate a descriptor: %w", err)
+	}
+	return os.NewFile(uintptr(high), "descriptor"), nil
+}
