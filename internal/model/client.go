@@ -1,0 +1,161 @@
+package model
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+)
+
+const (
+	// maxIdleConns lets thousands of sessions keep a connection between steps.
+	maxIdleConns    = 16384
+	idleConnTimeout = 90 * time.Second
+	connectTimeout  = 30 * time.Second
+
+	// A connection is reused only if its response is read to the end, which is
+	// worth this much after a reply is whole.
+	maxDrain  = 64 << 10
+	drainWait = 250 * time.Millisecond
+	// errorWait bounds the wait for the body of an error status.
+	errorWait = 10 * time.Second
+)
+
+// Client holds the connections to all providers.
+type Client struct{ http http.Client }
+
+// NewClient returns a Client that takes its proxy from the environment.
+func NewClient() *Client {
+	return &Client{http: http.Client{
+		Transport: &http.Transport{
+			Proxy:               http.ProxyFromEnvironment,
+			DialContext:         (&net.Dialer{Timeout: connectTimeout}).DialContext,
+			TLSHandshakeTimeout: connectTimeout,
+			ForceAttemptHTTP2:   true,
+			MaxIdleConns:        maxIdleConns,
+			MaxIdleConnsPerHost: maxIdleConns,
+			IdleConnTimeout:     idleConnTimeout,
+			// Compression makes proxies hold deltas back.
+			DisableCompression: true,
+			// Retries would otherwise share a dead connection.
+			HTTP2: &http.HTTP2Config{SendPingTimeout: connectTimeout},
+		},
+		// A redirect would take the history and the headers to an address
+		// that nobody configured.
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	}}
+}
+
+// Close closes the idle connections. Streams end with their contexts.
+func (c *Client) Close() { c.http.CloseIdleConnections() }
+
+// request is what a wire format asks the transport to send.
+type request struct {
+	path   string
+	header http.Header
+	// body is sent piece by piece. The transport may read it even after post
+	// has returned, so its bytes must never change.
+	body [][]byte
+}
+
+// A decoder reads a successful response. It calls progress whenever the reply
+// has advanced, and returns an *Error or the error from body.
+type decoder func(body io.Reader, progress func()) error
+
+// post makes one attempt. It returns nil, ctx's error or a scrubbed *Error.
+func (c *Client) post(ctx context.Context, e *Endpoint, r request, decode decoder) error {
+	attempt, dog := watch(ctx, e)
+	defer dog.stop()
+
+	err := c.exchange(attempt, e, r, dog, decode)
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	if err == nil {
+		return nil
+	}
+	failure, ok := errors.AsType[*Error](err)
+	switch {
+	case ok:
+	case attempt.Err() != nil:
+		failure = dog.failure()
+	default:
+		failure = transportFailure(err)
+	}
+	return scrub(failure, e)
+}
+
+func (c *Client) exchange(ctx context.Context, e *Endpoint, r request, dog *watchdog, decode decoder) error {
+	req, err := r.build(ctx, e)
+	if err != nil {
+		return err
+	}
+	resp, err := c.http.Do(req)
+	if err != nil {
+		return err
+	}
+	defer resp.Body.Close()
+
+	if resp.StatusCode/100 != 2 {
+		dog.expect("the rest of its error", errorWait)
+		body, _ := io.ReadAll(io.LimitReader(resp.Body, maxErrorRead)) // The status says enough.
+		return reported(resp.StatusCode, retryAfter(resp.Header), string(body))
+	}
+	progress := func() { dog.expect("output", e.IdleTimeout) }
+	progress()
+	if err := decode(resp.Body, progress); err != nil {
+		if failure, ok := errors.AsType[*Error](err); ok {
+			failure.Failure.RetryAfterMs = retryAfter(resp.Header)
+		}
+		return err
+	}
+	dog.expect("the end of its response", drainWait)
+	_, _ = io.CopyN(io.Discard, resp.Body, maxDrain)
+	return nil
+}
+
+func (r request) build(ctx context.Context, e *Endpoint) (*http.Request, error) {
+	req, err := http.NewRequestWithContext(ctx, http.MethodPost, e.BaseURL, nil)
+	if err != nil || req.URL.Host == "" || req.URL.Scheme != "http" && req.URL.Scheme != "https" {
+		return nil, permanent(FailureInvalidRequest, "The base URL of %s is not an http or https URL", e.Ref)
+	}
+	req.URL.Path = strings.TrimRight(req.URL.Path, "/") + r.path
+
+	req.Header = r.header
+	req.Header.Set("Content-Type", "application/json")
+	req.Header.Set("User-Agent", "troupe")
+	for name, value := range e.Headers {
+		req.Header.Set(name, value)
+	}
+	if host := req.Header.Get("Host"); host != "" {
+		req.Host = host
+	}
+
+	for _, piece := range r.body {
+		req.ContentLength += int64(len(piece))
+	}
+	req.GetBody = func() (io.ReadCloser, error) {
+		pieces := net.Buffers(slices.Clone(r.body))
+		return io.NopCloser(&pieces), nil
+	}
+	req.Body, err = req.GetBody()
+	return req, err
+}
+
+func transportFailure(err error) *Error {
+	if wrapper, ok := errors.AsType[*url.Error](err); ok {
+		err = wrapper.Err // The URL may hold a key.
+	}
+	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
+	badHeader := strings.Contains(err.Error(), "invalid header field") // net/http has no type for it.
+	if untrusted || badHeader || errors.Is(err, http.ErrSchemeMismatch) {
+		return permanent(FailureTransport, "The request cannot be sent to the provider: %v", err)
+	}
+	return passing(FailureTransport, "The connection to the provider failed: %v", err)
+}
