@@ -20,6 +20,9 @@ import (
 	"github.com/troupe/troupe/actors/session"
 )
 
+// inlineVar is where the CLI finds an inline config, which may hold keys.
+const inlineVar = "OPENCODE_CONFIG_CONTENT"
+
 // Source says where a configuration comes from.
 type Source struct {
 	// File is the config file, or "" for none. It is an error if it is missing.
@@ -114,6 +117,9 @@ func Load(s Source) (*Config, error) {
 		return nil, r.err
 	}
 	r.warnUnread(root)
+	if s.Inline != "" {
+		r.secrets.vars = append(r.secrets.vars, inlineVar)
+	}
 	c.Warnings, c.secrets = r.warnings, r.secrets
 	return c, nil
 }

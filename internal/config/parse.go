@@ -21,7 +21,7 @@ var (
 	// the invisible characters that come with text copied from a web page.
 	token = regexp.MustCompile(`"(?:[^"\\\n]|\\.)*"|//.*|/\*(?s:.*?)\*/` +
 		`|\{env:\w+\}|\{file:[^\s"\\{}[:cntrl:]][^"\\{}[:cntrl:]]*\}` +
-		`|[{}\[\],:]|[\x{a0}\x{200b}\x{feff}]`)
+		`|[{}\[\],:"]|[\x{a0}\x{200b}\x{feff}]`)
 )
 
 // A document is one config text on its way to becoming a tree.
@@ -76,6 +76,8 @@ func (d *document) prepare(text string) error {
 			}
 		case tok == "}" || tok == "]":
 			depth--
+		case tok == `"`:
+			problem = "a string is not closed on its line"
 		case tok[0] == '/' || tok[0] >= utf8.RuneSelf:
 			tok = " " + strings.Repeat("\n", strings.Count(tok, "\n"))
 		case !utf8.ValidString(tok):
@@ -142,10 +144,10 @@ func (d *document) syntaxError(err error) error {
 	cause, rest := fmt.Sprint(errors.Unwrap(err)), d.text[offset:]
 	switch {
 	case errors.Is(err, io.ErrUnexpectedEOF):
-		cause = "the text ends early; a quote, bracket or comment is not closed"
+		cause = "the text ends early; a bracket or comment is not closed"
 	case strings.HasPrefix(cause, "invalid character"):
 	case strings.HasPrefix(rest, `"`):
-		cause = `bad string; close it on the same line, and write \\ for a backslash and \t for a tab`
+		cause = `bad string; write \\ for a backslash and \t for a tab`
 	default:
 		cause = "bad value; keys and text need double quotes"
 	}
@@ -170,7 +172,7 @@ func (d *document) errorAt(offset int, problem string) error {
 		case last < 0:
 		case tok == "}" || tok == "]":
 			open = open[:last]
-		case tok == ":":
+		case tok == ":" && open[last].key == "": // Not after a value: it may be a secret.
 			open[last].key = hujson.Literal(previous).String()
 		case tok == ",":
 			open[last].item++
