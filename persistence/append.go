@@ -1,0 +1,136 @@
+package persistence
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+
+	"github.com/cockroachdb/pebble/v2"
+)
+
+// MaxCommitBytes bounds a commit, so that it fits one message of a replicated
+// log. Store larger content first, with [Journal.PutBlob].
+const MaxCommitBytes = 512 << 10
+
+// Commit is one atomic append to one stream.
+type Commit struct {
+	Stream string
+	// Epoch is the writer's. A higher one than the head's takes the stream over.
+	Epoch uint64
+	// Seq is the sequence number that the writer expects the first record to get.
+	Seq     uint64
+	Records [][]byte
+	// Names makes records of this commit known to [Journal.Lookup].
+	Names []Name
+	// Listing replaces the stream's entry in the lists. Nil leaves it as it is.
+	Listing *Listing
+	// Recovery is the stream's note in the recovery index after this commit.
+	// Empty takes the stream out of the index.
+	Recovery []byte
+}
+
+// Name is a stream's own name for one of its records. Give each name once.
+type Name struct {
+	Name string
+	Seq  uint64
+}
+
+// Size returns the bytes that count against [MaxCommitBytes].
+func (c *Commit) Size() int {
+	size := len(c.Stream) + len(c.Recovery)
+	for _, r := range c.Records {
+		size += len(r) + binary.MaxVarintLen32
+	}
+	for _, n := range c.Names {
+		size += len(n.Name) + binary.MaxVarintLen64
+	}
+	if c.Listing != nil {
+		size += len(c.Listing.Data)
+		for _, scope := range c.Listing.Scopes {
+			size += len(scope)
+		}
+	}
+	return size
+}
+
+// Append writes c and returns once it is synced.
+func (j *Journal) Append(c *Commit) error {
+	size := c.Size()
+	switch {
+	case len(c.Records) == 0:
+		return errors.New("a commit needs a record")
+	case size > MaxCommitBytes:
+		return fmt.Errorf("%s: %w: %d bytes, and the limit is %d", c.Stream, ErrTooLarge, size, MaxCommitBytes)
+	}
+	return j.update(c.Stream, c.Epoch, func(s *stream, head Head) error {
+		if c.Seq != head.Next {
+			return fmt.Errorf("%s: %w: the next is %d, not %d", c.Stream, ErrSequence, head.Next, c.Seq)
+		}
+		b := j.db.NewBatch()
+		defer b.Close()
+		next := c.Seq + uint64(len(c.Records))
+		set(b, commitKey(c.Stream, next-1), encodeCommit(c, size))
+		for _, n := range c.Names {
+			set(b, nameKey(c.Stream, n.Name), binary.AppendUvarint(nil, n.Seq))
+		}
+		if c.Listing != nil {
+			relist(b, c.Stream, s.listed, *c.Listing)
+		}
+		noteChanged := s.recovery != string(c.Recovery)
+		if noteChanged {
+			putNote(b, c.Stream, c.Recovery)
+		}
+		if err := j.write(b, pebble.Sync); err != nil {
+			return err
+		}
+		if c.Listing != nil {
+			s.listed = Listing{Time: c.Listing.Time, Scopes: c.Listing.Scopes}
+		}
+		if noteChanged {
+			s.recovery = string(c.Recovery)
+		}
+		s.head.Store(&Head{Epoch: c.Epoch, Next: next})
+		return nil
+	})
+}
+
+// set and remove drop errors that only an indexed batch can return.
+func set(b *pebble.Batch, key, value []byte) { _ = b.Set(key, value, nil) }
+func remove(b *pebble.Batch, key []byte)     { _ = b.Delete(key, nil) }
+
+// A commit's value is its epoch, then its records.
+func encodeCommit(c *Commit, size int) []byte {
+	value := binary.AppendUvarint(make([]byte, 0, size+binary.MaxVarintLen64), c.Epoch)
+	for _, r := range c.Records {
+		value = appendField(value, r)
+	}
+	return value
+}
+
+type storedCommit struct {
+	epoch, first uint64
+	records      [][]byte
+}
+
+func (c storedCommit) next() uint64 { return c.first + uint64(len(c.records)) }
+
+// decodeCommit reads the commit under it. Its records last until it moves.
+func decodeCommit(stream string, it *pebble.Iterator) (storedCommit, error) {
+	value, err := it.ValueAndErr()
+	if err != nil {
+		return storedCommit{}, err
+	}
+	key := it.Key()
+	last := binary.BigEndian.Uint64(key[len(key)-8:])
+	f := fields{rest: value}
+	c := storedCommit{epoch: f.number(), records: make([][]byte, 0, 8)}
+	for len(f.rest) > 0 {
+		c.records = append(c.records, f.field())
+	}
+	count := uint64(len(c.records))
+	if f.bad || count == 0 || count > last+1 {
+		return storedCommit{}, fmt.Errorf("%w: %s has a malformed commit at %d", ErrCorrupt, stream, last)
+	}
+	c.first = last + 1 - count
+	return c, nil
+}

@@ -1,0 +1,69 @@
+package persistence
+
+import (
+	"crypto/sha256"
+	"encoding/binary"
+	"encoding/hex"
+	"fmt"
+	"slices"
+
+	"github.com/cockroachdb/pebble/v2"
+)
+
+const blobChunkBytes = 256 << 10
+
+// PutBlob stores content that is too large for a commit, and returns its
+// digest. The blob belongs to the stream, and is on disk by the time that a
+// later append returns.
+func (j *Journal) PutBlob(name string, epoch uint64, data []byte) (digest string, err error) {
+	digest = digestOf(data)
+	return digest, j.update(name, epoch, func(*stream, Head) error {
+		var n uint32
+		for chunk := range slices.Chunk(data, blobChunkBytes) {
+			// One batch for each chunk, so that others' appends pass in between.
+			b := j.db.NewBatch()
+			set(b, binary.BigEndian.AppendUint32(blobPrefix(name, digest), n), chunk)
+			err := j.write(b, pebble.NoSync)
+			b.Close()
+			if err != nil {
+				return err
+			}
+			n++
+		}
+		return nil
+	})
+}
+
+// Blob returns the content that [Journal.PutBlob] stored under digest.
+func (j *Journal) Blob(stream, digest string) ([]byte, error) {
+	s, err := j.acquire(stream)
+	if err != nil {
+		return nil, err
+	}
+	defer j.release(s)
+	it, err := j.scan(blobPrefix(stream, digest))
+	if err != nil {
+		return nil, err
+	}
+	defer it.Close()
+	var data []byte
+	for it.First(); it.Valid(); it.Next() {
+		data = append(data, it.Value()...)
+	}
+	switch {
+	case it.Error() != nil:
+		return nil, it.Error()
+	case digestOf(data) == digest:
+		return data, nil
+	case s.erased():
+		return nil, fmt.Errorf("%s: %w", stream, ErrErased)
+	}
+	return nil, fmt.Errorf("%w: %s lacks all or part of blob %s", ErrCorrupt, stream, digest)
+}
+
+func blobPrefix(stream, digest string) []byte { return append(streamKey(stream, blobKind), digest...) }
+
+func digestOf(data []byte) string {
+	sum := sha256.Sum256(data)
+	return hex.EncodeToString(sum[:])
+}

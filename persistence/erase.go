@@ -1,0 +1,59 @@
+package persistence
+
+import (
+	"context"
+
+	"github.com/cockroachdb/pebble/v2"
+	"go.uber.org/zap"
+)
+
+const (
+	// An erased stream of reclaimBytes is compacted away at once. Smaller ones,
+	// and those beyond the backlog, wait for Pebble's own compactions.
+	reclaimBytes      = 1 << 20
+	maxReclaimBacklog = 1024
+)
+
+// Erase removes all that a stream holds and leaves a tombstone, so that its
+// name is never used again. It returns once that is synced.
+func (j *Journal) Erase(name string, epoch uint64) error {
+	return j.update(name, epoch, func(s *stream, _ Head) error {
+		b := j.db.NewBatch()
+		defer b.Close()
+		prefix := streamPrefix(name)
+		if err := b.DeleteRange(prefix, prefixEnd(prefix), nil); err != nil {
+			return err
+		}
+		unlist(b, name, s.listed)
+		putNote(b, name, nil)
+		set(b, tombstoneKey(name), nil)
+		if err := j.write(b, pebble.Sync); err != nil {
+			return err
+		}
+		s.head.Store(&Head{Erased: true})
+		select {
+		case j.erased <- name:
+		default:
+		}
+		return nil
+	})
+}
+
+// reclaim gives the space of large erased streams back to the file system.
+func (j *Journal) reclaim(ctx context.Context) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case name := <-j.erased:
+			prefix := streamPrefix(name)
+			size, err := j.db.EstimateDiskUsage(prefix, prefixEnd(prefix))
+			if err == nil && size >= reclaimBytes && j.Err() == nil {
+				err = j.db.Compact(ctx, prefix, prefixEnd(prefix), false)
+			}
+			if err != nil && ctx.Err() == nil {
+				j.log.Warn("cannot reclaim an erased stream's space", zap.String("stream", name), zap.Error(err))
+			}
+		}
+	}
+}

@@ -1,0 +1,211 @@
+package persistence
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/bloom"
+	"github.com/cockroachdb/pebble/v2/vfs"
+	"go.uber.org/zap"
+)
+
+// The refusals. A refused write has changed nothing.
+var (
+	// ErrFenced means that a later epoch has written to the stream.
+	ErrFenced = errors.New("the stream has a newer owner")
+	// ErrSequence means that the stream does not end where the writer thinks.
+	ErrSequence = errors.New("unexpected sequence number")
+	// ErrErased means that the stream is a tombstone.
+	ErrErased = errors.New("the stream is erased")
+	// ErrTooLarge means that a commit exceeds [MaxCommitBytes].
+	ErrTooLarge = errors.New("the commit is too large")
+	// ErrClosed means that the journal is closed.
+	ErrClosed = errors.New("the journal is closed")
+)
+
+var (
+	// ErrFailed means that the disk refused a write, which is now in doubt.
+	ErrFailed = errors.New("the journal cannot write")
+	// ErrCorrupt means that stored data breaks the journal's guarantees.
+	ErrCorrupt = errors.New("the journal is damaged")
+	// ErrLocked means that another host has the data folder.
+	ErrLocked = errors.New("the data folder is in use")
+)
+
+// Options configure a journal. The zero value suits production.
+type Options struct {
+	// FS replaces the real file system, to inject faults and power cuts.
+	FS     vfs.FS
+	Logger *zap.Logger
+	// OnFailure is called once, with the first failed write. The default ends
+	// the process, because Pebble cannot go on after one.
+	OnFailure func(error)
+}
+
+// Journal is an open data folder. It is safe for concurrent use.
+type Journal struct {
+	db        *pebble.DB
+	fs        vfs.FS
+	dir       string
+	lock      io.Closer
+	log       *zap.Logger
+	onFailure func(error)
+
+	failure  atomic.Pointer[error]
+	unsynced atomic.Int64 // commits that readers may see but the disk may not have
+
+	mu      sync.Mutex
+	closed  bool
+	users   sync.WaitGroup
+	streams map[string]*stream
+
+	erased      chan string
+	stopReclaim context.CancelFunc
+}
+
+// Open opens the data folder dir, and creates it if need be.
+func Open(dir string, o Options) (*Journal, error) {
+	j := &Journal{
+		fs: o.FS, dir: dir, log: o.Logger, onFailure: o.OnFailure,
+		streams: map[string]*stream{},
+		erased:  make(chan string, maxReclaimBacklog),
+	}
+	if j.log == nil {
+		j.log = zap.NewNop()
+	}
+	if j.onFailure == nil {
+		j.onFailure = exit
+	}
+	if err := j.claimFolder(); err != nil {
+		return nil, err
+	}
+	db, err := pebble.Open(j.fs.PathJoin(dir, journalFolder), j.pebbleOptions())
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("open the journal in %s: %w", dir, err), j.lock.Close())
+	}
+	j.db = db
+	ctx, cancel := context.WithCancel(context.Background())
+	j.stopReclaim = cancel
+	j.users.Go(func() { j.reclaim(ctx) })
+	return j, nil
+}
+
+func (j *Journal) pebbleOptions() *pebble.Options {
+	o := &pebble.Options{
+		FS:                 j.fs,
+		Logger:             pebbleLogger{j},
+		FormatMajorVersion: pebble.FormatValueSeparation,
+		CacheSize:          32 << 20,
+		// A start after a crash replays the memtables, so they stay small.
+		MemTableSize:                4 << 20,
+		MemTableStopWritesThreshold: 4,
+		L0StopWritesThreshold:       64,
+		// An idle host would otherwise never give back an erased stream's space.
+		FlushDelayDeleteRange: 10 * time.Second,
+	}
+	o.Levels[0].FilterPolicy = bloom.FilterPolicy(10)
+	o.Levels[0].BlockSize = 16 << 10
+	return o
+}
+
+// Close waits for the calls in progress, then releases the data folder.
+func (j *Journal) Close() error {
+	j.mu.Lock()
+	wasClosed := j.closed
+	j.closed = true
+	j.mu.Unlock()
+	if wasClosed {
+		return nil
+	}
+	j.stopReclaim()
+	j.users.Wait()
+	if err := j.Err(); err != nil {
+		// Pebble's Close can hang after a failed write.
+		return errors.Join(err, j.lock.Close())
+	}
+	// With the memtable flushed, the next start has no log to replay.
+	return errors.Join(j.db.Flush(), j.db.Close(), j.lock.Close())
+}
+
+// Err returns the failure that has stopped the journal, if there is one.
+func (j *Journal) Err() error {
+	if err := j.failure.Load(); err != nil {
+		return *err
+	}
+	return nil
+}
+
+// FreeBytes returns the space that is left on the journal's disk.
+func (j *Journal) FreeBytes() (uint64, error) {
+	usage, err := j.fs.GetDiskUsage(j.dir)
+	return usage.AvailBytes, err
+}
+
+// enter keeps the journal open until the caller calls j.users.Done.
+func (j *Journal) enter() error {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if j.closed {
+		return ErrClosed
+	}
+	j.users.Add(1)
+	return nil
+}
+
+// write commits b. Pebble reports a lost write only to its logger, and then
+// returns nil, so the verdict is the failure that the logger has recorded.
+func (j *Journal) write(b *pebble.Batch, o *pebble.WriteOptions) (err error) {
+	if err := j.Err(); err != nil {
+		return err
+	}
+	j.unsynced.Add(1)
+	defer j.unsynced.Add(-1)
+	defer func() {
+		// Pebble panics when it cannot rotate its log. A supervisor further up
+		// would swallow that, and the next write would hang.
+		if r := recover(); r != nil {
+			j.fail(fmt.Errorf("%v", r))
+			err = j.Err()
+		}
+	}()
+	if err := b.Commit(o); err != nil {
+		j.fail(err)
+	}
+	return j.Err()
+}
+
+// barrier returns once all that a reader has seen so far is on disk.
+func (j *Journal) barrier() error {
+	if j.unsynced.Load() == 0 {
+		return j.Err()
+	}
+	b := j.db.NewBatch()
+	defer b.Close()
+	_ = b.LogData(nil, nil) // an unindexed batch returns no errors
+	return j.write(b, pebble.Sync)
+}
+
+func (j *Journal) fail(cause error) {
+	err := fmt.Errorf("%w in %s: %w", ErrFailed, j.dir, cause)
+	if j.failure.CompareAndSwap(nil, &err) {
+		j.onFailure(err)
+	}
+}
+
+func exit(err error) {
+	fmt.Fprintf(os.Stderr, "troupe: %v\ntroupe: exiting; all that was acknowledged is safe, and the next start recovers it\n", err)
+	os.Exit(1)
+}
+
+type pebbleLogger struct{ j *Journal }
+
+func (l pebbleLogger) Infof(format string, args ...any)  { l.j.log.Sugar().Debugf(format, args...) }
+func (l pebbleLogger) Errorf(format string, args ...any) { l.j.log.Sugar().Errorf(format, args...) }
+func (l pebbleLogger) Fatalf(format string, args ...any) { l.j.fail(fmt.Errorf(format, args...)) }

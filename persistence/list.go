@@ -1,0 +1,119 @@
+package persistence
+
+import (
+	"encoding/binary"
+	"fmt"
+	"slices"
+
+	"github.com/cockroachdb/pebble/v2"
+)
+
+// Listing is a stream's entry in the lists.
+type Listing struct {
+	// Time orders the lists. It must not be negative.
+	Time int64
+	// Scopes names the lists that hold the stream. They must not hold a NUL.
+	Scopes []string
+	Data   []byte
+}
+
+// Position is a place in a list.
+type Position struct {
+	Time   int64
+	Stream string
+}
+
+// ListQuery says where a walk through a list begins.
+type ListQuery struct {
+	Scope      string
+	Descending bool
+	// After excludes itself and all that comes before it in the walk.
+	After *Position
+}
+
+// List walks a list until visit returns false. What visit saw may be shown to
+// others only after List has returned nil.
+func (j *Journal) List(q ListQuery, visit func(at Position, data []byte) bool) error {
+	if err := j.enter(); err != nil {
+		return err
+	}
+	defer j.users.Done()
+	prefix := scopePrefix(q.Scope)
+	it, err := j.scan(prefix)
+	if err != nil {
+		return err
+	}
+	defer it.Close()
+	for step := q.begin(it); it.Valid(); step() {
+		key := it.Key()[len(prefix):]
+		at := Position{Time: int64(binary.BigEndian.Uint64(key)), Stream: string(key[8:])}
+		listing, found, err := j.readListing(at.Stream)
+		if err != nil {
+			return err
+		}
+		if found && !visit(at, listing.Data) {
+			break
+		}
+	}
+	if err := it.Error(); err != nil {
+		return err
+	}
+	return j.barrier()
+}
+
+// begin moves it to the walk's first entry, and returns the move to the next.
+func (q ListQuery) begin(it *pebble.Iterator) func() bool {
+	switch {
+	case q.Descending && q.After != nil:
+		it.SeekLT(orderKey(q.Scope, *q.After))
+	case q.Descending:
+		it.Last()
+	case q.After != nil:
+		it.SeekGE(append(orderKey(q.Scope, *q.After), 0))
+	default:
+		it.First()
+	}
+	if q.Descending {
+		return it.Prev
+	}
+	return it.Next
+}
+
+// relist replaces a stream's listing, and moves it in its lists if need be.
+func relist(b *pebble.Batch, stream string, from, to Listing) {
+	value := binary.AppendUvarint(make([]byte, 0, len(to.Data)+128), uint64(to.Time))
+	value = appendField(value, to.Data)
+	for _, scope := range to.Scopes {
+		value = appendField(value, scope)
+	}
+	set(b, streamKey(stream, listingKind), value)
+	if from.Time == to.Time && slices.Equal(from.Scopes, to.Scopes) {
+		return
+	}
+	unlist(b, stream, from)
+	for _, scope := range to.Scopes {
+		set(b, orderKey(scope, Position{to.Time, stream}), nil)
+	}
+}
+
+func unlist(b *pebble.Batch, stream string, l Listing) {
+	for _, scope := range l.Scopes {
+		remove(b, orderKey(scope, Position{l.Time, stream}))
+	}
+}
+
+func (j *Journal) readListing(stream string) (Listing, bool, error) {
+	value, found, err := j.get(streamKey(stream, listingKind))
+	if !found {
+		return Listing{}, false, err
+	}
+	f := fields{rest: value}
+	l := Listing{Time: int64(f.number()), Data: f.field()}
+	for len(f.rest) > 0 {
+		l.Scopes = append(l.Scopes, string(f.field()))
+	}
+	if f.bad {
+		return Listing{}, false, fmt.Errorf("%w: %s has a malformed listing", ErrCorrupt, stream)
+	}
+	return l, true, nil
+}
