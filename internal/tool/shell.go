@@ -1,0 +1,223 @@
+package tool
+
+import (
+	"cmp"
+	"context"
+	_ "embed"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/permission"
+	"github.com/troupe/troupe/internal/process"
+)
+
+const (
+	defaultShellTimeout = 2 * time.Minute
+	// maxArgument is safely under the 128 KiB that Linux allows one argument.
+	maxArgument = 100 << 10
+	// maxCommand is safely under what Linux and macOS allow all arguments together.
+	maxCommand = 512 << 10
+
+	backgroundNote = "Started in the background. Its output is not collected; redirect it to a file to read it."
+	leftoverNote   = "Processes that the command started are still running in the background. Their further output is not collected."
+)
+
+//go:embed shell.md
+var shellDescription string
+
+// ShellConfig says how the shell tool runs commands.
+type ShellConfig struct {
+	// Path is the shell. When empty it is bash if there is one, else sh.
+	Path string
+	// Wrapper is put before the shell and its arguments, to run them in a
+	// sandbox. "{directory}" in it stands for the workspace's root.
+	Wrapper []string
+	// Env is the whole environment, already passed through [ScrubEnv]. When
+	// nil it is the host's, less the secrets that ScrubEnv always drops.
+	Env []string
+	// Timeout applies to a call that names none. It is 2 minutes when 0.
+	Timeout time.Duration
+}
+
+type shellArgs struct {
+	Command    string `json:"command"`
+	Workdir    string `json:"workdir"`
+	Timeout    *int64 `json:"timeout"`
+	Background bool   `json:"background"`
+}
+
+type shellMetadata struct {
+	Status    string `json:"status"`
+	Truncated bool   `json:"truncated"`
+	Exit      *int   `json:"exit,omitempty"`
+	Timeout   bool   `json:"timeout,omitempty"`
+}
+
+func shell() Tool {
+	return define(Tool{
+		Name:        "shell",
+		Action:      "shell",
+		Description: describe(shellDescription, map[string]any{"Minutes": defaultShellTimeout.Minutes()}),
+		Parameters: json.RawMessage(`{
+			"type": "object",
+			"properties": {
+				"command": {"type": "string"},
+				"workdir": {"type": "string"},
+				"timeout": {"type": "integer", "minimum": 0},
+				"background": {"type": "boolean"}
+			},
+			"required": ["command"],
+			"additionalProperties": false
+		}`),
+	}, planShell)
+}
+
+func planShell(env *Env, args shellArgs) (*Plan, error) {
+	switch {
+	case strings.ContainsRune(args.Command, 0):
+		return nil, failf(`The command holds a NUL byte, which no shell can take. To produce one, use printf '\0'.`)
+	case len(args.Command) > maxCommand:
+		return nil, failf("The command has %d bytes, and the limit is %d. Write it to a file and run that.",
+			len(args.Command), maxCommand)
+	}
+	return &Plan{
+		Access: []permission.Access{permission.Command(args.Command)},
+		Run:    func(ctx context.Context) (session.Result, error) { return runShell(ctx, env, args) },
+	}, nil
+}
+
+func runShell(ctx context.Context, env *Env, args shellArgs) (session.Result, error) {
+	if err := ctx.Err(); err != nil {
+		return session.Result{}, err
+	}
+	config, tree := cmp.Or(env.Shell, &ShellConfig{}), env.Processes
+	command := config.command(env, args)
+	output := &capture{limit: env.MaxOutput}
+	if !args.Background {
+		command.Output = output
+	}
+	tree.SetDescription(args.Command)
+	root, err := tree.Start(command)
+	if err != nil {
+		return session.Result{}, failf("The command did not run: %w.", err)
+	}
+	timeout := config.timeout(args)
+	if args.Background {
+		if timeout > 0 {
+			go stopAfter(tree, timeout)
+		}
+		return textResult(backgroundNote, shellMetadata{Status: "running"})
+	}
+
+	exit, stopped, err := awaitShell(ctx, tree, root, timeout)
+	switch {
+	case stopped && ctx.Err() != nil:
+		return output.result(shellMetadata{Status: "interrupted"}, ""), ctx.Err()
+	case stopped:
+		advice := fmt.Sprintf("\n\nCommand exceeded timeout of %d ms. "+
+			"Retry with a larger timeout if the command is expected to take longer.", timeout.Milliseconds())
+		return output.result(shellMetadata{Status: "completed", Timeout: true}, advice, "Timed out before completion"), nil
+	case err != nil:
+		return session.Result{}, failf("The command ran, but its exit code was lost: %w.", err)
+	}
+	var notes []string
+	if exit != 0 {
+		notes = append(notes, fmt.Sprintf("Exited with code %d", exit))
+	}
+	if tree.Alive() {
+		notes = append(notes, leftoverNote)
+	}
+	return output.result(shellMetadata{Status: "completed", Exit: &exit}, "", notes...), nil
+}
+
+// awaitShell waits for root. If ctx ends or the timeout passes first, it stops
+// the whole tree, and still collects what root prints as it goes.
+func awaitShell(ctx context.Context, tree *process.Tree, root *process.Process, timeout time.Duration) (exit int, stopped bool, err error) {
+	if timeout > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, timeout)
+		defer cancel()
+	}
+	spare := context.AfterFunc(ctx, func() { tree.Stop() })
+	exit, err = root.Wait(context.WithoutCancel(ctx))
+	if stopped = !spare(); stopped {
+		tree.Stop() // Joins the Stop that is under way.
+	}
+	return exit, stopped, err
+}
+
+func stopAfter(tree *process.Tree, timeout time.Duration) {
+	ctx, cancel := context.WithTimeout(context.Background(), timeout)
+	defer cancel()
+	if errors.Is(tree.WaitGone(ctx), context.DeadlineExceeded) {
+		tree.Stop()
+	}
+}
+
+// timeout returns 0 for none.
+func (c *ShellConfig) timeout(args shellArgs) time.Duration {
+	switch {
+	case args.Timeout != nil:
+		return time.Duration(*args.Timeout) * time.Millisecond
+	case args.Background:
+		return 0
+	}
+	return cmp.Or(c.Timeout, defaultShellTimeout)
+}
+
+func (c *ShellConfig) command(env *Env, args shellArgs) process.Command {
+	dir := args.Workdir
+	if !filepath.IsAbs(dir) {
+		dir = filepath.Join(env.Directory, dir)
+	}
+	environ := c.Env
+	if environ == nil {
+		environ = ScrubEnv(os.Environ(), nil, nil)
+	}
+	var argv []string
+	for _, arg := range c.Wrapper {
+		argv = append(argv, strings.ReplaceAll(arg, "{directory}", cmp.Or(env.Root, env.Directory)))
+	}
+	return process.Command{
+		Argv: append(argv, shellArgv(c.program(), args.Command)...),
+		Dir:  dir,
+		// PWD keeps the directory's name as given, through symbolic links.
+		Env: slices.Concat(environ, []string{"PWD=" + dir}),
+	}
+}
+
+func (c *ShellConfig) program() string {
+	if c.Path != "" {
+		return c.Path
+	}
+	if bash, err := exec.LookPath("bash"); err == nil {
+		return bash
+	}
+	return "/bin/sh"
+}
+
+// shellArgv passes a long command in pieces for the shell to join. Unlike a
+// temporary file, they reach inside any sandbox and leave nothing behind.
+func shellArgv(program, command string) []string {
+	if strings.IndexAny(command, "-+") == 0 {
+		command = " " + command // Or the shell would take it for its own options.
+	}
+	if len(command) <= maxArgument {
+		return []string{program, "-c", command}
+	}
+	var pieces []string
+	var script strings.Builder
+	for piece := range slices.Chunk([]byte(command), maxArgument) {
+		pieces = append(pieces, string(piece))
+		fmt.Fprintf(&script, "${%d}", len(pieces))
+	}
+	return append([]string{program, "-c", `eval "set --; ` + script.String() + `"`, program}, pieces...)
+}
