@@ -235,7 +235,7 @@ func TestBrokenConfig(t *testing.T) {
 		{`"shell": {"wrapper": "box --"}`, "shell.wrapper: must be a list"},
 		{`"shell": {"wrapper": ["{env:UNSET}"]}`, "shell.wrapper[0]: the variable"},
 		{`"permissions": [], "permissions": []`, "permissions: is already set on line 2"},
-		{`"permisions": []`, `permisions: unknown key; did you mean "permissions"?`},
+		{`"permissoins": []`, `permissoins: unknown key; did you mean "permissions"?`},
 		{`"permissions": {"shell": "deny"}`, "permissions: must be a list of rules"},
 		{`"permissions": ["deny"]`, "permissions[0]: needs an action"},
 		{`"permissions": [null]`, "permissions[0]: needs an action"},

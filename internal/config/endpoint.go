@@ -91,8 +91,9 @@ func (c *catalog) resolve(ref session.ModelRef) (*model.Endpoint, error) {
 	case m.disabled:
 		return nil, fmt.Errorf(`disabled; remove "disabled" from it in providers.%s.models`, ref.Provider)
 	}
-	t, ok := m.template, true
+	t := m.template
 	if ref.Variant != "" {
+		var ok bool
 		if t, ok = m.variants[ref.Variant]; !ok {
 			return nil, fmt.Errorf("unknown variant %.100q; add it to the model's variants in providers.%s.models, which are: %s",
 				ref.Variant, ref.Provider, names(m.variants))
