@@ -29,8 +29,8 @@ func init() {
 
 // watch is the whole life of the watchdog process.
 func watch(host string) {
-	signal.Ignore(syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT)
 	closeInherited()
+	signal.Ignore(syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT)
 	orphans := set{scanner: &scanner{table: new(table), match: func(h, _ string) bool { return h == host }}}
 	if own := ownCgroup(); own != "" {
 		orphans.cgroups = []cgroup{cgroup(own.path(host))}

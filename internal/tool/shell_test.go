@@ -1,0 +1,267 @@
+package tool
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+	"unicode/utf8"
+
+	"github.com/google/uuid"
+
+	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/permission"
+	"github.com/troupe/troupe/internal/process"
+)
+
+type shellInput = map[string]any
+
+func newShellEnv(t *testing.T) *Env {
+	t.Helper()
+	dir := t.TempDir()
+	m := process.NewManager(process.Options{Grace: time.Minute})
+	t.Cleanup(func() {
+		m.Hurry()
+		if err := m.Close(); err != nil {
+			t.Error(err)
+		}
+	})
+	return &Env{Directory: dir, Root: dir, MaxOutput: 2000, Shell: &ShellConfig{}, Processes: m.Tree(uuid.NewString())}
+}
+
+func callShell(ctx context.Context, env *Env, input shellInput) (session.Result, error) {
+	raw, _ := json.Marshal(input)
+	plan, err := shell().Plan(env, raw)
+	if err != nil {
+		return session.Result{}, err
+	}
+	return plan.Run(ctx)
+}
+
+func wantShell(t *testing.T, env *Env, input shellInput, metadata string, output ...string) {
+	t.Helper()
+	got, err := callShell(t.Context(), env, input)
+	if err != nil || !slices.Equal(got.Output, output) || string(got.Metadata) != metadata {
+		t.Errorf("got %q %s, %v\nwant %q %s", got.Output, got.Metadata, err, output, metadata)
+	}
+}
+
+func shellExited(code int) string {
+	return fmt.Sprintf(`{"status":"completed","truncated":false,"exit":%d}`, code)
+}
+
+func TestShellResults(t *testing.T) {
+	tests := []struct {
+		name, command string
+		exit          int
+		output        []string
+	}{
+		{"both streams", "echo out; echo err >&2", 0, []string{"out\nerr\n"}},
+		{"failure", "echo failing; exit 3", 3, []string{"failing\n", "Exited with code 3"}},
+		{"silence", "true", 0, []string{"(no output)"}},
+		{"signal", "kill -9 $$", 137, []string{"(no output)", "Exited with code 137"}},
+		{"leftover", "sleep 600 & cat; echo hi", 0, []string{"hi\n", leftoverNote}},
+		{"unclean", `printf 'a\377b\000c \033[1;31mred\033[0m\007 \033]0;title\007é'`, 0, []string{"a\uFFFDb\uFFFDc red é"}},
+		{"leading dash", "-x 2>/dev/null; echo ran", 0, []string{"ran\n"}},
+		{"over one argument", "x='" + strings.Repeat("ab$", 100<<10) + "'\necho ${#x} $#", 0, []string{"307200 0\n"}},
+	}
+	for _, tt := range tests {
+		for _, path := range []string{"", "/bin/sh"} {
+			t.Run(tt.name+path, func(t *testing.T) {
+				env := newShellEnv(t)
+				env.Shell.Path = path
+				wantShell(t, env, shellInput{"command": tt.command}, shellExited(tt.exit), tt.output...)
+				if got, want := env.Processes.Alive(), slices.Contains(tt.output, leftoverNote); got != want {
+					t.Errorf("Alive() = %v, want %v", got, want)
+				}
+			})
+		}
+	}
+}
+
+func TestShellRefusals(t *testing.T) {
+	env := newShellEnv(t)
+	for want, input := range map[string]shellInput{
+		"NUL":                   {"command": "echo \x00"},
+		"the limit is":          {"command": strings.Repeat(" ", maxCommand+1)},
+		"missing: no such file": {"command": "true", "workdir": "missing"},
+		"null: not a directory": {"command": "true", "workdir": "/dev/null"},
+		"timeout":               {"command": "true", "timeout": -1},
+	} {
+		if _, err := callShell(t.Context(), env, input); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want an error with %q", err, want)
+		}
+	}
+	wantShell(t, env, shellInput{"command": strings.Repeat(" ", maxCommand)}, shellExited(0), "(no output)")
+}
+
+func TestShellWorkdirAndWrapper(t *testing.T) {
+	env := newShellEnv(t)
+	link := filepath.Join(env.Directory, "link")
+	if err := os.Symlink(t.TempDir(), link); err != nil {
+		t.Fatal(err)
+	}
+	env.Root = "/a root; $x"
+	env.Shell.Wrapper = []string{"env", "ROOT={directory}"}
+	wantShell(t, env, shellInput{"command": `pwd; echo "$ROOT"`, "workdir": "link"}, shellExited(0), link+"\n/a root; $x\n")
+}
+
+func TestShellTimeoutStopsTheTree(t *testing.T) {
+	for name, input := range map[string]shellInput{
+		"given":      {"command": "sleep 600 & exec sleep 600", "timeout": 50},
+		"configured": {"command": "sleep 600 & exec sleep 600"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			env := newShellEnv(t)
+			if input["timeout"] == nil {
+				env.Shell.Timeout = 50 * time.Millisecond
+			}
+			wantShell(t, env, input, `{"status":"completed","truncated":false,"timeout":true}`,
+				"(no output)\n\nCommand exceeded timeout of 50 ms. Retry with a larger timeout if the command is expected to take longer.",
+				"Timed out before completion")
+			if env.Processes.Alive() {
+				t.Error("the tree outlived the timeout")
+			}
+		})
+	}
+}
+
+func TestShellTimeoutZeroMeansNone(t *testing.T) {
+	env := newShellEnv(t)
+	env.Shell.Timeout = time.Nanosecond
+	wantShell(t, env, shellInput{"command": "echo done", "timeout": 0}, shellExited(0), "done\n")
+}
+
+func TestShellCancelStopsTheTreeAndKeepsTheOutput(t *testing.T) {
+	env := newShellEnv(t)
+	ctx, cancel := context.WithCancel(t.Context())
+	go func() {
+		defer cancel()
+		for ; ctx.Err() == nil; time.Sleep(time.Millisecond) {
+			if _, err := os.Stat(filepath.Join(env.Directory, "ready")); err == nil {
+				return
+			}
+		}
+	}()
+	got, err := callShell(ctx, env, shellInput{
+		"command": `sleep 600 & trap 'echo bye; exit' TERM; echo start; : >ready; while :; do :; done`,
+	})
+	if !errors.Is(err, context.Canceled) || !slices.Equal(got.Output, []string{"start\nbye\n"}) {
+		t.Errorf("got %q, %v", got.Output, err)
+	}
+	if env.Processes.Alive() {
+		t.Error("the tree outlived the call")
+	}
+}
+
+func TestShellBackground(t *testing.T) {
+	const running = `{"status":"running","truncated":false}`
+	env := newShellEnv(t)
+	wantShell(t, env, shellInput{"command": "sleep 600", "background": true}, running, backgroundNote)
+	if !env.Processes.Alive() || env.Processes.Describe() != "sleep 600" {
+		t.Errorf("Alive() = %v, Describe() = %q", env.Processes.Alive(), env.Processes.Describe())
+	}
+
+	env = newShellEnv(t)
+	wantShell(t, env, shellInput{"command": "sleep 600", "background": true, "timeout": 1}, running, backgroundNote)
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	if err := env.Processes.WaitGone(ctx); err != nil {
+		t.Errorf("the timeout did not stop it: %v", err)
+	}
+}
+
+func TestShellFloodIsCappedInFlatMemory(t *testing.T) {
+	env := newShellEnv(t)
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	got, err := callShell(t.Context(), env, shellInput{
+		"command": "echo first; dd if=/dev/zero bs=1000000 count=300 2>/dev/null; echo last; exit 1",
+	})
+	runtime.ReadMemStats(&after)
+	text := strings.Join(got.Output, "\n")
+	if err != nil || len(text) > env.MaxOutput || !strings.HasPrefix(text, "first\n") ||
+		!strings.HasSuffix(text, "last\n\nExited with code 1") || !strings.Contains(text, "of 300000011 bytes left out") ||
+		!strings.Contains(string(got.Metadata), `"truncated":true`) {
+		t.Errorf("got %q %s, %v", text, got.Metadata, err)
+	}
+	if allocated := after.TotalAlloc - before.TotalAlloc; allocated > 30<<20 {
+		t.Errorf("allocated %d bytes", allocated)
+	}
+}
+
+func FuzzShellCapture(f *testing.F) {
+	for _, unit := range []string{"a", "é", "世", "\x00", "\xff\x80a", "\x1b[0mx", "\x1b]"} {
+		for _, repeat := range []uint16{0, 90, 194, 195, 500, 5000} {
+			f.Add(unit, repeat)
+		}
+	}
+	f.Fuzz(func(t *testing.T, unit string, repeat uint16) {
+		c := capture{limit: 200}
+		for range repeat {
+			_, _ = c.Write([]byte(unit))
+		}
+		text := strings.Join(c.result(shellMetadata{}, "!", "note").Output, "\n")
+		if len(text) > c.limit || !utf8.ValidString(text) || strings.ContainsAny(text, "\x00\x1b") {
+			t.Fatalf("%d bytes: %q", len(text), text)
+		}
+		if unit != "a" && unit != "é" && unit != "世" {
+			return
+		}
+		var cut int
+		if _, note, ok := strings.Cut(text, "truncated: "); ok {
+			_, _ = fmt.Sscan(note, &cut)
+		}
+		shown := strings.Replace(text, fmt.Sprintf(cutNote, cut, c.total), "", 1)
+		if got := strings.Count(shown, unit)*len(unit) + cut; int64(got) != c.total || strings.Contains(text, "\uFFFD") {
+			t.Errorf("accounts for %d of %d bytes: %q", got, c.total, text)
+		}
+	})
+}
+
+func TestShellHidesSecrets(t *testing.T) {
+	t.Setenv("TROUPE_PASSWORD", "hidden-1")
+	t.Setenv("OPENAI_API_KEY", "hidden-2")
+	t.Setenv("PLAIN", "hidden-not")
+	wantShell(t, newShellEnv(t), shellInput{"command": "env | grep =hidden-"}, shellExited(0), "PLAIN=hidden-not\n")
+
+	env := newShellEnv(t)
+	env.Shell.Env = []string{"ONLY=this"}
+	wantShell(t, env, shellInput{"command": "echo $ONLY$PLAIN"}, shellExited(0), "this\n")
+}
+
+func TestScrubEnv(t *testing.T) {
+	kept := []string{"HOME=/home/k", "EMPTY=", "MINE_TOO=1"}
+	dropped := []string{"OPENCODE_CONFIG_CONTENT={}", "MINE=1", "SHORT=k", "URL=https://u:long-secret@host"}
+	got := ScrubEnv(slices.Concat(dropped, kept), []string{"MINE"}, []string{"", "k", "long-secret"})
+	if !slices.Equal(got, kept) {
+		t.Errorf("got %q, want %q", got, kept)
+	}
+}
+
+func TestShellPlanExposesEveryCommand(t *testing.T) {
+	rules := append(permission.Defaults(), session.Rule{Action: "shell", Resource: "touch *", Effect: session.Deny})
+	for command, want := range map[string]session.Effect{
+		"echo a":            session.Allow,
+		"echo a && touch m": session.Deny,
+		"X=1 touch m":       session.Deny,
+		"echo $(touch m)":   session.Deny,
+		"echo 'unclosed":    session.Ask,
+	} {
+		input, _ := json.Marshal(shellInput{"command": command})
+		plan, err := shell().Plan(&Env{}, input)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got, _ := permission.Evaluate(rules, nil, plan.Access[0]); got != want {
+			t.Errorf("%s: got %v, want %v", command, got, want)
+		}
+	}
+}
