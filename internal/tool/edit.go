@@ -1,0 +1,120 @@
+package tool
+
+import (
+	"context"
+	_ "embed"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/troupe/troupe/actors/session"
+)
+
+// maxFileBytes bounds a file that is written or edited, before and after.
+const maxFileBytes = 8 << 20
+
+//go:embed edit.md
+var editDescription string
+
+type editArgs struct {
+	Path string `json:"path"`
+	Old  string `json:"oldString"`
+	New  string `json:"newString"`
+	All  bool   `json:"replaceAll"`
+}
+
+type editMetadata struct {
+	Files     []fileDiff `json:"files"`
+	Truncated bool       `json:"truncated"`
+}
+
+func edit() Tool {
+	return define(Tool{
+		Name:        "edit",
+		Description: describe(editDescription, map[string]any{"MiB": maxFileBytes >> 20}),
+		Action:      "edit",
+		Parameters: []byte(`{"type": "object", "properties": {
+			"path": {"type": "string", "description": "The file, absolute or relative to the working directory"},
+			"oldString": {"type": "string", "description": "The exact text to replace"},
+			"newString": {"type": "string", "description": "The text to put in its place; empty to delete it"},
+			"replaceAll": {"type": "boolean", "description": "Replace every occurrence, not just a unique one"}
+		}, "required": ["path", "oldString", "newString"], "additionalProperties": false}`),
+	}, planEdit)
+}
+
+func planEdit(env *Env, args editArgs) (*Plan, error) {
+	args.Old = strings.ReplaceAll(args.Old, "\r\n", "\n")
+	args.New = strings.ReplaceAll(args.New, "\r\n", "\n")
+	switch args.Old {
+	case "":
+		return nil, failf("oldString is empty. Give the text to replace, or use write to create a file.")
+	case args.New:
+		return nil, failf("oldString and newString are the same, line endings apart, so there is nothing to change.")
+	}
+	t, err := env.locate(args.Path)
+	if err != nil {
+		return nil, err
+	}
+	return &Plan{
+		Access: t.editAccess(),
+		Run:    func(ctx context.Context) (session.Result, error) { return runEdit(ctx, env, t, args) },
+	}, nil
+}
+
+func runEdit(ctx context.Context, env *Env, t *target, args editArgs) (session.Result, error) {
+	var before string
+	var count int
+	err := env.change(ctx, t, func(now *target) ([]byte, error) {
+		doc, err := loadDocument(now)
+		if err != nil {
+			return nil, err
+		}
+		before = doc.text
+		if count, err = countMatches(t.name(), before, args); err != nil {
+			return nil, err
+		}
+		raw, err := doc.replace(ctx, args.Old, args.New)
+		return raw, fileError(t.name(), err)
+	})
+	if err != nil {
+		return session.Result{}, err
+	}
+	noun := "replacements"
+	if count == 1 {
+		noun = "replacement"
+	}
+	diff, cut := diffOf(t.name(), before, args.Old, args.New)
+	return textResult(fmt.Sprintf("Edited %s (%d %s)", t.name(), count, noun), editMetadata{[]fileDiff{diff}, cut})
+}
+
+func loadDocument(t *target) (*document, error) {
+	f, info, err := t.open()
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	if info.Size() > maxFileBytes {
+		return nil, fileError(t.name(), errTooLarge)
+	}
+	raw := make([]byte, info.Size())
+	if _, err := io.ReadFull(f, raw); err != nil {
+		return nil, fileError(t.name(), err)
+	}
+	doc, err := newDocument(raw)
+	return doc, fileError(t.name(), err)
+}
+
+func countMatches(name, text string, args editArgs) (int, error) {
+	count := strings.Count(text, args.Old)
+	if count == 1 && !args.All && strings.Index(text, args.Old) != strings.LastIndex(text, args.Old) {
+		count++ // Overlapping matches are ambiguous too.
+	}
+	switch {
+	case count == 0:
+		return 0, failf("Could not find oldString in %s. It must match exactly, including whitespace and indentation.", name)
+	case count > 1 && !args.All:
+		return 0, failf("Found %d matches for oldString, but expected exactly one. "+
+			"Include more of the lines around it, or set replaceAll to change them all.", count)
+	}
+	return count, nil
+}

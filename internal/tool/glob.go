@@ -1,0 +1,94 @@
+package tool
+
+import (
+	"cmp"
+	"context"
+	_ "embed"
+	"errors"
+	"io/fs"
+	"path/filepath"
+	"strings"
+
+	"github.com/bmatcuk/doublestar/v4"
+
+	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/permission"
+)
+
+//go:embed glob.md
+var globDescription string
+
+type globArgs struct {
+	Pattern string `json:"pattern"`
+	Path    string `json:"path"`
+	Hidden  bool   `json:"hidden"`
+	Limit   int    `json:"limit"`
+}
+
+type globMetadata struct {
+	Count     int  `json:"count"`
+	Truncated bool `json:"truncated"`
+}
+
+func glob() Tool {
+	return define(Tool{
+		Name:        "glob",
+		Description: describe(globDescription, map[string]any{"Results": defaultResults, "Timeout": scanTimeout}),
+		Action:      "glob",
+		Repeatable:  true,
+		Parameters: []byte(`{"type": "object", "properties": {
+			"pattern": {"type": "string", "description": "The glob, such as *.go or src/**/*.{ts,tsx}"},
+			"path": {"type": "string", "description": "The directory to search; the working directory by default"},
+			"hidden": {"type": "boolean", "description": "Also match names that begin with a dot"},
+			"limit": {"type": "integer", "exclusiveMinimum": 0, "description": "The most paths to return"}
+		}, "required": ["pattern"], "additionalProperties": false}`),
+	}, planGlob)
+}
+
+func planGlob(env *Env, args globArgs) (*Plan, error) {
+	if err := checkGlob(args.Pattern); err != nil {
+		return nil, err
+	}
+	// The walk starts below the pattern's fixed directories.
+	base, pattern := doublestar.SplitPattern(atAnyDepth(args.Pattern))
+	if !filepath.IsAbs(base) {
+		base = filepath.Join(args.Path, base)
+	}
+	t, err := env.locate(base)
+	if err != nil {
+		return nil, err
+	}
+	return &Plan{
+		Access: []permission.Access{{Action: "glob", Resources: []string{args.Pattern}, Save: []string{"*"}}},
+		Run:    func(ctx context.Context) (session.Result, error) { return runGlob(ctx, env, t, pattern, args) },
+	}, nil
+}
+
+func runGlob(ctx context.Context, env *Env, t *target, pattern string, args globArgs) (session.Result, error) {
+	if isDir, err := searchable(t); !isDir {
+		return session.Result{}, cmp.Or(err, failf("%s is not a directory.", t.name()))
+	}
+	p := env.page(cmp.Or(args.Limit, defaultResults), "")
+	s := search{
+		hidden: args.Hidden || namesHidden(pattern),
+		visit: func(_ context.Context, rel string, _ fs.DirEntry) bool {
+			return !doublestar.MatchUnvalidated(pattern, rel) || p.add(shownPath(filepath.Join(t.spelled, rel)))
+		},
+	}
+	if !strings.Contains(pattern, "**") {
+		s.depth = strings.Count(pattern, "/") + 1
+	}
+	ctx, cancel := context.WithTimeout(ctx, scanTimeout)
+	defer cancel()
+	if s.run(ctx, env, t); errors.Is(ctx.Err(), context.Canceled) {
+		return session.Result{}, ctx.Err()
+	}
+	notes := s.notes(ctx, p)
+	text := cmp.Or(strings.TrimPrefix(p.String(), "\n"), "No files found")
+	return textResult(text+notes, globMetadata{p.count, notes != ""})
+}
+
+// namesHidden reports whether a glob spells out a name that begins with a dot.
+func namesHidden(glob string) bool {
+	return strings.Contains("/"+glob, "/.") || strings.Contains("/"+glob, "/{.")
+}

@@ -1,0 +1,202 @@
+package tool
+
+import (
+	"cmp"
+	"context"
+	_ "embed"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"path/filepath"
+	"regexp"
+	"strings"
+
+	"github.com/bmatcuk/doublestar/v4"
+
+	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/permission"
+)
+
+// maxSearchedLine is how many bytes of one line grep looks at.
+const maxSearchedLine = 1 << 20
+
+//go:embed grep.md
+var grepDescription string
+
+type grepArgs struct {
+	Pattern       string `json:"pattern"`
+	Path          string `json:"path"`
+	Include       string `json:"include"`
+	Literal       bool   `json:"literal"`
+	CaseSensitive *bool  `json:"caseSensitive"`
+	Limit         int    `json:"limit"`
+}
+
+type grepMetadata struct {
+	Matches   int  `json:"matches"`
+	Truncated bool `json:"truncated"`
+}
+
+func grep() Tool {
+	return define(Tool{
+		Name:        "grep",
+		Description: describe(grepDescription, map[string]any{"Results": defaultResults, "Timeout": scanTimeout}),
+		Action:      "grep",
+		Repeatable:  true,
+		Parameters: []byte(`{"type": "object", "properties": {
+			"pattern": {"type": "string", "minLength": 1, "description": "The regular expression, in RE2 syntax"},
+			"path": {"type": "string", "description": "The file or directory to search; the working directory by default"},
+			"include": {"type": "string", "description": "Search only files that match this glob, such as *.{ts,tsx}; a leading ! inverts it"},
+			"literal": {"type": "boolean", "description": "Take pattern as plain text"},
+			"caseSensitive": {"type": "boolean", "description": "True by default"},
+			"limit": {"type": "integer", "exclusiveMinimum": 0, "description": "The most matching lines to return"}
+		}, "required": ["pattern"], "additionalProperties": false}`),
+	}, planGrep)
+}
+
+func planGrep(env *Env, args grepArgs) (*Plan, error) {
+	re, err := args.regexp()
+	if err != nil {
+		return nil, err
+	}
+	include, invert := strings.CutPrefix(cmp.Or(args.Include, "*"), "!")
+	if err := checkGlob(include); err != nil {
+		return nil, err
+	}
+	t, err := env.locate(args.Path)
+	if err != nil {
+		return nil, err
+	}
+	access := []permission.Access{{Action: "grep", Resources: []string{args.Pattern}, Save: []string{"*"}}}
+	if !t.isDir() {
+		access = append(access, t.readAccess())
+	}
+	return &Plan{Access: access, Run: func(ctx context.Context) (session.Result, error) {
+		g := grepper{target: t, re: re, include: atAnyDepth(include), invert: invert}
+		g.page = env.page(cmp.Or(args.Limit, defaultResults), "")
+		return g.run(ctx, env)
+	}}, nil
+}
+
+func (args grepArgs) regexp() (*regexp.Regexp, error) {
+	pattern := args.Pattern
+	if len(pattern) > maxPattern {
+		return nil, failf("The pattern has %d bytes, and the limit is %d.", len(pattern), maxPattern)
+	}
+	if strings.Contains(pattern, "\n") {
+		return nil, failf("The pattern holds a line break, but grep matches within one line.")
+	}
+	if args.Literal {
+		pattern = regexp.QuoteMeta(pattern)
+	}
+	if args.CaseSensitive != nil && !*args.CaseSensitive {
+		pattern = "(?i)" + pattern
+	}
+	re, err := regexp.Compile(pattern)
+	if err != nil {
+		return nil, failf("Invalid pattern: %w. Fix it, or set literal to search for plain text.", err)
+	}
+	return re, nil
+}
+
+// grepper is one run of grep.
+type grepper struct {
+	target  *target
+	re      *regexp.Regexp
+	include string
+	invert  bool
+	page    *page
+	search  search
+}
+
+func (g *grepper) run(ctx context.Context, env *Env) (session.Result, error) {
+	isDir, err := searchable(g.target)
+	if err != nil {
+		return session.Result{}, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, scanTimeout)
+	defer cancel()
+	// What was a directory when planned has no read permission, whatever it is now.
+	if isDir || g.target.isDir() {
+		g.search = search{hidden: true, visit: g.visit}
+		g.search.run(ctx, env, g.target)
+	} else if err := g.named(ctx); err != nil && ctx.Err() == nil {
+		return session.Result{}, err
+	}
+	if errors.Is(ctx.Err(), context.Canceled) {
+		return session.Result{}, ctx.Err()
+	}
+	text, notes := "No matches found", g.search.notes(ctx, g.page)
+	if g.page.count > 0 {
+		text = fmt.Sprintf("Found %d matches%s\n", g.page.count, g.page.String())
+	}
+	return textResult(text+notes, grepMetadata{g.page.count, notes != ""})
+}
+
+func (g *grepper) named(ctx context.Context) error {
+	f, _, err := g.target.open()
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	return fileError(g.target.name(), g.scan(ctx, f, g.target.spelled))
+}
+
+func (g *grepper) visit(ctx context.Context, rel string, entry fs.DirEntry) bool {
+	if !entry.Type().IsRegular() || holdsSecrets(entry.Name()) || doublestar.MatchUnvalidated(g.include, rel) == g.invert {
+		return true
+	}
+	f, _, err := openPlain(filepath.Join(g.target.real, rel))
+	if err == nil {
+		err = g.scan(ctx, f, filepath.Join(g.target.spelled, rel))
+		f.Close()
+	}
+	if err != nil && !errors.Is(err, errBinary) && ctx.Err() == nil {
+		g.search.partial++
+	}
+	return !g.page.truncated
+}
+
+// holdsSecrets picks the files that the default rules ask about before a read.
+func holdsSecrets(name string) bool {
+	return strings.Contains(name+".", ".env.") && !strings.HasSuffix(name, ".env.example")
+}
+
+func (g *grepper) scan(ctx context.Context, f io.Reader, path string) error {
+	heading := shownPath(path) + ":\n"
+	if g.page.count > 0 {
+		heading = "\n" + heading
+	}
+	number, partial := 0, false
+	err := eachLine(ctx, f, maxSearchedLine, func(line []byte, cut bool) bool {
+		number++
+		partial = partial || cut
+		if !g.re.Match(line) {
+			return true
+		}
+		entry := fmt.Sprintf("%s  Line %d: %s", heading, number, g.excerpt(line))
+		heading = ""
+		return g.page.add(entry)
+	})
+	if partial {
+		g.search.partial++
+	}
+	return err
+}
+
+// excerpt returns a matching line, or of a long one the part around the match.
+func (g *grepper) excerpt(line []byte) string {
+	if len(line) <= maxShownLine {
+		return string(line)
+	}
+	start := charStart(line, max(0, g.re.FindIndex(line)[0]-maxShownLine/4))
+	text := string(line[start:])
+	if len(text) > maxShownLine {
+		text = prefixOf(text, maxShownLine) + cutMark
+	}
+	if start > 0 {
+		text = "..." + text
+	}
+	return text
+}

@@ -1,0 +1,190 @@
+package tool
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/troupe/troupe/internal/permission"
+)
+
+// The limits on a path: its bytes, and the symbolic links followed in it.
+const (
+	maxPath  = 4096
+	maxLinks = 40
+)
+
+// target is a path that a model named. It need not exist.
+type target struct {
+	spelled string      // absolute and clean
+	real    string      // with every symbolic link followed; the only path that is opened
+	info    fs.FileInfo // of real, or nil if nothing was there
+	root    string      // the workspace's real path
+	// resources holds spelled and, if it differs, real, as rules see them.
+	resources []string
+}
+
+// name is what results and errors call t.
+func (t *target) name() string { return t.resources[0] }
+
+func (t *target) isDir() bool { return t.info != nil && t.info.IsDir() }
+
+// locate resolves a path against the working directory, and refuses the data folder.
+func (env *Env) locate(path string) (*target, error) {
+	if len(path) > maxPath || strings.ContainsRune(path, 0) {
+		return nil, failf("Invalid path %.100q: a path has at most %d bytes and no NUL.", path, maxPath)
+	}
+	t := &target{spelled: env.absolute(path), root: env.Root}
+	real, trail, err := follow(t.spelled)
+	if err != nil {
+		return nil, fileError(path, err)
+	}
+	t.real, t.info = real, trail[len(trail)-1]
+	// Comparing files, not names, also covers bind mounts and a disk that ignores case.
+	if data := env.dataDir(); slices.ContainsFunc(trail, func(f fs.FileInfo) bool { return os.SameFile(f, data) }) {
+		return nil, failf("%s is in the host's data folder, which tools may not use.", path)
+	}
+	name, inside := relative(env.Root, t.spelled)
+	// A path inside the root that crosses no link proves that the root is real.
+	if !inside || t.real != t.spelled {
+		if t.root, _, err = follow(env.Root); err != nil {
+			return nil, fileError(env.Root, err)
+		}
+	}
+	if !inside {
+		name, _ = relative(t.root, t.spelled)
+	}
+	realName, _ := relative(t.root, t.real)
+	t.resources = slices.Compact([]string{name, realName})
+	return t, nil
+}
+
+func (env *Env) absolute(path string) string {
+	if path == "~" || strings.HasPrefix(path, "~/") {
+		if home, err := os.UserHomeDir(); err == nil {
+			return filepath.Join(home, path[1:])
+		}
+	}
+	if filepath.IsAbs(path) {
+		return filepath.Clean(path)
+	}
+	return filepath.Join(env.Directory, path)
+}
+
+// dataDir returns nil if there is no data folder.
+func (env *Env) dataDir() fs.FileInfo {
+	info, _ := os.Stat(env.DataDir)
+	return info
+}
+
+// follow is filepath.EvalSymlinks for an absolute path whose end may be missing,
+// also behind a link. trail describes each element of real, after a nil for
+// "/" itself; a missing element is nil too.
+func follow(path string) (real string, trail []fs.FileInfo, err error) {
+	real, trail = "/", append(make([]fs.FileInfo, 0, 8), nil)
+	for links := 0; path != ""; {
+		var name string
+		name, path, _ = strings.Cut(path, "/")
+		switch name {
+		case "", ".":
+			continue
+		case "..":
+			real, trail = filepath.Dir(real), trail[:max(1, len(trail)-1)]
+			continue
+		}
+		next := strings.TrimSuffix(real, "/") + "/" + name
+		info, err := os.Lstat(next)
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return "", nil, err
+		}
+		if info == nil || info.Mode()&fs.ModeSymlink == 0 {
+			real, trail = next, append(trail, info)
+			continue
+		}
+		if links++; links > maxLinks {
+			return "", nil, syscall.ELOOP
+		}
+		link, err := os.Readlink(next)
+		if err != nil {
+			return "", nil, err
+		}
+		if path = link + "/" + path; filepath.IsAbs(link) {
+			real, trail = "/", trail[:1]
+		}
+	}
+	if real == "/" {
+		trail[0], err = os.Lstat(real)
+	}
+	return real, trail, err
+}
+
+// relative returns path relative to root if it is inside, and otherwise unchanged.
+func relative(root, path string) (rel string, inside bool) {
+	if path == root {
+		return ".", true
+	}
+	return strings.CutPrefix(path, strings.TrimSuffix(root, "/")+"/")
+}
+
+func (t *target) readAccess() permission.Access {
+	return permission.Access{Action: "read", Resources: t.resources, Save: t.resources}
+}
+
+func (t *target) editAccess() []permission.Access {
+	access := permission.Access{Action: "edit", Resources: t.resources, Save: []string{"*"}}
+	if _, inside := relative(t.root, t.real); inside {
+		return []permission.Access{access}
+	}
+	dir := []string{filepath.Join(filepath.Dir(t.real), "*")}
+	return []permission.Access{{Action: "external_directory", Resources: dir, Save: dir}, access}
+}
+
+// open opens t if it is a regular file or a directory.
+func (t *target) open() (*os.File, fs.FileInfo, error) {
+	// Merely opening a device or a FIFO can have effects.
+	if t.info != nil && special(t.info) {
+		return nil, nil, fileError(t.name(), errSpecial)
+	}
+	f, info, err := openPlain(t.real)
+	return f, info, fileError(t.name(), err)
+}
+
+var errSpecial = errors.New("it is a device, socket or pipe, not a regular file")
+
+func special(info fs.FileInfo) bool { return !info.Mode().IsRegular() && !info.IsDir() }
+
+// openPlain opens a regular file or a directory. It neither blocks on a FIFO
+// nor follows a link that has taken the place of one.
+func openPlain(path string) (*os.File, fs.FileInfo, error) {
+	f, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK|syscall.O_NOFOLLOW|syscall.O_NOCTTY, 0)
+	if err != nil {
+		return nil, nil, err
+	}
+	info, err := f.Stat()
+	if err == nil && special(info) {
+		err = errSpecial
+	}
+	if err != nil {
+		f.Close()
+		return nil, nil, err
+	}
+	return f, info, nil
+}
+
+// fileError words err, if there is one, for the model.
+func fileError(name string, err error) error {
+	if err == nil {
+		return nil
+	}
+	if errors.Is(err, fs.ErrNotExist) {
+		return failf("File not found: %s", name)
+	}
+	if errno, ok := errors.AsType[syscall.Errno](err); ok {
+		err = errno // Without the name of a temporary file.
+	}
+	return failf("Cannot use %s: %w.", name, err)
+}

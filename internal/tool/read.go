@@ -1,0 +1,122 @@
+package tool
+
+import (
+	"cmp"
+	"context"
+	_ "embed"
+	"errors"
+	"fmt"
+	"os"
+	"strconv"
+
+	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/permission"
+)
+
+// defaultReadLines is how many lines or entries a read returns unless told otherwise.
+const defaultReadLines = 2000
+
+//go:embed read.md
+var readDescription string
+
+type readArgs struct {
+	Path   string `json:"path"`
+	Offset int    `json:"offset"`
+	Limit  int    `json:"limit"`
+}
+
+// truncation is the metadata of a result that has no other.
+type truncation struct {
+	Truncated bool `json:"truncated"`
+}
+
+func read() Tool {
+	return define(Tool{
+		Name:        "read",
+		Description: describe(readDescription, map[string]any{"Lines": defaultReadLines, "LineBytes": maxShownLine}),
+		Action:      "read",
+		Repeatable:  true,
+		Parameters: []byte(`{"type": "object", "properties": {
+			"path": {"type": "string", "description": "The file or directory, absolute or relative to the working directory"},
+			"offset": {"type": "integer", "minimum": 0, "description": "The first line or entry to return, counting from 1"},
+			"limit": {"type": "integer", "minimum": 0, "description": "The most lines or entries to return"}
+		}, "required": ["path"], "additionalProperties": false}`),
+	}, func(env *Env, args readArgs) (*Plan, error) {
+		t, err := env.locate(args.Path)
+		if err != nil {
+			return nil, err
+		}
+		return &Plan{
+			Access: []permission.Access{t.readAccess()},
+			Run: func(ctx context.Context) (session.Result, error) {
+				return runRead(ctx, t, max(args.Offset, 1), env.page(cmp.Or(args.Limit, defaultReadLines), t.name()))
+			},
+		}, nil
+	})
+}
+
+func runRead(ctx context.Context, t *target, offset int, p *page) (session.Result, error) {
+	f, info, err := t.open()
+	if err != nil {
+		return session.Result{}, err
+	}
+	defer f.Close()
+	kind, unit, fill := "file", "lines", readLines
+	if info.IsDir() {
+		kind, unit, fill = "directory", "entries", readEntries
+	}
+	ctx, cancel := context.WithTimeout(ctx, scanTimeout)
+	defer cancel()
+	seen, cut, err := fill(ctx, f, offset, p)
+	if errors.Is(err, context.DeadlineExceeded) {
+		return session.Result{}, failf("Reading %s timed out. Use a shell command for a file this large.", t.name())
+	}
+	if err != nil {
+		return session.Result{}, fileError(t.name(), err)
+	}
+	if p.count == 0 && offset > 1 {
+		return session.Result{}, failf("Offset %d is past the end of %s, which has %d %s.", offset, t.name(), seen, unit)
+	}
+	if p.count == 0 {
+		return textResult(fmt.Sprintf("Read %s %s, 0 %s", kind, t.name(), unit), truncation{})
+	}
+	if p.truncated {
+		fmt.Fprintf(p, "\n[Output truncated. Continue reading with offset: %d]", offset+p.count)
+	}
+	text := fmt.Sprintf("Read %s %s, %s %d-%d%s", kind, t.name(), unit, offset, offset+p.count-1, p.String())
+	return textResult(text, truncation{p.truncated || cut})
+}
+
+// readLines fills p from line offset. It returns how many lines it saw, and
+// whether it cut any.
+func readLines(ctx context.Context, f *os.File, offset int, p *page) (seen int, cut bool, err error) {
+	err = eachLine(ctx, f, maxShownLine, func(line []byte, long bool) bool {
+		if seen++; seen < offset {
+			return true
+		}
+		entry := strconv.Itoa(seen) + ": " + string(line)
+		if long {
+			entry, cut = entry+cutMark, true
+		}
+		return p.add(entry)
+	})
+	return seen, cut, err
+}
+
+// readEntries is readLines for a directory.
+func readEntries(_ context.Context, f *os.File, offset int, p *page) (seen int, cut bool, err error) {
+	entries, cut, err := listDir(f)
+	for _, entry := range entries[min(offset-1, len(entries)):] {
+		name := shownPath(entry.Name())
+		if entry.IsDir() {
+			name += "/"
+		}
+		if !p.add(name) {
+			break
+		}
+	}
+	if cut {
+		fmt.Fprintf(p, "\n[Only %d of the directory's entries can be listed.]", maxEntries)
+	}
+	return len(entries), cut, err
+}

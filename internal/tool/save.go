@@ -1,0 +1,148 @@
+package tool
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"hash/crc32"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+// fileLocks orders the changes to one file across all sessions. Paths share a
+// fixed number of locks, which are channels so that a wait can be cancelled.
+var fileLocks = func() (locks [64]chan struct{}) {
+	for i := range locks {
+		locks[i] = make(chan struct{}, 1)
+	}
+	return locks
+}()
+
+func lockFile(ctx context.Context, real string) (unlock func(), err error) {
+	// Lower case, for disks that ignore it.
+	lock := fileLocks[crc32.ChecksumIEEE([]byte(strings.ToLower(real)))%uint32(len(fileLocks))]
+	select {
+	case lock <- struct{}{}:
+		return func() { <-lock }, nil
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+}
+
+// change replaces the file that was planned with what content makes of it as it
+// is now. No other call changes the file in between.
+func (env *Env) change(ctx context.Context, planned *target, content func(now *target) ([]byte, error)) error {
+	unlock, err := lockFile(ctx, planned.real)
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	t, err := env.locate(planned.spelled)
+	switch {
+	case err != nil:
+		return err
+	case t.real != planned.real:
+		return failf("%s now leads to another file than the one that was permitted. Call the tool again.", t.name())
+	case t.isDir():
+		return fileError(t.name(), syscall.EISDIR)
+	case t.info != nil && special(t.info):
+		return fileError(t.name(), errSpecial)
+	}
+	data, err := content(t)
+	if err != nil {
+		return err
+	}
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	return fileError(t.name(), save(t.real, data, t.info))
+}
+
+var errChanged = errors.New("another program changed it meanwhile, so nothing was written; read it again")
+
+// save puts data at path through a synced temporary file, so that a crash
+// leaves the old content or the new. old describes the file there, if any.
+func save(path string, data []byte, old fs.FileInfo) error {
+	dir, mode := filepath.Dir(path), fs.FileMode(0o600)
+	var err error
+	if old == nil {
+		mode, err = 0o666, makeDir(dir)
+	} else {
+		err = unix.Access(path, unix.W_OK) // A rename would replace a read-only file too.
+	}
+	if err != nil {
+		return err
+	}
+	f, err := os.OpenFile(filepath.Join(dir, ".troupe-"+rand.Text()), os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
+	if err != nil {
+		return err
+	}
+	err = errors.Join(fill(f, data, old), f.Close())
+	if err == nil && !unchanged(path, old) {
+		err = errChanged
+	}
+	if err == nil {
+		err = os.Rename(f.Name(), path)
+	}
+	if err != nil {
+		os.Remove(f.Name())
+		return err
+	}
+	return syncDir(dir)
+}
+
+func fill(f *os.File, data []byte, old fs.FileInfo) error {
+	if _, err := f.Write(data); err != nil {
+		return err
+	}
+	if old != nil {
+		// Only root may give a file away, but others may still keep its group.
+		if stat, ok := old.Sys().(*syscall.Stat_t); ok && f.Chown(int(stat.Uid), int(stat.Gid)) != nil {
+			_ = f.Chown(-1, int(stat.Gid))
+		}
+		// After the owner, since changing that clears the set-id bits.
+		if err := f.Chmod(old.Mode()); err != nil && !errors.Is(err, errors.ErrUnsupported) {
+			return err
+		}
+	}
+	return f.Sync()
+}
+
+func unchanged(path string, old fs.FileInfo) bool {
+	now, err := os.Lstat(path)
+	if old == nil || err != nil {
+		return old == nil && err != nil
+	}
+	return os.SameFile(old, now) && old.Size() == now.Size() && old.ModTime().Equal(now.ModTime())
+}
+
+// makeDir is os.MkdirAll, with each new directory synced into its parent.
+func makeDir(dir string) error {
+	if _, err := os.Stat(dir); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	parent := filepath.Dir(dir)
+	if err := makeDir(parent); err != nil {
+		return err
+	}
+	if err := os.Mkdir(dir, 0o777); err != nil && !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	return syncDir(parent)
+}
+
+func syncDir(dir string) error {
+	f, err := os.Open(dir)
+	if err == nil {
+		err = errors.Join(f.Sync(), f.Close())
+	}
+	if errors.Is(err, syscall.EINVAL) || errors.Is(err, errors.ErrUnsupported) || errors.Is(err, fs.ErrPermission) {
+		return nil // This directory cannot be synced, and the change is made.
+	}
+	return err
+}

@@ -1,0 +1,56 @@
+package tool
+
+import (
+	"context"
+	_ "embed"
+	"strings"
+
+	"github.com/troupe/troupe/actors/session"
+)
+
+//go:embed write.md
+var writeDescription string
+
+type writeArgs struct {
+	Path    string `json:"path"`
+	Content string `json:"content"`
+}
+
+func write() Tool {
+	return define(Tool{
+		Name:        "write",
+		Description: describe(writeDescription, map[string]any{"MiB": maxFileBytes >> 20}),
+		Action:      "edit",
+		Parameters: []byte(`{"type": "object", "properties": {
+			"path": {"type": "string", "description": "The file, absolute or relative to the working directory"},
+			"content": {"type": "string", "description": "The whole text of the file"}
+		}, "required": ["path", "content"], "additionalProperties": false}`),
+	}, planWrite)
+}
+
+func planWrite(env *Env, args writeArgs) (*Plan, error) {
+	if len(args.Content) > maxFileBytes {
+		return nil, failf("The content has %d bytes, and the limit is %d.", len(args.Content), maxFileBytes)
+	}
+	if args.Path == "" || strings.HasSuffix(args.Path, "/") {
+		return nil, failf("The path %.200q does not name a file.", args.Path)
+	}
+	t, err := env.locate(args.Path)
+	if err != nil {
+		return nil, err
+	}
+	run := func(ctx context.Context) (session.Result, error) {
+		verb := "Created"
+		err := env.change(ctx, t, func(now *target) ([]byte, error) {
+			if now.info != nil {
+				verb = "Wrote"
+			}
+			return []byte(args.Content), nil
+		})
+		if err != nil {
+			return session.Result{}, err
+		}
+		return textResult(verb+" file successfully: "+t.name(), truncation{})
+	}
+	return &Plan{Access: t.editAccess(), Run: run}, nil
+}
