@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -174,10 +173,7 @@ func (c *ShellConfig) timeout(args shellArgs) time.Duration {
 }
 
 func (c *ShellConfig) command(env *Env, args shellArgs) process.Command {
-	dir := args.Workdir
-	if !filepath.IsAbs(dir) {
-		dir = filepath.Join(env.Directory, dir)
-	}
+	dir := env.absolute(args.Workdir)
 	environ := c.Env
 	if environ == nil {
 		environ = ScrubEnv(os.Environ(), nil, nil)
