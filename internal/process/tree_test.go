@@ -3,6 +3,7 @@ package process
 import (
 	"context"
 	"errors"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -172,7 +173,7 @@ func TestWait(t *testing.T) {
 			{`exec >/dev/null 2>&1; sleep 0.01; exit 4`, "", 4, false},
 			{`sleep 120 & dd if=/dev/zero bs=1000 count=500 2>/dev/null`, strings.Repeat("\x00", 500_000), 0, true},
 		} {
-			var output slowWriter
+			var output strings.Builder
 			tree, root := start(t, m, sh("", tt.script, &output))
 			exit, err := root.Wait(bounded(t))
 			if err != nil || exit != tt.exit || output.String() != tt.output || tree.Alive() != tt.alive {
@@ -185,12 +186,24 @@ func TestWait(t *testing.T) {
 	})
 }
 
-// A slowWriter lets the pipe fill, so that the root exits with a backlog.
-type slowWriter struct{ strings.Builder }
-
-func (w *slowWriter) Write(p []byte) (int, error) {
-	time.Sleep(time.Millisecond)
-	return w.Builder.Write(p)
+func TestWaitCopiesWhatThePipeHeldAtExit(t *testing.T) {
+	dir := t.TempDir()
+	r, w := io.Pipe()
+	defer r.Close()
+	_, root := start(t, newManager(t, Options{}),
+		sh(dir, `printf ab; until [ -e go ]; do sleep 0.01; done; sleep 120 & printf c`, w))
+	// Half-read, the first write holds the copy up until the root has gone.
+	_, err := r.Read(make([]byte, 1))
+	must(t, err)
+	must(t, os.WriteFile(filepath.Join(dir, "go"), nil, 0o600))
+	<-root.exited
+	go func() {
+		_, err := root.Wait(t.Context())
+		w.CloseWithError(err)
+	}()
+	if rest, err := io.ReadAll(r); string(rest) != "bc" || err != nil {
+		t.Errorf("got %q, %v", rest, err)
+	}
 }
 
 func TestLateOutputIsDrainedAndDropped(t *testing.T) {
