@@ -34,14 +34,15 @@ func user(text string, files ...session.File) session.Message {
 	return session.Message{Kind: session.UserMessage, Input: session.Input{Text: text, Files: files}}
 }
 
-func ask(t *testing.T, e *Endpoint, p *Prompt, history ...session.Message) (Reply, error) {
+func ask(t *testing.T, e *Endpoint, p *Prompt, history ...session.Message) error {
 	client := NewClient()
 	defer client.Close()
 	c := client.NewConversation(e)
 	for _, m := range history {
 		c.Add(m)
 	}
-	return c.Stream(t.Context(), p, func(Delta) {})
+	_, err := c.Stream(t.Context(), p, func(Delta) {})
+	return err
 }
 
 // drip returns a client whose one connection, in memory, answers with first
@@ -168,7 +169,7 @@ func TestTransportFailures(t *testing.T) {
 		{Endpoint{BaseURL: broken.URL, APIKey: "two\nlines"}, FailureTransport, false, "Authorization"},
 		{Endpoint{BaseURL: "/v1"}, FailureInvalidRequest, false, "base URL"},
 	} {
-		_, err := ask(t, &tc.e, &Prompt{}, user("hi"))
+		err := ask(t, &tc.e, &Prompt{}, user("hi"))
 		wantFailure(t, err, tc.kind, tc.passing, tc.message)
 	}
 }
@@ -181,7 +182,7 @@ func TestURLAndHeaders(t *testing.T) {
 	}))
 	defer server.Close()
 	e := &Endpoint{Name: "m", BaseURL: server.URL + "/v1/?version=2", APIKey: "k", Headers: map[string]string{"user-agent": "mine"}}
-	if _, err := ask(t, e, &Prompt{}, user("hi")); err != nil {
+	if err := ask(t, e, &Prompt{}, user("hi")); err != nil {
 		t.Fatal(err)
 	}
 	if got, want := <-got, "/v1/chat/completions?version=2 Bearer k mine"; got != want {

@@ -34,7 +34,7 @@ func sent(t *testing.T, adjust func(*Endpoint), p *Prompt, history ...session.Me
 	if adjust != nil {
 		adjust(e)
 	}
-	if _, err := ask(t, e, p, history...); err != nil {
+	if err := ask(t, e, p, history...); err != nil {
 		t.Fatal(err)
 	}
 	return <-got
@@ -98,10 +98,10 @@ func TestEndpointOptions(t *testing.T) {
 
 func TestBrokenJSONIsNotSent(t *testing.T) {
 	e := serve(t, sayOK)
-	_, err := ask(t, e, &Prompt{Tools: []Tool{{Name: "read", Parameters: []byte("{")}}}, user("hi"))
+	err := ask(t, e, &Prompt{Tools: []Tool{{Name: "read", Parameters: []byte("{")}}}, user("hi"))
 	wantFailure(t, err, FailureInvalidRequest, false, `tool "read"`)
 	e.Body = map[string]json.RawMessage{"seed": nil}
-	_, err = ask(t, e, &Prompt{}, user("hi"))
+	err = ask(t, e, &Prompt{}, user("hi"))
 	wantFailure(t, err, FailureInvalidRequest, false, `field "seed"`)
 }
 

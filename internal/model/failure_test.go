@@ -82,7 +82,7 @@ func TestFailures(t *testing.T) {
 				asked++
 				return scripted.Reply{Status: tc.status, Body: tc.body, Header: http.Header{"Location": {"/v2/chat/completions"}}}
 			})
-			_, err := ask(t, e, &Prompt{}, user("hi"))
+			err := ask(t, e, &Prompt{}, user("hi"))
 			f := wantFailure(t, err, tc.kind, tc.passing, tc.message)
 			if asked != 1 || tc.status != 200 && (f.Status != tc.status || f.Body != tc.body) {
 				t.Errorf("got %+v after %d requests", f, asked)
@@ -104,7 +104,7 @@ func TestRetryAfter(t *testing.T) {
 	} {
 		header := http.Header{"Retry-After": {tc.value}, "Retry-After-Ms": {tc.ms}, "Date": {"Sun, 06 Nov 1994 08:00:00 GMT"}}
 		e := serve(t, func(*scripted.Request) scripted.Reply { return scripted.Reply{Status: 429, Header: header} })
-		_, err := ask(t, e, &Prompt{}, user("hi"))
+		err := ask(t, e, &Prompt{}, user("hi"))
 		if f := wantFailure(t, err, FailureRateLimit, true, ""); f.RetryAfterMs != tc.want {
 			t.Errorf("%q, %q: got %d, want %d", tc.value, tc.ms, f.RetryAfterMs, tc.want)
 		}
@@ -125,7 +125,7 @@ func TestFailuresHoldNoSecrets(t *testing.T) {
 	} {
 		e := serve(t, func(*scripted.Request) scripted.Reply { return reply })
 		e.APIKey, e.Headers = key, map[string]string{"X-Api-Key": "header-SECRET"}
-		_, err := ask(t, e, &Prompt{}, user("hi"))
+		err := ask(t, e, &Prompt{}, user("hi"))
 		failure, ok := errors.AsType[*Error](err)
 		if !ok {
 			t.Fatalf("got %v", err)

@@ -77,7 +77,7 @@ func TestOfficialSDKReadsRawAnswers(t *testing.T) {
 	}))
 	_, err := service.New(t.Context(), params)
 	e, ok := errors.AsType[*openai.Error](err)
-	if !ok || e.StatusCode != 429 || e.Message != "slow down" || e.Response.Header.Get("Retry-After") != "3" {
+	if !ok || e.StatusCode != http.StatusTooManyRequests || e.Message != "slow down" || e.Response.Header.Get("Retry-After") != "3" {
 		t.Errorf("got %v", err)
 	}
 }
