@@ -1,8 +1,11 @@
 package permission
 
 import (
+	"errors"
+	"io"
 	"path"
 	"regexp"
+	"runtime"
 	"slices"
 	"strings"
 
@@ -11,13 +14,15 @@ import (
 
 // A line past one of these limits is opaque.
 const (
-	// maxLine is about the most that a kernel passes as one argument.
-	maxLine = 128 << 10
+	// maxLine is the most that the shell tool runs.
+	maxLine = 512 << 10
+	// maxNesting bounds the parser's stack frames and the depth of its tree.
+	maxNesting = 2000
 	// maxWrapping is how deeply commands may run one another.
 	maxWrapping = 16
 	// maxText bounds the resources together: a nested command is repeated in
 	// each one around it.
-	maxText = 8 * maxLine
+	maxText = 4 * maxLine
 )
 
 // Command returns the access that a shell line needs. Each simple command in
@@ -36,7 +41,8 @@ func Command(line string) Access {
 type collector struct {
 	Access
 	seen, saved map[string]bool
-	size        int
+	size        int // of the resources
+	nesting     int // of the node being visited
 }
 
 func (c *collector) script(source string, depth int) {
@@ -46,7 +52,7 @@ func (c *collector) script(source string, depth int) {
 	}
 	// A shell runs the statements before a syntax error, so deny rules see those.
 	var failed bool
-	for stmt, err := range syntax.NewParser().StmtsSeq(strings.NewReader(source)) {
+	for stmt, err := range syntax.NewParser().StmtsSeq(shallowReader{strings.NewReader(source)}) {
 		if failed = failed || err != nil; !failed {
 			syntax.Walk(stmt, func(node syntax.Node) bool { return c.visit(source, node, depth) })
 		}
@@ -56,16 +62,32 @@ func (c *collector) script(source string, depth int) {
 	}
 }
 
+// shallowReader fails a parser that has recursed too deeply. The parser has no
+// limit of its own, but reads its input in small pieces.
+type shallowReader struct{ io.Reader }
+
+func (r shallowReader) Read(p []byte) (int, error) {
+	if runtime.Callers(maxNesting, make([]uintptr, 1)) > 0 {
+		return 0, errors.New("nested too deeply")
+	}
+	return r.Reader.Read(p)
+}
+
 func (c *collector) unreadable(source string) {
 	c.Opaque = true
 	c.add(strings.TrimSpace(source))
 }
 
 func (c *collector) visit(source string, node syntax.Node, depth int) bool {
-	if c.size > maxText {
+	if node == nil { // The walk is leaving a node.
+		c.nesting--
+		return true
+	}
+	if c.size > maxText || c.nesting > maxNesting {
 		c.Opaque = true
 		return false
 	}
+	c.nesting++
 	switch node := node.(type) {
 	case *syntax.Stmt:
 		call, ok := node.Cmd.(*syntax.CallExpr)
@@ -98,15 +120,15 @@ func (c *collector) command(words []word, input word, depth int) {
 	name, args := path.Base(words[0].text), words[1:]
 	resource := join(words)
 	c.add(resource)
-	if !words[0].literal {
-		c.Dynamic = true
-		return
-	}
 	c.alias(resource, join(append([]word{{text: name}}, args...)))
 	if valued, ok := subcommands[name]; ok {
 		c.alias(resource, join(append([]word{{text: name}}, operands(args, valued)...)))
 	}
-	c.save(savePattern(name, words))
+	if words[0].literal {
+		c.save(savePattern(name, words))
+	} else {
+		c.Dynamic = true
+	}
 	c.unwrap(name, args, input, depth+1)
 }
 
@@ -152,6 +174,9 @@ var subcommands = map[string]string{
 func savePattern(name string, words []word) string {
 	keep := 1
 	if valued, ok := subcommands[name]; ok {
+		if len(words) == 1 {
+			return words[0].text // "git *" would cover every subcommand.
+		}
 		keep = min(len(words), len(words)-len(operands(words[1:], valued))+1)
 	}
 	return join(words[:keep]) + " *"

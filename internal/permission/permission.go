@@ -10,6 +10,7 @@ package permission
 
 import (
 	"fmt"
+	"path"
 	"slices"
 	"strings"
 
@@ -38,6 +39,9 @@ type Access struct {
 	// "/bin/touch m". Rules that deny or ask see them. Rules that allow need
 	// the resource itself, so that "git *" does not let "./git x" through.
 	Aliases map[string][]string
+	// Roots holds the spellings of the directory that relative resources are
+	// in, if they are paths. A rule for an absolute path sees them under it.
+	Roots []string
 }
 
 // Defaults returns the rules that come before all others.
@@ -61,7 +65,7 @@ func Evaluate(rules []session.Rule, saved []session.Approval, a Access) (session
 	}
 	var denied, asked []string
 	for _, resource := range resources {
-		switch decide(rules, a.Action, resource, a.Aliases[resource]) {
+		switch a.decide(rules, resource) {
 		case session.Allow:
 		case session.Deny:
 			denied = append(denied, resource)
@@ -84,11 +88,11 @@ func Evaluate(rules []session.Rule, saved []session.Approval, a Access) (session
 
 // decide returns the effect of the last rule that matches resource, or a
 // stricter one that a later rule gives to one of its aliases.
-func decide(rules []session.Rule, action, resource string, aliases []string) session.Effect {
-	effect, at := last(rules, action, resource)
+func (a *Access) decide(rules []session.Rule, resource string) session.Effect {
+	effect, at := a.last(rules, resource)
 	later := rules[at+1:]
-	for _, alias := range aliases {
-		if e, i := last(later, action, alias); i >= 0 && e != session.Allow && effect != session.Deny {
+	for _, alias := range a.Aliases[resource] {
+		if e, i := a.last(later, alias); i >= 0 && e != session.Allow && effect != session.Deny {
 			effect = e
 		}
 	}
@@ -96,13 +100,18 @@ func decide(rules []session.Rule, action, resource string, aliases []string) ses
 }
 
 // last returns the effect and index of the last matching rule, or Ask and -1.
-func last(rules []session.Rule, action, resource string) (session.Effect, int) {
+func (a *Access) last(rules []session.Rule, resource string) (session.Effect, int) {
 	for i, rule := range slices.Backward(rules) {
-		if match(rule.Action, action) && covers(rule.Resource, resource) {
+		if match(rule.Action, a.Action) && (covers(rule.Resource, resource) || a.coversUnderRoot(rule.Resource, resource)) {
 			return rule.Effect, i
 		}
 	}
 	return session.Ask, -1
+}
+
+func (a *Access) coversUnderRoot(pattern, resource string) bool {
+	return path.IsAbs(pattern) && !path.IsAbs(resource) &&
+		slices.ContainsFunc(a.Roots, func(root string) bool { return covers(pattern, path.Join(root, resource)) })
 }
 
 func approved(saved []session.Approval, action, resource string) bool {

@@ -36,7 +36,7 @@ func eachLine(ctx context.Context, file io.Reader, keep int, yield func(line []b
 		lineBuffers.Put(r)
 	}()
 	head, err := r.Peek(sniffBytes)
-	if err != nil && err != io.EOF {
+	if err != nil && !errors.Is(err, io.EOF) {
 		return err
 	}
 	enc, mark, err := sniff(head)
@@ -51,7 +51,7 @@ func eachLine(ctx context.Context, file io.Reader, keep int, yield func(line []b
 	}
 	for {
 		line, err := nextLine(text, keep+len("\r\n")+1)
-		if err != nil && err != io.EOF {
+		if err != nil && !errors.Is(err, io.EOF) {
 			return err
 		}
 		if len(line) == 0 {

@@ -24,6 +24,7 @@ type target struct {
 	real    string      // with every symbolic link followed; the only path that is opened
 	info    fs.FileInfo // of real, or nil if nothing was there
 	root    string      // the workspace's real path
+	roots   []string    // root, and the workspace as the session spells it
 	// resources holds spelled and, if it differs, real, as rules see them.
 	resources []string
 }
@@ -59,7 +60,7 @@ func (env *Env) locate(path string) (*target, error) {
 		name, _ = relative(t.root, t.spelled)
 	}
 	realName, _ := relative(t.root, t.real)
-	t.resources = slices.Compact([]string{name, realName})
+	t.resources, t.roots = slices.Compact([]string{name, realName}), []string{t.root, env.Root}
 	return t, nil
 }
 
@@ -131,11 +132,11 @@ func relative(root, path string) (rel string, inside bool) {
 }
 
 func (t *target) readAccess() permission.Access {
-	return permission.Access{Action: "read", Resources: t.resources, Save: t.resources}
+	return permission.Access{Action: "read", Resources: t.resources, Save: t.resources, Roots: t.roots}
 }
 
 func (t *target) editAccess() []permission.Access {
-	access := permission.Access{Action: "edit", Resources: t.resources, Save: []string{"*"}}
+	access := permission.Access{Action: "edit", Resources: t.resources, Save: []string{"*"}, Roots: t.roots}
 	if _, inside := relative(t.root, t.real); inside {
 		return []permission.Access{access}
 	}

@@ -9,6 +9,7 @@ package workspace
 import (
 	"crypto/sha256"
 	"encoding/hex"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -46,7 +47,7 @@ func Resolve(dir string) (Location, error) {
 	// The final separator makes anything but a directory an error.
 	real, err := filepath.EvalSymlinks(dir + "/")
 	if err != nil {
-		return Location{}, fmt.Errorf("%w: %.200q: %.300v", session.ErrNoDirectory, dir, err)
+		return Location{}, fmt.Errorf("%w: %.200q: %.300w", session.ErrNoDirectory, dir, err)
 	}
 	loc := Location{Directory: dir, Root: dir}
 	identity := real
@@ -132,7 +133,7 @@ func readHead(path string, limit int) ([]byte, error) {
 	defer f.Close()
 	data := make([]byte, min(info.Size(), int64(limit)))
 	n, err := io.ReadFull(f, data)
-	if err == io.EOF || err == io.ErrUnexpectedEOF {
+	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
 		err = nil // It has shrunk since.
 	}
 	return data[:n], err

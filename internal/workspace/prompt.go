@@ -67,7 +67,7 @@ func SystemPrompt(loc Location, extra []string, now time.Time) (string, error) {
 		if max(len(data), len(text)) > limit {
 			b.WriteString("\n[Truncated. Read the file for the rest.]\n")
 		}
-		room -= len(kept)
+		room -= min(max(len(data), len(text)), limit)
 	}
 	return b.String(), nil
 }
@@ -104,6 +104,9 @@ func expand(dir, pattern string) ([]string, error) {
 	// Split first: dir is a path, whatever characters it holds.
 	base, glob := doublestar.SplitPattern(filepath.Clean(pattern))
 	base = absolute(dir, base)
+	if info, _ := os.Stat(base); info == nil || !info.IsDir() {
+		return []string{path}, nil // Reading it tells missing from unreadable.
+	}
 	matches, err := doublestar.Glob(os.DirFS(base), glob, doublestar.WithFilesOnly(), doublestar.WithNoFollow())
 	for i, match := range matches {
 		matches[i] = filepath.Join(base, match)

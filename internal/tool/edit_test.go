@@ -1,0 +1,152 @@
+package tool
+
+import (
+	"encoding/json"
+	"fmt"
+	"strings"
+	"sync"
+	"testing"
+	"unicode/utf16"
+)
+
+func inUTF16(e encoding, text string) string {
+	var raw []byte
+	for _, unit := range utf16.Encode([]rune("\uFEFF" + text)) {
+		if e == utf16BE {
+			unit = unit<<8 | unit>>8
+		}
+		raw = append(raw, byte(unit), byte(unit>>8))
+	}
+	return string(raw)
+}
+
+func replacing(old, new string) input { return input{"path": "a", "oldString": old, "newString": new} }
+
+func replacingAll(old, new string) input {
+	return input{"path": "a", "oldString": old, "newString": new, "replaceAll": true}
+}
+
+func TestEditKeepsEveryOtherByte(t *testing.T) {
+	f := newFixture(t, nil)
+	for name, tc := range map[string]struct{ file, old, new, want string }{
+		"BOM and CRLF":      {"\uFEFFa\r\nb\r\nc\r\n", "a\nb", "a\nx\ny", "\uFEFFa\r\nx\r\ny\r\nc\r\n"},
+		"first line":        {"a\r\nb", "a", "x\ny", "x\r\ny\r\nb"},
+		"last line":         {"a\r\nb", "b", "b\nc", "a\r\nb\r\nc"},
+		"model sends CRLF":  {"a\nb\n", "a\r\nb", "a\r\nc", "a\nc\n"},
+		"mixed, changed":    {"a\r\nb\nc\r\nd\n", "a\nb\nc\nd", "w\nx\ny\nz", "w\r\nx\ny\r\nz\n"},
+		"mixed, deleted":    {"a\r\nb\nc\r\nd\n", "a\nb\nc\nd", "a\nc\nd", "a\r\nc\r\nd\n"},
+		"mixed, inserted":   {"a\nb\r\nc\n", "a\nb\nc\n", "z\na\nb\nc\n", "z\na\nb\r\nc\n"},
+		"lone CR":           {"a\rb\r\r\nc", "c", "d", "a\rb\r\r\nd"},
+		"no final newline":  {"a\nb", "b", "", "a\n"},
+		"Latin-1":           {"caf\xe9 \x81\n\xfc\n", "café", "thé à", "th\xe9 \xe0 \x81\n\xfc\n"},
+		"stray byte":        {"é é \xff x\n", "ÿ x", "ÿ ü", "é é \xff ü\n"},
+		"shared lead byte":  {"é", "é", "è", "è"},
+		"shared trail byte": {"é", "é", "ũ", "ũ"},
+		"UTF-16LE":          {inUTF16(utf16LE, "😀a\r\nb"), "a\nb", "é\n😁\n", inUTF16(utf16LE, "😀é\r\n😁\r\n")},
+		"UTF-16BE":          {inUTF16(utf16BE, "a\nb\n"), "b", "c", inUTF16(utf16BE, "a\nc\n")},
+		"broken UTF-16":     {"\xff\xfe\x00\xd8a\x00!", "a", "b", "\xff\xfe\x00\xd8b\x00!"},
+		"dollars":           {"a", "a", "$0 $&", "$0 $&"},
+	} {
+		f.put("a", tc.file)
+		f.returns(edit(), replacing(tc.old, tc.new), "Edited a (1 replacement)")
+		if got := f.get("a"); got != tc.want {
+			t.Errorf("%s: got %q, want %q", name, got, tc.want)
+		}
+	}
+	f.put("a", "x\r\nx\nx")
+	f.returns(edit(), replacingAll("x", "xx"), "Edited a (3 replacements)")
+	if got := f.get("a"); got != "xx\r\nxx\nxx" {
+		t.Errorf("replaceAll: got %q", got)
+	}
+}
+
+func TestEditRefusals(t *testing.T) {
+	const content = "hello aaa caf\xe9\n"
+	f := newFixture(t, map[string]string{"a": content})
+	f.fails(edit(), replacing("absent", "x"), "Could not find oldString in a.")
+	f.fails(edit(), replacing("l", "x"), "Found 2 matches")
+	f.fails(edit(), replacing("aa", "x"), "Found 2 matches")
+	f.fails(edit(), replacing("", "x"), "oldString is empty")
+	f.fails(edit(), replacing("h", "h"), "nothing to change")
+	f.fails(edit(), replacing("h", "日"), "cannot hold '日'")
+	f.fails(edit(), replacingAll("l", strings.Repeat("x", maxFileBytes/2)), "up to 8 MiB")
+	f.fails(edit(), onFile("missing"), "File not found: missing")
+	f.fails(edit(), onFile("."), "is a directory")
+	if got := f.get("a"); got != content {
+		t.Errorf("a refused edit left %.100q", got)
+	}
+}
+
+func TestEditDiff(t *testing.T) {
+	f := newFixture(t, nil)
+	diff := func(content string, in input) (fileDiff, bool) {
+		f.put("a", content)
+		_, raw := f.ok(edit(), in)
+		var m editMetadata
+		f.must(json.Unmarshal([]byte(raw), &m))
+		if len(raw) > maxMetadata {
+			t.Errorf("%d bytes of metadata", len(raw))
+		}
+		return m.Files[0], m.Truncated
+	}
+	head := "Index: a\n" + strings.Repeat("=", 67) + "\n--- a\n+++ a\n"
+	got, cut := diff("1\n2\n3\n4\n5\n6\n7\n8\n9\n10\n11\n", replacing("6", "x\ny"))
+	want := fileDiff{"a", head + "@@ -3,7 +3,8 @@\n 3\n 4\n 5\n-6\n+x\n+y\n 7\n 8\n 9\n", "modified", 2, 1}
+	if got != want || cut {
+		t.Errorf("got %+v, cut %v, want %+v", got, cut, want)
+	}
+	for _, n := range []int{40, 400} {
+		got, cut = diff(strings.Repeat(strings.Repeat("<", 1000)+"\nx\n", n), replacingAll("x", "y"))
+		if !cut || got.Patch != head || got.Additions != n || got.Deletions != n {
+			t.Errorf("%d changes: got %.200v, cut %v", n, got, cut)
+		}
+	}
+}
+
+func TestConcurrentEditsAreAllKept(t *testing.T) {
+	const editors = 32
+	var content string
+	for i := range editors {
+		content += fmt.Sprintf("<%d>", i)
+	}
+	f := newFixture(t, map[string]string{"a": content})
+	f.link("link", "a")
+	var wg sync.WaitGroup
+	for i := range editors {
+		wg.Go(func() {
+			in := replacing(fmt.Sprintf("<%d>", i), "x")
+			in["path"] = []string{"a", "link"}[i%2]
+			if _, err := f.call(t.Context(), edit(), in); err != nil {
+				t.Error(err)
+			}
+		})
+	}
+	wg.Wait()
+	if got := f.get("a"); got != strings.Repeat("x", editors) {
+		t.Errorf("got %q", got)
+	}
+}
+
+func FuzzReplace(f *testing.F) {
+	f.Add([]byte("\uFEFFa\r\nb\nc\xff"), "a\nb", "b\na\n")
+	f.Add([]byte(inUTF16(utf16BE, "é\r\nè")), "é\n", "😀")
+	f.Fuzz(func(t *testing.T, raw []byte, old, new string) {
+		old, new = cleanText(old), cleanText(new)
+		doc, err := newDocument(raw)
+		if err != nil || old == "" || !strings.Contains(doc.text, old) {
+			return
+		}
+		if same, err := doc.replace(t.Context(), old, old); err != nil || string(same) != string(raw) {
+			t.Fatalf("replacing %q with itself gave %q, %v", old, same, err)
+		}
+		diffOf("a", doc.text, old, new)
+		// Malformed bytes or a lone CR can join with their new neighbours.
+		plain := doc.enc == utf8Text && strings.ReplaceAll(string(raw[doc.mark:]), "\r\n", "\n") == doc.text
+		got, err := doc.replace(t.Context(), old, new)
+		if want := strings.ReplaceAll(doc.text, old, new); err == nil && plain && !strings.Contains(want, "\r") {
+			if text := doc.enc.decode(got[doc.mark:]); text != want {
+				t.Fatalf("got %q, want %q", text, want)
+			}
+		}
+	})
+}
