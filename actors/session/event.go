@@ -225,10 +225,12 @@ type Recovered struct {
 type Held struct {
 	State  State  `json:"state"`
 	Reason string `json:"reason"`
+	// Unfinished says that a turn was cut short, which a resume goes on with.
+	Unfinished bool `json:"unfinished,omitempty"`
 }
 
 // Resumed lifts a hold, and wakes all pending input.
 type Resumed struct {
-	// Continue owes the model a turn even if no input is pending.
-	Continue bool `json:"continue,omitempty"`
+	// Unasked says that the host's recovery policy resumed, not a person.
+	Unasked bool `json:"unasked,omitempty"`
 }

@@ -1,0 +1,101 @@
+package actors
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"path/filepath"
+	"slices"
+
+	"github.com/troupe/troupe/actors/internal/lifecycle"
+	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/ids"
+)
+
+// Answer settles a request for a permission or a question. [Host.Status] lists a
+// session's open requests.
+func (h *Host) Answer(ctx context.Context, id, request string, a session.Answer) error {
+	size := len(a.Feedback)
+	for _, choice := range slices.Concat(a.Choices...) {
+		size += len(choice)
+	}
+	if err := checkSize("the answer", size, h.config.Limits.ToolOutputBytes); err != nil {
+		return err
+	}
+	if h.closed() {
+		return errClosing
+	}
+	return tell(ctx, h, id, answerOp{Request: request, Answer: a})
+}
+
+type answerOp lifecycle.Answer
+
+func (op answerOp) perform(c *coordinator, r *request) {
+	if err := c.flush(); err != nil {
+		r.finish(nil, err)
+		return
+	}
+	request, answer, err := c.host.store.Request(c.owner.Session, op.Request)
+	op.Known = request != nil
+	if err == nil && op.Known && answer == nil && op.Answer.Decision == session.Always {
+		// Saved first, so that the session's next call already finds it.
+		err = c.host.saveApprovals(c.state.Info.Project, request)
+	}
+	if err == nil {
+		err = c.command(lifecycle.Answer(op))
+	}
+	r.finish(nil, err)
+}
+
+func (h *Host) saveApprovals(project string, r *session.Request) error {
+	var approvals []session.Approval
+	for _, pattern := range r.Save {
+		approvals = append(approvals, session.Approval{
+			ID: ids.New("psv_"), Project: project, Action: r.Action, Resource: pattern, Created: h.now(),
+		})
+	}
+	return h.approvals.Add(approvals)
+}
+
+// Request returns one of a session's requests, with its answer if it has one.
+func (h *Host) Request(ctx context.Context, id, request string) (session.Request, *session.Answer, error) {
+	if _, err := h.view(ctx, id); err != nil {
+		return session.Request{}, nil, err
+	}
+	r, answer, err := h.store.Request(id, request)
+	if r == nil || err != nil {
+		return session.Request{}, nil, cmp.Or(err, noEntry("request", request))
+	}
+	return *r, answer, nil
+}
+
+// Requests returns the open requests of the sessions in a directory, or of all
+// sessions if it is empty, oldest first.
+func (h *Host) Requests(ctx context.Context, directory string) ([]session.Request, error) {
+	notes, err := h.store.Notes()
+	if err != nil {
+		return nil, err
+	}
+	var requests []session.Request
+	for id, note := range notes {
+		if note.Asking == "" || directory != "" && note.Asking != filepath.Clean(directory) {
+			continue
+		}
+		switch v, err := h.view(ctx, id); {
+		case err == nil:
+			requests = append(requests, v.state.Requests()...)
+		case !errors.Is(err, session.ErrNotFound):
+			return nil, err
+		}
+	}
+	slices.SortFunc(requests, func(a, b session.Request) int { return cmp.Compare(a.ID[len("per_"):], b.ID[len("per_"):]) })
+	return requests, nil
+}
+
+// Approvals returns a project's saved approvals, or all of them if it is empty.
+func (h *Host) Approvals(_ context.Context, project string) ([]session.Approval, error) {
+	return h.approvals.List(project)
+}
+
+// RemoveApproval deletes a saved approval, if it exists.
+func (h *Host) RemoveApproval(_ context.Context, id string) error { return h.approvals.Remove(id) }

@@ -1,0 +1,80 @@
+package actors
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/troupe/troupe/actors/internal/lifecycle"
+	"github.com/troupe/troupe/actors/session"
+)
+
+// Interrupt says how far an interrupt goes. With the zero value, pending input
+// is parked and background work goes on.
+type Interrupt struct {
+	// Resume goes on with steering input once the work has stopped.
+	Resume bool
+	// Drop discards pending input.
+	Drop bool
+	// All ends the session's background work too.
+	All bool
+}
+
+// Interrupt cancels a session's work, and reports whether it had any. It returns
+// once the cancel is on disk and signalled; [Host.Wait] tells when the work has
+// stopped. If the cancel cannot be written, the work is stopped all the same.
+func (h *Host) Interrupt(ctx context.Context, id string, how Interrupt) (bool, error) {
+	return ask[bool](ctx, h, id, interruptOp(how))
+}
+
+type interruptOp Interrupt
+
+func (op interruptOp) perform(c *coordinator, r *request) {
+	// What the backlog would start must not start, so the stop comes before the flush.
+	if len(c.backlog) > 0 {
+		c.stop(op.All)
+	}
+	err := c.flush()
+	cmd := lifecycle.Interrupt{
+		Resume: op.Resume, Drop: op.Drop, All: op.All,
+		Unjournaled: c.join != nil || c.running(func(r *runner) bool { return r.kind == preparing }),
+	}
+	interrupts := cmd.Interrupts(c.state)
+	if err == nil {
+		err = c.commit(cmd, false)
+	}
+	if errors.Is(err, session.ErrUnavailable) {
+		c.stop(op.All)
+		if cmd.Unjournaled = true; !slices.Contains(c.backlog, lifecycle.Command(cmd)) {
+			c.backlog = append(c.backlog, cmd)
+		}
+	}
+	r.finish(interrupts, err)
+}
+
+// Resume lifts the state unknown and goes on with the turn, and wakes parked
+// input. A quarantined session needs release, and does not go on with its turn.
+// Resume reports whether there was anything to do.
+func (h *Host) Resume(ctx context.Context, id string, release bool) (bool, error) {
+	if err := h.Ready(); err != nil {
+		return false, err
+	}
+	return ask[bool](ctx, h, id, commandOp{lifecycle.Resume{Release: release}})
+}
+
+// commandOp is a command that needs nothing from the coordinator. Its result is
+// whether it changed anything.
+type commandOp struct{ lifecycle.Command }
+
+func (op commandOp) perform(c *coordinator, r *request) {
+	before := c.state.Next
+	err := c.command(op.Command)
+	r.finish(c.state.Next != before, err)
+}
+
+func (h *Host) command(ctx context.Context, id string, cmd lifecycle.Command) error {
+	if h.closed() {
+		return errClosing
+	}
+	return tell(ctx, h, id, commandOp{cmd})
+}

@@ -1,0 +1,210 @@
+package actors
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/asynkron/protoactor-go/actor"
+	"go.uber.org/zap"
+
+	"github.com/troupe/troupe/actors/internal/lifecycle"
+	"github.com/troupe/troupe/actors/internal/store"
+	"github.com/troupe/troupe/actors/session"
+)
+
+// coordinator is a session's actor. It waits for the journal and for nothing
+// else, so an interrupt never queues behind a model or a tool.
+type coordinator struct {
+	host  *Host
+	actor actor.Context
+	owner store.Owner
+	seen  uint64 // the serial of the latest request
+
+	state      *lifecycle.State // nil until loaded
+	erased     bool
+	unsaved    uint64 // events since the snapshot
+	recovered  bool
+	recovering []*request // wait while a previous owner's processes are ended
+
+	// backlog holds the reports that the journal has not taken yet, and doubt the
+	// decision whose append may or may not have landed.
+	backlog  []lifecycle.Command
+	doubt    *doubt
+	retrying bool
+
+	runners  map[*runner]struct{}
+	join     *join
+	drained  bool
+	draft    *draft
+	history  *history
+	deleters []*request
+}
+
+func coordinatorProps(h *Host, id string) *actor.Props {
+	return actor.PropsFromProducer(func() actor.Actor {
+		return &coordinator{host: h, owner: store.Owner{Session: id}, runners: map[*runner]struct{}{}}
+	})
+}
+
+func (c *coordinator) Receive(ctx actor.Context) {
+	c.actor = ctx
+	defer c.reportPanic()
+	switch msg := ctx.Message().(type) {
+	case *request:
+		c.seen = msg.serial
+		c.serve(msg)
+	case finished:
+		c.runnerFinished(msg)
+	case drafted:
+		c.showDraft(msg.draft)
+	case nudge:
+		c.retrying = false
+		_ = c.flush() // a failure sets the timer for the next nudge
+	case passivate:
+		c.saveSnapshot(snapshotOnLeaving)
+		ctx.Stop(ctx.Self())
+		return
+	case *actor.Restarting:
+		c.abandon()
+		return
+	default:
+		return
+	}
+	c.drain()
+	c.finishJoin()
+	if c.idle() {
+		ctx.Send(ctx.Parent(), atRest{c.owner.Session, c.seen, c.state == nil || c.state.Next == 0})
+	}
+}
+
+// idle reports whether leaving memory would lose nothing.
+func (c *coordinator) idle() bool {
+	unwritten := len(c.backlog) > 0 || c.doubt != nil || c.join != nil
+	return len(c.runners) == 0 && (!unwritten || c.host.overdue.Load())
+}
+
+func (c *coordinator) serve(r *request) {
+	if err := c.load(); err != nil {
+		c.log().Error("cannot load the session", zap.Error(err))
+		r.finish(nil, err)
+		return
+	}
+	_, creating := r.op.(createOp)
+	_, viewing := r.op.(viewOp)
+	switch {
+	case c.state.Next == 0 && !creating:
+		r.finish(nil, c.notFound())
+	case c.recovered || viewing && c.host.passive:
+		r.op.perform(c, r)
+	default:
+		if c.recovering = append(c.recovering, r); len(c.recovering) == 1 {
+			c.beginRecovery()
+		}
+	}
+}
+
+func (c *coordinator) load() error {
+	if c.state != nil {
+		return nil
+	}
+	head, err := c.host.store.Head(c.owner.Session)
+	if err != nil {
+		return err
+	}
+	state, replayed, err := c.host.store.Load(c.owner.Session, head)
+	if err != nil {
+		return err
+	}
+	// The claim rides on this owner's first append.
+	c.owner.Epoch = head.Epoch + 1
+	c.state, c.unsaved, c.erased, c.recovered = state, replayed, head.Erased, head.Next == 0
+	return nil
+}
+
+// beginRecovery ends what a previous owner has left running, before anything is
+// decided about it.
+func (c *coordinator) beginRecovery() {
+	markers := c.state.Markers()
+	if len(markers) == 0 {
+		c.finishRecovery(true)
+		return
+	}
+	processes, log := c.host.processes, c.log()
+	c.spawn(&runner{kind: reaping}, func(ctx context.Context) any {
+		ctx, cancel := context.WithTimeout(ctx, killPatience)
+		defer cancel()
+		_, err := processes.Reap(ctx, markers...)
+		if err != nil {
+			log.Error("cannot end the processes of a previous owner", zap.Error(err))
+		}
+		return err == nil
+	})
+}
+
+func (c *coordinator) finishRecovery(ended bool) {
+	c.report(lifecycle.Recover{Ended: ended})
+	c.recovered = true
+	for ; len(c.recovering) > 0; c.recovering = c.recovering[1:] {
+		c.serve(c.recovering[0])
+	}
+}
+
+var errRestarted = fmt.Errorf("%w: the session's actor failed and is rebuilt from its journal", session.ErrUnavailable)
+
+// reportPanic passes a panic on to the shard, which restarts the coordinator.
+// Proto.Actor drops the failing message, so its sender is answered here.
+func (c *coordinator) reportPanic() {
+	cause := recover()
+	if cause == nil {
+		return
+	}
+	c.log().Error("the session's actor panicked", zap.Any("cause", cause), zap.Stack("stack"))
+	switch msg := c.actor.Message().(type) {
+	case *request:
+		msg.finish(nil, errRestarted)
+	case finished:
+		msg.runner.request.finish(nil, errRestarted)
+	}
+	if c.recovered {
+		// Recovery counts this as a crash, which ends a loop of them.
+		c.host.wake(c.owner.Session)
+	} else {
+		c.actor.Send(c.actor.Parent(), atRest{c.owner.Session, c.seen, true})
+	}
+	panic(cause)
+}
+
+// abandon lets go of everything before a restart, which waits for the runners.
+func (c *coordinator) abandon() {
+	for r := range c.runners {
+		r.cancel()
+		r.request.finish(nil, errRestarted)
+	}
+	for _, r := range append(c.recovering, c.deleters...) {
+		r.finish(nil, errRestarted)
+	}
+}
+
+// wakeOp is advisory. Reaching the coordinator at all has recovered the session.
+type wakeOp struct{}
+
+func (wakeOp) perform(c *coordinator, _ *request) {
+	if c.stuck() {
+		c.log().Warn("a cancel is stuck: its work has not stopped", zap.Time("since", c.state.Cancel.Since.Time()))
+	}
+	if len(c.backlog) == 0 {
+		c.report(lifecycle.Wake{})
+	}
+}
+
+func (c *coordinator) stuck() bool {
+	return c.state.Stuck(c.host.now(), c.host.config.Lifecycle.Grace+killPatience)
+}
+
+func (c *coordinator) notFound() error {
+	return fmt.Errorf("%w: %s", session.ErrNotFound, c.owner.Session)
+}
+
+func (c *coordinator) log() *zap.Logger {
+	return c.host.log.WithLazy(zap.String("session", c.owner.Session))
+}

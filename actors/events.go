@@ -1,0 +1,185 @@
+package actors
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"sync"
+
+	"github.com/troupe/troupe/actors/session"
+)
+
+const (
+	// maxSubscriptionBacklog bounds the events that wait for one Subscription.
+	maxSubscriptionBacklog = 1 << 16
+	// logBatch is how many events Log reads before it lets its caller have them.
+	logBatch = 64
+)
+
+// Watch calls f with the events of a session, or of all sessions if id is empty,
+// as they happen. It is for servers that fan events out: f runs inside the
+// session's actor, so it must be quick, must not call the host, and may run for
+// several sessions at once. Other programs want [Host.Subscribe].
+func (h *Host) Watch(id string, f func([]session.Event)) (stop func()) {
+	return h.hub.listen(id, func(events []session.Event, _ bool) { f(events) })
+}
+
+// Subscription is a live feed of events, deltas included.
+type Subscription struct {
+	host  *Host
+	stop  func()
+	ready signal
+
+	mu     sync.Mutex
+	events []session.Event
+	err    error
+}
+
+// Subscribe returns the events of a session, or of all sessions if id is empty,
+// from now on. Close it when done.
+func (h *Host) Subscribe(id string) *Subscription {
+	s := &Subscription{host: h, ready: newSignal()}
+	s.stop = h.Watch(id, func(events []session.Event) {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		switch {
+		case s.err != nil:
+		case len(s.events)+len(events) > maxSubscriptionBacklog:
+			s.err = fmt.Errorf("%w: the subscriber is %d events behind", session.ErrLimit, len(s.events))
+		default:
+			s.events = append(s.events, events...)
+		}
+		s.ready.raise()
+	})
+	return s
+}
+
+// Next waits for the next event. A subscriber that falls too far behind gets
+// [session.ErrLimit] where the gap begins, and can catch up with [Host.Log].
+func (s *Subscription) Next(ctx context.Context) (session.Event, error) {
+	for {
+		if e, ok, err := s.pop(); ok || err != nil {
+			return e, err
+		}
+		if err := s.host.await(ctx, s.ready); err != nil {
+			return session.Event{}, err
+		}
+	}
+}
+
+func (s *Subscription) pop() (e session.Event, ok bool, err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if len(s.events) == 0 {
+		return e, false, s.err
+	}
+	e, s.events[0] = s.events[0], session.Event{}
+	s.events = s.events[1:]
+	return e, true, nil
+}
+
+// Close ends the subscription.
+func (s *Subscription) Close() {
+	s.stop()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.events, s.err = nil, errors.New("the subscription is closed")
+	s.ready.raise()
+}
+
+func (h *Host) await(ctx context.Context, s signal) error {
+	select {
+	case <-s:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-h.life.Done():
+		return errClosing
+	}
+}
+
+// LogQuery selects a part of a session's journal.
+type LogQuery struct {
+	// From is the sequence number of the first event.
+	From uint64
+	// Follow goes on with new events, until the session is deleted.
+	Follow bool
+	// CaughtUp, if set, is called whenever the caller has had every event up to
+	// the sequence number last, and there is none beyond it.
+	CaughtUp func(last uint64)
+}
+
+// Log returns a session's journaled events, with no gap and no repeat. It reads
+// them from the journal at the caller's own pace, so it never falls behind. An
+// error is the last value.
+func (h *Host) Log(ctx context.Context, id string, q LogQuery) iter.Seq2[session.Event, error] {
+	return func(yield func(session.Event, error) bool) {
+		if err := h.readLog(ctx, id, q, func(e session.Event) bool { return yield(e, nil) }); err != nil {
+			yield(session.Event{}, err)
+		}
+	}
+}
+
+func (h *Host) readLog(ctx context.Context, id string, q LogQuery, yield func(session.Event) bool) error {
+	grown, deleted := newSignal(), make(chan session.Event, 1)
+	defer h.Watch(id, func(events []session.Event) {
+		switch last := events[len(events)-1]; last.Data.(type) {
+		case session.Delta:
+			return
+		case session.Deleted:
+			deleted <- last
+		}
+		grown.raise()
+	})()
+	v, err := h.view(ctx, id)
+	if err != nil {
+		return err
+	}
+	if q.From > v.state.Next {
+		return fmt.Errorf("%w: the log of %s ends at %d, before %d", session.ErrInvalid, id, v.state.Next-1, q.From)
+	}
+	for next := q.From; ctx.Err() == nil; {
+		batch := make([]session.Event, 0, logBatch)
+		err := h.store.Replay(id, next, func(e session.Event) bool {
+			e.Directory = v.state.Info.Directory
+			batch = append(batch, e)
+			return len(batch) < logBatch
+		})
+		if errors.Is(err, session.ErrNotFound) && q.Follow {
+			return yieldDeleted(ctx, deleted, yield)
+		}
+		if err != nil {
+			return err
+		}
+		for _, e := range batch {
+			if next++; !yield(e) {
+				return nil
+			}
+		}
+		if len(batch) == logBatch {
+			continue
+		}
+		if q.CaughtUp != nil {
+			q.CaughtUp(next - 1)
+		}
+		if !q.Follow {
+			return nil
+		}
+		if err := h.await(ctx, grown); err != nil {
+			return err
+		}
+	}
+	return ctx.Err()
+}
+
+// yieldDeleted ends a log whose journal is gone with the event that says so.
+func yieldDeleted(ctx context.Context, deleted <-chan session.Event, yield func(session.Event) bool) error {
+	select {
+	case e := <-deleted:
+		yield(e)
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}

@@ -1,0 +1,195 @@
+package actors
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"hash/maphash"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/asynkron/protoactor-go/actor"
+	"go.uber.org/zap"
+	"go.uber.org/zap/exp/zapslog"
+
+	"github.com/troupe/troupe/actors/internal/lifecycle"
+	"github.com/troupe/troupe/actors/internal/store"
+	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/config"
+	"github.com/troupe/troupe/internal/model"
+	"github.com/troupe/troupe/internal/process"
+	"github.com/troupe/troupe/persistence"
+)
+
+const (
+	maxShards    = 16
+	defaultAgent = "build"
+	// killPatience is how long the host waits for work that it has killed before
+	// it calls that work stuck.
+	killPatience = 10 * time.Second
+)
+
+// Host runs the sessions of one data folder. It is safe for concurrent use.
+type Host struct {
+	config  *config.Config
+	policy  lifecycle.Policy
+	passive bool
+	log     *zap.Logger
+	clock   clock
+	prepare func(context.Context) error
+
+	journal   *persistence.Journal
+	store     *store.Store
+	approvals *store.Approvals
+	disk      diskGauge
+
+	models    *model.Client
+	tools     *toolbox
+	processes *process.Manager
+
+	system   *actor.ActorSystem
+	shards   []*actor.PID
+	seed     maphash.Seed
+	inFlight atomic.Int64
+	hub      hub
+
+	// life ends when Close begins, and overdue is set at the drain's deadline.
+	life     context.Context
+	endLife  context.CancelFunc
+	overdue  atomic.Bool
+	sweeping sync.WaitGroup
+	closing  sync.Once
+	closeErr error
+}
+
+// Open opens a data folder, and goes on with the turns that it finds there.
+func Open(o Options) (*Host, error) {
+	if o.DataDir == "" {
+		return nil, fmt.Errorf("%w: Options.DataDir is empty", session.ErrInvalid)
+	}
+	dataDir, err := filepath.Abs(o.DataDir)
+	if err != nil {
+		return nil, err
+	}
+	cfg, err := config.Load(config.Source{File: o.ConfigFile, Inline: o.Config, Model: o.Model, Getenv: os.Getenv})
+	if err != nil {
+		return nil, err
+	}
+	h := &Host{
+		config: cfg, policy: policyOf(cfg), passive: o.Passive,
+		log: cmp.Or(o.Logger, zap.NewNop()), clock: cmp.Or[clock](o.seams.clock, systemClock{}), prepare: o.seams.prepare,
+	}
+	if h.tools, err = newToolbox(cfg, dataDir, o.Tools); err != nil {
+		return nil, err
+	}
+	h.journal, err = persistence.Open(dataDir, persistence.Options{FS: o.seams.fs, Logger: h.log, OnFailure: o.seams.onFailure})
+	if err != nil {
+		return nil, err
+	}
+	var journal store.Journal = h.journal
+	if o.seams.journal != nil {
+		journal = o.seams.journal(journal)
+	}
+	h.store, h.approvals = store.New(journal), store.NewApprovals(journal)
+	h.models = model.NewClient()
+	h.processes = process.NewManager(process.Options{Grace: cfg.Lifecycle.Grace, Logger: h.log})
+	h.life, h.endLife = context.WithCancel(context.Background())
+	h.startShards()
+	for _, warning := range cfg.Warnings {
+		h.log.Warn(warning)
+	}
+	if !h.passive {
+		h.sweeping.Go(h.sweepUntilClosed)
+	}
+	return h, nil
+}
+
+func policyOf(cfg *config.Config) lifecycle.Policy {
+	return lifecycle.Policy{
+		Agent: defaultAgent, Model: cfg.Model,
+		MaxInbox: min(cfg.Limits.InboxItems, lifecycle.LargestInbox), MaxSteps: cfg.Limits.Steps, MaxRepeats: cfg.Limits.Repeats,
+		MaxAttempts: cfg.Retry.Attempts, MinRetryDelay: cfg.Retry.MinDelay, MaxRetryDelay: cfg.Retry.MaxDelay,
+		MaxAge: cfg.Recovery.MaxAge, ContinueUnknown: cfg.Recovery.Continue,
+	}
+}
+
+func (h *Host) startShards() {
+	h.system = actor.NewActorSystem(actor.WithLoggerFactory(func(*actor.ActorSystem) *slog.Logger {
+		return slog.New(zapslog.NewHandler(h.log.WithOptions(zap.IncreaseLevel(max(zap.WarnLevel, h.log.Level()))).Core()))
+	}))
+	h.seed = maphash.MakeSeed()
+	residents := h.config.Limits.ResidentSessions
+	h.shards = make([]*actor.PID, min(maxShards, residents))
+	for i := range h.shards {
+		h.shards[i] = h.system.Root.Spawn(shardProps(h, residents/len(h.shards)))
+	}
+}
+
+// Limits returns the host's limits on requests and subscribers.
+func (h *Host) Limits() Limits {
+	return Limits{RequestBytes: h.config.Limits.RequestBytes, SubscriberBytes: h.config.Limits.SubscriberBytes}
+}
+
+// DefaultModel returns the model of the sessions that name none. If there is no
+// usable one, the error says how to add it.
+func (h *Host) DefaultModel() (session.ModelRef, error) {
+	_, err := h.config.Endpoint(h.config.Model)
+	return h.config.Model, err
+}
+
+// Closing is closed when [Host.Close] begins.
+func (h *Host) Closing() <-chan struct{} { return h.life.Done() }
+
+// Close drains the host. It refuses new work, stops model streams and lets a
+// running tool finish; the next host goes on with those turns. When ctx ends or
+// the drain time is up, it kills the tools, and their sessions become unknown.
+func (h *Host) Close(ctx context.Context) error {
+	h.closing.Do(func() {
+		h.endLife()
+		h.processes.Hurry()
+		h.sweeping.Wait()
+		err := h.drain(ctx)
+		h.system.Shutdown()
+		h.models.Close()
+		h.closeErr = errors.Join(err, h.processes.Close(), h.journal.Close())
+	})
+	return h.closeErr
+}
+
+func (h *Host) drain(ctx context.Context) error {
+	empty := make(chan struct{}, len(h.shards))
+	left := len(h.shards)
+	await := func(ctx context.Context, patience time.Duration) bool {
+		ctx, cancel := context.WithCancel(ctx)
+		defer cancel()
+		defer h.clock.AfterFunc(patience, cancel)()
+		for _, shard := range h.shards {
+			h.system.Root.Send(shard, drainShard{empty})
+		}
+		for ; left > 0; left-- {
+			select {
+			case <-empty:
+			case <-ctx.Done():
+				return false
+			}
+		}
+		return true
+	}
+	if await(ctx, h.config.Lifecycle.Drain) {
+		return nil
+	}
+	h.overdue.Store(true)
+	if await(context.Background(), killPatience) {
+		return nil
+	}
+	return errors.New("some work did not stop at the end of the drain; the next start recovers its sessions")
+}
+
+func (h *Host) now() session.Millis { return session.Millis(h.clock.Now().UnixMilli()) }
+
+func (h *Host) closed() bool { return h.life.Err() != nil }

@@ -1,0 +1,65 @@
+package actors
+
+import (
+	"slices"
+	"sync"
+
+	"github.com/troupe/troupe/actors/session"
+)
+
+// everySession is the topic of those who listen to all sessions.
+const everySession = ""
+
+// hub passes events from coordinators to listeners, in the coordinators' own
+// goroutines. So an event has reached them before its command is answered.
+type hub struct {
+	mu        sync.RWMutex
+	listeners map[string][]*listener // a slice is replaced, never changed
+}
+
+// A listener gets one session's events in order, with whether the session is
+// busy after them. It must not block.
+type listener func(events []session.Event, busy bool)
+
+func (h *hub) listen(topic string, l listener) (stop func()) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.listeners == nil {
+		h.listeners = map[string][]*listener{}
+	}
+	h.listeners[topic] = append(slices.Clip(h.listeners[topic]), &l)
+	return func() {
+		h.mu.Lock()
+		defer h.mu.Unlock()
+		h.listeners[topic] = slices.DeleteFunc(slices.Clone(h.listeners[topic]), func(other *listener) bool { return other == &l })
+		if len(h.listeners[topic]) == 0 {
+			delete(h.listeners, topic)
+		}
+	}
+}
+
+func (h *hub) publish(events []session.Event, busy bool) {
+	if len(events) == 0 {
+		return
+	}
+	h.mu.RLock()
+	topics := [...][]*listener{h.listeners[everySession], h.listeners[events[0].Session]}
+	h.mu.RUnlock()
+	for _, listeners := range topics {
+		for _, l := range listeners {
+			(*l)(events, busy)
+		}
+	}
+}
+
+// signal is a flag that a listener can raise without blocking.
+type signal chan struct{}
+
+func newSignal() signal { return make(signal, 1) }
+
+func (s signal) raise() {
+	select {
+	case s <- struct{}{}:
+	default:
+	}
+}

@@ -1,0 +1,65 @@
+package actors
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/troupe/troupe/actors/internal/lifecycle"
+	"github.com/troupe/troupe/actors/session"
+)
+
+// Inbox returns a session's undelivered inputs, in the order of their admission.
+func (h *Host) Inbox(ctx context.Context, id string) ([]session.Item, error) {
+	v, err := h.view(ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	items := make([]session.Item, len(v.state.Inbox))
+	for i, pending := range v.state.Inbox {
+		if items[i], err = h.readItem(v.state, pending.ID); err != nil {
+			return nil, err
+		}
+	}
+	return items, nil
+}
+
+// Item returns an input that was admitted, whatever has become of it.
+func (h *Host) Item(ctx context.Context, id, item string) (session.Item, error) {
+	v, err := h.view(ctx, id)
+	if err != nil {
+		return session.Item{}, err
+	}
+	return h.readItem(v.state, item)
+}
+
+// DropItem discards an undelivered input. Any other id changes nothing.
+func (h *Host) DropItem(ctx context.Context, id, item string) error {
+	return h.command(ctx, id, lifecycle.DropItem{Item: item})
+}
+
+// SetDelivery changes when an undelivered input is delivered. Steering wakes the session.
+func (h *Host) SetDelivery(ctx context.Context, id, item string, d session.Delivery) error {
+	if err := checkDelivery(d); err != nil {
+		return err
+	}
+	return h.command(ctx, id, lifecycle.ChangeDelivery{Item: item, Delivery: d})
+}
+
+func (h *Host) readItem(state *lifecycle.State, item string) (session.Item, error) {
+	admitted, at, err := h.store.Admission(state.Info.ID, item)
+	if admitted == nil {
+		return session.Item{}, cmp.Or(err, noEntry("inbox item", item))
+	}
+	return h.item(state, admitted, at)
+}
+
+func (h *Host) item(state *lifecycle.State, a *session.Admitted, at session.Millis) (item session.Item, err error) {
+	item = session.Item{ID: a.Item, Created: at, Input: a.Input, Delivery: a.Delivery}
+	if pending := state.Item(a.Item); pending != nil {
+		item.Delivery, item.WakePending, item.Parked = pending.Delivery, pending.Wake, pending.Parked
+		return item, nil
+	}
+	item.PromotedSeq, err = h.store.MessageSeq(state.Info.ID, a.Item)
+	item.Dropped = item.PromotedSeq == nil
+	return item, err
+}

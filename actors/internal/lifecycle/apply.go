@@ -1,0 +1,231 @@
+package lifecycle
+
+import (
+	"fmt"
+	"hash/fnv"
+	"io"
+	"slices"
+
+	"github.com/troupe/troupe/actors/session"
+)
+
+// Apply folds one journaled event into s. Replay calls nothing else. It panics
+// on an event that Decide could not have made next.
+func (s *State) Apply(e session.Event) {
+	if e.Seq != s.Next {
+		panic(fmt.Sprintf("lifecycle: event %d of %s comes where %d is due", e.Seq, e.Session, s.Next))
+	}
+	s.Next, s.Last = e.Seq+1, e.Time
+	if !s.applyInfo(e) && !s.applyInbox(e) && !s.applyExecution(e) && !s.applyCall(e) && !s.applyStop(e) {
+		panic(fmt.Sprintf("lifecycle: %s does not belong in a journal", e.Data.EventType()))
+	}
+}
+
+func (s *State) applyInfo(e session.Event) bool {
+	switch d := e.Data.(type) {
+	case session.Created:
+		s.Info = session.Info{ID: e.Session, Setup: d.Setup, Created: e.Time}
+	case session.Changed:
+		if d.Title != nil {
+			s.Info.Title = *d.Title
+		}
+		if d.Metadata != nil {
+			s.Info.Metadata = d.Metadata
+		}
+		if d.Rules != nil {
+			s.Info.Rules = *d.Rules
+		}
+		if d.Archived != nil {
+			s.Info.Archived = 0
+			if *d.Archived {
+				s.Info.Archived = e.Time
+			}
+		}
+	default:
+		return false
+	}
+	s.Info.Updated = e.Time
+	return true
+}
+
+func (s *State) applyInbox(e session.Event) bool {
+	switch d := e.Data.(type) {
+	case session.Admitted:
+		s.Inbox = append(s.Inbox, Item{ID: d.Item, Seq: e.Seq, Delivery: d.Delivery, Wake: d.Wake})
+		if d.Wake {
+			s.unpark()
+		}
+	case session.ExecutionRequested:
+		s.Item(d.Item).Wake = true
+		s.unpark()
+	case session.DeliveryChanged:
+		it := s.Item(d.Item)
+		it.Delivery = d.Delivery
+		if d.Wake {
+			it.Wake, it.Parked = true, false
+		}
+	case session.Dropped:
+		s.removeItem(d.Item)
+	case session.Delivered:
+		s.removeItem(d.Item)
+		s.Exec.Continue, s.Exec.Steps, s.Exec.Repeats = true, 0, 0
+	case session.Resumed:
+		s.Owed = s.Owed || s.Hold != nil && s.Hold.Unfinished
+		if s.Hold != nil && s.Hold.State == session.Quarantined {
+			s.Crashes = 0
+		}
+		s.unpark()
+		for i := range s.Inbox {
+			s.Inbox[i].Wake = true
+		}
+	default:
+		return false
+	}
+	return true
+}
+
+func (s *State) removeItem(id string) {
+	s.Inbox = slices.DeleteFunc(s.Inbox, func(it Item) bool { return it.ID == id })
+}
+
+// park sets all pending input aside, except steering input if that is kept.
+func (s *State) park(keepSteering bool) {
+	s.Owed = false
+	for i := range s.Inbox {
+		it := &s.Inbox[i]
+		it.Wake = keepSteering && it.Delivery == session.Steer
+		it.Parked = !it.Wake
+	}
+}
+
+// unpark lifts a hold, and wakes what was parked.
+func (s *State) unpark() {
+	s.Hold = nil
+	for i := range s.Inbox {
+		if it := &s.Inbox[i]; it.Parked {
+			it.Wake, it.Parked = true, false
+		}
+	}
+}
+
+func (s *State) applyExecution(e session.Event) bool {
+	switch d := e.Data.(type) {
+	case session.ExecutionStarted:
+		s.Exec, s.Owed = &Execution{ID: d.Execution, Continue: s.Owed}, false
+		s.Info.Busy, s.Info.Updated = e.Time, e.Time
+	case session.ExecutionEnded:
+		s.Exec, s.Cancel = nil, nil
+		s.Info.Outcome, s.Info.Idle, s.Info.Updated = d.Outcome, e.Time, e.Time
+	case session.StepStarted:
+		if d.Attempt == 1 {
+			s.Exec.Steps++
+		}
+		s.Exec.Step = &Step{Message: d.Message, Attempt: d.Attempt, Agent: d.Agent, Model: d.Model}
+	case session.PartStarted:
+		s.Step().Parts = append(s.Step().Parts, Part{PartRef: d.PartRef})
+	case session.PartEnded:
+		s.Step().part(d.PartRef).Ended = true
+	case session.RetryScheduled:
+		s.Step().Retry = &d
+	case session.StepStreamed:
+		s.Step().Streamed = &d
+	case session.StepEnded:
+		s.Info.Usage = d.Total
+		if d.Failure == nil {
+			s.Crashes = 0
+			s.Exec.complete()
+		}
+		s.Exec.Step = nil
+	default:
+		return false
+	}
+	return true
+}
+
+func (step *Step) part(ref session.PartRef) *Part {
+	return find(step.Parts, func(p *Part) bool { return p.PartRef == ref })
+}
+
+// complete notes what the step that has just succeeded means for the next one.
+func (x *Execution) complete() {
+	var digest uint64
+	for _, c := range x.Step.Calls {
+		digest += c.Digest
+	}
+	if digest != x.Digest {
+		x.Digest, x.Repeats = digest, 0
+	}
+	x.Repeats++
+	x.Continue = len(x.Step.Calls) > 0
+}
+
+func (s *State) applyCall(e session.Event) bool {
+	switch d := e.Data.(type) {
+	case session.ToolCalled:
+		s.Step().Calls = append(s.Step().Calls, Call{Call: d.Call, Repeatable: d.Repeatable})
+	case session.ToolStarted:
+		s.call(d.Call).Marker = d.Marker
+	case session.ToolSettled:
+		c := s.call(d.Call)
+		c.Settled, c.Digest, c.Arguments = true, digestOf(c.Call, d.Result), ""
+	case session.Asked:
+		s.call(d.Call).Request = &d.Request
+	case session.Answered:
+		c := s.asking(d.Request)
+		switch d.Answer.Decision {
+		case session.Once, session.Always:
+			c.Granted = append(slices.Clip(c.Granted), c.Request.Action)
+		case session.Reject:
+			c.Declined = true
+		}
+		c.Request, s.Step().Answered = nil, true
+	case session.JobStarted:
+		s.Jobs = append(s.Jobs, d.Job)
+	case session.JobEnded:
+		s.Jobs = slices.DeleteFunc(s.Jobs, func(job session.Job) bool { return job.ID == d.Job })
+	default:
+		return false
+	}
+	return true
+}
+
+// digestOf covers the result too, so that polling for a change is not a loop.
+func digestOf(call session.Call, result session.Result) uint64 {
+	h := fnv.New64a()
+	for _, text := range append([]string{call.Tool, call.Arguments}, result.Output...) {
+		_, _ = io.WriteString(h, text) // a hash never fails
+	}
+	return h.Sum64()
+}
+
+func (s *State) applyStop(e session.Event) bool {
+	switch d := e.Data.(type) {
+	case session.CancelRequested:
+		if s.Cancel == nil {
+			s.Cancel = &Cancel{Since: e.Time}
+		}
+		s.Cancel.All = s.Cancel.All || d.All
+		s.Cancel.Dropped += d.Dropped
+		s.park(d.Steering)
+	case session.Cancelled:
+		s.Receipt, s.Cancel.Joined = &d.Receipt, true
+		if s.Exec == nil {
+			s.Cancel = nil
+		}
+	case session.Suspended:
+		s.Exec.Suspended = true
+	case session.Recovered:
+		s.Exec.Suspended = false
+		if d.Crash {
+			s.Crashes++
+		}
+	case session.Held:
+		s.Hold, s.Cancel = &d, nil
+		s.park(false)
+	case session.DeleteRequested:
+		s.Deleting = true
+	default:
+		return false
+	}
+	return true
+}

@@ -1,0 +1,132 @@
+package lifecycle
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/ids"
+)
+
+// ErrStale refuses a report on work that the session no longer waits for.
+var ErrStale = errors.New("stale report")
+
+// Command is a request or a report.
+type Command interface {
+	decide(d *decision) error
+}
+
+// Env is what a decision may know of the world.
+type Env struct {
+	*Policy
+	Now session.Millis
+	// Epoch is the owner's.
+	Epoch uint64
+	// Draining means that the owner starts no new work.
+	Draining bool
+}
+
+// Policy holds the host's settings.
+type Policy struct {
+	// Agent and Model serve the sessions that name none.
+	Agent string
+	Model session.ModelRef
+
+	MaxInbox, MaxSteps, MaxRepeats int
+
+	MaxAttempts                  int
+	MinRetryDelay, MaxRetryDelay time.Duration
+
+	MaxAge          time.Duration
+	ContinueUnknown bool
+}
+
+// Decision is what a command means.
+type Decision struct {
+	// Events run on to where the session must wait for the world again, so one
+	// append covers them all.
+	Events  []session.Event
+	Effects []Effect
+	// After is the state with the events applied.
+	After *State
+}
+
+// Decide reports what cmd means for s, which it leaves unchanged.
+func Decide(s *State, env Env, cmd Command) (Decision, error) {
+	if err := s.admits(cmd); err != nil {
+		return Decision{}, err
+	}
+	d := &decision{State: s.clone(), env: env}
+	if err := cmd.decide(d); err != nil {
+		return Decision{}, err
+	}
+	for d.advance() {
+	}
+
+	// Work follows from the state alone. What the state before called for is
+	// under way already, unless its owner is gone.
+	_, recovering := cmd.(Recover)
+	_, woken := cmd.(Wake)
+	if !env.Draining {
+		var running []Ticket
+		if !recovering {
+			running = s.work(env.Epoch)
+		}
+		for _, t := range d.work(env.Epoch) {
+			if !slices.Contains(running, t) {
+				d.effects = append(d.effects, d.start(t))
+			}
+		}
+		if at := d.retryAt(); at != 0 && (recovering || woken || at != s.retryAt()) {
+			d.effects = append(d.effects, WakeAt{at})
+		}
+	}
+	if d.Deleting && d.Cancel == nil {
+		d.effects = append(d.effects, Erase{})
+	}
+	return Decision{d.events, d.effects, d.State}, nil
+}
+
+// admits refuses what is sent to a session that does not exist, or is doomed.
+func (s *State) admits(cmd Command) error {
+	switch cmd.(type) {
+	case Create:
+		return nil
+	case Admit, Change, DropItem, ChangeDelivery, Interrupt, Resume, Answer:
+		if s.Deleting {
+			return fmt.Errorf("%w: %s", session.ErrNotFound, s.Info.ID)
+		}
+	}
+	if s.Next == 0 {
+		return session.ErrNotFound
+	}
+	return nil
+}
+
+// decision is a Decide in progress. Its State has each event applied at once.
+type decision struct {
+	*State
+	env     Env
+	events  []session.Event
+	effects []Effect
+}
+
+func (d *decision) emit(data session.Data) {
+	e := session.Event{Session: d.Info.ID, Directory: d.Info.Directory, Seq: d.Next, Time: d.env.Now, Data: data}
+	d.Apply(e)
+	d.events = append(d.events, e)
+}
+
+// newID names what the next event brings into being.
+func (d *decision) newID(prefix string) string {
+	return ids.Derive(prefix, int64(d.env.Now), d.Info.ID, d.Next)
+}
+
+// newUUID is newID for what is not in OpenCode's protocol.
+func (d *decision) newUUID() uuid.UUID {
+	return uuid.NewSHA1(uuid.NameSpaceURL, []byte(d.newID("")))
+}

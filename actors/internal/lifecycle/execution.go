@@ -1,0 +1,101 @@
+package lifecycle
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/troupe/troupe/actors/session"
+)
+
+// advance makes the session's next move that needs nothing from the world, and
+// reports whether there was one. This is the turn loop.
+func (d *decision) advance() bool {
+	step := d.Step()
+	switch {
+	case d.Cancel != nil && d.Cancel.Joined:
+		d.endExecution(session.Interrupted, nil)
+	case d.Cancel != nil || d.Hold != nil || d.Deleting:
+		return false
+	case step != nil && step.done():
+		d.endStep(nil, false)
+	case d.Exec != nil && step == nil && !d.Exec.Continue && !d.woken():
+		d.endExecution(session.Succeeded, nil)
+	case d.env.Draining:
+		return false
+	case d.Exec == nil && d.woken():
+		d.emit(session.ExecutionStarted{Execution: d.newUUID().String()})
+	case d.Exec != nil && step == nil:
+		d.nextStep()
+	case step != nil && step.Retry != nil && step.Retry.At <= d.env.Now:
+		d.startStep(step.Message, step.Retry.Attempt)
+	default:
+		return false
+	}
+	return true
+}
+
+func (step *Step) done() bool {
+	return step.Streamed != nil && !slices.ContainsFunc(step.Calls, func(c Call) bool { return !c.Settled })
+}
+
+func (d *decision) nextStep() {
+	d.deliver()
+	switch {
+	case d.Exec.Repeats >= d.env.MaxRepeats:
+		d.endExecution(session.Failed, failure(session.FailureLoop,
+			"The model made the same calls with the same results %d times in a row (limits.repeats).", d.Exec.Repeats))
+	case d.Exec.Steps >= d.env.MaxSteps:
+		d.endExecution(session.Failed, failure(session.FailureStepLimit,
+			"The turn reached its limit of %d steps (limits.steps).", d.Exec.Steps))
+	default:
+		d.startStep(d.newID("msg_"), 1)
+	}
+}
+
+func (d *decision) startStep(message string, attempt int) {
+	d.emit(session.StepStarted{
+		Message: message,
+		Attempt: attempt,
+		Agent:   cmp.Or(d.Info.Agent, d.env.Agent),
+		Model:   cmp.Or(d.Info.Model, d.env.Model),
+	})
+}
+
+func (d *decision) endStep(f *session.Failure, discard bool) {
+	step := d.Step()
+	ended := session.StepEnded{Message: step.Message, Failure: f, Discarded: discard}
+	if s := step.Streamed; s != nil {
+		ended.Finish, ended.RawFinish, ended.Usage = s.Finish, s.RawFinish, s.Usage
+	}
+	ended.Total = d.Info.Usage.Plus(ended.Usage)
+	d.emit(ended)
+}
+
+// abandonStep closes the open step, if any, with all that is open in it. The
+// calls that have not settled are given the results of verdict.
+func (d *decision) abandonStep(f *session.Failure, discard bool, verdict func(Call) session.Result) {
+	if d.Step() == nil {
+		return
+	}
+	d.blankParts()
+	d.withdrawRequests()
+	for _, c := range d.calls() {
+		if !c.Settled {
+			d.settle(c.ID, verdict(c))
+		}
+	}
+	d.endStep(f, discard)
+}
+
+func (d *decision) endExecution(outcome session.Outcome, f *session.Failure) {
+	d.emit(session.ExecutionEnded{Execution: d.Exec.ID, Message: d.newID("msg_"), Outcome: outcome, Failure: f})
+}
+
+func failure(kind, format string, args ...any) *session.Failure {
+	return &session.Failure{Type: kind, Message: fmt.Sprintf(format, args...)}
+}
+
+func failed(kind, format string, args ...any) session.Result {
+	return session.Result{Failure: failure(kind, format, args...)}
+}

@@ -1,0 +1,196 @@
+package lifecycle
+
+import (
+	"slices"
+
+	"github.com/troupe/troupe/actors/session"
+)
+
+// State is all that a decision needs to know. It holds no transcript, so its
+// size does not grow with the session's history. Its JSON is the snapshot.
+type State struct {
+	Info session.Info
+	// Next is the sequence number of the next event; 0 before the creation.
+	Next uint64
+	Last session.Millis
+
+	Inbox []Item     `json:",omitempty"`
+	Exec  *Execution `json:",omitempty"`
+	// Owed means that a resume has asked for the rest of an unfinished turn.
+	Owed bool `json:",omitempty"`
+	// Crashes counts the crashes since a step last completed.
+	Crashes int `json:",omitempty"`
+
+	Cancel   *Cancel          `json:",omitempty"`
+	Receipt  *session.Receipt `json:",omitempty"`
+	Hold     *session.Held    `json:",omitempty"`
+	Jobs     []session.Job    `json:",omitempty"`
+	Deleting bool             `json:",omitempty"`
+}
+
+// Item is an undelivered input. Its content stays in the event at Seq.
+type Item struct {
+	ID       string
+	Seq      uint64
+	Delivery session.Delivery
+	Wake     bool
+	Parked   bool
+}
+
+// Execution is the open execution.
+type Execution struct {
+	ID string
+	// Continue means that the model has yet to answer the end of the history.
+	Continue bool
+	// Steps counts the steps since the last input, and Repeats those at the end
+	// of them whose calls and results all hash to Digest.
+	Steps, Repeats int
+	Digest         uint64
+	Suspended      bool
+	Step           *Step
+}
+
+// Step is the open step.
+type Step struct {
+	Message string
+	Attempt int
+	Agent   string
+	Model   session.ModelRef
+	Parts   []Part
+	Retry   *session.RetryScheduled
+	// Streamed is set once the model has sent all that it will.
+	Streamed *session.StepStreamed
+	Calls    []Call
+	// Answered means that a person has put something into this step.
+	Answered bool
+}
+
+// Part is a text or reasoning part. Text is set only in reports.
+type Part struct {
+	session.PartRef
+	Text  string `json:"-"`
+	Ended bool
+}
+
+// Call is a tool call of the open step.
+type Call struct {
+	session.Call
+	Repeatable bool
+	// Marker is set once a call with effects has started.
+	Marker  string
+	Request *session.Request
+	// Granted holds the actions that a person has approved for this call.
+	Granted  []string
+	Declined bool
+	Settled  bool
+	Digest   uint64
+}
+
+// Cancel is a cancel whose execution has not been cleared yet.
+type Cancel struct {
+	Since   session.Millis
+	All     bool
+	Dropped int
+	Joined  bool
+}
+
+// clone returns a copy that Apply can change without touching s. What Apply
+// only ever replaces whole is shared.
+func (s *State) clone() *State {
+	c := *s
+	c.Inbox, c.Jobs = slices.Clone(s.Inbox), slices.Clone(s.Jobs)
+	if s.Cancel != nil {
+		c.Cancel = new(*s.Cancel)
+	}
+	if s.Exec != nil {
+		c.Exec = new(*s.Exec)
+	}
+	if step := s.Step(); step != nil {
+		c.Exec.Step = new(*step)
+		c.Exec.Step.Parts, c.Exec.Step.Calls = slices.Clone(step.Parts), slices.Clone(step.Calls)
+	}
+	return &c
+}
+
+// Step returns the open step, or nil.
+func (s *State) Step() *Step {
+	if s.Exec == nil {
+		return nil
+	}
+	return s.Exec.Step
+}
+
+// Item returns the pending item with the given id, or nil.
+func (s *State) Item(id string) *Item {
+	return find(s.Inbox, func(it *Item) bool { return it.ID == id })
+}
+
+// Requests returns the requests that wait for a person.
+func (s *State) Requests() []session.Request {
+	var requests []session.Request
+	for _, c := range s.calls() {
+		if c.Request != nil {
+			requests = append(requests, *c.Request)
+		}
+	}
+	return requests
+}
+
+// Markers names the process trees that may be running for this session.
+func (s *State) Markers() []string {
+	var markers []string
+	if c := s.inDoubt(); c != nil {
+		markers = append(markers, c.Marker)
+	}
+	for _, job := range s.Jobs {
+		markers = append(markers, job.ID)
+	}
+	return markers
+}
+
+func (s *State) calls() []Call {
+	if step := s.Step(); step != nil {
+		return step.Calls
+	}
+	return nil
+}
+
+func (s *State) call(id string) *Call {
+	return find(s.calls(), func(c *Call) bool { return c.ID == id })
+}
+
+func (s *State) asking(request string) *Call {
+	return find(s.calls(), func(c *Call) bool { return c.Request != nil && c.Request.ID == request })
+}
+
+// inDoubt returns the call whose effects may be under way. Such calls run one
+// at a time.
+func (s *State) inDoubt() *Call {
+	return find(s.calls(), func(c *Call) bool { return c.Marker != "" && !c.Settled })
+}
+
+// woken reports whether the session owes someone an execution.
+func (s *State) woken() bool {
+	return s.Owed || slices.ContainsFunc(s.Inbox, func(it Item) bool { return it.Wake })
+}
+
+// waiting reports whether the open step waits for a person or a timer.
+func (s *State) waiting() bool {
+	return s.retryAt() != 0 || slices.ContainsFunc(s.calls(), func(c Call) bool { return c.Request != nil })
+}
+
+func (s *State) retryAt() session.Millis {
+	if step := s.Step(); step != nil && step.Retry != nil && s.Cancel == nil {
+		return step.Retry.At
+	}
+	return 0
+}
+
+func find[T any](items []T, match func(*T) bool) *T {
+	for i := range items {
+		if match(&items[i]) {
+			return &items[i]
+		}
+	}
+	return nil
+}

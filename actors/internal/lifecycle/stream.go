@@ -1,0 +1,104 @@
+package lifecycle
+
+import (
+	"time"
+
+	"github.com/troupe/troupe/actors/session"
+)
+
+// Streaming reports that parts have begun or ended. It lists all of them.
+type Streaming struct {
+	Ticket
+	Parts []Part
+}
+
+func (c Streaming) decide(d *decision) error {
+	if err := d.expect(c.Ticket); err != nil {
+		return err
+	}
+	d.recordParts(c.Parts, false)
+	return nil
+}
+
+// StreamEnded reports a model's whole reply.
+type StreamEnded struct {
+	Ticket
+	Parts     []Part
+	Calls     []Call
+	Finish    session.Finish
+	RawFinish string
+	Usage     session.Usage
+}
+
+func (c StreamEnded) decide(d *decision) error {
+	if err := d.expect(c.Ticket); err != nil {
+		return err
+	}
+	d.recordParts(c.Parts, true)
+	for _, call := range c.Calls {
+		d.emit(session.ToolCalled{Message: c.Message, Call: call.Call, Repeatable: call.Repeatable})
+	}
+	d.emit(session.StepStreamed{Message: c.Message, Finish: c.Finish, RawFinish: c.RawFinish, Usage: c.Usage})
+	return nil
+}
+
+// StreamFailed reports an attempt that gave no reply.
+type StreamFailed struct {
+	Ticket
+	Parts   []Part
+	Failure session.Failure
+	// Passing means that another attempt may succeed.
+	Passing bool
+}
+
+func (c StreamFailed) decide(d *decision) error {
+	if err := d.expect(c.Ticket); err != nil {
+		return err
+	}
+	if c.Passing && c.Attempt < d.env.MaxAttempts {
+		d.blankParts()
+		at := d.env.Now + session.Millis(d.retryDelay(c.Attempt, c.Failure.RetryAfterMs).Milliseconds())
+		d.emit(session.RetryScheduled{Message: c.Message, Attempt: c.Attempt + 1, At: at, Failure: c.Failure})
+		return nil
+	}
+	d.recordParts(c.Parts, true)
+	d.endStep(&c.Failure, false)
+	d.endExecution(session.Failed, &c.Failure)
+	return nil
+}
+
+// retryDelay doubles with each attempt, or follows the provider if that asks
+// for more. Up to a quarter is added, so that sessions do not retry in step.
+func (d *decision) retryDelay(attempt int, retryAfterMs int64) time.Duration {
+	floor, ceiling := d.env.MinRetryDelay, d.env.MaxRetryDelay
+	delay := floor
+	for n := 1; n < attempt && delay < ceiling; n++ {
+		delay *= 2
+	}
+	delay = max(delay, time.Duration(min(retryAfterMs, ceiling.Milliseconds()))*time.Millisecond)
+	delay = max(floor, min(delay, ceiling*4/5))
+	jitter := delay / 4 * time.Duration(d.newUUID()[0]) / 256
+	return max(floor, min(delay+jitter, ceiling))
+}
+
+// recordParts journals the beginnings and ends that are news.
+func (d *decision) recordParts(parts []Part, endAll bool) {
+	for _, p := range parts {
+		if d.Step().part(p.PartRef) == nil {
+			d.emit(session.PartStarted{PartRef: p.PartRef})
+		}
+		if (p.Ended || endAll) && !d.Step().part(p.PartRef).Ended {
+			d.emit(session.PartEnded{PartRef: p.PartRef, Text: p.Text})
+		}
+	}
+}
+
+// blankParts ends the open parts with no text. A client that has shown their
+// deltas takes them back, so that the next attempt does not double them.
+func (d *decision) blankParts() {
+	for _, p := range d.Step().Parts {
+		if !p.Ended {
+			d.emit(session.PartEnded{PartRef: p.PartRef})
+		}
+	}
+}

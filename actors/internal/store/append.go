@@ -1,0 +1,113 @@
+package store
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"slices"
+
+	"github.com/troupe/troupe/actors/internal/lifecycle"
+	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/codec"
+	"github.com/troupe/troupe/persistence"
+)
+
+// ErrUnfit means that events cannot be stored, now or ever.
+var ErrUnfit = errors.New("the events cannot be stored")
+
+// A record that begins with blobMark is the digest of a blob that holds it.
+const blobMark = '@'
+
+// The prefixes of record names. Each is followed by an id.
+const (
+	itemName    = "i" // the event that admitted an item
+	messageName = "m" // the event that began a message
+	askedName   = "q" // the event that made a request
+	answerName  = "a" // the event that settled it
+)
+
+// Append journals one decision's events, which have led to the state after.
+func (s *Store) Append(o Owner, events []session.Event, after *lifecycle.State) error {
+	c, err := newCommit(o, events, after)
+	if err != nil {
+		return errors.Join(ErrUnfit, err)
+	}
+	if err := s.spill(c); err != nil {
+		return err
+	}
+	err = s.journal.Append(c)
+	if errors.Is(err, persistence.ErrTooLarge) {
+		return errors.Join(ErrUnfit, err)
+	}
+	return err
+}
+
+func newCommit(o Owner, events []session.Event, after *lifecycle.State) (*persistence.Commit, error) {
+	c := &persistence.Commit{Stream: o.Session, Epoch: o.Epoch, Seq: events[0].Seq, Records: make([][]byte, len(events))}
+	var err error
+	for i, e := range events {
+		if c.Records[i], err = codec.Encode(e); err != nil {
+			return nil, err
+		}
+		if name := nameOf(e.Data); name != "" {
+			c.Names = append(c.Names, persistence.Name{Name: name, Seq: e.Seq})
+		}
+	}
+	if slices.ContainsFunc(events, changesInfo) {
+		if c.Listing, err = listingOf(after.Info); err != nil {
+			return nil, err
+		}
+	}
+	if note, needed := after.Note(); needed {
+		c.Recovery, err = json.Marshal(note)
+	}
+	return c, err
+}
+
+func nameOf(data session.Data) string {
+	switch d := data.(type) {
+	case session.Admitted:
+		return itemName + d.Item
+	case session.Asked:
+		return askedName + d.ID
+	case session.Answered:
+		return answerName + d.Request
+	}
+	if id, _ := begins(data); id != "" {
+		return messageName + id
+	}
+	return ""
+}
+
+func changesInfo(e session.Event) bool {
+	switch e.Data.(type) {
+	case session.Created, session.Changed, session.ExecutionStarted, session.ExecutionEnded, session.StepEnded:
+		return true
+	}
+	return false
+}
+
+// spill moves the largest records into blobs until the commit fits.
+func (s *Store) spill(c *persistence.Commit) error {
+	excess := c.Size() - persistence.MaxCommitBytes
+	if excess <= 0 {
+		return nil
+	}
+	order := make([]*[]byte, len(c.Records))
+	for i := range c.Records {
+		order[i] = &c.Records[i]
+	}
+	slices.SortFunc(order, func(a, b *[]byte) int { return cmp.Compare(len(*b), len(*a)) })
+	for _, record := range order {
+		digest, err := s.journal.PutBlob(c.Stream, c.Epoch, *record)
+		if err != nil {
+			return err
+		}
+		excess -= len(*record) - 1 - len(digest)
+		*record = append([]byte{blobMark}, digest...)
+		if excess <= 0 {
+			break
+		}
+	}
+	return nil
+}

@@ -1,0 +1,48 @@
+package store
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+
+	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/persistence"
+)
+
+// AllSessions is the scope of the list that holds every session.
+const AllSessions = ""
+
+// InDirectory returns the scope of a directory's sessions.
+func InDirectory(dir string) string { return "d" + dir }
+
+// InProject returns the scope of a project's sessions.
+func InProject(project string) string { return "j" + project }
+
+// ChildrenOf returns the scope of a session's children.
+func ChildrenOf(parent string) string { return "p" + parent }
+
+func listingOf(info session.Info) (*persistence.Listing, error) {
+	scopes := []string{AllSessions, InDirectory(info.Directory), InProject(info.Project)}
+	if info.Parent != "" {
+		scopes = append(scopes, ChildrenOf(info.Parent))
+	}
+	data, err := json.Marshal(info)
+	return &persistence.Listing{Time: int64(info.Updated), Scopes: scopes, Data: data}, err
+}
+
+// List visits sessions in the order of their last update, until visit returns false.
+func (s *Store) List(q persistence.ListQuery, visit func(session.Info) bool) error {
+	var failed error
+	err := s.journal.List(q, func(at persistence.Position, data []byte) bool {
+		var info session.Info
+		if err := json.Unmarshal(data, &info); err != nil {
+			failed = fmt.Errorf("%w: the listing of %s: %w", persistence.ErrCorrupt, at.Stream, err)
+			return false
+		}
+		// If the session has moved since the walk began, a cursor made from it
+		// must still name the place where the walk found it.
+		info.Updated = session.Millis(at.Time)
+		return visit(info)
+	})
+	return readError("", cmp.Or(err, failed))
+}

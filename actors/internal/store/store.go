@@ -1,0 +1,85 @@
+// Package store keeps sessions in a journal, and reads them back as states,
+// events, messages and lists.
+//
+// It guarantees that a decision's events and every index over them are one
+// commit, however large the events are, and that a snapshot changes how fast a
+// state loads but never what it is.
+package store
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/persistence"
+)
+
+// Journal is the seam between sessions and their storage. On one node it is a
+// [persistence.Journal]; a replicated log can stand in its place.
+type Journal interface {
+	Head(stream string) (persistence.Head, error)
+	Append(c *persistence.Commit) error
+	Erase(stream string, epoch uint64) error
+
+	Replay(stream string, from uint64, visit persistence.Visit) error
+	Rewind(stream string, before uint64, visit persistence.Visit) error
+	Lookup(stream, name string) (seq uint64, found bool, err error)
+	List(q persistence.ListQuery, visit func(at persistence.Position, data []byte) bool) error
+	Recoverable(visit func(stream string, note []byte)) error
+
+	PutBlob(stream string, epoch uint64, data []byte) (digest string, err error)
+	Blob(stream, digest string) ([]byte, error)
+	PutSnapshot(stream string, epoch uint64, data []byte) error
+	Snapshot(stream string) ([]byte, error)
+}
+
+// Store is a journal of sessions. It is safe for concurrent use.
+type Store struct{ journal Journal }
+
+// New returns the store in j.
+func New(j Journal) *Store { return &Store{j} }
+
+// Owner is the right to write to one session, until a later epoch takes it.
+type Owner struct {
+	Session string
+	Epoch   uint64
+}
+
+// Check returns an error if o has lost its session.
+func (s *Store) Check(o Owner) error {
+	head, err := s.journal.Head(o.Session)
+	switch {
+	case err != nil:
+		return err
+	case head.Erased:
+		return persistence.ErrErased
+	case head.Epoch > o.Epoch:
+		return persistence.ErrFenced
+	}
+	return nil
+}
+
+// Head returns the end of a session's journal.
+func (s *Store) Head(id string) (persistence.Head, error) {
+	head, err := s.journal.Head(id)
+	return head, readError(id, err)
+}
+
+// Erase removes a session for good. Erasing it again is no error.
+func (s *Store) Erase(o Owner) error {
+	if err := s.journal.Erase(o.Session, o.Epoch); !errors.Is(err, persistence.ErrErased) {
+		return err
+	}
+	return nil
+}
+
+// readError gives a journal's error the meaning that it has for a host's caller.
+func readError(id string, err error) error {
+	switch {
+	case errors.Is(err, persistence.ErrErased):
+		return fmt.Errorf("%w: %s", session.ErrNotFound, id)
+	case errors.Is(err, persistence.ErrClosed), errors.Is(err, persistence.ErrFailed):
+		return fmt.Errorf("%w: %w", session.ErrUnavailable, err)
+	}
+	return err
+}

@@ -1,0 +1,104 @@
+package actors
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/troupe/troupe/actors/internal/store"
+	"github.com/troupe/troupe/actors/session"
+)
+
+const (
+	defaultPage = 50
+	maxPage     = 1000
+)
+
+// MessageQuery selects a page of a transcript.
+type MessageQuery struct {
+	// Limit is 50 if zero, and at most 1,000.
+	Limit int
+	// OldestFirst reverses the default order.
+	OldestFirst bool
+	// After is the id of the message that the page follows, in that order.
+	After string
+	// Kind, if set, leaves the other kinds out.
+	Kind session.MessageKind
+}
+
+// Messages returns a page of a session's transcript, with the text so far of a
+// step that is streaming.
+func (h *Host) Messages(ctx context.Context, id string, q MessageQuery) ([]session.Message, error) {
+	limit, err := pageLimit(q.Limit)
+	if err != nil {
+		return nil, err
+	}
+	v, err := h.view(ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	page := store.Page{Before: v.state.Next, Head: v.state.Next, Newest: !q.OldestFirst, Limit: limit, Kind: q.Kind}
+	if q.After != "" {
+		anchor, err := h.messageSeq(id, q.After)
+		if err != nil {
+			return nil, err
+		}
+		if q.OldestFirst {
+			page.From = anchor + 1
+		} else {
+			page.Before = min(anchor, page.Head)
+		}
+	}
+	messages, err := h.readMessages(v, page)
+	if !q.OldestFirst {
+		slices.Reverse(messages)
+	}
+	return messages, err
+}
+
+// Message returns one message of a session.
+func (h *Host) Message(ctx context.Context, id, message string) (session.Message, error) {
+	v, err := h.view(ctx, id)
+	if err != nil {
+		return session.Message{}, err
+	}
+	seq, err := h.messageSeq(id, message)
+	if err != nil {
+		return session.Message{}, err
+	}
+	messages, err := h.readMessages(v, store.Page{From: seq, Before: seq + 1, Head: v.state.Next, Limit: 1})
+	if len(messages) == 0 {
+		return session.Message{}, cmp.Or(err, noEntry("message", message))
+	}
+	return messages[0], err
+}
+
+func (h *Host) messageSeq(id, message string) (uint64, error) {
+	seq, err := h.store.MessageSeq(id, message)
+	if seq == nil {
+		return 0, cmp.Or(err, noEntry("message", message))
+	}
+	return *seq, nil
+}
+
+func (h *Host) readMessages(v view, page store.Page) ([]session.Message, error) {
+	messages, err := h.store.Messages(v.state.Info.ID, page)
+	if len(messages) > 0 && len(v.draft) > 0 {
+		if last := &messages[len(messages)-1]; last.ID == v.draft[0].Message {
+			for i := range min(len(last.Parts), len(v.draft)) {
+				last.Parts[i].Text = v.draft[i].Text
+			}
+		}
+	}
+	return messages, err
+}
+
+func pageLimit(limit int) (int, error) {
+	if limit < 0 || limit > maxPage {
+		return 0, fmt.Errorf("%w: a page holds 1 to %d entries, not %d", session.ErrInvalid, maxPage, limit)
+	}
+	return cmp.Or(limit, defaultPage), nil
+}
+
+func noEntry(what, id string) error { return fmt.Errorf("%s %.300s: %w", what, id, session.ErrNoEntry) }

@@ -1,0 +1,85 @@
+package actors
+
+import (
+	"context"
+	"encoding/json"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+	"go.uber.org/zap"
+
+	"github.com/troupe/troupe/actors/internal/store"
+)
+
+// Options configure a host. Only DataDir is required.
+type Options struct {
+	// DataDir is the folder that holds the journal. One host has it at a time.
+	DataDir string
+	// ConfigFile is a JSONC file, and Config is JSONC text that is merged over
+	// it. docs/configuration.md lists the keys.
+	ConfigFile string
+	Config     string
+	// Model is the default model, as "provider/name". It overrides the config.
+	Model string
+	// Tools are offered to models beside the built-in ones.
+	Tools  []Tool
+	Logger *zap.Logger
+	// Passive opens the folder without running anything. Commands are journaled,
+	// and the work that they ask for is left to the next host.
+	Passive bool
+
+	seams seams
+}
+
+// seams are where tests replace the world.
+type seams struct {
+	fs        vfs.FS
+	onFailure func(error)
+	journal   func(store.Journal) store.Journal
+	clock     clock
+	prepare   func(context.Context) error
+}
+
+// Limits are the settings that a server in front of the host must enforce.
+type Limits struct {
+	// RequestBytes bounds a request's body.
+	RequestBytes int
+	// SubscriberBytes bounds the events that wait for one slow client.
+	SubscriberBytes int
+}
+
+// Tool is a tool of the embedding program's own. Permission rules know it by
+// its Name, as the action.
+type Tool struct {
+	// Name has 1 to 64 letters, digits, "_" and "-".
+	Name        string
+	Description string
+	// Parameters is the JSON Schema of the input. Empty means no parameters.
+	Parameters json.RawMessage
+	// Repeatable declares that the tool has no effects. Its calls then run side
+	// by side, and again after a crash. Other calls never run twice.
+	Repeatable bool
+	// Run must return soon after ctx ends: a cancel waits for it. Its output, or
+	// its error's text, goes to the model.
+	Run func(ctx context.Context, call ToolCall) (string, error)
+}
+
+// ToolCall is one call of a [Tool].
+type ToolCall struct {
+	Session   string
+	ID        string
+	Directory string
+	// Input is a JSON object. It has not been checked against the schema.
+	Input json.RawMessage
+}
+
+type clock interface {
+	Now() time.Time
+	AfterFunc(d time.Duration, f func()) (stop func() bool)
+}
+
+type systemClock struct{}
+
+func (systemClock) Now() time.Time { return time.Now() }
+
+func (systemClock) AfterFunc(d time.Duration, f func()) func() bool { return time.AfterFunc(d, f).Stop }

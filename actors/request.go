@@ -1,0 +1,86 @@
+package actors
+
+import (
+	"context"
+	"fmt"
+	"hash/maphash"
+
+	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/ids"
+)
+
+// maxInFlight bounds the requests that wait in mailboxes, which have no bound of
+// their own. Interrupts may go on to twice that, so that an overload can be stopped.
+const maxInFlight = 16384
+
+// An operation is what a request asks of a session. It is plain data, so that it
+// could travel to another node.
+type operation interface {
+	// perform runs in the coordinator. It finishes r, or hands it to work that will.
+	perform(c *coordinator, r *request)
+}
+
+// request carries an operation through a shard to a coordinator.
+type request struct {
+	session string
+	op      operation
+	// serial is set by the shard, which learns from it that nothing is in transit.
+	serial uint64
+
+	host *Host
+	done chan outcome // nil for a wake, which nobody awaits
+}
+
+type outcome struct {
+	value any
+	err   error
+}
+
+// finish answers r, if there is one. Only the first answer counts.
+func (r *request) finish(value any, err error) {
+	if r != nil && r.host != nil {
+		r.host.inFlight.Add(-1)
+		r.host = nil
+		r.done <- outcome{value, err}
+	}
+}
+
+// ask performs op on a session. If ctx ends first, op may be performed all the same.
+func ask[T any](ctx context.Context, h *Host, id string, op operation) (value T, err error) {
+	if !ids.Valid("ses", id) {
+		return value, fmt.Errorf("%w: %.300q", session.ErrNotFound, id)
+	}
+	if err := ctx.Err(); err != nil {
+		return value, err
+	}
+	limit := int64(maxInFlight)
+	if _, urgent := op.(interruptOp); urgent {
+		limit *= 2
+	}
+	if h.inFlight.Add(1) > limit {
+		h.inFlight.Add(-1)
+		return value, fmt.Errorf("%w: %d requests are waiting", session.ErrLimit, limit)
+	}
+	done := make(chan outcome, 1)
+	h.send(&request{session: id, op: op, host: h, done: done})
+	select {
+	case out := <-done:
+		value, _ = out.value.(T)
+		return value, out.err
+	case <-ctx.Done():
+		return value, ctx.Err()
+	}
+}
+
+// tell is ask for an operation with no result.
+func tell(ctx context.Context, h *Host, id string, op operation) error {
+	_, err := ask[any](ctx, h, id, op)
+	return err
+}
+
+// wake makes a session look at its journal and the clock.
+func (h *Host) wake(id string) { h.send(&request{session: id, op: wakeOp{}}) }
+
+func (h *Host) send(r *request) {
+	h.system.Root.Send(h.shards[maphash.String(h.seed, r.session)%uint64(len(h.shards))], r)
+}

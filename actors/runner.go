@@ -1,0 +1,159 @@
+package actors
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/asynkron/protoactor-go/actor"
+	"go.uber.org/zap"
+
+	"github.com/troupe/troupe/actors/internal/lifecycle"
+	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/process"
+)
+
+type runnerKind int
+
+const (
+	streaming runnerKind = iota // one attempt of a model's step
+	calling                     // one stretch of a tool call
+	preparing                   // a prompt's attachments
+	watching                    // a background job
+	reaping                     // a previous owner's processes
+	erasing                     // a deleted session's children
+)
+
+// runner is a coordinator's child that does one stretch of slow work. It sends
+// exactly one [finished], after its finalizer, and that message is the join:
+// Proto.Actor's own notices of termination can come early.
+type runner struct {
+	kind   runnerKind
+	cancel context.CancelFunc
+	// asked is set when the coordinator has told it to stop.
+	asked bool
+
+	// tree holds the processes of a job, or of a call with effects.
+	tree    *process.Tree
+	job     string
+	request *request // of a prompt in preparation
+}
+
+// finished is a runner's last word.
+type finished struct {
+	runner *runner
+	report any
+	ended  process.Ended
+}
+
+// Besides the core's commands, a runner may report one of these.
+type (
+	// cut is a call that was cancelled, with its output so far.
+	cut lifecycle.CallFinished
+	// lost is why a runner could not go on. Unless it was asked to stop, nobody
+	// knows what became of its work.
+	lost string
+)
+
+// spawn starts r. The work must not touch the coordinator.
+func (c *coordinator) spawn(r *runner, work func(context.Context) any) {
+	ctx, cancel := context.WithCancel(context.Background())
+	r.cancel = cancel
+	c.runners[r] = struct{}{}
+	log, id := c.host.log, c.owner.Session
+	c.actor.Spawn(actor.PropsFromFunc(func(self actor.Context) {
+		if _, started := self.Message().(*actor.Started); !started {
+			return
+		}
+		done := finished{runner: r, report: lost("its goroutine exited")}
+		defer func() {
+			if cause := recover(); cause != nil {
+				log.Error("a runner panicked", zap.String("session", id), zap.Any("cause", cause), zap.Stack("stack"))
+				done.report = lost(fmt.Sprintf("panic: %.200v", fmt.Sprint(cause)))
+			}
+			if r.tree != nil && jobOf(done.report) == nil {
+				done.ended = r.tree.Stop()
+			}
+			cancel()
+			self.Send(self.Parent(), done)
+			self.Stop(self.Self())
+		}()
+		done.report = work(ctx)
+	}))
+}
+
+func jobOf(report any) *session.Job {
+	call, _ := report.(lifecycle.CallFinished)
+	return call.Job
+}
+
+func (c *coordinator) runnerFinished(f finished) {
+	r := f.runner
+	if _, ours := c.runners[r]; !ours {
+		// It is from before a restart, and recovery deals with its call.
+		if jobOf(f.report) != nil {
+			go r.tree.Stop()
+		}
+		return
+	}
+	delete(c.runners, r)
+	if job := jobOf(f.report); job != nil {
+		c.watch(job.ID, r.tree)
+	}
+	switch r.kind {
+	case streaming, calling:
+		c.workFinished(f)
+	case preparing:
+		c.prepared(r, f.report)
+	case watching:
+		c.jobGone(f)
+	case reaping:
+		c.finishRecovery(f.report == true)
+	case erasing:
+		c.erase(f.report)
+	}
+}
+
+func (c *coordinator) workFinished(f finished) {
+	if cause, ok := f.report.(lost); ok {
+		c.history = nil // It may be half updated.
+		if !f.runner.asked {
+			c.stop(false)
+			c.join.Lost = string(cause)
+		}
+	}
+	if c.join != nil {
+		c.join.collect(f)
+		return
+	}
+	c.report(f.report.(lifecycle.Command))
+}
+
+// watch makes the processes that a call has left behind the session's own.
+func (c *coordinator) watch(job string, tree *process.Tree) {
+	c.spawn(&runner{kind: watching, tree: tree, job: job}, func(ctx context.Context) any {
+		return tree.WaitGone(ctx)
+	})
+	if c.join != nil && c.join.all {
+		c.stop(true)
+	}
+}
+
+func (c *coordinator) jobGone(f finished) {
+	if c.join == nil {
+		c.report(lifecycle.JobGone{Job: f.runner.job})
+		return
+	}
+	// The job's start may itself be waiting in the join.
+	c.join.collect(f)
+	c.join.Gone = append(c.join.Gone, f.runner.job)
+}
+
+// running reports whether any runner matches.
+func (c *coordinator) running(match func(*runner) bool) bool {
+	for r := range c.runners {
+		if match(r) {
+			return true
+		}
+	}
+	return false
+}

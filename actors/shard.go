@@ -1,0 +1,174 @@
+package actors
+
+import (
+	"container/list"
+	"time"
+
+	"github.com/asynkron/protoactor-go/actor"
+)
+
+// shard supervises a share of the sessions: it activates them, restarts one that
+// panics, and passivates them.
+//
+// Proto.Actor drops what is queued behind a stop, so passivation is a handshake.
+// Every request passes through the shard and gets a serial. A coordinator with
+// nothing to do reports the last serial that it saw; if that is the last one
+// sent, nothing is in transit. From the order to passivate until the
+// coordinator has terminated, the shard keeps requests for the next activation.
+type shard struct {
+	host     *Host
+	capacity int
+	serial   uint64
+
+	residents map[string]*resident // by session
+	byActor   map[string]*resident // by PID
+	resting   list.List            // of *resident, the longest at rest first
+	leaving   int
+	stopTimer func() bool
+
+	draining bool
+	empty    chan<- struct{} // told once, when a draining shard has no resident
+}
+
+type resident struct {
+	session string
+	pid     *actor.PID
+	sent    uint64
+
+	rest  *list.Element
+	since time.Time
+
+	leaving bool
+	held    []*request
+}
+
+// The messages between a shard, its host and its coordinators.
+type (
+	// atRest says that a coordinator has no work. One that is also gone holds
+	// nothing that is worth keeping in memory.
+	atRest struct {
+		session string
+		seen    uint64
+		gone    bool
+	}
+	passivate  struct{}
+	restExpiry struct{}
+	drainShard struct{ empty chan<- struct{} }
+	// nudge makes a coordinator look at the host's drain, and at its own backlog.
+	nudge struct{}
+)
+
+func shardProps(h *Host, capacity int) *actor.Props {
+	return actor.PropsFromProducer(func() actor.Actor {
+		return &shard{host: h, capacity: capacity, residents: map[string]*resident{}, byActor: map[string]*resident{}}
+	}, actor.WithSupervisor(actor.NewRestartingStrategy()))
+}
+
+func (s *shard) Receive(ctx actor.Context) {
+	switch msg := ctx.Message().(type) {
+	case *request:
+		s.route(ctx, msg)
+	case atRest:
+		s.rest(ctx, msg)
+	case *actor.Terminated:
+		s.terminated(ctx, s.byActor[msg.Who.Id])
+	case restExpiry:
+		s.stopTimer = nil
+	case drainShard:
+		if !s.draining {
+			s.draining, s.empty = true, msg.empty
+		}
+		for _, r := range s.residents {
+			if !r.leaving && r.rest == nil {
+				ctx.Send(r.pid, nudge{})
+			}
+		}
+	default:
+		return
+	}
+	s.evict(ctx)
+	if s.empty != nil && len(s.residents) == 0 {
+		s.empty <- struct{}{}
+		s.empty = nil
+	}
+}
+
+func (s *shard) route(ctx actor.Context, req *request) {
+	r := s.residents[req.session]
+	switch {
+	case r == nil && s.draining:
+		req.finish(nil, errClosing)
+		return
+	case r == nil:
+		r = &resident{session: req.session, pid: ctx.Spawn(coordinatorProps(s.host, req.session))}
+		s.residents[r.session], s.byActor[r.pid.Id] = r, r
+	case r.leaving:
+		r.held = append(r.held, req)
+		return
+	}
+	s.unrest(r)
+	s.serial++
+	r.sent, req.serial = s.serial, s.serial
+	ctx.Send(r.pid, req)
+}
+
+func (s *shard) rest(ctx actor.Context, msg atRest) {
+	switch r := s.residents[msg.session]; {
+	case r == nil || r.leaving || r.sent != msg.seen:
+	case msg.gone:
+		s.dismiss(ctx, r)
+	case r.rest == nil:
+		r.rest, r.since = s.resting.PushBack(r), s.host.clock.Now()
+	}
+}
+
+func (s *shard) unrest(r *resident) {
+	if r.rest != nil {
+		s.resting.Remove(r.rest)
+		r.rest = nil
+	}
+}
+
+// evict passivates the sessions that have rested long enough, or must make
+// room, and sets a timer for the next one.
+func (s *shard) evict(ctx actor.Context) {
+	for s.resting.Len() > 0 {
+		r := s.resting.Front().Value.(*resident)
+		if !s.draining && len(s.residents)-s.leaving <= s.capacity {
+			if s.stopTimer != nil {
+				return
+			}
+			if left := s.host.config.Lifecycle.PassivateAfter - s.host.clock.Now().Sub(r.since); left > 0 {
+				root, self := s.host.system.Root, ctx.Self()
+				s.stopTimer = s.host.clock.AfterFunc(left, func() { root.Send(self, restExpiry{}) })
+				return
+			}
+		}
+		s.dismiss(ctx, r)
+	}
+	if s.draining && s.stopTimer != nil {
+		s.stopTimer()
+		s.stopTimer = nil
+	}
+}
+
+func (s *shard) dismiss(ctx actor.Context, r *resident) {
+	s.unrest(r)
+	r.leaving = true
+	s.leaving++
+	ctx.Send(r.pid, passivate{})
+}
+
+func (s *shard) terminated(ctx actor.Context, r *resident) {
+	if r == nil {
+		return
+	}
+	delete(s.residents, r.session)
+	delete(s.byActor, r.pid.Id)
+	if r.leaving {
+		s.leaving--
+	}
+	for _, req := range r.held {
+		s.route(ctx, req)
+	}
+}

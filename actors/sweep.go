@@ -1,0 +1,52 @@
+package actors
+
+import (
+	"time"
+
+	"go.uber.org/zap"
+)
+
+const (
+	sweepInterval = 15 * time.Second
+	// A sweep wakes sweepBurst sessions and then pauses, so that a start after a
+	// crash is no stampede on the provider. A request wakes its session at once.
+	sweepBurst = 64
+	sweepPause = 200 * time.Millisecond
+)
+
+// sweepUntilClosed wakes the sessions in the recovery index: at the start, and
+// from then on in case a wake was lost. It never reads any other session.
+func (h *Host) sweepUntilClosed() {
+	for h.sweep() && h.sleep(sweepInterval) {
+	}
+}
+
+func (h *Host) sweep() bool {
+	notes, err := h.store.Notes()
+	if err != nil {
+		h.log.Error("cannot read the recovery index", zap.Error(err))
+	}
+	woken := 0
+	for id, note := range notes {
+		if note.Dormant && note.Due == 0 {
+			continue
+		}
+		h.wake(id)
+		if woken++; woken%sweepBurst == 0 && !h.sleep(sweepPause) {
+			return false
+		}
+	}
+	return true
+}
+
+// sleep reports false if the host began to close first.
+func (h *Host) sleep(d time.Duration) bool {
+	done := make(chan struct{})
+	defer h.clock.AfterFunc(d, func() { close(done) })()
+	select {
+	case <-done:
+		return true
+	case <-h.life.Done():
+		return false
+	}
+}

@@ -1,0 +1,115 @@
+// Package attachment reads the files that come with a prompt.
+//
+// It guarantees that what it returns is text, an image or a PDF that a model can
+// be sent, within a bound, and that it never waits on a pipe or a device.
+package attachment
+
+import (
+	"bytes"
+	"context"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"unicode/utf8"
+
+	"github.com/troupe/troupe/actors/session"
+)
+
+// MaxFiles bounds the attachments of one prompt.
+const MaxFiles = 100
+
+var mediaTypes = []string{"image/png", "image/jpeg", "image/gif", "image/webp", "application/pdf"}
+
+// Bounds say what may be attached.
+type Bounds struct {
+	// Bytes bounds all of a prompt's files together.
+	Bytes int
+	// Refused is a folder that is never read: the host's data.
+	Refused string
+}
+
+// Load returns the files with their content. A file that cannot be attached
+// gives an error that wraps [session.ErrInvalid].
+func Load(ctx context.Context, files []session.File, b Bounds) ([]session.File, error) {
+	if len(files) > MaxFiles {
+		return nil, fmt.Errorf("%w: %d attachments, and the limit is %d", session.ErrInvalid, len(files), MaxFiles)
+	}
+	files = slices.Clone(files)
+	for i := range files {
+		if err := ctx.Err(); err != nil {
+			return nil, err
+		}
+		uri := files[i].URI
+		if err := load(&files[i], b); err != nil {
+			return nil, fmt.Errorf("%w: cannot attach %.200q: %w", session.ErrInvalid, uri, err)
+		}
+		b.Bytes -= len(files[i].Data)
+	}
+	return files, nil
+}
+
+func load(f *session.File, b Bounds) (err error) {
+	if inline, ok := strings.CutPrefix(f.URI, "data:"); ok {
+		f.URI = ""
+		f.Data, err = decode(inline)
+	} else {
+		f.Data, err = read(f.URI, b)
+	}
+	if err != nil {
+		return err
+	}
+	// The content decides, since a provider refuses a mislabelled file for ever.
+	switch f.MIME = http.DetectContentType(f.Data); {
+	case len(f.Data) > b.Bytes:
+		return errors.New("the attachments are larger than limits.request_bytes")
+	case slices.Contains(mediaTypes, f.MIME):
+	case utf8.Valid(f.Data) && !bytes.ContainsRune(f.Data, 0):
+		f.MIME = "text/plain"
+	default:
+		return errors.New("it is not UTF-8 text, a PNG, JPEG, GIF or WebP image, or a PDF")
+	}
+	return nil
+}
+
+func decode(inline string) ([]byte, error) {
+	header, content, ok := strings.Cut(inline, ",")
+	if !ok {
+		return nil, errors.New("a data: URI needs a comma")
+	}
+	if strings.HasSuffix(header, ";base64") {
+		return base64.StdEncoding.DecodeString(content)
+	}
+	text, err := url.PathUnescape(content)
+	return []byte(text), err
+}
+
+func read(uri string, b Bounds) ([]byte, error) {
+	u, err := url.Parse(uri)
+	if err != nil || u.Scheme != "file" || u.Host != "" && u.Host != "localhost" || !filepath.IsAbs(u.Path) {
+		return nil, errors.New("give a data: URI, or a file: URI with an absolute path")
+	}
+	path, err := filepath.EvalSymlinks(u.Path)
+	if err != nil {
+		return nil, err
+	}
+	if refused, err := filepath.EvalSymlinks(b.Refused); err == nil && b.Refused != "" && strings.HasPrefix(path+"/", refused+"/") {
+		return nil, errors.New("it is in the host's data folder")
+	}
+	file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	if info, err := file.Stat(); err != nil || !info.Mode().IsRegular() {
+		return nil, errors.New("it is not a regular file")
+	}
+	return io.ReadAll(io.LimitReader(file, int64(b.Bytes)+1))
+}
