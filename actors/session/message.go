@@ -68,6 +68,9 @@ type Part struct {
 	Text string `json:"text,omitempty"`
 	// Field is the provider's name for reasoning, under which it is sent back.
 	Field string `json:"field,omitempty"`
+	// Native is a JSON object that the provider wants back with the part, such as
+	// a signature. A part may have nothing else.
+	Native json.RawMessage `json:"native,omitempty"`
 
 	// Call is set on tool parts, and Result once the call has settled.
 	Call   Call    `json:"call,omitzero"`
@@ -93,6 +96,8 @@ type Call struct {
 	Tool string `json:"tool"`
 	// Arguments is the text as the model sent it, which may not be JSON.
 	Arguments string `json:"arguments"`
+	// Native is the text of a JSON object that the provider wants back with the call.
+	Native string `json:"native,omitempty"`
 }
 
 // Input returns the call's arguments. If they are not a JSON object it
