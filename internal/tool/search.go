@@ -16,6 +16,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/bmatcuk/doublestar/v4"
+
+	"github.com/troupe/troupe/internal/gitignore"
 )
 
 const (
@@ -45,28 +47,28 @@ type search struct {
 // run walks t until done or ctx ends.
 func (s *search) run(ctx context.Context, env *Env, t *target) {
 	s.start, s.data = t.real, env.dataDir()
-	var rules ignoreRules
+	var rules gitignore.Rules
 	if rel, inside := relative(t.root, t.real); inside && rel != "." {
 		dir := t.root
 		for name := range strings.SplitSeq(rel, "/") {
-			rules, dir = rules.enter(dir), filepath.Join(dir, name)
+			rules, dir = rules.Enter(dir), filepath.Join(dir, name)
 		}
 	}
 	s.walk(ctx, "", rules, 1)
 }
 
-func (s *search) walk(ctx context.Context, rel string, rules ignoreRules, level int) bool {
+func (s *search) walk(ctx context.Context, rel string, rules gitignore.Rules, level int) bool {
 	dir := filepath.Join(s.start, rel)
 	entries := s.list(dir)
 	if len(entries) > 0 {
-		rules = rules.enter(dir)
+		rules = rules.Enter(dir)
 	}
 	for _, entry := range entries {
 		name := entry.Name()
 		switch {
 		case ctx.Err() != nil:
 			return false
-		case name == ".git", name[0] == '.' && !s.hidden, rules.ignores(filepath.Join(dir, name), entry.IsDir()):
+		case name == ".git", name[0] == '.' && !s.hidden, rules.Ignores(filepath.Join(dir, name), entry.IsDir()):
 		case !entry.IsDir():
 			if !s.visit(ctx, filepath.Join(rel, name), entry) {
 				return false

@@ -1,4 +1,10 @@
-package tool
+// Package gitignore says which paths git would ignore.
+//
+// It reads .gitignore and .git/info/exclude, in bounded memory, and never
+// blocks on a special file. It knows neither git's index nor its global
+// configuration. Callers enter each directory on the way down, and do not
+// descend into one that is ignored.
+package gitignore
 
 import (
 	"io"
@@ -6,15 +12,16 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 
 	"github.com/bmatcuk/doublestar/v4"
 )
 
-// maxIgnoreFile is how many bytes of an ignore file count.
-const maxIgnoreFile = 256 << 10
+// maxFile is how many bytes of an ignore file count.
+const maxFile = 256 << 10
 
-// ignoreRule is one line of a .gitignore file.
-type ignoreRule struct {
+// pattern is one line of a .gitignore file.
+type pattern struct {
 	dir      string // where it applies, with a final slash
 	glob     string
 	anchored bool // glob matches the path from dir, not just the name
@@ -22,13 +29,13 @@ type ignoreRule struct {
 	negated  bool
 }
 
-// ignoreRules are in order of rising precedence.
-type ignoreRules []ignoreRule
+// Rules are in order of rising precedence. The zero value ignores nothing.
+type Rules []pattern
 
-// enter returns the rules that hold in dir, given those of its parent.
-func (rules ignoreRules) enter(dir string) ignoreRules {
+// Enter returns the rules that hold in dir, given those of its parent.
+func (rules Rules) Enter(dir string) Rules {
 	if _, err := os.Lstat(filepath.Join(dir, ".git")); err == nil {
-		rules = ignoreRules{}.with(dir, ".git/info/exclude") // A checkout starts afresh.
+		rules = Rules{}.with(dir, ".git/info/exclude") // A checkout starts afresh.
 	}
 	return rules.with(dir, ".gitignore")
 }
@@ -37,13 +44,16 @@ func (rules ignoreRules) enter(dir string) ignoreRules {
 var gitLiterals = strings.NewReplacer(`\\`, `\\`, `\{`, `\{`, `\}`, `\}`, "{", `\{`, "}", `\}`)
 
 // with adds the rules of a file in dir. Like git, it passes over one that it cannot read.
-func (rules ignoreRules) with(dir, file string) ignoreRules {
-	f, _, err := openPlain(filepath.Join(dir, file))
+func (rules Rules) with(dir, file string) Rules {
+	f, err := os.OpenFile(filepath.Join(dir, file), os.O_RDONLY|syscall.O_NONBLOCK|syscall.O_NOFOLLOW|syscall.O_NOCTTY, 0)
 	if err != nil {
 		return rules
 	}
 	defer f.Close()
-	data, _ := io.ReadAll(io.LimitReader(f, maxIgnoreFile))
+	if info, err := f.Stat(); err != nil || !info.Mode().IsRegular() {
+		return rules
+	}
+	data, _ := io.ReadAll(io.LimitReader(f, maxFile))
 	rules, dir = slices.Clip(rules), strings.TrimSuffix(dir, "/")+"/"
 	for line := range strings.Lines(strings.TrimPrefix(string(data), "\uFEFF")) {
 		glob := strings.TrimRight(line, " \r\n")
@@ -53,7 +63,7 @@ func (rules ignoreRules) with(dir, file string) ignoreRules {
 		if strings.HasSuffix(glob, `\`) && strings.HasPrefix(line[len(glob):], " ") {
 			glob += " "
 		}
-		rule := ignoreRule{dir: dir}
+		rule := pattern{dir: dir}
 		glob, rule.negated = strings.CutPrefix(glob, "!")
 		glob, rule.dirOnly = strings.CutSuffix(glob, "/")
 		rule.anchored = strings.Contains(glob, "/")
@@ -67,7 +77,14 @@ func (rules ignoreRules) with(dir, file string) ignoreRules {
 	return rules
 }
 
-func (rules ignoreRules) ignores(path string, isDir bool) bool {
+// Equal reports whether both hold the same rules.
+func (rules Rules) Equal(other Rules) bool {
+	inherited := len(rules) > 0 && len(rules) == len(other) && &rules[0] == &other[0]
+	return inherited || slices.Equal(rules, other)
+}
+
+// Ignores judges a path in the directory that was entered last.
+func (rules Rules) Ignores(path string, isDir bool) bool {
 	name := filepath.Base(path)
 	for _, rule := range slices.Backward(rules) {
 		subject := name
