@@ -23,13 +23,16 @@ const (
 	readSize = 32 << 10
 )
 
-// A Command is a program to run. It reads from /dev/null and has no
-// controlling terminal.
+// A Command is a program to run. It has no controlling terminal.
 type Command struct {
 	Argv   []string
 	Dir    string
 	Env    []string  // the whole environment; the tree adds only its label
 	Output io.Writer // gets stdout and stderr; nil discards them
+
+	// Stdin takes the place of /dev/null, and Stdout leaves Output only stderr.
+	// The caller closes its copies once Start has returned.
+	Stdin, Stdout *os.File
 }
 
 // A Process is a root of a tree: a program that [Tree.Start] started.
@@ -54,7 +57,10 @@ func startProcess(cmd *exec.Cmd, output io.Writer) (*Process, error) {
 		return nil, err
 	}
 	defer w.Close()
-	cmd.Stdout, cmd.Stderr = w, w
+	cmd.Stderr = w
+	if cmd.Stdout == nil {
+		cmd.Stdout = w
+	}
 	if err := cmd.Start(); err != nil {
 		r.Close()
 		return nil, err
@@ -162,6 +168,12 @@ func newCmd(c Command, labels string) (*exec.Cmd, error) {
 	}
 	cmd := exec.Command(c.Argv[0], c.Argv[1:]...)
 	cmd.Dir = c.Dir
+	if c.Stdin != nil {
+		cmd.Stdin = c.Stdin
+	}
+	if c.Stdout != nil {
+		cmd.Stdout = c.Stdout
+	}
 	cmd.Env = append(append(cmd.Env, c.Env...), labelsVariable+"="+labels)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	return cmd, nil
