@@ -1,0 +1,108 @@
+package snapshot
+
+import (
+	"context"
+	"path"
+	"slices"
+	"strings"
+)
+
+// A delta is a file that differs between two snapshots.
+type delta struct {
+	file     string
+	from, to state
+}
+
+// Changed returns the files that differ between two snapshots, sorted and
+// relative to root.
+func (s *Store) Changed(ctx context.Context, root, from, to string) (files []string, err error) {
+	err = s.view(ctx, root, func(_ *workspace, r *reader) error {
+		deltas, err := r.compare(ctx, from, to, nil)
+		for _, d := range deltas {
+			files = append(files, d.file)
+		}
+		return err
+	})
+	return files, err
+}
+
+// Same returns those of files that Changed would report.
+func (s *Store) Same(ctx context.Context, root, a, b string, files []string) (differing []string, err error) {
+	err = s.view(ctx, root, func(_ *workspace, r *reader) error {
+		deltas, err := r.compare(ctx, a, b, append([]string{}, files...))
+		for _, d := range deltas {
+			differing = append(differing, d.file)
+		}
+		return err
+	})
+	return differing, err
+}
+
+// compare returns the sorted deltas among only, or among all files if that is nil.
+func (r *reader) compare(ctx context.Context, from, to string, only []string) (deltas []delta, err error) {
+	var top delta
+	if top.from, err = r.root(from); err != nil {
+		return nil, err
+	}
+	if top.to, err = r.root(to); err != nil {
+		return nil, err
+	}
+	if only == nil {
+		if deltas, err = r.descend(ctx, nil, top); err != nil {
+			return nil, err
+		}
+	}
+	for _, file := range only {
+		d, err := r.deltaOf(Change{file, from, to})
+		if err != nil {
+			return nil, err
+		}
+		if differs(d.from, d.to) {
+			deltas = append(deltas, d)
+		}
+	}
+	slices.SortFunc(deltas, func(a, b delta) int { return strings.Compare(a.file, b.file) })
+	return slices.Compact(deltas), nil
+}
+
+func (r *reader) deltaOf(c Change) (delta, error) {
+	from, err := r.lookup(c.From, c.File)
+	if err != nil {
+		return delta{}, err
+	}
+	to, err := r.lookup(c.To, c.File)
+	return delta{c.File, from.asFile(), to.asFile()}, err
+}
+
+// descend appends the deltas at and beneath d. It does not enter equal trees.
+func (r *reader) descend(ctx context.Context, deltas []delta, d delta) ([]delta, error) {
+	if d.from == d.to || d.from.kind == skipped || d.to.kind == skipped {
+		return deltas, nil
+	}
+	if differs(d.from, d.to) {
+		deltas = append(deltas, delta{d.file, d.from.asFile(), d.to.asFile()})
+	}
+	old, err := r.list(d.from)
+	if err != nil {
+		return nil, err
+	}
+	now, err := r.list(d.to)
+	for err == nil && len(old)+len(now) > 0 {
+		var from, to entry
+		switch {
+		case len(now) == 0 || len(old) > 0 && old[0].name < now[0].name:
+			from, old = old[0], old[1:]
+		case len(old) == 0 || now[0].name < old[0].name:
+			to, now = now[0], now[1:]
+		default:
+			from, to, old, now = old[0], now[0], old[1:], now[1:]
+		}
+		if from != to {
+			deltas, err = r.descend(ctx, deltas, delta{path.Join(d.file, max(from.name, to.name)), from.state, to.state})
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	return deltas, ctx.Err()
+}

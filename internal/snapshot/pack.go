@@ -1,0 +1,254 @@
+package snapshot
+
+import (
+	"crypto/sha256"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"sync"
+
+	"github.com/golang/snappy"
+)
+
+const (
+	magic = "troupe snapshots 1\n"
+
+	lengthAt   = sha256.Size
+	crcAt      = lengthAt + 4
+	headerSize = crcAt + 4
+
+	// flushAt is how much of a batch is held in memory before it is written.
+	flushAt = 1 << 20
+	// maxObject is more than any file or tree takes. It guards against a damaged length.
+	maxObject = 128 << 20
+)
+
+var errDamaged = errors.New("its content does not match its key")
+
+// An extent is where a body lies in the pack.
+type extent struct {
+	offset int64
+	length uint32
+}
+
+// A pack holds the objects of one workspace. It takes one batch at a time, and
+// can be read meanwhile.
+type pack struct {
+	path    string
+	maxSize int64
+
+	mu     sync.RWMutex
+	file   *os.File       // nil until there is something to keep
+	index  map[key]extent // what is synced
+	synced int64          // where the last commit ends
+
+	batch  map[key]extent
+	buffer []byte // the end of the batch, which is not yet written
+	end    int64  // where the buffer belongs
+	torn   bool   // an abandoned batch may follow the last commit
+}
+
+func checksum(b []byte) uint32 { return crc32.Checksum(b, crc32.MakeTable(crc32.Castagnoli)) }
+
+func openPack(path string, maxSize int64) (*pack, error) {
+	p := &pack{path: path, maxSize: maxSize, index: map[key]extent{}, batch: map[key]extent{}}
+	p.synced, p.end = int64(len(magic)), int64(len(magic))
+	info, err := os.Stat(path)
+	if errors.Is(err, fs.ErrNotExist) || err == nil && info.Size() <= p.synced {
+		return p, nil
+	} else if err != nil {
+		return nil, err
+	}
+	if p.file, err = os.OpenFile(path, os.O_RDWR, 0); err != nil {
+		return nil, err
+	}
+	if err := p.load(info.Size()); err != nil {
+		p.file.Close()
+		return nil, fmt.Errorf("open %s: %w", path, err)
+	}
+	return p, nil
+}
+
+// load builds the index and cuts off a torn tail.
+func (p *pack) load(size int64) error {
+	var header [headerSize]byte
+	if _, err := p.file.ReadAt(header[:len(magic)], 0); err != nil {
+		return err
+	} else if found := string(header[:len(magic)]); found != magic {
+		return fmt.Errorf("it begins with %q, and this version reads only %q", found, magic)
+	}
+	var last map[key]extent // the last batch that has its commit
+	open, lastStart := map[key]extent{}, p.synced
+	for at := p.synced; at+headerSize <= size; {
+		if _, err := p.file.ReadAt(header[:], at); err != nil {
+			return err
+		}
+		length := binary.BigEndian.Uint32(header[lengthAt:])
+		if checksum(header[:crcAt]) != binary.BigEndian.Uint32(header[crcAt:]) || length > maxObject {
+			break
+		}
+		if at += headerSize; length > 0 {
+			open[key(header[:lengthAt])] = extent{at, length}
+			at += int64(length)
+			continue
+		}
+		maps.Copy(p.index, last)
+		last, open, lastStart, p.synced = open, map[key]extent{}, p.synced, at
+	}
+	for k, e := range last {
+		if _, err := p.read(k, e); errors.Is(err, errDamaged) {
+			last, p.synced = nil, lastStart
+			break
+		} else if err != nil {
+			return err
+		}
+	}
+	maps.Copy(p.index, last)
+	p.end = p.synced
+	// Also with nothing to cut: a killed host may have left the last batch unsynced.
+	return p.cut()
+}
+
+func (p *pack) cut() error {
+	if err := p.file.Truncate(p.synced); err != nil {
+		return err
+	}
+	return p.file.Sync()
+}
+
+func (p *pack) has(k key) bool {
+	p.mu.RLock()
+	defer p.mu.RUnlock()
+	_, ok := p.index[k]
+	return ok
+}
+
+func (p *pack) get(k key) ([]byte, error) {
+	p.mu.RLock()
+	e, ok := p.index[k]
+	p.mu.RUnlock()
+	if !ok {
+		return nil, fmt.Errorf("%s lacks object %s", p.path, k)
+	}
+	return p.read(k, e)
+}
+
+func (p *pack) read(k key, e extent) ([]byte, error) {
+	body := make([]byte, e.length)
+	if _, err := p.file.ReadAt(body, e.offset); err != nil {
+		return nil, err
+	}
+	if n, err := snappy.DecodedLen(body); err == nil && n <= maxObject {
+		if data, err := snappy.Decode(nil, body); err == nil && sha256.Sum256(data) == k {
+			return data, nil
+		}
+	}
+	return nil, fmt.Errorf("object %s in %s is damaged: %w", k, p.path, errDamaged)
+}
+
+// put adds data to the batch, unless the pack has it.
+func (p *pack) put(data []byte) (key, error) {
+	k := key(sha256.Sum256(data))
+	if p.has(k) {
+		return k, nil
+	}
+	body := snappy.Encode(nil, data)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if _, ok := p.batch[k]; ok {
+		return k, nil
+	}
+	at := p.end + int64(len(p.buffer)) + headerSize
+	if at+int64(len(body)) > p.maxSize {
+		return k, fmt.Errorf("%w: its snapshots in %s would pass %d bytes", ErrTooLarge, p.path, p.maxSize)
+	}
+	p.batch[k] = extent{at, uint32(len(body))}
+	if p.buffer = appendRecord(p.buffer, k, body); len(p.buffer) < flushAt {
+		return k, nil
+	}
+	return k, p.flush()
+}
+
+func appendRecord(b []byte, k key, body []byte) []byte {
+	b = binary.BigEndian.AppendUint32(append(b, k[:]...), uint32(len(body)))
+	b = binary.BigEndian.AppendUint32(b, checksum(b[len(b)-crcAt:]))
+	return append(b, body...)
+}
+
+func (p *pack) flush() (err error) {
+	if p.file == nil {
+		p.file, err = createPack(p.path)
+	} else if p.torn {
+		err = p.cut()
+	}
+	if err != nil {
+		return err
+	}
+	p.torn = false
+	_, err = p.file.WriteAt(p.buffer, p.end)
+	p.end, p.buffer = p.end+int64(len(p.buffer)), p.buffer[:0]
+	return err
+}
+
+func createPack(path string) (*os.File, error) {
+	dir := filepath.Dir(path)
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return nil, err
+	}
+	f, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE|os.O_TRUNC, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	_, err = f.WriteString(magic)
+	if err = errors.Join(err, f.Sync(), syncAndClose(os.Open(dir)), syncAndClose(os.Open(filepath.Dir(dir)))); err != nil {
+		f.Close()
+		return nil, err
+	}
+	return f, nil
+}
+
+func syncAndClose(f *os.File, err error) error {
+	if err != nil {
+		return err
+	}
+	return errors.Join(f.Sync(), f.Close())
+}
+
+// commit makes the batch durable. Every put must have returned.
+func (p *pack) commit() error {
+	if len(p.batch) == 0 {
+		return nil
+	}
+	p.buffer = appendRecord(p.buffer, key{}, nil)
+	if err := p.flush(); err != nil {
+		return err
+	}
+	if err := p.file.Sync(); err != nil {
+		return err
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	maps.Copy(p.index, p.batch)
+	p.batch, p.buffer, p.synced = map[key]extent{}, nil, p.end
+	return nil
+}
+
+// abandon drops the batch. Every put must have returned.
+func (p *pack) abandon() {
+	if p.file != nil && p.end > p.synced {
+		p.torn = p.cut() != nil // Now, since a full disk wants its space back.
+	}
+	p.batch, p.buffer, p.end = map[key]extent{}, nil, p.synced
+}
+
+func (p *pack) close() error {
+	if p == nil || p.file == nil {
+		return nil
+	}
+	return p.file.Close()
+}

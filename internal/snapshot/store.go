@@ -1,0 +1,266 @@
+package snapshot
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	// maxFileSize is the size of the largest file that a snapshot holds.
+	maxFileSize = 4 << 20
+	// refusalTime is how long ErrTooLarge is repeated without another look.
+	refusalTime = 10 * time.Minute
+)
+
+// limits are fields so that tests can reach them.
+type limits struct {
+	files  int64 // names in a workspace, counting an ignored directory as one
+	bytes  int64 // of the files in one snapshot
+	pack   int64 // bytes on disk for all the snapshots of a workspace
+	open   int   // workspaces kept open, beyond those in use
+	cached int64 // names and objects that those hold in memory together
+}
+
+var (
+	// ErrTooLarge is wrapped by a Take of a workspace that is past a limit.
+	ErrTooLarge = errors.New("the workspace is too large for snapshots")
+	// ErrNotFound is wrapped when an id names no snapshot of the workspace.
+	ErrNotFound = errors.New("no such snapshot")
+
+	errClosed = errors.New("the snapshot store is closed")
+)
+
+// A Store holds the snapshots of every workspace. It is safe for concurrent use.
+type Store struct {
+	data   string
+	limits limits
+	now    func() time.Time
+
+	life  context.Context // ends at Close
+	end   context.CancelFunc
+	users sync.WaitGroup
+
+	mu         sync.Mutex
+	workspaces map[string]*workspace
+	releases   uint64
+}
+
+// A workspace is what the store has in memory for one root.
+type workspace struct {
+	root, packPath string
+	weight         atomic.Int64 // names and objects in memory
+
+	// Under Store.mu.
+	users    int
+	released uint64  // orders the workspaces by last use
+	next     *flight // the scan that has not begun
+
+	forgetting sync.RWMutex // held by Forget, and shared by all else
+	opening    sync.Mutex
+	pack       *pack
+
+	// turn is held to scan or to restore, and guards the fields below.
+	turn      chan struct{}
+	top       *node
+	refusal   error
+	refusedAt time.Time
+}
+
+// A flight is one scan, shared by all who asked before it began.
+type flight struct {
+	done chan struct{}
+	id   string
+	err  error
+}
+
+// NewStore returns a store that has not touched the disk. dir is the host's
+// data folder: snapshots leave all of it out, and are kept in dir/snapshots.
+func NewStore(dir string) *Store {
+	s := &Store{
+		data:       dir,
+		limits:     limits{files: 200_000, bytes: 1 << 30, pack: 16 << 30, open: 128, cached: 1_000_000},
+		now:        time.Now,
+		workspaces: map[string]*workspace{},
+	}
+	s.life, s.end = context.WithCancel(context.Background())
+	return s
+}
+
+// Close stops the scans, waits for the other calls, and closes the files.
+func (s *Store) Close() (err error) {
+	s.mu.Lock()
+	s.end()
+	s.mu.Unlock()
+	s.users.Wait()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, w := range s.workspaces {
+		err = errors.Join(err, w.pack.close())
+	}
+	clear(s.workspaces)
+	return err
+}
+
+// Take records the files under root. The same files give the same id, but ids
+// also differ by empty directories and skipped names, which Changed does not
+// report. If ctx ends first, the scan goes on, to the benefit of the next.
+func (s *Store) Take(ctx context.Context, root string) (id string, err error) {
+	if err := ctx.Err(); err != nil {
+		return "", err
+	}
+	w, err := s.acquire(root)
+	if err != nil {
+		return "", err
+	}
+	s.mu.Lock()
+	f, joined := w.next, w.next != nil
+	if !joined {
+		f = &flight{done: make(chan struct{})}
+		w.next = f
+	}
+	s.mu.Unlock()
+	if joined {
+		s.release(w)
+	} else {
+		go s.fly(w, f)
+	}
+	select {
+	case <-f.done:
+		return f.id, f.err
+	case <-ctx.Done():
+		return "", ctx.Err()
+	}
+}
+
+// fly runs f once the scan before it has ended, and releases w.
+func (s *Store) fly(w *workspace, f *flight) {
+	defer close(f.done)
+	defer s.release(w)
+	w.forgetting.RLock()
+	defer w.forgetting.RUnlock()
+	w.turn <- struct{}{}
+	defer func() { <-w.turn }()
+	s.mu.Lock()
+	w.next = nil // Whoever comes later may have written behind this scan.
+	s.mu.Unlock()
+
+	if w.refusal != nil && s.now().Sub(w.refusedAt) < refusalTime {
+		f.err = w.refusal
+		return
+	}
+	if f.id, f.err = s.scan(w); f.err != nil {
+		f.err = fmt.Errorf("snapshot %s: %w", w.root, f.err)
+	}
+	if errors.Is(f.err, ErrTooLarge) {
+		w.refusal, w.refusedAt = f.err, s.now()
+	}
+}
+
+// Forget drops every snapshot of root, which need not exist any more.
+func (s *Store) Forget(root string) error {
+	w, err := s.acquire(root)
+	if err != nil {
+		return err
+	}
+	defer s.release(w)
+	w.forgetting.Lock()
+	defer w.forgetting.Unlock()
+	_ = w.pack.close() // What it holds is no longer wanted.
+	w.pack, w.top, w.refusal = nil, nil, nil
+	w.weight.Store(0)
+	if err := os.Remove(w.packPath); errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	return syncAndClose(os.Open(filepath.Dir(w.packPath)))
+}
+
+// view calls use with a reader of root's snapshots.
+func (s *Store) view(ctx context.Context, root string, use func(*workspace, *reader) error) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	w, err := s.acquire(root)
+	if err != nil {
+		return err
+	}
+	defer s.release(w)
+	w.forgetting.RLock()
+	defer w.forgetting.RUnlock()
+	p, err := s.packOf(w)
+	if err != nil {
+		return err
+	}
+	return use(w, &reader{pack: p, trees: map[key][]entry{}})
+}
+
+func (s *Store) packOf(w *workspace) (_ *pack, err error) {
+	w.opening.Lock()
+	defer w.opening.Unlock()
+	if w.pack == nil {
+		if w.pack, err = openPack(w.packPath, s.limits.pack); err == nil {
+			w.weight.Store(int64(len(w.pack.index)))
+		}
+	}
+	return w.pack, err
+}
+
+func (s *Store) acquire(root string) (*workspace, error) {
+	if !filepath.IsAbs(root) {
+		return nil, fmt.Errorf("the workspace %q is not an absolute path", root)
+	}
+	root = filepath.Clean(root)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.life.Err() != nil {
+		return nil, errClosed
+	}
+	w := s.workspaces[root]
+	if w == nil {
+		sum := sha256.Sum256([]byte(root))
+		path := filepath.Join(s.data, "snapshots", fmt.Sprintf("%x.pack", sum[:16]))
+		w = &workspace{root: root, packPath: path, turn: make(chan struct{}, 1)}
+		s.workspaces[root] = w
+	}
+	w.users++
+	s.users.Add(1)
+	return w, nil
+}
+
+// release ends a use of w, and closes the longest unused workspaces that are
+// past the limits. w itself stays, however large.
+func (s *Store) release(w *workspace) {
+	defer s.users.Done()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.releases++
+	w.users, w.released = w.users-1, s.releases
+	for {
+		var oldest *workspace
+		var open int
+		var cached int64
+		for _, other := range s.workspaces {
+			if other.users > 0 {
+				continue
+			}
+			open, cached = open+1, cached+other.weight.Load()
+			if oldest == nil || other.released < oldest.released {
+				oldest = other
+			}
+		}
+		if oldest == w || open <= s.limits.open && cached <= s.limits.cached {
+			return
+		}
+		_ = oldest.pack.close() // All that it holds is synced.
+		delete(s.workspaces, oldest.root)
+	}
+}
