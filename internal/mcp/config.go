@@ -1,6 +1,23 @@
 package mcp
 
-import "time"
+import (
+	"maps"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+)
+
+const (
+	defaultStartup   = 30 * time.Second
+	defaultCatalog   = 30 * time.Second
+	defaultExecution = time.Hour
+
+	// minSecret is the length from which a configured value is kept out of errors.
+	minSecret = 8
+	// maxError bounds the text of an error, which a server may have written.
+	maxError = 2 << 10
+)
 
 // Config says how to reach one server: by Command over stdio, or else by URL
 // over streamable HTTP. A zero duration means the default.
@@ -17,4 +34,47 @@ type Config struct {
 	Startup   time.Duration // to start and shake hands
 	Catalog   time.Duration // to list tools or resources
 	Execution time.Duration // for one call
+}
+
+func (c Config) withDefaults() Config {
+	if c.Startup <= 0 {
+		c.Startup = defaultStartup
+	}
+	if c.Catalog <= 0 {
+		c.Catalog = defaultCatalog
+	}
+	if c.Execution <= 0 {
+		c.Execution = defaultExecution
+	}
+	return c
+}
+
+func (c Config) equal(d Config) bool {
+	return slices.Equal(c.Command, d.Command) && c.Dir == d.Dir && maps.Equal(c.Env, d.Env) &&
+		c.URL == d.URL && maps.Equal(c.Headers, d.Headers) && c.Disabled == d.Disabled &&
+		c.Startup == d.Startup && c.Catalog == d.Catalog && c.Execution == d.Execution
+}
+
+// describe words err for people and models, without what may be a secret of c.
+func (c Config) describe(err error) string {
+	text := err.Error()
+	if u, err := url.Parse(c.URL); err == nil && u.Host != "" {
+		text = strings.ReplaceAll(text, u.Host+u.RequestURI(), u.Host)
+	}
+	values := slices.Collect(maps.Values(c.Env))
+	for _, value := range c.Headers {
+		_, credential, _ := strings.Cut(value, " ") // What follows "Bearer".
+		values = append(values, value, credential)
+	}
+	for _, value := range values {
+		if len(value) >= minSecret {
+			text = strings.ReplaceAll(text, value, "[redacted]")
+		}
+	}
+	return clip(text, maxError)
+}
+
+// clip returns at most limit bytes of text, as valid UTF-8.
+func clip(text string, limit int) string {
+	return strings.Clone(strings.ToValidUTF8(text[:min(len(text), limit)], ""))
 }
