@@ -135,6 +135,9 @@ func (s *State) applyExecution(e session.Event) bool {
 			s.Crashes = 0
 			s.Exec.complete()
 		}
+		if d.Discarded {
+			s.Exec.Steps-- // Its repetition is counted instead.
+		}
 		s.Exec.Step = nil
 	default:
 		return false
@@ -192,7 +195,11 @@ func (s *State) applyCall(e session.Event) bool {
 // digestOf covers the result too, so that polling for a change is not a loop.
 func digestOf(call session.Call, result session.Result) uint64 {
 	h := fnv.New64a()
-	for _, text := range append([]string{call.Tool, call.Arguments}, result.Output...) {
+	texts := append([]string{call.Tool, call.Arguments}, result.Output...)
+	if result.Failure != nil {
+		texts = append(texts, result.Failure.Message)
+	}
+	for _, text := range texts {
 		_, _ = io.WriteString(h, text) // a hash never fails
 	}
 	return h.Sum64()

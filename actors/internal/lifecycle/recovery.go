@@ -82,8 +82,8 @@ func (d *decision) hold(state session.State, reason string) {
 	if state == session.Quarantined {
 		f.Type = session.FailureQuarantined
 	}
-	// A turn that was being cancelled is not one to go on with.
-	goOn := state == session.Unknown && d.Cancel == nil && (d.Exec != nil || d.Owed)
+	// A turn that was being cancelled, or whose model had finished, is not one to go on with.
+	goOn := state == session.Unknown && d.Cancel == nil && (d.Exec != nil && d.Exec.Continue || d.Owed)
 	d.abandonStep(f, d.Step() != nil && d.Step().Streamed == nil, unfinished)
 	d.emit(session.Held{State: state, Reason: reason, Unfinished: goOn})
 	if d.Exec != nil {

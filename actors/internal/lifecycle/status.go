@@ -70,6 +70,8 @@ func (s *State) explain(st session.Status) (reason, next string) {
 	case st.Stuck:
 		return "The work was told to stop and has not ended yet.",
 			"Look for a process that cannot be killed, or a tool that ignores its cancel. A restart quarantines the session."
+	case s.Deleting:
+		return "The session is being deleted.", "Wait for it to go."
 	case st.State == session.Cancelling:
 		return "The work was told to stop.", "Wait for it to end."
 	case s.Hold != nil:
@@ -98,7 +100,7 @@ func (s *State) explain(st session.Status) (reason, next string) {
 func (s *State) activity() string {
 	work := s.work(0)
 	switch {
-	case len(work) == 0 || s.Exec.Suspended:
+	case len(work) == 0:
 		return "The turn goes on as soon as a host takes it up."
 	case work[0].Call == "":
 		return "The model is answering."

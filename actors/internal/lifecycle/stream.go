@@ -71,12 +71,15 @@ func (c StreamFailed) decide(d *decision) error {
 // for more. Up to a quarter is added, so that sessions do not retry in step.
 func (d *decision) retryDelay(attempt int, retryAfterMs int64) time.Duration {
 	floor, ceiling := d.env.MinRetryDelay, d.env.MaxRetryDelay
+	asked := time.Duration(min(max(retryAfterMs, 0), ceiling.Milliseconds())) * time.Millisecond
 	delay := floor
 	for n := 1; n < attempt && delay < ceiling; n++ {
 		delay *= 2
 	}
-	delay = max(delay, time.Duration(min(retryAfterMs, ceiling.Milliseconds()))*time.Millisecond)
-	delay = max(floor, min(delay, ceiling*4/5))
+	if retryAfterMs <= ceiling.Milliseconds() {
+		floor = max(floor, asked) // A wish that can be met is met in full.
+	}
+	delay = max(floor, min(max(delay, asked), ceiling*4/5))
 	jitter := delay / 4 * time.Duration(d.newUUID()[0]) / 256
 	return max(floor, min(delay+jitter, ceiling))
 }

@@ -66,7 +66,7 @@ func (Erase) effect()    {}
 // all the calls before it. Repeatable calls between two such run side by side.
 func (s *State) work(epoch uint64) []Ticket {
 	step := s.Step()
-	if step == nil || step.Retry != nil || s.Cancel != nil {
+	if step == nil || step.Retry != nil || s.Cancel != nil || s.Exec.Suspended {
 		return nil
 	}
 	t := Ticket{Epoch: epoch, Execution: s.Exec.ID, Message: step.Message, Attempt: step.Attempt}

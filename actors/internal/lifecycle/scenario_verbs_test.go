@@ -1,0 +1,186 @@
+package lifecycle_test
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+
+	"github.com/troupe/troupe/actors/internal/lifecycle"
+	"github.com/troupe/troupe/actors/session"
+)
+
+// verbs are the commands of a scenario. Each returns what to decide, if anything.
+var verbs = map[string]func(*scenario, args) lifecycle.Command{
+	// What clients send.
+	"create": func(*scenario, args) lifecycle.Command { return create },
+	"rename": func(_ *scenario, a args) lifecycle.Command { return lifecycle.Change{Title: new(a.word(0))} },
+	"prompt": (*scenario).prompt,
+	"drop":   func(_ *scenario, a args) lifecycle.Command { return lifecycle.DropItem{Item: a.word(0)} },
+	"move": func(_ *scenario, a args) lifecycle.Command {
+		return lifecycle.ChangeDelivery{Item: a.word(0), Delivery: session.Delivery(a.word(1))}
+	},
+	"answer": (*scenario).answer,
+	"interrupt": func(s *scenario, a args) lifecycle.Command {
+		cmd := lifecycle.Interrupt{Resume: a.has("resume"), Drop: a.has("drop"), All: a.has("all"), Unjournaled: a.has("preparing")}
+		if !cmd.Interrupts(s.state) {
+			s.say("answer:  nothing to interrupt")
+		}
+		return cmd
+	},
+	"resume": func(_ *scenario, a args) lifecycle.Command { return lifecycle.Resume{Release: a.has("release")} },
+	"delete": func(*scenario, args) lifecycle.Command { return lifecycle.Delete{} },
+	"status": (*scenario).status,
+
+	// What runners report. With "late", it is the runner before the latest.
+	"stream": func(s *scenario, a args) lifecycle.Command { return s.stream(a) },
+	"reply":  (*scenario).reply,
+	"fail": func(s *scenario, a args) lifecycle.Command {
+		stream := s.stream(a)
+		f := session.Failure{Type: "provider.error", Message: "Overloaded.", RetryAfterMs: int64(a.millis("retry-after"))}
+		return lifecycle.StreamFailed{Ticket: stream.Ticket, Parts: stream.Parts, Failure: f, Passing: a.has("passing")}
+	},
+	"clear": func(s *scenario, a args) lifecycle.Command {
+		return lifecycle.CallCleared{Ticket: s.ticket(a.word(0), a)}
+	},
+	"ask": func(s *scenario, a args) lifecycle.Command {
+		request := session.Request{Action: "shell", Resources: []string{"make"}}
+		if a.has("question") {
+			request = session.Request{Questions: []session.Question{{Text: "Which?"}}}
+		}
+		return lifecycle.CallAsks{Ticket: s.ticket(a.word(0), a), Request: request}
+	},
+	"finish": func(s *scenario, a args) lifecycle.Command { return s.finish(a.word(0), "ok", a) },
+	"gone":   func(s *scenario, a args) lifecycle.Command { return lifecycle.JobGone{Job: s.print.id(a.word(0))} },
+	"joined": (*scenario).joined,
+	"again":  func(s *scenario, _ args) lifecycle.Command { return s.last },
+
+	// What happens to the host.
+	"wake": func(s *scenario, a args) lifecycle.Command {
+		s.env.Now += a.millis("after")
+		return lifecycle.Wake{}
+	},
+	"drain": func(s *scenario, _ args) lifecycle.Command {
+		s.env.Draining = true
+		return nil
+	},
+	"restart": (*scenario).restart,
+}
+
+// prompt ID [queue] [admit-only] [text=CONTENT]
+func (s *scenario) prompt(a args) lifecycle.Command {
+	cmd := lifecycle.Admit{Admitted: session.Admitted{
+		Item: a.word(0), Delivery: session.Steer, Digest: cmp.Or(a.text("text"), "hello"), Wake: !a.has("admit-only"),
+	}}
+	if a.has("queue") {
+		cmd.Delivery = session.Queue
+	}
+	for _, e := range s.journal {
+		if prior, ok := e.Data.(session.Admitted); ok && prior.Item == cmd.Item {
+			cmd.Prior = prior.Digest
+		}
+	}
+	return cmd
+}
+
+// answer REQUEST DECISION [feedback=TEXT] [choices=(A,B)]
+func (s *scenario) answer(a args) lifecycle.Command {
+	cmd := lifecycle.Answer{Request: s.print.id(a.word(0))}
+	cmd.Known = cmd.Request != a.word(0)
+	cmd.Answer = session.Answer{Decision: session.Decision(a.word(1)), Feedback: a.text("feedback")}
+	if a.has("choices") {
+		cmd.Answer.Choices = [][]string{a.values("choices")}
+	}
+	return cmd
+}
+
+// status [after=DURATION] shows what a person is told, and the recovery index.
+func (s *scenario) status(a args) lifecycle.Command {
+	s.env.Now += a.millis("after")
+	st := s.state.Status(s.state.Stuck(s.env.Now, s.env.MaxRetryDelay))
+	s.say("reason:  %s", st.Reason)
+	s.say("next:    %s", st.Next)
+	if note, listed := s.state.Note(); listed {
+		s.say("index:   %s", words("listed", when(note.Dormant, "dormant"), when(note.Asking != "", "asking"), when(note.Due != 0, "timer")))
+	}
+	return nil
+}
+
+// stream [text=TEXT]
+func (s *scenario) stream(a args) lifecycle.Streaming {
+	cmd := lifecycle.Streaming{Ticket: s.ticket("", a)}
+	if a.has("text") {
+		cmd.Parts = []lifecycle.Part{{PartRef: session.PartRef{Message: cmd.Message, Kind: session.TextPart}, Text: a.text("text")}}
+	}
+	return cmd
+}
+
+// reply [text=TEXT] [calls=(TOOL,TOOL)], where only shell has effects.
+func (s *scenario) reply(a args) lifecycle.Command {
+	stream := s.stream(a)
+	cmd := lifecycle.StreamEnded{Ticket: stream.Ticket, Parts: stream.Parts}
+	for _, tool := range a.values("calls") {
+		s.calls++
+		call := session.Call{ID: fmt.Sprint("call_", s.calls), Tool: tool, Arguments: "{}"}
+		cmd.Calls = append(cmd.Calls, lifecycle.Call{Call: call, Repeatable: tool != "shell"})
+	}
+	return cmd
+}
+
+// finish CALL [output=TEXT] [error=TEXT] [job]
+func (s *scenario) finish(call, output string, a args) lifecycle.CallFinished {
+	cmd := lifecycle.CallFinished{Ticket: s.ticket(call, a), Result: session.Result{Output: []string{cmp.Or(a.text("output"), output)}}}
+	if a.has("error") {
+		cmd.Result = session.Result{Failure: &session.Failure{Type: session.FailureTool, Message: a.text("error")}}
+	}
+	if a.has("job") {
+		cmd.Job = &session.Job{ID: "marker of " + call, Call: call}
+	}
+	return cmd
+}
+
+// joined [text=TEXT] [finished=(CALL)] [cut=(CALL)] [gone=(JOB)] [lost=CAUSE]
+// [processes=N] [killed=N] [prompts=N] [old-owner]
+func (s *scenario) joined(a args) lifecycle.Command {
+	cmd := lifecycle.Joined{
+		Epoch: s.env.Epoch, Lost: a.text("lost"),
+		Processes: a.number("processes", 0), Killed: a.number("killed", 0), Prompts: a.number("prompts", 0),
+	}
+	if a.has("old-owner") {
+		cmd.Epoch--
+	}
+	if a.has("text") {
+		cmd.Stream = new(s.stream(a))
+	}
+	for _, call := range a.values("finished") {
+		cmd.Finished = append(cmd.Finished, s.finish(call, "ok", a))
+	}
+	for _, call := range a.values("cut") {
+		cmd.Cut = append(cmd.Cut, s.finish(call, "so far", a))
+	}
+	for _, job := range a.values("gone") {
+		cmd.Gone = append(cmd.Gone, s.print.id(job))
+	}
+	return cmd
+}
+
+// restart [after=DURATION] [leftovers] [without=N] [snapshot] hands the session
+// to a new owner. Unless it has drained, that is a crash. Leftovers are processes
+// that would not end, and "without" cuts the journal's last events off.
+func (s *scenario) restart(a args) lifecycle.Command {
+	s.journal = s.journal[:len(s.journal)-a.number("without", 0)]
+	from := &lifecycle.State{}
+	if a.has("snapshot") {
+		data, err := json.Marshal(s.state)
+		if err := cmp.Or(err, json.Unmarshal(data, from)); err != nil {
+			a.t.Fatal(err)
+		}
+	}
+	s.state = replay(from, s.journal)
+	s.env.Now += a.millis("after")
+	s.env.Epoch++
+	s.env.Draining = false
+	if n := len(s.state.Markers()); n > 0 {
+		s.say("reap:    %d process tree", n)
+	}
+	return lifecycle.Recover{Ended: !a.has("leftovers")}
+}

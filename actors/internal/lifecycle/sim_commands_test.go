@@ -1,0 +1,177 @@
+package lifecycle_test
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/troupe/troupe/actors/internal/lifecycle"
+	"github.com/troupe/troupe/actors/session"
+)
+
+// verdict is a decision under review. The ledger does not hold its events yet.
+type verdict struct {
+	lifecycle.Decision
+	err error
+}
+
+func (v verdict) has(match func(session.Event) bool) bool {
+	return slices.ContainsFunc(v.Events, match)
+}
+
+func (v verdict) held() session.State {
+	if i := slices.IndexFunc(v.Events, is[session.Held]); i >= 0 {
+		return v.Events[i].Data.(session.Held).State
+	}
+	return ""
+}
+
+// checkDecision holds a decision to what its command promises.
+func (s *sim) checkDecision(cmd lifecycle.Command, d lifecycle.Decision, err error) {
+	l, v := &s.ledger, verdict{d, err}
+	switch cmd.(type) {
+	case lifecycle.Admit, lifecycle.Change, lifecycle.DropItem, lifecycle.ChangeDelivery, lifecycle.Interrupt, lifecycle.Resume, lifecycle.Answer:
+		s.must(errors.Is(err, session.ErrNotFound) == l.deleting, ruleDelete, "a session is gone for clients from its deletion on, and not before")
+		if l.deleting {
+			return
+		}
+	}
+	switch c := cmd.(type) {
+	case lifecycle.Admit:
+		s.checkAdmit(c, v)
+	case lifecycle.Interrupt:
+		s.checkInterrupt(c, v)
+	case lifecycle.Resume:
+		s.must((err != nil) == (l.held == session.Quarantined && !c.Release), ruleHold, "a release is needed for a quarantine, and for nothing else")
+	case lifecycle.Answer:
+		bare := err == nil && c.Answer.Decision == session.Reject && c.Answer.Feedback == ""
+		s.must(bare == v.has(is[session.CancelRequested]), ruleInterrupt, "a bare refusal cancels, and no other answer does")
+	case lifecycle.Recover:
+		s.checkRecovery(c, v)
+	case lifecycle.Joined:
+		doubtful := c.Lost != "" && l.execution != ""
+		if call := l.inDoubt(); call != nil && !l.cancelling {
+			doubtful = doubtful || !slices.ContainsFunc(c.Finished, func(f lifecycle.CallFinished) bool { return f.Call == call.Call.ID })
+		}
+		s.must(doubtful == (v.held() == session.Unknown), ruleDoubt, "the join misstates what is known")
+	case lifecycle.Streaming, lifecycle.StreamEnded, lifecycle.StreamFailed, lifecycle.CallAsks, lifecycle.CallCleared, lifecycle.CallFinished:
+		s.must(err == nil || l.cancelling, ruleSettles, "a current report is refused")
+	}
+	if s.env.Draining {
+		s.must(!v.has(is[session.ExecutionStarted]) && !v.has(is[session.StepStarted]) && !v.has(is[session.ToolStarted]), ruleDrain, "work is journaled")
+		s.must(!slices.ContainsFunc(d.Effects, isWork), ruleDrain, "work is started")
+	}
+}
+
+func isWork(effect lifecycle.Effect) bool {
+	switch effect.(type) {
+	case lifecycle.AskModel, lifecycle.RunCall:
+		return true
+	}
+	return false
+}
+
+func (s *sim) checkAdmit(c lifecycle.Admit, v verdict) {
+	l := &s.ledger
+	switch prior := l.item(c.Item); {
+	case prior != nil && prior.Digest != c.Digest:
+		s.must(errors.Is(v.err, session.ErrConflict) && len(v.Events) == 0, ruleConflict, "other content was accepted under a used id")
+		s.reach("conflict")
+	case prior != nil:
+		wakes := c.Wake && slices.Contains(l.inbox, prior) && !prior.Wake && !prior.parked
+		s.must(v.err == nil && v.has(is[session.ExecutionRequested]) == wakes, ruleRetry, "the retry is refused, or wakes wrongly")
+	case l.held == session.Quarantined:
+		s.must(errors.Is(v.err, session.ErrConflict), ruleHold, "a quarantined session takes a prompt")
+	case len(l.inbox) == s.env.MaxInbox:
+		s.must(errors.Is(v.err, session.ErrLimit), ruleLimits, "a full inbox takes a prompt")
+		s.reach("full inbox")
+	default:
+		s.must(v.err == nil && (!c.Wake || v.After.Phase().Busy()), ruleAcknowledged, "the prompt is refused, or leaves the session idle")
+	}
+}
+
+func (s *sim) checkInterrupt(c lifecycle.Interrupt, v verdict) {
+	l := &s.ledger
+	besides := c.Unjournaled || c.All && len(l.jobs) > 0
+	busy := l.phase().Busy() || besides
+	s.must(v.err == nil && v.has(is[session.CancelRequested]) == busy && c.Interrupts(s.state) == busy, ruleInterrupt, "it misjudges whether there is work")
+	s.must(!c.Drop || len(v.After.Inbox) == 0, ruleInterrupt, "input is not dropped")
+	switch {
+	case besides || s.running((*runner).works):
+		s.must(!v.has(is[session.Cancelled]), ruleJoin, "the cancel is done before the work was even signalled")
+		s.must(slices.Contains(v.Effects, lifecycle.Effect(lifecycle.Stop{All: c.All || l.all})), ruleInterrupt, "the work is not signalled")
+	case busy && !l.cancelling && (!s.env.Draining || l.suspended):
+		s.must(v.has(is[session.Cancelled]), ruleInterrupt, "with nothing in flight, the cancel takes more than one append")
+	}
+}
+
+const (
+	rowCancelling = "recovery: cancelling"
+	rowCancelled  = "recovery: cancelled"
+	rowInDoubt    = "recovery: a tool in doubt"
+	rowContinued  = "recovery: a tool in doubt, continued unasked"
+	rowWaiting    = "recovery: waiting"
+	rowCrashLoop  = "recovery: a third crash"
+	rowTooOld     = "recovery: too old"
+	rowRepeated   = "recovery: a step to repeat"
+	rowRunning    = "recovery: a turn to go on with"
+	rowWake       = "recovery: a pending wake"
+	rowDeleting   = "recovery: a deletion"
+	rowNothing    = "recovery: nothing to do"
+)
+
+var recoveryRows = []string{
+	rowCancelling, rowCancelled, rowInDoubt, rowContinued, rowWaiting, rowCrashLoop, rowTooOld, rowRepeated, rowRunning, rowWake, rowDeleting, rowNothing,
+}
+
+// recoveryRow returns the row that the ledger matches, and the hold that it calls for.
+func (s *sim) recoveryRow(c lifecycle.Recover) (string, session.State) {
+	l := &s.ledger
+	running := l.execution != "" && !l.cancelled
+	switch {
+	case l.cancelling && !l.cancelled:
+		return rowCancelling, session.Quarantined
+	case l.deleting:
+		return rowDeleting, ""
+	case l.inDoubt() != nil && s.env.ContinueUnknown && c.Ended && l.crashes < 2:
+		return rowContinued, session.Unknown
+	case l.inDoubt() != nil:
+		return rowInDoubt, session.Unknown
+	case l.request() != nil || l.retryAt() != 0:
+		return rowWaiting, ""
+	case running && !l.suspended && l.crashes >= 2:
+		return rowCrashLoop, session.Quarantined
+	case (running || l.woken()) && between(l.last, s.env.Now) > s.env.MaxAge:
+		return rowTooOld, session.Unknown
+	case l.open != nil && !l.open.answered && l.findCall(func(c *call) bool { return !c.Repeatable }) == nil:
+		return rowRepeated, ""
+	case running:
+		return rowRunning, ""
+	case l.woken():
+		return rowWake, ""
+	}
+	return rowNothing, ""
+}
+
+func (s *sim) checkRecovery(c lifecycle.Recover, v verdict) {
+	l := &s.ledger
+	row, hold := s.recoveryRow(c)
+	s.reach(row)
+	s.must(v.err == nil && v.held() == hold, ruleRecovery, "the hold is wrong")
+	s.must(v.has(is[session.Resumed]) == (row == rowContinued), ruleRecovery, "it goes on unasked, or fails to")
+	s.must(v.has(is[session.JobEnded]) == (c.Ended && len(l.jobs) > 0), ruleBackground, "jobs end when they were seen to, and only then")
+	markers := slices.Clone(l.jobs)
+	if call := l.inDoubt(); call != nil {
+		markers = slices.Insert(markers, 0, call.marker)
+	}
+	s.must(slices.Equal(s.state.Markers(), markers), ruleRecovery, "the wrong processes were ended")
+	if l.cancelled {
+		s.reach(rowCancelled)
+		s.must(v.has(is[session.ExecutionEnded]), ruleRecovery, "the cancelled execution is not cleared")
+	}
+	switch row {
+	case rowWaiting:
+		s.must(!v.has(is[session.Answered]) && !v.has(is[session.StepEnded]), ruleRecovery, "the wait is cut short")
+	case rowRepeated, rowRunning:
+		s.must(v.has(is[session.Recovered]) && v.has(is[session.StepEnded]) == (row == rowRepeated), ruleRecovery, "the step is wrongly kept or closed")
+	}
+}

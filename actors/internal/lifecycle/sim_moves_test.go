@@ -1,0 +1,195 @@
+package lifecycle_test
+
+import (
+	"encoding/json"
+	"errors"
+	"slices"
+	"strconv"
+
+	"github.com/troupe/troupe/actors/internal/lifecycle"
+	"github.com/troupe/troupe/actors/session"
+)
+
+// move is one thing that can happen next. A history multiplies its weight by
+// least, or by more.
+type move struct {
+	name          string
+	weight, least int
+	do            func(*sim)
+}
+
+var moves = []move{
+	{"prompt", 8, 1, func(s *sim) { s.admit(s.newPrompt()) }},
+	{"prepare a prompt", 1, 0, func(s *sim) {
+		s.activate()
+		s.runners = append(s.runners, &runner{kind: preparing})
+	}},
+	{"send a prompt again", 3, 0, (*sim).retry},
+	{"drop", 1, 0, func(s *sim) { _ = s.command(lifecycle.DropItem{Item: s.someItem()}) }},
+	{"change a delivery", 1, 0, func(s *sim) {
+		_ = s.command(lifecycle.ChangeDelivery{Item: s.someItem(), Delivery: pick(s, session.Steer, session.Queue)})
+	}},
+	{"change the session", 1, 0, func(s *sim) {
+		_ = s.command(lifecycle.Change{Title: new("title"), Metadata: json.RawMessage(`{"a":1}`), Archived: new(s.chance(50))})
+	}},
+	{"answer", 4, 1, (*sim).answer},
+	{"interrupt", 3, 0, (*sim).interrupt},
+	{"resume", 3, 1, func(s *sim) { _ = s.command(lifecycle.Resume{Release: s.chance(70)}) }},
+	{"delete", 1, 0, func(s *sim) {
+		if s.chance(20) {
+			_ = s.command(lifecycle.Delete{})
+		}
+	}},
+
+	{"a runner ends", 40, 1, (*sim).endRunner},
+	{"the model writes", 5, 0, (*sim).write},
+	{"a runner is lost", 1, 0, (*sim).loseRunner},
+	{"an old report comes", 4, 0, (*sim).sendGhost},
+
+	{"a timer fires", 3, 1, (*sim).fire},
+	{"sweep", 2, 1, (*sim).sweep},
+	{"retry the append", 2, 1, func(s *sim) {
+		if s.state != nil {
+			s.nudge()
+		}
+	}},
+	{"the clock jumps", 2, 0, func(s *sim) { s.env.Now += pick[session.Millis](s, 1, 700, 5000, -3000, 4_000_000) }},
+	{"snapshot", 1, 0, (*sim).saveSnapshot},
+	{"passivate", 2, 0, (*sim).passivate},
+	{"drain", 2, 0, (*sim).drain},
+	{"crash", 2, 0, (*sim).crash},
+}
+
+func (s *sim) newPrompt() session.Admitted {
+	p := session.Admitted{
+		Item: "P" + strconv.Itoa(len(s.sent)), Delivery: pick(s, session.Steer, session.Queue), Digest: "first", Wake: s.chance(75),
+	}
+	s.sent = append(s.sent, p)
+	return p
+}
+
+func (s *sim) someItem() string {
+	if len(s.ledger.inbox) > 0 && s.chance(70) {
+		return pick(s, s.ledger.inbox...).Item
+	}
+	return "P" + strconv.Itoa(s.rng.IntN(len(s.sent)+1))
+}
+
+func (s *sim) retry() {
+	id := s.someItem()
+	if i := slices.IndexFunc(s.sent, func(p session.Admitted) bool { return p.Item == id }); i >= 0 {
+		p := s.sent[i]
+		p.Wake, p.Digest = s.chance(75), pick(s, p.Digest, p.Digest, "other")
+		s.admit(p)
+	}
+}
+
+func (s *sim) admit(p session.Admitted) {
+	if s.flush() != nil {
+		return
+	}
+	cmd := lifecycle.Admit{Admitted: p}
+	if prior := s.ledger.item(p.Item); prior != nil {
+		cmd.Prior = prior.Digest
+	}
+	if s.commit(cmd, false) == nil {
+		s.acknowledge(p)
+	}
+}
+
+func (s *sim) answer() {
+	cmd := lifecycle.Answer{Request: "per_none", Answer: session.Answer{Decision: session.Once}}
+	if r := s.ledger.request(); r != nil {
+		cmd.Request, cmd.Known, cmd.Answer.Choices = r.ID, true, make([][]string, len(r.Questions))
+	}
+	if !s.calm {
+		cmd.Answer.Decision = pick(s, session.Once, session.Once, session.Always, session.Reject, session.Reject)
+		cmd.Answer.Feedback = pick(s, "", "no")
+	}
+	_ = s.command(cmd)
+}
+
+func (s *sim) interrupt() {
+	s.activate()
+	cmd := lifecycle.Interrupt{Resume: s.chance(25), Drop: s.chance(20), All: s.chance(25)}
+	if len(s.backlog) > 0 {
+		s.stop(cmd.All)
+	}
+	err := s.flush()
+	cmd.Unjournaled = s.join != nil || s.running(func(r *runner) bool { return r.kind == preparing })
+	if err == nil {
+		err = s.commit(cmd, false)
+	}
+	if errors.Is(err, session.ErrUnavailable) {
+		s.stop(cmd.All)
+		cmd.Unjournaled = true
+		s.backlog = append(s.backlog, cmd)
+	}
+}
+
+// fire loses a timer's wake, or sends it, at times twice or too early.
+func (s *sim) fire() {
+	if len(s.timers) == 0 {
+		return
+	}
+	at := s.timers[0]
+	if s.chance(80) {
+		s.timers = s.timers[1:]
+	}
+	if s.chance(20) {
+		s.reach("lost wake")
+		return
+	}
+	s.env.Now = max(s.env.Now, at-pick[session.Millis](s, 0, 0, 1))
+	s.report(lifecycle.Wake{})
+}
+
+// sweep knows the session only by the recovery index.
+func (s *sim) sweep() {
+	if s.listed && (!s.note.Dormant || s.note.Due != 0) {
+		s.report(lifecycle.Wake{})
+	}
+}
+
+func (s *sim) saveSnapshot() {
+	if s.state != nil {
+		var err error
+		s.snapshot, err = json.Marshal(s.state)
+		s.must(err == nil, ruleReplay, "the state has no JSON")
+	}
+}
+
+func (s *sim) passivate() {
+	if s.state == nil || len(s.runners) > 0 || s.unwritten() || s.env.Draining {
+		return
+	}
+	s.must(s.ledger.phase() != session.Running, ruleSettles, "a running session has nothing that keeps it in memory")
+	if s.chance(30) {
+		s.saveSnapshot()
+	}
+	s.coordinator = coordinator{}
+	s.reach("passivation")
+}
+
+// drain takes a shutdown one stage on: the signal, the deadline, the exit. Clients'
+// commands are taken all along, as a passive host takes them.
+func (s *sim) drain() {
+	switch {
+	case !s.env.Draining:
+		s.env.Draining = true
+	case len(s.runners) > 0 || s.unwritten():
+		s.overdue = true
+	default:
+		s.checkExit()
+		s.reach("clean exit")
+		s.crash()
+	}
+}
+
+func (s *sim) crash() {
+	for _, r := range s.runners {
+		s.haunt(s.outcome(r))
+	}
+	s.coordinator, s.runners, s.timers = coordinator{}, nil, nil
+	s.env.Draining, s.overdue, s.armed, s.results = false, false, 0, nil
+}

@@ -1,0 +1,103 @@
+package lifecycle_test
+
+import (
+	"errors"
+	"slices"
+	"testing"
+
+	"github.com/troupe/troupe/actors/internal/lifecycle"
+	"github.com/troupe/troupe/actors/session"
+)
+
+// TestPlantedBugs tests the simulation: each bug must be caught, and every history
+// that catches it must blame the rule that the bug breaks.
+func TestPlantedBugs(t *testing.T) {
+	const seeds = 150
+	for _, bug := range []struct {
+		name string
+		subject
+		breaks rule
+	}{
+		{"cancelled before the join", subject{cancelWithoutJoin, sound.beforeSync}, ruleJoin},
+		{"a double settlement", subject{settleTwice, sound.beforeSync}, ruleSettleOnce},
+		{"a conflict that arms the wake", subject{wakeOnConflict, sound.beforeSync}, ruleConflict},
+		{"a stale report accepted", subject{ignoreTicket, sound.beforeSync}, ruleStale},
+		{"an effect before its sync", subject{sound.decide, runBeforeSync}, ruleJournalFirst},
+	} {
+		t.Run(bug.name, func(t *testing.T) {
+			caught := 0
+			for seed := range uint64(seeds) {
+				broken := newSim(seed, bug.subject, map[string]int{}).run()
+				if broken == nil {
+					continue
+				}
+				if caught++; broken.rule != bug.breaks {
+					trace, _ := traced(seed, bug.subject)
+					t.Fatalf("seed %d:\n%s\n%v\nwant: %s", seed, trace, broken, bug.breaks)
+				}
+			}
+			t.Logf("caught in %d of %d histories", caught, seeds)
+			if caught == 0 {
+				t.Error("no history caught it")
+			}
+		})
+	}
+}
+
+// cancelWithoutJoin takes an interrupt's signal for the end of the work.
+func cancelWithoutJoin(s *lifecycle.State, env lifecycle.Env, cmd lifecycle.Command) (lifecycle.Decision, error) {
+	d, err := lifecycle.Decide(s, env, cmd)
+	if _, ok := cmd.(lifecycle.Interrupt); !ok || err != nil || s.Phase() != session.Running || d.After.Cancel == nil || env.Draining {
+		return d, err
+	}
+	joined, err := lifecycle.Decide(d.After, env, lifecycle.Joined{Epoch: env.Epoch})
+	return lifecycle.Decision{Events: append(d.Events, joined.Events...), Effects: d.Effects, After: joined.After}, err
+}
+
+// settleTwice lets a join settle a call as interrupted that has just finished.
+func settleTwice(s *lifecycle.State, env lifecycle.Env, cmd lifecycle.Command) (lifecycle.Decision, error) {
+	d, err := lifecycle.Decide(s, env, cmd)
+	i := slices.IndexFunc(d.Events, is[session.ToolSettled])
+	if j, _ := cmd.(lifecycle.Joined); len(j.Finished) == 0 || i < 0 {
+		return d, err
+	}
+	second := d.Events[i].Data.(session.ToolSettled)
+	second.Result = session.Result{Failure: &session.Failure{Type: session.FailureAborted}}
+	d.Events = slices.Insert(d.Events, i+1, d.Events[i])
+	d.Events[i+1].Data = second
+	for n := i + 1; n < len(d.Events); n++ {
+		d.Events[n].Seq++
+	}
+	d.After.Next++
+	return d, nil
+}
+
+// wakeOnConflict looks at a retry's wake before it looks at its content.
+func wakeOnConflict(s *lifecycle.State, env lifecycle.Env, cmd lifecycle.Command) (lifecycle.Decision, error) {
+	if c, ok := cmd.(lifecycle.Admit); ok && c.Prior != "" {
+		c.Digest = c.Prior
+		if d, err := lifecycle.Decide(s, env, c); slices.ContainsFunc(d.Events, is[session.ExecutionRequested]) {
+			return d, err
+		}
+	}
+	return lifecycle.Decide(s, env, cmd)
+}
+
+// ignoreTicket takes any stream's reply for that of the stream that is open.
+func ignoreTicket(s *lifecycle.State, env lifecycle.Env, cmd lifecycle.Command) (lifecycle.Decision, error) {
+	d, err := lifecycle.Decide(s, env, cmd)
+	if c, ok := cmd.(lifecycle.StreamEnded); ok && errors.Is(err, lifecycle.ErrStale) && s.Step() != nil {
+		c.Ticket = lifecycle.Ticket{Epoch: env.Epoch, Execution: s.Exec.ID, Message: s.Step().Message, Attempt: s.Step().Attempt}
+		return lifecycle.Decide(s, env, c)
+	}
+	return d, err
+}
+
+// runBeforeSync starts a tool with effects while its start event is being written.
+func runBeforeSync(s *sim, d lifecycle.Decision) {
+	for _, effect := range d.Effects {
+		if e, ok := effect.(lifecycle.RunCall); ok && e.Marker != "" {
+			s.start(e)
+		}
+	}
+}

@@ -1,0 +1,257 @@
+package lifecycle_test
+
+import (
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+	"time"
+
+	"github.com/troupe/troupe/actors/internal/lifecycle"
+	"github.com/troupe/troupe/actors/session"
+)
+
+type rule string
+
+const (
+	ruleAcknowledged rule = "an acknowledged prompt is on disk"
+	ruleOnce         rule = "a prompt is delivered once, unless it is dropped"
+	ruleRetry        rule = "an exact retry does no more than ask for one wake"
+	ruleConflict     rule = "a conflict changes nothing"
+	ruleWake         rule = "only a prompt or a resume wakes a session"
+	ruleOrder        rule = "input is delivered in journal order, at its boundary"
+	ruleOneExecution rule = "one execution at a time, with one true ending"
+	ruleStale        rule = "a stale report is refused"
+	ruleJournalFirst rule = "journal first, act second"
+	ruleCallOrder    rule = "calls with effects run alone, in order, and once"
+	ruleHistory      rule = "the history is well formed, and keeps what happened"
+	ruleInterrupt    rule = "an interrupt cancels all the work that there is"
+	ruleJoin         rule = "nothing says that work has stopped before the join"
+	ruleSettleOnce   rule = "a call or a request is settled once"
+	ruleDoubt        rule = "an effect in doubt, or a lost runner, is called unknown"
+	ruleHold         rule = "a hold lasts until a person lifts it"
+	ruleBackground   rule = "background work is on record until it ends"
+	ruleDelete       rule = "delete is cancel, join, erase"
+	ruleRecovery     rule = "the first row of the recovery table that matches wins"
+	ruleDrain        rule = "a drain starts nothing, and is no crash"
+	ruleStatus       rule = "the status and the recovery index follow the journal"
+	ruleLimits       rule = "limits hold"
+	ruleReplay       rule = "the state is the replay of the journal"
+	ruleSettles      rule = "work that is owed gets done"
+	ruleNoPanic      rule = "nothing panics"
+)
+
+type violation struct {
+	rule   rule
+	detail string
+}
+
+func (v *violation) String() string { return fmt.Sprintf("broken rule: %s: %s", v.rule, v.detail) }
+
+func (s *sim) must(holds bool, r rule, detail string) {
+	if !holds {
+		panic(&violation{r, detail})
+	}
+}
+
+func (s *sim) checkMayWork() {
+	l := &s.ledger
+	s.must(!l.cancelling, ruleJoin, "work starts during a cancel")
+	s.must(l.held == "", ruleHold, "work starts during a hold")
+	s.must(!l.deleting, ruleDelete, "work starts during a deletion")
+}
+
+func (s *sim) acknowledge(p session.Admitted) {
+	s.must(s.ledger.item(p.Item) != nil, ruleAcknowledged, "the journal lacks it")
+	s.acknowledged = append(s.acknowledged, p.Item)
+}
+
+func (s *sim) checkDelivery(it *item) {
+	l := &s.ledger
+	s.checkMayWork()
+	s.must(slices.Contains(l.inbox, it), ruleOnce, "the item is not pending")
+	s.must(l.execution != "" && l.open == nil, ruleOrder, "this is no step boundary")
+	due := l.steering()
+	if due == nil && !l.unanswered {
+		due = first(l.inbox, func(it *item) bool { return !it.parked })
+	}
+	s.must(it == due, ruleOrder, "the item is parked, or its turn has not come")
+}
+
+func (l *ledger) steering() *item {
+	return first(l.inbox, func(it *item) bool { return !it.parked && it.Delivery == session.Steer })
+}
+
+func (s *sim) checkStepStart(d session.StepStarted, now session.Millis) {
+	l := &s.ledger
+	s.checkMayWork()
+	if d.Attempt > 1 {
+		s.must(l.retryAt() != 0 && l.retryAt() <= now, ruleLimits, "the retry is not due")
+		s.must(d.Message == l.open.Message && d.Attempt == l.open.Attempt+1, ruleHistory, "the retry is not the step's next attempt")
+		return
+	}
+	s.must(l.execution != "" && l.open == nil, ruleOneExecution, "the step has no execution, or is not its only one")
+	s.must(l.unanswered, ruleHistory, "the model has nothing to answer")
+	s.must(l.steering() == nil, ruleOrder, "steering input has missed its boundary")
+	s.must(l.steps < s.env.MaxSteps, ruleLimits, "the turn has too many steps")
+}
+
+func (s *sim) checkRetry(d session.RetryScheduled, delay time.Duration) {
+	s.must(d.Attempt <= s.env.MaxAttempts, ruleLimits, "the step has too many attempts")
+	s.must(s.env.MinRetryDelay <= delay && delay <= s.env.MaxRetryDelay, ruleLimits, "the delay is out of bounds")
+	asked := d.Failure.RetryAfterMs
+	s.must(asked <= delay.Milliseconds() || asked > s.env.MaxRetryDelay.Milliseconds(), ruleLimits, "the retry is sooner than the provider asked")
+	s.must(s.ledger.open.openParts == 0, ruleHistory, "the failed attempt has an open part")
+}
+
+func (s *sim) checkStepEnd(cmd lifecycle.Command, d session.StepEnded) {
+	l := &s.ledger
+	s.must(!s.running((*runner).works), ruleJoin, "the step ends while its work runs")
+	s.must(l.open != nil && l.open.Message == d.Message, ruleHistory, "the step is not open")
+	s.must(l.open.openParts == 0 && l.findCall(func(c *call) bool { return !c.settled || c.request != nil }) == nil,
+		ruleHistory, "a part, a call or a request outlives its step")
+	s.must(!d.Discarded || !l.open.answered && l.findCall(func(c *call) bool { return c.marker != "" }) == nil,
+		ruleHistory, "a step with an effect or a person's answer is discarded")
+	s.must(d.Total.Output == l.spent, ruleHistory, "the usage does not add up")
+	_, crashed := cmd.(lifecycle.Recover)
+	if !crashed && l.retryAt() == 0 && s.written.Message == d.Message && s.written.Attempt == l.open.Attempt {
+		s.must(l.open.texts == len(s.written.Parts), ruleHistory, "the step has lost text")
+	}
+}
+
+func (s *sim) checkSettlement(cmd lifecycle.Command, d session.ToolSettled) {
+	c := s.ledger.call(d.Call)
+	s.must(c != nil && !c.settled, ruleSettleOnce, "the call has a result already")
+	s.must(!s.running(func(r *runner) bool { return r.ticket.Call == d.Call }), ruleJoin, "the call is settled while it runs")
+	if i := slices.IndexFunc(s.results, func(f lifecycle.CallFinished) bool { return f.Call == d.Call }); i >= 0 {
+		s.must(same(&d.Result, &s.results[i].Result), ruleHistory, "the call's real result is lost")
+		return
+	}
+	j, joined := cmd.(lifecycle.Joined)
+	seenToStop := joined && j.Lost == "" && s.ledger.cancelling
+	unknown := d.Result.Failure != nil && d.Result.Failure.Type == session.FailureUnknown
+	s.must(unknown == (c.marker != "" && !seenToStop), ruleDoubt, "the result misstates what is known of the call")
+}
+
+func (s *sim) checkCancelled(cmd lifecycle.Command, r session.Receipt) {
+	l := &s.ledger
+	s.must(l.cancelling && !l.cancelled && l.open == nil, ruleJoin, "no cancel is under way, or its step is still open")
+	s.must(!s.running(func(r *runner) bool {
+		return r.works() || l.all && r.kind == watching
+	}),
+		ruleJoin, "the work still runs")
+	j, _ := cmd.(lifecycle.Joined)
+	s.must(j.Lost == "" || l.execution == "", ruleDoubt, "a lost runner counts as cancelled")
+	s.must(len(r.Background) == len(l.jobs), ruleBackground, "the receipt does not name what still runs")
+	for _, c := range r.Skipped {
+		s.must(!slices.Contains(s.performed, c.ID), ruleDoubt, "the receipt says that a call with effects never started")
+	}
+}
+
+func (s *sim) checkAsk(e lifecycle.AskModel) {
+	l := &s.ledger
+	s.must(l.open != nil && l.open.Message == e.Message && l.open.Attempt == e.Attempt && l.execution == e.Execution && e.Before == l.next,
+		ruleJournalFirst, "the step's start is not on disk")
+	s.checkMayWork()
+	s.must(!l.open.streamed && !s.running((*runner).works), ruleOneExecution, "the model is asked twice, or beside other work")
+}
+
+func (s *sim) checkRun(e lifecycle.RunCall) {
+	l := &s.ledger
+	c := l.call(e.Call.ID)
+	s.must(c != nil && l.open.streamed && c.marker == e.Marker, ruleJournalFirst, "the stream's end or the call's start is not on disk")
+	s.checkMayWork()
+	clashes := func(r *runner) bool {
+		return r.works() && (r.ticket.Call == e.Call.ID || !r.call.Repeatable || !e.Repeatable)
+	}
+	s.must(l.ready(c) && !s.running(clashes), ruleCallOrder, "the call runs out of turn")
+	if e.Marker != "" {
+		s.must(!slices.Contains(s.performed, e.Call.ID), ruleCallOrder, "the effect is repeated")
+		s.performed = append(s.performed, e.Call.ID)
+	}
+}
+
+func (s *sim) checkErase() {
+	live := func(r *runner) bool { return r.works() || r.kind == watching }
+	s.must(s.ledger.deleting && s.ledger.execution == "" && !s.running(live), ruleDelete, "the session is erased too soon")
+}
+
+func (s *sim) checkGhost(err error) {
+	s.must(errors.Is(err, lifecycle.ErrStale), ruleStale, "the report was accepted")
+	s.reach("stale report")
+}
+
+func (s *sim) checkExit() {
+	l := &s.ledger
+	resting := l.execution == "" || l.suspended || l.request() != nil || l.retryAt() != 0
+	s.must(s.state == nil || resting && !l.cancelling, ruleDrain, "the next host would take this exit for a crash")
+}
+
+// checkRest holds between any two moves.
+func (s *sim) checkRest() {
+	l := &s.ledger
+	phase := l.phase()
+	s.must(s.replayed.Phase() == phase, ruleStatus, "the phase is wrong")
+	s.must(s.listed == (phase.Busy() || l.deleting || len(l.jobs) > 0), ruleStatus, "the index is wrong")
+	s.must((s.note.Asking != "") == (l.request() != nil), ruleStatus, "the index is wrong about requests")
+	s.must(slices.EqualFunc(s.replayed.Inbox, l.inbox, func(a lifecycle.Item, b *item) bool {
+		return a.ID == b.Item && a.Delivery == b.Delivery && a.Wake == b.Wake && a.Parked == b.parked
+	}), ruleStatus, "the inbox is wrong")
+	if s.chance(5) {
+		st := s.replayed.Status(false)
+		s.must(st.Reason != "" && st.Next != "" && st.Pending == len(l.inbox), ruleStatus, "the status does not explain itself")
+	}
+	if s.state == nil || s.unwritten() || s.erased {
+		return
+	}
+	s.must(!l.cancelling, ruleSettles, "nothing will end the cancel")
+	s.must(!l.deleting || s.erasing, ruleDelete, "nothing will erase the session")
+	s.must(!s.running(func(r *runner) bool { return r.kind == watching && !slices.Contains(l.jobs, r.job) }), ruleBackground, "a job is off the record")
+	if s.env.Draining {
+		return
+	}
+	s.must((phase == session.Running) == s.running((*runner).works), ruleSettles, "the session's work does not match its phase")
+	s.must(l.retryAt() == 0 || l.retryAt() == s.armed, ruleSettles, "the retry has no timer")
+	idle := func(c *call) bool {
+		return l.ready(c) && !s.running(func(r *runner) bool { return r.ticket.Call == c.Call.ID })
+	}
+	s.must(l.findCall(idle) == nil, ruleSettles, "a call that could run does not")
+}
+
+func (s *sim) checkEnd() {
+	for _, id := range s.acknowledged {
+		it := s.ledger.item(id)
+		s.must(it.dropped && it.deliveries == 0 || !it.dropped && it.deliveries == 1, ruleOnce, id+" was lost or doubled")
+	}
+	s.reach("settled")
+}
+
+// same is [reflect.DeepEqual], but quicker, and takes an empty slice for a nil
+// one, as JSON does.
+func same[T any](a, b *T) bool { return sameValue(reflect.ValueOf(a), reflect.ValueOf(b)) }
+
+func sameValue(a, b reflect.Value) bool {
+	switch a.Kind() {
+	case reflect.Pointer:
+		return a.IsNil() == b.IsNil() && (a.IsNil() || sameValue(a.Elem(), b.Elem()))
+	case reflect.Struct:
+		for i := range a.NumField() {
+			if !sameValue(a.Field(i), b.Field(i)) {
+				return false
+			}
+		}
+		return true
+	case reflect.Slice:
+		for i := range min(a.Len(), b.Len()) {
+			if !sameValue(a.Index(i), b.Index(i)) {
+				return false
+			}
+		}
+		return a.Len() == b.Len()
+	case reflect.Map:
+		return a.Len()+b.Len() == 0 || reflect.DeepEqual(a.Interface(), b.Interface())
+	case reflect.String:
+		return a.String() == b.String()
+	}
+	return a.Equal(b)
+}

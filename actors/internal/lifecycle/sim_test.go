@@ -1,0 +1,234 @@
+package lifecycle_test
+
+import (
+	"flag"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"regexp"
+	"runtime/debug"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/troupe/troupe/actors/internal/lifecycle"
+	"github.com/troupe/troupe/actors/session"
+)
+
+// The simulation drives the core through random histories of one session. A seed
+// decides all of a history. The parts, and where a new feature goes:
+//
+//   - sim_moves_test.go: what clients and faults do. Add a move.
+//   - sim_world_test.go: what runners do. Add a kind of runner, or an outcome.
+//   - sim_shell_test.go: the coordinator and the journal. Start a new effect.
+//   - sim_ledger_test.go: the oracle's account of the journal. Fold a new event.
+//   - sim_rules_test.go: what events and effects must obey. Add a rule.
+//   - sim_commands_test.go: what each command promises, and the recovery table.
+//
+// For a longer run, add -timeout 0 -histories 1000000 after the package.
+var (
+	histories = flag.Uint64("histories", usualHistories(), "how many histories to simulate")
+	firstSeed = flag.Uint64("first-seed", 1, "the seed of the first history")
+	onlySeed  = flag.Uint64("seed", 0, "replay this history alone, and print its trace")
+)
+
+func usualHistories() uint64 {
+	// The race detector slows the simulation tenfold, and has only one goroutine to watch.
+	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		return 600
+	}
+	return 4000
+}
+
+func TestSimulation(t *testing.T) {
+	if *onlySeed != 0 {
+		trace, broken := traced(*onlySeed, sound)
+		t.Log("\n" + trace)
+		if broken != nil {
+			t.Fatal(broken)
+		}
+		return
+	}
+	reached, began := map[string]int{}, time.Now()
+	for seed := *firstSeed; seed < *firstSeed+*histories; seed++ {
+		if broken := newSim(seed, sound, reached).run(); broken != nil {
+			trace, _ := traced(seed, sound)
+			t.Fatalf("%s\n%v\nreplay it with -run TestSimulation -seed %d", trace, broken, seed)
+		}
+	}
+	t.Logf("%d histories, %d decisions, %.0f histories a second", *histories, reached["decision"], float64(*histories)/time.Since(began).Seconds())
+	if *histories < usualHistories() {
+		return
+	}
+	for _, goal := range slices.Concat(journaledTypes(t), recoveryRows, landmarks) {
+		t.Logf("%8d %s", reached[goal], goal)
+		if reached[goal] == 0 {
+			t.Errorf("no history reached %q", goal)
+		}
+	}
+}
+
+func TestSeedDecidesHistory(t *testing.T) {
+	for seed := range uint64(20) {
+		first, _ := traced(seed, sound)
+		if second, _ := traced(seed, sound); first != second {
+			t.Fatalf("seed %d gave two histories:\n%s\n\n%s", seed, first, second)
+		}
+	}
+}
+
+// journaledTypes reads the vocabulary's source, so that a new type of event fails
+// the test until a history reaches it.
+func journaledTypes(t *testing.T) (types []string) {
+	source, err := os.ReadFile("../../session/eventtype.go")
+	if err != nil {
+		t.Fatal(err)
+	}
+	undecided := []string{session.Delta{}.EventType(), session.Deleted{}.EventType(), session.Noted{}.EventType()}
+	for _, match := range regexp.MustCompile(`return "(.+)"`).FindAllStringSubmatch(string(source), -1) {
+		if !slices.Contains(undecided, match[1]) {
+			types = append(types, match[1])
+		}
+	}
+	if len(types) == 0 {
+		t.Fatal("found no types of event")
+	}
+	return types
+}
+
+// subject is what is simulated. The planted bugs replace its parts.
+type subject struct {
+	decide func(*lifecycle.State, lifecycle.Env, lifecycle.Command) (lifecycle.Decision, error)
+	// beforeSync is the shell's work between a decision and its append.
+	beforeSync func(*sim, lifecycle.Decision)
+}
+
+var sound = subject{lifecycle.Decide, func(*sim, lifecycle.Decision) {}}
+
+// sim is one history.
+type sim struct {
+	subject
+	rng *rand.Rand
+	env lifecycle.Env
+	// faults is the chance, in percent, that an append goes wrong.
+	faults int
+	// calm is set for the end of the history, when nothing goes wrong any more.
+	calm bool
+
+	disk
+	coordinator
+	world
+	ledger ledger
+
+	reached map[string]int
+	print   *printer // nil unless tracing
+	trace   []string
+}
+
+func newSim(seed uint64, sub subject, reached map[string]int) *sim {
+	s := &sim{subject: sub, rng: rand.New(rand.NewPCG(seed, 0)), reached: reached}
+	s.env = lifecycle.Env{Now: dawn, Policy: &lifecycle.Policy{
+		MaxInbox: 2 + s.rng.IntN(6), MaxSteps: 1 + s.rng.IntN(6), MaxRepeats: 2 + s.rng.IntN(2),
+		MaxAttempts: 1 + s.rng.IntN(4), MinRetryDelay: time.Second, MaxRetryDelay: 5 * time.Second,
+		MaxAge: time.Hour, ContinueUnknown: s.chance(30),
+	}}
+	return s
+}
+
+func traced(seed uint64, sub subject) (string, *violation) {
+	s := newSim(seed, sub, map[string]int{})
+	s.print = newPrinter()
+	broken := s.run()
+	return strings.Join(s.trace, "\n"), broken
+}
+
+func (s *sim) run() (broken *violation) {
+	defer func() {
+		switch cause := recover().(type) {
+		case nil:
+		case *violation:
+			broken = cause
+		default:
+			broken = &violation{ruleNoPanic, fmt.Sprintf("%v\n%s", cause, debug.Stack())}
+		}
+	}()
+	s.state = &lifecycle.State{}
+	s.report(create)
+	s.faults = pick(s, 0, 3, 15)
+
+	// Each history has its own mix, so that some go deep where a fair mix never would.
+	var mix []*move
+	for i := range moves {
+		for range moves[i].weight * pick(s, moves[i].least, 1, 1, 3) {
+			mix = append(mix, &moves[i])
+		}
+	}
+	for n := 20 + s.rng.IntN(120); n > 0 && !s.erased; n-- {
+		s.step(pick(s, mix...))
+	}
+	s.settle()
+	return nil
+}
+
+func (s *sim) step(m *move) {
+	if s.print != nil {
+		s.trace = append(s.trace, m.name)
+	}
+	m.do(s)
+	s.afterMessage()
+	s.checkRest()
+}
+
+// maxSettling bounds the moves that a session may need to come to rest.
+const maxSettling = 500
+
+// settle ends the faults, and lets the work run out. Only then does it resume the
+// session, so that a resume cannot hide a stranded wake.
+func (s *sim) settle() {
+	s.calm, s.faults = true, 0
+	for n := 0; !s.erased; n++ {
+		s.must(n < maxSettling, ruleSettles, "the session is still "+string(s.ledger.phase()))
+		switch l := &s.ledger; {
+		case len(s.runners) > 0:
+			s.step(&move{name: "a runner ends", do: (*sim).endRunner})
+		case s.unwritten():
+			s.step(&move{name: "retry the append", do: (*sim).nudge})
+		case s.env.Draining:
+			s.step(&move{name: "exit", do: (*sim).drain})
+		case l.request() != nil:
+			s.step(&move{name: "answer", do: (*sim).answer})
+		case len(l.jobs) > 0 && s.state != nil:
+			// Leftovers that would not end are tried again by the next activation.
+			s.step(&move{name: "passivate", do: (*sim).passivate})
+		case l.phase().Busy() || l.deleting || len(l.jobs) > 0:
+			s.env.Now += session.Millis(s.env.MaxRetryDelay.Milliseconds())
+			s.env.Now = max(s.env.Now, l.retryAt())
+			s.step(&move{name: "sweep", do: (*sim).sweep})
+		case l.held != "" || len(l.inbox) > 0:
+			s.step(&move{name: "release", do: func(s *sim) { _ = s.command(lifecycle.Resume{Release: true}) }})
+		default:
+			s.checkEnd()
+			return
+		}
+	}
+}
+
+func (s *sim) chance(percent int) bool { return s.rng.IntN(100) < percent }
+
+func pick[T any](s *sim, choices ...T) T { return choices[s.rng.IntN(len(choices))] }
+
+// reach counts something that the simulation is meant to get to.
+func (s *sim) reach(landmark string) {
+	s.reached[landmark]++
+	if s.print != nil {
+		s.trace = append(s.trace, "    ("+landmark+")")
+	}
+}
+
+// landmarks are what the usual run must reach, beside events and recovery rows.
+var landmarks = []string{
+	"append refused", "append in doubt", "crash before the sync", "crash after the sync", "crash in recovery",
+	"passivation", "snapshot and tail", "clean exit", "lost runner", "lost wake", "stale report", "conflict",
+	"prompt stopped in preparation", "full inbox", session.FailureStepLimit, session.FailureLoop, "erased", "settled",
+}

@@ -1,0 +1,202 @@
+package lifecycle_test
+
+import (
+	"slices"
+	"strconv"
+
+	"github.com/troupe/troupe/actors/internal/lifecycle"
+	"github.com/troupe/troupe/actors/session"
+)
+
+// world is what really happens, whatever the journal says of it.
+type world struct {
+	runners []*runner
+	timers  []session.Millis
+	// armed is the time of the latest timer, even if its wake was lost.
+	armed   session.Millis
+	overdue bool
+
+	sent         []session.Admitted
+	acknowledged []string
+	// performed holds the calls whose effects have begun, and results the calls
+	// whose real results have reached this host.
+	performed []string
+	results   []lifecycle.CallFinished
+	// written is the text of the latest stream that wrote any.
+	written lifecycle.Streaming
+	calls   int
+	// ghosts are reports of runners that have ended, ready to come again.
+	ghosts []lifecycle.Command
+}
+
+type runnerKind int
+
+const (
+	streaming runnerKind = iota
+	calling
+	preparing
+	watching
+	erasing
+)
+
+type runner struct {
+	kind   runnerKind
+	ticket lifecycle.Ticket
+	call   lifecycle.RunCall
+	job    string
+	// asked is set once it has been told to stop. It takes its time.
+	asked bool
+}
+
+func (r *runner) works() bool      { return r.kind == streaming || r.kind == calling }
+func (r *runner) hasEffects() bool { return r.call.Marker != "" }
+
+func (w *world) running(match func(*runner) bool) bool { return slices.ContainsFunc(w.runners, match) }
+
+// takeRunner ends a runner at random, if that one matches.
+func (s *sim) takeRunner(match func(*runner) bool) *runner {
+	if len(s.runners) == 0 {
+		return nil
+	}
+	r := pick(s, s.runners...)
+	if !match(r) {
+		return nil
+	}
+	s.runners = slices.DeleteFunc(s.runners, func(other *runner) bool { return other == r })
+	return r
+}
+
+func (s *sim) endRunner() {
+	r := s.takeRunner(func(r *runner) bool { return r.kind != watching || r.asked || s.calm || s.chance(10) })
+	switch {
+	case r == nil:
+	case r.works():
+		s.endWork(r)
+	case r.kind == preparing && r.asked:
+		s.reach("prompt stopped in preparation")
+		if s.join != nil {
+			s.join.Prompts++
+		}
+	case r.kind == preparing:
+		s.admit(s.newPrompt())
+	case r.kind == watching && s.join != nil && s.doubt == nil:
+		s.join.Gone = append(s.join.Gone, r.job)
+	case r.kind == watching && s.join != nil:
+		// The job's start may be in the join, and the join may have landed already.
+		s.join.Gone = append(s.join.Gone, r.job)
+		s.backlog = append(s.backlog, lifecycle.JobGone{Job: r.job})
+	case r.kind == watching:
+		s.report(lifecycle.JobGone{Job: r.job})
+	case r.kind == erasing:
+		s.erased = true
+		s.reach("erased")
+	}
+}
+
+func (s *sim) endWork(r *runner) {
+	report := s.outcome(r)
+	s.haunt(report)
+	call, finished := report.(lifecycle.CallFinished)
+	if finished && r.asked && s.chance(70) {
+		s.join.Cut = append(s.join.Cut, lifecycle.CallFinished{Ticket: r.ticket})
+		return
+	}
+	if finished {
+		s.results = append(s.results, call)
+	}
+	if call.Job != nil {
+		s.runners = append(s.runners, &runner{kind: watching, job: call.Job.ID, asked: s.join != nil && s.join.all})
+	}
+	switch {
+	case s.join == nil:
+		s.report(report)
+	case finished:
+		s.join.Finished = append(s.join.Finished, call)
+	}
+}
+
+func (s *sim) loseRunner() {
+	if r := s.takeRunner(func(r *runner) bool { return r.works() && !r.asked }); r != nil {
+		s.haunt(s.outcome(r))
+		s.stop(false)
+		s.join.Lost = "panic"
+		s.reach("lost runner")
+	}
+}
+
+// outcome makes up what a runner would report if it ended now.
+func (s *sim) outcome(r *runner) lifecycle.Command {
+	e := r.call
+	switch {
+	case r.kind == streaming:
+		return s.reply(r.ticket)
+	case r.kind != calling:
+		return nil
+	case e.Marker == "" && len(e.Granted) == 0 && !s.calm && s.chance(20):
+		request := pick(s, session.Request{Action: "shell"}, session.Request{Questions: []session.Question{{Text: "Which?"}}})
+		return lifecycle.CallAsks{Ticket: r.ticket, Request: request}
+	case e.Marker == "" && !e.Repeatable && s.chance(90):
+		return lifecycle.CallCleared{Ticket: r.ticket}
+	}
+	finished := lifecycle.CallFinished{Ticket: r.ticket, Result: session.Result{Output: []string{pick(s, "same", "same", e.Call.ID)}}}
+	if e.Marker != "" && s.chance(30) {
+		finished.Job = &session.Job{ID: e.Marker, Call: e.Call.ID}
+	}
+	return finished
+}
+
+func (s *sim) reply(t lifecycle.Ticket) lifecycle.Command {
+	if !s.calm && s.chance(20) {
+		f := session.Failure{Type: "provider.error", RetryAfterMs: pick[int64](s, 0, 0, -1<<62+1, 4500, 1<<62)}
+		return lifecycle.StreamFailed{Ticket: t, Parts: s.draft.Parts, Failure: f, Passing: s.chance(85)}
+	}
+	ended := lifecycle.StreamEnded{Ticket: t, Parts: s.draft.Parts, Usage: session.Usage{Output: 1}}
+	for n := pick(s, 0, 0, 1, 1, 1, 2, 4); n > 0 && !s.calm; n-- {
+		s.calls++
+		tool := pick(s, "read", "shell")
+		call := session.Call{ID: "call_" + strconv.Itoa(s.calls), Tool: tool, Arguments: "{}"}
+		ended.Calls = append(ended.Calls, lifecycle.Call{Call: call, Repeatable: tool == "read"})
+	}
+	return ended
+}
+
+// write ends the stream's open part, if it has one, and begins another.
+func (s *sim) write() {
+	if !s.running(func(r *runner) bool { return r.kind == streaming }) {
+		return
+	}
+	parts := slices.Clone(s.draft.Parts)
+	if len(parts) > 0 {
+		parts[len(parts)-1].Ended = true
+	}
+	ref := session.PartRef{Message: s.draft.Message, Kind: session.TextPart, Ordinal: len(parts)}
+	s.written = lifecycle.Streaming{Ticket: s.draft.Ticket, Parts: append(parts, lifecycle.Part{PartRef: ref, Text: "text"})}
+	s.draft = new(s.written)
+	for n := pick(s, 0, 1, 1, 2); n > 0 && s.join == nil && len(s.backlog) == 0; n-- {
+		s.report(s.written)
+	}
+}
+
+func (s *sim) haunt(report lifecycle.Command) {
+	if report != nil {
+		s.ghosts = append(s.ghosts, report)
+	}
+}
+
+// sendGhost delivers a report for a second time, or one that a runner did not live
+// to send. Recent ones are the likeliest to be mistaken for current.
+func (s *sim) sendGhost() {
+	if len(s.ghosts) == 0 || s.flush() != nil {
+		return
+	}
+	ghost := pick(s, s.ghosts[max(0, len(s.ghosts)-pick(s, 1, 3, 100)):]...)
+	l := &s.ledger
+	if j, ok := ghost.(lifecycle.Joined); ok && j.Epoch == s.env.Epoch && (l.cancelling || s.env.Draining) {
+		return // A join names only its owner, who vouches for it.
+	}
+	if (s.join != nil || s.env.Draining) && !l.cancelling && !l.suspended {
+		return // The journal does not know yet that this work was stopped.
+	}
+	_, err := s.consult(ghost)
+	s.checkGhost(err)
+}
