@@ -13,6 +13,8 @@ import (
 	"syscall"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/troupe/troupe/internal/diskhook"
 )
 
 // FormatVersion is the version of the data folder that this release writes.
@@ -29,7 +31,7 @@ const (
 func (j *Journal) claimFolder() error {
 	lock := func() (io.Closer, error) { return j.fs.Lock(j.fs.PathJoin(j.dir, lockFile)) }
 	if j.fs == nil {
-		j.fs = vfs.Default
+		j.fs = diskhook.Wrap(vfs.Default)
 		lock = func() (io.Closer, error) { return lockFolder(j.dir) }
 	}
 	if err := makeFolder(j.fs, j.dir); err != nil {

@@ -1,0 +1,40 @@
+package report
+
+import "errors"
+
+// Compare sets each server of b against the same server of a, for the workloads
+// that both ran.
+func Compare(a, b *Report) (*Report, error) {
+	out := &Report{Format: Format, Started: b.Started, Machine: both(a.Machine, b.Machine)}
+	for _, after := range b.Results {
+		for _, before := range a.Results {
+			if before.Workload == after.Workload {
+				out.Results = append(out.Results, compareResults(before, after)...)
+			}
+		}
+	}
+	if len(out.Results) == 0 {
+		return nil, errors.New("the two files share no workload on the same server")
+	}
+	return out, nil
+}
+
+func compareResults(a, b Result) (results []Result) {
+	for _, after := range b.Servers {
+		for _, before := range a.Servers {
+			if before.Name == after.Name {
+				pair := []Server{after, before}
+				pair[0].Name, pair[1].Name = "B", "A"
+				results = append(results, Result{a.Workload + " on " + after.Name, both(a.Settings, b.Settings), pair})
+			}
+		}
+	}
+	return results
+}
+
+func both(a, b string) string {
+	if a == b {
+		return a
+	}
+	return "NOT ALIKE. A: " + a + "; B: " + b
+}

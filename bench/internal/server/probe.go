@@ -1,0 +1,148 @@
+package server
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"runtime"
+	"runtime/pprof"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
+
+	"github.com/troupe/troupe/internal/diskhook"
+)
+
+const (
+	// probeFD is the child's end of a socket pair: the first of its ExtraFiles.
+	probeFD      = 3
+	probeTimeout = time.Minute
+)
+
+// Probe asks a child Troupe for what cannot be seen from outside.
+type Probe struct {
+	conn    *os.File
+	replies *json.Decoder
+}
+
+type probeRequest struct {
+	// StartCPU begins a CPU profile in that file. Heap ends it, and writes a heap profile.
+	StartCPU, Heap string
+}
+
+type probeReply struct {
+	Syncs int64
+	Error string
+}
+
+func newProbe() (p *Probe, theirs *os.File, err error) {
+	syscall.ForkLock.RLock()
+	defer syscall.ForkLock.RUnlock()
+	fds, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM, 0)
+	if err != nil {
+		return nil, nil, fmt.Errorf("make the probe's socket: %w", err)
+	}
+	syscall.CloseOnExec(fds[0])
+	syscall.CloseOnExec(fds[1])
+	_ = syscall.SetNonblock(fds[0], true) // Deadlines need it, and report its failure.
+	conn := os.NewFile(uintptr(fds[0]), "probe")
+	return &Probe{conn, json.NewDecoder(conn)}, os.NewFile(uintptr(fds[1]), "probe"), nil
+}
+
+// Syncs counts the journal's syncs since the server started.
+func (p *Probe) Syncs() (int64, error) { return p.ask(probeRequest{}) }
+
+// Profile records the server's CPU in prefix.cpu.pprof until stop is called,
+// which also writes prefix.heap.pprof.
+func (p *Probe) Profile(prefix string) (stop func() error, err error) {
+	_, err = p.ask(probeRequest{StartCPU: prefix + ".cpu.pprof"})
+	return func() error {
+		_, err := p.ask(probeRequest{Heap: prefix + ".heap.pprof"})
+		return err
+	}, err
+}
+
+func (p *Probe) ask(req probeRequest) (syncs int64, err error) {
+	var reply probeReply
+	if err := errors.Join(p.conn.SetDeadline(time.Now().Add(probeTimeout)),
+		json.NewEncoder(p.conn).Encode(req), p.replies.Decode(&reply)); err != nil {
+		return 0, fmt.Errorf("ask the server's probe: %w", err)
+	}
+	if reply.Error != "" {
+		return 0, errors.New(reply.Error)
+	}
+	return reply.Syncs, nil
+}
+
+func (p *Probe) close() {
+	if p != nil {
+		_ = p.conn.Close()
+	}
+}
+
+// Instrument is the child's side of a Probe. Call it before the server opens its
+// journal. The process exits when its parent has gone.
+func Instrument(syncDelay time.Duration) error {
+	if _, err := syscall.GetsockoptInt(probeFD, syscall.SOL_SOCKET, syscall.SO_TYPE); err != nil {
+		return errors.New("only a benchmark starts this command; use troupe serve")
+	}
+	syscall.CloseOnExec(probeFD)
+	var syncs atomic.Int64
+	diskhook.Wrap = func(fsys vfs.FS) vfs.FS { return SlowSyncs(fsys, syncDelay, &syncs) }
+	go func() {
+		answerProbe(os.NewFile(probeFD, "probe"), &syncs)
+		os.Exit(1)
+	}()
+	return nil
+}
+
+// SlowSyncs counts the syncs of fsys, and adds delay to each.
+func SlowSyncs(fsys vfs.FS, delay time.Duration, count *atomic.Int64) vfs.FS {
+	return errorfs.Wrap(fsys, errorfs.InjectorFunc(func(op errorfs.Op) error {
+		if op.Kind == errorfs.OpFileSync || op.Kind == errorfs.OpFileSyncData {
+			count.Add(1)
+			time.Sleep(delay)
+		}
+		return nil
+	}))
+}
+
+func answerProbe(conn *os.File, syncs *atomic.Int64) {
+	var cpu *os.File
+	for requests := json.NewDecoder(conn); ; {
+		var req probeRequest
+		if requests.Decode(&req) != nil {
+			return
+		}
+		var err error
+		switch {
+		case req.StartCPU != "":
+			if cpu, err = os.Create(req.StartCPU); err == nil {
+				err = pprof.StartCPUProfile(cpu)
+			}
+		case req.Heap != "":
+			pprof.StopCPUProfile()
+			err = errors.Join(cpu.Close(), writeHeap(req.Heap))
+		}
+		reply := probeReply{Syncs: syncs.Load()}
+		if err != nil {
+			reply.Error = "write a profile: " + err.Error()
+		}
+		if json.NewEncoder(conn).Encode(reply) != nil {
+			return
+		}
+	}
+}
+
+func writeHeap(path string) error {
+	f, err := os.Create(path)
+	if err != nil {
+		return err
+	}
+	runtime.GC() // The profile is as of the last collection.
+	return errors.Join(pprof.WriteHeapProfile(f), f.Close())
+}

@@ -1,0 +1,84 @@
+package workload
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+
+	"github.com/troupe/troupe/bench/internal/client"
+	"github.com/troupe/troupe/bench/internal/provider"
+)
+
+const filesPerFolder = 100
+
+var edit = Workload{
+	Name:  "edit",
+	Short: "Turns that edit a file and run a command, in a git workspace",
+	define: func(f Flags) round {
+		files := f.Int("files", 2000, 1, 1_000_000, "files in the workspace")
+		sessions := f.Int("sessions", 8, 1, 1000, "sessions that run at once, each with a file of its own")
+		each := f.Int("turns", 10, 1, 10_000, "turns in each session")
+		return func(ctx context.Context, t *Trial) error {
+			if err := t.makeRepository(ctx, max(*files, *sessions)); err != nil {
+				return err
+			}
+			all, err := t.prepare(ctx, 1, *sessions)
+			if err != nil {
+				return err
+			}
+			editors := map[*client.Session]*editor{}
+			for i, s := range all {
+				editors[s] = &editor{path: sourcePath(i)}
+			}
+			do := func(ctx context.Context, s *client.Session) error { return s.Run(ctx, editors[s].next()) }
+			if _, err := t.drive(ctx, load{phase: "warming up", sessions: all, each: 1, do: do}); err != nil {
+				return err
+			}
+			return t.measure(ctx, "turn", load{sessions: all, each: *each, do: do})
+		}
+	},
+}
+
+// editor raises the revision in one file, turn by turn.
+type editor struct {
+	path     string
+	revision int
+}
+
+// next has the command print the revision in capitals, which only a command that
+// really ran on the edited file can produce.
+func (e *editor) next() *provider.Script {
+	before, after := revision(e.revision), revision(e.revision+1)
+	e.revision++
+	return &provider.Script{Deltas: answer, Calls: []provider.Call{
+		{Tool: "edit", Arguments: fmt.Sprintf(`{"path":%q,"oldString":%q,"newString":%q}`, e.path, before, after)},
+		{Tool: "shell", Arguments: fmt.Sprintf(`{"command":"head -n 1 %s | tr a-z A-Z"}`, e.path), Want: strings.ToUpper(after)},
+	}}
+}
+
+func revision(n int) string   { return fmt.Sprintf("revision %d here", n) }
+func sourcePath(i int) string { return fmt.Sprintf("src/%d/%d.txt", i/filesPerFolder, i) }
+
+func (t *Trial) makeRepository(ctx context.Context, files int) error {
+	if err := t.each(ctx, "making the workspace", files, 1, func(_ context.Context, i int) error {
+		path := filepath.Join(t.workspace, sourcePath(i))
+		text := revision(0) + "\n" + strings.Repeat(fmt.Sprintf("a line of file %d\n", i), 40)
+		return errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, []byte(text), 0o644))
+	}); err != nil {
+		return err
+	}
+	// Left to itself, git would pack the objects in the background, during the round.
+	settings := []string{"-c", "user.name=bench", "-c", "user.email=bench@localhost", "-c", "gc.auto=0", "-c", "maintenance.auto=false"}
+	for _, args := range []string{"init -q", "add -A", "commit -q -m Start"} {
+		git := exec.CommandContext(ctx, "git", append(settings, strings.Fields(args)...)...)
+		git.Dir, git.Env = t.workspace, []string{"PATH=" + os.Getenv("PATH"), "HOME=" + t.dir, "GIT_CONFIG_NOSYSTEM=1"}
+		if out, err := git.CombinedOutput(); err != nil {
+			return fmt.Errorf("git %s: %w: %s", args, err, out)
+		}
+	}
+	return nil
+}

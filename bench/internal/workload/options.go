@@ -1,0 +1,91 @@
+package workload
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"net/netip"
+	"net/url"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"time"
+)
+
+// Options are what all workloads share.
+type Options struct {
+	// Against is OpenCode's binary.
+	Against string
+	// URLs are loaded instead of a Troupe of the run's own. Their servers take
+	// Password, and expect the model at ModelPort.
+	URLs      []string
+	Password  string
+	ModelPort int
+	// Dir holds the scratch folder, and Profiles the profiles.
+	Dir, Profiles      string
+	Rounds             int
+	Timeout, SyncDelay time.Duration
+	Progress           io.Writer
+}
+
+// contender is one column of a result. With neither a url nor a binary, it is
+// this executable.
+type contender struct{ name, url, openCode string }
+
+// resolve checks o, and makes its paths good for a child in another folder.
+func (o *Options) resolve() (err error) {
+	if len(o.URLs) > 0 && (o.SyncDelay > 0 || o.Profiles != "") {
+		return errors.New("--sync-delay and --profiles need a Troupe that the benchmark starts, not --url")
+	}
+	if len(o.URLs) > 0 && o.Password == "" {
+		return errors.New("--url needs the server's password in TROUPE_PASSWORD or OPENCODE_PASSWORD")
+	}
+	if o.Against != "" {
+		if o.Against, err = exec.LookPath(o.Against); err != nil {
+			return fmt.Errorf("--against: %w", err)
+		}
+		if o.Against, err = filepath.Abs(o.Against); err != nil {
+			return err
+		}
+	}
+	if o.Profiles != "" {
+		if o.Profiles, err = filepath.Abs(o.Profiles); err != nil {
+			return err
+		}
+		return os.MkdirAll(o.Profiles, 0o755)
+	}
+	return nil
+}
+
+func (o *Options) contenders(w Workload) (all []contender, err error) {
+	switch {
+	case w.local != nil && (o.Against != "" || len(o.URLs) > 0 || o.Profiles != ""):
+		return nil, fmt.Errorf("%s runs no server, so it takes no --against, --url or --profiles", w.Name)
+	case w.owns && len(o.URLs) > 0:
+		return nil, fmt.Errorf("%s stops and starts its server, so it cannot load a --url", w.Name)
+	case w.troupeOnly != "" && o.Against != "":
+		return nil, fmt.Errorf("%s takes no --against: %s", w.Name, w.troupeOnly)
+	}
+	for _, name := range w.local {
+		all = append(all, contender{name: name})
+	}
+	for _, text := range o.URLs {
+		u, err := url.Parse(text)
+		if err != nil || u.Scheme != "http" && u.Scheme != "https" || !isLoopback(u.Hostname()) {
+			return nil, errors.New("--url must be on loopback, such as http://127.0.0.1:4096, since the model and the workspace are on this machine")
+		}
+		all = append(all, contender{name: u.Host, url: u.Scheme + "://" + u.Host})
+	}
+	if len(all) == 0 {
+		all = append(all, contender{name: "troupe"})
+	}
+	if o.Against != "" {
+		all = append(all, contender{name: "opencode", openCode: o.Against})
+	}
+	return all, nil
+}
+
+func isLoopback(host string) bool {
+	addr, err := netip.ParseAddr(host)
+	return host == "localhost" || err == nil && addr.IsLoopback()
+}

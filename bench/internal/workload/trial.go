@@ -1,0 +1,169 @@
+package workload
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"github.com/troupe/troupe/bench/internal/client"
+	"github.com/troupe/troupe/bench/internal/provider"
+	"github.com/troupe/troupe/bench/internal/report"
+	"github.com/troupe/troupe/bench/internal/server"
+)
+
+// Trial is one round of one workload on one server.
+type Trial struct {
+	*run
+	contender
+	plan   *Plan
+	number int
+	tally  *report.Tally
+
+	dir, workspace string
+	progress       *progress
+	version        string
+	spec           server.Spec
+	process        *server.Process // nil for a URL, and while stopped
+	client         *client.Client  // a new one with each start
+
+	mu      sync.Mutex
+	created []string // the sessions to delete from a URL's server
+}
+
+func (t *Trial) perform(ctx context.Context) (err error) {
+	t.progress = startProgress(t.Progress, fmt.Sprintf("%s, round %d of %d, %s", t.plan.Name, t.number, t.Rounds, t.name))
+	defer func() { t.progress.stop(err) }()
+	if t.dir, err = os.MkdirTemp(t.scratch, "round-"); err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, os.RemoveAll(t.dir)) }()
+	if t.plan.local != nil {
+		return t.plan.round(ctx, t)
+	}
+
+	t.workspace = filepath.Join(t.dir, "workspace")
+	if err := makeWorkspace(t.workspace); err != nil {
+		return err
+	}
+	t.spec = server.Spec{OpenCode: t.openCode, Dir: t.dir, Config: provider.Config(t.model.Port), SyncDelay: t.SyncDelay}
+	if err := t.start(ctx); err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, t.cleanUp(ctx)) }()
+	info, err := t.client.Get(ctx, "/api/info")
+	if err != nil {
+		return err
+	}
+	t.version = info.Get("version").Str
+	if t.url == "" && t.openCode == "" {
+		t.version = "" // Troupe gives that of the API, not its own.
+	}
+	return t.plan.round(ctx, t)
+}
+
+func (t *Trial) start(ctx context.Context) (err error) {
+	if t.url != "" {
+		t.client = client.New(t.url, t.Password, t.model, t.Timeout)
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, t.Timeout)
+	defer cancel()
+	if t.process, err = server.Start(ctx, t.spec); err != nil {
+		return err
+	}
+	t.client = client.New(t.process.URL, t.process.Password, t.model, t.Timeout)
+	return nil
+}
+
+// stop shuts the server down in good order.
+func (t *Trial) stop(ctx context.Context) error {
+	t.client.Close()
+	defer func() { t.process = nil }()
+	return t.process.Stop(ctx)
+}
+
+// reopen stops the server and starts it again.
+func (t *Trial) reopen(ctx context.Context) error {
+	t.progress.begin("restarting", 1)
+	if err := t.stop(ctx); err != nil {
+		return err
+	}
+	return t.start(ctx)
+}
+
+// kill ends the server as a crash does.
+func (t *Trial) kill() {
+	t.process.Kill()
+	t.client.Close()
+	t.process = nil
+}
+
+// cleanUp also reports a server that died unasked, with the end of its log.
+func (t *Trial) cleanUp(ctx context.Context) error {
+	if t.process != nil {
+		defer t.kill()
+		return t.process.Died()
+	}
+	defer t.client.Close()
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), t.Timeout)
+	defer cancel()
+	return t.each(ctx, "deleting sessions", len(t.created), setupWorkers, func(ctx context.Context, i int) error {
+		return t.client.Delete(ctx, t.created[i])
+	})
+}
+
+// create makes a session that nobody follows.
+func (t *Trial) create(ctx context.Context) (string, error) {
+	if t.url == "" {
+		return t.client.Create(ctx, t.workspace)
+	}
+	// A session whose reply was not awaited could never be deleted.
+	id, err := t.client.Create(context.WithoutCancel(ctx), t.workspace)
+	if err == nil {
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		t.created = append(t.created, id)
+	}
+	return id, err
+}
+
+// sessions makes n sessions whose events are checked.
+func (t *Trial) sessions(ctx context.Context, n int) ([]*client.Session, error) {
+	all := make([]*client.Session, n)
+	return all, t.each(ctx, "creating sessions", n, setupWorkers, func(ctx context.Context, i int) error {
+		id, err := t.create(ctx)
+		if err == nil {
+			all[i] = t.client.Follow(id)
+		}
+		return err
+	})
+}
+
+// A warm-up gives a JIT compiler its hot paths, and both servers their lazily
+// loaded parts. It has sessions of its own, so it adds to no measured history.
+const (
+	warmSessions = 16
+	warmTurns    = 4
+)
+
+// prepare connects subscribers, warms the server up, and makes n sessions.
+func (t *Trial) prepare(ctx context.Context, subscribers, n int) ([]*client.Session, error) {
+	if err := t.client.Subscribe(ctx, subscribers); err != nil {
+		return nil, err
+	}
+	warm, err := t.sessions(ctx, warmSessions)
+	if err != nil {
+		return nil, err
+	}
+	if _, err := t.drive(ctx, load{phase: "warming up", sessions: warm, each: warmTurns, do: readTurn}); err != nil {
+		return nil, err
+	}
+	return t.sessions(ctx, n)
+}
+
+// sinceStart is the time since the server's process was made.
+func (t *Trial) sinceStart() time.Duration { return time.Since(t.process.Started) }

@@ -1,0 +1,97 @@
+// Package workload holds the benchmarks, one to a file, and what runs them.
+//
+// Every server gets the same calls in the same amounts. Each round of each server
+// is a Trial with a fresh process, data folder and workspace, and the servers
+// take turns to go first. The first error in a Trial voids that server's figures.
+package workload
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/pflag"
+)
+
+// Workload is one benchmark.
+type Workload struct {
+	Name, Short string
+
+	// owns marks one that restarts the server or reads its folder, so a URL will not do.
+	owns bool
+	// troupeOnly says why OpenCode cannot run it.
+	troupeOnly string
+	// local names the contenders of one that needs no server.
+	local []string
+	// define declares the flags, and returns what runs one round.
+	define func(Flags) round
+}
+
+// A round finds its server started and its subscribers not yet connected.
+type round func(context.Context, *Trial) error
+
+// Comparison returns the workloads that make the comparison with OpenCode.
+func Comparison() []Workload { return []Workload{turns, admit, interrupt, streams, long, restart} }
+
+// All returns every workload.
+func All() []Workload {
+	return append(Comparison(), stored, wake, recovery, journal, disk, edit, overload)
+}
+
+// Plan is a workload with its sizes, which are set through Flags.
+type Plan struct {
+	Workload
+	Flags *pflag.FlagSet
+	round round
+}
+
+// Plan returns w at its default sizes.
+func (w Workload) Plan() *Plan {
+	set := pflag.NewFlagSet(w.Name, pflag.ContinueOnError)
+	return &Plan{w, set, w.define(Flags{set})}
+}
+
+func (p *Plan) settings(o Options) string {
+	var words []string
+	p.Flags.VisitAll(func(f *pflag.Flag) { words = append(words, "--"+f.Name, f.Value.String()) })
+	if o.SyncDelay > 0 {
+		words = append(words, "--sync-delay", o.SyncDelay.String())
+	}
+	return strings.Join(append(words, "--rounds", strconv.Itoa(o.Rounds)), " ")
+}
+
+// Flags declares flags that refuse a value outside their range.
+type Flags struct{ Set *pflag.FlagSet }
+
+// Int declares a count.
+func (f Flags) Int(name string, value, least, most int, usage string) *int {
+	f.Set.Var(&bounded[int]{&value, least, most, strconv.Atoi, "int"}, name, usage)
+	return &value
+}
+
+// Duration declares a time.
+func (f Flags) Duration(name string, value, least, most time.Duration, usage string) *time.Duration {
+	f.Set.Var(&bounded[time.Duration]{&value, least, most, time.ParseDuration, "duration"}, name, usage)
+	return &value
+}
+
+type bounded[T int | time.Duration] struct {
+	value       *T
+	least, most T
+	parse       func(string) (T, error)
+	kind        string
+}
+
+func (b *bounded[T]) String() string { return fmt.Sprint(*b.value) }
+func (b *bounded[T]) Type() string   { return b.kind }
+
+func (b *bounded[T]) Set(text string) error {
+	v, err := b.parse(text)
+	if err != nil || v < b.least || v > b.most {
+		return fmt.Errorf("it must be from %v to %v", b.least, b.most)
+	}
+	*b.value = v
+	return nil
+}

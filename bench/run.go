@@ -1,0 +1,97 @@
+package bench
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/troupe/troupe/bench/internal/workload"
+)
+
+const defaultModelPort = 4097
+
+func modelPortFlag(flags *pflag.FlagSet) *int {
+	return workload.Flags{Set: flags}.Int("model-port", defaultModelPort, 1, math.MaxUint16,
+		"the scripted model's port, for servers loaded with --url")
+}
+
+// runFlags are what all workloads share.
+type runFlags struct {
+	outputs
+	options           workload.Options
+	rounds, modelPort *int
+	timeout, delay    *time.Duration
+}
+
+func newRunFlags(cmd *cobra.Command) *runFlags {
+	set, f := cmd.Flags(), &runFlags{}
+	bounded := workload.Flags{Set: set}
+	f.register(set)
+	set.StringVar(&f.options.Against, "against", "", "also run OpenCode, from the binary at this `path`")
+	set.StringArrayVar(&f.options.URLs, "url", nil, "load the server at this loopback `URL` instead of starting Troupe; may be repeated")
+	set.StringVar(&f.options.Dir, "dir", "", "the `folder` for scratch data, on the disk to measure (default: the temporary folder)")
+	set.StringVar(&f.options.Profiles, "profiles", "", "save Troupe's CPU and heap profiles in this `folder`")
+	f.modelPort = modelPortFlag(set)
+	f.rounds = bounded.Int("rounds", 3, 1, 100, "rounds for each server")
+	f.timeout = bounded.Duration("timeout", 2*time.Minute, time.Millisecond, time.Hour, "the longest wait for a reply or an event")
+	f.delay = bounded.Duration("sync-delay", 0, 0, time.Second, "time added to each of Troupe's syncs, as on a cloud disk")
+	return f
+}
+
+// run reports what has been measured even if it is stopped halfway.
+func (f *runFlags) run(cmd *cobra.Command, plans []*workload.Plan) error {
+	o := f.options
+	o.Rounds, o.Timeout, o.SyncDelay, o.Progress = *f.rounds, *f.timeout, *f.delay, cmd.ErrOrStderr()
+	if len(o.URLs) > 0 {
+		o.ModelPort, o.Password = *f.modelPort, cmp.Or(os.Getenv("TROUPE_PASSWORD"), os.Getenv("OPENCODE_PASSWORD"))
+	}
+	if err := f.check(); err != nil {
+		return err
+	}
+	r, err := workload.Run(cmd.Context(), o, plans)
+	if r == nil || len(r.Results) == 0 {
+		return err
+	}
+	if n := r.Failures(); n > 0 && err == nil {
+		err = fmt.Errorf("the benchmark failed: the report marks %d FAILED", n)
+	}
+	return errors.Join(err, f.write(cmd.OutOrStdout(), r))
+}
+
+func newWorkloadCommand(w workload.Workload) *cobra.Command {
+	cmd := &cobra.Command{Use: w.Name, Short: w.Short, Args: cobra.NoArgs, ValidArgsFunction: cobra.NoFileCompletions}
+	plan, flags := w.Plan(), newRunFlags(cmd)
+	cmd.Flags().AddFlagSet(plan.Flags)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error { return flags.run(cmd, []*workload.Plan{plan}) }
+	return cmd
+}
+
+func newAllCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:               "all",
+		Short:             "Run the workloads of the comparison with OpenCode",
+		Example:           "  troupe bench all --turns.sessions 128 --streams.sessions 1000",
+		Args:              cobra.NoArgs,
+		ValidArgsFunction: cobra.NoFileCompletions,
+	}
+	var (
+		plans []*workload.Plan
+		names []string
+	)
+	for _, w := range workload.Comparison() {
+		plan := w.Plan()
+		plan.Flags.VisitAll(func(f *pflag.Flag) { cmd.Flags().Var(f.Value, w.Name+"."+f.Name, f.Usage) })
+		plans, names = append(plans, plan), append(names, w.Name)
+	}
+	cmd.Long = "Run these workloads into one report: " + strings.Join(names, ", ") + "."
+	flags := newRunFlags(cmd)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error { return flags.run(cmd, plans) }
+	return cmd
+}
