@@ -35,9 +35,12 @@ func (op answerOp) perform(c *coordinator, r *request) {
 		r.finish(nil, err)
 		return
 	}
-	request, answer, err := c.host.store.Request(c.owner.Session, op.Request)
+	request, _, err := c.host.store.Request(c.owner.Session, op.Request)
 	op.Known = request != nil
-	if err == nil && op.Known && answer == nil && op.Answer.Decision == session.Always {
+	if err == nil {
+		_, err = c.decide(lifecycle.Answer(op)) // An answer that is refused saves nothing.
+	}
+	if err == nil && op.Answer.Decision == session.Always {
 		// Saved first, so that the session's next call already finds it.
 		err = c.host.saveApprovals(c.state.Info.Project, request)
 	}

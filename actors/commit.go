@@ -64,17 +64,16 @@ func (c *coordinator) flush() error {
 
 // commit is the one way through: decide, append, and only then act.
 func (c *coordinator) commit(cmd lifecycle.Command, queued bool) error {
-	h := c.host
-	env := lifecycle.Env{Policy: &h.policy, Now: h.now(), Epoch: c.owner.Epoch, Draining: c.draining()}
-	d, err := lifecycle.Decide(c.state, env, cmd)
+	d, err := c.decide(cmd)
 	if err != nil {
 		return err
 	}
 	if len(d.Events) > 0 {
-		err = h.store.Append(c.owner, d.Events, d.After)
+		err = c.host.store.Append(c.owner, d.Events, d.After)
 	}
 	switch {
-	case errors.Is(err, store.ErrUnfit), errors.Is(err, persistence.ErrFenced), errors.Is(err, persistence.ErrSequence):
+	case errors.Is(err, store.ErrUnfit), errors.Is(err, persistence.ErrFenced),
+		errors.Is(err, persistence.ErrSequence), errors.Is(err, persistence.ErrErased):
 		panic(err) // The state in memory is not the journal's, or can never be.
 	case err != nil:
 		c.doubt = &doubt{d, cmd, queued}
@@ -82,6 +81,11 @@ func (c *coordinator) commit(cmd lifecycle.Command, queued bool) error {
 	}
 	c.adopt(d, cmd)
 	return nil
+}
+
+func (c *coordinator) decide(cmd lifecycle.Command) (lifecycle.Decision, error) {
+	env := lifecycle.Env{Policy: &c.host.policy, Now: c.host.now(), Epoch: c.owner.Epoch, Draining: c.draining()}
+	return lifecycle.Decide(c.state, env, cmd)
 }
 
 // resolveDoubt reads back whether the last append landed after all.
@@ -116,9 +120,13 @@ func (c *coordinator) retryLater(cause error) error {
 
 // adopt makes a synced decision real.
 func (c *coordinator) adopt(d lifecycle.Decision, cmd lifecycle.Command) {
-	_, joined := cmd.(lifecycle.Joined)
+	report, joined := cmd.(lifecycle.Joined)
 	c.drained = joined && c.join.all && c.draining()
 	if joined {
+		// More jobs may have gone while the append was in doubt.
+		for _, job := range c.join.Gone[len(report.Gone):] {
+			c.backlog = append(c.backlog, lifecycle.JobGone{Job: job})
+		}
 		c.join = nil
 	}
 	c.state = d.After

@@ -46,11 +46,12 @@ func (h *Host) SetDelivery(ctx context.Context, id, item string, d session.Deliv
 }
 
 func (h *Host) readItem(state *lifecycle.State, item string) (session.Item, error) {
-	admitted, at, err := h.store.Admission(state.Info.ID, item)
-	if admitted == nil {
+	admitted, err := h.store.Admission(state.Info.ID, item)
+	// To a state from before its admission, an item would look dropped.
+	if admitted == nil || admitted.Seq >= state.Next {
 		return session.Item{}, cmp.Or(err, noEntry("inbox item", item))
 	}
-	return h.item(state, admitted, at)
+	return h.item(state, &admitted.Data, admitted.Time)
 }
 
 func (h *Host) item(state *lifecycle.State, a *session.Admitted, at session.Millis) (item session.Item, err error) {

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/troupe/troupe/actors/internal/lifecycle"
+	"github.com/troupe/troupe/actors/internal/store"
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/attachment"
 	"github.com/troupe/troupe/internal/ids"
@@ -88,20 +89,19 @@ type promptOp struct {
 func (op promptOp) perform(c *coordinator, r *request) {
 	// An append in doubt may be this very prompt's first try.
 	err := c.flush()
-	var prior *session.Admitted
-	var at session.Millis
+	var prior *store.Found[session.Admitted]
 	if err == nil && !op.Fresh {
-		prior, at, err = c.host.priorAdmission(c.owner.Session, op.Item)
+		prior, err = c.host.priorAdmission(c.owner.Session, op.Item)
 	}
 	switch {
 	case err != nil:
 		r.finish(nil, err)
 	case prior != nil:
-		if err := c.command(lifecycle.Admit{Admitted: op.Admitted, Prior: prior.Digest}); err != nil {
+		if err := c.command(lifecycle.Admit{Admitted: op.Admitted, Prior: prior.Data.Digest}); err != nil {
 			r.finish(nil, err)
 			return
 		}
-		r.finish(c.host.item(c.state, prior, at))
+		r.finish(c.host.item(c.state, &prior.Data, prior.Time))
 	case !op.Prepared && (len(op.Input.Files) > 0 || c.host.prepare != nil):
 		c.prepare(op, r)
 	default:
@@ -114,16 +114,16 @@ func (op promptOp) perform(c *coordinator, r *request) {
 }
 
 // priorAdmission returns what was admitted under an id before, or nil.
-func (h *Host) priorAdmission(id, item string) (*session.Admitted, session.Millis, error) {
-	prior, at, err := h.store.Admission(id, item)
+func (h *Host) priorAdmission(id, item string) (*store.Found[session.Admitted], error) {
+	prior, err := h.store.Admission(id, item)
 	if prior != nil || err != nil {
-		return prior, at, err
+		return prior, err
 	}
 	seq, err := h.store.MessageSeq(id, item)
 	if seq != nil {
 		err = fmt.Errorf("%w: %s is the id of a message that is not a prompt", session.ErrConflict, item)
 	}
-	return nil, 0, err
+	return nil, err
 }
 
 // prepare reads a prompt's attachments in a runner, where an interrupt reaches it.

@@ -59,25 +59,34 @@ func (c *coordinator) spawn(r *runner, work func(context.Context) any) {
 	ctx, cancel := context.WithCancel(context.Background())
 	r.cancel = cancel
 	c.runners[r] = struct{}{}
-	log, id := c.host.log, c.owner.Session
-	c.actor.Spawn(actor.PropsFromFunc(func(self actor.Context) {
-		if _, started := self.Message().(*actor.Started); !started {
-			return
-		}
+	log, root, parent := c.log(), c.host.system.Root, c.actor.Self()
+	exited := make(chan struct{})
+	run := func(self *actor.PID) {
 		done := finished{runner: r, report: lost("its goroutine exited")}
 		defer func() {
 			if cause := recover(); cause != nil {
-				log.Error("a runner panicked", zap.String("session", id), zap.Any("cause", cause), zap.Stack("stack"))
+				log.Error("a runner panicked", zap.Any("cause", cause), zap.Stack("stack"))
 				done.report = lost(fmt.Sprintf("panic: %.200v", fmt.Sprint(cause)))
 			}
 			if r.tree != nil && jobOf(done.report) == nil {
 				done.ended = r.tree.Stop()
 			}
 			cancel()
-			self.Send(self.Parent(), done)
-			self.Stop(self.Self())
+			root.Send(parent, done)
+			close(exited)
+			root.Stop(self)
 		}()
 		done.report = work(ctx)
+	}
+	c.actor.Spawn(actor.PropsFromFunc(func(self actor.Context) {
+		switch self.Message().(type) {
+		case *actor.Started:
+			// On the mailbox's goroutine, a runtime.Goexit would leave an actor
+			// that can never stop.
+			go run(self.Self())
+		case *actor.Stopping:
+			<-exited // A coordinator's restart waits for this.
+		}
 	}))
 }
 

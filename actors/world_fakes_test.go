@@ -66,6 +66,13 @@ func (c *fakeClock) advance(d time.Duration) {
 	}
 }
 
+// pending reports whether a timer is due in exactly d.
+func (c *fakeClock) pending(d time.Duration) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return slices.ContainsFunc(slices.Collect(maps.Keys(c.timers)), func(t *fakeTimer) bool { return t.at.Sub(c.now) == d })
+}
+
 // lose drops the timers that are due within d, and reports whether there were any.
 func (c *fakeClock) lose(d time.Duration) bool {
 	c.mu.Lock()
@@ -159,7 +166,9 @@ func (w *world) effectTool() Tool {
 	}}
 }
 
-func effect(name string) scripted.Call { return scripted.Use("effect", map[string]string{"name": name}) }
+func effect(name string) scripted.Call {
+	return scripted.Use("effect", map[string]string{"name": name})
+}
 
 func shell(command string) scripted.Call {
 	return scripted.Use("shell", map[string]string{"command": command})

@@ -13,6 +13,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
 	"go.uber.org/goleak"
 	"go.uber.org/zap"
 	"go.uber.org/zap/zaptest/observer"
@@ -22,7 +23,7 @@ import (
 )
 
 // patience is how long a test may wait in all. Only one that fails uses it up.
-const patience = time.Minute
+const patience = 8 * time.Second
 
 func TestMain(m *testing.M) {
 	// A journal whose disk has failed is never closed, since the process would exit.
@@ -261,7 +262,7 @@ func wantErr(t *testing.T, err, want error) {
 
 func equal[T any](t *testing.T, got, want T) {
 	t.Helper()
-	if diff := cmp.Diff(want, got); diff != "" {
+	if diff := cmp.Diff(want, got, cmpopts.IgnoreUnexported(scripted.Message{})); diff != "" {
 		t.Fatalf("-want +got:\n%.4000s", diff)
 	}
 }

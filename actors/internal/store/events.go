@@ -42,35 +42,42 @@ func (s *Store) decode(id string, seq uint64, record []byte) (e session.Event, e
 	return e, nil
 }
 
+// Found is an event whose data is a T.
+type Found[T session.Data] struct {
+	Data T
+	Seq  uint64
+	Time session.Millis
+}
+
 // eventAt returns the event at seq, whose data must be a T.
-func eventAt[T session.Data](s *Store, id string, seq uint64) (data T, at session.Millis, err error) {
-	found := false
+func eventAt[T session.Data](s *Store, id string, seq uint64) (found Found[T], err error) {
+	ok := false
 	err = s.Replay(id, seq, func(e session.Event) bool {
-		data, found = e.Data.(T)
-		at = e.Time
+		found.Data, ok = e.Data.(T)
+		found.Seq, found.Time = e.Seq, e.Time
 		return false
 	})
-	if err == nil && !found {
-		err = fmt.Errorf("%w: event %d of %s is not %s", persistence.ErrCorrupt, seq, id, data.EventType())
+	if err == nil && !ok {
+		err = fmt.Errorf("%w: event %d of %s is not %s", persistence.ErrCorrupt, seq, id, found.Data.EventType())
 	}
-	return data, at, err
+	return found, err
 }
 
-// named returns the data of the event with the given name, or nil.
-func named[T session.Data](s *Store, id, name string) (*T, session.Millis, error) {
-	seq, found, err := s.journal.Lookup(id, name)
-	if !found {
-		return nil, 0, readError(id, err)
+// named returns the event with the given name, or nil.
+func named[T session.Data](s *Store, id, name string) (*Found[T], error) {
+	seq, ok, err := s.journal.Lookup(id, name)
+	if !ok {
+		return nil, readError(id, err)
 	}
-	data, at, err := eventAt[T](s, id, seq)
+	found, err := eventAt[T](s, id, seq)
 	if err != nil {
-		return nil, 0, err
+		return nil, err
 	}
-	return &data, at, nil
+	return &found, nil
 }
 
-// Admission returns the event that admitted an item and its time, or nil.
-func (s *Store) Admission(id, item string) (*session.Admitted, session.Millis, error) {
+// Admission returns the event that admitted an item, or nil.
+func (s *Store) Admission(id, item string) (*Found[session.Admitted], error) {
 	return named[session.Admitted](s, id, itemName+item)
 }
 
@@ -85,13 +92,13 @@ func (s *Store) MessageSeq(id, message string) (*uint64, error) {
 
 // Request returns a request, or nil, with its answer if it has one.
 func (s *Store) Request(id, request string) (*session.Request, *session.Answer, error) {
-	asked, _, err := named[session.Asked](s, id, askedName+request)
+	asked, err := named[session.Asked](s, id, askedName+request)
 	if asked == nil {
 		return nil, nil, err
 	}
-	answered, _, err := named[session.Answered](s, id, answerName+request)
+	answered, err := named[session.Answered](s, id, answerName+request)
 	if answered == nil {
-		return &asked.Request, nil, err
+		return &asked.Data.Request, nil, err
 	}
-	return &asked.Request, &answered.Answer, nil
+	return &asked.Data.Request, &answered.Data.Answer, nil
 }

@@ -26,7 +26,7 @@ func listingOf(info session.Info) (*persistence.Listing, error) {
 	if info.Parent != "" {
 		scopes = append(scopes, ChildrenOf(info.Parent))
 	}
-	data, err := json.Marshal(info)
+	data, err := marshal(info)
 	return &persistence.Listing{Time: int64(info.Updated), Scopes: scopes, Data: data}, err
 }
 

@@ -54,7 +54,7 @@ func (s *Store) catchUp(id string, state *lifecycle.State, head persistence.Head
 
 // Snapshot saves a state whose events are all synced.
 func (s *Store) Snapshot(o Owner, state *lifecycle.State) error {
-	data, err := json.Marshal(snapshot{snapshotVersion, state})
+	data, err := marshal(snapshot{snapshotVersion, state})
 	if err != nil {
 		return err
 	}

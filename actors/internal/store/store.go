@@ -7,6 +7,8 @@
 package store
 
 import (
+	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
 
@@ -65,12 +67,26 @@ func (s *Store) Head(id string) (persistence.Head, error) {
 	return head, readError(id, err)
 }
 
-// Erase removes a session for good. Erasing it again is no error.
+// Erase removes a session for good. It reads back an erasure that is in doubt:
+// one that has landed has left the recovery index, and nobody would try it again.
 func (s *Store) Erase(o Owner) error {
-	if err := s.journal.Erase(o.Session, o.Epoch); !errors.Is(err, persistence.ErrErased) {
-		return err
+	err := s.journal.Erase(o.Session, o.Epoch)
+	if err != nil {
+		if head, _ := s.journal.Head(o.Session); head.Erased {
+			return nil
+		}
 	}
-	return nil
+	return err
+}
+
+// marshal is [json.Marshal] that respells nothing in a client's metadata, so
+// that a listing or a snapshot holds the same bytes as the events.
+func marshal(v any) ([]byte, error) {
+	var text bytes.Buffer
+	encoder := json.NewEncoder(&text)
+	encoder.SetEscapeHTML(false)
+	err := encoder.Encode(v)
+	return bytes.TrimSpace(text.Bytes()), err
 }
 
 // readError gives a journal's error the meaning that it has for a host's caller.

@@ -59,8 +59,8 @@ func (s *Store) Transcript(id string, from, before uint64, visit func(session.Me
 func (s *Store) fold(m *session.Message, e session.Event) error {
 	switch d := e.Data.(type) {
 	case session.Delivered:
-		admitted, _, err := eventAt[session.Admitted](s, e.Session, d.Admitted)
-		m.Input = admitted.Input
+		admitted, err := eventAt[session.Admitted](s, e.Session, d.Admitted)
+		m.Input = admitted.Data.Input
 		return err
 	case session.Noted:
 		m.Input.Text = d.Text
