@@ -1,0 +1,65 @@
+package api
+
+import (
+	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/protocol"
+)
+
+func data[T any](v T) protocol.Data[T] { return protocol.Data[T]{Data: v} }
+
+// each converts a list. The result is never nil, which would be sent as null.
+func each[From, To any](list []From, convert func(From) To) []To {
+	converted := make([]To, len(list))
+	for i, v := range list {
+		converted[i] = convert(v)
+	}
+	return converted
+}
+
+func orEmpty[T any](list []T) []T {
+	if list == nil {
+		return []T{}
+	}
+	return list
+}
+
+func modelOf(m session.ModelRef) protocol.Model {
+	return protocol.Model{ID: m.ID, ProviderID: m.Provider, Variant: m.Variant}
+}
+
+func tokensOf(u session.Usage) protocol.Tokens {
+	return protocol.Tokens{
+		Input: u.Input, Output: u.Output, Reasoning: u.Reasoning,
+		Cache: protocol.CacheTokens{Read: u.CacheRead, Write: u.CacheWrite},
+	}
+}
+
+func failureOf(f *session.Failure) *protocol.Failure {
+	if f == nil {
+		return nil
+	}
+	return &protocol.Failure{
+		Type: f.Type, Message: f.Message, Status: f.Status,
+		Response: protocol.FailureResponse{Body: f.Body}, RetryAfterMs: f.RetryAfterMs,
+	}
+}
+
+func retryOf(r session.RetryScheduled) protocol.Retry {
+	return protocol.Retry{Attempt: r.Attempt, At: r.At, Error: failureOf(&r.Failure)}
+}
+
+func fileOf(f session.File) protocol.File {
+	source := protocol.FileSource{Type: "inline"}
+	if f.URI != "" {
+		source = protocol.FileSource{Type: "uri", URI: f.URI}
+	}
+	return protocol.File{Data: orEmpty(f.Data), MIME: f.MIME, Source: source, Name: f.Name, Description: f.Description, Mention: f.Mention}
+}
+
+// contentOf gives a success at least one block, as the protocol demands.
+func contentOf(r session.Result) []protocol.ToolContent {
+	if len(r.Output) == 0 && r.Failure == nil {
+		r.Output = []string{""}
+	}
+	return each(r.Output, func(text string) protocol.ToolContent { return protocol.ToolContent{Type: "text", Text: text} })
+}

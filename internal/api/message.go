@@ -1,0 +1,118 @@
+package api
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+
+	"github.com/troupe/troupe/actors"
+	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/protocol"
+)
+
+func messageRoutes() []route {
+	return []route{
+		replies("GET /api/session/{sessionID}/message", "session.message.list", "List messages", (*Server).listMessages),
+		replies("GET /api/session/{sessionID}/message/{messageID}", "session.message.get", "Get a message", (*Server).getMessage),
+		replies("GET /api/session/{sessionID}/context", "session.context", "Get all messages, oldest first", (*Server).getContext),
+	}
+}
+
+type messageQuery struct {
+	inSession
+	Limit  uint64 `query:"limit" min:"1" max:"200" doc:"The default is 50."`
+	Order  string `query:"order" enum:"asc,desc"`
+	Cursor string `query:"cursor" doc:"Cannot be combined with order."`
+	Type   string `query:"type" enum:"user,assistant,synthetic,idle,agent-switched,model-switched,location-switched,system,skill,shell,compaction"`
+}
+
+func (s *Server) listMessages(ctx context.Context, in messageQuery) (page protocol.Page[protocol.Message], err error) {
+	c := cursor{Ascending: in.Order == "asc"}
+	if in.Cursor != "" {
+		if in.Order != "" {
+			return page, invalidCursor("Cursor cannot be combined with order")
+		}
+		if c, err = parseCursor(in.Cursor, "msg_"); err != nil {
+			return page, err
+		}
+	}
+	messages, err := s.host.Messages(ctx, in.Session, actors.MessageQuery{
+		Limit: int(in.Limit), OldestFirst: c.oldestFirst(), After: c.ID, Kind: session.MessageKind(in.Type),
+	})
+	if errors.Is(err, session.ErrNoEntry) {
+		return page, invalidCursor("The cursor is not from this session")
+	}
+	return pageOf(c, each(messages, messageOf), func(m protocol.Message) (string, session.Millis) { return m.ID, 0 }), err
+}
+
+type inMessage struct {
+	inSession
+	Message string `path:"messageID" prefix:"msg_"`
+}
+
+func (s *Server) getMessage(ctx context.Context, in inMessage) (protocol.Data[protocol.Message], error) {
+	message, err := s.host.Message(ctx, in.Session, in.Message)
+	return data(messageOf(message)), err
+}
+
+func (s *Server) getContext(ctx context.Context, in inSession) (protocol.Data[[]protocol.Message], error) {
+	all := []protocol.Message{}
+	for q := (actors.MessageQuery{Limit: maxHostPage, OldestFirst: true}); ; q.After = all[len(all)-1].ID {
+		messages, err := s.host.Messages(ctx, in.Session, q)
+		all = append(all, each(messages, messageOf)...)
+		if err != nil || len(messages) < q.Limit {
+			return data(all), err
+		}
+	}
+}
+
+func messageOf(m session.Message) protocol.Message {
+	out := protocol.Message{ID: m.ID, Type: m.Kind, Time: protocol.MessageTime{Created: m.Created}, Error: failureOf(m.Failure)}
+	switch m.Kind {
+	case session.UserMessage, session.SyntheticMessage:
+		out.Text, out.Files, out.Metadata = &m.Input.Text, each(m.Input.Files, fileOf), m.Input.Metadata
+	case session.IdleMessage:
+		out.Outcome = m.Outcome
+	case session.AssistantMessage:
+		out.Time.Streamed, out.Time.Completed = m.Streamed, m.Completed
+		out.Agent, out.Model, out.Content = m.Agent, modelOf(m.Model), each(m.Parts, partOf)
+		if m.Retry != nil {
+			out.Retry = new(retryOf(*m.Retry))
+		}
+		if m.Completed != 0 {
+			out.Finish, out.RawFinish = cmp.Or(m.Finish, session.FinishUnknown), m.RawFinish
+			out.Cost, out.Tokens = &m.Usage.Cost, new(tokensOf(m.Usage))
+		}
+		if m.Failure != nil && m.Finish != session.FinishContentFilter {
+			out.Finish = protocol.FinishError
+		}
+	}
+	return out
+}
+
+func partOf(p session.Part) protocol.Part {
+	when := protocol.PartTime{Created: p.Created, Completed: p.Completed}
+	switch p.Kind {
+	case session.ToolPart:
+		return protocol.Part{Type: p.Kind, ID: p.Call.ID, Name: p.Call.Tool, Executed: new(false), State: stateOf(p), Time: when}
+	case session.ReasoningPart:
+		return protocol.Part{Type: p.Kind, Text: &p.Text, Native: protocol.Native{ReasoningField: p.Field}, Time: when}
+	}
+	return protocol.Part{Type: p.Kind, Text: &p.Text}
+}
+
+func stateOf(p session.Part) *protocol.ToolState {
+	input, _ := p.Call.Input()
+	if p.Result == nil {
+		return &protocol.ToolState{Status: protocol.ToolRunning, Input: input, Metadata: json.RawMessage("{}")}
+	}
+	state := &protocol.ToolState{
+		Status: protocol.ToolCompleted, Input: input,
+		Content: contentOf(*p.Result), Error: failureOf(p.Result.Failure), Metadata: p.Result.Metadata,
+	}
+	if state.Error != nil {
+		state.Status = protocol.ToolError
+	}
+	return state
+}

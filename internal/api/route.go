@@ -1,0 +1,113 @@
+package api
+
+import (
+	"context"
+	"encoding/json"
+	"net/http"
+	"reflect"
+	"slices"
+	"strconv"
+	"sync"
+	"time"
+)
+
+// route is one row of the table from which both the mux and the OpenAPI document
+// are made. To add one, write a handler and list it in its group.
+type route struct {
+	pattern, id, summary string
+	// public routes need no password.
+	public bool
+	// in is the struct that [Server.bind] fills. out is the reply, or each frame
+	// of it if the route streams.
+	in, out reflect.Type
+	streams bool
+	serve   func(*Server, http.ResponseWriter, *http.Request) error
+}
+
+func routes() []route {
+	return slices.Concat(infoRoutes(), sessionRoutes(), inboxRoutes(), executionRoutes(), messageRoutes(),
+		permissionRoutes(), formRoutes(), eventRoutes(), troupeRoutes())
+}
+
+// none is the input of a route that takes nothing.
+type none struct{}
+
+// replies makes a route that answers with JSON.
+func replies[In, Out any](pattern, id, summary string, f func(*Server, context.Context, In) (Out, error)) route {
+	rt := bound(pattern, id, summary, func(s *Server, w http.ResponseWriter, r *http.Request, in In) error {
+		out, err := f(s, r.Context(), in)
+		if err != nil {
+			return err
+		}
+		return s.reply(w, http.StatusOK, out)
+	})
+	rt.out = reflect.TypeFor[Out]()
+	return rt
+}
+
+// acts makes a route that answers 204.
+func acts[In any](pattern, id, summary string, f func(*Server, context.Context, In) error) route {
+	return bound(pattern, id, summary, func(s *Server, w http.ResponseWriter, r *http.Request, in In) error {
+		if err := f(s, r.Context(), in); err != nil {
+			return err
+		}
+		w.WriteHeader(http.StatusNoContent)
+		return nil
+	})
+}
+
+// streams makes a route that answers with server-sent events of type Frame. Until
+// f calls [stream.start], its error is the reply.
+func streams[Frame, In any](pattern, id, summary string, f func(*Server, *stream, In) error) route {
+	rt := bound(pattern, id, summary, func(s *Server, w http.ResponseWriter, r *http.Request, in In) error {
+		if s.life.Err() != nil {
+			return errClosing
+		}
+		out := s.newStream(w, r)
+		defer out.close()
+		err := f(s, out, in)
+		if !out.started {
+			return err
+		}
+		s.ended(out, r, err)
+		return nil
+	})
+	rt.out, rt.streams = reflect.TypeFor[Frame](), true
+	return rt
+}
+
+func bound[In any](pattern, id, summary string, f func(*Server, http.ResponseWriter, *http.Request, In) error) route {
+	params := sync.OnceValue(func() []param { return paramsOf(reflect.TypeFor[In]()) })
+	serve := func(s *Server, w http.ResponseWriter, r *http.Request) error {
+		var in In
+		if err := s.bind(w, r, params(), reflect.ValueOf(&in).Elem()); err != nil {
+			return err
+		}
+		return f(s, w, r, in)
+	}
+	return route{pattern: pattern, id: id, summary: summary, in: reflect.TypeFor[In](), serve: serve}
+}
+
+func public(rt route) route {
+	rt.public = true
+	return rt
+}
+
+// reply sends v as JSON. It fails only if nothing was sent.
+func (s *Server) reply(w http.ResponseWriter, status int, v any) error {
+	body, err := json.Marshal(v)
+	if err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", "application/json")
+	w.Header().Set("Content-Length", strconv.Itoa(len(body)))
+	w.WriteHeader(status)
+	control := http.NewResponseController(w)
+	for piece := range slices.Chunk(body, writePiece) {
+		_ = control.SetWriteDeadline(time.Now().Add(s.patience.write))
+		if _, gone := w.Write(piece); gone != nil {
+			break
+		}
+	}
+	return nil
+}

@@ -1,0 +1,143 @@
+package api
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"slices"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/troupe/troupe/actors/session"
+)
+
+const (
+	// writePiece is how much is written under one deadline, so that a slow reader
+	// of a large reply is not taken for a stalled one.
+	writePiece = 256 << 10
+	heartbeat  = ": heartbeat\n\n"
+)
+
+var errBehind = errors.New("the subscriber's backlog passed limits.subscriber_bytes")
+
+// stream is a reply of server-sent events. Its context ends when a write fails,
+// the client leaves or the server closes; later writes do nothing, and one that
+// is blocked is cut short.
+type stream struct {
+	ctx      context.Context
+	cancel   context.CancelCauseFunc
+	w        http.ResponseWriter
+	control  *http.ResponseController
+	patience patience
+	started  bool
+	// unhook stops the callbacks that would end the stream.
+	unhook []func() bool
+
+	// writing is held for all use of w, which the heartbeat's timer shares.
+	writing sync.Mutex
+	beat    *time.Timer
+
+	// timing is held to move the deadline, which must work during a blocked write.
+	timing sync.Mutex
+	// final says that the deadline stays as it is.
+	final bool
+}
+
+func (s *Server) newStream(w http.ResponseWriter, r *http.Request) *stream {
+	out := &stream{w: w, control: http.NewResponseController(w), patience: s.patience}
+	out.ctx, out.cancel = context.WithCancelCause(r.Context())
+	out.unhook = []func() bool{
+		context.AfterFunc(s.life, func() { out.cancel(errClosing) }),
+		context.AfterFunc(out.ctx, func() { out.allow(out.patience.farewell, true) }),
+	}
+	return out
+}
+
+// start commits to a reply of 200.
+func (s *stream) start() {
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	s.started = true
+	s.w.Header().Set("Content-Type", "text/event-stream")
+	s.w.Header().Set("Cache-Control", "no-cache, no-transform")
+	s.w.Header().Set("X-Accel-Buffering", "no")
+	s.beat = time.AfterFunc(s.patience.heartbeat, s.pulse)
+}
+
+func (s *stream) pulse() {
+	s.write([]byte(heartbeat))
+	s.flush()
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	if s.ctx.Err() == nil {
+		s.beat.Reset(s.patience.heartbeat)
+	}
+}
+
+// write sends whole frames, which may wait in a buffer until the next flush.
+func (s *stream) write(frames []byte) {
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	if s.ctx.Err() != nil {
+		return
+	}
+	for piece := range slices.Chunk(frames, writePiece) {
+		s.allow(s.patience.write, false)
+		if _, err := s.w.Write(piece); err != nil {
+			s.cancel(err)
+			return
+		}
+	}
+}
+
+func (s *stream) flush() {
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	if s.ctx.Err() != nil {
+		return
+	}
+	if err := s.control.Flush(); err != nil {
+		s.cancel(err)
+	}
+}
+
+// allow gives writes d from now.
+func (s *stream) allow(d time.Duration, final bool) {
+	s.timing.Lock()
+	defer s.timing.Unlock()
+	if !s.final {
+		s.final = final
+		_ = s.control.SetWriteDeadline(time.Now().Add(d))
+	}
+}
+
+// close makes sure that no callback touches the reply after its handler returns.
+func (s *stream) close() {
+	if s.ctx.Err() != nil {
+		s.allow(s.patience.farewell, true)
+	}
+	s.allow(s.patience.write, true)
+	for _, stop := range s.unhook {
+		stop()
+	}
+	s.cancel(nil)
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	if s.beat != nil {
+		s.beat.Stop()
+	}
+}
+
+// ended reports why a stream is over, if that is news.
+func (s *Server) ended(out *stream, r *http.Request, err error) {
+	switch cause := context.Cause(out.ctx); {
+	case errors.Is(cause, errBehind):
+		s.log.Warn("disconnected a subscriber", zap.String("client", r.RemoteAddr), zap.Error(cause))
+	case cause != nil, err == nil, errors.Is(err, session.ErrNotFound), errors.Is(err, session.ErrUnavailable):
+	default:
+		s.log.Error("stream failed", zap.String("route", r.Pattern), zap.Error(err))
+		panic(http.ErrAbortHandler) // The client must not take this for the log's end.
+	}
+}

@@ -1,0 +1,53 @@
+package protocol
+
+// Error is the body of every failed request to a known route.
+type Error struct {
+	// Status is the HTTP status, which is not in the body.
+	Status  int    `json:"-"`
+	Tag     string `json:"_tag"`
+	Message string `json:"message"`
+
+	// Kind says which part of an invalid request is wrong.
+	Kind string `json:"kind,omitempty"`
+	// The other fields name what the error is about, as its tag requires.
+	SessionID string   `json:"sessionID,omitempty"`
+	MessageID string   `json:"messageID,omitempty"`
+	RequestID string   `json:"requestID,omitempty"`
+	ID        string   `json:"id,omitempty"`
+	Location  Location `json:"location,omitzero"`
+}
+
+func (e *Error) Error() string { return e.Message }
+
+// The tags of errors that OpenCode has too.
+const (
+	TagUnauthorized       = "UnauthorizedError"
+	TagForbidden          = "ForbiddenError"
+	TagInvalidRequest     = "InvalidRequestError"
+	TagInvalidCursor      = "InvalidCursorError"
+	TagSessionNotFound    = "SessionNotFoundError"
+	TagMessageNotFound    = "MessageNotFoundError"
+	TagLocationNotFound   = "LocationNotFoundError"
+	TagPermissionNotFound = "PermissionNotFoundError"
+	TagFormNotFound       = "FormNotFoundError"
+	TagFormInvalidAnswer  = "FormInvalidAnswerError"
+	TagFormAlreadySettled = "FormAlreadySettledError"
+	TagConflict           = "ConflictError"
+	TagUnavailable        = "ServiceUnavailableError"
+	TagUnknown            = "UnknownError"
+)
+
+// The tags of errors that only Troupe has.
+const (
+	TagItemNotFound    = "InboxItemNotFoundError"
+	TagTooManyRequests = "TooManyRequestsError"
+	TagNotImplemented  = "NotImplementedError"
+)
+
+// The parts of a request that can be invalid.
+const (
+	KindParams  = "Params"
+	KindQuery   = "Query"
+	KindHeaders = "Headers"
+	KindPayload = "Payload"
+)

@@ -1,0 +1,164 @@
+package protocol
+
+import (
+	"encoding/json"
+
+	"github.com/troupe/troupe/actors/session"
+)
+
+// SessionRef names the session of an event.
+type SessionRef struct {
+	SessionID string `json:"sessionID"`
+}
+
+// StepRef names the step of an event.
+type StepRef struct {
+	SessionRef
+	AssistantMessageID string `json:"assistantMessageID"`
+}
+
+// CreatedData is what a session was created with.
+type CreatedData struct {
+	SessionRef
+	Slug        string          `json:"slug"`
+	Version     string          `json:"version"`
+	ProjectID   string          `json:"projectID"`
+	Location    Location        `json:"location"`
+	Subpath     string          `json:"subpath"`
+	ParentID    string          `json:"parentID,omitempty"`
+	Title       string          `json:"title,omitempty"`
+	Agent       string          `json:"agent,omitempty"`
+	Model       Model           `json:"model,omitzero"`
+	Metadata    json.RawMessage `json:"metadata,omitempty"`
+	Permissions []session.Rule  `json:"permissions,omitempty"`
+}
+
+// RenamedData is a session's new title.
+type RenamedData struct {
+	SessionRef
+	Title string `json:"title"`
+}
+
+// MetadataData is a session's new metadata.
+type MetadataData struct {
+	SessionRef
+	Metadata json.RawMessage `json:"metadata"`
+}
+
+// PermissionsData is a session's new rules.
+type PermissionsData struct {
+	SessionRef
+	Permissions []session.Rule `json:"permissions"`
+}
+
+// UsageData is a session's usage so far.
+type UsageData struct {
+	SessionRef
+	Cost   float64 `json:"cost"`
+	Tokens Tokens  `json:"tokens"`
+}
+
+// SyntheticData is a note from the host to the model.
+type SyntheticData struct {
+	SessionRef
+	Text string `json:"text"`
+}
+
+// InboxData names an inbox item, with its content or its delivery if that is new.
+type InboxData struct {
+	SessionRef
+	InboxID  string           `json:"inboxID"`
+	Item     *InboxEntry      `json:"item,omitempty"`
+	Delivery session.Delivery `json:"delivery,omitempty"`
+}
+
+// ExecutionData has the Error of a failure, or the Reason for an interruption.
+type ExecutionData struct {
+	SessionRef
+	Error  *Failure `json:"error,omitempty"`
+	Reason string   `json:"reason,omitempty"`
+}
+
+// StepStartedData precedes each attempt at a step.
+type StepStartedData struct {
+	StepRef
+	Agent   string         `json:"agent"`
+	Model   Model          `json:"model"`
+	Started session.Millis `json:"started"`
+}
+
+// StepEndedData has the Finish of a step, or the Error that it failed with.
+type StepEndedData struct {
+	StepRef
+	Finish    session.Finish `json:"finish,omitempty"`
+	Error     *Failure       `json:"error,omitempty"`
+	RawFinish string         `json:"rawFinish,omitempty"`
+	Tokens    Tokens         `json:"tokens"`
+	Cost      float64        `json:"cost"`
+}
+
+// RetryData says when a step is tried again.
+type RetryData struct {
+	StepRef
+	Retry
+}
+
+// PartData names a text or reasoning part, and has its whole Text once it ends.
+type PartData struct {
+	StepRef
+	Ordinal int     `json:"ordinal"`
+	Text    *string `json:"text,omitempty"`
+	Native  Native  `json:"native,omitzero"`
+}
+
+// DeltaData is the next piece of a part.
+type DeltaData struct {
+	StepRef
+	Ordinal int    `json:"ordinal"`
+	Delta   string `json:"delta"`
+}
+
+// ToolStartedData names a call and its tool.
+type ToolStartedData struct {
+	StepRef
+	ID   string `json:"id"`
+	Name string `json:"name"`
+}
+
+// ToolInputData has a call's arguments as the model sent them.
+type ToolInputData struct {
+	StepRef
+	ID   string `json:"id"`
+	Text string `json:"text"`
+}
+
+// ToolData has a call's Input, its Content or its Error.
+type ToolData struct {
+	StepRef
+	ID       string          `json:"id"`
+	Input    json.RawMessage `json:"input,omitempty"`
+	Content  []ToolContent   `json:"content,omitempty"`
+	Error    *Failure        `json:"error,omitempty"`
+	Metadata json.RawMessage `json:"metadata,omitempty"`
+	// Executed says that the provider ran the tool, which is never so.
+	Executed bool `json:"executed"`
+}
+
+// PermissionRepliedData is the verdict on a permission request.
+type PermissionRepliedData struct {
+	SessionRef
+	RequestID string           `json:"requestID"`
+	Reply     session.Decision `json:"reply"`
+}
+
+// FormCreatedData has a new form.
+type FormCreatedData struct {
+	Form Form `json:"form"`
+}
+
+// FormSettledData names a form, and has its Answer unless it was cancelled.
+type FormSettledData struct {
+	SessionRef
+	ID     string     `json:"id"`
+	Answer FormAnswer `json:"answer,omitzero"`
+}

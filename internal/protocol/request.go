@@ -1,0 +1,101 @@
+package protocol
+
+import "github.com/troupe/troupe/actors/session"
+
+// Permission is a call's request for approval, and the data of [EventPermissionAsked].
+type Permission struct {
+	ID        string           `json:"id"`
+	SessionID string           `json:"sessionID"`
+	Action    string           `json:"action"`
+	Resources []string         `json:"resources"`
+	Save      []string         `json:"save,omitempty"`
+	Source    PermissionSource `json:"source"`
+}
+
+// PermissionSource is the call that asks.
+type PermissionSource struct {
+	// Type is always "tool".
+	Type string `json:"type"`
+	CallRef
+}
+
+// CallRef names a tool call of a message.
+type CallRef struct {
+	MessageID string `json:"messageID"`
+	ID        string `json:"id"`
+}
+
+// PermissionReply is the body of a reply to a [Permission].
+type PermissionReply struct {
+	Decision session.Decision `json:"decision"`
+	// Message goes to the model with a rejection. Without it the turn ends.
+	Message string `json:"message,omitempty"`
+}
+
+// SavedPermission is a pattern that was approved for a whole project.
+type SavedPermission struct {
+	ID        string    `json:"id"`
+	ProjectID string    `json:"projectID"`
+	Action    string    `json:"action"`
+	Resource  string    `json:"resource"`
+	Time      SavedTime `json:"time"`
+}
+
+// SavedTime holds the moments of a saved permission's life.
+type SavedTime struct {
+	Created session.Millis `json:"created"`
+	Updated session.Millis `json:"updated"`
+}
+
+// Form holds the questions of one call of the question tool.
+type Form struct {
+	ID        string       `json:"id"`
+	SessionID string       `json:"sessionID"`
+	Title     string       `json:"title"`
+	Metadata  FormMetadata `json:"metadata"`
+	Fields    []FormField  `json:"fields"`
+	// State is set only when one form is asked for.
+	State FormState `json:"state,omitzero"`
+}
+
+// FormMetadata says where a form comes from.
+type FormMetadata struct {
+	// Kind is always "question".
+	Kind string  `json:"kind"`
+	Tool CallRef `json:"tool"`
+}
+
+// FormField is one question. Keys run from q0.
+type FormField struct {
+	Key         string `json:"key"`
+	Title       string `json:"title,omitempty"`
+	Description string `json:"description,omitempty"`
+	// Type is "string" or "multiselect".
+	Type    string       `json:"type"`
+	Options []FormOption `json:"options"`
+	// Custom allows answers that are not among the options.
+	Custom bool `json:"custom"`
+}
+
+// FormOption is a suggested answer.
+type FormOption struct {
+	Value       string `json:"value"`
+	Label       string `json:"label"`
+	Description string `json:"description,omitempty"`
+}
+
+// FormState is what has become of a form.
+type FormState struct {
+	// Status is "pending", "answered" or "cancelled".
+	Status  string     `json:"status"`
+	Answer  FormAnswer `json:"answer,omitzero"`
+	Message string     `json:"message,omitempty"`
+}
+
+// FormAnswer maps a field's key to a string, or for a multiselect to a list of them.
+type FormAnswer map[string]any
+
+// FormReply is the body of a reply to a [Form].
+type FormReply struct {
+	Answer FormAnswer `json:"answer"`
+}

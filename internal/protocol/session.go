@@ -1,0 +1,86 @@
+package protocol
+
+import (
+	"encoding/json"
+
+	"github.com/troupe/troupe/actors/session"
+)
+
+// Session describes a session.
+type Session struct {
+	ID          string          `json:"id"`
+	ParentID    string          `json:"parentID,omitempty"`
+	ProjectID   string          `json:"projectID"`
+	Agent       string          `json:"agent,omitempty"`
+	Model       Model           `json:"model,omitzero"`
+	Cost        float64         `json:"cost"`
+	Tokens      Tokens          `json:"tokens"`
+	Outcome     session.Outcome `json:"outcome,omitempty"`
+	Time        SessionTime     `json:"time"`
+	Title       string          `json:"title,omitempty"`
+	Subpath     string          `json:"subpath,omitempty"`
+	Metadata    json.RawMessage `json:"metadata,omitempty"`
+	Permissions []session.Rule  `json:"permissions,omitempty"`
+	Location    Location        `json:"location"`
+}
+
+// SessionTime holds the moments of a session's life.
+type SessionTime struct {
+	Created  session.Millis `json:"created"`
+	Updated  session.Millis `json:"updated"`
+	Busy     session.Millis `json:"busy,omitempty"`
+	Idle     session.Millis `json:"idle,omitempty"`
+	Archived session.Millis `json:"archived,omitempty"`
+}
+
+// Model names a model of a provider.
+type Model struct {
+	ID         string `json:"id"`
+	ProviderID string `json:"providerID"`
+	Variant    string `json:"variant,omitempty"`
+}
+
+// Tokens counts tokens. None is counted in two fields.
+type Tokens struct {
+	Input     int64       `json:"input"`
+	Output    int64       `json:"output"`
+	Reasoning int64       `json:"reasoning"`
+	Cache     CacheTokens `json:"cache"`
+}
+
+// CacheTokens counts the tokens that went through a provider's prompt cache.
+type CacheTokens struct {
+	Read  int64 `json:"read"`
+	Write int64 `json:"write"`
+}
+
+// CreateSession is the body of POST /api/session.
+type CreateSession struct {
+	ID          string          `json:"id,omitempty"`
+	ParentID    string          `json:"parentID,omitempty"`
+	Title       string          `json:"title,omitempty"`
+	Agent       string          `json:"agent,omitempty"`
+	Model       Model           `json:"model,omitzero"`
+	Location    Location        `json:"location,omitzero"`
+	Metadata    json.RawMessage `json:"metadata,omitempty"`
+	Permissions []session.Rule  `json:"permissions,omitempty"`
+}
+
+// UpdateSession is the body of PATCH /api/session/{id}. It replaces what it sets.
+type UpdateSession struct {
+	Title       *string         `json:"title,omitempty"`
+	Metadata    json.RawMessage `json:"metadata,omitempty"`
+	Permissions *[]session.Rule `json:"permissions,omitempty"`
+	Archived    *bool           `json:"archived,omitempty"`
+}
+
+// Active is what /api/session/active says of each busy session.
+type Active struct {
+	// Type is always "running".
+	Type string `json:"type"`
+}
+
+// Interrupted is the reply to an interrupt.
+type Interrupted struct {
+	Interrupted bool `json:"interrupted"`
+}
