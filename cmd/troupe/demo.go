@@ -1,0 +1,39 @@
+package main
+
+import (
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/troupe/troupe/internal/demo"
+)
+
+func newDemoCommand() *cobra.Command {
+	var sessions int
+	cmd := &cobra.Command{
+		Use:   "demo",
+		Short: "Watch many sessions work, a cancel and a crash, with no key",
+		Long: `Start a real host in a scratch folder, with a scripted stand-in for a model.
+Many sessions fix a bug at once, a stubborn tool is cancelled, and the host is
+killed in mid-turn and restarted. The demo checks each claim that it prints.
+
+It uses neither your config nor your data folder, and leaves nothing behind.`,
+		Example:           "  troupe demo --sessions 200",
+		Args:              cobra.NoArgs,
+		ValidArgsFunction: cobra.NoFileCompletions,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if sessions < 1 || sessions > demo.MaxSessions {
+				return usagef("--sessions must be from 1 to %d", demo.MaxSessions)
+			}
+			self, err := os.Executable()
+			if err != nil {
+				return err
+			}
+			stop, _, release := notifyTwice(cmd.Context())
+			defer release()
+			return demo.Run(stop, demo.Options{Executable: self, Sessions: sessions, Out: cmd.OutOrStdout()})
+		},
+	}
+	cmd.Flags().IntVar(&sessions, "sessions", 32, "the `number` of sessions that work at once")
+	return cmd
+}

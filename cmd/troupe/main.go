@@ -1,0 +1,90 @@
+// Troupe is a durable host for coding-agent sessions that speaks OpenCode 2's
+// HTTP API. Run "troupe help", or read docs/cli.md.
+package main
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/troupe/troupe/internal/protocol"
+	"github.com/troupe/troupe/internal/server"
+	"github.com/troupe/troupe/internal/term"
+)
+
+const (
+	exitFailure = 1
+	exitUsage   = 2
+	// exitSignal plus a signal's number is how shells report that signal.
+	exitSignal = 128
+)
+
+func main() {
+	// A closed pipe then fails the write instead of killing a host. Unlike an
+	// ignored signal, a handled one is not inherited by tools.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	os.Exit(execute(newRootCommand()))
+}
+
+func newRootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "troupe",
+		Short: "A durable host for coding-agent sessions",
+		Long: `Troupe runs coding-agent sessions that survive a crash and stop when told to.
+It speaks OpenCode 2's HTTP API, so OpenCode's clients work with it.`,
+		Example: `  troupe demo                      # see it work, with no key
+  troupe run --model ollama/qwen3 "Fix the failing test"
+  troupe serve                     # a host for any OpenCode client
+  troupe session list`,
+		// Clients take the first version that they see for that of the API.
+		Version:       fmt.Sprintf("(OpenCode API %s) %s", protocol.Version, server.Version),
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.SetVersionTemplate("troupe {{.Version}}\n")
+	root.AddCommand(newServeCommand(), newRunCommand(), newSessionCommand(), newDemoCommand(), newBenchCommand())
+	root.AddCommand(newBenchCommand())
+	return root
+}
+
+// usageError is a mistake in the command line that cobra cannot see.
+type usageError struct{ error }
+
+func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
+
+// execute runs a command line, reports its error and returns its exit code.
+func execute(root *cobra.Command) int {
+	// Whatever cobra refuses before a command runs is a mistake in usage.
+	ran := false
+	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
+		err := errors.Join(cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups())
+		ran = err == nil
+		return err
+	}
+	cmd, err := root.ExecuteC()
+	switch {
+	case err == nil:
+		return 0
+	case errors.Is(err, syscall.EPIPE) && !isNetwork(err):
+		return exitSignal + int(syscall.SIGPIPE)
+	}
+	root.PrintErrln("troupe:", term.Clean(err.Error()))
+	if stopped, ok := errors.AsType[signalError](err); ok {
+		return exitSignal + int(stopped.signal)
+	}
+	if _, ok := errors.AsType[usageError](err); ok || !ran {
+		root.PrintErrf("Run '%s --help' for usage.\n", cmd.CommandPath())
+		return exitUsage
+	}
+	return exitFailure
+}
+
+func isNetwork(err error) bool {
+	_, ok := errors.AsType[*net.OpError](err)
+	return ok
+}

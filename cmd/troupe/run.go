@@ -1,0 +1,151 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"io"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/troupe/troupe/internal/protocol"
+	"github.com/troupe/troupe/internal/server"
+	"github.com/troupe/troupe/internal/term"
+	"github.com/troupe/troupe/internal/turn"
+)
+
+// quietLinger is how long a host of run's own waits for its other clients
+// before it says so.
+const quietLinger = time.Second
+
+type runFlags struct {
+	targetFlags
+	turn   turn.Options
+	model  string
+	isJSON func() bool
+}
+
+func newRunCommand() *cobra.Command {
+	var f runFlags
+	cmd := &cobra.Command{
+		Use:   "run [flags] [PROMPT...]",
+		Short: "Send a prompt and show its turn",
+		Long: `Send a prompt and show its turn: the answer on stdout, and tool calls on stderr.
+
+The prompt is the arguments, followed by anything that is piped in. It goes to
+--server, else to the host of the data folder, else to a host that is started
+for this run.
+
+At a terminal, run asks you about permissions and the model's questions. Without
+one it rejects them, and the turn goes on. Ctrl-C stops the turn.`,
+		Example: `  troupe run --model ollama/qwen3 "Fix the failing test"
+  troupe run --continue "Now add a test for the empty case"
+  git diff | troupe run "Review this change"
+  troupe run --server http://127.0.0.1:4096 --auto --format json "Update the docs"`,
+		ValidArgsFunction: cobra.NoFileCompletions,
+		RunE:              f.run,
+	}
+	f.register(cmd)
+	f.isJSON = formatFlag(cmd)
+	modelFlag(cmd, &f.model, "the model, as `provider/name`")
+	flags := cmd.Flags()
+	flags.StringVarP(&f.turn.Session, "session", "s", "", "prompt the session with this `id`")
+	flags.BoolVarP(&f.turn.Continue, "continue", "c", false, "prompt the latest session in the directory")
+	flags.StringVar(&f.turn.Title, "title", "", "the session's `title`")
+	flags.StringVar(&f.turn.Directory, "dir", "", "the `directory` to work in (default: the current one)")
+	flags.StringArrayVarP(&f.turn.Files, "file", "f", nil, "attach this `file`; may be repeated")
+	flags.BoolVar(&f.turn.Auto, "auto", false, "approve each permission that a rule asks about")
+	cmd.MarkFlagsMutuallyExclusive("session", "continue")
+	cmd.MarkFlagsMutuallyExclusive("session", "dir")
+	must(cmd.MarkFlagDirname("dir"))
+	must(cmd.RegisterFlagCompletionFunc("session", f.completeSessions))
+	return cmd
+}
+
+func (f *runFlags) run(cmd *cobra.Command, args []string) error {
+	stop, hurry, release := notifyTwice(cmd.Context())
+	defer release()
+	o, err := f.turnOptions(stop, cmd, args)
+	if err != nil {
+		return err
+	}
+	target, err := f.target(cmd)
+	if err != nil {
+		return err
+	}
+	target.Host.Model = f.model
+	c, err := server.Connect(stop, target)
+	if err != nil {
+		return err
+	}
+	if c.Own != nil && o.Session == "" && !o.Continue {
+		// Better than to leave a session behind that has only failed.
+		_, err = c.Own.Host.DefaultModel()
+	}
+	if err == nil {
+		err = turn.Run(hurry, stop, c.Client, o)
+	}
+	if c.Own != nil {
+		linger(stop, cmd, c.Own)
+	}
+	return errors.Join(err, c.Close(hurry))
+}
+
+func (f *runFlags) turnOptions(ctx context.Context, cmd *cobra.Command, args []string) (o turn.Options, err error) {
+	o = f.turn
+	if cmd.Flags().Changed("session") && o.Session == "" {
+		return o, usagef("--session is empty")
+	}
+	if o.Model, err = parseModel(f.model); err != nil {
+		return o, err
+	}
+	if o.Directory, err = filepath.Abs(o.Directory); err != nil {
+		return o, err
+	}
+	o.JSON, o.Stdout, o.Stderr = f.isJSON(), cmd.OutOrStdout(), cmd.ErrOrStderr()
+	o.Live, o.Style, o.Look = term.Is(o.Stdout), term.StyleFor(o.Stderr), f.showCommand()
+
+	var piped io.Reader
+	switch stdin := cmd.InOrStdin(); {
+	case !term.Is(stdin):
+		piped = stdin
+	case term.Is(o.Stderr):
+		o.Keyboard = stdin
+	}
+	if o.Prompt, err = turn.ReadPrompt(ctx, args, piped, o.Stderr); errors.Is(err, turn.ErrNoPrompt) {
+		err = usageError{err}
+	}
+	return o, err
+}
+
+// showCommand returns the command that shows a session of this run's host.
+func (f *runFlags) showCommand() string {
+	switch {
+	case f.server != "":
+		return "troupe session show --server " + term.Word(f.server)
+	case f.data != "":
+		return "troupe session show --data " + term.Word(f.data)
+	}
+	return "troupe session show"
+}
+
+func parseModel(text string) (protocol.Model, error) {
+	ref, variant, _ := strings.Cut(text, "#")
+	provider, name, _ := strings.Cut(ref, "/")
+	if text != "" && (provider == "" || name == "") {
+		return protocol.Model{}, usagef("--model %q is not of the form provider/name", text)
+	}
+	return protocol.Model{ProviderID: provider, ID: name, Variant: variant}, nil
+}
+
+// linger keeps a run's own host up for the runs that have found it meanwhile.
+func linger(ctx context.Context, cmd *cobra.Command, own *server.Server) {
+	quiet, cancel := context.WithTimeout(ctx, quietLinger)
+	defer cancel()
+	if !own.Linger(quiet) && ctx.Err() == nil {
+		cmd.PrintErrln("Another client is using this run's host. Waiting for it to finish; Ctrl-C stops the host.")
+		own.Linger(ctx)
+	}
+}

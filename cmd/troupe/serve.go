@@ -1,0 +1,99 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"syscall"
+
+	"github.com/spf13/cobra"
+	"go.uber.org/zap"
+	"go.uber.org/zap/zapcore"
+
+	"github.com/troupe/troupe/internal/server"
+	"github.com/troupe/troupe/internal/term"
+)
+
+const defaultPort = 4096
+
+func newServeCommand() *cobra.Command {
+	var (
+		host     hostFlags
+		hostname string
+		port     uint16
+		model    string
+	)
+	cmd := &cobra.Command{
+		Use:   "serve",
+		Short: "Run a host that OpenCode's clients can attach to",
+		Long: `Run a host, and go on with the turns that the last one left.
+
+Clients log in as "opencode". The password is $TROUPE_PASSWORD, else
+$OPENCODE_PASSWORD, else one that is generated once and kept in the data folder.
+
+SIGTERM or Ctrl-C lets running tools finish, and the next start goes on with
+their turns. A second signal kills the tools.`,
+		Example: `  OPENAI_API_KEY=... troupe serve --model openai/gpt-5
+  troupe serve --port 0 --data /srv/troupe --config /etc/troupe.json
+
+  # Attach OpenCode to it.
+  OPENCODE_PASSWORD=$(cat ~/.local/share/troupe/password) opencode --server http://127.0.0.1:4096`,
+		Args:              cobra.NoArgs,
+		ValidArgsFunction: cobra.NoFileCompletions,
+	}
+	host.register(cmd)
+	cmd.Flags().StringVar(&hostname, "hostname", server.Loopback, "the `address` to listen on")
+	cmd.Flags().Uint16Var(&port, "port", defaultPort, "the `port` to listen on; 0 picks a free one")
+	modelFlag(cmd, &model, "the default model, as `provider/name`")
+	logLevel := choiceFlag(cmd, "log-level", "info", "the least that is logged", "debug", "info", "warn", "error")
+
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		level, err := zapcore.ParseLevel(logLevel.value)
+		if err != nil {
+			return err
+		}
+		o, err := host.options()
+		if err != nil {
+			return err
+		}
+		o.Model, o.Logger = model, server.NewLogger(cmd.ErrOrStderr(), level, term.Is(cmd.ErrOrStderr()))
+		return serve(cmd, server.Options{Host: o, Hostname: hostname, Port: int(port), Password: server.EnvPassword(os.Getenv)})
+	}
+	return cmd
+}
+
+func serve(cmd *cobra.Command, o server.Options) error {
+	stop, hurry, release := notifyTwice(cmd.Context())
+	defer release()
+	s, err := server.Start(o)
+	if errors.Is(err, syscall.EADDRINUSE) {
+		return fmt.Errorf("%w: choose another with --port, or any free one with --port 0", err)
+	}
+	if err != nil {
+		return err
+	}
+
+	log := o.Host.Logger
+	log.Info("host started", zap.String("version", server.Version), zap.Int("pid", os.Getpid()), zap.String("data", o.Host.DataDir))
+	if o.Password == "" {
+		log.Info("the password is kept in " + server.PasswordFile(o.Host.DataDir))
+	}
+	if model, err := s.Host.DefaultModel(); err != nil {
+		log.Warn(err.Error())
+	} else {
+		log.Info("the default model is " + model.String())
+	}
+	// One write, since clients match the line as it arrives. Nobody need read it.
+	_, _ = fmt.Fprintf(cmd.OutOrStdout(), "server listening on %s\n", s.URL)
+
+	select {
+	case <-stop.Done():
+	case err = <-s.Failed():
+	}
+	log.Info("draining: running tools may finish, unless a second signal comes")
+	if err := errors.Join(err, s.Close(hurry)); err != nil {
+		return err
+	}
+	log.Info("host stopped")
+	return nil
+}

@@ -1,0 +1,150 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"go.uber.org/zap"
+
+	"github.com/troupe/troupe/internal/remote"
+	"github.com/troupe/troupe/internal/report"
+	"github.com/troupe/troupe/internal/server"
+	"github.com/troupe/troupe/internal/term"
+)
+
+const (
+	completionTimeout  = 2 * time.Second
+	completionSessions = 200
+	completionWidth    = 60
+)
+
+// sessionFlags are those of every session subcommand.
+type sessionFlags struct {
+	targetFlags
+	isJSON func() bool
+}
+
+func newSessionCommand() *cobra.Command {
+	var f sessionFlags
+	cmd := &cobra.Command{
+		Use:   "session",
+		Short: "Look at sessions, and stop, resume, answer or delete them",
+		Long: `Look at sessions, and stop, resume, answer or delete them.
+
+These commands talk to --server, else to the host of the data folder. With no
+host running they open the folder themselves, and run no model and no tool.`,
+		// Without a Run, cobra takes a misspelt subcommand for a call for help.
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+	}
+	f.register(cmd)
+	f.isJSON = formatFlag(cmd)
+	cmd.AddCommand(
+		newListCommand(&f), newShowCommand(&f), newLogCommand(&f), newInterruptCommand(&f),
+		newResumeCommand(&f), newApproveCommand(&f), newDeleteCommand(&f),
+	)
+	return cmd
+}
+
+// visit is a session subcommand's time with a host.
+type visit struct {
+	*server.Connection
+	stdout, stderr io.Writer
+	style          term.Style
+	json           bool
+}
+
+// visiting returns a RunE that calls do with a connection.
+func (f *sessionFlags) visiting(do func(ctx context.Context, v *visit, args []string) error) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, args []string) error {
+		stop, hurry, release := notifyTwice(cmd.Context())
+		defer release()
+		target, err := f.target(cmd)
+		if err != nil {
+			return err
+		}
+		c, err := connectPassively(stop, target)
+		if err != nil {
+			return err
+		}
+		v := &visit{c, cmd.OutOrStdout(), cmd.ErrOrStderr(), term.StyleFor(cmd.OutOrStdout()), f.isJSON()}
+		return errors.Join(do(stop, v, args), c.Close(hurry))
+	}
+}
+
+func connectPassively(ctx context.Context, target server.Target) (*server.Connection, error) {
+	// The config's warnings are for those who run a host.
+	target.Host.Passive, target.Host.Logger = true, target.Host.Logger.WithOptions(zap.IncreaseLevel(zap.ErrorLevel))
+	return server.Connect(ctx, target)
+}
+
+// print writes a result in the format that was asked for.
+func (v *visit) print(value any, text string) error {
+	if v.json {
+		return report.JSON(v.stdout, value)
+	}
+	_, err := io.WriteString(v.stdout, text)
+	return err
+}
+
+// noteNoHost says, if no host is running, what follows from that.
+func (v *visit) noteNoHost(consequence string) {
+	if v.Own != nil {
+		fmt.Fprintf(v.stderr, "No host is running, so %s Start one with `troupe serve`.\n", consequence)
+	}
+}
+
+// sessionArg checks for a session's id, and up to extra more arguments.
+func sessionArg(extra int) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		if len(args) == 0 || !strings.HasPrefix(args[0], "ses") {
+			return errors.New("give a session's id, as `troupe session list` shows it")
+		}
+		return cobra.MaximumNArgs(1+extra)(cmd, args)
+	}
+}
+
+func (f *targetFlags) completeSessionArg(cmd *cobra.Command, args []string, prefix string) ([]cobra.Completion, cobra.ShellCompDirective) {
+	if len(args) > 0 {
+		return nil, cobra.ShellCompDirectiveNoFileComp
+	}
+	return f.completeSessions(cmd, args, prefix)
+}
+
+func (f *targetFlags) completeSessions(cmd *cobra.Command, _ []string, prefix string) ([]cobra.Completion, cobra.ShellCompDirective) {
+	return f.complete(cmd, prefix, func(ctx context.Context, c *remote.Client, offer func(id, about string)) {
+		sessions, _ := c.Sessions(ctx, remote.Filter{}, completionSessions)
+		for _, s := range sessions {
+			offer(s.ID, report.Title(s))
+		}
+	})
+}
+
+// complete offers what find finds. A failure only means fewer completions.
+func (f *targetFlags) complete(
+	cmd *cobra.Command, prefix string, find func(ctx context.Context, c *remote.Client, offer func(id, about string)),
+) (offers []cobra.Completion, _ cobra.ShellCompDirective) {
+	const directive = cobra.ShellCompDirectiveNoFileComp | cobra.ShellCompDirectiveKeepOrder
+	ctx, cancel := context.WithTimeout(cmd.Context(), completionTimeout)
+	defer cancel()
+	target, err := f.target(cmd)
+	if err != nil {
+		return nil, directive
+	}
+	c, err := connectPassively(ctx, target)
+	if err != nil {
+		return nil, directive
+	}
+	defer c.Close(ctx)
+	find(ctx, c.Client, func(id, about string) {
+		if strings.HasPrefix(id, prefix) {
+			offers = append(offers, cobra.CompletionWithDesc(term.Clean(id), term.Line(about, completionWidth)))
+		}
+	})
+	return offers, directive
+}

@@ -1,0 +1,44 @@
+package main
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/remote"
+	"github.com/troupe/troupe/internal/report"
+)
+
+func newInterruptCommand(f *sessionFlags) *cobra.Command {
+	var how remote.Interrupt
+	cmd := &cobra.Command{
+		Use:   "interrupt SESSION",
+		Short: "Stop a session's work, and print the receipt",
+		Long: `Stop a session's work, wait until it has stopped, and print the receipt.
+
+Pending prompts are parked until a resume or a new prompt. Background work goes on.`,
+		Example:           "  troupe session interrupt ses_... --drop --all",
+		Args:              sessionArg(0),
+		ValidArgsFunction: f.completeSessionArg,
+	}
+	cmd.Flags().BoolVar(&how.Drop, "drop", false, "discard pending prompts")
+	cmd.Flags().BoolVar(&how.All, "all", false, "end background work too")
+	cmd.Flags().BoolVar(&how.Resume, "resume", false, "then go on with pending steering prompts")
+	cmd.MarkFlagsMutuallyExclusive("drop", "resume")
+	cmd.RunE = f.visiting(func(ctx context.Context, v *visit, args []string) error {
+		receipt, err := v.Stop(ctx, args[0], how)
+		if err != nil {
+			return err
+		}
+		text := "The session had no work to stop."
+		if receipt != nil {
+			text = report.Receipt(*receipt)
+		}
+		return v.print(struct {
+			Interrupted bool             `json:"interrupted"`
+			Receipt     *session.Receipt `json:"receipt,omitempty"`
+		}{receipt != nil, receipt}, text+"\n")
+	})
+	return cmd
+}

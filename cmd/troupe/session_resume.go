@@ -1,0 +1,37 @@
+package main
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"github.com/troupe/troupe/internal/protocol"
+)
+
+func newResumeCommand(f *sessionFlags) *cobra.Command {
+	var release bool
+	cmd := &cobra.Command{
+		Use:   "resume SESSION",
+		Short: "Go on with a session that is unknown, quarantined or has parked prompts",
+		Long: `Go on with a session that is unknown, quarantined or has parked prompts.
+
+Check the workspace first. A call whose outcome is in doubt is not run again:
+the model is told about it.`,
+		Example:           "  troupe session resume --release ses_...",
+		Args:              sessionArg(0),
+		ValidArgsFunction: f.completeSessionArg,
+	}
+	cmd.Flags().BoolVar(&release, "release", false, "lift a quarantine")
+	cmd.RunE = f.visiting(func(ctx context.Context, v *visit, args []string) error {
+		resumed, err := v.Resume(ctx, args[0], release)
+		if err != nil {
+			return err
+		}
+		if !resumed {
+			return v.print(protocol.Resumed{}, "The session had nothing to resume.\n")
+		}
+		defer v.noteNoHost("its work waits for the next.")
+		return v.print(protocol.Resumed{Resumed: true}, "Resumed.\n")
+	})
+	return cmd
+}

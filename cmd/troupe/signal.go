@@ -1,0 +1,42 @@
+package main
+
+import (
+	"context"
+	"os"
+	"os/signal"
+	"syscall"
+)
+
+// signalError is the cause of a context that a signal ended.
+type signalError struct{ signal syscall.Signal }
+
+func (e signalError) Error() string {
+	if e.signal == syscall.SIGINT {
+		return "interrupted"
+	}
+	return e.signal.String()
+}
+
+// notifyTwice returns a context that the first signal ends, to stop in good
+// order, and one that the second ends, to stop at once.
+func notifyTwice(parent context.Context) (first, second context.Context, release func()) {
+	signals := make(chan os.Signal, 2)
+	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM)
+	if !signal.Ignored(syscall.SIGHUP) { // It is under nohup.
+		signal.Notify(signals, syscall.SIGHUP)
+	}
+	second, endSecond := context.WithCancelCause(parent)
+	first, endFirst := context.WithCancelCause(second)
+	go func() {
+		defer signal.Stop(signals)
+		for _, end := range []context.CancelCauseFunc{endFirst, endSecond} {
+			select {
+			case s := <-signals:
+				end(signalError{s.(syscall.Signal)})
+			case <-second.Done():
+				return
+			}
+		}
+	}()
+	return first, second, func() { endSecond(nil) }
+}

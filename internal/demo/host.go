@@ -1,0 +1,98 @@
+package demo
+
+import (
+	"bufio"
+	"context"
+	"crypto/rand"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/troupe/troupe/internal/remote"
+)
+
+const (
+	// grace is how long a cancelled tool has between TERM and KILL.
+	grace = 700 * time.Millisecond
+	// stopPatience is how long the host may take to stop before it is killed.
+	stopPatience = 15 * time.Second
+)
+
+const configFormat = `{
+	"model": "demo/scripted",
+	"providers": {"demo": {"settings": {"baseURL": %q}}},
+	"shell": "/bin/sh",
+	"lifecycle": {"grace": %d, "drain": 0}
+}`
+
+// host is a "troupe serve" in a process of its own, so that it can be killed.
+type host struct {
+	*remote.Client
+	executable, root, password string
+
+	url string
+	cmd *exec.Cmd
+}
+
+func newHost(executable, root, modelURL string) (*host, error) {
+	h := &host{executable: executable, root: root, password: rand.Text()}
+	return h, os.WriteFile(h.path("troupe.json"), fmt.Appendf(nil, configFormat, modelURL, grace.Milliseconds()), 0o600)
+}
+
+func (h *host) path(name string) string { return filepath.Join(h.root, name) }
+func (h *host) pid() int                { return h.cmd.Process.Pid }
+
+func (h *host) start(ctx context.Context) error {
+	log, err := os.Create(h.path("host.log"))
+	if err != nil {
+		return err
+	}
+	defer log.Close()
+	cmd := exec.Command(h.executable, "serve", "--port=0", "--log-level=warn", "--data", h.path("data"), "--config", h.path("troupe.json"))
+	cmd.Dir, cmd.Stderr, cmd.SysProcAttr = h.root, log, hostAttributes()
+	// None of the user's keys, config or proxies come along.
+	cmd.Env = []string{"PATH=" + os.Getenv("PATH"), "HOME=" + h.root, "TROUPE_PASSWORD=" + h.password}
+	stdout, err := cmd.StdoutPipe()
+	if err != nil {
+		return err
+	}
+	if err := cmd.Start(); err != nil {
+		return fmt.Errorf("start the host: %w", err)
+	}
+	h.cmd = cmd
+	defer context.AfterFunc(ctx, func() { _ = cmd.Process.Kill() })()
+
+	line, _ := bufio.NewReader(stdout).ReadString('\n')
+	url, ready := strings.CutPrefix(strings.TrimSpace(line), "server listening on ")
+	if !ready {
+		said, _ := os.ReadFile(log.Name())
+		return fmt.Errorf("the host did not start: %s", strings.TrimSpace(string(said)))
+	}
+	h.url = url
+	h.Client, err = remote.New(url, h.password)
+	return err
+}
+
+// end signals the host, waits for it, and reports whether the signal killed it.
+func (h *host) end(signal syscall.Signal) (killed bool) {
+	cmd := h.cmd
+	h.cmd = nil
+	_ = cmd.Process.Signal(signal) // It may have gone already.
+	defer time.AfterFunc(stopPatience, func() { _ = cmd.Process.Kill() }).Stop()
+	if h.Client != nil {
+		h.Close()
+	}
+	_ = cmd.Wait()
+	status, ok := cmd.ProcessState.Sys().(syscall.WaitStatus)
+	return ok && status.Signaled() && status.Signal() == signal
+}
+
+func (h *host) stop() {
+	if h.cmd != nil {
+		h.end(syscall.SIGTERM)
+	}
+}

@@ -1,0 +1,49 @@
+package demo
+
+import (
+	"context"
+	"slices"
+
+	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/protocol"
+	"github.com/troupe/troupe/internal/remote"
+)
+
+// journal is all of one session's events.
+type journal []protocol.LogEntry
+
+// settled waits until a session is not busy, and returns its journal.
+func (d *demo) settled(ctx context.Context, id string) (journal, error) {
+	if err := d.host.Wait(ctx, id); err != nil {
+		return nil, err
+	}
+	var j journal
+	err := d.host.Log(ctx, id, 0, false, func(e protocol.LogEntry) bool {
+		j = append(j, e)
+		return true
+	})
+	return j, err
+}
+
+// all returns the events of one type.
+func all[T session.Data](j journal) []T {
+	var events []T
+	for _, entry := range j {
+		if data, ok := remote.As[T](entry); ok {
+			events = append(events, data)
+		}
+	}
+	return events
+}
+
+// ended reports whether the session's executions had just these outcomes.
+func (j journal) ended(outcomes ...session.Outcome) bool {
+	return slices.EqualFunc(all[session.ExecutionEnded](j), outcomes, func(e session.ExecutionEnded, o session.Outcome) bool {
+		return e.Outcome == o
+	})
+}
+
+// said reports whether the model's finished texts are just these.
+func (j journal) said(texts ...string) bool {
+	return slices.EqualFunc(all[session.PartEnded](j), texts, func(p session.PartEnded, text string) bool { return p.Text == text })
+}

@@ -1,0 +1,82 @@
+package server
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+)
+
+const (
+	recordFile     = "host.json"
+	maxRecordBytes = 4 << 10
+)
+
+// Record says where the host of a data folder listens.
+//
+// The host holds a record lock on the file, which the kernel frees however the
+// host dies. A pid alone would not do: in a container, every host has the same.
+type Record struct {
+	URL string `json:"url"`
+	PID int    `json:"pid"`
+	// Kept says that the host's password is the one in the data folder.
+	Kept bool `json:"passwordKept"`
+}
+
+// Find returns the record of the live host of a data folder, if it has one. The
+// host's own process must not call it: closing the file would free the lock.
+func Find(dataDir string) (Record, bool, error) {
+	file, err := os.Open(filepath.Join(dataDir, recordFile))
+	if errors.Is(err, fs.ErrNotExist) {
+		return Record{}, false, nil
+	}
+	if err != nil {
+		return Record{}, false, fmt.Errorf("look for a running host: %w", err)
+	}
+	defer file.Close()
+	holder := syscall.Flock_t{Type: syscall.F_WRLCK}
+	if err := syscall.FcntlFlock(file.Fd(), syscall.F_GETLK, &holder); err != nil {
+		return Record{}, false, fmt.Errorf("test the lock on %s: %w", file.Name(), err)
+	}
+	if holder.Type == syscall.F_UNLCK {
+		return Record{}, false, nil
+	}
+	var r Record
+	if err := json.NewDecoder(io.LimitReader(file, maxRecordBytes)).Decode(&r); err != nil {
+		return Record{}, false, fmt.Errorf("read %s: %w", file.Name(), err)
+	}
+	// A host that goes by another pid is in another container, and so is its URL.
+	if int(holder.Pid) != r.PID {
+		return Record{}, false, nil
+	}
+	return r, true, nil
+}
+
+// writeRecord returns the locked file. The record is live until that is closed.
+func writeRecord(dataDir string, r Record) (*os.File, error) {
+	text, err := json.Marshal(r)
+	if err != nil {
+		return nil, err
+	}
+	file, err := replace(filepath.Join(dataDir, recordFile), append(text, '\n'))
+	if err != nil {
+		return nil, fmt.Errorf("record the host: %w", err)
+	}
+	if err := syscall.FcntlFlock(file.Fd(), syscall.F_SETLK, &syscall.Flock_t{Type: syscall.F_WRLCK}); err != nil {
+		return nil, errors.Join(fmt.Errorf("lock the host's record: %w", err), removeRecord(file))
+	}
+	return file, nil
+}
+
+func removeRecord(file *os.File) error {
+	err := os.Remove(strings.TrimSuffix(file.Name(), draftSuffix))
+	if errors.Is(err, fs.ErrNotExist) {
+		err = nil
+	}
+	return errors.Join(err, file.Close())
+}

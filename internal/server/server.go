@@ -1,0 +1,166 @@
+// Package server puts a host behind a port, and lets other processes find it
+// through its data folder.
+//
+// It guarantees that a port is bound before any session is recovered, that no
+// server is without a password, and that [Find] names a host only while that
+// very host is alive.
+//
+// Callers owe every [Server] a Close.
+package server
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"os"
+	"strconv"
+	"sync/atomic"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/troupe/troupe/actors"
+	"github.com/troupe/troupe/internal/api"
+)
+
+// Version is this release of Troupe.
+const Version = "v0.1.0"
+
+// Loopback is the address that a server listens on unless told otherwise.
+const Loopback = "127.0.0.1"
+
+// The API times bodies and writes itself, so that event streams are never cut.
+const (
+	headerTimeout = 10 * time.Second
+	idleTimeout   = 2 * time.Minute
+	// flushTimeout is for the last answers, once the host has closed.
+	flushTimeout = 500 * time.Millisecond
+)
+
+// Options configure a server. Only Host.DataDir is required.
+type Options struct {
+	Host actors.Options
+	// Hostname is [Loopback] if empty, and a Port of 0 picks a free one.
+	Hostname string
+	Port     int
+	// Password, if empty, is the one that is kept in the data folder.
+	Password string
+}
+
+// Server is a host that answers HTTP.
+type Server struct {
+	Host *actors.Host
+	// URL has the hostname as it was given. LocalURL reaches the server from this
+	// machine, whatever that hostname is.
+	URL, LocalURL string
+	Password      string
+
+	api         *api.Server
+	http        *http.Server
+	record      *os.File
+	failed      chan error
+	subscribers atomic.Int64
+}
+
+// Start opens the data folder and serves it. Unless the host is passive, it
+// records itself there for [Find].
+func Start(o Options) (*Server, error) {
+	hostname := cmp.Or(o.Hostname, Loopback)
+	// A start that fails for a busy port must not have resumed anyone's turn.
+	listener, err := net.Listen("tcp", net.JoinHostPort(hostname, strconv.Itoa(o.Port)))
+	if err != nil {
+		return nil, err
+	}
+	s := &Server{Password: o.Password, failed: make(chan error, 1)}
+	s.URL, s.LocalURL = urls(hostname, listener.Addr().(*net.TCPAddr))
+	if s.Host, err = actors.Open(o.Host); err != nil {
+		return nil, errors.Join(err, listener.Close())
+	}
+	if err := s.publish(o.Host); err != nil {
+		return nil, errors.Join(err, s.Host.Close(context.Background()), listener.Close())
+	}
+
+	log := cmp.Or(o.Host.Logger, zap.NewNop())
+	s.api = api.New(s.Host, api.Options{Password: s.Password, Version: Version, URLs: []string{s.URL}, Logger: log})
+	s.http = &http.Server{
+		Handler:           http.HandlerFunc(s.handle),
+		ReadHeaderTimeout: headerTimeout,
+		IdleTimeout:       idleTimeout,
+		ErrorLog:          zap.NewStdLog(log.Named("http")),
+	}
+	go func() {
+		if err := s.http.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+			s.failed <- fmt.Errorf("serve %s: %w", s.URL, err)
+		}
+	}()
+	return s, nil
+}
+
+// publish writes the password and the record. The host's lock on the folder
+// makes this process their only writer.
+func (s *Server) publish(o actors.Options) (err error) {
+	kept := s.Password == ""
+	if kept {
+		if s.Password, err = keepPassword(o.DataDir); err != nil {
+			return err
+		}
+	}
+	if !o.Passive {
+		s.record, err = writeRecord(o.DataDir, Record{URL: s.LocalURL, PID: os.Getpid(), Kept: kept})
+	}
+	return err
+}
+
+func urls(hostname string, bound *net.TCPAddr) (given, local string) {
+	port, ip := strconv.Itoa(bound.Port), bound.IP.String()
+	if bound.IP.IsUnspecified() {
+		ip = Loopback
+	}
+	return "http://" + net.JoinHostPort(hostname, port), "http://" + net.JoinHostPort(ip, port)
+}
+
+func (s *Server) handle(w http.ResponseWriter, r *http.Request) {
+	if r.URL.Path == "/api/event" {
+		s.subscribers.Add(1)
+		defer s.subscribers.Add(-1)
+	}
+	s.api.ServeHTTP(w, r)
+}
+
+// Linger waits until no client has the live event stream open, and reports
+// whether that came before the end of ctx.
+func (s *Server) Linger(ctx context.Context) bool {
+	for s.subscribers.Load() > 0 {
+		select {
+		case <-time.After(pollInterval):
+		case <-ctx.Done():
+			return false
+		}
+	}
+	return true
+}
+
+// Failed delivers the error that stopped the listener, if one does.
+func (s *Server) Failed() <-chan error { return s.failed }
+
+// Close drains the host, and answers 503 until that is done. When ctx ends, the
+// tools that still run are killed. Call it once.
+func (s *Server) Close(ctx context.Context) error {
+	var err error
+	if s.record != nil {
+		// This goes first: once the host has closed, the record may be another's.
+		err = removeRecord(s.record)
+	}
+	err = errors.Join(err, s.Host.Close(ctx))
+	s.api.Close()
+
+	flush, cancel := context.WithTimeout(ctx, flushTimeout)
+	defer cancel()
+	if s.http.Shutdown(flush) != nil {
+		err = errors.Join(err, s.http.Close())
+	}
+	return err
+}

@@ -1,0 +1,108 @@
+package turn
+
+import (
+	"bufio"
+	"context"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"slices"
+	"strings"
+	"time"
+)
+
+const (
+	// maxInput bounds piped input and each attachment, as a host bounds a request.
+	maxInput = 32 << 20
+	// stdinPatience is how long input may stay silent when there is a prompt
+	// without it. Many callers leave a pipe open and never write to it.
+	stdinPatience = time.Second
+)
+
+// ErrNoPrompt means that neither the arguments nor the input held any text.
+var ErrNoPrompt = errors.New("there is no prompt: give one as an argument, or pipe it in")
+
+// ReadPrompt joins the arguments and the piped input, which is nil if there is
+// none. The argument "-" waits for the input however long it stays silent.
+func ReadPrompt(ctx context.Context, args []string, piped io.Reader, notes io.Writer) (string, error) {
+	words := slices.DeleteFunc(slices.Clone(args), func(arg string) bool { return arg == "-" })
+	text := strings.Join(words, " ")
+	if piped != nil {
+		var patience <-chan time.Time
+		if len(words) > 0 && len(words) == len(args) {
+			patience = time.After(stdinPatience)
+		}
+		input, err := readPiped(ctx, piped, patience)
+		if errors.Is(err, errSilent) {
+			fmt.Fprintln(notes, `Going on without stdin, which is silent. Add the argument "-" to wait for it.`)
+		} else if err != nil {
+			return "", err
+		}
+		if text != "" && input != "" {
+			text += "\n\n"
+		}
+		text += input
+	}
+	if strings.TrimSpace(text) == "" {
+		return "", ErrNoPrompt
+	}
+	return text, nil
+}
+
+var errSilent = errors.New("stdin is silent")
+
+func readPiped(ctx context.Context, piped io.Reader, patience <-chan time.Time) (string, error) {
+	var (
+		data []byte
+		err  error
+	)
+	began, done := make(chan struct{}), make(chan struct{})
+	go func() {
+		defer close(done)
+		r := bufio.NewReader(piped)
+		_, _ = r.Peek(1) // The next read meets any error again.
+		close(began)
+		data, err = readLimited(r, "stdin")
+	}()
+	for awaited := began; ; {
+		select {
+		case <-awaited:
+			awaited, patience = nil, nil
+		case <-patience:
+			return "", errSilent
+		case <-ctx.Done():
+			return "", context.Cause(ctx)
+		case <-done:
+			return strings.TrimRight(string(data), "\r\n"), err
+		}
+	}
+}
+
+func readLimited(r io.Reader, name string) ([]byte, error) {
+	data, err := io.ReadAll(io.LimitReader(r, maxInput+1))
+	if len(data) > maxInput {
+		return nil, fmt.Errorf("%s holds more than %d MiB", name, maxInput>>20)
+	}
+	return data, err
+}
+
+// dataURI inlines a file, since the server may be on another machine.
+func dataURI(path string) (string, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return "", err
+	}
+	defer file.Close()
+	data, err := readLimited(file, path)
+	if err != nil {
+		return "", err
+	}
+	mime, _, _ := strings.Cut(http.DetectContentType(data), ";")
+	if strings.HasPrefix(mime, "text/") {
+		mime = "text/plain"
+	}
+	return "data:" + mime + ";base64," + base64.StdEncoding.EncodeToString(data), nil
+}

@@ -1,0 +1,178 @@
+// Package turn sends one prompt to a server, and shows its turn to a person or
+// a script.
+//
+// It guarantees that [Run] succeeds only if the prompt's own turn did, that it
+// waits for a person only at a terminal, and that output which is not a terminal
+// never gets text that a retry takes back. The prompt is never sent twice.
+package turn
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"path/filepath"
+
+	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/ids"
+	"github.com/troupe/troupe/internal/protocol"
+	"github.com/troupe/troupe/internal/remote"
+	"github.com/troupe/troupe/internal/term"
+)
+
+// Options describe a turn.
+type Options struct {
+	Prompt string
+	// Files are the paths of attachments on this machine.
+	Files []string
+	// Session is the session to prompt. Continue takes the latest one in
+	// Directory. With neither, a new one is made there.
+	Session   string
+	Continue  bool
+	Directory string
+	Title     string
+	Model     protocol.Model
+	// Auto approves each request for a permission, once.
+	Auto bool
+
+	JSON           bool
+	Stdout, Stderr io.Writer
+	Style          term.Style
+	// Live prints text as it streams, which suits only a terminal.
+	Live bool
+	// Keyboard is where a person answers requests, or nil if there is nobody.
+	Keyboard io.Reader
+	// Look is the command that shows a session, without the session's id.
+	Look string
+}
+
+// Run sends the prompt and follows its turn to the end. When stop ends, Run
+// interrupts the turn and waits for its work to stop, unless ctx ends too.
+func Run(ctx, stop context.Context, client *remote.Client, o Options) error {
+	prompt, err := o.prompt()
+	if err != nil {
+		return err
+	}
+	// Until the prompt is sent there is no work to wait for.
+	streaming, hangUp := context.WithCancelCause(ctx)
+	defer hangUp(nil)
+	keep := context.AfterFunc(stop, func() { hangUp(context.Cause(stop)) })
+	defer keep()
+	events, err := client.Events(streaming)
+	if err != nil {
+		return err
+	}
+	defer events.Close()
+	id, existed, err := o.session(stop, client)
+	if err != nil {
+		return err
+	}
+	if !keep() {
+		return context.Cause(stop)
+	}
+
+	f := newFollower(client, o, id, prompt.ID)
+	if err := client.Prompt(ctx, id, prompt); err != nil {
+		if refusal, ok := errors.AsType[*protocol.Error](err); ok && refusal.Status < http.StatusInternalServerError {
+			return err
+		}
+		return fmt.Errorf("%w\nThe prompt may have been admitted. %s", err, f.hint())
+	}
+	f.print(entry{Type: startEntry, Prompt: prompt.ID})
+	if existed {
+		// A request from before would keep the prompt from being delivered.
+		err = f.adoptRequests(ctx)
+	}
+	if err == nil {
+		err = f.follow(ctx, stop, events)
+	}
+	return f.end(err)
+}
+
+func (o *Options) prompt() (protocol.Prompt, error) {
+	p := protocol.Prompt{ID: ids.New("msg_"), Text: o.Prompt}
+	for _, path := range o.Files {
+		uri, err := dataURI(path)
+		if err != nil {
+			return p, fmt.Errorf("attach a file: %w", err)
+		}
+		p.Files = append(p.Files, protocol.PromptFile{URI: uri, Name: filepath.Base(path)})
+	}
+	return p, nil
+}
+
+// session finds or makes the session, with the title and the model asked for.
+func (o *Options) session(ctx context.Context, client *remote.Client) (id string, existed bool, err error) {
+	var s protocol.Session
+	switch {
+	case o.Session != "":
+		s, err = client.Session(ctx, o.Session)
+	case o.Continue:
+		s, err = latest(ctx, client, o.Directory)
+	default:
+		s, err = client.Create(ctx, protocol.CreateSession{Title: o.Title, Model: o.Model, Location: protocol.Location{Directory: o.Directory}})
+		return s.ID, false, err
+	}
+	if err != nil {
+		return "", true, err
+	}
+	if o.Model != (protocol.Model{}) && o.Model != s.Model {
+		if err := client.SetModel(ctx, s.ID, o.Model); err != nil {
+			return "", true, fmt.Errorf("change the session's model: %w", err)
+		}
+	}
+	if o.Title != "" && o.Title != s.Title {
+		err = client.Rename(ctx, s.ID, o.Title)
+	}
+	return s.ID, true, err
+}
+
+func latest(ctx context.Context, client *remote.Client, directory string) (protocol.Session, error) {
+	sessions, err := client.Sessions(ctx, remote.Filter{Directory: directory, Roots: true}, 1)
+	if err != nil {
+		return protocol.Session{}, err
+	}
+	if len(sessions) == 0 {
+		return protocol.Session{}, fmt.Errorf("there is no session in %s to continue", directory)
+	}
+	return sessions[0], nil
+}
+
+// cancel interrupts the turn, and returns cause once the work has stopped.
+func (f *follower) cancel(ctx context.Context, cause error) error {
+	if !f.out.json && f.out.err == nil {
+		f.out.note(f.out.style.Dim("Stopping the turn. Press Ctrl-C again to leave at once."))
+	}
+	receipt, err := f.client.Stop(ctx, f.session, remote.Interrupt{})
+	if remote.HasStatus(err, http.StatusNotFound) { // OpenCode gives no receipts.
+		if _, err = f.client.Interrupt(ctx, f.session, remote.Interrupt{}); err == nil {
+			err = f.client.Wait(ctx, f.session)
+		}
+	}
+	if err != nil {
+		return fmt.Errorf("%w\nThe work may still be running. %s", err, f.hint())
+	}
+	f.outcome, f.receipt = session.Interrupted, receipt
+	return cause
+}
+
+// end prints what is left of the turn, and returns its verdict.
+func (f *follower) end(err error) error {
+	if f.outcome != "" { // Otherwise the step may yet be repeated.
+		f.flush()
+	}
+	e := entry{Type: endEntry, Outcome: f.outcome, Receipt: f.receipt}
+	if err != nil {
+		e.Error = err.Error()
+	}
+	f.print(e)
+	if err == nil {
+		err = f.out.err
+	}
+	return err
+}
+
+func (f *follower) hint() string {
+	return fmt.Sprintf("Look at the session with `%s %s`.", f.look, f.session)
+}
