@@ -19,6 +19,7 @@ const (
 type fragment struct {
 	index               int64
 	id, name, arguments string
+	native              string
 }
 
 func (f fragment) opensObject() bool { return strings.HasPrefix(strings.TrimSpace(f.arguments), "{") }
@@ -29,6 +30,7 @@ type call struct {
 	index     int64
 	id, name  string
 	arguments []byte
+	native    string
 
 	depth                    int
 	quoted, escaped, settled bool
@@ -59,7 +61,7 @@ type callSet []*call
 
 // add returns the number of bytes that f added to the calls.
 func (s *callSet) add(f fragment) (int, error) {
-	if f.id == "" && f.name == "" && f.arguments == "" {
+	if f.id == "" && f.name == "" && f.arguments == "" && f.native == "" {
 		return 0, nil
 	}
 	c := s.nearest(f)
@@ -77,14 +79,19 @@ func (s *callSet) add(f fragment) (int, error) {
 		*s = append(*s, c)
 	}
 	if len(*s) > maxCalls {
-		return 0, permanent(FailureOutputLimit, "The model made more than %d tool calls in one reply", maxCalls)
+		return 0, tooManyCalls()
 	}
-	labels := len(c.id) + len(c.name)
+	labels := len(c.id) + len(c.name) + len(c.native)
+	c.native = cmp.Or(c.native, f.native)
 	if c.id = cmp.Or(c.id, f.id); f.name != c.name {
 		c.name = clip(c.name+f.name, maxLabel)
 	}
 	c.write(f.arguments)
-	return len(c.id) + len(c.name) - labels + len(f.arguments), nil
+	return len(c.id) + len(c.name) + len(c.native) - labels + len(f.arguments), nil
+}
+
+func tooManyCalls() *Error {
+	return permanent(FailureOutputLimit, "The model made more than %d tool calls in one reply", maxCalls)
 }
 
 // nearest returns the latest of the calls whose labels fit f best.
@@ -139,7 +146,7 @@ func (s callSet) finish() []session.Call {
 		if blank(id) || slices.ContainsFunc(calls, func(other session.Call) bool { return other.ID == id }) {
 			id = ids.New("call_")
 		}
-		calls = append(calls, session.Call{ID: id, Tool: c.name, Arguments: validText(string(c.arguments))})
+		calls = append(calls, session.Call{ID: id, Tool: c.name, Arguments: validText(string(c.arguments)), Native: c.native})
 	}
 	return calls
 }

@@ -3,108 +3,84 @@ package model
 import (
 	"bytes"
 	"cmp"
-	"encoding/base64"
-	"encoding/json"
 	"fmt"
-	"maps"
-	"mime"
-	"net/http"
-	"slices"
 	"strconv"
 	"strings"
-	"unicode/utf8"
-
-	"github.com/tidwall/gjson"
 
 	"github.com/troupe/troupe/actors/session"
 )
 
+const (
+	// Gemini refuses a call that it has not signed, unless it carries this.
+	geminiURL    = "https://generativelanguage.googleapis.com/"
+	geminiWaiver = `{"google":{"thought_signature":"skip_thought_signature_validator"}}`
+)
+
 // chatRequest puts a chat completions request together around the encoded
 // prompt and history, without copying either.
-func chatRequest(e *Endpoint, p *Prompt, history []byte) (request, error) {
-	p.chat.once.Do(p.encodeChat)
-	if p.chat.err != nil {
-		return request{}, permanent(FailureInvalidRequest, "The request cannot be encoded: %v", p.chat.err)
-	}
-	head, err := chatOptions(e)
+func chatRequest(e *Endpoint, p *Prompt, h *history) (request, error) {
+	prompt, err := p.encode(Chat, chatSystem, appendChatTool)
 	if err != nil {
 		return request{}, err
 	}
-	if len(p.chat.system) == 0 {
-		history = bytes.TrimPrefix(history, []byte(","))
+	head := newHead(e, "messages")
+	if !e.NoStreamUsage {
+		head.offer("stream_options", `{"include_usage":true}`)
 	}
-	header := http.Header{"Accept": {"text/event-stream"}}
-	if e.APIKey != "" {
-		header.Set("Authorization", "Bearer "+e.APIKey)
+	if e.MaxOutput > 0 {
+		head.offer(cmp.Or(e.MaxTokensField, "max_completion_tokens"), strconv.Itoa(e.MaxOutput))
+	}
+	if p.NoCalls && len(p.Tools) > 0 {
+		head.insist("tool_choice", `"none"`)
+	}
+	start, err := head.finish()
+	messages := h.bytes
+	if len(prompt.system) == 0 {
+		messages = bytes.TrimPrefix(messages, []byte(","))
 	}
 	return request{
 		path:   "/chat/completions",
-		header: header,
-		body:   [][]byte{head, p.chat.tools, []byte(`,"messages":[`), p.chat.system, history, []byte("]}")},
-	}, nil
+		header: bearer(e),
+		body:   [][]byte{start, prompt.tools, []byte(`,"messages":[`), prompt.system, messages, []byte("]}")},
+	}, err
 }
 
-// chatOptions returns the start of a request: every field but tools and messages.
-func chatOptions(e *Endpoint) ([]byte, error) {
-	b := appendString(make([]byte, 0, 160), `{"model":`, e.Name)
-	b = append(b, `,"stream":true`...)
-	if _, set := e.Body["stream_options"]; !set && !e.NoStreamUsage {
-		b = append(b, `,"stream_options":{"include_usage":true}`...)
-	}
-	limit := cmp.Or(e.MaxTokensField, "max_completion_tokens")
-	if _, set := e.Body[limit]; !set && e.MaxOutput > 0 {
-		b = strconv.AppendInt(append(appendString(b, ",", limit), ':'), int64(e.MaxOutput), 10)
-	}
-	for _, key := range slices.Sorted(maps.Keys(e.Body)) {
-		switch {
-		case key == "model" || key == "messages" || key == "tools" || key == "stream":
-		case !json.Valid(e.Body[key]):
-			return nil, permanent(FailureInvalidRequest, "The request field %q of %s is not JSON", key, e.Ref)
-		default:
-			b = append(append(appendString(b, ",", key), ':'), e.Body[key]...)
+func chatSystem(text string) []byte {
+	return append(appendString(nil, `{"role":"system","content":`, text), '}')
+}
+
+func appendChatTool(b []byte, t Tool) []byte {
+	b = appendString(b, `{"type":"function","function":{"name":`, t.Name)
+	return fmt.Appendf(appendString(b, `,"description":`, t.Description), `,"parameters":%s}}`, t.Parameters)
+}
+
+func addChatStep(h *history, e *Endpoint, s step) {
+	var text string
+	for _, part := range s.parts {
+		if part.Kind == session.TextPart {
+			text += part.Text
 		}
 	}
-	return b, nil
-}
-
-func (p *Prompt) encodeChat() {
-	if !blank(p.System) {
-		p.chat.system = append(appendString(nil, `{"role":"system","content":`, p.System), '}')
-	}
-	if len(p.Tools) == 0 {
-		return // Providers refuse an empty list.
-	}
-	b := []byte(`,"tools":[`)
-	for _, tool := range p.Tools {
-		schema := []byte(`{"type":"object","properties":{}}`)
-		if len(tool.Parameters) > 0 {
-			if schema, p.chat.err = json.Marshal(tool.Parameters); p.chat.err != nil {
-				p.chat.err = fmt.Errorf("parameters of the tool %q: %w", tool.Name, p.chat.err)
-				return
-			}
-		}
-		b = appendString(b, `{"type":"function","function":{"name":`, tool.Name)
-		b = appendString(b, `,"description":`, tool.Description)
-		b = fmt.Appendf(b, `,"parameters":%s}},`, schema)
-	}
-	p.chat.tools = closeList(b)
-}
-
-func appendChatStep(b []byte, s step) []byte {
-	b = append(b, `,{"role":"assistant","content":`...)
-	if s.text == "" {
-		b = append(b, "null"...)
+	h.bytes = append(h.bytes, `,{"role":"assistant","content":`...)
+	if blank(text) {
+		h.bytes = append(h.bytes, "null"...)
 	} else {
-		b = appendString(b, "", s.text)
+		h.bytes = appendString(h.bytes, "", text)
 	}
-	if s.reasoning != "" {
-		b = appendString(b, ",", cmp.Or(s.reasoningField, "reasoning_content"))
-		b = appendString(b, ":", s.reasoning)
+	// One provider's field for reasoning is an error to another.
+	if !s.foreign || e.ReasoningField != "" {
+		addChatReasoning(h, e.ReasoningField, s.parts)
 	}
+	b := h.bytes
 	if len(s.calls) > 0 {
 		b = append(b, `,"tool_calls":[`...)
-		for _, call := range s.calls {
+		for i, call := range s.calls {
 			b = appendString(b, `{"id":`, call.id)
+			if extra := native(call.native, "extraContent"); extra.IsObject() {
+				b = append(b, `,"extra_content":`+extra.Raw...)
+			} else if i == 0 && strings.HasPrefix(e.BaseURL, geminiURL) {
+				b = append(b, `,"extra_content":`+geminiWaiver...)
+			}
 			b = appendString(b, `,"type":"function","function":{"name":`, call.tool)
 			b = append(appendString(b, `,"arguments":`, call.arguments), "}},"...)
 		}
@@ -115,55 +91,49 @@ func appendChatStep(b []byte, s step) []byte {
 		b = appendString(b, `,{"role":"tool","tool_call_id":`, call.id)
 		b = append(appendString(b, `,"content":`, call.result), '}')
 	}
-	return b
+	h.bytes = b
 }
 
-// appendChatUser uses a list of parts only for images and PDFs, since not
-// every server takes one.
-func appendChatUser(b []byte, in session.Input) []byte {
-	var texts []string
-	var media []byte
-	if !blank(in.Text) {
-		texts = append(texts, in.Text)
-	}
-	for _, f := range in.Files {
-		name := cmp.Or(f.Name, f.URI, "attachment")
-		switch kind, _, _ := mime.ParseMediaType(f.MIME); {
-		case len(f.Data) == 0:
-			texts = append(texts, fmt.Sprintf("The attached file %q is empty.", name))
-		case kind == "image/png" || kind == "image/jpeg" || kind == "image/gif" || kind == "image/webp":
-			media = append(media, `{"type":"image_url","image_url":{"url":`...)
-			media = append(appendDataURI(media, kind, f.Data), "}},"...)
-		case kind == "application/pdf":
-			media = appendString(media, `{"type":"file","file":{"filename":`, name)
-			media = append(appendDataURI(append(media, `,"file_data":`...), kind, f.Data), "}},"...)
-		case strings.HasPrefix(kind, "text/") || utf8.Valid(f.Data) && bytes.IndexByte(f.Data, 0) < 0:
-			texts = append(texts, fmt.Sprintf("<file name=%q>\n%s\n</file>", name, f.Data))
-		default:
-			texts = append(texts, fmt.Sprintf("The attached file %q has the type %q, which cannot be shown.", name, f.MIME))
+func addChatReasoning(h *history, field string, parts []session.Part) {
+	var text string
+	var details []string
+	for _, part := range parts {
+		if part.Kind != session.ReasoningPart {
+			continue
+		}
+		text += part.Text
+		field = cmp.Or(field, part.Field, native(string(part.Native), "reasoningField").Str)
+		for _, detail := range native(string(part.Native), "reasoningDetails").Array() {
+			details = append(details, detail.Raw)
 		}
 	}
-	text := strings.Join(texts, "\n\n")
-	b = append(b, `,{"role":"user","content":`...)
-	if media == nil {
-		return append(appendString(b, "", cmp.Or(text, noText)), '}')
+	if text != "" {
+		h.bytes = appendString(appendString(h.bytes, ",", cmp.Or(field, "reasoning_content")), ":", text)
+	}
+	if len(details) > 0 {
+		h.seal(fmt.Appendf(nil, `,"reasoning_details":[%s]`, strings.Join(details, ",")))
+	}
+}
+
+// addChatUser uses a list of parts only for images and PDFs, since not every
+// server takes one.
+func addChatUser(h *history, c content) {
+	b := append(h.bytes, `,{"role":"user","content":`...)
+	if c.media == nil {
+		h.bytes = append(appendString(b, "", c.text), '}')
+		return
 	}
 	b = append(b, '[')
-	if text != "" {
-		b = append(appendString(b, `{"type":"text","text":`, text), "},"...)
+	if c.text != "" {
+		b = append(appendString(b, `{"type":"text","text":`, c.text), "},"...)
 	}
-	return append(closeList(append(b, media...)), '}')
+	for _, m := range c.media {
+		if m.kind == pdfType {
+			b = m.appendURI(appendString(b, `{"type":"file","file":{"filename":`, m.name), `,"file_data":`)
+		} else {
+			b = m.appendURI(b, `{"type":"image_url","image_url":{"url":`)
+		}
+		b = append(b, "}},"...)
+	}
+	h.bytes = append(closeList(b), '}')
 }
-
-func appendDataURI(b []byte, kind string, data []byte) []byte {
-	b = fmt.Appendf(b, `"data:%s;base64,`, kind)
-	return append(base64.StdEncoding.AppendEncode(b, data), '"')
-}
-
-// appendString appends raw as it is, then s as a JSON string.
-func appendString(b []byte, raw, s string) []byte {
-	return gjson.AppendJSONString(append(b, raw...), s)
-}
-
-// closeList turns the comma after a list's last element into its bracket.
-func closeList(b []byte) []byte { return append(b[:len(b)-1], ']') }

@@ -2,124 +2,36 @@ package model
 
 import (
 	"cmp"
-	"encoding/json"
-	"errors"
 	"io"
 	"strings"
 
 	"github.com/tidwall/gjson"
 
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/sse"
-)
-
-const (
-	defaultMaxLine = 16 << 20
-	// maxContent bounds a reply's text, reasoning and arguments together.
-	maxContent = 16 << 20
-	// maxLabel bounds a call's id and name, and a finish reason.
-	maxLabel = 256
-	// maxShallow is the most JSON that is given to a validator that recurses
-	// without a limit.
-	maxShallow = 64 << 10
 )
 
 // chatDecoder folds the chunks of a chat completion into a Reply.
 type chatDecoder struct {
-	onDelta func(Delta)
+	stream
+	field   string
+	calls   callSet
+	usage   string // the last usage object
+	details details
 
-	begun  bool // a chunk has arrived
-	size   int  // bytes of content, and of the labels that calls gained
-	field  string
-	calls  callSet
-	usage  string // the last usage object
-	finish string
-	// whole is set by a finish reason. Content after one clears it until
-	// [DONE], because some servers give the reason early.
-	whole bool
+	spoke bool // text has begun
 }
 
 func decodeChat(e *Endpoint, body io.Reader, progress func(), onDelta func(Delta)) (Reply, error) {
-	d := chatDecoder{onDelta: onDelta}
-	maxLine := cmp.Or(e.MaxLine, defaultMaxLine)
-	events := sse.NewReader(body, maxLine)
-	for {
-		event, err := events.Next()
-		if errors.Is(err, sse.ErrTooLong) {
-			return Reply{}, permanent(FailureOutputLimit, "The provider sent an event of more than %d bytes", maxLine)
-		}
-		data := strings.TrimSpace(string(event.Data))
-		if event.Type == "error" {
-			return Reply{}, reported(0, 0, data)
-		}
-		if data == "[DONE]" {
-			d.whole, err = d.finish != "", io.EOF
-		}
-		if err != nil {
-			if err := d.end(string(events.Leftover()), err); err != nil {
-				return Reply{}, err
-			}
-			return d.reply(e.Price), nil
-		}
-		if data == "" || event.Type == "ping" {
-			continue
-		}
-		if !validJSON(data) {
-			failure := passing(FailureInvalidOutput, "The provider sent an event that is not JSON: %s", data)
-			failure.Failure.Body = data
-			return Reply{}, failure
-		}
-		size, finish := d.size, d.finish
-		if err := d.chunk(data); err != nil {
-			return Reply{}, err
-		}
-		if d.size > size || finish == "" && d.finish != "" {
-			progress()
-		}
+	d := chatDecoder{stream: stream{what: "a chat completion", onDelta: onDelta}}
+	if err := d.read(e, body, progress, d.chunk); err != nil {
+		return Reply{}, err
 	}
-}
-
-// end decides what a stream came to, given what it held outside its events: a
-// completion that was not streamed, a bare error, a web page, or nothing.
-func (d *chatDecoder) end(leftover string, cause error) error {
-	leftover = strings.TrimSpace(leftover)
-	if text, ok := strings.CutPrefix(leftover, "error:"); ok { // llama.cpp's own field
-		return reported(0, 0, strings.TrimSpace(text))
-	}
-	streamed := d.begun
-	structured := strings.HasPrefix(leftover, "{") || strings.HasPrefix(leftover, "[")
-	valid := structured && validJSON(leftover)
-	if valid {
-		if err := d.chunk(leftover); err != nil {
-			return err
-		}
-	}
-	switch {
-	case d.whole, leftover == "[DONE]" && d.finish != "":
-		return nil
-	case !errors.Is(cause, io.EOF):
-		return cause
-	case streamed || leftover == "" || structured && (!valid || gjson.Get(leftover, "choices").Exists()):
-		return passing(FailureInvalidOutput, "The provider's reply ended with no finish reason")
-	}
-	failure := permanent(FailureInvalidOutput, "The provider's answer is not a chat completion; check its base URL")
-	if message, _, _ := describe(leftover); message != "" {
-		failure.Failure.Message += ". It says: " + message
-	}
-	failure.Failure.Body = leftover
-	return failure
-}
-
-func validJSON(s string) bool {
-	if len(s) > maxShallow {
-		return json.Valid([]byte(s))
-	}
-	return gjson.Valid(s)
+	d.sendDetails()
+	return d.reply(d.calls.finish(), chatUsage(d.usage, e)), nil
 }
 
 // chunk takes one chunk, or a whole completion, as valid JSON.
 func (d *chatDecoder) chunk(data string) error {
-	d.begun = true
 	root := gjson.Parse(data)
 	if root.IsArray() {
 		root = root.Get("0")
@@ -167,6 +79,8 @@ func (d *chatDecoder) chunk(data string) error {
 		return err
 	}
 	if finish != "" {
+		// Content after the reason clears whole until [DONE], because some
+		// servers give the reason early.
 		d.finish, d.whole = finish, true
 	}
 	return nil
@@ -196,7 +110,7 @@ func brokenOff(finish string) bool {
 
 func (d *chatDecoder) delta(delta gjson.Result) error {
 	var text, reasoning, field string
-	var calls gjson.Result
+	var calls, details gjson.Result
 	for key, value := range delta.ForEach {
 		switch key.Str {
 		case "content", "refusal":
@@ -207,9 +121,18 @@ func (d *chatDecoder) delta(delta gjson.Result) error {
 			}
 		case "tool_calls":
 			calls = value
+		case "reasoning_details":
+			details = value
 		}
 	}
 	before := d.size
+	if details.IsArray() {
+		shown, grown := d.details.add(details)
+		d.size += grown
+		if reasoning == "" {
+			reasoning, field = shown, "reasoning"
+		}
+	}
 	if calls.IsArray() {
 		for _, call := range calls.ForEach {
 			grown, err := d.calls.add(chatFragment(call))
@@ -220,18 +143,30 @@ func (d *chatDecoder) delta(delta gjson.Result) error {
 		}
 	}
 	text, reasoning = validText(text), validText(reasoning)
-	if d.size += len(text) + len(reasoning); d.size > maxContent {
-		return permanent(FailureOutputLimit, "The model's reply is longer than %d MiB", maxContent>>20)
+	if err := d.grow(len(text) + len(reasoning)); err != nil {
+		return err
 	}
 	d.whole = d.whole && d.size == before
 	if reasoning != "" {
 		d.field = cmp.Or(d.field, field)
-		d.onDelta(Delta{Kind: session.ReasoningPart, Field: d.field, Text: reasoning})
+		d.onDelta(Delta{Kind: session.ReasoningPart, Ordinal: d.thoughts, Field: d.field, Text: reasoning})
 	}
 	if text != "" {
+		if !d.spoke {
+			d.spoke = true
+			d.sendDetails()
+		}
 		d.onDelta(Delta{Kind: session.TextPart, Text: text})
 	}
 	return nil
+}
+
+// sendDetails ends a reasoning part. Details that come later get another.
+func (d *chatDecoder) sendDetails() {
+	if native := d.details.take(d.field); native != nil {
+		d.onDelta(Delta{Kind: session.ReasoningPart, Ordinal: d.thoughts, Field: d.field, Native: native})
+		d.thoughts++
+	}
 }
 
 // contentText reads content that is a string or a list of parts.
@@ -254,26 +189,11 @@ func chatFragment(call gjson.Result) fragment {
 		name:      clip(function.Get("name").Str, maxLabel),
 		arguments: function.Get("arguments").String(), // An object comes out as its text.
 	}
+	if extra := call.Get("extra_content"); extra.IsObject() { // Gemini's thought signature
+		f.native = `{"extraContent":` + validText(extra.Raw) + "}"
+	}
 	if index := call.Get("index"); index.Type != gjson.Null {
 		f.index = index.Int()
 	}
 	return f
-}
-
-func (d *chatDecoder) reply(price Price) Reply {
-	r := Reply{Calls: d.calls.finish(), RawFinish: clip(d.finish, maxLabel), Usage: chatUsage(d.usage, price)}
-	switch strings.ToLower(d.finish) {
-	case "length", "max_tokens", "model_length":
-		r.Finish = session.FinishLength
-	case "content_filter", "safety":
-		r.Finish = session.FinishContentFilter
-	case "stop", "eos", "end_turn", "tool_calls", "function_call":
-		r.Finish = session.FinishStop
-	default:
-		r.Finish = session.FinishUnknown
-	}
-	if len(r.Calls) > 0 && (r.Finish == session.FinishStop || r.Finish == session.FinishUnknown) {
-		r.Finish = session.FinishToolCalls
-	}
-	return r
 }

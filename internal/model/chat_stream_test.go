@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"slices"
 	"strings"
 	"testing"
 	"testing/iotest"
@@ -181,7 +180,7 @@ func FuzzDecodeChat(f *testing.F) {
 	f.Fuzz(func(t *testing.T, body string) {
 		deltas, reply, err := decode(strings.NewReader(body))
 		splitDeltas, split, splitErr := decode(iotest.OneByteReader(strings.NewReader(body)))
-		if !slices.Equal(deltas, splitDeltas) || !cmp.Equal(err, splitErr) || len(reply.Calls) != len(split.Calls) {
+		if !cmp.Equal(deltas, splitDeltas) || !cmp.Equal(err, splitErr) || len(reply.Calls) != len(split.Calls) {
 			t.Fatalf("whole: %v %v %v\nsplit: %v %v %v", deltas, reply, err, splitDeltas, split, splitErr)
 		}
 		for _, d := range deltas {

@@ -1,30 +1,36 @@
 package model
 
 import (
-	"cmp"
 	"context"
 	"io"
-	"strings"
 
 	"github.com/troupe/troupe/actors/session"
 )
 
-const (
-	// maxToolName is the longest name that providers take in a history.
-	maxToolName = 64
+const bytesPerToken = 4
 
-	// Providers refuse empty messages and unanswered calls. These stand in.
-	noText   = "(empty message)"
-	noOutput = "(no output)"
-	noResult = "The call has no result. It may not have run."
-)
+// A format is how one protocol is written and read.
+type format struct {
+	addUser func(*history, content)
+	addStep func(*history, *Endpoint, step)
+	request func(*Endpoint, *Prompt, *history) (request, error)
+	decode  func(e *Endpoint, body io.Reader, progress func(), onDelta func(Delta)) (Reply, error)
+}
+
+var formats = [protocols]format{
+	Chat:      {addChatUser, addChatStep, chatRequest, decodeChat},
+	Messages:  {addMessagesUser, addMessagesStep, messagesRequest, decodeMessages},
+	Responses: {addResponsesUser, addResponsesStep, responsesRequest, decodeResponses},
+}
 
 // Conversation is a session's history, encoded for one endpoint.
 type Conversation struct {
 	client   *Client
 	endpoint *Endpoint
-	// history holds each message after a comma. It is only ever appended to.
-	history []byte
+	history  history
+	callIDs  map[string]bool
+	// mediaBytes of the history stand for mediaTokens.
+	mediaBytes, mediaTokens int
 }
 
 // NewConversation returns an empty Conversation with e.
@@ -35,14 +41,28 @@ func (c *Client) NewConversation(e *Endpoint) *Conversation {
 // Add appends a finished message. It leaves out what a model should not see,
 // and repairs what a provider would refuse.
 func (c *Conversation) Add(m session.Message) {
+	f := &formats[c.endpoint.Protocol]
 	switch m.Kind {
 	case session.UserMessage, session.SyntheticMessage:
-		c.history = appendChatUser(c.history, m.Input)
+		in := contentOf(c.endpoint, m.Input)
+		for _, file := range in.media {
+			c.mediaBytes += file.encodedLen()
+			c.mediaTokens += file.tokens()
+		}
+		f.addUser(&c.history, in)
 	case session.AssistantMessage:
-		if s := c.stepOf(m); !m.Discarded && (s.text != "" || len(s.calls) > 0) {
-			c.history = appendChatStep(c.history, s)
+		if m.Discarded {
+			return
+		}
+		if s := c.stepOf(m); len(s.parts)+len(s.calls) > 0 {
+			f.addStep(&c.history, c.endpoint, s)
 		}
 	}
+}
+
+// Tokens estimates the size of the history, in constant time.
+func (c *Conversation) Tokens() int {
+	return (len(c.history.bytes)-c.mediaBytes)/bytesPerToken + c.mediaTokens
 }
 
 // Stream makes one attempt at the next reply, and calls onDelta on the
@@ -51,13 +71,24 @@ func (c *Conversation) Add(m session.Message) {
 // The error is an *Error, or ctx's error if ctx has ended. The deltas before
 // an error are then part of no reply.
 func (c *Conversation) Stream(ctx context.Context, p *Prompt, onDelta func(Delta)) (Reply, error) {
-	req, err := chatRequest(c.endpoint, p, c.history)
+	heard := false
+	reply, err := c.exchange(ctx, p, func(d Delta) { heard = true; onDelta(d) })
+	// Such a refusal would otherwise end every later turn of the session too.
+	if err != nil && !heard && refusesSeal(err) && c.history.unseal() {
+		return c.exchange(ctx, p, onDelta)
+	}
+	return reply, err
+}
+
+func (c *Conversation) exchange(ctx context.Context, p *Prompt, onDelta func(Delta)) (Reply, error) {
+	e, f := c.endpoint.under(p), &formats[c.endpoint.Protocol]
+	req, err := f.request(e, p, &c.history)
 	if err != nil {
 		return Reply{}, err
 	}
 	var reply Reply
-	err = c.client.post(ctx, c.endpoint, req, func(body io.Reader, progress func()) (err error) {
-		reply, err = decodeChat(c.endpoint, body, progress, onDelta)
+	err = c.client.post(ctx, e, req, func(body io.Reader, progress func()) (err error) {
+		reply, err = f.decode(e, body, progress, onDelta)
 		return err
 	})
 	if err != nil {
@@ -66,68 +97,37 @@ func (c *Conversation) Stream(ctx context.Context, p *Prompt, onDelta func(Delta
 	return reply, nil
 }
 
-// step is an assistant message as any wire format may send it.
-type step struct {
-	text                      string
-	reasoning, reasoningField string
-	calls                     []answeredCall
+// history is the messages as a format sends them.
+type history struct {
+	// bytes holds each message after a comma. What it holds never changes.
+	bytes []byte
+	// sealed are the spans that hold signed or encrypted reasoning, or refer to
+	// it. The history is well formed without them.
+	sealed []span
+
+	// The rest serves Messages, whose last message stays open for more blocks.
+	role   string
+	asked  int // where the blocks before the last assistant message end
+	called bool
 }
 
-type answeredCall struct{ id, tool, arguments, result string }
+type span struct{ from, to int }
 
-func (c *Conversation) stepOf(m session.Message) step {
-	s := step{reasoningField: c.endpoint.ReasoningField}
-	// One provider's field for reasoning is an error to another.
-	foreign := m.Model.Provider != "" && m.Model.Provider != c.endpoint.Ref.Provider
-	sendReasoning := !foreign || s.reasoningField != ""
-	for _, part := range m.Parts {
-		switch part.Kind {
-		case session.TextPart:
-			s.text += part.Text
-		case session.ReasoningPart:
-			if sendReasoning {
-				s.reasoning += part.Text
-				s.reasoningField = cmp.Or(s.reasoningField, part.Field)
-			}
-		case session.ToolPart:
-			arguments, _ := part.Call.Input()
-			s.calls = append(s.calls, answeredCall{
-				id:        part.Call.ID,
-				tool:      toolName(part.Call.Tool),
-				arguments: string(arguments),
-				result:    resultText(part.Result),
-			})
-		}
-	}
-	if blank(s.text) {
-		s.text = ""
-	}
-	return s
+// seal appends b as a sealed span.
+func (h *history) seal(b []byte) {
+	h.sealed = append(h.sealed, span{len(h.bytes), len(h.bytes) + len(b)})
+	h.bytes = append(h.bytes, b...)
 }
 
-// toolName repairs a name that a model made up, which would otherwise fail
-// every later request.
-func toolName(name string) string {
-	return strings.Map(func(r rune) rune {
-		if r >= 'a' && r <= 'z' || r >= 'A' && r <= 'Z' || r >= '0' && r <= '9' || r == '-' {
-			return r
-		}
-		return '_'
-	}, clip(cmp.Or(name, "unnamed"), maxToolName))
+// unseal drops the sealed spans, and reports whether there were any.
+func (h *history) unseal() bool {
+	if len(h.sealed) == 0 {
+		return false
+	}
+	kept, from := make([]byte, 0, len(h.bytes)), 0
+	for _, s := range h.sealed {
+		kept, from = append(kept, h.bytes[from:s.from]...), s.to
+	}
+	h.bytes, h.sealed, h.asked = append(kept, h.bytes[from:]...), nil, 0
+	return true
 }
-
-func resultText(r *session.Result) string {
-	if r == nil {
-		return noResult
-	}
-	blocks := r.Output
-	if r.Failure != nil {
-		blocks = append([]string{cmp.Or(r.Failure.Message, r.Failure.Type)}, blocks...)
-	}
-	if text := strings.Join(blocks, "\n"); !blank(text) {
-		return text
-	}
-	return noOutput
-}
-
-func blank(s string) bool { return strings.TrimSpace(s) == "" }

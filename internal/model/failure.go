@@ -2,8 +2,10 @@ package model
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"net/http"
+	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -128,19 +130,19 @@ var (
 	overflowWords = []string{
 		"context_length_exceeded", "context length", "context size", "context window", "exceed_context",
 		"prompt is too long", "input is too long", "maximum model length", "maximum prompt length",
-		"input token count", "request too large",
+		"input token count", "request too large", "request_too_large", "context limit",
 	}
 	spentWords = []string{
 		"insufficient_quota", "insufficient credit", "insufficient balance", "credit balance", "out of credits",
-		"billing_hard_limit", "spending limit", "usage limit", "perday", "per-day",
+		"billing_hard_limit", "billing_error", "spending limit", "usage limit", "perday", "per-day",
 	}
 	// Some providers call a limit that lifts within a minute a quota too.
 	briefWords  = []string{"perminute", "per minute", "per_minute", "retry in", "retry after", "try again in", "check quota"}
-	filterWords = []string{"content_filter", "content_policy", "content management policy", "moderation"}
+	filterWords = []string{"content_filter", "content_policy", "bio_policy", "policy_violation", "content management policy", "moderation"}
 	rateWords   = []string{"rate limit", "rate_limit", "rate-limit", "ratelimit", "too many requests", "resource_exhausted"}
 	authWords   = []string{"api key", "api_key", "authentication", "unauthorized", "permission_error"}
 	wrongWords  = []string{
-		"invalid_request", "invalid request", "invalid_argument", "badrequest", "bad request", "validation",
+		"invalid_", "invalid request", "image_", "badrequest", "bad request", "validation",
 		"not found", "not_found", "does not exist", "not support", "unsupported",
 	}
 )
@@ -180,6 +182,15 @@ func classify(status int, text string, toldToRetry bool) string {
 	default:
 		return FailureInternal
 	}
+}
+
+// sealWords are how providers refuse reasoning that they signed or encrypted:
+// what came before it has changed, or the account has.
+var sealWords = regexp.MustCompile("(?i)signature|thinking`? block|encrypted.content|'rs_|type 'reasoning'")
+
+func refusesSeal(err error) bool {
+	e, ok := errors.AsType[*Error](err)
+	return ok && e.Failure.Type == FailureInvalidRequest && sealWords.MatchString(e.Failure.Message)
 }
 
 // retryAfter returns the wait that h asks for, in milliseconds, or zero.

@@ -1,9 +1,10 @@
 // Package model asks language models for streamed replies.
 //
-// It guarantees that the history it sends is well formed and only ever grows
-// at its end, that a reply is either whole or an error, and that no error
-// holds the API key. Callers own retries: Stream makes one attempt, and says
-// whether another is worth making.
+// It guarantees that the history it sends is well formed for the endpoint,
+// whichever models wrote it, that the history only grows at its end unless the
+// provider refuses its own signed reasoning, that a reply is either whole or an
+// error, and that no error holds the API key. Callers own retries: Stream makes
+// one attempt, and says whether another is worth making.
 //
 // A Client, an Endpoint and a Prompt may be shared by any number of
 // goroutines, and must not change once used. A Conversation serves one
@@ -12,15 +13,27 @@ package model
 
 import (
 	"encoding/json"
-	"sync"
 	"time"
 
 	"github.com/troupe/troupe/actors/session"
 )
 
+// Protocol is a wire format.
+type Protocol uint8
+
+// The protocols that an endpoint may speak.
+const (
+	Chat      Protocol = iota // OpenAI's chat completions
+	Messages                  // Anthropic's Messages
+	Responses                 // OpenAI's Responses
+
+	protocols = iota
+)
+
 // Endpoint is one model at one provider.
 type Endpoint struct {
-	Ref session.ModelRef
+	Ref      session.ModelRef
+	Protocol Protocol
 	// Name is the model's id on the wire.
 	Name    string
 	BaseURL string
@@ -28,18 +41,27 @@ type Endpoint struct {
 	// Headers are sent with every request, and win over the client's own.
 	Headers map[string]string
 	// Body holds extra top-level request fields. They win over the client's
-	// own, except for model, messages, tools and stream.
+	// own, except for the model, the prompt, the history and stream.
 	Body map[string]json.RawMessage
 
-	// MaxOutput is sent, unless it is zero, under MaxTokensField, which
-	// defaults to max_completion_tokens.
+	// Context bounds a request and its reply together, and MaxInput the request
+	// alone, in tokens. Zero means unknown.
+	Context, MaxInput int
+	// MaxOutput is sent unless it is zero. Chat sends it under MaxTokensField,
+	// which defaults to max_completion_tokens.
 	MaxOutput      int
 	MaxTokensField string
 	// ReasoningField overrides the field that reasoning is sent back under.
 	ReasoningField string
 	// NoStreamUsage leaves out stream_options, which some servers refuse.
 	NoStreamUsage bool
-	Price         Price
+	// NoImages and NoPDFs turn such attachments into notes. NoReasoning says that
+	// the model has none to ask for.
+	NoImages, NoPDFs, NoReasoning bool
+
+	Price Price
+	// Tiers replace Price for long requests.
+	Tiers []Tier
 
 	// HeaderTimeout bounds the wait for the response's headers, IdleTimeout
 	// each wait for progress after them, and Timeout the whole attempt. Zero
@@ -54,9 +76,10 @@ type Endpoint struct {
 // Price is in US dollars per million tokens.
 type Price struct{ Input, Output, CacheRead, CacheWrite float64 }
 
-func (p Price) of(u session.Usage) float64 {
-	return (p.Input*float64(u.Input) + p.Output*float64(u.Output+u.Reasoning) +
-		p.CacheRead*float64(u.CacheRead) + p.CacheWrite*float64(u.CacheWrite)) / 1e6
+// Tier is the price of a request with more than Above tokens of input.
+type Tier struct {
+	Above int
+	Price
 }
 
 // Tool describes a tool to a model. Parameters is a JSON Schema.
@@ -71,12 +94,14 @@ type Tool struct {
 type Prompt struct {
 	System string
 	Tools  []Tool
+	// NoCalls declares the tools, which keeps the provider's cache, but forbids
+	// calls to them.
+	NoCalls bool
+	// Headers and Body are laid over the endpoint's.
+	Headers map[string]string
+	Body    map[string]json.RawMessage
 
-	chat struct {
-		once          sync.Once
-		system, tools []byte
-		err           error
-	}
+	encoded [protocols]encodedPrompt
 }
 
 // Delta is the next piece of a text or reasoning part.
@@ -86,8 +111,10 @@ type Delta struct {
 	Ordinal int
 	// Field is the provider's name for reasoning.
 	Field string
-	// Text is valid UTF-8 and never empty.
+	// Text is valid UTF-8, and empty only if Native is set.
 	Text string
+	// Native, if set, replaces the part's. It comes before the next part begins.
+	Native json.RawMessage
 }
 
 // Reply is what remains to be said of a reply after its deltas.

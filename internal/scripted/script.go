@@ -1,4 +1,4 @@
-// Package scripted is a chat completions endpoint whose replies come from a Go
+// Package scripted is a model provider whose replies come from a Go
 // function. It stands in for a model in the demo, the benchmarks and the tests.
 //
 // Like a real provider it answers 400 to a malformed history, which a Script
@@ -24,6 +24,9 @@ type Reply struct {
 	Reasoning []string
 	Text      []string
 	Calls     []Call
+	// Redacted begins the reply with reasoning that has no text. Chat
+	// completions have none.
+	Redacted bool
 
 	// Pace is the pause between deltas.
 	Pace time.Duration

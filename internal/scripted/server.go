@@ -7,7 +7,6 @@ import (
 	"maps"
 	"net"
 	"net/http"
-	"strings"
 	"time"
 )
 
@@ -19,11 +18,13 @@ const (
 	headerTimeout = time.Minute
 )
 
-// Handler answers POSTs to any path that ends in /chat/completions.
+// Handler answers POSTs to any path that ends in /chat/completions, /messages
+// or /responses.
 func Handler(s Script) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.Method != http.MethodPost || !strings.HasSuffix(r.URL.Path, "/chat/completions") {
-			refuse(w, http.StatusNotFound, "only POST /chat/completions is served")
+		p := protocolAt(r.URL.Path)
+		if r.Method != http.MethodPost || p == nil {
+			refuse(w, http.StatusNotFound, "only POST /chat/completions, /messages and /responses are served")
 			return
 		}
 		body := bytes.NewBuffer(make([]byte, 0, min(r.ContentLength, maxPrealloc)+bytes.MinRead))
@@ -31,7 +32,7 @@ func Handler(s Script) http.Handler {
 			refuse(w, http.StatusBadRequest, err.Error())
 			return
 		}
-		req, err := parseRequest(r.Header, body.Bytes())
+		req, err := p.parse(r.Header, body.Bytes())
 		if err != nil {
 			refuse(w, http.StatusBadRequest, err.Error())
 			return
@@ -43,9 +44,9 @@ func Handler(s Script) http.Handler {
 			w.WriteHeader(reply.Status)
 			_, _ = io.WriteString(w, reply.Body)
 		case req.stream:
-			stream(r.Context(), w, req, reply)
+			p.stream(r.Context(), w, req, reply)
 		default:
-			complete(r.Context(), w, req, reply)
+			p.complete(r.Context(), w, req, reply)
 		}
 	})
 }
@@ -53,7 +54,7 @@ func Handler(s Script) http.Handler {
 func refuse(w http.ResponseWriter, status int, message string) {
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(status)
-	fmt.Fprintf(w, `{"error":{"message":%s,"type":"invalid_request_error"}}`, quote(message))
+	fmt.Fprintf(w, `{"type":"error","error":{"message":%s,"type":"invalid_request_error"}}`, quote(message))
 }
 
 // Server serves a Script on loopback.

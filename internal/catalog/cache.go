@@ -1,0 +1,128 @@
+package catalog
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"io"
+	"net/http"
+	"net/url"
+	"os"
+	"path/filepath"
+	"time"
+)
+
+// DefaultURL is the public catalogue.
+const DefaultURL = "https://models.dev/api.json"
+
+const (
+	maxAge       = 24 * time.Hour
+	maxBytes     = 32 << 20
+	fetchTimeout = 30 * time.Second
+
+	// The file holds a line with the checksum of the rest, a line that lists
+	// the providers, and a line of models for each of them.
+	fileName = "models.jsonl"
+)
+
+// Cache is where a catalogue comes from, and the folder that keeps it.
+type Cache struct{ Dir, URL string }
+
+// Read returns the kept copy, or nil if it is missing, damaged or from another URL.
+func (c Cache) Read() *Catalog {
+	path := filepath.Join(c.Dir, fileName)
+	info, err := os.Stat(path)
+	if err != nil || !info.Mode().IsRegular() || info.Size() > maxBytes {
+		return nil
+	}
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return nil
+	}
+	return c.decode(data, info.ModTime())
+}
+
+func (c Cache) decode(data []byte, fetched time.Time) *Catalog {
+	sum, rest, _ := bytes.Cut(data, []byte("\n"))
+	index, models, _ := bytes.Cut(rest, []byte("\n"))
+	catalog := &Catalog{sum: string(sum), fetched: fetched}
+	if catalog.sum != c.checksum(rest) || json.Unmarshal(index, &catalog.providers) != nil {
+		return nil
+	}
+	for _, p := range catalog.providers {
+		p.encoded, models, _ = bytes.Cut(models, []byte("\n"))
+	}
+	return catalog
+}
+
+func (c Cache) checksum(data []byte) string {
+	return fmt.Sprint(crc32.Update(crc32.ChecksumIEEE([]byte(c.URL)), crc32.IEEETable, data))
+}
+
+// Fetch downloads the catalogue and keeps it. A failed download leaves the kept
+// copy alone. If only the keeping fails, it returns both the Catalog and an error.
+func (c Cache) Fetch(ctx context.Context) (*Catalog, error) {
+	data, err := c.download(ctx)
+	if err == nil {
+		data, err = reduce(data)
+	}
+	if wrapper, ok := errors.AsType[*url.Error](err); ok {
+		err = wrapper.Err // The URL may hold a token.
+	}
+	if err != nil {
+		return nil, fmt.Errorf("fetching the model catalogue: %w", err)
+	}
+	data = append([]byte(c.checksum(data)+"\n"), data...)
+	if err = c.keep(data); err != nil {
+		err = fmt.Errorf("keeping the model catalogue: %w", err)
+	}
+	return c.decode(data, time.Now()), err
+}
+
+// transport keeps no connection: the next fetch is a day away.
+var transport http.RoundTripper = &http.Transport{Proxy: http.ProxyFromEnvironment, DisableKeepAlives: true}
+
+func (c Cache) download(ctx context.Context) ([]byte, error) {
+	ctx, cancel := context.WithTimeout(ctx, fetchTimeout)
+	defer cancel()
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, c.URL, nil)
+	if err != nil {
+		return nil, err
+	}
+	req.Header.Set("User-Agent", "troupe")
+	resp, err := (&http.Client{Transport: transport}).Do(req)
+	if err != nil {
+		return nil, err
+	}
+	defer resp.Body.Close()
+	if resp.StatusCode != http.StatusOK {
+		return nil, fmt.Errorf("the server answered %d", resp.StatusCode)
+	}
+	data, err := io.ReadAll(io.LimitReader(resp.Body, maxBytes+1))
+	if len(data) > maxBytes {
+		return nil, fmt.Errorf("it is larger than %d MiB", maxBytes>>20)
+	}
+	return data, err
+}
+
+// keep does not sync, since the checksum catches what a power cut leaves.
+func (c Cache) keep(data []byte) error {
+	if err := os.MkdirAll(c.Dir, 0o700); err != nil {
+		return err
+	}
+	file, err := os.CreateTemp(c.Dir, fileName+".*")
+	if err != nil {
+		return err
+	}
+	_, err = file.Write(data)
+	if err = errors.Join(err, file.Close()); err == nil {
+		err = os.Rename(file.Name(), filepath.Join(c.Dir, fileName))
+	}
+	if err != nil {
+		_ = os.Remove(file.Name())
+	}
+	return err
+}

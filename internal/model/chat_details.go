@@ -1,0 +1,82 @@
+package model
+
+import (
+	"encoding/json"
+	"maps"
+	"slices"
+
+	"github.com/tidwall/gjson"
+)
+
+// A detail is an entry of OpenRouter's reasoning_details.
+type detail struct {
+	kind  string
+	index int64
+	text  []byte
+	// others holds every member but the text, as JSON.
+	others map[string]string
+}
+
+// textKeys names the member that is streamed in pieces, by the type of detail.
+var textKeys = map[string]string{"reasoning.text": "text", "reasoning.summary": "summary"}
+
+// details joins streamed pieces into the entries that the provider wants back.
+type details []*detail
+
+// add returns the text in pieces, and how many bytes they added.
+func (ds *details) add(pieces gjson.Result) (text string, grown int) {
+	for _, piece := range pieces.ForEach {
+		if !piece.IsObject() {
+			continue
+		}
+		kind, index := piece.Get("type").Str, piece.Get("index").Int()
+		textKey := textKeys[kind]
+		var d *detail
+		if n := len(*ds); n > 0 && textKey != "" {
+			d = (*ds)[n-1]
+		}
+		if d == nil || d.kind != kind || d.index != index || d.others["signature"] != "" && piece.Get(textKey).Str != "" {
+			d = &detail{kind: kind, index: index, others: map[string]string{}}
+			*ds = append(*ds, d)
+			grown += maxLabel // What an entry costs, however little it holds.
+		}
+		for key, value := range piece.ForEach {
+			switch {
+			case key.Str == textKey:
+				d.text = append(d.text, value.Str...)
+				text += value.Str
+				grown += len(value.Str)
+			case d.others[key.Str] == "" && value.Type != gjson.Null && value.Raw != `""`:
+				d.others[key.Str] = validText(value.Raw)
+				grown += len(key.Str) + len(value.Raw)
+			}
+		}
+	}
+	return text, grown
+}
+
+// take empties ds into a part's Native, which is nil if there are no details.
+func (ds *details) take(field string) json.RawMessage {
+	if len(*ds) == 0 {
+		return nil
+	}
+	b := []byte("{")
+	if field != "" {
+		b = append(appendString(b, `"reasoningField":`, field), ',')
+	}
+	b = append(b, `"reasoningDetails":[`...)
+	for _, d := range *ds {
+		b = appendString(b, `{"type":`, d.kind)
+		if key := textKeys[d.kind]; key != "" {
+			b = appendString(appendString(b, ",", key), ":", string(d.text))
+		}
+		for _, key := range slices.Sorted(maps.Keys(d.others)) {
+			if key != "type" {
+				b = append(append(appendString(b, ",", key), ':'), d.others[key]...)
+			}
+		}
+		b = append(b, "},"...)
+	}
+	*ds = nil
+	return append(closeList(b), '}')
+}

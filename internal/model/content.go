@@ -1,0 +1,92 @@
+package model
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/base64"
+	"fmt"
+	"mime"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/troupe/troupe/actors/session"
+)
+
+const (
+	pdfType = "application/pdf"
+	// maxMessagesImage is the largest image, in base64, that every host of
+	// Anthropic's models takes.
+	maxMessagesImage = 5 << 20
+
+	// Providers scale an image down to about imageTokens. A PDF costs that for
+	// each page, and pageBytes is a guess at the size of one.
+	imageTokens = 1600
+	pageBytes   = 50 << 10
+)
+
+// content is a user message as any wire format may send it. Its text is empty
+// only if it has media.
+type content struct {
+	text  string
+	media []media
+}
+
+// media is an image or a PDF.
+type media struct {
+	name, kind string
+	data       []byte
+}
+
+func contentOf(e *Endpoint, in session.Input) content {
+	var c content
+	var texts []string
+	if !blank(in.Text) {
+		texts = append(texts, in.Text)
+	}
+	for _, f := range in.Files {
+		m := media{name: cmp.Or(f.Name, f.URI, "attachment"), data: f.Data}
+		m.kind, _, _ = mime.ParseMediaType(f.MIME)
+		if text := m.asText(e); text != "" {
+			texts = append(texts, text)
+		} else {
+			c.media = append(c.media, m)
+		}
+	}
+	if c.text = strings.Join(texts, "\n\n"); c.text == "" && c.media == nil {
+		c.text = noText
+	}
+	return c
+}
+
+// asText returns the text that stands for m, or "" if e takes m as it is.
+func (m media) asText(e *Endpoint) string {
+	image := m.kind == "image/png" || m.kind == "image/jpeg" || m.kind == "image/gif" || m.kind == "image/webp"
+	switch {
+	case len(m.data) == 0:
+		return fmt.Sprintf("The attached file %q is empty.", m.name)
+	case image && e.NoImages, m.kind == pdfType && e.NoPDFs:
+		return fmt.Sprintf("The attached file %q has the type %q, which this model cannot read.", m.name, m.kind)
+	case image && e.Protocol == Messages && m.encodedLen() > maxMessagesImage:
+		return fmt.Sprintf("The attached image %q is too large for this model.", m.name)
+	case image, m.kind == pdfType:
+		return ""
+	case strings.HasPrefix(m.kind, "text/") || utf8.Valid(m.data) && bytes.IndexByte(m.data, 0) < 0:
+		return fmt.Sprintf("<file name=%q>\n%s\n</file>", m.name, m.data)
+	}
+	return fmt.Sprintf("The attached file %q has the type %q, which cannot be shown.", m.name, m.kind)
+}
+
+func (m media) encodedLen() int { return base64.StdEncoding.EncodedLen(len(m.data)) }
+
+func (m media) tokens() int {
+	if m.kind == pdfType {
+		return imageTokens * (1 + len(m.data)/pageBytes)
+	}
+	return imageTokens
+}
+
+// appendURI appends raw as it is, then m as a data URI in quotes.
+func (m media) appendURI(b []byte, raw string) []byte {
+	b = fmt.Appendf(b, `%s"data:%s;base64,`, raw, m.kind)
+	return append(base64.StdEncoding.AppendEncode(b, m.data), '"')
+}

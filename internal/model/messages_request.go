@@ -1,0 +1,168 @@
+package model
+
+import (
+	"cmp"
+	"encoding/base64"
+	"fmt"
+	"net/http"
+	"strconv"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/troupe/troupe/actors/session"
+)
+
+const (
+	messagesVersion = "2023-06-01"
+	// DefaultMaxOutput is the limit of a Messages endpoint that has none, since
+	// the protocol demands one.
+	DefaultMaxOutput = 32000
+
+	breakpoint = `,"cache_control":{"type":"ephemeral"}`
+	// goOn is the user's turn where the history lacks one: at its start, between
+	// two replies, and at its end.
+	goOn = `{"type":"text","text":"Continue."}`
+	// noTools is declared, and never callable, for servers that refuse calls in
+	// a history unless the request has tools.
+	noTools = `,"tools":[{"name":"none","description":"No tool can be called.","input_schema":` + noParameters + `}]`
+)
+
+func messagesRequest(e *Endpoint, p *Prompt, h *history) (request, error) {
+	prompt, err := p.encode(Messages, messagesSystem, appendMessagesTool)
+	if err != nil {
+		return request{}, err
+	}
+	head := newHead(e, "system", "messages")
+	head.offer("max_tokens", strconv.Itoa(cmp.Or(e.MaxOutput, DefaultMaxOutput)))
+	tools := prompt.tools
+	if len(tools) == 0 && h.called {
+		tools = []byte(noTools)
+	}
+	if len(tools) > 0 && (p.NoCalls || len(p.Tools) == 0) {
+		head.insist("tool_choice", `{"type":"none"}`)
+	}
+	start, err := head.finish()
+
+	header := http.Header{"Accept": {"text/event-stream"}, "Anthropic-Version": {messagesVersion}}
+	if e.APIKey != "" {
+		header.Set("X-Api-Key", e.APIKey)
+	}
+	body := append([][]byte{start, tools, prompt.system, []byte(`,"messages":[`)}, h.withBreakpoints()...)
+	return request{path: "/messages", header: header, body: append(body, []byte("]}]}"))}, err
+}
+
+// withBreakpoints returns the messages, the last still open, with a breakpoint
+// at their end and one where the last request ended. The provider looks only 20
+// blocks back from a breakpoint, which a step with many calls exceeds.
+func (h *history) withBreakpoints() [][]byte {
+	const user = `{"role":"user","content":[`
+	if h.role == "" {
+		return [][]byte{[]byte(user + goOn)}
+	}
+	var pieces [][]byte
+	from := len(",")
+	mark := func(end int) { // A block's members go before its closing brace.
+		pieces, from = append(pieces, h.bytes[from:end-1], []byte(breakpoint)), end-1
+	}
+	if h.asked > 0 {
+		mark(h.asked)
+	}
+	mark(len(h.bytes))
+	pieces = append(pieces, h.bytes[from:])
+	if h.role != "user" {
+		pieces = append(pieces, []byte("]},"+user+goOn))
+	}
+	return pieces
+}
+
+// messagesSystem ends in a breakpoint, which covers the tools before it too.
+func messagesSystem(text string) []byte {
+	return append(appendString(nil, `,"system":[{"type":"text","text":`, text), breakpoint+"}]"...)
+}
+
+func appendMessagesTool(b []byte, t Tool) []byte {
+	b = appendString(appendString(b, `{"name":`, t.Name), `,"description":`, t.Description)
+	schema := gjson.ParseBytes(t.Parameters)
+	switch {
+	case schema.Get("type").Exists():
+	case schema.IsObject() && schema.Raw != "{}": // The protocol demands the type.
+		t.Parameters = []byte(`{"type":"object",` + schema.Raw[1:])
+	default:
+		t.Parameters = []byte(noParameters)
+	}
+	return fmt.Appendf(b, `,"input_schema":%s}`, t.Parameters)
+}
+
+// next makes room for a block of role. Blocks of one role share a message.
+func (h *history) next(role string) {
+	if h.role == role {
+		h.bytes = append(h.bytes, ',')
+		return
+	}
+	if h.role != "" {
+		h.bytes = append(h.bytes, "]}"...)
+	}
+	h.bytes, h.role = fmt.Appendf(h.bytes, `,{"role":%q,"content":[`, role), role
+}
+
+func addMessagesUser(h *history, c content) {
+	for _, m := range c.media {
+		h.next("user")
+		if m.kind == pdfType {
+			h.bytes = appendString(h.bytes, `{"type":"document","title":`, clip(m.name, maxLabel))
+		} else {
+			h.bytes = append(h.bytes, `{"type":"image"`...)
+		}
+		h.bytes = fmt.Appendf(h.bytes, `,"source":{"type":"base64","media_type":%q,"data":"`, m.kind)
+		h.bytes = append(base64.StdEncoding.AppendEncode(h.bytes, m.data), `"}}`...)
+	}
+	if c.text != "" {
+		h.next("user")
+		h.bytes = append(appendString(h.bytes, `{"type":"text","text":`, c.text), '}')
+	}
+}
+
+func addMessagesStep(h *history, _ *Endpoint, s step) {
+	if h.role != "user" {
+		h.next("user")
+		h.bytes = append(h.bytes, goOn...)
+	}
+	h.asked = len(h.bytes)
+	h.next("assistant")
+	for _, part := range s.parts {
+		if spoken(part) {
+			h.bytes = append(appendString(h.bytes, `{"type":"text","text":`, part.Text), "},"...)
+		} else if block := thinkingBlock(part); block != nil {
+			h.seal(append(block, "},"...))
+		}
+	}
+	for _, call := range s.calls {
+		h.bytes = appendString(appendString(h.bytes, `{"type":"tool_use","id":`, call.id), `,"name":`, call.tool)
+		h.bytes, h.called = append(h.bytes, `,"input":`+call.arguments+"},"...), true
+	}
+	h.bytes = h.bytes[:len(h.bytes)-1] // A step ends in text or a call, never in a sealed span.
+	for _, call := range s.calls {
+		h.next("user")
+		h.bytes = appendString(h.bytes, `{"type":"tool_result","tool_use_id":`, call.id)
+		if call.failed {
+			h.bytes = append(h.bytes, `,"is_error":true`...)
+		}
+		h.bytes = append(appendString(h.bytes, `,"content":`, call.result), '}')
+	}
+}
+
+// thinkingBlock returns a block without its closing brace, or nil for a part
+// that the provider has not signed.
+func thinkingBlock(part session.Part) []byte {
+	if part.Kind != session.ReasoningPart {
+		return nil
+	}
+	if data := native(string(part.Native), "redactedData").Str; data != "" {
+		return appendString(nil, `{"type":"redacted_thinking","data":`, data)
+	}
+	// Other servers of the protocol sign with nothing, and want that back.
+	if signature := native(string(part.Native), "signature"); signature.Type == gjson.String {
+		return appendString(appendString(nil, `{"type":"thinking","thinking":`, part.Text), `,"signature":`, signature.Str)
+	}
+	return nil
+}

@@ -1,0 +1,167 @@
+package model
+
+import (
+	"cmp"
+	"io"
+	"slices"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/troupe/troupe/actors/session"
+)
+
+// messagesDecoder folds the events of an Anthropic message into a Reply.
+type messagesDecoder struct {
+	stream
+	blocks []*block
+	calls  callSet
+	usage  session.Usage // with the reasoning still inside Output
+}
+
+// A block is one content block. Those of the provider's own tools are ignored.
+type block struct {
+	part
+	index     int64
+	kind      string
+	signature []byte
+	call      *call
+	stopped   bool
+}
+
+func decodeMessages(e *Endpoint, body io.Reader, progress func(), onDelta func(Delta)) (Reply, error) {
+	d := messagesDecoder{stream: stream{what: "an Anthropic message", onDelta: onDelta}}
+	if err := d.read(e, body, progress, d.event); err != nil {
+		return Reply{}, err
+	}
+	calls := d.calls.finish()
+	for i := range calls {
+		// A call with no parameters has no input, but neither has one cut short.
+		if calls[i].Arguments == "" && (i < len(calls)-1 || finishOf(d.finish) == session.FinishStop) {
+			calls[i].Arguments = "{}"
+		}
+	}
+	d.usage.Output = max(d.usage.Output-d.usage.Reasoning, 0)
+	d.usage.Cost = e.cost(d.usage)
+	return d.reply(calls, d.usage), nil
+}
+
+func (d *messagesDecoder) event(data string) error {
+	event := gjson.Parse(data)
+	switch event.Get("type").Str {
+	case "content_block_delta":
+		return d.delta(event.Get("index"), event.Get("delta"))
+	case "content_block_start":
+		return d.start(event.Get("index").Int(), event.Get("content_block"))
+	case "content_block_stop":
+		return d.stop(d.find(event.Get("index")))
+	case "message_start":
+		if len(d.blocks) > 0 { // A gateway's own retry, which would double the text.
+			return passing(FailureInvalidOutput, "The provider began its reply a second time")
+		}
+		d.count(event.Get("message.usage"))
+	case "message_delta":
+		return d.conclude(event.Get("delta.stop_reason").Str, event)
+	case "message_stop":
+		d.over = true
+	case "message": // not streamed
+		for i, content := range event.Get("content").Array() {
+			if err := d.start(int64(i), content); err != nil {
+				return err
+			}
+		}
+		return d.conclude(event.Get("stop_reason").Str, event)
+	default:
+		return strayError(event)
+	}
+	return nil
+}
+
+// find returns the latest block at index or, with no index, the latest of all.
+func (d *messagesDecoder) find(index gjson.Result) *block {
+	for _, b := range slices.Backward(d.blocks) {
+		if index.Type == gjson.Null || b.index == index.Int() {
+			return b
+		}
+	}
+	return nil
+}
+
+func (d *messagesDecoder) start(index int64, content gjson.Result) error {
+	if err := cmp.Or(d.stop(d.find(gjson.Result{})), d.open(len(d.blocks))); err != nil {
+		return err
+	}
+	b := &block{index: index, kind: clip(content.Get("type").Str, maxLabel), part: part{kind: session.ReasoningPart}}
+	d.blocks, d.whole = append(d.blocks, b), false
+	switch b.kind {
+	case "text":
+		b.part.kind = session.TextPart
+		return d.write(&b.part, content.Get("text").Str, nil)
+	case "thinking":
+		b.signature = []byte(content.Get("signature").Str)
+		return cmp.Or(d.grow(len(b.signature)), d.write(&b.part, content.Get("thinking").Str, nil))
+	case "redacted_thinking":
+		return d.write(&b.part, "", append(appendString(nil, `{"redactedData":`, content.Get("data").Str), '}'))
+	case "tool_use":
+		if len(d.calls) == maxCalls {
+			return tooManyCalls()
+		}
+		c := &call{index: index, id: clip(content.Get("id").Str, maxLabel), name: clip(content.Get("name").Str, maxLabel)}
+		if input := content.Get("input"); len(input.Map()) > 0 {
+			c.arguments = []byte(input.Raw)
+		}
+		b.call, d.calls = c, append(d.calls, c)
+		return d.grow(len(c.arguments))
+	}
+	return nil
+}
+
+func (d *messagesDecoder) delta(index, delta gjson.Result) error {
+	b := d.find(index)
+	if b == nil {
+		return passing(FailureInvalidOutput, "The provider went on with a block that it had not begun")
+	}
+	switch b.kind {
+	case "text":
+		return d.write(&b.part, delta.Get("text").Str, nil)
+	case "thinking":
+		signature := delta.Get("signature").Str
+		b.signature = append(b.signature, signature...)
+		return cmp.Or(d.grow(len(signature)), d.write(&b.part, delta.Get("thinking").Str, nil))
+	case "tool_use":
+		piece := delta.Get("partial_json").Str
+		b.call.arguments = append(b.call.arguments, piece...)
+		return d.grow(len(piece))
+	}
+	return nil
+}
+
+// stop sends a thinking block's signature, which is whole only now.
+func (d *messagesDecoder) stop(b *block) error {
+	if b == nil || b.stopped || b.kind != "thinking" || !b.begun && len(b.signature) == 0 {
+		return nil
+	}
+	b.stopped = true
+	return d.write(&b.part, "", append(appendString(nil, `{"signature":`, string(b.signature)), '}'))
+}
+
+func (d *messagesDecoder) conclude(reason string, event gjson.Result) error {
+	d.count(event.Get("usage"))
+	if brokenOff(reason) {
+		return reported(0, 0, event.Raw)
+	}
+	if reason == "" {
+		return nil
+	}
+	d.finish, d.whole = reason, true
+	return d.stop(d.find(gjson.Result{}))
+}
+
+// count takes running totals, any of which an event may leave out.
+func (d *messagesDecoder) count(usage gjson.Result) {
+	f, u := figures(usage.Raw), &d.usage
+	u.Input = cmp.Or(f.count("input_tokens"), u.Input)
+	u.Output = cmp.Or(f.count("output_tokens"), u.Output)
+	u.Reasoning = cmp.Or(f.count("output_tokens_details.thinking_tokens"), u.Reasoning)
+	u.CacheRead = cmp.Or(f.count("cache_read_input_tokens"), u.CacheRead)
+	u.CacheWrite = cmp.Or(f.count("cache_creation_input_tokens"), u.CacheWrite)
+}

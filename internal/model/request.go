@@ -1,0 +1,131 @@
+package model
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"net/http"
+	"net/textproto"
+	"slices"
+	"sync"
+
+	"github.com/tidwall/gjson"
+)
+
+const noParameters = `{"type":"object","properties":{}}`
+
+// encodedPrompt is a Prompt in one format.
+type encodedPrompt struct {
+	once sync.Once
+	// tools is a member of the request, after a comma, or empty: providers
+	// refuse an empty list.
+	system, tools []byte
+	err           error
+}
+
+// encode returns p in a protocol, whose functions it calls only the first time.
+func (p *Prompt) encode(protocol Protocol, system func(string) []byte, tool func(b []byte, t Tool) []byte) (*encodedPrompt, error) {
+	enc := &p.encoded[protocol]
+	enc.once.Do(func() {
+		if !blank(p.System) {
+			enc.system = system(p.System)
+		}
+		if len(p.Tools) == 0 {
+			return
+		}
+		b := []byte(`,"tools":[`)
+		for _, t := range p.Tools {
+			if len(t.Parameters) == 0 {
+				t.Parameters = []byte(noParameters)
+			}
+			var err error
+			if t.Parameters, err = json.Marshal(t.Parameters); err != nil {
+				enc.err = fmt.Errorf("parameters of the tool %q: %w", t.Name, err)
+				return
+			}
+			b = append(tool(b, t), ',')
+		}
+		enc.tools = closeList(b)
+	})
+	if enc.err != nil {
+		return nil, permanent(FailureInvalidRequest, "The request cannot be encoded: %v", enc.err)
+	}
+	return enc, nil
+}
+
+// under returns e with p's headers and body laid over its own.
+func (e *Endpoint) under(p *Prompt) *Endpoint {
+	if len(p.Headers)+len(p.Body) == 0 {
+		return e
+	}
+	merged := *e
+	merged.Headers, merged.Body = map[string]string{}, map[string]json.RawMessage{}
+	for _, headers := range []map[string]string{e.Headers, p.Headers} {
+		for name, value := range headers {
+			merged.Headers[textproto.CanonicalMIMEHeaderKey(name)] = value
+		}
+	}
+	maps.Copy(merged.Body, e.Body)
+	maps.Copy(merged.Body, p.Body)
+	return &merged
+}
+
+// head is the start of a request: every field but the prompt and the history.
+type head struct {
+	e     *Endpoint
+	bytes []byte
+	// fixed are the fields that the endpoint's body cannot set.
+	fixed []string
+}
+
+func newHead(e *Endpoint, fixed ...string) head {
+	b := appendString(make([]byte, 0, 160), `{"model":`, e.Name)
+	return head{e: e, bytes: append(b, `,"stream":true`...), fixed: fixed}
+}
+
+// offer adds a field unless the endpoint's body sets it.
+func (h *head) offer(key, value string) {
+	if _, set := h.e.Body[key]; !set {
+		h.add(key, value)
+	}
+}
+
+// insist adds a field whatever the endpoint's body says.
+func (h *head) insist(key, value string) {
+	h.add(key, value)
+	h.fixed = append(h.fixed, key)
+}
+
+func (h *head) add(key, value string) {
+	h.bytes = append(append(appendString(h.bytes, ",", key), ':'), value...)
+}
+
+// finish adds the endpoint's body.
+func (h *head) finish() ([]byte, error) {
+	for _, key := range slices.Sorted(maps.Keys(h.e.Body)) {
+		switch {
+		case key == "model" || key == "stream" || key == "tools" || slices.Contains(h.fixed, key):
+		case !json.Valid(h.e.Body[key]):
+			return nil, permanent(FailureInvalidRequest, "The request field %q of %s is not JSON", key, h.e.Ref)
+		default:
+			h.add(key, string(h.e.Body[key]))
+		}
+	}
+	return h.bytes, nil
+}
+
+func bearer(e *Endpoint) http.Header {
+	header := http.Header{"Accept": {"text/event-stream"}}
+	if e.APIKey != "" {
+		header.Set("Authorization", "Bearer "+e.APIKey)
+	}
+	return header
+}
+
+// appendString appends raw as it is, then s as a JSON string.
+func appendString(b []byte, raw, s string) []byte {
+	return gjson.AppendJSONString(append(b, raw...), s)
+}
+
+// closeList turns the comma after a list's last element into its bracket.
+func closeList(b []byte) []byte { return append(b[:len(b)-1], ']') }

@@ -1,0 +1,132 @@
+package model
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/troupe/troupe/actors/session"
+)
+
+const (
+	// maxToolName and maxCallID are the longest that every provider takes.
+	maxToolName = 64
+	maxCallID   = 40
+
+	// Providers refuse empty messages and unanswered calls. These stand in.
+	noText   = "(empty message)"
+	noOutput = "(no output)"
+	noResult = "The call has no result. It may not have run."
+)
+
+// step is an assistant message as any wire format may send it.
+type step struct {
+	// parts holds text and reasoning. Their Native, and that of the calls, is
+	// kept only for the model that wrote it.
+	parts []session.Part
+	calls []answeredCall
+	// foreign says that another provider wrote the step.
+	foreign bool
+}
+
+type answeredCall struct {
+	id, tool, arguments, native string
+	result                      string
+	failed                      bool
+}
+
+func (c *Conversation) stepOf(m session.Message) step {
+	ref := c.endpoint.Ref
+	s := step{foreign: m.Model.Provider != "" && m.Model.Provider != ref.Provider}
+	own := m.Model.Provider == ref.Provider && m.Model.ID == ref.ID
+	for _, part := range m.Parts {
+		if !own {
+			part.Native, part.Call.Native = nil, ""
+		}
+		switch part.Kind {
+		case session.TextPart, session.ReasoningPart:
+			s.parts = append(s.parts, part)
+		case session.ToolPart:
+			arguments, _ := part.Call.Input()
+			s.calls = append(s.calls, answeredCall{
+				id:        c.callID(part.Call.ID, s.foreign),
+				tool:      toolName(part.Call.Tool),
+				arguments: validText(string(arguments)),
+				native:    part.Call.Native,
+				result:    resultText(part.Result),
+				failed:    part.Result == nil || part.Result.Failure != nil,
+			})
+		}
+	}
+	if len(s.calls) == 0 { // Providers refuse reasoning that leads to nothing.
+		if !slices.ContainsFunc(s.parts, spoken) {
+			s.parts = nil
+		} else if c.endpoint.Protocol != Chat {
+			for !spoken(s.parts[len(s.parts)-1]) {
+				s.parts = s.parts[:len(s.parts)-1]
+			}
+		}
+	}
+	return s
+}
+
+func spoken(p session.Part) bool { return p.Kind == session.TextPart && !blank(p.Text) }
+
+// native returns a member of a part's or a call's Native, which an imported
+// session may have filled with anything.
+func native(object, key string) gjson.Result {
+	if object == "" || !validJSON(object) {
+		return gjson.Result{}
+	}
+	return gjson.Get(validText(object), key)
+}
+
+// callID returns id, or one that stands for it if the endpoint might refuse it
+// as malformed or as used before. The same history always gets the same ids.
+func (c *Conversation) callID(id string, foreign bool) string {
+	if c.endpoint.Protocol == Chat && !foreign {
+		return id // Some chat templates read the tool's name out of it.
+	}
+	for id == "" || len(id) > maxCallID || c.callIDs[id] || strings.Map(nameRune, id) != id {
+		sum := sha256.Sum256(fmt.Append(nil, len(c.callIDs), id))
+		id = fmt.Sprintf("call_%x", sum[:12])
+	}
+	if c.callIDs == nil {
+		c.callIDs = map[string]bool{}
+	}
+	c.callIDs[id] = true
+	return id
+}
+
+// toolName repairs a name that a model made up, which would otherwise fail
+// every later request.
+func toolName(name string) string {
+	return strings.Map(nameRune, clip(cmp.Or(name, "unnamed"), maxToolName))
+}
+
+func nameRune(r rune) rune {
+	if r >= 'a' && r <= 'z' || r >= 'A' && r <= 'Z' || r >= '0' && r <= '9' || r == '-' {
+		return r
+	}
+	return '_'
+}
+
+func resultText(r *session.Result) string {
+	if r == nil {
+		return noResult
+	}
+	blocks := r.Output
+	if r.Failure != nil {
+		blocks = append([]string{cmp.Or(r.Failure.Message, r.Failure.Type)}, blocks...)
+	}
+	if text := strings.Join(blocks, "\n"); !blank(text) {
+		return text
+	}
+	return noOutput
+}
+
+func blank(s string) bool { return strings.TrimSpace(s) == "" }

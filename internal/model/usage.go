@@ -1,0 +1,60 @@
+package model
+
+import (
+	"github.com/tidwall/gjson"
+
+	"github.com/troupe/troupe/actors/session"
+)
+
+// maxCount bounds a provider's figure for tokens or dollars, so that sums of
+// them stay finite.
+const maxCount = 1 << 40
+
+// figures is a provider's usage object.
+type figures string
+
+func (f figures) number(path string) float64 {
+	if n := gjson.Get(string(f), path).Num; n > 0 {
+		return min(n, maxCount)
+	}
+	return 0
+}
+
+func (f figures) count(path string) int64 { return int64(f.number(path)) }
+
+func chatUsage(object string, e *Endpoint) session.Usage {
+	return figures(object).split("prompt_tokens", "completion_tokens", e)
+}
+
+// split turns OpenAI's totals, which include their details, into counts that
+// do not overlap.
+func (f figures) split(input, output string, e *Endpoint) session.Usage {
+	in, out := f.count(input), f.count(output)
+	u := session.Usage{
+		CacheRead:  max(f.count(input+"_details.cached_tokens"), f.count("prompt_cache_hit_tokens")),
+		CacheWrite: f.count(input + "_details.cache_write_tokens"),
+		Reasoning:  f.count(output + "_details.reasoning_tokens"),
+		Output:     out,
+	}
+	u.Input = max(in-u.CacheRead-u.CacheWrite, 0)
+	// A total that has room for the reasoning shows that it was counted apart.
+	if f.count("total_tokens") < in+out+u.Reasoning {
+		u.Output = max(out-u.Reasoning, 0)
+	}
+	if u.Cost = f.number("cost"); u.Cost == 0 {
+		u.Cost = e.cost(u)
+	}
+	return u
+}
+
+// cost prices all of u at the highest tier that its input reaches.
+func (e *Endpoint) cost(u session.Usage) float64 {
+	p := Tier{Price: e.Price}
+	for _, tier := range e.Tiers {
+		if u.Input+u.CacheRead+u.CacheWrite > int64(tier.Above) && tier.Above > p.Above {
+			p = tier
+		}
+	}
+	return (p.Input*float64(u.Input) + p.Output*float64(u.Output+u.Reasoning) +
+		p.CacheRead*float64(u.CacheRead) + p.CacheWrite*float64(u.CacheWrite)) / 1e6
+}

@@ -1,0 +1,127 @@
+package scripted
+
+import (
+	"context"
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/tidwall/gjson"
+)
+
+// A protocol reads requests into the one form that a Script sees, and writes
+// its replies.
+type protocol struct {
+	suffix           string
+	parse            func(http.Header, []byte) (*Request, error)
+	stream, complete func(context.Context, http.ResponseWriter, *Request, Reply)
+}
+
+var protocols = []protocol{
+	{"/chat/completions", parseRequest, stream, complete},
+	{"/messages", parseMessages, streamMessage, completeMessage},
+	{"/responses", parseResponses, streamResponse, completeResponse},
+}
+
+func protocolAt(path string) *protocol {
+	for i := range protocols {
+		if strings.HasSuffix(path, protocols[i].suffix) {
+			return &protocols[i]
+		}
+	}
+	return nil
+}
+
+// parseHead reads what Messages and Responses spell alike.
+func parseHead(header http.Header, body []byte) (*Request, gjson.Result, error) {
+	if !gjson.ValidBytes(body) {
+		return nil, gjson.Result{}, errors.New("the body is not JSON")
+	}
+	root := gjson.ParseBytes(body)
+	r := &Request{Header: header, Body: body, Model: root.Get("model").Str, stream: root.Get("stream").Bool()}
+	for _, tool := range root.Get("tools").Array() {
+		r.Tools = append(r.Tools, tool.Get("name").Str)
+	}
+	if r.Model == "" {
+		return nil, root, errors.New("model is required")
+	}
+	return r, root, nil
+}
+
+// sign binds reasoning to the model that wrote it, with no state to keep.
+func sign(model, reasoning string) string {
+	sum := sha256.Sum256([]byte(model + "\x00" + reasoning))
+	return base64.StdEncoding.EncodeToString(sum[:])
+}
+
+func mint(prefix string) string { return prefix + rand.Text() }
+
+func joinLines(a, b string) string {
+	if a == "" {
+		return b
+	}
+	return a + "\n" + b
+}
+
+// typedEvents writes events that carry their type both as a field and in their data.
+type typedEvents struct {
+	chunker
+	numbered bool
+	count    int
+}
+
+func newTypedEvents(ctx context.Context, w http.ResponseWriter, reply Reply) *typedEvents {
+	w.Header().Set("Content-Type", "text/event-stream")
+	return &typedEvents{chunker: chunker{ctx: ctx, w: w, pace: reply.Pace}}
+}
+
+// send writes an event. Each of its members follows a comma.
+func (t *typedEvents) send(kind, members string, args ...any) {
+	if t.numbered {
+		members += fmt.Sprintf(`,"sequence_number":%d`, t.count)
+		t.count++
+	}
+	fmt.Fprintf(t.w, "event: %s\ndata: {\"type\":%[1]q%s}\n\n", kind, fmt.Sprintf(members, args...))
+}
+
+// pause comes before each delta.
+func (t *typedEvents) pause() {
+	if t.pace > 0 && t.sent > 0 {
+		flushAndWait(&t.chunker, time.After(t.pace))
+	}
+	t.sent++
+}
+
+// mayEnd holds the reply, and reports whether it then gets its end.
+func (t *typedEvents) mayEnd(reply Reply) bool {
+	if reply.Hold != nil {
+		flushAndWait(&t.chunker, reply.Hold)
+	}
+	return !reply.Cut && t.ctx.Err() == nil
+}
+
+// sendWhole answers a request that did not ask for a stream.
+func sendWhole(ctx context.Context, w http.ResponseWriter, reply Reply, body string) {
+	if reply.Hold != nil {
+		select {
+		case <-reply.Hold:
+		case <-ctx.Done():
+			return
+		}
+	}
+	if reply.Cut {
+		body = body[:len(body)/2]
+	}
+	w.Header().Set("Content-Type", "application/json")
+	fmt.Fprint(w, body)
+}
+
+// tokens counts each delta as one token.
+func tokens(req *Request, reply Reply) (in, out int) {
+	return len(req.Body) / bytesPerToken, len(reply.Reasoning) + len(reply.Text) + len(reply.Calls)
+}

@@ -1,0 +1,120 @@
+package scripted
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/http"
+	"strings"
+	"time"
+)
+
+// An item is an output item of an OpenAI response.
+type item struct {
+	id, added, done string
+	// Its deltas are events of the type event+".delta", at place within the item.
+	event, place string
+	deltas       []string
+	// whole names the member of event+".done" that repeats them.
+	whole string
+	// If the deltas make a part, partEvent announces it, and part is its form.
+	partEvent, part string
+}
+
+func itemsOf(req *Request, reply Reply) []item {
+	var items []item
+	if reply.Redacted {
+		items = append(items, reasoningItem(req, nil))
+	}
+	if len(reply.Reasoning) > 0 {
+		items = append(items, reasoningItem(req, reply.Reasoning))
+	}
+	if len(reply.Text) > 0 {
+		const form = `{"id":%q,"type":"message","role":"assistant","status":%q,"content":[%s]}`
+		it := item{
+			id: mint("msg_"), event: "response.output_text", place: `,"content_index":0`, deltas: reply.Text, whole: "text",
+			partEvent: "response.content_part", part: `{"type":"output_text","annotations":[],"text":%s}`,
+		}
+		it.added = fmt.Sprintf(form, it.id, "in_progress", "")
+		it.done = fmt.Sprintf(form, it.id, "completed", fmt.Sprintf(it.part, it.text()))
+		items = append(items, it)
+	}
+	for _, c := range reply.Calls {
+		const form = `{"id":%q,"type":"function_call","status":%q,"call_id":%s,"name":%s,"arguments":%s}`
+		it := item{id: mint("fc_"), event: "response.function_call_arguments", deltas: []string{c.Arguments}, whole: "arguments"}
+		id := quote(cmp.Or(c.ID, mint("call_")))
+		it.added = fmt.Sprintf(form, it.id, "in_progress", id, quote(c.Tool), `""`)
+		it.done = fmt.Sprintf(form, it.id, "completed", id, quote(c.Tool), it.text())
+		items = append(items, it)
+	}
+	return items
+}
+
+func reasoningItem(req *Request, deltas []string) item {
+	it := item{
+		id: mint("rs_"), event: "response.reasoning_summary_text", place: `,"summary_index":0`, deltas: deltas, whole: "text",
+		partEvent: "response.reasoning_summary_part", part: `{"type":"summary_text","text":%s}`,
+	}
+	var summary string
+	if len(deltas) > 0 {
+		summary = fmt.Sprintf(it.part, it.text())
+	}
+	it.added = fmt.Sprintf(`{"id":%q,"type":"reasoning","summary":[]}`, it.id)
+	it.done = fmt.Sprintf(`{"id":%q,"type":"reasoning","summary":[%s],"encrypted_content":%q}`,
+		it.id, summary, sign(req.Model, strings.Join(deltas, "")))
+	return it
+}
+
+func (it item) text() string { return quote(strings.Join(it.deltas, "")) }
+
+func (it item) stream(t *typedEvents, index int) {
+	at := fmt.Sprintf(`,"item_id":%q,"output_index":%d%s`, it.id, index, it.place)
+	if it.partEvent != "" {
+		t.send(it.partEvent+".added", `%s,"part":`+it.part, at, `""`)
+	}
+	for _, delta := range it.deltas {
+		t.pause()
+		t.send(it.event+".delta", `%s,"delta":%s`, at, quote(delta))
+	}
+	t.send(it.event+".done", `%s,%q:%s`, at, it.whole, it.text())
+	if it.partEvent != "" {
+		t.send(it.partEvent+".done", `%s,"part":`+it.part, at, it.text())
+	}
+}
+
+func streamResponse(ctx context.Context, w http.ResponseWriter, req *Request, reply Reply) {
+	t := newTypedEvents(ctx, w, reply)
+	t.numbered = true
+	id, items := mint("resp_"), itemsOf(req, reply)
+	t.send("response.created", `,"response":%s,"status":"in_progress","output":[]}`, responseHead(id, req))
+	for i, it := range items {
+		t.send("response.output_item.added", `,"output_index":%d,"item":%s`, i, it.added)
+		if len(it.deltas) > 0 {
+			it.stream(t, i)
+		}
+		t.send("response.output_item.done", `,"output_index":%d,"item":%s`, i, it.done)
+	}
+	if t.mayEnd(reply) {
+		t.send("response.completed", `,"response":%s`, response(id, req, reply, items))
+	}
+}
+
+func completeResponse(ctx context.Context, w http.ResponseWriter, req *Request, reply Reply) {
+	sendWhole(ctx, w, reply, response(mint("resp_"), req, reply, itemsOf(req, reply)))
+}
+
+func responseHead(id string, req *Request) string {
+	return fmt.Sprintf(`{"id":%q,"object":"response","created_at":%d,"model":%s,"error":null,"incomplete_details":null`,
+		id, time.Now().Unix(), quote(req.Model))
+}
+
+func response(id string, req *Request, reply Reply, items []item) string {
+	output := make([]string, len(items))
+	for i, it := range items {
+		output[i] = it.done
+	}
+	in, out := tokens(req, reply)
+	return fmt.Sprintf(`%s,"status":"completed","output":[%s],"usage":{"input_tokens":%d,"input_tokens_details":{"cached_tokens":0},`+
+		`"output_tokens":%d,"output_tokens_details":{"reasoning_tokens":%d},"total_tokens":%d}}`,
+		responseHead(id, req), strings.Join(output, ","), in, out, len(reply.Reasoning), in+out)
+}

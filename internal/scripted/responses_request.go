@@ -1,0 +1,115 @@
+package scripted
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+
+	"github.com/tidwall/gjson"
+)
+
+const maxCallID = 64
+
+// parseResponses reads a request to OpenAI's Responses. Nothing is stored here,
+// so reasoning must come with its encrypted content.
+func parseResponses(header http.Header, body []byte) (*Request, error) {
+	r, root, err := parseHead(header, body)
+	if err != nil {
+		return nil, err
+	}
+	if system := root.Get("instructions").Str; system != "" {
+		r.Messages = append(r.Messages, Message{Role: "system", Text: system})
+	}
+	input := root.Get("input")
+	if input.Type == gjson.String {
+		r.Messages = append(r.Messages, Message{Role: "user", Text: input.Str})
+		return r, checkHistory(r.Messages)
+	}
+	items := input.Array()
+	if len(items) == 0 {
+		return nil, errors.New("input is required")
+	}
+	for i, item := range items {
+		if err := r.addItem(item); err != nil {
+			return nil, fmt.Errorf("input[%d]: %w", i, err)
+		}
+		if item.Get("type").Str == "reasoning" && (i == len(items)-1 || !fromModel(items[i+1])) {
+			return nil, fmt.Errorf("input[%d]: an item of type 'reasoning' needs the item that followed it", i)
+		}
+	}
+	return r, checkHistory(r.Messages)
+}
+
+func fromModel(item gjson.Result) bool {
+	kind := item.Get("type").Str
+	return kind == "reasoning" || kind == "function_call" || item.Get("role").Str == "assistant"
+}
+
+func (r *Request) addItem(item gjson.Result) error {
+	switch kind := cmp.Or(item.Get("type").Str, "message"); kind {
+	case "message":
+		role := item.Get("role").Str
+		text, attached, err := itemContent(role, item.Get("content"))
+		if role == "assistant" {
+			r.reply(true).Text = text
+		} else {
+			r.Messages = append(r.Messages, Message{Role: role, Text: text, attached: attached})
+		}
+		return err
+	case "reasoning":
+		var text string
+		for _, summary := range item.Get("summary").Array() {
+			text += summary.Get("text").Str
+		}
+		if !item.Get("summary").IsArray() || item.Get("encrypted_content").Str != sign(r.Model, text) {
+			return errors.New("the encrypted content could not be verified")
+		}
+		r.reply(true).Reasoning += text
+	case "function_call":
+		c := Call{ID: item.Get("call_id").Str, Tool: item.Get("name").Str, Arguments: item.Get("arguments").Str}
+		if len(c.ID) > maxCallID {
+			return fmt.Errorf("call_id is longer than %d bytes", maxCallID)
+		}
+		m := r.reply(false)
+		m.Calls = append(m.Calls, c)
+	case "function_call_output":
+		text, attached, err := itemContent("tool", item.Get("output"))
+		r.Messages = append(r.Messages, Message{Role: "tool", CallID: item.Get("call_id").Str, Text: text, attached: attached})
+		return err
+	default:
+		return fmt.Errorf("unknown type %q", kind)
+	}
+	return nil
+}
+
+// reply returns the assistant message that the next item belongs to. An item
+// that goes before text begins another if the last has text already.
+func (r *Request) reply(beforeText bool) *Message {
+	if n := len(r.Messages); n == 0 || r.Messages[n-1].Role != "assistant" || beforeText && r.Messages[n-1].Text != "" {
+		r.Messages = append(r.Messages, Message{Role: "assistant"})
+	}
+	return &r.Messages[len(r.Messages)-1]
+}
+
+func itemContent(role string, content gjson.Result) (text string, attached bool, err error) {
+	if !content.IsArray() {
+		return content.Str, false, nil
+	}
+	allowed := []string{"input_text", "input_image", "input_file"}
+	if role == "assistant" {
+		allowed = []string{"output_text"}
+	}
+	for _, part := range content.Array() {
+		switch at := slices.Index(allowed, part.Get("type").Str); {
+		case at < 0:
+			return "", false, fmt.Errorf("the role %q takes content of the types %q", role, allowed)
+		case at == 0:
+			text = joinLines(text, part.Get("text").Str)
+		default:
+			attached = true
+		}
+	}
+	return text, attached, nil
+}
