@@ -68,10 +68,10 @@ func shell() Tool {
 		Parameters: json.RawMessage(`{
 			"type": "object",
 			"properties": {
-				"command": {"type": "string"},
-				"workdir": {"type": "string"},
-				"timeout": {"type": "integer", "minimum": 0},
-				"background": {"type": "boolean"}
+				"command": {"type": "string", "description": "The command line to run"},
+				"workdir": {"type": "string", "description": "The directory to run in; the working directory by default"},
+				"timeout": {"type": "integer", "minimum": 0, "description": "Milliseconds before the command is stopped; 0 means never"},
+				"background": {"type": "boolean", "description": "Return at once, and leave the command running"}
 			},
 			"required": ["command"],
 			"additionalProperties": false

@@ -42,6 +42,9 @@ type Plan struct {
 	// Questions is set by the question tool only. Run is then nil, and the
 	// answers are the result.
 	Questions []session.Question
+	// Delegate is set by the subagent tool only. Run is then nil, and the
+	// child's reply is the result.
+	Delegate *Delegation
 	// Run does the work. It returns promptly once ctx ends.
 	Run func(ctx context.Context) (session.Result, error)
 }
@@ -65,5 +68,5 @@ type Env struct {
 
 // Builtin returns the built-in tools, sorted by name.
 func Builtin() []Tool {
-	return []Tool{edit(), glob(), grep(), question(), read(), shell(), write()}
+	return []Tool{edit(), glob(), grep(), question(), read(), shell(), webfetch(), write()}
 }

@@ -131,19 +131,18 @@ func TestBuiltin(t *testing.T) {
 			described(at+"."+name, p.(input)["items"])
 		}
 	}
-	for _, tool := range Builtin() {
+	for _, tool := range append(Builtin(), Skill(nil), Subagent()) {
 		got = append(got, tool.Name+":"+tool.Action+map[bool]string{true: ":repeatable"}[tool.Repeatable])
 		var s any
 		if err := json.Unmarshal(tool.Parameters, &s); err != nil || tool.Description == "" {
 			t.Errorf("%s: description %q, parameters: %v", tool.Name, tool.Description, err)
 		}
-		if tool.Name != "shell" { // Its description explains its parameters.
-			described(tool.Name, s)
-		}
+		described(tool.Name, s)
 	}
 	want := []string{
 		"edit:edit", "glob:glob:repeatable", "grep:grep:repeatable", "question:question:repeatable",
-		"read:read:repeatable", "shell:shell", "write:edit",
+		"read:read:repeatable", "shell:shell", "webfetch:webfetch", "write:edit",
+		"skill:skill:repeatable", "subagent:subagent",
 	}
 	if !slices.Equal(got, want) {
 		t.Errorf("got %v, want %v", got, want)
