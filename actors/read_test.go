@@ -9,11 +9,16 @@ import (
 	"github.com/troupe/troupe/actors/session"
 )
 
-func (w *world) titles(q ListQuery) (titles []string) {
+func (w *world) list(q ListQuery) []session.Info {
 	w.t.Helper()
 	page, err := w.List(w.ctx, q)
 	must(w.t, err)
-	for _, info := range page {
+	return page
+}
+
+func (w *world) titles(q ListQuery) (titles []string) {
+	w.t.Helper()
+	for _, info := range w.list(q) {
 		titles = append(titles, info.Title)
 	}
 	return titles
@@ -133,8 +138,8 @@ func TestListPagingAndFilters(t *testing.T) {
 	for oldestFirst, want := range map[bool]string{true: "T2T3T4T1T0", false: "T0T1T4T3T2"} {
 		got := ""
 		for q := (ListQuery{Limit: 2, OldestFirst: oldestFirst}); len(got) <= len(want); {
-			page, err := w.List(w.ctx, q)
-			if must(t, err); len(page) == 0 {
+			page := w.list(q)
+			if len(page) == 0 {
 				break
 			}
 			for _, info := range page {

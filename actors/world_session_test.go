@@ -168,9 +168,7 @@ func (c chat) wantTranscript(lines ...string) {
 }
 
 func (w *world) auditAll() {
-	sessions, err := w.List(w.ctx, ListQuery{Limit: maxPage})
-	must(w.t, err)
-	for _, info := range sessions {
+	for _, info := range w.list(ListQuery{Limit: maxPage}) {
 		var events []session.Event
 		err := w.store.Replay(info.ID, 0, func(e session.Event) bool {
 			events = append(events, e)

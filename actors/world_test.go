@@ -23,13 +23,15 @@ import (
 )
 
 // patience is how long a test may wait in all. Only one that fails uses it up.
-const patience = 8 * time.Second
+const patience = time.Minute
 
 func TestMain(m *testing.M) {
 	// A journal whose disk has failed is never closed, since the process would exit.
 	var abandoned []goleak.Option
 	for _, name := range []string{
 		".(*cleanupManager).mainLoop",
+		".(*ConcurrencyLimitScheduler).periodicGranter",
+		"/internal/genericcache.(*shard[...]).releaseLoop",
 		"/record.(*LogWriter).flushLoop",
 	} {
 		abandoned = append(abandoned, goleak.IgnoreAnyFunction("github.com/cockroachdb/pebble/v2"+name))

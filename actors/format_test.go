@@ -1,0 +1,210 @@
+package actors
+
+import (
+	"bytes"
+	"encoding/json"
+	"flag"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/codec"
+	"github.com/troupe/troupe/internal/scripted"
+	"github.com/troupe/troupe/persistence"
+)
+
+// A released format's fixture is never written again.
+var writeFixture = flag.Bool("write-fixture", false, "write testdata/format-N for the current format")
+
+// fixtureWorkspace is a directory that every machine has.
+const fixtureWorkspace = "/"
+
+// onFolder puts a world on a copy of a real data folder.
+func onFolder(data string) option {
+	return func(w *world) {
+		must(w.t, os.CopyFS(w.options.DataDir, os.DirFS(data)))
+		w.options.seams.fs = nil
+	}
+}
+
+func TestEveryFormatOpensAndGoesOn(t *testing.T) {
+	current := fmt.Sprint("testdata/format-", persistence.FormatVersion)
+	if *writeFixture {
+		makeFixture(t, current)
+	}
+	fixtures, err := filepath.Glob("testdata/format-*")
+	must(t, err)
+	if !slices.Contains(fixtures, current) {
+		t.Fatalf("%s is missing; run this test with -write-fixture", current)
+	}
+	for _, fixture := range fixtures {
+		t.Run(filepath.Base(fixture), func(t *testing.T) {
+			w := start(t, nil, onFolder(fixture+"/data"), passive(true))
+			golden, err := os.ReadFile(fixture + "/golden.jsonl")
+			must(t, err)
+			equal(t, w.dump(), string(golden))
+
+			w.restart(passive(false))
+			wantErr(t, errOf(w.Create(w.ctx, NewSession{ID: "ses_deleted"})), session.ErrConflict)
+			w.eventually("the deletion to finish", chat{w, "ses_deleting"}.gone)
+			waiting := chat{w, "ses_waiting"}
+			must(t, waiting.answer(waiting.asked(), session.Once))
+			equal(t, waiting.wait().status().Info.Outcome, session.Succeeded)
+			equal(t, w.effects.all(), []string{"asked"})
+
+			c := chat{w, "ses_long"}
+			before := c.status().Seq
+			must(t, errOf(c.send(fixturePrompt)))
+			equal(t, c.status().Seq, before)
+			equal(t, c.turn("go on").status().Info.Outcome, session.Succeeded)
+			contains(t, string(w.lastRequest().Body), "attached text")
+		})
+	}
+}
+
+// dump returns what a client can read of a host, with one JSON value to a line.
+func (w *world) dump() string {
+	var text strings.Builder
+	add := func(kind string, value any, err error) {
+		must(w.t, err)
+		line, err := json.Marshal(map[string]any{kind: value})
+		must(w.t, err)
+		fmt.Fprintf(&text, "%s\n", bytes.ReplaceAll(line, []byte(fixtureBlob), []byte("(the blob)")))
+	}
+	approvals, err := w.Approvals(w.ctx, "")
+	add("approvals", approvals, err)
+	requests, err := w.Requests(w.ctx, fixtureWorkspace)
+	add("requests", requests, err)
+	active, err := w.Active(w.ctx)
+	add("active", active, err)
+	add("children", w.titles(ListQuery{Parent: new("ses_long")}), nil)
+	add("inDirectory", w.titles(ListQuery{Directory: fixtureWorkspace}), nil)
+	for _, info := range w.list(ListQuery{OldestFirst: true}) {
+		c := chat{w, info.ID}
+		status := c.status()
+		equal(w.t, status.Info, info)
+		status.Reason, status.Next = "", "" // Their wording is free to change.
+		add("status", status, nil)
+		inbox, err := w.Inbox(w.ctx, c.id)
+		add("inbox", inbox, err)
+		for _, m := range c.messages() {
+			add("message", m, nil)
+		}
+	}
+	return text.String()
+}
+
+var (
+	fixtureBlob   = strings.Repeat("blob ", persistence.MaxCommitBytes/4)
+	fixturePrompt = Prompt{
+		ID: "msg_first", Text: "tools", Metadata: json.RawMessage(`{"from":"fixture"}`),
+		Files: []session.File{{URI: "data:,attached%20text", Name: "note.txt", Mention: &session.Mention{End: 5, Text: "tools"}}},
+	}
+)
+
+func makeFixture(t *testing.T, dir string) {
+	g := newGate("gate")
+	s := script{
+		"tools":  {{Reasoning: []string{"think"}, Text: []string{"say"}, Calls: []scripted.Call{effect("a"), question}}},
+		"job":    calls(scripted.Use("shell", map[string]any{"command": "sleep 600", "background": true})),
+		"blob":   {scripted.Say(fixtureBlob)},
+		"stream": stalls("so far"), "retry": overloaded, "gate": calls(use("gate")), "ask": calls(effect("asked")),
+	}
+	w := startWith(t, func(r *scripted.Request) scripted.Reply {
+		if strings.Contains(r.Prompt(), "attached text") {
+			return script{r.Prompt(): s["tools"]}.reply(r)
+		}
+		return s.reply(r)
+	}, g.install, askForEffects, func(w *world) { w.dir, w.options.DataDir = fixtureWorkspace, "/data" })
+	w.fillFixture(g)
+
+	var stored []string
+	for _, info := range w.list(ListQuery{}) {
+		for _, e := range (chat{w, info.ID}).log() {
+			stored = append(stored, e.Data.EventType())
+		}
+	}
+	for _, data := range codec.Types() {
+		switch data.(type) {
+		case session.Delta, session.Deleted, session.Noted: // No decision journals these.
+		default:
+			if !slices.Contains(stored, data.EventType()) {
+				t.Errorf("the fixture has no %s event", data.EventType())
+			}
+		}
+	}
+	if snapshot, _ := w.journal.Snapshot("ses_long"); snapshot == nil {
+		t.Error("the fixture has no snapshot")
+	}
+	golden := w.dump()
+	must(t, w.Close(w.ctx))
+	must(t, os.RemoveAll(dir))
+	must(t, errOf(vfs.Clone(w.disk, vfs.Default, "/data", dir+"/data")))
+	must(t, os.WriteFile(dir+"/golden.jsonl", []byte(golden), 0o666))
+	// Locks are made again, and a log whose content was flushed is not needed.
+	must(t, filepath.WalkDir(dir, func(path string, d fs.DirEntry, err error) error {
+		if err == nil && (strings.EqualFold(d.Name(), "lock") || filepath.Ext(path) == ".log") {
+			return os.Remove(path)
+		}
+		return err
+	}))
+}
+
+// fillFixture ends with a passive host.
+func (w *world) fillFixture(g *gate) {
+	t := w.t
+	named := func(id, parent string) chat {
+		w.time.advance(time.Second)
+		return w.create(NewSession{ID: id, Title: id, Parent: parent})
+	}
+	long := named("ses_long", "")
+	must(t, errOf(long.send(fixturePrompt)))
+	must(t, long.answer(long.asked(), session.Always))
+	must(t, w.Answer(w.ctx, long.id, long.asked().ID, session.Answer{Decision: session.Once, Choices: [][]string{{"teal"}}}))
+	long.wait().turn("blob").turn("job").prompt("retry").until(session.Waiting)
+	long.interrupt(Interrupt{All: true})
+	for _, id := range []string{"msg_dropped", "msg_moved", "msg_woken"} {
+		must(t, errOf(long.wait().send(Prompt{ID: id, Text: id, AdmitOnly: true})))
+	}
+	must(t, w.DropItem(w.ctx, long.id, "msg_dropped"))
+	must(t, w.SetDelivery(w.ctx, long.id, "msg_moved", session.Queue))
+	must(t, errOf(long.send(Prompt{ID: "msg_woken", Text: "msg_woken"})))
+	must(t, w.Change(w.ctx, long.wait().id, session.Changed{Title: new("Long"), Metadata: json.RawMessage(`{"a":1}`), Archived: new(true)}))
+
+	streaming := named("ses_child", long.id).prompt("stream")
+	streaming.untilSaid("assistant: so far")
+	w.restart()
+	streaming.untilSaid("assistant: so far")
+	must(t, errOf(streaming.send(Prompt{Text: "parked", Delivery: session.Queue})))
+	streaming.interrupt(Interrupt{})
+	streaming.wait()
+
+	resumed := named("ses_resumed", "").prompt("gate")
+	named("ses_unknown", "").prompt("gate")
+	w.awaitCount(&g.entered, 2)
+	w.crash()
+	resumed.resume().wait()
+	chat{w, "ses_unknown"}.until(session.Unknown)
+
+	elsewhere := session.Approval{ID: "psv_kept", Project: "other", Action: "shell", Resource: "git *", Created: w.now()}
+	must(t, w.RemoveApproval(w.ctx, w.savedApprovals()[0].ID))
+	must(t, w.approvals.Add([]session.Approval{elsewhere}))
+	named("ses_waiting", "").prompt("ask").asked()
+	must(t, w.Delete(w.ctx, named("ses_deleted", "").turn("hi").id))
+
+	deleting := named("ses_deleting", "")
+	w.faults.onFirst(session.DeleteRequested{}, func(_ *persistence.Commit, write func() error) error {
+		w.faults.onAppend(refuseAll)
+		return inDoubt(nil, write)
+	})
+	wantErr(t, w.Delete(w.ctx, deleting.id), session.ErrUnavailable)
+	w.crash(passive(true))
+}

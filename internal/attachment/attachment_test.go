@@ -1,0 +1,92 @@
+package attachment
+
+import (
+	"context"
+	"errors"
+	"os"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/troupe/troupe/actors/session"
+)
+
+const limit = 16
+
+func setUp(t *testing.T) (dir string, b Bounds) {
+	dir = t.TempDir()
+	err := errors.Join(
+		os.Mkdir(dir+"/data", 0o700),
+		os.WriteFile(dir+"/data/journal", []byte("x"), 0o600),
+		os.WriteFile(dir+"/data two", []byte("text"), 0o600),
+		os.WriteFile(dir+"/large", []byte(strings.Repeat("x", limit+1)), 0o600),
+		os.Symlink(dir+"/data/journal", dir+"/link"),
+		syscall.Mkfifo(dir+"/pipe", 0o600),
+	)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return dir, Bounds{Bytes: limit, Refused: dir + "/data"}
+}
+
+func TestTheContentDecidesTheType(t *testing.T) {
+	dir, bounds := setUp(t)
+	uri := "file://" + dir + "/data%20two"
+	files := []session.File{{URI: uri, Name: "n"}, {URI: "data:text/plain;base64,R0lGODlh"}, {URI: "data:image/png,%3Cb%3E", MIME: "image/png"}}
+	sent := slices.Clone(files)
+	got, err := Load(t.Context(), files, bounds)
+	want := []session.File{
+		{URI: uri, Name: "n", MIME: "text/plain", Data: []byte("text")},
+		{MIME: "image/gif", Data: []byte("GIF89a")},
+		{MIME: "text/plain", Data: []byte("<b>")},
+	}
+	if diff := cmp.Diff(want, got) + cmp.Diff(sent, files); err != nil || diff != "" {
+		t.Errorf("%v\n%s", err, diff)
+	}
+}
+
+func TestWhatCannotBeAttached(t *testing.T) {
+	dir, bounds := setUp(t)
+	half := "data:," + strings.Repeat("x", limit/2)
+	for _, test := range []struct {
+		cause string
+		uris  []string
+	}{
+		{"absolute path", []string{"notes.txt"}},
+		{"absolute path", []string{"file:notes.txt"}},
+		{"no such file", []string{"file://" + dir + "/none"}},
+		{"not a regular file", []string{"file://" + dir}},
+		{"not a regular file", []string{"file://" + dir + "/pipe"}},
+		{"data folder", []string{"file://" + dir + "/data/journal"}},
+		{"data folder", []string{"file://" + dir + "/link"}},
+		{"request_bytes", []string{"file://" + dir + "/large"}},
+		{"request_bytes", []string{half, half, "data:,x"}},
+		{"comma", []string{"data:text/plain"}},
+		{"base64", []string{"data:;base64,!"}},
+		{"not UTF-8", []string{"data:,%ff"}},
+		{"not UTF-8", []string{"data:,a%00"}},
+		{"the limit is", slices.Repeat([]string{"data:,"}, MaxFiles+1)},
+	} {
+		var files []session.File
+		for _, uri := range test.uris {
+			files = append(files, session.File{URI: uri})
+		}
+		if _, err := Load(t.Context(), files[:len(files)-1], bounds); err != nil {
+			t.Errorf("%s, without the last: %v", test.uris[0], err)
+		}
+		if _, err := Load(t.Context(), files, bounds); !errors.Is(err, session.ErrInvalid) || !strings.Contains(err.Error(), test.cause) {
+			t.Errorf("%s: got %v, want %s", test.uris[0], err, test.cause)
+		}
+	}
+}
+
+func TestLoadStopsWithItsContext(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	if _, err := Load(ctx, []session.File{{URI: "data:,"}}, Bounds{}); !errors.Is(err, context.Canceled) {
+		t.Errorf("got %v", err)
+	}
+}
