@@ -20,6 +20,9 @@ type Command interface {
 	decide(d *decision) error
 }
 
+// These commands never fail, and return an error only to be commands.
+var _ = []Command{Change{}, DropItem{}, JobGone{}, Interrupt{}, Delete{}, Recover{}}
+
 // Env is what a decision may know of the world.
 type Env struct {
 	*Policy

@@ -34,10 +34,10 @@ func (c Recover) decide(d *decision) error {
 		d.emit(session.Recovered{Crash: true})
 		d.hold(session.Unknown, "The host stopped while a tool was running.")
 		d.continueUnasked(c.Ended)
-	case d.waiting():
+	case d.blocked():
 	case d.Exec != nil && !d.Exec.Suspended && d.Crashes+1 >= MaxCrashes:
 		d.hold(session.Quarantined, fmt.Sprintf("The host crashed %d times in a row during this session's step.", MaxCrashes))
-	case (d.Exec != nil || d.woken()) && age > d.env.MaxAge:
+	case (d.Exec != nil || d.woken()) && !d.waiting() && age > d.env.MaxAge:
 		d.hold(session.Unknown, fmt.Sprintf("The work was left %v ago, which is more than recovery.max_age.", age.Round(time.Second)))
 	case d.Exec != nil:
 		d.emit(session.Recovered{Crash: !d.Exec.Suspended})
@@ -54,7 +54,7 @@ func (d *decision) suspend() {
 	case d.inDoubt() != nil:
 		d.hold(session.Unknown, "The host shut down, and a tool was killed at the drain's deadline.")
 		d.continueUnasked(true)
-	case d.Exec != nil && !d.Exec.Suspended && !d.waiting():
+	case d.Exec != nil && !d.Exec.Suspended && !d.blocked():
 		if step := d.Step(); step != nil && step.Streamed == nil {
 			d.abandonStep(failure(session.FailureAborted, "The host shut down during this step, which is repeated."), true, unfinished)
 		}
@@ -67,10 +67,11 @@ func (d *decision) suspend() {
 }
 
 // repeatable reports whether the open step can be thrown away and asked for
-// again, with no effect and no person's answer lost.
+// again, with no effect, no request and no person's answer lost.
 func (s *State) repeatable() bool {
 	step := s.Step()
-	return step != nil && !step.Answered && !slices.ContainsFunc(step.Calls, func(c Call) bool { return !c.Repeatable })
+	return step != nil && !step.Answered && !s.waiting() &&
+		!slices.ContainsFunc(step.Calls, func(c Call) bool { return !c.Repeatable })
 }
 
 // hold fails the open execution, if any, and leaves the session to a person.

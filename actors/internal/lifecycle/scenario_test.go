@@ -28,9 +28,9 @@ func TestScenarios(t *testing.T) {
 			} else {
 				s.run(d.Cmd, line)
 			}
-			lines := append(s.lines, s.print.state(s.state))
+			output := strings.Join(append(s.lines, s.print.state(s.state)), "\n")
 			s.lines = nil
-			return strings.Join(lines, "\n")
+			return output
 		})
 	})
 }

@@ -53,7 +53,12 @@ func (s *sim) checkDecision(cmd lifecycle.Command, d lifecycle.Decision, err err
 			doubtful = doubtful || !slices.ContainsFunc(c.Finished, func(f lifecycle.CallFinished) bool { return f.Call == call.Call.ID })
 		}
 		s.must(doubtful == (v.held() == session.Unknown), ruleDoubt, "the join misstates what is known")
-	case lifecycle.Streaming, lifecycle.StreamEnded, lifecycle.StreamFailed, lifecycle.CallAsks, lifecycle.CallCleared, lifecycle.CallFinished:
+	case lifecycle.CallFinished:
+		s.must(err == nil || l.cancelling, ruleSettles, "a current result is refused")
+		if err != nil { // It had queued behind a cancel whose append was in doubt.
+			s.results = slices.DeleteFunc(s.results, func(f lifecycle.CallFinished) bool { return f.Call == c.Call })
+		}
+	case lifecycle.Streaming, lifecycle.StreamEnded, lifecycle.StreamFailed, lifecycle.CallAsks, lifecycle.CallCleared:
 		s.must(err == nil || l.cancelling, ruleSettles, "a current report is refused")
 	}
 	if s.env.Draining {
@@ -136,13 +141,13 @@ func (s *sim) recoveryRow(c lifecycle.Recover) (string, session.State) {
 		return rowContinued, session.Unknown
 	case l.inDoubt() != nil:
 		return rowInDoubt, session.Unknown
-	case l.request() != nil || l.retryAt() != 0:
+	case l.phase() == session.Waiting:
 		return rowWaiting, ""
 	case running && !l.suspended && l.crashes >= 2:
 		return rowCrashLoop, session.Quarantined
-	case (running || l.woken()) && between(l.last, s.env.Now) > s.env.MaxAge:
+	case (running || l.woken()) && l.request() == nil && between(l.last, s.env.Now) > s.env.MaxAge:
 		return rowTooOld, session.Unknown
-	case l.open != nil && !l.open.answered && l.findCall(func(c *call) bool { return !c.Repeatable }) == nil:
+	case l.open != nil && !l.open.answered && l.request() == nil && l.findCall(func(c *call) bool { return !c.Repeatable }) == nil:
 		return rowRepeated, ""
 	case running:
 		return rowRunning, ""

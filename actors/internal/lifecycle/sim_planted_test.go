@@ -12,7 +12,7 @@ import (
 // TestPlantedBugs tests the simulation: each bug must be caught, and every history
 // that catches it must blame the rule that the bug breaks.
 func TestPlantedBugs(t *testing.T) {
-	const seeds = 150
+	const catches, seeds = 3, 1000
 	for _, bug := range []struct {
 		name string
 		subject
@@ -25,8 +25,9 @@ func TestPlantedBugs(t *testing.T) {
 		{"an effect before its sync", subject{sound.decide, runBeforeSync}, ruleJournalFirst},
 	} {
 		t.Run(bug.name, func(t *testing.T) {
-			caught := 0
-			for seed := range uint64(seeds) {
+			caught, seed := 0, uint64(0)
+			for caught < catches && seed < seeds {
+				seed++
 				broken := newSim(seed, bug.subject, map[string]int{}).run()
 				if broken == nil {
 					continue
@@ -36,9 +37,9 @@ func TestPlantedBugs(t *testing.T) {
 					t.Fatalf("seed %d:\n%s\n%v\nwant: %s", seed, trace, broken, bug.breaks)
 				}
 			}
-			t.Logf("caught in %d of %d histories", caught, seeds)
-			if caught == 0 {
-				t.Error("no history caught it")
+			t.Logf("caught in %d of %d histories", caught, seed)
+			if caught < catches {
+				t.Errorf("want %d catches", catches)
 			}
 		})
 	}

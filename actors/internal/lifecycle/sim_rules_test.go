@@ -183,7 +183,7 @@ func (s *sim) checkGhost(err error) {
 
 func (s *sim) checkExit() {
 	l := &s.ledger
-	resting := l.execution == "" || l.suspended || l.request() != nil || l.retryAt() != 0
+	resting := l.execution == "" || l.suspended || l.phase() == session.Waiting
 	s.must(s.state == nil || resting && !l.cancelling, ruleDrain, "the next host would take this exit for a crash")
 }
 

@@ -226,7 +226,9 @@ func (s *sim) afterMessage() {
 	if s.state != nil && s.env.Draining && !s.drained && (s.overdue || !s.running((*runner).hasEffects)) {
 		s.stop(true)
 	}
-	if s.join != nil && !s.running(func(r *runner) bool { return r.asked }) && s.flush() == nil && s.join != nil {
+	// The flush may end one join and begin the next, so it comes before the last look.
+	over := func() bool { return s.join != nil && !s.running(func(r *runner) bool { return r.asked }) }
+	if over() && s.flush() == nil && over() {
 		joined := s.join.Joined
 		joined.Stream = s.draft
 		if err := s.commit(joined, false); err != nil && !errors.Is(err, session.ErrUnavailable) {

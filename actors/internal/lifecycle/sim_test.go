@@ -28,17 +28,20 @@ import (
 //
 // For a longer run, add -timeout 0 -histories 1000000 after the package.
 var (
-	histories = flag.Uint64("histories", usualHistories(), "how many histories to simulate")
+	histories = flag.Uint64("histories", defaultHistories(), "how many histories to simulate")
 	firstSeed = flag.Uint64("first-seed", 1, "the seed of the first history")
 	onlySeed  = flag.Uint64("seed", 0, "replay this history alone, and print its trace")
 )
 
-func usualHistories() uint64 {
+// usualHistories are enough to reach everything that the test asks for.
+const usualHistories = 4000
+
+func defaultHistories() uint64 {
 	// The race detector slows the simulation tenfold, and has only one goroutine to watch.
 	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
-		return 600
+		return usualHistories / 20
 	}
-	return 4000
+	return usualHistories
 }
 
 func TestSimulation(t *testing.T) {
@@ -58,7 +61,7 @@ func TestSimulation(t *testing.T) {
 		}
 	}
 	t.Logf("%d histories, %d decisions, %.0f histories a second", *histories, reached["decision"], float64(*histories)/time.Since(began).Seconds())
-	if *histories < usualHistories() {
+	if *histories < usualHistories {
 		return
 	}
 	for _, goal := range slices.Concat(journaledTypes(t), recoveryRows, landmarks) {

@@ -179,6 +179,11 @@ func (s *State) waiting() bool {
 	return s.retryAt() != 0 || slices.ContainsFunc(s.calls(), func(c Call) bool { return c.Request != nil })
 }
 
+// blocked reports whether waiting is all that the open step has left to do.
+func (s *State) blocked() bool {
+	return s.waiting() && !s.Exec.Suspended && len(s.work(0)) == 0
+}
+
 func (s *State) retryAt() session.Millis {
 	if step := s.Step(); step != nil && step.Retry != nil && s.Cancel == nil {
 		return step.Retry.At

@@ -16,7 +16,7 @@ func (s *State) Phase() session.State {
 		return session.Cancelling
 	case s.Hold != nil:
 		return s.Hold.State
-	case s.waiting() && len(s.work(0)) == 0:
+	case s.blocked():
 		return session.Waiting
 	case s.Exec != nil || s.woken():
 		return session.Running
