@@ -36,7 +36,7 @@ func (s *server) call(ctx context.Context, tool string, input json.RawMessage) (
 	if err != nil {
 		return session.Result{}, err
 	}
-	ctx, cancel := l.within(ctx, s.config.Execution)
+	ctx, cancel := within(ctx, s.config.Execution)
 	defer cancel()
 	answer, err := l.session.CallTool(ctx, params) // When ctx ends, the SDK tells the server.
 	if err == nil {
@@ -50,6 +50,7 @@ func (s *server) call(ctx context.Context, tool string, input json.RawMessage) (
 		return session.Result{}, fmt.Errorf("MCP server %q cannot be reached: %w", s.name, failed)
 	}
 	if ctx.Err() == nil {
+		err = cmp.Or(context.Cause(l.life), err)
 		return session.Result{}, fmt.Errorf("MCP server %q gave no answer (%s): %w", s.name, s.config.describe(err), ErrInDoubt)
 	}
 	// A server does not confirm a cancellation, so only its end cuts this short.

@@ -164,17 +164,10 @@ func (l *link) fail(err error) error {
 	return err
 }
 
-// within returns a context for a request, which ends with ctx, with the link,
-// or after timeout.
-func (l *link) within(ctx context.Context, timeout time.Duration) (context.Context, context.CancelFunc) {
-	ctx, lose := context.WithCancelCause(ctx)
-	unwatch := context.AfterFunc(l.life, func() { lose(errors.New("the server was lost or stopped")) })
-	ctx, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("no answer within %s", timeout))
-	return ctx, func() {
-		unwatch()
-		cancel()
-		lose(nil)
-	}
+// within returns the context for a request. It need not end with the link, since
+// hanging up fails the request.
+func within(ctx context.Context, timeout time.Duration) (context.Context, context.CancelFunc) {
+	return context.WithTimeoutCause(ctx, timeout, fmt.Errorf("no answer within %s", timeout))
 }
 
 // refusal returns the error with which a server answered, if err holds one.

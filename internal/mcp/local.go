@@ -108,7 +108,7 @@ func (s *local) Read(context.Context) (jsonrpc.Message, error) {
 	if errors.Is(s.lines.Err(), bufio.ErrTooLong) {
 		return nil, s.link.fail(errMessageSize)
 	}
-	return nil, errClosed
+	return nil, s.link.fail(errClosed)
 }
 
 // Write finishes a message that it has begun even if ctx ends, since half of

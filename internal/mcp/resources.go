@@ -76,7 +76,7 @@ func (s *server) listResources(ctx context.Context, c *Catalog) error {
 	if err != nil || l.capabilities().Resources == nil {
 		return err
 	}
-	ctx, cancel := l.within(ctx, s.config.Catalog)
+	ctx, cancel := within(ctx, s.config.Catalog)
 	defer cancel()
 	var count, size int
 	full := func(text string) bool {

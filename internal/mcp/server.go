@@ -35,8 +35,8 @@ type server struct {
 	calls   int
 	used    time.Time
 	idle    *time.Timer
-	stop    context.CancelFunc // of the supervisor; nil while asleep
-	stopped chan struct{}      // the last supervisor has ended; nil if there was none
+	stop    context.CancelCauseFunc // of the supervisor; nil while asleep
+	stopped chan struct{}           // the last supervisor has ended; nil if there was none
 }
 
 func newServer(p *Pool, at *place, name string, c Config) *server {
@@ -56,7 +56,7 @@ func (s *server) wake() {
 	if s.awake() || s.retired || s.config.Disabled {
 		return
 	}
-	ctx, stop := context.WithCancel(context.Background())
+	ctx, stop := context.WithCancelCause(context.Background())
 	previous, stopped := s.stopped, make(chan struct{})
 	s.stop, s.stopped = stop, stopped
 	s.idle = time.AfterFunc(s.pool.limits.idle, s.sleepIfIdle)
@@ -84,7 +84,7 @@ func (s *server) sleepIfIdle() {
 
 func (s *server) sleep() {
 	if s.awake() {
-		s.stop()
+		s.stop(errors.New("it was stopped"))
 		s.idle.Stop()
 		s.stop, s.link, s.down, s.state = nil, nil, false, State{Status: Pending}
 	}

@@ -49,7 +49,7 @@ func (l *link) listTools(timeout time.Duration) ([]definition, error) {
 	if l.capabilities().Tools == nil {
 		return nil, nil
 	}
-	ctx, cancel := l.within(context.Background(), timeout)
+	ctx, cancel := within(context.Background(), timeout)
 	defer cancel()
 	var tools []definition
 	err := eachPage(ctx, func(cursor string) (string, error) {
@@ -58,9 +58,6 @@ func (l *link) listTools(timeout time.Duration) ([]definition, error) {
 			return "", err
 		}
 		for _, t := range page.Tools {
-			if t == nil {
-				continue
-			}
 			d := definition{t.Name, clip(t.Description, maxDescription), objectSchema(t.InputSchema)}
 			if len(d.name)+len(d.schema) > maxDefinition {
 				return "", fmt.Errorf("the tool %.64q takes over %d bytes", d.name, maxDefinition)

@@ -68,22 +68,52 @@ func (r *reader) describe(d delta, contextLines int) (session.FileDiff, error) {
 	}
 	before, after := string(old), string(now)
 	contextLines = max(0, min(contextLines, strings.Count(before, "\n")+1))
-	unified, err := udiff.ToUnifiedDiff(label("a/", d.file, d.from), label("b/", d.file, d.to), before, udiff.Lines(before, after), contextLines)
+	unified, err := udiff.ToUnifiedDiff("", "", before, udiff.Lines(before, after), contextLines)
 	if err != nil {
 		return diff, err
 	}
+	patch := []byte(header(d, old, now))
+	if len(unified.Hunks) > 0 {
+		patch = fmt.Appendf(patch, "--- %s\n+++ %s\n", label("a/", d.file, d.from), label("b/", d.file, d.to))
+	}
 	for _, hunk := range unified.Hunks {
-		for _, line := range hunk.Lines {
-			switch line.Kind {
-			case udiff.Insert:
-				diff.Additions++
-			case udiff.Delete:
-				diff.Deletions++
-			}
+		patch = appendHunk(patch, hunk, &diff)
+	}
+	diff.Patch = strings.ToValidUTF8(string(patch), "\uFFFD")
+	return diff, nil
+}
+
+// appendHunk prints a hunk and adds it to the counts of the hunks before it.
+// udiff's own printer misnumbers a hunk that has no lines on one side.
+func appendHunk(patch []byte, hunk *udiff.Hunk, counts *session.FileDiff) []byte {
+	var body []byte
+	var kept, added, deleted int
+	for _, line := range hunk.Lines {
+		switch line.Kind {
+		case udiff.Insert:
+			body, added = append(body, '+'), added+1
+		case udiff.Delete:
+			body, deleted = append(body, '-'), deleted+1
+		default:
+			body, kept = append(body, ' '), kept+1
+		}
+		if body = append(body, line.Content...); !strings.HasSuffix(line.Content, "\n") {
+			body = append(body, "\n\\ No newline at end of file\n"...)
 		}
 	}
-	diff.Patch = strings.ToValidUTF8(header(d, old, now)+unified.String(), "\uFFFD")
-	return diff, nil
+	toLine := hunk.FromLine + counts.Additions - counts.Deletions
+	counts.Additions, counts.Deletions = counts.Additions+added, counts.Deletions+deleted
+	return fmt.Appendf(patch, "@@ -%s +%s @@\n%s", span(hunk.FromLine, kept+deleted), span(toLine, kept+added), body)
+}
+
+func span(first, lines int) string {
+	switch lines {
+	case 0:
+		return fmt.Sprint(first-1, ",0")
+	case 1:
+		return fmt.Sprint(first)
+	}
+	return fmt.Sprint(first, ",", lines)
 }
 
 // header returns the lines with which git begins the patch of a file.

@@ -264,9 +264,7 @@ func (r *restoration) write(s *step) error {
 			return err
 		}
 	}
-	// The name is always the same, so that a repeat clears what a crash left.
-	sum := sha256.Sum256([]byte(s.file))
-	temporary := path.Join(path.Dir(s.file), fmt.Sprintf(".troupe-restore-%x", sum[:8]))
+	temporary := temporaryFor(s.file)
 	_ = r.dir.Remove(temporary)
 	if err = r.create(temporary, s.to, content); err == nil {
 		err = r.dir.Rename(temporary, s.file)
@@ -275,6 +273,12 @@ func (r *restoration) write(s *step) error {
 		_ = r.dir.Remove(temporary)
 	}
 	return err
+}
+
+// temporaryFor always gives the same name, so that a repeat clears what a crash left.
+func temporaryFor(file string) string {
+	sum := sha256.Sum256([]byte(file))
+	return path.Join(path.Dir(file), fmt.Sprintf(".troupe-restore-%x", sum[:8]))
 }
 
 func (r *restoration) create(name string, s state, content []byte) error {
