@@ -25,9 +25,9 @@ func modelPortFlag(flags *pflag.FlagSet) *int {
 // runFlags are what all workloads share.
 type runFlags struct {
 	outputs
-	options           workload.Options
-	rounds, modelPort *int
-	timeout, delay    *time.Duration
+	options                   workload.Options
+	rounds, warmUp, modelPort *int
+	timeout, delay            *time.Duration
 }
 
 func newRunFlags(cmd *cobra.Command) *runFlags {
@@ -40,6 +40,7 @@ func newRunFlags(cmd *cobra.Command) *runFlags {
 	set.StringVar(&f.options.Profiles, "profiles", "", "save Troupe's CPU and heap profiles in this `folder`")
 	f.modelPort = modelPortFlag(set)
 	f.rounds = bounded.Int("rounds", 3, 1, 100, "rounds for each server")
+	f.warmUp = bounded.Int("warm-up", 128, 0, 100_000, "turns before anything is measured")
 	f.timeout = bounded.Duration("timeout", 2*time.Minute, time.Millisecond, time.Hour, "the longest wait for a reply or an event")
 	f.delay = bounded.Duration("sync-delay", 0, 0, time.Second, "time added to each of Troupe's syncs, as on a cloud disk")
 	return f
@@ -48,7 +49,8 @@ func newRunFlags(cmd *cobra.Command) *runFlags {
 // run reports what has been measured even if it is stopped halfway.
 func (f *runFlags) run(cmd *cobra.Command, plans []*workload.Plan) error {
 	o := f.options
-	o.Rounds, o.Timeout, o.SyncDelay, o.Progress = *f.rounds, *f.timeout, *f.delay, cmd.ErrOrStderr()
+	o.Rounds, o.WarmUp, o.Timeout, o.SyncDelay = *f.rounds, *f.warmUp, *f.timeout, *f.delay
+	o.Progress = cmd.ErrOrStderr()
 	if len(o.URLs) > 0 {
 		o.ModelPort, o.Password = *f.modelPort, cmp.Or(os.Getenv("TROUPE_PASSWORD"), os.Getenv("OPENCODE_PASSWORD"))
 	}

@@ -75,11 +75,11 @@ func ratio(a, b *Metric) string {
 	if a.Better == Lower {
 		times = 1 / times
 	}
+	if math.Abs(times-1) < 0.005 {
+		return "same"
+	}
 	if times < 1 {
 		return number(1/times) + "× worse"
-	}
-	if times == 1 {
-		return "same"
 	}
 	return number(times) + "× better"
 }

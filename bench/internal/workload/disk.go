@@ -21,7 +21,7 @@ var disk = Workload{
 	define: func(f Flags) round {
 		sessions := f.Int("sessions", 100, 1, 100_000, "sessions")
 		each := f.Int("turns", 10, 1, 1000, "turns in each session")
-		size := f.Int("bytes", 16<<10, 1, 1<<20, "the size of each answer")
+		size := f.Int("bytes", 64<<10, 1, 1<<20, "the size of each answer")
 		settle := f.Duration("settle", 15*time.Second, 0, 10*time.Minute, "the server's time to give space back")
 		return func(ctx context.Context, t *Trial) error {
 			content := float64(*sessions * *each * *size)
@@ -38,6 +38,7 @@ var disk = Workload{
 			if err != nil {
 				return err
 			}
+			t.tally.Add("data folder", "MiB", report.Lower, float64(full)/mebibyte)
 			t.tally.Add("disk per byte of content", "B", report.Lower, float64(full-empty)/content)
 			if err := t.each(ctx, "deleting sessions", len(all), setupWorkers, func(ctx context.Context, i int) error {
 				return t.client.Delete(ctx, all[i].ID)
@@ -49,7 +50,8 @@ var disk = Workload{
 				return err
 			}
 			left, err := t.restingSize(ctx)
-			t.tally.Add("the same after deletion", "B", report.Lower, float64(max(left-empty, 0))/content)
+			t.tally.Add("data folder after deletion", "MiB", report.Lower, float64(left)/mebibyte)
+			t.tally.Add("disk per deleted byte", "B", report.Lower, float64(max(left-empty, 0))/content)
 			return err
 		}
 	},

@@ -22,7 +22,13 @@ var edit = Workload{
 		files := f.Int("files", 2000, 1, 1_000_000, "files in the workspace")
 		sessions := f.Int("sessions", 8, 1, 1000, "sessions that run at once, each with a file of its own")
 		each := f.Int("turns", 10, 1, 10_000, "turns in each session")
+		snapshots := f.Set.Bool("snapshots", false, "turn on the servers' workspace snapshots")
 		return func(ctx context.Context, t *Trial) error {
+			if *snapshots {
+				if err := t.enableSnapshots(ctx); err != nil {
+					return err
+				}
+			}
 			if err := t.makeRepository(ctx, max(*files, *sessions)); err != nil {
 				return err
 			}
@@ -41,6 +47,14 @@ var edit = Workload{
 			return t.measure(ctx, "turn", load{sessions: all, each: *each, do: do})
 		}
 	},
+}
+
+func (t *Trial) enableSnapshots(ctx context.Context) error {
+	if t.url != "" {
+		return errors.New("--snapshots cannot change the config of a --url: set snapshots there")
+	}
+	t.spec.Config["snapshots"] = true
+	return t.reopen(ctx)
 }
 
 // editor raises the revision in one file, turn by turn.

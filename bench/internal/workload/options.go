@@ -23,7 +23,7 @@ type Options struct {
 	ModelPort int
 	// Dir holds the scratch folder, and Profiles the profiles.
 	Dir, Profiles      string
-	Rounds             int
+	Rounds, WarmUp     int
 	Timeout, SyncDelay time.Duration
 	Progress           io.Writer
 }

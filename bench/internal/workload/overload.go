@@ -19,7 +19,7 @@ var overload = Workload{
 		sample := f.Int("sample", 512, 1, maxSessions, "turns that find the rate that the server carries")
 		duration := f.Duration("duration", 5*time.Second, time.Millisecond, 10*time.Minute, "how long twice that is offered")
 		most := f.Int("sessions", 8000, 1, maxSessions, "the most turns to offer, each in a new session")
-		interrupts := f.Int("interrupts", 20, 1, 200, "streams to interrupt during the overload")
+		interrupts := f.Int("interrupts", 20, 0, 200, "streams to interrupt during the overload")
 		return func(ctx context.Context, t *Trial) error {
 			if err := checkSockets(2**most+*interrupts, *most+*interrupts); err != nil {
 				return err

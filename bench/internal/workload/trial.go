@@ -143,23 +143,22 @@ func (t *Trial) sessions(ctx context.Context, n int) ([]*client.Session, error) 
 	})
 }
 
-// A warm-up gives a JIT compiler its hot paths, and both servers their lazily
-// loaded parts. It has sessions of its own, so it adds to no measured history.
-const (
-	warmSessions = 16
-	warmTurns    = 4
-)
+// warmSessions share the turns of a warm-up.
+const warmSessions = 16
 
-// prepare connects subscribers, warms the server up, and makes n sessions.
+// prepare connects subscribers, warms the server up, and makes n sessions. The
+// warm-up gives a JIT compiler its hot paths, and any server its lazily loaded
+// parts. It has sessions of its own, so it adds to no measured history.
 func (t *Trial) prepare(ctx context.Context, subscribers, n int) ([]*client.Session, error) {
 	if err := t.client.Subscribe(ctx, subscribers); err != nil {
 		return nil, err
 	}
-	warm, err := t.sessions(ctx, warmSessions)
+	warm, err := t.sessions(ctx, min(warmSessions, t.WarmUp))
 	if err != nil {
 		return nil, err
 	}
-	if _, err := t.drive(ctx, load{phase: "warming up", sessions: warm, each: warmTurns, do: readTurn}); err != nil {
+	each := (t.WarmUp + warmSessions - 1) / warmSessions
+	if _, err := t.drive(ctx, load{phase: "warming up", sessions: warm, each: each, do: readTurn}); err != nil {
 		return nil, err
 	}
 	return t.sessions(ctx, n)

@@ -55,11 +55,11 @@ func (w Workload) Plan() *Plan {
 
 func (p *Plan) settings(o Options) string {
 	var words []string
-	p.Flags.VisitAll(func(f *pflag.Flag) { words = append(words, "--"+f.Name, f.Value.String()) })
+	p.Flags.VisitAll(func(f *pflag.Flag) { words = append(words, "--"+f.Name+"="+f.Value.String()) })
 	if o.SyncDelay > 0 {
-		words = append(words, "--sync-delay", o.SyncDelay.String())
+		words = append(words, "--sync-delay="+o.SyncDelay.String())
 	}
-	return strings.Join(append(words, "--rounds", strconv.Itoa(o.Rounds)), " ")
+	return strings.Join(append(words, "--warm-up="+strconv.Itoa(o.WarmUp), "--rounds="+strconv.Itoa(o.Rounds)), " ")
 }
 
 // Flags declares flags that refuse a value outside their range.
