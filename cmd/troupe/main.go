@@ -47,7 +47,7 @@ It speaks OpenCode 2's HTTP API, so OpenCode's clients work with it.`,
 		SilenceUsage:  true,
 	}
 	root.SetVersionTemplate("troupe {{.Version}}\n")
-	root.AddCommand(newServeCommand(), newRunCommand(), newSessionCommand(), newDemoCommand(), newBenchCommand())
+	root.AddCommand(newServeCommand(), newRunCommand(), newSessionCommand(), newDemoCommand())
 	root.AddCommand(newBenchCommand())
 	return root
 }

@@ -43,7 +43,9 @@ func (j journal) ended(outcomes ...session.Outcome) bool {
 	})
 }
 
-// said reports whether the model's finished texts are just these.
+// said reports whether the model's finished texts are just these. A part that a
+// crash cut short ends with no text.
 func (j journal) said(texts ...string) bool {
-	return slices.EqualFunc(all[session.PartEnded](j), texts, func(p session.PartEnded, text string) bool { return p.Text == text })
+	parts := slices.DeleteFunc(all[session.PartEnded](j), func(p session.PartEnded) bool { return p.Text == "" })
+	return slices.EqualFunc(parts, texts, func(p session.PartEnded, text string) bool { return p.Text == text })
 }

@@ -73,6 +73,10 @@ func (p *printer) print(e entry) {
 		return
 	}
 	switch e.Type {
+	case startEntry:
+		if p.live {
+			p.note(p.style.Dim(term.Clean(e.Session)))
+		}
 	case deltaEntry:
 		if p.live {
 			p.streamed = true

@@ -7,6 +7,7 @@
 package turn
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -20,6 +21,9 @@ import (
 	"github.com/troupe/troupe/internal/remote"
 	"github.com/troupe/troupe/internal/term"
 )
+
+// titleWidth is how much of its prompt names a session that is given no title.
+const titleWidth = 60
 
 // Options describe a turn.
 type Options struct {
@@ -111,15 +115,20 @@ func (o *Options) session(ctx context.Context, client *remote.Client) (id string
 	case o.Continue:
 		s, err = latest(ctx, client, o.Directory)
 	default:
-		s, err = client.Create(ctx, protocol.CreateSession{Title: o.Title, Model: o.Model, Location: protocol.Location{Directory: o.Directory}})
+		s, err = client.Create(ctx, protocol.CreateSession{
+			Title: cmp.Or(o.Title, term.Line(o.Prompt, titleWidth)), Model: o.Model, Location: protocol.Location{Directory: o.Directory},
+		})
 		return s.ID, false, err
 	}
 	if err != nil {
 		return "", true, err
 	}
 	if o.Model != (protocol.Model{}) && o.Model != s.Model {
-		if err := client.SetModel(ctx, s.ID, o.Model); err != nil {
-			return "", true, fmt.Errorf("change the session's model: %w", err)
+		if err = client.SetModel(ctx, s.ID, o.Model); remote.HasStatus(err, http.StatusNotFound) {
+			err = errors.New("this server cannot change a session's model: leave out --model, or start a new session")
+		}
+		if err != nil {
+			return "", true, err
 		}
 	}
 	if o.Title != "" && o.Title != s.Title {
@@ -142,6 +151,7 @@ func latest(ctx context.Context, client *remote.Client, directory string) (proto
 // cancel interrupts the turn, and returns cause once the work has stopped.
 func (f *follower) cancel(ctx context.Context, cause error) error {
 	if !f.out.json && f.out.err == nil {
+		f.out.open = f.out.open || f.out.live // The terminal has echoed ^C.
 		f.out.note(f.out.style.Dim("Stopping the turn. Press Ctrl-C again to leave at once."))
 	}
 	receipt, err := f.client.Stop(ctx, f.session, remote.Interrupt{})
