@@ -4,8 +4,8 @@
 // A config loads whole or not at all. An error names the file, the line and
 // the key, and never quotes a secret. Every key that nothing reads gets one
 // warning, so supporting a new key takes only a call that reads it, from
-// [reader.config]. Files and the environment are read during [Load] and never
-// afterwards.
+// [reader.config]. The host's config is read during [Load] and never
+// afterwards. Workspaces' files and Markdown files become a [Layer] on demand.
 //
 // Callers show the warnings, and change neither a Config nor an endpoint that
 // it returns: both are shared.
@@ -32,6 +32,8 @@ type Source struct {
 	Inline string
 	// Model is the --model flag: "provider/name" or "provider/name#variant".
 	Model string
+	// CacheDir keeps the catalogue of models. Without one, there is no catalogue.
+	CacheDir string
 	// Getenv reads the environment. Nil means [os.Getenv].
 	Getenv func(string) string
 }
@@ -51,14 +53,32 @@ type Config struct {
 	// to a session's workspace.
 	Instructions []string
 
-	Shell     Shell
-	Limits    Limits
-	Retry     Retry
-	Recovery  Recovery
-	Lifecycle Lifecycle
+	// Home is the user's home directory, or "".
+	Home string
+	// Snapshots says whether steps record the workspace, for diffs and reverts.
+	Snapshots bool
+	// Titles says whether sessions get a title from a model.
+	Titles bool
 
-	catalog *catalog
+	Compaction Compaction
+	Shell      Shell
+	Limits     Limits
+	Retry      Retry
+	Recovery   Recovery
+	Lifecycle  Lifecycle
+
+	catalog *registry
 	secrets secrets
+	own     own
+}
+
+// Compaction says when a long history is replaced by a summary. A number that
+// is not set is 0, which leaves the choice to the host.
+type Compaction struct {
+	Auto          bool    // compact unasked
+	KeepTokens    int     // the latest history, kept word for word
+	Buffer        int     // tokens of the context to keep free
+	BufferPercent float64 // or as a share of the context, from 1 to under 100
 }
 
 // Shell says how the shell tool runs commands.
@@ -79,6 +99,8 @@ type Limits struct {
 	SubscriberBytes  int // a subscriber's backlog
 	ResidentSessions int // sessions in memory
 	MinFreeBytes     int // free disk space below which new work is refused
+	SubagentDepth    int // levels of subagents below a root session
+	Subagents        int // a session's running children
 }
 
 // Retry paces the retries of a model request.
@@ -111,7 +133,7 @@ func Load(s Source) (*Config, error) {
 		return nil, err
 	}
 	c := r.config(root)
-	r.defaultModel(c, root.get("model"), s.Model)
+	r.defaultModel(c, root.get("model"), s)
 	r.refuseTwins(root)
 	if r.err != nil {
 		return nil, r.err

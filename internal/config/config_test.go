@@ -73,14 +73,18 @@ func TestFind(t *testing.T) {
 
 func TestDefaults(t *testing.T) {
 	c := load(t, Source{Getenv: env{"HOME": "/nowhere"}.get})
-	c.catalog, c.secrets = nil, secrets{}
+	c.catalog, c.secrets, c.own = nil, secrets{}, own{}
 	equal(t, c, &Config{
-		Dir:       "/nowhere/.config/troupe",
-		Shell:     Shell{Timeout: 2 * time.Minute},
-		Limits:    Limits{32 << 20, 1024, 16 << 20, 50 << 10, 1000, 8, 32 << 20, 4096, 64 << 20},
-		Retry:     Retry{7, 500 * time.Millisecond, time.Minute},
-		Recovery:  Recovery{false, 24 * time.Hour},
-		Lifecycle: Lifecycle{2 * time.Second, 25 * time.Second, time.Minute},
+		Dir:        "/nowhere/.config/troupe",
+		Shell:      Shell{Timeout: 2 * time.Minute},
+		Limits:     Limits{32 << 20, 1024, 16 << 20, 50 << 10, 1000, 8, 32 << 20, 4096, 64 << 20, 3, 16},
+		Home:       "/nowhere",
+		Snapshots:  true,
+		Titles:     true,
+		Compaction: Compaction{Auto: true},
+		Retry:      Retry{7, 500 * time.Millisecond, time.Minute},
+		Recovery:   Recovery{false, 24 * time.Hour},
+		Lifecycle:  Lifecycle{2 * time.Second, 25 * time.Second, time.Minute},
 	})
 }
 
@@ -96,7 +100,12 @@ func TestEveryKey(t *testing.T) {
 		"shell": {"path": "~/sh", "wrapper": ["box", "--"], "timeout": "1h30m"},
 		"tool_output": {"max_bytes": 1},
 		"limits": {"request_bytes": "1.5 MiB", "inbox_items": 2, "model_line_bytes": "3kB", "tool_output_bytes": 4,
-			"steps": 5e0, "repeats": "6", "subscriber_bytes": 7000, "resident_sessions": 8.0, "min_free_bytes": 0},
+			"steps": 5e0, "repeats": "6", "subscriber_bytes": 7000, "resident_sessions": 8.0, "min_free_bytes": 0,
+			"subagents": 10},
+		"experimental": {"subagent_depth": 9},
+		"compaction": {"auto": false, "keep": {"tokens": 11}, "buffer": "12.5%"},
+		"snapshots": false,
+		"agents": {"title": {"disabled": true}},
 		"retry": {"attempts": 1, "min_delay": 10, "max_delay": "0.5s"},
 		"recovery": {"unknown": "continue", "max_age": "7d"},
 		"lifecycle": {"grace": 0, "drain": "250ms", "passivate_after": "2m"}
@@ -104,7 +113,7 @@ func TestEveryKey(t *testing.T) {
 	dir := filepath.Dir(s.File)
 	agents := write(t, dir, "AGENTS.md", "")
 	c := load(t, s)
-	c.catalog, c.secrets = nil, secrets{}
+	c.catalog, c.secrets, c.own = nil, secrets{}, own{}
 	equal(t, c, &Config{
 		Dir:   dir,
 		Model: session.ModelRef{Provider: "ollama", ID: "a/b"},
@@ -115,7 +124,9 @@ func TestEveryKey(t *testing.T) {
 		},
 		Instructions: []string{"/me/me.md", "docs/*.md", agents},
 		Shell:        Shell{"/me/sh", []string{"box", "--"}, 90 * time.Minute},
-		Limits:       Limits{3 << 19, 2, 3000, 4, 5, 6, 7000, 8, 0},
+		Limits:       Limits{3 << 19, 2, 3000, 4, 5, 6, 7000, 8, 0, 9, 10},
+		Home:         "/me",
+		Compaction:   Compaction{KeepTokens: 11, BufferPercent: 12.5},
 		Retry:        Retry{1, 10 * time.Millisecond, 500 * time.Millisecond},
 		Recovery:     Recovery{true, 7 * 24 * time.Hour},
 		Lifecycle:    Lifecycle{0, 250 * time.Millisecond, 2 * time.Minute},
@@ -152,24 +163,24 @@ func TestInline(t *testing.T) {
 
 func TestWarnings(t *testing.T) {
 	s := source(t, `{
-		"mcp": {"servers": {"a": {"url": "{file:missing}"}}},
-		"permission": {"bash": "deny"},
+		"lsp": {"a": {"command": "{file:missing}"}},
+		"mcp": {"servers": {"a": {"type": "remote", "url": "{env:MCP_URL}"}}},
 		"provider": {},
 		"//": "one", "//": "two",
 		"recovery": {"maxAge": 1},
 		"providers": {"p": {
-			"package": "@ai-sdk/anthropic",
+			"package": "@ai-sdk/google",
 			"options": {"apiKey": "SECRET"},
 			"headers": {"X-Team": "{env:TEAM}"},
 			"models": {"m": {"cost": [{"tier": {}, "input": 9}, {"input": 1}]}}}},
 		"instructions": ["https://example.invalid/a.md"],
 		"permissions": [{"action": "deploy", "resource": "*", "effect": "ask"}],
-		"model": "anthropic/x"
+		"model": "google/x"
 	}`, nil)
 	c := load(t, s)
 	want := []string{
-		`:2: mcp: ignored`,
-		`:3: permission: ignored: this is OpenCode 1's key; use "permissions"`,
+		`:2: lsp: ignored`,
+		`:3: mcp.servers.a.url: the server is disabled: the variable "MCP_URL" is not set`,
 		`:4: provider: ignored: this is OpenCode 1's key; use "providers"`,
 		`:5: "//": ignored`,
 		`:6: recovery.maxAge: ignored: did you mean "max_age"?`,
@@ -179,7 +190,7 @@ func TestWarnings(t *testing.T) {
 		`:11: providers.p.models.m.cost[0]: ignored`,
 		`:12: instructions[0]: ignored`,
 		`:13: permissions[0].action: not a built-in action`,
-		`:14: model: cannot use model "anthropic/x": unknown provider`,
+		`:14: model: cannot use model "google/x": unknown provider`,
 	}
 	all := strings.Join(c.Warnings, "\n")
 	for _, w := range want {
@@ -221,6 +232,16 @@ func TestBrokenConfig(t *testing.T) {
 		{`"model": "gpt"`, `model: must be "provider/name"`},
 		{`"model": {"providerID": "p"}`, "model: needs"},
 		{`"limits": {"steps": 0}`, "limits.steps: must be a whole number from 1"},
+		{`"limits": {"inbox_items": 4097}`, "limits.inbox_items: must be a whole number from 1 to 4096"},
+		{`"compaction": {"buffer": "100%"}`, "compaction.buffer: must be a number of tokens"},
+		{`"trusted_workspaces": ["work"]`, "trusted_workspaces[0]: must be an absolute path"},
+		{`"agents": {"a": {"mode": "main"}}`, "agents.a.mode: must be one of"},
+		{`"agents": {"a": {"Permissions": []}}`, "agents.a.Permissions: unknown key"},
+		{`"agents": {"": {}}`, `agents."": a name must be`},
+		{`"commands": {"a": {}}`, "commands.a: a command needs a template"},
+		{`"permission": {"shel": "deny"}`, "permission.shel: unknown action"},
+		{`"mcp": {"a": {"type": "local", "command": "x SECRET"}}`, "mcp.a.command: must be a list"},
+		{`"mcp": {"a": {"url": "ftp://SECRET"}}`, "mcp.a: a remote server needs"},
 		{`"limits": {"steps": 1.5}`, "limits.steps: must be"},
 		{`"limits": {"steps": 1e999}`, "limits.steps: must be"},
 		{`"limits": {"steps": "1 000"}`, "limits.steps: must be"},

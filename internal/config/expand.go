@@ -34,9 +34,16 @@ func (r *reader) expand(n *node) expansion {
 		r.fail(n, "must be a string, in double quotes")
 		return v
 	}
+	if r.literal {
+		return expansion{text: n.literal}
+	}
 	v.text = reference.ReplaceAllStringFunc(n.literal, func(ref string) string {
 		if r.err != nil {
 			return ""
+		}
+		if r.fence != nil && envReference.MatchString(ref) {
+			r.warn(n, "%.80q is left as written: %s", ref, Untrusted)
+			return ref
 		}
 		var text string
 		if kind, name := splitReference(ref); kind == "file" {
@@ -73,7 +80,14 @@ func (r *reader) include(n *node, name string) string {
 	if !filepath.IsAbs(path) {
 		path = filepath.Join(r.dir, path)
 	}
-	text, err := readText(path)
+	if r.fence != nil {
+		// No error, which would cost the file its denials.
+		if err := r.fence(path); err != nil {
+			r.warn(n, "cannot read %.200q: %v", name, err)
+			return ""
+		}
+	}
+	text, err := r.readText(path)
 	if err != nil {
 		// Name it as written: a variable in it may hold a key, not a path.
 		r.fail(n, "cannot read %q: %v", name, err)
@@ -81,7 +95,12 @@ func (r *reader) include(n *node, name string) string {
 	return strings.TrimRight(text, "\r\n")
 }
 
-func readText(path string) (string, error) {
+func (r *reader) readText(path string) (string, error) {
+	if r.fence != nil {
+		if err := r.fence(path); err != nil {
+			return "", err
+		}
+	}
 	// Opening a pipe would wait for ever for a writer.
 	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
 		return "", errors.New("not a regular file")
@@ -93,9 +112,9 @@ func readText(path string) (string, error) {
 	return decode(data)
 }
 
-// expandHome replaces a leading ~ in a path that n holds.
+// expandHome replaces a leading ~ in a path that n holds, if r has an environment.
 func (r *reader) expandHome(n *node, path string) string {
-	if path != "~" && !strings.HasPrefix(path, "~/") {
+	if path != "~" && !strings.HasPrefix(path, "~/") || r.getenv == nil {
 		return path
 	}
 	home := r.getenv("HOME")

@@ -3,28 +3,40 @@ package config
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 )
+
+// maxInboxItems is the most that limits.inbox_items may be.
+const maxInboxItems = 4096
 
 // config reads the top-level keys.
 func (r *reader) config(root *node) *Config {
 	root.get("$schema") // For editors.
 	c := &Config{
+		own:          r.own(root),
+		Home:         r.getenv("HOME"),
+		Snapshots:    true,
+		Compaction:   r.compaction(r.object(root.get("compaction"))),
 		Dir:          r.dir,
 		Rules:        r.rules(root),
 		Instructions: r.instructions(root.get("instructions")),
 		Shell:        r.shell(root.get("shell")),
-		Limits:       r.limits(r.object(root.get("limits")), r.object(root.get("tool_output"))),
+		Limits:       r.limits(root),
 		Retry:        r.retry(r.object(root.get("retry"))),
 		Recovery:     r.recovery(r.object(root.get("recovery"))),
 		Lifecycle:    r.lifecycle(r.object(root.get("lifecycle"))),
 	}
+	r.boolean(root.get("snapshot"), &c.Snapshots) // OpenCode 1's key.
+	r.boolean(root.get("snapshots"), &c.Snapshots)
+	c.Titles = !slices.ContainsFunc(c.own.layer.Agents, func(a Agent) bool { return a.ID == "title" && a.Disabled })
 	c.catalog = r.catalog(root.get("providers"), c.Limits)
 	return c
 }
 
-func (r *reader) instructions(n *node) []string {
+// paths reads a list of paths to what.
+func (r *reader) paths(n *node, what string) []string {
 	var paths []string
 	for _, item := range r.list(n) {
 		switch v := r.expand(item); {
@@ -33,11 +45,16 @@ func (r *reader) instructions(n *node) []string {
 		case v.text == "":
 			r.fail(item, "must name a file")
 		case strings.HasPrefix(v.text, "http://"), strings.HasPrefix(v.text, "https://"):
-			r.warn(item, "ignored: Troupe reads instructions only from files")
+			r.warn(item, "ignored: Troupe reads %s only from files", what)
 		default:
 			paths = append(paths, r.expandHome(item, v.text))
 		}
 	}
+	return paths
+}
+
+func (r *reader) instructions(n *node) []string {
+	paths := r.paths(n, "instructions")
 	if r.dir != "" {
 		agents := filepath.Join(r.dir, "AGENTS.md")
 		if _, err := os.Stat(agents); err == nil {
@@ -66,7 +83,8 @@ func (r *reader) shell(n *node) Shell {
 	return s
 }
 
-func (r *reader) limits(n, toolOutput *node) Limits {
+func (r *reader) limits(root *node) Limits {
+	n, toolOutput := r.object(root.get("limits")), r.object(root.get("tool_output"))
 	const kib, mib, gib, tib = 1 << 10, 1 << 20, 1 << 30, 1 << 40
 	l := Limits{
 		RequestBytes:     32 * mib,
@@ -78,6 +96,8 @@ func (r *reader) limits(n, toolOutput *node) Limits {
 		SubscriberBytes:  32 * mib,
 		ResidentSessions: 4096,
 		MinFreeBytes:     64 * mib,
+		SubagentDepth:    3,
+		Subagents:        16,
 	}
 	r.size(toolOutput.get("max_bytes"), &l.ToolOutputBytes, 1, gib)
 	r.size(n.get("tool_output_bytes"), &l.ToolOutputBytes, 1, gib)
@@ -85,11 +105,31 @@ func (r *reader) limits(n, toolOutput *node) Limits {
 	r.size(n.get("model_line_bytes"), &l.ModelLineBytes, kib, gib)
 	r.size(n.get("subscriber_bytes"), &l.SubscriberBytes, kib, gib)
 	r.size(n.get("min_free_bytes"), &l.MinFreeBytes, 0, 1024*tib)
-	r.count(n.get("inbox_items"), &l.InboxItems, 1)
+	r.countTo(n.get("inbox_items"), &l.InboxItems, 1, maxInboxItems)
+	r.count(r.object(root.get("experimental")).get("subagent_depth"), &l.SubagentDepth, 0)
+	r.count(n.get("subagent_depth"), &l.SubagentDepth, 0)
+	r.count(n.get("subagents"), &l.Subagents, 1)
 	r.count(n.get("steps"), &l.Steps, 1)
 	r.count(n.get("repeats"), &l.Repeats, 2)
 	r.count(n.get("resident_sessions"), &l.ResidentSessions, 1)
 	return l
+}
+
+func (r *reader) compaction(n *node) Compaction {
+	v := Compaction{Auto: true}
+	r.boolean(n.get("auto"), &v.Auto)
+	r.count(r.object(n.get("keep")).get("tokens"), &v.KeepTokens, 0)
+	buffer := n.get("buffer")
+	if buffer == nil {
+		return v
+	}
+	percent, ok := strings.CutSuffix(r.scalar(buffer), "%")
+	if !ok {
+		r.count(buffer, &v.Buffer, 0)
+	} else if v.BufferPercent = measure(percent, noUnits); !within(v.BufferPercent, 1, 100) || v.BufferPercent == 100 {
+		r.fail(buffer, `must be a number of tokens, or a share from "1%%" to under "100%%"`)
+	}
+	return v
 }
 
 func (r *reader) retry(n *node) Retry {

@@ -21,12 +21,10 @@ func (r *reader) refuseTwins(n *node) {
 
 // renamedKeys maps OpenCode 1's keys to the ones that replace them.
 var renamedKeys = map[string]string{
-	"permission": "permissions",
-	"tools":      "permissions",
-	"provider":   "providers",
-	"options":    "settings",
-	"npm":        "package",
-	"id":         "modelID",
+	"provider": "providers",
+	"options":  "settings",
+	"npm":      "package",
+	"id":       "modelID",
 }
 
 // warnUnread warns of each outermost key under n that nothing has read.

@@ -52,13 +52,15 @@ func measure(text string, units map[string]float64) float64 {
 
 func within[T int | int64](v float64, lo, hi T) bool { return v >= float64(lo) && v <= float64(hi) }
 
-func (r *reader) count(n *node, dst *int, lo int) {
+func (r *reader) count(n *node, dst *int, lo int) { r.countTo(n, dst, lo, maxCount) }
+
+func (r *reader) countTo(n *node, dst *int, lo, hi int) {
 	if n == nil {
 		return
 	}
 	v := measure(r.scalar(n), noUnits)
-	if !within(v, lo, maxCount) || v != math.Trunc(v) {
-		r.fail(n, "must be a whole number from %d to %d", lo, maxCount)
+	if !within(v, lo, hi) || v != math.Trunc(v) {
+		r.fail(n, "must be a whole number from %d to %d", lo, hi)
 		return
 	}
 	*dst = int(v)

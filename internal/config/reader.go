@@ -13,6 +13,11 @@ import (
 type reader struct {
 	getenv func(string) string
 	dir    string
+	// fence is set for an untrusted workspace's file.
+	fence Fence
+	// literal leaves references as text.
+	literal bool
+	servers []string // the MCP servers whose tools rules may name
 
 	err      error
 	warnings []string

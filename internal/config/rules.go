@@ -19,17 +19,22 @@ var (
 		"subagent", "skill", "webfetch", "websearch", "browser",
 	}
 	// renamedActions maps names that people take for actions to the real ones.
-	renamedActions = map[string]string{"bash": "shell", "write": "edit", "patch": "edit", "task": "subagent"}
+	renamedActions = map[string]string{"bash": "shell", "write": "edit", "patch": "edit", "apply_patch": "edit", "task": "subagent"}
 )
 
 // rules reads the permissions of an object. Whatever is amiss in them is an
 // error, since a denial that matches nothing allows everything.
 func (r *reader) rules(owner *node) []session.Rule {
 	const key = "permissions"
-	n := owner.get(key)
+	old, n := r.oldRules(owner), owner.get(key)
 	for _, member := range owner.children {
-		if !member.read && renamedKeys[member.key] == "" && nearest(member.key, key) != "" {
+		if member.read {
+			continue
+		}
+		if nearest(member.key, key, "permission") != "" {
 			r.fail(member, "unknown key; did you mean %q?", key)
+		} else if strings.EqualFold(member.key, "tools") {
+			r.fail(member, `unknown key; did you mean "tools"?`)
 		}
 	}
 	if n != nil && !n.is(kindList) {
@@ -43,6 +48,51 @@ func (r *reader) rules(owner *node) []session.Rule {
 	if permission.Validate(rules) != nil {
 		i := sort.Search(len(rules), func(i int) bool { return permission.Validate(rules[:i+1]) != nil })
 		r.fail(items[i], "%v", permission.Validate(rules[:i+1]))
+	}
+	rules = append(old, rules...)
+	if err := permission.Validate(rules); err != nil {
+		r.fail(owner, "%v", err) // Too many in all.
+	}
+	return rules
+}
+
+// oldRules reads OpenCode 1's "tools" and "permission", which OpenCode 2 still
+// obeys and most agents' files still use.
+func (r *reader) oldRules(owner *node) []session.Rule {
+	var rules []session.Rule
+	add := func(n *node, action, resource string, effect session.Effect) {
+		rule := session.Rule{Action: action, Resource: resource, Effect: effect}
+		if effect == "" {
+			r.effect(n, &rule)
+		}
+		rule = r.underHome(n, rule)
+		if err := permission.Validate([]session.Rule{rule}); err != nil {
+			r.fail(n, "%v", err)
+		}
+		rules = append(rules, rule)
+	}
+	action := func(n *node) string { return r.action(n, cmp.Or(renamedActions[n.key], n.key)) }
+	for _, tool := range r.members(owner.get("tools")) {
+		effect := session.Deny
+		if *r.optional(tool) {
+			effect = session.Allow
+		}
+		add(tool, action(tool), "*", effect)
+	}
+	n := owner.get("permission")
+	if n.is(kindString) {
+		add(n, "*", "*", "")
+		return rules
+	}
+	for _, member := range r.members(n) {
+		name := action(member)
+		if !member.is(kindObject) {
+			add(member, name, "*", "")
+			continue
+		}
+		for _, pattern := range r.members(member) {
+			add(pattern, name, pattern.key, "")
+		}
 	}
 	return rules
 }
@@ -58,22 +108,30 @@ func (r *reader) rule(n *node) session.Rule {
 		r.fail(n, "needs an action, a resource and an effect; %s", ruleForm)
 		return session.Rule{}
 	}
-	rule := session.Rule{Action: r.action(action), Resource: r.exact(resource)}
-	r.choice(effect, (*string)(&rule.Effect), string(session.Allow), string(session.Ask), string(session.Deny))
+	rule := session.Rule{Action: r.action(action, r.exact(action)), Resource: r.exact(resource)}
+	r.effect(effect, &rule)
+	return r.underHome(resource, rule)
+}
+
+func (r *reader) effect(n *node, rule *session.Rule) {
+	r.choice(n, (*string)(&rule.Effect), string(session.Allow), string(session.Ask), string(session.Deny))
+}
+
+// underHome spells out the home directory in a rule's resource.
+func (r *reader) underHome(n *node, rule session.Rule) session.Rule {
 	if rule.Action != "shell" { // Commands are matched as written, paths in full.
 		if rest, ok := strings.CutPrefix(rule.Resource, "$HOME/"); ok {
 			rule.Resource = "~/" + rest
 		}
-		rule.Resource = r.expandHome(resource, rule.Resource)
+		rule.Resource = r.expandHome(n, rule.Resource)
 	}
 	return rule
 }
 
-// action reads a rule's action. Programs add tools of any name, so only a near
+// action checks a rule's action. Programs add tools of any name, so only a near
 // miss is certainly a mistake.
-func (r *reader) action(n *node) string {
-	action := r.exact(n)
-	if slices.Contains(actions, action) || strings.ContainsAny(action, "*?") {
+func (r *reader) action(n *node, action string) string {
+	if slices.Contains(actions, action) || strings.ContainsAny(action, "*?") || r.isServerTool(action) {
 		return action
 	}
 	if meant := cmp.Or(renamedActions[strings.ToLower(action)], nearest(action, actions...)); meant != "" {

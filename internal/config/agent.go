@@ -1,0 +1,149 @@
+package config
+
+import (
+	"encoding/json"
+	"regexp"
+	"strings"
+	"unicode"
+
+	"github.com/troupe/troupe/actors/session"
+)
+
+// maxIDBytes limits the name of an agent, a command, a skill or an MCP server.
+const maxIDBytes = 128
+
+// Agent is one file's word on an agent. A zero field leaves it as it was.
+type Agent struct {
+	ID, Description, Mode, Color, System string
+
+	Hidden   *bool
+	Disabled bool
+	Model    session.ModelRef
+	Steps    int
+	Rules    []session.Rule
+	Headers  map[string]string
+	Body     map[string]json.RawMessage
+}
+
+// Command is a slash command.
+type Command struct {
+	Name, Description, Template, Agent string
+
+	Model session.ModelRef
+	// Subagent is nil if the agent's mode decides.
+	Subagent *bool
+}
+
+// agents reads a config's agents. OpenCode 1's come first, so that OpenCode 2's win.
+func (r *reader) agents(root *node) []Agent {
+	var agents []Agent
+	if n := root.get("small_model"); n != nil {
+		agents = append(agents, Agent{ID: "title", Model: r.modelRef(n)})
+	}
+	for _, key := range []string{"agent", "agents"} {
+		for _, member := range r.members(root.get(key)) {
+			agents = append(agents, r.agent(member, member.key))
+		}
+	}
+	return agents
+}
+
+var hexColor = regexp.MustCompile(`^#[0-9a-fA-F]{6}$`)
+
+// agent reads an agent, in OpenCode 2's form or OpenCode 1's.
+func (r *reader) agent(n *node, id string) Agent {
+	a := Agent{ID: r.id(n, id)}
+	if r.object(n) == nil {
+		return a
+	}
+	n.get("name") // The key or the file's name is what counts.
+	r.text(n.get("description"), &a.Description)
+	r.text(n.get("prompt"), &a.System)
+	r.text(n.get("system"), &a.System)
+	r.choice(n.get("mode"), &a.Mode, "primary", "subagent", "all")
+	r.count(n.get("maxSteps"), &a.Steps, 1)
+	r.count(n.get("steps"), &a.Steps, 1)
+	r.boolean(n.get("disable"), &a.Disabled)
+	r.boolean(n.get("disabled"), &a.Disabled)
+	a.Hidden = r.optional(n.get("hidden"))
+	a.Model = r.modelAndVariant(n)
+	color := n.get("color")
+	if r.text(color, &a.Color); a.Color != "" && !hexColor.MatchString(a.Color) {
+		r.warn(color, `ignored: write a color like "#3366ff"`)
+		a.Color = ""
+	}
+	r.agentRequest(n, &a)
+	a.Rules = r.rules(n)
+	return a
+}
+
+func (r *reader) agentRequest(n *node, a *Agent) {
+	a.Headers, a.Body = map[string]string{}, map[string]json.RawMessage{}
+	var fields []*node
+	for _, key := range []string{"temperature", "top_p"} {
+		if field := n.get(key); field != nil && !r.withheld(field) {
+			if text := r.scalar(field); !within(measure(text, noUnits), 0, 2) {
+				r.fail(field, "must be a number from 0 to 2, such as 0.2")
+			} else {
+				a.Body[key], _ = json.Marshal(measure(text, noUnits))
+			}
+		}
+	}
+	if request := r.object(n.get("request")); !r.withheld(request) {
+		for _, header := range r.members(request.get("headers")) {
+			r.header(header, a.Headers)
+		}
+		fields = r.members(request.get("body"))
+	}
+	for _, field := range fields {
+		raw, err := json.Marshal(r.value(field))
+		if err != nil {
+			r.fail(field, "is not a JSON value")
+		}
+		a.Body[field.key] = raw
+	}
+}
+
+func (r *reader) command(n *node, name string) Command {
+	c := Command{Name: r.id(n, name)}
+	if r.object(n) == nil {
+		return c
+	}
+	r.text(n.get("description"), &c.Description)
+	r.text(n.get("agent"), &c.Agent)
+	c.Model = r.modelAndVariant(n)
+	c.Subagent = r.optional(n.get("subtask"))
+	if v := r.optional(n.get("subagent")); v != nil {
+		c.Subagent = v
+	}
+	if r.text(n.get("template"), &c.Template); strings.TrimSpace(c.Template) == "" {
+		r.fail(n, "a command needs a template")
+	}
+	return c
+}
+
+func (r *reader) modelAndVariant(n *node) session.ModelRef {
+	ref := r.modelRef(n.get("model"))
+	if ref.ID != "" && ref.Variant == "" {
+		r.text(n.get("variant"), &ref.Variant)
+	}
+	return plain(ref)
+}
+
+// optional reads a boolean, and returns nil if it is not set.
+func (r *reader) optional(n *node) *bool {
+	if n == nil {
+		return nil
+	}
+	v := new(bool)
+	r.boolean(n, v)
+	return v
+}
+
+// id checks the name that n goes by.
+func (r *reader) id(n *node, id string) string {
+	if strings.TrimSpace(id) == "" || len(id) > maxIDBytes || strings.ContainsFunc(id, unicode.IsControl) {
+		r.fail(n, "a name must be 1 to %d bytes of plain text", maxIDBytes)
+	}
+	return id
+}

@@ -1,0 +1,141 @@
+package config
+
+import (
+	"fmt"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/mcp"
+)
+
+// ParseMCP reads one server's config, as under mcp.servers. References such as
+// {env:NAME} stay text. Its error wraps [session.ErrInvalid].
+func ParseMCP(data []byte) (mcp.Config, error) {
+	n, err := parse("MCP server", data)
+	if err != nil {
+		return mcp.Config{}, fmt.Errorf("%w: %w", session.ErrInvalid, err)
+	}
+	r := &reader{literal: true}
+	server := r.server(n, mcp.Config{})
+	if r.refuseTwins(n); r.err != nil {
+		return mcp.Config{}, fmt.Errorf("%w: %w", session.ErrInvalid, r.err)
+	}
+	return server, nil
+}
+
+// mcp reads the servers, and the timeouts that they share.
+func (r *reader) mcp(n *node, timeouts mcp.Config) (map[string]mcp.Config, mcp.Config) {
+	var members []*node
+	for _, member := range r.members(n) {
+		switch member.key {
+		case "servers":
+			members = append(members, r.members(member)...)
+		case "timeout":
+			r.mcpTimeouts(member, &timeouts)
+		default: // OpenCode 1 has its servers here.
+			members = append(members, member)
+		}
+	}
+	servers := map[string]mcp.Config{}
+	for _, member := range members {
+		r.servers = append(r.servers, r.id(member, member.key))
+		if r.object(member) == nil {
+			continue
+		}
+		disabled := r.serverDisabled(member)
+		switch {
+		case disabled && r.fence != nil:
+			member.children = nil
+			servers[member.key] = mcp.Config{Disabled: true}
+		case r.withheld(member):
+		case slices.ContainsFunc(member.children, func(n *node) bool { return !n.read }):
+			servers[member.key] = r.server(member, timeouts)
+		default:
+			servers[member.key] = mcp.Config{Disabled: disabled}
+		}
+	}
+	return servers, timeouts
+}
+
+func (r *reader) serverDisabled(n *node) bool {
+	enabled := true
+	r.boolean(n.get("enabled"), &enabled)
+	disabled := !enabled
+	r.boolean(n.get("disabled"), &disabled)
+	return disabled
+}
+
+func (r *reader) server(n *node, s mcp.Config) mcp.Config {
+	s.Disabled = r.serverDisabled(n)
+	r.mcpTimeouts(n.get("timeout"), &s)
+	// A config shared between machines names variables that some of them lack.
+	needed := func(n *node) string {
+		v := r.expand(n)
+		if v.unset != "" {
+			r.warn(n, "the server is disabled: the variable %q is not set", v.unset)
+			s.Disabled = true
+			return n.literal
+		}
+		return v.text
+	}
+	kind, address := "local", n.byKey["url"]
+	if address != nil {
+		kind = "remote"
+	}
+	if r.choice(n.get("type"), &kind, "local", "remote"); kind == "remote" {
+		s.URL = strings.TrimSpace(needed(n.get("url")))
+		u, err := url.Parse(s.URL)
+		if s.URL == "" || !s.Disabled && (err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https") {
+			r.fail(n, `a remote server needs a "url" that starts with http:// or https://`)
+		}
+		s.Headers = map[string]string{}
+		for _, header := range r.members(n.get("headers")) {
+			r.header(header, s.Headers)
+		}
+		if oauth := n.byKey["oauth"]; oauth != nil && oauth.literal == "false" {
+			oauth.read = true
+		}
+		return s
+	}
+	for _, item := range r.list(n.get("command")) {
+		s.Command = append(s.Command, r.expandHome(item, needed(item)))
+	}
+	if len(s.Command) == 0 || s.Command[0] == "" {
+		r.fail(n, `a local server needs a "command": a list of a program and its arguments`)
+	}
+	s.Dir = r.expandHome(n, needed(n.get("cwd")))
+	s.Env = map[string]string{}
+	for _, variable := range r.members(n.get("environment")) {
+		if variable.key == "" || strings.ContainsAny(variable.key, "=\x00") {
+			r.fail(variable.parent, "the key on line %d is not a variable's name", variable.line)
+		}
+		var value string
+		r.text(variable, &value)
+		s.Env[variable.key] = value
+	}
+	return s
+}
+
+func (r *reader) mcpTimeouts(n *node, s *mcp.Config) {
+	if n.is(kindObject) {
+		r.duration(n.get("startup"), &s.Startup, time.Millisecond)
+		r.duration(n.get("catalog"), &s.Catalog, time.Millisecond)
+		r.duration(n.get("execution"), &s.Execution, time.Millisecond)
+		return
+	}
+	r.duration(n, &s.Catalog, time.Millisecond)
+	r.duration(n, &s.Execution, time.Millisecond)
+}
+
+var notInToolName = regexp.MustCompile(`[^\w-]`)
+
+// isServerTool reports whether action may be a tool of a configured MCP server.
+func (r *reader) isServerTool(action string) bool {
+	return slices.ContainsFunc(r.servers, func(name string) bool {
+		return strings.HasPrefix(action, notInToolName.ReplaceAllString(name, "_")+"_")
+	})
+}
