@@ -71,6 +71,15 @@ func Resolve(dir string) (Location, error) {
 	return loc, nil
 }
 
+// Levels returns the directories from l.Root down to l.Directory.
+func (l Location) Levels() []string {
+	dirs := []string{l.Root}
+	for name := range strings.FieldsFuncSeq(l.Subpath, func(r rune) bool { return r == '/' }) {
+		dirs = append(dirs, filepath.Join(dirs[len(dirs)-1], name))
+	}
+	return dirs
+}
+
 // spelledRoot returns root as dir spells it, if dir passes through it.
 func spelledRoot(dir, root, subpath string) string {
 	if subpath == "" {

@@ -33,13 +33,23 @@ var basePrompt string
 // globs, absolute or relative to loc.Directory. A missing file is skipped; one
 // that cannot be read is an error, since the model would work without its rules.
 func SystemPrompt(loc Location, extra []string, now time.Time) (string, error) {
-	paths, err := instructionFiles(loc, extra)
+	return Prompt("", loc, append(AgentsFiles(loc), extra...), now)
+}
+
+// Prompt is [SystemPrompt] with base in place of the base prompt, unless it is
+// empty, and with no files but the given ones.
+func Prompt(base string, loc Location, patterns []string, now time.Time) (string, error) {
+	paths, err := Files(loc, patterns)
 	if err != nil {
 		return "", err
 	}
+	if base == "" {
+		base = basePrompt
+	}
 	var b strings.Builder
-	b.Grow(len(basePrompt) + 512)
-	b.WriteString(basePrompt)
+	b.Grow(len(base) + 512)
+	b.WriteString(strings.TrimRight(base, "\n"))
+	b.WriteString("\n")
 	git := "no"
 	if loc.Git {
 		git = "yes"
@@ -72,16 +82,20 @@ func SystemPrompt(loc Location, extra []string, now time.Time) (string, error) {
 	return b.String(), nil
 }
 
-// instructionFiles lists the candidates in order, each once.
-func instructionFiles(loc Location, extra []string) ([]string, error) {
-	dir := loc.Root
-	paths := []string{filepath.Join(dir, "AGENTS.md")}
-	for name := range strings.FieldsFuncSeq(loc.Subpath, func(r rune) bool { return r == '/' }) {
-		dir = filepath.Join(dir, name)
-		paths = append(paths, filepath.Join(dir, "AGENTS.md"))
+// AgentsFiles returns the paths at which an AGENTS.md counts for loc, in order.
+func AgentsFiles(loc Location) []string {
+	paths := loc.Levels()
+	for i, dir := range paths {
+		paths[i] = filepath.Join(dir, "AGENTS.md")
 	}
-	for _, pattern := range extra {
-		matches, err := expand(loc.Directory, pattern)
+	return paths
+}
+
+// Files lists, in order and each once, the files that patterns name. They need not exist.
+func Files(loc Location, patterns []string) ([]string, error) {
+	var paths []string
+	for _, pattern := range patterns {
+		matches, err := expand(loc, pattern)
 		if err != nil {
 			return nil, fmt.Errorf("instructions %q: %w", pattern, err)
 		}
@@ -96,9 +110,14 @@ func instructionFiles(loc Location, extra []string) ([]string, error) {
 }
 
 // expand returns the file that pattern names, or else those that it matches.
-func expand(dir, pattern string) ([]string, error) {
+func expand(loc Location, pattern string) ([]string, error) {
+	dir := loc.Directory
 	path := absolute(dir, pattern)
-	if _, err := os.Lstat(path); err == nil || !strings.ContainsAny(pattern, "*?[{") {
+	// An AGENTS.md's path is no glob, whatever characters its directory holds.
+	if !strings.ContainsAny(pattern, "*?[{") || slices.Contains(AgentsFiles(loc), path) {
+		return []string{path}, nil
+	}
+	if _, err := os.Lstat(path); err == nil {
 		return []string{path}, nil
 	}
 	// Split first: dir is a path, whatever characters it holds.

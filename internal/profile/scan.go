@@ -1,0 +1,239 @@
+package profile
+
+import (
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/troupe/troupe/internal/config"
+	"github.com/troupe/troupe/internal/workspace"
+)
+
+// The limits on one scan's folders of Markdown files.
+const (
+	maxEntries = 20_000 // files and folders looked at
+	maxLevels  = 6
+	maxFiles   = 1024 // files read
+	maxBytes   = 16 << 20
+)
+
+var (
+	// Later names win.
+	documentNames = []string{"opencode.json", "opencode.jsonc", "troupe.json", "troupe.jsonc"}
+	folderNames   = []string{".opencode", ".troupe"}
+	// sharedFolders belong to other programs, and give only skills.
+	sharedFolders = []string{".claude", ".agents"}
+)
+
+// A scan gathers the files of the host or of a workspace, lowest precedence first.
+type scan struct {
+	layers    []*config.Layer
+	documents []*config.Layer // those of the layers that are config files
+	skills    []Skill
+	warnings  []string
+	broken    bool // a config file was skipped
+
+	cfg   *config.Config
+	fence *fence // nil for what is trusted
+
+	entries, files int
+	bytes          int64
+}
+
+func scanHost(cfg *config.Config) *scan {
+	own := cfg.Layer()
+	s := &scan{cfg: cfg, layers: []*config.Layer{own}}
+	if filepath.IsAbs(cfg.Home) {
+		s.shared(cfg.Home)
+	}
+	if cfg.Dir != "" {
+		s.markdown(cfg.Dir)
+	}
+	for _, dir := range own.Skills {
+		if filepath.IsAbs(dir) {
+			s.skillsIn(dir)
+		}
+	}
+	return s
+}
+
+func scanWorkspace(cfg *config.Config, loc workspace.Location, f *fence) *scan {
+	s := &scan{cfg: cfg, fence: f}
+	levels := loc.Levels()
+	for _, dir := range levels {
+		s.documentsIn(dir)
+		if dir != cfg.Home {
+			s.shared(dir)
+		}
+	}
+	for _, dir := range levels {
+		for _, name := range folderNames {
+			if folder := filepath.Join(dir, name); folder != cfg.Dir && s.isFolder(folder) {
+				s.documentsIn(folder)
+				s.markdown(folder)
+			}
+		}
+	}
+	for _, dir := range cfg.Layer().Skills {
+		if !filepath.IsAbs(dir) {
+			s.skillsIn(filepath.Join(loc.Directory, dir))
+		}
+	}
+	for _, l := range s.documents {
+		for _, dir := range l.Skills {
+			s.skillsIn(under(loc.Directory, dir))
+		}
+	}
+	return s
+}
+
+func under(dir, path string) string {
+	if filepath.IsAbs(path) {
+		return filepath.Clean(path)
+	}
+	return filepath.Join(dir, path)
+}
+
+func (s *scan) warn(format string, args ...any) {
+	s.warnings = append(s.warnings, fmt.Sprintf(format, args...))
+}
+
+// add keeps a layer, or else says why its file is skipped.
+func (s *scan) add(l *config.Layer, err error) bool {
+	if err != nil {
+		s.warn("%v; the file is skipped", err)
+		return false
+	}
+	s.layers, s.warnings = append(s.layers, l), append(s.warnings, l.Warnings...)
+	return true
+}
+
+func (s *scan) documentsIn(dir string) {
+	for _, name := range documentNames {
+		path := filepath.Join(dir, name)
+		if _, err := os.Lstat(path); err != nil || sameFile(path, s.cfg.Layer().Path) {
+			continue
+		}
+		if l, err := s.cfg.ReadLayer(path, s.fence.config()); s.add(l, err) {
+			s.documents = append(s.documents, l)
+		} else {
+			s.broken = true
+		}
+	}
+}
+
+func sameFile(a, b string) bool {
+	first, _ := os.Stat(a)
+	second, _ := os.Stat(b)
+	return first != nil && second != nil && os.SameFile(first, second)
+}
+
+// markdown reads the agents, commands and skills of a config directory.
+func (s *scan) markdown(dir string) {
+	for _, folder := range []string{"agent", "agents", "mode", "modes"} {
+		s.each(filepath.Join(dir, folder), anyName, func(path, name string) {
+			l, err := s.cfg.ReadAgent(path, name, s.fence.config())
+			if s.add(l, err) && strings.HasPrefix(folder, "mode") {
+				l.Agents[0].Mode = modePrimary
+			}
+		})
+	}
+	for _, folder := range []string{"command", "commands"} {
+		s.each(filepath.Join(dir, folder), anyName, func(path, name string) {
+			s.add(s.cfg.ReadCommand(path, name, s.fence.config()))
+		})
+	}
+	s.skillsIn(filepath.Join(dir, "skill"))
+	s.skillsIn(filepath.Join(dir, "skills"))
+}
+
+func (s *scan) shared(dir string) {
+	for _, name := range sharedFolders {
+		s.skillsIn(filepath.Join(dir, name, "skills"))
+	}
+}
+
+// skillsIn reads each SKILL.md under dir, and the Markdown files directly in it.
+func (s *scan) skillsIn(dir string) {
+	isSkill := func(name string) bool {
+		return filepath.Base(name) == "SKILL" || !strings.Contains(name, "/") && name != "README"
+	}
+	s.each(dir, isSkill, func(path, id string) {
+		if filepath.Base(id) == "SKILL" {
+			id = filepath.Base(filepath.Dir(path))
+		}
+		skill, err := s.cfg.ReadSkill(path, id, s.fence.config())
+		if err != nil {
+			s.add(nil, err)
+			return
+		}
+		s.skills = append(s.skills, Skill{
+			ID: id, Name: skill.Name, Description: skill.Description, Path: path, Content: skill.Content, manual: skill.Manual,
+		})
+	})
+}
+
+func anyName(string) bool { return true }
+
+// each calls read for the wanted Markdown files under root, in order. A file's
+// name is its path from root, less the extension.
+func (s *scan) each(root string, wanted func(name string) bool, read func(path, name string)) {
+	s.walk(root, nil, func(path string, info fs.FileInfo) {
+		ext := filepath.Ext(path)
+		name := strings.TrimSuffix(path[len(root):], ext)
+		if name = strings.TrimPrefix(name, "/"); !strings.EqualFold(ext, ".md") || !wanted(name) {
+			return
+		}
+		if s.files >= maxFiles || s.bytes+info.Size() > maxBytes {
+			s.warn("%s: some files are skipped: the limits are %d files and %d MiB", root, maxFiles, maxBytes>>20)
+			return
+		}
+		s.files, s.bytes = s.files+1, s.bytes+info.Size()
+		read(path, name)
+	})
+}
+
+// walk visits the files under dir, through links but never in a circle.
+func (s *scan) walk(dir string, above []fs.FileInfo, visit func(string, fs.FileInfo)) {
+	self, err := os.Stat(dir)
+	if err != nil || slices.ContainsFunc(above, func(a fs.FileInfo) bool { return os.SameFile(a, self) }) || !s.isFolder(dir) {
+		return
+	}
+	entries, err := os.ReadDir(dir)
+	if err != nil {
+		s.warn("%v; the folder is skipped", err)
+	}
+	for _, entry := range entries {
+		if s.entries++; s.entries > maxEntries {
+			s.warn("%s: some files are skipped: the limit is %d files and folders", dir, maxEntries)
+			return
+		}
+		if strings.HasPrefix(entry.Name(), ".") || entry.Name() == "node_modules" {
+			continue
+		}
+		path := filepath.Join(dir, entry.Name())
+		switch info, err := os.Stat(path); {
+		case err != nil:
+			s.add(nil, err)
+		case !info.IsDir():
+			visit(path, info)
+		case len(above) < maxLevels:
+			s.walk(path, append(above, self), visit)
+		}
+	}
+}
+
+// isFolder reports whether dir is a directory that the scan may enter.
+func (s *scan) isFolder(dir string) bool {
+	if info, err := os.Stat(dir); err != nil || !info.IsDir() {
+		return false
+	}
+	if _, err := s.fence.inside(dir); err != nil {
+		s.warn("%s: %v; the folder is skipped", dir, err)
+		return false
+	}
+	return true
+}
