@@ -3,6 +3,7 @@ package mcp
 import (
 	"encoding/json"
 	"fmt"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -137,9 +138,7 @@ func TestBadServersFailAlone(t *testing.T) {
 		},
 	}
 	f.servers["s"] = f.local()
-	for cause, config := range bad {
-		f.servers[cause] = config
-	}
+	maps.Copy(f.servers, bad)
 	f.text("s_echo", "")
 	for cause := range bad {
 		f.untilFailed(cause, cause)
