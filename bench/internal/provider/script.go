@@ -3,8 +3,8 @@ package provider
 import (
 	"context"
 	"fmt"
-	"io"
 	"net/http"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -55,6 +55,8 @@ const (
 	deltaHead = chunkHead + `[{"index":0,"delta":`
 	deltaTail = `,"finish_reason":null}]}` + "\n\n"
 	usage     = chunkHead + `[],"usage":{"prompt_tokens":100,"completion_tokens":10,"total_tokens":110}}` + "\n\n"
+	// usualChunk is room for the event of a short delta.
+	usualChunk = 200
 )
 
 // play ignores write errors: a client that has left also ends ctx.
@@ -75,6 +77,7 @@ func (s *Script) play(ctx context.Context, w http.ResponseWriter, step int) {
 		out = fmt.Appendf(out, deltaHead+`{"tool_calls":[{"index":0,"id":"call_%s_%d","type":"function",`+
 			`"function":{"name":%s,"arguments":%s}}]}`+deltaTail, id, step, quote(call.Tool), quote(call.Arguments))
 	case s.Until == nil:
+		out = slices.Grow(out, (len(s.Deltas)+2)*usualChunk)
 		for _, delta := range s.Deltas {
 			out = s.say(out, delta)
 		}
@@ -84,8 +87,7 @@ func (s *Script) play(ctx context.Context, w http.ResponseWriter, step int) {
 			return
 		}
 	}
-	_, _ = w.Write(out)
-	_, _ = io.WriteString(w, deltaHead+`{},"finish_reason":"`+finish+`"}]}`+"\n\n"+usage+"data: [DONE]\n\n")
+	_, _ = w.Write(append(out, deltaHead+`{},"finish_reason":"`+finish+`"}]}`+"\n\n"+usage+"data: [DONE]\n\n"...))
 }
 
 // repeat reports false if the client left first.
