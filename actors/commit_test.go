@@ -48,6 +48,9 @@ func atEveryAppend(t *testing.T, s script, test func(w *world, c chat, g *gate))
 	}
 }
 
+// retrying reports whether an append has failed.
+func (w *world) retrying() bool { return w.logs.FilterMessageSnippet("cannot append").Len() > 0 }
+
 // insist repeats a request for as long as the host is unavailable.
 func (w *world) insist(request func() error) {
 	w.t.Helper()
@@ -108,7 +111,13 @@ func TestACancelStopsWhatTheBacklogWouldStart(t *testing.T) {
 	c := w.chat()
 	w.faults.onFirst(session.ToolStarted{}, refuseAll)
 	c.prompt("go")
-	w.eventually("the refusal", func() bool { return w.logs.FilterMessageSnippet("cannot append").Len() > 0 })
+	w.eventually("the refusal", func() bool { return w.retrying() && w.residents() == 1 })
+	w.faults.onFirst(session.CancelRequested{}, func(_ *persistence.Commit, write func() error) error {
+		if w.residents() > 1 {
+			t.Error("a runner started on the way to the cancel")
+		}
+		return write()
+	})
 	c.interrupt(Interrupt{})
 	equal(t, c.retryUntilIdle().status().Info.Outcome, session.Interrupted)
 	equal(t, w.effects.all(), nil)
@@ -120,7 +129,7 @@ func TestAJobThatEndsWhileAJoinIsInDoubt(t *testing.T) {
 	c.untilSaid("assistant: hm")
 	w.faults.onFirst(session.Cancelled{}, inDoubt)
 	c.interrupt(Interrupt{})
-	w.eventually("the doubt", func() bool { return w.logs.FilterMessageSnippet("cannot append").Len() > 0 })
+	w.eventually("the doubt", w.retrying)
 	must(t, syscall.Kill(w.pidIn("pid"), syscall.SIGKILL))
 	w.eventually("the job's runner to end", func() bool { return w.residents() == 1 })
 	equal(t, c.status().State, session.Cancelling)

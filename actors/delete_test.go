@@ -21,7 +21,7 @@ func TestDeleteInEveryState(t *testing.T) {
 		c.prompt("tool").w.awaitCount(&g.entered, 1)
 		c.w.faults.onFirst(session.Cancelled{}, refuseAll)
 		c.interrupt(Interrupt{})
-		c.w.eventually("the join", func() bool { return c.w.logs.FilterMessageSnippet("cannot append").Len() > 0 })
+		c.w.eventually("the join", c.w.retrying)
 	}
 	for name, test := range map[string]struct {
 		state session.State

@@ -119,9 +119,12 @@ func policyOf(cfg *config.Config) lifecycle.Policy {
 }
 
 func (h *Host) startShards() {
-	h.system = actor.NewActorSystem(actor.WithLoggerFactory(func(*actor.ActorSystem) *slog.Logger {
+	logger := actor.WithLoggerFactory(func(*actor.ActorSystem) *slog.Logger {
 		return slog.New(zapslog.NewHandler(h.log.WithOptions(zap.IncreaseLevel(max(zap.WarnLevel, h.log.Level()))).Core()))
-	}))
+	})
+	// A late timer makes a dead letter, and that a goroutine which lives for the
+	// throttle's interval, even past Close.
+	h.system = actor.NewActorSystem(logger, actor.WithDeadLetterThrottleInterval(time.Millisecond))
 	h.seed = maphash.MakeSeed()
 	residents := h.config.Limits.ResidentSessions
 	h.shards = make([]*actor.PID, min(maxShards, residents))

@@ -2,6 +2,7 @@ package actors
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"testing"
 	"time"
@@ -42,8 +43,8 @@ func TestNoRequestIsLostToPassivation(t *testing.T) {
 			if err := errOf(w.Info(w.ctx, c.id)); err != nil {
 				return err
 			}
-			if i%5 == 0 {
-				if err := errOf(c.send(Prompt{Text: "hi", AdmitOnly: true})); err != nil {
+			if i%25 == 0 {
+				if err := errors.Join(errOf(c.send(Prompt{Text: "hi"})), w.Wait(w.ctx, c.id)); err != nil {
 					return err
 				}
 			}
@@ -51,7 +52,9 @@ func TestNoRequestIsLostToPassivation(t *testing.T) {
 		return nil
 	})
 	for _, c := range chats {
-		equal(t, c.status().Pending, senders*each/5/sessions)
+		events := c.log()
+		equal(t, len(only[session.Delivered](events)), senders*each/25/sessions)
+		equal(t, only[session.Recovered](events), nil) // No turn was taken out of memory.
 	}
 	w.eventually("the cap to hold", func() bool { return w.residents() == 1 })
 	if activations := len(w.faults.opened.all()); activations < 10*sessions {
