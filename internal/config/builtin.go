@@ -6,28 +6,53 @@ import (
 	"net"
 	"net/url"
 	"strings"
+
+	"github.com/troupe/troupe/internal/model"
 )
 
 // A dialect is what a provider package implies.
 type dialect struct {
+	protocol       model.Protocol
 	baseURL        string // the hosted service, if the package has one
 	maxTokensField string
 }
 
 const (
+	packageAnthropic  = "anthropic"
 	packageCompatible = "openai-compatible"
 	packageOpenAI     = "openai"
+	packageOpenAIChat = "openai/chat"
 	packageOpenRouter = "openrouter"
+
+	anthropicURL = "https://api.anthropic.com/v1"
+	openAIURL    = "https://api.openai.com/v1"
 )
 
+// dialects holds OpenCode's packages, each with the protocol that it has there.
 var dialects = map[string]dialect{
+	packageAnthropic:       {protocol: model.Messages, baseURL: anthropicURL},
+	"anthropic-compatible": {protocol: model.Messages},
+
+	packageOpenAI:                 {protocol: model.Responses, baseURL: openAIURL},
+	"openai/responses":            {protocol: model.Responses, baseURL: openAIURL},
+	"openai-compatible/responses": {protocol: model.Responses},
+	"openai-compatible-responses": {protocol: model.Responses},
+	"xai":                         {protocol: model.Responses, baseURL: "https://api.x.ai/v1"},
+
 	packageCompatible: {maxTokensField: "max_tokens"},
-	packageOpenAI:     {baseURL: "https://api.openai.com/v1", maxTokensField: "max_completion_tokens"},
+	packageOpenAIChat: {baseURL: openAIURL, maxTokensField: "max_completion_tokens"},
 	packageOpenRouter: {baseURL: "https://openrouter.ai/api/v1", maxTokensField: "max_tokens"},
+	"cerebras":        {baseURL: "https://api.cerebras.ai/v1", maxTokensField: "max_completion_tokens"},
+	"deepinfra":       {baseURL: "https://api.deepinfra.com/v1/openai", maxTokensField: "max_tokens"},
+	"groq":            {baseURL: "https://api.groq.com/openai/v1", maxTokensField: "max_completion_tokens"},
+	"togetherai":      {baseURL: "https://api.together.xyz/v1", maxTokensField: "max_tokens"},
 }
 
-const unsupportedPackage = "Troupe speaks only OpenAI's chat completions, with the package " +
-	packageCompatible + ", " + packageOpenAI + " or " + packageOpenRouter
+const (
+	packageScope       = "@opencode/ai/providers/"
+	unsupportedPackage = "Troupe speaks chat completions (the package " + packageCompatible +
+		"), OpenAI's Responses (" + packageOpenAI + ") and Anthropic's Messages (" + packageAnthropic + ")"
+)
 
 // packageName reduces the spellings of a package to its key in dialects.
 func packageName(s string) string {
@@ -35,8 +60,11 @@ func packageName(s string) string {
 	if i := strings.LastIndexByte(s, '@'); i > 0 {
 		s = s[:i] // A version.
 	}
-	for _, scope := range []string{"@opencode/ai/providers/", "@opencode-ai/ai/providers/", "@ai-sdk/", "@"} {
+	for _, scope := range []string{packageScope, "@opencode-ai/ai/providers/", "@ai-sdk/", "@"} {
 		s = strings.TrimPrefix(s, scope)
+	}
+	if s == packageOpenAIChat {
+		return s
 	}
 	return strings.TrimSuffix(strings.TrimSuffix(s, "/chat"), "/ai-sdk-provider")
 }
@@ -47,10 +75,13 @@ type builtin struct {
 	keyVars []string
 	urlVar  string
 	url     func(value string) string // turns urlVar's value into a base URL
+	// family holds the models that a default is taken from.
+	family string
 }
 
 var builtins = map[string]builtin{
-	"openai":     {pkg: packageOpenAI, keyVars: []string{"OPENAI_API_KEY"}, urlVar: "OPENAI_BASE_URL", url: strings.TrimSpace},
+	"anthropic":  {pkg: packageAnthropic, keyVars: []string{"ANTHROPIC_API_KEY"}, urlVar: "ANTHROPIC_BASE_URL", url: withVersion, family: "claude-sonnet"},
+	"openai":     {pkg: packageOpenAI, keyVars: []string{"OPENAI_API_KEY"}, urlVar: "OPENAI_BASE_URL", url: strings.TrimSpace, family: "gpt"},
 	"openrouter": {pkg: packageOpenRouter, keyVars: []string{"OPENROUTER_API_KEY"}},
 	"ollama":     {pkg: packageCompatible, urlVar: "OLLAMA_HOST", url: ollamaURL},
 }
@@ -69,6 +100,14 @@ func ollamaURL(value string) string {
 			host = "localhost"
 		}
 		value = "http://" + net.JoinHostPort(host, cmp.Or(port, "11434")) + "/" + path
+	}
+	return withVersion(value)
+}
+
+// withVersion ends an address in /v1, which some SDKs add and others expect.
+func withVersion(value string) string {
+	if value = strings.TrimSpace(value); value == "" {
+		return ""
 	}
 	return strings.TrimSuffix(strings.TrimRight(value, "/"), "/v1") + "/v1"
 }

@@ -187,7 +187,6 @@ func TestWarnings(t *testing.T) {
 		`:8: providers.p.package: not supported`,
 		`:9: providers.p.options: ignored: this is OpenCode 1's key; use "settings"`,
 		`:10: providers.p.headers.X-Team: not sent: the variable "TEAM" is not set`,
-		`:11: providers.p.models.m.cost[0]: ignored`,
 		`:12: instructions[0]: ignored`,
 		`:13: permissions[0].action: not a built-in action`,
 		`:14: model: cannot use model "google/x": unknown provider`,

@@ -5,14 +5,15 @@ import (
 	"fmt"
 	"strings"
 	"sync"
-	"unicode"
 
 	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/catalog"
 	"github.com/troupe/troupe/internal/model"
 )
 
 // NoModelHelp says how to add a model.
 const NoModelHelp = `No model is configured. Start Troupe in one of these ways:
+  ANTHROPIC_API_KEY=...   with --model anthropic/MODEL
   OPENAI_API_KEY=...      with --model openai/MODEL
   OPENROUTER_API_KEY=...  with --model openrouter/AUTHOR/MODEL
   a running Ollama        with --model ollama/MODEL
@@ -28,18 +29,23 @@ const (
 	noVariant = "default"
 )
 
-// A catalog holds the providers, and the endpoints made from them so far.
-type catalog struct {
+// A registry holds the providers, and the endpoints made from them so far.
+type registry struct {
 	providers map[string]*provider
+	base      template          // what every provider starts from
 	first     *session.ModelRef // the first configured model
+	chosen    session.ModelRef  // the default model
+	getenv    func(string) string
+	source    catalogSource
 
 	mu        sync.RWMutex
+	known     *catalog.Catalog
 	endpoints map[session.ModelRef]*model.Endpoint
 }
 
 // Endpoint resolves a model, or says how to make it usable. The same ref gives
-// the same pointer until more than 1,024 refs have been resolved; after that,
-// possibly an equal copy.
+// the same pointer until [Config.Refresh] reports a change, or more than 1,024
+// refs have been resolved.
 func (c *Config) Endpoint(ref session.ModelRef) (*model.Endpoint, error) {
 	if ref = plain(ref); ref == (session.ModelRef{}) {
 		return nil, errors.New(NoModelHelp) //nolint:staticcheck // The text is whole sentences, for people.
@@ -47,91 +53,73 @@ func (c *Config) Endpoint(ref session.ModelRef) (*model.Endpoint, error) {
 	return c.catalog.endpoint(ref)
 }
 
-func (c *catalog) endpoint(ref session.ModelRef) (*model.Endpoint, error) {
-	c.mu.RLock()
-	e := c.endpoints[ref]
-	c.mu.RUnlock()
+func (g *registry) endpoint(ref session.ModelRef) (*model.Endpoint, error) {
+	g.mu.RLock()
+	e := g.endpoints[ref]
+	g.mu.RUnlock()
 	if e != nil {
 		return e, nil
 	}
-	e, err := c.resolve(ref)
+	known := g.catalog()
+	e, err := g.resolve(known, ref)
 	if err != nil {
 		return nil, fmt.Errorf("model %.100q: %w", ref.String(), err)
 	}
 
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if raced := c.endpoints[ref]; raced != nil {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if raced := g.endpoints[ref]; raced != nil {
 		return raced, nil
 	}
-	for other := range c.endpoints {
-		if len(c.endpoints) < maxEndpoints {
+	if !known.Equal(g.known) {
+		return e, nil // A refresh has overtaken it.
+	}
+	for other := range g.endpoints {
+		if len(g.endpoints) < maxEndpoints {
 			break
 		}
-		delete(c.endpoints, other)
+		delete(g.endpoints, other)
 	}
-	c.endpoints[ref] = e
+	g.endpoints[ref] = e
 	return e, nil
 }
 
-func (c *catalog) resolve(ref session.ModelRef) (*model.Endpoint, error) {
-	p := c.providers[ref.Provider]
-	if p == nil {
-		return nil, fmt.Errorf(`unknown provider; use one of %s, or add it under "providers" in the config`, names(c.providers))
-	}
-	if ref.ID == "" || len(ref.ID) > maxNameBytes || strings.ContainsFunc(ref.ID, unicode.IsControl) {
-		return nil, fmt.Errorf("a model's name must be 1 to %d bytes of plain text", maxNameBytes)
-	}
-	m := p.models[ref.ID]
-	switch {
-	case m == nil && p.anyModel:
-		m = &listedModel{template: p.base}
-	case m == nil:
-		return nil, fmt.Errorf("unknown model; add it to providers.%s.models, which has: %s", ref.Provider, names(p.models))
-	case m.disabled:
-		return nil, fmt.Errorf(`disabled; remove "disabled" from it in providers.%s.models`, ref.Provider)
-	}
-	t := m.template
-	if ref.Variant != "" {
-		var ok bool
-		if t, ok = m.variants[ref.Variant]; !ok {
-			return nil, fmt.Errorf("unknown variant %.100q; add it to the model's variants in providers.%s.models, which are: %s",
-				ref.Variant, ref.Provider, names(m.variants))
-		}
-	}
-	if _, ok := dialects[t.pkg]; !ok {
-		return nil, fmt.Errorf("unsupported package %.100q; %s; change it under providers.%s", t.pkg, unsupportedPackage, ref.Provider)
-	}
-	if p.problem != nil {
-		return nil, p.problem
-	}
-	if p.noKey != nil && t.Headers["Authorization"] == "" {
-		return nil, p.noKey
-	}
-	return t.endpoint(ref)
-}
-
-// defaultModel sets c.Model from the flag, else the key n, else the first model.
-func (r *reader) defaultModel(c *Config, n *node, flag string) {
-	ref := r.modelRef(n)
+// defaultModel sets c.Model from the flag, else the key n, else the first
+// configured model, else the catalogue.
+func (r *reader) defaultModel(c *Config, n *node, s Source) {
+	g, ref := c.catalog, r.modelRef(n)
+	g.source.open(s.CacheDir, r.getenv)
 	switch {
 	case r.err != nil:
-	case flag != "":
+	case s.Model != "":
 		var ok bool
-		if c.Model, ok = parseRef(flag); !ok {
-			r.err = fmt.Errorf("--model %.100q: %s", flag, refForm)
-		} else if _, err := c.Endpoint(c.Model); err != nil {
+		if g.chosen, ok = parseRef(s.Model); !ok {
+			r.err = fmt.Errorf("--model %.100q: %s", s.Model, refForm)
+		} else if err := g.check(g.chosen); err != nil {
 			r.err = fmt.Errorf("--%w", err)
 		}
 	case ref != session.ModelRef{}:
 		// The file may be OpenCode's, with a provider that only OpenCode has.
-		c.Model = ref
-		if _, err := c.Endpoint(ref); err != nil {
+		g.chosen = ref
+		if err := g.check(ref); err != nil {
 			r.warn(n, "cannot use %v", err)
 		}
-	case c.catalog.first != nil:
-		c.Model = *c.catalog.first
+	case g.first != nil:
+		g.chosen = *g.first
+	default:
+		g.chosen = g.newest()
 	}
+	c.Model = g.chosen
+}
+
+// check says why ref is of no use. It reads the catalogue only if it must, and
+// passes a model that awaits the first fetch.
+func (g *registry) check(ref session.ModelRef) error {
+	if _, err := g.resolve(nil, ref); err == nil || g.catalog() == nil && g.awaits(ref) {
+		return nil
+	}
+	_, err := g.endpoint(ref)
+	return err
 }
 
 const refForm = `must be "provider/name" or "provider/name#variant"`

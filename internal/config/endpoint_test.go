@@ -48,7 +48,7 @@ func TestEndpointLayers(t *testing.T) {
 		Name: "wire", BaseURL: "http://127.0.0.1:1/v1", APIKey: "k",
 		Headers:   map[string]string{"A": "model", "B": "provider", "C": "variant"},
 		Body:      map[string]json.RawMessage{"seed": []byte("12345678901234567890"), "o": []byte(`{"x":1,"y":null}`)},
-		MaxOutput: 8, MaxTokensField: "max_completion_tokens", ReasoningField: "reasoning", NoStreamUsage: true,
+		Context: 9, MaxOutput: 8, MaxTokensField: "max_completion_tokens", ReasoningField: "reasoning", NoStreamUsage: true,
 		Price:         model.Price{Input: 1, Output: 2, CacheRead: 0.5, CacheWrite: 4},
 		HeaderTimeout: 5 * time.Minute, Timeout: time.Second, MaxLine: 16 << 20,
 	})
@@ -85,7 +85,7 @@ func TestAddressAndKey(t *testing.T) {
 func TestPackageSpellings(t *testing.T) {
 	for spelling, want := range map[string]string{
 		"aisdk:@ai-sdk/openai-compatible@1.2":     "openai-compatible",
-		"@opencode/ai/providers/openai/chat":      "openai",
+		"@opencode/ai/providers/openai/chat":      "openai/chat",
 		"@openrouter/ai-sdk-provider":             "openrouter",
 		"@opencode/ai/providers/openai/responses": "openai/responses",
 	} {
@@ -96,7 +96,7 @@ func TestPackageSpellings(t *testing.T) {
 func TestUnusableModels(t *testing.T) {
 	s := source(t, layered, env{"OLLAMA_HOST": "ftp://me:SECRET@host", "LINES": "SECRET\nmore"})
 	s.Inline = `{"providers": {
-		"alien": {"package": "@ai-sdk/anthropic"},
+		"alien": {"package": "@ai-sdk/google"},
 		"nowhere": {},
 		"hosted": {"package": "openai"},
 		"moved": {"package": "openai", "settings": {"baseURL": "{env:URL}", "apiKey": "SECRET"}},
@@ -106,13 +106,13 @@ func TestUnusableModels(t *testing.T) {
 	c := load(t, s)
 	for name, want := range map[string]string{
 		"":          NoModelHelp,
-		"x/m":       "unknown provider; use one of alien, hosted,",
+		"x/m":       "unknown provider; use one of alien, anthropic, hosted,",
 		"p/m":       "add it to providers.p.models, which has: a, off, z/m",
 		"p/off":     "disabled",
 		"p/z/m#low": "which are: high",
 		"openai/m":  "set OPENAI_API_KEY",
 		"ollama/m":  "OLLAMA_HOST must be a URL",
-		"alien/m":   `unsupported package "anthropic"`,
+		"alien/m":   `unsupported package "google"`,
 		"nowhere/m": "set providers.nowhere.settings.baseURL",
 		"hosted/m":  "set providers.hosted.settings.apiKey",
 		"moved/m":   `set the variable "URL"`,
@@ -172,6 +172,6 @@ func TestSecrets(t *testing.T) {
 		Getenv: env{"OPENAI_API_KEY": "builtin", "KEY": "key", "TOKEN": "token", "TITLE": "title"}.get,
 	})
 	vars, values := c.Secrets()
-	equal(t, vars, []string{"KEY", "OPENAI_API_KEY", "OPENCODE_CONFIG_CONTENT", "OPENROUTER_API_KEY", "OWN", "TOKEN"})
+	equal(t, vars, []string{"ANTHROPIC_API_KEY", "KEY", "OPENAI_API_KEY", "OPENCODE_CONFIG_CONTENT", "OPENROUTER_API_KEY", "OWN", "TOKEN"})
 	equal(t, values, []string{"Bearer token", "builtin", "header", "key", "literal", "password", "token"})
 }

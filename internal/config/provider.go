@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strings"
 	"time"
-	"unicode"
 
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/model"
@@ -17,10 +16,19 @@ import (
 // defaultTimeout is long because a local server may first have to load its model.
 const defaultTimeout = 5 * time.Minute
 
+// A provider is what the config and the environment say of one. The catalogue
+// fills in the rest when a model is resolved.
 type provider struct {
+	id, name string
+	// pkg serves the models whose config names none.
+	pkg      string
 	base     template // for a model that is not listed
 	models   map[string]*listedModel
 	anyModel bool
+
+	configured bool
+	// custom says that the user gave the address, and keyed the key's source.
+	custom, keyed bool
 	// problem says why no model can be used. It is no error at load, because
 	// a config shared between machines names providers that some of them lack.
 	problem error
@@ -30,52 +38,54 @@ type provider struct {
 
 type listedModel struct {
 	template
-	disabled bool
-	variants map[string]template
+	name, family, status string
+	disabled             bool
+	// These are nil unless the config sets them.
+	tools, temperature *bool
+	input, output      []string
+	cost               []model.Tier
+
+	variants []variant
 }
 
-func (r *reader) catalog(n *node, limits Limits) *catalog {
-	c := &catalog{providers: map[string]*provider{}, endpoints: map[session.ModelRef]*model.Endpoint{}}
-	base := template{Endpoint: model.Endpoint{
-		HeaderTimeout: defaultTimeout,
-		IdleTimeout:   defaultTimeout,
-		MaxLine:       limits.ModelLineBytes,
-	}}
+func (r *reader) catalog(n *node, limits Limits) *registry {
+	g := &registry{providers: map[string]*provider{}, getenv: r.getenv, endpoints: map[session.ModelRef]*model.Endpoint{}}
+	g.base.Endpoint = model.Endpoint{HeaderTimeout: defaultTimeout, IdleTimeout: defaultTimeout, MaxLine: limits.ModelLineBytes}
 	for _, member := range r.members(n) {
 		if member.key == "" || strings.ContainsAny(member.key, "/#") {
 			r.fail(member, "a provider's id must not be empty or hold / or #")
 		}
-		c.providers[member.key] = r.provider(c, member.key, r.object(member), base)
+		g.providers[member.key] = r.provider(g, member.key, r.object(member))
 	}
 	for id, b := range builtins {
-		if c.providers[id] == nil {
-			c.providers[id] = r.provider(c, id, nil, base)
+		if g.providers[id] == nil {
+			g.providers[id] = r.provider(g, id, nil)
 		}
 		r.secrets.addVars(r.getenv, b.keyVars...) // Even if config names others.
 	}
-	return c
+	return g
 }
 
 // provider reads the provider id from n, which is nil for a plain built-in one.
-func (r *reader) provider(c *catalog, id string, n *node, t template) *provider {
+func (r *reader) provider(g *registry, id string, n *node) *provider {
 	b, isBuiltin := builtins[id]
-	p := &provider{models: map[string]*listedModel{}}
-	t.pkg = cmp.Or(b.pkg, packageCompatible)
-	t = r.traits(n, t)
+	p := &provider{id: id, models: map[string]*listedModel{}, configured: n != nil}
+	r.text(n.get("name"), &p.name)
+	t := r.traits(n, g.base)
+	p.pkg = cmp.Or(t.pkg, b.pkg, packageCompatible)
 
 	settings := r.object(n.get("settings"))
 	r.timeout(settings.get("timeout"), &t.Timeout)
 	r.timeout(settings.get("headerTimeout"), &t.HeaderTimeout)
 	r.timeout(settings.get("chunkTimeout"), &t.IdleTimeout)
-	t.BaseURL, p.problem = r.baseURL(id, settings.get("baseURL"), t.pkg)
+	t.BaseURL, p.problem = r.baseURL(id, settings.get("baseURL"))
 	r.secrets.addURL(t.BaseURL)
+	p.custom = p.problem != nil || t.BaseURL != "" && (!isBuiltin || t.BaseURL != dialects[b.pkg].baseURL)
+	if p.custom && t.pkg == "" && p.pkg == packageOpenAI {
+		p.pkg = packageOpenAIChat // Few of the servers that stand in for OpenAI have Responses.
+	}
 	t.APIKey, p.noKey = r.apiKey(id, settings.get("apiKey"), n.get("env"))
-	if strings.ContainsFunc(t.APIKey, unicode.IsControl) {
-		p.problem = fmt.Errorf("the API key of provider %q holds a line break or control character; give only the key", id)
-	}
-	if t.APIKey == "" && p.noKey == nil && t.BaseURL != "" && t.BaseURL == dialects[t.pkg].baseURL {
-		p.noKey = fmt.Errorf("provider %q has no API key; set providers.%s.settings.apiKey", id, id)
-	}
+	p.keyed = t.APIKey != "" || p.noKey != nil
 	p.base = t
 
 	for _, member := range r.members(n.get("models")) {
@@ -84,16 +94,16 @@ func (r *reader) provider(c *catalog, id string, n *node, t template) *provider 
 		}
 		m := r.model(r.object(member), t)
 		p.models[member.key] = m
-		if c.first == nil && !m.disabled {
-			c.first = &session.ModelRef{Provider: id, ID: member.key}
+		if g.first == nil && !m.disabled {
+			g.first = &session.ModelRef{Provider: id, ID: member.key}
 		}
 	}
 	p.anyModel = isBuiltin || len(p.models) == 0
 	return p
 }
 
-// baseURL returns a provider's address, or why it has none.
-func (r *reader) baseURL(id string, n *node, pkg string) (string, error) {
+// baseURL returns the address that the user gave a provider, if any.
+func (r *reader) baseURL(id string, n *node) (string, error) {
 	if n != nil {
 		v := r.expand(n)
 		if v.unset != "" {
@@ -114,10 +124,7 @@ func (r *reader) baseURL(id string, n *node, pkg string) (string, error) {
 			return strings.TrimRight(address, "/"), nil
 		}
 	}
-	if address := dialects[pkg].baseURL; address != "" {
-		return address, nil
-	}
-	return "", fmt.Errorf("provider %q has no address; set providers.%s.settings.baseURL to a chat completions server", id, id)
+	return "", nil
 }
 
 // apiKey returns a provider's key, or why a key that it should have is missing.
@@ -149,8 +156,7 @@ func (r *reader) apiKey(id string, setting, env *node) (string, error) {
 		return "", fmt.Errorf("provider %q has no API key; env and {env:} take the name of a variable, not its value", id)
 	}
 	if len(vars) > 0 {
-		return "", fmt.Errorf("provider %q has no API key; set %s in the host's environment, or providers.%s.settings.apiKey",
-			id, strings.Join(slices.Compact(vars), " or "), id)
+		return "", missingKey(id, vars)
 	}
 	if setting != nil && setting.literal != v.text {
 		return "", errors.New(setting.sprintf("refers to a file or variable that holds no key"))
@@ -158,52 +164,89 @@ func (r *reader) apiKey(id string, setting, env *node) (string, error) {
 	return "", nil
 }
 
+func missingKey(id string, vars []string) error {
+	if len(vars) == 0 {
+		return fmt.Errorf("provider %q has no API key; set providers.%s.settings.apiKey", id, id)
+	}
+	return fmt.Errorf("provider %q has no API key; set %s in the host's environment, or providers.%s.settings.apiKey",
+		id, strings.Join(slices.Compact(slices.Clone(vars)), " or "), id)
+}
+
 func (r *reader) model(n *node, t template) *listedModel {
 	t = r.traits(n, t)
 	r.text(n.get("modelID"), &t.Name)
 	limit := r.object(n.get("limit"))
 	r.count(limit.get("output"), &t.MaxOutput, 0)
-	r.count(limit.get("context"), new(int), 0)
-	r.count(limit.get("input"), new(int), 0)
-	t.Price = r.cost(n.get("cost"))
+	r.count(limit.get("context"), &t.Context, 0)
+	r.count(limit.get("input"), &t.MaxInput, 0)
 
-	m := &listedModel{template: t, variants: map[string]template{}}
+	m := &listedModel{template: t, cost: r.cost(n.get("cost"))}
+	r.text(n.get("name"), &m.name)
+	r.text(n.get("family"), &m.family)
+	r.choice(n.get("status"), &m.status, statuses...)
 	r.boolean(n.get("disabled"), &m.disabled)
+	can := r.object(n.get("capabilities"))
+	m.tools, m.temperature = r.capability(can.get("tools")), r.capability(can.get("temperature"))
+	m.input, m.output = r.modalities(can.get("input")), r.modalities(can.get("output"))
 	for _, item := range r.list(n.get("variants")) {
 		id := r.exact(r.object(item).get("id"))
-		if _, twice := m.variants[id]; twice || id == "" || id == noVariant {
+		if findVariant(m.variants, id) >= 0 || id == "" || id == noVariant {
 			r.fail(item, "needs an id of its own, other than %q", noVariant)
 		}
-		m.variants[id] = r.request(item, t)
+		own := r.request(item, template{})
+		m.variants = append(m.variants, variant{id, r.options(r.object(item.get("settings")), options{}), own.Headers, own.body})
 	}
 	return m
 }
 
-// cost reads a price, or the one without a tier from a list of them.
-func (r *reader) cost(n *node) model.Price {
-	if n.is(kindList) {
-		i := slices.IndexFunc(n.children, func(item *node) bool { return item.byKey["tier"] == nil })
-		if i < 0 {
-			return model.Price{}
-		}
-		n = n.children[i]
-		n.read = true
+func (r *reader) capability(n *node) *bool {
+	if n == nil {
+		return nil
 	}
-	var p model.Price
-	r.price(r.object(n).get("input"), &p.Input)
-	r.price(n.get("output"), &p.Output)
-	cache := r.object(n.get("cache"))
-	r.price(cache.get("read"), &p.CacheRead)
-	r.price(cache.get("write"), &p.CacheWrite)
-	return p
+	var can bool
+	r.boolean(n, &can)
+	return &can
+}
+
+func (r *reader) modalities(n *node) []string {
+	var kinds []string
+	for _, item := range r.list(n) {
+		kinds = append(kinds, r.exact(item))
+	}
+	return kinds
+}
+
+// cost reads a price, or a list of prices for tiers of context.
+func (r *reader) cost(n *node) []model.Tier {
+	if n == nil {
+		return nil
+	}
+	items := []*node{n}
+	if n.is(kindList) {
+		items = r.list(n)
+	}
+	tiers := make([]model.Tier, len(items))
+	for i, item := range items {
+		t := &tiers[i]
+		tier := r.object(r.object(item).get("tier"))
+		r.choice(tier.get("type"), new(string), "context")
+		r.count(tier.get("size"), &t.Above, 0)
+		r.price(item.get("input"), &t.Input)
+		r.price(item.get("output"), &t.Output)
+		cache := r.object(item.get("cache"))
+		r.price(cache.get("read"), &t.CacheRead)
+		r.price(cache.get("write"), &t.CacheWrite)
+	}
+	return tiers
 }
 
 // names lists the keys of m for an error message.
-func names[V any](m map[string]V) string {
+func names[V any](m map[string]V) string { return listNames(slices.Sorted(maps.Keys(m))) }
+
+func listNames(keys []string) string {
 	const maxShown = 20
-	keys := slices.Sorted(maps.Keys(m))
 	if len(keys) > maxShown {
-		keys = append(keys[:maxShown], "…")
+		keys = append(keys[:maxShown:maxShown], "…")
 	}
 	return cmp.Or(strings.Join(keys, ", "), "none")
 }

@@ -15,10 +15,21 @@ var (
 
 // Secrets returns the variables that hold providers' keys, and the keys and
 // other credentials themselves, so that tools never inherit them. A value is
-// never empty, but may be a placeholder as short as "x".
+// never empty, but may be a placeholder as short as "x". The catalogue
+// names some of the variables, so ask again when [Config.Refresh] reports a change.
 func (c *Config) Secrets() (envNames, values []string) {
-	return slices.Compact(slices.Sorted(slices.Values(c.secrets.vars))),
-		slices.Compact(slices.Sorted(slices.Values(c.secrets.values)))
+	s := secrets{slices.Clone(c.secrets.vars), slices.Clone(c.secrets.values)}
+	g := c.catalog
+	for _, entry := range g.catalog().Providers() {
+		for _, name := range g.keyVars(entry) {
+			if g.getenv(name) != "" {
+				s.addVars(g.getenv, name)
+			}
+		}
+	}
+	slices.Sort(s.vars)
+	slices.Sort(s.values)
+	return slices.Compact(s.vars), slices.Compact(s.values)
 }
 
 type secrets struct{ vars, values []string }

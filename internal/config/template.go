@@ -18,13 +18,16 @@ import (
 // and that by a variant. Templates share maps, so a change copies them first.
 type template struct {
 	model.Endpoint
-	pkg  string
-	body map[string]any
+	// pkg is empty unless the config names one.
+	pkg     string
+	options options
+	// ceiling is how far MaxOutput may rise if the config does not set it.
+	ceiling int
+	body    map[string]any
 }
 
 // traits returns t with the keys that providers and models have in common.
 func (r *reader) traits(n *node, t template) template {
-	r.text(n.get("name"), new(string)) // A label for people.
 	if pkg := n.get("package"); pkg != nil {
 		t.pkg = packageName(r.exact(pkg))
 		if _, ok := dialects[t.pkg]; !ok {
@@ -37,6 +40,7 @@ func (r *reader) traits(n *node, t template) template {
 	usage := !t.NoStreamUsage
 	r.boolean(compatibility.get("streamUsage"), &usage)
 	t.NoStreamUsage = !usage
+	t.options = r.options(r.object(n.get("settings")), t.options)
 	return r.request(n, t)
 }
 
@@ -99,10 +103,18 @@ func (t template) endpoint(ref session.ModelRef) (*model.Endpoint, error) {
 	e.Ref = ref
 	e.Name = cmp.Or(e.Name, ref.ID)
 	e.MaxTokensField = cmp.Or(e.MaxTokensField, dialects[t.pkg].maxTokensField)
-	if len(t.body) > 0 {
-		e.Body = make(map[string]json.RawMessage, len(t.body))
+	e.Protocol = dialects[t.pkg].protocol
+	if e.Protocol == model.Messages && t.options.budget > 0 {
+		// The limit counts the thinking, and must leave room for an answer.
+		room := max(cmp.Or(e.MaxOutput, model.DefaultMaxOutput), t.options.budget+answerTokens)
+		e.MaxOutput = min(room, cmp.Or(t.ceiling, e.MaxOutput, room))
+		t.options.budget = min(t.options.budget, e.MaxOutput-1)
 	}
-	for key, value := range t.body {
+	body := overlay(t.options.body(t.pkg), t.body).(map[string]any)
+	if len(body) > 0 {
+		e.Body = make(map[string]json.RawMessage, len(body))
+	}
+	for key, value := range body {
 		raw, err := json.Marshal(value)
 		if err != nil {
 			return nil, fmt.Errorf("encoding body field %q: %w", key, err)

@@ -1,0 +1,151 @@
+package config
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/catalog"
+	"github.com/troupe/troupe/internal/model"
+)
+
+const statusActive = "active"
+
+var statuses = []string{statusActive, "alpha", "beta", "deprecated"}
+
+// ProviderInfo describes a usable provider. It holds no secret.
+type ProviderInfo struct {
+	ID, Name string
+	// Package is spelled as OpenCode spells it.
+	Package string
+	// Configured is false for a provider that only the environment enables.
+	Configured bool
+}
+
+// ModelInfo describes a usable model. It holds no secret.
+type ModelInfo struct {
+	Provider, ID string
+	// ModelID is the name on the wire.
+	ModelID               string
+	Name, Family, Package string
+	// Status is "active", "alpha", "beta" or "deprecated".
+	Status   string
+	Released session.Millis
+
+	Tools, Temperature bool
+	// Input and Output list kinds of media, such as "text", "image" and "pdf".
+	Input, Output []string
+	// The limits are in tokens. Zero means unknown.
+	Context, MaxInput, MaxOutput int
+	// Cost holds the base price and then its tiers, or nothing if it is unknown.
+	Cost     []model.Tier
+	Variants []string
+}
+
+// Providers lists the providers of [Config.Models], and those others that the
+// user has given a key or an address, in the order of their ids.
+func (c *Config) Providers() []ProviderInfo {
+	g, known := c.catalog, c.catalog.catalog()
+	var infos []ProviderInfo
+	for _, p := range g.offered(known) {
+		name := p.name
+		if entry := known.Provider(p.id); entry != nil {
+			name = cmp.Or(name, entry.Name)
+		}
+		infos = append(infos, ProviderInfo{ID: p.id, Name: cmp.Or(name, p.id), Package: packageScope + p.pkg, Configured: p.configured})
+	}
+	return infos
+}
+
+// Models lists the models that can be used now, newest first, and the default
+// model even if it cannot.
+func (c *Config) Models() []ModelInfo {
+	g, known := c.catalog, c.catalog.catalog()
+	var infos []ModelInfo
+	for _, p := range g.offered(known) {
+		ids := slices.Collect(maps.Keys(p.models))
+		for id, m := range known.Provider(p.id).Models() {
+			if m.Status != "deprecated" && m.Tools && slices.Contains(m.Modalities.Output, "text") {
+				ids = append(ids, id)
+			}
+		}
+		if p.id == g.chosen.Provider {
+			ids = append(ids, g.chosen.ID)
+		}
+		slices.Sort(ids)
+		for _, id := range slices.Compact(ids) {
+			if m, err := p.model(known, id); err == nil || p.id == g.chosen.Provider && id == g.chosen.ID {
+				infos = append(infos, m.info(p.id, id))
+			}
+		}
+	}
+	slices.SortStableFunc(infos, func(a, b ModelInfo) int { return cmp.Compare(b.Released, a.Released) })
+	return infos
+}
+
+// offered returns the providers to list.
+func (g *registry) offered(known *catalog.Catalog) []*provider {
+	ids := slices.Collect(maps.Keys(g.providers))
+	for _, entry := range known.Providers() {
+		ids = append(ids, entry.ID)
+	}
+	if g.chosen.Provider != "" {
+		ids = append(ids, g.chosen.Provider)
+	}
+	slices.Sort(ids)
+	var offered []*provider
+	for _, id := range slices.Compact(ids) {
+		p := g.provider(known, id)
+		switch {
+		case id == g.chosen.Provider:
+			offered = append(offered, cmp.Or(p, &provider{id: id, pkg: packageCompatible}))
+		case p != nil && p.active():
+			offered = append(offered, p)
+		}
+	}
+	return offered
+}
+
+func (m *resolvedModel) info(provider, id string) ModelInfo {
+	info := ModelInfo{
+		Provider: provider, ID: id, ModelID: cmp.Or(m.Name, id), Package: packageScope + m.pkg,
+		Name: cmp.Or(m.name, id), Family: m.family, Status: m.status,
+		Tools: m.tools == nil || *m.tools, Temperature: m.temperature == nil || *m.temperature,
+		Input: orElse(m.input, []string{"text", "image", "pdf"}), Output: orElse(m.output, []string{"text"}),
+		Context: m.Context, MaxInput: m.MaxInput, MaxOutput: m.MaxOutput,
+		Cost: m.cost, Variants: variantIDs(m.variants),
+	}
+	if !slices.Contains(statuses, info.Status) {
+		info.Status = statusActive
+	}
+	for _, layout := range []string{time.DateOnly, "2006-01"} {
+		if day, err := time.Parse(layout, m.released); err == nil {
+			info.Released = session.Millis(day.UnixMilli())
+		}
+	}
+	return info
+}
+
+// newest returns the latest tool-calling model of the everyday family of a
+// built-in provider that has a key, or nothing. Of a server that only stands in
+// for the provider, the catalogue cannot tell what it hosts.
+func (g *registry) newest() session.ModelRef {
+	for _, id := range slices.Sorted(maps.Keys(builtins)) {
+		if p := g.provider(nil, id); builtins[id].family == "" || p.custom || !p.active() {
+			continue
+		}
+		var best, released string
+		models := g.catalog().Provider(id).Models()
+		for _, name := range slices.Sorted(maps.Keys(models)) {
+			if m := models[name]; m.Family == builtins[id].family && m.Tools && m.Status == "" && m.Released > released {
+				best, released = name, m.Released
+			}
+		}
+		if best != "" {
+			return session.ModelRef{Provider: id, ID: best}
+		}
+	}
+	return session.ModelRef{}
+}

@@ -1,0 +1,211 @@
+package config
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/catalog"
+	"github.com/troupe/troupe/internal/model"
+)
+
+// A resolvedModel is a model's config laid over what the catalogue knows of it.
+type resolvedModel struct {
+	listedModel
+	released string
+}
+
+func (g *registry) resolve(known *catalog.Catalog, ref session.ModelRef) (*model.Endpoint, error) {
+	p := g.provider(known, ref.Provider)
+	switch {
+	case p == nil && known == nil && g.awaits(ref):
+		return nil, errors.New(`the catalogue that describes its provider has not been fetched; try again, or add it under "providers" in the config`)
+	case p == nil:
+		return nil, fmt.Errorf(`unknown provider; use one of %s, or add it under "providers" in the config`, names(g.providers))
+	case ref.ID == "" || len(ref.ID) > maxNameBytes || strings.ContainsFunc(ref.ID, unicode.IsControl):
+		return nil, fmt.Errorf("a model's name must be 1 to %d bytes of plain text", maxNameBytes)
+	}
+	m, err := p.model(known, ref.ID)
+	if err != nil {
+		return nil, err
+	}
+	t := m.template
+	if ref.Variant != "" {
+		i := findVariant(m.variants, ref.Variant)
+		if i < 0 {
+			return nil, fmt.Errorf("unknown variant %.100q; add it to the model's variants in providers.%s.models, which are: %s",
+				ref.Variant, ref.Provider, listNames(variantIDs(m.variants)))
+		}
+		t = m.variants[i].over(t)
+	}
+	if err := p.usable(t); err != nil {
+		return nil, err
+	}
+	if t.pkg == packageAnthropic && !p.custom && claudeOf(cmp.Or(t.Name, ref.ID)).bindsThinking() {
+		t = dropStaleThinking(t)
+	}
+	return t.endpoint(ref)
+}
+
+// provider returns the provider id with an address and a key, or nil if nothing
+// knows of it. The catalogue never redirects a built-in or a custom one.
+func (g *registry) provider(known *catalog.Catalog, id string) *provider {
+	p := provider{id: id, base: g.base}
+	entry := known.Provider(id)
+	if own := g.providers[id]; own != nil {
+		p = *own
+	} else if entry == nil {
+		return nil
+	}
+	if p.custom {
+		if !p.keyed && p.base.BaseURL != "" && p.base.BaseURL == dialects[p.pkg].baseURL {
+			p.noKey = missingKey(id, nil)
+		}
+		return &p
+	}
+	var vars []string
+	if _, isBuiltin := builtins[id]; entry != nil && !isBuiltin {
+		p.pkg, p.anyModel = cmp.Or(p.base.pkg, packageOf(entry.Route)), true
+		p.base.BaseURL, vars = entry.API, g.keyVars(entry)
+	}
+	p.base.BaseURL = cmp.Or(p.base.BaseURL, dialects[p.pkg].baseURL)
+	if !p.keyed {
+		for _, name := range vars {
+			p.base.APIKey = cmp.Or(p.base.APIKey, strings.TrimSpace(g.getenv(name)))
+		}
+		if p.base.APIKey == "" {
+			p.noKey = missingKey(id, vars)
+		}
+	}
+	return &p
+}
+
+// keyVars returns the variables that may hold the key of a provider in the
+// catalogue. One such as GITHUB_TOKEN has other uses, so it counts only for a
+// provider that the user has named.
+func (g *registry) keyVars(entry *catalog.Provider) []string {
+	named := g.providers[entry.ID] != nil || g.chosen.Provider == entry.ID
+	return slices.DeleteFunc(slices.Clone(entry.Env), func(name string) bool {
+		return !variableName.MatchString(name) || !strings.HasSuffix(name, "_API_KEY") && (!named || !credentialName.MatchString(name))
+	})
+}
+
+func packageOf(r catalog.Route) string {
+	switch pkg := packageName(r.Package); {
+	case pkg == packageOpenAI && r.Shape == "completions":
+		return packageOpenAIChat
+	case pkg == packageCompatible && r.Shape == "responses":
+		return "openai-compatible/responses"
+	default:
+		return pkg
+	}
+}
+
+// usable says why p cannot be asked with t.
+func (p *provider) usable(t template) error {
+	_, spoken := dialects[t.pkg]
+	switch {
+	case !spoken:
+		return fmt.Errorf("unsupported package %.100q; %s; change it under providers.%s", t.pkg, unsupportedPackage, p.id)
+	case p.problem != nil:
+		return p.problem
+	case checkURL(t.BaseURL) != nil || !p.custom && strings.Contains(t.BaseURL, "${"):
+		return fmt.Errorf("provider %q has no address; set providers.%s.settings.baseURL", p.id, p.id)
+	case strings.ContainsFunc(t.APIKey, unicode.IsControl):
+		return fmt.Errorf("the API key of provider %q holds a line break or control character; give only the key", p.id)
+	case t.Headers["Authorization"] == "" && t.Headers["X-Api-Key"] == "":
+		return p.noKey
+	}
+	return nil
+}
+
+// active reports whether p is usable, and the user has done something to make it so.
+func (p *provider) active() bool {
+	t := p.base
+	t.pkg = p.pkg
+	return (p.configured || t.APIKey != "") && p.usable(t) == nil
+}
+
+// model returns what is known of the model id, even with an error that says
+// why it cannot be used.
+func (p *provider) model(known *catalog.Catalog, id string) (*resolvedModel, error) {
+	m := &resolvedModel{listedModel: listedModel{template: p.base}}
+	listed := p.models[id]
+	if listed != nil {
+		m.listedModel = *listed
+	}
+	m.BaseURL, m.APIKey = p.base.BaseURL, p.base.APIKey
+	name := cmp.Or(m.Name, id)
+	facts := known.Provider(p.id).Models()[name]
+	if _, isBuiltin := builtins[p.id]; facts != nil && !p.custom && !isBuiltin {
+		m.pkg, m.BaseURL = cmp.Or(m.pkg, packageOf(facts.Route)), cmp.Or(facts.Route.API, m.BaseURL)
+	}
+	m.pkg = cmp.Or(m.pkg, p.pkg)
+	m.complete(name, facts)
+
+	switch _, spoken := dialects[m.pkg]; {
+	case listed == nil && !p.anyModel:
+		return m, fmt.Errorf("unknown model; add it to providers.%s.models, which has: %s", p.id, names(p.models))
+	case m.disabled:
+		return m, fmt.Errorf(`disabled; remove "disabled" from it in providers.%s.models`, p.id)
+	case !spoken:
+		return m, p.usable(m.template)
+	}
+	return m, nil
+}
+
+// complete derives the endpoint's limits, prices and variants. The facts may be nil.
+func (m *resolvedModel) complete(name string, facts *catalog.Model) {
+	if facts != nil {
+		m.learn(facts)
+	} else {
+		m.NoReasoning = strings.HasPrefix(name, "gpt-4") || strings.HasPrefix(name, "gpt-3")
+	}
+	// Without facts the generated variants are guesses, which the user's own replace.
+	if !m.NoReasoning && (facts != nil || len(m.variants) == 0) {
+		m.variants = mergeVariants(generateVariants(m.template, name, facts), m.variants)
+	}
+	if m.input != nil {
+		m.NoImages, m.NoPDFs = !slices.Contains(m.input, "image"), !slices.Contains(m.input, "pdf")
+	}
+	for _, tier := range m.cost {
+		if tier.Above == 0 {
+			m.Price = tier.Price
+		} else {
+			m.Tiers = append(m.Tiers, tier)
+		}
+	}
+}
+
+// learn fills in what the config leaves open.
+func (m *resolvedModel) learn(facts *catalog.Model) {
+	m.name, m.family, m.status = cmp.Or(m.name, facts.Name), cmp.Or(m.family, facts.Family), cmp.Or(m.status, facts.Status)
+	m.released, m.NoReasoning = facts.Released, !facts.Reasoning
+	m.tools, m.temperature = cmp.Or(m.tools, &facts.Tools), cmp.Or(m.temperature, &facts.Temperature)
+	m.input, m.output = orElse(m.input, facts.Modalities.Input), orElse(m.output, facts.Modalities.Output)
+	m.Context, m.MaxInput = cmp.Or(m.Context, facts.Limit.Context), cmp.Or(m.MaxInput, facts.Limit.Input)
+	if m.MaxOutput == 0 {
+		// Servers reserve the whole limit, and a model's own may be its whole context.
+		m.MaxOutput, m.ceiling = min(facts.Limit.Output, model.DefaultMaxOutput), facts.Limit.Output
+		if m.Context > 0 {
+			m.MaxOutput = min(m.MaxOutput, m.Context/2)
+		}
+	}
+	if m.cost == nil && facts.Cost != nil {
+		m.cost = []model.Tier{{Price: model.Price(facts.Cost.Price)}}
+		for _, tier := range facts.Cost.Tiers {
+			m.cost = append(m.cost, model.Tier{Above: tier.Above.Size, Price: model.Price(tier.Price)})
+		}
+	}
+}
+
+func orElse(list, fallback []string) []string {
+	if list == nil {
+		return fallback
+	}
+	return list
+}
