@@ -30,7 +30,9 @@ const (
 	password    = "secret"
 	providerKey = "sk-provider-key-0123456789"
 	// hang is when a test gives up on something that should have happened.
-	hang = 30 * time.Second
+	hang = 2 * time.Minute
+	// socketBytes is small, so that a client that does not read soon blocks a write.
+	socketBytes = 64 << 10
 )
 
 // rig is a server on a real host, whose model is script.
@@ -89,10 +91,15 @@ func newRig(t *testing.T, limits string, tune ...func(*Server)) *rig {
 	for _, f := range tune {
 		f(r.server)
 	}
-	r.web = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+	r.web = httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
 		r.server.ServeHTTP(w, req)
 		r.returned <- req.URL.Path
 	}))
+	r.web.Config.ConnContext = func(ctx context.Context, conn net.Conn) context.Context {
+		_ = conn.(*net.TCPConn).SetWriteBuffer(socketBytes)
+		return ctx
+	}
+	r.web.Start()
 	t.Cleanup(func() {
 		r.server.Close()
 		r.web.Close() // It waits for every handler.

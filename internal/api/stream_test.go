@@ -23,10 +23,10 @@ func (r *rig) stall(path string) {
 	must(r.T, err)
 }
 
-// admitLarge causes one event of a megabyte.
+// admitLarge causes one event that is larger than a socket's buffer.
 func (r *rig) admitLarge(id string) {
 	r.Helper()
-	r.call(200, "POST /api/session/"+id+"/prompt", `{"resume":false,"text":"`+strings.Repeat("x", 1<<20)+`"}`)
+	r.call(200, "POST /api/session/"+id+"/prompt", `{"resume":false,"text":"`+strings.Repeat("x", 2*socketBytes)+`"}`)
 }
 
 func TestSubscriberThatNeverReadsIsDropped(t *testing.T) {
@@ -47,7 +47,7 @@ func TestReplyThatIsNeverReadTimesOut(t *testing.T) {
 	r := newRig(t, "", func(s *Server) { s.patience.write = 200 * time.Millisecond })
 	id := r.create("{}")
 	for range 8 {
-		_, err := r.host.Prompt(t.Context(), id, actors.Prompt{Text: strings.Repeat("x", 1<<20), AdmitOnly: true})
+		_, err := r.host.Prompt(t.Context(), id, actors.Prompt{Text: strings.Repeat("x", 2*socketBytes), AdmitOnly: true})
 		must(t, err)
 	}
 	for _, path := range []string{logPath(id), "/api/session/" + id + "/inbox"} {
