@@ -12,8 +12,8 @@ import (
 	"github.com/troupe/troupe/internal/ids"
 )
 
-// Answer settles a request for a permission or a question. [Host.Status] lists a
-// session's open requests.
+// Answer settles a request for a permission or a question. [Host.Status] lists the
+// open ones, which for a subagent can be answered through any of its ancestors.
 func (h *Host) Answer(ctx context.Context, id, request string, a session.Answer) error {
 	size := len(a.Feedback)
 	for _, choice := range slices.Concat(a.Choices...) {
@@ -25,7 +25,13 @@ func (h *Host) Answer(ctx context.Context, id, request string, a session.Answer)
 	if h.closed() {
 		return errClosing
 	}
-	return tell(ctx, h, id, answerOp{Request: request, Answer: a})
+	err := tell(ctx, h, id, answerOp{Request: request, Answer: a})
+	if errors.Is(err, session.ErrNoEntry) {
+		if r, _, lookErr := h.Request(ctx, id, request); lookErr == nil {
+			return tell(ctx, h, r.Session, answerOp{Request: request, Answer: a})
+		}
+	}
+	return err
 }
 
 type answerOp lifecycle.Answer
@@ -62,14 +68,40 @@ func (h *Host) saveApprovals(project string, r *session.Request) error {
 
 // Request returns one of a session's requests, with its answer if it has one.
 func (h *Host) Request(ctx context.Context, id, request string) (session.Request, *session.Answer, error) {
-	if _, err := h.view(ctx, id); err != nil {
+	v, err := h.view(ctx, id)
+	if err != nil {
 		return session.Request{}, nil, err
 	}
-	r, answer, err := h.store.Request(id, request)
-	if r == nil || err != nil {
-		return session.Request{}, nil, cmp.Or(err, noEntry("request", request))
+	own, answer, err := h.store.Request(id, request)
+	if own != nil || err != nil {
+		return *cmp.Or(own, &session.Request{}), answer, err
 	}
-	return *r, answer, nil
+	open, err := h.requestsUnder(ctx, v.state)
+	if i := slices.IndexFunc(open, func(r session.Request) bool { return r.ID == request }); i >= 0 {
+		return open[i], nil, nil
+	}
+	return session.Request{}, nil, cmp.Or(err, noEntry("request", request))
+}
+
+// requestsUnder returns the open requests of a session and of the subagents that
+// work for it. The limit on their depth bounds the recursion.
+func (h *Host) requestsUnder(ctx context.Context, state *lifecycle.State) ([]session.Request, error) {
+	requests := state.Requests()
+	for _, child := range state.Dependents(true) {
+		v, err := h.view(ctx, child)
+		if errors.Is(err, session.ErrNotFound) {
+			continue
+		}
+		if err != nil {
+			return nil, err
+		}
+		more, err := h.requestsUnder(ctx, v.state)
+		if err != nil {
+			return nil, err
+		}
+		requests = append(requests, more...)
+	}
+	return requests, nil
 }
 
 // Requests returns the open requests of the sessions in a directory, or of all

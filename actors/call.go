@@ -8,71 +8,89 @@ import (
 	"strings"
 
 	"github.com/troupe/troupe/actors/internal/lifecycle"
-	"github.com/troupe/troupe/actors/internal/store"
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/permission"
-	"github.com/troupe/troupe/internal/process"
+	"github.com/troupe/troupe/internal/profile"
 	"github.com/troupe/troupe/internal/tool"
-	"github.com/troupe/troupe/internal/workspace"
 )
 
 // call is a calling runner's work.
 type call struct {
 	lifecycle.RunCall
-	host  *Host
-	owner store.Owner
-	info  session.Info
-	tree  *process.Tree // nil unless the call's start is journaled
+	scene
+	runner *runner // has a tree once the call's start is journaled
+
+	offered *profile.Profile
+	agent   *profile.Agent
 }
 
 func (c *coordinator) runCall(e lifecycle.RunCall) {
-	work := &call{RunCall: e, host: c.host, owner: c.owner, info: c.state.Info}
+	r := &runner{kind: calling}
 	if e.Marker != "" {
-		work.tree = c.host.processes.Tree(e.Marker)
+		r.tree = c.host.processes.Tree(e.Marker)
 	}
-	c.spawn(&runner{kind: calling, tree: work.tree}, work.run)
+	c.spawn(r, (&call{RunCall: e, scene: c.scene(), runner: r}).run)
 }
 
 func (c *call) run(ctx context.Context) any {
-	plan, err := c.plan()
+	plan, err := c.plan(ctx)
 	var request *session.Request
 	if err == nil {
 		request, err = c.authorize(plan)
 	}
 	switch {
+	case ctx.Err() != nil:
+		return cut{Ticket: c.Ticket}
 	case err != nil:
 		return c.finish(session.Result{}, err)
 	case request != nil:
 		return lifecycle.CallAsks{Ticket: c.Ticket, Request: *request}
+	case plan.Delegate != nil:
+		return c.delegate(ctx, plan.Delegate)
 	case !c.Repeatable && c.Marker == "":
-		return lifecycle.CallCleared{Ticket: c.Ticket}
+		return lifecycle.CallCleared{Ticket: c.Ticket, Snapshot: c.snapshotBefore(ctx, c.offered.Location)}
 	}
 	if err := c.host.store.Check(c.owner); err != nil {
 		return lost(err.Error())
 	}
-	if ctx.Err() != nil {
-		return cut{Ticket: c.Ticket}
-	}
+	return c.execute(ctx, plan)
+}
+
+func (c *call) execute(ctx context.Context, plan *tool.Plan) any {
 	result, err := plan.Run(ctx)
-	switch {
-	case err != nil && ctx.Err() != nil:
-		return cut(c.finish(result, nil))
-	case errors.Is(err, context.Canceled):
+	cancelled := err != nil && ctx.Err() != nil
+	if !cancelled && errors.Is(err, context.Canceled) {
 		return lost("its context was cancelled from outside")
 	}
+	if _, verdict := errors.AsType[*session.Failure](err); cancelled && !verdict {
+		err = nil // The core says what a cancel means, unless the tool knows better.
+	}
 	finished := c.finish(result, err)
-	if c.tree != nil && c.tree.Alive() {
-		finished.Job = &session.Job{ID: c.Marker, Call: c.Call.ID, Command: c.tree.Describe()}
+	if tree := c.runner.tree; tree != nil {
+		if !cancelled && (plan.News != nil || tree.Alive()) {
+			finished.Job = &session.Job{ID: c.Marker, Call: c.Call.ID, Command: tree.Describe()}
+			c.runner.news = plan.News
+		}
+		finished.Snapshot = c.snapshotAfter(ctx)
+	}
+	if cancelled {
+		return cut(finished)
 	}
 	return finished
 }
 
-func (c *call) plan() (*tool.Plan, error) {
-	t := c.host.tools.find(c.Call.Tool)
+func (c *call) plan(ctx context.Context) (plan *tool.Plan, err error) {
+	if c.offered, c.agent, err = c.host.agent(c.state.Info.Directory, c.state.Step().Agent); err != nil {
+		return nil, err
+	}
+	t := c.host.tools.own(c.Call.Tool)
+	if t == nil {
+		t = c.host.tools.in(ctx, c.offered).find(c.Call.Tool)
+	}
 	switch {
 	case t == nil:
 		return nil, fmt.Errorf("there is no tool named %.100q; use one of those that you were given", c.Call.Tool)
-	case c.Repeatable && !t.Repeatable:
+	case c.Repeatable && !repeatable(t):
 		return nil, fmt.Errorf("the tool %s has changed since this call was made; call it again", t.Name)
 	}
 	input, ok := c.Call.Input()
@@ -80,19 +98,13 @@ func (c *call) plan() (*tool.Plan, error) {
 		return nil, &session.Failure{Type: session.FailureToolInput, Message: fmt.Sprintf(
 			"The call did not run, because its arguments are not a JSON object. Call it again with one. They began: %.200q", c.Call.Arguments)}
 	}
-	location, err := workspace.Resolve(c.info.Directory)
-	if err != nil {
-		return nil, err
-	}
-	env := c.host.tools.env
-	env.Session, env.Call, env.Directory, env.Root, env.Processes = c.info.ID, c.Call.ID, location.Directory, location.Root, c.tree
-	return t.Plan(&env, input)
+	return t.Plan(c.host.tools.envFor(c.owner.Session, c.Call.ID, c.offered.Location, c.runner.tree), input)
 }
 
 // authorize returns what the call must ask a person first, if anything. A denial
 // of any access comes before a question about another.
 func (c *call) authorize(plan *tool.Plan) (*session.Request, error) {
-	rules := c.host.tools.rulesWith(c.info.Rules)
+	rules := rulesOf(c.agent, &c.state.Info)
 	var request *session.Request
 	for _, access := range plan.Access {
 		effect, resources := permission.Evaluate(rules, nil, access)
@@ -100,10 +112,11 @@ func (c *call) authorize(plan *tool.Plan) (*session.Request, error) {
 			return nil, &session.Failure{Type: session.FailureRejected, Message: fmt.Sprintf(
 				"A permission rule denies %s for: %.500s. Do not try to get round it.", access.Action, strings.Join(resources, ", "))}
 		}
-		if effect == session.Allow || request != nil || c.Marker != "" || slices.Contains(c.Granted, access.Action) {
+		granted := c.Marker != "" || c.state.Step().Manual || slices.Contains(c.Granted, access.Action)
+		if effect == session.Allow || request != nil || granted {
 			continue
 		}
-		saved, err := c.host.approvals.List(c.info.Project)
+		saved, err := c.host.approvals.List(c.state.Info.Project)
 		if err != nil {
 			return nil, err
 		}

@@ -84,7 +84,7 @@ func (c *coordinator) commit(cmd lifecycle.Command, queued bool) error {
 }
 
 func (c *coordinator) decide(cmd lifecycle.Command) (lifecycle.Decision, error) {
-	env := lifecycle.Env{Policy: &c.host.policy, Now: c.host.now(), Epoch: c.owner.Epoch, Draining: c.draining()}
+	env := lifecycle.Env{Policy: &c.host.policy, Now: c.host.now(), Epoch: c.owner.Epoch, Draining: c.draining(), Route: c.host.route(&c.state.Info)}
 	return lifecycle.Decide(c.state, env, cmd)
 }
 
@@ -125,15 +125,19 @@ func (c *coordinator) adopt(d lifecycle.Decision, cmd lifecycle.Command) {
 	if joined {
 		// More jobs may have gone while the append was in doubt.
 		for _, job := range c.join.Gone[len(report.Gone):] {
-			c.backlog = append(c.backlog, lifecycle.JobGone{Job: job})
+			c.backlog = append(c.backlog, job)
 		}
 		c.join = nil
 	}
+	wasBusy := c.state.Phase().Busy()
 	c.state = d.After
 	c.unsaved += uint64(len(d.Events))
 	c.publish(d.Events)
 	for _, effect := range d.Effects {
 		c.start(effect)
+	}
+	if parent := c.state.Info.Parent; parent != "" && wasBusy && !c.state.Phase().Busy() {
+		c.host.wake(parent)
 	}
 	c.saveSnapshot(snapshotEvery)
 }
@@ -143,7 +147,18 @@ func (c *coordinator) start(effect lifecycle.Effect) {
 	case lifecycle.AskModel:
 		if c.join == nil {
 			c.askModel(e)
+			c.writeTitle(e)
 		}
+	case lifecycle.Summarise:
+		if c.join == nil {
+			c.summarise(e)
+		}
+	case lifecycle.PollChild:
+		if c.join == nil {
+			c.pollChild(e.Delegated)
+		}
+	case lifecycle.RestoreFiles:
+		c.restoreFiles(e)
 	case lifecycle.RunCall:
 		if c.join == nil {
 			c.runCall(e)

@@ -24,7 +24,13 @@ type Interrupt struct {
 // once the cancel is on disk and signalled; [Host.Wait] tells when the work has
 // stopped. If the cancel cannot be written, the work is stopped all the same.
 func (h *Host) Interrupt(ctx context.Context, id string, how Interrupt) (bool, error) {
-	return ask[bool](ctx, h, id, interruptOp(how))
+	done, err := ask[interrupted](ctx, h, id, interruptOp(how))
+	return done.any, err
+}
+
+type interrupted struct {
+	any   bool
+	state *lifecycle.State
 }
 
 type interruptOp Interrupt
@@ -49,7 +55,7 @@ func (op interruptOp) perform(c *coordinator, r *request) {
 			c.backlog = append(c.backlog, cmd)
 		}
 	}
-	r.finish(interrupts, err)
+	r.finish(interrupted{interrupts, c.state}, err)
 }
 
 // Resume lifts the state unknown and goes on with the turn, and wakes parked

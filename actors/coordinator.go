@@ -2,6 +2,7 @@ package actors
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/asynkron/protoactor-go/actor"
@@ -37,7 +38,9 @@ type coordinator struct {
 	drained  bool
 	draft    *draft
 	history  *history
+	titling  string // the execution in which a title was last tried
 	deleters []*request
+	reverter *request
 }
 
 func coordinatorProps(h *Host, id string) *actor.Props {
@@ -90,9 +93,10 @@ func (c *coordinator) serve(r *request) {
 		return
 	}
 	_, creating := r.op.(createOp)
+	_, seeding := r.op.(seedOp)
 	_, viewing := r.op.(viewOp)
 	switch {
-	case c.state.Next == 0 && !creating:
+	case c.state.Next == 0 && !creating && !seeding:
 		r.finish(nil, c.notFound())
 	case c.recovered || viewing && c.host.passive:
 		r.op.perform(c, r)
@@ -125,17 +129,26 @@ func (c *coordinator) load() error {
 // decided about it.
 func (c *coordinator) beginRecovery() {
 	markers := c.state.Markers()
-	if len(markers) == 0 {
+	var children []string
+	cancel := c.state.Cancel
+	if cancel != nil {
+		children = c.state.Dependents(cancel.All)
+	}
+	if len(markers)+len(children) == 0 {
 		c.finishRecovery(true)
 		return
 	}
-	processes, log := c.host.processes, c.log()
+	h, log := c.host, c.log()
 	c.spawn(&runner{kind: reaping}, func(ctx context.Context) any {
-		ctx, cancel := context.WithTimeout(ctx, killPatience)
-		defer cancel()
-		_, err := processes.Reap(ctx, markers...)
+		ctx, giveUp := context.WithTimeout(ctx, killPatience)
+		defer giveUp()
+		_, err := h.processes.Reap(ctx, markers...)
+		if len(children) > 0 {
+			_, childErr := h.stopChildren(ctx, children, cancel.All)
+			err = errors.Join(err, childErr)
+		}
 		if err != nil {
-			log.Error("cannot end the processes of a previous owner", zap.Error(err))
+			log.Error("cannot end the work of a previous owner", zap.Error(err))
 		}
 		return err == nil
 	})
@@ -180,6 +193,7 @@ func (c *coordinator) abandon() {
 		r.cancel()
 		r.request.finish(nil, errRestarted)
 	}
+	c.reverter.finish(nil, errRestarted)
 	for _, r := range append(c.recovering, c.deleters...) {
 		r.finish(nil, errRestarted)
 	}

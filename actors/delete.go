@@ -37,12 +37,16 @@ func (c *coordinator) eraseChildren() {
 	if c.running(func(r *runner) bool { return r.kind == erasing }) {
 		return
 	}
-	h, id := c.host, c.owner.Session
+	h, id, info := c.host, c.owner.Session, c.state.Info
 	c.spawn(&runner{kind: erasing}, func(ctx context.Context) any {
 		for {
 			children, err := h.List(ctx, ListQuery{Parent: &id})
-			if len(children) == 0 {
+			if err != nil {
 				return err
+			}
+			if len(children) == 0 {
+				h.forgetSnapshots(ctx, info)
+				return nil
 			}
 			for _, child := range children {
 				if err := h.Delete(ctx, child.ID); err != nil && !errors.Is(err, session.ErrNotFound) {
@@ -66,6 +70,10 @@ func (c *coordinator) erase(failure any) {
 		deleted := session.Event{
 			Session: c.owner.Session, Directory: c.state.Info.Directory, Seq: c.state.Next, Time: c.host.now(), Data: session.Deleted{},
 		}
+		if parent := c.state.Info.Parent; parent != "" {
+			c.host.wake(parent)
+		}
+		c.owner.Epoch++ // above the tombstone's, should an import revive the session
 		c.state, c.erased, c.backlog, c.doubt, c.join = &lifecycle.State{}, true, nil, nil, nil
 		c.publish([]session.Event{deleted})
 	}

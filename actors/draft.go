@@ -1,6 +1,7 @@
 package actors
 
 import (
+	"encoding/json"
 	"slices"
 	"strings"
 	"sync"
@@ -26,6 +27,7 @@ type draftPart struct {
 	// source is the provider's own ordinal.
 	source int
 	text   strings.Builder
+	native json.RawMessage
 	ended  bool
 	shown  int // bytes that subscribers have had
 }
@@ -45,6 +47,9 @@ func (d *draft) write(delta model.Delta) bool {
 		d.written = append(d.written, d.begin(delta))
 	}
 	d.written[i].text.WriteString(delta.Text)
+	if delta.Native != nil {
+		d.written[i].native = slices.Clone(delta.Native)
+	}
 	notify := !d.notified
 	d.notified = true
 	return notify
@@ -69,7 +74,7 @@ func (d *draft) parts() []lifecycle.Part {
 	d.notified = false
 	parts := make([]lifecycle.Part, len(d.written))
 	for i, p := range d.written {
-		parts[i] = lifecycle.Part{PartRef: p.ref, Text: p.text.String(), Ended: p.ended}
+		parts[i] = lifecycle.Part{PartRef: p.ref, Text: p.text.String(), Native: p.native, Ended: p.ended}
 	}
 	return parts
 }

@@ -62,7 +62,7 @@ func (s *Subscription) Next(ctx context.Context) (session.Event, error) {
 		if e, ok, err := s.pop(); ok || err != nil {
 			return e, err
 		}
-		if err := s.host.await(ctx, s.ready); err != nil {
+		if err := s.ready.await(ctx, s.host.life); err != nil {
 			return session.Event{}, err
 		}
 	}
@@ -86,17 +86,6 @@ func (s *Subscription) Close() {
 	defer s.mu.Unlock()
 	s.events, s.err = nil, errors.New("the subscription is closed")
 	s.ready.raise()
-}
-
-func (h *Host) await(ctx context.Context, s signal) error {
-	select {
-	case <-s:
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-h.life.Done():
-		return errClosing
-	}
 }
 
 // LogQuery selects a part of a session's journal.
@@ -128,7 +117,10 @@ func (h *Host) readLog(ctx context.Context, id string, q LogQuery, yield func(se
 		case session.Delta:
 			return
 		case session.Deleted:
-			deleted <- last
+			select {
+			case deleted <- last:
+			default:
+			}
 		}
 		grown.raise()
 	})()
@@ -166,7 +158,7 @@ func (h *Host) readLog(ctx context.Context, id string, q LogQuery, yield func(se
 		if !q.Follow {
 			return nil
 		}
-		if err := h.await(ctx, grown); err != nil {
+		if err := grown.await(ctx, h.life); err != nil {
 			return err
 		}
 	}

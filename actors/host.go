@@ -21,14 +21,16 @@ import (
 	"github.com/troupe/troupe/actors/internal/store"
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/config"
+	"github.com/troupe/troupe/internal/mcp"
 	"github.com/troupe/troupe/internal/model"
+	"github.com/troupe/troupe/internal/offer"
 	"github.com/troupe/troupe/internal/process"
+	"github.com/troupe/troupe/internal/snapshot"
 	"github.com/troupe/troupe/persistence"
 )
 
 const (
-	maxShards    = 16
-	defaultAgent = "build"
+	maxShards = 16
 	// killPatience is how long the host waits for work that it has killed before
 	// it calls that work stuck.
 	killPatience = 10 * time.Second
@@ -51,20 +53,25 @@ type Host struct {
 	models    *model.Client
 	tools     *toolbox
 	processes *process.Manager
+	offer     *offer.Offer
+	snapshots *snapshot.Store
 
 	system   *actor.ActorSystem
 	shards   []*actor.PID
-	seed     maphash.Seed
+	hashSeed maphash.Seed
 	inFlight atomic.Int64
 	hub      hub
 
 	// life ends when Close begins, and overdue is set at the drain's deadline.
-	life     context.Context
-	endLife  context.CancelFunc
-	overdue  atomic.Bool
-	sweeping sync.WaitGroup
-	closing  sync.Once
-	closeErr error
+	life    context.Context
+	endLife context.CancelFunc
+	overdue atomic.Bool
+	// afterlife ends when the drain does.
+	afterlife    context.Context
+	endAfterlife context.CancelFunc
+	sweeping     sync.WaitGroup
+	closing      sync.Once
+	closeErr     error
 }
 
 // Open opens a data folder, and goes on with the turns that it finds there.
@@ -76,7 +83,10 @@ func Open(o Options) (*Host, error) {
 	if err != nil {
 		return nil, err
 	}
-	cfg, err := config.Load(config.Source{File: o.ConfigFile, Inline: o.Config, Model: o.Model, Getenv: os.Getenv})
+	cfg, err := config.Load(config.Source{
+		File: o.ConfigFile, Inline: o.Config, Model: o.Model, Getenv: os.Getenv,
+		CacheDir: filepath.Join(dataDir, "cache"),
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -99,19 +109,24 @@ func Open(o Options) (*Host, error) {
 	h.models = model.NewClient()
 	h.processes = process.NewManager(process.Options{Grace: cfg.Lifecycle.Grace, Logger: h.log})
 	h.life, h.endLife = context.WithCancel(context.Background())
+	h.afterlife, h.endAfterlife = context.WithCancel(context.Background())
+	h.snapshots = snapshot.NewStore(dataDir)
+	h.offer = offer.New(cfg, mcp.Options{Processes: h.processes, Env: h.tools.env.Shell.Env, Grace: cfg.Lifecycle.Grace, Logger: h.log})
+	h.tools.offer = h.offer
 	h.startShards()
 	for _, warning := range cfg.Warnings {
 		h.log.Warn(warning)
 	}
 	if !h.passive {
 		h.sweeping.Go(h.sweepUntilClosed)
+		h.sweeping.Go(func() { h.offer.Refresh(h.life) })
 	}
 	return h, nil
 }
 
 func policyOf(cfg *config.Config) lifecycle.Policy {
 	return lifecycle.Policy{
-		Agent: defaultAgent, Model: cfg.Model,
+		MaxChildren: cfg.Limits.Subagents, AutoCompact: cfg.Compaction.Auto,
 		MaxInbox: min(cfg.Limits.InboxItems, lifecycle.LargestInbox), MaxSteps: cfg.Limits.Steps, MaxRepeats: cfg.Limits.Repeats,
 		MaxAttempts: cfg.Retry.Attempts, MinRetryDelay: cfg.Retry.MinDelay, MaxRetryDelay: cfg.Retry.MaxDelay,
 		MaxAge: cfg.Recovery.MaxAge, ContinueUnknown: cfg.Recovery.Continue,
@@ -125,7 +140,7 @@ func (h *Host) startShards() {
 	// A late timer makes a dead letter, and that a goroutine which lives for the
 	// throttle's interval, even past Close.
 	h.system = actor.NewActorSystem(logger, actor.WithDeadLetterThrottleInterval(time.Millisecond))
-	h.seed = maphash.MakeSeed()
+	h.hashSeed = maphash.MakeSeed()
 	residents := h.config.Limits.ResidentSessions
 	h.shards = make([]*actor.PID, min(maxShards, residents))
 	for i := range h.shards {
@@ -145,6 +160,9 @@ func (h *Host) DefaultModel() (session.ModelRef, error) {
 	return h.config.Model, err
 }
 
+// Offer is for Troupe's own server, which alone can name its argument.
+func (h *Host) Offer(offer.Key) *offer.Offer { return h.offer }
+
 // Closing is closed when [Host.Close] begins.
 func (h *Host) Closing() <-chan struct{} { return h.life.Done() }
 
@@ -157,9 +175,11 @@ func (h *Host) Close(ctx context.Context) error {
 		h.processes.Hurry()
 		h.sweeping.Wait()
 		err := h.drain(ctx)
+		h.endAfterlife()
 		h.system.Shutdown()
+		h.offer.MCP.Close()
 		h.models.Close()
-		h.closeErr = errors.Join(err, h.processes.Close(), h.journal.Close())
+		h.closeErr = errors.Join(err, h.processes.Close(), h.snapshots.Close(), h.journal.Close())
 	})
 	return h.closeErr
 }

@@ -1,6 +1,7 @@
 package actors
 
 import (
+	"context"
 	"slices"
 	"sync"
 
@@ -61,5 +62,17 @@ func (s signal) raise() {
 	select {
 	case s <- struct{}{}:
 	default:
+	}
+}
+
+// await returns once s is raised, or the caller or the host is done.
+func (s signal) await(ctx, life context.Context) error {
+	select {
+	case <-s:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-life.Done():
+		return errClosing
 	}
 }

@@ -55,12 +55,12 @@ func (h *Host) readItem(state *lifecycle.State, item string) (session.Item, erro
 }
 
 func (h *Host) item(state *lifecycle.State, a *session.Admitted, at session.Millis) (item session.Item, err error) {
-	item = session.Item{ID: a.Item, Created: at, Input: a.Input, Delivery: a.Delivery}
+	item = session.Item{ID: a.Item, Kind: a.Kind, Created: at, Input: a.Input, Delivery: a.Delivery}
 	if pending := state.Item(a.Item); pending != nil {
 		item.Delivery, item.WakePending, item.Parked = pending.Delivery, pending.Wake, pending.Parked
 		return item, nil
 	}
-	item.PromotedSeq, err = h.store.MessageSeq(state.Info.ID, a.Item)
+	item.PromotedSeq, err = h.store.DeliverySeq(state.Info.ID, a.Item)
 	item.Dropped = item.PromotedSeq == nil
 	return item, err
 }

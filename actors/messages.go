@@ -38,7 +38,7 @@ func (h *Host) Messages(ctx context.Context, id string, q MessageQuery) ([]sessi
 	if err != nil {
 		return nil, err
 	}
-	page := store.Page{Before: v.state.Next, Head: v.state.Next, Newest: !q.OldestFirst, Limit: limit, Kind: q.Kind}
+	page := store.Page{Before: v.state.Next, Newest: !q.OldestFirst, Limit: limit, Kind: q.Kind}
 	if q.After != "" {
 		anchor, err := h.messageSeq(id, q.After)
 		if err != nil {
@@ -47,7 +47,7 @@ func (h *Host) Messages(ctx context.Context, id string, q MessageQuery) ([]sessi
 		if q.OldestFirst {
 			page.From = anchor + 1
 		} else {
-			page.Before = min(anchor, page.Head)
+			page.Before = min(anchor, page.Before)
 		}
 	}
 	messages, err := h.readMessages(v, page)
@@ -67,7 +67,7 @@ func (h *Host) Message(ctx context.Context, id, message string) (session.Message
 	if err != nil {
 		return session.Message{}, err
 	}
-	messages, err := h.readMessages(v, store.Page{From: seq, Before: seq + 1, Head: v.state.Next, Limit: 1})
+	messages, err := h.readMessages(v, store.Page{From: seq, Before: seq + 1, Limit: 1})
 	if len(messages) == 0 {
 		return session.Message{}, cmp.Or(err, noEntry("message", message))
 	}
@@ -83,11 +83,11 @@ func (h *Host) messageSeq(id, message string) (uint64, error) {
 }
 
 func (h *Host) readMessages(v view, page store.Page) ([]session.Message, error) {
-	messages, err := h.store.Messages(v.state.Info.ID, page)
-	if len(messages) > 0 && len(v.draft) > 0 {
-		if last := &messages[len(messages)-1]; last.ID == v.draft[0].Message {
-			for i := range min(len(last.Parts), len(v.draft)) {
-				last.Parts[i].Text = v.draft[i].Text
+	messages, err := h.store.Messages(v.state, page)
+	for _, m := range messages {
+		for i := range min(len(m.Parts), len(v.draft)) {
+			if m.ID == v.draft[i].Message {
+				m.Parts[i].Text = v.draft[i].Text
 			}
 		}
 	}

@@ -8,21 +8,32 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/troupe/troupe/actors/internal/lifecycle"
 	"github.com/troupe/troupe/actors/internal/store"
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/attachment"
 	"github.com/troupe/troupe/internal/ids"
 )
+
+// maxCommandBytes bounds a user's shell command, which waits in the session's state.
+const maxCommandBytes = 64 << 10
 
 // Prompt is an input for a session.
 type Prompt struct {
 	// ID begins with "msg_". Choose one to make the prompt safe to send again:
 	// the same id with the same content is admitted once.
-	ID   string
+	ID string
+	// Kind is empty for a user's prompt. For a move, Text is the directory.
+	Kind session.ItemKind
 	Text string
+	// Command names a slash command, whose arguments are Text.
+	Command string
+	// Agents and Skills are those that the text names. They need only an ID.
+	Agents, Skills []session.Reference
+	// Description stands for a synthetic input's text in a user interface.
+	Description string
 	// Files need only a URI, which is file: or data:.
 	Files []session.File
 	// Metadata is a JSON object that the host only keeps.
@@ -36,40 +47,64 @@ type Prompt struct {
 // Prompt admits an input, and returns once that is on disk. It does not wait for
 // the turn; [Host.Wait] does.
 func (h *Host) Prompt(ctx context.Context, id string, p Prompt) (session.Item, error) {
-	op := promptOp{Fresh: p.ID == "", Admitted: session.Admitted{
-		Item:     p.ID,
-		Input:    session.Input{Text: strings.ToValidUTF8(p.Text, "\uFFFD"), Files: p.Files, Metadata: bytes.Clone(p.Metadata)},
+	op := promptOp{Fresh: p.ID == "", Command: p.Command, Admitted: session.Admitted{
+		Item: p.ID,
+		Kind: p.Kind,
+		Input: session.Input{
+			Text: strings.ToValidUTF8(p.Text, "\uFFFD"), Files: p.Files, Agents: p.Agents, Skills: p.Skills,
+			Description: p.Description, Metadata: bytes.Clone(p.Metadata),
+		},
 		Delivery: cmp.Or(p.Delivery, session.Steer),
 		Wake:     !p.AdmitOnly,
 	}}
 	if op.Fresh {
 		op.Item = ids.New("msg_")
 	}
-	if err := cmp.Or(h.Ready(), checkID("msg_", op.Item), checkDelivery(op.Delivery), checkMetadata(p.Metadata),
+	if err := cmp.Or(h.Ready(), checkID("msg_", op.Item), checkDelivery(op.Delivery), checkKind(p), checkMetadata(p.Metadata),
 		checkSize("the prompt", len(p.Text)+len(p.Metadata), h.config.Limits.RequestBytes)); err != nil {
 		return session.Item{}, err
 	}
-	op.Digest = digestOf(op.Input, op.Delivery)
+	op.Digest = op.digest()
 	return ask[session.Item](ctx, h, id, op)
 }
 
-// digestOf identifies a prompt's content, however its metadata is spelled. It is
+// digest identifies a prompt's content, however its metadata is spelled. It is
 // stored, so what goes into it can never change.
-func digestOf(in session.Input, delivery session.Delivery) string {
+func (op promptOp) digest() string {
+	in := op.Input
 	var metadata map[string]any
 	decoder := json.NewDecoder(bytes.NewReader(in.Metadata))
 	decoder.UseNumber()
 	_ = decoder.Decode(&metadata) // It was checked, and none is the same as an empty one.
-	content := []any{in.Text, delivery}
+	content := []any{op.Kind, op.Command, in.Text, in.Description, op.Delivery, len(in.Agents)}
 	if len(metadata) > 0 {
 		content = append(content, metadata)
 	}
 	for _, f := range in.Files {
 		content = append(content, f.URI, f.Name, f.Description, f.Mention)
 	}
+	for _, r := range slices.Concat(in.Agents, in.Skills) {
+		content = append(content, r.ID, r.Mention)
+	}
 	hash := sha256.New()
 	_ = json.NewEncoder(hash).Encode(content) // All of it came from JSON.
 	return base64.RawURLEncoding.EncodeToString(hash.Sum(nil)[:18])
+}
+
+func checkKind(p Prompt) error {
+	switch p.Kind {
+	case session.PromptItem:
+		return nil
+	case session.SyntheticItem, session.CompactionItem, session.MoveItem, session.ShellItem:
+		if p.Command != "" || len(p.Files)+len(p.Agents)+len(p.Skills) > 0 {
+			return fmt.Errorf("%w: an input of the kind %s takes no command and no attachments", session.ErrInvalid, p.Kind)
+		}
+		if p.Kind == session.ShellItem {
+			return checkSize("the command", len(p.Text), maxCommandBytes)
+		}
+		return nil
+	}
+	return fmt.Errorf("%w: unknown kind of input %.100q", session.ErrInvalid, p.Kind)
 }
 
 func checkDelivery(d session.Delivery) error {
@@ -82,7 +117,10 @@ func checkDelivery(d session.Delivery) error {
 type promptOp struct {
 	session.Admitted
 	// Fresh says that the host has just minted the id, so this is no retry.
-	Fresh    bool
+	Fresh   bool
+	Command string
+	// Switch is what the command selects, once the prompt is Prepared.
+	Switch   lifecycle.Switch
 	Prepared bool
 }
 
@@ -102,10 +140,10 @@ func (op promptOp) perform(c *coordinator, r *request) {
 			return
 		}
 		r.finish(c.host.item(c.state, &prior.Data, prior.Time))
-	case !op.Prepared && (len(op.Input.Files) > 0 || c.host.prepare != nil):
+	case !op.Prepared && (op.needsPreparing() || c.host.prepare != nil):
 		c.prepare(op, r)
 	default:
-		if err := c.command(lifecycle.Admit{Admitted: op.Admitted}); err != nil {
+		if err := c.command(lifecycle.Admit{Admitted: op.Admitted, Switch: op.Switch}); err != nil {
 			r.finish(nil, err)
 			return
 		}
@@ -124,44 +162,4 @@ func (h *Host) priorAdmission(id, item string) (*store.Found[session.Admitted], 
 		err = fmt.Errorf("%w: %s is the id of a message that is not a prompt", session.ErrConflict, item)
 	}
 	return nil, err
-}
-
-// prepare reads a prompt's attachments in a runner, where an interrupt reaches it.
-func (c *coordinator) prepare(op promptOp, r *request) {
-	h := c.host
-	c.spawn(&runner{kind: preparing, request: r}, func(ctx context.Context) any {
-		if h.prepare != nil {
-			if err := h.prepare(ctx); err != nil {
-				return err
-			}
-		}
-		files, err := attachment.Load(ctx, op.Input.Files, attachment.Bounds{Bytes: h.config.Limits.RequestBytes, Refused: h.tools.env.DataDir})
-		if err != nil {
-			return err
-		}
-		op.Input.Files, op.Prepared = files, true
-		return op
-	})
-}
-
-func (c *coordinator) prepared(r *runner, report any) {
-	if r.asked && c.join != nil {
-		c.join.Prompts++
-	}
-	op, ok := report.(promptOp)
-	err, failed := report.(error)
-	switch {
-	case c.state.Deleting || c.erased:
-		err = c.notFound()
-	case c.host.closed():
-		err = errClosing
-	case r.asked:
-		err = fmt.Errorf("%w: the prompt was interrupted while it was prepared, and was not admitted", session.ErrConflict)
-	case ok:
-		op.perform(c, r.request)
-		return
-	case !failed:
-		err = fmt.Errorf("cannot prepare the prompt: %v", report)
-	}
-	r.request.finish(nil, err)
 }

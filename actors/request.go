@@ -82,5 +82,5 @@ func tell(ctx context.Context, h *Host, id string, op operation) error {
 func (h *Host) wake(id string) { h.send(&request{session: id, op: wakeOp{}}) }
 
 func (h *Host) send(r *request) {
-	h.system.Root.Send(h.shards[maphash.String(h.seed, r.session)%uint64(len(h.shards))], r)
+	h.system.Root.Send(h.shards[maphash.String(h.hashSeed, r.session)%uint64(len(h.shards))], r)
 }

@@ -18,6 +18,10 @@ const (
 	streaming runnerKind = iota // one attempt of a model's step
 	calling                     // one stretch of a tool call
 	preparing                   // a prompt's attachments
+	titling                     // a request for a title
+	polling                     // a look at a child
+	stopping                    // children that are being cancelled
+	restoring                   // the files of a revert
 	watching                    // a background job
 	reaping                     // a previous owner's processes
 	erasing                     // a deleted session's children
@@ -33,8 +37,10 @@ type runner struct {
 	asked bool
 
 	// tree holds the processes of a job, or of a call with effects.
-	tree    *process.Tree
-	job     string
+	tree *process.Tree
+	job  string
+	// news waits for the end of a job that the model has asked to hear of.
+	news    func(context.Context) string
 	request *request // of a prompt in preparation
 }
 
@@ -106,13 +112,23 @@ func (c *coordinator) runnerFinished(f finished) {
 	}
 	delete(c.runners, r)
 	if job := jobOf(f.report); job != nil {
-		c.watch(job.ID, r.tree)
+		c.watch(*job, r)
 	}
 	switch r.kind {
 	case streaming, calling:
 		c.workFinished(f)
 	case preparing:
 		c.prepared(r, f.report)
+	case titling:
+		if title, ok := f.report.(lifecycle.TitleWritten); ok && !r.asked {
+			c.report(title)
+		}
+	case polling:
+		c.childPolled(f)
+	case stopping:
+		c.join.childrenStopped(f.report)
+	case restoring:
+		c.filesRestored(f.report)
 	case watching:
 		c.jobGone(f)
 	case reaping:
@@ -127,7 +143,7 @@ func (c *coordinator) workFinished(f finished) {
 		c.history = nil // It may be half updated.
 		if !f.runner.asked {
 			c.stop(false)
-			c.join.Lost = string(cause)
+			c.join.Lost = "A runner stopped without being asked to: " + string(cause) + "."
 		}
 	}
 	if c.join != nil {
@@ -135,26 +151,6 @@ func (c *coordinator) workFinished(f finished) {
 		return
 	}
 	c.report(f.report.(lifecycle.Command))
-}
-
-// watch makes the processes that a call has left behind the session's own.
-func (c *coordinator) watch(job string, tree *process.Tree) {
-	c.spawn(&runner{kind: watching, tree: tree, job: job}, func(ctx context.Context) any {
-		return tree.WaitGone(ctx)
-	})
-	if c.join != nil && c.join.all {
-		c.stop(true)
-	}
-}
-
-func (c *coordinator) jobGone(f finished) {
-	if c.join == nil {
-		c.report(lifecycle.JobGone{Job: f.runner.job})
-		return
-	}
-	// The job's start may itself be waiting in the join.
-	c.join.collect(f)
-	c.join.Gone = append(c.join.Gone, f.runner.job)
 }
 
 // running reports whether any runner matches.

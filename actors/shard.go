@@ -95,8 +95,10 @@ func (s *shard) Receive(ctx actor.Context) {
 
 func (s *shard) route(ctx actor.Context, req *request) {
 	r := s.residents[req.session]
+	// A cancel that is finishing must still reach the children that it joins.
+	_, urgent := req.op.(interruptOp)
 	switch {
-	case r == nil && s.draining:
+	case r == nil && s.draining && !urgent:
 		req.finish(nil, errClosing)
 		return
 	case r == nil:

@@ -2,36 +2,31 @@ package actors
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
+	"fmt"
+	"strings"
 
 	"github.com/troupe/troupe/actors/internal/lifecycle"
-	"github.com/troupe/troupe/actors/internal/store"
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/model"
+	"github.com/troupe/troupe/internal/permission"
+	"github.com/troupe/troupe/internal/tool"
 	"github.com/troupe/troupe/internal/workspace"
 )
 
-// history is what a resident session keeps between steps, so that each message
-// is read and encoded once. One streaming runner has it at a time.
-type history struct {
-	endpoint     *model.Endpoint
-	conversation *model.Conversation
-	next         uint64 // the first event that the conversation lacks
-
-	// The prompt is fixed for an execution, which keeps a request's prefix stable.
-	execution string
-	prompt    *model.Prompt
-}
+const lastStepNote = "\n\nYou have reached this agent's limit on steps, and can call no more tools. " +
+	"Say what you have done and what remains."
 
 // step is a streaming runner's work.
 type step struct {
 	lifecycle.AskModel
-	host    *Host
-	owner   store.Owner
-	info    session.Info
+	scene
 	history *history
 	draft   *draft
 	notify  func()
+
+	tools toolset
 }
 
 func (c *coordinator) askModel(e lifecycle.AskModel) {
@@ -40,66 +35,100 @@ func (c *coordinator) askModel(e lifecycle.AskModel) {
 	}
 	c.draft = &draft{ticket: e.Ticket}
 	root, self, notice := c.host.system.Root, c.actor.Self(), drafted{c.draft}
-	s := &step{e, c.host, c.owner, c.state.Info, c.history, c.draft, func() { root.Send(self, notice) }}
+	s := &step{AskModel: e, scene: c.scene(), history: c.history, draft: c.draft, notify: func() { root.Send(self, notice) }}
 	c.spawn(&runner{kind: streaming}, s.run)
 }
 
 func (s *step) run(ctx context.Context) any {
-	if failure := s.prepare(); failure != nil {
-		return lifecycle.StreamFailed{Ticket: s.Ticket, Failure: *failure}
+	prompt, err := s.prepare(ctx)
+	if err == nil {
+		err = s.host.store.Check(s.owner)
 	}
-	if err := s.host.store.Check(s.owner); err != nil {
-		return lost(err.Error())
-	}
-	reply, err := s.history.conversation.Stream(ctx, s.history.prompt, func(delta model.Delta) {
-		if s.draft.write(delta) {
-			s.notify()
-		}
-	})
-	if failed, ok := errors.AsType[*model.Error](err); ok {
-		return lifecycle.StreamFailed{Ticket: s.Ticket, Parts: s.draft.parts(), Failure: failed.Failure, Passing: failed.Passing}
+	var reply model.Reply
+	if err == nil {
+		reply, err = s.history.conversation.Stream(ctx, prompt, func(delta model.Delta) {
+			if s.draft.write(delta) {
+				s.notify()
+			}
+		})
 	}
 	if err != nil {
-		return lost(err.Error())
+		return streamFailure(s.Ticket, s.draft.parts(), err)
 	}
 	ended := lifecycle.StreamEnded{
 		Ticket: s.Ticket, Parts: s.draft.parts(), Finish: reply.Finish, RawFinish: reply.RawFinish, Usage: reply.Usage,
 	}
+	if s.Last && len(reply.Calls) > 0 {
+		return lifecycle.StreamFailed{Ticket: s.Ticket, Parts: ended.Parts, Failure: session.Failure{
+			Type: session.FailureStepLimit, Message: fmt.Sprintf("The agent %s reached its limit on steps.", s.Agent),
+		}}
+	}
 	for _, call := range reply.Calls {
-		ended.Calls = append(ended.Calls, lifecycle.Call{Call: call, Repeatable: s.host.tools.repeatable(call.Tool)})
+		ended.Calls = append(ended.Calls, lifecycle.Call{Call: call, Repeatable: s.tools.repeatable(call.Tool)})
 	}
 	return ended
 }
 
-// prepare brings the history up to the step.
-func (s *step) prepare() *session.Failure {
-	h := s.history
+// streamFailure is the report on an attempt that err has ended.
+func streamFailure(t lifecycle.Ticket, parts []lifecycle.Part, err error) any {
+	if failed, ok := errors.AsType[*model.Error](err); ok {
+		return lifecycle.StreamFailed{Ticket: t, Parts: parts, Failure: failed.Failure, Passing: failed.Passing}
+	}
+	if failure, ok := errors.AsType[*session.Failure](err); ok {
+		return lifecycle.StreamFailed{Ticket: t, Parts: parts, Failure: *failure}
+	}
+	return lost(err.Error())
+}
+
+// failing gives err a type, or returns nil for nil.
+func failing(kind string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return &session.Failure{Type: kind, Message: err.Error()}
+}
+
+// prepare brings the history up to the step, and returns the rest of the request.
+func (s *step) prepare(ctx context.Context) (*model.Prompt, error) {
+	info, h := &s.state.Info, s.history
 	endpoint, err := s.host.config.Endpoint(s.Model)
 	if err != nil {
-		return &session.Failure{Type: session.FailureNoModel, Message: err.Error()}
+		return nil, failing(session.FailureNoModel, err)
 	}
-	if h.endpoint != endpoint {
-		*h = history{endpoint: endpoint, conversation: s.host.models.NewConversation(endpoint)}
-	}
-	location, err := workspace.Resolve(s.info.Directory)
-	if err == nil && h.execution != s.Execution {
-		var system string
-		if system, err = workspace.SystemPrompt(location, s.host.config.Instructions, s.host.clock.Now()); err == nil {
-			h.execution, h.prompt = s.Execution, s.host.tools.prompt(system, s.info.Rules)
-		}
-	}
+	offered, agent, err := s.host.agent(info.Directory, s.Agent)
 	if err != nil {
-		return &session.Failure{Type: session.FailureWorkspace, Message: err.Error()}
+		return nil, err
 	}
-	err = s.host.store.Transcript(s.owner.Session, h.next, s.Before, func(m session.Message) bool {
-		if h.next = m.Seq; m.ID != s.Message {
-			h.conversation.Add(m)
-			h.next++
+	rules := rulesOf(agent, info)
+	if h.execution != s.Execution || h.agent != agent {
+		// The profile is cached, and may outlast its directory.
+		if _, err = workspace.Resolve(info.Directory); err == nil {
+			h.system, err = offered.SystemPrompt(agent, rules, s.host.clock.Now())
 		}
-		return true
+		if err != nil {
+			return nil, failing(session.FailureWorkspace, err)
+		}
+		h.execution, h.agent = s.Execution, agent
+	}
+	key := promptKey{system: h.system + instructionsText(s.state.Instructions), agent: agent, last: s.Last}
+	if s.Last {
+		key.system += lastStepNote
+	}
+	s.tools = s.host.tools.in(ctx, offered)
+	prompt := s.host.tools.prompt(key, s.tools, func(t *tool.Tool) bool {
+		return permission.Offered(rules, t.Action) && (t.Name != "skill" || len(offered.Skills) > 0)
 	})
-	if err != nil {
-		return &session.Failure{Type: session.FailureStorage, Message: err.Error()}
+	return prompt, failing(session.FailureStorage, h.catchUp(s.scene, endpoint))
+}
+
+func instructionsText(entries []session.Instruction) string {
+	var text strings.Builder
+	for _, entry := range entries {
+		var value string
+		if json.Unmarshal(entry.Value, &value) != nil {
+			value = string(entry.Value)
+		}
+		fmt.Fprintf(&text, "\n\n<instructions key=%q>\n%s\n</instructions>", entry.Key, value)
 	}
-	return nil
+	return text.String()
 }

@@ -1,6 +1,7 @@
 package actors
 
 import (
+	"context"
 	"time"
 
 	"go.uber.org/zap"
@@ -17,7 +18,7 @@ const (
 // sweepUntilClosed wakes the sessions in the recovery index: at the start, and
 // from then on in case a wake was lost. It never reads any other session.
 func (h *Host) sweepUntilClosed() {
-	for h.sweep() && h.sleep(sweepInterval) {
+	for h.sweep() && h.sleep(h.life, sweepInterval) {
 	}
 }
 
@@ -32,21 +33,21 @@ func (h *Host) sweep() bool {
 			continue
 		}
 		h.wake(id)
-		if woken++; woken%sweepBurst == 0 && !h.sleep(sweepPause) {
+		if woken++; woken%sweepBurst == 0 && !h.sleep(h.life, sweepPause) {
 			return false
 		}
 	}
 	return true
 }
 
-// sleep reports false if the host began to close first.
-func (h *Host) sleep(d time.Duration) bool {
+// sleep reports false if ctx ended first.
+func (h *Host) sleep(ctx context.Context, d time.Duration) bool {
 	done := make(chan struct{})
 	defer h.clock.AfterFunc(d, func() { close(done) })()
 	select {
 	case <-done:
 		return true
-	case <-h.life.Done():
+	case <-ctx.Done():
 		return false
 	}
 }

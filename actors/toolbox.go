@@ -3,8 +3,10 @@ package actors
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -12,9 +14,14 @@ import (
 
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/config"
+	"github.com/troupe/troupe/internal/mcp"
 	"github.com/troupe/troupe/internal/model"
+	"github.com/troupe/troupe/internal/offer"
 	"github.com/troupe/troupe/internal/permission"
+	"github.com/troupe/troupe/internal/process"
+	"github.com/troupe/troupe/internal/profile"
 	"github.com/troupe/troupe/internal/tool"
+	"github.com/troupe/troupe/internal/workspace"
 )
 
 // maxPrompts bounds the distinct system prompts that are shared among sessions.
@@ -22,35 +29,39 @@ const maxPrompts = 256
 
 var toolName = regexp.MustCompile(`^[A-Za-z0-9_-]{1,64}$`)
 
-// toolbox is the host's tools, with the rules and the settings that they run under.
+// toolbox is the host's tools, with the settings that they run under.
 type toolbox struct {
 	tools []tool.Tool
-	rules []session.Rule
+	offer *offer.Offer
 	env   tool.Env
 
 	mu      sync.Mutex
 	prompts map[promptKey]*model.Prompt
 }
 
-type promptKey struct{ system, tools string }
+type promptKey struct {
+	system, tools string
+	agent         *profile.Agent
+	servers       uint64
+	last          bool
+}
 
 func newToolbox(cfg *config.Config, dataDir string, own []Tool) (*toolbox, error) {
 	names, secrets := cfg.Secrets()
 	b := &toolbox{
-		tools: tool.Builtin(),
-		rules: append(permission.Defaults(), cfg.Rules...),
 		env: tool.Env{DataDir: dataDir, MaxOutput: cfg.Limits.ToolOutputBytes, Shell: &tool.ShellConfig{
 			Path: cfg.Shell.Path, Wrapper: cfg.Shell.Wrapper, Timeout: cfg.Shell.Timeout,
 			Env: tool.ScrubEnv(os.Environ(), names, secrets),
 		}},
 		prompts: map[promptKey]*model.Prompt{},
 	}
+	b.tools = append(tool.Builtin(), tool.Subagent(), tool.Skill(b.findSkill))
 	for _, t := range own {
 		if len(t.Parameters) == 0 {
 			t.Parameters = json.RawMessage(`{"type":"object","properties":{}}`)
 		}
 		switch {
-		case !toolName.MatchString(t.Name) || b.find(t.Name) != nil:
+		case !toolName.MatchString(t.Name) || b.own(t.Name) != nil:
 			return nil, fmt.Errorf("%w: the tool name %q is malformed or taken", session.ErrInvalid, t.Name)
 		case t.Run == nil || !isObject(t.Parameters):
 			return nil, fmt.Errorf("%w: the tool %s needs Run, and a JSON object as Parameters", session.ErrInvalid, t.Name)
@@ -63,7 +74,7 @@ func newToolbox(cfg *config.Config, dataDir string, own []Tool) (*toolbox, error
 func (t Tool) adapt() tool.Tool {
 	plan := func(env *tool.Env, input json.RawMessage) (*tool.Plan, error) {
 		return &tool.Plan{
-			Access: []permission.Access{{Action: t.Name, Resources: []string{"*"}, Save: []string{"*"}}},
+			Access: wholeAccess(t.Name),
 			Run: func(ctx context.Context) (session.Result, error) {
 				output, err := t.Run(ctx, ToolCall{Session: env.Session, ID: env.Call, Directory: env.Directory, Input: input})
 				if output == "" && err != nil {
@@ -76,44 +87,97 @@ func (t Tool) adapt() tool.Tool {
 	return tool.Tool{Name: t.Name, Description: t.Description, Parameters: t.Parameters, Action: t.Name, Repeatable: t.Repeatable, Plan: plan}
 }
 
-func (b *toolbox) find(name string) *tool.Tool {
-	if i := slices.IndexFunc(b.tools, func(t tool.Tool) bool { return t.Name == name }); i >= 0 {
-		return &b.tools[i]
+// adaptMCP takes a server's tool to have effects, whatever the server says of it.
+func adaptMCP(t mcp.Tool) tool.Tool {
+	plan := func(_ *tool.Env, input json.RawMessage) (*tool.Plan, error) {
+		return &tool.Plan{Access: wholeAccess(t.Name), Run: func(ctx context.Context) (session.Result, error) {
+			result, err := t.Call(ctx, input)
+			if errors.Is(err, mcp.ErrInDoubt) {
+				err = &session.Failure{Type: session.FailureUnknown, Message: err.Error()}
+			}
+			return result, err
+		}}, nil
+	}
+	return tool.Tool{Name: t.Name, Description: t.Description, Parameters: t.Parameters, Action: t.Name, Plan: plan}
+}
+
+func wholeAccess(action string) []permission.Access {
+	return []permission.Access{{Action: action, Resources: []string{"*"}, Save: []string{"*"}}}
+}
+
+func (b *toolbox) findSkill(env *tool.Env, id string) (name, dir, content string, ok bool) {
+	offered, err := b.offer.Profiles.Load(env.Directory)
+	if err != nil || offered.Skill(id) == nil {
+		return "", "", "", false
+	}
+	skill := offered.Skill(id)
+	return skill.Name, filepath.Dir(skill.Path), skill.Content, true
+}
+
+// toolset is the tools of one directory at one moment.
+type toolset struct {
+	tools   []tool.Tool
+	servers uint64 // changes when the MCP servers' tools do
+}
+
+// in returns the host's tools, and those of a directory's MCP servers.
+func (b *toolbox) in(ctx context.Context, p *profile.Profile) toolset {
+	served, version := b.offer.MCP.Tools(ctx, p.Location.Directory, p.MCP)
+	set := toolset{slices.Clip(b.tools), version}
+	for _, t := range served {
+		if b.own(t.Name) == nil {
+			set.tools = append(set.tools, adaptMCP(t))
+		}
+	}
+	return set
+}
+
+// own returns one of the host's tools, or nil.
+func (b *toolbox) own(name string) *tool.Tool { return toolset{tools: b.tools}.find(name) }
+
+func (s toolset) find(name string) *tool.Tool {
+	if i := slices.IndexFunc(s.tools, func(t tool.Tool) bool { return t.Name == name }); i >= 0 {
+		return &s.tools[i]
 	}
 	return nil
 }
 
 // repeatable is true of an unknown tool too: all that its call does is fail.
-func (b *toolbox) repeatable(name string) bool {
-	t := b.find(name)
-	return t == nil || t.Repeatable
+func (s toolset) repeatable(name string) bool {
+	t := s.find(name)
+	return t == nil || repeatable(t)
 }
 
-// rulesWith returns the host's rules, followed by a session's own.
-func (b *toolbox) rulesWith(own []session.Rule) []session.Rule {
-	return append(slices.Clip(b.rules), own...)
+// repeatable counts the subagent tool in, because starting a child is idempotent.
+func repeatable(t *tool.Tool) bool { return t.Repeatable || t.Name == "subagent" }
+
+func (b *toolbox) envFor(id, call string, at workspace.Location, tree *process.Tree) *tool.Env {
+	env := b.env
+	env.Session, env.Call, env.Directory, env.Root, env.Processes = id, call, at.Directory, at.Root, tree
+	return &env
 }
 
 // prompt returns the system text with the tools that the rules leave. Sessions
 // with the same ones share it, and so its encoding.
-func (b *toolbox) prompt(system string, own []session.Rule) *model.Prompt {
-	rules := b.rulesWith(own)
-	var offered []model.Tool
-	var names []string
-	for _, t := range b.tools {
-		if permission.Offered(rules, t.Action) {
+func (b *toolbox) prompt(key promptKey, set toolset, offers func(*tool.Tool) bool) *model.Prompt {
+	offered := make([]model.Tool, 0, len(set.tools))
+	var names strings.Builder
+	for i := range set.tools {
+		if t := &set.tools[i]; offers(t) {
 			offered = append(offered, model.Tool{Name: t.Name, Description: t.Description, Parameters: t.Parameters})
-			names = append(names, t.Name)
+			names.WriteString(t.Name + " ")
 		}
 	}
-	key := promptKey{system, strings.Join(names, " ")}
+	key.tools, key.servers = names.String(), set.servers
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.prompts[key] == nil {
 		if len(b.prompts) >= maxPrompts {
 			clear(b.prompts)
 		}
-		b.prompts[key] = &model.Prompt{System: system, Tools: offered}
+		b.prompts[key] = &model.Prompt{
+			System: key.system, Tools: offered, NoCalls: key.last, Headers: key.agent.Headers, Body: key.agent.Body,
+		}
 	}
 	return b.prompts[key]
 }

@@ -21,6 +21,10 @@ type view struct {
 type viewOp struct{}
 
 func (viewOp) perform(c *coordinator, r *request) {
+	if c.state.Seeding {
+		r.finish(nil, c.notFound())
+		return
+	}
 	v := view{state: c.state, stuck: c.stuck()}
 	if c.draft != nil {
 		v.draft = c.draft.parts()
@@ -47,12 +51,22 @@ func (h *Host) Status(ctx context.Context, id string) (session.Status, error) {
 	if err != nil {
 		return session.Status{}, err
 	}
-	return v.state.Status(v.stuck), nil
+	requests, err := h.requestsUnder(ctx, v.state)
+	return v.state.Status(v.stuck, requests), err
 }
 
 // Wait returns once a session is not busy: at once if it is not, and otherwise
 // when it becomes idle, unknown or quarantined, or is deleted.
 func (h *Host) Wait(ctx context.Context, id string) error {
+	return h.waitAfter(ctx, h.life, id, func() (*lifecycle.State, error) {
+		v, err := h.view(ctx, id)
+		return v.state, err
+	})
+}
+
+// waitAfter waits for the end of the turn that is open in the state that look
+// returns, for as long as life lasts.
+func (h *Host) waitAfter(ctx, life context.Context, id string, look func() (*lifecycle.State, error)) error {
 	// The listener must not take the end of an earlier turn for this one's.
 	var settled atomic.Uint64
 	changed := newSignal()
@@ -62,9 +76,9 @@ func (h *Host) Wait(ctx context.Context, id string) error {
 			changed.raise()
 		}
 	})()
-	v, err := h.view(ctx, id)
-	for err == nil && v.state.Phase().Busy() && settled.Load() < v.state.Next {
-		err = h.await(ctx, changed)
+	state, err := look()
+	for err == nil && state.Phase().Busy() && settled.Load() < state.Next {
+		err = changed.await(ctx, life)
 	}
 	return err
 }

@@ -121,7 +121,7 @@ func (w *world) open() {
 	w.t.Helper()
 	o := w.options
 	if o.Config == "" {
-		o.Config = fmt.Sprintf(`{"model":"mock/m","providers":{"mock":{"settings":{"baseURL":%q}}}%s}`, w.modelURL, w.config)
+		o.Config = fmt.Sprintf(`{"model":"mock/m","providers":{"mock":{"settings":{"baseURL":%q}}},"agents":{"title":{"disabled":true}}%s}`, w.modelURL, w.config)
 	}
 	var err error
 	w.Host, err = Open(o)

@@ -27,6 +27,8 @@ type Commit struct {
 	// Recovery is the stream's note in the recovery index after this commit.
 	// Empty takes the stream out of the index.
 	Recovery []byte
+	// Revive lets a higher epoch begin an erased stream anew.
+	Revive bool
 }
 
 // Name is a stream's own name for one of its records. Give each name once.
@@ -62,7 +64,7 @@ func (j *Journal) Append(c *Commit) error {
 	case size > MaxCommitBytes:
 		return fmt.Errorf("%s: %w: %d bytes, and the limit is %d", c.Stream, ErrTooLarge, size, MaxCommitBytes)
 	}
-	return j.update(c.Stream, c.Epoch, func(s *stream, head Head) error {
+	return j.updateOrRevive(c.Stream, c.Epoch, c.Revive, func(s *stream, head Head) error {
 		if c.Seq != head.Next {
 			return fmt.Errorf("%s: %w: the next is %d, not %d", c.Stream, ErrSequence, head.Next, c.Seq)
 		}
@@ -70,6 +72,9 @@ func (j *Journal) Append(c *Commit) error {
 		defer b.Close()
 		next := c.Seq + uint64(len(c.Records))
 		set(b, commitKey(c.Stream, next-1), encodeCommit(c, size))
+		if head.Erased {
+			remove(b, tombstoneKey(c.Stream))
+		}
 		for _, n := range c.Names {
 			set(b, nameKey(c.Stream, n.Name), binary.AppendUvarint(nil, n.Seq))
 		}

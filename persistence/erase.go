@@ -2,6 +2,7 @@ package persistence
 
 import (
 	"context"
+	"encoding/binary"
 
 	"github.com/cockroachdb/pebble/v2"
 	"go.uber.org/zap"
@@ -15,7 +16,7 @@ const (
 )
 
 // Erase removes all that a stream holds and leaves a tombstone, so that its
-// name is never used again. It returns once that is synced.
+// name is not used again by mistake. It returns once that is synced.
 func (j *Journal) Erase(name string, epoch uint64) error {
 	return j.update(name, epoch, func(s *stream, _ Head) error {
 		b := j.db.NewBatch()
@@ -26,11 +27,12 @@ func (j *Journal) Erase(name string, epoch uint64) error {
 		}
 		unlist(b, name, s.listed)
 		putNote(b, name, nil)
-		set(b, tombstoneKey(name), nil)
+		set(b, tombstoneKey(name), binary.AppendUvarint(nil, epoch))
 		if err := j.write(b, pebble.Sync); err != nil {
 			return err
 		}
-		s.head.Store(&Head{Erased: true})
+		s.listed, s.recovery = Listing{}, ""
+		s.head.Store(&Head{Epoch: epoch, Erased: true})
 		select {
 		case j.erased <- name:
 		default:

@@ -172,6 +172,13 @@ func TestIndexesFollowCommits(t *testing.T) {
 	wantErr(t, j.Append(commit("b", 9, 0, "reborn")), ErrErased)
 	wantErr(t, j.PutSnapshot("b", 9, nil), ErrErased)
 	wantErr(t, j.Replay("b", 0, nil), ErrErased)
+
+	revival := commit("b", 1, 0, "anew")
+	revival.Revive = true
+	wantErr(t, j.Append(revival), ErrErased)
+	revival.Epoch++
+	must(t, j.Append(revival))
+	wantText(t, walk(t, j.Replay, "b", 0), "0anew")
 }
 
 func TestHeadCacheIsBounded(t *testing.T) {

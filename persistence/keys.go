@@ -18,7 +18,7 @@ import (
 //	s STREAM 0 s            the snapshot
 //	l SCOPE 0 TIME STREAM   the order of a list; no value
 //	r STREAM                the recovery index
-//	t STREAM                a tombstone; no value
+//	t STREAM                a tombstone, with the epoch that erased the stream
 const (
 	blobKind     = 'b'
 	commitKind   = 'c'

@@ -126,12 +126,16 @@ func (j *Journal) readHead(stream string) (Head, error) {
 	if err := it.Error(); err != nil {
 		return Head{}, err
 	}
-	_, erased, err := j.get(tombstoneKey(stream))
-	return Head{Erased: erased}, err
+	tombstone, erased, err := j.get(tombstoneKey(stream))
+	return Head{Epoch: (&fields{rest: tombstone}).number(), Erased: erased}, err
 }
 
 // update runs a write to a stream, alone, if epoch still owns the stream.
 func (j *Journal) update(name string, epoch uint64, write func(*stream, Head) error) error {
+	return j.updateOrRevive(name, epoch, false, write)
+}
+
+func (j *Journal) updateOrRevive(name string, epoch uint64, revive bool, write func(*stream, Head) error) error {
 	s, err := j.acquire(name)
 	if err != nil {
 		return err
@@ -140,7 +144,7 @@ func (j *Journal) update(name string, epoch uint64, write func(*stream, Head) er
 	s.writing.Lock()
 	defer s.writing.Unlock()
 	switch head := *s.head.Load(); {
-	case head.Erased:
+	case head.Erased && (!revive || epoch <= head.Epoch):
 		return fmt.Errorf("%s: %w", name, ErrErased)
 	case epoch < head.Epoch:
 		return fmt.Errorf("%s: %w: epoch %d, not %d", name, ErrFenced, head.Epoch, epoch)

@@ -11,3 +11,27 @@ type FileDiff struct {
 	// Patch is a unified diff. It is empty if it would be too large.
 	Patch string `json:"patch"`
 }
+
+// Snapshot names the states of a workspace before and after a step's effects.
+type Snapshot struct {
+	// Root is the workspace. It is empty if another host took the snapshots.
+	Root  string `json:"root,omitempty"`
+	Start string `json:"start,omitempty"`
+	End   string `json:"end,omitempty"`
+	// Files lists what differs between the two, up to 1,000 paths.
+	Files []string `json:"files,omitempty"`
+}
+
+// Revert is a staged undo of a message and all that follow it.
+type Revert struct {
+	Message string `json:"message"`
+	// Files shows what staging has done to the workspace, up to 48 KiB of it.
+	Files []FileDiff `json:"files,omitempty"`
+}
+
+// FileChange takes a file from its content in one snapshot to that in another.
+type FileChange struct {
+	File string `json:"file"`
+	From string `json:"from"`
+	To   string `json:"to"`
+}

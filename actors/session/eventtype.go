@@ -11,7 +11,6 @@ func (ExecutionRequested) EventType() string { return "execution.requested" }
 func (DeliveryChanged) EventType() string    { return "inbox.changed" }
 func (Dropped) EventType() string            { return "inbox.dropped" }
 func (Delivered) EventType() string          { return "inbox.delivered" }
-func (Noted) EventType() string              { return "noted" }
 func (ExecutionStarted) EventType() string   { return "execution.started" }
 func (ExecutionEnded) EventType() string     { return "execution.ended" }
 func (StepStarted) EventType() string        { return "step.started" }
@@ -34,3 +33,17 @@ func (Suspended) EventType() string          { return "suspended" }
 func (Recovered) EventType() string          { return "recovered" }
 func (Held) EventType() string               { return "held" }
 func (Resumed) EventType() string            { return "resumed" }
+func (Copied) EventType() string             { return "copied" }
+func (Seeded) EventType() string             { return "seeded" }
+func (Titled) EventType() string             { return "titled" }
+func (Switched) EventType() string           { return "switched" }
+func (Instructed) EventType() string         { return "instructed" }
+func (Viewed) EventType() string             { return "viewed" }
+func (Snapshotted) EventType() string        { return "snapshotted" }
+func (CompactionStarted) EventType() string  { return "compaction.started" }
+func (CompactionEnded) EventType() string    { return "compaction.ended" }
+func (Delegated) EventType() string          { return "delegation.started" }
+func (DelegationEnded) EventType() string    { return "delegation.ended" }
+func (RevertBegan) EventType() string        { return "revert.began" }
+func (RevertEnded) EventType() string        { return "revert.ended" }
+func (RevertCommitted) EventType() string    { return "revert.committed" }

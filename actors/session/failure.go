@@ -15,15 +15,18 @@ func (f *Failure) Error() string { return f.Message }
 
 // The types of failure that the host itself reports.
 const (
-	FailureAborted     = "aborted"             // stopped on purpose, or never started
-	FailureUnknown     = "unknown"             // may or may not have happened
-	FailureQuarantined = "quarantined"         // the session needs a release
-	FailureTool        = "tool.execution"      // the tool refused or failed
-	FailureToolInput   = "tool.input-json"     // the arguments were no JSON object
-	FailureRejected    = "permission.rejected" // a rule or a person said no
-	FailureStepLimit   = "limit.steps"         // too many steps in one turn
-	FailureLoop        = "limit.loop"          // the same calls, again and again
-	FailureNoModel     = "provider.no-route"   // the model is not configured
-	FailureWorkspace   = "workspace"           // the directory is gone or unreadable
-	FailureStorage     = "storage"             // the history could not be read
+	FailureAborted     = "aborted"                   // stopped on purpose, or never started
+	FailureUnknown     = "unknown"                   // may or may not have happened
+	FailureQuarantined = "quarantined"               // the session needs a release
+	FailureTool        = "tool.execution"            // the tool refused or failed
+	FailureToolInput   = "tool.input-json"           // the arguments were no JSON object
+	FailureRejected    = "permission.rejected"       // a rule or a person said no
+	FailureStepLimit   = "limit.steps"               // too many steps in one turn
+	FailureLoop        = "limit.loop"                // the same calls, again and again
+	FailureNoModel     = "provider.no-route"         // the model is not configured
+	FailureNoAgent     = "agent.not-found"           // the agent is not configured
+	FailureOverflow    = "provider.context-overflow" // the history does not fit the model
+	FailureCompaction  = "compaction"                // there was no summary to be had
+	FailureWorkspace   = "workspace"                 // the directory is gone or unreadable
+	FailureStorage     = "storage"                   // the history could not be read
 )

@@ -2,12 +2,43 @@ package session
 
 import "encoding/json"
 
-// Input is what a user says to a session.
+// Input is what a user, or a program, says to a session.
 type Input struct {
-	Text     string          `json:"text"`
-	Files    []File          `json:"files,omitempty"`
-	Metadata json.RawMessage `json:"metadata,omitempty"`
+	Text   string      `json:"text"`
+	Files  []File      `json:"files,omitempty"`
+	Agents []Reference `json:"agents,omitempty"`
+	Skills []Reference `json:"skills,omitempty"`
+	// Description stands for a synthetic input's text in a user interface.
+	Description string          `json:"description,omitempty"`
+	Metadata    json.RawMessage `json:"metadata,omitempty"`
+	// Move is where a [MoveItem] leads.
+	Move *Location `json:"move,omitempty"`
 }
+
+// Reference is an agent or a skill that a prompt names. The sender gives the ID,
+// and the host fills in a skill's Name and Text.
+type Reference struct {
+	ID      string   `json:"id"`
+	Mention *Mention `json:"mention,omitempty"`
+	Name    string   `json:"name,omitempty"`
+	Text    string   `json:"text,omitempty"`
+}
+
+// ItemKind tells the kinds of input apart. Later releases may add some.
+type ItemKind string
+
+const (
+	// PromptItem is a user's prompt.
+	PromptItem ItemKind = ""
+	// SyntheticItem is text for the model that no user has typed.
+	SyntheticItem ItemKind = "synthetic"
+	// CompactionItem asks for the context to be summarised.
+	CompactionItem ItemKind = "compaction"
+	// MoveItem changes the session's directory.
+	MoveItem ItemKind = "move"
+	// ShellItem runs its text as a command, without asking a model.
+	ShellItem ItemKind = "shell"
+)
 
 // File is an attachment. The sender gives a file: or data: URI, and the host
 // fills in MIME and Data before it admits the prompt. A data: URI is not kept.
@@ -40,6 +71,7 @@ const (
 // Item is an admitted input, with what has become of it.
 type Item struct {
 	ID       string   `json:"id"`
+	Kind     ItemKind `json:"kind,omitempty"`
 	Created  Millis   `json:"created"`
 	Input    Input    `json:"input"`
 	Delivery Delivery `json:"delivery"`

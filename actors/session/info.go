@@ -25,11 +25,18 @@ type Info struct {
 	Busy     Millis `json:"busy,omitempty"`
 	Idle     Millis `json:"idle,omitempty"`
 	Archived Millis `json:"archived,omitempty"`
+	// Viewed is the latest Idle that a person has seen.
+	Viewed Millis `json:"viewed,omitempty"`
+	// Revert is set while one is staged.
+	Revert *Revert `json:"revert,omitempty"`
 }
 
 // Setup is what a session is created with.
 type Setup struct {
 	Parent string `json:"parent,omitempty"`
+	// Depth counts the session's ancestors.
+	Depth int   `json:"depth,omitempty"`
+	Fork  *Fork `json:"fork,omitempty"`
 	// Directory is the absolute path that the session's tools work in.
 	Directory string `json:"directory"`
 	// Project names the checkout that holds Directory, at Subpath.
@@ -42,6 +49,28 @@ type Setup struct {
 	Metadata json.RawMessage `json:"metadata,omitempty"`
 	// Rules apply after the host's own.
 	Rules []Rule `json:"rules,omitempty"`
+}
+
+// Fork says where a session's first messages were copied from.
+type Fork struct {
+	Session string `json:"session"`
+	// Message is the last one that was copied, or with Before the first that was not.
+	Message string `json:"message"`
+	Before  bool   `json:"before,omitempty"`
+}
+
+// Location is a directory, with its place in a project.
+type Location struct {
+	Directory string `json:"directory"`
+	Project   string `json:"project"`
+	Subpath   string `json:"subpath,omitempty"`
+}
+
+// Instruction is a durable entry in a session's system prompt.
+type Instruction struct {
+	Key string `json:"key"`
+	// Value is any JSON. The model sees a string as its text.
+	Value json.RawMessage `json:"value,omitempty"`
 }
 
 // ModelRef names a model of a provider.

@@ -13,10 +13,12 @@ type Message struct {
 	Seq     uint64 `json:"seq"`
 	Created Millis `json:"created"`
 
-	// Input is set on user and synthetic messages.
+	// Input is set on user, synthetic and system messages. Its Text is a
+	// compaction's summary, and its Metadata may be set on any kind.
 	Input Input `json:"input,omitzero"`
 
-	// The fields down to Discarded are set on assistant messages.
+	// The fields down to Snapshot are set on assistant messages. Those that apply
+	// are set on compactions, and on the messages that record a switch.
 	Agent     string   `json:"agent,omitempty"`
 	Model     ModelRef `json:"model,omitzero"`
 	Parts     []Part   `json:"parts,omitempty"`
@@ -29,10 +31,30 @@ type Message struct {
 	Retry *RetryScheduled `json:"retry,omitempty"`
 	// Discarded marks a step that was repeated. Models never see it.
 	Discarded bool `json:"discarded,omitempty"`
+	// Manual marks a command or a compaction that a user asked for.
+	Manual   bool      `json:"manual,omitempty"`
+	Snapshot *Snapshot `json:"snapshot,omitempty"`
+
+	// Keep is the first message that stays in the context after a compaction.
+	Keep string `json:"keep,omitempty"`
+	// Previous is what a switch has replaced.
+	Previous *Selection `json:"previous,omitempty"`
 
 	// Outcome is set on idle messages.
 	Outcome Outcome  `json:"outcome,omitempty"`
 	Failure *Failure `json:"failure,omitempty"`
+}
+
+// Open reports whether more may be added to the message.
+func (m *Message) Open() bool {
+	return (m.Kind == AssistantMessage || m.Kind == CompactionMessage) && m.Completed == 0
+}
+
+// Selection holds an agent, a model or a location.
+type Selection struct {
+	Agent    string    `json:"agent,omitempty"`
+	Model    ModelRef  `json:"model,omitzero"`
+	Location *Location `json:"location,omitempty"`
 }
 
 // MessageKind tells the kinds of message apart. Later releases may add some.
@@ -43,8 +65,17 @@ const (
 	UserMessage MessageKind = "user"
 	// AssistantMessage is one step: a model's reply, with its calls' results.
 	AssistantMessage MessageKind = "assistant"
-	// SyntheticMessage is a note from the host to the model.
+	// SyntheticMessage is a note to the model from the host or a program.
 	SyntheticMessage MessageKind = "synthetic"
+	// SystemMessage is an imported note from another host.
+	SystemMessage MessageKind = "system"
+	// CompactionMessage stands, once completed, for the messages before its Keep.
+	CompactionMessage MessageKind = "compaction"
+	// AgentMessage, ModelMessage and MoveMessage record a switch to their Agent,
+	// their Model and their Input.Move.
+	AgentMessage MessageKind = "agent-switched"
+	ModelMessage MessageKind = "model-switched"
+	MoveMessage  MessageKind = "location-switched"
 	// IdleMessage closes an execution.
 	IdleMessage MessageKind = "idle"
 )
@@ -75,6 +106,8 @@ type Part struct {
 	// Call is set on tool parts, and Result once the call has settled.
 	Call   Call    `json:"call,omitzero"`
 	Result *Result `json:"result,omitempty"`
+	// Child is the session that a subagent call has started.
+	Child string `json:"child,omitempty"`
 
 	Created   Millis `json:"created"`
 	Completed Millis `json:"completed,omitempty"`
@@ -88,6 +121,8 @@ const (
 	TextPart      PartKind = "text"
 	ReasoningPart PartKind = "reasoning"
 	ToolPart      PartKind = "tool"
+	// SummaryPart appears only in the deltas of a compaction.
+	SummaryPart PartKind = "summary"
 )
 
 // Call is a model's request to run a tool. Its ID is unique within its step.
@@ -114,6 +149,8 @@ func (c Call) Input() (json.RawMessage, bool) {
 type Result struct {
 	// Output holds blocks of text. The model reads them joined by newlines.
 	Output []string `json:"output,omitempty"`
+	// Files are links that came with an imported result. Models do not see them.
+	Files []File `json:"files,omitempty"`
 	// Metadata is a JSON object for clients. The model does not see it.
 	Metadata json.RawMessage `json:"metadata,omitempty"`
 	Failure  *Failure        `json:"failure,omitempty"`

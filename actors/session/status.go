@@ -28,8 +28,11 @@ type Status struct {
 	// Stuck marks a cancel whose work has not stopped in good time.
 	Stuck bool `json:"stuck,omitempty"`
 	// Receipt is that of the latest cancel.
-	Receipt  *Receipt  `json:"receipt,omitempty"`
+	Receipt *Receipt `json:"receipt,omitempty"`
+	// Requests includes those of the subagents that work for the session.
 	Requests []Request `json:"requests,omitempty"`
+	// Subagents holds the ids of the children that work for the session.
+	Subagents []string `json:"subagents,omitempty"`
 	// Pending counts the undelivered inputs, and Parked those of them that wait
 	// for a new prompt or a resume.
 	Pending    int   `json:"pending"`
@@ -58,6 +61,8 @@ type Receipt struct {
 	Dropped int `json:"dropped,omitempty"`
 	// Background is the work that still runs.
 	Background []Job `json:"background,omitempty"`
+	// Subagents holds the ids of the background children that still work.
+	Subagents []string `json:"subagents,omitempty"`
 }
 
 // CallRef names a tool call.

@@ -146,7 +146,6 @@ func TestJournalLog(t *testing.T) {
 func TestRareEvents(t *testing.T) {
 	for want, d := range map[string]session.Data{
 		`"content":[{"type":"text","text":""}]`: session.ToolSettled{},
-		`{"id":"evt_note",`:                     session.Noted{Message: "msg_note"},
 		`"reply":"reject"`:                      session.Answered{Answer: session.Answer{Decision: session.Withdrawn}},
 		`"form.cancelled"`:                      session.Answered{Question: true, Answer: session.Answer{Decision: session.Withdrawn}},
 		`"assistantMessageID":"m","error":`:     session.StepEnded{Message: "m", Finish: session.FinishToolCalls, Failure: &session.Failure{}},

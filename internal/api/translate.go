@@ -86,8 +86,6 @@ func noticesOf(e session.Event) []notice {
 		return []notice{durable(protocol.EventItemCancelled, protocol.InboxData{SessionRef: ref, InboxID: d.Item}).anywhere()}
 	case session.Delivered:
 		return []notice{durable(protocol.EventDelivered, protocol.InboxData{SessionRef: ref, InboxID: d.Item})}
-	case session.Noted:
-		return []notice{durable(protocol.EventSynthetic, protocol.SyntheticData{SessionRef: ref, Text: d.Text}).as(d.Message)}
 	case session.ExecutionStarted:
 		return []notice{durable(protocol.EventExecutionStarted, ref).anywhere()}
 	case session.ExecutionEnded:

@@ -38,7 +38,6 @@ var kinds = []kind{
 	kindOf[session.DeliveryChanged](),
 	kindOf[session.Dropped](),
 	kindOf[session.Delivered](),
-	kindOf[session.Noted](),
 	kindOf[session.ExecutionStarted](),
 	kindOf[session.ExecutionEnded](),
 	kindOf[session.StepStarted](),
@@ -61,6 +60,20 @@ var kinds = []kind{
 	kindOf[session.Recovered](),
 	kindOf[session.Held](),
 	kindOf[session.Resumed](),
+	kindOf[session.Copied](),
+	kindOf[session.Seeded](),
+	kindOf[session.Titled](),
+	kindOf[session.Switched](),
+	kindOf[session.Instructed](),
+	kindOf[session.Viewed](),
+	kindOf[session.Snapshotted](),
+	kindOf[session.CompactionStarted](),
+	kindOf[session.CompactionEnded](),
+	kindOf[session.Delegated](),
+	kindOf[session.DelegationEnded](),
+	kindOf[session.RevertBegan](),
+	kindOf[session.RevertEnded](),
+	kindOf[session.RevertCommitted](),
 }
 
 var kindByType = func() map[string]kind {

@@ -109,7 +109,7 @@ func TestEveryEventTypeIsKnown(t *testing.T) {
 }
 
 func TestAwkwardValuesSurvive(t *testing.T) {
-	roundTrip(t, session.Noted{Text: " two  spaces\r\n\x00\"\\<&>\u2028é😀 "})
+	roundTrip(t, session.Titled{Title: " two  spaces\r\n\x00\"\\<&>\u2028é😀 "})
 	roundTrip(t, session.Changed{Title: new(""), Rules: &[]session.Rule{}, Archived: new(false)})
 }
 

@@ -5,7 +5,6 @@ import (
 	"context"
 	_ "embed"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -25,7 +24,6 @@ const (
 	// maxCommand is safely under what Linux and macOS allow all arguments together.
 	maxCommand = 512 << 10
 
-	backgroundNote = "Started in the background. Its output is not collected; redirect it to a file to read it."
 	leftoverNote   = "Processes that the command started are still running in the background. Their further output is not collected."
 )
 
@@ -87,35 +85,28 @@ func planShell(env *Env, args shellArgs) (*Plan, error) {
 		return nil, failf("The command has %d bytes, and the limit is %d. Write it to a file and run that.",
 			len(args.Command), maxCommand)
 	}
-	return &Plan{
-		Access: []permission.Access{permission.Command(args.Command)},
-		Run:    func(ctx context.Context) (session.Result, error) { return runShell(ctx, env, args) },
-	}, nil
+	plan := &Plan{Access: []permission.Access{permission.Command(args.Command)}}
+	plan.Run = func(ctx context.Context) (session.Result, error) {
+		if err := ctx.Err(); err != nil {
+			return session.Result{}, err
+		}
+		config := cmp.Or(env.Shell, &ShellConfig{})
+		env.Processes.SetDescription(args.Command)
+		if args.Background {
+			return startJob(plan, env, config.command(env, args), config.timeout(args))
+		}
+		return runShell(ctx, env, config.command(env, args), config.timeout(args))
+	}
+	return plan, nil
 }
 
-func runShell(ctx context.Context, env *Env, args shellArgs) (session.Result, error) {
-	if err := ctx.Err(); err != nil {
-		return session.Result{}, err
-	}
-	config, tree := cmp.Or(env.Shell, &ShellConfig{}), env.Processes
-	command := config.command(env, args)
-	output := &capture{limit: env.MaxOutput}
-	if !args.Background {
-		command.Output = output
-	}
-	tree.SetDescription(args.Command)
+func runShell(ctx context.Context, env *Env, command process.Command, timeout time.Duration) (session.Result, error) {
+	tree, output := env.Processes, &capture{limit: env.MaxOutput}
+	command.Output = output
 	root, err := tree.Start(command)
 	if err != nil {
 		return session.Result{}, failf("The command did not run: %w.", err)
 	}
-	timeout := config.timeout(args)
-	if args.Background {
-		if timeout > 0 {
-			go stopAfter(tree, timeout)
-		}
-		return textResult(backgroundNote, shellMetadata{Status: "running"})
-	}
-
 	exit, stopped, err := awaitShell(ctx, tree, root, timeout)
 	switch {
 	case stopped && ctx.Err() != nil:
@@ -151,14 +142,6 @@ func awaitShell(ctx context.Context, tree *process.Tree, root *process.Process, 
 		tree.Stop() // Joins the Stop that is under way.
 	}
 	return exit, stopped, err
-}
-
-func stopAfter(tree *process.Tree, timeout time.Duration) {
-	ctx, cancel := context.WithTimeout(context.Background(), timeout)
-	defer cancel()
-	if errors.Is(tree.WaitGone(ctx), context.DeadlineExceeded) {
-		tree.Stop()
-	}
 }
 
 // timeout returns 0 for none.

@@ -162,19 +162,43 @@ func TestShellCancelStopsTheTreeAndKeepsTheOutput(t *testing.T) {
 }
 
 func TestShellBackground(t *testing.T) {
-	const running = `{"status":"running","truncated":false}`
+	start := func(env *Env, input shellInput) (plan *Plan, log string) {
+		raw, _ := json.Marshal(input)
+		plan, err := shell().Plan(env, raw)
+		if err != nil {
+			t.Fatal(err)
+		}
+		got, err := plan.Run(t.Context())
+		if err != nil || string(got.Metadata) != `{"status":"running","truncated":false}` {
+			t.Fatalf("got %s, %v", got.Metadata, err)
+		}
+		_, log, _ = strings.Cut(got.Output[0], "its output is in ")
+		return plan, log
+	}
+
 	env := newShellEnv(t)
-	wantShell(t, env, shellInput{"command": "sleep 600", "background": true}, running, backgroundNote)
-	if !env.Processes.Alive() || env.Processes.Describe() != "sleep 600" {
-		t.Errorf("Alive() = %v, Describe() = %q", env.Processes.Alive(), env.Processes.Describe())
+	flood := fmt.Sprintf("head -c %d /dev/zero | tr '\\0' x; echo ready", maxJobLog+maxJobLog/2)
+	plan, log := start(env, shellInput{"command": flood + "; until [ -e go ]; do sleep 0.01; done; exit 3", "background": true})
+	var text []byte
+	for deadline := time.Now().Add(time.Minute); !strings.HasSuffix(string(text), "ready\n"); time.Sleep(5 * time.Millisecond) {
+		if text, _ = os.ReadFile(log); len(text) > maxJobLog || time.Now().After(deadline) {
+			t.Fatalf("the log has %d bytes, and not the latest output", len(text))
+		}
+	}
+	if err := os.WriteFile(filepath.Join(env.Directory, "go"), nil, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	if news := plan.News(t.Context()); !strings.Contains(news, "exited with code 3") || !strings.HasSuffix(news, "ready\n") {
+		t.Errorf("the news is %q", news)
+	}
+	if _, err := os.Stat(log); err == nil {
+		t.Error("the log outlived the job")
 	}
 
 	env = newShellEnv(t)
-	wantShell(t, env, shellInput{"command": "sleep 600", "background": true, "timeout": 1}, running, backgroundNote)
-	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
-	defer cancel()
-	if err := env.Processes.WaitGone(ctx); err != nil {
-		t.Errorf("the timeout did not stop it: %v", err)
+	plan, _ = start(env, shellInput{"command": "sleep 600", "background": true, "timeout": 1})
+	if news := plan.News(t.Context()); !strings.Contains(news, "timeout") || env.Processes.Alive() {
+		t.Errorf("the timeout did not stop it: %q", news)
 	}
 }
 

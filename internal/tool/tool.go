@@ -47,6 +47,9 @@ type Plan struct {
 	Delegate *Delegation
 	// Run does the work. It returns promptly once ctx ends.
 	Run func(ctx context.Context) (session.Result, error)
+	// News is set by a Run that has started background work. It waits for the end
+	// of that work, or of ctx, and returns what the model is to be told.
+	News func(ctx context.Context) string
 }
 
 // Env is where a call runs.

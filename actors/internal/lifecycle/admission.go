@@ -14,48 +14,13 @@ const (
 	maxDeliveries = 1024
 )
 
-// Create makes the session. If it exists already, nothing changes.
-type Create struct {
-	ID    string
-	Setup session.Setup
-}
-
-func (c Create) decide(d *decision) error {
-	switch {
-	case d.Deleting:
-		return fmt.Errorf("%w: session %s is being deleted", session.ErrConflict, c.ID)
-	case d.Next == 0:
-		d.Info.ID, d.Info.Directory = c.ID, c.Setup.Directory
-		d.emit(session.Created{Setup: c.Setup})
-	}
-	return nil
-}
-
-// Change sets properties of the session.
-type Change session.Changed
-
-// Each property gets an event of its own.
-func (c Change) decide(d *decision) error {
-	if c.Title != nil {
-		d.emit(session.Changed{Title: c.Title})
-	}
-	if c.Metadata != nil {
-		d.emit(session.Changed{Metadata: c.Metadata})
-	}
-	if c.Rules != nil {
-		d.emit(session.Changed{Rules: c.Rules})
-	}
-	if c.Archived != nil {
-		d.emit(session.Changed{Archived: c.Archived})
-	}
-	return nil
-}
-
 // Admit puts a prompt in the inbox, unless it is a retry.
 type Admit struct {
 	session.Admitted
 	// Prior is the digest that the journal holds under this id, if it has one.
 	Prior string
+	// Switch comes with the prompt, as a slash command's agent and model do.
+	Switch Switch
 }
 
 func (c Admit) decide(d *decision) error {
@@ -77,6 +42,10 @@ func (c Admit) admit(d *decision) error {
 		return d.quarantineError()
 	case len(d.Inbox) >= d.env.MaxInbox:
 		return fmt.Errorf("%w: the inbox of %s holds %d items (limits.inbox_items)", session.ErrLimit, d.Info.ID, len(d.Inbox))
+	}
+	d.commitRevert()
+	if err := c.Switch.decide(d); err != nil {
+		return err
 	}
 	d.emit(c.Admitted)
 	return nil
@@ -116,14 +85,44 @@ type Wake struct{}
 
 func (Wake) decide(*decision) error { return nil }
 
-// deliver hands over all steering input. If the model has finished and there is
-// none, it hands over one queued input.
-func (d *decision) deliver() {
-	steers := slices.DeleteFunc(slices.Clone(d.Inbox), func(it Item) bool { return it.Parked || it.Delivery != session.Steer })
-	for _, it := range steers[:min(len(steers), maxDeliveries)] {
-		d.emit(session.Delivered{Item: it.ID, Admitted: it.Seq})
+// speaks reports whether an item of this kind is something for the model to answer.
+func speaks(kind session.ItemKind) bool {
+	return kind == session.PromptItem || kind == session.SyntheticItem
+}
+
+// deliver hands over the steering input, in order. If the model has finished and
+// there is none, it hands over one queued input. An item that does not speak ends
+// the delivery, and deliver reports true once it has carried that item out.
+func (d *decision) deliver() bool {
+	due := slices.DeleteFunc(slices.Clone(d.Inbox), func(it Item) bool { return it.Parked || it.Delivery != session.Steer })
+	if it := find(d.Inbox, func(it *Item) bool { return !it.Parked }); len(due) == 0 && it != nil && !d.Exec.Continue {
+		due = append(due, *it)
 	}
-	if it := find(d.Inbox, func(it *Item) bool { return !it.Parked }); it != nil && !d.Exec.Continue {
-		d.emit(session.Delivered{Item: it.ID, Admitted: it.Seq})
+	for _, it := range due[:min(len(due), maxDeliveries)] {
+		d.emit(session.Delivered{Item: it.ID, Kind: it.Kind, Admitted: it.Seq})
+		switch it.Kind {
+		case session.CompactionItem:
+			d.startCompaction(it.ID, 1, true)
+		case session.MoveItem:
+			d.switchTo(session.Selection{Location: it.Order.Move})
+		case session.ShellItem:
+			d.startCommand(it.ID, it.Order.Text)
+		default:
+			continue
+		}
+		return true
 	}
+	return false
+}
+
+// notify gives the model the news of background work. It wakes the session only
+// if nobody has stopped it, and no revert would be committed by that.
+func (d *decision) notify(in session.Input) {
+	if d.Deleting || len(d.Inbox) >= LargestInbox {
+		return
+	}
+	d.emit(session.Admitted{
+		Item: d.newID("msg_"), Kind: session.SyntheticItem, Input: in, Delivery: session.Steer, Digest: "-",
+		Wake: !d.Muted && d.Staged == nil && d.Reverting == nil,
+	})
 }

@@ -1,6 +1,7 @@
 package lifecycle
 
 import (
+	"cmp"
 	"fmt"
 	"hash/fnv"
 	"io"
@@ -16,7 +17,8 @@ func (s *State) Apply(e session.Event) {
 		panic(fmt.Sprintf("lifecycle: event %d of %s comes where %d is due", e.Seq, e.Session, s.Next))
 	}
 	s.Next, s.Last = e.Seq+1, e.Time
-	if !s.applyInfo(e) && !s.applyInbox(e) && !s.applyExecution(e) && !s.applyCall(e) && !s.applyStop(e) {
+	if !s.applyInfo(e) && !s.applyInbox(e) && !s.applyExecution(e) && !s.applyCall(e) && !s.applyStop(e) &&
+		!s.applyContext(e) && !s.applyRevert(e) {
 		panic(fmt.Sprintf("lifecycle: %s does not belong in a journal", e.Data.EventType()))
 	}
 }
@@ -24,7 +26,21 @@ func (s *State) Apply(e session.Event) {
 func (s *State) applyInfo(e session.Event) bool {
 	switch d := e.Data.(type) {
 	case session.Created:
-		s.Info = session.Info{ID: e.Session, Setup: d.Setup, Created: e.Time}
+		s.Info, s.Seeding = session.Info{ID: e.Session, Setup: d.Setup, Created: e.Time}, d.Seeding
+	case session.Seeded:
+		s.Seeding = false
+		s.Info.Usage, s.Info.Outcome, s.Info.Created = d.Usage, d.Outcome, cmp.Or(d.Created, s.Info.Created)
+		s.Info.Busy, s.Info.Idle, s.Info.Archived = d.Busy, d.Idle, d.Archived
+	case session.Titled:
+		s.Info.Title, s.Info.Usage = d.Title, d.Total
+	case session.Switched:
+		s.Info.Agent, s.Info.Model = cmp.Or(d.To.Agent, s.Info.Agent), cmp.Or(d.To.Model, s.Info.Model)
+		if to := d.To.Location; to != nil {
+			s.Info.Directory, s.Info.Project, s.Info.Subpath = to.Directory, to.Project, to.Subpath
+		}
+	case session.Viewed:
+		s.Info.Viewed = d.Idle
+		return true // Looking at a session does not move it in the lists.
 	case session.Changed:
 		if d.Title != nil {
 			s.Info.Title = *d.Title
@@ -51,7 +67,11 @@ func (s *State) applyInfo(e session.Event) bool {
 func (s *State) applyInbox(e session.Event) bool {
 	switch d := e.Data.(type) {
 	case session.Admitted:
-		s.Inbox = append(s.Inbox, Item{ID: d.Item, Seq: e.Seq, Delivery: d.Delivery, Wake: d.Wake})
+		it := Item{ID: d.Item, Seq: e.Seq, Kind: d.Kind, Delivery: d.Delivery, Wake: d.Wake}
+		if d.Kind == session.MoveItem || d.Kind == session.ShellItem {
+			it.Order = &d.Input
+		}
+		s.Inbox = append(s.Inbox, it)
 		if d.Wake {
 			s.unpark()
 		}
@@ -68,7 +88,9 @@ func (s *State) applyInbox(e session.Event) bool {
 		s.removeItem(d.Item)
 	case session.Delivered:
 		s.removeItem(d.Item)
-		s.Exec.Continue, s.Exec.Steps, s.Exec.Repeats = true, 0, 0
+		if speaks(d.Kind) {
+			s.Exec.Continue, s.Exec.Steps, s.Exec.Repeats = true, 0, 0
+		}
 	case session.Resumed:
 		s.Owed = s.Owed || s.Hold != nil && s.Hold.Unfinished
 		if s.Hold != nil && s.Hold.State == session.Quarantined {
@@ -90,7 +112,7 @@ func (s *State) removeItem(id string) {
 
 // park sets all pending input aside, except steering input if that is kept.
 func (s *State) park(keepSteering bool) {
-	s.Owed = false
+	s.Owed, s.Muted = false, true
 	for i := range s.Inbox {
 		it := &s.Inbox[i]
 		it.Wake = keepSteering && it.Delivery == session.Steer
@@ -100,7 +122,7 @@ func (s *State) park(keepSteering bool) {
 
 // unpark lifts a hold, and wakes what was parked.
 func (s *State) unpark() {
-	s.Hold = nil
+	s.Hold, s.Muted = nil, false
 	for i := range s.Inbox {
 		if it := &s.Inbox[i]; it.Parked {
 			it.Wake, it.Parked = true, false
@@ -117,10 +139,12 @@ func (s *State) applyExecution(e session.Event) bool {
 		s.Exec, s.Cancel = nil, nil
 		s.Info.Outcome, s.Info.Idle, s.Info.Updated = d.Outcome, e.Time, e.Time
 	case session.StepStarted:
-		if d.Attempt == 1 {
+		if d.Attempt == 1 && !d.Manual {
 			s.Exec.Steps++
 		}
-		s.Exec.Step = &Step{Message: d.Message, Attempt: d.Attempt, Agent: d.Agent, Model: d.Model}
+		s.Exec.open(e.Seq, Step{Message: d.Message, Attempt: d.Attempt, Agent: d.Agent, Model: d.Model, Manual: d.Manual})
+	case session.Snapshotted:
+		s.Step().Snapshot = &d.Snapshot
 	case session.PartStarted:
 		s.Step().Parts = append(s.Step().Parts, Part{PartRef: d.PartRef})
 	case session.PartEnded:
@@ -131,9 +155,13 @@ func (s *State) applyExecution(e session.Event) bool {
 		s.Step().Streamed = &d
 	case session.StepEnded:
 		s.Info.Usage = d.Total
-		if d.Failure == nil {
-			s.Crashes = 0
+		switch {
+		case d.Failure == nil && !s.Step().Manual:
+			s.Crashes, s.Exec.Overflows = 0, 0
+			s.Context.measure(d.Usage)
 			s.Exec.complete()
+		case d.Failure != nil && d.Failure.Type == session.FailureOverflow:
+			s.Exec.Overflows, s.Exec.Compact = s.Exec.Overflows+1, &Compact{}
 		}
 		if d.Discarded {
 			s.Exec.Steps-- // Its repetition is counted instead.
@@ -143,6 +171,14 @@ func (s *State) applyExecution(e session.Event) bool {
 		return false
 	}
 	return true
+}
+
+// open begins an attempt of a step with the event at seq.
+func (x *Execution) open(seq uint64, step Step) {
+	if step.Seq = seq; x.Step != nil {
+		step.Seq = x.Step.Seq
+	}
+	x.Step = &step
 }
 
 func (step *Step) part(ref session.PartRef) *Part {
@@ -181,7 +217,12 @@ func (s *State) applyCall(e session.Event) bool {
 		case session.Reject:
 			c.Declined = true
 		}
-		c.Request, s.Step().Answered = nil, true
+		c.Request, s.Step().Kept = nil, true
+	case session.Delegated:
+		s.Children = append(s.Children, d)
+		s.call(d.Call).Delegated, s.Step().Kept = true, true
+	case session.DelegationEnded:
+		s.Children = slices.DeleteFunc(s.Children, func(c session.Delegated) bool { return c.Prompt == d.Prompt })
 	case session.JobStarted:
 		s.Jobs = append(s.Jobs, d.Job)
 	case session.JobEnded:

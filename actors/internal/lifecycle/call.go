@@ -7,13 +7,18 @@ import (
 )
 
 // CallCleared reports that the rules let a call with effects start.
-type CallCleared struct{ Ticket }
+type CallCleared struct {
+	Ticket
+	// Snapshot is the workspace as it is now, if the step had none yet.
+	Snapshot *session.Snapshot
+}
 
 func (c CallCleared) decide(d *decision) error {
 	if err := d.expect(c.Ticket); err != nil {
 		return err
 	}
 	if !d.env.Draining {
+		d.recordSnapshot(c.Snapshot)
 		d.emit(session.ToolStarted{Message: c.Message, Call: c.Call, Marker: d.newUUID().String()})
 	}
 	return nil
@@ -25,6 +30,8 @@ type CallFinished struct {
 	Result session.Result
 	// Job is set if the call has left processes running.
 	Job *session.Job
+	// Snapshot is the step's, with the workspace as the call has left it.
+	Snapshot *session.Snapshot
 }
 
 func (c CallFinished) decide(d *decision) error {
@@ -35,7 +42,15 @@ func (c CallFinished) decide(d *decision) error {
 	return nil
 }
 
+// recordSnapshot keeps a step's first start, and its latest end.
+func (d *decision) recordSnapshot(s *session.Snapshot) {
+	if step := d.Step(); s != nil && step != nil && (step.Snapshot == nil || s.End != "") {
+		d.emit(session.Snapshotted{Snapshot: *s})
+	}
+}
+
 func (d *decision) finishCall(c CallFinished) {
+	d.recordSnapshot(c.Snapshot)
 	if c.Job != nil {
 		d.emit(session.JobStarted{Job: *c.Job})
 	}
@@ -47,15 +62,22 @@ func (d *decision) settle(call string, result session.Result) {
 }
 
 // JobGone reports that the last process of a job has gone.
-type JobGone struct{ Job string }
+type JobGone struct {
+	Job string
+	// News is for the model, if it has asked to hear of the job's end.
+	News *session.Input
+}
 
 func (c JobGone) decide(d *decision) error {
-	d.endJob(c.Job)
+	d.endJob(c)
 	return nil
 }
 
-func (d *decision) endJob(id string) {
-	if slices.ContainsFunc(d.Jobs, func(job session.Job) bool { return job.ID == id }) {
-		d.emit(session.JobEnded{Job: id})
+func (d *decision) endJob(gone JobGone) {
+	if slices.ContainsFunc(d.Jobs, func(job session.Job) bool { return job.ID == gone.Job }) {
+		d.emit(session.JobEnded{Job: gone.Job})
+		if gone.News != nil {
+			d.notify(*gone.News)
+		}
 	}
 }

@@ -1,6 +1,7 @@
 package lifecycle
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/troupe/troupe/actors/session"
@@ -18,7 +19,7 @@ type Interrupt struct {
 
 // Interrupts reports whether c finds anything to stop in s.
 func (c Interrupt) Interrupts(s *State) bool {
-	return s.Phase().Busy() || c.Unjournaled || c.All && len(s.Jobs) > 0
+	return s.Phase().Busy() || c.Unjournaled || c.All && s.background()
 }
 
 func (c Interrupt) decide(d *decision) error {
@@ -29,7 +30,7 @@ func (c Interrupt) decide(d *decision) error {
 		request.Dropped++
 	}
 	if interrupts {
-		d.cancel(request, c.Unjournaled || c.All && len(d.Jobs) > 0)
+		d.cancel(request, c.Unjournaled || c.All && d.background())
 	}
 	return nil
 }
@@ -49,7 +50,7 @@ func (Delete) decide(d *decision) error {
 // cancel journals the request. It finishes the cancel at once only if there is
 // nothing to join: no work of the execution's, and none besides.
 func (d *decision) cancel(request session.CancelRequested, besides bool) {
-	join := besides || d.Cancel != nil || len(d.work(d.env.Epoch)) > 0
+	join := besides || d.Cancel != nil || len(d.work(d.env.Epoch)) > 0 || len(d.Dependents(false)) > 0
 	d.emit(request)
 	d.withdrawRequests()
 	if join {
@@ -69,11 +70,13 @@ type Joined struct {
 	// Finished holds the calls that ran to their end all the same, and Cut the
 	// others that were running, with their output so far.
 	Finished, Cut []CallFinished
-	// Gone names the jobs that have ended.
-	Gone []string
+	// Gone holds the jobs that have ended.
+	Gone []JobGone
+	// Snapshot is the step's, with the workspace as the stopped work has left it.
+	Snapshot *session.Snapshot
 	// Processes, Killed and Prompts are for the receipt.
 	Processes, Killed, Prompts int
-	// Lost says why a runner stopped before it was asked to, if one did.
+	// Lost says why nobody knows what became of some work, if that began the join.
 	Lost string
 }
 
@@ -89,12 +92,13 @@ func (c Joined) decide(d *decision) error {
 			d.finishCall(f)
 		}
 	}
+	d.recordSnapshot(c.Snapshot)
 	for _, job := range c.Gone {
 		d.endJob(job)
 	}
 	switch {
 	case c.Lost != "" && d.Exec != nil:
-		d.hold(session.Unknown, "A runner stopped without being asked to: "+c.Lost+".")
+		d.hold(session.Unknown, c.Lost)
 	case d.Cancel != nil:
 		d.finishCancel(c)
 	default:
@@ -111,17 +115,18 @@ func (d *decision) owns(t Ticket) bool {
 
 // finishCancel settles what the work left open, and writes the receipt.
 func (d *decision) finishCancel(j Joined) {
+	d.releaseChildren(d.Cancel.All)
 	receipt := session.Receipt{
 		Requested: d.Cancel.Since, Joined: d.env.Now,
 		Stream:    j.Stream != nil,
 		Processes: j.Processes, Killed: j.Killed, Prompts: j.Prompts,
 		Parked: d.parked(), Dropped: d.Cancel.Dropped,
-		Background: slices.Clone(d.Jobs),
+		Background: slices.Clone(d.Jobs), Subagents: d.Dependents(true),
 	}
 	d.abandonStep(failure(session.FailureAborted, "Step interrupted"), false, func(c Call) session.Result {
 		ref := session.CallRef{ID: c.ID, Tool: c.Tool}
 		cut := find(j.Cut, func(f *CallFinished) bool { return f.Call == c.ID })
-		if c.Marker == "" && (cut == nil || !c.Repeatable) {
+		if c.Marker == "" && !c.Delegated && (cut == nil || !c.Repeatable) {
 			receipt.Skipped = append(receipt.Skipped, ref)
 			if c.Declined {
 				return failed(session.FailureAborted, "The user declined this call, so it did not run.")
@@ -131,12 +136,15 @@ func (d *decision) finishCancel(j Joined) {
 		receipt.Stopped = append(receipt.Stopped, ref)
 		result := failed(session.FailureAborted, "The call was interrupted while it ran, and may have done part of its work.")
 		if cut != nil {
-			result.Output = cut.Result.Output
+			result.Output, result.Failure = cut.Result.Output, cmp.Or(cut.Result.Failure, result.Failure)
 		}
 		return result
 	})
 	d.emit(session.Cancelled{Receipt: receipt})
 }
+
+// background reports whether any work would outlive a plain interrupt.
+func (s *State) background() bool { return len(s.Jobs) > 0 || len(s.Children) > 0 }
 
 func (s *State) parked() (n int) {
 	for _, it := range s.Inbox {

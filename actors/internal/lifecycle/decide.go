@@ -3,7 +3,6 @@ package lifecycle
 import (
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/google/uuid"
@@ -31,15 +30,23 @@ type Env struct {
 	Epoch uint64
 	// Draining means that the owner starts no new work.
 	Draining bool
+	Route    Route
+}
+
+// Route is how the session's next step would run, by today's configuration.
+type Route struct {
+	Agent string
+	Model session.ModelRef
+	// Steps is the agent's own limit on the steps of a turn, or 0.
+	Steps int
+	// CompactAt is the context's size, in tokens, that calls for a compaction, or 0.
+	CompactAt int64
 }
 
 // Policy holds the host's settings.
 type Policy struct {
-	// Agent and Model serve the sessions that name none.
-	Agent string
-	Model session.ModelRef
-
-	MaxInbox, MaxSteps, MaxRepeats int
+	MaxInbox, MaxSteps, MaxRepeats, MaxChildren int
+	AutoCompact                                 bool
 
 	MaxAttempts                  int
 	MinRetryDelay, MaxRetryDelay time.Duration
@@ -70,27 +77,7 @@ func Decide(s *State, env Env, cmd Command) (Decision, error) {
 	for d.advance() {
 	}
 
-	// Work follows from the state alone. What the state before called for is
-	// under way already, unless its owner is gone.
-	_, recovering := cmd.(Recover)
-	_, woken := cmd.(Wake)
-	if !env.Draining {
-		var running []Ticket
-		if !recovering {
-			running = s.work(env.Epoch)
-		}
-		for _, t := range d.work(env.Epoch) {
-			if !slices.Contains(running, t) {
-				d.effects = append(d.effects, d.start(t))
-			}
-		}
-		if at := d.retryAt(); at != 0 && (recovering || woken || at != s.retryAt()) {
-			d.effects = append(d.effects, WakeAt{at})
-		}
-	}
-	if d.Deleting && d.Cancel == nil {
-		d.effects = append(d.effects, Erase{})
-	}
+	d.planEffects(s, cmd)
 	return Decision{d.events, d.effects, d.State}, nil
 }
 
@@ -99,8 +86,8 @@ func (s *State) admits(cmd Command) error {
 	switch cmd.(type) {
 	case Create:
 		return nil
-	case Admit, Change, DropItem, ChangeDelivery, Interrupt, Resume, Answer:
-		if s.Deleting {
+	case Admit, Change, DropItem, ChangeDelivery, Interrupt, Resume, Answer, Switch, Instruct, View, BeginRevert, CommitRevert:
+		if s.Deleting || s.Seeding {
 			return fmt.Errorf("%w: %s", session.ErrNotFound, s.Info.ID)
 		}
 	}

@@ -1,7 +1,7 @@
 package lifecycle
 
 import (
-	"cmp"
+	"encoding/json"
 	"fmt"
 	"slices"
 
@@ -15,22 +15,25 @@ func (d *decision) advance() bool {
 	switch {
 	case d.Cancel != nil && d.Cancel.Joined:
 		d.endExecution(session.Interrupted, nil)
-	case d.Cancel != nil || d.Hold != nil || d.Deleting:
+	case d.Cancel != nil || d.Hold != nil || d.Deleting || d.Reverting != nil:
 		return false
 	case step != nil && step.done():
 		d.endStep(nil, false)
-	case d.Exec != nil && step == nil && !d.Exec.Continue && !d.woken():
+	case d.Exec != nil && step == nil && !d.Exec.Continue && d.Exec.Compact == nil && !d.woken():
 		d.endExecution(session.Succeeded, nil)
 	case d.env.Draining:
 		return false
 	case d.Exec == nil && d.woken():
+		d.commitRevert()
 		d.emit(session.ExecutionStarted{Execution: d.newUUID().String()})
 	case d.Exec != nil && step == nil:
 		d.nextStep()
-	case step != nil && step.Retry != nil && step.Retry.At <= d.env.Now:
-		d.startStep(step.Message, step.Retry.Attempt)
-	default:
+	case step == nil || step.Retry == nil || step.Retry.At > d.env.Now:
 		return false
+	case step.Compaction:
+		d.startCompaction(step.Message, step.Retry.Attempt, step.Manual)
+	default:
+		d.startStep(step.Message, step.Retry.Attempt)
 	}
 	return true
 }
@@ -40,31 +43,45 @@ func (step *Step) done() bool {
 }
 
 func (d *decision) nextStep() {
-	d.deliver()
-	switch {
+	if due := d.Exec.Compact; due != nil {
+		d.startCompaction(d.newID("msg_"), 1, due.Manual)
+		return
+	}
+	switch carriedOut := d.deliver(); {
+	case carriedOut:
 	case d.Exec.Repeats >= d.env.MaxRepeats:
 		d.endExecution(session.Failed, failure(session.FailureLoop,
 			"The model made the same calls with the same results %d times in a row (limits.repeats).", d.Exec.Repeats))
 	case d.Exec.Steps >= d.env.MaxSteps:
 		d.endExecution(session.Failed, failure(session.FailureStepLimit,
 			"The turn reached its limit of %d steps (limits.steps).", d.Exec.Steps))
+	case d.env.AutoCompact && d.env.Route.CompactAt > 0 && d.Context.Tokens >= d.env.Route.CompactAt:
+		d.startCompaction(d.newID("msg_"), 1, false)
 	default:
 		d.startStep(d.newID("msg_"), 1)
 	}
 }
 
 func (d *decision) startStep(message string, attempt int) {
-	d.emit(session.StepStarted{
-		Message: message,
-		Attempt: attempt,
-		Agent:   cmp.Or(d.Info.Agent, d.env.Agent),
-		Model:   cmp.Or(d.Info.Model, d.env.Model),
-	})
+	d.emit(session.StepStarted{Message: message, Attempt: attempt, Agent: d.env.Route.Agent, Model: d.env.Route.Model})
+}
+
+// startCommand opens a step whose one call is a user's own shell command, so
+// that it is started, cancelled and recovered like any other effect.
+func (d *decision) startCommand(message, command string) {
+	arguments, _ := json.Marshal(map[string]string{"command": command}) // strings always encode
+	d.emit(session.StepStarted{Message: message, Attempt: 1, Agent: d.env.Route.Agent, Model: d.env.Route.Model, Manual: true})
+	d.emit(session.ToolCalled{Message: message, Call: session.Call{ID: d.newID("call_"), Tool: "shell", Arguments: string(arguments)}})
+	d.emit(session.StepStreamed{Message: message, Finish: session.FinishStop})
 }
 
 func (d *decision) endStep(f *session.Failure, discard bool) {
 	step := d.Step()
-	ended := session.StepEnded{Message: step.Message, Failure: f, Discarded: discard}
+	if step.Compaction {
+		d.endCompaction(session.CompactionEnded{Failure: f, Discarded: discard})
+		return
+	}
+	ended := session.StepEnded{Message: step.Message, Failure: f, Discarded: discard, Snapshot: step.Snapshot}
 	if s := step.Streamed; s != nil {
 		ended.Finish, ended.RawFinish, ended.Usage = s.Finish, s.RawFinish, s.Usage
 	}
@@ -80,6 +97,7 @@ func (d *decision) abandonStep(f *session.Failure, discard bool, verdict func(Ca
 	}
 	d.blankParts()
 	d.withdrawRequests()
+	d.releaseChildren(false)
 	for _, c := range d.calls() {
 		if !c.Settled {
 			d.settle(c.ID, verdict(c))

@@ -21,7 +21,7 @@ type Recover struct {
 func (c Recover) decide(d *decision) error {
 	age := time.Duration(d.env.Now-d.Last) * time.Millisecond
 	for c.Ended && len(d.Jobs) > 0 {
-		d.endJob(d.Jobs[0].ID)
+		d.endJob(JobGone{Job: d.Jobs[0].ID})
 	}
 	if d.Cancel != nil && d.Cancel.Joined {
 		d.endExecution(session.Interrupted, nil)
@@ -30,6 +30,8 @@ func (c Recover) decide(d *decision) error {
 	case d.Cancel != nil:
 		d.hold(session.Quarantined, "The host stopped during a cancel, so nobody saw the work end.")
 	case d.Deleting:
+	case d.Seeding:
+		d.emit(session.DeleteRequested{})
 	case d.inDoubt() != nil:
 		d.emit(session.Recovered{Crash: true})
 		d.hold(session.Unknown, "The host stopped while a tool was running.")
@@ -70,7 +72,7 @@ func (d *decision) suspend() {
 // again, with no effect, no request and no person's answer lost.
 func (s *State) repeatable() bool {
 	step := s.Step()
-	return step != nil && !step.Answered && !s.waiting() &&
+	return step != nil && !step.Kept && !s.waiting() &&
 		!slices.ContainsFunc(step.Calls, func(c Call) bool { return !c.Repeatable })
 }
 
@@ -78,6 +80,9 @@ func (s *State) repeatable() bool {
 func (d *decision) hold(state session.State, reason string) {
 	if c := d.inDoubt(); c != nil {
 		reason += fmt.Sprintf(" The %s call %s may or may not have taken effect.", c.Tool, c.ID)
+	}
+	if d.Cancel != nil {
+		d.releaseChildren(d.Cancel.All)
 	}
 	f := failure(session.FailureUnknown, "%s %s", reason, nextStep(state, d.Info.ID))
 	if state == session.Quarantined {
@@ -95,7 +100,7 @@ func (d *decision) hold(state session.State, reason string) {
 // unfinished is the result of a call whose runner is gone. It tells the model
 // what is in doubt.
 func unfinished(c Call) session.Result {
-	if c.Marker == "" {
+	if c.Marker == "" && !c.Delegated {
 		return failed(session.FailureAborted, "The host stopped before this call could finish. It had no effect.")
 	}
 	return failed(session.FailureUnknown, "The outcome of this call is unknown: it was cut off while it ran, "+

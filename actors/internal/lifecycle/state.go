@@ -1,6 +1,7 @@
 package lifecycle
 
 import (
+	"encoding/json"
 	"slices"
 
 	"github.com/troupe/troupe/actors/session"
@@ -26,12 +27,27 @@ type State struct {
 	Hold     *session.Held    `json:",omitempty"`
 	Jobs     []session.Job    `json:",omitempty"`
 	Deleting bool             `json:",omitempty"`
+	Seeding  bool             `json:",omitempty"`
+
+	// Children are the delegations whose results are still to come.
+	Children []session.Delegated `json:",omitempty"`
+	// Muted keeps background work from waking a session that was stopped.
+	Muted bool `json:",omitempty"`
+
+	Instructions []session.Instruction `json:",omitempty"`
+	Context      Context
+	// Staged is the staged revert, and Reverting one that is changing files.
+	Staged    *session.RevertBegan `json:",omitempty"`
+	Reverting *session.RevertBegan `json:",omitempty"`
 }
 
 // Item is an undelivered input. Its content stays in the event at Seq.
 type Item struct {
-	ID       string
-	Seq      uint64
+	ID   string
+	Seq  uint64
+	Kind session.ItemKind `json:",omitempty"`
+	// Order is the whole input of a move or a command, which the core carries out.
+	Order    *session.Input `json:",omitempty"`
 	Delivery session.Delivery
 	Wake     bool
 	Parked   bool
@@ -46,30 +62,39 @@ type Execution struct {
 	// of them whose calls and results all hash to Digest.
 	Steps, Repeats int
 	Digest         uint64
-	Suspended      bool
-	Step           *Step
+	// Overflows counts the refusals of the history's size since a step completed.
+	Overflows int
+	// Compact is set when a compaction is due, and says who wants it.
+	Compact   *Compact `json:",omitempty"`
+	Suspended bool
+	Step      *Step
 }
 
-// Step is the open step.
+// Step is the open step: a model's reply, a compaction or a user's command.
 type Step struct {
 	Message string
-	Attempt int
-	Agent   string
-	Model   session.ModelRef
-	Parts   []Part
-	Retry   *session.RetryScheduled
+	// Seq is where the message began.
+	Seq                uint64
+	Compaction, Manual bool
+	Snapshot           *session.Snapshot
+	Attempt            int
+	Agent              string
+	Model              session.ModelRef
+	Parts              []Part
+	Retry              *session.RetryScheduled
 	// Streamed is set once the model has sent all that it will.
 	Streamed *session.StepStreamed
 	Calls    []Call
-	// Answered means that a person has put something into this step.
-	Answered bool
+	// Kept means that a person or a child has put work into this step.
+	Kept bool
 }
 
-// Part is a text or reasoning part. Text is set only in reports.
+// Part is a text or reasoning part. Text and Native are set only in reports.
 type Part struct {
 	session.PartRef
-	Text  string `json:"-"`
-	Ended bool
+	Text   string          `json:"-"`
+	Native json.RawMessage `json:"-"`
+	Ended  bool
 }
 
 // Call is a tool call of the open step.
@@ -79,6 +104,8 @@ type Call struct {
 	// Marker is set once a call with effects has started.
 	Marker  string
 	Request *session.Request
+	// Delegated means that a child does the call's work.
+	Delegated bool
 	// Granted holds the actions that a person has approved for this call.
 	Granted  []string
 	Declined bool
@@ -99,6 +126,7 @@ type Cancel struct {
 func (s *State) clone() *State {
 	c := *s
 	c.Inbox, c.Jobs = slices.Clone(s.Inbox), slices.Clone(s.Jobs)
+	c.Children = slices.Clone(s.Children)
 	if s.Cancel != nil {
 		c.Cancel = new(*s.Cancel)
 	}
@@ -174,9 +202,9 @@ func (s *State) woken() bool {
 	return s.Owed || slices.ContainsFunc(s.Inbox, func(it Item) bool { return it.Wake })
 }
 
-// waiting reports whether the open step waits for a person or a timer.
+// waiting reports whether the open step waits for a person, a child or a timer.
 func (s *State) waiting() bool {
-	return s.retryAt() != 0 || slices.ContainsFunc(s.calls(), func(c Call) bool { return c.Request != nil })
+	return s.retryAt() != 0 || slices.ContainsFunc(s.calls(), func(c Call) bool { return c.Request != nil || c.Delegated && !c.Settled })
 }
 
 // blocked reports whether waiting is all that the open step has left to do.

@@ -38,11 +38,11 @@ type Note struct {
 // Note returns the session's entry in the recovery index, if it needs one.
 func (s *State) Note() (Note, bool) {
 	n := Note{State: s.Phase(), Due: s.retryAt()}
-	n.Dormant = n.State == session.Waiting && len(s.Jobs) == 0
+	n.Dormant = n.State == session.Waiting && !s.background()
 	if len(s.Requests()) > 0 {
 		n.Asking = s.Info.Directory
 	}
-	return n, n.State.Busy() || len(s.Jobs) > 0 || s.Deleting
+	return n, n.State.Busy() || s.background() || s.Deleting || s.Seeding || s.Reverting != nil
 }
 
 // Stuck reports whether a cancel has waited for its join longer than patience.
@@ -50,11 +50,12 @@ func (s *State) Stuck(now session.Millis, patience time.Duration) bool {
 	return s.Cancel != nil && int64(now-s.Cancel.Since) >= patience.Milliseconds()
 }
 
-// Status explains the state to a person.
-func (s *State) Status(stuck bool) session.Status {
+// Status explains the state to a person. The requests are those of the session
+// and of its subagents.
+func (s *State) Status(stuck bool, requests []session.Request) session.Status {
 	st := session.Status{
 		Info: s.Info, State: s.Phase(), Seq: s.Next - 1, Stuck: stuck,
-		Receipt: s.Receipt, Requests: s.Requests(), Background: slices.Clone(s.Jobs),
+		Receipt: s.Receipt, Requests: requests, Subagents: s.Dependents(true), Background: slices.Clone(s.Jobs),
 		Pending: len(s.Inbox), Parked: s.parked(),
 	}
 	if s.Exec != nil {
@@ -83,6 +84,8 @@ func (s *State) explain(st session.Status) (reason, next string) {
 		r := st.Requests[0]
 		return fmt.Sprintf("A call needs the permission %s for: %s", r.Action, strings.Join(r.Resources, ", ")),
 			fmt.Sprintf("Allow it with `troupe session approve %s`, or add --always or --reject.", id)
+	case st.State == session.Waiting && s.retryAt() == 0:
+		return "Subagents are at work.", fmt.Sprintf("Wait, or stop them with `troupe session interrupt %s`.", id)
 	case st.State == session.Waiting:
 		retry := s.Step().Retry
 		return "The provider failed: " + retry.Failure.Message,
@@ -102,6 +105,8 @@ func (s *State) activity() string {
 	switch {
 	case len(work) == 0:
 		return "The turn goes on as soon as a host takes it up."
+	case s.Step().Compaction:
+		return "The context is being compacted."
 	case work[0].Call == "":
 		return "The model is answering."
 	}

@@ -61,6 +61,12 @@ func (c StreamFailed) decide(d *decision) error {
 		d.emit(session.RetryScheduled{Message: c.Message, Attempt: c.Attempt + 1, At: at, Failure: c.Failure})
 		return nil
 	}
+	if c.Failure.Type == session.FailureOverflow && d.env.AutoCompact && !d.Step().Compaction && d.Exec.Overflows < maxOverflows {
+		// The step is repeated after a compaction.
+		d.blankParts()
+		d.endStep(&c.Failure, true)
+		return nil
+	}
 	d.recordParts(c.Parts, true)
 	d.endStep(&c.Failure, false)
 	d.endExecution(session.Failed, &c.Failure)
@@ -91,7 +97,7 @@ func (d *decision) recordParts(parts []Part, endAll bool) {
 			d.emit(session.PartStarted{PartRef: p.PartRef})
 		}
 		if (p.Ended || endAll) && !d.Step().part(p.PartRef).Ended {
-			d.emit(session.PartEnded{PartRef: p.PartRef, Text: p.Text})
+			d.emit(session.PartEnded{PartRef: p.PartRef, Text: p.Text, Native: p.Native})
 		}
 	}
 }

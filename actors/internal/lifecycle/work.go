@@ -31,13 +31,31 @@ type Effect interface{ effect() }
 // [StreamEnded] or [StreamFailed].
 type AskModel struct {
 	Ticket
+	Agent string
 	Model session.ModelRef
-	// Before is the end of the history that the model is to see.
-	Before uint64
+	// Last says that the agent's limit allows no step after this one.
+	Last bool
 }
 
+// Summarise makes one attempt at a compaction. It reports [Summarised] or
+// [StreamFailed].
+type Summarise struct {
+	Ticket
+	Model session.ModelRef
+	// Hard says that a compaction has not been enough, so less must be kept.
+	Hard bool
+}
+
+// PollChild starts a child unless that is done, and reports [ChildEnded] if its
+// turn is over. If not, the child sends a [Wake] when it is.
+type PollChild struct{ session.Delegated }
+
+// RestoreFiles makes a revert's changes, and reports [FilesRestored].
+type RestoreFiles struct{ *session.RevertBegan }
+
 // RunCall checks a call against the rules, and runs it if it is repeatable or
-// has a Marker. It reports [CallAsks], [CallCleared] or [CallFinished].
+// has a Marker. It reports [CallAsks], [CallCleared], [CallDelegates] or
+// [CallFinished].
 type RunCall struct {
 	Ticket     Ticket
 	Call       session.Call
@@ -56,11 +74,48 @@ type WakeAt struct{ At session.Millis }
 // Erase deletes the session's children, and then its journal.
 type Erase struct{}
 
-func (AskModel) effect() {}
-func (RunCall) effect()  {}
-func (Stop) effect()     {}
-func (WakeAt) effect()   {}
-func (Erase) effect()    {}
+func (AskModel) effect()     {}
+func (Summarise) effect()    {}
+func (RunCall) effect()      {}
+func (PollChild) effect()    {}
+func (RestoreFiles) effect() {}
+func (Stop) effect()         {}
+func (WakeAt) effect()       {}
+func (Erase) effect()        {}
+
+// planEffects starts what the new state calls for. What the state before called
+// for is under way already, unless its owner is gone.
+func (d *decision) planEffects(before *State, cmd Command) {
+	_, woken := cmd.(Wake)
+	if _, recovering := cmd.(Recover); recovering {
+		before = &State{}
+	}
+	if d.Reverting != nil && before.Reverting == nil {
+		d.effects = append(d.effects, RestoreFiles{d.Reverting})
+	}
+	if d.Deleting && d.Cancel == nil {
+		d.effects = append(d.effects, Erase{})
+	}
+	if d.env.Draining {
+		return
+	}
+	running := before.work(d.env.Epoch)
+	for _, t := range d.work(d.env.Epoch) {
+		if !slices.Contains(running, t) {
+			d.effects = append(d.effects, d.start(t))
+		}
+	}
+	if at := d.retryAt(); at != 0 && (woken || at != before.retryAt()) {
+		d.effects = append(d.effects, WakeAt{at})
+	}
+	// A cancel has stopped the polls, and has kept wakes from starting any.
+	again := woken || before.Cancel != nil || before.Exec != nil && d.Hold != nil
+	for _, child := range d.Children {
+		if d.Cancel == nil && (again || before.child(child.Prompt) == nil) {
+			d.effects = append(d.effects, PollChild{child})
+		}
+	}
+}
 
 // work returns what should be running now. A call with effects runs alone, after
 // all the calls before it. Repeatable calls between two such run side by side.
@@ -74,15 +129,18 @@ func (s *State) work(epoch uint64) []Ticket {
 		return []Ticket{t}
 	}
 	var tickets []Ticket
-	open := 0
+	earlier, open := false, 0
 	for _, c := range step.Calls {
 		if c.Settled {
 			continue
 		}
-		if open++; open > MaxParallelCalls || open > 1 && !c.Repeatable {
+		if earlier && !c.Repeatable || !c.Delegated && open == MaxParallelCalls {
 			break
 		}
-		if c.Request == nil && !c.Declined {
+		if earlier = true; c.Delegated {
+			continue // The limit on children bounds these.
+		}
+		if open++; c.Request == nil && !c.Declined {
 			t.Call, t.Grants, t.Started = c.ID, len(c.Granted), c.Marker != ""
 			tickets = append(tickets, t)
 		}
@@ -93,11 +151,15 @@ func (s *State) work(epoch uint64) []Ticket {
 	return tickets
 }
 
-func (s *State) start(t Ticket) Effect {
-	if t.Call == "" {
-		return AskModel{Ticket: t, Model: s.Step().Model, Before: s.Next}
+func (d *decision) start(t Ticket) Effect {
+	switch step := d.Step(); {
+	case step.Compaction:
+		return Summarise{Ticket: t, Model: step.Model, Hard: d.Exec.Overflows > 1}
+	case t.Call == "":
+		limit := d.env.Route.Steps
+		return AskModel{Ticket: t, Agent: step.Agent, Model: step.Model, Last: limit > 0 && d.Exec.Steps >= limit}
 	}
-	c := s.call(t.Call)
+	c := d.call(t.Call)
 	return RunCall{Ticket: t, Call: c.Call, Repeatable: c.Repeatable, Granted: c.Granted, Marker: c.Marker}
 }
 

@@ -22,6 +22,7 @@ const blobMark = '@'
 const (
 	itemName    = "i" // the event that admitted an item
 	messageName = "m" // the event that began a message
+	orderName   = "o" // the event that delivered an item which is no message
 	askedName   = "q" // the event that made a request
 	answerName  = "a" // the event that settled it
 )
@@ -53,7 +54,9 @@ func newCommit(o Owner, events []session.Event, after *lifecycle.State) (*persis
 			c.Names = append(c.Names, persistence.Name{Name: name, Seq: e.Seq})
 		}
 	}
-	if slices.ContainsFunc(events, changesInfo) {
+	// Only an import may take a deleted session's id.
+	c.Revive = after.Seeding
+	if !after.Seeding && slices.ContainsFunc(events, changesInfo) {
 		if c.Listing, err = listingOf(after.Info); err != nil {
 			return nil, err
 		}
@@ -76,12 +79,17 @@ func nameOf(data session.Data) string {
 	if id, _ := begins(data); id != "" {
 		return messageName + id
 	}
+	if d, ok := data.(session.Delivered); ok {
+		return orderName + d.Item
+	}
 	return ""
 }
 
 func changesInfo(e session.Event) bool {
 	switch e.Data.(type) {
-	case session.Created, session.Changed, session.ExecutionStarted, session.ExecutionEnded, session.StepEnded:
+	case session.Created, session.Changed, session.ExecutionStarted, session.ExecutionEnded, session.StepEnded,
+		session.Seeded, session.Titled, session.Switched, session.Viewed, session.CompactionEnded,
+		session.RevertEnded, session.RevertCommitted:
 		return true
 	}
 	return false

@@ -83,7 +83,20 @@ func (s *Store) Admission(id, item string) (*Found[session.Admitted], error) {
 
 // MessageSeq returns the sequence number of the event that began a message, or nil.
 func (s *Store) MessageSeq(id, message string) (*uint64, error) {
-	seq, found, err := s.journal.Lookup(id, messageName+message)
+	return s.seqOf(id, messageName+message)
+}
+
+// DeliverySeq returns the sequence number of the event that delivered an item, or nil.
+func (s *Store) DeliverySeq(id, item string) (*uint64, error) {
+	seq, err := s.seqOf(id, orderName+item)
+	if seq != nil || err != nil {
+		return seq, err
+	}
+	return s.MessageSeq(id, item)
+}
+
+func (s *Store) seqOf(id, name string) (*uint64, error) {
+	seq, found, err := s.journal.Lookup(id, name)
 	if !found {
 		return nil, readError(id, err)
 	}

@@ -1,8 +1,10 @@
 package store
 
 import (
+	"cmp"
 	"slices"
 
+	"github.com/troupe/troupe/actors/internal/lifecycle"
 	"github.com/troupe/troupe/actors/session"
 )
 
@@ -10,60 +12,84 @@ import (
 func begins(data session.Data) (id string, kind session.MessageKind) {
 	switch d := data.(type) {
 	case session.Delivered:
-		return d.Item, session.UserMessage
+		switch d.Kind {
+		case session.PromptItem:
+			return d.Item, session.UserMessage
+		case session.SyntheticItem:
+			return d.Item, session.SyntheticMessage
+		}
 	case session.StepStarted:
 		if d.Attempt == 1 {
 			return d.Message, session.AssistantMessage
 		}
-	case session.Noted:
-		return d.Message, session.SyntheticMessage
+	case session.CompactionStarted:
+		if d.Attempt == 1 {
+			return d.Message, session.CompactionMessage
+		}
+	case session.Switched:
+		switch {
+		case d.To.Agent != "":
+			return d.Message, session.AgentMessage
+		case d.To.Location != nil:
+			return d.Message, session.MoveMessage
+		}
+		return d.Message, session.ModelMessage
+	case session.Copied:
+		return d.Message.ID, d.Message.Kind
 	case session.ExecutionEnded:
 		return d.Message, session.IdleMessage
 	}
 	return "", ""
 }
 
-// Transcript visits the messages that begin in the events from..before, in
-// order, until visit returns false. The last one may be an open step.
-func (s *Store) Transcript(id string, from, before uint64, visit func(session.Message) bool) error {
-	var open *session.Message
+// Transcript visits the messages that begin at from or later, as they stand in
+// state and in order, until visit returns false. One of them may be open.
+func (s *Store) Transcript(state *lifecycle.State, from uint64, visit func(session.Message) bool) error {
+	// A switch can come during a step, and waits behind it.
+	var queue []session.Message
 	var failed error
 	more := true
-	err := s.Replay(id, from, func(e session.Event) bool {
-		if e.Seq >= before {
-			return false
+	emit := func(all bool) {
+		for ; more && len(queue) > 0 && (all || !queue[0].Open()); queue = slices.Delete(queue, 0, 1) {
+			more = visit(queue[0])
 		}
-		if messageID, kind := begins(e.Data); messageID != "" {
-			open = &session.Message{ID: messageID, Kind: kind, Seq: e.Seq, Created: e.Time}
-		}
-		if open == nil {
-			return true
-		}
-		if failed = s.fold(open, e); failed != nil {
-			return false
-		}
-		if open.Kind != session.AssistantMessage || open.Completed != 0 {
-			more, open = visit(*open), nil
-		}
-		return more
-	})
-	if failed != nil {
-		return failed
 	}
-	if err == nil && open != nil {
-		visit(*open)
+	err := s.Replay(state.Info.ID, from, func(e session.Event) bool {
+		if e.Seq >= state.Next {
+			return false
+		}
+		switch id, kind := begins(e.Data); {
+		case id != "" && !state.Context.Hides(e.Seq):
+			queue = append(queue, session.Message{ID: id, Kind: kind, Seq: e.Seq, Created: e.Time})
+			failed = s.begin(&queue[len(queue)-1], e)
+		case len(queue) > 0:
+			foldStep(&queue[0], e)
+		}
+		if failed == nil {
+			emit(false)
+		}
+		return more && failed == nil
+	})
+	if err = cmp.Or(failed, err); err == nil {
+		emit(true)
 	}
 	return err
 }
 
-func (s *Store) fold(m *session.Message, e session.Event) error {
+func (s *Store) begin(m *session.Message, e session.Event) error {
 	switch d := e.Data.(type) {
 	case session.Delivered:
 		admitted, err := eventAt[session.Admitted](s, e.Session, d.Admitted)
 		m.Input = admitted.Data.Input
 		return err
-	case session.Noted:
-		m.Input.Text = d.Text
+	case session.Switched:
+		m.Agent, m.Model, m.Input.Move = d.To.Agent, d.To.Model, d.To.Location
+		if d.Previous != (session.Selection{}) {
+			m.Previous = &d.Previous
+		}
+	case session.Copied:
+		*m = d.Message
+		m.Seq = e.Seq
 	case session.ExecutionEnded:
 		m.Outcome, m.Failure = d.Outcome, d.Failure
 	default:
@@ -76,62 +102,45 @@ func foldStep(m *session.Message, e session.Event) {
 	switch d := e.Data.(type) {
 	case session.StepStarted:
 		m.Agent, m.Model, m.Created, m.Retry = d.Agent, d.Model, e.Time, nil
+		m.Manual = d.Manual
+	case session.CompactionStarted:
+		m.Model, m.Manual, m.Retry = d.Model, d.Manual, nil
+	case session.CompactionEnded:
+		m.Input.Text, m.Keep, m.Usage, m.Failure = d.Summary, d.Keep, d.Usage, d.Failure
+		m.Completed, m.Discarded, m.Retry = e.Time, d.Discarded, nil
+	case session.Snapshotted:
+		m.Snapshot = &d.Snapshot
+	case session.Delegated:
+		if p := callPart(m, d.Call); p != nil {
+			p.Child = d.Child
+		}
 	case session.PartStarted:
 		m.Parts = append(m.Parts, session.Part{Kind: d.Kind, Field: d.Field, Created: e.Time})
 	case session.PartEnded:
 		// At most one part of a kind is open.
 		if i := slices.IndexFunc(m.Parts, func(p session.Part) bool { return p.Kind == d.Kind && p.Completed == 0 }); i >= 0 {
-			m.Parts[i].Text, m.Parts[i].Completed = d.Text, e.Time
+			m.Parts[i].Text, m.Parts[i].Native, m.Parts[i].Completed = d.Text, d.Native, e.Time
 		}
 	case session.ToolCalled:
 		m.Parts = append(m.Parts, session.Part{Kind: session.ToolPart, Call: d.Call, Created: e.Time})
 	case session.StepStreamed:
 		m.Streamed = e.Time
 	case session.ToolSettled:
-		if i := slices.IndexFunc(m.Parts, func(p session.Part) bool { return p.Call.ID == d.Call }); i >= 0 {
-			m.Parts[i].Result, m.Parts[i].Completed = &d.Result, e.Time
+		if p := callPart(m, d.Call); p != nil {
+			p.Result, p.Completed = &d.Result, e.Time
 		}
 	case session.RetryScheduled:
 		m.Parts, m.Retry = nil, &d
 	case session.StepEnded:
-		m.Parts = slices.DeleteFunc(m.Parts, func(p session.Part) bool { return p.Kind != session.ToolPart && p.Text == "" })
+		m.Parts = slices.DeleteFunc(m.Parts, func(p session.Part) bool { return p.Kind != session.ToolPart && p.Text == "" && p.Native == nil })
 		m.Finish, m.RawFinish, m.Usage, m.Failure = d.Finish, d.RawFinish, d.Usage, d.Failure
 		m.Completed, m.Discarded, m.Retry = e.Time, d.Discarded, nil
 	}
 }
 
-// Page selects messages that begin in the events From..Before, as they stood at
-// Head: the first Limit of them, or the last if Newest is set.
-type Page struct {
-	From, Before, Head uint64
-	Newest             bool
-	Limit              int
-	// Kind, if set, leaves the other kinds out.
-	Kind session.MessageKind
-}
-
-// Messages returns a page, oldest first. Its cost does not depend on how much
-// history lies outside it.
-func (s *Store) Messages(id string, p Page) ([]session.Message, error) {
-	wanted := func(kind session.MessageKind) bool { return kind != "" && (p.Kind == "" || kind == p.Kind) }
-	if p.Newest {
-		found, floor := 0, p.From
-		err := s.walk(s.journal.Rewind, id, p.Before, func(e session.Event) bool {
-			if _, kind := begins(e.Data); e.Seq >= floor && wanted(kind) {
-				found, p.From = found+1, e.Seq
-			}
-			return found < p.Limit && e.Seq > floor
-		})
-		if err != nil || found == 0 {
-			return nil, err
-		}
+func callPart(m *session.Message, call string) *session.Part {
+	if i := slices.IndexFunc(m.Parts, func(p session.Part) bool { return p.Call.ID == call }); i >= 0 {
+		return &m.Parts[i]
 	}
-	var messages []session.Message
-	err := s.Transcript(id, p.From, p.Head, func(m session.Message) bool {
-		if m.Seq < p.Before && wanted(m.Kind) {
-			messages = append(messages, m)
-		}
-		return m.Seq < p.Before && len(messages) < p.Limit
-	})
-	return messages, err
+	return nil
 }

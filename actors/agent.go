@@ -1,0 +1,72 @@
+package actors
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/troupe/troupe/actors/internal/lifecycle"
+	"github.com/troupe/troupe/actors/internal/store"
+	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/model"
+	"github.com/troupe/troupe/internal/profile"
+)
+
+const (
+	primaryMode  = "primary"
+	subagentMode = "subagent"
+)
+
+// scene is what a runner knows of its session: the state that started it.
+type scene struct {
+	host  *Host
+	owner store.Owner
+	state *lifecycle.State
+}
+
+func (c *coordinator) scene() scene { return scene{c.host, c.owner, c.state} }
+
+// agent returns what a directory offers, and one of its agents or the default one.
+func (h *Host) agent(directory, id string) (*profile.Profile, *profile.Agent, error) {
+	offered, err := h.offer.Profiles.Load(directory)
+	if err != nil {
+		return nil, nil, &session.Failure{Type: session.FailureWorkspace, Message: err.Error()}
+	}
+	agent := offered.Agent(cmp.Or(id, offered.DefaultAgent))
+	if agent == nil {
+		return nil, nil, &session.Failure{Type: session.FailureNoAgent, Message: fmt.Sprintf("unknown agent %.100q in %s", id, directory)}
+	}
+	return offered, agent, nil
+}
+
+// rulesOf returns an agent's rules, followed by a session's own.
+func rulesOf(agent *profile.Agent, info *session.Info) []session.Rule {
+	return append(slices.Clip(agent.Rules), info.Rules...)
+}
+
+// route says how a session's next step would run. What is missing is left for
+// that step to fail on, in plain sight.
+func (h *Host) route(info *session.Info) lifecycle.Route {
+	r := lifecycle.Route{Agent: info.Agent, Model: cmp.Or(info.Model, h.config.Model)}
+	if info.Directory == "" {
+		return r
+	}
+	if offered, agent, err := h.agent(info.Directory, info.Agent); err == nil {
+		r.Agent, r.Steps, r.Model = agent.ID, agent.Steps, cmp.Or(info.Model, agent.Model, offered.Model, h.config.Model)
+	}
+	if endpoint, err := h.config.Endpoint(r.Model); err == nil {
+		r.CompactAt = int64(h.usableTokens(endpoint))
+	}
+	return r
+}
+
+// usableTokens is how large a context may grow and still leave room for a step's
+// results and the model's reply. It is 0 if the model's limit is not known.
+func (h *Host) usableTokens(e *model.Endpoint) int {
+	window := cmp.Or(e.MaxInput, e.Context)
+	buffer := cmp.Or(h.config.Compaction.Buffer, int(h.config.Compaction.BufferPercent*float64(window)/100), window/10)
+	if e.MaxInput == 0 {
+		buffer = max(buffer, min(e.MaxOutput, window/2))
+	}
+	return max(window-buffer, min(window, 1))
+}

@@ -1,0 +1,227 @@
+package actors
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+
+	"github.com/troupe/troupe/actors/internal/lifecycle"
+	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/config"
+	"github.com/troupe/troupe/internal/permission"
+	"github.com/troupe/troupe/internal/tool"
+)
+
+// delegate checks what a subagent call asks for, and reports it to be journaled.
+func (c *call) delegate(ctx context.Context, d *tool.Delegation) any {
+	work, err := c.delegation(ctx, d)
+	if err != nil {
+		return c.finish(session.Result{}, err)
+	}
+	report := lifecycle.CallDelegates{Ticket: c.Ticket, Work: work}
+	if !work.Background {
+		report.Snapshot = c.snapshotBefore(ctx, c.offered.Location)
+	}
+	return report
+}
+
+func (c *call) delegation(ctx context.Context, d *tool.Delegation) (work session.Delegated, err error) {
+	info, agent := &c.state.Info, c.offered.Agent(d.Agent)
+	switch limit := c.host.config.Limits.SubagentDepth; {
+	case info.Depth >= limit:
+		return work, fmt.Errorf("subagents may be nested %d deep, and this session is at that limit; do the work yourself", limit)
+	case agent == nil || agent.Mode == primaryMode:
+		return work, fmt.Errorf("there is no subagent named %.100q", d.Agent)
+	}
+	work = session.Delegated{
+		Child: d.Session, Text: d.Prompt, Title: cmp.Or(cleanTitle(d.Description), agent.ID), Agent: agent.ID,
+		Model: cmp.Or(agent.Model, c.state.Step().Model), Rules: info.Rules, Background: d.Background,
+	}
+	// An agent that may not edit cannot have another do it.
+	if effect, _ := permission.Evaluate(rulesOf(c.agent, info), nil, permission.Access{Action: "edit"}); effect == session.Deny {
+		work.Rules = append(slices.Clip(work.Rules), session.Rule{Action: "edit", Resource: "*", Effect: session.Deny})
+	}
+	if d.Model != "" {
+		if work.Model, err = config.ParseModel(d.Model); err != nil {
+			return work, err
+		}
+	}
+	if d.Session != "" {
+		if child, err := c.host.Info(ctx, d.Session); err != nil || child.Parent != info.ID {
+			return work, fmt.Errorf("%.100q is not a subagent of this session; leave sessionID out to start a new one", d.Session)
+		}
+	}
+	return work, c.host.checkModel(work.Model)
+}
+
+// childInDoubt is a poll's report on a child that is unknown or quarantined.
+type childInDoubt lifecycle.ChildEnded
+
+func (c *coordinator) pollChild(work session.Delegated) {
+	s := c.scene()
+	c.spawn(&runner{kind: polling}, func(ctx context.Context) any {
+		// A request that is given up may be performed all the same, and a child
+		// must not start after the cancel that was to stop it.
+		report, err := s.poll(context.WithoutCancel(ctx), work)
+		switch {
+		case errors.Is(err, session.ErrUnavailable), errors.Is(err, session.ErrLimit):
+			return nil // The next sweep asks again.
+		case err != nil:
+			report = lifecycle.ChildEnded{Prompt: work.Prompt, Outcome: session.Failed, Text: err.Error()}
+		}
+		if ended, ok := report.(lifecycle.ChildEnded); ok && !work.Background {
+			ended.Snapshot = s.snapshotAfter(ctx)
+			return ended
+		}
+		return report
+	})
+}
+
+// poll returns nil while the child works.
+func (s scene) poll(ctx context.Context, work session.Delegated) (any, error) {
+	h := s.host
+	// The admission is read first, so that the view is no older than it.
+	admitted, err := h.store.Admission(work.Child, work.Prompt)
+	if admitted == nil {
+		return nil, cmp.Or(err, s.startChild(ctx, work))
+	}
+	v, err := h.view(ctx, work.Child)
+	if err != nil || v.state.Phase().Busy() {
+		return nil, err
+	}
+	ended := lifecycle.ChildEnded{Prompt: work.Prompt, Outcome: session.Interrupted, Text: "The subagent was interrupted."}
+	if hold := v.state.Hold; hold != nil {
+		ended.Outcome, ended.Text = session.Failed, fmt.Sprintf("The subagent %s is %s. %s", work.Child, hold.State, hold.Reason)
+		return childInDoubt(ended), nil
+	}
+	item, err := h.item(v.state, &admitted.Data, admitted.Time)
+	if item.PromotedSeq == nil || v.state.Info.Outcome == session.Interrupted {
+		return ended, err
+	}
+	ended.Outcome, ended.Text = v.state.Info.Outcome, "The subagent gave no answer."
+	kind := session.AssistantMessage
+	if ended.Outcome == session.Failed {
+		kind = session.IdleMessage
+	}
+	switch last, err := h.store.Last(v.state, kind, v.state.Next); {
+	case last == nil || last.Seq < *item.PromotedSeq:
+		return ended, err
+	case last.Failure != nil:
+		ended.Text = last.Failure.Message
+	default:
+		ended.Text = cmp.Or(textOf(last), ended.Text)
+	}
+	ended.Text = clip(ended.Text, h.config.Limits.ToolOutputBytes)
+	return ended, nil
+}
+
+// startChild can be repeated, since the ids are in the parent's journal.
+func (s scene) startChild(ctx context.Context, work session.Delegated) error {
+	parent := &s.state.Info
+	if err := s.host.store.Check(s.owner); err != nil {
+		return fmt.Errorf("%w: %w", session.ErrUnavailable, err)
+	}
+	err := tell(ctx, s.host, work.Child, createOp{ID: work.Child, Setup: session.Setup{
+		Parent: parent.ID, Depth: parent.Depth + 1, Directory: parent.Directory, Project: parent.Project, Subpath: parent.Subpath,
+		Title: work.Title, Agent: work.Agent, Model: work.Model, Rules: work.Rules,
+	}})
+	if err == nil {
+		_, err = s.host.Prompt(ctx, work.Child, Prompt{ID: work.Prompt, Text: work.Text})
+	}
+	return err
+}
+
+// childPolled drops a report that comes during a join, after which the children
+// that are left are polled again.
+func (c *coordinator) childPolled(f finished) {
+	if c.join != nil {
+		return
+	}
+	switch report := f.report.(type) {
+	case lifecycle.ChildEnded:
+		c.report(report)
+	case childInDoubt:
+		if !c.state.Awaits(report.Prompt) {
+			c.report(lifecycle.ChildEnded(report))
+			return
+		}
+		c.stop(false)
+		c.join.Lost = report.Text
+	}
+}
+
+// childrenStopped is a stopping runner's report.
+type childrenStopped struct {
+	reach    reach
+	receipt  session.Receipt
+	snapshot *session.Snapshot
+}
+
+// joinChildren reports whether the children that the join wants have stopped. If
+// not, it sees to it.
+func (c *coordinator) joinChildren() bool {
+	wanted := c.join.wanted
+	children := c.state.Dependents(wanted == allChildren)
+	if c.join.reached >= wanted || len(children) == 0 {
+		return true
+	}
+	if s := c.scene(); s.host.afterlife.Err() == nil {
+		c.spawn(&runner{kind: stopping, asked: true}, func(ctx context.Context) any {
+			receipt, err := s.host.stopChildren(ctx, children, wanted == allChildren)
+			if err != nil {
+				return err
+			}
+			return childrenStopped{wanted, receipt, s.snapshotAfter(ctx)}
+		})
+	}
+	return false
+}
+
+func (j *join) childrenStopped(report any) {
+	if stopped, ok := report.(childrenStopped); ok {
+		j.reached, j.Snapshot = stopped.reach, cmp.Or(stopped.snapshot, j.Snapshot)
+		j.Processes += stopped.receipt.Processes
+		j.Killed += stopped.receipt.Killed
+	}
+}
+
+// stopChildren cancels sessions side by side, and returns once all have stopped,
+// with the sum of their receipts. It fails only when ctx or the host's drain ends.
+func (h *Host) stopChildren(ctx context.Context, children []string, all bool) (sum session.Receipt, err error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(h.afterlife, cancel)()
+	var mu sync.Mutex
+	var wg sync.WaitGroup
+	for _, child := range children {
+		wg.Go(func() {
+			defer h.Watch(child, func(events []session.Event) {
+				for _, e := range events {
+					if cancelled, ok := e.Data.(session.Cancelled); ok {
+						mu.Lock()
+						sum.Processes, sum.Killed = sum.Processes+cancelled.Receipt.Processes, sum.Killed+cancelled.Receipt.Killed
+						mu.Unlock()
+					}
+				}
+			})()
+			for !h.stopChild(ctx, child, all) && h.sleep(ctx, appendRetryDelay) {
+			}
+		})
+	}
+	wg.Wait()
+	mu.Lock()
+	defer mu.Unlock()
+	return sum, ctx.Err()
+}
+
+// stopChild reports whether a session is seen to have stopped.
+func (h *Host) stopChild(ctx context.Context, id string, all bool) bool {
+	err := h.waitAfter(ctx, h.afterlife, id, func() (*lifecycle.State, error) {
+		done, err := ask[interrupted](ctx, h, id, interruptOp{All: all})
+		return done.state, err
+	})
+	return err == nil || errors.Is(err, session.ErrNotFound)
+}

@@ -1,0 +1,147 @@
+package actors
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/troupe/troupe/actors/internal/lifecycle"
+	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/workspace"
+)
+
+const (
+	defaultContextLines = 3
+	// maxDiffBytes bounds the patches of one diff.
+	maxDiffBytes = 16 << 20
+)
+
+// DiffQuery selects turns, by the ids of messages in them.
+type DiffQuery struct {
+	// From is in the first turn; the default is the latest. To is in the last one;
+	// the default is the first.
+	From, To string
+	// Context is the number of lines around each change, or nil for 3.
+	Context *int
+}
+
+// Diff returns what the steps of some turns have changed in the workspace.
+func (h *Host) Diff(ctx context.Context, id string, q DiffQuery) ([]session.FileDiff, error) {
+	v, err := h.view(ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	first, last, err := h.turns(v.state, q)
+	if err != nil {
+		return nil, err
+	}
+	work, err := h.workOf(ctx, v.state, first, func(m session.Message) bool { return m.Kind == session.IdleMessage && m.Seq >= last })
+	if err != nil {
+		return nil, err
+	}
+	return h.diff(ctx, work.root, work.changes, *cmp.Or(q.Context, new(defaultContextLines)), maxDiffBytes)
+}
+
+// turns returns where the first of the turns begins, and a place in the last one.
+func (h *Host) turns(state *lifecycle.State, q DiffQuery) (first, last uint64, err error) {
+	if q.From != "" {
+		first, err = h.messageSeq(state.Info.ID, q.From)
+	} else if prompt, lastErr := h.store.Last(state, session.UserMessage, state.Next); prompt != nil {
+		first = prompt.Seq
+	} else {
+		err = lastErr
+	}
+	if last = first; q.To != "" && err == nil {
+		last, err = h.messageSeq(state.Info.ID, q.To)
+	}
+	switch {
+	case err != nil:
+		return 0, 0, err
+	case last < first || q.Context != nil && *q.Context < 0:
+		return 0, 0, fmt.Errorf("%w: the diff ends before it begins, or has a negative context", session.ErrInvalid)
+	}
+	idle, err := h.store.Last(state, session.IdleMessage, first)
+	if idle == nil {
+		return 0, last, err
+	}
+	return idle.Seq + 1, last, err
+}
+
+// work is what a run of steps has done to the files of a workspace.
+type work struct {
+	root string
+	// changes takes each file from before its first step to after its last.
+	changes map[string]session.FileChange
+	// meddled holds the files that someone else changed between two of the steps.
+	meddled []string
+}
+
+// workOf reads the steps from the sequence number from, until done.
+func (h *Host) workOf(ctx context.Context, state *lifecycle.State, from uint64, done func(session.Message) bool) (work, error) {
+	at, err := workspace.Resolve(state.Info.Directory)
+	if err != nil {
+		return work{}, err
+	}
+	var steps []*session.Snapshot
+	err = h.store.Transcript(state, from, func(m session.Message) bool {
+		if s := m.Snapshot; s != nil && s.Root == at.Root && s.End != "" && s.End != s.Start {
+			steps = append(steps, s)
+		}
+		return !done(m)
+	})
+	w := work{root: at.Root, changes: map[string]session.FileChange{}}
+	for ; err == nil && len(steps) > 0; steps = steps[1:] {
+		err = h.addStep(ctx, &w, steps[0])
+	}
+	return w, err
+}
+
+func (h *Host) addStep(ctx context.Context, w *work, step *session.Snapshot) error {
+	files, err := h.snapshots.Changed(ctx, w.root, step.Start, step.End)
+	if err != nil {
+		return err
+	}
+	byLastSeen := map[string][]string{}
+	for _, file := range files {
+		earlier, seen := w.changes[file]
+		if seen {
+			byLastSeen[earlier.To] = append(byLastSeen[earlier.To], file)
+		}
+		w.changes[file] = session.FileChange{File: file, From: cmp.Or(earlier.From, step.Start), To: step.End}
+	}
+	for lastSeen, files := range byLastSeen {
+		meddled, err := h.snapshots.Same(ctx, w.root, lastSeen, step.Start, files)
+		if err != nil {
+			return err
+		}
+		w.meddled = append(w.meddled, meddled...)
+	}
+	return nil
+}
+
+// diff shows changes, by name, with at most budget bytes of patches.
+func (h *Host) diff(ctx context.Context, root string, changes map[string]session.FileChange, lines, budget int) ([]session.FileDiff, error) {
+	groups := map[[2]string][]string{}
+	for _, file := range slices.Sorted(maps.Keys(changes)) {
+		between := [2]string{changes[file].From, changes[file].To}
+		groups[between] = append(groups[between], file)
+	}
+	var diffs []session.FileDiff
+	for between, files := range groups {
+		group, err := h.snapshots.Diff(ctx, root, between[0], between[1], files, lines)
+		if err != nil {
+			return nil, err
+		}
+		for _, d := range group {
+			if len(d.Patch) > budget {
+				d.Patch = ""
+			}
+			budget -= len(d.Patch)
+			diffs = append(diffs, d)
+		}
+	}
+	slices.SortFunc(diffs, func(a, b session.FileDiff) int { return cmp.Compare(a.File, b.File) })
+	return diffs, nil
+}

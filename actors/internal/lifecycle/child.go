@@ -1,0 +1,119 @@
+package lifecycle
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/troupe/troupe/actors/session"
+)
+
+// CallDelegates reports that a call may give its work to a child. The decision
+// names the delegation, and the child unless an earlier one is to go on.
+type CallDelegates struct {
+	Ticket
+	Work session.Delegated
+	// Snapshot is the workspace as it is now, if the step had none yet.
+	Snapshot *session.Snapshot
+}
+
+func (c CallDelegates) decide(d *decision) error {
+	if err := d.expect(c.Ticket); err != nil {
+		return err
+	}
+	work := c.Work
+	switch {
+	case len(d.Children) >= d.env.MaxChildren:
+		d.settle(c.Call, failed(session.FailureTool,
+			"This session already has %d subagents at work, which is the limit (limits.subagents).", len(d.Children)))
+		return nil
+	case slices.Contains(d.Dependents(true), work.Child):
+		d.settle(c.Call, failed(session.FailureTool, "The subagent %s is still at work. Wait for its result.", work.Child))
+		return nil
+	}
+	d.recordSnapshot(c.Snapshot)
+	work.Message, work.Call, work.Prompt = c.Message, c.Call, d.newID("msg_")
+	if work.Child == "" {
+		work.Child = d.newID("ses_")
+	}
+	d.emit(work)
+	if work.Background {
+		d.settle(c.Call, childResult(work.Child, "running", "It works in the background. You will be told its result; do not poll for it."))
+	}
+	return nil
+}
+
+// ChildEnded reports how a child's turn has ended. Only the first report counts.
+type ChildEnded struct {
+	Prompt string
+	// Text is the child's last word, or why it failed.
+	Text    string
+	Outcome session.Outcome
+	// Snapshot is the step's, with the workspace as the child has left it.
+	Snapshot *session.Snapshot
+}
+
+func (c ChildEnded) decide(d *decision) error {
+	found := d.child(c.Prompt)
+	if found == nil || d.Cancel != nil {
+		return ErrStale
+	}
+	work := *found
+	d.emit(session.DelegationEnded{Prompt: c.Prompt})
+	status := string(c.Outcome)
+	if c.Outcome == session.Succeeded {
+		status = "completed"
+	}
+	result := childResult(work.Child, status, c.Text)
+	if work.Background {
+		d.notify(session.Input{Text: result.Output[0], Description: work.Title, Metadata: result.Metadata})
+		return nil
+	}
+	if c.Outcome != session.Succeeded {
+		result.Output, result.Failure = nil, failure(session.FailureTool, "%s", result.Output[0])
+	}
+	d.recordSnapshot(c.Snapshot)
+	d.settle(work.Call, result)
+	return nil
+}
+
+func childResult(child, status, text string) session.Result {
+	metadata, _ := json.Marshal(map[string]any{"sessionID": child, "status": status, "truncated": false}) // plain values
+	// The child's words must not be able to close the frame around them.
+	text = strings.ReplaceAll(text, "</subagent>", "&lt;/subagent>")
+	return session.Result{
+		Output:   []string{fmt.Sprintf("<subagent sessionID=%q state=%q>\n%s\n</subagent>", child, status, text)},
+		Metadata: metadata,
+	}
+}
+
+func (s *State) child(prompt string) *session.Delegated {
+	return find(s.Children, func(c *session.Delegated) bool { return c.Prompt == prompt })
+}
+
+// Awaits reports whether a call of the open step waits for this delegation.
+func (s *State) Awaits(prompt string) bool {
+	c := s.child(prompt)
+	return c != nil && !c.Background
+}
+
+// Dependents returns the children that work in the foreground, or all of them.
+func (s *State) Dependents(all bool) []string {
+	var children []string
+	for _, c := range s.Children {
+		if all || !c.Background {
+			children = append(children, c.Child)
+		}
+	}
+	return children
+}
+
+// releaseChildren gives up on the results of children that have been stopped.
+func (d *decision) releaseChildren(all bool) {
+	for _, c := range slices.Clone(d.Children) {
+		if all || !c.Background {
+			d.emit(session.DelegationEnded{Prompt: c.Prompt})
+		}
+	}
+}

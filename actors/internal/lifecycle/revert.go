@@ -1,0 +1,96 @@
+package lifecycle
+
+import (
+	"fmt"
+
+	"github.com/troupe/troupe/actors/session"
+)
+
+// BeginRevert stages, moves or clears a revert. The files follow its append.
+type BeginRevert struct {
+	session.RevertBegan
+	// Basis is the state that the changes were worked out from.
+	Basis *State
+}
+
+func (c BeginRevert) decide(d *decision) error {
+	if err := d.Quiet(); err != nil {
+		return err
+	}
+	if c.Basis.Info.Busy != d.Info.Busy || c.Basis.Info.Idle != d.Info.Idle ||
+		c.Basis.Context.Edition != d.Context.Edition || c.Basis.stagedAt() != d.stagedAt() {
+		return fmt.Errorf("%w: %s changed while the revert was prepared", session.ErrBusy, d.Info.ID)
+	}
+	d.emit(c.RevertBegan)
+	return nil
+}
+
+// Quiet refuses a change to the history while a turn may be using it.
+func (s *State) Quiet() error {
+	if s.Phase().Busy() || s.Reverting != nil {
+		return fmt.Errorf("%w: %s", session.ErrBusy, s.Info.ID)
+	}
+	return nil
+}
+
+func (s *State) stagedAt() uint64 {
+	if s.Staged == nil {
+		return 0
+	}
+	return s.Staged.Seq
+}
+
+// FilesRestored reports that a revert's changes are made, or why they are not.
+type FilesRestored struct{ Failure *session.Failure }
+
+func (c FilesRestored) decide(d *decision) error {
+	if d.Reverting == nil {
+		return ErrStale
+	}
+	d.emit(session.RevertEnded{Revert: d.Reverting.Revert, Failure: c.Failure})
+	return nil
+}
+
+// CommitRevert makes the staged revert final, if there is one.
+type CommitRevert struct{}
+
+func (CommitRevert) decide(d *decision) error {
+	if err := d.Quiet(); err != nil {
+		return err
+	}
+	d.commitRevert()
+	return nil
+}
+
+func (d *decision) commitRevert() {
+	if d.Staged != nil && d.Reverting == nil {
+		d.emit(session.RevertCommitted{Message: d.Staged.Revert.Message})
+	}
+}
+
+func (s *State) applyRevert(e session.Event) bool {
+	switch d := e.Data.(type) {
+	case session.RevertBegan:
+		s.Reverting = &d
+	case session.RevertEnded:
+		if d.Failure == nil {
+			s.Staged, s.Info.Revert, s.Info.Updated = nil, d.Revert, e.Time
+			if d.Revert != nil {
+				s.Staged = new(*s.Reverting)
+				s.Staged.Changes = nil
+			}
+		}
+		s.Reverting = nil
+	case session.RevertCommitted:
+		s.Context.revert(Span{s.Staged.Seq, e.Seq})
+		s.Staged, s.Info.Revert = nil, nil
+		if s.Hold != nil {
+			// The turn that a resume would go on with is gone.
+			s.Hold = &session.Held{State: s.Hold.State, Reason: s.Hold.Reason}
+		}
+		s.Owed = false
+	default:
+		return false
+	}
+	return true
+}

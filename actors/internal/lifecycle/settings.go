@@ -1,0 +1,145 @@
+package lifecycle
+
+import (
+	"bytes"
+	"fmt"
+	"slices"
+
+	"github.com/troupe/troupe/actors/session"
+)
+
+// MaxInstructions bounds a session's instruction entries.
+const MaxInstructions = 64
+
+// Create makes the session. If it exists already, nothing changes.
+type Create struct {
+	ID    string
+	Setup session.Setup
+	// Seeding keeps the session hidden until a [Seed] is done.
+	Seeding bool
+}
+
+func (c Create) decide(d *decision) error {
+	switch {
+	case d.Deleting || d.Seeding:
+		return fmt.Errorf("%w: session %s is being deleted", session.ErrConflict, c.ID)
+	case d.Next == 0:
+		d.Info.ID, d.Info.Directory = c.ID, c.Setup.Directory
+		d.emit(session.Created{Setup: c.Setup, Seeding: c.Seeding})
+	}
+	return nil
+}
+
+// Seed adds a part of a forked or imported transcript. The last one has Done.
+type Seed struct {
+	Messages     []session.Message
+	Instructions []session.Instruction
+	Done         *session.Seeded
+}
+
+func (c Seed) decide(d *decision) error {
+	if !d.Seeding || d.Deleting {
+		return ErrStale
+	}
+	for _, m := range c.Messages {
+		d.emit(session.Copied{Message: m})
+	}
+	for _, entry := range c.Instructions {
+		d.emit(session.Instructed{Instruction: entry})
+	}
+	if c.Done != nil {
+		d.emit(*c.Done)
+	}
+	return nil
+}
+
+// Change sets properties of the session.
+type Change session.Changed
+
+// Each property gets an event of its own.
+func (c Change) decide(d *decision) error {
+	if c.Title != nil {
+		d.emit(session.Changed{Title: c.Title})
+	}
+	if c.Metadata != nil {
+		d.emit(session.Changed{Metadata: c.Metadata})
+	}
+	if c.Rules != nil {
+		d.emit(session.Changed{Rules: c.Rules})
+	}
+	if c.Archived != nil {
+		d.emit(session.Changed{Archived: c.Archived})
+	}
+	return nil
+}
+
+// TitleWritten reports a generated title, which never replaces another.
+type TitleWritten struct {
+	Title string
+	Usage session.Usage
+}
+
+func (c TitleWritten) decide(d *decision) error {
+	if d.Info.Title != "" {
+		return ErrStale
+	}
+	d.emit(session.Titled{Title: c.Title, Total: d.Info.Usage.Plus(c.Usage)})
+	return nil
+}
+
+// Switch selects the agent or the model, or both, from the next step on.
+type Switch struct {
+	Agent string
+	Model session.ModelRef
+}
+
+func (c Switch) decide(d *decision) error {
+	if c.Agent != "" && c.Agent != d.Info.Agent {
+		d.switchTo(session.Selection{Agent: c.Agent})
+	}
+	if c.Model != (session.ModelRef{}) && c.Model != d.Info.Model {
+		d.switchTo(session.Selection{Model: c.Model})
+	}
+	return nil
+}
+
+func (d *decision) switchTo(to session.Selection) {
+	switched := session.Switched{Message: d.newID("msg_"), To: to}
+	switch {
+	case to.Agent != "":
+		switched.Previous.Agent = d.Info.Agent
+	case to.Location != nil:
+		switched.Previous.Location = &session.Location{Directory: d.Info.Directory, Project: d.Info.Project, Subpath: d.Info.Subpath}
+	default:
+		switched.Previous.Model = d.Info.Model
+	}
+	d.emit(switched)
+}
+
+// Instruct sets an instruction entry, or removes it if it has no value.
+type Instruct session.Instruction
+
+func (c Instruct) decide(d *decision) error {
+	var old []byte
+	if i := slices.IndexFunc(d.Instructions, func(in session.Instruction) bool { return in.Key == c.Key }); i >= 0 {
+		old = d.Instructions[i].Value
+	}
+	switch {
+	case bytes.Equal(old, c.Value):
+	case old == nil && len(d.Instructions) >= MaxInstructions:
+		return fmt.Errorf("%w: a session has at most %d instruction entries", session.ErrInvalid, MaxInstructions)
+	default:
+		d.emit(session.Instructed{Instruction: session.Instruction(c)})
+	}
+	return nil
+}
+
+// View notes that a person has seen the session as it was at Idle.
+type View session.Viewed
+
+func (c View) decide(d *decision) error {
+	if idle := min(c.Idle, d.Info.Idle); idle > d.Info.Viewed {
+		d.emit(session.Viewed{Idle: idle})
+	}
+	return nil
+}

@@ -1,0 +1,76 @@
+package store
+
+import (
+	"fmt"
+
+	"github.com/troupe/troupe/actors/internal/lifecycle"
+	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/persistence"
+)
+
+// Page selects messages that begin in the events From..Before: the first Limit of
+// them, or the last if Newest is set.
+type Page struct {
+	From, Before uint64
+	Newest       bool
+	Limit        int
+	// Kind, if set, leaves the other kinds out.
+	Kind session.MessageKind
+}
+
+// Messages returns a page as it stands in state, oldest first. Its cost does not
+// depend on how much history lies outside it.
+func (s *Store) Messages(state *lifecycle.State, p Page) ([]session.Message, error) {
+	wanted := func(kind session.MessageKind) bool { return kind != "" && (p.Kind == "" || kind == p.Kind) }
+	if p.Newest {
+		found, floor := 0, p.From
+		err := s.walk(s.journal.Rewind, state.Info.ID, p.Before, func(e session.Event) bool {
+			if _, kind := begins(e.Data); e.Seq >= floor && wanted(kind) && !state.Context.Hides(e.Seq) {
+				found, p.From = found+1, e.Seq
+			}
+			return found < p.Limit && e.Seq > floor
+		})
+		if err != nil || found == 0 {
+			return nil, err
+		}
+	}
+	var messages []session.Message
+	err := s.Transcript(state, p.From, func(m session.Message) bool {
+		if m.Seq < p.Before && wanted(m.Kind) {
+			messages = append(messages, m)
+		}
+		return m.Seq < p.Before && len(messages) < p.Limit
+	})
+	return messages, err
+}
+
+// Last returns the latest message of a kind that began before seq, or nil.
+func (s *Store) Last(state *lifecycle.State, kind session.MessageKind, before uint64) (*session.Message, error) {
+	messages, err := s.Messages(state, Page{Before: before, Newest: true, Limit: 1, Kind: kind})
+	if len(messages) == 0 {
+		return nil, err
+	}
+	return &messages[0], err
+}
+
+// ContextStart returns the summary that a model's context begins with, if any,
+// and where the messages that follow it begin.
+func (s *Store) ContextStart(state *lifecycle.State) (summary string, from uint64, err error) {
+	compactions := state.Context.Compactions
+	if len(compactions) == 0 {
+		return "", 0, nil
+	}
+	from = compactions[len(compactions)-1]
+	messages, err := s.Messages(state, Page{From: from, Before: from + 1, Limit: 1})
+	if err != nil {
+		return "", 0, err
+	}
+	if len(messages) == 0 {
+		return "", 0, fmt.Errorf("%w: %s has no compaction at %d", persistence.ErrCorrupt, state.Info.ID, from)
+	}
+	keep, err := s.MessageSeq(state.Info.ID, messages[0].Keep)
+	if keep != nil {
+		from = min(from, *keep)
+	}
+	return messages[0].Input.Text, from, err
+}

@@ -1,0 +1,161 @@
+package actors
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/google/uuid"
+
+	"github.com/troupe/troupe/actors/internal/lifecycle"
+	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/attachment"
+	"github.com/troupe/troupe/internal/permission"
+	"github.com/troupe/troupe/internal/process"
+	"github.com/troupe/troupe/internal/profile"
+	"github.com/troupe/troupe/internal/workspace"
+)
+
+// maxReferences bounds the agents and skills that one prompt names.
+const maxReferences = 64
+
+func (op promptOp) needsPreparing() bool {
+	return op.Command != "" || op.Kind == session.MoveItem || len(op.Input.Files)+len(op.Input.Agents)+len(op.Input.Skills) > 0
+}
+
+// preparation is a preparing runner's work: all that a prompt needs from the
+// workspace before it can be admitted. An interrupt reaches it there.
+type preparation struct {
+	promptOp
+	host *Host
+	info *session.Info
+	tree *process.Tree
+}
+
+func (c *coordinator) prepare(op promptOp, r *request) {
+	p := &preparation{op, c.host, &c.state.Info, c.host.processes.Tree(uuid.NewString())}
+	c.spawn(&runner{kind: preparing, request: r, tree: p.tree}, func(ctx context.Context) any {
+		if err := p.run(ctx); err != nil {
+			return err
+		}
+		p.Prepared = true
+		return p.promptOp
+	})
+}
+
+func (p *preparation) run(ctx context.Context) error {
+	h := p.host
+	if h.prepare != nil {
+		if err := h.prepare(ctx); err != nil {
+			return err
+		}
+	}
+	if p.Kind == session.MoveItem {
+		to, err := workspace.Resolve(p.Input.Text)
+		p.Input = session.Input{Move: &session.Location{Directory: to.Directory, Project: to.Project, Subpath: to.Subpath}}
+		return err
+	}
+	offered, err := h.offer.Profiles.Load(p.info.Directory)
+	if err != nil {
+		return err
+	}
+	if p.Command != "" {
+		if err := p.expand(ctx, offered); err != nil {
+			return err
+		}
+	}
+	if err := p.resolve(offered); err != nil {
+		return err
+	}
+	p.Input.Files, err = attachment.Load(ctx, p.Input.Files, attachment.Bounds{Bytes: h.config.Limits.RequestBytes, Refused: h.tools.env.DataDir})
+	return err
+}
+
+// expand turns a slash command into the prompt that it stands for.
+func (p *preparation) expand(ctx context.Context, offered *profile.Profile) error {
+	command := offered.Command(p.Command)
+	if command == nil {
+		return noEntry("command", p.Command)
+	}
+	text, files, err := command.Expand(p.Input.Text, p.info.Directory, func(line string) (string, error) {
+		return p.shell(ctx, line)
+	})
+	if err != nil {
+		return fmt.Errorf("%w: the command %s: %w", session.ErrInvalid, command.Name, err)
+	}
+	p.Input.Text, p.Input.Files = text, slices.Concat(p.Input.Files, files)
+	if agent := offered.Agent(command.Agent); command.Subagent || agent != nil && agent.Mode == subagentMode {
+		p.Input.Agents = append(slices.Clip(p.Input.Agents), session.Reference{ID: cmp.Or(command.Agent, "general")})
+		return nil
+	}
+	p.Switch = lifecycle.Switch{Agent: command.Agent, Model: command.Model}
+	return cmp.Or(p.host.checkAgent(p.info.Directory, command.Agent), p.host.checkModel(command.Model))
+}
+
+// shell runs a command of a template. The user has asked for it, so only a deny
+// rule stands in its way.
+func (p *preparation) shell(ctx context.Context, line string) (string, error) {
+	h := p.host
+	offered, agent, err := h.agent(p.info.Directory, p.info.Agent)
+	if err != nil {
+		return "", err
+	}
+	if effect, _ := permission.Evaluate(rulesOf(agent, p.info), nil, permission.Command(line)); effect == session.Deny {
+		return "", fmt.Errorf("a permission rule denies %.200q", line)
+	}
+	input, _ := json.Marshal(map[string]string{"command": line}) // strings always encode
+	plan, err := h.tools.own("shell").Plan(h.tools.envFor(p.info.ID, "", offered.Location, p.tree), input)
+	if err != nil {
+		return "", err
+	}
+	result, err := plan.Run(ctx)
+	return strings.Join(result.Output, "\n"), err
+}
+
+// resolve checks the agents that the prompt names, and reads its skills.
+func (p *preparation) resolve(offered *profile.Profile) error {
+	if n := len(p.Input.Agents) + len(p.Input.Skills); n > maxReferences {
+		return fmt.Errorf("%w: the prompt names %d agents and skills, and the limit is %d", session.ErrInvalid, n, maxReferences)
+	}
+	for _, agent := range p.Input.Agents {
+		if offered.Agent(agent.ID) == nil {
+			return fmt.Errorf("%w: unknown agent %.100q", session.ErrInvalid, agent.ID)
+		}
+	}
+	p.Input.Skills = slices.Clone(p.Input.Skills)
+	for i, named := range p.Input.Skills {
+		skill := offered.Skill(named.ID)
+		if skill == nil {
+			return fmt.Errorf("%w: unknown skill %.100q", session.ErrInvalid, named.ID)
+		}
+		p.Input.Skills[i].Name = skill.Name
+		p.Input.Skills[i].Text = skill.Content + "\n\nThe skill's own files are in " + filepath.Dir(skill.Path) + "."
+	}
+	return nil
+}
+
+func (c *coordinator) prepared(r *runner, report any) {
+	if r.asked && c.join != nil {
+		c.join.Prompts++
+	}
+	op, ok := report.(promptOp)
+	err, failed := report.(error)
+	switch {
+	case c.state.Deleting || c.state.Next == 0:
+		err = c.notFound()
+	case c.host.closed():
+		err = errClosing
+	case r.asked:
+		err = fmt.Errorf("%w: the prompt was interrupted while it was prepared, and was not admitted", session.ErrConflict)
+	case ok:
+		op.perform(c, r.request)
+		return
+	case !failed:
+		err = fmt.Errorf("cannot prepare the prompt: %v", report)
+	}
+	r.request.finish(nil, err)
+}

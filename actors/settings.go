@@ -1,0 +1,77 @@
+package actors
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"regexp"
+
+	"github.com/troupe/troupe/actors/internal/lifecycle"
+	"github.com/troupe/troupe/actors/session"
+)
+
+// maxInstructionBytes bounds the value of one instruction entry.
+const maxInstructionBytes = 64 << 10
+
+var instructionKey = regexp.MustCompile(`^[a-z0-9][a-z0-9._-]{0,127}$`)
+
+// Change sets those of a session's properties that change sets.
+func (h *Host) Change(ctx context.Context, id string, change session.Changed) error {
+	if err := checkChange(change); err != nil {
+		return err
+	}
+	change.Metadata = bytes.Clone(change.Metadata)
+	if change.Rules != nil {
+		change.Rules = new(append([]session.Rule{}, *change.Rules...)) // JSON would lose a nil slice
+	}
+	return h.command(ctx, id, lifecycle.Change(change))
+}
+
+// Switch selects a session's agent or model, or both, from its next step on. A
+// zero value leaves that one as it is.
+func (h *Host) Switch(ctx context.Context, id, agent string, model session.ModelRef) error {
+	info, err := h.Info(ctx, id)
+	if err != nil {
+		return err
+	}
+	if err := cmp.Or(h.checkAgent(info.Directory, agent), h.checkModel(model)); err != nil {
+		return err
+	}
+	return h.command(ctx, id, lifecycle.Switch{Agent: agent, Model: model})
+}
+
+// Instruct sets an entry of a session's system prompt, from its next step on. An
+// entry with no value is removed.
+func (h *Host) Instruct(ctx context.Context, id string, entry session.Instruction) error {
+	if !instructionKey.MatchString(entry.Key) {
+		return fmt.Errorf("%w: the key %.200q does not match %s", session.ErrInvalid, entry.Key, instructionKey)
+	}
+	if len(entry.Value) == 0 {
+		return h.command(ctx, id, lifecycle.Instruct{Key: entry.Key})
+	}
+	var value bytes.Buffer
+	if err := json.Compact(&value, entry.Value); err != nil {
+		return fmt.Errorf("%w: the entry's value: %w", session.ErrInvalid, err)
+	}
+	if err := checkSize("the entry's value", value.Len(), maxInstructionBytes); err != nil {
+		return err
+	}
+	return h.command(ctx, id, lifecycle.Instruct{Key: entry.Key, Value: value.Bytes()})
+}
+
+// Instructions returns a session's instruction entries.
+func (h *Host) Instructions(ctx context.Context, id string) ([]session.Instruction, error) {
+	v, err := h.view(ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	return v.state.Instructions, nil
+}
+
+// MarkViewed notes that a person has seen the session as it was when it became
+// idle at the given time.
+func (h *Host) MarkViewed(ctx context.Context, id string, idle session.Millis) error {
+	return h.command(ctx, id, lifecycle.View{Idle: idle})
+}

@@ -1,0 +1,84 @@
+package actors
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/snapshot"
+	"github.com/troupe/troupe/internal/workspace"
+)
+
+const (
+	// maxSnapshotFiles bounds the changed paths that a step lists.
+	maxSnapshotFiles = 1000
+	// lateSnapshotTime bounds the snapshot of what a cancelled call has left.
+	lateSnapshotTime = 5 * time.Second
+)
+
+// snapshotBefore returns the start of a step that is about to have its first
+// effect. Only a git checkout is copied, never a folder such as a user's home.
+func (s scene) snapshotBefore(ctx context.Context, at workspace.Location) *session.Snapshot {
+	if !s.host.config.Snapshots || !at.Git || s.state.Step().Snapshot != nil {
+		return nil
+	}
+	if start := s.takeSnapshot(ctx, at.Root); start != "" {
+		return &session.Snapshot{Root: at.Root, Start: start}
+	}
+	return nil
+}
+
+// snapshotAfter returns the step's snapshot, ending with the workspace as it is
+// now. Cancelled work needs one too, or it could not be undone.
+func (s scene) snapshotAfter(ctx context.Context) *session.Snapshot {
+	step := s.state.Step()
+	if step == nil || step.Snapshot == nil {
+		return nil
+	}
+	late, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	defer cancel()
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(lateSnapshotTime, cancel) })()
+
+	after := *step.Snapshot
+	if after.End = s.takeSnapshot(late, after.Root); after.End == "" {
+		return nil
+	}
+	files, err := s.host.snapshots.Changed(late, after.Root, after.Start, after.End)
+	if err != nil {
+		s.host.log.Warn("cannot compare snapshots", zap.String("workspace", after.Root), zap.Error(err))
+	}
+	after.Files = files[:min(len(files), maxSnapshotFiles)]
+	return &after
+}
+
+// takeSnapshot returns "" if it cannot. The turn goes on, and cannot be undone.
+func (s scene) takeSnapshot(ctx context.Context, root string) string {
+	if s.host.store.Check(s.owner) != nil {
+		return ""
+	}
+	id, err := s.host.snapshots.Take(ctx, root)
+	if err != nil && ctx.Err() == nil {
+		level := zap.WarnLevel
+		if errors.Is(err, snapshot.ErrTooLarge) {
+			level = zap.InfoLevel
+		}
+		s.host.log.Log(level, "cannot take a snapshot", zap.String("workspace", root), zap.Error(err))
+	}
+	return id
+}
+
+// forgetSnapshots frees a workspace's snapshots with its project's last session.
+func (h *Host) forgetSnapshots(ctx context.Context, last session.Info) {
+	others, err := h.List(ctx, ListQuery{Project: last.Project, Limit: 2})
+	if err != nil || len(others) != 1 || others[0].ID != last.ID {
+		return
+	}
+	if at, err := workspace.Resolve(last.Directory); err == nil && at.Git {
+		if err := h.snapshots.Forget(at.Root); err != nil {
+			h.log.Warn("cannot remove snapshots", zap.String("workspace", at.Root), zap.Error(err))
+		}
+	}
+}
