@@ -110,6 +110,12 @@ func (j *Journal) pebbleOptions() *pebble.Options {
 		// An idle host would otherwise never give back an erased stream's space.
 		FlushDelayDeleteRange: 10 * time.Second,
 	}
+	// Pebble crashes when it cannot start a new log, so the cause is named first.
+	o.EventListener = &pebble.EventListener{WALCreated: func(info pebble.WALCreateInfo) {
+		if info.Err != nil {
+			j.fail(info.Err)
+		}
+	}}
 	o.Levels[0].FilterPolicy = bloom.FilterPolicy(10)
 	o.Levels[0].BlockSize = 16 << 10
 	return o
@@ -130,8 +136,7 @@ func (j *Journal) Close() error {
 		// Pebble's Close can hang after a failed write.
 		return errors.Join(err, j.lock.Close())
 	}
-	// With the memtable flushed, the next start has no log to replay.
-	return errors.Join(j.db.Flush(), j.db.Close(), j.lock.Close())
+	return errors.Join(j.db.Close(), j.lock.Close())
 }
 
 // Err returns the failure that has stopped the journal, if there is one.
@@ -167,9 +172,9 @@ func (j *Journal) write(b *pebble.Batch, o *pebble.WriteOptions) (err error) {
 	}
 	j.unsynced.Add(1)
 	defer j.unsynced.Add(-1)
+	// A supervisor further up would swallow a panic of Pebble's, and the next
+	// write would hang.
 	defer func() {
-		// Pebble panics when it cannot rotate its log. A supervisor further up
-		// would swallow that, and the next write would hang.
 		if r := recover(); r != nil {
 			j.fail(fmt.Errorf("%v", r))
 			err = j.Err()
