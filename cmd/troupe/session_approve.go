@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -84,11 +85,11 @@ func pickRequest(open []session.Request, named []string) (session.Request, error
 	case len(open) == 1:
 		return open[0], nil
 	}
-	list := ""
+	var list strings.Builder
 	for _, r := range open {
-		list += "\n  " + r.ID + "  " + report.Subject(r)
+		fmt.Fprintf(&list, "\n  %s  %s", r.ID, report.Subject(r))
 	}
-	return session.Request{}, usagef("the session has %d open requests, so name one:%s", len(open), list)
+	return session.Request{}, usagef("the session has %d open requests, so name one:%s", len(open), list.String())
 }
 
 func (a *approveFlags) answer(r session.Request) (session.Answer, error) {

@@ -112,11 +112,8 @@ func Request(r session.Request) string {
 		}
 		return strings.Join(questions, "\n")
 	}
-	text := "Allow " + r.Action + "?"
-	for _, resource := range r.Resources {
-		text += "\n  " + strings.ReplaceAll(resource, "\n", "\n  ")
-	}
-	return term.Clean(text)
+	lines := append([]string{"Allow " + r.Action + "?"}, r.Resources...)
+	return term.Clean(strings.ReplaceAll(strings.Join(lines, "\n"), "\n", "\n  "))
 }
 
 // Question returns a question with its numbered options.
