@@ -46,8 +46,8 @@ func TestEndpointLayers(t *testing.T) {
 	equal(t, endpoint(t, c, "p/z/m#high"), &model.Endpoint{
 		Ref:  session.ModelRef{Provider: "p", ID: "z/m", Variant: "high"},
 		Name: "wire", BaseURL: "http://127.0.0.1:1/v1", APIKey: "k",
-		Headers:   map[string]string{"A": "model", "B": "provider", "C": "variant"},
-		Body:      map[string]json.RawMessage{"seed": []byte("12345678901234567890"), "o": []byte(`{"x":1,"y":null}`)},
+		Headers: map[string]string{"A": "model", "B": "provider", "C": "variant"},
+		Body:    map[string]json.RawMessage{"seed": []byte("12345678901234567890"), "o": []byte(`{"x":1,"y":null}`)},
 		Context: 9, MaxOutput: 8, MaxTokensField: "max_completion_tokens", ReasoningField: "reasoning", NoStreamUsage: true,
 		Price:         model.Price{Input: 1, Output: 2, CacheRead: 0.5, CacheWrite: 4},
 		HeaderTimeout: 5 * time.Minute, Timeout: time.Second, MaxLine: 16 << 20,

@@ -24,7 +24,8 @@ var textKeys = map[string]string{"reasoning.text": "text", "reasoning.summary": 
 type details []*detail
 
 // add returns the text in pieces, and how many bytes they added.
-func (ds *details) add(pieces gjson.Result) (text string, grown int) {
+func (ds *details) add(pieces gjson.Result) (shown string, grown int) {
+	var text []byte
 	for _, piece := range pieces.ForEach {
 		if !piece.IsObject() {
 			continue
@@ -44,7 +45,7 @@ func (ds *details) add(pieces gjson.Result) (text string, grown int) {
 			switch {
 			case key.Str == textKey:
 				d.text = append(d.text, value.Str...)
-				text += value.Str
+				text = append(text, value.Str...)
 				grown += len(value.Str)
 			case d.others[key.Str] == "" && value.Type != gjson.Null && value.Raw != `""`:
 				d.others[key.Str] = validText(value.Raw)
@@ -52,7 +53,7 @@ func (ds *details) add(pieces gjson.Result) (text string, grown int) {
 			}
 		}
 	}
-	return text, grown
+	return string(text), grown
 }
 
 // take empties ds into a part's Native, which is nil if there are no details.

@@ -55,12 +55,7 @@ func appendChatTool(b []byte, t Tool) []byte {
 }
 
 func addChatStep(h *history, e *Endpoint, s step) {
-	var text string
-	for _, part := range s.parts {
-		if part.Kind == session.TextPart {
-			text += part.Text
-		}
-	}
+	text := textOf(s.parts, session.TextPart)
 	h.bytes = append(h.bytes, `,{"role":"assistant","content":`...)
 	if blank(text) {
 		h.bytes = append(h.bytes, "null"...)
@@ -94,20 +89,28 @@ func addChatStep(h *history, e *Endpoint, s step) {
 	h.bytes = b
 }
 
+func textOf(parts []session.Part, kind session.PartKind) string {
+	var text strings.Builder
+	for _, part := range parts {
+		if part.Kind == kind {
+			text.WriteString(part.Text)
+		}
+	}
+	return text.String()
+}
+
 func addChatReasoning(h *history, field string, parts []session.Part) {
-	var text string
 	var details []string
 	for _, part := range parts {
 		if part.Kind != session.ReasoningPart {
 			continue
 		}
-		text += part.Text
 		field = cmp.Or(field, part.Field, native(string(part.Native), "reasoningField").Str)
 		for _, detail := range native(string(part.Native), "reasoningDetails").Array() {
 			details = append(details, detail.Raw)
 		}
 	}
-	if text != "" {
+	if text := textOf(parts, session.ReasoningPart); text != "" {
 		h.bytes = appendString(appendString(h.bytes, ",", cmp.Or(field, "reasoning_content")), ":", text)
 	}
 	if len(details) > 0 {
@@ -118,7 +121,8 @@ func addChatReasoning(h *history, field string, parts []session.Part) {
 // addChatUser uses a list of parts only for images and PDFs, since not every
 // server takes one.
 func addChatUser(h *history, c content) {
-	b := append(h.bytes, `,{"role":"user","content":`...)
+	b := h.bytes
+	b = append(b, `,{"role":"user","content":`...)
 	if c.media == nil {
 		h.bytes = append(appendString(b, "", c.text), '}')
 		return

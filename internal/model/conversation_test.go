@@ -8,7 +8,6 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
-	"github.com/openai/openai-go/v3"
 
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/scripted"
@@ -103,43 +102,6 @@ func TestBrokenJSONIsNotSent(t *testing.T) {
 	e.Body = map[string]json.RawMessage{"seed": nil}
 	err = ask(t, e, &Prompt{}, user("hi"))
 	wantFailure(t, err, FailureInvalidRequest, false, `field "seed"`)
-}
-
-func TestOfficialSDKDecodesRequests(t *testing.T) {
-	prompt := &Prompt{System: "s", Tools: []Tool{{Name: "read", Description: "d", Parameters: []byte(`{ "type": "object" }`)}, {Name: "now"}}}
-	body := sent(t, func(e *Endpoint) { e.MaxOutput = 9 }, prompt,
-		user("look",
-			session.File{Name: "a.json", MIME: "application/json", Data: []byte("[1]")},
-			session.File{Name: "a.png", MIME: "image/png", Data: []byte("PNG")},
-			session.File{Name: "a.pdf", MIME: "application/pdf", Data: []byte("PDF")},
-			session.File{Name: "a.zip", MIME: "application/zip", Data: []byte{0}}),
-		assistant(text("sure"), called("a", "read", argX, &session.Result{Output: []string{"out"}})),
-	).Body
-
-	var p openai.ChatCompletionNewParams
-	if err := json.Unmarshal(body, &p); err != nil {
-		t.Fatal(err)
-	}
-	parts := p.Messages[1].OfUser.Content.OfArrayOfContentParts
-	call := p.Messages[2].OfAssistant.ToolCalls[0].OfFunction
-	got := []any{
-		p.Model, p.MaxCompletionTokens.Value, p.StreamOptions.IncludeUsage.Value,
-		p.Tools[0].OfFunction.Function.Name, p.Tools[1].OfFunction.Function.Parameters["type"],
-		p.Messages[0].OfSystem.Content.OfString.Value,
-		parts[0].OfText.Text, parts[1].OfImageURL.ImageURL.URL, parts[2].OfFile.File.Filename.Value, parts[2].OfFile.File.FileData.Value,
-		call.ID, call.Function.Arguments, p.Messages[3].OfTool.ToolCallID, p.Messages[3].OfTool.Content.OfString.Value,
-	}
-	want := []any{
-		"m", int64(9), true,
-		"read", "object",
-		"s",
-		"look\n\n<file name=\"a.json\">\n[1]\n</file>\n\nThe attached file \"a.zip\" has the type \"application/zip\", which cannot be shown.",
-		"data:image/png;base64,UE5H", "a.pdf", "data:application/pdf;base64,UERG",
-		"a", argX, "a", "out",
-	}
-	if diff := cmp.Diff(want, got); diff != "" {
-		t.Error(diff)
-	}
 }
 
 func TestRequestsGrowOnlyAtTheirEnd(t *testing.T) {

@@ -49,7 +49,8 @@ func appendResponsesTool(b []byte, t Tool) []byte {
 }
 
 func addResponsesUser(h *history, c content) {
-	b := append(h.bytes, `,{"type":"message","role":"user","content":[`...)
+	b := h.bytes
+	b = append(b, `,{"type":"message","role":"user","content":[`...)
 	if c.text != "" {
 		b = append(appendString(b, `{"type":"input_text","text":`, c.text), "},"...)
 	}

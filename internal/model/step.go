@@ -88,7 +88,7 @@ func native(object, key string) gjson.Result {
 // callID returns id, or one that stands for it if the endpoint might refuse it
 // as malformed or as used before. The same history always gets the same ids.
 func (c *Conversation) callID(id string, foreign bool) string {
-	if c.endpoint.Protocol == Chat && !foreign {
+	if c.endpoint.Protocol == Chat && !foreign && id != "" {
 		return id // Some chat templates read the tool's name out of it.
 	}
 	for id == "" || len(id) > maxCallID || c.callIDs[id] || strings.Map(nameRune, id) != id {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"strings"
 
 	"github.com/tidwall/gjson"
 )
@@ -59,10 +60,11 @@ func (r *Request) addItem(item gjson.Result) error {
 		}
 		return err
 	case "reasoning":
-		var text string
+		var summaries strings.Builder
 		for _, summary := range item.Get("summary").Array() {
-			text += summary.Get("text").Str
+			summaries.WriteString(summary.Get("text").Str)
 		}
+		text := summaries.String()
 		if !item.Get("summary").IsArray() || item.Get("encrypted_content").Str != sign(r.Model, text) {
 			return errors.New("the encrypted content could not be verified")
 		}

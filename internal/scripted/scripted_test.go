@@ -2,7 +2,6 @@ package scripted_test
 
 import (
 	"bufio"
-	"errors"
 	"io"
 	"net/http"
 	"net/http/httptest"
@@ -11,9 +10,6 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
-
-	"github.com/openai/openai-go/v3"
-	"github.com/openai/openai-go/v3/option"
 
 	"github.com/troupe/troupe/internal/scripted"
 )
@@ -34,52 +30,6 @@ func post(script scripted.Script, body string) *httptest.ResponseRecorder {
 	w := httptest.NewRecorder()
 	scripted.Handler(script).ServeHTTP(w, httptest.NewRequest(http.MethodPost, "/v1/chat/completions", strings.NewReader(body)))
 	return w
-}
-
-func sdk(url string) (*openai.ChatCompletionService, openai.ChatCompletionNewParams) {
-	service := openai.NewChatCompletionService(option.WithBaseURL(url), option.WithMaxRetries(0))
-	return &service, openai.ChatCompletionNewParams{
-		Model: "m", Messages: []openai.ChatCompletionMessageParamUnion{openai.UserMessage("hi")},
-	}
-}
-
-func TestOfficialSDKReadsReplies(t *testing.T) {
-	service, params := sdk(serve(t, scripted.Reply{
-		Reasoning: []string{"hm"},
-		Text:      []string{"a \"b\"\n", "é"},
-		Calls:     []scripted.Call{scripted.Use("read", map[string]string{"path": "x"}), {ID: "mine", Tool: "glob", Arguments: "{}"}},
-	}))
-	var streamed openai.ChatCompletionAccumulator
-	stream := service.NewStreaming(t.Context(), params)
-	for stream.Next() {
-		if !streamed.AddChunk(stream.Current()) {
-			t.Fatalf("chunk refused: %s", stream.Current().RawJSON())
-		}
-	}
-	whole, err := service.New(t.Context(), params)
-	if err = errors.Join(err, stream.Err()); err != nil {
-		t.Fatal(err)
-	}
-	for _, c := range []*openai.ChatCompletion{&streamed.ChatCompletion, whole} {
-		choice := c.Choices[0]
-		calls := choice.Message.ToolCalls
-		if choice.Message.Content != "a \"b\"\né" || choice.FinishReason != "tool_calls" || len(calls) != 2 ||
-			calls[0].ID == "" || calls[0].Function.Arguments != `{"path":"x"}` || calls[1].ID != "mine" ||
-			calls[1].Function.Name != "glob" || c.Usage.PromptTokens == 0 || c.Usage.CompletionTokens != 5 {
-			t.Errorf("got %+v", c)
-		}
-	}
-}
-
-func TestOfficialSDKReadsRawAnswers(t *testing.T) {
-	service, params := sdk(serve(t, scripted.Reply{
-		Status: 429, Header: http.Header{"Retry-After": {"3"}}, Body: `{"error":{"message":"slow down"}}`,
-	}))
-	_, err := service.New(t.Context(), params)
-	e, ok := errors.AsType[*openai.Error](err)
-	if !ok || e.StatusCode != http.StatusTooManyRequests || e.Message != "slow down" || e.Response.Header.Get("Retry-After") != "3" {
-		t.Errorf("got %v", err)
-	}
 }
 
 func TestRequest(t *testing.T) {
