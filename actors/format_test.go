@@ -114,7 +114,7 @@ func makeFixture(t *testing.T, dir string) {
 	g := newGate("gate")
 	s := script{
 		"tools":  {{Reasoning: []string{"think"}, Text: []string{"say"}, Calls: []scripted.Call{effect("a"), question}}},
-		"job":    calls(scripted.Use("shell", map[string]any{"command": "sleep 600", "background": true})),
+		"job":    calls(shell("sleep 600 &")),
 		"blob":   {scripted.Say(fixtureBlob)},
 		"stream": stalls("so far"), "retry": overloaded, "gate": calls(use("gate")), "ask": calls(effect("asked")),
 	}
@@ -123,7 +123,7 @@ func makeFixture(t *testing.T, dir string) {
 			return script{r.Prompt(): s["tools"]}.reply(r)
 		}
 		return s.reply(r)
-	}, g.install, askForEffects, func(w *world) { w.dir, w.options.DataDir = fixtureWorkspace, "/data" })
+	}, g.install, askForEffects, func(w *world) { w.dir = fixtureWorkspace })
 	w.fillFixture(g)
 
 	var stored []string
@@ -145,9 +145,12 @@ func makeFixture(t *testing.T, dir string) {
 		t.Error("the fixture has no snapshot")
 	}
 	golden := w.dump()
+	if strings.Contains(golden, os.TempDir()) {
+		t.Error("the fixture holds a path of this machine")
+	}
 	must(t, w.Close(w.ctx))
 	must(t, os.RemoveAll(dir))
-	must(t, errOf(vfs.Clone(w.disk, vfs.Default, "/data", dir+"/data")))
+	must(t, errOf(vfs.Clone(w.disk, vfs.Default, w.options.DataDir, dir+"/data")))
 	must(t, os.WriteFile(dir+"/golden.jsonl", []byte(golden), 0o666))
 	// Locks are made again, and a log whose content was flushed is not needed.
 	must(t, filepath.WalkDir(dir, func(path string, d fs.DirEntry, err error) error {

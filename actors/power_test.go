@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"syscall"
 	"testing"
@@ -16,6 +17,7 @@ import (
 
 	"github.com/troupe/troupe/actors/internal/store"
 	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/ids"
 	"github.com/troupe/troupe/internal/scripted"
 	"github.com/troupe/troupe/persistence"
 )
@@ -100,10 +102,13 @@ func survive(t *testing.T, prompt string, faults ...fault) (struck int) {
 func (o *outage) run(f fault) (struck bool) {
 	var opening, writes atomic.Int32
 	var opened, armed, failed atomic.Bool
+	var arming sync.RWMutex
 	var cuts recorder[*vfs.MemFS] // what power cuts inside Pebble's own recovery would leave
 	disk, cutAt := o.disk, 1+o.rng.Int32N(openingWrites)
 	o.options.seams.onFailure = func(error) {}
 	o.options.seams.fs = errorfs.Wrap(disk, errorfs.InjectorFunc(func(op errorfs.Op) error {
+		arming.RLock()
+		defer arming.RUnlock()
 		switch {
 		case op.Kind.ReadOrWrite() != errorfs.OpIsWrite:
 		case !opened.Load():
@@ -145,7 +150,14 @@ func (o *outage) run(f fault) (struck bool) {
 	if f.at == 0 {
 		return false
 	}
+	arming.Lock()
 	armed.Store(failed.Load())
+	arming.Unlock()
+	if failed.Load() {
+		// The journal learns of a fault at its next sync. Pebble would not survive
+		// meeting it in Close.
+		_ = o.journal.Append(&persistence.Commit{Stream: ids.New("probe"), Records: [][]byte{{0}}})
+	}
 	o.kill()
 	survives := 100
 	if f.power {
