@@ -115,11 +115,11 @@ func TestAwkwardValuesSurvive(t *testing.T) {
 
 func TestARecordThatIsNotUnderstoodIsRefused(t *testing.T) {
 	for record, cause := range map[string]string{
-		"":                   "no time",
-		"noted soon {}":      "no time",
-		"foretold 1 {}":      "unknown event type",
-		"noted 1":            "decode noted",
-		`noted 1 {"text":1}`: "decode noted",
+		"":                        "no time",
+		"part.ended soon {}":      "no time",
+		"foretold 1 {}":           "unknown event type",
+		"part.ended 1":            "decode part.ended",
+		`part.ended 1 {"text":1}`: "decode part.ended",
 	} {
 		if _, err := Decode([]byte(record)); err == nil || !strings.Contains(err.Error(), cause) {
 			t.Errorf("%q: got %v, want %s", record, err, cause)
