@@ -15,10 +15,13 @@ const (
 	maxTokens = 1_000_000_000
 )
 
+// maxModelID is checked apart: as a count in modelID, it would take 20 ms to compile.
+const maxModelID = 256
+
 // An id must survive the "provider/model#variant" form, and a terminal.
 var (
 	providerID = regexp.MustCompile(`^[\w.-]{1,128}$`)
-	modelID    = regexp.MustCompile(`^[^#\pC]{1,256}$`)
+	modelID    = regexp.MustCompile(`^[^#\pC]+$`)
 )
 
 // reduce turns the published catalogue into the lines that are kept. An entry
@@ -60,7 +63,7 @@ func reduceModels(entries map[string]json.RawMessage) map[string]*Model {
 	models := map[string]*Model{}
 	for id, raw := range entries {
 		var m *Model
-		if json.Unmarshal(raw, &m) == nil && m != nil && modelID.MatchString(id) && m.sane() {
+		if json.Unmarshal(raw, &m) == nil && m != nil && len(id) <= maxModelID && modelID.MatchString(id) && m.sane() {
 			models[id] = m
 		}
 	}
