@@ -173,6 +173,9 @@ func TestTheKeptPasswordGoesToNoOtherServer(t *testing.T) {
 	}))
 	defer other.Close()
 	_, err := connect(t, Target{URL: other.URL, Host: actors.Options{DataDir: dir}}).Session(t.Context(), "ses_1")
+	if len(sent) == 0 {
+		t.Fatalf("the named server was not called: %v", err)
+	}
 	if password := <-sent; password != "" || !strings.Contains(fmt.Sprint(err), "TROUPE_PASSWORD") {
 		t.Errorf("sent %q, and got %v", password, err)
 	}
