@@ -99,7 +99,7 @@ func Open(dir string, o Options) (*Journal, error) {
 
 func (j *Journal) pebbleOptions() *pebble.Options {
 	o := &pebble.Options{
-		FS:                 j.fs,
+		FS:                 logWatch{j.fs, j.fail},
 		Logger:             pebbleLogger{j},
 		FormatMajorVersion: pebble.FormatValueSeparation,
 		CacheSize:          32 << 20,
