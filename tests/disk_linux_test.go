@@ -1,0 +1,120 @@
+package tests
+
+import (
+	"crypto/rand"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/troupe/troupe/internal/scripted"
+	"github.com/troupe/troupe/tests/internal/rig"
+)
+
+const (
+	diskMiB = 128
+	// privateMounts is set for a test that has a mount namespace of its own.
+	privateMounts = "TROUPE_TEST_PRIVATE_MOUNTS"
+)
+
+func TestAFullDisk(t *testing.T) {
+	if os.Getenv(privateMounts) == "" {
+		t.Parallel()
+		rerunWithPrivateMounts(t)
+		return
+	}
+	t.Run("refuses new work until there is room", func(t *testing.T) {
+		site, fill, free := siteOnSmallDisk(t)
+		site.Serve()
+		s := site.NewSession()
+		fill()
+		awaitReadiness(t, site, http.StatusServiceUnavailable)
+		rig.Contains(t, s.Call(http.StatusServiceUnavailable, "POST", "/prompt", rig.Object{"text": "Refused."}).Raw, "disk")
+		rig.Equal(t, "the history, still readable", s.Story(), "")
+
+		free()
+		awaitReadiness(t, site, http.StatusOK)
+		site.Model.Expect(scripted.Say("Done."))
+		s.Prompt("Go.")
+		s.Tells("user: Go. | Done. | succeeded")
+	})
+	t.Run("loses nothing to a failed write", func(t *testing.T) {
+		site, fill, free := siteOnSmallDisk(t)
+		site.Config["limits"] = rig.Object{"min_free_bytes": 0}
+		host := site.Serve()
+		s := site.NewSession()
+		s.Call(http.StatusOK, "POST", "/prompt", rig.Object{"id": "msg_first", "text": "First.", "resume": false})
+		fill()
+		acknowledged := append(promptUntilRefused(t, site, s), "msg_first")
+		if host.Wait() == 0 {
+			t.Error("the host exited 0 after a failed write")
+		}
+		rig.Contains(t, host.Stderr(), "no space left")
+
+		free()
+		site.Serve()
+		inbox := s.Call(http.StatusOK, "GET", "/inbox", nil).Get("data.#.id").Raw
+		for _, id := range acknowledged {
+			rig.Equal(t, "copies of "+id, strings.Count(inbox, `"`+id+`"`), 1)
+		}
+		site.Model.Expect(scripted.Say("Done."))
+		next := site.NewSession()
+		next.Prompt("Go.")
+		next.Tells("user: Go. | Done. | succeeded")
+	})
+}
+
+// promptUntilRefused uses up whatever space the journal had set aside.
+func promptUntilRefused(t *testing.T, site *rig.Site, s rig.Session) (acknowledged []string) {
+	noise := make([]byte, 1<<20)
+	for i := range diskMiB {
+		_, _ = rand.Read(noise)
+		id := fmt.Sprint("msg_", i)
+		reply, err := site.Try("POST", "/api/session/"+s.ID+"/prompt",
+			rig.Object{"id": id, "text": base64.StdEncoding.EncodeToString(noise), "resume": false})
+		if err != nil || reply.Status == http.StatusServiceUnavailable {
+			return acknowledged
+		}
+		rig.Equal(t, "the status", reply.Status, http.StatusOK)
+		acknowledged = append(acknowledged, id)
+	}
+	t.Fatal("more was acknowledged than the disk holds")
+	return nil
+}
+
+func siteOnSmallDisk(t *testing.T) (site *rig.Site, fill, free func()) {
+	disk := t.TempDir()
+	rig.Must(t, syscall.Mount("tmpfs", disk, "tmpfs", 0, fmt.Sprintf("size=%dm", diskMiB)))
+	t.Cleanup(func() { rig.Must(t, syscall.Unmount(disk, syscall.MNT_DETACH)) })
+	site = rig.New(t)
+	site.Env["TROUPE_DATA"] = filepath.Join(disk, "data")
+	ballast := filepath.Join(disk, "ballast")
+	fill = func() {
+		if err := os.WriteFile(ballast, make([]byte, diskMiB<<20), 0o600); !errors.Is(err, syscall.ENOSPC) {
+			t.Fatalf("the disk did not fill: %v", err)
+		}
+	}
+	return site, fill, func() { rig.Must(t, os.Remove(ballast)) }
+}
+
+func rerunWithPrivateMounts(t *testing.T) {
+	rig.DependOnSources()
+	flags := "-rm"
+	if os.Geteuid() == 0 {
+		flags = "-m"
+	}
+	if out, err := exec.Command("unshare", flags, "mount", "-t", "tmpfs", "tmpfs", t.TempDir()).CombinedOutput(); err != nil {
+		t.Skipf("a full disk is not tested, since no tmpfs can be mounted in a private namespace: %v: %s", err, out)
+	}
+	cmd := exec.CommandContext(t.Context(), "unshare", flags, os.Args[0], "-test.v", "-test.run=^"+t.Name()+"$")
+	cmd.Env = append(os.Environ(), privateMounts+"=1", "TROUPE_BINARY="+rig.Binary())
+	if out, err := cmd.CombinedOutput(); err != nil || !strings.Contains(string(out), "--- PASS: "+t.Name()+" ") {
+		t.Fatalf("%v\n%s", err, out)
+	}
+}

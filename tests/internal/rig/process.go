@@ -1,0 +1,138 @@
+package rig
+
+import (
+	"os/exec"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+	"time"
+)
+
+// shownBytes is how much of a program's output a failed test shows.
+const shownBytes = 4 << 10
+
+// Process is a program of a site. It has a session of its own, so no terminal.
+type Process struct {
+	t              testing.TB
+	cmd            *exec.Cmd
+	stdout, stderr output
+	ended          chan struct{}
+}
+
+// Command returns a command with the site's directory and environment.
+func (s *Site) Command(program string, args ...string) *exec.Cmd {
+	cmd := exec.Command(program, args...)
+	cmd.Dir, cmd.SysProcAttr = s.Dir, attributes()
+	for name, value := range s.Env {
+		cmd.Env = append(cmd.Env, name+"="+value)
+	}
+	return cmd
+}
+
+// Troupe starts the binary.
+func (s *Site) Troupe(args ...string) *Process {
+	s.t.Helper()
+	return s.Start(s.Command(binary, args...))
+}
+
+// Start starts a [Site.Command], and keeps what it prints.
+func (s *Site) Start(cmd *exec.Cmd) *Process {
+	s.t.Helper()
+	s.writeConfig()
+	p := &Process{t: s.t, cmd: cmd, ended: make(chan struct{})}
+	// An orphan may hold the pipes.
+	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = &p.stdout, &p.stderr, Patience/4
+	Must(s.t, cmd.Start())
+	go func() {
+		defer close(p.ended)
+		_ = cmd.Wait() // ProcessState has the outcome.
+	}()
+	s.t.Cleanup(func() {
+		_ = cmd.Process.Kill()
+		<-p.ended
+		if strings.Contains(p.Stderr(), "WARNING: DATA RACE") {
+			s.t.Errorf("%v has a data race:\n%s", cmd.Args, p.Stderr())
+		}
+		if said := p.Stdout() + p.Stderr(); s.t.Failed() && said != "" {
+			s.t.Logf("%v printed:\n%s", cmd.Args, said[max(0, len(said)-shownBytes):])
+		}
+	})
+	return p
+}
+
+// PID returns the id of the process, and of its group.
+func (p *Process) PID() int { return p.cmd.Process.Pid }
+
+// Stdout returns what the process has written there so far.
+func (p *Process) Stdout() string { return p.stdout.String() }
+
+// Stderr returns what the process has written there so far.
+func (p *Process) Stderr() string { return p.stderr.String() }
+
+// Ended reports whether the process has ended.
+func (p *Process) Ended() bool {
+	select {
+	case <-p.ended:
+		return true
+	default:
+		return false
+	}
+}
+
+// Signal signals the process, which must be running.
+func (p *Process) Signal(signal syscall.Signal) {
+	p.t.Helper()
+	Must(p.t, p.cmd.Process.Signal(signal))
+}
+
+// SignalGroup signals the process's group, as a terminal or a supervisor does.
+func (p *Process) SignalGroup(signal syscall.Signal) {
+	p.t.Helper()
+	p.Signal(0) // Once it has ended, the id may be another's.
+	Must(p.t, syscall.Kill(-p.PID(), signal))
+}
+
+// Wait returns the exit code, which is -1 after a fatal signal.
+func (p *Process) Wait() int {
+	p.t.Helper()
+	select {
+	case <-p.ended:
+	case <-time.After(Patience):
+		p.t.Fatalf("%v does not end", p.cmd.Args)
+	}
+	return p.cmd.ProcessState.ExitCode()
+}
+
+// Exits waits for the process, and ends the test unless it exits with code.
+func (p *Process) Exits(code int) *Process {
+	p.t.Helper()
+	if got := p.Wait(); got != code {
+		p.t.Fatalf("%v: exit code %d, want %d", p.cmd.Args, got, code)
+	}
+	return p
+}
+
+// Kill is kill -9, and returns when the process has ended.
+func (p *Process) Kill() {
+	p.t.Helper()
+	p.Signal(syscall.SIGKILL)
+	p.Wait()
+}
+
+type output struct {
+	mu   sync.Mutex
+	text strings.Builder
+}
+
+func (o *output) Write(b []byte) (int, error) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.text.Write(b)
+}
+
+func (o *output) String() string {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.text.String()
+}

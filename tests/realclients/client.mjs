@@ -1,0 +1,182 @@
+// Drives a host with @opencode/client. A new route needs a call in some test here,
+// and no more: its replies and events are validated like all the others.
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { OpenCode } from "@opencode/client";
+
+// The client needs this, and Node 20 lacks it.
+Promise.withResolvers ??= () => {
+  const resolvers = /** @type {any} */ ({});
+  resolvers.promise = new Promise((resolve, reject) => Object.assign(resolvers, { resolve, reject }));
+  return resolvers;
+};
+
+/** @param {string | undefined} password */
+function connect(password) {
+  return OpenCode.make({
+    baseUrl: process.argv[2],
+    headers: { authorization: `Basic ${btoa(`opencode:${password}`)}` },
+  });
+}
+
+const api = connect(process.env.OPENCODE_PASSWORD);
+const location = { directory: process.cwd() };
+
+/** @type {any[]} */
+const events = [];
+const subscription = new AbortController();
+(async () => {
+  for await (const event of api.event.subscribe({ signal: subscription.signal })) events.push(event);
+})();
+
+/**
+ * Waits for an event, and takes it, so that the next call finds the next one.
+ * @param {string} type
+ * @param {{sessionID: string}} [session]
+ */
+async function next(type, session) {
+  for (const deadline = Date.now() + 60_000; Date.now() < deadline; ) {
+    const at = events.findIndex((e) => e.type === type && (e.data.form ?? e.data).sessionID === session?.sessionID);
+    if (at >= 0) return events.splice(at, 1)[0].data;
+    await new Promise((resolve) => setTimeout(resolve, 10));
+  }
+  assert.fail(`no ${type} came`);
+}
+
+/** @param {Parameters<typeof api.session.create>[0]} [options] */
+async function create(options) {
+  return { sessionID: (await api.session.create({ location, ...options })).id };
+}
+
+/**
+ * Has the model call a tool.
+ * @param {{sessionID: string}} session
+ * @param {string} tool
+ * @param {object} input
+ */
+function use(session, tool, input) {
+  return api.session.prompt({ ...session, text: `${tool} ${JSON.stringify(input)}` });
+}
+
+/** @param {{id: string}[]} list */
+const ids = (list) => list.map((entry) => entry.id);
+
+await next("server.connected");
+
+await test("the server", async () => {
+  assert.match((await api.server.info()).version, /^2\./);
+  assert.equal((await api.location.get({ location })).directory, location.directory);
+  await assert.rejects(connect("wrong").server.info(), { _tag: "UnauthorizedError" });
+});
+
+await test("a session's life", async () => {
+  const s = await create({ title: "First", metadata: { a: 1 } });
+  await next("session.created", s);
+  await api.session.update({ ...s, title: "Second", metadata: { b: 2 }, permissions: [] });
+  assert.equal((await next("session.renamed", s)).title, "Second");
+  assert.equal((await api.session.get(s)).title, "Second");
+  assert.deepEqual(ids((await api.session.list({ search: "Second" })).data), [s.sessionID]);
+  for (const archived of [true, false]) await api.session.update({ ...s, archived });
+  await next("session.unarchived", s);
+  await api.session.remove(s);
+  await next("session.deleted", s);
+  await assert.rejects(api.session.get(s), { _tag: "SessionNotFoundError" });
+  await assert.rejects(api.session.list({ cursor: "nonsense" }), { _tag: "InvalidCursorError" });
+});
+
+await test("a turn, its messages and its log", async () => {
+  const s = await create();
+  const prompt = { ...s, id: "msg_1", text: "Hello", files: [{ uri: `file://${location.directory}/add.sh` }] };
+  await api.session.prompt(prompt);
+  await api.experimental.session.wait(s);
+  assert.equal((await next("session.text.ended", s)).text, "Done.");
+  assert.equal((await api.session.prompt(prompt)).id, "msg_1");
+  await assert.rejects(api.session.prompt({ ...prompt, text: "Other" }), { _tag: "ConflictError" });
+
+  const history = await api.session.context(s);
+  assert.deepEqual(
+    history.map((m) => m.type),
+    ["user", "assistant", "idle"],
+  );
+  const first = await api.message.list({ ...s, limit: 2, order: "asc" });
+  const second = await api.message.list({ ...s, cursor: first.cursor.next ?? undefined });
+  assert.deepEqual([...first.data, ...second.data], history);
+  assert.deepEqual(await api.session.message.get({ ...s, messageID: "msg_1" }), history[0]);
+  await assert.rejects(api.session.message.get({ ...s, messageID: "msg_2" }), { _tag: "MessageNotFoundError" });
+
+  const log = [];
+  for await (const event of api.experimental.session.log(s)) log.push(event.type);
+  assert.deepEqual([log[0], log.at(-1)], ["session.created", "log.synced"]);
+  assert.ok(log.includes("session.execution.succeeded"));
+});
+
+await test("tools and failures", async () => {
+  const s = await create();
+  for (const [tool, input, outcome] of /** @type {const} */ ([
+    ["write", { path: "note.txt", content: "one\n" }, "success"],
+    ["edit", { path: "note.txt", oldString: "one", newString: "two" }, "success"],
+    ["glob", { pattern: "*.txt" }, "success"],
+    ["grep", { pattern: "two" }, "success"],
+    ["read", { path: "absent.txt" }, "failed"],
+  ])) {
+    await use(s, tool, input);
+    await next(`session.tool.${outcome}`, s);
+    await next("session.execution.succeeded", s);
+  }
+  await api.session.prompt({ ...s, text: "fail" });
+  await next("session.execution.failed", s);
+  assert.equal((await api.session.context(s)).at(-1)?.type, "idle");
+});
+
+await test("the inbox and an interrupt", async () => {
+  const s = await create();
+  await api.session.prompt({ ...s, text: "stall" });
+  await next("session.text.delta", s);
+  assert.ok(s.sessionID in (await api.session.active()));
+  const { id: inboxID } = await api.session.prompt({ ...s, text: "Later", delivery: "queue" });
+  await api.session.inbox.update({ ...s, inboxID, delivery: "steer" });
+  assert.deepEqual(ids(await api.session.inbox.list(s)), [inboxID]);
+  await api.session.inbox.cancel({ ...s, inboxID });
+  assert.deepEqual(await api.session.inbox.list(s), []);
+  assert.deepEqual(await api.session.interrupt(s), { interrupted: true });
+  await next("session.execution.interrupted", s);
+  assert.equal((await api.session.context(s)).at(-1)?.type, "idle");
+});
+
+await test("permissions", async () => {
+  const s = await create({ permissions: [{ action: "shell", resource: "*", effect: "ask" }] });
+  await use(s, "shell", { command: "echo hello" });
+  const { id: requestID } = await next("permission.asked", s);
+  assert.deepEqual(ids(await api.permission.list(s)), [requestID]);
+  assert.deepEqual(ids((await api.permission.request.list({ location })).data), [requestID]);
+  assert.equal((await api.permission.get({ ...s, requestID })).action, "shell");
+  await api.permission.reply({ ...s, requestID, decision: "always" });
+  await next("session.tool.success", s);
+  await assert.rejects(api.permission.get({ ...s, requestID }), { _tag: "PermissionNotFoundError" });
+
+  const [saved] = await api.permission.saved.list();
+  await api.permission.saved.remove({ id: saved.id });
+  assert.deepEqual(await api.permission.saved.list(), []);
+});
+
+await test("questions", async () => {
+  const s = await create();
+  const options = ["Red", "Blue"].map((label) => ({ label, description: label }));
+  const ask = async () => {
+    await use(s, "question", { questions: [{ header: "Colour", question: "Which?", options }] });
+    return { ...s, formID: (await next("form.created", s)).form.id };
+  };
+  const form = await ask();
+  assert.deepEqual(ids(await api.session.form.list(s)), [form.formID]);
+  assert.deepEqual(ids((await api.form.list({ location })).data), [form.formID]);
+  assert.equal((await api.session.form.get(form)).id, form.formID);
+  await api.session.form.reply({ ...form, answer: { q0: "Blue" } });
+  await next("session.execution.succeeded", s);
+  await assert.rejects(api.session.form.cancel(form), { _tag: "FormAlreadySettledError" });
+
+  await api.session.form.cancel(await ask());
+  await next("form.cancelled", s);
+  await next("session.execution.interrupted", s);
+});
+
+subscription.abort();

@@ -1,0 +1,76 @@
+//go:build realclients
+
+// Package realclients points OpenCode's own clients at the built binary, and
+// checks all that it sends them against OpenCode's own schemas. Run it with
+// ".ci/run realclients".
+package realclients
+
+import (
+	"log"
+	"net"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"testing"
+
+	"github.com/troupe/troupe/tests/internal/rig"
+)
+
+var nodeModules = os.Getenv("TROUPE_NODE_MODULES")
+
+func TestMain(m *testing.M) {
+	if !filepath.IsAbs(nodeModules) {
+		log.Fatal("TROUPE_NODE_MODULES must be the absolute path of a node_modules with the packages of package.json")
+	}
+	interfaces, err := net.Interfaces()
+	if err != nil {
+		log.Fatal(err)
+	}
+	for _, i := range interfaces {
+		if i.Flags&net.FlagUp != 0 && i.Flags&net.FlagLoopback == 0 {
+			log.Fatalf("these tests run others' programs, so they allow no network but loopback, and %s is up: use .ci/run realclients", i.Name)
+		}
+	}
+	rig.Main(m)
+}
+
+// stage is a site whose clients reach its host through a recorder. When the
+// test ends, all that they were sent is validated.
+type stage struct {
+	*rig.Site
+	*recorder
+	t *testing.T
+}
+
+func newStage(t *testing.T) *stage {
+	t.Parallel()
+	site := rig.New(t)
+	s := &stage{Site: site, recorder: record(t, site), t: t}
+	t.Cleanup(func() {
+		if s.close(); !t.Failed() {
+			for _, problem := range validate(t, site, s.exchanges) {
+				t.Error(problem)
+			}
+		}
+	})
+	return s
+}
+
+// opencode starts "opencode run" against the host.
+func (s *stage) opencode(args ...string) *rig.Process {
+	platform := "cli-" + runtime.GOOS + "-" + strings.Replace(runtime.GOARCH, "amd64", "x64", 1)
+	program := filepath.Join(nodeModules, "@opencode", platform, "bin", "opencode")
+	return s.Start(s.Command(program, append([]string{"run", "--server", s.address}, args...)...))
+}
+
+// node starts a script of this folder, from a copy beside a link to the packages.
+func node(t *testing.T, site *rig.Site, script string, args ...string) *rig.Process {
+	text, err := os.ReadFile(script)
+	rig.Must(t, err)
+	dir, err := os.MkdirTemp(site.Home, "node")
+	rig.Must(t, err)
+	rig.Must(t, os.Symlink(nodeModules, filepath.Join(dir, "node_modules")))
+	rig.Must(t, os.WriteFile(filepath.Join(dir, script), text, 0o600))
+	return site.Start(site.Command("node", append([]string{filepath.Join(dir, script)}, args...)...))
+}
