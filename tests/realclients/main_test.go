@@ -6,6 +6,8 @@
 package realclients
 
 import (
+	"errors"
+	"io/fs"
 	"log"
 	"net"
 	"os"
@@ -68,9 +70,10 @@ func (s *stage) opencode(args ...string) *rig.Process {
 func node(t *testing.T, site *rig.Site, script string, args ...string) *rig.Process {
 	text, err := os.ReadFile(script)
 	rig.Must(t, err)
-	dir, err := os.MkdirTemp(site.Home, "node")
-	rig.Must(t, err)
-	rig.Must(t, os.Symlink(nodeModules, filepath.Join(dir, "node_modules")))
+	dir := site.Home
+	if err := os.Symlink(nodeModules, filepath.Join(dir, "node_modules")); !errors.Is(err, fs.ErrExist) {
+		rig.Must(t, err)
+	}
 	rig.Must(t, os.WriteFile(filepath.Join(dir, script), text, 0o600))
 	return site.Start(site.Command("node", append([]string{filepath.Join(dir, script)}, args...)...))
 }

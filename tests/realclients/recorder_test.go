@@ -81,4 +81,3 @@ func (r *recorder) close() {
 	r.server.CloseClientConnections()
 	r.server.Close()
 }
-
