@@ -1,30 +1,40 @@
 // Package attachment reads the files that come with a prompt.
 //
 // It guarantees that what it returns is text, an image or a PDF that a model can
-// be sent, within a bound, and that it never waits on a pipe or a device.
+// be sent, within a bound, and that it never waits on a pipe or a device. A
+// directory becomes a listing, and a file: URI may select lines of a text with
+// ?start=&end=.
 package attachment
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/base64"
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"net/http"
 	"net/url"
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"syscall"
+	"unicode"
 	"unicode/utf8"
 
 	"github.com/troupe/troupe/actors/session"
 )
 
-// MaxFiles bounds the attachments of one prompt.
-const MaxFiles = 100
+const (
+	// MaxFiles bounds the attachments of one prompt.
+	MaxFiles = 100
+	// maxEntries bounds the listing of a directory.
+	maxEntries = 1000
+)
 
 var mediaTypes = []string{"image/png", "image/jpeg", "image/gif", "image/webp", "application/pdf"}
 
@@ -108,8 +118,63 @@ func read(uri string, b Bounds) ([]byte, error) {
 		return nil, err
 	}
 	defer file.Close()
-	if info, err := file.Stat(); err != nil || !info.Mode().IsRegular() {
+	switch info, err := file.Stat(); {
+	case err != nil:
+		return nil, err
+	case info.IsDir():
+		return list(file)
+	case !info.Mode().IsRegular():
 		return nil, errors.New("it is not a regular file")
 	}
-	return io.ReadAll(io.LimitReader(file, int64(b.Bytes)+1))
+	data, err := io.ReadAll(io.LimitReader(file, int64(b.Bytes)+1))
+	if query := u.Query(); err == nil && len(data) <= b.Bytes && (query.Has("start") || query.Has("end")) {
+		return selectLines(data, query)
+	}
+	return data, err
+}
+
+// selectLines returns the lines from start to end, which count from 1 and are
+// both included. They default to the first line and the last.
+func selectLines(text []byte, query url.Values) ([]byte, error) {
+	start, startErr := strconv.Atoi(cmp.Or(query.Get("start"), "1"))
+	end, endErr := strconv.Atoi(cmp.Or(query.Get("end"), strconv.Itoa(math.MaxInt)))
+	if startErr != nil || endErr != nil || start < 1 || end < start {
+		return nil, errors.New("start and end must be line numbers from 1, in that order")
+	}
+	var selected []byte
+	n := 0
+	for line := range bytes.Lines(text) {
+		if n++; start <= n && n <= end {
+			selected = append(selected, line...)
+		}
+	}
+	if n < start {
+		return nil, fmt.Errorf("it has no line %d, only %d lines", start, n)
+	}
+	return selected, nil
+}
+
+// list returns a directory's names, one to a line, with a slash after directories.
+func list(dir *os.File) ([]byte, error) {
+	entries, err := dir.ReadDir(maxEntries + 1)
+	if err != nil && !errors.Is(err, io.EOF) {
+		return nil, err
+	}
+	var names []string
+	for _, entry := range entries[:min(len(entries), maxEntries)] {
+		name := entry.Name()
+		if !utf8.ValidString(name) || strings.ContainsFunc(name, unicode.IsControl) {
+			name = strconv.Quote(name)
+		}
+		if entry.IsDir() {
+			name += "/"
+		}
+		names = append(names, name)
+	}
+	slices.Sort(names)
+	if len(entries) > maxEntries {
+		names = append(names, "(and more)")
+	}
+	// The first line also keeps a name from passing for an image's signature.
+	return []byte("The directory holds:\n" + cmp.Or(strings.Join(names, "\n"), "(nothing)") + "\n"), nil
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"os"
 	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -48,6 +49,39 @@ func TestTheContentDecidesTheType(t *testing.T) {
 	}
 }
 
+func TestLinesAndListings(t *testing.T) {
+	dir := t.TempDir()
+	err := errors.Join(
+		os.WriteFile(dir+"/text", []byte("1\n2\r\n3\n4"), 0o600), os.WriteFile(dir+"/a\nb", nil, 0o600),
+		os.Mkdir(dir+"/empty", 0o700), os.Mkdir(dir+"/full", 0o700),
+	)
+	for i := range maxEntries + 1 {
+		err = errors.Join(err, os.Link(dir+"/text", dir+"/full/"+strconv.Itoa(i)))
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	load := func(name string) string {
+		files, err := Load(t.Context(), []session.File{{URI: "file://" + dir + name}}, Bounds{Bytes: 1 << 20})
+		if err != nil || files[0].MIME != "text/plain" {
+			t.Fatalf("%s: %v, %v", name, files, err)
+		}
+		return string(files[0].Data)
+	}
+	for name, want := range map[string]string{
+		"/text?start=2&end=3": "2\r\n3\n", "/text?start=3": "3\n4", "/text?end=1": "1\n", "/text?start=4&end=9": "4",
+		"/":      "The directory holds:\n\"a\\nb\"\nempty/\nfull/\ntext\n",
+		"/empty": "The directory holds:\n(nothing)\n",
+	} {
+		if got := load(name); got != want {
+			t.Errorf("%s: got %q, want %q", name, got, want)
+		}
+	}
+	if got := load("/full"); strings.Count(got, "\n") != maxEntries+2 || !strings.HasSuffix(got, "(and more)\n") {
+		t.Errorf("the listing is not cut at its limit: %.100q", got)
+	}
+}
+
 func TestWhatCannotBeAttached(t *testing.T) {
 	dir, bounds := setUp(t)
 	half := "data:," + strings.Repeat("x", limit/2)
@@ -58,7 +92,13 @@ func TestWhatCannotBeAttached(t *testing.T) {
 		{"absolute path", []string{"notes.txt"}},
 		{"absolute path", []string{"file:notes.txt"}},
 		{"no such file", []string{"file://" + dir + "/none"}},
-		{"not a regular file", []string{"file://" + dir}},
+		{"request_bytes", []string{"file://" + dir}},
+		{"request_bytes", []string{"file://" + dir + "/large?end=1"}},
+		{"line numbers", []string{"file://" + dir + "/data%20two?start=0"}},
+		{"line numbers", []string{"file://" + dir + "/data%20two?start=2&end=1"}},
+		{"line numbers", []string{"file://" + dir + "/data%20two?end=x"}},
+		{"no line 2", []string{"file://" + dir + "/data%20two?start=2"}},
+		{"data folder", []string{"file://" + dir + "/data"}},
 		{"not a regular file", []string{"file://" + dir + "/pipe"}},
 		{"data folder", []string{"file://" + dir + "/data/journal"}},
 		{"data folder", []string{"file://" + dir + "/link"}},
