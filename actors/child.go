@@ -85,8 +85,11 @@ func (s scene) poll(ctx context.Context, work session.Delegated) (any, error) {
 	h := s.host
 	// The admission is read first, so that the view is no older than it.
 	admitted, err := h.store.Admission(work.Child, work.Prompt)
+	if err != nil {
+		return nil, err
+	}
 	if admitted == nil {
-		return nil, cmp.Or(err, s.startChild(ctx, work))
+		return nil, s.startChild(ctx, work)
 	}
 	v, err := h.view(ctx, work.Child)
 	if err != nil || v.state.Phase().Busy() {
@@ -124,10 +127,17 @@ func (s scene) startChild(ctx context.Context, work session.Delegated) error {
 	if err := s.host.store.Check(s.owner); err != nil {
 		return fmt.Errorf("%w: %w", session.ErrUnavailable, err)
 	}
-	err := tell(ctx, s.host, work.Child, createOp{ID: work.Child, Setup: session.Setup{
+	child, err := ask[session.Info](ctx, s.host, work.Child, createOp{ID: work.Child, Setup: session.Setup{
 		Parent: parent.ID, Depth: parent.Depth + 1, Directory: parent.Directory, Project: parent.Project, Subpath: parent.Subpath,
 		Title: work.Title, Agent: work.Agent, Model: work.Model, Rules: work.Rules,
 	}})
+	// An earlier child goes on under the terms that this call was cleared for.
+	if err == nil && !slices.Equal(child.Rules, work.Rules) {
+		err = s.host.command(ctx, work.Child, lifecycle.Change{Rules: new(append([]session.Rule{}, work.Rules...))})
+	}
+	if err == nil && (child.Agent != work.Agent || child.Model != work.Model) {
+		err = s.host.command(ctx, work.Child, lifecycle.Switch{Agent: work.Agent, Model: work.Model})
+	}
 	if err == nil {
 		_, err = s.host.Prompt(ctx, work.Child, Prompt{ID: work.Prompt, Text: work.Text})
 	}

@@ -3,6 +3,7 @@ package actors
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"go.uber.org/zap"
@@ -85,7 +86,18 @@ func (c *coordinator) commit(cmd lifecycle.Command, queued bool) error {
 
 func (c *coordinator) decide(cmd lifecycle.Command) (lifecycle.Decision, error) {
 	env := lifecycle.Env{Policy: &c.host.policy, Now: c.host.now(), Epoch: c.owner.Epoch, Draining: c.draining(), Route: c.host.route(&c.state.Info)}
+	d, err := lifecycle.Decide(c.state, env, cmd)
+	if err != nil || !slices.ContainsFunc(d.Events, switches) {
+		return d, err
+	}
+	// A step that follows a switch in the same decision takes the new route.
+	env.Route = c.host.route(&d.After.Info)
 	return lifecycle.Decide(c.state, env, cmd)
+}
+
+func switches(e session.Event) bool {
+	_, ok := e.Data.(session.Switched)
+	return ok
 }
 
 // resolveDoubt reads back whether the last append landed after all.

@@ -142,7 +142,7 @@ func (c *coordinator) beginRecovery() {
 	c.spawn(&runner{kind: reaping}, func(ctx context.Context) any {
 		ctx, giveUp := context.WithTimeout(ctx, killPatience)
 		defer giveUp()
-		_, err := h.processes.Reap(ctx, markers...)
+		_, err := h.reap(ctx, markers...)
 		if len(children) > 0 {
 			_, childErr := h.stopChildren(ctx, children, cancel.All)
 			err = errors.Join(err, childErr)
@@ -208,6 +208,7 @@ func (wakeOp) perform(c *coordinator, _ *request) {
 	}
 	if len(c.backlog) == 0 {
 		c.report(lifecycle.Wake{})
+		c.reapStrays()
 	}
 }
 

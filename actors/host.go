@@ -53,6 +53,7 @@ type Host struct {
 	models    *model.Client
 	tools     *toolbox
 	processes *process.Manager
+	reap      reaper
 	offer     *offer.Offer
 	snapshots *snapshot.Store
 
@@ -108,6 +109,9 @@ func Open(o Options) (*Host, error) {
 	h.store, h.approvals = store.New(journal), store.NewApprovals(journal)
 	h.models = model.NewClient()
 	h.processes = process.NewManager(process.Options{Grace: cfg.Lifecycle.Grace, Logger: h.log})
+	if h.reap = o.seams.reap; h.reap == nil {
+		h.reap = h.processes.Reap
+	}
 	h.life, h.endLife = context.WithCancel(context.Background())
 	h.afterlife, h.endAfterlife = context.WithCancel(context.Background())
 	h.snapshots = snapshot.NewStore(dataDir)

@@ -3,6 +3,8 @@ package actors
 import (
 	"context"
 
+	"go.uber.org/zap"
+
 	"github.com/troupe/troupe/actors/internal/lifecycle"
 	"github.com/troupe/troupe/actors/session"
 )
@@ -20,7 +22,32 @@ func (c *coordinator) watch(job session.Job, from *runner) {
 	}
 }
 
+// survived is the report on a job whose processes could not be ended.
+type survived struct{}
+
+// reapStrays tries again to end the jobs of a previous owner, which no runner watches.
+func (c *coordinator) reapStrays() {
+	for _, job := range c.state.Jobs {
+		if c.join != nil || c.running(func(r *runner) bool { return r.job == job.ID }) {
+			continue
+		}
+		h, log := c.host, c.log()
+		c.spawn(&runner{kind: watching, job: job.ID}, func(ctx context.Context) any {
+			ctx, giveUp := context.WithTimeout(ctx, killPatience)
+			defer giveUp()
+			if _, err := h.reap(ctx, job.ID); err != nil {
+				log.Error("cannot end a job of a previous owner", zap.Error(err))
+				return survived{}
+			}
+			return nil
+		})
+	}
+}
+
 func (c *coordinator) jobGone(f finished) {
+	if _, alive := f.report.(survived); alive {
+		return
+	}
 	gone := lifecycle.JobGone{Job: f.runner.job}
 	if !f.runner.asked {
 		gone.News, _ = f.report.(*session.Input)

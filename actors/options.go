@@ -9,6 +9,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/troupe/troupe/actors/internal/store"
+	"github.com/troupe/troupe/internal/process"
 )
 
 // Options configure a host. Only DataDir is required.
@@ -38,7 +39,11 @@ type seams struct {
 	journal   func(store.Journal) store.Journal
 	clock     clock
 	prepare   func(context.Context) error
+	reap      reaper
 }
+
+// A reaper ends the process trees that a previous owner has left.
+type reaper func(ctx context.Context, markers ...string) (process.Ended, error)
 
 // Limits are the settings that a server in front of the host must enforce.
 type Limits struct {
