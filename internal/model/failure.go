@@ -134,7 +134,7 @@ var (
 	}
 	spentWords = []string{
 		"insufficient_quota", "insufficient credit", "insufficient balance", "credit balance", "out of credits",
-		"billing_hard_limit", "billing_error", "spending limit", "usage limit", "perday", "per-day",
+		"billing_hard_limit", "billing_error", "spending limit", "perday", "per-day",
 	}
 	// Some providers call a limit that lifts within a minute a quota too.
 	briefWords  = []string{"perminute", "per minute", "per_minute", "retry in", "retry after", "try again in", "check quota"}
@@ -165,7 +165,7 @@ func classify(status int, text string, toldToRetry bool) string {
 	case status == http.StatusPaymentRequired && toldToRetry:
 		return FailureRateLimit // OpenRouter's budget for requests in flight.
 	case status == http.StatusPaymentRequired, says(spentWords...),
-		status < 500 && says("quota") && !says(briefWords...):
+		status < 500 && says("quota", "usage limit") && !says(briefWords...):
 		return FailureQuota
 	case status == http.StatusTooManyRequests, status == 0 && (says(rateWords...) || says("quota")):
 		return FailureRateLimit

@@ -35,6 +35,7 @@ var failures = []struct {
 	{"400", 400, `{"error":{"message":"Bad request"}}`, FailureInvalidRequest, false, "Bad request"},
 	{"401", 401, `{"error":"who?"}`, FailureAuth, false, "who?"},
 	{"402", 402, `{"error":{"message":"pay"}}`, FailureQuota, false, "pay"},
+	{"429 usage limit by the minute", 429, `{"error":{"message":"usage limit of 60 requests per minute"}}`, FailureRateLimit, true, "usage limit"},
 	{"403 moderation", 403, `{"error":{"message":"flagged by moderation"}}`, FailureContentFilter, false, "flagged"},
 	{"404 text", 404, "404 page\n\x1bnot found\n", FailureInvalidRequest, false, "404 page not found"},
 	{"408", 408, ``, FailureTimeout, true, "408 Request Timeout"},

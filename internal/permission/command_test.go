@@ -25,6 +25,7 @@ func TestDenySeesEverySpelling(t *testing.T) {
 		"X=1 touch m", "X=$(touch m)", "export X=`touch m`", "echo $(touch m)", `echo "${X:-$(touch m)}"`, "cat <(touch m)",
 		"echo > $(touch m)", "cat <<E\n$(touch m)\nE", "f() { touch m; }; f", "for i in 1; do touch m; done",
 		"case a in a) touch m;; esac", "if touch m; then :; fi", "touch 'a\nb'", "tou\\\nch m",
+		". /dev/stdin <<< 'touch m'", "bash /dev/stdin <<< 'touch m'",
 		"'touch' m", `"tou"ch m`, `\touch m`, "$'touch' m", "/usr/bin/touch m", "$BIN/touch m", "~/bin/touch m",
 		"env -i -u A B=1 touch m", "env - touch m", "/usr/bin/env touch m", "env -S 'touch m'", "command -p touch m",
 		"exec -a x touch m", "sudo -Eu root touch m", "sudo -uroot touch m", "sudo -- nohup nice -n 5 touch m",

@@ -32,11 +32,15 @@ var wrappers = map[string]wrapper{
 	"xargs":   {valued: "-a -d -E -I -J -L -n -P -s --arg-file --delimiter --max-args --max-procs --max-chars"},
 }
 
+var standardInput = []string{"/dev/stdin", "/dev/fd/0", "/proc/self/fd/0"}
+
 // unwrap records the commands that the program name runs when given args.
 func (c *collector) unwrap(name string, args []word, input word, depth int) {
 	switch name {
-	case "sh", "bash", "dash", "ash", "ksh", "zsh":
+	case "sh", "bash", "dash", "ash", "ksh", "zsh", "source", ".":
 		c.shell(args, input, depth)
+	case "alias":
+		c.Dynamic = c.Dynamic || len(args) > 0 // A later name may now mean anything.
 	case "eval":
 		c.text(operands(args, ""), depth)
 	case "watch":
@@ -83,7 +87,7 @@ func (c *collector) shell(args []word, input word, depth int) {
 	case hasFlag(options, "c"):
 		c.text(rest[:min(1, len(rest))], depth)
 	case join(options) == "--version":
-	case len(rest) == 0 || hasFlag(options, "s"):
+	case len(rest) == 0 || hasFlag(options, "s") || slices.Contains(standardInput, rest[0].text):
 		c.text([]word{input}, depth)
 	case !rest[0].literal:
 		c.Dynamic = true

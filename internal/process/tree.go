@@ -131,6 +131,9 @@ func (t *Tree) SetDescription(text string) {
 	t.description = strings.ToValidUTF8(text, "")
 }
 
+// Marker returns the marker that the tree was made with.
+func (t *Tree) Marker() string { return t.marker }
+
 // Describe returns what SetDescription was given.
 func (t *Tree) Describe() string {
 	t.mu.Lock()

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"time"
 
 	"github.com/troupe/troupe/actors/session"
@@ -13,6 +14,10 @@ import (
 
 // maxJobLog bounds the file that holds a background command's latest output.
 const maxJobLog = 8 << 20
+
+// JobLog is the file that holds the output of the job with the given marker. It
+// goes with the job, but after a crash the caller must remove it.
+func JobLog(marker string) string { return filepath.Join(os.TempDir(), "troupe-job-"+marker+".log") }
 
 // jobOutput keeps a background command's output twice: in a file, which the
 // model can read meanwhile, and in a capture for the news of its end.
@@ -36,7 +41,7 @@ func (o *jobOutput) discard() { _ = errors.Join(o.file.Close(), os.Remove(o.file
 
 // startJob starts a command in the background, and sets plan.News.
 func startJob(plan *Plan, env *Env, command process.Command, timeout time.Duration) (session.Result, error) {
-	file, err := os.CreateTemp("", "troupe-job-*.log")
+	file, err := os.OpenFile(JobLog(env.Processes.Marker()), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
 		return session.Result{}, failf("The command did not run: %w.", err)
 	}
