@@ -28,7 +28,10 @@ const (
 	maxUntypedBytes = 1 << 20
 )
 
-var rawMessage = reflect.TypeFor[json.RawMessage]()
+var (
+	rawMessage = reflect.TypeFor[json.RawMessage]()
+	rawValue   = reflect.TypeFor[protocol.Value]()
+)
 
 func (s *Server) readBody(w http.ResponseWriter, r *http.Request) ([]byte, error) {
 	if r.ContentLength == 0 {
@@ -102,9 +105,9 @@ func decode(from gjson.Result, into reflect.Value, path string) error {
 	case t.Kind() == reflect.Pointer:
 		into.Set(reflect.New(t.Elem()))
 		return decode(from, into.Elem(), path)
-	case t.Kind() != reflect.Interface && jsonTypeOf(t) != jsonType(from):
+	case t.Kind() != reflect.Interface && t != rawValue && jsonTypeOf(t) != jsonType(from):
 		return invalidAt(protocol.KindPayload, fmt.Sprintf("Expected %s, got %s", jsonTypeOf(t), jsonType(from)), path)
-	case t == rawMessage:
+	case t == rawMessage || t == rawValue:
 		into.SetBytes([]byte(from.Raw))
 		return nil
 	case t.Kind() == reflect.Struct:

@@ -3,9 +3,14 @@ package api
 import (
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/protocol"
+	"github.com/troupe/troupe/internal/workspace"
 )
 
 func data[T any](v T) protocol.Data[T] { return protocol.Data[T]{Data: v} }
+
+func located[T any](l workspace.Location, v T) protocol.Located[T] {
+	return protocol.Located[T]{Location: protocol.Location{Directory: l.Directory}, Data: v}
+}
 
 // each converts a list. The result is never nil, which would be sent as null.
 func each[From, To any](list []From, convert func(From) To) []To {
@@ -25,6 +30,47 @@ func orEmpty[T any](list []T) []T {
 
 func modelOf(m session.ModelRef) protocol.Model {
 	return protocol.Model{ID: m.ID, ProviderID: m.Provider, Variant: m.Variant}
+}
+
+// refOf undoes modelOf. Clients name the plain model with or without the variant
+// "default", and that is no switch.
+func refOf(m protocol.Model) session.ModelRef {
+	if m.Variant == "default" {
+		m.Variant = ""
+	}
+	return session.ModelRef{Provider: m.ProviderID, ID: m.ID, Variant: m.Variant}
+}
+
+func placeOf(l *session.Location) protocol.Place {
+	if l == nil {
+		return protocol.Place{}
+	}
+	return protocol.Place{Location: protocol.Location{Directory: l.Directory}, ProjectID: l.Project, Subpath: l.Subpath}
+}
+
+func forkOf(f *session.Fork) *protocol.Fork {
+	if f == nil {
+		return nil
+	}
+	boundary := protocol.ForkBoundary{Type: "through", MessageID: f.Message}
+	if f.Before {
+		boundary.Type = "before"
+	}
+	return &protocol.Fork{SessionID: f.Session, Boundary: boundary}
+}
+
+func revertOf(r *session.Revert) *protocol.Revert {
+	if r == nil {
+		return nil
+	}
+	return &protocol.Revert{MessageID: r.Message, Files: orEmpty(r.Files)}
+}
+
+func reasonOf(manual bool) string {
+	if manual {
+		return "manual"
+	}
+	return "auto"
 }
 
 func tokensOf(u session.Usage) protocol.Tokens {

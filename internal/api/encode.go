@@ -11,10 +11,14 @@ import (
 // add appends the live frames of e.
 func (f *frames) add(e session.Event) {
 	for _, n := range translate(e) {
-		before := len(f.text)
-		f.text = appendNotice(f.text, e, n)
-		f.marks = append(f.marks, mark{kind: n.kind, size: len(f.text) - before})
+		f.addNotice(e, n)
 	}
+}
+
+func (f *frames) addNotice(e session.Event, n notice) {
+	before := len(f.text)
+	f.text = appendNotice(f.text, e, n)
+	f.marks = append(f.marks, mark{kind: n.kind, size: len(f.text) - before})
 }
 
 func appendID(b []byte, seq uint64) []byte {

@@ -29,6 +29,10 @@ func invalidAt(kind, message, path string) *protocol.Error {
 	return invalid(kind, message)
 }
 
+func emptyField(name string) *protocol.Error {
+	return invalidAt(protocol.KindPayload, "Expected a value that is not empty", `["`+name+`"]`)
+}
+
 func invalidCursor(message string) *protocol.Error {
 	return refusal(http.StatusBadRequest, protocol.TagInvalidCursor, message)
 }
@@ -73,6 +77,10 @@ func describe(r *http.Request, err error) *protocol.Error {
 		return noSession(r.PathValue("sessionID"))
 	case errors.Is(err, session.ErrNoEntry), errors.Is(err, session.ErrSettled):
 		return noEntry(r, errors.Is(err, session.ErrSettled))
+	case errors.Is(err, session.ErrBusy):
+		e := refusal(http.StatusConflict, protocol.TagSessionBusy, err.Error())
+		e.SessionID = r.PathValue("sessionID")
+		return e
 	case errors.Is(err, session.ErrConflict):
 		return refusal(http.StatusConflict, protocol.TagConflict, err.Error())
 	case errors.Is(err, session.ErrLimit):

@@ -99,19 +99,20 @@ func (f *feed) publish(events []session.Event) {
 	for _, e := range events {
 		burst.add(e)
 	}
-	if len(burst.marks) > 0 {
-		f.append(burst)
-	}
+	f.append(burst)
 	if cap(burst.text) <= segmentBytes {
 		scratch.Put(burst)
 	}
 }
 
 func (f *feed) append(burst *frames) {
+	if len(burst.marks) == 0 {
+		return
+	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.tail == nil {
-		return // The last subscriber has just left.
+		return // Nobody subscribes.
 	}
 	if len(f.tail.text)+len(burst.text) > cap(f.tail.text) {
 		f.tail.next = &segment{frames: frames{text: make([]byte, 0, max(segmentBytes, len(burst.text)))}}

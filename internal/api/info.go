@@ -63,5 +63,5 @@ func (s *Server) resolve(in atLocation) (workspace.Location, error) {
 
 func (s *Server) location(_ context.Context, in atLocation) (protocol.LocationInfo, error) {
 	l, err := s.resolve(in)
-	return protocol.LocationInfo{Directory: l.Directory, Project: protocol.Project{ID: l.Project, Directory: l.Root, Canonical: l.Root}}, err
+	return protocol.LocationInfo{Directory: l.Directory, Project: protocol.Project{ID: l.Project, Directory: l.Root, Canonical: l.Canonical()}}, err
 }

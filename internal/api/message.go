@@ -105,7 +105,7 @@ func partOf(p session.Part) protocol.Part {
 func stateOf(p session.Part) *protocol.ToolState {
 	input, _ := p.Call.Input()
 	if p.Result == nil {
-		return &protocol.ToolState{Status: protocol.ToolRunning, Input: input, Metadata: json.RawMessage("{}")}
+		return &protocol.ToolState{Status: protocol.ToolRunning, Input: input, Metadata: runningMetadata(p.Child)}
 	}
 	state := &protocol.ToolState{
 		Status: protocol.ToolCompleted, Input: input,
@@ -115,4 +115,12 @@ func stateOf(p session.Part) *protocol.ToolState {
 		state.Status = protocol.ToolError
 	}
 	return state
+}
+
+// runningMetadata leads clients from a running call to its subagent, if it has one.
+func runningMetadata(child string) json.RawMessage {
+	if child == "" {
+		return json.RawMessage("{}")
+	}
+	return appendJSON(nil, object{"sessionID": child, "status": protocol.ToolRunning})
 }

@@ -33,7 +33,7 @@ func openAPI() ([]byte, error) {
 	c := components{schemas: jsonschema.Definitions{}, types: map[string]reflect.Type{}}
 	paths := map[string]object{}
 	for _, rt := range routes() {
-		method, path, _ := strings.Cut(rt.pattern, " ")
+		method, path, _ := strings.Cut(strings.ReplaceAll(rt.pattern, "...}", "}"), " ")
 		if paths[path] == nil {
 			paths[path] = object{}
 		}
@@ -114,6 +114,8 @@ func specialSchema(t reflect.Type) *jsonschema.Schema {
 	switch {
 	case t == rawMessage:
 		return &jsonschema.Schema{Type: "object"}
+	case t == rawValue:
+		return &jsonschema.Schema{}
 	case enums[t] != nil:
 		return &jsonschema.Schema{Type: "string", Enum: enums[t]}
 	}
@@ -126,7 +128,8 @@ func (c components) name(t reflect.Type) string {
 		return ""
 	}
 	name := regexp.MustCompile(`[\w./-]*/`).ReplaceAllString(t.String(), "")
-	name = strings.NewReplacer("protocol.", "", "session.", "Troupe", "map[string]", "Map", "[]", "List", "[", "", "]", "").Replace(name)
+	name = strings.NewReplacer("protocol.", "", "session.", "Troupe", "mcp.", "MCP", "map[string]interface {}", "Object",
+		"map[string]", "Map", "[]", "List", "*", "Optional", "[", "", "]", "").Replace(name)
 	if other, taken := c.types[name]; taken && other != t {
 		panic(fmt.Sprintf("api: %v and %v are both named %s", t, other, name))
 	}

@@ -65,7 +65,7 @@ func requestsAt[T any](ctx context.Context, s *Server, in atLocation, convert fu
 		return protocol.Located[T]{}, err
 	}
 	requests, err := s.host.Requests(ctx, location.Directory)
-	return protocol.Located[T]{Location: protocol.Location{Directory: location.Directory}, Data: convert(requests)}, err
+	return located(location, convert(requests)), err
 }
 
 func (s *Server) listSaved(ctx context.Context, in savedQuery) (protocol.Data[[]protocol.SavedPermission], error) {

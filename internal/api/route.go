@@ -26,7 +26,8 @@ type route struct {
 
 func routes() []route {
 	return slices.Concat(infoRoutes(), sessionRoutes(), inboxRoutes(), executionRoutes(), messageRoutes(),
-		permissionRoutes(), formRoutes(), eventRoutes(), troupeRoutes())
+		permissionRoutes(), formRoutes(), eventRoutes(), troupeRoutes(), transferRoutes(),
+		settingRoutes(), catalogRoutes(), modelRoutes(), mcpRoutes(), projectRoutes(), absentRoutes())
 }
 
 // none is the input of a route that takes nothing.

@@ -26,6 +26,8 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/troupe/troupe/actors"
+	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/offer"
 	"github.com/troupe/troupe/internal/protocol"
 )
 
@@ -54,6 +56,7 @@ type patience struct {
 // Server is the [http.Handler] of a host.
 type Server struct {
 	host        *actors.Host
+	offer       *offer.Offer
 	options     Options
 	log         *zap.Logger
 	patience    patience
@@ -62,6 +65,8 @@ type Server struct {
 	mux         *http.ServeMux
 	feed        *feed
 	document    func() ([]byte, error)
+	audience    audience
+	started     session.Millis
 
 	// life ends when the server or its host begins to close.
 	life    context.Context
@@ -76,6 +81,8 @@ func New(h *actors.Host, o Options) *Server {
 	}
 	s := &Server{
 		host:        h,
+		offer:       h.Offer(offer.Key{}),
+		started:     session.Millis(time.Now().UnixMilli()),
 		options:     o,
 		log:         cmp.Or(o.Logger, zap.NewNop()),
 		patience:    patience{body: time.Minute, write: time.Minute, farewell: time.Second, heartbeat: 15 * time.Second},
@@ -89,7 +96,9 @@ func New(h *actors.Host, o Options) *Server {
 	}
 	s.mux.HandleFunc("/", s.unknown)
 	s.life, s.end = context.WithCancel(context.Background())
+	unlisten := s.offer.Listen(s.announce)
 	s.watcher.Go(func() {
+		defer unlisten()
 		select {
 		case <-h.Closing():
 			s.end()

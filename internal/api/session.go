@@ -36,7 +36,7 @@ func (s *Server) createSession(ctx context.Context, in struct{ Body protocol.Cre
 	info, err := s.host.Create(ctx, actors.NewSession{
 		ID: b.ID, Parent: b.ParentID, Directory: cmp.Or(b.Location.Directory, s.options.Directory),
 		Title: b.Title, Agent: b.Agent, Metadata: b.Metadata, Rules: b.Permissions,
-		Model: session.ModelRef{Provider: b.Model.ProviderID, ID: b.Model.ID, Variant: b.Model.Variant},
+		Model: refOf(b.Model),
 	})
 	if errors.Is(err, session.ErrNotFound) {
 		err = noSession(cmp.Or(b.ParentID, b.ID))
@@ -96,8 +96,8 @@ func (s *Server) deleteSession(ctx context.Context, in inSession) error {
 func sessionOf(i session.Info) protocol.Session {
 	return protocol.Session{
 		ID: i.ID, ParentID: i.Parent, ProjectID: i.Project, Agent: i.Agent, Model: modelOf(i.Model),
-		Cost: i.Usage.Cost, Tokens: tokensOf(i.Usage), Outcome: i.Outcome,
-		Time:  protocol.SessionTime{Created: i.Created, Updated: i.Updated, Busy: i.Busy, Idle: i.Idle, Archived: i.Archived},
+		Cost: i.Usage.Cost, Tokens: tokensOf(i.Usage), Outcome: i.Outcome, Fork: forkOf(i.Fork), Revert: revertOf(i.Revert),
+		Time:  protocol.SessionTime{Created: i.Created, Updated: i.Updated, Busy: i.Busy, Idle: i.Idle, Viewed: i.Viewed, Archived: i.Archived},
 		Title: i.Title, Subpath: i.Subpath, Metadata: i.Metadata, Permissions: i.Rules,
 		Location: protocol.Location{Directory: i.Directory},
 	}

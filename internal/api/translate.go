@@ -69,6 +69,9 @@ func noticesOf(e session.Event) []notice {
 	ref := protocol.SessionRef{SessionID: e.Session}
 	switch d := e.Data.(type) {
 	case session.Delta:
+		if d.Kind == session.SummaryPart {
+			return []notice{{kind: protocol.EventCompactionDelta, data: protocol.CompactionDeltaData{SessionRef: ref, Text: d.Text}}}
+		}
 		return []notice{{kind: byKind(d.Kind, protocol.EventTextDelta, protocol.EventReasoningDelta), data: e.Data}}
 	case session.Created:
 		return []notice{created(ref, d)}
@@ -124,10 +127,13 @@ func stepNotices(e session.Event) []notice {
 		return []notice{durable(protocol.EventRetry, protocol.RetryData{StepRef: step(d.Message), Retry: retryOf(d)})}
 	case session.ToolSettled:
 		return []notice{toolSettled(step(d.Message), d)}
+	case session.Delegated:
+		progress := protocol.ToolProgressData{StepRef: step(d.Message), ID: d.Call, Metadata: runningMetadata(d.Child)}
+		return []notice{{kind: protocol.EventToolProgress, data: progress}}
 	case session.StepEnded:
 		return stepEnded(step(d.Message), d)
 	}
-	return nil
+	return historyNotices(e)
 }
 
 func byKind(kind session.PartKind, text, reasoning string) string {
@@ -138,6 +144,9 @@ func byKind(kind session.PartKind, text, reasoning string) string {
 }
 
 func created(ref protocol.SessionRef, d session.Created) notice {
+	if fork := forkOf(d.Fork); fork != nil {
+		return durable(protocol.EventForked, protocol.ForkedData{SessionRef: ref, ParentID: fork.SessionID, Boundary: fork.Boundary}).v2().anywhere()
+	}
 	return durable(protocol.EventCreated, protocol.CreatedData{
 		SessionRef: ref, Slug: ref.SessionID, Version: protocol.Version,
 		ProjectID: d.Project, Location: protocol.Location{Directory: d.Directory}, Subpath: d.Subpath, ParentID: d.Parent,
@@ -221,6 +230,13 @@ func stepEnded(step protocol.StepRef, d session.StepEnded) []notice {
 			end.Finish = ""
 		}
 	}
-	usage := protocol.UsageData{SessionRef: step.SessionRef, Cost: d.Total.Cost, Tokens: tokensOf(d.Total)}
-	return []notice{durable(kind, end), {kind: protocol.EventUsage, data: usage, unlocated: true}}
+	if d.Snapshot != nil {
+		end.Snapshot, end.Files = d.Snapshot.End, d.Snapshot.Files
+	}
+	return []notice{durable(kind, end), usageUpdated(step.SessionRef, d.Total)}
+}
+
+func usageUpdated(ref protocol.SessionRef, total session.Usage) notice {
+	usage := protocol.UsageData{SessionRef: ref, Cost: total.Cost, Tokens: tokensOf(total)}
+	return notice{kind: protocol.EventUsage, data: usage, unlocated: true}
 }

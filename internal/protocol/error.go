@@ -10,11 +10,19 @@ type Error struct {
 	// Kind says which part of an invalid request is wrong.
 	Kind string `json:"kind,omitempty"`
 	// The other fields name what the error is about, as its tag requires.
-	SessionID string   `json:"sessionID,omitempty"`
-	MessageID string   `json:"messageID,omitempty"`
-	RequestID string   `json:"requestID,omitempty"`
-	ID        string   `json:"id,omitempty"`
-	Location  Location `json:"location,omitzero"`
+	SessionID  string   `json:"sessionID,omitempty"`
+	MessageID  string   `json:"messageID,omitempty"`
+	RequestID  string   `json:"requestID,omitempty"`
+	ID         string   `json:"id,omitempty"`
+	Location   Location `json:"location,omitzero"`
+	AgentID    string   `json:"agentID,omitempty"`
+	ProviderID string   `json:"providerID,omitempty"`
+	Command    string   `json:"command,omitempty"`
+	Skill      string   `json:"skill,omitempty"`
+	Server     string   `json:"server,omitempty"`
+	Path       string   `json:"path,omitempty"`
+	// Type is the cause of an RpcError.
+	Type string `json:"type,omitempty"`
 }
 
 func (e *Error) Error() string { return e.Message }
@@ -32,6 +40,14 @@ const (
 	TagFormNotFound       = "FormNotFoundError"
 	TagFormInvalidAnswer  = "FormInvalidAnswerError"
 	TagFormAlreadySettled = "FormAlreadySettledError"
+	TagAgentNotFound      = "AgentNotFoundError"
+	TagProviderNotFound   = "ProviderNotFoundError"
+	TagCommandNotFound    = "CommandNotFoundError"
+	TagSkillNotFound      = "SkillNotFoundError"
+	TagMCPServerNotFound  = "McpServerNotFoundError"
+	TagFileNotFound       = "FileNotFoundError"
+	TagRPC                = "RpcError"
+	TagSessionBusy        = "SessionBusyError"
 	TagConflict           = "ConflictError"
 	TagUnavailable        = "ServiceUnavailableError"
 	TagUnknown            = "UnknownError"

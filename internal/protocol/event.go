@@ -41,7 +41,22 @@ const (
 	EventUnarchived  = "session.unarchived"       // SessionRef
 	EventDeleted     = "session.deleted"          // SessionRef
 	EventUsage       = "session.usage.updated"    // UsageData
-	EventSynthetic   = "session.synthetic"        // SyntheticData
+	EventForked      = "session.forked"           // ForkedData
+	EventViewed      = "session.viewed"           // ViewedData
+
+	EventAgentSelected = "session.agent.selected"       // AgentSelectedData
+	EventModelSelected = "session.model.selected"       // ModelSelectedData
+	EventMoved         = "session.moved"                // MovedData
+	EventInstructions  = "session.instructions.updated" // InstructionsData
+
+	EventCompactionStarted = "session.compaction.started" // CompactionData
+	EventCompactionDelta   = "session.compaction.delta"   // CompactionDeltaData
+	EventCompactionEnded   = "session.compaction.ended"   // CompactionData
+	EventCompactionFailed  = "session.compaction.failed"  // CompactionData
+
+	EventRevertStaged    = "session.revert.staged"    // RevertData
+	EventRevertCleared   = "session.revert.cleared"   // RevertData
+	EventRevertCommitted = "session.revert.committed" // RevertData
 
 	EventEnqueued        = "session.inbox.enqueued"         // InboxData
 	EventDelivered       = "session.inbox.delivered"        // InboxData
@@ -69,6 +84,7 @@ const (
 	EventToolInputStarted = "session.tool.input.started" // ToolStartedData
 	EventToolInputEnded   = "session.tool.input.ended"   // ToolInputData
 	EventToolCalled       = "session.tool.called"        // ToolData
+	EventToolProgress     = "session.tool.progress"      // ToolProgressData
 	EventToolSuccess      = "session.tool.success"       // ToolData
 	EventToolFailed       = "session.tool.failed"        // ToolData
 
@@ -77,4 +93,9 @@ const (
 	EventFormCreated       = "form.created"       // FormCreatedData
 	EventFormReplied       = "form.replied"       // FormSettledData
 	EventFormCancelled     = "form.cancelled"     // FormSettledData
+
+	EventModels       = "model.updated"         // an empty object
+	EventProviders    = "provider.updated"      // an empty object
+	EventMCPStatus    = "mcp.status.changed"    // MCPData
+	EventMCPResources = "mcp.resources.changed" // MCPData
 )

@@ -58,10 +58,69 @@ type UsageData struct {
 	Tokens Tokens  `json:"tokens"`
 }
 
-// SyntheticData is a note from the host to the model.
-type SyntheticData struct {
+// ForkedData says where a new session was copied from.
+type ForkedData struct {
+	SessionRef
+	ParentID string       `json:"parentID"`
+	Boundary ForkBoundary `json:"boundary"`
+}
+
+// ViewedData is the latest idle time that a person has seen.
+type ViewedData struct {
+	SessionRef
+	Idle session.Millis `json:"idle"`
+}
+
+// AgentSelectedData is a session's new agent.
+type AgentSelectedData struct {
+	SessionRef
+	Agent    string `json:"agent"`
+	Previous string `json:"previous,omitempty"`
+}
+
+// ModelSelectedData is a session's new model.
+type ModelSelectedData struct {
+	SessionRef
+	Model    Model `json:"model"`
+	Previous Model `json:"previous,omitzero"`
+}
+
+// MovedData is a session's new directory.
+type MovedData struct {
+	SessionRef
+	Place
+}
+
+// InstructionsData maps the key of an entry to its value's SHA-256, or to "removed".
+type InstructionsData struct {
+	SessionRef
+	Delta map[string]string `json:"delta"`
+}
+
+// CompactionData begins a compaction, or ends it with its Text or its Error.
+type CompactionData struct {
+	SessionRef
+	// Reason is "auto" or "manual".
+	Reason  string   `json:"reason"`
+	InputID string   `json:"inputID,omitempty"`
+	Model   Model    `json:"model,omitzero"`
+	Text    string   `json:"text,omitempty"`
+	Error   *Failure `json:"error,omitempty"`
+	Tokens  *Tokens  `json:"tokens,omitempty"`
+	Cost    *float64 `json:"cost,omitempty"`
+}
+
+// CompactionDeltaData is the next piece of a summary.
+type CompactionDeltaData struct {
 	SessionRef
 	Text string `json:"text"`
+}
+
+// RevertData has the Revert that is staged, or the first message that a commit took out.
+type RevertData struct {
+	SessionRef
+	Revert *Revert `json:"revert,omitempty"`
+	To     string  `json:"to,omitempty"`
 }
 
 // InboxData names an inbox item, with its content or its delivery if that is new.
@@ -95,6 +154,9 @@ type StepEndedData struct {
 	RawFinish string         `json:"rawFinish,omitempty"`
 	Tokens    Tokens         `json:"tokens"`
 	Cost      float64        `json:"cost"`
+	// Snapshot is the workspace after the step, and Files what the step changed.
+	Snapshot string   `json:"snapshot,omitempty"`
+	Files    []string `json:"files,omitempty"`
 }
 
 // RetryData says when a step is tried again.
@@ -142,6 +204,18 @@ type ToolData struct {
 	Metadata json.RawMessage `json:"metadata,omitempty"`
 	// Executed says that the provider ran the tool, which is never so.
 	Executed bool `json:"executed"`
+}
+
+// ToolProgressData replaces the metadata of a running call.
+type ToolProgressData struct {
+	StepRef
+	ID       string          `json:"id"`
+	Metadata json.RawMessage `json:"metadata"`
+}
+
+// MCPData names an MCP server.
+type MCPData struct {
+	Server string `json:"server"`
 }
 
 // PermissionRepliedData is the verdict on a permission request.

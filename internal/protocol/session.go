@@ -10,6 +10,7 @@ import (
 type Session struct {
 	ID          string          `json:"id"`
 	ParentID    string          `json:"parentID,omitempty"`
+	Fork        *Fork           `json:"fork,omitempty"`
 	ProjectID   string          `json:"projectID"`
 	Agent       string          `json:"agent,omitempty"`
 	Model       Model           `json:"model,omitzero"`
@@ -21,7 +22,34 @@ type Session struct {
 	Subpath     string          `json:"subpath,omitempty"`
 	Metadata    json.RawMessage `json:"metadata,omitempty"`
 	Permissions []session.Rule  `json:"permissions,omitempty"`
+	Revert      *Revert         `json:"revert,omitempty"`
 	Location    Location        `json:"location"`
+}
+
+// Fork says where a session's first messages were copied from.
+type Fork struct {
+	SessionID string       `json:"sessionID"`
+	Boundary  ForkBoundary `json:"boundary"`
+}
+
+// ForkBoundary says where the copy ends.
+type ForkBoundary struct {
+	// Type is "before" or "through".
+	Type      string `json:"type"`
+	MessageID string `json:"messageID"`
+}
+
+// Revert is a staged undo of a message and all that follow it.
+type Revert struct {
+	MessageID string             `json:"messageID"`
+	Files     []session.FileDiff `json:"files"`
+}
+
+// Place is a directory in a project.
+type Place struct {
+	Location  Location `json:"location,omitzero"`
+	ProjectID string   `json:"projectID,omitempty"`
+	Subpath   string   `json:"subpath,omitempty"`
 }
 
 // SessionTime holds the moments of a session's life.
@@ -30,6 +58,7 @@ type SessionTime struct {
 	Updated  session.Millis `json:"updated"`
 	Busy     session.Millis `json:"busy,omitempty"`
 	Idle     session.Millis `json:"idle,omitempty"`
+	Viewed   session.Millis `json:"viewed,omitempty"`
 	Archived session.Millis `json:"archived,omitempty"`
 }
 

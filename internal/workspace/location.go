@@ -16,12 +16,17 @@ import (
 	"path/filepath"
 	"strings"
 	"syscall"
+	"unicode"
 
 	"github.com/troupe/troupe/actors/session"
 )
 
-// maxPointer bounds the files in which git names another directory.
-const maxPointer = 4096
+const (
+	// maxPointer bounds the files in which git names another directory or a branch.
+	maxPointer = 4096
+	// maxPackedRefs bounds what is read of git's list of refs. Branches sort first.
+	maxPackedRefs = 1 << 20
+)
 
 // Location is a working directory and the workspace around it.
 type Location struct {
@@ -53,7 +58,7 @@ func Resolve(dir string) (Location, error) {
 	identity := real
 	// Like git, search upwards from the real path.
 	for root := real; ; root = filepath.Dir(root) {
-		if gitDir, ok := findGitDir(root); ok {
+		if _, gitDir := findGitDir(root); gitDir != "" {
 			loc.Git, identity = true, gitDir
 			if filepath.Base(gitDir) == ".git" {
 				identity = filepath.Dir(gitDir) // So that "git init" keeps the project.
@@ -80,6 +85,50 @@ func (l Location) Levels() []string {
 	return dirs
 }
 
+// Canonical returns the root of the main checkout if l is in a linked worktree,
+// and otherwise l.Root.
+func (l Location) Canonical() string {
+	if !l.Git {
+		return l.Root
+	}
+	if own, shared := findGitDir(l.Root); own != shared && filepath.Base(shared) == ".git" {
+		return filepath.Dir(shared)
+	}
+	return l.Root
+}
+
+// Branches returns the branch that is checked out and the default one: origin's,
+// or else main or master. Each is empty if there is none.
+func (l Location) Branches() (current, trunk string) {
+	own, shared := findGitDir(l.Root)
+	if own == "" {
+		return "", ""
+	}
+	current = symbolicRef(filepath.Join(own, "HEAD"), "refs/heads/")
+	if trunk = symbolicRef(filepath.Join(shared, "refs/remotes/origin/HEAD"), "refs/remotes/origin/"); trunk != "" {
+		return current, trunk
+	}
+	packed, _ := readHead(filepath.Join(shared, "packed-refs"), maxPackedRefs)
+	for _, name := range []string{"main", "master"} {
+		loose, _ := readHead(filepath.Join(shared, "refs/heads", name), maxPointer)
+		if len(loose) > 0 || strings.Contains(string(packed), " refs/heads/"+name+"\n") {
+			return current, name
+		}
+	}
+	return current, ""
+}
+
+// symbolicRef returns the name under prefix that a file of git's points to, or "".
+func symbolicRef(path, prefix string) string {
+	text, _ := readHead(path, maxPointer)
+	name, ok := strings.CutPrefix(strings.TrimSpace(string(text)), "ref: "+prefix)
+	// Git allows no control character in a name. A reftable's HEAD says ".invalid".
+	if !ok || name == ".invalid" || strings.ContainsFunc(name, unicode.IsControl) {
+		return ""
+	}
+	return name
+}
+
 // spelledRoot returns root as dir spells it, if dir passes through it.
 func spelledRoot(dir, root, subpath string) string {
 	if subpath == "" {
@@ -95,30 +144,34 @@ func spelledRoot(dir, root, subpath string) string {
 	return root
 }
 
-// findGitDir returns the git directory that all worktrees of the checkout at
-// root share, if there is a checkout at root.
-func findGitDir(root string) (string, bool) {
-	dir := filepath.Join(root, ".git")
-	info, err := os.Stat(dir)
+// findGitDir returns the git directory of the checkout at root, and the one that
+// all its worktrees share. Both are empty if there is no checkout at root.
+func findGitDir(root string) (own, shared string) {
+	own = filepath.Join(root, ".git")
+	info, err := os.Stat(own)
 	if err != nil {
-		return "", false
+		return "", ""
 	}
 	if info.IsDir() {
-		return dir, true
+		return own, own
 	}
-	pointer, _ := readHead(dir, maxPointer)
+	pointer, _ := readHead(own, maxPointer)
 	target, ok := strings.CutPrefix(string(pointer), "gitdir:")
 	if !ok {
-		return "", false
+		return "", ""
 	}
-	dir = absolute(root, strings.TrimSpace(target))
-	if common, _ := readHead(filepath.Join(dir, "commondir"), maxPointer); len(common) > 0 {
-		dir = absolute(dir, strings.TrimSpace(string(common)))
+	own = realPath(absolute(root, strings.TrimSpace(target)))
+	if common, _ := readHead(filepath.Join(own, "commondir"), maxPointer); len(common) > 0 {
+		return own, realPath(absolute(own, strings.TrimSpace(string(common))))
 	}
-	if real, err := filepath.EvalSymlinks(dir); err == nil {
-		dir = real
+	return own, own
+}
+
+func realPath(path string) string {
+	if real, err := filepath.EvalSymlinks(path); err == nil {
+		return real
 	}
-	return dir, true
+	return path
 }
 
 func absolute(base, path string) string {

@@ -1,0 +1,58 @@
+package protocol
+
+import (
+	"bytes"
+
+	"github.com/troupe/troupe/actors/session"
+)
+
+// SwitchAgent is the body of POST /api/session/{id}/agent.
+type SwitchAgent struct {
+	Agent string `json:"agent"`
+}
+
+// SwitchModel is the body of POST /api/session/{id}/model.
+type SwitchModel struct {
+	Model Model `json:"model"`
+}
+
+// View is the body of POST /api/session/{id}/view.
+type View struct {
+	Idle session.Millis `json:"idle"`
+}
+
+// Instruction is an entry of a session's system prompt.
+type Instruction struct {
+	Key   string `json:"key"`
+	Value Value  `json:"value"`
+}
+
+// PutInstruction is the body that sets an [Instruction].
+type PutInstruction struct {
+	Value Value `json:"value"`
+}
+
+// Value is JSON of any type. A json.RawMessage in this package is an object.
+type Value []byte
+
+// MarshalJSON returns v as it is.
+func (v Value) MarshalJSON() ([]byte, error) { return v, nil }
+
+// UnmarshalJSON keeps a copy of text.
+func (v *Value) UnmarshalJSON(text []byte) error {
+	*v = bytes.Clone(text)
+	return nil
+}
+
+// ForkSession is the body of POST /api/session/{id}/fork.
+type ForkSession struct {
+	// Before is the first message that is not copied. Without it, all are.
+	Before string `json:"before,omitempty"`
+}
+
+// StageRevert is the body of POST /api/session/{id}/revert/stage.
+type StageRevert struct {
+	MessageID string `json:"messageID"`
+	// Files, if false, leaves the workspace as it is.
+	Files *bool `json:"files,omitempty"`
+}
