@@ -49,7 +49,7 @@ func (s *State) applyInfo(e session.Event) bool {
 			s.Info.Metadata = d.Metadata
 		}
 		if d.Rules != nil {
-			s.Info.Rules = *d.Rules
+			s.Info.Rules = orNil(*d.Rules)
 		}
 		if d.Archived != nil {
 			s.Info.Archived = 0
@@ -107,7 +107,7 @@ func (s *State) applyInbox(e session.Event) bool {
 }
 
 func (s *State) removeItem(id string) {
-	s.Inbox = slices.DeleteFunc(s.Inbox, func(it Item) bool { return it.ID == id })
+	s.Inbox = orNil(slices.DeleteFunc(s.Inbox, func(it Item) bool { return it.ID == id }))
 }
 
 // park sets all pending input aside, except steering input if that is kept.
@@ -135,6 +135,7 @@ func (s *State) applyExecution(e session.Event) bool {
 	case session.ExecutionStarted:
 		s.Exec, s.Owed = &Execution{ID: d.Execution, Continue: s.Owed}, false
 		s.Info.Busy, s.Info.Updated = e.Time, e.Time
+		s.Muted = s.parked() > 0 // News that woke the session would wake those too.
 	case session.ExecutionEnded:
 		s.Exec, s.Cancel = nil, nil
 		s.Info.Outcome, s.Info.Idle, s.Info.Updated = d.Outcome, e.Time, e.Time
@@ -222,11 +223,11 @@ func (s *State) applyCall(e session.Event) bool {
 		s.Children = append(s.Children, d)
 		s.call(d.Call).Delegated, s.Step().Kept = true, true
 	case session.DelegationEnded:
-		s.Children = slices.DeleteFunc(s.Children, func(c session.Delegated) bool { return c.Prompt == d.Prompt })
+		s.Children = without(s.Children, func(c session.Delegated) bool { return c.Prompt == d.Prompt })
 	case session.JobStarted:
 		s.Jobs = append(s.Jobs, d.Job)
 	case session.JobEnded:
-		s.Jobs = slices.DeleteFunc(s.Jobs, func(job session.Job) bool { return job.ID == d.Job })
+		s.Jobs = without(s.Jobs, func(job session.Job) bool { return job.ID == d.Job })
 	default:
 		return false
 	}

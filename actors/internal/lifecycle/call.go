@@ -42,9 +42,10 @@ func (c CallFinished) decide(d *decision) error {
 	return nil
 }
 
-// recordSnapshot keeps a step's first start, and its latest end.
+// recordSnapshot keeps a step's first start, and its latest end. An end that finds
+// no start is that of an earlier step.
 func (d *decision) recordSnapshot(s *session.Snapshot) {
-	if step := d.Step(); s != nil && step != nil && (step.Snapshot == nil || s.End != "") {
+	if step := d.Step(); s != nil && step != nil && (step.Snapshot == nil) == (s.End == "") {
 		d.emit(session.Snapshotted{Snapshot: *s})
 	}
 }

@@ -60,6 +60,9 @@ func (c ChildEnded) decide(d *decision) error {
 		return ErrStale
 	}
 	work := *found
+	if work.Background && len(d.Inbox) >= LargestInbox {
+		return fmt.Errorf("%w: the result of %s waits for room in the inbox", session.ErrLimit, work.Child)
+	}
 	d.emit(session.DelegationEnded{Prompt: c.Prompt})
 	status := string(c.Outcome)
 	if c.Outcome == session.Succeeded {
@@ -111,7 +114,7 @@ func (s *State) Dependents(all bool) []string {
 
 // releaseChildren gives up on the results of children that have been stopped.
 func (d *decision) releaseChildren(all bool) {
-	for _, c := range slices.Clone(d.Children) {
+	for _, c := range d.Children {
 		if all || !c.Background {
 			d.emit(session.DelegationEnded{Prompt: c.Prompt})
 		}

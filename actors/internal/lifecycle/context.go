@@ -6,9 +6,6 @@ import (
 	"github.com/troupe/troupe/actors/session"
 )
 
-// maxOverflows bounds the compactions that one step may cause.
-const maxOverflows = 2
-
 // Context says which of a session's messages count. It gains a number or two
 // with each compaction and each revert.
 type Context struct {
@@ -25,9 +22,6 @@ type Context struct {
 // Span is the sequence numbers from From up to, and without, Before.
 type Span struct{ From, Before uint64 }
 
-// Compact is a compaction that is due before anything else.
-type Compact struct{ Manual bool }
-
 // Hides reports whether a message that began at seq has been reverted.
 func (c *Context) Hides(seq uint64) bool {
 	return slices.ContainsFunc(c.Reverted, func(s Span) bool { return s.From <= seq && seq < s.Before })
@@ -42,10 +36,7 @@ func (c *Context) compact(began, now uint64) {
 }
 
 func (c *Context) revert(s Span) {
-	c.Compactions = slices.DeleteFunc(slices.Clone(c.Compactions), func(seq uint64) bool { return seq >= s.From })
-	if len(c.Compactions) == 0 {
-		c.Compactions = nil // as a snapshot would give it back
-	}
+	c.Compactions = without(c.Compactions, func(seq uint64) bool { return seq >= s.From })
 	c.Reverted, c.Tokens, c.Edition = append(slices.Clip(c.Reverted), s), 0, s.Before
 }
 
@@ -72,38 +63,12 @@ func (s *State) applyContext(e session.Event) bool {
 			s.Context.measure(m.Usage)
 		}
 	case session.Instructed:
-		s.Instructions = slices.DeleteFunc(slices.Clone(s.Instructions), func(in session.Instruction) bool { return in.Key == d.Key })
-		if d.Value != nil {
+		s.Instructions = without(s.Instructions, func(in session.Instruction) bool { return in.Key == d.Key })
+		if len(d.Value) > 0 {
 			s.Instructions = append(s.Instructions, d.Instruction)
 		}
 	default:
 		return false
 	}
 	return true
-}
-
-// Summarised reports a compaction's summary.
-type Summarised struct {
-	Ticket
-	Summary, Keep string
-	Usage         session.Usage
-}
-
-func (c Summarised) decide(d *decision) error {
-	if err := d.expect(c.Ticket); err != nil {
-		return err
-	}
-	d.endCompaction(session.CompactionEnded{Summary: c.Summary, Keep: c.Keep, Usage: c.Usage})
-	return nil
-}
-
-func (d *decision) startCompaction(message string, attempt int, manual bool) {
-	d.emit(session.CompactionStarted{Message: message, Attempt: attempt, Model: d.env.Route.Model, Manual: manual})
-}
-
-func (d *decision) endCompaction(ended session.CompactionEnded) {
-	step := d.Step()
-	ended.Message, ended.Model, ended.Manual = step.Message, step.Model, step.Manual
-	ended.Total = d.Info.Usage.Plus(ended.Usage)
-	d.emit(ended)
 }

@@ -19,9 +19,6 @@ type Command interface {
 	decide(d *decision) error
 }
 
-// These commands never fail, and return an error only to be commands.
-var _ = []Command{Change{}, DropItem{}, JobGone{}, Interrupt{}, Delete{}, Recover{}}
-
 // Env is what a decision may know of the world.
 type Env struct {
 	*Policy
@@ -31,6 +28,9 @@ type Env struct {
 	// Draining means that the owner starts no new work.
 	Draining bool
 	Route    Route
+	// Reroute, if set, gives the Route anew when the decision itself switches the
+	// session's agent, model or directory.
+	Reroute func(*session.Info) Route
 }
 
 // Route is how the session's next step would run, by today's configuration.

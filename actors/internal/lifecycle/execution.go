@@ -23,8 +23,9 @@ func (d *decision) advance() bool {
 		d.endExecution(session.Succeeded, nil)
 	case d.env.Draining:
 		return false
+	case d.Staged != nil && d.woken():
+		d.commitRevert() // This may take away the turn that was owed.
 	case d.Exec == nil && d.woken():
-		d.commitRevert()
 		d.emit(session.ExecutionStarted{Execution: d.newUUID().String()})
 	case d.Exec != nil && step == nil:
 		d.nextStep()

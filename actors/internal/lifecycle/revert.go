@@ -2,6 +2,7 @@ package lifecycle
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/troupe/troupe/actors/session"
 )
@@ -18,7 +19,7 @@ func (c BeginRevert) decide(d *decision) error {
 		return err
 	}
 	if c.Basis.Info.Busy != d.Info.Busy || c.Basis.Info.Idle != d.Info.Idle ||
-		c.Basis.Context.Edition != d.Context.Edition || c.Basis.stagedAt() != d.stagedAt() {
+		c.Basis.Context.Edition != d.Context.Edition || !sameRevert(c.Basis.Staged, d.Staged) {
 		return fmt.Errorf("%w: %s changed while the revert was prepared", session.ErrBusy, d.Info.ID)
 	}
 	d.emit(c.RevertBegan)
@@ -33,11 +34,8 @@ func (s *State) Quiet() error {
 	return nil
 }
 
-func (s *State) stagedAt() uint64 {
-	if s.Staged == nil {
-		return 0
-	}
-	return s.Staged.Seq
+func sameRevert(a, b *session.RevertBegan) bool {
+	return a == b || a != nil && b != nil && a.Seq == b.Seq && slices.Equal(a.Undone, b.Undone)
 }
 
 // FilesRestored reports that a revert's changes are made, or why they are not.

@@ -219,6 +219,19 @@ func (s *State) retryAt() session.Millis {
 	return 0
 }
 
+// without returns the items that do not match, in a new slice. With none left it
+// is nil, as a snapshot would give it back.
+func without[T any](items []T, match func(T) bool) []T {
+	return orNil(slices.DeleteFunc(slices.Clone(items), match))
+}
+
+func orNil[T any](items []T) []T {
+	if len(items) == 0 {
+		return nil
+	}
+	return items
+}
+
 func find[T any](items []T, match func(*T) bool) *T {
 	for i := range items {
 		if match(&items[i]) {

@@ -93,7 +93,7 @@ func (d *decision) planEffects(before *State, cmd Command) {
 	if d.Reverting != nil && before.Reverting == nil {
 		d.effects = append(d.effects, RestoreFiles{d.Reverting})
 	}
-	if d.Deleting && d.Cancel == nil {
+	if d.Deleting && d.Cancel == nil && d.Reverting == nil {
 		d.effects = append(d.effects, Erase{})
 	}
 	if d.env.Draining {
@@ -108,10 +108,10 @@ func (d *decision) planEffects(before *State, cmd Command) {
 	if at := d.retryAt(); at != 0 && (woken || at != before.retryAt()) {
 		d.effects = append(d.effects, WakeAt{at})
 	}
-	// A cancel has stopped the polls, and has kept wakes from starting any.
-	again := woken || before.Cancel != nil || before.Exec != nil && d.Hold != nil
+	// A join has stopped the polls, and has kept wakes from starting any.
+	_, joined := cmd.(Joined)
 	for _, child := range d.Children {
-		if d.Cancel == nil && (again || before.child(child.Prompt) == nil) {
+		if d.Cancel == nil && (woken || joined || before.child(child.Prompt) == nil) {
 			d.effects = append(d.effects, PollChild{child})
 		}
 	}
