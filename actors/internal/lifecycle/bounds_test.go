@@ -1,6 +1,7 @@
 package lifecycle_test
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -38,6 +39,34 @@ func TestDeliveriesAreBounded(t *testing.T) {
 	s.run("reply", args{t: t})
 	if len(s.state.Inbox) != 0 || s.state.Step() == nil {
 		t.Fatalf("the second boundary left %v, in the state %s", s.state.Inbox, s.state.Phase())
+	}
+}
+
+func TestInstructionsAreBounded(t *testing.T) {
+	s := given(args{t: t}, "")
+	for i := range lifecycle.MaxInstructions + 1 {
+		s.decide(lifecycle.Instruct{Key: fmt.Sprint(i), Value: []byte("1")})
+	}
+	if !errors.Is(s.err, session.ErrInvalid) || len(s.state.Instructions) != lifecycle.MaxInstructions {
+		t.Fatalf("there are %d entries, and the last gave %v", len(s.state.Instructions), s.err)
+	}
+	if s.decide(lifecycle.Instruct{Key: "0", Value: []byte("2")}); s.err != nil {
+		t.Fatalf("changing an entry at the limit: %v", s.err)
+	}
+}
+
+func TestResultWaitsForRoomInTheInbox(t *testing.T) {
+	s := given(args{t: t}, "prompt A\nreply calls=subagent\ndelegate call_1 background\nreply")
+	for i := range lifecycle.LargestInbox {
+		s.state.Apply(session.Event{Seq: s.state.Next, Data: session.Admitted{Item: fmt.Sprint(i), Delivery: session.Queue}})
+	}
+	result := lifecycle.ChildEnded{Prompt: s.state.Children[0].Prompt, Outcome: session.Succeeded}
+	if s.decide(result); !errors.Is(s.err, session.ErrLimit) {
+		t.Fatalf("a full inbox gave %v, and left %d children", s.err, len(s.state.Children))
+	}
+	s.decide(lifecycle.DropItem{Item: "0"})
+	if s.decide(result); s.err != nil || s.state.Step() == nil {
+		t.Fatalf("with room, the result gave %v, and the session is %s", s.err, s.state.Phase())
 	}
 }
 

@@ -53,6 +53,8 @@ type scenario struct {
 	calls   int
 	last    lifecycle.Command
 	err     error
+	// basis is the state at the last "plan".
+	basis *lifecycle.State
 
 	print *printer
 	lines []string
@@ -64,9 +66,14 @@ func given(a args, setup string) *scenario {
 		MaxInbox: a.number("inbox", 8), MaxSteps: a.number("steps", 8), MaxRepeats: a.number("repeats", 8),
 		MaxAttempts: a.number("attempts", 8), MinRetryDelay: time.Second, MaxRetryDelay: 10 * time.Second,
 		MaxAge: 24 * time.Hour, ContinueUnknown: a.has("continue-unknown"),
+		MaxChildren: a.number("children", 8), AutoCompact: !a.has("no-auto-compact"),
 	}}
+	steps, compactAt := a.number("agent-steps", 0), a.number("compact-at", 0)
+	s.env.Reroute = func(info *session.Info) lifecycle.Route {
+		return lifecycle.Route{Agent: info.Agent, Model: info.Model, Steps: steps, CompactAt: int64(compactAt)}
+	}
+	s.decide(lifecycle.Create{ID: create.ID, Setup: create.Setup, Seeding: a.has("seeding")})
 	a.done()
-	s.decide(create)
 	for line := range strings.Lines(setup) {
 		verb, list, err := datadriven.ParseLine(strings.TrimSpace(line))
 		if err == nil {
@@ -91,6 +98,7 @@ func (s *scenario) run(verb string, a args) {
 }
 
 func (s *scenario) decide(cmd lifecycle.Command) {
+	s.env.Route = s.env.Reroute(&s.state.Info)
 	d, err := lifecycle.Decide(s.state, s.env, cmd)
 	s.last, s.err = cmd, err
 	s.lines = append(s.lines, s.print.decision(d, err, s.env.Now)...)
@@ -102,6 +110,8 @@ func (s *scenario) decide(cmd lifecycle.Command) {
 		switch e := effect.(type) {
 		case lifecycle.AskModel:
 			s.tickets[""] = append(s.tickets[""], e.Ticket)
+		case lifecycle.Summarise:
+			s.tickets[""] = append(s.tickets[""], e.Ticket)
 		case lifecycle.RunCall:
 			s.tickets[e.Call.ID] = append(s.tickets[e.Call.ID], e.Ticket)
 		}
@@ -110,6 +120,7 @@ func (s *scenario) decide(cmd lifecycle.Command) {
 
 // ticket returns a call's latest ticket, or with "late" the one before it.
 func (s *scenario) ticket(call string, a args) lifecycle.Ticket {
+	call = s.print.id(call)
 	i := len(s.tickets[call]) - 1
 	if a.has("late") {
 		i--

@@ -30,6 +30,19 @@ var verbs = map[string]func(*scenario, args) lifecycle.Command{
 	"resume": func(_ *scenario, a args) lifecycle.Command { return lifecycle.Resume{Release: a.has("release")} },
 	"delete": func(*scenario, args) lifecycle.Command { return lifecycle.Delete{} },
 	"status": (*scenario).status,
+	"switch": func(_ *scenario, a args) lifecycle.Command { return selection(a) },
+	"instruct": func(_ *scenario, a args) lifecycle.Command {
+		return lifecycle.Instruct{Key: a.word(0), Value: json.RawMessage(a.text("value"))}
+	},
+	"view": func(s *scenario, _ args) lifecycle.Command { return lifecycle.View{Idle: s.env.Now} },
+	"seed": (*scenario).seed,
+	"plan": func(s *scenario, _ args) lifecycle.Command {
+		s.basis = s.state
+		return nil
+	},
+	"revert":  (*scenario).revert,
+	"commit":  func(*scenario, args) lifecycle.Command { return lifecycle.CommitRevert{} },
+	"context": (*scenario).context,
 
 	// What runners report. With "late", it is the runner before the latest.
 	"stream": func(s *scenario, a args) lifecycle.Command { return s.stream(a) },
@@ -37,10 +50,13 @@ var verbs = map[string]func(*scenario, args) lifecycle.Command{
 	"fail": func(s *scenario, a args) lifecycle.Command {
 		stream := s.stream(a)
 		f := session.Failure{Type: "provider.error", Message: "Overloaded.", RetryAfterMs: int64(a.millis("retry-after"))}
+		if a.has("overflow") {
+			f = session.Failure{Type: session.FailureOverflow, Message: "Too long."}
+		}
 		return lifecycle.StreamFailed{Ticket: stream.Ticket, Parts: stream.Parts, Failure: f, Passing: a.has("passing")}
 	},
 	"clear": func(s *scenario, a args) lifecycle.Command {
-		return lifecycle.CallCleared{Ticket: s.ticket(a.word(0), a)}
+		return lifecycle.CallCleared{Ticket: s.ticket(a.word(0), a), Snapshot: snapshot(a)}
 	},
 	"ask": func(s *scenario, a args) lifecycle.Command {
 		request := session.Request{Action: "shell", Resources: []string{"make"}}
@@ -49,8 +65,22 @@ var verbs = map[string]func(*scenario, args) lifecycle.Command{
 		}
 		return lifecycle.CallAsks{Ticket: s.ticket(a.word(0), a), Request: request}
 	},
-	"finish": func(s *scenario, a args) lifecycle.Command { return s.finish(a.word(0), "ok", a) },
-	"gone":   func(s *scenario, a args) lifecycle.Command { return lifecycle.JobGone{Job: s.print.id(a.word(0))} },
+	"finish":   func(s *scenario, a args) lifecycle.Command { return s.finish(a.word(0), "ok", a) },
+	"gone":     func(s *scenario, a args) lifecycle.Command { return s.gone(a.word(0), a) },
+	"delegate": (*scenario).delegate,
+	"result":   (*scenario).result,
+	"summary": func(s *scenario, a args) lifecycle.Command {
+		return lifecycle.Summarised{Ticket: s.ticket("", a), Summary: "In short.", Usage: usage(a)}
+	},
+	"title": func(_ *scenario, a args) lifecycle.Command {
+		return lifecycle.TitleWritten{Title: a.word(0), Usage: usage(a)}
+	},
+	"restored": func(_ *scenario, a args) lifecycle.Command {
+		if a.has("error") {
+			return lifecycle.FilesRestored{Failure: &session.Failure{Type: session.FailureWorkspace, Message: a.text("error")}}
+		}
+		return lifecycle.FilesRestored{}
+	},
 	"joined": (*scenario).joined,
 	"again":  func(s *scenario, _ args) lifecycle.Command { return s.last },
 
@@ -66,11 +96,15 @@ var verbs = map[string]func(*scenario, args) lifecycle.Command{
 	"restart": (*scenario).restart,
 }
 
-// prompt ID [queue] [admit-only] [text=CONTENT]
+// prompt ID [queue] [admit-only] [text=CONTENT] [kind=KIND] [agent=NAME] [model=NAME]
 func (s *scenario) prompt(a args) lifecycle.Command {
 	cmd := lifecycle.Admit{Admitted: session.Admitted{
 		Item: a.word(0), Delivery: session.Steer, Digest: cmp.Or(a.text("text"), "hello"), Wake: !a.has("admit-only"),
 	}}
+	cmd.Kind, cmd.Input.Text, cmd.Switch = session.ItemKind(a.text("kind")), cmd.Digest, selection(a)
+	if cmd.Kind == session.MoveItem {
+		cmd.Input = session.Input{Move: &session.Location{Directory: "/elsewhere"}}
+	}
 	if a.has("queue") {
 		cmd.Delivery = session.Queue
 	}
@@ -96,7 +130,7 @@ func (s *scenario) answer(a args) lifecycle.Command {
 // status [after=DURATION] shows what a person is told, and the recovery index.
 func (s *scenario) status(a args) lifecycle.Command {
 	s.env.Now += a.millis("after")
-	st := s.state.Status(s.state.Stuck(s.env.Now, s.env.MaxRetryDelay))
+	st := s.state.Status(s.state.Stuck(s.env.Now, s.env.MaxRetryDelay), s.state.Requests())
 	s.say("reason:  %s", st.Reason)
 	s.say("next:    %s", st.Next)
 	if note, listed := s.state.Note(); listed {
@@ -114,10 +148,10 @@ func (s *scenario) stream(a args) lifecycle.Streaming {
 	return cmd
 }
 
-// reply [text=TEXT] [calls=(TOOL,TOOL)], where only shell has effects.
+// reply [text=TEXT] [calls=(TOOL,TOOL)] [tokens=N], where only shell has effects.
 func (s *scenario) reply(a args) lifecycle.Command {
 	stream := s.stream(a)
-	cmd := lifecycle.StreamEnded{Ticket: stream.Ticket, Parts: stream.Parts}
+	cmd := lifecycle.StreamEnded{Ticket: stream.Ticket, Parts: stream.Parts, Usage: usage(a)}
 	for _, tool := range a.values("calls") {
 		s.calls++
 		call := session.Call{ID: fmt.Sprint("call_", s.calls), Tool: tool, Arguments: "{}"}
@@ -126,23 +160,33 @@ func (s *scenario) reply(a args) lifecycle.Command {
 	return cmd
 }
 
-// finish CALL [output=TEXT] [error=TEXT] [job]
+// finish CALL [output=TEXT] [error=TEXT] [job] [snapshot=(START,END)]
 func (s *scenario) finish(call, output string, a args) lifecycle.CallFinished {
 	cmd := lifecycle.CallFinished{Ticket: s.ticket(call, a), Result: session.Result{Output: []string{cmp.Or(a.text("output"), output)}}}
 	if a.has("error") {
 		cmd.Result = session.Result{Failure: &session.Failure{Type: session.FailureTool, Message: a.text("error")}}
 	}
+	cmd.Snapshot = snapshot(a)
 	if a.has("job") {
 		cmd.Job = &session.Job{ID: "marker of " + call, Call: call}
 	}
 	return cmd
 }
 
+// gone JOB [news]
+func (s *scenario) gone(job string, a args) lifecycle.JobGone {
+	cmd := lifecycle.JobGone{Job: s.print.id(job)}
+	if a.has("news") {
+		cmd.News = &session.Input{Text: "It has ended."}
+	}
+	return cmd
+}
+
 // joined [text=TEXT] [finished=(CALL)] [cut=(CALL)] [gone=(JOB)] [lost=CAUSE]
-// [processes=N] [killed=N] [prompts=N] [old-owner]
+// [processes=N] [killed=N] [prompts=N] [old-owner] [snapshot=(START,END)]
 func (s *scenario) joined(a args) lifecycle.Command {
 	cmd := lifecycle.Joined{
-		Epoch: s.env.Epoch, Lost: a.text("lost"),
+		Epoch: s.env.Epoch, Lost: a.text("lost"), Snapshot: snapshot(a),
 		Processes: a.number("processes", 0), Killed: a.number("killed", 0), Prompts: a.number("prompts", 0),
 	}
 	if a.has("old-owner") {
@@ -158,7 +202,7 @@ func (s *scenario) joined(a args) lifecycle.Command {
 		cmd.Cut = append(cmd.Cut, s.finish(call, "so far", a))
 	}
 	for _, job := range a.values("gone") {
-		cmd.Gone = append(cmd.Gone, s.print.id(job))
+		cmd.Gone = append(cmd.Gone, s.gone(job, a))
 	}
 	return cmd
 }

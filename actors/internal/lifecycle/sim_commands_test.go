@@ -29,9 +29,11 @@ func (v verdict) held() session.State {
 func (s *sim) checkDecision(cmd lifecycle.Command, d lifecycle.Decision, err error) {
 	l, v := &s.ledger, verdict{d, err}
 	switch cmd.(type) {
-	case lifecycle.Admit, lifecycle.Change, lifecycle.DropItem, lifecycle.ChangeDelivery, lifecycle.Interrupt, lifecycle.Resume, lifecycle.Answer:
-		s.must(errors.Is(err, session.ErrNotFound) == l.deleting, ruleDelete, "a session is gone for clients from its deletion on, and not before")
-		if l.deleting {
+	case lifecycle.Admit, lifecycle.Change, lifecycle.DropItem, lifecycle.ChangeDelivery, lifecycle.Interrupt, lifecycle.Resume, lifecycle.Answer,
+		lifecycle.Switch, lifecycle.Instruct, lifecycle.View, lifecycle.BeginRevert, lifecycle.CommitRevert:
+		gone := l.deleting || l.seeding
+		s.must(errors.Is(err, session.ErrNotFound) == gone, ruleDelete, "a session exists for clients from its seeding to its deletion")
+		if gone {
 			return
 		}
 	}
@@ -58,18 +60,36 @@ func (s *sim) checkDecision(cmd lifecycle.Command, d lifecycle.Decision, err err
 		if err != nil { // It had queued behind a cancel whose append was in doubt.
 			s.results = slices.DeleteFunc(s.results, func(f lifecycle.CallFinished) bool { return f.Call == c.Call })
 		}
-	case lifecycle.Streaming, lifecycle.StreamEnded, lifecycle.StreamFailed, lifecycle.CallAsks, lifecycle.CallCleared:
+	case lifecycle.Streaming, lifecycle.StreamEnded, lifecycle.CallAsks, lifecycle.CallCleared, lifecycle.Summarised:
 		s.must(err == nil || l.cancelling, ruleSettles, "a current report is refused")
+	case lifecycle.StreamFailed:
+		s.checkFailure(c, v)
+	case lifecycle.CallDelegates:
+		s.checkDelegates(v)
+	case lifecycle.ChildEnded:
+		s.must((err == nil) == (l.child(c.Prompt) != nil && !l.cancelling), ruleChild, "the first result is refused, or another is taken")
+		s.must(err != nil || v.has(is[session.ToolSettled]) || v.has(is[session.Admitted]), ruleChild, "the result does not share the append")
+	case lifecycle.BeginRevert, lifecycle.CommitRevert:
+		s.must(errors.Is(err, session.ErrBusy) == (l.phase().Busy() || l.reverting), ruleRevert, "it misjudges whether the session is busy")
+	case lifecycle.TitleWritten:
+		if err != nil {
+			s.must(l.title != "", ruleSetting, "the first title is refused")
+			s.reach("late title")
+		}
+	}
+	if _, ended := cmd.(lifecycle.ChildEnded); !ended && v.has(is[session.DelegationEnded]) {
+		s.must(v.has(is[session.Cancelled]) || v.held() != "", ruleChild, "a child is let go with no cancel and no hold")
 	}
 	if s.env.Draining {
-		s.must(!v.has(is[session.ExecutionStarted]) && !v.has(is[session.StepStarted]) && !v.has(is[session.ToolStarted]), ruleDrain, "work is journaled")
+		s.must(!v.has(is[session.ExecutionStarted]) && !v.has(is[session.StepStarted]) && !v.has(is[session.ToolStarted]) &&
+			!v.has(is[session.CompactionStarted]), ruleDrain, "work is journaled")
 		s.must(!slices.ContainsFunc(d.Effects, isWork), ruleDrain, "work is started")
 	}
 }
 
 func isWork(effect lifecycle.Effect) bool {
 	switch effect.(type) {
-	case lifecycle.AskModel, lifecycle.RunCall:
+	case lifecycle.AskModel, lifecycle.Summarise, lifecycle.RunCall, lifecycle.PollChild:
 		return true
 	}
 	return false
@@ -86,22 +106,22 @@ func (s *sim) checkAdmit(c lifecycle.Admit, v verdict) {
 		s.must(v.err == nil && v.has(is[session.ExecutionRequested]) == wakes, ruleRetry, "the retry is refused, or wakes wrongly")
 	case l.held == session.Quarantined:
 		s.must(errors.Is(v.err, session.ErrConflict), ruleHold, "a quarantined session takes a prompt")
-	case len(l.inbox) == s.env.MaxInbox:
+	case len(l.inbox) >= s.env.MaxInbox:
 		s.must(errors.Is(v.err, session.ErrLimit), ruleLimits, "a full inbox takes a prompt")
 		s.reach("full inbox")
 	default:
-		s.must(v.err == nil && (!c.Wake || v.After.Phase().Busy()), ruleAcknowledged, "the prompt is refused, or leaves the session idle")
+		s.must(v.err == nil && (!c.Wake || v.After.Phase().Busy() || c.Kind == session.MoveItem && v.has(is[session.Switched])), ruleAcknowledged, "the prompt is refused, or leaves the session idle")
 	}
 }
 
 func (s *sim) checkInterrupt(c lifecycle.Interrupt, v verdict) {
 	l := &s.ledger
-	besides := c.Unjournaled || c.All && len(l.jobs) > 0
+	besides := c.Unjournaled || c.All && len(l.jobs)+len(l.children) > 0
 	busy := l.phase().Busy() || besides
 	s.must(v.err == nil && v.has(is[session.CancelRequested]) == busy && c.Interrupts(s.state) == busy, ruleInterrupt, "it misjudges whether there is work")
 	s.must(!c.Drop || len(v.After.Inbox) == 0, ruleInterrupt, "input is not dropped")
 	switch {
-	case besides || s.running((*runner).works):
+	case besides || l.foreground() != nil || s.running((*runner).works):
 		s.must(!v.has(is[session.Cancelled]), ruleJoin, "the cancel is done before the work was even signalled")
 		s.must(slices.Contains(v.Effects, lifecycle.Effect(lifecycle.Stop{All: c.All || l.all})), ruleInterrupt, "the work is not signalled")
 	case busy && !l.cancelling && (!s.env.Draining || l.suspended):
@@ -121,11 +141,13 @@ const (
 	rowRunning    = "recovery: a turn to go on with"
 	rowWake       = "recovery: a pending wake"
 	rowDeleting   = "recovery: a deletion"
+	rowSeeding    = "recovery: half a fork or import"
 	rowNothing    = "recovery: nothing to do"
 )
 
 var recoveryRows = []string{
-	rowCancelling, rowCancelled, rowInDoubt, rowContinued, rowWaiting, rowCrashLoop, rowTooOld, rowRepeated, rowRunning, rowWake, rowDeleting, rowNothing,
+	rowCancelling, rowCancelled, rowInDoubt, rowContinued, rowWaiting, rowCrashLoop, rowTooOld, rowRepeated, rowRunning, rowWake,
+	rowDeleting, rowSeeding, rowNothing,
 }
 
 // recoveryRow returns the row that the ledger matches, and the hold that it calls for.
@@ -137,6 +159,8 @@ func (s *sim) recoveryRow(c lifecycle.Recover) (string, session.State) {
 		return rowCancelling, session.Quarantined
 	case l.deleting:
 		return rowDeleting, ""
+	case l.seeding:
+		return rowSeeding, ""
 	case l.inDoubt() != nil && s.env.ContinueUnknown && c.Ended && l.crashes < 2:
 		return rowContinued, session.Unknown
 	case l.inDoubt() != nil:
@@ -145,9 +169,9 @@ func (s *sim) recoveryRow(c lifecycle.Recover) (string, session.State) {
 		return rowWaiting, ""
 	case running && !l.suspended && l.crashes >= 2:
 		return rowCrashLoop, session.Quarantined
-	case (running || l.woken()) && l.request() == nil && between(l.last, s.env.Now) > s.env.MaxAge:
+	case (running || l.woken()) && !l.waits() && between(l.last, s.env.Now) > s.env.MaxAge:
 		return rowTooOld, session.Unknown
-	case l.open != nil && !l.open.answered && l.request() == nil && l.findCall(func(c *call) bool { return !c.Repeatable }) == nil:
+	case l.open != nil && !l.open.kept && !l.waits() && l.findCall(func(c *call) bool { return !c.Repeatable }) == nil:
 		return rowRepeated, ""
 	case running:
 		return rowRunning, ""
@@ -173,10 +197,16 @@ func (s *sim) checkRecovery(c lifecycle.Recover, v verdict) {
 		s.reach(rowCancelled)
 		s.must(v.has(is[session.ExecutionEnded]), ruleRecovery, "the cancelled execution is not cleared")
 	}
+	if l.reverting {
+		s.reach("revert finished by recovery")
+	}
+	closed := v.has(is[session.StepEnded]) || v.has(is[session.CompactionEnded])
 	switch row {
+	case rowSeeding:
+		s.must(v.After.Deleting, ruleRecovery, "half a transcript is kept")
 	case rowWaiting:
-		s.must(!v.has(is[session.Answered]) && !v.has(is[session.StepEnded]), ruleRecovery, "the wait is cut short")
+		s.must(!v.has(is[session.Answered]) && !closed, ruleRecovery, "the wait is cut short")
 	case rowRepeated, rowRunning:
-		s.must(v.has(is[session.Recovered]) && v.has(is[session.StepEnded]) == (row == rowRepeated), ruleRecovery, "the step is wrongly kept or closed")
+		s.must(v.has(is[session.Recovered]) && closed == (row == rowRepeated), ruleRecovery, "the step is wrongly kept or closed")
 	}
 }

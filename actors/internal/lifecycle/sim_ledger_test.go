@@ -1,7 +1,6 @@
 package lifecycle_test
 
 import (
-	"fmt"
 	"slices"
 
 	"github.com/troupe/troupe/actors/internal/lifecycle"
@@ -29,6 +28,22 @@ type ledger struct {
 	suspended, deleting        bool
 	held                       session.State
 	jobs                       []string
+
+	// delegations holds all that there have been, and children the open ones.
+	delegations, children []*delegation
+	// stopped says that a person has to ask before the session works again.
+	stopped bool
+
+	// order is the delivered item that the next event must carry out.
+	order *item
+	// due is a compaction that comes before all else.
+	due       *lifecycle.Compact
+	overflows int
+	tokens    int64
+
+	seeding, staged, reverting bool
+	title                      string
+	selected                   lifecycle.Switch
 }
 
 type item struct {
@@ -39,17 +54,21 @@ type item struct {
 
 type step struct {
 	session.StepStarted
-	retryAt            session.Millis
-	streamed, answered bool
-	openParts, texts   int
-	calls              []*call
+	retryAt              session.Millis
+	streamed, compaction bool
+	// kept says that a person or a child has put work into the step.
+	kept             bool
+	snapshot         *session.Snapshot
+	cost             int64
+	openParts, texts int
+	calls            []*call
 }
 
 type call struct {
 	session.ToolCalled
-	marker           string
-	request          *session.Request
-	refused, settled bool
+	marker                      string
+	request                     *session.Request
+	refused, delegated, settled bool
 }
 
 func is[T session.Data](e session.Event) bool {
@@ -104,8 +123,18 @@ func (l *ledger) woken() bool {
 // ready reports whether the calls before c let it run.
 func (l *ledger) ready(c *call) bool {
 	before := l.open.calls[:slices.Index(l.open.calls, c)]
-	return !c.settled && !c.refused && c.request == nil &&
+	return !c.settled && !c.refused && !c.delegated && c.request == nil &&
 		first(before, func(b *call) bool { return !b.settled && (!b.Repeatable || !c.Repeatable) }) == nil
+}
+
+// waits reports whether a call waits for a person or a child.
+func (l *ledger) waits() bool {
+	return l.findCall(func(c *call) bool { return c.request != nil || c.delegated && !c.settled }) != nil
+}
+
+// listed reports whether the session belongs in the recovery index.
+func (l *ledger) listed() bool {
+	return l.phase().Busy() || l.deleting || l.seeding || l.reverting || len(l.jobs)+len(l.children) > 0
 }
 
 func (l *ledger) phase() session.State {
@@ -114,204 +143,10 @@ func (l *ledger) phase() session.State {
 		return session.Cancelling
 	case l.held != "":
 		return l.held
-	case l.retryAt() != 0, l.request() != nil && l.findCall(l.ready) == nil:
+	case l.retryAt() != 0, l.waits() && l.findCall(l.ready) == nil:
 		return session.Waiting
 	case l.execution != "" || l.woken():
 		return session.Running
 	}
 	return session.Idle
-}
-
-// enter checks and folds an event that has reached the disk. cmd is its cause.
-func (s *sim) enter(cmd lifecycle.Command, e session.Event) {
-	s.must(e.Seq == s.ledger.next && e.Session == sessionID, ruleReplay, "the event is out of sequence")
-	s.ledger.next, s.ledger.last = e.Seq+1, e.Time
-	if !s.enterInbox(e) && !s.enterExecution(e) && !s.enterStep(cmd, e) && !s.enterCall(cmd, e) && !s.enterStop(cmd, e) {
-		panic(fmt.Sprintf("the ledger does not know the event %s", e.Data.EventType()))
-	}
-}
-
-func (s *sim) enterInbox(e session.Event) bool {
-	l := &s.ledger
-	switch d := e.Data.(type) {
-	case session.Created, session.Changed:
-	case session.Admitted:
-		s.must(l.item(d.Item) == nil, ruleRetry, "the id was admitted before")
-		s.must(len(l.inbox) < s.env.MaxInbox, ruleLimits, "the inbox is overfull")
-		it := &item{Admitted: d}
-		l.items, l.inbox = append(l.items, it), append(l.inbox, it)
-		if d.Wake {
-			s.goOn(false)
-		}
-	case session.ExecutionRequested:
-		l.item(d.Item).Wake = true
-		s.goOn(false)
-	case session.DeliveryChanged:
-		it := l.item(d.Item)
-		s.must(!d.Wake || l.held == "", ruleHold, "a change of delivery wakes a held session")
-		it.Delivery, it.Wake, it.parked = d.Delivery, it.Wake || d.Wake, it.parked && !d.Wake
-	case session.Dropped:
-		s.takeItem(d.Item).dropped = true
-	case session.Delivered:
-		s.checkDelivery(l.item(d.Item))
-		s.takeItem(d.Item).deliveries++
-		l.unanswered, l.steps = true, 0
-	case session.Resumed:
-		l.owed = l.owed || l.held != "" && l.cutShort
-		if l.held == session.Quarantined {
-			l.held, l.crashes = "", 0
-		}
-		s.goOn(true)
-	default:
-		return false
-	}
-	return true
-}
-
-func (s *sim) takeItem(id string) *item {
-	l := &s.ledger
-	i := slices.Index(l.inbox, l.item(id))
-	s.must(i >= 0, ruleOnce, "the item is not pending")
-	l.inbox = slices.Delete(l.inbox, i, i+1)
-	return l.item(id)
-}
-
-// goOn is what a new prompt or a resume does to a hold and to parked input.
-func (s *sim) goOn(wakeAll bool) {
-	s.must(s.ledger.held != session.Quarantined, ruleHold, "a quarantine is lifted with no release")
-	s.ledger.held = ""
-	for _, it := range s.ledger.inbox {
-		it.Wake, it.parked = it.Wake || it.parked || wakeAll, false
-	}
-}
-
-func (l *ledger) park(exceptSteering bool) {
-	l.owed = false
-	for _, it := range l.inbox {
-		it.parked = !exceptSteering || it.Delivery != session.Steer
-		it.Wake = !it.parked
-	}
-}
-
-func (s *sim) enterExecution(e session.Event) bool {
-	l := &s.ledger
-	switch d := e.Data.(type) {
-	case session.ExecutionStarted:
-		s.must(l.execution == "", ruleOneExecution, "another execution is open")
-		s.must(l.woken(), ruleWake, "nothing has asked for this execution")
-		s.checkMayWork()
-		l.execution, l.unanswered, l.owed, l.steps = d.Execution, l.owed, false, 0
-	case session.ExecutionEnded:
-		s.must(l.execution == d.Execution && l.open == nil, ruleOneExecution, "the execution is not open, or its step still is")
-		s.must(!l.cancelling || l.cancelled, ruleJoin, "the execution ends in the middle of a cancel")
-		s.must((d.Outcome == session.Interrupted) == l.cancelled, ruleOneExecution, "interrupted is the outcome of a cancel, and of nothing else")
-		s.must(d.Outcome != session.Succeeded || !l.unanswered && !l.woken(), ruleOneExecution, "the execution succeeds with work left")
-		if d.Failure != nil {
-			s.must(d.Failure.Type != session.FailureStepLimit || l.steps == s.env.MaxSteps, ruleLimits, "the turn had steps left")
-			s.reached[d.Failure.Type]++
-		}
-		l.execution, l.suspended, l.cancelling, l.cancelled, l.all = "", false, false, false, false
-	default:
-		return false
-	}
-	return true
-}
-
-func (s *sim) enterStep(cmd lifecycle.Command, e session.Event) bool {
-	l := &s.ledger
-	switch d := e.Data.(type) {
-	case session.StepStarted:
-		s.checkStepStart(d, e.Time)
-		l.open = &step{StepStarted: d}
-		if d.Attempt == 1 {
-			l.steps++
-		}
-	case session.PartStarted:
-		l.open.openParts++
-	case session.PartEnded:
-		l.open.openParts--
-		if d.Text != "" {
-			l.open.texts++
-		}
-	case session.RetryScheduled:
-		s.checkRetry(d, between(e.Time, d.At))
-		l.open.retryAt = d.At
-	case session.StepStreamed:
-		l.open.streamed = true
-		l.spent += d.Usage.Output
-	case session.StepEnded:
-		s.checkStepEnd(cmd, d)
-		if d.Failure == nil {
-			l.crashes, l.unanswered = 0, len(l.open.calls) > 0
-		}
-		if d.Discarded {
-			l.steps--
-		}
-		l.open = nil
-	default:
-		return false
-	}
-	return true
-}
-
-func (s *sim) enterCall(cmd lifecycle.Command, e session.Event) bool {
-	l := &s.ledger
-	switch d := e.Data.(type) {
-	case session.ToolCalled:
-		l.open.calls = append(l.open.calls, &call{ToolCalled: d})
-	case session.ToolStarted:
-		c := l.call(d.Call)
-		s.checkMayWork()
-		s.must(c.marker == "" && l.ready(c), ruleCallOrder, "the call starts twice, or out of turn")
-		c.marker = d.Marker
-	case session.ToolSettled:
-		s.checkSettlement(cmd, d)
-		l.call(d.Call).settled = true
-	case session.Asked:
-		l.call(d.Call).request = &d.Request
-	case session.Answered:
-		c := l.findCall(func(c *call) bool { return c.request != nil && c.request.ID == d.Request })
-		s.must(c != nil, ruleSettleOnce, "the request is not open")
-		c.request, c.refused, l.open.answered = nil, d.Answer.Decision == session.Reject, true
-	case session.JobStarted:
-		l.jobs = append(l.jobs, d.ID)
-	case session.JobEnded:
-		i := slices.Index(l.jobs, d.Job)
-		s.must(i >= 0 && !s.running(func(r *runner) bool { return r.job == d.Job }), ruleBackground, "the job has ended before, or still runs")
-		l.jobs = slices.Delete(l.jobs, i, i+1)
-	default:
-		return false
-	}
-	return true
-}
-
-func (s *sim) enterStop(cmd lifecycle.Command, e session.Event) bool {
-	l := &s.ledger
-	switch d := e.Data.(type) {
-	case session.CancelRequested:
-		l.cancelling, l.all = true, l.all || d.All
-		l.park(d.Steering)
-	case session.Cancelled:
-		s.checkCancelled(cmd, d.Receipt)
-		l.cancelling, l.cancelled, l.all = l.execution != "", l.execution != "", false
-	case session.Suspended:
-		s.must(!s.running((*runner).works), ruleJoin, "the execution is suspended while its work runs")
-		l.suspended = true
-	case session.Recovered:
-		s.must(d.Crash != l.suspended, ruleRecovery, "a crash and a clean shutdown are mixed up")
-		l.suspended = false
-		if d.Crash {
-			l.crashes++
-		}
-	case session.Held:
-		l.cutShort = d.State == session.Unknown && !l.cancelling && (l.owed || l.execution != "" && l.unanswered)
-		s.must(d.Unfinished == l.cutShort, ruleHold, "a resume would go on with the wrong turn, or with none")
-		l.held, l.cancelling, l.all = d.State, false, false
-		l.park(false)
-	case session.DeleteRequested:
-		l.deleting = true
-	default:
-		return false
-	}
-	return true
 }

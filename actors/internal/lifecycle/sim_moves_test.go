@@ -30,8 +30,10 @@ var moves = []move{
 		_ = s.command(lifecycle.ChangeDelivery{Item: s.someItem(), Delivery: pick(s, session.Steer, session.Queue)})
 	}},
 	{"change the session", 1, 0, func(s *sim) {
-		_ = s.command(lifecycle.Change{Title: new("title"), Metadata: json.RawMessage(`{"a":1}`), Archived: new(s.chance(50))})
+		_ = s.command(lifecycle.Change{Title: new("title"), Metadata: json.RawMessage(`{"a":1}`), Rules: &[]session.Rule{}, Archived: new(s.chance(50))})
 	}},
+	{"change a setting", 2, 0, (*sim).changeSetting},
+	{"revert", 3, 0, (*sim).revert},
 	{"answer", 4, 1, (*sim).answer},
 	{"interrupt", 3, 0, (*sim).interrupt},
 	{"resume", 3, 1, func(s *sim) { _ = s.command(lifecycle.Resume{Release: s.chance(70)}) }},
@@ -42,6 +44,7 @@ var moves = []move{
 	}},
 
 	{"a runner ends", 40, 1, (*sim).endRunner},
+	{"a child ends", 4, 1, (*sim).endChild},
 	{"the model writes", 5, 0, (*sim).write},
 	{"a runner is lost", 1, 0, (*sim).loseRunner},
 	{"an old report comes", 4, 0, (*sim).sendGhost},
@@ -63,6 +66,12 @@ var moves = []move{
 func (s *sim) newPrompt() session.Admitted {
 	p := session.Admitted{
 		Item: "P" + strconv.Itoa(len(s.sent)), Delivery: pick(s, session.Steer, session.Queue), Digest: "first", Wake: s.chance(75),
+	}
+	if s.chance(25) {
+		p.Kind = pick(s, session.SyntheticItem, session.CompactionItem, session.MoveItem, session.ShellItem)
+	}
+	if p.Kind == session.MoveItem {
+		p.Input.Move = &session.Location{Directory: "/" + p.Item}
 	}
 	s.sent = append(s.sent, p)
 	return p
@@ -89,6 +98,9 @@ func (s *sim) admit(p session.Admitted) {
 		return
 	}
 	cmd := lifecycle.Admit{Admitted: p}
+	if s.chance(10) {
+		cmd.Switch = s.someSwitch()
+	}
 	if prior := s.ledger.item(p.Item); prior != nil {
 		cmd.Prior = prior.Digest
 	}
@@ -116,7 +128,7 @@ func (s *sim) interrupt() {
 		s.stop(cmd.All)
 	}
 	err := s.flush()
-	cmd.Unjournaled = s.join != nil || s.running(func(r *runner) bool { return r.kind == preparing })
+	cmd.Unjournaled = s.join != nil || s.running(ofKind(preparing))
 	if err == nil {
 		err = s.commit(cmd, false)
 	}

@@ -22,6 +22,9 @@ func TestPlantedBugs(t *testing.T) {
 		{"a double settlement", subject{settleTwice, sound.beforeSync}, ruleSettleOnce},
 		{"a conflict that arms the wake", subject{wakeOnConflict, sound.beforeSync}, ruleConflict},
 		{"a stale report accepted", subject{ignoreTicket, sound.beforeSync}, ruleStale},
+		{"news that wakes a cancelled session", subject{forgetMuting, sound.beforeSync}, ruleNews},
+		{"a child's result dropped", subject{dropResult, sound.beforeSync}, ruleChild},
+		{"a step with the agent from before its prompt", subject{keepRoute, sound.beforeSync}, ruleSetting},
 		{"an effect before its sync", subject{sound.decide, runBeforeSync}, ruleJournalFirst},
 	} {
 		t.Run(bug.name, func(t *testing.T) {
@@ -92,6 +95,33 @@ func ignoreTicket(s *lifecycle.State, env lifecycle.Env, cmd lifecycle.Command) 
 		return lifecycle.Decide(s, env, c)
 	}
 	return d, err
+}
+
+// forgetMuting lets a job's news wake an idle session, whatever came before.
+func forgetMuting(s *lifecycle.State, env lifecycle.Env, cmd lifecycle.Command) (lifecycle.Decision, error) {
+	if _, ok := cmd.(lifecycle.JobGone); ok && s.Phase() == session.Idle {
+		forgetful := *s
+		forgetful.Muted = false
+		if d, err := lifecycle.Decide(&forgetful, env, cmd); slices.ContainsFunc(d.Events, is[session.Admitted]) {
+			return d, err
+		}
+	}
+	return lifecycle.Decide(s, env, cmd)
+}
+
+// dropResult ends a background delegation, and tells a stopped session nothing.
+func dropResult(s *lifecycle.State, env lifecycle.Env, cmd lifecycle.Command) (lifecycle.Decision, error) {
+	d, err := lifecycle.Decide(s, env, cmd)
+	if _, ok := cmd.(lifecycle.ChildEnded); ok && len(d.Events) == 2 && is[session.Admitted](d.Events[1]) && s.Muted {
+		d.Events, d.After.Inbox, d.After.Next = d.Events[:1], s.Inbox, s.Next+1
+	}
+	return d, err
+}
+
+// keepRoute starts a step by the route from before the decision.
+func keepRoute(s *lifecycle.State, env lifecycle.Env, cmd lifecycle.Command) (lifecycle.Decision, error) {
+	env.Reroute = nil
+	return lifecycle.Decide(s, env, cmd)
 }
 
 // runBeforeSync starts a tool with effects while its start event is being written.

@@ -31,6 +31,12 @@ const (
 	ruleDoubt        rule = "an effect in doubt, or a lost runner, is called unknown"
 	ruleHold         rule = "a hold lasts until a person lifts it"
 	ruleBackground   rule = "background work is on record until it ends"
+	ruleChild        rule = "a child's result comes once, unless a cancel or a hold lets it go"
+	ruleNews         rule = "news wakes a session, unless it was stopped or has a revert"
+	ruleCompaction   rule = "a compaction comes when it is due, and only then"
+	ruleSnapshot     rule = "a step keeps its first start and its latest end"
+	ruleRevert       rule = "a revert and an execution never overlap"
+	ruleSetting      rule = "a step runs as the session is set, and a title replaces none"
 	ruleDelete       rule = "delete is cancel, join, erase"
 	ruleRecovery     rule = "the first row of the recovery table that matches wins"
 	ruleDrain        rule = "a drain starts nothing, and is no crash"
@@ -59,6 +65,7 @@ func (s *sim) checkMayWork() {
 	s.must(!l.cancelling, ruleJoin, "work starts during a cancel")
 	s.must(l.held == "", ruleHold, "work starts during a hold")
 	s.must(!l.deleting, ruleDelete, "work starts during a deletion")
+	s.must(!l.staged && !l.reverting, ruleRevert, "work starts while a revert is staged or changes files")
 }
 
 func (s *sim) acknowledge(p session.Admitted) {
@@ -71,6 +78,7 @@ func (s *sim) checkDelivery(it *item) {
 	s.checkMayWork()
 	s.must(slices.Contains(l.inbox, it), ruleOnce, "the item is not pending")
 	s.must(l.execution != "" && l.open == nil, ruleOrder, "this is no step boundary")
+	s.must(l.due == nil, ruleCompaction, "input overtakes it")
 	due := l.steering()
 	if due == nil && !l.unanswered {
 		due = first(l.inbox, func(it *item) bool { return !it.parked })
@@ -84,16 +92,26 @@ func (l *ledger) steering() *item {
 
 func (s *sim) checkStepStart(d session.StepStarted, now session.Millis) {
 	l := &s.ledger
-	s.checkMayWork()
-	if d.Attempt > 1 {
-		s.must(l.retryAt() != 0 && l.retryAt() <= now, ruleLimits, "the retry is not due")
-		s.must(d.Message == l.open.Message && d.Attempt == l.open.Attempt+1, ruleHistory, "the retry is not the step's next attempt")
+	s.must(d.Model == l.selected.Model && d.Agent == l.selected.Agent, ruleSetting, "the step has an earlier agent or model")
+	if s.checkAttempt(d.Message, d.Attempt, now); d.Attempt > 1 || d.Manual {
 		return
 	}
-	s.must(l.execution != "" && l.open == nil, ruleOneExecution, "the step has no execution, or is not its only one")
+	s.must(l.due == nil && !s.full(), ruleCompaction, "a step overtakes it")
 	s.must(l.unanswered, ruleHistory, "the model has nothing to answer")
 	s.must(l.steering() == nil, ruleOrder, "steering input has missed its boundary")
 	s.must(l.steps < s.env.MaxSteps, ruleLimits, "the turn has too many steps")
+}
+
+// checkAttempt is for a step or a compaction.
+func (s *sim) checkAttempt(message string, attempt int, now session.Millis) {
+	l := &s.ledger
+	s.checkMayWork()
+	if attempt == 1 {
+		s.must(l.execution != "" && l.open == nil, ruleOneExecution, "the step has no execution, or is not its only one")
+		return
+	}
+	s.must(l.retryAt() != 0 && l.retryAt() <= now, ruleLimits, "the retry is not due")
+	s.must(message == l.open.Message && attempt == l.open.Attempt+1, ruleHistory, "the retry is not the step's next attempt")
 }
 
 func (s *sim) checkRetry(d session.RetryScheduled, delay time.Duration) {
@@ -110,11 +128,14 @@ func (s *sim) checkStepEnd(cmd lifecycle.Command, d session.StepEnded) {
 	s.must(l.open != nil && l.open.Message == d.Message, ruleHistory, "the step is not open")
 	s.must(l.open.openParts == 0 && l.findCall(func(c *call) bool { return !c.settled || c.request != nil }) == nil,
 		ruleHistory, "a part, a call or a request outlives its step")
-	s.must(!d.Discarded || !l.open.answered && l.findCall(func(c *call) bool { return c.marker != "" }) == nil,
-		ruleHistory, "a step with an effect or a person's answer is discarded")
+	s.must(!d.Discarded || !l.open.kept && l.findCall(func(c *call) bool { return c.marker != "" }) == nil,
+		ruleHistory, "a step with an effect, a child or a person's answer is discarded")
+	s.must(l.foreground() == nil, ruleChild, "a foreground child outlives its step")
+	s.must(same(d.Snapshot, l.open.snapshot), ruleSnapshot, "the step ends with another")
 	s.must(d.Total.Output == l.spent, ruleHistory, "the usage does not add up")
 	_, crashed := cmd.(lifecycle.Recover)
-	if !crashed && l.retryAt() == 0 && s.written.Message == d.Message && s.written.Attempt == l.open.Attempt {
+	overflowed := d.Discarded && d.Failure.Type == session.FailureOverflow
+	if !crashed && !overflowed && l.retryAt() == 0 && s.written.Message == d.Message && s.written.Attempt == l.open.Attempt {
 		s.must(l.open.texts == len(s.written.Parts), ruleHistory, "the step has lost text")
 	}
 }
@@ -127,10 +148,17 @@ func (s *sim) checkSettlement(cmd lifecycle.Command, d session.ToolSettled) {
 		s.must(same(&d.Result, &s.results[i].Result), ruleHistory, "the call's real result is lost")
 		return
 	}
+	switch cmd := cmd.(type) {
+	case lifecycle.CallDelegates:
+		return
+	case lifecycle.ChildEnded:
+		s.checkChildSettles(cmd, d)
+		return
+	}
 	j, joined := cmd.(lifecycle.Joined)
 	seenToStop := joined && j.Lost == "" && s.ledger.cancelling
 	unknown := d.Result.Failure != nil && d.Result.Failure.Type == session.FailureUnknown
-	s.must(unknown == (c.marker != "" && !seenToStop), ruleDoubt, "the result misstates what is known of the call")
+	s.must(unknown == ((c.marker != "" || c.delegated) && !seenToStop), ruleDoubt, "the result misstates what is known of the call")
 }
 
 func (s *sim) checkCancelled(cmd lifecycle.Command, r session.Receipt) {
@@ -142,15 +170,16 @@ func (s *sim) checkCancelled(cmd lifecycle.Command, r session.Receipt) {
 		ruleJoin, "the work still runs")
 	j, _ := cmd.(lifecycle.Joined)
 	s.must(j.Lost == "" || l.execution == "", ruleDoubt, "a lost runner counts as cancelled")
-	s.must(len(r.Background) == len(l.jobs), ruleBackground, "the receipt does not name what still runs")
+	s.must(l.foreground() == nil && (!l.all || len(l.children) == 0), ruleJoin, "a child that was to stop is still awaited")
+	s.must(len(r.Background) == len(l.jobs) && len(r.Subagents) == len(l.children), ruleBackground, "the receipt does not name what still runs")
 	for _, c := range r.Skipped {
 		s.must(!slices.Contains(s.performed, c.ID), ruleDoubt, "the receipt says that a call with effects never started")
 	}
 }
 
-func (s *sim) checkAsk(e lifecycle.AskModel) {
+func (s *sim) checkAsk(e lifecycle.Ticket, compaction bool) {
 	l := &s.ledger
-	s.must(l.open != nil && l.open.Message == e.Message && l.open.Attempt == e.Attempt && l.execution == e.Execution && e.Before == l.next,
+	s.must(l.open != nil && l.open.Message == e.Message && l.open.Attempt == e.Attempt && l.execution == e.Execution && l.open.compaction == compaction,
 		ruleJournalFirst, "the step's start is not on disk")
 	s.checkMayWork()
 	s.must(!l.open.streamed && !s.running((*runner).works), ruleOneExecution, "the model is asked twice, or beside other work")
@@ -172,8 +201,8 @@ func (s *sim) checkRun(e lifecycle.RunCall) {
 }
 
 func (s *sim) checkErase() {
-	live := func(r *runner) bool { return r.works() || r.kind == watching }
-	s.must(s.ledger.deleting && s.ledger.execution == "" && !s.running(live), ruleDelete, "the session is erased too soon")
+	live := func(r *runner) bool { return r.works() || r.kind == watching || r.kind == restoring }
+	s.must(s.ledger.deleting && len(s.ledger.children) == 0 && s.ledger.execution == "" && !s.running(live), ruleDelete, "the session is erased too soon")
 }
 
 func (s *sim) checkGhost(err error) {
@@ -192,25 +221,27 @@ func (s *sim) checkRest() {
 	l := &s.ledger
 	phase := l.phase()
 	s.must(s.replayed.Phase() == phase, ruleStatus, "the phase is wrong")
-	s.must(s.listed == (phase.Busy() || l.deleting || len(l.jobs) > 0), ruleStatus, "the index is wrong")
+	s.must(s.listed == l.listed(), ruleStatus, "the index is wrong")
 	s.must((s.note.Asking != "") == (l.request() != nil), ruleStatus, "the index is wrong about requests")
 	s.must(slices.EqualFunc(s.replayed.Inbox, l.inbox, func(a lifecycle.Item, b *item) bool {
 		return a.ID == b.Item && a.Delivery == b.Delivery && a.Wake == b.Wake && a.Parked == b.parked
 	}), ruleStatus, "the inbox is wrong")
 	if s.chance(5) {
-		st := s.replayed.Status(false)
+		st := s.replayed.Status(false, s.replayed.Requests())
 		s.must(st.Reason != "" && st.Next != "" && st.Pending == len(l.inbox), ruleStatus, "the status does not explain itself")
 	}
 	if s.state == nil || s.unwritten() || s.erased {
 		return
 	}
 	s.must(!l.cancelling, ruleSettles, "nothing will end the cancel")
-	s.must(!l.deleting || s.erasing, ruleDelete, "nothing will erase the session")
+	s.must(!l.deleting || s.erasing || l.reverting, ruleDelete, "nothing will erase the session")
 	s.must(!s.running(func(r *runner) bool { return r.kind == watching && !slices.Contains(l.jobs, r.job) }), ruleBackground, "a job is off the record")
+	s.must(l.reverting == s.running(ofKind(restoring)), ruleSettles, "nothing will finish the revert")
 	if s.env.Draining {
 		return
 	}
-	s.must((phase == session.Running) == s.running((*runner).works), ruleSettles, "the session's work does not match its phase")
+	s.must(first(l.children, func(c *delegation) bool { return !slices.Contains(s.polled, c.Prompt) }) == nil, ruleSettles, "a child is not polled")
+	s.must((phase == session.Running && !l.reverting) == s.running((*runner).works), ruleSettles, "the session's work does not match its phase")
 	s.must(l.retryAt() == 0 || l.retryAt() == s.armed, ruleSettles, "the retry has no timer")
 	idle := func(c *call) bool {
 		return l.ready(c) && !s.running(func(r *runner) bool { return r.ticket.Call == c.Call.ID })
@@ -223,11 +254,13 @@ func (s *sim) checkEnd() {
 		it := s.ledger.item(id)
 		s.must(it.dropped && it.deliveries == 0 || !it.dropped && it.deliveries == 1, ruleOnce, id+" was lost or doubled")
 	}
+	for _, d := range s.ledger.delegations {
+		s.must(d.delivered != d.released, ruleChild, "a result was lost")
+	}
 	s.reach("settled")
 }
 
-// same is [reflect.DeepEqual], but quicker, and takes an empty slice for a nil
-// one, as JSON does.
+// same is [reflect.DeepEqual], but quicker. It too tells an empty slice from nil.
 func same[T any](a, b *T) bool { return sameValue(reflect.ValueOf(a), reflect.ValueOf(b)) }
 
 func sameValue(a, b reflect.Value) bool {
@@ -247,9 +280,9 @@ func sameValue(a, b reflect.Value) bool {
 				return false
 			}
 		}
-		return a.Len() == b.Len()
+		return a.Len() == b.Len() && a.IsNil() == b.IsNil()
 	case reflect.Map:
-		return a.Len()+b.Len() == 0 || reflect.DeepEqual(a.Interface(), b.Interface())
+		return reflect.DeepEqual(a.Interface(), b.Interface())
 	case reflect.String:
 		return a.String() == b.String()
 	}

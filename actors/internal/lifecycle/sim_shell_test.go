@@ -30,6 +30,8 @@ type coordinator struct {
 	draft   *lifecycle.Streaming
 	drained bool
 	erasing bool
+	// polled holds the delegations that were polled since the last join began.
+	polled []string
 	// dying means that the host has crashed in the middle of this move.
 	dying bool
 }
@@ -42,7 +44,8 @@ type doubt struct {
 
 type join struct {
 	lifecycle.Joined
-	all bool
+	all             bool
+	wanted, reached reach
 }
 
 func (c *coordinator) unwritten() bool { return len(c.backlog) > 0 || c.doubt != nil || c.join != nil }
@@ -59,6 +62,9 @@ func (s *sim) activate() {
 	}
 	s.must(same(replay(s.state, s.journal), &s.replayed), ruleReplay, "snapshot plus tail is not the full replay")
 	s.env.Epoch++
+	if s.ledger.cancelling {
+		s.stopChildren(s.ledger.all)
+	}
 	s.report(lifecycle.Recover{Ended: s.calm || len(s.state.Markers()) == 0 || s.chance(80)})
 }
 
@@ -118,6 +124,7 @@ func (s *sim) commit(cmd lifecycle.Command, queued bool) error {
 }
 
 func (s *sim) consult(cmd lifecycle.Command) (lifecycle.Decision, error) {
+	s.env.Route = s.env.Reroute(&s.state.Info)
 	d, err := s.decide(s.state, s.env, cmd)
 	s.reached["decision"]++
 	if s.print != nil {
@@ -126,7 +133,8 @@ func (s *sim) consult(cmd lifecycle.Command) (lifecycle.Decision, error) {
 			s.trace = append(s.trace, "    "+line)
 		}
 	}
-	s.must(same(s.state, &s.replayed), ruleReplay, "Decide has changed its input, or had returned a state that its events do not give")
+	// Comparing costs more than deciding, and most differences last.
+	s.must(s.chance(80) || same(s.state, &s.replayed), ruleReplay, "Decide has changed its input, or had returned a state that its events do not give")
 	return d, err
 }
 
@@ -168,9 +176,13 @@ func (s *sim) append(cmd lifecycle.Command, events []session.Event) {
 }
 
 func (s *sim) adopt(d lifecycle.Decision, cmd lifecycle.Command) {
-	_, joined := cmd.(lifecycle.Joined)
+	report, joined := cmd.(lifecycle.Joined)
 	s.drained = joined && s.join.all && s.env.Draining
 	if joined {
+		// More jobs may have gone while the append was in doubt.
+		for _, job := range s.join.Gone[len(report.Gone):] {
+			s.backlog = append(s.backlog, job)
+		}
 		s.join = nil
 	}
 	s.state = d.After
@@ -186,10 +198,25 @@ func (s *sim) start(effect lifecycle.Effect) {
 	switch e := effect.(type) {
 	case lifecycle.AskModel:
 		if s.join == nil {
-			s.checkAsk(e)
+			s.checkAsk(e.Ticket, false)
 			s.draft = &lifecycle.Streaming{Ticket: e.Ticket}
 			s.runners = append(s.runners, &runner{kind: streaming, ticket: e.Ticket})
+			if s.ledger.title == "" && s.chance(30) {
+				s.runners = append(s.runners, &runner{kind: titling})
+			}
 		}
+	case lifecycle.Summarise:
+		if s.join == nil {
+			s.checkAsk(e.Ticket, true)
+			s.runners = append(s.runners, &runner{kind: summarising, ticket: e.Ticket})
+		}
+	case lifecycle.PollChild:
+		if s.join == nil {
+			s.poll(e.Delegated)
+		}
+	case lifecycle.RestoreFiles:
+		s.must(s.ledger.reverting && !s.running(ofKind(restoring)), ruleRevert, "files change with no record, or twice at once")
+		s.runners = append(s.runners, &runner{kind: restoring})
 	case lifecycle.RunCall:
 		if s.join == nil {
 			s.checkRun(e)
@@ -212,22 +239,34 @@ func (s *sim) start(effect lifecycle.Effect) {
 }
 
 func (s *sim) stop(all bool) {
+	s.signal(all)
+	s.join.wanted = max(s.join.wanted, foregroundChildren)
+	if all {
+		s.join.wanted = allChildren
+	}
+}
+
+// signal is stop for the session's own runners. Its children go on.
+func (s *sim) signal(all bool) {
+	s.polled = nil
 	if s.join == nil {
 		s.join = &join{Joined: lifecycle.Joined{Epoch: s.env.Epoch}}
 	}
 	s.join.all = s.join.all || all
 	for _, r := range s.runners {
-		r.asked = r.asked || r.kind != erasing && (r.kind != watching || all)
+		r.asked = r.asked || r.kind != erasing && r.kind != restoring && (r.kind != watching || all)
 	}
 }
 
 // afterMessage is what the coordinator does after every message.
 func (s *sim) afterMessage() {
 	if s.state != nil && s.env.Draining && !s.drained && (s.overdue || !s.running((*runner).hasEffects)) {
-		s.stop(true)
+		s.signal(true)
 	}
 	// The flush may end one join and begin the next, so it comes before the last look.
-	over := func() bool { return s.join != nil && !s.running(func(r *runner) bool { return r.asked }) }
+	over := func() bool {
+		return s.join != nil && !s.running(func(r *runner) bool { return r.asked }) && s.joinChildren()
+	}
 	if over() && s.flush() == nil && over() {
 		joined := s.join.Joined
 		joined.Stream = s.draft

@@ -22,9 +22,12 @@ import (
 //   - sim_moves_test.go: what clients and faults do. Add a move.
 //   - sim_world_test.go: what runners do. Add a kind of runner, or an outcome.
 //   - sim_shell_test.go: the coordinator and the journal. Start a new effect.
-//   - sim_ledger_test.go: the oracle's account of the journal. Fold a new event.
+//   - sim_ledger_test.go: the oracle's account of the journal.
+//   - sim_enter_test.go: how events enter that account. Fold a new event.
 //   - sim_rules_test.go: what events and effects must obey. Add a rule.
 //   - sim_commands_test.go: what each command promises, and the recovery table.
+//
+// Subagents, compaction, reverts and settings have all their parts in a file each.
 //
 // For a longer run, add -timeout 0 -histories 1000000 after the package.
 var (
@@ -135,7 +138,11 @@ func newSim(seed uint64, sub subject, reached map[string]int) *sim {
 		MaxInbox: 2 + s.rng.IntN(6), MaxSteps: 1 + s.rng.IntN(6), MaxRepeats: 2 + s.rng.IntN(2),
 		MaxAttempts: 1 + s.rng.IntN(4), MinRetryDelay: time.Second, MaxRetryDelay: 5 * time.Second,
 		MaxAge: time.Hour, ContinueUnknown: s.chance(30),
+		MaxChildren: 1 + s.rng.IntN(3), AutoCompact: s.chance(80),
 	}}
+	s.env.Reroute = func(info *session.Info) lifecycle.Route {
+		return lifecycle.Route{Agent: info.Agent, Model: info.Model, CompactAt: compactAt}
+	}
 	return s
 }
 
@@ -157,8 +164,11 @@ func (s *sim) run() (broken *violation) {
 		}
 	}()
 	s.state = &lifecycle.State{}
-	s.report(create)
+	s.report(lifecycle.Create{ID: create.ID, Setup: create.Setup, Seeding: s.chance(10)})
 	s.faults = pick(s, 0, 3, 15)
+	if s.ledger.seeding {
+		s.step(&move{name: "seed", do: (*sim).seed})
+	}
 
 	// Each history has its own mix, so that some go deep where a fair mix never would.
 	var mix []*move
@@ -201,10 +211,12 @@ func (s *sim) settle() {
 			s.step(&move{name: "exit", do: (*sim).drain})
 		case l.request() != nil:
 			s.step(&move{name: "answer", do: (*sim).answer})
+		case len(s.working) > 0:
+			s.step(&move{name: "a child ends", do: (*sim).endChild})
 		case len(l.jobs) > 0 && s.state != nil:
 			// Leftovers that would not end are tried again by the next activation.
 			s.step(&move{name: "passivate", do: (*sim).passivate})
-		case l.phase().Busy() || l.deleting || len(l.jobs) > 0:
+		case l.listed():
 			s.env.Now += session.Millis(s.env.MaxRetryDelay.Milliseconds())
 			s.env.Now = max(s.env.Now, l.retryAt())
 			s.step(&move{name: "sweep", do: (*sim).sweep})
@@ -234,4 +246,7 @@ var landmarks = []string{
 	"append refused", "append in doubt", "crash before the sync", "crash after the sync", "crash in recovery",
 	"passivation", "snapshot and tail", "clean exit", "lost runner", "lost wake", "stale report", "conflict",
 	"prompt stopped in preparation", "full inbox", session.FailureStepLimit, session.FailureLoop, "erased", "settled",
+	"foreground result", "background result", "child released", "child in doubt", "too many children", "news wakes", "news is muted",
+	"automatic compaction", "manual compaction", "compaction after an overflow", "compaction repeated", session.FailureOverflow,
+	"user's command", "move", "revert finished by recovery", "revert committed by a wake", "late title",
 }

@@ -1,6 +1,7 @@
 package lifecycle_test
 
 import (
+	"cmp"
 	"slices"
 	"strconv"
 
@@ -25,6 +26,9 @@ type world struct {
 	// written is the text of the latest stream that wrote any.
 	written lifecycle.Streaming
 	calls   int
+	// working holds the delegations whose children are at work, and begun all that
+	// have ever been. A crash of the parent's host ends none.
+	working, begun []string
 	// ghosts are reports of runners that have ended, ready to come again.
 	ghosts []lifecycle.Command
 }
@@ -33,7 +37,12 @@ type runnerKind int
 
 const (
 	streaming runnerKind = iota
+	summarising
 	calling
+	titling
+	polling
+	stopping
+	restoring
 	preparing
 	watching
 	erasing
@@ -44,12 +53,22 @@ type runner struct {
 	ticket lifecycle.Ticket
 	call   lifecycle.RunCall
 	job    string
+	child  session.Delegated
+	// reach and snapshot are those of a runner that stops children.
+	reach    reach
+	snapshot *session.Snapshot
 	// asked is set once it has been told to stop. It takes its time.
 	asked bool
 }
 
-func (r *runner) works() bool      { return r.kind == streaming || r.kind == calling }
+func (r *runner) works() bool {
+	return r.kind == streaming || r.kind == summarising || r.kind == calling
+}
 func (r *runner) hasEffects() bool { return r.call.Marker != "" }
+
+func ofKind(kind runnerKind) func(*runner) bool {
+	return func(r *runner) bool { return r.kind == kind }
+}
 
 func (w *world) running(match func(*runner) bool) bool { return slices.ContainsFunc(w.runners, match) }
 
@@ -79,18 +98,33 @@ func (s *sim) endRunner() {
 		}
 	case r.kind == preparing:
 		s.admit(s.newPrompt())
-	case r.kind == watching && s.join != nil && s.doubt == nil:
-		s.join.Gone = append(s.join.Gone, r.job)
-	case r.kind == watching && s.join != nil:
-		// The job's start may be in the join, and the join may have landed already.
-		s.join.Gone = append(s.join.Gone, r.job)
-		s.backlog = append(s.backlog, lifecycle.JobGone{Job: r.job})
+	case r.kind == titling && !r.asked:
+		s.report(lifecycle.TitleWritten{Title: "written", Usage: session.Usage{Output: 1}})
+	case r.kind == polling:
+		s.endPoll(r.child)
+	case r.kind == stopping:
+		s.stopChildren(r.reach == allChildren)
+		s.join.reached, s.join.Snapshot = r.reach, cmp.Or(r.snapshot, s.join.Snapshot)
+	case r.kind == restoring:
+		s.report(lifecycle.FilesRestored{Failure: pick(s, nil, nil, nil, &session.Failure{Type: session.FailureWorkspace})})
 	case r.kind == watching:
-		s.report(lifecycle.JobGone{Job: r.job})
+		s.endJob(r)
 	case r.kind == erasing:
 		s.erased = true
 		s.reach("erased")
 	}
+}
+
+func (s *sim) endJob(r *runner) {
+	gone := lifecycle.JobGone{Job: r.job}
+	if !r.asked && s.chance(60) {
+		gone.News = &session.Input{Text: "It has ended."}
+	}
+	if s.join == nil {
+		s.report(gone)
+		return
+	}
+	s.join.Gone = append(s.join.Gone, gone) // The job's start may be in the join.
 }
 
 func (s *sim) endWork(r *runner) {
@@ -99,6 +133,7 @@ func (s *sim) endWork(r *runner) {
 	call, finished := report.(lifecycle.CallFinished)
 	if finished && r.asked && s.chance(70) {
 		s.join.Cut = append(s.join.Cut, lifecycle.CallFinished{Ticket: r.ticket})
+		s.join.Snapshot = cmp.Or(call.Snapshot, s.join.Snapshot)
 		return
 	}
 	if finished {
@@ -130,39 +165,69 @@ func (s *sim) outcome(r *runner) lifecycle.Command {
 	switch {
 	case r.kind == streaming:
 		return s.reply(r.ticket)
+	case r.kind == summarising && !s.calm && s.chance(30):
+		return s.failure(r.ticket, nil)
+	case r.kind == summarising:
+		return lifecycle.Summarised{Ticket: r.ticket, Summary: "In short.", Usage: session.Usage{Output: 1}}
 	case r.kind != calling:
 		return nil
 	case e.Marker == "" && len(e.Granted) == 0 && !s.calm && s.chance(20):
 		request := pick(s, session.Request{Action: "shell"}, session.Request{Questions: []session.Question{{Text: "Which?"}}})
 		return lifecycle.CallAsks{Ticket: r.ticket, Request: request}
+	case e.Call.Tool == "subagent":
+		return s.delegate(r.ticket)
 	case e.Marker == "" && !e.Repeatable && s.chance(90):
-		return lifecycle.CallCleared{Ticket: r.ticket}
+		return lifecycle.CallCleared{Ticket: r.ticket, Snapshot: s.snapshotBefore()}
 	}
 	finished := lifecycle.CallFinished{Ticket: r.ticket, Result: session.Result{Output: []string{pick(s, "same", "same", e.Call.ID)}}}
+	if e.Marker != "" {
+		finished.Snapshot = s.snapshotAfter()
+	}
 	if e.Marker != "" && s.chance(30) {
 		finished.Job = &session.Job{ID: e.Marker, Call: e.Call.ID}
 	}
 	return finished
 }
 
-func (s *sim) reply(t lifecycle.Ticket) lifecycle.Command {
-	if !s.calm && s.chance(20) {
-		f := session.Failure{Type: "provider.error", RetryAfterMs: pick[int64](s, 0, 0, -1<<62+1, 4500, 1<<62)}
-		return lifecycle.StreamFailed{Ticket: t, Parts: s.draft.Parts, Failure: f, Passing: s.chance(85)}
+func (s *sim) snapshotBefore() *session.Snapshot {
+	if step := s.ledger.open; step != nil && step.snapshot == nil && s.chance(70) {
+		return &session.Snapshot{Start: step.Message}
 	}
-	ended := lifecycle.StreamEnded{Ticket: t, Parts: s.draft.Parts, Usage: session.Usage{Output: 1}}
+	return nil
+}
+
+func (s *sim) snapshotAfter() *session.Snapshot {
+	if step := s.ledger.open; step != nil && step.snapshot != nil {
+		return &session.Snapshot{Start: step.snapshot.Start, End: strconv.Itoa(len(s.journal))}
+	}
+	return nil
+}
+
+func (s *sim) failure(t lifecycle.Ticket, parts []lifecycle.Part) lifecycle.StreamFailed {
+	if s.chance(30) {
+		return lifecycle.StreamFailed{Ticket: t, Parts: parts, Failure: session.Failure{Type: session.FailureOverflow}}
+	}
+	f := session.Failure{Type: "provider.error", RetryAfterMs: pick[int64](s, 0, 0, -1<<62+1, 4500, 1<<62)}
+	return lifecycle.StreamFailed{Ticket: t, Parts: parts, Failure: f, Passing: s.chance(85)}
+}
+
+func (s *sim) reply(t lifecycle.Ticket) lifecycle.Command {
+	if !s.calm && s.chance(20+30*s.ledger.overflows) {
+		return s.failure(t, s.draft.Parts)
+	}
+	ended := lifecycle.StreamEnded{Ticket: t, Parts: s.draft.Parts, Usage: session.Usage{Input: s.rng.Int64N(compactAt * 5 / 4), Output: 1}}
 	for n := pick(s, 0, 0, 1, 1, 1, 2, 4); n > 0 && !s.calm; n-- {
 		s.calls++
-		tool := pick(s, "read", "shell")
+		tool := pick(s, "read", "shell", "shell", "subagent", "subagent")
 		call := session.Call{ID: "call_" + strconv.Itoa(s.calls), Tool: tool, Arguments: "{}"}
-		ended.Calls = append(ended.Calls, lifecycle.Call{Call: call, Repeatable: tool == "read"})
+		ended.Calls = append(ended.Calls, lifecycle.Call{Call: call, Repeatable: tool != "shell"})
 	}
 	return ended
 }
 
 // write ends the stream's open part, if it has one, and begins another.
 func (s *sim) write() {
-	if !s.running(func(r *runner) bool { return r.kind == streaming }) {
+	if !s.running(ofKind(streaming)) {
 		return
 	}
 	parts := slices.Clone(s.draft.Parts)
@@ -193,6 +258,9 @@ func (s *sim) sendGhost() {
 	l := &s.ledger
 	if j, ok := ghost.(lifecycle.Joined); ok && j.Epoch == s.env.Epoch && (l.cancelling || s.env.Draining) {
 		return // A join names only its owner, who vouches for it.
+	}
+	if ended, ok := ghost.(lifecycle.ChildEnded); ok && l.child(ended.Prompt) != nil && !l.cancelling {
+		return // It is as good as the next poll's.
 	}
 	if (s.join != nil || s.env.Draining) && !l.cancelling && !l.suspended {
 		return // The journal does not know yet that this work was stopped.

@@ -1,0 +1,92 @@
+package lifecycle_test
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/troupe/troupe/actors/internal/lifecycle"
+	"github.com/troupe/troupe/actors/session"
+)
+
+// The verbs and arguments for subagents, the context, reverts and settings.
+
+// delegate CALL [background] [child=CHILD] [snapshot=START]
+func (s *scenario) delegate(a args) lifecycle.Command {
+	work := session.Delegated{Child: s.print.id(a.text("child")), Background: a.has("background")}
+	return lifecycle.CallDelegates{Ticket: s.ticket(a.word(0), a), Work: work, Snapshot: snapshot(a)}
+}
+
+// result TASK [outcome=OUTCOME] [text=TEXT] [snapshot=(START,END)]
+func (s *scenario) result(a args) lifecycle.Command {
+	return lifecycle.ChildEnded{
+		Prompt: s.print.id(a.word(0)), Text: cmp.Or(a.text("text"), "Done."), Snapshot: snapshot(a),
+		Outcome: cmp.Or(session.Outcome(a.text("outcome")), session.Succeeded),
+	}
+}
+
+// revert PROMPT [files] [planned], or revert clear. A planned one was worked out
+// from the state at the last "plan".
+func (s *scenario) revert(a args) lifecycle.Command {
+	cmd := lifecycle.BeginRevert{Basis: s.state}
+	if a.has("planned") {
+		cmd.Basis = s.basis
+	}
+	message := a.word(0)
+	for _, e := range s.journal {
+		if d, ok := e.Data.(session.Delivered); ok && d.Item == message {
+			cmd.Revert, cmd.Seq = &session.Revert{Message: message}, e.Seq
+		}
+	}
+	if a.has("files") {
+		cmd.Undone = []session.FileChange{{File: "main.go", From: "after", To: "before"}}
+		cmd.Changes = cmd.Undone
+	}
+	return cmd
+}
+
+// seed [messages=(KIND,KIND)] [tokens=N] [instruction=KEY] [done]
+func (s *scenario) seed(a args) lifecycle.Command {
+	var cmd lifecycle.Seed
+	for _, kind := range a.values("messages") {
+		cmd.Messages = append(cmd.Messages, session.Message{Kind: session.MessageKind(kind), Usage: usage(a)})
+	}
+	for _, key := range a.values("instruction") {
+		cmd.Instructions = append(cmd.Instructions, session.Instruction{Key: key, Value: []byte("1")})
+	}
+	if a.has("done") {
+		cmd.Done = &session.Seeded{}
+	}
+	return cmd
+}
+
+// context shows the delivered prompts that no revert hides, and the context's figures.
+func (s *scenario) context(args) lifecycle.Command {
+	c := &s.state.Context
+	var shown []string
+	for _, e := range s.journal {
+		if d, ok := e.Data.(session.Delivered); ok && d.Kind == session.PromptItem && !c.Hides(e.Seq) {
+			shown = append(shown, d.Item)
+		}
+	}
+	figures := []string{fmt.Sprint("compactions=", len(c.Compactions)), fmt.Sprint("tokens=", c.Tokens)}
+	s.say("context: %s", words(slices.Concat(shown, figures)...))
+	return nil
+}
+
+func selection(a args) lifecycle.Switch {
+	return lifecycle.Switch{Agent: a.text("agent"), Model: session.ModelRef{ID: a.text("model")}}
+}
+
+func usage(a args) session.Usage { return session.Usage{Output: int64(a.number("tokens", 0))} }
+
+func snapshot(a args) *session.Snapshot {
+	states := a.values("snapshot")
+	switch len(states) {
+	case 0:
+		return nil
+	case 1:
+		return &session.Snapshot{Start: states[0]}
+	}
+	return &session.Snapshot{Start: states[0], End: states[1]}
+}

@@ -1,0 +1,173 @@
+package lifecycle_test
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/troupe/troupe/actors/internal/lifecycle"
+	"github.com/troupe/troupe/actors/session"
+)
+
+// reach says which of a session's children a stop goes on to.
+type reach int
+
+const (
+	foregroundChildren reach = iota + 1
+	allChildren
+)
+
+func (s *sim) delegate(t lifecycle.Ticket) lifecycle.CallDelegates {
+	report := lifecycle.CallDelegates{Ticket: t, Work: session.Delegated{Background: s.chance(50)}}
+	if earlier := s.ledger.delegations; len(earlier) > 0 && s.chance(20) {
+		report.Work.Child = pick(s, earlier...).Child
+	}
+	if !report.Work.Background {
+		report.Snapshot = s.snapshotBefore()
+	}
+	return report
+}
+
+func (s *sim) poll(child session.Delegated) {
+	s.must(s.ledger.child(child.Prompt) != nil, ruleJournalFirst, "the delegation is not on disk, or is over")
+	s.must(!s.ledger.cancelling, ruleJoin, "a child may start during a cancel")
+	s.polled = append(s.polled, child.Prompt)
+	s.runners = append(s.runners, &runner{kind: polling, child: child})
+}
+
+// endPoll starts a child that has not begun, even if the poll was told to stop.
+func (s *sim) endPoll(child session.Delegated) {
+	switch {
+	case !slices.Contains(s.begun, child.Prompt):
+		s.begun, s.working = append(s.begun, child.Prompt), append(s.working, child.Prompt)
+	case slices.Contains(s.working, child.Prompt) || s.join != nil:
+	case s.state.Awaits(child.Prompt) && !s.calm && s.chance(10):
+		s.stop(false)
+		s.join.Lost = "The child is unknown."
+		s.reach("child in doubt")
+	default:
+		ended := lifecycle.ChildEnded{Prompt: child.Prompt, Text: child.Prompt, Outcome: pick(s, session.Succeeded, session.Failed)}
+		if s.state.Awaits(child.Prompt) {
+			ended.Snapshot = s.snapshotAfter()
+		}
+		s.haunt(ended)
+		s.report(ended)
+	}
+}
+
+// endChild ends a child's turn. Its wake may be lost.
+func (s *sim) endChild() {
+	if len(s.working) == 0 {
+		return
+	}
+	i := s.rng.IntN(len(s.working))
+	if s.working = slices.Delete(s.working, i, i+1); s.chance(80) {
+		s.report(lifecycle.Wake{})
+	}
+}
+
+// joinChildren reports whether the children that the join wants have stopped. If
+// not, it sees to it.
+func (s *sim) joinChildren() bool {
+	wanted := s.join.wanted
+	if s.join.reached >= wanted || len(s.state.Dependents(wanted == allChildren)) == 0 {
+		return true
+	}
+	s.runners = append(s.runners, &runner{kind: stopping, asked: true, reach: wanted, snapshot: s.snapshotAfter()})
+	return false
+}
+
+// stopChildren stops those that the core names, and no others.
+func (s *sim) stopChildren(all bool) {
+	named := s.state.Dependents(all)
+	for _, d := range s.ledger.delegations {
+		if slices.Contains(named, d.Child) {
+			s.working = slices.DeleteFunc(s.working, func(prompt string) bool { return prompt == d.Prompt })
+		}
+	}
+}
+
+// delegation is the ledger's entry for a child's task.
+type delegation struct {
+	session.Delegated
+	delivered, released bool
+}
+
+func (l *ledger) child(prompt string) *delegation {
+	return first(l.children, func(d *delegation) bool { return d.Prompt == prompt })
+}
+
+func (l *ledger) foreground() *delegation {
+	return first(l.children, func(d *delegation) bool { return !d.Background })
+}
+
+func (s *sim) enterChild(cmd lifecycle.Command, e session.Event) bool {
+	l := &s.ledger
+	switch d := e.Data.(type) {
+	case session.Delegated:
+		s.checkMayWork()
+		s.must(l.ready(l.call(d.Call)), ruleCallOrder, "the call delegates twice, or out of turn")
+		s.must(first(l.delegations, func(o *delegation) bool { return o.Prompt == d.Prompt }) == nil, ruleChild, "the id was used before")
+		s.must(first(l.children, func(o *delegation) bool { return o.Child == d.Child }) == nil, ruleChild, "the child has a task already")
+		entry := &delegation{Delegated: d}
+		l.delegations, l.children = append(l.delegations, entry), append(l.children, entry)
+		l.call(d.Call).delegated, l.open.kept = true, true
+	case session.DelegationEnded:
+		child := l.child(d.Prompt)
+		s.must(child != nil, ruleChild, "the delegation is not open")
+		// Only a quarantine for crashes lets a child go that nobody has stopped.
+		_, recovering := cmd.(lifecycle.Recover)
+		s.must(!slices.Contains(s.working, d.Prompt) || recovering && !l.cancelling, ruleJoin, "the child is still at work")
+		if _, ended := cmd.(lifecycle.ChildEnded); !ended {
+			s.must(!child.Background || l.all, ruleBackground, "a background child does not survive a plain interrupt")
+			child.released = true
+			s.reach("child released")
+		}
+		l.children = slices.DeleteFunc(l.children, func(o *delegation) bool { return o == child })
+	default:
+		return false
+	}
+	return true
+}
+
+func (s *sim) checkDelegates(v verdict) {
+	l := &s.ledger
+	s.must(v.err == nil || l.cancelling, ruleSettles, "a current report is refused")
+	if v.err == nil && len(l.children) >= s.env.MaxChildren {
+		s.must(!v.has(is[session.Delegated]), ruleLimits, "there are too many children")
+		s.reach("too many children")
+	}
+}
+
+// takeResult notes that text, which the model will see, is a child's result.
+func (s *sim) takeResult(ended lifecycle.ChildEnded, text string) *delegation {
+	d := first(s.ledger.delegations, func(d *delegation) bool { return d.Prompt == ended.Prompt })
+	s.must(!d.delivered && !d.released, ruleChild, "the result comes twice, or after it was let go")
+	s.must(strings.Contains(text, ended.Text), ruleChild, "the child's words are lost")
+	d.delivered = true
+	return d
+}
+
+func (s *sim) checkChildSettles(ended lifecycle.ChildEnded, settled session.ToolSettled) {
+	text := strings.Join(settled.Result.Output, "")
+	if f := settled.Result.Failure; f != nil {
+		text = f.Message
+	}
+	d := s.takeResult(ended, text)
+	s.must(d.Call == settled.Call && (settled.Result.Failure == nil) == (ended.Outcome == session.Succeeded), ruleChild, "the call or the outcome is wrong")
+	s.reach("foreground result")
+}
+
+func (s *sim) checkNews(cmd lifecycle.Command, d session.Admitted) {
+	l := &s.ledger
+	s.must(d.Wake == (!l.stopped && !l.staged && !l.reverting), ruleNews, "it wakes, or fails to")
+	if d.Wake {
+		s.must(l.held == "" && first(l.inbox, func(it *item) bool { return it.parked }) == nil, ruleNews, "it lifts a hold, or wakes parked input")
+		s.reach("news wakes")
+	} else {
+		s.reach("news is muted")
+	}
+	if ended, ok := cmd.(lifecycle.ChildEnded); ok {
+		s.must(s.takeResult(ended, d.Input.Text).Background, ruleChild, "a foreground result comes as news")
+		s.reach("background result")
+	}
+}
