@@ -97,9 +97,9 @@ func ignoreTicket(s *lifecycle.State, env lifecycle.Env, cmd lifecycle.Command) 
 	return d, err
 }
 
-// forgetMuting lets a job's news wake an idle session, whatever came before.
+// forgetMuting lets a child's result wake an idle session, whatever came before.
 func forgetMuting(s *lifecycle.State, env lifecycle.Env, cmd lifecycle.Command) (lifecycle.Decision, error) {
-	if _, ok := cmd.(lifecycle.JobGone); ok && s.Phase() == session.Idle {
+	if _, ok := cmd.(lifecycle.ChildEnded); ok && s.Phase() == session.Idle {
 		forgetful := *s
 		forgetful.Muted = false
 		if d, err := lifecycle.Decide(&forgetful, env, cmd); slices.ContainsFunc(d.Events, is[session.Admitted]) {

@@ -56,6 +56,8 @@ func TestSimulation(t *testing.T) {
 		}
 		return
 	}
+	// The heap is so small that the collector would otherwise never rest.
+	defer debug.SetGCPercent(debug.SetGCPercent(800))
 	reached, began := map[string]int{}, time.Now()
 	for seed := *firstSeed; seed < *firstSeed+*histories; seed++ {
 		if broken := newSim(seed, sound, reached).run(); broken != nil {
@@ -134,6 +136,7 @@ type sim struct {
 
 func newSim(seed uint64, sub subject, reached map[string]int) *sim {
 	s := &sim{subject: sub, rng: rand.New(rand.NewPCG(seed, 0)), reached: reached}
+	s.journal = make([]session.Event, 0, 128)
 	s.env = lifecycle.Env{Now: dawn, Policy: &lifecycle.Policy{
 		MaxInbox: 2 + s.rng.IntN(6), MaxSteps: 1 + s.rng.IntN(6), MaxRepeats: 2 + s.rng.IntN(2),
 		MaxAttempts: 1 + s.rng.IntN(4), MinRetryDelay: time.Second, MaxRetryDelay: 5 * time.Second,
@@ -171,7 +174,7 @@ func (s *sim) run() (broken *violation) {
 	}
 
 	// Each history has its own mix, so that some go deep where a fair mix never would.
-	var mix []*move
+	mix := make([]*move, 0, 256)
 	for i := range moves {
 		for range moves[i].weight * pick(s, moves[i].least, 1, 1, 3) {
 			mix = append(mix, &moves[i])
