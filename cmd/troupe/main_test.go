@@ -70,7 +70,8 @@ func TestExitCodes(t *testing.T) {
 	expect(t, "run hello", exitFailure, "No model is configured")
 	for _, line := range []string{
 		"nope", "session nope", "serve extra", "serve --port 70000", "serve --log-level loud", "run", "run --model bare x",
-		"run --session ses_1 --continue x", "run --format xml x", "session show", "session show 7", "demo --sessions 0",
+		"run --session ses_1 --continue x", "run --format xml x", "run --command= x", "session import",
+		"session show", "session show 7", "demo --sessions 0",
 		"session approve ses_1 --always --reject",
 	} {
 		expect(t, line, exitUsage, "--help' for usage")
@@ -81,7 +82,7 @@ func TestSessionCommandsWithNoHost(t *testing.T) {
 	isolate(t)
 	data, dir := t.TempDir(), t.TempDir()
 	t.Setenv("TROUPE_DATA", data)
-	leaveWaiting(t, data, dir)
+	leaveWaiting(t, data, dir, "go")
 
 	expect(t, "session list", 0, "ses_a    waiting")
 	expect(t, "__complete session show ses", 0, "ses_a\t")
@@ -99,9 +100,25 @@ func TestSessionCommandsWithNoHost(t *testing.T) {
 	}
 }
 
-// leaveWaiting leaves a data folder whose session ses_a waits for an approval.
-func leaveWaiting(t *testing.T, data, dir string) {
-	model, err := scripted.Serve(func(*scripted.Request) scripted.Reply {
+func TestASubagentIsApprovedThroughItsRoot(t *testing.T) {
+	isolate(t)
+	data := t.TempDir()
+	t.Setenv("TROUPE_DATA", data)
+	leaveWaiting(t, data, t.TempDir(), "delegate")
+	expect(t, "session show ses_a", 0, "Subagents   ses_")
+	expect(t, "session show ses_a", 0, "from the subagent ses_")
+	expect(t, "session log ses_a", 0, "delegation.started")
+	expect(t, "session approve ses_a", 0, "Approved once: shell touch mark")
+	expect(t, "session approve ses_a", exitFailure, "no open request")
+}
+
+// leaveWaiting leaves a data folder whose session ses_a waits for an approval. With
+// the prompt "delegate", that is a subagent's.
+func leaveWaiting(t *testing.T, data, dir, prompt string) {
+	model, err := scripted.Serve(func(r *scripted.Request) scripted.Reply {
+		if r.Prompt() == "delegate" {
+			return scripted.Run(scripted.Use("subagent", map[string]string{"agent": "general", "description": "Touch", "prompt": "go"}))
+		}
 		return scripted.Run(scripted.Use("shell", map[string]string{"command": "touch mark"}))
 	})
 	must(err)
@@ -112,16 +129,19 @@ func leaveWaiting(t *testing.T, data, dir string) {
 	h, err := actors.Open(actors.Options{DataDir: data, Config: config})
 	must(err)
 	defer func() { must(h.Close(t.Context())) }()
-	_, err = h.Create(t.Context(), actors.NewSession{ID: "ses_a", Directory: dir})
+	_, err = h.Create(t.Context(), actors.NewSession{ID: "ses_a", Title: "A", Directory: dir})
 	must(err)
-	_, err = h.Prompt(t.Context(), "ses_a", actors.Prompt{Text: "go"})
-	must(err)
-	for e, err := range h.Log(t.Context(), "ses_a", actors.LogQuery{Follow: true}) {
-		must(err)
-		if _, asked := e.Data.(session.Asked); asked {
-			return
+	asked := make(chan struct{})
+	defer h.Watch("", func(events []session.Event) {
+		for _, e := range events {
+			if _, ok := e.Data.(session.Asked); ok {
+				close(asked)
+			}
 		}
-	}
+	})()
+	_, err = h.Prompt(t.Context(), "ses_a", actors.Prompt{Text: prompt})
+	must(err)
+	<-asked
 }
 
 func TestDemo(t *testing.T) {

@@ -38,10 +38,13 @@ The prompt is the arguments, followed by anything that is piped in. It goes to
 --server, else to the host of the data folder, else to a host that is started
 for this run.
 
-At a terminal, run asks you about permissions and the model's questions. Without
-one it rejects them, and the turn goes on. Ctrl-C stops the turn.`,
+At a terminal, run asks you about permissions and the model's questions, also
+those of subagents. Without one it rejects them, and the turn goes on.
+Ctrl-C stops the turn.`,
 		Example: `  troupe run --model ollama/qwen3 "Fix the failing test"
   troupe run --continue "Now add a test for the empty case"
+  troupe run --agent plan "How would you add a cache?"
+  troupe run --command review main
   git diff | troupe run "Review this change"
   troupe run --server http://127.0.0.1:4096 --auto --format json "Update the docs"`,
 		ValidArgsFunction: cobra.NoFileCompletions,
@@ -53,6 +56,8 @@ one it rejects them, and the turn goes on. Ctrl-C stops the turn.`,
 	flags := cmd.Flags()
 	flags.StringVarP(&f.turn.Session, "session", "s", "", "prompt the session with this `id`")
 	flags.BoolVarP(&f.turn.Continue, "continue", "c", false, "prompt the latest session in the directory")
+	flags.StringVar(&f.turn.Agent, "agent", "", "the `name` of the agent, such as plan")
+	flags.StringVar(&f.turn.Command, "command", "", "run the slash command of this `name`, with the prompt as its arguments")
 	flags.StringVar(&f.turn.Title, "title", "", "the session's `title`")
 	flags.StringVar(&f.turn.Directory, "dir", "", "the `directory` to work in (default: the current one)")
 	flags.StringArrayVarP(&f.turn.Files, "file", "f", nil, "attach this `file`; may be repeated")
@@ -95,8 +100,11 @@ func (f *runFlags) run(cmd *cobra.Command, args []string) error {
 
 func (f *runFlags) turnOptions(ctx context.Context, cmd *cobra.Command, args []string) (o turn.Options, err error) {
 	o = f.turn
-	if cmd.Flags().Changed("session") && o.Session == "" {
-		return o, usagef("--session is empty")
+	o.Command = strings.TrimPrefix(o.Command, "/")
+	for name, value := range map[string]string{"session": o.Session, "agent": o.Agent, "command": o.Command} {
+		if cmd.Flags().Changed(name) && value == "" {
+			return o, usagef("--%s is empty", name)
+		}
 	}
 	if o.Model, err = parseModel(f.model); err != nil {
 		return o, err
@@ -114,7 +122,13 @@ func (f *runFlags) turnOptions(ctx context.Context, cmd *cobra.Command, args []s
 	case term.Is(o.Stderr):
 		o.Keyboard = stdin
 	}
+	if o.Command != "" && len(args) == 0 {
+		args = []string{""} // A command needs no arguments, so a silent stdin must not hold it up.
+	}
 	if o.Prompt, err = turn.ReadPrompt(ctx, args, piped, o.Stderr); errors.Is(err, turn.ErrNoPrompt) {
+		if o.Command != "" {
+			return o, nil
+		}
 		err = usageError{err}
 	}
 	return o, err

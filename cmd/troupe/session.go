@@ -33,8 +33,8 @@ func newSessionCommand() *cobra.Command {
 	var f sessionFlags
 	cmd := &cobra.Command{
 		Use:   "session",
-		Short: "Look at sessions, and stop, resume, answer or delete them",
-		Long: `Look at sessions, and stop, resume, answer or delete them.
+		Short: "Look at sessions, and stop, resume, answer, move or delete them",
+		Long: `Look at sessions, and stop, resume, answer, move or delete them.
 
 These commands talk to --server, else to the host of the data folder. With no
 host running they open the folder themselves, and run no model and no tool.`,
@@ -46,7 +46,7 @@ host running they open the folder themselves, and run no model and no tool.`,
 	f.isJSON = formatFlag(cmd)
 	cmd.AddCommand(
 		newListCommand(&f), newShowCommand(&f), newLogCommand(&f), newInterruptCommand(&f),
-		newResumeCommand(&f), newApproveCommand(&f), newDeleteCommand(&f),
+		newResumeCommand(&f), newApproveCommand(&f), newDeleteCommand(&f), newExportCommand(&f), newImportCommand(&f),
 	)
 	return cmd
 }
@@ -62,19 +62,35 @@ type visit struct {
 // visiting returns a RunE that calls do with a connection.
 func (f *sessionFlags) visiting(do func(ctx context.Context, v *visit, args []string) error) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, args []string) error {
-		stop, hurry, release := notifyTwice(cmd.Context())
-		defer release()
-		target, err := f.target(cmd)
-		if err != nil {
-			return err
-		}
-		c, err := connectPassively(stop, target)
-		if err != nil {
-			return err
-		}
-		v := &visit{c, cmd.OutOrStdout(), cmd.ErrOrStderr(), term.StyleFor(cmd.OutOrStdout()), f.isJSON()}
-		return errors.Join(do(stop, v, args), c.Close(hurry))
+		return f.visit(cmd, connectPassively, func(ctx context.Context, v *visit) error { return do(ctx, v, args) })
 	}
+}
+
+type connector func(context.Context, server.Target) (*server.Connection, error)
+
+func (f *sessionFlags) visit(cmd *cobra.Command, connect connector, do func(context.Context, *visit) error) error {
+	stop, hurry, release := notifyTwice(cmd.Context())
+	defer release()
+	target, err := f.target(cmd)
+	if err != nil {
+		return err
+	}
+	c, err := connect(stop, target)
+	if err != nil {
+		return err
+	}
+	v := &visit{c, cmd.OutOrStdout(), cmd.ErrOrStderr(), term.StyleFor(cmd.OutOrStdout()), f.isJSON()}
+	return errors.Join(do(stop, v), c.Close(hurry))
+}
+
+// connectOrCreate makes the data folder if there is none. A full host does that,
+// and has nothing there to run.
+func connectOrCreate(ctx context.Context, target server.Target) (*server.Connection, error) {
+	c, err := connectPassively(ctx, target)
+	if errors.Is(err, server.ErrNoData) {
+		return server.Connect(ctx, target)
+	}
+	return c, err
 }
 
 func connectPassively(ctx context.Context, target server.Target) (*server.Connection, error) {

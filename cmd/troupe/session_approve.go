@@ -29,8 +29,8 @@ func newApproveCommand(f *sessionFlags) *cobra.Command {
 		Short: "Answer a session's request for a permission, or its questions",
 		Long: `Answer a session's request for a permission, or its questions.
 
-REQUEST is needed only if several are open. A rejection ends the turn, unless
---message tells the model how to go on.`,
+The requests of its subagents count as its own. REQUEST is needed only if several
+are open. A rejection ends the turn, unless --message tells the model how to go on.`,
 		Example: `  troupe session approve ses_...
   troupe session approve ses_... --reject --message "Use the staging database"
   troupe session approve ses_... --answer Blue --answer 1,3`,

@@ -32,8 +32,12 @@ func FromForm(f protocol.Form) session.Request {
 	return r
 }
 
-// Requests returns a session's open requests.
+// Requests returns a session's open requests. On Troupe, they include those of its
+// subagents at any depth.
 func (c *Client) Requests(ctx context.Context, id string) ([]session.Request, error) {
+	if status, err := c.Status(ctx, id); !HasStatus(err, http.StatusNotFound) {
+		return status.Requests, err
+	}
 	permissions, err := get[[]protocol.Permission](ctx, c, sessionPath(id)+"/permission")
 	if err != nil {
 		return nil, err

@@ -2,6 +2,7 @@ package remote
 
 import (
 	"context"
+	"encoding/json"
 	"net/http"
 	"net/url"
 	"slices"
@@ -86,6 +87,11 @@ func (c *Client) SetModel(ctx context.Context, id string, model protocol.Model) 
 	return c.call(ctx, http.MethodPost, sessionPath(id)+"/model", map[string]protocol.Model{"model": model}, nil)
 }
 
+// SetAgent sets the agent of a session's next steps.
+func (c *Client) SetAgent(ctx context.Context, id, agent string) error {
+	return c.call(ctx, http.MethodPost, sessionPath(id)+"/agent", map[string]string{"agent": agent}, nil)
+}
+
 // Delete stops a session's work and erases it.
 func (c *Client) Delete(ctx context.Context, id string) error {
 	return c.await(ctx, http.MethodDelete, sessionPath(id), nil, nil)
@@ -94,6 +100,30 @@ func (c *Client) Delete(ctx context.Context, id string) error {
 // Prompt admits a prompt.
 func (c *Client) Prompt(ctx context.Context, id string, p protocol.Prompt) error {
 	return c.call(ctx, http.MethodPost, sessionPath(id)+"/prompt", p, nil)
+}
+
+// Command admits the prompt that a slash command makes of p's text and files.
+func (c *Client) Command(ctx context.Context, id, name string, p protocol.Prompt) error {
+	// A command's template may run programs.
+	return c.await(ctx, http.MethodPost, sessionPath(id)+"/command", struct {
+		Name string `json:"name"`
+		protocol.Prompt
+	}{name, p}, nil)
+}
+
+// Export returns a session with its transcript, just as the server has put it.
+func (c *Client) Export(ctx context.Context, id string, sanitize bool) (json.RawMessage, error) {
+	var reply protocol.Data[json.RawMessage]
+	path := "/api/experimental/session/" + url.PathEscape(id) + "/export?sanitize=" + strconv.FormatBool(sanitize)
+	err := c.await(ctx, http.MethodGet, path, nil, &reply)
+	return reply.Data, err
+}
+
+// Import makes a session from an exported one.
+func (c *Client) Import(ctx context.Context, file protocol.TransferFile) (protocol.Session, error) {
+	var reply protocol.Data[protocol.Session]
+	err := c.await(ctx, http.MethodPost, "/api/experimental/session/import", file, &reply)
+	return reply.Data, err
 }
 
 // Wait returns once a session is not busy.

@@ -17,11 +17,14 @@ const outputLines = 5
 // Call names a tool call on one line, by the argument that matters most.
 func Call(tool string, input json.RawMessage) string {
 	subject := string(input)
-	for _, key := range []string{"command", "pattern", "path", "questions.0.question"} {
+	for _, key := range []string{"command", "pattern", "path", "url", "questions.0.question", "description", "id"} {
 		if value := gjson.GetBytes(input, key); value.Type == gjson.String {
 			subject = value.Str
 			break
 		}
+	}
+	if agent := gjson.GetBytes(input, "agent").Str; tool == "subagent" && agent != "" {
+		subject = agent + ": " + subject
 	}
 	return term.Line(tool+" "+subject, lineWidth)
 }
@@ -30,8 +33,10 @@ func Call(tool string, input json.RawMessage) string {
 func Outcome(tool, output string, metadata json.RawMessage) []string {
 	meta := gjson.ParseBytes(metadata)
 	switch tool {
-	case "read", "write", "question":
+	case "read", "write", "question", "skill", "webfetch":
 		return nil
+	case "subagent":
+		return []string{term.Line(meta.Get("sessionID").Str+" "+meta.Get("status").Str, lineWidth)}
 	case "edit":
 		file := meta.Get("files.0")
 		return []string{fmt.Sprintf("+%d -%d", file.Get("additions").Int(), file.Get("deletions").Int())}

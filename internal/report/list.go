@@ -50,15 +50,15 @@ func Messages(messages []protocol.Message, style term.Style) string {
 	var b strings.Builder
 	for _, m := range messages {
 		line := func(text string) {
-			who := fmt.Sprintf("%s  %-9s", m.Time.Created.Time().Format("15:04:05"), term.Clean(string(m.Type)))
+			who := fmt.Sprintf("%s  %-10s", m.Time.Created.Time().Format("15:04:05"), term.Clean(strings.TrimSuffix(string(m.Type), "-switched")))
 			fmt.Fprintf(&b, "%s  %s\n", style.Dim(who), text)
 		}
-		if m.Text != nil {
-			line(term.Line(*m.Text, lineWidth))
+		if text := gist(m); text != "" {
+			line(term.Line(text, lineWidth))
 		}
 		for _, part := range m.Content {
 			switch {
-			case part.Type == session.TextPart && part.Text != nil:
+			case part.Type == session.TextPart && part.Text != nil && *part.Text != "":
 				line(term.Line(*part.Text, lineWidth))
 			case part.State != nil:
 				line("› " + Call(part.Name, part.State.Input) + " " + style.Dim("("+callStatus(part.State)+")"))
@@ -72,6 +72,23 @@ func Messages(messages []protocol.Message, style term.Style) string {
 		}
 	}
 	return b.String()
+}
+
+// gist returns what a message says, apart from its parts and its end.
+func gist(m protocol.Message) string {
+	switch {
+	case m.Text != nil:
+		return cmp.Or(m.Description, *m.Text, term.Count(len(m.Files), "file"))
+	case m.Type == session.AgentMessage:
+		return "→ " + m.Agent
+	case m.Type == session.ModelMessage:
+		return "→ " + strings.TrimSuffix(m.Model.ProviderID+"/"+m.Model.ID+"#"+m.Model.Variant, "#")
+	case m.Type == session.MoveMessage:
+		return "→ " + m.Location.Directory
+	case m.Summary != nil:
+		return cmp.Or(*m.Summary, m.Status)
+	}
+	return ""
 }
 
 func callStatus(s *protocol.ToolState) string {

@@ -29,7 +29,12 @@ func Status(st session.Status, style term.Style) string {
 	}
 	row("Session", term.Clean(st.Info.ID))
 	row("Title", term.Line(st.Info.Title, lineWidth))
+	row("Parent", term.Clean(st.Info.Parent))
+	if fork := st.Info.Fork; fork != nil {
+		row("Fork of", term.Clean(fork.Session))
+	}
 	row("Directory", term.Clean(st.Info.Directory))
+	row("Agent", term.Line(st.Info.Agent, lineWidth))
 	if st.Info.Model != (session.ModelRef{}) {
 		row("Model", term.Clean(st.Info.Model.String()))
 	}
@@ -44,13 +49,29 @@ func Status(st session.Status, style term.Style) string {
 	if r := st.Receipt; r != nil {
 		row("Receipt", "A cancel was asked for at "+r.Requested.Time().Format(timeLayout)+".\n"+Receipt(*r))
 	}
+	if st.Info.Revert != nil {
+		row("Revert", revert(*st.Info.Revert))
+	}
+	row("Subagents", term.Clean(strings.Join(st.Subagents, "\n")))
 	for _, r := range st.Requests {
-		row("Request", term.Clean(r.ID)+"\n"+Request(r))
+		name := r.ID
+		if r.Session != st.Info.ID {
+			name += ", from the subagent " + r.Session
+		}
+		row("Request", term.Clean(name)+"\n"+Request(r))
 	}
 	for _, job := range st.Background {
 		row("Background", term.Line(job.Command, lineWidth))
 	}
 	return b.String()
+}
+
+func revert(r session.Revert) string {
+	lines := []string{term.Clean(r.Message) + " and all after it are undone. The next prompt makes that final."}
+	for _, f := range r.Files {
+		lines = append(lines, fmt.Sprintf("%s +%d -%d", term.Line(f.File, lineWidth), f.Additions, f.Deletions))
+	}
+	return strings.Join(lines, "\n")
 }
 
 func state(st session.Status, style term.Style) string {
@@ -98,6 +119,9 @@ func Receipt(r session.Receipt) string {
 	add(r.Dropped > 0, "Dropped %s.", term.Count(r.Dropped, "prompt"))
 	for _, job := range r.Background {
 		add(true, "Left in the background: %s", term.Line(job.Command, lineWidth))
+	}
+	for _, child := range r.Subagents {
+		add(true, "Left in the background: the subagent %s", child)
 	}
 	return term.Clean(strings.Join(lines, "\n"))
 }

@@ -31,8 +31,8 @@ func (f *follower) adoptRequests(ctx context.Context) error {
 
 // ask settles a request of the turn's, or lines it up for the person.
 func (f *follower) ask(ctx context.Context, r session.Request) error {
-	if !f.family[r.Session] || f.seen[r.ID] {
-		return nil
+	if ours, err := f.related(ctx, r.Session); !ours || f.seen[r.ID] {
+		return err
 	}
 	f.seen[r.ID] = true
 	switch {
@@ -49,8 +49,12 @@ func (f *follower) ask(ctx context.Context, r session.Request) error {
 
 func (f *follower) showDialog() {
 	if len(f.dialogs) > 0 {
+		mark := "? "
+		if f.dialogs[0].request.Session != f.session {
+			mark = "? A subagent asks: "
+		}
 		f.out.endLine()
-		fmt.Fprint(f.out.stderr, f.out.style.Warn("? ")+f.dialogs[0].prompt())
+		fmt.Fprint(f.out.stderr, f.out.style.Warn(mark)+f.dialogs[0].prompt())
 		f.keyboard.want()
 	}
 }

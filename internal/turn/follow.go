@@ -1,6 +1,7 @@
 package turn
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -10,10 +11,15 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tidwall/gjson"
+
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/protocol"
 	"github.com/troupe/troupe/internal/remote"
 )
+
+// maxAncestors bounds the search for the root of a session that asks something.
+const maxAncestors = 64
 
 // follower picks one prompt's turn out of a server's events.
 type follower struct {
@@ -21,7 +27,8 @@ type follower struct {
 	out             *printer
 	session, prompt string
 	look            string
-	// family holds the session and its descendants, whose requests are the turn's.
+	// family says, of each session that is known, whether it is this one or a
+	// descendant, whose requests are the turn's.
 	family map[string]bool
 	asker
 
@@ -30,7 +37,12 @@ type follower struct {
 	admitted, delivered, answered bool
 	// draft is the text of the attempt under way, which a retry takes back.
 	draft strings.Builder
-	calls map[string]entry
+	calls map[callKey]entry
+	// setback is why the latest step failed. That ends the turn only if the
+	// execution ends too: after an overflow, for one, the step is repeated.
+	setback string
+	// notes holds the inbox's synthetic items, such as a subagent's result.
+	notes map[string]bool
 
 	// outcome is set once the turn is known to be over.
 	outcome session.Outcome
@@ -43,12 +55,14 @@ func newFollower(client *remote.Client, o Options, id, prompt string) *follower 
 		out:    &printer{stdout: o.Stdout, stderr: o.Stderr, style: o.Style, json: o.JSON, live: o.Live},
 		family: map[string]bool{id: true},
 		asker:  asker{auto: o.Auto, keyboard: newKeyboard(o.Keyboard), seen: map[string]bool{}},
-		calls:  map[string]entry{},
+		calls:  map[callKey]entry{},
+		notes:  map[string]bool{},
 	}
 }
 
 func (f *follower) print(e entry) {
-	e.Session = f.session
+	e.Session = cmp.Or(e.Session, f.session)
+	e.nested = e.Session != f.session
 	f.out.print(e)
 }
 
@@ -118,21 +132,49 @@ func (f *follower) handle(ctx context.Context, e protocol.Event) error {
 	case protocol.EventFormReplied, protocol.EventFormCancelled:
 		f.settled(data[protocol.FormSettledData](e).ID)
 	default:
-		if data[protocol.SessionRef](e).SessionID == f.session {
+		switch id := data[protocol.SessionRef](e).SessionID; {
+		case id == f.session:
 			return f.progress(ctx, e)
+		case f.family[id] && f.delivered:
+			f.call(id, e)
 		}
 	}
 	return nil
 }
 
+// related reports whether a session is the turn's own or a descendant of it. A
+// subagent may be older than the event stream, so the server is asked.
+func (f *follower) related(ctx context.Context, id string) (bool, error) {
+	ancestor := id
+	for range maxAncestors {
+		if ours, known := f.family[ancestor]; known || ancestor == "" {
+			f.family[id] = ours
+			return ours, nil
+		}
+		s, err := f.client.Session(ctx, ancestor)
+		if err != nil && !remote.HasStatus(err, http.StatusNotFound) {
+			return false, err
+		}
+		ancestor = s.ParentID
+	}
+	return false, nil
+}
+
 // progress follows the prompt from the inbox to the end of its turn.
 func (f *follower) progress(ctx context.Context, e protocol.Event) error {
-	ours := func() bool { return data[protocol.InboxData](e).InboxID == f.prompt }
+	item := func() string { return data[protocol.InboxData](e).InboxID }
+	ours := func() bool { return item() == f.prompt }
 	switch e.Type {
 	case protocol.EventEnqueued:
+		switch kind := gjson.GetBytes(e.Data, "item.type").Str; {
+		case kind == string(session.SyntheticMessage):
+			f.notes[item()] = true
+		case kind == string(session.UserMessage) && f.prompt == "": // a command's
+			f.prompt = item()
+		}
 		f.admitted = f.admitted || ours()
 	case protocol.EventDelivered:
-		if f.answered { // The execution goes on, but with another's prompt.
+		if f.answered && !f.notes[item()] { // The execution goes on, but with another's prompt.
 			f.outcome = session.Succeeded
 		}
 		f.delivered = f.delivered || ours()
@@ -181,69 +223,4 @@ func (f *follower) cutShort(ctx context.Context, e protocol.Event) error {
 		return fmt.Errorf("the turn failed (%s): %s", failure.Type, failure.Message)
 	}
 	return fmt.Errorf("the turn failed. %s", f.hint())
-}
-
-// step shows the model's text and its calls.
-func (f *follower) step(e protocol.Event) {
-	switch e.Type {
-	case protocol.EventStepStarted:
-		f.answered = false
-		f.draft.Reset()
-	case protocol.EventTextStarted:
-		if f.draft.Len() > 0 {
-			f.delta("\n")
-		}
-	case protocol.EventTextDelta:
-		f.delta(data[protocol.DeltaData](e).Delta)
-	case protocol.EventRetry:
-		d := data[protocol.RetryData](e)
-		f.draft.Reset()
-		f.print(entry{Type: retryEntry, Attempt: d.Attempt, At: d.At, Error: message(d.Error)})
-	case protocol.EventStepStreamed:
-		f.flush()
-	case protocol.EventStepEnded:
-		f.flush()
-		f.answered = len(f.calls) == 0
-		clear(f.calls)
-	case protocol.EventToolInputStarted:
-		d := data[protocol.ToolStartedData](e)
-		f.calls[d.ID] = entry{Type: callEntry, Call: d.ID, Tool: d.Name}
-	case protocol.EventToolCalled:
-		d := data[protocol.ToolData](e)
-		call := f.calls[d.ID]
-		call.Type, call.Input = callEntry, d.Input
-		f.calls[d.ID] = call
-		f.flush()
-		f.print(call)
-	case protocol.EventToolSuccess, protocol.EventToolFailed:
-		d := data[protocol.ToolData](e)
-		result := f.calls[d.ID]
-		result.Type, result.Metadata, result.Error = resultEntry, d.Metadata, message(d.Error)
-		blocks := make([]string, len(d.Content))
-		for i, block := range d.Content {
-			blocks[i] = block.Text
-		}
-		result.Output = strings.Join(blocks, "\n")
-		f.print(result)
-	}
-}
-
-func (f *follower) delta(text string) {
-	f.draft.WriteString(text)
-	f.print(entry{Type: deltaEntry, Text: text})
-}
-
-// flush makes the draft final.
-func (f *follower) flush() {
-	if f.draft.Len() > 0 {
-		f.print(entry{Type: textEntry, Text: f.draft.String()})
-		f.draft.Reset()
-	}
-}
-
-func message(f *protocol.Failure) string {
-	if f == nil {
-		return ""
-	}
-	return f.Message
 }

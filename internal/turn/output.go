@@ -35,6 +35,16 @@ type entry struct {
 	Outcome session.Outcome  `json:"outcome,omitempty"`
 	Receipt *session.Receipt `json:"receipt,omitempty"`
 	Error   string           `json:"error,omitempty"`
+
+	// nested marks what a subagent did.
+	nested bool
+}
+
+func (e entry) margin() string {
+	if e.nested {
+		return "  │ "
+	}
+	return ""
 }
 
 // The types of entry. A delta may be taken back by a retry; a text is final.
@@ -47,6 +57,9 @@ const (
 	retryEntry    = "retry"
 	answeredEntry = "answered"
 	endEntry      = "end"
+
+	discardedEntry  = "discarded"
+	compactionEntry = "compaction"
 )
 
 // printer shows a turn. The answer goes to stdout, and the rest to stderr.
@@ -60,7 +73,7 @@ type printer struct {
 	// streamed says that the text under way has been printed live, and open that
 	// the last line lacks its end.
 	streamed, open bool
-	lastCall       string
+	lastCall       callKey
 	// err is the first failure to write to stdout.
 	err error
 }
@@ -96,6 +109,15 @@ func (p *printer) print(e entry) {
 		wait := max(0, time.Until(e.At.Time())).Round(100 * time.Millisecond)
 		p.note(p.style.Warn(fmt.Sprintf("↻ Starting the reply again in %v (attempt %d): %s", wait, e.Attempt, term.Line(e.Error, noteWidth))))
 		p.streamed = false
+	case discardedEntry:
+		p.note(p.style.Warn("↻ Repeating the step: " + term.Line(e.Error, noteWidth)))
+		p.streamed = false
+	case compactionEntry:
+		if e.Error != "" {
+			p.note(p.style.Warn("! The context was not compacted: " + term.Line(e.Error, noteWidth)))
+		} else {
+			p.note(p.style.Dim("≡ Compacted the context."))
+		}
 	case answeredEntry:
 		p.note(p.style.Warn("! " + verdict(*e.Request, *e.Answer)))
 	case endEntry:
@@ -107,8 +129,8 @@ func (p *printer) print(e entry) {
 }
 
 func (p *printer) call(e entry) {
-	p.note(p.style.Bold("› " + report.Call(e.Tool, e.Input)))
-	p.lastCall = e.Call
+	p.note(e.margin() + p.style.Bold("› "+report.Call(e.Tool, e.Input)))
+	p.lastCall = callKey{e.Session, e.Call}
 }
 
 func (p *printer) result(e entry) {
@@ -117,12 +139,12 @@ func (p *printer) result(e entry) {
 		lines, paint = []string{"✗ " + term.Line(e.Error, noteWidth)}, p.style.Bad
 	}
 	// Calls that run side by side end in any order.
-	if len(lines) > 0 && p.lastCall != e.Call {
-		p.note(p.style.Dim("‹ " + report.Call(e.Tool, e.Input)))
-		p.lastCall = e.Call
+	if key := (callKey{e.Session, e.Call}); len(lines) > 0 && p.lastCall != key {
+		p.note(e.margin() + p.style.Dim("‹ "+report.Call(e.Tool, e.Input)))
+		p.lastCall = key
 	}
 	for _, line := range lines {
-		p.note(paint("  " + line))
+		p.note(e.margin() + paint("  "+line))
 	}
 }
 

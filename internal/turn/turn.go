@@ -28,6 +28,8 @@ const titleWidth = 60
 // Options describe a turn.
 type Options struct {
 	Prompt string
+	// Command names a slash command, whose arguments are Prompt.
+	Command string
 	// Files are the paths of attachments on this machine.
 	Files []string
 	// Session is the session to prompt. Continue takes the latest one in
@@ -36,6 +38,7 @@ type Options struct {
 	Continue  bool
 	Directory string
 	Title     string
+	Agent     string
 	Model     protocol.Model
 	// Auto approves each request for a permission, once.
 	Auto bool
@@ -77,7 +80,7 @@ func Run(ctx, stop context.Context, client *remote.Client, o Options) error {
 	}
 
 	f := newFollower(client, o, id, prompt.ID)
-	if err := client.Prompt(ctx, id, prompt); err != nil {
+	if err := o.send(ctx, client, id, prompt); err != nil {
 		if refusal, ok := errors.AsType[*protocol.Error](err); ok && refusal.Status < http.StatusInternalServerError {
 			return err
 		}
@@ -95,7 +98,10 @@ func Run(ctx, stop context.Context, client *remote.Client, o Options) error {
 }
 
 func (o *Options) prompt() (protocol.Prompt, error) {
-	p := protocol.Prompt{ID: ids.New("msg_"), Text: o.Prompt}
+	p := protocol.Prompt{Text: o.Prompt}
+	if o.Command == "" { // The server chooses the id of a command's prompt.
+		p.ID = ids.New("msg_")
+	}
 	for _, path := range o.Files {
 		uri, err := dataURI(path)
 		if err != nil {
@@ -106,7 +112,24 @@ func (o *Options) prompt() (protocol.Prompt, error) {
 	return p, nil
 }
 
-// session finds or makes the session, with the title and the model asked for.
+func (o *Options) send(ctx context.Context, client *remote.Client, id string, p protocol.Prompt) error {
+	if o.Command != "" {
+		return client.Command(ctx, id, o.Command, p)
+	}
+	return client.Prompt(ctx, id, p)
+}
+
+// title names a new session. One with no title would cost a model request, which
+// a short run would not wait for.
+func (o *Options) title() string {
+	text := o.Prompt
+	if o.Command != "" {
+		text = "/" + o.Command + " " + text
+	}
+	return cmp.Or(o.Title, term.Line(text, titleWidth))
+}
+
+// session finds or makes the session, with the title, agent and model asked for.
 func (o *Options) session(ctx context.Context, client *remote.Client) (id string, existed bool, err error) {
 	var s protocol.Session
 	switch {
@@ -116,22 +139,20 @@ func (o *Options) session(ctx context.Context, client *remote.Client) (id string
 		s, err = latest(ctx, client, o.Directory)
 	default:
 		s, err = client.Create(ctx, protocol.CreateSession{
-			Title: cmp.Or(o.Title, term.Line(o.Prompt, titleWidth)), Model: o.Model, Location: protocol.Location{Directory: o.Directory},
+			Title: o.title(), Agent: o.Agent, Model: o.Model, Location: protocol.Location{Directory: o.Directory},
 		})
 		return s.ID, false, err
 	}
 	if err != nil {
 		return "", true, err
 	}
-	if o.Model != (protocol.Model{}) && o.Model != s.Model {
-		if err = client.SetModel(ctx, s.ID, o.Model); remote.HasStatus(err, http.StatusNotFound) {
-			err = errors.New("this server cannot change a session's model: leave out --model, or start a new session")
-		}
-		if err != nil {
-			return "", true, err
-		}
+	if o.Agent != "" && o.Agent != s.Agent {
+		err = client.SetAgent(ctx, s.ID, o.Agent)
 	}
-	if o.Title != "" && o.Title != s.Title {
+	if err == nil && o.Model != (protocol.Model{}) && o.Model != s.Model {
+		err = client.SetModel(ctx, s.ID, o.Model)
+	}
+	if err == nil && o.Title != "" && o.Title != s.Title {
 		err = client.Rename(ctx, s.ID, o.Title)
 	}
 	return s.ID, true, err

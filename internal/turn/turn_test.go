@@ -42,6 +42,8 @@ func newStage(t *testing.T, script scripted.Script) *stage {
 	t.Cleanup(model.Close)
 	s := &stage{t: t, dir: t.TempDir()}
 	s.Connection = must(server.Connect(t.Context(), server.Target{Host: actors.Options{DataDir: t.TempDir(), Config: fmt.Sprintf(`{
+		"agents": {"title": {"disabled": true}, "helper": {"mode": "subagent", "description": "Helps."}},
+		"commands": {"greet": {"template": "Greet $ARGUMENTS."}},
 		"model": "test/m", "providers": {"test": {"settings": {"baseURL": %q}}}, "retry": {"min_delay": 1, "max_delay": 1},
 		"permissions": [{"action": "shell", "resource": "touch *", "effect": "ask"}]}`, model.URL)}}))
 	t.Cleanup(func() { _ = s.Close(context.Background()) })
