@@ -24,7 +24,7 @@ const (
 	// maxCommand is safely under what Linux and macOS allow all arguments together.
 	maxCommand = 512 << 10
 
-	leftoverNote   = "Processes that the command started are still running in the background. Their further output is not collected."
+	leftoverNote = "Processes that the command started are still running in the background. Their further output is not collected."
 )
 
 //go:embed shell.md
