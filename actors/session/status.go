@@ -77,4 +77,6 @@ type Job struct {
 	ID      string `json:"id"`
 	Call    string `json:"call"`
 	Command string `json:"command"`
+	// Awaited means that the model has been promised word of the job's end.
+	Awaited bool `json:"awaited,omitempty"`
 }

@@ -117,12 +117,12 @@ func (d *decision) deliver() bool {
 
 // notify gives the model the news of background work. It wakes the session only
 // if nobody has stopped it, and no revert would be committed by that.
-func (d *decision) notify(in session.Input) {
+func (d *decision) notify(in session.Input, wake bool) {
 	if d.Deleting || len(d.Inbox) >= LargestInbox {
 		return
 	}
 	d.emit(session.Admitted{
 		Item: d.newID("msg_"), Kind: session.SyntheticItem, Input: in, Delivery: session.Steer, Digest: "-",
-		Wake: !d.Muted && d.Staged == nil && d.Reverting == nil,
+		Wake: wake && !d.Muted && d.Staged == nil && d.Reverting == nil,
 	})
 }

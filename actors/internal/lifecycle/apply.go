@@ -3,8 +3,6 @@ package lifecycle
 import (
 	"cmp"
 	"fmt"
-	"hash/fnv"
-	"io"
 	"slices"
 
 	"github.com/troupe/troupe/actors/session"
@@ -88,8 +86,10 @@ func (s *State) applyInbox(e session.Event) bool {
 		s.removeItem(d.Item)
 	case session.Delivered:
 		s.removeItem(d.Item)
-		if speaks(d.Kind) {
-			s.Exec.Continue, s.Exec.Steps, s.Exec.Repeats = true, 0, 0
+		s.Exec.Continue = s.Exec.Continue || speaks(d.Kind)
+		if d.Kind == session.PromptItem {
+			// News of its own background work must not buy the model more steps.
+			s.Exec.Steps, s.Exec.Repeats, s.Exec.Polls = 0, Streak{}, Streak{}
 		}
 	case session.Resumed:
 		s.Owed = s.Owed || s.Hold != nil && s.Hold.Unfinished
@@ -138,6 +138,9 @@ func (s *State) applyExecution(e session.Event) bool {
 		s.Muted = s.parked() > 0 // News that woke the session would wake those too.
 	case session.ExecutionEnded:
 		s.Exec, s.Cancel = nil, nil
+		if f := d.Failure; f != nil && (f.Type == session.FailureStepLimit || f.Type == session.FailureLoop) {
+			s.Muted = true // Or the news of its last job would start the loop again.
+		}
 		s.Info.Outcome, s.Info.Idle, s.Info.Updated = d.Outcome, e.Time, e.Time
 	case session.StepStarted:
 		if d.Attempt == 1 && !d.Manual {
@@ -188,14 +191,11 @@ func (step *Step) part(ref session.PartRef) *Part {
 
 // complete notes what the step that has just succeeded means for the next one.
 func (x *Execution) complete() {
-	var digest uint64
+	var calls, results uint64
 	for _, c := range x.Step.Calls {
-		digest += c.Digest
+		calls, results = calls+c.Digest, results+c.ResultDigest
 	}
-	if digest != x.Digest {
-		x.Digest, x.Repeats = digest, 0
-	}
-	x.Repeats++
+	x.Polls, x.Repeats = x.Polls.extend(calls), x.Repeats.extend(calls+results)
 	x.Continue = len(x.Step.Calls) > 0
 }
 
@@ -207,7 +207,11 @@ func (s *State) applyCall(e session.Event) bool {
 		s.call(d.Call).Marker = d.Marker
 	case session.ToolSettled:
 		c := s.call(d.Call)
-		c.Settled, c.Digest, c.Arguments = true, digestOf(c.Call, d.Result), ""
+		c.Digest, c.ResultDigest = digestOf(c.Tool, c.Arguments), digestOf(d.Result.Output...)
+		if d.Result.Failure != nil {
+			c.ResultDigest += digestOf(d.Result.Failure.Message)
+		}
+		c.Settled, c.Arguments = true, ""
 	case session.Asked:
 		s.call(d.Call).Request = &d.Request
 	case session.Answered:
@@ -232,19 +236,6 @@ func (s *State) applyCall(e session.Event) bool {
 		return false
 	}
 	return true
-}
-
-// digestOf covers the result too, so that polling for a change is not a loop.
-func digestOf(call session.Call, result session.Result) uint64 {
-	h := fnv.New64a()
-	texts := append([]string{call.Tool, call.Arguments}, result.Output...)
-	if result.Failure != nil {
-		texts = append(texts, result.Failure.Message)
-	}
-	for _, text := range texts {
-		_, _ = io.WriteString(h, text) // a hash never fails
-	}
-	return h.Sum64()
 }
 
 func (s *State) applyStop(e session.Event) bool {

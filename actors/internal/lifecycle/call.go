@@ -1,8 +1,6 @@
 package lifecycle
 
 import (
-	"slices"
-
 	"github.com/troupe/troupe/actors/session"
 )
 
@@ -75,10 +73,20 @@ func (c JobGone) decide(d *decision) error {
 }
 
 func (d *decision) endJob(gone JobGone) {
-	if slices.ContainsFunc(d.Jobs, func(job session.Job) bool { return job.ID == gone.Job }) {
-		d.emit(session.JobEnded{Job: gone.Job})
-		if gone.News != nil {
-			d.notify(*gone.News)
-		}
+	found := find(d.Jobs, func(job *session.Job) bool { return job.ID == gone.Job })
+	if found == nil {
+		return
+	}
+	job := *found
+	d.emit(session.JobEnded{Job: job.ID})
+	switch {
+	case gone.News != nil:
+		d.notify(*gone.News, true)
+	case job.Awaited:
+		// Or the model would go on believing that its server is up.
+		d.notify(session.Input{
+			Text:        "The background command of call " + job.Call + " was stopped by a cancel or a restart: " + job.Command,
+			Description: "Background command stopped: " + job.Command,
+		}, false)
 	}
 }

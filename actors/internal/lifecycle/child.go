@@ -70,7 +70,7 @@ func (c ChildEnded) decide(d *decision) error {
 	}
 	result := childResult(work.Child, status, c.Text)
 	if work.Background {
-		d.notify(session.Input{Text: result.Output[0], Description: work.Title, Metadata: result.Metadata})
+		d.notify(session.Input{Text: result.Output[0], Description: work.Title, Metadata: result.Metadata}, true)
 		return nil
 	}
 	if c.Outcome != session.Succeeded {

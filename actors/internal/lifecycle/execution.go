@@ -50,9 +50,12 @@ func (d *decision) nextStep() {
 	}
 	switch carriedOut := d.deliver(); {
 	case carriedOut:
-	case d.Exec.Repeats >= d.env.MaxRepeats:
+	case d.Exec.Repeats.Length >= d.env.MaxRepeats:
 		d.endExecution(session.Failed, failure(session.FailureLoop,
-			"The model made the same calls with the same results %d times in a row (limits.repeats).", d.Exec.Repeats))
+			"The model made the same calls with the same results %d times in a row (limits.repeats).", d.Exec.Repeats.Length))
+	case d.Exec.Polls.Length >= pollsPerRepeat*d.env.MaxRepeats:
+		d.endExecution(session.Failed, failure(session.FailureLoop,
+			"The model made the same calls %d times in a row (%d times limits.repeats).", d.Exec.Polls.Length, pollsPerRepeat))
 	case d.Exec.Steps >= d.env.MaxSteps:
 		d.endExecution(session.Failed, failure(session.FailureStepLimit,
 			"The turn reached its limit of %d steps (limits.steps).", d.Exec.Steps))

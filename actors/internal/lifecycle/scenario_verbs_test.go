@@ -168,7 +168,7 @@ func (s *scenario) finish(call, output string, a args) lifecycle.CallFinished {
 	}
 	cmd.Snapshot = snapshot(a)
 	if a.has("job") {
-		cmd.Job = &session.Job{ID: "marker of " + call, Call: call}
+		cmd.Job = &session.Job{ID: "marker of " + call, Call: call, Awaited: a.has("awaited")}
 	}
 	return cmd
 }

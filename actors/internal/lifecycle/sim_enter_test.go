@@ -3,6 +3,7 @@ package lifecycle_test
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/troupe/troupe/actors/internal/lifecycle"
 	"github.com/troupe/troupe/actors/session"
@@ -50,7 +51,10 @@ func (s *sim) enterInbox(cmd lifecycle.Command, e session.Event) bool {
 		s.checkDelivery(l.item(d.Item))
 		s.takeItem(d.Item).deliveries++
 		if d.Kind == session.PromptItem || d.Kind == session.SyntheticItem {
-			l.unanswered, l.steps = true, 0
+			l.unanswered = true
+			if d.Kind == session.PromptItem {
+				l.steps = 0
+			}
 		} else {
 			l.order = l.item(d.Item)
 		}
@@ -108,6 +112,7 @@ func (s *sim) enterExecution(e session.Event) bool {
 		if d.Failure != nil {
 			s.must(d.Failure.Type != session.FailureStepLimit || l.steps == s.env.MaxSteps, ruleLimits, "the turn had steps left")
 			s.reached[d.Failure.Type]++
+			l.stopped = l.stopped || strings.HasPrefix(d.Failure.Type, "limit.")
 		}
 		l.execution, l.suspended, l.cancelling, l.cancelled, l.all = "", false, false, false, false
 		l.due, l.overflows = nil, 0

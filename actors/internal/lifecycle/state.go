@@ -58,10 +58,10 @@ type Execution struct {
 	ID string
 	// Continue means that the model has yet to answer the end of the history.
 	Continue bool
-	// Steps counts the steps since the last input, and Repeats those at the end
-	// of them whose calls and results all hash to Digest.
-	Steps, Repeats int
-	Digest         uint64
+	// Steps counts the steps since the last prompt. Polls is the run at the end of
+	// them with the same calls, and Repeats that with the same results too.
+	Steps          int
+	Polls, Repeats Streak
 	// Overflows counts the refusals of the history's size since a step completed.
 	Overflows int
 	// Compact is set when a compaction is due, and says who wants it.
@@ -110,7 +110,8 @@ type Call struct {
 	Granted  []string
 	Declined bool
 	Settled  bool
-	Digest   uint64
+	// The digests stand for the call and its result once it has settled.
+	Digest, ResultDigest uint64
 }
 
 // Cancel is a cancel whose execution has not been cleared yet.
