@@ -42,7 +42,7 @@ func (op answerOp) perform(c *coordinator, r *request) {
 		return
 	}
 	request, _, err := c.host.store.Request(c.owner.Session, op.Request)
-	op.Known = request != nil
+	op.Known, op.Unjournaled = request != nil, c.running(func(r *runner) bool { return r.kind == titling })
 	if err == nil {
 		_, err = c.decide(lifecycle.Answer(op)) // An answer that is refused saves nothing.
 	}

@@ -68,7 +68,7 @@ func (c *call) execute(ctx context.Context, plan *tool.Plan) any {
 	finished := c.finish(result, err)
 	if tree := c.runner.tree; tree != nil {
 		if !cancelled && (plan.News != nil || tree.Alive()) {
-			finished.Job = &session.Job{ID: c.Marker, Call: c.Call.ID, Command: tree.Describe()}
+			finished.Job = &session.Job{ID: c.Marker, Call: c.Call.ID, Command: tree.Describe(), Awaited: plan.News != nil}
 			c.runner.news = plan.News
 		}
 		finished.Snapshot = c.snapshotAfter(ctx)
@@ -136,5 +136,6 @@ func (c *call) finish(result session.Result, err error) lifecycle.CallFinished {
 	} else if err != nil {
 		result.Failure = &session.Failure{Type: session.FailureTool, Message: err.Error()}
 	}
-	return lifecycle.CallFinished{Ticket: c.Ticket, Result: tool.Limit(result, c.host.tools.env.MaxOutput)}
+	tools := c.host.tools
+	return lifecycle.CallFinished{Ticket: c.Ticket, Result: tool.Limit(tools.secrets.Load().redact(result), tools.env.MaxOutput)}
 }

@@ -3,7 +3,6 @@ package actors
 import (
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"go.uber.org/zap"
@@ -85,19 +84,11 @@ func (c *coordinator) commit(cmd lifecycle.Command, queued bool) error {
 }
 
 func (c *coordinator) decide(cmd lifecycle.Command) (lifecycle.Decision, error) {
-	env := lifecycle.Env{Policy: &c.host.policy, Now: c.host.now(), Epoch: c.owner.Epoch, Draining: c.draining(), Route: c.host.route(&c.state.Info)}
-	d, err := lifecycle.Decide(c.state, env, cmd)
-	if err != nil || !slices.ContainsFunc(d.Events, switches) {
-		return d, err
-	}
-	// A step that follows a switch in the same decision takes the new route.
-	env.Route = c.host.route(&d.After.Info)
-	return lifecycle.Decide(c.state, env, cmd)
-}
-
-func switches(e session.Event) bool {
-	_, ok := e.Data.(session.Switched)
-	return ok
+	h := c.host
+	return lifecycle.Decide(c.state, lifecycle.Env{
+		Policy: &h.policy, Now: h.now(), Epoch: c.owner.Epoch, Draining: c.draining(),
+		Route: h.route(&c.state.Info), Reroute: h.route,
+	}, cmd)
 }
 
 // resolveDoubt reads back whether the last append landed after all.
@@ -143,6 +134,7 @@ func (c *coordinator) adopt(d lifecycle.Decision, cmd lifecycle.Command) {
 	}
 	wasBusy := c.state.Phase().Busy()
 	c.state = d.After
+	c.recent = c.recent.add(d.Events)
 	c.unsaved += uint64(len(d.Events))
 	c.publish(d.Events)
 	for _, effect := range d.Effects {

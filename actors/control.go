@@ -43,7 +43,9 @@ func (op interruptOp) perform(c *coordinator, r *request) {
 	err := c.flush()
 	cmd := lifecycle.Interrupt{
 		Resume: op.Resume, Drop: op.Drop, All: op.All,
-		Unjournaled: c.join != nil || c.running(func(r *runner) bool { return r.kind == preparing }),
+		Unjournaled: c.join != nil || c.running(func(r *runner) bool {
+			return r.kind == preparing || r.kind == titling && c.state.Phase().Busy()
+		}),
 	}
 	interrupts := cmd.Interrupts(c.state)
 	if err == nil {

@@ -11,6 +11,7 @@ import (
 	"github.com/troupe/troupe/actors/internal/lifecycle"
 	"github.com/troupe/troupe/actors/internal/store"
 	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/persistence"
 )
 
 // coordinator is a session's actor. It waits for the journal and for nothing
@@ -37,6 +38,7 @@ type coordinator struct {
 	join     *join
 	drained  bool
 	draft    *draft
+	recent   recent
 	history  *history
 	titling  string // the execution in which a title was last tried
 	deleters []*request
@@ -46,7 +48,7 @@ type coordinator struct {
 func coordinatorProps(h *Host, id string) *actor.Props {
 	return actor.PropsFromProducer(func() actor.Actor {
 		return &coordinator{host: h, owner: store.Owner{Session: id}, runners: map[*runner]struct{}{}}
-	})
+	}, actor.WithDispatcher(dispatcher))
 }
 
 func (c *coordinator) Receive(ctx actor.Context) {
@@ -88,6 +90,11 @@ func (c *coordinator) idle() bool {
 
 func (c *coordinator) serve(r *request) {
 	if err := c.load(); err != nil {
+		if _, deleting := r.op.(deleteOp); deleting && errors.Is(err, persistence.ErrCorrupt) {
+			// No state is left to cancel, and there is no other way to be rid of it.
+			r.finish(nil, c.host.store.Erase(c.owner))
+			return
+		}
 		c.log().Error("cannot load the session", zap.Error(err))
 		r.finish(nil, err)
 		return
@@ -115,12 +122,12 @@ func (c *coordinator) load() error {
 	if err != nil {
 		return err
 	}
+	// The claim rides on this owner's first append.
+	c.owner.Epoch = head.Epoch + 1
 	state, replayed, err := c.host.store.Load(c.owner.Session, head)
 	if err != nil {
 		return err
 	}
-	// The claim rides on this owner's first append.
-	c.owner.Epoch = head.Epoch + 1
 	c.state, c.unsaved, c.erased, c.recovered = state, replayed, head.Erased, head.Next == 0
 	return nil
 }
@@ -155,7 +162,15 @@ func (c *coordinator) beginRecovery() {
 }
 
 func (c *coordinator) finishRecovery(ended bool) {
+	awaited := c.state.Dependents(false)
 	c.report(lifecycle.Recover{Ended: ended})
+	if h := c.host; len(awaited) > 0 && c.state.Hold != nil {
+		// The hold has given up on their results, so they must not work on.
+		c.spawn(&runner{kind: dismissing}, func(ctx context.Context) any {
+			_, err := h.stopChildren(ctx, awaited, false)
+			return err
+		})
+	}
 	c.recovered = true
 	for ; len(c.recovering) > 0; c.recovering = c.recovering[1:] {
 		c.serve(c.recovering[0])

@@ -73,6 +73,7 @@ func (c *coordinator) erase(failure any) {
 		if parent := c.state.Info.Parent; parent != "" {
 			c.host.wake(parent)
 		}
+		c.recent = nil
 		c.owner.Epoch++ // above the tombstone's, should an import revive the session
 		c.state, c.erased, c.backlog, c.doubt, c.join = &lifecycle.State{}, true, nil, nil, nil
 		c.publish([]session.Event{deleted})

@@ -27,7 +27,7 @@ type history struct {
 
 // catchUp brings the conversation to the open step. It starts afresh after a
 // change of model, a compaction or a revert.
-func (h *history) catchUp(s scene, endpoint *model.Endpoint) error {
+func (h *history) catchUp(s scene, endpoint *model.Endpoint, tail recent) error {
 	if h.endpoint != endpoint || h.edition != s.state.Context.Edition {
 		summary, from, err := s.host.store.ContextStart(s.state)
 		if err != nil {
@@ -40,7 +40,7 @@ func (h *history) catchUp(s scene, endpoint *model.Endpoint) error {
 				"Go on from it, and do not redo what it says is done.\n\n<summary>\n" + summary + "\n</summary>"))
 		}
 	}
-	return s.host.store.Transcript(s.state, h.next, func(m session.Message) bool {
+	return s.host.store.WithTail(tail).Transcript(s.state, h.next, func(m session.Message) bool {
 		if h.next = m.Seq; m.Open() {
 			return false
 		}

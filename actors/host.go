@@ -61,6 +61,7 @@ type Host struct {
 	shards   []*actor.PID
 	hashSeed maphash.Seed
 	inFlight atomic.Int64
+	load     load
 	hub      hub
 
 	// life ends when Close begins, and overdue is set at the drain's deadline.
@@ -110,19 +111,26 @@ func Open(o Options) (*Host, error) {
 	h.models = model.NewClient()
 	h.processes = process.NewManager(process.Options{Grace: cfg.Lifecycle.Grace, Logger: h.log})
 	if h.reap = o.seams.reap; h.reap == nil {
-		h.reap = h.processes.Reap
+		h.reap = h.reapTrees
 	}
 	h.life, h.endLife = context.WithCancel(context.Background())
 	h.afterlife, h.endAfterlife = context.WithCancel(context.Background())
 	h.snapshots = snapshot.NewStore(dataDir)
-	h.offer = offer.New(cfg, mcp.Options{Processes: h.processes, Env: h.tools.env.Shell.Env, Grace: cfg.Lifecycle.Grace, Logger: h.log})
+	h.offer = offer.New(cfg, mcp.Options{Processes: h.processes, Env: h.tools.secrets.Load().shell.Env, Grace: cfg.Lifecycle.Grace, Logger: h.log})
 	h.tools.offer = h.offer
+	h.offer.Listen(func(change offer.Change) {
+		if change.Server == "" { // A new catalogue may name more key variables.
+			h.tools.secrets.Store(secretsOf(cfg))
+		}
+	})
+	h.load.crowded, h.load.gate.Limit = newSignal(), cfg.Limits.MaxLag
 	h.startShards()
 	for _, warning := range cfg.Warnings {
 		h.log.Warn(warning)
 	}
 	if !h.passive {
 		h.sweeping.Go(h.sweepUntilClosed)
+		h.sweeping.Go(h.watchLoad)
 		h.sweeping.Go(func() { h.offer.Refresh(h.life) })
 	}
 	return h, nil

@@ -2,24 +2,36 @@ package actors
 
 import (
 	"context"
+	"os"
 
 	"go.uber.org/zap"
 
 	"github.com/troupe/troupe/actors/internal/lifecycle"
 	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/process"
+	"github.com/troupe/troupe/internal/tool"
 )
 
 // watch makes the processes that a call has left behind the session's own.
 func (c *coordinator) watch(job session.Job, from *runner) {
+	secrets := c.host.tools.secrets.Load()
 	c.spawn(&runner{kind: watching, tree: from.tree, job: job.ID}, func(ctx context.Context) any {
 		if from.news == nil {
 			return from.tree.WaitGone(ctx)
 		}
-		return &session.Input{Text: from.news(ctx), Description: "Background command ended: " + job.Command}
+		return &session.Input{Text: secrets.redactText(from.news(ctx)), Description: "Background command ended: " + job.Command}
 	})
 	if c.join != nil && c.join.all {
 		c.signal(true)
 	}
+}
+
+// reapTrees ends what a previous owner has left running, and removes its logs.
+func (h *Host) reapTrees(ctx context.Context, markers ...string) (process.Ended, error) {
+	for _, marker := range markers {
+		_ = os.Remove(tool.JobLog(marker)) // Most trees have none.
+	}
+	return h.processes.Reap(ctx, markers...)
 }
 
 // survived is the report on a job whose processes could not be ended.

@@ -60,7 +60,7 @@ func (h *Host) Prompt(ctx context.Context, id string, p Prompt) (session.Item, e
 	if op.Fresh {
 		op.Item = ids.New("msg_")
 	}
-	if err := cmp.Or(h.Ready(), checkID("msg_", op.Item), checkDelivery(op.Delivery), checkKind(p), checkMetadata(p.Metadata),
+	if err := cmp.Or(h.Ready(), h.load.admit(), checkID("msg_", op.Item), checkDelivery(op.Delivery), checkKind(p), checkMetadata(p.Metadata),
 		checkSize("the prompt", len(p.Text)+len(p.Metadata), h.config.Limits.RequestBytes)); err != nil {
 		return session.Item{}, err
 	}

@@ -15,16 +15,17 @@ import (
 type runnerKind int
 
 const (
-	streaming runnerKind = iota // one attempt of a model's step
-	calling                     // one stretch of a tool call
-	preparing                   // a prompt's attachments
-	titling                     // a request for a title
-	polling                     // a look at a child
-	stopping                    // children that are being cancelled
-	restoring                   // the files of a revert
-	watching                    // a background job
-	reaping                     // a previous owner's processes
-	erasing                     // a deleted session's children
+	streaming  runnerKind = iota // one attempt of a model's step
+	calling                      // one stretch of a tool call
+	preparing                    // a prompt's attachments
+	titling                      // a request for a title
+	polling                      // a look at a child
+	stopping                     // children that are being cancelled
+	dismissing                   // children that a hold has let go
+	restoring                    // the files of a revert
+	watching                     // a background job
+	reaping                      // a previous owner's processes
+	erasing                      // a deleted session's children
 )
 
 // runner is a coordinator's child that does one stretch of slow work. It sends
@@ -65,9 +66,11 @@ func (c *coordinator) spawn(r *runner, work func(context.Context) any) {
 	ctx, cancel := context.WithCancel(context.Background())
 	r.cancel = cancel
 	c.runners[r] = struct{}{}
-	log, root, parent := c.log(), c.host.system.Root, c.actor.Self()
+	log, load, root, parent := c.log(), &c.host.load, c.host.system.Root, c.actor.Self()
 	exited := make(chan struct{})
 	run := func(self *actor.PID) {
+		growStack(0)
+		load.runnerStarted()
 		done := finished{runner: r, report: lost("its goroutine exited")}
 		defer func() {
 			if cause := recover(); cause != nil {
@@ -78,6 +81,7 @@ func (c *coordinator) spawn(r *runner, work func(context.Context) any) {
 				done.ended = r.tree.Stop()
 			}
 			cancel()
+			load.runners.Add(-1)
 			root.Send(parent, done)
 			close(exited)
 			root.Stop(self)

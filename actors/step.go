@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/troupe/troupe/actors/internal/lifecycle"
@@ -23,6 +24,7 @@ type step struct {
 	lifecycle.AskModel
 	scene
 	history *history
+	recent  recent
 	draft   *draft
 	notify  func()
 
@@ -35,7 +37,8 @@ func (c *coordinator) askModel(e lifecycle.AskModel) {
 	}
 	c.draft = &draft{ticket: e.Ticket}
 	root, self, notice := c.host.system.Root, c.actor.Self(), drafted{c.draft}
-	s := &step{AskModel: e, scene: c.scene(), history: c.history, draft: c.draft, notify: func() { root.Send(self, notice) }}
+	s := &step{AskModel: e, scene: c.scene(), history: c.history, recent: c.recent, draft: c.draft, notify: func() { root.Send(self, notice) }}
+	c.recent = c.recent.from(c.state.Step().Seq)
 	c.spawn(&runner{kind: streaming}, s.run)
 }
 
@@ -58,15 +61,28 @@ func (s *step) run(ctx context.Context) any {
 	ended := lifecycle.StreamEnded{
 		Ticket: s.Ticket, Parts: s.draft.parts(), Finish: reply.Finish, RawFinish: reply.RawFinish, Usage: reply.Usage,
 	}
-	if s.Last && len(reply.Calls) > 0 {
-		return lifecycle.StreamFailed{Ticket: s.Ticket, Parts: ended.Parts, Failure: session.Failure{
-			Type: session.FailureStepLimit, Message: fmt.Sprintf("The agent %s reached its limit on steps.", s.Agent),
-		}}
+	if failure := s.useless(reply, ended.Parts); failure != nil {
+		return lifecycle.StreamFailed{Ticket: s.Ticket, Parts: ended.Parts, Failure: *failure}
 	}
 	for _, call := range reply.Calls {
 		ended.Calls = append(ended.Calls, lifecycle.Call{Call: call, Repeatable: s.tools.repeatable(call.Tool)})
 	}
 	return ended
+}
+
+// useless says why a reply that did arrive must not pass for a success, if so.
+func (s *step) useless(reply model.Reply, parts []lifecycle.Part) *session.Failure {
+	silent := len(reply.Calls) == 0 &&
+		!slices.ContainsFunc(parts, func(p lifecycle.Part) bool { return p.Kind == session.TextPart && p.Text != "" })
+	switch {
+	case s.Last && len(reply.Calls) > 0:
+		return &session.Failure{Type: session.FailureStepLimit, Message: fmt.Sprintf("The agent %s reached its limit on steps.", s.Agent)}
+	case reply.Finish == session.FinishContentFilter:
+		return &session.Failure{Type: model.FailureContentFilter, Message: fmt.Sprintf("The provider stopped the reply (%s).", reply.RawFinish)}
+	case reply.Finish == session.FinishLength && silent:
+		return &session.Failure{Type: model.FailureOutputLimit, Message: "The model used up its output limit before it answered."}
+	}
+	return nil
 }
 
 // streamFailure is the report on an attempt that err has ended.
@@ -118,7 +134,7 @@ func (s *step) prepare(ctx context.Context) (*model.Prompt, error) {
 	prompt := s.host.tools.prompt(key, s.tools, func(t *tool.Tool) bool {
 		return permission.Offered(rules, t.Action) && (t.Name != "skill" || len(offered.Skills) > 0)
 	})
-	return prompt, failing(session.FailureStorage, h.catchUp(s.scene, endpoint))
+	return prompt, failing(session.FailureStorage, h.catchUp(s.scene, endpoint, s.recent))
 }
 
 func instructionsText(entries []session.Instruction) string {

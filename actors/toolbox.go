@@ -5,12 +5,12 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/config"
@@ -31,9 +31,10 @@ var toolName = regexp.MustCompile(`^[A-Za-z0-9_-]{1,64}$`)
 
 // toolbox is the host's tools, with the settings that they run under.
 type toolbox struct {
-	tools []tool.Tool
-	offer *offer.Offer
-	env   tool.Env
+	tools   []tool.Tool
+	offer   *offer.Offer
+	env     tool.Env
+	secrets atomic.Pointer[secrets]
 
 	mu      sync.Mutex
 	prompts map[promptKey]*model.Prompt
@@ -47,14 +48,11 @@ type promptKey struct {
 }
 
 func newToolbox(cfg *config.Config, dataDir string, own []Tool) (*toolbox, error) {
-	names, secrets := cfg.Secrets()
 	b := &toolbox{
-		env: tool.Env{DataDir: dataDir, MaxOutput: cfg.Limits.ToolOutputBytes, Shell: &tool.ShellConfig{
-			Path: cfg.Shell.Path, Wrapper: cfg.Shell.Wrapper, Timeout: cfg.Shell.Timeout,
-			Env: tool.ScrubEnv(os.Environ(), names, secrets),
-		}},
+		env:     tool.Env{DataDir: dataDir, MaxOutput: cfg.Limits.ToolOutputBytes},
 		prompts: map[promptKey]*model.Prompt{},
 	}
+	b.secrets.Store(secretsOf(cfg))
 	b.tools = append(tool.Builtin(), tool.Subagent(), tool.Skill(b.findSkill))
 	for _, t := range own {
 		if len(t.Parameters) == 0 {
@@ -153,6 +151,7 @@ func repeatable(t *tool.Tool) bool { return t.Repeatable || t.Name == "subagent"
 
 func (b *toolbox) envFor(id, call string, at workspace.Location, tree *process.Tree) *tool.Env {
 	env := b.env
+	env.Shell = b.secrets.Load().shell
 	env.Session, env.Call, env.Directory, env.Root, env.Processes = id, call, at.Directory, at.Root, tree
 	return &env
 }

@@ -90,17 +90,18 @@ type Shell struct {
 
 // Limits bound the host's use of memory, disk and tokens.
 type Limits struct {
-	RequestBytes     int // an HTTP request's body
-	InboxItems       int // a session's undelivered input
-	ModelLineBytes   int // a line of a model's stream
-	ToolOutputBytes  int // a tool's output, as shown to the model
-	Steps            int // steps in a turn
-	Repeats          int // identical steps in a row
-	SubscriberBytes  int // a subscriber's backlog
-	ResidentSessions int // sessions in memory
-	MinFreeBytes     int // free disk space below which new work is refused
-	SubagentDepth    int // levels of subagents below a root session
-	Subagents        int // a session's running children
+	RequestBytes     int           // an HTTP request's body
+	InboxItems       int           // a session's undelivered input
+	ModelLineBytes   int           // a line of a model's stream
+	ToolOutputBytes  int           // a tool's output, as shown to the model
+	Steps            int           // steps in a turn
+	Repeats          int           // identical steps in a row
+	SubscriberBytes  int           // a subscriber's backlog
+	ResidentSessions int           // sessions in memory
+	MaxLag           time.Duration // how long ready work may wait before prompts are refused; 0 for any time
+	MinFreeBytes     int           // free disk space below which new work is refused
+	SubagentDepth    int           // levels of subagents below a root session
+	Subagents        int           // a session's running children
 }
 
 // Retry paces the retries of a model request.

@@ -77,7 +77,7 @@ func TestDefaults(t *testing.T) {
 	equal(t, c, &Config{
 		Dir:        "/nowhere/.config/troupe",
 		Shell:      Shell{Timeout: 2 * time.Minute},
-		Limits:     Limits{32 << 20, 1024, 16 << 20, 50 << 10, 1000, 8, 32 << 20, 4096, 64 << 20, 3, 16},
+		Limits:     Limits{32 << 20, 1024, 16 << 20, 50 << 10, 1000, 8, 32 << 20, 4096, 50 * time.Millisecond, 64 << 20, 3, 16},
 		Home:       "/nowhere",
 		Snapshots:  true,
 		Titles:     true,

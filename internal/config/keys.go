@@ -96,6 +96,7 @@ func (r *reader) limits(root *node) Limits {
 		SubscriberBytes:  32 * mib,
 		ResidentSessions: 4096,
 		MinFreeBytes:     64 * mib,
+		MaxLag:           50 * time.Millisecond,
 		SubagentDepth:    3,
 		Subagents:        16,
 	}
@@ -105,6 +106,7 @@ func (r *reader) limits(root *node) Limits {
 	r.size(n.get("model_line_bytes"), &l.ModelLineBytes, kib, gib)
 	r.size(n.get("subscriber_bytes"), &l.SubscriberBytes, kib, gib)
 	r.size(n.get("min_free_bytes"), &l.MinFreeBytes, 0, 1024*tib)
+	r.timeout(n.get("max_lag"), &l.MaxLag)
 	r.countTo(n.get("inbox_items"), &l.InboxItems, 1, maxInboxItems)
 	r.count(r.object(root.get("experimental")).get("subagent_depth"), &l.SubagentDepth, 0)
 	r.count(n.get("subagent_depth"), &l.SubagentDepth, 0)

@@ -34,6 +34,8 @@ type Answer struct {
 	Answer  session.Answer
 	// Known says that the journal has this request, pending or not.
 	Known bool
+	// Unjournaled says that a cancel would have work to join that no event shows.
+	Unjournaled bool
 }
 
 func (c Answer) decide(d *decision) error {
@@ -52,7 +54,7 @@ func (c Answer) decide(d *decision) error {
 	switch rejected := c.Answer.Decision == session.Reject; {
 	case rejected && c.Answer.Feedback == "":
 		// A bare refusal is a cancel, so no restart takes it for a shutdown.
-		d.cancel(session.CancelRequested{}, false)
+		d.cancel(session.CancelRequested{}, c.Unjournaled)
 	case rejected:
 		d.settle(call.ID, failed(session.FailureRejected, "%s", c.Answer.Feedback))
 	case len(questions) > 0:

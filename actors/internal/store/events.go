@@ -10,8 +10,16 @@ import (
 )
 
 // Replay visits a session's events from the sequence number from on, until
-// visit returns false. The events have no Directory.
+// visit returns false. The events may have no Directory.
 func (s *Store) Replay(id string, from uint64, visit func(session.Event) bool) error {
+	if len(s.tail) > 0 && from >= s.tail[0].Seq {
+		for _, e := range s.tail {
+			if e.Seq >= from && !visit(e) {
+				break
+			}
+		}
+		return nil
+	}
 	return s.walk(s.journal.Replay, id, from, visit)
 }
 

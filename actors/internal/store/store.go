@@ -36,10 +36,17 @@ type Journal interface {
 }
 
 // Store is a journal of sessions. It is safe for concurrent use.
-type Store struct{ journal Journal }
+type Store struct {
+	journal Journal
+	tail    []session.Event
+}
 
 // New returns the store in j.
-func New(j Journal) *Store { return &Store{j} }
+func New(j Journal) *Store { return &Store{journal: j} }
+
+// WithTail returns a store that reads one session only, and no further than the
+// given events, which it takes from memory.
+func (s *Store) WithTail(events []session.Event) *Store { return &Store{s.journal, events} }
 
 // Owner is the right to write to one session, until a later epoch takes it.
 type Owner struct {

@@ -1,0 +1,76 @@
+package actors
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/scripted"
+	"github.com/troupe/troupe/internal/tool"
+	"github.com/troupe/troupe/persistence"
+)
+
+func TestAKeyInAFileIsRedacted(t *testing.T) {
+	const key = "sk-0123456789abcdef"
+	t.Setenv("OPENAI_API_KEY", key)
+	w := start(t, script{"go": calls(shell("cat notes"))})
+	must(t, os.WriteFile(filepath.Join(w.dir, "notes"), []byte("key: "+key), 0o600))
+	equal(t, w.chat().turn("go").transcript()[1], "assistant: shell=key: [redacted]")
+}
+
+func TestAReplyThatWasCutOffIsNoSuccess(t *testing.T) {
+	ending := func(text, reason string) []scripted.Reply {
+		return []scripted.Reply{{Status: 200, Body: fmt.Sprintf(
+			"data: {\"choices\":[{\"delta\":{\"content\":%q},\"finish_reason\":%q}]}\n\ndata: [DONE]\n\n", text, reason)}}
+	}
+	w := start(t, script{"filtered": ending("", "content_filter"), "spent": ending("", "length"), "long": ending("So far", "length")})
+	equal(t, w.chat().turn("filtered").transcript()[2], "idle: failed !provider.content-filter")
+	equal(t, w.chat().turn("spent").transcript()[2], "idle: failed !provider.output-limit")
+	equal(t, w.chat().turn("long").transcript()[2], "idle: succeeded")
+}
+
+func TestACrashLeavesNoJobLog(t *testing.T) {
+	w := start(t, nil)
+	const marker = "6f1c0a52-left-by-a-crash"
+	t.Setenv("TMPDIR", t.TempDir())
+	must(t, os.WriteFile(tool.JobLog(marker), nil, 0o600))
+	must(t, errOf(w.reap(w.ctx, marker)))
+	if _, err := os.Stat(tool.JobLog(marker)); err == nil {
+		t.Error("the log outlived its job")
+	}
+}
+
+func TestADamagedSessionCanBeDeleted(t *testing.T) {
+	w := start(t, nil)
+	must(t, w.journal.Append(&persistence.Commit{Stream: "ses_damaged", Epoch: 1, Records: [][]byte{[]byte("junk")}}))
+	if err := errOf(w.Info(w.ctx, "ses_damaged")); !errors.Is(err, persistence.ErrCorrupt) {
+		t.Fatalf("got %v", err)
+	}
+	must(t, w.Delete(w.ctx, "ses_damaged"))
+	if err := errOf(w.Info(w.ctx, "ses_damaged")); !errors.Is(err, session.ErrNotFound) {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestAnOverloadShedsPromptsButNotInterrupts(t *testing.T) {
+	// With no limit the host runs no probe of its own, and any lag is over it.
+	w := start(t, script{"stall": stalls("Half")}, configured(`"limits":{"max_lag":0}`))
+	busy, next := w.chat().prompt("stall"), w.chat()
+	w.load.gate.Observe(time.Now(), time.Second)
+	w.load.gate.Observe(time.Now().Add(time.Minute), time.Second)
+	next.turn("a lag among few runners sheds nothing")
+
+	w.load.runners.Add(minOverloadRunners)
+	if err := errOf(next.send(Prompt{Text: "shed"})); !errors.Is(err, session.ErrLimit) {
+		t.Fatalf("got %v", err)
+	}
+	equal(t, busy.interrupt(Interrupt{}), true)
+	equal(t, busy.wait().status().Info.Outcome, session.Interrupted)
+
+	w.load.gate.Observe(time.Now(), 0)
+	equal(t, len(next.turn("there is room again").messages()), 6)
+}
