@@ -42,7 +42,7 @@ func TestEveryTypeOfMessageIsImportedWhole(t *testing.T) {
 	must(t, err)
 	equal(t, "what the compaction keeps", compaction.Keep, "msg_6")
 	r.turn("ses_moved", "hello")
-	equal(t, "the next turn", r.export("ses_moved", "").Get("info.outcome").Str, "succeeded")
+	equal(t, "the next turn", r.export("ses_moved", "").Get("messages.@reverse.0.{outcome,error}").Raw, `{"outcome":"succeeded"}`)
 	r.refused(409, protocol.TagConflict, "ses_moved", importLine, file)
 }
 
