@@ -17,6 +17,7 @@ func absentRoutes() []route {
 		replies("GET /api/shell", "shell.list", "List a location's own shells: there are none", (*Server).listNothing),
 		replies("GET /api/experimental/session/{sessionID}/terminal", "session.terminal.list", "List terminals: there are none", (*Server).listTerminals),
 		replies("GET /api/experimental/migration/v1", "migration.v1.status", "Say that there is nothing to migrate", (*Server).migration),
+		replies("GET /api/experimental/usage/limits", "usage.limits", "Get an OpenCode Console allowance: there is none", (*Server).usageLimits),
 		acts("POST /api/rpc/{rpcID}/{method}", "rpc.call", "Call a plugin: always fails with rpc.unavailable", (*Server).callRPC),
 	}
 }
@@ -34,6 +35,11 @@ func (s *Server) listTerminals(context.Context, inSession) (protocol.Data[[]obje
 
 func (s *Server) migration(context.Context, none) (protocol.Migration, error) {
 	return protocol.Migration{Status: "completed"}, nil
+}
+
+func (s *Server) usageLimits(_ context.Context, in atLocation) (protocol.Located[*object], error) {
+	location, err := s.resolve(in)
+	return located[*object](location, nil), err
 }
 
 type rpcCall struct {

@@ -1,6 +1,8 @@
 package api
 
 import (
+	"encoding/json"
+
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/protocol"
 	"github.com/troupe/troupe/internal/workspace"
@@ -104,8 +106,34 @@ func fileOf(f session.File) protocol.File {
 
 // contentOf gives a success at least one block, as the protocol demands.
 func contentOf(r session.Result) []protocol.ToolContent {
-	if len(r.Output) == 0 && r.Failure == nil {
+	if len(r.Output)+len(r.Files) == 0 && r.Failure == nil {
 		r.Output = []string{""}
 	}
-	return each(r.Output, func(text string) protocol.ToolContent { return protocol.ToolContent{Type: "text", Text: text} })
+	content := each(r.Output, func(text string) protocol.ToolContent { return protocol.ToolContent{Type: "text", Text: &text} })
+	for _, f := range r.Files {
+		content = append(content, protocol.ToolContent{Type: "file", URI: f.URI, MIME: f.MIME, Name: f.Name})
+	}
+	return content
+}
+
+// nativeOf returns what a provider wants back with a part, or nil.
+func nativeOf(native json.RawMessage, reasoningField string) json.RawMessage {
+	if len(native) > 0 && !json.Valid(native) {
+		native = nil // A call's is stored as text.
+	}
+	return withMember(native, "reasoningField", reasoningField)
+}
+
+// withMember returns a JSON object, which may be nil, with key set to a value
+// that is not empty.
+func withMember(raw json.RawMessage, key, value string) json.RawMessage {
+	if value == "" {
+		return raw
+	}
+	var members map[string]json.RawMessage
+	if json.Unmarshal(raw, &members) != nil || members == nil {
+		members = map[string]json.RawMessage{}
+	}
+	members[key] = appendJSON(nil, value)
+	return appendJSON(nil, members)
 }

@@ -47,6 +47,12 @@ func noSession(id string) *protocol.Error {
 	return e
 }
 
+func noMessage(sessionID, id string) *protocol.Error {
+	e := notFound(protocol.TagMessageNotFound, "Message", id)
+	e.SessionID, e.MessageID = sessionID, id
+	return e
+}
+
 func (s *Server) fail(w http.ResponseWriter, r *http.Request, err error) {
 	e := describe(r, err)
 	switch e.Status {
@@ -94,8 +100,7 @@ func noEntry(r *http.Request, settled bool) (e *protocol.Error) {
 	message, request, form := r.PathValue("messageID"), r.PathValue("requestID"), r.PathValue("formID")
 	switch {
 	case message != "":
-		e = notFound(protocol.TagMessageNotFound, "Message", message)
-		e.SessionID, e.MessageID = r.PathValue("sessionID"), message
+		e = noMessage(r.PathValue("sessionID"), message)
 	case request != "":
 		e = notFound(protocol.TagPermissionNotFound, "Permission request", request)
 		e.RequestID = request

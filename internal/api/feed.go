@@ -19,8 +19,9 @@ const (
 // the same for any number of subscribers, whoever is behind catches up in a few
 // large writes, and a segment is freed when the slowest has passed it.
 type feed struct {
-	watch func(id string, f func([]session.Event)) (stop func())
-	limit int64
+	watch  func(id string, f func([]session.Event)) (stop func())
+	limit  int64
+	echoes echoes
 
 	mu          sync.Mutex
 	subscribers map[*subscriber]struct{}
@@ -98,6 +99,11 @@ func (f *feed) publish(events []session.Event) {
 	burst.text, burst.marks = burst.text[:0], burst.marks[:0]
 	for _, e := range events {
 		burst.add(e)
+		if answered, ok := e.Data.(session.Answered); ok {
+			for _, e.Session = range f.echoes.take(answered.Request) {
+				burst.add(e)
+			}
+		}
 	}
 	f.append(burst)
 	if cap(burst.text) <= segmentBytes {

@@ -42,6 +42,7 @@ type rig struct {
 	server *Server
 	web    *httptest.Server
 	dir    string
+	data   string
 	logs   *observer.ObservedLogs
 	// returned gets the path of each request whose handler has returned.
 	returned chan string
@@ -65,6 +66,10 @@ func script(r *scripted.Request) scripted.Reply {
 			{"question": "Which one?", "header": "One", "options": options},
 			{"question": "Which ones?", "header": "Many", "options": options, "multiple": true},
 		}}))
+	case "overwrite":
+		return scripted.Run(scripted.Use("write", object{"path": "hello.txt", "content": "changed\n"}))
+	case "delegate":
+		return scripted.Run(scripted.Use("subagent", object{"agent": "general", "description": "Echo", "prompt": "ask"}))
 	case "hold":
 		return scripted.Reply{Text: []string{"so far"}, Hold: make(chan struct{})}
 	case "fail":
@@ -81,10 +86,12 @@ func newRig(t *testing.T, limits string, tune ...func(*Server)) *rig {
 	must(t, err)
 	t.Cleanup(model.Close)
 	core, logs := observer.New(zap.WarnLevel)
-	r := &rig{T: t, dir: t.TempDir(), logs: logs, returned: make(chan string, 1<<14)}
+	r := &rig{T: t, dir: t.TempDir(), data: t.TempDir(), logs: logs, returned: make(chan string, 1<<14)}
 	must(t, os.WriteFile(filepath.Join(r.dir, "hello.txt"), []byte("hello\n"), 0o600))
-	r.host, err = actors.Open(actors.Options{DataDir: t.TempDir(), Config: fmt.Sprintf(`{
-		"model": "mock/m", "providers": {"mock": {"settings": {"baseURL": %q, "apiKey": %q}}},
+	r.host, err = actors.Open(actors.Options{DataDir: r.data, Config: fmt.Sprintf(`{
+		"model": "mock/m", "providers": {"mock": {"settings": {"baseURL": %q, "apiKey": %q},
+			"models": {"m": {}, "big": {"limit": {"context": 100000, "output": 1000}, "cost": {"input": 3, "output": 15}}}}},
+		"agents": {"title": {"disabled": true}, "plan": {"request": {"headers": {"X-Key": %[2]q}}}},
 		"permissions": [{"action": "shell", "resource": "*", "effect": "ask"}], "limits": {%s}}`, model.URL, providerKey, limits)})
 	must(t, err)
 	r.server = New(r.host, Options{Password: password, Version: "1.0", Directory: r.dir, Logger: zap.New(core)})

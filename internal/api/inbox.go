@@ -1,17 +1,16 @@
 package api
 
 import (
+	"cmp"
 	"context"
-	"net/http"
+	"slices"
 
-	"github.com/troupe/troupe/actors"
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/protocol"
 )
 
 func inboxRoutes() []route {
 	return []route{
-		replies("POST /api/session/{sessionID}/prompt", "session.prompt", "Admit a prompt, durably", (*Server).prompt),
 		replies("GET /api/session/{sessionID}/inbox", "session.inbox.list", "List undelivered prompts", (*Server).listInbox),
 		acts("PATCH /api/session/{sessionID}/inbox/{inboxID}", "session.inbox.update", "Change when a prompt is delivered", (*Server).updateItem),
 		acts("DELETE /api/session/{sessionID}/inbox/{inboxID}", "session.inbox.cancel", "Discard an undelivered prompt", (*Server).dropItem),
@@ -28,23 +27,9 @@ type itemUpdate struct {
 	Body protocol.UpdateItem
 }
 
-func (s *Server) prompt(ctx context.Context, in sessionBody[protocol.Prompt]) (reply protocol.Data[protocol.InboxItem], err error) {
-	b := in.Body
-	if len(b.Agents) > 0 || len(b.Skills) > 0 {
-		return reply, refusal(http.StatusNotImplemented, protocol.TagNotImplemented,
-			`Troupe cannot attach agents or skills to a prompt; send "agents" and "skills" empty`)
-	}
-	item, err := s.host.Prompt(ctx, in.Session, actors.Prompt{
-		ID: b.ID, Text: b.Text, Metadata: b.Metadata, Delivery: b.Delivery, AdmitOnly: b.Resume != nil && !*b.Resume,
-		Files: each(b.Files, func(f protocol.PromptFile) session.File {
-			return session.File{URI: f.URI, Name: f.Name, Description: f.Description, Mention: f.Mention}
-		}),
-	})
-	return data(in.itemOf(item)), err
-}
-
 func (s *Server) listInbox(ctx context.Context, in inSession) (protocol.Data[[]protocol.InboxItem], error) {
 	items, err := s.host.Inbox(ctx, in.Session)
+	items = slices.DeleteFunc(slices.Clone(items), func(i session.Item) bool { return hidden(i.Kind) })
 	return data(each(items, in.itemOf)), err
 }
 
@@ -58,13 +43,33 @@ func (s *Server) dropItem(ctx context.Context, in inItem) error {
 
 func (in inSession) itemOf(i session.Item) protocol.InboxItem {
 	return protocol.InboxItem{
-		ID: i.ID, SessionID: in.Session, Time: protocol.InboxTime{Created: i.Created}, InboxEntry: entryOf(i.Input, i.Delivery),
+		ID: i.ID, SessionID: in.Session, Time: protocol.InboxTime{Created: i.Created}, InboxEntry: entryOf(i.Kind, i.Input, i.Delivery),
 	}
 }
 
-func entryOf(in session.Input, d session.Delivery) protocol.InboxEntry {
-	return protocol.InboxEntry{
-		Type: "user", Delivery: d,
-		Payload: protocol.Payload{Text: in.Text, Files: each(in.Files, fileOf), Metadata: in.Metadata},
+func entryOf(kind session.ItemKind, in session.Input, d session.Delivery) protocol.InboxEntry {
+	entry := protocol.InboxEntry{Type: cmp.Or(string(kind), "user"), Delivery: d}
+	switch kind {
+	case session.PromptItem, session.SyntheticItem:
+		entry.Payload = payloadOf(in)
+	case session.MoveItem:
+		entry.Payload.Place = placeOf(in.Move)
+	}
+	return entry
+}
+
+func payloadOf(in session.Input) protocol.Payload {
+	return protocol.Payload{
+		Text: &in.Text, Files: each(in.Files, fileOf), Description: in.Description, Metadata: in.Metadata,
+		Agents: each(in.Agents, func(r session.Reference) protocol.NamedAgent {
+			return protocol.NamedAgent{Name: r.ID, Mention: r.Mention}
+		}),
+		Skills: each(in.Skills, func(r session.Reference) protocol.NamedSkill {
+			return protocol.NamedSkill{PromptSkill: protocol.PromptSkill{ID: r.ID, Mention: r.Mention}, Name: r.Name, Text: r.Text}
+		}),
 	}
 }
+
+// hidden reports whether the protocol has no such item. Clients see a user's
+// shell command only as the step that runs it.
+func hidden(kind session.ItemKind) bool { return kind == session.ShellItem }

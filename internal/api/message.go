@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"slices"
 
 	"github.com/troupe/troupe/actors"
 	"github.com/troupe/troupe/actors/session"
@@ -15,7 +16,7 @@ func messageRoutes() []route {
 	return []route{
 		replies("GET /api/session/{sessionID}/message", "session.message.list", "List messages", (*Server).listMessages),
 		replies("GET /api/session/{sessionID}/message/{messageID}", "session.message.get", "Get a message", (*Server).getMessage),
-		replies("GET /api/session/{sessionID}/context", "session.context", "Get all messages, oldest first", (*Server).getContext),
+		replies("GET /api/session/{sessionID}/context", "session.context", "Get the last completed compaction and all that follows it", (*Server).getContext),
 	}
 }
 
@@ -58,48 +59,97 @@ func (s *Server) getMessage(ctx context.Context, in inMessage) (protocol.Data[pr
 
 func (s *Server) getContext(ctx context.Context, in inSession) (protocol.Data[[]protocol.Message], error) {
 	all := []protocol.Message{}
-	for q := (actors.MessageQuery{Limit: maxHostPage, OldestFirst: true}); ; q.After = all[len(all)-1].ID {
+	for q := (actors.MessageQuery{Limit: maxHostPage}); ; q.After = all[len(all)-1].ID {
 		messages, err := s.host.Messages(ctx, in.Session, q)
-		all = append(all, each(messages, messageOf)...)
-		if err != nil || len(messages) < q.Limit {
+		page := each(messages, messageOf)
+		summary := slices.IndexFunc(page, func(m protocol.Message) bool { return m.Status == protocol.CompactionCompleted })
+		if summary >= 0 {
+			page = page[:summary+1]
+		}
+		if all = append(all, page...); err != nil || summary >= 0 || len(page) < q.Limit {
+			slices.Reverse(all)
 			return data(all), err
 		}
 	}
 }
 
 func messageOf(m session.Message) protocol.Message {
-	out := protocol.Message{ID: m.ID, Type: m.Kind, Time: protocol.MessageTime{Created: m.Created}, Error: failureOf(m.Failure)}
+	out := protocol.Message{
+		ID: m.ID, Type: m.Kind, Time: protocol.MessageTime{Created: m.Created}, Metadata: m.Input.Metadata, Error: failureOf(m.Failure),
+	}
 	switch m.Kind {
-	case session.UserMessage, session.SyntheticMessage:
-		out.Text, out.Files, out.Metadata = &m.Input.Text, each(m.Input.Files, fileOf), m.Input.Metadata
+	case session.UserMessage, session.SyntheticMessage, session.SystemMessage:
+		said := payloadOf(m.Input)
+		out.Text, out.Files, out.Agents, out.Skills, out.Description = said.Text, said.Files, said.Agents, said.Skills, said.Description
 	case session.IdleMessage:
 		out.Outcome = m.Outcome
 	case session.AssistantMessage:
-		out.Time.Streamed, out.Time.Completed = m.Streamed, m.Completed
-		out.Agent, out.Model, out.Content = m.Agent, modelOf(m.Model), each(m.Parts, partOf)
-		if m.Retry != nil {
-			out.Retry = new(retryOf(*m.Retry))
-		}
-		if m.Completed != 0 {
-			out.Finish, out.RawFinish = cmp.Or(m.Finish, session.FinishUnknown), m.RawFinish
-			out.Cost, out.Tokens = &m.Usage.Cost, new(tokensOf(m.Usage))
-		}
-		if m.Failure != nil && m.Finish != session.FinishContentFilter {
-			out.Finish = protocol.FinishError
-		}
+		showStep(&out, m)
+	case session.CompactionMessage:
+		showCompaction(&out, m)
+	case session.AgentMessage, session.ModelMessage, session.MoveMessage:
+		out.Agent, out.Model, out.Place, out.Previous = m.Agent, modelOf(m.Model), placeOf(m.Input.Move), previousOf(m.Previous)
 	}
 	return out
+}
+
+func showStep(out *protocol.Message, m session.Message) {
+	out.Time.Streamed, out.Time.Completed = m.Streamed, m.Completed
+	out.Agent, out.Model, out.Content = m.Agent, modelOf(m.Model), each(m.Parts, partOf)
+	if m.Retry != nil {
+		out.Retry = new(retryOf(*m.Retry))
+	}
+	if s := m.Snapshot; s != nil {
+		out.Snapshot = &protocol.Snapshot{Start: s.Start, End: s.End, Files: orEmpty(s.Files)}
+	}
+	if m.Completed != 0 {
+		out.Finish, out.RawFinish = cmp.Or(m.Finish, session.FinishUnknown), m.RawFinish
+		out.Cost, out.Tokens = &m.Usage.Cost, new(tokensOf(m.Usage))
+	}
+	if m.Failure != nil && m.Finish != session.FinishContentFilter {
+		out.Finish = protocol.FinishError
+	}
+}
+
+func showCompaction(out *protocol.Message, m session.Message) {
+	out.Reason = reasonOf(m.Manual)
+	switch {
+	case m.Open():
+		out.Status, out.Summary = protocol.CompactionRunning, &m.Input.Text
+		return
+	case m.Failure != nil:
+		out.Status = protocol.CompactionFailed
+	default:
+		out.Status, out.Summary, out.Model = protocol.CompactionCompleted, &m.Input.Text, modelOf(m.Model)
+		out.Metadata = withMember(out.Metadata, "keepID", m.Keep)
+	}
+	out.Cost, out.Tokens = &m.Usage.Cost, new(tokensOf(m.Usage))
+}
+
+func previousOf(s *session.Selection) protocol.Value {
+	switch {
+	case s == nil || *s == (session.Selection{}):
+		return nil
+	case s.Agent != "":
+		return appendJSON(nil, s.Agent)
+	case s.Location != nil:
+		return appendJSON(nil, placeOf(s.Location))
+	}
+	return appendJSON(nil, modelOf(s.Model))
 }
 
 func partOf(p session.Part) protocol.Part {
 	when := protocol.PartTime{Created: p.Created, Completed: p.Completed}
 	switch p.Kind {
 	case session.ToolPart:
-		return protocol.Part{Type: p.Kind, ID: p.Call.ID, Name: p.Call.Tool, Executed: new(false), State: stateOf(p), Time: when}
+		return protocol.Part{
+			Type: p.Kind, ID: p.Call.ID, Name: p.Call.Tool, Executed: new(false),
+			Native: nativeOf([]byte(p.Call.Native), ""), State: stateOf(p), Time: when,
+		}
 	case session.ReasoningPart:
-		return protocol.Part{Type: p.Kind, Text: &p.Text, Native: protocol.Native{ReasoningField: p.Field}, Time: when}
+		return protocol.Part{Type: p.Kind, Text: &p.Text, Native: nativeOf(p.Native, p.Field), Time: when}
 	}
-	return protocol.Part{Type: p.Kind, Text: &p.Text}
+	return protocol.Part{Type: p.Kind, Text: &p.Text, Native: p.Native}
 }
 
 func stateOf(p session.Part) *protocol.ToolState {

@@ -21,13 +21,16 @@ type route struct {
 	// of it if the route streams.
 	in, out reflect.Type
 	streams bool
-	serve   func(*Server, http.ResponseWriter, *http.Request) error
+	// download routes answer with a file.
+	download bool
+	serve    func(*Server, http.ResponseWriter, *http.Request) error
 }
 
 func routes() []route {
 	return slices.Concat(infoRoutes(), sessionRoutes(), inboxRoutes(), executionRoutes(), messageRoutes(),
 		permissionRoutes(), formRoutes(), eventRoutes(), troupeRoutes(), transferRoutes(),
-		settingRoutes(), catalogRoutes(), modelRoutes(), mcpRoutes(), projectRoutes(), absentRoutes())
+		inputRoutes(), historyRoutes(), settingRoutes(), fileRoutes(),
+		catalogRoutes(), modelRoutes(), mcpRoutes(), projectRoutes(), absentRoutes())
 }
 
 // none is the input of a route that takes nothing.

@@ -44,7 +44,7 @@ func TestRoutesBindTheirPaths(t *testing.T) {
 				bound = append(bound, "{"+p.name+"}")
 			}
 		}
-		equal(t, rt.pattern, bound, regexp.MustCompile(`\{\w+\}`).FindAllString(rt.pattern, -1))
+		equal(t, rt.pattern, bound, regexp.MustCompile(`\{\w+\}`).FindAllString(strings.ReplaceAll(rt.pattern, "...", ""), -1))
 		equal(t, rt.id+" is taken", seen[rt.id], false)
 		seen[rt.id] = true
 	}

@@ -144,7 +144,7 @@ func TestInbox(t *testing.T) {
 		r.call(200, "POST "+path+"/prompt", `{"id":"msg_a:1","text":"a","resume":false,"delivery":"queue","files":[{"uri":"data:,note"}]}`)
 	}
 	r.refused(409, protocol.TagConflict, "msg_a:1", "POST "+path+"/prompt", `{"id":"msg_a:1","text":"changed"}`)
-	r.refused(501, protocol.TagNotImplemented, "skills", "POST "+path+"/prompt", `{"text":"x","skills":[{"id":"s"}]}`)
+	r.refused(400, protocol.TagInvalidRequest, "unknown skill", "POST "+path+"/prompt", `{"text":"x","skills":[{"id":"s"}]}`)
 	r.call(200, "POST "+path+"/prompt", `{"id":"msg_b","text":"","resume":false,"agents":[]}`)
 	equal(t, "Retry-After", r.call(429, "POST "+path+"/prompt", `{"text":"c"}`).header.Get("Retry-After"), "1")
 	equal(t, "inbox", idsAt(r, path+"/inbox"), []string{"msg_a:1", "msg_b"})

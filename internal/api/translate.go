@@ -2,6 +2,7 @@ package api
 
 import (
 	"cmp"
+	"encoding/json"
 	"strings"
 
 	"github.com/troupe/troupe/actors/session"
@@ -79,16 +80,8 @@ func noticesOf(e session.Event) []notice {
 		return changed(ref, d)
 	case session.Deleted:
 		return []notice{durable(protocol.EventDeleted, ref).v2().anywhere()}
-	case session.Admitted:
-		item := entryOf(d.Input, d.Delivery)
-		return []notice{durable(protocol.EventEnqueued, protocol.InboxData{SessionRef: ref, InboxID: d.Item, Item: &item})}
-	case session.DeliveryChanged:
-		change := protocol.InboxData{SessionRef: ref, InboxID: d.Item, Delivery: d.Delivery}
-		return []notice{durable(protocol.EventDeliveryChanged, change).anywhere()}
-	case session.Dropped:
-		return []notice{durable(protocol.EventItemCancelled, protocol.InboxData{SessionRef: ref, InboxID: d.Item}).anywhere()}
-	case session.Delivered:
-		return []notice{durable(protocol.EventDelivered, protocol.InboxData{SessionRef: ref, InboxID: d.Item})}
+	case session.Admitted, session.DeliveryChanged, session.Dropped, session.Delivered:
+		return inboxNotices(ref, d)
 	case session.ExecutionStarted:
 		return []notice{durable(protocol.EventExecutionStarted, ref).anywhere()}
 	case session.ExecutionEnded:
@@ -104,21 +97,41 @@ func noticesOf(e session.Event) []notice {
 	return stepNotices(e)
 }
 
+func inboxNotices(ref protocol.SessionRef, data session.Data) []notice {
+	switch d := data.(type) {
+	case session.Admitted:
+		if !hidden(d.Kind) {
+			item := entryOf(d.Kind, d.Input, d.Delivery)
+			return []notice{durable(protocol.EventEnqueued, protocol.InboxData{SessionRef: ref, InboxID: d.Item, Item: &item})}
+		}
+	case session.DeliveryChanged:
+		change := protocol.InboxData{SessionRef: ref, InboxID: d.Item, Delivery: d.Delivery}
+		return []notice{durable(protocol.EventDeliveryChanged, change).anywhere()}
+	case session.Dropped:
+		return []notice{durable(protocol.EventItemCancelled, protocol.InboxData{SessionRef: ref, InboxID: d.Item}).anywhere()}
+	case session.Delivered:
+		if !hidden(d.Kind) {
+			return []notice{durable(protocol.EventDelivered, protocol.InboxData{SessionRef: ref, InboxID: d.Item})}
+		}
+	}
+	return nil
+}
+
 func stepNotices(e session.Event) []notice {
 	step := func(message string) protocol.StepRef {
 		return protocol.StepRef{SessionRef: protocol.SessionRef{SessionID: e.Session}, AssistantMessageID: message}
 	}
-	part := func(p session.PartRef, text *string) protocol.PartData {
-		return protocol.PartData{StepRef: step(p.Message), Ordinal: p.Ordinal, Text: text, Native: protocol.Native{ReasoningField: p.Field}}
+	part := func(p session.PartRef, text *string, native json.RawMessage) protocol.PartData {
+		return protocol.PartData{StepRef: step(p.Message), Ordinal: p.Ordinal, Text: text, Native: nativeOf(native, p.Field)}
 	}
 	switch d := e.Data.(type) {
 	case session.StepStarted:
 		started := protocol.StepStartedData{StepRef: step(d.Message), Agent: d.Agent, Model: modelOf(d.Model), Started: e.Time}
 		return []notice{durable(protocol.EventStepStarted, started)}
 	case session.PartStarted:
-		return []notice{durable(byKind(d.Kind, protocol.EventTextStarted, protocol.EventReasoningStarted), part(d.PartRef, nil))}
+		return []notice{durable(byKind(d.Kind, protocol.EventTextStarted, protocol.EventReasoningStarted), part(d.PartRef, nil, nil))}
 	case session.PartEnded:
-		return []notice{durable(byKind(d.Kind, protocol.EventTextEnded, protocol.EventReasoningEnded), part(d.PartRef, &d.Text))}
+		return []notice{durable(byKind(d.Kind, protocol.EventTextEnded, protocol.EventReasoningEnded), part(d.PartRef, &d.Text, d.Native))}
 	case session.ToolCalled:
 		return toolCalled(step(d.Message), d.Call)
 	case session.StepStreamed:
@@ -205,7 +218,8 @@ func toolCalled(step protocol.StepRef, c session.Call) []notice {
 		durable(protocol.EventToolInputEnded, protocol.ToolInputData{StepRef: step, ID: c.ID, Text: c.Arguments}),
 	}
 	if input, ok := c.Input(); ok {
-		notices = append(notices, durable(protocol.EventToolCalled, protocol.ToolData{StepRef: step, ID: c.ID, Input: input}))
+		called := protocol.ToolData{StepRef: step, ID: c.ID, Input: input, Native: nativeOf([]byte(c.Native), "")}
+		notices = append(notices, durable(protocol.EventToolCalled, called))
 	}
 	return notices
 }

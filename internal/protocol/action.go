@@ -2,9 +2,50 @@ package protocol
 
 import (
 	"bytes"
+	"encoding/json"
 
 	"github.com/troupe/troupe/actors/session"
 )
+
+// RunCommand is the body of POST /api/session/{id}/command. Text is the arguments.
+type RunCommand struct {
+	Name string `json:"name"`
+	Prompt
+}
+
+// UseSkill is the body of POST /api/experimental/session/{id}/skill.
+type UseSkill struct {
+	ID     string `json:"id"`
+	Resume *bool  `json:"resume,omitempty"`
+}
+
+// Synthetic is the body of POST /api/session/{id}/synthetic.
+type Synthetic struct {
+	ID          string           `json:"id,omitempty"`
+	Text        string           `json:"text"`
+	Description string           `json:"description,omitempty"`
+	Metadata    json.RawMessage  `json:"metadata,omitempty"`
+	Delivery    session.Delivery `json:"delivery,omitempty"`
+	Resume      *bool            `json:"resume,omitempty"`
+}
+
+// Compact is the body of POST /api/session/{id}/compact.
+type Compact struct {
+	ID       string           `json:"id,omitempty"`
+	Delivery session.Delivery `json:"delivery,omitempty"`
+}
+
+// Move is the body of POST /api/session/{id}/move.
+type Move struct {
+	Directory string           `json:"directory"`
+	Delivery  session.Delivery `json:"delivery,omitempty"`
+}
+
+// RunShell is the body of POST /api/session/{id}/shell.
+type RunShell struct {
+	ID      string `json:"id,omitempty"`
+	Command string `json:"command"`
+}
 
 // SwitchAgent is the body of POST /api/session/{id}/agent.
 type SwitchAgent struct {

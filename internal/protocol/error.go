@@ -57,7 +57,6 @@ const (
 const (
 	TagItemNotFound    = "InboxItemNotFoundError"
 	TagTooManyRequests = "TooManyRequestsError"
-	TagNotImplemented  = "NotImplementedError"
 )
 
 // The parts of a request that can be invalid.

@@ -168,9 +168,9 @@ type RetryData struct {
 // PartData names a text or reasoning part, and has its whole Text once it ends.
 type PartData struct {
 	StepRef
-	Ordinal int     `json:"ordinal"`
-	Text    *string `json:"text,omitempty"`
-	Native  Native  `json:"native,omitzero"`
+	Ordinal int             `json:"ordinal"`
+	Text    *string         `json:"text,omitempty"`
+	Native  json.RawMessage `json:"native,omitempty"`
 }
 
 // DeltaData is the next piece of a part.
@@ -202,6 +202,7 @@ type ToolData struct {
 	Content  []ToolContent   `json:"content,omitempty"`
 	Error    *Failure        `json:"error,omitempty"`
 	Metadata json.RawMessage `json:"metadata,omitempty"`
+	Native   json.RawMessage `json:"native,omitempty"`
 	// Executed says that the provider ran the tool, which is never so.
 	Executed bool `json:"executed"`
 }

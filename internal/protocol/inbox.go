@@ -8,14 +8,13 @@ import (
 
 // Prompt is the body of POST /api/session/{id}/prompt.
 type Prompt struct {
-	ID    string       `json:"id,omitempty"`
-	Text  string       `json:"text"`
-	Files []PromptFile `json:"files,omitempty"`
-	// Agents and Skills are refused unless they are empty.
-	Agents   []json.RawMessage `json:"agents,omitempty"`
-	Skills   []json.RawMessage `json:"skills,omitempty"`
-	Metadata json.RawMessage   `json:"metadata,omitempty"`
-	Delivery session.Delivery  `json:"delivery,omitempty"`
+	ID       string           `json:"id,omitempty"`
+	Text     string           `json:"text"`
+	Files    []PromptFile     `json:"files,omitempty"`
+	Agents   []NamedAgent     `json:"agents,omitempty"`
+	Skills   []PromptSkill    `json:"skills,omitempty"`
+	Metadata json.RawMessage  `json:"metadata,omitempty"`
+	Delivery session.Delivery `json:"delivery,omitempty"`
 	// Resume, if false, admits the prompt without waking the session.
 	Resume *bool `json:"resume,omitempty"`
 }
@@ -26,6 +25,25 @@ type PromptFile struct {
 	Name        string           `json:"name,omitempty"`
 	Description string           `json:"description,omitempty"`
 	Mention     *session.Mention `json:"mention,omitempty"`
+}
+
+// NamedAgent is an agent that a prompt names.
+type NamedAgent struct {
+	Name    string           `json:"name"`
+	Mention *session.Mention `json:"mention,omitempty"`
+}
+
+// PromptSkill asks to attach a skill.
+type PromptSkill struct {
+	ID      string           `json:"id"`
+	Mention *session.Mention `json:"mention,omitempty"`
+}
+
+// NamedSkill is an attached skill with its content.
+type NamedSkill struct {
+	PromptSkill
+	Name string `json:"name"`
+	Text string `json:"text,omitempty"`
 }
 
 // File is an attachment with its content.
@@ -45,7 +63,7 @@ type FileSource struct {
 	URI  string `json:"uri,omitempty"`
 }
 
-// InboxItem is an admitted prompt.
+// InboxItem is an admitted input.
 type InboxItem struct {
 	ID        string    `json:"id"`
 	SessionID string    `json:"sessionID"`
@@ -60,17 +78,22 @@ type InboxTime struct {
 
 // InboxEntry is what an inbox item holds.
 type InboxEntry struct {
-	// Type is always "user".
+	// Type is "user", "synthetic", "compaction" or "move".
 	Type     string           `json:"type"`
 	Payload  Payload          `json:"payload"`
 	Delivery session.Delivery `json:"delivery"`
 }
 
-// Payload is what a user said.
+// Payload is what was said, or where a move leads. A compaction's is empty.
 type Payload struct {
-	Text     string          `json:"text"`
-	Files    []File          `json:"files,omitempty"`
-	Metadata json.RawMessage `json:"metadata,omitempty"`
+	// Text is set on a user's or a synthetic input, even if it is empty.
+	Text        *string         `json:"text,omitempty"`
+	Files       []File          `json:"files,omitempty"`
+	Agents      []NamedAgent    `json:"agents,omitempty"`
+	Skills      []NamedSkill    `json:"skills,omitempty"`
+	Description string          `json:"description,omitempty"`
+	Metadata    json.RawMessage `json:"metadata,omitempty"`
+	Place
 }
 
 // UpdateItem is the body of PATCH /api/session/{id}/inbox/{inboxID}.

@@ -12,24 +12,53 @@ type Message struct {
 	Type session.MessageKind `json:"type"`
 	Time MessageTime         `json:"time"`
 
-	// Text is set on user and synthetic messages, even if it is empty.
-	Text     *string         `json:"text,omitempty"`
-	Files    []File          `json:"files,omitempty"`
-	Metadata json.RawMessage `json:"metadata,omitempty"`
+	// Text is set on user, synthetic and system messages, even if it is empty.
+	Text        *string         `json:"text,omitempty"`
+	Files       []File          `json:"files,omitempty"`
+	Agents      []NamedAgent    `json:"agents,omitempty"`
+	Skills      []NamedSkill    `json:"skills,omitempty"`
+	Description string          `json:"description,omitempty"`
+	Metadata    json.RawMessage `json:"metadata,omitempty"`
 
-	// The fields down to Retry are set on assistant messages.
+	// The fields down to Retry are set on assistant messages. Those that apply
+	// are set on compactions and switches.
 	Agent     string         `json:"agent,omitempty"`
 	Model     Model          `json:"model,omitzero"`
 	Content   []Part         `json:"content,omitzero"`
+	Snapshot  *Snapshot      `json:"snapshot,omitempty"`
 	Finish    session.Finish `json:"finish,omitempty"`
 	RawFinish string         `json:"rawFinish,omitempty"`
 	Cost      *float64       `json:"cost,omitempty"`
 	Tokens    *Tokens        `json:"tokens,omitempty"`
 	Retry     *Retry         `json:"retry,omitempty"`
 
+	// Status, Reason and Summary are set on compactions. Reason is "auto" or "manual".
+	Status  string  `json:"status,omitempty"`
+	Reason  string  `json:"reason,omitempty"`
+	Summary *string `json:"summary,omitempty"`
+
+	// Place is where a move has led.
+	Place
+	// Previous is what a switch has replaced: an agent's id, a [Model] or a [Place].
+	Previous Value `json:"previous,omitempty"`
+
 	// Outcome is set on idle messages.
 	Outcome session.Outcome `json:"outcome,omitempty"`
 	Error   *Failure        `json:"error,omitempty"`
+}
+
+// The statuses of a compaction.
+const (
+	CompactionRunning   = "running"
+	CompactionCompleted = "completed"
+	CompactionFailed    = "failed"
+)
+
+// Snapshot names the workspace before and after a step, and what differs.
+type Snapshot struct {
+	Start string   `json:"start,omitempty"`
+	End   string   `json:"end,omitempty"`
+	Files []string `json:"files"`
 }
 
 // FinishError is the Finish of a step that failed.
@@ -46,8 +75,9 @@ type MessageTime struct {
 type Part struct {
 	Type session.PartKind `json:"type"`
 	// Text is set on text and reasoning, even if it is empty.
-	Text   *string `json:"text,omitempty"`
-	Native Native  `json:"native,omitzero"`
+	Text *string `json:"text,omitempty"`
+	// Native is what the provider wants back with the part.
+	Native json.RawMessage `json:"native,omitempty"`
 
 	// The fields down to State are set on tool parts.
 	ID   string `json:"id,omitempty"`
@@ -57,11 +87,6 @@ type Part struct {
 	State    *ToolState `json:"state,omitempty"`
 
 	Time PartTime `json:"time,omitzero"`
-}
-
-// Native holds what is particular to a provider.
-type Native struct {
-	ReasoningField string `json:"reasoningField,omitempty"`
 }
 
 // PartTime holds the moments of a reasoning or tool part's life.
@@ -88,9 +113,12 @@ const (
 
 // ToolContent is a block of a tool's output.
 type ToolContent struct {
-	// Type is always "text".
-	Type string `json:"type"`
-	Text string `json:"text"`
+	// Type is "text", or "file" for a link, which has the fields from URI on.
+	Type string  `json:"type"`
+	Text *string `json:"text,omitempty"`
+	URI  string  `json:"uri,omitempty"`
+	MIME string  `json:"mime,omitempty"`
+	Name string  `json:"name,omitempty"`
 }
 
 // Retry says when a step is tried again, and why.

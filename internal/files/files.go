@@ -1,0 +1,134 @@
+// Package files lists, finds and opens the files of a workspace for clients.
+//
+// It guarantees that nothing in a host's data folder is listed or opened, that
+// [Open] stays inside its directory even through symbolic links, and that no call
+// blocks on a special file or does unbounded work. Callers owe it absolute, clean
+// directories. Its errors wrap [ErrRefused], or are those of package os.
+package files
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+)
+
+// maxListed bounds the entries that are read of one directory.
+const maxListed = 10_000
+
+// ErrRefused is a path that clients may not see.
+var ErrRefused = errors.New("refused")
+
+// List returns the children of path, directories first. A relative path starts at
+// dir, and so do the results. A directory's name ends in a slash.
+func List(dir, path string) ([]string, error) {
+	path = from(dir, path)
+	if _, err := resolve(path); err != nil {
+		return nil, err
+	}
+	entries, err := readDir(path)
+	if err != nil {
+		return nil, err
+	}
+	var dirs, others []string
+	for _, e := range entries {
+		child := filepath.Join(path, e.Name())
+		name, _ := filepath.Rel(dir, child) // Both are absolute.
+		if e.IsDir() || e.Type() == fs.ModeSymlink && isDir(child) {
+			dirs = append(dirs, name+"/")
+		} else {
+			others = append(others, name)
+		}
+	}
+	return append(dirs, others...), nil
+}
+
+// Open opens a regular file inside dir, unless it is one of the secret files.
+func Open(dir, path string, secret []string) (*os.File, fs.FileInfo, error) {
+	root, rootErr := filepath.EvalSymlinks(dir)
+	real, err := resolve(from(dir, path))
+	if err := cmp.Or(rootErr, err); err != nil {
+		return nil, nil, err
+	}
+	inside, _ := filepath.Rel(root, real) // Both are absolute.
+	if !filepath.IsLocal(inside) {
+		return nil, nil, fmt.Errorf("%w: it is outside the location", ErrRefused)
+	}
+	// The root holds even if a link has been swapped in since.
+	fence, err := os.OpenRoot(root)
+	if err != nil {
+		return nil, nil, err
+	}
+	defer fence.Close()
+	info, err := fence.Stat(inside)
+	switch {
+	case err != nil:
+		return nil, nil, err
+	case !info.Mode().IsRegular():
+		return nil, nil, errors.New("it is not a regular file")
+	case slices.ContainsFunc(secret, func(path string) bool { return isFile(path, info) }):
+		return nil, nil, fmt.Errorf("%w: a config file may hold keys", ErrRefused)
+	}
+	file, err := fence.OpenFile(inside, os.O_RDONLY|syscall.O_NONBLOCK|syscall.O_NOCTTY, 0)
+	return file, info, err
+}
+
+func from(dir, path string) string {
+	if filepath.IsAbs(path) {
+		return filepath.Clean(path)
+	}
+	return filepath.Join(dir, path)
+}
+
+// resolve returns the real path of what is in no data folder.
+func resolve(path string) (string, error) {
+	real, err := filepath.EvalSymlinks(path)
+	if err != nil {
+		return "", err
+	}
+	for dir := real; !isDataFolder(dir); dir = filepath.Dir(dir) {
+		if dir == filepath.Dir(dir) {
+			return real, nil
+		}
+	}
+	return "", fmt.Errorf("%w: it is in a data folder", ErrRefused)
+}
+
+// isDataFolder goes by the content, so that other hosts' folders count too.
+func isDataFolder(dir string) bool {
+	return !slices.ContainsFunc([]string{"format", "lock", "journal"}, func(name string) bool {
+		_, err := os.Lstat(filepath.Join(dir, name))
+		return err != nil
+	})
+}
+
+func isDir(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.IsDir()
+}
+
+func isFile(path string, file fs.FileInfo) bool {
+	info, err := os.Stat(path)
+	return err == nil && os.SameFile(info, file)
+}
+
+// readDir returns up to maxListed entries, sorted by name.
+func readDir(dir string) ([]fs.DirEntry, error) {
+	f, err := os.OpenFile(dir, os.O_RDONLY|syscall.O_DIRECTORY, 0)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	entries, err := f.ReadDir(maxListed)
+	if err != nil && !errors.Is(err, io.EOF) {
+		return nil, err
+	}
+	slices.SortFunc(entries, func(a, b fs.DirEntry) int { return strings.Compare(a.Name(), b.Name()) })
+	return entries, nil
+}

@@ -1,0 +1,50 @@
+package files
+
+import (
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"testing"
+
+	"github.com/troupe/troupe/internal/workspace"
+)
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestWalkIsBounded(t *testing.T) {
+	dir := t.TempDir()
+	must(t, os.MkdirAll(filepath.Join(dir, "a/b/c"), 0o700))
+	must(t, os.Symlink(".", filepath.Join(dir, "loop")))
+	at, err := workspace.Resolve(dir)
+	must(t, err)
+	for budget, want := range map[int][]string{3: {"a/", "loop", "a/b/"}, 100: {"a/", "loop", "a/b/", "a/b/c/"}} {
+		if got := slices.Collect(walk(t.Context(), at, budget)); !slices.Equal(got, want) {
+			t.Errorf("budget %d: got %q, want %q", budget, got, want)
+		}
+	}
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	if got, err := Find(ctx, at, Query{Dirs: true, Limit: 1}); len(got) > 0 || !errors.Is(err, context.Canceled) {
+		t.Errorf("after a cancel: got %q, %v", got, err)
+	}
+}
+
+func TestListIsBounded(t *testing.T) {
+	dir := t.TempDir()
+	first := filepath.Join(dir, "first")
+	must(t, os.WriteFile(first, nil, 0o600))
+	for i := range maxListed {
+		must(t, os.Link(first, filepath.Join(dir, strconv.Itoa(i))))
+	}
+	if got, err := List(dir, ""); len(got) != maxListed {
+		t.Errorf("got %d entries and %v, want %d", len(got), err, maxListed)
+	}
+}
