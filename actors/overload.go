@@ -50,8 +50,7 @@ func (h *Host) watchLoad() {
 			continue
 		}
 		for !h.closed() && l.runners.Load() >= minOverloadRunners {
-			delay := probe.Measure(h.life)
-			l.gate.Observe(time.Now(), delay)
+			probe.Measure(h.life, &l.gate)
 			time.Sleep(probeInterval)
 		}
 		l.gate.Observe(time.Now(), 0)

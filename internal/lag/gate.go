@@ -7,7 +7,7 @@ import (
 
 const (
 	// patience is how long the lag must stay over the limit before it is an overload.
-	patience = 500 * time.Millisecond
+	patience = time.Second
 	// memory is how long an overload is remembered. Meanwhile the gate closes at
 	// once, which holds the lag near its limit.
 	memory = 2 * time.Second

@@ -38,16 +38,27 @@ func NewProbe() (*Probe, error) {
 	return p, nil
 }
 
-// Measure returns how long a byte took to reach a goroutine that waited for it.
-func (p *Probe) Measure(ctx context.Context) time.Duration {
+// Measure sends a byte, and tells g how long it took to reach a goroutine that
+// waited for it. Once it is late, g hears so without waiting for it: the worse
+// the lag, the later it would be known.
+func (p *Probe) Measure(ctx context.Context, g *Gate) {
 	sent := time.Now()
-	if _, err := p.in.Write([]byte{0}); err == nil {
+	if _, err := p.in.Write([]byte{0}); err != nil {
+		return
+	}
+	tick := time.NewTicker(g.Limit)
+	defer tick.Stop()
+	for {
 		select {
+		case <-tick.C:
+			g.Observe(time.Now(), max(time.Since(sent), g.Limit+1))
 		case <-p.arrived:
+			g.Observe(time.Now(), time.Since(sent))
+			return
 		case <-ctx.Done():
+			return
 		}
 	}
-	return time.Since(sent)
 }
 
 // Close returns once the probe's goroutine has ended.

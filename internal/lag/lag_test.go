@@ -44,7 +44,9 @@ func TestProbeGetsItsByteAndLeavesNothing(t *testing.T) {
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
 	for range 3 {
-		if p.Measure(ctx); ctx.Err() != nil {
+		g := Gate{Limit: time.Hour}
+		g.closed.Store(true)
+		if p.Measure(ctx, &g); g.Closed() {
 			t.Fatal("the byte never arrived")
 		}
 	}
