@@ -142,9 +142,9 @@ func TestBodies(t *testing.T) {
 		`{"text":"x","id":"bad"}`:         "msg_",
 		nested(maxNesting + 1):            "nested",
 		strings.Repeat("[", 1<<20):        "nested",
-		`{"text":"x","files":[{"uri":"a"},{"uri":1}]}`:                        `["files"][1]["uri"]`,
-		`{"text":"x","files":[{"uri":"a","mention":{"start":1.5}}]}`:          `["mention"]["start"]`,
-		`{"text":"x","agents":[` + strings.Repeat("{},", maxEntries) + `{}]}`: "entries",
+		`{"text":"x","files":[{"uri":"a"},{"uri":1}]}`:                                  `["files"][1]["uri"]`,
+		`{"text":"x","files":[{"uri":"a","mention":{"start":1.5}}]}`:                    `["mention"]["start"]`,
+		`{"text":"x","agents":[` + strings.Repeat(`{"name":"a"},`, maxEntries) + `{}]}`: "entries",
 	} {
 		equal(t, "kind", r.refused(400, protocol.TagInvalidRequest, cause, line, body).Kind, protocol.KindPayload)
 	}
