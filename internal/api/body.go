@@ -10,6 +10,7 @@ import (
 	"os"
 	"reflect"
 	"strings"
+	"sync"
 	"time"
 	"unicode/utf8"
 
@@ -179,13 +180,20 @@ type jsonField struct {
 	optional bool
 }
 
+// knownFields saves listing a type's fields for every request.
+var knownFields sync.Map
+
 func jsonFields(t reflect.Type) []jsonField {
+	if known, ok := knownFields.Load(t); ok {
+		return known.([]jsonField)
+	}
 	var fields []jsonField
 	for _, f := range reflect.VisibleFields(t) {
 		if name, options, _ := strings.Cut(f.Tag.Get("json"), ","); name != "" && name != "-" {
 			fields = append(fields, jsonField{f, name, strings.Contains(options, "omit")})
 		}
 	}
+	knownFields.Store(t, fields)
 	return fields
 }
 
