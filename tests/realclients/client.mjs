@@ -1,6 +1,7 @@
 // Drives a host with @opencode/client. A new route needs a call in some test here,
 // and no more: its replies and events are validated like all the others.
 import assert from "node:assert/strict";
+import { existsSync } from "node:fs";
 import { test } from "node:test";
 import { OpenCode } from "@opencode/client";
 
@@ -177,6 +178,147 @@ await test("questions", async () => {
   await api.session.form.cancel(await ask());
   await next("form.cancelled", s);
   await next("session.execution.interrupted", s);
+});
+
+/** @param {{sessionID: string}} session */
+async function story(session) {
+  await api.experimental.session.wait(session);
+  return (await api.session.context(session)).map((m) => m.type).join(" ");
+}
+
+await test("what a directory offers", async () => {
+  assert.ok(ids((await api.agent.list({ location })).data).includes("plan"));
+  assert.equal((await api.agent.get({ location, agentID: "explore" })).data.mode, "subagent");
+  assert.ok(ids((await api.model.list({ location })).data).includes("scripted"));
+  assert.equal((await api.model.default({ location })).data?.id, "scripted");
+  assert.deepEqual(ids((await api.provider.list({ location })).data), ["test"]);
+  assert.equal((await api.provider.get({ location, providerID: "test" })).data.id, "test");
+  assert.ok((await api.command.list({ location })).data.some((command) => command.name === "greet"));
+  assert.deepEqual(ids((await api.skill.list({ location })).data), ["tidy"]);
+  assert.match(JSON.stringify(await api.config.get({ location })), /"model":"scripted"/);
+});
+
+await test("the checkout", async () => {
+  assert.equal((await api.project.list())[0].canonical, location.directory);
+  assert.equal((await api.vcs.get({ location })).data.provider, "git");
+  assert.ok((await api.file.list({ location })).data.some((entry) => entry.path === "add.sh"));
+  assert.equal((await api.file.find({ location, query: "add" })).data[0].path, "add.sh");
+  assert.match(new TextDecoder().decode(await api.file.read({ location, path: "add.sh" })), /^add\(\)/);
+});
+
+await test("what Troupe has none of", async () => {
+  for (const group of [api.plugin, api.integration, api.reference, api.shell]) {
+    assert.deepEqual((await group.list({ location })).data, []);
+  }
+  assert.deepEqual(await api.experimental.persistentPty.list(await create()), []);
+  assert.equal((await api.experimental.usage.limits({ location })).data, null);
+  assert.equal((await api.experimental.migration.v1.status()).status, "completed");
+});
+
+await test("switches and instructions", async () => {
+  const model = { providerID: "test", id: "other" };
+  const s = await create({ model: { ...model, id: "scripted" }, permissions: [] });
+  await api.session.switchModel({ ...s, model });
+  assert.equal((await next("session.model.selected", s)).model.id, "other");
+  await api.session.switchAgent({ ...s, agent: "plan" });
+  await next("session.agent.selected", s);
+  const { entry } = api.experimental.session.instructions;
+  await entry.put({ ...s, key: "t3-code", value: "Be brief." });
+  assert.deepEqual(await entry.list(s), [{ key: "t3-code", value: "Be brief." }]);
+
+  await api.session.prompt({ ...s, id: `msg_t3_turn_${s.sessionID}:1`, text: "Hello" });
+  const step = await next("session.step.started", s);
+  assert.deepEqual([step.agent, step.model.id], ["plan", "other"]);
+  assert.equal(await story(s), "model-switched agent-switched user assistant idle");
+  await api.session.view({ ...s, idle: (await api.session.get(s)).time.idle ?? 0 });
+  await next("session.viewed", s);
+  await entry.remove({ ...s, key: "t3-code" });
+  assert.deepEqual(await entry.list(s), []);
+});
+
+await test("inputs other than prompts", async () => {
+  const s = await create();
+  await api.session.command({ ...s, name: "greet", text: "the team" });
+  assert.equal((await next("session.inbox.enqueued", s)).item.payload.text, "Say hello to the team.");
+  await next("session.execution.succeeded", s);
+  await assert.rejects(api.session.command({ ...s, name: "absent", text: "" }), { _tag: "CommandNotFoundError" });
+  const skilled = (/** @type {string} */ id) => api.session.prompt({ ...s, text: "Tidy up", skills: [{ id }] });
+  await assert.rejects(skilled("absent"), { _tag: "InvalidRequestError" });
+  await skilled("tidy");
+  await next("session.execution.succeeded", s);
+  await api.experimental.session.skill({ ...s, id: "tidy" });
+  await next("session.execution.succeeded", s);
+  await api.session.synthetic({ ...s, text: "The build is red.", description: "A notice" });
+  assert.match(await story(s), /synthetic assistant idle$/);
+  await api.session.shell({ ...s, command: "echo hello" });
+  assert.equal((await next("session.tool.success", s)).content[0].text, "hello\n");
+  await story(s);
+  await api.session.compact(s);
+  await next("session.compaction.ended", s);
+  assert.match(await story(s), /compaction/);
+
+  const directory = `${location.directory}/.opencode`;
+  await api.session.move({ ...s, directory });
+  await next("session.moved", s);
+  assert.equal((await api.session.get(s)).location.directory, directory);
+  await story(s);
+});
+
+await test("a subagent", async () => {
+  const s = await create();
+  await use(s, "subagent", { agent: "general", description: "Greet", prompt: "Hello" });
+  const child = { sessionID: (await next("session.tool.progress", s)).metadata.sessionID };
+  assert.equal((await next("session.created", child)).parentID, s.sessionID);
+  assert.equal(await story(s), "user assistant assistant idle");
+  assert.deepEqual(ids((await api.session.list({ parentID: s.sessionID })).data), [child.sessionID]);
+});
+
+await test("a diff, a fork and a revert", async () => {
+  const s = await create();
+  const { id: messageID } = await use(s, "write", { path: "draft.txt", content: "one\n" });
+  const whole = await story(s);
+  const [{ file, status, additions }] = await api.session.diff(s);
+  assert.deepEqual([file, status, additions], ["draft.txt", "added", 1]);
+  const fork = { sessionID: (await api.session.fork(s)).id };
+  await next("session.forked", fork);
+  assert.equal(await story({ sessionID: (await api.session.fork({ ...s, before: messageID })).id }), "");
+
+  assert.equal((await api.session.revert.stage({ ...s, messageID })).files?.length, 1);
+  assert.ok(!existsSync(file));
+  await api.session.revert.clear(s);
+  await next("session.revert.cleared", s);
+  assert.ok(existsSync(file));
+  await api.session.revert.stage({ ...s, messageID, files: false });
+  await api.session.revert.commit(s);
+  await next("session.revert.committed", s);
+  assert.ok(existsSync(file));
+  assert.deepEqual([await story(s), await story(fork)], ["", whole]);
+});
+
+await test("an export and an import", async () => {
+  const s = await create();
+  await use(s, "read", { path: "add.sh" });
+  await story(s);
+  const exported = await api.experimental.session.export(s);
+  await api.session.remove(s);
+  await api.experimental.session.import({ ...exported, location });
+  assert.deepEqual(await api.session.context(s), exported.messages);
+});
+
+await test("an MCP server that a client adds", async () => {
+  const server = { location, server: "demo" };
+  const script = `${import.meta.dirname}/node_modules/@modelcontextprotocol/server-everything/dist/index.js`;
+  const states = async () => (await api.mcp.list({ location })).data.map((entry) => entry.status.status);
+  await api.experimental.mcp.add({ ...server, config: { type: "local", command: [process.execPath, script] } });
+  const s = await create();
+  await use(s, "demo_echo", { message: "ping" });
+  assert.match((await next("session.tool.success", s)).content[0].text, /ping/);
+  await story(s);
+  assert.deepEqual(await states(), ["connected"]);
+  assert.notDeepEqual((await api.mcp.resource.catalog({ location })).data.resources, []);
+  await api.experimental.mcp.remove(server);
+  assert.deepEqual(await states(), []);
+  await assert.rejects(api.experimental.mcp.remove(server), { _tag: "McpServerNotFoundError" });
 });
 
 subscription.abort();

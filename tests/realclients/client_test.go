@@ -31,6 +31,8 @@ func obey(r *scripted.Request) scripted.Reply {
 func TestTheClientLibraryDrivesEveryRoute(t *testing.T) {
 	s := newStage(t)
 	s.Model.Script(obey)
+	s.Write(".opencode/commands/greet.md", "Say hello to $ARGUMENTS.")
+	s.Write(".opencode/skills/tidy/SKILL.md", "---\ndescription: Tidies\n---\nSweep.")
 	s.Serve()
 	served := s.Call(http.StatusOK, "GET", "/openapi.json", nil).Get("paths").Map()
 	node(t, s.Site, "client.mjs", s.address).Exits(0)
@@ -38,7 +40,8 @@ func TestTheClientLibraryDrivesEveryRoute(t *testing.T) {
 
 	var routes []string
 	for path, methods := range served {
-		if strings.HasPrefix(path, "/api/") && !strings.HasPrefix(path, "/api/troupe/") {
+		// No call of a plugin can succeed. The terminal UI's tests have the refusal.
+		if strings.HasPrefix(path, "/api/") && !strings.HasPrefix(path, "/api/troupe/") && !strings.HasPrefix(path, "/api/rpc/") {
 			for method := range methods.Map() {
 				routes = append(routes, strings.ToUpper(method)+" "+path)
 			}

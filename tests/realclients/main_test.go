@@ -59,11 +59,15 @@ func newStage(t *testing.T) *stage {
 	return s
 }
 
+// program returns the path of OpenCode's binary.
+func program() string {
+	platform := "cli-" + runtime.GOOS + "-" + strings.Replace(runtime.GOARCH, "amd64", "x64", 1)
+	return filepath.Join(nodeModules, "@opencode", platform, "bin", "opencode")
+}
+
 // opencode starts "opencode run" against the host.
 func (s *stage) opencode(args ...string) *rig.Process {
-	platform := "cli-" + runtime.GOOS + "-" + strings.Replace(runtime.GOARCH, "amd64", "x64", 1)
-	program := filepath.Join(nodeModules, "@opencode", platform, "bin", "opencode")
-	return s.Start(s.Command(program, append([]string{"run", "--server", s.address}, args...)...))
+	return s.Start(s.Command(program(), append([]string{"run", "--server", s.address}, args...)...))
 }
 
 // node starts a script of this folder, from a copy beside a link to the packages.

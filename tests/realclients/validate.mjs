@@ -80,6 +80,8 @@ function problems(exchange) {
   const schemas = route.replies.get(status);
   if (!schemas) return [`OpenCode has no such status here: ${body}`];
   if (schemas.some((schema) => HttpApiSchema.isNoContent(schema.ast))) return body ? ["a body, where none is due"] : [];
+  // A file's bytes have no shape.
+  if (schemas.some((schema) => Schema.is(schema)(new Uint8Array()) && !Schema.is(schema)({}))) return [];
   if (!contentType.startsWith("application/json")) return [`the content type is ${contentType}`];
   return misfit(Schema.Union(schemas), () => JSON.parse(body)).map((why) => `${why}\nin ${body}`);
 }
