@@ -124,7 +124,7 @@ func TestEveryKey(t *testing.T) {
 		},
 		Instructions: []string{"/me/me.md", "docs/*.md", agents},
 		Shell:        Shell{"/me/sh", []string{"box", "--"}, 90 * time.Minute},
-		Limits:       Limits{3 << 19, 2, 3000, 4, 5, 6, 7000, 8, 0, 9, 10},
+		Limits:       Limits{3 << 19, 2, 3000, 4, 5, 6, 7000, 8, 50 * time.Millisecond, 0, 9, 10},
 		Home:         "/me",
 		Compaction:   Compaction{KeepTokens: 11, BufferPercent: 12.5},
 		Retry:        Retry{1, 10 * time.Millisecond, 500 * time.Millisecond},
