@@ -31,6 +31,10 @@ linters:
     rules:
       - path: _test\.go
         linters: [funlen]
+      # A command that cannot fail still has the signature of all commands.
+      - path: actors/internal/lifecycle/
+        linters: [unparam]
+        text: decide - result 0 \(error\) is always nil
 formatters:
   enable: [gofmt, goimports]
   settings:

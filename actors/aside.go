@@ -41,6 +41,9 @@ func (a *aside) ask(ctx context.Context, question string, onText func(string)) (
 			onText(delta.Text)
 		}
 	})
+	if err == nil && (reply.Finish == session.FinishLength || reply.Finish == session.FinishContentFilter) {
+		err = &session.Failure{Type: model.FailureOutputLimit, Message: "The model's answer was cut off (" + reply.RawFinish + "), so it is not used."}
+	}
 	text := answer.String()
 	if _, after, thought := strings.Cut(text, "</think>"); thought && strings.HasPrefix(strings.TrimSpace(text), "<think>") {
 		text = after // Some local models think aloud in their text.

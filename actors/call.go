@@ -29,7 +29,24 @@ func (c *coordinator) runCall(e lifecycle.RunCall) {
 	if e.Marker != "" {
 		r.tree = c.host.processes.Tree(e.Marker)
 	}
-	c.spawn(r, (&call{RunCall: e, scene: c.scene(), runner: r}).run)
+	c.spawn(r, (&call{RunCall: e, scene: c.scene(), runner: r}).runAndRecord)
+}
+
+// runAndRecord adds what a started call has done to the workspace to its report.
+func (c *call) runAndRecord(ctx context.Context) any {
+	report := c.run(ctx)
+	if c.Marker == "" {
+		return report
+	}
+	switch r := report.(type) {
+	case lifecycle.CallFinished:
+		r.Snapshot = c.snapshotAfter(ctx)
+		return r
+	case cut:
+		r.Snapshot = c.snapshotAfter(ctx)
+		return r
+	}
+	return report
 }
 
 func (c *call) run(ctx context.Context) any {
@@ -66,12 +83,9 @@ func (c *call) execute(ctx context.Context, plan *tool.Plan) any {
 		err = nil // The core says what a cancel means, unless the tool knows better.
 	}
 	finished := c.finish(result, err)
-	if tree := c.runner.tree; tree != nil {
-		if !cancelled && (plan.News != nil || tree.Alive()) {
-			finished.Job = &session.Job{ID: c.Marker, Call: c.Call.ID, Command: tree.Describe(), Awaited: plan.News != nil}
-			c.runner.news = plan.News
-		}
-		finished.Snapshot = c.snapshotAfter(ctx)
+	if tree := c.runner.tree; tree != nil && !cancelled && (plan.News != nil || tree.Alive()) {
+		finished.Job = &session.Job{ID: c.Marker, Call: c.Call.ID, Command: tree.Describe(), Awaited: plan.News != nil, Started: c.host.now()}
+		c.runner.news = plan.News
 	}
 	if cancelled {
 		return cut(finished)

@@ -6,12 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"sync"
 
 	"github.com/troupe/troupe/actors/internal/lifecycle"
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/config"
 	"github.com/troupe/troupe/internal/permission"
+	"github.com/troupe/troupe/internal/profile"
 	"github.com/troupe/troupe/internal/tool"
 )
 
@@ -21,11 +21,7 @@ func (c *call) delegate(ctx context.Context, d *tool.Delegation) any {
 	if err != nil {
 		return c.finish(session.Result{}, err)
 	}
-	report := lifecycle.CallDelegates{Ticket: c.Ticket, Work: work}
-	if !work.Background {
-		report.Snapshot = c.snapshotBefore(ctx, c.offered.Location)
-	}
-	return report
+	return lifecycle.CallDelegates{Ticket: c.Ticket, Work: work}
 }
 
 func (c *call) delegation(ctx context.Context, d *tool.Delegation) (work session.Delegated, err error) {
@@ -33,16 +29,12 @@ func (c *call) delegation(ctx context.Context, d *tool.Delegation) (work session
 	switch limit := c.host.config.Limits.SubagentDepth; {
 	case info.Depth >= limit:
 		return work, fmt.Errorf("subagents may be nested %d deep, and this session is at that limit; do the work yourself", limit)
-	case agent == nil || agent.Mode == primaryMode:
+	case agent == nil || agent.Mode == primaryMode && !c.state.Step().Manual:
 		return work, fmt.Errorf("there is no subagent named %.100q", d.Agent)
 	}
 	work = session.Delegated{
 		Child: d.Session, Text: d.Prompt, Title: cmp.Or(cleanTitle(d.Description), agent.ID), Agent: agent.ID,
-		Model: cmp.Or(agent.Model, c.state.Step().Model), Rules: info.Rules, Background: d.Background,
-	}
-	// An agent that may not edit cannot have another do it.
-	if effect, _ := permission.Evaluate(rulesOf(c.agent, info), nil, permission.Access{Action: "edit"}); effect == session.Deny {
-		work.Rules = append(slices.Clip(work.Rules), session.Rule{Action: "edit", Resource: "*", Effect: session.Deny})
+		Model: cmp.Or(agent.Model, c.state.Step().Model), Rules: c.inheritedRules(agent), Background: d.Background,
 	}
 	if d.Model != "" {
 		if work.Model, err = config.ParseModel(d.Model); err != nil {
@@ -55,6 +47,21 @@ func (c *call) delegation(ctx context.Context, d *tool.Delegation) (work session
 		}
 	}
 	return work, c.host.checkModel(work.Model)
+}
+
+// inheritedRules are the session's own, and whatever blanket ban or question its
+// agent is under and the child's is not: no agent gains a right by delegating.
+func (c *call) inheritedRules(child *profile.Agent) []session.Rule {
+	info := &c.state.Info
+	rules := slices.Clip(info.Rules)
+	for _, action := range []string{"edit", "shell", "webfetch"} {
+		ours, _ := permission.Evaluate(rulesOf(c.agent, info), nil, permission.Access{Action: action})
+		theirs, _ := permission.Evaluate(rulesOf(child, info), nil, permission.Access{Action: action})
+		if ours != theirs && (ours == session.Deny || theirs == session.Allow) {
+			rules = append(rules, session.Rule{Action: action, Resource: "*", Effect: ours})
+		}
+	}
+	return rules
 }
 
 // childInDoubt is a poll's report on a child that is unknown or quarantined.
@@ -71,10 +78,6 @@ func (c *coordinator) pollChild(work session.Delegated) {
 			return nil // The next sweep asks again.
 		case err != nil:
 			report = lifecycle.ChildEnded{Prompt: work.Prompt, Outcome: session.Failed, Text: err.Error()}
-		}
-		if ended, ok := report.(lifecycle.ChildEnded); ok && !work.Background {
-			ended.Snapshot = s.snapshotAfter(ctx)
-			return ended
 		}
 		return report
 	})
@@ -161,77 +164,4 @@ func (c *coordinator) childPolled(f finished) {
 		c.stop(false)
 		c.join.Lost = report.Text
 	}
-}
-
-// childrenStopped is a stopping runner's report.
-type childrenStopped struct {
-	reach    reach
-	receipt  session.Receipt
-	snapshot *session.Snapshot
-}
-
-// joinChildren reports whether the children that the join wants have stopped. If
-// not, it sees to it.
-func (c *coordinator) joinChildren() bool {
-	wanted := c.join.wanted
-	children := c.state.Dependents(wanted == allChildren)
-	if c.join.reached >= wanted || len(children) == 0 {
-		return true
-	}
-	if s := c.scene(); s.host.afterlife.Err() == nil {
-		c.spawn(&runner{kind: stopping, asked: true}, func(ctx context.Context) any {
-			receipt, err := s.host.stopChildren(ctx, children, wanted == allChildren)
-			if err != nil {
-				return err
-			}
-			return childrenStopped{wanted, receipt, s.snapshotAfter(ctx)}
-		})
-	}
-	return false
-}
-
-func (j *join) childrenStopped(report any) {
-	if stopped, ok := report.(childrenStopped); ok {
-		j.reached, j.Snapshot = stopped.reach, cmp.Or(stopped.snapshot, j.Snapshot)
-		j.Processes += stopped.receipt.Processes
-		j.Killed += stopped.receipt.Killed
-	}
-}
-
-// stopChildren cancels sessions side by side, and returns once all have stopped,
-// with the sum of their receipts. It fails only when ctx or the host's drain ends.
-func (h *Host) stopChildren(ctx context.Context, children []string, all bool) (sum session.Receipt, err error) {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	defer context.AfterFunc(h.afterlife, cancel)()
-	var mu sync.Mutex
-	var wg sync.WaitGroup
-	for _, child := range children {
-		wg.Go(func() {
-			defer h.Watch(child, func(events []session.Event) {
-				for _, e := range events {
-					if cancelled, ok := e.Data.(session.Cancelled); ok {
-						mu.Lock()
-						sum.Processes, sum.Killed = sum.Processes+cancelled.Receipt.Processes, sum.Killed+cancelled.Receipt.Killed
-						mu.Unlock()
-					}
-				}
-			})()
-			for !h.stopChild(ctx, child, all) && h.sleep(ctx, appendRetryDelay) {
-			}
-		})
-	}
-	wg.Wait()
-	mu.Lock()
-	defer mu.Unlock()
-	return sum, ctx.Err()
-}
-
-// stopChild reports whether a session is seen to have stopped.
-func (h *Host) stopChild(ctx context.Context, id string, all bool) bool {
-	err := h.waitAfter(ctx, h.afterlife, id, func() (*lifecycle.State, error) {
-		done, err := ask[interrupted](ctx, h, id, interruptOp{All: all})
-		return done.state, err
-	})
-	return err == nil || errors.Is(err, session.ErrNotFound)
 }

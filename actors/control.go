@@ -25,6 +25,9 @@ type Interrupt struct {
 // stopped. If the cancel cannot be written, the work is stopped all the same.
 func (h *Host) Interrupt(ctx context.Context, id string, how Interrupt) (bool, error) {
 	done, err := ask[interrupted](ctx, h, id, interruptOp(how))
+	if err == nil && how.All {
+		err = h.stopDescendants(ctx, id)
+	}
 	return done.any, err
 }
 

@@ -9,7 +9,6 @@ import (
 
 	"github.com/troupe/troupe/actors/internal/lifecycle"
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/workspace"
 )
 
 const (
@@ -67,58 +66,6 @@ func (h *Host) turns(state *lifecycle.State, q DiffQuery) (first, last uint64, e
 		return 0, last, err
 	}
 	return idle.Seq + 1, last, err
-}
-
-// work is what a run of steps has done to the files of a workspace.
-type work struct {
-	root string
-	// changes takes each file from before its first step to after its last.
-	changes map[string]session.FileChange
-	// meddled holds the files that someone else changed between two of the steps.
-	meddled []string
-}
-
-// workOf reads the steps from the sequence number from, until done.
-func (h *Host) workOf(ctx context.Context, state *lifecycle.State, from uint64, done func(session.Message) bool) (work, error) {
-	at, err := workspace.Resolve(state.Info.Directory)
-	if err != nil {
-		return work{}, err
-	}
-	var steps []*session.Snapshot
-	err = h.store.Transcript(state, from, func(m session.Message) bool {
-		if s := m.Snapshot; s != nil && s.Root == at.Root && s.End != "" && s.End != s.Start {
-			steps = append(steps, s)
-		}
-		return !done(m)
-	})
-	w := work{root: at.Root, changes: map[string]session.FileChange{}}
-	for ; err == nil && len(steps) > 0; steps = steps[1:] {
-		err = h.addStep(ctx, &w, steps[0])
-	}
-	return w, err
-}
-
-func (h *Host) addStep(ctx context.Context, w *work, step *session.Snapshot) error {
-	files, err := h.snapshots.Changed(ctx, w.root, step.Start, step.End)
-	if err != nil {
-		return err
-	}
-	byLastSeen := map[string][]string{}
-	for _, file := range files {
-		earlier, seen := w.changes[file]
-		if seen {
-			byLastSeen[earlier.To] = append(byLastSeen[earlier.To], file)
-		}
-		w.changes[file] = session.FileChange{File: file, From: cmp.Or(earlier.From, step.Start), To: step.End}
-	}
-	for lastSeen, files := range byLastSeen {
-		meddled, err := h.snapshots.Same(ctx, w.root, lastSeen, step.Start, files)
-		if err != nil {
-			return err
-		}
-		w.meddled = append(w.meddled, meddled...)
-	}
-	return nil
 }
 
 // diff shows changes, by name, with at most budget bytes of patches.

@@ -66,6 +66,8 @@ func forModel(m session.Message) (session.Message, bool) {
 		return m, true
 	case m.Kind == session.SyntheticMessage || m.Kind == session.SystemMessage:
 		return note(m.Input.Text), true
+	case m.Kind == session.AssistantMessage && m.Manual && len(m.Parts) > 0 && m.Parts[0].Call.Tool == "subagent":
+		return note("A subagent has been given that request. Report on its result, and do not redo its work:\n" + resultText(m.Parts[0].Result)), true
 	case m.Kind == session.AssistantMessage && m.Manual && len(m.Parts) > 0:
 		var call struct{ Command string }
 		_ = json.Unmarshal([]byte(m.Parts[0].Call.Arguments), &call) // The host wrote them.

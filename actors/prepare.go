@@ -89,10 +89,11 @@ func (p *preparation) expand(ctx context.Context, offered *profile.Profile) erro
 	}
 	p.Input.Text, p.Input.Files = text, slices.Concat(p.Input.Files, files)
 	if agent := offered.Agent(command.Agent); command.Subagent || agent != nil && agent.Mode == subagentMode {
-		p.Input.Agents = append(slices.Clip(p.Input.Agents), session.Reference{ID: cmp.Or(command.Agent, "general")})
-		return nil
+		p.Input.Description = "/" + command.Name
+		p.Input.Delegate = &session.Selection{Agent: cmp.Or(command.Agent, "general"), Model: command.Model}
+	} else {
+		p.Switch = lifecycle.Switch{Agent: command.Agent, Model: command.Model}
 	}
-	p.Switch = lifecycle.Switch{Agent: command.Agent, Model: command.Model}
 	return cmp.Or(p.host.checkAgent(p.info.Directory, command.Agent), p.host.checkModel(command.Model))
 }
 

@@ -61,6 +61,9 @@ func (h *Host) quiet(ctx context.Context, id string) (*lifecycle.State, error) {
 	if err != nil {
 		return nil, err
 	}
+	if len(v.state.Children) > 0 {
+		return nil, fmt.Errorf("%w: subagents of %s are still at work", session.ErrBusy, id)
+	}
 	return v.state, v.state.Quiet()
 }
 
@@ -68,6 +71,10 @@ func (h *Host) planUndo(ctx context.Context, state *lifecycle.State, began *sess
 	w, err := h.workOf(ctx, state, began.Seq, func(session.Message) bool { return false })
 	if err != nil {
 		return err
+	}
+	if w.cutShort != "" {
+		return fmt.Errorf("%w: nothing was reverted, because a call of %s was cut short and its changes to files are not known; "+
+			"revert without files instead", session.ErrConflict, w.cutShort)
 	}
 	if len(w.meddled) > 0 {
 		return changedSince(w.meddled)

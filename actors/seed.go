@@ -33,6 +33,9 @@ func (h *Host) Fork(ctx context.Context, id, before string) (session.Info, error
 	}
 	var messages []session.Message
 	err = h.store.Transcript(v.state, 0, func(m session.Message) bool {
+		if staged := v.state.Staged; staged != nil && m.Seq >= staged.Seq {
+			return false // These are undone, and so are their changes to the files.
+		}
 		if m.ID != before && !m.Open() {
 			messages = append(messages, m)
 		}

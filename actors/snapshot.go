@@ -1,8 +1,10 @@
 package actors
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"go.uber.org/zap"
@@ -19,37 +21,50 @@ const (
 	lateSnapshotTime = 5 * time.Second
 )
 
-// snapshotBefore returns the start of a step that is about to have its first
-// effect. Only a git checkout is copied, never a folder such as a user's home.
+// snapshotBefore returns the step's snapshot, with a span opened for the effect
+// that is about to start. Only a git checkout is copied, never a folder such as a
+// user's home.
 func (s scene) snapshotBefore(ctx context.Context, at workspace.Location) *session.Snapshot {
-	if !s.host.config.Snapshots || !at.Git || s.state.Step().Snapshot != nil {
+	if !s.host.config.Snapshots || !at.Git {
 		return nil
 	}
-	if start := s.takeSnapshot(ctx, at.Root); start != "" {
-		return &session.Snapshot{Root: at.Root, Start: start}
+	start := s.takeSnapshot(ctx, at.Root)
+	if start == "" {
+		return nil
 	}
-	return nil
+	before := *cmp.Or(s.state.Step().Snapshot, &session.Snapshot{Root: at.Root, Start: start})
+	before.Spans = slices.Clone(before.Spans)
+	if last := len(before.Spans) - 1; last >= 0 && before.Spans[last].End == start {
+		before.Spans[last].End = "" // Nobody has changed anything meanwhile.
+	} else {
+		before.Spans = append(before.Spans, session.Span{Start: start})
+	}
+	return &before
 }
 
-// snapshotAfter returns the step's snapshot, ending with the workspace as it is
-// now. Cancelled work needs one too, or it could not be undone.
+// snapshotAfter returns the step's snapshot, with its open span closed. Cancelled
+// work needs that too, or it could not be undone.
 func (s scene) snapshotAfter(ctx context.Context) *session.Snapshot {
-	step := s.state.Step()
-	if step == nil || step.Snapshot == nil {
+	before := s.state.Step().Snapshot
+	if before == nil || before.Spans[len(before.Spans)-1].End != "" {
 		return nil
 	}
 	late, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	defer cancel()
 	defer context.AfterFunc(ctx, func() { time.AfterFunc(lateSnapshotTime, cancel) })()
 
-	after := *step.Snapshot
+	after := *before
 	if after.End = s.takeSnapshot(late, after.Root); after.End == "" {
 		return nil
 	}
-	files, err := s.host.snapshots.Changed(late, after.Root, after.Start, after.End)
+	after.Spans = slices.Clone(after.Spans)
+	span := &after.Spans[len(after.Spans)-1]
+	span.End = after.End
+	files, err := s.host.snapshots.Changed(late, after.Root, span.Start, span.End)
 	if err != nil {
 		s.host.log.Warn("cannot compare snapshots", zap.String("workspace", after.Root), zap.Error(err))
 	}
+	files = slices.Compact(slices.Sorted(slices.Values(append(files, after.Files...))))
 	after.Files = files[:min(len(files), maxSnapshotFiles)]
 	return &after
 }

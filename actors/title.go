@@ -23,7 +23,7 @@ const (
 // writeTitle asks for a title beside the step, if the session has none. What
 // fails, or is cut by a cancel or a crash, is tried again with the next turn.
 func (c *coordinator) writeTitle(step lifecycle.AskModel) {
-	if c.state.Info.Title != "" || !c.host.config.Titles || c.titling == step.Execution ||
+	if !c.state.Untitled() || !c.host.config.Titles || c.titling == step.Execution ||
 		c.running(func(r *runner) bool { return r.kind == titling }) {
 		return
 	}

@@ -18,8 +18,18 @@ type Snapshot struct {
 	Root  string `json:"root,omitempty"`
 	Start string `json:"start,omitempty"`
 	End   string `json:"end,omitempty"`
-	// Files lists what differs between the two, up to 1,000 paths.
+	// Files lists what the step has changed, up to 1,000 paths.
 	Files []string `json:"files,omitempty"`
+	// Spans are the stretches in which the step's calls ran. What changed between
+	// them, while it waited for an approval for instance, is not the step's work.
+	Spans []Span `json:"spans,omitempty"`
+}
+
+// Span is a pair of snapshots. It has no End while its call runs, or if a crash
+// has cut that short.
+type Span struct {
+	Start string `json:"start"`
+	End   string `json:"end,omitempty"`
 }
 
 // Revert is a staged undo of a message and all that follow it.

@@ -104,8 +104,8 @@ type StepEnded struct {
 	Snapshot *Snapshot `json:"snapshot,omitempty"`
 }
 
-// Snapshotted records the workspace before a step's first effect, and again
-// after each effect.
+// Snapshotted records the workspace before and after each of a step's effects.
+// It replaces the step's earlier one.
 type Snapshotted struct{ Snapshot }
 
 // CompactionStarted precedes a request for a summary. It is a step like any

@@ -11,6 +11,9 @@ type Input struct {
 	// Description stands for a synthetic input's text in a user interface.
 	Description string          `json:"description,omitempty"`
 	Metadata    json.RawMessage `json:"metadata,omitempty"`
+	// Delegate is the subagent, and perhaps the model, that a slash command gives
+	// the text to before the session's own model sees it.
+	Delegate *Selection `json:"delegate,omitempty"`
 	// Move is where a [MoveItem] leads.
 	Move *Location `json:"move,omitempty"`
 }

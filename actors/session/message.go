@@ -106,8 +106,9 @@ type Part struct {
 	// Call is set on tool parts, and Result once the call has settled.
 	Call   Call    `json:"call,omitzero"`
 	Result *Result `json:"result,omitempty"`
-	// Child is the session that a subagent call has started.
-	Child string `json:"child,omitempty"`
+	// Child is the session that a subagent call has started, with ChildPrompt.
+	Child       string `json:"child,omitempty"`
+	ChildPrompt string `json:"childPrompt,omitempty"`
 
 	Created   Millis `json:"created"`
 	Completed Millis `json:"completed,omitempty"`

@@ -79,4 +79,6 @@ type Job struct {
 	Command string `json:"command"`
 	// Awaited means that the model has been promised word of the job's end.
 	Awaited bool `json:"awaited,omitempty"`
+	// Started is when the call left the job behind.
+	Started Millis `json:"started,omitempty"`
 }

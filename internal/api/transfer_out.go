@@ -25,7 +25,7 @@ func exported(m session.Message) (out protocol.TransferMessage, err error) {
 	}
 	// A client may have used the key for something else.
 	var rest remainder
-	if m.Kind == session.UserMessage || json.Unmarshal(out.Metadata[remainderKey], &rest) != nil {
+	if ours := m.Kind != session.UserMessage && json.Unmarshal(out.Metadata[remainderKey], &rest) == nil; !ours {
 		return out, nil
 	}
 	if delete(out.Metadata, remainderKey); len(out.Metadata) == 0 {

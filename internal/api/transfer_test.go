@@ -81,7 +81,7 @@ func TestADamagedFileImportsNothing(t *testing.T) {
 		`message 6: "text" has the wrong type`: swap(`"SECRET note"`, "7"),
 		"message 6: it is nested":              swap(`"SECRET note"`, strings.Repeat("[", maxNesting)+strings.Repeat("]", maxNesting)),
 		`message 7: the type "poem"`:           swap(`"system"`, `"poem"`),
-		"message 8: the JSON is cut short":     file[:strings.Index(file, "SECRET skill")],
+		"message 8: the JSON is cut short":     strings.Split(file, "SECRET skill")[0],
 		"message 9: message 2 has the id":      swap("msg_9", "msg_2"),
 		`message 10: "summary" is missing`:     swap(`"summary"`, `"abstract"`),
 		"message 12: invalid request":          swap("msg_12", "12"),

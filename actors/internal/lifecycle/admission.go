@@ -108,7 +108,10 @@ func (d *decision) deliver() bool {
 		case session.ShellItem:
 			d.startCommand(it.ID, it.Order.Text)
 		default:
-			continue
+			if it.Order == nil {
+				continue
+			}
+			d.startDelegation(*it.Order)
 		}
 		return true
 	}

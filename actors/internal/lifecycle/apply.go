@@ -66,7 +66,7 @@ func (s *State) applyInbox(e session.Event) bool {
 	switch d := e.Data.(type) {
 	case session.Admitted:
 		it := Item{ID: d.Item, Seq: e.Seq, Kind: d.Kind, Delivery: d.Delivery, Wake: d.Wake}
-		if d.Kind == session.MoveItem || d.Kind == session.ShellItem {
+		if d.Kind == session.MoveItem || d.Kind == session.ShellItem || d.Input.Delegate != nil {
 			it.Order = &d.Input
 		}
 		s.Inbox = append(s.Inbox, it)

@@ -7,7 +7,7 @@ import (
 // CallCleared reports that the rules let a call with effects start.
 type CallCleared struct {
 	Ticket
-	// Snapshot is the workspace as it is now, if the step had none yet.
+	// Snapshot is the step's, with the workspace as the call finds it.
 	Snapshot *session.Snapshot
 }
 
@@ -40,10 +40,8 @@ func (c CallFinished) decide(d *decision) error {
 	return nil
 }
 
-// recordSnapshot keeps a step's first start, and its latest end. An end that finds
-// no start is that of an earlier step.
 func (d *decision) recordSnapshot(s *session.Snapshot) {
-	if step := d.Step(); s != nil && step != nil && (step.Snapshot == nil) == (s.End == "") {
+	if s != nil && d.Step() != nil {
 		d.emit(session.Snapshotted{Snapshot: *s})
 	}
 }

@@ -14,8 +14,6 @@ import (
 type CallDelegates struct {
 	Ticket
 	Work session.Delegated
-	// Snapshot is the workspace as it is now, if the step had none yet.
-	Snapshot *session.Snapshot
 }
 
 func (c CallDelegates) decide(d *decision) error {
@@ -32,7 +30,6 @@ func (c CallDelegates) decide(d *decision) error {
 		d.settle(c.Call, failed(session.FailureTool, "The subagent %s is still at work. Wait for its result.", work.Child))
 		return nil
 	}
-	d.recordSnapshot(c.Snapshot)
 	work.Message, work.Call, work.Prompt = c.Message, c.Call, d.newID("msg_")
 	if work.Child == "" {
 		work.Child = d.newID("ses_")
@@ -50,8 +47,6 @@ type ChildEnded struct {
 	// Text is the child's last word, or why it failed.
 	Text    string
 	Outcome session.Outcome
-	// Snapshot is the step's, with the workspace as the child has left it.
-	Snapshot *session.Snapshot
 }
 
 func (c ChildEnded) decide(d *decision) error {
@@ -76,7 +71,6 @@ func (c ChildEnded) decide(d *decision) error {
 	if c.Outcome != session.Succeeded {
 		result.Output, result.Failure = nil, failure(session.FailureTool, "%s", result.Output[0])
 	}
-	d.recordSnapshot(c.Snapshot)
 	d.settle(work.Call, result)
 	return nil
 }

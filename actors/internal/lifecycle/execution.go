@@ -1,7 +1,6 @@
 package lifecycle
 
 import (
-	"encoding/json"
 	"fmt"
 	"slices"
 
@@ -68,15 +67,6 @@ func (d *decision) nextStep() {
 
 func (d *decision) startStep(message string, attempt int) {
 	d.emit(session.StepStarted{Message: message, Attempt: attempt, Agent: d.env.Route.Agent, Model: d.env.Route.Model})
-}
-
-// startCommand opens a step whose one call is a user's own shell command, so
-// that it is started, cancelled and recovered like any other effect.
-func (d *decision) startCommand(message, command string) {
-	arguments, _ := json.Marshal(map[string]string{"command": command}) // strings always encode
-	d.emit(session.StepStarted{Message: message, Attempt: 1, Agent: d.env.Route.Agent, Model: d.env.Route.Model, Manual: true})
-	d.emit(session.ToolCalled{Message: message, Call: session.Call{ID: d.newID("call_"), Tool: "shell", Arguments: string(arguments)}})
-	d.emit(session.StepStreamed{Message: message, Finish: session.FinishStop})
 }
 
 func (d *decision) endStep(f *session.Failure, discard bool) {

@@ -11,16 +11,16 @@ import (
 
 // The verbs and arguments for subagents, the context, reverts and settings.
 
-// delegate CALL [background] [child=CHILD] [snapshot=START]
+// delegate CALL [background] [child=CHILD]
 func (s *scenario) delegate(a args) lifecycle.Command {
 	work := session.Delegated{Child: s.print.id(a.text("child")), Background: a.has("background")}
-	return lifecycle.CallDelegates{Ticket: s.ticket(a.word(0), a), Work: work, Snapshot: snapshot(a)}
+	return lifecycle.CallDelegates{Ticket: s.ticket(a.word(0), a), Work: work}
 }
 
-// result TASK [outcome=OUTCOME] [text=TEXT] [snapshot=(START,END)]
+// result TASK [outcome=OUTCOME] [text=TEXT]
 func (s *scenario) result(a args) lifecycle.Command {
 	return lifecycle.ChildEnded{
-		Prompt: s.print.id(a.word(0)), Text: cmp.Or(a.text("text"), "Done."), Snapshot: snapshot(a),
+		Prompt: s.print.id(a.word(0)), Text: cmp.Or(a.text("text"), "Done."),
 		Outcome: cmp.Or(session.Outcome(a.text("outcome")), session.Succeeded),
 	}
 }

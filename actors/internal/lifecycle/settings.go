@@ -3,6 +3,7 @@ package lifecycle
 import (
 	"bytes"
 	"fmt"
+	"regexp"
 	"slices"
 
 	"github.com/troupe/troupe/actors/session"
@@ -31,6 +32,12 @@ func (c Change) decide(d *decision) error {
 	return nil
 }
 
+// defaultTitle is what OpenCode 1 calls a session until it has a real title.
+var defaultTitle = regexp.MustCompile(`^(New session - \d{4}-\d\d-\d\dT[\d:.]+Z)?$`)
+
+// Untitled reports whether the session's title is only a default.
+func (s *State) Untitled() bool { return defaultTitle.MatchString(s.Info.Title) }
+
 // TitleWritten reports a generated title, which never replaces another.
 type TitleWritten struct {
 	Title string
@@ -38,7 +45,7 @@ type TitleWritten struct {
 }
 
 func (c TitleWritten) decide(d *decision) error {
-	if d.Info.Title != "" {
+	if !d.Untitled() {
 		return ErrStale
 	}
 	d.emit(session.Titled{Title: c.Title, Total: d.Info.Usage.Plus(c.Usage)})

@@ -21,9 +21,6 @@ func (s *sim) delegate(t lifecycle.Ticket) lifecycle.CallDelegates {
 	if earlier := s.ledger.delegations; len(earlier) > 0 && s.chance(20) {
 		report.Work.Child = pick(s, earlier...).Child
 	}
-	if !report.Work.Background {
-		report.Snapshot = s.snapshotBefore()
-	}
 	return report
 }
 
@@ -46,9 +43,6 @@ func (s *sim) endPoll(child session.Delegated) {
 		s.reach("child in doubt")
 	default:
 		ended := lifecycle.ChildEnded{Prompt: child.Prompt, Text: child.Prompt, Outcome: pick(s, session.Succeeded, session.Failed)}
-		if s.state.Awaits(child.Prompt) {
-			ended.Snapshot = s.snapshotAfter()
-		}
 		s.haunt(ended)
 		s.report(ended)
 	}
@@ -72,7 +66,7 @@ func (s *sim) joinChildren() bool {
 	if s.join.reached >= wanted || len(s.state.Dependents(wanted == allChildren)) == 0 {
 		return true
 	}
-	s.runners = append(s.runners, &runner{kind: stopping, asked: true, reach: wanted, snapshot: s.snapshotAfter()})
+	s.runners = append(s.runners, &runner{kind: stopping, asked: true, reach: wanted})
 	return false
 }
 

@@ -54,9 +54,8 @@ type runner struct {
 	call   lifecycle.RunCall
 	job    string
 	child  session.Delegated
-	// reach and snapshot are those of a runner that stops children.
-	reach    reach
-	snapshot *session.Snapshot
+	// reach is that of a runner that stops children.
+	reach reach
 	// asked is set once it has been told to stop. It takes its time.
 	asked bool
 }
@@ -104,7 +103,7 @@ func (s *sim) endRunner() {
 		s.endPoll(r.child)
 	case r.kind == stopping:
 		s.stopChildren(r.reach == allChildren)
-		s.join.reached, s.join.Snapshot = r.reach, cmp.Or(r.snapshot, s.join.Snapshot)
+		s.join.reached = r.reach
 	case r.kind == restoring:
 		s.report(lifecycle.FilesRestored{Failure: pick(s, nil, nil, nil, &session.Failure{Type: session.FailureWorkspace})})
 	case r.kind == watching:

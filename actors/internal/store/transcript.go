@@ -112,7 +112,7 @@ func foldStep(m *session.Message, e session.Event) {
 		m.Snapshot = &d.Snapshot
 	case session.Delegated:
 		if p := callPart(m, d.Call); p != nil {
-			p.Child = d.Child
+			p.Child, p.ChildPrompt = d.Child, d.Prompt
 		}
 	case session.PartStarted:
 		m.Parts = append(m.Parts, session.Part{Kind: d.Kind, Field: d.Field, Created: e.Time})
