@@ -72,7 +72,7 @@ func (d *decision) suspend() {
 // again, with no effect, no request and no person's answer lost.
 func (s *State) repeatable() bool {
 	step := s.Step()
-	return step != nil && !step.Kept && !step.Manual && !s.waiting() &&
+	return step != nil && !step.Kept && (!step.Manual || step.Compaction) && !s.waiting() &&
 		!slices.ContainsFunc(step.Calls, func(c Call) bool { return !c.Repeatable })
 }
 
