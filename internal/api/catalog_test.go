@@ -96,26 +96,36 @@ func TestMCPServersComeAndGo(t *testing.T) {
 	equal(t, "server", r.refused(404, protocol.TagMCPServerNotFound, "docs", "DELETE "+path, "").Server, "docs")
 }
 
+func (r *rig) git(line string, more ...string) {
+	r.Helper()
+	cmd := exec.CommandContext(r.Context(), "git", append(strings.Fields("-c user.name=t -c user.email=t@example.com "+line), more...)...)
+	cmd.Dir, cmd.Env = r.dir, []string{"GIT_CONFIG_NOSYSTEM=1", "PATH=" + os.Getenv("PATH")}
+	if out, err := cmd.CombinedOutput(); err != nil {
+		r.Fatalf("git %s: %v: %s", line, err, out)
+	}
+}
+
 func TestProjectsAndBranches(t *testing.T) {
 	r := newRig(t, "")
 	r.shows("/api/vcs", "data", `{"branch":{}}`)
 	linked := filepath.Join(t.TempDir(), "linked")
-	git := func(line string, more ...string) {
-		cmd := exec.CommandContext(t.Context(), "git", append(strings.Fields("-c user.name=t -c user.email=t@example.com "+line), more...)...)
-		cmd.Dir, cmd.Env = r.dir, []string{"GIT_CONFIG_NOSYSTEM=1", "PATH=" + os.Getenv("PATH")}
-		if out, err := cmd.CombinedOutput(); err != nil {
-			t.Fatalf("git %s: %v: %s", line, err, out)
-		}
-	}
-	git("init -b main")
-	git("commit --allow-empty -m first")
-	git("worktree add -b fix/it", linked)
+	r.refused(400, protocol.TagInvalidRequest, "not in a git checkout", "GET /api/vcs/diff?mode=working", "")
+	r.git("init -b main")
+	r.shows("/api/vcs/base", "data", "null")
+	r.git("commit --allow-empty -m first")
+	r.git("worktree add -b fix/it", linked)
 	there := "?location[directory]=" + linked
 	r.shows("/api/vcs"+there, "data", `{"provider":"git","branch":{"current":"fix/it","default":"main"}}`)
-	git("pack-refs --all")
-	git("checkout --detach")
+	r.shows("/api/vcs/base"+there, "data.ref", `"refs/heads/main"`)
+	r.shows("/api/vcs/branch?search=FIX", "data", `["fix/it"]`)
+	r.shows("/api/vcs/branch?limit=1", "data.#", "1")
+	r.shows("/api/vcs/status", "data", `[{"file":"hello.txt","additions":1,"deletions":0,"status":"added"}]`)
+	r.shows("/api/vcs/diff?mode=branch", "data.#.file", `["hello.txt"]`)
+	r.shows("/api/vcs/diff?mode=committed", "data", "[]")
+	r.git("pack-refs --all")
+	r.git("checkout --detach")
 	r.shows("/api/vcs", "data.branch", `{"default":"main"}`)
-	git("symbolic-ref refs/remotes/origin/HEAD refs/remotes/origin/trunk")
+	r.git("symbolic-ref refs/remotes/origin/HEAD refs/remotes/origin/trunk")
 	r.shows("/api/vcs", "data.branch.default", `"trunk"`)
 
 	main, err := filepath.EvalSymlinks(r.dir)

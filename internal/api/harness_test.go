@@ -60,6 +60,8 @@ func script(r *scripted.Request) scripted.Reply {
 		return scripted.Run(scripted.Call{Tool: "read", Arguments: `{"path":`})
 	case "ask":
 		return scripted.Run(scripted.Use("shell", object{"command": "echo hi"}))
+	case "background":
+		return scripted.Run(scripted.Use("shell", object{"command": "sleep 600", "background": true}))
 	case "question":
 		options := []object{{"label": "A", "description": "first"}, {"label": "B", "description": "second"}}
 		return scripted.Run(scripted.Use("question", object{"questions": []object{

@@ -83,6 +83,7 @@ func TestNoRouteShowsTheProvidersKey(t *testing.T) {
 	r := newRig(t, "")
 	id := r.create("{}")
 	r.turn(id, "fail")
+	r.git("init") // The routes under /api/vcs need a checkout.
 	quoted := 0
 	for _, rt := range routes() {
 		line := strings.Replace(rt.pattern, "{sessionID}", id, 1)

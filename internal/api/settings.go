@@ -1,12 +1,18 @@
 package api
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
+	"fmt"
+	"net/http"
 
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/protocol"
 )
+
+// maxInstruction is the host's limit on an entry's value, as compact JSON.
+const maxInstruction = 64 << 10
 
 func settingRoutes() []route {
 	const entries = "/api/experimental/session/{sessionID}/instructions/entries"
@@ -56,6 +62,13 @@ func (s *Server) listInstructions(ctx context.Context, in inSession) (protocol.D
 }
 
 func (s *Server) putInstruction(ctx context.Context, in instructionUpdate) error {
+	var value bytes.Buffer
+	if json.Compact(&value, []byte(in.Body.Value)) == nil && value.Len() > maxInstruction {
+		e := refusal(http.StatusRequestEntityTooLarge, protocol.TagEntryTooLarge,
+			fmt.Sprintf("The entry's value of %d bytes is over the limit of %d", value.Len(), maxInstruction))
+		e.ActualBytes, e.MaxBytes = value.Len(), maxInstruction
+		return e
+	}
 	return s.host.Instruct(ctx, in.Session, session.Instruction{Key: in.Key, Value: json.RawMessage(in.Body.Value)})
 }
 

@@ -23,6 +23,9 @@ type Error struct {
 	Path       string   `json:"path,omitempty"`
 	// Type is the cause of an RpcError.
 	Type string `json:"type,omitempty"`
+	// ActualBytes and MaxBytes describe an instruction entry that is too large.
+	ActualBytes int `json:"actualBytes,omitempty"`
+	MaxBytes    int `json:"maxBytes,omitempty"`
 }
 
 func (e *Error) Error() string { return e.Message }
@@ -46,6 +49,7 @@ const (
 	TagSkillNotFound      = "SkillNotFoundError"
 	TagMCPServerNotFound  = "McpServerNotFoundError"
 	TagFileNotFound       = "FileNotFoundError"
+	TagEntryTooLarge      = "InstructionEntryValueTooLargeError"
 	TagRPC                = "RpcError"
 	TagSessionBusy        = "SessionBusyError"
 	TagConflict           = "ConflictError"

@@ -206,8 +206,27 @@ await test("the checkout", async () => {
   assert.match(new TextDecoder().decode(await api.file.read({ location, path: "add.sh" })), /^add\(\)/);
 });
 
+await test("the checkout's changes", async () => {
+  const note = (/** @type {{file: string}} */ change) => change.file === "note.txt";
+  assert.equal((await api.vcs.status({ location })).data.find(note)?.status, "added");
+  const base = (await api.vcs.base({ location })).data?.ref;
+  const { data } = await api.vcs.diff({ location, mode: "branch", base, context: 12 });
+  assert.match(data.find(note)?.patch ?? "", /^\+two$/m);
+  assert.deepEqual((await api.vcs.branch.list({ location, search: "absent" })).data, []);
+});
+
+await test("a background job", async () => {
+  const s = await create();
+  await use(s, "shell", { command: "sleep 600", background: true });
+  await story(s);
+  const [job] = (await api.shell.list({ location })).data;
+  assert.equal(job.metadata.session, s.sessionID);
+  await api.session.remove(s);
+  assert.deepEqual((await api.shell.list({ location })).data, []);
+});
+
 await test("what Troupe has none of", async () => {
-  for (const group of [api.plugin, api.integration, api.reference, api.shell]) {
+  for (const group of [api.plugin, api.integration, api.reference]) {
     assert.deepEqual((await group.list({ location })).data, []);
   }
   assert.deepEqual(await api.experimental.persistentPty.list(await create()), []);
@@ -223,6 +242,7 @@ await test("switches and instructions", async () => {
   await api.session.switchAgent({ ...s, agent: "plan" });
   await next("session.agent.selected", s);
   const { entry } = api.experimental.session.instructions;
+  await assert.rejects(entry.put({ ...s, key: "large", value: "x".repeat(1 << 16) }), { maxBytes: 1 << 16 });
   await entry.put({ ...s, key: "t3-code", value: "Be brief." });
   assert.deepEqual(await entry.list(s), [{ key: "t3-code", value: "Be brief." }]);
 
