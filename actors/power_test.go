@@ -56,6 +56,7 @@ const (
 var outageScript = script{
 	"effects":  {{Text: []string{"ok"}, Calls: []scripted.Call{effect("a"), use("none"), effect("b")}}},
 	"approval": calls(effect("a")),
+	"subagent": calls(delegate("task"), effect("a")),
 	"cancel":   calls(effect("a"), use("gate"), effect("b")),
 }
 
@@ -190,7 +191,7 @@ func (o *outage) step() (done bool, err error) {
 	switch status, err := o.Status(o.ctx, c.id); {
 	case err != nil || status.State == session.Idle:
 		return err == nil, err
-	case status.State == session.Waiting:
+	case len(status.Requests) > 0:
 		if o.answered {
 			return false, errors.New("the session asks again after an answer")
 		}
@@ -244,7 +245,11 @@ func (o *outage) verify() {
 	if o.gate.entered.Load() > 1 || o.prompt == "cancel" && slices.Contains(effects, "b") {
 		t.Errorf("the gate ran %d times, with the effects %v", o.gate.entered.Load(), effects)
 	}
-	transcript := strings.Join(c.transcript(), "\n")
+	transcript := c.text()
+	if o.prompt == "subagent" {
+		equal(t, strings.Count(transcript, `state="completed"`), 1)
+		equal(t, c.child("task").count(session.UserMessage), 1)
+	}
 	if known := strings.Count(transcript, "effect=did"); len(effects) < known || len(effects) > known+strings.Count(transcript, "effect!unknown") {
 		t.Errorf("the effects %v disagree with:\n%s", effects, transcript)
 	}
