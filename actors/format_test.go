@@ -66,6 +66,10 @@ func TestEveryFormatOpensAndGoesOn(t *testing.T) {
 			equal(t, c.status().Seq, before)
 			equal(t, c.turn("go on").status().Info.Outcome, session.Succeeded)
 			contains(t, string(w.lastRequest().Body), "attached text")
+
+			chat{w, "ses_compacted"}.turn("go on")
+			w.wantContext("done", "kept", "done", "go on")
+			contains(t, w.lastRequest().Messages[0].Text, "Be brief.")
 		})
 	}
 }
@@ -116,6 +120,7 @@ func makeFixture(t *testing.T, dir string) {
 		"tools":  {{Reasoning: []string{"think"}, Text: []string{"say"}, Calls: []scripted.Call{effect("a"), question}}},
 		"job":    calls(shell("sleep 600 &")),
 		"blob":   {scripted.Say(fixtureBlob)},
+		"parent": calls(delegate("task")), "one": editing["one"],
 		"stream": stalls("so far"), "retry": overloaded, "gate": calls(use("gate")), "ask": calls(effect("asked")),
 	}
 	w := startWith(t, func(r *scripted.Request) scripted.Reply {
@@ -124,6 +129,7 @@ func makeFixture(t *testing.T, dir string) {
 		}
 		return s.reply(r)
 	}, g.install, askForEffects, func(w *world) { w.dir = fixtureWorkspace })
+	w.fillFixtureWithHistory()
 	w.fillFixture(g)
 
 	var stored []string
@@ -159,6 +165,29 @@ func makeFixture(t *testing.T, dir string) {
 		}
 		return err
 	}))
+}
+
+// fillFixtureWithHistory adds sessions whose histories were rewritten or copied.
+func (w *world) fillFixtureWithHistory() {
+	t := w.t
+	w.restart(withAgents(`"title":{}`, ""))
+	c := w.create(NewSession{ID: "ses_compacted"}).turn("parent")
+	w.eventually("a title", func() bool { return c.title() != "" })
+	must(t, w.Instruct(w.ctx, c.id, session.Instruction{Key: "tone", Value: json.RawMessage(`"Be brief."`)}))
+	c.switchTo("plan", mock("other")).order(Prompt{Kind: session.ShellItem, Text: "echo mine"}).turn("kept").order(compact)
+	must(t, w.MarkViewed(w.ctx, c.id, w.now()))
+	c.fork("")
+	must(t, chat{w, "ses_imported"}.importing(c.messages()))
+	c.turn("staged").stage("staged")
+
+	// Snapshots need a checkout. The revert takes its path out of the transcript.
+	w.dir = t.TempDir()
+	checkout(w)
+	moved := w.create(NewSession{ID: "ses_reverted", Title: "Reverted"}).turn("one")
+	w.dir = fixtureWorkspace
+	moved.order(Prompt{Kind: session.MoveItem, Text: w.dir}).stage("one")
+	must(t, w.CommitRevert(w.ctx, moved.id))
+	w.restart(func(w *world) { w.options.Config = "" })
 }
 
 // fillFixture ends with a passive host.
