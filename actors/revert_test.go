@@ -1,6 +1,7 @@
 package actors
 
 import (
+	"crypto/rand"
 	"os"
 	"path/filepath"
 	"slices"
@@ -179,6 +180,15 @@ func TestCancelledAndDelegatedChangesCanBeReverted(t *testing.T) {
 	}
 	w := start(t, script{"go": calls(delegate("one"), delegate("b")), "one": editing["one"], "b": calls(writes("b", "1"))}, checkout)
 	equal(t, w.chat().turn("go").diff(DiffQuery{}), []string{"added a", "added b"})
+}
+
+func TestAnotherCallsHalfSavedFileIsNoChange(t *testing.T) {
+	w := start(t, script{"go": calls(shell("mv .troupe-* saved"))}, checkout)
+	w.write(".troupe-"+rand.Text(), "x")
+	c := w.chat().turn("go")
+	equal(t, c.messages()[1].Snapshot.Files, []string{"saved"})
+	c.stage("go")
+	w.wantFiles(nil)
 }
 
 func TestARevertThatACrashCutsShortIsFinished(t *testing.T) {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"regexp"
 	"slices"
 	"time"
 
@@ -60,13 +61,23 @@ func (s scene) snapshotAfter(ctx context.Context) *session.Snapshot {
 	after.Spans = slices.Clone(after.Spans)
 	span := &after.Spans[len(after.Spans)-1]
 	span.End = after.End
-	files, err := s.host.snapshots.Changed(late, after.Root, span.Start, span.End)
+	files, err := s.host.changed(late, after.Root, span.Start, span.End)
 	if err != nil {
 		s.host.log.Warn("cannot compare snapshots", zap.String("workspace", after.Root), zap.Error(err))
 	}
 	files = slices.Compact(slices.Sorted(slices.Values(append(files, after.Files...))))
 	after.Files = files[:min(len(files), maxSnapshotFiles)]
 	return &after
+}
+
+// halfSaved matches the file that a write or an edit fills before it renames it.
+var halfSaved = regexp.MustCompile(`(^|/)\.troupe-[A-Z2-7]{26,}$`)
+
+// changed returns the files that differ between two snapshots. Either may have
+// caught another session's call half-way, which a revert must not bring back.
+func (h *Host) changed(ctx context.Context, root, from, to string) ([]string, error) {
+	files, err := h.snapshots.Changed(ctx, root, from, to)
+	return slices.DeleteFunc(files, halfSaved.MatchString), err
 }
 
 // takeSnapshot returns "" if it cannot. The turn goes on, and cannot be undone.

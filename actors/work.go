@@ -95,7 +95,7 @@ func (h *Host) delegatedSteps(ctx context.Context, depth int, call session.Part)
 }
 
 func (h *Host) addSpan(ctx context.Context, w *work, span session.Span) error {
-	files, err := h.snapshots.Changed(ctx, w.root, span.Start, span.End)
+	files, err := h.changed(ctx, w.root, span.Start, span.End)
 	if err != nil {
 		return err
 	}
