@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/lag"
 	"github.com/troupe/troupe/internal/scripted"
 	"github.com/troupe/troupe/internal/tool"
 	"github.com/troupe/troupe/persistence"
@@ -56,21 +57,25 @@ func TestADamagedSessionCanBeDeleted(t *testing.T) {
 	}
 }
 
-func TestAnOverloadShedsPromptsButNotInterrupts(t *testing.T) {
+func TestAnOverloadHoldsAndShedsPromptsButNotInterrupts(t *testing.T) {
 	// With no limit the host runs no probe of its own, and any lag is over it.
 	w := start(t, script{"stall": stalls("Half")}, configured(`"limits":{"max_lag":0}`))
 	busy, next := w.chat().prompt("stall"), w.chat()
-	w.load.gate.Observe(time.Now(), time.Second)
-	w.load.gate.Observe(time.Now().Add(time.Minute), time.Second)
-	next.turn("a lag among few runners sheds nothing")
-
-	w.load.runners.Add(minOverloadRunners)
-	if err := errOf(next.send(Prompt{Text: "shed"})); !errors.Is(err, session.ErrLimit) {
+	w.load.gate.Observe(time.Now(), time.Minute)
+	results := make(chan error)
+	for range lag.MaxWaiting + 1 {
+		go func() { results <- errOf(next.send(Prompt{ID: "msg_held", Text: "held"})) }()
+	}
+	if err := <-results; !errors.Is(err, session.ErrLimit) {
 		t.Fatalf("got %v", err)
 	}
 	equal(t, busy.interrupt(Interrupt{}), true)
 	equal(t, busy.wait().status().Info.Outcome, session.Interrupted)
+	equal(t, len(next.messages()), 0)
 
-	w.load.gate.Observe(time.Now(), 0)
-	equal(t, len(next.turn("there is room again").messages()), 6)
+	w.load.gate.Open()
+	for range lag.MaxWaiting {
+		must(t, <-results)
+	}
+	next.wait().wantTranscript("user: held", "assistant: done", "idle: succeeded")
 }

@@ -123,7 +123,7 @@ func Open(o Options) (*Host, error) {
 			h.tools.secrets.Store(secretsOf(cfg))
 		}
 	})
-	h.load.crowded, h.load.gate.Limit = newSignal(), cfg.Limits.MaxLag
+	h.load.configure(cfg.Limits.MaxLag)
 	h.startShards()
 	for _, warning := range cfg.Warnings {
 		h.log.Warn(warning)

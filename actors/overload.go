@@ -1,7 +1,10 @@
 package actors
 
 import (
+	"context"
+	"errors"
 	"fmt"
+	"runtime"
 	"sync/atomic"
 	"time"
 
@@ -12,18 +15,24 @@ import (
 )
 
 const (
-	// With fewer runners than this, a lag is not of the host's making, and refusing
-	// prompts would not cure it.
+	// With fewer runners than this, a lag is not of the host's making, and holding
+	// prompts back would not cure it.
 	minOverloadRunners = 256
-	probeInterval      = 5 * time.Millisecond
+	// Under overload, each probe that is on time admits this many prompts per core.
+	rationPerCore = 4
+	probeInterval = 5 * time.Millisecond
 )
 
-// load decides when new turns are shed, so that those under way, and interrupts,
+// load decides when new turns wait or are shed, so that those under way, and interrupts,
 // are still served in good time.
 type load struct {
 	runners atomic.Int64
 	crowded signal
 	gate    lag.Gate
+}
+
+func (l *load) configure(maxLag time.Duration) {
+	l.crowded, l.gate.Limit, l.gate.Ration = newSignal(), maxLag, rationPerCore*runtime.GOMAXPROCS(0)
 }
 
 func (l *load) runnerStarted() {
@@ -32,12 +41,13 @@ func (l *load) runnerStarted() {
 	}
 }
 
-// admit returns why a new prompt must come back later, if it must.
-func (l *load) admit() error {
-	if l.gate.Closed() && l.runners.Load() >= minOverloadRunners {
-		return fmt.Errorf("%w: the host is overloaded, and work waits longer than %v (limits.max_lag)", session.ErrLimit, l.gate.Limit)
+// admit returns nil once a new prompt may go in, or why it must come back later.
+func (l *load) admit(ctx context.Context) error {
+	err := l.gate.Enter(ctx)
+	if errors.Is(err, lag.ErrFull) {
+		return fmt.Errorf("%w: the host is overloaded, and %d prompts wait (limits.max_lag)", session.ErrLimit, lag.MaxWaiting)
 	}
-	return nil
+	return err
 }
 
 // watchLoad measures the lag whenever the host is crowded, and sleeps otherwise.
@@ -49,11 +59,11 @@ func (h *Host) watchLoad() {
 			h.log.Warn("cannot watch for overload", zap.Error(err))
 			continue
 		}
-		for !h.closed() && l.runners.Load() >= minOverloadRunners {
+		for !h.closed() && (l.runners.Load() >= minOverloadRunners || l.gate.Rationing()) {
 			probe.Measure(h.life, &l.gate)
 			time.Sleep(probeInterval)
 		}
-		l.gate.Observe(time.Now(), 0)
+		l.gate.Open()
 		probe.Close()
 	}
 }

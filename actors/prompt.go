@@ -45,8 +45,17 @@ type Prompt struct {
 }
 
 // Prompt admits an input, and returns once that is on disk. It does not wait for
-// the turn; [Host.Wait] does.
+// the turn; [Host.Wait] does. An overloaded host makes it wait its turn, and beyond
+// a bound refuses it with [session.ErrLimit].
 func (h *Host) Prompt(ctx context.Context, id string, p Prompt) (session.Item, error) {
+	if err := h.load.admit(ctx); err != nil {
+		return session.Item{}, err
+	}
+	return h.prompt(ctx, id, p)
+}
+
+// prompt is Prompt for work that is part of a turn under way.
+func (h *Host) prompt(ctx context.Context, id string, p Prompt) (session.Item, error) {
 	op := promptOp{Fresh: p.ID == "", Command: p.Command, Admitted: session.Admitted{
 		Item: p.ID,
 		Kind: p.Kind,
@@ -60,7 +69,7 @@ func (h *Host) Prompt(ctx context.Context, id string, p Prompt) (session.Item, e
 	if op.Fresh {
 		op.Item = ids.New("msg_")
 	}
-	if err := cmp.Or(h.Ready(), h.load.admit(), checkID("msg_", op.Item), checkDelivery(op.Delivery), checkKind(p), checkMetadata(p.Metadata),
+	if err := cmp.Or(h.Ready(), checkID("msg_", op.Item), checkDelivery(op.Delivery), checkKind(p), checkMetadata(p.Metadata),
 		checkSize("the prompt", len(p.Text)+len(p.Metadata), h.config.Limits.RequestBytes)); err != nil {
 		return session.Item{}, err
 	}

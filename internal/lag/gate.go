@@ -1,43 +1,93 @@
 package lag
 
 import (
-	"sync/atomic"
+	"context"
+	"errors"
+	"sync"
 	"time"
 )
 
 const (
-	// patience is how long the lag must stay over the limit before it is an overload.
-	patience = time.Second
-	// memory is how long an overload is remembered. Meanwhile the gate closes at
-	// once, which holds the lag near its limit.
-	memory = 2 * time.Second
+	// MaxWaiting bounds the work that waits at a gate.
+	MaxWaiting = 1024
+	// memory is how long the rationing lasts after the last sign of overload.
+	memory = 500 * time.Millisecond
+	// A lag under this part of the limit shows cores to spare.
+	idleShare = 20
 )
 
-// Gate turns measurements into a verdict. One goroutine calls Observe, and any
-// may call Closed.
-type Gate struct {
-	Limit time.Duration
+// ErrFull refuses work that finds [MaxWaiting] others waiting.
+var ErrFull = errors.New("too much work is waiting")
 
-	closed     atomic.Bool
-	overSince  time.Time
-	lastClosed time.Time
+// Gate holds new work back while the lag is over its Limit. Work is far cheaper to
+// admit than to do, so the gate does not just open again: each timely measurement
+// lets a Ration through. The longer the lag, the fewer measurements there are, and
+// the rate settles at what the process can carry.
+type Gate struct {
+	Limit  time.Duration
+	Ration int
+
+	mu        sync.Mutex
+	rationing bool
+	lastSign  time.Time
+	waiting   []chan struct{}
 }
 
 // Observe takes the lag that was measured at now.
 func (g *Gate) Observe(now time.Time, lag time.Duration) {
-	if lag <= g.Limit {
-		g.overSince = time.Time{}
-		g.closed.Store(false)
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if lag > g.Limit {
+		g.rationing, g.lastSign = true, now
 		return
 	}
-	if g.overSince.IsZero() {
-		g.overSince = now
+	if len(g.waiting) > g.Ration && lag > g.Limit/idleShare {
+		g.lastSign = now
 	}
-	if now.Sub(g.overSince) >= patience || now.Sub(g.lastClosed) < memory {
-		g.lastClosed = now
-		g.closed.Store(true)
+	passing := min(g.Ration, len(g.waiting))
+	if now.Sub(g.lastSign) >= memory {
+		g.rationing, passing = false, len(g.waiting)
+	}
+	for _, turn := range g.waiting[:passing] {
+		close(turn)
+	}
+	g.waiting = g.waiting[passing:]
+}
+
+// Rationing reports whether the gate needs more measurements to open.
+func (g *Gate) Rationing() bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.rationing
+}
+
+// Open ends the rationing, for a caller that stops measuring.
+func (g *Gate) Open() { g.Observe(time.Now().Add(memory), 0) }
+
+// Enter returns nil once a piece of work may start. Work starts in its order of arrival.
+func (g *Gate) Enter(ctx context.Context) error {
+	turn, err := g.join()
+	if turn == nil {
+		return err
+	}
+	select {
+	case <-turn:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
 	}
 }
 
-// Closed reports whether new work should be refused.
-func (g *Gate) Closed() bool { return g.closed.Load() }
+func (g *Gate) join() (chan struct{}, error) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	switch {
+	case !g.rationing:
+		return nil, nil
+	case len(g.waiting) >= MaxWaiting:
+		return nil, ErrFull
+	}
+	turn := make(chan struct{})
+	g.waiting = append(g.waiting, turn)
+	return turn, nil
+}

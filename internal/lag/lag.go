@@ -5,7 +5,7 @@
 // to be served, in the kernel's queue and then in the scheduler's. A [Probe]
 // measures just that, by sending itself a byte.
 //
-// A [Gate] guarantees that a burst passes: it closes only on a lag that has lasted.
+// A [Gate] guarantees that a burst only waits: it refuses work when its queue is full.
 package lag
 
 import (

@@ -2,36 +2,55 @@ package lag
 
 import (
 	"context"
+	"errors"
+	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"go.uber.org/goleak"
 )
 
 func TestGate(t *testing.T) {
-	const low, high = time.Millisecond, time.Second
-	g := Gate{Limit: 50 * time.Millisecond}
-	now := time.Unix(1_000_000, 0)
-	for _, step := range []struct {
-		after, lag time.Duration
-		closed     bool
-		why        string
-	}{
-		{0, high, false, "one stall is no overload"},
-		{patience - 1, high, false, "nor is a short burst"},
-		{1, low, false, "the burst is over"},
-		{1, high, false, "the next one starts afresh"},
-		{patience, high, true, "it has lasted"},
-		{1, low, false, "there is room again"},
-		{1, high, true, "the overload is remembered"},
-		{1, low, false, "there is room again"},
-		{memory, high, false, "the overload is forgotten"},
-	} {
-		now = now.Add(step.after)
-		if g.Observe(now, step.lag); g.Closed() != step.closed {
-			t.Fatalf("Closed() = %t, but %s", g.Closed(), step.why)
+	synctest.Test(t, func(t *testing.T) {
+		const idle, busy, late = 0, 20 * time.Millisecond, time.Second
+		g := Gate{Limit: 50 * time.Millisecond, Ration: 3}
+		var entered, refused atomic.Int32
+		for _, step := range []struct {
+			after, lag       time.Duration
+			offered          int
+			entered, refused int32
+			why              string
+		}{
+			{0, busy, 5, 5, 0, "there is no overload"},
+			{1, late, MaxWaiting + 2, 0, 2, "work waits, up to a limit"},
+			{1, busy, 0, 3, 0, "a timely measurement lets a ration through"},
+			{1, late, 0, 0, 0, "a late one lets nothing through"},
+			{memory, busy, 0, 3, 0, "the rationing lasts while busy cores have a queue"},
+			{memory, idle, 1, MaxWaiting - 6 + 1, 0, "there are cores to spare"},
+			{1, late, 4, 0, 0, "the overload is back"},
+		} {
+			time.Sleep(step.after)
+			g.Observe(time.Now(), step.lag)
+			for range step.offered {
+				go func() {
+					if err := g.Enter(t.Context()); err == nil {
+						entered.Add(1)
+					} else if errors.Is(err, ErrFull) {
+						refused.Add(1)
+					}
+				}()
+			}
+			synctest.Wait()
+			if in, out := entered.Swap(0), refused.Swap(0); in != step.entered || out != step.refused {
+				t.Fatalf("%d entered and %d were refused, though %s", in, out, step.why)
+			}
 		}
-	}
+		g.Open()
+		if synctest.Wait(); entered.Load() != 4 {
+			t.Errorf("Open let %d in", entered.Load())
+		}
+	})
 }
 
 func TestProbeGetsItsByteAndLeavesNothing(t *testing.T) {
@@ -44,9 +63,8 @@ func TestProbeGetsItsByteAndLeavesNothing(t *testing.T) {
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
 	for range 3 {
-		g := Gate{Limit: time.Hour}
-		g.closed.Store(true)
-		if p.Measure(ctx, &g); g.Closed() {
+		g := Gate{Limit: time.Hour, rationing: true}
+		if p.Measure(ctx, &g); g.Rationing() {
 			t.Fatal("the byte never arrived")
 		}
 	}
