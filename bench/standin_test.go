@@ -109,6 +109,10 @@ func (s *standIn) turn(w http.ResponseWriter, r *http.Request) {
 	}
 	const result = "the last line of the notes"
 	id := r.PathValue("id")
+	if _, exists := s.sessions[id]; !exists {
+		http.NotFound(w, r) // A prompt that was given up may arrive after the deletion.
+		return
+	}
 	prompt, _ := io.ReadAll(r.Body)
 	s.sessions[id] += string(prompt)
 	_, refusal := s.ask(s.sessions[id])

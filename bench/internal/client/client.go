@@ -25,6 +25,9 @@ const (
 	maxReply = 256 << 20
 	// maxIdleConns is above any workload's clients, so that none has to redial.
 	maxIdleConns = 4096
+	// idleConnTime is well under any server's, or a prompt could be sent on a
+	// connection just as the server closes it.
+	idleConnTime = time.Second
 )
 
 // Client talks to one run of one server.
@@ -45,7 +48,7 @@ type Client struct {
 // New returns a Client for the server at url, whose config points at model.
 func New(url, password string, model *provider.Provider, timeout time.Duration) *Client {
 	c := &Client{url: url, password: password, model: model, timeout: timeout}
-	c.transport = &http.Transport{MaxIdleConnsPerHost: maxIdleConns, DisableCompression: true}
+	c.transport = &http.Transport{MaxIdleConnsPerHost: maxIdleConns, IdleConnTimeout: idleConnTime, DisableCompression: true}
 	c.life, c.end = context.WithCancelCause(context.Background())
 	return c
 }
