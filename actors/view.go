@@ -52,7 +52,12 @@ func (h *Host) Status(ctx context.Context, id string) (session.Status, error) {
 		return session.Status{}, err
 	}
 	requests, err := h.requestsUnder(ctx, v.state)
-	return v.state.Status(v.stuck, requests), err
+	status := v.state.Status(v.stuck, requests)
+	if h.passive && status.State.Busy() && len(requests) == 0 {
+		status.Reason = "No host is running. When the last one stopped: " + status.Reason
+		status.Next = "Start one with `troupe serve`, which recovers the session."
+	}
+	return status, err
 }
 
 // Wait returns once a session is not busy: at once if it is not, and otherwise
