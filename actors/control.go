@@ -24,11 +24,12 @@ type Interrupt struct {
 // once the cancel is on disk and signalled; [Host.Wait] tells when the work has
 // stopped. If the cancel cannot be written, the work is stopped all the same.
 func (h *Host) Interrupt(ctx context.Context, id string, how Interrupt) (bool, error) {
+	held := h.load.interrupt(id)
 	done, err := ask[interrupted](ctx, h, id, interruptOp(how))
 	if err == nil && how.All {
 		err = h.stopDescendants(ctx, id)
 	}
-	return done.any, err
+	return done.any || held, err
 }
 
 type interrupted struct {

@@ -79,3 +79,16 @@ func TestAnOverloadHoldsAndShedsPromptsButNotInterrupts(t *testing.T) {
 	}
 	next.wait().wantTranscript("user: held", "assistant: done", "idle: succeeded")
 }
+
+func TestAnInterruptReachesAPromptThatAnOverloadHolds(t *testing.T) {
+	w := start(t, nil, configured(`"limits":{"max_lag":0}`))
+	c := w.chat()
+	w.load.gate.Observe(time.Now(), time.Minute)
+	result := make(chan error)
+	go func() { result <- errOf(c.send(Prompt{Text: "held"})) }()
+	w.eventually("the prompt to be held", func() bool { return c.interrupt(Interrupt{}) })
+	if err := <-result; !errors.Is(err, session.ErrConflict) {
+		t.Fatalf("got %v", err)
+	}
+	equal(t, len(c.log()), 1)
+}

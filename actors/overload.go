@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -29,6 +30,7 @@ type load struct {
 	runners atomic.Int64
 	crowded signal
 	gate    lag.Gate
+	held    sync.Map // the sessions of the prompts at the gate, by *context.CancelCauseFunc
 }
 
 func (l *load) configure(maxLag time.Duration) {
@@ -41,22 +43,43 @@ func (l *load) runnerStarted() {
 	}
 }
 
-// admit returns nil once a new prompt may go in, or why it must come back later.
-func (l *load) admit(ctx context.Context) error {
+// admit returns nil once a new prompt may go in, or why it must not.
+func (l *load) admit(ctx context.Context, id string) error {
+	if !l.gate.Rationing() {
+		return nil
+	}
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	l.held.Store(&cancel, id)
+	defer l.held.Delete(&cancel)
 	err := l.gate.Enter(ctx)
 	if errors.Is(err, lag.ErrFull) {
-		return fmt.Errorf("%w: the host is overloaded, and %d prompts wait (limits.max_lag)", session.ErrLimit, lag.MaxWaiting)
+		return fmt.Errorf("%w: the host is overloaded (limits.max_lag)", session.ErrLimit)
 	}
 	return err
+}
+
+// interrupt turns away a session's held prompts, and reports whether it had any.
+// Like prompts in preparation, they must not start a turn after the cancel.
+func (l *load) interrupt(id string) (found bool) {
+	for cancel, holder := range l.held.Range {
+		if holder == id {
+			(*cancel.(*context.CancelCauseFunc))(errNotAdmitted)
+			found = true
+		}
+	}
+	return found
 }
 
 // watchLoad measures the lag whenever the host is crowded, and sleeps otherwise.
 func (h *Host) watchLoad() {
 	l := &h.load
-	for l.gate.Limit > 0 && l.crowded.await(h.life, h.life) == nil {
+	for l.gate.Limit > 0 && !h.closed() && l.crowded.await(h.life, h.life) == nil {
 		probe, err := lag.NewProbe()
 		if err != nil {
 			h.log.Warn("cannot watch for overload", zap.Error(err))
+			h.sleep(h.life, time.Second)
+			l.crowded.raise()
 			continue
 		}
 		for !h.closed() && (l.runners.Load() >= minOverloadRunners || l.gate.Rationing()) {

@@ -23,6 +23,8 @@ import (
 // maxReferences bounds the agents and skills that one prompt names.
 const maxReferences = 64
 
+var errNotAdmitted = fmt.Errorf("%w: the prompt was interrupted while it was prepared, and was not admitted", session.ErrConflict)
+
 func (op promptOp) needsPreparing() bool {
 	return op.Command != "" || op.Kind == session.MoveItem || len(op.Input.Files)+len(op.Input.Agents)+len(op.Input.Skills) > 0
 }
@@ -151,7 +153,7 @@ func (c *coordinator) prepared(r *runner, report any) {
 	case c.host.closed():
 		err = errClosing
 	case r.asked:
-		err = fmt.Errorf("%w: the prompt was interrupted while it was prepared, and was not admitted", session.ErrConflict)
+		err = errNotAdmitted
 	case ok:
 		op.perform(c, r.request)
 		return

@@ -48,7 +48,7 @@ type Prompt struct {
 // the turn; [Host.Wait] does. An overloaded host makes it wait its turn, and beyond
 // a bound refuses it with [session.ErrLimit].
 func (h *Host) Prompt(ctx context.Context, id string, p Prompt) (session.Item, error) {
-	if err := h.load.admit(ctx); err != nil {
+	if err := h.load.admit(ctx, id); err != nil {
 		return session.Item{}, err
 	}
 	return h.prompt(ctx, id, p)

@@ -9,9 +9,13 @@ import (
 )
 
 const (
-	// An erased stream of reclaimBytes is compacted away at once. Smaller ones,
-	// and those beyond the backlog, wait for Pebble's own compactions.
+	// An erased stream of reclaimBytes is compacted away at once, and so is one of
+	// a reclaimShare-th of the journal, down to minReclaimBytes. The rest, and those
+	// beyond the backlog, wait for Pebble's own compactions: each rewrites whole
+	// files, which grow with the journal.
 	reclaimBytes      = 1 << 20
+	reclaimShare      = 4096
+	minReclaimBytes   = 32 << 10
 	maxReclaimBacklog = 1024
 )
 
@@ -50,7 +54,7 @@ func (j *Journal) reclaim(ctx context.Context) {
 		case name := <-j.erased:
 			prefix := streamPrefix(name)
 			size, err := j.db.EstimateDiskUsage(prefix, prefixEnd(prefix))
-			if err == nil && size >= reclaimBytes && j.Err() == nil {
+			if err == nil && size >= j.worthReclaiming() && j.Err() == nil {
 				err = j.db.Compact(ctx, prefix, prefixEnd(prefix), false)
 			}
 			if err != nil && ctx.Err() == nil {
@@ -58,4 +62,8 @@ func (j *Journal) reclaim(ctx context.Context) {
 			}
 		}
 	}
+}
+
+func (j *Journal) worthReclaiming() uint64 {
+	return min(max(j.db.Metrics().DiskSpaceUsage()/reclaimShare, minReclaimBytes), reclaimBytes)
 }

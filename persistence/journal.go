@@ -57,6 +57,7 @@ type Journal struct {
 	lock      io.Closer
 	log       *zap.Logger
 	onFailure func(error)
+	exits     bool
 
 	failure  atomic.Pointer[error]
 	unsynced atomic.Int64 // commits that readers may see but the disk may not have
@@ -81,7 +82,7 @@ func Open(dir string, o Options) (*Journal, error) {
 		j.log = zap.NewNop()
 	}
 	if j.onFailure == nil {
-		j.onFailure = exit
+		j.onFailure, j.exits = exit, true
 	}
 	if err := j.claimFolder(); err != nil {
 		return nil, err
@@ -136,7 +137,13 @@ func (j *Journal) Close() error {
 		// Pebble's Close can hang after a failed write.
 		return errors.Join(err, j.lock.Close())
 	}
-	return errors.Join(j.db.Close(), j.lock.Close())
+	var flushed error
+	if j.exits {
+		// This spares the next start a replay of the log. Pebble crashes if the disk
+		// fails meanwhile, so it is only done where that ends the process anyway.
+		flushed = j.db.Flush()
+	}
+	return errors.Join(flushed, j.db.Close(), j.lock.Close())
 }
 
 // Err returns the failure that has stopped the journal, if there is one.

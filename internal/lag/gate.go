@@ -3,6 +3,7 @@ package lag
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"time"
 )
@@ -10,13 +11,15 @@ import (
 const (
 	// MaxWaiting bounds the work that waits at a gate.
 	MaxWaiting = 1024
+	// maxWait bounds how long it waits.
+	maxWait = 10 * time.Second
 	// memory is how long the rationing lasts after the last sign of overload.
 	memory = 500 * time.Millisecond
 	// A lag under this part of the limit shows cores to spare.
 	idleShare = 20
 )
 
-// ErrFull refuses work that finds [MaxWaiting] others waiting.
+// ErrFull refuses work that finds [MaxWaiting] others waiting, or has waited too long.
 var ErrFull = errors.New("too much work is waiting")
 
 // Gate holds new work back while the lag is over its Limit. Work is far cheaper to
@@ -64,18 +67,24 @@ func (g *Gate) Rationing() bool {
 // Open ends the rationing, for a caller that stops measuring.
 func (g *Gate) Open() { g.Observe(time.Now().Add(memory), 0) }
 
-// Enter returns nil once a piece of work may start. Work starts in its order of arrival.
+// Enter returns nil once a piece of work may start. Work starts in its order of
+// arrival. If ctx ends first, the error is its cause.
 func (g *Gate) Enter(ctx context.Context) error {
 	turn, err := g.join()
 	if turn == nil {
 		return err
 	}
+	ctx, cancel := context.WithTimeoutCause(ctx, maxWait, ErrFull)
+	defer cancel()
 	select {
 	case <-turn:
 		return nil
 	case <-ctx.Done():
-		return ctx.Err()
 	}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.waiting = slices.DeleteFunc(g.waiting, func(other chan struct{}) bool { return other == turn })
+	return context.Cause(ctx)
 }
 
 func (g *Gate) join() (chan struct{}, error) {

@@ -28,7 +28,8 @@ func TestGate(t *testing.T) {
 			{1, late, 0, 0, 0, "a late one lets nothing through"},
 			{memory, busy, 0, 3, 0, "the rationing lasts while busy cores have a queue"},
 			{memory, idle, 1, MaxWaiting - 6 + 1, 0, "there are cores to spare"},
-			{1, late, 4, 0, 0, "the overload is back"},
+			{1, late, MaxWaiting, 0, 0, "the overload is back"},
+			{maxWait + 1, late, 4, 0, MaxWaiting, "those who waited too long have left their places"},
 		} {
 			time.Sleep(step.after)
 			g.Observe(time.Now(), step.lag)

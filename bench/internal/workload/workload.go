@@ -8,6 +8,7 @@ package workload
 import (
 	"context"
 	"fmt"
+	"os"
 	"strconv"
 	"strings"
 	"time"
@@ -56,6 +57,11 @@ func (w Workload) Plan() *Plan {
 func (p *Plan) settings(o Options) string {
 	var words []string
 	p.Flags.VisitAll(func(f *pflag.Flag) { words = append(words, "--"+f.Name+"="+f.Value.String()) })
+	for _, name := range []string{"GOGC", "GOMEMLIMIT", "GOMAXPROCS"} {
+		if value := os.Getenv(name); value != "" {
+			words = append(words, name+"="+value) // The server inherits it.
+		}
+	}
 	if o.SyncDelay > 0 {
 		words = append(words, "--sync-delay="+o.SyncDelay.String())
 	}
