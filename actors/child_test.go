@@ -248,3 +248,13 @@ func TestPlanCannotEditThroughAChild(t *testing.T) {
 	c.switchTo("build", session.ModelRef{}).turn("again")
 	w.wantFiles(map[string]string{"a": "x"})
 }
+
+func TestAllEndsTheJobsOfAFinishedChild(t *testing.T) {
+	w := start(t, script{"go": calls(delegate("serve")), "serve": calls(shell("sleep 600 & echo $! > pid"))})
+	c := w.chat().turn("go")
+	child, pid := c.child("serve"), w.pidIn("pid")
+	equal(t, len(child.status().Background), 1)
+	c.interrupt(Interrupt{All: true})
+	equal(t, len(child.wait().status().Background), 0)
+	equal(t, alive(pid), false)
+}

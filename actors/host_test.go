@@ -90,6 +90,8 @@ func TestAPassiveHostRunsNothing(t *testing.T) {
 	request, before := asking.asked(), crashed.status()
 	w.crash(passive(true))
 
+	before.Reason = "No host is running. When the last one stopped: " + before.Reason
+	before.Next = "Start one with `troupe serve`, which recovers the session."
 	equal(t, crashed.status(), before)
 	must(t, asking.answer(request, session.Once))
 	fresh, cancelled := w.chat().prompt("hi"), w.chat().prompt("hi")

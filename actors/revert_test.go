@@ -216,3 +216,26 @@ func TestARevertOverACompactionBringsTheHistoryBack(t *testing.T) {
 	c.turn("five")
 	w.wantContext("one", "done", "five")
 }
+
+func TestARevertLeavesWhatAUserDidDuringAnApproval(t *testing.T) {
+	w := start(t, script{"go": calls(writes("a", "1"), effect("asked"), writes("b", "1"))}, checkout, askForEffects)
+	c := w.chat().prompt("go")
+	request := c.asked()
+	w.write("mine", "kept")
+	must(t, c.answer(request, session.Once))
+	c.wait().stage("go")
+	w.wantFiles(map[string]string{"mine": "kept"})
+}
+
+func TestARevertRefusesOverACallThatACrashCutShort(t *testing.T) {
+	g := newGate("gate")
+	w := start(t, script{"go": calls(writes("a", "1"), use("gate"))}, checkout, g.install)
+	c := w.chat().prompt("go")
+	w.awaitCount(&g.entered, 1)
+	w.crash()
+	c.until(session.Unknown)
+	_, err := c.tryStage("go")
+	wantErr(t, err, session.ErrConflict)
+	contains(t, err.Error(), "cut short")
+	w.wantFiles(map[string]string{"a": "1"})
+}
