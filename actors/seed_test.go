@@ -49,10 +49,10 @@ func TestAForkOfABusySessionLeavesTheOpenStepOut(t *testing.T) {
 }
 
 // exported is a transcript of n prompts.
-func exported(n int, text string) []session.Message {
+func exported(n int) []session.Message {
 	messages := make([]session.Message, n)
 	for i := range messages {
-		messages[i] = session.Message{ID: fmt.Sprint("msg_", i), Kind: session.UserMessage, Created: 1, Input: session.Input{Text: text}}
+		messages[i] = session.Message{ID: fmt.Sprint("msg_", i), Kind: session.UserMessage, Created: 1, Input: session.Input{Text: "hi"}}
 	}
 	return messages
 }
@@ -83,7 +83,7 @@ func TestAnImportClosesWhatWasOpenAndRefusesWhatIsDamaged(t *testing.T) {
 	w := start(t, nil)
 	c := chat{w, "ses_imported"}
 	for _, bad := range []session.Message{{ID: "msg_0", Kind: session.UserMessage}, {ID: "msg_1", Kind: "odd"}, {Kind: session.UserMessage}} {
-		err := c.importing(append(exported(1, "hi"), bad))
+		err := c.importing(append(exported(1), bad))
 		wantErr(t, err, session.ErrInvalid)
 		contains(t, err.Error(), "message 2")
 	}
@@ -91,12 +91,12 @@ func TestAnImportClosesWhatWasOpenAndRefusesWhatIsDamaged(t *testing.T) {
 	open := session.Message{ID: "msg_1", Kind: session.AssistantMessage, Parts: []session.Part{
 		{Kind: session.ToolPart, Call: session.Call{ID: "call_1", Tool: "effect", Arguments: "{}"}},
 	}}
-	must(t, c.importing(append(exported(1, "hi"), open)))
+	must(t, c.importing(append(exported(1), open)))
 	c.turn("on").wantTranscript("user: hi", "assistant: effect!aborted !aborted", "user: on", "assistant: done", "idle: succeeded")
 }
 
 func TestAnImportThatIsCutShortLeavesNothing(t *testing.T) {
-	messages := exported(2*seedBatch, "hi")
+	messages := exported(2 * seedBatch)
 	for landed := range int32(4) {
 		w := start(t, nil)
 		c := chat{w, "ses_imported"}
@@ -123,7 +123,7 @@ func TestAnImportThatIsCutShortLeavesNothing(t *testing.T) {
 func TestALargeImport(t *testing.T) {
 	w := start(t, nil)
 	c := chat{w, "ses_imported"}
-	messages := exported(5000, "hi")
+	messages := exported(5000)
 	messages[10].Input.Text = strings.Repeat("x", 2*persistence.MaxCommitBytes)
 	must(t, c.importing(messages))
 	w.crash()
