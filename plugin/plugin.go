@@ -1,0 +1,168 @@
+// Package plugin is what a plugin sees of a Troupe host. A program that embeds
+// the host passes its plugins in actors.Options.Plugins.
+//
+// The host sets a plugin up once for each directory that sessions work in. It
+// guarantees that callbacks of one name run one after another in the order of
+// the plugins, that a panic in one is an error of that callback alone, and that
+// whatever a plugin has registered or started ends when it is unloaded.
+//
+// A plugin owes it callbacks that are safe to run for several sessions at once,
+// that keep no event after they return, and that return soon after their
+// context ends: a cancel waits for them.
+//
+// The JSON names of all fields are those of OpenCode's plugin API.
+package plugin
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"iter"
+	"log/slog"
+	"net/http"
+	"os"
+
+	"github.com/troupe/troupe/actors/session"
+)
+
+// Plugin extends a host.
+type Plugin struct {
+	// ID is unique among a directory's plugins.
+	ID string
+	// Setup registers what the plugin offers, and has 30 seconds to return. ctx
+	// ends when the plugin is unloaded, or its setup fails. Setup runs for each
+	// directory, and again if the plugin is reloaded or restored, perhaps before
+	// the earlier clean-up has finished.
+	Setup func(ctx context.Context, h Host) error
+}
+
+// Host is the host, as one setup of a plugin sees it. It is safe for concurrent
+// use. Later releases may add methods, so a stand-in should embed it.
+type Host interface {
+	Location() Location
+	// Options is the JSON object that the config gives the plugin, or "{}".
+	Options() json.RawMessage
+
+	// Register adds a hook or a transform. A name that the host lacks gets a
+	// warning. dispose may be called any number of times, or never.
+	Register(hook Hook) (dispose func())
+	// Serve offers an RPC, unless its id is taken or a schema is malformed.
+	Serve(rpc RPC) (dispose func(), err error)
+	// Emit sends clients the event "rpc.<rpc>.<event>". data is a JSON object.
+	Emit(rpc, event string, data json.RawMessage) error
+	// Reload runs the directory's transforms again, and returns when they are done.
+	// A transform must not call it.
+	Reload(ctx context.Context)
+	// Defer adds a clean-up. They run in reverse, after Setup's context has ended.
+	Defer(cleanup func())
+
+	Storage() Storage
+	// Session describes a session. Its Parent is set if it is a subagent's.
+	Session(ctx context.Context, id string) (session.Info, error)
+	// Prompt admits an input, and returns once that is on disk.
+	Prompt(ctx context.Context, in Input) (session.Item, error)
+	// Events returns the events of the directory's sessions, from this call on,
+	// until ctx ends or the plugin is unloaded. An error is the last value.
+	Events(ctx context.Context) iter.Seq2[session.Event, error]
+	// API reaches the host's own HTTP API, event streams included, with no network
+	// and no password. Only a URL's path and query count, and the location defaults
+	// to the plugin's. It fails in a program that embeds the host without a server.
+	API() http.RoundTripper
+
+	// Start runs a program. It ends, with its descendants, when the plugin's
+	// clean-ups are done, and does not outlive the host however that dies.
+	Start(p Program) (Process, error)
+
+	// Log writes to the host's log.
+	Log() *slog.Logger
+	// Warn logs a message, and shows it to the directory's users.
+	Warn(message string)
+	// Fail reports that the plugin has died. It is unloaded, and is listed as
+	// failed with err until its source or its options change.
+	Fail(err error)
+}
+
+// Location is the directory that a plugin is set up for.
+type Location struct {
+	Directory string `json:"directory"`
+	// Project is the id of the checkout that holds Directory.
+	Project string `json:"projectID"`
+	// Worktree is that checkout's root, or Directory if it is in none.
+	Worktree string `json:"worktree"`
+}
+
+// Input is something for a session to take in.
+type Input struct {
+	SessionID string `json:"sessionID"`
+	// ID begins with "msg_". Choose one to make the input safe to send again.
+	ID string `json:"id,omitempty"`
+	Prompt
+	// Metadata is a JSON object that the host only keeps.
+	Metadata json.RawMessage `json:"metadata,omitempty"`
+	// Delivery is [session.Steer] if empty.
+	Delivery session.Delivery `json:"delivery,omitempty"`
+	// Synthetic marks text that no user has typed. [SessionPrompt] does not see it.
+	Synthetic bool `json:"-"`
+	// AdmitOnly puts the input in the inbox without waking the session.
+	AdmitOnly bool `json:"-"`
+}
+
+// Storage holds a plugin's JSON values in the host's journal. All setups of one
+// plugin id share them. A write returns once it is on disk.
+type Storage interface {
+	// Get returns nil if there is no such key.
+	Get(key string) (json.RawMessage, error)
+	Set(key string, value json.RawMessage) error
+	Remove(key string) error
+	// Scan returns, in order, the entries whose keys have the prefix and sort after
+	// after. A limit of 0 means all.
+	Scan(prefix, after string, limit int) ([]Entry, error)
+}
+
+// Entry is a stored value.
+type Entry struct {
+	Key   string          `json:"key"`
+	Value json.RawMessage `json:"value"`
+}
+
+// Program is a program to start. It has no terminal.
+type Program struct {
+	Argv []string
+	// Dir is the plugin's directory if empty.
+	Dir string
+	// Env is laid over the host's environment.
+	Env []string
+	// Output gets stdout and stderr, and must not block. nil discards them.
+	Output io.Writer
+	// Stdin takes the place of /dev/null, and Stdout leaves Output only stderr.
+	// Close your copies once Start has returned.
+	Stdin, Stdout *os.File
+	// Shared keeps the program until the host closes, for other setups to use.
+	Shared bool
+}
+
+// Process is a started program.
+type Process interface {
+	// Wait returns the exit code, which is 128+n for signal n. If ctx ends first,
+	// the program runs on, and Output is no longer written.
+	Wait(ctx context.Context) (int, error)
+	// Stop ends the program and its descendants, and returns when they are gone.
+	Stop()
+}
+
+// Error is a failure with details. A tool, a [ToolBefore] hook or an RPC method
+// may return it.
+type Error struct {
+	// Type and Data serve RPCs. The host's own types begin with "rpc.".
+	Type    string          `json:"type,omitempty"`
+	Message string          `json:"message"`
+	Data    json.RawMessage `json:"data,omitempty"`
+	// Metadata is a JSON object that is kept with a failed tool call.
+	Metadata json.RawMessage `json:"metadata,omitempty"`
+}
+
+func (e *Error) Error() string { return e.Message }
+
+// ErrInDoubt, in a tool's error, says that the call may or may not have happened.
+var ErrInDoubt = errors.New("the call may have happened")

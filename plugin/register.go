@@ -1,0 +1,106 @@
+package plugin
+
+import (
+	"context"
+	"encoding/json"
+
+	"github.com/troupe/troupe/actors/session"
+)
+
+// Commands is the event of a transform. Transforms shape what a directory
+// offers. They run again, each on the result of those before it, whenever the
+// plugins or the directory's config change, so they should do nothing else.
+type Commands struct {
+	// ByName holds the plugins' commands. They win over configured ones.
+	ByName map[string]Command `json:"commands"`
+}
+
+// Command is a slash command that runs code.
+type Command struct {
+	Description string `json:"description,omitempty"`
+	// Execute gets the arguments as the input's text. The host admits nothing.
+	Execute func(ctx context.Context, in Input) error `json:"-"`
+}
+
+// Tools is the event of a transform.
+type Tools struct {
+	// ByName begins with the host's own tools, but not those of MCP servers. A name
+	// is what models call: 1 to 64 letters, digits, "_" and "-".
+	ByName map[string]Tool `json:"tools"`
+}
+
+// Tool is a tool. A plugin's is taken to have effects: no call of it runs twice.
+type Tool struct {
+	Description string `json:"description"`
+	// Input and Output are JSON Schemas, which the host enforces. Empty means any.
+	Input  json.RawMessage `json:"input,omitempty"`
+	Output json.RawMessage `json:"output,omitempty"`
+	// Permission is the action that rules know the tool by, if not its name.
+	Permission string `json:"permission,omitempty"`
+	// Execute is nil on the host's own tools. Setting it replaces one.
+	Execute func(ctx context.Context, call ToolCall) (ToolResult, error) `json:"-"`
+}
+
+// ToolCall is one call of a [Tool].
+type ToolCall struct {
+	Call
+	Input json.RawMessage `json:"input"`
+	// Progress shows clients a JSON object while the call runs.
+	Progress func(metadata json.RawMessage) `json:"-"`
+}
+
+// ToolResult is what a call returns. The model reads the text parts of Content,
+// or if there is no Content, Output.
+type ToolResult struct {
+	Output  json.RawMessage `json:"output,omitempty"`
+	Content []Part          `json:"content,omitempty"`
+	// Metadata is a JSON object for clients.
+	Metadata json.RawMessage `json:"metadata,omitempty"`
+}
+
+// Agents is the event of a transform.
+type Agents struct {
+	// Default must name an agent that is visible and no subagent.
+	Default string `json:"default"`
+	// ByID must keep "title" and "compaction".
+	ByID map[string]Agent `json:"agents"`
+}
+
+// Agent is a way of working: a prompt, a model and permissions.
+type Agent struct {
+	// Name is the id if empty.
+	Name        string `json:"name"`
+	Description string `json:"description,omitempty"`
+	// Mode is "primary", "subagent" or "all", which is what empty means.
+	Mode   string `json:"mode"`
+	Hidden bool   `json:"hidden"`
+	Color  string `json:"color,omitempty"`
+	// System replaces the base prompt, unless it is empty.
+	System string `json:"system,omitempty"`
+	Model  Model  `json:"model,omitzero"`
+	Steps  int    `json:"steps,omitempty"`
+	// Permissions are complete on an agent that the host has. Those of a new agent
+	// follow the host's defaults and the configured rules.
+	Permissions []session.Rule `json:"permissions"`
+}
+
+// Settings is the event of a transform. It has no counterpart in OpenCode.
+type Settings struct {
+	// NoAutoCompaction leaves it to users to compact the directory's sessions.
+	NoAutoCompaction bool `json:"noAutoCompaction"`
+}
+
+// RPC is a set of methods that clients call at POST /api/rpc/{id}/{method}.
+type RPC struct {
+	ID      string
+	Methods map[string]Method
+}
+
+// Method is a method of an [RPC].
+type Method struct {
+	// Input and Output are JSON Schemas, which the host enforces. Empty means any.
+	Input, Output json.RawMessage
+	// Call's input and output may be nil. An [*Error] with a Type reaches the
+	// client. Any other error is logged, and is "rpc.internal" to the client.
+	Call func(ctx context.Context, input json.RawMessage) (json.RawMessage, error)
+}
