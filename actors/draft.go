@@ -85,7 +85,7 @@ func (d *draft) unshown(ref session.PartRef, text string) (session.Delta, bool) 
 	defer d.mu.Unlock()
 	for _, p := range d.written {
 		if p.ref == ref && p.shown < len(text) {
-			delta := session.Delta{PartRef: ref, Text: text[p.shown:]}
+			delta := session.Delta{PartRef: ref, Text: text[p.shown:], Offset: p.shown}
 			p.shown = len(text)
 			return delta, true
 		}

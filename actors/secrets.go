@@ -15,8 +15,8 @@ import (
 // out of every file that mentions them.
 const minRedacted = 12
 
-// secrets keeps the providers' keys from tools, and out of what tools return: a
-// model may well read the config file, and a result goes to every client.
+// secrets keeps the providers' keys and the relay's token from tools, and out of what
+// tools return: a model may well read the config file, and a result goes to every client.
 type secrets struct {
 	// shell has an environment without them.
 	shell  *tool.ShellConfig
@@ -25,6 +25,7 @@ type secrets struct {
 
 func secretsOf(cfg *config.Config) *secrets {
 	names, values := cfg.Secrets()
+	values = append(values, strings.TrimSpace(os.Getenv("TROUPE_RELAY_TOKEN")))
 	s := &secrets{shell: &tool.ShellConfig{
 		Path: cfg.Shell.Path, Wrapper: cfg.Shell.Wrapper, Timeout: cfg.Shell.Timeout,
 		Env: tool.ScrubEnv(os.Environ(), names, values),

@@ -72,6 +72,8 @@ type Changed struct {
 	Metadata json.RawMessage `json:"metadata,omitempty"`
 	Rules    *[]Rule         `json:"rules,omitempty"`
 	Archived *bool           `json:"archived,omitempty"`
+	// Adopted says that the title came from a relay. Only the host sets it.
+	Adopted bool `json:"adopted,omitempty"`
 }
 
 // DeleteRequested dooms the session. The deletion finishes even after a crash.

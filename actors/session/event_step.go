@@ -41,6 +41,8 @@ type PartStarted struct{ PartRef }
 type Delta struct {
 	PartRef
 	Text string `json:"text"`
+	// Offset counts the part's bytes before Text. A summary's deltas have none.
+	Offset int `json:"offset,omitempty"`
 }
 
 // PartEnded holds the whole text of a part.

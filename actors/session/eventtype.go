@@ -47,3 +47,6 @@ func (DelegationEnded) EventType() string    { return "delegation.ended" }
 func (RevertBegan) EventType() string        { return "revert.began" }
 func (RevertEnded) EventType() string        { return "revert.ended" }
 func (RevertCommitted) EventType() string    { return "revert.committed" }
+func (Registered) EventType() string         { return "relay.registered" }
+func (TitleSynced) EventType() string        { return "relay.title.synced" }
+func (Detached) EventType() string           { return "relay.detached" }

@@ -29,6 +29,7 @@ type Info struct {
 	Viewed Millis `json:"viewed,omitempty"`
 	// Revert is set while one is staged.
 	Revert *Revert `json:"revert,omitempty"`
+	Remote Remote  `json:"remote,omitzero"`
 }
 
 // Setup is what a session is created with.

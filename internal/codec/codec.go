@@ -74,6 +74,9 @@ var kinds = []kind{
 	kindOf[session.RevertBegan](),
 	kindOf[session.RevertEnded](),
 	kindOf[session.RevertCommitted](),
+	kindOf[session.Registered](),
+	kindOf[session.TitleSynced](),
+	kindOf[session.Detached](),
 }
 
 var kindByType = func() map[string]kind {

@@ -16,7 +16,7 @@ func (s *State) Apply(e session.Event) {
 	}
 	s.Next, s.Last = e.Seq+1, e.Time
 	if !s.applyInfo(e) && !s.applyInbox(e) && !s.applyExecution(e) && !s.applyCall(e) && !s.applyStop(e) &&
-		!s.applyContext(e) && !s.applyRevert(e) {
+		!s.applyContext(e) && !s.applyRevert(e) && !s.applyRemote(e) {
 		panic(fmt.Sprintf("lifecycle: %s does not belong in a journal", e.Data.EventType()))
 	}
 }
@@ -30,7 +30,8 @@ func (s *State) applyInfo(e session.Event) bool {
 		s.Info.Usage, s.Info.Outcome, s.Info.Created = d.Usage, d.Outcome, cmp.Or(d.Created, s.Info.Created)
 		s.Info.Busy, s.Info.Idle, s.Info.Archived = d.Busy, d.Idle, d.Archived
 	case session.Titled:
-		s.Info.Title, s.Info.Usage = d.Title, d.Total
+		s.retitle(e.Seq, d.Title, session.Generated)
+		s.Info.Usage = d.Total
 	case session.Switched:
 		s.Info.Agent, s.Info.Model = cmp.Or(d.To.Agent, s.Info.Agent), cmp.Or(d.To.Model, s.Info.Model)
 		if to := d.To.Location; to != nil {
@@ -40,8 +41,10 @@ func (s *State) applyInfo(e session.Event) bool {
 		s.Info.Viewed = d.Idle
 		return true // Looking at a session does not move it in the lists.
 	case session.Changed:
-		if d.Title != nil {
-			s.Info.Title = *d.Title
+		if d.Title != nil && d.Adopted {
+			s.retitle(e.Seq, *d.Title, session.Adopted)
+		} else if d.Title != nil {
+			s.retitle(e.Seq, *d.Title, session.Explicit)
 		}
 		if d.Metadata != nil {
 			s.Info.Metadata = d.Metadata
@@ -134,7 +137,7 @@ func (s *State) applyExecution(e session.Event) bool {
 	switch d := e.Data.(type) {
 	case session.ExecutionStarted:
 		s.Exec, s.Owed = &Execution{ID: d.Execution, Continue: s.Owed}, false
-		s.Info.Busy, s.Info.Updated = e.Time, e.Time
+		s.Info.Busy, s.Info.Updated, s.Info.Remote.Detached = e.Time, e.Time, false
 		s.Muted = s.parked() > 0 // News that woke the session would wake those too.
 	case session.ExecutionEnded:
 		s.Exec, s.Cancel = nil, nil

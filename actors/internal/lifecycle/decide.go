@@ -86,7 +86,8 @@ func (s *State) admits(cmd Command) error {
 	switch cmd.(type) {
 	case Create:
 		return nil
-	case Admit, Change, DropItem, ChangeDelivery, Interrupt, Resume, Answer, Switch, Instruct, View, BeginRevert, CommitRevert:
+	case Admit, Change, DropItem, ChangeDelivery, Interrupt, Resume, Answer, Switch, Instruct, View, BeginRevert, CommitRevert,
+		Adopt, SyncTitle, Register, Detach:
 		if s.Deleting || s.Seeding {
 			return fmt.Errorf("%w: %s", session.ErrNotFound, s.Info.ID)
 		}

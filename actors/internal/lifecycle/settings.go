@@ -33,7 +33,7 @@ func (c Change) decide(d *decision) error {
 }
 
 // defaultTitle is what OpenCode 1 calls a session until it has a real title.
-var defaultTitle = regexp.MustCompile(`^(New session - \d{4}-\d\d-\d\dT[\d:.]+Z)?$`)
+var defaultTitle = regexp.MustCompile(`^((New|Child) session - \d{4}-\d\d-\d\dT[\d:.]+Z)?$`)
 
 // Untitled reports whether the session's title is only a default.
 func (s *State) Untitled() bool { return defaultTitle.MatchString(s.Info.Title) }

@@ -29,7 +29,8 @@ func (v verdict) held() session.State {
 func (s *sim) checkDecision(cmd lifecycle.Command, d lifecycle.Decision, err error) {
 	l, v := &s.ledger, verdict{d, err}
 	switch cmd.(type) {
-	case lifecycle.Admit, lifecycle.Change, lifecycle.DropItem, lifecycle.ChangeDelivery, lifecycle.Interrupt, lifecycle.Resume, lifecycle.Answer,
+	case lifecycle.Adopt, lifecycle.Register, lifecycle.Detach,
+		lifecycle.Admit, lifecycle.Change, lifecycle.DropItem, lifecycle.ChangeDelivery, lifecycle.Interrupt, lifecycle.Resume, lifecycle.Answer,
 		lifecycle.Switch, lifecycle.Instruct, lifecycle.View, lifecycle.BeginRevert, lifecycle.CommitRevert:
 		gone := l.deleting || l.seeding
 		s.must(errors.Is(err, session.ErrNotFound) == gone, ruleDelete, "a session exists for clients from its seeding to its deletion")

@@ -15,6 +15,10 @@ func (s *sim) someSwitch() lifecycle.Switch {
 func (s *sim) changeSetting() {
 	entry := lifecycle.Instruct{Key: pick(s, "a", "b"), Value: pick(s, nil, json.RawMessage{}, json.RawMessage("1"), json.RawMessage("2"))}
 	_ = s.command(pick[lifecycle.Command](s, s.someSwitch(), entry, lifecycle.View{Idle: s.env.Now}))
+	if s.chance(30) {
+		title := pick(s, "title", "adopted")
+		_ = s.command(pick[lifecycle.Command](s, lifecycle.Adopt{Title: title}, lifecycle.Register{Relay: "relay"}, lifecycle.Detach{}))
+	}
 }
 
 // seed copies a transcript in two appends, and deletes the session if one fails.
@@ -51,7 +55,7 @@ func (s *sim) enterSetting(e session.Event) bool {
 		l.title = d.Title
 	case session.Switched:
 		l.selected = lifecycle.Switch{Agent: cmp.Or(d.To.Agent, l.selected.Agent), Model: cmp.Or(d.To.Model, l.selected.Model)}
-	case session.Instructed, session.Viewed:
+	case session.Instructed, session.Viewed, session.Registered, session.TitleSynced, session.Detached:
 	default:
 		return false
 	}

@@ -89,7 +89,7 @@ func changesInfo(e session.Event) bool {
 	switch e.Data.(type) {
 	case session.Created, session.Changed, session.ExecutionStarted, session.ExecutionEnded, session.StepEnded,
 		session.Seeded, session.Titled, session.Switched, session.Viewed, session.CompactionEnded,
-		session.RevertEnded, session.RevertCommitted:
+		session.RevertEnded, session.RevertCommitted, session.Registered, session.TitleSynced, session.Detached:
 		return true
 	}
 	return false

@@ -12,6 +12,9 @@ import (
 // AllSessions is the scope of the list that holds every session.
 const AllSessions = ""
 
+// UnsyncedTitles is the scope of the sessions whose titles a relay is owed.
+const UnsyncedTitles = "u"
+
 // InDirectory returns the scope of a directory's sessions.
 func InDirectory(dir string) string { return "d" + dir }
 
@@ -25,6 +28,9 @@ func listingOf(info session.Info) (*persistence.Listing, error) {
 	scopes := []string{AllSessions, InDirectory(info.Directory), InProject(info.Project)}
 	if info.Parent != "" {
 		scopes = append(scopes, ChildrenOf(info.Parent))
+	}
+	if info.Remote.Unsynced != 0 {
+		scopes = append(scopes, UnsyncedTitles)
 	}
 	data, err := marshal(info)
 	return &persistence.Listing{Time: int64(info.Updated), Scopes: scopes, Data: data}, err
