@@ -7,6 +7,8 @@
 //  2. A tree can be found by its marker alone, also by a later host.
 //  3. When the host dies, however it dies, a watchdog kills every tree.
 //  4. A pid is signalled only while it names the process that was found.
+//  5. When a [Manager.Lease] runs out, the watchdog kills every tree, even if the
+//     host is frozen.
 //
 // Callers owe it a marker that is unique and journaled before the first
 // [Tree.Start], a Stop for every tree, and an Output that does not block.

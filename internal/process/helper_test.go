@@ -44,8 +44,8 @@ func play(role string, args []string) {
 	}
 }
 
-// beHost runs the script when stdin says "start", and answers every line with
-// its watchdog's pid and its own name.
+// beHost runs the script when stdin says "start", takes a duration as a lease, and
+// answers every line with its watchdog's pid and its own name.
 func beHost(noCgroup bool, marker, script string) {
 	m := NewManager(Options{NoCgroup: noCgroup})
 	for lines := bufio.NewScanner(os.Stdin); lines.Scan(); {
@@ -53,6 +53,9 @@ func beHost(noCgroup bool, marker, script string) {
 			if _, err := m.Tree(marker).Start(sh(".", script, nil)); err != nil {
 				panic(err)
 			}
+		}
+		if term, err := time.ParseDuration(lines.Text()); err == nil {
+			m.Lease(time.Now().Add(term))
 		}
 		m.watchdog.mu.Lock()
 		fmt.Println(m.watchdog.cmd.Process.Pid, m.host)

@@ -8,6 +8,7 @@ import (
 	"os"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
@@ -32,6 +33,9 @@ type Manager struct {
 
 	patient context.Context // ends at Hurry
 	hurry   context.CancelFunc
+
+	leasing sync.Mutex   // held by Lease
+	lease   atomic.Int64 // a deadline; written under mu
 
 	mu       sync.Mutex
 	trees    map[*Tree]bool // those started and not yet stopped
@@ -140,7 +144,7 @@ func (m *Manager) admit(t *Tree) (cgroup, error) {
 
 // setUp starts the watchdog first, so that it outlives whatever comes after.
 func (m *Manager) setUp() (err error) {
-	if m.watchdog, err = startWatchdog(m.host, m.log); err != nil {
+	if m.watchdog, err = startWatchdog(m.host, deadline(m.lease.Load()), m.log); err != nil {
 		return fmt.Errorf("start the process watchdog: %w", err)
 	}
 	if own := ownCgroup(); own != "" && !m.noCgroup {

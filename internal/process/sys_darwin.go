@@ -6,7 +6,11 @@ import (
 	"os"
 	"os/exec"
 	"syscall"
+
+	"golang.org/x/sys/unix"
 )
+
+const sharedClockID = unix.CLOCK_MONOTONIC
 
 func executable() (string, error) { return os.Executable() }
 

@@ -11,6 +11,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+const sharedClockID = unix.CLOCK_BOOTTIME
+
 // executable works even after the file on disk was replaced or removed.
 func executable() (string, error) { return "/proc/self/exe", nil }
 

@@ -64,6 +64,9 @@ func (t *Tree) Start(c Command) (*Process, error) {
 	if t.stopping {
 		return nil, ErrStopped
 	}
+	if deadline(t.manager.lease.Load()).passed() {
+		return nil, ErrLeaseOver
+	}
 	if !t.admitted {
 		if t.cgroup, err = t.manager.admit(t); err != nil {
 			return nil, err

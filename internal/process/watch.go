@@ -1,16 +1,15 @@
 package process
 
 import (
-	"bufio"
+	"bytes"
 	"context"
 	"fmt"
-	"io"
-	"maps"
 	"os"
 	"os/signal"
 	"slices"
 	"strconv"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -18,6 +17,13 @@ import (
 const (
 	watchdogName     = "troupe-watchdog"
 	watchdogVariable = "TROUPE_WATCHDOG" // holds the name of the host to watch
+
+	// A line on the lifeline is "PID START LIVE" or "lease DEADLINE".
+	leaseWord = "lease"
+
+	// maxNap bounds a wait for the deadline, since timeouts stand still while the
+	// machine sleeps.
+	maxNap = 250 * time.Millisecond
 )
 
 func init() {
@@ -35,26 +41,76 @@ func watch(host string) {
 	if own := ownCgroup(); own != "" {
 		orphans.cgroups = []cgroup{cgroup(own.path(host))}
 	}
-	orphans.roots = readRoots(os.Stdin)
+	(&watcher{trees: &orphans}).follow()
 	_ = orphans.kill(context.Background()) // Only the context could fail it.
 	for _, c := range orphans.cgroups {
 		_ = c.remove() // Or else the next host's sweep does.
 	}
 }
 
-// readRoots follows the lifeline to its end and returns the roots still live.
-func readRoots(lifeline io.Reader) []identity {
-	roots := map[identity]bool{}
-	for lines := bufio.NewScanner(lifeline); lines.Scan(); {
-		var root identity
-		var live bool
-		if _, err := fmt.Sscan(lines.Text(), &root.pid, &root.start, &live); err == nil && live {
-			roots[root] = true
-		} else {
-			delete(roots, root)
+// A watcher is what the watchdog process knows.
+type watcher struct {
+	trees   *set
+	lease   deadline
+	cleared bool   // the lease has run out, and the trees were seen gone since the last line
+	partial []byte // the start of a line
+}
+
+// follow keeps the lease until the lifeline ends. It reads all that waits before it
+// kills, so that it heeds a renewal however late it gets to run.
+func (w *watcher) follow() {
+	buf := make([]byte, readSize)
+	for {
+		n, err := unix.Poll([]unix.PollFd{{Fd: 0, Events: unix.POLLIN}}, w.timeout())
+		switch {
+		case err != nil: // Interrupted.
+		case n > 0:
+			if n, err = os.Stdin.Read(buf); err != nil {
+				return
+			}
+			w.hear(buf[:n])
+		case w.lease.passed() && !w.cleared:
+			var members []proc
+			if members, w.cleared = w.trees.look(); !w.cleared {
+				w.trees.signal(members, syscall.SIGKILL)
+			}
 		}
 	}
-	return slices.Collect(maps.Keys(roots))
+}
+
+// timeout returns the milliseconds until there may be work, or -1 for never.
+func (w *watcher) timeout() int {
+	if w.lease == 0 || w.cleared {
+		return -1
+	}
+	if left := w.lease.left(); left > 0 {
+		return int(min(left, maxNap).Milliseconds()) + 1
+	}
+	return int(endingPoll.Milliseconds())
+}
+
+func (w *watcher) hear(text []byte) {
+	w.cleared = false // The host may have checked its lease, stalled, and then started a tree.
+	w.partial = append(w.partial, text...)
+	for {
+		line, rest, whole := bytes.Cut(w.partial, []byte("\n"))
+		if !whole {
+			return
+		}
+		w.partial = rest
+		if _, err := fmt.Sscanf(string(line), leaseWord+" %d", &w.lease); err == nil {
+			continue
+		}
+		var root identity
+		var live bool
+		if _, err := fmt.Sscan(string(line), &root.pid, &root.start, &live); err != nil {
+			continue
+		}
+		w.trees.roots = slices.DeleteFunc(w.trees.roots, func(other identity) bool { return other == root })
+		if live {
+			w.trees.roots = append(w.trees.roots, root)
+		}
+	}
 }
 
 // closeInherited closes what the host's own parent passed down, such as a lock

@@ -26,7 +26,8 @@ const (
 // A watchdog keeps a process running that kills the host's trees when the host
 // dies. That process learns of the death by the end of its stdin, the
 // lifeline. It finds trees by the host's name, so it needs no notice of them;
-// the roots that it is told of only add their sessions.
+// the roots that it is told of only add their sessions. It also kills them when
+// the lease that it was last told of runs out.
 type watchdog struct {
 	host   string
 	log    *zap.Logger
@@ -37,11 +38,12 @@ type watchdog struct {
 	cmd      *exec.Cmd
 	lifeline *os.File
 	roots    map[identity]bool
+	lease    deadline
 }
 
-func startWatchdog(host string, log *zap.Logger) (*watchdog, error) {
+func startWatchdog(host string, lease deadline, log *zap.Logger) (*watchdog, error) {
 	ctx, cancel := context.WithCancel(context.Background())
-	w := &watchdog{host: host, log: log, cancel: cancel, roots: map[identity]bool{}}
+	w := &watchdog{host: host, log: log, cancel: cancel, roots: map[identity]bool{}, lease: lease}
 	if err := w.spawn(ctx); err != nil {
 		cancel()
 		return nil, err
@@ -74,8 +76,9 @@ func (w *watchdog) spawn(ctx context.Context) error {
 	defer w.mu.Unlock()
 	w.cmd, w.lifeline = cmd, lifeline
 	for root := range w.roots {
-		w.send(root, true)
+		w.send(root.pid, root.start, true)
 	}
+	w.send(leaseWord, int64(w.lease))
 	return nil
 }
 
@@ -109,20 +112,27 @@ func (w *watchdog) add(root identity) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.roots[root] = true
-	w.send(root, true)
+	w.send(root.pid, root.start, true)
 }
 
 func (w *watchdog) remove(root identity) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	delete(w.roots, root)
-	w.send(root, false)
+	w.send(root.pid, root.start, false)
 }
 
-func (w *watchdog) send(root identity, live bool) {
+func (w *watchdog) setLease(d deadline) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.lease = d
+	w.send(leaseWord, int64(d))
+}
+
+func (w *watchdog) send(words ...any) {
 	_ = w.lifeline.SetWriteDeadline(time.Now().Add(maxStall))
-	if _, err := fmt.Fprintln(w.lifeline, root.pid, root.start, live); err != nil {
-		_ = w.cmd.Process.Kill() // Its successor is told of every root.
+	if _, err := fmt.Fprintln(w.lifeline, words...); err != nil {
+		_ = w.cmd.Process.Kill() // Its successor is told everything.
 	}
 }
 
