@@ -1,5 +1,6 @@
 // Package snapshot records the files of a workspace, compares the records, and
-// puts files back. It needs no git and never writes to a checkout's .git.
+// puts files back. It needs no git, and only a shared store writes to a
+// checkout's git directory.
 //
 // The package guarantees:
 //
@@ -38,4 +39,11 @@
 // A batch is synced before the next begins, so only the last can be torn.
 // Opening a pack checks that one in full, and cuts off whatever follows the
 // last sound commit. Every read checks the body against its key.
+//
+// # Shared stores
+//
+// The nodes of a cluster keep their packs in the folder troupe of the workspace's
+// git directory. NODE.pack has one writer and holds every object of that node's
+// snapshots, so no locks are needed. @HASH.pack was moved there by [Store.Share]
+// and has no writer. A node reads the others' packs and never cuts them.
 package snapshot

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
+	"io"
 	"io/fs"
 	"maps"
 	"os"
@@ -67,41 +68,56 @@ func openPack(path string, maxSize int64) (*pack, error) {
 	if p.file, err = os.OpenFile(path, os.O_RDWR, 0); err != nil {
 		return nil, err
 	}
-	if err := p.load(info.Size()); err != nil {
+	if err := p.load(); err != nil {
 		p.file.Close()
 		return nil, fmt.Errorf("open %s: %w", path, err)
 	}
 	return p, nil
 }
 
-// load builds the index and cuts off a torn tail.
-func (p *pack) load(size int64) error {
+// readBatches calls found with each batch after from that has its commit, and
+// with where that ends.
+func readBatches(f *os.File, from int64, found func(batch map[key]extent, end int64)) error {
 	var header [headerSize]byte
-	if _, err := p.file.ReadAt(header[:len(magic)], 0); err != nil {
+	if _, err := f.ReadAt(header[:len(magic)], 0); err != nil {
 		return err
-	} else if found := string(header[:len(magic)]); found != magic {
-		return fmt.Errorf("it begins with %q, and this version reads only %q", found, magic)
+	} else if start := string(header[:len(magic)]); start != magic {
+		return fmt.Errorf("it begins with %q, and this version reads only %q", start, magic)
 	}
-	var last map[key]extent // the last batch that has its commit
-	open, lastStart := map[key]extent{}, p.synced
-	for at := p.synced; at+headerSize <= size; {
-		if _, err := p.file.ReadAt(header[:], at); err != nil {
+	open := map[key]extent{}
+	for at := from; ; {
+		if _, err := f.ReadAt(header[:], at); errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
 			return err
 		}
 		length := binary.BigEndian.Uint32(header[lengthAt:])
 		if checksum(header[:crcAt]) != binary.BigEndian.Uint32(header[crcAt:]) || length > maxObject {
-			break
+			return nil
 		}
 		if at += headerSize; length > 0 {
 			open[key(header[:lengthAt])] = extent{at, length}
 			at += int64(length)
 			continue
 		}
+		found(open, at)
+		open = map[key]extent{}
+	}
+}
+
+// load builds the index and cuts off a torn tail.
+func (p *pack) load() error {
+	var last map[key]extent // the last batch that has its commit
+	lastStart := p.synced
+	err := readBatches(p.file, p.synced, func(batch map[key]extent, end int64) {
 		maps.Copy(p.index, last)
-		last, open, lastStart, p.synced = open, map[key]extent{}, p.synced, at
+		last, lastStart, p.synced = batch, p.synced, end
+	})
+	if err != nil {
+		return err
 	}
 	for k, e := range last {
-		if _, err := p.read(k, e); errors.Is(err, errDamaged) {
+		if _, err := readObject(p.file, k, e); errors.Is(err, errDamaged) {
 			last, p.synced = nil, lastStart
 			break
 		} else if err != nil {
@@ -130,17 +146,17 @@ func (p *pack) has(k key) bool {
 
 func (p *pack) get(k key) ([]byte, error) {
 	p.mu.RLock()
+	defer p.mu.RUnlock()
 	e, ok := p.index[k]
-	p.mu.RUnlock()
 	if !ok {
 		return nil, fmt.Errorf("%s lacks object %s", p.path, k)
 	}
-	return p.read(k, e)
+	return readObject(p.file, k, e)
 }
 
-func (p *pack) read(k key, e extent) ([]byte, error) {
+func readObject(f *os.File, k key, e extent) ([]byte, error) {
 	body := make([]byte, e.length)
-	if _, err := p.file.ReadAt(body, e.offset); err != nil {
+	if _, err := f.ReadAt(body, e.offset); err != nil {
 		return nil, err
 	}
 	if n, err := snappy.DecodedLen(body); err == nil && n <= maxObject {
@@ -148,7 +164,7 @@ func (p *pack) read(k key, e extent) ([]byte, error) {
 			return data, nil
 		}
 	}
-	return nil, fmt.Errorf("object %s in %s is damaged: %w", k, p.path, errDamaged)
+	return nil, fmt.Errorf("object %s in %s is damaged: %w", k, f.Name(), errDamaged)
 }
 
 // put adds data to the batch, unless the pack has it.
@@ -244,6 +260,26 @@ func (p *pack) abandon() {
 		p.torn = p.cut() != nil // Now, since a full disk wants its space back.
 	}
 	p.batch, p.buffer, p.end = map[key]extent{}, nil, p.synced
+}
+
+// dropIfRemoved empties the pack if another node has removed its file, and reports
+// whether it did. No batch may be under way.
+func (p *pack) dropIfRemoved() bool {
+	if p.file == nil {
+		return false
+	}
+	// Unlike a stat, an open is not answered from a network file system's cache.
+	named, err := os.Open(p.path)
+	if !errors.Is(err, fs.ErrNotExist) {
+		named.Close()
+		return false
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.file.Close()
+	p.file, p.index, p.torn = nil, map[key]extent{}, false
+	p.synced, p.end = int64(len(magic)), int64(len(magic))
+	return true
 }
 
 func (p *pack) close() error {

@@ -60,6 +60,9 @@ func (s *Store) scan(w *workspace) (string, error) {
 	if err != nil {
 		return "", err
 	}
+	if w.siblings != nil && p.dropIfRemoved() {
+		w.top = nil
+	}
 	c := &scan{limits: s.limits, pack: p, began: s.now()}
 	c.spare = make(chan struct{}, min(runtime.GOMAXPROCS(0), maxWorkers)-1)
 	c.ctx, c.fail = context.WithCancelCause(s.life)

@@ -2,7 +2,6 @@ package snapshot
 
 import (
 	"context"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -40,9 +39,10 @@ var (
 
 // A Store holds the snapshots of every workspace. It is safe for concurrent use.
 type Store struct {
-	data   string
-	limits limits
-	now    func() time.Time
+	data       string
+	sharedName string // of this node's packs; "" on a single node
+	limits     limits
+	now        func() time.Time
 
 	life  context.Context // ends at Close
 	end   context.CancelFunc
@@ -57,6 +57,8 @@ type Store struct {
 type workspace struct {
 	root, packPath string
 	weight         atomic.Int64 // names and objects in memory
+	siblings       *siblings    // nil on a single node
+	borrowed       atomic.Int64 // the siblings' objects in memory
 
 	// Under Store.mu.
 	users    int
@@ -167,7 +169,9 @@ func (s *Store) fly(w *workspace, f *flight) {
 // Forget drops every snapshot of root, which need not exist any more.
 func (s *Store) Forget(root string) error {
 	w, err := s.acquire(root)
-	if err != nil {
+	if errors.Is(err, errNoCheckout) {
+		return nil // They went with its git directory.
+	} else if err != nil {
 		return err
 	}
 	defer s.release(w)
@@ -176,6 +180,9 @@ func (s *Store) Forget(root string) error {
 	_ = w.pack.close() // What it holds is no longer wanted.
 	w.pack, w.top, w.refusal = nil, nil, nil
 	w.weight.Store(0)
+	if w.siblings != nil {
+		return w.siblings.forget()
+	}
 	if err := os.Remove(w.packPath); errors.Is(err, fs.ErrNotExist) {
 		return nil
 	} else if err != nil {
@@ -200,7 +207,10 @@ func (s *Store) view(ctx context.Context, root string, use func(*workspace, *rea
 	if err != nil {
 		return err
 	}
-	return use(w, &reader{pack: p, trees: map[key][]entry{}})
+	if w.siblings != nil {
+		defer func() { w.borrowed.Store(w.siblings.weight()) }()
+	}
+	return use(w, &reader{pack: p, siblings: w.siblings, trees: map[key][]entry{}})
 }
 
 func (s *Store) packOf(w *workspace) (_ *pack, err error) {
@@ -219,6 +229,10 @@ func (s *Store) acquire(root string) (*workspace, error) {
 		return nil, fmt.Errorf("the workspace %q is not an absolute path", root)
 	}
 	root = filepath.Clean(root)
+	path, err := s.packPath(root)
+	if err != nil {
+		return nil, err
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.life.Err() != nil {
@@ -226,9 +240,10 @@ func (s *Store) acquire(root string) (*workspace, error) {
 	}
 	w := s.workspaces[root]
 	if w == nil {
-		sum := sha256.Sum256([]byte(root))
-		path := filepath.Join(s.data, "snapshots", fmt.Sprintf("%x.pack", sum[:16]))
 		w = &workspace{root: root, packPath: path, turn: make(chan struct{}, 1)}
+		if s.sharedName != "" {
+			w.siblings = &siblings{own: path}
+		}
 		s.workspaces[root] = w
 	}
 	w.users++
@@ -252,7 +267,7 @@ func (s *Store) release(w *workspace) {
 			if other.users > 0 {
 				continue
 			}
-			open, cached = open+1, cached+other.weight.Load()
+			open, cached = open+1, cached+other.weight.Load()+other.borrowed.Load()
 			if oldest == nil || other.released < oldest.released {
 				oldest = other
 			}

@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 	"encoding/hex"
+	"errors"
 	"fmt"
 	"path/filepath"
 	"slices"
@@ -56,19 +57,36 @@ func (e entry) appendTo(tree []byte) []byte {
 	return append(append(append(tree, e.key[:]...), e.name...), 0)
 }
 
-// A reader reads the trees of one pack, each only once.
+// A reader reads the trees of one workspace, each only once.
 type reader struct {
-	pack  *pack
-	trees map[key][]entry
+	pack     *pack
+	siblings *siblings // nil on a single node
+	trees    map[key][]entry
 }
 
 // root returns the top directory of a snapshot.
 func (r *reader) root(id string) (state, error) {
 	raw, err := hex.DecodeString(id)
-	if err != nil || len(raw) != len(key{}) || !r.pack.has(key(raw)) {
+	if err != nil || len(raw) != len(key{}) || r.siblings == nil && !r.pack.has(key(raw)) {
 		return state{}, fmt.Errorf("%w: %.80q", ErrNotFound, id)
 	}
-	return state{kind: directory, key: key(raw)}, nil
+	top := state{kind: directory, key: key(raw)}
+	if r.siblings != nil {
+		_, err = r.list(top) // Only a read tells whether some node still has it.
+	}
+	return top, err
+}
+
+func (r *reader) get(k key) ([]byte, error) {
+	data, err := r.pack.get(k)
+	if err == nil || r.siblings == nil {
+		return data, err
+	}
+	data, elsewhere := r.siblings.get(k)
+	if elsewhere != nil && errors.Is(err, errDamaged) {
+		return nil, err
+	}
+	return data, elsewhere
 }
 
 // list returns the entries of dir. Anything but a directory has none.
@@ -80,7 +98,7 @@ func (r *reader) list(dir state) ([]entry, error) {
 	if ok {
 		return entries, nil
 	}
-	data, err := r.pack.get(dir.key)
+	data, err := r.get(dir.key)
 	if err != nil {
 		return nil, err
 	}
@@ -131,5 +149,5 @@ func (r *reader) content(s state) ([]byte, error) {
 	if s.kind == absent {
 		return nil, nil
 	}
-	return r.pack.get(s.key)
+	return r.get(s.key)
 }

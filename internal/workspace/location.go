@@ -144,6 +144,13 @@ func spelledRoot(dir, root, subpath string) string {
 	return root
 }
 
+// GitDir returns the git directory that belongs to the checkout at root alone, or
+// "" if root is not the top of a checkout.
+func GitDir(root string) string {
+	own, _ := findGitDir(root)
+	return own
+}
+
 // findGitDir returns the git directory of the checkout at root, and the one that
 // all its worktrees share. Both are empty if there is no checkout at root.
 func findGitDir(root string) (own, shared string) {
