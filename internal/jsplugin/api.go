@@ -1,0 +1,141 @@
+package jsplugin
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"slices"
+	"sync"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/troupe/troupe/internal/sse"
+)
+
+// maxStreams bounds a script's subscriptions together with the bodies it reads.
+const maxStreams = 4096
+
+// A stream is something that a script pulls from, a value at a time.
+type stream interface {
+	// next returns nil at the end.
+	next() (any, error)
+	close()
+}
+
+func (b *bridge) open(s stream) (int64, error) {
+	id, open := b.streams.add(s)
+	err := context.Cause(b.ctx)
+	if open > maxStreams {
+		err = fmt.Errorf("a plugin may have %d streams open", maxStreams)
+	}
+	if err != nil {
+		_ = b.closeStream(id)
+	}
+	return id, err
+}
+
+func (b *bridge) next(_ context.Context, id int64) (any, error) {
+	s, ok := b.streams.get(id)
+	if !ok {
+		return nil, nil
+	}
+	return s.next()
+}
+
+func (b *bridge) closeStream(id int64) error {
+	if s, ok := b.streams.remove(id); ok {
+		s.close()
+	}
+	return nil
+}
+
+type apiCall struct {
+	Method, Path string
+	Body         json.RawMessage
+}
+
+func (b *bridge) roundTrip(ctx context.Context, call apiCall) (*http.Response, error) {
+	request, err := http.NewRequestWithContext(ctx, call.Method, "http://host"+call.Path, bytes.NewReader(call.Body))
+	if err != nil {
+		return nil, err
+	}
+	request.Header.Set("Content-Type", "application/json")
+	return b.host.API().RoundTrip(request)
+}
+
+// request calls the host's API, whose shapes are those that scripts expect.
+func (b *bridge) request(ctx context.Context, call apiCall) (any, error) {
+	response, err := b.roundTrip(ctx, call)
+	if err != nil {
+		return nil, err
+	}
+	defer response.Body.Close()
+	text, err := io.ReadAll(io.LimitReader(response.Body, maxMessageBytes+1))
+	if len(text) > maxMessageBytes {
+		err = fmt.Errorf("the answer is larger than %d MiB", maxMessageBytes>>20)
+	}
+	return object{"status": response.StatusCode, "text": string(text)}, err
+}
+
+// subscribe opens a stream of the events of these types, or of all if nil.
+func (b *bridge) subscribe(_ context.Context, types []string) (any, error) {
+	ctx, cancel := context.WithCancel(b.ctx)
+	response, err := b.roundTrip(ctx, apiCall{Method: http.MethodGet, Path: "/api/event"}) //nolint:bodyclose // The subscription closes it.
+	if err != nil {
+		cancel()
+		return nil, err
+	}
+	s := &subscription{bridge: b, types: types, events: sse.NewReader(response.Body, maxMessageBytes), stop: func() {
+		cancel()
+		response.Body.Close()
+	}}
+	// Nothing is missed after the first event, which says only that.
+	if _, err := s.events.Next(); err != nil {
+		s.close()
+		return nil, fmt.Errorf("subscribe to events: status %d: %w", response.StatusCode, err)
+	}
+	return b.open(s)
+}
+
+type subscription struct {
+	bridge *bridge
+	types  []string
+	stop   func()
+
+	mu     sync.Mutex
+	events *sse.Reader
+}
+
+func (s *subscription) close() { s.stop() }
+
+func (s *subscription) next() (any, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for {
+		event, err := s.events.Next()
+		if err != nil {
+			return nil, errors.New("the events have ended: the plugin fell behind, or the host is stopping")
+		}
+		if s.wants(gjson.ParseBytes(event.Data)) {
+			return json.RawMessage(bytes.Clone(event.Data)), nil
+		}
+	}
+}
+
+// wants keeps out other directories' events, which have setups of their own.
+func (s *subscription) wants(event gjson.Result) bool {
+	if s.types != nil && !slices.Contains(s.types, event.Get("type").Str) {
+		return false
+	}
+	directory := event.Get("location.directory").Str
+	if id := event.Get("data.sessionID").Str; directory == "" && id != "" {
+		if info, err := s.bridge.host.Session(s.bridge.ctx, id); err == nil {
+			directory = info.Directory
+		}
+	}
+	return directory == "" || directory == s.bridge.host.Location().Directory
+}
