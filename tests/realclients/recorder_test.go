@@ -30,6 +30,9 @@ type recorder struct {
 	address string
 	server  *httptest.Server
 
+	// calls is shared by every request but the event stream, and held by outage.
+	calls sync.RWMutex
+
 	mu        sync.Mutex
 	exchanges []exchange
 }
@@ -37,6 +40,10 @@ type recorder struct {
 func record(t *testing.T, site *rig.Site) *recorder {
 	r := &recorder{}
 	r.server = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
+		if request.URL.Path != "/api/event" {
+			r.calls.RLock()
+			defer r.calls.RUnlock()
+		}
 		address, err := site.URL()
 		if err != nil {
 			panic(http.ErrAbortHandler) // A dead host gives no status.
@@ -49,13 +56,26 @@ func record(t *testing.T, site *rig.Site) *recorder {
 	return r
 }
 
+// outage runs during, which ends a host and starts the next, so that a client loses
+// only its event stream. Other requests finish first or wait for the new host.
+//
+// The terminal UI sends requests on timers and on events, and shows a toast for
+// any that is cut. So a kill would otherwise raise a toast now and then.
+func (r *recorder) outage(during func()) {
+	r.calls.Lock()
+	defer r.calls.Unlock()
+	during()
+}
+
 func (r *recorder) forward(w http.ResponseWriter, request *http.Request, target *url.URL) {
 	var body strings.Builder
 	e := exchange{Method: request.Method, Path: request.URL.Path}
+	whole := false
 	defer func() {
 		r.mu.Lock()
 		defer r.mu.Unlock()
-		if e.Body = body.String(); e.Status != 0 {
+		// Half a reply, cut by a kill or by its client, would fail any schema.
+		if e.Body = body.String(); whole || strings.HasPrefix(e.ContentType, "text/event-stream") {
 			r.exchanges = append(r.exchanges, e)
 		}
 	}()
@@ -74,6 +94,7 @@ func (r *recorder) forward(w http.ResponseWriter, request *http.Request, target 
 		},
 	}
 	proxy.ServeHTTP(w, request)
+	whole = true
 }
 
 // close ends the exchanges under way, so that all are recorded.

@@ -206,9 +206,11 @@ func TestTheTerminalUIGoesOnAfterKills(t *testing.T) {
 
 	ui := s.terminal()
 	restart := func() {
-		host.Kill()
-		ui.shows("Connection lost")
-		host = s.Serve()
+		s.outage(func() {
+			host.Kill()
+			ui.shows("Connection lost")
+			host = s.Serve()
+		})
 		ui.hides("Connection lost")
 	}
 	ui.shows(home...)
