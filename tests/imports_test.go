@@ -41,7 +41,7 @@ var bans = []ban{
 		reason: "the journal knows nothing of agents",
 	},
 	{
-		from: "~/actors(/.*)?", to: "~/internal/(api|relay|server|remote)|~/(cluster|client)(/.*)?", deep: true,
+		from: "~/actors(/.*)?", to: "~/internal/(api|relay|server|rest)|~/(cluster|client)(/.*)?", deep: true,
 		reason: "programs embed the host without a server, and it cannot tell one node from a cluster",
 	},
 	{
@@ -59,6 +59,11 @@ var bans = []ban{
 	{
 		from: "~/.*", exceptFrom: "~/(cmd|bench|tests)(/.*)?", to: "~/(cmd|bench|tests)(/.*)?",
 		reason: "imports point away from the command",
+	},
+	{
+		from: "~/client(/.*)?", to: "~/.*|github.com/(asynkron|cockroachdb|nats-io)/.*|google.golang.org/.*", deep: true,
+		exceptTo: "~/client/.*|~/actors/session|~/internal/(ids|protocol|rest|sse)",
+		reason:   "a program that only drives a server must not have to build Pebble, Proto.Actor or NATS",
 	},
 	{
 		from: "~/tests(/.*)?", to: "~/(actors|persistence|internal/(api|server))", deep: true,
@@ -124,6 +129,7 @@ func TestABannedImportIsFound(t *testing.T) {
 		"~/persistence > ~/internal/diskhook > ~/actors/session",
 		"~/actors > ~/internal/tool > ~/internal/protocol",
 		"~/internal/model > ~/actors",
+		"~/client > ~/internal/rest > github.com/nats-io/nats.go",
 	} {
 		imports, paths := map[string][]string{}, strings.Split(chain, " > ")
 		for i, path := range paths[1:] {

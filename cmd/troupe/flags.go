@@ -41,22 +41,22 @@ func (f *hostFlags) options() (o actors.Options, err error) {
 // targetFlags name the host that a client command talks to.
 type targetFlags struct {
 	hostFlags
-	server string
+	servers []string
 }
 
 func (f *targetFlags) register(cmd *cobra.Command) {
 	f.hostFlags.register(cmd)
-	cmd.PersistentFlags().StringVar(&f.server, "server", "", "the `URL` of a server (default: the data folder's host)")
+	cmd.PersistentFlags().StringSliceVar(&f.servers, "server", nil, "the `URL` of a server; repeat it for more nodes of a cluster (default: the data folder's host)")
 	must(cmd.RegisterFlagCompletionFunc("server", cobra.NoFileCompletions))
 }
 
 func (f *targetFlags) target(cmd *cobra.Command) (server.Target, error) {
 	o, err := f.options()
-	if f.server != "" {
+	if len(f.servers) > 0 {
 		err = nil // A server needs no data folder.
 	}
 	o.Logger = server.NewLogger(cmd.ErrOrStderr(), zap.WarnLevel, true)
-	return server.Target{URL: f.server, Password: server.EnvPassword(os.Getenv), Host: o}, err
+	return server.Target{URLs: f.servers, Password: server.EnvPassword(os.Getenv), Host: o}, err
 }
 
 // formatFlag adds --format, and returns a test for JSON.

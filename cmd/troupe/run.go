@@ -10,7 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/troupe/troupe/internal/protocol"
+	"github.com/troupe/troupe/client"
 	"github.com/troupe/troupe/internal/server"
 	"github.com/troupe/troupe/internal/term"
 	"github.com/troupe/troupe/internal/turn"
@@ -95,7 +95,7 @@ func (f *runFlags) run(cmd *cobra.Command, args []string) error {
 	if c.Own != nil {
 		linger(stop, cmd, c.Own)
 	}
-	return errors.Join(err, c.Close(hurry))
+	return errors.Join(advise(err), c.Close(hurry))
 }
 
 func (f *runFlags) turnOptions(ctx context.Context, cmd *cobra.Command, args []string) (o turn.Options, err error) {
@@ -137,21 +137,21 @@ func (f *runFlags) turnOptions(ctx context.Context, cmd *cobra.Command, args []s
 // showCommand returns the command that shows a session of this run's host.
 func (f *runFlags) showCommand() string {
 	switch {
-	case f.server != "":
-		return "troupe session show --server " + term.Word(f.server)
+	case len(f.servers) > 0:
+		return "troupe session show --server " + term.Word(strings.Join(f.servers, ","))
 	case f.data != "":
 		return "troupe session show --data " + term.Word(f.data)
 	}
 	return "troupe session show"
 }
 
-func parseModel(text string) (protocol.Model, error) {
+func parseModel(text string) (client.Model, error) {
 	ref, variant, _ := strings.Cut(text, "#")
 	provider, name, _ := strings.Cut(ref, "/")
 	if text != "" && (provider == "" || name == "") {
-		return protocol.Model{}, usagef("--model %q is not of the form provider/name", text)
+		return client.Model{}, usagef("--model %q is not of the form provider/name", text)
 	}
-	return protocol.Model{ProviderID: provider, ID: name, Variant: variant}, nil
+	return client.Model{ProviderID: provider, ID: name, Variant: variant}, nil
 }
 
 // linger keeps a run's own host up for the runs that have found it meanwhile.

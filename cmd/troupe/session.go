@@ -5,16 +5,18 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net/http"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 	"go.uber.org/zap"
 
-	"github.com/troupe/troupe/internal/remote"
+	"github.com/troupe/troupe/client"
 	"github.com/troupe/troupe/internal/report"
 	"github.com/troupe/troupe/internal/server"
 	"github.com/troupe/troupe/internal/term"
+	"github.com/troupe/troupe/internal/turn"
 )
 
 const (
@@ -80,7 +82,15 @@ func (f *sessionFlags) visit(cmd *cobra.Command, connect connector, do func(cont
 		return err
 	}
 	v := &visit{c, cmd.OutOrStdout(), cmd.ErrOrStderr(), term.StyleFor(cmd.OutOrStdout()), f.isJSON()}
-	return errors.Join(do(stop, v), c.Close(hurry))
+	return errors.Join(advise(do(stop, v)), c.Close(hurry))
+}
+
+// advise says where the password comes from, if a server has refused it.
+func advise(err error) error {
+	if turn.HasStatus(err, http.StatusUnauthorized) {
+		return fmt.Errorf("%w: set TROUPE_PASSWORD to the one that it was started with", err)
+	}
+	return err
 }
 
 // connectOrCreate makes the data folder if there is none. A full host does that,
@@ -133,8 +143,8 @@ func (f *targetFlags) completeSessionArg(cmd *cobra.Command, args []string, pref
 }
 
 func (f *targetFlags) completeSessions(cmd *cobra.Command, _ []string, prefix string) ([]cobra.Completion, cobra.ShellCompDirective) {
-	return f.complete(cmd, prefix, func(ctx context.Context, c *remote.Client, offer func(id, about string)) {
-		sessions, _ := c.Sessions(ctx, remote.Filter{}, completionSessions)
+	return f.complete(cmd, prefix, func(ctx context.Context, c *client.Client, offer func(id, about string)) {
+		sessions, _ := c.Sessions(ctx, client.Filter{}, completionSessions)
 		for _, s := range sessions {
 			offer(s.ID, report.Title(s))
 		}
@@ -143,7 +153,7 @@ func (f *targetFlags) completeSessions(cmd *cobra.Command, _ []string, prefix st
 
 // complete offers what find finds. A failure only means fewer completions.
 func (f *targetFlags) complete(
-	cmd *cobra.Command, prefix string, find func(ctx context.Context, c *remote.Client, offer func(id, about string)),
+	cmd *cobra.Command, prefix string, find func(ctx context.Context, c *client.Client, offer func(id, about string)),
 ) (offers []cobra.Completion, _ cobra.ShellCompDirective) {
 	const directive = cobra.ShellCompDirectiveNoFileComp | cobra.ShellCompDirectiveKeepOrder
 	ctx, cancel := context.WithTimeout(cmd.Context(), completionTimeout)

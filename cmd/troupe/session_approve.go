@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/remote"
+	"github.com/troupe/troupe/client"
 	"github.com/troupe/troupe/internal/report"
 	"github.com/troupe/troupe/internal/term"
 	"github.com/troupe/troupe/internal/turn"
@@ -116,7 +116,7 @@ func (f *sessionFlags) completeRequestArg(cmd *cobra.Command, args []string, pre
 	if len(args) != 1 {
 		return f.completeSessionArg(cmd, args, prefix)
 	}
-	return f.complete(cmd, prefix, func(ctx context.Context, c *remote.Client, offer func(id, about string)) {
+	return f.complete(cmd, prefix, func(ctx context.Context, c *client.Client, offer func(id, about string)) {
 		requests, _ := c.Requests(ctx, args[0])
 		for _, r := range requests {
 			offer(r.ID, report.Subject(r))

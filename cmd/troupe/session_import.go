@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/troupe/troupe/client"
 	"github.com/troupe/troupe/internal/protocol"
 	"github.com/troupe/troupe/internal/term"
 )
@@ -42,7 +43,11 @@ before its subagents.`,
 			return fmt.Errorf("cannot import %s: %w", args[0], err)
 		}
 		return f.visit(cmd, connectOrCreate, func(ctx context.Context, v *visit) error {
-			s, err := v.Import(ctx, file)
+			text, err := json.Marshal(file)
+			if err != nil {
+				return err
+			}
+			s, err := v.Import(ctx, text)
 			if err != nil {
 				return err
 			}
@@ -77,5 +82,5 @@ func locationOf(dir string) (json.RawMessage, error) {
 	if err != nil {
 		return nil, err
 	}
-	return json.Marshal(protocol.Location{Directory: dir})
+	return json.Marshal(client.Location{Directory: dir})
 }

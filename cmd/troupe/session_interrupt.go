@@ -6,12 +6,12 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/remote"
+	"github.com/troupe/troupe/client"
 	"github.com/troupe/troupe/internal/report"
 )
 
 func newInterruptCommand(f *sessionFlags) *cobra.Command {
-	var how remote.Interrupt
+	var how client.InterruptOptions
 	cmd := &cobra.Command{
 		Use:   "interrupt SESSION",
 		Short: "Stop a session's work, and print the receipt",
@@ -27,7 +27,7 @@ Pending prompts are parked until a resume or a new prompt. Background work goes 
 	cmd.Flags().BoolVar(&how.Resume, "resume", false, "then go on with pending steering prompts")
 	cmd.MarkFlagsMutuallyExclusive("drop", "resume")
 	cmd.RunE = f.visiting(func(ctx context.Context, v *visit, args []string) error {
-		receipt, err := v.Stop(ctx, args[0], how)
+		receipt, err := v.Cancel(ctx, args[0], how)
 		if err != nil {
 			return err
 		}

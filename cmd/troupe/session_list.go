@@ -4,18 +4,22 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"path/filepath"
+	"slices"
 
 	"github.com/spf13/cobra"
 
-	"github.com/troupe/troupe/internal/remote"
+	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/client"
 	"github.com/troupe/troupe/internal/report"
 	"github.com/troupe/troupe/internal/server"
+	"github.com/troupe/troupe/internal/turn"
 )
 
 func newListCommand(f *sessionFlags) *cobra.Command {
 	var (
-		filter remote.Filter
+		filter client.Filter
 		limit  uint16
 	)
 	cmd := &cobra.Command{
@@ -36,7 +40,7 @@ func newListCommand(f *sessionFlags) *cobra.Command {
 				return err
 			}
 		}
-		rows, more, err := v.Overview(ctx, filter, int(limit))
+		rows, more, err := v.overview(ctx, filter, int(limit))
 		if err != nil {
 			return err
 		}
@@ -64,9 +68,39 @@ func newListCommand(f *sessionFlags) *cobra.Command {
 		}
 		cmd.PrintErrln("troupe:", err)
 		if f.isJSON() {
-			return report.JSON(cmd.OutOrStdout(), []remote.Row{})
+			return report.JSON(cmd.OutOrStdout(), []report.Row{})
 		}
 		return nil
 	}
 	return cmd
+}
+
+// overview returns up to limit sessions with their states, and whether there are more.
+func (v *visit) overview(ctx context.Context, f client.Filter, limit int) (rows []report.Row, more bool, err error) {
+	sessions, err := v.Sessions(ctx, f, limit+1)
+	if err != nil {
+		return nil, false, err
+	}
+	active, err := v.Active(ctx)
+	if err != nil {
+		return nil, false, err
+	}
+	rows = []report.Row{}
+	for _, s := range sessions[:min(limit, len(sessions))] {
+		row := report.Row{Session: s, State: session.Idle}
+		if _, busy := slices.BinarySearch(active, s.ID); busy {
+			row.State = session.Running
+		}
+		// A status wakes its session, so it is read only where it may say more.
+		if row.State.Busy() || s.Outcome != session.Succeeded {
+			status, err := v.Status(ctx, s.ID)
+			if err == nil {
+				row.State = status.State
+			} else if !turn.HasStatus(err, http.StatusNotFound) {
+				return nil, false, err
+			}
+		}
+		rows = append(rows, row)
+	}
+	return rows, len(sessions) > limit, nil
 }

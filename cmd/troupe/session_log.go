@@ -1,12 +1,10 @@
 package main
 
 import (
-	"cmp"
 	"context"
 
 	"github.com/spf13/cobra"
 
-	"github.com/troupe/troupe/internal/protocol"
 	"github.com/troupe/troupe/internal/report"
 )
 
@@ -34,12 +32,15 @@ func newLogCommand(f *sessionFlags) *cobra.Command {
 		if follow {
 			defer v.noteNoHost("there is nothing to follow.")
 		}
-		var unwritten error
-		err := v.Log(ctx, args[0], from, follow && v.Own == nil, func(e protocol.LogEntry) bool {
-			unwritten = v.print(e, report.LogEntry(e, v.style))
-			return unwritten == nil
-		})
-		return cmp.Or(unwritten, err)
+		for e, err := range v.Log(ctx, args[0], from, follow && v.Own == nil) {
+			if err == nil {
+				err = v.print(e, report.LogEntry(e, v.style))
+			}
+			if err != nil {
+				return err
+			}
+		}
+		return nil
 	})
 	return cmd
 }

@@ -6,7 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/protocol"
+	"github.com/troupe/troupe/client"
 	"github.com/troupe/troupe/internal/report"
 )
 
@@ -38,7 +38,7 @@ func newShowCommand(f *sessionFlags) *cobra.Command {
 		}
 		return v.print(struct {
 			session.Status
-			Messages []protocol.Message `json:"messages"`
+			Messages []client.Message `json:"messages"`
 		}{status, messages}, text)
 	})
 	return cmd

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/remote"
+	"github.com/troupe/troupe/client"
 	"github.com/troupe/troupe/internal/report"
 )
 
@@ -46,7 +46,7 @@ func (d *demo) cancel(ctx context.Context) error {
 	d.claim(tether.held(), "A tool is running. It ignores SIGTERM, and has left %s that does too.", child)
 
 	d.say(d.style.Warn("$ troupe session interrupt " + id))
-	receipt, err := d.host.Stop(ctx, id, remote.Interrupt{})
+	receipt, err := d.host.Cancel(ctx, id, client.InterruptOptions{})
 	// Before anything else: the claim is about the moment of the receipt.
 	gone := !tether.held()
 	if err != nil {

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/protocol"
+	"github.com/troupe/troupe/client"
 	"github.com/troupe/troupe/internal/term"
 )
 
@@ -70,7 +70,7 @@ func (d *demo) midTurn(ctx context.Context, dir string, tether *tether) (writer,
 	}
 	err = d.whileBusy(ctx, writer, func() bool {
 		last, _ := d.host.Messages(ctx, writer, 1)
-		return len(last) == 1 && slices.ContainsFunc(last[0].Content, func(p protocol.Part) bool {
+		return len(last) == 1 && slices.ContainsFunc(last[0].Content, func(p client.Part) bool {
 			return p.Text != nil && *p.Text == explanationStart
 		})
 	})

@@ -16,7 +16,7 @@ import (
 	"time"
 
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/protocol"
+	"github.com/troupe/troupe/client"
 	"github.com/troupe/troupe/internal/scripted"
 )
 
@@ -117,7 +117,7 @@ func (d *demo) workspace(name string, files map[string]string) (string, error) {
 }
 
 func (d *demo) create(ctx context.Context, dir string) (string, error) {
-	s, err := d.host.Create(ctx, protocol.CreateSession{Title: filepath.Base(dir), Location: protocol.Location{Directory: dir}})
+	s, err := d.host.Create(ctx, client.CreateSession{Title: filepath.Base(dir), Location: client.Location{Directory: dir}})
 	return s.ID, err
 }
 
@@ -131,7 +131,11 @@ func (d *demo) begin(ctx context.Context, dir, prompt string) (string, error) {
 }
 
 func (d *demo) prompt(ctx context.Context, id, text string, delivery session.Delivery) error {
-	return d.host.Prompt(ctx, id, protocol.Prompt{Text: text, Delivery: delivery})
+	t, err := d.host.Prompt(ctx, id, client.Prompt{Text: text, Delivery: delivery})
+	if err == nil {
+		t.Detach() // The claims are checked against the journal.
+	}
+	return err
 }
 
 // whileBusy waits for a session's turn to bring a condition about, and fails if
@@ -139,8 +143,8 @@ func (d *demo) prompt(ctx context.Context, id, text string, delivery session.Del
 func (d *demo) whileBusy(ctx context.Context, id string, holds func() bool) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	client := d.host.Client
-	go func() { cancel(cmp.Or(client.Wait(ctx, id), fmt.Errorf("the turn of session %s ended too soon", id))) }()
+	c := d.host.Client
+	go func() { cancel(cmp.Or(c.Wait(ctx, id), fmt.Errorf("the turn of session %s ended too soon", id))) }()
 	return until(ctx, holds)
 }
 

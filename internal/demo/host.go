@@ -12,7 +12,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/troupe/troupe/internal/remote"
+	"github.com/troupe/troupe/client"
 )
 
 const (
@@ -31,7 +31,7 @@ const configFormat = `{
 
 // host is a "troupe serve" in a process of its own, so that it can be killed.
 type host struct {
-	*remote.Client
+	*client.Client
 	executable, root, password string
 
 	url string
@@ -73,7 +73,7 @@ func (h *host) start(ctx context.Context) error {
 		return fmt.Errorf("the host did not start: %s", strings.TrimSpace(string(said)))
 	}
 	h.url = url
-	h.Client, err = remote.New(url, h.password)
+	h.Client, err = client.New(client.Options{URLs: []string{url}, Password: h.password})
 	return err
 }
 
@@ -84,7 +84,7 @@ func (h *host) end(signal syscall.Signal) (killed bool) {
 	_ = cmd.Process.Signal(signal) // It may have gone already.
 	defer time.AfterFunc(stopPatience, func() { _ = cmd.Process.Kill() }).Stop()
 	if h.Client != nil {
-		h.Close()
+		_ = h.Close(context.Background()) // It has no turn to interrupt.
 	}
 	_ = cmd.Wait()
 	status, ok := cmd.ProcessState.Sys().(syscall.WaitStatus)

@@ -2,15 +2,15 @@ package demo
 
 import (
 	"context"
+	"encoding/json"
 	"slices"
 
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/protocol"
-	"github.com/troupe/troupe/internal/remote"
+	"github.com/troupe/troupe/client"
 )
 
 // journal is all of one session's events.
-type journal []protocol.LogEntry
+type journal []client.LogEntry
 
 // settled waits until a session is not busy, and returns its journal.
 func (d *demo) settled(ctx context.Context, id string) (journal, error) {
@@ -18,18 +18,21 @@ func (d *demo) settled(ctx context.Context, id string) (journal, error) {
 		return nil, err
 	}
 	var j journal
-	err := d.host.Log(ctx, id, 0, false, func(e protocol.LogEntry) bool {
-		j = append(j, e)
-		return true
-	})
-	return j, err
+	for entry, err := range d.host.Log(ctx, id, 0, false) {
+		if err != nil {
+			return nil, err
+		}
+		j = append(j, entry)
+	}
+	return j, nil
 }
 
 // all returns the events of one type.
 func all[T session.Data](j journal) []T {
 	var events []T
 	for _, entry := range j {
-		if data, ok := remote.As[T](entry); ok {
+		var data T
+		if entry.Type == data.EventType() && json.Unmarshal(entry.Data, &data) == nil {
 			events = append(events, data)
 		}
 	}

@@ -7,8 +7,7 @@ import (
 	"text/tabwriter"
 
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/protocol"
-	"github.com/troupe/troupe/internal/remote"
+	"github.com/troupe/troupe/client"
 	"github.com/troupe/troupe/internal/term"
 )
 
@@ -17,8 +16,14 @@ const (
 	dataWidth  = 160
 )
 
+// Row is a session with its state.
+type Row struct {
+	client.Session
+	State session.State `json:"state"`
+}
+
 // List returns a table of sessions, or nothing if there are none.
-func List(rows []remote.Row, style term.Style) string {
+func List(rows []Row, style term.Style) string {
 	if len(rows) == 0 {
 		return ""
 	}
@@ -41,12 +46,12 @@ func List(rows []remote.Row, style term.Style) string {
 }
 
 // Title returns what a person knows a session by.
-func Title(s protocol.Session) string {
+func Title(s client.Session) string {
 	return term.Line(cmp.Or(s.Title, s.Location.Directory), lineWidth)
 }
 
 // Messages sums up a transcript, a line to each prompt, answer and call.
-func Messages(messages []protocol.Message, style term.Style) string {
+func Messages(messages []client.Message, style term.Style) string {
 	var b strings.Builder
 	for _, m := range messages {
 		line := func(text string) {
@@ -75,7 +80,7 @@ func Messages(messages []protocol.Message, style term.Style) string {
 }
 
 // gist returns what a message says, apart from its parts and its end.
-func gist(m protocol.Message) string {
+func gist(m client.Message) string {
 	switch {
 	case m.Text != nil:
 		return cmp.Or(m.Description, *m.Text, term.Count(len(m.Files), "file"))
@@ -91,7 +96,7 @@ func gist(m protocol.Message) string {
 	return ""
 }
 
-func callStatus(s *protocol.ToolState) string {
+func callStatus(s *client.ToolState) string {
 	if s.Error != nil {
 		return term.Clean(s.Error.Type)
 	}
@@ -99,7 +104,7 @@ func callStatus(s *protocol.ToolState) string {
 }
 
 // LogEntry returns one line for an event of the journal.
-func LogEntry(e protocol.LogEntry, style term.Style) string {
+func LogEntry(e client.LogEntry, style term.Style) string {
 	data := string(e.Data)
 	if data == "{}" {
 		data = ""

@@ -9,8 +9,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/protocol"
-	"github.com/troupe/troupe/internal/remote"
+	"github.com/troupe/troupe/client"
 	"github.com/troupe/troupe/internal/term"
 )
 
@@ -63,11 +62,11 @@ func TestNoTextReachesTheTerminalRaw(t *testing.T) {
 			State: session.State(bad), Reason: bad, Next: bad, Requests: []session.Request{permission, question}, Background: jobs,
 			Receipt: &session.Receipt{Stopped: []session.CallRef{{ID: bad, Tool: bad}}, Background: jobs},
 		}, plain),
-		"list": List([]remote.Row{{Session: protocol.Session{ID: bad, Title: bad, Location: protocol.Location{Directory: bad}}}}, plain),
-		"messages": Messages([]protocol.Message{{Text: &bad, Error: &protocol.Failure{Message: bad}, Content: []protocol.Part{
-			{Type: session.TextPart, Text: &bad}, {Name: bad, State: &protocol.ToolState{Status: bad, Input: input}},
+		"list": List([]Row{{Session: client.Session{ID: bad, Title: bad, Location: client.Location{Directory: bad}}}}, plain),
+		"messages": Messages([]client.Message{{Text: &bad, Error: &client.Failure{Message: bad}, Content: []client.Part{
+			{Type: session.TextPart, Text: &bad}, {Name: bad, State: &client.ToolState{Status: bad, Input: input}},
 		}}}, plain),
-		"log":     LogEntry(protocol.LogEntry{Type: bad, Data: input}, plain),
+		"log":     LogEntry(client.LogEntry{Type: bad, Data: input}, plain),
 		"outcome": strings.Join(Outcome("shell", bad, nil), "\n"),
 		"answer":  Answer(permission, session.Answer{Decision: session.Always}),
 		"json":    encoded.String(),

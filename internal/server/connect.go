@@ -12,7 +12,8 @@ import (
 	"time"
 
 	"github.com/troupe/troupe/actors"
-	"github.com/troupe/troupe/internal/remote"
+	"github.com/troupe/troupe/client"
+	"github.com/troupe/troupe/internal/rest"
 	"github.com/troupe/troupe/persistence"
 )
 
@@ -28,8 +29,9 @@ var ErrNoData = errors.New("no sessions have been kept")
 
 // Target says which host a command wants.
 type Target struct {
-	// URL names a server. Without it, the target is the host of Host.DataDir.
-	URL string
+	// URLs name a server, or nodes of a cluster. Without them, the target is the
+	// host of Host.DataDir.
+	URLs []string
 	// Password is the one in the user's environment, if any.
 	Password string
 	// Host describes the host to start if the folder has none.
@@ -38,14 +40,16 @@ type Target struct {
 
 // Connection is a client, and the host that was started for it if any was.
 type Connection struct {
-	*remote.Client
+	*client.Client
 	// Own is nil if the host is another process's.
 	Own *Server
+
+	api *rest.Client
 }
 
 // Connect reaches the target, or starts it in this process.
 func Connect(ctx context.Context, t Target) (*Connection, error) {
-	if t.URL != "" {
+	if len(t.URLs) > 0 {
 		return t.external()
 	}
 	for deadline := time.Now().Add(lockPatience); ; {
@@ -73,24 +77,24 @@ func Connect(ctx context.Context, t Target) (*Connection, error) {
 
 // external gives the folder's password to the folder's own host, and no other.
 func (t Target) external() (*Connection, error) {
-	if t.Host.DataDir != "" {
-		url := strings.Replace(strings.TrimRight(t.URL, "/"), "://localhost:", "://"+Loopback+":", 1)
+	if t.Host.DataDir != "" && len(t.URLs) == 1 {
+		url := strings.Replace(strings.TrimRight(t.URLs[0], "/"), "://localhost:", "://"+Loopback+":", 1)
 		if record, live, _ := Find(t.Host.DataDir); live && record.URL == url {
 			return t.recorded(record)
 		}
 	}
-	return dial(t.URL, t.Password, nil)
+	return dial(t.Password, nil, t.URLs...)
 }
 
 func (t Target) recorded(r Record) (*Connection, error) {
 	if !r.Kept {
-		return dial(r.URL, t.Password, nil)
+		return dial(t.Password, nil, r.URL)
 	}
 	password, err := KeptPassword(t.Host.DataDir)
 	if err != nil {
 		return nil, err
 	}
-	return dial(r.URL, password, nil)
+	return dial(password, nil, r.URL)
 }
 
 func (t Target) start() (*Connection, error) {
@@ -106,26 +110,35 @@ func (t Target) start() (*Connection, error) {
 	if err != nil {
 		return nil, err
 	}
-	c, err := dial(s.LocalURL, s.Password, s)
+	c, err := dial(s.Password, s, s.LocalURL)
 	if err != nil {
 		return nil, errors.Join(err, s.Close(context.Background()))
 	}
 	return c, nil
 }
 
-func dial(url, password string, own *Server) (*Connection, error) {
-	client, err := remote.New(url, password)
+func dial(password string, own *Server, urls ...string) (*Connection, error) {
+	api, err := rest.New(urls, password, nil)
 	if err != nil {
 		return nil, err
 	}
-	return &Connection{Client: client, Own: own}, nil
+	c, err := client.New(client.Options{URLs: urls, Password: password})
+	return &Connection{Client: c, Own: own, api: api}, err
+}
+
+// Call calls a route that the client does not cover. body and reply are JSON, and
+// may be nil. The request goes to another node if one fails, so it must be safe to
+// repeat. A refusal is a [*protocol.Error].
+func (c *Connection) Call(ctx context.Context, method, path string, body, reply any) error {
+	return c.api.Do(ctx, rest.Request{Method: method, Path: path, Body: body, Patience: rest.Patience}, reply)
 }
 
 // Close ends the connection, and drains a host of its own until ctx ends.
 func (c *Connection) Close(ctx context.Context) error {
-	c.Client.Close()
+	c.api.Close()
+	err := c.Client.Close(ctx)
 	if c.Own == nil {
-		return nil
+		return err
 	}
-	return c.Own.Close(ctx)
+	return errors.Join(err, c.Own.Close(ctx))
 }

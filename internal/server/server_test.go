@@ -18,7 +18,8 @@ import (
 	"testing"
 
 	"github.com/troupe/troupe/actors"
-	"github.com/troupe/troupe/internal/remote"
+	"github.com/troupe/troupe/client"
+	"github.com/troupe/troupe/internal/rest"
 )
 
 const childData = "TEST_HOST_DATA"
@@ -144,10 +145,10 @@ func TestTheRecordedHostIsUsedOnlyWhileItLives(t *testing.T) {
 	for _, target := range []Target{
 		{Host: host},
 		{Host: host, Password: "for another server"},
-		{Host: host, URL: strings.Replace(url, Loopback, "localhost", 1) + "/"},
+		{Host: host, URLs: []string{strings.Replace(url, Loopback, "localhost", 1) + "/"}},
 	} {
 		c := connect(t, target)
-		if _, err := c.Sessions(t.Context(), remote.Filter{}, 1); err != nil || c.Own != nil {
+		if _, err := c.Sessions(t.Context(), client.Filter{}, 1); err != nil || c.Own != nil {
 			t.Errorf("%+v: own host %v, error %v, want the recorded one", target, c.Own, err)
 		}
 	}
@@ -172,18 +173,18 @@ func TestTheKeptPasswordGoesToNoOtherServer(t *testing.T) {
 		w.WriteHeader(http.StatusUnauthorized)
 	}))
 	defer other.Close()
-	_, err := connect(t, Target{URL: other.URL, Host: actors.Options{DataDir: dir}}).Session(t.Context(), "ses_1")
+	_, err := connect(t, Target{URLs: []string{other.URL}, Host: actors.Options{DataDir: dir}}).Session(t.Context(), "ses_1")
 	if len(sent) == 0 {
 		t.Fatalf("the named server was not called: %v", err)
 	}
-	if password := <-sent; password != "" || !strings.Contains(fmt.Sprint(err), "TROUPE_PASSWORD") {
+	if password := <-sent; password != "" || !strings.Contains(fmt.Sprint(err), "refused the password") {
 		t.Errorf("sent %q, and got %v", password, err)
 	}
 }
 
 func TestLingerWaitsForSubscribers(t *testing.T) {
 	c := connect(t, Target{Host: actors.Options{DataDir: t.TempDir()}})
-	events := must(c.Events(t.Context()))
+	events := must(c.api.Open(t.Context(), "/api/event", rest.Patience))
 	ended, end := context.WithCancel(t.Context())
 	end()
 	if c.Own.Linger(ended) {

@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/protocol"
+	"github.com/troupe/troupe/client"
 	"github.com/troupe/troupe/internal/scripted"
 )
 
@@ -50,13 +50,8 @@ func TestAnEarlierRequestOfAGrandchildDoesNotBlockThePrompt(t *testing.T) {
 		}
 		return delegating(r)
 	})
-	events := must(s.Events(t.Context()))
-	defer events.Close()
-	id := must(s.Create(t.Context(), protocol.CreateSession{Location: protocol.Location{Directory: s.dir}})).ID
-	must(0, s.Prompt(t.Context(), id, protocol.Prompt{Text: "earlier"}))
-	for e := must(events.Next()); e.Type != protocol.EventPermissionAsked; {
-		e = must(events.Next())
-	}
+	id := must(s.Create(t.Context(), client.CreateSession{Location: client.Location{Directory: s.dir}})).ID
+	s.leaveAsking(id)
 	if stdout, stderr, err := s.run(t.Context(), Options{Session: id}); stdout != "ours\n" || err != nil {
 		t.Errorf("stdout %q, stderr %q, error %v", stdout, stderr, err)
 	}

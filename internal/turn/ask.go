@@ -7,34 +7,18 @@ import (
 	"slices"
 
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/remote"
 )
 
 // asker holds a turn's requests.
 type asker struct {
 	auto     bool
 	keyboard *keyboard
-	seen     map[string]bool
 	// dialogs wait for the person, who is looking at the first.
 	dialogs []*dialog
 }
 
-func (f *follower) adoptRequests(ctx context.Context) error {
-	requests, err := f.client.Requests(ctx, f.session)
-	for _, r := range requests {
-		if err := f.ask(ctx, r); err != nil {
-			return err
-		}
-	}
-	return err
-}
-
 // ask settles a request of the turn's, or lines it up for the person.
 func (f *follower) ask(ctx context.Context, r session.Request) error {
-	if ours, err := f.related(ctx, r.Session); !ours || f.seen[r.ID] {
-		return err
-	}
-	f.seen[r.ID] = true
 	switch {
 	case f.auto && len(r.Questions) == 0:
 		return f.decide(ctx, r, session.Answer{Decision: session.Once})
@@ -106,7 +90,7 @@ func (f *follower) decide(ctx context.Context, r session.Request, a session.Answ
 
 func (f *follower) send(ctx context.Context, r session.Request, a session.Answer) error {
 	err := f.client.Answer(ctx, r, a)
-	if err == nil || remote.HasStatus(err, http.StatusNotFound) || remote.HasStatus(err, http.StatusConflict) {
+	if err == nil || HasStatus(err, http.StatusNotFound) || HasStatus(err, http.StatusConflict) {
 		return nil // Someone else may have been quicker.
 	}
 	return fmt.Errorf("answer the request %s: %w", r.ID, err)

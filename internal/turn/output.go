@@ -60,7 +60,13 @@ const (
 
 	discardedEntry  = "discarded"
 	compactionEntry = "compaction"
+
+	reconnectingEntry = "reconnecting"
+	skippedEntry      = "skipped"
 )
+
+// callKey names a call. Two sessions may use the same id.
+type callKey struct{ session, id string }
 
 // printer shows a turn. The answer goes to stdout, and the rest to stderr.
 type printer struct {
@@ -118,6 +124,10 @@ func (p *printer) print(e entry) {
 		} else {
 			p.note(p.style.Dim("≡ Compacted the context."))
 		}
+	case reconnectingEntry:
+		p.note(p.style.Warn(fmt.Sprintf("↻ Reconnecting (attempt %d): %s", e.Attempt, term.Line(e.Error, noteWidth))))
+	case skippedEntry:
+		p.note(p.style.Warn("! " + term.Line(e.Error, noteWidth)))
 	case answeredEntry:
 		p.note(p.style.Warn("! " + verdict(*e.Request, *e.Answer)))
 	case endEntry:

@@ -16,9 +16,7 @@ import (
 	"path/filepath"
 
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/ids"
-	"github.com/troupe/troupe/internal/protocol"
-	"github.com/troupe/troupe/internal/remote"
+	"github.com/troupe/troupe/client"
 	"github.com/troupe/troupe/internal/term"
 )
 
@@ -39,7 +37,7 @@ type Options struct {
 	Directory string
 	Title     string
 	Agent     string
-	Model     protocol.Model
+	Model     client.Model
 	// Auto approves each request for a permission, once.
 	Auto bool
 
@@ -56,67 +54,47 @@ type Options struct {
 
 // Run sends the prompt and follows its turn to the end. When stop ends, Run
 // interrupts the turn and waits for its work to stop, unless ctx ends too.
-func Run(ctx, stop context.Context, client *remote.Client, o Options) error {
+func Run(ctx, stop context.Context, c *client.Client, o Options) error {
 	prompt, err := o.prompt()
 	if err != nil {
 		return err
 	}
 	// Until the prompt is sent there is no work to wait for.
-	streaming, hangUp := context.WithCancelCause(ctx)
-	defer hangUp(nil)
-	keep := context.AfterFunc(stop, func() { hangUp(context.Cause(stop)) })
-	defer keep()
-	events, err := client.Events(streaming)
-	if err != nil {
+	id, err := o.session(stop, c)
+	if err = cmp.Or(context.Cause(stop), err); err != nil {
 		return err
-	}
-	defer events.Close()
-	id, existed, err := o.session(stop, client)
-	if err != nil {
-		return err
-	}
-	if !keep() {
-		return context.Cause(stop)
 	}
 
-	f := newFollower(client, o, id, prompt.ID)
-	if err := o.send(ctx, client, id, prompt); err != nil {
-		if refusal, ok := errors.AsType[*protocol.Error](err); ok && refusal.Status < http.StatusInternalServerError {
-			return err
-		}
-		return fmt.Errorf("%w\nThe prompt may have been admitted. %s", err, f.hint())
+	f := newFollower(c, o, id)
+	t, err := o.send(ctx, c, id, prompt)
+	if _, ok := errors.AsType[*client.DoubtError](err); ok {
+		return fmt.Errorf("%w\n%s", err, f.hint())
 	}
-	f.print(entry{Type: startEntry, Prompt: prompt.ID})
-	if existed {
-		// A request from before would keep the prompt from being delivered.
-		err = f.adoptRequests(ctx)
+	if err != nil {
+		return err
 	}
-	if err == nil {
-		err = f.follow(ctx, stop, events)
-	}
-	return f.end(err)
+	defer t.Detach()
+	f.print(entry{Type: startEntry, Prompt: t.PromptID()})
+	return f.end(f.follow(ctx, stop, t))
 }
 
-func (o *Options) prompt() (protocol.Prompt, error) {
-	p := protocol.Prompt{Text: o.Prompt}
-	if o.Command == "" { // The server chooses the id of a command's prompt.
-		p.ID = ids.New("msg_")
-	}
+func (o *Options) prompt() (client.Prompt, error) {
+	p := client.Prompt{Text: o.Prompt}
 	for _, path := range o.Files {
 		uri, err := dataURI(path)
 		if err != nil {
 			return p, fmt.Errorf("attach a file: %w", err)
 		}
-		p.Files = append(p.Files, protocol.PromptFile{URI: uri, Name: filepath.Base(path)})
+		p.Files = append(p.Files, client.PromptFile{URI: uri, Name: filepath.Base(path)})
 	}
 	return p, nil
 }
 
-func (o *Options) send(ctx context.Context, client *remote.Client, id string, p protocol.Prompt) error {
+func (o *Options) send(ctx context.Context, c *client.Client, id string, p client.Prompt) (*client.Turn, error) {
 	if o.Command != "" {
-		return client.Command(ctx, id, o.Command, p)
+		return c.Command(ctx, id, o.Command, p)
 	}
-	return client.Prompt(ctx, id, p)
+	return c.Prompt(ctx, id, p)
 }
 
 // title names a new session. One with no title would cost a model request, which
@@ -130,41 +108,41 @@ func (o *Options) title() string {
 }
 
 // session finds or makes the session, with the title, agent and model asked for.
-func (o *Options) session(ctx context.Context, client *remote.Client) (id string, existed bool, err error) {
-	var s protocol.Session
+func (o *Options) session(ctx context.Context, c *client.Client) (id string, err error) {
+	var s client.Session
 	switch {
 	case o.Session != "":
-		s, err = client.Session(ctx, o.Session)
+		s, err = c.Session(ctx, o.Session)
 	case o.Continue:
-		s, err = latest(ctx, client, o.Directory)
+		s, err = latest(ctx, c, o.Directory)
 	default:
-		s, err = client.Create(ctx, protocol.CreateSession{
-			Title: o.title(), Agent: o.Agent, Model: o.Model, Location: protocol.Location{Directory: o.Directory},
+		s, err = c.Create(ctx, client.CreateSession{
+			Title: o.title(), Agent: o.Agent, Model: o.Model, Location: client.Location{Directory: o.Directory},
 		})
-		return s.ID, false, err
+		return s.ID, err
 	}
 	if err != nil {
-		return "", true, err
+		return "", err
 	}
 	if o.Agent != "" && o.Agent != s.Agent {
-		err = client.SetAgent(ctx, s.ID, o.Agent)
+		err = c.SetAgent(ctx, s.ID, o.Agent)
 	}
-	if err == nil && o.Model != (protocol.Model{}) && o.Model != s.Model {
-		err = client.SetModel(ctx, s.ID, o.Model)
+	if err == nil && o.Model != (client.Model{}) && o.Model != s.Model {
+		err = c.SetModel(ctx, s.ID, o.Model)
 	}
 	if err == nil && o.Title != "" && o.Title != s.Title {
-		err = client.Rename(ctx, s.ID, o.Title)
+		err = c.Update(ctx, s.ID, client.UpdateSession{Title: &o.Title})
 	}
-	return s.ID, true, err
+	return s.ID, err
 }
 
-func latest(ctx context.Context, client *remote.Client, directory string) (protocol.Session, error) {
-	sessions, err := client.Sessions(ctx, remote.Filter{Directory: directory, Roots: true}, 1)
+func latest(ctx context.Context, c *client.Client, directory string) (client.Session, error) {
+	sessions, err := c.Sessions(ctx, client.Filter{Directory: directory, Roots: true}, 1)
 	if err != nil {
-		return protocol.Session{}, err
+		return client.Session{}, err
 	}
 	if len(sessions) == 0 {
-		return protocol.Session{}, fmt.Errorf("there is no session in %s to continue", directory)
+		return client.Session{}, fmt.Errorf("there is no session in %s to continue", directory)
 	}
 	return sessions[0], nil
 }
@@ -175,9 +153,9 @@ func (f *follower) cancel(ctx context.Context, cause error) error {
 		f.out.open = f.out.open || f.out.live // The terminal has echoed ^C.
 		f.out.note(f.out.style.Dim("Stopping the turn. Press Ctrl-C again to leave at once."))
 	}
-	receipt, err := f.client.Stop(ctx, f.session, remote.Interrupt{})
-	if remote.HasStatus(err, http.StatusNotFound) { // OpenCode gives no receipts.
-		if _, err = f.client.Interrupt(ctx, f.session, remote.Interrupt{}); err == nil {
+	receipt, err := f.client.Cancel(ctx, f.session, client.InterruptOptions{})
+	if HasStatus(err, http.StatusNotFound) { // OpenCode gives no receipts.
+		if _, err = f.client.Interrupt(ctx, f.session, client.InterruptOptions{}); err == nil {
 			err = f.client.Wait(ctx, f.session)
 		}
 	}
@@ -202,6 +180,12 @@ func (f *follower) end(err error) error {
 		err = f.out.err
 	}
 	return err
+}
+
+// HasStatus reports whether err is a server's answer with that HTTP status.
+func HasStatus(err error, status int) bool {
+	refusal, ok := errors.AsType[*client.Error](err)
+	return ok && refusal.Status == status
 }
 
 func (f *follower) hint() string {

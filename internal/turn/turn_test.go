@@ -17,8 +17,7 @@ import (
 
 	"github.com/troupe/troupe/actors"
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/protocol"
-	"github.com/troupe/troupe/internal/remote"
+	"github.com/troupe/troupe/client"
 	"github.com/troupe/troupe/internal/scripted"
 	"github.com/troupe/troupe/internal/server"
 )
@@ -61,7 +60,18 @@ func (s *stage) run(stop context.Context, o Options) (stdout, stderr string, err
 }
 
 func (s *stage) only() session.Status {
-	return must(s.Status(s.t.Context(), must(s.Sessions(s.t.Context(), remote.Filter{}, 1))[0].ID))
+	return must(s.Status(s.t.Context(), must(s.Sessions(s.t.Context(), client.Filter{}, 1))[0].ID))
+}
+
+// leaveAsking starts a turn, and leaves it waiting for an answer.
+func (s *stage) leaveAsking(id string) {
+	earlier := must(s.Prompt(s.t.Context(), id, client.Prompt{Text: "earlier"}))
+	defer earlier.Detach()
+	for e, err := range earlier.Events(s.t.Context()) {
+		if must(e, err).Kind == client.EventAsked {
+			return
+		}
+	}
 }
 
 // calling makes one call, and then says its result.
@@ -171,9 +181,8 @@ func TestAnEarlierRequestDoesNotBlockThePrompt(t *testing.T) {
 		}
 		return scripted.Say("ours")
 	})
-	id := must(s.Create(t.Context(), protocol.CreateSession{Location: protocol.Location{Directory: s.dir}})).ID
-	must(0, s.Prompt(t.Context(), id, protocol.Prompt{Text: "earlier"}))
-	must(0, s.Log(t.Context(), id, 0, true, func(e protocol.LogEntry) bool { return e.Type != session.Asked{}.EventType() }))
+	id := must(s.Create(t.Context(), client.CreateSession{Location: client.Location{Directory: s.dir}})).ID
+	s.leaveAsking(id)
 	if stdout, _, err := s.run(t.Context(), Options{Continue: true}); stdout != "ours\n" || err != nil || s.only().Info.ID != id {
 		t.Errorf("stdout %q, error %v", stdout, err)
 	}
@@ -191,7 +200,7 @@ func TestTheTurnEndsWhereAnothersBegins(t *testing.T) {
 	_, _, err := s.run(t.Context(), Options{Live: true, Stdout: onWrite(func(text string) error {
 		if got += text; text == "ours" {
 			defer close(queued)
-			return s.Prompt(t.Context(), s.only().Info.ID, protocol.Prompt{Text: "another", Delivery: session.Queue})
+			must(s.Prompt(t.Context(), s.only().Info.ID, client.Prompt{Text: "another", Delivery: session.Queue})).Detach()
 		}
 		return nil
 	})})
@@ -219,14 +228,16 @@ func TestAClosedPipeStopsTheTurn(t *testing.T) {
 }
 
 func TestATurnThatIsTakenAwayFails(t *testing.T) {
+	t.Parallel()
 	for want, act := range map[string]func(s *stage, id string) error{
 		"interrupted": func(s *stage, id string) error {
-			_, err := s.Interrupt(s.t.Context(), id, remote.Interrupt{})
+			_, err := s.Interrupt(s.t.Context(), id, client.InterruptOptions{})
 			return err
 		},
 		"the event stream was lost": func(s *stage, _ string) error { return s.Own.Host.Close(s.t.Context()) },
 	} {
 		s, id := newStage(t, stalling), ""
+		s.Client = must(client.New(client.Options{URLs: []string{s.Own.LocalURL}, Password: s.Own.Password, Attempts: 1}))
 		_, _, err := s.run(t.Context(), Options{Live: true, Stdout: onWrite(func(string) error {
 			if id != "" {
 				return nil

@@ -1,0 +1,69 @@
+package client
+
+import (
+	"encoding/json"
+	"time"
+
+	"github.com/troupe/troupe/actors/session"
+)
+
+// Event is something that happened in a turn. Its Kind says which fields are set.
+type Event struct {
+	Kind EventKind
+	// Session is the turn's own, or that of one of its subagents.
+	Session string
+	// Message names the step: one reply of the model, with its calls.
+	Message string
+
+	// Text is the next piece of text or reasoning, or the output of a call.
+	Text string
+	// Part counts a step's texts from 0, and likewise its stretches of reasoning.
+	Part int
+
+	// Call is the id of a tool call, which is unique within its step.
+	Call, Tool string
+	// Input holds a call's arguments, and Metadata what its result has for clients.
+	Input, Metadata json.RawMessage
+
+	Request session.Request
+
+	// Attempt is the number of the attempt that comes next, At a time if that is known.
+	Attempt int
+	At      time.Time
+	Err     error
+}
+
+// EventKind tells the kinds of event apart. Later releases may add some.
+type EventKind string
+
+const (
+	// EventText has the next piece of the model's Text, in the step's text number Part.
+	EventText EventKind = "text"
+	// EventReasoning is the same for its reasoning.
+	EventReasoning EventKind = "reasoning"
+	// EventStreamed says that the step has all its text and reasoning.
+	EventStreamed EventKind = "streamed"
+	// EventRetry takes back the step's text and reasoning. The model's request has
+	// failed with Err, and Attempt starts At that time.
+	EventRetry EventKind = "retry"
+	// EventDiscarded takes them back too, because the step is repeated after Err.
+	EventDiscarded EventKind = "discarded"
+
+	// EventCall has a Call of a Tool, with its Input.
+	EventCall EventKind = "call"
+	// EventResult has the same, with the call's Text and Metadata, and Err if it failed.
+	EventResult EventKind = "result"
+
+	// EventAsked has a Request, which waits for [Client.Answer].
+	EventAsked EventKind = "asked"
+	// EventSettled says that the Request was answered or withdrawn, by anyone.
+	EventSettled EventKind = "settled"
+
+	// EventCompacted says that the context was summarised, unless it has an Err.
+	EventCompacted EventKind = "compacted"
+
+	// EventReconnecting says that the connection has failed with Err, and that Attempt follows.
+	EventReconnecting EventKind = "reconnecting"
+	// EventSkipped says in Err what was wrong with something that the server sent.
+	EventSkipped EventKind = "skipped"
+)

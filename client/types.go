@@ -1,0 +1,318 @@
+// Code generated from internal/protocol by "go test ./client -run Types -update". DO NOT EDIT.
+
+package client
+
+import (
+	"encoding/json"
+
+	"github.com/troupe/troupe/actors/session"
+)
+
+// ServerInfo is the reply of /api/info.
+type ServerInfo struct {
+	Version  string   `json:"version"`
+	PID      int      `json:"pid"`
+	Hostname string   `json:"hostname,omitempty"`
+	URLs     []string `json:"urls"`
+	Paths    Paths    `json:"paths"`
+}
+
+// Paths names folders on the server.
+type Paths struct {
+	Tmp string `json:"tmp"`
+}
+
+// Session describes a session.
+type Session struct {
+	ID          string          `json:"id"`
+	ParentID    string          `json:"parentID,omitempty"`
+	Fork        *Fork           `json:"fork,omitempty"`
+	ProjectID   string          `json:"projectID"`
+	Agent       string          `json:"agent,omitempty"`
+	Model       Model           `json:"model,omitzero"`
+	Cost        float64         `json:"cost"`
+	Tokens      Tokens          `json:"tokens"`
+	Outcome     session.Outcome `json:"outcome,omitempty"`
+	Time        SessionTime     `json:"time"`
+	Title       string          `json:"title,omitempty"`
+	Subpath     string          `json:"subpath,omitempty"`
+	Metadata    json.RawMessage `json:"metadata,omitempty"`
+	Permissions []session.Rule  `json:"permissions,omitempty"`
+	Revert      *Revert         `json:"revert,omitempty"`
+	Location    Location        `json:"location"`
+}
+
+// Fork says where a session's first messages were copied from.
+type Fork struct {
+	SessionID string       `json:"sessionID"`
+	Boundary  ForkBoundary `json:"boundary"`
+}
+
+// ForkBoundary says where the copy ends.
+type ForkBoundary struct {
+	// Type is "before" or "through".
+	Type      string `json:"type"`
+	MessageID string `json:"messageID"`
+}
+
+// Model names a model of a provider.
+type Model struct {
+	ID         string `json:"id"`
+	ProviderID string `json:"providerID"`
+	Variant    string `json:"variant,omitempty"`
+}
+
+// Tokens counts tokens. None is counted in two fields.
+type Tokens struct {
+	Input     int64       `json:"input"`
+	Output    int64       `json:"output"`
+	Reasoning int64       `json:"reasoning"`
+	Cache     CacheTokens `json:"cache"`
+}
+
+// CacheTokens counts the tokens that went through a provider's prompt cache.
+type CacheTokens struct {
+	Read  int64 `json:"read"`
+	Write int64 `json:"write"`
+}
+
+// SessionTime holds the moments of a session's life.
+type SessionTime struct {
+	Created  session.Millis `json:"created"`
+	Updated  session.Millis `json:"updated"`
+	Busy     session.Millis `json:"busy,omitempty"`
+	Idle     session.Millis `json:"idle,omitempty"`
+	Viewed   session.Millis `json:"viewed,omitempty"`
+	Archived session.Millis `json:"archived,omitempty"`
+}
+
+// Revert is a staged undo of a message and all that follow it.
+type Revert struct {
+	MessageID string             `json:"messageID"`
+	Files     []session.FileDiff `json:"files"`
+}
+
+// Location names a working directory on the server.
+type Location struct {
+	Directory string `json:"directory"`
+}
+
+// CreateSession is the body of POST /api/session.
+type CreateSession struct {
+	ID          string          `json:"id,omitempty"`
+	ParentID    string          `json:"parentID,omitempty"`
+	Title       string          `json:"title,omitempty"`
+	Agent       string          `json:"agent,omitempty"`
+	Model       Model           `json:"model,omitzero"`
+	Location    Location        `json:"location,omitzero"`
+	Metadata    json.RawMessage `json:"metadata,omitempty"`
+	Permissions []session.Rule  `json:"permissions,omitempty"`
+}
+
+// UpdateSession is the body of PATCH /api/session/{id}. It replaces what it sets.
+type UpdateSession struct {
+	Title       *string         `json:"title,omitempty"`
+	Metadata    json.RawMessage `json:"metadata,omitempty"`
+	Permissions *[]session.Rule `json:"permissions,omitempty"`
+	Archived    *bool           `json:"archived,omitempty"`
+}
+
+// Prompt is the body of POST /api/session/{id}/prompt.
+type Prompt struct {
+	ID       string           `json:"id,omitempty"`
+	Text     string           `json:"text"`
+	Files    []PromptFile     `json:"files,omitempty"`
+	Agents   []NamedAgent     `json:"agents,omitempty"`
+	Skills   []PromptSkill    `json:"skills,omitempty"`
+	Metadata json.RawMessage  `json:"metadata,omitempty"`
+	Delivery session.Delivery `json:"delivery,omitempty"`
+	// Resume, if false, admits the prompt without waking the session.
+	Resume *bool `json:"resume,omitempty"`
+}
+
+// PromptFile asks to attach what is at a file: or data: URI.
+type PromptFile struct {
+	URI         string           `json:"uri"`
+	Name        string           `json:"name,omitempty"`
+	Description string           `json:"description,omitempty"`
+	Mention     *session.Mention `json:"mention,omitempty"`
+}
+
+// NamedAgent is an agent that a prompt names.
+type NamedAgent struct {
+	Name    string           `json:"name"`
+	Mention *session.Mention `json:"mention,omitempty"`
+}
+
+// PromptSkill asks to attach a skill.
+type PromptSkill struct {
+	ID      string           `json:"id"`
+	Mention *session.Mention `json:"mention,omitempty"`
+}
+
+// Message is one entry of a transcript. Its Type says which fields are set.
+type Message struct {
+	ID   string              `json:"id"`
+	Type session.MessageKind `json:"type"`
+	Time MessageTime         `json:"time"`
+
+	// Text is set on user, synthetic and system messages, even if it is empty.
+	Text        *string         `json:"text,omitempty"`
+	Files       []File          `json:"files,omitempty"`
+	Agents      []NamedAgent    `json:"agents,omitempty"`
+	Skills      []NamedSkill    `json:"skills,omitempty"`
+	Description string          `json:"description,omitempty"`
+	Metadata    json.RawMessage `json:"metadata,omitempty"`
+
+	// The fields down to Retry are set on assistant messages. Those that apply
+	// are set on compactions and switches.
+	Agent     string         `json:"agent,omitempty"`
+	Model     Model          `json:"model,omitzero"`
+	Content   []Part         `json:"content,omitzero"`
+	Snapshot  *Snapshot      `json:"snapshot,omitempty"`
+	Finish    session.Finish `json:"finish,omitempty"`
+	RawFinish string         `json:"rawFinish,omitempty"`
+	Cost      *float64       `json:"cost,omitempty"`
+	Tokens    *Tokens        `json:"tokens,omitempty"`
+	Retry     *Retry         `json:"retry,omitempty"`
+
+	// Status, Reason and Summary are set on compactions. Reason is "auto" or "manual".
+	Status  string  `json:"status,omitempty"`
+	Reason  string  `json:"reason,omitempty"`
+	Summary *string `json:"summary,omitempty"`
+
+	// Place is where a move has led.
+	Place
+	// Previous is what a switch has replaced: an agent's id, a [Model] or a [Place].
+	Previous json.RawMessage `json:"previous,omitempty"`
+
+	// Outcome is set on idle messages.
+	Outcome session.Outcome `json:"outcome,omitempty"`
+	Error   *Failure        `json:"error,omitempty"`
+}
+
+// MessageTime holds the moments of a message's life.
+type MessageTime struct {
+	Created   session.Millis `json:"created"`
+	Streamed  session.Millis `json:"streamed,omitempty"`
+	Completed session.Millis `json:"completed,omitempty"`
+}
+
+// File is an attachment with its content.
+type File struct {
+	Data        []byte           `json:"data"`
+	MIME        string           `json:"mime"`
+	Source      FileSource       `json:"source"`
+	Name        string           `json:"name,omitempty"`
+	Description string           `json:"description,omitempty"`
+	Mention     *session.Mention `json:"mention,omitempty"`
+}
+
+// FileSource says where an attachment came from.
+type FileSource struct {
+	// Type is "inline" or "uri".
+	Type string `json:"type"`
+	URI  string `json:"uri,omitempty"`
+}
+
+// NamedSkill is an attached skill with its content.
+type NamedSkill struct {
+	PromptSkill
+	Name string `json:"name"`
+	Text string `json:"text,omitempty"`
+}
+
+// Part is a piece of an assistant message.
+type Part struct {
+	Type session.PartKind `json:"type"`
+	// Text is set on text and reasoning, even if it is empty.
+	Text *string `json:"text,omitempty"`
+	// Native is what the provider wants back with the part.
+	Native json.RawMessage `json:"native,omitempty"`
+
+	// The fields down to State are set on tool parts.
+	ID   string `json:"id,omitempty"`
+	Name string `json:"name,omitempty"`
+	// Executed says that the provider ran the tool, which is never so.
+	Executed *bool      `json:"executed,omitempty"`
+	State    *ToolState `json:"state,omitempty"`
+
+	Time PartTime `json:"time,omitzero"`
+}
+
+// ToolState is where a call stands.
+type ToolState struct {
+	Status   string          `json:"status"`
+	Input    json.RawMessage `json:"input"`
+	Content  []ToolContent   `json:"content,omitempty"`
+	Error    *Failure        `json:"error,omitempty"`
+	Metadata json.RawMessage `json:"metadata,omitempty"`
+}
+
+// ToolContent is a block of a tool's output.
+type ToolContent struct {
+	// Type is "text", or "file" for a link, which has the fields from URI on.
+	Type string  `json:"type"`
+	Text *string `json:"text,omitempty"`
+	URI  string  `json:"uri,omitempty"`
+	MIME string  `json:"mime,omitempty"`
+	Name string  `json:"name,omitempty"`
+}
+
+// Failure says why a tool call, a step or an execution failed.
+type Failure struct {
+	Type         string          `json:"type"`
+	Message      string          `json:"message"`
+	Status       int             `json:"status,omitempty"`
+	Response     FailureResponse `json:"response,omitzero"`
+	RetryAfterMs int64           `json:"retryAfterMs,omitempty"`
+}
+
+// FailureResponse is what a provider answered.
+type FailureResponse struct {
+	Body string `json:"body"`
+}
+
+// PartTime holds the moments of a reasoning or tool part's life.
+type PartTime struct {
+	Created   session.Millis `json:"created"`
+	Completed session.Millis `json:"completed,omitempty"`
+}
+
+// Snapshot names the workspace before and after a step, and what differs.
+type Snapshot struct {
+	Start string   `json:"start,omitempty"`
+	End   string   `json:"end,omitempty"`
+	Files []string `json:"files"`
+}
+
+// Retry says when a step is tried again, and why.
+type Retry struct {
+	Attempt int            `json:"attempt"`
+	At      session.Millis `json:"at"`
+	Error   *Failure       `json:"error,omitempty"`
+}
+
+// Place is a directory in a project.
+type Place struct {
+	Location  Location `json:"location,omitzero"`
+	ProjectID string   `json:"projectID,omitempty"`
+	Subpath   string   `json:"subpath,omitempty"`
+}
+
+// The statuses of a call.
+const (
+	ToolRunning   = "running"
+	ToolCompleted = "completed"
+	ToolError     = "error"
+)
+
+// LogEntry is a frame of /api/troupe/session/{id}/log: a [session.Event], or
+// else of type EventLogSynced, with only the last Seq.
+type LogEntry struct {
+	Seq  uint64         `json:"seq"`
+	Time session.Millis `json:"time,omitempty"`
+	// Type is the [session.Data]'s EventType, and Data its JSON.
+	Type string          `json:"type"`
+	Data json.RawMessage `json:"data,omitempty"`
+}
