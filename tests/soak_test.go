@@ -1,15 +1,14 @@
 package tests
 
 import (
-	"context"
 	"flag"
 	"fmt"
 	"math/rand/v2"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
+	"github.com/troupe/troupe/tests/internal/load"
 	"github.com/troupe/troupe/tests/internal/rig"
 )
 
@@ -35,21 +34,16 @@ const (
 func TestSoak(t *testing.T) {
 	rig.NeedLinux(t)
 	site := newSite(t)
+	site.NeedSingleNode("tests/cluster puts the same load on one")
 	t.Logf("-seed %d -kills %d", *soakSeed, *kills)
 	site.Config["lifecycle"] = rig.Object{"grace": 100, "passivate_after": passivateAfter.Milliseconds()}
-	site.Model.Script(soakScript)
+	site.Model.Script(load.Script)
 	fresh := freshHoldings(site)
 	site.AwaitNoProcesses()
 
-	ctx, abort := context.WithCancel(t.Context())
-	l := &load{ctx: ctx, t: t, site: site}
-	var clients sync.WaitGroup
-	defer clients.Wait()
-	defer abort()
-	for i := range uint64(soakClients) {
-		c := &soakClient{load: l, name: fmt.Sprint("c", i), random: rand.New(rand.NewPCG(*soakSeed, i+1))}
-		clients.Go(c.run)
-	}
+	l := load.New(t, site, nil, *soakSeed)
+	defer l.Abort()
+	l.Start(soakClients, 0)
 
 	random := rand.New(rand.NewPCG(*soakSeed, 0))
 	for range *kills {
@@ -60,21 +54,19 @@ func TestSoak(t *testing.T) {
 			host.Kill()
 		} else {
 			host := site.Serve()
-			l.await(host, 1+random.Int64N(promptsPerLife))
+			l.Await(1+random.Int64N(promptsPerLife), host.Ended)
 			host.Kill()
 		}
 		site.AwaitNoProcesses()
 	}
 	host := site.Serve()
-	l.await(host, lastPrompts)
-	l.finishing.Store(true)
-	clients.Wait()
+	l.Await(lastPrompts, host.Ended)
 
-	e := l.evidence()
-	for _, problem := range e.problems() {
+	e := l.Finish()
+	for _, problem := range e.Problems() {
 		t.Error(problem)
 	}
-	t.Log(e.summary())
+	t.Log(e.Summary())
 	site.Model.Close() // The host's idle connections to it are no leak.
 	for _, problem := range atRest(site, host, fresh).beyond(fresh) {
 		t.Error(problem)

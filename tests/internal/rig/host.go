@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"regexp"
 	"syscall"
+	"time"
 
 	"github.com/tidwall/gjson"
 
@@ -27,9 +28,13 @@ type Host struct {
 }
 
 // Serve starts a host on a free port, unless args name one, and waits until it
-// is ready. The site's requests go to it from then on.
+// is ready. The site's requests go to it from then on. With TROUPE_TEST_CLUSTER
+// set, the host is three nodes, which take the requests in turn.
 func (s *Site) Serve(args ...string) *Host {
 	s.t.Helper()
+	if clustered {
+		return s.serveCluster(args)
+	}
 	h := &Host{Process: s.Troupe(append([]string{"serve", "--port=0"}, args...)...)}
 	Until(s.t, "the host is ready", func() bool { return h.Ended() || readyLine.MatchString(h.Stdout()) })
 	if h.Ended() {
@@ -50,6 +55,9 @@ func (h *Host) Stop() {
 // URL returns the address of the site's host. Between hosts it is an error,
 // since the port may be another program's by then.
 func (s *Site) URL() (string, error) {
+	if s.pick != nil {
+		return s.pick()
+	}
 	if h := s.host.Load(); h != nil && !h.Ended() {
 		return h.URL, nil
 	}
@@ -69,7 +77,12 @@ type Reply struct {
 // Try sends a request, with body as JSON unless it is nil. An error means that
 // no whole answer came. Any goroutine may call it.
 func (s *Site) Try(method, path string, body Object) (Reply, error) {
-	ctx, cancel := context.WithTimeout(s.t.Context(), Patience)
+	return s.TryFor(Patience, method, path, body)
+}
+
+// TryFor is [Site.Try] by a client that gives up after a while.
+func (s *Site) TryFor(while time.Duration, method, path string, body Object) (Reply, error) {
+	ctx, cancel := context.WithTimeout(s.t.Context(), while)
 	defer cancel()
 	response, err := s.send(ctx, method, path, body)
 	if err != nil {

@@ -30,6 +30,8 @@ const (
 	// Patience bounds every wait. Only a failing test uses it up.
 	Patience = 2 * time.Minute
 	poll     = 10 * time.Millisecond
+	// slowPoll is for questions that cost a cluster real work.
+	slowPoll = 100 * time.Millisecond
 )
 
 var binary, moduleRoot string
@@ -41,7 +43,9 @@ func Binary() string { return binary }
 func ModuleRoot() string { return moduleRoot }
 
 // Main builds the binary, unless TROUPE_BINARY names one, and runs the tests.
-func Main(m *testing.M) {
+func Main(m *testing.M) { withBinary(func() { m.Run() }) }
+
+func withBinary(use func()) {
 	dir, err := os.MkdirTemp("", "troupe-binary")
 	if err == nil {
 		defer os.RemoveAll(dir)
@@ -50,7 +54,7 @@ func Main(m *testing.M) {
 	if err != nil {
 		panic(err)
 	}
-	m.Run()
+	use()
 }
 
 func build(dir string) error {
@@ -89,8 +93,10 @@ func DependOnSources() {
 }
 
 // Eventually reports whether condition comes true within [Patience].
-func Eventually(condition func() bool) bool {
-	for deadline := time.Now().Add(Patience); !condition(); time.Sleep(poll) {
+func Eventually(condition func() bool) bool { return eventually(poll, condition) }
+
+func eventually(pause time.Duration, condition func() bool) bool {
+	for deadline := time.Now().Add(Patience); !condition(); time.Sleep(pause) {
 		if time.Now().After(deadline) {
 			return false
 		}

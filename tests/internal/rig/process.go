@@ -1,7 +1,11 @@
 package rig
 
 import (
+	"cmp"
+	"fmt"
+	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"sync"
 	"syscall"
@@ -18,6 +22,9 @@ type Process struct {
 	cmd            *exec.Cmd
 	stdout, stderr output
 	ended          chan struct{}
+	// fellows are the other nodes of a cluster that stands for one host. They get
+	// its signals, and are waited for with it.
+	fellows []*Process
 }
 
 // Command returns a command with the site's directory and environment.
@@ -54,6 +61,10 @@ func (s *Site) Start(cmd *exec.Cmd) *Process {
 		if strings.Contains(p.Stderr(), "WARNING: DATA RACE") {
 			s.t.Errorf("%v has a data race:\n%s", cmd.Args, p.Stderr())
 		}
+		if dir := os.Getenv("TROUPE_TEST_LOGS"); dir != "" && p.Stderr() != "" {
+			name := fmt.Sprintf("%s-%d.log", strings.ReplaceAll(s.t.Name(), "/", "-"), p.PID())
+			Must(s.t, os.WriteFile(filepath.Join(dir, name), fmt.Appendln(nil, cmd.Args, "\n"+p.Stderr()), 0o600))
+		}
 		if said := p.Stdout() + p.Stderr(); s.t.Failed() && said != "" {
 			s.t.Logf("%v printed:\n%s", cmd.Args, said[max(0, len(said)-shownBytes):])
 		}
@@ -84,6 +95,9 @@ func (p *Process) Ended() bool {
 func (p *Process) Signal(signal syscall.Signal) {
 	p.t.Helper()
 	Must(p.t, p.cmd.Process.Signal(signal))
+	for _, fellow := range p.fellows {
+		fellow.Signal(signal)
+	}
 }
 
 // SignalGroup signals the process's group, as a terminal or a supervisor does.
@@ -91,6 +105,9 @@ func (p *Process) SignalGroup(signal syscall.Signal) {
 	p.t.Helper()
 	p.Signal(0) // Once it has ended, the id may be another's.
 	Must(p.t, syscall.Kill(-p.PID(), signal))
+	for _, fellow := range p.fellows {
+		fellow.SignalGroup(signal)
+	}
 }
 
 // Wait returns the exit code, which is -1 after a fatal signal.
@@ -101,7 +118,11 @@ func (p *Process) Wait() int {
 	case <-time.After(Patience):
 		p.t.Fatalf("%v does not end", p.cmd.Args)
 	}
-	return p.cmd.ProcessState.ExitCode()
+	code := p.cmd.ProcessState.ExitCode()
+	for _, fellow := range p.fellows {
+		code = cmp.Or(fellow.Wait(), code)
+	}
+	return code
 }
 
 // Exits waits for the process, and ends the test unless it exits with code.

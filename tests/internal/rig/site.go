@@ -35,6 +35,9 @@ type Site struct {
 	client   *http.Client
 	// host is the one that requests go to, or nil.
 	host atomic.Pointer[Host]
+	// With a cluster, pick chooses the node for each request instead.
+	cluster *Cluster
+	pick    func() (url string, err error)
 }
 
 // New returns a site with no host running.

@@ -1,39 +1,48 @@
-package tests
+package load
 
 import (
 	"fmt"
 	"slices"
 	"strings"
-	"testing"
 
 	"github.com/tidwall/gjson"
-
-	"github.com/troupe/troupe/tests/internal/rig"
 )
 
-// evidence is what a soak leaves to be judged.
-type evidence struct {
-	sessions []*sessionRecord
-	// effects has a prompt's id for each time that its call ran.
+// Evidence is what a load leaves to be judged.
+type Evidence struct {
+	sessions []*record
+	// effects has a prompt's id for each time that its call ran, and the id after a
+	// plus for each sign of life that the call gave later.
 	effects []string
 }
 
-type sessionRecord struct {
+type record struct {
 	id string
 	// What the client saw at the time.
 	acknowledged, followed []string
 	// What the last host has.
 	replayed          []string
 	journal, messages []gjson.Result
+	// copies has the journal as each node of a cluster gives it.
+	copies [][]gjson.Result
 }
 
-func (e evidence) problems() (problems []string) {
+// Problems returns each breach of the lifecycle's rules.
+func (e Evidence) Problems() (problems []string) {
 	ran := map[string]bool{}
-	for _, id := range e.effects {
-		if ran[id] {
+	latest := map[string]string{} // the call that each session began last
+	for _, line := range e.effects {
+		id, later := strings.CutPrefix(line, "+")
+		session := id[:strings.LastIndex(id, "_")+1]
+		switch {
+		case later && latest[session] != id:
+			problems = append(problems, "two tools at once: "+id+" and "+latest[session])
+		case later:
+		case ran[id]:
 			problems = append(problems, "effect repeated: "+id)
+		default:
+			ran[id], latest[session] = true, id
 		}
-		ran[id] = true
 	}
 	for _, r := range e.sessions {
 		for _, problem := range slices.Concat(r.promptProblems(), r.callProblems(ran), r.executionProblems(), r.logProblems()) {
@@ -43,7 +52,7 @@ func (e evidence) problems() (problems []string) {
 	return problems
 }
 
-func (r *sessionRecord) promptProblems() (problems []string) {
+func (r *record) promptProblems() (problems []string) {
 	copies := map[string]int{}
 	for _, m := range r.messages {
 		if m.Get("type").Str == "user" {
@@ -63,7 +72,7 @@ func (r *sessionRecord) promptProblems() (problems []string) {
 	return problems
 }
 
-func (r *sessionRecord) callProblems(ran map[string]bool) (problems []string) {
+func (r *record) callProblems(ran map[string]bool) (problems []string) {
 	for _, m := range r.messages {
 		for _, call := range m.Get(`content.#(type=="tool")#.state`).Array() {
 			switch call.Get("status").Str {
@@ -80,7 +89,7 @@ func (r *sessionRecord) callProblems(ran map[string]bool) (problems []string) {
 	return problems
 }
 
-func (r *sessionRecord) executionProblems() (problems []string) {
+func (r *record) executionProblems() (problems []string) {
 	open, ended := "", 0
 	for _, event := range r.journal {
 		switch id := event.Get("data.execution").Str; event.Get("type").Str {
@@ -111,11 +120,16 @@ func (r *sessionRecord) executionProblems() (problems []string) {
 	return problems
 }
 
-func (r *sessionRecord) logProblems() (problems []string) {
+func (r *record) logProblems() (problems []string) {
 	for i, event := range r.journal {
 		if event.Get("seq").Int() != int64(i) {
 			problems = append(problems, fmt.Sprintf("journal out of sequence: event %d is %s", i, event.Raw))
 			break
+		}
+	}
+	for _, other := range r.copies {
+		if !slices.EqualFunc(other, r.journal, func(a, b gjson.Result) bool { return a.Raw == b.Raw }) {
+			problems = append(problems, fmt.Sprintf("nodes differ on the journal:\n%s\n%s", r.journal, other))
 		}
 	}
 	for i, event := range r.followed {
@@ -132,9 +146,14 @@ func (r *sessionRecord) logProblems() (problems []string) {
 	return problems
 }
 
-// summary shows what the kills have hit.
-func (e evidence) summary() string {
-	counts := map[string]int{"sessions": len(e.sessions), "effects": len(e.effects)}
+// Summary shows what the faults have hit.
+func (e Evidence) Summary() string {
+	counts := map[string]int{"sessions": len(e.sessions)}
+	for _, line := range e.effects {
+		if line[0] != '+' {
+			counts["effects"]++
+		}
+	}
 	for _, r := range e.sessions {
 		counts["prompts"] += len(r.acknowledged)
 		for _, event := range r.journal {
@@ -147,44 +166,4 @@ func (e evidence) summary() string {
 		}
 	}
 	return fmt.Sprint(counts)
-}
-
-func TestTheSoakNoticesEachFault(t *testing.T) {
-	sound := func() evidence {
-		return evidence{effects: []string{"msg_1"}, sessions: []*sessionRecord{{
-			acknowledged: []string{"msg_1"},
-			followed:     []string{"1", "2", "3"},
-			replayed:     []string{"1", "2", "3"},
-			journal: gjson.Parse(`[{"seq":0,"type":"execution.started","data":{"execution":"x"}},
-				{"seq":1,"type":"execution.ended","data":{"execution":"x"}}]`).Array(),
-			messages: gjson.Parse(`[{"type":"user","id":"msg_1"},
-				{"content":[{"type":"tool","state":{"status":"completed","input":{"command":"echo msg_1"}}}]},
-				{"type":"idle"}]`).Array(),
-		}}}
-	}
-	rig.Equal(t, "problems in a sound run", strings.Join(sound().problems(), "\n"), "")
-	type record = sessionRecord
-	for _, c := range []struct {
-		problem string
-		spoil   func(*evidence, *record)
-	}{
-		{"prompt lost", func(_ *evidence, r *record) { r.messages = r.messages[1:] }},
-		{"prompt doubled", func(_ *evidence, r *record) { r.messages = append(r.messages, r.messages[0]) }},
-		{"effect repeated", func(e *evidence, _ *record) { e.effects = append(e.effects, "msg_1") }},
-		{"effect missing", func(e *evidence, _ *record) { e.effects = nil }},
-		{"call not settled", func(_ *evidence, r *record) {
-			r.messages[1] = gjson.Parse(strings.Replace(r.messages[1].Raw, "completed", "running", 1))
-		}},
-		{"execution never ended", func(_ *evidence, r *record) { r.journal = r.journal[:1] }},
-		{"execution ended twice", func(_ *evidence, r *record) { r.journal = append(r.journal, r.journal[1]) }},
-		{"idle messages", func(_ *evidence, r *record) { r.messages = r.messages[:2] }},
-		{"journal out of sequence", func(_ *evidence, r *record) { r.journal = r.journal[1:] }},
-		{"followed log differs", func(_ *evidence, r *record) { r.followed = []string{"1", "3"} }},
-		{"followed log differs", func(_ *evidence, r *record) { r.followed = []string{"1", "2"} }},
-		{"followed log differs", func(_ *evidence, r *record) { r.followed = []string{"1", "2", "3", "3"} }},
-	} {
-		e := sound()
-		c.spoil(&e, e.sessions[0])
-		rig.Contains(t, strings.Join(e.problems(), "\n"), c.problem)
-	}
 }

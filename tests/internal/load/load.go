@@ -1,0 +1,219 @@
+// Package load keeps a site's host or cluster busy while a test harms it, and then
+// judges what the clients saw against the rules of the lifecycle.
+//
+// Its clients repeat each request until it is answered, and do what a session's
+// status asks of a person. Callers owe it [Script] as the site's model, and an Abort.
+package load
+
+import (
+	"context"
+	"fmt"
+	"hash/crc32"
+	"math/rand/v2"
+	"net/http"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/troupe/troupe/internal/scripted"
+	"github.com/troupe/troupe/tests/internal/rig"
+)
+
+const (
+	roundsPerSession = 4
+	// firstTry is how long a cluster's client waits for a node that may be frozen.
+	// Each further try waits longer, for the sake of a slow machine.
+	firstTry = 2 * time.Second
+	// clusterPause is added between the tries at a cluster, whose outages are long.
+	clusterPause = 100 * time.Millisecond
+)
+
+// Script answers prompts of the form "KIND ID". A call appends the id to a
+// file, and is made only if the history lacks it. So an id that is there twice
+// shows a host that ran a call again, or forgot one that it ran.
+//
+// The call of the kind "long" runs until the checkout has a file named after the id.
+func Script(r *scripted.Request) scripted.Reply {
+	kind, id, _ := strings.Cut(r.Prompt(), " ")
+	effect, alive := "echo "+id+" >> effects; ", "; echo +"+id+" >> effects"
+	called := slices.ContainsFunc(r.Messages, func(m scripted.Message) bool {
+		return len(m.Calls) > 0 && strings.HasPrefix(gjson.Get(m.Calls[0].Arguments, "command").Str, effect)
+	})
+	switch {
+	case kind == "effect" && !called:
+		return rig.Shell(effect + "sleep 0.02" + alive)
+	case kind == "stubborn" && !called:
+		return rig.Shell(effect + "trap '' TERM; (setsid sleep 600 >/dev/null 2>&1 &); sleep 0.3" + alive)
+	case kind == "long" && !called:
+		return rig.Shell(effect + "trap '' TERM; until [ -e " + id + " ]; do sleep 0.1" + alive + "; done")
+	}
+	return scripted.Reply{Text: strings.SplitAfter("This reply takes a little while.", " "), Pace: 3 * time.Millisecond}
+}
+
+// Load is what the clients share.
+type Load struct {
+	t       *testing.T
+	site    *rig.Site
+	cluster *rig.Cluster
+	seed    uint64
+
+	ctx          context.Context
+	abort        context.CancelFunc
+	clients      sync.WaitGroup
+	followers    sync.WaitGroup
+	acknowledged atomic.Int64
+	finishing    atomic.Bool
+
+	mu       sync.Mutex
+	sessions []*Session
+}
+
+// New returns a load with no clients. cluster is nil for a single node. The seed
+// fixes what is done in each session, but not how the sessions interleave.
+func New(t *testing.T, site *rig.Site, cluster *rig.Cluster, seed uint64) *Load {
+	l := &Load{t: t, site: site, cluster: cluster, seed: seed}
+	l.ctx, l.abort = context.WithCancel(t.Context())
+	return l
+}
+
+// Start starts clients that work through sessions, and rest between their turns.
+func (l *Load) Start(clients int, rest time.Duration) {
+	for i := range clients {
+		l.clients.Go(func() {
+			for n := 0; !l.finishing.Load() && !l.over(); n++ {
+				s := l.Open(fmt.Sprintf("ses_c%d_%d", i, n))
+				for range roundsPerSession {
+					s.round()
+					time.Sleep(rest)
+				}
+				s.Close()
+			}
+		})
+	}
+}
+
+// Await returns when n more prompts have been acknowledged. It ends the test if
+// that has failed, or if broken says so.
+func (l *Load) Await(n int64, broken func() bool) {
+	l.t.Helper()
+	goal := l.acknowledged.Load() + n
+	rig.Until(l.t, "prompts are acknowledged", func() bool { return l.acknowledged.Load() >= goal || broken() || l.over() })
+	if broken() || l.over() {
+		l.t.Fatal("the load broke off")
+	}
+}
+
+// Abort stops the clients wherever they are.
+func (l *Load) Abort() {
+	l.abort()
+	l.clients.Wait()
+	l.followers.Wait()
+}
+
+// Finish lets the clients finish their sessions, and gathers the evidence.
+func (l *Load) Finish() Evidence {
+	l.finishing.Store(true)
+	l.clients.Wait()
+	var e Evidence
+	for _, s := range l.sessions {
+		if l.cluster != nil {
+			// A request that its client gave up on may have taken effect later.
+			s.Rest()
+			s.Close()
+			for _, n := range l.cluster.Nodes() {
+				s.copies = append(s.copies, l.replay(n.Via, "/api/troupe/session/"+s.id))
+			}
+		}
+		s.journal = l.replay(l.site, "/api/troupe/session/"+s.id)
+		s.messages = l.Call("GET", "/api/session/"+s.id+"/context", nil, http.StatusOK).Get("data").Array()
+		for _, event := range l.replay(l.site, "/api/experimental/session/"+s.id) {
+			s.replayed = append(s.replayed, event.Raw)
+		}
+		e.sessions = append(e.sessions, &s.record)
+	}
+	if l.over() {
+		l.t.Fatal("the load broke off")
+	}
+	e.effects = strings.Fields(l.site.Read("effects"))
+	return e
+}
+
+func (l *Load) replay(via *rig.Site, path string) (events []gjson.Result) {
+	l.until(path+"/log is read", func() (synced bool) {
+		ctx, cancel := context.WithTimeout(l.ctx, rig.Patience)
+		defer cancel()
+		events = nil
+		_ = via.Stream(ctx, path+"/log", func(_ string, event gjson.Result) { // Only its last event shows it whole.
+			if synced = event.Get("type").Str == "log.synced"; !synced {
+				events = append(events, event)
+			}
+		})
+		return synced
+	})
+	return events
+}
+
+func (l *Load) over() bool { return l.ctx.Err() != nil || l.t.Failed() }
+
+// until repeats step until it is done. It never ends the test, since it runs on
+// the clients' goroutines.
+func (l *Load) until(what string, step func() bool) {
+	done := rig.Eventually(func() bool {
+		if l.over() || step() {
+			return true
+		}
+		if l.cluster != nil {
+			time.Sleep(clusterPause)
+		}
+		return false
+	})
+	if !done {
+		l.t.Errorf("gave up waiting until %s", what)
+	}
+}
+
+// Call repeats a request until some host answers it, and fails the test unless
+// that is with one of the statuses. A cluster's "not now" is no answer.
+func (l *Load) Call(method, path string, body rig.Object, statuses ...int) (reply rig.Reply) {
+	while := rig.Patience
+	if l.cluster != nil {
+		while = firstTry
+	}
+	l.until(method+" "+path+" is answered", func() bool {
+		var err error
+		if reply, err = l.site.TryFor(while, method, path, body); err != nil {
+			while += firstTry / 4
+			return false
+		}
+		if l.cluster != nil && NotNow(reply) {
+			return false
+		}
+		if !slices.Contains(statuses, reply.Status) {
+			l.t.Errorf("%s %s: status %d: %s", method, path, reply.Status, reply.Raw)
+		}
+		return true
+	})
+	return reply
+}
+
+// NotNow reports whether a reply asks the client to try again.
+func NotNow(reply rig.Reply) bool {
+	return reply.Status == http.StatusServiceUnavailable || reply.Status == http.StatusTooManyRequests
+}
+
+// Open creates a session, and follows its log until Close. It is judged with the rest.
+func (l *Load) Open(id string) *Session {
+	s := &Session{load: l, record: record{id: id}}
+	s.random = rand.New(rand.NewPCG(l.seed, uint64(crc32.ChecksumIEEE([]byte(id)))))
+	l.Call("POST", "/api/session", rig.Object{"id": id}, http.StatusOK)
+	s.follow()
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.sessions = append(l.sessions, s)
+	return s
+}

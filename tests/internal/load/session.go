@@ -1,0 +1,123 @@
+package load
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"net/http"
+	"time"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/troupe/troupe/tests/internal/rig"
+)
+
+// Session is one client's work in one session.
+type Session struct {
+	record
+	load   *Load
+	random *rand.Rand
+
+	stopFollowing func()
+	cursor        string // where the followed log goes on, as part of a query
+}
+
+func (s *Session) round() {
+	for range 1 + s.random.IntN(2) {
+		s.Prompt([]string{"text", "text", "effect", "effect", "stubborn"}[s.random.IntN(5)])
+	}
+	if s.random.IntN(3) == 0 {
+		time.Sleep(time.Duration(s.random.Int64N(int64(100 * time.Millisecond))))
+		s.load.Call("POST", "/api/session/"+s.id+"/interrupt", nil, http.StatusOK)
+	}
+	s.Rest()
+}
+
+// Prompt returns the id of a prompt of that kind for [Script], once it is acknowledged.
+func (s *Session) Prompt(kind string) (id string) {
+	id = fmt.Sprintf("msg_%s_%d", s.id, len(s.acknowledged))
+	body := rig.Object{"id": id, "text": kind + " " + id, "delivery": []string{"steer", "queue"}[s.random.IntN(2)]}
+	send := func() bool {
+		return s.load.Call("POST", "/api/session/"+s.id+"/prompt", body, http.StatusOK, http.StatusConflict).Status == http.StatusOK
+	}
+	s.load.until(id+" is admitted", func() bool {
+		if send() {
+			return true
+		}
+		s.nudge() // It is quarantined.
+		return false
+	})
+	s.acknowledged = append(s.acknowledged, id)
+	s.load.acknowledged.Add(1)
+	if s.random.IntN(4) == 0 {
+		send() // As a client does that missed the answer.
+	}
+	return id
+}
+
+// Status returns the session's status, once some host gives it.
+func (s *Session) Status() gjson.Result {
+	return s.load.Call("GET", "/api/troupe/session/"+s.id, nil, http.StatusOK).Get("data")
+}
+
+// Rest returns once the session has nothing left to do.
+func (s *Session) Rest() { s.load.until(s.id+" comes to rest", s.nudge) }
+
+// nudge does what the session's status asks of a person, and reports whether it
+// is at rest. Input that is pending but not parked must run with no help.
+func (s *Session) nudge() bool {
+	status := s.Status()
+	switch state := status.Get("state").Str; {
+	case state == "unknown", state == "quarantined", state == "idle" && status.Get("parked").Int() > 0:
+		s.load.Call("POST", "/api/troupe/session/"+s.id+"/resume", rig.Object{"release": true}, http.StatusOK)
+	case state != "idle" || status.Get("pending").Int() > 0:
+	case status.Get("background").Exists():
+		s.load.Call("POST", "/api/session/"+s.id+"/interrupt?all=true", nil, http.StatusOK)
+	default:
+		return true
+	}
+	return false
+}
+
+// follow reads the log as it grows, and resumes whenever it breaks. On a cluster
+// it also breaks it by itself, to take its cursor to the next node.
+func (s *Session) follow() {
+	ctx, cancel := context.WithCancel(s.load.ctx)
+	done := make(chan struct{})
+	s.stopFollowing = func() { cancel(); <-done }
+	while, pause := rig.Patience, 10*time.Millisecond
+	if s.load.cluster != nil {
+		while, pause = firstTry/2, clusterPause
+	}
+	s.load.followers.Go(func() {
+		defer close(done)
+		for ; ctx.Err() == nil; time.Sleep(pause) {
+			s.read(ctx, while, true)
+		}
+	})
+}
+
+// read reports whether it came to the log's end.
+func (s *Session) read(ctx context.Context, while time.Duration, follow bool) (synced bool) {
+	ctx, cancel := context.WithTimeout(ctx, while)
+	defer cancel()
+	path := fmt.Sprintf("/api/experimental/session/%s/log?follow=%t%s", s.id, follow, s.cursor)
+	_ = s.load.site.Stream(ctx, path, func(id string, event gjson.Result) { // Faults break it.
+		if event.Get("type").Str == "log.synced" {
+			synced = true
+		} else {
+			s.cursor, s.followed = "&after="+id, append(s.followed, event.Raw)
+		}
+	})
+	return synced
+}
+
+// Close reads the rest of the log, and stops following it.
+func (s *Session) Close() {
+	s.stopFollowing()
+	var while time.Duration
+	s.load.until("the log of "+s.id+" is read", func() bool {
+		while += firstTry
+		return s.read(s.load.ctx, while, false)
+	})
+}
