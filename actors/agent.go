@@ -9,6 +9,7 @@ import (
 	"github.com/troupe/troupe/actors/internal/store"
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/model"
+	"github.com/troupe/troupe/internal/plugins"
 	"github.com/troupe/troupe/internal/profile"
 )
 
@@ -28,15 +29,22 @@ func (c *coordinator) scene() scene { return scene{c.host, c.owner, c.state} }
 
 // agent returns what a directory offers, and one of its agents or the default one.
 func (h *Host) agent(directory, id string) (*profile.Profile, *profile.Agent, error) {
-	offered, err := h.offer.Profiles.Load(directory)
+	catalog, agent, err := h.catalog(directory, id)
+	return catalog.Profile, agent, err
+}
+
+// catalog is agent with all that the plugins add. It does not wait for them.
+func (h *Host) catalog(directory, id string) (plugins.Catalog, *profile.Agent, error) {
+	catalog, err := h.offer.Plugins.Catalog(directory)
 	if err != nil {
-		return nil, nil, &session.Failure{Type: session.FailureWorkspace, Message: err.Error()}
+		return catalog, nil, &session.Failure{Type: session.FailureWorkspace, Message: err.Error()}
 	}
+	offered := catalog.Profile
 	agent := offered.Agent(cmp.Or(id, offered.DefaultAgent))
 	if agent == nil {
-		return nil, nil, &session.Failure{Type: session.FailureNoAgent, Message: fmt.Sprintf("unknown agent %.100q in %s", id, directory)}
+		return catalog, nil, &session.Failure{Type: session.FailureNoAgent, Message: fmt.Sprintf("unknown agent %.100q in %s", id, directory)}
 	}
-	return offered, agent, nil
+	return catalog, agent, nil
 }
 
 // rulesOf returns an agent's rules, followed by a session's own.
@@ -51,8 +59,9 @@ func (h *Host) route(info *session.Info) lifecycle.Route {
 	if info.Directory == "" {
 		return r
 	}
-	if offered, agent, err := h.agent(info.Directory, info.Agent); err == nil {
-		r.Agent, r.Steps, r.Model = agent.ID, agent.Steps, cmp.Or(info.Model, agent.Model, offered.Model, h.config.Model)
+	if catalog, agent, err := h.catalog(info.Directory, info.Agent); err == nil {
+		r.NoAutoCompact = catalog.Settings.NoAutoCompaction
+		r.Agent, r.Steps, r.Model = agent.ID, agent.Steps, cmp.Or(info.Model, agent.Model, catalog.Profile.Model, h.config.Model)
 	}
 	if endpoint, err := h.config.Endpoint(r.Model); err == nil {
 		r.CompactAt = int64(h.usableTokens(endpoint))

@@ -11,31 +11,39 @@ import (
 
 // aside is a hidden agent that answers one question outside the conversation.
 type aside struct {
-	scene
-	endpoint *model.Endpoint
-	prompt   *model.Prompt
+	exchange
+	prompt *model.Prompt
 }
 
 // aside returns the agent, on its own model or else on fallback.
-func (s scene) aside(id string, fallback session.ModelRef) (*aside, error) {
+func (s scene) aside(ctx context.Context, id string, fallback session.ModelRef) (*aside, error) {
+	at, err := s.plugins(ctx)
+	if err != nil {
+		return nil, err
+	}
 	_, agent, err := s.host.agent(s.state.Info.Directory, id)
 	if err != nil {
 		return nil, err
 	}
 	endpoint, err := s.host.config.Endpoint(cmp.Or(agent.Model, fallback))
+	if err != nil {
+		return nil, failing(session.FailureNoModel, err)
+	}
 	prompt := &model.Prompt{System: agent.System, Headers: agent.Headers, Body: agent.Body}
-	return &aside{s, endpoint, prompt}, failing(session.FailureNoModel, err)
+	return &aside{s.exchange(at, id, id, endpoint), prompt}, nil
 }
 
 // ask makes one attempt. It passes the answer's pieces to onText as they come.
 func (a *aside) ask(ctx context.Context, question string, onText func(string)) (string, session.Usage, error) {
+	conversation, prompt, result, err := a.compose(ctx, question)
+	if err != nil || result != "" {
+		return result, session.Usage{}, err
+	}
 	if err := a.host.store.Check(a.owner); err != nil {
 		return "", session.Usage{}, err
 	}
-	conversation := a.host.models.NewConversation(a.endpoint)
-	conversation.Add(note(question))
 	var answer strings.Builder
-	reply, err := conversation.Stream(ctx, a.prompt, func(delta model.Delta) {
+	reply, err := conversation.Stream(ctx, prompt, func(delta model.Delta) {
 		if delta.Kind == session.TextPart && delta.Text != "" {
 			answer.WriteString(delta.Text)
 			onText(delta.Text)

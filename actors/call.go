@@ -10,6 +10,7 @@ import (
 	"github.com/troupe/troupe/actors/internal/lifecycle"
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/permission"
+	"github.com/troupe/troupe/internal/plugins"
 	"github.com/troupe/troupe/internal/profile"
 	"github.com/troupe/troupe/internal/tool"
 )
@@ -20,6 +21,7 @@ type call struct {
 	scene
 	runner *runner // has a tree once the call's start is journaled
 
+	plugins *plugins.Location
 	offered *profile.Profile
 	agent   *profile.Agent
 }
@@ -50,10 +52,13 @@ func (c *call) runAndRecord(ctx context.Context) any {
 }
 
 func (c *call) run(ctx context.Context) any {
+	if report := c.hookBefore(ctx); report != nil {
+		return report
+	}
 	plan, err := c.plan(ctx)
 	var request *session.Request
 	if err == nil {
-		request, err = c.authorize(plan)
+		request, err = c.authorize(ctx, plan)
 	}
 	switch {
 	case ctx.Err() != nil:
@@ -82,6 +87,9 @@ func (c *call) execute(ctx context.Context, plan *tool.Plan) any {
 	if _, verdict := errors.AsType[*session.Failure](err); cancelled && !verdict {
 		err = nil // The core says what a cancel means, unless the tool knows better.
 	}
+	if !cancelled {
+		result, err = c.hookAfter(ctx, result, err)
+	}
 	finished := c.finish(result, err)
 	if tree := c.runner.tree; tree != nil && !cancelled && (plan.News != nil || tree.Alive()) {
 		finished.Job = &session.Job{ID: c.Marker, Call: c.Call.ID, Command: tree.Describe(), Awaited: plan.News != nil, Started: c.host.now()}
@@ -94,12 +102,16 @@ func (c *call) execute(ctx context.Context, plan *tool.Plan) any {
 }
 
 func (c *call) plan(ctx context.Context) (plan *tool.Plan, err error) {
-	if c.offered, c.agent, err = c.host.agent(c.state.Info.Directory, c.state.Step().Agent); err != nil {
+	catalog, agent, err := c.host.catalog(c.state.Info.Directory, c.state.Step().Agent)
+	if err != nil {
 		return nil, err
 	}
-	t := c.host.tools.own(c.Call.Tool)
-	if t == nil {
-		t = c.host.tools.in(ctx, c.offered).find(c.Call.Tool)
+	c.offered, c.agent = catalog.Profile, agent
+	t := toolset{tools: catalog.Tools}.find(c.Call.Tool)
+	if c.state.Step().Manual {
+		t = c.host.tools.own(c.Call.Tool) // Plugins shape what models get.
+	} else if t == nil {
+		t = c.host.tools.in(ctx, catalog).find(c.Call.Tool)
 	}
 	switch {
 	case t == nil:
@@ -112,12 +124,14 @@ func (c *call) plan(ctx context.Context) (plan *tool.Plan, err error) {
 		return nil, &session.Failure{Type: session.FailureToolInput, Message: fmt.Sprintf(
 			"The call did not run, because its arguments are not a JSON object. Call it again with one. They began: %.200q", c.Call.Arguments)}
 	}
-	return t.Plan(c.host.tools.envFor(c.owner.Session, c.Call.ID, c.offered.Location, c.runner.tree), input)
+	env := c.host.tools.envFor(c.owner.Session, c.Call.ID, c.offered.Location, c.runner.tree)
+	env.Agent, env.Message, env.BeforeShell = agent.ID, c.Ticket.Message, shellHook(c.plugins)
+	return t.Plan(env, input)
 }
 
 // authorize returns what the call must ask a person first, if anything. A denial
 // of any access comes before a question about another.
-func (c *call) authorize(plan *tool.Plan) (*session.Request, error) {
+func (c *call) authorize(ctx context.Context, plan *tool.Plan) (*session.Request, error) {
 	rules := rulesOf(c.agent, &c.state.Info)
 	var request *session.Request
 	for _, access := range plan.Access {
@@ -126,15 +140,14 @@ func (c *call) authorize(plan *tool.Plan) (*session.Request, error) {
 			return nil, &session.Failure{Type: session.FailureRejected, Message: fmt.Sprintf(
 				"A permission rule denies %s for: %.500s. Do not try to get round it.", access.Action, strings.Join(resources, ", "))}
 		}
-		granted := c.Marker != "" || c.state.Step().Manual || slices.Contains(c.Granted, access.Action)
-		if effect == session.Allow || request != nil || granted {
+		if c.Marker != "" || c.state.Step().Manual || slices.Contains(c.Granted, access.Action) {
 			continue
 		}
-		saved, err := c.host.approvals.List(c.state.Info.Project)
+		effect, err := c.judge(ctx, rules, access, effect)
 		if err != nil {
 			return nil, err
 		}
-		if effect, _ := permission.Evaluate(rules, saved, access); effect != session.Allow {
+		if effect != session.Allow && request == nil {
 			request = &session.Request{Action: access.Action, Resources: access.Resources, Save: access.Save}
 		}
 	}

@@ -3,6 +3,7 @@ package actors
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"encoding/json"
 	"fmt"
 
@@ -73,9 +74,12 @@ func isObject(text []byte) bool {
 	return bytes.HasPrefix(bytes.TrimSpace(text), []byte("{")) && json.Valid(text)
 }
 
-func (h *Host) checkAgent(directory, agent string) error {
+func (h *Host) checkAgent(ctx context.Context, directory, agent string) error {
 	if agent == "" {
 		return nil
+	}
+	if _, err := h.offer.Plugins.At(ctx, directory); err != nil {
+		return err
 	}
 	if _, _, err := h.agent(directory, agent); err != nil {
 		return fmt.Errorf("%w: %w", session.ErrInvalid, err)

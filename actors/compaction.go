@@ -11,6 +11,8 @@ import (
 	"github.com/troupe/troupe/actors/internal/lifecycle"
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/model"
+	"github.com/troupe/troupe/internal/plugins"
+	"github.com/troupe/troupe/plugin"
 )
 
 const (
@@ -38,7 +40,7 @@ func (c *coordinator) summarise(e lifecycle.Summarise) {
 	c.spawn(&runner{kind: streaming}, func(ctx context.Context) any {
 		done, err := s.summarise(ctx, e)
 		if err != nil {
-			return streamFailure(e.Ticket, nil, err)
+			return s.reportFailure(ctx, plugin.Request{Agent: compactionRequest, Model: plugins.ModelOf(e.Model), Kind: compactionRequest}, e.Ticket, nil, err)
 		}
 		return done
 	})
@@ -47,7 +49,7 @@ func (c *coordinator) summarise(e lifecycle.Summarise) {
 // summarise sends the context as text, and not as a conversation: text can be cut
 // to fit when it is the conversation's size that the provider has refused.
 func (s scene) summarise(ctx context.Context, e lifecycle.Summarise) (done lifecycle.Summarised, err error) {
-	writer, err := s.aside("compaction", e.Model)
+	writer, err := s.aside(ctx, compactionRequest, e.Model)
 	if err != nil {
 		return done, err
 	}

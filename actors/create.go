@@ -46,7 +46,7 @@ func (h *Host) Create(ctx context.Context, n NewSession) (session.Info, error) {
 	if err := h.locate(ctx, &setup); err != nil {
 		return session.Info{}, err
 	}
-	if err := h.checkAgent(setup.Directory, n.Agent); err != nil {
+	if err := h.checkAgent(ctx, setup.Directory, n.Agent); err != nil {
 		return session.Info{}, err
 	}
 	return h.create(ctx, id, createOp{ID: id, Setup: setup})

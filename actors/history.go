@@ -36,8 +36,7 @@ func (h *history) catchUp(s scene, endpoint *model.Endpoint, tail recent) error 
 		h.endpoint, h.edition, h.next = endpoint, s.state.Context.Edition, from
 		h.conversation = s.host.models.NewConversation(endpoint)
 		if summary != "" {
-			h.conversation.Add(note("The earlier part of this conversation was replaced by the summary below. " +
-				"Go on from it, and do not redo what it says is done.\n\n<summary>\n" + summary + "\n</summary>"))
+			h.conversation.Add(summaryNote(summary))
 		}
 	}
 	return s.host.store.WithTail(tail).Transcript(s.state, h.next, func(m session.Message) bool {
@@ -50,6 +49,11 @@ func (h *history) catchUp(s scene, endpoint *model.Endpoint, tail recent) error 
 		h.next++
 		return true
 	})
+}
+
+func summaryNote(summary string) session.Message {
+	return note("The earlier part of this conversation was replaced by the summary below. " +
+		"Go on from it, and do not redo what it says is done.\n\n<summary>\n" + summary + "\n</summary>")
 }
 
 // forModel returns a message as a model is to see it, if it is to see it at all.

@@ -24,6 +24,7 @@ import (
 	"github.com/troupe/troupe/internal/mcp"
 	"github.com/troupe/troupe/internal/model"
 	"github.com/troupe/troupe/internal/offer"
+	"github.com/troupe/troupe/internal/plugins"
 	"github.com/troupe/troupe/internal/process"
 	"github.com/troupe/troupe/internal/snapshot"
 	"github.com/troupe/troupe/persistence"
@@ -81,6 +82,9 @@ func Open(o Options) (*Host, error) {
 	if o.DataDir == "" {
 		return nil, fmt.Errorf("%w: Options.DataDir is empty", session.ErrInvalid)
 	}
+	if err := plugins.Check(o.Plugins); err != nil {
+		return nil, err
+	}
 	dataDir, err := filepath.Abs(o.DataDir)
 	if err != nil {
 		return nil, err
@@ -117,7 +121,7 @@ func Open(o Options) (*Host, error) {
 	h.afterlife, h.endAfterlife = context.WithCancel(context.Background())
 	h.snapshots = snapshot.NewStore(dataDir)
 	h.offer = offer.New(cfg, mcp.Options{Processes: h.processes, Env: h.tools.secrets.Load().shell.Env, Grace: cfg.Lifecycle.Grace, Logger: h.log})
-	h.tools.offer = h.offer
+	h.tools.offer, h.offer.Plugins = h.offer, h.newPlugins(o.Plugins)
 	h.offer.Listen(func(change offer.Change) {
 		if change.Server == "" { // A new catalogue may name more key variables.
 			h.tools.secrets.Store(secretsOf(cfg))
@@ -187,6 +191,7 @@ func (h *Host) Close(ctx context.Context) error {
 		h.processes.Hurry()
 		h.sweeping.Wait()
 		err := h.drain(ctx)
+		h.offer.Plugins.Close()
 		h.endAfterlife()
 		h.system.Shutdown()
 		h.offer.MCP.Close()

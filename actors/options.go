@@ -10,6 +10,7 @@ import (
 
 	"github.com/troupe/troupe/actors/internal/store"
 	"github.com/troupe/troupe/internal/process"
+	"github.com/troupe/troupe/plugin"
 )
 
 // Options configure a host. Only DataDir is required.
@@ -23,8 +24,10 @@ type Options struct {
 	// Model is the default model, as "provider/name". It overrides the config.
 	Model string
 	// Tools are offered to models beside the built-in ones.
-	Tools  []Tool
-	Logger *zap.Logger
+	Tools []Tool
+	// Plugins are set up in every directory, before those of the config.
+	Plugins []plugin.Plugin
+	Logger  *zap.Logger
 	// Passive opens the folder without running anything. Commands are journaled,
 	// and the work that they ask for is left to the next host.
 	Passive bool

@@ -15,6 +15,7 @@ import (
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/attachment"
 	"github.com/troupe/troupe/internal/permission"
+	"github.com/troupe/troupe/internal/plugins"
 	"github.com/troupe/troupe/internal/process"
 	"github.com/troupe/troupe/internal/profile"
 	"github.com/troupe/troupe/internal/workspace"
@@ -36,10 +37,12 @@ type preparation struct {
 	host *Host
 	info *session.Info
 	tree *process.Tree
+
+	plugins *plugins.Location
 }
 
 func (c *coordinator) prepare(op promptOp, r *request) {
-	p := &preparation{op, c.host, &c.state.Info, c.host.processes.Tree(uuid.NewString())}
+	p := &preparation{promptOp: op, host: c.host, info: &c.state.Info, tree: c.host.processes.Tree(uuid.NewString())}
 	c.spawn(&runner{kind: preparing, request: r, tree: p.tree}, func(ctx context.Context) any {
 		if err := p.run(ctx); err != nil {
 			return err
@@ -61,14 +64,22 @@ func (p *preparation) run(ctx context.Context) error {
 		p.Input = session.Input{Move: &session.Location{Directory: to.Directory, Project: to.Project, Subpath: to.Subpath}}
 		return err
 	}
-	offered, err := h.offer.Profiles.Load(p.info.Directory)
+	var err error
+	if p.plugins, err = h.offer.Plugins.At(ctx, p.info.Directory); err != nil {
+		return err
+	}
+	catalog, err := h.offer.Plugins.Catalog(p.info.Directory)
 	if err != nil {
 		return err
 	}
+	offered := catalog.Profile
 	if p.Command != "" {
 		if err := p.expand(ctx, offered); err != nil {
 			return err
 		}
+	}
+	if err := p.hook(ctx); err != nil {
+		return err
 	}
 	if err := p.resolve(offered); err != nil {
 		return err
@@ -96,7 +107,7 @@ func (p *preparation) expand(ctx context.Context, offered *profile.Profile) erro
 	} else {
 		p.Switch = lifecycle.Switch{Agent: command.Agent, Model: command.Model}
 	}
-	return cmp.Or(p.host.checkAgent(p.info.Directory, command.Agent), p.host.checkModel(command.Model))
+	return cmp.Or(p.host.checkAgent(ctx, p.info.Directory, command.Agent), p.host.checkModel(command.Model))
 }
 
 // shell runs a command of a template. The user has asked for it, so only a deny
@@ -111,7 +122,9 @@ func (p *preparation) shell(ctx context.Context, line string) (string, error) {
 		return "", fmt.Errorf("a permission rule denies %.200q", line)
 	}
 	input, _ := json.Marshal(map[string]string{"command": line}) // strings always encode
-	plan, err := h.tools.own("shell").Plan(h.tools.envFor(p.info.ID, "", offered.Location, p.tree), input)
+	env := h.tools.envFor(p.info.ID, "", offered.Location, p.tree)
+	env.BeforeShell = shellHook(p.plugins)
+	plan, err := h.tools.own("shell").Plan(env, input)
 	if err != nil {
 		return "", err
 	}

@@ -28,7 +28,8 @@ type Prompt struct {
 	// Kind is empty for a user's prompt. For a move, Text is the directory.
 	Kind session.ItemKind
 	Text string
-	// Command names a slash command, whose arguments are Text.
+	// Command names a slash command, whose arguments are Text. A plugin's command
+	// is run instead of admitted, and gives no item.
 	Command string
 	// Agents and Skills are those that the text names. They need only an ID.
 	Agents, Skills []session.Reference
@@ -72,6 +73,11 @@ func (h *Host) prompt(ctx context.Context, id string, p Prompt) (session.Item, e
 	if err := cmp.Or(h.Ready(), checkID("msg_", op.Item), checkDelivery(op.Delivery), checkKind(p), checkMetadata(p.Metadata),
 		checkSize("the prompt", len(p.Text)+len(p.Metadata), h.config.Limits.RequestBytes)); err != nil {
 		return session.Item{}, err
+	}
+	if p.Command != "" {
+		if found, err := h.execute(ctx, id, op); found || err != nil {
+			return session.Item{}, err
+		}
 	}
 	op.Digest = op.digest()
 	return ask[session.Item](ctx, h, id, op)
@@ -149,7 +155,7 @@ func (op promptOp) perform(c *coordinator, r *request) {
 			return
 		}
 		r.finish(c.host.item(c.state, &prior.Data, prior.Time))
-	case !op.Prepared && (op.needsPreparing() || c.host.prepare != nil):
+	case !op.Prepared && (op.needsPreparing() || op.mayBeHooked(c) || c.host.prepare != nil):
 		c.prepare(op, r)
 	default:
 		if err := c.command(lifecycle.Admit{Admitted: op.Admitted, Switch: op.Switch}); err != nil {

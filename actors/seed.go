@@ -31,6 +31,9 @@ func (h *Host) Fork(ctx context.Context, id, before string) (session.Info, error
 			return session.Info{}, err
 		}
 	}
+	if err := h.beforeFork(ctx, &v.state.Info); err != nil {
+		return session.Info{}, err
+	}
 	var messages []session.Message
 	err = h.store.Transcript(v.state, 0, func(m session.Message) bool {
 		if staged := v.state.Staged; staged != nil && m.Seq >= staged.Seq {

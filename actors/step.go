@@ -12,8 +12,10 @@ import (
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/model"
 	"github.com/troupe/troupe/internal/permission"
+	"github.com/troupe/troupe/internal/plugins"
 	"github.com/troupe/troupe/internal/tool"
 	"github.com/troupe/troupe/internal/workspace"
+	"github.com/troupe/troupe/plugin"
 )
 
 const lastStepNote = "\n\nYou have reached this agent's limit on steps, and can call no more tools. " +
@@ -28,7 +30,8 @@ type step struct {
 	draft   *draft
 	notify  func()
 
-	tools toolset
+	plugins *plugins.Location
+	tools   toolset
 }
 
 func (c *coordinator) askModel(e lifecycle.AskModel) {
@@ -43,20 +46,20 @@ func (c *coordinator) askModel(e lifecycle.AskModel) {
 }
 
 func (s *step) run(ctx context.Context) any {
-	prompt, err := s.prepare(ctx)
+	conversation, prompt, err := s.prepare(ctx)
 	if err == nil {
 		err = s.host.store.Check(s.owner)
 	}
 	var reply model.Reply
 	if err == nil {
-		reply, err = s.history.conversation.Stream(ctx, prompt, func(delta model.Delta) {
+		reply, err = conversation.Stream(ctx, prompt, func(delta model.Delta) {
 			if s.draft.write(delta) {
 				s.notify()
 			}
 		})
 	}
 	if err != nil {
-		return streamFailure(s.Ticket, s.draft.parts(), err)
+		return s.reportFailure(ctx, plugin.Request{Agent: s.Agent, Model: plugins.ModelOf(s.Model), Kind: primaryRequest}, s.Ticket, s.draft.parts(), err)
 	}
 	ended := lifecycle.StreamEnded{
 		Ticket: s.Ticket, Parts: s.draft.parts(), Finish: reply.Finish, RawFinish: reply.RawFinish, Usage: reply.Usage,
@@ -65,7 +68,7 @@ func (s *step) run(ctx context.Context) any {
 		return lifecycle.StreamFailed{Ticket: s.Ticket, Parts: ended.Parts, Failure: *failure}
 	}
 	for _, call := range reply.Calls {
-		ended.Calls = append(ended.Calls, lifecycle.Call{Call: call, Repeatable: s.tools.repeatable(call.Tool)})
+		ended.Calls = append(ended.Calls, lifecycle.Call{Call: call, Repeatable: s.repeatable(call.Tool)})
 	}
 	return ended
 }
@@ -104,17 +107,21 @@ func failing(kind string, err error) error {
 	return &session.Failure{Type: kind, Message: err.Error()}
 }
 
-// prepare brings the history up to the step, and returns the rest of the request.
-func (s *step) prepare(ctx context.Context) (*model.Prompt, error) {
+// prepare returns the step's request.
+func (s *step) prepare(ctx context.Context) (*model.Conversation, *model.Prompt, error) {
 	info, h := &s.state.Info, s.history
 	endpoint, err := s.host.config.Endpoint(s.Model)
 	if err != nil {
-		return nil, failing(session.FailureNoModel, err)
+		return nil, nil, failing(session.FailureNoModel, err)
 	}
-	offered, agent, err := s.host.agent(info.Directory, s.Agent)
+	if s.plugins, err = s.scene.plugins(ctx); err != nil {
+		return nil, nil, err
+	}
+	catalog, agent, err := s.host.catalog(info.Directory, s.Agent)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
+	offered := catalog.Profile
 	rules := rulesOf(agent, info)
 	if h.execution != s.Execution || h.agent != agent {
 		// The profile is cached, and may outlast its directory.
@@ -122,7 +129,7 @@ func (s *step) prepare(ctx context.Context) (*model.Prompt, error) {
 			h.system, err = offered.SystemPrompt(agent, rules, s.host.clock.Now())
 		}
 		if err != nil {
-			return nil, failing(session.FailureWorkspace, err)
+			return nil, nil, failing(session.FailureWorkspace, err)
 		}
 		h.execution, h.agent = s.Execution, agent
 	}
@@ -130,11 +137,11 @@ func (s *step) prepare(ctx context.Context) (*model.Prompt, error) {
 	if s.Last {
 		key.system += lastStepNote
 	}
-	s.tools = s.host.tools.in(ctx, offered)
+	s.tools = s.host.tools.in(ctx, catalog)
 	prompt := s.host.tools.prompt(key, s.tools, func(t *tool.Tool) bool {
 		return permission.Offered(rules, t.Action) && (t.Name != "skill" || len(offered.Skills) > 0)
 	})
-	return prompt, failing(session.FailureStorage, h.catchUp(s.scene, endpoint, s.recent))
+	return s.compose(ctx, endpoint, prompt)
 }
 
 func instructionsText(entries []session.Instruction) string {

@@ -40,7 +40,7 @@ func (c *coordinator) writeTitle(step lifecycle.AskModel) {
 }
 
 func (s scene) title(ctx context.Context, fallback session.ModelRef) (written lifecycle.TitleWritten, err error) {
-	writer, err := s.aside("title", fallback)
+	writer, err := s.aside(ctx, titleRequest, fallback)
 	if err != nil {
 		return written, err
 	}

@@ -18,6 +18,7 @@ import (
 	"github.com/troupe/troupe/internal/model"
 	"github.com/troupe/troupe/internal/offer"
 	"github.com/troupe/troupe/internal/permission"
+	"github.com/troupe/troupe/internal/plugins"
 	"github.com/troupe/troupe/internal/process"
 	"github.com/troupe/troupe/internal/profile"
 	"github.com/troupe/troupe/internal/tool"
@@ -118,12 +119,13 @@ type toolset struct {
 	servers uint64 // changes when the MCP servers' tools do
 }
 
-// in returns the host's tools, and those of a directory's MCP servers.
-func (b *toolbox) in(ctx context.Context, p *profile.Profile) toolset {
+// in returns a directory's tools, and those of its MCP servers.
+func (b *toolbox) in(ctx context.Context, catalog plugins.Catalog) toolset {
+	p, local := catalog.Profile, toolset{tools: catalog.Tools}
 	served, version := b.offer.MCP.Tools(ctx, p.Location.Directory, p.MCP)
-	set := toolset{slices.Clip(b.tools), version}
+	set := toolset{slices.Clip(catalog.Tools), version}
 	for _, t := range served {
-		if b.own(t.Name) == nil {
+		if local.find(t.Name) == nil {
 			set.tools = append(set.tools, adaptMCP(t))
 		}
 	}

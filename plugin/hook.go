@@ -238,7 +238,8 @@ type ToolAfter struct {
 	Error  *Error      `json:"error,omitempty"`
 }
 
-// PermissionEvaluate comes after the rules have judged an access of a call.
+// PermissionEvaluate comes after the rules have judged an access of a call. A
+// rule's denial is final, and no hook sees it.
 type PermissionEvaluate struct {
 	SessionID string           `json:"sessionID"`
 	Agent     string           `json:"agent"`

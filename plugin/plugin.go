@@ -60,7 +60,8 @@ type Host interface {
 	Storage() Storage
 	// Session describes a session. Its Parent is set if it is a subagent's.
 	Session(ctx context.Context, id string) (session.Info, error)
-	// Prompt admits an input, and returns once that is on disk.
+	// Prompt admits an input, and returns once that is on disk. It waits for the
+	// directory's plugins to load, so Setup must not wait for it.
 	Prompt(ctx context.Context, in Input) (session.Item, error)
 	// Events returns the events of the directory's sessions, from this call on,
 	// until ctx ends or the plugin is unloaded. An error is the last value.

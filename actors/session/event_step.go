@@ -76,6 +76,16 @@ type RetryScheduled struct {
 	Failure Failure `json:"failure"`
 }
 
+// ToolHooked says that the plugins have seen a call, and are not to see it again.
+// If they have changed it, Tool and Arguments are what runs. The transcript keeps
+// the call as the model made it.
+type ToolHooked struct {
+	Message   string `json:"message"`
+	Call      string `json:"call"`
+	Tool      string `json:"tool,omitempty"`
+	Arguments string `json:"arguments,omitempty"`
+}
+
 // ToolStarted is synced before a call with effects runs. From here until its
 // [ToolSettled], a crash leaves the call in doubt.
 type ToolStarted struct {

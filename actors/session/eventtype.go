@@ -20,6 +20,7 @@ func (PartEnded) EventType() string          { return "part.ended" }
 func (ToolCalled) EventType() string         { return "tool.called" }
 func (StepStreamed) EventType() string       { return "step.streamed" }
 func (RetryScheduled) EventType() string     { return "retry.scheduled" }
+func (ToolHooked) EventType() string         { return "tool.hooked" }
 func (ToolStarted) EventType() string        { return "tool.started" }
 func (ToolSettled) EventType() string        { return "tool.settled" }
 func (StepEnded) EventType() string          { return "step.ended" }

@@ -2,7 +2,6 @@ package api
 
 import (
 	"context"
-	"net/http"
 
 	"github.com/troupe/troupe/internal/protocol"
 )
@@ -11,13 +10,11 @@ import (
 // Troupe has none of.
 func absentRoutes() []route {
 	return []route{
-		replies("GET /api/plugin", "plugin.list", "List plugins: there are none", (*Server).listNothing),
 		replies("GET /api/integration", "integration.list", "List ways to log in: there are none", (*Server).listNothing),
 		replies("GET /api/reference", "reference.list", "List references: there are none", (*Server).listNothing),
 		replies("GET /api/experimental/session/{sessionID}/terminal", "session.terminal.list", "List terminals: there are none", (*Server).listTerminals),
 		replies("GET /api/experimental/migration/v1", "migration.v1.status", "Say that there is nothing to migrate", (*Server).migration),
 		replies("GET /api/experimental/usage/limits", "usage.limits", "Get an OpenCode Console allowance: there is none", (*Server).usageLimits),
-		acts("POST /api/rpc/{rpcID}/{method}", "rpc.call", "Call a plugin: always fails with rpc.unavailable", (*Server).callRPC),
 	}
 }
 
@@ -39,15 +36,4 @@ func (s *Server) migration(context.Context, none) (protocol.Migration, error) {
 func (s *Server) usageLimits(_ context.Context, in atLocation) (protocol.Located[*object], error) {
 	location, err := s.resolve(in)
 	return located[*object](location, nil), err
-}
-
-type rpcCall struct {
-	ID     string `path:"rpcID"`
-	Method string `path:"method"`
-}
-
-func (s *Server) callRPC(_ context.Context, in rpcCall) error {
-	e := refusal(http.StatusBadRequest, protocol.TagRPC, "No plugin serves "+in.ID)
-	e.Type = "rpc.unavailable"
-	return e
 }

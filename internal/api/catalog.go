@@ -37,6 +37,22 @@ func offered[T any](s *Server, in atLocation, pick func(*profile.Profile) T) (pr
 	return located(p.Location, pick(p)), nil
 }
 
+// extended is offered for what plugins add to. It waits for them.
+func extended[T any](ctx context.Context, s *Server, in atLocation, pick func(*profile.Profile) T) (list protocol.Located[T], err error) {
+	location, err := s.resolve(in)
+	if err == nil {
+		_, err = s.offer.Plugins.At(ctx, location.Directory)
+	}
+	if err != nil {
+		return list, err
+	}
+	catalog, err := s.offer.Plugins.Catalog(location.Directory)
+	if err != nil {
+		return list, err
+	}
+	return located(location, pick(catalog.Profile)), nil
+}
+
 func (s *Server) listConfig(_ context.Context, in atLocation) ([]protocol.ConfigEntry, error) {
 	p, err := s.profileAt(in)
 	if err != nil {
@@ -47,8 +63,8 @@ func (s *Server) listConfig(_ context.Context, in atLocation) ([]protocol.Config
 	}), nil
 }
 
-func (s *Server) listAgents(_ context.Context, in atLocation) (protocol.Located[[]protocol.Agent], error) {
-	return offered(s, in, func(p *profile.Profile) []protocol.Agent { return each(p.Agents, agentOf) })
+func (s *Server) listAgents(ctx context.Context, in atLocation) (protocol.Located[[]protocol.Agent], error) {
+	return extended(ctx, s, in, func(p *profile.Profile) []protocol.Agent { return each(p.Agents, agentOf) })
 }
 
 type inAgent struct {
@@ -67,8 +83,8 @@ func (s *Server) getAgent(ctx context.Context, in inAgent) (protocol.Located[pro
 	return protocol.Located[protocol.Agent]{Location: all.Location, Data: all.Data[i]}, nil
 }
 
-func (s *Server) listCommands(_ context.Context, in atLocation) (protocol.Located[[]protocol.Command], error) {
-	return offered(s, in, func(p *profile.Profile) []protocol.Command {
+func (s *Server) listCommands(ctx context.Context, in atLocation) (protocol.Located[[]protocol.Command], error) {
+	return extended(ctx, s, in, func(p *profile.Profile) []protocol.Command {
 		return each(p.Commands, func(c profile.Command) protocol.Command {
 			return protocol.Command{Name: c.Name, Description: c.Description}
 		})

@@ -30,7 +30,7 @@ func routes() []route {
 	return slices.Concat(infoRoutes(), sessionRoutes(), inboxRoutes(), executionRoutes(), messageRoutes(),
 		permissionRoutes(), formRoutes(), eventRoutes(), troupeRoutes(), transferRoutes(),
 		inputRoutes(), historyRoutes(), settingRoutes(), fileRoutes(),
-		catalogRoutes(), modelRoutes(), mcpRoutes(), projectRoutes(), vcsRoutes(), shellRoutes(), absentRoutes())
+		catalogRoutes(), modelRoutes(), mcpRoutes(), projectRoutes(), vcsRoutes(), shellRoutes(), pluginRoutes(), absentRoutes())
 }
 
 // none is the input of a route that takes nothing.

@@ -28,6 +28,7 @@ import (
 	"github.com/troupe/troupe/actors"
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/offer"
+	"github.com/troupe/troupe/internal/plugins"
 	"github.com/troupe/troupe/internal/protocol"
 )
 
@@ -97,8 +98,11 @@ func New(h *actors.Host, o Options) *Server {
 	s.mux.HandleFunc("/", s.unknown)
 	s.life, s.end = context.WithCancel(context.Background())
 	unlisten := s.offer.Listen(s.announce)
+	unlistenPlugins := s.offer.Plugins.Listen(s.announcePlugins)
+	s.offer.Plugins.Attach(s)
 	s.watcher.Go(func() {
 		defer unlisten()
+		defer unlistenPlugins()
 		select {
 		case <-h.Closing():
 			s.end()
@@ -148,6 +152,9 @@ func (s *Server) unknown(w http.ResponseWriter, r *http.Request) {
 
 // admit reports whether r may go on, and answers it if not.
 func (s *Server) admit(w http.ResponseWriter, r *http.Request) bool {
+	if plugins.FromPlugin(r.Context()) { // No request from the network has such a context.
+		return true
+	}
 	user, password, _ := r.BasicAuth()
 	given := digest(user, password)
 	if subtle.ConstantTimeCompare(given[:], s.credentials[:]) != 1 || password == "" {

@@ -47,6 +47,7 @@ var kinds = []kind{
 	kindOf[session.ToolCalled](),
 	kindOf[session.StepStreamed](),
 	kindOf[session.RetryScheduled](),
+	kindOf[session.ToolHooked](),
 	kindOf[session.ToolStarted](),
 	kindOf[session.ToolSettled](),
 	kindOf[session.StepEnded](),

@@ -30,7 +30,8 @@ type Layer struct {
 	Skills []string
 	// MCP holds servers by name. One with neither a command nor a URL only
 	// turns an earlier layer's server on or off.
-	MCP map[string]mcp.Config
+	MCP     map[string]mcp.Config
+	Plugins []Plugin
 }
 
 // Layer returns the host's own layer, which comes before all others.
@@ -80,6 +81,7 @@ func (r *reader) offer(root *node, l *Layer, timeouts mcp.Config) mcp.Config {
 		skills = skills.get("paths") // OpenCode 1's form.
 	}
 	l.Skills = r.paths(skills, "skills")
+	l.Plugins = r.plugins(root.get("plugins"))
 	return timeouts
 }
 

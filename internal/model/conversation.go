@@ -81,13 +81,17 @@ func (c *Conversation) Stream(ctx context.Context, p *Prompt, onDelta func(Delta
 }
 
 func (c *Conversation) exchange(ctx context.Context, p *Prompt, onDelta func(Delta)) (Reply, error) {
-	e, f := c.endpoint.under(p), &formats[c.endpoint.Protocol]
+	client, e, err := p.Detour.take(ctx, c.client, c.endpoint.under(p))
+	if err != nil {
+		return Reply{}, err
+	}
+	f := &formats[e.Protocol]
 	req, err := f.request(e, p, &c.history)
 	if err != nil {
 		return Reply{}, err
 	}
 	var reply Reply
-	err = c.client.post(ctx, e, req, func(body io.Reader, progress func()) (err error) {
+	err = client.post(ctx, e, req, func(body io.Reader, progress func()) (err error) {
 		reply, err = f.decode(e, body, progress, onDelta)
 		return err
 	})

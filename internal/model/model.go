@@ -100,6 +100,7 @@ type Prompt struct {
 	// Headers and Body are laid over the endpoint's.
 	Headers map[string]string
 	Body    map[string]json.RawMessage
+	Detour  *Detour
 
 	encoded [protocols]encodedPrompt
 }

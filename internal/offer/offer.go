@@ -1,5 +1,5 @@
 // Package offer holds what a host has to offer its sessions, for its server to
-// list: models, agents, commands, skills and MCP servers.
+// list: models, agents, commands, skills, MCP servers and plugins.
 //
 // It exists so that these stay out of the host's public API. Listeners hear of
 // every change, and must not block.
@@ -14,6 +14,7 @@ import (
 
 	"github.com/troupe/troupe/internal/config"
 	"github.com/troupe/troupe/internal/mcp"
+	"github.com/troupe/troupe/internal/plugins"
 	"github.com/troupe/troupe/internal/profile"
 )
 
@@ -28,6 +29,8 @@ type Offer struct {
 	Config   *config.Config
 	Profiles *profile.Loader
 	MCP      *mcp.Pool
+	// Plugins is set by the host, which they call.
+	Plugins *plugins.Manager
 
 	log       *zap.Logger
 	listeners sync.Map // of *func(Change)

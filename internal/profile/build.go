@@ -51,6 +51,8 @@ func build(cfg *config.Config, host *scan, loc workspace.Location) (*Profile, []
 
 	b.Agents = b.roster.agents()
 	b.DefaultAgent = b.Agents[0].ID
+	b.Rules = tighten(b.roster.rules(&draft{}), b.roster.wishes)
+	b.listPlugins(host, s)
 	b.Commands = lastOfEach(b.Commands, func(c Command) string { return c.Name })
 	b.settleCommands()
 	b.Skills = lastOfEach(slices.Concat(host.skills, s.skills), func(s Skill) string { return s.ID })

@@ -15,6 +15,7 @@ import (
 	"strings"
 
 	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/config"
 	"github.com/troupe/troupe/internal/mcp"
 	"github.com/troupe/troupe/internal/workspace"
 )
@@ -28,6 +29,8 @@ type Profile struct {
 	DefaultAgent string
 	// Agents always include "compaction" and "title".
 	Agents []Agent
+	// Rules are those of an agent that has none of its own.
+	Rules []session.Rule
 	// Commands are sorted by name, and Skills by id.
 	Commands []Command
 	Skills   []Skill
@@ -36,6 +39,10 @@ type Profile struct {
 	MCP          map[string]mcp.Config
 	// Documents are the config files in force, the host's first.
 	Documents []Document
+	// Plugins are as configured, in order. PluginSources are the folders and files,
+	// some of which may not exist, whose changes can change them.
+	Plugins       []config.Plugin
+	PluginSources []string
 
 	agentsFiles []string // the AGENTS.md files that may be read
 }

@@ -30,11 +30,13 @@ var (
 
 // A scan gathers the files of the host or of a workspace, lowest precedence first.
 type scan struct {
-	layers    []*config.Layer
-	documents []*config.Layer // those of the layers that are config files
-	skills    []Skill
-	warnings  []string
-	broken    bool // a config file was skipped
+	layers        []*config.Layer
+	documents     []*config.Layer // those of the layers that are config files
+	skills        []Skill
+	plugins       []config.Plugin
+	pluginSources []string
+	warnings      []string
+	broken        bool // a config file was skipped
 
 	cfg   *config.Config
 	fence *fence // nil for what is trusted
@@ -51,6 +53,7 @@ func scanHost(cfg *config.Config) *scan {
 	}
 	if cfg.Dir != "" {
 		s.markdown(cfg.Dir)
+		s.pluginsIn(cfg.Dir)
 	}
 	for _, dir := range own.Skills {
 		if filepath.IsAbs(dir) {
@@ -74,6 +77,7 @@ func scanWorkspace(cfg *config.Config, loc workspace.Location, f *fence) *scan {
 			if folder := filepath.Join(dir, name); folder != cfg.Dir && s.isFolder(folder) {
 				s.documentsIn(folder)
 				s.markdown(folder)
+				s.pluginsIn(folder)
 			}
 		}
 	}

@@ -21,8 +21,9 @@ type Error struct {
 	Skill      string   `json:"skill,omitempty"`
 	Server     string   `json:"server,omitempty"`
 	Path       string   `json:"path,omitempty"`
-	// Type is the cause of an RpcError.
+	// Type is the cause of an RpcError, and Data its details.
 	Type string `json:"type,omitempty"`
+	Data Value  `json:"data,omitempty"`
 	// ActualBytes and MaxBytes describe an instruction entry that is too large.
 	ActualBytes int `json:"actualBytes,omitempty"`
 	MaxBytes    int `json:"maxBytes,omitempty"`

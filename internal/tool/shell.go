@@ -90,12 +90,15 @@ func planShell(env *Env, args shellArgs) (*Plan, error) {
 		if err := ctx.Err(); err != nil {
 			return session.Result{}, err
 		}
-		config := cmp.Or(env.Shell, &ShellConfig{})
+		command, timeout, err := cmp.Or(env.Shell, &ShellConfig{}).launch(ctx, env, args)
+		if err != nil {
+			return session.Result{}, err
+		}
 		env.Processes.SetDescription(args.Command)
 		if args.Background {
-			return startJob(plan, env, config.command(env, args), config.timeout(args))
+			return startJob(plan, env, command, timeout)
 		}
-		return runShell(ctx, env, config.command(env, args), config.timeout(args))
+		return runShell(ctx, env, command, timeout)
 	}
 	return plan, nil
 }

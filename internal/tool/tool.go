@@ -18,6 +18,7 @@ import (
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/permission"
 	"github.com/troupe/troupe/internal/process"
+	"github.com/troupe/troupe/plugin"
 )
 
 // Tool is something that a model can call.
@@ -55,6 +56,8 @@ type Plan struct {
 // Env is where a call runs.
 type Env struct {
 	Session, Call string
+	// Agent and Message are those of the call's step.
+	Agent, Message string
 	// Directory is the session's working directory.
 	Directory string
 	// Root is the workspace: the checkout's root, or Directory.
@@ -67,6 +70,8 @@ type Env struct {
 	Shell     *ShellConfig
 	// Processes is set only while a call with effects runs.
 	Processes *process.Tree
+	// BeforeShell, if set, may change a command that is about to start.
+	BeforeShell func(context.Context, *plugin.ShellCreate) error
 }
 
 // Builtin returns the built-in tools, sorted by name.

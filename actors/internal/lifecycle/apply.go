@@ -206,6 +206,9 @@ func (s *State) applyCall(e session.Event) bool {
 	switch d := e.Data.(type) {
 	case session.ToolCalled:
 		s.Step().Calls = append(s.Step().Calls, Call{Call: d.Call, Repeatable: d.Repeatable})
+	case session.ToolHooked:
+		c := s.call(d.Call)
+		c.Hooked, c.Tool, c.Arguments = true, cmp.Or(d.Tool, c.Tool), cmp.Or(d.Arguments, c.Arguments)
 	case session.ToolStarted:
 		s.call(d.Call).Marker = d.Marker
 	case session.ToolSettled:

@@ -41,6 +41,8 @@ type Route struct {
 	Steps int
 	// CompactAt is the context's size, in tokens, that calls for a compaction, or 0.
 	CompactAt int64
+	// NoAutoCompact says that a plugin has turned automatic compaction off.
+	NoAutoCompact bool
 }
 
 // Policy holds the host's settings.

@@ -61,7 +61,7 @@ func (s *sim) checkDecision(cmd lifecycle.Command, d lifecycle.Decision, err err
 		if err != nil { // It had queued behind a cancel whose append was in doubt.
 			s.results = slices.DeleteFunc(s.results, func(f lifecycle.CallFinished) bool { return f.Call == c.Call })
 		}
-	case lifecycle.Streaming, lifecycle.StreamEnded, lifecycle.CallAsks, lifecycle.CallCleared, lifecycle.Summarised:
+	case lifecycle.Streaming, lifecycle.StreamEnded, lifecycle.CallHooked, lifecycle.CallAsks, lifecycle.CallCleared, lifecycle.Summarised:
 		s.must(err == nil || l.cancelling, ruleSettles, "a current report is refused")
 	case lifecycle.StreamFailed:
 		s.checkFailure(c, v)

@@ -168,6 +168,10 @@ func (s *sim) enterCall(cmd lifecycle.Command, e session.Event) bool {
 	switch d := e.Data.(type) {
 	case session.ToolCalled:
 		l.open.calls = append(l.open.calls, &call{ToolCalled: d})
+	case session.ToolHooked:
+		c := l.call(d.Call)
+		s.must(!c.hooked && c.marker == "" && l.ready(c), ruleCallOrder, "the call is hooked twice, or out of turn")
+		c.hooked = true
 	case session.ToolStarted:
 		c := l.call(d.Call)
 		s.checkMayWork()

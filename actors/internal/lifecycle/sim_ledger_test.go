@@ -66,6 +66,7 @@ type step struct {
 
 type call struct {
 	session.ToolCalled
+	hooked                      bool
 	marker                      string
 	request                     *session.Request
 	refused, delegated, settled bool

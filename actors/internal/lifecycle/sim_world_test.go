@@ -170,6 +170,8 @@ func (s *sim) outcome(r *runner) lifecycle.Command {
 		return lifecycle.Summarised{Ticket: r.ticket, Summary: "In short.", Usage: session.Usage{Output: 1}}
 	case r.kind != calling:
 		return nil
+	case e.Marker == "" && len(e.Granted) == 0 && !r.ticket.Hooked && s.chance(10):
+		return lifecycle.CallHooked{Ticket: r.ticket}
 	case e.Marker == "" && len(e.Granted) == 0 && !s.calm && s.chance(20):
 		request := pick(s, session.Request{Action: "shell"}, session.Request{Questions: []session.Question{{Text: "Which?"}}})
 		return lifecycle.CallAsks{Ticket: r.ticket, Request: request}

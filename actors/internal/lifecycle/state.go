@@ -101,6 +101,8 @@ type Part struct {
 type Call struct {
 	session.Call
 	Repeatable bool
+	// Hooked means that the plugins have seen the call, and made it what it is.
+	Hooked bool `json:",omitempty"`
 	// Marker is set once a call with effects has started.
 	Marker  string
 	Request *session.Request

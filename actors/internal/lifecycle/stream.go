@@ -49,19 +49,21 @@ type StreamFailed struct {
 	Failure session.Failure
 	// Passing means that another attempt may succeed.
 	Passing bool
+	// Verdict, if set, takes the place of the policy on retries.
+	Verdict *Verdict
 }
 
 func (c StreamFailed) decide(d *decision) error {
 	if err := d.expect(c.Ticket); err != nil {
 		return err
 	}
-	if c.Passing && c.Attempt < d.env.MaxAttempts {
+	if d.retries(c) {
 		d.blankParts()
-		at := d.env.Now + session.Millis(d.retryDelay(c.Attempt, c.Failure.RetryAfterMs).Milliseconds())
+		at := d.env.Now + session.Millis(d.pause(c).Milliseconds())
 		d.emit(session.RetryScheduled{Message: c.Message, Attempt: c.Attempt + 1, At: at, Failure: c.Failure})
 		return nil
 	}
-	if c.Failure.Type == session.FailureOverflow && d.env.AutoCompact && !d.Step().Compaction && d.Exec.Overflows < maxOverflows {
+	if c.Failure.Type == session.FailureOverflow && d.autoCompacts() && !d.Step().Compaction && d.Exec.Overflows < maxOverflows {
 		// The step is repeated after a compaction.
 		d.blankParts()
 		d.endStep(&c.Failure, true)

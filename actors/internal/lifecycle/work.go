@@ -19,7 +19,8 @@ type Ticket struct {
 	Attempt   int
 	// Call is empty for the model's stream.
 	Call string
-	// Grants and Started tell the stretches of one call apart.
+	// Hooked, Grants and Started tell the stretches of one call apart.
+	Hooked  bool
 	Grants  int
 	Started bool
 }
@@ -54,8 +55,8 @@ type PollChild struct{ session.Delegated }
 type RestoreFiles struct{ *session.RevertBegan }
 
 // RunCall checks a call against the rules, and runs it if it is repeatable or
-// has a Marker. It reports [CallAsks], [CallCleared], [CallDelegates] or
-// [CallFinished].
+// has a Marker. It reports [CallHooked], [CallAsks], [CallCleared],
+// [CallDelegates] or [CallFinished].
 type RunCall struct {
 	Ticket     Ticket
 	Call       session.Call
@@ -141,7 +142,7 @@ func (s *State) work(epoch uint64) []Ticket {
 			continue // The limit on children bounds these.
 		}
 		if open++; c.Request == nil && !c.Declined {
-			t.Call, t.Grants, t.Started = c.ID, len(c.Granted), c.Marker != ""
+			t.Call, t.Hooked, t.Grants, t.Started = c.ID, c.Hooked, len(c.Granted), c.Marker != ""
 			tickets = append(tickets, t)
 		}
 		if !c.Repeatable {

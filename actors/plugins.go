@@ -1,0 +1,117 @@
+package actors
+
+import (
+	"context"
+	"fmt"
+	"iter"
+	"slices"
+	"sync"
+
+	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/plugins"
+	"github.com/troupe/troupe/plugin"
+)
+
+// pluginHost is the host as its plugins reach it.
+type pluginHost struct {
+	host    *Host
+	storage sync.Map // by plugin id
+}
+
+func (h *Host) newPlugins(own []plugin.Plugin) *plugins.Manager {
+	return plugins.NewManager(plugins.Options{
+		Plugins: slices.Clone(own), Off: h.passive, Host: &pluginHost{host: h},
+		Profiles: h.offer.Profiles, Processes: h.processes, Tools: h.tools.tools, Logger: h.log,
+	})
+}
+
+// plugins waits for those of the session's directory. It returns nil if there are none.
+func (s scene) plugins(ctx context.Context) (*plugins.Location, error) {
+	at, err := s.host.offer.Plugins.At(ctx, s.state.Info.Directory)
+	if err != nil && ctx.Err() == nil {
+		err = failing(session.FailureWorkspace, err)
+	}
+	return at, err
+}
+
+func (p *pluginHost) Session(ctx context.Context, id string) (session.Info, error) {
+	return p.host.Info(ctx, id)
+}
+
+func (p *pluginHost) Prompt(ctx context.Context, in plugin.Input) (session.Item, error) {
+	said := inputOf(in.Prompt)
+	prompt := Prompt{
+		ID: in.ID, Text: said.Text, Files: said.Files, Agents: said.Agents, Skills: said.Skills,
+		Metadata: in.Metadata, Delivery: in.Delivery, AdmitOnly: in.AdmitOnly,
+	}
+	if in.Synthetic {
+		prompt.Kind = session.SyntheticItem
+	}
+	return p.host.Prompt(ctx, in.SessionID, prompt)
+}
+
+func (p *pluginHost) Events(ctx context.Context) iter.Seq2[session.Event, error] {
+	s := p.host.Subscribe(everySession)
+	context.AfterFunc(ctx, s.Close)
+	return func(yield func(session.Event, error) bool) {
+		for {
+			if e, err := s.Next(ctx); ctx.Err() != nil || !yield(e, err) || err != nil {
+				return
+			}
+		}
+	}
+}
+
+func (p *pluginHost) Storage(id string) plugin.Storage {
+	values, _ := p.storage.LoadOrStore(id, p.host.store.Values(id))
+	return values.(plugin.Storage)
+}
+
+// promptOf returns a copy of an input, as plugins see it.
+func promptOf(in session.Input) plugin.Prompt {
+	p := plugin.Prompt{Text: in.Text, Files: slices.Clone(in.Files), Skills: slices.Clone(in.Skills)}
+	for _, a := range in.Agents {
+		p.Agents = append(p.Agents, plugin.AgentMention{Name: a.ID, Mention: a.Mention})
+	}
+	return p
+}
+
+func inputOf(p plugin.Prompt) session.Input {
+	in := session.Input{Text: p.Text, Files: p.Files, Skills: p.Skills}
+	for _, a := range p.Agents {
+		in.Agents = append(in.Agents, session.Reference{ID: a.Name, Mention: a.Mention})
+	}
+	return in
+}
+
+// execute runs op's command if that is a plugin's, and reports whether it was. It
+// runs in the caller, so the command may wait for the session, or interrupt it.
+func (h *Host) execute(ctx context.Context, id string, op promptOp) (found bool, err error) {
+	info, err := h.Info(ctx, id)
+	if err != nil {
+		return false, err
+	}
+	if at, err := h.offer.Plugins.At(ctx, info.Directory); at == nil || err != nil {
+		return false, err
+	}
+	catalog, err := h.offer.Plugins.Catalog(info.Directory)
+	if err != nil {
+		return false, err
+	}
+	found, err = catalog.Execute(ctx, op.Command, plugin.Input{
+		SessionID: id, ID: op.Item, Prompt: promptOf(op.Input), Metadata: op.Input.Metadata, Delivery: op.Delivery, AdmitOnly: !op.Wake,
+	})
+	if err != nil {
+		// It is no longer wrapped, lest it pass for an error about this request.
+		err = fmt.Errorf("%w: the command %s failed: %.2000s", session.ErrInvalid, op.Command, err.Error())
+	}
+	return found, err
+}
+
+func (h *Host) beforeFork(ctx context.Context, info *session.Info) error {
+	at, err := h.offer.Plugins.At(ctx, info.Directory)
+	if err != nil {
+		return err
+	}
+	return at.Run(ctx, "", &plugin.SessionFork{SessionID: info.ID})
+}

@@ -1,0 +1,102 @@
+package api
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"net/http"
+	"time"
+
+	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/ids"
+	"github.com/troupe/troupe/internal/plugins"
+	"github.com/troupe/troupe/internal/protocol"
+	"github.com/troupe/troupe/internal/term"
+	"github.com/troupe/troupe/plugin"
+)
+
+func pluginRoutes() []route {
+	return []route{
+		replies("GET /api/plugin", "plugin.list", "List plugins, once each is active or has failed", (*Server).listPlugins),
+		replies("POST /api/rpc/{rpcID}/{method}", "rpc.call", "Call a method of a plugin", (*Server).callRPC),
+	}
+}
+
+func (s *Server) listPlugins(ctx context.Context, in atLocation) (list protocol.Located[[]protocol.Plugin], err error) {
+	location, err := s.resolve(in)
+	if err != nil {
+		return list, err
+	}
+	at, err := s.offer.Plugins.At(ctx, location.Directory)
+	return located(location, orEmpty(each(at.List(), pluginOf))), err
+}
+
+func pluginOf(status plugins.Status) protocol.Plugin {
+	p := protocol.Plugin{
+		ID: status.ID, Source: protocol.PluginSource{Type: status.Source.Type},
+		Features: protocol.PluginFeatures{Server: true, RPC: status.RPC}, State: protocol.PluginState{Status: "active"},
+	}
+	switch status.Source.Type {
+	case "local":
+		p.Source.Path = status.Source.Target
+	case "package":
+		p.Source.Target = status.Source.Target
+	}
+	if f := status.Failure; f != nil {
+		p.State = protocol.PluginState{Status: "failed", Error: f.Message, Ref: f.Ref}
+	}
+	return p
+}
+
+type rpcCall struct {
+	atLocation
+	ID     string `path:"rpcID"`
+	Method string `path:"method"`
+	Body   *protocol.RPCInput
+}
+
+func (s *Server) callRPC(ctx context.Context, in rpcCall) (out protocol.RPCOutput, err error) {
+	location, err := s.resolve(in.atLocation)
+	if err != nil {
+		return out, err
+	}
+	ctx, cancel := s.whileOpen(ctx)
+	defer cancel()
+	at, err := s.offer.Plugins.At(ctx, location.Directory)
+	if err != nil {
+		return out, err
+	}
+	output, err := at.Call(ctx, in.ID, in.Method, json.RawMessage(cmp.Or(in.Body, &protocol.RPCInput{}).Input))
+	if failed, ok := errors.AsType[*plugin.Error](err); ok {
+		e := refusal(http.StatusBadRequest, protocol.TagRPC, failed.Message)
+		if e.Type, e.Data = failed.Type, protocol.Value(failed.Data); e.Type == plugins.RPCInternal || e.Type == plugins.RPCInvalidOutput {
+			e.Status, e.Tag = http.StatusInternalServerError, protocol.TagRPCInternal
+		}
+		return out, e
+	}
+	return protocol.RPCOutput{Output: protocol.Value(output)}, err
+}
+
+// announcePlugins passes the plugins' news on to subscribers.
+func (s *Server) announcePlugins(directory string, news any) {
+	var burst frames
+	at := session.Event{Directory: directory, Time: session.Millis(time.Now().UnixMilli())}
+	add := func(kind string, data any) { burst.addNotice(at, notice{id: ids.New("evt_"), kind: kind, data: data}) }
+	switch n := news.(type) {
+	case plugins.Updated:
+		add(protocol.EventAgents, none{})
+		add(protocol.EventCommands, none{})
+		if n.Plugins {
+			add(protocol.EventPlugins, none{})
+		}
+	case plugins.Warning:
+		add(protocol.EventToast, protocol.ToastData{Title: n.Plugin, Message: term.Clean(n.Message), Variant: "warning"})
+	case plugins.Emitted:
+		add("rpc."+n.RPC+"."+n.Event, n.Data)
+	case plugins.Progress:
+		step := protocol.StepRef{SessionRef: protocol.SessionRef{SessionID: n.SessionID}, AssistantMessageID: n.MessageID}
+		add(protocol.EventToolProgress, protocol.ToolProgressData{StepRef: step, ID: n.ID, Metadata: n.Metadata})
+	}
+	s.feed.append(&burst)
+}

@@ -1,0 +1,51 @@
+package model
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"maps"
+	"net/http"
+	"net/textproto"
+)
+
+// A Detour lets a caller change one request on its way.
+type Detour struct {
+	// Options are generation settings by their neutral names. Any other name is
+	// sent as a field of the request.
+	Options map[string]json.RawMessage
+	// Endpoint changes a copy of the endpoint, which has maps of its own. It returns
+	// the transport to send with, given the client's.
+	Endpoint func(ctx context.Context, e *Endpoint, transport http.RoundTripper) (http.RoundTripper, error)
+}
+
+var optionFields = map[string]string{
+	"topP": "top_p", "topK": "top_k", "frequencyPenalty": "frequency_penalty", "presencePenalty": "presence_penalty",
+}
+
+// take returns the client and the endpoint for the request. d may be nil.
+func (d *Detour) take(ctx context.Context, c *Client, e *Endpoint) (*Client, *Endpoint, error) {
+	if d == nil {
+		return c, e, nil
+	}
+	own := *e
+	own.Headers, own.Body = map[string]string{}, map[string]json.RawMessage{}
+	maps.Copy(own.Body, e.Body)
+	for name, value := range e.Headers {
+		own.Headers[textproto.CanonicalMIMEHeaderKey(name)] = value
+	}
+	for name, value := range d.Options {
+		switch {
+		case name == "maxTokens":
+			_ = json.Unmarshal(value, &own.MaxOutput) // What is no number changes nothing.
+		case name == "stop" && e.Protocol == Messages:
+			own.Body["stop_sequences"] = value
+		default:
+			own.Body[cmp.Or(optionFields[name], name)] = value
+		}
+	}
+	client := *c
+	var err error
+	client.http.Transport, err = d.Endpoint(ctx, &own, c.http.Transport)
+	return &client, &own, err
+}

@@ -1,0 +1,120 @@
+package plugins
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/troupe/troupe/internal/config"
+	"github.com/troupe/troupe/plugin"
+)
+
+// maxPlugins bounds the plugins of one directory. Those beyond it fail.
+const maxPlugins = 128
+
+// finder turns a directory's config into candidates. It runs a script's code
+// once for each revision.
+type finder struct {
+	location *Location
+	// loaded holds the scripts of the previous search.
+	loaded map[Source]candidate
+}
+
+// entry is a plugin in a list that is still being edited.
+type entry struct {
+	candidate
+	disabled bool
+}
+
+// find returns the enabled plugins in order, and the files that they depend on.
+func (f *finder) find(ctx context.Context, configured []config.Plugin) (wanted []*candidate, files []string) {
+	var list []*entry
+	for _, p := range f.location.manager.options.Plugins {
+		list = append(list, &entry{candidate: candidate{Plugin: p, source: Source{"sdk", p.ID}}})
+	}
+	loaded := map[Source]candidate{}
+	for _, c := range configured {
+		selector, disable := strings.CutPrefix(c.Target, "-")
+		source := sourceOf(c.Target)
+		matched := disable || strings.HasSuffix(selector, "*")
+		for _, e := range list {
+			if selects(selector, e.ID) || e.source == sourceOf(selector) {
+				matched, e.disabled = true, disable
+				e.configure(c.Options)
+			}
+		}
+		if matched {
+			continue
+		}
+		e := &entry{candidate: candidate{source: source}}
+		switch {
+		case len(list) >= maxPlugins:
+			e.err, e.revision = fmt.Errorf("a directory may have at most %d plugins", maxPlugins), "too many"
+		case source.Type == "builtin":
+			e.Plugin = builtin(source.Target)
+		default:
+			var watch []string
+			e.candidate, watch = f.script(ctx, source, c.Dir)
+			loaded[source], files = e.candidate, append(files, watch...)
+		}
+		e.configure(c.Options)
+		list = append(list, e)
+	}
+	f.loaded = loaded
+	for _, e := range list {
+		if !e.disabled {
+			wanted = append(wanted, e.finish(wanted))
+		}
+	}
+	return wanted, files
+}
+
+func (e *entry) configure(options json.RawMessage) {
+	if options != nil {
+		e.options = options
+	}
+}
+
+// finish settles the candidate's revision, given the plugins before it.
+func (e *entry) finish(earlier []*candidate) *candidate {
+	c := &e.candidate
+	if c.taken = c.ID != "" && slices.ContainsFunc(earlier, func(other *candidate) bool { return other.ID == c.ID }); c.taken {
+		c.err = fmt.Errorf("another plugin has the id %q", c.ID)
+	}
+	c.revision = fmt.Sprint(c.revision, " ", c.taken, " ", string(c.options))
+	return c
+}
+
+// selects reports whether a selector is id itself, "*", or a "prefix.*" that covers it.
+func selects(selector, id string) bool {
+	prefix, wild := strings.CutSuffix(selector, ".*")
+	return selector == id || selector == "*" || wild && strings.HasPrefix(id, prefix+".")
+}
+
+func sourceOf(target string) Source {
+	if filepath.IsAbs(target) {
+		return Source{"local", target}
+	}
+	if name := withoutVersion(target); builtin(name).Setup != nil {
+		return Source{"builtin", name}
+	}
+	return Source{"package", target}
+}
+
+// withoutVersion turns "@scope/name@1.2" into "@scope/name".
+func withoutVersion(target string) string {
+	if i := strings.LastIndex(target, "@"); i > 0 {
+		return target[:i]
+	}
+	return target
+}
+
+// builtin returns the plugin that stands in for a package, or the zero one.
+func builtin(string) plugin.Plugin { return plugin.Plugin{} }
+
+func (f *finder) script(_ context.Context, source Source, _ string) (candidate, []string) {
+	return candidate{source: source, err: fmt.Errorf("%s is not a Go plugin", source.Target)}, nil
+}

@@ -1,0 +1,260 @@
+package plugins
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/troupe/troupe/internal/process"
+	"github.com/troupe/troupe/plugin"
+)
+
+const (
+	// cleanupPatience is how long a reload waits for clean-ups, which may free
+	// what the replacements need.
+	cleanupPatience = 100 * time.Millisecond
+	// cleanupTimeout is how long a plugin's clean-ups may take before its programs
+	// are stopped all the same.
+	cleanupTimeout = 5 * time.Second
+	// maxMessage bounds a failure or a warning, in characters.
+	maxMessage = 2000
+)
+
+// candidate is one revision of a plugin, as discovery has found it.
+type candidate struct {
+	plugin.Plugin
+	source Source
+	// revision covers the plugin's code and its options.
+	revision string
+	options  json.RawMessage
+	// err says why it cannot be set up. With taken, another plugin has its id.
+	err   error
+	taken bool
+}
+
+// slot is a place in the list of plugins.
+type slot struct {
+	*candidate
+	// failure is set if this revision is not to run. gen may then be an earlier one.
+	failure *Failure
+	gen     *generation
+}
+
+func (s *slot) failed() *Failure {
+	if s.failure == nil && s.gen != nil {
+		return s.gen.failure
+	}
+	return s.failure
+}
+
+func (s *slot) running() *generation {
+	if s.gen == nil || s.gen.closed.Load() {
+		return nil
+	}
+	return s.gen
+}
+
+// generation is one setup of a candidate. It implements [plugin.Host].
+type generation struct {
+	*candidate
+	location *Location
+	log      *zap.Logger
+	life     context.Context
+	end      context.CancelFunc
+	setUp    chan struct{} // closed when Setup has returned
+	// closed is set under the location's lock. The failure never changes after it.
+	closed  atomic.Bool
+	failure *Failure
+
+	hooks    map[string][]*hook // a slice is replaced, never changed
+	rpcs     map[string]*rpc
+	cleanups []func()
+	trees    map[*process.Tree]bool
+	// cleaned says that the clean-ups have been taken, and stopped that the trees have.
+	cleaned, stopped bool
+}
+
+// activate makes the list of plugins the wanted one. It keeps the unchanged
+// beginning, unloads the rest in reverse, and loads what is to follow.
+func (l *Location) activate(wanted []*candidate) {
+	old, keep := l.slots, 0 // Only this goroutine writes them.
+	for keep < min(len(old), len(wanted)) && old[keep].source == wanted[keep].source && old[keep].revision == wanted[keep].revision {
+		keep++
+	}
+	if keep == len(old) && keep == len(wanted) {
+		return
+	}
+	// The transforms that are due run first, so that no failure is left pending.
+	var cleaned <-chan struct{}
+	if l.await(l.life, func() bool {
+		if l.loading = l.built(); l.loading {
+			cleaned = l.unload(keep)
+		}
+		return l.loading
+	}) != nil {
+		return
+	}
+	select {
+	case <-cleaned:
+	case <-time.After(cleanupPatience):
+	}
+	for _, c := range wanted[keep:] {
+		var previous *slot
+		if i := slices.IndexFunc(old, func(s *slot) bool { return s.source == c.source }); i >= 0 {
+			previous = old[i]
+		}
+		l.load(c, previous)
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.loading, l.news = false, true
+	l.invalidate()
+}
+
+// unload closes the slots from keep on, and starts their clean-ups. The caller
+// holds the lock.
+func (l *Location) unload(keep int) <-chan struct{} {
+	var closed []*generation
+	for _, s := range slices.Backward(l.slots[keep:]) {
+		if g := s.running(); g != nil {
+			g.closed.Store(true)
+			closed = append(closed, g)
+		}
+	}
+	l.slots = slices.Clip(l.slots[:keep])
+	cleaned := make(chan struct{})
+	l.manager.work.Go(func() {
+		defer close(cleaned)
+		for _, g := range closed {
+			g.cleanUp()
+		}
+	})
+	return cleaned
+}
+
+// load adds a slot for c. If c fails, what ran healthily in its place runs again.
+func (l *Location) load(c *candidate, previous *slot) {
+	s := &slot{candidate: c}
+	var fallback *candidate
+	l.mu.Lock()
+	l.slots = append(l.slots, s)
+	if previous != nil {
+		if previous.revision == c.revision {
+			s.failure = previous.failed()
+		}
+		if g := previous.gen; g != nil && g.failure == nil && !c.taken {
+			fallback = g.candidate
+		}
+	}
+	if s.failure == nil && c.err != nil {
+		s.failure = newFailure(l.log.With(zap.String("plugin", c.source.Target)), c.err.Error(), c.err)
+	}
+	failed := s.failure != nil
+	l.mu.Unlock()
+	if (failed || !l.setUp(s, c)) && fallback != nil {
+		l.setUp(s, fallback)
+	}
+}
+
+// setUp runs c in s, and reports whether its setup has succeeded.
+func (l *Location) setUp(s *slot, c *candidate) bool {
+	if l.life.Err() != nil {
+		return false
+	}
+	g := &generation{
+		candidate: c, location: l, log: l.log.With(zap.String("plugin", c.ID)), setUp: make(chan struct{}),
+		hooks: map[string][]*hook{}, rpcs: map[string]*rpc{}, trees: map[*process.Tree]bool{},
+	}
+	// It ends in its turn, and not with the location.
+	g.life, g.end = context.WithCancel(context.Background())
+	l.mu.Lock()
+	s.gen = g
+	l.mu.Unlock()
+	go func() {
+		defer close(g.setUp)
+		if err := guard(func() error { return c.Setup(g.life, g) }); err != nil {
+			g.Fail(err)
+		}
+	}()
+	select {
+	case <-g.setUp:
+	case <-g.life.Done():
+	case <-l.life.Done():
+	case <-time.After(hookTimeout):
+		g.Fail(fmt.Errorf("its setup took longer than %v", hookTimeout))
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	s.failure = cmp.Or(s.failure, g.failure)
+	return g.failure == nil
+}
+
+// Fail implements [plugin.Host].
+func (g *generation) Fail(err error) { g.disable(fmt.Sprint(err), err) }
+
+func (g *generation) disable(message string, cause error) {
+	l := g.location
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if g.closed.Swap(true) {
+		return
+	}
+	g.failure, l.news = newFailure(g.log, message, cause), true
+	l.manager.work.Go(g.cleanUp)
+	l.invalidate()
+}
+
+func newFailure(log *zap.Logger, message string, cause error) *Failure {
+	var ref [4]byte
+	_, _ = rand.Read(ref[:]) // It never fails.
+	f := &Failure{Message: fit(message), Ref: fmt.Sprintf("err_%x", ref)}
+	log.Error("a plugin has failed", zap.String("ref", f.Ref), zap.Error(cause))
+	return f
+}
+
+func fit(message string) string {
+	return fmt.Sprintf("%.*s", maxMessage, strings.ToValidUTF8(message, "\uFFFD"))
+}
+
+// cleanUp ends a closed generation.
+func (g *generation) cleanUp() {
+	l := g.location
+	g.end()
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		<-g.setUp // A late setup may still add clean-ups.
+		l.mu.Lock()
+		g.cleaned = true
+		l.mu.Unlock()
+		for _, cleanup := range slices.Backward(g.cleanups) {
+			g.runCleanup(cleanup)
+		}
+	}()
+	select {
+	case <-done:
+	case <-time.After(cleanupTimeout):
+		g.log.Warn("a plugin's clean-up has not finished", zap.Duration("after", cleanupTimeout))
+	}
+	l.mu.Lock()
+	trees := g.trees
+	g.trees, g.stopped = nil, true
+	l.mu.Unlock()
+	for tree := range trees {
+		tree.Stop()
+	}
+}
+
+func (g *generation) runCleanup(cleanup func()) {
+	if err := guard(func() error { cleanup(); return nil }); err != nil {
+		g.log.Warn("a plugin's clean-up failed", zap.Error(err))
+	}
+}

@@ -1,0 +1,188 @@
+package plugins
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"iter"
+	"log/slog"
+	"net/http"
+	"os"
+	"slices"
+
+	"github.com/google/uuid"
+	"go.uber.org/zap"
+	"go.uber.org/zap/exp/zapslog"
+
+	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/process"
+	"github.com/troupe/troupe/plugin"
+)
+
+// The limits on what one setup of a plugin holds.
+const (
+	maxHooks    = 1024 // of one name
+	maxPrograms = 64
+)
+
+var errUnloaded = errors.New("the plugin has been unloaded")
+
+var (
+	transformNames = namesOf(&plugin.Commands{}, &plugin.Tools{}, &plugin.Agents{}, &plugin.Settings{})
+	hookNames      = namesOf(
+		&plugin.SessionFork{}, &plugin.SessionPrompt{}, &plugin.SessionContext{}, &plugin.SessionCompaction{},
+		&plugin.SessionTitle{}, &plugin.ModelRequest{}, &plugin.HTTPRequest{}, &plugin.HTTPResponse{},
+		&plugin.SessionRetry{}, &plugin.ToolBefore{}, &plugin.ToolAfter{}, &plugin.PermissionEvaluate{},
+		&plugin.ShellCreate{}, &plugin.ProviderClient{}, &plugin.ModelClient{},
+	)
+)
+
+func namesOf(events ...plugin.Event) map[string]bool {
+	names := map[string]bool{}
+	for _, e := range events {
+		names[e.HookName()] = true
+	}
+	return names
+}
+
+// The rest of this file is a generation as [plugin.Host], which documents it.
+
+func (g *generation) Location() plugin.Location { return g.location.at }
+
+func (g *generation) Options() json.RawMessage {
+	return json.RawMessage(cmp.Or(string(g.options), "{}"))
+}
+
+func (g *generation) Register(h plugin.Hook) (dispose func()) {
+	if !hookNames[h.Name] && !transformNames[h.Name] {
+		g.Warn(fmt.Sprintf("Troupe has no hook %.100q, so it will never run.", h.Name))
+		return func() {}
+	}
+	added, l := &hook{Hook: h, owner: g}, g.location
+	edit := func(change func([]*hook) []*hook) int {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		g.hooks[h.Name] = change(slices.Clone(g.hooks[h.Name]))
+		if transformNames[h.Name] && !g.closed.Load() {
+			l.invalidate()
+		}
+		return len(g.hooks[h.Name])
+	}
+	dispose = func() {
+		if !added.disposed.Swap(true) {
+			edit(func(hooks []*hook) []*hook { return slices.DeleteFunc(hooks, func(h *hook) bool { return h == added }) })
+		}
+	}
+	if edit(func(hooks []*hook) []*hook { return append(hooks, added) }) > maxHooks {
+		dispose()
+		g.Fail(fmt.Errorf("it has registered more than %d %s hooks", maxHooks, h.Name))
+	}
+	return dispose
+}
+
+func (g *generation) Reload(ctx context.Context) {
+	l := g.location
+	l.mu.Lock()
+	l.stale = l.stale || !g.closed.Load()
+	l.mu.Unlock()
+	_ = l.await(ctx, l.built) // The caller can see that its context has ended.
+}
+
+func (g *generation) Defer(cleanup func()) {
+	g.location.mu.Lock()
+	late := g.cleaned
+	if !late {
+		g.cleanups = append(g.cleanups, cleanup)
+	}
+	g.location.mu.Unlock()
+	if late {
+		g.runCleanup(cleanup)
+	}
+}
+
+func (g *generation) host() Host { return g.location.manager.options.Host }
+
+func (g *generation) Storage() plugin.Storage { return g.host().Storage(g.ID) }
+
+func (g *generation) Session(ctx context.Context, id string) (session.Info, error) {
+	return g.host().Session(ctx, id)
+}
+
+func (g *generation) Prompt(ctx context.Context, in plugin.Input) (session.Item, error) {
+	return g.host().Prompt(ctx, in)
+}
+
+// whileLoaded returns a context that also ends when the plugin is unloaded.
+func (g *generation) whileLoaded(ctx context.Context) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(ctx)
+	stop := context.AfterFunc(g.life, cancel)
+	context.AfterFunc(ctx, func() { stop() })
+	return ctx, cancel
+}
+
+func (g *generation) Events(ctx context.Context) iter.Seq2[session.Event, error] {
+	ctx, cancel := g.whileLoaded(ctx)
+	events := g.host().Events(ctx)
+	return func(yield func(session.Event, error) bool) {
+		defer cancel()
+		for e, err := range events {
+			if (err != nil || e.Directory == g.location.at.Directory) && !yield(e, err) {
+				return
+			}
+		}
+	}
+}
+
+func (g *generation) API() http.RoundTripper { return apiClient{g} }
+
+func (g *generation) Start(p plugin.Program) (plugin.Process, error) {
+	l := g.location
+	started := program{owner: g, tree: l.manager.options.Processes.Tree(uuid.NewString())}
+	var err error
+	l.mu.Lock()
+	switch {
+	case g.stopped:
+		err = errUnloaded
+	case len(g.trees) >= maxPrograms:
+		err = fmt.Errorf("%w: the plugin has started %d programs and not stopped them", session.ErrLimit, maxPrograms)
+	case !p.Shared:
+		g.trees[started.tree] = true
+	}
+	l.mu.Unlock()
+	if err == nil {
+		started.Process, err = started.tree.Start(process.Command{
+			Argv: p.Argv, Dir: cmp.Or(p.Dir, l.at.Directory), Env: append(os.Environ(), p.Env...),
+			Output: p.Output, Stdin: p.Stdin, Stdout: p.Stdout,
+		})
+	}
+	if err != nil {
+		started.Stop()
+		return nil, err
+	}
+	return started, nil
+}
+
+type program struct {
+	*process.Process
+	owner *generation
+	tree  *process.Tree
+}
+
+func (p program) Stop() {
+	p.tree.Stop()
+	p.owner.location.mu.Lock()
+	defer p.owner.location.mu.Unlock()
+	delete(p.owner.trees, p.tree)
+}
+
+func (g *generation) Log() *slog.Logger { return slog.New(zapslog.NewHandler(g.log.Core())) }
+
+func (g *generation) Warn(message string) {
+	message = fit(message)
+	g.log.Warn("a plugin warns", zap.String("warning", message))
+	g.location.announce(Warning{Plugin: g.ID, Message: message})
+}
+
+func (l *Location) announce(news any) { l.manager.announce(l.at.Directory, news) }

@@ -1,0 +1,250 @@
+// Package plugins finds, loads and reloads the plugins of each directory, and
+// runs what they register.
+//
+// It guarantees:
+//  1. A directory without plugins has no [Location], and costs one look-up.
+//  2. Nobody runs hooks or reads a catalog while plugins are half loaded: they wait.
+//  3. A plugin's failure unloads that plugin alone, and its revision is never
+//     tried again.
+//  4. No clean-up holds up a replacement for longer than [cleanupPatience].
+//
+// Callers owe it a [Manager.Close], and listeners that do not block.
+package plugins
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"iter"
+	"net/http"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/process"
+	"github.com/troupe/troupe/internal/profile"
+	"github.com/troupe/troupe/internal/tool"
+	"github.com/troupe/troupe/plugin"
+)
+
+// maxLocations bounds the directories whose plugins are loaded at once. At the
+// limit, the one that has been idle longest is unloaded.
+const maxLocations = 1024
+
+var errClosed = fmt.Errorf("%w: the plugins are being unloaded", session.ErrUnavailable)
+
+// Host is what plugins reach of the host.
+type Host interface {
+	Session(ctx context.Context, id string) (session.Info, error)
+	Prompt(ctx context.Context, in plugin.Input) (session.Item, error)
+	// Events returns the events of all sessions from this call on, until ctx ends.
+	Events(ctx context.Context) iter.Seq2[session.Event, error]
+	Storage(pluginID string) plugin.Storage
+}
+
+// Options configure a manager.
+type Options struct {
+	// Plugins are the embedding program's. They come before all others.
+	Plugins []plugin.Plugin
+	// Off loads no plugin at all.
+	Off       bool
+	Host      Host
+	Profiles  *profile.Loader
+	Processes *process.Manager
+	// Tools are the host's own.
+	Tools  []tool.Tool
+	Logger *zap.Logger
+}
+
+// Manager holds the plugins of all directories. It is safe for concurrent use.
+type Manager struct {
+	options Options
+	life    context.Context
+	end     context.CancelFunc
+	work    sync.WaitGroup
+	api     api
+
+	listeners sync.Map // of *func(directory string, news any)
+
+	mu        sync.RWMutex
+	locations map[string]*Location
+}
+
+// The news that listeners hear.
+type (
+	// Updated says that agents and commands may have changed, and with Plugins
+	// that the list of plugins has.
+	Updated struct{ Plugins bool }
+	// Warning is for the user to see.
+	Warning struct{ Plugin, Message string }
+	// Emitted is an event of an RPC.
+	Emitted struct {
+		RPC, Event string
+		Data       json.RawMessage
+	}
+	// Progress is from a running tool.
+	Progress struct {
+		plugin.Call
+		Metadata json.RawMessage
+	}
+)
+
+// Check says what is wrong with an embedding program's plugins, if anything.
+func Check(list []plugin.Plugin) error {
+	taken := map[string]bool{}
+	for _, p := range list {
+		if !validID.MatchString(p.ID) || taken[p.ID] || p.Setup == nil {
+			return fmt.Errorf("%w: the plugin %.100q needs Setup, and an id of its own that matches %s", session.ErrInvalid, p.ID, validID)
+		}
+		taken[p.ID] = true
+	}
+	return nil
+}
+
+// NewManager returns a manager that loads nothing until a directory is used.
+func NewManager(o Options) *Manager {
+	m := &Manager{options: o, locations: map[string]*Location{}}
+	m.api = api{attached: make(chan struct{}), due: time.Now().Add(attachPatience)}
+	m.life, m.end = context.WithCancel(context.Background())
+	return m
+}
+
+// Close unloads all plugins, and waits for their clean-ups.
+func (m *Manager) Close() {
+	m.mu.Lock()
+	m.end()
+	m.mu.Unlock()
+	m.work.Wait()
+}
+
+// Attach gives plugins the host's HTTP API. Only the first call counts.
+func (m *Manager) Attach(h http.Handler) { m.api.attach(h) }
+
+// Listen calls f with the news of every directory, until stop.
+func (m *Manager) Listen(f func(directory string, news any)) (stop func()) {
+	m.listeners.Store(&f, nil)
+	return func() { m.listeners.Delete(&f) }
+}
+
+func (m *Manager) announce(directory string, news any) {
+	for f := range m.listeners.Range {
+		if err := guard(func() error { (*f.(*func(string, any)))(directory, news); return nil }); err != nil {
+			m.options.Logger.Error("an observer of plugins failed", zap.Error(err))
+		}
+	}
+}
+
+// find returns a directory's location, or nil, and whether it should have one.
+func (m *Manager) find(base *profile.Profile) (l *Location, wanted bool) {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	l = m.locations[base.Location.Directory]
+	return l, l != nil || !m.options.Off && len(m.options.Plugins)+len(base.Plugins) > 0
+}
+
+// At returns a directory's plugins once each is active or has failed. It returns
+// nil for a directory that has none, or that cannot be read.
+func (m *Manager) At(ctx context.Context, directory string) (*Location, error) {
+	base, _ := m.options.Profiles.Load(directory) // Whoever needs the profile reports this.
+	if base == nil {
+		return nil, nil
+	}
+	l, wanted := m.find(base)
+	if !wanted {
+		return nil, nil
+	}
+	if l == nil || !l.follow() {
+		var err error
+		if l, err = m.open(base); err != nil {
+			return nil, err
+		}
+	}
+	return l, l.settle(ctx)
+}
+
+func (m *Manager) open(base *profile.Profile) (*Location, error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	directory := base.Location.Directory
+	switch l := m.locations[directory]; {
+	case m.life.Err() != nil:
+		return nil, errClosed
+	case l != nil && l.life.Err() == nil:
+		return l, nil
+	case l == nil && len(m.locations) >= maxLocations && !m.evict():
+		return nil, fmt.Errorf("%w: the plugins of %d directories are in use", session.ErrLimit, maxLocations)
+	}
+	l := newLocation(m, base)
+	m.locations[directory] = l
+	m.work.Go(func() {
+		l.keepLoaded()
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		if m.locations[directory] == l {
+			delete(m.locations, directory)
+		}
+	})
+	return l, nil
+}
+
+// evict unloads the location that has been idle longest, if any is idle.
+func (m *Manager) evict() bool {
+	var oldest *Location
+	var longest time.Duration
+	for _, l := range m.locations {
+		if idle := l.idleFor(); idle > longest {
+			oldest, longest = l, idle
+		}
+	}
+	if oldest != nil {
+		oldest.end()
+		delete(m.locations, oldest.at.Directory)
+	}
+	return oldest != nil
+}
+
+// Catalog returns what a directory offers now, without waiting for its plugins
+// or loading them. Its errors are those of [profile.Loader.Load].
+func (m *Manager) Catalog(directory string) (Catalog, error) {
+	base, err := m.options.Profiles.Load(directory)
+	if err != nil {
+		return Catalog{}, err
+	}
+	l, wanted := m.find(base)
+	if l != nil {
+		if built := l.catalog.Load(); built != nil {
+			return *built, nil
+		}
+	}
+	// A compaction can wait for the plugins' say, and cannot be taken back.
+	return Catalog{Profile: base, Tools: m.options.Tools, Settings: plugin.Settings{NoAutoCompaction: wanted}}, nil
+}
+
+// MayHook reports, without waiting, whether a directory has a hook for events
+// like e, or may have one when its plugins have loaded.
+func (m *Manager) MayHook(directory string, e plugin.Event) bool {
+	base, err := m.options.Profiles.Load(directory)
+	if err != nil {
+		return false
+	}
+	l, wanted := m.find(base)
+	if l == nil {
+		return wanted
+	}
+	l.mu.Lock()
+	unsure := l.base != base || !l.settled() || l.life.Err() != nil
+	l.mu.Unlock()
+	return unsure || l.Has(e)
+}
+
+// guard returns f's error, or its panic as one.
+func guard(f func() error) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("%w: %.500v", errPanic, fmt.Sprint(cause))
+		}
+	}()
+	return f()
+}

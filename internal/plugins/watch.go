@@ -1,0 +1,98 @@
+package plugins
+
+import (
+	"maps"
+	"os"
+	"slices"
+	"time"
+)
+
+// Files are polled. Unlike the kernel's watches, that finds a file whose folder
+// does not exist yet, follows links, and has no limit for many directories to hit.
+const (
+	pollInterval = 250 * time.Millisecond
+	// debounce is how long changed files must rest before they are loaded.
+	debounce = 100 * time.Millisecond
+	// idleTimeout is how long the plugins of an unused directory stay loaded.
+	idleTimeout = time.Hour
+)
+
+// stamp changes when a file or a folder's list does. It is zero for a missing one.
+type stamp struct {
+	modified, size int64
+	mode           os.FileMode
+}
+
+type stamps map[string]stamp
+
+func stampsOf(paths []string) stamps {
+	now := make(stamps, len(paths))
+	for _, path := range paths {
+		if info, err := os.Stat(path); err == nil {
+			now[path] = stamp{info.ModTime().UnixNano(), info.Size(), info.Mode()}
+		}
+	}
+	return now
+}
+
+// keepLoaded loads the plugins, follows their files, and unloads them in the end.
+func (l *Location) keepLoaded() {
+	defer func() {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		l.unload(0)
+	}()
+	f := &finder{location: l}
+	var files []string
+	for {
+		// The stamps are older than the reading, so no edit slips between them. A
+		// file that is new to the list has none, which costs one more search.
+		seen := stampsOf(files)
+		l.mu.Lock()
+		base, asked := l.base, l.asked
+		l.mu.Unlock()
+		wanted, scripts := f.find(l.life, base.Plugins)
+		if l.life.Err() != nil {
+			return
+		}
+		l.activate(wanted)
+		l.mu.Lock()
+		l.served = asked
+		l.broadcast()
+		l.mu.Unlock()
+		if files = nil; len(base.Plugins) > 0 {
+			files = slices.Concat(scripts, base.PluginSources)
+		}
+		if !l.awaitChange(files, seen) {
+			return
+		}
+	}
+}
+
+// awaitChange returns true when the plugins may have changed, and false when they
+// are to be unloaded.
+func (l *Location) awaitChange(files []string, seen stamps) bool {
+	pause := pollInterval
+	if len(files) == 0 {
+		pause = idleTimeout / 4
+	}
+	for changed := false; ; {
+		select {
+		case <-l.life.Done():
+			return false
+		case <-l.rescan:
+			return true
+		case <-time.After(pause):
+		}
+		switch now := stampsOf(files); {
+		case len(files) > 0 && !maps.Equal(now, seen):
+			seen, changed, pause = now, true, debounce
+		case changed:
+			l.manager.options.Profiles.Expire(l.at.Directory)
+			l.rebase()
+			return true
+		case l.idleFor() >= idleTimeout:
+			l.end()
+		}
+	}
+}

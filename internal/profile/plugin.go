@@ -1,0 +1,58 @@
+package profile
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/troupe/troupe/internal/config"
+)
+
+// pluginsIn finds the plugins' files of a config directory.
+func (s *scan) pluginsIn(dir string) {
+	for _, name := range []string{"plugin", "plugins"} {
+		folder := filepath.Join(dir, name)
+		if s.fence == nil {
+			s.pluginSources = append(s.pluginSources, folder)
+		}
+		entries, _ := os.ReadDir(folder) // Most config directories have none.
+		for _, entry := range entries {
+			file := entry.Name()
+			if ext := filepath.Ext(file); ext != ".ts" && ext != ".js" || strings.HasPrefix(file, ".") || strings.HasSuffix(file, ".d.ts") {
+				continue
+			}
+			if s.fence != nil {
+				s.warn("%s: its plugins are not loaded: %s", folder, config.Untrusted)
+				break
+			}
+			s.plugins = append(s.plugins, config.Plugin{Target: filepath.Join(folder, file), Dir: dir})
+		}
+	}
+}
+
+// listPlugins puts all folders' files before all config files' entries, which
+// can therefore disable or configure any of them.
+func (b *builder) listPlugins(host, workspace *scan) {
+	b.Plugins = slices.Concat(host.plugins, workspace.plugins)
+	b.PluginSources = slices.Concat(host.pluginSources, workspace.pluginSources)
+	for _, l := range slices.Concat(host.layers, workspace.layers) {
+		b.Plugins = append(b.Plugins, l.Plugins...)
+	}
+	for _, l := range workspace.documents {
+		b.PluginSources = append(b.PluginSources, l.Path)
+	}
+}
+
+// Expire makes the next [Loader.Load] of a directory look at the files.
+func (l *Loader) Expire(directory string) {
+	l.host.expire()
+	l.cell(directory).expire()
+}
+
+func (c *cell[T]) expire() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.expires = time.Time{}
+}
