@@ -55,14 +55,21 @@ func (c *Commit) Size() int {
 	return size
 }
 
-// Append writes c and returns once it is synced.
-func (j *Journal) Append(c *Commit) error {
-	size := c.Size()
-	switch {
+// Check returns an error if no journal would take c.
+func (c *Commit) Check() error {
+	switch size := c.Size(); {
 	case len(c.Records) == 0:
 		return errors.New("a commit needs a record")
 	case size > MaxCommitBytes:
 		return fmt.Errorf("%s: %w: %d bytes, and the limit is %d", c.Stream, ErrTooLarge, size, MaxCommitBytes)
+	}
+	return nil
+}
+
+// Append writes c and returns once it is synced.
+func (j *Journal) Append(c *Commit) error {
+	if err := c.Check(); err != nil {
+		return err
 	}
 	return j.updateOrRevive(c.Stream, c.Epoch, c.Revive, func(s *stream, head Head) error {
 		if c.Seq != head.Next {
@@ -70,14 +77,7 @@ func (j *Journal) Append(c *Commit) error {
 		}
 		b := j.db.NewBatch()
 		defer b.Close()
-		next := c.Seq + uint64(len(c.Records))
-		set(b, commitKey(c.Stream, next-1), encodeCommit(c, size))
-		if head.Erased {
-			remove(b, tombstoneKey(c.Stream))
-		}
-		for _, n := range c.Names {
-			set(b, nameKey(c.Stream, n.Name), binary.AppendUvarint(nil, n.Seq))
-		}
+		head = putRecords(b, c, head)
 		if c.Listing != nil {
 			relist(b, c.Stream, s.listed, *c.Listing)
 		}
@@ -94,9 +94,23 @@ func (j *Journal) Append(c *Commit) error {
 		if noteChanged {
 			s.recovery = string(c.Recovery)
 		}
-		s.head.Store(&Head{Epoch: c.Epoch, Next: next})
+		s.head.Store(&head)
 		return nil
 	})
+}
+
+// putRecords adds a commit's records and names to a stream that ends at head,
+// and returns where it ends then.
+func putRecords(b *pebble.Batch, c *Commit, head Head) Head {
+	next := c.Seq + uint64(len(c.Records))
+	set(b, commitKey(c.Stream, next-1), encodeCommit(c))
+	if head.Erased {
+		remove(b, tombstoneKey(c.Stream))
+	}
+	for _, n := range c.Names {
+		set(b, nameKey(c.Stream, n.Name), binary.AppendUvarint(nil, n.Seq))
+	}
+	return Head{Epoch: c.Epoch, Next: next}
 }
 
 // set and remove drop errors that only an indexed batch can return.
@@ -104,8 +118,8 @@ func set(b *pebble.Batch, key, value []byte) { _ = b.Set(key, value, nil) }
 func remove(b *pebble.Batch, key []byte)     { _ = b.Delete(key, nil) }
 
 // A commit's value is its epoch, then its records.
-func encodeCommit(c *Commit, size int) []byte {
-	value := binary.AppendUvarint(make([]byte, 0, size+binary.MaxVarintLen64), c.Epoch)
+func encodeCommit(c *Commit) []byte {
+	value := binary.AppendUvarint(make([]byte, 0, c.Size()+binary.MaxVarintLen64), c.Epoch)
 	for _, r := range c.Records {
 		value = appendField(value, r)
 	}

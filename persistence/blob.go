@@ -2,7 +2,6 @@ package persistence
 
 import (
 	"crypto/sha256"
-	"encoding/binary"
 	"encoding/hex"
 	"fmt"
 	"slices"
@@ -16,22 +15,29 @@ const blobChunkBytes = 256 << 10
 // digest. The blob belongs to the stream, and is on disk by the time that a
 // later append returns.
 func (j *Journal) PutBlob(name string, epoch uint64, data []byte) (digest string, err error) {
-	digest = digestOf(data)
+	digest, chunks := Chunks(data)
 	return digest, j.update(name, epoch, func(*stream, Head) error {
-		var n uint32
-		for chunk := range slices.Chunk(data, blobChunkBytes) {
+		for _, chunk := range chunks {
 			// One batch for each chunk, so that others' appends pass in between.
 			b := j.db.NewBatch()
-			set(b, binary.BigEndian.AppendUint32(blobPrefix(name, digest), n), chunk)
+			putChunk(b, name, chunk)
 			err := j.write(b, pebble.NoSync)
 			b.Close()
 			if err != nil {
 				return err
 			}
-			n++
 		}
 		return nil
 	})
+}
+
+// Chunks cuts a blob into the pieces in which it is stored.
+func Chunks(data []byte) (digest string, chunks []Chunk) {
+	digest = digestOf(data)
+	for piece := range slices.Chunk(data, blobChunkBytes) {
+		chunks = append(chunks, Chunk{digest, uint32(len(chunks)), piece})
+	}
+	return digest, chunks
 }
 
 // Blob returns the content that [Journal.PutBlob] stored under digest.

@@ -25,24 +25,30 @@ func (j *Journal) Erase(name string, epoch uint64) error {
 	return j.update(name, epoch, func(s *stream, _ Head) error {
 		b := j.db.NewBatch()
 		defer b.Close()
-		prefix := streamPrefix(name)
-		if err := b.DeleteRange(prefix, prefixEnd(prefix), nil); err != nil {
-			return err
-		}
-		unlist(b, name, s.listed)
-		putNote(b, name, nil)
-		set(b, tombstoneKey(name), binary.AppendUvarint(nil, epoch))
+		erase(b, name, epoch, s.listed)
 		if err := j.write(b, pebble.Sync); err != nil {
 			return err
 		}
 		s.listed, s.recovery = Listing{}, ""
 		s.head.Store(&Head{Epoch: epoch, Erased: true})
-		select {
-		case j.erased <- name:
-		default:
-		}
+		j.reclaimSoon(name)
 		return nil
 	})
+}
+
+func erase(b *pebble.Batch, stream string, epoch uint64, listed Listing) {
+	prefix := streamPrefix(stream)
+	_ = b.DeleteRange(prefix, prefixEnd(prefix), nil) // an unindexed batch returns no errors
+	unlist(b, stream, listed)
+	putNote(b, stream, nil)
+	set(b, tombstoneKey(stream), binary.AppendUvarint(nil, epoch))
+}
+
+func (j *Journal) reclaimSoon(stream string) {
+	select {
+	case j.erased <- stream:
+	default:
+	}
 }
 
 // reclaim gives the space of large erased streams back to the file system.

@@ -121,7 +121,7 @@ func TestReplayChecksWhatAppendChecked(t *testing.T) {
 		"gap":     func(db *pebble.DB) error { return db.Delete(commitKey("s", 1), nil) },
 		"garbage": func(db *pebble.DB) error { return db.Set(commitKey("s", 1), []byte{5, 200}, nil) },
 		"falling epoch": func(db *pebble.DB) error {
-			return db.Set(commitKey("s", 1), encodeCommit(commit("s", 4, 1, "b"), 0), nil)
+			return db.Set(commitKey("s", 1), encodeCommit(commit("s", 4, 1, "b")), nil)
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -17,6 +17,7 @@ import (
 //	s STREAM 0 n NAME       the sequence number of a named record
 //	s STREAM 0 s            the snapshot
 //	l SCOPE 0 TIME STREAM   the order of a list; no value
+//	m STREAM                the mark of a mirrored stream
 //	r STREAM                the recovery index
 //	t STREAM                a tombstone, with the epoch that erased the stream
 const (
@@ -26,11 +27,13 @@ const (
 	nameKind     = 'n'
 	snapshotKind = 's'
 
-	recoveryPrefix = 'r'
+	streamsPrefix   = 's'
+	recoveryPrefix  = 'r'
+	tombstonePrefix = 't'
 )
 
 func streamPrefix(stream string) []byte {
-	key := append(make([]byte, 0, len(stream)+48), 's')
+	key := append(make([]byte, 0, len(stream)+48), streamsPrefix)
 	return append(append(key, stream...), 0)
 }
 
@@ -50,7 +53,9 @@ func orderKey(scope string, at Position) []byte {
 
 func recoveryKey(stream string) []byte { return append([]byte{recoveryPrefix}, stream...) }
 
-func tombstoneKey(stream string) []byte { return append([]byte{'t'}, stream...) }
+func tombstoneKey(stream string) []byte { return append([]byte{tombstonePrefix}, stream...) }
+
+func markKey(stream string) []byte { return append([]byte{'m'}, stream...) }
 
 // prefixEnd returns the first key after all that begin with prefix, whose last
 // byte is never 0xff.

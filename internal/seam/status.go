@@ -1,0 +1,45 @@
+package seam
+
+// State is where a node stands.
+type State string
+
+// The states of a node. Only one that is Up is given sessions.
+const (
+	Joining  State = "joining"
+	Up       State = "up"
+	Draining State = "draining"
+	Drained  State = "drained"
+	// Skewed is a node whose clock is too far from the others'.
+	Skewed State = "skewed"
+	// Silent is a node that has stopped renewing a lease which still holds.
+	Silent State = "silent"
+	Down   State = "down"
+)
+
+// Status is a cluster as one node sees it.
+type Status struct {
+	Self string `json:"self"`
+	// Quorum says that this node can write. Without it, the rest may be out of date.
+	Quorum bool         `json:"quorum"`
+	Nodes  []NodeStatus `json:"nodes"`
+	Logs   []LogStatus  `json:"logs"`
+}
+
+// NodeStatus describes a node.
+type NodeStatus struct {
+	Address string `json:"address"`
+	URL     string `json:"url,omitempty"`
+	Voter   bool   `json:"voter"`
+	State   State  `json:"state"`
+	// Sessions counts the node's sessions that have work under way.
+	Sessions int `json:"sessions"`
+}
+
+// LogStatus describes a partition of the replicated log.
+type LogStatus struct {
+	Name string `json:"name"`
+	// Leader is empty during an election.
+	Leader string `json:"leader"`
+	// Behind names the replicas that are offline or still catching up.
+	Behind []string `json:"behind"`
+}

@@ -1,0 +1,90 @@
+package persistence
+
+import (
+	"encoding/binary"
+	"fmt"
+
+	"github.com/cockroachdb/pebble/v2"
+)
+
+// Update is one step in a stream's history, as it passes between a journal and
+// a replicated log. It holds a commit, a chunk or an erasure, or none of them.
+type Update struct {
+	// Commit may have no records. Its Listing and Recovery count only if Indexed.
+	Commit
+	Indexed bool
+	Chunk   *Chunk
+	Erase   bool
+}
+
+// Chunk is a piece of a blob.
+type Chunk struct {
+	Digest string
+	N      uint32
+	Data   []byte
+}
+
+// Mirror applies an update that is durable elsewhere, and sets the stream's mark,
+// which outlasts an erasure. It checks no epoch and does not sync: a crash may
+// lose the latest updates, but none from the middle. A journal takes either
+// these or appends, never both.
+func (j *Journal) Mirror(u *Update, mark []byte) error {
+	s, err := j.acquire(u.Stream)
+	if err != nil {
+		return err
+	}
+	defer j.release(s)
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	b := j.db.NewBatch()
+	defer b.Close()
+
+	var listed Listing
+	if u.Erase || u.Indexed && u.Listing != nil {
+		if listed, _, err = j.readListing(u.Stream); err != nil {
+			return err
+		}
+	}
+	head := *s.head.Load()
+	switch {
+	case u.Erase:
+		erase(b, u.Stream, u.Epoch, listed)
+		head = Head{Epoch: u.Epoch, Erased: true}
+	case u.Chunk != nil:
+		putChunk(b, u.Stream, *u.Chunk)
+	case len(u.Records) > 0:
+		if u.Seq != head.Next {
+			return fmt.Errorf("%s: %w: the next is %d, not %d", u.Stream, ErrSequence, head.Next, u.Seq)
+		}
+		head = putRecords(b, &u.Commit, head)
+	}
+	if u.Indexed {
+		if u.Listing != nil {
+			relist(b, u.Stream, listed, *u.Listing)
+		}
+		putNote(b, u.Stream, u.Recovery)
+	}
+	set(b, markKey(u.Stream), mark)
+	if err := j.write(b, pebble.NoSync); err != nil {
+		return err
+	}
+	s.head.Store(&head)
+	if u.Erase {
+		j.reclaimSoon(u.Stream)
+	}
+	return nil
+}
+
+// Mark returns what [Journal.Mirror] last set for a stream, or nil.
+func (j *Journal) Mark(stream string) ([]byte, error) {
+	if err := j.enter(); err != nil {
+		return nil, err
+	}
+	defer j.users.Done()
+	mark, _, err := j.get(markKey(stream))
+	return mark, err
+}
+
+func putChunk(b *pebble.Batch, stream string, c Chunk) {
+	set(b, binary.BigEndian.AppendUint32(blobPrefix(stream, c.Digest), c.N), c.Data)
+}
