@@ -11,6 +11,7 @@ import (
 const (
 	PathHost      = "/api/user/cli"         // ?token&connectionId
 	PathViewer    = "/api/user/web"         // ?ticket&connectionId
+	PathUser      = "/api/user"             // GET, answered with User
 	PathTicket    = "/api/user/web-ticket"  // POST, answered with Ticket
 	PathSessions  = "/api/sessions/active"  // GET, answered with Sessions
 	PathInstances = "/api/instances/active" // GET, answered with Instances
@@ -18,16 +19,17 @@ const (
 )
 
 // PathTitle is where a [Title] is posted. It is answered with [Titled].
-func PathTitle(sessionID string) string { return sessionPath(sessionID) + "/title" }
+func PathTitle(sessionID string) string { return PathSession(sessionID) + "/title" }
 
 // PathRenameNotify is where a viewer posts a [Title] for the session's owner to
 // adopt. It is answered with [Notified].
-func PathRenameNotify(sessionID string) string { return sessionPath(sessionID) + "/rename-notify" }
+func PathRenameNotify(sessionID string) string { return PathSession(sessionID) + "/rename-notify" }
 
 // PathIngest is the IngestPath that Troupe's relay hands out.
-func PathIngest(sessionID string) string { return sessionPath(sessionID) + "/ingest" }
+func PathIngest(sessionID string) string { return PathSession(sessionID) + "/ingest" }
 
-func sessionPath(id string) string { return PathRegister + "/" + url.PathEscape(id) }
+// PathSession answers GET with [Stored], and DELETE by forgetting the session.
+func PathSession(sessionID string) string { return PathRegister + "/" + url.PathEscape(sessionID) }
 
 // A Failure is the body of every status but 200.
 type Failure struct {
@@ -41,6 +43,19 @@ const (
 	NotAMember      = "organization_not_a_member" // 403, from the ingest route
 	SessionNotFound = "session_not_found"         // 404: it is not registered
 )
+
+// A User is whom a token logs in as.
+type User struct {
+	Name          string   `json:"name"`
+	Organizations []string `json:"organizations"`
+}
+
+// Stored is what the relay keeps of a registered session.
+type Stored struct {
+	ID    string `json:"id"`
+	Title string `json:"title,omitzero"`
+	OrgID string `json:"orgId,omitzero"`
+}
 
 // A Ticket admits one viewer's connection until ExpiresAt, in epoch seconds.
 type Ticket struct {

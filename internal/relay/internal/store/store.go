@@ -1,0 +1,186 @@
+// Package store keeps what a relay must remember, in Pebble: users, the hashes
+// of their tokens, their sessions' titles and organizations, and the outcomes of
+// their mutations.
+//
+// It guarantees that a write is synced when it returns, that one process has the
+// folder at a time, and that a folder of a newer format stays untouched. No
+// token can be read back from it.
+//
+// Callers owe it a Close, and must not change one user's sessions or outcomes
+// from two goroutines at once.
+package store
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"sync"
+	"syscall"
+
+	"github.com/cockroachdb/pebble/v2"
+	"go.uber.org/zap"
+)
+
+// FormatVersion covers the keys below, and their values, which are JSON.
+//
+//	user/<name>               User
+//	token/<SHA-256, in hex>   Token
+//	session/<user>/<id>       Session
+//	count/<user>              the number of the user's sessions
+//	outcome/<user>/<slot>     Outcome
+//
+// A user's name has no slash, so no user's keys begin with another's prefix.
+const FormatVersion = 1
+
+const (
+	lockFile     = "lock"
+	formatFile   = "format"
+	pebbleFolder = "store"
+)
+
+// ErrLocked means that the folder is open elsewhere.
+var ErrLocked = errors.New("another relay has the folder")
+
+// Store is an open folder.
+type Store struct {
+	db   *pebble.DB
+	lock *os.File
+	// users orders the changes to users and tokens.
+	users sync.Mutex
+}
+
+// Open opens the folder dir, and creates it if need be.
+func Open(dir string, log *zap.Logger) (*Store, error) {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return nil, fmt.Errorf("create the relay's folder: %w", err)
+	}
+	lock, err := os.OpenFile(filepath.Join(dir, lockFile), os.O_RDWR|os.O_CREATE, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	if err := syscall.Flock(int(lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); err != nil {
+		if errors.Is(err, syscall.EWOULDBLOCK) {
+			err = ErrLocked
+		}
+		return nil, errors.Join(fmt.Errorf("%w: %s", err, dir), lock.Close())
+	}
+	s := &Store{lock: lock}
+	if err := checkFormat(dir); err != nil {
+		return nil, errors.Join(err, s.unlock())
+	}
+	s.db, err = pebble.Open(filepath.Join(dir, pebbleFolder), &pebble.Options{
+		Logger:             pebbleLogger{log.Sugar()},
+		FormatMajorVersion: pebble.FormatValueSeparation,
+	})
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("open the relay's store in %s: %w", dir, err), s.unlock())
+	}
+	return s, nil
+}
+
+// Close releases the folder.
+func (s *Store) Close() error { return errors.Join(s.db.Close(), s.unlock()) }
+
+// unlock does not leave it to Close: a child between fork and exec shares the lock.
+func (s *Store) unlock() error {
+	return errors.Join(syscall.Flock(int(s.lock.Fd()), syscall.LOCK_UN), s.lock.Close())
+}
+
+func checkFormat(dir string) error {
+	path := filepath.Join(dir, formatFile)
+	text, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		if _, err := os.Stat(filepath.Join(dir, pebbleFolder)); err == nil {
+			return fmt.Errorf("%s is missing", path)
+		}
+		return writeFormat(path)
+	}
+	if err != nil {
+		return err
+	}
+	version, err := strconv.Atoi(strings.TrimSpace(string(text)))
+	switch {
+	case err != nil || version < 1:
+		return fmt.Errorf("%s holds %.32q, not a format version", path, text)
+	case version > FormatVersion:
+		return fmt.Errorf("%s has format version %d, and this release reads up to version %d: use a newer troupe",
+			dir, version, FormatVersion)
+	}
+	return nil
+}
+
+// writeFormat leaves the sync of the folder to Pebble, which creates its own there.
+func writeFormat(path string) error {
+	f, err := os.Create(path + ".new")
+	if err != nil {
+		return err
+	}
+	_, err = fmt.Fprintln(f, FormatVersion)
+	if err := errors.Join(err, f.Sync(), f.Close()); err != nil {
+		return err
+	}
+	return os.Rename(f.Name(), path)
+}
+
+// pebbleLogger keeps Pebble's routine out of the log. Its Fatalf ends the process.
+type pebbleLogger struct{ *zap.SugaredLogger }
+
+func (l pebbleLogger) Infof(format string, args ...any) { l.Debugf(format, args...) }
+
+func get[T any](s *Store, key string) (value T, found bool, err error) {
+	text, closer, err := s.db.Get([]byte(key))
+	if errors.Is(err, pebble.ErrNotFound) {
+		return value, false, nil
+	}
+	if err != nil {
+		return value, false, err
+	}
+	defer closer.Close()
+	if err := json.Unmarshal(text, &value); err != nil {
+		return value, false, fmt.Errorf("read %q: %w", key, err)
+	}
+	return value, true, nil
+}
+
+// scan returns the values whose keys begin with prefix, by their keys.
+func scan[T any](s *Store, prefix string) (map[string]T, error) {
+	iter, err := s.db.NewIter(&pebble.IterOptions{LowerBound: []byte(prefix), UpperBound: []byte(prefix + "\xff")})
+	if err != nil {
+		return nil, err
+	}
+	values := map[string]T{}
+	for iter.First(); iter.Valid(); iter.Next() {
+		var value T
+		if err := json.Unmarshal(iter.Value(), &value); err != nil {
+			return nil, errors.Join(fmt.Errorf("read %q: %w", iter.Key(), err), iter.Close())
+		}
+		values[string(iter.Key())] = value
+	}
+	return values, iter.Close()
+}
+
+// write makes all of the changes or none. A nil value deletes its key.
+func (s *Store) write(changes map[string]any) error {
+	batch := s.db.NewBatch()
+	defer batch.Close()
+	for key, value := range changes {
+		text, err := json.Marshal(value)
+		if err != nil {
+			return err
+		}
+		if value == nil {
+			err = batch.Delete([]byte(key), nil)
+		} else {
+			err = batch.Set([]byte(key), text, nil)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return batch.Commit(pebble.Sync)
+}

@@ -1,0 +1,152 @@
+package relay
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"github.com/coder/websocket"
+	"go.uber.org/zap"
+
+	"github.com/troupe/troupe/internal/relay/internal/store"
+)
+
+// These end with a request's upgrade to a socket, which has its own.
+const (
+	headerTimeout  = 10 * time.Second
+	requestTimeout = time.Minute
+	idleTimeout    = 2 * time.Minute
+	maxHeaderBytes = 32 << 10
+)
+
+// Options configure a relay. Only DataDir is required.
+type Options struct {
+	// DataDir is a data folder. The relay keeps to the folder "relay" in it.
+	DataDir string
+	// Address is a host and a port. The default is a free port on loopback.
+	Address string
+	Logger  *zap.Logger
+}
+
+// Server is a running relay. [Admin] gives it users.
+type Server struct {
+	// URL is where it listens.
+	URL string
+
+	store   *store.Store
+	log     *zap.Logger
+	tickets tickets
+	http    *http.Server
+	admin   net.Listener
+	failed  chan error
+
+	mu     sync.Mutex
+	hubs   map[string]*hub
+	closed bool
+	// work counts what may still use the store.
+	work sync.WaitGroup
+}
+
+func folder(dataDir string) string { return filepath.Join(dataDir, "relay") }
+
+// Start opens the relay's store, and serves it.
+func Start(o Options) (*Server, error) {
+	s, err := open(o.DataDir, cmp.Or(o.Logger, zap.NewNop()))
+	if err != nil {
+		return nil, err
+	}
+	if s.admin, err = listenForAdmin(folder(o.DataDir)); err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
+	go s.serveAdmin()
+	listener, err := net.Listen("tcp", cmp.Or(o.Address, "127.0.0.1:0"))
+	if err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
+	s.URL = "http://" + listener.Addr().String()
+	go s.serve(listener)
+	return s, nil
+}
+
+// open returns a server that listens nowhere.
+func open(dataDir string, log *zap.Logger) (*Server, error) {
+	db, err := store.Open(folder(dataDir), log)
+	if err != nil {
+		return nil, err
+	}
+	s := &Server{store: db, log: log, hubs: map[string]*hub{}, failed: make(chan error, 1)}
+	s.http = &http.Server{
+		Handler:           s.routes(),
+		ReadHeaderTimeout: headerTimeout,
+		ReadTimeout:       requestTimeout,
+		WriteTimeout:      requestTimeout,
+		IdleTimeout:       idleTimeout,
+		MaxHeaderBytes:    maxHeaderBytes,
+		ErrorLog:          zap.NewStdLog(log.Named("http")),
+	}
+	return s, nil
+}
+
+func (s *Server) serve(listener net.Listener) {
+	if err := s.http.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+		s.failed <- fmt.Errorf("serve %s: %w", s.URL, err)
+	}
+}
+
+// Failed yields the error of a server that can accept no more connections.
+func (s *Server) Failed() <-chan error { return s.failed }
+
+// Close ends every connection, with a code on which peers dial again, and
+// releases the store. A second call does nothing.
+func (s *Server) Close() error {
+	s.mu.Lock()
+	wasClosed := s.closed
+	s.closed = true
+	s.mu.Unlock()
+	if wasClosed {
+		return nil
+	}
+	err := s.http.Close()
+	if s.admin != nil {
+		err = errors.Join(err, s.admin.Close())
+	}
+	for _, h := range s.hubs { // Nothing adds to them any more.
+		h.close(ending{websocket.StatusGoingAway, "the relay is stopping"})
+	}
+	s.work.Wait()
+	return errors.Join(err, s.store.Close())
+}
+
+var errClosed = errors.New("the relay is stopping")
+
+// enter keeps the store open until s.work.Done is called.
+func (s *Server) enter() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.closed {
+		return errClosed
+	}
+	s.work.Add(1)
+	return nil
+}
+
+// hub returns a user's hub, which lasts as long as the server.
+func (s *Server) hub(user string) (h *hub, err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.closed {
+		return nil, errClosed
+	}
+	if h = s.hubs[user]; h == nil {
+		if h, err = newHub(user, s.store, s.log); err != nil {
+			return nil, err
+		}
+		s.hubs[user] = h
+	}
+	return h, nil
+}
