@@ -48,7 +48,7 @@ It speaks OpenCode 2's HTTP API, so OpenCode's clients work with it.`,
 	}
 	root.SetVersionTemplate("troupe {{.Version}}\n")
 	root.AddCommand(newServeCommand(), newRunCommand(), newSessionCommand(), newDemoCommand())
-	root.AddCommand(newBenchCommand())
+	root.AddCommand(newRelayCommand(), newBenchCommand())
 	return root
 }
 
