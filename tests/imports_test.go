@@ -49,7 +49,7 @@ var bans = []ban{
 		reason: "a change in OpenCode's shapes must never force a migration of stored events",
 	},
 	{
-		from: "~/internal/.*", exceptFrom: "~/internal/(api|relay|console|server)", to: "~/actors",
+		from: "~/internal/.*", exceptFrom: "~/internal/(api|relay|console|server|uplink)", to: "~/actors",
 		reason: "the host is built from these packages, and clients reach it over HTTP",
 	},
 	{

@@ -12,6 +12,7 @@ import (
 
 	"github.com/troupe/troupe/internal/server"
 	"github.com/troupe/troupe/internal/term"
+	"github.com/troupe/troupe/internal/uplink"
 )
 
 const defaultPort = 4096
@@ -45,10 +46,15 @@ their turns. A second signal kills the tools.`,
 	cmd.Flags().StringVar(&hostname, "hostname", server.Loopback, "the `address` to listen on")
 	cmd.Flags().Uint16Var(&port, "port", defaultPort, "the `port` to listen on; 0 picks a free one")
 	modelFlag(cmd, &model, "the default model, as `provider/name`")
+	relay := relayFlag(cmd, "let viewers drive this host through the relay at this `URL`")
 	logLevel := choiceFlag(cmd, "log-level", "info", "the least that is logged", "debug", "info", "warn", "error")
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		level, err := zapcore.ParseLevel(logLevel.value)
+		if err != nil {
+			return err
+		}
+		link, err := relay()
 		if err != nil {
 			return err
 		}
@@ -57,12 +63,12 @@ their turns. A second signal kills the tools.`,
 			return err
 		}
 		o.Model, o.Logger = model, server.NewLogger(cmd.ErrOrStderr(), level, term.Is(cmd.ErrOrStderr()))
-		return serve(cmd, server.Options{Host: o, Hostname: hostname, Port: int(port), Password: server.EnvPassword(os.Getenv)})
+		return serve(cmd, server.Options{Host: o, Hostname: hostname, Port: int(port), Password: server.EnvPassword(os.Getenv)}, link)
 	}
 	return cmd
 }
 
-func serve(cmd *cobra.Command, o server.Options) error {
+func serve(cmd *cobra.Command, o server.Options, link uplink.Options) error {
 	stop, hurry, release := notifyTwice(cmd.Context())
 	defer release()
 	s, err := server.Start(o)
@@ -85,6 +91,7 @@ func serve(cmd *cobra.Command, o server.Options) error {
 	}
 	// One write, since clients match the line as it arrives. Nobody need read it.
 	_, _ = fmt.Fprintf(cmd.OutOrStdout(), "server listening on %s\n", s.URL)
+	defer startUplink(s.Host, link, log)()
 
 	select {
 	case <-stop.Done():

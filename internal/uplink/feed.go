@@ -1,0 +1,180 @@
+package uplink
+
+import (
+	"slices"
+	"sync"
+
+	"github.com/troupe/troupe/actors/session"
+)
+
+const (
+	// maxSubscriptions bounds the sessions that viewers watch, and maxDescendants
+	// those that are followed under each. One more replaces the oldest.
+	maxSubscriptions = 128
+	maxDescendants   = 256
+	// maxQueued bounds the events that wait for the relay. Past it they are all
+	// dropped, and snapshots take their place.
+	maxQueued = 8192
+)
+
+// feed queues the events of the subscribed sessions and their descendants.
+type feed struct {
+	grown signal
+
+	mu            sync.Mutex
+	subscriptions []*subscription // the oldest first
+	queue         []queued
+	serial        int
+}
+
+type subscription struct {
+	id string
+	// The feed's lock guards these. A stale subscription is owed a snapshot, and
+	// descendants has the order in which they were last heard of.
+	stale       bool
+	descendants map[string]int
+
+	// Only the forwarder uses these. root is empty until the first snapshot.
+	root string
+	cut  cut
+}
+
+type queued struct {
+	session.Event
+	under *subscription
+}
+
+func (f *feed) subscribe(id string) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	s := f.remove(id)
+	if s == nil {
+		s = &subscription{id: id, descendants: map[string]int{}}
+	}
+	if len(f.subscriptions) == maxSubscriptions {
+		f.remove(f.subscriptions[0].id)
+	}
+	s.stale, f.subscriptions = true, append(f.subscriptions, s)
+	f.grown.raise()
+}
+
+func (f *feed) unsubscribe(id string) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.remove(id)
+}
+
+func (f *feed) remove(id string) *subscription {
+	for i, s := range f.subscriptions {
+		if s.id == id {
+			f.subscriptions = slices.Delete(f.subscriptions, i, i+1)
+			return s
+		}
+	}
+	return nil
+}
+
+// resubscribe owes every subscription a snapshot.
+func (f *feed) resubscribe() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.spoil(f.subscriptions...)
+}
+
+// refresh owes one subscription a snapshot.
+func (f *feed) refresh(s *subscription) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.spoil(s)
+}
+
+func (f *feed) spoil(subscriptions ...*subscription) {
+	for _, s := range subscriptions {
+		s.stale = true
+	}
+	f.grown.raise()
+}
+
+func (f *feed) subscribed() (ids []string) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for _, s := range f.subscriptions {
+		ids = append(ids, s.id)
+	}
+	return ids
+}
+
+// follow adds a descendant to a subscription.
+func (f *feed) follow(s *subscription, id string) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.adopt(s, id)
+}
+
+func (f *feed) adopt(s *subscription, id string) {
+	f.serial++
+	if s.descendants[id] = f.serial; len(s.descendants) <= maxDescendants {
+		return
+	}
+	oldest := id
+	for other, heard := range s.descendants {
+		if heard < s.descendants[oldest] {
+			oldest = other
+		}
+	}
+	delete(s.descendants, oldest)
+}
+
+func (s *subscription) covers(id string) bool { return s.id == id || s.descendants[id] != 0 }
+
+// add takes one session's events, inside its actor.
+func (f *feed) add(events []session.Event) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for _, e := range events {
+		under := f.route(e)
+		if under == nil {
+			continue
+		}
+		if len(f.queue) == maxQueued {
+			f.queue = nil
+			f.spoil(f.subscriptions...)
+		}
+		f.queue = append(f.queue, queued{e, under})
+		f.grown.raise()
+	}
+}
+
+// route returns the subscription that e falls under, its session's own if it has
+// one, and lets all of them follow a child that e tells of.
+func (f *feed) route(e session.Event) (under *subscription) {
+	parent, child := "", ""
+	switch d := e.Data.(type) {
+	case session.Created:
+		parent, child = d.Parent, e.Session
+	case session.Delegated:
+		parent, child = e.Session, d.Child
+	}
+	for _, s := range f.subscriptions {
+		if parent != "" && s.covers(parent) {
+			f.adopt(s, child)
+		}
+		if s.id == e.Session || under == nil && s.covers(e.Session) {
+			under = s
+		}
+	}
+	return under
+}
+
+// take returns the queued events, and the subscriptions that are owed a snapshot.
+func (f *feed) take() (events []queued, stale []*subscription) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for _, s := range f.subscriptions {
+		if s.stale {
+			s.stale, stale = false, append(stale, s)
+		}
+	}
+	events, f.queue = f.queue, nil
+	return events, stale
+}

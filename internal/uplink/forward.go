@@ -1,0 +1,114 @@
+package uplink
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+
+	"go.uber.org/zap"
+
+	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/api"
+	"github.com/troupe/troupe/internal/relay/wire"
+)
+
+// maxJoinedBytes bounds a delta that is made of several.
+const maxJoinedBytes = 16 << 10
+
+// forwardEvents is the one sender of events and snapshots, which keeps them in order.
+func (u *uplink) forwardEvents(ctx context.Context) {
+	for pause := u.timing.pace; sleep(ctx, pause); {
+		select {
+		case <-u.feed.grown:
+		case <-ctx.Done():
+		}
+		events, stale := u.feed.take()
+		for _, e := range joinDeltas(events) {
+			u.forward(e)
+		}
+		pause = u.timing.pace
+		for _, s := range stale {
+			switch err := u.snapshot(ctx, s); {
+			case errors.Is(err, errNotOwned), errors.Is(err, session.ErrNotFound):
+				u.feed.unsubscribe(s.id) // A relay asks every host for a session that has no owner.
+			case err != nil && ctx.Err() == nil:
+				u.Logger.Warn("cannot read a session for a viewer", zap.String("session", s.id), zap.Error(err))
+				u.feed.refresh(s)
+				pause = u.timing.retry.first
+			}
+		}
+	}
+}
+
+// joinDeltas makes one delta of each run that continues a part.
+func joinDeltas(events []queued) []queued {
+	joined := events[:0]
+	for _, e := range events {
+		if next, ok := e.Data.(session.Delta); ok && len(joined) > 0 {
+			last := &joined[len(joined)-1]
+			if d, ok := last.Data.(session.Delta); ok && last.Session == e.Session && last.Seq == e.Seq &&
+				d.PartRef == next.PartRef && len(d.Text) < maxJoinedBytes {
+				d.Text += next.Text
+				last.Data = d
+				continue
+			}
+		}
+		joined = append(joined, e)
+	}
+	return joined
+}
+
+func (u *uplink) forward(q queued) {
+	s := q.under
+	if s.root == "" {
+		return // Its first snapshot is still to come.
+	}
+	if q.Session == s.id && !s.cut.lets(&q.Event) {
+		return
+	}
+	for _, n := range api.Notices(q.Event) {
+		if !u.emit(s, q.Session, n.Type, n.Data) {
+			u.feed.refresh(s)
+		}
+	}
+	switch q.Data.(type) {
+	case session.Deleted, session.Detached:
+		u.feed.unsubscribe(q.Session)
+	}
+}
+
+// emit sends an event of a session under s. It reports false if that is too large.
+func (u *uplink) emit(s *subscription, id, event string, data json.RawMessage) bool {
+	f := wire.Frame{Type: wire.TypeEvent, SessionID: id, Event: event, Data: data}
+	if id != s.root {
+		f.ParentSessionID = s.root
+	}
+	return u.link.send(f)
+}
+
+// cut is the place in a session's events where its last snapshot was taken. Events
+// from before it may still be queued, or on their way from another node.
+type cut struct {
+	seq uint64
+	// streamed has the bytes of each open part that the snapshot held.
+	streamed map[session.PartRef]int
+}
+
+// lets reports whether e has anything that the snapshot lacked, and trims e to that.
+func (c *cut) lets(e *session.Event) bool {
+	d, isDelta := e.Data.(session.Delta)
+	switch {
+	case !isDelta:
+		if _, anew := e.Data.(session.StepStarted); anew && e.Seq > c.seq {
+			c.streamed = nil // Another attempt begins the same parts again.
+		}
+		return e.Seq > c.seq
+	case d.Kind == session.SummaryPart:
+		return true // A snapshot has nothing of a summary until it is complete.
+	case e.Seq < c.seq:
+		return false
+	}
+	d.Text = d.Text[min(max(c.streamed[d.PartRef]-d.Offset, 0), len(d.Text)):]
+	e.Data = d
+	return d.Text != ""
+}

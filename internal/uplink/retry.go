@@ -1,0 +1,80 @@
+package uplink
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/troupe/troupe/actors/session"
+)
+
+// maxFailing bounds the tasks that wait for another try. So many mean that the
+// relay itself is failing, and the others wait in the journal.
+const maxFailing = 512
+
+// task is the report of a title or, with none, a registration.
+type task struct{ session, title string }
+
+type retry struct {
+	at    time.Time
+	delay time.Duration
+}
+
+// retries spaces out the tries of each task, so that one which keeps failing holds
+// up no other. Losing it only makes the next tries come sooner.
+type retries struct {
+	backoff
+	log    *zap.Logger
+	failed map[task]retry
+	// began is when the round did. A halted round tries nothing more.
+	began  time.Time
+	halted bool
+}
+
+func (r *retries) begin(now time.Time) { r.began, r.halted = now, false }
+
+// due reports whether t may be tried in this round.
+func (r *retries) due(t task) bool {
+	last, failed := r.failed[t]
+	r.halted = r.halted || !failed && len(r.failed) == maxFailing
+	return !r.halted && !last.at.After(r.began)
+}
+
+// try runs a task if it is due.
+func (r *retries) try(ctx context.Context, t task, run func(context.Context) error) {
+	if !r.due(t) {
+		return
+	}
+	bounded, cancel := context.WithTimeout(ctx, 4*patience)
+	defer cancel()
+	err := run(bounded)
+	if err == nil || errors.Is(err, session.ErrNotFound) || ctx.Err() != nil {
+		delete(r.failed, t)
+		return
+	}
+	delay := r.after(r.failed[t].delay)
+	r.failed[t], r.halted = retry{time.Now().Add(delay), delay}, statusOf(err) == http.StatusTooManyRequests
+	log := r.log.Debug
+	if delay == r.first && len(r.failed) == 1 || errors.Is(err, errOrgRefused) && delay == r.first {
+		log = r.log.Warn
+	}
+	log("cannot sync a session with the relay; trying again", zap.String("session", t.session), zap.Error(err))
+}
+
+// end forgets the tasks that nobody has asked for in a long time, and returns how
+// long the next round can wait.
+func (r *retries) end(now time.Time) time.Duration {
+	wait := r.most
+	for t, last := range r.failed {
+		switch {
+		case r.began.Sub(last.at) > r.most:
+			delete(r.failed, t)
+		case last.at.After(r.began):
+			wait = min(wait, last.at.Sub(now))
+		}
+	}
+	return wait
+}

@@ -1,0 +1,84 @@
+package uplink
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/troupe/troupe/actors"
+	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/relay/wire"
+)
+
+func (u *uplink) interrupt(ctx context.Context, c *command) (any, error) {
+	if c.SessionID == "" {
+		return nil, errors.New("invalid interrupt command")
+	}
+	if _, _, err := u.owned(ctx, c.SessionID); err != nil {
+		return nil, err
+	}
+	if err := u.cancel(ctx, c, actors.Interrupt{Drop: true}); err != nil {
+		return nil, fmt.Errorf("failed to interrupt: %w", err)
+	}
+	return done, nil
+}
+
+// cancel stops the session's work, that of the commands ahead included, and gives
+// it some time to end.
+func (u *uplink) cancel(ctx context.Context, c *command, how actors.Interrupt) error {
+	if c.ahead != nil {
+		// One of them may be slow to be admitted, and only an interrupt ends that.
+		if _, err := u.host.Interrupt(ctx, c.SessionID, how); err != nil {
+			return err
+		}
+		c.awaitTurn()
+	}
+	if _, err := u.host.Interrupt(ctx, c.SessionID, how); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	_ = u.host.Wait(ctx, c.SessionID) // The cancel is on disk, and holds however long the work takes.
+	return nil
+}
+
+// exit cancels and detaches a session, and answers once the relay knows of that.
+func (u *uplink) exit(ctx context.Context, c *command) (any, error) {
+	if c.SessionID == "" || !strict(c.Data, new(wire.Bare)) {
+		return nil, errors.New("invalid exit_cli command")
+	}
+	_, root, err := u.owned(ctx, c.SessionID)
+	if err != nil {
+		return nil, err
+	}
+	if root != c.SessionID {
+		return nil, errNotOwned // Only roots are claimed.
+	}
+	if err = u.cancel(ctx, c, actors.Interrupt{Drop: true, All: true}); err == nil {
+		err = u.relayed.Detach(ctx, root)
+	}
+	if err == nil {
+		err = u.announce(ctx, root)
+		u.attached.Delete(root)
+		c.last = u.interactive() && !u.anyAttached(ctx)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("failed to exit session: %w", err)
+	}
+	return done, nil
+}
+
+// anyAttached reports whether an interactive host has a session left, or is
+// creating one.
+func (u *uplink) anyAttached(ctx context.Context) bool {
+	for range u.unborn.Range {
+		return true
+	}
+	for id := range u.attached.Range {
+		// A session that is detached but still here has an exit under way.
+		if _, err := u.host.Info(ctx, id.(string)); !errors.Is(err, session.ErrNotFound) {
+			return true
+		}
+	}
+	return false
+}
