@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/troupe/troupe/actors"
 	"github.com/troupe/troupe/actors/session"
@@ -26,12 +27,16 @@ func (u *uplink) interrupt(ctx context.Context, c *command) (any, error) {
 // cancel stops the session's work, that of the commands ahead included, and gives
 // it some time to end.
 func (u *uplink) cancel(ctx context.Context, c *command, how actors.Interrupt) error {
-	if c.ahead != nil {
-		// One of them may be slow to be admitted, and only an interrupt ends that.
-		if _, err := u.host.Interrupt(ctx, c.SessionID, how); err != nil {
-			return err
+	for ahead := c.ahead; ahead != nil; {
+		select {
+		case <-ahead:
+			ahead = nil
+		case <-time.After(u.timing.overtake):
+			// One of them is slow to be admitted, and only an interrupt ends that.
+			if _, err := u.host.Interrupt(ctx, c.SessionID, how); err != nil {
+				return err
+			}
 		}
-		c.awaitTurn()
 	}
 	if _, err := u.host.Interrupt(ctx, c.SessionID, how); err != nil {
 		return err

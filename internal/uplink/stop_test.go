@@ -43,13 +43,6 @@ func TestAnInterruptLeavesAnyStateIdleAndReady(t *testing.T) {
 			r.say(id, "answered")
 			r.order(wire.SendMessage, id, message(id, "still on its way"))
 		}, "hold | so far | interrupted"},
-		{"behind a slow command", func(id string) {
-			r.order(wire.SendCommand, id, v1(`"command":"slow","arguments":""`))
-			r.until("its template", func() bool {
-				_, err := os.Stat(filepath.Join(r.options.Directory, "begun"))
-				return err == nil
-			})
-		}, ""},
 		{"asking", waiting("question", "question"), "question | question | interrupted"},
 		{"delegating", waiting("delegate", "permission"), "delegate | subagent | interrupted"},
 		{"retrying", waiting("overloaded", "retry"), "overloaded | interrupted"},
@@ -66,6 +59,22 @@ func TestAnInterruptLeavesAnyStateIdleAndReady(t *testing.T) {
 			t.Errorf("%s: the story is %q", c.state, story)
 		}
 	}
+}
+
+func TestAnInterruptOvertakesASlowCommand(t *testing.T) {
+	r := newRig(t)
+	id := r.create("Slow")
+	r.options.timing.overtake = time.Millisecond
+	r.start()
+	slow := r.order(wire.SendCommand, id, v1(`"command":"slow","arguments":""`))
+	r.until("its template", func() bool {
+		_, err := os.Stat(filepath.Join(r.options.Directory, "begun"))
+		return err == nil
+	})
+	equal(t, r.command(wire.Interrupt, id, "{}"), "{}")
+	equal(t, r.outcome(slow), "failed to send command")
+	r.awaitClaim(id, "idle")
+	equal(t, r.story(id), "")
 }
 
 func TestExitDetachesOneSessionUntilItsNextLocalTurn(t *testing.T) {

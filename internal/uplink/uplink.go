@@ -57,13 +57,15 @@ type timing struct {
 	heartbeat, silence time.Duration
 	// gap is the least time between heartbeats that only tell of a change, and pace
 	// that between batches of events.
-	gap, pace     time.Duration
+	gap, pace time.Duration
+	// overtake is how long an interrupt waits for the commands before it.
+	overtake      time.Duration
 	redial, retry backoff
 }
 
 var usualTiming = timing{
 	heartbeat: wire.HeartbeatInterval, silence: wire.SilenceTimeout, gap: 250 * time.Millisecond, pace: 20 * time.Millisecond,
-	redial: backoff{wire.MinRedial, wire.MaxRedial}, retry: backoff{time.Second, time.Minute},
+	overtake: 500 * time.Millisecond, redial: backoff{wire.MinRedial, wire.MaxRedial}, retry: backoff{time.Second, time.Minute},
 }
 
 // backoff is a delay that doubles.
