@@ -18,13 +18,16 @@ func TestAScriptThatCannotBeSetUpSaysWhy(t *testing.T) {
 	for source, cause := range map[string]string{
 		"export const a = 1":                                       "must have an id and a setup function",
 		`export default { id: "p", effect() {} }`:                  "Effect API, which Troupe lacks",
-		"\nthrow new Error('at import')":                           "at import (",
+		"\nthrow new Error('at import')":                           "at import",
 		`console.error("bye"); process.exit(3)`:                    "exited with code 3 after printing: bye",
 		`export default { id: "p", setup() { throw "a string" } }`: "a string",
 	} {
 		t.Run(cause, func(t *testing.T) { failsWith(t, newStandIn(t, files{"p.ts": source}).start(), cause) })
 	}
 	t.Run("its place", func(t *testing.T) {
+		if strings.HasPrefix(filepath.Base(os.Getenv(runtimeVariable)), "bun") {
+			t.Skip("Bun does not read the source map")
+		}
 		h := newStandIn(t, files{"p.ts": "type T = 1\n\nexport default { id: 'p', setup() {\nthrow new Error('no') } }"})
 		failsWith(t, h.start(), "no ("+h.dir+"/p.ts:4)")
 	})

@@ -3,6 +3,7 @@
 package jsplugin
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -48,7 +49,7 @@ func newStandIn(t *testing.T, content files) *standIn {
 	h := &standIn{t: t, dir: folder(t, content), failed: make(chan error, 1), emitted: make(chan string, 16)}
 	h.options = Options{
 		Processes: process.NewManager(process.Options{}), Dir: h.dir,
-		Env:      []string{"PATH=" + os.Getenv("PATH"), "HOME=" + h.dir, runtimeVariable + "=" + os.Getenv(runtimeVariable)},
+		Env:      []string{"PATH=" + os.Getenv("PATH"), "HOME=" + h.dir, runtimeVariable + "=" + cmp.Or(os.Getenv(runtimeVariable), "node")},
 		patience: patience{load: long, spare: long, grace: long, stall: long, cleanup: long},
 	}
 	t.Cleanup(func() { must(t, h.options.Processes.Close()) })

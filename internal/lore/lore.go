@@ -1,0 +1,116 @@
+// Package lore is the built-in plugin for Lore, a gateway that gives agents a
+// memory by standing between them and their model providers.
+//
+// It guarantees that a directory either sends all its model requests through a
+// gateway, with Lore's headers and settings, or has none of these and is told
+// why. It knows the host only through package plugin, and prints nothing.
+//
+// Callers owe it one call of [New] for each host, and a user's explicit wish:
+// the gateway gets the providers' keys.
+package lore
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"os"
+	"testing"
+
+	"github.com/troupe/troupe/plugin"
+)
+
+// ID is the plugin's id, and the name by which a config asks for it.
+const ID = "@loreai/opencode"
+
+// workers are the agents that the gateway runs its own work under.
+var workers = map[string]string{
+	"lore-distill":      "Lore memory distillation worker",
+	"lore-curator":      "Lore knowledge curator worker",
+	"lore-query-expand": "Lore query expansion worker",
+}
+
+// New returns the plugin. All its setups share one gateway.
+func New() plugin.Plugin { return newLore(os.Getenv, 3207, 5673).plugin() }
+
+type lore struct {
+	getenv   func(string) string
+	finder   *finder
+	projects cache[checkout, project]
+	parents  cache[string, *parentLookup]
+}
+
+func newLore(getenv func(string) string, ports ...int) *lore {
+	return &lore{getenv: getenv, finder: newFinder(getenv, ports)}
+}
+
+func (l *lore) plugin() plugin.Plugin { return plugin.Plugin{ID: ID, Setup: l.setUp} }
+
+func (l *lore) active() bool {
+	if off := l.getenv("LORE_DISABLED"); off == "1" || off == "true" {
+		return false
+	}
+	underTest := l.getenv("NODE_ENV") == "test" || testing.Testing()
+	return !underTest || l.getenv("LORE_OPENCODE_FORCE_ACTIVE") == "1"
+}
+
+func (l *lore) setUp(ctx context.Context, h plugin.Host) error {
+	if !l.active() {
+		h.Log().Info("Lore is turned off by the environment")
+		return nil
+	}
+	var options struct{ Command []string }
+	decoder := json.NewDecoder(bytes.NewReader(h.Options()))
+	decoder.DisallowUnknownFields()
+	if err := decoder.Decode(&options); err != nil {
+		return fmt.Errorf(`the only option is "command", a list of a program and its arguments: %w`, err)
+	}
+	if _, err := l.finder.find(ctx, h, options.Command); err != nil {
+		return giveUp(ctx, h, err)
+	}
+	h.Register(plugin.On(func(_ context.Context, e *plugin.Settings) error {
+		e.NoAutoCompaction = true // The gateway manages the context.
+		return nil
+	}))
+	h.Register(plugin.On(addWorkers))
+	h.Register(plugin.On(liftHeaderTimeout))
+	h.Register(plugin.On(func(ctx context.Context, e *plugin.HTTPRequest) error {
+		g, err := l.finder.find(ctx, h, options.Command)
+		if err != nil {
+			if err = giveUp(ctx, h, err); ctx.Err() == nil {
+				h.Fail(err)
+			}
+			return err
+		}
+		l.label(ctx, h, e, g)
+		l.reroute(e, g)
+		return nil
+	}))
+	return nil
+}
+
+func giveUp(ctx context.Context, h plugin.Host, err error) error {
+	if ctx.Err() != nil {
+		return err
+	}
+	err = fmt.Errorf("there is no Lore gateway, so requests go straight to the providers, with no memory: %w", err)
+	h.Warn(err.Error())
+	return err
+}
+
+func addWorkers(_ context.Context, e *plugin.Agents) error {
+	for id, description := range workers {
+		agent := e.ByID[id] // A user may have given it a model.
+		agent.Description, agent.Mode, agent.Hidden = description, "subagent", true
+		e.ByID[id] = agent
+	}
+	return nil
+}
+
+// liftHeaderTimeout leaves the gateway time for its own work before it answers.
+func liftHeaderTimeout(_ context.Context, e *plugin.ModelRequest) error {
+	if id := e.Model.ProviderID; id == "openai" || id == "openai-codex" {
+		e.HeaderTimeout = 0
+	}
+	return nil
+}

@@ -1,0 +1,129 @@
+package lore
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+
+	"golang.org/x/net/http/httpguts"
+
+	"github.com/troupe/troupe/plugin"
+)
+
+const (
+	extraHeadersVariable = "LORE_UPSTREAM_EXTRA_HEADERS"
+	upstreamHeader       = "X-Lore-Upstream-Url"
+
+	messages, chat, responses = "/messages", "/chat/completions", "/responses"
+)
+
+// label tells the gateway whose request this is.
+func (l *lore) label(ctx context.Context, h plugin.Host, e *plugin.HTTPRequest, g *gateway) {
+	header := e.HTTP.Header
+	for line := range strings.Lines(l.getenv(extraHeadersVariable)) {
+		name, value, ok := strings.Cut(line, ":")
+		if name = strings.TrimSpace(name); ok && httpguts.ValidHeaderFieldName(name) && !reserved(name) {
+			set(header, name, strings.TrimSpace(value))
+		}
+	}
+	set(header, "X-Lore-Session-Id", e.SessionID)
+	set(header, "X-Lore-Agent", e.Agent)
+	set(header, "X-Lore-Provider", e.Model.ProviderID)
+	set(header, "X-Parent-Session-Id", l.parentOf(ctx, h, e.SessionID))
+	p := l.projectOf(ctx, h)
+	set(header, "X-Lore-Project", p.path)
+	set(header, "X-Lore-Git-Remote", p.remote)
+	if g.remote {
+		set(header, "X-Lore-Gateway-Token", l.getenv("LORE_GATEWAY_AUTH_TOKEN"))
+	}
+}
+
+func reserved(name string) bool {
+	name = strings.ToLower(name)
+	return strings.HasPrefix(name, "x-lore-") || slices.Contains([]string{"authorization", "x-api-key", "x-goog-api-key"}, name)
+}
+
+// set leaves a header out if its value is empty, or would fail the request.
+func set(header http.Header, name, value string) {
+	if header.Del(name); value != "" && httpguts.ValidHeaderFieldValue(value) {
+		header.Set(name, value)
+	}
+}
+
+// reroute aims a request at the gateway, and tells it where the request was going.
+func (l *lore) reroute(e *plugin.HTTPRequest, g *gateway) {
+	r, from := e.HTTP, e.HTTP.URL
+	upstream := cmp.Or(r.Header.Get(upstreamHeader), l.upstreamOf(e.Model.ProviderID))
+	if g.serves(from) {
+		set(r.Header, upstreamHeader, upstream)
+		return
+	}
+	base, endpoint := split(r)
+	set(r.Header, upstreamHeader, cmp.Or(upstream, origin(from)+base))
+	set(r.Header, "X-Lore-Upstream-Path", from.RequestURI())
+	if password, _ := from.User.Password(); from.User != nil && r.Header.Get("Authorization") == "" {
+		r.SetBasicAuth(from.User.Username(), password)
+	}
+	to := &url.URL{Scheme: g.url.Scheme, Host: g.url.Host, RawPath: g.url.EscapedPath() + endpoint, RawQuery: from.RawQuery}
+	to.Path, _ = url.PathUnescape(to.RawPath) // Both parts were escaped by package url.
+	r.URL, r.Host = to, ""
+}
+
+func (l *lore) upstreamOf(provider string) string {
+	if name := "LORE_UPSTREAM_" + strings.ToUpper(strings.ReplaceAll(provider, "-", "_")); name != extraHeadersVariable {
+		return l.getenv(name)
+	}
+	return ""
+}
+
+// serves reports whether a URL is already the gateway's.
+func (g *gateway) serves(u *url.URL) bool {
+	return address(u) == address(g.url) && strings.HasPrefix(u.Path, g.url.Path+"/")
+}
+
+// address is the same for each spelling of a server.
+func address(u *url.URL) [3]string {
+	host := strings.ToLower(u.Hostname())
+	if host == "localhost" || host == "::1" {
+		host = "127.0.0.1"
+	}
+	return [3]string{u.Scheme, host, cmp.Or(u.Port(), map[string]string{"http": "80", "https": "443"}[u.Scheme])}
+}
+
+// split returns the provider's own part of a request's path, and the gateway's endpoint for it.
+func split(r *http.Request) (base, endpoint string) {
+	path := r.URL.EscapedPath()
+	if i := strings.LastIndex(path, "/v1/"); i >= 0 {
+		return path[:i], path[i:]
+	}
+	for _, suffix := range []string{messages, chat, responses} {
+		if base, ok := strings.CutSuffix(path, suffix); ok {
+			return base, "/v1" + suffix
+		}
+	}
+	return "", "/v1" + protocolOf(r)
+}
+
+// protocolOf tells the protocol of a request whose path does not.
+func protocolOf(r *http.Request) string {
+	if r.Header.Get("Anthropic-Version") != "" {
+		return messages
+	}
+	if r.GetBody == nil {
+		return chat
+	}
+	body, err := r.GetBody()
+	if err != nil {
+		return chat
+	}
+	defer body.Close()
+	var fields struct{ Input json.RawMessage }
+	if json.NewDecoder(body).Decode(&fields) == nil && fields.Input != nil {
+		return responses
+	}
+	return chat
+}
