@@ -66,6 +66,10 @@ var bans = []ban{
 		reason:   "a program that only drives a server must not have to build Pebble, Proto.Actor or NATS",
 	},
 	{
+		from: "~/internal/lore", to: "~/.*", exceptTo: "~/plugin",
+		reason: "Lore shows that the public interface is enough for a real plugin",
+	},
+	{
 		from: "~/tests(/.*)?", to: "~/(actors|persistence|internal/(api|server))", deep: true,
 		reason: "these tests see only what a user sees",
 	},
@@ -129,6 +133,7 @@ func TestABannedImportIsFound(t *testing.T) {
 		"~/persistence > ~/internal/diskhook > ~/actors/session",
 		"~/actors > ~/internal/tool > ~/internal/protocol",
 		"~/internal/model > ~/actors",
+		"~/internal/lore > ~/internal/process",
 		"~/client > ~/internal/rest > github.com/nats-io/nats.go",
 	} {
 		imports, paths := map[string][]string{}, strings.Split(chain, " > ")
