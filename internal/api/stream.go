@@ -11,6 +11,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/lag"
 )
 
 const (
@@ -43,6 +44,8 @@ type stream struct {
 	timing sync.Mutex
 	// final says that the deadline stays as it is.
 	final bool
+	// stall cuts a write short. A deadline would also count a pause of the host.
+	stall *lag.Timer
 }
 
 func (s *Server) newStream(w http.ResponseWriter, r *http.Request) *stream {
@@ -107,9 +110,18 @@ func (s *stream) flush() {
 func (s *stream) allow(d time.Duration, final bool) {
 	s.timing.Lock()
 	defer s.timing.Unlock()
-	if !s.final {
-		s.final = final
+	if s.final {
+		return
+	}
+	if s.final = final; final {
+		if s.stall != nil {
+			s.stall.Stop()
+		}
 		_ = s.control.SetWriteDeadline(time.Now().Add(d))
+	} else if s.stall == nil {
+		s.stall = lag.AfterFunc(d, func() { s.allow(0, true) })
+	} else {
+		s.stall.Reset(d)
 	}
 }
 

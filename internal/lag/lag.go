@@ -6,6 +6,7 @@
 // measures just that, by sending itself a byte.
 //
 // A [Gate] guarantees that a burst only waits: it refuses work when its queue is full.
+// A [Timer] guarantees that a pause of the whole process is not held against others.
 package lag
 
 import (

@@ -13,6 +13,8 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/troupe/troupe/internal/lag"
 )
 
 const (
@@ -167,7 +169,7 @@ func (l *link) fail(err error) error {
 // within returns the context for a request. It need not end with the link, since
 // hanging up fails the request.
 func within(ctx context.Context, timeout time.Duration) (context.Context, context.CancelFunc) {
-	return context.WithTimeoutCause(ctx, timeout, fmt.Errorf("no answer within %s", timeout))
+	return lag.WithTimeout(ctx, timeout, fmt.Errorf("no answer within %s", timeout))
 }
 
 // refusal returns the error with which a server answered, if err holds one.

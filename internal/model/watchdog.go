@@ -3,28 +3,37 @@ package model
 import (
 	"context"
 	"math"
+	"sync/atomic"
 	"time"
+
+	"github.com/troupe/troupe/internal/lag"
 )
 
 const forever = time.Duration(math.MaxInt64)
 
-// watchdog holds all of an attempt's timeouts in one timer, which cancels the
-// attempt's context. Only the attempt's goroutine calls its methods.
+// watchdog holds an attempt's timeouts, which cancel its context. They do not count
+// a pause of the host. Only the attempt's goroutine calls its methods.
 type watchdog struct {
-	timer  *time.Timer
 	cancel context.CancelFunc
-	began  time.Time
-	total  time.Duration
-
-	// The timer stands for limit: the wait for awaited or, if that is empty,
-	// the whole attempt.
+	// wait stands for limit: the time to wait for awaited.
+	wait    *lag.Timer
 	awaited string
 	limit   time.Duration
+	// whole, if it is set, stands for total: the time for the whole attempt.
+	whole   *lag.Timer
+	total   time.Duration
+	overdue atomic.Bool
 }
 
 func watch(ctx context.Context, e *Endpoint) (context.Context, *watchdog) {
 	ctx, cancel := context.WithCancel(ctx)
-	w := &watchdog{timer: time.AfterFunc(forever, cancel), cancel: cancel, began: time.Now(), total: e.Timeout}
+	w := &watchdog{cancel: cancel, wait: lag.AfterFunc(forever, cancel), total: e.Timeout}
+	if w.total > 0 {
+		w.whole = lag.AfterFunc(w.total, func() {
+			w.overdue.Store(true)
+			cancel()
+		})
+	}
 	w.expect("response headers", e.HeaderTimeout)
 	return ctx, w
 }
@@ -35,23 +44,20 @@ func (w *watchdog) expect(what string, wait time.Duration) {
 		wait = forever
 	}
 	w.awaited, w.limit = what, wait
-	if w.total > 0 {
-		if left := w.total - time.Since(w.began); left <= wait {
-			w.awaited, w.limit, wait = "", w.total, left
-		}
-	}
-	w.timer.Reset(wait)
+	w.wait.Reset(wait)
 }
 
 // failure names the timeout that ended the attempt.
 func (w *watchdog) failure() *Error {
-	if w.awaited == "" {
-		return passing(FailureTimeout, "The provider did not finish its reply within %v", w.limit)
+	if w.overdue.Load() {
+		return passing(FailureTimeout, "The provider did not finish its reply within %v", w.total)
 	}
 	return passing(FailureTimeout, "The provider sent no %s for %v", w.awaited, w.limit)
 }
 
 func (w *watchdog) stop() {
-	w.timer.Stop()
+	if w.wait.Stop(); w.whole != nil {
+		w.whole.Stop()
+	}
 	w.cancel()
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/bmatcuk/doublestar/v4"
 
 	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/lag"
 	"github.com/troupe/troupe/internal/permission"
 )
 
@@ -78,7 +79,7 @@ func runGlob(ctx context.Context, env *Env, t *target, pattern string, args glob
 	if !strings.Contains(pattern, "**") {
 		s.depth = strings.Count(pattern, "/") + 1
 	}
-	ctx, cancel := context.WithTimeout(ctx, scanTimeout)
+	ctx, cancel := lag.WithTimeout(ctx, scanTimeout, nil)
 	defer cancel()
 	if s.run(ctx, env, t); errors.Is(ctx.Err(), context.Canceled) {
 		return session.Result{}, ctx.Err()

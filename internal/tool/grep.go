@@ -15,6 +15,7 @@ import (
 	"github.com/bmatcuk/doublestar/v4"
 
 	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/lag"
 	"github.com/troupe/troupe/internal/permission"
 )
 
@@ -115,7 +116,7 @@ func (g *grepper) run(ctx context.Context, env *Env) (session.Result, error) {
 	if err != nil {
 		return session.Result{}, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, scanTimeout)
+	ctx, cancel := lag.WithTimeout(ctx, scanTimeout, nil)
 	defer cancel()
 	// What was a directory when planned has no read permission, whatever it is now.
 	if isDir || g.target.isDir() {

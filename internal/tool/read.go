@@ -10,6 +10,7 @@ import (
 	"strconv"
 
 	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/lag"
 	"github.com/troupe/troupe/internal/permission"
 )
 
@@ -65,7 +66,7 @@ func runRead(ctx context.Context, t *target, offset int, p *page) (session.Resul
 	if info.IsDir() {
 		kind, unit, fill = "directory", "entries", readEntries
 	}
-	ctx, cancel := context.WithTimeout(ctx, scanTimeout)
+	ctx, cancel := lag.WithTimeout(ctx, scanTimeout, nil)
 	defer cancel()
 	seen, cut, err := fill(ctx, f, offset, p)
 	if errors.Is(err, context.DeadlineExceeded) {

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/lag"
 	"github.com/troupe/troupe/internal/permission"
 	"github.com/troupe/troupe/internal/process"
 )
@@ -136,7 +137,7 @@ func runShell(ctx context.Context, env *Env, command process.Command, timeout ti
 func awaitShell(ctx context.Context, tree *process.Tree, root *process.Process, timeout time.Duration) (exit int, stopped bool, err error) {
 	if timeout > 0 {
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, timeout)
+		ctx, cancel = lag.WithTimeout(ctx, timeout, nil)
 		defer cancel()
 	}
 	spare := context.AfterFunc(ctx, func() { tree.Stop() })

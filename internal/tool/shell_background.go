@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/lag"
 	"github.com/troupe/troupe/internal/process"
 )
 
@@ -66,7 +67,7 @@ func startJob(plan *Plan, env *Env, command process.Command, timeout time.Durati
 func awaitJob(ctx context.Context, tree *process.Tree, root *process.Process, timeout time.Duration) string {
 	if timeout > 0 {
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, timeout)
+		ctx, cancel = lag.WithTimeout(ctx, timeout, nil)
 		defer cancel()
 	}
 	exit, stopped, err := awaitShell(ctx, tree, root, 0)

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/lag"
 	"github.com/troupe/troupe/internal/permission"
 )
 
@@ -87,7 +88,7 @@ func planFetch(_ *Env, args webfetchArgs) (*Plan, error) {
 	return &Plan{
 		Access: []permission.Access{access},
 		Run: func(ctx context.Context) (session.Result, error) {
-			limited, cancel := context.WithTimeout(ctx, timeout)
+			limited, cancel := lag.WithTimeout(ctx, timeout, nil)
 			defer cancel()
 			result, err := fetch(limited, u, format)
 			switch {
