@@ -97,6 +97,9 @@ func (l *Load) Start(clients int, rest time.Duration) {
 	}
 }
 
+// Go runs one more client, which Finish and Abort wait for.
+func (l *Load) Go(client func()) { l.clients.Go(client) }
+
 // Await returns when n more prompts have been acknowledged. It ends the test if
 // that has failed, or if broken says so.
 func (l *Load) Await(n int64, broken func() bool) {
@@ -199,6 +202,11 @@ func (l *Load) Call(method, path string, body rig.Object, statuses ...int) (repl
 		return true
 	})
 	return reply
+}
+
+// Status returns a session's status, once some host gives it.
+func (l *Load) Status(id string) gjson.Result {
+	return l.Call("GET", "/api/troupe/session/"+id, nil, http.StatusOK).Get("data")
 }
 
 // NotNow reports whether a reply asks the client to try again.

@@ -55,18 +55,13 @@ func (s *Session) Prompt(kind string) (id string) {
 	return id
 }
 
-// Status returns the session's status, once some host gives it.
-func (s *Session) Status() gjson.Result {
-	return s.load.Call("GET", "/api/troupe/session/"+s.id, nil, http.StatusOK).Get("data")
-}
-
 // Rest returns once the session has nothing left to do.
 func (s *Session) Rest() { s.load.until(s.id+" comes to rest", s.nudge) }
 
 // nudge does what the session's status asks of a person, and reports whether it
 // is at rest. Input that is pending but not parked must run with no help.
 func (s *Session) nudge() bool {
-	status := s.Status()
+	status := s.load.Status(s.id)
 	switch state := status.Get("state").Str; {
 	case state == "unknown", state == "quarantined", state == "idle" && status.Get("parked").Int() > 0:
 		s.load.Call("POST", "/api/troupe/session/"+s.id+"/resume", rig.Object{"release": true}, http.StatusOK)

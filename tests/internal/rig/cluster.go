@@ -169,6 +169,9 @@ type Node struct {
 	// Env and Flags are added to the cluster's when the node starts.
 	Env   map[string]string
 	Flags []string
+	// Hidden is a directory that the node finds empty. It works only where there
+	// can be partitions, since it needs a namespace too.
+	Hidden string
 	// Via sends requests to this node alone. It is good for nothing else.
 	Via *Site
 
@@ -200,7 +203,11 @@ func (n *Node) Start() *Process {
 	if !slices.Contains(flags, "--nats") && !slices.Contains(flags, "--peers") {
 		flags = append(flags, "--peers", c.Peers())
 	}
-	line := slices.Concat(n.namespace, []string{
+	var hide []string
+	if n.Hidden != "" {
+		hide = []string{"unshare", "-m", "sh", "-c", `mount -t tmpfs tmpfs "$0" && exec "$@"`, n.Hidden}
+	}
+	line := slices.Concat(n.namespace, hide, []string{
 		binary, "serve", "--cluster-addr", n.Addr, "--data", n.Data,
 		"--hostname", n.ip, "--port", strconv.Itoa(n.port + nodePorts - 1),
 	}, flags)

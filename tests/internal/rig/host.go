@@ -93,10 +93,16 @@ func (s *Site) TryFor(while time.Duration, method, path string, body Object) (Re
 	return Reply{gjson.ParseBytes(text), response.StatusCode, response.Header}, err
 }
 
-// Call sends a request, and ends the test unless the answer has that status.
+// Call sends a request, and ends the test unless the answer has that status. It
+// asks a cluster again after a 503 or a dead node, as a load balancer would.
 func (s *Site) Call(status int, method, path string, body Object) Reply {
 	s.t.Helper()
-	reply, err := s.Try(method, path, body)
+	var reply Reply
+	var err error
+	eventually(slowPoll, func() bool {
+		reply, err = s.Try(method, path, body)
+		return s.pick == nil || err == nil && (reply.Status == status || reply.Status != http.StatusServiceUnavailable)
+	})
 	Must(s.t, err)
 	if reply.Status != status {
 		s.t.Fatalf("%s %s: status %d, want %d: %s", method, path, reply.Status, status, reply.Raw)

@@ -39,6 +39,7 @@ func MainInNamespace(m *testing.M) {
 		flags = "-n"
 	}
 	const probe = "ip link add name b type bridge && ip link add name v type veth && unshare -n true && " +
+		"unshare -m mount -t tmpfs tmpfs . && " +
 		"nsenter -t $$ -n nft 'add table ip t; add chain ip t c { type filter hook input priority 0; }'"
 	if errNoPartitions = administer([]string{"unshare", flags}, probe); errNoPartitions != nil {
 		Main(m)

@@ -2,6 +2,7 @@ package rig
 
 import (
 	"context"
+	"crypto/rand"
 	"net/http"
 	"strings"
 
@@ -17,8 +18,16 @@ type Session struct {
 // NewSession creates a session in the checkout.
 func (s *Site) NewSession() Session {
 	s.t.Helper()
-	reply := s.Call(http.StatusOK, "POST", "/api/session", Object{"location": Object{"directory": s.Dir}})
+	reply := s.Call(http.StatusOK, "POST", "/api/session", s.repeatable("ses_", Object{"location": Object{"directory": s.Dir}}))
 	return s.Session(reply.Get("data.id").Str)
+}
+
+// repeatable gives a body for a cluster an id, since [Site.Call] may send it twice.
+func (s *Site) repeatable(prefix string, body Object) Object {
+	if s.pick != nil {
+		body["id"] = prefix + rand.Text()
+	}
+	return body
 }
 
 // Session returns the session with that id.
@@ -43,7 +52,7 @@ func (s Session) Call(status int, method, path string, body Object) Reply {
 // Prompt returns once the prompt is acknowledged.
 func (s Session) Prompt(text string) {
 	s.site.t.Helper()
-	s.Call(http.StatusOK, "POST", "/prompt", Object{"text": text})
+	s.Call(http.StatusOK, "POST", "/prompt", s.site.repeatable("msg_", Object{"text": text}))
 }
 
 // Status returns the state, reason, receipt and open requests.
@@ -115,11 +124,17 @@ func (s Session) replay(prefix string) (events []gjson.Result) {
 	s.site.t.Helper()
 	ctx, cancel := context.WithTimeout(s.site.t.Context(), Patience)
 	defer cancel()
-	Must(s.site.t, s.site.Stream(ctx, prefix+s.ID+"/log", func(_ string, event gjson.Result) {
-		if event.Get("type").Str != "log.synced" {
-			events = append(events, event)
-		}
-	}))
+	var err error
+	eventually(slowPoll, func() (synced bool) {
+		events = nil
+		err = s.site.Stream(ctx, prefix+s.ID+"/log", func(_ string, event gjson.Result) {
+			if synced = event.Get("type").Str == "log.synced"; !synced {
+				events = append(events, event)
+			}
+		})
+		return synced || s.site.pick == nil
+	})
+	Must(s.site.t, err)
 	return events
 }
 
