@@ -79,7 +79,7 @@ func (h *Host) stopChildren(ctx context.Context, children []string, all bool) (s
 func (h *Host) stopChild(ctx context.Context, id string, all bool) bool {
 	err := h.waitAfter(ctx, h.afterlife, id, func() (*lifecycle.State, error) {
 		done, err := ask[interrupted](ctx, h, id, interruptOp{All: all})
-		return done.state, err
+		return done.State, err
 	})
 	return err == nil || errors.Is(err, session.ErrNotFound)
 }

@@ -96,7 +96,7 @@ func (c *coordinator) resolveDoubt() error {
 	if c.doubt == nil {
 		return nil
 	}
-	head, err := c.host.store.Head(c.owner.Session)
+	head, err := c.host.store.Settle(c.owner.Session)
 	if err != nil {
 		return c.retryLater(err)
 	}
@@ -188,7 +188,9 @@ func (c *coordinator) publish(events []session.Event) {
 			c.draft = nil
 		}
 	}
-	c.host.hub.publish(events, c.state.Phase().Busy())
+	if c.host.node == nil { // Otherwise the mirror has.
+		c.host.hub.publish(events, c.state.Phase().Busy())
+	}
 }
 
 func (c *coordinator) saveSnapshot(after uint64) {

@@ -29,12 +29,12 @@ func (h *Host) Interrupt(ctx context.Context, id string, how Interrupt) (bool, e
 	if err == nil && how.All {
 		err = h.stopDescendants(ctx, id)
 	}
-	return done.any || held, err
+	return done.Any || held, err
 }
 
 type interrupted struct {
-	any   bool
-	state *lifecycle.State
+	Any   bool
+	State *lifecycle.State
 }
 
 type interruptOp Interrupt

@@ -27,6 +27,9 @@ type coordinator struct {
 	unsaved    uint64 // events since the snapshot
 	recovered  bool
 	recovering []*request // wait while a previous owner's processes are ended
+	// In a cluster, foreign says that the previous owner's processes were on another
+	// node, and homeless that no node has the session's directory.
+	foreign, homeless bool
 
 	// backlog holds the reports that the journal has not taken yet, and doubt the
 	// decision whose append may or may not have landed.
@@ -66,7 +69,12 @@ func (c *coordinator) Receive(ctx actor.Context) {
 		c.retrying = false
 		_ = c.flush() // a failure sets the timer for the next nudge
 	case passivate:
-		c.saveSnapshot(snapshotOnLeaving)
+		if msg.abandon {
+			c.abandon()
+		} else {
+			c.saveSnapshot(snapshotOnLeaving)
+			c.release()
+		}
 		ctx.Stop(ctx.Self())
 		return
 	case *actor.Restarting:
@@ -78,7 +86,7 @@ func (c *coordinator) Receive(ctx actor.Context) {
 	c.drain()
 	c.finishJoin()
 	if c.idle() {
-		ctx.Send(ctx.Parent(), atRest{c.owner.Session, c.seen, c.state == nil || c.state.Next == 0})
+		ctx.Send(ctx.Parent(), atRest{c.owner.Session, c.seen, c.state == nil || c.state.Next == 0 || c.homeless})
 	}
 }
 
@@ -89,13 +97,15 @@ func (c *coordinator) idle() bool {
 }
 
 func (c *coordinator) serve(r *request) {
-	if err := c.load(); err != nil {
+	if err := c.load(r); err != nil {
 		if _, deleting := r.op.(deleteOp); deleting && errors.Is(err, persistence.ErrCorrupt) {
 			// No state is left to cancel, and there is no other way to be rid of it.
 			r.finish(nil, c.host.store.Erase(c.owner))
 			return
 		}
-		c.log().Error("cannot load the session", zap.Error(err))
+		if !refused(err) && !errors.Is(err, session.ErrUnavailable) {
+			c.log().Error("cannot load the session", zap.Error(err))
+		}
 		r.finish(nil, err)
 		return
 	}
@@ -105,7 +115,7 @@ func (c *coordinator) serve(r *request) {
 	switch {
 	case c.state.Next == 0 && !creating && !seeding:
 		r.finish(nil, c.notFound())
-	case c.recovered || viewing && c.host.passive:
+	case c.recovered || viewing && c.passive():
 		r.op.perform(c, r)
 	default:
 		if c.recovering = append(c.recovering, r); len(c.recovering) == 1 {
@@ -114,15 +124,18 @@ func (c *coordinator) serve(r *request) {
 	}
 }
 
-func (c *coordinator) load() error {
-	if c.state != nil {
-		return nil
+func (c *coordinator) load(r *request) error {
+	if err := c.checkClaim(); err != nil || c.state != nil {
+		return err
+	}
+	if err := c.claim(r); err != nil {
+		return err
 	}
 	head, err := c.host.store.Head(c.owner.Session)
 	if err != nil {
 		return err
 	}
-	// The claim rides on this owner's first append.
+	// The epoch rides on this owner's first append.
 	c.owner.Epoch = head.Epoch + 1
 	state, replayed, err := c.host.store.Load(c.owner.Session, head)
 	if err != nil {
@@ -163,7 +176,7 @@ func (c *coordinator) beginRecovery() {
 
 func (c *coordinator) finishRecovery(ended bool) {
 	awaited := c.state.Dependents(false)
-	c.report(lifecycle.Recover{Ended: ended})
+	c.report(lifecycle.Recover{Ended: ended && !c.foreign})
 	if h := c.host; len(awaited) > 0 && c.state.Hold != nil {
 		// The hold has given up on their results, so they must not work on.
 		c.spawn(&runner{kind: dismissing}, func(ctx context.Context) any {
@@ -202,7 +215,7 @@ func (c *coordinator) reportPanic() {
 	panic(cause)
 }
 
-// abandon lets go of everything before a restart, which waits for the runners.
+// abandon lets go of everything before a restart or a stop, which waits for the runners.
 func (c *coordinator) abandon() {
 	for r := range c.runners {
 		r.cancel()
@@ -217,7 +230,8 @@ func (c *coordinator) abandon() {
 // wakeOp is advisory. Reaching the coordinator at all has recovered the session.
 type wakeOp struct{}
 
-func (wakeOp) perform(c *coordinator, _ *request) {
+func (wakeOp) perform(c *coordinator, r *request) {
+	defer r.finish(nil, nil)
 	if c.stuck() {
 		c.log().Warn("a cancel is stuck: its work has not stopped", zap.Time("since", c.state.Cancel.Since.Time()))
 	}

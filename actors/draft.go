@@ -132,5 +132,5 @@ func (c *coordinator) showDraft(d *draft) {
 			})
 		}
 	}
-	c.host.hub.publish(deltas, true)
+	c.host.publishDeltas(deltas)
 }

@@ -26,6 +26,7 @@ import (
 	"github.com/troupe/troupe/internal/offer"
 	"github.com/troupe/troupe/internal/plugins"
 	"github.com/troupe/troupe/internal/process"
+	"github.com/troupe/troupe/internal/seam"
 	"github.com/troupe/troupe/internal/snapshot"
 	"github.com/troupe/troupe/persistence"
 )
@@ -46,7 +47,9 @@ type Host struct {
 	clock   clock
 	prepare func(context.Context) error
 
+	// journal is the data folder's own. In a cluster, node stands in its place.
 	journal   *persistence.Journal
+	node      seam.Node
 	store     *store.Store
 	approvals *store.Approvals
 	disk      diskGauge
@@ -69,9 +72,12 @@ type Host struct {
 	life    context.Context
 	endLife context.CancelFunc
 	overdue atomic.Bool
+	// vacating counts a node's drains, after which the host stays open.
+	vacating atomic.Int32
 	// afterlife ends when the drain does.
 	afterlife    context.Context
 	endAfterlife context.CancelFunc
+	resweep      signal
 	sweeping     sync.WaitGroup
 	closing      sync.Once
 	closeErr     error
@@ -107,7 +113,10 @@ func Open(o Options) (*Host, error) {
 	if err != nil {
 		return nil, err
 	}
-	var journal store.Journal = h.journal
+	journal, err := h.openStorage(dataDir, o.Cluster)
+	if err != nil {
+		return nil, errors.Join(err, h.journal.Close())
+	}
 	if o.seams.journal != nil {
 		journal = o.seams.journal(journal)
 	}
@@ -119,7 +128,7 @@ func Open(o Options) (*Host, error) {
 	}
 	h.life, h.endLife = context.WithCancel(context.Background())
 	h.afterlife, h.endAfterlife = context.WithCancel(context.Background())
-	h.snapshots = snapshot.NewStore(dataDir)
+	h.resweep = newSignal()
 	h.offer = offer.New(cfg, mcp.Options{Processes: h.processes, Env: h.tools.secrets.Load().shell.Env, Grace: cfg.Lifecycle.Grace, Logger: h.log})
 	h.tools.offer, h.offer.Plugins = h.offer, h.newPlugins(o.Plugins)
 	h.offer.Listen(func(change offer.Change) {
@@ -131,6 +140,9 @@ func Open(o Options) (*Host, error) {
 	h.startShards()
 	for _, warning := range cfg.Warnings {
 		h.log.Warn(warning)
+	}
+	if h.node != nil {
+		h.node.Start()
 	}
 	if !h.passive {
 		h.sweeping.Go(h.sweepUntilClosed)
@@ -187,11 +199,17 @@ func (h *Host) Closing() <-chan struct{} { return h.life.Done() }
 // the drain time is up, it kills the tools, and their sessions become unknown.
 func (h *Host) Close(ctx context.Context) error {
 	h.closing.Do(func() {
+		if h.node != nil {
+			h.node.Retire()
+		}
 		h.endLife()
 		h.processes.Hurry()
 		h.sweeping.Wait()
 		err := h.drain(ctx)
 		h.offer.Plugins.Close()
+		if h.node != nil {
+			err = errors.Join(err, h.node.Close())
+		}
 		h.endAfterlife()
 		h.system.Shutdown()
 		h.offer.MCP.Close()
@@ -202,23 +220,11 @@ func (h *Host) Close(ctx context.Context) error {
 }
 
 func (h *Host) drain(ctx context.Context) error {
-	empty := make(chan struct{}, len(h.shards))
-	left := len(h.shards)
 	await := func(ctx context.Context, patience time.Duration) bool {
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
 		defer h.clock.AfterFunc(patience, cancel)()
-		for _, shard := range h.shards {
-			h.system.Root.Send(shard, drainShard{empty})
-		}
-		for ; left > 0; left-- {
-			select {
-			case <-empty:
-			case <-ctx.Done():
-				return false
-			}
-		}
-		return true
+		return h.emptyShards(drainShard{})(ctx)
 	}
 	if await(ctx, h.config.Lifecycle.Drain) {
 		return nil
@@ -229,6 +235,28 @@ func (h *Host) drain(ctx context.Context) error {
 	}
 	return errors.New("some work did not stop at the end of the drain; the next start recovers its sessions")
 }
+
+// emptyShards orders a drain, and returns what waits for its end.
+func (h *Host) emptyShards(order drainShard) func(context.Context) bool {
+	empty := make(chan struct{}, len(h.shards))
+	order.empty = empty
+	for _, shard := range h.shards {
+		h.system.Root.Send(shard, order)
+	}
+	return func(ctx context.Context) bool {
+		for range h.shards {
+			select {
+			case <-empty:
+			case <-ctx.Done():
+				return false
+			}
+		}
+		return true
+	}
+}
+
+// leaving reports whether the sessions here are to go on elsewhere, or later.
+func (h *Host) leaving() bool { return h.closed() || h.vacating.Load() > 0 }
 
 func (h *Host) now() session.Millis { return session.Millis(h.clock.Now().UnixMilli()) }
 

@@ -39,6 +39,13 @@ func (h *hub) listen(topic string, l listener) (stop func()) {
 	}
 }
 
+// heard reports whether anyone listens to a session.
+func (h *hub) heard(id string) bool {
+	h.mu.RLock()
+	defer h.mu.RUnlock()
+	return len(h.listeners[everySession])+len(h.listeners[id]) > 0
+}
+
 func (h *hub) publish(events []session.Event, busy bool) {
 	if len(events) == 0 {
 		return

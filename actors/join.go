@@ -86,16 +86,19 @@ func (c *coordinator) quiesced() bool {
 }
 
 // draining reports whether the coordinator may start no new work.
-func (c *coordinator) draining() bool { return c.host.passive || c.host.closed() }
+func (c *coordinator) draining() bool { return c.passive() || c.host.leaving() }
+
+// passive reports whether the session's work is left to a later owner.
+func (c *coordinator) passive() bool { return c.host.passive || c.homeless }
 
 // drain stops the session's work for the host's exit. A call with effects may
 // run to its end first, until the deadline.
 func (c *coordinator) drain() {
-	if !c.draining() || c.drained || !c.recovered || c.state.Next == 0 {
+	if !c.draining() || c.drained || !c.recovered || c.state == nil || c.state.Next == 0 {
 		return
 	}
 	spare := func(r *runner) bool {
-		return !r.asked && (r.kind == calling && r.tree != nil || !c.host.closed())
+		return !r.asked && (r.kind == calling && r.tree != nil || !c.host.leaving())
 	}
 	if c.host.overdue.Load() || !c.running(spare) {
 		c.signal(true)

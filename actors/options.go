@@ -10,6 +10,7 @@ import (
 
 	"github.com/troupe/troupe/actors/internal/store"
 	"github.com/troupe/troupe/internal/process"
+	"github.com/troupe/troupe/internal/seam"
 	"github.com/troupe/troupe/plugin"
 )
 
@@ -31,6 +32,9 @@ type Options struct {
 	// Passive opens the folder without running anything. Commands are journaled,
 	// and the work that they ask for is left to the next host.
 	Passive bool
+	// Cluster is a cluster.Config, if the host is to be a node. Open does not wait for
+	// it to join; [Host.Ready] tells when it has.
+	Cluster seam.Cluster
 
 	seams seams
 }

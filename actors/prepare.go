@@ -18,6 +18,7 @@ import (
 	"github.com/troupe/troupe/internal/plugins"
 	"github.com/troupe/troupe/internal/process"
 	"github.com/troupe/troupe/internal/profile"
+	"github.com/troupe/troupe/internal/seam"
 	"github.com/troupe/troupe/internal/workspace"
 )
 
@@ -163,6 +164,8 @@ func (c *coordinator) prepared(r *runner, report any) {
 	switch {
 	case c.state.Deleting || c.state.Next == 0:
 		err = c.notFound()
+	case c.host.leaving() && c.host.node != nil && (c.state.Cancel == nil || !r.asked):
+		err = seam.ErrMoved
 	case c.host.closed():
 		err = errClosing
 	case r.asked:

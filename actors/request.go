@@ -13,8 +13,8 @@ import (
 // their own. Interrupts may go on to twice that, so that an overload can be stopped.
 const maxInFlight = 16384
 
-// An operation is what a request asks of a session. It is plain data, so that it
-// could travel to another node.
+// An operation is what a request asks of a session. It is plain data, and one of
+// the [travellers], so that it can go to another node.
 type operation interface {
 	// perform runs in the coordinator. It finishes r, or hands it to work that will.
 	perform(c *coordinator, r *request)
@@ -24,6 +24,8 @@ type operation interface {
 type request struct {
 	session string
 	op      operation
+	// anywhere says that no node has the session's directory, so any must do.
+	anywhere bool
 	// serial is set by the shard, which learns from it that nothing is in transit.
 	serial uint64
 
@@ -53,22 +55,32 @@ func ask[T any](ctx context.Context, h *Host, id string, op operation) (value T,
 	if err := ctx.Err(); err != nil {
 		return value, err
 	}
+	if h.node != nil {
+		return askOwner[T](ctx, h.node, id, op)
+	}
+	out, err := h.deliver(ctx, &request{session: id, op: op})
+	value, _ = out.(T)
+	return value, err
+}
+
+// deliver performs a request on this host.
+func (h *Host) deliver(ctx context.Context, r *request) (any, error) {
 	limit := int64(maxInFlight)
-	if _, urgent := op.(interruptOp); urgent {
+	if _, urgent := r.op.(interruptOp); urgent {
 		limit *= 2
 	}
 	if h.inFlight.Add(1) > limit {
 		h.inFlight.Add(-1)
-		return value, fmt.Errorf("%w: %d requests are waiting", session.ErrLimit, limit)
+		return nil, fmt.Errorf("%w: %d requests are waiting", session.ErrLimit, limit)
 	}
 	done := make(chan outcome, 1)
-	h.send(&request{session: id, op: op, host: h, done: done})
+	r.host, r.done = h, done
+	h.send(r)
 	select {
 	case out := <-done:
-		value, _ = out.value.(T)
-		return value, out.err
+		return out.value, out.err
 	case <-ctx.Done():
-		return value, ctx.Err()
+		return nil, ctx.Err()
 	}
 }
 
@@ -79,7 +91,13 @@ func tell(ctx context.Context, h *Host, id string, op operation) error {
 }
 
 // wake makes a session look at its journal and the clock.
-func (h *Host) wake(id string) { h.send(&request{session: id, op: wakeOp{}}) }
+func (h *Host) wake(id string) {
+	if h.node == nil {
+		h.send(&request{session: id, op: wakeOp{}})
+		return
+	}
+	go func() { _ = tell(h.afterlife, h, id, wakeOp{}) }() // A sweep makes up for one that is lost.
+}
 
 func (h *Host) send(r *request) {
 	h.system.Root.Send(h.shards[maphash.String(h.hashSeed, r.session)%uint64(len(h.shards))], r)

@@ -25,7 +25,7 @@ type secrets struct {
 
 func secretsOf(cfg *config.Config) *secrets {
 	names, values := cfg.Secrets()
-	values = append(values, strings.TrimSpace(os.Getenv("TROUPE_RELAY_TOKEN")))
+	values = append(values, strings.TrimSpace(os.Getenv("TROUPE_RELAY_TOKEN")), os.Getenv("TROUPE_CLUSTER_SECRET"))
 	s := &secrets{shell: &tool.ShellConfig{
 		Path: cfg.Shell.Path, Wrapper: cfg.Shell.Wrapper, Timeout: cfg.Shell.Timeout,
 		Env: tool.ScrubEnv(os.Environ(), names, values),

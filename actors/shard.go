@@ -26,8 +26,8 @@ type shard struct {
 	leaving   int
 	stopTimer func() bool
 
-	draining bool
-	empty    chan<- struct{} // told once, when a draining shard has no resident
+	// drains are told when the shard has no resident. Until then none may rest.
+	drains []chan<- struct{}
 }
 
 type resident struct {
@@ -51,9 +51,14 @@ type (
 		seen    uint64
 		gone    bool
 	}
-	passivate  struct{}
+	// passivate may order a coordinator to abandon its work, and to write nothing.
+	passivate  struct{ abandon bool }
 	restExpiry struct{}
-	drainShard struct{ empty chan<- struct{} }
+	// drainShard nudges the residents, or has them all abandon their work.
+	drainShard struct {
+		empty   chan<- struct{}
+		abandon bool
+	}
 	// nudge makes a coordinator look at the host's drain, and at its own backlog.
 	nudge struct{}
 )
@@ -75,30 +80,38 @@ func (s *shard) Receive(ctx actor.Context) {
 	case restExpiry:
 		s.stopTimer = nil
 	case drainShard:
-		if !s.draining {
-			s.draining, s.empty = true, msg.empty
-		}
-		for _, r := range s.residents {
-			if !r.leaving && r.rest == nil {
-				ctx.Send(r.pid, nudge{})
-			}
-		}
+		s.drain(ctx, msg)
 	default:
 		return
 	}
 	s.evict(ctx)
-	if s.empty != nil && len(s.residents) == 0 {
-		s.empty <- struct{}{}
-		s.empty = nil
+	for ; len(s.drains) > 0 && len(s.residents) == 0; s.drains = s.drains[1:] {
+		s.drains[0] <- struct{}{}
 	}
 }
 
+func (s *shard) drain(ctx actor.Context, msg drainShard) {
+	s.drains = append(s.drains, msg.empty)
+	for _, r := range s.residents {
+		switch {
+		case r.leaving:
+		case msg.abandon:
+			s.dismiss(ctx, r, passivate{abandon: true})
+		case r.rest == nil:
+			ctx.Send(r.pid, nudge{})
+		}
+	}
+}
+
+func (s *shard) draining() bool { return len(s.drains) > 0 || s.host.closed() }
+
 func (s *shard) route(ctx actor.Context, req *request) {
 	r := s.residents[req.session]
-	// A cancel that is finishing must still reach the children that it joins.
+	// A cancel that is finishing must still reach the children that it joins. In a
+	// cluster any request is let in, to hand its session over.
 	_, urgent := req.op.(interruptOp)
 	switch {
-	case r == nil && s.draining && !urgent:
+	case r == nil && s.host.closed() && s.host.node == nil && !urgent:
 		req.finish(nil, errClosing)
 		return
 	case r == nil:
@@ -118,7 +131,7 @@ func (s *shard) rest(ctx actor.Context, msg atRest) {
 	switch r := s.residents[msg.session]; {
 	case r == nil || r.leaving || r.sent != msg.seen:
 	case msg.gone:
-		s.dismiss(ctx, r)
+		s.dismiss(ctx, r, passivate{})
 	case r.rest == nil:
 		r.rest, r.since = s.resting.PushBack(r), s.host.clock.Now()
 	}
@@ -136,7 +149,7 @@ func (s *shard) unrest(r *resident) {
 func (s *shard) evict(ctx actor.Context) {
 	for s.resting.Len() > 0 {
 		r := s.resting.Front().Value.(*resident)
-		if !s.draining && len(s.residents)-s.leaving <= s.capacity {
+		if !s.draining() && len(s.residents)-s.leaving <= s.capacity {
 			if s.stopTimer != nil {
 				return
 			}
@@ -146,19 +159,19 @@ func (s *shard) evict(ctx actor.Context) {
 				return
 			}
 		}
-		s.dismiss(ctx, r)
+		s.dismiss(ctx, r, passivate{})
 	}
-	if s.draining && s.stopTimer != nil {
+	if s.draining() && s.stopTimer != nil {
 		s.stopTimer()
 		s.stopTimer = nil
 	}
 }
 
-func (s *shard) dismiss(ctx actor.Context, r *resident) {
+func (s *shard) dismiss(ctx actor.Context, r *resident, order passivate) {
 	s.unrest(r)
 	r.leaving = true
 	s.leaving++
-	ctx.Send(r.pid, passivate{})
+	ctx.Send(r.pid, order)
 }
 
 func (s *shard) terminated(ctx actor.Context, r *resident) {

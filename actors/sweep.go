@@ -15,15 +15,19 @@ const (
 	sweepPause = 200 * time.Millisecond
 )
 
-// sweepUntilClosed wakes the sessions in the recovery index: at the start, and
-// from then on in case a wake was lost. It never reads any other session.
+// sweepUntilClosed wakes the sessions in the recovery index: at the start, when
+// a cluster's nodes change, and now and then in case a wake was lost. It never
+// reads any other session.
 func (h *Host) sweepUntilClosed() {
-	for h.sweep() && h.sleep(h.life, sweepInterval) {
+	for !h.closed() && h.sweep() {
+		stop := h.clock.AfterFunc(sweepInterval, h.resweep.raise)
+		_ = h.resweep.await(h.life, h.life) // The loop looks at the host itself.
+		stop()
 	}
 }
 
 func (h *Host) sweep() bool {
-	notes, err := h.store.Notes()
+	notes, err := h.store.Due()
 	if err != nil {
 		h.log.Error("cannot read the recovery index", zap.Error(err))
 	}

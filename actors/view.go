@@ -14,8 +14,10 @@ import (
 type view struct {
 	state *lifecycle.State
 	// draft is the text so far of the open step's parts.
-	draft []lifecycle.Part
-	stuck bool
+	draft           []lifecycle.Part
+	stuck, homeless bool
+	// node is the address of the owner, in a cluster.
+	node string
 }
 
 type viewOp struct{}
@@ -25,7 +27,10 @@ func (viewOp) perform(c *coordinator, r *request) {
 		r.finish(nil, c.notFound())
 		return
 	}
-	v := view{state: c.state, stuck: c.stuck()}
+	v := view{state: c.state, stuck: c.stuck(), homeless: c.homeless}
+	if node := c.host.node; node != nil && !c.homeless {
+		v.node = node.Address()
+	}
 	if c.draft != nil {
 		v.draft = c.draft.parts()
 	}
@@ -53,7 +58,12 @@ func (h *Host) Status(ctx context.Context, id string) (session.Status, error) {
 	}
 	requests, err := h.requestsUnder(ctx, v.state)
 	status := v.state.Status(v.stuck, requests)
-	if h.passive && status.State.Busy() && len(requests) == 0 {
+	switch status.Node = v.node; {
+	case !status.State.Busy() || len(requests) > 0:
+	case v.homeless:
+		status.State, status.Reason = session.Waiting, "No node that takes sessions has the directory "+v.state.Info.Directory+"."
+		status.Next = "Mount it on a node, or start a node that has it. The turn then goes on by itself."
+	case h.passive:
 		status.Reason = "No host is running. When the last one stopped: " + status.Reason
 		status.Next = "Start one with `troupe serve`, which recovers the session."
 	}

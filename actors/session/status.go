@@ -25,6 +25,8 @@ type Status struct {
 	// Seq is the sequence number of the latest event.
 	Seq       uint64 `json:"seq"`
 	Execution string `json:"execution,omitempty"`
+	// Node is the address of the session's owner, in a cluster.
+	Node string `json:"node,omitempty"`
 	// Stuck marks a cancel whose work has not stopped in good time.
 	Stuck bool `json:"stuck,omitempty"`
 	// Receipt is that of the latest cancel.

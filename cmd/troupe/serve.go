@@ -37,6 +37,10 @@ their turns. A second signal kills the tools.`,
 		Example: `  OPENAI_API_KEY=... troupe serve --model openai/gpt-5
   troupe serve --port 0 --data /srv/troupe --config /etc/troupe.json
 
+  # One of a cluster's three nodes.
+  TROUPE_PASSWORD=... TROUPE_CLUSTER_SECRET=... troupe serve --hostname 0.0.0.0 \
+    --cluster-addr host1:7100 --peers host1:7100,host2:7100,host3:7100
+
   # Attach OpenCode to it.
   OPENCODE_PASSWORD=$(cat ~/.local/share/troupe/password) opencode --server http://127.0.0.1:4096`,
 		Args:              cobra.NoArgs,
@@ -47,6 +51,7 @@ their turns. A second signal kills the tools.`,
 	cmd.Flags().Uint16Var(&port, "port", defaultPort, "the `port` to listen on; 0 picks a free one")
 	modelFlag(cmd, &model, "the default model, as `provider/name`")
 	relay := relayFlag(cmd, "let viewers drive this host through the relay at this `URL`")
+	node := clusterFlags(cmd)
 	logLevel := choiceFlag(cmd, "log-level", "info", "the least that is logged", "debug", "info", "warn", "error")
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
@@ -58,12 +63,18 @@ their turns. A second signal kills the tools.`,
 		if err != nil {
 			return err
 		}
+		cluster, err := node()
+		if err != nil {
+			return err
+		}
 		o, err := host.options()
 		if err != nil {
 			return err
 		}
 		o.Model, o.Logger = model, server.NewLogger(cmd.ErrOrStderr(), level, term.Is(cmd.ErrOrStderr()))
-		return serve(cmd, server.Options{Host: o, Hostname: hostname, Port: int(port), Password: server.EnvPassword(os.Getenv)}, link)
+		return serve(cmd, server.Options{
+			Host: o, Hostname: hostname, Port: int(port), Password: server.EnvPassword(os.Getenv), Cluster: cluster,
+		}, link)
 	}
 	return cmd
 }
@@ -72,7 +83,7 @@ func serve(cmd *cobra.Command, o server.Options, link uplink.Options) error {
 	stop, hurry, release := notifyTwice(cmd.Context())
 	defer release()
 	s, err := server.Start(o)
-	if errors.Is(err, syscall.EADDRINUSE) {
+	if errors.Is(err, syscall.EADDRINUSE) && o.Cluster == nil {
 		return fmt.Errorf("%w: choose another with --port, or any free one with --port 0", err)
 	}
 	if err != nil {
@@ -89,6 +100,11 @@ func serve(cmd *cobra.Command, o server.Options, link uplink.Options) error {
 	} else {
 		log.Info("the default model is " + model.String())
 	}
+	if o.Cluster != nil {
+		if err := awaitJoin(stop, s); err != nil {
+			return errors.Join(err, s.Close(hurry))
+		}
+	}
 	// One write, since clients match the line as it arrives. Nobody need read it.
 	_, _ = fmt.Fprintf(cmd.OutOrStdout(), "server listening on %s\n", s.URL)
 	defer startUplink(s.Host, link, log)()
@@ -96,6 +112,7 @@ func serve(cmd *cobra.Command, o server.Options, link uplink.Options) error {
 	select {
 	case <-stop.Done():
 	case err = <-s.Failed():
+	case err = <-s.Host.Failed():
 	}
 	log.Info("draining: running tools may finish, unless a second signal comes")
 	if err := errors.Join(err, s.Close(hurry)); err != nil {

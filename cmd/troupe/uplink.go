@@ -10,6 +10,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/troupe/troupe/actors"
+	"github.com/troupe/troupe/internal/seam"
 	"github.com/troupe/troupe/internal/server"
 	"github.com/troupe/troupe/internal/uplink"
 )
@@ -33,12 +34,13 @@ func relayFlag(cmd *cobra.Command, usage string) (options func() (uplink.Options
 }
 
 // startUplink keeps a headless host connected to its relay, if it has one, until
-// the host closes. A relay that turns it away does not stop it.
+// the host closes. Of a cluster, one node at a time is. A relay that turns it
+// away does not stop it.
 func startUplink(h *actors.Host, o uplink.Options, log *zap.Logger) (wait func()) {
 	var running sync.WaitGroup
 	if o.Logger = log; o.URL != "" {
 		running.Go(func() {
-			if err := uplink.Run(context.Background(), h, o); err != nil {
+			if err := h.Alone(seam.Key{}, "relay", func(ctx context.Context) error { return uplink.Run(ctx, h, o) }); err != nil {
 				log.Error("going on without the relay", zap.Error(err))
 			}
 		})

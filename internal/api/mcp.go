@@ -17,8 +17,8 @@ func mcpRoutes() []route {
 	return []route{
 		replies("GET /api/mcp", "mcp.list", "List MCP servers and their status", (*Server).listMCP),
 		replies("GET /api/mcp/resource", "mcp.resource.catalog", "List the MCP servers' resources", (*Server).listResources),
-		acts("PUT /api/experimental/mcp/{server}", "mcp.add", "Add or replace an MCP server until the host ends", (*Server).addMCP),
-		acts("DELETE /api/experimental/mcp/{server}", "mcp.remove", "Remove an MCP server until the host ends", (*Server).removeMCP),
+		everywhere(acts("PUT /api/experimental/mcp/{server}", "mcp.add", "Add or replace an MCP server until the host ends", (*Server).addMCP)),
+		everywhere(acts("DELETE /api/experimental/mcp/{server}", "mcp.remove", "Remove an MCP server until the host ends", (*Server).removeMCP)),
 	}
 }
 

@@ -23,12 +23,14 @@ type route struct {
 	streams bool
 	// download routes answer with a file.
 	download bool
-	serve    func(*Server, http.ResponseWriter, *http.Request) error
+	// everywhere routes go to every node of a cluster.
+	everywhere bool
+	serve      func(*Server, http.ResponseWriter, *http.Request) error
 }
 
 func routes() []route {
 	return slices.Concat(infoRoutes(), sessionRoutes(), inboxRoutes(), executionRoutes(), messageRoutes(),
-		permissionRoutes(), formRoutes(), eventRoutes(), troupeRoutes(), transferRoutes(),
+		permissionRoutes(), formRoutes(), eventRoutes(), troupeRoutes(), clusterRoutes(), transferRoutes(),
 		inputRoutes(), historyRoutes(), settingRoutes(), fileRoutes(),
 		catalogRoutes(), modelRoutes(), mcpRoutes(), projectRoutes(), vcsRoutes(), shellRoutes(), pluginRoutes(), absentRoutes())
 }

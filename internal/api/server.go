@@ -30,6 +30,7 @@ import (
 	"github.com/troupe/troupe/internal/offer"
 	"github.com/troupe/troupe/internal/plugins"
 	"github.com/troupe/troupe/internal/protocol"
+	"github.com/troupe/troupe/internal/seam"
 )
 
 // Options configure a server.
@@ -57,6 +58,7 @@ type patience struct {
 // Server is the [http.Handler] of a host.
 type Server struct {
 	host        *actors.Host
+	node        seam.Node // nil outside a cluster
 	offer       *offer.Offer
 	options     Options
 	log         *zap.Logger
@@ -82,6 +84,7 @@ func New(h *actors.Host, o Options) *Server {
 	}
 	s := &Server{
 		host:        h,
+		node:        h.Node(seam.Key{}),
 		offer:       h.Offer(offer.Key{}),
 		started:     session.Millis(time.Now().UnixMilli()),
 		options:     o,
@@ -97,6 +100,9 @@ func New(h *actors.Host, o Options) *Server {
 	}
 	s.mux.HandleFunc("/", s.unknown)
 	s.life, s.end = context.WithCancel(context.Background())
+	if s.node != nil {
+		s.node.Serve(s.servePassed)
+	}
 	unlisten := s.offer.Listen(s.announce)
 	unlistenPlugins := s.offer.Plugins.Listen(s.announcePlugins)
 	s.offer.Plugins.Attach(s)
@@ -139,7 +145,13 @@ func (s *Server) serve(rt route, w http.ResponseWriter, r *http.Request) {
 	if !rt.public && !s.admit(w, r) {
 		return
 	}
-	if err := rt.serve(s, w, r); err != nil {
+	var err error
+	if s.node != nil {
+		err = s.serveInCluster(rt, w, r)
+	} else {
+		err = rt.serve(s, w, r)
+	}
+	if err != nil {
 		s.fail(w, r, err)
 	}
 }

@@ -40,6 +40,7 @@ func Status(st session.Status, style term.Style) string {
 	}
 	row("Updated", st.Info.Updated.Time().Format(timeLayout))
 	row("Usage", usage(st.Info.Usage))
+	row("Node", term.Clean(st.Node))
 	row("State", state(st, style))
 	row("Reason", term.Clean(st.Reason))
 	row("Next", term.Clean(st.Next))

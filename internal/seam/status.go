@@ -18,6 +18,7 @@ const (
 
 // Status is a cluster as one node sees it.
 type Status struct {
+	// Self is the node's address. A host that is part of no cluster has none, and no nodes.
 	Self string `json:"self"`
 	// Quorum says that this node can write. Without it, the rest may be out of date.
 	Quorum bool         `json:"quorum"`
@@ -42,4 +43,10 @@ type LogStatus struct {
 	Leader string `json:"leader"`
 	// Behind names the replicas that are offline or still catching up.
 	Behind []string `json:"behind"`
+}
+
+// Drain names a node that is to hand its sessions over.
+type Drain struct {
+	// Node is its cluster address.
+	Node string `json:"node"`
 }

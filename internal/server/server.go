@@ -23,6 +23,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/troupe/troupe/actors"
+	"github.com/troupe/troupe/cluster"
 	"github.com/troupe/troupe/internal/api"
 )
 
@@ -48,6 +49,8 @@ type Options struct {
 	Port     int
 	// Password, if empty, is the one that is kept in the data folder.
 	Password string
+	// Cluster makes the host a node.
+	Cluster *cluster.Config
 }
 
 // Server is a host that answers HTTP.
@@ -76,6 +79,11 @@ func Start(o Options) (*Server, error) {
 	}
 	s := &Server{Password: o.Password, failed: make(chan error, 1)}
 	s.URL, s.LocalURL = urls(hostname, listener.Addr().(*net.TCPAddr))
+	if o.Cluster != nil {
+		node := *o.Cluster
+		node.URL = s.URL
+		o.Host.Cluster = node
+	}
 	if s.Host, err = actors.Open(o.Host); err != nil {
 		return nil, errors.Join(err, listener.Close())
 	}

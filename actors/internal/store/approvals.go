@@ -3,6 +3,7 @@ package store
 import (
 	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -50,11 +51,10 @@ func (a *Approvals) List(project string) ([]session.Approval, error) {
 
 // Add saves those of the approvals that are new.
 func (a *Approvals) Add(approvals []session.Approval) error {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if err := a.catchUp(); err != nil {
-		return err
-	}
+	return a.write(func() ([]approvalRecord, error) { return a.additions(approvals) })
+}
+
+func (a *Approvals) additions(approvals []session.Approval) ([]approvalRecord, error) {
 	var records []approvalRecord
 	for _, add := range approvals {
 		if !slices.ContainsFunc(a.saved, func(s session.Approval) bool {
@@ -64,22 +64,38 @@ func (a *Approvals) Add(approvals []session.Approval) error {
 		}
 	}
 	if len(a.saved)+len(records) > MaxApprovals {
-		return fmt.Errorf("%w: the host has %d saved approvals; remove some", session.ErrLimit, len(a.saved))
+		return nil, fmt.Errorf("%w: the host has %d saved approvals; remove some", session.ErrLimit, len(a.saved))
 	}
-	return a.append(records)
+	return records, nil
 }
 
 // Remove deletes an approval, if it exists.
 func (a *Approvals) Remove(id string) error {
+	return a.write(func() ([]approvalRecord, error) {
+		if !slices.ContainsFunc(a.saved, func(s session.Approval) bool { return s.ID == id }) {
+			return nil, nil
+		}
+		return []approvalRecord{{Remove: id}}, nil
+	})
+}
+
+// write appends what plan makes of the saved approvals, and plans again if
+// another node has got in first.
+func (a *Approvals) write(plan func() ([]approvalRecord, error)) error {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if err := a.catchUp(); err != nil {
-		return err
+	for try := 1; ; try++ {
+		if err := a.catchUp(); err != nil {
+			return err
+		}
+		records, err := plan()
+		if err == nil {
+			err = a.append(records)
+		}
+		if try == maxConflicts || !errors.Is(err, persistence.ErrSequence) {
+			return err
+		}
 	}
-	if !slices.ContainsFunc(a.saved, func(s session.Approval) bool { return s.ID == id }) {
-		return nil
-	}
-	return a.append([]approvalRecord{{Remove: id}})
 }
 
 // append leaves the cache to the next catchUp, which also resolves any doubt.

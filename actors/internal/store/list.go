@@ -32,7 +32,7 @@ func listingOf(info session.Info) (*persistence.Listing, error) {
 	if info.Remote.Unsynced != 0 {
 		scopes = append(scopes, UnsyncedTitles)
 	}
-	data, err := marshal(info)
+	data, err := Marshal(info)
 	return &persistence.Listing{Time: int64(info.Updated), Scopes: scopes, Data: data}, err
 }
 

@@ -54,7 +54,7 @@ func (s *Store) catchUp(id string, state *lifecycle.State, head persistence.Head
 
 // Snapshot saves a state whose events are all synced.
 func (s *Store) Snapshot(o Owner, state *lifecycle.State) error {
-	data, err := marshal(snapshot{snapshotVersion, state})
+	data, err := Marshal(snapshot{snapshotVersion, state})
 	if err != nil {
 		return err
 	}
@@ -62,14 +62,17 @@ func (s *Store) Snapshot(o Owner, state *lifecycle.State) error {
 }
 
 // Notes returns the recovery index, by session.
-func (s *Store) Notes() (map[string]lifecycle.Note, error) {
+func (s *Store) Notes() (map[string]lifecycle.Note, error) { return readNotes(s.journal.Recoverable) }
+
+func readNotes(walk func(visit func(id string, text []byte)) error) (map[string]lifecycle.Note, error) {
 	notes := map[string]lifecycle.Note{}
-	err := s.journal.Recoverable(func(id string, text []byte) {
-		// The zero note asks for a look at the session, which is the right
-		// answer to one that cannot be read.
-		var note lifecycle.Note
-		_ = json.Unmarshal(text, &note)
-		notes[id] = note
-	})
+	err := walk(func(id string, text []byte) { notes[id] = noteOf(text) })
 	return notes, readError("", err)
+}
+
+// noteOf returns the zero note for one that cannot be read, which asks for a look
+// at the session.
+func noteOf(text []byte) (note lifecycle.Note) {
+	_ = json.Unmarshal(text, &note)
+	return note
 }

@@ -13,27 +13,13 @@ import (
 	"fmt"
 
 	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/seam"
 	"github.com/troupe/troupe/persistence"
 )
 
-// Journal is the seam between sessions and their storage. On one node it is a
-// [persistence.Journal]; a replicated log can stand in its place.
-type Journal interface {
-	Head(stream string) (persistence.Head, error)
-	Append(c *persistence.Commit) error
-	Erase(stream string, epoch uint64) error
-
-	Replay(stream string, from uint64, visit persistence.Visit) error
-	Rewind(stream string, before uint64, visit persistence.Visit) error
-	Lookup(stream, name string) (seq uint64, found bool, err error)
-	List(q persistence.ListQuery, visit func(at persistence.Position, data []byte) bool) error
-	Recoverable(visit func(stream string, note []byte)) error
-
-	PutBlob(stream string, epoch uint64, data []byte) (digest string, err error)
-	Blob(stream, digest string) ([]byte, error)
-	PutSnapshot(stream string, epoch uint64, data []byte) error
-	Snapshot(stream string) ([]byte, error)
-}
+// Journal is the seam between sessions and their storage: a [persistence.Journal]
+// on one node, and a [seam.Node] in a cluster.
+type Journal = seam.Journal
 
 // Store is a journal of sessions. It is safe for concurrent use.
 type Store struct {
@@ -65,6 +51,9 @@ func (s *Store) Check(o Owner) error {
 	case head.Epoch > o.Epoch:
 		return persistence.ErrFenced
 	}
+	if node, ok := s.journal.(seam.Node); ok {
+		return node.Owns(o.Session)
+	}
 	return nil
 }
 
@@ -79,16 +68,16 @@ func (s *Store) Head(id string) (persistence.Head, error) {
 func (s *Store) Erase(o Owner) error {
 	err := s.journal.Erase(o.Session, o.Epoch)
 	if err != nil {
-		if head, _ := s.journal.Head(o.Session); head.Erased {
+		if head, _ := s.Settle(o.Session); head.Erased {
 			return nil
 		}
 	}
 	return err
 }
 
-// marshal is [json.Marshal] that respells nothing in a client's metadata, so
+// Marshal is [json.Marshal] that respells nothing in a client's metadata, so
 // that a listing or a snapshot holds the same bytes as the events.
-func marshal(v any) ([]byte, error) {
+func Marshal(v any) ([]byte, error) {
 	var text bytes.Buffer
 	encoder := json.NewEncoder(&text)
 	encoder.SetEscapeHTML(false)

@@ -97,7 +97,7 @@ func (v *Values) Remove(key string) error { return v.write(valueRecord{Key: key}
 
 // write leaves the cache to the next catchUp, which also resolves any doubt.
 func (v *Values) write(r valueRecord) error {
-	text, err := marshal(r)
+	text, err := Marshal(r)
 	if err != nil {
 		return err
 	}
@@ -115,7 +115,7 @@ func (v *Values) write(r valueRecord) error {
 			return fmt.Errorf("%w: a plugin may store %d MiB", session.ErrLimit, maxValuesBytes>>20)
 		}
 		if next := v.state.Next; next > 0 && next%valuesSnapshotEvery == 0 {
-			snapshot, _ := marshal(v.state)                  // It came from JSON.
+			snapshot, _ := Marshal(v.state)                  // It came from JSON.
 			_ = v.journal.PutSnapshot(v.stream, 0, snapshot) // It is only a cache.
 		}
 		err = v.journal.Append(&persistence.Commit{Stream: v.stream, Seq: v.state.Next, Records: [][]byte{text}})

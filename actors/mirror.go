@@ -1,0 +1,144 @@
+package actors
+
+import (
+	"cmp"
+	"encoding/json"
+	"sync"
+
+	"go.uber.org/zap"
+
+	"github.com/troupe/troupe/actors/internal/store"
+	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/ids"
+	"github.com/troupe/troupe/internal/seam"
+)
+
+// mirror publishes the events of a cluster. Journaled ones come from the log, this
+// node's own too, so none is missed when an owner dies. Deltas come beside it and
+// may be lost, so the end of a part makes up for what its deltas have left out.
+type mirror struct {
+	host *Host
+	open sync.Map // of openParts, by session
+}
+
+// openParts are a session's parts that have not ended. The node's calls for one
+// session come one at a time.
+type openParts map[session.PartRef]openPart
+
+type openPart struct {
+	since uint64
+	shown int
+}
+
+// saidDeltas is what an owner says of a step that streams.
+type saidDeltas struct {
+	Directory string
+	Seq       uint64
+	Time      session.Millis
+	Deltas    []saidDelta
+}
+
+type saidDelta struct {
+	session.PartRef
+	Text   string
+	Offset int
+}
+
+// publishDeltas takes those of one session at one moment.
+func (h *Host) publishDeltas(events []session.Event) {
+	if h.node == nil || len(events) == 0 {
+		h.hub.publish(events, true)
+		return
+	}
+	said := saidDeltas{Directory: events[0].Directory, Seq: events[0].Seq, Time: events[0].Time}
+	for _, e := range events {
+		d := e.Data.(session.Delta)
+		said.Deltas = append(said.Deltas, saidDelta{d.PartRef, d.Text, d.Offset})
+	}
+	text, _ := json.Marshal(said) // strings and numbers
+	h.node.Say(events[0].Session, text)
+}
+
+func (m *mirror) parts(id string) openParts {
+	if parts, ok := m.open.Load(id); ok {
+		return parts.(openParts)
+	}
+	return openParts{}
+}
+
+func (m *mirror) keep(id string, parts openParts) {
+	if len(parts) == 0 {
+		m.open.Delete(id)
+	} else {
+		m.open.Store(id, parts)
+	}
+}
+
+func (m *mirror) Committed(change seam.Change) {
+	h, id := m.host, change.Stream
+	if !ids.Valid("ses", id) || !h.hub.heard(id) {
+		m.open.Delete(id)
+		return
+	}
+	events, busy, err := h.store.Events(change, h.now())
+	if err != nil {
+		h.log.Warn("live subscribers miss some events", zap.String("session", id), zap.Error(err))
+	}
+	parts, all := m.parts(id), make([]session.Event, 0, len(events)+2)
+	directory := store.Directory(change.Scopes)
+	for _, e := range events {
+		if created, ok := e.Data.(session.Created); ok {
+			directory = created.Directory
+		}
+		if change.Listing != nil {
+			directory = cmp.Or(directory, store.Directory(change.Listing.Scopes))
+		}
+		e.Directory = directory
+		switch d := e.Data.(type) {
+		case session.Switched:
+			if d.To.Location != nil {
+				directory = d.To.Location.Directory
+			}
+		case session.PartStarted:
+			parts[d.PartRef] = openPart{since: e.Seq}
+		case session.PartEnded:
+			if p, open := parts[d.PartRef]; open && p.shown < len(d.Text) {
+				rest := e
+				rest.Seq, rest.Data = e.Seq-1, session.Delta{PartRef: d.PartRef, Text: d.Text[p.shown:], Offset: p.shown}
+				all = append(all, rest)
+			}
+			delete(parts, d.PartRef)
+		case session.StepEnded, session.CompactionEnded, session.RetryScheduled, session.Deleted:
+			clear(parts)
+		}
+		all = append(all, e)
+	}
+	m.keep(id, parts)
+	h.hub.publish(all, busy)
+}
+
+func (m *mirror) Heard(id string, text []byte) {
+	var said saidDeltas
+	if !m.host.hub.heard(id) || json.Unmarshal(text, &said) != nil {
+		return
+	}
+	parts := m.parts(id)
+	var events []session.Event
+	for _, d := range said.Deltas {
+		p, open := parts[d.PartRef]
+		if !open {
+			// It began before anyone listened, unless it has ended since.
+			head, err := m.host.store.Head(id)
+			p, open = openPart{said.Seq, d.Offset}, err == nil && head.Next == said.Seq+1
+		}
+		if open && said.Seq >= p.since && d.Offset == p.shown {
+			parts[d.PartRef] = openPart{p.since, p.shown + len(d.Text)}
+			events = append(events, session.Event{
+				Session: id, Directory: said.Directory, Seq: said.Seq, Time: said.Time,
+				Data: session.Delta{PartRef: d.PartRef, Text: d.Text, Offset: d.Offset},
+			})
+		}
+	}
+	m.keep(id, parts)
+	m.host.hub.publish(events, true)
+}

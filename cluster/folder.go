@@ -1,0 +1,93 @@
+package cluster
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/google/uuid"
+	"go.uber.org/zap"
+
+	"github.com/troupe/troupe/persistence"
+)
+
+// The entries of a node's part of the data folder.
+const (
+	nodeFile      = "node.json"
+	copyFolder    = "copy"
+	replicaFolder = "replica"
+)
+
+// folder is what a node must remember of itself.
+type folder struct {
+	path string
+	// ID tells a node that has restarted from one that was replaced.
+	ID string `json:"id"`
+	// Logs are the ids of the logs that the copy is of.
+	Logs []string `json:"logs,omitempty"`
+}
+
+func openFolder(dir string) (*folder, error) {
+	f := &folder{path: filepath.Join(dir, nodeFile)}
+	text, err := os.ReadFile(f.path)
+	if errors.Is(err, fs.ErrNotExist) {
+		// A copy of nobody knows what is of no use.
+		if err := errors.Join(os.RemoveAll(filepath.Join(dir, copyFolder)), os.MkdirAll(dir, 0o700)); err != nil {
+			return nil, err
+		}
+		f.ID = uuid.NewString()
+		return f, f.save()
+	}
+	if err != nil {
+		return nil, err
+	}
+	if json.Unmarshal(text, f) != nil || uuid.Validate(f.ID) != nil {
+		return nil, fmt.Errorf("%s is damaged: remove it, and the node joins as a new one", f.path)
+	}
+	return f, nil
+}
+
+// belong ties the folder to its logs, and refuses any others.
+func (f *folder) belong(logs []string) error {
+	switch {
+	case f.Logs == nil:
+		f.Logs = logs
+		return f.save()
+	case !slices.Equal(f.Logs, logs):
+		return fmt.Errorf("this data folder belongs to another cluster, or its cluster has lost its log: "+
+			"check --peers or --nats, or remove %s to join this one", filepath.Dir(f.path))
+	}
+	return nil
+}
+
+func (f *folder) save() error {
+	text, _ := json.Marshal(f) // strings always encode
+	file, err := os.OpenFile(f.path+".new", os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = file.Write(text)
+	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
+		return err
+	}
+	// A power cut may undo this, which only makes the node a new one.
+	return os.Rename(file.Name(), f.path)
+}
+
+// openCopy begins the copy anew if it does not open, since the log has all of it.
+func openCopy(dir string, log *zap.Logger) (*persistence.Journal, error) {
+	dir = filepath.Join(dir, copyFolder)
+	j, err := persistence.Open(dir, persistence.Options{Logger: log})
+	if err == nil {
+		return j, nil
+	}
+	log.Warn("this node's copy of the log does not open, and is made anew", zap.Error(err))
+	if err := os.RemoveAll(dir); err != nil {
+		return nil, err
+	}
+	return persistence.Open(dir, persistence.Options{Logger: log})
+}

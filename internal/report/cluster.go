@@ -1,0 +1,39 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/troupe/troupe/internal/seam"
+	"github.com/troupe/troupe/internal/term"
+)
+
+// Cluster returns tables of a cluster's nodes and of its log's partitions.
+func Cluster(st seam.Status) string {
+	if st.Self == "" {
+		return "This host is a single node, and part of no cluster.\n"
+	}
+	var b strings.Builder
+	if !st.Quorum {
+		fmt.Fprintf(&b, "%s has no quorum and takes no writes. What follows may be out of date.\n\n", st.Self)
+	}
+	table := tabwriter.NewWriter(&b, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "NODE\tROLE\tSTATE\tBUSY SESSIONS\tURL")
+	for _, n := range st.Nodes {
+		role := "worker"
+		if n.Voter {
+			role = "voter"
+		}
+		fmt.Fprintf(table, "%s\t%s\t%s\t%d\t%s\n", n.Address, role, n.State, n.Sessions, cmp.Or(n.URL, "-"))
+	}
+	if len(st.Logs) > 0 {
+		fmt.Fprintln(table, "\nLOG\tLEADER\tREPLICAS BEHIND")
+	}
+	for _, l := range st.Logs {
+		fmt.Fprintf(table, "%s\t%s\t%s\n", l.Name, cmp.Or(l.Leader, "none"), cmp.Or(strings.Join(l.Behind, " "), "-"))
+	}
+	_ = table.Flush() // A Builder does not fail.
+	return term.Clean(b.String())
+}
