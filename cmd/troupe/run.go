@@ -14,6 +14,7 @@ import (
 	"github.com/troupe/troupe/internal/server"
 	"github.com/troupe/troupe/internal/term"
 	"github.com/troupe/troupe/internal/turn"
+	"github.com/troupe/troupe/internal/uplink"
 )
 
 // quietLinger is how long a host of run's own waits for its other clients
@@ -25,6 +26,7 @@ type runFlags struct {
 	turn   turn.Options
 	model  string
 	isJSON func() bool
+	relay  func() (uplink.Options, error)
 }
 
 func newRunCommand() *cobra.Command {
@@ -53,6 +55,7 @@ Ctrl-C stops the turn.`,
 	f.register(cmd)
 	f.isJSON = formatFlag(cmd)
 	modelFlag(cmd, &f.model, "the model, as `provider/name`")
+	f.relay = relayFlag(cmd, "stay attached to the relay at this `URL` after the turn")
 	flags := cmd.Flags()
 	flags.StringVarP(&f.turn.Session, "session", "s", "", "prompt the session with this `id`")
 	flags.BoolVarP(&f.turn.Continue, "continue", "c", false, "prompt the latest session in the directory")
@@ -64,6 +67,7 @@ Ctrl-C stops the turn.`,
 	flags.BoolVar(&f.turn.Auto, "auto", false, "approve each permission that a rule asks about")
 	cmd.MarkFlagsMutuallyExclusive("session", "continue")
 	cmd.MarkFlagsMutuallyExclusive("session", "dir")
+	cmd.MarkFlagsMutuallyExclusive("relay", "server")
 	must(cmd.MarkFlagDirname("dir"))
 	must(cmd.RegisterFlagCompletionFunc("session", f.completeSessions))
 	return cmd
@@ -72,6 +76,10 @@ Ctrl-C stops the turn.`,
 func (f *runFlags) run(cmd *cobra.Command, args []string) error {
 	stop, hurry, release := notifyTwice(cmd.Context())
 	defer release()
+	link, err := f.relay()
+	if err != nil {
+		return err
+	}
 	o, err := f.turnOptions(stop, cmd, args)
 	if err != nil {
 		return err
@@ -80,7 +88,7 @@ func (f *runFlags) run(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
-	target.Host.Model = f.model
+	target.Host.Model, link.Logger = f.model, target.Host.Logger
 	c, err := server.Connect(stop, target)
 	if err != nil {
 		return err
@@ -89,7 +97,9 @@ func (f *runFlags) run(cmd *cobra.Command, args []string) error {
 		// Better than to leave a session behind that has only failed.
 		_, err = c.Own.Host.DefaultModel()
 	}
-	if err == nil {
+	if err == nil && link.URL != "" {
+		err = runAttached(hurry, stop, cmd, c, o, link)
+	} else if err == nil {
 		err = turn.Run(hurry, stop, c.Client, o)
 	}
 	if c.Own != nil {

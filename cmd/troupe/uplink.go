@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"os"
 	"strings"
 	"sync"
@@ -12,6 +13,8 @@ import (
 	"github.com/troupe/troupe/actors"
 	"github.com/troupe/troupe/internal/seam"
 	"github.com/troupe/troupe/internal/server"
+	"github.com/troupe/troupe/internal/term"
+	"github.com/troupe/troupe/internal/turn"
 	"github.com/troupe/troupe/internal/uplink"
 )
 
@@ -46,4 +49,38 @@ func startUplink(h *actors.Host, o uplink.Options, log *zap.Logger) (wait func()
 		})
 	}
 	return running.Wait
+}
+
+// runAttached runs a turn that viewers can drive too, and then stays until they
+// have exited every session, or stop ends.
+func runAttached(ctx, stop context.Context, cmd *cobra.Command, c *server.Connection, o turn.Options, link uplink.Options) error {
+	if c.Own == nil {
+		return errors.New("--relay needs a host of this run's own, and the data folder has one already: start that one with `troupe serve --relay`")
+	}
+	var attached sync.WaitGroup
+	var turnedAway error
+	// It outlasts a signal, so that viewers see the turn stop.
+	life, detach := context.WithCancel(ctx)
+	defer attached.Wait()
+	defer detach()
+	o.Share = func(id string) {
+		link.Session, link.Directory = id, o.Directory
+		attached.Go(func() {
+			defer detach()
+			turnedAway = uplink.Run(life, c.Own.Host, link)
+		})
+	}
+	err := turn.Run(ctx, stop, c.Client, o)
+	if link.Session == "" || stop.Err() != nil {
+		return err
+	}
+	if err != nil { // A viewer may have stopped the turn, and can start another.
+		cmd.PrintErrln("troupe:", term.Clean(advise(err).Error()))
+	}
+	if life.Err() == nil {
+		cmd.PrintErrf("Staying attached to %s until a viewer exits the last session. Ctrl-C leaves.\n", link.URL)
+	}
+	defer context.AfterFunc(stop, detach)()
+	attached.Wait()
+	return turnedAway
 }

@@ -11,8 +11,8 @@ import (
 
 // asker holds a turn's requests.
 type asker struct {
-	auto     bool
-	keyboard *keyboard
+	auto, shared bool
+	keyboard     *keyboard
 	// dialogs wait for the person, who is looking at the first.
 	dialogs []*dialog
 }
@@ -23,7 +23,7 @@ func (f *follower) ask(ctx context.Context, r session.Request) error {
 	case f.auto && len(r.Questions) == 0:
 		return f.decide(ctx, r, session.Answer{Decision: session.Once})
 	case !f.keyboard.present():
-		return f.decide(ctx, r, unattended(r))
+		return f.leave(ctx, r)
 	}
 	if f.dialogs = append(f.dialogs, &dialog{request: r}); len(f.dialogs) == 1 {
 		f.showDialog()
@@ -51,7 +51,7 @@ func (f *follower) typed(ctx context.Context, line string, ok bool) error {
 		waiting := f.dialogs
 		f.keyboard, f.dialogs = newKeyboard(nil), nil
 		for _, d := range waiting {
-			if err := f.decide(ctx, d.request, unattended(d.request)); err != nil {
+			if err := f.leave(ctx, d.request); err != nil {
 				return err
 			}
 		}
@@ -80,6 +80,17 @@ func (f *follower) settled(id string) {
 		f.out.note(f.out.style.Dim("(settled elsewhere)"))
 		f.showDialog()
 	}
+}
+
+// leave deals with a request that nobody here can answer.
+func (f *follower) leave(ctx context.Context, r session.Request) error {
+	if !f.shared {
+		return f.decide(ctx, r, unattended(r))
+	}
+	if !f.out.json {
+		f.out.note(f.out.style.Dim("A request waits for a viewer's answer."))
+	}
+	return nil
 }
 
 // decide answers in a person's place, and says so.

@@ -32,7 +32,7 @@ func newFollower(c *client.Client, o Options, id string) *follower {
 	return &follower{
 		client: c, session: id, look: o.Look,
 		out:   &printer{stdout: o.Stdout, stderr: o.Stderr, style: o.Style, json: o.JSON, live: o.Live},
-		asker: asker{auto: o.Auto, keyboard: newKeyboard(o.Keyboard)},
+		asker: asker{auto: o.Auto, shared: o.Share != nil, keyboard: newKeyboard(o.Keyboard)},
 	}
 }
 

@@ -2,8 +2,9 @@
 // a script.
 //
 // It guarantees that [Run] succeeds only if the prompt's own turn did, that it
-// waits for a person only at a terminal, and that output which is not a terminal
-// never gets text that a retry takes back. The prompt is never sent twice.
+// waits for a person only at a terminal or in a shared session, and that output
+// which is not a terminal never gets text that a retry takes back. The prompt is
+// never sent twice.
 package turn
 
 import (
@@ -40,6 +41,9 @@ type Options struct {
 	Model     client.Model
 	// Auto approves each request for a permission, once.
 	Auto bool
+	// Share, if set, gets the session's id once the prompt is admitted, to let a
+	// person elsewhere drive it. Requests then wait for that person too.
+	Share func(session string)
 
 	JSON           bool
 	Stdout, Stderr io.Writer
@@ -74,6 +78,9 @@ func Run(ctx, stop context.Context, c *client.Client, o Options) error {
 		return err
 	}
 	defer t.Detach()
+	if o.Share != nil {
+		o.Share(id)
+	}
 	f.print(entry{Type: startEntry, Prompt: t.PromptID()})
 	return f.end(f.follow(ctx, stop, t))
 }

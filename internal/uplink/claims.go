@@ -121,7 +121,8 @@ func (r *roster) fill(ctx context.Context) error {
 }
 
 func (r *roster) consider(s session.Status) {
-	if !r.seen[s.Info.ID] && s.Info.Parent == "" && s.Info.Archived == 0 && r.offered(s.Info) && len(r.chosen) < wire.MaxSessions {
+	shown := s.Info.Parent == "" && (s.Info.Archived == 0 || r.interactive())
+	if shown && !r.seen[s.Info.ID] && r.offered(s.Info) && len(r.chosen) < wire.MaxSessions {
 		r.chosen = append(r.chosen, s)
 	}
 	r.seen[s.Info.ID] = true

@@ -28,7 +28,10 @@ func (u *uplink) createSession(ctx context.Context, c *command) (any, error) {
 		if orphan := u.host.Delete(ctx, n.ID); !errors.Is(orphan, session.ErrNotFound) {
 			err = errors.Join(err, orphan)
 		}
+		u.pulse.mu.Lock() // A heartbeat in the making may have listed it.
 		u.unborn.Delete(n.ID)
+		u.pulse.mu.Unlock()
+		c.last = u.interactive() && !u.anyAttached(ctx) // The last exit may have waited for this.
 		return nil, u.failure("failed to create session", err)
 	}
 	return wire.Created{ProtocolVersion: wire.Version, SessionID: n.ID}, nil

@@ -139,6 +139,10 @@ func (r *rig) close() {
 
 // run starts the uplink, and start also waits for its first heartbeat.
 func (r *rig) run() {
+	r.relay.with(func(s *relayState) {
+		s.token += "+"
+		r.options.Token = s.token
+	})
 	ctx, cancel := context.WithCancel(r.ctx)
 	ended, over := make(chan error, 1), make(chan struct{})
 	go func(h *actors.Host, o Options) {
@@ -153,6 +157,7 @@ func (r *rig) run() {
 
 func (r *rig) start() {
 	r.Helper()
+	r.relay.with((*relayState).drop)
 	before := len(r.relay.received(wire.TypeHeartbeat))
 	r.run()
 	r.until("a heartbeat", func() bool { return len(r.relay.received(wire.TypeHeartbeat)) > before })

@@ -151,7 +151,7 @@ func TestOnlySomeCloseCodesAreFinal(t *testing.T) {
 	for code, final := range map[websocket.StatusCode]bool{4401: true, 4403: true, 4409: true, 1000: false, 4408: false} {
 		r.start()
 		before := len(r.dials())
-		_ = look(r.relay, func(s *relayState) *websocket.Conn { return s.socket }).Close(code, "bad "+token)
+		_ = look(r.relay, func(s *relayState) *websocket.Conn { return s.socket }).Close(code, "bad "+r.options.Token)
 		if !final {
 			r.until("a dial", func() bool { return len(r.dials()) > before })
 			r.stop()
@@ -188,7 +188,7 @@ func TestInvalidFramesAreDropped(t *testing.T) {
 	r, _ := connected(t)
 	r.relay.with(func(s *relayState) {
 		for _, text := range []string{"", "{", `{"type":"command"}`, `{"type":"later"}`, `{"type":"system","event":"session.renamed","data":7}`} {
-			must(t, s.socket.Write(context.Background(), websocket.MessageText, []byte(text)))
+			must(t, s.socket.Write(t.Context(), websocket.MessageText, []byte(text)))
 		}
 	})
 	r.caughtUp()

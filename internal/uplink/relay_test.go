@@ -26,6 +26,8 @@ type fakeRelay struct {
 }
 
 type relayState struct {
+	// token changes with each uplink, so that nothing of an earlier one arrives late.
+	token  string
 	socket *websocket.Conn
 	// dials has the connection id of each dial, and closes each close of the host's.
 	dials  []string
@@ -52,7 +54,7 @@ type post struct {
 }
 
 func newFakeRelay() *fakeRelay {
-	r := &fakeRelay{relayState: relayState{titles: map[string]string{}, renames: map[string]string{}}}
+	r := &fakeRelay{relayState: relayState{token: token, titles: map[string]string{}, renames: map[string]string{}}}
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET "+wire.PathHost, r.serveSocket)
 	mux.HandleFunc("POST "+wire.PathRegister, r.servePost)
@@ -77,7 +79,7 @@ func (r *fakeRelay) serveSocket(w http.ResponseWriter, request *http.Request) {
 	if look(r, func(s *relayState) bool {
 		s.dials = append(s.dials, request.FormValue("connectionId"))
 		return s.down
-	}) || request.FormValue("token") != token {
+	}) {
 		http.Redirect(w, request, request.URL.String(), http.StatusTemporaryRedirect)
 		return
 	}
@@ -88,9 +90,12 @@ func (r *fakeRelay) serveSocket(w http.ResponseWriter, request *http.Request) {
 	defer func() { _ = socket.CloseNow() }()
 	socket.SetReadLimit(wire.MaxFrameBytes)
 	r.with(func(s *relayState) {
-		if s.socket = socket; s.down {
-			s.drop()
+		if s.down || request.FormValue("token") != s.token {
+			_ = socket.CloseNow()
+			return
 		}
+		s.drop()
+		s.socket = socket
 	})
 	for {
 		_, text, err := socket.Read(context.Background())
@@ -157,7 +162,7 @@ func (r *fakeRelay) servePost(w http.ResponseWriter, request *http.Request) {
 		wire.Title
 		Data []struct{ Data wire.Meta }
 	}
-	if request.Header.Get("Authorization") != "Bearer "+token || json.NewDecoder(request.Body).Decode(&body) != nil {
+	if json.NewDecoder(request.Body).Decode(&body) != nil {
 		w.WriteHeader(http.StatusBadRequest)
 		return
 	}
@@ -169,9 +174,11 @@ func (r *fakeRelay) servePost(w http.ResponseWriter, request *http.Request) {
 	if answer := look(r, func(s *relayState) func(post) int { return s.answer }); answer != nil {
 		status = answer(p)
 	}
-	var reply any = wire.Failure{Error: "no, " + token}
+	var reply any = wire.Failure{Error: "no, " + request.Header.Get("Authorization")}
 	r.with(func(s *relayState) {
-		if s.posts = append(s.posts, p); status == 0 {
+		if request.Header.Get("Authorization") != "Bearer "+s.token {
+			status = http.StatusUnauthorized
+		} else if s.posts = append(s.posts, p); status == 0 {
 			status, reply = s.apply(p)
 		}
 	})

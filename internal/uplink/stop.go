@@ -75,9 +75,9 @@ func (u *uplink) exit(ctx context.Context, c *command) (any, error) {
 
 // anyAttached reports whether an interactive host has a session left, or is
 // creating one.
-func (u *uplink) anyAttached(ctx context.Context) bool {
+func (u *uplink) anyAttached(ctx context.Context) (found bool) {
 	for range u.unborn.Range {
-		return true
+		found = true
 	}
 	for id := range u.attached.Range {
 		// A session that is detached but still here has an exit under way.
@@ -85,5 +85,5 @@ func (u *uplink) anyAttached(ctx context.Context) bool {
 			return true
 		}
 	}
-	return false
+	return found
 }

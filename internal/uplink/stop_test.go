@@ -95,7 +95,8 @@ func TestExitDetachesOneSessionUntilItsNextLocalTurn(t *testing.T) {
 		s.drop()
 	})
 	equal(t, r.outcome(exit), "{}")
-	equal(t, r.status(id).Info.Outcome, session.Interrupted)
+	must(t, r.host.Wait(r.ctx, id))
+	equal(t, r.info(id).Outcome, session.Interrupted)
 	equal(t, r.story(sibling), "one | echo one | succeeded")
 
 	r.restart()
@@ -127,6 +128,12 @@ func TestAnInteractiveHostEndsAfterItsLastExit(t *testing.T) {
 	equal(t, r.command(wire.ExitCLI, sibling, bare), "{}")
 	equal(t, len(r.relay.claimed()), 0)
 	must(t, r.end())
+
+	child, err := r.host.Create(r.ctx, actors.NewSession{Parent: id})
+	must(t, err)
+	r.options.Session = child.ID
+	r.run()
+	equal(t, r.end().Error(), "a relay takes only root sessions, and "+child.ID+" is a child of "+id)
 }
 
 // end waits for what Run returns.

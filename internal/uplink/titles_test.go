@@ -95,6 +95,7 @@ func TestRule2OnlyLocalTitlesAreReportedAndOnlyAModelsAsGenerated(t *testing.T) 
 
 func TestRule3AdoptingTheSameTitleSwallowsNoLaterRename(t *testing.T) {
 	r, id := connected(t)
+	r.settle()
 	r.relay.with(func(s *relayState) { s.notify(id, "Mine") })
 	r.caughtUp()
 	for _, title := range []string{"Other", "Mine"} {

@@ -129,6 +129,9 @@ func Run(ctx context.Context, h *actors.Host, o Options) error {
 	u.pulse.changed, u.feed.grown, u.titles.due = newSignal(), newSignal(), newSignal()
 	if u.interactive() {
 		u.attached.Store(o.Session, nil)
+		if info, err := h.Info(ctx, o.Session); err == nil && info.Parent != "" {
+			return fmt.Errorf("a relay takes only root sessions, and %s is a child of %s", info.ID, info.Parent)
+		}
 	}
 
 	ctx, u.end = context.WithCancel(ctx)
