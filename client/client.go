@@ -184,19 +184,23 @@ func (c *Client) backOff(ctx context.Context, n int) bool {
 	for ; c.owned() && n > 1 && pause < longestPause; n-- {
 		pause = min(2*pause, longestPause)
 	}
+	return sleep(ctx, pause)
+}
+
+// sleep reports whether d has passed before the end of ctx.
+func sleep(ctx context.Context, d time.Duration) bool {
 	select {
-	case <-time.After(pause):
+	case <-time.After(d):
 		return true
 	case <-ctx.Done():
-	case <-c.life.Done():
+		return false
 	}
-	return false
 }
 
 // maxParallel bounds the sessions that are recovered or interrupted at once.
 const maxParallel = 32
 
-// inParallel calls f with every item, and returns the first item's error.
+// inParallel calls f with every item, and returns the first error in their order.
 func inParallel[T any](items []T, f func(T) error) error {
 	var group sync.WaitGroup
 	errs, slots := make([]error, len(items)), make(chan struct{}, maxParallel)

@@ -151,17 +151,13 @@ func (f *feed) pump(stream *rest.Stream) error {
 
 // probe fails when a node is cut off, since its stream may then carry nothing but heartbeats.
 func probe(ctx context.Context, stream *rest.Stream) error {
-	for {
-		select {
-		case <-time.After(probeInterval):
-		case <-ctx.Done():
-			return context.Cause(ctx)
-		}
+	for sleep(ctx, probeInterval) {
 		// A proxy may not pass the route on, which says nothing about the node.
 		if err := public(stream.Ready(ctx, readPatience)); err != nil && !refused(err) {
 			return err
 		}
 	}
+	return context.Cause(ctx)
 }
 
 // keepUp reconciles the turns that are behind, now and whenever there are more.

@@ -6,18 +6,26 @@ import (
 	"fmt"
 	"net/url"
 	"slices"
+	"time"
 
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/protocol"
 )
 
-const historyPage = 50
+const (
+	historyPage = 50
+	// wakeTime is what a session gets to start an execution that it owes.
+	wakeTime = time.Second
+)
 
 // rootHistory makes the facts of a turn from OpenCode's messages, since its log is empty.
 func (c *Client) rootHistory(ctx context.Context, at place, s *snapshot) error {
 	// A session may rest only because its execution is about to start. So one that
 	// rests with no end in its history is looked at twice.
-	for range 2 {
+	for _, pause := range []time.Duration{0, wakeTime} {
+		if !sleep(ctx, pause) {
+			return context.Cause(ctx)
+		}
 		busy, err := active(ctx, c.reread)
 		if err != nil {
 			return err

@@ -1,0 +1,177 @@
+package client
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/troupe/troupe/actors"
+	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/api"
+	"github.com/troupe/troupe/internal/scripted"
+)
+
+// StartHost serves a real host with a scripted model, which asks before any "echo".
+// Its password is "secret". The examples use it too.
+func StartHost(script scripted.Script) (url, dir string, stop func()) {
+	dir, model := must(os.MkdirTemp("", "troupe-client")), must(scripted.Serve(script))
+	must(0, os.Mkdir(dir+"/work", 0o700))
+	host := must(actors.Open(actors.Options{DataDir: dir + "/data", Config: fmt.Sprintf(`{
+		"agents": {"title": {"disabled": true}, "helper": {"mode": "subagent", "description": "Helps."}},
+		"model": "test/m", "providers": {"test": {"settings": {"baseURL": %q}}}, "retry": {"min_delay": 1, "max_delay": 1},
+		"shell": "/bin/sh", "permissions": [{"action": "shell", "resource": "echo *", "effect": "ask"}]}`, model.URL)}))
+	handler := api.New(host, api.Options{Password: "secret"})
+	server := httptest.NewServer(handler)
+	return server.URL, dir + "/work", func() {
+		must(0, host.Close(context.Background()))
+		handler.Close()
+		server.Close()
+		model.Close()
+		must(0, os.RemoveAll(dir))
+	}
+}
+
+// flaky cuts each stream of live events after some frames, and a followed log after
+// every other. It can also hide that the server is a Troupe, as a proxy may.
+type flaky struct {
+	http.Transport
+	frames  int
+	hide    bool
+	prompts atomic.Int64
+}
+
+func (f *flaky) RoundTrip(r *http.Request) (*http.Response, error) {
+	if isPrompt(r) {
+		f.prompts.Add(1)
+	}
+	response, err := f.Transport.RoundTrip(r)
+	if err != nil {
+		return nil, err
+	}
+	if f.hide {
+		response.Header.Del("Server")
+	}
+	if r.URL.Path == "/api/event" {
+		response.Body = &cutBody{response.Body, bufio.NewReader(response.Body), 1 + f.frames, nil}
+	} else if r.URL.Query().Get("follow") == "true" {
+		response.Body = &cutBody{response.Body, bufio.NewReader(response.Body), 2, nil}
+	}
+	return response, nil
+}
+
+type cutBody struct {
+	io.Closer
+	lines  *bufio.Reader
+	frames int
+	unread []byte
+}
+
+func (b *cutBody) Read(p []byte) (n int, err error) {
+	if len(b.unread) == 0 {
+		if b.frames == 0 {
+			return 0, io.ErrUnexpectedEOF
+		}
+		if b.unread, err = b.lines.ReadBytes('\n'); strings.HasPrefix(string(b.unread), "data:") {
+			b.frames, b.unread = b.frames-1, append(b.unread, '\n')
+		}
+	}
+	n = copy(p, b.unread)
+	b.unread = b.unread[n:]
+	return n, err
+}
+
+// eager returns a client that recovers at once and without end.
+func eager(t *testing.T, url string, transport http.RoundTripper) *Client {
+	c := must(New(Options{URLs: []string{url}, Password: "secret", Transport: transport}))
+	c.pause, c.attempts = time.Millisecond, 1<<30
+	return closeAtEnd(t, c)
+}
+
+func delegating(r *scripted.Request) scripted.Reply {
+	switch {
+	case r.Prompt() == "go" && r.Step() == 0:
+		call := scripted.Use("subagent", object{"agent": "helper", "description": "Help", "prompt": "help"})
+		return scripted.Reply{Reasoning: []string{"H", "m."}, Text: []string{"Ask", "ing."}, Calls: []scripted.Call{call}}
+	case r.Step() == 0:
+		return scripted.Run(scripted.Use("shell", object{"command": "echo hi"}))
+	}
+	return scripted.Reply{Text: []string{"Do", "ne."}}
+}
+
+func TestARealHostBehindAFlakyConnection(t *testing.T) {
+	url, dir, stop := StartHost(delegating)
+	t.Cleanup(stop)
+	for _, hide := range []bool{false, true} {
+		for _, frames := range []int{3, 7, 12, 1000} {
+			t.Run(fmt.Sprintf("history=%v,frames=%d", hide, frames), func(t *testing.T) {
+				transport := &flaky{frames: frames, hide: hide}
+				c := eager(t, url, transport)
+				id := must(c.Create(t.Context(), CreateSession{Location: Location{Directory: dir}})).ID
+				turn := must(c.Prompt(t.Context(), id, Prompt{Text: "go"}))
+				s := story{root: id}
+				for e, err := range turn.Events(t.Context()) {
+					if check(t, err); e.Kind == EventResult {
+						e.Text = ""
+					}
+					// A request may be read before its call is heard, and settled after its result.
+					if e.Kind == EventAsked {
+						check(t, c.Answer(t.Context(), e.Request, session.Answer{Decision: session.Once}))
+					} else if e.Kind != EventSettled {
+						s.add(e)
+					}
+				}
+				equal(t, "the events", s.String(), "reasoning Hm. | text Asking. | call subagent | >call shell | >result | >text Done. | result | text Done.")
+				equal(t, "prompts", transport.prompts.Load(), 1)
+			})
+		}
+	}
+}
+
+func TestSessionsOnARealHost(t *testing.T) {
+	url, dir, stop := StartHost(func(r *scripted.Request) scripted.Reply {
+		if r.Prompt() == "stall" {
+			return scripted.Reply{Text: []string{"So far"}, Hold: make(chan struct{})}
+		}
+		return scripted.Say("Done.")
+	})
+	t.Cleanup(stop)
+	ctx, c := t.Context(), eager(t, url, &flaky{frames: 1000})
+	id := must(c.Create(ctx, CreateSession{Location: Location{Directory: dir}})).ID
+	for range 2 { // The second time, the turn is only told again.
+		tells(t, must(c.Prompt(ctx, id, Prompt{ID: "msg_1", Text: "go"})), "text Done.", nil)
+	}
+	_, err := c.Prompt(ctx, id, Prompt{ID: "msg_1", Text: "other"})
+	if e, ok := errors.AsType[*Error](err); !ok || e.Status != http.StatusConflict || e.Tag != "ConflictError" {
+		t.Errorf("the same id with other text: %v", err)
+	}
+	equal(t, "messages", len(must(c.Messages(ctx, id, 10))), 3)
+
+	turn := must(c.Prompt(ctx, id, Prompt{Text: "stall"}))
+	equal(t, "the first text", must(turn.next(ctx)).Text, "So far")
+	equal(t, "it is active", slices.Contains(must(c.Active(ctx)), id), true)
+	equal(t, "the cancel cut a stream", must(c.Cancel(ctx, id, InterruptOptions{})).Stream, true)
+	tells(t, turn, "", ErrInterrupted)
+
+	next, last := uint64(0), must(c.Status(ctx, id)).Seq
+	for entry, err := range c.Log(ctx, id, 0, true) {
+		if check(t, err); next <= last {
+			equal(t, "the next of a log that is cut again and again", entry.Seq, next)
+		}
+		if next++; entry.Seq == last {
+			exported := must(c.Export(ctx, id, false))
+			check(t, c.Delete(ctx, id))
+			defer func() { equal(t, "the import", must(c.Import(ctx, exported)).ID, id) }()
+		}
+	}
+	equal(t, "the log was read to its end", next > last, true)
+}
