@@ -23,6 +23,13 @@ type view struct {
 type viewOp struct{}
 
 func (viewOp) perform(c *coordinator, r *request) {
+	// Other nodes may already show an append that is in doubt here.
+	if c.host.node != nil {
+		if err := c.resolveDoubt(); err != nil {
+			r.finish(nil, err)
+			return
+		}
+	}
 	if c.state.Seeding {
 		r.finish(nil, c.notFound())
 		return
