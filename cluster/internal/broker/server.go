@@ -15,6 +15,9 @@ const (
 	handshakeTimeout = 10 * time.Second
 	// maxHandOver bounds the wait for other voters to take over.
 	maxHandOver = 2 * time.Second
+	// compactEvery is how soon a replica gives back the space of deleted messages.
+	// NATS does that on the timer of its syncs, which are otherwise not needed.
+	compactEvery = 20 * time.Second
 )
 
 func serverOptions(o Options) *server.Options {
@@ -39,6 +42,7 @@ func serverOptions(o Options) *server.Options {
 
 		JetStream:              true,
 		StoreDir:               o.Dir,
+		SyncInterval:           compactEvery,
 		SyncAlways:             true,
 		DisableJetStreamBanner: true,
 
