@@ -134,6 +134,7 @@ func TestExitCodes(t *testing.T) {
 
 func TestOfflineSessionCommandsWakeNothing(t *testing.T) {
 	site := newSite(t)
+	site.NeedSingleNode("a node's data folder cannot be read alone")
 	site.AskFor("shell")
 	site.Model.Expect(rig.Shell("echo ran >> effects"), rig.Stall("Thinking"))
 	host := site.Serve()

@@ -1,0 +1,190 @@
+package cluster
+
+import (
+	"crypto/rand"
+	"encoding/base64"
+	"fmt"
+	"io/fs"
+	"net/http"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/troupe/troupe/tests/internal/rig"
+)
+
+// rethought checks a turn whose stalled step was handed over. Its first text is
+// kept if that had come by then.
+func rethought(t *testing.T, s rig.Session) {
+	t.Helper()
+	s.Await("idle")
+	_, story, _ := strings.Cut(strings.Replace(s.Story(), halfAThought+" | ", "", 1), " | ")
+	rig.Equal(t, "the turn that was handed over", story, "Done. | succeeded")
+}
+
+func TestAJoinADrainAndRestartsFailNoTurn(t *testing.T) {
+	s := newStage(t, steady...)
+	s.Config["lifecycle"] = rig.Object{"drain": "1h"}
+	voters := s.up()
+	// across keeps a tool and a model step under way on n through a change, which
+	// calls endTool once the step has moved.
+	across := func(name string, n *rig.Node, change func(endTool func())) {
+		working, thinking := s.sessionOn(n), s.sessionOn(n)
+		working.Prompt(gated(name))
+		s.AwaitFile(name)
+		thinking.Prompt("think " + name)
+		s.awaitThought("think " + name)
+		change(func() {
+			s.awaitRethought("think " + name)
+			s.Write("gate-"+name, "")
+		})
+		working.Tells(told(gated(name)))
+		rethought(t, thinking)
+		noFailedTurn(t, working)
+		rig.Equal(t, "the effects across "+name, s.Read(name), "ran\n")
+	}
+
+	worker := s.Add()
+	across("drain", voters[0], func(endTool func()) {
+		s.up() // The worker joins.
+		drain := s.Troupe("cluster", "drain", voters[0].Addr, "--server", voters[1].URL)
+		worker.AwaitState(voters[0], "draining")
+		endTool()
+		drain.Exits(0)
+		worker.AwaitState(voters[0], "drained")
+	})
+	for range 10 {
+		if s.Owner(s.Session(voters[1].Via.NewSession().ID)) == voters[0] {
+			t.Fatal("a drained node was given a session")
+		}
+	}
+	worker.AwaitView("itself as a worker", func(view gjson.Result) bool {
+		return view.Get(`nodes.#(voter==false)#.address`).Raw == fmt.Sprintf("[%q]", worker.Addr)
+	})
+	rig.Equal(t, "the worker's replica", bytesIn(filepath.Join(worker.Data, "cluster", "replica")), 0)
+	voters[0].Stop()
+
+	for i, n := range s.Nodes()[1:] {
+		s.up()
+		across(fmt.Sprint("restart", i), n, func(endTool func()) {
+			n.Process().Signal(syscall.SIGTERM)
+			endTool()
+			n.Process().Exits(0)
+		})
+	}
+}
+
+func TestASingleNodesDataMovesIn(t *testing.T) {
+	t.Parallel()
+	site := rig.New(t)
+	s := stageOf(t, site, nil)
+	s.Config["permissions"] = []rig.Object{{"action": "shell", "resource": "touch *", "effect": "ask"}}
+	single := site.Serve()
+	edited, asking, thinking := s.NewSession(), s.NewSession(), s.NewSession()
+	edited.Call(http.StatusOK, "POST", "/prompt", rig.Object{"id": "msg_edit", "text": "run echo changed > add.sh"})
+	edited.Await("idle")
+	messages := edited.Messages().Raw
+	asking.Prompt("run touch approved")
+	asking.Await("waiting")
+	thinking.Prompt("think on")
+	s.awaitThought("think on")
+	single.Stop()
+
+	s.Cluster = site.NewCluster(steady...)
+	first := s.Nodes()[0] // It has the single node's folder.
+	rig.Contains(t, first.Start().Exits(1).Stderr(), "--move-in")
+	first.Flags = []string{"--move-in"}
+	s.up()
+	s.awaitRethought("think on")
+	first.Stop()
+	first.Wipe()
+
+	rig.Equal(t, "the sessions", s.Call(http.StatusOK, "GET", "/api/session", nil).Get("data.#").Int(), 3)
+	rig.Equal(t, "the messages", edited.Messages().Raw, messages)
+	rethought(t, thinking)
+	answer(asking, "once")
+	asking.Tells(told("run touch approved"))
+	edited.Call(http.StatusOK, "POST", "/revert/stage", rig.Object{"messageID": "msg_edit", "files": true})
+	rig.Contains(t, s.Read("add.sh"), "$1 - $2")
+}
+
+func TestDeletionFreesSpaceOnEveryNode(t *testing.T) {
+	const prompts, each = 8, 1 << 20
+	s := newStage(t, steady...)
+	nodes := s.up()
+	// The messages of the log, as opposed to the journal by which replicas agree on them.
+	stored := func(n *rig.Node) int64 {
+		return bytesIn(filepath.Join(n.Data, "cluster", "replica", "jetstream", "$G"))
+	}
+	session := s.NewSession()
+	session.Prompt("run echo changed > add.sh")
+	session.Await("idle")
+	for i := range prompts {
+		noise := make([]byte, each)
+		_, _ = rand.Read(noise)
+		text := base64.StdEncoding.EncodeToString(noise)
+		session.Call(http.StatusOK, "POST", "/prompt", rig.Object{"id": fmt.Sprint("msg_", i), "text": text, "resume": false})
+	}
+	for _, n := range nodes {
+		rig.Until(t, n.Addr+" holds the session", func() bool { return stored(n) >= prompts*each })
+	}
+	snapshots := filepath.Join(s.Dir, ".git", "troupe")
+	rig.Equal(t, "there are snapshots", bytesIn(snapshots) > 0, true)
+
+	session.Call(http.StatusNoContent, "DELETE", "", nil)
+	for _, n := range nodes {
+		rig.Until(t, n.Addr+" has freed the space", func() bool { return stored(n) < prompts*each/2 })
+	}
+	rig.Until(t, "the snapshots are gone", func() bool { return bytesIn(snapshots) == 0 })
+}
+
+// bytesIn adds up the files beneath dir, which may change meanwhile.
+func bytesIn(dir string) (total int64) {
+	_ = filepath.WalkDir(dir, func(_ string, entry fs.DirEntry, err error) error {
+		if err == nil && !entry.IsDir() {
+			if info, err := entry.Info(); err == nil {
+				total += info.Size()
+			}
+		}
+		return nil
+	})
+	return total
+}
+
+func TestASessionRunsOnlyWhereItsDirectoryIs(t *testing.T) {
+	if err := rig.NoPartitions(); err != nil {
+		t.Skipf("only namespaces can hide a directory from a node: %v", err)
+	}
+	s := newStage(t, steady...)
+	s.Write("disk/work/name", "on the disk")
+	directory := filepath.Join(s.Dir, "disk", "work")
+	nodes := s.Nodes()
+	holder := nodes[2]
+	nodes[0].Hidden, nodes[1].Hidden = filepath.Dir(directory), filepath.Dir(directory)
+	s.up()
+
+	var session rig.Session
+	for i := range 6 {
+		id := fmt.Sprint("ses_", i)
+		nodes[i%len(nodes)].Via.Call(http.StatusOK, "POST", "/api/session", rig.Object{"id": id, "location": rig.Object{"directory": directory}})
+		session = s.Session(id)
+		session.Prompt("run cat name >> seen")
+		session.Tells(told("run cat name >> seen"))
+		rig.Equal(t, "the owner", s.Owner(session).Addr, holder.Addr)
+	}
+	rig.Equal(t, "what the tools saw", s.Read("disk/work/seen"), strings.Repeat("on the disk", 6))
+
+	holder.Stop()
+	session.Prompt("think on")
+	rig.Until(t, "the session says what it waits for", func() bool {
+		return strings.Contains(session.Status().Get("reason").Str, directory)
+	})
+	rig.Equal(t, "the model was asked", s.mind.thought("think on").hold != nil, false)
+	s.up()
+	s.awaitThought("think on")()
+	rig.Contains(t, session.Await("idle").Get("node").Str, holder.Addr)
+	noFailedTurn(t, session)
+}

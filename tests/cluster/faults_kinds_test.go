@@ -1,0 +1,182 @@
+package cluster
+
+import (
+	"fmt"
+	"io/fs"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/troupe/troupe/tests/internal/rig"
+)
+
+const (
+	clockOffset = "TROUPE_CLOCK_OFFSET"
+	// aLease is the default lease and skew bound. A brief fault lasts up to that
+	// long, so some end just as the lease does.
+	aLease = 17 * time.Second
+	// damagedBytes is how much of a file is overwritten.
+	damagedBytes = 64
+)
+
+// A fault's cause may leave nodes stopped, but must thaw and reconnect them.
+type fault struct {
+	name  string
+	cause func(*round)
+	// partition marks those that need network namespaces, and harmless those that
+	// must fail no turn.
+	partition, harmless bool
+}
+
+var faults = []fault{
+	{name: "kill", cause: func(r *round) {
+		r.victim.Process().Kill()
+		r.awaitTakeover()
+	}},
+	{name: "kill briefly", cause: func(r *round) {
+		r.victim.Process().Kill()
+		time.Sleep(r.upTo(aLease / 4))
+	}},
+	{name: "kill and wipe", cause: func(r *round) {
+		r.victim.Process().Kill()
+		r.victim.Wipe()
+		r.victim.Start() // At once, so that the empty replica has a vote in the elections.
+		r.awaitTakeover()
+	}},
+	{name: "kill all", cause: func(r *round) {
+		for _, n := range r.Nodes() {
+			n.Process().Signal(syscall.SIGKILL)
+		}
+		for _, n := range r.Nodes() {
+			n.Process().Wait()
+			n.Start()
+		}
+		r.awaitTakeover()
+	}},
+	{name: "freeze", cause: func(r *round) {
+		r.victim.Process().Signal(syscall.SIGSTOP)
+		r.awaitTakeover()
+		r.victim.Process().Signal(syscall.SIGCONT)
+	}},
+	{name: "freeze briefly", cause: func(r *round) {
+		r.victim.Process().Signal(syscall.SIGSTOP)
+		time.Sleep(r.upTo(aLease))
+		r.victim.Process().Signal(syscall.SIGCONT)
+	}},
+	{name: "isolate", partition: true, cause: func(r *round) {
+		sever(r.victim, r.Others(r.victim)...)
+		r.awaitTakeover()
+		r.Reconnect()
+	}},
+	{name: "one way", partition: true, cause: func(r *round) {
+		deaf := r.random.IntN(2) == 0
+		for _, other := range r.Others(r.victim) {
+			if deaf {
+				r.victim.Ignore(other)
+			} else {
+				other.Ignore(r.victim)
+			}
+		}
+		r.awaitTakeover()
+		r.Reconnect()
+	}},
+	// The victim may keep its lease through this one.
+	{name: "cut in part", partition: true, cause: func(r *round) {
+		if others := r.Others(r.victim); r.random.IntN(2) == 0 {
+			sever(r.victim, others[r.random.IntN(len(others))])
+		} else {
+			r.victim.IgnoreCalls(others...)
+		}
+		time.Sleep(aLease/2 + r.upTo(aLease))
+		r.Reconnect()
+	}},
+	{name: "damage", cause: (*round).damage},
+	{name: "skew", cause: (*round).skew},
+	{name: "drain", harmless: true, cause: func(r *round) {
+		r.load.Call("POST", "/api/troupe/cluster/drain", rig.Object{"node": r.victim.Addr}, http.StatusOK, http.StatusNoContent)
+		r.awaitTakeover()
+		r.endTool()
+		r.victim.AwaitState(r.victim, "drained")
+		r.victim.Stop()
+	}},
+	{name: "rolling restart", harmless: true, cause: func(r *round) {
+		r.victim.Process().Signal(syscall.SIGTERM)
+		r.awaitTakeover()
+		r.endTool()
+		r.victim.Process().Exits(0)
+		for _, n := range r.Others(r.victim) {
+			r.up()
+			n.Stop()
+		}
+	}},
+}
+
+func sever(n *rig.Node, others ...*rig.Node) {
+	n.Ignore(others...)
+	for _, other := range others {
+		other.Ignore(n)
+	}
+}
+
+// damage spoils a block of the victim's replica. The node may mend that, or may
+// refuse to run and say so, and then it is wiped.
+func (r *round) damage() {
+	r.victim.Process().Kill()
+	var blocks []string
+	rig.Must(r.t, filepath.WalkDir(filepath.Join(r.victim.Data, "cluster", "replica"), func(path string, e fs.DirEntry, err error) error {
+		if err == nil && strings.HasSuffix(path, ".blk") {
+			if info, err := e.Info(); err == nil && info.Size() > damagedBytes {
+				blocks = append(blocks, path)
+			}
+		}
+		return err
+	}))
+	if len(blocks) == 0 {
+		r.t.Fatal("the replica has no block to damage")
+	}
+	path := blocks[r.random.IntN(len(blocks))]
+	data, err := os.ReadFile(path)
+	rig.Must(r.t, err)
+	at, how := r.random.IntN(len(data)-damagedBytes), "overwritten"
+	for i := range damagedBytes {
+		data[at+i] ^= 0xff
+	}
+	if r.random.IntN(2) == 0 {
+		data, how = data[:at], "cut"
+	}
+	rig.Must(r.t, os.WriteFile(path, data, 0o600))
+	r.t.Logf("%s is %s at byte %d", strings.TrimPrefix(path, r.victim.Data), how, at)
+
+	life := r.victim.Start()
+	rig.Until(r.t, "the damaged node is ready or has ended", func() bool { return life.Ended() || r.victim.Ready() })
+	if life.Ended() {
+		rig.Contains(r.t, life.Exits(1).Stderr(), "replica")
+		r.victim.Wipe()
+	}
+	r.up()
+	r.awaitTakeover()
+}
+
+// skew brings the victim back with a clock that is far off, either way.
+func (r *round) skew() {
+	usual := r.victim.Env[clockOffset]
+	r.victim.Process().Kill()
+	r.victim.Env[clockOffset] = []string{"10s", "-10s", "1h", "-1h"}[r.random.IntN(4)]
+	r.victim.Start()
+	for _, n := range r.Nodes() {
+		n.AwaitState(r.victim, "skewed")
+	}
+	r.awaitTakeover()
+	for i := range 6 {
+		id := fmt.Sprint("ses_skew", r.began.UnixNano(), "_", i)
+		r.load.Open(id).Close()
+		if r.load.Status(id).Get("node").Str == r.victim.Addr {
+			r.t.Errorf("%s is owned by a node whose clock is off by %s", id, r.victim.Env[clockOffset])
+		}
+	}
+	r.victim.Stop()
+	r.victim.Env[clockOffset] = usual
+}
