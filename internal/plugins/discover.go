@@ -4,11 +4,16 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"log/slog"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
+	"go.uber.org/zap/exp/zapslog"
+
 	"github.com/troupe/troupe/internal/config"
+	"github.com/troupe/troupe/internal/jsplugin"
 	"github.com/troupe/troupe/plugin"
 )
 
@@ -106,7 +111,7 @@ func sourceOf(target string) Source {
 
 // withoutVersion turns "@scope/name@1.2" into "@scope/name".
 func withoutVersion(target string) string {
-	if i := strings.LastIndex(target, "@"); i > 0 {
+	if i := strings.LastIndex(target, "@"); i > 0 && !filepath.IsAbs(target) {
 		return target[:i]
 	}
 	return target
@@ -115,6 +120,34 @@ func withoutVersion(target string) string {
 // builtin returns the plugin that stands in for a package, or the zero one.
 func builtin(string) plugin.Plugin { return plugin.Plugin{} }
 
-func (f *finder) script(_ context.Context, source Source, _ string) (candidate, []string) {
-	return candidate{source: source, err: fmt.Errorf("%s is not a Go plugin", source.Target)}, nil
+// script is a compiled plugin, none of whose code has run.
+type script struct {
+	revision string
+	files    []string
+	load     func(context.Context) (plugin.Plugin, error)
+}
+
+func compileScript(l *Location, target, dir string) script {
+	s := jsplugin.Compile(withoutVersion(target), dir)
+	return script{s.Revision, s.Watch, func(ctx context.Context) (plugin.Plugin, error) {
+		return s.Load(ctx, jsplugin.Options{
+			Processes: l.manager.options.Processes, Dir: l.at.Directory, Env: os.Environ(), Log: slog.New(zapslog.NewHandler(l.log.Core())),
+		})
+	}}
+}
+
+// script returns a script's current revision, and the files that it depends on.
+func (f *finder) script(ctx context.Context, source Source, dir string) (candidate, []string) {
+	s, earlier := f.location.manager.compile(f.location, source.Target, dir), f.loaded[source]
+	if earlier.revision == s.revision {
+		return earlier, s.files
+	}
+	c := candidate{source: source, revision: s.revision}
+	if c.Plugin, c.err = s.load(ctx); c.err == nil && !validID.MatchString(c.ID) {
+		c.err = fmt.Errorf("its id %.100q does not match %s", c.ID, validID)
+	}
+	if c.err != nil {
+		c.ID = earlier.ID // Selectors go on finding it, and so does the user.
+	}
+	return c, s.files
 }

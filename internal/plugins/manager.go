@@ -65,6 +65,7 @@ type Manager struct {
 	end     context.CancelFunc
 	work    sync.WaitGroup
 	api     api
+	compile func(l *Location, target, dir string) script
 
 	listeners sync.Map // of *func(directory string, news any)
 
@@ -105,7 +106,7 @@ func Check(list []plugin.Plugin) error {
 
 // NewManager returns a manager that loads nothing until a directory is used.
 func NewManager(o Options) *Manager {
-	m := &Manager{options: o, locations: map[string]*Location{}}
+	m := &Manager{options: o, compile: compileScript, locations: map[string]*Location{}}
 	m.api = api{attached: make(chan struct{}), due: time.Now().Add(attachPatience)}
 	m.life, m.end = context.WithCancel(context.Background())
 	return m

@@ -1,0 +1,213 @@
+package plugins
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	"go.uber.org/zap"
+
+	"github.com/troupe/troupe/internal/config"
+	"github.com/troupe/troupe/internal/profile"
+	"github.com/troupe/troupe/plugin"
+)
+
+// world is a manager on a fake clock, whose scripts are real files in a made-up
+// language: an id, a version, and then words that say how the plugin misbehaves.
+type world struct {
+	*testing.T
+	*Manager
+	dir, configDir string
+	// release ends the waits of plugins that hang.
+	release chan struct{}
+
+	mu     sync.Mutex
+	events []string
+	hosts  map[string]plugin.Host
+}
+
+// run runs a test in a world whose host has these config keys.
+func run(t *testing.T, keys string, test func(w *world), own ...plugin.Plugin) {
+	synctest.Test(t, func(t *testing.T) {
+		w := &world{T: t, dir: t.TempDir(), configDir: t.TempDir(), release: make(chan struct{}), hosts: map[string]plugin.Host{}}
+		file := filepath.Join(w.configDir, "troupe.json")
+		w.write(file, "{"+strings.ReplaceAll(keys, "DIR", w.dir)+"}")
+		cfg, err := config.Load(config.Source{File: file, Getenv: func(string) string { return "" }})
+		w.must(err)
+		w.Manager = NewManager(Options{Plugins: own, Profiles: profile.NewLoader(cfg, nil), Logger: zap.NewNop()})
+		w.compile = w.compileFake
+		defer close(w.release)
+		defer w.Close()
+		test(w)
+	})
+}
+
+const trusted = `"trusted_workspaces":["DIR"]`
+
+func (w *world) must(err error) {
+	w.Helper()
+	if err != nil {
+		w.Fatal(err)
+	}
+}
+
+func equal[T any](w *world, got, want T) {
+	w.Helper()
+	if diff := cmp.Diff(want, got); diff != "" {
+		w.Fatalf("-want +got:\n%s", diff)
+	}
+}
+
+// write gives the file the fake clock's time, which moves when the real one may not.
+func (w *world) write(path, text string) {
+	w.Helper()
+	if !filepath.IsAbs(path) {
+		path = filepath.Join(w.dir, path)
+	}
+	w.must(errors.Join(os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path, []byte(text), 0o600)))
+	w.touch(path, filepath.Dir(path))
+}
+
+func (w *world) touch(paths ...string) {
+	time.Sleep(time.Microsecond)
+	for _, path := range paths {
+		w.must(os.Chtimes(path, time.Now(), time.Now()))
+	}
+}
+
+// script writes one of the workspace's plugins.
+func (w *world) script(name, text string) { w.write(".troupe/plugins/"+name+".js", text) }
+
+func (w *world) remove(name string) {
+	folder := filepath.Join(w.dir, ".troupe/plugins")
+	w.must(os.Remove(filepath.Join(folder, name+".js")))
+	w.touch(folder)
+}
+
+func (w *world) note(event string) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.events = append(w.events, event)
+}
+
+func (w *world) compileFake(_ *Location, target, _ string) script {
+	text, err := os.ReadFile(target)
+	words, files := strings.Fields(string(text)), []string{target}
+	if i := slices.Index(words, "import"); i >= 0 {
+		files = append(files, filepath.Join(w.dir, words[i+1]))
+		_, err = os.Stat(files[1])
+	}
+	return script{fmt.Sprint(words, err), files, func(ctx context.Context) (plugin.Plugin, error) {
+		if slices.Contains(words, "slow-load") {
+			<-ctx.Done()
+		}
+		if err != nil {
+			return plugin.Plugin{}, errors.New("it does not compile")
+		}
+		return plugin.Plugin{ID: words[0], Setup: func(_ context.Context, h plugin.Host) error { return w.setUpFake(h, words) }}, nil
+	}}
+}
+
+func (w *world) setUpFake(h plugin.Host, words []string) error {
+	id, name := words[0], words[0]+"@"+words[1]
+	does := func(word string) bool { return slices.Contains(words, word) }
+	w.note(strings.TrimSuffix("+"+name+string(h.Options()), "{}"))
+	w.mu.Lock()
+	w.hosts[id] = h
+	w.mu.Unlock()
+	if does("hang-setup") {
+		<-w.release
+	}
+	h.Defer(func() {
+		if w.note("-" + name); does("hang-cleanup") {
+			<-w.release
+		}
+	})
+	h.Register(plugin.On(func(_ context.Context, e *plugin.SessionFork) error { e.SessionID += name + " "; return nil }))
+	h.Register(plugin.On(func(_ context.Context, e *plugin.Commands) error {
+		e.ByName[name] = plugin.Command{Execute: func(context.Context, plugin.Input) error { return nil }}
+		if does("fail-transform") {
+			return errors.New("no")
+		}
+		return nil
+	}))
+	if does("fail-setup") {
+		return errors.New("its setup says no")
+	}
+	_, err := h.Serve(plugin.RPC{ID: id})
+	return err
+}
+
+func (w *world) host(id string) plugin.Host {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.hosts[id]
+}
+
+func (w *world) at() *Location {
+	w.Helper()
+	l, err := w.At(w.Context(), w.dir)
+	w.must(err)
+	return l
+}
+
+// pass lets time pass, and then checks the setups and clean-ups since the last check.
+func (w *world) pass(d time.Duration, want string) {
+	w.Helper()
+	time.Sleep(d)
+	synctest.Wait()
+	w.mu.Lock()
+	got := strings.Join(w.events, " ")
+	w.events = nil
+	w.mu.Unlock()
+	equal(w, got, want)
+}
+
+// loads uses the directory for the first time.
+func (w *world) loads(want string) {
+	w.Helper()
+	w.at()
+	w.pass(time.Second, want)
+}
+
+// reloads waits for the files to be noticed, without using the directory.
+func (w *world) reloads(want string) {
+	w.Helper()
+	w.pass(time.Second, want)
+}
+
+// wantWorking checks whose hooks run and whose commands exist.
+func (w *world) wantWorking(names ...string) {
+	w.Helper()
+	var e plugin.SessionFork
+	w.must(w.at().Run(w.Context(), "", &e))
+	equal(w, strings.TrimSpace(e.SessionID), strings.Join(names, " "))
+	catalog, err := w.Catalog(w.dir)
+	w.must(err)
+	var commands []string
+	for _, c := range catalog.Profile.Commands {
+		if c.Name != "init" {
+			commands = append(commands, c.Name)
+		}
+	}
+	equal(w, commands, slices.Sorted(slices.Values(names)))
+}
+
+// failure returns that of the last plugin with an id, or the zero one.
+func (w *world) failure(id string) (f Failure) {
+	for _, s := range w.at().List() {
+		if s.ID == id && s.Failure != nil {
+			f = *s.Failure
+		}
+	}
+	return f
+}
