@@ -20,7 +20,7 @@ type pluginHost struct {
 
 func (h *Host) newPlugins(own []plugin.Plugin) *plugins.Manager {
 	return plugins.NewManager(plugins.Options{
-		Plugins: slices.Clone(own), Off: h.passive, Host: &pluginHost{host: h},
+		Plugins: slices.Clone(own), Passive: h.passive, Host: &pluginHost{host: h},
 		Profiles: h.offer.Profiles, Processes: h.processes, Tools: h.tools.tools, Logger: h.log,
 	})
 }

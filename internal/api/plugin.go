@@ -28,8 +28,8 @@ func (s *Server) listPlugins(ctx context.Context, in atLocation) (list protocol.
 	if err != nil {
 		return list, err
 	}
-	at, err := s.offer.Plugins.At(ctx, location.Directory)
-	return located(location, orEmpty(each(at.List(), pluginOf))), err
+	statuses, err := s.offer.Plugins.List(ctx, location.Directory)
+	return located(location, orEmpty(each(statuses, pluginOf))), err
 }
 
 func pluginOf(status plugins.Status) protocol.Plugin {

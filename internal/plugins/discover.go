@@ -14,6 +14,7 @@ import (
 
 	"github.com/troupe/troupe/internal/config"
 	"github.com/troupe/troupe/internal/jsplugin"
+	"github.com/troupe/troupe/internal/lore"
 	"github.com/troupe/troupe/plugin"
 )
 
@@ -59,7 +60,7 @@ func (f *finder) find(ctx context.Context, configured []config.Plugin) (wanted [
 		case len(list) >= maxPlugins:
 			e.err, e.revision = fmt.Errorf("a directory may have at most %d plugins", maxPlugins), "too many"
 		case source.Type == "builtin":
-			e.Plugin = builtin(source.Target)
+			e.Plugin = f.location.manager.lore
 		default:
 			var watch []string
 			e.candidate, watch = f.script(ctx, source, c.Dir)
@@ -103,8 +104,8 @@ func sourceOf(target string) Source {
 	if filepath.IsAbs(target) {
 		return Source{"local", target}
 	}
-	if name := withoutVersion(target); builtin(name).Setup != nil {
-		return Source{"builtin", name}
+	if withoutVersion(target) == lore.ID {
+		return Source{"builtin", lore.ID}
 	}
 	return Source{"package", target}
 }
@@ -116,9 +117,6 @@ func withoutVersion(target string) string {
 	}
 	return target
 }
-
-// builtin returns the plugin that stands in for a package, or the zero one.
-func builtin(string) plugin.Plugin { return plugin.Plugin{} }
 
 // script is a compiled plugin, none of whose code has run.
 type script struct {

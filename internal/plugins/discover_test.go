@@ -28,7 +28,7 @@ func TestFilesComeFirstAndThenTheConfigApplies(t *testing.T) {
 		url := "file://" + w.dir + "/my%20plugin.js"
 		w.write("troupe.json", `{"plugins":["-acme.*","acme.b",{"package":"`+url+`","options":{"a":true}}]}`)
 		w.loads(`+host@1 +acme.b@1 +extra@1 +url@1{"a":true}`)
-		equal(w, w.at().List()[0].Source, Source{"sdk", "own"})
+		equal(w, w.at().list()[0].Source, Source{"sdk", "own"})
 		equal(w, string(w.at().slots[0].gen.Options()), `{"n":1}`)
 
 		w.write("troupe.json", `{"plugins":["-acme.*","acme.b",{"package":"`+url+`","options":{"a":false}}]}`)
@@ -69,7 +69,7 @@ func TestPluginsBeyondTheLimitFail(t *testing.T) {
 			name := strings.Repeat("a", i+1)
 			w.script(name, name+" 1")
 		}
-		list := w.at().List()
+		list := w.at().list()
 		equal(w, list[maxPlugins-1].Failure, nil)
 		equal(w, list[maxPlugins].Failure.Message, "a directory may have at most 128 plugins")
 	})

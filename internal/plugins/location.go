@@ -238,8 +238,7 @@ type Source struct {
 // Failure is why a plugin is not active. Ref finds it in the log.
 type Failure struct{ Message, Ref string }
 
-// List describes the plugins, in order.
-func (l *Location) List() (list []Status) {
+func (l *Location) list() (list []Status) {
 	if l == nil {
 		return nil
 	}

@@ -23,6 +23,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/lore"
 	"github.com/troupe/troupe/internal/process"
 	"github.com/troupe/troupe/internal/profile"
 	"github.com/troupe/troupe/internal/tool"
@@ -48,8 +49,8 @@ type Host interface {
 type Options struct {
 	// Plugins are the embedding program's. They come before all others.
 	Plugins []plugin.Plugin
-	// Off loads no plugin at all.
-	Off       bool
+	// Passive loads plugins only for [Manager.List].
+	Passive   bool
 	Host      Host
 	Profiles  *profile.Loader
 	Processes *process.Manager
@@ -65,6 +66,7 @@ type Manager struct {
 	end     context.CancelFunc
 	work    sync.WaitGroup
 	api     api
+	lore    plugin.Plugin
 	compile func(l *Location, target, dir string) script
 
 	listeners sync.Map // of *func(directory string, news any)
@@ -106,7 +108,7 @@ func Check(list []plugin.Plugin) error {
 
 // NewManager returns a manager that loads nothing until a directory is used.
 func NewManager(o Options) *Manager {
-	m := &Manager{options: o, compile: compileScript, locations: map[string]*Location{}}
+	m := &Manager{options: o, compile: compileScript, lore: lore.New(), locations: map[string]*Location{}}
 	m.api = api{attached: make(chan struct{}), due: time.Now().Add(attachPatience)}
 	m.life, m.end = context.WithCancel(context.Background())
 	return m
@@ -142,7 +144,11 @@ func (m *Manager) find(base *profile.Profile) (l *Location, wanted bool) {
 	m.mu.RLock()
 	defer m.mu.RUnlock()
 	l = m.locations[base.Location.Directory]
-	return l, l != nil || !m.options.Off && len(m.options.Plugins)+len(base.Plugins) > 0
+	return l, l != nil || !m.options.Passive && m.configured(base)
+}
+
+func (m *Manager) configured(base *profile.Profile) bool {
+	return len(m.options.Plugins)+len(base.Plugins) > 0
 }
 
 // At returns a directory's plugins once each is active or has failed. It returns
@@ -163,6 +169,19 @@ func (m *Manager) At(ctx context.Context, directory string) (*Location, error) {
 		}
 	}
 	return l, l.settle(ctx)
+}
+
+// List describes a directory's plugins, once each is active or has failed.
+func (m *Manager) List(ctx context.Context, directory string) ([]Status, error) {
+	base, err := m.options.Profiles.Load(directory)
+	if err == nil && m.configured(base) {
+		_, err = m.open(base)
+	}
+	if err != nil {
+		return nil, err
+	}
+	l, err := m.At(ctx, directory)
+	return l.list(), err
 }
 
 func (m *Manager) open(base *profile.Profile) (*Location, error) {

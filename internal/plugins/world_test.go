@@ -204,7 +204,7 @@ func (w *world) wantWorking(names ...string) {
 
 // failure returns that of the last plugin with an id, or the zero one.
 func (w *world) failure(id string) (f Failure) {
-	for _, s := range w.at().List() {
+	for _, s := range w.at().list() {
 		if s.ID == id && s.Failure != nil {
 			f = *s.Failure
 		}

@@ -1,0 +1,65 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"net/url"
+	"path/filepath"
+
+	"github.com/spf13/cobra"
+
+	"github.com/troupe/troupe/internal/protocol"
+	"github.com/troupe/troupe/internal/report"
+)
+
+func newPluginCommand() *cobra.Command {
+	var f sessionFlags
+	cmd := &cobra.Command{
+		Use:   "plugin",
+		Short: "Look at a directory's plugins",
+		// Without a Run, cobra takes a misspelt subcommand for a call for help.
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+	}
+	f.register(cmd)
+	f.isJSON = formatFlag(cmd)
+	cmd.AddCommand(newPluginListCommand(&f))
+	return cmd
+}
+
+func newPluginListCommand(f *sessionFlags) *cobra.Command {
+	var directory string
+	cmd := &cobra.Command{
+		Use:   "list",
+		Short: "List the plugins in order, with their states and errors",
+		Long: `List a directory's plugins in order, with their states and errors.
+
+This talks to --server, else to the host of the data folder. With no host running
+it loads the plugins itself, and runs no model and no tool.`,
+		Example:           "  troupe plugin list --dir ~/code/shop",
+		Args:              cobra.NoArgs,
+		ValidArgsFunction: cobra.NoFileCompletions,
+	}
+	cmd.Flags().StringVar(&directory, "dir", ".", "list the plugins of this `directory`")
+	must(cmd.MarkFlagDirname("dir"))
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		return f.visit(cmd, connectOrCreate, func(ctx context.Context, v *visit) error { return v.listPlugins(ctx, directory) })
+	}
+	return cmd
+}
+
+func (v *visit) listPlugins(ctx context.Context, directory string) error {
+	directory, err := filepath.Abs(directory)
+	if err != nil {
+		return err
+	}
+	var list protocol.Located[[]protocol.Plugin]
+	if err := v.Call(ctx, http.MethodGet, "/api/plugin?"+url.Values{"location[directory]": {directory}}.Encode(), nil, &list); err != nil {
+		return err
+	}
+	if len(list.Data) == 0 {
+		fmt.Fprintln(v.stderr, `No plugins. A workspace's own load only if it is in the config's "trusted_workspaces".`)
+	}
+	return v.print(list.Data, report.Plugins(list.Data, v.style))
+}
