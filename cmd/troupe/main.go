@@ -48,7 +48,7 @@ It speaks OpenCode 2's HTTP API, so OpenCode's clients work with it.`,
 	}
 	root.SetVersionTemplate("troupe {{.Version}}\n")
 	root.AddCommand(newServeCommand(), newRunCommand(), newSessionCommand(), newDemoCommand())
-	root.AddCommand(newClusterCommand(), newRelayCommand(), newBenchCommand())
+	root.AddCommand(newClusterCommand(), newPluginCommand(), newRelayCommand(), newBenchCommand())
 	return root
 }
 
