@@ -92,6 +92,23 @@ func TestOfVeryManySessionsThoseThatMatterAreClaimed(t *testing.T) {
 	equal(t, len(r.relay.claimed()), wire.MaxSessions)
 }
 
+func TestBusySessionsLeaveRoomForTheNewest(t *testing.T) {
+	r := newRig(t)
+	r.close()
+	r.opening.Passive = true // A prompt then makes a session busy at no cost.
+	r.open()
+	for _, id := range r.createMany(maxSingled + 1) {
+		r.prompt(id, "hi")
+	}
+	r.createMany(wire.MaxSessions - maxSingled + 1)
+	r.start()
+	statuses := map[string]int{}
+	for _, claim := range r.relay.received(wire.TypeHeartbeat)[0].Sessions {
+		statuses[claim.Status]++
+	}
+	equal(t, statuses, map[string]int{"busy": maxSingled, "idle": wire.MaxSessions - maxSingled})
+}
+
 func TestAReconnectKeepsTheIDAndTheNewestFrames(t *testing.T) {
 	r, id := connected(t)
 	r.subscribe(id)
