@@ -67,7 +67,9 @@ func runAttached(ctx, stop context.Context, cmd *cobra.Command, c *server.Connec
 		link.Session, link.Directory = id, o.Directory
 		attached.Go(func() {
 			defer detach()
-			turnedAway = uplink.Run(life, c.Own.Host, link)
+			if turnedAway = uplink.Run(life, c.Own.Host, link); turnedAway != nil {
+				link.Logger.Warn("no viewer can reach this run") // Its turn may be waiting for one.
+			}
 		})
 	}
 	err := turn.Run(ctx, stop, c.Client, o)
