@@ -50,6 +50,19 @@ type farError struct {
 	Kinds   []int
 }
 
+func farErrorOf(err error) *farError {
+	if err == nil {
+		return nil
+	}
+	far := &farError{Message: err.Error()}
+	for i, kind := range errorKinds {
+		if errors.Is(err, kind) {
+			far.Kinds = append(far.Kinds, i)
+		}
+	}
+	return far
+}
+
 func (e *farError) Error() string { return e.Message }
 
 func (e *farError) Is(target error) bool {
@@ -87,20 +100,11 @@ func (m *member) Perform(ctx context.Context, id string, text []byte, anywhere b
 	if err != nil {
 		return nil, err
 	}
-	var out result[any]
-	out.Value, err = m.host.deliver(ctx, &request{session: id, op: op, anywhere: anywhere})
+	value, err := m.host.deliver(ctx, &request{session: id, op: op, anywhere: anywhere})
 	if refused(err) || ctx.Err() != nil {
 		return nil, cmp.Or(ctx.Err(), err)
 	}
-	if err != nil {
-		out.Error = &farError{Message: err.Error()}
-		for i, kind := range errorKinds {
-			if errors.Is(err, kind) {
-				out.Error.Kinds = append(out.Error.Kinds, i)
-			}
-		}
-	}
-	return store.Marshal(out)
+	return store.Marshal(result[any]{value, farErrorOf(err)})
 }
 
 func decodeOperation(text []byte) (operation, error) {

@@ -1,0 +1,69 @@
+package actors
+
+import (
+	"encoding/json"
+	"strings"
+	"testing"
+
+	"go.uber.org/zap"
+
+	"github.com/troupe/troupe/actors/internal/store"
+	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/codec"
+	"github.com/troupe/troupe/internal/seam"
+	"github.com/troupe/troupe/persistence"
+)
+
+// endsAt is a journal that knows only where a session ends.
+type endsAt struct {
+	store.Journal
+	next *uint64
+}
+
+func (j endsAt) Head(string) (persistence.Head, error) { return persistence.Head{Next: *j.next}, nil }
+
+// The script's words are what reaches a node: the start and the end of the part
+// "abcd", a delta with one of its letters, and a subscriber.
+func TestAMirrorsDeltasAddUpToTheText(t *testing.T) {
+	for script, want := range map[string]string{
+		"listen start a b c d end": "a b c d",
+		"listen start a c d end":   "a bcd",
+		"listen start a end b":     "a bcd",
+		"listen start end a":       "abcd",
+		"start a listen b c end d": "b c d",
+	} {
+		var next uint64
+		h := &Host{store: store.New(endsAt{next: &next}), clock: systemClock{}, log: zap.NewNop()}
+		m, ref := &mirror{host: h}, session.PartRef{Message: "msg_1", Kind: session.TextPart}
+		commit := func(data session.Data) {
+			record, err := codec.Encode(session.Event{Data: data})
+			must(t, err)
+			next++
+			m.Committed(seam.Change{Commit: persistence.Commit{Stream: "ses_x", Seq: next - 1, Records: [][]byte{record}}})
+		}
+		var got []string
+		for word := range strings.FieldsSeq(script) {
+			switch word {
+			case "listen":
+				h.Watch("", func(events []session.Event) {
+					for _, e := range events {
+						if delta, ok := e.Data.(session.Delta); ok {
+							got = append(got, delta.Text)
+						}
+					}
+				})
+			case "start":
+				commit(session.PartStarted{PartRef: ref})
+			case "end":
+				commit(session.PartEnded{PartRef: ref, Text: "abcd"})
+			default:
+				text, err := json.Marshal(saidDeltas{Deltas: []saidDelta{{ref, word, strings.Index("abcd", word)}}})
+				must(t, err)
+				m.Heard("ses_x", text)
+			}
+		}
+		if strings.Join(got, " ") != want {
+			t.Errorf("%s: got %q, want %s", script, got, want)
+		}
+	}
+}

@@ -1,0 +1,186 @@
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/troupe/troupe/cluster/internal/broker"
+)
+
+// store stands in for JetStream: logs that are always consistent, and that a
+// node may be unable to reach.
+type store struct {
+	mu      sync.Mutex
+	id      string
+	logs    map[string][]broker.Message
+	seqs    map[string]uint64
+	changed chan struct{}
+}
+
+func newStore(id string) *store {
+	return &store{id: id, logs: map[string][]broker.Message{}, seqs: map[string]uint64{}, changed: make(chan struct{})}
+}
+
+func (s *store) change(f func()) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	f()
+	close(s.changed)
+	s.changed = make(chan struct{})
+}
+
+// when runs try, under the lock, until it reports true.
+func (s *store) when(ctx context.Context, try func() bool) error {
+	for ctx.Err() == nil {
+		s.mu.Lock()
+		done, changed := try(), s.changed
+		s.mu.Unlock()
+		if done {
+			return nil
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+		}
+	}
+	return ctx.Err()
+}
+
+// wire is one node's way to the store and to the others. The store's lock guards
+// its faults.
+type wire struct {
+	*store
+	world *world
+	node  *node
+	// cut stops everything, and lagging only what the node follows.
+	cut, lagging bool
+	// tamper may take an append over.
+	tamper func(key string, land func() (uint64, error)) (uint64, error)
+	// lose says which of the node's messages to others are lost.
+	lose func(e envelope, data []byte) bool
+}
+
+func (w *wire) open(_ context.Context, name string, _ bool) (replicated, error) {
+	return &fakeLog{wire: w, name: name}, nil
+}
+
+func (w *wire) Refused() <-chan error               { return nil }
+func (w *wire) Listen(func([]byte)) (func(), error) { return func() {}, nil }
+func (w *wire) Close(context.Context) error         { return nil }
+func (w *wire) update([]member)                     {}
+func (w *wire) close()                              {}
+
+func (w *wire) Broadcast(data []byte) {
+	for _, other := range w.world.wires() {
+		if other != w {
+			other.node.hear(data)
+		}
+	}
+}
+
+func (w *wire) locate(session string) string {
+	m, _ := w.node.place(session)
+	return m.address
+}
+
+func (w *wire) send(address string, data []byte) {
+	var e envelope
+	_, _ = unpack(data, &e, 1)
+	for _, other := range w.world.wires() {
+		w.mu.Lock()
+		arrives := other.node.config.Addr == address && !w.cut && !other.cut && (w.lose == nil || !w.lose(e, data))
+		w.mu.Unlock()
+		if arrives {
+			other.node.receive(data)
+		}
+	}
+}
+
+type fakeLog struct {
+	*wire
+	name     string
+	position uint64
+}
+
+func (l *fakeLog) ID() string { return l.id }
+
+func (l *fakeLog) Health(context.Context) (broker.Health, error) {
+	return broker.Health{Leader: "a:1"}, nil
+}
+
+func (l *fakeLog) Append(ctx context.Context, key string, after uint64, data []byte, replace bool) (uint64, error) {
+	time.Sleep(time.Millisecond) // so that a loop of appends moves the clock
+	var tamper func(string, func() (uint64, error)) (uint64, error)
+	if err := l.when(ctx, func() bool { tamper = l.tamper; return !l.cut }); err != nil {
+		return 0, err
+	}
+	land := func() (seq uint64, err error) {
+		l.change(func() {
+			var last uint64
+			for _, m := range l.logs[l.name] {
+				if m.Key == key {
+					last = m.Seq
+				}
+			}
+			if key != "" && last != after {
+				err = broker.ErrMismatch
+				return
+			}
+			if replace {
+				l.logs[l.name] = slices.DeleteFunc(l.logs[l.name], func(m broker.Message) bool { return m.Key == key })
+			}
+			l.seqs[l.name]++
+			seq = l.seqs[l.name]
+			l.logs[l.name] = append(l.logs[l.name], broker.Message{Seq: seq, Key: key, Data: data})
+		})
+		return seq, err
+	}
+	if tamper != nil {
+		return tamper(key, land)
+	}
+	return land()
+}
+
+func (l *fakeLog) Barrier(ctx context.Context) (uint64, error) {
+	return l.Append(ctx, "", 0, nil, false)
+}
+
+func (l *fakeLog) after(seq uint64) []broker.Message {
+	i, _ := slices.BinarySearchFunc(l.logs[l.name], seq+1, func(m broker.Message, seq uint64) int { return cmp.Compare(m.Seq, seq) })
+	return slices.Clone(l.logs[l.name][i:])
+}
+
+func (l *fakeLog) Read(ctx context.Context, key string, after, upTo uint64, visit func(broker.Message) error) error {
+	var messages []broker.Message
+	err := l.when(ctx, func() bool { messages = l.after(after); return !l.cut })
+	for _, m := range messages {
+		if err == nil && m.Key == key && m.Seq <= upTo {
+			err = visit(m)
+		}
+	}
+	return err
+}
+
+func (l *fakeLog) Follow(ctx context.Context, after uint64, apply func(broker.Message) error) error {
+	for {
+		var messages []broker.Message
+		if err := l.when(ctx, func() bool { messages = l.after(after); return len(messages) > 0 && !l.cut && !l.lagging }); err != nil {
+			return err
+		}
+		for _, m := range messages {
+			if after = m.Seq; m.Key != "" {
+				if err := apply(m); err != nil {
+					return err
+				}
+			}
+		}
+		l.change(func() { l.position = after })
+	}
+}
+
+func (l *fakeLog) Await(ctx context.Context, seq uint64) error {
+	return l.when(ctx, func() bool { return l.position >= seq })
+}

@@ -1,0 +1,89 @@
+package cluster
+
+import (
+	"bytes"
+	"flag"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/troupe/troupe/internal/seam"
+	"github.com/troupe/troupe/persistence"
+)
+
+var writeFixture = flag.Bool("write-fixture", false, "write the fixture of the current format")
+
+// The fixture is a pack of a node's record and of an entry of each kind.
+const fixture = "testdata/format-1.pack"
+
+func TestTheFirstFormatOfTheLogIsRead(t *testing.T) {
+	node := record{Tenure: 7, Folder: "f", URL: "http://a", Voter: true, State: seam.Up, Roles: []string{"relay"}, Time: 9, Lease: DefaultLease}
+	first := commit(id, persistence.Head{Epoch: 2}, "one", "two")
+	updates := []persistence.Update{
+		{Commit: *first, Indexed: true},
+		{Commit: persistence.Commit{Stream: id, Epoch: 2, Seq: 2}, Chunk: &persistence.Chunk{Digest: "d", N: 1, Data: []byte("piece")}},
+		{Commit: persistence.Commit{Stream: id, Epoch: 3, Seq: 2}, Erase: true},
+	}
+	if *writeFixture {
+		var entries [][]byte
+		prev := ""
+		for _, u := range updates {
+			e := entryOf(&u)
+			e.Prev, e.Node, e.Owner, e.Seq = prev, "a:1", 7, u.Seq
+			entries, prev = append(entries, e.encode()), hashOf(e.encode())
+		}
+		if err := os.WriteFile(fixture, pack(node, entries...), 0o644); err != nil {
+			t.Fatal(err)
+		}
+	}
+	data, err := os.ReadFile(fixture)
+	if err != nil {
+		t.Fatal(err)
+	}
+	var read record
+	entries, err := unpack(data, &read, len(updates))
+	if diff := cmp.Diff(node, read); err != nil || diff != "" {
+		t.Fatal(err, diff)
+	}
+	prev := ""
+	for i, data := range entries {
+		e, err := decodeEntry(data)
+		diff := cmp.Diff(updates[i], e.update(id), cmp.Comparer(bytes.Equal), cmp.FilterValues(
+			func(a, b [][]byte) bool { return len(a)+len(b) == 0 }, cmp.Ignore()))
+		if err != nil || diff != "" || e.Prev != prev || e.Owner != 7 || e.Node != "a:1" {
+			t.Errorf("entry %d is %+v: %v %s", i, e, err, diff)
+		}
+		prev = hashOf(data)
+	}
+
+	data[0]++
+	if _, err := unpack(data, &read, 0); err == nil || !strings.Contains(err.Error(), "use a newer troupe") {
+		t.Errorf("a newer format got %v", err)
+	}
+}
+
+func TestAStreamStaysInItsPartition(t *testing.T) {
+	var n node
+	for i := range n.partitions {
+		n.partitions[i] = &partition{name: partitionName(i)}
+	}
+	if got := n.partitionOf(id).name + " " + n.partitionOf("approvals").name; got != "sessions-1 sessions-3" {
+		t.Errorf("the partitions are %s, where a stored log does not have these streams", got)
+	}
+}
+
+func FuzzAnyMessageIsReadOrRefused(f *testing.F) {
+	f.Add((&entry{Node: "a:1", records: [][]byte{[]byte("one")}}).encode())
+	f.Add([]byte{packVersion, 0xff})
+	f.Fuzz(func(t *testing.T, data []byte) {
+		e, err := decodeEntry(data)
+		if err != nil {
+			return
+		}
+		if again, err := decodeEntry(e.encode()); err != nil || !bytes.Equal(again.encode(), e.encode()) {
+			t.Errorf("%q does not survive: %v", data, err)
+		}
+	})
+}

@@ -1,0 +1,244 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+	"go.uber.org/zap"
+
+	"github.com/troupe/troupe/internal/seam"
+	"github.com/troupe/troupe/persistence"
+)
+
+// world is nodes on a fake clock, with a fake log and a fake network.
+type world struct {
+	*testing.T
+	store *store
+
+	mu    sync.Mutex
+	peers []*peer
+}
+
+// peer is a node with a host that only takes notes.
+type peer struct {
+	*node
+	wire   *wire
+	dir    string
+	offset atomic.Int64
+
+	mu       sync.Mutex
+	notes    []string
+	leaseEnd time.Time
+	// homeless refuses every session, and hold delays every request.
+	homeless bool
+	hold     time.Duration
+}
+
+func simulate(t *testing.T, test func(w *world, a, b, c *peer)) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		w := &world{T: t, store: newStore("one")}
+		a, b, c := w.start("a:1"), w.start("b:1"), w.start("c:1")
+		w.awaitUp(a, b, c)
+		test(w, a, b, c)
+	})
+}
+
+func (w *world) wires() (wires []*wire) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for _, p := range w.peers {
+		wires = append(wires, p.wire)
+	}
+	return wires
+}
+
+func (w *world) emptyJournal() *persistence.Journal {
+	j, err := persistence.Open("/data", persistence.Options{FS: vfs.NewMem()})
+	w.must(err)
+	w.Cleanup(func() { j.Close() })
+	return j
+}
+
+func (w *world) start(addr string) *peer {
+	return w.startIn(w.TempDir(), Config{Addr: addr}, w.emptyJournal())
+}
+
+func (w *world) startIn(dir string, c Config, single *persistence.Journal) *peer {
+	c.Lease, c.MaxSkew = DefaultLease, DefaultMaxSkew
+	p := &peer{dir: dir}
+	var err error
+	p.node, err = newNode(c, seam.Site{Dir: filepath.Join(dir, "cluster"), Single: single, Host: p, Logger: zap.NewNop()})
+	w.must(err)
+	p.wire = &wire{store: w.store, world: w, node: p.node}
+	p.bus, p.grid = p.wire, p.wire
+	p.clock = func() time.Time { return time.Now().Add(time.Duration(p.offset.Load())) }
+	w.mu.Lock()
+	w.peers = append(w.peers, p)
+	w.mu.Unlock()
+	p.Start()
+	w.Cleanup(func() { w.kill(p) })
+	return p
+}
+
+// kill stops a node, which tells nobody.
+func (w *world) kill(p *peer) {
+	w.cut(p, true)
+	p.lease.drop()
+	w.must(p.Close())
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.peers = slices.DeleteFunc(w.peers, func(other *peer) bool { return other == p })
+}
+
+func (w *world) cut(p *peer, cut bool) { w.store.change(func() { p.wire.cut = cut }) }
+
+// until returns how long it took for a condition to hold.
+func (w *world) until(what string, condition func() bool) time.Duration {
+	w.Helper()
+	began := time.Now()
+	for synctest.Wait(); !condition(); time.Sleep(50 * time.Millisecond) {
+		if time.Since(began) > 2*time.Minute {
+			w.Fatalf("gave up waiting until %s", what)
+		}
+	}
+	return time.Since(began)
+}
+
+func (w *world) awaitUp(peers ...*peer) {
+	w.Helper()
+	for _, p := range peers {
+		for _, other := range peers {
+			w.until(other.config.Addr+" is up", func() bool {
+				m := p.members.at(other.config.Addr)
+				return m.State == seam.Up && m.Tenure == other.lease.tenure()
+			})
+		}
+	}
+}
+
+func (w *world) must(err error) {
+	w.Helper()
+	if err != nil {
+		w.Fatal(err)
+	}
+}
+
+func (w *world) fails(err, want error) {
+	w.Helper()
+	if !errors.Is(err, want) {
+		w.Errorf("got %v, want %v", err, want)
+	}
+}
+
+func (w *world) equal(what string, got, want any) {
+	w.Helper()
+	if fmt.Sprint(got) != fmt.Sprint(want) {
+		w.Errorf("%s: got %v, want %v", what, got, want)
+	}
+}
+
+// add appends records to a stream as p sees it.
+func (p *peer) add(stream string, records ...string) error {
+	head, err := p.Head(stream)
+	if err != nil {
+		return err
+	}
+	return p.Append(commit(stream, head, records...))
+}
+
+func commit(stream string, head persistence.Head, records ...string) *persistence.Commit {
+	c := &persistence.Commit{
+		Stream: stream, Epoch: head.Epoch, Seq: head.Next, Recovery: []byte(records[0]),
+		Names:   []persistence.Name{{Name: records[0], Seq: head.Next}},
+		Listing: &persistence.Listing{Time: int64(head.Next), Scopes: []string{"all"}, Data: []byte(records[0])},
+	}
+	for _, r := range records {
+		c.Records = append(c.Records, []byte(r))
+	}
+	return c
+}
+
+// read returns a stream's records, or else the error.
+func (p *peer) read(stream string) string {
+	synctest.Wait()
+	var records []string
+	if err := p.Replay(stream, 0, func(_ uint64, r []byte) bool { records = append(records, string(r)); return true }); err != nil {
+		return err.Error()
+	}
+	return strings.Join(records, " ")
+}
+
+func (p *peer) listed() (entries []string) {
+	if err := p.List(persistence.ListQuery{Scope: "all"}, func(at persistence.Position, data []byte) bool {
+		entries = append(entries, at.Stream+"="+string(data))
+		return true
+	}); err != nil {
+		return []string{err.Error()}
+	}
+	return entries
+}
+
+// sessionOf returns a session that is favoured on p.
+func (p *peer) sessionOf() string {
+	for i := 0; ; i++ {
+		if id := fmt.Sprint("ses_", i); p.Favoured(id) {
+			return id
+		}
+	}
+}
+
+func (p *peer) note(format string, args ...any) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.notes = append(p.notes, fmt.Sprintf(format, args...))
+}
+
+// noted returns the notes that begin with any of the words.
+func (p *peer) noted(words ...string) []string {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return slices.DeleteFunc(slices.Clone(p.notes), func(note string) bool {
+		return !slices.Contains(words, strings.Fields(note)[0])
+	})
+}
+
+func (p *peer) set(f func()) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	f()
+}
+
+// Perform claims the session, appends the request, and answers with the address.
+func (p *peer) Perform(ctx context.Context, session string, request []byte, anywhere bool) ([]byte, error) {
+	p.mu.Lock()
+	homeless, hold := p.homeless, p.hold
+	p.mu.Unlock()
+	if homeless && !anywhere {
+		return nil, seam.ErrNoWorkspace
+	}
+	if _, err := p.Claim(session); err != nil {
+		return nil, err
+	}
+	p.note("perform %s", request)
+	pause(ctx, hold)
+	return []byte(p.config.Addr), p.add(session, string(request))
+}
+
+func (p *peer) Committed(c seam.Change)       { p.note("committed %s %t", c.Records, c.Erased) }
+func (p *peer) Heard(_ string, data []byte)   { p.note("heard %s", data) }
+func (p *peer) Lease(until time.Time)         { p.set(func() { p.leaseEnd = until }) }
+func (p *peer) Vacate()                       { p.note("vacate") }
+func (p *peer) Abandon()                      { p.note("abandon") }
+func (p *peer) Sweep()                        { p.note("sweep") }
+func (p *peer) MovingIn(lists []string) error { p.note("moving %s", lists); return nil }
