@@ -16,7 +16,13 @@ var (
 	// ErrDoubt comes with ErrMismatch when the message in the way may be an
 	// earlier try of the same append.
 	ErrDoubt = errors.New("an earlier try may have landed")
+
+	errRewound = errors.New("the log has lost messages")
 )
+
+// maxSuspicions is how often a refusal that a deposed leader could have made is
+// put to the test before it is believed.
+const maxSuspicions = 2
 
 // Append adds data to the log if key's last message has the sequence after, or
 // there is none and after is 0. With replace it removes the key's earlier
@@ -38,38 +44,70 @@ func (l *Log) Append(ctx context.Context, key string, after uint64, data []byte,
 	if replace {
 		m.Header.Set(server.JSMsgRollup, server.JSMsgRollupSubject)
 	}
-	doubt := false
+	c := l.broker.dial(m)
+	defer c.hangUp()
+	if seq, err = l.insist(ctx, c, after); err != nil {
+		return 0, fmt.Errorf("append to %s: %w", l.stream, err)
+	}
+	return seq, nil
+}
+
+// insist repeats an append until it is acknowledged or refused.
+func (l *Log) insist(ctx context.Context, c *call, after uint64) (seq uint64, err error) {
+	known, doubt, suspicions := l.Position(), false, 0
 	for failures := 0; ; failures++ {
-		seq, err := l.publish(ctx, m)
+		var ack acknowledgement
+		err := c.try(ctx, &ack)
+		last, refused := refusal(err)
 		switch {
 		case err == nil:
-			return seq, nil
-		case hasCode(err, server.JSStreamWrongLastSequenceErrF) && doubt:
+			return ack.beyond(known)
+		case refused && last < after && (suspicions < maxSuspicions || len(c.answers) > 0):
+			// A key never goes back, so this may be a deposed leader that does not
+			// know it yet, while the real one accepts the append. The real one's
+			// answer arrives before that of a barrier.
+			suspicions++
+			if _, err := l.Barrier(ctx); err != nil {
+				return 0, err
+			}
+		case refused && (doubt || c.unanswered > 0):
 			return 0, fmt.Errorf("%w, but %w", ErrMismatch, ErrDoubt)
-		case hasCode(err, server.JSStreamWrongLastSequenceErrF):
+		case refused:
 			return 0, ErrMismatch
-		}
-		doubt = doubt || mayHaveLanded(err)
-		if err := l.broker.pause(ctx, failures, err); err != nil {
-			return 0, fmt.Errorf("append to %s: %w", l.stream, err)
+		default:
+			doubt = doubt || inconclusive(err)
+			if err := l.broker.pause(ctx, failures, err); err != nil {
+				return 0, err
+			}
 		}
 	}
 }
 
-// mayHaveLanded is false only if the message was not sent, reached no leader, or
-// met another write to its key.
-func mayHaveLanded(err error) bool {
-	return !errors.Is(err, nats.ErrReconnectBufExceeded) && !errors.Is(err, nats.ErrNoResponders) &&
-		!hasCode(err, server.JSStreamWrongLastSequenceConstantErr)
+// refusal reports whether err is a mismatch, and what the leader holds to be the
+// key's last sequence.
+func refusal(err error) (last uint64, refused bool) {
+	if !hasCode(err, server.JSStreamWrongLastSequenceErrF) {
+		return 0, false
+	}
+	_, _ = fmt.Sscanf(err.Error(), "wrong last sequence: %d", &last)
+	return last, true
 }
 
-func (l *Log) publish(ctx context.Context, m *nats.Msg) (seq uint64, err error) {
-	var ack struct{ Seq uint64 }
-	if err := l.request(ctx, m, &ack); err != nil {
-		return 0, err
+// inconclusive reports whether err leaves a try's fate open in a way that the
+// call does not track. Three errors say that it failed: it was not sent, reached
+// no leader, or met another write to its key.
+func inconclusive(err error) bool {
+	return !errors.Is(err, errSilence) && !errors.Is(err, nats.ErrDisconnected) &&
+		!errors.Is(err, nats.ErrNoResponders) && !hasCode(err, server.JSStreamWrongLastSequenceConstantErr)
+}
+
+type acknowledgement struct{ Seq uint64 }
+
+// beyond returns the sequence, which must follow all that the node knew before it
+// asked. If it does not, replicas have lost messages or were put back in time.
+func (a acknowledgement) beyond(known uint64) (uint64, error) {
+	if a.Seq <= known {
+		return 0, fmt.Errorf("%w: it is at message %d, and this node has already applied %d", errRewound, a.Seq, known)
 	}
-	if ack.Seq == 0 {
-		return 0, errors.New("the answer is no acknowledgement")
-	}
-	return ack.Seq, nil
+	return a.Seq, nil
 }

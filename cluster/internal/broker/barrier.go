@@ -24,13 +24,14 @@ type barriers struct {
 
 type round struct {
 	done chan struct{}
-	seq  uint64
+	ack  acknowledgement
 	err  error
 }
 
 // Barrier returns a sequence beyond every append that was acknowledged before
 // the call. It retries until ctx ends.
 func (l *Log) Barrier(ctx context.Context) (seq uint64, err error) {
+	known := l.Position()
 	for failures := 0; ; failures++ {
 		r := l.joinRound()
 		select {
@@ -39,7 +40,7 @@ func (l *Log) Barrier(ctx context.Context) (seq uint64, err error) {
 			return 0, fmt.Errorf("reach the leader of %s: %w", l.stream, ctx.Err())
 		}
 		if r.err == nil {
-			return r.seq, nil
+			return r.ack.beyond(known)
 		}
 		if err := l.broker.pause(ctx, failures, r.err); err != nil {
 			return 0, fmt.Errorf("reach the leader of %s: %w", l.stream, err)
@@ -75,7 +76,7 @@ func (l *Log) sendRounds() {
 		if b.sent++; b.sent%sweepEvery == 0 {
 			m.Header.Set(server.JSMsgRollup, server.JSMsgRollupSubject)
 		}
-		r.seq, r.err = l.publish(l.broker.life, m)
+		r.err = l.broker.ask(l.broker.life, m, &r.ack)
 		close(r.done)
 	}
 }

@@ -3,11 +3,11 @@ package broker
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"sync"
-	"time"
+	"sync/atomic"
 
-	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
 	"go.uber.org/zap"
 )
@@ -25,37 +25,46 @@ type Broker struct {
 	options Options
 	logger  *zap.Logger
 	repeats repeatFilter
-	server  *server.Server // Nil unless the node is a voter.
-	conn    *nats.Conn
 	refused chan error
+	voter   *voter // Nil on a node that holds no replica.
+
+	conn        *nats.Conn
+	switchboard switchboard
+	fetchTime   atomic.Int64 // The longest recent fetch, as a Duration that decays.
 
 	// life ends at Close, and with it everything in tasks.
-	life  context.Context
-	end   context.CancelFunc
-	tasks sync.WaitGroup
+	life    context.Context
+	end     context.CancelFunc
+	tasks   sync.WaitGroup
+	closing sync.Once
 }
 
-// Start binds a voter's ports and begins to connect. It does not wait for peers.
+// Start checks and loads a voter's replica, binds its ports, and begins to
+// connect. It does not wait for peers.
 func Start(o Options) (*Broker, error) {
 	if err := o.validate(); err != nil {
 		return nil, err
 	}
 	b := &Broker{options: o, logger: cmp.Or(o.Logger, zap.NewNop()), refused: make(chan error, 1)}
+	b.switchboard.prefix, b.switchboard.calls = nats.NewInbox()+".", map[string]chan *nats.Msg{}
 	var err error
 	if o.isVoter() {
-		if b.server, err = startServer(o, b.logger); err != nil {
+		if b.voter, err = startVoter(o, b.logger); err != nil {
 			return nil, err
 		}
 	}
-	if b.conn, err = b.connect(); err != nil {
-		if b.server != nil {
-			b.server.Shutdown()
-		}
-		return nil, fmt.Errorf("connect to NATS: %w", err)
-	}
 	b.life, b.end = context.WithCancel(context.Background())
+	if b.conn, err = b.connect(); err == nil {
+		_, err = b.subscribe(b.switchboard.prefix+"*", b.switchboard.deliver)
+	}
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("connect to NATS: %w", err), b.Close(context.Background()))
+	}
 	if o.URL == "" {
 		b.tasks.Go(b.watchRefusals)
+	}
+	if b.voter != nil {
+		b.tasks.Go(b.keepReceipt)
 	}
 	return b, nil
 }
@@ -90,35 +99,14 @@ func (b *Broker) subscribe(subject string, f nats.MsgHandler) (stop func(), err 
 
 // Close fails the calls under way, hands what this node leads to other voters,
 // and stops. The end of ctx cuts only the handover short.
-func (b *Broker) Close(ctx context.Context) error {
-	b.end()
-	b.conn.Close()
-	b.tasks.Wait()
-	if b.server != nil {
-		stopServer(ctx, b.server)
-	}
-	return nil
-}
-
-// Pauses between tries double from minPause to maxPause.
-const (
-	minPause = 2 * time.Millisecond
-	maxPause = 100 * time.Millisecond
-)
-
-// pause waits before the next try. If there is to be none it says why, along
-// with the cause of the last failure.
-func (b *Broker) pause(ctx context.Context, failures int, cause error) error {
-	select {
-	case <-time.After(doubled(minPause, failures, maxPause)):
-		return nil
-	case <-ctx.Done():
-		return fmt.Errorf("%w (last try: %s)", ctx.Err(), cause.Error())
-	case <-b.life.Done():
-		return errClosed
-	}
-}
-
-func doubled(d time.Duration, times int, limit time.Duration) time.Duration {
-	return min(d<<min(times, 16), limit)
+func (b *Broker) Close(ctx context.Context) (err error) {
+	b.closing.Do(func() {
+		b.end()
+		b.conn.Close()
+		b.tasks.Wait()
+		if b.voter != nil {
+			err = b.voter.stop(ctx)
+		}
+	})
+	return err
 }

@@ -14,12 +14,12 @@ import (
 const (
 	// A peer that leaves maxPings pings unanswered is dropped at the next.
 	pingInterval = time.Second
-	maxPings     = 2
+	maxPings     = 3
 
 	reconnectWait = 250 * time.Millisecond
 	dialTimeout   = 2 * time.Second
 	// writeTimeout is how long a peer that does not read may hold up a write.
-	writeTimeout = 3 * time.Second
+	writeTimeout = 5 * time.Second
 )
 
 // connect makes the node's one connection, which lasts until it is closed.
@@ -37,7 +37,6 @@ func (b *Broker) connect() (*nats.Conn, error) {
 		nats.ReconnectWait(reconnectWait),
 		nats.ReconnectJitter(reconnectWait, reconnectWait),
 		nats.Timeout(dialTimeout),
-		nats.FlusherTimeout(writeTimeout),
 		nats.NoCallbacksAfterClientClose(),
 		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) { b.warn("NATS reports an error", err) }),
 		nats.DisconnectErrHandler(func(_ *nats.Conn, err error) { b.warn("lost the connection to NATS", err) }),
@@ -46,10 +45,10 @@ func (b *Broker) connect() (*nats.Conn, error) {
 			b.logger.Info("connected to NATS", zap.String("server", nc.ConnectedServerName()))
 		}),
 	}
-	if b.server != nil {
-		return nats.Connect("", append(options, nats.InProcessServer(b.server), nats.Token(o.clusterName()))...)
+	if b.voter != nil {
+		return nats.Connect("", append(options, nats.InProcessServer(b.voter.server), nats.Token(o.clusterName()))...)
 	}
-	options = append(options, nats.PingInterval(pingInterval), nats.MaxPingsOutstanding(maxPings))
+	options = append(options, nats.PingInterval(pingInterval), nats.MaxPingsOutstanding(maxPings), nats.FlusherTimeout(writeTimeout))
 	if o.URL == "" {
 		var urls []string
 		for _, peer := range o.Peers {

@@ -46,16 +46,15 @@ type follower struct {
 	applied uint64
 	// early came on the feed after a gap. The feed waits behind it.
 	early *entry
+	// A hole stands for a message that a later one has replaced. Until that one
+	// is applied the key looks older than it ever was, so the position is held
+	// back until horizon, which lies beyond it.
+	horizon uint64
 
 	fetches  sync.WaitGroup
 	fetched  chan fetched
 	fetching bool
 	failures int
-}
-
-type fetched struct {
-	batch
-	err error
 }
 
 func (f *follower) run(ctx context.Context, feed <-chan entry) (err error) {
@@ -105,7 +104,10 @@ func (f *follower) takeBatch(ctx context.Context, r fetched) error {
 	} else {
 		f.failures = 0
 	}
-	if r.more || r.err != nil {
+	if r.horizon != 0 {
+		f.horizon = r.horizon
+	}
+	if r.more || r.err != nil || f.horizon == unknownHorizon {
 		defer f.fetch(ctx)
 	}
 	for _, e := range r.entries {
@@ -113,6 +115,8 @@ func (f *follower) takeBatch(ctx context.Context, r fetched) error {
 			return err
 		}
 	}
+	// The feed may have passed the horizon while it was being fetched.
+	f.publish()
 	return nil
 }
 
@@ -126,8 +130,14 @@ func (f *follower) take(e entry) error {
 		}
 	}
 	f.applied = e.Seq
-	f.log.progress.advance(e.Seq)
+	f.publish()
 	return nil
+}
+
+func (f *follower) publish() {
+	if f.applied >= f.horizon {
+		f.log.progress.advance(f.applied)
+	}
 }
 
 // fetch starts to get the next batch, unless that is under way.
@@ -136,12 +146,11 @@ func (f *follower) fetch(ctx context.Context) {
 		return
 	}
 	f.fetching = true
-	l, after, failures := f.log, f.applied, f.failures
+	l, after, failures, unsettled := f.log, f.applied, f.failures, f.horizon == unknownHorizon
 	f.fetches.Go(func() {
 		if failures > 0 && l.broker.pause(ctx, failures, errStale) != nil {
 			return
 		}
-		b, err := l.fetch(ctx, l.prefix+"*", after, failures)
-		f.fetched <- fetched{b, err}
+		f.fetched <- l.next(ctx, after, failures, unsettled)
 	})
 }

@@ -8,9 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
-	"slices"
 	"strings"
-	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
@@ -20,8 +18,8 @@ const (
 	maxKeyBytes  = 512
 	maxDataBytes = 900 << 10
 
-	// requestTimeout is how long one try waits for a leader's answer.
-	requestTimeout = 2 * time.Second
+	// quietFailures is how many tries Open makes before it says that it waits.
+	quietFailures = 50
 
 	idMetadata = "troupe.id"
 	// The last token of a subject is barrierToken, or keyToken and the key.
@@ -44,9 +42,10 @@ type Message struct {
 
 // A Log is a replicated sequence of messages. It is safe for concurrent use.
 type Log struct {
-	broker *Broker
-	id     string
-	stream string
+	broker     *Broker
+	id         string
+	stream     string
+	latestOnly bool
 	// Messages are stored under the subject prefix, and announced under feed.
 	prefix, feed string
 
@@ -55,34 +54,58 @@ type Log struct {
 }
 
 // Open gets or creates the log called name, and retries until ctx ends. With
-// latestOnly each append replaces its key's last message.
+// latestOnly each append replaces its key's last message. Creating a log takes
+// all three voters.
 func (b *Broker) Open(ctx context.Context, name string, latestOnly bool) (*Log, error) {
 	if !validName.MatchString(name) {
 		return nil, fmt.Errorf("the log name %q does not match %s", name, validName)
 	}
-	l := &Log{broker: b, stream: "troupe-" + name, prefix: "troupe.log." + name + ".", feed: "troupe.feed." + name + "."}
+	l := &Log{
+		broker: b, stream: "troupe-" + name, latestOnly: latestOnly,
+		prefix: "troupe.log." + name + ".", feed: "troupe.feed." + name + ".",
+	}
 	l.progress.nudge, l.progress.waiters = make(chan struct{}, 1), map[chan struct{}]uint64{}
-	config := l.config(latestOnly)
-	for failures := 0; ; failures++ {
-		info, err := l.info(ctx)
-		if hasCode(err, server.JSStreamNotFoundErr) {
-			// Of nodes that race here one wins, and the others get its stream.
-			info, err = l.askInfo(ctx, server.JSApiStreamCreateT, config)
-		}
-		if err == nil {
-			l.id = info.Config.Metadata[idMetadata]
-			if l.id == "" || info.Config.MaxMsgsPer != config.MaxMsgsPer {
-				return nil, fmt.Errorf("the NATS stream %s exists, but was made for another purpose", l.stream)
-			}
-			return l, nil
+	config := l.config()
+	info, err := l.getOrCreate(ctx, config)
+	for failures := 0; err != nil; failures++ {
+		if failures >= quietFailures {
+			b.warn("waiting for the cluster's log", err)
 		}
 		if err := b.pause(ctx, failures, err); err != nil {
 			return nil, fmt.Errorf("open the log %s: %w", name, err)
 		}
+		info, err = l.getOrCreate(ctx, config)
 	}
+	l.id = info.Config.Metadata[idMetadata]
+	if l.id == "" || info.Config.MaxMsgsPer != config.MaxMsgsPer {
+		return nil, fmt.Errorf("the NATS stream %s exists, but was made for another purpose", l.stream)
+	}
+	if b.voter != nil {
+		// A wiped voter that learns of a stream from a snapshot knows that it is
+		// not new. From the entry that created it, it could think itself the
+		// stream's first leader. Only the leader of the metadata succeeds here.
+		_ = b.voter.server.JetStreamSnapshotMeta()
+	}
+	return l, nil
 }
 
-func (l *Log) config(latestOnly bool) server.StreamConfig {
+func (l *Log) getOrCreate(ctx context.Context, config server.StreamConfig) (*server.StreamInfo, error) {
+	info, err := l.info(ctx)
+	absent := hasCode(err, server.JSStreamNotFoundErr)
+	if v := l.broker.voter; v != nil && (absent || err == nil) {
+		if err := v.replica.checkNothingLost(l.stream, info.State.LastSeq); err != nil {
+			l.broker.warn("refusing to open a log", err)
+			return nil, err
+		}
+	}
+	if absent {
+		// Of nodes that race here one wins, and the others get its stream.
+		return l.askInfo(ctx, server.JSApiStreamCreateT, config)
+	}
+	return info, err
+}
+
+func (l *Log) config() server.StreamConfig {
 	config := server.StreamConfig{
 		Name:        l.stream,
 		Subjects:    []string{l.prefix + "*"},
@@ -95,7 +118,7 @@ func (l *Log) config(latestOnly bool) server.StreamConfig {
 		RePublish:   &server.RePublish{Source: l.prefix + ">", Destination: l.feed + ">"},
 		Metadata:    map[string]string{idMetadata: rand.Text()},
 	}
-	if latestOnly {
+	if l.latestOnly {
 		config.MaxMsgsPer = 1
 	}
 	return config
@@ -103,29 +126,6 @@ func (l *Log) config(latestOnly bool) server.StreamConfig {
 
 // ID tells this log from any other of the same name.
 func (l *Log) ID() string { return l.id }
-
-// Health is what a log's leader knows of its replicas.
-type Health struct {
-	Leader string
-	// Behind are the voters that are offline or not current.
-	Behind []string
-}
-
-// Health asks the leader once, and fails if there is none.
-func (l *Log) Health(ctx context.Context) (Health, error) {
-	info, err := l.info(ctx)
-	if err != nil {
-		return Health{}, fmt.Errorf("ask the leader of %s: %w", l.stream, err)
-	}
-	h := Health{Leader: info.Cluster.Leader}
-	for _, r := range info.Cluster.Replicas {
-		if r.Offline || !r.Current {
-			h.Behind = append(h.Behind, r.Name)
-		}
-	}
-	slices.Sort(h.Behind)
-	return h, nil
-}
 
 func (l *Log) info(ctx context.Context) (*server.StreamInfo, error) {
 	info, err := l.askInfo(ctx, server.JSApiStreamInfoT, struct{}{})
@@ -136,39 +136,12 @@ func (l *Log) info(ctx context.Context) (*server.StreamInfo, error) {
 }
 
 func (l *Log) askInfo(ctx context.Context, api string, request any) (*server.StreamInfo, error) {
-	var info server.StreamInfo
-	return &info, l.ask(ctx, api, request, &info)
-}
-
-// ask makes one request of JetStream's API.
-func (l *Log) ask(ctx context.Context, api string, request, reply any) error {
 	data, err := json.Marshal(request)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	return l.request(ctx, &nats.Msg{Subject: fmt.Sprintf(api, l.stream), Data: data}, reply)
-}
-
-func (l *Log) request(ctx context.Context, m *nats.Msg, reply any) error {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
-	answer, err := l.broker.conn.RequestMsgWithContext(ctx, m)
-	if err != nil {
-		return err
-	}
-	var failure struct{ Error *server.ApiError }
-	if err := json.Unmarshal(answer.Data, &failure); err != nil {
-		return err
-	}
-	if failure.Error != nil {
-		return failure.Error
-	}
-	return json.Unmarshal(answer.Data, reply)
-}
-
-func hasCode(err error, code server.ErrorIdentifier) bool {
-	failure, ok := errors.AsType[*server.ApiError](err)
-	return ok && failure.ErrCode == uint16(code)
+	var info server.StreamInfo
+	return &info, l.broker.ask(ctx, &nats.Msg{Subject: fmt.Sprintf(api, l.stream), Data: data}, &info)
 }
 
 func (l *Log) subject(key string) (string, error) {

@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -17,24 +18,35 @@ const (
 	maxBatchMessages = 512
 	maxBatchBytes    = 2 << 20
 
-	// A replica may be frozen, so its silence is borne only briefly. Patience
-	// doubles with each failure, since it may be the machine that is slow.
+	// A replica may be frozen, so its silence is borne only briefly. But it may
+	// be busy, and then asking again makes it busier. So patience starts from
+	// what recent answers took, and doubles with each failure.
 	minPatience = 100 * time.Millisecond
-	maxPatience = 3 * time.Second
+	maxPatience = 10 * time.Second
 )
 
-var errStale = errors.New("the replica is behind")
+var (
+	errStale = errors.New("the replica is behind")
+	errHole  = errors.New("the replica lacks a message")
+)
 
 // An entry is a message or a barrier, as a replica or the feed gave it.
 type entry struct {
 	Message
 	barrier bool
+	// needs is the message of the same key that this one follows and leaves in
+	// place, or 0.
+	needs uint64
 }
 
 func parseEntry(m *nats.Msg) (entry, error) {
 	seq, err := strconv.ParseUint(m.Header.Get(server.JSSequence), 10, 64)
 	key, ok := keyOf(m.Header.Get(server.JSSubject))
-	return entry{Message: Message{Seq: seq, Key: key, Data: m.Data}, barrier: !ok}, err
+	e := entry{Message: Message{Seq: seq, Key: key, Data: m.Data}, barrier: !ok}
+	if m.Header.Get(server.JSMsgRollup) == "" {
+		e.needs, _ = strconv.ParseUint(m.Header.Get(server.JSExpectedLastSubjSeq), 10, 64)
+	}
+	return e, err
 }
 
 // A batch is one replica's answer.
@@ -61,7 +73,8 @@ func (l *Log) fetch(ctx context.Context, subject string, after uint64, failures 
 	if err != nil {
 		return batch{}, err
 	}
-	patience := doubled(minPatience, failures, maxPatience)
+	start, usual := time.Now(), time.Duration(l.broker.fetchTime.Load())
+	patience := doubled(minPatience+2*usual, failures, maxPatience)
 	silence := time.NewTimer(patience)
 	defer silence.Stop()
 	var b batch
@@ -78,6 +91,7 @@ func (l *Log) fetch(ctx context.Context, subject string, after uint64, failures 
 	if err != nil {
 		return batch{}, err
 	}
+	l.broker.fetchTime.Store(int64(min(max(time.Since(start), usual*3/4), maxPatience)))
 	return b, nil
 }
 
@@ -90,11 +104,7 @@ func (b *batch) add(m *nats.Msg) (done bool, err error) {
 		return false, fmt.Errorf("a direct get failed with status %s %s", status, m.Header.Get("Description"))
 	}
 	// Each reply names the one before it, which shows a loss on the way.
-	var last uint64
-	if len(b.entries) > 0 {
-		last = b.entries[len(b.entries)-1].Seq
-	}
-	if m.Header.Get(server.JSLastSequence) != strconv.FormatUint(last, 10) {
+	if m.Header.Get(server.JSLastSequence) != strconv.FormatUint(b.end(), 10) {
 		return false, errors.New("part of a replica's answer was lost")
 	}
 	if status == "204" {
@@ -108,30 +118,33 @@ func (b *batch) add(m *nats.Msg) (done bool, err error) {
 
 // Read visits key's messages in (after, upTo], where upTo is the sequence of one
 // of them. It stops early if the rest have been replaced, and retries until ctx
-// ends. It returns visit's error as it is.
+// ends. Each message names the one before it, so a replica's hole is never
+// believed. Read returns visit's error as it is.
 func (l *Log) Read(ctx context.Context, key string, after, upTo uint64, visit func(Message) error) error {
 	subject, err := l.subject(key)
 	if err != nil {
 		return err
 	}
 	for failures := 0; after < upTo; {
-		b, err := l.fetch(ctx, subject, after, failures)
+		b, cause := l.fetch(ctx, subject, after, failures)
+		progressed := false
 		for _, e := range b.entries {
+			if e.needs > after && !l.latestOnly {
+				cause = errHole
+				break
+			}
 			if e.Seq > upTo {
 				return nil
 			}
 			if err := visit(e.Message); err != nil {
 				return err
 			}
-			after, failures = e.Seq, 0
+			after, failures, progressed = e.Seq, 0, true
 		}
-		if len(b.entries) > 0 {
+		if progressed {
 			continue
 		}
-		if err == nil {
-			err = errStale
-		}
-		if err := l.broker.pause(ctx, failures, err); err != nil {
+		if err := l.broker.pause(ctx, failures, cmp.Or(cause, errStale)); err != nil {
 			return fmt.Errorf("read %s: %w", l.stream, err)
 		}
 		failures++

@@ -41,7 +41,7 @@ func (b *Broker) watchRefusals() {
 
 // strangers returns the voters to probe: none while the node is connected.
 func (b *Broker) strangers() (peers []string) {
-	if b.server == nil && b.conn.IsConnected() || b.server != nil && b.server.NumRemotes() == voters-1 {
+	if b.voter == nil && b.conn.IsConnected() || b.voter != nil && b.voter.server.NumRemotes() == voters-1 {
 		return nil
 	}
 	for _, peer := range b.options.Peers {

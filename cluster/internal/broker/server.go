@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"net/url"
+	"sync"
 	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
@@ -15,9 +17,9 @@ const (
 	handshakeTimeout = 10 * time.Second
 	// maxHandOver bounds the wait for other voters to take over.
 	maxHandOver = 2 * time.Second
-	// compactEvery is how soon a replica gives back the space of deleted messages.
-	// NATS does that on the timer of its syncs, which are otherwise not needed.
-	compactEvery = 20 * time.Second
+	// compactInterval is how soon a block that is mostly removed is rewritten. NATS
+	// does that on the timer of its syncs.
+	compactInterval = 10 * time.Second
 )
 
 func serverOptions(o Options) *server.Options {
@@ -39,10 +41,12 @@ func serverOptions(o Options) *server.Options {
 		Authorization: o.clusterName(),
 		AuthTimeout:   handshakeTimeout.Seconds(),
 		WriteDeadline: writeTimeout,
+		// A frozen subscriber loses messages, and holds up nobody.
+		NoFastProducerStall: true,
 
 		JetStream:              true,
 		StoreDir:               o.Dir,
-		SyncInterval:           compactEvery,
+		SyncInterval:           compactInterval,
 		SyncAlways:             true,
 		DisableJetStreamBanner: true,
 
@@ -62,6 +66,24 @@ func serverOptions(o Options) *server.Options {
 			WriteTimeout:  server.WriteTimeoutPolicyClose,
 		},
 	}
+}
+
+// A voter is the embedded server with its files.
+type voter struct {
+	server  *server.Server
+	replica *replica
+}
+
+func startVoter(o Options, logger *zap.Logger) (*voter, error) {
+	r, err := openReplica(o, logger)
+	if err != nil {
+		return nil, err
+	}
+	s, err := startServer(o, logger)
+	if err != nil {
+		return nil, errors.Join(err, r.lock.Close())
+	}
+	return &voter{s, r}, nil
 }
 
 // startServer returns once the replica is loaded and both ports are bound.
@@ -87,20 +109,39 @@ func startServer(o Options, logger *zap.Logger) (*server.Server, error) {
 	return nil, fmt.Errorf("start the log's server: %w", err)
 }
 
-// stopServer hands over what the server leads, and stops it.
-func stopServer(ctx context.Context, s *server.Server) {
+// stop hands over what the server leads, and stops it.
+func (v *voter) stop(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, maxHandOver)
 	defer cancel()
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
-		s.LameDuckShutdown()
-	}()
-	select {
-	case <-done:
-	case <-ctx.Done():
+	// A lame duck steps down everywhere and stands for no election. The rest of
+	// its ceremony is slow, and Shutdown cuts it short.
+	var duck sync.WaitGroup
+	duck.Go(v.server.LameDuckShutdown)
+	for ctx.Err() == nil && !v.handedOver() {
+		time.Sleep(5 * time.Millisecond)
 	}
-	s.Shutdown()
-	s.WaitForShutdown()
-	<-done
+	groups := v.groups()
+	v.server.Shutdown()
+	v.server.WaitForShutdown()
+	duck.Wait()
+	return errors.Join(v.replica.seal(groups), v.replica.lock.Close())
+}
+
+// handedOver reports whether others lead every group, or are too few to.
+func (v *voter) handedOver() bool {
+	for _, g := range v.groups() {
+		if g.Leader == "" || g.Leader == g.ID {
+			return v.server.NumRemotes() < voters-1
+		}
+	}
+	return true
+}
+
+// groups returns the Raft groups by name: the metadata's, and one for each log.
+func (v *voter) groups() map[string]server.RaftzGroup {
+	groups := map[string]server.RaftzGroup{}
+	for _, account := range []string{server.DEFAULT_SYSTEM_ACCOUNT, server.DEFAULT_GLOBAL_ACCOUNT} {
+		maps.Copy(groups, (*v.server.Raftz(&server.RaftzOptions{AccountFilter: account}))[account])
+	}
+	return groups
 }
