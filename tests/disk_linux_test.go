@@ -93,6 +93,7 @@ func siteOnSmallDisk(t *testing.T) (site *rig.Site, fill, free func()) {
 	rig.Must(t, syscall.Mount("tmpfs", disk, "tmpfs", 0, fmt.Sprintf("size=%dm", diskMiB)))
 	t.Cleanup(func() { rig.Must(t, syscall.Unmount(disk, syscall.MNT_DETACH)) })
 	site = rig.New(t)
+	site.NeedSingleNode("each node has a disk of its own")
 	site.Env["TROUPE_DATA"] = filepath.Join(disk, "data")
 	ballast := filepath.Join(disk, "ballast")
 	fill = func() {

@@ -29,10 +29,12 @@ import (
 const (
 	// Patience bounds every wait. Only a failing test uses it up.
 	Patience = 2 * time.Minute
-	poll     = 10 * time.Millisecond
 	// slowPoll is for questions that cost a cluster real work.
 	slowPoll = 100 * time.Millisecond
 )
+
+// poll is the pause between two looks at a condition.
+var poll = 10 * time.Millisecond
 
 var binary, moduleRoot string
 

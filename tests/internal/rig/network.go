@@ -27,8 +27,10 @@ var (
 func NoPartitions() error { return errNoPartitions }
 
 // MainInNamespace is [Main], in a network namespace of its own where one can be
-// made. So the machine's own network is never changed.
+// made. So the machine's own network is never changed. It is for tests of clusters,
+// whose waits are long, and so also polls less often.
 func MainInNamespace(m *testing.M) {
+	poll = slowPoll
 	if os.Getenv(privateNetwork) != "" {
 		errNoPartitions = nil
 		Main(m)

@@ -23,7 +23,7 @@ type Process struct {
 	stdout, stderr output
 	ended          chan struct{}
 	// fellows are the other nodes of a cluster that stands for one host. They get
-	// its signals, and are waited for with it.
+	// its signals, are waited for with it, and add to its Stderr.
 	fellows []*Process
 }
 
@@ -58,14 +58,16 @@ func (s *Site) Start(cmd *exec.Cmd) *Process {
 	s.t.Cleanup(func() {
 		_ = cmd.Process.Kill()
 		<-p.ended
-		if strings.Contains(p.Stderr(), "WARNING: DATA RACE") {
-			s.t.Errorf("%v has a data race:\n%s", cmd.Args, p.Stderr())
+		stderr := p.stderr.String()
+		if strings.Contains(stderr, "WARNING: DATA RACE") {
+			s.t.Errorf("%v has a data race:\n%s", cmd.Args, stderr)
 		}
-		if dir := os.Getenv("TROUPE_TEST_LOGS"); dir != "" && p.Stderr() != "" {
+		if dir := os.Getenv("TROUPE_TEST_LOGS"); dir != "" && stderr != "" {
 			name := fmt.Sprintf("%s-%d.log", strings.ReplaceAll(s.t.Name(), "/", "-"), p.PID())
-			Must(s.t, os.WriteFile(filepath.Join(dir, name), fmt.Appendln(nil, cmd.Args, "\n"+p.Stderr()), 0o600))
+			used := cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()
+			Must(s.t, os.WriteFile(filepath.Join(dir, name), fmt.Appendf(nil, "%v used %v of CPU\n%s", cmd.Args, used, stderr), 0o600))
 		}
-		if said := p.Stdout() + p.Stderr(); s.t.Failed() && said != "" {
+		if said := p.Stdout() + stderr; s.t.Failed() && said != "" {
 			s.t.Logf("%v printed:\n%s", cmd.Args, said[max(0, len(said)-shownBytes):])
 		}
 	})
@@ -79,7 +81,13 @@ func (p *Process) PID() int { return p.cmd.Process.Pid }
 func (p *Process) Stdout() string { return p.stdout.String() }
 
 // Stderr returns what the process has written there so far.
-func (p *Process) Stderr() string { return p.stderr.String() }
+func (p *Process) Stderr() string {
+	text := p.stderr.String()
+	for _, fellow := range p.fellows {
+		text += fellow.Stderr()
+	}
+	return text
+}
 
 // Ended reports whether the process has ended.
 func (p *Process) Ended() bool {
