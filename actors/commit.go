@@ -114,7 +114,10 @@ func (c *coordinator) resolveDoubt() error {
 func (c *coordinator) retryLater(cause error) error {
 	if !c.retrying && !c.host.overdue.Load() {
 		c.retrying = true
-		c.log().Warn("cannot append; trying again", zap.Error(cause))
+		if !c.failing {
+			c.log().Warn("cannot append; trying again", zap.Error(cause))
+		}
+		c.failing = true
 		root, self := c.host.system.Root, c.actor.Self()
 		c.host.clock.AfterFunc(appendRetryDelay, func() { root.Send(self, nudge{}) })
 	}
@@ -133,7 +136,7 @@ func (c *coordinator) adopt(d lifecycle.Decision, cmd lifecycle.Command) {
 		c.join = nil
 	}
 	wasBusy := c.state.Phase().Busy()
-	c.state = d.After
+	c.state, c.failing = d.After, false
 	c.recent = c.recent.add(d.Events)
 	c.unsaved += uint64(len(d.Events))
 	c.publish(d.Events)

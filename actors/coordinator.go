@@ -33,9 +33,10 @@ type coordinator struct {
 
 	// backlog holds the reports that the journal has not taken yet, and doubt the
 	// decision whose append may or may not have landed.
-	backlog  []lifecycle.Command
-	doubt    *doubt
-	retrying bool
+	backlog []lifecycle.Command
+	doubt   *doubt
+	// retrying says that a timer is set, and failing that the log has been told.
+	retrying, failing bool
 
 	runners  map[*runner]struct{}
 	join     *join

@@ -114,6 +114,9 @@ func TestEveryWorkloadRunsOnTroupe(t *testing.T) {
 		"overload":  {"--sample 2 --sessions 4 --interrupts 1", "completed"},
 	}
 	for _, w := range workload.All() {
+		if w.Clustered {
+			continue // The tests of the built binary have the nodes for it.
+		}
 		t.Run(w.Name, func(t *testing.T) {
 			t.Parallel()
 			c, ok := cases[w.Name]
@@ -161,6 +164,9 @@ func TestBadArgumentsAreNamed(t *testing.T) {
 		"turns --url ftp" + url[len("http"):]: "must be on loopback",
 		"turns --sync-delay 5ms --url " + url: "--sync-delay",
 		"restart --url " + url:                "stops and starts",
+		"turns --nodes 2":                     "at least 3",
+		"restart --nodes 3":                   "about a single node",
+		"failover --url " + url + "," + url:   "stops and starts",
 		"recover --against ./dies":            "resumes no turn",
 		"journal --against ./dies":            "runs no server",
 		"compare other.json other.json":       "has format 2",

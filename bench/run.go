@@ -25,9 +25,9 @@ func modelPortFlag(flags *pflag.FlagSet) *int {
 // runFlags are what all workloads share.
 type runFlags struct {
 	outputs
-	options                   workload.Options
-	rounds, warmUp, modelPort *int
-	timeout, delay            *time.Duration
+	options                          workload.Options
+	rounds, warmUp, modelPort, nodes *int
+	timeout, delay                   *time.Duration
 }
 
 func newRunFlags(cmd *cobra.Command) *runFlags {
@@ -35,11 +35,12 @@ func newRunFlags(cmd *cobra.Command) *runFlags {
 	bounded := workload.Flags{Set: set}
 	f.register(set)
 	set.StringVar(&f.options.Against, "against", "", "also run OpenCode, from the binary at this `path`")
-	set.StringArrayVar(&f.options.URLs, "url", nil, "load the server at this loopback `URL` instead of starting Troupe; may be repeated")
+	set.StringArrayVar(&f.options.URLs, "url", nil, "load the server at this loopback `URL` instead of starting Troupe; commas join the nodes of a cluster, and a repeat adds a column")
 	set.StringVar(&f.options.Dir, "dir", "", "the `folder` for scratch data, on the disk to measure (default: the temporary folder)")
 	set.StringVar(&f.options.Profiles, "profiles", "", "save Troupe's CPU and heap profiles in this `folder`")
 	f.modelPort = modelPortFlag(set)
 	f.rounds = bounded.Int("rounds", 3, 1, 100, "rounds for each server")
+	f.nodes = bounded.Int("nodes", 1, 1, 16, "run Troupe as a cluster of this many nodes, if 3 or more")
 	f.warmUp = bounded.Int("warm-up", 128, 0, 100_000, "turns before anything is measured")
 	f.timeout = bounded.Duration("timeout", 2*time.Minute, time.Millisecond, time.Hour, "the longest wait for a reply or an event")
 	f.delay = bounded.Duration("sync-delay", 0, 0, time.Second, "time added to each of Troupe's syncs, as on a cloud disk")
@@ -50,7 +51,7 @@ func newRunFlags(cmd *cobra.Command) *runFlags {
 func (f *runFlags) run(cmd *cobra.Command, plans []*workload.Plan) error {
 	o := f.options
 	o.Rounds, o.WarmUp, o.Timeout, o.SyncDelay = *f.rounds, *f.warmUp, *f.timeout, *f.delay
-	o.Progress = cmd.ErrOrStderr()
+	o.Nodes, o.Progress = *f.nodes, cmd.ErrOrStderr()
 	if len(o.URLs) > 0 {
 		o.ModelPort, o.Password = *f.modelPort, cmp.Or(os.Getenv("TROUPE_PASSWORD"), os.Getenv("OPENCODE_PASSWORD"))
 	}

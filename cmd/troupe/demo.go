@@ -9,7 +9,10 @@ import (
 )
 
 func newDemoCommand() *cobra.Command {
-	var sessions int
+	var (
+		sessions int
+		cluster  bool
+	)
 	cmd := &cobra.Command{
 		Use:   "demo",
 		Short: "Watch many sessions work, a cancel and a crash, with no key",
@@ -31,9 +34,10 @@ It uses neither your config nor your data folder, and leaves nothing behind.`,
 			}
 			stop, _, release := notifyTwice(cmd.Context())
 			defer release()
-			return demo.Run(stop, demo.Options{Executable: self, Sessions: sessions, Out: cmd.OutOrStdout()})
+			return demo.Run(stop, demo.Options{Executable: self, Sessions: sessions, Cluster: cluster, Out: cmd.OutOrStdout()})
 		},
 	}
 	cmd.Flags().IntVar(&sessions, "sessions", 32, "the `number` of sessions that work at once")
+	cmd.Flags().BoolVar(&cluster, "cluster", false, "start three nodes, and kill one")
 	return cmd
 }

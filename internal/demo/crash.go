@@ -62,22 +62,12 @@ func (d *demo) crash(ctx context.Context) error {
 
 // midTurn returns once one session is streaming and another is in its effect.
 func (d *demo) midTurn(ctx context.Context, dir string, tether *tether) (writer, deployer string, err error) {
-	if writer, err = d.begin(ctx, dir, explainPrompt); err != nil {
+	if writer, err = d.midSentence(ctx, dir); err != nil {
 		return "", "", err
 	}
 	if deployer, err = d.begin(ctx, dir, deployPrompt); err != nil {
 		return "", "", err
 	}
-	err = d.whileBusy(ctx, writer, func() bool {
-		last, _ := d.host.Messages(ctx, writer, 1)
-		return len(last) == 1 && slices.ContainsFunc(last[0].Content, func(p client.Part) bool {
-			return p.Text != nil && *p.Text == explanationStart
-		})
-	})
-	if err != nil {
-		return "", "", err
-	}
-	d.say("Session A is in mid-sentence: " + d.style.Dim(explanationStart+"…"))
 	if err := d.whileBusy(ctx, deployer, func() bool { return len(tether.pids()) == 1 }); err != nil {
 		return "", "", err
 	}
@@ -85,17 +75,43 @@ func (d *demo) midTurn(ctx context.Context, dir string, tether *tether) (writer,
 	return writer, deployer, nil
 }
 
-// survivors checks what went on by itself.
-func (d *demo) survivors(ctx context.Context, writer string) error {
-	whole := 0
+// midSentence returns a session whose stream has stalled.
+func (d *demo) midSentence(ctx context.Context, dir string) (string, error) {
+	writer, err := d.begin(ctx, dir, explainPrompt)
+	if err != nil {
+		return "", err
+	}
+	err = d.whileBusy(ctx, writer, func() bool {
+		last, _ := d.host.Messages(ctx, writer, 1)
+		return len(last) == 1 && slices.ContainsFunc(last[0].Content, func(p client.Part) bool {
+			return p.Text != nil && *p.Text == explanationStart
+		})
+	})
+	if err == nil {
+		d.say("Session A is in mid-sentence: " + d.style.Dim(explanationStart+"…"))
+	}
+	return writer, err
+}
+
+// countWhole counts the first act's sessions that have all their calls and their outcome.
+func (d *demo) countWhole(ctx context.Context) (whole int, err error) {
 	for _, id := range d.fixed {
 		j, err := d.settled(ctx, id)
 		if err != nil {
-			return err
+			return 0, err
 		}
 		if j.ended(session.Succeeded) && len(all[session.ToolSettled](j)) == 4 {
 			whole++
 		}
+	}
+	return whole, nil
+}
+
+// survivors checks what went on by itself.
+func (d *demo) survivors(ctx context.Context, writer string) error {
+	whole, err := d.countWhole(ctx)
+	if err != nil {
+		return err
 	}
 	d.claim(whole == d.Sessions, "The first part's %s kept every call and outcome.", term.Count(d.Sessions, "session"))
 

@@ -33,7 +33,9 @@ type Options struct {
 	// Executable is the troupe command, which is run as the host.
 	Executable string
 	Sessions   int
-	Out        io.Writer
+	// Cluster plays the loss of one of three nodes.
+	Cluster bool
+	Out     io.Writer
 }
 
 type demo struct {
@@ -41,7 +43,9 @@ type demo struct {
 	*screen
 	root   string
 	script *script
-	host   *host
+	// host is the one that is asked, which in a cluster is one of the nodes.
+	host  *host
+	nodes []*host
 	// fixed holds the sessions of the first act, which the last looks for again.
 	fixed []string
 }
@@ -72,7 +76,16 @@ func Run(ctx context.Context, o Options) (err error) {
 	}
 	defer d.host.stop()
 
-	for _, act := range []func(context.Context) error{d.open, d.crowd, d.cancel, d.crash} {
+	acts := []func(context.Context) error{d.open, d.crowd, d.cancel, d.crash}
+	if o.Cluster {
+		acts = []func(context.Context) error{d.openCluster, d.crowd, d.loseNode}
+		defer func() {
+			for _, node := range d.nodes {
+				node.stop()
+			}
+		}()
+	}
+	for _, act := range acts {
 		// The end of ctx explains whatever failed after it.
 		if err := act(ctx); err != nil || ctx.Err() != nil {
 			return cmp.Or(context.Cause(ctx), err)
@@ -90,10 +103,14 @@ func absolute(path string) (string, error) {
 	return cmp.Or(abs, path), err
 }
 
-func (d *demo) open(ctx context.Context) error {
+func (d *demo) introduce() {
 	d.line(d.style.Bold("Troupe demo"))
 	d.say("The model is " + d.style.Warn("scripted") + ": built-in replies, with no key and no network.")
 	d.say("The host, its journal, its tools and their processes are real.")
+}
+
+func (d *demo) open(ctx context.Context) error {
+	d.introduce()
 	if err := d.host.start(ctx); err != nil {
 		return err
 	}

@@ -33,13 +33,16 @@ const configFormat = `{
 type host struct {
 	*client.Client
 	executable, root, password string
+	// name is that of its data folder. A node also has an address, with args and env for it.
+	name, address string
+	args, env     []string
 
 	url string
 	cmd *exec.Cmd
 }
 
 func newHost(executable, root, modelURL string) (*host, error) {
-	h := &host{executable: executable, root: root, password: rand.Text()}
+	h := &host{executable: executable, root: root, name: "data", password: rand.Text()}
 	return h, os.WriteFile(h.path("troupe.json"), fmt.Appendf(nil, configFormat, modelURL, grace.Milliseconds()), 0o600)
 }
 
@@ -47,15 +50,16 @@ func (h *host) path(name string) string { return filepath.Join(h.root, name) }
 func (h *host) pid() int                { return h.cmd.Process.Pid }
 
 func (h *host) start(ctx context.Context) error {
-	log, err := os.Create(h.path("host.log"))
+	log, err := os.Create(h.path(h.name + ".log"))
 	if err != nil {
 		return err
 	}
 	defer log.Close()
-	cmd := exec.Command(h.executable, "serve", "--port=0", "--log-level=warn", "--data", h.path("data"), "--config", h.path("troupe.json"))
+	cmd := exec.Command(h.executable, "serve", "--port=0", "--log-level=warn", "--data", h.path(h.name), "--config", h.path("troupe.json"))
+	cmd.Args = append(cmd.Args, h.args...)
 	cmd.Dir, cmd.Stderr, cmd.SysProcAttr = h.root, log, hostAttributes()
 	// None of the user's keys, config or proxies come along.
-	cmd.Env = []string{"PATH=" + os.Getenv("PATH"), "HOME=" + h.root, "TROUPE_PASSWORD=" + h.password}
+	cmd.Env = append([]string{"PATH=" + os.Getenv("PATH"), "HOME=" + h.root, "TROUPE_PASSWORD=" + h.password}, h.env...)
 	stdout, err := cmd.StdoutPipe()
 	if err != nil {
 		return err

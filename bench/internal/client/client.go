@@ -13,6 +13,7 @@ import (
 	"io"
 	"net/http"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/tidwall/gjson"
@@ -32,10 +33,12 @@ const (
 
 // Client talks to one run of one server.
 type Client struct {
-	url, password string
-	timeout       time.Duration
-	model         *provider.Provider
-	transport     *http.Transport
+	urls      []string
+	turn      atomic.Uint64
+	password  string
+	timeout   time.Duration
+	model     *provider.Provider
+	transport *http.Transport
 
 	// life ends, with the cause, when a subscriber fails or the Client closes.
 	life        context.Context
@@ -45,9 +48,10 @@ type Client struct {
 	sessions    sync.Map // by id
 }
 
-// New returns a Client for the server at url, whose config points at model.
-func New(url, password string, model *provider.Provider, timeout time.Duration) *Client {
-	c := &Client{url: url, password: password, model: model, timeout: timeout}
+// New returns a Client for a server whose config points at model. With the URLs of
+// a cluster's nodes, each call goes to the next.
+func New(urls []string, password string, model *provider.Provider, timeout time.Duration) *Client {
+	c := &Client{urls: urls, password: password, model: model, timeout: timeout}
 	c.transport = &http.Transport{MaxIdleConnsPerHost: maxIdleConns, IdleConnTimeout: idleConnTime, DisableCompression: true}
 	c.life, c.end = context.WithCancelCause(context.Background())
 	return c
@@ -91,7 +95,7 @@ func (c *Client) Get(ctx context.Context, path string) (gjson.Result, error) {
 }
 
 func (c *Client) send(ctx context.Context, via *http.Transport, method, path string, body []byte) (*http.Response, error) {
-	req, err := http.NewRequestWithContext(ctx, method, c.url+path, bytes.NewReader(body))
+	req, err := http.NewRequestWithContext(ctx, method, c.urls[c.turn.Add(1)%uint64(len(c.urls))]+path, bytes.NewReader(body))
 	if err != nil {
 		return nil, err
 	}

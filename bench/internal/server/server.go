@@ -7,6 +7,7 @@ package server
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"crypto/rand"
 	"encoding/json"
@@ -38,6 +39,8 @@ type Spec struct {
 	Config map[string]any
 	// SyncDelay is added to each of Troupe's syncs.
 	SyncDelay time.Duration
+
+	node node
 }
 
 // Data returns the folder in which the server stores sessions.
@@ -50,6 +53,7 @@ type Process struct {
 	// Probe is nil for OpenCode.
 	Probe *Probe
 
+	node   node
 	cmd    *exec.Cmd
 	log    string
 	exited chan struct{}
@@ -57,7 +61,7 @@ type Process struct {
 
 // Start returns once the server has printed its address.
 func Start(ctx context.Context, s Spec) (*Process, error) {
-	p := &Process{Password: rand.Text(), log: filepath.Join(s.Dir, "stderr.log"), exited: make(chan struct{})}
+	p := &Process{Password: cmp.Or(s.node.secret, rand.Text()), node: s.node, log: filepath.Join(s.Dir, "stderr.log"), exited: make(chan struct{})}
 	if err := p.prepare(s); err != nil {
 		return nil, err
 	}
@@ -130,6 +134,10 @@ func (p *Process) prepare(s Spec) error {
 		p.cmd = exec.Command(self, "bench", "serve", "--sync-delay", s.SyncDelay.String(),
 			"--port", "0", "--config", config, "--data", s.Data())
 	}
+	if s.node.addr != "" {
+		p.cmd.Args = append(p.cmd.Args, "--cluster-addr", s.node.addr, "--peers", s.node.peers)
+		env = append(env, "TROUPE_CLUSTER_SECRET="+s.node.secret)
+	}
 	// In a group of its own, the server is spared the terminal's Ctrl-C.
 	p.cmd.Env, p.cmd.Dir, p.cmd.SysProcAttr = env, home, &syscall.SysProcAttr{Setpgid: true}
 	return nil
@@ -158,14 +166,14 @@ func (p *Process) Died() error {
 
 // Kill ends the server as kill -9 does, and waits for that.
 func (p *Process) Kill() {
-	p.signal(syscall.SIGKILL)
+	p.Signal(syscall.SIGKILL)
 	<-p.exited
 }
 
 // Stop asks the server to shut down, and kills one that does not.
 func (p *Process) Stop(ctx context.Context) error {
 	defer p.Kill()
-	p.signal(syscall.SIGTERM)
+	p.Signal(syscall.SIGTERM)
 	select {
 	case <-p.exited:
 		return nil
@@ -176,7 +184,8 @@ func (p *Process) Stop(ctx context.Context) error {
 	}
 }
 
-func (p *Process) signal(sig syscall.Signal) {
+// Signal does not wait for the server to act on it.
+func (p *Process) Signal(sig syscall.Signal) {
 	select {
 	case <-p.exited: // Its id may be another's by now.
 	default:

@@ -50,7 +50,7 @@ var edit = Workload{
 }
 
 func (t *Trial) enableSnapshots(ctx context.Context) error {
-	if t.url != "" {
+	if t.urls != nil {
 		return errors.New("--snapshots cannot change the config of a --url: set snapshots there")
 	}
 	t.spec.Config["snapshots"] = true

@@ -37,6 +37,8 @@ func (t *Trial) read() (r reading, err error) {
 	r.harness = time.Duration(self.Utime.Nano() + self.Stime.Nano())
 	if t.process != nil {
 		r.usage, r.known = t.process.Usage()
+	} else if t.cluster != nil {
+		r.usage, r.known = t.cluster.Usage()
 	}
 	if t.probe() != nil {
 		r.syncs, err = t.probe().Syncs()
@@ -52,8 +54,12 @@ type window struct {
 
 // watch runs work between two readings, and profiles it if asked to.
 func (t *Trial) watch(work func() error) (w window, err error) {
-	if t.Profiles != "" && t.probe() != nil {
-		stop, failed := t.probe().Profile(filepath.Join(t.Profiles, fmt.Sprintf("%s-%d", t.plan.Name, t.number)))
+	probe := t.probe()
+	if t.cluster != nil {
+		probe = t.cluster[0].Probe
+	}
+	if t.Profiles != "" && probe != nil {
+		stop, failed := probe.Profile(filepath.Join(t.Profiles, fmt.Sprintf("%s-%d", t.plan.Name, t.number)))
 		if failed != nil {
 			return w, failed
 		}

@@ -1,6 +1,7 @@
 package workload
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -9,7 +10,10 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"time"
+
+	"github.com/troupe/troupe/bench/internal/server"
 )
 
 // Options are what all workloads share.
@@ -21,6 +25,8 @@ type Options struct {
 	URLs      []string
 	Password  string
 	ModelPort int
+	// Nodes makes the run's own Troupe a cluster, if it is more than 1.
+	Nodes int
 	// Dir holds the scratch folder, and Profiles the profiles.
 	Dir, Profiles      string
 	Rounds, WarmUp     int
@@ -28,14 +34,21 @@ type Options struct {
 	Progress           io.Writer
 }
 
-// contender is one column of a result. With neither a url nor a binary, it is
-// this executable.
-type contender struct{ name, url, openCode string }
+// contender is one column of a result. With neither urls nor a binary, it is
+// this executable, as a cluster if it has nodes.
+type contender struct {
+	name, openCode string
+	urls           []string
+	nodes          int
+}
 
 // resolve checks o, and makes its paths good for a child in another folder.
 func (o *Options) resolve() (err error) {
 	if len(o.URLs) > 0 && (o.SyncDelay > 0 || o.Profiles != "") {
 		return errors.New("--sync-delay and --profiles need a Troupe that the benchmark starts, not --url")
+	}
+	if o.Nodes > 1 && (o.Nodes < server.Voters || len(o.URLs) > 0 || o.SyncDelay > 0) {
+		return fmt.Errorf("--nodes is 1, or else at least %d and without --url or --sync-delay", server.Voters)
 	}
 	if len(o.URLs) > 0 && o.Password == "" {
 		return errors.New("--url needs the server's password in TROUPE_PASSWORD or OPENCODE_PASSWORD")
@@ -61,7 +74,9 @@ func (o *Options) contenders(w Workload) (all []contender, err error) {
 	switch {
 	case w.local != nil && (o.Against != "" || len(o.URLs) > 0 || o.Profiles != ""):
 		return nil, fmt.Errorf("%s runs no server, so it takes no --against, --url or --profiles", w.Name)
-	case w.owns && len(o.URLs) > 0:
+	case (w.owns || w.local != nil) && o.Nodes > 1:
+		return nil, fmt.Errorf("%s is about a single node, so it takes no --nodes", w.Name)
+	case (w.owns || w.Clustered) && len(o.URLs) > 0:
 		return nil, fmt.Errorf("%s stops and starts its server, so it cannot load a --url", w.Name)
 	case w.troupeOnly != "" && o.Against != "":
 		return nil, fmt.Errorf("%s takes no --against: %s", w.Name, w.troupeOnly)
@@ -69,20 +84,37 @@ func (o *Options) contenders(w Workload) (all []contender, err error) {
 	for _, name := range w.local {
 		all = append(all, contender{name: name})
 	}
-	for _, text := range o.URLs {
-		u, err := url.Parse(text)
-		if err != nil || u.Scheme != "http" && u.Scheme != "https" || !isLoopback(u.Hostname()) {
-			return nil, errors.New("--url must be on loopback, such as http://127.0.0.1:4096, since the model and the workspace are on this machine")
+	for _, list := range o.URLs {
+		c, err := running(list)
+		if err != nil {
+			return nil, err
 		}
-		all = append(all, contender{name: u.Host, url: u.Scheme + "://" + u.Host})
+		all = append(all, c)
 	}
-	if len(all) == 0 {
+	if nodes := max(o.Nodes, server.Voters); len(all) == 0 && (w.Clustered || o.Nodes > 1) {
+		all = append(all, contender{name: fmt.Sprintf("troupe, %d nodes", nodes), nodes: nodes})
+	} else if len(all) == 0 {
 		all = append(all, contender{name: "troupe"})
 	}
 	if o.Against != "" {
 		all = append(all, contender{name: "opencode", openCode: o.Against})
 	}
 	return all, nil
+}
+
+// running returns the server, or the cluster, at URLs that commas separate.
+func running(list string) (c contender, err error) {
+	for text := range strings.SplitSeq(list, ",") {
+		u, err := url.Parse(text)
+		if err != nil || u.Scheme != "http" && u.Scheme != "https" || !isLoopback(u.Hostname()) {
+			return c, errors.New("--url must be on loopback, such as http://127.0.0.1:4096, since the model and the workspace are on this machine")
+		}
+		c.name, c.urls = cmp.Or(c.name, u.Host), append(c.urls, u.Scheme+"://"+u.Host)
+	}
+	if len(c.urls) > 1 {
+		c.name += fmt.Sprintf(" and %d more", len(c.urls)-1)
+	}
+	return c, nil
 }
 
 func isLoopback(host string) bool {

@@ -51,10 +51,7 @@ func (t *Trial) awaitRecovery(ctx context.Context, s *streaming) error {
 		return err
 	}
 	defer func() { t.addTime("start to all finished", t.sinceStart()) }()
-	return t.client.Poll(ctx, "the recovered turns to end", func() (bool, error) {
-		active, err := t.client.Get(ctx, "/api/session/active")
-		return len(active.Get("data").Map()) == 0, err
-	})
+	return t.awaitIdle(ctx)
 }
 
 func (t *Trial) checkRecovered(ctx context.Context, s *streaming) error {
@@ -66,6 +63,10 @@ func (t *Trial) checkRecovered(ctx context.Context, s *streaming) error {
 	t.tally.Add("model requests per session", "", report.Lower, float64(len(asked))/float64(len(s.turns)))
 	t.tally.Add("most model requests in 1 s", "", report.Lower, float64(busiest(asked, time.Second)))
 	t.tally.Add("most model requests in 100 ms", "", report.Lower, float64(busiest(asked, 100*time.Millisecond)))
+	return t.checkSucceeded(ctx, s)
+}
+
+func (t *Trial) checkSucceeded(ctx context.Context, s *streaming) error {
 	return t.each(ctx, "checking outcomes", len(s.sessions), setupWorkers, func(ctx context.Context, i int) error {
 		info, err := t.client.Get(ctx, s.sessions[i].Path())
 		if outcome := info.Get("data.outcome").Str; err == nil && outcome != "succeeded" {

@@ -27,8 +27,9 @@ type Trial struct {
 	progress       *progress
 	version        string
 	spec           server.Spec
-	process        *server.Process // nil for a URL, and while stopped
-	client         *client.Client  // a new one with each start
+	process        *server.Process // nil for a URL or a cluster, and while stopped
+	cluster        server.Cluster
+	client         *client.Client // a new one with each start
 
 	mu      sync.Mutex
 	created []string // the sessions to delete from a URL's server
@@ -59,23 +60,26 @@ func (t *Trial) perform(ctx context.Context) (err error) {
 		return err
 	}
 	t.version = info.Get("version").Str
-	if t.url == "" && t.openCode == "" {
+	if t.urls == nil && t.openCode == "" {
 		t.version = "" // Troupe gives that of the API, not its own.
 	}
 	return t.plan.round(ctx, t)
 }
 
 func (t *Trial) start(ctx context.Context) (err error) {
-	if t.url != "" {
-		t.client = client.New(t.url, t.Password, t.model, t.Timeout)
+	if t.urls != nil {
+		t.client = client.New(t.urls, t.Password, t.model, t.Timeout)
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, t.Timeout)
 	defer cancel()
+	if t.nodes > 0 {
+		return t.startCluster(ctx)
+	}
 	if t.process, err = server.Start(ctx, t.spec); err != nil {
 		return err
 	}
-	t.client = client.New(t.process.URL, t.process.Password, t.model, t.Timeout)
+	t.connect(server.Cluster{t.process})
 	return nil
 }
 
@@ -109,6 +113,10 @@ func (t *Trial) cleanUp(ctx context.Context) error {
 		return t.process.Died()
 	}
 	defer t.client.Close()
+	if t.cluster != nil {
+		defer t.cluster.Kill()
+		return t.cluster.Died()
+	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), t.Timeout)
 	defer cancel()
 	return t.each(ctx, "deleting sessions", len(t.created), setupWorkers, func(ctx context.Context, i int) error {
@@ -118,7 +126,7 @@ func (t *Trial) cleanUp(ctx context.Context) error {
 
 // create makes a session that nobody follows.
 func (t *Trial) create(ctx context.Context) (string, error) {
-	if t.url == "" {
+	if t.urls == nil {
 		return t.client.Create(ctx, t.workspace)
 	}
 	// A session whose reply was not awaited could never be deleted.

@@ -22,6 +22,8 @@ type Workload struct {
 
 	// owns marks one that restarts the server or reads its folder, so a URL will not do.
 	owns bool
+	// Clustered marks one that always starts a cluster.
+	Clustered bool
 	// troupeOnly says why OpenCode cannot run it.
 	troupeOnly string
 	// local names the contenders of one that needs no server.
@@ -38,7 +40,7 @@ func Comparison() []Workload { return []Workload{turns, admit, interrupt, stream
 
 // All returns every workload.
 func All() []Workload {
-	return append(Comparison(), stored, wake, recovery, journal, disk, edit, overload)
+	return append(Comparison(), stored, wake, recovery, journal, disk, edit, overload, failover, freeze, handover)
 }
 
 // Plan is a workload with its sizes, which are set through Flags.
