@@ -117,6 +117,9 @@ func (s *subscription) next() (any, error) {
 	defer s.mu.Unlock()
 	for {
 		event, err := s.events.Next()
+		if err != nil && s.bridge.loaded.Err() != nil {
+			return nil, nil //nolint:nilerr // An unloaded plugin's events just end.
+		}
 		if err != nil {
 			return nil, errors.New("the events have ended: the plugin fell behind, or the host is stopping")
 		}

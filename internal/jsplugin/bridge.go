@@ -25,6 +25,7 @@ const (
 type bridge struct {
 	*child
 	host     plugin.Host
+	loaded   context.Context // ends when the plugin is unloaded, before its clean-up
 	streams  table[stream]
 	progress table[func(json.RawMessage)]
 
@@ -37,7 +38,7 @@ type bridge struct {
 }
 
 func setUp(ctx context.Context, c *child, h plugin.Host) error {
-	b := &bridge{child: c, host: h, registered: map[int64]func(){}, warned: map[string]bool{}}
+	b := &bridge{child: c, host: h, loaded: ctx, registered: map[int64]func(){}, warned: map[string]bool{}}
 	c.handle(b.methods())
 	context.AfterFunc(c.ctx, func() {
 		for _, s := range b.streams.drain() {
@@ -156,7 +157,7 @@ func (b *bridge) dispose(key int64) error {
 func (b *bridge) lacks(name string) error {
 	if name = term.Line(name, maxNameWidth); !b.warned[name] && len(b.warned) < maxWarnings {
 		b.warned[name] = true
-		b.host.Warn(fmt.Sprintf("it uses %s, which Troupe lacks", name))
+		b.host.Warn(fmt.Sprintf("the plugin uses %s, which Troupe lacks", name))
 	}
 	return nil
 }

@@ -45,7 +45,7 @@ func start(main string, o Options) (*child, error) {
 	defer stdin.Close()
 	defer stdout.Close()
 	c := &child{conn: newConn(o.patience), gone: make(chan struct{})}
-	printed := &output{log: o.Log, flooded: c.end}
+	printed := &output{log: o.Log, flood: cmp.Or(o.floodBytes, maxOutputBytes), flooded: c.end}
 	tree := o.Processes.Tree(uuid.NewString())
 	release := func() {
 		tree.Stop()

@@ -147,7 +147,7 @@ func TestOutputIsCleanedAndBounded(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var logged strings.Builder
 		var flooded error
-		o := &output{log: slog.New(slog.NewJSONHandler(&logged, nil)), flooded: func(err error) { flooded = err }}
+		o := &output{log: slog.New(slog.NewJSONHandler(&logged, nil)), flood: maxOutputBytes, flooded: func(err error) { flooded = err }}
 		chunk := []byte(strings.Repeat("x", 1<<20))
 		for range maxOutputBytes / len(chunk) {
 			_, _ = o.Write(chunk)

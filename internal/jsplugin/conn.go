@@ -2,6 +2,7 @@ package jsplugin
 
 import (
 	"bufio"
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -179,7 +180,7 @@ func (c *conn) write(w io.Writer) {
 func (c *conn) read(r io.Reader) {
 	lines := bufio.NewScanner(r)
 	lines.Buffer(nil, maxMessageBytes)
-	lines.Split(wholeLines)
+	lines.Split(wholeLines())
 	for c.ctx.Err() == nil && lines.Scan() {
 		var m message
 		if err := json.Unmarshal(lines.Bytes(), &m); err != nil {
@@ -193,8 +194,21 @@ func (c *conn) read(r io.Reader) {
 	}
 }
 
-// wholeLines drops the half line that a dying process leaves.
-func wholeLines(data []byte, _ bool) (int, []byte, error) { return bufio.ScanLines(data, false) }
+// wholeLines searches each byte once, however long its line, and drops the half
+// line that a dying process leaves.
+func wholeLines() bufio.SplitFunc {
+	searched := 0
+	return func(data []byte, _ bool) (int, []byte, error) {
+		i := bytes.IndexByte(data[searched:], '\n')
+		if i < 0 {
+			searched = len(data)
+			return 0, nil, nil
+		}
+		end := searched + i
+		searched = 0
+		return end + 1, data[:end], nil
+	}
+}
 
 func (c *conn) receive(m message) {
 	c.mu.Lock()

@@ -42,7 +42,7 @@ func TestAScriptThatDiesIsReported(t *testing.T) {
 	for cause, body := range map[string]string{
 		"exited with code 7":       `process.exit(7)`,
 		"printed more than":        `for (const b = Buffer.alloc(1 << 20, 120); ; ) try { fs.writeSync(1, b) } catch {}`,
-		"more than 64 MiB at once": `await say("x".repeat(64 << 20))`,
+		"more than 64 MiB at once": `for (const b = Buffer.alloc(1 << 20, 120); ; ) fs.writeSync(9, b)`,
 		"more than 4096 calls":     `for (let i = 0; i <= 4096; i++) c.session.list()`,
 		"what is not a message":    `fs.writeSync(9, "hello\n")`,
 	} {

@@ -50,7 +50,7 @@ func newStandIn(t *testing.T, content files) *standIn {
 	h.options = Options{
 		Processes: process.NewManager(process.Options{}), Dir: h.dir,
 		Env:      []string{"PATH=" + os.Getenv("PATH"), "HOME=" + h.dir, runtimeVariable + "=" + cmp.Or(os.Getenv(runtimeVariable), "node")},
-		patience: patience{load: long, spare: long, grace: long, stall: long, cleanup: long},
+		patience: patience{load: long, spare: long, grace: long, stall: long, cleanup: long}, floodBytes: 1 << 20,
 	}
 	t.Cleanup(func() { must(t, h.options.Processes.Close()) })
 	return h
@@ -90,6 +90,9 @@ func (h *standIn) setUp(p plugin.Plugin) error {
 	ctx, cancel := context.WithCancel(context.Background())
 	h.unload = func() {
 		cancel()
+		if h.events != nil {
+			h.events.Close()
+		}
 		for _, cleanup := range h.cleanups {
 			cleanup()
 		}

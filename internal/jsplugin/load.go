@@ -24,7 +24,9 @@ type Options struct {
 	// Log gets what they print. nil discards it.
 	Log *slog.Logger
 
-	patience patience
+	// Tests lower these.
+	patience   patience
+	floodBytes int
 }
 
 // patience holds the times that a script is given.

@@ -23,6 +23,7 @@ const (
 // output takes what a process prints.
 type output struct {
 	log     *slog.Logger
+	flood   int
 	flooded func(error)
 
 	mu    sync.Mutex
@@ -45,8 +46,8 @@ func (o *output) Write(b []byte) (int, error) {
 	if 0 <= room && room < len(b) {
 		o.log.Warn("a plugin prints too much, so the rest of this minute's output is dropped")
 	}
-	if o.bytes > maxOutputBytes {
-		o.flooded(fmt.Errorf("the plugin printed more than %d MiB in a minute", maxOutputBytes>>20))
+	if o.bytes > o.flood {
+		o.flooded(fmt.Errorf("the plugin printed more than %d MiB in a minute", o.flood>>20))
 	}
 	o.last = append(o.last, b[max(0, len(b)-lastWordsBytes):]...)
 	o.last = o.last[max(0, len(o.last)-lastWordsBytes):]

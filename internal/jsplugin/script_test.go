@@ -52,10 +52,16 @@ func TestHooksKeepTheirOrderAndChangeOnlyWhatMayChange(t *testing.T) {
 		c.session.hook("model.request", (e) => { e.sessionID = "other"; e.headers.a = "b" })
 		const gone = await c.session.hook("model.request", (e) => { e.baseURL = "disposed" })
 		gone.dispose(); gone.dispose()
+		c.session.hook("context", (e) => { e.messages.reverse() })
 		c.session.hook("title", (e) => { e.system.push("Be brief."); e.messages.push({ role: "user", content: "Hi" }); e.result = "T" })`)
 	e := &plugin.ModelRequest{Request: plugin.Request{SessionID: "ses_1"}, BaseURL: "/", HeaderTimeout: time.Second}
 	must(t, h.run(t.Context(), e))
 	isJSON(t, []any{e.SessionID, e.BaseURL, e.Headers, e.HeaderTimeout.String(), h.hooks[0].Provider}, `["ses_1","/01234567890123456789",{"a":"b"},"1s","one"]`)
+
+	results := []plugin.Part{{Type: "tool-result", ID: "a"}, {Type: "tool-result", ID: "b"}}
+	step := &plugin.SessionContext{Messages: []plugin.Message{{Role: "tool", Content: results}}}
+	must(t, h.run(t.Context(), step))
+	isJSON(t, step.Messages, `[{"role":"tool","content":[{"type":"tool-result","id":"b"},{"type":"tool-result","id":"a"}]}]`)
 
 	title := &plugin.SessionTitle{}
 	must(t, h.run(t.Context(), title))
@@ -70,7 +76,7 @@ func TestWhatTroupeLacksIsNamedOnce(t *testing.T) {
 		await c.provider.transform(() => {})
 		await c.integration.oauth.connect({}).catch((error) => say(error.message))`)
 	h.hears(`"Troupe lacks integration.oauth.connect"`)
-	got := strings.NewReplacer("it uses ", "", ", which Troupe lacks", "").Replace(strings.Join(h.warned(), " "))
+	got := strings.NewReplacer("the plugin uses ", "", ", which Troupe lacks", "").Replace(strings.Join(h.warned(), " "))
 	if got != "aisdk.language session.experimental.idle provider.transform integration.oauth.connect" {
 		t.Errorf("the warnings are %q", h.warned())
 	}

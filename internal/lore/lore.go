@@ -16,6 +16,7 @@ import (
 	"fmt"
 	"os"
 	"testing"
+	"time"
 
 	"github.com/troupe/troupe/plugin"
 )
@@ -34,14 +35,15 @@ var workers = map[string]string{
 func New() plugin.Plugin { return newLore(os.Getenv, 3207, 5673).plugin() }
 
 type lore struct {
-	getenv   func(string) string
-	finder   *finder
-	projects cache[checkout, project]
-	parents  cache[string, *parentLookup]
+	getenv     func(string) string
+	finder     *finder
+	gitTimeout time.Duration
+	projects   cache[checkout, project]
+	parents    cache[string, *parentLookup]
 }
 
 func newLore(getenv func(string) string, ports ...int) *lore {
-	return &lore{getenv: getenv, finder: newFinder(getenv, ports)}
+	return &lore{getenv: getenv, finder: newFinder(getenv, ports), gitTimeout: gitTimeout}
 }
 
 func (l *lore) plugin() plugin.Plugin { return plugin.Plugin{ID: ID, Setup: l.setUp} }

@@ -38,6 +38,8 @@ func (l *lore) projectOf(ctx context.Context, h plugin.Host) project {
 	if p, ok := l.projects.get(key); ok {
 		return p
 	}
+	ctx, cancel := context.WithTimeout(ctx, l.gitTimeout)
+	defer cancel()
 	remote, err := remoteOf(ctx, h, key.path)
 	p := project{key.path, remote}
 	if err != nil {
@@ -51,8 +53,6 @@ var fetchLine = regexp.MustCompile(`(?m)^(\S+)\t(.+) \(fetch\)`)
 
 // remoteOf returns "" for a folder that is no checkout, or has no remote on a host.
 func remoteOf(ctx context.Context, h plugin.Host, dir string) (string, error) {
-	ctx, cancel := context.WithTimeout(ctx, gitTimeout)
-	defer cancel()
 	var listing head
 	// A GIT_DIR in the host's environment would name another project.
 	argv := []string{"env", "-u", "GIT_DIR", "-u", "GIT_COMMON_DIR", "git", "remote", "-v"}

@@ -81,7 +81,7 @@ type env = map[string]string
 func forTest(t *testing.T, vars env, ports ...int) *lore {
 	defaults := env{"LORE_OPENCODE_FORCE_ACTIVE": "1", "HOME": t.TempDir()}
 	l := newLore(func(name string) string { return cmp.Or(vars[name], defaults[name]) }, ports...)
-	l.finder.probeTimeout, l.finder.startTimeout = long, long
+	l.finder.probeTimeout, l.finder.startTimeout, l.gitTimeout = long, long, long
 	return l
 }
 

@@ -9,6 +9,25 @@ import { resultFromHost, resultToHost } from "./tools.mjs";
 /** @type {(content: any) => any[]} */
 const parts = (content) => (typeof content === "string" ? [{ type: "text", text: content }] : content);
 
+/**
+ * A plugin expects a message for each tool result, and the host one for all of a step.
+ * @param {{ role: string, content: any[] }} message
+ */
+const splitResults = (message) =>
+  message.role === "tool" ? message.content.map((part) => ({ ...message, content: [part] })) : [message];
+
+/** @param {{ role: string, content: unknown }[]} messages */
+function joinResults(messages) {
+  /** @type {{ role: string, content: any[] }[]} */
+  const joined = [];
+  for (const message of messages) {
+    const last = joined.at(-1);
+    if (message.role === "tool" && last?.role === "tool") last.content.push(...parts(message.content));
+    else joined.push({ ...message, content: [...parts(message.content)] });
+  }
+  return joined;
+}
+
 const modelRequest = {
   /** @param {any} event */
   enter(event) {
@@ -20,12 +39,13 @@ const modelRequest = {
       message.content ??= [];
       for (const part of message.content) if (part.type === "text" || part.type === "reasoning") part.text ??= "";
     }
+    event.messages = event.messages.flatMap(splitResults);
   },
   /** @param {any} event */
   leave: (event) => ({
     ...event,
     system: event.system.flatMap(parts),
-    messages: event.messages.map((/** @type {any} */ message) => ({ ...message, content: parts(message.content) })),
+    messages: joinResults(event.messages),
   }),
 };
 
