@@ -48,6 +48,25 @@ func (x exchange) conversation(messages []session.Message) *model.Conversation {
 	return c
 }
 
+// awaitPlugins returns a report if the attempt cannot go on. A coordinator never
+// waits for plugins, so it may have chosen the agent and the model without them,
+// as after a restart. The next attempt chooses again.
+func (s *step) awaitPlugins(ctx context.Context) (report any) {
+	var err error
+	if s.plugins, err = s.scene.plugins(ctx); err != nil {
+		return streamFailure(s.Ticket, nil, err)
+	}
+	if s.plugins == nil {
+		return nil
+	}
+	if route := s.host.route(&s.state.Info); route.Agent == s.Agent && route.Model == s.Model {
+		return nil
+	}
+	return lifecycle.StreamFailed{Ticket: s.Ticket, Verdict: &lifecycle.Verdict{Retry: true}, Failure: session.Failure{
+		Type: session.FailureAborted, Message: "The plugins have changed this step's agent or model.",
+	}}
+}
+
 // compose returns a step's conversation and prompt. With a context hook they are
 // made anew for each request, and the session's history is left alone.
 func (s *step) compose(ctx context.Context, endpoint *model.Endpoint, prompt *model.Prompt) (*model.Conversation, *model.Prompt, error) {

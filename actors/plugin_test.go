@@ -347,3 +347,16 @@ func TestAPluginsStorageIsBounded(t *testing.T) {
 	wantErr(t, s.Set("k", large), session.ErrLimit)
 	must(t, errors.Join(s.Remove("0"), s.Set("k", large)))
 }
+
+func TestARecoveredStepRunsAsThePluginsHaveIt(t *testing.T) {
+	w := start(t, script{"go": stalls("hm")}, withHooks(on(func(e *plugin.Agents) {
+		e.Default, e.ByID["poet"] = "poet", plugin.Agent{Model: plugin.Model{ProviderID: "mock", ID: "bard"}}
+	})))
+	c := w.chat().prompt("go")
+	c.untilSaid("assistant: hm")
+	w.restart()
+	w.eventually("the step to be repeated", func() bool { return len(w.requests.all()) == 2 })
+	equal(t, w.lastRequest().Model, "bard")
+	steps := only[session.StepStarted](c.log())
+	equal(t, steps[len(steps)-1].Agent, "poet")
+}

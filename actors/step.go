@@ -46,6 +46,9 @@ func (c *coordinator) askModel(e lifecycle.AskModel) {
 }
 
 func (s *step) run(ctx context.Context) any {
+	if report := s.awaitPlugins(ctx); report != nil {
+		return report
+	}
 	conversation, prompt, err := s.prepare(ctx)
 	if err == nil {
 		err = s.host.store.Check(s.owner)
@@ -113,9 +116,6 @@ func (s *step) prepare(ctx context.Context) (*model.Conversation, *model.Prompt,
 	endpoint, err := s.host.config.Endpoint(s.Model)
 	if err != nil {
 		return nil, nil, failing(session.FailureNoModel, err)
-	}
-	if s.plugins, err = s.scene.plugins(ctx); err != nil {
-		return nil, nil, err
 	}
 	catalog, agent, err := s.host.catalog(info.Directory, s.Agent)
 	if err != nil {

@@ -121,6 +121,9 @@ func (t *Turn) submit(ctx context.Context, s submission) (*snapshot, error) {
 	if known && !t.troupe { // OpenCode would run an empty execution. Troupe only compares the content.
 		return found, nil
 	}
+	if s.Name != "" && t.troupe && !known {
+		return found, t.sendCommand(ctx, s)
+	}
 	return found, t.send(ctx, s)
 }
 

@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/troupe/troupe/actors"
+	"github.com/troupe/troupe/client"
 	"github.com/troupe/troupe/internal/protocol"
 	"github.com/troupe/troupe/internal/scripted"
 	"github.com/troupe/troupe/internal/sse"
@@ -169,4 +170,33 @@ func TestAPluginsEventStreamEndsWithIt(t *testing.T) {
 	h.Fail(errors.New("it has died"))
 	_, err = io.ReadAll(resp.Body)
 	equal(r, "the end", err == nil || errors.Is(err, context.Canceled), true)
+}
+
+func TestAClientFollowsWhatAPluginsCommandAdmits(t *testing.T) {
+	r, h := pluginHost(t)
+	h.Register(plugin.On(func(_ context.Context, e *plugin.Commands) error {
+		e.ByName["maybe"] = plugin.Command{Execute: func(ctx context.Context, in plugin.Input) (err error) {
+			if in.ID = ""; in.Text != "" {
+				_, err = h.Prompt(ctx, in)
+			}
+			return err
+		}}
+		return nil
+	}))
+	c, err := client.New(client.Options{URLs: []string{r.web.URL}, Password: password})
+	must(t, err)
+	ctx, cancel := context.WithTimeout(t.Context(), hang)
+	defer cancel()
+	defer c.Close(ctx)
+	for text, want := range map[string]string{"": "", "none": "done"} {
+		turn, err := c.Command(ctx, r.create("{}"), "maybe", client.Prompt{Text: text})
+		must(t, err)
+		var said strings.Builder
+		for e, err := range turn.Events(ctx) {
+			if must(t, err); e.Kind == client.EventText {
+				said.WriteString(e.Text)
+			}
+		}
+		equal(r, "what was said", said.String(), want)
+	}
 }
