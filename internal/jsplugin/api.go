@@ -58,45 +58,49 @@ type apiCall struct {
 	Body         json.RawMessage
 }
 
-func (b *bridge) roundTrip(ctx context.Context, call apiCall) (*http.Response, error) {
+func (b *bridge) roundTrip(ctx context.Context, call apiCall) (status int, body io.ReadCloser, err error) {
 	request, err := http.NewRequestWithContext(ctx, call.Method, "http://host"+call.Path, bytes.NewReader(call.Body))
 	if err != nil {
-		return nil, err
+		return 0, nil, err
 	}
 	request.Header.Set("Content-Type", "application/json")
-	return b.host.API().RoundTrip(request)
+	response, err := b.host.API().RoundTrip(request)
+	if err != nil {
+		return 0, nil, err
+	}
+	return response.StatusCode, response.Body, nil
 }
 
 // request calls the host's API, whose shapes are those that scripts expect.
 func (b *bridge) request(ctx context.Context, call apiCall) (any, error) {
-	response, err := b.roundTrip(ctx, call)
+	status, body, err := b.roundTrip(ctx, call)
 	if err != nil {
 		return nil, err
 	}
-	defer response.Body.Close()
-	text, err := io.ReadAll(io.LimitReader(response.Body, maxMessageBytes+1))
+	defer body.Close()
+	text, err := io.ReadAll(io.LimitReader(body, maxMessageBytes+1))
 	if len(text) > maxMessageBytes {
 		err = fmt.Errorf("the answer is larger than %d MiB", maxMessageBytes>>20)
 	}
-	return object{"status": response.StatusCode, "text": string(text)}, err
+	return object{"status": status, "text": string(text)}, err
 }
 
 // subscribe opens a stream of the events of these types, or of all if nil.
 func (b *bridge) subscribe(_ context.Context, types []string) (any, error) {
 	ctx, cancel := context.WithCancel(b.ctx)
-	response, err := b.roundTrip(ctx, apiCall{Method: http.MethodGet, Path: "/api/event"}) //nolint:bodyclose // The subscription closes it.
+	status, body, err := b.roundTrip(ctx, apiCall{Method: http.MethodGet, Path: "/api/event"})
 	if err != nil {
 		cancel()
 		return nil, err
 	}
-	s := &subscription{bridge: b, types: types, events: sse.NewReader(response.Body, maxMessageBytes), stop: func() {
+	s := &subscription{bridge: b, types: types, events: sse.NewReader(body, maxMessageBytes), stop: func() {
 		cancel()
-		response.Body.Close()
+		body.Close()
 	}}
 	// Nothing is missed after the first event, which says only that.
 	if _, err := s.events.Next(); err != nil {
 		s.close()
-		return nil, fmt.Errorf("subscribe to events: status %d: %w", response.StatusCode, err)
+		return nil, fmt.Errorf("subscribe to events: status %d: %w", status, err)
 	}
 	return b.open(s)
 }
@@ -117,15 +121,22 @@ func (s *subscription) next() (any, error) {
 	defer s.mu.Unlock()
 	for {
 		event, err := s.events.Next()
-		if err != nil && s.bridge.loaded.Err() != nil {
-			return nil, nil //nolint:nilerr // An unloaded plugin's events just end.
-		}
 		if err != nil {
-			return nil, errors.New("the events have ended: the plugin fell behind, or the host is stopping")
+			return nil, s.whyEnded()
 		}
 		if s.wants(gjson.ParseBytes(event.Data)) {
 			return json.RawMessage(bytes.Clone(event.Data)), nil
 		}
+	}
+}
+
+// whyEnded is nil for an unloaded plugin, whose events just end.
+func (s *subscription) whyEnded() error {
+	select {
+	case <-s.bridge.loaded.Done():
+		return nil
+	default:
+		return errors.New("the events have ended: the plugin fell behind, or the host is stopping")
 	}
 }
 

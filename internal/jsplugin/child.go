@@ -156,8 +156,10 @@ func (c *child) cleanUp() error {
 	ctx, cancel := context.WithTimeout(context.Background(), c.patience.cleanup)
 	defer cancel()
 	defer context.AfterFunc(ctx, func() { c.end(fmt.Errorf("it took more than %v", c.patience.cleanup)) })()
-	if c.ctx.Err() != nil {
-		return nil
+	select {
+	case <-c.ctx.Done():
+		return nil // Its death has been reported.
+	default:
+		return c.call(c.ctx, "cleanup", nil, nil)
 	}
-	return c.call(c.ctx, "cleanup", nil, nil)
 }

@@ -3,6 +3,7 @@ package jsplugin
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -137,7 +138,7 @@ func (l *lentBody) next() (any, error) {
 	switch {
 	case l.kept.Len() > maxLentBytes:
 		return nil, fmt.Errorf("a hook may read %d MiB of a response before it returns", maxLentBytes>>20)
-	case err == io.EOF: //nolint:errorlint // Read returns it bare.
+	case errors.Is(err, io.EOF):
 		return nil, nil
 	}
 	return chunk[:n], err
