@@ -335,19 +335,6 @@ func TestAPluginsWriteGivesWayToAnotherNodes(t *testing.T) {
 	equal(t, len(entries), 2)
 }
 
-func TestAPluginsStorageIsBounded(t *testing.T) {
-	_, host := startPlugin(t, nil)
-	s, large := host().Storage(), fmt.Appendf(nil, "%q", strings.Repeat("x", 256<<10-2))
-	wantErr(t, s.Set("", []byte("1")), session.ErrInvalid)
-	wantErr(t, s.Set("k", []byte("{")), session.ErrInvalid)
-	wantErr(t, s.Set("k", append(large, ' ')), session.ErrInvalid)
-	for i := range 63 {
-		must(t, s.Set(fmt.Sprint(i), large))
-	}
-	wantErr(t, s.Set("k", large), session.ErrLimit)
-	must(t, errors.Join(s.Remove("0"), s.Set("k", large)))
-}
-
 func TestARecoveredStepRunsAsThePluginsHaveIt(t *testing.T) {
 	w := start(t, script{"go": stalls("hm")}, withHooks(on(func(e *plugin.Agents) {
 		e.Default, e.ByID["poet"] = "poet", plugin.Agent{Model: plugin.Model{ProviderID: "mock", ID: "bard"}}

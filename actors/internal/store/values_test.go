@@ -1,0 +1,40 @@
+package store
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/persistence"
+)
+
+func TestValuesAreBounded(t *testing.T) {
+	journal, err := persistence.Open(t.TempDir(), persistence.Options{FS: vfs.NewMem()})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer journal.Close()
+	v := New(journal).Values("p")
+	v.size = maxValuesBytes - 10
+	for _, step := range []struct {
+		key, value string
+		want       error
+	}{
+		{"", "1", session.ErrInvalid},
+		{strings.Repeat("k", maxKeyBytes+1), "1", session.ErrInvalid},
+		{"k", "{", session.ErrInvalid},
+		{"k", fmt.Sprintf("%q", strings.Repeat("x", maxValueBytes-1)), session.ErrInvalid},
+		{"a", "123456789", nil},
+		{"b", "1", session.ErrLimit},
+		{"a", "1234567", nil},
+		{"b", "1", nil},
+	} {
+		if err := v.Set(step.key, []byte(step.value)); !errors.Is(err, step.want) {
+			t.Errorf("%.20q = %.20s: got %v, want %v", step.key, step.value, err, step.want)
+		}
+	}
+}
