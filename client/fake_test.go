@@ -194,7 +194,7 @@ func (f *fake) serve(r *http.Request) *http.Response {
 	case "/readyz", "/api/info":
 		return reply(http.StatusOK, protocol.ServerInfo{Version: protocol.Version, PID: f.starts})
 	case "/api/event":
-		s := &fakeStream{fake: f, ctx: r.Context(), frames: make(chan string, 2*maxBacklog)}
+		s := &fakeStream{fake: f, ctx: r.Context(), frames: make(chan string, 4096)}
 		s.frames <- `{"type":"server.connected"}`
 		f.streams[s] = true
 		return f.events(s)

@@ -63,6 +63,7 @@ func TestAGapAnywhereChangesNothing(t *testing.T) {
 							synctest.Wait()
 						}
 						move()
+						synctest.Wait()
 					}
 					if tells(t, turn, want, nil); t.Failed() {
 						t.Logf("troupe=%v: lost at move %d, back at %d, read at %d", troupe, lost, back, read)

@@ -118,19 +118,27 @@ func TestARealHostBehindAFlakyConnection(t *testing.T) {
 				c := eager(t, url, transport)
 				id := must(c.Create(t.Context(), CreateSession{Location: Location{Directory: dir}})).ID
 				turn := must(c.Prompt(t.Context(), id, Prompt{Text: "go"}))
-				s := story{root: id}
+				// Across a gap, these three keep only their own order.
+				own, subagent, reasoning := story{root: id}, story{root: id}, story{root: id}
 				for e, err := range turn.Events(t.Context()) {
 					if check(t, err); e.Kind == EventResult {
 						e.Text = ""
 					}
-					// A request may be read before its call is heard, and settled after its result.
-					if e.Kind == EventAsked {
+					switch {
+					case e.Kind == EventAsked:
 						check(t, c.Answer(t.Context(), e.Request, session.Answer{Decision: session.Once}))
-					} else if e.Kind != EventSettled {
-						s.add(e)
+					case e.Kind == EventSettled:
+					case e.Kind == EventReasoning:
+						reasoning.add(e)
+					case e.Session == id:
+						own.add(e)
+					default:
+						subagent.add(e)
 					}
 				}
-				equal(t, "the events", s.String(), "reasoning Hm. | text Asking. | call subagent | >call shell | >result | >text Done. | result | text Done.")
+				equal(t, "its own events", own.String(), "text Asking. | call subagent | result | text Done.")
+				equal(t, "the subagent's", subagent.String(), ">call shell | >result | >text Done.")
+				equal(t, "the reasoning", reasoning.String(), "reasoning Hm.")
 				equal(t, "prompts", transport.prompts.Load(), 1)
 			})
 		}
