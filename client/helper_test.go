@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 	"testing/synctest"
+	"time"
 )
 
 func must[T any](value T, err error) T {
@@ -67,8 +68,10 @@ func (s *story) String() string { return strings.Join(s.words, " | ") }
 // tells reads a turn to its end.
 func tells(t *testing.T, turn *Turn, want string, outcome error) {
 	t.Helper()
+	ctx, cancel := context.WithTimeout(t.Context(), 5*time.Minute)
+	defer cancel()
 	s, end := story{root: turn.session}, error(nil)
-	for e, err := range turn.Events(t.Context()) {
+	for e, err := range turn.Events(ctx) {
 		if end = err; err == nil {
 			s.add(e)
 		}
