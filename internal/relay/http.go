@@ -2,6 +2,7 @@ package relay
 
 import (
 	"cmp"
+	"embed"
 	"encoding/json"
 	"errors"
 	"io"
@@ -14,7 +15,13 @@ import (
 
 	"github.com/troupe/troupe/internal/relay/internal/store"
 	"github.com/troupe/troupe/internal/relay/wire"
+	"github.com/troupe/troupe/internal/webui"
 )
+
+// page is the viewer. It needs no token, and holds nothing of any user's.
+//
+//go:embed page
+var page embed.FS
 
 // A refusal is an error that a client is told.
 type refusal struct {
@@ -54,6 +61,7 @@ func (s *Server) routes() http.Handler {
 	mux.Handle("/api/", s.guard(func(http.ResponseWriter, *http.Request) error {
 		return refusal{http.StatusNotFound, "The relay has no such route"}
 	}))
+	mux.Handle("/", webui.Handler(page))
 	return mux
 }
 

@@ -1,0 +1,85 @@
+// The user's hosts and sessions, as the relay's system events tell of them.
+
+/** @import { Link } from "./link.js" */
+
+/**
+ * @typedef {{id: string, status: string, title: string, connectionId: string, gitBranch?: string, parentSessionId?: string}} Claim
+ * @typedef {{connectionId: string, name?: string, projectName?: string}} Host
+ */
+
+const defaultTitle = /^((New|Child) session - \d{4}-.*Z)?$/;
+
+/** @param {string} [title] */
+export const titleOf = (title = "") => (defaultTitle.test(title) ? "New session" : title);
+
+export class Roster {
+  /** Whether the relay has been heard from. */
+  known = false;
+  /** @type {Map<string, Host>} */
+  hosts = new Map();
+  /** @type {Map<string, Claim>} Root sessions, in their hosts' order. */
+  sessions = new Map();
+  /** @type {Set<string>} Hosts whose names were asked for. Some have none. */
+  #asked = new Set();
+  #link;
+  #changed;
+
+  /**
+   * @param {Link} link
+   * @param {() => void} changed
+   */
+  constructor(link, changed) {
+    this.#link = link;
+    this.#changed = changed;
+  }
+
+  /** @type {(event: string, data: any) => void} */
+  apply(event, data) {
+    const id = data.connectionId;
+    if (event === "sessions.list") {
+      this.sessions.clear();
+      this.#add(data.sessions);
+      this.#describeHosts();
+    } else if (event === "sessions.heartbeat") {
+      this.#release(id);
+      this.#add(data.sessions);
+      if (!this.hosts.has(id)) this.hosts.set(id, { connectionId: id });
+      if (!this.#asked.has(id)) this.#describeHosts();
+      this.#asked.add(id);
+    } else if (event === "cli.disconnected") {
+      this.#release(id);
+      this.hosts.delete(id);
+      this.#asked.delete(id);
+    } else if (event === "session.updated") {
+      const claim = this.sessions.get(data.session.sessionId);
+      if (claim) this.sessions.set(claim.id, { ...claim, title: data.session.title });
+    }
+    this.#changed();
+  }
+
+  /** @param {Claim[]} claims */
+  #add(claims) {
+    for (const claim of claims) if (!claim.parentSessionId) this.sessions.set(claim.id, claim);
+  }
+
+  /** @param {string} connectionId */
+  #release(connectionId) {
+    for (const claim of this.sessions.values()) if (claim.connectionId === connectionId) this.sessions.delete(claim.id);
+  }
+
+  #asking = 0;
+
+  async #describeHosts() {
+    const turn = ++this.#asking;
+    /** @type {{instances: Host[]} | undefined} */
+    const reply = await this.#link.call("instances/active").catch(() => undefined);
+    if (turn !== this.#asking) return;
+    if (reply) this.hosts = new Map(reply.instances.map((host) => [host.connectionId, host]));
+    else this.#asked.clear(); // The next heartbeat asks again.
+    for (const { connectionId } of this.sessions.values()) {
+      if (!this.hosts.has(connectionId)) this.hosts.set(connectionId, { connectionId });
+    }
+    this.known = true;
+    this.#changed();
+  }
+}

@@ -1,0 +1,105 @@
+// The cards on which a person answers a permission request or a form.
+
+/** @import { Field, Form, Part, Permission } from "./conversation.js" */
+import { attempt, h, problemLine } from "./dom.js";
+import { literal } from "./prose.js";
+import { changeOf } from "./tool.js";
+
+/**
+ * How a page sends answers. A card shows the error that one is rejected with, and
+ * stays until an event settles its request.
+ * @typedef {object} Answers
+ * @property {(request: Permission, reply: "once" | "always" | "reject") => Promise<unknown>} permit
+ * @property {(form: Form, choices: string[][]) => Promise<unknown>} answer
+ * @property {(form: Form) => Promise<unknown>} dismiss
+ */
+
+/** @type {(title: string, ofChild: boolean) => HTMLElement} */
+const heading = (title, ofChild) => h("h2", {}, title, ofChild && h("small", {}, "Asked by a subagent"));
+
+/** @param {string} label */
+function card(label) {
+  const controls = h("fieldset", { className: "request", ariaLabel: label });
+  const problem = problemLine();
+  /** @type {(text: string, className: string, action: () => Promise<unknown>) => HTMLElement} */
+  const button = (text, className, action) =>
+    h("button", { type: "button", className, onclick: () => attempt(controls, problem, action) }, text);
+  return { controls, problem, button };
+}
+
+/** @type {(request: Permission, call: Part | undefined, ofChild: boolean, answers: Answers) => HTMLElement} */
+export function permissionCard(request, call, ofChild, answers) {
+  const { controls, problem, button } = card("Permission request");
+  // The resources of a command are its pieces. What will run is the whole.
+  const command = call?.state?.input?.command;
+  const always = request.save?.map(literal).join(", ");
+  controls.append(
+    heading(`Allow ${request.action}?`, ofChild),
+    h(
+      "pre",
+      {},
+      literal(request.action === "shell" && typeof command === "string" ? command : request.resources.join("\n")),
+    ),
+    (call?.state && changeOf(call.state)) ?? "",
+    always ? h("p", "hint", "“Always” allows ", h("code", {}, always), " in this project.") : "",
+    problem,
+    h(
+      "div",
+      "actions",
+      button("Reject", "danger", () => answers.permit(request, "reject")),
+      always && button("Always", "", () => answers.permit(request, "always")),
+      button("Allow", "primary", () => answers.permit(request, "once")),
+    ),
+  );
+  return controls;
+}
+
+/** @type {(form: Form, ofChild: boolean, answers: Answers) => HTMLElement} */
+export function formCard(form, ofChild, answers) {
+  const { controls, problem, button } = card("Question");
+  const questions = form.fields.map((field, i) => question(field, `${form.id} ${i}`));
+  const submit = async () => {
+    const choices = questions.map((q) => q.choices());
+    if (choices.every((list) => list.length === 0)) throw new Error("Choose an answer first.");
+    await answers.answer(form, choices);
+  };
+  controls.append(
+    heading(questions.length > 1 ? "Questions" : "Question", ofChild),
+    ...questions.map((q) => q.element),
+    problem,
+    h(
+      "div",
+      "actions",
+      button("Dismiss", "danger", () => answers.dismiss(form)),
+      button("Answer", "primary", submit),
+    ),
+  );
+  return controls;
+}
+
+/** @type {(field: Field, name: string) => {element: HTMLElement, choices: () => string[]}} */
+function question(field, name) {
+  const single = field.type !== "multiselect";
+  const own = h("input", {
+    type: "text",
+    placeholder: "Something else",
+    ariaLabel: "Another answer",
+    hidden: !field.custom,
+  });
+  const boxes = field.options.map((option) =>
+    h("input", { type: single ? "radio" : "checkbox", name, value: option.label }),
+  );
+  if (single) {
+    own.addEventListener("input", () => {
+      for (const box of boxes) box.checked = false;
+    });
+    for (const box of boxes) box.addEventListener("change", () => own.setRangeText("", 0, own.value.length));
+  }
+  const options = field.options.map(({ label, description }, i) =>
+    h("label", "option", boxes[i], h("span", {}, label, description && h("small", {}, description))),
+  );
+  return {
+    element: h("fieldset", "question", h("legend", {}, field.description ?? field.title), ...options, own),
+    choices: () => [...boxes.filter((box) => box.checked).map((box) => box.value), own.value.trim()].filter(Boolean),
+  };
+}

@@ -1,0 +1,57 @@
+// How a tool call looks: one line, which opens on its input and its output.
+
+/** @import { Part, ToolState } from "./conversation.js" */
+import { h, icon } from "./dom.js";
+import { literal } from "./prose.js";
+
+/** The arguments that say best what a call is about, the best first. */
+const subjects = ["command", "pattern", "path", "filePath", "url", "description", "id"];
+
+/** Beyond this many lines, a patch is shown without colours. */
+const maxColouredLines = 2000;
+
+/** @type {(part: Part, waiting: boolean) => HTMLElement} */
+export function toolCall({ name, state = { status: "running" } }, waiting) {
+  const failed = state.status === "error" || state.metadata?.exit > 0;
+  const status = failed ? "error" : state.status === "completed" ? "completed" : waiting ? "waiting" : "running";
+  const subject = subjects.map((key) => state.input?.[key]).find((value) => typeof value === "string");
+  const output = state.content?.map((block) => block.text ?? block.uri).join("\n");
+  return h(
+    "details",
+    `fold tool ${status}`,
+    h(
+      "summary",
+      {},
+      h("span", { role: "img", ariaLabel: status }, icon(status)),
+      h("b", {}, name ?? "tool"),
+      h("code", {}, literal(subject ?? "")),
+    ),
+    changeOf(state) ?? inputOf(state),
+    output?.trim() && h("pre", {}, output.trimEnd()),
+    state.error && h("pre", "problem", state.error.message),
+  );
+}
+
+/** @param {ToolState} state */
+function inputOf({ input }) {
+  const text = typeof input?.command === "string" ? `$ ${input.command}` : JSON.stringify(input, null, 2);
+  return text && h("pre", {}, literal(text));
+}
+
+/**
+ * Shows what a call changed in a file, or else what it asks to change.
+ * @param {ToolState} state
+ */
+export function changeOf({ input, metadata }) {
+  /** @type {(sign: string, text: unknown) => string[]} */
+  const signed = (sign, text) => (typeof text === "string" ? text.split("\n").map((line) => sign + line) : []);
+  const patch = metadata?.files?.[0]?.patch;
+  const lines =
+    typeof patch === "string" && patch.includes("@@")
+      ? signed("", patch.slice(patch.indexOf("@@")).trimEnd())
+      : [...signed("-", input?.oldString), ...signed("+", input?.newString ?? input?.content)];
+  if (lines.length === 0) return undefined;
+  if (lines.length > maxColouredLines) return h("pre", {}, literal(lines.join("\n")));
+  const classes = /** @type {Record<string, string>} */ ({ "+": "added", "-": "removed" });
+  return h("pre", "patch", ...lines.map((line) => h("span", classes[line.charAt(0)] ?? "", literal(line))));
+}

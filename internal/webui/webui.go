@@ -1,0 +1,77 @@
+// Package webui serves a page that has no build step, together with the modules
+// that Troupe's pages share. The chief of them are conversation.js, which folds
+// the messages and events of the host's /api into a session's state, and
+// transcript.js, which shows that state. Neither knows how the events travel.
+//
+// It guarantees a content policy under which a page loads nothing from elsewhere,
+// runs no inline script or style, cannot be framed, and cannot turn a string into
+// markup. So text from a model or a user stays text.
+//
+// Callers owe it an index.html whose links are relative, and no file that has the
+// name of a shared one.
+package webui
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"embed"
+	"fmt"
+	"io/fs"
+	"net/http"
+	"path"
+	"time"
+)
+
+//go:embed shared
+var shared embed.FS
+
+const policy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
+	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'"
+
+// types does not depend on the machine's table, since a browser runs no module
+// that has the wrong one.
+var types = map[string]string{
+	".html": "text/html; charset=utf-8",
+	".js":   "text/javascript; charset=utf-8",
+	".css":  "text/css; charset=utf-8",
+	".svg":  "image/svg+xml",
+}
+
+// Handler serves a page's files and the shared ones side by side, whatever
+// folders they are embedded in. It panics if two have the same name.
+func Handler(page fs.FS) http.Handler {
+	mux := http.NewServeMux()
+	for _, files := range []fs.FS{shared, page} {
+		err := fs.WalkDir(files, ".", func(name string, entry fs.DirEntry, err error) error {
+			if err != nil || entry.IsDir() {
+				return err
+			}
+			content, err := fs.ReadFile(files, name)
+			route := entry.Name()
+			if route == "index.html" {
+				route = "{$}"
+			}
+			mux.Handle("GET /"+route, file(types[path.Ext(name)], content))
+			return err
+		})
+		if err != nil {
+			panic(fmt.Sprintf("webui: read an embedded file: %v", err))
+		}
+	}
+	return mux
+}
+
+func file(contentType string, content []byte) http.HandlerFunc {
+	tag := fmt.Sprintf(`"%.12x"`, sha256.Sum256(content))
+	return func(w http.ResponseWriter, r *http.Request) {
+		h := w.Header()
+		h.Set("Content-Type", contentType)
+		h.Set("Content-Security-Policy", policy)
+		h.Set("X-Content-Type-Options", "nosniff")
+		h.Set("Referrer-Policy", "no-referrer")
+		// A browser asks each time, so that it never mixes two releases' modules.
+		h.Set("Cache-Control", "no-cache")
+		h.Set("ETag", tag)
+		http.ServeContent(w, r, "", time.Time{}, bytes.NewReader(content))
+	}
+}
