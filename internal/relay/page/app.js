@@ -98,11 +98,11 @@ function signIn(reason) {
     "sign-in stack",
     h("img", { src: "icon.svg", alt: "" }),
     h("h1", {}, "Troupe"),
-    h("p", {}, "Start, steer and stop your sessions from here."),
+    h("p", {}, "Start, steer and stop your sessions."),
     field("Token", input),
     problem,
     submit,
-    h("p", "hint", "Whoever runs this relay makes one with ", h("code", {}, "troupe relay issue"), "."),
+    h("p", "hint", "Get one with ", h("code", {}, "troupe relay issue"), "."),
   );
   form.addEventListener("submit", (event) => {
     event.preventDefault();

@@ -114,6 +114,6 @@ function noHosts() {
     "welcome stack",
     h("h2", {}, "No host is connected"),
     h("p", {}, "Run this in your project, on the machine that has the code. It shows up here at once."),
-    h("pre", {}, `TROUPE_RELAY_TOKEN=… \\\ntroupe serve --relay ${address}`),
+    h("pre", {}, `TROUPE_RELAY_TOKEN=… troupe serve \\\n  --relay ${address}`),
   );
 }

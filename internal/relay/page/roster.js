@@ -21,6 +21,8 @@ export class Roster {
   sessions = new Map();
   /** @type {Set<string>} Hosts whose names were asked for. Some have none. */
   #asked = new Set();
+  /** Counts the times that they were asked for. Only the last answer is used. */
+  #asking = 0;
   #link;
   #changed;
 
@@ -40,6 +42,8 @@ export class Roster {
       this.sessions.clear();
       this.#add(data.sessions);
       this.#describeHosts();
+    } else if (event === "cli.connected") {
+      this.#asked.delete(id);
     } else if (event === "sessions.heartbeat") {
       this.#release(id);
       this.#add(data.sessions);
@@ -50,6 +54,7 @@ export class Roster {
       this.#release(id);
       this.hosts.delete(id);
       this.#asked.delete(id);
+      this.#describeHosts(); // An answer that is on its way may still have it.
     } else if (event === "session.updated") {
       const claim = this.sessions.get(data.session.sessionId);
       if (claim) this.sessions.set(claim.id, { ...claim, title: data.session.title });
@@ -66,8 +71,6 @@ export class Roster {
   #release(connectionId) {
     for (const claim of this.sessions.values()) if (claim.connectionId === connectionId) this.sessions.delete(claim.id);
   }
-
-  #asking = 0;
 
   async #describeHosts() {
     const turn = ++this.#asking;

@@ -41,7 +41,15 @@ export function permissionCard(request, call, ofChild, answers) {
       literal(request.action === "shell" && typeof command === "string" ? command : request.resources.join("\n")),
     ),
     (call?.state && changeOf(call.state)) ?? "",
-    always ? h("p", "hint", "“Always” allows ", h("code", {}, always), " in this project.") : "",
+    always
+      ? h(
+          "p",
+          "hint",
+          "“Always” allows ",
+          always === "*" ? `every ${request.action}` : h("code", {}, always),
+          " in this project.",
+        )
+      : "",
     problem,
     h(
       "div",

@@ -14,7 +14,9 @@ const maxColouredLines = 2000;
 export function toolCall({ name, state = { status: "running" } }, waiting) {
   const failed = state.status === "error" || state.metadata?.exit > 0;
   const status = failed ? "error" : state.status === "completed" ? "completed" : waiting ? "waiting" : "running";
-  const subject = subjects.map((key) => state.input?.[key]).find((value) => typeof value === "string");
+  const subject = [...subjects.map((key) => state.input?.[key]), state.input?.questions?.[0]?.question].find(
+    (value) => typeof value === "string",
+  );
   const output = state.content?.map((block) => block.text ?? block.uri).join("\n");
   return h(
     "details",

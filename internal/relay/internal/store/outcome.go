@@ -5,8 +5,8 @@ import (
 	"strconv"
 )
 
-// MaxOutcomes is how many of a user's newest mutations are remembered.
-const MaxOutcomes = 1024
+// maxOutcomes is how many of a user's newest mutations are remembered.
+const maxOutcomes = 1024
 
 // An Outcome is the response to a mutation.
 type Outcome struct {
@@ -48,7 +48,7 @@ func (o *Outcomes) Put(mutationID string, result, failure json.RawMessage) error
 	if earlier, ok := o.byID[mutationID]; ok {
 		outcome.Seq = earlier.Seq
 	}
-	if err := o.store.write(map[string]any{o.prefix + strconv.Itoa(outcome.Seq%MaxOutcomes): outcome}); err != nil {
+	if err := o.store.write(map[string]any{o.prefix + strconv.Itoa(outcome.Seq%maxOutcomes): outcome}); err != nil {
 		return err
 	}
 	o.remember(outcome)
@@ -56,7 +56,7 @@ func (o *Outcomes) Put(mutationID string, result, failure json.RawMessage) error
 }
 
 func (o *Outcomes) remember(outcome Outcome) {
-	slot := outcome.Seq % MaxOutcomes
+	slot := outcome.Seq % maxOutcomes
 	delete(o.byID, o.slots[slot])
 	o.byID[outcome.MutationID], o.slots[slot], o.last = outcome, outcome.MutationID, max(o.last, outcome.Seq)
 }
