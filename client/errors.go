@@ -35,7 +35,8 @@ type Error struct {
 func (e *Error) Error() string { return e.Message }
 
 // DoubtError means that a prompt may or may not have been admitted. Sending it
-// again with PromptID as its ID is safe: it then has one turn either way.
+// again with PromptID as its ID is safe: it then has one turn either way. A
+// command, though, may run its code again.
 type DoubtError struct {
 	// PromptID is empty for a command on OpenCode, which chooses the id itself.
 	PromptID string

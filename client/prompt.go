@@ -35,7 +35,7 @@ func (c *Client) Prompt(ctx context.Context, id string, p Prompt) (*Turn, error)
 }
 
 // Command is [Client.Prompt] for a slash command, whose arguments are p.Text.
-// OpenCode ignores p.ID.
+// OpenCode ignores p.ID. A command that is in doubt is never repeated, since it may run code.
 func (c *Client) Command(ctx context.Context, id, name string, p Prompt) (*Turn, error) {
 	if name == "" {
 		return nil, errors.New("the command has no name")
@@ -141,8 +141,9 @@ func (t *Turn) send(ctx context.Context, s submission) error {
 	for attempt := 1; s.ID != "" && c.backOff(ctx, attempt); attempt++ {
 		known, failure := t.admitted(ctx, s.ID)
 		if failure == nil && !known {
-			// The first request may yet arrive. Only Troupe promises that two with one id are one prompt.
-			if !t.troupe {
+			// The first request may yet arrive. Only Troupe promises that two with one id are one
+			// prompt, and not for a command, which runs code that may admit input under any id.
+			if !t.troupe || s.Name != "" {
 				break
 			}
 			failure = c.do(ctx, r, nil)

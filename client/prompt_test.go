@@ -59,6 +59,22 @@ func TestALostPromptStaysInDoubtOnOpenCode(t *testing.T) {
 	})
 }
 
+func TestACommandInDoubtIsNotRepeated(t *testing.T) {
+	onBoth(t, func(t *testing.T, f *fake) {
+		f.session("ses_a", "")
+		f.inject(func(r *http.Request, serve func() *http.Response) (*http.Response, error) {
+			if strings.HasSuffix(r.URL.Path, "/command") {
+				return nil, io.ErrUnexpectedEOF
+			}
+			return serve(), nil
+		})
+		_, err := f.external("http://b").Command(t.Context(), "ses_a", "deploy", Prompt{})
+		if _, ok := errors.AsType[*DoubtError](err); !ok || f.count("/command") != 1 {
+			t.Errorf("got %v after %d requests", err, f.count("/command"))
+		}
+	})
+}
+
 func TestAPromptFindsANodeWithAQuorum(t *testing.T) {
 	for name, want := range map[string]int{"it was committed": 1, "it was not": 2} {
 		on(t, true, func(t *testing.T, f *fake) {
