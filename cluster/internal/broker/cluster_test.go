@@ -2,6 +2,7 @@ package broker
 
 import (
 	"context"
+	"flag"
 	"fmt"
 	"math/rand/v2"
 	"net"
@@ -17,6 +18,12 @@ import (
 
 	"github.com/troupe/troupe/cluster/internal/trust"
 )
+
+func TestMain(m *testing.M) {
+	// The tests mostly wait for elections, so they need no core each.
+	_ = flag.Set("test.parallel", "16")
+	m.Run()
+}
 
 // patience is what a starved machine may take over a test.
 const patience = 4 * time.Minute

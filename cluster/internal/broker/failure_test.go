@@ -91,17 +91,34 @@ func TestAWipedVoterElectsNoStalePeer(t *testing.T) {
 	}
 }
 
-// crash stops the voters and puts their files back as they were while they ran,
-// which is how SIGKILL leaves them. The cluster must be idle.
+// image copies an idle voter's files, which is how SIGKILL would leave them, at a
+// moment when the receipt is up to date.
+func (n *node) image() (dir string) {
+	eventually(n.t, "the files are copied at rest", func() bool {
+		var r receipt
+		must(n.t, readJSON(filepath.Join(n.o.Dir, receiptFile), &r))
+		atRest := func() bool {
+			for name, g := range n.voter.groups() {
+				if r.Committed[name] != g.PIndex {
+					return false
+				}
+			}
+			return true
+		}
+		if !atRest() {
+			return false
+		}
+		dir = n.t.TempDir()
+		return os.CopyFS(dir, os.DirFS(n.o.Dir)) == nil && atRest()
+	})
+	return dir
+}
+
+// crash stops the voters and puts their files back as they were while they ran.
 func crash(t *testing.T, nodes ...*node) {
 	var images []string
 	for _, n := range nodes {
-		var image string
-		eventually(t, "the files are copied", func() bool {
-			image = t.TempDir()
-			return os.CopyFS(image, os.DirFS(n.o.Dir)) == nil
-		})
-		images = append(images, image)
+		images = append(images, n.image())
 	}
 	for i, n := range nodes {
 		n.halt()
@@ -120,7 +137,8 @@ func TestAllVotersCrashAtOnce(t *testing.T) {
 	crash(t, nodes...)
 	for _, n := range nodes[:2] {
 		for _, store := range []string{groupsDir + "/S-*", streamsDir + "/*"} {
-			edit(t, only(t, n.o.Dir, store+"/msgs/*.blk"), tear)
+			blocks := matches(n.o.Dir, store+"/msgs/*.blk")
+			edit(t, blocks[len(blocks)-1], tear)
 		}
 		n.start()
 	}

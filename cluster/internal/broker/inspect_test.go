@@ -11,11 +11,16 @@ import (
 	"github.com/nats-io/nats-server/v2/server"
 )
 
+func matches(dir, pattern string) []string {
+	files, _ := filepath.Glob(filepath.Join(dir, pattern))
+	return files
+}
+
 func only(t *testing.T, dir, pattern string) string {
 	t.Helper()
-	files, err := filepath.Glob(filepath.Join(dir, pattern))
-	if err != nil || len(files) != 1 {
-		t.Fatalf("%s matches %v: %v", pattern, files, err)
+	files := matches(dir, pattern)
+	if len(files) != 1 {
+		t.Fatalf("%s matches %v", pattern, files)
 	}
 	return files[0]
 }
@@ -52,7 +57,9 @@ func blank(fraction float64) harm {
 	}
 }
 
-func tear(data []byte) []byte        { return append(data, data[:recordHead+5]...) }
+func tear(data []byte) []byte {
+	return append(le.AppendUint32(data, 100), "the start of a record of 100 bytes"...)
+}
 func firstRecord(data []byte) []byte { return data[:le.Uint32(data)&^hasHeaderBit] }
 func remove([]byte) []byte           { return nil }
 
@@ -64,44 +71,47 @@ func inspectDir(t *testing.T, dir string) findings {
 	return found
 }
 
+const (
+	messages      = streamsDir + "/troupe-log/msgs/1.blk"
+	entries       = groupsDir + "/S-*/msgs/*.blk"
+	logSnapshots  = groupsDir + "/S-*/snapshots/*"
+	metaSnapshots = groupsDir + "/_meta_/snapshots/*"
+)
+
 // images returns a voter's files after a crash and after an orderly stop. At the
 // crash a snapshot covers the first half of the messages.
 func images(t *testing.T) (crashed, stopped string) {
-	nodes := startVoters(t)
-	n, l := nodes[0], nodes[0].open("log")
-	_, last := fill(t, l, "first", 20)
-	n.awaitMessages(l, last)
-	eventually(t, "a snapshot is made", func() bool {
-		return n.voter.server.JetStreamSnapshotStream(server.DEFAULT_GLOBAL_ACCOUNT, l.stream) == nil
-	})
-	_, err := l.Barrier(patient(t))
-	must(t, err)
-	_, last = fill(t, l, "second", 20)
-	n.awaitMessages(l, last)
-	eventually(t, "the receipt covers the log", func() bool {
-		var r receipt
-		must(t, readJSON(filepath.Join(n.o.Dir, receiptFile), &r))
-		for name, g := range n.voter.groups() {
-			if r.Committed[name] != g.PIndex {
+	// A voter that falls behind takes snapshots of its own, and spoils the attempt.
+	eventually(t, "the files are as planned", func() bool {
+		nodes := startVoters(t)
+		n, l := nodes[0], nodes[0].open("log")
+		_, half := fill(t, l, "first", 20)
+		n.awaitMessages(l, half)
+		_ = n.voter.server.JetStreamSnapshotStream(server.DEFAULT_GLOBAL_ACCOUNT, l.stream)
+		_, err := l.Barrier(patient(t))
+		must(t, err)
+		_, last := fill(t, l, "second", 20)
+		n.awaitMessages(l, last)
+		crashed, stopped = n.image(), n.o.Dir
+		for _, n := range nodes {
+			n.halt()
+		}
+		for _, files := range [][]string{matches(crashed, entries), matches(crashed, logSnapshots), matches(stopped, metaSnapshots)} {
+			if len(files) != 1 {
 				return false
 			}
 		}
-		crashed = t.TempDir()
-		return os.CopyFS(crashed, os.DirFS(n.o.Dir)) == nil
+		group := filepath.Base(only(t, crashed, groupsDir+"/S-*"))
+		floor, _ := (&inspection{files: os.DirFS(crashed)}).checkGroup(group)
+		return floor == half
 	})
-	n.halt()
-	return crashed, n.o.Dir
+	return crashed, stopped
 }
 
 func TestInspectionTellsDamageFromTornWrites(t *testing.T) {
 	t.Parallel()
 	crashed, stopped := images(t)
-	const (
-		messages = streamsDir + "/troupe-log/msgs/1.blk"
-		entries  = groupsDir + "/S-*/msgs/*.blk"
-
-		nothing, theLog, everything = 0, 2, 1 // Parts to set aside.
-	)
+	const nothing, theLog, theReplica = 0, 2, 1 // Parts to set aside.
 	for _, c := range []struct {
 		name, image, file string
 		harm              harm
@@ -123,12 +133,12 @@ func TestInspectionTellsDamageFromTornWrites(t *testing.T) {
 		{"entries are cut off", crashed, entries, cut(0.8), theLog},
 		{"entries are cut off neatly", crashed, entries, firstRecord, theLog},
 		{"the entries are gone", crashed, entries, remove, theLog},
-		{"a bit in a snapshot", crashed, groupsDir + "/S-*/snapshots/*", flip(0.5), theLog},
+		{"a bit in a snapshot", crashed, logSnapshots, flip(0.5), theLog},
 		{"a bit in the last message", stopped, messages, flip(1), theLog},
 		{"messages are cut off neatly", stopped, messages, firstRecord, theLog},
 		{"the messages are gone", stopped, messages, remove, theLog},
 
-		{"a bit in the metadata", stopped, groupsDir + "/_meta_/snapshots/*", flip(0.5), everything},
+		{"a bit in the metadata", stopped, metaSnapshots, flip(0.5), theReplica},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			dir := t.TempDir()

@@ -159,6 +159,9 @@ func testFreedSpace(t *testing.T, nodes []*node) {
 	var last uint64
 	for range 11 {
 		last = put(t, l, "large", last, strings.Repeat("x", maxDataBytes), false)
+		for _, n := range nodes[:voters] {
+			n.awaitMessages(l, last)
+		}
 	}
 	last = put(t, l, "large", last, "deleted", true)
 	for _, n := range nodes[:voters] {

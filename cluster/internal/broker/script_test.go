@@ -212,6 +212,10 @@ func TestFollowOutlastsBadReplicas(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			s := newStage(t)
 			s.replicas(replicas...)
+			if replicas[0][0] != frozen {
+				// The one good answer must not be given up on.
+				s.log.broker.fetchTime.Store(int64(maxPatience))
+			}
 			s.on(s.log.prefix+barrierToken, func(m *nats.Msg) { _ = m.Respond(ack(3)) })
 			applied := follow(t, s.log, 0)
 			must(t, s.log.Await(patient(t), 3))
