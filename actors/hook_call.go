@@ -88,6 +88,9 @@ func (c *call) judge(ctx context.Context, rules []session.Rule, access permissio
 // hookAfter lets the plugins change the outcome of a call that has run. A cancel
 // leaves it as far as they have come, since the call's effects are real.
 func (c *call) hookAfter(ctx context.Context, result session.Result, err error) (session.Result, error) {
+	if c.plugins != nil {
+		c.plugins, _ = c.scene.plugins(ctx) // A long call may have outlasted them.
+	}
 	if c.state.Step().Manual || !c.plugins.Has((*plugin.ToolAfter)(nil)) {
 		return result, err
 	}

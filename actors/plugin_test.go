@@ -230,13 +230,15 @@ func TestAPluginsTools(t *testing.T) {
 			return plugin.ToolResult{}, plugin.ErrInDoubt
 		case `{"do":"cancel"}`:
 			return plugin.ToolResult{}, context.Canceled
+		case `{"do":"draw"}`:
+			return plugin.ToolResult{Output: []byte(`""`), Content: []plugin.Part{{Type: "media", MediaType: "image/png"}}}, nil
 		case `{"do":"lie"}`:
 			return plugin.ToolResult{Output: []byte("1")}, nil
 		}
 		return plugin.ToolResult{Output: fmt.Appendf(nil, "%q", call.Agent)}, nil
 	}
 	do := func(what any) scripted.Call { return scripted.Use("own", map[string]any{"do": what}) }
-	w := start(t, script{"go": calls(do("well"), do(1), do("lie"), do("cancel"), do("doubt"), do("panic"), effect("a"), use("secret"))},
+	w := start(t, script{"draw": calls(do("draw")), "go": calls(do("well"), do(1), do("lie"), do("cancel"), do("doubt"), do("panic"), effect("a"), use("secret"))},
 		configured(`"permissions":[{"action":"guarded","resource":"*","effect":"deny"}]`),
 		withHooks(on(func(e *plugin.Tools) {
 			clear(e.ByName)
@@ -246,6 +248,7 @@ func TestAPluginsTools(t *testing.T) {
 	equal(t, w.chat().turn("go").transcript()[1],
 		"assistant: own=build own!tool.execution own!tool.execution own!tool.execution own!unknown own!unknown effect!tool.execution secret!permission.rejected")
 	equal(t, w.lastRequest().Tools, []string{"own"})
+	contains(t, w.chat().turn("draw").transcript()[1], `"image/png" is left out`)
 }
 
 func TestAPluginsAgentIsTheDefaultAndKeepsTheHostsRules(t *testing.T) {

@@ -19,9 +19,8 @@ func (t *Turn) sendCommand(ctx context.Context, s submission) error {
 	if err != nil {
 		return err
 	}
-	// After an error the turn's own recovery looks for the prompt.
-	if known, unsure := t.admitted(ctx, s.ID); known || unsure != nil {
-		return nil //nolint:nilerr // The command has been taken.
+	if known, _ := t.admitted(ctx, s.ID); known { // After an error, the log tells.
+		return nil
 	}
 	first := ""
 	for entry, err := range c.Log(ctx, t.session, before.Seq+1, false) {

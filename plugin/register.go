@@ -49,8 +49,8 @@ type ToolCall struct {
 	Progress func(metadata json.RawMessage) `json:"-"`
 }
 
-// ToolResult is what a call returns. The model reads the text parts of Content,
-// or if there is no Content, Output.
+// ToolResult is what a call returns. The model reads Content, in which a note
+// stands for what is not text, or if there is no Content, Output.
 type ToolResult struct {
 	Output  json.RawMessage `json:"output,omitempty"`
 	Content []Part          `json:"content,omitempty"`

@@ -110,3 +110,14 @@ func TestAPluginsProgramsEndWithItUnlessTheyAreShared(t *testing.T) {
 	exited, _ := shared.Wait(ctx)
 	equal(w, []bool{ended > 128, exited == 7}, []bool{true, true})
 }
+
+func TestCompactionWaitsOnlyUntilThePluginsHaveLoaded(t *testing.T) {
+	run(t, `"plugins":["-*"]`, func(w *world) {
+		for _, waits := range []bool{true, false} {
+			catalog, err := w.Catalog(w.dir)
+			w.must(err)
+			equal(w, catalog.Settings.NoAutoCompaction, waits)
+			w.at()
+		}
+	})
+}

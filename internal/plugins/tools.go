@@ -102,9 +102,10 @@ func (l *Location) planner(action string, t plugin.Tool) func(*tool.Env, json.Ra
 func ResultOf(r plugin.ToolResult) session.Result {
 	result := session.Result{Metadata: r.Metadata}
 	for _, part := range r.Content {
-		if part.Type == "text" {
-			result.Output = append(result.Output, part.Text)
+		if part.Type != "text" {
+			part.Text = fmt.Sprintf("[A file of the type %.100q is left out: a tool's result holds only text.]", part.MediaType)
 		}
+		result.Output = append(result.Output, part.Text)
 	}
 	if len(r.Content) == 0 && len(r.Output) > 0 {
 		result.Output = []string{Text(r.Output)}

@@ -57,7 +57,9 @@ func (l *Location) keepLoaded() {
 		}
 		l.activate(wanted)
 		l.mu.Lock()
-		l.served = asked
+		if l.served = asked; l.catalog.Load() == nil && !l.building {
+			l.invalidate() // Even with no plugin enabled, the catalog must say that they have loaded.
+		}
 		l.broadcast()
 		l.mu.Unlock()
 		if files = nil; len(base.Plugins) > 0 {
