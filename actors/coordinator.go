@@ -163,7 +163,10 @@ func (c *coordinator) beginRecovery() {
 	c.spawn(&runner{kind: reaping}, func(ctx context.Context) any {
 		ctx, giveUp := context.WithTimeout(ctx, killPatience)
 		defer giveUp()
-		_, err := h.reap(ctx, markers...)
+		left, err := h.reap(ctx, markers...)
+		if left.Processes > 0 {
+			log.Warn("ended processes that outlived the previous owner", zap.Int("processes", left.Processes))
+		}
 		if len(children) > 0 {
 			_, childErr := h.stopChildren(ctx, children, cancel.All)
 			err = errors.Join(err, childErr)

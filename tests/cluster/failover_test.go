@@ -31,7 +31,7 @@ func (s *stage) runEndless(n *rig.Node) rig.Session {
 
 func TestAFrozenOwnerIsFenced(t *testing.T) {
 	rig.NeedLinux(t)
-	s := newStage(t)
+	s := newStage(t, "--max-skew=5s") // That is the watchdog's time to act.
 	nodes := s.up()
 	owner, other := nodes[0], nodes[1].Via
 	working, thinking := s.runEndless(owner), s.sessionOn(owner)
@@ -42,6 +42,9 @@ func TestAFrozenOwnerIsFenced(t *testing.T) {
 	s.awaitRethought("think on")
 	rig.Equal(t, "the frozen node's tools when another takes over", s.sleepers(), 0)
 	other.Session(working.ID).Await("unknown")
+	for _, n := range nodes[1:] {
+		rig.Equal(t, "a successor found tools to end", strings.Contains(n.Process().Stderr(), "outlived the previous owner"), false)
+	}
 	other.Session(thinking.ID).Tells("user: think on | Done. | succeeded")
 	before := len(other.Session(thinking.ID).Journal())
 

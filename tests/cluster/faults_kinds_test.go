@@ -34,7 +34,7 @@ type fault struct {
 var faults = []fault{
 	{name: "kill", cause: func(r *round) {
 		r.victim.Process().Kill()
-		r.awaitTakeover()
+		r.awaitEviction()
 	}},
 	{name: "kill briefly", cause: func(r *round) {
 		r.victim.Process().Kill()
@@ -44,7 +44,7 @@ var faults = []fault{
 		r.victim.Process().Kill()
 		r.victim.Wipe()
 		r.victim.Start() // At once, so that the empty replica has a vote in the elections.
-		r.awaitTakeover()
+		r.awaitEviction()
 	}},
 	{name: "kill all", cause: func(r *round) {
 		for _, n := range r.Nodes() {
@@ -58,7 +58,7 @@ var faults = []fault{
 	}},
 	{name: "freeze", cause: func(r *round) {
 		r.victim.Process().Signal(syscall.SIGSTOP)
-		r.awaitTakeover()
+		r.awaitEviction()
 		r.victim.Process().Signal(syscall.SIGCONT)
 	}},
 	{name: "freeze briefly", cause: func(r *round) {
@@ -68,7 +68,7 @@ var faults = []fault{
 	}},
 	{name: "isolate", partition: true, cause: func(r *round) {
 		sever(r.victim, r.Others(r.victim)...)
-		r.awaitTakeover()
+		r.awaitEviction()
 		r.Reconnect()
 	}},
 	{name: "one way", partition: true, cause: func(r *round) {
@@ -80,7 +80,7 @@ var faults = []fault{
 				other.Ignore(r.victim)
 			}
 		}
-		r.awaitTakeover()
+		r.awaitEviction()
 		r.Reconnect()
 	}},
 	// The victim may keep its lease through this one.

@@ -114,8 +114,8 @@ type round struct {
 	*arena
 	fault
 	victim *rig.Node
-	// thought is the prompt of the stalled step.
-	thought string
+	// thought is the prompt of the stalled step, and workerID the tool's session.
+	thought, workerID string
 	// endTool lets the tool finish, if it still runs.
 	endTool func()
 	// toolOver is closed once the tool's session has run its next tool.
@@ -131,6 +131,7 @@ func (a *arena) play(number int, f fault) {
 	create := func(id string) { a.load.Call("POST", "/api/session", rig.Object{"id": id}, http.StatusOK) }
 	workerID, thinkerID := a.placed(name+"_tool", r.victim, create), a.placed(name+"_think", r.victim, create)
 	worker, thinker := a.load.Open(workerID), a.load.Open(thinkerID)
+	r.workerID = workerID
 	tool := worker.Prompt("long")
 	r.endTool = func() { a.Write(tool, "") }
 	rig.Until(a.t, tool+" runs", func() bool { return strings.Contains(a.Read("effects"), tool+"\n") })
@@ -183,6 +184,21 @@ func (r *round) awaitTakeover() {
 	r.times.add(r.name, r.awaitRethought(r.thought).Sub(r.began))
 	if !r.harmless {
 		<-r.toolOver
+	}
+}
+
+// awaitEviction is awaitTakeover for a victim whose lease runs out, by when its tools
+// must be gone. A successor on the same machine ends any that are not, which keeps
+// them out of the evidence, so this looks at what it says.
+func (r *round) awaitEviction() {
+	r.t.Helper()
+	r.awaitTakeover()
+	for _, n := range r.Others(r.victim) {
+		for line := range strings.Lines(n.Process().Stderr()) {
+			if strings.Contains(line, "outlived the previous owner") && strings.Contains(line, `"`+r.workerID+`"`) {
+				r.t.Errorf("a tool outlived its node's lease: %s", line)
+			}
+		}
 	}
 }
 

@@ -150,13 +150,20 @@ func (h *history) act(n *rig.Node, board string, random *rand.Rand) {
 	count := h.count.Add(1)
 	o := op{board: board, key: titleKey, value: fmt.Sprint("value ", count), node: n.Addr}
 	id, session := fmt.Sprint("msg_", count/opsPerID), "/api/session/"+board
+	list := func(n *rig.Node) {
+		path := "/api/session?limit=200&directory=" + url.QueryEscape(h.directory())
+		h.try(n, op{board: board, key: titleKey, node: n.Addr}, "GET", path, nil, `data.#(id=="`+board+`").title`)
+	}
 	switch random.IntN(5) {
 	case 0:
 		h.try(n, o, "PATCH", session, rig.Object{"title": o.value}, "")
+		// A node that lags does so only for a moment, so one looks at once.
+		other := h.Others(n)[random.IntN(len(h.Others(n)))]
+		h.clients.Go(func() { list(other) })
 	case 1:
 		h.try(n, o, "GET", session, nil, "data.title")
 	case 2:
-		h.try(n, o, "GET", "/api/session?limit=200&directory="+url.QueryEscape(h.directory()), nil, `data.#(id=="`+board+`").title`)
+		list(n)
 	case 3:
 		o.key = id
 		h.try(n, o, "POST", session+"/prompt", rig.Object{"id": id, "text": o.value, "resume": false}, "")

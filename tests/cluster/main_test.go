@@ -18,7 +18,7 @@ import (
 
 func TestMain(m *testing.M) {
 	// These tests mostly wait for leases, so more can run at once than there are cores.
-	if err := flag.Set("test.parallel", "16"); err != nil {
+	if err := flag.Set("test.parallel", "10"); err != nil {
 		panic(err)
 	}
 	rig.MainInNamespace(m)
