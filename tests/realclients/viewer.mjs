@@ -255,6 +255,7 @@ async function olderHost() {
           });
           emit("message.part.updated", { part: { ...ref, id: "p", type: "text", text: "Old " } });
           emit("message.part.delta", { ...ref, partID: "p", field: "text", delta: "words." });
+          emit("message.updated", { info: { ...ref, id: "n", role: "assistant", agent: "compaction", summary: true } });
           emit("permission.asked", { id: "r", sessionID: "old", permission: "bash", patterns: ["make"], always: [] });
         }
         if (type !== "command") return;
@@ -281,6 +282,7 @@ async function olderHost() {
   await sees("Old words.");
   await button("Allow").click();
   await button("Allow").waitFor({ state: "hidden" });
+  await sees("billing · code · x");
   assert.deepEqual((await received.jsonValue()).slice(1), [
     ["create_session", { protocolVersion: 1, agent: "code" }],
     ["create_session", { protocolVersion: 1 }],

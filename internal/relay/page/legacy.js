@@ -33,10 +33,13 @@ export function applyLegacy(conversation, type, data) {
 function applyToMessage(conversation, type, { info, part, messageID, partID, delta }) {
   if (type === "message.updated") {
     const message = conversation.message(info.id, info.role);
-    if (info.role !== "assistant") return;
+    // A summary is the work of an agent that no session can be started with.
+    if (info.role !== "assistant" || info.summary) return;
     message.agent = info.agent;
     message.model = { providerID: info.providerID, id: info.modelID, variant: info.variant };
     if (info.error) message.error = { message: info.error.data?.message ?? info.error.name };
+  } else if (type === "message.removed") {
+    conversation.messages = conversation.messages.filter((m) => m.id !== messageID);
   } else if (type === "message.part.delta") {
     const parts = conversation.messages.findLast((m) => m.id === messageID)?.content ?? [];
     const old = parts.find((p) => p.id === partID);

@@ -56,10 +56,18 @@ export class Roster {
       this.#asked.delete(id);
       this.#describeHosts(); // An answer that is on its way may still have it.
     } else if (event === "session.updated") {
-      const claim = this.sessions.get(data.session.sessionId);
-      if (claim) this.sessions.set(claim.id, { ...claim, title: data.session.title });
+      this.amend(data.session.sessionId, { title: data.session.title });
     }
     this.#changed();
+  }
+
+  /**
+   * Changes a session until its host's next heartbeat.
+   * @type {(id: string, change: Partial<Claim>) => void}
+   */
+  amend(id, change) {
+    const claim = this.sessions.get(id);
+    if (claim) this.sessions.set(id, { ...claim, ...change });
   }
 
   /** @param {Claim[]} claims */

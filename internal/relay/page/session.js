@@ -72,7 +72,10 @@ export class SessionView {
   /** @param {Frame} frame */
   receive({ sessionId, parentSessionId, event, data }) {
     if (sessionId !== this.#id && parentSessionId !== this.#id) return;
-    if (event !== "troupe.snapshot") {
+    if (event === "session.status") {
+      // Kilo's host tells the relay only with its next heartbeat, up to 10 s later.
+      this.#app.roster.amend(data.sessionID, { status: data.status.type });
+    } else if (event !== "troupe.snapshot") {
       if (!applyLegacy(this.#conversation, event, data)) this.#conversation.apply(event, data);
     } else if (sessionId === this.#id) {
       this.#conversation.load(data);

@@ -89,7 +89,7 @@ export class Conversation {
 
   /** Returns the agent and model of the last step, or else the session's own. */
   lastRanWith() {
-    const { agent, model } = this.messages.findLast((m) => m.type === "assistant") ?? this.session;
+    const { agent, model } = this.messages.findLast((m) => m.type === "assistant" && m.agent) ?? this.session;
     return { agent, model };
   }
 

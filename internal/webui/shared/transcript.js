@@ -181,7 +181,7 @@ function rowOf(m, lastFailure) {
   const folded = (title, text) => ({ key: m.id, from: [title, text], draw: () => fold(title, text) });
   switch (m.type) {
     case "user":
-      return { key: m.id, from: [m.text], draw: () => promptOf(m, false) };
+      return m.text !== undefined && { key: m.id, from: [m.text], draw: () => promptOf(m, false) };
     case "assistant":
       if (m.retry) return note(m.id, `Trying again. ${m.retry.error?.message ?? ""}`);
       return failure !== "" && note(m.id, failure, "failure");
