@@ -22,7 +22,7 @@ var (
 	seed     = flag.Uint64("seed", 1, "the seed of the faults' order and victims, and of the clients' choices")
 	clusters = flag.Int("clusters", 5, "how many clusters share the rounds, side by side")
 	only     = flag.String("faults", "", "a regular expression that the faults' names must match")
-	pace     = flag.Duration("pace", 400*time.Millisecond, "how long a client rests between turns")
+	pace     = flag.Duration("pace", 800*time.Millisecond, "how long a client rests between turns")
 )
 
 const (
