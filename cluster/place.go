@@ -71,8 +71,10 @@ func (n *node) Ask(ctx context.Context, session string, request []byte, manner s
 		reply, err := n.askOnce(ctx, envelope{Service: sessionService, Session: session, Manner: manner}, request)
 		again := errors.Is(err, seam.ErrMoved) || errors.Is(err, errNoTaker) || errors.Is(err, errNoAnswer) && manner != seam.Write
 		switch {
-		case err == nil || errors.Is(err, seam.ErrNoWorkspace) || ctx.Err() != nil:
+		case err == nil || errors.Is(err, seam.ErrNoWorkspace):
 			return reply, err
+		case ctx.Err() != nil:
+			return nil, ctx.Err()
 		case !again || time.Now().After(deadline):
 			return nil, unavailable(err)
 		case n.Ready() != nil:
