@@ -58,7 +58,7 @@ func (j *Journal) Blob(stream, digest string) ([]byte, error) {
 	}
 	switch {
 	case it.Error() != nil:
-		return nil, it.Error()
+		return nil, named(it.Error())
 	case digestOf(data) == digest:
 		return data, nil
 	case s.erased():

@@ -1,6 +1,7 @@
 package persistence
 
 import (
+	"bytes"
 	"context"
 	"encoding/binary"
 
@@ -10,9 +11,11 @@ import (
 
 const (
 	// An erased stream of reclaimBytes is compacted away at once, and so is one of
-	// a reclaimShare-th of the journal, down to minReclaimBytes. The rest, and those
-	// beyond the backlog, wait for Pebble's own compactions: each rewrites whole
+	// a reclaimShare-th of the journal, down to minReclaimBytes. So are smaller ones
+	// that add up to that, if they lie within maxSpread times their size. The rest, and
+	// those beyond the backlog, wait for Pebble's own compactions: each rewrites whole
 	// files, which grow with the journal.
+	maxSpread         = 8
 	reclaimBytes      = 1 << 20
 	reclaimShare      = 4096
 	minReclaimBytes   = 32 << 10
@@ -51,23 +54,53 @@ func (j *Journal) reclaimSoon(stream string) {
 	}
 }
 
-// reclaim gives the space of large erased streams back to the file system.
+// span is the keys from start up to end, of which erased streams take up bytes.
+type span struct {
+	start, end []byte
+	bytes      uint64
+}
+
+// reclaim gives the space of erased streams back to the file system.
 func (j *Journal) reclaim(ctx context.Context) {
+	var small span
 	for {
 		select {
 		case <-ctx.Done():
 			return
 		case name := <-j.erased:
-			prefix := streamPrefix(name)
-			size, err := j.db.EstimateDiskUsage(prefix, prefixEnd(prefix))
-			if err == nil && size >= j.worthReclaiming() && j.Err() == nil {
-				err = j.db.Compact(ctx, prefix, prefixEnd(prefix), false)
-			}
-			if err != nil && ctx.Err() == nil {
+			if err := j.reclaimStream(ctx, name, &small); err != nil && ctx.Err() == nil {
 				j.log.Warn("cannot reclaim an erased stream's space", zap.String("stream", name), zap.Error(err))
 			}
 		}
 	}
+}
+
+// reclaimStream adds a stream that is not worth a compaction of its own to small.
+func (j *Journal) reclaimStream(ctx context.Context, name string, small *span) (err error) {
+	prefix := streamPrefix(name)
+	due, worth := span{start: prefix, end: prefixEnd(prefix)}, j.worthReclaiming()
+	if due.bytes, err = j.db.EstimateDiskUsage(due.start, due.end); err != nil {
+		return err
+	}
+	if due.bytes < worth {
+		if small.start == nil || bytes.Compare(due.start, small.start) < 0 {
+			small.start = due.start
+		}
+		if bytes.Compare(due.end, small.end) > 0 {
+			small.end = due.end
+		}
+		if small.bytes += due.bytes; small.bytes < worth {
+			return nil
+		}
+		due, *small = *small, span{}
+		if all, err := j.db.EstimateDiskUsage(due.start, due.end); err != nil || all > maxSpread*due.bytes {
+			return err
+		}
+	}
+	if j.Err() != nil {
+		return nil
+	}
+	return j.db.Compact(ctx, due.start, due.end, false)
 }
 
 func (j *Journal) worthReclaiming() uint64 {

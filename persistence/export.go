@@ -11,76 +11,74 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 )
 
-// Streams visits the name of every stream, and then of every tombstone, until
-// visit returns false.
-func (j *Journal) Streams(visit func(stream string, erased bool) bool) error {
-	if err := j.enter(); err != nil {
-		return err
-	}
-	defer j.users.Done()
-	for _, kind := range []byte{streamsPrefix, tombstonePrefix} {
-		it, err := j.scan([]byte{kind})
-		if err != nil {
-			return err
-		}
-		more := true
-		for it.First(); more && it.Valid(); {
-			name, _, _ := bytes.Cut(it.Key()[1:], []byte{0})
-			next := append(append([]byte{kind}, name...), 1)
-			more = visit(string(name), kind == tombstonePrefix)
-			it.SeekGE(next)
-		}
-		if err := it.Close(); err != nil || !more {
-			return err
-		}
-	}
-	return nil
-}
-
-// Export visits the updates that make a stream anew: its blobs and then its
-// commits, of which the last is Indexed, or else its erasure. An update is valid
-// only during the call. Nobody may write to the stream meanwhile.
+// Export visits the updates that make a stream anew, as it was at one moment: its
+// blobs and then its commits, of which the last is Indexed, or else its erasure.
+// An update is valid only during the call. Others may write meanwhile.
 func (j *Journal) Export(stream string, visit func(*Update) error) error {
-	err := j.read(stream, func(it *pebble.Iterator, head Head) error {
-		if err := j.exportBlobs(stream, visit); err != nil {
-			return err
-		}
-		return j.exportCommits(stream, it, head, visit)
-	})
-	if head, _ := j.Head(stream); head.Erased && errors.Is(err, ErrErased) {
-		return visit(&Update{Commit: Commit{Stream: stream, Epoch: head.Epoch}, Erase: true})
-	}
-	return err
-}
-
-func (j *Journal) exportBlobs(stream string, visit func(*Update) error) error {
-	return j.each(streamKey(stream, blobKind), func(key, value []byte) error {
-		digest, n := key[:len(key)-4], binary.BigEndian.Uint32(key[len(key)-4:])
-		return visit(&Update{Commit: Commit{Stream: stream}, Chunk: &Chunk{string(digest), n, value}})
-	})
-}
-
-func (j *Journal) exportCommits(stream string, it *pebble.Iterator, head Head, visit func(*Update) error) error {
-	names, err := j.names(stream)
+	s, err := j.acquire(stream)
 	if err != nil {
 		return err
 	}
-	var next uint64
-	for it.First(); next < head.Next; it.Next() {
-		c, err := commitHolding(stream, it, next)
+	defer j.release(s)
+	e, err := j.beginExport(s)
+	if err != nil {
+		return err
+	}
+	defer e.it.Close()
+	if e.head.Erased {
+		return visit(&Update{Commit: Commit{Stream: stream, Epoch: e.head.Epoch}, Erase: true})
+	}
+	err = eachIn(e.it, streamKey(stream, blobKind), func(key, value []byte) error {
+		digest, n := key[:len(key)-4], binary.BigEndian.Uint32(key[len(key)-4:])
+		return visit(&Update{Commit: Commit{Stream: stream}, Chunk: &Chunk{string(digest), n, value}})
+	})
+	if err != nil {
+		return err
+	}
+	return named(e.commits(visit))
+}
+
+// export is a stream between two writes. An iterator sees none that come after it.
+type export struct {
+	it    *pebble.Iterator
+	head  Head
+	index Commit
+}
+
+func (j *Journal) beginExport(s *stream) (e export, err error) {
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	e.head, e.index.Stream = *s.head.Load(), s.name
+	if err = cmp.Or(j.Err(), j.readIndex(&e.index)); err == nil {
+		e.it, err = j.scan(streamPrefix(s.name))
+	}
+	return e, err
+}
+
+func (e export) commits(visit func(*Update) error) error {
+	stream := e.index.Stream
+	names, err := e.names()
+	if err != nil {
+		return err
+	}
+	prefix := streamKey(stream, commitKind)
+	e.it.SetBounds(prefix, prefixEnd(prefix))
+	var last storedCommit
+	for e.it.First(); last.next() < e.head.Next; e.it.Next() {
+		c, err := commitHolding(stream, e.it, last.next())
 		if err != nil {
 			return err
 		}
-		next = c.next()
-		u := Update{Commit: Commit{Stream: stream, Epoch: c.epoch, Seq: c.first, Records: c.records}, Indexed: next == head.Next}
-		for ; len(names) > 0 && names[0].Seq < next; names = names[1:] {
+		if c.epoch < last.epoch {
+			return fmt.Errorf("%w: the epoch of %s falls at %d", ErrCorrupt, stream, c.first)
+		}
+		last = c
+		u := Update{Commit: Commit{Stream: stream, Epoch: c.epoch, Seq: c.first, Records: c.records}, Indexed: c.next() == e.head.Next}
+		for ; len(names) > 0 && names[0].Seq < c.next(); names = names[1:] {
 			u.Names = append(u.Names, names[0])
 		}
 		if u.Indexed {
-			err = j.readIndex(&u.Commit)
-		}
-		if err != nil {
-			return err
+			u.Listing, u.Recovery = e.index.Listing, e.index.Recovery
 		}
 		if err := visit(&u); err != nil {
 			return err
@@ -89,12 +87,12 @@ func (j *Journal) exportCommits(stream string, it *pebble.Iterator, head Head, v
 	return nil
 }
 
-// names returns a stream's names in the order of their records.
-func (j *Journal) names(stream string) (names []Name, err error) {
-	err = j.each(streamKey(stream, nameKind), func(name, value []byte) error {
+// names returns the stream's names in the order of their records.
+func (e export) names() (names []Name, err error) {
+	err = eachIn(e.it, streamKey(e.index.Stream, nameKind), func(name, value []byte) error {
 		f := fields{rest: value}
 		if names = append(names, Name{string(name), f.number()}); f.bad {
-			return fmt.Errorf("%w: %s has a malformed name %q", ErrCorrupt, stream, name)
+			return fmt.Errorf("%w: %s has a malformed name %q", ErrCorrupt, e.index.Stream, name)
 		}
 		return nil
 	})
@@ -120,11 +118,18 @@ func (j *Journal) each(prefix []byte, visit func(key, value []byte) error) error
 	if err != nil {
 		return err
 	}
-	for it.First(); it.Valid() && err == nil; it.Next() {
-		var value []byte
-		if value, err = it.ValueAndErr(); err == nil {
+	return errors.Join(eachIn(it, prefix, visit), it.Close())
+}
+
+func eachIn(it *pebble.Iterator, prefix []byte, visit func(key, value []byte) error) error {
+	for it.SeekGE(prefix); it.Valid() && bytes.HasPrefix(it.Key(), prefix); it.Next() {
+		value, err := it.ValueAndErr()
+		if err == nil {
 			err = visit(it.Key()[len(prefix):], value)
 		}
+		if err != nil {
+			return named(err)
+		}
 	}
-	return errors.Join(err, it.Close())
+	return named(it.Error())
 }

@@ -117,6 +117,10 @@ func (j *Journal) pebbleOptions() *pebble.Options {
 			j.fail(info.Err)
 		}
 	}}
+	// By default this is fatal. A damaged block fails only the reads that need it.
+	o.EventListener.DataCorruption = func(info pebble.DataCorruptionInfo) {
+		j.log.Error("a part of the journal cannot be read: run `troupe verify`", zap.String("file", info.Path))
+	}
 	o.Levels[0].FilterPolicy = bloom.FilterPolicy(10)
 	o.Levels[0].BlockSize = 16 << 10
 	return o

@@ -3,6 +3,7 @@ package persistence
 import (
 	"encoding/binary"
 	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -28,6 +29,8 @@ const (
 	snapshotKind = 's'
 
 	streamsPrefix   = 's'
+	orderPrefix     = 'l'
+	markPrefix      = 'm'
 	recoveryPrefix  = 'r'
 	tombstonePrefix = 't'
 )
@@ -45,7 +48,7 @@ func commitKey(stream string, last uint64) []byte {
 
 func nameKey(stream, name string) []byte { return append(streamKey(stream, nameKind), name...) }
 
-func scopePrefix(scope string) []byte { return append(append([]byte{'l'}, scope...), 0) }
+func scopePrefix(scope string) []byte { return append(append([]byte{orderPrefix}, scope...), 0) }
 
 func orderKey(scope string, at Position) []byte {
 	return append(binary.BigEndian.AppendUint64(scopePrefix(scope), uint64(at.Time)), at.Stream...)
@@ -55,7 +58,7 @@ func recoveryKey(stream string) []byte { return append([]byte{recoveryPrefix}, s
 
 func tombstoneKey(stream string) []byte { return append([]byte{tombstonePrefix}, stream...) }
 
-func markKey(stream string) []byte { return append([]byte{'m'}, stream...) }
+func markKey(stream string) []byte { return append([]byte{markPrefix}, stream...) }
 
 // prefixEnd returns the first key after all that begin with prefix, whose last
 // byte is never 0xff.
@@ -76,10 +79,21 @@ func (j *Journal) get(key []byte) (value []byte, found bool, err error) {
 		return nil, false, nil
 	}
 	if err != nil {
-		return nil, false, err
+		return nil, false, named(err)
 	}
 	defer closer.Close()
 	return slices.Clone(value), true, nil
+}
+
+// named makes [ErrCorrupt] of the damage that Pebble has found in a file.
+func named(err error) error {
+	if err == nil {
+		return nil
+	}
+	if info := pebble.ExtractDataCorruptionInfo(err); info != nil {
+		return fmt.Errorf("%w: a part of %s cannot be read", ErrCorrupt, info.Path)
+	}
+	return err
 }
 
 func appendField[T ~string | ~[]byte](buf []byte, field T) []byte {

@@ -2,6 +2,7 @@ package persistence
 
 import (
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -32,7 +33,7 @@ type ListQuery struct {
 }
 
 // List walks a list until visit returns false. What visit saw may be shown to
-// others only after List has returned nil.
+// others only after List has returned nil. A damaged listing has nil as its data.
 func (j *Journal) List(q ListQuery, visit func(at Position, data []byte) bool) error {
 	if err := j.enter(); err != nil {
 		return err
@@ -48,15 +49,16 @@ func (j *Journal) List(q ListQuery, visit func(at Position, data []byte) bool) e
 		key := it.Key()[len(prefix):]
 		at := Position{Time: int64(binary.BigEndian.Uint64(key)), Stream: string(key[8:])}
 		listing, found, err := j.readListing(at.Stream)
-		if err != nil {
+		damaged := errors.Is(err, ErrCorrupt)
+		if err != nil && !damaged {
 			return err
 		}
-		if found && !visit(at, listing.Data) {
+		if (found || damaged) && !visit(at, listing.Data) {
 			break
 		}
 	}
 	if err := it.Error(); err != nil {
-		return err
+		return named(err)
 	}
 	return j.barrier()
 }

@@ -25,9 +25,9 @@ type Chunk struct {
 }
 
 // Mirror applies an update that is durable elsewhere, and sets the stream's mark,
-// which outlasts an erasure. It checks no epoch and does not sync: a crash may
-// lose the latest updates, but none from the middle. A journal takes either
-// these or appends, never both.
+// if one is given, which outlasts an erasure. It checks no epoch and does not sync
+// before Close: a crash may lose the latest updates, but none from the middle.
+// While it is open, a journal takes either these or appends, never both.
 func (j *Journal) Mirror(u *Update, mark []byte) error {
 	s, err := j.acquire(u.Stream)
 	if err != nil {
@@ -64,7 +64,9 @@ func (j *Journal) Mirror(u *Update, mark []byte) error {
 		}
 		putNote(b, u.Stream, u.Recovery)
 	}
-	set(b, markKey(u.Stream), mark)
+	if mark != nil {
+		set(b, markKey(u.Stream), mark)
+	}
 	if err := j.write(b, pebble.NoSync); err != nil {
 		return err
 	}

@@ -89,7 +89,7 @@ func (j *Journal) read(stream string, f func(it *pebble.Iterator, head Head) err
 		}
 		defer it.Close()
 		if err := f(it, head); err == nil || !s.erased() {
-			return err
+			return named(err)
 		}
 	}
 	return fmt.Errorf("%s: %w", stream, ErrErased)

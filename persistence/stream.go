@@ -62,7 +62,7 @@ func (j *Journal) acquire(name string) (*stream, error) {
 	if s.head.Load() == nil {
 		if err := j.load(s); err != nil {
 			j.release(s)
-			return nil, err
+			return nil, named(err)
 		}
 	}
 	return s, nil

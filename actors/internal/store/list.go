@@ -1,9 +1,7 @@
 package store
 
 import (
-	"cmp"
 	"encoding/json"
-	"fmt"
 
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/persistence"
@@ -38,17 +36,15 @@ func listingOf(info session.Info) (*persistence.Listing, error) {
 
 // List visits sessions in the order of their last update, until visit returns false.
 func (s *Store) List(q persistence.ListQuery, visit func(session.Info) bool) error {
-	var failed error
 	err := s.journal.List(q, func(at persistence.Position, data []byte) bool {
 		var info session.Info
-		if err := json.Unmarshal(data, &info); err != nil {
-			failed = fmt.Errorf("%w: the listing of %s: %w", persistence.ErrCorrupt, at.Stream, err)
-			return false
+		if json.Unmarshal(data, &info) != nil { // It must not hide the others.
+			info = session.Info{ID: at.Stream, Setup: session.Setup{Title: "Damaged: run troupe verify"}}
 		}
 		// If the session has moved since the walk began, a cursor made from it
 		// must still name the place where the walk found it.
 		info.Updated = session.Millis(at.Time)
 		return visit(info)
 	})
-	return readError("", cmp.Or(err, failed))
+	return readError("", err)
 }
