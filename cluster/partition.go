@@ -86,8 +86,11 @@ func (p *partition) mirror(u *persistence.Update, m mark) error {
 	return p.copy.Mirror(u, text)
 }
 
-// cursor names the mark that says how far the copy has followed. No stream begins so.
-func (p *partition) cursor() string { return "\x01" + p.name }
+// cursorPrefix begins no stream's name.
+const cursorPrefix = "\x01"
+
+// cursor names the mark that says how far the copy has followed.
+func (p *partition) cursor() string { return cursorPrefix + p.name }
 
 // follow keeps the copy up to date until ctx ends.
 func (p *partition) follow(ctx context.Context) error {

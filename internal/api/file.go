@@ -19,7 +19,7 @@ import (
 const defaultMatches = 50
 
 func fileRoutes() []route {
-	read := bound("GET /api/fs/read/{path...}", "fs.read", "Read a file inside a location", (*Server).readFile)
+	read := bound("GET /api/fs/read/{path...}", "fs.read", "Read a file inside a location; ranges and conditions work", (*Server).readFile)
 	read.download = true
 	return []route{
 		replies("GET /api/fs/list", "fs.list", "List a directory's children", (*Server).listFiles),

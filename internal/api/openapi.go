@@ -67,7 +67,7 @@ func (c components) operation(rt route) object {
 	case rt.streams:
 		responses["200"] = object{"description": "Server-sent events, each with this as its data.", "content": c.content("text/event-stream", rt.out)}
 	case rt.download:
-		responses["200"] = object{"description": "The file. Ranges and conditions work.", "content": object{"*/*": object{}}}
+		responses["200"] = object{"description": "The file.", "content": object{"*/*": object{}}}
 	case rt.out != nil:
 		responses["200"] = object{"description": "Success.", "content": c.content("application/json", rt.out)}
 	default:

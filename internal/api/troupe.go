@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 
 	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/backup"
 	"github.com/troupe/troupe/internal/protocol"
 )
 
@@ -16,6 +17,8 @@ func troupeRoutes() []route {
 		replies("GET "+one+"/inbox", "troupe.inbox.list", "List undelivered inputs with their wakes", (*Server).listItems),
 		replies("GET "+one+"/inbox/{inboxID}", "troupe.inbox.get", "Get an input, whatever has become of it", (*Server).getItem),
 		streams[protocol.LogEntry]("GET "+one+"/log", "troupe.session.log", "Read a session's journal", (*Server).journal),
+		backupRoute(),
+		streams[backup.Step]("GET /api/troupe/verify", "troupe.verify", "Check every journal against its snapshot and indexes", (*Server).verify),
 	}
 }
 

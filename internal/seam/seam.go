@@ -37,6 +37,10 @@ type Journal interface {
 	Blob(stream, digest string) ([]byte, error)
 	PutSnapshot(stream string, epoch uint64, data []byte) error
 	Snapshot(stream string) ([]byte, error)
+
+	// Streams finds all that was acknowledged before it, and so does a later Export.
+	Streams(visit func(stream string, erased bool) bool) error
+	Export(stream string, visit func(*persistence.Update) error) error
 }
 
 // Cluster is a way into a cluster.

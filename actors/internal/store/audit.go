@@ -1,0 +1,169 @@
+package store
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/troupe/troupe/actors/internal/lifecycle"
+	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/ids"
+	"github.com/troupe/troupe/persistence"
+)
+
+// Streams visits every stream, and then every tombstone. After
+// [persistence.ErrCorrupt] it has visited all that can be found.
+func (s *Store) Streams(visit func(stream string, erased bool) bool) error {
+	return readError("", s.journal.Streams(visit))
+}
+
+// Audit is what a replay of one stream has found.
+type Audit struct {
+	// State has no events unless the stream is a session's.
+	State lifecycle.State
+	// Faults name what does not follow from the events. A copy has none of them.
+	Faults []string
+
+	store  *Store
+	owner  Owner
+	cached *lifecycle.State
+	// names and listed are what the events call for.
+	names, storedNames map[string]uint64
+	listed             *session.Info
+}
+
+// Audit replays a stream as it was at one moment, while others may write to it.
+// It gives keep the updates that copy it, which [Audit.Seal] ends. A stream that
+// does not replay gets [persistence.ErrCorrupt].
+func (s *Store) Audit(stream string, keep func(*persistence.Update) error) (*Audit, error) {
+	a := &Audit{store: s, owner: Owner{Session: stream}, names: map[string]uint64{}, storedNames: map[string]uint64{}}
+	if !ids.Valid("ses", stream) {
+		return a, readError(stream, s.journal.Export(stream, keep))
+	}
+	var cached snapshot
+	if data, _ := s.journal.Snapshot(stream); json.Unmarshal(data, &cached) == nil && cached.Version == snapshotVersion {
+		a.cached = cached.State // Any other is ignored by Load too.
+	}
+	err := s.journal.Export(stream, func(u *persistence.Update) error {
+		if len(u.Records) > 0 {
+			if err := a.replay(u); err != nil {
+				return err
+			}
+		}
+		return keep(u)
+	})
+	if errors.Is(err, persistence.ErrErased) { // Its blobs went meanwhile.
+		return &Audit{}, keep(&persistence.Update{Commit: persistence.Commit{Stream: stream, Epoch: a.owner.Epoch}, Erase: true})
+	}
+	return a, readError(stream, err)
+}
+
+// replay applies a commit, and replaces its index entries by those that its events call for.
+func (a *Audit) replay(u *persistence.Update) (err error) {
+	defer func() {
+		if r := recover(); r != nil {
+			err = fmt.Errorf("%w: %s does not replay at event %d: %v", persistence.ErrCorrupt, u.Stream, a.State.Next, r)
+		}
+	}()
+	for _, n := range u.Names {
+		a.storedNames[n.Name] = n.Seq
+	}
+	a.owner.Epoch, u.Names = u.Epoch, nil
+	relisted := false
+	for i, record := range u.Records {
+		e, err := a.store.decode(u.Stream, u.Seq+uint64(i), record)
+		if err != nil {
+			return err
+		}
+		a.State.Apply(e)
+		if name := nameOf(e.Data); name != "" {
+			a.names[name], u.Names = e.Seq, append(u.Names, persistence.Name{Name: name, Seq: e.Seq})
+		}
+		relisted = relisted || changesInfo(e)
+		if a.cached != nil && a.cached.Next == a.State.Next {
+			a.expect(sameJSON(a.cached, &a.State), "its state snapshot")
+		}
+	}
+	if relisted && !a.State.Seeding {
+		a.listed = new(a.State.Info)
+	}
+	if u.Indexed {
+		a.compare(&u.Commit)
+		u.Indexed, u.Listing, u.Recovery = false, nil, nil
+	}
+	return nil
+}
+
+func (a *Audit) compare(stored *persistence.Commit) {
+	a.expect(maps.Equal(a.names, a.storedNames), "its index of messages and requests")
+	note, needed := a.State.Note()
+	a.expect(needed == (len(stored.Recovery) > 0) && (!needed || sameJSON(note, noteOf(stored.Recovery))), "its entry in the recovery index")
+	want, got := a.listing(), stored.Listing
+	var info session.Info
+	a.expect(want == got || want != nil && got != nil && want.Time == got.Time && slices.Equal(want.Scopes, got.Scopes) &&
+		json.Unmarshal(got.Data, &info) == nil && sameJSON(&info, a.listed), "its entry in the lists")
+}
+
+func (a *Audit) expect(matches bool, what string) {
+	if !matches {
+		a.Faults = append(a.Faults, what+" does not match its events")
+	}
+}
+
+func sameJSON(a, b any) bool {
+	x, errX := Marshal(a)
+	y, errY := Marshal(b)
+	return errX == nil && errY == nil && bytes.Equal(x, y)
+}
+
+func (a *Audit) listing() *persistence.Listing {
+	if a.listed == nil {
+		return nil
+	}
+	listing, _ := listingOf(*a.listed) // It was read from JSON.
+	return listing
+}
+
+// Scopes returns the lists that the session belongs in.
+func (a *Audit) Scopes() []string {
+	if listing := a.listing(); listing != nil {
+		return listing.Scopes
+	}
+	return nil
+}
+
+// Seal returns the last update of a session's copy: its indexes, and the events
+// that keep it from repeating what the original does next.
+func (a *Audit) Seal(env lifecycle.Env) (*persistence.Update, error) {
+	env.Epoch, env.Draining = a.owner.Epoch, true
+	d, err := lifecycle.Decide(&a.State, env, lifecycle.Freeze{})
+	if err != nil {
+		return nil, err
+	}
+	c := &persistence.Commit{Stream: a.owner.Session}
+	if len(d.Events) > 0 {
+		c, err = newCommit(a.owner, d.Events, d.After)
+	} else if note, needed := a.State.Note(); needed {
+		c.Recovery, err = json.Marshal(note)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if c.Listing == nil {
+		c.Listing = a.listing()
+	}
+	return &persistence.Update{Commit: *c, Indexed: true}, nil
+}
+
+// Listed returns the sessions in a list.
+func (s *Store) Listed(scope string) (map[string]bool, error) {
+	listed := map[string]bool{}
+	err := s.journal.List(persistence.ListQuery{Scope: scope}, func(at persistence.Position, _ []byte) bool {
+		listed[at.Stream] = true
+		return true
+	})
+	return listed, readError("", err)
+}

@@ -1,0 +1,155 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/troupe/troupe/internal/backup"
+	"github.com/troupe/troupe/internal/report"
+	"github.com/troupe/troupe/internal/term"
+)
+
+func newBackupCommand() *cobra.Command {
+	var f sessionFlags
+	cmd := &cobra.Command{
+		Use:   "backup FILE",
+		Short: "Save all sessions of a host or a cluster, while it serves",
+		Long: `Save all sessions of a host or a cluster, while it serves.
+
+The backup has all that was acknowledged before it began, and no password, key
+or config. FILE is replaced only by a whole backup. A damaged session is named,
+and does not stop the others.
+
+This talks to --server, else to the host of the data folder. With no host
+running it opens the folder itself.`,
+		Example: "  troupe backup --server http://127.0.0.1:4096 troupe.backup",
+		Args:    cobra.ExactArgs(1),
+	}
+	f.register(cmd)
+	f.isJSON = formatFlag(cmd)
+	cmd.RunE = f.visiting(func(ctx context.Context, v *visit, args []string) error {
+		meter := report.NewMeter(v.stderr)
+		r, err := v.Backup(ctx, args[0], meter.Show)
+		if meter.Clear(); err != nil {
+			return err
+		}
+		warnOfDamage(v.stderr, r)
+		return v.print(r, fmt.Sprintf("Saved %s to %s.\n", term.Count(r.Sessions, "session"), term.Clean(args[0])))
+	})
+	return cmd
+}
+
+func warnOfDamage(stderr io.Writer, r backup.Report) {
+	fmt.Fprint(stderr, report.Damage(r.Damaged, "It is NOT in the backup.", "The backup has it mended."))
+}
+
+func newRestoreCommand() *cobra.Command {
+	var (
+		host    hostFlags
+		replace bool
+	)
+	cmd := &cobra.Command{
+		Use:   "restore FILE",
+		Short: "Make a data folder of a backup",
+		Long: `Make a data folder of a backup. A damaged one is refused before the folder is touched.
+
+Sessions that had work under way come back as unknown, since that work may have
+gone on after the backup. Nothing runs until they are prompted or resumed.
+
+For a cluster, restore into one node's folder, and start that node with
+--move-in. The other nodes' folders must be empty.`,
+		Example: "  troupe restore --data /srv/troupe troupe.backup",
+		Args:    cobra.ExactArgs(1),
+	}
+	host.register(cmd)
+	cmd.Flags().BoolVar(&replace, "replace", false, "move the folder's data aside, if it has any")
+	isJSON := formatFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		o, err := host.options()
+		if err != nil {
+			return err
+		}
+		return withoutHost(cmd, isJSON(), func(ctx context.Context, v *visit) error { return restore(ctx, v, args[0], o.DataDir, replace) })
+	}
+	return cmd
+}
+
+// withoutHost calls do with a visit that has no connection.
+func withoutHost(cmd *cobra.Command, json bool, do func(context.Context, *visit) error) error {
+	stop, _, release := notifyTwice(cmd.Context())
+	defer release()
+	return do(stop, &visit{stdout: cmd.OutOrStdout(), stderr: cmd.ErrOrStderr(), json: json})
+}
+
+func restore(ctx context.Context, v *visit, file, dir string, replace bool) error {
+	meter := report.NewMeter(v.stderr)
+	r, err := backup.Restore(ctx, file, dir, replace, meter.Show)
+	switch meter.Clear(); {
+	case errors.Is(err, backup.ErrOccupied):
+		return fmt.Errorf("%w: choose another with --data, or give --replace to move that data aside", err)
+	case err != nil:
+		return err
+	}
+	warnOfDamage(v.stderr, r.Report)
+	text := fmt.Sprintf("Restored %s into %s.\n", contents(r.Report), dir)
+	if r.UnderWay > 0 {
+		text += fmt.Sprintf("%s had work under way, which waits for `troupe session resume`.\n", term.Count(r.UnderWay, "session"))
+	}
+	if r.Replaced != "" {
+		text += fmt.Sprintf("The earlier data is in %s. Remove it when you need it no more.\n", r.Replaced)
+	}
+	return v.print(r, term.Clean(text))
+}
+
+func contents(r backup.Report) string {
+	return fmt.Sprintf("%s as of %s", term.Count(r.Sessions, "session"), r.Began.Time().UTC().Format(time.RFC3339))
+}
+
+func newVerifyCommand() *cobra.Command {
+	var f sessionFlags
+	cmd := &cobra.Command{
+		Use:   "verify [FILE]",
+		Short: "Replay every session against its snapshot and indexes, or check a backup",
+		Long: `Replay every session against its state snapshot and its indexes, and name each
+one that is damaged. It changes nothing, and exits 1 if it finds damage.
+
+This talks to --server, else to the host of the data folder. With no host
+running it opens the folder itself. With FILE, it checks that a backup is whole.`,
+		Args: cobra.MaximumNArgs(1),
+	}
+	f.register(cmd)
+	f.isJSON = formatFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if len(args) == 0 {
+			return f.visit(cmd, connectPassively, verifyHost)
+		}
+		return withoutHost(cmd, f.isJSON(), func(ctx context.Context, v *visit) error {
+			meter := report.NewMeter(v.stderr)
+			r, err := backup.Check(ctx, args[0], meter.Show)
+			if meter.Clear(); err != nil {
+				return err
+			}
+			warnOfDamage(v.stderr, r)
+			return v.print(r, fmt.Sprintf("The backup is whole, and has %s.\n", contents(r)))
+		})
+	}
+	return cmd
+}
+
+func verifyHost(ctx context.Context, v *visit) error {
+	meter := report.NewMeter(v.stderr)
+	r, err := v.Verify(ctx, meter.Show)
+	if meter.Clear(); err != nil {
+		return err
+	}
+	if len(r.Damaged) == 0 {
+		return v.print(r, fmt.Sprintf("Verified %s, and found no damage.\n", term.Count(r.Sessions, "session")))
+	}
+	err = v.print(r, report.Damage(r.Damaged, "Only an earlier backup has it.", "A backup and a restore mend that."))
+	return errors.Join(err, fmt.Errorf("found %s", term.Count(len(r.Damaged), "fault")))
+}

@@ -1,0 +1,48 @@
+package backup
+
+import (
+	"context"
+	"io"
+
+	"github.com/troupe/troupe/actors/session"
+)
+
+// Keeper is a host's data, read while the host goes on serving.
+type Keeper interface {
+	// Backup writes all that was acknowledged before it began.
+	Backup(ctx context.Context, to io.Writer) error
+	// Verify replays every journal against its state snapshot and its indexes.
+	Verify(ctx context.Context, progress func(Progress)) (Report, error)
+}
+
+// Progress says how far one task of a long job has come.
+type Progress struct {
+	Task  string `json:"task"`
+	Done  int64  `json:"done"`
+	Total int64  `json:"total"`
+}
+
+// Report is what a backup or a verification has found.
+type Report struct {
+	Began session.Millis `json:"began"`
+	// Sessions counts those that replay, and UnderWay those of them that had work.
+	Sessions int      `json:"sessions"`
+	UnderWay int      `json:"underWay"`
+	Damaged  []Damage `json:"damaged,omitempty"`
+}
+
+// Damage is a fault in stored data.
+type Damage struct {
+	// Stream is a session's id or another stream's name, or "" if nobody can tell.
+	Stream  string `json:"stream"`
+	Problem string `json:"problem"`
+	// Lost means that the stream is not in a backup. Otherwise a backup has it, mended.
+	Lost bool `json:"lost"`
+}
+
+// Step is an event of a verification. The last one has the report or an error.
+type Step struct {
+	Progress *Progress `json:"progress,omitempty"`
+	Report   *Report   `json:"report,omitempty"`
+	Error    string    `json:"error,omitempty"`
+}

@@ -1,0 +1,47 @@
+package server
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/troupe/troupe/internal/backup"
+	"github.com/troupe/troupe/internal/rest"
+)
+
+// Backup saves a backup of the host at path, or leaves path as it was.
+func (c *Connection) Backup(ctx context.Context, path string, progress func(backup.Progress)) (report backup.Report, err error) {
+	err = c.api.Download(ctx, "/api/troupe/backup", func(from io.Reader) (err error) {
+		report, err = backup.Save(from, path, progress)
+		return err
+	})
+	return report, err
+}
+
+// Verify has the host check all its data.
+func (c *Connection) Verify(ctx context.Context, progress func(backup.Progress)) (backup.Report, error) {
+	stream, err := c.api.Open(ctx, "/api/troupe/verify", rest.Patience)
+	if err != nil {
+		return backup.Report{}, err
+	}
+	defer stream.Close()
+	for {
+		var step backup.Step
+		text, err := stream.Next()
+		if err == nil {
+			err = json.Unmarshal(text, &step)
+		}
+		switch {
+		case step.Report != nil && err == nil:
+			return *step.Report, nil
+		case step.Progress != nil && err == nil:
+			progress(*step.Progress)
+			continue
+		case err == nil:
+			err = errors.New(step.Error)
+		}
+		return backup.Report{}, fmt.Errorf("the check was not finished: %w", err)
+	}
+}
