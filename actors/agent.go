@@ -66,6 +66,7 @@ func (h *Host) route(info *session.Info) lifecycle.Route {
 	if endpoint, err := h.config.Endpoint(r.Model); err == nil {
 		r.CompactAt = int64(h.usableTokens(endpoint))
 	}
+	r.Fallbacks = h.fallbacks(r.Model)
 	return r
 }
 

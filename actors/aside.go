@@ -39,11 +39,8 @@ func (a *aside) ask(ctx context.Context, question string, onText func(string)) (
 	if err != nil || result != "" {
 		return result, session.Usage{}, err
 	}
-	if err := a.host.store.Check(a.owner); err != nil {
-		return "", session.Usage{}, err
-	}
 	var answer strings.Builder
-	reply, err := conversation.Stream(ctx, prompt, func(delta model.Delta) {
+	reply, err := a.stream(ctx, a.endpoint.Ref.Provider, conversation, prompt, func(delta model.Delta) {
 		if delta.Kind == session.TextPart && delta.Text != "" {
 			answer.WriteString(delta.Text)
 			onText(delta.Text)

@@ -130,10 +130,19 @@ func (s scene) startChild(ctx context.Context, work session.Delegated) error {
 	if err := s.host.store.Check(s.owner); err != nil {
 		return fmt.Errorf("%w: %w", session.ErrUnavailable, err)
 	}
+	// The child must find the step that asked for it in every account.
+	if unbilled := s.state.Meter.Unbilled; len(unbilled) > 0 {
+		if _, err := s.host.post(ctx, parent, unbilled); err != nil {
+			return err
+		}
+	}
 	child, err := ask[session.Info](ctx, s.host, work.Child, createOp{ID: work.Child, Setup: session.Setup{
 		Parent: parent.ID, Depth: parent.Depth + 1, Directory: parent.Directory, Project: parent.Project, Subpath: parent.Subpath,
 		Title: work.Title, Agent: work.Agent, Model: work.Model, Rules: work.Rules,
 	}})
+	if err == nil {
+		err = s.host.inheritMeter(ctx, parent.ID, work.Child)
+	}
 	// An earlier child goes on under the terms that this call was cleared for.
 	if err == nil && !slices.Equal(child.Rules, work.Rules) {
 		err = s.host.command(ctx, work.Child, lifecycle.Change{Rules: new(append([]session.Rule{}, work.Rules...))})

@@ -86,7 +86,7 @@ func (c *coordinator) commit(cmd lifecycle.Command, queued bool) error {
 func (c *coordinator) decide(cmd lifecycle.Command) (lifecycle.Decision, error) {
 	h := c.host
 	return lifecycle.Decide(c.state, lifecycle.Env{
-		Policy: &h.policy, Now: h.now(), Epoch: c.owner.Epoch, Draining: c.draining(),
+		Policy: &h.policy, Now: h.now(), Epoch: c.owner.Epoch, Draining: c.draining(), Daily: h.hasDayBudget(),
 		Route: h.route(&c.state.Info), Reroute: h.route,
 	}, cmd)
 }
@@ -170,6 +170,8 @@ func (c *coordinator) start(effect lifecycle.Effect) {
 		if c.join == nil {
 			c.runCall(e)
 		}
+	case lifecycle.Bill:
+		c.bill(e)
 	case lifecycle.Stop:
 		c.stop(e.All)
 	case lifecycle.WakeAt:

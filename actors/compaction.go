@@ -40,7 +40,12 @@ func (c *coordinator) summarise(e lifecycle.Summarise) {
 	c.spawn(&runner{kind: streaming}, func(ctx context.Context) any {
 		done, err := s.summarise(ctx, e)
 		if err != nil {
-			return s.reportFailure(ctx, plugin.Request{Agent: compactionRequest, Model: plugins.ModelOf(e.Model), Kind: compactionRequest}, e.Ticket, nil, err)
+			report := s.reportFailure(ctx, plugin.Request{Agent: compactionRequest, Model: plugins.ModelOf(e.Model), Kind: compactionRequest}, e.Ticket, nil, err)
+			if failed, ok := report.(lifecycle.StreamFailed); ok {
+				failed.Usage = done.Usage
+				return failed
+			}
+			return report
 		}
 		return done
 	})

@@ -45,6 +45,7 @@ type coordinator struct {
 	recent   recent
 	history  *history
 	titling  string // the execution in which a title was last tried
+	rebill   bool   // a bill was due while one was under way
 	deleters []*request
 	reverter *request
 }

@@ -63,7 +63,7 @@ func (h *Host) create(ctx context.Context, id string, op operation) (session.Inf
 	if _, err := h.living(ctx, info.Parent); errors.Is(err, session.ErrNotFound) {
 		return session.Info{}, errors.Join(err, h.Delete(ctx, id))
 	}
-	return info, nil
+	return info, h.inheritMeter(ctx, info.Parent, id)
 }
 
 // locate settles where a new session works, and how deep it is.

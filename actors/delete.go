@@ -37,8 +37,13 @@ func (c *coordinator) eraseChildren() {
 	if c.running(func(r *runner) bool { return r.kind == erasing }) {
 		return
 	}
-	h, id, info := c.host, c.owner.Session, c.state.Info
+	h, id, info, unbilled := c.host, c.owner.Session, c.state.Info, c.state.Meter.Unbilled
 	c.spawn(&runner{kind: erasing}, func(ctx context.Context) any {
+		if len(unbilled) > 0 { // A deletion refunds nothing.
+			if _, err := h.post(ctx, &info, unbilled); err != nil {
+				return err
+			}
+		}
 		for {
 			children, err := h.List(ctx, ListQuery{Parent: &id})
 			if err != nil {

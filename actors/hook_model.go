@@ -196,9 +196,10 @@ func (s scene) reportFailure(ctx context.Context, header plugin.Request, t lifec
 		return report
 	}
 	failed, policy := report.(lifecycle.StreamFailed), &s.host.policy
+	tries := s.state.Tries(t)
 	var planned plugin.RetryDecision
-	if planned.Retry = failed.Passing && t.Attempt < policy.MaxAttempts; planned.Retry {
-		backoff := math.Ldexp(float64(policy.MinRetryDelay.Milliseconds()), t.Attempt-1)
+	if planned.Retry = failed.Passing && tries < policy.MaxAttempts; planned.Retry {
+		backoff := math.Ldexp(float64(policy.MinRetryDelay.Milliseconds()), tries-1)
 		planned.Delay = min(max(backoff, float64(failed.Failure.RetryAfterMs)), float64(policy.MaxRetryDelay.Milliseconds()))
 	}
 	header.SessionID = s.owner.Session

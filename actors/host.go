@@ -27,6 +27,7 @@ import (
 	"github.com/troupe/troupe/internal/plugins"
 	"github.com/troupe/troupe/internal/process"
 	"github.com/troupe/troupe/internal/seam"
+	"github.com/troupe/troupe/internal/slots"
 	"github.com/troupe/troupe/internal/snapshot"
 	"github.com/troupe/troupe/persistence"
 )
@@ -52,9 +53,12 @@ type Host struct {
 	node      seam.Node
 	store     *store.Store
 	approvals *store.Approvals
+	days      *store.Days
+	daily     dailyCache
 	disk      diskGauge
 
 	models    *model.Client
+	pools     map[string]*slots.Pool
 	tools     *toolbox
 	processes *process.Manager
 	reap      reaper
@@ -120,8 +124,8 @@ func Open(o Options) (*Host, error) {
 	if o.seams.journal != nil {
 		journal = o.seams.journal(journal)
 	}
-	h.store, h.approvals = store.New(journal), store.NewApprovals(journal)
-	h.models = model.NewClient()
+	h.store, h.approvals, h.days = store.New(journal), store.NewApprovals(journal), store.NewDays(journal)
+	h.models, h.pools = model.NewClient(), h.newPools()
 	h.processes = process.NewManager(process.Options{Grace: cfg.Lifecycle.Grace, Logger: h.log})
 	if h.reap = o.seams.reap; h.reap == nil {
 		h.reap = h.reapTrees
@@ -157,7 +161,7 @@ func policyOf(cfg *config.Config) lifecycle.Policy {
 		MaxChildren: cfg.Limits.Subagents, AutoCompact: cfg.Compaction.Auto,
 		MaxInbox: min(cfg.Limits.InboxItems, lifecycle.LargestInbox), MaxSteps: cfg.Limits.Steps, MaxRepeats: cfg.Limits.Repeats,
 		MaxAttempts: cfg.Retry.Attempts, MinRetryDelay: cfg.Retry.MinDelay, MaxRetryDelay: cfg.Retry.MaxDelay,
-		MaxAge: cfg.Recovery.MaxAge, ContinueUnknown: cfg.Recovery.Continue,
+		MaxAge: cfg.Recovery.MaxAge, ContinueUnknown: cfg.Recovery.Continue, Budget: cfg.Budgets.Session,
 	}
 }
 

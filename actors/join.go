@@ -59,6 +59,12 @@ func (j *join) collect(f finished) {
 	switch report := f.report.(type) {
 	case lifecycle.CallFinished:
 		j.Finished = append(j.Finished, report)
+	case lifecycle.StreamEnded:
+		j.Usage = j.Usage.Plus(report.Usage)
+	case lifecycle.StreamFailed:
+		j.Usage = j.Usage.Plus(report.Usage)
+	case lifecycle.Summarised:
+		j.Usage = j.Usage.Plus(report.Usage)
 	case cut:
 		j.Cut = append(j.Cut, lifecycle.CallFinished(report))
 		j.Snapshot = cmp.Or(report.Snapshot, j.Snapshot)

@@ -76,6 +76,9 @@ func (m *mirror) keep(id string, parts openParts) {
 
 func (m *mirror) Committed(change seam.Change) {
 	h, id := m.host, change.Stream
+	if id == store.BudgetStream {
+		h.dayBudgetChanged()
+	}
 	if !ids.Valid("ses", id) || !h.hub.heard(id) {
 		m.open.Delete(id)
 		return

@@ -26,6 +26,7 @@ const (
 	watching                     // a background job
 	reaping                      // a previous owner's processes
 	erasing                      // a deleted session's children
+	billing                      // charges on their way to other accounts
 )
 
 // runner is a coordinator's child that does one stretch of slow work. It sends
@@ -124,9 +125,14 @@ func (c *coordinator) runnerFinished(f finished) {
 	case preparing:
 		c.prepared(r, f.report)
 	case titling:
-		if title, ok := f.report.(lifecycle.TitleWritten); ok && !r.asked {
+		if title, ok := f.report.(lifecycle.TitleWritten); ok {
+			if r.asked {
+				title.Title = "" // It is paid for all the same.
+			}
 			c.report(title)
 		}
+	case billing:
+		c.billed(f.report)
 	case polling:
 		c.childPolled(f)
 	case stopping:

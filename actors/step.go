@@ -50,12 +50,9 @@ func (s *step) run(ctx context.Context) any {
 		return report
 	}
 	conversation, prompt, err := s.prepare(ctx)
-	if err == nil {
-		err = s.host.store.Check(s.owner)
-	}
 	var reply model.Reply
 	if err == nil {
-		reply, err = conversation.Stream(ctx, prompt, func(delta model.Delta) {
+		reply, err = s.stream(ctx, s.Model.Provider, conversation, prompt, func(delta model.Delta) {
 			if s.draft.write(delta) {
 				s.notify()
 			}
@@ -68,7 +65,7 @@ func (s *step) run(ctx context.Context) any {
 		Ticket: s.Ticket, Parts: s.draft.parts(), Finish: reply.Finish, RawFinish: reply.RawFinish, Usage: reply.Usage,
 	}
 	if failure := s.useless(reply, ended.Parts); failure != nil {
-		return lifecycle.StreamFailed{Ticket: s.Ticket, Parts: ended.Parts, Failure: *failure}
+		return lifecycle.StreamFailed{Ticket: s.Ticket, Parts: ended.Parts, Failure: *failure, Usage: reply.Usage}
 	}
 	for _, call := range reply.Calls {
 		ended.Calls = append(ended.Calls, lifecycle.Call{Call: call, Repeatable: s.repeatable(call.Tool)})

@@ -19,21 +19,26 @@ const (
 // a cluster's nodes change, and now and then in case a wake was lost. It never
 // reads any other session.
 func (h *Host) sweepUntilClosed() {
-	for !h.closed() && h.sweep() {
+	for swept := 0; !h.closed() && h.sweep(&swept); {
 		stop := h.clock.AfterFunc(sweepInterval, h.resweep.raise)
 		_ = h.resweep.await(h.life, h.life) // The loop looks at the host itself.
 		stop()
 	}
 }
 
-func (h *Host) sweep() bool {
+// sweep counts itself in swept if it can read the index.
+func (h *Host) sweep(swept *int) bool {
+	h.daily.forget() // in case a node has missed a change
+	mayGoOn := h.mayGoOn(*swept)
 	notes, err := h.store.Due()
 	if err != nil {
 		h.log.Error("cannot read the recovery index", zap.Error(err))
+	} else {
+		*swept++
 	}
 	woken := 0
 	for id, note := range notes {
-		if note.Dormant && note.Due == 0 {
+		if note.Dormant && note.Due == 0 && !mayGoOn(note.Paused) {
 			continue
 		}
 		h.wake(id)

@@ -33,7 +33,7 @@ func (c *coordinator) writeTitle(step lifecycle.AskModel) {
 		title, err := s.title(ctx, step.Model)
 		if err != nil {
 			log.Debug("cannot write a title", zap.Error(err))
-			return nil
+			title.Title = ""
 		}
 		return title
 	})

@@ -22,10 +22,10 @@ import (
 var travellers = func() map[string]reflect.Type {
 	types := map[string]reflect.Type{}
 	for _, v := range []any{
-		answerOp{}, createOp{}, deleteOp{}, interruptOp{}, promptOp{}, revertOp{}, seedOp{}, viewOp{}, wakeOp{},
+		answerOp{}, chargeOp{}, createOp{}, deleteOp{}, interruptOp{}, promptOp{}, revertOp{}, seedOp{}, viewOp{}, wakeOp{},
 		lifecycle.Adopt{}, lifecycle.Change{}, lifecycle.ChangeDelivery{}, lifecycle.CommitRevert{}, lifecycle.Detach{},
 		lifecycle.DropItem{}, lifecycle.Instruct{}, lifecycle.Register{}, lifecycle.Resume{}, lifecycle.Switch{},
-		lifecycle.SyncTitle{}, lifecycle.View{},
+		lifecycle.SyncTitle{}, lifecycle.View{}, lifecycle.SetBudget{}, lifecycle.StartMeter{},
 	} {
 		types[reflect.TypeOf(v).Name()] = reflect.TypeOf(v)
 	}

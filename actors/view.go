@@ -1,6 +1,7 @@
 package actors
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"sync/atomic"
@@ -65,8 +66,9 @@ func (h *Host) Status(ctx context.Context, id string) (session.Status, error) {
 	}
 	requests, err := h.requestsUnder(ctx, v.state)
 	status := v.state.Status(v.stuck, requests)
+	err = cmp.Or(err, h.notePause(ctx, v.state, &status))
 	switch status.Node = v.node; {
-	case !status.State.Busy() || len(requests) > 0:
+	case !status.State.Busy() || len(requests) > 0 || status.Paused != nil:
 	case v.homeless:
 		status.State, status.Reason = session.Waiting, "No node that takes sessions has the directory "+v.state.Info.Directory+"."
 		status.Next = "Mount it on a node, or start a node that has it. The turn then goes on by itself."

@@ -51,3 +51,11 @@ func (RevertCommitted) EventType() string    { return "revert.committed" }
 func (Registered) EventType() string         { return "relay.registered" }
 func (TitleSynced) EventType() string        { return "relay.title.synced" }
 func (Detached) EventType() string           { return "relay.detached" }
+func (BudgetSet) EventType() string          { return "budget.set" }
+func (Metered) EventType() string            { return "budget.metered" }
+func (Charged) EventType() string            { return "budget.charged" }
+func (ChildCharged) EventType() string       { return "budget.child.charged" }
+func (Billed) EventType() string             { return "budget.billed" }
+func (Paused) EventType() string             { return "budget.paused" }
+func (Unpaused) EventType() string           { return "budget.unpaused" }
+func (FellBack) EventType() string           { return "model.fallback" }

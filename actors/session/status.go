@@ -29,6 +29,8 @@ type Status struct {
 	Node string `json:"node,omitempty"`
 	// Stuck marks a cancel whose work has not stopped in good time.
 	Stuck bool `json:"stuck,omitempty"`
+	// Paused names the budget that keeps the session, or a subagent that it awaits, waiting.
+	Paused *Paused `json:"paused,omitempty"`
 	// Receipt is that of the latest cancel.
 	Receipt *Receipt `json:"receipt,omitempty"`
 	// Requests includes those of the subagents that work for the session.

@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"os"
 	"reflect"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -128,10 +129,10 @@ func decodeStruct(from gjson.Result, into reflect.Value, path string) error {
 	fields := jsonFields(into.Type())
 	values := make([]gjson.Result, len(fields))
 	for key, value := range from.ForEach {
-		for i := range fields {
-			if fields[i].name == key.Str {
-				values[i] = value
-			}
+		if i := slices.IndexFunc(fields, func(f jsonField) bool { return f.name == key.Str }); i >= 0 {
+			values[i] = value
+		} else if into.Type() == budgetType {
+			return invalidAt(protocol.KindPayload, fmt.Sprintf("Expected cost, tokens, steps or timeMs, got %.40q", key.Str), path)
 		}
 	}
 	for i, f := range fields {

@@ -30,7 +30,7 @@ type route struct {
 
 func routes() []route {
 	return slices.Concat(infoRoutes(), sessionRoutes(), inboxRoutes(), executionRoutes(), messageRoutes(),
-		permissionRoutes(), formRoutes(), eventRoutes(), troupeRoutes(), clusterRoutes(), transferRoutes(),
+		permissionRoutes(), formRoutes(), eventRoutes(), troupeRoutes(), budgetRoutes(), clusterRoutes(), transferRoutes(),
 		inputRoutes(), historyRoutes(), settingRoutes(), fileRoutes(),
 		catalogRoutes(), modelRoutes(), mcpRoutes(), projectRoutes(), vcsRoutes(), shellRoutes(), pluginRoutes(), absentRoutes())
 }

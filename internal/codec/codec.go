@@ -78,6 +78,14 @@ var kinds = []kind{
 	kindOf[session.Registered](),
 	kindOf[session.TitleSynced](),
 	kindOf[session.Detached](),
+	kindOf[session.BudgetSet](),
+	kindOf[session.Metered](),
+	kindOf[session.Charged](),
+	kindOf[session.ChildCharged](),
+	kindOf[session.Billed](),
+	kindOf[session.Paused](),
+	kindOf[session.Unpaused](),
+	kindOf[session.FellBack](),
 }
 
 var kindByType = func() map[string]kind {

@@ -66,6 +66,9 @@ type Config struct {
 	Retry      Retry
 	Recovery   Recovery
 	Lifecycle  Lifecycle
+	Budgets    Budgets
+	// Sharing holds the providers that set any of it, by id.
+	Sharing map[string]Sharing
 
 	catalog *registry
 	secrets secrets
@@ -135,6 +138,7 @@ func Load(s Source) (*Config, error) {
 	}
 	c := r.config(root)
 	r.defaultModel(c, root.get("model"), s)
+	c.Sharing = r.sharing(root.get("providers"), c.catalog)
 	r.refuseTwins(root)
 	if r.err != nil {
 		return nil, r.err

@@ -27,6 +27,7 @@ func (r *reader) config(root *node) *Config {
 		Retry:        r.retry(r.object(root.get("retry"))),
 		Recovery:     r.recovery(r.object(root.get("recovery"))),
 		Lifecycle:    r.lifecycle(r.object(root.get("lifecycle"))),
+		Budgets:      r.budgets(r.object(root.get("budget"))),
 	}
 	r.boolean(root.get("snapshot"), &c.Snapshots) // OpenCode 1's key.
 	r.boolean(root.get("snapshots"), &c.Snapshots)

@@ -23,6 +23,8 @@ type follower struct {
 	draft strings.Builder
 	part  int
 
+	// paused is the pause that has been told of.
+	paused *session.Paused
 	// outcome is set once the turn is known to be over.
 	outcome session.Outcome
 	receipt *session.Receipt
@@ -59,10 +61,17 @@ func (f *follower) follow(ctx, stop context.Context, t *client.Turn) error {
 			}
 		}
 	}()
+	active, statuses := make(chan struct{}, 1), make(chan session.Status)
+	go f.watchPauses(listening, active, statuses)
 	for {
 		var err error
 		select {
+		case status := <-statuses:
+			err = f.notePause(status)
 		case event := <-events:
+			if len(active) == 0 {
+				active <- struct{}{}
+			}
 			err = f.handle(stop, event)
 		case line, ok := <-f.keyboard.line:
 			err = f.typed(stop, line, ok)
@@ -90,6 +99,8 @@ func (f *follower) conclude(err error) error {
 	case failed:
 		f.outcome = session.Failed
 		return fmt.Errorf("the turn failed (%s): %w", failure.Type, failure)
+	case errors.Is(err, errPaused):
+		return fmt.Errorf("%w: it goes on when its budget has room. %s", err, f.hint())
 	case errors.Is(err, client.ErrDeleted):
 		f.outcome = session.Interrupted
 		return err

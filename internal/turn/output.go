@@ -34,6 +34,7 @@ type entry struct {
 	Answer  *session.Answer  `json:"answer,omitempty"`
 	Outcome session.Outcome  `json:"outcome,omitempty"`
 	Receipt *session.Receipt `json:"receipt,omitempty"`
+	Paused  *session.Paused  `json:"paused,omitempty"`
 	Error   string           `json:"error,omitempty"`
 
 	// nested marks what a subagent did.
@@ -60,6 +61,7 @@ const (
 
 	discardedEntry  = "discarded"
 	compactionEntry = "compaction"
+	pausedEntry     = "paused"
 
 	reconnectingEntry = "reconnecting"
 	skippedEntry      = "skipped"
@@ -126,6 +128,8 @@ func (p *printer) print(e entry) {
 		}
 	case reconnectingEntry:
 		p.note(p.style.Warn(fmt.Sprintf("↻ Reconnecting (attempt %d): %s", e.Attempt, term.Line(e.Error, noteWidth))))
+	case pausedEntry:
+		p.note(p.style.Warn("! " + term.Clean(e.Text)))
 	case skippedEntry:
 		p.note(p.style.Warn("! " + term.Line(e.Error, noteWidth)))
 	case answeredEntry:

@@ -14,9 +14,10 @@ func (s *State) Apply(e session.Event) {
 	if e.Seq != s.Next {
 		panic(fmt.Sprintf("lifecycle: event %d of %s comes where %d is due", e.Seq, e.Session, s.Next))
 	}
+	s.accrue(e)
 	s.Next, s.Last = e.Seq+1, e.Time
 	if !s.applyInfo(e) && !s.applyInbox(e) && !s.applyExecution(e) && !s.applyCall(e) && !s.applyStop(e) &&
-		!s.applyContext(e) && !s.applyRevert(e) && !s.applyRemote(e) {
+		!s.applyContext(e) && !s.applyRevert(e) && !s.applyRemote(e) && !s.applyBudget(e) {
 		panic(fmt.Sprintf("lifecycle: %s does not belong in a journal", e.Data.EventType()))
 	}
 }
@@ -158,6 +159,8 @@ func (s *State) applyExecution(e session.Event) bool {
 		s.Step().part(d.PartRef).Ended = true
 	case session.RetryScheduled:
 		s.Step().Retry = &d
+	case session.FellBack:
+		s.Exec.fallBack(d)
 	case session.StepStreamed:
 		s.Step().Streamed = &d
 	case session.StepEnded:

@@ -67,6 +67,8 @@ type Joined struct {
 	Epoch uint64
 	// Stream is the model's stream that was cut, with the text so far.
 	Stream *Streaming
+	// Usage is that of the replies which arrived all the same, and are not used.
+	Usage session.Usage
 	// Finished holds the calls that ran to their end all the same, and Cut the
 	// others that were running, with their output so far.
 	Finished, Cut []CallFinished
@@ -84,6 +86,7 @@ func (c Joined) decide(d *decision) error {
 	if c.Epoch != d.env.Epoch || d.Cancel == nil && c.Lost == "" && !d.env.Draining {
 		return ErrStale
 	}
+	d.waste(c.Usage)
 	if c.Stream != nil && d.Streaming(c.Stream.Ticket) {
 		d.recordParts(c.Stream.Parts, true)
 	}

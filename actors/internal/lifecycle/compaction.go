@@ -24,7 +24,7 @@ func (c Summarised) decide(d *decision) error {
 }
 
 func (d *decision) startCompaction(message string, attempt int, manual bool) {
-	d.emit(session.CompactionStarted{Message: message, Attempt: attempt, Model: d.env.Route.Model, Manual: manual})
+	d.emit(session.CompactionStarted{Message: message, Attempt: attempt, Model: d.model(), Manual: manual})
 }
 
 func (d *decision) endCompaction(ended session.CompactionEnded) {

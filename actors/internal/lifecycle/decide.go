@@ -27,7 +27,9 @@ type Env struct {
 	Epoch uint64
 	// Draining means that the owner starts no new work.
 	Draining bool
-	Route    Route
+	// Daily means that the host has a budget for the day.
+	Daily bool
+	Route Route
 	// Reroute, if set, gives the Route anew when the decision itself switches the
 	// session's agent, model or directory.
 	Reroute func(*session.Info) Route
@@ -43,6 +45,8 @@ type Route struct {
 	CompactAt int64
 	// NoAutoCompact says that a plugin has turned automatic compaction off.
 	NoAutoCompact bool
+	// Fallbacks take over from Model, in order, when its retries are spent.
+	Fallbacks []session.ModelRef
 }
 
 // Policy holds the host's settings.
@@ -55,6 +59,9 @@ type Policy struct {
 
 	MaxAge          time.Duration
 	ContinueUnknown bool
+
+	// Budget is that of a root session which has none of its own.
+	Budget session.Budget
 }
 
 // Decision is what a command means.
@@ -89,7 +96,7 @@ func (s *State) admits(cmd Command) error {
 	case Create:
 		return nil
 	case Admit, Change, DropItem, ChangeDelivery, Interrupt, Resume, Answer, Switch, Instruct, View, BeginRevert, CommitRevert,
-		Adopt, SyncTitle, Register, Detach:
+		Adopt, SyncTitle, Register, Detach, SetBudget:
 		if s.Deleting || s.Seeding {
 			return fmt.Errorf("%w: %s", session.ErrNotFound, s.Info.ID)
 		}
@@ -106,6 +113,9 @@ type decision struct {
 	env     Env
 	events  []session.Event
 	effects []Effect
+	// reading is set by a [Billed], and wantsReading when another is needed.
+	reading      *Billed
+	wantsReading bool
 }
 
 func (d *decision) emit(data session.Data) {

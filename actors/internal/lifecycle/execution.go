@@ -10,6 +10,7 @@ import (
 // advance makes the session's next move that needs nothing from the world, and
 // reports whether there was one. This is the turn loop.
 func (d *decision) advance() bool {
+	d.chargeAccrued()
 	step := d.Step()
 	switch {
 	case d.Cancel != nil && d.Cancel.Joined:
@@ -19,6 +20,9 @@ func (d *decision) advance() bool {
 	case step != nil && step.done():
 		d.endStep(nil, false)
 	case d.Exec != nil && step == nil && !d.Exec.Continue && d.Exec.Compact == nil && !d.woken():
+		if len(d.Meter.Unbilled) > 0 && !d.env.Draining {
+			return false // A parent must have a child's spend before it has its result.
+		}
 		d.endExecution(session.Succeeded, nil)
 	case d.env.Draining:
 		return false
@@ -27,6 +31,9 @@ func (d *decision) advance() bool {
 	case d.Exec == nil && d.woken():
 		d.emit(session.ExecutionStarted{Execution: d.newUUID().String()})
 	case d.Exec != nil && step == nil:
+		if !d.affords() {
+			return false
+		}
 		d.nextStep()
 	case step == nil || step.Retry == nil || step.Retry.At > d.env.Now:
 		return false
@@ -66,7 +73,7 @@ func (d *decision) nextStep() {
 }
 
 func (d *decision) startStep(message string, attempt int) {
-	d.emit(session.StepStarted{Message: message, Attempt: attempt, Agent: d.env.Route.Agent, Model: d.env.Route.Model})
+	d.emit(session.StepStarted{Message: message, Attempt: attempt, Agent: d.env.Route.Agent, Model: d.model()})
 }
 
 func (d *decision) endStep(f *session.Failure, discard bool) {

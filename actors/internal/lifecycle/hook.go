@@ -38,7 +38,7 @@ func (d *decision) retries(c StreamFailed) bool {
 	if c.Verdict != nil {
 		return c.Verdict.Retry && c.Attempt < max(d.env.MaxAttempts, maxHookedAttempts)
 	}
-	return c.Passing && c.Attempt < d.env.MaxAttempts
+	return c.Passing && d.Tries(c.Ticket) < d.env.MaxAttempts
 }
 
 // pause is the time until then.
@@ -46,7 +46,7 @@ func (d *decision) pause(c StreamFailed) time.Duration {
 	if c.Verdict != nil {
 		return min(max(c.Verdict.Delay, 0), maxHookedDelay)
 	}
-	return d.retryDelay(c.Attempt, c.Failure.RetryAfterMs)
+	return d.retryDelay(d.Tries(c.Ticket), c.Failure.RetryAfterMs)
 }
 
 func (d *decision) autoCompacts() bool { return d.env.AutoCompact && !d.env.Route.NoAutoCompact }

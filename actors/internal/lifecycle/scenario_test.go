@@ -55,6 +55,8 @@ type scenario struct {
 	err     error
 	// basis is the state at the last "plan".
 	basis *lifecycle.State
+	// bill is the latest that was started.
+	bill lifecycle.Bill
 
 	print *printer
 	lines []string
@@ -68,11 +70,17 @@ func given(a args, setup string) *scenario {
 		MaxAge: 24 * time.Hour, ContinueUnknown: a.has("continue-unknown"),
 		MaxChildren: a.number("children", 8), AutoCompact: !a.has("no-auto-compact"),
 	}}
+	s.env.Budget, s.env.Daily = session.Budget{Steps: int64(a.number("budget-steps", 0))}, a.has("daily")
+	made := session.Setup{Directory: create.Setup.Directory, Parent: a.text("parent")}
+	var fallbacks []session.ModelRef
+	for _, id := range a.values("fallbacks") {
+		fallbacks = append(fallbacks, session.ModelRef{ID: id})
+	}
 	steps, compactAt := a.number("agent-steps", 0), a.number("compact-at", 0)
 	s.env.Reroute = func(info *session.Info) lifecycle.Route {
-		return lifecycle.Route{Agent: info.Agent, Model: info.Model, Steps: steps, CompactAt: int64(compactAt)}
+		return lifecycle.Route{Agent: info.Agent, Model: info.Model, Steps: steps, CompactAt: int64(compactAt), Fallbacks: fallbacks}
 	}
-	s.decide(lifecycle.Create{ID: create.ID, Setup: create.Setup, Seeding: a.has("seeding")})
+	s.decide(lifecycle.Create{ID: create.ID, Setup: made, Seeding: a.has("seeding")})
 	a.done()
 	for line := range strings.Lines(setup) {
 		verb, list, err := datadriven.ParseLine(strings.TrimSpace(line))
@@ -112,6 +120,8 @@ func (s *scenario) decide(cmd lifecycle.Command) {
 			s.tickets[""] = append(s.tickets[""], e.Ticket)
 		case lifecycle.Summarise:
 			s.tickets[""] = append(s.tickets[""], e.Ticket)
+		case lifecycle.Bill:
+			s.bill = e
 		case lifecycle.RunCall:
 			s.tickets[e.Call.ID] = append(s.tickets[e.Call.ID], e.Ticket)
 		}

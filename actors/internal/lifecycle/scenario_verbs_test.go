@@ -43,6 +43,9 @@ var verbs = map[string]func(*scenario, args) lifecycle.Command{
 	"revert":  (*scenario).revert,
 	"commit":  func(*scenario, args) lifecycle.Command { return lifecycle.CommitRevert{} },
 	"context": (*scenario).context,
+	"budget":  (*scenario).budget,
+	"meter":   func(*scenario, args) lifecycle.Command { return lifecycle.StartMeter{} },
+	"spent":   (*scenario).spent,
 
 	// What runners report. With "late", it is the runner before the latest.
 	"stream": func(s *scenario, a args) lifecycle.Command { return s.stream(a) },
@@ -53,7 +56,7 @@ var verbs = map[string]func(*scenario, args) lifecycle.Command{
 		if a.has("overflow") {
 			f = session.Failure{Type: session.FailureOverflow, Message: "Too long."}
 		}
-		return lifecycle.StreamFailed{Ticket: stream.Ticket, Parts: stream.Parts, Failure: f, Passing: a.has("passing")}
+		return lifecycle.StreamFailed{Ticket: stream.Ticket, Parts: stream.Parts, Failure: f, Passing: a.has("passing"), Usage: usage(a)}
 	},
 	"clear": func(s *scenario, a args) lifecycle.Command {
 		return lifecycle.CallCleared{Ticket: s.ticket(a.word(0), a), Snapshot: snapshot(a)}
@@ -81,6 +84,8 @@ var verbs = map[string]func(*scenario, args) lifecycle.Command{
 		}
 		return lifecycle.FilesRestored{}
 	},
+	"billed": (*scenario).billed,
+	"charge": (*scenario).charge,
 	"joined": (*scenario).joined,
 	"again":  func(s *scenario, _ args) lifecycle.Command { return s.last },
 
@@ -134,7 +139,7 @@ func (s *scenario) status(a args) lifecycle.Command {
 	s.say("reason:  %s", st.Reason)
 	s.say("next:    %s", st.Next)
 	if note, listed := s.state.Note(); listed {
-		s.say("index:   %s", words("listed", when(note.Dormant, "dormant"), when(note.Asking != "", "asking"), when(note.Due != 0, "timer")))
+		s.say("index:   %s", words("listed", when(note.Dormant, "dormant"), when(note.Asking != "", "asking"), when(note.Due != 0, "timer"), when(note.Paused != nil, "paused")))
 	}
 	return nil
 }
@@ -183,10 +188,10 @@ func (s *scenario) gone(job string, a args) lifecycle.JobGone {
 }
 
 // joined [text=TEXT] [finished=(CALL)] [cut=(CALL)] [gone=(JOB)] [lost=CAUSE]
-// [processes=N] [killed=N] [prompts=N] [old-owner] [snapshot=(START,END)]
+// [processes=N] [killed=N] [prompts=N] [tokens=N] [old-owner] [snapshot=(START,END)]
 func (s *scenario) joined(a args) lifecycle.Command {
 	cmd := lifecycle.Joined{
-		Epoch: s.env.Epoch, Lost: a.text("lost"), Snapshot: snapshot(a),
+		Epoch: s.env.Epoch, Lost: a.text("lost"), Snapshot: snapshot(a), Usage: usage(a),
 		Processes: a.number("processes", 0), Killed: a.number("killed", 0), Prompts: a.number("prompts", 0),
 	}
 	if a.has("old-owner") {

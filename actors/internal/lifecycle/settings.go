@@ -38,17 +38,22 @@ var defaultTitle = regexp.MustCompile(`^((New|Child) session - \d{4}-\d\d-\d\dT[
 // Untitled reports whether the session's title is only a default.
 func (s *State) Untitled() bool { return defaultTitle.MatchString(s.Info.Title) }
 
-// TitleWritten reports a generated title, which never replaces another.
+// TitleWritten reports a generated title, which never replaces another. Without
+// one, it reports only the Usage.
 type TitleWritten struct {
 	Title string
 	Usage session.Usage
 }
 
 func (c TitleWritten) decide(d *decision) error {
-	if !d.Untitled() {
+	switch {
+	case d.Untitled() && c.Title != "":
+		d.emit(session.Titled{Title: c.Title, Total: d.Info.Usage.Plus(c.Usage)})
+	case d.Meter.On:
+		d.waste(c.Usage)
+	default:
 		return ErrStale
 	}
-	d.emit(session.Titled{Title: c.Title, Total: d.Info.Usage.Plus(c.Usage)})
 	return nil
 }
 

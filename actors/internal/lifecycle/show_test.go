@@ -145,7 +145,7 @@ func (p *printer) detail(e session.Event) string {
 	case session.RevertCommitted:
 		return d.Message
 	}
-	return ""
+	return p.budgetDetail(e)
 }
 
 // newsDigest marks the items that the core admits by itself.
@@ -192,6 +192,8 @@ func (p *printer) effect(effect lifecycle.Effect, now session.Millis) string {
 		return words("stop", when(e.All, "all"))
 	case lifecycle.WakeAt:
 		return "wake in " + between(now, e.At).String()
+	case lifecycle.Bill:
+		return words("bill", p.charges(e.Charges))
 	case lifecycle.Erase:
 		return "erase"
 	}

@@ -73,6 +73,7 @@ func (s *sim) checkDecision(cmd lifecycle.Command, d lifecycle.Decision, err err
 	case lifecycle.BeginRevert, lifecycle.CommitRevert:
 		s.must(errors.Is(err, session.ErrBusy) == (l.phase().Busy() || l.reverting), ruleRevert, "it misjudges whether the session is busy")
 	case lifecycle.TitleWritten:
+		s.must(err == nil || !l.metered, ruleSpend, "a late title is free")
 		if err != nil {
 			s.must(l.title != "", ruleSetting, "the first title is refused")
 			s.reach("late title")
@@ -90,7 +91,7 @@ func (s *sim) checkDecision(cmd lifecycle.Command, d lifecycle.Decision, err err
 
 func isWork(effect lifecycle.Effect) bool {
 	switch effect.(type) {
-	case lifecycle.AskModel, lifecycle.Summarise, lifecycle.RunCall, lifecycle.PollChild:
+	case lifecycle.AskModel, lifecycle.Summarise, lifecycle.RunCall, lifecycle.PollChild, lifecycle.Bill:
 		return true
 	}
 	return false

@@ -44,7 +44,7 @@ func (s *sim) enterCompaction(e session.Event) bool {
 			s.reach("automatic compaction")
 		}
 		l.due = nil
-		l.open = &step{StepStarted: session.StepStarted{Message: d.Message, Attempt: d.Attempt, Manual: d.Manual}, compaction: true}
+		l.open = &step{StepStarted: session.StepStarted{Message: d.Message, Attempt: d.Attempt, Model: d.Model, Manual: d.Manual}, compaction: true}
 	case session.CompactionEnded:
 		l.spent += d.Usage.Output
 		s.must(!s.running((*runner).works), ruleJoin, "the compaction ends while its work runs")

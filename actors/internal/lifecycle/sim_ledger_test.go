@@ -44,6 +44,8 @@ type ledger struct {
 	seeding, staged, reverting bool
 	title                      string
 	selected                   lifecycle.Switch
+
+	meter
 }
 
 type item struct {
@@ -135,7 +137,7 @@ func (l *ledger) waits() bool {
 
 // listed reports whether the session belongs in the recovery index.
 func (l *ledger) listed() bool {
-	return l.phase().Busy() || l.deleting || l.seeding || l.reverting || len(l.jobs)+len(l.children) > 0
+	return l.phase().Busy() || l.deleting || l.seeding || l.reverting || len(l.jobs)+len(l.children)+len(l.unbilled) > 0
 }
 
 func (l *ledger) phase() session.State {
@@ -144,7 +146,7 @@ func (l *ledger) phase() session.State {
 		return session.Cancelling
 	case l.held != "":
 		return l.held
-	case l.retryAt() != 0, l.waits() && l.findCall(l.ready) == nil:
+	case l.paused, l.retryAt() != 0, l.waits() && l.findCall(l.ready) == nil:
 		return session.Waiting
 	case l.execution != "" || l.woken():
 		return session.Running

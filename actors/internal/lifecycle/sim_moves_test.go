@@ -33,6 +33,7 @@ var moves = []move{
 		_ = s.command(lifecycle.Change{Title: new("title"), Metadata: json.RawMessage(`{"a":1}`), Rules: &[]session.Rule{}, Archived: new(s.chance(50))})
 	}},
 	{"change a setting", 2, 0, (*sim).changeSetting},
+	{"change a budget", 3, 0, (*sim).changeBudget},
 	{"revert", 3, 0, (*sim).revert},
 	{"answer", 4, 1, (*sim).answer},
 	{"interrupt", 3, 0, (*sim).interrupt},
@@ -158,7 +159,7 @@ func (s *sim) fire() {
 
 // sweep knows the session only by the recovery index.
 func (s *sim) sweep() {
-	if s.listed && (!s.note.Dormant || s.note.Due != 0) {
+	if s.listed && (!s.note.Dormant || s.note.Due != 0 || s.note.Paused != nil) {
 		s.report(lifecycle.Wake{})
 	}
 }

@@ -42,6 +42,9 @@ const (
 	ruleDrain        rule = "a drain starts nothing, and is no crash"
 	ruleStatus       rule = "the status and the recovery index follow the journal"
 	ruleLimits       rule = "limits hold"
+	ruleBudget       rule = "no step starts beyond a budget, and a raise lets the work go on"
+	ruleSpend        rule = "spend is neither lost nor counted twice"
+	ruleFallback     rule = "a fallback takes over when retries are spent"
 	ruleReplay       rule = "the state is the replay of the journal"
 	ruleSettles      rule = "work that is owed gets done"
 	ruleNoPanic      rule = "nothing panics"
@@ -92,7 +95,7 @@ func (l *ledger) steering() *item {
 
 func (s *sim) checkStepStart(d session.StepStarted, now session.Millis) {
 	l := &s.ledger
-	s.must(d.Model == l.selected.Model && d.Agent == l.selected.Agent, ruleSetting, "the step has an earlier agent or model")
+	s.must((d.Manual || d.Model == l.model()) && d.Agent == l.selected.Agent, ruleSetting, "the step has an earlier agent or model")
 	if s.checkAttempt(d.Message, d.Attempt, now); d.Attempt > 1 || d.Manual {
 		return
 	}
@@ -108,6 +111,7 @@ func (s *sim) checkAttempt(message string, attempt int, now session.Millis) {
 	s.checkMayWork()
 	if attempt == 1 {
 		s.must(l.execution != "" && l.open == nil, ruleOneExecution, "the step has no execution, or is not its only one")
+		s.checkAffords()
 		return
 	}
 	s.must(l.retryAt() != 0 && l.retryAt() <= now, ruleLimits, "the retry is not due")
@@ -115,7 +119,10 @@ func (s *sim) checkAttempt(message string, attempt int, now session.Millis) {
 }
 
 func (s *sim) checkRetry(d session.RetryScheduled, delay time.Duration) {
-	s.must(d.Attempt <= s.env.MaxAttempts, ruleLimits, "the step has too many attempts")
+	if s.ledger.tries(d.Message, d.Attempt) == 1 {
+		return // A fallback has its first attempt at once.
+	}
+	s.must(s.ledger.tries(d.Message, d.Attempt) <= s.env.MaxAttempts, ruleLimits, "the step has too many attempts")
 	s.must(s.env.MinRetryDelay <= delay && delay <= s.env.MaxRetryDelay, ruleLimits, "the delay is out of bounds")
 	asked := d.Failure.RetryAfterMs
 	s.must(asked <= delay.Milliseconds() || asked > s.env.MaxRetryDelay.Milliseconds(), ruleLimits, "the retry is sooner than the provider asked")
@@ -241,7 +248,9 @@ func (s *sim) checkRest() {
 		return
 	}
 	s.must(first(l.children, func(c *delegation) bool { return !slices.Contains(s.polled, c.Prompt) }) == nil, ruleSettles, "a child is not polled")
-	s.must((phase == session.Running && !l.reverting) == s.running((*runner).works), ruleSettles, "the session's work does not match its phase")
+	s.checkBooks()
+	between := l.execution != "" && l.open == nil && !l.paused && s.running(ofKind(billing))
+	s.must((phase == session.Running && !l.reverting) == (between || s.running((*runner).works)), ruleSettles, "the session's work does not match its phase")
 	s.must(l.retryAt() == 0 || l.retryAt() == s.armed, ruleSettles, "the retry has no timer")
 	idle := func(c *call) bool {
 		return l.ready(c) && !s.running(func(r *runner) bool { return r.ticket.Call == c.Call.ID })
@@ -257,6 +266,7 @@ func (s *sim) checkEnd() {
 	for _, d := range s.ledger.delegations {
 		s.must(d.delivered != d.released, ruleChild, "a result was lost")
 	}
+	s.checkAllBilled()
 	s.reach("settled")
 }
 

@@ -30,6 +30,8 @@ type coordinator struct {
 	draft   *lifecycle.Streaming
 	drained bool
 	erasing bool
+	// rebill means that a bill was due while one was under way.
+	rebill bool
 	// polled holds the delegations that were polled since the last join began.
 	polled []string
 	// dying means that the host has crashed in the middle of this move.
@@ -222,6 +224,8 @@ func (s *sim) start(effect lifecycle.Effect) {
 			s.checkRun(e)
 			s.runners = append(s.runners, &runner{kind: calling, ticket: e.Ticket, call: e})
 		}
+	case lifecycle.Bill:
+		s.bill(e)
 	case lifecycle.Stop:
 		s.stop(e.All)
 	case lifecycle.WakeAt:
@@ -254,7 +258,7 @@ func (s *sim) signal(all bool) {
 	}
 	s.join.all = s.join.all || all
 	for _, r := range s.runners {
-		r.asked = r.asked || r.kind != erasing && r.kind != restoring && (r.kind != watching || all)
+		r.asked = r.asked || r.kind != erasing && r.kind != billing && r.kind != restoring && (r.kind != watching || all)
 	}
 }
 

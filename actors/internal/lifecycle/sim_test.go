@@ -27,7 +27,7 @@ import (
 //   - sim_rules_test.go: what events and effects must obey. Add a rule.
 //   - sim_commands_test.go: what each command promises, and the recovery table.
 //
-// Subagents, compaction, reverts and settings have all their parts in a file each.
+// Subagents, compaction, reverts, settings and budgets have all their parts in a file each.
 //
 // For a longer run, add -timeout 0 -histories 1000000 after the package.
 var (
@@ -128,6 +128,7 @@ type sim struct {
 	coordinator
 	world
 	ledger ledger
+	books
 
 	reached map[string]int
 	print   *printer // nil unless tracing
@@ -143,8 +144,9 @@ func newSim(seed uint64, sub subject, reached map[string]int) *sim {
 		MaxAge: time.Hour, ContinueUnknown: s.chance(30),
 		MaxChildren: 1 + s.rng.IntN(3), AutoCompact: s.chance(80),
 	}}
+	s.chooseBudgets()
 	s.env.Reroute = func(info *session.Info) lifecycle.Route {
-		return lifecycle.Route{Agent: info.Agent, Model: info.Model, CompactAt: compactAt}
+		return lifecycle.Route{Agent: info.Agent, Model: info.Model, CompactAt: compactAt, Fallbacks: s.fallbacks}
 	}
 	return s
 }
@@ -167,7 +169,7 @@ func (s *sim) run() (broken *violation) {
 		}
 	}()
 	s.state = &lifecycle.State{}
-	s.report(lifecycle.Create{ID: create.ID, Setup: create.Setup, Seeding: s.chance(10)})
+	s.report(lifecycle.Create{ID: create.ID, Setup: s.setup, Seeding: s.chance(10)})
 	s.faults = pick(s, 0, 3, 15)
 	if s.ledger.seeding {
 		s.step(&move{name: "seed", do: (*sim).seed})
@@ -214,6 +216,8 @@ func (s *sim) settle() {
 			s.step(&move{name: "exit", do: (*sim).drain})
 		case l.request() != nil:
 			s.step(&move{name: "answer", do: (*sim).answer})
+		case l.paused:
+			s.step(&move{name: "lift the budgets", do: (*sim).liftBudgets})
 		case len(s.working) > 0:
 			s.step(&move{name: "a child ends", do: (*sim).endChild})
 		case len(l.jobs) > 0 && s.state != nil:
@@ -252,4 +256,5 @@ var landmarks = []string{
 	"foreground result", "background result", "child released", "child in doubt", "too many children", "news wakes", "news is muted",
 	"automatic compaction", "manual compaction", "compaction after an overflow", "compaction repeated", session.FailureOverflow,
 	"user's command", "move", "revert finished by recovery", "revert committed by a wake", "late title",
+	"paused by its own budget", "paused by another's budget", "charge sent again", "charge sent by an erasure", "raise during a reading",
 }

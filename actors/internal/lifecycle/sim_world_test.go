@@ -46,6 +46,7 @@ const (
 	preparing
 	watching
 	erasing
+	billing
 )
 
 type runner struct {
@@ -54,6 +55,8 @@ type runner struct {
 	call   lifecycle.RunCall
 	job    string
 	child  session.Delegated
+	// bill is a billing runner's report. It has its accounts once they are read.
+	bill lifecycle.Billed
 	// reach is that of a runner that stops children.
 	reach reach
 	// asked is set once it has been told to stop. It takes its time.
@@ -108,7 +111,10 @@ func (s *sim) endRunner() {
 		s.report(lifecycle.FilesRestored{Failure: pick(s, nil, nil, nil, &session.Failure{Type: session.FailureWorkspace})})
 	case r.kind == watching:
 		s.endJob(r)
+	case r.kind == billing:
+		s.endBill(r)
 	case r.kind == erasing:
+		s.billLast()
 		s.erased = true
 		s.reach("erased")
 	}

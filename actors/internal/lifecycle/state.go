@@ -36,6 +36,7 @@ type State struct {
 
 	Instructions []session.Instruction `json:",omitempty"`
 	Context      Context
+	Meter        Meter `json:",omitzero"`
 	// Staged is the staged revert, and Reverting one that is changing files.
 	Staged    *session.RevertBegan `json:",omitempty"`
 	Reverting *session.RevertBegan `json:",omitempty"`
@@ -68,6 +69,9 @@ type Execution struct {
 	Compact   *Compact `json:",omitempty"`
 	Suspended bool
 	Step      *Step
+	// Paused is set, between two steps, while a budget has no room for the next.
+	Paused   *session.Paused `json:",omitempty"`
+	Fallback *Fallback       `json:",omitempty"`
 }
 
 // Step is the open step: a model's reply, a compaction or a user's command.
@@ -210,9 +214,9 @@ func (s *State) waiting() bool {
 	return s.retryAt() != 0 || slices.ContainsFunc(s.calls(), func(c Call) bool { return c.Request != nil || c.Delegated && !c.Settled })
 }
 
-// blocked reports whether waiting is all that the open step has left to do.
+// blocked reports whether waiting is all that the execution has left to do.
 func (s *State) blocked() bool {
-	return s.waiting() && !s.Exec.Suspended && len(s.work(0)) == 0
+	return s.Paused() != nil || s.waiting() && !s.Exec.Suspended && len(s.work(0)) == 0
 }
 
 func (s *State) retryAt() session.Millis {

@@ -33,16 +33,19 @@ type Note struct {
 	// Dormant means that only a person, or the timer at Due, can move it on.
 	Dormant bool           `json:"dormant,omitempty"`
 	Due     session.Millis `json:"due,omitempty"`
+	// Paused names the budget that keeps the session waiting.
+	Paused *session.Paused `json:"paused,omitempty"`
 }
 
 // Note returns the session's entry in the recovery index, if it needs one.
 func (s *State) Note() (Note, bool) {
-	n := Note{State: s.Phase(), Due: s.retryAt()}
-	n.Dormant = n.State == session.Waiting && !s.background()
+	n := Note{State: s.Phase(), Due: s.retryAt(), Paused: s.Paused()}
+	owes := s.background() || len(s.Meter.Unbilled) > 0
+	n.Dormant = n.State == session.Waiting && !owes
 	if len(s.Requests()) > 0 {
 		n.Asking = s.Info.Directory
 	}
-	return n, n.State.Busy() || s.background() || s.Deleting || s.Seeding || s.Reverting != nil
+	return n, n.State.Busy() || owes || s.Deleting || s.Seeding || s.Reverting != nil
 }
 
 // Stuck reports whether a cancel has waited for its join longer than patience.
@@ -84,6 +87,8 @@ func (s *State) explain(st session.Status) (reason, next string) {
 		r := st.Requests[0]
 		return fmt.Sprintf("A call needs the permission %s for: %s", r.Action, strings.Join(r.Resources, ", ")),
 			fmt.Sprintf("Allow it with `troupe session approve %s`, or add --always or --reject.", id)
+	case s.Paused() != nil:
+		return ExplainPause(s.Paused())
 	case st.State == session.Waiting && s.retryAt() == 0:
 		return "Subagents are at work.", fmt.Sprintf("Wait, or stop them with `troupe session interrupt %s`.", id)
 	case st.State == session.Waiting:

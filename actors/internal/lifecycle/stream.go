@@ -51,16 +51,22 @@ type StreamFailed struct {
 	Passing bool
 	// Verdict, if set, takes the place of the policy on retries.
 	Verdict *Verdict
+	// Usage is that of a reply which did arrive, and was of no use.
+	Usage session.Usage
 }
 
 func (c StreamFailed) decide(d *decision) error {
 	if err := d.expect(c.Ticket); err != nil {
 		return err
 	}
+	d.waste(c.Usage)
 	if d.retries(c) {
 		d.blankParts()
 		at := d.env.Now + session.Millis(d.pause(c).Milliseconds())
 		d.emit(session.RetryScheduled{Message: c.Message, Attempt: c.Attempt + 1, At: at, Failure: c.Failure})
+		return nil
+	}
+	if d.fallsBack(c) {
 		return nil
 	}
 	if c.Failure.Type == session.FailureOverflow && d.autoCompacts() && !d.Step().Compaction && d.Exec.Overflows < maxOverflows {

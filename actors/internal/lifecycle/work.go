@@ -72,7 +72,8 @@ type Stop struct{ All bool }
 // WakeAt sends [Wake] when the time has come.
 type WakeAt struct{ At session.Millis }
 
-// Erase deletes the session's children, and then its journal.
+// Erase deletes the session's children, sends what is left in [Meter.Unbilled] as
+// a [Bill] does, and then deletes the journal.
 type Erase struct{}
 
 func (AskModel) effect()     {}
@@ -108,6 +109,9 @@ func (d *decision) planEffects(before *State, cmd Command) {
 	}
 	if at := d.retryAt(); at != 0 && (woken || at != before.retryAt()) {
 		d.effects = append(d.effects, WakeAt{at})
+	}
+	if !d.Deleting && (d.wantsReading || len(d.Meter.Unbilled) > 0) {
+		d.effects = append(d.effects, Bill{d.Meter.Unbilled})
 	}
 	// A join has stopped the polls, and has kept wakes from starting any.
 	_, joined := cmd.(Joined)

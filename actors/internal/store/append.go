@@ -25,6 +25,7 @@ const (
 	orderName   = "o" // the event that delivered an item which is no message
 	askedName   = "q" // the event that made a request
 	answerName  = "a" // the event that settled it
+	chargeName  = "c" // the record that took a charge
 )
 
 // Append journals one decision's events, which have led to the state after.
@@ -75,6 +76,8 @@ func nameOf(data session.Data) string {
 		return askedName + d.ID
 	case session.Answered:
 		return answerName + d.Request
+	case session.ChildCharged:
+		return chargeName + d.ID
 	}
 	if id, _ := begins(data); id != "" {
 		return messageName + id

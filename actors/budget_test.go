@@ -1,0 +1,202 @@
+package actors
+
+import (
+	"math"
+	"net/http"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/scripted"
+	"github.com/troupe/troupe/persistence"
+)
+
+func (c chat) limit(b session.Budget) chat {
+	c.w.t.Helper()
+	must(c.w.t, c.w.SetBudget(c.w.ctx, c.id, &b))
+	return c
+}
+
+func (c chat) spent() session.Spend {
+	c.w.t.Helper()
+	account, err := c.w.Budget(c.w.ctx, c.id)
+	must(c.w.t, err)
+	return account.Spent
+}
+
+func (c chat) paused() (p *session.Paused) {
+	c.w.t.Helper()
+	c.w.eventually("a pause", func() bool { p = c.status().Paused; return p != nil })
+	return p
+}
+
+func (w *world) spentToday() session.Spend {
+	w.t.Helper()
+	account, err := w.DayBudget(w.ctx)
+	must(w.t, err)
+	return account.Spent
+}
+
+// nested is a turn of five steps, in three sessions.
+var nested = script{"go": calls(delegate("middle")), "middle": calls(delegate("leaf"))}
+
+func TestABudgetCoversGrandchildrenAndOutlastsPassivation(t *testing.T) {
+	w := start(t, nested, nesting(""))
+	c := w.chat().limit(session.Budget{Steps: 2}).prompt("go")
+	equal(t, c.paused().Session, c.id)
+	w.passivateAll()
+	notes, err := w.store.Notes()
+	must(t, err)
+	var limits []session.Limit
+	for _, note := range notes {
+		if note.Paused != nil {
+			limits = append(limits, note.Paused.Limit)
+		}
+	}
+	equal(t, limits, []session.Limit{session.StepLimit})
+	equal(t, len(w.requests.all()), 2)
+
+	equal(t, c.limit(session.Budget{Steps: 5}).wait().status().Info.Outcome, session.Succeeded)
+	var tokens int64
+	for _, info := range w.list(ListQuery{}) {
+		tokens += info.Usage.Input + info.Usage.Output
+	}
+	equal(t, c.spent(), session.Spend{Steps: 5, Tokens: tokens})
+}
+
+func TestABudgetCountsWhatWasSpentBeforeItAndByDeletedChildren(t *testing.T) {
+	w := start(t, nested, nesting(""))
+	c := w.chat().turn("go")
+	equal(t, len(only[session.Charged](c.log())), 0)
+	equal(t, c.spent().Steps, 5)
+
+	c.limit(session.Budget{Steps: 6})
+	for _, child := range w.list(ListQuery{Parent: &c.id}) {
+		must(t, w.Delete(w.ctx, child.ID))
+	}
+	w.create(NewSession{Parent: c.id}).turn("one more")
+	equal(t, c.prompt("again").paused().Spent.Steps, 6)
+}
+
+func TestAChargeCountsOnceWhereverTheHostDies(t *testing.T) {
+	for name, last := range map[string]func(*persistence.Commit) bool{
+		"charged": func(c *persistence.Commit) bool { return holds(c, session.Charged{}) },
+		"day":     func(c *persistence.Commit) bool { return strings.HasPrefix(c.Stream, "spend-") },
+		"parent":  func(c *persistence.Commit) bool { return holds(c, session.ChildCharged{}) },
+	} {
+		for _, deleted := range []bool{false, true} {
+			t.Run(name, func(t *testing.T) {
+				w := start(t, nil, configured(`"budget":{"session":{"steps":9},"day":{"steps":9}}`))
+				parent := w.chat()
+				child := w.create(NewSession{Parent: parent.id})
+				var dead atomic.Bool
+				w.faults.onAppend(func(c *persistence.Commit, write func() error) error {
+					if dead.Load() {
+						return errInjected
+					}
+					err := write()
+					if last(c) {
+						dead.Store(true)
+						return errInjected
+					}
+					return err
+				})
+				child.prompt("go")
+				w.eventually("the last append", dead.Load)
+				w.crash(func(w *world) { w.options.Passive = deleted })
+				if deleted {
+					must(t, w.Delete(w.ctx, child.id))
+				} else {
+					child.wait()
+				}
+				equal(t, []int64{parent.spent().Steps, w.spentToday().Steps, int64(len(w.requests.all()))}, []int64{1, 1, 1})
+			})
+		}
+	}
+}
+
+func TestTheNextDayHasRoomAgain(t *testing.T) {
+	w := start(t, nil)
+	must(t, w.SetDayBudget(w.ctx, &session.Budget{Steps: 1}))
+	w.chat().turn("first")
+	c := w.chat().prompt("second")
+	day := c.paused().Day
+	w.passivateAll()
+	w.time.advance(24 * time.Hour)
+	w.elapse(sweepInterval, "a sweep wakes the session", func() bool { return len(w.requests.all()) == 2 })
+	equal(t, c.wait().status().Info.Outcome, session.Succeeded)
+	spent, err := w.days.Spent(day)
+	must(t, err)
+	equal(t, spent.Steps, 1)
+}
+
+func TestARaiseInTheConfigReachesAPausedSessionUnasked(t *testing.T) {
+	w := start(t, script{"go": calls(effect("a"))}, configured(`"budget":{"session":{"steps":1}}`))
+	w.chat().prompt("go").paused()
+	w.restart(func(w *world) { w.config = "" })
+	w.eventually("the turn goes on", func() bool { return len(w.requests.all()) == 2 })
+}
+
+func TestABudgetIsMadeOfNumbersInRange(t *testing.T) {
+	w := start(t, nil)
+	c := w.chat()
+	for _, b := range []session.Budget{{Cost: -1}, {Cost: math.NaN()}, {Cost: math.Inf(1)}, {Steps: -1}, {TimeMs: math.MaxInt64}} {
+		wantErr(t, w.SetBudget(w.ctx, c.id, &b), session.ErrInvalid)
+		wantErr(t, w.SetDayBudget(w.ctx, &b), session.ErrInvalid)
+	}
+}
+
+// sharing gives the provider these keys, and turns titles on.
+func sharing(keys string) option {
+	return func(w *world) {
+		w.options.Config = `{"model":"mock/m","retry":{"max_delay":"1h"},"providers":{"mock":{"settings":{"baseURL":"` + w.modelURL + `"},` + keys + `}}}`
+	}
+}
+
+func TestOneSlotServesAWholeTreeWithItsTitleAndCompaction(t *testing.T) {
+	var open, overlaps atomic.Int32
+	w := startWith(t, func(r *scripted.Request) scripted.Reply {
+		overlaps.Add(open.Add(1) - 1)
+		defer open.Add(-1)
+		return script{"go": calls(delegate("one"), delegate("other"))}.reply(r)
+	}, sharing(`"concurrency":1`))
+	c := w.chat().turn("go")
+	w.eventually("a title", func() bool { return c.title() != "" })
+	equal(t, c.status().Info.Outcome, session.Succeeded)
+	equal(t, overlaps.Load(), 0)
+
+	// With the slot taken, a title and a compaction wait as a step does.
+	slot, err := w.pools["mock"].Acquire(w.ctx, "test")
+	must(t, err)
+	asked := len(w.requests.all())
+	untitled := w.chat().prompt("hello")
+	must(t, errOf(c.send(compact)))
+	for _, waiting := range []chat{c, untitled} {
+		equal(t, waiting.interrupt(Interrupt{}), true)
+		equal(t, waiting.wait().status().Info.Outcome, session.Interrupted)
+	}
+	slot.Release(0)
+	equal(t, len(w.requests.all()), asked)
+}
+
+func TestOneRefusalHoldsEverySessionBack(t *testing.T) {
+	var refused atomic.Bool
+	w := startWith(t, func(*scripted.Request) scripted.Reply {
+		if refused.Swap(true) {
+			return scripted.Say("done")
+		}
+		return scripted.Reply{Status: http.StatusTooManyRequests, Header: http.Header{"Retry-After": {"600"}}}
+	}, sharing(`"concurrency":4`))
+	w.create(NewSession{Title: "met it"}).prompt("go").until(session.Waiting)
+	other := w.create(NewSession{Title: "did not"}).prompt("go")
+	equal(t, w.time.pending(10*time.Minute), true)
+	other.interrupt(Interrupt{})
+	other.wait()
+	equal(t, len(w.requests.all()), 1)
+
+	other.prompt("again")
+	w.time.advance(10 * time.Minute)
+	equal(t, other.wait().status().Info.Outcome, session.Succeeded)
+}

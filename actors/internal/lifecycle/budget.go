@@ -1,0 +1,103 @@
+package lifecycle
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/troupe/troupe/actors/session"
+)
+
+// SetBudget replaces the session's budget. The caller has started the meters of
+// all the sessions in its tree.
+type SetBudget session.BudgetSet
+
+func (c SetBudget) decide(d *decision) error {
+	d.startMeter()
+	if old := d.Meter.Budget; old != c.Budget && (old == nil || c.Budget == nil || *old != *c.Budget) {
+		d.emit(session.BudgetSet(c))
+	}
+	return nil
+}
+
+// Account returns the session's budget and spend. The default is for roots.
+func (s *State) Account(p *Policy) session.Account {
+	a := session.Account{Session: s.Info.ID, Spent: s.Meter.Charged.Plus(s.Meter.Accrued)}
+	if s.Meter.Budget != nil {
+		a.Budget = *s.Meter.Budget
+	} else if s.Info.Parent == "" {
+		a.Budget = p.Budget
+	}
+	return a
+}
+
+// Paused returns why the session's next step may not start, or nil.
+func (s *State) Paused() *session.Paused {
+	if s.Exec == nil {
+		return nil
+	}
+	return s.Exec.Paused
+}
+
+// affords reports whether every budget has room for the next step. The accounts
+// of others count only in the decision on their reading, and only if that has all
+// of this session's spend in it.
+func (d *decision) affords() bool {
+	if d.env.Daily || d.env.Budget != (session.Budget{}) {
+		d.startMeter()
+	}
+	if !d.Meter.On {
+		return true
+	}
+	shared := d.env.Daily || d.Info.Parent != ""
+	if len(d.Meter.Unbilled) > 0 || shared && d.reading == nil {
+		d.wantsReading = true
+		return false
+	}
+	accounts := []session.Account{d.Account(d.env.Policy)}
+	if shared {
+		accounts = append(accounts, d.reading.Accounts...)
+	}
+	for _, a := range accounts {
+		if limit := a.Reached(); limit != "" {
+			// Whoever raises a budget wakes the sessions that are paused by then. One
+			// more reading finds a raise that came between this one and the append.
+			d.wantsReading = d.pauseFor(session.Paused{Limit: limit, Account: a}) && shared
+			return false
+		}
+	}
+	if d.Exec.Paused != nil {
+		d.emit(session.Unpaused{})
+	}
+	return true
+}
+
+// pauseFor journals p unless only its spend is news, and reports whether it did.
+func (d *decision) pauseFor(p session.Paused) bool {
+	if old := d.Exec.Paused; old != nil && old.Limit == p.Limit && old.Session == p.Session && old.Day == p.Day && old.Budget == p.Budget {
+		return false
+	}
+	d.emit(p)
+	return true
+}
+
+// ExplainPause says why a session is paused, and what lets it go on.
+func ExplainPause(p *session.Paused) (reason, next string) {
+	show := func(s session.Spend) string {
+		switch p.Limit {
+		case session.CostLimit:
+			return fmt.Sprintf("$%.4f", s.Cost)
+		case session.TokenLimit:
+			return fmt.Sprint(s.Tokens)
+		case session.StepLimit:
+			return fmt.Sprint(s.Steps)
+		}
+		return (time.Duration(s.TimeMs) * time.Millisecond).String()
+	}
+	figures := fmt.Sprintf("has reached its limit on %s (%s of %s).", p.Limit, show(p.Spent), show(session.Spend(p.Budget)))
+	if p.Day != "" {
+		return "Paused: the host's budget for " + p.Day + " " + figures,
+			fmt.Sprintf("Raise it with `troupe budget --%s LIMIT`, or wait for the next day in UTC.", p.Limit)
+	}
+	return "Paused: the budget of " + p.Session + " " + figures,
+		fmt.Sprintf("Raise it with `troupe session budget %s --%s LIMIT`, or interrupt the session.", p.Session, p.Limit)
+}

@@ -1,0 +1,227 @@
+package lifecycle_test
+
+import (
+	"slices"
+
+	"github.com/troupe/troupe/actors/internal/lifecycle"
+	"github.com/troupe/troupe/actors/session"
+)
+
+// books is the world's side of budgets: one account outside the session, which
+// stands for its ancestors and for the day.
+type books struct {
+	budgeted  bool
+	setup     session.Setup
+	fallbacks []session.ModelRef
+
+	outside session.Account
+	taken   []string
+}
+
+// meter is the ledger's side.
+type meter struct {
+	metered, paused bool
+	budget          *session.Budget
+	// replies counts what models have given, and charged the steps that were charged.
+	replies, charged int64
+	unbilled         []string
+	// owedSteps counts the steps that the outside account must get.
+	owedSteps int64
+
+	fellBack  session.FellBack
+	fallingOf session.ModelRef
+}
+
+func (s *sim) chooseBudgets() {
+	s.setup = create.Setup
+	if s.chance(30) {
+		s.fallbacks = []session.ModelRef{{ID: "second"}, {ID: "third"}}
+	}
+	if s.budgeted = s.chance(25); !s.budgeted {
+		return
+	}
+	s.setup.Parent, s.env.Daily, s.env.Budget.Steps = pick(s, "", "ses_parent"), s.chance(50), pick[int64](s, 0, 0, 3)
+	s.outside = session.Account{Session: "ses_outside", Budget: session.Budget{Steps: 2}}
+}
+
+func (s *sim) shared() bool { return s.env.Daily || s.setup.Parent != "" }
+
+func (s *sim) changeBudget() {
+	if !s.budgeted {
+		return
+	}
+	switch s.rng.IntN(5) {
+	case 0:
+		_ = s.command(lifecycle.SetBudget{Budget: pick(s, nil, &session.Budget{Steps: s.ledger.replies + s.rng.Int64N(3)})})
+	case 1:
+		_ = s.command(lifecycle.StartMeter{})
+	case 2:
+		_ = s.command(lifecycle.TakeCharges{From: "ses_child", Charges: []session.Charged{{Spend: session.Spend{Tokens: 1}}}})
+	default:
+		s.raiseOutside(s.outside.Spent.Steps + 1 + s.rng.Int64N(2))
+	}
+}
+
+// raiseOutside wakes the session only if the recovery index calls it paused.
+func (s *sim) raiseOutside(steps int64) {
+	if steps != 0 && steps < s.outside.Budget.Steps {
+		return
+	}
+	s.outside.Budget.Steps = steps
+	if s.running(func(r *runner) bool { return r.bill.Accounts != nil }) {
+		s.reach("raise during a reading")
+	}
+	if s.note.Paused != nil {
+		s.report(lifecycle.Wake{})
+	}
+}
+
+func (s *sim) liftBudgets() {
+	s.raiseOutside(0)
+	_ = s.command(lifecycle.SetBudget{Budget: &session.Budget{}})
+}
+
+func (s *sim) bill(e lifecycle.Bill) {
+	if s.rebill = s.running(ofKind(billing)); !s.rebill {
+		s.runners = append(s.runners, &runner{kind: billing, bill: lifecycle.Billed{Charges: e.Charges}})
+	}
+}
+
+// endBill takes two turns, so that anything can come between a reading and its report.
+func (s *sim) endBill(r *runner) {
+	if r.bill.Accounts == nil {
+		s.post(r.bill.Charges)
+		r.bill.Accounts = []session.Account{s.outside}
+		s.runners = append(s.runners, r)
+		return
+	}
+	again := s.rebill
+	s.rebill = false
+	if s.report(r.bill); again && s.state.Paused() != nil {
+		s.report(lifecycle.Wake{})
+	}
+}
+
+func (s *sim) post(charges []session.Charged) {
+	for _, c := range charges {
+		if slices.Contains(s.taken, c.ID) {
+			s.reach("charge sent again")
+			continue
+		}
+		s.taken, s.outside.Spent = append(s.taken, c.ID), s.outside.Spent.Plus(c.Spend)
+	}
+}
+
+func (s *sim) billLast() {
+	if len(s.state.Meter.Unbilled) > 0 {
+		s.reach("charge sent by an erasure")
+	}
+	s.post(s.state.Meter.Unbilled)
+	s.checkAllBilled()
+}
+
+// enterBudget also looks at events that others enter.
+func (s *sim) enterBudget(e session.Event) bool {
+	l := &s.ledger
+	switch d := e.Data.(type) {
+	case session.Metered:
+		s.must(!l.metered && s.budgeted, ruleBudget, "the meter starts twice, or with budgets off")
+		l.metered = true
+	case session.BudgetSet:
+		l.budget = d.Budget
+	case session.Charged:
+		l.charged += d.Spend.Steps
+		s.must(l.metered && l.charged == l.replies && d.Spend.TimeMs >= 0, ruleSpend, "the charge is not what has been spent since the last")
+		if d.Spend != (session.Spend{}) && (d.Day != "" || s.setup.Parent != "") {
+			l.unbilled, l.owedSteps = append(l.unbilled, d.ID), l.owedSteps+d.Spend.Steps
+		}
+	case session.ChildCharged:
+	case session.Billed:
+		for _, id := range d.Charges {
+			s.must(slices.Contains(s.taken, id) && slices.Contains(l.unbilled, id), ruleSpend, "the charge has not arrived, or was billed before")
+			l.unbilled = slices.DeleteFunc(l.unbilled, func(other string) bool { return other == id })
+		}
+	case session.Paused:
+		s.must(l.execution != "" && l.open == nil, ruleBudget, "the pause is not between two steps")
+		if l.paused = true; d.Session == sessionID {
+			s.must(s.ownReached(), ruleBudget, "the session's budget has room")
+			s.reach("paused by its own budget")
+		} else {
+			s.reach("paused by another's budget")
+		}
+	case session.Unpaused:
+		s.must(l.paused, ruleBudget, "there is no pause")
+		l.paused = false
+	case session.FellBack:
+		s.must(d.From == l.open.Model && l.tries(d.Message, d.Attempt) >= s.env.MaxAttempts, ruleFallback, "the model has attempts left")
+		s.must(d.To == s.fallbacks[slices.Index(s.fallbacks, d.From)+1], ruleFallback, "it is not the next in the list")
+		l.fellBack, l.fallingOf = d, l.selected.Model
+	default:
+		l.meterEvent(e)
+		return false
+	}
+	return true
+}
+
+func (l *ledger) meterEvent(e session.Event) {
+	switch d := e.Data.(type) {
+	case session.StepStreamed:
+		if !l.open.Manual {
+			l.replies++
+		}
+	case session.CompactionEnded:
+		if d.Failure == nil {
+			l.replies++
+		}
+	case session.ExecutionEnded:
+		l.paused, l.fellBack = false, session.FellBack{}
+	}
+}
+
+func (l *ledger) model() session.ModelRef {
+	if l.fellBack.Attempt > 0 && l.fallingOf == l.selected.Model {
+		return l.fellBack.To
+	}
+	return l.selected.Model
+}
+
+func (l *ledger) tries(message string, attempt int) int {
+	if l.fellBack.Message == message {
+		return attempt - l.fellBack.Attempt
+	}
+	return attempt
+}
+
+func (s *sim) ownReached() bool {
+	var limit int64
+	if l := &s.ledger; l.budget != nil {
+		limit = l.budget.Steps
+	} else if s.setup.Parent == "" {
+		limit = s.env.Budget.Steps
+	}
+	return limit > 0 && s.ledger.replies >= limit
+}
+
+func (s *sim) checkAffords() {
+	l := &s.ledger
+	s.must(!l.paused && !s.ownReached(), ruleBudget, "the session is paused, or its own budget is spent")
+	s.must(l.metered || !s.env.Daily, ruleBudget, "the day does not count this step")
+	if l.metered && s.shared() {
+		s.must(len(l.unbilled) == 0 && s.outside.Reached() == "", ruleBudget, "another's budget is spent, or lacks this session's spend")
+	}
+}
+
+// checkBooks holds for a session that is in memory, with nothing left to write.
+func (s *sim) checkBooks() {
+	l := &s.ledger
+	s.must(!l.metered || l.charged == l.replies, ruleSpend, "a reply is not charged")
+	s.must((s.note.Paused != nil) == l.paused, ruleStatus, "the index is wrong about the pause")
+	if !s.running(ofKind(billing)) && !l.deleting {
+		s.must(len(l.unbilled) == 0, ruleSpend, "nothing will send the charge")
+		s.must(!l.paused || s.ownReached() || s.shared() && s.outside.Reached() != "", ruleBudget, "every budget has room, and nothing will notice")
+	}
+}
+
+func (s *sim) checkAllBilled() {
+	s.must(s.outside.Spent.Steps == s.ledger.owedSteps, ruleSpend, "the outside account is not the sum of the charges")
+}

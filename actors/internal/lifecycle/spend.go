@@ -1,0 +1,177 @@
+package lifecycle
+
+import (
+	"slices"
+	"time"
+
+	"github.com/troupe/troupe/actors/session"
+)
+
+// Meter counts what a session and its descendants have spent.
+//
+// No write spans two sessions, so a charge travels in three: it is journaled
+// here, in the same append as the work that it is for; the ancestors and the day
+// take it, each once; and then it is journaled as billed. Until then it stays in
+// Unbilled, and every owner sends it again.
+type Meter struct {
+	// On is set once a budget may cover the session. Until then nothing is charged.
+	On bool `json:",omitempty"`
+	// Budget is the session's own, if it has been given one.
+	Budget *session.Budget `json:",omitempty"`
+	// Charged includes the descendants' charges. Accrued awaits the next of the session's own.
+	Charged session.Spend `json:",omitzero"`
+	Accrued session.Spend `json:",omitzero"`
+	// Unbilled stays short, since no step starts until it is empty.
+	Unbilled []session.Charged `json:",omitempty"`
+}
+
+// Day names the day that a moment's spend counts for.
+func Day(t session.Millis) string { return t.Time().UTC().Format(time.DateOnly) }
+
+func spendOf(u session.Usage, steps int64) session.Spend {
+	return session.Spend{Cost: u.Cost, Tokens: u.Input + u.Output + u.Reasoning + u.CacheRead + u.CacheWrite, Steps: steps}
+}
+
+// clocked reports whether the time that passes now counts as spent.
+func (s *State) clocked() bool { return s.Meter.On && len(s.work(0)) > 0 }
+
+// accrue notes what e says has been spent. It needs the state before e.
+func (s *State) accrue(e session.Event) {
+	m := &s.Meter
+	switch d := e.Data.(type) {
+	case session.Charged:
+		return // It stops the clock, which is how recovery leaves the host's absence out.
+	case session.StepStreamed:
+		if !s.Step().Manual {
+			m.Accrued = m.Accrued.Plus(spendOf(d.Usage, 1))
+		}
+	case session.CompactionEnded:
+		if d.Failure == nil {
+			m.Accrued = m.Accrued.Plus(spendOf(d.Usage, 1))
+		}
+	case session.Titled:
+		total, before := spendOf(d.Total, 0), spendOf(s.Info.Usage, 0)
+		m.Accrued = m.Accrued.Plus(session.Spend{Cost: total.Cost - before.Cost, Tokens: total.Tokens - before.Tokens})
+	}
+	if s.clocked() {
+		m.Accrued.TimeMs += int64(max(e.Time-s.Last, 0))
+	}
+}
+
+func (s *State) applyBudget(e session.Event) bool {
+	m := &s.Meter
+	switch d := e.Data.(type) {
+	case session.Metered:
+		m.On = true
+	case session.BudgetSet:
+		m.Budget = d.Budget
+	case session.Charged:
+		m.Charged, m.Accrued = m.Charged.Plus(d.Spend), session.Spend{}
+		if d.Spend != (session.Spend{}) && (d.Day != "" || s.Info.Parent != "") {
+			m.Unbilled = append(slices.Clip(m.Unbilled), d)
+		}
+	case session.ChildCharged:
+		m.Charged = m.Charged.Plus(d.Spend)
+	case session.Billed:
+		m.Unbilled = without(m.Unbilled, func(c session.Charged) bool { return slices.Contains(d.Charges, c.ID) })
+	case session.Paused:
+		s.Exec.Paused = &d
+	case session.Unpaused:
+		s.Exec.Paused = nil
+	default:
+		return false
+	}
+	return true
+}
+
+// StartMeter makes the session charge its spend, all that it has had so far too.
+type StartMeter struct{}
+
+func (StartMeter) decide(d *decision) error {
+	d.startMeter()
+	return nil
+}
+
+func (d *decision) startMeter() {
+	if d.Meter.On {
+		return
+	}
+	d.emit(session.Metered{})
+	if past := d.Meter.Accrued; past != (session.Spend{}) {
+		d.emit(session.Charged{ID: d.newID("chg_"), Spend: past}) // Nobody knows on which days.
+	}
+}
+
+// chargeAccrued charges a model's reply at once, and time alone when the step ends.
+func (d *decision) chargeAccrued() {
+	due := d.Meter.Accrued
+	if d.Step() != nil {
+		due.TimeMs = 0
+	}
+	if d.Meter.On && due != (session.Spend{}) {
+		d.charge(session.Spend{})
+	}
+}
+
+// waste charges for a reply that was paid for and is not used.
+func (d *decision) waste(u session.Usage) {
+	if !d.Meter.On || u == (session.Usage{}) {
+		return
+	}
+	spend := spendOf(u, 0)
+	if d.clocked() {
+		spend.TimeMs = int64(max(d.env.Now-d.Last, 0))
+	}
+	d.charge(spend)
+}
+
+func (d *decision) charge(besides session.Spend) {
+	c := session.Charged{ID: d.newID("chg_"), Spend: d.Meter.Accrued.Plus(besides)}
+	if d.env.Daily {
+		c.Day = Day(d.env.Now)
+	}
+	d.emit(c)
+}
+
+// TakeCharges adds a descendant's charges. The caller leaves out those that the
+// journal holds already.
+type TakeCharges struct {
+	From    string
+	Charges []session.Charged
+}
+
+func (c TakeCharges) decide(d *decision) error {
+	for _, charge := range c.Charges {
+		d.emit(session.ChildCharged{ID: charge.ID, Session: c.From, Spend: charge.Spend})
+	}
+	return nil
+}
+
+// Bill gives charges, if there are any, to the session's ancestors and to their
+// days, and then reads those accounts. It reports [Billed]. While one is under
+// way, the caller starts no other, but if the session is paused after its report,
+// it owes it a [Wake].
+type Bill struct{ Charges []session.Charged }
+
+func (Bill) effect() {}
+
+// Billed reports the end of a [Bill].
+type Billed struct {
+	Charges []session.Charged
+	// Accounts are the ancestors', nearest first, and then today's.
+	Accounts []session.Account
+}
+
+func (c Billed) decide(d *decision) error {
+	var billed session.Billed
+	for _, charge := range c.Charges {
+		if slices.Contains(d.Meter.Unbilled, charge) {
+			billed.Charges = append(billed.Charges, charge.ID)
+		}
+	}
+	if billed.Charges != nil {
+		d.emit(billed)
+	}
+	d.reading = &c
+	return nil
+}

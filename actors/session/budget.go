@@ -1,0 +1,105 @@
+package session
+
+// Spend is what work has used.
+type Spend struct {
+	// Cost is in US dollars.
+	Cost float64 `json:"cost,omitempty"`
+	// Tokens counts those of every kind, cached ones too.
+	Tokens int64 `json:"tokens,omitempty"`
+	// Steps counts the replies and summaries that models have given.
+	Steps int64 `json:"steps,omitempty"`
+	// TimeMs is how long models and tools have worked.
+	TimeMs int64 `json:"timeMs,omitempty"`
+}
+
+// Plus returns the sum of s and t.
+func (s Spend) Plus(t Spend) Spend {
+	return Spend{Cost: s.Cost + t.Cost, Tokens: s.Tokens + t.Tokens, Steps: s.Steps + t.Steps, TimeMs: s.TimeMs + t.TimeMs}
+}
+
+// Budget limits a [Spend]. A field that is zero sets no limit.
+type Budget Spend
+
+// Limit names one of a budget's limits.
+type Limit string
+
+// The limits of a budget.
+const (
+	CostLimit  Limit = "cost"
+	TokenLimit Limit = "tokens"
+	StepLimit  Limit = "steps"
+	TimeLimit  Limit = "time"
+)
+
+// Account is a budget and what has been spent of it: by Session with all its
+// descendants, or by the whole host on Day, a date in UTC such as "2006-01-02".
+type Account struct {
+	Session string `json:"session,omitempty"`
+	Day     string `json:"day,omitempty"`
+	Budget  Budget `json:"budget"`
+	Spent   Spend  `json:"spent"`
+}
+
+// Reached returns the first limit that leaves no room for another step, or "".
+func (a Account) Reached() Limit {
+	const rounding = 1e-9 // Ten times $0.10 must reach $1.
+	switch b, s := a.Budget, a.Spent; {
+	case b.Cost > 0 && s.Cost >= b.Cost*(1-rounding):
+		return CostLimit
+	case b.Tokens > 0 && s.Tokens >= b.Tokens:
+		return TokenLimit
+	case b.Steps > 0 && s.Steps >= b.Steps:
+		return StepLimit
+	case b.TimeMs > 0 && s.TimeMs >= b.TimeMs:
+		return TimeLimit
+	}
+	return ""
+}
+
+// BudgetSet gives the session a budget of its own, or with none the host's default.
+type BudgetSet struct {
+	Budget *Budget `json:"budget,omitempty"`
+}
+
+// Metered says that a budget may cover the session. From here on, its spend is
+// journaled as [Charged].
+type Metered struct{}
+
+// Charged is what the session itself has spent since its last charge. Its
+// ancestors, and the host's Day if that is set, each take it once, by its ID.
+type Charged struct {
+	ID    string `json:"id"`
+	Spend Spend  `json:"spend"`
+	Day   string `json:"day,omitempty"`
+}
+
+// ChildCharged takes a descendant's charge.
+type ChildCharged struct {
+	ID      string `json:"id"`
+	Session string `json:"session"`
+	Spend   Spend  `json:"spend"`
+}
+
+// Billed says that these charges have reached the session's ancestors and their day.
+type Billed struct {
+	Charges []string `json:"charges"`
+}
+
+// Paused keeps the next step from starting, because an account has reached a
+// limit. It lasts until [Unpaused], another Paused or the execution's end.
+type Paused struct {
+	Limit Limit `json:"limit"`
+	Account
+}
+
+// Unpaused says that every budget has room again.
+type Unpaused struct{}
+
+// FellBack gives the rest of the execution to another model, because attempt
+// number Attempt of a step was the last that From had.
+type FellBack struct {
+	Message string   `json:"message"`
+	Attempt int      `json:"attempt"`
+	From    ModelRef `json:"from"`
+	To      ModelRef `json:"to"`
+}

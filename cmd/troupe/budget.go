@@ -1,0 +1,113 @@
+package main
+
+import (
+	"context"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/report"
+)
+
+const budgetHelp = `
+
+Each flag changes one limit, and 0 takes it away. Work that reaches a limit is
+paused before its next step, and goes on when the limit is raised.`
+
+func newSessionBudgetCommand(f *sessionFlags) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:               "budget SESSION",
+		Short:             "Show or set what a session may spend, with all its children",
+		Long:              "Show or set what a session may spend, with all its children." + budgetHelp,
+		Example:           "  troupe session budget ses_... --cost 5 --time 2h",
+		Args:              sessionArg(0),
+		ValidArgsFunction: f.completeSessionArg,
+	}
+	limits := newBudgetFlags(cmd)
+	cmd.RunE = f.visiting(func(ctx context.Context, v *visit, args []string) error {
+		return limits.apply(v,
+			func() (session.Account, error) { return v.Budget(ctx, args[0]) },
+			func(b *session.Budget) (session.Account, error) { return v.SetBudget(ctx, args[0], b) })
+	})
+	return cmd
+}
+
+func newDayBudgetCommand() *cobra.Command {
+	var f sessionFlags
+	cmd := &cobra.Command{
+		Use:     "budget",
+		Short:   "Show or set what the host may spend in a day",
+		Long:    "Show or set what the host, or a whole cluster, may spend in a day in UTC." + budgetHelp,
+		Example: "  troupe budget --cost 200",
+		Args:    cobra.NoArgs,
+	}
+	f.register(cmd)
+	f.isJSON = formatFlag(cmd)
+	limits := newBudgetFlags(cmd)
+	cmd.RunE = f.visiting(func(ctx context.Context, v *visit, _ []string) error {
+		return limits.apply(v,
+			func() (session.Account, error) { return v.DayBudget(ctx) },
+			func(b *session.Budget) (session.Account, error) { return v.SetDayBudget(ctx, b) })
+	})
+	return cmd
+}
+
+// budgetFlags are the changes to a budget.
+type budgetFlags struct {
+	changed func(name string) bool
+	limits  session.Budget
+	time    time.Duration
+	reset   bool
+}
+
+func newBudgetFlags(cmd *cobra.Command) *budgetFlags {
+	flags := cmd.Flags()
+	f := &budgetFlags{changed: flags.Changed}
+	flags.Float64Var(&f.limits.Cost, "cost", 0, "the limit in US `dollars`")
+	flags.Int64Var(&f.limits.Tokens, "tokens", 0, "the limit on the `number` of tokens of all kinds")
+	flags.Int64Var(&f.limits.Steps, "steps", 0, "the limit on the `number` of models' replies")
+	flags.DurationVar(&f.time, "time", 0, "the limit on how long models and tools work, as a `duration` such as 90m")
+	flags.BoolVar(&f.reset, "reset", false, "return to the config's limits")
+	for _, name := range []string{"cost", "tokens", "steps", "time"} {
+		cmd.MarkFlagsMutuallyExclusive("reset", name)
+	}
+	cmd.PreRunE = func(*cobra.Command, []string) error {
+		if l := f.limits; !(l.Cost >= 0) || min(l.Tokens, l.Steps, int64(f.time)) < 0 {
+			return usagef("a limit is a number from 0 up, where 0 is no limit")
+		}
+		return nil
+	}
+	return f
+}
+
+// apply changes the limits that the flags name, keeps the others, and shows the account.
+func (f *budgetFlags) apply(v *visit, get func() (session.Account, error), set func(*session.Budget) (session.Account, error)) error {
+	account, err := get()
+	if err != nil {
+		return err
+	}
+	b := account.Budget
+	if f.changed("cost") {
+		b.Cost = f.limits.Cost
+	}
+	if f.changed("tokens") {
+		b.Tokens = f.limits.Tokens
+	}
+	if f.changed("steps") {
+		b.Steps = f.limits.Steps
+	}
+	if f.changed("time") {
+		b.TimeMs = (f.time + time.Millisecond - 1).Milliseconds() // Rounding down could make it no limit.
+	}
+	switch {
+	case f.reset:
+		account, err = set(nil)
+	case f.changed("cost") || f.changed("tokens") || f.changed("steps") || f.changed("time"):
+		account, err = set(&b)
+	}
+	if err != nil {
+		return err
+	}
+	return v.print(account, report.Account(account, v.style))
+}
