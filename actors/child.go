@@ -72,7 +72,11 @@ func (c *coordinator) pollChild(work session.Delegated) {
 	c.spawn(&runner{kind: polling}, func(ctx context.Context) any {
 		// A request that is given up may be performed all the same, and a child
 		// must not start after the cancel that was to stop it.
-		report, err := s.poll(context.WithoutCancel(ctx), work)
+		ctx = context.WithoutCancel(ctx)
+		report, err := s.poll(ctx, work)
+		for s.mayYetHappen(err) && s.host.sleep(s.host.life, appendRetryDelay) {
+			report, err = s.poll(ctx, work)
+		}
 		switch {
 		case errors.Is(err, session.ErrUnavailable), errors.Is(err, session.ErrLimit):
 			return nil // The next sweep asks again.
@@ -81,6 +85,16 @@ func (c *coordinator) pollChild(work session.Delegated) {
 		}
 		return report
 	})
+}
+
+// mayYetHappen reports whether a request that has failed may still be on its way to
+// another node. Once a repeat of it has succeeded, it can change nothing.
+func (s scene) mayYetHappen(err error) bool {
+	h := s.host
+	if h.node == nil || !errors.Is(err, session.ErrUnavailable) || h.leaving() || h.store.Check(s.owner) != nil {
+		return false
+	}
+	return h.Ready() == nil || h.node.Ready() != nil // Otherwise this host has refused it itself.
 }
 
 // poll returns nil while the child works.
@@ -100,7 +114,7 @@ func (s scene) poll(ctx context.Context, work session.Delegated) (any, error) {
 	}
 	ended := lifecycle.ChildEnded{Prompt: work.Prompt, Outcome: session.Interrupted, Text: "The subagent was interrupted."}
 	if hold := v.state.Hold; hold != nil {
-		ended.Outcome, ended.Text = session.Failed, fmt.Sprintf("The subagent %s is %s. %s", work.Child, hold.State, hold.Reason)
+		ended.Outcome, ended.Text = session.Failed, heldChild(work.Child, hold)
 		return childInDoubt(ended), nil
 	}
 	item, err := h.item(v.state, &admitted.Data, admitted.Time)
@@ -122,6 +136,10 @@ func (s scene) poll(ctx context.Context, work session.Delegated) (any, error) {
 	}
 	ended.Text = clip(ended.Text, h.config.Limits.ToolOutputBytes)
 	return ended, nil
+}
+
+func heldChild(id string, hold *session.Held) string {
+	return fmt.Sprintf("The subagent %s is %s. %s", id, hold.State, hold.Reason)
 }
 
 // startChild can be repeated, since the ids are in the parent's journal.

@@ -16,6 +16,8 @@ import (
 type childrenStopped struct {
 	reach   reach
 	receipt session.Receipt
+	// lost names a child whose work nobody saw end.
+	lost string
 }
 
 // joinChildren reports whether the children that the join wants have stopped. If
@@ -32,7 +34,7 @@ func (c *coordinator) joinChildren() bool {
 			if err != nil {
 				return err
 			}
-			return childrenStopped{wanted, receipt}
+			return childrenStopped{wanted, receipt, s.host.firstHeld(ctx, children)}
 		})
 	}
 	return false
@@ -40,7 +42,7 @@ func (c *coordinator) joinChildren() bool {
 
 func (j *join) childrenStopped(report any) {
 	if stopped, ok := report.(childrenStopped); ok {
-		j.reached = stopped.reach
+		j.reached, j.Lost = stopped.reach, cmp.Or(j.Lost, stopped.lost)
 		j.Processes += stopped.receipt.Processes
 		j.Killed += stopped.receipt.Killed
 	}
@@ -75,7 +77,21 @@ func (h *Host) stopChildren(ctx context.Context, children []string, all bool) (s
 	return sum, ctx.Err()
 }
 
-// stopChild reports whether a session is seen to have stopped.
+// firstHeld says which of some sessions is unknown or quarantined, or returns "".
+func (h *Host) firstHeld(ctx context.Context, ids []string) string {
+	for _, id := range ids {
+		v, err := h.view(ctx, id)
+		for errors.Is(err, session.ErrUnavailable) && h.node != nil && h.sleep(h.afterlife, appendRetryDelay) && ctx.Err() == nil {
+			v, err = h.view(ctx, id)
+		}
+		if err == nil && v.state.Hold != nil {
+			return heldChild(id, v.state.Hold)
+		}
+	}
+	return ""
+}
+
+// stopChild reports whether a session is seen to be busy no more.
 func (h *Host) stopChild(ctx context.Context, id string, all bool) bool {
 	err := h.waitAfter(ctx, h.afterlife, id, func() (*lifecycle.State, error) {
 		done, err := ask[interrupted](ctx, h, id, interruptOp{All: all})

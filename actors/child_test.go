@@ -166,6 +166,14 @@ func TestAnUnknownChildMakesItsParentUnknown(t *testing.T) {
 	contains(t, c.text(), `state="failed"`)
 }
 
+func TestACancelThatFindsAChildUnknownDoesNotCallItStopped(t *testing.T) {
+	c, _, _ := family(t)
+	c.w.crash()
+	c.interrupt(Interrupt{})
+	equal(t, c.wait().status().State, session.Unknown)
+	equal(t, len(only[session.Cancelled](c.log())), 0)
+}
+
 func TestTheParentGoesOnWhenItsChildIsStopped(t *testing.T) {
 	for name, stop := range map[string]func(chat){
 		"interrupt": func(child chat) { child.interrupt(Interrupt{}) },

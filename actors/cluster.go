@@ -78,7 +78,8 @@ func (m *member) Vacate() {
 	h.vacating.Add(1)
 	defer h.vacating.Add(-1)
 	if err := h.drain(h.afterlife); err != nil {
-		h.log.Error("cannot hand every session over", zap.Error(err))
+		h.log.Error("cannot hand every session over yet", zap.Error(err))
+		h.emptyShards(drainShard{})(h.afterlife)
 	}
 	if !h.closed() {
 		h.overdue.Store(false)
@@ -147,7 +148,12 @@ func (c *coordinator) checkClaim() error {
 	}
 	err := c.host.node.Owns(c.owner.Session)
 	// Nobody owns a session that does not exist, so it may have been made elsewhere.
-	if c.idle() && (err != nil || c.state.Next == 0) {
+	stale := err != nil || c.state.Next == 0
+	if c.state.Deleting { // An erasure that was in doubt may have landed since.
+		head, _ := c.host.store.Head(c.owner.Session)
+		stale = stale || head.Erased
+	}
+	if stale && c.idle() {
 		c.state, c.recent, c.history, c.drained = nil, nil, nil, false
 	}
 	if err != nil {

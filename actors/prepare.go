@@ -18,7 +18,6 @@ import (
 	"github.com/troupe/troupe/internal/plugins"
 	"github.com/troupe/troupe/internal/process"
 	"github.com/troupe/troupe/internal/profile"
-	"github.com/troupe/troupe/internal/seam"
 	"github.com/troupe/troupe/internal/workspace"
 )
 
@@ -164,9 +163,7 @@ func (c *coordinator) prepared(r *runner, report any) {
 	switch {
 	case c.state.Deleting || c.state.Next == 0:
 		err = c.notFound()
-	case c.host.leaving() && c.host.node != nil && (c.state.Cancel == nil || !r.asked):
-		err = seam.ErrMoved
-	case c.host.closed():
+	case c.host.leaving() && (c.host.node == nil || r.asked): // A cluster's next owner goes on with one that is ready.
 		err = errClosing
 	case r.asked:
 		err = errNotAdmitted

@@ -3,6 +3,7 @@ package actors
 import (
 	"cmp"
 	"context"
+	"math"
 	"slices"
 	"sync/atomic"
 
@@ -96,7 +97,11 @@ func (h *Host) waitAfter(ctx, life context.Context, id string, look func() (*lif
 	changed := newSignal()
 	defer h.hub.listen(id, func(events []session.Event, busy bool) {
 		if !busy {
-			settled.Store(events[len(events)-1].Seq)
+			last := events[len(events)-1]
+			if _, deleted := last.Data.(session.Deleted); deleted {
+				last.Seq = math.MaxUint64
+			}
+			settled.Store(last.Seq)
 			changed.raise()
 		}
 	})()

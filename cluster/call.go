@@ -132,7 +132,7 @@ func (n *node) exchange(ctx context.Context, address string, e envelope) (envelo
 			return r, nil
 		case sign := <-p.signs:
 			if unanswered = 0; sign == unknown {
-				e.Again, e.Stamp = true, n.members.at(address).Time
+				e.Again = true // Its Stamp stays, so that the callee refuses what it may have forgotten.
 				n.send(address, e)
 			}
 		case <-ticker.C:

@@ -100,3 +100,21 @@ func TestASessionGoesWhereItsDirectoryIs(t *testing.T) {
 		synctest.Wait()
 	})
 }
+
+func TestAWriteThatTheOwnerHasForgottenIsNotPerformedAgain(t *testing.T) {
+	simulate(t, func(w *world, a, b, _ *peer) {
+		// The caller's probes get no further than its own machine, which is as good as paused.
+		forgotten := time.Now().Add(4 * DefaultLease)
+		w.store.change(func() {
+			b.wire.lose = func(e envelope, _ []byte) bool {
+				if time.Now().Before(forgotten) {
+					go a.receive(pack(envelope{Kind: working, ID: e.ID}, nil))
+				}
+				return time.Now().Before(forgotten) && (e.Kind == reply || e.Kind == unknown)
+			}
+		})
+		_, err := a.Ask(w.Context(), b.sessionOf(), []byte("one"), seam.Write)
+		w.fails(err, session.ErrUnavailable)
+		w.equal("what was performed", b.noted("perform"), "[perform one]")
+	})
+}

@@ -18,7 +18,7 @@ func (n *node) Claim(session string) (here bool, err error) {
 	p := n.partitionOf(session)
 	m, err := p.mark(session)
 	if own := n.lease.tenure(); err != nil || own != 0 && m.Owner == own {
-		return m.Writer == n.config.Addr, err
+		return m.Writer == n.folder.ID, err
 	}
 	err = n.patiently(func(ctx context.Context) error {
 		// A session that does not exist is claimed by its first commit. No append
@@ -30,7 +30,7 @@ func (n *node) Claim(session string) (here bool, err error) {
 		}
 		return p.write(ctx, session, func(m mark) (*entry, error) {
 			own := n.lease.tenure()
-			if here = m.Writer == n.config.Addr; own == 0 {
+			if here = m.Writer == n.folder.ID; own == 0 {
 				return nil, errNoLease
 			}
 			if m.blank() || m.Owner == own {
@@ -39,6 +39,8 @@ func (n *node) Claim(session string) (here bool, err error) {
 			switch _, alive, err := n.members.holder(ctx, m.Owner); {
 			case err != nil:
 				return nil, err
+			case m.Moving:
+				return nil, errMovingIn
 			case alive:
 				return nil, seam.ErrMoved
 			}

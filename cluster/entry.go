@@ -16,13 +16,15 @@ import (
 type entry struct {
 	// Prev is the hash of the stream's previous entry.
 	Prev string `json:"prev,omitempty"`
-	// Node is the writer's address, and Owner the tenure that has the stream now.
+	// Node is the id of the writer's data folder, and Owner the tenure that has the stream now.
 	Node  string `json:"node"`
 	Owner tenure `json:"owner,omitempty"`
 	Epoch uint64 `json:"epoch,omitempty"`
 	// Seq is where the stream ended before this entry.
 	Seq   uint64 `json:"seq,omitempty"`
 	Erase bool   `json:"erase,omitempty"`
+	// Moving says that the stream is on its way in from a single node, and nobody's yet.
+	Moving bool `json:"moving,omitempty"`
 
 	Names   map[string]uint64 `json:"names,omitempty"`
 	Indexed bool              `json:"indexed,omitempty"`
@@ -101,8 +103,9 @@ type mark struct {
 	Last, Copied link
 	Owner        tenure   `json:",omitempty"`
 	Scopes       []string `json:",omitempty"`
-	// Writer is the address of the node that made the latest commit.
+	// Writer is the data folder of the node that made the latest commit.
 	Writer string `json:",omitempty"`
+	Moving bool `json:",omitempty"`
 }
 
 // after returns the mark that an entry leads to, but for Copied.
@@ -111,7 +114,7 @@ func (m mark) after(e *entry, at link) mark {
 		return mark{Head: persistence.Head{Epoch: e.Epoch, Erased: true}, Last: at}
 	}
 	m.Head = persistence.Head{Epoch: e.Epoch, Next: e.Seq + uint64(len(e.records))}
-	m.Last, m.Owner = at, e.Owner
+	m.Last, m.Owner, m.Moving = at, e.Owner, e.Moving
 	if len(e.records) > 0 {
 		m.Writer = e.Node
 	}

@@ -47,6 +47,8 @@ func (n *node) update(u *persistence.Update) error {
 		switch {
 		case own == 0:
 			return nil, errNoLease
+		case m.Moving:
+			return nil, errMovingIn
 		case m.Erased && (!u.Revive || u.Epoch <= m.Epoch):
 			return nil, fmt.Errorf("%s: %w", u.Stream, persistence.ErrErased)
 		case u.Epoch < m.Epoch || !shared(u.Stream) && !m.blank() && m.Owner != own:

@@ -236,8 +236,13 @@ func TestMovingInGoesOnAfterACrash(t *testing.T) {
 			if steps++; steps > 2 {
 				return context.Canceled
 			}
-			return a.partitionOf(id).write(w.Context(), id, func(mark) (*entry, error) { return new(entryOf(u)), nil })
+			e := entryOf(u)
+			e.Moving = true
+			return a.partitionOf(id).write(w.Context(), id, func(mark) (*entry, error) { return &e, nil })
 		}), context.Canceled)
+		_, err = a.Claim(id)
+		w.fails(err, errMovingIn)
+		w.equal("the list", a.listed(), "[]")
 		w.awaitUp(w.startIn(dir, Config{Addr: "d:1", MoveIn: true}, single))
 
 		w.equal("the stream", a.read(id), "one two three")

@@ -179,3 +179,16 @@ func TestAConfigIsChecked(t *testing.T) {
 		}
 	}
 }
+
+func TestANodeThatCannotFollowTheLogStopsItsWork(t *testing.T) {
+	simulate(t, func(w *world, a, b, _ *peer) {
+		_, err := b.partitionOf(id).log.Append(w.Context(), id, 0, []byte{packVersion + 1}, false)
+		w.must(err)
+		if err := <-a.Failed(); !strings.Contains(err.Error(), "use a newer troupe") {
+			w.Error(err)
+		}
+		if took := w.until("a stops", func() bool { return len(a.noted("abandon")) > 0 }); took > time.Second {
+			w.Errorf("it took %v", took)
+		}
+	})
+}

@@ -32,22 +32,32 @@ func (n *node) checkSingle() error {
 	return err
 }
 
-// moveIn appends each stream of the single node to the log, and then erases it
-// here. After a crash it goes on where the log ends.
+var errMovingIn = unavailable(errors.New("the data is still moving in from a single node"))
+
+// moveIn appends every stream of the single node to the log, and only then lets
+// any be used, so that no parent goes on without its child. After a crash it goes
+// on where the log ends.
 func (n *node) moveIn() error {
 	if !n.config.MoveIn {
 		return nil
 	}
+	if err := n.eachSingle("copying into the cluster", n.appendSingle); err != nil {
+		return err
+	}
+	return n.eachSingle("handing over to the cluster", n.handOver)
+}
+
+func (n *node) eachSingle(job string, do func(context.Context, string) error) error {
 	g, ctx := errgroup.WithContext(n.staying)
 	g.SetLimit(movers)
-	var moved atomic.Int64
+	var done atomic.Int64
 	err := n.single.Streams(func(stream string, erased bool) bool {
 		g.Go(func() error {
-			if err := n.moveStream(ctx, stream); err != nil {
+			if err := do(ctx, stream); err != nil {
 				return fmt.Errorf("move %s into the cluster: %w", stream, err)
 			}
-			if !erased && moved.Add(1)%moveReport == 0 {
-				n.log.Info("moving into the cluster", zap.Int64("streams", moved.Load()))
+			if !erased && done.Add(1)%moveReport == 0 {
+				n.log.Info(job, zap.Int64("streams", done.Load()))
 			}
 			return nil
 		})
@@ -56,36 +66,55 @@ func (n *node) moveIn() error {
 	if err := errors.Join(g.Wait(), err, n.staying.Err()); err != nil {
 		return err
 	}
-	n.log.Info("the single node's data is in the cluster", zap.Int64("streams", moved.Load()))
+	n.log.Info(job+": done", zap.Int64("streams", done.Load()))
 	return nil
 }
 
-func (n *node) moveStream(ctx context.Context, stream string) error {
-	p := n.partitionOf(stream)
-	err := n.single.Export(stream, func(u *persistence.Update) error {
-		if u.Listing != nil {
-			if err := n.host.MovingIn(u.Listing.Scopes); err != nil {
-				return err
-			}
-		}
-		return p.write(ctx, stream, func(m mark) (*entry, error) {
-			// A session's id is unique, so one that is there has moved already, and gone on.
+func (n *node) appendSingle(ctx context.Context, stream string) error {
+	return n.single.Export(stream, func(u *persistence.Update) error {
+		u.Indexed, u.Listing, u.Recovery = false, nil, nil
+		return n.partitionOf(stream).write(ctx, stream, func(m mark) (*entry, error) {
 			switch {
-			case u.Erase && m.Last.Seq != 0:
+			case m.Moving && len(u.Records) > 0 && u.Seq > m.Next:
+				return nil, errBrokenChain
+			case m.Moving && u.Seq < m.Next, u.Erase && m.Last.Seq != 0:
 				return nil, nil
-			case m.Next > 0 && shared(stream) && m.Writer != n.config.Addr:
+			case m.Moving || m.Next == 0 && !m.Erased:
+				e := entryOf(u)
+				e.Moving = !u.Erase
+				return &e, nil
+			case shared(stream) && m.Writer != n.folder.ID:
 				return nil, errors.New("the cluster has one of its own; move data only into a new cluster")
-			case m.Erased || u.Seq < m.Next:
-				return nil, nil
 			}
-			return new(entryOf(u)), nil
+			return nil, nil // A session's id is unique, so it has been handed over already.
 		})
 	})
+}
+
+// handOver gives a stream its indexes, which lets others find it, and erases it here.
+func (n *node) handOver(ctx context.Context, stream string) error {
+	head, err := n.single.Head(stream)
+	if err != nil || head.Erased {
+		return err
+	}
+	index := persistence.Update{Commit: persistence.Commit{Epoch: head.Epoch}, Indexed: true}
+	err = n.single.Export(stream, func(u *persistence.Update) error {
+		index.Listing, index.Recovery = u.Listing, u.Recovery
+		return nil
+	})
+	if err == nil && index.Listing != nil {
+		err = n.host.MovingIn(index.Listing.Scopes)
+	}
 	if err != nil {
 		return err
 	}
-	head, err := n.single.Head(stream)
-	if err != nil || head.Erased {
+	err = n.partitionOf(stream).write(ctx, stream, func(m mark) (*entry, error) {
+		if !m.Moving {
+			return nil, nil
+		}
+		return new(entryOf(&index)), nil
+	})
+	if err != nil {
 		return err
 	}
 	return n.single.Erase(stream, head.Epoch)

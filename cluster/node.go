@@ -89,7 +89,8 @@ type node struct {
 
 	// staying ends when the node begins to leave, and life when it has.
 	staying, life    context.Context
-	depart, die      context.CancelFunc
+	depart context.CancelCauseFunc
+	die context.CancelFunc
 	tenures, workers sync.WaitGroup
 	failed           chan error
 }
@@ -136,7 +137,7 @@ func newNode(c Config, site seam.Site) (n *node, err error) {
 	n.members.byAddr, n.members.changed = map[string]member{}, func() { raise(n.changes) }
 	n.members.clock = func() time.Time { return n.clock() }
 	n.life, n.die = context.WithCancel(context.Background())
-	n.staying, n.depart = context.WithCancel(n.life)
+	n.staying, n.depart = context.WithCancelCause(n.life)
 	if err := n.checkSingle(); err != nil {
 		return nil, err
 	}
@@ -168,7 +169,7 @@ func (n *node) Start() {
 	})
 }
 
-// fail gives up for good. The lease then lapses, should the host stay.
+// fail gives up for good, which also stops the host's work.
 func (n *node) fail(err error) {
 	if n.staying.Err() == nil {
 		select {
@@ -176,7 +177,7 @@ func (n *node) fail(err error) {
 		default:
 		}
 	}
-	n.depart()
+	n.depart(err)
 }
 
 func (n *node) heedChanges() {
@@ -218,7 +219,7 @@ func (n *node) ID() string           { return n.folder.ID }
 func (n *node) Address() string      { return n.config.Addr }
 
 func (n *node) Close() error {
-	n.depart()
+	n.depart(errLeaving)
 	n.tenures.Wait()
 	if n.lease.tenure() != 0 {
 		n.leave()

@@ -12,7 +12,10 @@ import (
 	"github.com/troupe/troupe/internal/seam"
 )
 
-var errEvicted = errors.New("another node has ended it")
+var (
+	errEvicted = errors.New("another node has ended it")
+	errLeaving = errors.New("the host is closing")
+)
 
 func (n *node) beat() time.Duration { return n.config.Lease / beatsPerLease }
 
@@ -27,11 +30,11 @@ func (n *node) serveTenures() {
 		}
 		n.log.Info("joined the cluster", zap.String("address", n.config.Addr))
 		err = n.keep(t, deadline)
-		if n.staying.Err() != nil {
+		if errors.Is(context.Cause(n.staying), errLeaving) {
 			return
 		}
 		n.lease.drop()
-		n.log.Error("the lease has lapsed: stopping all work, and then joining anew", zap.Error(err))
+		n.log.Error("the lease is lost: stopping all work, and then joining anew if possible", zap.Error(err))
 		n.host.Abandon()
 	}
 }

@@ -119,6 +119,13 @@ func TestDeletionFreesSpaceOnEveryNode(t *testing.T) {
 	stored := func(n *rig.Node) int64 {
 		return bytesIn(filepath.Join(n.Data, "cluster", "replica", "jetstream", "$G"))
 	}
+	copied := func(n *rig.Node) (total int64) { // Pebble's logs are of a fixed size.
+		tables, _ := filepath.Glob(filepath.Join(n.Data, "cluster", "copy", "journal", "*.sst"))
+		for _, table := range tables {
+			total += bytesIn(table)
+		}
+		return total
+	}
 	session := s.NewSession()
 	session.Prompt("run echo changed > add.sh")
 	session.Await("idle")
@@ -131,12 +138,14 @@ func TestDeletionFreesSpaceOnEveryNode(t *testing.T) {
 	for _, n := range nodes {
 		rig.Until(t, n.Addr+" holds the session", func() bool { return stored(n) >= prompts*each })
 	}
+	owner := s.Owner(session)
+	rig.Until(t, "the owner's copy holds the session", func() bool { return copied(owner) >= prompts*each/2 })
 	snapshots := filepath.Join(s.Dir, ".git", "troupe")
 	rig.Equal(t, "there are snapshots", bytesIn(snapshots) > 0, true)
 
 	session.Call(http.StatusNoContent, "DELETE", "", nil)
 	for _, n := range nodes {
-		rig.Until(t, n.Addr+" has freed the space", func() bool { return stored(n) < prompts*each/2 })
+		rig.Until(t, n.Addr+" has freed the space", func() bool { return stored(n) < prompts*each/2 && copied(n) < each })
 	}
 	rig.Until(t, "the snapshots are gone", func() bool { return bytesIn(snapshots) == 0 })
 }
