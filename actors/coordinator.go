@@ -233,7 +233,10 @@ func (c *coordinator) abandon() {
 }
 
 // wakeOp is advisory. Reaching the coordinator at all has recovered the session.
-type wakeOp struct{}
+type wakeOp struct {
+	// Anywhere says that what is left to do needs no workspace.
+	Anywhere bool
+}
 
 func (wakeOp) perform(c *coordinator, r *request) {
 	defer r.finish(nil, nil)

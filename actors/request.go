@@ -91,12 +91,14 @@ func tell(ctx context.Context, h *Host, id string, op operation) error {
 }
 
 // wake makes a session look at its journal and the clock.
-func (h *Host) wake(id string) {
+func (h *Host) wake(id string) { h.wakeWith(id, wakeOp{}) }
+
+func (h *Host) wakeWith(id string, op wakeOp) {
 	if h.node == nil {
-		h.send(&request{session: id, op: wakeOp{}})
+		h.send(&request{session: id, op: op})
 		return
 	}
-	go func() { _ = tell(h.afterlife, h, id, wakeOp{}) }() // A sweep makes up for one that is lost.
+	go func() { _ = tell(h.afterlife, h, id, op) }() // A sweep makes up for one that is lost.
 }
 
 func (h *Host) send(r *request) {

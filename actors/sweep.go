@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"go.uber.org/zap"
+
+	"github.com/troupe/troupe/actors/session"
 )
 
 const (
@@ -41,7 +43,7 @@ func (h *Host) sweep(swept *int) bool {
 		if note.Dormant && note.Due == 0 && !mayGoOn(note.Paused) {
 			continue
 		}
-		h.wake(id)
+		h.wakeWith(id, wakeOp{Anywhere: note.State == session.Cancelling || !note.State.Busy()})
 		if woken++; woken%sweepBurst == 0 && !h.sleep(h.life, sweepPause) {
 			return false
 		}

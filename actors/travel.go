@@ -79,7 +79,9 @@ func askOwner[T any](ctx context.Context, node seam.Node, id string, op operatio
 	case viewOp:
 		manner = seam.Read
 	case wakeOp:
-		manner = seam.Wake
+		if manner = seam.Wake; op.Anywhere {
+			manner = seam.Read
+		}
 	}
 	text, err := store.Marshal(traveller)
 	if err != nil {

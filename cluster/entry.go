@@ -105,7 +105,7 @@ type mark struct {
 	Scopes       []string `json:",omitempty"`
 	// Writer is the data folder of the node that made the latest commit.
 	Writer string `json:",omitempty"`
-	Moving bool `json:",omitempty"`
+	Moving bool   `json:",omitempty"`
 }
 
 // after returns the mark that an entry leads to, but for Copied.

@@ -89,8 +89,8 @@ type node struct {
 
 	// staying ends when the node begins to leave, and life when it has.
 	staying, life    context.Context
-	depart context.CancelCauseFunc
-	die context.CancelFunc
+	depart           context.CancelCauseFunc
+	die              context.CancelFunc
 	tenures, workers sync.WaitGroup
 	failed           chan error
 }
