@@ -93,11 +93,20 @@ func (host *host) subscribe(sessionID string) {
 	host.send(wire.Frame{Type: wire.TypeSubscribe, SessionID: sessionID})
 }
 
+func (host *host) unsubscribe(sessionID string) {
+	delete(host.told, sessionID)
+	host.send(wire.Frame{Type: wire.TypeUnsubscribe, SessionID: sessionID})
+}
+
 func (h *hub) fromHost(host *host, f *wire.Frame) {
 	switch f.Type {
 	case wire.TypeHeartbeat:
 		h.heartbeat(host, f)
 	case wire.TypeEvent:
+		if f.Event == wire.EventSnapshot && !h.watched(f.SessionID) {
+			// A host keeps its subscriptions through an outage, and may so miss their end.
+			host.unsubscribe(f.SessionID)
+		}
 		h.forward(f)
 	case wire.TypeResponse, typeOversized:
 		if c := h.pending[f.ID]; c != nil && c.host == host {
@@ -177,6 +186,10 @@ func (h *hub) forward(f *wire.Frame) {
 	var text []byte
 	for _, v := range h.viewers {
 		if !v.subscriptions[f.SessionID] && !v.subscriptions[f.ParentSessionID] {
+			continue
+		}
+		// An organization is stored for a root, and holds for its descendants.
+		if f.ParentSessionID != "" && !v.subscriptions[f.ParentSessionID] && h.denied(f.ParentSessionID) {
 			continue
 		}
 		if text == nil {

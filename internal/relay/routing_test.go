@@ -133,3 +133,37 @@ func TestEventsReachSubscribersOfEitherID(t *testing.T) {
 		viewers["other"].gets()
 	})
 }
+
+func TestAHostLearnsOfASubscriptionThatEndedInAnOutage(t *testing.T) {
+	inWorld(t, func(w *world) {
+		host, viewer := w.host(w.ada, "h", "left", "kept"), w.viewer(w.ada, "v")
+		viewer.send("{'type':'subscribe','sessionId':'left'}")
+		viewer.send("{'type':'subscribe','sessionId':'kept'}")
+		host.drop()
+		viewer.send("{'type':'unsubscribe','sessionId':'left'}")
+
+		host = w.host(w.ada, "h", "left", "kept")
+		host.take()
+		for _, id := range []string{"left", "kept"} {
+			host.send("{'type':'event','sessionId':'%s','event':'troupe.snapshot','data':{}}", id)
+		}
+		host.gets("{'type':'unsubscribe','sessionId':'left'}")
+	})
+}
+
+func TestAChildsEventsEndWithItsRootsOrganization(t *testing.T) {
+	inWorld(t, func(w *world) {
+		const event = "{'type':'event','sessionId':'child','parentSessionId':'root','event':'a'}"
+		w.setOrgs(orgA)
+		w.register("root")
+		w.call(w.ada, "POST /api/session/root/ingest", "{'data':[{'type':'kilo_meta','data':{'orgId':'"+orgA+"'}}]}", 200, "{}")
+		host, viewer := w.host(w.ada, "h", "root"), w.viewer(w.ada, "v")
+		viewer.send("{'type':'subscribe','sessionId':'child'}")
+		host.send(event)
+		viewer.gets("{'event':'sessions.list'}", event)
+
+		w.setOrgs()
+		host.send(event)
+		viewer.gets("{'event':'sessions.list'}")
+	})
+}

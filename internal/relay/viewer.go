@@ -106,8 +106,7 @@ func (h *hub) unsubscribe(v *viewer, sessionID string) {
 	}
 	for _, host := range h.hosts {
 		if host.told[sessionID] {
-			delete(host.told, sessionID)
-			host.send(wire.Frame{Type: wire.TypeUnsubscribe, SessionID: sessionID})
+			host.unsubscribe(sessionID)
 		}
 	}
 }
