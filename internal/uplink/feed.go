@@ -64,6 +64,14 @@ func (f *feed) unsubscribe(id string) {
 	f.remove(id)
 }
 
+// abandon ends a subscription whose session was not on offer. One that the relay
+// has asked for again since stays, as the session may be back.
+func (f *feed) abandon(s *subscription) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.subscriptions = slices.DeleteFunc(f.subscriptions, func(other *subscription) bool { return other == s && !s.stale })
+}
+
 func (f *feed) remove(id string) *subscription {
 	for i, s := range f.subscriptions {
 		if s.id == id {

@@ -30,7 +30,7 @@ func (u *uplink) forwardEvents(ctx context.Context) {
 		for _, s := range stale {
 			switch err := u.snapshot(ctx, s); {
 			case errors.Is(err, errNotOwned), errors.Is(err, session.ErrNotFound):
-				u.feed.unsubscribe(s.id) // A relay asks every host for a session that has no owner.
+				u.feed.abandon(s) // A relay asks every host for a session that has no owner.
 			case err != nil && ctx.Err() == nil:
 				u.Logger.Warn("cannot read a session for a viewer", zap.String("session", s.id), zap.Error(err))
 				u.feed.refresh(s)
@@ -72,8 +72,10 @@ func (u *uplink) forward(q queued) {
 		}
 	}
 	switch q.Data.(type) {
-	case session.Deleted, session.Detached:
+	case session.Deleted:
 		u.feed.unsubscribe(q.Session)
+	case session.Detached:
+		u.feed.refresh(s) // That ends s, unless a new turn has attached the session again.
 	}
 }
 

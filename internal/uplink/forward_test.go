@@ -116,6 +116,30 @@ func TestOnlySubscribedSessionsAreForwarded(t *testing.T) {
 	equal(t, got, []string{"troupe.snapshot " + left, "troupe.snapshot " + id, "session.renamed " + id})
 }
 
+func TestALateForwarderKeepsASubscriptionThatWasRenewed(t *testing.T) {
+	u := &uplink{feed: feed{grown: newSignal()}}
+	u.feed.subscribe("s")
+	_, first := u.feed.take()
+	s := first[0]
+	s.root = "s"
+
+	// The session is detached and attached again, and then the forwarder catches up.
+	u.feed.add([]session.Event{{Session: "s", Seq: 1, Data: session.Detached{}}})
+	u.feed.subscribe("s")
+	events, _ := u.feed.take()
+	u.forward(events[0])
+	equal(t, u.feed.subscribed(), []string{"s"})
+
+	// It comes back while a snapshot is failing.
+	u.feed.take()
+	u.feed.subscribe("s")
+	u.feed.abandon(s)
+	equal(t, u.feed.subscribed(), []string{"s"})
+	u.feed.take()
+	u.feed.abandon(s)
+	equal(t, len(u.feed.subscribed()), 0)
+}
+
 func TestWhatIsTooLargeForAFrameLeadsToATruncatedSnapshot(t *testing.T) {
 	r, id := connected(t)
 	r.subscribe(id)
