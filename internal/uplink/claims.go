@@ -90,7 +90,7 @@ func (r *roster) working() (ids []string) {
 // single asks each session, or its root, how it stands. One that does not answer
 // is left to the list.
 func (r *roster) single(ctx context.Context, ids []string) {
-	ctx, cancel := context.WithTimeout(ctx, patience/2)
+	ctx, cancel := context.WithTimeout(ctx, r.timing.look)
 	defer cancel()
 	for _, id := range ids {
 		for !r.seen[id] && len(r.seen) <= maxSingled {

@@ -32,7 +32,7 @@ const (
 
 // quick has no interval, so that a test fails if only a late heartbeat would do.
 var quick = timing{
-	heartbeat: time.Hour, silence: time.Hour, overtake: time.Hour, gap: time.Millisecond, pace: time.Millisecond,
+	heartbeat: time.Hour, silence: time.Hour, overtake: time.Hour, look: time.Hour, gap: time.Millisecond, pace: time.Millisecond,
 	redial: backoff{time.Millisecond, 10 * time.Millisecond}, retry: backoff{time.Millisecond, 50 * time.Millisecond},
 }
 

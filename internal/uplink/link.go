@@ -98,7 +98,7 @@ func (u *uplink) stayConnected(ctx context.Context) error {
 	for delay := time.Duration(0); ; {
 		socket, err := u.relay.dial(ctx, id)
 		if err == nil {
-			u.Logger.Info("connected to the relay", zap.String("relay", u.URL))
+			u.Logger.Info("connected to the relay", zap.String("relay", u.URL), zap.String("connectionId", id))
 			delay, err = 0, u.serve(ctx, socket)
 		}
 		if ctx.Err() != nil {

@@ -59,13 +59,16 @@ type timing struct {
 	// that between batches of events.
 	gap, pace time.Duration
 	// overtake is how long an interrupt waits for the commands before it.
-	overtake      time.Duration
+	overtake time.Duration
+	// look is how long a heartbeat waits for sessions to say how they stand.
+	look          time.Duration
 	redial, retry backoff
 }
 
 var usualTiming = timing{
 	heartbeat: wire.HeartbeatInterval, silence: wire.SilenceTimeout, gap: 250 * time.Millisecond, pace: 20 * time.Millisecond,
-	overtake: 500 * time.Millisecond, redial: backoff{wire.MinRedial, wire.MaxRedial}, retry: backoff{time.Second, time.Minute},
+	overtake: 500 * time.Millisecond, look: patience / 2,
+	redial: backoff{wire.MinRedial, wire.MaxRedial}, retry: backoff{time.Second, time.Minute},
 }
 
 // backoff is a delay that doubles.
