@@ -48,6 +48,9 @@ type coordinator struct {
 	rebill   bool   // a bill was due while one was under way
 	deleters []*request
 	reverter *request
+
+	// abandoned says that this instance has let go of its work, and may write nothing.
+	abandoned bool
 }
 
 func coordinatorProps(h *Host, id string) *actor.Props {
@@ -59,6 +62,13 @@ func coordinatorProps(h *Host, id string) *actor.Props {
 func (c *coordinator) Receive(ctx actor.Context) {
 	c.actor = ctx
 	defer c.reportPanic()
+	// An actor that is stopping still gets messages until its runners have ended.
+	if c.abandoned {
+		if f, ok := ctx.Message().(finished); ok {
+			c.runnerFinished(f)
+		}
+		return
+	}
 	switch msg := ctx.Message().(type) {
 	case *request:
 		c.seen = msg.serial
@@ -226,6 +236,8 @@ func (c *coordinator) abandon() {
 		r.cancel()
 		r.request.finish(nil, errRestarted)
 	}
+	clear(c.runners)
+	c.abandoned = true
 	c.reverter.finish(nil, errRestarted)
 	for _, r := range append(c.recovering, c.deleters...) {
 		r.finish(nil, errRestarted)

@@ -173,6 +173,9 @@ func TestWithoutAQuorumNothingIsAcknowledged(t *testing.T) {
 	nodes[1].Start() // Two are a quorum.
 	s.awaitRethought("think on")
 	alone.AwaitReady()
+	if log := alone.Process().Stderr(); strings.Contains(log, "panicked") {
+		t.Fatalf("the node did not let go of its work cleanly:\n%s", log)
+	}
 	thinking.Tells("user: think on | Done. | succeeded")
 	working.Await("unknown")
 	idle.Tells("")
