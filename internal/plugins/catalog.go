@@ -62,7 +62,7 @@ func (l *Location) build() {
 	defer l.mu.Unlock()
 	for l.stale && l.life.Err() == nil {
 		base := l.base
-		l.stale = false
+		l.stale, l.rounds = false, l.rounds+1
 		l.mu.Unlock()
 		// A transform that fails has made the location stale again.
 		if c, ok := l.transform(base); ok {
@@ -75,7 +75,7 @@ func (l *Location) build() {
 		}
 		l.mu.Lock()
 	}
-	l.building = false
+	l.building, l.rounds = false, 0
 	l.broadcast()
 }
 

@@ -3,6 +3,7 @@ package plugins
 import (
 	"context"
 	"errors"
+	"fmt"
 	"regexp"
 	"strings"
 	"testing"
@@ -200,6 +201,54 @@ func TestNoHookIsMissedDuringAReload(t *testing.T) {
 		equal(w, l.Has(&e), true)
 		w.must(l.Run(w.Context(), "", &e))
 		equal(w, e.SessionID, "p@2 ")
+	})
+}
+
+func TestAReloadThatBeginsBetweenTwoHooks(t *testing.T) {
+	run(t, trusted, func(w *world) {
+		w.script("a", "first 1")
+		w.script("b", "guard 1")
+		w.loads("+first@1 +guard@1")
+		var version int
+		reload := func(context.Context, plugin.Event) error {
+			version++
+			w.script("b", fmt.Sprint("guard 1.", version))
+			time.Sleep(time.Second)
+			return nil
+		}
+		var fork plugin.SessionFork
+		w.host("first").Register(plugin.Hook{Name: fork.HookName(), Run: reload})
+		w.must(w.at().Run(w.Context(), "", &fork))
+		equal(w, fork.SessionID, "first@1 guard@1.1 ")
+
+		var call plugin.ToolBefore
+		w.host("first").Register(plugin.Hook{Name: call.HookName(), Run: reload})
+		guard := w.host("guard")
+		guard.Defer(guard.Register(plugin.On(func(context.Context, *plugin.ToolBefore) error { return nil })))
+		equal(w, fmt.Sprint(w.at().Run(w.Context(), "", &call)), "the plugin guard was unloaded before its tool.execute.before hook ran")
+	})
+}
+
+func TestAPluginThatReloadsWithoutEndFails(t *testing.T) {
+	run(t, trusted, func(w *world) {
+		w.script("a", "restless 1")
+		w.script("b", "other 1")
+		w.loads("+restless@1 +other@1")
+		h, rounds := w.host("restless"), 0
+		for range maxRounds + 1 { // One after another is no fault.
+			h.Reload(w.Context())
+		}
+		w.wantWorking("restless@1", "other@1")
+		unawaited, cancel := context.WithCancel(w.Context())
+		cancel()
+		h.Register(plugin.On(func(context.Context, *plugin.Tools) error {
+			if rounds++; rounds < 2*maxRounds {
+				h.Reload(unawaited)
+			}
+			return nil
+		}))
+		w.wantWorking("other@1")
+		equal(w, rounds, maxRounds)
 	})
 }
 

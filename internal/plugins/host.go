@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"os"
 	"slices"
+	"strings"
 
 	"github.com/google/uuid"
 	"go.uber.org/zap"
@@ -26,6 +27,10 @@ const (
 	maxHooks    = 1024 // of one name
 	maxPrograms = 64
 )
+
+// maxRounds bounds how often in a row reloads may overtake the transforms, since
+// all the directory's work waits for those to rest.
+const maxRounds = 256
 
 var errUnloaded = errors.New("the plugin has been unloaded")
 
@@ -86,7 +91,11 @@ func (g *generation) Reload(ctx context.Context) {
 	l := g.location
 	l.mu.Lock()
 	l.stale = l.stale || !g.closed.Load()
+	endless := l.rounds >= maxRounds
 	l.mu.Unlock()
+	if endless {
+		g.Fail(fmt.Errorf("it asked for a reload when the transforms had run %d times without a rest", maxRounds))
+	}
 	_ = l.await(ctx, l.built) // The caller can see that its context has ended.
 }
 
@@ -153,7 +162,7 @@ func (g *generation) Start(p plugin.Program) (plugin.Process, error) {
 	l.mu.Unlock()
 	if err == nil {
 		started.Process, err = started.tree.Start(process.Command{
-			Argv: p.Argv, Dir: cmp.Or(p.Dir, l.at.Directory), Env: append(os.Environ(), p.Env...),
+			Argv: p.Argv, Dir: cmp.Or(p.Dir, l.at.Directory), Env: append(environ(), p.Env...),
 			Output: p.Output, Stdin: p.Stdin, Stdout: p.Stdout,
 		})
 	}
@@ -162,6 +171,16 @@ func (g *generation) Start(p plugin.Program) (plugin.Process, error) {
 		return nil, err
 	}
 	return started, nil
+}
+
+// environ is the environment of scripts and of plugins' programs. It keeps the
+// providers' keys, which hooks see anyway, but not what lets one into the host.
+func environ() []string {
+	own := []string{"TROUPE_PASSWORD", "TROUPE_CLUSTER_SECRET", "TROUPE_RELAY_TOKEN", "OPENCODE_PASSWORD", "OPENCODE_SERVER_PASSWORD"}
+	return slices.DeleteFunc(os.Environ(), func(entry string) bool {
+		name, _, _ := strings.Cut(entry, "=")
+		return slices.Contains(own, name)
+	})
 }
 
 type program struct {

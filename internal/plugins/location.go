@@ -47,6 +47,8 @@ type Location struct {
 	stale, building, news bool
 	used                  time.Time
 	calls                 int
+	// rounds counts the times that the transforms have run without a rest.
+	rounds int
 }
 
 func newLocation(m *Manager, base *profile.Profile) *Location {
@@ -175,25 +177,42 @@ func (l *Location) Run(ctx context.Context, provider string, e plugin.Event) err
 	if l == nil {
 		return nil
 	}
-	var hooks []*hook
-	if err := l.await(ctx, func() bool { hooks = l.hooks(e.HookName()); return !l.loading }); err != nil {
-		return err
+	ran := map[Source]int{}
+	for {
+		var hooks []*hook
+		if err := l.await(ctx, func() bool { hooks = l.hooks(e.HookName()); return !l.loading }); err != nil {
+			return err
+		}
+		hooks = slices.DeleteFunc(hooks, func(h *hook) bool { return h.Provider != "" && h.Provider != provider })
+		if done, err := runHooks(ctx, hooks, e, ran); done {
+			return err
+		}
 	}
+}
+
+// runHooks reports false if a plugin is unloaded before its hook is through, so
+// that its replacement is asked. ran counts the hooks of each plugin that have seen e.
+func runHooks(ctx context.Context, hooks []*hook, e plugin.Event, ran map[Source]int) (done bool, _ error) {
 	_, decisive := e.(*plugin.ToolBefore)
+	place := map[Source]int{}
 	for _, h := range hooks {
-		if h.Provider != "" && h.Provider != provider {
+		source := h.owner.source
+		if place[source]++; place[source] <= ran[source] {
 			continue
 		}
 		switch err := h.run(ctx, e); {
 		case ctx.Err() != nil:
-			return ctx.Err()
+			return true, ctx.Err()
 		case err != nil && decisive:
-			return err
+			return true, err
 		case err != nil:
-			h.owner.log.Warn("a hook failed", zap.String("hook", h.Name), zap.Error(err))
+			if h.owner.log.Warn("a hook failed", zap.String("hook", h.Name), zap.Error(err)); h.owner.closed.Load() {
+				return false, nil
+			}
 		}
+		ran[source]++
 	}
-	return nil
+	return true, nil
 }
 
 // hook is a registration.
@@ -204,12 +223,13 @@ type hook struct {
 }
 
 func (h *hook) run(ctx context.Context, e plugin.Event) error {
-	switch {
-	case h.disposed.Load():
-		return nil
+	switch disposed := h.disposed.Load(); {
 	case h.owner.closed.Load():
-		// To pass over it in silence would let a call past a guard that is being replaced.
+		// To pass over it in silence would let a call past a guard that is being
+		// replaced, and whose clean-up may have disposed of it.
 		return fmt.Errorf("the plugin %s was unloaded before its %s hook ran", h.owner.ID, h.Name)
+	case disposed:
+		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, hookTimeout)
 	defer cancel()
