@@ -98,7 +98,7 @@ func (c *Client) Close(ctx context.Context) error {
 	defer cancel()
 	maps.DeleteFunc(sessions, func(_ string, sent bool) bool { return !sent })
 	err := inParallel(slices.Collect(maps.Keys(sessions)), func(id string) error {
-		if _, err := c.Interrupt(ctx, id, InterruptOptions{}); err != nil && !notFound(err) {
+		if _, err := c.Interrupt(ctx, id, InterruptOptions{}); err != nil && (!notFound(err) || ctx.Err() != nil) {
 			return fmt.Errorf("interrupt %s: %w", id, err)
 		}
 		return nil

@@ -56,20 +56,36 @@ func (c *Client) Cancel(ctx context.Context, id string, how InterruptOptions) (*
 	if interrupted, err := c.Interrupt(ctx, id, how); err != nil || !interrupted {
 		return nil, err
 	}
+	after, err := c.Status(ctx, id)
+	if err != nil {
+		return nil, notSeenToStop(err)
+	}
+	var receipt *session.Receipt
 	for entry, err := range c.Log(ctx, id, before.Seq+1, true) {
 		var cancelled session.Cancelled
 		var held session.Held
 		switch {
 		case err != nil:
-			return nil, fmt.Errorf("the cancel is on disk, but the work was not seen to stop: %w", err)
+			return nil, notSeenToStop(err)
+		case entry.Type == session.CancelRequested{}.EventType():
+			receipt = nil // It was that of a cancel which ended just before this one.
 		case entry.Type == cancelled.EventType():
-			err := json.Unmarshal(entry.Data, &cancelled)
-			return &cancelled.Receipt, err
-		case entry.Type == held.EventType() && json.Unmarshal(entry.Data, &held) == nil:
+			if err := json.Unmarshal(entry.Data, &cancelled); err != nil {
+				return nil, err
+			}
+			receipt = &cancelled.Receipt
+		case receipt == nil && entry.Type == held.EventType() && json.Unmarshal(entry.Data, &held) == nil:
 			return nil, fmt.Errorf("session %s is %s. %s", id, held.State, held.Reason)
+		}
+		if receipt != nil && entry.Seq >= after.Seq {
+			return receipt, nil
 		}
 	}
 	return nil, ErrDeleted
+}
+
+func notSeenToStop(err error) error {
+	return fmt.Errorf("the cancel is on disk, but the work was not seen to stop: %w", err)
 }
 
 // Resume goes on with a session that is in the state [session.Unknown] or has parked

@@ -1,6 +1,7 @@
 package client
 
 import (
+	"context"
 	"errors"
 	"net/http"
 
@@ -53,6 +54,10 @@ func public(err error) error {
 	}
 	return err
 }
+
+// cutShort reports whether a request has failed with ctx's cause. That says nothing
+// about this request, though it may be another's refusal.
+func cutShort(ctx context.Context, err error) bool { return errors.Is(context.Cause(ctx), err) }
 
 func notFound(err error) bool {
 	e, ok := errors.AsType[*Error](err)

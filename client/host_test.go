@@ -183,3 +183,38 @@ func TestSessionsOnARealHost(t *testing.T) {
 	}
 	equal(t, "the log was read to its end", next > last, true)
 }
+
+// overtaken lets something else happen just before an interrupt is sent.
+type overtaken struct {
+	http.Transport
+	by func()
+}
+
+func (o *overtaken) RoundTrip(r *http.Request) (*http.Response, error) {
+	if strings.HasSuffix(r.URL.Path, "/interrupt") {
+		o.by()
+	}
+	return o.Transport.RoundTrip(r)
+}
+
+func TestCancelDoesNotTakeAnEarlierCancelForItsOwn(t *testing.T) {
+	url, dir, stop := StartHost(func(r *scripted.Request) scripted.Reply {
+		if r.Prompt() == "ask" {
+			return scripted.Run(scripted.Use("shell", object{"command": "echo hi"}))
+		}
+		return scripted.Reply{Text: []string{"So far"}, Hold: make(chan struct{})}
+	})
+	t.Cleanup(stop)
+	ctx, other := t.Context(), eager(t, url, nil)
+	id := must(other.Create(ctx, CreateSession{Location: Location{Directory: dir}})).ID
+	until := func(text string, kind EventKind) {
+		for turn := must(other.Prompt(ctx, id, Prompt{Text: text})); must(turn.next(ctx)).Kind != kind; {
+		}
+	}
+	until("ask", EventAsked)
+	c := eager(t, url, &overtaken{by: func() {
+		equal(t, "the earlier cancel cut a stream", must(other.Cancel(ctx, id, InterruptOptions{})).Stream, false)
+		until("stall", EventText)
+	}})
+	equal(t, "the cancel cut a stream", must(c.Cancel(ctx, id, InterruptOptions{})).Stream, true)
+}

@@ -118,10 +118,12 @@ func (t *Turn) submit(ctx context.Context, s submission) (*snapshot, error) {
 		t.fallBehind()
 	}
 	c.mu.Unlock()
-	if known && !t.troupe { // OpenCode would run an empty execution. Troupe only compares the content.
+	// OpenCode would run an empty execution, and a plugin's command its code. Of a
+	// prompt, Troupe only compares the content.
+	if known && (!t.troupe || s.Name != "") {
 		return found, nil
 	}
-	if s.Name != "" && t.troupe && !known {
+	if s.Name != "" && t.troupe {
 		return found, t.sendCommand(ctx, s)
 	}
 	return found, t.send(ctx, s)
@@ -135,7 +137,7 @@ func (t *Turn) send(ctx context.Context, s submission) error {
 		r.Path, r.Patience = sessionPath(t.session)+"/command", 0
 	}
 	err := c.do(ctx, r, nil)
-	if err == nil || refused(err) || rest.Unsent(err) {
+	if err == nil || !cutShort(ctx, err) && (refused(err) || rest.Unsent(err)) {
 		return err
 	}
 	for attempt := 1; s.ID != "" && c.backOff(ctx, attempt); attempt++ {

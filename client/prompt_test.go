@@ -75,6 +75,37 @@ func TestACommandInDoubtIsNotRepeated(t *testing.T) {
 	})
 }
 
+func TestACommandThatIsKnownIsOnlyFollowed(t *testing.T) {
+	on(t, true, func(t *testing.T, f *fake) {
+		c, s := f.external(), f.session("ses_a", "")
+		must(c.Command(t.Context(), "ses_a", "deploy", Prompt{ID: "msg_1"})).Detach()
+		s.Call("shell")
+		turn := must(c.Command(t.Context(), "ses_a", "deploy", Prompt{ID: "msg_1"}))
+		s.Finish()
+		tells(t, turn, finished, nil)
+		equal(t, "commands", f.count("/command"), 1)
+	})
+}
+
+func TestAPromptThatIsCutShortIsInDoubtWhateverTheCause(t *testing.T) {
+	for name, cut := range map[string]func(*fake, context.CancelCauseFunc){
+		"another request's refusal": func(_ *fake, cancel context.CancelCauseFunc) { cancel(&Error{Status: http.StatusNotFound}) },
+		"a stream that is refused":  func(f *fake, _ context.CancelCauseFunc) { f.inject(refusing); f.cut() },
+	} {
+		on(t, true, func(t *testing.T, f *fake) {
+			f.session("ses_a", "")
+			f.block(isPrompt)
+			ctx, cancel := context.WithCancelCause(t.Context())
+			defer cancel(nil)
+			time.AfterFunc(time.Second, func() { cut(f, cancel) })
+			_, err := f.external().Prompt(ctx, "ses_a", Prompt{})
+			if _, ok := errors.AsType[*DoubtError](err); !ok {
+				t.Errorf("%s: got %v", name, err)
+			}
+		})
+	}
+}
+
 func TestAPromptFindsANodeWithAQuorum(t *testing.T) {
 	for name, want := range map[string]int{"it was committed": 1, "it was not": 2} {
 		on(t, true, func(t *testing.T, f *fake) {
@@ -156,6 +187,17 @@ func TestAfterAnUnansweredStopTheSessionIsChecked(t *testing.T) {
 		}
 		s.Finish()
 		must(c.Prompt(t.Context(), "ses_a", Prompt{}))
+	})
+}
+
+func TestAStopThatIsCutShortIsNoSuccessWhateverTheCause(t *testing.T) {
+	on(t, true, func(t *testing.T, f *fake) {
+		c := f.external()
+		_, turn := f.working(c, "ses_a")
+		f.working(c, "ses_b")
+		ctx, cancel := context.WithCancelCause(t.Context())
+		cancel(&Error{Status: http.StatusNotFound})
+		equal(t, "Stop and Close fail", [2]bool{turn.Stop(ctx) != nil, c.Close(ctx) != nil}, [2]bool{true, true})
 	})
 }
 

@@ -115,7 +115,7 @@ func (t *Turn) Stop(ctx context.Context) error {
 	_, err := c.Interrupt(ctx, t.session, InterruptOptions{})
 	if err == nil && !delivered && prompt != "" {
 		// Otherwise it is only parked. The server refuses if it was delivered after all.
-		if err = c.call(ctx, http.MethodDelete, sessionPath(t.session)+"/inbox/"+url.PathEscape(prompt), nil, nil); refused(err) {
+		if err = c.call(ctx, http.MethodDelete, sessionPath(t.session)+"/inbox/"+url.PathEscape(prompt), nil, nil); refused(err) && ctx.Err() == nil {
 			err = nil
 		}
 	}
@@ -128,7 +128,7 @@ func (t *Turn) Stop(ctx context.Context) error {
 		case <-ctx.Done():
 		}
 	}
-	if notFound(err) {
+	if notFound(err) && ctx.Err() == nil {
 		err = nil
 	}
 	if err != nil {

@@ -70,9 +70,12 @@ func Run(ctx, stop context.Context, c *client.Client, o Options) error {
 	}
 
 	f := newFollower(c, o, id)
-	t, err := o.send(ctx, c, id, prompt)
+	t, err := f.admit(ctx, stop, func() (*client.Turn, error) { return o.send(ctx, c, id, prompt) })
 	if _, ok := errors.AsType[*client.DoubtError](err); ok {
 		return fmt.Errorf("%w\n%s", err, f.hint())
+	}
+	if err != nil && f.receipt != nil {
+		return context.Cause(stop)
 	}
 	if err != nil {
 		return err
@@ -82,7 +85,25 @@ func Run(ctx, stop context.Context, c *client.Client, o Options) error {
 		o.Share(id)
 	}
 	f.print(entry{Type: startEntry, Prompt: t.PromptID()})
+	if stop.Err() != nil {
+		return f.end(f.cancel(ctx, context.Cause(stop)))
+	}
 	return f.end(f.follow(ctx, stop, t))
+}
+
+// admit calls send, which a command's template or a plugin can hold up. If stop
+// ends meanwhile, it interrupts that, and keeps the receipt.
+func (f *follower) admit(ctx, stop context.Context, send func() (*client.Turn, error)) (*client.Turn, error) {
+	cancelled := make(chan struct{})
+	spare := context.AfterFunc(stop, func() {
+		defer close(cancelled)
+		f.receipt, _ = f.client.Cancel(ctx, f.session, client.InterruptOptions{}) // A turn that follows is cancelled again.
+	})
+	t, err := send()
+	if !spare() {
+		<-cancelled
+	}
+	return t, err
 }
 
 func (o *Options) prompt() (client.Prompt, error) {
@@ -169,7 +190,7 @@ func (f *follower) cancel(ctx context.Context, cause error) error {
 	if err != nil {
 		return fmt.Errorf("%w\nThe work may still be running. %s", err, f.hint())
 	}
-	f.outcome, f.receipt = session.Interrupted, receipt
+	f.outcome, f.receipt = session.Interrupted, cmp.Or(receipt, f.receipt)
 	return cause
 }
 

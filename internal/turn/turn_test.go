@@ -20,6 +20,7 @@ import (
 	"github.com/troupe/troupe/client"
 	"github.com/troupe/troupe/internal/scripted"
 	"github.com/troupe/troupe/internal/server"
+	"github.com/troupe/troupe/plugin"
 )
 
 func must[T any](value T, err error) T {
@@ -36,11 +37,11 @@ type stage struct {
 	dir string
 }
 
-func newStage(t *testing.T, script scripted.Script) *stage {
+func newStage(t *testing.T, script scripted.Script, plugins ...plugin.Plugin) *stage {
 	model := must(scripted.Serve(script))
 	t.Cleanup(model.Close)
 	s := &stage{t: t, dir: t.TempDir()}
-	s.Connection = must(server.Connect(t.Context(), server.Target{Host: actors.Options{DataDir: t.TempDir(), Config: fmt.Sprintf(`{
+	s.Connection = must(server.Connect(t.Context(), server.Target{Host: actors.Options{DataDir: t.TempDir(), Plugins: plugins, Config: fmt.Sprintf(`{
 		"agents": {"title": {"disabled": true}, "helper": {"mode": "subagent", "description": "Helps."}},
 		"commands": {"greet": {"template": "Greet $ARGUMENTS."}},
 		"model": "test/m", "providers": {"test": {"settings": {"baseURL": %q}}}, "retry": {"min_delay": 1, "max_delay": 1},
@@ -216,6 +217,23 @@ func TestStopWaitsForTheReceipt(t *testing.T) {
 	_, stderr, err := s.run(stop, Options{Live: true, Stdout: onWrite(func(string) error { press(ctrlC); return nil })})
 	if st := s.only(); !errors.Is(err, ctrlC) || st.State != session.Idle || !strings.Contains(stderr, "Cut the model's stream.") {
 		t.Errorf("state %s, stderr %q, error %v", st.State, stderr, err)
+	}
+}
+
+func TestStopReachesAPromptThatIsBeingPrepared(t *testing.T) {
+	stop, press := context.WithCancelCause(t.Context())
+	ctrlC := errors.New("ctrl-c")
+	s := newStage(t, stalling, plugin.Plugin{ID: "slow", Setup: func(_ context.Context, h plugin.Host) error {
+		h.Register(plugin.On(func(ctx context.Context, _ *plugin.SessionPrompt) error {
+			press(ctrlC)
+			<-ctx.Done()
+			return nil
+		}))
+		return nil
+	}})
+	_, _, err := s.run(stop, Options{})
+	if st := s.only(); !errors.Is(err, ctrlC) || st.Receipt == nil || st.Receipt.Prompts != 1 {
+		t.Errorf("receipt %+v, error %v", st.Receipt, err)
 	}
 }
 
