@@ -211,10 +211,10 @@ func TestCancelDoesNotTakeAnEarlierCancelForItsOwn(t *testing.T) {
 		for turn := must(other.Prompt(ctx, id, Prompt{Text: text})); must(turn.next(ctx)).Kind != kind; {
 		}
 	}
-	until("ask", EventAsked)
+	until("stall", EventText)
 	c := eager(t, url, &overtaken{by: func() {
-		equal(t, "the earlier cancel cut a stream", must(other.Cancel(ctx, id, InterruptOptions{})).Stream, false)
-		until("stall", EventText)
+		equal(t, "the earlier cancel cut a stream", must(other.Cancel(ctx, id, InterruptOptions{})).Stream, true)
+		until("ask", EventAsked) // Unlike a text that never ends, it also comes across a gap.
 	}})
-	equal(t, "the cancel cut a stream", must(c.Cancel(ctx, id, InterruptOptions{})).Stream, true)
+	equal(t, "the cancel cut a stream", must(c.Cancel(ctx, id, InterruptOptions{})).Stream, false)
 }
