@@ -1,0 +1,73 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/troupe/troupe/internal/config"
+	"github.com/troupe/troupe/internal/doctor"
+	"github.com/troupe/troupe/internal/report"
+	"github.com/troupe/troupe/internal/term"
+)
+
+func newDoctorCommand() *cobra.Command {
+	var (
+		host   hostFlags
+		model  string
+		online bool
+	)
+	cmd := &cobra.Command{
+		Use:   "doctor [DIRECTORY]",
+		Short: "Check the config, the keys, the data folder and a workspace",
+		Long: `Check what a host needs to work in a directory, by default the current one.
+Run it as the host's user, with the host's environment. It changes nothing, and
+exits 1 if a check fails.`,
+		Example: `  troupe doctor
+  troupe doctor --online --config /etc/troupe/troupe.json /srv/workspaces/shop`,
+		Args:              cobra.MaximumNArgs(1),
+		ValidArgsFunction: cobra.FixedCompletions(nil, cobra.ShellCompDirectiveFilterDirs),
+	}
+	host.register(cmd)
+	modelFlag(cmd, &model, "the default model, as `provider/name`")
+	cmd.Flags().BoolVar(&online, "online", false, "try the default model and its key with one short request")
+	isJSON := formatFlag(cmd)
+
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		h, err := host.options()
+		if err != nil {
+			return err
+		}
+		o := doctor.Options{Config: config.Source{File: h.ConfigFile, Inline: h.Config, Model: model}, Online: online}
+		if o.DataDir, err = filepath.Abs(h.DataDir); err != nil {
+			return err
+		}
+		if o.Directory, err = filepath.Abs(filepath.Join(args...)); err != nil {
+			return err
+		}
+		findings := doctor.Examine(cmd.Context(), o)
+		if isJSON() {
+			err = report.JSON(cmd.OutOrStdout(), findings)
+		} else {
+			_, err = fmt.Fprint(cmd.OutOrStdout(), findingsText(findings))
+		}
+		if err == nil && slices.ContainsFunc(findings, func(f doctor.Finding) bool { return f.Level == doctor.Failure }) {
+			return errors.New("a check has failed")
+		}
+		return err
+	}
+	return cmd
+}
+
+func findingsText(findings []doctor.Finding) string {
+	var text strings.Builder
+	for _, f := range findings {
+		head := fmt.Sprintf("%-5s %-10s ", f.Level, f.Topic)
+		text.WriteString(head + strings.ReplaceAll(term.Clean(f.Text), "\n", "\n"+strings.Repeat(" ", len(head))) + "\n")
+	}
+	return text.String()
+}
