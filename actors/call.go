@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/troupe/troupe/actors/internal/lifecycle"
 	"github.com/troupe/troupe/actors/session"
@@ -24,6 +25,7 @@ type call struct {
 	plugins *plugins.Location
 	offered *profile.Profile
 	agent   *profile.Agent
+	found   string // the tool's name, once it is known to exist
 }
 
 func (c *coordinator) runCall(e lifecycle.RunCall) {
@@ -36,7 +38,9 @@ func (c *coordinator) runCall(e lifecycle.RunCall) {
 
 // runAndRecord adds what a started call has done to the workspace to its report.
 func (c *call) runAndRecord(ctx context.Context) any {
+	start := time.Now()
 	report := c.run(ctx)
+	c.observe(ctx, start, report)
 	if c.Marker == "" {
 		return report
 	}
@@ -119,6 +123,7 @@ func (c *call) plan(ctx context.Context) (plan *tool.Plan, err error) {
 	case c.Repeatable && !repeatable(t):
 		return nil, fmt.Errorf("the tool %s has changed since this call was made; call it again", t.Name)
 	}
+	c.found = t.Name
 	input, ok := c.Call.Input()
 	if !ok {
 		return nil, &session.Failure{Type: session.FailureToolInput, Message: fmt.Sprintf(

@@ -71,6 +71,7 @@ type Host struct {
 	inFlight atomic.Int64
 	load     load
 	hub      hub
+	monitor  monitor
 
 	// life ends when Close begins, and overdue is set at the drain's deadline.
 	life    context.Context
@@ -133,11 +134,12 @@ func Open(o Options) (*Host, error) {
 	h.life, h.endLife = context.WithCancel(context.Background())
 	h.afterlife, h.endAfterlife = context.WithCancel(context.Background())
 	h.resweep = newSignal()
+	h.monitor.attach(o.Monitor, journal)
 	h.offer = offer.New(cfg, mcp.Options{Processes: h.processes, Env: h.tools.secrets.Load().shell.Env, Grace: cfg.Lifecycle.Grace, Logger: h.log})
 	h.tools.offer, h.offer.Plugins = h.offer, h.newPlugins(o.Plugins)
 	h.offer.Listen(func(change offer.Change) {
 		if change.Server == "" { // A new catalogue may name more key variables.
-			h.tools.secrets.Store(secretsOf(cfg))
+			h.tools.learnSecrets(cfg)
 		}
 	})
 	h.load.configure(cfg.Limits.MaxLag)

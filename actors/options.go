@@ -35,6 +35,8 @@ type Options struct {
 	// Cluster is a cluster.Config, if the host is to be a node. Open does not wait for
 	// it to join; [Host.Ready] tells when it has.
 	Cluster seam.Cluster
+	// Monitor is for Troupe's own server, which alone can make one.
+	Monitor *seam.Monitor
 
 	seams seams
 }

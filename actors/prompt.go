@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/troupe/troupe/actors/internal/lifecycle"
 	"github.com/troupe/troupe/actors/internal/store"
@@ -48,7 +49,8 @@ type Prompt struct {
 // Prompt admits an input, and returns once that is on disk. It does not wait for
 // the turn; [Host.Wait] does. An overloaded host makes it wait its turn, and beyond
 // a bound refuses it with [session.ErrLimit].
-func (h *Host) Prompt(ctx context.Context, id string, p Prompt) (session.Item, error) {
+func (h *Host) Prompt(ctx context.Context, id string, p Prompt) (_ session.Item, err error) {
+	defer func(start time.Time) { h.monitor.prompted(start, err) }(time.Now())
 	if err := h.load.admit(ctx, id); err != nil {
 		return session.Item{}, err
 	}

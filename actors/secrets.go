@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/troupe/troupe/actors/internal/store"
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/config"
 	"github.com/troupe/troupe/internal/tool"
@@ -15,7 +16,7 @@ import (
 // out of every file that mentions them.
 const minRedacted = 12
 
-// secrets keeps the providers' keys and the relay's token from tools, and out of what
+// secrets keeps the providers' keys and the host's own secrets from tools, and out of what
 // tools return: a model may well read the config file, and a result goes to every client.
 type secrets struct {
 	// shell has an environment without them.
@@ -23,13 +24,29 @@ type secrets struct {
 	hidden *strings.Replacer
 }
 
-func secretsOf(cfg *config.Config) *secrets {
+// learnSecrets reads the config's secrets anew, and adds some that are only hidden.
+func (b *toolbox) learnSecrets(cfg *config.Config, hidden ...string) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.hidden = append(b.hidden, hidden...)
+	b.secrets.Store(secretsOf(cfg, b.hidden))
+}
+
+func secretsOf(cfg *config.Config, hidden []string) *secrets {
 	names, values := cfg.Secrets()
-	values = append(values, strings.TrimSpace(os.Getenv("TROUPE_RELAY_TOKEN")), os.Getenv("TROUPE_CLUSTER_SECRET"))
+	values = append(values, strings.TrimSpace(os.Getenv("TROUPE_RELAY_TOKEN")), os.Getenv("TROUPE_CLUSTER_SECRET"),
+		strings.TrimPrefix(strings.TrimSpace(os.Getenv("TROUPE_WEBHOOK_SECRET")), "whsec_"))
 	s := &secrets{shell: &tool.ShellConfig{
 		Path: cfg.Shell.Path, Wrapper: cfg.Shell.Wrapper, Timeout: cfg.Shell.Timeout,
 		Env: tool.ScrubEnv(os.Environ(), names, values),
 	}}
+	values = append(values, hidden...)
+	for _, value := range values { // A line of the log, and a result's metadata, are JSON.
+		quoted, _ := store.Marshal(value) // It is a string.
+		if escaped := string(quoted[1 : len(quoted)-1]); escaped != value && len(value) >= minRedacted {
+			values = append(values, escaped)
+		}
+	}
 	// The longest first, or one that begins another would leave its rest.
 	slices.SortFunc(values, func(a, b string) int { return cmp.Compare(len(b), len(a)) })
 	var pairs []string

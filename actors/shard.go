@@ -117,6 +117,7 @@ func (s *shard) route(ctx actor.Context, req *request) {
 	case r == nil:
 		r = &resident{session: req.session, pid: ctx.Spawn(coordinatorProps(s.host, req.session))}
 		s.residents[r.session], s.byActor[r.pid.Id] = r, r
+		s.host.monitor.resident.Add(1)
 	case r.leaving:
 		r.held = append(r.held, req)
 		return
@@ -180,6 +181,7 @@ func (s *shard) terminated(ctx actor.Context, r *resident) {
 	}
 	delete(s.residents, r.session)
 	delete(s.byActor, r.pid.Id)
+	s.host.monitor.resident.Add(-1)
 	if r.leaving {
 		s.leaving--
 	}

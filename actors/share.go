@@ -36,7 +36,7 @@ func (s scene) stream(
 	if err := s.host.store.Check(s.owner); err != nil {
 		return reply, err
 	}
-	return c.Stream(ctx, p, onDelta)
+	return s.request(ctx, c, p, onDelta)
 }
 
 // root names the session's tree. If an ancestor cannot be read, that one stands for it.

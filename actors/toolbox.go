@@ -39,6 +39,7 @@ type toolbox struct {
 
 	mu      sync.Mutex
 	prompts map[promptKey]*model.Prompt
+	hidden  []string // the secrets of the host's server
 }
 
 type promptKey struct {
@@ -53,7 +54,7 @@ func newToolbox(cfg *config.Config, dataDir string, own []Tool) (*toolbox, error
 		env:     tool.Env{DataDir: dataDir, MaxOutput: cfg.Limits.ToolOutputBytes},
 		prompts: map[promptKey]*model.Prompt{},
 	}
-	b.secrets.Store(secretsOf(cfg))
+	b.learnSecrets(cfg)
 	b.tools = append(tool.Builtin(), tool.Subagent(), tool.Skill(b.findSkill))
 	for _, t := range own {
 		if len(t.Parameters) == 0 {

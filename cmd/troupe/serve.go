@@ -23,6 +23,7 @@ func newServeCommand() *cobra.Command {
 		hostname string
 		port     uint16
 		model    string
+		p        operator
 	)
 	cmd := &cobra.Command{
 		Use:   "serve",
@@ -52,6 +53,7 @@ their turns. A second signal kills the tools.`,
 	modelFlag(cmd, &model, "the default model, as `provider/name`")
 	relay := relayFlag(cmd, "let viewers drive this host through the relay at this `URL`")
 	node := clusterFlags(cmd)
+	p.register(cmd)
 	logLevel := choiceFlag(cmd, "log-level", "info", "the least that is logged", "debug", "info", "warn", "error")
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
@@ -71,17 +73,22 @@ their turns. A second signal kills the tools.`,
 		if err != nil {
 			return err
 		}
-		o.Model, o.Logger = model, server.NewLogger(cmd.ErrOrStderr(), level, term.Is(cmd.ErrOrStderr()))
+		p.log.out = cmd.ErrOrStderr()
+		o.Model, o.Logger = model, server.NewLogger(&p.log, level, term.Is(cmd.ErrOrStderr()))
 		return serve(cmd, server.Options{
 			Host: o, Hostname: hostname, Port: int(port), Password: server.EnvPassword(os.Getenv), Cluster: cluster,
-		}, link)
+		}, link, &p)
 	}
 	return cmd
 }
 
-func serve(cmd *cobra.Command, o server.Options, link uplink.Options) error {
+func serve(cmd *cobra.Command, o server.Options, link uplink.Options, p *operator) error {
 	stop, hurry, release := notifyTwice(cmd.Context())
 	defer release()
+	if err := p.configure(cmd, &o); err != nil {
+		return err
+	}
+	defer p.close(hurry)
 	s, err := server.Start(o)
 	if errors.Is(err, syscall.EADDRINUSE) && o.Cluster == nil {
 		return fmt.Errorf("%w: choose another with --port, or any free one with --port 0", err)
@@ -91,6 +98,7 @@ func serve(cmd *cobra.Command, o server.Options, link uplink.Options) error {
 	}
 
 	log := o.Host.Logger
+	defer p.start(s, log)()
 	log.Info("host started", zap.String("version", server.Version), zap.Int("pid", os.Getpid()), zap.String("data", o.Host.DataDir))
 	if o.Password == "" {
 		log.Info("the password is kept in " + server.PasswordFile(o.Host.DataDir))

@@ -6,6 +6,7 @@ import (
 
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/protocol"
+	"github.com/troupe/troupe/internal/seam"
 	"github.com/troupe/troupe/internal/vcs"
 )
 
@@ -49,6 +50,9 @@ func (s *Server) vcsDiff(ctx context.Context, in vcsDiffQuery) (reply protocol.L
 		q.Context = int(min(*in.Context, vcs.WholeFile))
 	}
 	diffs, err := vcs.Diff(ctx, l, q)
+	for i := range diffs {
+		diffs[i].Patch = s.host.Inside(seam.Key{}).Redact(diffs[i].Patch)
+	}
 	return located(l, diffs), err
 }
 

@@ -38,6 +38,9 @@ func (c *Client) NewConversation(e *Endpoint) *Conversation {
 	return &Conversation{client: c, endpoint: e}
 }
 
+// Model returns the model that the conversation is with.
+func (c *Conversation) Model() session.ModelRef { return c.endpoint.Ref }
+
 // Add appends a finished message. It leaves out what a model should not see,
 // and repairs what a provider would refuse.
 func (c *Conversation) Add(m session.Message) {

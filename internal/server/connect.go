@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
@@ -83,18 +84,19 @@ func (t Target) external() (*Connection, error) {
 			return t.recorded(record)
 		}
 	}
-	return dial(t.Password, nil, t.URLs...)
+	return dial(t.Password, nil, nil, t.URLs...)
 }
 
 func (t Target) recorded(r Record) (*Connection, error) {
-	if !r.Kept {
-		return dial(t.Password, nil, r.URL)
+	password := t.Password
+	transport, err := r.transport()
+	if err == nil && r.Kept {
+		password, err = KeptPassword(t.Host.DataDir)
 	}
-	password, err := KeptPassword(t.Host.DataDir)
 	if err != nil {
 		return nil, err
 	}
-	return dial(password, nil, r.URL)
+	return dial(password, nil, transport, r.URL)
 }
 
 func (t Target) start() (*Connection, error) {
@@ -110,19 +112,19 @@ func (t Target) start() (*Connection, error) {
 	if err != nil {
 		return nil, err
 	}
-	c, err := dial(s.Password, s, s.LocalURL)
+	c, err := dial(s.Password, s, nil, s.LocalURL)
 	if err != nil {
 		return nil, errors.Join(err, s.Close(context.Background()))
 	}
 	return c, nil
 }
 
-func dial(password string, own *Server, urls ...string) (*Connection, error) {
-	api, err := rest.New(urls, password, nil)
+func dial(password string, own *Server, transport http.RoundTripper, urls ...string) (*Connection, error) {
+	api, err := rest.New(urls, password, transport)
 	if err != nil {
 		return nil, err
 	}
-	c, err := client.New(client.Options{URLs: urls, Password: password})
+	c, err := client.New(client.Options{URLs: urls, Password: password, Transport: transport})
 	return &Connection{Client: c, Own: own, api: api}, err
 }
 

@@ -26,6 +26,8 @@ type Record struct {
 	PID int    `json:"pid"`
 	// Kept says that the host's password is the one in the data folder.
 	Kept bool `json:"passwordKept"`
+	// Certificate is the one that a host with TLS shows to local commands.
+	Certificate []byte `json:"certificate,omitempty"`
 }
 
 // Find returns the record of the live host of a data folder, if it has one. The

@@ -11,6 +11,7 @@ package server
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
@@ -25,6 +26,8 @@ import (
 	"github.com/troupe/troupe/actors"
 	"github.com/troupe/troupe/cluster"
 	"github.com/troupe/troupe/internal/api"
+	"github.com/troupe/troupe/internal/observe"
+	"github.com/troupe/troupe/internal/seam"
 )
 
 // Version is this release of Troupe.
@@ -51,6 +54,10 @@ type Options struct {
 	Password string
 	// Cluster makes the host a node.
 	Cluster *cluster.Config
+	// CertFile and KeyFile make the server speak TLS, and nothing else.
+	CertFile, KeyFile string
+	// AccessLog logs every request.
+	AccessLog bool
 }
 
 // Server is a host that answers HTTP.
@@ -60,9 +67,11 @@ type Server struct {
 	// machine, whatever that hostname is.
 	URL, LocalURL string
 	Password      string
+	Metrics       *observe.Metrics
 
 	api         *api.Server
 	http        *http.Server
+	certificate []byte // the local one, with TLS
 	record      *os.File
 	failed      chan error
 	subscribers atomic.Int64
@@ -71,14 +80,16 @@ type Server struct {
 // Start opens the data folder and serves it. Unless the host is passive, it
 // records itself there for [Find].
 func Start(o Options) (*Server, error) {
-	hostname := cmp.Or(o.Hostname, Loopback)
+	log := cmp.Or(o.Host.Logger, zap.NewNop())
+	s := &Server{Password: o.Password, Metrics: observe.NewMetrics(Version), failed: make(chan error, 1)}
 	// A start that fails for a busy port must not have resumed anyone's turn.
-	listener, err := net.Listen("tcp", net.JoinHostPort(hostname, strconv.Itoa(o.Port)))
+	listener, err := s.listen(o, log)
 	if err != nil {
 		return nil, err
 	}
-	s := &Server{Password: o.Password, failed: make(chan error, 1)}
-	s.URL, s.LocalURL = urls(hostname, listener.Addr().(*net.TCPAddr))
+	monitor := *cmp.Or(o.Host.Monitor, &seam.Monitor{})
+	monitor.Observers = append([]seam.Observer{s.Metrics}, monitor.Observers...)
+	o.Host.Monitor = &monitor
 	if o.Cluster != nil {
 		node := *o.Cluster
 		node.URL = s.URL
@@ -91,10 +102,9 @@ func Start(o Options) (*Server, error) {
 		return nil, errors.Join(err, s.Host.Close(context.Background()), listener.Close())
 	}
 
-	log := cmp.Or(o.Host.Logger, zap.NewNop())
 	s.api = api.New(s.Host, api.Options{Password: s.Password, Version: Version, URLs: []string{s.URL}, Logger: log})
 	s.http = &http.Server{
-		Handler:           http.HandlerFunc(s.handle),
+		Handler:           s.withOperator(o, log, http.HandlerFunc(s.handle)),
 		ReadHeaderTimeout: headerTimeout,
 		IdleTimeout:       idleTimeout,
 		ErrorLog:          zap.NewStdLog(log.Named("http")),
@@ -117,17 +127,37 @@ func (s *Server) publish(o actors.Options) (err error) {
 		}
 	}
 	if !o.Passive {
-		s.record, err = writeRecord(o.DataDir, Record{URL: s.LocalURL, PID: os.Getpid(), Kept: kept})
+		s.record, err = writeRecord(o.DataDir, Record{URL: s.LocalURL, PID: os.Getpid(), Kept: kept, Certificate: s.certificate})
 	}
 	return err
 }
 
-func urls(hostname string, bound *net.TCPAddr) (given, local string) {
+// listen binds the port, and sets the URLs.
+func (s *Server) listen(o Options, log *zap.Logger) (net.Listener, error) {
+	hostname := cmp.Or(o.Hostname, Loopback)
+	listener, err := net.Listen("tcp", net.JoinHostPort(hostname, strconv.Itoa(o.Port)))
+	if err != nil {
+		return nil, err
+	}
+	scheme := "http://"
+	if o.CertFile != "" {
+		certificates, err := newCertificates(o.CertFile, o.KeyFile, log)
+		if err != nil {
+			return nil, errors.Join(err, listener.Close())
+		}
+		scheme, s.certificate = "https://", certificates.local.Certificate[0]
+		listener = tls.NewListener(listener, &tls.Config{GetCertificate: certificates.get})
+	}
+	s.URL, s.LocalURL = urls(scheme, hostname, listener.Addr().(*net.TCPAddr))
+	return listener, nil
+}
+
+func urls(scheme, hostname string, bound *net.TCPAddr) (given, local string) {
 	port, ip := strconv.Itoa(bound.Port), bound.IP.String()
 	if bound.IP.IsUnspecified() {
 		ip = Loopback
 	}
-	return "http://" + net.JoinHostPort(hostname, port), "http://" + net.JoinHostPort(ip, port)
+	return scheme + net.JoinHostPort(hostname, port), scheme + net.JoinHostPort(ip, port)
 }
 
 func (s *Server) handle(w http.ResponseWriter, r *http.Request) {

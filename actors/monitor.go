@@ -1,0 +1,182 @@
+package actors
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/troupe/troupe/actors/internal/lifecycle"
+	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/model"
+	"github.com/troupe/troupe/internal/seam"
+)
+
+// monitor tells a server of the host's work.
+type monitor struct {
+	seam.Monitor
+	journal  seam.Journal
+	resident atomic.Int64
+	cancels  sync.Map // when each cancel under way began, by session
+}
+
+func (m *monitor) attach(server *seam.Monitor, journal seam.Journal) {
+	if m.journal = journal; server != nil {
+		m.Monitor = *server
+	}
+}
+
+// inside is a host as Troupe's own server sees it.
+type inside struct{ host *Host }
+
+// Inside is for Troupe's own server, which alone can name its argument.
+func (h *Host) Inside(seam.Key) seam.Inside { return inside{h} }
+
+func (in inside) Journal() seam.Journal { return in.host.monitor.journal }
+
+func (in inside) Replay(id string, from uint64, visit func(session.Event) bool) error {
+	return in.host.store.Replay(id, from, visit)
+}
+
+func (in inside) Hide(secrets ...string) { in.host.tools.learnSecrets(in.host.config, secrets...) }
+
+func (in inside) Redact(text string) string { return in.host.tools.secrets.Load().redactText(text) }
+
+func (in inside) Vitals(ctx context.Context) (seam.Vitals, error) {
+	h := in.host
+	v := seam.Vitals{
+		Resident: int(h.monitor.resident.Load()), Runners: int(h.load.runners.Load()),
+		Ready: h.Ready() == nil, Overloaded: h.load.gate.Rationing(), FreeBytes: -1,
+	}
+	if !h.closed() {
+		v.FreeBytes = h.freeBytes()
+	}
+	if h.node != nil {
+		v.Cluster = new(h.node.Status(ctx))
+	}
+	overdue := h.now() - session.Millis((h.config.Lifecycle.Grace + killPatience).Milliseconds())
+	notes, err := h.store.Due()
+	if err != nil {
+		return v, err
+	}
+	v.Active = map[session.State]int{}
+	for _, note := range notes {
+		v.Active[note.State]++
+		if note.Asking != "" {
+			v.Asking++
+		}
+	}
+	for id, since := range h.monitor.cancels.Range {
+		switch {
+		case since.(session.Millis) > overdue:
+		case notes[id.(string)].State == session.Cancelling:
+			v.Stuck++
+		default: // It has ended on another node.
+			h.monitor.cancels.CompareAndDelete(id, since)
+		}
+	}
+	return v, nil
+}
+
+func (m *monitor) prompted(start time.Time, refusal error) {
+	for _, o := range m.Observers {
+		o.Prompted(time.Since(start), refusal)
+	}
+}
+
+// append journals a decision.
+func (c *coordinator) append(d lifecycle.Decision) error {
+	m := &c.host.monitor
+	if m.Announce != nil {
+		if err := m.Announce(m.journal, &d.After.Info, d.Events); err != nil {
+			return err
+		}
+	}
+	start := time.Now()
+	err := c.host.store.Append(c.owner, d.Events, d.After)
+	for _, o := range m.Observers {
+		o.Appended(d.Events, time.Since(start), err)
+	}
+	return err
+}
+
+// observe takes a synced decision, before its state replaces the coordinator's.
+func (c *coordinator) observe(d lifecycle.Decision) {
+	m, id, info := &c.host.monitor, c.owner.Session, &c.state.Info
+	if cancel := d.After.Cancel; cancel != nil {
+		m.cancels.Store(id, cancel.Since)
+	} else if c.state.Cancel != nil {
+		m.cancels.Delete(id)
+	}
+	start := info.Busy
+	for _, e := range d.Events {
+		switch data := e.Data.(type) {
+		case session.ExecutionStarted:
+			start = e.Time
+		case session.ExecutionEnded:
+			work := seam.Work{Session: id, Execution: data.Execution, Start: start.Time(), End: e.Time.Time(), Outcome: data.Outcome}
+			if data.Failure != nil && data.Outcome == session.Failed {
+				work.Failure = data.Failure.Type
+			}
+			for _, o := range m.Observers {
+				o.Turn(seam.Turn{Work: work, Parent: info.Parent, Agent: info.Agent})
+			}
+		}
+	}
+}
+
+// worked describes a runner's work that has just ended, perhaps with err.
+func (s scene) worked(ctx context.Context, start time.Time, err error) seam.Work {
+	w := seam.Work{Session: s.owner.Session, Start: start, End: time.Now(), Outcome: session.Succeeded}
+	if s.state.Exec != nil {
+		w.Execution = s.state.Exec.ID
+	}
+	switch {
+	case err == nil:
+		return w
+	case ctx.Err() != nil:
+		w.Outcome = session.Interrupted
+		return w
+	}
+	w.Outcome, w.Failure = session.Failed, session.FailureUnknown
+	if failed, ok := errors.AsType[*model.Error](err); ok {
+		w.Failure = failed.Failure.Type
+	} else if failure, ok := errors.AsType[*session.Failure](err); ok {
+		w.Failure = failure.Type
+	}
+	return w
+}
+
+// request is [model.Conversation.Stream], observed.
+func (s scene) request(ctx context.Context, c *model.Conversation, p *model.Prompt, onDelta func(model.Delta)) (model.Reply, error) {
+	start, first := time.Now(), time.Time{}
+	reply, err := c.Stream(ctx, p, func(delta model.Delta) {
+		if first.IsZero() {
+			first = time.Now()
+		}
+		onDelta(delta)
+	})
+	for _, o := range s.host.monitor.Observers {
+		o.Request(seam.Request{Work: s.worked(ctx, start, err), Model: c.Model(), First: first, Finish: reply.Finish, Usage: reply.Usage})
+	}
+	return reply, err
+}
+
+// observe takes the report on a stretch of the call, which may be its last.
+func (c *call) observe(ctx context.Context, start time.Time, report any) {
+	var err error
+	switch r := report.(type) {
+	case lifecycle.CallFinished:
+		if r.Result.Failure != nil {
+			err = r.Result.Failure
+		}
+	case cut:
+		err = context.Canceled
+	default:
+		return
+	}
+	for _, o := range c.host.monitor.Observers {
+		o.Call(seam.Call{Work: c.worked(ctx, start, err), ID: c.Call.ID, Tool: c.found})
+	}
+}
