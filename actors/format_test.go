@@ -19,6 +19,7 @@ import (
 	"github.com/troupe/troupe/internal/codec"
 	"github.com/troupe/troupe/internal/scripted"
 	"github.com/troupe/troupe/persistence"
+	"github.com/troupe/troupe/plugin"
 )
 
 // A released format's fixture is never written again.
@@ -66,6 +67,13 @@ func TestEveryFormatOpensAndGoesOn(t *testing.T) {
 			equal(t, c.status().Seq, before)
 			equal(t, c.turn("go on").status().Info.Outcome, session.Succeeded)
 			contains(t, string(w.lastRequest().Body), "attached text")
+
+			paused := chat{w, "ses_paused"}
+			equal(t, paused.paused().Limit, session.StepLimit)
+			equal(t, paused.limit(session.Budget{Steps: 100}).wait().status().Info.Outcome, session.Succeeded)
+			stored, err := w.store.Values("p0").Get("key")
+			must(t, err)
+			equal(t, string(stored), `"value"`)
 
 			chat{w, "ses_compacted"}.turn("go on")
 			w.wantContext("done", "kept", "done", "go on")
@@ -122,14 +130,19 @@ func makeFixture(t *testing.T, dir string) {
 		"blob":   {scripted.Say(fixtureBlob)},
 		"parent": calls(delegate("task")), "one": editing["one"],
 		"stream": stalls("so far"), "retry": overloaded, "gate": calls(use("gate")), "ask": calls(effect("asked")),
+		"hooked": calls(use("alias")),
 	}
 	w := startWith(t, func(r *scripted.Request) scripted.Reply {
+		if r.Prompt() == "fall back" && r.Model == "m" {
+			return overloaded[0]
+		}
 		if strings.Contains(r.Prompt(), "attached text") {
 			return script{r.Prompt(): s["tools"]}.reply(r)
 		}
 		return s.reply(r)
 	}, g.install, askForEffects, func(w *world) { w.dir = fixtureWorkspace })
 	w.fillFixtureWithHistory()
+	w.fillFixtureWithLimits()
 	w.fillFixture(g)
 
 	var stored []string
@@ -191,6 +204,26 @@ func (w *world) fillFixtureWithHistory() {
 	must(t, w.CommitRevert(w.ctx, moved.id))
 	must(t, Relayed{w.Host}.Detach(w.ctx, moved.id))
 	w.restart(func(w *world) { w.options.Config = "" })
+}
+
+// fillFixtureWithLimits adds budgets, a fallback, a hook's change and a plugin's value.
+func (w *world) fillFixtureWithLimits() {
+	t := w.t
+	w.restart(sharing(`"fallback":["mock/spare"]`), func(w *world) {
+		w.options.Config = strings.Replace(w.options.Config, `"max_delay":"1h"`, `"attempts":1`, 1)
+	}, withHooks(on(func(e *plugin.ToolBefore) {
+		if e.Tool == "alias" {
+			e.Tool, e.Input = "effect", json.RawMessage(`{"name":"hooked"}`)
+		}
+	})))
+	must(t, w.store.Values("p0").Set("key", json.RawMessage(`"value"`)))
+	must(t, w.SetDayBudget(w.ctx, &session.Budget{Steps: 1000}))
+	w.create(NewSession{ID: "ses_hooked", Title: "Hooked"}).turn("hooked").turn("fall back")
+	c := w.create(NewSession{ID: "ses_paused", Title: "Paused"}).limit(session.Budget{Steps: 3}).turn("parent")
+	c.prompt("over").paused()
+	c.limit(session.Budget{Steps: 4}).wait().prompt("over again").paused()
+	must(t, w.SetDayBudget(w.ctx, nil))
+	w.restart(func(w *world) { w.options.Config, w.options.Plugins = "", nil })
 }
 
 // fillFixture ends with a passive host.
