@@ -19,8 +19,9 @@ const (
 
 // sweepUntilClosed wakes the sessions in the recovery index: at the start, when
 // a cluster's nodes change, and now and then in case a wake was lost. It never
-// reads any other session.
+// reads any other session, which is left to retention.
 func (h *Host) sweepUntilClosed() {
+	h.sweeping.Go(h.retain)
 	for swept := 0; !h.closed() && h.sweep(&swept); {
 		stop := h.clock.AfterFunc(sweepInterval, h.resweep.raise)
 		_ = h.resweep.await(h.life, h.life) // The loop looks at the host itself.

@@ -98,7 +98,7 @@ func restore(ctx context.Context, v *visit, file, dir string, replace bool) erro
 	warnOfDamage(v.stderr, r.Report)
 	text := fmt.Sprintf("Restored %s into %s.\n", contents(r.Report), dir)
 	if r.UnderWay > 0 {
-		text += fmt.Sprintf("%s had work under way, which waits for `troupe session resume`.\n", term.Count(r.UnderWay, "session"))
+		text += fmt.Sprintf("%s had work under way. It waits for a prompt, or for `troupe session resume`.\n", term.Count(r.UnderWay, "session"))
 	}
 	if r.Replaced != "" {
 		text += fmt.Sprintf("The earlier data is in %s. Remove it when you need it no more.\n", r.Replaced)

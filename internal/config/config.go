@@ -65,6 +65,7 @@ type Config struct {
 	Limits     Limits
 	Retry      Retry
 	Recovery   Recovery
+	Retention  Retention
 	Lifecycle  Lifecycle
 	Budgets    Budgets
 	// Sharing holds the providers that set any of it, by id.
@@ -117,6 +118,11 @@ type Retry struct {
 type Recovery struct {
 	Continue bool          // go on although a tool's effect is in doubt
 	MaxAge   time.Duration // older turns wait for a person
+}
+
+// Retention says when sessions are deleted unasked.
+type Retention struct {
+	MaxAge time.Duration // since a tree's last event; 0 for never
 }
 
 // Lifecycle holds the times that the host waits.

@@ -29,6 +29,7 @@ func (r *reader) config(root *node) *Config {
 		Lifecycle:    r.lifecycle(r.object(root.get("lifecycle"))),
 		Budgets:      r.budgets(r.object(root.get("budget"))),
 	}
+	r.timeout(r.object(root.get("retention")).get("max_age"), &c.Retention.MaxAge)
 	r.boolean(root.get("snapshot"), &c.Snapshots) // OpenCode 1's key.
 	r.boolean(root.get("snapshots"), &c.Snapshots)
 	c.Titles = !slices.ContainsFunc(c.own.layer.Agents, func(a Agent) bool { return a.ID == "title" && a.Disabled })
