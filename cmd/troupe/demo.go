@@ -10,8 +10,8 @@ import (
 
 func newDemoCommand() *cobra.Command {
 	var (
-		sessions int
-		cluster  bool
+		sessions      int
+		cluster, stay bool
 	)
 	cmd := &cobra.Command{
 		Use:   "demo",
@@ -34,10 +34,11 @@ It uses neither your config nor your data folder, and leaves nothing behind.`,
 			}
 			stop, _, release := notifyTwice(cmd.Context())
 			defer release()
-			return demo.Run(stop, demo.Options{Executable: self, Sessions: sessions, Cluster: cluster, Out: cmd.OutOrStdout()})
+			return demo.Run(stop, demo.Options{Executable: self, Sessions: sessions, Cluster: cluster, Stay: stay, Out: cmd.OutOrStdout()})
 		},
 	}
 	cmd.Flags().IntVar(&sessions, "sessions", 32, "the `number` of sessions that work at once")
 	cmd.Flags().BoolVar(&cluster, "cluster", false, "start three nodes, and kill one")
+	cmd.Flags().BoolVar(&stay, "stay", false, "keep the host and its web console up until Ctrl-C")
 	return cmd
 }

@@ -98,6 +98,7 @@ func New(h *actors.Host, o Options) *Server {
 	for _, rt := range routes() {
 		s.mux.HandleFunc(rt.pattern, func(w http.ResponseWriter, r *http.Request) { s.serve(rt, w, r) })
 	}
+	s.mountConsole()
 	s.mux.HandleFunc("/", s.unknown)
 	s.life, s.end = context.WithCancel(context.Background())
 	if s.node != nil {

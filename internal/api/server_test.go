@@ -98,7 +98,7 @@ func TestNoRouteShowsTheProvidersKey(t *testing.T) {
 
 func TestUnknownRoutes(t *testing.T) {
 	r := newRig(t, "")
-	for _, line := range []string{"GET /", "GET /api/nope", "PUT /api/session", "GET /api/session/", "GET //api/info", "GET /api/x/../info", "HEAD /api/event"} {
+	for _, line := range []string{"POST /", "GET /nope", "GET /api/nope", "PUT /api/session", "GET /api/session/", "GET //api/info", "GET /api/x/../info", "HEAD /api/event"} {
 		equal(t, line, r.call(404, line, "").text, "")
 	}
 }

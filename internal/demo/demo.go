@@ -35,7 +35,9 @@ type Options struct {
 	Sessions   int
 	// Cluster plays the loss of one of three nodes.
 	Cluster bool
-	Out     io.Writer
+	// Stay keeps the host up afterwards, until the context ends.
+	Stay bool
+	Out  io.Writer
 }
 
 type demo struct {
@@ -54,6 +56,7 @@ type demo struct {
 func Run(ctx context.Context, o Options) (err error) {
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
+	untimed := ctx
 	ctx, cancel := context.WithTimeoutCause(ctx, patience, fmt.Errorf("the demo did not finish in %v", patience))
 	defer cancel()
 
@@ -94,6 +97,7 @@ func Run(ctx context.Context, o Options) (err error) {
 	d.heading(fmt.Sprintf("All %d claims held. Now with a real model:", d.claims))
 	d.say(`troupe run --model ollama/MODEL "Fix the failing test"`)
 	d.say("OPENAI_API_KEY=... troupe serve --model openai/MODEL")
+	d.showConsole(untimed)
 	return nil
 }
 

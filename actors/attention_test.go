@@ -1,0 +1,110 @@
+package actors
+
+import (
+	"flag"
+	"fmt"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/troupe/troupe/actors/internal/store"
+	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/persistence"
+)
+
+var fleet = flag.Int("fleet", 0, "measure the console's queries among this many sessions")
+
+// wantAttention checks the states of the sessions that need a person.
+func (w *world) wantAttention(want map[string]session.State) {
+	w.t.Helper()
+	a, err := w.Attention(w.ctx)
+	must(w.t, err)
+	got := map[string]session.State{}
+	for _, s := range a.Sessions {
+		got[s.Info.ID] = s.State
+	}
+	equal(w.t, got, want)
+	equal(w.t, a.More, 0)
+}
+
+func TestAttentionFollowsHoldsAndStuckCancels(t *testing.T) {
+	deaf := newGate("deaf")
+	deaf.deaf = true
+	w := start(t, script{"go": calls(use("deaf"))}, deaf.install)
+	w.chat().turn("idle")
+	resumed, prompted, cancelled := w.chat().prompt("go"), w.chat().prompt("go"), w.chat().prompt("go")
+	w.awaitCount(&deaf.entered, 3)
+	cancelled.interrupt(Interrupt{})
+	w.awaitCount(&deaf.cancelled, 1)
+	w.wantAttention(map[string]session.State{})
+	w.elapse(time.Hour, "a stuck cancel", func() bool { return cancelled.status().Stuck })
+	w.wantAttention(map[string]session.State{cancelled.id: session.Cancelling})
+
+	w.faults.onAppend(refuseAll)
+	deaf.open()
+	w.crash()
+	resumed.until(session.Unknown)
+	prompted.until(session.Unknown)
+	cancelled.until(session.Quarantined)
+	w.restart()
+	w.wantAttention(map[string]session.State{resumed.id: session.Unknown, prompted.id: session.Unknown, cancelled.id: session.Quarantined})
+
+	resumed.resume().wait()
+	prompted.turn("again")
+	_, err := w.Resume(w.ctx, cancelled.id, true) // It starts no turn.
+	must(t, err)
+	must(t, w.store.List(persistence.ListQuery{Scope: store.HeldSessions}, func(info session.Info) bool {
+		t.Errorf("%s is still listed as held", info.ID)
+		return true
+	}))
+}
+
+func TestAFloodOfRequestsHidesNoPause(t *testing.T) {
+	w := start(t, script{"go": calls(effect("x"))})
+	for range maxOfAKind + 2 {
+		w.create(NewSession{Rules: []session.Rule{{Action: "*", Resource: "*", Effect: session.Ask}}}).prompt("go").asked()
+	}
+	paused := w.chat()
+	must(t, w.SetBudget(w.ctx, paused.id, &session.Budget{Steps: 1}))
+	paused.prompt("go").until(session.Waiting)
+
+	a, err := w.Attention(w.ctx)
+	must(t, err)
+	equal(t, []int{len(a.Sessions), a.More, len(a.Sessions[0].Requests)}, []int{maxOfAKind + 1, 2, 1})
+	equal(t, a.Sessions[maxOfAKind].Paused.Session, paused.id)
+}
+
+func TestAFleetsQueries(t *testing.T) {
+	if *fleet == 0 {
+		t.Skip("it only measures: set -fleet")
+	}
+	const writers = 100
+	w, ctx := start(t, script{}, func(w *world) { w.options.seams.fs = nil }), t.Context()
+	var filling sync.WaitGroup
+	for writer := range writers {
+		filling.Go(func() {
+			for i := writer; i < *fleet; i += writers {
+				if _, err := w.Create(ctx, NewSession{Directory: w.dir, Title: fmt.Sprint("Fix the test of package ", i)}); err != nil {
+					t.Error(err)
+					return
+				}
+			}
+		})
+	}
+	filling.Wait()
+	w.ctx = ctx // The world's own has a deadline.
+	w.restart()
+	measure := func(what string, query func() error) {
+		best := time.Hour
+		for range 3 {
+			began := time.Now()
+			must(t, query())
+			best = min(best, time.Since(began))
+		}
+		t.Logf("%s: %v", what, best)
+	}
+	measure("attention", func() error { return errOf(w.Attention(ctx)) })
+	for _, search := range []string{"", "package 7", "nothing"} {
+		measure(fmt.Sprintf("a page of %q", search), func() error { return errOf(w.List(ctx, ListQuery{Search: search})) })
+	}
+}

@@ -1,0 +1,85 @@
+// The first view: all that needs a person. It is kept up while other views show,
+// since they tell its count and its states too.
+
+/** @import { Part } from "./conversation.js" */
+/** @import { Row } from "./dom.js" */
+/** @import { Request, Status } from "./host.js" */
+import { h, icon, Rows } from "./dom.js";
+import { ago, badge, folder, sessionLink } from "./format.js";
+import { get, poll } from "./host.js";
+import { answersThen, formOf, permissionOf, remedy, stateOf } from "./needs.js";
+import { formCard, permissionCard } from "./requests.js";
+
+export class Attention {
+  #rows = new Rows(h("div", "needs"));
+  #more = h("p", "hint");
+  #calm = h(
+    "div",
+    { className: "calm", hidden: true },
+    icon("completed"),
+    h("h2", {}, "Nothing needs you"),
+    h("p", "hint", "Approvals, questions, unknown outcomes, quarantines, stuck cancels and spent budgets appear here."),
+  );
+  /** @type {Map<string, Part | undefined>} The calls that open requests are about. */
+  #calls = new Map();
+  #refresh;
+  #answers = answersThen(() => this.#refresh());
+
+  element = h("div", "page", h("h1", { tabIndex: -1 }, "Needs you"), this.#calm, this.#rows.element, this.#more);
+  /** @type {Map<string, string>} The need of each session that is listed. */
+  states = new Map();
+
+  /**
+   * @param {HTMLElement} problem
+   * @param {(total: number) => void} counted
+   */
+  constructor(problem, counted) {
+    this.#refresh = poll({ period: 2000, signal: new AbortController().signal, problem }, async () => {
+      /** @type {{sessions: Status[], more: number}} */
+      const { sessions, more } = (await get("api/troupe/attention")).data;
+      await this.#findCalls(sessions.flatMap((s) => s.requests ?? []).filter((r) => !r.questions));
+      this.states = new Map(sessions.map((s) => [s.info.id, stateOf(s)]));
+      this.#rows.show(sessions.flatMap((s) => this.#rowsOf(s)));
+      for (const time of this.element.querySelectorAll("time")) time.textContent = ago(Date.parse(time.dateTime));
+      this.#calm.hidden = sessions.length + more > 0;
+      this.#more.textContent = more > 0 ? `${more} more will appear as these are settled.` : "";
+      counted(sessions.length + more);
+    });
+  }
+
+  /**
+   * A request names only a command's pieces, or a file. Its call has the whole.
+   * @param {Request[]} requests
+   */
+  async #findCalls(requests) {
+    const calls = new Map();
+    for (const { id, session, message, call } of requests) {
+      /** @type {(reply: {data: {content?: Part[]}}) => Part | undefined} */
+      const pick = ({ data }) => data.content?.find((part) => part.id === call);
+      const path = `api/session/${session}/message/${message}`;
+      calls.set(id, this.#calls.get(id) ?? (await get(path).then(pick, () => undefined)));
+    }
+    this.#calls = calls;
+  }
+
+  /** @type {(status: Status) => Row[]} */
+  #rowsOf(status) {
+    const { id, title, parent, directory, updated } = status.info;
+    /** @type {(key: string, state: string, from: unknown, card: () => HTMLElement | undefined) => Row} */
+    const row = (key, state, from, card) => ({
+      key,
+      from: [title, state, from],
+      draw: () => {
+        const when = h("time", { dateTime: new Date(updated).toISOString() });
+        const where = h("small", { title: directory }, `${folder(directory)} · `, when);
+        return h("article", "need", h("header", {}, badge(state), sessionLink(id, title), where), card());
+      },
+    });
+    if (!status.requests) return [row(id, stateOf(status), status.reason, () => remedy(status, this.#refresh))];
+    return status.requests.map((r) => {
+      if (r.questions) return row(r.id, "question", "", () => formCard(formOf(r), !!parent, this.#answers));
+      const call = this.#calls.get(r.id);
+      return row(r.id, "approval", call, () => permissionCard(permissionOf(r), call, !!parent, this.#answers));
+    });
+  }
+}
