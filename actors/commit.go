@@ -86,9 +86,17 @@ func (c *coordinator) commit(cmd lifecycle.Command, queued bool) error {
 func (c *coordinator) decide(cmd lifecycle.Command) (lifecycle.Decision, error) {
 	h := c.host
 	return lifecycle.Decide(c.state, lifecycle.Env{
-		Policy: &h.policy, Now: h.now(), Epoch: c.owner.Epoch, Draining: c.draining(), Daily: h.hasDayBudget(),
+		Policy: &h.policy, Now: h.now(), Epoch: c.owner.Epoch, Node: h.address(), Draining: c.draining(), Daily: h.hasDayBudget(),
 		Route: h.route(&c.state.Info), Reroute: h.route,
 	}, cmd)
+}
+
+// address returns the host's in its cluster, or "".
+func (h *Host) address() string {
+	if h.node == nil {
+		return ""
+	}
+	return h.node.Address()
 }
 
 // resolveDoubt reads back whether the last append landed after all.

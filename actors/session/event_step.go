@@ -5,6 +5,8 @@ import "encoding/json"
 // ExecutionStarted opens an execution: the work from a wake to the next idle.
 type ExecutionStarted struct {
 	Execution string `json:"execution"`
+	// Node is the address of the session's owner, in a cluster.
+	Node string `json:"node,omitempty"`
 }
 
 // ExecutionEnded is an execution's one terminal event, and its idle message.

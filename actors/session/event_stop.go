@@ -22,6 +22,8 @@ type Suspended struct{}
 type Recovered struct {
 	// Crash is false if the previous owner had shut down cleanly.
 	Crash bool `json:"crash,omitempty"`
+	// Node is the new owner's address, in a cluster.
+	Node string `json:"node,omitempty"`
 }
 
 // Held puts the session in the state [Unknown] or [Quarantined], and parks

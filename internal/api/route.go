@@ -30,7 +30,7 @@ type route struct {
 
 func routes() []route {
 	return slices.Concat(infoRoutes(), sessionRoutes(), inboxRoutes(), executionRoutes(), messageRoutes(),
-		permissionRoutes(), formRoutes(), eventRoutes(), troupeRoutes(), budgetRoutes(), clusterRoutes(), transferRoutes(),
+		permissionRoutes(), formRoutes(), eventRoutes(), troupeRoutes(), budgetRoutes(), consoleRoutes(), clusterRoutes(), transferRoutes(),
 		inputRoutes(), historyRoutes(), settingRoutes(), fileRoutes(),
 		catalogRoutes(), modelRoutes(), mcpRoutes(), projectRoutes(), vcsRoutes(), shellRoutes(), pluginRoutes(), absentRoutes())
 }

@@ -2,7 +2,6 @@ package api
 
 import (
 	"context"
-	"encoding/json"
 
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/backup"
@@ -46,8 +45,7 @@ func (s *Server) journal(out *stream, in logQuery) error {
 	return s.sendLog(out, in, logFormat{
 		stride: 1,
 		frames: func(b []byte, e session.Event, _ uint64) []byte {
-			text, _ := json.Marshal(e.Data) // It was read from JSON.
-			return appendFrame(appendID(b, e.Seq), protocol.LogEntry{Seq: e.Seq, Time: e.Time, Type: e.Data.EventType(), Data: text})
+			return appendFrame(appendID(b, e.Seq), logEntryOf(e))
 		},
 		synced: func(seq uint64) any { return protocol.LogEntry{Seq: seq, Type: protocol.EventLogSynced} },
 	})

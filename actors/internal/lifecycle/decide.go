@@ -23,8 +23,9 @@ type Command interface {
 type Env struct {
 	*Policy
 	Now session.Millis
-	// Epoch is the owner's.
+	// Epoch is the owner's, and so is Node: its address in a cluster.
 	Epoch uint64
+	Node  string
 	// Draining means that the owner starts no new work.
 	Draining bool
 	// Daily means that the host has a budget for the day.

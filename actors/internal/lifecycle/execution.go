@@ -29,7 +29,7 @@ func (d *decision) advance() bool {
 	case d.Staged != nil && d.woken():
 		d.commitRevert() // This may take away the turn that was owed.
 	case d.Exec == nil && d.woken():
-		d.emit(session.ExecutionStarted{Execution: d.newUUID().String()})
+		d.emit(session.ExecutionStarted{Execution: d.newUUID().String(), Node: d.env.Node})
 	case d.Exec != nil && step == nil:
 		if !d.affords() {
 			return false

@@ -36,7 +36,7 @@ func (c Recover) decide(d *decision) error {
 	case d.Seeding:
 		d.emit(session.DeleteRequested{})
 	case d.inDoubt() != nil:
-		d.emit(session.Recovered{Crash: true})
+		d.emit(session.Recovered{Crash: true, Node: d.env.Node})
 		d.hold(session.Unknown, "The host stopped while a tool was running.")
 		d.continueUnasked(c.Ended)
 	case d.blocked():
@@ -45,7 +45,7 @@ func (c Recover) decide(d *decision) error {
 	case (d.Exec != nil || d.woken()) && !d.waiting() && age > d.env.MaxAge:
 		d.hold(session.Unknown, fmt.Sprintf("The work was left %v ago, which is more than recovery.max_age.", age.Round(time.Second)))
 	case d.Exec != nil:
-		d.emit(session.Recovered{Crash: !d.Exec.Suspended})
+		d.emit(session.Recovered{Crash: !d.Exec.Suspended, Node: d.env.Node})
 		if d.repeatable() {
 			d.abandonStep(failure(session.FailureAborted, "The host stopped during this step, which is repeated."), true, unfinished)
 		}

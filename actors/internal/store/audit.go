@@ -123,7 +123,7 @@ func (a *Audit) listing() *persistence.Listing {
 	if a.listed == nil {
 		return nil
 	}
-	listing, _ := listingOf(*a.listed) // It was read from JSON.
+	listing, _ := listingOf(*a.listed, a.State.Hold != nil) // It was read from JSON.
 	return listing
 }
 

@@ -13,6 +13,9 @@ const AllSessions = ""
 // UnsyncedTitles is the scope of the sessions whose titles a relay is owed.
 const UnsyncedTitles = "u"
 
+// HeldSessions is the scope of those that are unknown or quarantined.
+const HeldSessions = "h"
+
 // InDirectory returns the scope of a directory's sessions.
 func InDirectory(dir string) string { return "d" + dir }
 
@@ -22,13 +25,16 @@ func InProject(project string) string { return "j" + project }
 // ChildrenOf returns the scope of a session's children.
 func ChildrenOf(parent string) string { return "p" + parent }
 
-func listingOf(info session.Info) (*persistence.Listing, error) {
+func listingOf(info session.Info, held bool) (*persistence.Listing, error) {
 	scopes := []string{AllSessions, InDirectory(info.Directory), InProject(info.Project)}
 	if info.Parent != "" {
 		scopes = append(scopes, ChildrenOf(info.Parent))
 	}
 	if info.Remote.Unsynced != 0 {
 		scopes = append(scopes, UnsyncedTitles)
+	}
+	if held {
+		scopes = append(scopes, HeldSessions)
 	}
 	data, err := Marshal(info)
 	return &persistence.Listing{Time: int64(info.Updated), Scopes: scopes, Data: data}, err
