@@ -102,11 +102,11 @@ async function readTimelines() {
 
 async function streamAndStop() {
   await open("<img src=x");
-  for (const prompt of [hostile, "Count."]) {
+  for (const prompt of [hostile, "Stall."]) {
     await page.keyboard.press("i");
     await page.keyboard.insertText(prompt);
     await page.keyboard.press("Enter");
-    await sees(prompt === hostile ? `scripted heard: ${hostile}` : "Line 60.");
+    await sees(prompt === hostile ? `scripted heard: ${hostile}` : "Let me think");
     await page.waitForFunction(() => document.querySelector("textarea")?.value === "");
     await page.keyboard.press("Escape");
   }
@@ -115,12 +115,13 @@ async function streamAndStop() {
   await marks("Cancelled");
   await log.getByText("Stopped").waitFor();
 
-  // Only deltas carry the text of a reply that never ends.
+  // A reply that is under way is whole, and there once, after a reload.
   await page.getByLabel("Message").fill("Stall.");
   await page.keyboard.press("Enter");
-  await log.getByText("Let me think", { exact: true }).waitFor();
+  const reply = log.getByText("Let me think", { exact: true }).nth(1);
+  await reply.waitFor();
   await page.reload();
-  await log.getByText("Let me think", { exact: true }).waitFor();
+  await reply.waitFor();
 }
 
 async function pageThrough() {

@@ -14,7 +14,7 @@ import (
 
 // operate answers the prompts of the console's test.
 func operate() scripted.Script {
-	others := converse(nil)
+	others := converse(nil) // No prompt here is held for a release.
 	return func(r *scripted.Request) scripted.Reply {
 		switch prompt := r.Prompt(); {
 		case prompt == "Deploy." && r.Step() == 0:

@@ -10,7 +10,12 @@ import { get, poll } from "./host.js";
 import { answersThen, formOf, permissionOf, remedy, stateOf } from "./needs.js";
 import { formCard, permissionCard } from "./requests.js";
 
+/** After cards have moved, a click within this many milliseconds was meant for another. */
+const settling = 600;
+
 export class Attention {
+  /** @type {string[]} */
+  #order = [];
   #rows = new Rows(h("div", "needs"));
   #more = h("p", "hint");
   #calm = h(
@@ -39,12 +44,27 @@ export class Attention {
       const { sessions, more } = (await get("api/troupe/attention")).data;
       await this.#findCalls(sessions.flatMap((s) => s.requests ?? []).filter((r) => !r.questions));
       this.states = new Map(sessions.map((s) => [s.info.id, stateOf(s)]));
-      this.#rows.show(sessions.flatMap((s) => this.#rowsOf(s)));
+      this.#arrange(sessions.flatMap((s) => this.#rowsOf(s)));
       for (const time of this.element.querySelectorAll("time")) time.textContent = ago(Date.parse(time.dateTime));
       this.#calm.hidden = sessions.length + more > 0;
       this.#more.textContent = more > 0 ? `${more} more will appear as these are settled.` : "";
       counted(sessions.length + more);
     });
+  }
+
+  /**
+   * Puts new cards last, so that none takes the place of one that is being read.
+   * @param {Row[]} rows
+   */
+  #arrange(rows) {
+    const before = this.#order;
+    const place = (/** @type {Row} */ row) => before.indexOf(row.key) + 1 || before.length + 1;
+    this.#rows.show(rows.sort((a, b) => place(a) - place(b)));
+    this.#order = rows.map((row) => row.key);
+    if (before.every((key, i) => key === (this.#order[i] ?? key))) return;
+    const { classList } = this.#rows.element;
+    classList.add("settling");
+    setTimeout(() => classList.remove("settling"), settling);
   }
 
   /**

@@ -2,7 +2,7 @@
 
 /** @import { Entry } from "./host.js" */
 import { h, Rows } from "./dom.js";
-import { clock, dollars, seconds } from "./format.js";
+import { clock, seconds } from "./format.js";
 import { request } from "./host.js";
 
 /** Only this many of the latest events are read and kept. */
@@ -21,7 +21,6 @@ const lines = {
   "execution.ended": (d) => [`Turn ${d.outcome}`, "", { succeeded: "good", failed: "bad" }[String(d.outcome)]],
   "tool.called": (d) => [`Called ${d.call.tool}`],
   "tool.settled": (d) => d.result.failure && ["Call failed", why(d.result.failure).slice(0, 200), "warn"],
-  "step.ended": (d) => d.usage?.cost > 0 && ["Step ended", dollars(d.usage.cost)],
   "retry.scheduled": (d) => [`Attempt ${d.attempt} planned`, why(d.failure), "warn"],
   "model.fallback": (d) => ["Fell back", `to ${d.to.provider}/${d.to.id}`, "warn"],
   "request.asked": (d) => [d.questions ? "Asked a question" : `Asked to allow ${d.action}`, "", "warn"],
