@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"net/http"
 
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/console"
@@ -21,11 +20,7 @@ func consoleRoutes() []route {
 
 func (s *Server) mountConsole() {
 	for pattern, files := range console.Routes() {
-		s.mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
-			if s.admit(w, r) {
-				files.ServeHTTP(w, r)
-			}
-		})
+		s.mux.Handle(pattern, s.Guard(files))
 	}
 }
 
