@@ -69,7 +69,7 @@ func (c *coordinator) commit(cmd lifecycle.Command, queued bool) error {
 		return err
 	}
 	if len(d.Events) > 0 {
-		err = c.host.store.Append(c.owner, d.Events, d.After)
+		err = c.append(d)
 	}
 	switch {
 	case errors.Is(err, store.ErrUnfit), errors.Is(err, persistence.ErrFenced),
@@ -143,6 +143,7 @@ func (c *coordinator) adopt(d lifecycle.Decision, cmd lifecycle.Command) {
 		}
 		c.join = nil
 	}
+	c.observe(d)
 	wasBusy := c.state.Phase().Busy()
 	c.state, c.failing = d.After, false
 	c.recent = c.recent.add(d.Events)
