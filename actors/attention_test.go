@@ -1,6 +1,7 @@
 package actors
 
 import (
+	"context"
 	"flag"
 	"fmt"
 	"sync"
@@ -79,7 +80,7 @@ func TestAFleetsQueries(t *testing.T) {
 		t.Skip("it only measures: set -fleet")
 	}
 	const writers = 100
-	w, ctx := start(t, script{}, func(w *world) { w.options.seams.fs = nil }), t.Context()
+	w, ctx := start(t, script{}, func(w *world) { w.options.seams.fs = nil }), context.Background()
 	var filling sync.WaitGroup
 	for writer := range writers {
 		filling.Go(func() {
