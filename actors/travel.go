@@ -119,7 +119,7 @@ func decodeOperation(text []byte) (operation, error) {
 	if err := json.Unmarshal(text, traveller.Interface()); err != nil {
 		return nil, err
 	}
-	if op, ok := traveller.Elem().Interface().(operation); ok {
+	if op, ok := reflect.TypeAssert[operation](traveller.Elem()); ok {
 		return op, nil
 	}
 	return commandOp{traveller.Elem().Interface().(lifecycle.Command)}, nil

@@ -97,8 +97,8 @@ func (j *Journal) reclaimStream(ctx context.Context, name string, small *span) (
 			return err
 		}
 	}
-	if j.Err() != nil {
-		return nil
+	if err := j.Err(); err != nil {
+		return err
 	}
 	return j.db.Compact(ctx, due.start, due.end, false)
 }

@@ -48,7 +48,7 @@ func TestThePortFile(t *testing.T) {
 	data := t.TempDir()
 	l := forTest(t, env{"XDG_DATA_HOME": data})
 	equal(t, "the folder", l.finder.dataFolder(), data+"/lore")
-	for text, want := range map[string]string{" 80\n": "[80]", "": "[]", "0": "[]", "65536": "[]", "80@host": "[]", strings.Repeat(" ", maxPortFileBytes) + "80": "[]"} {
+	for text, want := range map[string]string{"  80\n\n": "[80]", "": "[]", "0": "[]", "65536": "[]", "80@host": "[]", strings.Repeat(" ", maxPortFileBytes) + "80": "[]"} {
 		writePortFile(t, l, text)
 		equal(t, text, fmt.Sprint(l.finder.filedPort()), want)
 	}

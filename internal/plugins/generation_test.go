@@ -140,7 +140,7 @@ func TestABurstOfEditsLoadsOnce(t *testing.T) {
 	run(t, trusted, func(w *world) {
 		w.script("a", "p 0")
 		w.loads("+p@0")
-		for _, version := range strings.Split("123456789", "") {
+		for version := range strings.SplitSeq("123456789", "") {
 			w.script("a", "p "+version)
 			time.Sleep(debounce * 9 / 10)
 		}

@@ -113,7 +113,7 @@ func (u *uplink) stayConnected(ctx context.Context) error {
 			break
 		}
 	}
-	return nil
+	return nil //nolint:nilerr // The end of ctx is no failure.
 }
 
 // serve returns why a connection ended.

@@ -26,9 +26,10 @@ func (r *rig) awaitTitle(id, title string) {
 	r.until("the title "+title, func() bool { return r.info(id).Title == title })
 }
 
-// renameRemotely returns when the host has adopted the title.
-func (r *rig) renameRemotely(id, title string) {
+// renameRemotely renames a session to "Theirs", and returns when the host has adopted that.
+func (r *rig) renameRemotely(id string) {
 	r.Helper()
+	const title = "Theirs"
 	r.relay.with(func(s *relayState) { s.rename(id, title) })
 	r.until("the adoption", func() bool { return r.info(id).Remote.Synced == title })
 }
@@ -55,7 +56,7 @@ func (r *rig) failTitles(f func(post) int) {
 
 func TestRule1AnOriginIsWrittenWithItsTitleAndOutlivesNothing(t *testing.T) {
 	r, id := connected(t)
-	r.renameRemotely(id, "Theirs")
+	r.renameRemotely(id)
 	equal(t, r.info(id).Remote.Origin, session.Adopted)
 	r.restart()
 	r.settle()
@@ -85,7 +86,7 @@ func TestRule2OnlyLocalTitlesAreReportedAndOnlyAModelsAsGenerated(t *testing.T) 
 	r.say(id, "hi")
 	r.awaitTitle(id, generated)
 	r.awaitSynced(id)
-	r.renameRemotely(id, "Theirs")
+	r.renameRemotely(id)
 	r.settle()
 	r.rename(id, generated)
 	r.awaitSynced(id)
@@ -135,7 +136,7 @@ func TestRule4AnyRenameIsReportedAfterARestartAndNothingElseIs(t *testing.T) {
 func TestRule5AGeneratedTitleReplacesOnlyADefault(t *testing.T) {
 	r, _ := connected(t)
 	adopted, crossed := r.createRemotely("", bare), r.createRemotely("", bare)
-	r.renameRemotely(adopted, "Theirs")
+	r.renameRemotely(adopted)
 	r.relay.with(func(s *relayState) { s.titles[crossed] = "Theirs" })
 	r.say(adopted, "hi")
 	r.say(crossed, "hi")
@@ -146,7 +147,7 @@ func TestRule5AGeneratedTitleReplacesOnlyADefault(t *testing.T) {
 	equal(t, []string{r.info(adopted).Title, r.relay.reports(adopted)}, []string{"Theirs", ""})
 	equal(t, []string{r.relay.title(crossed), r.relay.reports(crossed)}, []string{"Theirs", "generated " + generated})
 	equal(t, r.info(crossed).Remote.Synced, "")
-	r.renameRemotely(crossed, "Theirs")
+	r.renameRemotely(crossed)
 }
 
 func TestRule6SomeFailuresAreTriedAgainAndOthersAreFinal(t *testing.T) {
@@ -192,7 +193,7 @@ func TestRule7ATitleIsOwedUntilItIsAcceptedOrSuperseded(t *testing.T) {
 	}
 	r.settle() // They hold up no other.
 	r.rename(local, "Mine")
-	r.renameRemotely(remote, "Theirs")
+	r.renameRemotely(remote)
 	r.close()
 	r.failTitles(func(post) int { return 0 })
 	r.open()
@@ -263,7 +264,7 @@ func TestARenameThatAReportOvertakesIsNotAdopted(t *testing.T) {
 
 func TestARepeatedRenameDoesNotUndoALaterOne(t *testing.T) {
 	r, id := connected(t)
-	r.renameRemotely(id, "Theirs")
+	r.renameRemotely(id)
 	r.stop()
 	r.rename(id, "Later")
 	r.relay.with(func(s *relayState) { s.renames[id] = "Theirs" }) // It has not seen the adoption.

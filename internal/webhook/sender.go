@@ -134,7 +134,7 @@ func (s *Sender) sendFirst(ctx context.Context, id string) (more bool, _ error) 
 		failure = s.Receiver.post(ctx, n)
 	}
 	if failure != nil && ctx.Err() != nil {
-		return false, nil
+		return false, nil //nolint:nilerr // The next sender tries it again.
 	}
 	err = s.settle(id, n, happened, failure)
 	return failure == nil && err == nil && read.second > 0, errors.Join(failure, err)

@@ -72,7 +72,8 @@ func TestGivenCertificatesTakeTheSecretsPlace(t *testing.T) {
 	s := loopbackStage(t)
 	delete(s.Env, "TROUPE_CLUSTER_SECRET")
 	flags, roots := certify(t)
-	s.Flags = append(flags, steady...)
+	s.Flags = flags
+	s.Flags = append(s.Flags, steady...)
 	first := netip.MustParseAddrPort(s.up()[0].Addr)
 	s.checkTurn()
 

@@ -2,6 +2,7 @@ package store
 
 import (
 	"fmt"
+	"slices"
 	"sync"
 	"testing"
 
@@ -42,7 +43,7 @@ func TestADayTakesEachChargeOnceFromAnyNode(t *testing.T) {
 	days := NewDays(&overtaken{Journal: journal, first: func() { post(NewDays(journal), charges[:5]) }})
 	var wg sync.WaitGroup
 	for range 3 {
-		wg.Go(func() { post(days, append(charges[:len(charges):len(charges)], charges[len(charges)-1])) })
+		wg.Go(func() { post(days, append(slices.Clip(charges), charges[len(charges)-1])) })
 	}
 	wg.Wait()
 	for day, want := range map[string]int64{"monday": 1, "tuesday": tuesdays, "wednesday": 0} {

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"os"
 	"os/exec"
+	"slices"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -63,7 +64,7 @@ const adminPath = "PATH=$PATH:/usr/sbin:/sbin; "
 
 // administer runs a script, in the namespace that the command enter leads to.
 func administer(enter []string, script string) error {
-	line := append(enter[:len(enter):len(enter)], "sh", "-ec", adminPath+script)
+	line := slices.Concat(enter, []string{"sh", "-ec", adminPath + script})
 	if out, err := exec.Command(line[0], line[1:]...).CombinedOutput(); err != nil {
 		return fmt.Errorf("%s: %w: %s", line[0], err, strings.TrimSpace(string(out)))
 	}

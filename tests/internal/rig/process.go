@@ -82,11 +82,12 @@ func (p *Process) Stdout() string { return p.stdout.String() }
 
 // Stderr returns what the process has written there so far.
 func (p *Process) Stderr() string {
-	text := p.stderr.String()
+	var text strings.Builder
+	text.WriteString(p.stderr.String())
 	for _, fellow := range p.fellows {
-		text += fellow.Stderr()
+		text.WriteString(fellow.Stderr())
 	}
-	return text
+	return text.String()
 }
 
 // Ended reports whether the process has ended.
