@@ -9,7 +9,6 @@ RUN CGO_ENABLED=0 go build -trimpath -buildvcs=false -ldflags=-s -o /troupe ./cm
 
 # Tools run in this image. Build on it to add what your projects need.
 FROM debian:trixie-slim
-# hadolint ignore=DL3008
 RUN apt-get update \
     && apt-get install -y --no-install-recommends ca-certificates git tini \
     && rm -rf /var/lib/apt/lists/* \
