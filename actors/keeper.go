@@ -85,10 +85,18 @@ func (s *survey) audit(stream string, keep func(*persistence.Update) error) (*st
 
 func (k keeper) Backup(ctx context.Context, to io.Writer) error {
 	h, s, w := k.host, k.survey(), backup.NewWriter(to)
+	saved := map[string]bool{}
 	save := func(stream string) error {
+		erasure := &persistence.Update{Commit: persistence.Commit{Stream: stream}, Erase: true}
+		if saved[stream] { // It was erased since, but may have begun anew by now.
+			if err := w.Update(erasure); err != nil {
+				return err
+			}
+		}
+		saved[stream] = true
 		a, err := s.audit(stream, w.Update)
 		if errors.Is(err, persistence.ErrCorrupt) { // What has been written of it is of no use.
-			return cmp.Or(w.Update(&persistence.Update{Commit: persistence.Commit{Stream: stream}, Erase: true}), err)
+			return cmp.Or(w.Update(erasure), err)
 		}
 		if a == nil {
 			return err

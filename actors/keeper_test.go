@@ -182,3 +182,24 @@ func TestTreesThatChangeDuringABackupStayWhole(t *testing.T) {
 	w.restored()
 	equal(t, slices.Sorted(slices.Values(w.titles(ListQuery{}))), []string{"parent", "part"})
 }
+
+// A webhook's outbox is erased whenever it is empty, and begins anew with the next notice.
+func TestAStreamThatBeginsAnewDuringABackupIsRestored(t *testing.T) {
+	var meanwhile func()
+	w := start(t, nil, func(w *world) {
+		w.options.seams.journal = func(j store.Journal) store.Journal { return exportHook{j, &meanwhile} }
+	})
+	begin := func(stream string, epoch uint64) {
+		must(t, w.monitor.journal.Append(&persistence.Commit{Stream: stream, Epoch: epoch, Revive: true, Records: [][]byte{{'1'}}}))
+	}
+	begin("outbox", 1)
+	meanwhile = func() {
+		must(t, w.monitor.journal.Erase("outbox", 1))
+		begin("other", 1) // The second walk takes it before the tombstones.
+		meanwhile = func() { begin("outbox", 2) }
+	}
+	w.restored()
+	head, err := w.store.Head("outbox")
+	must(t, err)
+	equal(t, head, persistence.Head{Epoch: 2, Next: 1})
+}
