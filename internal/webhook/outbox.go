@@ -109,14 +109,29 @@ func decode(text []byte) (r record) {
 }
 
 func (o *outbox) add(notices []notice) error {
-	if o.first == nil {
-		o.Due = notices[0].Time
+	// A notice whose place in the session is taken anew must not pass its delay on.
+	if o.first == nil || notices[0].Seq <= o.first.Seq {
+		o.Attempts, o.Due = 0, notices[0].Time
 	}
 	records := make([]record, len(notices))
 	for i := range notices {
 		records[i] = record{o.progress, &notices[i]}
 	}
 	return o.append(o.head.Epoch+1, records...)
+}
+
+// overtakers returns the notices after the first whose events would come before its own.
+func (o *outbox) overtakers() (notices []*notice, _ error) {
+	if o.second == 0 {
+		return nil, nil
+	}
+	err := o.journal.Replay(o.stream, o.second, func(_ uint64, text []byte) bool {
+		if n := decode(text).Notice; n != nil && n.Seq < o.first.Seq {
+			notices = append(notices, n)
+		}
+		return len(notices) < maxBatch
+	})
+	return notices, err
 }
 
 // advance drops the first notice.

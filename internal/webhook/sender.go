@@ -125,7 +125,7 @@ func (s *Sender) sendFirst(ctx context.Context, id string) (more bool, _ error) 
 	if err != nil || n == nil || read.Due.Time().After(time.Now()) {
 		return false, err
 	}
-	happened, failure := s.happened(id, n)
+	happened, failure := s.firstHappened(id, &read)
 	if errors.Is(failure, errNotLanded) && time.Since(n.Time.Time()) < landingTime {
 		sleep(ctx, pollInterval/10) // A full batch of these must not spin.
 		return false, nil
@@ -163,6 +163,30 @@ func (s *Sender) settle(id string, n *notice, sent bool, failure error) error {
 		s.Count(Delivered)
 	}
 	return err
+}
+
+// firstHappened is [Sender.happened] for an outbox's first notice. Its event never
+// will once that of a later notice has, though a crash or a restore may have left
+// the session's journal too short to show that.
+func (s *Sender) firstHappened(id string, o *outbox) (bool, error) {
+	if found, err := s.happened(id, o.first); !errors.Is(err, errNotLanded) {
+		return found, err
+	}
+	overtakers, err := o.overtakers()
+	if err != nil {
+		return false, err
+	}
+	for _, n := range overtakers {
+		if found, _ := s.happened(id, n); !found { // After an error, the next attempt looks again.
+			continue
+		}
+		// Both may have landed since the first look.
+		if found, err := s.happened(id, o.first); !errors.Is(err, errNotLanded) {
+			return found, err
+		}
+		return false, nil
+	}
+	return false, errNotLanded
 }
 
 // happened reports whether the event that n tells of is in the session's journal.

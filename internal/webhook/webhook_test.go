@@ -191,6 +191,17 @@ func TestANoticeWaitsForItsEvent(t *testing.T) {
 	})
 }
 
+// A crash, or a backup that copies the outbox after its session, leaves such a notice.
+func TestANoticeBeyondItsSessionsEndHoldsUpNoOther(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		lost := session.Event{Seq: 30, Time: session.Millis(time.Now().UnixMilli()), Data: session.ExecutionEnded{Execution: "lost"}}
+		must(t, Announce(w.journal, &session.Info{ID: "ses_a"}, []session.Event{lost}))
+		w.expect(3 * time.Minute)
+		w.finish("ses_a", "next")
+		w.expect(time.Second, "next")
+	})
+}
+
 func TestAnOutboxThatHasGrownIsNotErased(t *testing.T) {
 	inWorld(t, func(t *testing.T, w *world) {
 		w.finish("ses_a", "first")
