@@ -179,7 +179,7 @@ func (h *Host) readDayBudget() (session.Budget, error) {
 
 func (h *Host) dayBudgetChanged() {
 	h.daily.forget()
-	h.resweep.raise()
+	h.resweep.Raise()
 }
 
 // dailyCache remembers whether the host has a budget for the day, so that a host

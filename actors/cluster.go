@@ -1,9 +1,7 @@
 package actors
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -51,6 +49,14 @@ func (h *Host) openStorage(dataDir string, cluster seam.Cluster) (_ store.Journa
 // outside a cluster.
 func (h *Host) Node(seam.Key) seam.Node { return h.node }
 
+// address returns the host's in its cluster, or "".
+func (h *Host) address() string {
+	if h.node == nil {
+		return ""
+	}
+	return h.node.Address()
+}
+
 // Alone runs work until the host closes. In a cluster, only one of the nodes that
 // ask for a role has its work running. It is for Troupe's own server.
 func (h *Host) Alone(_ seam.Key, role string, work func(context.Context) error) error {
@@ -71,7 +77,7 @@ func (h *Host) Failed() <-chan error {
 
 func (m *member) Lease(until time.Time) { m.host.processes.Lease(until) }
 
-func (m *member) Sweep() { m.host.resweep.raise() }
+func (m *member) Sweep() { m.host.resweep.Raise() }
 
 func (m *member) Vacate() {
 	h := m.host
@@ -105,78 +111,4 @@ func (m *member) MovingIn(scopes []string) error {
 		return m.host.snapshots.Share(at.Root)
 	}
 	return nil
-}
-
-// claim makes this node the session's owner, if it can work here or r asks for
-// that regardless.
-func (c *coordinator) claim(r *request) (err error) {
-	node := c.host.node
-	if node == nil {
-		return nil
-	}
-	if err := c.findDirectory(r); err != nil {
-		return err
-	}
-	here, err := node.Claim(c.owner.Session)
-	if err != nil {
-		return err
-	}
-	c.foreign = !here
-	return c.findDirectory(r) // The claim has read the session to its end.
-}
-
-func (c *coordinator) findDirectory(r *request) error {
-	node, id := c.host.node, c.owner.Session
-	dir := store.Directory(node.Scopes(id))
-	switch op := r.op.(type) {
-	case createOp:
-		dir = cmp.Or(dir, op.Setup.Directory)
-	case seedOp:
-		dir = cmp.Or(dir, op.Setup.Directory)
-	}
-	info, err := os.Stat(dir)
-	if c.homeless = dir != "" && (err != nil || !info.IsDir()); c.homeless && !r.anywhere {
-		return cmp.Or(node.Release(id), seam.ErrNoWorkspace)
-	}
-	return nil
-}
-
-// checkClaim refuses a request if what is in memory may not be the session's latest.
-func (c *coordinator) checkClaim() error {
-	if c.host.node == nil || c.state == nil {
-		return nil
-	}
-	err := c.host.node.Owns(c.owner.Session)
-	// Nobody owns a session that does not exist, so it may have been made elsewhere.
-	stale := err != nil || c.state.Next == 0
-	if c.state.Deleting { // An erasure that was in doubt may have landed since.
-		head, _ := c.host.store.Head(c.owner.Session)
-		stale = stale || head.Erased
-	}
-	if stale && c.idle() {
-		c.state, c.recent, c.history, c.drained = nil, nil, nil, false
-	}
-	if err != nil {
-		return seam.ErrMoved
-	}
-	return nil
-}
-
-// release lets another node have a session that is leaving memory, unless this is
-// where it would come back to.
-func (c *coordinator) release() {
-	h, id := c.host, c.owner.Session
-	if h.node == nil || c.state == nil || !h.leaving() && !c.homeless && h.node.Favoured(id) {
-		return
-	}
-	if err := h.node.Release(id); err != nil {
-		c.log().Warn("cannot release the session", zap.Error(err))
-	} else if _, unfinished := c.state.Note(); unfinished && h.leaving() {
-		h.wake(id)
-	}
-}
-
-// refused reports whether err only sends a request on to another node.
-func refused(err error) bool {
-	return errors.Is(err, seam.ErrMoved) || errors.Is(err, seam.ErrNoWorkspace)
 }

@@ -91,12 +91,20 @@ func (c *coordinator) decide(cmd lifecycle.Command) (lifecycle.Decision, error) 
 	}, cmd)
 }
 
-// address returns the host's in its cluster, or "".
-func (h *Host) address() string {
-	if h.node == nil {
-		return ""
+// append journals a decision.
+func (c *coordinator) append(d lifecycle.Decision) error {
+	m := &c.host.monitor
+	if m.Announce != nil {
+		if err := m.Announce(m.journal, &d.After.Info, d.Events); err != nil {
+			return err
+		}
 	}
-	return h.node.Address()
+	start := time.Now()
+	err := c.host.store.Append(c.owner, d.Events, d.After)
+	for _, o := range m.Observers {
+		o.Appended(d.Events, time.Since(start), err)
+	}
+	return err
 }
 
 // resolveDoubt reads back whether the last append landed after all.
@@ -156,40 +164,6 @@ func (c *coordinator) adopt(d lifecycle.Decision, cmd lifecycle.Command) {
 		c.host.wake(parent)
 	}
 	c.saveSnapshot(snapshotEvery)
-}
-
-func (c *coordinator) start(effect lifecycle.Effect) {
-	switch e := effect.(type) {
-	case lifecycle.AskModel:
-		if c.join == nil {
-			c.askModel(e)
-			c.writeTitle(e)
-		}
-	case lifecycle.Summarise:
-		if c.join == nil {
-			c.summarise(e)
-		}
-	case lifecycle.PollChild:
-		if c.join == nil {
-			c.pollChild(e.Delegated)
-		}
-	case lifecycle.RestoreFiles:
-		c.restoreFiles(e)
-	case lifecycle.RunCall:
-		if c.join == nil {
-			c.runCall(e)
-		}
-	case lifecycle.Bill:
-		c.bill(e)
-	case lifecycle.Stop:
-		c.stop(e.All)
-	case lifecycle.WakeAt:
-		// The timer holds no coordinator, so the session may leave memory.
-		h, id := c.host, c.owner.Session
-		h.clock.AfterFunc(e.At.Time().Sub(h.clock.Now()), func() { h.wake(id) })
-	case lifecycle.Erase:
-		c.eraseChildren()
-	}
 }
 
 func (c *coordinator) publish(events []session.Event) {

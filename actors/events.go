@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/await"
 )
 
 const (
@@ -29,7 +30,7 @@ func (h *Host) Watch(id string, f func([]session.Event)) (stop func()) {
 type Subscription struct {
 	host  *Host
 	stop  func()
-	ready signal
+	ready await.Flag
 
 	mu     sync.Mutex
 	events []session.Event
@@ -39,7 +40,7 @@ type Subscription struct {
 // Subscribe returns the events of a session, or of all sessions if id is empty,
 // from now on. Close it when done.
 func (h *Host) Subscribe(id string) *Subscription {
-	s := &Subscription{host: h, ready: newSignal()}
+	s := &Subscription{host: h, ready: await.NewFlag()}
 	s.stop = h.Watch(id, func(events []session.Event) {
 		s.mu.Lock()
 		defer s.mu.Unlock()
@@ -50,7 +51,7 @@ func (h *Host) Subscribe(id string) *Subscription {
 		default:
 			s.events = append(s.events, events...)
 		}
-		s.ready.raise()
+		s.ready.Raise()
 	})
 	return s
 }
@@ -62,7 +63,7 @@ func (s *Subscription) Next(ctx context.Context) (session.Event, error) {
 		if e, ok, err := s.pop(); ok || err != nil {
 			return e, err
 		}
-		if err := s.ready.await(ctx, s.host.life); err != nil {
+		if err := raised(ctx, s.host.life, s.ready); err != nil {
 			return session.Event{}, err
 		}
 	}
@@ -85,7 +86,7 @@ func (s *Subscription) Close() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.events, s.err = nil, errors.New("the subscription is closed")
-	s.ready.raise()
+	s.ready.Raise()
 }
 
 // LogQuery selects a part of a session's journal.
@@ -111,7 +112,7 @@ func (h *Host) Log(ctx context.Context, id string, q LogQuery) iter.Seq2[session
 }
 
 func (h *Host) readLog(ctx context.Context, id string, q LogQuery, yield func(session.Event) bool) error {
-	grown, deleted := newSignal(), make(chan session.Event, 1)
+	grown, deleted := await.NewFlag(), make(chan session.Event, 1)
 	defer h.Watch(id, func(events []session.Event) {
 		switch last := events[len(events)-1]; last.Data.(type) {
 		case session.Delta:
@@ -122,7 +123,7 @@ func (h *Host) readLog(ctx context.Context, id string, q LogQuery, yield func(se
 			default:
 			}
 		}
-		grown.raise()
+		grown.Raise()
 	})()
 	v, err := h.view(ctx, id)
 	if err != nil {
@@ -158,7 +159,7 @@ func (h *Host) readLog(ctx context.Context, id string, q LogQuery, yield func(se
 		if !q.Follow {
 			return nil
 		}
-		if err := grown.await(ctx, h.life); err != nil {
+		if err := raised(ctx, h.life, grown); err != nil {
 			return err
 		}
 	}

@@ -20,6 +20,7 @@ import (
 	"github.com/troupe/troupe/actors/internal/lifecycle"
 	"github.com/troupe/troupe/actors/internal/store"
 	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/await"
 	"github.com/troupe/troupe/internal/config"
 	"github.com/troupe/troupe/internal/mcp"
 	"github.com/troupe/troupe/internal/model"
@@ -82,7 +83,7 @@ type Host struct {
 	// afterlife ends when the drain does.
 	afterlife    context.Context
 	endAfterlife context.CancelFunc
-	resweep      signal
+	resweep      await.Flag
 	sweeping     sync.WaitGroup
 	closing      sync.Once
 	closeErr     error
@@ -133,7 +134,7 @@ func Open(o Options) (*Host, error) {
 	}
 	h.life, h.endLife = context.WithCancel(context.Background())
 	h.afterlife, h.endAfterlife = context.WithCancel(context.Background())
-	h.resweep = newSignal()
+	h.resweep = await.NewFlag()
 	h.monitor.attach(o.Monitor, journal)
 	h.offer = offer.New(cfg, mcp.Options{Processes: h.processes, Env: h.tools.secrets.Load().shell.Env, Grace: cfg.Lifecycle.Grace, Logger: h.log})
 	h.tools.offer, h.offer.Plugins = h.offer, h.newPlugins(o.Plugins)
@@ -195,75 +196,6 @@ func (h *Host) DefaultModel() (session.ModelRef, error) {
 }
 
 // Offer is for Troupe's own server, which alone can name its argument.
-func (h *Host) Offer(offer.Key) *offer.Offer { return h.offer }
-
-// Closing is closed when [Host.Close] begins.
-func (h *Host) Closing() <-chan struct{} { return h.life.Done() }
-
-// Close drains the host. It refuses new work, stops model streams and lets a
-// running tool finish; the next host goes on with those turns. When ctx ends or
-// the drain time is up, it kills the tools, and their sessions become unknown.
-func (h *Host) Close(ctx context.Context) error {
-	h.closing.Do(func() {
-		if h.node != nil {
-			h.node.Retire()
-		}
-		h.endLife()
-		h.processes.Hurry()
-		h.sweeping.Wait()
-		err := h.drain(ctx)
-		h.offer.Plugins.Close()
-		if h.node != nil {
-			err = errors.Join(err, h.node.Close())
-		}
-		h.endAfterlife()
-		h.system.Shutdown()
-		h.offer.MCP.Close()
-		h.models.Close()
-		h.closeErr = errors.Join(err, h.processes.Close(), h.snapshots.Close(), h.journal.Close())
-	})
-	return h.closeErr
-}
-
-func (h *Host) drain(ctx context.Context) error {
-	await := func(ctx context.Context, patience time.Duration) bool {
-		ctx, cancel := context.WithCancel(ctx)
-		defer cancel()
-		defer h.clock.AfterFunc(patience, cancel)()
-		return h.emptyShards(drainShard{})(ctx)
-	}
-	if await(ctx, h.config.Lifecycle.Drain) {
-		return nil
-	}
-	h.overdue.Store(true)
-	if await(context.Background(), killPatience) {
-		return nil
-	}
-	return errors.New("some work did not stop at the end of the drain; the next start recovers its sessions")
-}
-
-// emptyShards orders a drain, and returns what waits for its end.
-func (h *Host) emptyShards(order drainShard) func(context.Context) bool {
-	empty := make(chan struct{}, len(h.shards))
-	order.empty = empty
-	for _, shard := range h.shards {
-		h.system.Root.Send(shard, order)
-	}
-	return func(ctx context.Context) bool {
-		for range h.shards {
-			select {
-			case <-empty:
-			case <-ctx.Done():
-				return false
-			}
-		}
-		return true
-	}
-}
-
-// leaving reports whether the sessions here are to go on elsewhere, or later.
-func (h *Host) leaving() bool { return h.closed() || h.vacating.Load() > 0 }
+func (h *Host) Offer(seam.Key) *offer.Offer { return h.offer }
 
 func (h *Host) now() session.Millis { return session.Millis(h.clock.Now().UnixMilli()) }
-
-func (h *Host) closed() bool { return h.life.Err() != nil }

@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/await"
 )
 
 // everySession is the topic of those who listen to all sessions.
@@ -60,22 +61,10 @@ func (h *hub) publish(events []session.Event, busy bool) {
 	}
 }
 
-// signal is a flag that a listener can raise without blocking.
-type signal chan struct{}
-
-func newSignal() signal { return make(signal, 1) }
-
-func (s signal) raise() {
+// raised returns once flag is up, or the caller or the host is done.
+func raised(ctx, life context.Context, flag await.Flag) error {
 	select {
-	case s <- struct{}{}:
-	default:
-	}
-}
-
-// await returns once s is raised, or the caller or the host is done.
-func (s signal) await(ctx, life context.Context) error {
-	select {
-	case <-s:
+	case <-flag:
 		return nil
 	case <-ctx.Done():
 		return ctx.Err()

@@ -85,22 +85,6 @@ func (m *monitor) prompted(start time.Time, refusal error) {
 	}
 }
 
-// append journals a decision.
-func (c *coordinator) append(d lifecycle.Decision) error {
-	m := &c.host.monitor
-	if m.Announce != nil {
-		if err := m.Announce(m.journal, &d.After.Info, d.Events); err != nil {
-			return err
-		}
-	}
-	start := time.Now()
-	err := c.host.store.Append(c.owner, d.Events, d.After)
-	for _, o := range m.Observers {
-		o.Appended(d.Events, time.Since(start), err)
-	}
-	return err
-}
-
 // observe takes a synced decision, before its state replaces the coordinator's.
 func (c *coordinator) observe(d lifecycle.Decision) {
 	m, id, info := &c.host.monitor, c.owner.Session, &c.state.Info

@@ -12,6 +12,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/await"
 	"github.com/troupe/troupe/internal/lag"
 )
 
@@ -28,18 +29,18 @@ const (
 // are still served in good time.
 type load struct {
 	runners atomic.Int64
-	crowded signal
+	crowded await.Flag
 	gate    lag.Gate
 	held    sync.Map // the sessions of the prompts at the gate, by *context.CancelCauseFunc
 }
 
 func (l *load) configure(maxLag time.Duration) {
-	l.crowded, l.gate.Limit, l.gate.Ration = newSignal(), maxLag, rationPerCore*runtime.GOMAXPROCS(0)
+	l.crowded, l.gate.Limit, l.gate.Ration = await.NewFlag(), maxLag, rationPerCore*runtime.GOMAXPROCS(0)
 }
 
 func (l *load) runnerStarted() {
 	if l.runners.Add(1) == minOverloadRunners {
-		l.crowded.raise()
+		l.crowded.Raise()
 	}
 }
 
@@ -74,12 +75,12 @@ func (l *load) interrupt(id string) (found bool) {
 // watchLoad measures the lag whenever the host is crowded, and sleeps otherwise.
 func (h *Host) watchLoad() {
 	l := &h.load
-	for l.gate.Limit > 0 && !h.closed() && l.crowded.await(h.life, h.life) == nil {
+	for l.gate.Limit > 0 && !h.closed() && raised(h.life, h.life, l.crowded) == nil {
 		probe, err := lag.NewProbe()
 		if err != nil {
 			h.log.Warn("cannot watch for overload", zap.Error(err))
 			h.sleep(h.life, time.Second)
-			l.crowded.raise()
+			l.crowded.Raise()
 			continue
 		}
 		for !h.closed() && (l.runners.Load() >= minOverloadRunners || l.gate.Rationing()) {

@@ -7,39 +7,33 @@ import (
 	"github.com/troupe/troupe/actors/internal/lifecycle"
 	"github.com/troupe/troupe/actors/internal/store"
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/offer"
+	"github.com/troupe/troupe/internal/seam"
 	"github.com/troupe/troupe/persistence"
 )
 
-// Relayed is what a host's connection to a relay needs beyond the public methods.
-type Relayed struct{ host *Host }
+// relayed is a host as its connection to a relay sees it.
+type relayed struct{ host *Host }
 
 // Relayed is for Troupe's own server, which alone can name its argument.
-func (h *Host) Relayed(offer.Key) Relayed { return Relayed{h} }
+func (h *Host) Relayed(seam.Key) seam.Relayed { return relayed{h} }
 
-// Adopt takes a title from the relay, which will not be told of it.
-func (r Relayed) Adopt(ctx context.Context, id, title string) error {
+func (r relayed) Adopt(ctx context.Context, id, title string) error {
 	return r.host.command(ctx, id, lifecycle.Adopt{Title: title})
 }
 
-// SyncTitle settles the title that was owed since the event unsynced.
-func (r Relayed) SyncTitle(ctx context.Context, id string, unsynced uint64, outcome session.TitleSynced) error {
+func (r relayed) SyncTitle(ctx context.Context, id string, unsynced uint64, outcome session.TitleSynced) error {
 	return r.host.command(ctx, id, lifecycle.SyncTitle{Unsynced: unsynced, TitleSynced: outcome})
 }
 
-// Register notes that a relay knows a session. A new relay is owed its title.
-func (r Relayed) Register(ctx context.Context, id string, with session.Registered) error {
+func (r relayed) Register(ctx context.Context, id string, with session.Registered) error {
 	return r.host.command(ctx, id, lifecycle.Register(with))
 }
 
-// Detach withdraws a session from the relay until its next turn.
-func (r Relayed) Detach(ctx context.Context, id string) error {
+func (r relayed) Detach(ctx context.Context, id string) error {
 	return r.host.command(ctx, id, lifecycle.Detach{})
 }
 
-// Unsynced returns a page of the sessions whose titles the relay is owed, newest
-// first, and reads no other. It follows the session after, unless that is zero.
-func (r Relayed) Unsynced(after session.Info, limit int) (page []session.Info, err error) {
+func (r relayed) Unsynced(after session.Info, limit int) (page []session.Info, err error) {
 	walk := persistence.ListQuery{Scope: store.UnsyncedTitles, Descending: true}
 	if after.ID != "" {
 		walk.After = &persistence.Position{Time: int64(after.Updated), Stream: after.ID}
@@ -51,48 +45,27 @@ func (r Relayed) Unsynced(after session.Info, limit int) (page []session.Info, e
 	return page, err
 }
 
-// Activity is what a session with work under way is doing.
-type Activity struct {
-	// Busy is false if the work is all in the background.
-	Busy, Asking, Retrying bool
-}
-
-// Activities returns the sessions that have work under way. It wakes none of them.
-func (r Relayed) Activities() (map[string]Activity, error) {
+func (r relayed) Activities() (map[string]seam.Activity, error) {
 	notes, err := r.host.store.Notes()
-	activities := make(map[string]Activity, len(notes))
+	activities := make(map[string]seam.Activity, len(notes))
 	for id, note := range notes {
 		activities[id] = activityOf(note)
 	}
 	return activities, err
 }
 
-func activityOf(n lifecycle.Note) Activity {
-	return Activity{Busy: n.State.Busy(), Asking: n.Asking != "", Retrying: n.Due != 0}
+func activityOf(n lifecycle.Note) seam.Activity {
+	return seam.Activity{Busy: n.State.Busy(), Asking: n.Asking != "", Retrying: n.Due != 0}
 }
 
-// Moment is a session as it stood after the event Seq.
-type Moment struct {
-	Info session.Info
-	Seq  uint64
-	Activity
-	// Requests includes those of the session's subagents.
-	Requests []session.Request
-	Inbox    []session.Item
-	// Streamed has the bytes so far of each part of the open step.
-	Streamed map[session.PartRef]int
-}
-
-// Moment returns a session as it stands. Until visit returns false, it gets the
-// messages of that same moment, newest first.
-func (r Relayed) Moment(ctx context.Context, id string, visit func(session.Message) bool) (Moment, error) {
+func (r relayed) Moment(ctx context.Context, id string, visit func(session.Message) bool) (seam.Moment, error) {
 	h := r.host
 	v, err := h.view(ctx, id)
 	if err != nil {
-		return Moment{}, err
+		return seam.Moment{}, err
 	}
 	note, _ := v.state.Note()
-	m := Moment{Info: v.state.Info, Seq: v.state.Next - 1, Activity: activityOf(note), Streamed: map[session.PartRef]int{}}
+	m := seam.Moment{Info: v.state.Info, Seq: v.state.Next - 1, Activity: activityOf(note), Streamed: map[session.PartRef]int{}}
 	if step := v.state.Step(); step != nil {
 		// The draft may be ahead, with parts that the journal has yet to begin.
 		for _, p := range v.draft[:min(len(v.draft), len(step.Parts))] {

@@ -10,10 +10,8 @@ import (
 
 	"github.com/troupe/troupe/actors/internal/lifecycle"
 	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/seam"
 )
-
-// maxInstructionBytes bounds the value of one instruction entry.
-const maxInstructionBytes = 64 << 10
 
 var instructionKey = regexp.MustCompile(`^[a-z0-9][a-z0-9._-]{0,127}$`)
 
@@ -55,7 +53,7 @@ func (h *Host) Instruct(ctx context.Context, id string, entry session.Instructio
 	if err := json.Compact(&value, entry.Value); err != nil {
 		return fmt.Errorf("%w: the entry's value: %w", session.ErrInvalid, err)
 	}
-	if err := checkSize("the entry's value", value.Len(), maxInstructionBytes); err != nil {
+	if err := checkSize("the entry's value", value.Len(), seam.MaxInstructionBytes); err != nil {
 		return err
 	}
 	return h.command(ctx, id, lifecycle.Instruct{Key: entry.Key, Value: value.Bytes()})

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"regexp"
 	"slices"
 	"time"
 
@@ -12,6 +11,7 @@ import (
 
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/snapshot"
+	"github.com/troupe/troupe/internal/tool"
 	"github.com/troupe/troupe/internal/workspace"
 )
 
@@ -70,14 +70,11 @@ func (s scene) snapshotAfter(ctx context.Context) *session.Snapshot {
 	return &after
 }
 
-// halfSaved matches the file that a write or an edit fills before it renames it.
-var halfSaved = regexp.MustCompile(`(^|/)\.troupe-[A-Z2-7]{26,}$`)
-
 // changed returns the files that differ between two snapshots. Either may have
 // caught another session's call half-way, which a revert must not bring back.
 func (h *Host) changed(ctx context.Context, root, from, to string) ([]string, error) {
 	files, err := h.snapshots.Changed(ctx, root, from, to)
-	return slices.DeleteFunc(files, halfSaved.MatchString), err
+	return slices.DeleteFunc(files, tool.HalfSaved), err
 }
 
 // takeSnapshot returns "" if it cannot. The turn goes on, and cannot be undone.

@@ -23,8 +23,8 @@ const (
 func (h *Host) sweepUntilClosed() {
 	h.sweeping.Go(h.retain)
 	for swept := 0; !h.closed() && h.sweep(&swept); {
-		stop := h.clock.AfterFunc(sweepInterval, h.resweep.raise)
-		_ = h.resweep.await(h.life, h.life) // The loop looks at the host itself.
+		stop := h.clock.AfterFunc(sweepInterval, h.resweep.Raise)
+		_ = raised(h.life, h.life, h.resweep) // The loop looks at the host itself.
 		stop()
 	}
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/troupe/troupe/actors/internal/lifecycle"
 	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/await"
 )
 
 // view is a session at one moment. A coordinator replaces its state and never
@@ -94,7 +95,7 @@ func (h *Host) Wait(ctx context.Context, id string) error {
 func (h *Host) waitAfter(ctx, life context.Context, id string, look func() (*lifecycle.State, error)) error {
 	// The listener must not take the end of an earlier turn for this one's.
 	var settled atomic.Uint64
-	changed := newSignal()
+	changed := await.NewFlag()
 	defer h.hub.listen(id, func(events []session.Event, busy bool) {
 		if !busy {
 			last := events[len(events)-1]
@@ -102,12 +103,12 @@ func (h *Host) waitAfter(ctx, life context.Context, id string, look func() (*lif
 				last.Seq = math.MaxUint64
 			}
 			settled.Store(last.Seq)
-			changed.raise()
+			changed.Raise()
 		}
 	})()
 	state, err := look()
 	for err == nil && state.Phase().Busy() && settled.Load() < state.Next {
-		err = changed.await(ctx, life)
+		err = raised(ctx, life, changed)
 	}
 	return err
 }

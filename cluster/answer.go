@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/troupe/troupe/internal/await"
 	"github.com/troupe/troupe/internal/seam"
 )
 
@@ -124,7 +125,7 @@ func (n *node) answer(ctx context.Context, e envelope) ([]byte, error) {
 
 // forgetAnswers drops those whose requests would be refused for their age by now.
 func (n *node) forgetAnswers() {
-	for pause(n.life, n.config.Lease) {
+	for await.Sleep(n.life, n.config.Lease) {
 		n.answers.mu.Lock()
 		maps.DeleteFunc(n.answers.known, func(_ callID, a *answer) bool {
 			return !a.done.IsZero() && time.Since(a.done) > 2*n.config.Lease

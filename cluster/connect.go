@@ -7,6 +7,8 @@ import (
 
 	"go.uber.org/zap"
 	"golang.org/x/sync/errgroup"
+
+	"github.com/troupe/troupe/internal/await"
 )
 
 const (
@@ -22,7 +24,7 @@ func (n *node) connect() error {
 	waiting, connected := context.WithCancel(n.staying)
 	defer connected()
 	n.workers.Go(func() {
-		for pause(waiting, remindEvery) {
+		for await.Sleep(waiting, remindEvery) {
 			n.log.Warn("still joining: a new cluster needs all its voters, and later two of them; a new node reads the whole log")
 		}
 	})
@@ -38,7 +40,7 @@ func (n *node) connect() error {
 		n.follow(p.follow)
 	}
 	for n.catchUpAll(n.staying) != nil {
-		if !pause(n.staying, retryPause) {
+		if !await.Sleep(n.staying, retryPause) {
 			return n.staying.Err()
 		}
 	}

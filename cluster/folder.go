@@ -12,6 +12,7 @@ import (
 	"github.com/google/uuid"
 	"go.uber.org/zap"
 
+	"github.com/troupe/troupe/internal/atomicfile"
 	"github.com/troupe/troupe/persistence"
 )
 
@@ -66,16 +67,8 @@ func (f *folder) belong(logs []string) error {
 
 func (f *folder) save() error {
 	text, _ := json.Marshal(f) // strings always encode
-	file, err := os.OpenFile(f.path+".new", os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
-	if err != nil {
-		return err
-	}
-	_, err = file.Write(text)
-	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
-		return err
-	}
 	// A power cut may undo this, which only makes the node a new one.
-	return os.Rename(file.Name(), f.path)
+	return atomicfile.Write(f.path, text, 0o600)
 }
 
 // openCopy begins the copy anew if it does not open, since the log has all of it.

@@ -15,6 +15,7 @@ import (
 
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/cluster/internal/broker"
+	"github.com/troupe/troupe/internal/await"
 	"github.com/troupe/troupe/internal/seam"
 	"github.com/troupe/troupe/persistence"
 )
@@ -83,7 +84,7 @@ type node struct {
 	lease    lease
 	standing standing
 	// news brings the next renewal forward, and changes says that nodes have changed.
-	news, changes chan struct{}
+	news, changes await.Flag
 	calls         calls
 	answers       answers
 
@@ -129,12 +130,12 @@ func newNode(c Config, site seam.Site) (n *node, err error) {
 	n = &node{
 		config: c, host: site.Host, single: site.Single, log: site.Logger.Named("cluster"),
 		clock: func() time.Time { return time.Now().Add(offset) },
-		news:  make(chan struct{}, 1), changes: make(chan struct{}, 1), failed: make(chan error, 1),
+		news:  await.NewFlag(), changes: await.NewFlag(), failed: make(chan error, 1),
 		// Another node may still remember the calls of this one's last run.
 		calls:   calls{last: rand.Uint64(), waiting: map[uint64]*pending{}},
 		answers: answers{known: map[callID]*answer{}},
 	}
-	n.members.byAddr, n.members.changed = map[string]member{}, func() { raise(n.changes) }
+	n.members.byAddr, n.members.changed = map[string]member{}, n.changes.Raise
 	n.members.clock = func() time.Time { return n.clock() }
 	n.life, n.die = context.WithCancel(context.Background())
 	n.staying, n.depart = context.WithCancelCause(n.life)
@@ -185,8 +186,8 @@ func (n *node) heedChanges() {
 		select {
 		case <-n.changes:
 			n.grid.update(n.members.where(member.alive))
-			raise(n.news) // A new node waits to hear our clock.
-			for n.Ready() != nil && pause(n.life, retryPause) {
+			n.news.Raise() // A new node waits to hear our clock.
+			for n.Ready() != nil && await.Sleep(n.life, retryPause) {
 			}
 			n.host.Sweep()
 		case <-n.life.Done():
@@ -223,7 +224,7 @@ func (n *node) Close() error {
 	n.tenures.Wait()
 	if n.lease.tenure() != 0 {
 		n.leave()
-		pause(n.life, farewell)
+		await.Sleep(n.life, farewell)
 	}
 	n.lease.drop()
 	n.die()

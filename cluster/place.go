@@ -10,6 +10,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/troupe/troupe/internal/await"
 	"github.com/troupe/troupe/internal/seam"
 )
 
@@ -79,7 +80,7 @@ func (n *node) Ask(ctx context.Context, session string, request []byte, manner s
 			return nil, unavailable(err)
 		case n.Ready() != nil:
 			return nil, cmp.Or(n.Ready(), unavailable(err))
-		case !pause(ctx, wait):
+		case !await.Sleep(ctx, wait):
 			return nil, ctx.Err()
 		}
 	}

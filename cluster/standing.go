@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/await"
 	"github.com/troupe/troupe/internal/seam"
 )
 
@@ -43,7 +44,7 @@ func (n *node) stand(change func(*standing)) {
 	n.standing.mu.Lock()
 	change(&n.standing)
 	n.standing.mu.Unlock()
-	raise(n.news)
+	n.news.Raise()
 }
 
 // setState reports whether that is a change. Only the loop of tenures calls it.
@@ -103,13 +104,13 @@ func (n *node) drainSelf() {
 func (n *node) Lead(ctx context.Context, role string, work func(context.Context) error) error {
 	n.stand(func(s *standing) { s.roles = append(s.roles, role) })
 	defer n.stand(func(s *standing) { s.roles = slices.DeleteFunc(s.roles, func(r string) bool { return r == role }) })
-	for pause(ctx, n.beat()/4) {
+	for await.Sleep(ctx, n.beat()/4) {
 		if !n.leads(role) {
 			continue
 		}
 		term, end := context.WithCancel(ctx)
 		go func() {
-			for pause(term, n.beat()/4) && n.leads(role) {
+			for await.Sleep(term, n.beat()/4) && n.leads(role) {
 			}
 			end()
 		}()
@@ -126,12 +127,4 @@ func (n *node) leads(role string) bool {
 	able := n.members.where(func(m member) bool { return m.alive() && slices.Contains(m.Roles, role) })
 	return len(able) > 0 &&
 		slices.MinFunc(able, func(a, b member) int { return cmp.Compare(a.Tenure, b.Tenure) }).Tenure == n.lease.tenure()
-}
-
-// raise sets a flag that is a channel with room for one.
-func raise(flag chan<- struct{}) {
-	select {
-	case flag <- struct{}{}:
-	default:
-	}
 }

@@ -9,6 +9,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/troupe/troupe/cluster/internal/broker"
+	"github.com/troupe/troupe/internal/await"
 	"github.com/troupe/troupe/internal/seam"
 )
 
@@ -25,7 +26,7 @@ func (n *node) serveTenures() {
 		t, deadline, err := n.join()
 		if err != nil {
 			n.log.Debug("cannot join yet", zap.Error(err))
-			pause(n.staying, n.beat())
+			await.Sleep(n.staying, n.beat())
 			continue
 		}
 		n.log.Info("joined the cluster", zap.String("address", n.config.Addr))
@@ -111,7 +112,7 @@ func (n *node) renewThroughDoubt(ctx context.Context, t tenure) (time.Time, erro
 		case err == nil || errors.Is(err, context.DeadlineExceeded):
 			return deadline, err
 		case !errors.Is(err, broker.ErrMismatch) || catchUp(ctx, n.members.log) != nil:
-			pause(ctx, retryPause)
+			await.Sleep(ctx, retryPause)
 		}
 	}
 	return time.Time{}, ctx.Err()
@@ -135,7 +136,7 @@ func (n *node) judge(waited bool) {
 // evict ends the leases that have expired by more than the skew bound. Without a
 // quorum its appends fail, so nobody is evicted while the log is down.
 func (n *node) evict() {
-	for pause(n.life, n.beat()/4) {
+	for await.Sleep(n.life, n.beat()/4) {
 		for _, m := range n.members.where(func(m member) bool {
 			return m.alive() && time.Since(m.seen) > m.Lease+n.config.MaxSkew
 		}) {
@@ -164,14 +165,4 @@ func (n *node) leave() {
 		return nil
 	})
 	n.lease.drop()
-}
-
-// pause reports false if ctx ended first.
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"go.uber.org/zap"
 
+	"github.com/troupe/troupe/internal/await"
 	"github.com/troupe/troupe/internal/seam"
 	"github.com/troupe/troupe/persistence"
 )
@@ -231,7 +232,7 @@ func (p *peer) Perform(ctx context.Context, session string, request []byte, anyw
 		return nil, err
 	}
 	p.note("perform %s", request)
-	pause(ctx, hold)
+	await.Sleep(ctx, hold)
 	return []byte(p.config.Addr), p.add(session, string(request))
 }
 

@@ -85,7 +85,7 @@ func New(h *actors.Host, o Options) *Server {
 	s := &Server{
 		host:        h,
 		node:        h.Node(seam.Key{}),
-		offer:       h.Offer(offer.Key{}),
+		offer:       h.Offer(seam.Key{}),
 		started:     session.Millis(time.Now().UnixMilli()),
 		options:     o,
 		log:         cmp.Or(o.Logger, zap.NewNop()),

@@ -9,10 +9,8 @@ import (
 
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/protocol"
+	"github.com/troupe/troupe/internal/seam"
 )
-
-// maxInstruction is the host's limit on an entry's value, as compact JSON.
-const maxInstruction = 64 << 10
 
 func settingRoutes() []route {
 	const entries = "/api/experimental/session/{sessionID}/instructions/entries"
@@ -63,10 +61,10 @@ func (s *Server) listInstructions(ctx context.Context, in inSession) (protocol.D
 
 func (s *Server) putInstruction(ctx context.Context, in instructionUpdate) error {
 	var value bytes.Buffer
-	if json.Compact(&value, []byte(in.Body.Value)) == nil && value.Len() > maxInstruction {
+	if json.Compact(&value, []byte(in.Body.Value)) == nil && value.Len() > seam.MaxInstructionBytes {
 		e := refusal(http.StatusRequestEntityTooLarge, protocol.TagEntryTooLarge,
-			fmt.Sprintf("The entry's value of %d bytes is over the limit of %d", value.Len(), maxInstruction))
-		e.ActualBytes, e.MaxBytes = value.Len(), maxInstruction
+			fmt.Sprintf("The entry's value of %d bytes is over the limit of %d", value.Len(), seam.MaxInstructionBytes))
+		e.ActualBytes, e.MaxBytes = value.Len(), seam.MaxInstructionBytes
 		return e
 	}
 	return s.host.Instruct(ctx, in.Session, session.Instruction{Key: in.Key, Value: json.RawMessage(in.Body.Value)})

@@ -8,6 +8,7 @@ import (
 
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/protocol"
+	"github.com/troupe/troupe/internal/seam"
 )
 
 func TestShellsAreALocationsJobs(t *testing.T) {
@@ -25,11 +26,11 @@ func TestShellsAreALocationsJobs(t *testing.T) {
 
 func TestAnInstructionPastTheHostsLimitIsTooLarge(t *testing.T) {
 	r := newRig(t, "")
-	id, text := r.create("{}"), strings.Repeat("x", maxInstruction-len(`[""]`))
+	id, text := r.create("{}"), strings.Repeat("x", seam.MaxInstructionBytes-len(`[""]`))
 	line := "PUT /api/experimental/session/" + id + "/instructions/entries/a"
 	r.call(204, line, `{"value":[ "`+text+`" ]}`)
 	over := `["x` + text + `"]`
 	e := r.refused(413, protocol.TagEntryTooLarge, "limit", line, `{"value":`+over+`}`)
-	equal(t, "sizes", []int{e.ActualBytes, e.MaxBytes}, []int{maxInstruction + 1, maxInstruction})
+	equal(t, "sizes", []int{e.ActualBytes, e.MaxBytes}, []int{seam.MaxInstructionBytes + 1, seam.MaxInstructionBytes})
 	equal(t, "the host refuses it too", r.host.Instruct(t.Context(), id, session.Instruction{Key: "a", Value: json.RawMessage(over)}) != nil, true)
 }

@@ -45,7 +45,7 @@ func (s *server) call(ctx context.Context, tool string, input json.RawMessage) (
 	if refused := refusal(err); refused != nil {
 		return failure(s.config.describe(refused)), nil
 	}
-	signal(l.toolsInDoubt)
+	l.toolsInDoubt.Raise()
 	if failed, ok := errors.AsType[*net.OpError](err); ok && failed.Op == "dial" {
 		return session.Result{}, fmt.Errorf("MCP server %q cannot be reached: %w", s.name, failed)
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/troupe/troupe/internal/await"
 	"github.com/troupe/troupe/internal/lag"
 )
 
@@ -52,7 +53,7 @@ type link struct {
 	hungUp  chan struct{}
 	session *sdk.ClientSession
 
-	toolsInDoubt, resourcesChanged chan struct{}
+	toolsInDoubt, resourcesChanged await.Flag
 
 	mu       sync.Mutex
 	allowed  int // messages in a second
@@ -75,7 +76,7 @@ func (s *server) connect(ctx context.Context) (*link, error) {
 func (s *server) dial(ctx context.Context, deadline time.Time, version string) (_ *link, err error) {
 	l := &link{
 		allowed: s.pool.limits.messages, hungUp: make(chan struct{}),
-		toolsInDoubt: make(chan struct{}, 1), resourcesChanged: make(chan struct{}, 1),
+		toolsInDoubt: await.NewFlag(), resourcesChanged: await.NewFlag(),
 	}
 	l.life, l.end = context.WithCancelCause(ctx)
 	if len(s.config.Command) > 0 {
@@ -109,8 +110,8 @@ func (l *link) newClient(directory, version string) *sdk.Client {
 		self.Version = build.Main.Version
 	}
 	options := &sdk.ClientOptions{
-		ToolListChangedHandler:     func(context.Context, *sdk.ToolListChangedRequest) { signal(l.toolsInDoubt) },
-		ResourceListChangedHandler: func(context.Context, *sdk.ResourceListChangedRequest) { signal(l.resourcesChanged) },
+		ToolListChangedHandler:     func(context.Context, *sdk.ToolListChangedRequest) { l.toolsInDoubt.Raise() },
+		ResourceListChangedHandler: func(context.Context, *sdk.ResourceListChangedRequest) { l.resourcesChanged.Raise() },
 		// The SDK would send a call again to a server that asks for more input.
 		MultiRoundTrip: &sdk.MultiRoundTripOptions{Disabled: true},
 	}
@@ -178,11 +179,4 @@ func refusal(err error) *jsonrpc.Error {
 		return answer
 	}
 	return nil
-}
-
-func signal(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
 }

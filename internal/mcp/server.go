@@ -204,7 +204,7 @@ func (s *server) follow(ctx context.Context, l *link) error {
 				if !s.busy() {
 					return err
 				}
-				signal(l.toolsInDoubt) // It may do one thing at a time, and be at work.
+				l.toolsInDoubt.Raise() // It may do one thing at a time, and be at work.
 			}
 		}
 		select {

@@ -21,9 +21,6 @@ import (
 // refreshInterval is how often the model catalogue's age is looked at.
 const refreshInterval = time.Hour
 
-// Key unlocks a host's offer. No package outside this module can make one.
-type Key struct{ _ struct{} }
-
 // Offer is safe for concurrent use.
 type Offer struct {
 	Config   *config.Config

@@ -1,5 +1,6 @@
-// Package seam is where a host meets a cluster. Neither imports the other, and
-// the comments here are all that each may assume of the other.
+// Package seam is where a host meets a cluster and Troupe's own server, outside its
+// public API. A host and a cluster do not import each other, and the comments here
+// are all that each may assume of the other.
 package seam
 
 import (
@@ -18,8 +19,12 @@ var (
 	ErrNoWorkspace = errors.New("this node lacks the session's directory")
 )
 
-// Key keeps a host's [Node] from programs outside this module.
-type Key struct{}
+// Key unlocks the methods of a host that are for Troupe's own server. No package
+// outside this module can make one.
+type Key struct{ _ struct{} }
+
+// MaxInstructionBytes bounds the value of one instruction entry, as compact JSON.
+const MaxInstructionBytes = 64 << 10
 
 // Journal stores sessions. On one node it is a [persistence.Journal].
 type Journal interface {

@@ -9,10 +9,9 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-)
 
-// draftSuffix marks a file that is not in place yet.
-const draftSuffix = ".new"
+	"github.com/troupe/troupe/internal/atomicfile"
+)
 
 // DefaultDataDir returns the data folder of a user who names none.
 func DefaultDataDir(getenv func(string) string) (string, error) {
@@ -53,30 +52,8 @@ func keepPassword(dataDir string) (string, error) {
 		return password, err
 	}
 	password = rand.Text()
-	file, err := replace(PasswordFile(dataDir), []byte(password+"\n"))
-	if err != nil {
+	if err := atomicfile.Write(PasswordFile(dataDir), []byte(password+"\n"), 0o600); err != nil {
 		return "", fmt.Errorf("keep the password: %w", err)
 	}
-	return password, file.Close()
-}
-
-// replace gives path new content and the mode 0600, whole or not at all. It
-// returns the file still open.
-func replace(path string, content []byte) (*os.File, error) {
-	draft := path + draftSuffix
-	if err := os.Remove(draft); err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, err
-	}
-	file, err := os.OpenFile(draft, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
-	if err != nil {
-		return nil, err
-	}
-	_, err = file.Write(content)
-	if err = errors.Join(err, file.Sync()); err == nil {
-		err = os.Rename(draft, path)
-	}
-	if err != nil {
-		return nil, errors.Join(err, file.Close(), os.Remove(draft))
-	}
-	return file, nil
+	return password, nil
 }

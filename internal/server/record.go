@@ -10,6 +10,8 @@ import (
 	"path/filepath"
 	"strings"
 	"syscall"
+
+	"github.com/troupe/troupe/internal/atomicfile"
 )
 
 const (
@@ -65,7 +67,7 @@ func writeRecord(dataDir string, r Record) (*os.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	file, err := replace(filepath.Join(dataDir, recordFile), append(text, '\n'))
+	file, err := atomicfile.Create(filepath.Join(dataDir, recordFile), append(text, '\n'), 0o600)
 	if err != nil {
 		return nil, fmt.Errorf("record the host: %w", err)
 	}
@@ -76,7 +78,7 @@ func writeRecord(dataDir string, r Record) (*os.File, error) {
 }
 
 func removeRecord(file *os.File) error {
-	err := os.Remove(strings.TrimSuffix(file.Name(), draftSuffix))
+	err := os.Remove(strings.TrimSuffix(file.Name(), atomicfile.DraftSuffix))
 	if errors.Is(err, fs.ErrNotExist) {
 		err = nil
 	}

@@ -19,6 +19,7 @@ import (
 
 	"github.com/troupe/troupe/actors"
 	"github.com/troupe/troupe/client"
+	"github.com/troupe/troupe/internal/atomicfile"
 	"github.com/troupe/troupe/internal/rest"
 )
 
@@ -102,7 +103,7 @@ func TestEnvironment(t *testing.T) {
 func TestPasswordIsGeneratedOnceAndPrivate(t *testing.T) {
 	dir := t.TempDir()
 	// What a crash or a careless hand may have left.
-	for _, path := range []string{PasswordFile(dir), PasswordFile(dir) + draftSuffix} {
+	for _, path := range []string{PasswordFile(dir), PasswordFile(dir) + atomicfile.DraftSuffix} {
 		must(0, os.WriteFile(path, []byte("\n"), 0o644))
 	}
 	first, second := must(keepPassword(dir)), must(keepPassword(dir))

@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"syscall"
 
@@ -65,6 +66,14 @@ func (env *Env) change(ctx context.Context, planned *target, content func(now *t
 
 var errChanged = errors.New("another program changed it meanwhile, so nothing was written; read it again")
 
+const draftPrefix = ".troupe-"
+
+var draftName = regexp.MustCompile(`(^|/)` + regexp.QuoteMeta(draftPrefix) + `[A-Z2-7]{26,}$`)
+
+// HalfSaved reports whether path is a file that a write or an edit fills before it
+// renames it.
+func HalfSaved(path string) bool { return draftName.MatchString(path) }
+
 // save puts data at path through a synced temporary file, so that a crash
 // leaves the old content or the new. old describes the file there, if any.
 func save(path string, data []byte, old fs.FileInfo) error {
@@ -78,7 +87,7 @@ func save(path string, data []byte, old fs.FileInfo) error {
 	if err != nil {
 		return err
 	}
-	f, err := os.OpenFile(filepath.Join(dir, ".troupe-"+rand.Text()), os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
+	f, err := os.OpenFile(filepath.Join(dir, draftPrefix+rand.Text()), os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
 	if err != nil {
 		return err
 	}

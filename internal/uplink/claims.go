@@ -12,6 +12,7 @@ import (
 	"github.com/troupe/troupe/actors"
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/relay/wire"
+	"github.com/troupe/troupe/internal/seam"
 	"github.com/troupe/troupe/internal/workspace"
 )
 
@@ -28,7 +29,7 @@ const (
 // roster is the choice of sessions for one heartbeat.
 type roster struct {
 	*uplink
-	activities map[string]actors.Activity
+	activities map[string]seam.Activity
 	seen       map[string]bool
 	chosen     []session.Status
 }
@@ -128,7 +129,7 @@ func (r *roster) consider(s session.Status) {
 	r.seen[s.Info.ID] = true
 }
 
-func statusFor(requests []session.Request, a actors.Activity) string {
+func statusFor(requests []session.Request, a seam.Activity) string {
 	switch {
 	case slices.ContainsFunc(requests, func(r session.Request) bool { return len(r.Questions) == 0 }):
 		return wire.StatusPermission

@@ -5,6 +5,7 @@ import (
 	"sync"
 
 	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/await"
 )
 
 const (
@@ -19,7 +20,7 @@ const (
 
 // feed queues the events of the subscribed sessions and their descendants.
 type feed struct {
-	grown signal
+	grown await.Flag
 
 	mu            sync.Mutex
 	subscriptions []*subscription // the oldest first
@@ -55,7 +56,7 @@ func (f *feed) subscribe(id string) {
 		f.remove(f.subscriptions[0].id)
 	}
 	s.stale, f.subscriptions = true, append(f.subscriptions, s)
-	f.grown.raise()
+	f.grown.Raise()
 }
 
 func (f *feed) unsubscribe(id string) {
@@ -100,7 +101,7 @@ func (f *feed) spoil(subscriptions ...*subscription) {
 	for _, s := range subscriptions {
 		s.stale = true
 	}
-	f.grown.raise()
+	f.grown.Raise()
 }
 
 func (f *feed) subscribed() (ids []string) {
@@ -149,7 +150,7 @@ func (f *feed) add(events []session.Event) {
 			f.spoil(f.subscriptions...)
 		}
 		f.queue = append(f.queue, queued{e, under})
-		f.grown.raise()
+		f.grown.Raise()
 	}
 }
 

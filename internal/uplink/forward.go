@@ -9,6 +9,7 @@ import (
 
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/api"
+	"github.com/troupe/troupe/internal/await"
 	"github.com/troupe/troupe/internal/relay/wire"
 )
 
@@ -17,7 +18,7 @@ const maxJoinedBytes = 16 << 10
 
 // forwardEvents is the one sender of events and snapshots, which keeps them in order.
 func (u *uplink) forwardEvents(ctx context.Context) {
-	for pause := u.timing.pace; sleep(ctx, pause); {
+	for pause := u.timing.pace; await.Sleep(ctx, pause); {
 		select {
 		case <-u.feed.grown:
 		case <-ctx.Done():

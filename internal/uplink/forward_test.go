@@ -9,6 +9,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/await"
 	"github.com/troupe/troupe/internal/protocol"
 	"github.com/troupe/troupe/internal/relay/wire"
 )
@@ -117,7 +118,7 @@ func TestOnlySubscribedSessionsAreForwarded(t *testing.T) {
 }
 
 func TestALateForwarderKeepsASubscriptionThatWasRenewed(t *testing.T) {
-	u := &uplink{feed: feed{grown: newSignal()}}
+	u := &uplink{feed: feed{grown: await.NewFlag()}}
 	u.feed.subscribe("s")
 	_, first := u.feed.take()
 	s := first[0]
@@ -154,7 +155,7 @@ func TestWhatIsTooLargeForAFrameLeadsToATruncatedSnapshot(t *testing.T) {
 }
 
 func TestTheFeedsLimits(t *testing.T) {
-	f := &feed{grown: newSignal()}
+	f := &feed{grown: await.NewFlag()}
 	for i := range maxSubscriptions + 1 {
 		f.subscribe(fmt.Sprint(i))
 	}

@@ -11,6 +11,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/troupe/troupe/internal/await"
 	"github.com/troupe/troupe/internal/relay/wire"
 )
 
@@ -20,7 +21,7 @@ const maxUnacked = 256
 // pulse is the state of the heartbeats.
 type pulse struct {
 	// changed is raised when the claims may have changed.
-	changed signal
+	changed await.Flag
 
 	// mu is held from a look at the sessions until its heartbeat is written, so
 	// that no heartbeat follows a newer one.
@@ -40,10 +41,10 @@ func (u *uplink) keepBeating(ctx context.Context, c *connection) {
 	beat(true)
 	u.feed.resubscribe() // What was written to the last connection may be lost.
 	u.link.use(c)
-	u.titles.due.raise()
+	u.titles.due.Raise()
 	interval := time.NewTicker(u.timing.heartbeat)
 	defer interval.Stop()
-	for sleep(ctx, u.timing.gap) {
+	for await.Sleep(ctx, u.timing.gap) {
 		select {
 		case <-interval.C:
 			beat(true)

@@ -12,6 +12,7 @@ import (
 	"github.com/google/uuid"
 	"go.uber.org/zap"
 
+	"github.com/troupe/troupe/internal/await"
 	"github.com/troupe/troupe/internal/relay/wire"
 )
 
@@ -109,7 +110,7 @@ func (u *uplink) stayConnected(ctx context.Context) error {
 		}
 		delay = u.timing.redial.after(delay)
 		u.Logger.Warn("no connection to the relay", zap.Error(u.relay.scrub(err)), zap.Duration("redial", delay))
-		if !sleep(ctx, delay) {
+		if !await.Sleep(ctx, delay) {
 			break
 		}
 	}
@@ -164,7 +165,7 @@ func (u *uplink) receive(ctx context.Context, c *connection, f wire.Frame) {
 		}
 	case wire.TypeSubscribe:
 		u.feed.subscribe(f.SessionID)
-		u.pulse.changed.raise() // The session may not be among the claimed.
+		u.pulse.changed.Raise() // The session may not be among the claimed.
 	case wire.TypeUnsubscribe:
 		u.feed.unsubscribe(f.SessionID)
 	case wire.TypeCommand:

@@ -9,6 +9,7 @@ import (
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/api"
 	"github.com/troupe/troupe/internal/relay/wire"
+	"github.com/troupe/troupe/internal/seam"
 )
 
 // The events that the protocol replays in OpenCode 1's shapes.
@@ -83,7 +84,7 @@ func (u *uplink) followDescendants(ctx context.Context, s *subscription) ([]sess
 
 // replay sends the events that began what is still open. An undelivered prompt is
 // among them, since the event that delivers it does not repeat its text.
-func (u *uplink) replay(s *subscription, m actors.Moment, descendants []session.Info) {
+func (u *uplink) replay(s *subscription, m seam.Moment, descendants []session.Info) {
 	again := func(id string, data session.Data) {
 		for _, n := range api.Notices(session.Event{Session: id, Data: data}) {
 			u.emit(s, id, n.Type, n.Data)

@@ -12,6 +12,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/await"
 	"github.com/troupe/troupe/internal/relay/wire"
 )
 
@@ -32,7 +33,7 @@ const titleBatch = 64
 // A rename that came after the report still stands, and the relay repeats it.
 type titles struct {
 	// due is raised when there may be something to report or to register.
-	due signal
+	due await.Flag
 
 	// adopting is held through an adoption, so a report reads the title after it.
 	adopting  sync.Mutex
@@ -48,7 +49,7 @@ func (t *titles) register(ids []string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.unregistered = ids; len(ids) > 0 {
-		t.due.raise()
+		t.due.Raise()
 	}
 }
 
@@ -117,7 +118,7 @@ func (u *uplink) syncTitles(ctx context.Context) {
 			})
 		}
 		wait = r.end(time.Now())
-		sleep(ctx, u.timing.pace)
+		await.Sleep(ctx, u.timing.pace)
 	}
 }
 

@@ -28,8 +28,10 @@ import (
 
 	"github.com/troupe/troupe/actors"
 	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/await"
 	"github.com/troupe/troupe/internal/offer"
 	"github.com/troupe/troupe/internal/relay/wire"
+	"github.com/troupe/troupe/internal/seam"
 )
 
 // Options configure an uplink. URL and Token are required.
@@ -98,7 +100,7 @@ func (o Options) Check() error {
 type uplink struct {
 	Options
 	host    *actors.Host
-	relayed actors.Relayed
+	relayed seam.Relayed
 	offer   *offer.Offer
 	relay   *client
 	// end makes Run return, and work holds what it waits for.
@@ -126,10 +128,10 @@ func Run(ctx context.Context, h *actors.Host, o Options) error {
 		o.Directory, _ = os.Getwd() // Without one, sessions start only from others.
 	}
 	o.URL, o.timing, o.Logger = strings.TrimRight(o.URL, "/"), cmp.Or(o.timing, usualTiming), cmp.Or(o.Logger, zap.NewNop())
-	u := &uplink{Options: o, host: h, relayed: h.Relayed(offer.Key{}), offer: h.Offer(offer.Key{}), relay: newClient(o.URL, o.Token)}
+	u := &uplink{Options: o, host: h, relayed: h.Relayed(seam.Key{}), offer: h.Offer(seam.Key{}), relay: newClient(o.URL, o.Token)}
 	defer u.relay.http.CloseIdleConnections()
 	u.link.opened = make(chan struct{})
-	u.pulse.changed, u.feed.grown, u.titles.due = newSignal(), newSignal(), newSignal()
+	u.pulse.changed, u.feed.grown, u.titles.due = await.NewFlag(), await.NewFlag(), await.NewFlag()
 	if u.interactive() {
 		u.attached.Store(o.Session, nil)
 		if info, err := h.Info(ctx, o.Session); err == nil && info.Parent != "" {
@@ -161,12 +163,12 @@ func (u *uplink) observe(events []session.Event) {
 	for _, e := range events {
 		switch e.Data.(type) {
 		case session.Changed, session.Titled, session.Registered:
-			u.titles.due.raise()
-			u.pulse.changed.raise()
+			u.titles.due.Raise()
+			u.pulse.changed.Raise()
 		case session.Created, session.Seeded, session.Deleted, session.Detached, session.Switched,
 			session.ExecutionStarted, session.ExecutionEnded, session.Cancelled, session.Held,
 			session.StepStarted, session.CompactionStarted, session.RetryScheduled, session.Asked, session.Answered:
-			u.pulse.changed.raise()
+			u.pulse.changed.Raise()
 		}
 	}
 }
@@ -194,26 +196,4 @@ func (u *uplink) owned(ctx context.Context, id string) (info session.Info, rootI
 		err = fmt.Errorf("read the session: %w", err)
 	}
 	return info, root.ID, err
-}
-
-// signal is a flag that is raised without blocking.
-type signal chan struct{}
-
-func newSignal() signal { return make(signal, 1) }
-
-func (s signal) raise() {
-	select {
-	case s <- struct{}{}:
-	default:
-	}
-}
-
-// sleep reports false if ctx ended first.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }

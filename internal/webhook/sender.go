@@ -11,6 +11,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/await"
 	"github.com/troupe/troupe/internal/seam"
 	"github.com/troupe/troupe/persistence"
 )
@@ -79,7 +80,7 @@ func (s *Sender) Run(ctx context.Context) {
 			})
 		}
 		if len(due) < maxBatch {
-			sleep(ctx, pollInterval)
+			await.Sleep(ctx, pollInterval)
 		}
 	}
 }
@@ -107,7 +108,7 @@ func (s *Sender) empty(ctx context.Context, id string) {
 		var err error
 		if more, err = s.sendFirst(ctx, id); err != nil && ctx.Err() == nil {
 			s.Logger.Warn("a webhook was not delivered", zap.String("session", id), zap.Error(err))
-			sleep(ctx, failurePause)
+			await.Sleep(ctx, failurePause)
 		}
 	}
 }
@@ -127,7 +128,7 @@ func (s *Sender) sendFirst(ctx context.Context, id string) (more bool, _ error) 
 	}
 	happened, failure := s.firstHappened(id, &read)
 	if errors.Is(failure, errNotLanded) && time.Since(n.Time.Time()) < landingTime {
-		sleep(ctx, pollInterval/10) // A full batch of these must not spin.
+		await.Sleep(ctx, pollInterval/10) // A full batch of these must not spin.
 		return false, nil
 	}
 	if happened {
@@ -215,11 +216,4 @@ func (s *Sender) happened(id string, n *notice) (found bool, _ error) {
 func delay(failures int) time.Duration {
 	d := min(firstDelay<<min(failures, 16), maxDelay)
 	return d - rand.N(d/4)
-}
-
-func sleep(ctx context.Context, d time.Duration) {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
 }

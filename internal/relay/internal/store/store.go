@@ -24,6 +24,8 @@ import (
 
 	"github.com/cockroachdb/pebble/v2"
 	"go.uber.org/zap"
+
+	"github.com/troupe/troupe/internal/atomicfile"
 )
 
 // FormatVersion covers the keys below, and their values, which are JSON.
@@ -98,7 +100,8 @@ func checkFormat(dir string) error {
 		if _, err := os.Stat(filepath.Join(dir, pebbleFolder)); err == nil {
 			return fmt.Errorf("%s is missing", path)
 		}
-		return writeFormat(path)
+		// Pebble syncs the folder, when it creates its own there.
+		return atomicfile.Write(path, fmt.Appendln(nil, FormatVersion), 0o666)
 	}
 	if err != nil {
 		return err
@@ -112,19 +115,6 @@ func checkFormat(dir string) error {
 			dir, version, FormatVersion)
 	}
 	return nil
-}
-
-// writeFormat leaves the sync of the folder to Pebble, which creates its own there.
-func writeFormat(path string) error {
-	f, err := os.Create(path + ".new")
-	if err != nil {
-		return err
-	}
-	_, err = fmt.Fprintln(f, FormatVersion)
-	if err := errors.Join(err, f.Sync(), f.Close()); err != nil {
-		return err
-	}
-	return os.Rename(f.Name(), path)
 }
 
 // pebbleLogger keeps Pebble's routine out of the log. Its Fatalf ends the process.
