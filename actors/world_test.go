@@ -208,10 +208,14 @@ func (w *world) residents() (n int) {
 	return n
 }
 
-// passivateAll lets time pass until no session is in memory.
+// passivateAll lets time pass until no session is in memory. No sweep comes
+// meanwhile, since that would wake a parent to look at its children.
 func (w *world) passivateAll() {
 	w.t.Helper()
-	w.elapse(w.Host.config.Lifecycle.PassivateAfter, "passivation", func() bool { return w.residents() == 0 })
+	w.eventually("passivation", func() bool {
+		w.time.advanceBut(w.Host.config.Lifecycle.PassivateAfter, sweepInterval)
+		return w.residents() == 0
+	})
 }
 
 // lastRequest returns what the model was last asked.

@@ -3,6 +3,7 @@ package cluster
 import (
 	"bytes"
 	"flag"
+	"fmt"
 	"os"
 	"strings"
 	"testing"
@@ -34,7 +35,7 @@ func TestTheFirstFormatOfTheLogIsRead(t *testing.T) {
 			e.Prev, e.Node, e.Owner, e.Seq = prev, "a:1", 7, u.Seq
 			entries, prev = append(entries, e.encode()), hashOf(e.encode())
 		}
-		if err := os.WriteFile(fixture, pack(node, entries...), 0o644); err != nil {
+		if err := os.WriteFile(fmt.Sprintf("testdata/format-%d.pack", packVersion), pack(node, entries...), 0o644); err != nil {
 			t.Fatal(err)
 		}
 	}
