@@ -18,10 +18,10 @@ import (
 )
 
 var (
-	rounds   = flag.Int("rounds", 0, "how many faults to cause in all; 0 is one of each kind")
+	rounds   = flag.Int("rounds", 0, "how many faults to cause in all; 0 is one of each kind that -faults matches")
 	seed     = flag.Uint64("seed", 1, "the seed of the faults' order and victims, and of the clients' choices")
 	clusters = flag.Int("clusters", 5, "how many clusters share the rounds, side by side")
-	only     = flag.String("faults", "", "a regular expression that the faults' names must match")
+	only     = flag.String("faults", "", "a regular expression that the faults' names must match; with no -rounds, the default is the kinds that no other test has")
 	pace     = flag.Duration("pace", 800*time.Millisecond, "how long a client rests between turns")
 )
 
@@ -58,7 +58,11 @@ func TestFaults(t *testing.T) {
 
 // deal returns the faults of all the rounds. No kind comes again before each has come.
 func deal(t *testing.T) (deck []fault) {
-	wanted, err := regexp.Compile(*only)
+	pattern := *only
+	if pattern == "" && *rounds == 0 {
+		pattern = "^(kill all|isolate|one way|cut in part|damage)$"
+	}
+	wanted, err := regexp.Compile(pattern)
 	rig.Must(t, err)
 	kinds := slices.DeleteFunc(slices.Clone(faults), func(f fault) bool {
 		if err := rig.NoPartitions(); f.partition && err != nil {
