@@ -41,7 +41,6 @@ func (h *Host) List(ctx context.Context, q ListQuery) ([]session.Info, error) {
 	if q.Directory != "" {
 		q.Directory = filepath.Clean(q.Directory)
 	}
-	q.Search = strings.ToLower(q.Search)
 	walk := persistence.ListQuery{Scope: q.scope(), Descending: !q.OldestFirst}
 	if strings.ContainsRune(walk.Scope, 0) {
 		return nil, fmt.Errorf("%w: a filter holds a NUL", session.ErrInvalid)
@@ -50,7 +49,7 @@ func (h *Host) List(ctx context.Context, q ListQuery) ([]session.Info, error) {
 		walk.After = &persistence.Position{Time: int64(q.AfterUpdated), Stream: q.AfterID}
 	}
 	var page []session.Info
-	err = h.store.List(walk, func(info session.Info) bool {
+	err = h.store.Search(ctx, walk, q.Search, func(info session.Info) bool {
 		if q.matches(info) {
 			page = append(page, info)
 		}
@@ -80,6 +79,5 @@ func (q ListQuery) matches(info session.Info) bool {
 		(q.Project == "" || q.Project == info.Project) &&
 		(q.Subpath == nil || *q.Subpath == info.Subpath) &&
 		(q.Parent == nil || *q.Parent == info.Parent) &&
-		(q.Archived == nil || *q.Archived == (info.Archived != 0)) &&
-		strings.Contains(strings.ToLower(info.Title), q.Search)
+		(q.Archived == nil || *q.Archived == (info.Archived != 0))
 }

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"log/slog"
 	"math"
-	"net"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -48,11 +48,11 @@ type network interface {
 type grid struct {
 	cluster *proto.Cluster
 	place   func(session string) (member, bool)
+	alive   []member
 }
 
 func (n *node) openGrid(identity *trust.Identity) (_ network, err error) {
-	_, port, _ := splitAddr(n.config.Addr) // It was checked.
-	host := strings.TrimSuffix(n.config.Addr, ":"+strconv.Itoa(port))
+	host, port := endpoint(n.config.Addr)
 	config := remote.Configure(host, port,
 		remote.WithAdvertisedHost(n.config.Addr),
 		remote.WithEndpointWriterBatchSize(batchSize), remote.WithEndpointWriterQueueSize(batchSize),
@@ -94,16 +94,23 @@ func (g *grid) send(address string, data []byte) {
 	g.cluster.ActorSystem.Root.Send(actor.NewPID(address, doorName), wrapperspb.Bytes(data))
 }
 
-// update has Proto.Actor drop its connections to those who have left.
+// update has Proto.Actor drop its connections to those who have left. Giving it
+// the whole topology would too, but writes a block list that it reads unlocked.
 func (g *grid) update(alive []member) {
-	topology := make(proto.Members, len(alive))
-	for i, m := range alive {
-		host, port, _ := splitAddr(m.address) // Its own node has checked it.
-		topology[i] = &proto.Member{
-			Id: fmt.Sprint(m.Tenure), Host: strings.TrimSuffix(net.JoinHostPort(host, ""), ":"), Port: int32(port), Kinds: []string{sessionKind},
+	for _, m := range g.alive {
+		if !slices.ContainsFunc(alive, func(now member) bool { return now.Tenure == m.Tenure }) {
+			host, port := endpoint(m.address)
+			g.cluster.MemberList.TerminateMember(&proto.Member{Host: host, Port: int32(port)})
 		}
 	}
-	g.cluster.MemberList.UpdateClusterTopology(topology)
+	g.alive = alive
+}
+
+// endpoint splits an address that was checked. An IPv6 host keeps its brackets,
+// since Proto.Actor joins the two with a bare colon.
+func endpoint(address string) (host string, port int) {
+	_, port, _ = splitAddr(address)
+	return strings.TrimSuffix(address, ":"+strconv.Itoa(port)), port
 }
 
 // close skips the graceful ways, which only sleep and race with what still comes.

@@ -1,7 +1,11 @@
 package store
 
 import (
+	"context"
 	"encoding/json"
+	"strings"
+
+	"github.com/tidwall/gjson"
 
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/persistence"
@@ -42,7 +46,17 @@ func listingOf(info session.Info, held bool) (*persistence.Listing, error) {
 
 // List visits sessions in the order of their last update, until visit returns false.
 func (s *Store) List(q persistence.ListQuery, visit func(session.Info) bool) error {
+	return s.Search(context.Background(), q, "", visit)
+}
+
+// Search is List for the sessions whose titles hold text, in any case, until ctx
+// ends. It decodes no other, which is most of the cost of looking at one.
+func (s *Store) Search(ctx context.Context, q persistence.ListQuery, text string, visit func(session.Info) bool) error {
+	text = strings.ToLower(text)
 	err := s.journal.List(q, func(at persistence.Position, data []byte) bool {
+		if text != "" && !strings.Contains(strings.ToLower(gjson.GetBytes(data, "title").Str), text) {
+			return ctx.Err() == nil
+		}
 		var info session.Info
 		if json.Unmarshal(data, &info) != nil { // It must not hide the others.
 			info = session.Info{ID: at.Stream, Setup: session.Setup{Title: "Damaged: run troupe verify"}}
