@@ -59,7 +59,7 @@ func (s *Site) Start(cmd *exec.Cmd) *Process {
 		_ = cmd.Process.Kill()
 		<-p.ended
 		stderr := p.stderr.String()
-		if strings.Contains(stderr, "WARNING: DATA RACE") {
+		if raced(stderr) {
 			s.t.Errorf("%v has a data race:\n%s", cmd.Args, stderr)
 		}
 		if dir := os.Getenv("TROUPE_TEST_LOGS"); dir != "" && stderr != "" {

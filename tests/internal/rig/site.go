@@ -68,6 +68,7 @@ func New(t testing.TB) *Site {
 		"OPENCODE_PASSWORD":             s.password,
 		"OPENCODE_DISABLE_MODELS_FETCH": "1",
 		"OPENCODE_DISABLE_AUTOUPDATE":   "1",
+		"GORACE":                        "exitcode=0", // Each program's stderr is searched for races.
 	}
 	s.Config = Object{
 		"model":     "test/scripted",
