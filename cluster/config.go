@@ -69,22 +69,22 @@ func (c Config) checked() (Config, error) {
 		return c, fmt.Errorf("the skew bound is %v, and must not be negative", c.MaxSkew)
 	}
 	for _, addr := range append([]string{c.Addr}, c.Peers...) {
-		if _, _, err := splitAddr(addr); err != nil {
+		if _, err := portOf(addr); err != nil {
 			return c, err
 		}
 	}
 	return c, nil
 }
 
-func splitAddr(addr string) (host string, port int, err error) {
+func portOf(addr string) (port int, err error) {
 	host, digits, err := net.SplitHostPort(addr)
 	if err == nil {
 		port, err = strconv.Atoi(digits)
 	}
 	if err != nil || host == "" || net.ParseIP(host).IsUnspecified() || port < 1 || port > 65535-extraPorts {
-		return "", 0, fmt.Errorf("the cluster address %q is not a HOST:PORT that other nodes can reach", addr)
+		return 0, fmt.Errorf("the cluster address %q is not a HOST:PORT that other nodes can reach", addr)
 	}
-	return host, port, nil
+	return port, nil
 }
 
 func (c Config) identity() (*trust.Identity, error) {

@@ -109,7 +109,7 @@ func (g *grid) update(alive []member) {
 // endpoint splits an address that was checked. An IPv6 host keeps its brackets,
 // since Proto.Actor joins the two with a bare colon.
 func endpoint(address string) (host string, port int) {
-	_, port, _ = splitAddr(address)
+	port, _ = portOf(address)
 	return strings.TrimSuffix(address, ":"+strconv.Itoa(port)), port
 }
 
