@@ -153,6 +153,7 @@ func Open(o Options) (*Host, error) {
 	}
 	if !h.passive {
 		h.sweeping.Go(h.sweepUntilClosed)
+		h.sweeping.Go(h.retain)
 		h.sweeping.Go(h.watchLoad)
 		h.sweeping.Go(func() { h.offer.Refresh(h.life) })
 	}

@@ -21,7 +21,6 @@ const (
 // a cluster's nodes change, and now and then in case a wake was lost. It never
 // reads any other session, which is left to retention.
 func (h *Host) sweepUntilClosed() {
-	h.sweeping.Go(h.retain)
 	for swept := 0; !h.closed() && h.sweep(&swept); {
 		stop := h.clock.AfterFunc(sweepInterval, h.resweep.Raise)
 		_ = raised(h.life, h.life, h.resweep) // The loop looks at the host itself.

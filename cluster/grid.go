@@ -42,9 +42,9 @@ type network interface {
 	close()
 }
 
-// grid is the network of Proto.Actor's cluster and remoting, with our leases as
-// its provider and our claims as its identity lookup. It starts as a client, which
-// leaves out only gossip: that would be a second opinion on who is alive.
+// grid is the network of Proto.Actor's cluster and remoting, with our claims as
+// its identity lookup. It starts as a client and is given no topology, since the
+// leases alone say who is alive.
 type grid struct {
 	cluster *proto.Cluster
 	place   func(session string) (member, bool)
