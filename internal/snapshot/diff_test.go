@@ -46,6 +46,20 @@ func TestDiff(t *testing.T) {
 	}
 }
 
+func TestManyChangesAreCountedOneByOne(t *testing.T) {
+	f := newFixture(t)
+	var text strings.Builder
+	for i := range 3000 {
+		fmt.Fprintln(&text, "line", i)
+	}
+	f.write("long", text.String())
+	before := f.take()
+	f.write("long", strings.ReplaceAll(text.String(), "7\n", "x\n"))
+	if d := f.diff(before, f.take(), nil, 3)[0]; d.Additions != 300 || d.Deletions != 300 {
+		t.Errorf("300 of 3,000 lines: +%d -%d", d.Additions, d.Deletions)
+	}
+}
+
 func TestGitAppliesThePatches(t *testing.T) {
 	for seed, contextLines := range []int{0, 1, 3, math.MaxInt} {
 		f := newFixture(t)

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/aymanbagabas/go-udiff"
+	"github.com/troupe/troupe/internal/linediff"
 )
 
 var errTooLarge = fmt.Errorf("edit handles files of up to %d MiB, before and after the change", maxFileBytes>>20)
@@ -75,11 +75,8 @@ func (d *document) firstEndingIsCRLF() bool {
 
 // narrowEdits turns old into new while touching little: models repeat unchanged
 // lines for context, and those must keep their bytes.
-func narrowEdits(old, new string) []udiff.Edit {
-	edits := []udiff.Edit{{End: len(old), New: new}}
-	if max(len(old), len(new)) <= maxDiffInput {
-		edits = udiff.Lines(old, new)
-	}
+func narrowEdits(old, new string) []linediff.Edit {
+	edits := linediff.Compare(old, new).Edits
 	for i := range edits {
 		e := &edits[i]
 		head, tail := commonEnds(old[e.Start:e.End], e.New)

@@ -83,7 +83,7 @@ func runEdit(ctx context.Context, env *Env, t *target, args editArgs) (session.R
 	if count == 1 {
 		noun = "replacement"
 	}
-	diff, cut := diffOf(t.name(), before, args.Old, args.New)
+	diff, cut := diffOf(t.name(), before, strings.ReplaceAll(before, args.Old, args.New))
 	return textResult(fmt.Sprintf("Edited %s (%d %s)", t.name(), count, noun), editMetadata{[]fileDiff{diff}, cut})
 }
 

@@ -95,6 +95,13 @@ func TestEditDiff(t *testing.T) {
 	if got != want || cut {
 		t.Errorf("got %+v, cut %v, want %+v", got, cut, want)
 	}
+	var long strings.Builder
+	for i := range 3000 {
+		fmt.Fprintln(&long, "line", i)
+	}
+	if got, _ = diff(long.String(), replacingAll("7\n", "x\n")); got.Additions != 300 || got.Deletions != 300 {
+		t.Errorf("300 of 3,000 lines: +%d -%d", got.Additions, got.Deletions)
+	}
 	for _, n := range []int{40, 400} {
 		got, cut = diff(strings.Repeat(strings.Repeat("<", 1000)+"\nx\n", n), replacingAll("x", "y"))
 		if !cut || got.Patch != head || got.Additions != n || got.Deletions != n {
@@ -139,7 +146,6 @@ func FuzzReplace(f *testing.F) {
 		if same, err := doc.replace(t.Context(), old, old); err != nil || string(same) != string(raw) {
 			t.Fatalf("replacing %q with itself gave %q, %v", old, same, err)
 		}
-		diffOf("a", doc.text, old, new)
 		// Malformed bytes or a lone CR can join with their new neighbours.
 		plain := doc.enc == utf8Text && strings.ReplaceAll(string(raw[doc.mark:]), "\r\n", "\n") == doc.text
 		got, err := doc.replace(t.Context(), old, new)

@@ -50,7 +50,7 @@ func Diff(ctx context.Context, l workspace.Location, q Query) ([]session.FileDif
 	c := changes{files: map[string]session.FileDiff{}, room: maxPatches}
 	c.read(patch)
 	if !q.ToHead {
-		if err := g.untracked(ctx, c.read); err != nil {
+		if err := g.untracked(ctx, c.add); err != nil {
 			return nil, err
 		}
 	}

@@ -2,20 +2,23 @@ package vcs
 
 import (
 	"context"
-	"fmt"
+	"errors"
 	"io"
 	"io/fs"
 	"os"
 	"strings"
 	"syscall"
+
+	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/linediff"
 )
 
-// maxUntracked bounds the untracked files of one Diff. The rest is left out.
+// maxUntracked bounds the untracked files that one Diff reads. The rest are only named.
 const maxUntracked = 10_000
 
-// untracked passes on a patch that adds each untracked file. Git would need one
+// untracked passes on each untracked file as added. Git would need one
 // run for each, or a write to the index.
-func (g git) untracked(ctx context.Context, take func(patch string)) error {
+func (g git) untracked(ctx context.Context, take func(session.FileDiff)) error {
 	out, err := g.run(ctx, "ls-files", "-z", "--others", "--exclude-standard")
 	if err != nil {
 		return err
@@ -25,69 +28,45 @@ func (g git) untracked(ctx context.Context, take func(patch string)) error {
 		return err
 	}
 	defer root.Close()
-	names := split(out, 0)
-	for _, name := range names[:min(len(names), maxUntracked)] {
-		if ctx.Err() != nil {
+	for i, name := range split(out, 0) {
+		switch {
+		case ctx.Err() != nil:
 			return context.Cause(ctx)
-		}
-		// A directory here is a checkout of its own.
-		if info, err := root.Lstat(name); err == nil && !info.IsDir() {
-			take(addition(root, name, info))
+		case strings.HasSuffix(name, "/"): // It is a checkout of its own.
+		case i >= maxUntracked:
+			take(session.FileDiff{File: name, Status: "added"})
+		default:
+			take(addition(root, name))
 		}
 	}
 	return nil
 }
 
-// addition has no hunk for a file that is binary, too large or unreadable.
-func addition(root *os.Root, name string, info fs.FileInfo) string {
-	mode, text := "100644", ""
-	if info.Mode()&0o100 != 0 {
-		mode = "100755"
+// addition has no patch for a file that is binary, too large or unreadable.
+func addition(root *os.Root, name string) session.FileDiff {
+	added, err := version(root, name)
+	if err != nil {
+		return session.FileDiff{File: name, Status: "added"}
 	}
-	if info.Mode()&fs.ModeSymlink != 0 {
-		mode = "120000"
-		text, _ = root.Readlink(name)
-	} else if info.Mode().IsRegular() && info.Size() <= maxFile {
-		text = content(root, name)
-	}
-	patch := fmt.Sprintf("%s%s %s\nnew file mode %s\n", header, quote("a/"+name), quote("b/"+name), mode)
-	if text == "" || strings.Contains(text, "\x00") {
-		return patch
-	}
-	text, ended := strings.CutSuffix(text, "\n")
-	patch += fmt.Sprintf("--- /dev/null\n+++ %s\n@@ -0,0 +1,%d @@\n+%s\n",
-		quote("b/"+name), strings.Count(text, "\n")+1, strings.ReplaceAll(text, "\n", "\n+"))
-	if !ended {
-		patch += "\\ No newline at end of file\n"
-	}
-	return patch
+	return linediff.File(name, nil, added, 0, maxPatch)
 }
 
-func content(root *os.Root, name string) string {
+func version(root *os.Root, name string) (*linediff.Version, error) {
+	info, err := root.Lstat(name)
+	switch {
+	case err != nil:
+		return nil, err
+	case info.Mode()&fs.ModeSymlink != 0:
+		target, err := root.Readlink(name)
+		return &linediff.Version{Mode: info.Mode(), Text: target}, err
+	case !info.Mode().IsRegular() || info.Size() > maxFile:
+		return nil, errors.ErrUnsupported
+	}
 	file, err := root.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0) // It may have become a pipe.
 	if err != nil {
-		return ""
+		return nil, err
 	}
 	defer file.Close()
 	text, err := io.ReadAll(io.LimitReader(file, maxFile))
-	if err != nil {
-		return ""
-	}
-	return string(text)
-}
-
-// quote escapes a name as git reads it.
-func quote(name string) string {
-	var escaped []byte
-	for _, b := range []byte(name) {
-		if b < ' ' || b > '~' || b == '"' || b == '\\' {
-			escaped = fmt.Appendf(escaped, `\%03o`, b)
-		} else {
-			escaped = append(escaped, b)
-		}
-	}
-	if len(escaped) == len(name) {
-		return name
-	}
-	return `"` + string(escaped) + `"`
+	return &linediff.Version{Mode: info.Mode(), Text: string(text)}, err
 }
