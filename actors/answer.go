@@ -105,8 +105,9 @@ func (h *Host) requestsUnder(ctx context.Context, state *lifecycle.State) ([]ses
 }
 
 // Requests returns the open requests of the sessions in a directory, or of all
-// sessions if it is empty, oldest first.
-func (h *Host) Requests(ctx context.Context, directory string) ([]session.Request, error) {
+// sessions if it is empty, oldest first. It reads their journals, and waits for none
+// of their owners.
+func (h *Host) Requests(_ context.Context, directory string) ([]session.Request, error) {
 	notes, err := h.store.Notes()
 	if err != nil {
 		return nil, err
@@ -116,12 +117,11 @@ func (h *Host) Requests(ctx context.Context, directory string) ([]session.Reques
 		if note.Asking == "" || directory != "" && note.Asking != filepath.Clean(directory) {
 			continue
 		}
-		switch v, err := h.view(ctx, id); {
-		case err == nil:
-			requests = append(requests, v.state.Requests()...)
-		case !errors.Is(err, session.ErrNotFound):
+		open, err := h.store.OpenRequests(id)
+		if err != nil && !errors.Is(err, session.ErrNotFound) {
 			return nil, err
 		}
+		requests = append(requests, open...)
 	}
 	slices.SortFunc(requests, func(a, b session.Request) int { return cmp.Compare(a.ID[len("per_"):], b.ID[len("per_"):]) })
 	return requests, nil

@@ -4,49 +4,81 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync"
+	"time"
 
 	"github.com/troupe/troupe/actors/internal/store"
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/persistence"
 )
 
-// maxOfAKind bounds each kind of need by itself, so that a flood of one hides no other.
-const maxOfAKind = 25
+const (
+	// maxOfAKind bounds each kind of need by itself, so that a flood of one hides no other.
+	maxOfAKind = 25
+	// attentionTimeout is how long the sessions' owners have to answer, all together.
+	attentionTimeout = 2 * time.Second
+)
 
 // Attention returns what needs a person. It finds that in the indexes, so its cost
-// does not depend on how many sessions are at rest.
+// does not depend on how many sessions are at rest. A session whose owner does not
+// answer in time is only counted.
 func (h *Host) Attention(ctx context.Context) (session.Attention, error) {
 	kinds, err := h.suspects()
 	if err != nil {
 		return session.Attention{}, err
 	}
-	a := session.Attention{Sessions: []session.Status{}}
+	limited, cancel := context.WithTimeout(ctx, attentionTimeout)
+	defer cancel()
+	found := make([]session.Attention, len(kinds))
 	seen := map[string]bool{} // A session may move between the two indexes as they are read.
-	for _, ids := range kinds {
+	var wg sync.WaitGroup
+	for i, ids := range kinds {
+		ids = slices.DeleteFunc(ids, func(id string) bool { return seen[id] })
 		slices.Sort(ids)
-		full := len(a.Sessions) + maxOfAKind
 		for _, id := range ids {
-			if seen[id] {
-				continue
-			}
-			if seen[id] = true; len(a.Sessions) == full {
-				a.More++
-				continue
-			}
-			switch v, err := h.view(ctx, id); {
-			case err == nil:
+			seen[id] = true
+		}
+		wg.Go(func() { found[i] = h.needing(limited, ids) })
+	}
+	wg.Wait()
+	all := session.Attention{Sessions: []session.Status{}}
+	for _, a := range found {
+		all.Sessions = append(all.Sessions, a.Sessions...)
+		all.More += a.More
+	}
+	if h.closed() {
+		return all, errClosing
+	}
+	return all, ctx.Err()
+}
+
+// needing returns the first [maxOfAKind] of some sessions that need a person, and
+// counts the rest. It asks them side by side, so that one holds up no other.
+func (h *Host) needing(ctx context.Context, ids []string) (a session.Attention) {
+	for len(ids) > 0 && len(a.Sessions) < maxOfAKind && ctx.Err() == nil {
+		batch := ids[:min(len(ids), maxOfAKind-len(a.Sessions))]
+		ids = ids[len(batch):]
+		views, errs := make([]view, len(batch)), make([]error, len(batch))
+		var wg sync.WaitGroup
+		for i, id := range batch {
+			wg.Go(func() { views[i], errs[i] = h.view(ctx, id) })
+		}
+		wg.Wait()
+		for i, v := range views {
+			switch {
+			case errs[i] == nil:
 				status := v.state.Status(v.stuck, v.state.Requests())
-				if status.Node, status.Paused = v.node, v.state.Paused(); needsAPerson(status) {
+				status.Node, status.Paused = v.node, v.state.Paused()
+				if needsAPerson(status) {
 					a.Sessions = append(a.Sessions, status)
 				}
-			case ctx.Err() != nil || h.closed():
-				return a, err
-			case !errors.Is(err, session.ErrNotFound):
+			case !errors.Is(errs[i], session.ErrNotFound):
 				a.More++
 			}
 		}
 	}
-	return a, nil
+	a.More += len(ids)
+	return a
 }
 
 // suspects returns, kind by kind, the sessions that may need a person.

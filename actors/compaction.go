@@ -77,9 +77,10 @@ func (s scene) summarise(ctx context.Context, e lifecycle.Summarise) (done lifec
 		texts[i] = entry.text
 	}
 	transcript := clip(strings.Join(texts, "\n\n"), window)
+	show := s.summaryPublisher(e.Message)
 	for shrinks := 0; ; shrinks++ {
 		question := "<transcript>\n" + transcript + "\n</transcript>\n\nWrite the summary of this conversation."
-		done.Summary, done.Usage, err = writer.ask(ctx, question, func(text string) { s.showSummary(e.Message, text) })
+		done.Summary, done.Usage, err = writer.ask(ctx, question, show)
 		if failed, _ := errors.AsType[*model.Error](err); failed == nil || failed.Failure.Type != session.FailureOverflow || shrinks == maxShrinks {
 			break
 		}
@@ -91,11 +92,20 @@ func (s scene) summarise(ctx context.Context, e lifecycle.Summarise) (done lifec
 	return done, err
 }
 
-func (s scene) showSummary(message, text string) {
-	s.host.hub.publish([]session.Event{{
-		Session: s.owner.Session, Directory: s.state.Info.Directory, Seq: s.state.Next - 1, Time: s.host.now(),
-		Data: session.Delta{PartRef: session.PartRef{Message: message, Kind: session.SummaryPart}, Text: text},
-	}}, true)
+// summaryPublisher returns a function that publishes a summary's pieces as deltas.
+func (s scene) summaryPublisher(message string) func(text string) {
+	offset := 0
+	return func(text string) {
+		s.host.publishDeltas([]session.Event{{
+			Session: s.owner.Session, Directory: s.state.Info.Directory, Seq: s.state.Next - 1, Time: s.host.now(),
+			Data: session.Delta{PartRef: summaryPart(message), Text: text, Offset: offset},
+		}})
+		offset += len(text)
+	}
+}
+
+func summaryPart(message string) session.PartRef {
+	return session.PartRef{Message: message, Kind: session.SummaryPart}
 }
 
 // entries returns the context: the previous summary, and what has followed it.

@@ -132,10 +132,14 @@ func (h *Host) readLog(ctx context.Context, id string, q LogQuery, yield func(se
 	if q.From > v.state.Next {
 		return fmt.Errorf("%w: the log of %s ends at %d, before %d", session.ErrInvalid, id, v.state.Next-1, q.From)
 	}
+	directory, err := h.store.DirectoryAt(id, q.From, v.state.Info.Directory)
+	if err != nil {
+		return err
+	}
 	for next := q.From; ctx.Err() == nil; {
 		batch := make([]session.Event, 0, logBatch)
 		err := h.store.Replay(id, next, func(e session.Event) bool {
-			e.Directory = v.state.Info.Directory
+			e.Directory, directory = directory, directoryAfter(e, directory)
 			batch = append(batch, e)
 			return len(batch) < logBatch
 		})
@@ -164,6 +168,15 @@ func (h *Host) readLog(ctx context.Context, id string, q LogQuery, yield func(se
 		}
 	}
 	return ctx.Err()
+}
+
+// directoryAfter returns where a session in directory is after e. A move itself
+// happens in the directory that it leaves.
+func directoryAfter(e session.Event, directory string) string {
+	if switched, ok := e.Data.(session.Switched); ok && switched.To.Location != nil {
+		return switched.To.Location.Directory
+	}
+	return directory
 }
 
 // yieldDeleted ends a log whose journal is gone with the event that says so.

@@ -3,7 +3,6 @@ package actors
 import (
 	"cmp"
 	"context"
-	"errors"
 	"path/filepath"
 	"slices"
 
@@ -17,26 +16,20 @@ type Job struct {
 }
 
 // Jobs returns the background jobs of the sessions in a directory, or of all
-// sessions if it is empty, oldest first.
-func (h *Host) Jobs(ctx context.Context, directory string) ([]Job, error) {
-	notes, err := h.store.Notes()
+// sessions if it is empty, oldest first. It reads an index of them, and waits for no
+// session. A very long command is cut short; [Host.Status] has all of it.
+func (h *Host) Jobs(_ context.Context, directory string) ([]Job, error) {
+	var jobs []Job
+	err := h.store.Jobs(func(info session.Info, running []session.Job) {
+		if directory != "" && info.Directory != filepath.Clean(directory) {
+			return
+		}
+		for _, job := range running {
+			jobs = append(jobs, Job{job, info.ID})
+		}
+	})
 	if err != nil {
 		return nil, err
-	}
-	var jobs []Job
-	for id, note := range notes {
-		if note.Dormant { // It has no jobs.
-			continue
-		}
-		switch v, err := h.view(ctx, id); {
-		case errors.Is(err, session.ErrNotFound):
-		case err != nil:
-			return nil, err
-		case directory == "" || v.state.Info.Directory == filepath.Clean(directory):
-			for _, job := range v.state.Jobs {
-				jobs = append(jobs, Job{job, id})
-			}
-		}
 	}
 	slices.SortFunc(jobs, func(a, b Job) int { return cmp.Or(cmp.Compare(a.Started, b.Started), cmp.Compare(a.ID, b.ID)) })
 	return jobs, nil

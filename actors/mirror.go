@@ -96,12 +96,10 @@ func (m *mirror) Committed(change seam.Change) {
 		if change.Listing != nil {
 			directory = cmp.Or(directory, store.Directory(change.Listing.Scopes))
 		}
-		e.Directory = directory
+		e.Directory, directory = directory, directoryAfter(e, directory)
 		switch d := e.Data.(type) {
-		case session.Switched:
-			if d.To.Location != nil {
-				directory = d.To.Location.Directory
-			}
+		case session.CompactionStarted:
+			parts[summaryPart(d.Message)] = openPart{since: e.Seq}
 		case session.PartStarted:
 			parts[d.PartRef] = openPart{since: e.Seq}
 		case session.PartEnded:

@@ -7,6 +7,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/troupe/troupe/actors/internal/lifecycle"
 	"github.com/troupe/troupe/actors/internal/store"
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/codec"
@@ -66,4 +67,32 @@ func TestAMirrorsDeltasAddUpToTheText(t *testing.T) {
 			t.Errorf("%s: got %q, want %s", script, got, want)
 		}
 	}
+}
+
+// sayer is a node that tells another's mirror what it says.
+type sayer struct {
+	seam.Node
+	other *mirror
+}
+
+func (s sayer) Say(id string, text []byte) { s.other.Heard(id, text) }
+
+func TestASummarysDeltasReachOtherNodes(t *testing.T) {
+	next := uint64(3) // Other commits have followed the compaction's start.
+	other := &mirror{host: &Host{store: store.New(endsAt{next: &next}), clock: systemClock{}, log: zap.NewNop()}}
+	var got []string
+	other.host.Watch("", func(events []session.Event) {
+		for _, delta := range only[session.Delta](events) {
+			got = append(got, delta.Text)
+		}
+	})
+	record, err := codec.Encode(session.Event{Data: session.CompactionStarted{Message: "msg_1"}})
+	must(t, err)
+	other.Committed(seam.Change{Commit: persistence.Commit{Stream: "ses_x", Records: [][]byte{record}}})
+
+	owner := &Host{node: sayer{other: other}, clock: systemClock{}}
+	show := scene{host: owner, owner: store.Owner{Session: "ses_x"}, state: &lifecycle.State{Next: 1}}.summaryPublisher("msg_1")
+	show("the ")
+	show("gist")
+	equal(t, got, []string{"the ", "gist"})
 }

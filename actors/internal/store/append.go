@@ -58,7 +58,7 @@ func newCommit(o Owner, events []session.Event, after *lifecycle.State) (*persis
 	// Only an import may take a deleted session's id.
 	c.Revive = after.Seeding
 	if !after.Seeding && slices.ContainsFunc(events, changesInfo) {
-		if c.Listing, err = listingOf(after.Info, after.Hold != nil); err != nil {
+		if c.Listing, err = listingOf(after.Info, after); err != nil {
 			return nil, err
 		}
 	}
@@ -92,7 +92,7 @@ func changesInfo(e session.Event) bool {
 	switch d := e.Data.(type) {
 	case session.Admitted:
 		return d.Wake // That lifts a hold.
-	case session.Held, session.Resumed, session.ExecutionRequested:
+	case session.Held, session.Resumed, session.ExecutionRequested, session.JobStarted, session.JobEnded:
 		return true
 	case session.Created, session.Changed, session.ExecutionStarted, session.ExecutionEnded, session.StepEnded,
 		session.Seeded, session.Titled, session.Switched, session.Viewed, session.CompactionEnded,

@@ -103,8 +103,17 @@ func (a *Audit) compare(stored *persistence.Commit) {
 	a.expect(needed == (len(stored.Recovery) > 0) && (!needed || sameJSON(note, noteOf(stored.Recovery))), "its entry in the recovery index")
 	want, got := a.listing(), stored.Listing
 	var info session.Info
-	a.expect(want == got || want != nil && got != nil && want.Time == got.Time && slices.Equal(want.Scopes, got.Scopes) &&
+	a.expect(want == got || want != nil && got != nil && want.Time == got.Time && sameScopes(want.Scopes, got.Scopes) &&
 		json.Unmarshal(got.Data, &info) == nil && sameJSON(&info, a.listed), "its entry in the lists")
+}
+
+// requiredScopes leaves out the list of the sessions with jobs, which format 1 lacks.
+func requiredScopes(scopes []string) []string {
+	return slices.DeleteFunc(slices.Clone(scopes), func(scope string) bool { return scope == withJobs })
+}
+
+func sameScopes(want, got []string) bool {
+	return slices.Equal(want, got) || slices.Equal(requiredScopes(want), got)
 }
 
 func (a *Audit) expect(matches bool, what string) {
@@ -123,14 +132,14 @@ func (a *Audit) listing() *persistence.Listing {
 	if a.listed == nil {
 		return nil
 	}
-	listing, _ := listingOf(*a.listed, a.State.Hold != nil) // It was read from JSON.
+	listing, _ := listingOf(*a.listed, &a.State) // It was read from JSON.
 	return listing
 }
 
-// Scopes returns the lists that the session belongs in.
+// Scopes returns the lists that must hold the session.
 func (a *Audit) Scopes() []string {
 	if listing := a.listing(); listing != nil {
-		return listing.Scopes
+		return requiredScopes(listing.Scopes)
 	}
 	return nil
 }

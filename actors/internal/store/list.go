@@ -7,6 +7,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/troupe/troupe/actors/internal/lifecycle"
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/persistence"
 )
@@ -29,7 +30,13 @@ func InProject(project string) string { return "j" + project }
 // ChildrenOf returns the scope of a session's children.
 func ChildrenOf(parent string) string { return "p" + parent }
 
-func listingOf(info session.Info, held bool) (*persistence.Listing, error) {
+// listEntry is what the lists hold of a session.
+type listEntry struct {
+	session.Info
+	Jobs []session.Job `json:"jobs,omitempty"`
+}
+
+func listingOf(info session.Info, state *lifecycle.State) (*persistence.Listing, error) {
 	scopes := []string{AllSessions, InDirectory(info.Directory), InProject(info.Project)}
 	if info.Parent != "" {
 		scopes = append(scopes, ChildrenOf(info.Parent))
@@ -37,10 +44,13 @@ func listingOf(info session.Info, held bool) (*persistence.Listing, error) {
 	if info.Remote.Unsynced != 0 {
 		scopes = append(scopes, UnsyncedTitles)
 	}
-	if held {
+	if state.Hold != nil {
 		scopes = append(scopes, HeldSessions)
 	}
-	data, err := Marshal(info)
+	if len(state.Jobs) > 0 {
+		scopes = append(scopes, withJobs)
+	}
+	data, err := Marshal(listEntry{info, listedJobs(state.Jobs)})
 	return &persistence.Listing{Time: int64(info.Updated), Scopes: scopes, Data: data}, err
 }
 
