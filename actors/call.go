@@ -169,5 +169,5 @@ func (c *call) finish(result session.Result, err error) lifecycle.CallFinished {
 		result.Failure = &session.Failure{Type: session.FailureTool, Message: err.Error()}
 	}
 	tools := c.host.tools
-	return lifecycle.CallFinished{Ticket: c.Ticket, Result: tool.Limit(tools.secrets.Load().redact(result), tools.env.MaxOutput)}
+	return lifecycle.CallFinished{Ticket: c.Ticket, Result: tool.Limit(redact(tools.secrets, result), tools.env.MaxOutput)}
 }

@@ -82,7 +82,7 @@ func (h *Host) diff(ctx context.Context, root string, changes map[string]session
 			return nil, err
 		}
 		for _, d := range group {
-			if d.Patch = h.tools.secrets.Load().redactText(d.Patch); len(d.Patch) > budget {
+			if d.Patch = h.tools.secrets.Redact(d.Patch); len(d.Patch) > budget {
 				d.Patch = ""
 			}
 			budget -= len(d.Patch)

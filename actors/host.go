@@ -128,7 +128,7 @@ func Open(o Options) (*Host, error) {
 	}
 	h.store, h.approvals, h.days = store.New(journal), store.NewApprovals(journal), store.NewDays(journal)
 	h.models, h.pools = model.NewClient(), h.newPools()
-	h.processes = process.NewManager(process.Options{Grace: cfg.Lifecycle.Grace, Logger: h.log})
+	h.processes = process.NewManager(process.Options{Secrets: h.tools.secrets, Grace: cfg.Lifecycle.Grace, Logger: h.log})
 	if h.reap = o.seams.reap; h.reap == nil {
 		h.reap = h.reapTrees
 	}
@@ -136,11 +136,11 @@ func Open(o Options) (*Host, error) {
 	h.afterlife, h.endAfterlife = context.WithCancel(context.Background())
 	h.resweep = await.NewFlag()
 	h.monitor.attach(o.Monitor, journal)
-	h.offer = offer.New(cfg, mcp.Options{Processes: h.processes, Env: h.tools.secrets.Load().shell.Env, Grace: cfg.Lifecycle.Grace, Logger: h.log})
+	h.offer = offer.New(cfg, mcp.Options{Processes: h.processes, Grace: cfg.Lifecycle.Grace, Logger: h.log})
 	h.tools.offer, h.offer.Plugins = h.offer, h.newPlugins(o.Plugins)
 	h.offer.Listen(func(change offer.Change) {
 		if change.Server == "" { // A new catalogue may name more key variables.
-			h.tools.learnSecrets(cfg)
+			h.tools.secrets.Add(cfg.Secrets())
 		}
 	})
 	h.load.configure(cfg.Limits.MaxLag)

@@ -14,12 +14,12 @@ import (
 
 // watch makes the processes that a call has left behind the session's own.
 func (c *coordinator) watch(job session.Job, from *runner) {
-	secrets := c.host.tools.secrets.Load()
+	secrets := c.host.tools.secrets
 	c.spawn(&runner{kind: watching, tree: from.tree, job: job.ID}, func(ctx context.Context) any {
 		if from.news == nil {
 			return from.tree.WaitGone(ctx)
 		}
-		return &session.Input{Text: secrets.redactText(from.news(ctx)), Description: "Background command ended: " + job.Command}
+		return &session.Input{Text: secrets.Redact(from.news(ctx)), Description: "Background command ended: " + job.Command}
 	})
 	if c.join != nil && c.join.all {
 		c.signal(true)

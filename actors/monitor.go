@@ -39,9 +39,13 @@ func (in inside) Replay(id string, from uint64, visit func(session.Event) bool) 
 	return in.host.store.Replay(id, from, visit)
 }
 
-func (in inside) Hide(secrets ...string) { in.host.tools.learnSecrets(in.host.config, secrets...) }
+func (in inside) Hide(secrets ...string) {
+	for _, password := range secrets {
+		in.host.tools.secrets.AddPassword(password)
+	}
+}
 
-func (in inside) Redact(text string) string { return in.host.tools.secrets.Load().redactText(text) }
+func (in inside) Redact(text string) string { return in.host.tools.secrets.Redact(text) }
 
 func (in inside) Vitals(ctx context.Context) (seam.Vitals, error) {
 	h := in.host

@@ -10,7 +10,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"sync/atomic"
 
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/config"
@@ -21,6 +20,7 @@ import (
 	"github.com/troupe/troupe/internal/plugins"
 	"github.com/troupe/troupe/internal/process"
 	"github.com/troupe/troupe/internal/profile"
+	"github.com/troupe/troupe/internal/secret"
 	"github.com/troupe/troupe/internal/tool"
 	"github.com/troupe/troupe/internal/workspace"
 )
@@ -35,11 +35,11 @@ type toolbox struct {
 	tools   []tool.Tool
 	offer   *offer.Offer
 	env     tool.Env
-	secrets atomic.Pointer[secrets]
+	shell   tool.ShellConfig
+	secrets *secret.List
 
 	mu      sync.Mutex
 	prompts map[promptKey]*model.Prompt
-	hidden  []string // the secrets of the host's server
 }
 
 type promptKey struct {
@@ -52,9 +52,11 @@ type promptKey struct {
 func newToolbox(cfg *config.Config, dataDir string, own []Tool) (*toolbox, error) {
 	b := &toolbox{
 		env:     tool.Env{DataDir: dataDir, MaxOutput: cfg.Limits.ToolOutputBytes},
+		shell:   tool.ShellConfig{Path: cfg.Shell.Path, Wrapper: cfg.Shell.Wrapper, Timeout: cfg.Shell.Timeout},
+		secrets: secret.NewList(),
 		prompts: map[promptKey]*model.Prompt{},
 	}
-	b.learnSecrets(cfg)
+	b.secrets.Add(cfg.Secrets())
 	b.tools = append(tool.Builtin(), tool.Subagent(), tool.Skill(b.findSkill))
 	for _, t := range own {
 		if len(t.Parameters) == 0 {
@@ -154,7 +156,8 @@ func repeatable(t *tool.Tool) bool { return t.Repeatable || t.Name == "subagent"
 
 func (b *toolbox) envFor(id, call string, at workspace.Location, tree *process.Tree) *tool.Env {
 	env := b.env
-	env.Shell = b.secrets.Load().shell
+	env.Shell = new(b.shell)
+	env.Shell.Env = b.secrets.Environ()
 	env.Session, env.Call, env.Directory, env.Root, env.Processes = id, call, at.Directory, at.Root, tree
 	return &env
 }

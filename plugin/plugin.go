@@ -132,8 +132,8 @@ type Program struct {
 	Argv []string
 	// Dir is the plugin's directory if empty.
 	Dir string
-	// Env is laid over the host's environment, which lacks the host's password,
-	// cluster secret and relay token.
+	// Env is laid over the host's environment, which lacks the host's secrets and
+	// the providers' keys.
 	Env []string
 	// Output gets stdout and stderr, and must not block. nil discards them.
 	Output io.Writer

@@ -66,7 +66,6 @@ func (p *operator) configure(cmd *cobra.Command, o *server.Options) (err error) 
 // start sends webhooks until the host closes. Of a cluster, one node at a time does.
 func (p *operator) start(s *server.Server, log *zap.Logger) (wait func()) {
 	inside := s.Host.Inside(seam.Key{})
-	inside.Hide(observe.TraceSecrets()...)
 	p.log.redact.Store(new(inside.Redact))
 	var running sync.WaitGroup
 	if p.receiver == nil {

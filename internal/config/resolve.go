@@ -11,6 +11,7 @@ import (
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/catalog"
 	"github.com/troupe/troupe/internal/model"
+	"github.com/troupe/troupe/internal/secret"
 )
 
 // A resolvedModel is a model's config laid over what the catalogue knows of it.
@@ -90,7 +91,7 @@ func (g *registry) provider(known *catalog.Catalog, id string) *provider {
 func (g *registry) keyVars(entry *catalog.Provider) []string {
 	named := g.providers[entry.ID] != nil || g.chosen.Provider == entry.ID
 	return slices.DeleteFunc(slices.Clone(entry.Env), func(name string) bool {
-		return !variableName.MatchString(name) || !strings.HasSuffix(name, "_API_KEY") && (!named || !credentialName.MatchString(name))
+		return !variableName.MatchString(name) || !strings.HasSuffix(name, "_API_KEY") && (!named || !secret.IsCredential(name))
 	})
 }
 

@@ -5,13 +5,11 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/troupe/troupe/internal/secret"
 )
 
-var (
-	// credentialName matches the headers and query parameters that hold secrets.
-	credentialName = regexp.MustCompile(`(?i)auth|key|token|secret|passw|credential|cookie|signature`)
-	variableName   = regexp.MustCompile(`^[A-Za-z_]\w*$`)
-)
+var variableName = regexp.MustCompile(`^[A-Za-z_]\w*$`)
 
 // Secrets returns the variables that hold providers' keys, and the keys and
 // other credentials themselves, so that tools never inherit them. A value is
@@ -48,7 +46,7 @@ func (s *secrets) addVars(getenv func(string) string, names ...string) {
 }
 
 func (s *secrets) addHeader(name, value string) {
-	if credentialName.MatchString(name) {
+	if secret.IsCredential(name) {
 		s.add(value)
 		_, afterScheme, _ := strings.Cut(value, " ")
 		s.add(afterScheme)

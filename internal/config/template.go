@@ -12,6 +12,7 @@ import (
 
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/model"
+	"github.com/troupe/troupe/internal/secret"
 )
 
 // A template is an endpoint in the making. A provider's is refined by a model,
@@ -72,7 +73,7 @@ func (r *reader) header(n *node, headers map[string]string) {
 	if strings.ContainsFunc(value, unicode.IsControl) {
 		r.fail(n, "a header must not hold a line break or control character")
 	}
-	if credentialName.MatchString(n.key) {
+	if secret.IsCredential(n.key) {
 		r.secrets.addVars(r.getenv, v.vars...)
 	}
 	if v.unset != "" {

@@ -31,6 +31,9 @@ func TestMain(m *testing.M) {
 		_ = newTestServer(".", nil).Run(context.Background(), &sdk.StdioTransport{})
 		syscall.Exit(0)
 	}
+	for name, value := range map[string]string{"A": "base", "B": "base", "TROUPE_WEBHOOK_SECRET": "the-webhook-secret"} {
+		_ = os.Setenv(name, value) // The names are valid.
+	}
 	m.Run()
 }
 
@@ -57,8 +60,10 @@ func newTestServer(dir string, over <-chan struct{}) *sdk.Server {
 	echo := func(_ context.Context, input string) string { return input }
 	for name, run := range map[string]func(context.Context, string) string{
 		"echo": echo, "fail": echo, "refuse": echo,
-		"pid":  func(context.Context, string) string { return strconv.Itoa(os.Getpid()) },
-		"env":  func(context.Context, string) string { return os.Getenv("A") + os.Getenv("B") + os.Getenv("PATH") },
+		"pid": func(context.Context, string) string { return strconv.Itoa(os.Getpid()) },
+		"env": func(context.Context, string) string {
+			return os.Getenv("A") + os.Getenv("B") + os.Getenv("TROUPE_WEBHOOK_SECRET")
+		},
 		"grow": func(context.Context, string) string { add("grown", echo); return "" },
 		"huge": func(context.Context, string) string { return strings.Repeat("x", maxMessage) },
 		"hang": func(ctx context.Context, _ string) string {
@@ -103,7 +108,7 @@ func newFixture(t *testing.T) *fixture {
 	f := &fixture{T: t, dir: t.TempDir(), servers: map[string]Config{}, changes: make(chan string, 1000)}
 	processes := process.NewManager(process.Options{Grace: 50 * time.Millisecond})
 	f.pool = NewPool(Options{
-		Processes: processes, Env: []string{"A=base", "B=base"}, Grace: 50 * time.Millisecond,
+		Processes: processes, Grace: 50 * time.Millisecond,
 		OnChange: func(_, server string) {
 			select {
 			case f.changes <- server:

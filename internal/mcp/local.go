@@ -19,6 +19,7 @@ import (
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/troupe/troupe/internal/process"
+	"github.com/troupe/troupe/internal/secret"
 )
 
 const (
@@ -38,6 +39,7 @@ const (
 type local struct {
 	link          *link
 	tree          *process.Tree
+	secrets       *secret.List
 	stdin, stdout *os.File
 	lines         *bufio.Scanner
 	writing       chan struct{} // held while a message is written
@@ -53,14 +55,17 @@ func startLocal(l *link, o Options, directory string, c Config) (*local, error) 
 	if o.Processes == nil {
 		return nil, errors.New("this host runs no local MCP servers")
 	}
-	command := process.Command{Argv: c.Command, Dir: c.Dir, Env: slices.Clone(o.Env)}
+	command := process.Command{Argv: c.Command, Dir: c.Dir, Env: o.Processes.Secrets().Environ()}
 	if !filepath.IsAbs(c.Dir) {
 		command.Dir = filepath.Join(directory, c.Dir)
 	}
 	for name, value := range c.Env {
 		command.Env = append(command.Env, name+"="+value) // The last of a name counts.
 	}
-	s := &local{link: l, tree: o.Processes.Tree(uuid.NewString()), writing: make(chan struct{}, 1), exited: make(chan struct{})}
+	s := &local{
+		link: l, tree: o.Processes.Tree(uuid.NewString()), secrets: o.Processes.Secrets(),
+		writing: make(chan struct{}, 1), exited: make(chan struct{}),
+	}
 	command.Output = &s.stderr
 	var inErr, outErr error
 	command.Stdin, s.stdin, inErr = os.Pipe()
@@ -161,7 +166,7 @@ func (s *local) explain(err error) error {
 		err = fmt.Errorf("%w; it exited with code %d", err, s.exit)
 	}
 	if words := s.stderr.String(); words != "" {
-		err = fmt.Errorf("%w; its stderr ends: %s", err, words)
+		err = fmt.Errorf("%w; its stderr ends: %s", err, s.secrets.Redact(words))
 	}
 	return err
 }

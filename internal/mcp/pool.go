@@ -32,7 +32,6 @@ type limits struct {
 // Options configure a Pool. Only local servers need Processes.
 type Options struct {
 	Processes *process.Manager
-	Env       []string      // the base environment of local servers, without secrets
 	Grace     time.Duration // given to a cancelled call; 2 s when 0
 	Logger    *zap.Logger
 	// OnChange is told that a server's status, tools or resources changed. It

@@ -128,11 +128,12 @@ func TestBadServersFailAlone(t *testing.T) {
 	f.pool.limits.firstRestart = time.Hour
 	sh := func(script string) []string { return []string{"/bin/sh", "-c", script} }
 	bad := map[string]Config{
-		"executable file not found": {Command: []string{"no-such-mcp-server"}},
-		"working directory":         {Command: sh(":"), Dir: "missing"},
-		"valid http or https URL":   {URL: "ftp://localhost"},
-		"did not start within":      {Command: sh("sleep 600"), Startup: 50 * time.Millisecond},
-		"without reading":           {Command: sh(`i=0; while [ $i -lt 5000 ]; do i=$((i+1)); echo '{"jsonrpc":"2.0","id":'$i',"method":"ping"}'; done; sleep 600`)},
+		"executable file not found":         {Command: []string{"no-such-mcp-server"}},
+		"working directory":                 {Command: sh(":"), Dir: "missing"},
+		"valid http or https URL":           {URL: "ftp://localhost"},
+		"did not start within":              {Command: sh("sleep 600"), Startup: 50 * time.Millisecond},
+		"without reading":                   {Command: sh(`i=0; while [ $i -lt 5000 ]; do i=$((i+1)); echo '{"jsonrpc":"2.0","id":'$i',"method":"ping"}'; done; sleep 600`)},
+		"ends: inherited= found=[redacted]": {Command: sh("echo inherited=$TROUPE_WEBHOOK_SECRET found=the-webhook-secret >&2; exit 1")},
 		"code 7; its stderr ends: key [redacted]": {
 			Command: sh("echo key $KEY >&2; exit 7"), Env: map[string]string{"KEY": "a-long-secret"},
 		},

@@ -6,6 +6,8 @@ import (
 	"strings"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/troupe/troupe/internal/secret"
 )
 
 const (
@@ -16,15 +18,13 @@ const (
 	shortSecret = 8
 )
 
-var secretHeader = regexp.MustCompile(`(?i)auth|key|token|secret|cookie`)
-
 // scrub makes err fit to store and to show. It hides secrets before it cuts,
 // so that a cut leaves no part of one.
 func scrub(err *Error, e *Endpoint) *Error {
 	f := &err.Failure
 	f.Message, f.Body = clip(f.Message, maxErrorRead), clip(f.Body, maxErrorRead)
-	for _, secret := range e.secrets() {
-		pattern := spellings(secret)
+	for _, key := range e.secrets() {
+		pattern := spellings(key)
 		f.Message = pattern.ReplaceAllLiteralString(f.Message, "[redacted]")
 		f.Body = pattern.ReplaceAllLiteralString(f.Body, "[redacted]")
 	}
@@ -40,24 +40,24 @@ func (e *Endpoint) secrets() []string {
 	}
 	for name, value := range e.Headers {
 		// The last word leaves out a scheme such as Bearer.
-		if words := strings.Fields(value); len(words) > 0 && secretHeader.MatchString(name) {
+		if words := strings.Fields(value); len(words) > 0 && secret.IsCredential(name) {
 			secrets = append(secrets, words[len(words)-1])
 		}
 	}
 	return secrets
 }
 
-// spellings matches secret as it is, and as JSON or a URL may escape it.
-func spellings(secret string) *regexp.Regexp {
+// spellings matches key as it is, and as JSON or a URL may escape it.
+func spellings(key string) *regexp.Regexp {
 	var pattern strings.Builder
-	for _, r := range secret {
+	for _, r := range key {
 		if unicode.IsLetter(r) || unicode.IsDigit(r) {
 			pattern.WriteRune(r)
 		} else {
 			fmt.Fprintf(&pattern, `(?:\\*%s|(?i:\\+u%04x|%%%02x))`, regexp.QuoteMeta(string(r)), r, r)
 		}
 	}
-	if len(secret) < shortSecret {
+	if len(key) < shortSecret {
 		return regexp.MustCompile(`\b` + pattern.String() + `(?:\b|$)`)
 	}
 	return regexp.MustCompile(pattern.String())

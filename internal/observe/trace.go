@@ -60,19 +60,6 @@ func otlp(name string) string {
 	return cmp.Or(strings.TrimSpace(os.Getenv("OTEL_EXPORTER_OTLP_TRACES_"+name)), strings.TrimSpace(os.Getenv("OTEL_EXPORTER_OTLP_"+name)))
 }
 
-// TraceSecrets returns the values of the headers that the collector is sent.
-func TraceSecrets() (secrets []string) {
-	for header := range strings.SplitSeq(otlp("HEADERS"), ",") {
-		_, value, _ := strings.Cut(header, "=")
-		decoded, _ := url.PathUnescape(value) // The exporter skips one that does not decode.
-		// The last word leaves out a scheme such as Bearer.
-		if words := strings.Fields(decoded); len(words) > 0 {
-			secrets = append(secrets, strings.TrimSpace(value), words[len(words)-1])
-		}
-	}
-	return secrets
-}
-
 // NewTracer returns the tracer that the OTEL_ variables describe. It takes over
 // OpenTelemetry's global log.
 func NewTracer(version string, log *zap.Logger) (*Tracer, error) {

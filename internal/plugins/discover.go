@@ -128,7 +128,8 @@ func compileScript(l *Location, target, dir string) script {
 	s := jsplugin.Compile(withoutVersion(target), dir)
 	return script{s.Revision, s.Watch, func(ctx context.Context) (plugin.Plugin, error) {
 		return s.Load(ctx, jsplugin.Options{
-			Processes: l.manager.options.Processes, Dir: l.at.Directory, Env: environ(), Log: slog.New(zapslog.NewHandler(l.log.Core())),
+			Processes: l.manager.options.Processes, Dir: l.at.Directory, Env: l.manager.options.Processes.Secrets().Environ(),
+			Log: slog.New(zapslog.NewHandler(l.log.Core())),
 		})
 	}}
 }

@@ -9,9 +9,7 @@ import (
 	"iter"
 	"log/slog"
 	"net/http"
-	"os"
 	"slices"
-	"strings"
 
 	"github.com/google/uuid"
 	"go.uber.org/zap"
@@ -162,7 +160,7 @@ func (g *generation) Start(p plugin.Program) (plugin.Process, error) {
 	l.mu.Unlock()
 	if err == nil {
 		started.Process, err = started.tree.Start(process.Command{
-			Argv: p.Argv, Dir: cmp.Or(p.Dir, l.at.Directory), Env: append(environ(), p.Env...),
+			Argv: p.Argv, Dir: cmp.Or(p.Dir, l.at.Directory), Env: append(l.manager.options.Processes.Secrets().Environ(), p.Env...),
 			Output: p.Output, Stdin: p.Stdin, Stdout: p.Stdout,
 		})
 	}
@@ -171,16 +169,6 @@ func (g *generation) Start(p plugin.Program) (plugin.Process, error) {
 		return nil, err
 	}
 	return started, nil
-}
-
-// environ is the environment of scripts and of plugins' programs. It keeps the
-// providers' keys, which hooks see anyway, but not what lets one into the host.
-func environ() []string {
-	own := []string{"TROUPE_PASSWORD", "TROUPE_CLUSTER_SECRET", "TROUPE_RELAY_TOKEN", "OPENCODE_PASSWORD", "OPENCODE_SERVER_PASSWORD"}
-	return slices.DeleteFunc(os.Environ(), func(entry string) bool {
-		name, _, _ := strings.Cut(entry, "=")
-		return slices.Contains(own, name)
-	})
 }
 
 type program struct {

@@ -8,8 +8,8 @@ import (
 	"github.com/troupe/troupe/plugin"
 )
 
-func TestAProgramGetsNoneOfTheHostsOwnSecrets(t *testing.T) {
-	for _, name := range []string{"TROUPE_PASSWORD", "TROUPE_CLUSTER_SECRET", "TROUPE_RELAY_TOKEN", "OPENCODE_PASSWORD", "OPENAI_API_KEY"} {
+func TestAProgramGetsNoneOfTheSecrets(t *testing.T) {
+	for _, name := range []string{"TROUPE_PASSWORD", "TROUPE_WEBHOOK_SECRET", "OTEL_EXPORTER_OTLP_HEADERS", "OPENAI_API_KEY", "PLAIN"} {
 		t.Setenv(name, "<"+name+">")
 	}
 	w, processes := &world{T: t}, process.NewManager(process.Options{})
@@ -18,10 +18,10 @@ func TestAProgramGetsNoneOfTheHostsOwnSecrets(t *testing.T) {
 	g := &generation{location: l, trees: map[*process.Tree]bool{}}
 
 	var out strings.Builder
-	echo := `echo "$TROUPE_PASSWORD$TROUPE_CLUSTER_SECRET$TROUPE_RELAY_TOKEN$OPENCODE_PASSWORD$OPENAI_API_KEY"`
+	echo := `echo "$TROUPE_PASSWORD$TROUPE_WEBHOOK_SECRET$OTEL_EXPORTER_OTLP_HEADERS$OPENAI_API_KEY$PLAIN"`
 	p, err := g.Start(plugin.Program{Argv: []string{"sh", "-c", echo}, Output: &out})
 	w.must(err)
 	_, err = p.Wait(t.Context())
 	w.must(err)
-	equal(w, out.String(), "<OPENAI_API_KEY>\n")
+	equal(w, out.String(), "<PLAIN>\n")
 }

@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"go.uber.org/zap"
+
+	"github.com/troupe/troupe/internal/secret"
 )
 
 const defaultGrace = 2 * time.Second
@@ -19,6 +21,7 @@ const defaultGrace = 2 * time.Second
 // Options configure a Manager. The zero value is ready to use.
 type Options struct {
 	Grace    time.Duration // between TERM and KILL; 2 s when 0
+	Secrets  *secret.List  // a new list when nil
 	Logger   *zap.Logger
 	NoCgroup bool // search the process table even where a cgroup is writable
 }
@@ -27,6 +30,7 @@ type Options struct {
 type Manager struct {
 	host     string
 	grace    time.Duration
+	secrets  *secret.List
 	log      *zap.Logger
 	noCgroup bool
 	table    table
@@ -49,7 +53,11 @@ type Manager struct {
 
 // NewManager returns a manager that holds nothing until the first Start.
 func NewManager(o Options) *Manager {
+	if o.Secrets == nil {
+		o.Secrets = secret.NewList()
+	}
 	m := &Manager{
+		secrets:  o.Secrets,
 		host:     newHostName(),
 		grace:    cmp.Or(o.Grace, defaultGrace),
 		log:      cmp.Or(o.Logger, zap.NewNop()),
@@ -59,6 +67,9 @@ func NewManager(o Options) *Manager {
 	m.patient, m.hurry = context.WithCancel(context.Background())
 	return m
 }
+
+// Secrets gives a process its environment, and redacts what it prints.
+func (m *Manager) Secrets() *secret.List { return m.secrets }
 
 // Tree returns the handle on one call's processes, which holds nothing until
 // Start. marker is a UUID, and is all that Reap needs.
@@ -144,7 +155,7 @@ func (m *Manager) admit(t *Tree) (cgroup, error) {
 
 // setUp starts the watchdog first, so that it outlives whatever comes after.
 func (m *Manager) setUp() (err error) {
-	if m.watchdog, err = startWatchdog(m.host, deadline(m.lease.Load()), m.log); err != nil {
+	if m.watchdog, err = startWatchdog(m.host, deadline(m.lease.Load()), m.secrets, m.log); err != nil {
 		return fmt.Errorf("start the process watchdog: %w", err)
 	}
 	if own := ownCgroup(); own != "" && !m.noCgroup {

@@ -11,6 +11,8 @@ import (
 
 	"go.uber.org/zap"
 	"golang.org/x/sys/unix"
+
+	"github.com/troupe/troupe/internal/secret"
 )
 
 const (
@@ -29,10 +31,11 @@ const (
 // the roots that it is told of only add their sessions. It also kills them when
 // the lease that it was last told of runs out.
 type watchdog struct {
-	host   string
-	log    *zap.Logger
-	cancel context.CancelFunc
-	done   sync.WaitGroup
+	host    string
+	secrets *secret.List
+	log     *zap.Logger
+	cancel  context.CancelFunc
+	done    sync.WaitGroup
 
 	mu       sync.Mutex
 	cmd      *exec.Cmd
@@ -41,9 +44,9 @@ type watchdog struct {
 	lease    deadline
 }
 
-func startWatchdog(host string, lease deadline, log *zap.Logger) (*watchdog, error) {
+func startWatchdog(host string, lease deadline, secrets *secret.List, log *zap.Logger) (*watchdog, error) {
 	ctx, cancel := context.WithCancel(context.Background())
-	w := &watchdog{host: host, log: log, cancel: cancel, roots: map[identity]bool{}, lease: lease}
+	w := &watchdog{host: host, secrets: secrets, log: log, cancel: cancel, roots: map[identity]bool{}, lease: lease}
 	if err := w.spawn(ctx); err != nil {
 		cancel()
 		return nil, err
@@ -65,7 +68,7 @@ func (w *watchdog) spawn(ctx context.Context) error {
 	defer stdin.Close()
 	cmd := exec.CommandContext(ctx, path)
 	cmd.Args = []string{watchdogName}
-	cmd.Env = append(os.Environ(), watchdogVariable+"="+w.host, "GOMAXPROCS=1")
+	cmd.Env = append(w.secrets.Environ(), watchdogVariable+"="+w.host, "GOMAXPROCS=1")
 	cmd.Dir, cmd.Stdin = "/", stdin
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	if err := cmd.Start(); err != nil {

@@ -6,7 +6,6 @@ import (
 	_ "embed"
 	"encoding/json"
 	"fmt"
-	"os"
 	"os/exec"
 	"slices"
 	"strings"
@@ -16,6 +15,7 @@ import (
 	"github.com/troupe/troupe/internal/lag"
 	"github.com/troupe/troupe/internal/permission"
 	"github.com/troupe/troupe/internal/process"
+	"github.com/troupe/troupe/internal/secret"
 )
 
 const (
@@ -38,8 +38,8 @@ type ShellConfig struct {
 	// Wrapper is put before the shell and its arguments, to run them in a
 	// sandbox. "{directory}" in it stands for the workspace's root.
 	Wrapper []string
-	// Env is the whole environment, already passed through [ScrubEnv]. When
-	// nil it is the host's, less the secrets that ScrubEnv always drops.
+	// Env is the whole environment, from [secret.List.Environ]. When nil it is
+	// that of a new list.
 	Env []string
 	// Timeout applies to a call that names none. It is 2 minutes when 0.
 	Timeout time.Duration
@@ -163,7 +163,7 @@ func (c *ShellConfig) command(env *Env, args shellArgs) process.Command {
 	dir := env.absolute(args.Workdir)
 	environ := c.Env
 	if environ == nil {
-		environ = ScrubEnv(os.Environ(), nil, nil)
+		environ = secret.NewList().Environ()
 	}
 	var argv []string
 	for _, arg := range c.Wrapper {

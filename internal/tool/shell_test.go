@@ -261,15 +261,6 @@ func TestShellHidesSecrets(t *testing.T) {
 	wantShell(t, env, shellInput{"command": "echo $ONLY$PLAIN"}, shellExited(0), "this\n")
 }
 
-func TestScrubEnv(t *testing.T) {
-	kept := []string{"HOME=/home/k", "EMPTY=", "MINE_TOO=1"}
-	dropped := []string{"OPENCODE_CONFIG_CONTENT={}", "MINE=1", "SHORT=k", "URL=https://u:long-secret@host"}
-	got := ScrubEnv(slices.Concat(dropped, kept), []string{"MINE"}, []string{"", "k", "long-secret"})
-	if !slices.Equal(got, kept) {
-		t.Errorf("got %q, want %q", got, kept)
-	}
-}
-
 func TestShellPlanExposesEveryCommand(t *testing.T) {
 	rules := append(permission.Defaults(), session.Rule{Action: "shell", Resource: "touch *", Effect: session.Deny})
 	for command, want := range map[string]session.Effect{

@@ -1,0 +1,39 @@
+package secret
+
+import (
+	"slices"
+	"strings"
+	"testing"
+)
+
+func TestEnvironDropsSecretsByNameAndByValue(t *testing.T) {
+	kept := []string{"PLAIN=/home/k", "EMPTY=", "MINE_TOO=1", "TOOLS=/opt/opencode/bin", "STAGE=production"}
+	dropped := []string{
+		"OPENCODE_CONFIG_CONTENT={}", "MINE=1", "SHORT=k", "URL=https://u:long-key@host",
+		"TROUPE_PASSWORD=opencode", "TROUPE_WEBHOOK_SECRET=whsec_0123456789abcdef", "COPY=0123456789abcdef",
+		"OTEL_EXPORTER_OTLP_HEADERS=stage=production,Authorization=Bearer%20collector-token", "TOKEN=collector-token",
+		"LATE=a-generated-password",
+	}
+	for _, entry := range slices.Concat(kept, dropped) {
+		name, value, _ := strings.Cut(entry, "=")
+		t.Setenv(name, value)
+	}
+	l := NewList()
+	l.Add([]string{"MINE"}, []string{"", "k", "long-key"})
+	l.AddPassword("a-generated-password")
+	for _, entry := range slices.Concat(kept, dropped) {
+		if got, want := slices.Contains(l.Environ(), entry), slices.Contains(kept, entry); got != want {
+			t.Errorf("%s is kept: %v, want %v", entry, got, want)
+		}
+	}
+}
+
+func TestRedactFindsEverySpelling(t *testing.T) {
+	t.Setenv("TROUPE_RELAY_TOKEN", " the-relay's-token\n")
+	l := NewList()
+	l.Add(nil, []string{"not-needed", "a-provider-key", "a-provider-key-and-more", `quote"and<angle`})
+	got := l.Redact(`not-needed a-provider-key-and-more the-relay's-token quote"and<angle quote\"and<angle quote\"and\u003cangle`)
+	if want := "not-needed" + strings.Repeat(" [redacted]", 5); got != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
