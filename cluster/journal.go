@@ -132,6 +132,13 @@ func (n *node) Blob(stream, digest string) ([]byte, error) {
 	return n.copy.Blob(stream, digest)
 }
 
+func (n *node) ReadBlob(stream, digest string, offset int64, p []byte) (int, error) {
+	if err := n.hold(stream); err != nil {
+		return 0, err
+	}
+	return n.copy.ReadBlob(stream, digest, offset, p)
+}
+
 // State snapshots are a cache, so each node keeps its own.
 
 func (n *node) PutSnapshot(stream string, epoch uint64, data []byte) error {

@@ -2,7 +2,9 @@ package persistence
 
 import (
 	"crypto/sha256"
+	"encoding/binary"
 	"encoding/hex"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -65,6 +67,30 @@ func (j *Journal) Blob(stream, digest string) ([]byte, error) {
 		return nil, fmt.Errorf("%s: %w", stream, ErrErased)
 	}
 	return nil, fmt.Errorf("%w: %s lacks all or part of blob %s", ErrCorrupt, stream, digest)
+}
+
+// ReadBlob copies a blob's bytes from offset on into p, and returns how many. That
+// may be fewer than p takes. An offset beyond the end gives [ErrCorrupt].
+func (j *Journal) ReadBlob(stream, digest string, offset int64, p []byte) (int, error) {
+	s, err := j.acquire(stream)
+	if err != nil {
+		return 0, err
+	}
+	defer j.release(s)
+	chunk, closer, err := j.db.Get(binary.BigEndian.AppendUint32(blobPrefix(stream, digest), uint32(offset/blobChunkBytes)))
+	if err == nil {
+		defer closer.Close()
+	} else if !errors.Is(err, pebble.ErrNotFound) {
+		return 0, named(err)
+	}
+	start := offset % blobChunkBytes
+	switch {
+	case 0 <= start && start < int64(len(chunk)):
+		return copy(p, chunk[start:]), nil
+	case s.erased():
+		return 0, fmt.Errorf("%s: %w", stream, ErrErased)
+	}
+	return 0, fmt.Errorf("%w: %s lacks all or part of blob %s", ErrCorrupt, stream, digest)
 }
 
 func blobPrefix(stream, digest string) []byte { return append(streamKey(stream, blobKind), digest...) }

@@ -4,7 +4,10 @@ import "encoding/json"
 
 // Input is what a user, or a program, says to a session.
 type Input struct {
-	Text   string      `json:"text"`
+	Text string `json:"text"`
+	// MoreText is the rest of a prompt that is longer than 1 MiB. The host sets it.
+	MoreText *Blob `json:"moreText,omitempty"`
+
 	Files  []File      `json:"files,omitempty"`
 	Agents []Reference `json:"agents,omitempty"`
 	Skills []Reference `json:"skills,omitempty"`
@@ -44,7 +47,8 @@ const (
 )
 
 // File is an attachment. The sender gives a file: or data: URI, and the host
-// fills in MIME and Data before it admits the prompt. A data: URI is not kept.
+// fills in MIME and the content before it admits the prompt: Data for up to 16 KiB,
+// and Blob for more. A data: URI is not kept.
 type File struct {
 	URI         string   `json:"uri,omitempty"`
 	Name        string   `json:"name,omitempty"`
@@ -52,6 +56,7 @@ type File struct {
 	Mention     *Mention `json:"mention,omitempty"`
 	MIME        string   `json:"mime,omitempty"`
 	Data        []byte   `json:"data,omitempty"`
+	Blob        *Blob    `json:"blob,omitempty"`
 }
 
 // Mention is the span of a prompt's text that refers to an attachment.

@@ -95,6 +95,7 @@ type Shell struct {
 // Limits bound the host's use of memory, disk and tokens.
 type Limits struct {
 	RequestBytes     int           // an HTTP request's body
+	InFlightBytes    int           // all requests and replies that are in memory at once
 	InboxItems       int           // a session's undelivered input
 	ModelLineBytes   int           // a line of a model's stream
 	ToolOutputBytes  int           // a tool's output, as shown to the model

@@ -90,6 +90,7 @@ func (r *reader) limits(root *node) Limits {
 	const kib, mib, gib, tib = 1 << 10, 1 << 20, 1 << 30, 1 << 40
 	l := Limits{
 		RequestBytes:     32 * mib,
+		InFlightBytes:    192 * mib,
 		InboxItems:       1024,
 		ModelLineBytes:   16 * mib,
 		ToolOutputBytes:  50 * kib,
@@ -105,6 +106,7 @@ func (r *reader) limits(root *node) Limits {
 	r.size(toolOutput.get("max_bytes"), &l.ToolOutputBytes, 1, gib)
 	r.size(n.get("tool_output_bytes"), &l.ToolOutputBytes, 1, gib)
 	r.size(n.get("request_bytes"), &l.RequestBytes, kib, gib)
+	r.size(n.get("in_flight_bytes"), &l.InFlightBytes, 8*mib, tib)
 	r.size(n.get("model_line_bytes"), &l.ModelLineBytes, kib, gib)
 	r.size(n.get("subscriber_bytes"), &l.SubscriberBytes, kib, gib)
 	r.size(n.get("min_free_bytes"), &l.MinFreeBytes, 0, 1024*tib)

@@ -40,6 +40,7 @@ type Journal interface {
 
 	PutBlob(stream string, epoch uint64, data []byte) (digest string, err error)
 	Blob(stream, digest string) ([]byte, error)
+	ReadBlob(stream, digest string, offset int64, p []byte) (int, error)
 	PutSnapshot(stream string, epoch uint64, data []byte) error
 	Snapshot(stream string) ([]byte, error)
 

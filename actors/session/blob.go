@@ -1,0 +1,35 @@
+package session
+
+// Blob names content that is stored once, beside a session's events: a large
+// attachment, or the end of a very long prompt. The host's OpenBlob reads it, for as
+// long as the session exists.
+type Blob struct {
+	Session string `json:"session"`
+	// Digest is the content's SHA-256, in hex.
+	Digest string `json:"digest"`
+	Size   int64  `json:"size"`
+	// Text says that the content is UTF-8 with no zero byte.
+	Text bool `json:"text,omitempty"`
+}
+
+// Blobs returns the blobs that the input names.
+func (in Input) Blobs() []Blob {
+	var blobs []Blob
+	if in.MoreText != nil {
+		blobs = append(blobs, *in.MoreText)
+	}
+	for _, f := range in.Files {
+		if f.Blob != nil {
+			blobs = append(blobs, *f.Blob)
+		}
+	}
+	return blobs
+}
+
+// Size returns the length of the file's content, wherever that is kept.
+func (f File) Size() int64 {
+	if f.Blob != nil {
+		return f.Blob.Size
+	}
+	return int64(len(f.Data))
+}

@@ -1,0 +1,135 @@
+// Package inflight is a host's one budget for the bytes of requests and replies
+// that are in memory at once.
+//
+// It guarantees that the claims of a [Kind] never hold more than that kind's share
+// of the budget, that large claims never keep small ones waiting, and that a
+// stalled client loses its claim once another needs the room. A claim that is
+// larger than its share takes all of it, so any size is served in the end.
+//
+// Callers owe every [Claim] a Release. One who holds a claim may wait only for a
+// later Kind, so that no two wait for each other.
+package inflight
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/troupe/troupe/actors/session"
+)
+
+const (
+	// FreeBytes need no claim. They are no more than a connection's own buffers, so
+	// the cap on connections bounds their total.
+	FreeBytes = 16 << 10
+	// SmallBytes is the largest claim of a client that is served from the share
+	// for small ones.
+	SmallBytes = 1 << 20
+
+	// maxWait is how long [Budget.Claim] waits for room.
+	maxWait = 5 * time.Second
+)
+
+// ErrFull means that no room came free in time.
+var ErrFull = fmt.Errorf("%w: too many bytes are in flight (limits.in_flight_bytes)", session.ErrLimit)
+
+// Kind says what bytes are for.
+type Kind int
+
+const (
+	// Body is a request from a client.
+	Body Kind = iota
+	// Forwarded is a request that another node sends to a session's owner.
+	Forwarded
+	// Loaded is what the host reads from a disk: a reply, or an attached file.
+	Loaded
+)
+
+// Budget is safe for concurrent use.
+type Budget struct {
+	small *share
+	large [Loaded + 1]*share
+}
+
+type share struct {
+	size    int64
+	room    *semaphore.Weighted
+	held    atomic.Int64
+	waiting atomic.Int64
+}
+
+// New returns a budget of so many bytes.
+func New(bytes int) *Budget {
+	eighths := func(n int64) *share {
+		size := int64(bytes) / 8 * n
+		return &share{size: size, room: semaphore.NewWeighted(size)}
+	}
+	return &Budget{
+		small: eighths(1),
+		large: [...]*share{Body: eighths(3), Forwarded: eighths(2), Loaded: eighths(2)},
+	}
+}
+
+// Held returns the bytes that are claimed.
+func (b *Budget) Held() int64 {
+	held := b.small.held.Load()
+	for _, s := range b.large {
+		held += s.held.Load()
+	}
+	return held
+}
+
+// Claim reserves size bytes, in the order of arrival. It waits a few seconds for
+// room, and then returns [ErrFull].
+func (b *Budget) Claim(ctx context.Context, kind Kind, size int64) (*Claim, error) {
+	if size <= FreeBytes {
+		return nil, nil
+	}
+	ctx, cancel := context.WithTimeoutCause(ctx, maxWait, ErrFull)
+	defer cancel()
+	return b.Await(ctx, kind, size)
+}
+
+// Await is Claim for work that has no client to try again: it waits until ctx ends.
+func (b *Budget) Await(ctx context.Context, kind Kind, size int64) (*Claim, error) {
+	if size <= FreeBytes {
+		return nil, nil
+	}
+	s := b.large[kind]
+	if size <= SmallBytes {
+		s = b.small
+	}
+	size = min(size, s.size)
+	if !s.room.TryAcquire(size) {
+		s.waiting.Add(1)
+		err := s.room.Acquire(ctx, size)
+		s.waiting.Add(-1)
+		if err != nil {
+			return nil, context.Cause(ctx)
+		}
+	}
+	s.held.Add(size)
+	return &Claim{share: s, size: size}, nil
+}
+
+// Claim is a part of the budget. A nil one holds nothing.
+type Claim struct {
+	share    *share
+	size     int64
+	released sync.Once
+}
+
+// Release gives the bytes back. A second call does nothing.
+func (c *Claim) Release() {
+	if c == nil {
+		return
+	}
+	c.released.Do(func() {
+		c.share.held.Add(-c.size)
+		c.share.room.Release(c.size)
+	})
+}
