@@ -8,6 +8,7 @@ import (
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/model"
 	"github.com/troupe/troupe/internal/profile"
+	"github.com/troupe/troupe/internal/splice"
 )
 
 // history is what a resident session keeps between steps, so that each message
@@ -57,7 +58,12 @@ func summaryNote(summary string) session.Message {
 }
 
 // forModel returns a message as a model is to see it, if it is to see it at all.
+// Its text may hold a placeholder for a blob.
 func forModel(m session.Message) (session.Message, bool) {
+	if more := m.Input.MoreText; more != nil {
+		m.Input.Text += splice.Text(*more)
+		m.Input.MoreText = nil
+	}
 	switch {
 	case m.Discarded:
 	case m.Kind == session.UserMessage:

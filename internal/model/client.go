@@ -8,9 +8,10 @@ import (
 	"net"
 	"net/http"
 	"net/url"
-	"slices"
 	"strings"
 	"time"
+
+	"github.com/troupe/troupe/internal/splice"
 )
 
 const (
@@ -28,7 +29,12 @@ const (
 )
 
 // Client holds the connections to all providers.
-type Client struct{ http http.Client }
+type Client struct {
+	// Blobs reads the blobs that messages name. Set it before the first request.
+	Blobs splice.Opener
+
+	http http.Client
+}
 
 // NewClient returns a Client that takes its proxy from the environment.
 func NewClient() *Client {
@@ -92,7 +98,7 @@ func (c *Client) post(ctx context.Context, e *Endpoint, r request, decode decode
 }
 
 func (c *Client) exchange(ctx context.Context, e *Endpoint, r request, dog *watchdog, decode decoder) error {
-	req, err := r.build(ctx, e)
+	req, err := r.build(ctx, e, c.Blobs)
 	if err != nil {
 		return err
 	}
@@ -120,7 +126,7 @@ func (c *Client) exchange(ctx context.Context, e *Endpoint, r request, dog *watc
 	return nil
 }
 
-func (r request) build(ctx context.Context, e *Endpoint) (*http.Request, error) {
+func (r request) build(ctx context.Context, e *Endpoint, blobs splice.Opener) (*http.Request, error) {
 	req, err := http.NewRequestWithContext(ctx, http.MethodPost, e.BaseURL, nil)
 	if err != nil || req.URL.Host == "" || req.URL.Scheme != "http" && req.URL.Scheme != "https" {
 		return nil, permanent(FailureInvalidRequest, "The base URL of %s is not an http or https URL", e.Ref)
@@ -137,15 +143,7 @@ func (r request) build(ctx context.Context, e *Endpoint) (*http.Request, error) 
 		req.Host = host
 	}
 
-	for _, piece := range r.body {
-		req.ContentLength += int64(len(piece))
-	}
-	req.GetBody = func() (io.ReadCloser, error) {
-		pieces := net.Buffers(slices.Clone(r.body))
-		return io.NopCloser(&pieces), nil
-	}
-	req.Body, err = req.GetBody()
-	return req, err
+	return req, setBody(req, r.body, blobs)
 }
 
 func transportFailure(err error) *Error {

@@ -10,6 +10,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/splice"
 )
 
 const (
@@ -34,7 +35,10 @@ type content struct {
 // media is an image or a PDF.
 type media struct {
 	name, kind string
-	data       []byte
+	// data is a placeholder if the content is a blob.
+	data []byte
+	blob *session.Blob
+	size int
 }
 
 func contentOf(e *Endpoint, in session.Input) content {
@@ -44,7 +48,10 @@ func contentOf(e *Endpoint, in session.Input) content {
 		texts = append(texts, in.Text)
 	}
 	for _, f := range in.Files {
-		m := media{name: cmp.Or(f.Name, f.URI, "attachment"), data: f.Data}
+		m := media{name: cmp.Or(f.Name, f.URI, "attachment"), data: f.Data, blob: f.Blob, size: int(f.Size())}
+		if f.Blob != nil {
+			m.data = splice.Data(*f.Blob)
+		}
 		m.kind, _, _ = mime.ParseMediaType(f.MIME)
 		if text := m.asText(e); text != "" {
 			texts = append(texts, text)
@@ -62,7 +69,7 @@ func contentOf(e *Endpoint, in session.Input) content {
 func (m media) asText(e *Endpoint) string {
 	image := m.kind == "image/png" || m.kind == "image/jpeg" || m.kind == "image/gif" || m.kind == "image/webp"
 	switch {
-	case len(m.data) == 0:
+	case m.size == 0:
 		return fmt.Sprintf("The attached file %q is empty.", m.name)
 	case image && e.NoImages, m.kind == pdfType && e.NoPDFs:
 		return fmt.Sprintf("The attached file %q has the type %q, which this model cannot read.", m.name, m.kind)
@@ -70,17 +77,20 @@ func (m media) asText(e *Endpoint) string {
 		return fmt.Sprintf("The attached image %q is too large for this model.", m.name)
 	case image, m.kind == pdfType:
 		return ""
+	case m.blob != nil && (strings.HasPrefix(m.kind, "text/") || m.blob.Text):
+		return fmt.Sprintf("<file name=%q>\n%s\n</file>", m.name, splice.Text(*m.blob))
+	case m.blob != nil:
 	case strings.HasPrefix(m.kind, "text/") || utf8.Valid(m.data) && bytes.IndexByte(m.data, 0) < 0:
 		return fmt.Sprintf("<file name=%q>\n%s\n</file>", m.name, m.data)
 	}
 	return fmt.Sprintf("The attached file %q has the type %q, which cannot be shown.", m.name, m.kind)
 }
 
-func (m media) encodedLen() int { return base64.StdEncoding.EncodedLen(len(m.data)) }
+func (m media) encodedLen() int { return base64.StdEncoding.EncodedLen(m.size) }
 
 func (m media) tokens() int {
 	if m.kind == pdfType {
-		return imageTokens * (1 + len(m.data)/pageBytes)
+		return imageTokens * (1 + m.size/pageBytes)
 	}
 	return imageTokens
 }

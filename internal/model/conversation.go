@@ -2,9 +2,11 @@ package model
 
 import (
 	"context"
+	"encoding/base64"
 	"io"
 
 	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/splice"
 )
 
 const bytesPerToken = 4
@@ -49,9 +51,10 @@ func (c *Conversation) Add(m session.Message) {
 	case session.UserMessage, session.SyntheticMessage:
 		in := contentOf(c.endpoint, m.Input)
 		for _, file := range in.media {
-			c.mediaBytes += file.encodedLen()
+			c.mediaBytes += base64.StdEncoding.EncodedLen(len(file.data))
 			c.mediaTokens += file.tokens()
 		}
+		c.mediaTokens += int(splice.Parse([]byte(in.text)).StoredBytes()) / bytesPerToken
 		f.addUser(&c.history, in)
 	case session.AssistantMessage:
 		if m.Discarded {
