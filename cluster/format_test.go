@@ -16,10 +16,8 @@ import (
 
 var writeFixture = flag.Bool("write-fixture", false, "write the fixture of the current format")
 
-// The fixture is a pack of a node's record and of an entry of each kind.
-const fixture = "testdata/format-1.pack"
-
-func TestTheFirstFormatOfTheLogIsRead(t *testing.T) {
+// A fixture is a pack of a node's record and of an entry of each kind.
+func TestEveryFormatOfTheLogIsRead(t *testing.T) {
 	node := record{Tenure: 7, Folder: "f", URL: "http://a", Voter: true, State: seam.Up, Roles: []string{"relay"}, Time: 9, Lease: DefaultLease}
 	first := commit(id, persistence.Head{Epoch: 2}, "one", "two")
 	updates := []persistence.Update{
@@ -39,7 +37,13 @@ func TestTheFirstFormatOfTheLogIsRead(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	data, err := os.ReadFile(fixture)
+	for version := 1; version <= packVersion; version++ {
+		checkFixture(t, fmt.Sprintf("testdata/format-%d.pack", version), node, updates)
+	}
+}
+
+func checkFixture(t *testing.T, path string, node record, updates []persistence.Update) {
+	data, err := os.ReadFile(path)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -59,7 +63,7 @@ func TestTheFirstFormatOfTheLogIsRead(t *testing.T) {
 		prev = hashOf(data)
 	}
 
-	data[0]++
+	data[0] = packVersion + 1
 	if _, err := unpack(data, &read, 0); err == nil || !strings.Contains(err.Error(), "use a newer troupe") {
 		t.Errorf("a newer format got %v", err)
 	}

@@ -5,10 +5,13 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+
+	"github.com/troupe/troupe/persistence"
 )
 
 // packVersion begins all that nodes store and send. A node stops at a newer one.
-const packVersion = 1
+// It covers the records inside the entries, so it rises with the journal's format.
+const packVersion = persistence.FormatVersion
 
 var errMalformed = errors.New("a message of the cluster is malformed")
 

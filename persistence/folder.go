@@ -19,7 +19,7 @@ import (
 
 // FormatVersion is the version of the data folder that this release writes.
 // It covers the keys here and the records that the host stores under them.
-const FormatVersion = 1
+const FormatVersion = 2
 
 const (
 	lockFile      = "lock"
@@ -96,6 +96,9 @@ func (j *Journal) checkFormat() error {
 	case version > FormatVersion:
 		return fmt.Errorf("%s has format version %d, and this release reads up to version %d: use a newer troupe",
 			j.dir, version, FormatVersion)
+	case version < FormatVersion:
+		// An older release must not open what this one is about to write.
+		return j.writeFormat(path)
 	}
 	return nil
 }

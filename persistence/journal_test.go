@@ -263,3 +263,15 @@ func TestForeignFormatIsRefusedUntouched(t *testing.T) {
 		}
 	}
 }
+
+func TestOlderFormatIsRaised(t *testing.T) {
+	dir := t.TempDir()
+	must(t, os.CopyFS(dir, os.DirFS("../actors/testdata/format-1/data")))
+	j, err := Open(dir, Options{})
+	must(t, err)
+	defer j.Close()
+	wantText(t, recoverable(t, j)[:len("ses_deleting")], "ses_deleting")
+	format, err := os.ReadFile(filepath.Join(dir, formatFile))
+	must(t, err)
+	wantText(t, string(format), fmt.Sprintln(FormatVersion))
+}
