@@ -52,24 +52,6 @@ func rulesOf(agent *profile.Agent, info *session.Info) []session.Rule {
 	return append(slices.Clip(agent.Rules), info.Rules...)
 }
 
-// route says how a session's next step would run. What is missing is left for
-// that step to fail on, in plain sight.
-func (h *Host) route(info *session.Info) lifecycle.Route {
-	r := lifecycle.Route{Agent: info.Agent, Model: cmp.Or(info.Model, h.config.Model)}
-	if info.Directory == "" {
-		return r
-	}
-	if catalog, agent, err := h.catalog(info.Directory, info.Agent); err == nil {
-		r.NoAutoCompact = catalog.Settings.NoAutoCompaction
-		r.Agent, r.Steps, r.Model = agent.ID, agent.Steps, cmp.Or(info.Model, agent.Model, catalog.Profile.Model, h.config.Model)
-	}
-	if endpoint, err := h.config.Endpoint(r.Model); err == nil {
-		r.CompactAt = int64(h.usableTokens(endpoint))
-	}
-	r.Fallbacks = h.fallbacks(r.Model)
-	return r
-}
-
 // usableTokens is how large a context may grow and still leave room for a step's
 // results and the model's reply. It is 0 if the model's limit is not known.
 func (h *Host) usableTokens(e *model.Endpoint) int {

@@ -3,12 +3,12 @@ package actors
 import (
 	"cmp"
 	"errors"
-	"os"
 
 	"go.uber.org/zap"
 
 	"github.com/troupe/troupe/actors/internal/store"
 	"github.com/troupe/troupe/internal/seam"
+	"github.com/troupe/troupe/internal/workspace"
 )
 
 // claim makes this node the session's owner, if it can work here or r asks for
@@ -29,6 +29,23 @@ func (c *coordinator) claim(r *request) (err error) {
 	return c.findDirectory(r) // The claim has read the session to its end.
 }
 
+// uncheckedDirectory sends a request back to [Host.deliver], which looks whether this
+// node has the directory and sends it again. An actor must not look: a mount may hang.
+type uncheckedDirectory struct{ path string }
+
+func (uncheckedDirectory) Error() string { return "the session's directory has not been looked for" }
+
+// checkedDirectory is the outcome of that look. A directory that hangs is missing.
+type checkedDirectory struct {
+	path    string
+	missing bool
+}
+
+func checkDirectory(path string) checkedDirectory {
+	_, err := workspace.Resolve(path)
+	return checkedDirectory{path, err != nil}
+}
+
 func (c *coordinator) findDirectory(r *request) error {
 	node, id := c.host.node, c.owner.Session
 	dir := store.Directory(node.Scopes(id))
@@ -38,11 +55,21 @@ func (c *coordinator) findDirectory(r *request) error {
 	case seedOp:
 		dir = cmp.Or(dir, op.Setup.Directory)
 	}
-	info, err := os.Stat(dir)
-	if c.homeless = dir != "" && (err != nil || !info.IsDir()); c.homeless && !r.anywhere {
-		return cmp.Or(node.Release(id), seam.ErrNoWorkspace)
+	c.homeless = false
+	if dir == "" {
+		return nil
 	}
-	return nil
+	if dir != r.directory.path {
+		return uncheckedDirectory{dir}
+	}
+	c.homeless = r.directory.missing
+	if !c.homeless || r.anywhere {
+		return nil
+	}
+	if err := node.Release(id); err != nil {
+		return err
+	}
+	return seam.ErrNoWorkspace
 }
 
 // checkClaim refuses a request if what is in memory may not be the session's latest.
@@ -80,7 +107,8 @@ func (c *coordinator) release() {
 	}
 }
 
-// refused reports whether err only sends a request on to another node.
+// refused reports whether err only sends a request on, or round again.
 func refused(err error) bool {
-	return errors.Is(err, seam.ErrMoved) || errors.Is(err, seam.ErrNoWorkspace)
+	_, unchecked := errors.AsType[uncheckedDirectory](err)
+	return unchecked || errors.Is(err, seam.ErrMoved) || errors.Is(err, seam.ErrNoWorkspace)
 }

@@ -87,7 +87,7 @@ func (c *coordinator) decide(cmd lifecycle.Command) (lifecycle.Decision, error) 
 	h := c.host
 	return lifecycle.Decide(c.state, lifecycle.Env{
 		Policy: &h.policy, Now: h.now(), Epoch: c.owner.Epoch, Node: h.address(), Draining: c.draining(), Daily: h.hasDayBudget(),
-		Route: h.route(&c.state.Info), Reroute: h.route,
+		Route: c.route(&c.state.Info), Reroute: c.route,
 	}, cmd)
 }
 

@@ -43,6 +43,7 @@ type coordinator struct {
 	draft    *draft
 	recent   recent
 	history  *history
+	routed   *routed
 	titling  string // the execution in which a title was last tried
 	rebill   bool   // a bill was due while one was under way
 	deleters []*request
@@ -96,6 +97,7 @@ func (c *coordinator) Receive(ctx actor.Context) {
 	}
 	c.drain()
 	c.finishJoin()
+	c.dropRoute()
 	if c.idle() {
 		ctx.Send(ctx.Parent(), atRest{c.owner.Session, c.seen, c.state == nil || c.state.Next == 0 || c.homeless})
 	}
@@ -166,6 +168,7 @@ func (wakeOp) perform(c *coordinator, r *request) {
 	defer r.finish(nil, nil)
 	if c.stuck() {
 		c.log().Warn("a cancel is stuck: its work has not stopped", zap.Time("since", c.state.Cancel.Since.Time()))
+		c.answerDeleters(errDeletionStuck)
 	}
 	if len(c.backlog) == 0 {
 		c.report(lifecycle.Wake{})

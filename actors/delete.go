@@ -83,6 +83,13 @@ func (c *coordinator) erase(failure any) {
 		c.state, c.erased, c.backlog, c.doubt, c.join = &lifecycle.State{}, true, nil, nil, nil
 		c.publish([]session.Event{deleted})
 	}
+	c.answerDeleters(err)
+}
+
+var errDeletionStuck = fmt.Errorf("%w: the session's work was told to stop and has not ended; the deletion finishes by itself when it does",
+	session.ErrUnavailable)
+
+func (c *coordinator) answerDeleters(err error) {
 	for _, r := range c.deleters {
 		r.finish(nil, err)
 	}

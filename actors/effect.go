@@ -16,6 +16,10 @@ func (c *coordinator) start(effect lifecycle.Effect) {
 		if c.join == nil {
 			c.summarise(e)
 		}
+	case lifecycle.FindRoute:
+		if c.join == nil {
+			c.findRoute()
+		}
 	case lifecycle.PollChild:
 		if c.join == nil {
 			c.pollChild(e.Delegated)

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"math"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/troupe/troupe/actors/internal/lifecycle"
@@ -48,22 +49,24 @@ func (x exchange) conversation(messages []session.Message) *model.Conversation {
 	return c
 }
 
-// awaitPlugins returns a report if the attempt cannot go on. A coordinator never
-// waits for plugins, so it may have chosen the agent and the model without them,
-// as after a restart. The next attempt chooses again.
+// awaitPlugins returns a report if the attempt cannot go on. A coordinator waits for
+// neither plugins nor files, so it may have chosen the agent and the model without
+// them. The next attempt chooses again.
 func (s *step) awaitPlugins(ctx context.Context) (report any) {
 	var err error
 	if s.plugins, err = s.scene.plugins(ctx); err != nil {
 		return streamFailure(s.Ticket, nil, err)
 	}
-	if s.plugins == nil {
-		return nil
+	catalog, err := s.host.offer.Plugins.Catalog(s.state.Info.Directory)
+	if err != nil {
+		return streamFailure(s.Ticket, nil, failing(session.FailureWorkspace, err))
 	}
-	if route := s.host.route(&s.state.Info); route.Agent == s.Agent && route.Model == s.Model {
+	route := s.host.route(catalog, &s.state.Info)
+	if route.Agent == s.Agent && (route.Model == s.Model || slices.Contains(route.Fallbacks, s.Model)) {
 		return nil
 	}
 	return lifecycle.StreamFailed{Ticket: s.Ticket, Verdict: &lifecycle.Verdict{Retry: true}, Failure: session.Failure{
-		Type: session.FailureAborted, Message: "The plugins have changed this step's agent or model.",
+		Type: session.FailureAborted, Message: "The plugins or the config have changed this step's agent or model.",
 	}}
 }
 

@@ -12,7 +12,8 @@ import (
 	"github.com/troupe/troupe/plugin"
 )
 
-// mayBeHooked also holds a directory's first prompts until its plugins have loaded.
+// mayBeHooked also holds a prompt until the directory's files have been read, and its
+// plugins have loaded.
 func (op promptOp) mayBeHooked(c *coordinator) bool {
 	return op.Kind == session.PromptItem && c.host.offer.Plugins.MayHook(c.state.Info.Directory, (*plugin.SessionPrompt)(nil))
 }

@@ -10,7 +10,7 @@ import (
 )
 
 // stoppable are the kinds of runner that every stop reaches.
-var stoppable = []runnerKind{streaming, calling, preparing, titling, polling}
+var stoppable = []runnerKind{streaming, calling, preparing, routing, titling, polling}
 
 // join gathers the reports of runners that are being stopped. Nothing that they
 // say is journaled until the last of them has finished.

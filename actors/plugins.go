@@ -2,6 +2,7 @@ package actors
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"iter"
 	"slices"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/plugins"
+	"github.com/troupe/troupe/internal/workspace"
 	"github.com/troupe/troupe/plugin"
 )
 
@@ -26,8 +28,13 @@ func (h *Host) newPlugins(own []plugin.Plugin) *plugins.Manager {
 }
 
 // plugins waits for those of the session's directory. It returns nil if there are none.
+// All of a turn's work begins here, and so waits here while the directory hangs.
 func (s scene) plugins(ctx context.Context) (*plugins.Location, error) {
-	at, err := s.host.offer.Plugins.At(ctx, s.state.Info.Directory)
+	directory := s.state.Info.Directory
+	at, err := s.host.offer.Plugins.At(ctx, directory)
+	for errors.Is(err, workspace.ErrHung) && workspace.Await(ctx, directory) == nil {
+		at, err = s.host.offer.Plugins.At(ctx, directory)
+	}
 	if err != nil && ctx.Err() == nil {
 		err = failing(session.FailureWorkspace, err)
 	}

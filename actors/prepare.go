@@ -68,6 +68,9 @@ func (p *preparation) run(ctx context.Context) error {
 	if p.plugins, err = h.offer.Plugins.At(ctx, p.info.Directory); err != nil {
 		return err
 	}
+	if p.plugins == nil && !p.needsPreparing() {
+		return nil // If the directory cannot be read, the turn says so, and the prompt is kept.
+	}
 	catalog, err := h.offer.Plugins.Catalog(p.info.Directory)
 	if err != nil {
 		return err

@@ -2,6 +2,7 @@ package actors
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"hash/maphash"
 
@@ -26,6 +27,8 @@ type request struct {
 	op      operation
 	// anywhere says that no node has the session's directory, so any must do.
 	anywhere bool
+	// directory says whether this node has it, once a coordinator has wanted to know.
+	directory checkedDirectory
 	// serial is set by the shard, which learns from it that nothing is in transit.
 	serial uint64
 
@@ -63,8 +66,23 @@ func ask[T any](ctx context.Context, h *Host, id string, op operation) (value T,
 	return value, err
 }
 
+// maxDirectoryChecks allows for a session that moves while its directory is looked for.
+const maxDirectoryChecks = 4
+
 // deliver performs a request on this host.
 func (h *Host) deliver(ctx context.Context, r *request) (any, error) {
+	for range maxDirectoryChecks {
+		value, err := h.deliverOnce(ctx, r)
+		unchecked, again := errors.AsType[uncheckedDirectory](err)
+		if !again {
+			return value, err
+		}
+		r = &request{session: r.session, op: r.op, anywhere: r.anywhere, directory: checkDirectory(unchecked.path)}
+	}
+	return nil, fmt.Errorf("%w: the session keeps changing its directory", session.ErrUnavailable)
+}
+
+func (h *Host) deliverOnce(ctx context.Context, r *request) (any, error) {
 	limit := int64(maxInFlight)
 	if _, urgent := r.op.(interruptOp); urgent {
 		limit *= 2

@@ -18,6 +18,7 @@ const (
 	streaming  runnerKind = iota // one attempt of a model's step
 	calling                      // one stretch of a tool call
 	preparing                    // a prompt's attachments
+	routing                      // a look at the files that choose a step's agent and model
 	titling                      // a request for a title
 	polling                      // a look at a child
 	stopping                     // children that are being cancelled
@@ -124,6 +125,8 @@ func (c *coordinator) runnerFinished(f finished) {
 		c.workFinished(f)
 	case preparing:
 		c.prepared(r, f.report)
+	case routing:
+		c.routeFound(f)
 	case titling:
 		if title, ok := f.report.(lifecycle.TitleWritten); ok {
 			if r.asked {

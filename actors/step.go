@@ -121,10 +121,14 @@ func (s *step) prepare(ctx context.Context) (*model.Conversation, *model.Prompt,
 	offered := catalog.Profile
 	rules := rulesOf(agent, info)
 	if h.execution != s.Execution || h.agent != agent {
-		// The profile is cached, and may outlast its directory.
-		if _, err = workspace.Resolve(info.Directory); err == nil {
-			h.system, err = offered.SystemPrompt(agent, rules, s.host.clock.Now())
-		}
+		now := s.host.clock.Now()
+		h.system, err = workspace.Read(ctx, info.Directory, func() (string, error) {
+			// The profile is cached, and may outlast its directory.
+			if _, err := workspace.ResolveUnbounded(info.Directory); err != nil {
+				return "", err
+			}
+			return offered.SystemPrompt(agent, rules, now)
+		})
 		if err != nil {
 			return nil, nil, failing(session.FailureWorkspace, err)
 		}

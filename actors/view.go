@@ -10,6 +10,7 @@ import (
 	"github.com/troupe/troupe/actors/internal/lifecycle"
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/await"
+	"github.com/troupe/troupe/internal/workspace"
 )
 
 // view is a session at one moment. A coordinator replaces its state and never
@@ -71,6 +72,9 @@ func (h *Host) Status(ctx context.Context, id string) (session.Status, error) {
 	err = cmp.Or(err, h.notePause(ctx, v.state, &status))
 	switch status.Node = v.node; {
 	case !status.State.Busy() || len(requests) > 0 || status.Paused != nil:
+	case workspace.Hung(v.state.Info.Directory):
+		status.Reason = "The directory " + v.state.Info.Directory + " does not answer. " + status.Reason
+		status.Next = "Check its mount. The work goes on by itself once that answers."
 	case v.homeless:
 		status.State, status.Reason = session.Waiting, "No node that takes sessions has the directory "+v.state.Info.Directory+"."
 		status.Next = "Mount it on a node, or start a node that has it. The turn then goes on by itself."

@@ -8,12 +8,14 @@ import (
 	"io"
 	"io/fs"
 	"net/http"
+	"os"
 	"strings"
 	"time"
 
 	"github.com/troupe/troupe/internal/files"
 	"github.com/troupe/troupe/internal/profile"
 	"github.com/troupe/troupe/internal/protocol"
+	"github.com/troupe/troupe/internal/workspace"
 )
 
 const defaultMatches = 50
@@ -45,12 +47,14 @@ type inFile struct {
 	Path string `path:"path"`
 }
 
-func (s *Server) listFiles(_ context.Context, in listing) (reply protocol.Located[[]protocol.FileEntry], err error) {
+func (s *Server) listFiles(ctx context.Context, in listing) (reply protocol.Located[[]protocol.FileEntry], err error) {
 	location, err := s.resolve(in.atLocation)
 	if err != nil {
 		return reply, err
 	}
-	paths, err := files.List(location.Directory, in.Path)
+	paths, err := workspace.ReadOrFail(ctx, location.Directory, func() ([]string, error) {
+		return files.List(location.Directory, in.Path)
+	})
 	if err != nil {
 		return reply, noFile(in.Path, err)
 	}
@@ -62,8 +66,11 @@ func (s *Server) findFiles(ctx context.Context, in search) (reply protocol.Locat
 	if err != nil {
 		return reply, err
 	}
-	paths, err := files.Find(ctx, location, files.Query{
+	query := files.Query{
 		Text: in.Query, Files: in.Type != "directory", Dirs: in.Type != "file", Limit: cmp.Or(int(in.Limit), defaultMatches),
+	}
+	paths, err := workspace.ReadOrFail(ctx, location.Directory, func() ([]string, error) {
+		return files.Find(ctx, location, query)
 	})
 	if err != nil {
 		return reply, cmp.Or(ctx.Err(), noFile(location.Directory, err))
@@ -77,10 +84,19 @@ func (s *Server) readFile(w http.ResponseWriter, r *http.Request, in inFile) err
 		return err
 	}
 	configs := each(p.Documents, func(d profile.Document) string { return d.Path })
-	file, info, err := files.Open(p.Location.Directory, in.Path, configs)
+	type opened struct {
+		file *os.File
+		info fs.FileInfo
+	}
+	// A file that opens after the request has given up is closed by the collector.
+	found, err := workspace.ReadOrFail(r.Context(), p.Location.Directory, func() (opened, error) {
+		file, info, err := files.Open(p.Location.Directory, in.Path, configs)
+		return opened{file, info}, err
+	})
 	if err != nil {
 		return noFile(in.Path, err)
 	}
+	file, info := found.file, found.info
 	defer file.Close()
 	// A workspace's page must not run with the browser's remembered password.
 	w.Header().Set("Content-Security-Policy", "sandbox")
@@ -105,6 +121,9 @@ func (w pacedWriter) Write(b []byte) (int, error) {
 }
 
 func noFile(path string, cause error) error {
+	if errors.Is(cause, workspace.ErrHung) {
+		return cause
+	}
 	message := fmt.Sprintf("Cannot read %.300q: %.500v", path, cause)
 	if errors.Is(cause, files.ErrRefused) || errors.Is(cause, fs.ErrPermission) {
 		return refusal(http.StatusForbidden, protocol.TagForbidden, message)

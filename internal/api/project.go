@@ -3,7 +3,10 @@ package api
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
+	"strings"
+	"sync"
 
 	"github.com/troupe/troupe/actors"
 	"github.com/troupe/troupe/actors/session"
@@ -23,25 +26,44 @@ func (s *Server) listProjects(ctx context.Context, _ none) ([]protocol.ProjectIn
 	if err != nil {
 		return nil, err
 	}
-	var directories []string
+	var known []workspace.Location
 	spans := map[string]protocol.ProjectTime{}
 	for _, info := range infos {
 		if _, seen := spans[info.Directory]; !seen {
-			directories = append(directories, info.Directory)
+			known = append(known, storedLocation(info))
 		}
 		spans[info.Directory] = widen(spans[info.Directory], info.Created, info.Updated)
 	}
 	if _, seen := spans[s.options.Directory]; !seen {
-		directories = append(directories, s.options.Directory)
+		known = append(known, workspace.Location{Directory: s.options.Directory})
 		spans[s.options.Directory] = widen(protocol.ProjectTime{}, s.started, s.started)
 	}
+	// Side by side, so that any number of hung directories cost one wait.
+	var resolving sync.WaitGroup
+	for i, stored := range known {
+		resolving.Go(func() {
+			if l, err := workspace.Resolve(stored.Directory); !errors.Is(err, workspace.ErrHung) {
+				known[i] = l
+			}
+		})
+	}
+	resolving.Wait()
 	projects := []protocol.ProjectInfo{}
-	for _, directory := range directories {
-		if l, gone := workspace.Resolve(directory); gone == nil {
-			projects = addProject(projects, l, spans[directory])
+	for _, l := range known {
+		if l.Project != "" { // Otherwise the directory has gone.
+			projects = addProject(projects, l, spans[l.Directory])
 		}
 	}
 	return projects, nil
+}
+
+// storedLocation is what a session remembers of its directory.
+func storedLocation(info session.Info) workspace.Location {
+	root := info.Directory
+	if info.Subpath != "" {
+		root = strings.TrimSuffix(root, "/"+info.Subpath)
+	}
+	return workspace.Location{Directory: info.Directory, Root: root, Project: info.Project, Subpath: info.Subpath}
 }
 
 func addProject(projects []protocol.ProjectInfo, l workspace.Location, span protocol.ProjectTime) []protocol.ProjectInfo {

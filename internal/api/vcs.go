@@ -8,6 +8,7 @@ import (
 	"github.com/troupe/troupe/internal/protocol"
 	"github.com/troupe/troupe/internal/seam"
 	"github.com/troupe/troupe/internal/vcs"
+	"github.com/troupe/troupe/internal/workspace"
 )
 
 const defaultBranches = 50
@@ -26,10 +27,14 @@ func (s *Server) vcsStatus(ctx context.Context, in atLocation) (reply protocol.L
 	if err != nil {
 		return reply, err
 	}
-	diffs, err := vcs.Diff(ctx, l, vcs.Query{})
+	diffs, err := diffOf(ctx, l, vcs.Query{})
 	return located(l, each(diffs, func(d session.FileDiff) protocol.FileStatus {
 		return protocol.FileStatus{File: d.File, Additions: d.Additions, Deletions: d.Deletions, Status: d.Status}
 	})), err
+}
+
+func diffOf(ctx context.Context, l workspace.Location, q vcs.Query) ([]session.FileDiff, error) {
+	return workspace.ReadOrFail(ctx, l.Directory, func() ([]session.FileDiff, error) { return vcs.Diff(ctx, l, q) })
 }
 
 type vcsDiffQuery struct {
@@ -49,7 +54,7 @@ func (s *Server) vcsDiff(ctx context.Context, in vcsDiffQuery) (reply protocol.L
 	if in.Context != nil {
 		q.Context = int(min(*in.Context, vcs.WholeFile))
 	}
-	diffs, err := vcs.Diff(ctx, l, q)
+	diffs, err := diffOf(ctx, l, q)
 	for i := range diffs {
 		diffs[i].Patch = s.host.Inside(seam.Key{}).Redact(diffs[i].Patch)
 	}
@@ -61,11 +66,14 @@ func (s *Server) vcsBase(ctx context.Context, in atLocation) (reply protocol.Loc
 	if err != nil {
 		return reply, err
 	}
-	name, ref, err := vcs.Base(ctx, l)
-	if ref == "" {
-		return located[*protocol.Base](l, nil), err
-	}
-	return located(l, &protocol.Base{Name: name, Ref: ref, Source: "default"}), err
+	base, err := workspace.ReadOrFail(ctx, l.Directory, func() (*protocol.Base, error) {
+		name, ref, err := vcs.Base(ctx, l)
+		if ref == "" {
+			return nil, err
+		}
+		return &protocol.Base{Name: name, Ref: ref, Source: "default"}, err
+	})
+	return located(l, base), err
 }
 
 type branchQuery struct {
@@ -79,6 +87,8 @@ func (s *Server) vcsBranches(ctx context.Context, in branchQuery) (reply protoco
 	if err != nil {
 		return reply, err
 	}
-	names, err := vcs.Branches(ctx, l, in.Search, int(cmp.Or(in.Limit, defaultBranches)))
+	names, err := workspace.ReadOrFail(ctx, l.Directory, func() ([]string, error) {
+		return vcs.Branches(ctx, l, in.Search, int(cmp.Or(in.Limit, defaultBranches)))
+	})
 	return located(l, names), err
 }

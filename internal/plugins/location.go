@@ -73,10 +73,13 @@ func (l *Location) follow() bool {
 
 // rebase takes up a change in the directory's config.
 func (l *Location) rebase() {
+	// Actors take the lock, so the files are read outside it. The result is fetched
+	// under it, so that an older one never replaces a newer.
+	profiles := l.manager.options.Profiles
+	_, _ = profiles.Load(l.at.Directory)
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	// It is loaded under the lock, so that an older one never replaces a newer.
-	base, _ := l.manager.options.Profiles.Load(l.at.Directory)
+	base, _ := profiles.Cached(l.at.Directory)
 	if base == nil || base == l.base {
 		return
 	}

@@ -14,6 +14,7 @@ package plugins
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"iter"
 	"net/http"
@@ -27,6 +28,7 @@ import (
 	"github.com/troupe/troupe/internal/process"
 	"github.com/troupe/troupe/internal/profile"
 	"github.com/troupe/troupe/internal/tool"
+	"github.com/troupe/troupe/internal/workspace"
 	"github.com/troupe/troupe/plugin"
 )
 
@@ -152,18 +154,21 @@ func (m *Manager) configured(base *profile.Profile) bool {
 }
 
 // At returns a directory's plugins once each is active or has failed. It returns
-// nil for a directory that has none, or that cannot be read.
+// nil for a directory that has none, or that cannot be read. One that hangs may have
+// some, so that is an error.
 func (m *Manager) At(ctx context.Context, directory string) (*Location, error) {
-	base, _ := m.options.Profiles.Load(directory) // Whoever needs the profile reports this.
+	base, err := m.options.Profiles.Load(directory)
+	if errors.Is(err, workspace.ErrHung) {
+		return nil, err
+	}
 	if base == nil {
-		return nil, nil
+		return nil, nil // Whoever needs the profile reports the error.
 	}
 	l, wanted := m.find(base)
 	if !wanted {
 		return nil, nil
 	}
 	if l == nil || !l.follow() {
-		var err error
 		if l, err = m.open(base); err != nil {
 			return nil, err
 		}
@@ -232,22 +237,36 @@ func (m *Manager) Catalog(directory string) (Catalog, error) {
 	if err != nil {
 		return Catalog{}, err
 	}
+	return m.catalogOf(base), nil
+}
+
+// Cached is [Manager.Catalog] by what was last read of the directory, and reports
+// whether that is fresh. It touches no file. The catalog is zero if nothing is known.
+func (m *Manager) Cached(directory string) (c Catalog, fresh bool) {
+	base, fresh := m.options.Profiles.Cached(directory)
+	if base == nil {
+		return Catalog{}, false
+	}
+	return m.catalogOf(base), fresh
+}
+
+func (m *Manager) catalogOf(base *profile.Profile) Catalog {
 	l, wanted := m.find(base)
 	if l != nil {
 		if built := l.catalog.Load(); built != nil {
-			return *built, nil
+			return *built
 		}
 	}
 	// A compaction can wait for the plugins' say, and cannot be taken back.
-	return Catalog{Profile: base, Tools: m.options.Tools, Settings: plugin.Settings{NoAutoCompaction: wanted}}, nil
+	return Catalog{Profile: base, Tools: m.options.Tools, Settings: plugin.Settings{NoAutoCompaction: wanted}}
 }
 
-// MayHook reports, without waiting, whether a directory has a hook for events
-// like e, or may have one when its plugins have loaded.
+// MayHook reports whether a directory has a hook for events like e, or may have one
+// when its files have been read and its plugins have loaded. It touches no file.
 func (m *Manager) MayHook(directory string, e plugin.Event) bool {
-	base, err := m.options.Profiles.Load(directory)
-	if err != nil {
-		return false
+	base, fresh := m.options.Profiles.Cached(directory)
+	if !fresh {
+		return true
 	}
 	l, wanted := m.find(base)
 	if l == nil {

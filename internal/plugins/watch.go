@@ -5,6 +5,8 @@ import (
 	"os"
 	"slices"
 	"time"
+
+	"github.com/troupe/troupe/internal/workspace"
 )
 
 // Files are polled. Unlike the kernel's watches, that finds a file whose folder
@@ -25,14 +27,18 @@ type stamp struct {
 
 type stamps map[string]stamp
 
-func stampsOf(paths []string) stamps {
-	now := make(stamps, len(paths))
-	for _, path := range paths {
-		if info, err := os.Stat(path); err == nil {
-			now[path] = stamp{info.ModTime().UnixNano(), info.Size(), info.Mode()}
+// stampsOf waits for as long as the directory hangs, or until the location is unloaded.
+func (l *Location) stampsOf(paths []string) stamps {
+	all, _ := workspace.Read(l.life, l.at.Directory, func() (stamps, error) {
+		now := make(stamps, len(paths))
+		for _, path := range paths {
+			if info, err := os.Stat(path); err == nil {
+				now[path] = stamp{info.ModTime().UnixNano(), info.Size(), info.Mode()}
+			}
 		}
-	}
-	return now
+		return now, nil
+	})
+	return all
 }
 
 // keepLoaded loads the plugins, follows their files, and unloads them in the end.
@@ -47,7 +53,7 @@ func (l *Location) keepLoaded() {
 	for {
 		// The stamps are older than the reading, so no edit slips between them. A
 		// file that is new to the list has none, which costs one more search.
-		seen := stampsOf(files)
+		seen := l.stampsOf(files)
 		l.mu.Lock()
 		base, asked := l.base, l.asked
 		l.mu.Unlock()
@@ -86,7 +92,7 @@ func (l *Location) awaitChange(files []string, seen stamps) bool {
 			return true
 		case <-time.After(pause):
 		}
-		switch now := stampsOf(files); {
+		switch now := l.stampsOf(files); {
 		case len(files) > 0 && !maps.Equal(now, seen):
 			seen, changed, pause = now, true, debounce
 		case changed:

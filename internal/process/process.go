@@ -10,6 +10,8 @@ import (
 	"sync"
 	"syscall"
 	"time"
+
+	"github.com/troupe/troupe/internal/workspace"
 )
 
 const (
@@ -160,10 +162,11 @@ func newCmd(c Command, labels string) (*exec.Cmd, error) {
 	if len(c.Argv) == 0 {
 		return nil, errors.New("the command names no program")
 	}
-	// Left to exec, a missing directory is reported as a missing program.
+	// Left to exec, a missing directory is reported as a missing program. Worse, one that
+	// hangs would hang the fork, which the Go runtime waits for before it collects garbage.
 	if c.Dir != "" {
-		if _, err := os.Stat(c.Dir + "/."); err != nil {
-			return nil, fmt.Errorf("working directory %s: %w", c.Dir, errors.Unwrap(err))
+		if err := workspace.CanEnter(c.Dir); err != nil {
+			return nil, fmt.Errorf("working directory %s: %w", c.Dir, err)
 		}
 	}
 	cmd := exec.Command(c.Argv[0], c.Argv[1:]...)

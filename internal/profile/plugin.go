@@ -5,7 +5,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/troupe/troupe/internal/config"
 )
@@ -43,16 +42,4 @@ func (b *builder) listPlugins(host, workspace *scan) {
 	for _, l := range workspace.documents {
 		b.PluginSources = append(b.PluginSources, l.Path)
 	}
-}
-
-// Expire makes the next [Loader.Load] of a directory look at the files.
-func (l *Loader) Expire(directory string) {
-	l.host.expire()
-	l.cell(directory).expire()
-}
-
-func (c *cell[T]) expire() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.expires = time.Time{}
 }

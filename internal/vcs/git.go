@@ -43,6 +43,8 @@ func open(ctx context.Context, l workspace.Location) (git, error) {
 		return git{}, fmt.Errorf("%w: %s is not in a git checkout", session.ErrInvalid, l.Directory)
 	}
 	g := git{l, []string{
+		// With Cmd.Dir, a directory that hangs would hang the fork, and all of the host with it.
+		"-C", l.Directory,
 		"--no-pager", "--no-optional-locks", "--work-tree=" + l.Root,
 		"-c", "core.fsmonitor=", "-c", "core.hooksPath=" + os.DevNull,
 		"-c", "core.quotePath=true", "-c", fmt.Sprint("core.bigFileThreshold=", maxFile),
@@ -63,7 +65,7 @@ func open(ctx context.Context, l workspace.Location) (git, error) {
 func (g git) run(ctx context.Context, args ...string) (string, error) {
 	cmd := exec.CommandContext(ctx, "git", slices.Concat(g.options, args)...)
 	stdout, stderr := &capped{room: maxOutput}, &capped{room: maxOutput}
-	cmd.Dir, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = g.Directory, stdout, stderr, time.Second
+	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = stdout, stderr, time.Second
 	// A partial clone would fetch what it lacks, through programs that it names.
 	cmd.Env = []string{"LC_ALL=C", "GIT_NO_LAZY_FETCH=1", "GIT_ALLOW_PROTOCOL="}
 	// The user's own config says what is ignored, and whose checkouts are safe.

@@ -2,11 +2,13 @@
 // system prompt for it.
 //
 // It starts no process and never blocks on a special file. Equal inputs and
-// files give equal bytes, so that providers' prompt caches hit. Callers owe it
-// a [Location] that came from [Resolve].
+// files give equal bytes, so that providers' prompt caches hit. A mount that
+// hangs holds a bounded number of threads, and no caller of [Resolve], [Lookup]
+// or [Read]. Callers owe it a [Location] that came from [Resolve].
 package workspace
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
@@ -40,11 +42,20 @@ type Location struct {
 	// Subpath leads from Root to Directory. It is empty when they are the same.
 	Subpath string
 	Git     bool
+
+	// mainRoot is the root of the main checkout, if this is a linked worktree.
+	mainRoot string
 }
 
-// Resolve locates dir. A relative path is [session.ErrInvalid], and anything
-// else that is not a directory is [session.ErrNoDirectory].
+// Resolve locates dir. A relative path is [session.ErrInvalid], one that does not
+// answer is [ErrHung], and anything else that is not a directory is
+// [session.ErrNoDirectory].
 func Resolve(dir string) (Location, error) {
+	return Lookup(filepath.Clean(dir), func() (Location, error) { return ResolveUnbounded(dir) })
+}
+
+// ResolveUnbounded is [Resolve] for a function that [Lookup] or [Read] runs.
+func ResolveUnbounded(dir string) (Location, error) {
 	if !filepath.IsAbs(dir) || strings.ContainsRune(dir, 0) {
 		return Location{}, fmt.Errorf("%w: directory %.200q is not an absolute path", session.ErrInvalid, dir)
 	}
@@ -58,10 +69,13 @@ func Resolve(dir string) (Location, error) {
 	identity := real
 	// Like git, search upwards from the real path.
 	for root := real; ; root = filepath.Dir(root) {
-		if _, gitDir := findGitDir(root); gitDir != "" {
+		if own, gitDir := findGitDir(root); gitDir != "" {
 			loc.Git, identity = true, gitDir
 			if filepath.Base(gitDir) == ".git" {
 				identity = filepath.Dir(gitDir) // So that "git init" keeps the project.
+				if own != gitDir {
+					loc.mainRoot = identity
+				}
 			}
 			loc.Subpath = strings.TrimPrefix(real[len(root):], "/")
 			loc.Root = spelledRoot(dir, root, loc.Subpath)
@@ -87,19 +101,19 @@ func (l Location) Levels() []string {
 
 // Canonical returns the root of the main checkout if l is in a linked worktree,
 // and otherwise l.Root.
-func (l Location) Canonical() string {
-	if !l.Git {
-		return l.Root
-	}
-	if own, shared := findGitDir(l.Root); own != shared && filepath.Base(shared) == ".git" {
-		return filepath.Dir(shared)
-	}
-	return l.Root
-}
+func (l Location) Canonical() string { return cmp.Or(l.mainRoot, l.Root) }
 
 // Branches returns the branch that is checked out and the default one: origin's,
-// or else main or master. Each is empty if there is none.
+// or else main or master. Each is empty if there is none, or the checkout hangs.
 func (l Location) Branches() (current, trunk string) {
+	names, _ := Lookup(l.Directory, func() ([2]string, error) {
+		current, trunk := l.readBranches()
+		return [2]string{current, trunk}, nil
+	})
+	return names[0], names[1]
+}
+
+func (l Location) readBranches() (current, trunk string) {
 	own, shared := findGitDir(l.Root)
 	if own == "" {
 		return "", ""

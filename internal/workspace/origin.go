@@ -19,11 +19,13 @@ var (
 // Origin returns the address of the remote "origin" without any credentials. It is
 // empty if there is none, or it is a local path or of an unknown form.
 func (l Location) Origin() string {
-	_, shared := findGitDir(l.Root)
-	if shared == "" {
-		return ""
-	}
-	config, _ := readHead(filepath.Join(shared, "config"), maxGitConfig)
+	config, _ := Lookup(l.Directory, func() ([]byte, error) {
+		_, shared := findGitDir(l.Root)
+		if shared == "" {
+			return nil, nil
+		}
+		return readHead(filepath.Join(shared, "config"), maxGitConfig)
+	})
 	found := originURL.FindSubmatch(config)
 	if found == nil {
 		return ""

@@ -68,6 +68,9 @@ func TestResolve(t *testing.T) {
 		"/inner":          {Directory: "/inner", Root: "/main", Subpath: "a"},
 	} {
 		want.Directory, want.Root, want.Project, want.Git = base+want.Directory, base+want.Root, before.Project, true
+		if dir == "/linked" {
+			want.mainRoot = base + "/main"
+		}
 		if got := resolve(t, base+dir); got != want {
 			t.Errorf("%s:\n got %+v\nwant %+v", dir, got, want)
 		}

@@ -38,6 +38,9 @@ type Env struct {
 
 // Route is how the session's next step would run, by today's configuration.
 type Route struct {
+	// Stale says that the files behind the rest may have changed since they were read.
+	// No step starts by such a route.
+	Stale bool
 	Agent string
 	Model session.ModelRef
 	// Steps is the agent's own limit on the steps of a turn, or 0.
@@ -117,6 +120,8 @@ type decision struct {
 	// reading is set by a [Billed], and wantsReading when another is needed.
 	reading      *Billed
 	wantsReading bool
+	// wantsRoute is set when a step is due and the route is stale.
+	wantsRoute bool
 }
 
 func (d *decision) emit(data session.Data) {

@@ -30,6 +30,9 @@ func (d *decision) advance() bool {
 		d.commitRevert() // This may take away the turn that was owed.
 	case d.Exec == nil && d.woken():
 		d.emit(session.ExecutionStarted{Execution: d.newUUID().String(), Node: d.env.Node})
+	case d.env.Route.Stale && d.stepDue():
+		d.wantsRoute = true
+		return false
 	case d.Exec != nil && step == nil:
 		if !d.affords() {
 			return false
@@ -43,6 +46,15 @@ func (d *decision) advance() bool {
 		d.startStep(step.Message, step.Retry.Attempt)
 	}
 	return true
+}
+
+// stepDue reports whether a step, or another attempt at one, is the next move.
+func (d *decision) stepDue() bool {
+	step := d.Step()
+	if step == nil {
+		return d.Exec != nil
+	}
+	return step.Retry != nil && step.Retry.At <= d.env.Now
 }
 
 func (step *Step) done() bool {

@@ -57,6 +57,8 @@ type scenario struct {
 	basis *lifecycle.State
 	// bill is the latest that was started.
 	bill lifecycle.Bill
+	// stale says that the files behind the route are due to be read again.
+	stale bool
 
 	print *printer
 	lines []string
@@ -78,7 +80,7 @@ func given(a args, setup string) *scenario {
 	}
 	steps, compactAt := a.number("agent-steps", 0), a.number("compact-at", 0)
 	s.env.Reroute = func(info *session.Info) lifecycle.Route {
-		return lifecycle.Route{Agent: info.Agent, Model: info.Model, Steps: steps, CompactAt: int64(compactAt), Fallbacks: fallbacks}
+		return lifecycle.Route{Stale: s.stale, Agent: info.Agent, Model: info.Model, Steps: steps, CompactAt: int64(compactAt), Fallbacks: fallbacks}
 	}
 	s.decide(lifecycle.Create{ID: create.ID, Setup: made, Seeding: a.has("seeding")})
 	a.done()

@@ -94,6 +94,14 @@ var verbs = map[string]func(*scenario, args) lifecycle.Command{
 		s.env.Now += a.millis("after")
 		return lifecycle.Wake{}
 	},
+	"stale": func(s *scenario, _ args) lifecycle.Command {
+		s.stale = true
+		return nil
+	},
+	"routed": func(s *scenario, _ args) lifecycle.Command {
+		s.stale = false
+		return lifecycle.Wake{}
+	},
 	"drain": func(s *scenario, _ args) lifecycle.Command {
 		s.env.Draining = true
 		return nil

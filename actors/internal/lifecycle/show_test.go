@@ -194,6 +194,8 @@ func (p *printer) effect(effect lifecycle.Effect, now session.Millis) string {
 		return "wake in " + between(now, e.At).String()
 	case lifecycle.Bill:
 		return words("bill", p.charges(e.Charges))
+	case lifecycle.FindRoute:
+		return "find the route"
 	case lifecycle.Erase:
 		return "erase"
 	}

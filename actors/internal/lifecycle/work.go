@@ -47,6 +47,10 @@ type Summarise struct {
 	Hard bool
 }
 
+// FindRoute reads the files that the [Route] comes from, and then sends [Wake] with
+// a route that is not stale. It has no effect, so a cancel need not join it.
+type FindRoute struct{}
+
 // PollChild starts a child unless that is done, and reports [ChildEnded] if its
 // turn is over. If not, the child sends a [Wake] when it is.
 type PollChild struct{ session.Delegated }
@@ -78,6 +82,7 @@ type Erase struct{}
 
 func (AskModel) effect()     {}
 func (Summarise) effect()    {}
+func (FindRoute) effect()    {}
 func (RunCall) effect()      {}
 func (PollChild) effect()    {}
 func (RestoreFiles) effect() {}
@@ -107,7 +112,9 @@ func (d *decision) planEffects(before *State, cmd Command) {
 			d.effects = append(d.effects, d.start(t))
 		}
 	}
-	if at := d.retryAt(); at != 0 && (woken || at != before.retryAt()) {
+	if d.wantsRoute {
+		d.effects = append(d.effects, FindRoute{})
+	} else if at := d.retryAt(); at != 0 && (woken || at != before.retryAt()) {
 		d.effects = append(d.effects, WakeAt{at})
 	}
 	if !d.Deleting && (d.wantsReading || len(d.Meter.Unbilled) > 0) {
