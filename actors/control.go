@@ -24,12 +24,11 @@ type Interrupt struct {
 // once the cancel is on disk and signalled; [Host.Wait] tells when the work has
 // stopped. If the cancel cannot be written, the work is stopped all the same.
 func (h *Host) Interrupt(ctx context.Context, id string, how Interrupt) (bool, error) {
-	held := h.load.interrupt(id)
 	done, err := ask[interrupted](ctx, h, id, interruptOp(how))
 	if err == nil && how.All {
 		err = h.stopDescendants(ctx, id)
 	}
-	return done.Any || held, err
+	return done.Any, err
 }
 
 type interrupted struct {
@@ -40,6 +39,7 @@ type interrupted struct {
 type interruptOp Interrupt
 
 func (op interruptOp) perform(c *coordinator, r *request) {
+	held := c.host.load.interrupt(c.owner.Session)
 	// What the backlog would start must not start, so the stop comes before the flush.
 	if len(c.backlog) > 0 {
 		c.stop(op.All)
@@ -61,7 +61,7 @@ func (op interruptOp) perform(c *coordinator, r *request) {
 			c.backlog = append(c.backlog, cmd)
 		}
 	}
-	r.finish(interrupted{interrupts, c.state}, err)
+	r.finish(interrupted{interrupts || held, c.state}, err)
 }
 
 // Resume lifts the state unknown and goes on with the turn, and wakes parked

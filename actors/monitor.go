@@ -39,6 +39,8 @@ func (in inside) Replay(id string, from uint64, visit func(session.Event) bool) 
 	return in.host.store.Replay(id, from, visit)
 }
 
+func (in inside) Ancestors(id string) []string { return in.host.store.Ancestors(id) }
+
 func (in inside) Hide(secrets ...string) {
 	for _, password := range secrets {
 		in.host.tools.secrets.AddPassword(password)

@@ -60,6 +60,29 @@ func (l *load) admit(ctx context.Context, id string) error {
 	return err
 }
 
+// deliverThroughGate performs a request that a cluster has sent to this node. A new
+// prompt waits at the gate of the session's owner, because that node will run the
+// turn, and because every interrupt comes there.
+func (h *Host) deliverThroughGate(ctx context.Context, r *request) (any, error) {
+	prompt, _ := r.op.(promptOp)
+	if !prompt.Gated || !h.load.gate.Rationing() {
+		return h.deliver(ctx, r)
+	}
+	// A read makes this node the owner, or sends the prompt on to the node that is.
+	if _, err := h.deliver(ctx, &request{session: r.session, op: viewOp{}, anywhere: r.anywhere}); err != nil {
+		return nil, err
+	}
+	if err := h.load.admit(ctx, r.session); err != nil {
+		return nil, err
+	}
+	value, err := h.deliver(ctx, r)
+	if refused(err) {
+		// The new owner may have had an interrupt meanwhile, so the prompt must not follow.
+		return nil, fmt.Errorf("%w: the session moved to another node while an overload held the prompt, which was not admitted", session.ErrUnavailable)
+	}
+	return value, err
+}
+
 // interrupt turns away a session's held prompts, and reports whether it had any.
 // Like prompts in preparation, they must not start a turn after the cancel.
 func (l *load) interrupt(id string) (found bool) {

@@ -44,6 +44,9 @@ type Prompt struct {
 	Delivery session.Delivery
 	// AdmitOnly puts the prompt in the inbox without waking the session.
 	AdmitOnly bool
+
+	// gated is set by [Host.Prompt] in a cluster. See promptOp.Gated.
+	gated bool
 }
 
 // Prompt admits an input, and returns once that is on disk. It does not wait for
@@ -51,7 +54,9 @@ type Prompt struct {
 // a bound refuses it with [session.ErrLimit].
 func (h *Host) Prompt(ctx context.Context, id string, p Prompt) (_ session.Item, err error) {
 	defer func(start time.Time) { h.monitor.prompted(start, err) }(time.Now())
-	if err := h.load.admit(ctx, id); err != nil {
+	if h.node != nil {
+		p.gated = true
+	} else if err := h.load.admit(ctx, id); err != nil {
 		return session.Item{}, err
 	}
 	return h.prompt(ctx, id, p)
@@ -59,7 +64,7 @@ func (h *Host) Prompt(ctx context.Context, id string, p Prompt) (_ session.Item,
 
 // prompt is Prompt for work that is part of a turn under way.
 func (h *Host) prompt(ctx context.Context, id string, p Prompt) (session.Item, error) {
-	op := promptOp{Fresh: p.ID == "", Command: p.Command, Admitted: session.Admitted{
+	op := promptOp{Fresh: p.ID == "", Gated: p.gated, Command: p.Command, Admitted: session.Admitted{
 		Item: p.ID,
 		Kind: p.Kind,
 		Input: session.Input{
@@ -134,7 +139,9 @@ func checkDelivery(d session.Delivery) error {
 type promptOp struct {
 	session.Admitted
 	// Fresh says that the host has just minted the id, so this is no retry.
-	Fresh   bool
+	Fresh bool
+	// Gated says that the prompt must pass the overload gate of the session's owner.
+	Gated   bool
 	Command string
 	// Switch is what the command selects, once the prompt is Prepared.
 	Switch   lifecycle.Switch

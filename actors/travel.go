@@ -102,7 +102,7 @@ func (m *member) Perform(ctx context.Context, id string, text []byte, anywhere b
 	if err != nil {
 		return nil, err
 	}
-	value, err := m.host.deliver(ctx, &request{session: id, op: op, anywhere: anywhere})
+	value, err := m.host.deliverThroughGate(ctx, &request{session: id, op: op, anywhere: anywhere})
 	if refused(err) || ctx.Err() != nil {
 		return nil, cmp.Or(ctx.Err(), err)
 	}

@@ -19,9 +19,9 @@ const (
 // the same for any number of subscribers, whoever is behind catches up in a few
 // large writes, and a segment is freed when the slowest has passed it.
 type feed struct {
-	watch  func(id string, f func([]session.Event)) (stop func())
-	limit  int64
-	echoes echoes
+	watch     func(id string, f func([]session.Event)) (stop func())
+	ancestors func(id string) []string
+	limit     int64
 
 	mu          sync.Mutex
 	subscribers map[*subscriber]struct{}
@@ -69,8 +69,8 @@ type subscriber struct {
 
 var scratch = sync.Pool{New: func() any { return new(frames) }}
 
-func newFeed(watch func(string, func([]session.Event)) func(), limit int) *feed {
-	return &feed{watch: watch, limit: int64(limit), subscribers: map[*subscriber]struct{}{}}
+func newFeed(watch func(string, func([]session.Event)) func(), ancestors func(string) []string, limit int) *feed {
+	return &feed{watch: watch, ancestors: ancestors, limit: int64(limit), subscribers: map[*subscriber]struct{}{}}
 }
 
 // subscribe starts at the next event. drop, which must not block, is called if the
@@ -99,8 +99,11 @@ func (f *feed) publish(events []session.Event) {
 	burst.text, burst.marks = burst.text[:0], burst.marks[:0]
 	for _, e := range events {
 		burst.add(e)
-		if answered, ok := e.Data.(session.Answered); ok {
-			for _, e.Session = range f.echoes.take(answered.Request) {
+		// A session's lists show its subagents' requests. A client drops a request only
+		// from the list of the session that an event names, so each needs the answer.
+		if _, answered := e.Data.(session.Answered); answered {
+			for _, ancestor := range f.ancestors(e.Session) {
+				e.Session = ancestor
 				burst.add(e)
 			}
 		}

@@ -39,8 +39,8 @@ type formCancel struct {
 }
 
 func (s *Server) listForms(ctx context.Context, in inSession) (protocol.Data[[]protocol.Form], error) {
-	requests, err := s.requestsOf(ctx, in.Session)
-	return data(formsOf(requests)), err
+	status, err := s.host.Status(ctx, in.Session)
+	return data(formsOf(status.Requests)), err
 }
 
 func (s *Server) locateForms(ctx context.Context, in atLocation) (protocol.Located[[]protocol.Form], error) {

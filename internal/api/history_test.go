@@ -197,14 +197,6 @@ func TestSubagentAsksThroughItsParent(t *testing.T) {
 	equal(t, "the lists that lose the request", told, []string{asked.SessionID, id})
 }
 
-func TestEchoesAreBounded(t *testing.T) {
-	var e echoes
-	for i := range maxEchoes + 1 {
-		e.add(fmt.Sprint(i), "ses_1")
-	}
-	equal(t, "first and last", [][]string{e.take("0"), e.take(fmt.Sprint(maxEchoes))}, [][]string{nil, {"ses_1"}})
-}
-
 func TestRareHistory(t *testing.T) {
 	types := func(d session.Data) string {
 		return strings.Join(each(translate(session.Event{Data: d}), func(n notice) string { return n.kind }), " ")

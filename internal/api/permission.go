@@ -39,8 +39,8 @@ type inSaved struct {
 }
 
 func (s *Server) listPermissions(ctx context.Context, in inSession) (protocol.Data[[]protocol.Permission], error) {
-	requests, err := s.requestsOf(ctx, in.Session)
-	return data(permissionsOf(requests)), err
+	status, err := s.host.Status(ctx, in.Session)
+	return data(permissionsOf(status.Requests)), err
 }
 
 func (s *Server) getPermission(ctx context.Context, in inPermission) (protocol.Data[protocol.Permission], error) {

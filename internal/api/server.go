@@ -92,7 +92,7 @@ func New(h *actors.Host, o Options) *Server {
 		patience:    patience{body: time.Minute, write: time.Minute, farewell: time.Second, heartbeat: 15 * time.Second},
 		credentials: digest(protocol.User, o.Password),
 		mux:         http.NewServeMux(),
-		feed:        newFeed(h.Watch, h.Limits().SubscriberBytes),
+		feed:        newFeed(h.Watch, h.Inside(seam.Key{}).Ancestors, h.Limits().SubscriberBytes),
 		document:    sync.OnceValues(openAPI),
 	}
 	for _, rt := range routes() {

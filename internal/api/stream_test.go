@@ -59,7 +59,7 @@ func TestReplyThatIsNeverReadTimesOut(t *testing.T) {
 func TestFeedBacklog(t *testing.T) {
 	const limit = 100_000
 	watches := 0
-	f := newFeed(func(string, func([]session.Event)) func() { watches++; return func() { watches-- } }, limit)
+	f := newFeed(func(string, func([]session.Event)) func() { watches++; return func() { watches-- } }, nil, limit)
 	dropped := false
 	stalled := f.subscribe(nil, func() { dropped = true })
 	reader := f.subscribe(nil, func() { t.Error("the reader was dropped") })

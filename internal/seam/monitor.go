@@ -23,6 +23,9 @@ type Inside interface {
 	Journal() Journal
 	// Replay visits a session's events, and does not wake it.
 	Replay(id string, from uint64, visit func(session.Event) bool) error
+	// Ancestors returns a session's parent, that one's parent, and so on. It asks no
+	// session and no other node, so it may be called while events are published.
+	Ancestors(id string) []string
 	// Hide adds to the secrets that are taken out of tools' results, and by Redact.
 	Hide(secrets ...string)
 	Redact(text string) string

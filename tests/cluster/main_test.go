@@ -98,9 +98,9 @@ func answer(s rig.Session, decision string) {
 }
 
 // A mind is a model that keeps no script, so it does not matter which node asks or
-// how often. It runs the command of "run COMMAND", and answers "say TEXT" at once.
-// The first request for "think TEXT" stalls until it is released. Other prompts
-// are the load's.
+// how often. It runs the command of "run COMMAND", gives a subagent the prompt of
+// "delegate PROMPT", and answers "say TEXT" at once. The first request for
+// "think TEXT" stalls until it is released. Other prompts are the load's.
 type mind struct {
 	mu       sync.Mutex
 	thoughts map[string]*thought // by prompt
@@ -118,7 +118,9 @@ func (m *mind) reply(r *scripted.Request) scripted.Reply {
 	switch kind, rest, _ := strings.Cut(r.Prompt(), " "); {
 	case kind == "run" && r.Step() == 0:
 		return rig.Shell(rest)
-	case kind == "run", kind == "say":
+	case kind == "delegate" && r.Step() == 0:
+		return scripted.Run(scripted.Use("subagent", rig.Object{"agent": "general", "description": "Help", "prompt": rest}))
+	case kind == "run", kind == "delegate", kind == "say":
 		return scripted.Say("Done.")
 	case kind != "think":
 		return load.Script(r)

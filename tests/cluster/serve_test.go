@@ -17,7 +17,7 @@ import (
 
 func TestAnyNodeServesAnyRequest(t *testing.T) {
 	s := newStage(t, steady...)
-	s.Config["permissions"] = []rig.Object{{"action": "shell", "resource": "touch *", "effect": "ask"}}
+	s.Config["permissions"] = []rig.Object{{"action": "shell", "resource": "touch *", "effect": "ask"}, {"action": "shell", "resource": "mkdir *", "effect": "ask"}}
 	nodes := s.up()
 	s.checkStatus()
 	s.checkOwnWrites()
@@ -27,6 +27,8 @@ func TestAnyNodeServesAnyRequest(t *testing.T) {
 	s.checkLiveWork(session.ID, nodes[1], nodes[2])
 	s.checkApprovals(session.ID, nodes[1], nodes[2])
 	s.checkLogCursors(session)
+	s.checkSummaryDeltas(session.ID, nodes[1], nodes[2])
+	s.checkSubagentsRequest(session.ID, nodes[1], nodes[2])
 
 	rig.Equal(t, "the answer of troupe run", s.troupe(nodes[1], "run", "say hello"), "Done.\n")
 	nodes[1].Via.Session(session.ID).Call(http.StatusNoContent, "DELETE", "", nil)
@@ -119,6 +121,29 @@ func (s *stage) checkApprovals(id string, one, other *rig.Node) {
 		next.Prompt("run touch first")
 		next.Tells(told("run touch first"))
 	}
+}
+
+func (s *stage) checkSummaryDeltas(id string, one, other *rig.Node) {
+	live := s.listen(other, "/api/event")
+	live.await("server.connected")
+	one.Via.Session(id).Call(http.StatusOK, "POST", "/compact", rig.Object{})
+	live.await("session.compaction.delta", id)
+	one.Via.Session(id).Await("idle")
+}
+
+// checkSubagentsRequest lists and answers a request through one node. Another's
+// subscribers must learn that it has left the parent's list.
+func (s *stage) checkSubagentsRequest(id string, one, other *rig.Node) {
+	live := s.listen(other, "/api/event")
+	live.await("server.connected")
+	parent := one.Via.Session(id)
+	parent.Prompt("delegate run mkdir second")
+	rig.Until(s.t, "the parent lists its subagent's request", func() bool {
+		return parent.Call(http.StatusOK, "GET", "/permission", nil).Get("data.#").Int() == 1
+	})
+	answer(parent, "once")
+	live.await("permission.replied", `"sessionID":"`+id)
+	parent.Await("idle")
 }
 
 // checkLogCursors resumes the log after each of its events, on the next node.
