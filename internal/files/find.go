@@ -85,13 +85,10 @@ type folder struct {
 // walk goes breadth first through at most budget entries.
 func walk(ctx context.Context, at workspace.Location, budget int) iter.Seq[string] {
 	return func(yield func(string) bool) {
-		var above gitignore.Rules
-		levels := at.Levels()
-		for _, dir := range levels[:len(levels)-1] {
-			above = above.Enter(dir)
-		}
+		top := filepath.Join(at.Root, at.Subpath)
+		above := gitignore.Above(at.Root, top)
 		for queue := []folder{{"", above}}; len(queue) > 0 && budget > 0 && ctx.Err() == nil; queue = queue[1:] {
-			dir := filepath.Join(levels[len(levels)-1], queue[0].name)
+			dir := filepath.Join(top, queue[0].name)
 			rules := queue[0].rules.Enter(dir)
 			entries, _ := readDir(dir) // What cannot be read has no matches.
 			entries = entries[:min(len(entries), budget)]

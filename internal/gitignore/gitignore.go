@@ -1,9 +1,12 @@
 // Package gitignore says which paths git would ignore.
 //
-// It reads .gitignore and .git/info/exclude, in bounded memory, and never
-// blocks on a special file. It knows neither git's index nor its global
-// configuration. Callers enter each directory on the way down, and do not
-// descend into one that is ignored.
+// It agrees with git check-ignore: it reads .gitignore files, info/exclude, the
+// user's global file and core.ignoreCase, and never ignores what the index tracks.
+// It runs no program, uses bounded memory, and never blocks on a special file.
+// Like git, it passes over an ignore file that it cannot read.
+//
+// Callers enter each directory on the way down, and do not descend into one that
+// is ignored.
 package gitignore
 
 import (
@@ -14,86 +17,196 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/bmatcuk/doublestar/v4"
+	"github.com/troupe/troupe/internal/workspace"
 )
 
-// maxFile is how many bytes of an ignore file count.
-const maxFile = 256 << 10
+// maxFile is how many bytes of an ignore file or a config file count.
+const maxFile = 1 << 20
 
-// pattern is one line of a .gitignore file.
+// pattern is one line of an ignore file.
 type pattern struct {
+	line     string
 	dir      string // where it applies, with a final slash
-	glob     string
+	glob     glob
 	anchored bool // glob matches the path from dir, not just the name
 	dirOnly  bool
 	negated  bool
 }
 
-// Rules are in order of rising precedence. The zero value ignores nothing.
-type Rules []pattern
-
-// Enter returns the rules that hold in dir, given those of its parent.
-func (rules Rules) Enter(dir string) Rules {
-	if _, err := os.Lstat(filepath.Join(dir, ".git")); err == nil {
-		rules = Rules{}.with(dir, ".git/info/exclude") // A checkout starts afresh.
-	}
-	return rules.with(dir, ".gitignore")
+// Rules are those that hold in one directory. The zero value ignores nothing.
+type Rules struct {
+	patterns []pattern // in order of rising precedence
+	// root is the top of the checkout, with a final slash, and index what it tracks.
+	root     string
+	index    *index
+	foldCase bool
+	// excluded marks a directory that only its tracked files keep from being ignored.
+	excluded bool
 }
 
-// gitLiterals escapes the braces that doublestar would expand and git does not.
-var gitLiterals = strings.NewReplacer(`\\`, `\\`, `\{`, `\{`, `\}`, `\}`, "{", `\{`, "}", `\}`)
-
-// with adds the rules of a file in dir. Like git, it passes over one that it cannot read.
-func (rules Rules) with(dir, file string) Rules {
-	f, err := os.OpenFile(filepath.Join(dir, file), os.O_RDONLY|syscall.O_NONBLOCK|syscall.O_NOFOLLOW|syscall.O_NOCTTY, 0)
-	if err != nil {
+// Above returns the rules with which to enter dir, for a walk that starts there. dir
+// is root or lies below it. Somebody has asked for dir by name, so it does not count
+// as ignored.
+func Above(root, dir string) Rules {
+	var rules Rules
+	below, inside := strings.CutPrefix(dir, withSlash(root))
+	if !inside || below == "" {
 		return rules
 	}
-	defer f.Close()
-	if info, err := f.Stat(); err != nil || !info.Mode().IsRegular() {
-		return rules
+	for name := range strings.SplitSeq(below, "/") {
+		rules = rules.load(root)
+		root = filepath.Join(root, name)
 	}
-	data, _ := io.ReadAll(io.LimitReader(f, maxFile))
-	rules, dir = slices.Clip(rules), strings.TrimSuffix(dir, "/")+"/"
-	for line := range strings.Lines(strings.TrimPrefix(string(data), "\uFEFF")) {
-		glob := strings.TrimRight(line, " \r\n")
-		if glob == "" || glob[0] == '#' {
-			continue
-		}
-		if strings.HasSuffix(glob, `\`) && strings.HasPrefix(line[len(glob):], " ") {
-			glob += " "
-		}
-		rule := pattern{dir: dir}
-		glob, rule.negated = strings.CutPrefix(glob, "!")
-		glob, rule.dirOnly = strings.CutSuffix(glob, "/")
-		rule.anchored = strings.Contains(glob, "/")
-		if strings.HasSuffix(glob, "/**") {
-			glob += "/*" // What is inside, but not the directory itself.
-		}
-		if rule.glob = gitLiterals.Replace(strings.TrimPrefix(glob, "/")); doublestar.ValidatePattern(rule.glob) {
-			rules = append(rules, rule)
-		}
-	}
+	rules.patterns = append(slices.Clip(rules.patterns), exempt(dir, rules.foldCase))
 	return rules
 }
 
-// Equal reports whether both hold the same rules.
-func (rules Rules) Equal(other Rules) bool {
-	inherited := len(rules) > 0 && len(rules) == len(other) && &rules[0] == &other[0]
-	return inherited || slices.Equal(rules, other)
+// exempt returns a pattern that takes dir back from all before it.
+func exempt(dir string, foldCase bool) pattern {
+	var escaped strings.Builder
+	for _, b := range []byte(filepath.Base(dir)) {
+		escaped.Write([]byte{'\\', b})
+	}
+	p, _ := parsePattern("!/"+escaped.String(), withSlash(filepath.Dir(dir)), foldCase) // Every byte is escaped.
+	return p
 }
 
-// Ignores judges a path in the directory that was entered last.
-func (rules Rules) Ignores(path string, isDir bool) bool {
-	name := filepath.Base(path)
-	for _, rule := range slices.Backward(rules) {
-		subject := name
-		if rule.anchored {
-			subject = path[len(rule.dir):]
+// Enter returns the rules that hold in dir, given those of its parent.
+func (r Rules) Enter(dir string) Rules {
+	r.excluded = r.excluded || r.match(strings.TrimSuffix(dir, "/"), true)
+	return r.load(dir)
+}
+
+// load adds what dir's own files say.
+func (r Rules) load(dir string) Rules {
+	dir = withSlash(dir)
+	if own, shared := workspace.GitDirs(dir); own != "" {
+		r = checkoutRules(dir, own, shared) // A checkout starts afresh.
+	}
+	return r.with(dir, readText(dir+".gitignore", syscall.O_NOFOLLOW))
+}
+
+func checkoutRules(root, own, shared string) Rules {
+	c := readConfig(own, shared)
+	r := Rules{root: root, foldCase: c.ignoreCase}
+	r.index = loadIndex(filepath.Join(own, "index"), c.hashSize, c.ignoreCase)
+	if c.excludesFile != "" {
+		r = r.with(root, readText(absolute(root, c.excludesFile), 0))
+	}
+	return r.with(root, readText(filepath.Join(shared, "info/exclude"), 0))
+}
+
+// with adds the patterns in text, which apply in dir.
+func (r Rules) with(dir, text string) Rules {
+	r.patterns = slices.Clip(r.patterns)
+	for line := range strings.SplitSeq(text, "\n") {
+		if p, ok := parsePattern(strings.TrimSuffix(line, "\r"), dir, r.foldCase); ok {
+			r.patterns = append(r.patterns, p)
 		}
-		if (isDir || !rule.dirOnly) && doublestar.MatchUnvalidated(rule.glob, subject) {
-			return !rule.negated
+	}
+	return r
+}
+
+func parsePattern(line, dir string, foldCase bool) (p pattern, ok bool) {
+	text, _, _ := strings.Cut(line, "\x00")
+	text = trimSpaces(text)
+	if text == "" || text[0] == '#' {
+		return p, false
+	}
+	p = pattern{line: line, dir: dir}
+	text, p.negated = strings.CutPrefix(text, "!")
+	text, p.dirOnly = strings.CutSuffix(text, "/")
+	p.anchored = strings.Contains(text, "/")
+	p.glob, ok = compile(strings.TrimPrefix(text, "/"), foldCase)
+	return p, ok
+}
+
+// trimSpaces removes the final spaces that no backslash escapes.
+func trimSpaces(line string) string {
+	trimmed := strings.TrimRight(line, " ")
+	backslashes := len(trimmed) - len(strings.TrimRight(trimmed, `\`))
+	if backslashes%2 == 1 && trimmed != line {
+		return trimmed + " "
+	}
+	return trimmed
+}
+
+// Equal reports whether both give the same answers.
+func (r Rules) Equal(other Rules) bool {
+	if r.root != other.root || r.index != other.index || r.foldCase != other.foldCase || r.excluded != other.excluded {
+		return false
+	}
+	if len(r.patterns) > 0 && len(r.patterns) == len(other.patterns) && &r.patterns[0] == &other.patterns[0] {
+		return true // Both have inherited them.
+	}
+	return slices.EqualFunc(r.patterns, other.patterns, func(a, b pattern) bool { return a.line == b.line && a.dir == b.dir })
+}
+
+// Ignores judges a path in the directory that was entered last. A directory that
+// holds a tracked file is not ignored.
+func (r Rules) Ignores(path string, isDir bool) bool {
+	if !r.excluded && !r.match(path, isDir) {
+		return false
+	}
+	return !r.index.tracks(r.fold(path[len(r.root):]))
+}
+
+func (r Rules) match(path string, isDir bool) bool {
+	path = r.fold(path)
+	name := filepath.Base(path)
+	for i := len(r.patterns) - 1; i >= 0; i-- {
+		p, subject := &r.patterns[i], name
+		if p.anchored {
+			subject = path[len(p.dir):]
+		}
+		if (isDir || !p.dirOnly) && p.glob.matches(subject) {
+			return !p.negated
 		}
 	}
 	return false
+}
+
+func (r Rules) fold(path string) string {
+	if r.foldCase {
+		return lower(path)
+	}
+	return path
+}
+
+func withSlash(dir string) string { return strings.TrimSuffix(dir, "/") + "/" }
+
+func absolute(base, path string) string {
+	if filepath.IsAbs(path) {
+		return path
+	}
+	return filepath.Join(base, path)
+}
+
+// openRegular returns nil unless path is a regular file that can be read.
+func openRegular(path string, flags int) (*os.File, os.FileInfo) {
+	f, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK|syscall.O_NOCTTY|flags, 0)
+	if err != nil {
+		return nil, nil
+	}
+	info, err := f.Stat()
+	if err != nil || !info.Mode().IsRegular() {
+		f.Close()
+		return nil, nil
+	}
+	return f, info
+}
+
+// readText returns the lines of a file that lie within maxFile, without a BOM.
+func readText(path string, flags int) string {
+	f, info := openRegular(path, flags)
+	if f == nil {
+		return ""
+	}
+	defer f.Close()
+	data, _ := io.ReadAll(io.LimitReader(f, maxFile))
+	text := string(data)
+	if info.Size() > maxFile {
+		text = text[:strings.LastIndexByte(text, '\n')+1] // Half a pattern would match other files.
+	}
+	return strings.TrimPrefix(text, "\uFEFF")
 }

@@ -57,7 +57,8 @@ type node struct {
 type listing struct {
 	children   []node // by name
 	perm       uint16
-	hasRules   bool // there is a .git or a .gitignore
+	hasRules   bool            // there is a .git or a .gitignore
+	above      gitignore.Rules // those of the parent, which rules were made from
 	rules      gitignore.Rules
 	stale      bool // the tree must be encoded again
 	unreadable bool // the directory is to be skipped
@@ -68,6 +69,21 @@ func (n *node) skip() bool {
 	news := n.kind != skipped
 	n.state, n.stamp, n.listing = state{kind: skipped}, stamp{}, nil
 	return news
+}
+
+// updateRules follows the rules of the parent and of the directory's own files, and
+// reports whether the children must be judged again.
+func (l *listing) updateRules(above gitignore.Rules, path string, relisted bool) (changed bool) {
+	if !l.hasRules && !relisted && above.Equal(l.above) {
+		return false
+	}
+	l.above = above
+	rules := above.Enter(path)
+	if rules.Equal(l.rules) {
+		return false // The old value stays, which the directories below compare fastest.
+	}
+	l.rules = rules
+	return true
 }
 
 // relist replaces the children by names, which are sorted, and keeps what is

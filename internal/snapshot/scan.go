@@ -90,7 +90,7 @@ func (s *Store) scan(w *workspace) (string, error) {
 
 func (c *scan) run(top *node, root string) error {
 	// The final slash lets the root itself be a link.
-	if err := c.enter(top, strings.TrimSuffix(root, "/")+"/", nil); err != nil {
+	if err := c.enter(top, strings.TrimSuffix(root, "/")+"/", gitignore.Rules{}); err != nil {
 		c.fail(err)
 	}
 	c.workers.Wait()
@@ -155,11 +155,7 @@ func (c *scan) inspect(n *node, fd int, path string, rules gitignore.Rules) (inn
 		return nil, err
 	}
 	l := n.listing
-	if l.hasRules {
-		rules = rules.Enter(path)
-	}
-	rejudge := !rules.Equal(l.rules)
-	l.rules = rules
+	rejudge := l.updateRules(rules, path, relisted)
 
 	var st unix.Stat_t
 	var size int64
@@ -177,7 +173,7 @@ func (c *scan) inspect(n *node, fd int, path string, rules gitignore.Rules) (inn
 		}
 		now := stampOf(&st)
 		if isDir := now.is(unix.S_IFDIR); !child.judged || child.isDir != isDir {
-			child.judged, child.isDir, child.ignored = true, isDir, rules.Ignores(path+child.name, isDir)
+			child.judged, child.isDir, child.ignored = true, isDir, l.rules.Ignores(path+child.name, isDir)
 		}
 		switch {
 		case child.isDir && !child.ignored:

@@ -34,7 +34,7 @@ func (s *Store) packPath(root string) (string, error) {
 	if s.sharedName == "" {
 		return s.privatePath(root), nil
 	}
-	dir := checkout.GitDir(root)
+	dir, _ := checkout.GitDirs(root)
 	if dir == "" {
 		return "", fmt.Errorf("the workspace %s: %w", root, errNoCheckout)
 	}

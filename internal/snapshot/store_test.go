@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/exec"
 	"slices"
 	"strings"
 	"sync"
@@ -57,6 +58,19 @@ func TestWhatIsLeftOut(t *testing.T) {
 		"large", strings.Repeat("x", maxFileSize+1), "fits", strings.Repeat("x", maxFileSize), "out", "-> "+t.TempDir())
 	f.must(syscall.Mkfifo(f.at("fifo"), 0o644))
 	f.wantChanged(before, f.take(), "fits", "keep.log", "nested/a.log", "out", "sub/.gitignore", "sub/build")
+}
+
+func TestTrackedFilesAreRecordedThoughTheyMatchAPattern(t *testing.T) {
+	f := newFixture(t)
+	f.store.now = anHourOn // The stat cache must follow the index too.
+	git := func(args ...string) { f.must(exec.Command("git", append([]string{"-C", f.root}, args...)...).Run()) }
+	git("init", "-q")
+	f.write(".gitignore", "*.log\nbuild/\n", "d/a.log", "1", "build/kept", "1", "build/other", "1")
+	f.take()
+	git("add", "-f", "d/a.log", "build/kept")
+	before := f.take()
+	f.write("d/a.log", "22", "build/kept", "22", "build/other", "22")
+	f.wantChanged(before, f.take(), "build/kept", "d/a.log")
 }
 
 func TestSkippedFilesAreNeitherChangedNorDeleted(t *testing.T) {

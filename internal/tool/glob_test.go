@@ -86,10 +86,17 @@ func TestIgnoreAgreesWithGit(t *testing.T) {
 	}
 	git("init", "-q")
 	f.put(".git/info/exclude", "private\n")
+	f.put("build/tracked", "needle")
+	f.put("sub/x.log", "needle")
+	git("add", "-f", "build/tracked", "sub/x.log")
+	if text, _ := f.ok(grep(), input{"pattern": "needle"}); !strings.Contains(text, "Found 2 matches") {
+		t.Errorf("grep misses a tracked file: %s", text)
+	}
 	for _, path := range []string{".", "sub"} {
-		want := strings.Split(strings.TrimSuffix(git("ls-files", "-z", "--others", "--exclude-standard", path), "\x00"), "\x00")
+		want := strings.Split(strings.TrimSuffix(git("ls-files", "-z", "--cached", "--others", "--exclude-standard", path), "\x00"), "\x00")
 		text, _ := f.ok(glob(), input{"pattern": "*", "path": path, "hidden": true})
 		got := strings.Split(text, "\n")
+		slices.Sort(want)
 		if slices.Sort(got); !slices.Equal(got, want) {
 			t.Errorf("in %s:\n got %q\nwant %q", path, got, want)
 		}

@@ -47,14 +47,7 @@ type search struct {
 // run walks t until done or ctx ends.
 func (s *search) run(ctx context.Context, env *Env, t *target) {
 	s.start, s.data = t.real, env.dataDir()
-	var rules gitignore.Rules
-	if rel, inside := relative(t.root, t.real); inside && rel != "." {
-		dir := t.root
-		for name := range strings.SplitSeq(rel, "/") {
-			rules, dir = rules.Enter(dir), filepath.Join(dir, name)
-		}
-	}
-	s.walk(ctx, "", rules, 1)
+	s.walk(ctx, "", gitignore.Above(t.root, t.real), 1)
 }
 
 func (s *search) walk(ctx context.Context, rel string, rules gitignore.Rules, level int) bool {

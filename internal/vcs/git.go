@@ -69,7 +69,7 @@ func (g git) run(ctx context.Context, args ...string) (string, error) {
 	// A partial clone would fetch what it lacks, through programs that it names.
 	cmd.Env = []string{"LC_ALL=C", "GIT_NO_LAZY_FETCH=1", "GIT_ALLOW_PROTOCOL="}
 	// The user's own config says what is ignored, and whose checkouts are safe.
-	for _, name := range []string{"PATH", "HOME", "XDG_CONFIG_HOME"} {
+	for _, name := range []string{"PATH", "HOME", "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM"} {
 		if value, ok := os.LookupEnv(name); ok {
 			cmd.Env = append(cmd.Env, name+"="+value)
 		}

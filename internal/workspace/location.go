@@ -69,7 +69,7 @@ func ResolveUnbounded(dir string) (Location, error) {
 	identity := real
 	// Like git, search upwards from the real path.
 	for root := real; ; root = filepath.Dir(root) {
-		if own, gitDir := findGitDir(root); gitDir != "" {
+		if own, gitDir := GitDirs(root); gitDir != "" {
 			loc.Git, identity = true, gitDir
 			if filepath.Base(gitDir) == ".git" {
 				identity = filepath.Dir(gitDir) // So that "git init" keeps the project.
@@ -114,7 +114,7 @@ func (l Location) Branches() (current, trunk string) {
 }
 
 func (l Location) readBranches() (current, trunk string) {
-	own, shared := findGitDir(l.Root)
+	own, shared := GitDirs(l.Root)
 	if own == "" {
 		return "", ""
 	}
@@ -158,16 +158,9 @@ func spelledRoot(dir, root, subpath string) string {
 	return root
 }
 
-// GitDir returns the git directory that belongs to the checkout at root alone, or
-// "" if root is not the top of a checkout.
-func GitDir(root string) string {
-	own, _ := findGitDir(root)
-	return own
-}
-
-// findGitDir returns the git directory of the checkout at root, and the one that
+// GitDirs returns the git directory of the checkout at root, and the one that
 // all its worktrees share. Both are empty if there is no checkout at root.
-func findGitDir(root string) (own, shared string) {
+func GitDirs(root string) (own, shared string) {
 	own = filepath.Join(root, ".git")
 	info, err := os.Stat(own)
 	if err != nil {

@@ -20,7 +20,7 @@ var (
 // empty if there is none, or it is a local path or of an unknown form.
 func (l Location) Origin() string {
 	config, _ := Lookup(l.Directory, func() ([]byte, error) {
-		_, shared := findGitDir(l.Root)
+		_, shared := GitDirs(l.Root)
 		if shared == "" {
 			return nil, nil
 		}
