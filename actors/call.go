@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/troupe/troupe/actors/internal/lifecycle"
@@ -25,6 +23,8 @@ type call struct {
 	plugins *plugins.Location
 	offered *profile.Profile
 	agent   *profile.Agent
+	rules   permission.Layers
+	saved   func() ([]session.Approval, error)
 	found   string // the tool's name, once it is known to exist
 }
 
@@ -83,7 +83,11 @@ func (c *call) run(ctx context.Context) any {
 }
 
 func (c *call) execute(ctx context.Context, plan *tool.Plan) any {
-	result, err := plan.Run(ctx)
+	var result session.Result
+	err := c.checkApproved(ctx, plan)
+	if err == nil {
+		result, err = plan.Run(ctx)
+	}
 	cancelled := err != nil && ctx.Err() != nil
 	if !cancelled && errors.Is(err, context.Canceled) {
 		return lost("its context was cancelled from outside")
@@ -129,37 +133,14 @@ func (c *call) plan(ctx context.Context) (plan *tool.Plan, err error) {
 		return nil, &session.Failure{Type: session.FailureToolInput, Message: fmt.Sprintf(
 			"The call did not run, because its arguments are not a JSON object. Call it again with one. They began: %.200q", c.Call.Arguments)}
 	}
+	if err := c.loadRules(ctx); err != nil {
+		return nil, err
+	}
+	c.saved = c.savedApprovals()
 	env := c.host.tools.envFor(c.owner.Session, c.Call.ID, c.offered.Location, c.runner.tree)
 	env.Agent, env.Message, env.BeforeShell = agent.ID, c.Ticket.Message, shellHook(c.plugins)
+	env.Rules, env.Judge, env.Named = c.rules, c.judgeRunning(), skillFolders(c.offered)
 	return t.Plan(env, input)
-}
-
-// authorize returns what the call must ask a person first, if anything. A denial
-// of any access comes before a question about another.
-func (c *call) authorize(ctx context.Context, plan *tool.Plan) (*session.Request, error) {
-	rules := rulesOf(c.agent, &c.state.Info)
-	var request *session.Request
-	for _, access := range plan.Access {
-		effect, resources := permission.Evaluate(rules, nil, access)
-		if effect == session.Deny {
-			return nil, &session.Failure{Type: session.FailureRejected, Message: fmt.Sprintf(
-				"A permission rule denies %s for: %.500s. Do not try to get round it.", access.Action, strings.Join(resources, ", "))}
-		}
-		if c.Marker != "" || c.state.Step().Manual || slices.Contains(c.Granted, access.Action) {
-			continue
-		}
-		effect, err := c.judge(ctx, rules, access, effect)
-		if err != nil {
-			return nil, err
-		}
-		if effect != session.Allow && request == nil {
-			request = &session.Request{Action: access.Action, Resources: access.Resources, Save: access.Save}
-		}
-	}
-	if request == nil && len(plan.Questions) > 0 {
-		request = &session.Request{Questions: plan.Questions}
-	}
-	return request, nil
 }
 
 func (c *call) finish(result session.Result, err error) lifecycle.CallFinished {

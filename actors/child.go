@@ -10,8 +10,6 @@ import (
 	"github.com/troupe/troupe/actors/internal/lifecycle"
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/config"
-	"github.com/troupe/troupe/internal/permission"
-	"github.com/troupe/troupe/internal/profile"
 	"github.com/troupe/troupe/internal/tool"
 )
 
@@ -34,7 +32,7 @@ func (c *call) delegation(ctx context.Context, d *tool.Delegation) (work session
 	}
 	work = session.Delegated{
 		Child: d.Session, Text: d.Prompt, Title: cmp.Or(cleanTitle(d.Description), agent.ID), Agent: agent.ID,
-		Model: cmp.Or(agent.Model, c.state.Step().Model), Rules: c.inheritedRules(agent), Background: d.Background,
+		Model: cmp.Or(agent.Model, c.state.Step().Model), Rules: info.Rules, Background: d.Background,
 	}
 	if d.Model != "" {
 		if work.Model, err = config.ParseModel(d.Model); err != nil {
@@ -47,21 +45,6 @@ func (c *call) delegation(ctx context.Context, d *tool.Delegation) (work session
 		}
 	}
 	return work, c.host.checkModel(work.Model)
-}
-
-// inheritedRules are the session's own, and whatever blanket ban or question its
-// agent is under and the child's is not: no agent gains a right by delegating.
-func (c *call) inheritedRules(child *profile.Agent) []session.Rule {
-	info := &c.state.Info
-	rules := slices.Clip(info.Rules)
-	for _, action := range []string{"edit", "shell", "webfetch"} {
-		ours, _ := permission.Evaluate(rulesOf(c.agent, info), nil, permission.Access{Action: action})
-		theirs, _ := permission.Evaluate(rulesOf(child, info), nil, permission.Access{Action: action})
-		if ours != theirs && (ours == session.Deny || theirs == session.Allow) {
-			rules = append(rules, session.Rule{Action: action, Resource: "*", Effect: ours})
-		}
-	}
-	return rules
 }
 
 // childInDoubt is a poll's report on a child that is unknown or quarantined.

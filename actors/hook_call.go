@@ -62,13 +62,13 @@ func (s *step) repeatable(name string) bool {
 }
 
 // judge returns the effect on an access that no rule denies and nobody has granted.
-func (c *call) judge(ctx context.Context, rules []session.Rule, access permission.Access, effect session.Effect) (session.Effect, error) {
+func (c *call) judge(ctx context.Context, access permission.Access, effect session.Effect) (session.Effect, error) {
 	if effect != session.Allow {
-		saved, err := c.host.approvals.List(c.state.Info.Project)
+		saved, err := c.saved()
 		if err != nil {
 			return effect, err
 		}
-		effect, _ = permission.Evaluate(rules, saved, access)
+		effect, _ = c.rules.Evaluate(saved, access)
 	}
 	if !c.plugins.Has((*plugin.PermissionEvaluate)(nil)) {
 		return effect, nil

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -107,13 +106,13 @@ func wholeAccess(action string) []permission.Access {
 	return []permission.Access{{Action: action, Resources: []string{"*"}, Save: []string{"*"}}}
 }
 
-func (b *toolbox) findSkill(env *tool.Env, id string) (name, dir, content string, ok bool) {
+func (b *toolbox) findSkill(env *tool.Env, id string) (name, path, content string, ok bool) {
 	offered, err := b.offer.Profiles.Load(env.Directory)
 	if err != nil || offered.Skill(id) == nil {
 		return "", "", "", false
 	}
 	skill := offered.Skill(id)
-	return skill.Name, filepath.Dir(skill.Path), skill.Content, true
+	return skill.Name, skill.Path, skill.Content, true
 }
 
 // toolset is the tools of one directory at one moment.

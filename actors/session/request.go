@@ -1,5 +1,7 @@
 package session
 
+import "strings"
+
 // Rule gives the tool calls that match it an effect. In Action and Resource,
 // "*" matches any text and "?" any one character. The last match wins.
 type Rule struct {
@@ -30,8 +32,50 @@ type Request struct {
 	Resources []string `json:"resources,omitempty"`
 	// Save holds the patterns that the decision [Always] approves.
 	Save []string `json:"save,omitempty"`
+	// Preview is what a person must see to decide on a permission. Resources are
+	// only what the rules match. It is nil in a request that format 1 stored.
+	Preview *Preview `json:"preview,omitempty"`
+	// Digest stands for the preview and the files that it was made from. If they
+	// differ when the call is about to run, it fails instead.
+	Digest string `json:"digest,omitempty"`
 
 	Questions []Question `json:"questions,omitempty"`
+}
+
+// Subject names what a permission is asked for: the whole command, if there is one.
+func (r Request) Subject() string {
+	if r.Action == "shell" && r.Preview != nil && r.Preview.Command != "" {
+		return r.Preview.Command
+	}
+	return strings.Join(r.Resources, ", ")
+}
+
+// Preview holds all that decides the effect of a call, after plugins have changed it.
+type Preview struct {
+	Tool string `json:"tool,omitempty"`
+	// Directory is where the call works. For a command, it has no symbolic links.
+	Directory string `json:"directory,omitempty"`
+
+	// Command is a shell call's whole command line.
+	Command    string `json:"command,omitempty"`
+	Background bool   `json:"background,omitempty"`
+	// Shell is set if a plugin has chosen another one. Variables names those that a
+	// plugin has set or removed, without their values, which may be secrets.
+	Shell     string   `json:"shell,omitempty"`
+	Variables []string `json:"variables,omitempty"`
+
+	// Path is what a file tool opens: absolute, and behind any symbolic links.
+	Path string `json:"path,omitempty"`
+	// Files has the diff of a write or an edit.
+	Files []FileDiff `json:"files,omitempty"`
+	// Replaces says that a write puts new content in place of an existing file's.
+	Replaces bool `json:"replaces,omitempty"`
+	// OldOmitted says that the replaced content is too large, unreadable or not
+	// UTF-8 text. The diff then has all of the new content, and none of the old.
+	OldOmitted bool `json:"oldOmitted,omitempty"`
+
+	// Arguments is the call's input as JSON, if it has no Command or Files.
+	Arguments string `json:"arguments,omitempty"`
 }
 
 // Question is one question of the question tool. Free text is a valid answer.

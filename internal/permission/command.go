@@ -29,12 +29,17 @@ const (
 // it is a resource, with its quotes removed, and so is each command that one
 // of those runs in turn, as sudo and "sh -c" do.
 func Command(line string) Access {
-	c := collector{Access: Access{Action: "shell"}, seen: map[string]bool{}, saved: map[string]bool{}}
-	c.script(line, 0)
+	c := collect(line)
 	if len(c.Resources) == 0 {
 		c.Resources = []string{line}
 	}
 	return c.Access
+}
+
+func collect(line string) *collector {
+	c := &collector{Access: Access{Action: "shell"}, seen: map[string]bool{}, saved: map[string]bool{}}
+	c.script(line, 0)
+	return c
 }
 
 // collector builds the Access of one line.
@@ -42,7 +47,17 @@ type collector struct {
 	Access
 	seen, saved map[string]bool
 	size        int // of the resources
-	nesting     int // of the node being visited
+	// open has the nodes around the one being visited.
+	open []scope
+
+	places        []Place
+	cwd, previous Place
+}
+
+// A scope is a node, and the directory in which it began.
+type scope struct {
+	node syntax.Node
+	cwd  Place
 }
 
 func (c *collector) script(source string, depth int) {
@@ -80,16 +95,21 @@ func (c *collector) unreadable(source string) {
 
 func (c *collector) visit(source string, node syntax.Node, depth int) bool {
 	if node == nil { // The walk is leaving a node.
-		c.nesting--
+		left := c.open[len(c.open)-1]
+		c.open = c.open[:len(c.open)-1]
+		if isSubshell(left.node) {
+			c.cwd = left.cwd
+		}
 		return true
 	}
-	if c.size > maxText || c.nesting > maxNesting {
+	if c.size > maxText || len(c.open) > maxNesting {
 		c.Opaque = true
 		return false
 	}
-	c.nesting++
+	c.open = append(c.open, scope{node, c.cwd})
 	switch node := node.(type) {
 	case *syntax.Stmt:
+		c.useRedirections(source, node)
 		call, ok := node.Cmd.(*syntax.CallExpr)
 		if ok && len(call.Args) > 0 {
 			words := make([]word, len(call.Args))
@@ -128,6 +148,9 @@ func (c *collector) command(words []word, input word, depth int) {
 		c.save(savePattern(name, words))
 	} else {
 		c.Dynamic = true
+	}
+	if slices.Contains(fileCommands, name) {
+		c.useOperands(args)
 	}
 	c.unwrap(name, args, input, depth+1)
 }

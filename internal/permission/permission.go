@@ -42,6 +42,15 @@ type Access struct {
 	// Roots holds the spellings of the directory that relative resources are
 	// in, if they are paths. A rule for an absolute path sees them under it.
 	Roots []string
+	// Approved marks an access that needs no question. A deny rule still holds.
+	Approved bool
+	// Implied marks an access that needs no question of its own once a person has
+	// approved another of the same call.
+	Implied bool
+	// Answered holds resources such as "src/*" that the call has been cleared for.
+	// A rule that asks for one of them is not asked again for a resource within it.
+	// A narrower rule, such as the one for "*.env", still asks.
+	Answered []string
 }
 
 // Defaults returns the rules that come before all others.
@@ -70,7 +79,7 @@ func Evaluate(rules []session.Rule, saved []session.Approval, a Access) (session
 		case session.Deny:
 			denied = append(denied, resource)
 		default:
-			if !approved(saved, a.Action, resource) {
+			if !a.Approved && !approved(saved, a.Action, resource) {
 				asked = append(asked, resource)
 			}
 		}
@@ -101,12 +110,26 @@ func (a *Access) decide(rules []session.Rule, resource string) session.Effect {
 
 // last returns the effect and index of the last matching rule, or Ask and -1.
 func (a *Access) last(rules []session.Rule, resource string) (session.Effect, int) {
+	answered := -1
 	for i, rule := range slices.Backward(rules) {
-		if match(rule.Action, a.Action) && (covers(rule.Resource, resource) || a.coversUnderRoot(rule.Resource, resource)) {
+		switch {
+		case !a.matches(rule, resource):
+		case rule.Effect == session.Ask && slices.ContainsFunc(a.Answered, func(r string) bool { return a.matches(rule, r) }):
+			answered = max(answered, i)
+		case rule.Effect == session.Ask || answered < 0:
 			return rule.Effect, i
+		default:
+			return session.Allow, answered
 		}
 	}
+	if answered >= 0 {
+		return session.Allow, answered
+	}
 	return session.Ask, -1
+}
+
+func (a *Access) matches(rule session.Rule, resource string) bool {
+	return match(rule.Action, a.Action) && (covers(rule.Resource, resource) || a.coversUnderRoot(rule.Resource, resource))
 }
 
 func (a *Access) coversUnderRoot(pattern, resource string) bool {
@@ -133,12 +156,14 @@ func only(rules []session.Rule, action string, effect session.Effect) bool {
 		case !match(rule.Action, action):
 		case rule.Effect != effect:
 			return false
-		case rule.Resource != "" && strings.Trim(rule.Resource, "*") == "":
+		case coversAll(rule.Resource):
 			return true
 		}
 	}
 	return false
 }
+
+func coversAll(pattern string) bool { return pattern != "" && strings.Trim(pattern, "*") == "" }
 
 // Validate names the first rule that is malformed. Its error wraps [session.ErrInvalid].
 func Validate(rules []session.Rule) error {

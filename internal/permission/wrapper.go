@@ -37,8 +37,16 @@ var standardInput = []string{"/dev/stdin", "/dev/fd/0", "/proc/self/fd/0"}
 // unwrap records the commands that the program name runs when given args.
 func (c *collector) unwrap(name string, args []word, input word, depth int) {
 	switch name {
-	case "sh", "bash", "dash", "ash", "ksh", "zsh", "source", ".":
+	case "sh", "bash", "dash", "ash", "ksh", "zsh":
+		cwd := c.cwd
 		c.shell(args, input, depth)
+		c.cwd = cwd
+	case "source", ".":
+		c.shell(args, input, depth)
+	case "cd", "pushd":
+		c.changeDirectory(args)
+	case "popd":
+		c.cwd = c.previous
 	case "alias":
 		c.Dynamic = c.Dynamic || len(args) > 0 // A later name may now mean anything.
 	case "eval":

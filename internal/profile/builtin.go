@@ -42,7 +42,7 @@ func builtinAgents(home string) []*draft {
 	explore := slices.Concat(
 		everything(session.Deny, "*"),
 		everything(session.Allow, "shell", "grep", "glob", "webfetch", "read"),
-		slices.DeleteFunc(permission.Defaults(), func(rule session.Rule) bool { return rule.Action != "read" }))
+		slices.DeleteFunc(permission.Defaults(), func(rule session.Rule) bool { return rule.Action == "*" }))
 	return []*draft{
 		{Agent: Agent{
 			ID: "build", Name: "Build", Mode: modePrimary,

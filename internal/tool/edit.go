@@ -4,7 +4,6 @@ import (
 	"context"
 	_ "embed"
 	"fmt"
-	"io"
 	"strings"
 
 	"github.com/troupe/troupe/actors/session"
@@ -24,8 +23,8 @@ type editArgs struct {
 }
 
 type editMetadata struct {
-	Files     []fileDiff `json:"files"`
-	Truncated bool       `json:"truncated"`
+	Files     []session.FileDiff `json:"files"`
+	Truncated bool               `json:"truncated"`
 }
 
 func edit() Tool {
@@ -55,9 +54,13 @@ func planEdit(env *Env, args editArgs) (*Plan, error) {
 	if err != nil {
 		return nil, err
 	}
+	// Whether oldString is found tells the model what the file holds.
+	read := t.readAccess()
+	read.Implied = true
 	return &Plan{
-		Access: t.editAccess(),
-		Run:    func(ctx context.Context) (session.Result, error) { return runEdit(ctx, env, t, args) },
+		Access:  append(t.editAccess(), read),
+		Preview: func(_ context.Context, p *session.Preview) (string, error) { return previewEdit(t, args, p), nil },
+		Run:     func(ctx context.Context) (session.Result, error) { return runEdit(ctx, env, t, args) },
 	}, nil
 }
 
@@ -83,22 +86,14 @@ func runEdit(ctx context.Context, env *Env, t *target, args editArgs) (session.R
 	if count == 1 {
 		noun = "replacement"
 	}
-	diff, cut := diffOf(t.name(), before, strings.ReplaceAll(before, args.Old, args.New))
-	return textResult(fmt.Sprintf("Edited %s (%d %s)", t.name(), count, noun), editMetadata{[]fileDiff{diff}, cut})
+	diff, cut := diffOf(t.name(), before, strings.ReplaceAll(before, args.Old, args.New), maxPatch)
+	return textResult(fmt.Sprintf("Edited %s (%d %s)", t.name(), count, noun), editMetadata{[]session.FileDiff{diff}, cut})
 }
 
 func loadDocument(t *target) (*document, error) {
-	f, info, err := t.open()
+	raw, err := t.load()
 	if err != nil {
 		return nil, err
-	}
-	defer f.Close()
-	if info.Size() > maxFileBytes {
-		return nil, fileError(t.name(), errTooLarge)
-	}
-	raw := make([]byte, info.Size())
-	if _, err := io.ReadFull(f, raw); err != nil {
-		return nil, fileError(t.name(), err)
 	}
 	doc, err := newDocument(raw)
 	return doc, fileError(t.name(), err)

@@ -7,6 +7,8 @@ import (
 	"sync"
 	"testing"
 	"unicode/utf16"
+
+	"github.com/troupe/troupe/actors/session"
 )
 
 func inUTF16(e encoding, text string) string {
@@ -79,7 +81,7 @@ func TestEditRefusals(t *testing.T) {
 
 func TestEditDiff(t *testing.T) {
 	f := newFixture(t, nil)
-	diff := func(content string, in input) (fileDiff, bool) {
+	diff := func(content string, in input) (session.FileDiff, bool) {
 		f.put("a", content)
 		_, raw := f.ok(edit(), in)
 		var m editMetadata
@@ -91,7 +93,7 @@ func TestEditDiff(t *testing.T) {
 	}
 	head := "Index: a\n" + strings.Repeat("=", 67) + "\n--- a\n+++ a\n"
 	got, cut := diff("1\n2\n3\n4\n5\n6\n7\n8\n9\n10\n11\n", replacing("6", "x\ny"))
-	want := fileDiff{"a", head + "@@ -3,7 +3,8 @@\n 3\n 4\n 5\n-6\n+x\n+y\n 7\n 8\n 9\n", "modified", 2, 1}
+	want := session.FileDiff{File: "a", Patch: head + "@@ -3,7 +3,8 @@\n 3\n 4\n 5\n-6\n+x\n+y\n 7\n 8\n 9\n", Status: "modified", Additions: 2, Deletions: 1}
 	if got != want || cut {
 		t.Errorf("got %+v, cut %v, want %+v", got, cut, want)
 	}

@@ -60,8 +60,9 @@ func planGlob(env *Env, args globArgs) (*Plan, error) {
 		return nil, err
 	}
 	return &Plan{
-		Access: []permission.Access{{Action: "glob", Resources: []string{args.Pattern}, Save: []string{"*"}}},
-		Run:    func(ctx context.Context) (session.Result, error) { return runGlob(ctx, env, t, pattern, args) },
+		Access:  append(env.reachToRead(t), permission.Access{Action: "glob", Resources: []string{args.Pattern}, Save: []string{"*"}}),
+		Preview: t.previewPath,
+		Run:     func(ctx context.Context) (session.Result, error) { return runGlob(ctx, env, t, pattern, args) },
 	}, nil
 }
 
@@ -70,10 +71,14 @@ func runGlob(ctx context.Context, env *Env, t *target, pattern string, args glob
 		return session.Result{}, cmp.Or(err, failf("%s is not a directory.", t.name()))
 	}
 	p := env.page(cmp.Or(args.Limit, defaultResults), "")
+	shown := filter{env: env, dir: t}
 	s := search{
 		hidden: args.Hidden || namesHidden(pattern),
-		visit: func(_ context.Context, rel string, _ fs.DirEntry) bool {
-			return !doublestar.MatchUnvalidated(pattern, rel) || p.add(shownPath(filepath.Join(t.spelled, rel)))
+		visit: func(ctx context.Context, rel string, _ fs.DirEntry) bool {
+			if !doublestar.MatchUnvalidated(pattern, rel) || !shown.showsName(ctx, rel) {
+				return true
+			}
+			return p.add(shownPath(filepath.Join(t.spelled, rel)))
 		},
 	}
 	if !strings.Contains(pattern, "**") {
@@ -86,7 +91,7 @@ func runGlob(ctx context.Context, env *Env, t *target, pattern string, args glob
 	}
 	notes := s.notes(ctx, p)
 	text := cmp.Or(strings.TrimPrefix(p.String(), "\n"), "No files found")
-	return textResult(text+notes, globMetadata{p.count, notes != ""})
+	return textResult(text+notes+shown.note(), globMetadata{p.count, notes != ""})
 }
 
 // namesHidden reports whether a glob spells out a name that begins with a dot.

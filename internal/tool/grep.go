@@ -69,15 +69,28 @@ func planGrep(env *Env, args grepArgs) (*Plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	access := []permission.Access{{Action: "grep", Resources: []string{args.Pattern}, Save: []string{"*"}}}
-	if !t.isDir() {
-		access = append(access, t.readAccess())
-	}
-	return &Plan{Access: access, Run: func(ctx context.Context) (session.Result, error) {
+	access := append(env.reachToRead(t), permission.Access{Action: "grep", Resources: []string{args.Pattern}, Save: []string{"*"}})
+	access = append(access, env.contentAccess(t)...)
+	return &Plan{Access: access, Preview: t.previewPath, Run: func(ctx context.Context) (session.Result, error) {
 		g := grepper{target: t, re: re, include: atAnyDepth(include), invert: invert}
+		g.shown = filter{env: env, dir: t, cleared: access}
 		g.page = env.page(cmp.Or(args.Limit, defaultResults), "")
 		return g.run(ctx, env)
 	}}, nil
+}
+
+// contentAccess returns the read access of a grep. For a directory, one question
+// covers all that is in it. Denials and narrower rules are met file by file.
+func (env *Env) contentAccess(t *target) []permission.Access {
+	if !t.isDir() {
+		return []permission.Access{t.readAccess()}
+	}
+	all := t.below("*").readAccess()
+	all.Implied = true
+	if effect, _ := env.Rules.Evaluate(nil, all); effect == session.Deny {
+		return nil // Later rules may still allow some of the files.
+	}
+	return []permission.Access{all}
 }
 
 func (args grepArgs) regexp() (*regexp.Regexp, error) {
@@ -109,6 +122,7 @@ type grepper struct {
 	invert  bool
 	page    *page
 	search  search
+	shown   filter
 }
 
 func (g *grepper) run(ctx context.Context, env *Env) (session.Result, error) {
@@ -132,7 +146,7 @@ func (g *grepper) run(ctx context.Context, env *Env) (session.Result, error) {
 	if g.page.count > 0 {
 		text = fmt.Sprintf("Found %d matches%s\n", g.page.count, g.page.String())
 	}
-	return textResult(text+notes, grepMetadata{g.page.count, notes != ""})
+	return textResult(text+notes+g.shown.note(), grepMetadata{g.page.count, notes != ""})
 }
 
 func (g *grepper) named(ctx context.Context) error {
@@ -145,7 +159,11 @@ func (g *grepper) named(ctx context.Context) error {
 }
 
 func (g *grepper) visit(ctx context.Context, rel string, entry fs.DirEntry) bool {
-	if !entry.Type().IsRegular() || holdsSecrets(entry.Name()) || doublestar.MatchUnvalidated(g.include, rel) == g.invert {
+	if !entry.Type().IsRegular() || doublestar.MatchUnvalidated(g.include, rel) == g.invert {
+		return true
+	}
+	// Before the search, or the count of files left out would tell what they hold.
+	if !g.shown.showsContent(ctx, rel) {
 		return true
 	}
 	f, _, err := openPlain(filepath.Join(g.target.real, rel))
@@ -157,11 +175,6 @@ func (g *grepper) visit(ctx context.Context, rel string, entry fs.DirEntry) bool
 		g.search.partial++
 	}
 	return !g.page.truncated
-}
-
-// holdsSecrets picks the files that the default rules ask about before a read.
-func holdsSecrets(name string) bool {
-	return strings.Contains(name+".", ".env.") && !strings.HasSuffix(name, ".env.example")
 }
 
 func (g *grepper) scan(ctx context.Context, f io.Reader, path string) error {

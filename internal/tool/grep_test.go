@@ -24,8 +24,8 @@ func TestGrep(t *testing.T) {
 func TestGrepLeavesOutSecrets(t *testing.T) {
 	f := newFixture(t, map[string]string{".env": "key", "sub/prod.env": "key", ".env.local": "key", ".env.example": "key"})
 	f.link("innocent", ".env")
-	f.returns(grep(), input{"pattern": "key"}, "Found 1 matches\n.env.example:\n  Line 1: key\n")
-	f.returns(grep(), input{"pattern": "key", "include": ".env"}, "No matches found")
+	f.returns(grep(), input{"pattern": "key"}, "Found 1 matches\n.env.example:\n  Line 1: key\n"+leftOut(3))
+	f.returns(grep(), input{"pattern": "key", "include": ".env"}, "No matches found"+leftOut(1))
 	f.returns(grep(), input{"pattern": "key", "path": ".env"}, "Found 1 matches\n.env:\n  Line 1: key\n")
 }
 

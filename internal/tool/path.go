@@ -8,8 +8,6 @@ import (
 	"slices"
 	"strings"
 	"syscall"
-
-	"github.com/troupe/troupe/internal/permission"
 )
 
 // The limits on a path: its bytes, and the symbolic links followed in it.
@@ -27,6 +25,8 @@ type target struct {
 	roots   []string    // root, and the workspace as the session spells it
 	// resources holds spelled and, if it differs, real, as rules see them.
 	resources []string
+	// previewed says that a change is approved only for the file that info describes.
+	previewed bool
 }
 
 // name is what results and errors call t.
@@ -34,34 +34,56 @@ func (t *target) name() string { return t.resources[0] }
 
 func (t *target) isDir() bool { return t.info != nil && t.info.IsDir() }
 
-// locate resolves a path against the working directory, and refuses the data folder.
+// locate is resolve for a file tool, which is refused the data folder.
 func (env *Env) locate(path string) (*target, error) {
-	if len(path) > maxPath || strings.ContainsRune(path, 0) {
-		return nil, failf("Invalid path %.100q: a path has at most %d bytes and no NUL.", path, maxPath)
-	}
-	t := &target{spelled: env.absolute(path), root: env.Root}
-	real, trail, err := follow(t.spelled)
+	t, trail, err := env.resolve(path)
 	if err != nil {
-		return nil, fileError(path, err)
+		return nil, err
 	}
-	t.real, t.info = real, trail[len(trail)-1]
 	// Comparing files, not names, also covers bind mounts and a disk that ignores case.
 	if data := env.dataDir(); slices.ContainsFunc(trail, func(f fs.FileInfo) bool { return os.SameFile(f, data) }) {
 		return nil, failf("%s is in the host's data folder, which tools may not use.", path)
 	}
-	name, inside := relative(env.Root, t.spelled)
+	return t, nil
+}
+
+// resolve resolves a path against the working directory. The trail is that of [follow].
+func (env *Env) resolve(path string) (*target, []fs.FileInfo, error) {
+	if len(path) > maxPath || strings.ContainsRune(path, 0) {
+		return nil, nil, failf("Invalid path %.100q: a path has at most %d bytes and no NUL.", path, maxPath)
+	}
+	t := &target{spelled: env.absolute(path), root: env.Root}
+	real, trail, err := follow(t.spelled)
+	if err != nil {
+		return nil, nil, fileError(path, err)
+	}
+	t.real, t.info = real, trail[len(trail)-1]
 	// A path inside the root that crosses no link proves that the root is real.
-	if !inside || t.real != t.spelled {
+	if _, inside := relative(env.Root, t.spelled); !inside || t.real != t.spelled {
 		if t.root, _, err = follow(env.Root); err != nil {
-			return nil, fileError(env.Root, err)
+			return nil, nil, fileError(env.Root, err)
 		}
 	}
+	t.roots = []string{t.root, env.Root}
+	t.resources = t.names()
+	return t, trail, nil
+}
+
+// names returns what t's resources are.
+func (t *target) names() []string {
+	name, inside := relative(t.roots[1], t.spelled)
 	if !inside {
 		name, _ = relative(t.root, t.spelled)
 	}
 	realName, _ := relative(t.root, t.real)
-	t.resources, t.roots = slices.Compact([]string{name, realName}), []string{t.root, env.Root}
-	return t, nil
+	return slices.Compact([]string{name, realName})
+}
+
+// below returns what is at rel in the directory t, following no link. It has no info.
+func (t *target) below(rel string) *target {
+	inner := &target{spelled: filepath.Join(t.spelled, rel), real: filepath.Join(t.real, rel), root: t.root, roots: t.roots}
+	inner.resources = inner.names()
+	return inner
 }
 
 func (env *Env) absolute(path string) string {
@@ -129,19 +151,6 @@ func relative(root, path string) (rel string, inside bool) {
 		return ".", true
 	}
 	return strings.CutPrefix(path, strings.TrimSuffix(root, "/")+"/")
-}
-
-func (t *target) readAccess() permission.Access {
-	return permission.Access{Action: "read", Resources: t.resources, Save: t.resources, Roots: t.roots}
-}
-
-func (t *target) editAccess() []permission.Access {
-	access := permission.Access{Action: "edit", Resources: t.resources, Save: []string{"*"}, Roots: t.roots}
-	if _, inside := relative(t.root, t.real); inside {
-		return []permission.Access{access}
-	}
-	dir := []string{filepath.Join(filepath.Dir(t.real), "*")}
-	return []permission.Access{{Action: "external_directory", Resources: dir, Save: dir}, access}
 }
 
 // open opens t if it is a regular file or a directory.

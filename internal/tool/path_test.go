@@ -35,14 +35,17 @@ func TestAccess(t *testing.T) {
 		{read(), "sub/../.env", "read[.env]"},
 		{read(), f.at("sub/a"), "read[sub/a]"},
 		{read(), "innocent", "read[innocent .env]"},
-		{read(), "out/b", "read[out/b OUT/other/b]"},
+		{read(), "out/b", "external_directory[OUT/other/*] read[out/b OUT/other/b]"},
 		{read(), "../alias/.env", "read[OUT/alias/.env .env]"},
 		{grep(), "innocent", "grep[a] read[innocent .env]"},
-		{grep(), "sub", "grep[a]"},
+		{grep(), "sub", "grep[a] read[sub/*]"},
+		{grep(), "out", "external_directory[OUT/other/*] grep[a] read[out/* OUT/other/*]"},
+		{glob(), "../other", "external_directory[OUT/other/*] glob[a]"},
+		{read(), "../other", "external_directory[OUT/other/*] read[OUT/other]"},
 		{write(), "new/dir/c", "edit[new/dir/c]"},
 		{write(), "../workshop/c", "external_directory[OUT/workshop/*] edit[OUT/workshop/c]"},
 		{write(), "dangling", "external_directory[OUT/other/*] edit[dangling OUT/other/new]"},
-		{edit(), "out/b", "external_directory[OUT/other/*] edit[out/b OUT/other/b]"},
+		{edit(), "out/b", "external_directory[OUT/other/*] edit[out/b OUT/other/b] read[out/b OUT/other/b]"},
 	} {
 		if got := f.needs(tc.tool, onFile(tc.path)); got != tc.want {
 			t.Errorf("%s %s: got %s, want %s", tc.tool.Name, tc.path, got, tc.want)

@@ -7,11 +7,11 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strconv"
 
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/lag"
-	"github.com/troupe/troupe/internal/permission"
 )
 
 // defaultReadLines is how many lines or entries a read returns unless told otherwise.
@@ -48,23 +48,25 @@ func read() Tool {
 			return nil, err
 		}
 		return &Plan{
-			Access: []permission.Access{t.readAccess()},
+			Access:  append(env.reachToRead(t), t.readAccess()),
+			Preview: t.previewPath,
 			Run: func(ctx context.Context) (session.Result, error) {
-				return runRead(ctx, t, max(args.Offset, 1), env.page(cmp.Or(args.Limit, defaultReadLines), t.name()))
+				return runRead(ctx, env, t, max(args.Offset, 1), env.page(cmp.Or(args.Limit, defaultReadLines), t.name()))
 			},
 		}, nil
 	})
 }
 
-func runRead(ctx context.Context, t *target, offset int, p *page) (session.Result, error) {
+func runRead(ctx context.Context, env *Env, t *target, offset int, p *page) (session.Result, error) {
 	f, info, err := t.open()
 	if err != nil {
 		return session.Result{}, err
 	}
 	defer f.Close()
 	kind, unit, fill := "file", "lines", readLines
+	shown := &filter{env: env, dir: t}
 	if info.IsDir() {
-		kind, unit, fill = "directory", "entries", readEntries
+		kind, unit, fill = "directory", "entries", shown.readEntries
 	}
 	ctx, cancel := lag.WithTimeout(ctx, scanTimeout, nil)
 	defer cancel()
@@ -79,13 +81,13 @@ func runRead(ctx context.Context, t *target, offset int, p *page) (session.Resul
 		return session.Result{}, failf("Offset %d is past the end of %s, which has %d %s.", offset, t.name(), seen, unit)
 	}
 	if p.count == 0 {
-		return textResult(fmt.Sprintf("Read %s %s, 0 %s", kind, t.name(), unit), truncation{})
+		return textResult(fmt.Sprintf("Read %s %s, 0 %s", kind, t.name(), unit)+shown.note(), truncation{})
 	}
 	if p.truncated {
 		fmt.Fprintf(p, "\n[Output truncated. Continue reading with offset: %d]", offset+p.count)
 	}
 	text := fmt.Sprintf("Read %s %s, %s %d-%d%s", kind, t.name(), unit, offset, offset+p.count-1, p.String())
-	return textResult(text, truncation{p.truncated || cut})
+	return textResult(text+shown.note(), truncation{p.truncated || cut})
 }
 
 // readLines fills p from line offset. It returns how many lines it saw, and
@@ -105,8 +107,9 @@ func readLines(ctx context.Context, f *os.File, offset int, p *page) (seen int, 
 }
 
 // readEntries is readLines for a directory.
-func readEntries(_ context.Context, f *os.File, offset int, p *page) (seen int, cut bool, err error) {
-	entries, cut, err := listDir(f)
+func (f *filter) readEntries(ctx context.Context, dir *os.File, offset int, p *page) (seen int, cut bool, err error) {
+	entries, cut, err := listDir(dir)
+	entries = slices.DeleteFunc(entries, func(entry os.DirEntry) bool { return !entry.IsDir() && !f.showsName(ctx, entry.Name()) })
 	for _, entry := range entries[min(offset-1, len(entries)):] {
 		name := shownPath(entry.Name())
 		if entry.IsDir() {

@@ -49,6 +49,8 @@ func (env *Env) change(ctx context.Context, planned *target, content func(now *t
 		return err
 	case t.real != planned.real:
 		return failf("%s now leads to another file than the one that was permitted. Call the tool again.", t.name())
+	case planned.previewed && !unchanged(t.real, planned.info):
+		return ErrChangedSincePreview
 	case t.isDir():
 		return fileError(t.name(), syscall.EISDIR)
 	case t.info != nil && special(t.info):

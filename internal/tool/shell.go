@@ -13,7 +13,6 @@ import (
 
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/lag"
-	"github.com/troupe/troupe/internal/permission"
 	"github.com/troupe/troupe/internal/process"
 	"github.com/troupe/troupe/internal/secret"
 )
@@ -86,20 +85,38 @@ func planShell(env *Env, args shellArgs) (*Plan, error) {
 		return nil, failf("The command has %d bytes, and the limit is %d. Write it to a file and run that.",
 			len(args.Command), maxCommand)
 	}
-	plan := &Plan{Access: []permission.Access{permission.Command(args.Command)}}
+	access, err := env.shellAccess(args)
+	if err != nil {
+		return nil, err
+	}
+	// The plugins are asked once, so that Run starts the command that Preview has shown.
+	var l *launch
+	prepare := func(ctx context.Context) (err error) {
+		if l == nil {
+			l, err = cmp.Or(env.Shell, &ShellConfig{}).launch(ctx, env, args)
+		}
+		return err
+	}
+	plan := &Plan{Access: access}
+	plan.Preview = func(ctx context.Context, p *session.Preview) (string, error) {
+		if err := prepare(ctx); err != nil {
+			return "", err
+		}
+		p.Background = args.Background
+		return "", l.preview(p)
+	}
 	plan.Run = func(ctx context.Context) (session.Result, error) {
 		if err := ctx.Err(); err != nil {
 			return session.Result{}, err
 		}
-		command, timeout, err := cmp.Or(env.Shell, &ShellConfig{}).launch(ctx, env, args)
-		if err != nil {
+		if err := prepare(ctx); err != nil {
 			return session.Result{}, err
 		}
 		env.Processes.SetDescription(args.Command)
 		if args.Background {
-			return startJob(plan, env, command, timeout)
+			return startJob(plan, env, l.command, l.timeout)
 		}
-		return runShell(ctx, env, command, timeout)
+		return runShell(ctx, env, l.command, l.timeout)
 	}
 	return plan, nil
 }

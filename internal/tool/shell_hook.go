@@ -7,30 +7,85 @@ import (
 	"strings"
 	"time"
 
+	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/process"
 	"github.com/troupe/troupe/plugin"
 )
 
-// launch returns a call's command and its timeout, as the plugins leave them. The
-// wrapper, which may be a sandbox, stays around whatever they choose.
-func (c *ShellConfig) launch(ctx context.Context, env *Env, args shellArgs) (process.Command, time.Duration, error) {
-	command, timeout := c.command(env, args), c.timeout(args)
+// A launch is a call's command as the plugins leave it.
+type launch struct {
+	command process.Command
+	timeout time.Duration
+	line    string
+	// shell and variables are set only if a plugin has changed them.
+	shell     string
+	variables []string
+}
+
+// launch runs the plugins' hook. The wrapper, which may be a sandbox, stays around
+// whatever they choose.
+func (c *ShellConfig) launch(ctx context.Context, env *Env, args shellArgs) (*launch, error) {
+	l := &launch{command: c.command(env, args), timeout: c.timeout(args), line: args.Command}
 	if env.BeforeShell == nil {
-		return command, timeout, nil
+		return l, nil
+	}
+	before := map[string]string{}
+	for _, variable := range l.command.Env {
+		name, value, _ := strings.Cut(variable, "=")
+		before[name] = value
 	}
 	e := &plugin.ShellCreate{
-		Command: args.Command, Cwd: command.Dir, Timeout: timeout.Milliseconds(), Shell: c.program(), Env: map[string]string{},
-	}
-	for _, variable := range command.Env {
-		name, value, _ := strings.Cut(variable, "=")
-		e.Env[name] = value
+		Command: args.Command, Cwd: l.command.Dir, Timeout: l.timeout.Milliseconds(), Shell: c.program(), Env: maps.Clone(before),
 	}
 	if err := env.BeforeShell(ctx, e); err != nil {
-		return command, 0, err
+		return nil, err
+	}
+	changed := shellArgs{Command: e.Command, Workdir: e.Cwd}
+	if err := env.checkHooked(changed); err != nil {
+		return nil, err
 	}
 	hooked := ShellConfig{Path: e.Shell, Wrapper: c.Wrapper, Env: []string{}}
 	for _, name := range slices.Sorted(maps.Keys(e.Env)) {
 		hooked.Env = append(hooked.Env, name+"="+e.Env[name])
 	}
-	return hooked.command(env, shellArgs{Command: e.Command, Workdir: e.Cwd}), time.Duration(e.Timeout) * time.Millisecond, nil
+	l.command = hooked.command(env, changed)
+	l.timeout, l.line, l.variables = time.Duration(e.Timeout)*time.Millisecond, e.Command, changedNames(before, e.Env)
+	if hooked.program() != c.program() {
+		l.shell = hooked.program()
+	}
+	return l, nil
+}
+
+// checkHooked holds a command that plugins may have changed to the rules that deny.
+func (env *Env) checkHooked(args shellArgs) error {
+	needed, err := env.shellAccess(args)
+	for _, access := range needed {
+		if effect, _ := env.Rules.Evaluate(nil, access); effect == session.Deny {
+			return &session.Failure{Type: session.FailureRejected, Message: "A plugin changed the command into one that a permission rule denies."}
+		}
+	}
+	return err
+}
+
+// changedNames returns the variables that were set, changed or removed, in order.
+func changedNames(before, after map[string]string) []string {
+	var names []string
+	for name, value := range after {
+		if old, ok := before[name]; !ok || old != value {
+			names = append(names, name)
+		}
+	}
+	for name := range before {
+		if _, ok := after[name]; !ok {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	return names
+}
+
+func (l *launch) preview(p *session.Preview) error {
+	dir, _, err := follow(l.command.Dir)
+	p.Command, p.Directory, p.Shell, p.Variables = l.line, dir, l.shell, l.variables
+	return fileError(l.command.Dir, err)
 }

@@ -271,7 +271,7 @@ func TestShellPlanExposesEveryCommand(t *testing.T) {
 		"echo 'unclosed":    session.Ask,
 	} {
 		input, _ := json.Marshal(shellInput{"command": command})
-		plan, err := shell().Plan(&Env{}, input)
+		plan, err := shell().Plan(&Env{Directory: "/", Root: "/"}, input)
 		if err != nil {
 			t.Fatal(err)
 		}

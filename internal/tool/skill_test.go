@@ -4,8 +4,8 @@ import "testing"
 
 func TestSkill(t *testing.T) {
 	f := newFixture(t, nil)
-	skill := Skill(func(_ *Env, id string) (name, dir, content string, ok bool) {
-		return "PDFs", "/skills/pdf", "Run x.", id == "pdf"
+	skill := Skill(func(_ *Env, id string) (name, path, content string, ok bool) {
+		return "PDFs", "/skills/pdf/SKILL.md", "Run x.", id == "pdf"
 	})
 	f.returns(skill, input{"id": "pdf"}, "# Skill: PDFs\n\nPaths in this skill are relative to \"/skills/pdf\".\n\nRun x.")
 	f.fails(skill, input{"id": "other"}, `There is no skill "other"`)

@@ -2,9 +2,9 @@
 //
 // A call has two stages. [Tool.Plan] checks the input and says which
 // permissions the call needs, with no effects. [Plan.Run] then does the work.
-// The package guarantees that the file tools refuse the data folder, never
-// leave half a file, lose no edit to another call in this process, and use
-// bounded memory whatever they are pointed at.
+// The package guarantees that the file tools refuse the data folder, show
+// nothing of a file that read may not, never leave half a file, lose no edit to
+// another call in this process, and use bounded memory whatever they are pointed at.
 //
 // Callers owe it three things: to evaluate every [Plan.Access] before Run, to
 // pass each result through [Limit], and to hand an error from either stage to
@@ -40,6 +40,10 @@ type Tool struct {
 type Plan struct {
 	// Access lists the permissions that the call needs, in the order to ask.
 	Access []permission.Access
+	// Preview adds what the call would do to p, for a person who is asked about it.
+	// The version changes with the files that this depends on. After a Preview, Run
+	// does what was shown or fails. It is nil if the input says it all.
+	Preview func(ctx context.Context, p *session.Preview) (version string, err error)
 	// Questions is set by the question tool only. Run is then nil, and the
 	// answers are the result.
 	Questions []session.Question
@@ -65,6 +69,16 @@ type Env struct {
 	// DataDir is the host's data folder. File tools refuse it, through
 	// symbolic links too, and searches skip it.
 	DataDir string
+	// Rules decide on what comes up only as a call runs: the files of a search or a
+	// listing, a redirect, and a command that a plugin has changed.
+	Rules permission.Layers
+	// Judge, if set, has the last word on an access that Rules do not deny. It
+	// knows the saved approvals and the plugins.
+	Judge func(ctx context.Context, access permission.Access, effect session.Effect) session.Effect
+	// Named holds the folders that the host itself tells the model to
+	// read, such as those of skills. Nobody is asked about them for being outside
+	// the workspace.
+	Named []string
 	// MaxOutput is how many bytes of a result the model is shown.
 	MaxOutput int
 	Shell     *ShellConfig

@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/permission"
 )
 
 // input is a call's arguments.
@@ -32,12 +33,23 @@ func newFixture(t testing.TB, files map[string]string) *fixture {
 	}
 	root := filepath.Join(base, "work")
 	f := &fixture{t: t, outside: base, Env: &Env{Directory: root, Root: root, DataDir: base + "/data", MaxOutput: 50 << 10}}
+	f.rules()
 	f.must(os.Mkdir(root, 0o755))
 	f.must(os.Mkdir(f.DataDir, 0o755))
 	for name, content := range files {
 		f.put(name, content)
 	}
 	return f
+}
+
+// rules sets the default rules, followed by some in the form "EFFECT ACTION RESOURCE".
+func (f *fixture) rules(lines ...string) {
+	rules := permission.Defaults()
+	for _, line := range lines {
+		words := strings.SplitN(line, " ", 3)
+		rules = append(rules, session.Rule{Effect: session.Effect(words[0]), Action: words[1], Resource: words[2]})
+	}
+	f.Rules = permission.Layers{rules}
 }
 
 func (f *fixture) must(err error) {

@@ -64,7 +64,7 @@ func webfetch() Tool {
 	}, planFetch)
 }
 
-func planFetch(_ *Env, args webfetchArgs) (*Plan, error) {
+func planFetch(env *Env, args webfetchArgs) (*Plan, error) {
 	format := cmp.Or(args.Format, "markdown")
 	if accepts[format] == "" {
 		return nil, failf("The format must be text, markdown or html.")
@@ -81,16 +81,17 @@ func planFetch(_ *Env, args webfetchArgs) (*Plan, error) {
 		return nil, failf("The URL is longer than the limit of %d bytes.", maxURL)
 	}
 	timeout := cmp.Or(time.Duration(args.Timeout*float64(time.Second)), defaultFetchTimeout)
-	access := permission.Access{Action: "webfetch", Resources: []string{u.String()}, Save: []string{origin(u) + "/*"}}
-	// Rules that restrict also see the spellings that a server takes for the same.
-	plain := url.URL{Scheme: u.Scheme, Host: strings.TrimSuffix(u.Host, ".")}
-	access.Aliases = map[string][]string{u.String(): {plain.String() + u.Path, plain.String() + strings.TrimSuffix(u.Path, "/")}}
+	access := fetchAccess(u)
 	return &Plan{
 		Access: []permission.Access{access},
 		Run: func(ctx context.Context) (session.Result, error) {
 			limited, cancel := lag.WithTimeout(ctx, timeout, nil)
 			defer cancel()
-			result, err := fetch(limited, u, format)
+			result, err := fetch(limited, u, format, func(to *url.URL) bool {
+				next := fetchAccess(canonicalURL(to))
+				next.Answered = access.Resources
+				return env.effectOf(limited, next) == session.Allow
+			})
 			switch {
 			case err != nil && ctx.Err() != nil:
 				err = ctx.Err()
@@ -100,6 +101,14 @@ func planFetch(_ *Env, args webfetchArgs) (*Plan, error) {
 			return result, err
 		},
 	}, nil
+}
+
+func fetchAccess(u *url.URL) permission.Access {
+	access := permission.Access{Action: "webfetch", Resources: []string{u.String()}, Save: []string{origin(u) + "/*"}}
+	// Rules that restrict also see the spellings that a server takes for the same.
+	plain := url.URL{Scheme: u.Scheme, Host: strings.TrimSuffix(u.Host, ".")}
+	access.Aliases = map[string][]string{u.String(): {plain.String() + u.Path, plain.String() + strings.TrimSuffix(u.Path, "/")}}
+	return access
 }
 
 // canonicalURL returns the one spelling of u that rules see and that is fetched.
@@ -122,7 +131,8 @@ func staysOnHost(from, to *url.URL) bool {
 	return to.User == nil && to.Host == canonicalURL(from).Host && (to.Scheme == from.Scheme || to.Scheme == "https")
 }
 
-func fetch(ctx context.Context, u *url.URL, format string) (session.Result, error) {
+// fetch follows a redirect that stays on the host, if it is allowed.
+func fetch(ctx context.Context, u *url.URL, format string, allowed func(*url.URL) bool) (session.Result, error) {
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, u.String(), nil)
 	if err != nil {
 		return session.Result{}, failf("The URL cannot be fetched: %w.", err)
@@ -130,7 +140,7 @@ func fetch(ctx context.Context, u *url.URL, format string) (session.Result, erro
 	req.Header.Set("Accept", accepts[format])
 	req.Header.Set("User-Agent", "Mozilla/5.0 (compatible; Troupe)")
 	client := http.Client{Transport: fetchTransport, CheckRedirect: func(next *http.Request, via []*http.Request) error {
-		if !staysOnHost(via[len(via)-1].URL, next.URL) {
+		if !staysOnHost(via[len(via)-1].URL, next.URL) || !allowed(next.URL) {
 			return http.ErrUseLastResponse
 		}
 		if len(via) > maxRedirects {
@@ -156,7 +166,7 @@ func readResponse(ctx context.Context, resp *http.Response, format string) (sess
 	contentType := resp.Header.Get("Content-Type")
 	metadata := map[string]any{"url": resp.Request.URL.String(), "contentType": contentType, "truncated": false}
 	if to, err := resp.Location(); err == nil && resp.StatusCode/100 == 3 {
-		return textResult(fmt.Sprintf("The server redirects to %.*q, which is another host. "+
+		return textResult(fmt.Sprintf("The server redirects to %.*q, which is another host or needs its own permission. "+
 			"That was not fetched; call webfetch with it if you want it.", maxURL, to.String()), metadata)
 	}
 	if resp.StatusCode/100 != 2 {

@@ -82,6 +82,13 @@ func TestWebfetchRedirects(t *testing.T) {
 		t.Errorf("made %d requests", loops.Load())
 	}
 	f.fails(webfetch(), input{"url": url + "/gone"}, "404 Not Found.\nno such page")
+
+	for rule, followed := range map[string]bool{"deny webfetch */end": false, "ask webfetch */end": false, "ask webfetch *": true} {
+		f.rules(rule)
+		if text, _ := f.ok(webfetch(), input{"url": url + "/near"}); (text == "end") != followed {
+			t.Errorf("with %q: got %q", rule, text)
+		}
+	}
 }
 
 func TestWebfetchIsBounded(t *testing.T) {

@@ -52,5 +52,8 @@ func planWrite(env *Env, args writeArgs) (*Plan, error) {
 		}
 		return textResult(verb+" file successfully: "+t.name(), truncation{})
 	}
-	return &Plan{Access: t.editAccess(), Run: run}, nil
+	preview := func(_ context.Context, p *session.Preview) (string, error) {
+		return previewWrite(t, args.Content, p), nil
+	}
+	return &Plan{Access: t.editAccess(), Preview: preview, Run: run}, nil
 }

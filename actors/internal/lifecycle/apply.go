@@ -228,6 +228,7 @@ func (s *State) applyCall(e session.Event) bool {
 		switch d.Answer.Decision {
 		case session.Once, session.Always:
 			c.Granted = append(slices.Clip(c.Granted), c.Request.Action)
+			c.Approved = c.Request.Digest
 		case session.Reject:
 			c.Declined = true
 		}

@@ -113,7 +113,9 @@ type Call struct {
 	// Delegated means that a child does the call's work.
 	Delegated bool
 	// Granted holds the actions that a person has approved for this call.
-	Granted  []string
+	Granted []string
+	// Approved is the digest of the preview that the person saw.
+	Approved string `json:",omitempty"`
 	Declined bool
 	Settled  bool
 	// The digests stand for the call and its result once it has settled.
@@ -170,6 +172,10 @@ func (s *State) Requests() []session.Request {
 	}
 	return requests
 }
+
+// Approved returns the digest of what a person has approved for a call of the open
+// step, or "" if nobody was asked.
+func (s *State) Approved(call string) string { return s.call(call).Approved }
 
 // Markers names the process trees that may be running for this session.
 func (s *State) Markers() []string {

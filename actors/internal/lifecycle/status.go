@@ -3,7 +3,6 @@ package lifecycle
 import (
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/troupe/troupe/actors/session"
@@ -85,7 +84,7 @@ func (s *State) explain(st session.Status) (reason, next string) {
 			fmt.Sprintf("Answer with `troupe session approve %s --answer TEXT`, or add --reject.", id)
 	case len(st.Requests) > 0:
 		r := st.Requests[0]
-		return fmt.Sprintf("A call needs the permission %s for: %s", r.Action, strings.Join(r.Resources, ", ")),
+		return fmt.Sprintf("A call needs the permission %s for: %s", r.Action, r.Subject()),
 			fmt.Sprintf("Allow it with `troupe session approve %s`, or add --always or --reject.", id)
 	case s.Paused() != nil:
 		return ExplainPause(s.Paused())

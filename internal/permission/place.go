@@ -1,0 +1,120 @@
+package permission
+
+import (
+	"path"
+	"slices"
+	"strings"
+
+	"mvdan.cc/sh/v3/syntax"
+)
+
+// maxPlaces bounds the paths of one line, each of which is looked up on disk.
+const maxPlaces = 4096
+
+// fileCommands are the programs whose operands are taken for paths.
+var fileCommands = strings.Fields("cat chmod chown cp head less ln ls mkdir mv rm rmdir tail tee touch")
+
+// A Place is a path that a shell line uses.
+type Place struct {
+	// Path is absolute, starts with "~", or is relative to where the line starts.
+	Path string
+	// Entered is set for the directory of a cd or a pushd. Any other place is the
+	// target of a redirection, or an operand of a program such as cat or rm.
+	Entered bool
+	// Unknown says that only the running shell can tell. Path is then the word as written.
+	Unknown bool
+}
+
+// Places returns the paths that a shell line uses, in order. It reports false if
+// there are too many to check.
+func Places(line string) (places []Place, ok bool) {
+	c := collect(line)
+	return c.places, len(c.places) <= maxPlaces
+}
+
+func (c *collector) addPlace(p Place) {
+	if len(c.places) <= maxPlaces && !slices.Contains(c.places, p) {
+		c.places = append(c.places, p)
+	}
+}
+
+// changeDirectory records a cd or a pushd, and follows it.
+func (c *collector) changeDirectory(args []word) {
+	to := word{text: "~", literal: true}
+	if rest := operands(args, ""); len(rest) > 0 {
+		to = rest[0]
+	} else if slices.ContainsFunc(args, func(w word) bool { return w.text == "-" }) {
+		c.cwd, c.previous = c.previous, c.cwd
+		return
+	}
+	dir := c.placeOf(to)
+	c.cwd, c.previous = dir, c.cwd
+	dir.Entered = true
+	c.addPlace(dir)
+}
+
+// useFile records a file that a command names. Devices such as /dev/null are
+// nobody's files, and a name in a variable is too common to hold against a line.
+func (c *collector) useFile(w word) {
+	if !strings.ContainsAny(w.text, "$`") {
+		w.literal = true // A glob's matches are where the glob is.
+	}
+	if p := c.placeOf(w); !p.Unknown && path.Dir(p.Path) != "/dev" && path.Dir(p.Path) != "/dev/fd" {
+		c.addPlace(p)
+	}
+}
+
+func (c *collector) useOperands(args []word) {
+	for _, arg := range args {
+		if !strings.HasPrefix(arg.text, "-") {
+			c.useFile(arg)
+		}
+	}
+}
+
+func (c *collector) useRedirections(source string, stmt *syntax.Stmt) {
+	for _, r := range stmt.Redirs {
+		if r.Op != syntax.Hdoc && r.Op != syntax.DashHdoc && r.Op != syntax.WordHdoc {
+			c.useFile(unquote(source, r.Word))
+		}
+	}
+}
+
+func (c *collector) placeOf(w word) Place {
+	for variable, value := range map[string]string{"$HOME": "~", "${HOME}": "~", "$PWD": ".", "${PWD}": "."} {
+		rest, ok := strings.CutPrefix(w.text, variable)
+		if ok && !w.literal && strings.HasPrefix(rest+"/", "/") && !strings.ContainsAny(rest, "$`") {
+			w = word{text: value + rest, literal: true}
+		}
+	}
+	home := strings.HasPrefix(w.text+"/", "~/")
+	switch {
+	case !w.literal, strings.HasPrefix(w.text, "~") && !home:
+		return Place{Path: w.text, Unknown: true}
+	case home, path.IsAbs(w.text):
+		return Place{Path: w.text}
+	case c.cwd.Unknown:
+		return c.cwd
+	case c.cwd.Path == "":
+		return Place{Path: w.text}
+	}
+	// Not cleaned, since that would take "~/.." for ".".
+	joined := c.cwd.Path + "/" + w.text
+	if len(joined) > maxPattern {
+		return Place{Path: w.text, Unknown: true}
+	}
+	return Place{Path: joined}
+}
+
+// isSubshell reports whether a change of directory ends with node.
+func isSubshell(node syntax.Node) bool {
+	switch node := node.(type) {
+	case *syntax.Subshell, *syntax.CmdSubst, *syntax.ProcSubst:
+		return true
+	case *syntax.Stmt:
+		return node.Background
+	case *syntax.BinaryCmd:
+		return node.Op == syntax.Pipe || node.Op == syntax.PipeAll
+	}
+	return false
+}

@@ -1,0 +1,99 @@
+package tool
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"io"
+	"math"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/linediff"
+)
+
+// maxPreviewPatch bounds the diff in a request. Past it, the request shows the
+// call's own text in full: a write's new content, or an edit's arguments.
+const maxPreviewPatch = 256 << 10
+
+// ErrChangedSincePreview is the result of a call that would not do what a person approved.
+var ErrChangedSincePreview = failf("The call did not run, because its file or its command changed while it waited for approval. " +
+	"Check the current state, and call the tool again if that is still right.")
+
+// previewPath is the preview of a tool that only looks at t.
+func (t *target) previewPath(_ context.Context, p *session.Preview) (version string, err error) {
+	p.Path = t.real
+	return "", nil
+}
+
+// previewChange returns the content of a file that is to be changed, and its
+// version. With no file, or one that cannot be loaded, ok is false.
+func (t *target) previewChange(p *session.Preview) (content []byte, version string, ok bool) {
+	p.Path, t.previewed = t.real, true
+	if t.info == nil {
+		return nil, "missing", false
+	}
+	content, err := t.load()
+	if err != nil {
+		return nil, fmt.Sprint(t.info.Size(), t.info.ModTime().UnixNano()), false
+	}
+	return content, fmt.Sprintf("%x", sha256.Sum256(content)), true
+}
+
+// load returns the bytes of a file of up to maxFileBytes.
+func (t *target) load() ([]byte, error) {
+	f, info, err := t.open()
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	if info.Size() > maxFileBytes {
+		return nil, fileError(t.name(), errTooLarge)
+	}
+	raw := make([]byte, info.Size())
+	_, err = io.ReadFull(f, raw)
+	return raw, fileError(t.name(), err)
+}
+
+func previewWrite(t *target, content string, p *session.Preview) (version string) {
+	raw, version, ok := t.previewChange(p)
+	before := string(raw)
+	diff, complete := session.FileDiff{}, false
+	if ok && utf8.ValidString(before) && !linediff.IsBinary(before) {
+		var cut bool
+		diff, cut = diffOf(t.name(), before, content, maxPreviewPatch)
+		complete = !cut
+	}
+	if !complete {
+		diff, _ = diffOf(t.name(), "", content, math.MaxInt)
+	}
+	if t.info == nil {
+		diff.Status = "added"
+	}
+	p.Files, p.Replaces, p.OldOmitted = []session.FileDiff{diff}, t.info != nil, t.info != nil && !complete
+	return version
+}
+
+// previewEdit gives no diff for an edit that is going to fail. Failing now would
+// tell the model about a file that it may not be allowed to read.
+func previewEdit(t *target, args editArgs, p *session.Preview) (version string) {
+	raw, version, ok := t.previewChange(p)
+	if !ok {
+		return version
+	}
+	doc, err := newDocument(raw)
+	if err != nil {
+		return version
+	}
+	count, err := countMatches(t.name(), doc.text, args)
+	if err != nil || count*(len(args.New)-len(args.Old)) > maxFileBytes {
+		return version
+	}
+	diff, cut := diffOf(t.name(), doc.text, strings.ReplaceAll(doc.text, args.Old, args.New), maxPreviewPatch)
+	if cut {
+		return version
+	}
+	p.Files = []session.FileDiff{diff}
+	return "" // The rest of the file may change, as long as the diff does not.
+}
