@@ -32,9 +32,10 @@ type mcpAddition struct {
 	Body protocol.AddMCP
 }
 
-func (s *Server) listMCP(_ context.Context, in atLocation) (protocol.Located[[]mcp.Status], error) {
+func (s *Server) listMCP(ctx context.Context, in atLocation) (protocol.Located[[]mcp.Status], error) {
 	return offered(s, in, func(p *profile.Profile) []mcp.Status {
-		return orEmpty(s.offer.MCP.Status(p.Location.Directory, p.MCP))
+		directory := p.Location.Directory
+		return orEmpty(s.withPeersFailures(ctx, directory, s.offer.MCP.Status(directory, p.MCP)))
 	})
 }
 

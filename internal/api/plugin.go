@@ -6,13 +6,9 @@ import (
 	"encoding/json"
 	"errors"
 	"net/http"
-	"time"
 
-	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/ids"
 	"github.com/troupe/troupe/internal/plugins"
 	"github.com/troupe/troupe/internal/protocol"
-	"github.com/troupe/troupe/internal/term"
 	"github.com/troupe/troupe/plugin"
 )
 
@@ -76,27 +72,4 @@ func (s *Server) callRPC(ctx context.Context, in rpcCall) (out protocol.RPCOutpu
 		return out, e
 	}
 	return protocol.RPCOutput{Output: protocol.Value(output)}, err
-}
-
-// announcePlugins passes the plugins' news on to subscribers.
-func (s *Server) announcePlugins(directory string, news any) {
-	var burst frames
-	at := session.Event{Directory: directory, Time: session.Millis(time.Now().UnixMilli())}
-	add := func(kind string, data any) { burst.addNotice(at, notice{id: ids.New("evt_"), kind: kind, data: data}) }
-	switch n := news.(type) {
-	case plugins.Updated:
-		add(protocol.EventAgents, none{})
-		add(protocol.EventCommands, none{})
-		if n.Plugins {
-			add(protocol.EventPlugins, none{})
-		}
-	case plugins.Warning:
-		add(protocol.EventToast, protocol.ToastData{Title: n.Plugin, Message: term.Clean(n.Message), Variant: "warning"})
-	case plugins.Emitted:
-		add("rpc."+n.RPC+"."+n.Event, n.Data)
-	case plugins.Progress:
-		step := protocol.StepRef{SessionRef: protocol.SessionRef{SessionID: n.SessionID}, AssistantMessageID: n.MessageID}
-		add(protocol.EventToolProgress, protocol.ToolProgressData{StepRef: step, ID: n.ID, Metadata: n.Metadata})
-	}
-	s.feed.append(&burst)
 }

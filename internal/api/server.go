@@ -69,6 +69,7 @@ type Server struct {
 	feed        *feed
 	document    func() ([]byte, error)
 	audience    audience
+	outbox      newsOutbox
 	started     session.Millis
 
 	// life ends when the server or its host begins to close.
@@ -102,7 +103,8 @@ func New(h *actors.Host, o Options) *Server {
 	s.mux.HandleFunc("/", s.unknown)
 	s.life, s.end = context.WithCancel(context.Background())
 	if s.node != nil {
-		s.node.Serve(s.servePassed)
+		s.node.Serve(s.servePeer)
+		s.watcher.Go(s.followMCPOverrides)
 	}
 	unlisten := s.offer.Listen(s.announce)
 	unlistenPlugins := s.offer.Plugins.Listen(s.announcePlugins)
@@ -165,7 +167,8 @@ func (s *Server) unknown(w http.ResponseWriter, r *http.Request) {
 
 // admit reports whether r may go on, and answers it if not.
 func (s *Server) admit(w http.ResponseWriter, r *http.Request) bool {
-	if plugins.FromPlugin(r.Context()) { // No request from the network has such a context.
+	// No request from a client has either context.
+	if plugins.FromPlugin(r.Context()) || replyToPeer(r.Context()) != nil {
 		return true
 	}
 	user, password, _ := r.BasicAuth()

@@ -3,8 +3,6 @@ package mcp
 import (
 	"cmp"
 	"context"
-	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"sync"
@@ -26,6 +24,7 @@ type limits struct {
 	messages    int // from one server in a second
 
 	idle                         time.Duration // unused, before a server is stopped
+	evictable                    time.Duration // unused, before a server is stopped to make room for another
 	firstRestart, slowestRestart time.Duration
 }
 
@@ -54,9 +53,10 @@ type Pool struct {
 
 // A place is a directory with servers.
 type place struct {
-	directory string
-	servers   map[string]*server
-	overrides map[string]*Config // made at run time; nil removes a configured server
+	directory  string
+	servers    map[string]*server
+	overrides  map[string]*Config // made at run time; nil removes a configured server
+	overridden time.Time          // when overrides last changed
 
 	tools   []Tool
 	version uint64 // zero while tools is out of date
@@ -92,7 +92,7 @@ func NewPool(o Options) *Pool {
 	}
 	return &Pool{options: o, places: map[string]*place{}, limits: limits{
 		running: 256, added: 64, directories: 1024, calls: 256, messages: 10_000,
-		idle: 30 * time.Minute, firstRestart: 250 * time.Millisecond, slowestRestart: time.Minute,
+		idle: 30 * time.Minute, evictable: time.Minute, firstRestart: 250 * time.Millisecond, slowestRestart: time.Minute,
 	}}
 }
 
@@ -124,44 +124,62 @@ func (p *Pool) Status(directory string, configured map[string]Config) []Status {
 	return list
 }
 
-// Add starts a server for directory, in place of any of that name, until the
-// host ends. It fails if the directory has too many such servers.
-func (p *Pool) Add(directory, name string, c Config) error {
+// Failures returns the states of directory's servers that have failed. It starts none.
+func (p *Pool) Failures(directory string) map[string]State {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.closed {
-		return errors.New("the host is shutting down")
+	failures := map[string]State{}
+	for _, s := range p.places[directory].sorted() {
+		if s.state.Error != "" {
+			failures[s.name] = s.state
+		}
 	}
-	at := p.place(directory)
-	if _, known := at.overrides[name]; !known && len(at.overrides) >= p.limits.added {
-		return fmt.Errorf("a directory can have at most %d MCP servers added at run time", p.limits.added)
-	}
-	at.overrides[name] = &c
-	p.replace(at, name, c).wake()
-	return nil
+	return failures
 }
 
-// Remove stops a server of directory until the host ends or it is added again.
-// It reports whether there was one.
-func (p *Pool) Remove(directory, name string, configured map[string]Config) bool {
+// Directories returns those with a server that is running or being restarted.
+func (p *Pool) Directories() (directories []string) {
 	p.mu.Lock()
-	_, inConfig := configured[name]
-	found := inConfig
-	if at := p.places[directory]; at != nil {
-		if c, overridden := at.overrides[name]; overridden {
-			found = c != nil
+	defer p.mu.Unlock()
+	for directory, at := range p.places {
+		if slices.ContainsFunc(at.sorted(), (*server).awake) {
+			directories = append(directories, directory)
 		}
-		delete(at.overrides, name)
-		at.drop(name)
 	}
-	if inConfig {
-		p.place(directory).overrides[name] = nil
+	return directories
+}
+
+// Release stops directory's servers until their next use. It leaves one with a call
+// in flight running, and then reports false.
+func (p *Pool) Release(directory string) (all bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	all = true
+	for _, s := range p.places[directory].sorted() {
+		if s.calls > 0 {
+			all = false
+		} else {
+			s.sleep()
+		}
 	}
-	p.mu.Unlock()
-	if found {
-		p.options.OnChange(directory, name)
+	return all
+}
+
+// makeRoom stops the server that has been unused longest, if that is long enough.
+func (p *Pool) makeRoom() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	var oldest *server
+	for _, at := range p.places {
+		for _, s := range at.servers {
+			if s.link != nil && s.calls == 0 && (oldest == nil || s.used.Before(oldest.used)) {
+				oldest = s
+			}
+		}
 	}
-	return found
+	if oldest != nil && time.Since(oldest.used) >= p.limits.evictable {
+		oldest.sleep()
+	}
 }
 
 // Close stops every server, and returns when their processes are gone.

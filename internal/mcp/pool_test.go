@@ -2,6 +2,7 @@ package mcp
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"regexp"
@@ -161,5 +162,49 @@ func TestToolNames(t *testing.T) {
 	}
 	if len(names) != 6 || !slices.Contains(names, "a_plain-1") || slices.Contains(names, "a_b_c") {
 		t.Errorf("names: %q", names)
+	}
+}
+
+func TestAReleasedDirectorysServersStopUntilTheirNextUse(t *testing.T) {
+	f := newFixture(t)
+	f.servers["s"] = f.local()
+	first := f.text("s_pid", "")
+	if !slices.Equal(f.pool.Directories(), []string{f.dir}) || !f.pool.Release(f.dir) || len(f.pool.Directories()) > 0 {
+		t.Error("the directory was not released")
+	}
+	f.until("the server ends", func() bool { return !alive(first) })
+	if !alive(f.text("s_pid", "")) {
+		t.Error("the server has not started again")
+	}
+}
+
+func TestAnUnusedServerMakesRoom(t *testing.T) {
+	f := newFixture(t)
+	f.pool.limits.running, f.pool.limits.evictable = 1, 0
+	f.servers["s"] = f.local()
+	first := f.text("s_pid", "")
+	f.dir = t.TempDir()
+	f.until("the next directory's server runs", func() bool { return f.state("s").Status == Connected })
+	if alive(first) {
+		t.Error("two servers run, and the limit is one")
+	}
+}
+
+func TestOnlyNewerOverridesAreAdopted(t *testing.T) {
+	f, other := newFixture(t), NewPool(Options{})
+	defer other.Close()
+	f.pool.limits.directories = 1
+	if err := errors.Join(f.pool.Add(f.dir, "old", Config{Disabled: true}), other.Add(f.dir, "new", Config{Disabled: true})); err != nil {
+		t.Fatal(err)
+	}
+	other.Adopt(f.dir, f.pool.Overrides()[f.dir])
+	f.pool.Adopt(f.dir, other.Overrides()[f.dir])
+	for _, pool := range []*Pool{f.pool, other} {
+		if list := pool.Status(f.dir, nil); len(list) != 1 || list[0].Name != "new" {
+			t.Errorf("the servers are %v", list)
+		}
+	}
+	if f.pool.Add(t.TempDir(), "more", Config{Disabled: true}) == nil {
+		t.Error("more directories have added servers than the limit allows")
 	}
 }

@@ -174,6 +174,7 @@ func (s *server) supervise(ctx context.Context) {
 func (s *server) serve(ctx context.Context) (uptime time.Duration, err error) {
 	p := s.pool
 	if !p.reserve(&p.running, p.limits.running) {
+		p.makeRoom() // for the next attempt
 		return 0, fmt.Errorf("the host already runs %d MCP servers, which is its limit", p.limits.running)
 	}
 	defer p.free(&p.running)
