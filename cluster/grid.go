@@ -19,6 +19,7 @@ import (
 	"google.golang.org/protobuf/types/known/wrapperspb"
 
 	"github.com/troupe/troupe/cluster/internal/trust"
+	"github.com/troupe/troupe/internal/connlimit"
 )
 
 const (
@@ -57,7 +58,7 @@ func (n *node) openGrid(identity *trust.Identity) (_ network, err error) {
 		remote.WithAdvertisedHost(n.config.Addr),
 		remote.WithEndpointWriterBatchSize(batchSize), remote.WithEndpointWriterQueueSize(batchSize),
 		remote.WithServerOptions(
-			grpc.Creds(credentials.NewTLS(identity.Server())),
+			grpc.Creds(&limitedHandshakes{TransportCredentials: credentials.NewTLS(identity.Server()), limit: connlimit.Own().Peers}),
 			grpc.MaxRecvMsgSize(math.MaxInt32), // It covers a batch, and each request has its own limit.
 			grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: pingEvery / 2}),
 			grpc.KeepaliveParams(keepalive.ServerParameters{Time: pingEvery})),

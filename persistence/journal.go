@@ -104,6 +104,7 @@ func (j *Journal) pebbleOptions() *pebble.Options {
 		Logger:             pebbleLogger{j},
 		FormatMajorVersion: pebble.FormatValueSeparation,
 		CacheSize:          32 << 20,
+		MaxOpenFiles:       maxOpenFiles(),
 		// A start after a crash replays the memtables, so they stay small.
 		MemTableSize:                4 << 20,
 		MemTableStopWritesThreshold: 4,

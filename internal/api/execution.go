@@ -11,7 +11,7 @@ func executionRoutes() []route {
 	return []route{
 		replies("GET /api/session/active", "session.active", "List the busy sessions", (*Server).active),
 		replies("POST /api/session/{sessionID}/interrupt", "session.interrupt", "Begin to cancel a session's work", (*Server).interrupt),
-		acts("POST /api/experimental/session/{sessionID}/wait", "session.wait", "Wait until a session is not busy", (*Server).wait),
+		lasting(acts("POST /api/experimental/session/{sessionID}/wait", "session.wait", "Wait until a session is not busy", (*Server).wait)),
 	}
 }
 

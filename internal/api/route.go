@@ -9,6 +9,8 @@ import (
 	"strconv"
 	"sync"
 	"time"
+
+	"github.com/troupe/troupe/internal/connlimit"
 )
 
 // route is one row of the table from which both the mux and the OpenAPI document
@@ -79,6 +81,20 @@ func streams[Frame, In any](pattern, id, summary string, f func(*Server, *stream
 		return nil
 	})
 	rt.out, rt.streams = reflect.TypeFor[Frame](), true
+	return lasting(rt)
+}
+
+// lasting marks a route that keeps its connection for as long as the client likes.
+// Only so many are served at once, so that other requests still find a connection.
+func lasting(rt route) route {
+	serve := rt.serve
+	rt.serve = func(s *Server, w http.ResponseWriter, r *http.Request) error {
+		if err := connlimit.Hold(r.Context()); err != nil {
+			w.Header().Set("Connection", "close")
+			return err
+		}
+		return serve(s, w, r)
+	}
 	return rt
 }
 

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/troupe/troupe/internal/connlimit"
 	"github.com/troupe/troupe/internal/splice"
 )
 
@@ -44,6 +45,7 @@ func NewClient() *Client {
 			DialContext:         (&net.Dialer{Timeout: connectTimeout}).DialContext,
 			TLSHandshakeTimeout: connectTimeout,
 			ForceAttemptHTTP2:   true,
+			MaxConnsPerHost:     connlimit.Own().Models,
 			MaxIdleConns:        maxIdleConns,
 			MaxIdleConnsPerHost: maxIdleConns,
 			IdleConnTimeout:     idleConnTimeout,

@@ -13,6 +13,7 @@ import (
 	"github.com/coder/websocket"
 	"go.uber.org/zap"
 
+	"github.com/troupe/troupe/internal/connlimit"
 	"github.com/troupe/troupe/internal/relay/internal/store"
 	"github.com/troupe/troupe/internal/relay/wire"
 	"github.com/troupe/troupe/internal/webui"
@@ -198,6 +199,10 @@ func (s *Server) accept(w http.ResponseWriter, r *http.Request, t store.Token, r
 	h, err := s.charge(t, socketCost)
 	if err != nil {
 		return err
+	}
+	if err := connlimit.Hold(r.Context()); err != nil {
+		w.Header().Set("Connection", "close")
+		return refusal{http.StatusTooManyRequests, "The relay has too many connections"}
 	}
 	id := r.URL.Query().Get("connectionId")
 	log := h.log.With(zap.String(role, id), zap.String("tokenId", t.ID))

@@ -12,7 +12,9 @@ import (
 
 	"github.com/coder/websocket"
 	"go.uber.org/zap"
+	"golang.org/x/net/netutil"
 
+	"github.com/troupe/troupe/internal/connlimit"
 	"github.com/troupe/troupe/internal/relay/internal/store"
 )
 
@@ -23,6 +25,9 @@ const (
 	idleTimeout    = 2 * time.Minute
 	maxHeaderBytes = 32 << 10
 )
+
+// maxAdminConns are served at once on the socket for [Admin].
+const maxAdminConns = 16
 
 // Options configure a relay. Only DataDir is required.
 type Options struct {
@@ -63,6 +68,7 @@ func Start(o Options) (*Server, error) {
 	if s.admin, err = listenForAdmin(folder(o.DataDir)); err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
+	s.admin = netutil.LimitListener(s.admin, maxAdminConns)
 	go s.serveAdmin()
 	listener, err := net.Listen("tcp", cmp.Or(o.Address, "127.0.0.1:0"))
 	if err != nil {
@@ -89,10 +95,12 @@ func open(dataDir string, log *zap.Logger) (*Server, error) {
 		MaxHeaderBytes:    maxHeaderBytes,
 		ErrorLog:          zap.NewStdLog(log.Named("http")),
 	}
+	connlimit.Track(s.http)
 	return s, nil
 }
 
 func (s *Server) serve(listener net.Listener) {
+	listener = connlimit.Listen(listener, connlimit.Own().Relay)
 	if err := s.http.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
 		s.failed <- fmt.Errorf("serve %s: %w", s.URL, err)
 	}

@@ -26,6 +26,7 @@ import (
 	"github.com/troupe/troupe/actors"
 	"github.com/troupe/troupe/cluster"
 	"github.com/troupe/troupe/internal/api"
+	"github.com/troupe/troupe/internal/connlimit"
 	"github.com/troupe/troupe/internal/observe"
 	"github.com/troupe/troupe/internal/seam"
 )
@@ -43,6 +44,9 @@ const (
 	// flushTimeout is for the last answers, once the host has closed.
 	flushTimeout = 500 * time.Millisecond
 )
+
+// maxHeaderBytes bounds what a client without the password can have the server hold.
+const maxHeaderBytes = 32 << 10
 
 // Options configure a server. Only Host.DataDir is required.
 type Options struct {
@@ -107,8 +111,10 @@ func Start(o Options) (*Server, error) {
 		Handler:           s.withOperator(o, log, http.HandlerFunc(s.handle)),
 		ReadHeaderTimeout: headerTimeout,
 		IdleTimeout:       idleTimeout,
+		MaxHeaderBytes:    maxHeaderBytes,
 		ErrorLog:          zap.NewStdLog(log.Named("http")),
 	}
+	connlimit.Track(s.http)
 	go func() {
 		if err := s.http.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
 			s.failed <- fmt.Errorf("serve %s: %w", s.URL, err)
@@ -139,6 +145,7 @@ func (s *Server) listen(o Options, log *zap.Logger) (net.Listener, error) {
 	if err != nil {
 		return nil, err
 	}
+	listener = connlimit.Listen(listener, connlimit.Own().Clients)
 	scheme := "http://"
 	if o.CertFile != "" {
 		certificates, err := newCertificates(o.CertFile, o.KeyFile, log)

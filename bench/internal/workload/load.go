@@ -12,6 +12,7 @@ import (
 
 	"github.com/troupe/troupe/bench/internal/client"
 	"github.com/troupe/troupe/bench/internal/report"
+	"github.com/troupe/troupe/internal/connlimit"
 )
 
 const (
@@ -111,6 +112,9 @@ func checkSockets(files, ports int) error {
 	var limit syscall.Rlimit
 	if syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit) == nil && uint64(files+spare) > limit.Cur {
 		return fmt.Errorf("this load needs %d open files, and the limit is %d: raise it with ulimit -n", files+spare, limit.Cur)
+	}
+	if most := connlimit.Own().Models; ports > most {
+		return fmt.Errorf("this load needs %d connections, and a host's limit on open files allows %d: raise it with ulimit -n", ports, most)
 	}
 	var low, high int
 	text, _ := os.ReadFile("/proc/sys/net/ipv4/ip_local_port_range") // Only Linux tells.

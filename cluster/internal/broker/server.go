@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
+	"github.com/troupe/troupe/internal/connlimit"
 	"go.uber.org/zap"
 )
 
@@ -33,6 +34,7 @@ func serverOptions(o Options) *server.Options {
 		Host:       host,
 		Port:       port + clientPort,
 		NoSigs:     true,
+		MaxConn:    connlimit.Own().Peers,
 
 		TLSConfig:         o.Trust.Server(),
 		TLSHandshakeFirst: true,

@@ -26,6 +26,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/troupe/troupe/internal/atomicfile"
+	"github.com/troupe/troupe/internal/connlimit"
 )
 
 // FormatVersion covers the keys below, and their values, which are JSON.
@@ -78,6 +79,7 @@ func Open(dir string, log *zap.Logger) (*Store, error) {
 	s.db, err = pebble.Open(filepath.Join(dir, pebbleFolder), &pebble.Options{
 		Logger:             pebbleLogger{log.Sugar()},
 		FormatMajorVersion: pebble.FormatValueSeparation,
+		MaxOpenFiles:       connlimit.Own().Store,
 	})
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("open the relay's store in %s: %w", dir, err), s.unlock())

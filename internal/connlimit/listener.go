@@ -1,0 +1,129 @@
+package connlimit
+
+import (
+	"errors"
+	"net"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	// A connection may be closed to make room once it has waited for its client to
+	// send for idleGrace, or to take one write for writeGrace.
+	idleGrace  = 250 * time.Millisecond
+	writeGrace = 5 * time.Second
+	// recheckInterval is how often a full listener looks for room.
+	recheckInterval = 10 * time.Millisecond
+)
+
+// start is the origin of the times below, which follow the monotonic clock.
+var start = time.Now()
+
+func after(d time.Duration) int64 { return int64(time.Since(start) + d) }
+
+type listener struct {
+	net.Listener
+	limit int
+	// held counts the requests that have called [Hold].
+	held   atomic.Int64
+	closed atomic.Bool
+
+	mu    sync.Mutex
+	conns map[*conn]struct{}
+}
+
+// Listen returns l with a limit on its open connections. At the limit, a new one
+// takes the place of the one that has been idle longest, or waits.
+func Listen(l net.Listener, limit int) net.Listener {
+	return &listener{Listener: l, limit: limit, conns: map[*conn]struct{}{}}
+}
+
+func (l *listener) Accept() (net.Conn, error) {
+	accepted, err := l.Listener.Accept()
+	if err != nil {
+		return nil, err
+	}
+	c := &conn{Conn: accepted, listener: l}
+	for !l.closed.Load() {
+		c.awaitClient()
+		if l.add(c) {
+			return c, nil
+		}
+		if idle := l.longestIdle(); idle != nil {
+			_ = idle.Close() // Its client may have gone already.
+		} else {
+			time.Sleep(recheckInterval)
+		}
+	}
+	return nil, errors.Join(net.ErrClosed, accepted.Close())
+}
+
+func (l *listener) Close() error {
+	l.closed.Store(true)
+	return l.Listener.Close()
+}
+
+// add reports whether there was room for c.
+func (l *listener) add(c *conn) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if len(l.conns) >= l.limit {
+		return false
+	}
+	l.conns[c] = struct{}{}
+	return true
+}
+
+// longestIdle returns the connection whose grace ended first, or nil.
+func (l *listener) longestIdle() (found *conn) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	earliest := after(0)
+	for c := range l.conns {
+		due := c.writeDue.Load()
+		if due == 0 {
+			due = c.idleDue.Load()
+		}
+		if due != 0 && due < earliest {
+			found, earliest = c, due
+		}
+	}
+	return found
+}
+
+type conn struct {
+	net.Conn
+	listener *listener
+	// These say when a grace ends. idleDue is zero while a request is served, and
+	// writeDue while nothing is written.
+	idleDue, writeDue atomic.Int64
+	// holding says that the request under way has called [Hold].
+	holding atomic.Bool
+}
+
+func (c *conn) awaitClient() { c.idleDue.Store(after(idleGrace)) }
+
+func (c *conn) serve() { c.idleDue.Store(0) }
+
+func (c *conn) Write(p []byte) (int, error) {
+	c.writeDue.Store(after(writeGrace))
+	defer c.writeDue.Store(0)
+	return c.Conn.Write(p)
+}
+
+// CloseWrite lets net/http get a refusal to a client that is still sending.
+func (c *conn) CloseWrite() error {
+	if tcp, ok := c.Conn.(*net.TCPConn); ok {
+		return tcp.CloseWrite()
+	}
+	return nil
+}
+
+func (c *conn) Close() error {
+	err := c.Conn.Close()
+	c.listener.mu.Lock()
+	defer c.listener.mu.Unlock()
+	delete(c.listener.conns, c)
+	return err
+}

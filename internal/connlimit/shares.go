@@ -1,0 +1,54 @@
+// Package connlimit keeps connections from taking the file descriptors that the
+// journal needs.
+//
+// It guarantees that a [Listen]er never has more than its limit of connections
+// open, that idle and stalled ones make way for new ones, and that streams leave
+// room for ordinary requests.
+//
+// Callers owe it a [Track] for each [net/http.Server] on such a listener, and a
+// [Hold] in each handler that may run for as long as its client likes.
+package connlimit
+
+import "syscall"
+
+const (
+	// maxReserve bounds the descriptors that are kept for files and tools.
+	maxReserve = 3072
+	// maxClients bounds the memory of connections, however many files may be open.
+	maxClients = 1 << 14
+	// usualFileLimit stands in for one that cannot be read.
+	usualFileLimit = 1024
+)
+
+// Shares divide a process's limit on open files.
+type Shares struct {
+	// Clients are the connections to a host's API, and Models those to one provider.
+	Clients, Models int
+	// Relay are the connections to a relay, which calls no model.
+	Relay int
+	// Peers are the connections to one of a node's cluster ports.
+	Peers int
+	// Store are the open files of a relay's store.
+	Store int
+}
+
+// Own returns the shares of this process.
+func Own() Shares {
+	var limit syscall.Rlimit
+	if syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit) != nil {
+		return sharesOf(usualFileLimit)
+	}
+	return sharesOf(int(min(limit.Cur, 1<<30)))
+}
+
+func sharesOf(files int) Shares {
+	reserve := min(files*3/8, maxReserve)
+	sockets := files - reserve
+	return Shares{
+		Clients: min(sockets*2/5, maxClients),
+		Models:  sockets * 3 / 5,
+		Relay:   min(sockets, maxClients),
+		Peers:   reserve / 8,
+		Store:   reserve / 3,
+	}
+}
