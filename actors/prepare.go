@@ -14,7 +14,6 @@ import (
 	"github.com/troupe/troupe/actors/internal/lifecycle"
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/attachment"
-	"github.com/troupe/troupe/internal/permission"
 	"github.com/troupe/troupe/internal/plugins"
 	"github.com/troupe/troupe/internal/process"
 	"github.com/troupe/troupe/internal/profile"
@@ -121,15 +120,21 @@ func (p *preparation) shell(ctx context.Context, line string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	if effect, _ := permission.Evaluate(rulesOf(agent, p.info), nil, permission.Command(line)); effect == session.Deny {
-		return "", fmt.Errorf("a permission rule denies %.200q", line)
+	rules, err := h.awaitLayers(ctx, agent, p.info)
+	if err != nil {
+		return "", err
 	}
 	input, _ := json.Marshal(map[string]string{"command": line}) // strings always encode
 	env := h.tools.envFor(p.info.ID, "", offered.Location, p.tree)
-	env.BeforeShell = shellHook(p.plugins)
+	env.Rules, env.BeforeShell = rules, shellHook(p.plugins)
 	plan, err := h.tools.own("shell").Plan(env, input)
 	if err != nil {
 		return "", err
+	}
+	for _, access := range plan.Access {
+		if effect, _ := rules.Evaluate(nil, access); effect == session.Deny {
+			return "", fmt.Errorf("a permission rule denies %.200q", line)
+		}
 	}
 	result, err := plan.Run(ctx)
 	return strings.Join(result.Output, "\n"), err

@@ -10,7 +10,7 @@ import (
 	"github.com/troupe/troupe/internal/profile"
 )
 
-// layersOf returns the rules of a session under agent, and those of each of its
+// layersOf returns the rules of a session under agent, and then those of each of its
 // ancestors, so that no agent gains a right by delegating.
 //
 // The ancestors are asked each time. A copy made when the child began would miss a

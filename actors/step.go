@@ -11,7 +11,6 @@ import (
 	"github.com/troupe/troupe/actors/internal/lifecycle"
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/model"
-	"github.com/troupe/troupe/internal/permission"
 	"github.com/troupe/troupe/internal/plugins"
 	"github.com/troupe/troupe/internal/tool"
 	"github.com/troupe/troupe/internal/workspace"
@@ -119,7 +118,10 @@ func (s *step) prepare(ctx context.Context) (*model.Conversation, *model.Prompt,
 		return nil, nil, err
 	}
 	offered := catalog.Profile
-	rules := rulesOf(agent, info)
+	rules, err := s.host.awaitLayers(ctx, agent, info)
+	if err != nil {
+		return nil, nil, failing(session.FailureNoAgent, err)
+	}
 	if h.execution != s.Execution || h.agent != agent {
 		now := s.host.clock.Now()
 		h.system, err = workspace.Read(ctx, info.Directory, func() (string, error) {
@@ -127,7 +129,7 @@ func (s *step) prepare(ctx context.Context) (*model.Conversation, *model.Prompt,
 			if _, err := workspace.ResolveUnbounded(info.Directory); err != nil {
 				return "", err
 			}
-			return offered.SystemPrompt(agent, rules, now)
+			return offered.SystemPrompt(agent, rules[0], now)
 		})
 		if err != nil {
 			return nil, nil, failing(session.FailureWorkspace, err)
@@ -140,7 +142,7 @@ func (s *step) prepare(ctx context.Context) (*model.Conversation, *model.Prompt,
 	}
 	s.tools = s.host.tools.in(ctx, catalog)
 	prompt := s.host.tools.prompt(key, s.tools, func(t *tool.Tool) bool {
-		return permission.Offered(rules, t.Action) && (t.Name != "skill" || len(offered.Skills) > 0)
+		return rules.Offered(t.Action) && (t.Name != "skill" || len(offered.Skills) > 0)
 	})
 	return s.compose(ctx, endpoint, prompt)
 }
