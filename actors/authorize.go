@@ -82,9 +82,11 @@ func (c *call) preview(ctx context.Context, plan *tool.Plan) (p *session.Preview
 	if approved := c.state.Approved(c.Call.ID); approved != "" && approved != digest {
 		return nil, "", tool.ErrChangedSincePreview
 	}
-	// A diff has lines of the file, and goes to every client.
+	// A preview goes to every client, and to the webhook.
+	secrets := c.host.tools.secrets
+	p.Command, p.Arguments = secrets.Redact(p.Command), secrets.Redact(p.Arguments)
 	for i, file := range p.Files {
-		p.Files[i].Patch = c.host.tools.secrets.Redact(file.Patch)
+		p.Files[i].Patch = secrets.Redact(file.Patch)
 	}
 	return p, digest, nil
 }

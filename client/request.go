@@ -3,6 +3,7 @@ package client
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"fmt"
 	"net/http"
 	"net/url"
@@ -40,10 +41,21 @@ func listRequests(ctx context.Context, read reader, id string) ([]session.Reques
 }
 
 func fromPermission(p protocol.Permission) session.Request {
-	return session.Request{
+	r := session.Request{
 		ID: p.ID, Session: p.SessionID, Message: p.Source.MessageID, Call: p.Source.ID,
 		Action: p.Action, Resources: p.Resources, Save: p.Save,
 	}
+	// OpenCode's own metadata names no tool, and is no whole preview.
+	var preview session.Preview
+	if json.Unmarshal(p.Metadata, &preview) != nil || preview.Tool == "" {
+		return r
+	}
+	r.Preview = &preview
+	// The host repeats a command line there, for clients that show nothing else.
+	if last := len(r.Resources) - 1; last > 0 && r.Resources[last] == preview.Command {
+		r.Resources = r.Resources[:last]
+	}
+	return r
 }
 
 func fromForm(f protocol.Form) session.Request {

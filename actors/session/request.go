@@ -50,34 +50,6 @@ func (r Request) Subject() string {
 	return strings.Join(r.Resources, ", ")
 }
 
-// Preview holds all that decides the effect of a call, after plugins have changed it.
-type Preview struct {
-	Tool string `json:"tool,omitempty"`
-	// Directory is where the call works. For a command, it has no symbolic links.
-	Directory string `json:"directory,omitempty"`
-
-	// Command is a shell call's whole command line.
-	Command    string `json:"command,omitempty"`
-	Background bool   `json:"background,omitempty"`
-	// Shell is set if a plugin has chosen another one. Variables names those that a
-	// plugin has set or removed, without their values, which may be secrets.
-	Shell     string   `json:"shell,omitempty"`
-	Variables []string `json:"variables,omitempty"`
-
-	// Path is what a file tool opens: absolute, and behind any symbolic links.
-	Path string `json:"path,omitempty"`
-	// Files has the diff of a write or an edit.
-	Files []FileDiff `json:"files,omitempty"`
-	// Replaces says that a write puts new content in place of an existing file's.
-	Replaces bool `json:"replaces,omitempty"`
-	// OldOmitted says that the replaced content is too large, unreadable or not
-	// UTF-8 text. The diff then has all of the new content, and none of the old.
-	OldOmitted bool `json:"oldOmitted,omitempty"`
-
-	// Arguments is the call's input as JSON, if it has no Command or Files.
-	Arguments string `json:"arguments,omitempty"`
-}
-
 // Question is one question of the question tool. Free text is a valid answer.
 type Question struct {
 	Header   string   `json:"header"`

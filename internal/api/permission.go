@@ -85,10 +85,3 @@ func (s *Server) removeSaved(ctx context.Context, in inSaved) error {
 func permissionsOf(requests []session.Request) []protocol.Permission {
 	return each(slices.DeleteFunc(slices.Clone(requests), isForm), permissionOf)
 }
-
-func permissionOf(r session.Request) protocol.Permission {
-	return protocol.Permission{
-		ID: r.ID, SessionID: r.Session, Action: r.Action, Resources: orEmpty(r.Resources), Save: r.Save,
-		Source: protocol.PermissionSource{Type: "tool", CallRef: protocol.CallRef{MessageID: r.Message, ID: r.Call}},
-	}
-}

@@ -1,6 +1,10 @@
 package protocol
 
-import "github.com/troupe/troupe/actors/session"
+import (
+	"encoding/json"
+
+	"github.com/troupe/troupe/actors/session"
+)
 
 // Permission is a call's request for approval, and the data of [EventPermissionAsked].
 type Permission struct {
@@ -10,6 +14,11 @@ type Permission struct {
 	Resources []string         `json:"resources"`
 	Save      []string         `json:"save,omitempty"`
 	Source    PermissionSource `json:"source"`
+	// Metadata is a [session.Preview] on Troupe, with the diff under "files", where
+	// OpenCode's clients look for it. On OpenCode it is any object.
+	Metadata json.RawMessage `json:"metadata,omitempty"`
+	// Message has the notes of the metadata.
+	Message string `json:"message,omitempty"`
 }
 
 // PermissionSource is the call that asks.

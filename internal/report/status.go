@@ -4,6 +4,7 @@ package report
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -137,8 +138,34 @@ func Request(r session.Request) string {
 		}
 		return strings.Join(questions, "\n")
 	}
-	lines := append([]string{"Allow " + r.Action + "?"}, r.Resources...)
-	return term.Clean(strings.ReplaceAll(strings.Join(lines, "\n"), "\n", "\n  "))
+	lines := append([]string{"Allow " + r.Action + "?"}, details(r)...)
+	// Clean would drop a carriage return, which a shell takes for part of a word.
+	return term.Clean(strings.NewReplacer("\n", "\n  ", "\r", "␍").Replace(strings.Join(lines, "\n")))
+}
+
+// details returns what a request for a permission is about. The notes come last,
+// next to the question, where a long diff does not push them off the screen.
+func details(r session.Request) []string {
+	p := r.Preview
+	if p == nil {
+		return r.Resources
+	}
+	var lines []string
+	if r.Action != "shell" || p.Command == "" {
+		lines = slices.Clone(r.Resources)
+	}
+	if p.Command != "" {
+		lines = append(lines, "$ "+p.Command)
+	}
+	for _, file := range p.Files {
+		if _, hunks, ok := strings.Cut(file.Patch, "\n@@"); ok {
+			lines = append(lines, "@@"+strings.TrimSuffix(hunks, "\n"))
+		}
+	}
+	if p.Arguments != "" {
+		lines = append(lines, p.Tool+" "+p.Arguments)
+	}
+	return append(lines, p.Notes()...)
 }
 
 // Question returns a question with its numbered options.
@@ -159,7 +186,7 @@ func Subject(r session.Request) string {
 	if len(r.Questions) > 0 {
 		return term.Line(r.Questions[0].Text, lineWidth)
 	}
-	return term.Line(r.Action+" "+strings.Join(r.Resources, ", "), lineWidth)
+	return term.Line(r.Action+" "+r.Subject(), lineWidth)
 }
 
 // Answer says on one line how a request was settled.

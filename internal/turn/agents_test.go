@@ -17,7 +17,7 @@ import (
 func delegating(r *scripted.Request) scripted.Reply {
 	next := map[string]string{"go": "child", "earlier": "child", "child": "grandchild"}[r.Prompt()]
 	if next == "" {
-		return calling("shell", map[string]string{"command": "touch mark"})(r)
+		return calling("shell", map[string]string{"command": "touch mark >log"})(r)
 	}
 	return calling("subagent", map[string]string{"agent": "helper", "description": "Be a " + next, "prompt": next})(r)
 }
@@ -30,7 +30,7 @@ func TestARequestOfAGrandchild(t *testing.T) {
 	}{
 		"no terminal": {said: "Rejected, with no terminal"},
 		"auto":        {Options: Options{Auto: true}, ran: true, said: "  │ › shell touch mark"},
-		"once":        {Options: Options{Keyboard: strings.NewReader("o\n")}, ran: true, said: "A subagent asks: Allow shell?"},
+		"once":        {Options: Options{Keyboard: strings.NewReader("o\n")}, ran: true, said: "A subagent asks: Allow shell?\n  $ touch mark >log\n  Runs in /"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newStage(t, delegating)

@@ -67,6 +67,9 @@ func (u *uplink) forward(q queued) {
 	if q.Session == s.id && !s.cut.lets(&q.Event) {
 		return
 	}
+	if asked, ok := q.Data.(session.Asked); ok {
+		q.Data = session.Asked{Request: fitted(asked.Request)}
+	}
 	for _, n := range api.Notices(q.Event) {
 		if !u.emit(s, q.Session, n.Type, n.Data) {
 			u.feed.refresh(s)
@@ -78,6 +81,16 @@ func (u *uplink) forward(q queued) {
 	case session.Detached:
 		u.feed.refresh(s) // That ends s, unless a new turn has attached the session again.
 	}
+}
+
+// fitted returns a request that a frame can hold. A viewer is told of one that is too
+// large, so that it neither goes unseen nor is approved on a part of it.
+func fitted(r session.Request) session.Request {
+	permissions, _ := api.Requests([]session.Request{r})
+	if len(wire.JSON(permissions)) > wire.MaxSnapshotBytes {
+		r.Resources, r.Save, r.Preview = nil, nil, &session.Preview{TooLarge: true}
+	}
+	return r
 }
 
 // emit sends an event of a session under s. It reports false if that is too large.

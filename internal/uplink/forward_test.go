@@ -88,6 +88,19 @@ func TestASubscriptionReplaysWhatIsOpenAndFollowsDescendants(t *testing.T) {
 	}
 }
 
+func TestAViewerGetsARequestsPreviewOrIsToldThatItIsTooLarge(t *testing.T) {
+	r, id := connected(t)
+	r.subscribe(id)
+	r.say(id, "delegate")
+	asked := gjson.ParseBytes(r.event("permission.asked", 1).Data)
+	equal(t, asked.Get("metadata.command").Str, "echo asked")
+	equal(t, r.command(wire.PermissionRespond, id, `{"requestID":"`+asked.Get("id").Str+`","reply":"once"}`), "{}")
+
+	r.say(id, "ask at length")
+	equal(t, gjson.GetBytes(r.event("permission.asked", 2).Data, "metadata").Raw, `{"tooLarge":true}`)
+	equal(t, r.subscribe(id).Get("permissions.#.metadata").Raw, `[{"tooLarge":true}]`)
+}
+
 func TestAQuestionIsReplayedInBothShapes(t *testing.T) {
 	r, id := connected(t)
 	r.say(id, "question")

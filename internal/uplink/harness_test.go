@@ -60,6 +60,8 @@ func script(r *scripted.Request) scripted.Reply {
 	switch prompt := r.Prompt(); prompt {
 	case "ask":
 		return scripted.Run(scripted.Use("shell", object{"command": "echo asked"}))
+	case "ask at length":
+		return scripted.Run(scripted.Use("shell", object{"command": "echo " + strings.Repeat("x", 400<<10)}))
 	case "sleep":
 		return scripted.Run(scripted.Use("shell", object{"command": "sleep 600"}))
 	case "question":

@@ -44,6 +44,9 @@ func (u *uplink) snapshot(ctx context.Context, s *subscription) error {
 		return err
 	}
 	slices.Reverse(shot.Messages)
+	for i, r := range moment.Requests {
+		moment.Requests[i] = fitted(r)
+	}
 	permissions, forms := api.Requests(moment.Requests)
 	shot.Session, shot.Status = wire.JSON(api.Session(moment.Info)), statusFor(nil, moment.Activity)
 	shot.Permissions, shot.Forms = encodeEach(permissions), encodeEach(forms)

@@ -16,6 +16,10 @@ const (
 	needsPerson = "session.needs_person"
 )
 
+// maxPreviewBytes bounds the previews of one append together, since their notices
+// share an append too.
+const maxPreviewBytes = 64 << 10
+
 // notice is what a receiver is owed for the event of type Event at Seq.
 type notice struct {
 	ID    string          `json:"id"`
@@ -31,7 +35,7 @@ type body struct {
 	Data      data   `json:"data"`
 }
 
-// data holds no text of a user, a model or a tool, and so no secret.
+// data holds no text of a user, a model or a tool, but for a permission's preview.
 type data struct {
 	Session   string `json:"sessionID"`
 	Parent    string `json:"parentID,omitempty"`
@@ -44,14 +48,26 @@ type data struct {
 
 	Reason  string `json:"reason,omitempty"`
 	Request string `json:"requestID,omitempty"`
+
+	Action  string           `json:"action,omitempty"`
+	Preview *session.Preview `json:"preview,omitempty"`
 }
 
 // noticesOf returns those for the events of one append.
 func noticesOf(info *session.Info, events []session.Event) (notices []notice) {
+	room := maxPreviewBytes
 	for i, e := range events {
 		kind, d := describe(e, events[i+1:])
 		if kind == "" || kind == finished && info.Parent != "" { // A subagent's turn is part of its parent's.
 			continue
+		}
+		if d.Preview != nil {
+			text, _ := json.Marshal(d.Preview) // strings and numbers
+			if len(text) > room {
+				d.Preview = &session.Preview{Tool: d.Preview.Tool, TooLarge: true}
+			} else {
+				room -= len(text)
+			}
 		}
 		d.Session, d.Parent, d.Directory, d.Seq = info.ID, info.Parent, info.Directory, e.Seq
 		text, _ := json.Marshal(body{kind, e.Time.Time().UTC().Format(time.RFC3339Nano), d}) // strings and numbers
@@ -74,7 +90,7 @@ func describe(e session.Event, later []session.Event) (string, data) {
 		if len(e.Questions) > 0 {
 			return needsPerson, data{Reason: "question", Request: e.ID}
 		}
-		return needsPerson, data{Reason: "permission", Request: e.ID}
+		return needsPerson, data{Reason: "permission", Request: e.ID, Action: e.Action, Preview: e.Preview}
 	case session.Paused:
 		return needsPerson, data{Reason: "budget"}
 	case session.Held:

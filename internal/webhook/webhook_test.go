@@ -266,3 +266,18 @@ func TestTheDelayIsBounded(t *testing.T) {
 		t.Errorf("it is %v", d)
 	}
 }
+
+func TestANoticeOfAPermissionHasItsPreview(t *testing.T) {
+	for _, command := range []string{"echo a > notes.txt", strings.Repeat("x", 1<<20)} {
+		preview := &session.Preview{Tool: "shell", Directory: "/srv", Command: command}
+		e := session.Event{Data: session.Asked{Request: session.Request{Action: "shell", Preview: preview}}}
+		text := string(noticesOf(&session.Info{}, []session.Event{e})[0].Body)
+		want := `"action":"shell","preview":{"tool":"shell","directory":"/srv","command":"echo a \u003e notes.txt"}`
+		if len(command) > maxPreviewBytes {
+			want = `"preview":{"tool":"shell","tooLarge":true}`
+		}
+		if !strings.Contains(text, want) {
+			t.Errorf("got %.300s, want %s", text, want)
+		}
+	}
+}

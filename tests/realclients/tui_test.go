@@ -132,11 +132,11 @@ func (ui terminal) delegate() {
 	task := rig.Object{"agent": "general", "description": "Count files", "prompt": "Count the files."}
 	ui.Model.Expect(
 		scripted.Run(scripted.Use("subagent", task)),
-		rig.Shell("ls | wc -l"), scripted.Say("There are three."),
+		rig.Shell("ls | wc -l >&1"), scripted.Say("There are three."),
 		scripted.Say("The subagent is done."),
 	)
 	ui.submit("Delegate.")
-	ui.shows("General Subagent — Count files", "Permission required", "ls | wc -l")
+	ui.shows("General Subagent — Count files", "Permission required", "ls | wc -l >&1")
 	ui.press("Enter")
 	ui.settles("✓ General Subagent — Count files", "The subagent is done.")
 	rig.Contains(ui.t, ui.asked().Results()[0], "There are three.")

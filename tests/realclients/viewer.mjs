@@ -96,8 +96,11 @@ async function startAndApprove() {
   await sees("Send a message to begin.");
   await say("The test fails. Find out why, and fix it.");
   await sees("Allow shell?");
+  await sees(/^Runs in \//);
   await button("Always").click();
   await sees("Allow edit?");
+  await sees(/^Changes \/.*add\.sh$/);
+  await page.getByLabel("Permission request").locator(".added", { hasText: "add() {" }).waitFor();
   await page.getByRole("heading", { name: "A title" }).waitFor();
   await look("approve");
 

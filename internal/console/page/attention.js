@@ -42,7 +42,7 @@ export class Attention {
     this.#refresh = poll({ period: 2000, signal: new AbortController().signal, problem }, async () => {
       /** @type {{sessions: Status[], more: number}} */
       const { sessions, more } = (await get("api/troupe/attention")).data;
-      await this.#findCalls(sessions.flatMap((s) => s.requests ?? []).filter((r) => !r.questions));
+      await this.#findCalls(sessions.flatMap((s) => s.requests ?? []).filter((r) => !r.questions && !r.preview));
       this.states = new Map(sessions.map((s) => [s.info.id, stateOf(s)]));
       this.#arrange(sessions.flatMap((s) => this.#rowsOf(s)));
       for (const time of this.element.querySelectorAll("time")) time.textContent = ago(Date.parse(time.dateTime));
@@ -68,7 +68,7 @@ export class Attention {
   }
 
   /**
-   * A request names only a command's pieces, or a file. Its call has the whole.
+   * A request that format 1 stored names only a command's pieces, or a file. Its call has the whole.
    * @param {Request[]} requests
    */
   async #findCalls(requests) {

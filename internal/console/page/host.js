@@ -15,6 +15,7 @@ import { messageOf } from "./dom.js";
  * @property {string} action
  * @property {string[]} [resources]
  * @property {string[]} [save]
+ * @property {import("./conversation.js").Preview} [preview]
  * @property {Question[]} [questions]
  *
  * @typedef {object} Info

@@ -17,12 +17,13 @@ export function stateOf({ state, stuck, paused, requests }) {
 }
 
 /** @type {(r: Request) => Permission} */
-export const permissionOf = ({ id, session, action, resources = [], save, message, call }) => ({
+export const permissionOf = ({ id, session, action, resources = [], save, preview, message, call }) => ({
   id,
   sessionID: session,
   action,
   resources,
   save,
+  metadata: preview,
   source: { messageID: message, id: call },
 });
 

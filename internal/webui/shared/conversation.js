@@ -30,12 +30,27 @@
  * @property {string} [outcome]
  * @property {Failure} [error]
  *
+ * @typedef {object} Preview All that decides the effect of a call.
+ * @property {string} [tool]
+ * @property {string} [directory]
+ * @property {string} [command]
+ * @property {boolean} [background]
+ * @property {string} [shell]
+ * @property {string[]} [variables]
+ * @property {string} [path]
+ * @property {{patch: string, status: string}[]} [files]
+ * @property {boolean} [replaces]
+ * @property {boolean} [oldOmitted]
+ * @property {string} [arguments]
+ * @property {boolean} [tooLarge]
+ *
  * @typedef {object} Permission
  * @property {string} id
  * @property {string} sessionID
  * @property {string} action
  * @property {string[]} resources
  * @property {string[]} [save]
+ * @property {Preview} [metadata]
  * @property {{messageID: string, id: string}} [source]
  *
  * @typedef {{label: string, description?: string}} Option

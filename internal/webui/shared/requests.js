@@ -2,8 +2,8 @@
 
 /** @import { Field, Form, Part, Permission } from "./conversation.js" */
 import { attempt, h, problemLine } from "./dom.js";
+import { detailsOf } from "./preview.js";
 import { literal } from "./prose.js";
-import { changeOf } from "./tool.js";
 
 /**
  * How a page sends answers. A card shows the error that one is rejected with, and
@@ -30,17 +30,10 @@ function card(label) {
 /** @type {(request: Permission, call: Part | undefined, ofChild: boolean, answers: Answers) => HTMLElement} */
 export function permissionCard(request, call, ofChild, answers) {
   const { controls, problem, button } = card("Permission request");
-  // The resources of a command are its pieces. What will run is the whole.
-  const command = call?.state?.input?.command;
   const always = request.save?.map(literal).join(", ");
   controls.append(
     heading(`Allow ${request.action}?`, ofChild),
-    h(
-      "pre",
-      {},
-      literal(request.action === "shell" && typeof command === "string" ? command : request.resources.join("\n")),
-    ),
-    (call?.state && changeOf(call.state)) ?? "",
+    ...detailsOf(request, call),
     always
       ? h(
           "p",
@@ -56,7 +49,7 @@ export function permissionCard(request, call, ofChild, answers) {
       "actions",
       button("Reject", "danger", () => answers.permit(request, "reject")),
       always && button("Always", "", () => answers.permit(request, "always")),
-      button("Allow", "primary", () => answers.permit(request, "once")),
+      !request.metadata?.tooLarge && button("Allow", "primary", () => answers.permit(request, "once")),
     ),
   );
   return controls;

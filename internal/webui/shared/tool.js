@@ -45,13 +45,25 @@ function inputOf({ input }) {
  * @param {ToolState} state
  */
 export function changeOf({ input, metadata }) {
+  const patch = metadata?.files?.[0]?.patch;
+  if (typeof patch === "string" && patch.includes("@@")) return patchView(patch);
   /** @type {(sign: string, text: unknown) => string[]} */
   const signed = (sign, text) => (typeof text === "string" ? text.split("\n").map((line) => sign + line) : []);
-  const patch = metadata?.files?.[0]?.patch;
-  const lines =
-    typeof patch === "string" && patch.includes("@@")
-      ? signed("", patch.slice(patch.indexOf("@@")).trimEnd())
-      : [...signed("-", input?.oldString), ...signed("+", input?.newString ?? input?.content)];
+  return signedLines([...signed("-", input?.oldString), ...signed("+", input?.newString ?? input?.content)]);
+}
+
+/**
+ * Shows the hunks of a unified diff.
+ * @param {string} patch
+ */
+export function patchView(patch) {
+  const lines = patch.replace(/\n$/, "").split("\n");
+  const first = lines.findIndex((line) => line.startsWith("@@"));
+  return first < 0 ? undefined : signedLines(lines.slice(first));
+}
+
+/** @param {string[]} lines */
+function signedLines(lines) {
   if (lines.length === 0) return undefined;
   if (lines.length > maxColouredLines) return h("pre", {}, literal(lines.join("\n")));
   const classes = /** @type {Record<string, string>} */ ({ "+": "added", "-": "removed" });
