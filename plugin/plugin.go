@@ -80,7 +80,8 @@ type Host interface {
 	// Warn logs a message, and shows it to the directory's users.
 	Warn(message string)
 	// Fail reports that the plugin has died. It is unloaded, and is listed as
-	// failed with err until its source or its options change.
+	// failed with err until its source or its options change. If err wraps
+	// [ErrCrashed], it is set up again.
 	Fail(err error)
 }
 
@@ -168,3 +169,8 @@ func (e *Error) Error() string { return e.Message }
 
 // ErrInDoubt, in a tool's error, says that the call may or may not have happened.
 var ErrInDoubt = errors.New("the call may have happened")
+
+// ErrCrashed, in the error of a setup or of [Host.Fail], says that the plugin has lost
+// something that a new setup can bring back, such as a process. The host sets it up
+// again after 250 ms, and doubles the pause up to a minute while it keeps failing.
+var ErrCrashed = errors.New("the plugin has crashed")

@@ -56,6 +56,8 @@ func (b *bridge) closeStream(id int64) error {
 type apiCall struct {
 	Method, Path string
 	Body         json.RawMessage
+	// Run is that of the command which makes the call, if one does.
+	Run int64
 }
 
 func (b *bridge) roundTrip(ctx context.Context, call apiCall) (status int, body io.ReadCloser, err error) {
@@ -73,6 +75,12 @@ func (b *bridge) roundTrip(ctx context.Context, call apiCall) (status int, body 
 
 // request calls the host's API, whose shapes are those that scripts expect.
 func (b *bridge) request(ctx context.Context, call apiCall) (any, error) {
+	if command, running := b.commands.get(call.Run); running {
+		within, cancel := context.WithCancel(command)
+		defer cancel()
+		defer context.AfterFunc(ctx, cancel)()
+		ctx = within
+	}
 	status, body, err := b.roundTrip(ctx, call)
 	if err != nil {
 		return nil, err

@@ -28,6 +28,7 @@ type bridge struct {
 	loaded   context.Context // ends when the plugin is unloaded, before its clean-up
 	streams  table[stream]
 	progress table[func(json.RawMessage)]
+	commands table[context.Context] // under way
 
 	// Only ordered handlers use these.
 	registered map[int64]func()

@@ -55,7 +55,7 @@ func (t *thrown) Unwrap() error {
 // is writing reads nothing.
 type conn struct {
 	ctx      context.Context
-	end      context.CancelCauseFunc
+	cancel   context.CancelCauseFunc
 	patience patience
 	outgoing chan []byte
 
@@ -73,10 +73,23 @@ func newConn(p patience) *conn {
 		patience: p, outgoing: make(chan []byte), lastOrdered: make(chan struct{}),
 		waiting: map[int64]chan message{}, serving: map[int64]context.CancelFunc{},
 	}
-	c.ctx, c.end = context.WithCancelCause(context.Background())
+	c.ctx, c.cancel = context.WithCancelCause(context.Background())
 	close(c.lastOrdered)
 	return c
 }
+
+// end ends the connection, and so the process. Any cause but an unloading is a crash.
+func (c *conn) end(cause error) {
+	if cause != nil && !errors.Is(cause, errUnloaded) {
+		cause = crash{cause}
+	}
+	c.cancel(cause)
+}
+
+// crash is a [plugin.ErrCrashed] that reads as its cause.
+type crash struct{ error }
+
+func (c crash) Unwrap() []error { return []error{c.error, plugin.ErrCrashed} }
 
 // call calls the script. If ctx ends first the script is told, and has the
 // grace period to answer. A call with no answer is [plugin.ErrInDoubt].

@@ -9,8 +9,9 @@
 //  1. A callback returns within the grace period after its context ends,
 //     whatever the script does.
 //  2. A process that exits, stalls or passes a limit is ended with all that it
-//     started, and is reported through [plugin.Host.Fail].
-//  3. What a script prints reaches only the log, and only so much of it.
+//     started, and is reported through [plugin.Host.Fail] as a [plugin.ErrCrashed].
+//  3. Once a command has been cancelled, its calls of the host's API are refused.
+//  4. What a script prints reaches only the log, and only so much of it.
 //
 // It is no sandbox: a script has all the rights of the host's user.
 //

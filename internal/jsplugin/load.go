@@ -43,8 +43,8 @@ var defaultPatience = patience{
 }
 
 // Load evaluates the script, which alone tells its id. The first setup takes
-// over that process. If none comes soon the process ends, so a plugin that is
-// never set up needs no closing.
+// over that process. If none comes soon, or ctx ends first, the process ends, so a
+// plugin that is never set up needs no closing.
 func (s *Script) Load(ctx context.Context, o Options) (plugin.Plugin, error) {
 	if s.err != nil {
 		return plugin.Plugin{}, s.err
@@ -57,14 +57,15 @@ func (s *Script) Load(ctx context.Context, o Options) (plugin.Plugin, error) {
 	}
 	var spare atomic.Pointer[child]
 	spare.Store(first)
-	expiry := time.AfterFunc(o.patience.spare, func() {
+	waiting, stopWaiting := context.WithTimeout(ctx, o.patience.spare)
+	context.AfterFunc(waiting, func() {
 		if c := spare.Swap(nil); c != nil {
 			c.stop()
 		}
 	})
 	return plugin.Plugin{ID: id, Setup: func(ctx context.Context, h plugin.Host) (err error) {
-		expiry.Stop()
 		c := spare.Swap(nil)
+		stopWaiting()
 		if c == nil {
 			if c, _, err = s.evaluate(ctx, o); err != nil {
 				return err

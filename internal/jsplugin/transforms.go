@@ -15,12 +15,23 @@ func (c callback) transformCommands(ctx context.Context, e *plugin.Commands) err
 		return withPlace(err)
 	}
 	for name, added := range added {
-		added.Execute = func(ctx context.Context, in plugin.Input) error {
-			return c.invoke(ctx, name, object{"sessionID": in.SessionID, "prompt": in.Prompt, "delivery": in.Delivery}, nil)
-		}
+		added.Execute = c.command(name)
 		e.ByName[name] = added
 	}
 	return nil
+}
+
+// command gives each run a number, which the script sends with its API calls. Those
+// get the run's context, as a Go plugin's would.
+func (c callback) command(name string) func(context.Context, plugin.Input) error {
+	return func(ctx context.Context, in plugin.Input) error {
+		// Calls that the script does not await go on when the command has returned.
+		calls, cancel := context.WithCancel(context.WithoutCancel(ctx))
+		defer context.AfterFunc(ctx, cancel)()
+		run, _ := c.commands.add(calls)
+		defer c.commands.remove(run)
+		return c.invoke(ctx, name, object{"run": run, "sessionID": in.SessionID, "prompt": in.Prompt, "delivery": in.Delivery}, nil)
+	}
 }
 
 func (c callback) transformAgents(ctx context.Context, e *plugin.Agents) error {

@@ -48,14 +48,20 @@ func (a *api) await(ctx context.Context) (http.Handler, error) {
 type fromPlugin struct{}
 
 // FromPlugin reports whether ctx is that of a plugin's own request to the API.
-func FromPlugin(ctx context.Context) bool { return ctx.Value(fromPlugin{}) != nil }
+func FromPlugin(ctx context.Context) bool { return callingPlugin(ctx) != nil }
+
+// callingPlugin returns the location of the plugin whose request has ctx, or nil.
+func callingPlugin(ctx context.Context) *Location {
+	l, _ := ctx.Value(fromPlugin{}).(*Location)
+	return l
+}
 
 // apiClient calls the API's handler directly. It works during clean-ups too.
 type apiClient struct{ owner *generation }
 
 func (c apiClient) RoundTrip(req *http.Request) (*http.Response, error) {
 	l := c.owner.location
-	ctx, cancel := context.WithCancel(context.WithValue(req.Context(), fromPlugin{}, true))
+	ctx, cancel := context.WithCancel(context.WithValue(req.Context(), fromPlugin{}, l))
 	served := req.Clone(ctx)
 	served.RequestURI, served.RemoteAddr = req.URL.RequestURI(), "plugin "+c.owner.ID
 	if req.Body == nil {

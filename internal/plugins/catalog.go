@@ -102,15 +102,24 @@ func (l *Location) apply(e plugin.Event, check func() error) bool {
 	hooks := l.hooks(e.HookName())
 	l.mu.Unlock()
 	for _, h := range hooks {
+		restricted := restrictions(e)
 		err := h.run(l.life, e)
 		if err == nil {
 			err = check()
 		}
-		if err != nil && l.life.Err() == nil {
-			h.owner.disable(fmt.Sprintf("Plugin disabled after %s failed. Check server logs for details.", h.Name), err)
-		}
-		if err != nil {
+		switch {
+		case l.life.Err() != nil:
 			return false
+		case errors.Is(err, plugin.ErrCrashed):
+			h.owner.Fail(err)
+			return false
+		case err != nil:
+			h.owner.disable(fmt.Sprintf("Plugin disabled after %s failed. Check server logs for details.", h.Name), err)
+			return false
+		case restricted():
+			l.mu.Lock()
+			h.owner.noteGuard(permissionHook)
+			l.mu.Unlock()
 		}
 	}
 	return true

@@ -21,7 +21,7 @@ import (
 const maxPlugins = 128
 
 // finder turns a directory's config into candidates. It runs a script's code
-// once for each revision.
+// once for each revision, unless its process crashes meanwhile.
 type finder struct {
 	location *Location
 	// loaded holds the scripts of the previous search.
@@ -89,7 +89,7 @@ func (e *entry) finish(earlier []*candidate) *candidate {
 	if c.taken = c.ID != "" && slices.ContainsFunc(earlier, func(other *candidate) bool { return other.ID == c.ID }); c.taken {
 		c.err = fmt.Errorf("another plugin has the id %q", c.ID)
 	}
-	c.revision = fmt.Sprint(c.revision, " ", c.taken, " ", string(c.options))
+	c.revision = fmt.Sprint(c.revision, " ", c.taken, " ", c.err != nil, " ", string(c.options))
 	return c
 }
 
@@ -137,15 +137,25 @@ func compileScript(l *Location, target, dir string) script {
 // script returns a script's current revision, and the files that it depends on.
 func (f *finder) script(ctx context.Context, source Source, dir string) (candidate, []string) {
 	s, earlier := f.location.manager.compile(f.location, source.Target, dir), f.loaded[source]
-	if earlier.revision == s.revision {
-		return earlier, s.files
+	c := candidate{source: source, code: s.revision, revision: s.revision}
+	if earlier.code == c.code {
+		if !earlier.crashedLoading() || !earlier.loads.due() {
+			return earlier, s.files
+		}
+		c.loads = earlier.loads
+		f.location.manager.restarts.Add(1)
 	}
-	c := candidate{source: source, revision: s.revision}
+	if source.Type == "package" {
+		c.resolvedFrom = dir
+	}
 	if c.Plugin, c.err = s.load(ctx); c.err == nil && !validID.MatchString(c.ID) {
 		c.err = fmt.Errorf("its id %.100q does not match %s", c.ID, validID)
 	}
 	if c.err != nil {
 		c.ID = earlier.ID // Selectors go on finding it, and so does the user.
+	}
+	if c.crashedLoading() {
+		c.loads.schedule(f.location.rescan.Raise)
 	}
 	return c, s.files
 }

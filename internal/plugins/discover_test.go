@@ -93,7 +93,7 @@ func TestAPluginsProgramsEndWithItUnlessTheyAreShared(t *testing.T) {
 	w.must(err)
 	defer stdin.Close()
 	var own, shared plugin.Process
-	w.Manager = NewManager(Options{Profiles: profile.NewLoader(cfg, nil), Processes: processes, Logger: zap.NewNop(), Plugins: []plugin.Plugin{{
+	w.Manager = NewManager(Options{Host: &journal{}, Profiles: profile.NewLoader(cfg, nil), Processes: processes, Logger: zap.NewNop(), Plugins: []plugin.Plugin{{
 		ID: "p", Setup: func(_ context.Context, h plugin.Host) (err error) {
 			if own, err = h.Start(plugin.Program{Argv: []string{"sleep", "600"}}); err == nil {
 				shared, err = h.Start(plugin.Program{Argv: []string{"sh", "-c", "read x; exit $CODE"}, Env: []string{"CODE=7"}, Stdin: stdin, Shared: true})

@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/rand"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -13,7 +14,6 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/troupe/troupe/internal/process"
 	"github.com/troupe/troupe/plugin"
 )
 
@@ -32,13 +32,22 @@ const (
 type candidate struct {
 	plugin.Plugin
 	source Source
-	// revision covers the plugin's code and its options.
-	revision string
-	options  json.RawMessage
+	// resolvedFrom is the folder in which a package is looked for.
+	resolvedFrom string
+	// code is a script's own revision. revision also covers its options.
+	code, revision string
+	options        json.RawMessage
 	// err says why it cannot be set up. With taken, another plugin has its id.
 	err   error
 	taken bool
+	// loads times the next attempt, if its process has crashed before any setup.
+	loads backoff
 }
+
+// name is the plugin's id or, if it has never loaded, where it comes from.
+func (c *candidate) name() string { return cmp.Or(c.ID, c.source.Target) }
+
+func (c *candidate) crashedLoading() bool { return errors.Is(c.err, plugin.ErrCrashed) }
 
 // slot is a place in the list of plugins.
 type slot struct {
@@ -46,13 +55,17 @@ type slot struct {
 	// failure is set if this revision is not to run. gen may then be an earlier one.
 	failure *Failure
 	gen     *generation
+	// crash is set from gen's crash until a restart's setup has succeeded.
+	crash    *Failure
+	restarts backoff
+	guarding guarding
 }
 
 func (s *slot) failed() *Failure {
-	if s.failure == nil && s.gen != nil {
-		return s.gen.failure
+	if s.gen == nil {
+		return s.failure
 	}
-	return s.failure
+	return cmp.Or(s.failure, s.crash, s.gen.failure)
 }
 
 func (s *slot) running() *generation {
@@ -66,6 +79,8 @@ func (s *slot) running() *generation {
 type generation struct {
 	*candidate
 	location *Location
+	slot     *slot
+	began    time.Time
 	log      *zap.Logger
 	life     context.Context
 	end      context.CancelFunc
@@ -74,11 +89,12 @@ type generation struct {
 	closed  atomic.Bool
 	failure *Failure
 
-	hooks    map[string][]*hook // a slice is replaced, never changed
-	rpcs     map[string]*rpc
-	cleanups []func()
-	trees    map[*process.Tree]bool
-	// cleaned says that the clean-ups have been taken, and stopped that the trees have.
+	hooks      map[string][]*hook // a slice is replaced, never changed
+	guardHooks []string           // the names of those that it has ever had
+	rpcs       map[string]*rpc
+	cleanups   []func()
+	programs   map[*program]bool
+	// cleaned says that the clean-ups have been taken, and stopped that the programs have.
 	cleaned, stopped bool
 }
 
@@ -113,6 +129,7 @@ func (l *Location) activate(wanted []*candidate) {
 		}
 		l.load(c, previous)
 	}
+	l.syncGuards()
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.loading, l.news = false, true
@@ -147,8 +164,12 @@ func (l *Location) load(c *candidate, previous *slot) {
 	l.mu.Lock()
 	l.slots = append(l.slots, s)
 	if previous != nil {
+		s.guarding = guarding{hooks: previous.guarding.hooks, recalled: previous.guarding.recalled}
 		if previous.revision == c.revision {
 			s.failure = previous.failed()
+			if previous.crash != nil {
+				s.failure = previous.failure // It need not wait for its restart.
+			}
 		}
 		if g := previous.gen; g != nil && g.failure == nil && !c.taken {
 			fallback = g.candidate
@@ -159,9 +180,13 @@ func (l *Location) load(c *candidate, previous *slot) {
 	}
 	failed := s.failure != nil
 	l.mu.Unlock()
-	if (failed || !l.setUp(s, c)) && fallback != nil {
-		l.setUp(s, fallback)
+	if !failed && l.setUp(s, c) || fallback == nil {
+		return
 	}
+	l.mu.Lock()
+	s.failure, s.crash = s.failed(), nil
+	l.mu.Unlock()
+	l.setUp(s, fallback)
 }
 
 // setUp runs c in s, and reports whether its setup has succeeded.
@@ -170,8 +195,9 @@ func (l *Location) setUp(s *slot, c *candidate) bool {
 		return false
 	}
 	g := &generation{
-		candidate: c, location: l, log: l.log.With(zap.String("plugin", c.ID)), setUp: make(chan struct{}),
-		hooks: map[string][]*hook{}, rpcs: map[string]*rpc{}, trees: map[*process.Tree]bool{},
+		candidate: c, location: l, slot: s, began: time.Now(),
+		log: l.log.With(zap.String("plugin", c.ID)), setUp: make(chan struct{}),
+		hooks: map[string][]*hook{}, rpcs: map[string]*rpc{}, programs: map[*program]bool{},
 	}
 	// It ends in its turn, and not with the location.
 	g.life, g.end = context.WithCancel(context.Background())
@@ -193,8 +219,23 @@ func (l *Location) setUp(s *slot, c *candidate) bool {
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	s.failure = cmp.Or(s.failure, g.failure)
-	return g.failure == nil
+	if g.failure != nil || l.life.Err() != nil {
+		if s.crash == nil {
+			s.failure = cmp.Or(s.failure, g.failure)
+		}
+		return false
+	}
+	s.crash = nil
+	if c == s.candidate && !s.guarding.proven {
+		s.guarding = guarding{hooks: g.guardHooks, recalled: s.guarding.recalled, proven: true}
+	}
+	return true
+}
+
+func (g *generation) hasFailed() bool {
+	g.location.mu.Lock()
+	defer g.location.mu.Unlock()
+	return g.failure != nil
 }
 
 // Fail implements [plugin.Host].
@@ -208,6 +249,9 @@ func (g *generation) disable(message string, cause error) {
 		return
 	}
 	g.failure, l.news = newFailure(g.log, message, cause), true
+	if errors.Is(cause, plugin.ErrCrashed) || g.slot.crash != nil {
+		g.scheduleRestart()
+	}
 	l.manager.work.Go(g.cleanUp)
 	l.invalidate()
 }
@@ -245,11 +289,11 @@ func (g *generation) cleanUp() {
 		g.log.Warn("a plugin's clean-up has not finished", zap.Duration("after", cleanupTimeout))
 	}
 	l.mu.Lock()
-	trees := g.trees
-	g.trees, g.stopped = nil, true
+	programs := g.programs
+	g.programs, g.stopped = nil, true
 	l.mu.Unlock()
-	for tree := range trees {
-		tree.Stop()
+	for p := range programs {
+		p.Stop()
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 	"log/slog"
 	"net/http"
 	"slices"
+	"sync/atomic"
 
 	"github.com/google/uuid"
 	"go.uber.org/zap"
@@ -25,6 +26,9 @@ const (
 	maxHooks    = 1024 // of one name
 	maxPrograms = 64
 )
+
+// maxProgramsInAll bounds the programs of all plugins in all directories.
+const maxProgramsInAll = 1024
 
 // maxRounds bounds how often in a row reloads may overtake the transforms, since
 // all the directory's work waits for those to rest.
@@ -68,6 +72,9 @@ func (g *generation) Register(h plugin.Hook) (dispose func()) {
 		l.mu.Lock()
 		defer l.mu.Unlock()
 		g.hooks[h.Name] = change(slices.Clone(g.hooks[h.Name]))
+		if isGuardHook(h.Name) && !g.closed.Load() {
+			g.noteGuard(h.Name)
+		}
 		if transformNames[h.Name] && !g.closed.Load() {
 			l.invalidate()
 		}
@@ -146,16 +153,19 @@ func (g *generation) API() http.RoundTripper { return apiClient{g} }
 
 func (g *generation) Start(p plugin.Program) (plugin.Process, error) {
 	l := g.location
-	started := program{owner: g, tree: l.manager.options.Processes.Tree(uuid.NewString())}
+	running := l.manager.programs.Add(1)
+	started := &program{owner: g, tree: l.manager.options.Processes.Tree(uuid.NewString())}
 	var err error
 	l.mu.Lock()
 	switch {
 	case g.stopped:
 		err = errUnloaded
-	case len(g.trees) >= maxPrograms:
+	case len(g.programs) >= maxPrograms:
 		err = fmt.Errorf("%w: the plugin has started %d programs and not stopped them", session.ErrLimit, maxPrograms)
+	case running > maxProgramsInAll:
+		err = fmt.Errorf("%w: the host's plugins have started %d programs and not stopped them", session.ErrLimit, maxProgramsInAll)
 	case !p.Shared:
-		g.trees[started.tree] = true
+		g.programs[started] = true
 	}
 	l.mu.Unlock()
 	if err == nil {
@@ -173,15 +183,19 @@ func (g *generation) Start(p plugin.Program) (plugin.Process, error) {
 
 type program struct {
 	*process.Process
-	owner *generation
-	tree  *process.Tree
+	owner   *generation
+	tree    *process.Tree
+	stopped atomic.Bool
 }
 
-func (p program) Stop() {
+func (p *program) Stop() {
 	p.tree.Stop()
+	if !p.stopped.Swap(true) {
+		p.owner.location.manager.programs.Add(-1)
+	}
 	p.owner.location.mu.Lock()
 	defer p.owner.location.mu.Unlock()
-	delete(p.owner.trees, p.tree)
+	delete(p.owner.programs, p)
 }
 
 func (g *generation) Log() *slog.Logger { return slog.New(zapslog.NewHandler(g.log.Core())) }

@@ -15,7 +15,7 @@ func TestAProgramGetsNoneOfTheSecrets(t *testing.T) {
 	w, processes := &world{T: t}, process.NewManager(process.Options{})
 	defer func() { w.must(processes.Close()) }()
 	l := &Location{manager: &Manager{options: Options{Processes: processes}}, at: plugin.Location{Directory: t.TempDir()}}
-	g := &generation{location: l, trees: map[*process.Tree]bool{}}
+	g := &generation{location: l, programs: map[*program]bool{}}
 
 	var out strings.Builder
 	echo := `echo "$TROUPE_PASSWORD$TROUPE_WEBHOOK_SECRET$OTEL_EXPORTER_OTLP_HEADERS$OPENAI_API_KEY$PLAIN"`

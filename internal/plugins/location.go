@@ -3,15 +3,14 @@ package plugins
 import (
 	"context"
 	"errors"
-	"fmt"
 	"reflect"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
 
+	"github.com/troupe/troupe/internal/await"
 	"github.com/troupe/troupe/internal/profile"
 	"github.com/troupe/troupe/plugin"
 )
@@ -30,9 +29,11 @@ type Location struct {
 	at      plugin.Location
 	log     *zap.Logger
 	life    context.Context
-	end     context.CancelFunc
-	rescan  chan struct{}
-	catalog atomic.Pointer[Catalog]
+	end     context.CancelCauseFunc
+	// rescan asks for the plugins to be found again, and upkeep for crashed ones to
+	// be restarted and for guards to be recorded.
+	rescan, upkeep await.Flag
+	catalog        atomic.Pointer[Catalog]
 
 	// mu guards the rest, and the state of the slots and their generations.
 	mu      sync.Mutex
@@ -56,9 +57,10 @@ func newLocation(m *Manager, base *profile.Profile) *Location {
 	l := &Location{
 		manager: m, at: plugin.Location{Directory: at.Directory, Project: at.Project, Worktree: at.Root},
 		log:    m.options.Logger.With(zap.String("directory", at.Directory)),
-		rescan: make(chan struct{}, 1), changed: make(chan struct{}), base: base, asked: 1, used: time.Now(),
+		rescan: await.NewFlag(), upkeep: await.NewFlag(),
+		changed: make(chan struct{}), base: base, asked: 1, used: time.Now(),
 	}
-	l.life, l.end = context.WithCancel(m.life)
+	l.life, l.end = context.WithCancelCause(m.life)
 	return l
 }
 
@@ -85,10 +87,7 @@ func (l *Location) rebase() {
 	}
 	if !reflect.DeepEqual(base.Plugins, l.base.Plugins) {
 		l.asked++
-		select {
-		case l.rescan <- struct{}{}:
-		default:
-		}
+		l.rescan.Raise()
 	}
 	l.base = base
 	l.invalidate()
@@ -107,7 +106,8 @@ func (l *Location) broadcast() {
 func (l *Location) await(ctx context.Context, done func() bool) error {
 	for l.life.Err() == nil {
 		l.mu.Lock()
-		ok, changed := done(), l.changed
+		// The slots are emptied after life has ended, and done must not judge by that.
+		ok, changed := done() && l.life.Err() == nil, l.changed
 		l.mu.Unlock()
 		if ok {
 			return nil
@@ -119,7 +119,10 @@ func (l *Location) await(ctx context.Context, done func() bool) error {
 			return ctx.Err()
 		}
 	}
-	return errClosed
+	if l.manager.life.Err() != nil {
+		return errClosed
+	}
+	return context.Cause(l.life)
 }
 
 // settle waits for the plugins to be loaded. A plugin's own request waits only
@@ -151,125 +154,4 @@ func (l *Location) call(f func() error) error {
 	count(1)
 	defer count(-1)
 	return guard(f)
-}
-
-// hooks returns the hooks of a name, in order. The caller holds the lock.
-func (l *Location) hooks(name string) (found []*hook) {
-	for _, s := range l.slots {
-		if g := s.running(); g != nil {
-			found = append(found, g.hooks[name]...)
-		}
-	}
-	return found
-}
-
-// Has reports whether there is a hook for the type of any of the events. While
-// plugins are reloaded there may be, and [Location.Run] waits to see.
-func (l *Location) Has(events ...plugin.Event) bool {
-	if l == nil {
-		return false
-	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.loading || slices.ContainsFunc(events, func(e plugin.Event) bool { return len(l.hooks(e.HookName())) > 0 })
-}
-
-// Run passes e through its hooks. provider is that of e's model, if it has one.
-// The error is ctx's, that of a closing host, or the refusal of a tool call.
-func (l *Location) Run(ctx context.Context, provider string, e plugin.Event) error {
-	if l == nil {
-		return nil
-	}
-	ran := map[Source]int{}
-	for {
-		var hooks []*hook
-		if err := l.await(ctx, func() bool { hooks = l.hooks(e.HookName()); return !l.loading }); err != nil {
-			return err
-		}
-		hooks = slices.DeleteFunc(hooks, func(h *hook) bool { return h.Provider != "" && h.Provider != provider })
-		if done, err := runHooks(ctx, hooks, e, ran); done {
-			return err
-		}
-	}
-}
-
-// runHooks reports false if a plugin is unloaded before its hook is through, so
-// that its replacement is asked. ran counts the hooks of each plugin that have seen e.
-func runHooks(ctx context.Context, hooks []*hook, e plugin.Event, ran map[Source]int) (done bool, _ error) {
-	_, decisive := e.(*plugin.ToolBefore)
-	place := map[Source]int{}
-	for _, h := range hooks {
-		source := h.owner.source
-		if place[source]++; place[source] <= ran[source] {
-			continue
-		}
-		switch err := h.run(ctx, e); {
-		case ctx.Err() != nil:
-			return true, ctx.Err()
-		case err != nil && decisive:
-			return true, err
-		case err != nil:
-			if h.owner.log.Warn("a hook failed", zap.String("hook", h.Name), zap.Error(err)); h.owner.closed.Load() {
-				return false, nil
-			}
-		}
-		ran[source]++
-	}
-	return true, nil
-}
-
-// hook is a registration.
-type hook struct {
-	plugin.Hook
-	owner    *generation
-	disposed atomic.Bool
-}
-
-func (h *hook) run(ctx context.Context, e plugin.Event) error {
-	switch disposed := h.disposed.Load(); {
-	case h.owner.closed.Load():
-		// To pass over it in silence would let a call past a guard that is being
-		// replaced, and whose clean-up may have disposed of it.
-		return fmt.Errorf("the plugin %s was unloaded before its %s hook ran", h.owner.ID, h.Name)
-	case disposed:
-		return nil
-	}
-	ctx, cancel := context.WithTimeout(ctx, hookTimeout)
-	defer cancel()
-	err := h.owner.location.call(func() error { return h.Run(ctx, e) })
-	if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
-		return fmt.Errorf("the %s hook of the plugin %s took longer than %v", h.Name, h.owner.ID, hookTimeout)
-	}
-	return err
-}
-
-// Status describes a plugin. It is active if it has no Failure.
-type Status struct {
-	// ID is empty if the plugin has never loaded.
-	ID      string
-	Source  Source
-	RPC     bool
-	Failure *Failure
-}
-
-// Source says where a plugin comes from.
-type Source struct {
-	// Type is "sdk", "builtin", "local" with a path as Target, or "package".
-	Type, Target string
-}
-
-// Failure is why a plugin is not active. Ref finds it in the log.
-type Failure struct{ Message, Ref string }
-
-func (l *Location) list() (list []Status) {
-	if l == nil {
-		return nil
-	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	for _, s := range l.slots {
-		g := s.running()
-		list = append(list, Status{ID: s.ID, Source: s.source, RPC: g != nil && len(g.rpcs) > 0, Failure: s.failed()})
-	}
-	return list
 }

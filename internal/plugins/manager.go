@@ -4,14 +4,18 @@
 // It guarantees:
 //  1. A directory without plugins has no [Location], and costs one look-up.
 //  2. Nobody runs hooks or reads a catalog while plugins are half loaded: they wait.
-//  3. A plugin's failure unloads that plugin alone, and its revision is never
-//     tried again.
-//  4. No clean-up holds up a replacement for longer than [cleanupPatience].
+//  3. A plugin's failure unloads that plugin alone. One that has crashed is started
+//     again, ever more slowly; after any other failure its revision is not.
+//  4. [Location.Check] tells when a plugin that can stop tool calls has not seen one,
+//     even if that plugin has not loaded since the host started.
+//  5. No clean-up holds up a replacement for longer than [cleanupPatience].
+//  6. At most [Options.MaxProcesses] scripts are set up at once.
 //
 // Callers owe it a [Manager.Close], and listeners that do not block.
 package plugins
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -19,6 +23,7 @@ import (
 	"iter"
 	"net/http"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
@@ -32,9 +37,8 @@ import (
 	"github.com/troupe/troupe/plugin"
 )
 
-// maxLocations bounds the directories whose plugins are loaded at once. At the
-// limit, the one that has been idle longest is unloaded.
-const maxLocations = 1024
+// maxReopenings bounds how often one use finds its directory unloaded under it.
+const maxReopenings = 4
 
 var errClosed = fmt.Errorf("%w: the plugins are being unloaded", session.ErrUnavailable)
 
@@ -56,6 +60,9 @@ type Options struct {
 	Host      Host
 	Profiles  *profile.Loader
 	Processes *process.Manager
+	// MaxProcesses bounds the scripts of all directories, which have a process each. The
+	// default is [maxPlugins].
+	MaxProcesses int
 	// Tools are the host's own.
 	Tools  []tool.Tool
 	Logger *zap.Logger
@@ -72,9 +79,13 @@ type Manager struct {
 	compile func(l *Location, target, dir string) script
 
 	listeners sync.Map // of *func(directory string, news any)
+	restarts  atomic.Int64
+	programs  atomic.Int64 // that plugins have started and not stopped
 
 	mu        sync.RWMutex
 	locations map[string]*Location
+	// reserved counts each location's share of the processes, until they have ended.
+	reserved map[*Location]int
 }
 
 // The news that listeners hear.
@@ -110,7 +121,8 @@ func Check(list []plugin.Plugin) error {
 
 // NewManager returns a manager that loads nothing until a directory is used.
 func NewManager(o Options) *Manager {
-	m := &Manager{options: o, compile: compileScript, lore: lore.New(), locations: map[string]*Location{}}
+	o.MaxProcesses = cmp.Or(o.MaxProcesses, maxPlugins)
+	m := &Manager{options: o, compile: compileScript, lore: lore.New(), locations: map[string]*Location{}, reserved: map[*Location]int{}}
 	m.api = api{attached: make(chan struct{}), due: time.Now().Add(attachPatience)}
 	m.life, m.end = context.WithCancel(context.Background())
 	return m
@@ -157,6 +169,18 @@ func (m *Manager) configured(base *profile.Profile) bool {
 // nil for a directory that has none, or that cannot be read. One that hangs may have
 // some, so that is an error.
 func (m *Manager) At(ctx context.Context, directory string) (*Location, error) {
+	if caller := callingPlugin(ctx); caller != nil && caller.at.Directory == directory && caller.life.Err() != nil {
+		return nil, nil // A clean-up's request must not load what is being unloaded.
+	}
+	for range maxReopenings {
+		if l, err := m.at(ctx, directory); !errors.Is(err, errReleased) {
+			return l, err
+		}
+	}
+	return nil, errClosed
+}
+
+func (m *Manager) at(ctx context.Context, directory string) (*Location, error) {
 	base, err := m.options.Profiles.Load(directory)
 	if errors.Is(err, workspace.ErrHung) {
 		return nil, err
@@ -179,7 +203,7 @@ func (m *Manager) At(ctx context.Context, directory string) (*Location, error) {
 // List describes a directory's plugins, once each is active or has failed.
 func (m *Manager) List(ctx context.Context, directory string) ([]Status, error) {
 	base, err := m.options.Profiles.Load(directory)
-	if err == nil && m.configured(base) {
+	if err == nil && m.configured(base) && !FromPlugin(ctx) {
 		_, err = m.open(base)
 	}
 	if err != nil {
@@ -198,7 +222,7 @@ func (m *Manager) open(base *profile.Profile) (*Location, error) {
 		return nil, errClosed
 	case l != nil && l.life.Err() == nil:
 		return l, nil
-	case l == nil && len(m.locations) >= maxLocations && !m.evict():
+	case l == nil && len(m.locations) >= maxLocations && m.evict(0, func(*Location) bool { return true }) == nil:
 		return nil, fmt.Errorf("%w: the plugins of %d directories are in use", session.ErrLimit, maxLocations)
 	}
 	l := newLocation(m, base)
@@ -207,27 +231,12 @@ func (m *Manager) open(base *profile.Profile) (*Location, error) {
 		l.keepLoaded()
 		m.mu.Lock()
 		defer m.mu.Unlock()
+		delete(m.reserved, l)
 		if m.locations[directory] == l {
 			delete(m.locations, directory)
 		}
 	})
 	return l, nil
-}
-
-// evict unloads the location that has been idle longest, if any is idle.
-func (m *Manager) evict() bool {
-	var oldest *Location
-	var longest time.Duration
-	for _, l := range m.locations {
-		if idle := l.idleFor(); idle > longest {
-			oldest, longest = l, idle
-		}
-	}
-	if oldest != nil {
-		oldest.end()
-		delete(m.locations, oldest.at.Directory)
-	}
-	return oldest != nil
 }
 
 // Catalog returns what a directory offers now, without waiting for its plugins

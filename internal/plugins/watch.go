@@ -45,8 +45,9 @@ func (l *Location) stampsOf(paths []string) stamps {
 func (l *Location) keepLoaded() {
 	defer func() {
 		l.mu.Lock()
-		defer l.mu.Unlock()
-		l.unload(0)
+		cleaned := l.unload(0)
+		l.mu.Unlock()
+		<-cleaned
 	}()
 	f := &finder{location: l}
 	var files []string
@@ -57,6 +58,10 @@ func (l *Location) keepLoaded() {
 		l.mu.Lock()
 		base, asked := l.base, l.asked
 		l.mu.Unlock()
+		if err := l.reserve(l.manager.scriptsIn(base.Plugins)); err != nil {
+			l.end(err)
+			return
+		}
 		wanted, scripts := f.find(l.life, base.Plugins)
 		if l.life.Err() != nil {
 			return
@@ -90,6 +95,10 @@ func (l *Location) awaitChange(files []string, seen stamps) bool {
 			return false
 		case <-l.rescan:
 			return true
+		case <-l.upkeep:
+			l.restartCrashed()
+			l.syncGuards()
+			continue
 		case <-time.After(pause):
 		}
 		switch now := l.stampsOf(files); {
@@ -100,7 +109,7 @@ func (l *Location) awaitChange(files []string, seen stamps) bool {
 			l.rebase()
 			return true
 		case l.idleFor() >= idleTimeout:
-			l.end()
+			l.end(errReleased)
 		}
 	}
 }

@@ -2,6 +2,7 @@ package plugins
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -9,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -16,6 +18,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"go.uber.org/zap"
 
+	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/config"
 	"github.com/troupe/troupe/internal/profile"
 	"github.com/troupe/troupe/plugin"
@@ -29,6 +32,9 @@ type world struct {
 	dir, configDir string
 	// release ends the waits of plugins that hang.
 	release chan struct{}
+	journal journal
+	// crashes is how many of the next loads crash.
+	crashes atomic.Int32
 
 	mu     sync.Mutex
 	events []string
@@ -43,12 +49,70 @@ func run(t *testing.T, keys string, test func(w *world), own ...plugin.Plugin) {
 		w.write(file, "{"+strings.ReplaceAll(keys, "DIR", w.dir)+"}")
 		cfg, err := config.Load(config.Source{File: file, Getenv: func(string) string { return "" }})
 		w.must(err)
-		w.Manager = NewManager(Options{Plugins: own, Profiles: profile.NewLoader(cfg, nil), Logger: zap.NewNop()})
+		w.Manager = NewManager(Options{Host: &w.journal, Plugins: own, Profiles: profile.NewLoader(cfg, nil), Logger: zap.NewNop()})
 		w.compile = w.compileFake
 		defer close(w.release)
-		defer w.Close()
+		defer func() { w.Close() }()
 		test(w)
 	})
+}
+
+// restart keeps nothing but the journal.
+func (w *world) restart() {
+	w.Close()
+	w.options.Profiles.Expire(w.dir)
+	w.Manager = NewManager(w.options)
+	w.compile = w.compileFake
+}
+
+// journal is a host that has nothing but one storage.
+type journal struct {
+	Host
+	down  atomic.Bool
+	limit int // of entries, or 0
+
+	mu     sync.Mutex
+	values map[string]json.RawMessage
+}
+
+func (j *journal) Storage(string) plugin.Storage { return j }
+
+func (j *journal) Get(key string) (json.RawMessage, error) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if j.down.Load() {
+		return nil, session.ErrUnavailable
+	}
+	return j.values[key], nil
+}
+
+func (j *journal) Set(key string, value json.RawMessage) error {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if j.values == nil {
+		j.values = map[string]json.RawMessage{}
+	}
+	if j.values[key] == nil && j.limit > 0 && len(j.values) >= j.limit {
+		return session.ErrLimit
+	}
+	j.values[key] = value
+	return nil
+}
+
+func (j *journal) Remove(key string) error {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	delete(j.values, key)
+	return nil
+}
+
+func (j *journal) Scan(string, string, int) (entries []plugin.Entry, _ error) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	for key, value := range j.values {
+		entries = append(entries, plugin.Entry{Key: key, Value: value})
+	}
+	return entries, nil
 }
 
 const trusted = `"trusted_workspaces":["DIR"]`
@@ -110,6 +174,9 @@ func (w *world) compileFake(_ *Location, target, _ string) script {
 		if slices.Contains(words, "slow-load") {
 			<-ctx.Done()
 		}
+		if w.crashes.Add(-1) >= 0 {
+			return plugin.Plugin{}, plugin.ErrCrashed
+		}
 		if err != nil {
 			return plugin.Plugin{}, errors.New("it does not compile")
 		}
@@ -140,6 +207,9 @@ func (w *world) setUpFake(h plugin.Host, words []string) error {
 		}
 		return nil
 	}))
+	if does("guard") {
+		h.Register(plugin.On(func(_ context.Context, e *plugin.ToolBefore) error { e.Tool = "seen by " + name; return nil }))
+	}
 	if does("fail-setup") {
 		return errors.New("its setup says no")
 	}

@@ -1,6 +1,13 @@
 // The context's calls that are routes of the host's API.
 
+import { AsyncLocalStorage } from "node:async_hooks";
 import { call } from "./wire.mjs";
+
+/**
+ * The run of a command that the present code belongs to, if any.
+ * @type {AsyncLocalStorage<{ run: number, signal: AbortSignal }>}
+ */
+export const commandRun = new AsyncLocalStorage();
 
 /**
  * Sends a request, and returns the answer's status and JSON.
@@ -11,7 +18,9 @@ import { call } from "./wire.mjs";
  * @returns {Promise<{ ok: boolean, json: any }>}
  */
 export async function request(method, path, body, signal) {
-  const { status, text } = await call("api", { method, path, body }, signal);
+  const command = commandRun.getStore();
+  if (command?.signal.aborted) throw new Error("the command was interrupted");
+  const { status, text } = await call("api", { method, path, body, run: command?.run }, signal);
   return { ok: status < 300, json: text ? JSON.parse(text) : undefined };
 }
 

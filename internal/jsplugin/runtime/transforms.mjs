@@ -1,9 +1,10 @@
 // The transforms of commands and agents.
 
+import { commandRun } from "./api.mjs";
 import { lacks } from "./registry.mjs";
 
 /**
- * @typedef {{ name: string, description?: string, execute: (input: unknown) => Promise<void> }} Command
+ * @typedef {{ name: string, description?: string, execute: (input: unknown, options: { signal: AbortSignal }) => Promise<void> }} Command
  * @typedef {{ id: string, request?: Record<string, object>, [field: string]: unknown }} Agent
  */
 
@@ -25,8 +26,18 @@ export function editCommands(callback, _, entry) {
       added.push(command);
     },
   });
-  entry.named = new Map(added.map((command) => [command.name, async (input) => void (await command.execute(input))]));
+  entry.named = new Map(added.map((command) => [command.name, runnerOf(command)]));
   return Object.fromEntries(added.map(({ name, description }) => [name, { description }]));
+}
+
+/**
+ * @param {Command} command
+ * @returns {import("./registry.mjs").Callback}
+ */
+function runnerOf(command) {
+  return async ({ run, ...input }, signal) => {
+    await commandRun.run({ run, signal }, () => command.execute(input, { signal }));
+  };
 }
 
 /**

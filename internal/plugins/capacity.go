@@ -1,0 +1,130 @@
+package plugins
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/await"
+	"github.com/troupe/troupe/internal/config"
+	"github.com/troupe/troupe/plugin"
+)
+
+const (
+	// maxLocations bounds the directories whose plugins are loaded at once. At the
+	// limit, the one that has been idle longest is unloaded.
+	maxLocations = 1024
+	// minIdle is how long a directory must be unused before it gives up its processes.
+	minIdle = 5 * time.Second
+	// roomTimeout is how long a directory waits for room for its processes.
+	roomTimeout = 30 * time.Second
+	roomPoll    = 50 * time.Millisecond
+)
+
+// errReleased ends a location whose plugins load again at their next use.
+var errReleased = errors.New("the directory's plugins were unloaded")
+
+// Directories returns those whose plugins are loaded.
+func (m *Manager) Directories() []string {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	return slices.Collect(maps.Keys(m.locations))
+}
+
+// Release unloads a directory's plugins until their next use. While a call into one of
+// them is under way, it does nothing and reports false.
+func (m *Manager) Release(directory string) bool {
+	m.mu.RLock()
+	l := m.locations[directory]
+	m.mu.RUnlock()
+	if l == nil {
+		return true
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.calls > 0 {
+		return false
+	}
+	l.end(errReleased)
+	return true
+}
+
+// evict unloads the location that has been idle longest, among those that may go. It
+// returns nil if none has been idle for longer than atLeast. The caller holds the lock.
+func (m *Manager) evict(atLeast time.Duration, mayGo func(*Location) bool) *Location {
+	var oldest *Location
+	longest := atLeast
+	for _, l := range m.locations {
+		if idle := l.idleFor(); idle > longest && mayGo(l) {
+			oldest, longest = l, idle
+		}
+	}
+	if oldest != nil {
+		oldest.end(errReleased)
+		delete(m.locations, oldest.at.Directory)
+	}
+	return oldest
+}
+
+// scriptsIn returns how many processes these entries can need at most.
+func (m *Manager) scriptsIn(entries []config.Plugin) int {
+	scripts := map[Source]bool{}
+	for _, entry := range entries {
+		selector := strings.HasPrefix(entry.Target, "-") || strings.HasSuffix(entry.Target, "*")
+		own := slices.ContainsFunc(m.options.Plugins, func(p plugin.Plugin) bool { return p.ID == entry.Target })
+		if source := sourceOf(entry.Target); !selector && !own && source.Type != "builtin" {
+			scripts[source] = true
+		}
+	}
+	return min(len(scripts), maxPlugins)
+}
+
+// reserve waits until the host has room for n processes of l's. It takes all at once,
+// or directories that load side by side could each hold half of what they need.
+func (l *Location) reserve(n int) error {
+	m, limit := l.manager, l.manager.options.MaxProcesses
+	if n > limit {
+		return fmt.Errorf("%w: the directory has %d plugins, and limits.plugin_processes is %d", session.ErrLimit, n, limit)
+	}
+	deadline := time.Now().Add(roomTimeout)
+	for !m.tryReserve(l, n) {
+		if time.Now().After(deadline) {
+			return fmt.Errorf("%w: other directories are using all %d plugin processes (limits.plugin_processes)", session.ErrLimit, limit)
+		}
+		if !await.Sleep(l.life, roomPoll) {
+			return errClosed
+		}
+	}
+	return nil
+}
+
+// tryReserve reports false if there is no room yet, and then makes what room it can.
+func (m *Manager) tryReserve(l *Location, n int) bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	excess, leaving := n-m.options.MaxProcesses, 0
+	for other, held := range m.reserved {
+		if other != l {
+			excess += held
+		}
+		if other.life.Err() != nil {
+			leaving += held
+		}
+	}
+	if excess <= 0 {
+		m.reserved[l] = n
+		return true
+	}
+	for leaving < excess {
+		evicted := m.evict(minIdle, func(other *Location) bool { return other != l && other.life.Err() == nil && m.reserved[other] > 0 })
+		if evicted == nil {
+			break
+		}
+		leaving += m.reserved[evicted]
+	}
+	return false
+}
