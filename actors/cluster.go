@@ -79,12 +79,12 @@ func (m *member) Lease(until time.Time) { m.host.processes.Lease(until) }
 
 func (m *member) Sweep() { m.host.resweep.Raise() }
 
-func (m *member) Vacate() {
+func (m *member) Vacate(ctx context.Context) {
 	h := m.host
 	h.vacating.Add(1)
 	defer h.vacating.Add(-1)
-	if err := h.drain(h.afterlife); err != nil {
-		h.log.Error("cannot hand every session over yet", zap.Error(err))
+	if !h.emptyShards(drainShard{})(ctx) && !h.closed() {
+		h.overdue.Store(true)
 		h.emptyShards(drainShard{})(h.afterlife)
 	}
 	if !h.closed() {
@@ -92,10 +92,13 @@ func (m *member) Vacate() {
 	}
 }
 
+func (m *member) DrainProgress() seam.DrainProgress { return m.host.drainReport.progress() }
+
 func (m *member) Abandon() {
 	h := m.host
 	ctx, giveUp := context.WithTimeout(h.afterlife, killPatience)
 	defer giveUp()
+	h.noteKilled(h.drainReport.takeAwaited())
 	empty := h.emptyShards(drainShard{abandon: true})
 	if err := h.processes.KillAll(ctx); err != nil || !empty(ctx) {
 		h.log.Error("some work has not stopped, though its lease has lapsed", zap.Error(err))

@@ -79,7 +79,8 @@ type Host struct {
 	endLife context.CancelFunc
 	overdue atomic.Bool
 	// vacating counts a node's drains, after which the host stays open.
-	vacating atomic.Int32
+	vacating    atomic.Int32
+	drainReport drainReport
 	// afterlife ends when the drain does.
 	afterlife    context.Context
 	endAfterlife context.CancelFunc

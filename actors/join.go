@@ -96,17 +96,3 @@ func (c *coordinator) draining() bool { return c.passive() || c.host.leaving() }
 
 // passive reports whether the session's work is left to a later owner.
 func (c *coordinator) passive() bool { return c.host.passive || c.homeless }
-
-// drain stops the session's work for the host's exit. A call with effects may
-// run to its end first, until the deadline.
-func (c *coordinator) drain() {
-	if !c.draining() || c.drained || !c.recovered || c.state == nil || c.state.Next == 0 {
-		return
-	}
-	spare := func(r *runner) bool {
-		return !r.asked && (r.kind == calling && r.tree != nil || !c.host.leaving())
-	}
-	if c.host.overdue.Load() || !c.running(spare) {
-		c.signal(true)
-	}
-}

@@ -30,7 +30,8 @@ type Options struct {
 	URLs     []string
 	Password string
 	// Attempts is how often in a row the client tries to recover, 2 s apart,
-	// before its turns fail. The default is five for each URL.
+	// before its turns fail. The default is five for each URL, and any number while
+	// a Troupe says that it is draining and for two minutes after.
 	Attempts int
 	// Transport, if set, carries the requests.
 	Transport http.RoundTripper
@@ -41,8 +42,10 @@ type Client struct {
 	api *rest.Client
 	// attempts is 0 for an owned server, with which there is no limit.
 	attempts int
-	pause    time.Duration
-	cluster  bool
+	// awaitsRestarts lifts the limit on attempts while a server restarts.
+	awaitsRestarts bool
+	pause          time.Duration
+	cluster        bool
 	// life ends with the client or with its owned server, and its cause says which.
 	life    context.Context
 	end     context.CancelCauseFunc
@@ -70,6 +73,7 @@ func New(o Options) (*Client, error) {
 	}
 	c := newClient(context.Background(), api, func() {})
 	c.attempts, c.cluster = cmp.Or(o.Attempts, attemptsPerURL*len(o.URLs)), len(o.URLs) > 1
+	c.awaitsRestarts = o.Attempts == 0
 	return c, nil
 }
 
@@ -174,11 +178,19 @@ func get[T any](ctx context.Context, read reader, path string) (T, error) {
 	return reply.Data, err
 }
 
+// mayAttempt reports whether a recovery gets an attempt n, counted from 1.
+func (c *Client) mayAttempt(n int) bool {
+	if c.owned() || n <= c.attempts {
+		return true
+	}
+	return c.awaitsRestarts && c.api.Restarting()
+}
+
 // backOff waits before attempt n of a recovery, counted from 1, and reports
 // whether that attempt is to be made.
 func (c *Client) backOff(ctx context.Context, n int) bool {
 	pause := c.pause
-	if !c.owned() && n > c.attempts {
+	if !c.mayAttempt(n) {
 		return false
 	}
 	for ; c.owned() && n > 1 && pause < longestPause; n-- {

@@ -92,7 +92,8 @@ func (f *feed) run(ctx context.Context) {
 			f.connected, f.up, attempt = false, make(chan struct{}), 1
 		}
 		for t := range f.turns {
-			if t.miss(); c.owned() || attempt <= c.attempts {
+			t.miss()
+			if c.mayAttempt(attempt) {
 				t.emit(Event{Kind: EventReconnecting, Session: t.session, Attempt: attempt, Err: err})
 			}
 		}

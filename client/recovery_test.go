@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/protocol"
 )
 
 // These are the ten cases that programs which drive a server have got wrong.
@@ -85,6 +86,44 @@ func TestAnExternalServerGetsFiveAttempts(t *testing.T) {
 		equal(t, "attempts", f.count("/api/event")-before, 5)
 		equal(t, "their time", time.Since(lost), 10*time.Second)
 		equal(t, "prompts", f.count("/prompt"), 1)
+	})
+}
+
+// draining is the fault of a host that is shutting down.
+func draining(*http.Request, func() *http.Response) (*http.Response, error) {
+	response := reply(http.StatusServiceUnavailable, protocol.Error{Tag: protocol.TagUnavailable, Message: "it is shutting down"})
+	response.Header = http.Header{protocol.DrainingHeader: {"true"}}
+	return response, nil
+}
+
+func TestATurnRidesThroughADrainAndARestart(t *testing.T) {
+	on(t, true, func(t *testing.T, f *fake) {
+		s, turn := f.working(f.external(), "ses_a")
+		f.inject(draining)
+		f.cut()
+		time.Sleep(10 * time.Minute)
+		f.inject(refusing)
+		time.Sleep(90 * time.Second)
+		f.inject(nil)
+		s.Finish()
+		tells(t, turn, finished, nil)
+		equal(t, "prompts", f.count("/prompt"), 1)
+	})
+}
+
+func TestAHostThatDrainsAndStaysDownGetsTwoMinutes(t *testing.T) {
+	on(t, true, func(t *testing.T, f *fake) {
+		_, turn := f.working(f.external(), "ses_a")
+		f.inject(refusing)
+		f.mu.Lock()
+		for s := range f.streams { // It exits at once, so its stream alone tells why.
+			s.frames <- "{\"type\":\"server.connected\"}\n\n: " + protocol.DrainingComment
+		}
+		f.mu.Unlock()
+		f.cut()
+		lost := time.Now()
+		tells(t, turn, "call shell", ErrLost)
+		equal(t, "the time that took", time.Since(lost), 2*time.Minute)
 	})
 }
 

@@ -110,8 +110,9 @@ func (n *node) answer(ctx context.Context, e envelope) ([]byte, error) {
 	case sessionService:
 		return n.host.Perform(ctx, e.Session, e.body, e.Anywhere)
 	case drainService:
-		n.drainSelf()
-		return nil, nil
+		return nil, n.drainSelf(string(e.body))
+	case drainStatusService:
+		return n.describeDrain()
 	case serverService:
 		n.answers.mu.Lock()
 		server := n.answers.server

@@ -30,9 +30,10 @@ const (
 
 // What a call may be for.
 const (
-	sessionService = "session"
-	drainService   = "drain"
-	serverService  = "server"
+	sessionService     = "session"
+	drainService       = "drain"
+	drainStatusService = "drain-status"
+	serverService      = "server"
 )
 
 const probeEvery = 250 * time.Millisecond

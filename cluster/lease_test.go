@@ -123,8 +123,9 @@ func TestASkewedNodeOwnsNothingUntilItsClockIsRight(t *testing.T) {
 
 func TestADrainedNodeHandsOverAndOneThatLeavesIsNotWaitedFor(t *testing.T) {
 	simulate(t, func(w *world, a, b, c *peer) {
-		w.must(errors.Join(a.add(id, "one"), b.add("ses_y", "one"), c.Drain(w.Context(), "a:1")))
-		w.fails(c.Drain(w.Context(), "z:1"), session.ErrInvalid)
+		w.must(errors.Join(a.add(id, "one"), b.add("ses_y", "one"), c.Drain(w.Context(), seam.Drain{Node: "a:1"})))
+		w.fails(c.Drain(w.Context(), seam.Drain{Node: "z:1"}), session.ErrInvalid)
+		w.fails(c.Drain(w.Context(), seam.Drain{Node: "c:1", Deadline: "soon"}), session.ErrInvalid)
 		w.must(b.Close())
 		began := time.Now()
 		for _, session := range []string{id, "ses_y"} {

@@ -94,6 +94,10 @@ type node struct {
 	die              context.CancelFunc
 	tenures, workers sync.WaitGroup
 	failed           chan error
+
+	// drainTime ends at a drain's deadline, or with life.
+	drainTime   context.Context
+	expireDrain context.CancelFunc
 }
 
 // Open is for the host, which calls it with the node's place in the data folder.
@@ -139,6 +143,7 @@ func newNode(c Config, site seam.Site) (n *node, err error) {
 	n.members.clock = func() time.Time { return n.clock() }
 	n.life, n.die = context.WithCancel(context.Background())
 	n.staying, n.depart = context.WithCancelCause(n.life)
+	n.drainTime, n.expireDrain = context.WithCancel(n.life)
 	if err := n.checkSingle(); err != nil {
 		return nil, err
 	}

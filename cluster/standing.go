@@ -3,11 +3,10 @@ package cluster
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"slices"
 	"sync"
+	"time"
 
-	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/await"
 	"github.com/troupe/troupe/internal/seam"
 )
@@ -20,6 +19,8 @@ type standing struct {
 	retired  bool
 	vacating int
 	roles    []string
+	// deadline is nil unless a drain was given one.
+	deadline *time.Timer
 }
 
 func (n *node) record(t tenure) record {
@@ -64,41 +65,9 @@ func (n *node) taking() bool {
 	return s.state == seam.Up && !s.retired && s.vacating == 0
 }
 
-func (n *node) vacate() {
-	n.stand(func(s *standing) { s.vacating++ })
-	go func() {
-		n.host.Vacate()
-		n.stand(func(s *standing) { s.vacating-- })
-	}()
-}
-
 // Retire leaves the vacating to a host that is closing.
 func (n *node) Retire() {
 	n.stand(func(s *standing) { s.retired, s.vacating = true, s.vacating+1 })
-}
-
-func (n *node) Draining() bool {
-	n.standing.mu.Lock()
-	defer n.standing.mu.Unlock()
-	return n.standing.retired
-}
-
-func (n *node) Drain(ctx context.Context, address string) error {
-	m := n.members.at(address)
-	if !m.alive() {
-		return fmt.Errorf("%w: no node is up at %.100q; `troupe cluster status` lists them", session.ErrInvalid, address)
-	}
-	_, err := n.call(ctx, m, envelope{Service: drainService, Manner: seam.Read}, nil)
-	return unavailable(err)
-}
-
-func (n *node) drainSelf() {
-	var again bool
-	n.stand(func(s *standing) { again, s.retired = s.retired, true })
-	if !again {
-		n.log.Info("draining: this node hands its sessions over, and takes no more until it is restarted")
-		n.vacate()
-	}
 }
 
 func (n *node) Lead(ctx context.Context, role string, work func(context.Context) error) error {

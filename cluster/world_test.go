@@ -236,10 +236,11 @@ func (p *peer) Perform(ctx context.Context, session string, request []byte, anyw
 	return []byte(p.config.Addr), p.add(session, string(request))
 }
 
-func (p *peer) Committed(c seam.Change)       { p.note("committed %s %t", c.Records, c.Erased) }
-func (p *peer) Heard(_ string, data []byte)   { p.note("heard %s", data) }
-func (p *peer) Lease(until time.Time)         { p.set(func() { p.leaseEnd = until }) }
-func (p *peer) Vacate()                       { p.note("vacate") }
-func (p *peer) Abandon()                      { p.note("abandon") }
-func (p *peer) Sweep()                        { p.note("sweep") }
-func (p *peer) MovingIn(lists []string) error { p.note("moving %s", lists); return nil }
+func (p *peer) Committed(c seam.Change)           { p.note("committed %s %t", c.Records, c.Erased) }
+func (p *peer) Heard(_ string, data []byte)       { p.note("heard %s", data) }
+func (p *peer) Lease(until time.Time)             { p.set(func() { p.leaseEnd = until }) }
+func (p *peer) DrainProgress() seam.DrainProgress { return seam.DrainProgress{} }
+func (p *peer) Vacate(context.Context)            { p.note("vacate") }
+func (p *peer) Abandon()                          { p.note("abandon") }
+func (p *peer) Sweep()                            { p.note("sweep") }
+func (p *peer) MovingIn(lists []string) error     { p.note("moving %s", lists); return nil }

@@ -2,10 +2,7 @@ package main
 
 import (
 	"context"
-	"fmt"
 	"net/http"
-	"slices"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -14,10 +11,7 @@ import (
 	"github.com/troupe/troupe/internal/seam"
 )
 
-const (
-	clusterPath = "/api/troupe/cluster"
-	drainPoll   = 100 * time.Millisecond
-)
+const clusterPath = "/api/troupe/cluster"
 
 func newClusterCommand() *cobra.Command {
 	var f sessionFlags
@@ -43,18 +37,7 @@ These commands talk to --server, else to the node of the data folder.`,
 			}
 			return v.print(st, report.Cluster(st))
 		}),
-	}, &cobra.Command{
-		Use:   "drain [NODE]",
-		Short: "Have a node hand its sessions over, and wait until it has",
-		Long: `Have a node hand its sessions over, and wait until it has.
-
-NODE is a cluster address; the default is the node that is asked. Running tools
-may finish first. The node goes on answering requests and keeping its replica,
-fails /readyz, and takes no sessions until it is restarted.`,
-		Example: "  troupe cluster drain 10.0.0.2:7100 --server http://10.0.0.1:4096",
-		Args:    cobra.MaximumNArgs(1),
-		RunE:    f.visiting(drainNode),
-	})
+	}, newDrainCommand(&f))
 	return cmd
 }
 
@@ -62,26 +45,4 @@ func (v *visit) clusterStatus(ctx context.Context) (seam.Status, error) {
 	var reply protocol.Data[seam.Status]
 	err := v.Call(ctx, http.MethodGet, clusterPath, nil, &reply)
 	return reply.Data, err
-}
-
-func drainNode(ctx context.Context, v *visit, args []string) error {
-	st, err := v.clusterStatus(ctx)
-	if err != nil {
-		return err
-	}
-	address := append(args, st.Self)[0]
-	err = v.Call(ctx, http.MethodPost, clusterPath+"/drain", seam.Drain{Node: address}, nil)
-	for ; err == nil; st, err = v.clusterStatus(ctx) {
-		if i := slices.IndexFunc(st.Nodes, func(n seam.NodeStatus) bool {
-			return n.Address == address && (n.State == seam.Drained || n.State == seam.Down)
-		}); i >= 0 {
-			return v.print(st.Nodes[i], fmt.Sprintf("%s is %s.\n", address, st.Nodes[i].State))
-		}
-		select {
-		case <-time.After(drainPoll):
-		case <-ctx.Done():
-			return context.Cause(ctx)
-		}
-	}
-	return err
 }

@@ -93,6 +93,9 @@ func (f *runFlags) run(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
+	if c.Own == nil {
+		c.AwaitRestart(stop, func() { cmd.PrintErrln("The host is shutting down. Waiting for it to come back.") })
+	}
 	if c.Own != nil && o.Session == "" && !o.Continue {
 		// Better than to leave a session behind that has only failed.
 		_, err = c.Own.Host.DefaultModel()

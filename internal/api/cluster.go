@@ -17,6 +17,7 @@ func clusterRoutes() []route {
 	return []route{
 		replies("GET /api/troupe/cluster", "troupe.cluster.status", "List the cluster's nodes and the leaders of its log", (*Server).clusterStatus),
 		acts("POST /api/troupe/cluster/drain", "troupe.cluster.drain", "Have a node hand its sessions over", (*Server).drainNode),
+		replies("GET /api/troupe/cluster/drain/{node}", "troupe.cluster.drain.status", "List what a node's drain waits for and has killed", (*Server).drainStatus),
 	}
 }
 
@@ -31,5 +32,17 @@ func (s *Server) drainNode(ctx context.Context, in struct{ Body seam.Drain }) er
 	if s.node == nil {
 		return errSingleNode
 	}
-	return s.node.Drain(ctx, in.Body.Node)
+	return s.node.Drain(ctx, in.Body)
+}
+
+type ofNode struct {
+	Node string `path:"node" doc:"The node's cluster address."`
+}
+
+func (s *Server) drainStatus(ctx context.Context, in ofNode) (protocol.Data[seam.DrainStatus], error) {
+	if s.node == nil {
+		return protocol.Data[seam.DrainStatus]{}, errSingleNode
+	}
+	status, err := s.node.DrainStatus(ctx, in.Node)
+	return data(status), err
 }

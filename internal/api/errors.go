@@ -55,6 +55,9 @@ func noMessage(sessionID, id string) *protocol.Error {
 
 func (s *Server) fail(w http.ResponseWriter, r *http.Request, err error) {
 	e := describe(r, err)
+	if s.closing() {
+		w.Header().Set(protocol.DrainingHeader, "true")
+	}
 	switch e.Status {
 	case http.StatusTooManyRequests, http.StatusServiceUnavailable:
 		w.Header().Set("Retry-After", "1")

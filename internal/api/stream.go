@@ -3,6 +3,7 @@ package api
 import (
 	"context"
 	"errors"
+	"io"
 	"net/http"
 	"slices"
 	"sync"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/lag"
+	"github.com/troupe/troupe/internal/protocol"
 )
 
 const (
@@ -106,6 +108,14 @@ func (s *stream) flush() {
 	}
 }
 
+// sayDraining writes a last comment, even if the stream's context has ended. It tells
+// the client to wait for a restart, and clients that do not know it skip it.
+func (s *stream) sayDraining() {
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	_, _ = io.WriteString(s.w, ": "+protocol.DrainingComment+"\n\n") // The client may have gone.
+}
+
 // allow gives writes d from now.
 func (s *stream) allow(d time.Duration, final bool) {
 	s.timing.Lock()
@@ -142,8 +152,21 @@ func (s *stream) close() {
 	}
 }
 
+// closing reports whether the host has begun to shut down.
+func (s *Server) closing() bool {
+	select {
+	case <-s.host.Closing():
+		return true
+	default:
+		return false
+	}
+}
+
 // ended reports why a stream is over, if that is news.
 func (s *Server) ended(out *stream, r *http.Request, err error) {
+	if s.closing() {
+		out.sayDraining()
+	}
 	switch cause := context.Cause(out.ctx); {
 	case errors.Is(cause, errBehind):
 		s.log.Warn("disconnected a subscriber", zap.String("client", r.RemoteAddr), zap.Error(cause))

@@ -12,6 +12,10 @@ const (
 	Version = "2.2.5"
 	// User is the user name of Basic authentication.
 	User = "opencode"
+	// DrainingHeader is on the errors of a host that is shutting down.
+	DrainingHeader = "Troupe-Draining"
+	// DrainingComment is the last line of the event streams that a shutdown ends.
+	DrainingComment = "draining"
 )
 
 // Data is the envelope of most replies.

@@ -42,6 +42,8 @@ type Client struct {
 	password string
 	http     *http.Client
 	current  atomic.Int64
+	// saidDraining is when a server last said that it is shutting down.
+	saidDraining atomic.Pointer[time.Time]
 }
 
 // New returns a client of the nodes at some http or https URLs. transport may be nil.
@@ -186,6 +188,9 @@ func (c *Client) send(ctx context.Context, node int, method, path string, body [
 			err = unsentError{err}
 		}
 		return nil, err
+	}
+	if response.Header.Get(protocol.DrainingHeader) != "" {
+		c.noteDraining()
 	}
 	if response.StatusCode/100 == 2 {
 		return response, nil

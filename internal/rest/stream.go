@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/troupe/troupe/internal/protocol"
 	"github.com/troupe/troupe/internal/sse"
 )
 
@@ -19,8 +20,9 @@ const (
 )
 
 var (
-	errSilent = fmt.Errorf("the server sent nothing for %v", maxSilence)
-	errEnded  = errors.New("the server closed the stream")
+	errSilent   = fmt.Errorf("the server sent nothing for %v", maxSilence)
+	errEnded    = errors.New("the server closed the stream")
+	errDraining = errors.New("the server is shutting down")
 )
 
 // Stream is a stream of server-sent events.
@@ -69,7 +71,11 @@ func (c *Client) open(ctx context.Context, node int, path string, patience time.
 // end of the stream is an error like any other.
 func (s *Stream) Next() ([]byte, error) {
 	event, err := s.events.Next()
-	if errors.Is(err, io.EOF) {
+	switch {
+	case err != nil && s.events.Comment() == protocol.DrainingComment:
+		s.client.noteDraining()
+		err = errDraining
+	case errors.Is(err, io.EOF):
 		err = errEnded
 	}
 	return event.Data, err

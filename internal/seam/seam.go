@@ -77,8 +77,10 @@ type Host interface {
 
 	// Lease says when the host's processes must be gone, unless it is called again.
 	Lease(until time.Time)
-	// Vacate drains the sessions that are here, and releases them.
-	Vacate()
+	// Vacate drains the sessions that are here, and releases them. It waits for
+	// running tools until ctx ends, and then kills them.
+	Vacate(ctx context.Context)
+	DrainProgress() DrainProgress
 	// Abandon stops all work at once and writes nothing, as a crash would.
 	Abandon()
 	// Sweep says that sessions may have lost their owner.
@@ -148,8 +150,9 @@ type Node interface {
 	Say(session string, data []byte)
 
 	Status(ctx context.Context) Status
-	// Drain has the node at an address hand its sessions over and take no more.
-	Drain(ctx context.Context, address string) error
+	// Drain has a node begin to hand its sessions over, and take no more.
+	Drain(ctx context.Context, order Drain) error
+	DrainStatus(ctx context.Context, address string) (DrainStatus, error)
 	// Draining reports whether this node has been told to.
 	Draining() bool
 	// Lead runs work whenever this node is the oldest of those that have the role,

@@ -49,4 +49,32 @@ type LogStatus struct {
 type Drain struct {
 	// Node is its cluster address.
 	Node string `json:"node"`
+	// Deadline, such as "10m", is how long from now running tools may take before they
+	// are killed. It replaces an earlier one. A drain that was given none waits for them.
+	Deadline string `json:"deadline,omitempty"`
+}
+
+// DrainStatus describes a node and its drain.
+type DrainStatus struct {
+	NodeStatus
+	DrainProgress
+}
+
+// DrainProgress lists the tools that a drain waits for, and those that it has killed.
+// The counts are of those for which the lists have no room.
+type DrainProgress struct {
+	Running     []ToolRun `json:"running"`
+	MoreRunning int       `json:"moreRunning,omitempty"`
+	Killed      []ToolRun `json:"killed"`
+	MoreKilled  int       `json:"moreKilled,omitempty"`
+}
+
+// ToolRun is a call with effects, or a background job that one has left.
+type ToolRun struct {
+	Session string `json:"sessionID"`
+	Call    string `json:"callID"`
+	Tool    string `json:"tool"`
+	// Command is the beginning of a shell's command.
+	Command    string `json:"command,omitempty"`
+	Background bool   `json:"background,omitempty"`
 }

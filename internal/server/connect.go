@@ -10,10 +10,12 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/troupe/troupe/actors"
 	"github.com/troupe/troupe/client"
+	"github.com/troupe/troupe/internal/await"
 	"github.com/troupe/troupe/internal/rest"
 	"github.com/troupe/troupe/persistence"
 )
@@ -23,6 +25,10 @@ const (
 	// record: its host is starting or stopping, or another command is reading it.
 	lockPatience = 5 * time.Second
 	pollInterval = 25 * time.Millisecond
+	// A host that restarts is asked every restartPoll whether it is back, and has
+	// readyTimeout to answer.
+	restartPoll  = 500 * time.Millisecond
+	readyTimeout = 5 * time.Second
 )
 
 // ErrNoData means that a passive host was asked for where no host has ever run.
@@ -89,7 +95,7 @@ func (t Target) external() (*Connection, error) {
 
 func (t Target) recorded(r Record) (*Connection, error) {
 	password := t.Password
-	transport, err := r.transport()
+	transport, err := newFolderTransport(t.Host.DataDir, r)
 	if err == nil && r.Kept {
 		password, err = KeptPassword(t.Host.DataDir)
 	}
@@ -133,6 +139,23 @@ func dial(password string, own *Server, transport http.RoundTripper, urls ...str
 // repeat. A refusal is a [*protocol.Error].
 func (c *Connection) Call(ctx context.Context, method, path string, body, reply any) error {
 	return c.api.Do(ctx, rest.Request{Method: method, Path: path, Body: body, Patience: rest.Patience}, reply)
+}
+
+// AwaitRestart returns at once, unless the host says that it is draining. Then it
+// calls waiting, and returns when a host is ready, has not come back in time, or ctx
+// ends. The next request tells which.
+func (c *Connection) AwaitRestart(ctx context.Context, waiting func()) {
+	waiting = sync.OnceFunc(waiting)
+	for {
+		err := c.api.Do(ctx, rest.Request{Method: http.MethodGet, Path: "/readyz", Patience: readyTimeout}, nil)
+		if err == nil || !c.api.Restarting() {
+			return
+		}
+		waiting()
+		if !await.Sleep(ctx, restartPoll) {
+			return
+		}
+	}
 }
 
 // Close ends the connection, and drains a host of its own until ctx ends.

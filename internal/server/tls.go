@@ -78,10 +78,10 @@ func (c *certificates) get(hello *tls.ClientHelloInfo) (*tls.Certificate, error)
 	return c.current, nil
 }
 
-// transport returns what reaches the recorded host, or nil if the usual one does.
-func (r Record) transport() (http.RoundTripper, error) {
+// transport returns what reaches the recorded host, which is on this machine.
+func (r Record) transport() (*http.Transport, error) {
 	if r.Certificate == nil {
-		return nil, nil
+		return &http.Transport{}, nil
 	}
 	certificate, err := x509.ParseCertificate(r.Certificate)
 	if err != nil {

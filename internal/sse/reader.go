@@ -19,6 +19,8 @@ const (
 	// scanWindow keeps the search for one kind of line ending from running far
 	// past the other kind.
 	scanWindow = 512
+	// maxComment is how much of a comment is kept.
+	maxComment = 64
 )
 
 // ErrTooLong reports a line, or one event's data, over the Reader's limit.
@@ -48,6 +50,7 @@ type Reader struct {
 
 	id, lastType string
 	data         []byte
+	comment      []byte
 	leftover     []byte
 }
 
@@ -92,13 +95,18 @@ func (r *Reader) Next() (Event, error) {
 			if bytes.IndexByte(value, 0) < 0 {
 				assign(&r.id, value)
 			}
-		case "", "retry":
+		case "":
+			r.comment = append(r.comment[:0], value[:min(len(value), maxComment)]...)
+		case "retry":
 		default:
 			r.leave(line)
 			r.leave([]byte("\n"))
 		}
 	}
 }
+
+// Comment returns the beginning of the last comment that was read.
+func (r *Reader) Comment() string { return string(r.comment) }
 
 // Leftover returns, up to the limit, what the standard says to ignore: lines
 // that are neither fields nor comments and, once Next has failed, the data of

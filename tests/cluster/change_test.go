@@ -77,6 +77,35 @@ func TestAJoinADrainAndRestartsFailNoTurn(t *testing.T) {
 	}
 }
 
+func TestADrainWaitsForToolsUntilItsDeadlineAndNamesWhatItKills(t *testing.T) {
+	s := newStage(t, steady...)
+	s.Config["lifecycle"] = rig.Object{"drain": "0s"} // This is for a shutdown alone.
+	nodes := s.up()
+	built, stuck, serving := s.sessionOn(nodes[0]), s.sessionOn(nodes[0]), s.sessionOn(nodes[0])
+	built.Prompt(gated("build"))
+	stuck.Prompt(gated("stuck"))
+	serving.Prompt("run sleep 600 >/dev/null 2>&1 &")
+	s.AwaitFile("build")
+	s.AwaitFile("stuck")
+	serving.Await("idle")
+
+	patient := s.Troupe("cluster", "drain", nodes[0].Addr, "--server", nodes[1].URL)
+	rig.Until(t, "the drain shows what it waits for", func() bool {
+		return strings.Contains(patient.Stderr(), built.ID) && strings.Contains(patient.Stderr(), "gate-stuck")
+	})
+	s.Write("gate-build", "")
+	built.Tells(told(gated("build")))
+	rig.Equal(t, "the drain has ended", patient.Ended(), false)
+
+	report := s.troupe(nodes[2], "cluster", "drain", nodes[0].Addr, "--deadline=1ms", "--format=json")
+	rig.Equal(t, "the state", gjson.Get(report, "state").Str, "drained")
+	rig.Equal(t, "what was killed", gjson.Get(report, "killed.#.sessionID").Raw, fmt.Sprintf("[%q,%q]", serving.ID, stuck.ID))
+	rig.Contains(t, patient.Exits(0).Stdout(), "is drained",
+		"background job: "+serving.ID+"  shell  sleep 600", "running tool: "+stuck.ID+"  shell  echo ran >> stuck")
+	stuck.Await("unknown")
+	noFailedTurn(t, built)
+}
+
 func TestASingleNodesDataMovesIn(t *testing.T) {
 	t.Parallel()
 	site := rig.New(t)
