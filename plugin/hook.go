@@ -259,8 +259,9 @@ type PermissionSource struct {
 	ID        string `json:"id"`
 }
 
-// ShellCreate comes before the shell tool starts a command that is permitted.
-// All of it may change.
+// ShellCreate comes before the shell tool starts a command. All of it may change.
+// If a person is asked about the command, it also comes before that, and the call
+// fails unless both times give the same command, directory, shell and variable names.
 type ShellCreate struct {
 	Command string `json:"command"`
 	Cwd     string `json:"cwd"`
