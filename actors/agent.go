@@ -40,11 +40,26 @@ func (h *Host) catalog(directory, id string) (plugins.Catalog, *profile.Agent, e
 		return catalog, nil, &session.Failure{Type: session.FailureWorkspace, Message: err.Error()}
 	}
 	offered := catalog.Profile
-	agent := offered.Agent(cmp.Or(id, offered.DefaultAgent))
+	id = cmp.Or(id, offered.DefaultAgent)
+	if err := offered.CheckAgent(id); err != nil {
+		return catalog, nil, failing(session.FailureConfig, err)
+	}
+	agent := offered.Agent(id)
 	if agent == nil {
 		return catalog, nil, &session.Failure{Type: session.FailureNoAgent, Message: fmt.Sprintf("unknown agent %.100q in %s", id, directory)}
 	}
 	return catalog, agent, nil
+}
+
+// endpoint resolves the model of one of agent's requests, unless a file forbids it.
+// Every request's endpoint comes from here.
+func (s scene) endpoint(offered *profile.Profile, agent *profile.Agent, ref session.ModelRef) (*model.Endpoint, error) {
+	picked := s.state.Info.Parent == "" && agent.ID != titleRequest && agent.ID != compactionRequest
+	if err := offered.CheckModel(agent, ref, picked); err != nil {
+		return nil, failing(session.FailureConfig, err)
+	}
+	endpoint, err := s.host.config.Endpoint(ref)
+	return endpoint, failing(session.FailureNoModel, err)
 }
 
 // rulesOf returns an agent's rules, followed by a session's own.

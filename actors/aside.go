@@ -3,6 +3,7 @@ package actors
 import (
 	"cmp"
 	"context"
+	"errors"
 	"strings"
 
 	"github.com/troupe/troupe/actors/session"
@@ -21,13 +22,22 @@ func (s scene) aside(ctx context.Context, id string, fallback session.ModelRef) 
 	if err != nil {
 		return nil, err
 	}
-	_, agent, err := s.host.agent(s.state.Info.Directory, id)
+	info := &s.state.Info
+	offered, primary, err := s.host.agent(info.Directory, info.Agent)
 	if err != nil {
 		return nil, err
 	}
-	endpoint, err := s.host.config.Endpoint(cmp.Or(agent.Model, fallback))
+	if id == titleRequest && offered.NoTitles {
+		return nil, errors.New("the title agent is disabled")
+	}
+	// What the session's own agent may not send, no other sends for it.
+	if err := offered.CheckModel(primary, fallback, info.Parent == ""); err != nil {
+		return nil, failing(session.FailureConfig, err)
+	}
+	agent := offered.Agent(id)
+	endpoint, err := s.endpoint(offered, agent, cmp.Or(agent.Model, fallback))
 	if err != nil {
-		return nil, failing(session.FailureNoModel, err)
+		return nil, err
 	}
 	prompt := &model.Prompt{System: agent.System, Headers: agent.Headers, Body: agent.Body}
 	return &aside{s.exchange(at, id, id, endpoint), prompt}, nil

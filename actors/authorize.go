@@ -20,9 +20,9 @@ import (
 func (c *call) loadRules(ctx context.Context) (err error) {
 	if c.Marker != "" {
 		// A drain waits for a call that has started, so it must not wait in turn.
-		c.rules, err = c.host.layersOf(ctx, c.agent, &c.state.Info)
+		c.rules, err = c.host.layersOf(ctx, c.offered, c.agent, &c.state.Info)
 	} else {
-		c.rules, err = c.host.awaitLayers(ctx, c.agent, &c.state.Info)
+		c.rules, err = c.host.awaitLayers(ctx, c.offered, c.agent, &c.state.Info)
 	}
 	return err
 }

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 
 	"github.com/troupe/troupe/actors/session"
@@ -81,7 +82,11 @@ func (h *Host) checkAgent(ctx context.Context, directory, agent string) error {
 	if _, err := h.offer.Plugins.At(ctx, directory); err != nil {
 		return err
 	}
-	if _, _, err := h.agent(directory, agent); err != nil {
+	_, _, err := h.agent(directory, agent)
+	if failure, ok := errors.AsType[*session.Failure](err); ok && failure.Type == session.FailureConfig {
+		return nil // The turn says so, and its prompt is kept until the file is mended.
+	}
+	if err != nil {
 		return fmt.Errorf("%w: %w", session.ErrInvalid, err)
 	}
 	return nil

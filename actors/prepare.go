@@ -29,6 +29,11 @@ func (op promptOp) needsPreparing() bool {
 	return op.Command != "" || op.Kind == session.MoveItem || len(op.Input.Files)+len(op.Input.Agents)+len(op.Input.Skills) > 0
 }
 
+// namesEntries reports whether the prompt means what a directory's files make it mean.
+func (op promptOp) namesEntries() bool {
+	return op.Command != "" || len(op.Input.Agents)+len(op.Input.Skills) > 0
+}
+
 // preparation is a preparing runner's work: all that a prompt needs from the
 // workspace before it can be admitted. An interrupt reaches it there.
 type preparation struct {
@@ -75,6 +80,9 @@ func (p *preparation) run(ctx context.Context) error {
 		return err
 	}
 	offered := catalog.Profile
+	if err := offered.Err(); err != nil && p.namesEntries() {
+		return fmt.Errorf("%w: %w", session.ErrInvalid, err)
+	}
 	if p.Command != "" {
 		if err := p.expand(ctx, offered); err != nil {
 			return err
@@ -120,7 +128,7 @@ func (p *preparation) shell(ctx context.Context, line string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	rules, err := h.awaitLayers(ctx, agent, p.info)
+	rules, err := h.awaitLayers(ctx, offered, agent, p.info)
 	if err != nil {
 		return "", err
 	}
@@ -155,6 +163,9 @@ func (p *preparation) resolve(offered *profile.Profile) error {
 		skill := offered.Skill(named.ID)
 		if skill == nil {
 			return fmt.Errorf("%w: unknown skill %.100q", session.ErrInvalid, named.ID)
+		}
+		if skill.Err != nil {
+			return fmt.Errorf("%w: %w", session.ErrInvalid, skill.Err)
 		}
 		p.Input.Skills[i].Name = skill.Name
 		p.Input.Skills[i].Text = skill.Content + "\n\nThe skill's own files are in " + filepath.Dir(skill.Path) + "."

@@ -6,6 +6,7 @@ import (
 
 	"github.com/troupe/troupe/actors/internal/lifecycle"
 	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/config"
 	"github.com/troupe/troupe/internal/plugins"
 )
 
@@ -83,17 +84,19 @@ func (c *coordinator) dropRoute() {
 // left for that step to fail on, in plain sight.
 func (h *Host) route(catalog plugins.Catalog, info *session.Info) lifecycle.Route {
 	r := lifecycle.Route{Agent: info.Agent, Model: cmp.Or(info.Model, h.config.Model)}
+	var policies config.Policies
 	if offered := catalog.Profile; offered != nil {
+		policies = offered.Policies
 		if agent := offered.Agent(cmp.Or(info.Agent, offered.DefaultAgent)); agent != nil {
 			r.Agent = agent.ID
 			r.Model = cmp.Or(info.Model, agent.Model, offered.Model, h.config.Model)
 			r.Steps = agent.Steps
-			r.NoAutoCompact = catalog.Settings.NoAutoCompaction
+			r.NoAutoCompact = catalog.Settings.NoAutoCompaction || offered.NoAutoCompact
 		}
 	}
 	if endpoint, err := h.config.Endpoint(r.Model); err == nil {
 		r.CompactAt = int64(h.usableTokens(endpoint))
 	}
-	r.Fallbacks = h.fallbacks(r.Model)
+	r.Fallbacks = h.fallbacks(r.Model, policies)
 	return r
 }

@@ -11,11 +11,11 @@ import (
 )
 
 // layersOf returns the rules of a session under agent, and then those of each of its
-// ancestors, so that no agent gains a right by delegating.
+// ancestors, so that no agent gains a right by delegating. The directory's policies come last.
 //
 // The ancestors are asked each time. A copy made when the child began would miss a
 // denial that is added later, to a parent's session or to its agent's config.
-func (h *Host) layersOf(ctx context.Context, agent *profile.Agent, info *session.Info) (permission.Layers, error) {
+func (h *Host) layersOf(ctx context.Context, offered *profile.Profile, agent *profile.Agent, info *session.Info) (permission.Layers, error) {
 	layers := permission.Layers{rulesOf(agent, info)}
 	for id := info.Parent; id != ""; {
 		parent, err := h.Info(ctx, id)
@@ -27,14 +27,14 @@ func (h *Host) layersOf(ctx context.Context, agent *profile.Agent, info *session
 		}
 		layers, id = append(layers, rulesOf(agent, &parent)), parent.Parent
 	}
-	return layers, nil
+	return append(layers, offered.ToolPolicies...), nil
 }
 
 // awaitLayers is layersOf, but waits for an ancestor that is out of reach for now,
 // as when it moves to another node.
-func (h *Host) awaitLayers(ctx context.Context, agent *profile.Agent, info *session.Info) (permission.Layers, error) {
+func (h *Host) awaitLayers(ctx context.Context, offered *profile.Profile, agent *profile.Agent, info *session.Info) (permission.Layers, error) {
 	for {
-		layers, err := h.layersOf(ctx, agent, info)
+		layers, err := h.layersOf(ctx, offered, agent, info)
 		passing := errors.Is(err, session.ErrUnavailable) || errors.Is(err, session.ErrLimit)
 		if !passing || !h.sleep(ctx, appendRetryDelay) {
 			return layers, err

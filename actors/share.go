@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/config"
 	"github.com/troupe/troupe/internal/model"
 	"github.com/troupe/troupe/internal/slots"
 )
@@ -65,10 +66,13 @@ func (h *Host) pauseAfter(err error) time.Duration {
 	return min(max(asked, h.policy.MinRetryDelay), h.policy.MaxRetryDelay)
 }
 
-// fallbacks returns the usable models that may take over from one.
-func (h *Host) fallbacks(from session.ModelRef) (refs []session.ModelRef) {
+// fallbacks returns the usable models that may take over from one, within a directory's policies.
+func (h *Host) fallbacks(from session.ModelRef, policies config.Policies) (refs []session.ModelRef) {
 	for _, ref := range h.config.Sharing[from.Provider].Fallbacks {
-		if _, err := h.config.Endpoint(ref); err == nil && ref != from {
+		if ref == from || policies.Model(ref) != nil {
+			continue
+		}
+		if _, err := h.config.Endpoint(ref); err == nil {
 			refs = append(refs, ref)
 		}
 	}

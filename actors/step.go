@@ -109,16 +109,16 @@ func failing(kind string, err error) error {
 // prepare returns the step's request.
 func (s *step) prepare(ctx context.Context) (*model.Conversation, *model.Prompt, error) {
 	info, h := &s.state.Info, s.history
-	endpoint, err := s.host.config.Endpoint(s.Model)
-	if err != nil {
-		return nil, nil, failing(session.FailureNoModel, err)
-	}
 	catalog, agent, err := s.host.catalog(info.Directory, s.Agent)
 	if err != nil {
 		return nil, nil, err
 	}
 	offered := catalog.Profile
-	rules, err := s.host.awaitLayers(ctx, agent, info)
+	endpoint, err := s.endpoint(offered, agent, s.Model)
+	if err != nil {
+		return nil, nil, err
+	}
+	rules, err := s.host.awaitLayers(ctx, offered, agent, info)
 	if err != nil {
 		return nil, nil, failing(session.FailureNoAgent, err)
 	}

@@ -28,5 +28,6 @@ const (
 	FailureOverflow    = "provider.context-overflow" // the history does not fit the model
 	FailureCompaction  = "compaction"                // there was no summary to be had
 	FailureWorkspace   = "workspace"                 // the directory is gone or unreadable
+	FailureConfig      = "config"                    // a config file is broken, or forbids the turn
 	FailureStorage     = "storage"                   // the history could not be read
 )

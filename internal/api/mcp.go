@@ -3,6 +3,7 @@ package api
 import (
 	"cmp"
 	"context"
+	"fmt"
 
 	"github.com/troupe/troupe/internal/config"
 	"github.com/troupe/troupe/internal/mcp"
@@ -52,12 +53,15 @@ func (s *Server) addMCP(_ context.Context, in mcpAddition) error {
 	if len(in.Server) > maxServerName {
 		return invalidAt(protocol.KindParams, "Expected a name of at most 256 bytes", `["server"]`)
 	}
-	location, err := s.resolve(in.atLocation)
+	p, err := s.profileAt(in.atLocation)
 	server, malformed := config.ParseMCP(in.Body.Config)
 	if err := cmp.Or(err, malformed, s.host.Ready()); err != nil {
 		return err
 	}
-	if err := s.offer.MCP.Add(location.Directory, in.Server, server); err != nil {
+	if err := p.Policies.MCP(in.Server); err != nil {
+		return invalid(protocol.KindPayload, fmt.Sprintf("the MCP server %q: %v", in.Server, err))
+	}
+	if err := s.offer.MCP.Add(p.Location.Directory, in.Server, server); err != nil {
 		return invalid(protocol.KindPayload, err.Error())
 	}
 	return nil

@@ -5,6 +5,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/config"
 	"github.com/troupe/troupe/internal/model"
 	"github.com/troupe/troupe/internal/profile"
@@ -31,14 +32,32 @@ func (s *Server) listModels(_ context.Context, in modelQuery) (protocol.Located[
 			return []protocol.ModelInfo{}
 		}
 		s.audience.add(p.Location.Directory)
-		return each(s.offer.Config.Models(), modelInfoOf)
+		return each(s.modelsOf(p), modelInfoOf)
+	})
+}
+
+// modelsOf returns the models that a directory may use, and those that its files name.
+func (s *Server) modelsOf(p *profile.Profile) []config.ModelInfo {
+	named := p.NamedModels()
+	return slices.DeleteFunc(s.offer.Config.Models(named...), func(m config.ModelInfo) bool {
+		isNamed := slices.ContainsFunc(named, func(ref session.ModelRef) bool { return ref.Provider == m.Provider && ref.ID == m.ID })
+		return !isNamed && p.Policies.Model(session.ModelRef{Provider: m.Provider, ID: m.ID}) != nil
+	})
+}
+
+// providersOf is modelsOf for providers.
+func (s *Server) providersOf(p *profile.Profile) []config.ProviderInfo {
+	named := p.NamedModels()
+	return slices.DeleteFunc(s.offer.Config.Providers(named...), func(info config.ProviderInfo) bool {
+		isNamed := slices.ContainsFunc(named, func(ref session.ModelRef) bool { return ref.Provider == info.ID })
+		return !isNamed && p.Policies.Provider(info.ID) != nil
 	})
 }
 
 func (s *Server) defaultModel(_ context.Context, in atLocation) (protocol.Located[*protocol.ModelInfo], error) {
 	return offered(s, in, func(p *profile.Profile) *protocol.ModelInfo {
 		ref := cmp.Or(p.Model, s.offer.Config.Model)
-		for _, m := range s.offer.Config.Models() {
+		for _, m := range s.modelsOf(p) {
 			if m.Provider == ref.Provider && m.ID == ref.ID {
 				return new(modelInfoOf(m))
 			}
@@ -48,8 +67,7 @@ func (s *Server) defaultModel(_ context.Context, in atLocation) (protocol.Locate
 }
 
 func (s *Server) listProviders(_ context.Context, in atLocation) (protocol.Located[[]protocol.Provider], error) {
-	location, err := s.resolve(in)
-	return located(location, each(s.offer.Config.Providers(), providerOf)), err
+	return offered(s, in, func(p *profile.Profile) []protocol.Provider { return each(s.providersOf(p), providerOf) })
 }
 
 type inProvider struct {
@@ -57,11 +75,11 @@ type inProvider struct {
 	Provider string `path:"providerID"`
 }
 
-func (s *Server) getProvider(_ context.Context, in inProvider) (protocol.Located[protocol.Provider], error) {
-	location, err := s.resolve(in.atLocation)
-	for _, p := range s.offer.Config.Providers() {
+func (s *Server) getProvider(ctx context.Context, in inProvider) (protocol.Located[protocol.Provider], error) {
+	all, err := s.listProviders(ctx, in.atLocation)
+	for _, p := range all.Data {
 		if p.ID == in.Provider {
-			return located(location, providerOf(p)), err
+			return protocol.Located[protocol.Provider]{Location: all.Location, Data: p}, nil
 		}
 	}
 	missing := notFound(protocol.TagProviderNotFound, "Provider", in.Provider)

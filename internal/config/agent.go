@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"encoding/json"
 	"regexp"
 	"strings"
@@ -16,20 +17,28 @@ const maxIDBytes = 128
 type Agent struct {
 	ID, Description, Mode, Color, System string
 
-	Hidden   *bool
-	Disabled bool
-	Model    session.ModelRef
-	Steps    int
-	Rules    []session.Rule
-	Headers  map[string]string
-	Body     map[string]json.RawMessage
+	Hidden, Disabled *bool
+	Model            session.ModelRef
+	// ModelAt is the file, line and key of Model, as the start of a message.
+	ModelAt string
+	Steps   int
+	Rules   []session.Rule
+	Headers map[string]string
+	Body    map[string]json.RawMessage
 }
+
+// Disables reports whether the file turns the agent off.
+func (a *Agent) Disables() bool { return a.Disabled != nil && *a.Disabled }
 
 // Command is a slash command.
 type Command struct {
 	Name, Description, Template, Agent string
 
 	Model session.ModelRef
+	// ModelAt is as an [Agent]'s.
+	ModelAt string
+	// Problem says why the command must not run, or is "".
+	Problem string
 	// Subagent is nil if the agent's mode decides.
 	Subagent *bool
 }
@@ -38,7 +47,12 @@ type Command struct {
 func (r *reader) agents(root *node) []Agent {
 	var agents []Agent
 	if n := root.get("small_model"); n != nil {
-		agents = append(agents, Agent{ID: "title", Model: r.modelRef(n)})
+		agents = append(agents, Agent{ID: "title", Model: r.modelRef(n), ModelAt: n.place()})
+	}
+	for _, member := range r.members(root.get("mode")) {
+		a := r.agent(member, member.key)
+		a.Mode = "primary"
+		agents = append(agents, a)
 	}
 	for _, key := range []string{"agent", "agents"} {
 		for _, member := range r.members(root.get(key)) {
@@ -63,10 +77,10 @@ func (r *reader) agent(n *node, id string) Agent {
 	r.choice(n.get("mode"), &a.Mode, "primary", "subagent", "all")
 	r.count(n.get("maxSteps"), &a.Steps, 1)
 	r.count(n.get("steps"), &a.Steps, 1)
-	r.boolean(n.get("disable"), &a.Disabled)
-	r.boolean(n.get("disabled"), &a.Disabled)
+	oldDisabled := r.optional(n.get("disable"))
+	a.Disabled = cmp.Or(r.optional(n.get("disabled")), oldDisabled)
 	a.Hidden = r.optional(n.get("hidden"))
-	a.Model = r.modelAndVariant(n)
+	a.Model, a.ModelAt = r.modelAndVariant(n), n.peek("model").place()
 	color := n.get("color")
 	if r.text(color, &a.Color); a.Color != "" && !hexColor.MatchString(a.Color) {
 		r.warn(color, `ignored: write a color like "#3366ff"`)
@@ -111,7 +125,7 @@ func (r *reader) command(n *node, name string) Command {
 	}
 	r.text(n.get("description"), &c.Description)
 	r.text(n.get("agent"), &c.Agent)
-	c.Model = r.modelAndVariant(n)
+	c.Model, c.ModelAt = r.modelAndVariant(n), n.peek("model").place()
 	c.Subagent = r.optional(n.get("subtask"))
 	if v := r.optional(n.get("subagent")); v != nil {
 		c.Subagent = v

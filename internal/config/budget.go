@@ -60,8 +60,11 @@ func (r *reader) sharing(providers *node, g *registry) (all map[string]Sharing) 
 		var s Sharing
 		r.count(r.object(p).get("concurrency"), &s.Concurrency, 0)
 		for _, item := range r.list(r.object(p).get("fallback")) {
+			if item.is(kindString) && r.expand(item).unset != "" {
+				r.warn(item, "skipped: its variable is not set")
+				continue
+			}
 			switch ref := r.modelRef(item); {
-			case ref == (session.ModelRef{}):
 			case slices.Contains(s.Fallbacks, ref):
 				r.fail(item, "is in the list twice")
 			case len(s.Fallbacks) == maxFallbacks:

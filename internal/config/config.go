@@ -2,9 +2,11 @@
 // OpenCode 2's keys and some of its own.
 //
 // A config loads whole or not at all. An error names the file, the line and
-// the key, and never quotes a secret. Every key that nothing reads gets one
-// warning, so supporting a new key takes only a call that reads it, from
-// [reader.config]. The host's config is read during [Load] and never
+// the key, and never quotes a secret. A key that nothing reads is an error if
+// it may restrict something, and otherwise gets one warning. So supporting a new
+// key takes only a call that reads it, from [reader.config].
+//
+// The host's config is read during [Load] and never
 // afterwards. Workspaces' files and Markdown files become a [Layer] on demand.
 //
 // Callers show the warnings, and change neither a Config nor an endpoint that
@@ -15,6 +17,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/troupe/troupe/actors/session"
@@ -30,6 +33,9 @@ type Source struct {
 	// Inline is JSONC merged over the file, objects key by key. Its permissions
 	// and instructions follow the file's; any other value replaces the file's.
 	Inline string
+	// Inherit also obeys what the user's and the system's other config files restrict,
+	// OpenCode's among them.
+	Inherit bool
 	// Model is the --model flag: "provider/name" or "provider/name#variant".
 	Model string
 	// CacheDir keeps the catalogue of models. Without one, there is no catalogue.
@@ -139,18 +145,24 @@ func Load(s Source) (*Config, error) {
 	if r.getenv == nil {
 		r.getenv = os.Getenv
 	}
-	root, err := r.open(s)
+	root, policies, err := r.open(s)
 	if err != nil {
 		return nil, err
 	}
 	c := r.config(root)
-	r.defaultModel(c, root.get("model"), s)
+	c.catalog.policies = policies
+	c.catalog.source.open(s.CacheDir, r.getenv)
+	if s.Inherit && r.err == nil {
+		r.err = c.inherit(s.File)
+	}
+	r.defaultModel(c, root.get("model"), s.Model)
 	c.Sharing = r.sharing(root.get("providers"), c.catalog)
+	r.refuseUnsupported(root)
 	r.refuseTwins(root)
+	r.checkUnread(root)
 	if r.err != nil {
 		return nil, r.err
 	}
-	r.warnUnread(root)
 	if s.Inline != "" {
 		r.secrets.vars = append(r.secrets.vars, inlineVar)
 	}
@@ -158,8 +170,9 @@ func Load(s Source) (*Config, error) {
 	return c, nil
 }
 
-// open settles the config directory and returns the merged documents.
-func (r *reader) open(s Source) (*node, error) {
+// open settles the config directory and returns the merged documents. Their policies
+// are read first, so that the inline ones cannot replace the file's.
+func (r *reader) open(s Source) (*node, Policies, error) {
 	var (
 		data []byte
 		err  error
@@ -169,19 +182,22 @@ func (r *reader) open(s Source) (*node, error) {
 			r.dir, err = filepath.Abs(filepath.Dir(s.File))
 		}
 		if err != nil {
-			return nil, fmt.Errorf("config file %s: %w", s.File, err)
+			return nil, nil, fmt.Errorf("config file %s: %w", s.File, err)
 		}
 	} else if home := configHome(r.getenv); home != "" {
 		r.dir = filepath.Join(home, "troupe")
 	}
 	root, err := parse(s.File, data)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	inline, err := parse("inline config", []byte(s.Inline))
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
+	r.modernize(root)
+	r.modernize(inline)
+	policies := slices.Concat(r.policies(root), r.policies(inline))
 	root.merge(inline)
-	return root, nil
+	return root, policies, nil
 }

@@ -181,11 +181,9 @@ func TestWarnings(t *testing.T) {
 	want := []string{
 		`:2: lsp: ignored`,
 		`:3: mcp.servers.a.url: the server is disabled: the variable "MCP_URL" is not set`,
-		`:4: provider: ignored: this is OpenCode 1's key; use "providers"`,
 		`:5: "//": ignored`,
 		`:6: recovery.maxAge: ignored: did you mean "max_age"?`,
 		`:8: providers.p.package: not supported`,
-		`:9: providers.p.options: ignored: this is OpenCode 1's key; use "settings"`,
 		`:10: providers.p.headers.X-Team: not sent: the variable "TEAM" is not set`,
 		`:12: instructions[0]: ignored`,
 		`:13: permissions[0].action: not a built-in action`,

@@ -3,6 +3,7 @@ package config
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 
@@ -32,9 +33,11 @@ const (
 // A registry holds the providers, and the endpoints made from them so far.
 type registry struct {
 	providers map[string]*provider
-	base      template          // what every provider starts from
-	first     *session.ModelRef // the first configured model
-	chosen    session.ModelRef  // the default model
+	base      template           // what every provider starts from
+	listed    []session.ModelRef // the configured models, in order
+	written   *node              // the key "providers", to compare other files' with
+	policies  Policies
+	chosen    session.ModelRef // the default model
 	getenv    func(string) string
 	source    catalogSource
 
@@ -84,30 +87,33 @@ func (g *registry) endpoint(ref session.ModelRef) (*model.Endpoint, error) {
 	return e, nil
 }
 
-// defaultModel sets c.Model from the flag, else the key n, else the first
-// configured model, else the catalogue.
-func (r *reader) defaultModel(c *Config, n *node, s Source) {
-	g, ref := c.catalog, r.modelRef(n)
-	g.source.open(s.CacheDir, r.getenv)
+// defaultModel sets c.Model from the flag, else the key n, else the first configured
+// model that the policies allow, else the inherited files, else the catalogue.
+func (r *reader) defaultModel(c *Config, n *node, flag string) {
+	g := c.catalog
 	switch {
 	case r.err != nil:
-	case s.Model != "":
+	case flag != "":
+		n.skip()
 		var ok bool
-		if g.chosen, ok = parseRef(s.Model); !ok {
-			r.err = fmt.Errorf("--model %.100q: %s", s.Model, refForm)
+		if g.chosen, ok = parseRef(flag); !ok {
+			r.err = fmt.Errorf("--model %.100q: %s", flag, refForm)
 		} else if err := g.check(g.chosen); err != nil {
 			r.err = fmt.Errorf("--%w", err)
 		}
-	case ref != session.ModelRef{}:
+	case n != nil:
 		// The file may be OpenCode's, with a provider that only OpenCode has.
-		g.chosen = ref
-		if err := g.check(ref); err != nil {
+		g.chosen = r.modelRef(n)
+		if err := g.check(g.chosen); err != nil {
 			r.warn(n, "cannot use %v", err)
 		}
-	case g.first != nil:
-		g.chosen = *g.first
+	case len(g.listed) > 0:
+		allowed := slices.IndexFunc(g.listed, func(ref session.ModelRef) bool { return g.policies.Model(ref) == nil })
+		g.chosen = g.listed[max(allowed, 0)]
 	default:
-		g.chosen = g.newest()
+		if g.chosen = c.inheritedDefaults().Model; g.chosen.Provider == "" {
+			g.chosen = g.newest()
+		}
 	}
 	c.Model = g.chosen
 }
@@ -115,7 +121,10 @@ func (r *reader) defaultModel(c *Config, n *node, s Source) {
 // check says why ref is of no use. It reads the catalogue only if it must, and
 // passes a model that awaits the first fetch.
 func (g *registry) check(ref session.ModelRef) error {
-	if _, err := g.resolve(nil, ref); err == nil || g.catalog() == nil && g.awaits(ref) {
+	if _, err := g.resolve(nil, ref); err == nil {
+		return nil
+	}
+	if g.catalog() == nil && g.awaits(ref) && g.policies.Model(ref) == nil {
 		return nil
 	}
 	_, err := g.endpoint(ref)
@@ -137,12 +146,8 @@ func (r *reader) modelRef(n *node) session.ModelRef {
 		}
 		return plain(ref)
 	}
-	v := r.expand(n)
-	if v.unset != "" {
-		r.warn(n, "ignored: the variable %q is not set", v.unset)
-		return session.ModelRef{}
-	}
-	ref, ok := parseRef(v.text)
+	// An unset variable is an error: another model must not stand in for this one.
+	ref, ok := parseRef(r.exact(n))
 	if !ok && n != nil {
 		r.fail(n, refForm)
 	}

@@ -49,7 +49,7 @@ func TestEndpointLayers(t *testing.T) {
 		Headers: map[string]string{"A": "model", "B": "provider", "C": "variant"},
 		Body:    map[string]json.RawMessage{"seed": []byte("12345678901234567890"), "o": []byte(`{"x":1,"y":null}`)},
 		Context: 9, MaxOutput: 8, MaxTokensField: "max_completion_tokens", ReasoningField: "reasoning", NoStreamUsage: true,
-		Price:         model.Price{Input: 1, Output: 2, CacheRead: 0.5, CacheWrite: 4},
+		Priced: true, Price: model.Price{Input: 1, Output: 2, CacheRead: 0.5, CacheWrite: 4},
 		HeaderTimeout: 5 * time.Minute, Timeout: time.Second, MaxLine: 16 << 20,
 	})
 	sibling := endpoint(t, c, "p/a")

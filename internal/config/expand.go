@@ -21,6 +21,8 @@ type expansion struct {
 	text  string
 	vars  []string // the variables whose values are in text
 	unset string   // a variable that was empty or not set
+	// withheld is a reference that an untrusted workspace may not have replaced.
+	withheld string
 }
 
 // expand replaces {env:NAME} and {file:path} in the string n. It works on the
@@ -43,11 +45,15 @@ func (r *reader) expand(n *node) expansion {
 		}
 		if r.fence != nil && envReference.MatchString(ref) {
 			r.warn(n, "%.80q is left as written: %s", ref, Untrusted)
+			v.withheld = ref
 			return ref
 		}
 		var text string
 		if kind, name := splitReference(ref); kind == "file" {
-			text = r.include(n, name)
+			var allowed bool
+			if text, allowed = r.include(n, name); !allowed {
+				v.withheld = ref
+			}
 		} else {
 			v.vars = append(v.vars, name)
 			if text = r.getenv(name); text == "" {
@@ -67,8 +73,8 @@ func splitReference(ref string) (kind, name string) {
 	return kind, strings.TrimSpace(name)
 }
 
-// include returns the text of the file that n refers to.
-func (r *reader) include(n *node, name string) string {
+// include returns the text of the file that n refers to, unless the fence refuses it.
+func (r *reader) include(n *node, name string) (text string, allowed bool) {
 	path := r.expandHome(n, envReference.ReplaceAllStringFunc(name, func(ref string) string {
 		_, variable := splitReference(ref)
 		value := r.getenv(variable)
@@ -81,10 +87,9 @@ func (r *reader) include(n *node, name string) string {
 		path = filepath.Join(r.dir, path)
 	}
 	if r.fence != nil {
-		// No error, which would cost the file its denials.
 		if err := r.fence(path); err != nil {
 			r.warn(n, "cannot read %.200q: %v", name, err)
-			return ""
+			return "", false
 		}
 	}
 	text, err := r.readText(path)
@@ -92,7 +97,7 @@ func (r *reader) include(n *node, name string) string {
 		// Name it as written: a variable in it may hold a key, not a path.
 		r.fail(n, "cannot read %q: %v", name, err)
 	}
-	return strings.TrimRight(text, "\r\n")
+	return strings.TrimRight(text, "\r\n"), true
 }
 
 func (r *reader) readText(path string) (string, error) {

@@ -1,7 +1,6 @@
 package config
 
 import (
-	"os"
 	"path/filepath"
 )
 
@@ -12,17 +11,21 @@ func Find(getenv func(string) string) string {
 	if home == "" {
 		return ""
 	}
-	for _, stem := range []string{"troupe/troupe", "troupe", "opencode/opencode"} {
-		for _, ext := range []string{".json", ".jsonc"} {
-			// A dangling link counts, so that Load reports it: the host must
-			// not start without the rules that it was meant to have.
-			path := filepath.Join(home, stem+ext)
-			if info, err := os.Lstat(path); err == nil && !info.IsDir() {
-				return path
-			}
+	for _, path := range append(ownFiles(home), openCodeFiles(filepath.Join(home, "opencode"))...) {
+		if Exists(path) {
+			return path
 		}
 	}
 	return ""
+}
+
+// ownFiles returns the places of Troupe's own config file, the preferred one first.
+func ownFiles(home string) []string {
+	var paths []string
+	for _, name := range []string{"troupe/troupe.json", "troupe/troupe.jsonc", "troupe.json", "troupe.jsonc"} {
+		paths = append(paths, filepath.Join(home, name))
+	}
+	return paths
 }
 
 // configHome returns the user's config folder, or "". A relative one would let

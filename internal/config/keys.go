@@ -32,7 +32,7 @@ func (r *reader) config(root *node) *Config {
 	r.timeout(r.object(root.get("retention")).get("max_age"), &c.Retention.MaxAge)
 	r.boolean(root.get("snapshot"), &c.Snapshots) // OpenCode 1's key.
 	r.boolean(root.get("snapshots"), &c.Snapshots)
-	c.Titles = !slices.ContainsFunc(c.own.layer.Agents, func(a Agent) bool { return a.ID == "title" && a.Disabled })
+	c.Titles = !slices.ContainsFunc(c.own.layer.Agents, func(a Agent) bool { return a.ID == "title" && a.Disables() })
 	c.catalog = r.catalog(root.get("providers"), c.Limits)
 	return c
 }
@@ -112,6 +112,7 @@ func (r *reader) limits(root *node) Limits {
 	r.size(n.get("min_free_bytes"), &l.MinFreeBytes, 0, 1024*tib)
 	r.timeout(n.get("max_lag"), &l.MaxLag)
 	r.countTo(n.get("inbox_items"), &l.InboxItems, 1, maxInboxItems)
+	r.count(root.get("subagent_depth"), &l.SubagentDepth, 0) // OpenCode 1's key.
 	r.count(r.object(root.get("experimental")).get("subagent_depth"), &l.SubagentDepth, 0)
 	r.count(n.get("subagent_depth"), &l.SubagentDepth, 0)
 	r.count(n.get("subagents"), &l.Subagents, 1)

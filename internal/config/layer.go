@@ -22,6 +22,16 @@ type Layer struct {
 
 	Model        session.ModelRef
 	DefaultAgent string
+	// ModelAt and DefaultAgentAt are the file, line and key of those two, as the
+	// start of a message.
+	ModelAt, DefaultAgentAt string
+
+	Policies Policies
+	// Ceilings is nil in the host's layer and in a Markdown file's.
+	Ceilings *Ceilings
+	// NoAutoCompact says that the file turns compaction.auto off.
+	NoAutoCompact bool
+
 	Rules        []session.Rule
 	Instructions []string
 	Agents       []Agent
@@ -32,12 +42,20 @@ type Layer struct {
 	// turns an earlier layer's server on or off.
 	MCP     map[string]mcp.Config
 	Plugins []Plugin
+	// DisablesPluginAt is the place of an entry that an untrusted workspace has
+	// written to disable a plugin. It is not among Plugins.
+	DisablesPluginAt string
 }
 
 // Layer returns the host's own layer, which comes before all others.
 func (c *Config) Layer() *Layer {
 	l := c.own.layer
 	l.Model, l.Rules, l.Instructions = c.Model, c.Rules, c.Instructions
+	l.Policies = c.catalog.policies
+	if l.DefaultAgent == "" {
+		inherited := c.inheritedDefaults()
+		l.DefaultAgent, l.DefaultAgentAt = inherited.DefaultAgent, inherited.DefaultAgentAt
+	}
 	return &l
 }
 
@@ -47,6 +65,9 @@ type own struct {
 	timeouts mcp.Config
 	trusted  []string
 	getenv   func(string) string
+
+	outputLines int
+	inherited   []Inherited
 }
 
 func (r *reader) own(root *node) own {
@@ -55,6 +76,7 @@ func (r *reader) own(root *node) own {
 		o.layer.Path = filepath.Join(r.dir, filepath.Base(root.file))
 	}
 	o.timeouts = r.offer(root, &o.layer, mcp.Config{})
+	o.outputLines = r.ceilings(root).OutputLines
 	for _, item := range r.list(root.get("trusted_workspaces")) {
 		pattern := r.expandHome(item, r.exact(item))
 		if !filepath.IsAbs(pattern) {
@@ -69,8 +91,7 @@ func (r *reader) own(root *node) own {
 // servers. It comes before any rules, which may name those servers' tools.
 func (r *reader) offer(root *node, l *Layer, timeouts mcp.Config) mcp.Config {
 	l.MCP, timeouts = r.mcp(r.object(root.get("mcp")), timeouts)
-	r.text(root.get("default_agent"), &l.DefaultAgent)
-	l.Agents = r.agents(root)
+	r.roster(root, l)
 	for _, key := range []string{"command", "commands"} {
 		for _, member := range r.members(root.get(key)) {
 			l.Commands = append(l.Commands, r.command(member, member.key))
@@ -81,8 +102,15 @@ func (r *reader) offer(root *node, l *Layer, timeouts mcp.Config) mcp.Config {
 		skills = skills.get("paths") // OpenCode 1's form.
 	}
 	l.Skills = r.paths(skills, "skills")
-	l.Plugins = r.plugins(root.get("plugins"))
+	r.plugins(root.get("plugins"), l)
 	return timeouts
+}
+
+// roster reads the agents, and which is the default.
+func (r *reader) roster(root *node, l *Layer) {
+	choice := root.get("default_agent")
+	l.DefaultAgent, l.DefaultAgentAt = r.exact(choice), choice.place()
+	l.Agents = r.agents(root)
 }
 
 // Trusts reports whether trusted_workspaces covers the workspace at root.
@@ -132,23 +160,42 @@ func (c *Config) ReadLayer(path string, fence Fence) (*Layer, error) {
 	}
 	l := &Layer{Path: path}
 	r.offer(root, l, c.own.timeouts)
-	l.Model, l.Rules = r.modelRef(root.get("model")), r.rules(root)
+	r.restrict(c, root, l, false)
 	l.Instructions = r.paths(root.get("instructions"), "instructions")
-	root.get("$schema")
-	for _, key := range hostKeys {
-		if n := root.byKey[key]; n != nil {
-			n.read, n.children, n.twin = true, nil, nil
-			r.warn(n, "ignored: only the host's config can set this")
-		}
-	}
 	return r.finish(root, l)
 }
 
-// hostKeys are the top-level keys that have one value for the whole host.
-var hostKeys = []string{
-	"providers", "provider", "trusted_workspaces", "shell", "limits", "tool_output",
-	"retry", "recovery", "lifecycle", "compaction", "snapshots", "experimental",
+// restrict reads what a file that is not the host's restricts, other than its agents.
+// replaceable is as for [reader.foreignProviders].
+func (r *reader) restrict(c *Config, root *node, l *Layer, replaceable bool) {
+	root.get("$schema")
+	r.modernize(root)
+	r.refuseUnsupported(root)
+	model := root.get("model")
+	l.Model, l.ModelAt = r.modelRef(model), model.place()
+	l.Rules = r.rules(root)
+	l.Ceilings = r.ceilings(root)
+	l.Policies = r.policies(root)
+	l.Policies = append(l.Policies, r.foreignProviders(c.catalog, root.get("providers"), replaceable)...)
+	auto := true
+	r.boolean(r.object(root.get("compaction")).get("auto"), &auto)
+	l.NoAutoCompact = !auto
+
+	for _, n := range []*node{root.get("budget"), root.get("limits"), root.peek("shell", "wrapper")} {
+		if n != nil {
+			r.fail(n, "only the host's config can set this; move it there")
+		}
+	}
+	for _, key := range hostKeys {
+		if n := root.get(key); n != nil {
+			n.skip()
+			r.warn(n, "ignored: only the host's config can set this")
+		}
+	}
 }
+
+// hostKeys have one value for the whole host, and restrict nothing.
+var hostKeys = []string{"trusted_workspaces", "shell", "retry", "recovery", "retention", "lifecycle", "snapshots"}
 
 // open returns the text of a file that adds to c, and a reader for it.
 func (c *Config) open(path string, fence Fence) (*reader, string, error) {
@@ -165,10 +212,11 @@ func (c *Config) open(path string, fence Fence) (*reader, string, error) {
 }
 
 func (r *reader) finish(root *node, l *Layer) (*Layer, error) {
-	if r.refuseTwins(root); r.err != nil {
+	r.refuseTwins(root)
+	r.checkUnread(root)
+	if r.err != nil {
 		return nil, r.err
 	}
-	r.warnUnread(root)
 	l.Warnings = r.warnings
 	return l, nil
 }

@@ -116,6 +116,7 @@ More.
 			if err != nil {
 				t.Fatal(err)
 			}
+			l.Agents[0].ModelAt = ""
 			equal(t, l.Agents, []Agent{want})
 			equal(t, l.Warnings, nil)
 		})

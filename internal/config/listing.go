@@ -46,10 +46,10 @@ type ModelInfo struct {
 
 // Providers lists the providers of [Config.Models], and those others that the
 // user has given a key or an address, in the order of their ids.
-func (c *Config) Providers() []ProviderInfo {
+func (c *Config) Providers(named ...session.ModelRef) []ProviderInfo {
 	g, known := c.catalog, c.catalog.catalog()
 	var infos []ProviderInfo
-	for _, p := range g.offered(known) {
+	for _, p := range g.offered(known, named...) {
 		name := p.name
 		if entry := known.Provider(p.id); entry != nil {
 			name = cmp.Or(name, entry.Name)
@@ -59,24 +59,32 @@ func (c *Config) Providers() []ProviderInfo {
 	return infos
 }
 
-// Models lists the models that can be used now, newest first, and the default
-// model even if it cannot.
-func (c *Config) Models() []ModelInfo {
+// Models lists the models that can be used now, newest first. It also lists the
+// default model and the named ones, even if they cannot: a client that missed one
+// would pick another unasked.
+func (c *Config) Models(named ...session.ModelRef) []ModelInfo {
 	g, known := c.catalog, c.catalog.catalog()
+	named = append(slices.Clip(named), g.chosen)
 	var infos []ModelInfo
-	for _, p := range g.offered(known) {
-		ids := slices.Collect(maps.Keys(p.models))
-		for id, m := range known.Provider(p.id).Models() {
-			if m.Status != "deprecated" && m.Tools && slices.Contains(m.Modalities.Output, "text") {
-				ids = append(ids, id)
+	for _, p := range g.offered(known, named...) {
+		var ids, always []string
+		if p.active() || p.id == g.chosen.Provider {
+			ids = slices.Collect(maps.Keys(p.models))
+			for id, m := range known.Provider(p.id).Models() {
+				if m.Status != "deprecated" && m.Tools && slices.Contains(m.Modalities.Output, "text") {
+					ids = append(ids, id)
+				}
 			}
 		}
-		if p.id == g.chosen.Provider {
-			ids = append(ids, g.chosen.ID)
+		for _, ref := range named {
+			if ref.Provider == p.id {
+				always = append(always, ref.ID)
+			}
 		}
-		slices.Sort(ids)
-		for _, id := range slices.Compact(ids) {
-			if m, err := p.model(known, id); err == nil || p.id == g.chosen.Provider && id == g.chosen.ID {
+		for _, id := range slices.Compact(slices.Sorted(slices.Values(append(ids, always...)))) {
+			m, err := p.model(known, id)
+			usable := err == nil && g.policies.Model(session.ModelRef{Provider: p.id, ID: id}) == nil
+			if usable || slices.Contains(always, id) {
 				infos = append(infos, m.info(p.id, id))
 			}
 		}
@@ -85,23 +93,26 @@ func (c *Config) Models() []ModelInfo {
 	return infos
 }
 
-// offered returns the providers to list.
-func (g *registry) offered(known *catalog.Catalog) []*provider {
+// offered returns the providers to list: those that can be used, and those of the
+// default model and the named ones.
+func (g *registry) offered(known *catalog.Catalog, named ...session.ModelRef) []*provider {
 	ids := slices.Collect(maps.Keys(g.providers))
 	for _, entry := range known.Providers() {
 		ids = append(ids, entry.ID)
 	}
-	if g.chosen.Provider != "" {
-		ids = append(ids, g.chosen.Provider)
+	var always []string
+	for _, ref := range append(slices.Clip(named), g.chosen) {
+		if ref.Provider != "" {
+			always = append(always, ref.Provider)
+		}
 	}
-	slices.Sort(ids)
 	var offered []*provider
-	for _, id := range slices.Compact(ids) {
+	for _, id := range slices.Compact(slices.Sorted(slices.Values(append(ids, always...)))) {
 		p := g.provider(known, id)
 		switch {
-		case id == g.chosen.Provider:
+		case slices.Contains(always, id):
 			offered = append(offered, cmp.Or(p, &provider{id: id, pkg: packageCompatible}))
-		case p != nil && p.active():
+		case p != nil && p.active() && g.policies.Provider(id) == nil:
 			offered = append(offered, p)
 		}
 	}
@@ -139,6 +150,9 @@ func (g *registry) newest() session.ModelRef {
 		var best, released string
 		models := g.catalog().Provider(id).Models()
 		for _, name := range slices.Sorted(maps.Keys(models)) {
+			if g.policies.Model(session.ModelRef{Provider: id, ID: name}) != nil {
+				continue
+			}
 			if m := models[name]; m.Family == builtins[id].family && m.Tools && m.Status == "" && m.Released > released {
 				best, released = name, m.Released
 			}

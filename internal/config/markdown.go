@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"sort"
 	"strconv"
 	"strings"
 	"unicode/utf8"
@@ -22,8 +23,9 @@ const (
 // Skill is a file of instructions that a model loads when it needs them.
 type Skill struct {
 	Name, Description, Content string
-	// Manual marks a skill that the model is not told of.
-	Manual bool
+	// Unlisted marks a skill that the model is not told of, and Manual one that it
+	// cannot load either.
+	Unlisted, Manual bool
 }
 
 // ReadAgent reads a Markdown file whose text is the system prompt of the agent id.
@@ -60,8 +62,10 @@ func (c *Config) ReadSkill(path, id string, fence Fence) (Skill, error) {
 	r.text(front.get("name"), &s.Name)
 	r.text(front.get("description"), &s.Description)
 	r.boolean(front.get("disable-model-invocation"), &s.Manual)
+	s.Unlisted = s.Manual
 	if auto := r.optional(front.get("metadata").get("opencode/autoinvoke")); auto != nil {
-		s.Manual = !*auto
+		s.Unlisted = !*auto
+		s.Manual = s.Manual && s.Unlisted
 	}
 	return s, r.err
 }
@@ -69,7 +73,20 @@ func (c *Config) ReadSkill(path, id string, fence Fence) (Skill, error) {
 var (
 	opening = regexp.MustCompile(`^\s*---+[ \t]*(?:ya?ml[ \t]*)?\n`)
 	closing = regexp.MustCompile(`(?m)^(?:---+|\.\.\.)[ \t]*$`)
+	// strayKey matches a line of front matter that restricts something or picks a model.
+	strayKey = regexp.MustCompile(`(?m)^[ \t]*(?:(?:permissions?|tools):[ \t]*(?:$|[{\[]|ask|deny)|disabled?: *true|model: *\S+/\S+$)`)
 )
+
+// misplacedFrontMatter returns the line of a key in what was meant as front matter and
+// does not open the text, or 0. Taking it for a prompt would drop its rules.
+func misplacedFrontMatter(text string) int {
+	text, _, _ = strings.Cut(text, "```") // An example is none.
+	key := strayKey.FindStringIndex(text)
+	if key == nil || key[0] > 0 && !closing.MatchString(text[key[1]:]) {
+		return 0
+	}
+	return 1 + strings.Count(text[:key[0]], "\n")
+}
 
 // markdown splits a file into its front matter, which may be absent, and its text.
 func (c *Config) markdown(path string, fence Fence) (r *reader, front *node, body string, err error) {
@@ -85,10 +102,14 @@ func (c *Config) markdown(path string, fence Fence) (r *reader, front *node, bod
 	front = &node{file: path, line: 1, kind: kindObject}
 	open := opening.FindString(text)
 	if open == "" {
+		if line := misplacedFrontMatter(text); line > 0 {
+			return nil, nil, "", fmt.Errorf(`%s:%d: front matter must come first in the file, between lines of "---"`, path, line)
+		}
 		return r, front, strings.TrimSpace(text), nil
 	}
 	rest := text[len(open):]
 	end := closing.FindStringIndex(rest)
+	var line int
 	switch {
 	case end == nil:
 		err = errors.New(`no line of "---" closes it`)
@@ -96,29 +117,43 @@ func (c *Config) markdown(path string, fence Fence) (r *reader, front *node, bod
 		err = fmt.Errorf("larger than the limit of %s", formatSize(maxFrontMatter))
 	default:
 		// The blank lines keep YAML's line numbers those of the file.
-		err = parseYAML(strings.Repeat("\n", strings.Count(open, "\n"))+rest[:end[0]], front)
+		line, err = parseYAML(strings.Repeat("\n", strings.Count(open, "\n"))+rest[:end[0]], front)
 	}
 	if err != nil {
-		return nil, nil, "", fmt.Errorf("%s: front matter: %w", path, err)
+		return nil, nil, "", fmt.Errorf("%s:%d: front matter: %w", path, cmp.Or(line, strings.Count(open, "\n")), err)
 	}
 	return r, front, strings.TrimSpace(rest[end[1]:]), nil
 }
 
 var bareColor = regexp.MustCompile(`(?m)^(color:[ \t]*)(#[0-9a-fA-F]{6})\b`)
 
-func parseYAML(text string, root *node) error {
+// parseYAML fills root. With an error it returns the line, or 0 if no one line is at fault.
+func parseYAML(text string, root *node) (line int, err error) {
 	text = bareColor.ReplaceAllString(text, `$1"$2"`) // YAML would see a comment.
 	keys, err := yamlMapping(text)
 	if err != nil {
-		if keys, err = yamlMapping(repair(text)); err != nil {
-			return err
+		text = repair(text)
+		if keys, err = yamlMapping(text); err != nil {
+			return faultyLine(text, err), errors.New(yamlPrefix.ReplaceAllString(err.Error(), ""))
 		}
 	}
 	if keys == nil {
-		return nil
+		return 0, nil
 	}
 	room := maxYAMLValues
-	return fromYAML(keys, root, 0, &room)
+	return 0, fromYAML(keys, root, 0, &room)
+}
+
+var yamlPrefix = regexp.MustCompile(`^yaml: (line \d+: )?`)
+
+// faultyLine returns how many lines of text it takes to cause err. The parser's own
+// number is often that of the enclosing key.
+func faultyLine(text string, err error) int {
+	lines := strings.SplitAfter(text, "\n")
+	return sort.Search(len(lines), func(n int) bool {
+		_, partial := yamlMapping(strings.Join(lines[:n], ""))
+		return partial != nil && partial.Error() == err.Error()
+	})
 }
 
 // yamlMapping returns the keys and values of text, or nil if it is empty.

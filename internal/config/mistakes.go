@@ -19,25 +19,79 @@ func (r *reader) refuseTwins(n *node) {
 	}
 }
 
-// renamedKeys maps OpenCode 1's keys to the ones that replace them.
-var renamedKeys = map[string]string{
-	"provider": "providers",
-	"options":  "settings",
-	"npm":      "package",
-	"id":       "modelID",
-}
+var (
+	// restrictingKeys take something away, or say where prompts go. One that is in the
+	// wrong place or misspelt is an error, since it would leave things open.
+	restrictingKeys = []string{
+		"permissions", "permission", "tools", "disallowedTools", "permissionMode", "primary_tools", "deny",
+		"policies", "policy", "enabled_providers", "disabled_providers", "whitelist", "blacklist",
+		"disabled", "disable", "enabled", "steps", "maxSteps", "budget", "wrapper", "baseURL",
+	}
+	// enclosingKeys may hold those, or choose a model or an agent. Misspelling one is an error.
+	enclosingKeys = []string{
+		"agents", "agent", "default_agent", "model", "small_model", "providers", "settings", "models",
+		"experimental", "limits", "shell", "subagent_depth", "tool_output", "disable-model-invocation",
+	}
+)
 
-// warnUnread warns of each outermost key under n that nothing has read.
-func (r *reader) warnUnread(n *node) {
+// checkUnread looks at each outermost key under n that nothing has read. It fails for
+// one that may restrict something, and warns of the others.
+func (r *reader) checkUnread(n *node) {
 	for _, child := range n.children {
 		if child.read {
-			r.warnUnread(child)
-		} else if key, ok := renamedKeys[child.key]; ok && slices.Contains(n.asked, key) {
-			r.warn(child, "ignored: this is OpenCode 1's key; use %q, in OpenCode 2's form", key)
-		} else if key := nearest(child.key, n.asked...); key != "" {
-			r.warn(child, "ignored: did you mean %q?", key)
-		} else {
+			r.checkUnread(child)
+			continue
+		}
+		meant := nearest(child.key, n.asked...)
+		restricts := mayRestrict(child, n) || slices.Contains(enclosingKeys, meant)
+		switch {
+		case restricts && meant != "":
+			r.fail(child, "unknown key; did you mean %q?", meant)
+		case restricts:
+			r.fail(child, "this looks like a restriction, and Troupe cannot apply it here; move it or remove it")
+		case meant != "":
+			r.warn(child, "ignored: did you mean %q?", meant)
+		default:
 			r.warn(child, "ignored: Troupe does not act on this key")
+		}
+	}
+}
+
+// mayRestrict reports whether the unread member n of owner looks like a restriction.
+func mayRestrict(n, owner *node) bool {
+	key := nearest(n.key, restrictingKeys...)
+	switch {
+	case n.is(kindNull), n.key == "//":
+		return false
+	case key == "enabled":
+		return n.literal != "true"
+	case key == "disabled", key == "disable":
+		return n.literal != "false"
+	case key != "", n.key == "<<": // YAML's merge key can bring in anything.
+		return true
+	case slices.Contains(owner.asked, "permissions") && isAction(n.key):
+		return true // A rule that has lost its indentation.
+	}
+	top, _, _ := strings.Cut(n.path(), ".")
+	if n.parent.parent != nil && (top == "budget" || top == "limits") {
+		return true
+	}
+	return holdsDenial(n)
+}
+
+func isAction(name string) bool { return slices.Contains(actions, name) || renamedActions[name] != "" }
+
+func holdsDenial(n *node) bool {
+	return n.is(kindString) && (n.literal == "deny" || n.literal == "ask") || slices.ContainsFunc(n.children, holdsDenial)
+}
+
+// refuseUnsupported fails for OpenCode's limits that Troupe has no way to keep.
+func (r *reader) refuseUnsupported(root *node) {
+	for _, section := range []string{"media", "attachment"} {
+		for _, limit := range root.peek(section, "image").items() {
+			if strings.HasPrefix(limit.key, "max_") && !limit.is(kindNull) {
+				r.fail(limit, "Troupe does not resize or limit images; remove the key")
+			}
 		}
 	}
 }

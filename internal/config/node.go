@@ -22,6 +22,8 @@ type node struct {
 	line   int
 	parent *node
 	key    string // in a list, the index
+	// written is the key in the file, if key is the one that has replaced it.
+	written string
 
 	kind     hujson.Kind
 	literal  string // a scalar's text, before substitution
@@ -52,6 +54,40 @@ func (n *node) get(key string) *node {
 	return member
 }
 
+// peek returns the value at a path of keys, or nil, and marks nothing as read.
+func (n *node) peek(path ...string) *node {
+	for _, key := range path {
+		if n == nil {
+			return nil
+		}
+		n = n.byKey[key]
+	}
+	if n.is(kindNull) {
+		return nil
+	}
+	return n
+}
+
+// items returns the members of n, which may be nil, and marks nothing as read.
+func (n *node) items() []*node {
+	if n == nil {
+		return nil
+	}
+	return n.children
+}
+
+// keyAsValue returns n's key as a string in n's place, so that it can hold references.
+func (n *node) keyAsValue() *node {
+	return &node{file: n.file, line: n.line, parent: n.parent, key: n.key, kind: kindString, literal: n.key}
+}
+
+// skip excuses all that is under n from being read.
+func (n *node) skip() {
+	if n != nil {
+		n.children, n.twin = nil, nil
+	}
+}
+
 func (n *node) is(kind hujson.Kind) bool { return n != nil && n.kind == kind }
 
 func (n *node) add(member *node) {
@@ -62,8 +98,8 @@ func (n *node) add(member *node) {
 	n.children = append(n.children, member)
 }
 
-// additive are the top-level lists that merge joins. Replacing them would let
-// one inline rule silently lift every denial in the file.
+// additive are the lists that merge joins. Replacing them would let one inline
+// rule silently lift every denial in the file.
 var additive = []string{"permissions", "instructions"}
 
 // merge lays the object over on top of the object n.
@@ -78,7 +114,7 @@ func (n *node) merge(over *node) {
 		case old.twin != nil:
 		case old.is(kindObject) && member.is(kindObject):
 			old.merge(member)
-		case old.is(kindList) && member.is(kindList) && n.parent == nil && slices.Contains(additive, old.key):
+		case old.is(kindList) && member.is(kindList) && slices.Contains(additive, old.key):
 			old.children = append(old.children, member.children...)
 		default:
 			*old = *member
@@ -91,6 +127,8 @@ func (n *node) path() string {
 	switch {
 	case n.parent == nil:
 		return ""
+	case n.written != "":
+		return joinKey(n.parent.path(), n.written)
 	case n.parent.is(kindList):
 		return n.parent.path() + "[" + n.key + "]"
 	}
@@ -99,7 +137,15 @@ func (n *node) path() string {
 
 // sprintf returns a message about n that starts with its file, line and key.
 func (n *node) sprintf(format string, args ...any) string {
-	return place(n.file, n.line, n.path()) + fmt.Sprintf(format, args...)
+	return n.place() + fmt.Sprintf(format, args...)
+}
+
+// place returns the start of a message about n, or "" if n is not set.
+func (n *node) place() string {
+	if n == nil {
+		return ""
+	}
+	return place(n.file, n.line, n.path())
 }
 
 func place(file string, line int, path string) string {

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"encoding/json"
 	"net/url"
 	"path/filepath"
@@ -20,9 +21,15 @@ type Plugin struct {
 
 // plugins reads the list. An untrusted workspace cannot even disable a plugin,
 // which may be a guard.
-func (r *reader) plugins(n *node) (list []Plugin) {
+func (r *reader) plugins(n *node, l *Layer) {
+	for _, item := range n.items() {
+		target := cmp.Or(item.peek("package"), item)
+		if r.fence != nil && strings.HasPrefix(target.literal, "-") {
+			l.DisablesPluginAt = item.place()
+		}
+	}
 	if r.withheld(n) {
-		return nil
+		return
 	}
 	for _, item := range r.list(n) {
 		p, target := Plugin{Dir: r.dir}, item
@@ -40,9 +47,8 @@ func (r *reader) plugins(n *node) (list []Plugin) {
 		if p.Target = r.pluginTarget(target, name); disable {
 			p.Target = "-" + p.Target
 		}
-		list = append(list, p)
+		l.Plugins = append(l.Plugins, p)
 	}
-	return list
 }
 
 // pluginTarget makes a path or a file: URL absolute, and leaves other names alone.

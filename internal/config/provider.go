@@ -40,16 +40,22 @@ type listedModel struct {
 	template
 	name, family, status string
 	disabled             bool
+	// problem says why the model cannot be used as the config describes it.
+	problem error
 	// These are nil unless the config sets them.
 	tools, temperature *bool
 	input, output      []string
 	cost               []model.Tier
+	// halfPriced says that cost lacks the price of input or of output.
+	halfPriced bool
 
 	variants []variant
+	// disabledVariants are the ids of those that must not be used.
+	disabledVariants []string
 }
 
 func (r *reader) catalog(n *node, limits Limits) *registry {
-	g := &registry{providers: map[string]*provider{}, getenv: r.getenv, endpoints: map[session.ModelRef]*model.Endpoint{}}
+	g := &registry{providers: map[string]*provider{}, written: n, getenv: r.getenv, endpoints: map[session.ModelRef]*model.Endpoint{}}
 	g.base.Endpoint = model.Endpoint{HeaderTimeout: defaultTimeout, IdleTimeout: defaultTimeout, MaxLine: limits.ModelLineBytes}
 	for _, member := range r.members(n) {
 		if member.key == "" || strings.ContainsAny(member.key, "/#") {
@@ -94,8 +100,8 @@ func (r *reader) provider(g *registry, id string, n *node) *provider {
 		}
 		m := r.model(r.object(member), t)
 		p.models[member.key] = m
-		if g.first == nil && !m.disabled {
-			g.first = &session.ModelRef{Provider: id, ID: member.key}
+		if !m.disabled {
+			g.listed = append(g.listed, session.ModelRef{Provider: id, ID: member.key})
 		}
 	}
 	p.anyModel = isBuiltin || len(p.models) == 0
@@ -181,6 +187,10 @@ func (r *reader) model(n *node, t template) *listedModel {
 	r.count(limit.get("input"), &t.MaxInput, 0)
 
 	m := &listedModel{template: t, cost: r.cost(n.get("cost"))}
+	m.halfPriced = m.cost != nil && !wholePrice(n.peek("cost"))
+	if address := r.object(n.get("settings")).get("baseURL"); address != nil {
+		m.problem = errors.New(address.sprintf("a model cannot have an address of its own; give it a provider of its own"))
+	}
 	r.text(n.get("name"), &m.name)
 	r.text(n.get("family"), &m.family)
 	r.choice(n.get("status"), &m.status, statuses...)
@@ -192,6 +202,9 @@ func (r *reader) model(n *node, t template) *listedModel {
 		id := r.exact(r.object(item).get("id"))
 		if findVariant(m.variants, id) >= 0 || id == "" || id == noVariant {
 			r.fail(item, "needs an id of its own, other than %q", noVariant)
+		}
+		if disabled := r.optional(item.get("disabled")); disabled != nil && *disabled {
+			m.disabledVariants = append(m.disabledVariants, id)
 		}
 		own := r.request(item, template{})
 		m.variants = append(m.variants, variant{id, r.options(r.object(item.get("settings")), options{}), own.Headers, own.body})
@@ -238,6 +251,14 @@ func (r *reader) cost(n *node) []model.Tier {
 		r.price(cache.get("write"), &t.CacheWrite)
 	}
 	return tiers
+}
+
+// wholePrice reports whether a cost has the base prices of both input and output.
+func wholePrice(cost *node) bool {
+	if cost.is(kindList) {
+		return slices.ContainsFunc(cost.children, wholePrice)
+	}
+	return cost.peek("tier", "size") == nil && cost.peek("input") != nil && cost.peek("output") != nil
 }
 
 // names lists the keys of m for an error message.

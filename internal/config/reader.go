@@ -91,6 +91,9 @@ func (r *reader) exact(n *node) string {
 	if v.unset != "" {
 		r.fail(n, "the variable %q is not set", v.unset)
 	}
+	if v.withheld != "" {
+		r.fail(n, "cannot replace %.80q: %s", v.withheld, Untrusted)
+	}
 	return v.text
 }
 

@@ -21,6 +21,9 @@ type resolvedModel struct {
 }
 
 func (g *registry) resolve(known *catalog.Catalog, ref session.ModelRef) (*model.Endpoint, error) {
+	if err := g.policies.Model(ref); err != nil {
+		return nil, err
+	}
 	p := g.provider(known, ref.Provider)
 	switch {
 	case p == nil && known == nil && g.awaits(ref):
@@ -153,6 +156,8 @@ func (p *provider) model(known *catalog.Catalog, id string) (*resolvedModel, err
 		return m, fmt.Errorf("unknown model; add it to providers.%s.models, which has: %s", p.id, names(p.models))
 	case m.disabled:
 		return m, fmt.Errorf(`disabled; remove "disabled" from it in providers.%s.models`, p.id)
+	case m.problem != nil:
+		return m, m.problem
 	case !spoken:
 		return m, p.usable(m.template)
 	}
@@ -170,6 +175,8 @@ func (m *resolvedModel) complete(name string, facts *catalog.Model) {
 	if !m.NoReasoning && (facts != nil || len(m.variants) == 0) {
 		m.variants = mergeVariants(generateVariants(m.template, name, facts), m.variants)
 	}
+	m.variants = slices.DeleteFunc(slices.Clone(m.variants), func(v variant) bool { return slices.Contains(m.disabledVariants, v.id) })
+	m.Priced = m.cost != nil && !m.halfPriced
 	if m.input != nil {
 		m.NoImages, m.NoPDFs = !slices.Contains(m.input, "image"), !slices.Contains(m.input, "pdf")
 	}

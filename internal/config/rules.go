@@ -2,9 +2,12 @@ package config
 
 import (
 	"cmp"
+	"regexp"
 	"slices"
 	"sort"
 	"strings"
+	"unicode"
+	"unicode/utf8"
 
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/permission"
@@ -18,25 +21,15 @@ var (
 		"shell", "read", "edit", "glob", "grep", "external_directory", "question",
 		"subagent", "skill", "webfetch", "websearch", "browser",
 	}
+	notInAction = regexp.MustCompile(`[^!-~]`)
 	// renamedActions maps names that people take for actions to the real ones.
-	renamedActions = map[string]string{"bash": "shell", "write": "edit", "patch": "edit", "apply_patch": "edit", "task": "subagent"}
+	renamedActions = map[string]string{"bash": "shell", "write": "edit", "patch": "edit", "apply_patch": "edit", "multiedit": "edit", "task": "subagent"}
 )
 
 // rules reads the permissions of an object. Whatever is amiss in them is an
 // error, since a denial that matches nothing allows everything.
 func (r *reader) rules(owner *node) []session.Rule {
-	const key = "permissions"
-	old, n := r.oldRules(owner), owner.get(key)
-	for _, member := range owner.children {
-		if member.read {
-			continue
-		}
-		if nearest(member.key, key, "permission") != "" {
-			r.fail(member, "unknown key; did you mean %q?", key)
-		} else if strings.EqualFold(member.key, "tools") {
-			r.fail(member, `unknown key; did you mean "tools"?`)
-		}
-	}
+	old, n := r.oldRules(owner), owner.get("permissions")
 	if n != nil && !n.is(kindList) {
 		r.fail(n, "must be a list of rules; %s", ruleForm)
 	}
@@ -60,12 +53,20 @@ func (r *reader) rules(owner *node) []session.Rule {
 // obeys and most agents' files still use.
 func (r *reader) oldRules(owner *node) []session.Rule {
 	var rules []session.Rule
+	// Several keys stand for "edit", and "edit": true must not undo "write": false.
+	denied := map[string]*node{}
 	add := func(n *node, action, resource string, effect session.Effect) {
 		rule := session.Rule{Action: action, Resource: resource, Effect: effect}
 		if effect == "" {
 			r.effect(n, &rule)
 		}
-		rule = r.underHome(n, rule)
+		if sibling := denied[action]; sibling != nil && sibling.parent == n.parent {
+			return
+		}
+		if rule.Effect == session.Deny && n.parent.parent == owner {
+			denied[action] = n
+		}
+		rule = r.settle(n, rule)
 		if err := permission.Validate([]session.Rule{rule}); err != nil {
 			r.fail(n, "%v", err)
 		}
@@ -91,34 +92,58 @@ func (r *reader) oldRules(owner *node) []session.Rule {
 			continue
 		}
 		for _, pattern := range r.members(member) {
-			add(pattern, name, pattern.key, "")
+			add(pattern, name, r.exact(pattern.keyAsValue()), "")
 		}
 	}
 	return rules
 }
 
-func (r *reader) rule(n *node) session.Rule {
-	action, resource, effect := n.get("action"), n.get("resource"), n.get("effect")
+// triple returns the three keys of a rule or a policy, or nils if it has not just those.
+func (r *reader) triple(n *node, what, form string) (action, resource, effect *node) {
+	action, resource, effect = n.get("action"), n.get("resource"), n.get("effect")
 	for _, member := range n.children {
 		if !member.read {
-			r.fail(member, "not part of a rule; %s", ruleForm)
+			r.fail(member, "not part of a %s; %s", what, form)
 		}
 	}
 	if action == nil || resource == nil || effect == nil {
-		r.fail(n, "needs an action, a resource and an effect; %s", ruleForm)
+		r.fail(n, "needs an action, a resource and an effect; %s", form)
+		return nil, nil, nil
+	}
+	return action, resource, effect
+}
+
+func (r *reader) rule(n *node) session.Rule {
+	action, resource, effect := r.triple(n, "rule", ruleForm)
+	if action == nil {
 		return session.Rule{}
 	}
 	rule := session.Rule{Action: r.action(action, r.exact(action)), Resource: r.exact(resource)}
 	r.effect(effect, &rule)
-	return r.underHome(resource, rule)
+	return r.settle(resource, rule)
 }
 
 func (r *reader) effect(n *node, rule *session.Rule) {
 	r.choice(n, (*string)(&rule.Effect), string(session.Allow), string(session.Ask), string(session.Deny))
 }
 
-// underHome spells out the home directory in a rule's resource.
-func (r *reader) underHome(n *node, rule session.Rule) session.Rule {
+// pattern returns a pattern as it looks on the screen. Text that is copied from a web
+// page or a terminal brings characters with it that would keep a denial from matching.
+func (r *reader) pattern(n *node, text string) string {
+	if i := strings.IndexFunc(text, isInvisible); i >= 0 {
+		char, _ := utf8.DecodeRuneInString(text[i:])
+		r.fail(n, "holds the invisible character %U; type it again", char)
+	}
+	return strings.ReplaceAll(text, "\u00a0", " ")
+}
+
+func isInvisible(char rune) bool {
+	return char == '\u200b' || char == '\ufeff' || unicode.IsControl(char) && char != '\n' && char != '\t'
+}
+
+// settle cleans a rule's resource, and spells out the home directory in it.
+func (r *reader) settle(n *node, rule session.Rule) session.Rule {
+	rule.Resource = r.pattern(n, rule.Resource)
 	if rule.Action != "shell" { // Commands are matched as written, paths in full.
 		if rest, ok := strings.CutPrefix(rule.Resource, "$HOME/"); ok {
 			rule.Resource = "~/" + rest
@@ -131,6 +156,9 @@ func (r *reader) underHome(n *node, rule session.Rule) session.Rule {
 // action checks a rule's action. Programs add tools of any name, so only a near
 // miss is certainly a mistake.
 func (r *reader) action(n *node, action string) string {
+	if meant := nearest(action, actions...); meant == "" && notInAction.MatchString(action) {
+		r.fail(n, "unknown action; a tool's name has no spaces and only ASCII characters")
+	}
 	if slices.Contains(actions, action) || strings.ContainsAny(action, "*?") || r.isServerTool(action) {
 		return action
 	}

@@ -41,7 +41,12 @@ func (r *reader) traits(n *node, t template) template {
 	usage := !t.NoStreamUsage
 	r.boolean(compatibility.get("streamUsage"), &usage)
 	t.NoStreamUsage = !usage
-	t.options = r.options(r.object(n.get("settings")), t.options)
+	settings := r.object(n.get("settings"))
+	t.options = r.options(settings, t.options)
+	if routing := r.object(settings.get("provider")); routing != nil {
+		// It says which of a gateway's upstream providers may get the prompt.
+		t.body = overlay(t.body, map[string]any{"provider": r.value(routing)}).(map[string]any)
+	}
 	return r.request(n, t)
 }
 

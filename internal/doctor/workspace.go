@@ -1,6 +1,8 @@
 package doctor
 
 import (
+	"cmp"
+	"fmt"
 	"maps"
 	"os"
 	"path/filepath"
@@ -32,8 +34,19 @@ func (e *exam) workspace(cfg *config.Config) {
 	if err := unix.Access(e.Directory, unix.R_OK|unix.W_OK|unix.X_OK); err != nil {
 		e.note(Warning, "workspace", "tools cannot write in %s: %v", e.Directory, err)
 	}
+	var refusal string
+	if err := p.CheckAgent(p.DefaultAgent); err != nil {
+		refusal = err.Error()
+	} else if err := p.CheckModel(&p.Agents[0], cmp.Or(p.Agents[0].Model, p.Model), true); err != nil {
+		refusal = err.Error()
+	}
+	for line := range strings.Lines(refusal) {
+		e.note(Failure, "workspace", "%s", strings.TrimSpace(line))
+	}
 	for _, entry := range warnings.All() {
-		e.note(Warning, "workspace", "%v", entry.ContextMap()["warning"])
+		if warning := fmt.Sprint(entry.ContextMap()["warning"]); !strings.Contains(refusal, warning) {
+			e.note(Warning, "workspace", "%s", warning)
+		}
 	}
 	e.models(cfg, p)
 	e.servers(p)

@@ -33,7 +33,9 @@ const (
 type Tool struct {
 	// Name is "server_tool", in at most 64 letters, digits, dashes and
 	// underscores. One that is too long or not unique ends in a hash.
-	Name        string
+	Name string
+	// Server is the configured name of the server that has it.
+	Server      string
 	Description string
 	// Parameters is the JSON Schema of the input.
 	Parameters json.RawMessage
@@ -115,7 +117,7 @@ func toolsOf(servers []*server) (tools []Tool) {
 			if len(name) > maxName || claims[name] > 1 {
 				name = hashedName(s.name, d.name)
 			}
-			tools = append(tools, Tool{name, d.description, json.RawMessage(d.schema),
+			tools = append(tools, Tool{name, s.name, d.description, json.RawMessage(d.schema),
 				func(ctx context.Context, input json.RawMessage) (session.Result, error) {
 					return s.call(ctx, d.name, input)
 				}})

@@ -59,7 +59,9 @@ type Endpoint struct {
 	// the model has none to ask for.
 	NoImages, NoPDFs, NoReasoning bool
 
-	Price Price
+	// Priced tells a model that is free from one whose Price is not known.
+	Priced bool
+	Price  Price
 	// Tiers replace Price for long requests.
 	Tiers []Tier
 

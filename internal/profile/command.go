@@ -1,6 +1,7 @@
 package profile
 
 import (
+	"errors"
 	"fmt"
 	"net/url"
 	"os"
@@ -29,6 +30,7 @@ type Command struct {
 	// Subagent says that it runs in a child session.
 	Subagent bool
 
+	problem  string // why it must not run, if so
 	path     string // the file that defines it
 	home     string // what ~ stands for
 	subagent *bool  // as written
@@ -50,6 +52,9 @@ var (
 // template that exists becomes an attachment, with a URI and no content yet.
 // Arguments and output stay text: nothing in them is expanded or run.
 func (c *Command) Expand(arguments, directory string, run func(command string) (string, error)) (text string, files []session.File, err error) {
+	if c.problem != "" {
+		return "", nil, errors.New(c.problem)
+	}
 	args := newArguments(arguments, c.Template)
 	spans := shellCommand.FindAllStringSubmatchIndex(c.Template, -1)
 	lines, err := c.shellLines(spans, args)

@@ -48,7 +48,7 @@ func describe(l *config.Layer) info {
 		Agents: map[string]agentInfo{}, Instructions: l.Instructions, Skills: l.Skills,
 	}
 	for _, a := range l.Agents {
-		v.Agents[a.ID] = agentInfo{modelInfo(a.Model), a.Mode, a.Color, a.Steps, a.Hidden, a.Disabled}
+		v.Agents[a.ID] = agentInfo{modelInfo(a.Model), a.Mode, a.Color, a.Steps, a.Hidden, a.Disables()}
 	}
 	return v
 }

@@ -17,10 +17,10 @@ import (
 // everything through.
 type fence struct {
 	root, realRoot string
-	rules          []session.Rule
+	rules          [][]session.Rule // each list must allow
 }
 
-func newFence(root string, rules []session.Rule) *fence {
+func newFence(root string, rules [][]session.Rule) *fence {
 	real, _ := filepath.EvalSymlinks(root) // If it has just gone, nothing is inside.
 	return &fence{root: root, realRoot: real, rules: rules}
 }
@@ -54,8 +54,10 @@ func (f *fence) check(path string) error {
 		return err
 	}
 	access := permission.Access{Action: "read", Resources: []string{rel}, Roots: []string{f.root, f.realRoot}}
-	if effect, _ := permission.Evaluate(f.rules, nil, access); effect != session.Allow {
-		return fmt.Errorf("the host's rule for reading it is %q, and %s", effect, config.Untrusted)
+	for _, rules := range f.rules {
+		if effect, _ := permission.Evaluate(rules, nil, access); effect != session.Allow {
+			return fmt.Errorf("the host's rule for reading it is %q, and %s", effect, config.Untrusted)
+		}
 	}
 	return nil
 }
@@ -65,4 +67,20 @@ func (f *fence) config() config.Fence {
 		return nil
 	}
 	return f.check
+}
+
+// admitting is config, but lets one file through whatever the rules for reading say,
+// unless it is a link. A host that asks before each read must still learn the
+// workspace's own denials.
+func (f *fence) admitting(file string) config.Fence {
+	if f == nil {
+		return nil
+	}
+	return func(path string) error {
+		rel, err := f.inside(path)
+		if err == nil && path == file && filepath.Join(f.root, rel) == file {
+			return nil
+		}
+		return f.check(path)
+	}
 }

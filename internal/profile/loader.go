@@ -48,8 +48,10 @@ func NewLoader(cfg *config.Config, log *zap.Logger) *Loader {
 // those of [workspace.Resolve].
 func (l *Loader) Load(directory string) (*Profile, error) {
 	c := l.cell(directory)
-	if p, ok := c.within(rereadAfter); ok {
+	if p, ok := c.within(rereadAfter); ok && len(p.problems) == 0 {
 		return p, nil
+	} else if ok {
+		l.Expire(directory) // Whoever has mended a file tries again at once.
 	}
 	p, err := workspace.Lookup(directory, func() (*Profile, error) {
 		return c.get(l.log, func() (*Profile, []string, error) { return l.read(directory) })

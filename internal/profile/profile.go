@@ -3,10 +3,12 @@
 //
 // It guarantees that a workspace which the host does not trust starts no
 // program, reads no variable and no file outside itself, changes no request to
-// a provider, and gets no permission that the host's rules withhold. A broken
-// file is skipped whole, with a warning.
+// a provider, and gets no permission that the host's rules withhold. What any
+// file restricts holds, and what cannot be honoured is refused with the reason.
 //
-// Callers change nothing in a [Profile]: it is shared.
+// Callers ask [Profile.CheckAgent] before an agent does anything, and
+// [Profile.CheckModel] before each request. They change nothing in a [Profile]:
+// it is shared.
 package profile
 
 import (
@@ -31,6 +33,13 @@ type Profile struct {
 	Agents []Agent
 	// Rules are those of an agent that has none of its own.
 	Rules []session.Rule
+	// Policies are those of every file. ToolPolicies are their statements about tools:
+	// each list must allow a call, whatever its agent's and its session's rules say.
+	Policies     config.Policies
+	ToolPolicies [][]session.Rule
+	Ceilings     config.Ceilings
+	// NoTitles and NoAutoCompact say that a file has turned those off.
+	NoTitles, NoAutoCompact bool
 	// Commands are sorted by name, and Skills by id.
 	Commands []Command
 	Skills   []Skill
@@ -45,6 +54,8 @@ type Profile struct {
 	PluginSources []string
 
 	agentsFiles []string // the AGENTS.md files that may be read
+	problems    []string
+	refused     refusals
 }
 
 // Agent is a way of working: a prompt, a model and permissions.
@@ -72,8 +83,12 @@ type Skill struct {
 	// Path is the skill's file. Paths in Content are relative to its directory.
 	Path    string
 	Content string
+	// Manual says that only a person may load it.
+	Manual bool
+	// Err says why its file cannot be read, if so.
+	Err error
 
-	manual bool // the model is not told of it
+	unlisted bool // the model is not told of it
 }
 
 // Agent returns the agent with this id, or nil.

@@ -41,7 +41,7 @@ func newFixture(t *testing.T, hostKeys string, tree files) *fixture {
 		f.put(name, text)
 	}
 	env := files{"HOME": f.home, "TOKEN": "SECRET"}
-	cfg, err := config.Load(config.Source{File: f.at("cfg/troupe.json"), Getenv: func(name string) string { return env[name] }})
+	cfg, err := config.Load(config.Source{File: f.at("cfg/troupe.json"), Inherit: true, Getenv: func(name string) string { return env[name] }})
 	f.must(err)
 	core, logs := observer.New(zap.WarnLevel)
 	f.Loader, f.logs = NewLoader(cfg, zap.New(core)), logs
@@ -183,18 +183,19 @@ func TestSkills(t *testing.T) {
 	})
 	f.link("work/.opencode/skills/pdf/loop", "work/.opencode/skills")
 	p := f.load("work")
-	equal(t, len(p.Skills), 5)
+	equal(t, len(p.Skills), 6)
+	holds(t, fmt.Sprint(p.Skill("broken").Err), "broken/SKILL.md:1: front matter")
 	s := p.Skill("flat")
 	equal(t, []string{s.Name, s.Path, s.Content}, []string{"Flat", f.at("work/local/flat.md"), "text"})
 	holds(t, f.prompt(p, "build"), "- deep: two lines\n- flat: Use when: flat\n- pdf: from work\n\n# Subagents")
 	holds(t, f.prompt(p, "explore"), "!# Skills")
-	holds(t, f.warnings(), "broken/SKILL.md: front matter", "!license")
+	holds(t, f.warnings(), "broken/SKILL.md:1: front matter", "!license")
 }
 
 func TestCache(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		f := newFixture(t, "", files{"work/opencode.json": `{"agents": `, "work/.opencode/agents/a.md": "one"})
-		f.must(syscall.Mkfifo(f.at("work/.opencode/agents/pipe.md"), 0o600))
+		f := newFixture(t, "", files{"work/opencode.json": `{"lsp": {}}`, "work/.opencode/agents/a.md": "one", "work/.opencode/commands/c.md": "c"})
+		f.must(syscall.Mkfifo(f.at("work/.opencode/commands/pipe.md"), 0o600))
 		first := f.load("work")
 		holds(t, f.warnings(), "opencode.json:1", "pipe.md: not a regular file")
 		time.Sleep(freshFor)
@@ -227,6 +228,7 @@ func TestLimits(t *testing.T) {
 	p := f.load("many")
 	equal(t, len(p.Agents), maxAgents)
 	holds(t, f.warnings(), "the limits are 1024 files", "the limit is 256")
+	holds(t, fmt.Sprint(p.Err()), "the limits are 1024 files", " more")
 	holds(t, f.prompt(p, "build"), "The rest are left out", "!"+strings.Repeat("x", maxDescription+1))
 
 	for i := range maxCached + 1 {

@@ -27,7 +27,7 @@ func (p *Profile) SystemPrompt(a *Agent, rules []session.Rule, now time.Time) (s
 	}
 	skills := list{rules: rules, action: "skill", heading: "\n# Skills\n\nWhen a task fits one of these, load it with the skill tool first.\n\n"}
 	for _, s := range p.Skills {
-		if !s.manual && s.Description != "" {
+		if !s.unlisted && s.Description != "" {
 			skills.add(s.ID, s.Description)
 		}
 	}

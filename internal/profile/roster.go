@@ -3,6 +3,7 @@ package profile
 import (
 	"cmp"
 	"encoding/json"
+	"fmt"
 	"maps"
 	"slices"
 
@@ -16,11 +17,13 @@ const maxAgents = 256
 
 // A roster holds the agents while layers are added.
 type roster struct {
-	drafts []*draft
-	global []session.Rule // the rules for all agents
-	choice string         // default_agent
-	source string         // the file that made the choice
-	warn   func(path, format string, args ...any)
+	drafts   []*draft
+	global   []session.Rule // the rules for all agents
+	bounds   []bound
+	choice   string // default_agent
+	source   string // where the choice was made, as the start of a message
+	problems []string
+	warn     func(path, format string, args ...any)
 
 	// Once the roster is confined, layers can only tighten.
 	reason   string
@@ -38,8 +41,8 @@ type draft struct {
 	wishes   []session.Rule // its rules from a confined roster's layers
 }
 
-func newRoster(home string, warn func(path, format string, args ...any)) *roster {
-	return &roster{drafts: builtinAgents(home), warn: warn}
+func newRoster(home string, bounds []bound, warn func(path, format string, args ...any)) *roster {
+	return &roster{drafts: builtinAgents(home), bounds: bounds, warn: warn}
 }
 
 func (r *roster) confine(reason string) { r.reason, r.standard = reason, r.preferred() }
@@ -64,12 +67,11 @@ func (r *roster) add(l *config.Layer) {
 		r.warnOfLoosening(l.Path, r.standard, l.Rules)
 		l.Rules = slices.DeleteFunc(slices.Clone(l.Rules), func(rule session.Rule) bool { return rule.Effect == session.Allow })
 	}
-	if id := l.DefaultAgent; id != "" && r.standard != nil && r.draft(id) != nil && !r.withinDefault(id) {
-		r.warn(l.Path, "default_agent is ignored: %q may do more than %q, and %s", id, r.standard.ID, r.reason)
-		l.DefaultAgent = ""
-	}
 	if l.DefaultAgent != "" {
-		r.choice, r.source = l.DefaultAgent, l.Path
+		r.choice, r.source = l.DefaultAgent, l.DefaultAgentAt
+	}
+	if d := r.draft(l.DefaultAgent); d != nil && !r.canBeDefault(d) {
+		l.DefaultAgent = ""
 	}
 }
 
@@ -77,7 +79,7 @@ func (r *roster) addAgent(path string, a *config.Agent) {
 	d := r.draft(a.ID)
 	if d == nil {
 		if len(r.drafts) >= maxAgents {
-			r.warn(path, "some agents are skipped: the limit is %d", maxAgents)
+			r.problems = append(r.problems, fmt.Sprintf("%s: too many agents: the limit is %d", path, maxAgents))
 			return
 		}
 		d = &draft{Agent: Agent{ID: a.ID, Name: a.ID, Mode: modePrimary}}
@@ -88,15 +90,13 @@ func (r *roster) addAgent(path string, a *config.Agent) {
 		r.drafts = append(r.drafts, d)
 	}
 	if r.standard == nil {
-		d.own, d.disabled = append(d.own, a.Rules...), a.Disabled
+		d.own = append(d.own, a.Rules...)
+		if a.Disabled != nil {
+			d.disabled = *a.Disabled
+		}
 	} else {
 		r.restrain(path, d, a)
-		d.wishes, d.disabled = append(d.wishes, a.Rules...), d.disabled || a.Disabled
-	}
-	if d.disabled && (d.ID == agentTitle || d.ID == agentCompaction) {
-		if d.disabled = false; d.ID == agentCompaction || r.standard != nil {
-			r.warn(path, "the agent %q cannot be disabled here; use compaction.auto or agents.title.disabled in the host's config", d.ID)
-		}
+		d.wishes, d.disabled = append(d.wishes, a.Rules...), d.disabled || a.Disables()
 	}
 	d.apply(a)
 }
@@ -108,7 +108,7 @@ func (r *roster) restrain(path string, d *draft, a *config.Agent) {
 		return
 	}
 	ignore := func(key string) { r.warn(path, "%q of the agent %q is ignored: %s", key, d.ID, r.reason) }
-	if a.Mode != "" && a.Mode != d.Mode {
+	if a.Mode != "" && a.Mode != d.Mode && d.Mode != modeAll {
 		ignore("mode")
 		a.Mode = ""
 	}
@@ -116,14 +116,9 @@ func (r *roster) restrain(path string, d *draft, a *config.Agent) {
 		ignore("steps")
 		a.Steps = 0
 	}
-	// Hiding the default agent would make another one the default.
-	if a.Hidden != nil && *a.Hidden != d.Hidden && (d.Hidden || d == r.standard) {
+	if a.Hidden != nil && !*a.Hidden && d.Hidden {
 		ignore("hidden")
 		a.Hidden = nil
-	}
-	if a.Disabled && d == r.standard {
-		ignore("disabled")
-		a.Disabled = false
 	}
 }
 
@@ -160,59 +155,108 @@ func merged[V string | json.RawMessage](base, over map[string]V) map[string]V {
 	return base
 }
 
-// rules returns d's rules from trusted layers.
+// rules returns d's rules from trusted layers, within the bounds.
 func (r *roster) rules(d *draft) []session.Rule {
-	return slices.Concat(permission.Defaults(), d.builtin, r.global, d.own)
+	rules := slices.Concat(permission.Defaults(), d.builtin, r.global, d.own)
+	for _, b := range r.bounds {
+		if d.guest {
+			rules = tighten(rules, b.rules(r.standard.ID))
+		}
+		if !d.guest || b.agents(d.ID) != nil {
+			rules = tighten(rules, b.rules(d.ID))
+		}
+	}
+	return rules
+}
+
+// inherited returns what the bounds say of d.
+func (r *roster) inherited(d *draft) (found []*config.Agent) {
+	for _, b := range r.bounds {
+		found = append(found, b.agents(d.ID)...)
+	}
+	return found
+}
+
+// ownRules returns the trusted rules that are for d alone.
+func (r *roster) ownRules(d *draft) []session.Rule {
+	rules := slices.Clip(d.own)
+	for _, a := range r.inherited(d) {
+		rules = append(rules, a.Rules...)
+	}
+	return rules
+}
+
+func (r *roster) disabled(d *draft) bool {
+	return d.disabled || slices.ContainsFunc(r.inherited(d), (*config.Agent).Disables)
 }
 
 // withinDefault reports whether the agent id is sure to be allowed nothing
 // that the confined roster's default agent is not.
 func (r *roster) withinDefault(id string) bool {
 	d := r.draft(id)
-	all := func(rules []session.Rule, effect session.Effect) bool {
-		return !slices.ContainsFunc(rules, func(rule session.Rule) bool { return rule.Effect != effect })
+	if d == r.standard || d.guest {
+		return true
 	}
 	// No built-in agent's rules give more than the defaults do.
-	return d == r.standard || d.guest ||
-		len(r.standard.builtin)+len(r.standard.own) == 0 && all(d.own, session.Deny)
+	onlyDenies := !slices.ContainsFunc(r.ownRules(d), func(rule session.Rule) bool { return rule.Effect != session.Deny })
+	return onlyDenies && len(r.standard.builtin)+len(r.ownRules(r.standard)) == 0
 }
 
-// preferred returns the default agent: the chosen one, else the first that a
-// person can pick, else build.
+// visible reports whether a person can pick d.
+func (r *roster) visible(d *draft) bool {
+	return d != nil && !r.disabled(d) && !d.Hidden && d.Mode != modeSubagent
+}
+
+func (r *roster) canBeDefault(d *draft) bool {
+	return r.visible(d) && (r.standard == nil || r.withinDefault(d.ID))
+}
+
+// preferred returns the default agent: the first that can be it, of the chosen one,
+// the host's and all others. Failing those, it is the host's or build.
 func (r *roster) preferred() *draft {
-	usable := func(d *draft) bool { return d != nil && !d.disabled && !d.Hidden && d.Mode != modeSubagent }
-	if d := r.draft(r.choice); usable(d) {
-		return d
+	candidates := append([]*draft{r.draft(r.choice), r.standard}, r.drafts...)
+	if i := slices.IndexFunc(candidates, r.canBeDefault); i >= 0 {
+		return candidates[i]
 	}
-	if r.choice != "" {
-		r.warn(r.source, "default_agent is ignored: %.100q is not a visible primary agent", r.choice)
+	return cmp.Or(r.standard, r.drafts[0])
+}
+
+// unmetChoice says why default_agent is not the default agent, or returns "".
+func (r *roster) unmetChoice() string {
+	switch d := r.draft(r.choice); {
+	case r.choice == "" || d == r.preferred():
+		return ""
+	case d == nil:
+		return fmt.Sprintf("%sTroupe's config and the workspace have no agent %.100q", r.source, r.choice)
+	case !r.visible(d):
+		return fmt.Sprintf("%s%q is disabled, hidden or only a subagent", r.source, r.choice)
 	}
-	if r.standard != nil {
-		return r.standard
-	}
-	if i := slices.IndexFunc(r.drafts, usable); i >= 0 {
-		return r.drafts[i]
-	}
-	r.warn("", "no visible primary agent is left, so %q stays", r.drafts[0].ID)
-	return r.drafts[0]
+	return fmt.Sprintf("%s%q may do more than %q, and %s", r.source, r.choice, r.standard.ID, r.reason)
 }
 
 // agents returns the finished agents, the default one first.
 func (r *roster) agents() []Agent {
 	first := r.preferred()
-	finish := func(d *draft) Agent {
-		a := d.Agent
-		a.Rules = slices.Clip(tighten(r.rules(d), slices.Concat(r.wishes, d.wishes)))
-		return a
-	}
-	agents := []Agent{finish(first)}
+	agents := []Agent{r.finish(first)}
 	if agents[0].Hidden = false; first.Mode == modeSubagent {
 		agents[0].Mode = modeAll
 	}
 	for _, d := range r.drafts {
-		if d != first && !d.disabled {
-			agents = append(agents, finish(d))
+		needed := d.ID == agentTitle || d.ID == agentCompaction
+		if d != first && (needed || !r.disabled(d)) {
+			agents = append(agents, r.finish(d))
 		}
 	}
 	return agents
+}
+
+func (r *roster) finish(d *draft) Agent {
+	a := d.Agent
+	a.Rules = slices.Clip(tighten(r.rules(d), slices.Concat(r.wishes, d.wishes)))
+	for _, inherited := range r.inherited(d) {
+		if inherited.Steps > 0 {
+			a.Steps = min(cmp.Or(a.Steps, inherited.Steps), inherited.Steps)
+		}
+	}
+	return a
 }

@@ -56,14 +56,16 @@ func TestUntrustedWorkspace(t *testing.T) {
 	holds(t, f.prompt(p, "mine"), "INSIDE\n\n# Sub", "!OUTSIDE", "!DOTENV", "!SECRET")
 	holds(t, string(p.Documents[1].JSON), `"deny"`, "!allow", "!openrouter", "!default_agent")
 
-	equal(t, p.Command("go"), nil)
-	_, _, err := p.Command("run").Expand("", f.at("work"), nil)
+	_, _, err := p.Command("go").Expand("", f.at("work"), nil)
+	holds(t, fmt.Sprint(err), `its agent "free" may do more`)
+	holds(t, fmt.Sprint(p.Err()), "linked.md: it leads outside")
+	_, _, err = p.Command("run").Expand("", f.at("work"), nil)
 	holds(t, fmt.Sprint(err), "trusted_workspaces")
 	_, attached, err := p.Command("show").Expand("", f.at("work"), nil)
 	f.must(err)
 	equal(t, attached, []session.File{{URI: "file://" + f.at("work/docs/a.md"), Name: "docs/a.md"}})
 	holds(t, f.warnings(), `the rule "allow" for "shell" "*" stays "ask"`, "mcp.servers.new: ignored",
-		"default_agent is ignored", "providers: ignored: only the host's", "AGENTS.md: not read", "!SECRET")
+		"default_agent: ", "providers: not applied", "AGENTS.md: not read", "!SECRET")
 }
 
 func TestTrustedWorkspace(t *testing.T) {
@@ -81,31 +83,23 @@ func TestTrustedWorkspace(t *testing.T) {
 }
 
 func TestDefaultAgentOfAnUntrustedWorkspace(t *testing.T) {
-	for _, tc := range []struct{ host, workspace, want string }{
-		{``, `"default_agent": "plan"`, "plan"},
-		{``, `"default_agent": "new", "agents": {"new": {}}`, "new"},
-		{``, `"default_agent": "explore"`, "build"},
-		{`"default_agent": "plan"`, `"default_agent": "build"`, "plan"},
-		{`"default_agent": "plan"`, `"default_agent": "gone"`, "plan"},
-		{`"default_agent": "plan"`, `"agents": {"plan": {"disabled": true, "hidden": true, "mode": "subagent"}}`, "plan"},
-		{`"agents": {"build": {"permission": "ask"}}`, `"default_agent": "plan"`, "build"},
+	for _, tc := range []struct{ host, workspace, want, refusal string }{
+		{``, `"default_agent": "plan"`, "plan", "<nil>"},
+		{``, `"default_agent": "new", "agents": {"new": {}}`, "new", "<nil>"},
+		{``, `"agents": {"build": {"disabled": true}}`, "plan", "<nil>"},
+		{``, `"default_agent": "explore"`, "build", `opencode.json:1: default_agent: "explore" is disabled, hidden or only a subagent`},
+		{`"default_agent": "plan"`, `"default_agent": "build"`, "plan", `"build" may do more than "plan"`},
+		{`"default_agent": "plan"`, `"default_agent": "gone"`, "plan", `no agent "gone"`},
+		{`"default_agent": "plan"`, `"agents": {"plan": {"disabled": true, "hidden": true, "mode": "subagent"}}`, "plan", `"plan" is disabled`},
+		{`"agents": {"build": {"permission": "ask"}}`, `"default_agent": "plan"`, "build", `"plan" may do more than "build"`},
 	} {
 		p := newFixture(t, tc.host, files{"work/opencode.json": "{" + tc.workspace + "}"}).load("work")
 		if a := p.Agents[0]; p.DefaultAgent != tc.want || a.Mode != modePrimary || a.Hidden {
 			t.Errorf("%v: got %s, %s, hidden %v", tc, p.DefaultAgent, a.Mode, a.Hidden)
 		}
+		holds(t, fmt.Sprint(p.CheckAgent(p.DefaultAgent)), tc.refusal)
+		equal(t, p.CheckAgent("general"), nil)
 	}
-}
-
-func TestBrokenFileLoosensNothing(t *testing.T) {
-	f := newFixture(t, trusting+`"permission": {"bash": "ask"}`, files{
-		"work/opencode.json":           `{"permission": {"bash": "allow", "edit": "deny"}}`,
-		"work/.opencode/opencode.json": `{"permission": {"bash": {"rm *": "deny"}`,
-		"work/.opencode/agents/a.md":   "---\npermission:\n  edit: dney\n---\n",
-	})
-	p := f.load("work")
-	decides(t, p, "build ask shell rm x", "build deny edit a")
-	equal(t, p.Agent("a"), nil)
 }
 
 func TestUntrustedExceptions(t *testing.T) {

@@ -38,6 +38,25 @@ func Limit(r session.Result, max int) session.Result {
 	return r
 }
 
+// LimitLines cuts r's output, with a note, to its first lines. It does not modify
+// r's contents.
+func LimitLines(r session.Result, lines int) session.Result {
+	room := lines
+	for i, block := range r.Output {
+		end := 0
+		for line := range strings.Lines(block) {
+			if room == 0 {
+				note := fmt.Sprintf("[Output truncated to %d lines.]", lines)
+				r.Output = append(r.Output[:i:i], block[:end]+note)
+				return r
+			}
+			room--
+			end += len(line)
+		}
+	}
+	return r
+}
+
 // fit cleans blocks and cuts them so that, joined by newlines, they take at
 // most limit bytes.
 func fit(blocks []string, limit int) (out []string, cut bool) {

@@ -4,7 +4,7 @@ import { messageOf } from "./dom.js";
 
 /**
  * @typedef {Record<string, number>} Spend
- * @typedef {{limit: string, session?: string, day?: string, budget: Spend, spent: Spend}} Paused
+ * @typedef {{limit: string, unpriced?: object, session?: string, day?: string, budget: Spend, spent: Spend}} Paused
  * @typedef {{header: string, text: string, options?: {label: string}[], multiple?: boolean}} Question
  *
  * @typedef {object} Request

@@ -102,6 +102,9 @@ export function remedy(status, done) {
         button("End its background work too", "danger", () => interrupt("?all=true")),
       );
     case "paused":
+      if (status.paused?.unpriced) {
+        return card("A model has no price", `${status.reason} ${status.next}`, button("Stop", "danger", interrupt));
+      }
       return (
         status.paused &&
         card(

@@ -1,0 +1,36 @@
+package config
+
+// Ceilings are the limits that any config file may lower for its directory.
+type Ceilings struct {
+	SubagentDepth int
+	// OutputBytes and OutputLines bound a tool's output, as shown to the model.
+	OutputBytes, OutputLines int
+}
+
+// Lower returns the lower of each limit in c and other, which may be nil.
+func (c Ceilings) Lower(other *Ceilings) Ceilings {
+	if other == nil {
+		return c
+	}
+	return Ceilings{
+		SubagentDepth: min(c.SubagentDepth, other.SubagentDepth),
+		OutputBytes:   min(c.OutputBytes, other.OutputBytes),
+		OutputLines:   min(c.OutputLines, other.OutputLines),
+	}
+}
+
+// Ceilings returns the host's own.
+func (c *Config) Ceilings() Ceilings {
+	return Ceilings{SubagentDepth: c.Limits.SubagentDepth, OutputBytes: c.Limits.ToolOutputBytes, OutputLines: c.own.outputLines}
+}
+
+// ceilings reads OpenCode's keys for them.
+func (r *reader) ceilings(root *node) *Ceilings {
+	c := &Ceilings{SubagentDepth: maxCount, OutputBytes: maxCount, OutputLines: maxCount}
+	output := r.object(root.get("tool_output"))
+	r.size(output.get("max_bytes"), &c.OutputBytes, 1, 1<<30)
+	r.count(output.get("max_lines"), &c.OutputLines, 1)
+	r.count(root.get("subagent_depth"), &c.SubagentDepth, 0) // OpenCode 1's key.
+	r.count(r.object(root.get("experimental")).get("subagent_depth"), &c.SubagentDepth, 0)
+	return c
+}

@@ -1,0 +1,115 @@
+package config
+
+import (
+	"slices"
+	"strconv"
+)
+
+// modernize rewrites OpenCode 1's "provider" block as OpenCode 2's "providers", so
+// that one reader serves both. Messages still name each key as it was written.
+func (r *reader) modernize(root *node) {
+	for _, key := range []string{"provider", "providers"} {
+		for _, p := range root.peek(key).items() {
+			r.modernizeProvider(p)
+		}
+	}
+	r.move(root, "provider", root, "providers")
+}
+
+func (r *reader) modernizeProvider(p *node) {
+	r.move(p, "npm", p, "package")
+	r.move(p, "options", p, "settings")
+	if p.peek("api") != nil {
+		r.move(p, "api", p.section("settings"), "baseURL")
+	}
+	r.move(p.peek("settings"), "headers", p, "headers")
+	r.move(p.peek("settings"), "body", p, "body")
+	for _, m := range p.peek("models").items() {
+		r.modernizeModel(m)
+	}
+}
+
+func (r *reader) modernizeModel(m *node) {
+	r.move(m, "id", m, "modelID")
+	r.move(m, "options", m, "settings")
+	r.move(m, "modalities", m, "capabilities")
+	r.move(m.peek("provider"), "npm", m, "package")
+	if m.peek("provider", "api") != nil {
+		r.move(m.peek("provider"), "api", m.section("settings"), "baseURL")
+	}
+	if own := m.peek("provider"); own != nil {
+		own.read = true
+	}
+	cost := m.peek("cost")
+	for _, kind := range []string{"read", "write"} {
+		if cost.peek("cache_"+kind) != nil {
+			r.move(cost, "cache_"+kind, cost.section("cache"), kind)
+		}
+	}
+	if variants := m.peek("variants"); variants.is(kindObject) {
+		listVariants(variants)
+	}
+}
+
+// listVariants turns {"high": SETTINGS} into [{"id": "high", "settings": SETTINGS}].
+// Turning one off, as OpenCode 1 can, leaves it in the list, marked as disabled.
+func listVariants(variants *node) {
+	named := variants.children
+	variants.kind, variants.children, variants.byKey = kindList, nil, nil
+	for i, settings := range named {
+		item := &node{file: settings.file, line: settings.line, parent: variants, key: strconv.Itoa(i), kind: kindObject}
+		item.add(&node{file: item.file, line: item.line, parent: item, key: "id", kind: kindString, literal: settings.key})
+		if disabled := settings.remove("disabled"); disabled != nil {
+			item.add(disabled)
+		}
+		settings.rename("settings")
+		item.add(settings)
+		variants.children = append(variants.children, item)
+	}
+}
+
+// move takes a member of one object to another, under a new key. If that key is
+// set already it wins, and objects are merged key by key.
+func (r *reader) move(from *node, key string, to *node, newKey string) {
+	if from.peek(key) == nil || !to.is(kindObject) {
+		return
+	}
+	member := from.remove(key)
+	newer := to.remove(newKey)
+	for _, n := range []*node{member, newer} {
+		if n != nil && n.twin != nil {
+			r.fail(n.twin, "is already set on line %d; keep one", n.line)
+		}
+	}
+	member.rename(newKey)
+	switch {
+	case member.is(kindObject) && newer.is(kindObject):
+		member.merge(newer)
+	case newer != nil && !newer.is(kindNull):
+		member = newer
+	}
+	to.add(member)
+}
+
+// section returns the member key of n, after adding an empty object if it is not set.
+func (n *node) section(key string) *node {
+	if n.peek(key) == nil {
+		n.remove(key)
+		n.add(&node{file: n.file, line: n.line, parent: n, key: key, kind: kindObject})
+	}
+	return n.byKey[key]
+}
+
+func (n *node) remove(key string) *node {
+	member := n.byKey[key]
+	delete(n.byKey, key)
+	n.children = slices.DeleteFunc(n.children, func(child *node) bool { return child == member })
+	return member
+}
+
+func (n *node) rename(key string) {
+	if n.written == "" {
+		n.written = n.key
+	}
+	n.key = key
+}
