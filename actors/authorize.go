@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
+	"encoding/json"
 	"fmt"
 	"path/filepath"
 	"slices"
@@ -74,7 +75,9 @@ func (c *call) preview(ctx context.Context, plan *tool.Plan) (p *session.Preview
 		p.Arguments = c.Call.Arguments
 	}
 	hash := sha256.New()
-	fmt.Fprintf(hash, "%q %#v", version, *p)
+	// JSON leaves out empty fields, so an approval outlasts an upgrade that adds some.
+	shown, _ := json.Marshal(p) // strings and numbers always encode
+	fmt.Fprintf(hash, "%q %s", version, shown)
 	for _, access := range plan.Access {
 		fmt.Fprintf(hash, "%q", access.Resources) // They say where a command's links lead.
 	}
