@@ -41,7 +41,7 @@ func (h *Host) Attention(ctx context.Context) (session.Attention, error) {
 		wg.Go(func() { found[i] = h.needing(limited, ids) })
 	}
 	wg.Wait()
-	all := session.Attention{Sessions: []session.Status{}}
+	all := session.Attention{Sessions: []session.Status{}, Plugins: h.offer.Plugins.Failed(h.address())}
 	for _, a := range found {
 		all.Sessions = append(all.Sessions, a.Sessions...)
 		all.More += a.More

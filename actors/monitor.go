@@ -58,6 +58,13 @@ func (in inside) Vitals(ctx context.Context) (seam.Vitals, error) {
 	if !h.closed() {
 		v.FreeBytes = h.freeBytes()
 	}
+	health := h.offer.Plugins.Health()
+	v.PluginProcesses, v.FailedPlugins, v.PluginRestarts = health.Processes, len(health.Failed), health.Restarts
+	for _, failed := range health.Failed {
+		if failed.Guard {
+			v.FailedGuards++
+		}
+	}
 	if h.node != nil {
 		v.Cluster = new(h.node.Status(ctx))
 	}

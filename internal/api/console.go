@@ -25,7 +25,10 @@ func (s *Server) mountConsole() {
 }
 
 func (s *Server) attention(ctx context.Context, _ none) (protocol.Data[session.Attention], error) {
+	elsewhere := make(chan []session.FailedPlugin, 1)
+	go func() { elsewhere <- s.peersFailedPlugins(ctx) }()
 	a, err := s.host.Attention(ctx)
+	a.Plugins = append(a.Plugins, <-elsewhere...)
 	return data(a), err
 }
 

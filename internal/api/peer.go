@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/await"
 	"github.com/troupe/troupe/internal/mcp"
 )
@@ -47,6 +48,8 @@ func (s *Server) servePeer(ctx context.Context, text []byte) ([]byte, error) {
 		return json.Marshal(s.offer.MCP.Failures(m.FailedMCP))
 	case m.MCPOverrides:
 		return json.Marshal(s.offer.MCP.Overrides())
+	case m.FailedPlugins:
+		return json.Marshal(s.offer.Plugins.Failed(s.node.Address()))
 	}
 	s.publishNews(m.News)
 	return json.Marshal(none{})
@@ -104,6 +107,16 @@ func (s *Server) withPeersFailures(ctx context.Context, directory string, list [
 		}
 	}
 	return list
+}
+
+// peersFailedPlugins leaves out those of a node that does not answer in time.
+func (s *Server) peersFailedPlugins(ctx context.Context) (failed []session.FailedPlugin) {
+	ctx, cancel := context.WithTimeout(ctx, peerTimeout)
+	defer cancel()
+	for _, answer := range askPeers[[]session.FailedPlugin](ctx, s, peerMessage{FailedPlugins: true}) {
+		failed = append(failed, answer.value...)
+	}
+	return failed
 }
 
 // followMCPOverrides fetches, each time that this node joins its cluster, the MCP

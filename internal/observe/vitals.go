@@ -29,6 +29,11 @@ func (read ReadVitals) Collect(out chan<- prometheus.Metric) {
 	g.set("overloaded", "1 while new prompts are held back.", flag(v.Overloaded))
 	g.set("runners", "Model streams, tool calls and other work under way.", v.Runners)
 	g.set("sessions_resident", "Sessions in memory.", v.Resident)
+	g.set("plugin_processes", "JavaScript plugins that are running.", v.PluginProcesses)
+	g.set("plugins_failed", "Plugins that have failed, once for each directory.", v.FailedPlugins)
+	g.set("plugin_guards_failed", "Failed plugins that check tool calls, which now ask a person.", v.FailedGuards)
+	restarts := prometheus.NewDesc(prefix+"plugin_restarts_total", "Attempts to start a crashed plugin again.", nil, nil)
+	out <- prometheus.MustNewConstMetric(restarts, prometheus.CounterValue, float64(v.PluginRestarts))
 	if v.FreeBytes >= 0 {
 		g.set("disk_free_bytes", "The space left on the data folder's disk.", int(v.FreeBytes))
 	}

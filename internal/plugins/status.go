@@ -62,6 +62,24 @@ func (m *Manager) Health() Health {
 	return h
 }
 
+// maxListedFailures bounds what one node adds to the list of what needs a person.
+const maxListedFailures = 25
+
+// Failed returns the first of the failed plugins, guards before others, as those of a node.
+func (m *Manager) Failed(node string) []session.FailedPlugin {
+	var guards, others []session.FailedPlugin
+	for _, failed := range m.Health().Failed {
+		failed.Node = node
+		if failed.Guard {
+			guards = append(guards, failed)
+		} else {
+			others = append(others, failed)
+		}
+	}
+	all := slices.Concat(guards, others)
+	return all[:min(len(all), maxListedFailures)]
+}
+
 func (l *Location) addHealth(h *Health) {
 	l.mu.Lock()
 	defer l.mu.Unlock()

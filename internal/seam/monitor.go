@@ -86,6 +86,9 @@ type Vitals struct {
 	Overloaded    bool
 	// FreeBytes is negative if the file system does not tell.
 	FreeBytes int64
+	// Plugins are counted once for each directory. FailedGuards are those of the failed
+	// ones that check tool calls, and PluginRestarts only grows.
+	PluginProcesses, FailedPlugins, FailedGuards, PluginRestarts int
 	// Cluster is nil outside of one.
 	Cluster *Status
 }

@@ -4,10 +4,12 @@
 /** @import { Part } from "./conversation.js" */
 /** @import { Row } from "./dom.js" */
 /** @import { Request, Status } from "./host.js" */
+/** @import { FailedPlugin } from "./plugins.js" */
 import { h, icon, Rows } from "./dom.js";
 import { ago, badge, folder, sessionLink } from "./format.js";
 import { get, poll } from "./host.js";
 import { answersThen, formOf, permissionOf, remedy, stateOf } from "./needs.js";
+import { pluginRow } from "./plugins.js";
 import { formCard, permissionCard } from "./requests.js";
 
 /** After cards have moved, a click within this many milliseconds was meant for another. */
@@ -23,7 +25,7 @@ export class Attention {
     { className: "calm", hidden: true },
     icon("completed"),
     h("h2", {}, "Nothing needs you"),
-    h("p", "hint", "Approvals, questions, unknown outcomes, quarantines, stuck cancels and spent budgets appear here."),
+    h("p", "hint", "Approvals, questions, holds, stuck cancels, spent budgets and failed plugins appear here."),
   );
   /** @type {Map<string, Part | undefined>} The calls that open requests are about. */
   #calls = new Map();
@@ -40,15 +42,16 @@ export class Attention {
    */
   constructor(problem, counted) {
     this.#refresh = poll({ period: 2000, signal: new AbortController().signal, problem }, async () => {
-      /** @type {{sessions: Status[], more: number}} */
-      const { sessions, more } = (await get("api/troupe/attention")).data;
+      /** @type {{sessions: Status[], more: number, plugins?: FailedPlugin[]}} */
+      const { sessions, more, plugins = [] } = (await get("api/troupe/attention")).data;
       await this.#findCalls(sessions.flatMap((s) => s.requests ?? []).filter((r) => !r.questions && !r.preview));
       this.states = new Map(sessions.map((s) => [s.info.id, stateOf(s)]));
-      this.#arrange(sessions.flatMap((s) => this.#rowsOf(s)));
+      this.#arrange([...plugins.map(pluginRow), ...sessions.flatMap((s) => this.#rowsOf(s))]);
       for (const time of this.element.querySelectorAll("time")) time.textContent = ago(Date.parse(time.dateTime));
-      this.#calm.hidden = sessions.length + more > 0;
+      const total = sessions.length + more + plugins.length;
+      this.#calm.hidden = total > 0;
       this.#more.textContent = more > 0 ? `${more} more will appear as these are settled.` : "";
-      counted(sessions.length + more);
+      counted(total);
     });
   }
 
