@@ -97,12 +97,20 @@ func (c *Conversation) exchange(ctx context.Context, p *Prompt, onDelta func(Del
 		return Reply{}, err
 	}
 	var reply Reply
+	written := 0
+	count := func(d Delta) {
+		written += len(d.Text)
+		onDelta(d)
+	}
 	err = client.post(ctx, e, req, func(body io.Reader, progress func()) (err error) {
-		reply, err = f.decode(e, body, progress, onDelta)
+		reply, err = f.decode(e, body, progress, count)
 		return err
 	})
 	if err != nil {
 		return Reply{}, err
+	}
+	if reply.Usage == (session.Usage{}) {
+		reply.Usage = c.estimateUsage(e, p, written, reply.Calls)
 	}
 	return reply, nil
 }

@@ -58,3 +58,18 @@ func (e *Endpoint) cost(u session.Usage) float64 {
 	return (p.Input*float64(u.Input) + p.Output*float64(u.Output+u.Reasoning) +
 		p.CacheRead*float64(u.CacheRead) + p.CacheWrite*float64(u.CacheWrite)) / 1e6
 }
+
+// estimateUsage stands in for the figures of a provider that reports none. Without
+// them a budget would never be reached. written counts the bytes of the reply's text.
+func (c *Conversation) estimateUsage(e *Endpoint, p *Prompt, written int, calls []session.Call) session.Usage {
+	sent := len(p.System)
+	for _, tool := range p.Tools {
+		sent += len(tool.Name) + len(tool.Description) + len(tool.Parameters)
+	}
+	for _, call := range calls {
+		written += len(call.Tool) + len(call.Arguments)
+	}
+	u := session.Usage{Input: int64(c.Tokens() + sent/bytesPerToken), Output: int64(written / bytesPerToken)}
+	u.Cost = e.cost(u)
+	return u
+}
