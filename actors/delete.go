@@ -44,6 +44,11 @@ func (c *coordinator) eraseChildren() {
 				return err
 			}
 		}
+		if relay := info.Remote.Registered.Relay; relay != "" {
+			if err := h.store.RemindToForget(relay, id); err != nil {
+				return err
+			}
+		}
 		for {
 			children, err := h.List(ctx, ListQuery{Parent: &id})
 			if err != nil {

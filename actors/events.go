@@ -9,6 +9,7 @@ import (
 
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/await"
+	"github.com/troupe/troupe/internal/seam"
 )
 
 const (
@@ -26,6 +27,10 @@ func (h *Host) Watch(id string, f func([]session.Event)) (stop func()) {
 	return h.hub.listen(id, func(events []session.Event, _ bool) { f(events) })
 }
 
+// OnGap calls f, which must not block, when a node cannot give its watchers one of
+// a session's events. It is for Troupe's own server.
+func (h *Host) OnGap(_ seam.Key, f func()) (stop func()) { return h.hub.listenForGaps(everySession, f) }
+
 // Subscription is a live feed of events, deltas included.
 type Subscription struct {
 	host  *Host
@@ -41,7 +46,8 @@ type Subscription struct {
 // from now on. Close it when done.
 func (h *Host) Subscribe(id string) *Subscription {
 	s := &Subscription{host: h, ready: await.NewFlag()}
-	s.stop = h.Watch(id, func(events []session.Event) {
+	stopGaps := h.hub.listenForGaps(id, s.missed)
+	stopEvents := h.Watch(id, func(events []session.Event) {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		switch {
@@ -53,11 +59,25 @@ func (h *Host) Subscribe(id string) *Subscription {
 		}
 		s.ready.Raise()
 	})
+	s.stop = func() {
+		stopEvents()
+		stopGaps()
+	}
 	return s
 }
 
-// Next waits for the next event. A subscriber that falls too far behind gets
-// [session.ErrLimit] where the gap begins, and can catch up with [Host.Log].
+func (s *Subscription) missed() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.err == nil {
+		s.err = fmt.Errorf("%w: this node could not read an event in time", session.ErrLimit)
+	}
+	s.ready.Raise()
+}
+
+// Next waits for the next event. A subscriber that falls too far behind, or whose
+// node cannot read an event, gets [session.ErrLimit] where the gap begins. It can catch
+// up with [Host.Log].
 func (s *Subscription) Next(ctx context.Context) (session.Event, error) {
 	for {
 		if e, ok, err := s.pop(); ok || err != nil {
@@ -113,6 +133,7 @@ func (h *Host) Log(ctx context.Context, id string, q LogQuery) iter.Seq2[session
 
 func (h *Host) readLog(ctx context.Context, id string, q LogQuery, yield func(session.Event) bool) error {
 	grown, deleted := await.NewFlag(), make(chan session.Event, 1)
+	defer h.hub.listenForGaps(id, grown.Raise)()
 	defer h.Watch(id, func(events []session.Event) {
 		switch last := events[len(events)-1]; last.Data.(type) {
 		case session.Delta:

@@ -17,6 +17,7 @@ const everySession = ""
 type hub struct {
 	mu        sync.RWMutex
 	listeners map[string][]*listener // a slice is replaced, never changed
+	gaps      sync.Map               // the topic of each *func() that listens for gaps
 }
 
 // A listener gets one session's events in order, with whether the session is
@@ -36,6 +37,22 @@ func (h *hub) listen(topic string, l listener) (stop func()) {
 		h.listeners[topic] = slices.DeleteFunc(slices.Clone(h.listeners[topic]), func(other *listener) bool { return other == &l })
 		if len(h.listeners[topic]) == 0 {
 			delete(h.listeners, topic)
+		}
+	}
+}
+
+// listenForGaps has f called when the listeners of a topic have missed events. It must
+// not block.
+func (h *hub) listenForGaps(topic string, f func()) (stop func()) {
+	h.gaps.Store(&f, topic)
+	return func() { h.gaps.Delete(&f) }
+}
+
+// publishGap says that some of a session's events cannot be published.
+func (h *hub) publishGap(id string) {
+	for f, topic := range h.gaps.Range {
+		if topic == everySession || topic == id {
+			(*f.(*func()))()
 		}
 	}
 }

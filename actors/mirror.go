@@ -84,8 +84,9 @@ func (m *mirror) Committed(change seam.Change) {
 		return
 	}
 	events, busy, err := h.store.Events(change, h.now())
-	if err != nil {
-		h.log.Warn("live subscribers miss some events", zap.String("session", id), zap.Error(err))
+	if err != nil { // A large event is fetched from the log, which can fail.
+		h.log.Warn("cannot read an event for live subscribers, who must catch up", zap.String("session", id), zap.Error(err))
+		h.hub.publishGap(id)
 	}
 	parts, all := m.parts(id), make([]session.Event, 0, len(events)+2)
 	directory := store.Directory(change.Scopes)

@@ -2,6 +2,7 @@ package actors
 
 import (
 	"encoding/json"
+	"errors"
 	"strings"
 	"testing"
 
@@ -95,4 +96,26 @@ func TestASummarysDeltasReachOtherNodes(t *testing.T) {
 	show("the ")
 	show("gist")
 	equal(t, got, []string{"the ", "gist"})
+}
+
+// noBlobs is the journal of a node that cannot reach the log.
+type noBlobs struct{ store.Journal }
+
+func (noBlobs) Blob(string, string) ([]byte, error) { return nil, session.ErrUnavailable }
+
+func TestAnEventThatANodeCannotReadIsNotSkippedSilently(t *testing.T) {
+	h := &Host{store: store.New(noBlobs{}), clock: systemClock{}, log: zap.NewNop(), life: t.Context()}
+	own, other, gaps := h.Subscribe("ses_x"), h.Subscribe("ses_y"), 0
+	h.OnGap(seam.Key{}, func() { gaps++ })
+	small, err := codec.Encode(session.Event{Data: session.Viewed{}})
+	must(t, err)
+	m := &mirror{host: h}
+	m.Committed(seam.Change{Commit: persistence.Commit{Stream: "ses_x", Records: [][]byte{[]byte("@large"), small}}})
+	m.Committed(seam.Change{Commit: persistence.Commit{Stream: "ses_y", Records: [][]byte{small}}})
+
+	if e, err := own.Next(t.Context()); !errors.Is(err, session.ErrLimit) {
+		t.Errorf("the subscriber got %+v and %v", e, err)
+	}
+	must(t, errOf(other.Next(t.Context())))
+	equal(t, gaps, 1)
 }

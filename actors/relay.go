@@ -45,6 +45,12 @@ func (r relayed) Unsynced(after session.Info, limit int) (page []session.Info, e
 	return page, err
 }
 
+func (r relayed) ToForget(relay string, limit int) ([]string, error) {
+	return r.host.store.ToForget(relay, limit)
+}
+
+func (r relayed) Forgotten(id string) error { return r.host.store.Forgotten(id) }
+
 func (r relayed) Activities() (map[string]seam.Activity, error) {
 	notes, err := r.host.store.Notes()
 	activities := make(map[string]seam.Activity, len(notes))

@@ -52,3 +52,23 @@ func TestWebhooksOutlastAnOutageAndAKill(t *testing.T) {
 	refused, taken := receiver.Posts()[0], receiver.Webhooks()[0]
 	rig.Equal(t, "the repeated one", taken.Header.Get("Webhook-Id")+string(taken.Body), refused.Header.Get("Webhook-Id")+string(refused.Body))
 }
+
+func TestATurnThatEndsOnAHostWithoutTheFlagIsToldLater(t *testing.T) {
+	site := newSite(t)
+	site.NeedSingleNode("run has a host of its own")
+	receiver := site.NewReceiver()
+	site.Model.Expect(scripted.Say("Hello."), scripted.Say("Again."))
+	host := site.Serve("--webhook", receiver.URL)
+	s := site.NewSession()
+	s.Prompt("Greet.")
+	rig.Until(t, "the first turn is told", func() bool { return len(receiver.Webhooks()) > 0 })
+	host.Stop()
+
+	site.Troupe("run", "--session", s.ID, "Once more.").Exits(0)
+	site.Serve("--webhook", receiver.URL)
+	first := receiver.Webhooks()[0].Get("data.executionID")
+	rig.Until(t, "the second turn is told", func() bool {
+		told := receiver.Webhooks()
+		return told[len(told)-1].Get("data.executionID") != first
+	})
+}

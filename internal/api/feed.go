@@ -151,6 +151,16 @@ func (f *feed) shed() {
 	}
 }
 
+// dropAll drops every subscriber, so that none takes a stream with a gap for a whole one.
+func (f *feed) dropAll() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for s := range f.subscribers {
+		f.remove(s)
+		s.drop()
+	}
+}
+
 func (f *feed) remove(s *subscriber) {
 	if s.segment == nil {
 		return

@@ -108,10 +108,12 @@ func New(h *actors.Host, o Options) *Server {
 	}
 	unlisten := s.offer.Listen(s.announce)
 	unlistenPlugins := s.offer.Plugins.Listen(s.announcePlugins)
+	unlistenGaps := h.OnGap(seam.Key{}, s.feed.dropAll)
 	s.offer.Plugins.Attach(s)
 	s.watcher.Go(func() {
 		defer unlisten()
 		defer unlistenPlugins()
+		defer unlistenGaps()
 		select {
 		case <-h.Closing():
 			s.end()

@@ -19,6 +19,10 @@ type Relayed interface {
 	// Unsynced returns a page of the sessions whose titles the relay is owed, newest
 	// first, and reads no other. It follows the session after, unless that is zero.
 	Unsynced(after session.Info, limit int) (page []session.Info, err error)
+	// ToForget returns up to limit deleted sessions that a relay still knows, and
+	// Forgotten takes one off that list.
+	ToForget(relay string, limit int) ([]string, error)
+	Forgotten(id string) error
 	// Activities returns the sessions that have work under way. It wakes none of them.
 	Activities() (map[string]Activity, error)
 	// Moment returns a session as it stands. Until visit returns false, it gets the

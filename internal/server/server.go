@@ -18,6 +18,7 @@ import (
 	"net/http"
 	"os"
 	"strconv"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -29,6 +30,7 @@ import (
 	"github.com/troupe/troupe/internal/connlimit"
 	"github.com/troupe/troupe/internal/observe"
 	"github.com/troupe/troupe/internal/seam"
+	"github.com/troupe/troupe/internal/webhook"
 )
 
 // Version is this release of Troupe.
@@ -79,6 +81,7 @@ type Server struct {
 	record      *os.File
 	failed      chan error
 	subscribers atomic.Int64
+	background  sync.WaitGroup
 }
 
 // Start opens the data folder and serves it. Unless the host is passive, it
@@ -93,6 +96,11 @@ func Start(o Options) (*Server, error) {
 	}
 	monitor := *cmp.Or(o.Host.Monitor, &seam.Monitor{})
 	monitor.Observers = append([]seam.Observer{s.Metrics}, monitor.Observers...)
+	var standby *webhook.Standby
+	if monitor.Announce == nil {
+		standby = &webhook.Standby{}
+		monitor.Announce = standby.Announce
+	}
 	o.Host.Monitor = &monitor
 	if o.Cluster != nil {
 		node := *o.Cluster
@@ -106,6 +114,9 @@ func Start(o Options) (*Server, error) {
 		return nil, errors.Join(err, s.Host.Close(context.Background()), listener.Close())
 	}
 
+	if standby != nil && o.Cluster != nil {
+		s.followSenders(standby)
+	}
 	s.api = api.New(s.Host, api.Options{Password: s.Password, Version: Version, URLs: []string{s.URL}, Logger: log})
 	s.http = &http.Server{
 		Handler:           s.withOperator(o, log, http.HandlerFunc(s.handle)),
@@ -121,6 +132,16 @@ func Start(o Options) (*Server, error) {
 		}
 	}()
 	return s, nil
+}
+
+// followSenders lets a node without a webhook learn of the nodes that have one.
+func (s *Server) followSenders(standby *webhook.Standby) {
+	ctx, cancel := context.WithCancel(context.Background())
+	s.background.Go(func() { standby.Follow(ctx, s.Host.Inside(seam.Key{}).Journal()) })
+	s.background.Go(func() {
+		<-s.Host.Closing()
+		cancel()
+	})
 }
 
 // publish writes the password and the record. The host's lock on the folder
@@ -201,6 +222,7 @@ func (s *Server) Close(ctx context.Context) error {
 	}
 	err = errors.Join(err, s.Host.Close(ctx))
 	s.api.Close()
+	s.background.Wait()
 
 	flush, cancel := context.WithTimeout(ctx, flushTimeout)
 	defer cancel()

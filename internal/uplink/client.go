@@ -88,12 +88,16 @@ func final(err error) bool {
 // post sends body to a path of the relay, and reads the answer into result unless
 // that is nil.
 func (c *client) post(ctx context.Context, path string, body, result any) error {
+	return c.do(ctx, http.MethodPost, path, wire.JSON(body), result)
+}
+
+func (c *client) do(ctx context.Context, method, path string, body []byte, result any) error {
 	if !strings.HasPrefix(path, "/") { // It could turn the base into another host's name.
 		return c.scrub(fmt.Errorf("the relay names %.200q, which is not a path", path))
 	}
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, c.base+path, bytes.NewReader(wire.JSON(body)))
+	request, err := http.NewRequestWithContext(ctx, method, c.base+path, bytes.NewReader(body))
 	if err != nil {
 		return c.scrub(err)
 	}

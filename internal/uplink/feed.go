@@ -9,10 +9,13 @@ import (
 )
 
 const (
-	// maxSubscriptions bounds the sessions that viewers watch, and maxDescendants
-	// those that are followed under each. One more replaces the oldest.
+	// maxSubscriptions bounds the sessions that viewers watch. One more replaces the oldest.
 	maxSubscriptions = 128
-	maxDescendants   = 256
+	// maxDescendants bounds those that are remembered under each. One that has been
+	// forgotten is found again by its next journaled event.
+	maxDescendants = 256
+	// maxSnapshots bounds the snapshots under way.
+	maxSnapshots = 32
 	// maxQueued bounds the events that wait for the relay. Past it they are all
 	// dropped, and snapshots take their place.
 	maxQueued = 8192
@@ -20,12 +23,15 @@ const (
 
 // feed queues the events of the subscribed sessions and their descendants.
 type feed struct {
-	grown await.Flag
+	grown     await.Flag
+	ancestors func(id string) []string
 
 	mu            sync.Mutex
 	subscriptions []*subscription // the oldest first
 	queue         []queued
 	serial        int
+	// snapshotting holds the subscriptions whose snapshots are under way.
+	snapshotting []*subscription
 }
 
 type subscription struct {
@@ -35,7 +41,7 @@ type subscription struct {
 	stale       bool
 	descendants map[string]int
 
-	// Only the forwarder uses these. root is empty until the first snapshot.
+	// The forwarder and the sender of a snapshot use these in turn. root is empty until the first snapshot.
 	root string
 	cut  cut
 }
@@ -164,6 +170,7 @@ func (f *feed) route(e session.Event) (under *subscription) {
 	case session.Delegated:
 		parent, child = e.Session, d.Child
 	}
+	f.recall(e)
 	for _, s := range f.subscriptions {
 		if parent != "" && s.covers(parent) {
 			f.adopt(s, child)
@@ -175,15 +182,57 @@ func (f *feed) route(e session.Event) (under *subscription) {
 	return under
 }
 
-// take returns the queued events, and the subscriptions that are owed a snapshot.
+// recall has the subscriptions that may have forgotten e's session follow it again.
+func (f *feed) recall(e session.Event) {
+	if _, isDelta := e.Data.(session.Delta); isDelta {
+		return
+	}
+	ancestors := sync.OnceValue(func() []string { return f.ancestors(e.Session) })
+	for _, s := range f.subscriptions {
+		if len(s.descendants) < maxDescendants {
+			continue
+		}
+		if s.descendants[e.Session] != 0 || slices.Contains(ancestors(), s.id) {
+			f.adopt(s, e.Session)
+		}
+	}
+}
+
+// take returns the events that may be sent now, and the subscriptions that are owed a
+// snapshot after them. The caller must [feed.release] each of those.
 func (f *feed) take() (events []queued, stale []*subscription) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	for _, s := range f.subscriptions {
-		if s.stale {
-			s.stale, stale = false, append(stale, s)
+	var held []queued
+	for _, e := range f.queue {
+		if f.awaitsSnapshot(e) {
+			held = append(held, e)
+		} else {
+			events = append(events, e)
 		}
 	}
-	events, f.queue = f.queue, nil
+	f.queue = held
+	for _, s := range f.subscriptions {
+		// An earlier subscription's snapshot of the same session must go first.
+		underWay := slices.ContainsFunc(f.snapshotting, func(other *subscription) bool { return other.id == s.id })
+		if s.stale && !underWay && len(f.snapshotting) < maxSnapshots {
+			s.stale = false
+			stale = append(stale, s)
+			f.snapshotting = append(f.snapshotting, s)
+		}
+	}
 	return events, stale
+}
+
+// awaitsSnapshot reports whether e must follow a snapshot that is under way.
+func (f *feed) awaitsSnapshot(e queued) bool {
+	return slices.ContainsFunc(f.snapshotting, func(s *subscription) bool { return s == e.under || s.covers(e.Session) })
+}
+
+// release lets the events go on that a snapshot has held back.
+func (f *feed) release(s *subscription) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.snapshotting = slices.DeleteFunc(f.snapshotting, func(other *subscription) bool { return other == s })
+	f.grown.Raise()
 }

@@ -16,28 +16,35 @@ import (
 // maxJoinedBytes bounds a delta that is made of several.
 const maxJoinedBytes = 16 << 10
 
-// forwardEvents is the one sender of events and snapshots, which keeps them in order.
+// forwardEvents is the one sender of events, which keeps them in order. Snapshots are
+// sent beside it, since a session whose node has died takes long to answer. The feed
+// holds a session's events back while its snapshot is under way.
 func (u *uplink) forwardEvents(ctx context.Context) {
-	for pause := u.timing.pace; await.Sleep(ctx, pause); {
+	for await.Sleep(ctx, u.timing.pace) {
 		select {
 		case <-u.feed.grown:
 		case <-ctx.Done():
+			return
 		}
 		events, stale := u.feed.take()
 		for _, e := range joinDeltas(events) {
 			u.forward(e)
 		}
-		pause = u.timing.pace
 		for _, s := range stale {
-			switch err := u.snapshot(ctx, s); {
-			case errors.Is(err, errNotOwned), errors.Is(err, session.ErrNotFound):
-				u.feed.abandon(s) // A relay asks every host for a session that has no owner.
-			case err != nil && ctx.Err() == nil:
-				u.Logger.Warn("cannot read a session for a viewer", zap.String("session", s.id), zap.Error(err))
-				u.feed.refresh(s)
-				pause = u.timing.retry.first
-			}
+			u.work.Go(func() { u.sendSnapshot(ctx, s) })
 		}
+	}
+}
+
+func (u *uplink) sendSnapshot(ctx context.Context, s *subscription) {
+	defer u.feed.release(s)
+	switch err := u.snapshot(ctx, s); {
+	case errors.Is(err, errNotOwned), errors.Is(err, session.ErrNotFound):
+		u.feed.abandon(s) // A relay asks every host for a session that has no owner.
+	case err != nil && ctx.Err() == nil:
+		u.Logger.Warn("cannot read a session for a viewer", zap.String("session", s.id), zap.Error(err))
+		u.feed.refresh(s)
+		await.Sleep(ctx, u.timing.retry.first)
 	}
 }
 

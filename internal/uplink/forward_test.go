@@ -1,9 +1,11 @@
 package uplink
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/tidwall/gjson"
@@ -12,6 +14,7 @@ import (
 	"github.com/troupe/troupe/internal/await"
 	"github.com/troupe/troupe/internal/protocol"
 	"github.com/troupe/troupe/internal/relay/wire"
+	"github.com/troupe/troupe/internal/seam"
 )
 
 func TestEventsOnTopOfAnySnapshotAddUpToTheWholeText(t *testing.T) {
@@ -136,6 +139,7 @@ func TestALateForwarderKeepsASubscriptionThatWasRenewed(t *testing.T) {
 	_, first := u.feed.take()
 	s := first[0]
 	s.root = "s"
+	u.feed.release(s)
 
 	// The session is detached and attached again, and then the forwarder catches up.
 	u.feed.add([]session.Event{{Session: "s", Seq: 1, Data: session.Detached{}}})
@@ -145,10 +149,12 @@ func TestALateForwarderKeepsASubscriptionThatWasRenewed(t *testing.T) {
 	equal(t, u.feed.subscribed(), []string{"s"})
 
 	// It comes back while a snapshot is failing.
+	u.feed.release(s)
 	u.feed.take()
 	u.feed.subscribe("s")
 	u.feed.abandon(s)
 	equal(t, u.feed.subscribed(), []string{"s"})
+	u.feed.release(s)
 	u.feed.take()
 	u.feed.abandon(s)
 	equal(t, len(u.feed.subscribed()), 0)
@@ -167,8 +173,67 @@ func TestWhatIsTooLargeForAFrameLeadsToATruncatedSnapshot(t *testing.T) {
 	})
 }
 
+// slowNode holds up the snapshots of one session, as if its node had died.
+type slowNode struct {
+	seam.Relayed
+	session       string
+	asked, answer chan struct{}
+}
+
+func (n slowNode) Moment(ctx context.Context, id string, visit func(session.Message) bool) (seam.Moment, error) {
+	moment, err := n.Relayed.Moment(ctx, id, visit)
+	if id == n.session {
+		close(n.asked)
+		<-n.answer
+	}
+	return moment, err
+}
+
+func TestASessionThatDoesNotAnswerHoldsUpNoOther(t *testing.T) {
+	r := newRig(t)
+	slow, other := r.create("Slow"), r.create("Other")
+	node := slowNode{r.host.Relayed(seam.Key{}), slow, make(chan struct{}), make(chan struct{})}
+	answer := sync.OnceFunc(func() { close(node.answer) })
+	defer answer()
+	r.options.relayed = node
+	r.start()
+	r.caughtUp()
+	r.relay.send(wire.Frame{Type: wire.TypeSubscribe, SessionID: slow})
+	<-node.asked
+	r.rename(slow, "Renamed meanwhile")
+	r.subscribe(other)
+	r.rename(other, "Renamed")
+	equal(t, r.event(protocol.EventRenamed, 1).SessionID, other)
+
+	answer()
+	equal(t, r.event(protocol.EventRenamed, 2).SessionID, slow)
+	equal(t, r.events("")[2].Event, wire.EventSnapshot)
+}
+
+// drain takes all that the feed has, as a forwarder with instant snapshots would.
+func (f *feed) drain() (sessions []string, snapshots int) {
+	for {
+		events, stale := f.take()
+		for _, e := range events {
+			sessions = append(sessions, e.Session)
+		}
+		if len(stale) == 0 {
+			return sessions, snapshots
+		}
+		for _, s := range stale {
+			snapshots++
+			f.release(s)
+		}
+	}
+}
+
 func TestTheFeedsLimits(t *testing.T) {
-	f := &feed{grown: await.NewFlag()}
+	f := &feed{grown: await.NewFlag(), ancestors: func(id string) []string {
+		if strings.HasPrefix(id, "child") {
+			return []string{"1"}
+		}
+		return nil
+	}}
 	for i := range maxSubscriptions + 1 {
 		f.subscribe(fmt.Sprint(i))
 	}
@@ -176,12 +241,14 @@ func TestTheFeedsLimits(t *testing.T) {
 	for i := range maxDescendants + 1 {
 		f.add([]session.Event{{Session: fmt.Sprint("child", i), Data: session.Created{Setup: session.Setup{Parent: "1"}}}})
 	}
-	f.take()
-	f.add([]session.Event{{Session: "child0"}, {Session: "child1"}})
-	events, stale := f.take()
-	equal(t, []int{len(events), len(stale)}, []int{1, 0})
+	f.drain()
+	equal(t, len(f.subscriptions[0].descendants), maxDescendants)
+	// The oldest child has been forgotten, and its request must come all the same.
+	f.add([]session.Event{{Session: "child0", Data: session.Asked{}}, {Session: "stranger", Data: session.Asked{}}})
+	sessions, _ := f.drain()
+	equal(t, sessions, []string{"child0"})
 
 	f.add(slices.Repeat([]session.Event{{Session: "1"}}, maxQueued+1))
-	events, stale = f.take()
-	equal(t, []int{len(events), len(stale)}, []int{1, maxSubscriptions})
+	sessions, snapshots := f.drain()
+	equal(t, []int{len(sessions), snapshots}, []int{1, maxSubscriptions})
 }

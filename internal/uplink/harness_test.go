@@ -32,7 +32,7 @@ const (
 
 // quick has no interval, so that a test fails if only a late heartbeat would do.
 var quick = timing{
-	heartbeat: time.Hour, silence: time.Hour, overtake: time.Hour, look: time.Hour, gap: time.Millisecond, pace: time.Millisecond,
+	heartbeat: time.Hour, silence: time.Hour, overtake: time.Hour, look: time.Hour, join: time.Hour, gap: time.Millisecond, pace: time.Millisecond,
 	redial: backoff{time.Millisecond, 10 * time.Millisecond}, retry: backoff{time.Millisecond, 50 * time.Millisecond},
 }
 
@@ -64,6 +64,8 @@ func script(r *scripted.Request) scripted.Reply {
 		return scripted.Run(scripted.Use("shell", object{"command": "echo " + strings.Repeat("x", 400<<10)}))
 	case "sleep":
 		return scripted.Run(scripted.Use("shell", object{"command": "sleep 600"}))
+	case "stubborn":
+		return scripted.Run(scripted.Use("stubborn", object{}))
 	case "question":
 		options := []object{{"label": "A", "description": "first"}, {"label": "B", "description": "second"}}
 		return scripted.Run(scripted.Use("question", object{"questions": []object{{"question": "Which?", "header": "One", "options": options}}}))

@@ -46,7 +46,7 @@ type relayState struct {
 	answer func(post) int
 }
 
-// post is a request of the kind "register", "ingest" or "title".
+// post is a request of the kind "register", "ingest", "title" or "delete".
 type post struct {
 	kind, session string
 	wire.Title
@@ -59,6 +59,7 @@ func newFakeRelay() *fakeRelay {
 	mux.HandleFunc("GET "+wire.PathHost, r.serveSocket)
 	mux.HandleFunc("POST "+wire.PathRegister, r.servePost)
 	mux.HandleFunc("POST "+wire.PathRegister+"/{id}/{kind}", r.servePost)
+	mux.HandleFunc("DELETE "+wire.PathRegister+"/{id}", r.serveDelete)
 	r.Server = httptest.NewServer(mux)
 	return r
 }
@@ -187,6 +188,18 @@ func (r *fakeRelay) servePost(w http.ResponseWriter, request *http.Request) {
 	}
 	w.WriteHeader(status)
 	_, _ = w.Write(wire.JSON(reply))
+}
+
+func (r *fakeRelay) serveDelete(w http.ResponseWriter, request *http.Request) {
+	r.with(func(s *relayState) {
+		id := request.PathValue("id")
+		s.posts = append(s.posts, post{kind: "delete", session: id})
+		if s.down {
+			w.WriteHeader(http.StatusBadGateway)
+			return
+		}
+		delete(s.titles, id)
+	})
 }
 
 // hangUp is the status of a request that gets no answer.

@@ -11,6 +11,8 @@ import (
 	"github.com/troupe/troupe/internal/relay/wire"
 )
 
+var errStillStopping = errors.New("the work was told to stop, and has not ended yet")
+
 func (u *uplink) interrupt(ctx context.Context, c *command) (any, error) {
 	if c.SessionID == "" {
 		return nil, errors.New("invalid interrupt command")
@@ -24,8 +26,8 @@ func (u *uplink) interrupt(ctx context.Context, c *command) (any, error) {
 	return done, nil
 }
 
-// cancel stops the session's work, that of the commands ahead included, and gives
-// it some time to end.
+// cancel stops the session's work, that of the commands ahead included, and returns
+// an error unless that work has ended.
 func (u *uplink) cancel(ctx context.Context, c *command, how actors.Interrupt) error {
 	for ahead := c.ahead; ahead != nil; {
 		select {
@@ -41,10 +43,17 @@ func (u *uplink) cancel(ctx context.Context, c *command, how actors.Interrupt) e
 	if _, err := u.host.Interrupt(ctx, c.SessionID, how); err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	joining, cancel := context.WithTimeout(ctx, u.timing.join)
 	defer cancel()
-	_ = u.host.Wait(ctx, c.SessionID) // The cancel is on disk, and holds however long the work takes.
-	return nil
+	if u.host.Wait(joining, c.SessionID) == nil {
+		return nil
+	}
+	// The session may be busy with someone else's next prompt.
+	status, err := u.host.Status(ctx, c.SessionID)
+	if err == nil && status.State == session.Cancelling {
+		return errStillStopping
+	}
+	return err
 }
 
 // exit cancels and detaches a session, and answers once the relay knows of that.

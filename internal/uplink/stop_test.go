@@ -1,6 +1,7 @@
 package uplink
 
 import (
+	"context"
 	"os"
 	"path/filepath"
 	"slices"
@@ -75,6 +76,27 @@ func TestAnInterruptOvertakesASlowCommand(t *testing.T) {
 	equal(t, r.outcome(slow), "failed to send command")
 	r.awaitClaim(id, "idle")
 	equal(t, r.story(id), "")
+}
+
+func TestAnInterruptDoesNotReportWorkAsStoppedThatRunsOn(t *testing.T) {
+	r := newRig(t)
+	begun, release := make(chan struct{}), make(chan struct{})
+	r.close()
+	r.opening.Tools = []actors.Tool{{Name: "stubborn", Run: func(context.Context, actors.ToolCall) (string, error) {
+		close(begun)
+		<-release
+		return "", nil
+	}}}
+	r.open()
+	defer close(release)
+	r.options.timing.join = time.Millisecond
+	r.start()
+	id := r.create("Stubborn")
+	r.say(id, "stubborn")
+	<-begun
+	equal(t, r.command(wire.Interrupt, id, "{}"), "failed to interrupt: "+errStillStopping.Error())
+	equal(t, r.command(wire.ExitCLI, id, bare), "failed to exit session: "+errStillStopping.Error())
+	equal(t, r.info(id).Remote.Detached, false)
 }
 
 func TestExitDetachesOneSessionUntilItsNextLocalTurn(t *testing.T) {

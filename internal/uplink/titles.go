@@ -94,8 +94,8 @@ func (u *uplink) adopt(ctx context.Context, data json.RawMessage) {
 	}
 }
 
-// syncTitles reports the titles that the journal says are owed, and registers the
-// claimed sessions, in one round after another.
+// syncTitles reports the titles that the journal says are owed and the sessions that
+// were deleted, and registers the claimed sessions, in one round after another.
 func (u *uplink) syncTitles(ctx context.Context) {
 	r := &retries{backoff: u.timing.retry, log: u.Logger, failed: map[task]retry{}}
 	for wait := r.most; ctx.Err() == nil; {
@@ -107,6 +107,9 @@ func (u *uplink) syncTitles(ctx context.Context) {
 		r.begin(time.Now())
 		if err := u.reportOwed(ctx, r); err != nil && ctx.Err() == nil {
 			u.Logger.Warn("cannot look for titles to report", zap.Error(err))
+		}
+		if err := u.forgetDeleted(ctx, r); err != nil && ctx.Err() == nil {
+			u.Logger.Warn("cannot look for deleted sessions to report", zap.Error(err))
 		}
 		for _, id := range u.titles.takeUnregistered() {
 			r.try(ctx, task{session: id}, func(ctx context.Context) error {

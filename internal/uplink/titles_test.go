@@ -16,6 +16,7 @@ import (
 
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/relay/wire"
+	"github.com/troupe/troupe/internal/seam"
 )
 
 // generated is what the model's long answer is cut to.
@@ -325,4 +326,27 @@ func TestBothEndsConvergeUnderRandomRenamesDropsAndRestarts(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestADeletedSessionsTitleLeavesTheRelay(t *testing.T) {
+	r, live := connected(t)
+	offline, kept := r.create("Deleted with no uplink"), r.create("Kept")
+	r.awaitSynced(offline)
+	r.awaitSynced(kept)
+	must(t, r.host.Delete(r.ctx, live))
+	r.until("the title to go", func() bool { return r.relay.title(live) == "" })
+
+	r.stop()
+	must(t, r.host.Delete(r.ctx, offline))
+	r.close()
+	r.open()
+	r.relay.with(func(s *relayState) { s.down = true })
+	r.run()
+	r.until("a failed attempt", func() bool { return len(r.relay.posted("delete", offline)) > 0 })
+	r.relay.with(func(s *relayState) { s.down = false })
+	r.until("the reminders to go", func() bool {
+		ids, err := r.host.Relayed(seam.Key{}).ToForget(r.options.URL, 1)
+		return err == nil && len(ids) == 0
+	})
+	equal(t, []string{r.relay.title(offline), r.relay.title(kept)}, []string{"", "Kept"})
 }

@@ -52,6 +52,8 @@ type Options struct {
 	Logger  *zap.Logger
 
 	timing timing
+	// relayed stands in for the host's in tests.
+	relayed seam.Relayed
 }
 
 // timing says how long an uplink waits.
@@ -63,13 +65,15 @@ type timing struct {
 	// overtake is how long an interrupt waits for the commands before it.
 	overtake time.Duration
 	// look is how long a heartbeat waits for sessions to say how they stand.
-	look          time.Duration
+	look time.Duration
+	// join is how long an interrupt waits for the work to stop.
+	join          time.Duration
 	redial, retry backoff
 }
 
 var usualTiming = timing{
 	heartbeat: wire.HeartbeatInterval, silence: wire.SilenceTimeout, gap: 250 * time.Millisecond, pace: 20 * time.Millisecond,
-	overtake: 500 * time.Millisecond, look: patience / 2,
+	overtake: 500 * time.Millisecond, look: patience / 2, join: patience,
 	redial: backoff{wire.MinRedial, wire.MaxRedial}, retry: backoff{time.Second, time.Minute},
 }
 
@@ -99,10 +103,9 @@ func (o Options) Check() error {
 
 type uplink struct {
 	Options
-	host    *actors.Host
-	relayed seam.Relayed
-	offer   *offer.Offer
-	relay   *client
+	host  *actors.Host
+	offer *offer.Offer
+	relay *client
 	// end makes Run return, and work holds what it waits for.
 	end  context.CancelFunc
 	work sync.WaitGroup
@@ -128,8 +131,12 @@ func Run(ctx context.Context, h *actors.Host, o Options) error {
 		o.Directory, _ = os.Getwd() // Without one, sessions start only from others.
 	}
 	o.URL, o.timing, o.Logger = strings.TrimRight(o.URL, "/"), cmp.Or(o.timing, usualTiming), cmp.Or(o.Logger, zap.NewNop())
-	u := &uplink{Options: o, host: h, relayed: h.Relayed(seam.Key{}), offer: h.Offer(seam.Key{}), relay: newClient(o.URL, o.Token)}
+	if o.relayed == nil {
+		o.relayed = h.Relayed(seam.Key{})
+	}
+	u := &uplink{Options: o, host: h, offer: h.Offer(seam.Key{}), relay: newClient(o.URL, o.Token)}
 	defer u.relay.http.CloseIdleConnections()
+	u.feed.ancestors = h.Inside(seam.Key{}).Ancestors
 	u.link.opened = make(chan struct{})
 	u.pulse.changed, u.feed.grown, u.titles.due = await.NewFlag(), await.NewFlag(), await.NewFlag()
 	if u.interactive() {
@@ -143,6 +150,7 @@ func Run(ctx context.Context, h *actors.Host, o Options) error {
 	defer u.work.Wait()
 	defer u.end()
 	defer h.Watch("", u.observe)()
+	defer h.OnGap(seam.Key{}, u.feed.resubscribe)()
 	u.work.Go(func() { u.forwardEvents(ctx) })
 	u.work.Go(func() { u.syncTitles(ctx) })
 	u.work.Go(func() {
@@ -162,10 +170,10 @@ func (u *uplink) observe(events []session.Event) {
 	u.feed.add(events)
 	for _, e := range events {
 		switch e.Data.(type) {
-		case session.Changed, session.Titled, session.Registered:
+		case session.Changed, session.Titled, session.Registered, session.Deleted:
 			u.titles.due.Raise()
 			u.pulse.changed.Raise()
-		case session.Created, session.Seeded, session.Deleted, session.Detached, session.Switched,
+		case session.Created, session.Seeded, session.Detached, session.Switched,
 			session.ExecutionStarted, session.ExecutionEnded, session.Cancelled, session.Held,
 			session.StepStarted, session.CompactionStarted, session.RetryScheduled, session.Asked, session.Answered:
 			u.pulse.changed.Raise()

@@ -12,6 +12,7 @@
 // Each session with notices has a stream of its own for them, its outbox, and the
 // outboxes are listed by when they are due. No other session is ever read.
 //
-// Callers owe it a call of [Announce] before every append, and one [Sender.Run] at
-// a time for each journal. A second one only repeats notices.
+// Callers owe it a call of [Announce] before every append, or of [Standby.Announce]
+// on a host with no receiver, and one [Sender.Run] at a time for each journal. A
+// second one only repeats notices.
 package webhook

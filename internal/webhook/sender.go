@@ -58,13 +58,17 @@ type Sender struct {
 // Run sends what is due until ctx ends.
 func (s *Sender) Run(ctx context.Context) {
 	var (
-		slots   = make(chan struct{}, maxSending)
-		busy    sync.Map
-		sending sync.WaitGroup
+		slots      = make(chan struct{}, maxSending)
+		busy       sync.Map
+		sending    sync.WaitGroup
+		nextMarker time.Time
 	)
 	defer s.Receiver.http.CloseIdleConnections()
 	defer sending.Wait()
 	for ctx.Err() == nil {
+		if now := time.Now(); now.After(nextMarker) {
+			nextMarker, _ = mark(s.Journal, now) // After a failure it is due again. The host says why.
+		}
 		due := s.due(&busy)
 		for _, id := range due {
 			select {
