@@ -14,6 +14,7 @@ import (
 	"github.com/troupe/troupe/internal/config"
 	"github.com/troupe/troupe/internal/jsplugin"
 	"github.com/troupe/troupe/internal/lore"
+	"github.com/troupe/troupe/internal/workspace"
 	"github.com/troupe/troupe/plugin"
 )
 
@@ -136,14 +137,18 @@ func compileScript(l *Location, target, dir string) script {
 
 // script returns a script's current revision, and the files that it depends on.
 func (f *finder) script(ctx context.Context, source Source, dir string) (candidate, []string) {
-	s, earlier := f.location.manager.compile(f.location, source.Target, dir), f.loaded[source]
+	l, earlier := f.location, f.loaded[source]
+	s, err := workspace.Read(ctx, l.at.Directory, func() (script, error) { return l.manager.compile(l, source.Target, dir), nil })
+	if err != nil {
+		return candidate{source: source, err: err}, nil // The location is being unloaded.
+	}
 	c := candidate{source: source, code: s.revision, revision: s.revision}
 	if earlier.code == c.code {
 		if !earlier.crashedLoading() || !earlier.loads.due() {
 			return earlier, s.files
 		}
 		c.loads = earlier.loads
-		f.location.manager.restarts.Add(1)
+		l.manager.restarts.Add(1)
 	}
 	if source.Type == "package" {
 		c.resolvedFrom = dir
@@ -155,7 +160,7 @@ func (f *finder) script(ctx context.Context, source Source, dir string) (candida
 		c.ID = earlier.ID // Selectors go on finding it, and so does the user.
 	}
 	if c.crashedLoading() {
-		c.loads.schedule(f.location.rescan.Raise)
+		c.loads.schedule(l.rescan.Raise)
 	}
 	return c, s.files
 }

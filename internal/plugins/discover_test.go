@@ -2,6 +2,7 @@ package plugins
 
 import (
 	"context"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -119,5 +120,15 @@ func TestCompactionWaitsOnlyUntilThePluginsHaveLoaded(t *testing.T) {
 			equal(w, catalog.Settings.NoAutoCompaction, waits)
 			w.at()
 		}
+	})
+}
+
+func TestAFolderOfPluginsThatCannotBeReadIsAnError(t *testing.T) {
+	run(t, trusted, func(w *world) {
+		w.write(".troupe/troupe.json", "{}")
+		w.must(os.Symlink("moved", filepath.Join(w.dir, ".troupe/plugins")))
+		catalog, err := w.Catalog(w.dir)
+		w.must(err)
+		equal(w, strings.Contains(fmt.Sprint(catalog.Profile.Err()), ".troupe/plugins"), true)
 	})
 }

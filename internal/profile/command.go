@@ -13,6 +13,7 @@ import (
 
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/config"
+	"github.com/troupe/troupe/internal/workspace"
 )
 
 // The limits on one expansion.
@@ -77,7 +78,9 @@ func (c *Command) Expand(arguments, directory string, run func(command string) (
 		if b.Len() > maxExpansion {
 			return "", nil, fmt.Errorf("%w: command %q: %w", session.ErrInvalid, c.Name, errTooLong)
 		}
-		files = c.attach(files, prose, args, directory)
+		if files, err = c.attach(files, prose, args, directory); err != nil {
+			return "", nil, err
+		}
 		if i < len(spans) {
 			start = spans[i][1]
 		}
@@ -113,7 +116,7 @@ func (c *Command) shellLines(spans [][]int, args arguments) ([]string, error) {
 }
 
 // attach adds the files that a stretch of the template mentions.
-func (c *Command) attach(files []session.File, prose string, args arguments, directory string) []session.File {
+func (c *Command) attach(files []session.File, prose string, args arguments, directory string) ([]session.File, error) {
 	for _, m := range mention.FindAllStringSubmatch(prose, -1) {
 		// The end of a sentence is no part of the name.
 		name := args.fill(strings.TrimRight(m[1], ".:;!?"))
@@ -122,12 +125,21 @@ func (c *Command) attach(files []session.File, prose string, args arguments, dir
 			path = filepath.Join(c.home, rest)
 		}
 		file := session.File{URI: (&url.URL{Scheme: "file", Path: path}).String(), Name: name}
-		attached := slices.ContainsFunc(files, func(f session.File) bool { return f.URI == file.URI })
-		if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() && !attached && c.fence.check(path) == nil {
+		if slices.ContainsFunc(files, func(f session.File) bool { return f.URI == file.URI }) {
+			continue
+		}
+		exists, err := workspace.Lookup(directory, func() (bool, error) {
+			info, err := os.Stat(path)
+			return err == nil && info.Mode().IsRegular() && c.fence.check(path) == nil, nil
+		})
+		if err != nil {
+			return nil, err
+		}
+		if exists {
 			files = append(files, file)
 		}
 	}
-	return files
+	return files, nil
 }
 
 // arguments is what a person typed after a command's name.

@@ -13,10 +13,18 @@ import (
 func (s *scan) pluginsIn(dir string) {
 	for _, name := range []string{"plugin", "plugins"} {
 		folder := filepath.Join(dir, name)
+		complain := s.warn
 		if s.fence == nil {
 			s.pluginSources = append(s.pluginSources, folder)
+			complain = s.fail // A plugin that is passed over may be one that checks tool calls.
 		}
-		entries, _ := os.ReadDir(folder) // Most config directories have none.
+		if !s.isFolder(folder, complain) {
+			continue
+		}
+		entries, err := os.ReadDir(folder)
+		if err != nil {
+			complain("%v", err)
+		}
 		for _, entry := range entries {
 			file := entry.Name()
 			if ext := filepath.Ext(file); ext != ".ts" && ext != ".js" || strings.HasPrefix(file, ".") || strings.HasSuffix(file, ".d.ts") {
