@@ -176,7 +176,7 @@ func (l *Location) load(c *candidate, previous *slot) {
 		}
 	}
 	if s.failure == nil && c.err != nil {
-		s.failure = newFailure(l.log.With(zap.String("plugin", c.source.Target)), c.err.Error(), c.err)
+		s.failure = newFailure(l.log.With(zap.String("plugin", c.source.Target)), l.redact(c.err.Error()), c.err)
 	}
 	failed := s.failure != nil
 	l.mu.Unlock()
@@ -248,7 +248,7 @@ func (g *generation) disable(message string, cause error) {
 	if g.closed.Swap(true) {
 		return
 	}
-	g.failure, l.news = newFailure(g.log, message, cause), true
+	g.failure, l.news = newFailure(g.log, l.redact(message), cause), true
 	if errors.Is(cause, plugin.ErrCrashed) || g.slot.crash != nil {
 		g.scheduleRestart()
 	}
@@ -262,6 +262,11 @@ func newFailure(log *zap.Logger, message string, cause error) *Failure {
 	f := &Failure{Message: fit(message), Ref: fmt.Sprintf("err_%x", ref)}
 	log.Error("a plugin has failed", zap.String("ref", f.Ref), zap.Error(cause))
 	return f
+}
+
+// redact is for a plugin's errors, which go to every client and may quote a request's key.
+func (l *Location) redact(message string) string {
+	return l.manager.options.Processes.Secrets().Redact(message)
 }
 
 func fit(message string) string {

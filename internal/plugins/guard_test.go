@@ -199,3 +199,13 @@ func TestRecordsOfDeletedGuardsMakeRoom(t *testing.T) {
 		w.wantUnguarded(true)
 	})
 }
+
+func TestAPluginsFailureShowsNoSecret(t *testing.T) {
+	run(t, trusted, func(w *world) {
+		w.options.Processes.Secrets().AddPassword("key-0123456789")
+		w.script("a", "p 1")
+		w.loads("+p@1")
+		w.host("p").Fail(errors.New("bad key-0123456789"))
+		equal(w, w.failure("p").Message, "bad [redacted]")
+	})
+}

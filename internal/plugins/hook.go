@@ -109,7 +109,7 @@ func (r *hookRun) through(ctx context.Context, hooks []*hook) (done bool, _ erro
 			return true, ctx.Err()
 		case err == nil:
 		case isGuardHook(h.Name) && (errors.Is(err, plugin.ErrCrashed) || h.owner.hasFailed()):
-			r.unguarded = unguardedReason(h.owner.ID, err.Error())
+			r.unguarded = h.missed(err)
 		case h.Name == beforeHook:
 			return true, err
 		case h.owner.closed.Load():
@@ -119,7 +119,7 @@ func (r *hookRun) through(ctx context.Context, hooks []*hook) (done bool, _ erro
 		default:
 			h.owner.log.Warn("a hook failed", zap.String("hook", h.Name), zap.Error(err))
 			if h.Name == permissionHook {
-				r.unguarded = unguardedReason(h.owner.ID, err.Error())
+				r.unguarded = h.missed(err)
 			}
 		}
 		r.ran[source]++
@@ -150,4 +150,9 @@ func (h *hook) run(ctx context.Context, e plugin.Event) error {
 		return fmt.Errorf("the %s hook of the plugin %s took longer than %v", h.Name, h.owner.ID, hookTimeout)
 	}
 	return err
+}
+
+// missed says why the hook has not checked a call.
+func (h *hook) missed(cause error) string {
+	return unguardedReason(h.owner.ID, h.owner.location.redact(cause.Error()))
 }

@@ -20,6 +20,7 @@ import (
 
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/config"
+	"github.com/troupe/troupe/internal/process"
 	"github.com/troupe/troupe/internal/profile"
 	"github.com/troupe/troupe/plugin"
 )
@@ -49,7 +50,9 @@ func run(t *testing.T, keys string, test func(w *world), own ...plugin.Plugin) {
 		w.write(file, "{"+strings.ReplaceAll(keys, "DIR", w.dir)+"}")
 		cfg, err := config.Load(config.Source{File: file, Getenv: func(string) string { return "" }})
 		w.must(err)
-		w.Manager = NewManager(Options{Host: &w.journal, Plugins: own, Profiles: profile.NewLoader(cfg, nil), Logger: zap.NewNop()})
+		processes := process.NewManager(process.Options{})
+		defer func() { w.must(processes.Close()) }()
+		w.Manager = NewManager(Options{Host: &w.journal, Processes: processes, Plugins: own, Profiles: profile.NewLoader(cfg, nil), Logger: zap.NewNop()})
 		w.compile = w.compileFake
 		defer close(w.release)
 		defer func() { w.Close() }()
