@@ -29,7 +29,8 @@ func (h *Host) Close(ctx context.Context) error {
 		h.system.Shutdown()
 		h.offer.MCP.Close()
 		h.models.Close()
-		h.closeErr = errors.Join(err, h.processes.Close(), h.snapshots.Close(), h.journal.Close())
+		h.snapshots.Close()
+		h.closeErr = errors.Join(err, h.processes.Close(), h.journal.Close())
 	})
 	return h.closeErr
 }

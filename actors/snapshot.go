@@ -100,7 +100,7 @@ func (h *Host) forgetSnapshots(ctx context.Context, last session.Info) {
 		return
 	}
 	if at, err := workspace.Resolve(last.Directory); err == nil && at.Git {
-		if err := h.snapshots.Forget(at.Root); err != nil {
+		if err := h.snapshots.Forget(ctx, at.Root); err != nil {
 			h.log.Warn("cannot remove snapshots", zap.String("workspace", at.Root), zap.Error(err))
 		}
 	}

@@ -112,7 +112,7 @@ func (h *Host) addSpan(ctx context.Context, w *work, span session.Span) error {
 	for between, files := range seenBefore {
 		for _, known := range between {
 			if len(files) > 0 && err == nil {
-				files, err = h.snapshots.Same(ctx, w.root, known, span.Start, files)
+				files, err = h.snapshots.ChangedAmong(ctx, w.root, known, span.Start, files)
 			}
 		}
 		w.meddled = append(w.meddled, files...)

@@ -15,31 +15,34 @@ type delta struct {
 
 // Changed returns the files that differ between two snapshots, sorted and
 // relative to root.
-func (s *Store) Changed(ctx context.Context, root, from, to string) (files []string, err error) {
-	err = s.view(ctx, root, func(_ *workspace, r *reader) error {
-		deltas, err := r.compare(ctx, from, to, nil)
+func (s *Store) Changed(ctx context.Context, root, from, to string) ([]string, error) {
+	return s.changed(ctx, root, from, to, nil)
+}
+
+// ChangedAmong returns those of files that Changed would report.
+func (s *Store) ChangedAmong(ctx context.Context, root, from, to string, files []string) ([]string, error) {
+	return s.changed(ctx, root, from, to, append([]string{}, files...))
+}
+
+func (s *Store) changed(ctx context.Context, root, from, to string, only []string) ([]string, error) {
+	return view(ctx, s, root, func(_ *workspace, r *reader) (files []string, err error) {
+		deltas, err := r.compare(ctx, from, to, only)
 		for _, d := range deltas {
 			files = append(files, d.file)
 		}
-		return err
+		return files, err
 	})
-	return files, err
 }
 
-// Same returns those of files that Changed would report.
-func (s *Store) Same(ctx context.Context, root, a, b string, files []string) (differing []string, err error) {
-	err = s.view(ctx, root, func(_ *workspace, r *reader) error {
-		deltas, err := r.compare(ctx, a, b, append([]string{}, files...))
-		for _, d := range deltas {
-			differing = append(differing, d.file)
-		}
-		return err
-	})
-	return differing, err
+// compare returns the files that are known to differ, among only or among all if that is nil.
+func (r *reader) compare(ctx context.Context, from, to string, only []string) ([]delta, error) {
+	deltas, err := r.deltas(ctx, from, to, only)
+	return slices.DeleteFunc(deltas, func(d delta) bool { return !differs(d.from, d.to) }), err
 }
 
-// compare returns the sorted deltas among only, or among all files if that is nil.
-func (r *reader) compare(ctx context.Context, from, to string, only []string) (deltas []delta, err error) {
+// deltas returns, sorted, the states of the files in only. If that is nil, it returns
+// those of all paths whose states are not equal, skipped ones too.
+func (r *reader) deltas(ctx context.Context, from, to string, only []string) (deltas []delta, err error) {
 	var top delta
 	if top.from, err = r.root(from); err != nil {
 		return nil, err
@@ -57,9 +60,7 @@ func (r *reader) compare(ctx context.Context, from, to string, only []string) (d
 		if err != nil {
 			return nil, err
 		}
-		if differs(d.from, d.to) {
-			deltas = append(deltas, d)
-		}
+		deltas = append(deltas, d)
 	}
 	slices.SortFunc(deltas, func(a, b delta) int { return strings.Compare(a.file, b.file) })
 	return slices.Compact(deltas), nil
@@ -76,8 +77,11 @@ func (r *reader) deltaOf(c Change) (delta, error) {
 
 // descend appends the deltas at and beneath d. It does not enter equal trees.
 func (r *reader) descend(ctx context.Context, deltas []delta, d delta) ([]delta, error) {
-	if d.from == d.to || d.from.kind == skipped || d.to.kind == skipped {
+	if d.from == d.to {
 		return deltas, nil
+	}
+	if d.from.kind == skipped || d.to.kind == skipped {
+		return append(deltas, d), nil
 	}
 	if differs(d.from, d.to) {
 		deltas = append(deltas, delta{d.file, d.from.asFile(), d.to.asFile()})

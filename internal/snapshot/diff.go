@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io/fs"
+	"slices"
 
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/linediff"
@@ -19,29 +20,25 @@ const (
 // are in only if that is not nil. A binary file has neither patch nor counts.
 // A patch that is past a limit is left out, and its counts are kept.
 func (s *Store) Diff(ctx context.Context, root, from, to string, only []string, contextLines int) ([]session.FileDiff, error) {
-	diffs := []session.FileDiff{}
-	err := s.view(ctx, root, func(_ *workspace, r *reader) error {
+	only = slices.Clone(only) // The read may outlast this call.
+	return view(ctx, s, root, func(_ *workspace, r *reader) ([]session.FileDiff, error) {
 		deltas, err := r.compare(ctx, from, to, only)
 		if err != nil {
-			return err
+			return nil, err
 		}
-		room := maxPatches
+		diffs, room := []session.FileDiff{}, maxPatches
 		for _, d := range deltas {
 			if err := ctx.Err(); err != nil {
-				return err
+				return nil, err
 			}
 			diff, err := r.describe(d, contextLines, min(maxPatch, room))
 			if err != nil {
-				return fmt.Errorf("compare %q: %w", d.file, err)
+				return nil, fmt.Errorf("compare %q: %w", d.file, err)
 			}
 			diffs, room = append(diffs, diff), room-len(diff.Patch)
 		}
-		return nil
+		return diffs, nil
 	})
-	if err != nil {
-		return nil, err
-	}
-	return diffs, nil
 }
 
 func (r *reader) describe(d delta, contextLines, limit int) (session.FileDiff, error) {

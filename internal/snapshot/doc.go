@@ -10,6 +10,8 @@
 //     files, and the data folder) is recorded by name as skipped. A path that
 //     is skipped on either side never counts as changed and is never written.
 //  3. [Store.Restore] changes nothing unless every file is as expected.
+//  4. A workspace whose mount hangs holds up no call, but for a Restore that has
+//     begun to write. Scans keep at most 8 threads stuck in it.
 //
 // Callers owe it sole use of the data folder, and one absolute spelling of each
 // root. A snapshot is not atomic: a file that is written meanwhile may be
@@ -33,8 +35,9 @@
 //	entry = kind[1] permissions[2] key[32] name 0x00
 //	kind  = 'f' file | 'l' link | 'd' directory | 's' skipped
 //
-// Links have no permissions, and what is skipped has neither those nor a key:
-// they are zero. A snapshot's id is the key of the root's tree, in hex.
+// A link's permissions are zero. What is skipped has a [Reason] in their place,
+// and its key is zero or a digest of sizes and times, which names no object.
+// A snapshot's id is the key of the root's tree, in hex.
 //
 // A batch is synced before the next begins, so only the last can be torn.
 // Opening a pack checks that one in full, and cuts off whatever follows the

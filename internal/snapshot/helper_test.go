@@ -19,7 +19,7 @@ type fixture struct {
 func newFixture(t testing.TB) *fixture {
 	f := &fixture{TB: t, root: t.TempDir(), data: t.TempDir()}
 	f.store = NewStore(f.data)
-	t.Cleanup(func() { f.must(f.store.Close()) })
+	t.Cleanup(func() { f.store.Close() })
 	return f
 }
 
@@ -31,7 +31,7 @@ func (f *fixture) must(err error) {
 }
 
 func (f *fixture) reopen() {
-	f.must(f.store.Close())
+	f.store.Close()
 	f.store = NewStore(f.data)
 }
 

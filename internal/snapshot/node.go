@@ -65,9 +65,9 @@ type listing struct {
 }
 
 // skip marks n as left out, and reports whether that is news.
-func (n *node) skip() bool {
-	news := n.kind != skipped
-	n.state, n.stamp, n.listing = state{kind: skipped}, stamp{}, nil
+func (n *node) skip(as state) bool {
+	news := n.state != as
+	n.state, n.stamp, n.listing = as, stamp{}, nil
 	return news
 }
 
@@ -111,7 +111,7 @@ func (l *listing) relist(names []string) {
 func (n *node) seal(p *pack) (changed bool, err error) {
 	l := n.listing
 	if l.unreadable {
-		return n.skip(), nil
+		return n.skip(unreadable), nil
 	}
 	for i := range l.children {
 		if child := &l.children[i]; child.listing != nil {

@@ -1,6 +1,7 @@
 package snapshot
 
 import (
+	"context"
 	"crypto/sha256"
 	"encoding/binary"
 	"errors"
@@ -42,6 +43,8 @@ type extent struct {
 type pack struct {
 	path    string
 	maxSize int64
+	// life is the store's. Once it has ended, the file may be another host's.
+	life context.Context
 
 	mu     sync.RWMutex
 	file   *os.File       // nil until there is something to keep
@@ -56,8 +59,8 @@ type pack struct {
 
 func checksum(b []byte) uint32 { return crc32.Checksum(b, crc32.MakeTable(crc32.Castagnoli)) }
 
-func openPack(path string, maxSize int64) (*pack, error) {
-	p := &pack{path: path, maxSize: maxSize, index: map[key]extent{}, batch: map[key]extent{}}
+func openPack(life context.Context, path string, maxSize int64) (*pack, error) {
+	p := &pack{path: path, maxSize: maxSize, life: life, index: map[key]extent{}, batch: map[key]extent{}}
 	p.synced, p.end = int64(len(magic)), int64(len(magic))
 	info, err := os.Stat(path)
 	if errors.Is(err, fs.ErrNotExist) || err == nil && info.Size() <= p.synced {
@@ -131,6 +134,9 @@ func (p *pack) load() error {
 }
 
 func (p *pack) cut() error {
+	if p.life.Err() != nil {
+		return errClosed
+	}
 	if err := p.file.Truncate(p.synced); err != nil {
 		return err
 	}
@@ -197,6 +203,9 @@ func appendRecord(b []byte, k key, body []byte) []byte {
 }
 
 func (p *pack) flush() (err error) {
+	if p.life.Err() != nil {
+		return errClosed
+	}
 	if p.file == nil {
 		p.file, err = createPack(p.path)
 	} else if p.torn {
@@ -282,9 +291,9 @@ func (p *pack) dropIfRemoved() bool {
 	return true
 }
 
-func (p *pack) close() error {
-	if p == nil || p.file == nil {
-		return nil
+// close reports no error: all that the pack holds is synced.
+func (p *pack) close() {
+	if p != nil && p.file != nil {
+		_ = p.file.Close()
 	}
-	return p.file.Close()
 }

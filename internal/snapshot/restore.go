@@ -12,6 +12,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"syscall"
 )
 
@@ -37,26 +38,38 @@ func (e *ConflictError) Error() string {
 // Restore makes all of changes, or none if there is a [*ConflictError]. Each
 // file is replaced atomically and synced. A file that is already as in To is
 // left alone, so repeating the call mends one that failed half-way. Once the
-// first file is written, ctx no longer stops it.
+// first file is written, neither ctx nor a mount that hangs stops it.
 func (s *Store) Restore(ctx context.Context, root string, changes []Change) error {
-	return s.view(ctx, root, func(w *workspace, r *reader) error {
+	ctx, cancel := context.WithTimeoutCause(ctx, s.limits.scanTime, stuckError(root))
+	defer cancel()
+	// Whoever sets decided first chooses: the caller to give up, or the restoration to write.
+	var decided atomic.Bool
+	applied := make(chan error, 1)
+	_, err := view(ctx, s, root, func(w *workspace, r *reader) (none struct{}, err error) {
 		select {
 		case w.turn <- struct{}{}:
 			defer func() { <-w.turn }()
 		case <-ctx.Done():
-			return ctx.Err()
+			return none, context.Cause(ctx)
 		}
 		dir, err := os.OpenRoot(w.root)
 		if err != nil {
-			return err
+			return none, err
 		}
 		defer dir.Close()
 		job := restoration{reader: r, dir: dir, steps: map[string]*step{}}
 		if err := job.plan(ctx, changes); err != nil {
-			return err
+			return none, err
 		}
-		return job.apply()
+		if decided.CompareAndSwap(false, true) {
+			applied <- job.apply()
+		}
+		return none, nil
 	})
+	if decided.CompareAndSwap(false, true) {
+		return err
+	}
+	return <-applied
 }
 
 // A restoration is one call of Restore. All its access goes through dir, which
@@ -135,7 +148,7 @@ func (r *restoration) look(file string) (found state, obstacle string, err error
 		target, err := r.dir.Readlink(file)
 		return state{kind: link, key: sha256.Sum256([]byte(target))}, "", err
 	case !info.Mode().IsRegular() || info.Size() > maxFileSize:
-		return state{kind: skipped}, "", nil
+		return unreadable, "", nil
 	}
 	f, err := r.dir.OpenFile(file, os.O_RDONLY|syscall.O_NONBLOCK, 0)
 	if err != nil {

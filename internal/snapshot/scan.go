@@ -163,12 +163,9 @@ func (c *scan) inspect(n *node, fd int, path string, rules gitignore.Rules) (inn
 	for i := range l.children {
 		child := &l.children[i]
 		child.judged = child.judged && !rejudge
-		if child.judged && child.ignored && !relisted {
-			continue
-		}
 		if err := unix.Fstatat(fd, child.name, &st, unix.AT_SYMLINK_NOFOLLOW); err != nil {
 			c.excuse(err)
-			l.stale = child.skip() || l.stale
+			l.stale = child.skip(unreadable) || l.stale
 			continue
 		}
 		now := stampOf(&st)
@@ -178,8 +175,12 @@ func (c *scan) inspect(n *node, fd int, path string, rules gitignore.Rules) (inn
 		switch {
 		case child.isDir && !child.ignored:
 			inner = append(inner, child)
-		case child.ignored, now.size > maxFileSize, !now.is(unix.S_IFREG) && !now.is(unix.S_IFLNK):
-			l.stale = child.skip() || l.stale
+		case child.ignored:
+			l.stale = child.skip(c.leftOut(Ignored, fd, child.name, &st)) || l.stale
+		case !now.is(unix.S_IFREG) && !now.is(unix.S_IFLNK):
+			l.stale = child.skip(unreadable) || l.stale
+		case now.size > maxFileSize:
+			l.stale = child.skip(c.leftOut(TooLarge, fd, child.name, &st)) || l.stale
 		default:
 			if size += now.size; now != child.stamp {
 				stale, l.stale = append(stale, unread{path + child.name, child, now}), true
@@ -200,7 +201,7 @@ func (c *scan) list(n *node, fd int) (relisted bool, err error) {
 	var st unix.Stat_t
 	if err := unix.Fstat(fd, &st); err != nil {
 		return false, err
-	} else if st.Dev == c.data.Dev && st.Ino == c.data.Ino {
+	} else if c.isDataFolder(&st) {
 		return false, errors.New("it is the host's data folder")
 	}
 	now := stampOf(&st)
@@ -208,16 +209,9 @@ func (c *scan) list(n *node, fd int) (relisted bool, err error) {
 		n.listing, n.stamp = new(listing), stamp{}
 	}
 	if relisted = now != n.stamp; relisted {
-		var names []string
-		var buffer [8 << 10]byte
-		for int64(len(names)) <= c.limits.files+1 { // One may be .git.
-			size, err := unix.ReadDirent(fd, buffer[:])
-			if err != nil {
-				return false, err
-			} else if size == 0 {
-				break
-			}
-			_, _, names = unix.ParseDirent(buffer[:size], -1, names)
+		names, err := readNames(fd, c.limits.files+1) // One may be .git.
+		if err != nil {
+			return false, err
 		}
 		slices.Sort(names)
 		n.listing.relist(slices.Compact(names))
@@ -227,6 +221,23 @@ func (c *scan) list(n *node, fd int) (relisted bool, err error) {
 		c.fail(fmt.Errorf("%w: it has over %d files that are not ignored", ErrTooLarge, c.limits.files))
 	}
 	return relisted, nil
+}
+
+func (c *scan) isDataFolder(st *unix.Stat_t) bool {
+	return st.Dev == c.data.Dev && st.Ino == c.data.Ino
+}
+
+// readNames lists the open directory fd, and stops once it has more than limit names.
+func readNames(fd int, limit int64) (names []string, err error) {
+	var buffer [8 << 10]byte
+	for int64(len(names)) <= limit {
+		size, err := unix.ReadDirent(fd, buffer[:])
+		if err != nil || size == 0 {
+			return names, err
+		}
+		_, _, names = unix.ParseDirent(buffer[:size], -1, names)
+	}
+	return names, nil
 }
 
 // read stores a file or link. Its stamp was taken first, so that a write in
@@ -248,7 +259,7 @@ func (c *scan) read(u unread, buffer *bytes.Buffer) {
 	}
 	if err != nil {
 		c.excuse(err)
-		u.node.skip()
+		u.node.skip(unreadable)
 		return
 	}
 	if now.key, err = c.pack.put(buffer.Bytes()); err != nil {

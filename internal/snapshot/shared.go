@@ -34,7 +34,13 @@ func (s *Store) packPath(root string) (string, error) {
 	if s.sharedName == "" {
 		return s.privatePath(root), nil
 	}
-	dir, _ := checkout.GitDirs(root)
+	dir, err := checkout.Lookup(root, func() (string, error) {
+		own, _ := checkout.GitDirs(root)
+		return own, nil
+	})
+	if err != nil {
+		return "", err
+	}
 	if dir == "" {
 		return "", fmt.Errorf("the workspace %s: %w", root, errNoCheckout)
 	}

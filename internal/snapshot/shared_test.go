@@ -11,7 +11,7 @@ import (
 // node returns a shared store on f's workspace.
 func (f *fixture) node(name, data string) *fixture {
 	n := &fixture{TB: f.TB, root: f.root, data: data, store: NewSharedStore(data, name)}
-	f.Cleanup(func() { f.must(n.store.Close()) })
+	f.Cleanup(n.store.Close)
 	return n
 }
 
@@ -69,7 +69,7 @@ func TestForgetReachesEveryNode(t *testing.T) {
 	a.write("kept", "the same", "file", "old")
 	old := a.take()
 	b.wantChanged(old, old)
-	b.must(a.node("c", t.TempDir()).store.Forget(a.root))
+	b.must(a.node("c", t.TempDir()).store.Forget(t.Context(), a.root))
 	if info, _ := a.store.workspaces[a.root].pack.file.Stat(); info.Size() != 0 {
 		t.Error("an open pack keeps its space")
 	}
@@ -83,14 +83,14 @@ func TestForgetReachesEveryNode(t *testing.T) {
 	b.must(b.restore(a.take(), first, "kept"))
 
 	a.remove(".git")
-	a.must(a.store.Forget(a.root))
+	a.must(a.store.Forget(t.Context(), a.root))
 }
 
 func TestShareMovesASingleNodesSnapshots(t *testing.T) {
 	single := newFixture(t)
 	single.write(".git/HEAD", "ref: refs/heads/main\n", "file", "old")
 	old, private := single.take(), single.packPath()
-	single.must(single.store.Close())
+	single.store.Close()
 	a, b := single.node("a", single.data), single.node("b", t.TempDir())
 	a.write("file", "new")
 	now := a.take()

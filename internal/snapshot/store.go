@@ -10,6 +10,9 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/troupe/troupe/internal/lag"
+	checkout "github.com/troupe/troupe/internal/workspace"
 )
 
 const (
@@ -26,6 +29,14 @@ type limits struct {
 	pack   int64 // bytes on disk for all the snapshots of a workspace
 	open   int   // workspaces kept open, beyond those in use
 	cached int64 // names and objects that those hold in memory together
+	// A mount inside a workspace can hang while the workspace itself answers. These end
+	// the wait for a scan, and that of Close and Forget for the calls under way.
+	scanTime, closeTime time.Duration
+}
+
+var defaultLimits = limits{
+	files: 200_000, bytes: 1 << 30, pack: 16 << 30, open: 128, cached: 1_000_000,
+	scanTime: 2 * time.Minute, closeTime: 2 * time.Second,
 }
 
 var (
@@ -36,6 +47,10 @@ var (
 
 	errClosed = errors.New("the snapshot store is closed")
 )
+
+func stuckError(root string) error {
+	return fmt.Errorf("%w: reading %.300q takes too long; check the mounts in it", checkout.ErrHung, root)
+}
 
 // A Store holds the snapshots of every workspace. It is safe for concurrent use.
 type Store struct {
@@ -64,6 +79,7 @@ type workspace struct {
 	users    int
 	released uint64  // orders the workspaces by last use
 	next     *flight // the scan that has not begun
+	stuck    bool    // the scan under way has outlasted scanTime
 
 	forgetting sync.RWMutex // held by Forget, and shared by all else
 	opening    sync.Mutex
@@ -88,7 +104,7 @@ type flight struct {
 func NewStore(dir string) *Store {
 	s := &Store{
 		data:       dir,
-		limits:     limits{files: 200_000, bytes: 1 << 30, pack: 16 << 30, open: 128, cached: 1_000_000},
+		limits:     defaultLimits,
 		now:        time.Now,
 		workspaces: map[string]*workspace{},
 	}
@@ -96,33 +112,57 @@ func NewStore(dir string) *Store {
 	return s
 }
 
-// Close stops the scans, waits for the other calls, and closes the files.
-func (s *Store) Close() (err error) {
+// Close stops the scans, waits for the other calls, and closes the files. A call that
+// is stuck in a workspace is left behind, and stores nothing if it ever goes on.
+func (s *Store) Close() {
 	s.mu.Lock()
 	s.end()
-	s.mu.Unlock()
-	s.users.Wait()
-	s.mu.Lock()
-	defer s.mu.Unlock()
 	for _, w := range s.workspaces {
-		err = errors.Join(err, w.pack.close())
+		if w.users == 0 {
+			s.evict(w)
+		}
 	}
-	clear(s.workspaces)
-	return err
+	s.mu.Unlock()
+	_ = s.briefly(context.Background(), errClosed, func() error { // All that was acknowledged is synced.
+		s.users.Wait()
+		return nil
+	})
+}
+
+// briefly waits for f until ctx ends, or fails with late after closeTime. f goes on.
+func (s *Store) briefly(ctx context.Context, late error, f func() error) error {
+	ctx, cancel := lag.WithTimeout(ctx, s.limits.closeTime, late)
+	defer cancel()
+	done := make(chan error, 1)
+	go func() { done <- f() }()
+	select {
+	case err := <-done:
+		return err
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
 }
 
 // Take records the files under root. The same files give the same id, but ids
-// also differ by empty directories and skipped names, which Changed does not
-// report. If ctx ends first, the scan goes on, to the benefit of the next.
+// also differ by empty directories and skipped paths, which Changed does not
+// report. If ctx ends first or the workspace hangs, Take returns and the scan goes
+// on, to the benefit of the next.
 func (s *Store) Take(ctx context.Context, root string) (id string, err error) {
-	if err := ctx.Err(); err != nil {
-		return "", err
+	ctx, stop := checkout.UntilHung(ctx, root)
+	defer stop()
+	if ctx.Err() != nil {
+		return "", context.Cause(ctx)
 	}
 	w, err := s.acquire(root)
 	if err != nil {
 		return "", err
 	}
 	s.mu.Lock()
+	if w.stuck {
+		s.mu.Unlock()
+		s.release(w)
+		return "", stuckError(root)
+	}
 	f, joined := w.next, w.next != nil
 	if !joined {
 		f = &flight{done: make(chan struct{})}
@@ -134,11 +174,31 @@ func (s *Store) Take(ctx context.Context, root string) (id string, err error) {
 	} else {
 		go s.fly(w, f)
 	}
+	ctx, cancel := lag.WithTimeout(ctx, s.limits.scanTime, stuckError(root))
+	defer cancel()
 	select {
 	case <-f.done:
 		return f.id, f.err
 	case <-ctx.Done():
-		return "", ctx.Err()
+		return "", context.Cause(ctx)
+	}
+}
+
+// watchScan makes Take fail at once while a scan is overdue, until stop is called.
+func (s *Store) watchScan(w *workspace) (stop func()) {
+	var ended bool
+	timer := lag.AfterFunc(s.limits.scanTime, func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		if !ended {
+			w.stuck = true
+		}
+	})
+	return func() {
+		timer.Stop()
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		ended, w.stuck = true, false
 	}
 }
 
@@ -158,6 +218,7 @@ func (s *Store) fly(w *workspace, f *flight) {
 		f.err = w.refusal
 		return
 	}
+	defer s.watchScan(w)()
 	if f.id, f.err = s.scan(w); f.err != nil {
 		f.err = fmt.Errorf("snapshot %s: %w", w.root, f.err)
 	}
@@ -166,8 +227,13 @@ func (s *Store) fly(w *workspace, f *flight) {
 	}
 }
 
-// Forget drops every snapshot of root, which need not exist any more.
-func (s *Store) Forget(root string) error {
+// Forget drops every snapshot of root, which need not exist any more. If a call is
+// stuck in the workspace, Forget fails soon, and drops them once that call ends.
+func (s *Store) Forget(ctx context.Context, root string) error {
+	return s.briefly(ctx, stuckError(root), func() error { return s.forget(root) })
+}
+
+func (s *Store) forget(root string) error {
 	w, err := s.acquire(root)
 	if errors.Is(err, errNoCheckout) {
 		return nil // They went with its git directory.
@@ -177,7 +243,10 @@ func (s *Store) Forget(root string) error {
 	defer s.release(w)
 	w.forgetting.Lock()
 	defer w.forgetting.Unlock()
-	_ = w.pack.close() // What it holds is no longer wanted.
+	if s.life.Err() != nil {
+		return errClosed
+	}
+	w.pack.close()
 	w.pack, w.top, w.refusal = nil, nil, nil
 	w.weight.Store(0)
 	if w.siblings != nil {
@@ -191,33 +260,33 @@ func (s *Store) Forget(root string) error {
 	return syncAndClose(os.Open(filepath.Dir(w.packPath)))
 }
 
-// view calls use with a reader of root's snapshots.
-func (s *Store) view(ctx context.Context, root string, use func(*workspace, *reader) error) error {
-	if err := ctx.Err(); err != nil {
-		return err
-	}
-	w, err := s.acquire(root)
-	if err != nil {
-		return err
-	}
-	defer s.release(w)
-	w.forgetting.RLock()
-	defer w.forgetting.RUnlock()
-	p, err := s.packOf(w)
-	if err != nil {
-		return err
-	}
-	if w.siblings != nil {
-		defer func() { w.borrowed.Store(w.siblings.weight()) }()
-	}
-	return use(w, &reader{pack: p, siblings: w.siblings, trees: map[key][]entry{}})
+// view calls use with a reader of root's snapshots. If ctx ends or the workspace
+// hangs, it returns and leaves use behind.
+func view[T any](ctx context.Context, s *Store, root string, use func(*workspace, *reader) (T, error)) (T, error) {
+	return checkout.ReadOrFail(ctx, root, func() (none T, err error) {
+		w, err := s.acquire(root)
+		if err != nil {
+			return none, err
+		}
+		defer s.release(w)
+		w.forgetting.RLock()
+		defer w.forgetting.RUnlock()
+		p, err := s.packOf(w)
+		if err != nil {
+			return none, err
+		}
+		if w.siblings != nil {
+			defer func() { w.borrowed.Store(w.siblings.weight()) }()
+		}
+		return use(w, &reader{pack: p, siblings: w.siblings, trees: map[key][]entry{}})
+	})
 }
 
 func (s *Store) packOf(w *workspace) (_ *pack, err error) {
 	w.opening.Lock()
 	defer w.opening.Unlock()
 	if w.pack == nil {
-		if w.pack, err = openPack(w.packPath, s.limits.pack); err == nil {
+		if w.pack, err = openPack(s.life, w.packPath, s.limits.pack); err == nil {
 			w.weight.Store(int64(len(w.pack.index)))
 		}
 	}
@@ -259,6 +328,12 @@ func (s *Store) release(w *workspace) {
 	defer s.mu.Unlock()
 	s.releases++
 	w.users, w.released = w.users-1, s.releases
+	if s.life.Err() != nil {
+		if w.users == 0 {
+			s.evict(w)
+		}
+		return
+	}
 	for {
 		var oldest *workspace
 		var open int
@@ -275,7 +350,13 @@ func (s *Store) release(w *workspace) {
 		if oldest == w || open <= s.limits.open && cached <= s.limits.cached {
 			return
 		}
-		_ = oldest.pack.close() // All that it holds is synced.
-		delete(s.workspaces, oldest.root)
+		s.evict(oldest)
 	}
+}
+
+// evict drops a workspace that nobody uses. The caller holds s.mu, under which no
+// file may be closed: a shared pack lies in the workspace, whose mount may hang.
+func (s *Store) evict(w *workspace) {
+	delete(s.workspaces, w.root)
+	s.users.Go(w.pack.close)
 }

@@ -25,11 +25,11 @@ func TestSameContentSameID(t *testing.T) {
 	f.remove("d.txt")
 	second := f.take()
 	f.wantChanged(first, second, "a", "d.txt", "d/e/new")
-	if got, err := f.store.Same(t.Context(), f.root, first, second, []string{"d/b", "a", "none"}); err != nil || !slices.Equal(got, []string{"a"}) {
-		t.Errorf("Same: %q, %v", got, err)
+	if got, err := f.store.ChangedAmong(t.Context(), f.root, first, second, []string{"d/b", "a", "none"}); err != nil || !slices.Equal(got, []string{"a"}) {
+		t.Errorf("ChangedAmong: %q, %v", got, err)
 	}
-	if got, err := f.store.Same(t.Context(), f.root, first, second, nil); err != nil || got != nil {
-		t.Errorf("Same of no files: %q, %v", got, err)
+	if got, err := f.store.ChangedAmong(t.Context(), f.root, first, second, nil); err != nil || got != nil {
+		t.Errorf("ChangedAmong of no files: %q, %v", got, err)
 	}
 	f.write("a", "1", "d.txt", "3")
 	f.remove("d/e")
@@ -38,7 +38,7 @@ func TestSameContentSameID(t *testing.T) {
 	}
 	f.wantChanged(second, first, "a", "d.txt", "d/e/new")
 
-	f.must(f.store.Forget(f.root))
+	f.must(f.store.Forget(f.Context(), f.root))
 	if _, err := f.store.Changed(t.Context(), f.root, first, first); !errors.Is(err, ErrNotFound) {
 		t.Errorf("after Forget: %v", err)
 	}
@@ -82,8 +82,8 @@ func TestSkippedFilesAreNeitherChangedNorDeleted(t *testing.T) {
 	f.wantChanged(before, after, ".gitignore")
 	f.wantChanged(after, before, ".gitignore")
 	files := []string{"dir/file", "env", "grows"}
-	if got, err := f.store.Same(t.Context(), f.root, before, after, files); got != nil || err != nil {
-		t.Errorf("Same: %q, %v", got, err)
+	if got, err := f.store.ChangedAmong(t.Context(), f.root, before, after, files); got != nil || err != nil {
+		t.Errorf("ChangedAmong: %q, %v", got, err)
 	}
 	for _, file := range files {
 		_, _ = f.restore(after, before, file), f.restore(before, after, file) // Refusing is fine.
@@ -202,7 +202,7 @@ func TestBadRoots(t *testing.T) {
 			t.Errorf("took %s", root)
 		}
 	}
-	f.must(f.store.Close())
+	f.store.Close()
 	if _, err := f.store.Take(t.Context(), f.root); !errors.Is(err, errClosed) {
 		t.Errorf("after Close: %v", err)
 	}
@@ -232,7 +232,7 @@ func BenchmarkTake(b *testing.B) {
 				b.ReportMetric((cpuTime()-began).Seconds()*1000/float64(b.N), "cpu-ms/op")
 			})
 		}
-		run("first", func() { f.must(f.store.Forget(f.root)) })
+		run("first", func() { f.must(f.store.Forget(f.Context(), f.root)) })
 		run("reopened", f.reopen)
 		run("unchanged", func() {})
 		run("edited", func() { edits++; f.write("p0/d0/f0.go", fmt.Sprint(edits)) })

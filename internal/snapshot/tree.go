@@ -30,9 +30,12 @@ const (
 // A state is what a path holds. Equal states are equal in bytes and in mode.
 type state struct {
 	kind kind
-	perm uint16
+	perm uint16 // or the Reason for which the path is skipped
 	key  key
 }
+
+// unreadable is the state of a path that is skipped with nothing known of it.
+var unreadable = state{kind: skipped, perm: uint16(Unreadable)}
 
 // asFile is s to one who tracks only files, to whom a directory is no file.
 func (s state) asFile() state {
