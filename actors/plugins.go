@@ -31,6 +31,9 @@ func (h *Host) newPlugins(own []plugin.Plugin) *plugins.Manager {
 // All of a turn's work begins here, and so waits here while the directory hangs.
 func (s scene) plugins(ctx context.Context) (*plugins.Location, error) {
 	directory := s.state.Info.Directory
+	if err := workspace.Await(ctx, directory); err != nil {
+		return nil, err
+	}
 	at, err := s.host.offer.Plugins.At(ctx, directory)
 	for errors.Is(err, workspace.ErrHung) && workspace.Await(ctx, directory) == nil {
 		at, err = s.host.offer.Plugins.At(ctx, directory)

@@ -57,6 +57,11 @@ func newToolbox(cfg *config.Config, dataDir string, own []Tool) (*toolbox, error
 	}
 	b.secrets.Add(cfg.Secrets())
 	b.tools = append(tool.Builtin(), tool.Subagent(), tool.Skill(b.findSkill))
+	for i, t := range b.tools {
+		if t.Repeatable {
+			b.tools[i] = abandonable(t)
+		}
+	}
 	for _, t := range own {
 		if len(t.Parameters) == 0 {
 			t.Parameters = json.RawMessage(`{"type":"object","properties":{}}`)
@@ -70,6 +75,24 @@ func newToolbox(cfg *config.Config, dataDir string, own []Tool) (*toolbox, error
 		b.tools = append(b.tools, t.adapt())
 	}
 	return b, nil
+}
+
+// abandonable lets a cancel leave a built-in tool behind in a mount that hangs. That is
+// safe only because the tool does nothing but read.
+func abandonable(t tool.Tool) tool.Tool {
+	plan := t.Plan
+	t.Plan = func(env *tool.Env, input json.RawMessage) (*tool.Plan, error) {
+		p, err := plan(env, input)
+		if err != nil || p.Run == nil {
+			return p, err
+		}
+		run := p.Run
+		p.Run = func(ctx context.Context) (session.Result, error) {
+			return workspace.Read(ctx, env.Directory, func() (session.Result, error) { return run(ctx) })
+		}
+		return p, nil
+	}
+	return t
 }
 
 func (t Tool) adapt() tool.Tool {

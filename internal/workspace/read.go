@@ -31,6 +31,10 @@ var (
 // first, Read returns ctx's cause at once and leaves read behind, so read must share
 // no variable with the caller. A hung directory makes Read wait.
 func Read[T any](ctx context.Context, dir string, read func() (T, error)) (T, error) {
+	if Await(ctx, dir) != nil {
+		var none T
+		return none, context.Cause(ctx)
+	}
 	_, stop := UntilHung(ctx, dir) // The probes let Hung tell why the caller waits.
 	defer stop()
 	return runInSlot(ctx, reads, dir, read)
