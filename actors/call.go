@@ -12,6 +12,7 @@ import (
 	"github.com/troupe/troupe/internal/plugins"
 	"github.com/troupe/troupe/internal/profile"
 	"github.com/troupe/troupe/internal/tool"
+	"github.com/troupe/troupe/internal/workspace"
 )
 
 // call is a calling runner's work.
@@ -85,6 +86,9 @@ func (c *call) run(ctx context.Context) any {
 func (c *call) execute(ctx context.Context, plan *tool.Plan) any {
 	var result session.Result
 	err := c.checkApproved(ctx, plan)
+	if err == nil && plan.Background {
+		err = c.useJob(ctx)
+	}
 	if err == nil {
 		result, err = plan.Run(ctx)
 	}
@@ -95,18 +99,34 @@ func (c *call) execute(ctx context.Context, plan *tool.Plan) any {
 	if _, verdict := errors.AsType[*session.Failure](err); cancelled && !verdict {
 		err = nil // The core says what a cancel means, unless the tool knows better.
 	}
-	if !cancelled {
-		result, err = c.hookAfter(ctx, result, err)
+	if cancelled {
+		return cut(c.finish(result, err))
+	}
+	result, err = c.hookAfter(ctx, result, err)
+	job, refusal := c.jobLeft(ctx, plan)
+	if refusal != nil {
+		result.Output = append(result.Output, "The processes that this call left running were stopped. "+refusal.Error())
 	}
 	finished := c.finish(result, err)
-	if tree := c.runner.tree; tree != nil && !cancelled && (plan.News != nil || tree.Alive()) {
-		finished.Job = &session.Job{ID: c.Marker, Call: c.Call.ID, Command: tree.Describe(), Awaited: plan.News != nil, Started: c.host.now()}
-		c.runner.news = plan.News
-	}
-	if cancelled {
-		return cut(finished)
-	}
+	finished.Job = job
 	return finished
+}
+
+// jobLeft returns the job that a call has left running, if any. Without one, the
+// runner's finalizer stops whatever is left.
+func (c *call) jobLeft(ctx context.Context, plan *tool.Plan) (*session.Job, error) {
+	tree := c.runner.tree
+	if tree == nil || plan.News == nil && !tree.Alive() {
+		return nil, nil
+	}
+	if !plan.Background {
+		// The call is done, and what it left survives an interrupt.
+		if err := c.useJob(ctx); err != nil && ctx.Err() == nil {
+			return nil, err
+		}
+	}
+	c.runner.news = plan.News
+	return &session.Job{ID: c.Marker, Call: c.Call.ID, Command: tree.Describe(), Awaited: plan.News != nil, Started: c.host.now()}, nil
 }
 
 func (c *call) plan(ctx context.Context) (plan *tool.Plan, err error) {
@@ -140,7 +160,7 @@ func (c *call) plan(ctx context.Context) (plan *tool.Plan, err error) {
 	env := c.host.tools.envFor(c.owner.Session, c.Call.ID, c.offered.Location, c.runner.tree)
 	env.Agent, env.Message, env.BeforeShell = agent.ID, c.Ticket.Message, shellHook(c.plugins)
 	env.Rules, env.Judge, env.Named = c.rules, c.judgeRunning(), skillFolders(c.offered)
-	return t.Plan(env, input)
+	return workspace.Read(ctx, env.Directory, func() (*tool.Plan, error) { return t.Plan(env, input) })
 }
 
 func (c *call) finish(result session.Result, err error) lifecycle.CallFinished {

@@ -16,6 +16,12 @@ import (
 // delegate checks what a subagent call asks for, and reports it to be journaled.
 func (c *call) delegate(ctx context.Context, d *tool.Delegation) any {
 	work, err := c.delegation(ctx, d)
+	if err == nil {
+		err = c.useTree(ctx, session.TreeSubagents)
+	}
+	if ctx.Err() != nil {
+		return cut{Ticket: c.Ticket}
+	}
 	if err != nil {
 		return c.finish(session.Result{}, err)
 	}
@@ -152,7 +158,7 @@ func (s scene) startChild(ctx context.Context, work session.Delegated) error {
 		err = s.host.command(ctx, work.Child, lifecycle.Switch{Agent: work.Agent, Model: work.Model})
 	}
 	if err == nil {
-		_, err = s.host.prompt(ctx, work.Child, Prompt{ID: work.Prompt, Text: work.Text})
+		_, err = s.host.prompt(ctx, work.Child, Prompt{ID: work.Prompt, Text: work.Text, root: s.state.TreeRoot()})
 	}
 	return err
 }

@@ -165,6 +165,7 @@ func policyOf(cfg *config.Config) lifecycle.Policy {
 	return lifecycle.Policy{
 		MaxChildren: cfg.Limits.Subagents, AutoCompact: cfg.Compaction.Auto,
 		MaxInbox: min(cfg.Limits.InboxItems, lifecycle.LargestInbox), MaxSteps: cfg.Limits.Steps, MaxRepeats: cfg.Limits.Repeats,
+		MaxTree:     lifecycle.Totals{Subagents: cfg.Limits.TreeSubagents, Steps: cfg.Limits.TreeSteps, Jobs: cfg.Limits.TreeJobs},
 		MaxAttempts: cfg.Retry.Attempts, MinRetryDelay: cfg.Retry.MinDelay, MaxRetryDelay: cfg.Retry.MaxDelay,
 		MaxAge: cfg.Recovery.MaxAge, ContinueUnknown: cfg.Recovery.Continue, Budget: cfg.Budgets.Session,
 	}

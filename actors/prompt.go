@@ -47,6 +47,8 @@ type Prompt struct {
 
 	// gated is set by [Host.Prompt] in a cluster. See promptOp.Gated.
 	gated bool
+	// root is set for a subagent's task. See [session.Admitted].
+	root string
 }
 
 // Prompt admits an input, and returns once that is on disk. It does not wait for
@@ -73,6 +75,7 @@ func (h *Host) prompt(ctx context.Context, id string, p Prompt) (session.Item, e
 		},
 		Delivery: cmp.Or(p.Delivery, session.Steer),
 		Wake:     !p.AdmitOnly,
+		Root:     p.root,
 	}}
 	if op.Fresh {
 		op.Item = ids.New("msg_")

@@ -48,6 +48,9 @@ func (s *step) run(ctx context.Context) any {
 	if report := s.awaitPlugins(ctx); report != nil {
 		return report
 	}
+	if err := s.useStep(ctx); err != nil {
+		return streamFailure(s.Ticket, nil, err)
+	}
 	conversation, prompt, err := s.prepare(ctx)
 	var reply model.Reply
 	if err == nil {

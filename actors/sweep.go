@@ -6,6 +6,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/troupe/troupe/actors/internal/lifecycle"
 	"github.com/troupe/troupe/actors/session"
 )
 
@@ -38,9 +39,11 @@ func (h *Host) sweep(swept *int) bool {
 	} else {
 		*swept++
 	}
+	index := h.withChildren(notes)
 	woken := 0
 	for id, note := range notes {
-		if note.Dormant && note.Due == 0 && !mayGoOn(note.Paused) {
+		nextSweep := h.now() + session.Millis(sweepInterval.Milliseconds())
+		if note.Rests(nextSweep, index) && !mayGoOn(note.Paused) {
 			continue
 		}
 		h.wakeWith(id, wakeOp{Anywhere: note.State == session.Cancelling || !note.State.Busy()})
@@ -49,6 +52,21 @@ func (h *Host) sweep(swept *int) bool {
 		}
 	}
 	return true
+}
+
+// withChildren returns notes that cover the children of the sessions in due. In a
+// cluster those may be another node's to look after.
+func (h *Host) withChildren(due map[string]lifecycle.Note) map[string]lifecycle.Note {
+	if h.node == nil {
+		return due
+	}
+	for _, note := range due {
+		if len(note.Children) > 0 {
+			all, _ := h.store.Notes() // A parent whose child is missing is woken.
+			return all
+		}
+	}
+	return due
 }
 
 // sleep reports false if ctx ended first.

@@ -22,7 +22,7 @@ import (
 var travellers = func() map[string]reflect.Type {
 	types := map[string]reflect.Type{}
 	for _, v := range []any{
-		answerOp{}, chargeOp{}, createOp{}, deleteOp{}, expireOp{}, interruptOp{}, promptOp{}, revertOp{}, seedOp{}, viewOp{}, wakeOp{},
+		answerOp{}, chargeOp{}, createOp{}, deleteOp{}, expireOp{}, interruptOp{}, promptOp{}, revertOp{}, seedOp{}, useTreeOp{}, viewOp{}, wakeOp{},
 		lifecycle.Adopt{}, lifecycle.Change{}, lifecycle.ChangeDelivery{}, lifecycle.CommitRevert{}, lifecycle.Detach{},
 		lifecycle.DropItem{}, lifecycle.Instruct{}, lifecycle.Register{}, lifecycle.Resume{}, lifecycle.Switch{},
 		lifecycle.SyncTitle{}, lifecycle.View{}, lifecycle.SetBudget{}, lifecycle.StartMeter{},

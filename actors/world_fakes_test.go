@@ -25,9 +25,8 @@ type fakeClock struct {
 }
 
 type fakeTimer struct {
-	at     time.Time
-	length time.Duration
-	fire   func()
+	at   time.Time
+	fire func()
 }
 
 func newFakeClock() *fakeClock {
@@ -42,7 +41,7 @@ func (c *fakeClock) Now() time.Time {
 
 func (c *fakeClock) AfterFunc(d time.Duration, f func()) func() bool {
 	c.mu.Lock()
-	timer := &fakeTimer{c.now.Add(d), d, f}
+	timer := &fakeTimer{c.now.Add(d), f}
 	c.timers[timer] = true
 	c.mu.Unlock()
 	c.advance(0)
@@ -54,17 +53,9 @@ func (c *fakeClock) AfterFunc(d time.Duration, f func()) func() bool {
 	}
 }
 
-func (c *fakeClock) advance(d time.Duration) { c.advanceBut(d, -1) }
-
-// advanceBut lets time pass for all timers but those of one length.
-func (c *fakeClock) advanceBut(d, spared time.Duration) {
+func (c *fakeClock) advance(d time.Duration) {
 	c.mu.Lock()
 	c.now = c.now.Add(d)
-	for t := range c.timers {
-		if t.length == spared {
-			t.at = t.at.Add(d)
-		}
-	}
 	due := slices.DeleteFunc(slices.Collect(maps.Keys(c.timers)), func(t *fakeTimer) bool { return t.at.After(c.now) })
 	for _, t := range due {
 		delete(c.timers, t)

@@ -208,12 +208,11 @@ func (w *world) residents() (n int) {
 	return n
 }
 
-// passivateAll lets time pass until no session is in memory. No sweep comes
-// meanwhile, since that would wake a parent to look at its children.
+// passivateAll lets time pass until no session is in memory.
 func (w *world) passivateAll() {
 	w.t.Helper()
 	w.eventually("passivation", func() bool {
-		w.time.advanceBut(w.Host.config.Lifecycle.PassivateAfter, sweepInterval)
+		w.time.advance(w.Host.config.Lifecycle.PassivateAfter)
 		return w.residents() == 0
 	})
 }

@@ -92,6 +92,9 @@ type Admitted struct {
 	Digest string `json:"digest"`
 	// Wake is false for a prompt that was only to be admitted.
 	Wake bool `json:"wake,omitempty"`
+	// Root is set for a subagent's task. It is the session whose prompt the task serves,
+	// and whose totals it counts against.
+	Root string `json:"root,omitempty"`
 }
 
 // ExecutionRequested gives a wake to an item that was admitted without one.

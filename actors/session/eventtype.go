@@ -54,6 +54,7 @@ func (Detached) EventType() string           { return "relay.detached" }
 func (BudgetSet) EventType() string          { return "budget.set" }
 func (Metered) EventType() string            { return "budget.metered" }
 func (Charged) EventType() string            { return "budget.charged" }
+func (TreeUsed) EventType() string           { return "tree.used" }
 func (ChildCharged) EventType() string       { return "budget.child.charged" }
 func (Billed) EventType() string             { return "budget.billed" }
 func (Paused) EventType() string             { return "budget.paused" }

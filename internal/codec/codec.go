@@ -86,6 +86,7 @@ var kinds = []kind{
 	kindOf[session.Paused](),
 	kindOf[session.Unpaused](),
 	kindOf[session.FellBack](),
+	kindOf[session.TreeUsed](),
 }
 
 var kindByType = func() map[string]kind {

@@ -113,6 +113,8 @@ type Limits struct {
 	MinFreeBytes     int           // free disk space below which new work is refused
 	SubagentDepth    int           // levels of subagents below a root session
 	Subagents        int           // a session's running children
+	// The totals of one prompt, with all its subagents.
+	TreeSubagents, TreeSteps, TreeJobs int
 }
 
 // Retry paces the retries of a model request.

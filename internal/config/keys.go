@@ -102,6 +102,8 @@ func (r *reader) limits(root *node) Limits {
 		MaxLag:           50 * time.Millisecond,
 		SubagentDepth:    3,
 		Subagents:        16,
+		TreeSubagents:    64,
+		TreeJobs:         64,
 	}
 	r.size(toolOutput.get("max_bytes"), &l.ToolOutputBytes, 1, gib)
 	r.size(n.get("tool_output_bytes"), &l.ToolOutputBytes, 1, gib)
@@ -117,6 +119,10 @@ func (r *reader) limits(root *node) Limits {
 	r.count(n.get("subagent_depth"), &l.SubagentDepth, 0)
 	r.count(n.get("subagents"), &l.Subagents, 1)
 	r.count(n.get("steps"), &l.Steps, 1)
+	l.TreeSteps = max(l.Steps, 2000)
+	r.count(n.get("tree_steps"), &l.TreeSteps, 1)
+	r.count(n.get("tree_subagents"), &l.TreeSubagents, 1)
+	r.count(n.get("tree_jobs"), &l.TreeJobs, 1)
 	r.count(n.get("repeats"), &l.Repeats, 2)
 	r.count(n.get("resident_sessions"), &l.ResidentSessions, 1)
 	return l

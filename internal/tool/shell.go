@@ -105,6 +105,7 @@ func planShell(env *Env, args shellArgs) (*Plan, error) {
 		p.Background = args.Background
 		return "", l.preview(p)
 	}
+	plan.Background = args.Background
 	plan.Run = func(ctx context.Context) (session.Result, error) {
 		if err := ctx.Err(); err != nil {
 			return session.Result{}, err

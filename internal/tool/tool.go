@@ -50,6 +50,8 @@ type Plan struct {
 	// Delegate is set by the subagent tool only. Run is then nil, and the
 	// child's reply is the result.
 	Delegate *Delegation
+	// Background says that Run will start background work.
+	Background bool
 	// Run does the work. It returns promptly once ctx ends.
 	Run func(ctx context.Context) (session.Result, error)
 	// News is set by a Run that has started background work. It waits for the end

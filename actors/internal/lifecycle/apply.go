@@ -69,7 +69,7 @@ func (s *State) applyInfo(e session.Event) bool {
 func (s *State) applyInbox(e session.Event) bool {
 	switch d := e.Data.(type) {
 	case session.Admitted:
-		it := Item{ID: d.Item, Seq: e.Seq, Kind: d.Kind, Delivery: d.Delivery, Wake: d.Wake}
+		it := Item{ID: d.Item, Seq: e.Seq, Kind: d.Kind, Delivery: d.Delivery, Wake: d.Wake, Root: d.Root}
 		if d.Kind == session.MoveItem || d.Kind == session.ShellItem || d.Input.Delegate != nil {
 			it.Order = &d.Input
 		}
@@ -89,6 +89,9 @@ func (s *State) applyInbox(e session.Event) bool {
 	case session.Dropped:
 		s.removeItem(d.Item)
 	case session.Delivered:
+		if it := s.Item(d.Item); it != nil && d.Kind == session.PromptItem {
+			s.Tree = Tree{Root: it.Root}
+		}
 		s.removeItem(d.Item)
 		s.Exec.Continue = s.Exec.Continue || speaks(d.Kind)
 		if d.Kind == session.PromptItem {
@@ -149,6 +152,9 @@ func (s *State) applyExecution(e session.Event) bool {
 	case session.StepStarted:
 		if d.Attempt == 1 && !d.Manual {
 			s.Exec.Steps++
+			if s.Tree.Root == "" {
+				s.Tree.Used.Steps++
+			}
 		}
 		s.Exec.open(e.Seq, Step{Message: d.Message, Attempt: d.Attempt, Agent: d.Agent, Model: d.Model, Manual: d.Manual})
 	case session.Snapshotted:
@@ -238,6 +244,8 @@ func (s *State) applyCall(e session.Event) bool {
 		s.call(d.Call).Delegated, s.Step().Kept = true, true
 	case session.DelegationEnded:
 		s.Children = without(s.Children, func(c session.Delegated) bool { return c.Prompt == d.Prompt })
+	case session.TreeUsed:
+		*s.Tree.Used.of(d.Total)++
 	case session.JobStarted:
 		s.Jobs = append(s.Jobs, d.Job)
 	case session.JobEnded:

@@ -56,6 +56,7 @@ type Route struct {
 // Policy holds the host's settings.
 type Policy struct {
 	MaxInbox, MaxSteps, MaxRepeats, MaxChildren int
+	MaxTree                                     Totals
 	AutoCompact                                 bool
 
 	MaxAttempts                  int

@@ -77,6 +77,8 @@ func (d *decision) nextStep() {
 	case d.Exec.Steps >= d.env.MaxSteps:
 		d.endExecution(session.Failed, failure(session.FailureStepLimit,
 			"The turn reached its limit of %d steps (limits.steps).", d.Exec.Steps))
+	case d.Tree.Used.Steps >= d.env.MaxTree.Steps:
+		d.endExecution(session.Failed, d.treeSpent(session.TreeSteps))
 	case d.autoCompacts() && d.env.Route.CompactAt > 0 && d.Context.Tokens >= d.env.Route.CompactAt:
 		d.startCompaction(d.newID("msg_"), 1, false)
 	default:

@@ -70,6 +70,7 @@ func given(a args, setup string) *scenario {
 		MaxInbox: a.number("inbox", 8), MaxSteps: a.number("steps", 8), MaxRepeats: a.number("repeats", 8),
 		MaxAttempts: a.number("attempts", 8), MinRetryDelay: time.Second, MaxRetryDelay: 10 * time.Second,
 		MaxAge: 24 * time.Hour, ContinueUnknown: a.has("continue-unknown"),
+		MaxTree:     lifecycle.Totals{Subagents: a.number("tree", 64), Steps: a.number("tree", 64), Jobs: a.number("tree", 64)},
 		MaxChildren: a.number("children", 8), AutoCompact: !a.has("no-auto-compact"),
 	}}
 	s.env.Budget, s.env.Daily = session.Budget{Steps: int64(a.number("budget-steps", 0))}, a.has("daily")

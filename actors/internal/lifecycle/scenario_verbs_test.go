@@ -84,6 +84,9 @@ var verbs = map[string]func(*scenario, args) lifecycle.Command{
 		}
 		return lifecycle.FilesRestored{}
 	},
+	"use": func(_ *scenario, a args) lifecycle.Command {
+		return lifecycle.UseTree{Total: session.TreeTotal(a.word(0)), Session: "ses_child"}
+	},
 	"billed": (*scenario).billed,
 	"charge": (*scenario).charge,
 	"joined": (*scenario).joined,
@@ -109,12 +112,13 @@ var verbs = map[string]func(*scenario, args) lifecycle.Command{
 	"restart": (*scenario).restart,
 }
 
-// prompt ID [queue] [admit-only] [text=CONTENT] [kind=KIND] [agent=NAME] [model=NAME]
+// prompt ID [queue] [admit-only] [text=CONTENT] [kind=KIND] [agent=NAME] [model=NAME] [root=SESSION]
 func (s *scenario) prompt(a args) lifecycle.Command {
 	cmd := lifecycle.Admit{Admitted: session.Admitted{
 		Item: a.word(0), Delivery: session.Steer, Digest: cmp.Or(a.text("text"), "hello"), Wake: !a.has("admit-only"),
 	}}
 	cmd.Kind, cmd.Input.Text, cmd.Switch = session.ItemKind(a.text("kind")), cmd.Digest, selection(a)
+	cmd.Root = a.text("root")
 	if cmd.Kind == session.MoveItem {
 		cmd.Input = session.Input{Move: &session.Location{Directory: "/elsewhere"}}
 	}

@@ -121,6 +121,8 @@ func (p *printer) detail(e session.Event) string {
 	switch d := e.Data.(type) {
 	case session.Delegated:
 		return words(d.Call, p.name("child", d.Child), p.name("task", d.Prompt), when(d.Background, "background"))
+	case session.TreeUsed:
+		return string(d.Total)
 	case session.DelegationEnded:
 		return p.name("task", d.Prompt)
 	case session.CompactionStarted:

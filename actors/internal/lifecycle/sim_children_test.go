@@ -105,6 +105,8 @@ func (s *sim) enterChild(cmd lifecycle.Command, e session.Event) bool {
 		entry := &delegation{Delegated: d}
 		l.delegations, l.children = append(l.delegations, entry), append(l.children, entry)
 		l.call(d.Call).delegated, l.open.kept = true, true
+	case session.TreeUsed:
+		s.countTreeStep()
 	case session.DelegationEnded:
 		child := l.child(d.Prompt)
 		s.must(child != nil, ruleChild, "the delegation is not open")
@@ -164,4 +166,9 @@ func (s *sim) checkNews(cmd lifecycle.Command, d session.Admitted) {
 		s.must(s.takeResult(ended, d.Input.Text).Background, ruleChild, "a foreground result comes as news")
 		s.reach("background result")
 	}
+}
+
+func (s *sim) countTreeStep() {
+	s.must(s.ledger.treeSteps < s.env.MaxTree.Steps, ruleLimits, "the tree has too many steps")
+	s.ledger.treeSteps++
 }

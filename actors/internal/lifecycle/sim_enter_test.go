@@ -53,7 +53,7 @@ func (s *sim) enterInbox(cmd lifecycle.Command, e session.Event) bool {
 		if d.Kind == session.PromptItem || d.Kind == session.SyntheticItem {
 			l.unanswered = true
 			if d.Kind == session.PromptItem {
-				l.steps = 0
+				l.steps, l.treeSteps = 0, 0
 			}
 		} else {
 			l.order = l.item(d.Item)
@@ -110,7 +110,8 @@ func (s *sim) enterExecution(e session.Event) bool {
 		s.must((d.Outcome == session.Interrupted) == l.cancelled, ruleOneExecution, "interrupted is the outcome of a cancel, and of nothing else")
 		s.must(d.Outcome != session.Succeeded || !l.unanswered && l.due == nil && !l.woken(), ruleOneExecution, "the execution succeeds with work left")
 		if d.Failure != nil {
-			s.must(d.Failure.Type != session.FailureStepLimit || l.steps == s.env.MaxSteps, ruleLimits, "the turn had steps left")
+			spent := l.steps == s.env.MaxSteps || l.treeSteps == s.env.MaxTree.Steps
+			s.must(d.Failure.Type != session.FailureStepLimit || spent, ruleLimits, "the turn had steps left")
 			s.reached[d.Failure.Type]++
 			l.stopped = l.stopped || strings.HasPrefix(d.Failure.Type, "limit.")
 		}

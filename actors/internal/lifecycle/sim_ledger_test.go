@@ -15,6 +15,8 @@ type ledger struct {
 
 	items []*item
 	inbox []*item
+	// treeSteps counts the steps since the last prompt, those of subagents too.
+	treeSteps int
 
 	execution string
 	// unanswered says that the history ends in something for the model to answer,

@@ -46,6 +46,7 @@ var moves = []move{
 
 	{"a runner ends", 40, 1, (*sim).endRunner},
 	{"a child ends", 4, 1, (*sim).endChild},
+	{"a child takes a step", 1, 0, func(s *sim) { _ = s.command(lifecycle.UseTree{Total: session.TreeSteps}) }},
 	{"the model writes", 5, 0, (*sim).write},
 	{"a runner is lost", 1, 0, (*sim).loseRunner},
 	{"an old report comes", 4, 0, (*sim).sendGhost},
@@ -159,7 +160,7 @@ func (s *sim) fire() {
 
 // sweep knows the session only by the recovery index.
 func (s *sim) sweep() {
-	if s.listed && (!s.note.Dormant || s.note.Due != 0 || s.note.Paused != nil) {
+	if s.listed && (!s.note.Rests(s.note.Due, nil) || s.note.Paused != nil) {
 		s.report(lifecycle.Wake{})
 	}
 }

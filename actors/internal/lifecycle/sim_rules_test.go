@@ -103,6 +103,7 @@ func (s *sim) checkStepStart(d session.StepStarted, now session.Millis) {
 	s.must(l.unanswered, ruleHistory, "the model has nothing to answer")
 	s.must(l.steering() == nil, ruleOrder, "steering input has missed its boundary")
 	s.must(l.steps < s.env.MaxSteps, ruleLimits, "the turn has too many steps")
+	s.countTreeStep()
 }
 
 // checkAttempt is for a step or a compaction.

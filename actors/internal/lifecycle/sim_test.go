@@ -142,6 +142,7 @@ func newSim(seed uint64, sub subject, reached map[string]int) *sim {
 		MaxInbox: 2 + s.rng.IntN(6), MaxSteps: 1 + s.rng.IntN(6), MaxRepeats: 2 + s.rng.IntN(2),
 		MaxAttempts: 1 + s.rng.IntN(4), MinRetryDelay: time.Second, MaxRetryDelay: 5 * time.Second,
 		MaxAge: time.Hour, ContinueUnknown: s.chance(30),
+		MaxTree:     lifecycle.Totals{Steps: 4 + s.rng.IntN(12)},
 		MaxChildren: 1 + s.rng.IntN(3), AutoCompact: s.chance(80),
 	}}
 	s.chooseBudgets()

@@ -37,6 +37,7 @@ type State struct {
 	Instructions []session.Instruction `json:",omitempty"`
 	Context      Context
 	Meter        Meter `json:",omitzero"`
+	Tree         Tree  `json:",omitzero"`
 	// Staged is the staged revert, and Reverting one that is changing files.
 	Staged    *session.RevertBegan `json:",omitempty"`
 	Reverting *session.RevertBegan `json:",omitempty"`
@@ -52,6 +53,7 @@ type Item struct {
 	Delivery session.Delivery
 	Wake     bool
 	Parked   bool
+	Root     string `json:",omitempty"`
 }
 
 // Execution is the open execution.

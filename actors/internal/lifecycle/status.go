@@ -32,6 +32,8 @@ type Note struct {
 	// Dormant means that only a person, or the timer at Due, can move it on.
 	Dormant bool           `json:"dormant,omitempty"`
 	Due     session.Millis `json:"due,omitempty"`
+	// Children is set if only one of them, a person or the timer can move it on.
+	Children []string `json:"children,omitempty"`
 	// Paused names the budget that keeps the session waiting.
 	Paused *session.Paused `json:"paused,omitempty"`
 }
@@ -41,10 +43,34 @@ func (s *State) Note() (Note, bool) {
 	n := Note{State: s.Phase(), Due: s.retryAt(), Paused: s.Paused()}
 	owes := s.background() || len(s.Meter.Unbilled) > 0
 	n.Dormant = n.State == session.Waiting && !owes
+	if s.leavesAllToChildren() {
+		n.Children = s.Dependents(true)
+	}
 	if len(s.Requests()) > 0 {
 		n.Asking = s.Info.Directory
 	}
 	return n, n.State.Busy() || owes || s.Deleting || s.Seeding || s.Reverting != nil
+}
+
+func (s *State) leavesAllToChildren() bool {
+	if phase := s.Phase(); phase == session.Running || phase == session.Cancelling {
+		return false
+	}
+	return len(s.Jobs) == 0 && len(s.Meter.Unbilled) == 0 && !s.Deleting && s.Reverting == nil
+}
+
+// Rests reports whether a wake before the given time would find nothing to do, unless
+// a budget has changed. The index holds the notes of all sessions.
+func (n Note) Rests(until session.Millis, index map[string]Note) bool {
+	if n.Due != 0 && n.Due <= until {
+		return false
+	}
+	for _, child := range n.Children {
+		if !index[child].State.Busy() {
+			return false // It has ended, or has yet to start.
+		}
+	}
+	return n.Dormant || len(n.Children) > 0
 }
 
 // Stuck reports whether a cancel has waited for its join longer than patience.

@@ -100,6 +100,9 @@ func (a *Audit) replay(u *persistence.Update) (err error) {
 func (a *Audit) compare(stored *persistence.Commit) {
 	a.expect(maps.Equal(a.names, a.storedNames), "its index of messages and requests")
 	note, needed := a.State.Note()
+	if noteOf(stored.Recovery).Children == nil {
+		note.Children = nil // Format 1 lacks them, which only costs wakes.
+	}
 	a.expect(needed == (len(stored.Recovery) > 0) && (!needed || sameJSON(note, noteOf(stored.Recovery))), "its entry in the recovery index")
 	want, got := a.listing(), stored.Listing
 	var info session.Info

@@ -11,7 +11,7 @@ import (
 
 // snapshotVersion must rise with every change to [lifecycle.State] or to Apply.
 // A snapshot of another version is ignored.
-const snapshotVersion = 5
+const snapshotVersion = 6
 
 type snapshot struct {
 	Version int

@@ -1,0 +1,63 @@
+package actors
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/troupe/troupe/actors/internal/lifecycle"
+	"github.com/troupe/troupe/actors/session"
+)
+
+// useTreeOp answers with the refusal, if there is one. As a value it keeps its type on
+// the way to another node.
+type useTreeOp lifecycle.UseTree
+
+func (op useTreeOp) perform(c *coordinator, r *request) {
+	err := c.command(lifecycle.UseTree(op))
+	if refusal, refused := errors.AsType[*session.Failure](err); refused {
+		r.finish(refusal, nil)
+		return
+	}
+	r.finish(nil, err)
+}
+
+// useTree counts one more of something against the tree's root, and waits while that
+// cannot be reached. Unless ctx has ended, its error is a [*session.Failure].
+func (s scene) useTree(ctx context.Context, total session.TreeTotal) error {
+	op := useTreeOp{Total: total, Session: s.state.Info.ID}
+	for {
+		refusal, err := ask[*session.Failure](ctx, s.host, s.state.TreeRoot(), op)
+		passing := errors.Is(err, session.ErrUnavailable) || errors.Is(err, session.ErrLimit)
+		switch {
+		case refusal != nil:
+			return refusal
+		case err == nil:
+			return nil
+		case ctx.Err() != nil:
+			return ctx.Err()
+		case !passing:
+			return failing(session.FailureStorage, fmt.Errorf("cannot count the %s of %s: %w", total, s.state.TreeRoot(), err))
+		case s.host.leaving():
+			return nil // The drain stops steps and jobs, and starts no subagent.
+		}
+		s.host.sleep(ctx, appendRetryDelay)
+	}
+}
+
+// useStep counts a subagent's step. A root's own are counted as they are journaled.
+func (s *step) useStep(ctx context.Context) error {
+	if s.state.Tree.Root == "" || s.Attempt > 1 {
+		return nil
+	}
+	return s.useTree(ctx, session.TreeSteps)
+}
+
+// useJob counts a job. Jobs outlive their prompt, so those still running have a limit too.
+func (c *call) useJob(ctx context.Context) error {
+	if running := len(c.state.Jobs); running >= c.host.policy.MaxTree.Jobs {
+		return &session.Failure{Type: session.FailureTool, Message: fmt.Sprintf(
+			"This session has %d jobs running, which is the limit (limits.tree_jobs). Stop some first.", running)}
+	}
+	return c.useTree(ctx, session.TreeJobs)
+}
