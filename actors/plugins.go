@@ -24,6 +24,7 @@ func (h *Host) newPlugins(own []plugin.Plugin) *plugins.Manager {
 	return plugins.NewManager(plugins.Options{
 		Plugins: slices.Clone(own), Passive: h.passive, Host: &pluginHost{host: h},
 		Profiles: h.offer.Profiles, Processes: h.processes, Tools: h.tools.tools, Logger: h.log,
+		MaxProcesses: h.config.Limits.PluginProcesses,
 	})
 }
 

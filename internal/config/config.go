@@ -109,6 +109,7 @@ type Limits struct {
 	Repeats          int           // identical steps in a row
 	SubscriberBytes  int           // a subscriber's backlog
 	ResidentSessions int           // sessions in memory
+	PluginProcesses  int           // JavaScript plugins running, in all directories
 	MaxLag           time.Duration // how long ready work may wait before prompts are held back; 0 for any time
 	MinFreeBytes     int           // free disk space below which new work is refused
 	SubagentDepth    int           // levels of subagents below a root session

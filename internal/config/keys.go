@@ -98,6 +98,7 @@ func (r *reader) limits(root *node) Limits {
 		Repeats:          8,
 		SubscriberBytes:  32 * mib,
 		ResidentSessions: 4096,
+		PluginProcesses:  64,
 		MinFreeBytes:     64 * mib,
 		MaxLag:           50 * time.Millisecond,
 		SubagentDepth:    3,
@@ -125,6 +126,7 @@ func (r *reader) limits(root *node) Limits {
 	r.count(n.get("tree_jobs"), &l.TreeJobs, 1)
 	r.count(n.get("repeats"), &l.Repeats, 2)
 	r.count(n.get("resident_sessions"), &l.ResidentSessions, 1)
+	r.count(n.get("plugin_processes"), &l.PluginProcesses, 1)
 	return l
 }
 
