@@ -12,6 +12,8 @@
 //  4. After a failed write nothing more is written or acknowledged. Only
 //     opening the folder again tells whether that write landed.
 //  5. One process at a time has a data folder, and none opens a newer format.
+//  6. Damage is never taken for an earlier state. Open refuses a folder whose log
+//     lacks a synced write, and a read of a damaged block fails.
 //
 // Callers owe it one appender per stream at a time, and must read the head
 // before they append again after an error other than a refusal.

@@ -15,6 +15,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/troupe/troupe/internal/diskhook"
+	"github.com/troupe/troupe/internal/pebbledb"
 )
 
 // FormatVersion is the version of the data folder that this release writes.
@@ -27,24 +28,23 @@ const (
 	journalFolder = "journal"
 )
 
-// claimFolder creates and locks the data folder, and checks its format.
-func (j *Journal) claimFolder() error {
+// claimFolder creates and locks the data folder, and returns the version of its format.
+func (j *Journal) claimFolder() (version int, err error) {
 	lock := func() (io.Closer, error) { return j.fs.Lock(j.fs.PathJoin(j.dir, lockFile)) }
 	if j.fs == nil {
 		j.fs = diskhook.Wrap(vfs.Default)
 		lock = func() (io.Closer, error) { return lockFolder(j.dir) }
 	}
 	if err := makeFolder(j.fs, j.dir); err != nil {
-		return fmt.Errorf("create the data folder: %w", err)
+		return 0, fmt.Errorf("create the data folder: %w", err)
 	}
-	var err error
 	if j.lock, err = lock(); err != nil {
-		return err
+		return 0, err
 	}
-	if err := j.checkFormat(); err != nil {
-		return errors.Join(err, j.lock.Close())
+	if version, err = j.readFormat(); err != nil {
+		return 0, errors.Join(err, j.lock.Close())
 	}
-	return nil
+	return version, nil
 }
 
 // makeFolder is MkdirAll with each new entry synced, lest a power cut take the
@@ -60,62 +60,65 @@ func makeFolder(fsys vfs.FS, dir string) error {
 	if err := fsys.MkdirAll(dir, 0o700); err != nil {
 		return err
 	}
-	return syncFolder(fsys, parent)
+	return pebbledb.SyncFolder(fsys, parent)
 }
 
-func syncFolder(fsys vfs.FS, dir string) error {
-	d, err := fsys.OpenDir(dir)
-	if err != nil {
-		return err
-	}
-	return errors.Join(d.Sync(), d.Close())
-}
-
-// checkFormat runs before Pebble does, so that a newer folder stays untouched.
-func (j *Journal) checkFormat() error {
-	path := j.fs.PathJoin(j.dir, formatFile)
+// readFormat runs before Pebble does, so that a newer folder stays untouched. It
+// gives a new folder its format.
+func (j *Journal) readFormat() (int, error) {
+	path, store := j.fs.PathJoin(j.dir, formatFile), j.fs.PathJoin(j.dir, journalFolder)
 	f, err := j.fs.Open(path)
 	if errors.Is(err, fs.ErrNotExist) {
-		if _, err := j.fs.Stat(j.fs.PathJoin(j.dir, journalFolder)); err == nil {
-			return fmt.Errorf("%w: %s is missing", ErrCorrupt, path)
+		if pebbledb.HasFiles(j.fs, store) {
+			return 0, fmt.Errorf("%w: %s is missing", ErrCorrupt, path)
 		}
-		return j.writeFormat(path)
+		// The journal's folder comes first, so that a format without it means damage.
+		if err := makeFolder(j.fs, store); err != nil {
+			return 0, err
+		}
+		return FormatVersion, writeFormat(j.fs, j.dir, FormatVersion)
 	}
 	if err != nil {
-		return err
+		return 0, err
 	}
 	defer f.Close()
 	text, err := io.ReadAll(io.LimitReader(f, 32))
 	if err != nil {
-		return err
+		return 0, err
 	}
 	version, err := strconv.Atoi(strings.TrimSpace(string(text)))
 	switch {
 	case err != nil || version < 1:
-		return fmt.Errorf("%w: %s holds %q, not a format version", ErrCorrupt, path, text)
+		return 0, fmt.Errorf("%w: %s holds %q, not a format version", ErrCorrupt, path, text)
 	case version > FormatVersion:
-		return fmt.Errorf("%s has format version %d, and this release reads up to version %d: use a newer troupe",
+		return 0, fmt.Errorf("%s has format version %d, and this release reads up to version %d: use a newer troupe",
 			j.dir, version, FormatVersion)
-	case version < FormatVersion:
-		// An older release must not open what this one is about to write.
-		return j.writeFormat(path)
 	}
-	return nil
+	return version, nil
 }
 
-func (j *Journal) writeFormat(path string) error {
-	f, err := j.fs.Create(path+".new", vfs.WriteCategoryUnspecified)
+// raiseFormat keeps older releases from opening what this one is about to write.
+func (j *Journal) raiseFormat(version int) error {
+	if version == FormatVersion {
+		return nil
+	}
+	return writeFormat(j.fs, j.dir, FormatVersion)
+}
+
+func writeFormat(fsys vfs.FS, dir string, version int) error {
+	path := fsys.PathJoin(dir, formatFile)
+	f, err := fsys.Create(path+".new", vfs.WriteCategoryUnspecified)
 	if err != nil {
 		return err
 	}
-	_, err = fmt.Fprintln(f, FormatVersion)
+	_, err = fmt.Fprintln(f, version)
 	if err := errors.Join(err, f.Sync(), f.Close()); err != nil {
 		return err
 	}
-	if err := j.fs.Rename(path+".new", path); err != nil {
+	if err := fsys.Rename(path+".new", path); err != nil {
 		return err
 	}
-	return syncFolder(j.fs, j.dir)
+	return pebbledb.SyncFolder(fsys, dir)
 }
 
 // held lists the folders that this process has locked, since a record lock does

@@ -13,6 +13,7 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/bloom"
 	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/troupe/troupe/internal/pebbledb"
 	"go.uber.org/zap"
 )
 
@@ -47,16 +48,19 @@ type Options struct {
 	// OnFailure is called once, with the first failed write. The default ends
 	// the process, because Pebble cannot go on after one.
 	OnFailure func(error)
+	// OnDamage is called whenever a read meets a damaged block. The default logs it.
+	OnDamage func(file string)
 }
 
 // Journal is an open data folder. It is safe for concurrent use.
 type Journal struct {
-	db        *pebble.DB
+	db        *pebbledb.DB
 	fs        vfs.FS
 	dir       string
 	lock      io.Closer
 	log       *zap.Logger
 	onFailure func(error)
+	onDamage  func(file string)
 	exits     bool
 
 	failure  atomic.Pointer[error]
@@ -67,14 +71,15 @@ type Journal struct {
 	users   sync.WaitGroup
 	streams map[string]*stream
 
-	erased      chan string
-	stopReclaim context.CancelFunc
+	erased     chan string
+	stopChores context.CancelFunc
 }
 
-// Open opens the data folder dir, and creates it if need be.
+// Open opens the data folder dir, and creates it if need be. It refuses with
+// [ErrCorrupt] one that may lack acknowledged writes, which is for [Repair].
 func Open(dir string, o Options) (*Journal, error) {
 	j := &Journal{
-		fs: o.FS, dir: dir, log: o.Logger, onFailure: o.OnFailure,
+		fs: o.FS, dir: dir, log: o.Logger, onFailure: o.OnFailure, onDamage: o.OnDamage,
 		streams: map[string]*stream{},
 		erased:  make(chan string, maxReclaimBacklog),
 	}
@@ -84,18 +89,40 @@ func Open(dir string, o Options) (*Journal, error) {
 	if j.onFailure == nil {
 		j.onFailure, j.exits = exit, true
 	}
-	if err := j.claimFolder(); err != nil {
+	if j.onDamage == nil {
+		j.onDamage = func(file string) {
+			j.log.Error("a part of the journal cannot be read: stop the host, and run `troupe repair`", zap.String("file", file))
+		}
+	}
+	version, err := j.claimFolder()
+	if err != nil {
 		return nil, err
 	}
-	db, err := pebble.Open(j.fs.PathJoin(dir, journalFolder), j.pebbleOptions())
-	if err != nil {
-		return nil, errors.Join(fmt.Errorf("open the journal in %s: %w", dir, err), j.lock.Close())
+	if err := j.openStore(version); err != nil {
+		return nil, errors.Join(err, j.lock.Close())
 	}
-	j.db = db
 	ctx, cancel := context.WithCancel(context.Background())
-	j.stopReclaim = cancel
+	j.stopChores = cancel
 	j.users.Go(func() { j.reclaim(ctx) })
+	j.users.Go(func() { j.keepReserve(ctx) })
 	return j, nil
+}
+
+func (j *Journal) openStore(version int) (err error) {
+	j.releaseReserve()
+	j.db, err = pebbledb.Open(j.fs.PathJoin(j.dir, journalFolder), j.pebbleOptions())
+	if damage, ok := errors.AsType[*pebbledb.DamageError](err); ok {
+		return fmt.Errorf("%w in %s: %w. It may lack acknowledged writes, so nothing was started or changed. "+
+			"Run `troupe repair --data %[2]s`, or restore a backup", ErrCorrupt, j.dir, damage)
+	}
+	if err != nil {
+		return fmt.Errorf("open the journal in %s: %w", j.dir, err)
+	}
+	if err := j.raiseFormat(version); err != nil {
+		return errors.Join(err, j.db.Close())
+	}
+	j.fillReserve()
+	return nil
 }
 
 func (j *Journal) pebbleOptions() *pebble.Options {
@@ -118,10 +145,14 @@ func (j *Journal) pebbleOptions() *pebble.Options {
 			j.fail(info.Err)
 		}
 	}}
-	// By default this is fatal. A damaged block fails only the reads that need it.
-	o.EventListener.DataCorruption = func(info pebble.DataCorruptionInfo) {
-		j.log.Error("a part of the journal cannot be read: run `troupe verify`", zap.String("file", info.Path))
+	// Pebble would repeat the flush for ever, and writes would hang.
+	o.EventListener.FlushEnd = func(info pebble.FlushInfo) {
+		if pebbledb.IsDiskError(info.Err) {
+			j.fail(info.Err)
+		}
 	}
+	// By default this is fatal. A damaged block fails only the reads that need it.
+	o.EventListener.DataCorruption = func(info pebble.DataCorruptionInfo) { j.onDamage(info.Path) }
 	o.Levels[0].FilterPolicy = bloom.FilterPolicy(10)
 	o.Levels[0].BlockSize = 16 << 10
 	return o
@@ -136,7 +167,7 @@ func (j *Journal) Close() error {
 	if wasClosed {
 		return nil
 	}
-	j.stopReclaim()
+	j.stopChores()
 	j.users.Wait()
 	if err := j.Err(); err != nil {
 		// Pebble's Close can hang after a failed write.
@@ -157,6 +188,20 @@ func (j *Journal) Err() error {
 		return *err
 	}
 	return nil
+}
+
+// CheckFiles returns the damage for which the next [Open] would refuse the folder.
+// The open journal is not harmed by it, since it has those writes in memory.
+func (j *Journal) CheckFiles() (problems []string, err error) {
+	if err := j.enter(); err != nil {
+		return nil, err
+	}
+	defer j.users.Done()
+	faults, err := j.db.Check()
+	for _, fault := range faults {
+		problems = append(problems, fault.Problem)
+	}
+	return problems, err
 }
 
 // FreeBytes returns the space that is left on the journal's disk.

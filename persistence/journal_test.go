@@ -129,7 +129,7 @@ func TestReplayChecksWhatAppendChecked(t *testing.T) {
 			for seq := range uint64(3) {
 				must(t, j.Append(commit("s", 5, seq, "x")))
 			}
-			must(t, damage(j.db))
+			must(t, damage(j.db.DB))
 			wantErr(t, j.Replay("s", 0, func(uint64, []byte) bool { return true }), ErrCorrupt)
 		})
 	}

@@ -91,7 +91,7 @@ func named(err error) error {
 		return nil
 	}
 	if info := pebble.ExtractDataCorruptionInfo(err); info != nil {
-		return fmt.Errorf("%w: a part of %s cannot be read", ErrCorrupt, info.Path)
+		return fmt.Errorf("%w: a part of %s cannot be read (see `troupe repair`)", ErrCorrupt, info.Path)
 	}
 	return err
 }

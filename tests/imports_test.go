@@ -37,7 +37,7 @@ var bans = []ban{
 		reason: "the core knows nothing of HTTP, actors or disks",
 	},
 	{
-		from: "~/persistence(/.*)?", to: "~/.*", exceptTo: "~/persistence/.*|~/internal/diskhook", deep: true,
+		from: "~/persistence(/.*)?", to: "~/.*", exceptTo: "~/persistence/.*|~/internal/(diskhook|pebbledb)", deep: true,
 		reason: "the journal knows nothing of agents",
 	},
 	{

@@ -23,10 +23,12 @@ import (
 	"syscall"
 
 	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/vfs"
 	"go.uber.org/zap"
 
 	"github.com/troupe/troupe/internal/atomicfile"
 	"github.com/troupe/troupe/internal/connlimit"
+	"github.com/troupe/troupe/internal/pebbledb"
 )
 
 // FormatVersion covers the keys below, and their values, which are JSON.
@@ -51,14 +53,51 @@ var ErrLocked = errors.New("another relay has the folder")
 
 // Store is an open folder.
 type Store struct {
-	db   *pebble.DB
+	db   *pebbledb.DB
 	lock *os.File
 	// users orders the changes to users and tokens.
 	users sync.Mutex
 }
 
-// Open opens the folder dir, and creates it if need be.
+// Open opens the folder dir, and creates it if need be. It refuses one that may lack
+// writes which were synced, such as a token's revocation.
 func Open(dir string, log *zap.Logger) (*Store, error) {
+	s, err := claim(dir)
+	if err != nil {
+		return nil, err
+	}
+	s.db, err = openPebble(dir, log)
+	if damage, ok := errors.AsType[*pebbledb.DamageError](err); ok {
+		err = fmt.Errorf("it is damaged: %w. Run `troupe relay repair --data %s`", damage, filepath.Dir(dir))
+	}
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("open the relay's store in %s: %w", dir, err), s.unlock())
+	}
+	return s, nil
+}
+
+func openPebble(dir string, log *zap.Logger) (*pebbledb.DB, error) {
+	return pebbledb.Open(filepath.Join(dir, pebbleFolder), &pebble.Options{
+		FS:                 vfs.Default,
+		MaxOpenFiles:       connlimit.Own().Store,
+		Logger:             pebbleLogger{log.Sugar()},
+		FormatMajorVersion: pebble.FormatValueSeparation,
+		EventListener: &pebble.EventListener{
+			// Pebble would repeat the flush for ever, and writes would hang.
+			FlushEnd: func(info pebble.FlushInfo) {
+				if pebbledb.IsDiskError(info.Err) {
+					log.Fatal("the relay's store cannot write", zap.Error(info.Err))
+				}
+			},
+			DataCorruption: func(info pebble.DataCorruptionInfo) {
+				log.Error("a part of the relay's store cannot be read: stop the relay, and run `troupe relay repair`", zap.String("file", info.Path))
+			},
+		},
+	})
+}
+
+// claim returns a store that has the folder's lock, and is not open yet.
+func claim(dir string) (*Store, error) {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, fmt.Errorf("create the relay's folder: %w", err)
 	}
@@ -76,14 +115,6 @@ func Open(dir string, log *zap.Logger) (*Store, error) {
 	if err := checkFormat(dir); err != nil {
 		return nil, errors.Join(err, s.unlock())
 	}
-	s.db, err = pebble.Open(filepath.Join(dir, pebbleFolder), &pebble.Options{
-		Logger:             pebbleLogger{log.Sugar()},
-		FormatMajorVersion: pebble.FormatValueSeparation,
-		MaxOpenFiles:       connlimit.Own().Store,
-	})
-	if err != nil {
-		return nil, errors.Join(fmt.Errorf("open the relay's store in %s: %w", dir, err), s.unlock())
-	}
 	return s, nil
 }
 
@@ -99,11 +130,18 @@ func checkFormat(dir string) error {
 	path := filepath.Join(dir, formatFile)
 	text, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
-		if _, err := os.Stat(filepath.Join(dir, pebbleFolder)); err == nil {
+		store := filepath.Join(dir, pebbleFolder)
+		if pebbledb.HasFiles(vfs.Default, store) {
 			return fmt.Errorf("%s is missing", path)
 		}
-		// Pebble syncs the folder, when it creates its own there.
-		return atomicfile.Write(path, fmt.Appendln(nil, FormatVersion), 0o666)
+		// The store's folder comes first, so that a format without it means damage.
+		if err := errors.Join(os.MkdirAll(store, 0o700), pebbledb.SyncFolder(vfs.Default, dir)); err != nil {
+			return err
+		}
+		if err := atomicfile.Write(path, fmt.Appendln(nil, FormatVersion), 0o666); err != nil {
+			return err
+		}
+		return pebbledb.SyncFolder(vfs.Default, dir)
 	}
 	if err != nil {
 		return err
