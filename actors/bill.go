@@ -28,15 +28,13 @@ func (c *coordinator) bill(e lifecycle.Bill) {
 		defer giveUp()
 		defer context.AfterFunc(h.life, giveUp)()
 		for first := true; ; first = false {
-			accounts, err := h.post(ctx, &info, e.Charges)
-			if err == nil && h.hasDayBudget() {
-				var today session.Account
-				today, err = h.DayBudget(ctx)
-				accounts = append(accounts, today)
+			billed, err := h.post(ctx, &info, e.Charges)
+			if err == nil {
+				err = h.readToday(ctx, &billed)
 			}
 			switch {
 			case err == nil:
-				return lifecycle.Billed{Charges: e.Charges, Accounts: accounts}
+				return billed
 			case h.leaving() || !h.sleep(patience, appendRetryDelay):
 				return nil // The session is in the recovery index for this.
 			case first:
@@ -59,21 +57,40 @@ func (c *coordinator) billed(report any) {
 
 // post gives a session's charges to their days and to its ancestors, and returns the
 // ancestors' accounts. It can be repeated, since each takes a charge only once.
-func (h *Host) post(ctx context.Context, info *session.Info, charges []session.Charged) (accounts []session.Account, err error) {
+func (h *Host) post(ctx context.Context, info *session.Info, charges []session.Charged) (lifecycle.Billed, error) {
+	billed := lifecycle.Billed{Charges: charges}
 	if err := h.days.Post(info.ID, charges); err != nil {
-		return nil, err
+		return billed, err
 	}
-	for ancestor := info.Parent; len(accounts) < info.Depth && ancestor != ""; {
+	for ancestor := info.Parent; len(billed.Accounts) < info.Depth && ancestor != ""; {
 		taken, err := ask[chargesTaken](ctx, h, ancestor, chargeOp{From: info.ID, Charges: charges})
-		if errors.Is(err, session.ErrNotFound) || errors.Is(err, persistence.ErrCorrupt) {
+		if errors.Is(err, persistence.ErrCorrupt) {
+			billed.Damaged = &session.Account{Session: ancestor}
+			break
+		}
+		if errors.Is(err, session.ErrNotFound) {
 			break // Nobody could raise its budget, or will ever take the charges.
 		}
 		if err != nil {
-			return nil, err
+			return billed, err
 		}
-		accounts, ancestor = append(accounts, taken.Account), taken.Parent
+		billed.Accounts, ancestor = append(billed.Accounts, taken.Account), taken.Parent
 	}
-	return accounts, nil
+	return billed, nil
+}
+
+// readToday adds the day's account, if the host has a budget for it.
+func (h *Host) readToday(ctx context.Context, billed *lifecycle.Billed) error {
+	if !h.hasDayBudget() {
+		return nil
+	}
+	today, err := h.DayBudget(ctx)
+	if errors.Is(err, persistence.ErrCorrupt) {
+		billed.Damaged = &session.Account{Day: lifecycle.Day(h.now())}
+		return nil
+	}
+	billed.Accounts = append(billed.Accounts, today)
+	return err
 }
 
 type chargeOp lifecycle.TakeCharges
@@ -103,6 +120,6 @@ func (h *Host) mayGoOn(sweep int) func(*session.Paused) bool {
 			return p != nil && sweep%thoroughSweeps == 0
 		}
 		account, err := today()
-		return err == nil && (account.Day != p.Day || account.Budget != p.Budget)
+		return err == nil && (p.Limit == session.DamageLimit || account.Day != p.Day || account.Budget != p.Budget)
 	}
 }

@@ -169,6 +169,9 @@ func (h *Host) SetDayBudget(_ context.Context, b *session.Budget) error {
 		return errClosing
 	}
 	defer h.dayBudgetChanged() // An append that has failed may have landed.
+	if err := h.days.Restart(lifecycle.Day(h.now())); err != nil {
+		return err
+	}
 	return h.days.SetBudget(b)
 }
 

@@ -76,7 +76,7 @@ func (m *mirror) keep(id string, parts openParts) {
 
 func (m *mirror) Committed(change seam.Change) {
 	h, id := m.host, change.Stream
-	if id == store.BudgetStream {
+	if store.IsBudgetStream(id) {
 		h.dayBudgetChanged()
 	}
 	if !ids.Valid("ses", id) || !h.hub.heard(id) {

@@ -44,6 +44,23 @@ func TestAFullDisk(t *testing.T) {
 		s.Prompt("Go.")
 		s.Tells("user: Go. | Done. | succeeded")
 	})
+	t.Run("serves reads and deletes after a crash", func(t *testing.T) {
+		site, fill, _ := siteOnSmallDisk(t)
+		host := site.Serve()
+		kept, large := site.NewSession(), site.NewSession()
+		kept.Call(http.StatusOK, "POST", "/prompt", rig.Object{"id": "msg_kept", "text": "Kept.", "resume": false})
+		storeNoise(large, rig.Object{"resume": false})
+		host.Kill()
+		fill()
+		host = site.Serve()
+		rig.Contains(t, kept.Call(http.StatusOK, "GET", "/inbox", nil).Raw, "msg_kept")
+		large.Call(http.StatusNoContent, "DELETE", "", nil)
+		rig.Contains(t, kept.Call(http.StatusServiceUnavailable, "POST", "/prompt", rig.Object{"text": "Refused."}).Raw, "disk")
+
+		host.Kill()
+		fill() // The reserve is gone now.
+		rig.Contains(t, site.Troupe("serve").Exits(1).Stderr(), "no space left")
+	})
 	t.Run("loses nothing to a failed write", func(t *testing.T) {
 		site, fill, free := siteOnSmallDisk(t)
 		site.Config["limits"] = rig.Object{"min_free_bytes": 0}

@@ -29,6 +29,8 @@ const (
 	TokenLimit Limit = "tokens"
 	StepLimit  Limit = "steps"
 	TimeLimit  Limit = "time"
+	// DamageLimit pauses work whose budget cannot be read.
+	DamageLimit Limit = "damage"
 )
 
 // Account is a budget and what has been spent of it: by Session with all its

@@ -83,6 +83,9 @@ func newBudgetFlags(cmd *cobra.Command) *budgetFlags {
 
 // apply changes the limits that the flags name, keeps the others, and shows the account.
 func (f *budgetFlags) apply(v *visit, get func() (session.Account, error), set func(*session.Budget) (session.Account, error)) error {
+	if f.reset { // This reads nothing first, so that it can replace a damaged budget.
+		get = func() (session.Account, error) { return set(nil) }
+	}
 	account, err := get()
 	if err != nil {
 		return err
@@ -100,10 +103,7 @@ func (f *budgetFlags) apply(v *visit, get func() (session.Account, error), set f
 	if f.changed("time") {
 		b.TimeMs = (f.time + time.Millisecond - 1).Milliseconds() // Rounding down could make it no limit.
 	}
-	switch {
-	case f.reset:
-		account, err = set(nil)
-	case f.changed("cost") || f.changed("tokens") || f.changed("steps") || f.changed("time"):
+	if f.changed("cost") || f.changed("tokens") || f.changed("steps") || f.changed("time") {
 		account, err = set(&b)
 	}
 	if err != nil {

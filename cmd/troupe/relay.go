@@ -57,6 +57,7 @@ manage its users, whether or not it is running.`,
 	cmd.Flags().Uint16Var(&port, "port", defaultRelayPort, "the `port` to listen on; 0 picks a free one")
 	logLevel := choiceFlag(cmd, "log-level", "info", "the least that a running relay logs", "debug", "info", "warn", "error")
 	cmd.AddCommand(newIssueCommand(&folder), newRevokeCommand(&folder), newOrgsCommand(&folder), newUsersCommand(&folder))
+	cmd.AddCommand(newRelayRepairCommand(&folder))
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		level, err := zapcore.ParseLevel(logLevel.value)

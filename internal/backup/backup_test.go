@@ -168,3 +168,23 @@ func TestNoHostStartsOnHalfARestore(t *testing.T) {
 	_, err = persistence.Open(dir, persistence.Options{})
 	wantErr(t, err, "an unfinished restore")
 }
+
+func TestABackupThatLacksASessionKeepsTheOneBefore(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "backup")
+	lost := []Damage{{Stream: "ses_1", Lost: true}}
+	for i, damaged := range [][]Damage{nil, nil, lost, lost} {
+		var content bytes.Buffer
+		err := NewWriter(&content).End(Report{Sessions: i, Damaged: damaged})
+		if err == nil {
+			_, err = Save(&content, path, quiet)
+		}
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+	for file, want := range map[string]int{path: 3, path + EarlierSuffix: 1} {
+		if r, err := Check(t.Context(), file, quiet); err != nil || r.Sessions != want {
+			t.Errorf("%s is backup %d, want %d: %v", file, r.Sessions, want, err)
+		}
+	}
+}

@@ -8,8 +8,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -147,13 +149,32 @@ func Save(from io.Reader, path string, progress func(Progress)) (Report, error) 
 		}
 		return nil
 	})
-	if err = errors.Join(err, syncAndClose(draft, nil)); err == nil {
+	err = errors.Join(err, syncAndClose(draft, nil))
+	if err == nil && slices.ContainsFunc(report.Damaged, func(d Damage) bool { return d.Lost }) {
+		err = keepEarlier(path)
+	}
+	if err == nil {
 		err = os.Rename(draft.Name(), path)
 	}
 	if err != nil {
 		return Report{}, fmt.Errorf("%s was not written: %w", path, err)
 	}
 	return report, syncAndClose(os.Open(filepath.Dir(path)))
+}
+
+// EarlierSuffix names the backup that a damaged host's would have replaced.
+const EarlierSuffix = ".before-damage"
+
+// keepEarlier saves what may be the only copy of a lost session. One that was saved
+// before stays, since the backups after it lack that session too.
+func keepEarlier(path string) error {
+	if _, err := os.Lstat(path + EarlierSuffix); err == nil {
+		return nil
+	}
+	if err := os.Rename(path, path+EarlierSuffix); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return nil
 }
 
 func syncAndClose(f *os.File, err error) error {

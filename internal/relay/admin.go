@@ -1,6 +1,7 @@
 package relay
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -28,8 +29,9 @@ const (
 
 // The records of the relay's store.
 type (
-	User  = store.User
-	Token = store.Token
+	User     = store.User
+	Token    = store.Token
+	Repaired = store.Repaired
 )
 
 // Admin manages the users of the relay in a data folder. If that relay runs, the
@@ -59,6 +61,14 @@ func (a Admin) SetOrgs(user string, orgs []string) error {
 func (a Admin) List() ([]User, []Token, error) {
 	r, err := a.give(order{Verb: "list"})
 	return r.Users, r.Tokens, err
+}
+
+// Repair salvages a damaged store. The relay must not be running.
+func (a Admin) Repair(ctx context.Context) (Repaired, error) {
+	if _, err := os.Stat(folder(a.DataDir)); err != nil {
+		return Repaired{}, fmt.Errorf("%s has no relay's store: %w", a.DataDir, err)
+	}
+	return store.Repair(ctx, folder(a.DataDir))
 }
 
 type order struct {

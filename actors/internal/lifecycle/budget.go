@@ -53,6 +53,10 @@ func (d *decision) affords() bool {
 		d.wantsReading = true
 		return false
 	}
+	if shared && d.reading.Damaged != nil {
+		d.wantsReading = d.pauseFor(session.Paused{Limit: session.DamageLimit, Account: *d.reading.Damaged})
+		return false
+	}
 	accounts := []session.Account{d.Account(d.env.Policy)}
 	if shared {
 		accounts = append(accounts, d.reading.Accounts...)
@@ -82,6 +86,9 @@ func (d *decision) pauseFor(p session.Paused) bool {
 
 // ExplainPause says why a session is paused, and what lets it go on.
 func ExplainPause(p *session.Paused) (reason, next string) {
+	if p.Limit == session.DamageLimit {
+		return explainDamage(p)
+	}
 	show := func(s session.Spend) string {
 		switch p.Limit {
 		case session.CostLimit:
@@ -100,4 +107,13 @@ func ExplainPause(p *session.Paused) (reason, next string) {
 	}
 	return "Paused: the budget of " + p.Session + " " + figures,
 		fmt.Sprintf("Raise it with `troupe session budget %s --%s LIMIT`, or interrupt the session.", p.Session, p.Limit)
+}
+
+func explainDamage(p *session.Paused) (reason, next string) {
+	if p.Day != "" {
+		return "Paused: the day's budget or its spend is damaged, so nobody can tell whether there is room.",
+			"Run `troupe budget --reset`, and set any limits again. If that fails, stop the host and run `troupe repair`."
+	}
+	return fmt.Sprintf("Paused: %s is damaged, so nobody can tell whether its budget has room.", p.Session),
+		"Interrupt this session, or stop the host and run `troupe repair`."
 }

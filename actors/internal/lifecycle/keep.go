@@ -19,24 +19,30 @@ func (s *State) Expired(before session.Millis) bool {
 	return s.Last < before && !s.UnderWay() && s.Hold == nil && len(s.Inbox) == 0 && !s.Seeding
 }
 
-// Freeze is decided for a backup's copy of a session, never for the session. The
-// original goes on, so whatever the copy would do next may have been done already.
+// Freeze is decided for a copy of a session in a backup or a repaired journal. The
+// original has gone on, so whatever the copy would do next may have been done already.
 // It leaves nothing [State.UnderWay], and no process for a recovery to end.
-type Freeze struct{}
+type Freeze struct{ Repair bool }
 
-func (Freeze) decide(d *decision) error {
+func (c Freeze) decide(d *decision) error {
 	if !d.UnderWay() {
 		return nil
 	}
-	reason := fmt.Sprintf("The session was restored from a backup of %s, when work was under way. That work may have gone on.",
-		d.env.Now.Time().UTC().Format(time.RFC3339))
+	origin, description := "restored from a backup of", "Restored from a backup"
+	cause := "the session was restored from a backup that was taken before the call ended"
+	if c.Repair {
+		origin, description = "salvaged from a damaged journal at", "Salvaged from a damaged journal"
+		cause = "the session was salvaged from a damaged journal, which does not show how the call ended"
+	}
+	reason := fmt.Sprintf("The session was %s %s, when work was under way. That work may have gone on.",
+		origin, d.env.Now.Time().UTC().Format(time.RFC3339))
 	f := failure(session.FailureUnknown, "%s", reason)
 	if d.Reverting != nil {
 		d.emit(session.RevertEnded{Revert: d.Reverting.Revert, Failure: f})
 	}
 	d.abandonStep(f, d.Step() != nil && d.Step().Streamed == nil, func(Call) session.Result {
-		return failed(session.FailureUnknown, "The outcome of this call is unknown: the session was restored from a backup "+
-			"that was taken before the call ended. It was not run again. Check its effects before you repeat it.")
+		return failed(session.FailureUnknown, "The outcome of this call is unknown: %s. "+
+			"It was not run again. Check its effects before you repeat it.", cause)
 	})
 	d.releaseChildren(true)
 	for len(d.Jobs) > 0 {
@@ -44,7 +50,7 @@ func (Freeze) decide(d *decision) error {
 	}
 	d.notify(session.Input{
 		Text:        reason + " This history does not show what was done afterwards, so check before you do anything that has effects.",
-		Description: "Restored from a backup",
+		Description: description,
 	}, false)
 	switch {
 	case d.Hold == nil:

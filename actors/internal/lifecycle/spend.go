@@ -160,6 +160,8 @@ type Billed struct {
 	Charges []session.Charged
 	// Accounts are the ancestors', nearest first, and then today's.
 	Accounts []session.Account
+	// Damaged names an account that cannot be read, and so has no known room.
+	Damaged *session.Account
 }
 
 func (c Billed) decide(d *decision) error {

@@ -1,15 +1,11 @@
 package store
 
 import (
-	"cmp"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"slices"
-	"sync"
 
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/persistence"
 )
 
 const (
@@ -19,13 +15,10 @@ const (
 	approvalsStream = "approvals"
 )
 
-// Approvals are the saved approvals of all projects: a stream of their own,
+// Approvals are the saved approvals of all projects: a rolling log of their own,
 // behind the same seam as the sessions. They are safe for concurrent use.
 type Approvals struct {
-	journal Journal
-
-	mu    sync.Mutex
-	next  uint64
+	log   rolling
 	saved []session.Approval
 }
 
@@ -35,18 +28,18 @@ type approvalRecord struct {
 }
 
 // NewApprovals returns the approvals in j.
-func NewApprovals(j Journal) *Approvals { return &Approvals{journal: j} }
+func NewApprovals(j Journal) *Approvals {
+	a := &Approvals{}
+	a.log = rolling{journal: j, name: approvalsStream, state: a}
+	return a
+}
 
 // List returns a project's approvals, or all of them if project is empty.
-func (a *Approvals) List(project string) ([]session.Approval, error) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if err := a.catchUp(); err != nil {
-		return nil, err
-	}
-	return slices.DeleteFunc(slices.Clone(a.saved), func(s session.Approval) bool {
+func (a *Approvals) List(project string) (saved []session.Approval, err error) {
+	err = a.log.read(func(bool) { saved = slices.Clone(a.saved) })
+	return slices.DeleteFunc(saved, func(s session.Approval) bool {
 		return project != "" && s.Project != project
-	}), nil
+	}), err
 }
 
 // Add saves those of the approvals that are new.
@@ -79,59 +72,35 @@ func (a *Approvals) Remove(id string) error {
 	})
 }
 
-// write appends what plan makes of the saved approvals, and plans again if
-// another node has got in first.
 func (a *Approvals) write(plan func() ([]approvalRecord, error)) error {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	for try := 1; ; try++ {
-		if err := a.catchUp(); err != nil {
-			return err
-		}
+	return a.log.write(func() ([][]byte, error) {
 		records, err := plan()
-		if err == nil {
-			err = a.append(records)
+		if err != nil {
+			return nil, err
 		}
-		if try == maxConflicts || !errors.Is(err, persistence.ErrSequence) {
-			return err
-		}
-	}
+		return marshalEach(records)
+	})
 }
 
-// append leaves the cache to the next catchUp, which also resolves any doubt.
-func (a *Approvals) append(records []approvalRecord) error {
-	if len(records) == 0 {
-		return nil
+func (a *Approvals) reset() { a.saved = nil }
+
+func (a *Approvals) apply(record []byte) error {
+	var r approvalRecord
+	if err := json.Unmarshal(record, &r); err != nil {
+		return err
 	}
-	c := &persistence.Commit{Stream: approvalsStream, Seq: a.next}
-	for _, r := range records {
-		text, err := json.Marshal(r)
-		if err != nil {
-			return err
-		}
-		c.Records = append(c.Records, text)
-	}
-	if err := a.journal.Append(c); err != nil {
-		return fmt.Errorf("%w: cannot save approvals: %w", session.ErrUnavailable, err)
+	if r.Add != nil {
+		a.saved = append(a.saved, *r.Add)
+	} else {
+		a.saved = slices.DeleteFunc(a.saved, func(s session.Approval) bool { return s.ID == r.Remove })
 	}
 	return nil
 }
 
-func (a *Approvals) catchUp() error {
-	var failed error
-	err := a.journal.Replay(approvalsStream, a.next, func(seq uint64, text []byte) bool {
-		var r approvalRecord
-		if err := json.Unmarshal(text, &r); err != nil {
-			failed = fmt.Errorf("%w: approval %d: %w", persistence.ErrCorrupt, seq, err)
-			return false
-		}
-		if r.Add != nil {
-			a.saved = append(a.saved, *r.Add)
-		} else {
-			a.saved = slices.DeleteFunc(a.saved, func(s session.Approval) bool { return s.ID == r.Remove })
-		}
-		a.next = seq + 1
-		return true
-	})
-	return readError("", cmp.Or(err, failed))
+func (a *Approvals) records() ([][]byte, error) {
+	records := make([]approvalRecord, len(a.saved))
+	for i := range a.saved {
+		records[i].Add = &a.saved[i]
+	}
+	return marshalEach(records)
 }

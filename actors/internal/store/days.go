@@ -8,19 +8,22 @@ import (
 	"math"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/persistence"
 )
 
 const (
-	// BudgetStream holds the host's budgets for a day. The last one counts.
-	BudgetStream = "budget"
 	// dayPrefix and a date name the stream of that day's charges.
 	dayPrefix = "spend-"
 
 	// maxPostings bounds the charges that share one append.
 	maxPostings = 256
+	// Only today's charges are read. Those of keptDays more are kept, for clocks that jump.
+	keptDays = 7
+	// maxExpiredDays bounds how far back the first charge of a day looks for old days.
+	maxExpiredDays = 400
 )
 
 // Days holds the host's budget for a day, and what each day has cost. These are
@@ -29,6 +32,7 @@ const (
 // concurrent use.
 type Days struct {
 	journal Journal
+	budget  *dayBudget
 
 	// Whoever holds writing serves the queue, so that callers share an append.
 	writing sync.Mutex
@@ -53,35 +57,61 @@ type dayRecord struct {
 }
 
 // NewDays returns the days in j.
-func NewDays(j Journal) *Days { return &Days{journal: j} }
+func NewDays(j Journal) *Days { return &Days{journal: j, budget: newDayBudget(j)} }
 
-// Budget returns the one that has been set, or nil.
-func (d *Days) Budget() (*session.Budget, error) {
-	set, _, err := lastRecord[session.BudgetSet](d.journal, BudgetStream)
-	return set.Budget, err
+// Spent returns a day's total. One that is lost gives [persistence.ErrCorrupt].
+func (d *Days) Spent(day string) (session.Spend, error) {
+	last, _, err := lastRecord[dayRecord](d.journal, dayPrefix+day)
+	if errors.Is(err, persistence.ErrErased) {
+		return session.Spend{}, errLost("the spend of " + day)
+	}
+	return last.Total, readError("", err)
 }
 
-// SetBudget replaces the budget. Nil takes it away.
-func (d *Days) SetBudget(b *session.Budget) error {
-	record, err := json.Marshal(session.BudgetSet{Budget: b})
-	if err != nil {
-		return fmt.Errorf("%w: %w", session.ErrInvalid, err)
-	}
-	d.writing.Lock()
-	defer d.writing.Unlock()
+// Restart counts a day from nothing if its total is lost.
+func (d *Days) Restart(day string) error {
 	return contend(func() error {
-		head, err := d.journal.Head(BudgetStream)
+		_, _, err := lastRecord[dayRecord](d.journal, dayPrefix+day)
+		if !errors.Is(err, persistence.ErrErased) && !errors.Is(err, persistence.ErrCorrupt) {
+			return err
+		}
+		head, err := d.journal.Head(dayPrefix + day)
 		if err != nil {
 			return err
 		}
-		return d.journal.Append(&persistence.Commit{Stream: BudgetStream, Seq: head.Next, Records: [][]byte{record}})
+		return d.journal.Append(&persistence.Commit{
+			Stream: dayPrefix + day, Epoch: head.Epoch + 1, Seq: head.Next, Records: [][]byte{[]byte("{}")}, Revive: true,
+		})
 	})
 }
 
-// Spent returns a day's total.
-func (d *Days) Spent(day string) (session.Spend, error) {
-	last, _, err := lastRecord[dayRecord](d.journal, dayPrefix+day)
-	return last.Total, err
+// expire erases the days that are over keptDays before today, oldest first. So the
+// search for them can stop at a day that is erased already.
+func (d *Days) expire(today string) error {
+	date, err := time.Parse(time.DateOnly, today)
+	if err != nil {
+		return err
+	}
+	var old []persistence.Commit
+	for back := range maxExpiredDays {
+		stream := dayPrefix + date.AddDate(0, 0, -keptDays-1-back).Format(time.DateOnly)
+		head, err := d.journal.Head(stream)
+		if err != nil {
+			return err
+		}
+		if head.Erased {
+			break
+		}
+		if head.Next > 0 {
+			old = append(old, persistence.Commit{Stream: stream, Epoch: head.Epoch})
+		}
+	}
+	for _, day := range slices.Backward(old) {
+		if err := d.journal.Erase(day.Stream, day.Epoch); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // Post adds those of a session's charges that name a day and are new to it.
@@ -133,8 +163,14 @@ func (d *Days) nextBatch() []*posting {
 func (d *Days) append(batch []*posting) error {
 	c := &persistence.Commit{Stream: dayPrefix + batch[0].charge.Day}
 	last, next, err := lastRecord[dayRecord](d.journal, c.Stream)
+	if errors.Is(err, persistence.ErrErased) || errors.Is(err, persistence.ErrCorrupt) {
+		return nil // The day is long over, or its total is lost and Spent says so.
+	}
 	if err != nil {
 		return err
+	}
+	if next == 0 {
+		_ = d.expire(batch[0].charge.Day) // The next day's first charge tries again.
 	}
 	// In a cluster each look costs a round of the log, which those side by side share.
 	known, errs := make([]bool, len(batch)), make([]error, len(batch))
@@ -158,6 +194,14 @@ func (d *Days) append(batch []*posting) error {
 	if err := cmp.Or(errs...); err != nil || len(c.Records) == 0 {
 		return err
 	}
+	if err := d.journal.Append(c); !errors.Is(err, persistence.ErrFenced) {
+		return err
+	}
+	head, err := d.journal.Head(c.Stream) // The day was restarted, which is too rare to ask first.
+	if err != nil {
+		return err
+	}
+	c.Epoch = head.Epoch
 	return d.journal.Append(c)
 }
 
@@ -183,7 +227,7 @@ func lastRecord[T any](j Journal, stream string) (record T, next uint64, err err
 		}
 		return false
 	})
-	return record, next, readError("", cmp.Or(err, failed))
+	return record, next, cmp.Or(err, failed)
 }
 
 // Untaken returns those of a descendant's charges that a session's journal lacks.

@@ -2,18 +2,14 @@ package store
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
-	"sync"
 	"unicode/utf8"
 
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/persistence"
 	"github.com/troupe/troupe/plugin"
 )
 
@@ -22,26 +18,17 @@ const (
 	maxKeyBytes    = 1 << 10
 	maxValueBytes  = 256 << 10
 	maxValuesBytes = 16 << 20
-	// maxConflicts is how often a write is tried while other nodes get in first.
-	maxConflicts = 32
-	// valuesSnapshotEvery bounds the writes that a start has to replay.
-	valuesSnapshotEvery = 256
 )
 
-// Values are a plugin's storage: a stream of their own, which other nodes may
+// valuesPrefix begins no session's id.
+const valuesPrefix = "plugin_"
+
+// Values are a plugin's storage: a rolling log of their own, which other nodes may
 // write too. They implement [plugin.Storage], and are safe for concurrent use.
 type Values struct {
-	journal Journal
-	stream  string
-
-	mu    sync.Mutex
-	state valuesState
-	size  int
-}
-
-type valuesState struct {
-	Next   uint64
-	Values map[string]json.RawMessage
+	log    rolling
+	values map[string]json.RawMessage
+	size   int
 }
 
 // valueRecord sets a key, or without a value removes it.
@@ -52,33 +39,27 @@ type valueRecord struct {
 
 // Values returns the storage of a plugin. Keep it: it caches what it has read.
 func (s *Store) Values(pluginID string) *Values {
-	// No session's id begins like this.
-	return &Values{journal: s.journal, stream: fmt.Sprintf("plugin_%x", pluginID)}
+	v := &Values{}
+	v.log = rolling{journal: s.journal, name: fmt.Sprintf("%s%x", valuesPrefix, pluginID), state: v}
+	return v
 }
 
 // Get returns a key's value, or nil.
-func (v *Values) Get(key string) (json.RawMessage, error) {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	if err := v.catchUp(); err != nil {
-		return nil, err
-	}
-	return bytes.Clone(v.state.Values[key]), nil
+func (v *Values) Get(key string) (value json.RawMessage, err error) {
+	err = v.log.read(func(bool) { value = bytes.Clone(v.values[key]) })
+	return value, err
 }
 
 // Scan returns entries in the order of their keys.
 func (v *Values) Scan(prefix, after string, limit int) (entries []plugin.Entry, err error) {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	if err := v.catchUp(); err != nil {
-		return nil, err
-	}
-	for _, key := range slices.Sorted(maps.Keys(v.state.Values)) {
-		if strings.HasPrefix(key, prefix) && key > after && (limit <= 0 || len(entries) < limit) {
-			entries = append(entries, plugin.Entry{Key: key, Value: bytes.Clone(v.state.Values[key])})
+	err = v.log.read(func(bool) {
+		for _, key := range slices.Sorted(maps.Keys(v.values)) {
+			if strings.HasPrefix(key, prefix) && key > after && (limit <= 0 || len(entries) < limit) {
+				entries = append(entries, plugin.Entry{Key: key, Value: bytes.Clone(v.values[key])})
+			}
 		}
-	}
-	return entries, nil
+	})
+	return entries, err
 }
 
 // Set stores a value.
@@ -95,38 +76,21 @@ func (v *Values) Set(key string, value json.RawMessage) error {
 // Remove deletes a key, if it exists.
 func (v *Values) Remove(key string) error { return v.write(valueRecord{Key: key}) }
 
-// write leaves the cache to the next catchUp, which also resolves any doubt.
 func (v *Values) write(r valueRecord) error {
 	text, err := Marshal(r)
 	if err != nil {
 		return err
 	}
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	for range maxConflicts {
-		if err := v.catchUp(); err != nil {
-			return err
-		}
-		old := v.state.Values[r.Key]
+	return v.log.write(func() ([][]byte, error) {
+		old := v.values[r.Key]
 		if bytes.Equal(old, r.Value) {
-			return nil
+			return nil, nil
 		}
 		if v.size+weigh(r.Key, r.Value)-weigh(r.Key, old) > maxValuesBytes {
-			return fmt.Errorf("%w: a plugin may store %d MiB", session.ErrLimit, maxValuesBytes>>20)
+			return nil, fmt.Errorf("%w: a plugin may store %d MiB", session.ErrLimit, maxValuesBytes>>20)
 		}
-		if next := v.state.Next; next > 0 && next%valuesSnapshotEvery == 0 {
-			snapshot, _ := Marshal(v.state)                  // It came from JSON.
-			_ = v.journal.PutSnapshot(v.stream, 0, snapshot) // It is only a cache.
-		}
-		err = v.journal.Append(&persistence.Commit{Stream: v.stream, Seq: v.state.Next, Records: [][]byte{text}})
-		if !errors.Is(err, persistence.ErrSequence) {
-			break
-		}
-	}
-	if err != nil {
-		return fmt.Errorf("%w: cannot store a plugin's value: %w", session.ErrUnavailable, err)
-	}
-	return nil
+		return [][]byte{text}, nil
+	})
 }
 
 func weigh(key string, value json.RawMessage) int {
@@ -136,38 +100,26 @@ func weigh(key string, value json.RawMessage) int {
 	return len(key) + len(value)
 }
 
-func (v *Values) catchUp() error {
-	head, err := v.journal.Head(v.stream)
-	if err != nil || head.Next <= v.state.Next {
-		return readError("", err)
+func (v *Values) reset() { v.values, v.size = map[string]json.RawMessage{}, 0 }
+
+func (v *Values) apply(record []byte) error {
+	var r valueRecord
+	if err := json.Unmarshal(record, &r); err != nil {
+		return err
 	}
-	if v.state.Values == nil {
-		v.restore(head.Next)
+	v.size += weigh(r.Key, r.Value) - weigh(r.Key, v.values[r.Key])
+	if r.Value == nil {
+		delete(v.values, r.Key)
+	} else {
+		v.values[r.Key] = r.Value
 	}
-	var failed error
-	err = v.journal.Replay(v.stream, v.state.Next, func(seq uint64, text []byte) bool {
-		var r valueRecord
-		if err := json.Unmarshal(text, &r); err != nil {
-			failed = fmt.Errorf("%w: record %d of %s: %w", persistence.ErrCorrupt, seq, v.stream, err)
-			return false
-		}
-		v.size += weigh(r.Key, r.Value) - weigh(r.Key, v.state.Values[r.Key])
-		if v.state.Values[r.Key] = r.Value; r.Value == nil {
-			delete(v.state.Values, r.Key)
-		}
-		v.state.Next = seq + 1
-		return true
-	})
-	return readError("", cmp.Or(err, failed))
+	return nil
 }
 
-// restore begins with the snapshot, if there is a sound one.
-func (v *Values) restore(end uint64) {
-	text, _ := v.journal.Snapshot(v.stream)
-	if json.Unmarshal(text, &v.state) != nil || v.state.Values == nil || v.state.Next > end {
-		v.state = valuesState{Values: map[string]json.RawMessage{}}
+func (v *Values) records() ([][]byte, error) {
+	records := make([]valueRecord, 0, len(v.values))
+	for _, key := range slices.Sorted(maps.Keys(v.values)) {
+		records = append(records, valueRecord{key, v.values[key]})
 	}
-	for key, value := range v.state.Values {
-		v.size += weigh(key, value)
-	}
+	return marshalEach(records)
 }

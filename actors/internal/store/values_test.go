@@ -19,6 +19,9 @@ func TestValuesAreBounded(t *testing.T) {
 	}
 	defer journal.Close()
 	v := New(journal).Values("p")
+	if _, err := v.Get("k"); err != nil {
+		t.Fatal(err)
+	}
 	v.size = maxValuesBytes - 10
 	for _, step := range []struct {
 		key, value string

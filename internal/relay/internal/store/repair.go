@@ -15,7 +15,8 @@ import (
 type Repaired struct {
 	// Problems name the damaged files. Without any, nothing was changed.
 	Problems []string `json:"problems"`
-	// Revoked are the tokens that were left, if writes were lost.
+	// Lost means that writes may be lost. Revoked are the tokens that were left then.
+	Lost    bool    `json:"lost"`
 	Revoked []Token `json:"revoked"`
 	// Kept is the folder that has the damaged store now.
 	Kept string `json:"kept,omitempty"`
@@ -33,17 +34,16 @@ func Repair(ctx context.Context, dir string) (Repaired, error) {
 		if len(faults) == 0 {
 			return "", nil
 		}
-		lost := false
 		for _, fault := range faults {
 			r.Problems = append(r.Problems, fault.Problem)
-			lost = lost || fault.Writes || fault.Keys != nil
+			r.Lost = r.Lost || fault.Writes || fault.Keys != nil
 		}
 		db, err := openPebble(work, zap.NewNop())
 		if err != nil {
 			return "", err
 		}
 		salvaged := &Store{db: db}
-		if lost {
+		if r.Lost {
 			r.Revoked, err = salvaged.revokeAll()
 		}
 		return filepath.Join(work, pebbleFolder), errors.Join(err, salvaged.recount(), db.Close())

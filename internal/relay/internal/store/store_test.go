@@ -80,7 +80,7 @@ func TestEveryFormatCanBeRead(t *testing.T) {
 func TestAnUnknownFormatIsLeftAlone(t *testing.T) {
 	for format, want := range map[string]string{"2\n": "use a newer troupe", "junk": "not a format version", "": "is missing"} {
 		dir := t.TempDir()
-		must(t, os.Mkdir(filepath.Join(dir, pebbleFolder), 0o700))
+		must(t, os.MkdirAll(filepath.Join(dir, pebbleFolder, "content"), 0o700))
 		if format != "" {
 			must(t, os.WriteFile(filepath.Join(dir, formatFile), []byte(format), 0o600))
 		}
@@ -89,7 +89,7 @@ func TestAnUnknownFormatIsLeftAlone(t *testing.T) {
 				t.Errorf("%q: got %v, want %s", format, err, want)
 			}
 		}
-		if files, _ := os.ReadDir(filepath.Join(dir, pebbleFolder)); len(files) > 0 {
+		if files, _ := os.ReadDir(filepath.Join(dir, pebbleFolder)); len(files) > 1 {
 			t.Errorf("%q: the store has %v", format, files)
 		}
 	}

@@ -1,0 +1,131 @@
+package store
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math"
+	"strings"
+	"time"
+
+	"github.com/troupe/troupe/actors/internal/lifecycle"
+	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/ids"
+	"github.com/troupe/troupe/persistence"
+)
+
+// Salvaged is what a repair has made of one stream.
+type Salvaged struct {
+	// Loss says what the stream lacks, or may lack.
+	Loss string
+	// Mended means that its indexes or its state snapshot were wrong.
+	Mended bool
+	// Session is set for a session that has events, and Frozen if it had work under way.
+	Session, Frozen bool
+	// Last is the time of a session's last event.
+	Last session.Millis
+}
+
+// Salvage copies a stream as far as it is whole. A session's copy starts nothing
+// unasked. A stream that restricts work is not left in a state that allows more.
+func Salvage(from *persistence.Salvage, to *persistence.Journal, stream string, env lifecycle.Env) (Salvaged, error) {
+	c := copier{from: from, to: to, stream: stream}
+	if !ids.Valid("ses", stream) {
+		loss, err := c.shared()
+		return Salvaged{Loss: loss}, err
+	}
+	return c.session(env)
+}
+
+type copier struct {
+	from   *persistence.Salvage
+	to     *persistence.Journal
+	stream string
+}
+
+// copy returns cut if the stream goes on beyond a record that is lost or unreadable.
+func (c copier) copy() (a *Audit, cut bool, err error) {
+	a, err = New(c.from.Journal).Audit(c.stream, func(u *persistence.Update) error { return c.to.Mirror(u, nil) })
+	if errors.Is(err, persistence.ErrCorrupt) || errors.Is(err, persistence.ErrSequence) {
+		return a, true, nil
+	}
+	return a, false, err
+}
+
+func (c copier) erase() error {
+	return c.to.Mirror(&persistence.Update{Commit: persistence.Commit{Stream: c.stream}, Erase: true}, nil)
+}
+
+func (c copier) session(env lifecycle.Env) (s Salvaged, err error) {
+	a, cut, err := c.copy()
+	if err != nil {
+		return s, err
+	}
+	s.Mended = len(a.Faults) > 0
+	head, err := c.to.Head(c.stream)
+	if err != nil || head.Erased {
+		return s, err
+	}
+	if head.Next == 0 {
+		if !cut && !c.from.Harmed(c.stream) && !c.from.LostWrites {
+			return s, nil // It has only blobs, from a write that a crash has cut short.
+		}
+		return Salvaged{Loss: "the whole session is lost"}, c.erase()
+	}
+	if cut { // The first audit has stopped in the middle of a commit.
+		if a, err = New(c.to).Audit(c.stream, func(*persistence.Update) error { return nil }); err != nil {
+			return s, err
+		}
+	}
+	s.Session, s.Frozen, s.Last = true, a.State.UnderWay(), a.State.Last
+	if cut {
+		s.Loss = fmt.Sprintf("its events after %s are lost", timeOf(s.Last))
+	} else if c.from.Harmed(c.stream) {
+		s.Loss = fmt.Sprintf("any events after %s are lost", timeOf(s.Last))
+	}
+	last, err := a.Seal(env)
+	if err != nil {
+		return s, err
+	}
+	return s, c.to.Mirror(last, nil)
+}
+
+func timeOf(m session.Millis) string { return m.Time().UTC().Format(time.RFC3339) }
+
+func (c copier) shared() (loss string, err error) {
+	harmed := c.from.Harmed(c.stream) || c.from.Harmed(c.stream+spareSuffix)
+	_, cut, err := c.copy()
+	if err != nil {
+		return "", err
+	}
+	head, err := c.to.Head(c.stream)
+	doubtful := cut || harmed
+	switch {
+	case err != nil || isRolling(c.stream) && strings.HasSuffix(c.stream, spareSuffix):
+		return "", err
+	case c.stream == approvalsStream && (cut || head.Next > 0 && (harmed || c.from.LostWrites)):
+		return "the saved approvals are dropped, since the removal of one may be lost", c.erase()
+	case c.stream == budgetStream && doubtful:
+		return "the day's budget may be lost, so work pauses until `troupe budget --reset`", c.erase()
+	case strings.HasPrefix(c.stream, dayPrefix) && harmed:
+		return "that day's spend may be lost, so its budget pauses work until `troupe budget --reset`", c.erase()
+	case strings.HasPrefix(c.stream, dayPrefix) && cut:
+		return "", c.appendLast(head)
+	case strings.HasPrefix(c.stream, valuesPrefix) && doubtful:
+		return "a plugin's stored values may be out of date or lost", nil
+	case doubtful && !head.Erased:
+		return "its last records may be lost", nil
+	}
+	return "", nil
+}
+
+// appendLast bridges a gap in a day's charges, the last of which has the total.
+func (c copier) appendLast(head persistence.Head) error {
+	var failed error
+	err := c.from.Journal.Rewind(c.stream, math.MaxUint64, func(_ uint64, record []byte) bool {
+		commit := persistence.Commit{Stream: c.stream, Epoch: head.Epoch, Seq: head.Next, Records: [][]byte{record}}
+		failed = c.to.Mirror(&persistence.Update{Commit: commit}, nil)
+		return false
+	})
+	return cmp.Or(err, failed)
+}
