@@ -159,6 +159,7 @@ func (c *call) plan(ctx context.Context) (plan *tool.Plan, err error) {
 	c.saved = c.savedApprovals()
 	env := c.host.tools.envFor(c.owner.Session, c.Call.ID, c.offered.Location, c.runner.tree)
 	env.Agent, env.Message, env.BeforeShell = agent.ID, c.Ticket.Message, shellHook(c.plugins)
+	env.MaxOutput = c.offered.Ceilings.OutputBytes
 	env.Rules, env.Judge, env.Named = c.rules, c.judgeRunning(), skillFolders(c.offered)
 	return workspace.Read(ctx, env.Directory, func() (*tool.Plan, error) { return t.Plan(env, input) })
 }
@@ -170,5 +171,10 @@ func (c *call) finish(result session.Result, err error) lifecycle.CallFinished {
 		result.Failure = &session.Failure{Type: session.FailureTool, Message: err.Error()}
 	}
 	tools := c.host.tools
-	return lifecycle.CallFinished{Ticket: c.Ticket, Result: tool.Limit(redact(tools.secrets, result), tools.env.MaxOutput)}
+	ceilings := c.host.config.Ceilings()
+	if c.offered != nil {
+		ceilings = c.offered.Ceilings
+	}
+	result = tool.LimitLines(redact(tools.secrets, result), ceilings.OutputLines)
+	return lifecycle.CallFinished{Ticket: c.Ticket, Result: tool.Limit(result, ceilings.OutputBytes)}
 }

@@ -30,7 +30,7 @@ func (c *call) delegate(ctx context.Context, d *tool.Delegation) any {
 
 func (c *call) delegation(ctx context.Context, d *tool.Delegation) (work session.Delegated, err error) {
 	info, agent := &c.state.Info, c.offered.Agent(d.Agent)
-	switch limit := c.host.config.Limits.SubagentDepth; {
+	switch limit := c.offered.Ceilings.SubagentDepth; {
 	case info.Depth >= limit:
 		return work, fmt.Errorf("subagents may be nested %d deep, and this session is at that limit; do the work yourself", limit)
 	case agent == nil || agent.Mode == primaryMode && !c.state.Step().Manual:
@@ -43,6 +43,9 @@ func (c *call) delegation(ctx context.Context, d *tool.Delegation) (work session
 	if d.Model != "" {
 		if work.Model, err = config.ParseModel(d.Model); err != nil {
 			return work, err
+		}
+		if own := agent.Model.Provider; own != "" && own != work.Model.Provider && !c.state.Step().Manual {
+			return work, fmt.Errorf("the config gives the agent %s a model of the provider %s; leave model out", agent.ID, own)
 		}
 	}
 	if d.Session != "" {

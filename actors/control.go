@@ -65,7 +65,8 @@ func (op interruptOp) perform(c *coordinator, r *request) {
 }
 
 // Resume lifts the state unknown and goes on with the turn, and wakes parked
-// input. A quarantined session needs release, and does not go on with its turn.
+// input. It also goes on with a turn that a config file has stopped.
+// A quarantined session needs release, and does not go on with its turn.
 // Resume reports whether there was anything to do.
 func (h *Host) Resume(ctx context.Context, id string, release bool) (bool, error) {
 	if err := h.Ready(); err != nil {

@@ -103,7 +103,7 @@ func Open(o Options) (*Host, error) {
 		return nil, err
 	}
 	cfg, err := config.Load(config.Source{
-		File: o.ConfigFile, Inline: o.Config, Model: o.Model, Getenv: os.Getenv,
+		File: o.ConfigFile, Inline: o.Config, Inherit: o.InheritConfig, Model: o.Model, Getenv: os.Getenv,
 		CacheDir: filepath.Join(dataDir, "cache"),
 	})
 	if err != nil {

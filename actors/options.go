@@ -22,6 +22,9 @@ type Options struct {
 	// it. docs/configuration.md lists the keys.
 	ConfigFile string
 	Config     string
+	// InheritConfig also obeys the restrictions in the user's and the system's OpenCode
+	// config, as the troupe command does.
+	InheritConfig bool
 	// Model is the default model, as "provider/name". It overrides the config.
 	Model string
 	// Tools are offered to models beside the built-in ones.

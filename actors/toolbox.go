@@ -131,10 +131,13 @@ func wholeAccess(action string) []permission.Access {
 
 func (b *toolbox) findSkill(env *tool.Env, id string) (name, path, content string, ok bool) {
 	offered, err := b.offer.Profiles.Load(env.Directory)
-	if err != nil || offered.Skill(id) == nil {
+	if err != nil {
 		return "", "", "", false
 	}
 	skill := offered.Skill(id)
+	if skill == nil || skill.Manual || skill.Err != nil {
+		return "", "", "", false
+	}
 	return skill.Name, skill.Path, skill.Content, true
 }
 
@@ -150,7 +153,8 @@ func (b *toolbox) in(ctx context.Context, catalog plugins.Catalog) toolset {
 	served, version := b.offer.MCP.Tools(ctx, p.Location.Directory, p.MCP)
 	set := toolset{slices.Clip(catalog.Tools), version}
 	for _, t := range served {
-		if local.find(t.Name) == nil {
+		// A client may have added the server before a policy denied it.
+		if local.find(t.Name) == nil && p.Policies.MCP(t.Server) == nil {
 			set.tools = append(set.tools, adaptMCP(t))
 		}
 	}

@@ -42,7 +42,7 @@ exits 1 if a check fails.`,
 		if err != nil {
 			return err
 		}
-		o := doctor.Options{Config: config.Source{File: h.ConfigFile, Inline: h.Config, Model: model}, Online: online}
+		o := doctor.Options{Config: config.Source{File: h.ConfigFile, Inline: h.Config, Inherit: h.InheritConfig, Model: model}, Online: online}
 		if o.DataDir, err = filepath.Abs(h.DataDir); err != nil {
 			return err
 		}

@@ -31,6 +31,8 @@ func (f *hostFlags) options() (o actors.Options, err error) {
 		DataDir:    f.data,
 		ConfigFile: cmp.Or(f.config, config.Find(os.Getenv)),
 		Config:     os.Getenv("OPENCODE_CONFIG_CONTENT"),
+
+		InheritConfig: true,
 	}
 	if o.DataDir == "" {
 		o.DataDir, err = server.DefaultDataDir(os.Getenv)

@@ -99,7 +99,7 @@ func (s *State) applyInbox(e session.Event) bool {
 			s.Exec.Steps, s.Exec.Repeats, s.Exec.Polls = 0, Streak{}, Streak{}
 		}
 	case session.Resumed:
-		s.Owed = s.Owed || s.Hold != nil && s.Hold.Unfinished
+		s.Owed = s.Owed || s.Misconfigured != "" || s.Hold != nil && s.Hold.Unfinished
 		if s.Hold != nil && s.Hold.State == session.Quarantined {
 			s.Crashes = 0
 		}
@@ -141,12 +141,17 @@ func (s *State) applyExecution(e session.Event) bool {
 	switch d := e.Data.(type) {
 	case session.ExecutionStarted:
 		s.Exec, s.Owed = &Execution{ID: d.Execution, Continue: s.Owed}, false
+		s.Misconfigured = ""
 		s.Info.Busy, s.Info.Updated, s.Info.Remote.Detached = e.Time, e.Time, false
 		s.Muted = s.parked() > 0 // News that woke the session would wake those too.
 	case session.ExecutionEnded:
+		unanswered := s.Exec.Continue
 		s.Exec, s.Cancel = nil, nil
 		if f := d.Failure; f != nil && (f.Type == session.FailureStepLimit || f.Type == session.FailureLoop) {
 			s.Muted = true // Or the news of its last job would start the loop again.
+		}
+		if f := d.Failure; f != nil && f.Type == session.FailureConfig && unanswered {
+			s.Misconfigured = f.Message
 		}
 		s.Info.Outcome, s.Info.Idle, s.Info.Updated = d.Outcome, e.Time, e.Time
 	case session.StepStarted:

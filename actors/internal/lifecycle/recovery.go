@@ -116,7 +116,8 @@ func (d *decision) continueUnasked(ended bool) {
 	}
 }
 
-// Resume lifts a hold, and wakes pending input.
+// Resume lifts a hold, wakes pending input, and goes on with a turn that a config
+// file has stopped.
 type Resume struct {
 	// Release is needed to lift a quarantine.
 	Release bool
@@ -126,7 +127,8 @@ func (c Resume) decide(d *decision) error {
 	if d.quarantined() && !c.Release {
 		return d.quarantineError()
 	}
-	if d.Hold != nil || slices.ContainsFunc(d.Inbox, func(it Item) bool { return !it.Wake }) {
+	parked := slices.ContainsFunc(d.Inbox, func(it Item) bool { return !it.Wake })
+	if d.Hold != nil || d.Misconfigured != "" || parked {
 		d.emit(session.Resumed{})
 	}
 	return nil

@@ -86,7 +86,7 @@ func (s *State) applyRevert(e session.Event) bool {
 			// The turn that a resume would go on with is gone.
 			s.Hold = &session.Held{State: s.Hold.State, Reason: s.Hold.Reason}
 		}
-		s.Owed = false
+		s.Owed, s.Misconfigured = false, ""
 	default:
 		return false
 	}

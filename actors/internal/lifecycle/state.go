@@ -19,6 +19,9 @@ type State struct {
 	Exec  *Execution `json:",omitempty"`
 	// Owed means that a resume has asked for the rest of an unfinished turn.
 	Owed bool `json:",omitempty"`
+	// Misconfigured is why the last turn failed, if a config file was the cause. A resume
+	// goes on with that turn.
+	Misconfigured string `json:",omitempty"`
 	// Crashes counts the crashes since a step last completed.
 	Crashes int `json:",omitempty"`
 

@@ -122,6 +122,9 @@ func (s *State) explain(st session.Status) (reason, next string) {
 			fmt.Sprintf("Wait for attempt %d at %s.", retry.Attempt, retry.At.Time().UTC().Format(time.RFC3339))
 	case st.State == session.Running:
 		return s.activity(), fmt.Sprintf("Wait, or stop it with `troupe session interrupt %s`.", id)
+	case s.Misconfigured != "":
+		return "The last turn failed: " + s.Misconfigured,
+			fmt.Sprintf("Mend the config, then send a prompt or run `troupe session resume %s`.", id)
 	case st.Pending > 0:
 		return "Pending input waits for a wake.", fmt.Sprintf("Send a prompt, or run `troupe session resume %s`.", id)
 	case s.Info.Outcome != "":
