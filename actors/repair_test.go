@@ -66,6 +66,7 @@ func TestARepairKeepsWhatFollowsTheDamageAndRepeatsNothing(t *testing.T) {
 	equal(t, []string{r.Losses[0].Stream, r.Losses[1].Stream}, []string{"approvals", harmed.id})
 	equal(t, fmt.Sprint(len(r.Losses), r.LostWrites, r.Sessions), "2 true 2")
 	equal(t, harmed.status().State, session.Unknown)
+	contains(t, harmed.status().Reason, "damaged journal")
 	equal(t, later.messages(), messages)
 	equal(t, len(w.requests.all()), asked)
 	equal(t, len(w.savedApprovals()), 0)

@@ -41,7 +41,7 @@ type Audit struct {
 func (s *Store) Audit(stream string, keep func(*persistence.Update) error) (*Audit, error) {
 	a := &Audit{store: s, owner: Owner{Session: stream}, names: map[string]uint64{}, storedNames: map[string]uint64{}}
 	if !ids.Valid("ses", stream) {
-		return a, readError(stream, s.journal.Export(stream, keep))
+		return a, readError(stream, s.exportShared(stream, keep))
 	}
 	var cached snapshot
 	if data, _ := s.journal.Snapshot(stream); json.Unmarshal(data, &cached) == nil && cached.Version == snapshotVersion {
@@ -150,8 +150,12 @@ func (a *Audit) Scopes() []string {
 // Seal returns the last update of a session's copy: its indexes, and the events
 // that keep it from repeating what the original does next.
 func (a *Audit) Seal(env lifecycle.Env) (*persistence.Update, error) {
+	return a.seal(env, lifecycle.Freeze{})
+}
+
+func (a *Audit) seal(env lifecycle.Env, freeze lifecycle.Freeze) (*persistence.Update, error) {
 	env.Epoch, env.Draining = a.owner.Epoch, true
-	d, err := lifecycle.Decide(&a.State, env, lifecycle.Freeze{})
+	d, err := lifecycle.Decide(&a.State, env, freeze)
 	if err != nil {
 		return nil, err
 	}

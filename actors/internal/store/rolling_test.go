@@ -116,7 +116,8 @@ func TestACompactionCanStopAtAnyWrite(t *testing.T) {
 		}
 		backup := journalInMemory(t)
 		succeed(t, j.Streams(func(stream string, _ bool) bool {
-			succeed(t, New(j).exportShared(stream, func(u *persistence.Update) error { return backup.Mirror(u, nil) }))
+			_, err := New(j).Audit(stream, func(u *persistence.Update) error { return backup.Mirror(u, nil) })
+			succeed(t, err)
 			return true
 		}))
 		for _, v := range []*Values{early, New(backup).Values("p")} {

@@ -83,7 +83,7 @@ func (c copier) session(env lifecycle.Env) (s Salvaged, err error) {
 	} else if c.from.Harmed(c.stream) {
 		s.Loss = fmt.Sprintf("any events after %s are lost", timeOf(s.Last))
 	}
-	last, err := a.Seal(env)
+	last, err := a.seal(env, lifecycle.Freeze{Repair: true})
 	if err != nil {
 		return s, err
 	}
