@@ -116,6 +116,9 @@ func (op chargeOp) perform(c *coordinator, r *request) {
 func (h *Host) mayGoOn(sweep int) func(*session.Paused) bool {
 	today := sync.OnceValues(func() (session.Account, error) { return h.DayBudget(h.life) })
 	return func(p *session.Paused) bool {
+		if p != nil && p.Unpriced.ID != "" && (sweep%thoroughSweeps == 0 || !h.lacksPrice(p.Unpriced)) {
+			return true // The config, the catalogue or the workspace's choice of model may have changed.
+		}
 		if p == nil || p.Day == "" {
 			return p != nil && sweep%thoroughSweeps == 0
 		}

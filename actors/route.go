@@ -3,11 +3,13 @@ package actors
 import (
 	"cmp"
 	"context"
+	"slices"
 
 	"github.com/troupe/troupe/actors/internal/lifecycle"
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/config"
 	"github.com/troupe/troupe/internal/plugins"
+	"github.com/troupe/troupe/internal/profile"
 )
 
 // A step's agent and model may be set by the workspace's files, and a coordinator must
@@ -98,5 +100,31 @@ func (h *Host) route(catalog plugins.Catalog, info *session.Info) lifecycle.Rout
 		r.CompactAt = int64(h.usableTokens(endpoint))
 	}
 	r.Fallbacks = h.fallbacks(r.Model, policies)
+	r.Unpriced = h.unpriced(&r, catalog.Profile, info)
 	return r
+}
+
+// unpriced returns the first model without a price that a session may ask on a route.
+// Fallbacks and titles count, since no budget is checked just before those.
+func (h *Host) unpriced(r *lifecycle.Route, offered *profile.Profile, info *session.Info) session.ModelRef {
+	refs := append([]session.ModelRef{r.Model}, r.Fallbacks...)
+	if offered != nil {
+		refs = append(refs, offered.Agent(compactionRequest).Model)
+		if info.Title == "" && h.config.Titles && !offered.NoTitles {
+			refs = append(refs, offered.Agent(titleRequest).Model)
+		}
+	}
+	if i := slices.IndexFunc(refs, h.lacksPrice); i >= 0 {
+		return refs[i]
+	}
+	return session.ModelRef{}
+}
+
+// lacksPrice is false for a model that cannot be asked at all.
+func (h *Host) lacksPrice(ref session.ModelRef) bool {
+	if ref.ID == "" {
+		return false
+	}
+	endpoint, err := h.config.Endpoint(ref)
+	return err == nil && !endpoint.Priced
 }

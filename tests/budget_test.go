@@ -41,7 +41,7 @@ func TestABudgetPausesASubagentAcrossAKillUntilItIsRaised(t *testing.T) {
 	rig.Contains(t, site.Troupe("session", "budget", s.ID, "--cost", "5").Exits(0).Stdout(), "of $5.0000", "2 of 2, reached")
 
 	site.Model.Expect(scripted.Say("Helped."), scripted.Say("Done."))
-	site.Troupe("session", "budget", s.ID, "--steps", "4").Exits(0)
+	site.Troupe("session", "budget", s.ID, "--steps", "4", "--cost", "0").Exits(0) // The model has no price.
 	s.Tells("user: Go. | subagent completed | Done. | succeeded")
 	rig.Equal(t, "the steps", spentSteps(site, "/session/"+s.ID), 4)
 	rig.Equal(t, "the effects", site.Read("effects"), "ran\n")

@@ -50,3 +50,11 @@ func TestOpenCodesGlobalConfigRestrictsBesideOurOwn(t *testing.T) {
 	// A client that missed an agent's model in this list would pick another.
 	rig.Equal(t, "the models", site.Call(http.StatusOK, "GET", "/api/model", nil).Get("data.#.id").Raw, `["planner","scripted"]`)
 }
+
+func TestRunNamesAMissingPrice(t *testing.T) {
+	site := newSite(t)
+	site.Config["budget"] = rig.Object{"day": rig.Object{"cost": 5}}
+	site.Serve()
+	rig.Contains(t, site.Troupe("run", "Go.").Exits(1).Stderr(), "the model test/scripted has no price", `providers.test.models."scripted".cost`)
+	rig.Equal(t, "the requests", len(site.Model.Requests()), 0)
+}

@@ -88,9 +88,11 @@ type Billed struct {
 }
 
 // Paused keeps the next step from starting, because an account has reached a
-// limit. It lasts until [Unpaused], another Paused or the execution's end.
+// limit or cannot count the step's cost. It lasts until [Unpaused], another Paused or the execution's end.
 type Paused struct {
 	Limit Limit `json:"limit"`
+	// Unpriced is set if the account limits cost, and this model has no price.
+	Unpriced ModelRef `json:"unpriced,omitzero"`
 	Account
 }
 

@@ -13,7 +13,8 @@ func newResumeCommand(f *sessionFlags) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "resume SESSION",
 		Short: "Go on with a session that is unknown, quarantined or has parked prompts",
-		Long: `Go on with a session that is unknown, quarantined or has parked prompts.
+		Long: `Go on with a session that is unknown, quarantined or has parked prompts, or with
+a turn that a broken config file has stopped.
 
 Check the workspace first. A call whose outcome is in doubt is not run again:
 the model is told about it.`,

@@ -3,11 +3,13 @@ package api
 import (
 	"cmp"
 	"encoding/json"
+	"fmt"
 	"strings"
 
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/ids"
 	"github.com/troupe/troupe/internal/protocol"
+	"github.com/troupe/troupe/internal/term"
 )
 
 // stride is how many durable protocol events one journal event may stand for. The
@@ -86,6 +88,8 @@ func noticesOf(e session.Event) []notice {
 		return []notice{durable(protocol.EventExecutionStarted, ref).anywhere()}
 	case session.ExecutionEnded:
 		return []notice{executionEnded(ref, d).as(d.Message).anywhere()}
+	case session.Paused:
+		return []notice{{kind: protocol.EventToast, data: pauseToast(e.Session, d)}}
 	case session.Asked:
 		if isForm(d.Request) {
 			return []notice{{kind: protocol.EventFormCreated, data: protocol.FormCreatedData{Form: formOf(d.Request)}}}
@@ -95,6 +99,19 @@ func noticesOf(e session.Event) []notice {
 		return []notice{answered(ref, d)}
 	}
 	return stepNotices(e)
+}
+
+// pauseToast is the only way to tell OpenCode's clients of a pause. They show the
+// session as busy.
+func pauseToast(id string, p session.Paused) protocol.ToastData {
+	reason := fmt.Sprintf("A budget has reached its limit on %s.", p.Limit)
+	if p.Limit == session.DamageLimit {
+		reason = "A budget cannot be read."
+	}
+	if p.Unpriced.ID != "" {
+		reason = fmt.Sprintf("A budget limits cost, and the model %s has no price.", term.Clean(p.Unpriced.String()))
+	}
+	return protocol.ToastData{Title: "Paused", Message: reason + " See `troupe session show " + id + "`.", Variant: "warning"}
 }
 
 func inboxNotices(ref protocol.SessionRef, data session.Data) []notice {

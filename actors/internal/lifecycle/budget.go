@@ -62,10 +62,14 @@ func (d *decision) affords() bool {
 		accounts = append(accounts, d.reading.Accounts...)
 	}
 	for _, a := range accounts {
-		if limit := a.Reached(); limit != "" {
+		pause := session.Paused{Limit: a.Reached(), Account: a}
+		if pause.Limit == "" && a.Budget.Cost > 0 && d.env.Route.Unpriced.ID != "" {
+			pause.Limit, pause.Unpriced = session.CostLimit, d.env.Route.Unpriced
+		}
+		if pause.Limit != "" {
 			// Whoever raises a budget wakes the sessions that are paused by then. One
 			// more reading finds a raise that came between this one and the append.
-			d.wantsReading = d.pauseFor(session.Paused{Limit: limit, Account: a}) && shared
+			d.wantsReading = d.pauseFor(pause) && shared
 			return false
 		}
 	}
@@ -77,8 +81,12 @@ func (d *decision) affords() bool {
 
 // pauseFor journals p unless only its spend is news, and reports whether it did.
 func (d *decision) pauseFor(p session.Paused) bool {
-	if old := d.Exec.Paused; old != nil && old.Limit == p.Limit && old.Session == p.Session && old.Day == p.Day && old.Budget == p.Budget {
-		return false
+	if d.Exec.Paused != nil {
+		old := *d.Exec.Paused
+		old.Spent = p.Spent
+		if old == p {
+			return false
+		}
 	}
 	d.emit(p)
 	return true
@@ -88,6 +96,9 @@ func (d *decision) pauseFor(p session.Paused) bool {
 func ExplainPause(p *session.Paused) (reason, next string) {
 	if p.Limit == session.DamageLimit {
 		return explainDamage(p)
+	}
+	if p.Unpriced.ID != "" {
+		return explainMissingPrice(p)
 	}
 	show := func(s session.Spend) string {
 		switch p.Limit {
@@ -116,4 +127,15 @@ func explainDamage(p *session.Paused) (reason, next string) {
 	}
 	return fmt.Sprintf("Paused: %s is damaged, so nobody can tell whether its budget has room.", p.Session),
 		"Interrupt this session, or stop the host and run `troupe repair`."
+}
+
+func explainMissingPrice(p *session.Paused) (reason, next string) {
+	budget, lift := "the budget of "+p.Session, "troupe session budget "+p.Session
+	if p.Day != "" {
+		budget, lift = "the host's budget for "+p.Day, "troupe budget"
+	}
+	ref := p.Unpriced
+	return fmt.Sprintf("Paused: %s limits cost, and the model %s/%s has no price.", budget, ref.Provider, ref.ID),
+		fmt.Sprintf(`Set providers.%s.models.%q.cost to {"input": DOLLARS, "output": DOLLARS} for a million tokens, 0 if it is free, and restart the host. `+
+			"Or use another model, or lift the limit with `%s --cost 0`.", ref.Provider, ref.ID, lift)
 }

@@ -43,6 +43,8 @@ type Route struct {
 	Stale bool
 	Agent string
 	Model session.ModelRef
+	// Unpriced is a model that the session may ask and whose price is not known, if any.
+	Unpriced session.ModelRef
 	// Steps is the agent's own limit on the steps of a turn, or 0.
 	Steps int
 	// CompactAt is the context's size, in tokens, that calls for a compaction, or 0.
