@@ -58,14 +58,14 @@ func (s scene) summarise(ctx context.Context, e lifecycle.Summarise) (done lifec
 	if err != nil {
 		return done, err
 	}
-	entries, err := s.entries()
+	window := cmp.Or(s.host.usableTokens(writer.endpoint), assumedTokens) * bytesPerToken
+	entries, err := s.entries(ctx, window)
 	if err != nil {
 		return done, failing(session.FailureStorage, err)
 	}
 	if len(entries) == 0 {
 		return done, &session.Failure{Type: session.FailureCompaction, Message: "There is nothing to compact."}
 	}
-	window := cmp.Or(s.host.usableTokens(writer.endpoint), assumedTokens) * bytesPerToken
 	keepBytes := min(cmp.Or(s.host.config.Compaction.KeepTokens, defaultKeepTokens)*bytesPerToken, window/4)
 	if e.Hard {
 		keepBytes = 0
@@ -108,8 +108,9 @@ func summaryPart(message string) session.PartRef {
 	return session.PartRef{Message: message, Kind: session.SummaryPart}
 }
 
-// entries returns the context: the previous summary, and what has followed it.
-func (s scene) entries() ([]entry, error) {
+// entries returns the context: the previous summary, and what has followed it. Of
+// a very long prompt it keeps no more than the window.
+func (s scene) entries(ctx context.Context, window int) ([]entry, error) {
 	summary, from, err := s.host.store.ContextStart(s.state)
 	if err != nil {
 		return nil, err
@@ -118,20 +119,22 @@ func (s scene) entries() ([]entry, error) {
 	if summary != "" {
 		entries = append(entries, entry{text: "[Summary of what came before]\n" + summary})
 	}
+	var failed error
 	err = s.host.store.Transcript(s.state, from, func(m session.Message) bool {
 		if seen, ok := forModel(m); ok {
+			seen.Input.Text, failed = s.host.clippedText(ctx, seen.Input.Text, window)
 			entries = append(entries, entryOf(m.ID, seen))
 		}
-		return true
+		return failed == nil
 	})
-	return entries, err
+	return entries, cmp.Or(err, failed)
 }
 
 func entryOf(id string, m session.Message) entry {
 	if m.Kind != session.AssistantMessage {
 		e := entry{id: id, prompt: true, size: len(m.Input.Text), text: "[User]\n" + m.Input.Text}
 		for _, f := range m.Input.Files {
-			e.size += len(f.Data)
+			e.size += int(f.Size())
 			e.text += fmt.Sprintf("\n[Attached: %s]", cmp.Or(f.Name, f.URI, f.MIME))
 		}
 		return e

@@ -82,11 +82,16 @@ func (s *step) compose(ctx context.Context, endpoint *model.Endpoint, prompt *mo
 	if err != nil {
 		return nil, nil, failing(session.FailureStorage, err)
 	}
-	e := contextOf(x.header, prompt, messages)
+	loaded, err := s.host.loadContext(ctx, messages)
+	if err != nil {
+		return nil, nil, err
+	}
+	defer loaded.claim.Release()
+	e := contextOf(x.header, prompt, loaded.messages)
 	if err := x.run(ctx, &e); err != nil {
 		return nil, nil, err
 	}
-	return x.conversation(messagesFrom(e.Messages, messages)), x.detoured(promptFrom(&e, prompt), e.Options), nil
+	return x.conversation(loaded.unload(messagesFrom(e.Messages, messages))), x.detoured(promptFrom(&e, prompt), e.Options), nil
 }
 
 // contextMessages returns all that a model is to see of the session.

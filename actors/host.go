@@ -22,6 +22,7 @@ import (
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/await"
 	"github.com/troupe/troupe/internal/config"
+	"github.com/troupe/troupe/internal/inflight"
 	"github.com/troupe/troupe/internal/mcp"
 	"github.com/troupe/troupe/internal/model"
 	"github.com/troupe/troupe/internal/offer"
@@ -73,6 +74,8 @@ type Host struct {
 	load     load
 	hub      hub
 	monitor  monitor
+
+	bytesInFlight *inflight.Budget
 
 	// life ends when Close begins, and overdue is set at the drain's deadline.
 	life    context.Context
@@ -129,6 +132,7 @@ func Open(o Options) (*Host, error) {
 	}
 	h.store, h.approvals, h.days = store.New(journal), store.NewApprovals(journal), store.NewDays(journal)
 	h.models, h.pools = model.NewClient(), h.newPools()
+	h.models.Blobs, h.bytesInFlight = h.OpenBlob, inflight.New(cfg.Limits.InFlightBytes)
 	h.processes = process.NewManager(process.Options{Secrets: h.tools.secrets, Grace: cfg.Lifecycle.Grace, Logger: h.log})
 	if h.reap = o.seams.reap; h.reap == nil {
 		h.reap = h.reapTrees

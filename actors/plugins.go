@@ -58,7 +58,11 @@ func (p *pluginHost) Prompt(ctx context.Context, in plugin.Input) (session.Item,
 	if in.Synthetic {
 		prompt.Kind = session.SyntheticItem
 	}
-	return p.host.Prompt(ctx, in.SessionID, prompt)
+	item, err := p.host.Prompt(ctx, in.SessionID, prompt)
+	if err == nil {
+		item.Input, err = p.host.LoadBlobs(item.Input)
+	}
+	return item, err
 }
 
 func (p *pluginHost) Events(ctx context.Context) iter.Seq2[session.Event, error] {
@@ -66,7 +70,11 @@ func (p *pluginHost) Events(ctx context.Context) iter.Seq2[session.Event, error]
 	context.AfterFunc(ctx, s.Close)
 	return func(yield func(session.Event, error) bool) {
 		for {
-			if e, err := s.Next(ctx); ctx.Err() != nil || !yield(e, err) || err != nil {
+			e, err := s.Next(ctx)
+			if err == nil {
+				e, err = p.host.loadEvent(e)
+			}
+			if ctx.Err() != nil || !yield(e, err) || err != nil {
 				return
 			}
 		}

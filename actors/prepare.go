@@ -12,8 +12,8 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/troupe/troupe/actors/internal/lifecycle"
+	"github.com/troupe/troupe/actors/internal/store"
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/attachment"
 	"github.com/troupe/troupe/internal/plugins"
 	"github.com/troupe/troupe/internal/process"
 	"github.com/troupe/troupe/internal/profile"
@@ -38,17 +38,21 @@ func (op promptOp) namesEntries() bool {
 // workspace before it can be admitted. An interrupt reaches it there.
 type preparation struct {
 	promptOp
-	host *Host
-	info *session.Info
-	tree *process.Tree
+	host  *Host
+	owner store.Owner
+	info  *session.Info
+	tree  *process.Tree
 
 	plugins *plugins.Location
 }
 
 func (c *coordinator) prepare(op promptOp, r *request) {
-	p := &preparation{promptOp: op, host: c.host, info: &c.state.Info, tree: c.host.processes.Tree(uuid.NewString())}
+	p := &preparation{promptOp: op, host: c.host, owner: c.owner, info: &c.state.Info, tree: c.host.processes.Tree(uuid.NewString())}
 	c.spawn(&runner{kind: preparing, request: r, tree: p.tree}, func(ctx context.Context) any {
 		if err := p.run(ctx); err != nil {
+			return err
+		}
+		if err := p.attach(ctx); err != nil {
 			return err
 		}
 		p.Prepared = true
@@ -91,11 +95,7 @@ func (p *preparation) run(ctx context.Context) error {
 	if err := p.hook(ctx); err != nil {
 		return err
 	}
-	if err := p.resolve(offered); err != nil {
-		return err
-	}
-	p.Input.Files, err = attachment.Load(ctx, p.Input.Files, attachment.Bounds{Bytes: h.config.Limits.RequestBytes, Refused: h.tools.env.DataDir})
-	return err
+	return p.resolve(offered)
 }
 
 // expand turns a slash command into the prompt that it stands for.

@@ -21,6 +21,9 @@ import (
 // maxCommandBytes bounds a user's shell command, which waits in the session's state.
 const maxCommandBytes = 64 << 10
 
+// maxLabelBytes bounds the names, descriptions and mentions of one prompt together.
+const maxLabelBytes = 1 << 20
+
 // Prompt is an input for a session.
 type Prompt struct {
 	// ID begins with "msg_". Choose one to make the prompt safe to send again:
@@ -80,7 +83,7 @@ func (h *Host) prompt(ctx context.Context, id string, p Prompt) (session.Item, e
 	if op.Fresh {
 		op.Item = ids.New("msg_")
 	}
-	if err := cmp.Or(h.Ready(), checkID("msg_", op.Item), checkDelivery(op.Delivery), checkKind(p), checkMetadata(p.Metadata),
+	if err := cmp.Or(h.Ready(), checkID("msg_", op.Item), checkDelivery(op.Delivery), checkKind(p), checkMetadata(p.Metadata), checkLabels(p),
 		checkSize("the prompt", len(p.Text)+len(p.Metadata), h.config.Limits.RequestBytes)); err != nil {
 		return session.Item{}, err
 	}
@@ -112,7 +115,7 @@ func (op promptOp) digest() string {
 		content = append(content, r.ID, r.Mention)
 	}
 	hash := sha256.New()
-	_ = json.NewEncoder(hash).Encode(content) // All of it came from JSON.
+	hashJSON(hash, content)
 	return base64.RawURLEncoding.EncodeToString(hash.Sum(nil)[:18])
 }
 
@@ -130,6 +133,27 @@ func checkKind(p Prompt) error {
 		return nil
 	}
 	return fmt.Errorf("%w: unknown kind of input %.100q", session.ErrInvalid, p.Kind)
+}
+
+// checkLabels bounds what stays in a prompt's event, however large it is.
+func checkLabels(p Prompt) error {
+	size := len(p.Description)
+	count := func(m *session.Mention) {
+		if m != nil {
+			size += len(m.Text)
+		}
+	}
+	for _, f := range p.Files {
+		size += len(f.Name) + len(f.Description)
+		if !strings.HasPrefix(f.URI, "data:") {
+			size += len(f.URI)
+		}
+		count(f.Mention)
+	}
+	for _, r := range slices.Concat(p.Agents, p.Skills) {
+		count(r.Mention)
+	}
+	return checkSize("the text of the prompt's names, descriptions and mentions", size, maxLabelBytes)
 }
 
 func checkDelivery(d session.Delivery) error {
@@ -167,7 +191,7 @@ func (op promptOp) perform(c *coordinator, r *request) {
 			return
 		}
 		r.finish(c.host.item(c.state, &prior.Data, prior.Time))
-	case !op.Prepared && (op.needsPreparing() || op.mayBeHooked(c) || c.host.prepare != nil):
+	case !op.Prepared && (op.needsPreparing() || store.Bulky(op.Input) || op.mayBeHooked(c) || c.host.prepare != nil):
 		c.prepare(op, r)
 	default:
 		if err := c.command(lifecycle.Admit{Admitted: op.Admitted, Switch: op.Switch}); err != nil {

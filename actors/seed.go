@@ -4,20 +4,15 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"iter"
 	"slices"
 
-	"github.com/troupe/troupe/actors/internal/lifecycle"
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/codec"
 	"github.com/troupe/troupe/internal/ids"
 )
 
-const (
-	// maxSeedMessages bounds a forked or imported transcript, and seedBatch the
-	// part of it that one append takes.
-	maxSeedMessages = 200_000
-	seedBatch       = 256
-)
+// maxForkMessages bounds a fork, which lists its messages in memory.
+const maxForkMessages = 200_000
 
 // Fork makes a new session with a copy of the messages before the given one, or
 // of all finished ones if it is empty. The fork owes nothing to its origin.
@@ -42,13 +37,16 @@ func (h *Host) Fork(ctx context.Context, id, before string) (session.Info, error
 		if m.ID != before && !m.Open() {
 			messages = append(messages, m)
 		}
-		return m.ID != before && len(messages) <= maxSeedMessages
+		return m.ID != before && len(messages) <= maxForkMessages
 	})
 	if err != nil {
 		return session.Info{}, err
 	}
 	if len(messages) == 0 && before == "" {
 		return session.Info{}, fmt.Errorf("%w: session %s has no message to fork", session.ErrInvalid, id)
+	}
+	if len(messages) > maxForkMessages {
+		return session.Info{}, fmt.Errorf("%w: the transcript has more than %d messages", session.ErrInvalid, maxForkMessages)
 	}
 	setup := v.state.Info.Setup
 	setup.Parent, setup.Depth, setup.Fork = "", 0, &session.Fork{Session: id, Message: before, Before: true}
@@ -59,7 +57,17 @@ func (h *Host) Fork(ctx context.Context, id, before string) (session.Info, error
 		setup.Title += " (fork)"
 	}
 	rename(messages)
-	return h.seed(ctx, seedOp{ID: ids.NewSession(), Setup: setup, Messages: messages, Instructions: v.state.Instructions})
+	return h.seed(ctx, seedOp{ID: ids.NewSession(), Setup: setup, Instructions: v.state.Instructions}, eachMessage(messages))
+}
+
+func eachMessage(messages []session.Message) iter.Seq2[session.Message, error] {
+	return func(yield func(session.Message, error) bool) {
+		for _, m := range messages {
+			if !yield(m, nil) {
+				return
+			}
+		}
+	}
 }
 
 // rename gives copies ids of their own, since other hosts want them unique.
@@ -77,6 +85,12 @@ func rename(messages []session.Message) {
 // free, or that of a deleted session. An agent or a model that this host lacks is
 // kept, and fails the next turn unless [Host.Switch] replaces it.
 func (h *Host) Import(ctx context.Context, info session.Info, messages []session.Message) (session.Info, error) {
+	return h.ImportFrom(ctx, info, eachMessage(messages))
+}
+
+// ImportFrom is [Host.Import] for a transcript that is too large for memory. It holds
+// only a few messages at a time. An error from messages undoes the import.
+func (h *Host) ImportFrom(ctx context.Context, info session.Info, messages iter.Seq2[session.Message, error]) (session.Info, error) {
 	if err := cmp.Or(checkID("ses", info.ID), checkSize("the names", len(info.Agent+info.Model.String()+info.Model.Variant), maxModelBytes),
 		checkChange(session.Changed{Title: &info.Title, Metadata: info.Metadata, Rules: &info.Rules})); err != nil {
 		return session.Info{}, err
@@ -86,20 +100,30 @@ func (h *Host) Import(ctx context.Context, info session.Info, messages []session
 			return session.Info{}, err
 		}
 	}
-	messages = slices.Clone(messages)
-	seen := make(map[string]bool, len(messages))
-	for i := range messages {
-		if err := adopt(&messages[i], seen); err != nil {
-			return session.Info{}, fmt.Errorf("message %d: %w", i+1, err)
-		}
-	}
 	info.Depth = 0
 	if err := h.locate(ctx, &info.Setup); err != nil {
 		return session.Info{}, err
 	}
-	return h.seed(ctx, seedOp{ID: info.ID, Setup: info.Setup, Messages: messages, Done: session.Seeded{
+	return h.seed(ctx, seedOp{ID: info.ID, Setup: info.Setup, Done: session.Seeded{
 		Usage: info.Usage, Outcome: info.Outcome, Created: info.Created, Busy: info.Busy, Idle: info.Idle, Archived: info.Archived,
-	}})
+	}}, adoptEach(messages))
+}
+
+func adoptEach(messages iter.Seq2[session.Message, error]) iter.Seq2[session.Message, error] {
+	return func(yield func(session.Message, error) bool) {
+		seen, position := map[string]bool{}, 0
+		for m, err := range messages {
+			position++
+			if err == nil {
+				if err = adopt(&m, seen); err != nil {
+					err = fmt.Errorf("message %d: %w", position, err)
+				}
+			}
+			if !yield(m, err) || err != nil {
+				return
+			}
+		}
+	}
 }
 
 var messageKinds = []session.MessageKind{
@@ -116,9 +140,6 @@ func adopt(m *session.Message, seen map[string]bool) error {
 		return fmt.Errorf("%w: %s comes twice, or is of the unknown kind %.50q", session.ErrInvalid, m.ID, m.Kind)
 	}
 	seen[m.ID] = true
-	if _, err := codec.Encode(session.Event{Data: session.Copied{Message: *m}}); err != nil {
-		return fmt.Errorf("%w: %w", session.ErrInvalid, err)
-	}
 	cutOff := &session.Failure{Type: session.FailureAborted, Message: "This was unfinished when the session was exported."}
 	if m.Open() {
 		m.Completed, m.Failure, m.Retry = max(m.Created, 1), cmp.Or(m.Failure, cutOff), nil
@@ -133,52 +154,4 @@ func adopt(m *session.Message, seen map[string]bool) error {
 		m.Snapshot = &session.Snapshot{Start: m.Snapshot.Start, End: m.Snapshot.End, Files: m.Snapshot.Files}
 	}
 	return nil
-}
-
-func (h *Host) seed(ctx context.Context, op seedOp) (session.Info, error) {
-	if len(op.Messages) > maxSeedMessages {
-		return session.Info{}, fmt.Errorf("%w: the transcript has more than %d messages", session.ErrInvalid, maxSeedMessages)
-	}
-	if err := h.Ready(); err != nil {
-		return session.Info{}, err
-	}
-	return h.create(ctx, op.ID, op)
-}
-
-// seedOp creates a session with a transcript, in as many appends as that takes.
-type seedOp struct {
-	ID           string
-	Setup        session.Setup
-	Messages     []session.Message
-	Instructions []session.Instruction
-	Done         session.Seeded
-}
-
-func (op seedOp) perform(c *coordinator, r *request) {
-	err := c.flush()
-	switch {
-	case err != nil:
-	case c.state.Deleting:
-		err = fmt.Errorf("%w: session %s is being deleted; try again", session.ErrUnavailable, op.ID)
-	case c.state.Next > 0:
-		err = fmt.Errorf("%w: session %s exists", session.ErrConflict, op.ID)
-	default:
-		if err = op.write(c); err != nil {
-			c.report(lifecycle.Delete{})
-		}
-	}
-	r.finish(c.state.Info, err)
-}
-
-func (op seedOp) write(c *coordinator) error {
-	c.history = nil
-	if err := c.command(lifecycle.Create{ID: op.ID, Setup: op.Setup, Seeding: true}); err != nil {
-		return err
-	}
-	for batch := range slices.Chunk(op.Messages, seedBatch) {
-		if err := c.command(lifecycle.Seed{Messages: batch}); err != nil {
-			return err
-		}
-	}
-	return c.command(lifecycle.Seed{Instructions: op.Instructions, Done: &op.Done})
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/troupe/troupe/actors/internal/lifecycle"
 	"github.com/troupe/troupe/actors/internal/store"
 	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/inflight"
 	"github.com/troupe/troupe/internal/seam"
 	"github.com/troupe/troupe/persistence"
 )
@@ -98,6 +99,11 @@ func askOwner[T any](ctx context.Context, node seam.Node, id string, op operatio
 }
 
 func (m *member) Perform(ctx context.Context, id string, text []byte, anywhere bool) ([]byte, error) {
+	claim, err := m.claimRoom(ctx, text)
+	if err != nil {
+		return store.Marshal(result[any]{nil, farErrorOf(err)})
+	}
+	defer claim.Release()
 	op, err := decodeOperation(text)
 	if err != nil {
 		return nil, err
@@ -107,6 +113,16 @@ func (m *member) Perform(ctx context.Context, id string, text []byte, anywhere b
 		return nil, cmp.Or(ctx.Err(), err)
 	}
 	return store.Marshal(result[any]{value, farErrorOf(err)})
+}
+
+// claimRoom claims memory for an operation before it is decoded.
+func (m *member) claimRoom(ctx context.Context, text []byte) (*inflight.Claim, error) {
+	budget, size := m.host.bytesInFlight, int64(len(text))
+	if bytes.HasPrefix(text, []byte("promptOp ")) {
+		return budget.Claim(ctx, inflight.Forwarded, size)
+	}
+	// To refuse a part of an import would undo the parts before it.
+	return budget.Await(ctx, inflight.Forwarded, size)
 }
 
 func decodeOperation(text []byte) (operation, error) {

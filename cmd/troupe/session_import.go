@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -11,12 +12,13 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/troupe/troupe/client"
-	"github.com/troupe/troupe/internal/protocol"
+	"github.com/troupe/troupe/internal/report"
 	"github.com/troupe/troupe/internal/term"
+	"github.com/troupe/troupe/internal/transfer"
 )
 
-// maxImportBytes bounds the file. A host has a limit of its own.
-const maxImportBytes = 1 << 30
+// maxRequestBytes is the most that any host's limits.request_bytes can be.
+const maxRequestBytes = 1 << 30
 
 func newImportCommand(f *sessionFlags) *cobra.Command {
 	var dir string
@@ -43,11 +45,11 @@ before its subagents.`,
 			return fmt.Errorf("cannot import %s: %w", args[0], err)
 		}
 		return f.visit(cmd, connectOrCreate, func(ctx context.Context, v *visit) error {
-			text, err := json.Marshal(file)
-			if err != nil {
+			var text bytes.Buffer
+			if err := report.JSON(&text, file); err != nil {
 				return err
 			}
-			s, err := v.Import(ctx, text)
+			s, err := v.Import(ctx, text.Bytes())
 			if err != nil {
 				return err
 			}
@@ -58,23 +60,22 @@ before its subagents.`,
 	return cmd
 }
 
-func readExport(path string, from io.Reader) (protocol.TransferFile, error) {
+func readExport(path string, from io.Reader) (transfer.File, error) {
 	if path != "-" {
 		file, err := os.Open(path)
 		if err != nil {
-			return protocol.TransferFile{}, err
+			return transfer.File{}, err
 		}
 		defer file.Close()
 		from = file
 	}
-	text, err := io.ReadAll(io.LimitReader(from, maxImportBytes+1))
-	if len(text) > maxImportBytes {
-		err = fmt.Errorf("it holds more than %d MiB", maxImportBytes>>20)
-	}
-	if err != nil {
-		return protocol.TransferFile{}, err
-	}
-	return protocol.ReadTransfer(text)
+	var messages []json.RawMessage
+	file, err := transfer.Scan(from, transfer.MaxMessageBytes(maxRequestBytes), func(m json.RawMessage) error {
+		messages = append(messages, m)
+		return nil
+	})
+	file.Messages = append(file.Messages, messages...)
+	return file, err
 }
 
 func locationOf(dir string) (json.RawMessage, error) {

@@ -43,7 +43,7 @@ func paramsOf(input reflect.Type) []param {
 }
 
 // bind fills a route's input from r.
-func (s *Server) bind(w http.ResponseWriter, r *http.Request, params []param, input reflect.Value) error {
+func bind(r *http.Request, params []param, input reflect.Value) error {
 	query, err := url.ParseQuery(r.URL.RawQuery)
 	if err != nil {
 		return invalid(protocol.KindQuery, "Expected a valid query: "+err.Error())
@@ -55,14 +55,8 @@ func (s *Server) bind(w http.ResponseWriter, r *http.Request, params []param, in
 			}
 		}
 	}
-	// Even a body that is not used is read: until then net/http would not notice
-	// that the client has left.
-	body, err := s.readBody(w, r)
-	if err != nil {
-		return err
-	}
 	if field := input.FieldByName(bodyField); field.IsValid() {
-		return decodeBody(body, field)
+		return decodeBody(bodyOf(r).text, field)
 	}
 	return nil
 }

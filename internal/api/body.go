@@ -3,16 +3,11 @@ package api
 import (
 	"bytes"
 	"encoding/json"
-	"errors"
 	"fmt"
-	"io"
-	"net/http"
-	"os"
 	"reflect"
 	"slices"
 	"strings"
 	"sync"
-	"time"
 	"unicode/utf8"
 
 	"github.com/tidwall/gjson"
@@ -35,34 +30,6 @@ var (
 	rawValue   = reflect.TypeFor[protocol.Value]()
 )
 
-func (s *Server) readBody(w http.ResponseWriter, r *http.Request) ([]byte, error) {
-	if r.ContentLength == 0 {
-		return nil, nil
-	}
-	limit := int64(s.host.Limits().RequestBytes)
-	var body []byte
-	var err error
-	if r.ContentLength <= limit {
-		body, err = io.ReadAll(io.LimitReader(r.Body, limit+1))
-	}
-	var refused *protocol.Error
-	switch {
-	case max(r.ContentLength, int64(len(body))) > limit:
-		refused = invalid(protocol.KindPayload, fmt.Sprintf("The body is larger than %d bytes (limits.request_bytes)", limit))
-		refused.Status = http.StatusRequestEntityTooLarge
-	case errors.Is(err, os.ErrDeadlineExceeded):
-		refused = invalid(protocol.KindPayload, fmt.Sprintf("The body did not arrive within %v", s.patience.body))
-		refused.Status = http.StatusRequestTimeout
-	case err != nil:
-		refused = invalid(protocol.KindPayload, "Cannot read the body: "+err.Error())
-	default:
-		_ = http.NewResponseController(w).SetReadDeadline(time.Time{})
-		return body, nil
-	}
-	w.Header().Set("Connection", "close") // so that the reply does not wait for the rest
-	return nil, refused
-}
-
 func decodeBody(body []byte, into reflect.Value) error {
 	body = bytes.TrimSpace(bytes.TrimPrefix(body, []byte("\uFEFF")))
 	switch {
@@ -70,7 +37,7 @@ func decodeBody(body []byte, into reflect.Value) error {
 		return nil
 	case len(body) == 0:
 		return invalid(protocol.KindPayload, "Expected a JSON body, and there is none")
-	case tooDeep(body):
+	case tooDeep(body, maxNesting):
 		return invalid(protocol.KindPayload, fmt.Sprintf("The body is nested more than %d deep", maxNesting))
 	case !utf8.Valid(body):
 		return invalid(protocol.KindPayload, "Expected a valid JSON body: it is not UTF-8")
@@ -80,9 +47,9 @@ func decodeBody(body []byte, into reflect.Value) error {
 	return decode(gjson.ParseBytes(body), into, "")
 }
 
-func tooDeep(text []byte) bool {
+func tooDeep(text []byte, limit int) bool {
 	depth, quoted := 0, false
-	for i := 0; i < len(text) && depth <= maxNesting; i++ {
+	for i := 0; i < len(text) && depth <= limit; i++ {
 		switch c := text[i]; {
 		case c == '"':
 			quoted = !quoted
@@ -95,7 +62,7 @@ func tooDeep(text []byte) bool {
 			depth--
 		}
 	}
-	return depth > maxNesting
+	return depth > limit
 }
 
 // decode is json.Unmarshal by the protocol's rules: keys match in their exact
@@ -111,6 +78,9 @@ func decode(from gjson.Result, into reflect.Value, path string) error {
 		return invalidAt(protocol.KindPayload, fmt.Sprintf("Expected %s, got %s", jsonTypeOf(t), jsonType(from)), path)
 	case t == rawMessage || t == rawValue:
 		into.SetBytes([]byte(from.Raw))
+		return nil
+	case t.Kind() == reflect.String && !strings.Contains(from.Raw, `\`):
+		into.SetString(strings.Clone(from.Str)) // This saves a copy of each attachment.
 		return nil
 	case t.Kind() == reflect.Struct:
 		return decodeStruct(from, into, path)

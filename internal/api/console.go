@@ -8,6 +8,7 @@ import (
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/console"
 	"github.com/troupe/troupe/internal/protocol"
+	"github.com/troupe/troupe/internal/splice"
 )
 
 func consoleRoutes() []route {
@@ -58,6 +59,6 @@ func (s *Server) sessionEvents(out *stream, in inSession) error {
 }
 
 func logEntryOf(e session.Event) protocol.LogEntry {
-	text, _ := json.Marshal(e.Data) // The journal holds the same types as JSON.
+	text, _ := json.Marshal(splice.Event(e.Data)) // The journal holds the same types as JSON.
 	return protocol.LogEntry{Seq: e.Seq, Time: e.Time, Type: e.Data.EventType(), Data: text}
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/protocol"
+	"github.com/troupe/troupe/internal/splice"
 )
 
 func inboxRoutes() []route {
@@ -59,6 +60,7 @@ func entryOf(kind session.ItemKind, in session.Input, d session.Delivery) protoc
 }
 
 func payloadOf(in session.Input) protocol.Payload {
+	in = splice.Input(in)
 	return protocol.Payload{
 		Text: &in.Text, Files: each(in.Files, fileOf), Description: in.Description, Metadata: in.Metadata,
 		Agents: each(in.Agents, func(r session.Reference) protocol.NamedAgent {

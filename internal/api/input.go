@@ -12,7 +12,7 @@ import (
 // inputRoutes put something in a session's inbox.
 func inputRoutes() []route {
 	const one = "/api/session/{sessionID}"
-	return []route{
+	routes := []route{
 		replies("POST "+one+"/prompt", "session.prompt", "Admit a prompt, durably", (*Server).prompt),
 		acts("POST "+one+"/command", "session.command", "Admit the prompt of a slash command", (*Server).command),
 		acts("POST /api/experimental/session/{sessionID}/skill", "session.skill", "Admit a prompt that holds a skill", (*Server).skill),
@@ -21,6 +21,10 @@ func inputRoutes() []route {
 		acts("POST "+one+"/move", "session.move", "Ask to move to another directory", (*Server).move),
 		acts("POST "+one+"/shell", "session.shell", "Admit a user's own shell command", (*Server).shell),
 	}
+	for i := range routes {
+		routes[i].admits = true
+	}
+	return routes
 }
 
 func (s *Server) enqueue(ctx context.Context, in inSession, p actors.Prompt) (protocol.Data[protocol.InboxItem], error) {

@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"net/http"
 	"strings"
@@ -18,6 +17,12 @@ import (
 	"github.com/troupe/troupe/internal/protocol"
 	"github.com/troupe/troupe/internal/seam"
 )
+
+// maxPassedReplyBytes bounds a reply that goes by way of another node, since both hold it whole.
+const maxPassedReplyBytes = 32 << 20
+
+var errPassedReplyTooLarge = invalid(protocol.KindQuery,
+	fmt.Sprintf("The reply is larger than %d MiB. Ask a node that has the directory", maxPassedReplyBytes>>20))
 
 // everywhere marks a route that changes what each node keeps for itself. It must
 // answer 204, and be safe to repeat.
@@ -40,6 +45,8 @@ type passedReply struct {
 	Body    []byte
 	// Lacking says that this node does not have the directory either.
 	Lacking bool
+
+	overflowed bool
 }
 
 func newPassedReply() *passedReply {
@@ -50,6 +57,10 @@ func (p *passedReply) Header() http.Header    { return p.Headers }
 func (p *passedReply) WriteHeader(status int) { p.Status = status }
 
 func (p *passedReply) Write(b []byte) (int, error) {
+	if len(p.Body)+len(b) > maxPassedReplyBytes {
+		p.overflowed = true
+		return 0, errPassedReplyTooLarge
+	}
 	p.Body = append(p.Body, b...)
 	return len(b), nil
 }
@@ -78,6 +89,10 @@ func (s *Server) servePassed(ctx context.Context, p *passed) ([]byte, error) {
 	}
 	maps.Copy(r.Header, p.Header)
 	s.ServeHTTP(reply, r)
+	if reply.overflowed {
+		reply = newPassedReply()
+		s.fail(reply, r, errPassedReplyTooLarge)
+	}
 	return json.Marshal(reply)
 }
 
@@ -90,13 +105,9 @@ func (s *Server) serveInCluster(rt route, w http.ResponseWriter, r *http.Request
 		reply.Lacking = lacksDirectory(err)
 		return err
 	}
-	var body bytes.Buffer
-	r.Body = struct {
-		io.Reader
-		io.Closer
-	}{io.TeeReader(r.Body, &body), r.Body}
+	body := bodyOf(r)
 	message := func() peerMessage {
-		return peerMessage{Request: &passed{r.Method, r.RequestURI, r.Header, body.Bytes()}}
+		return peerMessage{Request: &passed{r.Method, r.RequestURI, r.Header, body.text}}
 	}
 	if rt.everywhere {
 		err := rt.serve(s, newPassedReply(), r)
@@ -108,6 +119,9 @@ func (s *Server) serveInCluster(rt route, w http.ResponseWriter, r *http.Request
 	err := rt.serve(s, w, r)
 	if !lacksDirectory(err) {
 		return err
+	}
+	if body.rest != nil {
+		return fmt.Errorf("%w. A body of this size must go to a node that has the directory", err)
 	}
 	for _, address := range s.node.Others() {
 		answer := askPeer[passedReply](r.Context(), s, address, message())

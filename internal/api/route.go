@@ -2,13 +2,10 @@ package api
 
 import (
 	"context"
-	"encoding/json"
 	"net/http"
 	"reflect"
 	"slices"
-	"strconv"
 	"sync"
-	"time"
 
 	"github.com/troupe/troupe/internal/connlimit"
 )
@@ -19,12 +16,16 @@ type route struct {
 	pattern, id, summary string
 	// public routes need no password.
 	public bool
-	// in is the struct that [Server.bind] fills. out is the reply, or each frame
+	// in is the struct that [bind] fills. out is the reply, or each frame
 	// of it if the route streams.
 	in, out reflect.Type
 	streams bool
 	// download routes answer with a file.
 	download bool
+	// upload routes take a file of any size, through [Server.withUpload].
+	upload bool
+	// admits says that the route puts its body in a session's inbox.
+	admits bool
 	// everywhere routes go to every node of a cluster.
 	everywhere bool
 	serve      func(*Server, http.ResponseWriter, *http.Request) error
@@ -47,6 +48,10 @@ func replies[In, Out any](pattern, id, summary string, f func(*Server, context.C
 		if err != nil {
 			return err
 		}
+		if r.Method == http.MethodGet {
+			return s.replyToRead(w, r, out)
+		}
+		bodyOf(r).release() // A slow reader of the reply must not keep the room.
 		return s.reply(w, http.StatusOK, out)
 	})
 	rt.out = reflect.TypeFor[Out]()
@@ -102,7 +107,7 @@ func bound[In any](pattern, id, summary string, f func(*Server, http.ResponseWri
 	params := sync.OnceValue(func() []param { return paramsOf(reflect.TypeFor[In]()) })
 	serve := func(s *Server, w http.ResponseWriter, r *http.Request) error {
 		var in In
-		if err := s.bind(w, r, params(), reflect.ValueOf(&in).Elem()); err != nil {
+		if err := bind(r, params(), reflect.ValueOf(&in).Elem()); err != nil {
 			return err
 		}
 		return f(s, w, r, in)
@@ -113,23 +118,4 @@ func bound[In any](pattern, id, summary string, f func(*Server, http.ResponseWri
 func public(rt route) route {
 	rt.public = true
 	return rt
-}
-
-// reply sends v as JSON. It fails only if nothing was sent.
-func (s *Server) reply(w http.ResponseWriter, status int, v any) error {
-	body, err := json.Marshal(v)
-	if err != nil {
-		return err
-	}
-	w.Header().Set("Content-Type", "application/json")
-	w.Header().Set("Content-Length", strconv.Itoa(len(body)))
-	w.WriteHeader(status)
-	control := http.NewResponseController(w)
-	for piece := range slices.Chunk(body, writePiece) {
-		_ = control.SetWriteDeadline(time.Now().Add(s.patience.write))
-		if _, gone := w.Write(piece); gone != nil {
-			break
-		}
-	}
-	return nil
 }

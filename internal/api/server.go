@@ -21,12 +21,14 @@ import (
 	"path"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
 
 	"github.com/troupe/troupe/actors"
 	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/inflight"
 	"github.com/troupe/troupe/internal/offer"
 	"github.com/troupe/troupe/internal/plugins"
 	"github.com/troupe/troupe/internal/protocol"
@@ -71,6 +73,8 @@ type Server struct {
 	audience    audience
 	outbox      newsOutbox
 	started     session.Millis
+	inFlight    *inflight.Budget
+	uploads     atomic.Int64
 
 	// life ends when the server or its host begins to close.
 	life    context.Context
@@ -89,6 +93,7 @@ func New(h *actors.Host, o Options) *Server {
 		offer:       h.Offer(seam.Key{}),
 		started:     session.Millis(time.Now().UnixMilli()),
 		options:     o,
+		inFlight:    h.InFlight(seam.Key{}),
 		log:         cmp.Or(o.Logger, zap.NewNop()),
 		patience:    patience{body: time.Minute, write: time.Minute, farewell: time.Second, heartbeat: 15 * time.Second},
 		credentials: digest(protocol.User, o.Password),
@@ -150,6 +155,10 @@ func (s *Server) serve(rt route, w http.ResponseWriter, r *http.Request) {
 	if !rt.public && !s.admit(w, r) {
 		return
 	}
+	if r = s.receive(rt, w, r); r == nil {
+		return
+	}
+	defer bodyOf(r).release()
 	var err error
 	if s.node != nil {
 		err = s.serveInCluster(rt, w, r)

@@ -7,7 +7,8 @@ import (
 	"github.com/troupe/troupe/internal/protocol"
 )
 
-// This file lends the API's shapes to the host's other way out, the relay.
+// This file lends the API's shapes to the host's other way out, the relay. They hold
+// placeholders for blobs, which package splice replaces.
 
 // Notice is an event of /api/event, without its envelope.
 type Notice struct {

@@ -14,6 +14,7 @@ import (
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/lag"
 	"github.com/troupe/troupe/internal/protocol"
+	"github.com/troupe/troupe/internal/splice"
 )
 
 const (
@@ -34,6 +35,7 @@ type stream struct {
 	w        http.ResponseWriter
 	control  *http.ResponseController
 	patience patience
+	blobs    splice.Opener
 	started  bool
 	// unhook stops the callbacks that would end the stream.
 	unhook []func() bool
@@ -51,7 +53,7 @@ type stream struct {
 }
 
 func (s *Server) newStream(w http.ResponseWriter, r *http.Request) *stream {
-	out := &stream{w: w, control: http.NewResponseController(w), patience: s.patience}
+	out := &stream{w: w, control: http.NewResponseController(w), patience: s.patience, blobs: s.openForStream}
 	out.ctx, out.cancel = context.WithCancelCause(r.Context())
 	out.unhook = []func() bool{
 		context.AfterFunc(s.life, func() { out.cancel(errClosing) }),
@@ -88,13 +90,30 @@ func (s *stream) write(frames []byte) {
 	if s.ctx.Err() != nil {
 		return
 	}
-	for piece := range slices.Chunk(frames, writePiece) {
-		s.allow(s.patience.write, false)
-		if _, err := s.w.Write(piece); err != nil {
-			s.cancel(err)
-			return
+	var err error
+	if splice.Holds(frames) {
+		_, err = io.Copy(frameWriter{s}, splice.Parse(frames).Reader(s.blobs))
+	} else {
+		_, err = frameWriter{s}.Write(frames)
+	}
+	if err != nil {
+		s.cancel(err)
+	}
+}
+
+// frameWriter writes to a stream in pieces. Its user holds the stream's lock for writing.
+type frameWriter struct{ stream *stream }
+
+func (w frameWriter) Write(text []byte) (written int, err error) {
+	for piece := range slices.Chunk(text, writePiece) {
+		w.stream.allow(w.stream.patience.write, false)
+		n, err := w.stream.w.Write(piece)
+		written += n
+		if err != nil {
+			return written, err
 		}
 	}
+	return written, nil
 }
 
 func (s *stream) flush() {

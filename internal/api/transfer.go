@@ -4,12 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"slices"
 
 	"github.com/troupe/troupe/actors"
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/protocol"
+	"github.com/troupe/troupe/internal/transfer"
 )
 
 // maxExportAttempts bounds how often an export starts again because a revert has
@@ -22,7 +24,7 @@ func transferRoutes() []route {
 	imports := replies[struct{ Body protocol.Import }, protocol.Data[protocol.Session]](
 		"POST /api/experimental/session/import", "experimental.session.import", "Make a session from an exported one", nil)
 	// The body is a file: it may be UTF-16, and has more entries than others may.
-	imports.serve = (*Server).importSession
+	imports.serve, imports.upload = (*Server).importSession, true
 	return []route{
 		imports,
 		replies("GET /api/experimental/session/{sessionID}/export", "experimental.session.export", "Export a session", (*Server).exportSession),
@@ -30,15 +32,17 @@ func transferRoutes() []route {
 }
 
 func (s *Server) importSession(w http.ResponseWriter, r *http.Request) error {
-	body, err := s.readBody(w, r)
-	if err != nil {
-		return err
-	}
-	info, messages, err := readImport(body)
+	return s.withUpload(w, r, func(body *io.SectionReader) error {
+		return s.importFile(w, r, exportFile{body, transfer.MaxMessageBytes(s.host.Limits().RequestBytes)})
+	})
+}
+
+func (s *Server) importFile(w http.ResponseWriter, r *http.Request, file exportFile) error {
+	info, err := file.check()
 	if err != nil {
 		return invalid(protocol.KindPayload, "Cannot import the session: "+err.Error())
 	}
-	imported, err := s.host.Import(r.Context(), info, messages)
+	imported, err := s.host.ImportFrom(r.Context(), info, file.messages)
 	switch {
 	case errors.Is(err, session.ErrNotFound) && info.Parent != "":
 		e := noSession(info.Parent)

@@ -2,9 +2,11 @@ package api
 
 import (
 	"cmp"
+	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"reflect"
 	"slices"
 	"strings"
@@ -13,7 +15,12 @@ import (
 
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/protocol"
+	"github.com/troupe/troupe/internal/transfer"
 )
+
+// maxMessageNesting is nearly all that encoding/json reads, since a model may nest a
+// call's arguments as it likes.
+const maxMessageNesting = 9000
 
 // A shape lists, for each value of an object's "type" or "status", the keys that
 // it must have.
@@ -51,41 +58,77 @@ func need(v gjson.Result, keys string) error {
 	return nil
 }
 
-// readImport decodes and checks a whole file. An error says where the damage is.
-func readImport(body []byte) (info session.Info, messages []session.Message, err error) {
-	file, err := protocol.ReadTransfer(body)
+// exportFile is the body of an import. It is read twice, a message at a time: to
+// check all of it, and then to write it.
+type exportFile struct {
+	body            *io.SectionReader
+	maxMessageBytes int64
+}
+
+func (f exportFile) scan(visit func(json.RawMessage) error) (transfer.File, error) {
+	return transfer.Scan(io.NewSectionReader(f.body, 0, f.body.Size()), f.maxMessageBytes, visit)
+}
+
+// check returns the session, if the whole file is sound. An error says where the damage is.
+func (f exportFile) check() (info session.Info, err error) {
+	// Damage to the JSON or to the session is reported before that to a message.
+	var damaged error
+	positions := map[[sha256.Size]byte]int{} // by the hash of an id, which may be of any length
+	file, err := f.scan(func(raw json.RawMessage) error {
+		if damaged != nil {
+			return nil
+		}
+		m, err := readMessage(raw)
+		id, position := sha256.Sum256([]byte(m.ID)), len(positions)+1
+		if first := positions[id]; err == nil && first > 0 {
+			err = fmt.Errorf("message %d has the id %.100q too", first, m.ID)
+		}
+		if err != nil {
+			damaged = fmt.Errorf("message %d: %w", position, err)
+		}
+		positions[id] = position
+		return nil
+	})
 	if err != nil {
-		return info, nil, err
+		return info, err
 	}
 	if info, err = readInfo(file.Info); err != nil {
-		return info, nil, fmt.Errorf("info: %w", err)
+		return info, fmt.Errorf("info: %w", err)
 	}
 	var at *protocol.Location
 	if err := decodeBody(file.Location, reflect.ValueOf(&at).Elem()); err != nil {
-		return info, nil, fmt.Errorf("location: %w", err)
+		return info, fmt.Errorf("location: %w", err)
 	}
 	if at != nil {
 		info.Directory = at.Directory
 	}
 	if info.Directory == "" {
-		return info, nil, errors.New("the location has no directory")
+		return info, errors.New("the location has no directory")
 	}
-	positions := map[string]int{}
-	for i, raw := range file.Messages {
+	return info, damaged
+}
+
+// messages yields those of a file that check has passed.
+func (f exportFile) messages(yield func(session.Message, error) bool) {
+	stopped, first := errors.New("no more messages are wanted"), ""
+	_, err := f.scan(func(raw json.RawMessage) error {
 		m, err := readMessage(raw)
-		if first := positions[m.ID]; err == nil && first > 0 {
-			err = fmt.Errorf("message %d has the id %.100q too", first, m.ID)
-		}
 		if err != nil {
-			return info, nil, fmt.Errorf("message %d: %w", i+1, err)
+			return err
 		}
-		if m.Kind == session.CompactionMessage && m.Input.Text == "" && i > 0 {
+		if m.Kind == session.CompactionMessage && m.Input.Text == "" {
 			// Only its provider can read such a summary, so all that it replaced stays.
-			m.Keep = messages[0].ID
+			m.Keep = first
 		}
-		positions[m.ID], messages = i+1, append(messages, m)
+		first = cmp.Or(first, m.ID)
+		if !yield(m, nil) {
+			return stopped
+		}
+		return nil
+	})
+	if err != nil && !errors.Is(err, stopped) {
+		yield(session.Message{}, err)
 	}
-	return info, messages, nil
 }
 
 func readInfo(raw json.RawMessage) (session.Info, error) {
@@ -112,8 +155,8 @@ func readInfo(raw json.RawMessage) (session.Info, error) {
 
 func readMessage(raw json.RawMessage) (session.Message, error) {
 	var m protocol.TransferMessage
-	if tooDeep(raw) {
-		return session.Message{}, fmt.Errorf("it is nested more than %d deep", maxNesting)
+	if tooDeep(raw, maxMessageNesting) {
+		return session.Message{}, fmt.Errorf("it is nested more than %d deep", maxMessageNesting)
 	}
 	if err := json.Unmarshal(raw, &m); err != nil {
 		if e, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {

@@ -38,7 +38,7 @@ func (r remainder) restore(out protocol.TransferMessage, m session.Message) prot
 	if o := r.Original; o != nil {
 		o.ID, o.Metadata, o.Time = m.ID, out.Metadata, protocol.MessageTime{Created: m.Created, Completed: m.Completed}
 		if m.Kind == session.SyntheticMessage {
-			o.Text = &m.Input.Text
+			o.Text = out.Text
 		}
 		if o.Output != nil && len(m.Parts) > 0 {
 			o.Output.Output = strings.Join(orZero(m.Parts[0].Result).Output, "\n")

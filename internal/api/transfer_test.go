@@ -79,14 +79,14 @@ func TestADamagedFileImportsNothing(t *testing.T) {
 		"message 2: content[2]: content[0]":    swap(`[{"type": "text", "text": "SECRET"}`, `[{"type": "text"}`),
 		`message 3: "previous"`:                swap(`"previous": "build"`, `"previous": 1`),
 		`message 6: "text" has the wrong type`: swap(`"SECRET note"`, "7"),
-		"message 6: it is nested":              swap(`"SECRET note"`, strings.Repeat("[", maxNesting)+strings.Repeat("]", maxNesting)),
+		"message 6: it is nested":              swap(`"SECRET note"`, strings.Repeat("[", maxMessageNesting)+strings.Repeat("]", maxMessageNesting)),
 		`message 7: the type "poem"`:           swap(`"system"`, `"poem"`),
 		"message 8: the JSON is cut short":     strings.Split(file, "SECRET skill")[0],
 		"message 9: message 2 has the id":      swap("msg_9", "msg_2"),
 		`message 10: "summary" is missing`:     swap(`"summary"`, `"abstract"`),
 		"message 12: invalid request":          swap("msg_12", "12"),
 		"after message 12":                     file[:strings.LastIndex(file, "]")],
-		"more than 200000 messages":            `{"messages": [` + strings.Repeat("0,", 200_000) + "0]}",
+		"more than 1000000 messages":           `{"messages": [` + strings.Repeat("0,", 1_000_000) + "0]}",
 	} {
 		r.refused(400, protocol.TagInvalidRequest, cause, importLine, body)
 	}

@@ -6,6 +6,7 @@ import (
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/backup"
 	"github.com/troupe/troupe/internal/protocol"
+	"github.com/troupe/troupe/internal/splice"
 )
 
 func troupeRoutes() []route {
@@ -33,12 +34,17 @@ func (s *Server) resume(ctx context.Context, in sessionBody[*protocol.Resume]) (
 
 func (s *Server) listItems(ctx context.Context, in inSession) (protocol.Data[[]session.Item], error) {
 	items, err := s.host.Inbox(ctx, in.Session)
-	return data(orEmpty(items)), err
+	return data(orEmpty(each(items, splicedItem))), err
 }
 
 func (s *Server) getItem(ctx context.Context, in inItem) (protocol.Data[session.Item], error) {
 	item, err := s.host.Item(ctx, in.Session, in.Item)
-	return data(item), err
+	return data(splicedItem(item)), err
+}
+
+func splicedItem(item session.Item) session.Item {
+	item.Input = splice.Input(item.Input)
+	return item
 }
 
 func (s *Server) journal(out *stream, in logQuery) error {

@@ -66,7 +66,24 @@ func Load(ctx context.Context, files []session.File, b Bounds) ([]session.File, 
 	return files, nil
 }
 
+// BytesOnDisk returns about how much [Load] will read of the files.
+func BytesOnDisk(files []session.File) (size int64) {
+	for _, f := range files[:min(len(files), MaxFiles)] {
+		if strings.HasPrefix(f.URI, "data:") {
+			continue
+		}
+		// Load reports what is wrong with a file.
+		if u, err := url.Parse(f.URI); err == nil {
+			if info, err := os.Stat(u.Path); err == nil {
+				size += info.Size()
+			}
+		}
+	}
+	return size
+}
+
 func load(f *session.File, b Bounds) (err error) {
+	f.Blob = nil // Only the host names blobs.
 	if inline, ok := strings.CutPrefix(f.URI, "data:"); ok {
 		f.URI = ""
 		f.Data, err = decode(inline)

@@ -77,7 +77,7 @@ func TestDefaults(t *testing.T) {
 	equal(t, c, &Config{
 		Dir:        "/nowhere/.config/troupe",
 		Shell:      Shell{Timeout: 2 * time.Minute},
-		Limits:     Limits{32 << 20, 192 << 20, 1024, 16 << 20, 50 << 10, 1000, 8, 32 << 20, 4096, 64, 50 * time.Millisecond, 64 << 20, 3, 16, 64, 2000, 64},
+		Limits:     Limits{32 << 20, 128 << 20, 1024, 16 << 20, 50 << 10, 1000, 8, 32 << 20, 4096, 64, 50 * time.Millisecond, 64 << 20, 3, 16, 64, 2000, 64},
 		Home:       "/nowhere",
 		Snapshots:  true,
 		Titles:     true,

@@ -90,7 +90,7 @@ func (r *reader) limits(root *node) Limits {
 	const kib, mib, gib, tib = 1 << 10, 1 << 20, 1 << 30, 1 << 40
 	l := Limits{
 		RequestBytes:     32 * mib,
-		InFlightBytes:    192 * mib,
+		InFlightBytes:    128 * mib,
 		InboxItems:       1024,
 		ModelLineBytes:   16 * mib,
 		ToolOutputBytes:  50 * kib,

@@ -6,8 +6,8 @@
 // stalled client loses its claim once another needs the room. A claim that is
 // larger than its share takes all of it, so any size is served in the end.
 //
-// Callers owe every [Claim] a Release. One who holds a claim may wait only for a
-// later Kind, so that no two wait for each other.
+// Callers owe every [Claim] a Release. No two of them may each Await the Kind that
+// the other holds.
 package inflight
 
 import (
@@ -26,8 +26,7 @@ const (
 	// FreeBytes need no claim. They are no more than a connection's own buffers, so
 	// the cap on connections bounds their total.
 	FreeBytes = 16 << 10
-	// SmallBytes is the largest claim of a client that is served from the share
-	// for small ones.
+	// SmallBytes is the largest claim that is served from the share for small ones.
 	SmallBytes = 1 << 20
 
 	// maxWait is how long [Budget.Claim] waits for room.
@@ -51,8 +50,7 @@ const (
 
 // Budget is safe for concurrent use.
 type Budget struct {
-	small *share
-	large [Loaded + 1]*share
+	small, large [Loaded + 1]*share
 }
 
 type share struct {
@@ -64,21 +62,20 @@ type share struct {
 
 // New returns a budget of so many bytes.
 func New(bytes int) *Budget {
-	eighths := func(n int64) *share {
-		size := int64(bytes) / 8 * n
+	sixteenths := func(n int64) *share {
+		size := int64(bytes) / 16 * n
 		return &share{size: size, room: semaphore.NewWeighted(size)}
 	}
 	return &Budget{
-		small: eighths(1),
-		large: [...]*share{Body: eighths(3), Forwarded: eighths(2), Loaded: eighths(2)},
+		small: [...]*share{Body: sixteenths(2), Forwarded: sixteenths(1), Loaded: sixteenths(1)},
+		large: [...]*share{Body: sixteenths(5), Forwarded: sixteenths(3), Loaded: sixteenths(4)},
 	}
 }
 
 // Held returns the bytes that are claimed.
-func (b *Budget) Held() int64 {
-	held := b.small.held.Load()
-	for _, s := range b.large {
-		held += s.held.Load()
+func (b *Budget) Held() (held int64) {
+	for kind := range b.large {
+		held += b.small[kind].held.Load() + b.large[kind].held.Load()
 	}
 	return held
 }
@@ -101,7 +98,7 @@ func (b *Budget) Await(ctx context.Context, kind Kind, size int64) (*Claim, erro
 	}
 	s := b.large[kind]
 	if size <= SmallBytes {
-		s = b.small
+		s = b.small[kind]
 	}
 	size = min(size, s.size)
 	if !s.room.TryAcquire(size) {

@@ -1,12 +1,12 @@
 package splice
 
 import (
+	"bytes"
 	"encoding/base64"
+	"encoding/json"
 	"errors"
 	"io"
 	"unicode/utf8"
-
-	"github.com/tidwall/gjson"
 )
 
 // pieceBytes of a blob are encoded at a time. It is a multiple of three, so that
@@ -61,8 +61,12 @@ func (e *encoder) fill() {
 	if err == nil {
 		whole = lastRuneStart(piece)
 	}
-	e.buffer = gjson.AppendJSONString(e.buffer[:0], string(piece[:whole]))
-	e.ready = e.buffer[1 : len(e.buffer)-1] // without the quotes
+	quoted := bytes.NewBuffer(e.buffer[:0])
+	escaper := json.NewEncoder(quoted)
+	escaper.SetEscapeHTML(false)              // That would make some texts six times as long.
+	_ = escaper.Encode(string(piece[:whole])) // strings always encode
+	e.buffer = quoted.Bytes()
+	e.ready = e.buffer[len(`"`) : len(e.buffer)-len("\"\n")]
 	e.carried = copy(e.piece, piece[whole:])
 }
 

@@ -64,6 +64,19 @@ func Input(in session.Input) session.Input {
 	return in
 }
 
+// Event returns an event's data with placeholders for its blobs.
+func Event(data session.Data) session.Data {
+	switch d := data.(type) {
+	case session.Admitted:
+		d.Input = Input(d.Input)
+		return d
+	case session.Copied:
+		d.Message.Input = Input(d.Message.Input)
+		return d
+	}
+	return data
+}
+
 func (r reference) encode() []byte {
 	text, _ := json.Marshal(r) // strings and numbers
 	for len(text)%3 != 0 {

@@ -102,6 +102,10 @@ func fitted(r session.Request) session.Request {
 
 // emit sends an event of a session under s. It reports false if that is too large.
 func (u *uplink) emit(s *subscription, id, event string, data json.RawMessage) bool {
+	data, fits := u.withBlobs(data)
+	if !fits {
+		return false
+	}
 	f := wire.Frame{Type: wire.TypeEvent, SessionID: id, Event: event, Data: data}
 	if id != s.root {
 		f.ParentSessionID = s.root

@@ -33,9 +33,9 @@ func (u *uplink) snapshot(ctx context.Context, s *subscription) error {
 	}
 	shot, room := wire.Snapshot{Messages: []json.RawMessage{}}, wire.MaxSnapshotBytes
 	moment, err := u.relayed.Moment(ctx, s.id, func(m session.Message) bool {
-		text := wire.JSON(api.Message(m))
+		text, fits := u.withBlobs(wire.JSON(api.Message(m)))
 		room -= len(text) + len(",")
-		if shot.Truncated = room < 0; !shot.Truncated {
+		if shot.Truncated = !fits || room < 0; !shot.Truncated {
 			shot.Messages = append(shot.Messages, text)
 		}
 		return !shot.Truncated

@@ -78,6 +78,9 @@ func (a *Audit) replay(u *persistence.Update) (err error) {
 		if err != nil {
 			return err
 		}
+		if err := a.store.checkBlobs(e); err != nil {
+			return err
+		}
 		a.State.Apply(e)
 		if name := nameOf(e.Data); name != "" {
 			a.names[name], u.Names = e.Seq, append(u.Names, persistence.Name{Name: name, Seq: e.Seq})

@@ -35,7 +35,18 @@ func (s *Site) Serve(args ...string) *Host {
 	if clustered {
 		return s.serveCluster(args)
 	}
-	h := &Host{Process: s.Troupe(append([]string{"serve", "--port=0"}, args...)...)}
+	return s.awaitHost(s.Troupe(append([]string{"serve", "--port=0"}, args...)...))
+}
+
+// ServeWithFileLimit is [Site.Serve] for one node that may open only so many files.
+func (s *Site) ServeWithFileLimit(files int) *Host {
+	s.t.Helper()
+	return s.awaitHost(s.Start(s.Command("sh", "-c", fmt.Sprintf(`ulimit -n %d && exec "$0" serve --port=0`, files), binary)))
+}
+
+func (s *Site) awaitHost(p *Process) *Host {
+	s.t.Helper()
+	h := &Host{Process: p}
 	Until(s.t, "the host is ready", func() bool { return h.Ended() || readyLine.MatchString(h.Stdout()) })
 	if h.Ended() {
 		s.t.Fatal("the host did not start")

@@ -1,0 +1,191 @@
+// Package transfer splits the file of an exported session, as editors and shells save
+// it: in UTF-8 or UTF-16, with or without a byte order mark or the export route's
+// envelope.
+//
+// It guarantees that it holds one message at a time, and that an error names the
+// message where the damage is.
+package transfer
+
+import (
+	"bufio"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"unicode/utf8"
+
+	"golang.org/x/text/encoding/unicode"
+)
+
+const (
+	// maxMessages bounds the ids that an import keeps in memory.
+	maxMessages = 1_000_000
+	// maxKeys bounds those of the outermost objects.
+	maxKeys = 1024
+)
+
+var errTooLarge = errors.New("it is too large for this host's limits.request_bytes")
+
+// MaxMessageBytes returns a bound that the messages of a host with this limit on
+// requests stay under: one has a prompt's text and its files, each of up to that limit.
+func MaxMessageBytes(requestBytes int) int64 { return max(4*int64(requestBytes), 128<<20) }
+
+// File is an export whose parts are not decoded, so that nothing is lost between two
+// servers that know more fields than their client.
+type File struct {
+	Info     json.RawMessage   `json:"info"`
+	Messages []json.RawMessage `json:"messages"`
+	Location json.RawMessage   `json:"location,omitempty"`
+}
+
+type scanner struct {
+	File
+	visit func(json.RawMessage) error
+}
+
+// Scan passes each message to visit, and returns the file with none. An error from
+// visit ends it.
+func Scan(r io.Reader, maxMessageBytes int64, visit func(json.RawMessage) error) (File, error) {
+	source := &lookahead{from: asUTF8(r), limit: maxMessageBytes}
+	d := json.NewDecoder(source)
+	source.decoder = d
+	if !d.More() && source.ended {
+		return File{}, errors.New("it is empty")
+	}
+	f := scanner{visit: visit}
+	if err := f.readObject(d, true); err != nil {
+		return File{}, err
+	}
+	switch _, err := d.Token(); {
+	case !errors.Is(err, io.EOF):
+		return File{}, errors.New("something follows the session's JSON")
+	case f.Info == nil || f.Messages == nil:
+		return File{}, errors.New(`it is no exported session, which has "info" and "messages"`)
+	}
+	return f.File, nil
+}
+
+// lookahead bounds how far a decoder reads past the start of its current value.
+type lookahead struct {
+	from        io.Reader
+	decoder     *json.Decoder
+	read, limit int64
+	ended       bool
+}
+
+func (l *lookahead) Read(p []byte) (int, error) {
+	room := l.limit - (l.read - l.decoder.InputOffset())
+	if room <= 0 {
+		return 0, errTooLarge
+	}
+	n, err := l.from.Read(p[:min(int64(len(p)), room)])
+	l.read += int64(n)
+	l.ended = n == 0 && errors.Is(err, io.EOF)
+	return n, err
+}
+
+func (f *scanner) readObject(d *json.Decoder, outermost bool) error {
+	if err := expect(d, '{', "a JSON object"); err != nil {
+		return err
+	}
+	seen := map[string]bool{}
+	for d.More() {
+		key, err := d.Token()
+		name := fmt.Sprintf("%.50q", key)
+		switch {
+		case err != nil:
+			return damage(err)
+		case seen[name]:
+			return fmt.Errorf("the key %s comes twice", name)
+		case key == "data" && outermost:
+			err = f.readObject(d, false)
+		case key == "messages":
+			err = f.readMessages(d)
+		case key == "info":
+			f.Info, err = readValue(d, "info")
+		case key == "location":
+			f.Location, err = readValue(d, "location")
+		default:
+			_, err = readValue(d, name)
+		}
+		if err != nil {
+			return err
+		}
+		if len(seen) == maxKeys {
+			return fmt.Errorf("it has more than %d keys", maxKeys)
+		}
+		seen[name] = true
+	}
+	return expect(d, '}', "the end of the object")
+}
+
+func (f *scanner) readMessages(d *json.Decoder) error {
+	if err := expect(d, '[', `"messages" to be an array`); err != nil {
+		return err
+	}
+	f.Messages = []json.RawMessage{}
+	count := 0
+	for ; d.More(); count++ {
+		if count == maxMessages {
+			return fmt.Errorf("it has more than %d messages", maxMessages)
+		}
+		m, err := readValue(d, fmt.Sprint("message ", count+1))
+		if err != nil {
+			return err
+		}
+		if err := f.visit(m); err != nil {
+			return err
+		}
+	}
+	if err := expect(d, ']', "the end of the messages"); err != nil {
+		return fmt.Errorf("after message %d: %w", count, err)
+	}
+	return nil
+}
+
+func readValue(d *json.Decoder, where string) (raw json.RawMessage, err error) {
+	if err := d.Decode(&raw); err != nil {
+		return nil, fmt.Errorf("%s: %w", where, damage(err))
+	}
+	if !utf8.Valid(raw) {
+		return nil, fmt.Errorf("%s: the text is neither UTF-8 nor UTF-16", where)
+	}
+	return raw, nil
+}
+
+func expect(d *json.Decoder, delim json.Delim, what string) error {
+	token, err := d.Token()
+	if err == nil && token != delim {
+		return errors.New("expected " + what)
+	}
+	return damage(err)
+}
+
+func damage(err error) error {
+	switch {
+	case err == nil, errors.Is(err, errTooLarge):
+		return err
+	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
+		return errors.New("the JSON is cut short")
+	}
+	return fmt.Errorf("the JSON is not valid: %w", err)
+}
+
+// asUTF8 tells UTF-16 by its mark, or by the zero beside the first character.
+func asUTF8(r io.Reader) io.Reader {
+	text := bufio.NewReader(r)
+	switch first, _ := text.Peek(2); { // The decoder meets any error again.
+	case len(first) < 2:
+	case first[0] == 0xff && first[1] == 0xfe, first[1] == 0:
+		text = bufio.NewReader(unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM).NewDecoder().Reader(text))
+	case first[0] == 0xfe && first[1] == 0xff, first[0] == 0:
+		text = bufio.NewReader(unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM).NewDecoder().Reader(text))
+	}
+	const mark = "\uFEFF"
+	for {
+		if next, _ := text.Peek(len(mark)); string(next) != mark {
+			return text
+		}
+		_, _ = text.Discard(len(mark)) // It is in the buffer.
+	}
+}

@@ -1,0 +1,96 @@
+package rig
+
+import (
+	"debug/buildinfo"
+	"encoding/base64"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"os"
+	"runtime/debug"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"github.com/troupe/troupe/internal/scripted"
+)
+
+const largePromptBytes = 20_000_000
+
+// NeedTrueMemory skips the test if the binary has the race detector, which
+// multiplies its memory.
+func (s *Site) NeedTrueMemory() {
+	info, err := buildinfo.ReadFile(binary)
+	Must(s.t, err)
+	if slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		s.t.Skip("the race detector multiplies the binary's memory")
+	}
+}
+
+// StaysUnder fails the test if the process has ever had so much memory.
+func (p *Process) StaysUnder(mebibytes int) {
+	p.t.Helper()
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.PID()))
+	Must(p.t, err)
+	_, line, _ := strings.Cut(string(status), "VmHWM:")
+	var kibibytes int
+	_, err = fmt.Sscan(line, &kibibytes)
+	Must(p.t, err)
+	p.t.Logf("the peak of process %d is %d MiB", p.PID(), kibibytes>>10)
+	if kibibytes>>10 >= mebibytes {
+		p.t.Errorf("that is not under %d MiB", mebibytes)
+	}
+}
+
+// SendLargePrompts sends prompts of 20 MB at once, half as text and half as files, each
+// again after a 429. It returns when the model has had every one whole.
+func (s *Site) SendLargePrompts(count int) {
+	s.t.Helper()
+	var whole atomic.Int64
+	s.Model.Script(func(r *scripted.Request) scripted.Reply {
+		if len(r.Prompt()) >= largePromptBytes {
+			whole.Add(1)
+		}
+		return scripted.Say("done")
+	})
+	text := strings.Repeat("some text\n", largePromptBytes/10)
+	file := Object{"uri": "data:text/plain;base64," + base64.StdEncoding.EncodeToString([]byte(text))}
+	bodies := []Object{{"id": "msg_1", "text": text}, {"id": "msg_1", "text": "look", "files": []Object{file}}}
+	var clients sync.WaitGroup
+	sessions := make([]Session, count)
+	for i := range sessions {
+		sessions[i] = s.NewSession()
+	}
+	for i, session := range sessions {
+		clients.Go(func() {
+			reply, err := Reply{Status: http.StatusTooManyRequests}, error(nil)
+			for err == nil && (reply.Status == http.StatusTooManyRequests || reply.Status == http.StatusServiceUnavailable) {
+				reply, err = s.Try(http.MethodPost, "/api/session/"+session.ID+"/prompt", bodies[i%2])
+			}
+			if err != nil || reply.Status != http.StatusOK {
+				s.t.Errorf("a large prompt: %d %.300s %v", reply.Status, reply.Raw, err)
+			}
+		})
+	}
+	clients.Wait()
+	Until(s.t, "the model has every prompt", func() bool { return whole.Load() >= int64(count) })
+}
+
+// Dial opens a connection to the host, which lasts as long as the test. Unless line is
+// empty, it sends the head of that request, for a body of so many bytes.
+func (s *Site) Dial(line string, bodyBytes int) net.Conn {
+	s.t.Helper()
+	url, err := s.URL()
+	Must(s.t, err)
+	conn, err := net.Dial("tcp", strings.TrimPrefix(url, "http://"))
+	Must(s.t, err)
+	s.t.Cleanup(func() { conn.Close() })
+	if line != "" {
+		credentials := base64.StdEncoding.EncodeToString([]byte("opencode:" + s.password))
+		_, err = io.WriteString(conn, fmt.Sprintf("%s HTTP/1.1\r\nHost: a\r\nAuthorization: Basic %s\r\nContent-Length: %d\r\n\r\n", line, credentials, bodyBytes))
+		Must(s.t, err)
+	}
+	return conn
+}
