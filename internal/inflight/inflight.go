@@ -110,6 +110,7 @@ func (b *Budget) Await(ctx context.Context, kind Kind, size int64) (*Claim, erro
 		}
 	}
 	s.held.Add(size)
+	collector.claimed(size)
 	return &Claim{share: s, size: size}, nil
 }
 
@@ -126,6 +127,7 @@ func (c *Claim) Release() {
 		return
 	}
 	c.released.Do(func() {
+		collector.released(c.size)
 		c.share.held.Add(-c.size)
 		c.share.room.Release(c.size)
 	})
