@@ -30,6 +30,9 @@ type folder struct {
 	ID string `json:"id"`
 	// Logs are the ids of the logs that the copy is of.
 	Logs []string `json:"logs,omitempty"`
+	// HandingOver says that a move-in has copied everything, so that other nodes may have
+	// changed a stream which this one has yet to erase.
+	HandingOver bool `json:"handingOver,omitempty"`
 }
 
 func openFolder(dir string) (*folder, error) {
@@ -63,6 +66,11 @@ func (f *folder) belong(logs []string) error {
 			"check --peers or --nats, or remove %s to join this one", filepath.Dir(f.path))
 	}
 	return nil
+}
+
+func (f *folder) setHandingOver(on bool) error {
+	f.HandingOver = on
+	return f.save()
 }
 
 func (f *folder) save() error {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync/atomic"
 
 	"go.uber.org/zap"
@@ -41,29 +42,58 @@ func (n *node) moveIn() error {
 	if !n.config.MoveIn {
 		return nil
 	}
-	if err := n.eachSingle("copying into the cluster", n.appendSingle); err != nil {
+	// The streams are listed before any is erased. A walk beside the handover would meet
+	// each again as a tombstone, which can be seen before its erasure has returned.
+	var sessions, others, tombstones []string
+	err := n.single.Streams(func(stream string, erased bool) bool {
+		switch {
+		case erased:
+			tombstones = append(tombstones, stream)
+		case shared(stream):
+			others = append(others, stream)
+		default:
+			sessions = append(sessions, stream)
+		}
+		return true
+	})
+	if err != nil {
 		return err
 	}
-	return n.eachSingle("handing over to the cluster", n.handOver)
+	if err := n.moveEach("copying into the cluster", slices.Concat(sessions, others, tombstones), n.appendSingle); err != nil {
+		return err
+	}
+	if err := n.folder.setHandingOver(true); err != nil {
+		return err
+	}
+	// Another node resumes a session at once, and needs its outbox and its approvals then.
+	if err := n.moveEach("handing shared data over to the cluster", others, n.handOver); err != nil {
+		return err
+	}
+	if err := n.moveEach("handing sessions over to the cluster", sessions, n.handOver); err != nil {
+		return err
+	}
+	return n.folder.setHandingOver(false)
 }
 
-func (n *node) eachSingle(job string, do func(context.Context, string) error) error {
+func (n *node) moveEach(job string, streams []string, do func(context.Context, string) error) error {
 	g, ctx := errgroup.WithContext(n.staying)
 	g.SetLimit(movers)
 	var done atomic.Int64
-	err := n.single.Streams(func(stream string, erased bool) bool {
+	for _, stream := range streams {
+		if ctx.Err() != nil {
+			break
+		}
 		g.Go(func() error {
 			if err := do(ctx, stream); err != nil {
 				return fmt.Errorf("move %s into the cluster: %w", stream, err)
 			}
-			if !erased && done.Add(1)%moveReport == 0 {
-				n.log.Info(job, zap.Int64("streams", done.Load()))
+			if count := done.Add(1); count%moveReport == 0 {
+				n.log.Info(job, zap.Int64("streams", count))
 			}
 			return nil
 		})
-		return ctx.Err() == nil
-	})
-	if err := errors.Join(g.Wait(), err, n.staying.Err()); err != nil {
+	}
+	if err := errors.Join(g.Wait(), n.staying.Err()); err != nil {
 		return err
 	}
 	n.log.Info(job+": done", zap.Int64("streams", done.Load()))
@@ -75,6 +105,8 @@ func (n *node) appendSingle(ctx context.Context, stream string) error {
 		u.Indexed, u.Listing, u.Recovery = false, nil, nil
 		return n.partitionOf(stream).write(ctx, stream, func(m mark) (*entry, error) {
 			switch {
+			case n.folder.HandingOver && !m.Moving && m.Last.Seq != 0:
+				return nil, nil // It has been handed over, and other nodes may have changed it.
 			case m.Moving && len(u.Records) > 0 && u.Seq > m.Next:
 				return nil, errBrokenChain
 			case m.Moving && u.Seq < m.Next, u.Erase && m.Last.Seq != 0:
@@ -94,7 +126,7 @@ func (n *node) appendSingle(ctx context.Context, stream string) error {
 // handOver gives a stream its indexes, which lets others find it, and erases it here.
 func (n *node) handOver(ctx context.Context, stream string) error {
 	head, err := n.single.Head(stream)
-	if err != nil || head.Erased {
+	if err != nil {
 		return err
 	}
 	index := persistence.Update{Commit: persistence.Commit{Epoch: head.Epoch}, Indexed: true}
