@@ -67,7 +67,7 @@ func (w *wire) open(_ context.Context, name string, _ bool) (replicated, error) 
 	return &fakeLog{wire: w, name: name}, nil
 }
 
-func (w *wire) Refused() <-chan error               { return nil }
+func (w *wire) Failed() <-chan error                { return nil }
 func (w *wire) Listen(func([]byte)) (func(), error) { return func() {}, nil }
 func (w *wire) Close(context.Context) error         { return nil }
 func (w *wire) update([]member)                     {}
@@ -110,6 +110,8 @@ func (l *fakeLog) ID() string { return l.id }
 func (l *fakeLog) Health(context.Context) (broker.Health, error) {
 	return broker.Health{Leader: "a:1"}, nil
 }
+
+func (l *fakeLog) Verify(context.Context) ([]string, error) { return nil, nil }
 
 func (l *fakeLog) Append(ctx context.Context, key string, after uint64, data []byte, replace bool) (uint64, error) {
 	time.Sleep(time.Millisecond) // so that a loop of appends moves the clock

@@ -14,11 +14,13 @@ import (
 // partitions is part of the format: a stream's partition follows from its name.
 const partitions = 6
 
-func (n *node) partitionOf(stream string) *partition {
+func partitionIndex(stream string) int {
 	h := fnv.New32a()
 	h.Write([]byte(stream))
-	return n.partitions[h.Sum32()%partitions]
+	return int(h.Sum32() % partitions)
 }
+
+func (n *node) partitionOf(stream string) *partition { return n.partitions[partitionIndex(stream)] }
 
 // shared reports whether a stream has no owner, and takes appends from any node.
 func shared(stream string) bool { return !ids.Valid("ses", stream) }

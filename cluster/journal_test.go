@@ -254,3 +254,21 @@ func TestMovingInGoesOnAfterACrash(t *testing.T) {
 		w.equal("the blob, a name, a tombstone and the old stream", []any{string(blob), seq, gone.Erased, left.Erased}, "[blob 2 true true]")
 	})
 }
+
+func TestACopyNamesTheEndOfEachChainForAScrub(t *testing.T) {
+	simulate(t, func(w *world, a, b, _ *peer) {
+		w.must(a.add(id, "one"))
+		w.must(a.add(id, "two"))
+		w.equal("the stream", b.read(id), "one two")
+		m, _ := a.mark(id)
+		for i := range partitions {
+			want := map[string]uint64{}
+			if i == partitionIndex(id) {
+				want[id] = m.Last.Seq
+			}
+			ends, err := b.applied(partitionName(i))
+			w.must(err)
+			w.equal(partitionName(i), ends, want)
+		}
+	})
+}

@@ -50,7 +50,7 @@ func unavailable(err error) error {
 // bus is the part of a [broker.Broker] that a node uses.
 type bus interface {
 	open(ctx context.Context, name string, latestOnly bool) (replicated, error)
-	Refused() <-chan error
+	Failed() <-chan error
 	Broadcast(data []byte)
 	Listen(f func(data []byte)) (stop func(), err error)
 	Close(ctx context.Context) error
@@ -119,7 +119,7 @@ func (c Config) Open(site seam.Site) (seam.Node, error) {
 	}
 	b, err := broker.Start(broker.Options{
 		Addr: c.Addr, Peers: c.Peers, URL: c.NATS, Credentials: c.NATSCredentials,
-		Dir: filepath.Join(site.Dir, replicaFolder), Trust: identity, Logger: n.log,
+		Dir: filepath.Join(site.Dir, replicaFolder), Trust: identity, Logger: n.log, Applied: n.applied,
 	})
 	if err != nil {
 		n.grid.close()
@@ -158,7 +158,7 @@ func (n *node) Start() {
 	n.started.Store(true)
 	n.workers.Go(func() {
 		select {
-		case err := <-n.bus.Refused():
+		case err := <-n.bus.Failed():
 			n.fail(err)
 		case <-n.life.Done():
 		}

@@ -35,6 +35,7 @@ type replicated interface {
 	Follow(ctx context.Context, after uint64, apply func(broker.Message) error) error
 	Await(ctx context.Context, seq uint64) error
 	Health(ctx context.Context) (broker.Health, error)
+	Verify(ctx context.Context) (faults []string, err error)
 }
 
 // catchUp returns once this node has applied all that was acknowledged before.
@@ -73,8 +74,10 @@ type saying struct {
 	data   []byte
 }
 
-func (p *partition) mark(stream string) (m mark, err error) {
-	text, err := p.copy.Mark(stream)
+func (p *partition) mark(stream string) (mark, error) { return readMark(p.copy, stream) }
+
+func readMark(j *persistence.Journal, stream string) (m mark, err error) {
+	text, err := j.Mark(stream)
 	if text != nil {
 		err = json.Unmarshal(text, &m)
 	}

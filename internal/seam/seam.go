@@ -150,6 +150,9 @@ type Node interface {
 	Say(session string, data []byte)
 
 	Status(ctx context.Context) Status
+	// VerifyReplicas compares the replicas of the log now, and returns a sentence for
+	// each that is not found whole.
+	VerifyReplicas(ctx context.Context) ([]string, error)
 	// Drain has a node begin to hand its sessions over, and take no more.
 	Drain(ctx context.Context, order Drain) error
 	DrainStatus(ctx context.Context, address string) (DrainStatus, error)

@@ -25,8 +25,10 @@ type Broker struct {
 	options Options
 	logger  *zap.Logger
 	repeats repeatFilter
-	refused chan error
-	voter   *voter // Nil on a node that holds no replica.
+	failed  chan error
+	// voter and service, on which it answers for its replica, are nil on other nodes.
+	voter   *voter
+	service *nats.Conn
 
 	conn        *nats.Conn
 	switchboard switchboard
@@ -45,7 +47,7 @@ func Start(o Options) (*Broker, error) {
 	if err := o.validate(); err != nil {
 		return nil, err
 	}
-	b := &Broker{options: o, logger: cmp.Or(o.Logger, zap.NewNop()), refused: make(chan error, 1)}
+	b := &Broker{options: o, logger: cmp.Or(o.Logger, zap.NewNop()), failed: make(chan error, 1)}
 	b.switchboard.prefix, b.switchboard.calls = nats.NewInbox()+".", map[string]chan *nats.Msg{}
 	var err error
 	if o.isVoter() {
@@ -57,21 +59,37 @@ func Start(o Options) (*Broker, error) {
 	if b.conn, err = b.connect(); err == nil {
 		_, err = b.subscribe(b.switchboard.prefix+"*", b.switchboard.deliver)
 	}
+	if err == nil && b.voter != nil {
+		err = b.keepReplica()
+	}
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("connect to NATS: %w", err), b.Close(context.Background()))
 	}
 	if o.URL == "" {
 		b.tasks.Go(b.watchRefusals)
 	}
-	if b.voter != nil {
-		b.tasks.Go(b.keepReceipt)
-	}
 	return b, nil
 }
 
-// Refused delivers one error if most voters refuse this node, for its secret or
-// for its peer list.
-func (b *Broker) Refused() <-chan error { return b.refused }
+func (b *Broker) keepReplica() (err error) {
+	if b.service, err = b.connect(); err != nil {
+		return err
+	}
+	k := newKeeper(b)
+	b.tasks.Go(k.run)
+	return k.serve(b.service)
+}
+
+// Failed delivers one error if this node cannot go on: most voters refuse it, for its
+// secret or for its peer list, or it cannot keep its replica.
+func (b *Broker) Failed() <-chan error { return b.failed }
+
+func (b *Broker) fail(err error) {
+	select {
+	case b.failed <- err:
+	default:
+	}
+}
 
 // Broadcast sends data to all other nodes. They get it in order or not at all.
 func (b *Broker) Broadcast(data []byte) {
@@ -103,9 +121,10 @@ func (b *Broker) Close(ctx context.Context) (err error) {
 	b.closing.Do(func() {
 		b.end()
 		b.conn.Close()
+		b.service.Close()
 		b.tasks.Wait()
 		if b.voter != nil {
-			err = b.voter.stop(ctx)
+			err = errors.Join(b.voter.stop(ctx), b.voter.replica.lock.Close())
 		}
 	})
 	return err

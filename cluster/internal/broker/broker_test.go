@@ -75,17 +75,17 @@ func TestStrangersAreRefused(t *testing.T) {
 			n := newNode(t, c.addr, c.peers)
 			n.o.Trust = c.trust
 			n.start()
-			eventually(t, "the node is refused", func() bool { return len(n.Refused()) > 0 })
-			wantError(t, <-n.Refused(), c.cause, peers[0], peers[1])
+			eventually(t, "the node is refused", func() bool { return len(n.Failed()) > 0 })
+			wantError(t, <-n.Failed(), c.cause, peers[0], peers[1])
 			eventually(t, "a member says why", func() bool { return members[0].said(c.cause) > 0 })
-			if n.voter == nil && n.conn.IsConnected() || n.voter != nil && n.voter.server.NumRemotes() > 0 {
+			if n.voter == nil && n.conn.IsConnected() || n.voter != nil && n.voter.server().NumRemotes() > 0 {
 				t.Error("the stranger is connected")
 			}
 		})
 	}
 	for _, m := range members {
-		if len(m.Refused()) > 0 {
-			t.Errorf("a minority turned a member out: %v", <-m.Refused())
+		if len(m.Failed()) > 0 {
+			t.Errorf("a minority turned a member out: %v", <-m.Failed())
 		}
 	}
 	bare := members[0].o.Trust.Client()

@@ -105,7 +105,7 @@ func (c *call) try(ctx context.Context, reply any) error {
 }
 
 func decodeAnswer(m *nats.Msg, reply any) error {
-	if len(m.Data) == 0 && m.Header.Get("Status") == "503" {
+	if len(m.Data) == 0 && m.Header.Get(statusHeader) == statusUnavailable {
 		return nats.ErrNoResponders
 	}
 	var failure struct{ Error *server.ApiError }

@@ -22,7 +22,7 @@ const (
 	writeTimeout = 5 * time.Second
 )
 
-// connect makes the node's one connection, which lasts until it is closed.
+// connect makes a connection, which lasts until it is closed.
 func (b *Broker) connect() (*nats.Conn, error) {
 	o := b.options
 	options := []nats.Option{
@@ -46,7 +46,7 @@ func (b *Broker) connect() (*nats.Conn, error) {
 		}),
 	}
 	if b.voter != nil {
-		return nats.Connect("", append(options, nats.InProcessServer(b.voter.server), nats.Token(o.clusterName()))...)
+		return nats.Connect("", append(options, nats.InProcessServer(b.voter), nats.Token(o.clusterName()))...)
 	}
 	options = append(options, nats.PingInterval(pingInterval), nats.MaxPingsOutstanding(maxPings), nats.FlusherTimeout(writeTimeout))
 	if o.URL == "" {

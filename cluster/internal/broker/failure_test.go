@@ -14,7 +14,7 @@ import (
 
 // stored returns the state of this voter's own replica of l.
 func (n *node) stored(l *Log) server.StreamState {
-	info, err := n.voter.server.Jsz(&server.JSzOptions{Accounts: true, Streams: true})
+	info, err := n.voter.server().Jsz(&server.JSzOptions{Accounts: true, Streams: true})
 	must(n.t, err)
 	for _, account := range info.AccountDetails {
 		for _, s := range account.Streams {
@@ -98,6 +98,11 @@ func (n *node) image() (dir string) {
 		var r receipt
 		must(n.t, readJSON(filepath.Join(n.o.Dir, receiptFile), &r))
 		atRest := func() bool {
+			for stream, local := range n.voter.logs() {
+				if removed, ok := r.Removed[stream]; !ok || removed != local.removed {
+					return false
+				}
+			}
 			for name, g := range n.voter.groups() {
 				if r.Committed[name] != g.PIndex {
 					return false
@@ -145,53 +150,6 @@ func TestAllVotersCrashAtOnce(t *testing.T) {
 	same(t, want, history(t, nodes[1].open("log")))
 	if nodes[0].said("damaged")+nodes[1].said("damaged") > 0 {
 		t.Error("a torn write was taken for damage")
-	}
-}
-
-func TestDamagedReplicasRefillButNeverReplaceTheLastCopy(t *testing.T) {
-	t.Parallel()
-	nodes := startVoters(t)
-	// Each voter loses one log of its own, and all lose the last.
-	names := []string{"a", "b", "c", "lost"}
-	wants := map[string][]string{}
-	for _, name := range names {
-		l := nodes[0].open(name)
-		var last uint64
-		wants[name], last = fill(t, l, "key", 10)
-		for _, n := range nodes {
-			n.awaitMessages(l, last)
-		}
-	}
-	for _, n := range nodes {
-		n.halt()
-	}
-	for i, n := range nodes {
-		for _, name := range []string{names[i], "lost"} {
-			edit(t, filepath.Join(n.o.Dir, streamsDir, "troupe-"+name, "msgs/1.blk"), flip(0.5))
-		}
-		n.start()
-	}
-	for i, n := range nodes {
-		l := n.open(names[i])
-		same(t, wants[names[i]], history(t, l))
-		n.awaitMessages(l, 10)
-		if n.said("the replica is damaged") != 1 {
-			t.Error("the node kept quiet about the damage")
-		}
-		only(t, n.o.Dir, damagedDir+"/*/"+streamsDir+"/troupe-lost/msgs/1.blk")
-	}
-
-	ctx, cancel := context.WithCancel(t.Context())
-	defer cancel()
-	opened := make(chan error, 1)
-	go func() {
-		_, err := nodes[0].Open(ctx, "lost", false)
-		opened <- err
-	}()
-	eventually(t, "Open explains itself", func() bool { return len(opened) > 0 || nodes[0].said("troupe-lost ends at message 0") > 0 })
-	cancel()
-	if err := <-opened; err == nil {
-		t.Error("an emptied log was opened")
 	}
 }
 

@@ -4,23 +4,30 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 )
 
 const (
 	// healthTimeout is how long Health looks for a leader.
 	healthTimeout = 2 * time.Second
+	// reportTimeout is how long it waits for a voter to report.
+	reportTimeout = time.Second
 	// A replica that answers gets healthSamples looks, healthGrace apart, to show
 	// that it keeps up.
 	healthSamples = 5
 	healthGrace   = 40 * time.Millisecond
 )
 
-// Health is what a log's leader knows of its replicas.
+// Health is what a log's leader and its voters know of its replicas.
 type Health struct {
 	Leader string
-	// Behind are the voters that are offline or not current.
+	// Behind are the voters that are offline, not current or not proven.
 	Behind []string
+	// Damaged are the voters whose latest scrub found messages missing.
+	Damaged []string
+	// ScrubAge is the longest that any voter which answers has gone without a scrub.
+	ScrubAge time.Duration
 }
 
 // Health makes a barrier and reports who has stored it: of an idle log, the leader
@@ -52,9 +59,38 @@ func (l *Log) Health(ctx context.Context) (Health, error) {
 			}
 		}
 		if !hopeful || sample == healthSamples {
+			h := Health{Leader: info.Cluster.Leader}
+			l.addReports(ctx, &h, current)
 			slices.Sort(names)
-			return Health{Leader: info.Cluster.Leader, Behind: slices.DeleteFunc(names, func(name string) bool { return current[name] })}, nil
+			h.Behind = slices.DeleteFunc(names, func(name string) bool { return current[name] })
+			return h, nil
 		}
 		time.Sleep(healthGrace)
+	}
+}
+
+// addReports adds what the voters say of themselves. One that does not serve its
+// replica is not current, whatever the leader thinks.
+func (l *Log) addReports(ctx context.Context, h *Health, current map[string]bool) {
+	ctx, cancel := context.WithTimeout(ctx, reportTimeout)
+	defer cancel()
+	peers := slices.Sorted(slices.Values(l.broker.options.Peers))
+	reports := make([]report, len(peers))
+	var asking sync.WaitGroup
+	for i, peer := range peers {
+		asking.Go(func() {
+			all, _ := l.broker.askVoter(ctx, peer, question{}) // No answer is a report of nothing.
+			reports[i] = all[l.stream]
+		})
+	}
+	asking.Wait()
+	for i, r := range reports {
+		if !r.Serving || r.Damaged {
+			delete(current, peers[i])
+		}
+		if r.Problem != "" {
+			h.Damaged = append(h.Damaged, peers[i])
+		}
+		h.ScrubAge = max(h.ScrubAge, r.ScrubAge)
 	}
 }

@@ -1,7 +1,6 @@
 package broker
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -9,85 +8,66 @@ import (
 	"os"
 	"path"
 	"slices"
-	"strings"
 
 	"github.com/nats-io/nats-server/v2/server"
 )
 
-// findings are the damage in a replica.
+// findings are what an inspection has learnt of a replica's Raft groups.
 type findings struct {
-	faults []error
-	// parts are the directories to set aside.
-	parts []string
-	// reached is the last message of each stream among them.
-	reached map[string]uint64
+	// groups names the sound ones.
+	groups []string
+	// damaged maps each of the others to its stream, or to "" if it has none.
+	damaged map[string]string
+	faults  []error
 }
 
 // An inspection reads a replica. Paths are relative to its directory.
 type inspection struct {
-	files   fs.FS
-	receipt receipt
+	files fs.FS
 	// err is the first failure to read, which says nothing about damage.
 	err error
 }
 
-// inspect checks every block and snapshot of a replica. A stream and its Raft
-// group stand or fall together. Damage that belongs to no one stream condemns all.
-func inspect(dir string, r receipt) (findings, error) {
-	in := &inspection{files: os.DirFS(dir), receipt: r}
-	found := findings{reached: map[string]uint64{}}
-	whole := false
-	groupOf, floors, condemned := map[string]string{}, map[string]uint64{}, map[string]bool{}
-	for _, group := range in.list(groupsDir, slices.Collect(maps.Keys(r.Committed))...) {
+// inspect checks the log and the snapshots of every Raft group. committed gives,
+// by group, an entry that it is known to have held.
+//
+// This has to happen before the server starts, which would cut a log off at the
+// damage and then vote as though it had never held the rest. The streams' messages
+// are checked afterwards, through the server: see [keeper].
+func inspect(dir string, committed map[string]uint64) (findings, error) {
+	in := &inspection{files: os.DirFS(dir)}
+	found := findings{damaged: map[string]string{}}
+	for _, group := range in.list(groupsDir, slices.Collect(maps.Keys(committed))...) {
+		fault := in.checkGroup(group, committed[group])
+		if fault == nil {
+			found.groups = append(found.groups, group)
+			continue
+		}
 		var meta struct{ Metadata struct{ Stream string } }
+		// Without a stream's name, the damage counts against the whole replica.
 		_ = readJSON(path.Join(dir, groupsDir, group, server.JetStreamMetaFile), &meta)
-		stream := meta.Metadata.Stream
-		floor, fault := in.checkGroup(group)
-		groupOf[stream], floors[stream] = group, floor
-		if fault != nil {
-			found.faults = append(found.faults, fault)
-			condemned[stream], whole = true, whole || stream == ""
-		}
-	}
-	for _, stream := range in.list(streamsDir, slices.Collect(maps.Keys(groupOf))...) {
-		reached, fault := in.checkStream(stream, floors[stream])
-		if fault != nil {
-			found.faults = append(found.faults, fault)
-			condemned[stream], whole = true, whole || groupOf[stream] == ""
-		}
-		found.reached[stream] = reached
-		if condemned[stream] {
-			found.parts = append(found.parts, path.Join(groupsDir, groupOf[stream]), path.Join(streamsDir, stream))
-		}
-	}
-	if whole {
-		found.parts = []string{serverDir}
-	} else {
-		maps.DeleteFunc(found.reached, func(stream string, _ uint64) bool { return !condemned[stream] })
+		found.damaged[group] = meta.Metadata.Stream
+		found.faults = append(found.faults, fault)
 	}
 	return found, in.err
 }
 
-// checkGroup checks a Raft group's snapshot and log. It returns the last message
-// that the snapshot covers; the log can replay those that follow.
-func (in *inspection) checkGroup(group string) (floor uint64, fault error) {
+// checkGroup checks that a group's log runs from its latest snapshot to committed.
+func (in *inspection) checkGroup(group string, committed uint64) error {
 	dir := path.Join(groupsDir, group)
 	var index uint64
 	for _, name := range in.list(dir + "/snapshots") {
 		if !snapshotName.MatchString(name) {
 			continue
 		}
-		s, ok := parseSnapshot(group, in.read(dir+"/snapshots/"+name))
+		covered, ok := parseSnapshot(group, in.read(dir+"/snapshots/"+name))
 		if !ok {
-			return 0, fmt.Errorf("%s/snapshots/%s fails its checksum", dir, name)
+			return fmt.Errorf("%s/snapshots/%s fails its checksum", dir, name)
 		}
-		if s.index > index {
-			index, floor = s.index, s.lastMessage
-		}
+		index = max(index, covered)
 	}
 	var gap error
-	// A tear that matters shows as a gap or an early end.
-	fault = in.checkBlocks(dir, func(string) {}, func(r record) {
+	fault := in.checkBlocks(group, func(r record) {
 		switch {
 		case r.removed || r.seq <= index:
 		case r.seq == index+1:
@@ -96,55 +76,34 @@ func (in *inspection) checkGroup(group string) (floor uint64, fault error) {
 			gap = fmt.Errorf("%s lacks entries %d to %d", dir, index+1, r.seq-1)
 		}
 	})
-	if committed := in.receipt.Committed[group]; fault == nil && gap == nil && index < committed {
-		fault = fmt.Errorf("%s ends at entry %d, but once held %d", dir, index, committed)
+	switch {
+	case fault != nil:
+		return fault
+	case gap != nil:
+		return gap
+	case index < committed:
+		return fmt.Errorf("%s ends at entry %d, but once held %d", dir, index, committed)
 	}
-	return floor, cmp.Or(fault, gap)
+	return nil
 }
 
-// checkStream checks a stream's messages, and returns the last. The server syncs
-// them only up to floor, so beyond it any block may be torn. A stream that ends
-// neatly short of floor was catching up, which the server resumes by itself.
-func (in *inspection) checkStream(stream string, floor uint64) (reached uint64, fault error) {
-	var early error
-	fault = in.checkBlocks(path.Join(streamsDir, stream), func(file string) {
-		if reached < floor && early == nil {
-			early = fmt.Errorf("%s breaks off after message %d, but %d were synced", file, reached, floor)
-		}
-	}, func(r record) { reached = max(reached, r.seq) })
-	return reached, cmp.Or(fault, early)
-}
-
-// checkBlocks visits all sound records of a store in order, and calls torn where a
-// block ends in what could be a torn write. It returns the first other flaw.
-func (in *inspection) checkBlocks(dir string, torn func(file string), visit func(record)) (fault error) {
+// checkBlocks visits a group's records in order, up to the first flaw that no torn
+// write explains. A tear that matters shows as a gap or an early end.
+func (in *inspection) checkBlocks(group string, visit func(record)) error {
+	dir := path.Join(groupsDir, group, "msgs")
 	blocks := map[int]string{}
-	var sealed []string
-	for file := range in.receipt.Sizes {
-		if path.Dir(file) == dir+"/msgs" {
-			sealed = append(sealed, path.Base(file))
-		}
-	}
-	for _, name := range in.list(dir+"/msgs", sealed...) {
+	for _, name := range in.list(dir) {
 		if index, ok := blockIndex(name); ok {
-			blocks[index] = dir + "/msgs/" + name
+			blocks[index] = path.Join(dir, name)
 		}
 	}
-	for i, index := range slices.Sorted(maps.Keys(blocks)) {
+	for _, index := range slices.Sorted(maps.Keys(blocks)) {
 		file := blocks[index]
-		data := in.read(file)
-		sound, resumes := newBlock(path.Base(dir), index, strings.HasPrefix(dir, groupsDir)).scan(data, visit)
-		switch {
-		case fault != nil:
-		case sound < in.receipt.Sizes[file]:
-			fault = fmt.Errorf("%s is sound for %d bytes, but had %d when the node stopped", file, sound, in.receipt.Sizes[file])
-		case resumes:
-			fault = fmt.Errorf("%s has a bad record at byte %d", file, sound)
-		case sound < len(data) || sound == 0 && i < len(blocks)-1:
-			torn(file)
+		if sound, resumes := newBlock(group, index).scan(in.read(file), visit); resumes {
+			return fmt.Errorf("%s has a bad record at byte %d", file, sound)
 		}
 	}
-	return fault
+	return nil
 }
 
 // list returns the names in dir together with those expected there, sorted.

@@ -2,10 +2,11 @@ package broker
 
 import (
 	"bytes"
+	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"testing"
 
 	"github.com/nats-io/nats-server/v2/server"
@@ -50,36 +51,38 @@ func flip(fraction float64) harm {
 
 func cut(fraction float64) harm { return func(data []byte) []byte { return data[:at(data, fraction)] } }
 
-func blank(fraction float64) harm {
-	return func(data []byte) []byte {
-		clear(data[at(data, fraction)/sectorSize*sectorSize:][:sectorSize])
-		return data
-	}
-}
-
 func tear(data []byte) []byte {
 	return append(le.AppendUint32(data, 100), "the start of a record of 100 bytes"...)
 }
-func firstRecord(data []byte) []byte { return data[:le.Uint32(data)&^hasHeaderBit] }
-func remove([]byte) []byte           { return nil }
+
+// records cuts a block between two records. The top bit of a record's length is a flag.
+func records(count int) harm {
+	return func(data []byte) []byte {
+		end := 0
+		for range count {
+			end += int(le.Uint32(data[end:]) &^ (1 << 31))
+		}
+		return data[:end]
+	}
+}
+
+func remove([]byte) []byte { return nil }
 
 func inspectDir(t *testing.T, dir string) findings {
 	var r receipt
 	must(t, readJSON(filepath.Join(dir, receiptFile), &r))
-	found, err := inspect(dir, r)
+	found, err := inspect(dir, r.Committed)
 	must(t, err)
 	return found
 }
 
 const (
-	messages      = streamsDir + "/troupe-log/msgs/1.blk"
 	entries       = groupsDir + "/S-*/msgs/*.blk"
 	logSnapshots  = groupsDir + "/S-*/snapshots/*"
 	metaSnapshots = groupsDir + "/_meta_/snapshots/*"
 )
 
-// images returns a voter's files after a crash and after an orderly stop. At the
-// crash a snapshot covers the first half of the messages.
+// images returns a voter's files after a crash and after an orderly stop.
 func images(t *testing.T) (crashed, stopped string) {
 	// A voter that falls behind takes snapshots of its own, and spoils the attempt.
 	eventually(t, "the files are as planned", func() bool {
@@ -87,7 +90,7 @@ func images(t *testing.T) (crashed, stopped string) {
 		n, l := nodes[0], nodes[0].open("log")
 		_, half := fill(t, l, "first", 20)
 		n.awaitMessages(l, half)
-		_ = n.voter.server.JetStreamSnapshotStream(server.DEFAULT_GLOBAL_ACCOUNT, l.stream)
+		_ = n.voter.server().JetStreamSnapshotStream(server.DEFAULT_GLOBAL_ACCOUNT, l.stream)
 		_, err := l.Barrier(patient(t))
 		must(t, err)
 		_, last := fill(t, l, "second", 20)
@@ -101,9 +104,7 @@ func images(t *testing.T) (crashed, stopped string) {
 				return false
 			}
 		}
-		group := filepath.Base(only(t, crashed, groupsDir+"/S-*"))
-		floor, _ := (&inspection{files: os.DirFS(crashed)}).checkGroup(group)
-		return floor == half
+		return true
 	})
 	return crashed, stopped
 }
@@ -111,32 +112,22 @@ func images(t *testing.T) (crashed, stopped string) {
 func TestInspectionTellsDamageFromTornWrites(t *testing.T) {
 	t.Parallel()
 	crashed, stopped := images(t)
-	const nothing, theLog, theReplica = 0, 2, 1 // Parts to set aside.
+	const nothing, theLog, theReplica = "[]", `["troupe-log"]`, `[""]` // The streams that are damaged.
 	for _, c := range []struct {
 		name, image, file string
 		harm              harm
-		want              int
+		want              string
 	}{
-		{"untouched after a crash", crashed, messages, slices.Clone[[]byte], nothing},
-		{"untouched after a stop", stopped, messages, slices.Clone[[]byte], nothing},
-		{"a torn message", crashed, messages, tear, nothing},
+		{"untouched after a crash", crashed, entries, slices.Clone[[]byte], nothing},
+		{"untouched after a stop", stopped, metaSnapshots, slices.Clone[[]byte], nothing},
 		{"a torn entry", crashed, entries, tear, nothing},
-		{"unsynced messages are cut off", crashed, messages, cut(0.8), nothing},
-		{"an unsynced sector is blank", crashed, messages, blank(0.8), nothing},
 
-		{"synced messages are cut off", crashed, messages, cut(0.2), theLog},
-		{"a synced sector is blank", crashed, messages, blank(0.2), theLog},
-		{"a bit in a synced message", crashed, messages, flip(0.2), theLog},
-		{"a bit in an unsynced message", crashed, messages, flip(0.8), theLog},
 		{"a bit in an entry", crashed, entries, flip(0.8), theLog},
 		{"a bit in the last entry", crashed, entries, flip(1), theLog},
 		{"entries are cut off", crashed, entries, cut(0.8), theLog},
-		{"entries are cut off neatly", crashed, entries, firstRecord, theLog},
+		{"entries are cut off neatly", crashed, entries, records(1), theLog},
 		{"the entries are gone", crashed, entries, remove, theLog},
 		{"a bit in a snapshot", crashed, logSnapshots, flip(0.5), theLog},
-		{"a bit in the last message", stopped, messages, flip(1), theLog},
-		{"messages are cut off neatly", stopped, messages, firstRecord, theLog},
-		{"the messages are gone", stopped, messages, remove, theLog},
 
 		{"a bit in the metadata", stopped, metaSnapshots, flip(0.5), theReplica},
 	} {
@@ -144,33 +135,32 @@ func TestInspectionTellsDamageFromTornWrites(t *testing.T) {
 			dir := t.TempDir()
 			must(t, os.CopyFS(dir, os.DirFS(c.image)))
 			edit(t, only(t, dir, c.file), c.harm)
-			if found := inspectDir(t, dir); len(found.parts) != c.want || (len(found.faults) > 0) != (c.want > 0) {
-				t.Errorf("would set aside %q for %v, want %d parts", found.parts, found.faults, c.want)
+			found := inspectDir(t, dir)
+			if got := fmt.Sprintf("%q", slices.Collect(maps.Values(found.damaged))); got != c.want {
+				t.Errorf("would set aside %s for %v, want %s", got, found.faults, c.want)
 			}
 		})
 	}
 
 	t.Run("every bit of a record counts", func(t *testing.T) {
-		for _, pattern := range []string{messages, entries} {
-			file := only(t, crashed, pattern)
-			data, err := os.ReadFile(file)
-			must(t, err)
-			index, _ := blockIndex(file)
-			b := newBlock(filepath.Base(filepath.Dir(filepath.Dir(file))), index, strings.HasPrefix(pattern, groupsDir))
-			for len(data) > 0 {
-				r, ok := b.parse(data)
-				if !ok {
-					t.Fatalf("%s has an unreadable record", file)
-				}
-				for bit := range r.size * 8 {
-					flipped := bytes.Clone(data[:r.size])
-					flipped[bit/8] ^= 1 << (bit % 8)
-					if _, ok := b.parse(flipped); ok {
-						t.Fatalf("bit %d of record %d in %s goes unnoticed", bit, r.seq, file)
-					}
-				}
-				data = data[r.size:]
+		file := only(t, crashed, entries)
+		data, err := os.ReadFile(file)
+		must(t, err)
+		index, _ := blockIndex(file)
+		b := newBlock(filepath.Base(filepath.Dir(filepath.Dir(file))), index)
+		for len(data) > 0 {
+			r, ok := b.parse(data)
+			if !ok {
+				t.Fatalf("%s has an unreadable record", file)
 			}
+			for bit := range r.size * 8 {
+				flipped := bytes.Clone(data[:r.size])
+				flipped[bit/8] ^= 1 << (bit % 8)
+				if _, ok := b.parse(flipped); ok {
+					t.Fatalf("bit %d of record %d in %s goes unnoticed", bit, r.seq, file)
+				}
+			}
+			data = data[r.size:]
 		}
 	})
 }

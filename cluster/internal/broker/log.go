@@ -21,7 +21,8 @@ const (
 	// quietFailures is how many tries Open makes before it says that it waits.
 	quietFailures = 50
 
-	idMetadata = "troupe.id"
+	streamPrefix = "troupe-"
+	idMetadata   = "troupe.id"
 	// The last token of a subject is barrierToken, or keyToken and the key.
 	barrierToken = "b"
 	keyToken     = "k"
@@ -44,6 +45,7 @@ type Message struct {
 type Log struct {
 	broker     *Broker
 	id         string
+	name       string
 	stream     string
 	latestOnly bool
 	// Messages are stored under the subject prefix, and announced under feed.
@@ -60,11 +62,8 @@ func (b *Broker) Open(ctx context.Context, name string, latestOnly bool) (*Log, 
 	if !validName.MatchString(name) {
 		return nil, fmt.Errorf("the log name %q does not match %s", name, validName)
 	}
-	l := &Log{
-		broker: b, stream: "troupe-" + name, latestOnly: latestOnly,
-		prefix: "troupe.log." + name + ".", feed: "troupe.feed." + name + ".",
-	}
-	l.progress.nudge, l.progress.waiters = make(chan struct{}, 1), map[chan struct{}]uint64{}
+	l := b.newLog(streamPrefix + name)
+	l.latestOnly = latestOnly
 	config := l.config()
 	info, err := l.getOrCreate(ctx, config)
 	for failures := 0; err != nil; failures++ {
@@ -84,21 +83,21 @@ func (b *Broker) Open(ctx context.Context, name string, latestOnly bool) (*Log, 
 		// A wiped voter that learns of a stream from a snapshot knows that it is
 		// not new. From the entry that created it, it could think itself the
 		// stream's first leader. Only the leader of the metadata succeeds here.
-		_ = b.voter.server.JetStreamSnapshotMeta()
+		_ = b.voter.server().JetStreamSnapshotMeta()
 	}
 	return l, nil
 }
 
+func (b *Broker) newLog(stream string) *Log {
+	name := strings.TrimPrefix(stream, streamPrefix)
+	l := &Log{broker: b, name: name, stream: stream, prefix: "troupe.log." + name + ".", feed: "troupe.feed." + name + "."}
+	l.progress.nudge, l.progress.waiters = make(chan struct{}, 1), map[chan struct{}]uint64{}
+	return l
+}
+
 func (l *Log) getOrCreate(ctx context.Context, config server.StreamConfig) (*server.StreamInfo, error) {
 	info, err := l.info(ctx)
-	absent := hasCode(err, server.JSStreamNotFoundErr)
-	if v := l.broker.voter; v != nil && (absent || err == nil) {
-		if err := v.replica.checkNothingLost(l.stream, info.State.LastSeq); err != nil {
-			l.broker.warn("refusing to open a log", err)
-			return nil, err
-		}
-	}
-	if absent {
+	if hasCode(err, server.JSStreamNotFoundErr) {
 		// Of nodes that race here one wins, and the others get its stream.
 		return l.askInfo(ctx, server.JSApiStreamCreateT, config)
 	}

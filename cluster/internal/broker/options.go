@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"go.uber.org/zap"
 
@@ -38,6 +39,13 @@ type Options struct {
 	Dir    string
 	Trust  *trust.Identity
 	Logger *zap.Logger
+
+	// Applied, if set, returns the last message of each key that this node has applied
+	// of the log called name. A voter's replica must hold those too.
+	Applied func(name string) (map[string]uint64, error)
+
+	// scrubInterval lets a test see a periodic scrub.
+	scrubInterval time.Duration
 }
 
 func (o Options) validate() error {
@@ -70,6 +78,11 @@ func (o Options) validate() error {
 }
 
 func (o Options) isVoter() bool { return slices.Contains(o.Peers, o.Addr) }
+
+// others returns the voters other than this node.
+func (o Options) others() []string {
+	return slices.DeleteFunc(slices.Clone(o.Peers), func(peer string) bool { return peer == o.Addr })
+}
 
 // clusterName is the peer list itself. Servers of different names do not join,
 // and each tells its name to whoever connects.

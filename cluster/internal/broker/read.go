@@ -34,6 +34,8 @@ var (
 type entry struct {
 	Message
 	barrier bool
+	// replaces says that the message removed the earlier ones of its key.
+	replaces bool
 	// needs is the message of the same key that this one follows and leaves in
 	// place, or 0.
 	needs uint64
@@ -43,7 +45,8 @@ func parseEntry(m *nats.Msg) (entry, error) {
 	seq, err := strconv.ParseUint(m.Header.Get(server.JSSequence), 10, 64)
 	key, ok := keyOf(m.Header.Get(server.JSSubject))
 	e := entry{Message: Message{Seq: seq, Key: key, Data: m.Data}, barrier: !ok}
-	if m.Header.Get(server.JSMsgRollup) == "" {
+	e.replaces = m.Header.Get(server.JSMsgRollup) != ""
+	if !e.replaces {
 		e.needs, _ = strconv.ParseUint(m.Header.Get(server.JSExpectedLastSubjSeq), 10, 64)
 	}
 	return e, err
@@ -58,6 +61,15 @@ type batch struct {
 
 // fetch asks any one replica for the entries under subject that follow after.
 func (l *Log) fetch(ctx context.Context, subject string, after uint64, failures int) (batch, error) {
+	address := readSubject
+	if l.broker.options.URL != "" {
+		address = server.JSDirectMsgGetT
+	}
+	return l.fetchFrom(ctx, fmt.Sprintf(address, l.stream), subject, after, failures)
+}
+
+// fetchFrom sends a direct get to address.
+func (l *Log) fetchFrom(ctx context.Context, address, subject string, after uint64, failures int) (batch, error) {
 	conn := l.broker.conn
 	// The buffer holds a whole batch and its end, so that nothing is dropped.
 	replies := make(chan *nats.Msg, maxBatchMessages+1)
@@ -68,7 +80,7 @@ func (l *Log) fetch(ctx context.Context, subject string, after uint64, failures 
 	defer func() { _ = sub.Unsubscribe() }()
 	request, err := json.Marshal(server.JSApiMsgGetRequest{Seq: after + 1, NextFor: subject, Batch: maxBatchMessages, MaxBytes: maxBatchBytes})
 	if err == nil {
-		err = conn.PublishRequest(fmt.Sprintf(server.JSDirectMsgGetT, l.stream), sub.Subject, request)
+		err = conn.PublishRequest(address, sub.Subject, request)
 	}
 	if err != nil {
 		return batch{}, err
@@ -96,8 +108,8 @@ func (l *Log) fetch(ctx context.Context, subject string, after uint64, failures 
 }
 
 func (b *batch) add(m *nats.Msg) (done bool, err error) {
-	status := m.Header.Get("Status")
-	if status == "404" && len(b.entries) == 0 {
+	status := m.Header.Get(statusHeader)
+	if status == statusNoMessages && len(b.entries) == 0 {
 		return true, nil
 	}
 	if status != "" && status != "204" {

@@ -28,7 +28,7 @@ func (b *Broker) watchRefusals() {
 			}
 		}
 		if len(refusals) > voters/2 {
-			b.refused <- fmt.Errorf("the cluster refuses this node: %w", errors.Join(refusals...))
+			b.fail(fmt.Errorf("the cluster refuses this node: %w", errors.Join(refusals...)))
 			return
 		}
 		select {
@@ -40,16 +40,11 @@ func (b *Broker) watchRefusals() {
 }
 
 // strangers returns the voters to probe: none while the node is connected.
-func (b *Broker) strangers() (peers []string) {
-	if b.voter == nil && b.conn.IsConnected() || b.voter != nil && b.voter.server.NumRemotes() == voters-1 {
+func (b *Broker) strangers() []string {
+	if b.voter == nil && b.conn.IsConnected() || b.voter != nil && b.voter.server().NumRemotes() == voters-1 {
 		return nil
 	}
-	for _, peer := range b.options.Peers {
-		if peer != b.options.Addr {
-			peers = append(peers, peer)
-		}
-	}
-	return peers
+	return b.options.others()
 }
 
 // probe returns an error only if peer answers, and does not belong with this node.

@@ -7,7 +7,10 @@ import (
 	"io/fs"
 	"maps"
 	"os"
+	"path"
 	"path/filepath"
+	"slices"
+	"sync"
 	"syscall"
 	"time"
 
@@ -19,46 +22,34 @@ import (
 const (
 	lockFile    = "lock"
 	receiptFile = "receipt.json"
-	// Each set-aside copy is a directory in damagedDir, with a reachedFile that
-	// gives the last message of each of its streams.
-	damagedDir  = "damaged"
-	reachedFile = "reached.json"
+	// acceptanceFile is made by an operator, to go on without what is lost.
+	acceptanceFile = "accept-loss"
+	// Each set-aside copy is a directory in damagedDir.
+	damagedDir = "damaged"
 
 	serverDir  = server.JetStreamStoreDir
 	streamsDir = serverDir + "/" + server.DEFAULT_GLOBAL_ACCOUNT + "/streams"
 	groupsDir  = serverDir + "/" + server.DEFAULT_SYSTEM_ACCOUNT + "/_js_"
+	// streamIndex is the server's summary of a stream's blocks.
+	streamIndex = "msgs/index.db"
 )
 
-// receiptInterval bounds the writes whose loss could pass for a torn last write.
-const receiptInterval = time.Second
+// maxCopies is how many set-aside copies stay once the other voters are known to
+// hold the whole log.
+const maxCopies = 3
 
-// A receipt says what a replica is known to have held. Without it, a file that
-// was cut short would look like one that a crash interrupted.
-type receipt struct {
-	Node, Peers string
-	// Committed is, by Raft group, an index that was committed and on this disk.
-	Committed map[string]uint64
-	// Sizes has every block's size, by path, if the server stopped in good order.
-	Sizes map[string]int `json:",omitempty"`
-}
-
-// A replica is a voter's directory.
+// A replica is a voter's directory. It is safe for concurrent use.
 type replica struct {
-	dir     string
-	lock    *os.File
+	dir  string
+	lock *os.File
+
+	mu      sync.Mutex
 	receipt receipt
-	// owed is, by stream, the set-aside copy that reaches furthest.
-	owed map[string]debt
+	// unproven holds the Raft groups that may not lead.
+	unproven map[string]bool
 }
 
-type debt struct {
-	seq uint64
-	dir string
-}
-
-// openReplica locks the directory and sets aside what is damaged. The server
-// would otherwise cut a file off at the damage, and then vote and lead as though
-// it had never held the rest.
+// openReplica locks the directory and prepares it for the server.
 func openReplica(o Options, logger *zap.Logger) (*replica, error) {
 	if err := os.MkdirAll(o.Dir, 0o700); err != nil {
 		return nil, fmt.Errorf("open the replica: %w", err)
@@ -70,8 +61,8 @@ func openReplica(o Options, logger *zap.Logger) (*replica, error) {
 	r := &replica{dir: o.Dir, lock: lock}
 	if err = syscall.Flock(int(lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); err != nil {
 		err = fmt.Errorf("another node is using it: %w", err)
-	} else {
-		err = r.load(o, logger)
+	} else if err = r.readReceipt(o); err == nil {
+		err = r.prepare(nil, logger)
 	}
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("open the replica in %s: %w", o.Dir, err), lock.Close())
@@ -79,49 +70,92 @@ func openReplica(o Options, logger *zap.Logger) (*replica, error) {
 	return r, nil
 }
 
-func (r *replica) load(o Options, logger *zap.Logger) error {
-	// The receipt only sharpens the checks, so they go on without one.
-	if readJSON(filepath.Join(r.dir, receiptFile), &r.receipt) != nil {
-		r.receipt = receipt{}
+func (r *replica) readReceipt(o Options) error {
+	var was receipt
+	// Without a receipt there is no quick proof, and the other checks go on.
+	if readJSON(filepath.Join(r.dir, receiptFile), &was) != nil {
+		was = receipt{}
 	}
 	if _, err := os.Stat(filepath.Join(r.dir, serverDir)); errors.Is(err, fs.ErrNotExist) {
-		r.receipt = receipt{}
+		was = receipt{Lost: map[string]string{metaGroup: ""}}
 	}
 	// Under a new name the server would find its streams unclaimed, and delete them.
-	if was := r.receipt; len(was.Committed) > 0 && (was.Node != o.Addr || was.Peers != o.clusterName()) {
+	if len(was.Committed) > 0 && (was.Node != o.Addr || was.Peers != o.clusterName()) {
 		return fmt.Errorf("it belongs to a different address or peer list: to %s of %q, and this node is %s of %q", was.Node, was.Peers, o.Addr, o.clusterName())
 	}
-	found, err := inspect(r.dir, r.receipt)
+	r.receipt = receipt{Node: o.Addr, Peers: o.clusterName(), Committed: was.Committed, Removed: map[string]uint64{}, Lost: map[string]string{}}
+	maps.Copy(r.receipt.Removed, was.Removed)
+	maps.Copy(r.receipt.Lost, was.Lost)
+	return nil
+}
+
+// prepare runs before each start of the server. It sets aside the condemned groups
+// and those whose Raft files are damaged, and takes the proof from all others.
+func (r *replica) prepare(condemned map[string]string, logger *zap.Logger) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	found, err := inspect(r.dir, r.receipt.Committed)
 	if err != nil {
 		return err
 	}
-	if len(found.faults) > 0 {
-		aside, err := r.setAside(found)
+	maps.Copy(found.damaged, condemned)
+	if len(found.damaged) > 0 {
+		aside, err := r.setAside(found.damaged)
 		if err != nil {
-			return fmt.Errorf("set aside what is damaged (%w): %w", errors.Join(found.faults...), err)
+			return fmt.Errorf("set aside what is damaged: %w", errors.Join(append(found.faults, err)...))
 		}
-		logger.Error("the replica is damaged; it is set aside and will refill from the other voters. Remove the copy once this node is no longer behind",
+		logger.Error("the replica is damaged; it is set aside and will refill from the other voters",
 			zap.String("copy", aside), zap.Error(errors.Join(found.faults...)))
 	}
-	r.owed = readDebts(r.dir)
-	r.receipt = receipt{Node: o.Addr, Peers: o.clusterName(), Committed: r.receipt.Committed}
-	return writeJSON(filepath.Join(r.dir, receiptFile), r.receipt)
+	r.unproven = map[string]bool{}
+	_, allLost := r.receipt.Lost[metaGroup]
+	for _, group := range found.groups {
+		if _, lost := r.receipt.Lost[group]; !lost && !allLost && group != metaGroup {
+			r.unproven[group] = true
+		}
+	}
+	if err := r.removeIndexes(); err != nil {
+		return err
+	}
+	return r.save()
 }
 
-// setAside moves the damaged parts out of the server's sight. Nothing ever deletes
-// them, since the other replicas may be damaged too.
-func (r *replica) setAside(found findings) (aside string, err error) {
+// removeIndexes makes the server count what its blocks really hold. It would believe
+// an index over a block that was cut short, and take the rest for deleted.
+func (r *replica) removeIndexes() error {
+	indexes, err := fs.Glob(os.DirFS(r.dir), path.Join(streamsDir, "*", streamIndex))
+	for _, index := range indexes {
+		err = errors.Join(err, os.Remove(filepath.Join(r.dir, index)))
+	}
+	return err
+}
+
+// setAside moves groups and their streams out of the server's sight. A group without
+// a stream takes the whole replica with it.
+func (r *replica) setAside(groups map[string]string) (aside string, err error) {
+	var parts []string
+	for group, stream := range groups {
+		parts = append(parts, path.Join(streamsDir, stream), path.Join(groupsDir, group))
+		r.receipt.Lost[group] = stream
+		delete(r.receipt.Removed, stream)
+	}
+	if slices.Contains(slices.Collect(maps.Values(groups)), "") {
+		parts = []string{serverDir}
+		r.receipt.Lost = map[string]string{metaGroup: ""}
+		clear(r.receipt.Removed)
+	}
+	// Whatever a crash leaves of the move, the groups must not vote.
+	if err := r.save(); err != nil {
+		return "", err
+	}
 	parent := filepath.Join(r.dir, damagedDir)
 	if err := os.MkdirAll(parent, 0o700); err != nil {
 		return "", err
 	}
-	if aside, err = os.MkdirTemp(parent, time.Now().UTC().Format("2006-01-02-")); err != nil {
+	if aside, err = os.MkdirTemp(parent, time.Now().UTC().Format("2006-01-02-150405-")); err != nil {
 		return "", err
 	}
-	if err := writeJSON(filepath.Join(aside, reachedFile), found.reached); err != nil {
-		return "", err
-	}
-	for _, part := range found.parts {
+	for _, part := range parts {
 		from, to := filepath.Join(r.dir, part), filepath.Join(aside, part)
 		if err := os.MkdirAll(filepath.Dir(to), 0o700); err != nil {
 			return "", err
@@ -130,92 +164,19 @@ func (r *replica) setAside(found findings) (aside string, err error) {
 			return "", err
 		}
 		maps.DeleteFunc(r.receipt.Committed, func(group string, _ uint64) bool {
-			return part == serverDir || part == filepath.Join(groupsDir, group)
+			return part == serverDir || part == path.Join(groupsDir, group)
 		})
 	}
 	return aside, nil
 }
 
-func readDebts(dir string) map[string]debt {
-	owed := map[string]debt{}
-	copies, _ := os.ReadDir(filepath.Join(dir, damagedDir))
-	for _, c := range copies {
-		aside := filepath.Join(dir, damagedDir, c.Name())
-		var reached map[string]uint64
-		_ = readJSON(filepath.Join(aside, reachedFile), &reached)
-		for stream, seq := range reached {
-			if seq > owed[stream].seq {
-				owed[stream] = debt{seq, aside}
-			}
-		}
+// pruneCopies removes the oldest set-aside copies. One that stays does no harm.
+func (r *replica) pruneCopies() {
+	parent := filepath.Join(r.dir, damagedDir)
+	copies, _ := os.ReadDir(parent)
+	for _, old := range copies[:max(0, len(copies)-maxCopies)] {
+		_ = os.RemoveAll(filepath.Join(parent, old.Name()))
 	}
-	return owed
-}
-
-// checkNothingLost fails if a set-aside copy reaches beyond last, the end of the
-// stream in the cluster. Then it was the last good copy of something.
-func (r *replica) checkNothingLost(stream string, last uint64) error {
-	if d := r.owed[stream]; last < d.seq {
-		return fmt.Errorf("%w: %s ends at message %d, but the damaged copy in %s reaches %d. Restore a backup, or move that copy away to accept the loss",
-			errRewound, stream, last, d.dir, d.seq)
-	}
-	return nil
-}
-
-// keepReceipt renews the receipt until the broker closes.
-func (b *Broker) keepReceipt() {
-	for {
-		select {
-		case <-time.After(receiptInterval):
-		case <-b.life.Done():
-			return
-		}
-		r := b.voter.replica
-		if now := r.committed(b.voter.groups()); !maps.Equal(now, r.receipt.Committed) {
-			r.receipt.Committed = now
-			b.warn("cannot write the replica's receipt", writeJSON(filepath.Join(r.dir, receiptFile), r.receipt))
-		}
-	}
-}
-
-// committed keeps the old figure for a group that is on disk but not running.
-func (r *replica) committed(groups map[string]server.RaftzGroup) map[string]uint64 {
-	now := map[string]uint64{}
-	for name, index := range r.receipt.Committed {
-		if _, running := groups[name]; !running {
-			if _, err := os.Stat(filepath.Join(r.dir, groupsDir, name)); err == nil {
-				now[name] = index
-			}
-		}
-	}
-	for name, g := range groups {
-		if index := min(g.Committed, g.PIndex); index > 0 {
-			now[name] = index
-		}
-	}
-	return now
-}
-
-// seal writes the receipt of a server that has stopped.
-func (r *replica) seal(groups map[string]server.RaftzGroup) error {
-	r.receipt.Committed, r.receipt.Sizes = r.committed(groups), map[string]int{}
-	err := fs.WalkDir(os.DirFS(r.dir), serverDir, func(path string, d fs.DirEntry, err error) error {
-		if _, isBlock := blockIndex(path); err != nil || !isBlock {
-			return err
-		}
-		info, err := d.Info()
-		if err == nil {
-			r.receipt.Sizes[path] = int(info.Size())
-		}
-		return err
-	})
-	if err == nil {
-		err = writeJSON(filepath.Join(r.dir, receiptFile), r.receipt)
-	}
-	if err != nil {
-		return fmt.Errorf("write the replica's receipt: %w", err)
-	}
-	return nil
 }
 
 func readJSON(path string, v any) error {

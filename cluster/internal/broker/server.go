@@ -5,8 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"net"
 	"net/url"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
@@ -23,7 +25,7 @@ const (
 	compactInterval = 10 * time.Second
 )
 
-func serverOptions(o Options) *server.Options {
+func serverOptions(o Options, permissions *server.RoutePermissions) *server.Options {
 	host, port := splitAddr(o.Addr)
 	var routes []*url.URL
 	for _, peer := range o.Peers {
@@ -58,6 +60,7 @@ func serverOptions(o Options) *server.Options {
 			Host:          host,
 			Port:          port + routePort,
 			NoAdvertise:   true,
+			Permissions:   permissions,
 			TLSConfig:     o.Trust.Server(),
 			TLSTimeout:    handshakeTimeout.Seconds(),
 			PoolSize:      1,
@@ -70,10 +73,14 @@ func serverOptions(o Options) *server.Options {
 	}
 }
 
-// A voter is the embedded server with its files.
+// A voter is the embedded server with its files. Only one goroutine at a time may
+// stop or restart it, or use its routes.
 type voter struct {
-	server  *server.Server
+	options Options
+	logger  *zap.Logger
 	replica *replica
+	routes  routes
+	current atomic.Pointer[server.Server]
 }
 
 func startVoter(o Options, logger *zap.Logger) (*voter, error) {
@@ -81,16 +88,44 @@ func startVoter(o Options, logger *zap.Logger) (*voter, error) {
 	if err != nil {
 		return nil, err
 	}
-	s, err := startServer(o, logger)
-	if err != nil {
+	v := &voter{options: o, logger: logger, replica: r}
+	if err := v.start(); err != nil {
 		return nil, errors.Join(err, r.lock.Close())
 	}
-	return &voter{s, r}, nil
+	return v, nil
+}
+
+func (v *voter) start() error {
+	permissions := v.replica.gate().permissions()
+	s, err := startServer(serverOptions(v.options, permissions), v.logger)
+	if err != nil {
+		return err
+	}
+	v.routes = routes{server: s, options: v.options, initial: permissions, current: permissions}
+	v.current.Store(s)
+	return nil
+}
+
+// server returns the latest server, which has stopped while the voter restarts.
+func (v *voter) server() *server.Server { return v.current.Load() }
+
+// InProcessConn lets a connection outlive a restart.
+func (v *voter) InProcessConn() (net.Conn, error) { return v.server().InProcessConn() }
+
+// restart sets the condemned groups aside, and starts a server behind the present gate.
+func (v *voter) restart(ctx context.Context, condemned map[string]string) error {
+	if err := v.stop(ctx); err != nil {
+		return err
+	}
+	if err := v.replica.prepare(condemned, v.logger); err != nil {
+		return err
+	}
+	return v.start()
 }
 
 // startServer returns once the replica is loaded and both ports are bound.
-func startServer(o Options, logger *zap.Logger) (*server.Server, error) {
-	s, err := server.NewServer(serverOptions(o))
+func startServer(o *server.Options, logger *zap.Logger) (*server.Server, error) {
+	s, err := server.NewServer(o)
 	if err != nil {
 		return nil, fmt.Errorf("configure the log's server: %w", err)
 	}
@@ -113,27 +148,34 @@ func startServer(o Options, logger *zap.Logger) (*server.Server, error) {
 
 // stop hands over what the server leads, and stops it.
 func (v *voter) stop(ctx context.Context) error {
+	s := v.server()
+	if !s.Running() {
+		return nil
+	}
 	ctx, cancel := context.WithTimeout(ctx, maxHandOver)
 	defer cancel()
 	// A lame duck steps down everywhere and stands for no election. The rest of
 	// its ceremony is slow, and Shutdown cuts it short.
 	var duck sync.WaitGroup
-	duck.Go(v.server.LameDuckShutdown)
+	duck.Go(s.LameDuckShutdown)
 	for ctx.Err() == nil && !v.handedOver() {
 		time.Sleep(5 * time.Millisecond)
 	}
-	groups := v.groups()
-	v.server.Shutdown()
-	v.server.WaitForShutdown()
+	groups, logs := v.groups(), v.logs()
+	s.Shutdown()
+	s.WaitForShutdown()
 	duck.Wait()
-	return errors.Join(v.replica.seal(groups), v.replica.lock.Close())
+	if err := v.replica.renew(groups, logs); err != nil {
+		return fmt.Errorf("write the replica's receipt: %w", err)
+	}
+	return nil
 }
 
 // handedOver reports whether others lead every group, or are too few to.
 func (v *voter) handedOver() bool {
 	for _, g := range v.groups() {
 		if g.Leader == "" || g.Leader == g.ID {
-			return v.server.NumRemotes() < voters-1
+			return v.server().NumRemotes() < voters-1
 		}
 	}
 	return true
@@ -143,7 +185,38 @@ func (v *voter) handedOver() bool {
 func (v *voter) groups() map[string]server.RaftzGroup {
 	groups := map[string]server.RaftzGroup{}
 	for _, account := range []string{server.DEFAULT_SYSTEM_ACCOUNT, server.DEFAULT_GLOBAL_ACCOUNT} {
-		maps.Copy(groups, (*v.server.Raftz(&server.RaftzOptions{AccountFilter: account}))[account])
+		maps.Copy(groups, (*v.server().Raftz(&server.RaftzOptions{AccountFilter: account}))[account])
 	}
 	return groups
+}
+
+// A localLog is this voter's replica of one log, as its server describes it.
+type localLog struct {
+	// group names its Raft group. That and raft are empty until the group runs.
+	group string
+	raft  server.RaftzGroup
+
+	latestOnly bool
+	// stored is its last message, and removed counts those before it that are gone.
+	stored, removed uint64
+}
+
+// logs returns the server's logs by stream.
+func (v *voter) logs() map[string]localLog {
+	logs := map[string]localLog{}
+	// Raft comes first, so that the messages are at least as new as it says.
+	groups := v.groups()
+	account, err := v.server().JszAccount(&server.JSzOptions{
+		Account: server.DEFAULT_GLOBAL_ACCOUNT, Streams: true, Config: true, RaftGroups: true,
+	})
+	if err != nil {
+		return logs // The server has stopped.
+	}
+	for _, s := range account.Streams {
+		logs[s.Name] = localLog{
+			group: s.RaftGroup, raft: groups[s.RaftGroup], latestOnly: s.Config.MaxMsgsPer == 1,
+			stored: s.State.LastSeq, removed: s.State.LastSeq - s.State.Msgs,
+		}
+	}
+	return logs
 }
