@@ -24,7 +24,7 @@ const (
 	heartbeat  = ": heartbeat\n\n"
 )
 
-var errBehind = errors.New("the subscriber's backlog passed limits.subscriber_bytes")
+var errBehind = errors.New("the subscriber's backlog passed limits.subscriber_bytes, or this node could not read an event")
 
 // stream is a reply of server-sent events. Its context ends when a write fails,
 // the client leaves or the server closes; later writes do nothing, and one that
