@@ -34,7 +34,7 @@ func TestDoctorNamesEachProblem(t *testing.T) {
 	site.Config["shell"], site.Config["misspelt"] = "/no/such/shell", true
 	site.Config["agents"] = rig.Object{"plan": rig.Object{"model": "anthropic/some"}}
 	site.Config["mcp"] = rig.Object{"servers": rig.Object{"gone": rig.Object{"type": "local", "command": []string{"no-such-server"}}}}
-	site.Write("opencode.json", "{")
+	site.Write(".opencode/agents/broken.md", "---\n")
 	site.Write("data/format", "999\n")
 	site.Write("data/password", "open")
 	rig.Must(t, os.Chmod(filepath.Join(site.Dir, "data/password"), 0o644))
@@ -50,7 +50,7 @@ func TestDoctorNamesEachProblem(t *testing.T) {
 	}
 	expect(map[string]string{
 		"misspelt": "warn config", "Wrong key": "fail model", "ANTHROPIC_API_KEY": "fail model", "/no/such/shell": "fail shell",
-		"version 999": "fail data", "chmod 600": "warn data", "opencode.json": "warn workspace", "no-such-server": "warn mcp",
+		"version 999": "fail data", "chmod 600": "warn data", "broken.md:1": "fail workspace", "no-such-server": "warn mcp",
 	}, "--online", "--data", "data")
 	expect(map[string]string{"cannot write": "fail data", "nowhere": "fail workspace"}, "--data", "add.sh", "nowhere")
 	site.Config = rig.Object{"model": 5}

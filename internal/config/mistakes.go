@@ -43,6 +43,9 @@ func (r *reader) checkUnread(n *node) {
 			continue
 		}
 		meant := nearest(child.key, n.asked...)
+		if child.key == "mode" {
+			meant = "" // Other programs' commands have this key. It is no slip for "model".
+		}
 		restricts := mayRestrict(child, n) || slices.Contains(enclosingKeys, meant)
 		switch {
 		case restricts && meant != "":

@@ -57,6 +57,9 @@ func listVariants(variants *node) {
 	named := variants.children
 	variants.kind, variants.children, variants.byKey = kindList, nil, nil
 	for i, settings := range named {
+		if settings.key == noVariant {
+			continue // It stands for no variant.
+		}
 		item := &node{file: settings.file, line: settings.line, parent: variants, key: strconv.Itoa(i), kind: kindObject}
 		item.add(&node{file: item.file, line: item.line, parent: item, key: "id", kind: kindString, literal: settings.key})
 		if disabled := settings.remove("disabled"); disabled != nil {

@@ -178,7 +178,8 @@ func (r *reader) policies(root *node) Policies {
 	if n := root.get("websearch"); n != nil && n.literal == "false" {
 		all = append(all, statements{denial(n, useTool, "websearch:*", "turns it off")})
 	} else if n != nil {
-		n.read = false // Troupe has no search to configure.
+		n.skip()
+		r.warn(n, "ignored: Troupe has no web search")
 	}
 	return slices.DeleteFunc(all, func(list statements) bool { return len(list) == 0 })
 }

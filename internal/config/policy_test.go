@@ -192,3 +192,12 @@ func TestOwnConfigKeepsOpenCodesRestrictions(t *testing.T) {
 	_, err = Load(own("{}"))
 	wantError(t, err, "opencode.json:2: permission: must be")
 }
+
+func TestHarmlessKeysAreOnlyWarnedOf(t *testing.T) {
+	c := load(t, source(t, `{"share": "disabled", "autoupdate": false, "theme": "x", "plugin": ["p"], "websearch": {"provider": "exa"},
+		"formatter": {"prettier": {"disabled": true}}, "watcher": {"ignore": ["a"]}, "media": {"image": {"auto_resize": true}},
+		"command": {"c": {"template": "x", "mode": "agent", "allowed-tools": "Bash"}},
+		"agent": {"a": {"enabled": true, "skills": ["s"]}},
+		"provider": {"ollama": {"models": {"m": {"tool_call": true, "variants": {"default": {}}}}}}}`, nil))
+	equal(t, len(c.Warnings), 13)
+}
