@@ -113,10 +113,14 @@ func TestDamageIsNamedAndStopsNoOtherSession(t *testing.T) {
 	}
 	ended, err := codec.Encode(session.Event{Data: session.StepEnded{}})
 	must(t, err)
+	lostFile := session.File{Blob: &session.Blob{Session: sound.id, Digest: "absent", Size: 1}}
+	admitted, err := codec.Encode(session.Event{Data: session.Admitted{Input: session.Input{Files: []session.File{lostFile}}}})
+	must(t, err)
 	harms := map[string]harm{}
 	for _, h := range []harm{
 		{"damaged: event", func(c *persistence.Commit) { c.Records[0] = []byte("noise") }},
 		{"damaged: ses", func(c *persistence.Commit) { c.Records[0] = []byte("@absent") }},
+		{"blob absent", func(c *persistence.Commit) { c.Records[0] = admitted }},
 		{"does not replay", func(c *persistence.Commit) { c.Records[0] = ended }},
 		{"index of messages", func(c *persistence.Commit) { c.Names = []persistence.Name{{Name: "mstray", Seq: c.Seq}} }},
 		{"recovery index", func(c *persistence.Commit) { c.Recovery = json.RawMessage(`{"dormant":true}`) }},
@@ -147,7 +151,7 @@ func TestDamageIsNamedAndStopsNoOtherSession(t *testing.T) {
 	for _, d := range damaged {
 		equal(t, chat{w, d.Stream}.gone(), d.Lost)
 	}
-	equal(t, len(slices.DeleteFunc(damaged, func(d backup.Damage) bool { return !d.Lost })), 3)
+	equal(t, len(slices.DeleteFunc(damaged, func(d backup.Damage) bool { return !d.Lost })), 4)
 	sound.turn("and again")
 }
 

@@ -14,6 +14,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/troupe/troupe/internal/connlimit"
+	"github.com/troupe/troupe/internal/inflight"
 	"github.com/troupe/troupe/internal/relay/internal/store"
 	"github.com/troupe/troupe/internal/relay/wire"
 	"github.com/troupe/troupe/internal/webui"
@@ -51,7 +52,7 @@ func (s *Server) routes() http.Handler {
 		"POST " + wire.PathRegister:          (*hub).register,
 		"GET " + session:                     (*hub).getSession,
 		"DELETE " + session:                  (*hub).deleteSession,
-		"POST " + session + "/ingest":        (*hub).ingest,
+		"POST " + session + "/ingest":        s.ingest,
 		"POST " + session + "/title":         (*hub).postTitle,
 		"POST " + session + "/rename-notify": (*hub).postRename,
 	} {
@@ -115,6 +116,20 @@ func (r *request) decode(body any, limit int) error {
 		return errInvalidBody
 	}
 	return nil
+}
+
+// ingest claims room for the one kind of body that may be large.
+func (s *Server) ingest(h *hub, r *request) (any, error) {
+	size := r.ContentLength
+	if size < 0 || size > maxIngestBytes {
+		size = maxIngestBytes
+	}
+	claim, err := s.bodies.Claim(r.Context(), inflight.Body, size)
+	if err != nil {
+		return nil, errTooMany
+	}
+	defer claim.Release()
+	return h.ingest(r)
 }
 
 func bearer(r *http.Request) string {

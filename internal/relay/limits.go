@@ -16,6 +16,9 @@ const (
 	maxRequests = 64
 )
 
+// inFlightBytes is the budget that all users' ingests share.
+const inFlightBytes = 256 << 20
+
 // What one connection or request can have.
 const (
 	maxSubscriptions = 64

@@ -11,6 +11,7 @@ import (
 
 	"github.com/coder/websocket"
 
+	"github.com/troupe/troupe/internal/inflight"
 	"github.com/troupe/troupe/internal/relay/wire"
 )
 
@@ -167,5 +168,21 @@ func TestRequestsAreLimited(t *testing.T) {
 		w.call(w.bob, "GET /api/user", "", 200, "{}")
 		w.pass(time.Second)
 		w.call(w.ada, "GET /api/user", "", 200, "{}")
+	})
+}
+
+func TestIngestsShareOneBudget(t *testing.T) {
+	inWorld(t, func(w *world) {
+		const ingest = "POST /api/session/s/ingest"
+		w.register("s")
+		all, err := w.server.bodies.Claim(context.Background(), inflight.Body, inFlightBytes)
+		if err != nil {
+			t.Fatal(err)
+		}
+		large := "{'data':[]}" + strings.Repeat(" ", inflight.SmallBytes)
+		w.call(w.ada, ingest, large, 429, "{'success':false}")
+		w.call(w.ada, ingest, "{'data':[]}", 200, "{}")
+		all.Release()
+		w.call(w.ada, ingest, large, 200, "{}")
 	})
 }

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/net/netutil"
 
 	"github.com/troupe/troupe/internal/connlimit"
+	"github.com/troupe/troupe/internal/inflight"
 	"github.com/troupe/troupe/internal/relay/internal/store"
 )
 
@@ -46,6 +47,7 @@ type Server struct {
 	store   *store.Store
 	log     *zap.Logger
 	tickets tickets
+	bodies  *inflight.Budget
 	http    *http.Server
 	admin   net.Listener
 	failed  chan error
@@ -85,7 +87,7 @@ func open(dataDir string, log *zap.Logger) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Server{store: db, log: log, hubs: map[string]*hub{}, failed: make(chan error, 1)}
+	s := &Server{store: db, log: log, bodies: inflight.New(inFlightBytes), hubs: map[string]*hub{}, failed: make(chan error, 1)}
 	s.http = &http.Server{
 		Handler:           s.routes(),
 		ReadHeaderTimeout: headerTimeout,

@@ -10,6 +10,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/troupe/troupe/actors"
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/await"
 	"github.com/troupe/troupe/internal/protocol"
@@ -225,6 +226,17 @@ func (f *feed) drain() (sessions []string, snapshots int) {
 			f.release(s)
 		}
 	}
+}
+
+func TestAViewerGetsAnAttachmentThatFitsAFrame(t *testing.T) {
+	r, id := connected(t)
+	r.subscribe(id)
+	data := strings.Repeat("eHh4", 20_000)
+	_, err := r.host.Prompt(r.ctx, id, actors.Prompt{Text: "look", Files: []session.File{{URI: "data:text/plain;base64," + data}}})
+	must(t, err)
+	equal(t, gjson.GetBytes(r.event(protocol.EventEnqueued, 1).Data, "item.payload.files.0.data").Str == data, true)
+	r.story(id)
+	equal(t, r.subscribe(id).Get("messages.0.files.0.data").Str == data, true)
 }
 
 func TestTheFeedsLimits(t *testing.T) {
