@@ -177,6 +177,7 @@ func (c *coordinator) publish(events []session.Event) {
 		}
 	}
 	if c.host.node == nil { // Otherwise the mirror has.
+		c.host.departures.noteEvents(events)
 		c.host.hub.publish(events, c.state.Phase().Busy())
 	}
 }

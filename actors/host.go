@@ -67,13 +67,14 @@ type Host struct {
 	offer     *offer.Offer
 	snapshots *snapshot.Store
 
-	system   *actor.ActorSystem
-	shards   []*actor.PID
-	hashSeed maphash.Seed
-	inFlight atomic.Int64
-	load     load
-	hub      hub
-	monitor  monitor
+	system     *actor.ActorSystem
+	shards     []*actor.PID
+	hashSeed   maphash.Seed
+	inFlight   atomic.Int64
+	load       load
+	hub        hub
+	monitor    monitor
+	departures departures
 
 	bytesInFlight *inflight.Budget
 
@@ -139,7 +140,7 @@ func Open(o Options) (*Host, error) {
 	}
 	h.life, h.endLife = context.WithCancel(context.Background())
 	h.afterlife, h.endAfterlife = context.WithCancel(context.Background())
-	h.resweep = await.NewFlag()
+	h.resweep, h.departures.noted = await.NewFlag(), await.NewFlag()
 	h.monitor.attach(o.Monitor, journal)
 	h.offer = offer.New(cfg, mcp.Options{Processes: h.processes, Grace: cfg.Lifecycle.Grace, Logger: h.log})
 	h.tools.offer, h.offer.Plugins = h.offer, h.newPlugins(o.Plugins)
@@ -160,6 +161,7 @@ func Open(o Options) (*Host, error) {
 		h.sweeping.Go(h.sweepUntilClosed)
 		h.sweeping.Go(h.retain)
 		h.sweeping.Go(h.watchLoad)
+		h.sweeping.Go(h.releaseDirectories)
 		h.sweeping.Go(func() { h.offer.Refresh(h.life) })
 	}
 	return h, nil

@@ -76,6 +76,7 @@ func (m *mirror) keep(id string, parts openParts) {
 
 func (m *mirror) Committed(change seam.Change) {
 	h, id := m.host, change.Stream
+	h.departures.noteChange(change)
 	if store.IsBudgetStream(id) {
 		h.dayBudgetChanged()
 	}
