@@ -1,6 +1,7 @@
 package actors
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
@@ -32,6 +33,7 @@ func (c *call) loadRules(ctx context.Context) (err error) {
 // of any access comes before a question about another.
 func (c *call) authorize(ctx context.Context, plan *tool.Plan) (*session.Request, error) {
 	var request *session.Request
+	unguarded := c.unguarded()
 	for _, access := range plan.Access {
 		effect, resources := c.rules.Evaluate(nil, access)
 		if effect == session.Deny {
@@ -41,16 +43,19 @@ func (c *call) authorize(ctx context.Context, plan *tool.Plan) (*session.Request
 		if c.Marker != "" || c.state.Step().Manual || slices.Contains(c.Granted, access.Action) {
 			continue
 		}
-		effect, err := c.judge(ctx, access, effect)
+		effect, missed, err := c.judge(ctx, access, effect)
 		if err != nil {
 			return nil, err
 		}
+		unguarded = cmp.Or(unguarded, missed)
 		implied := access.Implied && len(c.Granted) > 0
 		if effect != session.Allow && !implied && request == nil {
 			request = &session.Request{Action: access.Action, Resources: access.Resources, Save: access.Save}
 		}
 	}
 	switch {
+	case unguarded != "" && c.Marker == "" && c.needsGuards():
+		return c.askInPlaceOfGuard(ctx, plan, unguarded)
 	case request != nil:
 		var err error
 		request.Preview, request.Digest, err = c.preview(ctx, plan)
@@ -59,6 +64,22 @@ func (c *call) authorize(ctx context.Context, plan *tool.Plan) (*session.Request
 		return &session.Request{Questions: plan.Questions}, nil
 	}
 	return nil, nil
+}
+
+// askInPlaceOfGuard returns the request for a call that a failed plugin would have checked.
+// It has nothing to save, since no saved approval can stand in for the plugin.
+func (c *call) askInPlaceOfGuard(ctx context.Context, plan *tool.Plan, reason string) (*session.Request, error) {
+	preview, digest, err := c.preview(ctx, plan)
+	if err != nil {
+		return nil, err
+	}
+	preview.Unguarded = reason
+	request := &session.Request{Action: c.found, Resources: []string{"*"}, Preview: preview, Digest: digest}
+	if len(plan.Access) > 0 {
+		own := plan.Access[len(plan.Access)-1] // Those before it are about where the call reaches.
+		request.Action, request.Resources = own.Action, own.Resources
+	}
+	return request, nil
 }
 
 // preview returns what the call would do now, and a digest of that. It fails if a
@@ -106,8 +127,8 @@ func (c *call) checkApproved(ctx context.Context, plan *tool.Plan) error {
 // judgeRunning returns a [tool.Env.Judge], for what comes up while the call runs.
 func (c *call) judgeRunning() func(context.Context, permission.Access, session.Effect) session.Effect {
 	verdict := func(ctx context.Context, access permission.Access, effect session.Effect) session.Effect {
-		effect, err := c.judge(ctx, access, effect)
-		if err != nil {
+		effect, unguarded, err := c.judge(ctx, access, effect)
+		if err != nil || unguarded != "" && c.needsGuards() {
 			return session.Deny
 		}
 		return effect

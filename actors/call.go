@@ -158,7 +158,7 @@ func (c *call) plan(ctx context.Context) (plan *tool.Plan, err error) {
 	}
 	c.saved = c.savedApprovals()
 	env := c.host.tools.envFor(c.owner.Session, c.Call.ID, c.offered.Location, c.runner.tree)
-	env.Agent, env.Message, env.BeforeShell = agent.ID, c.Ticket.Message, shellHook(c.plugins)
+	env.Agent, env.Message, env.BeforeShell = agent.ID, c.Ticket.Message, shellHook(c.plugins, c.Marker != "" && c.needsGuards())
 	env.MaxOutput = c.offered.Ceilings.OutputBytes
 	env.Rules, env.Judge, env.Named = c.rules, c.judgeRunning(), skillFolders(c.offered)
 	return workspace.Read(ctx, env.Directory, func() (*tool.Plan, error) { return t.Plan(env, input) })

@@ -24,7 +24,8 @@ type Interrupt struct {
 // once the cancel is on disk and signalled; [Host.Wait] tells when the work has
 // stopped. If the cancel cannot be written, the work is stopped all the same.
 func (h *Host) Interrupt(ctx context.Context, id string, how Interrupt) (bool, error) {
-	done, err := ask[interrupted](ctx, h, id, interruptOp(how))
+	op := interruptOp{Resume: how.Resume, Drop: how.Drop, All: how.All, From: callingCommand(ctx, id)}
+	done, err := ask[interrupted](ctx, h, id, op)
 	if err == nil && how.All {
 		err = h.stopDescendants(ctx, id)
 	}
@@ -36,9 +37,17 @@ type interrupted struct {
 	State *lifecycle.State
 }
 
-type interruptOp Interrupt
+type interruptOp struct {
+	Resume, Drop, All bool
+	// From is the id of the session's own command, if that asks. It goes on.
+	From string
+}
 
 func (op interruptOp) perform(c *coordinator, r *request) {
+	if own := c.runningCommand(op.From); own != nil {
+		own.prompt.spared = true
+		defer func() { own.prompt.spared = false }()
+	}
 	held := c.host.load.interrupt(c.owner.Session)
 	// What the backlog would start must not start, so the stop comes before the flush.
 	if len(c.backlog) > 0 {
@@ -48,7 +57,7 @@ func (op interruptOp) perform(c *coordinator, r *request) {
 	cmd := lifecycle.Interrupt{
 		Resume: op.Resume, Drop: op.Drop, All: op.All,
 		Unjournaled: c.join != nil || c.running(func(r *runner) bool {
-			return r.kind == preparing || r.kind == titling && c.state.Phase().Busy()
+			return r.kind == preparing && !r.prompt.spared || r.kind == titling && c.state.Phase().Busy()
 		}),
 	}
 	interrupts := cmd.Interrupts(c.state)

@@ -45,15 +45,18 @@ func (c *call) rewrite(ctx context.Context) (report any, err error) {
 		return nil, nil // The call is about to fail for that.
 	}
 	e := &plugin.ToolBefore{Call: c.header(), Tool: c.Call.Tool, Input: bytes.Clone(input)}
-	switch err := c.plugins.Run(ctx, "", e); {
+	hooked := lifecycle.CallHooked{Ticket: c.Ticket}
+	hooked.Unguarded, err = c.plugins.Check(ctx, e)
+	switch {
 	case err != nil:
 		return nil, err
 	case e.Tool == c.Call.Tool && bytes.Equal(e.Input, input):
-		return lifecycle.CallHooked{Ticket: c.Ticket}, nil
+		return hooked, nil
 	case !toolName.MatchString(e.Tool) || !isObject(e.Input) || len(e.Input) > c.host.config.Limits.RequestBytes:
 		return nil, errors.New("a plugin has changed this call into one that is malformed or too large")
 	}
-	return lifecycle.CallHooked{Ticket: c.Ticket, Tool: e.Tool, Arguments: strings.ToValidUTF8(string(e.Input), "\uFFFD")}, nil
+	hooked.Tool, hooked.Arguments = e.Tool, strings.ToValidUTF8(string(e.Input), "\uFFFD")
+	return hooked, nil
 }
 
 // repeatable is false of an unknown tool if a plugin may turn the call into another.
@@ -61,28 +64,41 @@ func (s *step) repeatable(name string) bool {
 	return s.tools.repeatable(name) && (s.tools.find(name) != nil || !s.plugins.Has((*plugin.ToolBefore)(nil)))
 }
 
-// judge returns the effect on an access that no rule denies and nobody has granted.
-func (c *call) judge(ctx context.Context, access permission.Access, effect session.Effect) (session.Effect, error) {
+// judge returns the effect on an access that no rule denies and nobody has granted. If
+// a plugin that should have had its say has failed, unguarded says so.
+func (c *call) judge(ctx context.Context, access permission.Access, effect session.Effect) (_ session.Effect, unguarded string, _ error) {
 	if effect != session.Allow {
 		saved, err := c.saved()
 		if err != nil {
-			return effect, err
+			return effect, "", err
 		}
 		effect, _ = c.rules.Evaluate(saved, access)
 	}
 	if !c.plugins.Has((*plugin.PermissionEvaluate)(nil)) {
-		return effect, nil
+		return effect, "", nil
 	}
 	e := &plugin.PermissionEvaluate{
 		SessionID: c.owner.Session, Agent: c.agent.ID, Action: access.Action, Resources: slices.Clone(access.Resources),
 		Source: plugin.PermissionSource{Type: "tool", MessageID: c.Ticket.Message, ID: c.Call.ID}, Effect: effect,
 	}
-	err := c.plugins.Run(ctx, "", e)
+	unguarded, err := c.plugins.Check(ctx, e)
 	if err == nil && e.Effect == session.Deny {
 		message := cmp.Or(e.Message, fmt.Sprintf("A plugin denies %s. Do not try to get round it.", access.Action))
 		err = &session.Failure{Type: session.FailureRejected, Message: message}
 	}
-	return e.Effect, err
+	return e.Effect, unguarded, err
+}
+
+// needsGuards reports whether plugins must check the call, since no person has.
+func (c *call) needsGuards() bool { return !c.state.Step().Manual && len(c.Granted) == 0 }
+
+// unguarded says why a plugin has not seen the call, or will not see its command.
+func (c *call) unguarded() string {
+	reason := c.state.Unguarded(c.Call.ID)
+	if reason == "" && c.found == "shell" {
+		reason = c.plugins.Unguarded((*plugin.ShellCreate)(nil))
+	}
+	return reason
 }
 
 // hookAfter lets the plugins change the outcome of a call that has run. A cancel
@@ -115,10 +131,17 @@ func (c *call) hookAfter(ctx context.Context, result session.Result, err error) 
 	return result, err
 }
 
-// shellHook returns what the shell tool calls before it starts a command, or nil.
-func shellHook(at *plugins.Location) func(context.Context, *plugin.ShellCreate) error {
+// shellHook returns what the shell tool calls before it starts a command, or nil. With
+// strict, the command fails unless every plugin that checks commands has seen it.
+func shellHook(at *plugins.Location, strict bool) func(context.Context, *plugin.ShellCreate) error {
 	if !at.Has((*plugin.ShellCreate)(nil)) {
 		return nil
 	}
-	return func(ctx context.Context, e *plugin.ShellCreate) error { return at.Run(ctx, "", e) }
+	return func(ctx context.Context, e *plugin.ShellCreate) error {
+		unguarded, err := at.Check(ctx, e)
+		if err == nil && unguarded != "" && strict {
+			return fmt.Errorf("the command did not run, and can be called again. %s", unguarded)
+		}
+		return err
+	}
 }

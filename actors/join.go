@@ -46,6 +46,9 @@ func (c *coordinator) signal(all bool) {
 	}
 	c.join.all = c.join.all || all
 	for r := range c.runners {
+		if r.prompt != nil && r.prompt.spared {
+			continue
+		}
 		if slices.Contains(stoppable, r.kind) || r.kind == watching && all {
 			r.asked = true
 			r.cancel()

@@ -158,7 +158,7 @@ func TestACallWithoutEffectsCannotBeChangedIntoOneWith(t *testing.T) {
 	equal(t, w.effects.all(), nil)
 }
 
-func TestOnlyTheBeforeHookFailsACall(t *testing.T) {
+func TestTheBeforeHookFailsACallAndLaterOnesDoNot(t *testing.T) {
 	refusal := &plugin.Error{Message: "not that one", Metadata: []byte(`{"why":1}`)}
 	w := start(t, script{"go": calls(effect("a"), effect("b"))}, withHooks(
 		plugin.On(func(_ context.Context, e *plugin.ToolBefore) error {
@@ -167,7 +167,6 @@ func TestOnlyTheBeforeHookFailsACall(t *testing.T) {
 			}
 			return nil
 		}),
-		plugin.On(func(context.Context, *plugin.PermissionEvaluate) error { return refusal }),
 		plugin.On(func(context.Context, *plugin.ToolAfter) error { return refusal }),
 		plugin.On(func(context.Context, *plugin.HTTPRequest) error { return refusal }),
 	))

@@ -3,7 +3,6 @@ package actors
 import (
 	"context"
 	"errors"
-	"fmt"
 	"iter"
 	"slices"
 	"sync"
@@ -101,30 +100,6 @@ func inputOf(p plugin.Prompt) session.Input {
 		in.Agents = append(in.Agents, session.Reference{ID: a.Name, Mention: a.Mention})
 	}
 	return in
-}
-
-// execute runs op's command if that is a plugin's, and reports whether it was. It
-// runs in the caller, so the command may wait for the session, or interrupt it.
-func (h *Host) execute(ctx context.Context, id string, op promptOp) (found bool, err error) {
-	info, err := h.Info(ctx, id)
-	if err != nil {
-		return false, err
-	}
-	if at, err := h.offer.Plugins.At(ctx, info.Directory); at == nil || err != nil {
-		return false, err
-	}
-	catalog, err := h.offer.Plugins.Catalog(info.Directory)
-	if err != nil {
-		return false, err
-	}
-	found, err = catalog.Execute(ctx, op.Command, plugin.Input{
-		SessionID: id, ID: op.Item, Prompt: promptOf(op.Input), Metadata: op.Input.Metadata, Delivery: op.Delivery, AdmitOnly: !op.Wake,
-	})
-	if err != nil {
-		// It is no longer wrapped, lest it pass for an error about this request.
-		err = fmt.Errorf("%w: the command %s failed: %.2000s", session.ErrInvalid, op.Command, err.Error())
-	}
-	return found, err
 }
 
 func (h *Host) beforeFork(ctx context.Context, info *session.Info) error {

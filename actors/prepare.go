@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"path/filepath"
 	"slices"
@@ -44,13 +45,20 @@ type preparation struct {
 	tree  *process.Tree
 
 	plugins *plugins.Location
+	// ofPlugin says that the command is a plugin's, and not a template.
+	ofPlugin bool
 }
 
-func (c *coordinator) prepare(op promptOp, r *request) {
-	p := &preparation{promptOp: op, host: c.host, owner: c.owner, info: &c.state.Info, tree: c.host.processes.Tree(uuid.NewString())}
-	c.spawn(&runner{kind: preparing, request: r, tree: p.tree}, func(ctx context.Context) any {
-		if err := p.run(ctx); err != nil {
+func (c *coordinator) prepare(pending *pendingPrompt) {
+	p := &preparation{promptOp: pending.op, host: c.host, owner: c.owner, info: &c.state.Info, tree: c.host.processes.Tree(uuid.NewString())}
+	c.spawn(&runner{kind: preparing, prompt: pending, tree: p.tree}, func(ctx context.Context) any {
+		switch err := p.run(ctx); {
+		case errors.Is(err, errUnjournaled):
+			return commandHasEffects{template: !p.ofPlugin}
+		case err != nil:
 			return err
+		case p.ofPlugin:
+			return commandRan{}
 		}
 		if err := p.attach(ctx); err != nil {
 			return err
@@ -86,6 +94,9 @@ func (p *preparation) run(ctx context.Context) error {
 	offered := catalog.Profile
 	if err := offered.Err(); err != nil && p.namesEntries() {
 		return fmt.Errorf("%w: %w", session.ErrInvalid, err)
+	}
+	if catalog.Executes(p.Command) {
+		return p.execute(ctx, catalog)
 	}
 	if p.Command != "" {
 		if err := p.expand(ctx, offered); err != nil {
@@ -134,7 +145,7 @@ func (p *preparation) shell(ctx context.Context, line string) (string, error) {
 	}
 	input, _ := json.Marshal(map[string]string{"command": line}) // strings always encode
 	env := h.tools.envFor(p.info.ID, "", offered.Location, p.tree)
-	env.Rules, env.BeforeShell = rules, shellHook(p.plugins)
+	env.Rules, env.BeforeShell = rules, shellHook(p.plugins, false)
 	plan, err := h.tools.own("shell").Plan(env, input)
 	if err != nil {
 		return "", err
@@ -143,6 +154,9 @@ func (p *preparation) shell(ctx context.Context, line string) (string, error) {
 		if effect, _ := rules.Evaluate(nil, access); effect == session.Deny {
 			return "", fmt.Errorf("a permission rule denies %.200q", line)
 		}
+	}
+	if !p.Started {
+		return "", errUnjournaled
 	}
 	result, err := plan.Run(ctx)
 	return strings.Join(result.Output, "\n"), err
@@ -171,26 +185,4 @@ func (p *preparation) resolve(offered *profile.Profile) error {
 		p.Input.Skills[i].Text = skill.Content + "\n\nThe skill's own files are in " + filepath.Dir(skill.Path) + "."
 	}
 	return nil
-}
-
-func (c *coordinator) prepared(r *runner, report any) {
-	if r.asked && c.join != nil {
-		c.join.Prompts++
-	}
-	op, ok := report.(promptOp)
-	err, failed := report.(error)
-	switch {
-	case c.state.Deleting || c.state.Next == 0:
-		err = c.notFound()
-	case c.host.leaving() && (c.host.node == nil || r.asked): // A cluster's next owner goes on with one that is ready.
-		err = errClosing
-	case r.asked:
-		err = errNotAdmitted
-	case ok:
-		op.perform(c, r.request)
-		return
-	case !failed:
-		err = fmt.Errorf("cannot prepare the prompt: %v", report)
-	}
-	r.request.finish(nil, err)
 }

@@ -33,7 +33,8 @@ type Prompt struct {
 	Kind session.ItemKind
 	Text string
 	// Command names a slash command, whose arguments are Text. A plugin's command
-	// is run instead of admitted, and gives no item.
+	// is run instead of admitted, and gives no item. Under one ID, a plugin's command
+	// or a template's shell runs at most once.
 	Command string
 	// Agents and Skills are those that the text names. They need only an ID.
 	Agents, Skills []session.Reference
@@ -87,12 +88,7 @@ func (h *Host) prompt(ctx context.Context, id string, p Prompt) (session.Item, e
 		checkSize("the prompt", len(p.Text)+len(p.Metadata), h.config.Limits.RequestBytes)); err != nil {
 		return session.Item{}, err
 	}
-	if p.Command != "" {
-		if found, err := h.execute(ctx, id, op); found || err != nil {
-			return session.Item{}, err
-		}
-	}
-	op.Digest = op.digest()
+	op.Digest, op.From = op.digest(), callingCommand(ctx, id)
 	return ask[session.Item](ctx, h, id, op)
 }
 
@@ -170,20 +166,35 @@ type promptOp struct {
 	// Gated says that the prompt must pass the overload gate of the session's owner.
 	Gated   bool
 	Command string
+	// Started says that the command's start is journaled, so it may have effects.
+	Started bool
+	// From is the id of the session's own command, if that sends the prompt.
+	From string
 	// Switch is what the command selects, once the prompt is Prepared.
 	Switch   lifecycle.Switch
 	Prepared bool
 }
 
 func (op promptOp) perform(c *coordinator, r *request) {
+	if sender := c.runningCommand(op.From); sender != nil && sender.asked {
+		r.finish(nil, errNotAdmitted)
+		return
+	}
+	if !op.Fresh && !op.Prepared && c.awaitFirstTry(op, r) {
+		return
+	}
 	// An append in doubt may be this very prompt's first try.
 	err := c.flush()
 	var prior *store.Found[session.Admitted]
 	if err == nil && !op.Fresh {
 		prior, err = c.host.priorAdmission(c.owner.Session, op.Item)
 	}
+	ran := false
+	if err == nil && op.Command != "" && !op.Prepared {
+		ran, err = c.host.priorRun(c.owner.Session, op, prior)
+	}
 	switch {
-	case err != nil:
+	case err != nil || ran:
 		r.finish(nil, err)
 	case prior != nil:
 		if err := c.command(lifecycle.Admit{Admitted: op.Admitted, Prior: prior.Data.Digest}); err != nil {
@@ -192,7 +203,7 @@ func (op promptOp) perform(c *coordinator, r *request) {
 		}
 		r.finish(c.host.item(c.state, &prior.Data, prior.Time))
 	case !op.Prepared && (op.needsPreparing() || store.Bulky(op.Input) || op.mayBeHooked(c) || c.host.prepare != nil):
-		c.prepare(op, r)
+		c.prepare(&pendingPrompt{op: op, request: r})
 	default:
 		if err := c.command(lifecycle.Admit{Admitted: op.Admitted, Switch: op.Switch}); err != nil {
 			r.finish(nil, err)

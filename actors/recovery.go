@@ -73,7 +73,7 @@ func (c *coordinator) reportPanic() {
 	case *request:
 		msg.finish(nil, errRestarted)
 	case finished:
-		msg.runner.request.finish(nil, errRestarted)
+		msg.runner.prompt.finish(errRestarted)
 	}
 	if c.recovered {
 		// Recovery counts this as a crash, which ends a loop of them.
@@ -88,7 +88,7 @@ func (c *coordinator) reportPanic() {
 func (c *coordinator) abandon() {
 	for r := range c.runners {
 		r.cancel()
-		r.request.finish(nil, errRestarted)
+		r.prompt.finish(errRestarted)
 	}
 	clear(c.runners)
 	c.abandoned = true

@@ -17,7 +17,7 @@ type runnerKind int
 const (
 	streaming  runnerKind = iota // one attempt of a model's step
 	calling                      // one stretch of a tool call
-	preparing                    // a prompt's attachments
+	preparing                    // a prompt's attachments and hooks, or a slash command
 	routing                      // a look at the files that choose a step's agent and model
 	titling                      // a request for a title
 	polling                      // a look at a child
@@ -43,8 +43,8 @@ type runner struct {
 	tree *process.Tree
 	job  string
 	// news waits for the end of a job that the model has asked to hear of.
-	news    func(context.Context) string
-	request *request // of a prompt in preparation
+	news   func(context.Context) string
+	prompt *pendingPrompt // of a preparing runner
 }
 
 // finished is a runner's last word.

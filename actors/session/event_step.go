@@ -86,6 +86,9 @@ type ToolHooked struct {
 	Call      string `json:"call"`
 	Tool      string `json:"tool,omitempty"`
 	Arguments string `json:"arguments,omitempty"`
+	// Unguarded says why a plugin that checks calls has not seen this one, which must
+	// therefore ask a person.
+	Unguarded string `json:"unguarded,omitempty"`
 }
 
 // ToolStarted is synced before a call with effects runs. From here until its

@@ -11,6 +11,8 @@ func (ExecutionRequested) EventType() string { return "execution.requested" }
 func (DeliveryChanged) EventType() string    { return "inbox.changed" }
 func (Dropped) EventType() string            { return "inbox.dropped" }
 func (Delivered) EventType() string          { return "inbox.delivered" }
+func (CommandStarted) EventType() string     { return "command.started" }
+func (CommandEnded) EventType() string       { return "command.ended" }
 func (ExecutionStarted) EventType() string   { return "execution.started" }
 func (ExecutionEnded) EventType() string     { return "execution.ended" }
 func (StepStarted) EventType() string        { return "step.started" }

@@ -29,6 +29,9 @@ type Preview struct {
 	// Arguments is the call's input as JSON, if it has no Command or Files.
 	Arguments string `json:"arguments,omitempty"`
 
+	// Unguarded says which plugin would have checked the call, and why it has not.
+	Unguarded string `json:"unguarded,omitempty"`
+
 	// TooLarge says that a relay or a webhook has left all else out. The host's API
 	// has the whole preview.
 	TooLarge bool `json:"tooLarge,omitempty"`
@@ -58,5 +61,6 @@ func (p *Preview) Notes() []string {
 		notes = append(notes, "Uses "+p.Path+" with the tool "+p.Tool)
 	}
 	add(p.OldOmitted, "Its present content is not shown, and will be lost.")
+	add(p.Unguarded != "", p.Unguarded)
 	return notes
 }

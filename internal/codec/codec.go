@@ -86,6 +86,8 @@ var kinds = []kind{
 	kindOf[session.Paused](),
 	kindOf[session.Unpaused](),
 	kindOf[session.FellBack](),
+	kindOf[session.CommandStarted](),
+	kindOf[session.CommandEnded](),
 	kindOf[session.TreeUsed](),
 }
 

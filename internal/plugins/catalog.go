@@ -30,13 +30,12 @@ type Catalog struct {
 	commands map[string]plugin.Command
 }
 
-// Execute runs a plugin's command. It reports false if there is none of that name.
-func (c Catalog) Execute(ctx context.Context, name string, in plugin.Input) (found bool, err error) {
-	command, found := c.commands[name]
-	if !found {
-		return false, nil
-	}
-	return true, c.location.call(func() error { return command.Execute(ctx, in) })
+// Executes reports whether a command is a plugin's.
+func (c Catalog) Executes(name string) bool { return c.commands[name].Execute != nil }
+
+// Execute runs a command for which [Catalog.Executes] is true.
+func (c Catalog) Execute(ctx context.Context, name string, in plugin.Input) error {
+	return c.location.call(func() error { return c.commands[name].Execute(ctx, in) })
 }
 
 // invalidate has the transforms run again, once no plugin is being loaded. The

@@ -36,12 +36,20 @@ func (c Admit) decide(d *decision) error {
 	return nil
 }
 
-func (c Admit) admit(d *decision) error {
+// checkInbox says why the inbox can take no item now, or returns nil.
+func (d *decision) checkInbox() error {
 	switch {
 	case d.quarantined():
 		return d.quarantineError()
 	case len(d.Inbox) >= d.env.MaxInbox:
 		return fmt.Errorf("%w: the inbox of %s holds %d items (limits.inbox_items)", session.ErrLimit, d.Info.ID, len(d.Inbox))
+	}
+	return nil
+}
+
+func (c Admit) admit(d *decision) error {
+	if err := d.checkInbox(); err != nil {
+		return err
 	}
 	d.commitRevert()
 	if err := c.Switch.decide(d); err != nil {

@@ -98,6 +98,8 @@ func (s *State) applyInbox(e session.Event) bool {
 			// News of its own background work must not buy the model more steps.
 			s.Exec.Steps, s.Exec.Repeats, s.Exec.Polls = 0, Streak{}, Streak{}
 		}
+	case session.CommandStarted, session.CommandEnded:
+		// A retry finds them by their id.
 	case session.Resumed:
 		s.Owed = s.Owed || s.Misconfigured != "" || s.Hold != nil && s.Hold.Unfinished
 		if s.Hold != nil && s.Hold.State == session.Quarantined {
@@ -223,6 +225,7 @@ func (s *State) applyCall(e session.Event) bool {
 	case session.ToolHooked:
 		c := s.call(d.Call)
 		c.Hooked, c.Tool, c.Arguments = true, cmp.Or(d.Tool, c.Tool), cmp.Or(d.Arguments, c.Arguments)
+		c.Unguarded = d.Unguarded
 	case session.ToolStarted:
 		s.call(d.Call).Marker = d.Marker
 	case session.ToolSettled:

@@ -17,15 +17,20 @@ const (
 type CallHooked struct {
 	Ticket
 	Tool, Arguments string
+	// Unguarded says why one that should have seen it has not.
+	Unguarded string
 }
 
 func (c CallHooked) decide(d *decision) error {
 	if err := d.expect(c.Ticket); err != nil {
 		return err
 	}
-	d.emit(session.ToolHooked{Message: c.Message, Call: c.Call, Tool: c.Tool, Arguments: c.Arguments})
+	d.emit(session.ToolHooked{Message: c.Message, Call: c.Call, Tool: c.Tool, Arguments: c.Arguments, Unguarded: c.Unguarded})
 	return nil
 }
+
+// Unguarded says why a plugin that checks calls has not seen a call, or returns "".
+func (s *State) Unguarded(call string) string { return s.call(call).Unguarded }
 
 // Verdict is the plugins' say on a failed attempt.
 type Verdict struct {

@@ -102,7 +102,11 @@ func forgetMuting(s *lifecycle.State, env lifecycle.Env, cmd lifecycle.Command) 
 	if _, ok := cmd.(lifecycle.ChildEnded); ok && s.Phase() == session.Idle {
 		forgetful := *s
 		forgetful.Muted = false
-		if d, err := lifecycle.Decide(&forgetful, env, cmd); slices.ContainsFunc(d.Events, is[session.Admitted]) {
+		wakes := func(e session.Event) bool {
+			admitted, _ := e.Data.(session.Admitted)
+			return admitted.Wake
+		}
+		if d, err := lifecycle.Decide(&forgetful, env, cmd); slices.ContainsFunc(d.Events, wakes) {
 			return d, err
 		}
 	}

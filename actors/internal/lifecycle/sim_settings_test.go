@@ -18,6 +18,7 @@ func (s *sim) changeSetting() {
 	if s.chance(30) {
 		title := pick(s, "title", "adopted")
 		_ = s.command(pick[lifecycle.Command](s, lifecycle.Adopt{Title: title}, lifecycle.Register{Relay: "relay"}, lifecycle.Detach{}))
+		_ = s.command(pick[lifecycle.Command](s, lifecycle.StartSlashCommand{Template: s.chance(50)}, lifecycle.EndSlashCommand{}))
 	}
 }
 
@@ -56,6 +57,7 @@ func (s *sim) enterSetting(e session.Event) bool {
 	case session.Switched:
 		l.selected = lifecycle.Switch{Agent: cmp.Or(d.To.Agent, l.selected.Agent), Model: cmp.Or(d.To.Model, l.selected.Model)}
 	case session.Instructed, session.Viewed, session.Registered, session.TitleSynced, session.Detached:
+	case session.CommandStarted, session.CommandEnded:
 	default:
 		return false
 	}

@@ -112,6 +112,8 @@ type Call struct {
 	Repeatable bool
 	// Hooked means that the plugins have seen the call, and made it what it is.
 	Hooked bool `json:",omitempty"`
+	// Unguarded says why one of them has not, though it checks such calls.
+	Unguarded string `json:",omitempty"`
 	// Marker is set once a call with effects has started.
 	Marker  string
 	Request *session.Request

@@ -26,6 +26,8 @@ const (
 	askedName   = "q" // the event that made a request
 	answerName  = "a" // the event that settled it
 	chargeName  = "c" // the record that took a charge
+	startName   = "s" // the event that started a slash command
+	endName     = "e" // the event that ended it
 )
 
 // Append journals one decision's events, which have led to the state after.
@@ -72,6 +74,10 @@ func nameOf(data session.Data) string {
 	switch d := data.(type) {
 	case session.Admitted:
 		return itemName + d.Item
+	case session.CommandStarted:
+		return startName + d.Item
+	case session.CommandEnded:
+		return endName + d.Item
 	case session.Asked:
 		return askedName + d.ID
 	case session.Answered:

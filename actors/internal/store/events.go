@@ -89,6 +89,19 @@ func (s *Store) Admission(id, item string) (*Found[session.Admitted], error) {
 	return named[session.Admitted](s, id, itemName+item)
 }
 
+// CommandRun returns the start of a slash command, or nil, with its end if it has one.
+func (s *Store) CommandRun(id, item string) (*session.CommandStarted, *session.CommandEnded, error) {
+	started, err := named[session.CommandStarted](s, id, startName+item)
+	if started == nil {
+		return nil, nil, err
+	}
+	ended, err := named[session.CommandEnded](s, id, endName+item)
+	if ended == nil {
+		return &started.Data, nil, err
+	}
+	return &started.Data, &ended.Data, nil
+}
+
 // MessageSeq returns the sequence number of the event that began a message, or nil.
 func (s *Store) MessageSeq(id, message string) (*uint64, error) {
 	return s.seqOf(id, messageName+message)

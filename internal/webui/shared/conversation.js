@@ -42,6 +42,7 @@
  * @property {boolean} [replaces]
  * @property {boolean} [oldOmitted]
  * @property {string} [arguments]
+ * @property {string} [unguarded]
  * @property {boolean} [tooLarge]
  *
  * @typedef {object} Permission
