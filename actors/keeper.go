@@ -43,6 +43,13 @@ func (s *survey) walk(ctx context.Context, progress func(backup.Progress), visit
 		}
 		return ctx.Err() == nil
 	})
+	if errors.Is(err, persistence.ErrCorrupt) { // The damage may hide them.
+		for _, stream := range store.BudgetStreams(s.report.Began) {
+			if _, seen := s.seen[stream]; !seen {
+				s.seen[stream], streams = false, append(streams, stream)
+			}
+		}
+	}
 	if err := s.lose("", err); err != nil {
 		return err
 	}
@@ -129,8 +136,15 @@ func discard(*persistence.Update) error { return nil }
 
 func (k keeper) Verify(ctx context.Context, progress func(backup.Progress)) (backup.Report, error) {
 	s := k.survey()
+	problems, err := k.host.journal.CheckFiles()
+	if err != nil {
+		return s.report, err
+	}
+	for _, problem := range problems {
+		s.report.Damaged = append(s.report.Damaged, backup.Damage{Problem: problem + ", so the next start may fail. Take a backup before the host stops"})
+	}
 	members := map[string]map[string]uint64{} // by scope, the sessions and their ends
-	err := s.walk(ctx, progress, func(stream string) error {
+	err = s.walk(ctx, progress, func(stream string) error {
 		a, err := s.audit(stream, discard)
 		if a == nil || len(a.Faults) > 0 {
 			return err

@@ -12,6 +12,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/troupe/troupe/actors/internal/lifecycle"
+	"github.com/troupe/troupe/actors/internal/store"
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/backup"
 	"github.com/troupe/troupe/internal/seam"
@@ -126,4 +127,28 @@ func TestADamagedAncestorPausesItsChild(t *testing.T) {
 	equal(t, fmt.Sprint(p.Limit, p.Session), fmt.Sprint(session.DamageLimit, parent.id))
 	equal(t, len(w.requests.all()), 1)
 	must(t, w.Delete(w.ctx, parent.id))
+}
+
+// unlistable is a journal whose damage hides the budget's stream.
+type unlistable struct{ store.Journal }
+
+func (unlistable) Streams(func(string, bool) bool) error { return persistence.ErrCorrupt }
+
+func (j unlistable) Export(stream string, visit func(*persistence.Update) error) error {
+	if store.IsBudgetStream(stream) {
+		return persistence.ErrCorrupt
+	}
+	return j.Journal.Export(stream, visit)
+}
+
+func TestABackupOfADamagedBudgetLiftsNoLimit(t *testing.T) {
+	w := start(t, nil)
+	must(t, w.SetDayBudget(w.ctx, &session.Budget{Steps: 100}))
+	wrap := w.options.seams.journal
+	w.restart(func(w *world) {
+		w.options.seams.journal = func(j store.Journal) store.Journal { return wrap(unlistable{j}) }
+	})
+	w.options.seams.journal = wrap
+	w.restored()
+	w.wantPauseUntilReset()
 }

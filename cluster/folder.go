@@ -13,6 +13,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/troupe/troupe/internal/atomicfile"
+	"github.com/troupe/troupe/internal/pebbledb"
 	"github.com/troupe/troupe/persistence"
 )
 
@@ -21,6 +22,8 @@ const (
 	nodeFile      = "node.json"
 	copyFolder    = "copy"
 	replicaFolder = "replica"
+	// damagedFile is in the copy's folder once a read has met damage there.
+	damagedFile = "damaged"
 )
 
 // folder is what a node must remember of itself.
@@ -79,16 +82,29 @@ func (f *folder) save() error {
 	return atomicfile.Write(f.path, text, 0o600)
 }
 
-// openCopy begins the copy anew if it does not open, since the log has all of it.
-func openCopy(dir string, log *zap.Logger) (*persistence.Journal, error) {
+// openCopy begins the copy anew if it is damaged, since the log has all of it. Damage
+// that is found later is given to fail, and mended by the next start.
+func openCopy(dir string, log *zap.Logger, fail func(error)) (*persistence.Journal, error) {
 	dir = filepath.Join(dir, copyFolder)
-	j, err := persistence.Open(dir, persistence.Options{Logger: log})
-	if err == nil {
-		return j, nil
+	marker := filepath.Join(dir, damagedFile)
+	o := persistence.Options{Logger: log, OnDamage: func(file string) {
+		err := fmt.Errorf("this node's copy of the log is damaged in %s: start the node again, which makes it anew", file)
+		fail(errors.Join(err, os.WriteFile(marker, nil, 0o600)))
+	}}
+	cause := errors.New("a part of it cannot be read")
+	if _, err := os.Stat(marker); err != nil {
+		j, err := persistence.Open(dir, o)
+		if err == nil {
+			return j, nil
+		}
+		cause = err
 	}
-	log.Warn("this node's copy of the log does not open, and is made anew", zap.Error(err))
+	if damage, ok := errors.AsType[*pebbledb.DamageError](cause); ok {
+		cause = damage // without its advice to repair
+	}
+	log.Warn("this node's copy of the log is made anew", zap.Error(cause))
 	if err := os.RemoveAll(dir); err != nil {
 		return nil, err
 	}
-	return persistence.Open(dir, persistence.Options{Logger: log})
+	return persistence.Open(dir, o)
 }

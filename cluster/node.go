@@ -150,7 +150,7 @@ func newNode(c Config, site seam.Site) (n *node, err error) {
 	if n.folder, err = openFolder(site.Dir); err != nil {
 		return nil, err
 	}
-	n.copy, err = openCopy(site.Dir, n.log)
+	n.copy, err = openCopy(site.Dir, n.log, n.fail)
 	return n, err
 }
 

@@ -133,8 +133,10 @@ func TestAFlippedBitHarmsOneSession(t *testing.T) {
 	harmed.Call(http.StatusInternalServerError, "GET", "", nil)
 	sound.Prompt("Again.")
 	sound.Await("idle")
-	rig.Contains(t, site.Troupe("backup", file).Exits(0).Stderr(), harmed.ID, "NOT in the backup")
+	rig.Contains(t, site.Troupe("backup", file).Exits(1).Stderr(), harmed.ID, "NOT in the backup")
 	host.Kill()
+	rig.Contains(t, site.Troupe("repair").Exits(0).Stdout(), "Lost: "+harmed.ID)
+	site.Troupe("verify").Exits(0)
 
 	rig.Contains(t, site.Troupe("restore", "--replace", file).Exits(0).Stdout(), "The earlier data is in")
 	site.Serve()

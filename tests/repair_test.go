@@ -30,6 +30,7 @@ func TestAFlippedBitInTheLogRunsNoCommandAgain(t *testing.T) {
 	_, err = log.WriteAt([]byte{content[at] ^ 1}, int64(at))
 	rig.Must(t, err)
 	rig.Must(t, log.Close())
+	rig.Contains(t, site.Troupe("verify").Exits(1).Stdout(), filepath.Base(path))
 	rig.Contains(t, site.Troupe("repair").Exits(1).Stderr(), "in use")
 	host.Kill()
 

@@ -23,7 +23,8 @@ func newBackupCommand() *cobra.Command {
 
 The backup has all that was acknowledged before it began, and no password, key
 or config. FILE is replaced only by a whole backup. A damaged session is named,
-and does not stop the others.
+and does not stop the others. The exit code is then 1, and if the backup lacks
+anything, what FILE held is kept as FILE.before-damage.
 
 This talks to --server, else to the host of the data folder. With no host
 running it opens the folder itself.`,
@@ -39,7 +40,11 @@ running it opens the folder itself.`,
 			return err
 		}
 		warnOfDamage(v.stderr, r)
-		return v.print(r, fmt.Sprintf("Saved %s to %s.\n", term.Count(r.Sessions, "session"), term.Clean(args[0])))
+		err = v.print(r, fmt.Sprintf("Saved %s to %s.\n", term.Count(r.Sessions, "session"), term.Clean(args[0])))
+		if err != nil || len(r.Damaged) == 0 {
+			return err
+		}
+		return fmt.Errorf("the backup met %s in the host's data: see `troupe repair --help`", term.Count(len(r.Damaged), "fault"))
 	})
 	return cmd
 }
@@ -150,6 +155,6 @@ func verifyHost(ctx context.Context, v *visit) error {
 	if len(r.Damaged) == 0 {
 		return v.print(r, fmt.Sprintf("Verified %s, and found no damage.\n", term.Count(r.Sessions, "session")))
 	}
-	err = v.print(r, report.Damage(r.Damaged, "Only an earlier backup has it.", "A backup and a restore mend that."))
+	err = v.print(r, report.Damage(r.Damaged, "Repair the folder, or restore an earlier backup.", "A backup and a restore mend that."))
 	return errors.Join(err, fmt.Errorf("found %s", term.Count(len(r.Damaged), "fault")))
 }
