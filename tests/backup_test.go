@@ -119,8 +119,9 @@ func TestAFlippedBitHarmsOneSession(t *testing.T) {
 	host.Stop()
 	for _, path := range tables(t, site) {
 		table := readFile(t, path)
-		// This is early in a block of its own. Pebble tries each bit before it, at every read.
-		if i := bytes.Index(table, []byte(noise[512<<10:][:16])); i >= 0 {
+		// This is early in a chunk of the blob that has all but the first 64 KiB. Pebble tries
+		// each bit before it, at every read.
+		if i := bytes.Index(table, []byte(noise[(64+512)<<10+64:][:16])); i >= 0 {
 			table[i] ^= 1
 			rig.Must(t, os.WriteFile(path, table, 0o600))
 		}
@@ -130,7 +131,7 @@ func TestAFlippedBitHarmsOneSession(t *testing.T) {
 	named := site.Troupe("verify").Exits(1).Stdout()
 	rig.Contains(t, named, harmed.ID)
 	rig.Equal(t, "the sound session is named", strings.Contains(named, sound.ID), false)
-	harmed.Call(http.StatusInternalServerError, "GET", "", nil)
+	harmed.Call(http.StatusInternalServerError, "GET", "/inbox", nil)
 	sound.Prompt("Again.")
 	sound.Await("idle")
 	rig.Contains(t, site.Troupe("backup", file).Exits(1).Stderr(), harmed.ID, "NOT in the backup")
