@@ -27,6 +27,8 @@ type call struct {
 	rules   permission.Layers
 	saved   func() ([]session.Approval, error)
 	found   string // the tool's name, once it is known to exist
+	// succeeded is set once the tool has run without an error, whatever hooks make of that.
+	succeeded bool
 }
 
 func (c *coordinator) runCall(e lifecycle.RunCall) {
@@ -47,10 +49,10 @@ func (c *call) runAndRecord(ctx context.Context) any {
 	}
 	switch r := report.(type) {
 	case lifecycle.CallFinished:
-		r.Snapshot = c.snapshotAfter(ctx)
+		r.Snapshot = c.snapshotAfter(ctx, r.Job)
 		return r
 	case cut:
-		r.Snapshot = c.snapshotAfter(ctx)
+		r.Snapshot = c.snapshotAfter(ctx, r.Job)
 		return r
 	}
 	return report
@@ -75,7 +77,7 @@ func (c *call) run(ctx context.Context) any {
 	case plan.Delegate != nil:
 		return c.delegate(ctx, plan.Delegate)
 	case !c.Repeatable && c.Marker == "":
-		return lifecycle.CallCleared{Ticket: c.Ticket, Snapshot: c.snapshotBefore(ctx, c.offered.Location)}
+		return c.cleared(ctx, plan)
 	}
 	if err := c.host.store.Check(c.owner); err != nil {
 		return lost(err.Error())
@@ -92,6 +94,7 @@ func (c *call) execute(ctx context.Context, plan *tool.Plan) any {
 	if err == nil {
 		result, err = plan.Run(ctx)
 	}
+	c.succeeded = err == nil
 	cancelled := err != nil && ctx.Err() != nil
 	if !cancelled && errors.Is(err, context.Canceled) {
 		return lost("its context was cancelled from outside")

@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"maps"
-	"slices"
 
 	"github.com/troupe/troupe/actors/internal/lifecycle"
 	"github.com/troupe/troupe/actors/session"
@@ -26,7 +24,9 @@ type DiffQuery struct {
 	Context *int
 }
 
-// Diff returns what the steps of some turns have changed in the workspace.
+// Diff returns what the steps of some turns have changed in the workspace. It leaves
+// out a change that another session may have made. A file that someone else has
+// changed between two of the calls appears once for each side of that.
 func (h *Host) Diff(ctx context.Context, id string, q DiffQuery) ([]session.FileDiff, error) {
 	v, err := h.view(ctx, id)
 	if err != nil {
@@ -36,11 +36,11 @@ func (h *Host) Diff(ctx context.Context, id string, q DiffQuery) ([]session.File
 	if err != nil {
 		return nil, err
 	}
-	work, err := h.workOf(ctx, v.state, first, func(m session.Message) bool { return m.Kind == session.IdleMessage && m.Seq >= last })
+	root, work, err := h.workOf(ctx, v.state, first, func(m session.Message) bool { return m.Kind == session.IdleMessage && m.Seq >= last })
 	if err != nil {
 		return nil, err
 	}
-	return h.diff(ctx, work.root, work.changes, *cmp.Or(q.Context, new(defaultContextLines)), maxDiffBytes)
+	return h.diff(ctx, root, work.Changes(), *cmp.Or(q.Context, new(defaultContextLines)), maxDiffBytes)
 }
 
 // turns returns where the first of the turns begins, and a place in the last one.
@@ -68,14 +68,14 @@ func (h *Host) turns(state *lifecycle.State, q DiffQuery) (first, last uint64, e
 	return idle.Seq + 1, last, err
 }
 
-// diff shows changes, by name, with at most budget bytes of patches.
-func (h *Host) diff(ctx context.Context, root string, changes map[string]session.FileChange, lines, budget int) ([]session.FileDiff, error) {
+// diff shows changes in their order, with at most budget bytes of patches.
+func (h *Host) diff(ctx context.Context, root string, changes []session.FileChange, lines, budget int) ([]session.FileDiff, error) {
 	groups := map[[2]string][]string{}
-	for _, file := range slices.Sorted(maps.Keys(changes)) {
-		between := [2]string{changes[file].From, changes[file].To}
-		groups[between] = append(groups[between], file)
+	for _, c := range changes {
+		between := [2]string{c.From, c.To}
+		groups[between] = append(groups[between], c.File)
 	}
-	var diffs []session.FileDiff
+	described := map[session.FileChange]session.FileDiff{}
 	for between, files := range groups {
 		group, err := h.snapshots.Diff(ctx, root, between[0], between[1], files, lines)
 		if err != nil {
@@ -86,9 +86,14 @@ func (h *Host) diff(ctx context.Context, root string, changes map[string]session
 				d.Patch = ""
 			}
 			budget -= len(d.Patch)
+			described[session.FileChange{File: d.File, From: between[0], To: between[1]}] = d
+		}
+	}
+	var diffs []session.FileDiff
+	for _, c := range changes {
+		if d, differs := described[c]; differs {
 			diffs = append(diffs, d)
 		}
 	}
-	slices.SortFunc(diffs, func(a, b session.FileDiff) int { return cmp.Compare(a.File, b.File) })
 	return diffs, nil
 }

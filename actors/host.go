@@ -18,6 +18,7 @@ import (
 	"go.uber.org/zap/exp/zapslog"
 
 	"github.com/troupe/troupe/actors/internal/lifecycle"
+	"github.com/troupe/troupe/actors/internal/overlap"
 	"github.com/troupe/troupe/actors/internal/store"
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/await"
@@ -66,6 +67,7 @@ type Host struct {
 	reap      reaper
 	offer     *offer.Offer
 	snapshots *snapshot.Store
+	overlaps  overlap.Tracker
 
 	system     *actor.ActorSystem
 	shards     []*actor.PID

@@ -22,8 +22,9 @@ const (
 
 // StageRevert undoes a message and all that follow it, until the next prompt makes
 // that final or [Host.ClearRevert] takes it back. With files, it also puts back
-// the files that those steps changed, and no others. If someone has changed one
-// of them since, it refuses and names them.
+// the files that those steps changed, and no others. If someone else has changed one
+// of them, or may have, it refuses and names them. What it cannot put back is in
+// [session.Revert.Unrestored].
 func (h *Host) StageRevert(ctx context.Context, id, message string, files bool) (session.Revert, error) {
 	state, err := h.quiet(ctx, id)
 	if err != nil {
@@ -68,23 +69,27 @@ func (h *Host) quiet(ctx context.Context, id string) (*lifecycle.State, error) {
 }
 
 func (h *Host) planUndo(ctx context.Context, state *lifecycle.State, began *session.RevertBegan) error {
-	w, err := h.workOf(ctx, state, began.Seq, func(session.Message) bool { return false })
+	root, w, err := h.workOf(ctx, state, began.Seq, func(session.Message) bool { return false })
 	if err != nil {
 		return err
 	}
-	if w.cutShort != "" {
+	if w.CutShort != "" {
 		return fmt.Errorf("%w: nothing was reverted, because a call of %s was cut short and its changes to files are not known; "+
-			"revert without files instead", session.ErrConflict, w.cutShort)
+			"revert without files instead", session.ErrConflict, w.CutShort)
 	}
-	if len(w.meddled) > 0 {
-		return changedSince(w.meddled)
+	if len(w.Unclear) > 0 {
+		return fmt.Errorf("%w: nothing was reverted, because another session was at work at the same time and may have changed %s; "+
+			"revert without files instead", session.ErrConflict, nameFiles(w.Unclear))
 	}
-	began.Root = w.root
-	for _, file := range slices.Sorted(maps.Keys(w.changes)) {
-		w.changes[file] = reversed(w.changes[file])
-		began.Undone = append(began.Undone, w.changes[file])
+	if files := w.Interleaved(); len(files) > 0 {
+		return changedSince(files)
 	}
-	diffs, err := h.diff(ctx, w.root, w.changes, defaultContextLines, revertPatchBytes)
+	began.Root = root
+	for _, change := range w.Changes() {
+		began.Undone = append(began.Undone, reversed(change))
+	}
+	began.Revert.Unrestored = abridge(w.Unrestored())
+	diffs, err := h.diff(ctx, root, began.Undone, defaultContextLines, revertPatchBytes)
 	room := revertNameBytes
 	for _, d := range diffs {
 		if room -= len(d.File) + 80; room >= 0 { // with the JSON around it
@@ -92,6 +97,18 @@ func (h *Host) planUndo(ctx context.Context, state *lifecycle.State, began *sess
 		}
 	}
 	return err
+}
+
+// abridge keeps a list within maxNamedFiles and revertNameBytes.
+func abridge(list []session.Unrestored) []session.Unrestored {
+	room := revertNameBytes
+	for i, u := range list {
+		room -= len(u.Name) + len(u.Reason)
+		if i == maxNamedFiles || room < 0 {
+			return append(list[:i], session.Unrestored{Name: fmt.Sprintf("%d more", len(list)-i), Reason: "the list is cut short"})
+		}
+	}
+	return list
 }
 
 func reversed(c session.FileChange) session.FileChange {
@@ -116,6 +133,9 @@ func (h *Host) revert(ctx context.Context, state *lifecycle.State, began session
 	for _, file := range slices.Sorted(maps.Keys(changes)) {
 		began.Changes = append(began.Changes, changes[file])
 	}
+	if len(began.Changes) > 0 {
+		began.RealRoot = followLinks(began.Root)
+	}
 	if err := h.Ready(); err != nil {
 		return err
 	}
@@ -123,13 +143,17 @@ func (h *Host) revert(ctx context.Context, state *lifecycle.State, began session
 }
 
 func changedSince(files []string) error {
+	return fmt.Errorf("%w: nothing was reverted, because someone else has changed %s", session.ErrConflict, nameFiles(files))
+}
+
+func nameFiles(files []string) string {
 	slices.Sort(files)
 	files = slices.Compact(files)
 	names := strings.Join(files[:min(len(files), maxNamedFiles)], ", ")
 	if len(files) > maxNamedFiles {
 		names += fmt.Sprintf(" and %d more", len(files)-maxNamedFiles)
 	}
-	return fmt.Errorf("%w: nothing was reverted, because someone else has changed %s", session.ErrConflict, names)
+	return names
 }
 
 type revertOp lifecycle.BeginRevert

@@ -18,18 +18,57 @@ type Snapshot struct {
 	Root  string `json:"root,omitempty"`
 	Start string `json:"start,omitempty"`
 	End   string `json:"end,omitempty"`
-	// Files lists what the step has changed, up to 1,000 paths.
+	// Files lists what the step is known to have changed, up to 1,000 paths.
 	Files []string `json:"files,omitempty"`
 	// Spans are the stretches in which the step's calls ran. What changed between
 	// them, while it waited for an approval for instance, is not the step's work.
 	Spans []Span `json:"spans,omitempty"`
 }
 
-// Span is a pair of snapshots. It has no End while its call runs, or if a crash
-// has cut that short.
+// SpanOf returns the latest span, if it is that of the call. s may be nil.
+func (s *Snapshot) SpanOf(call string) (Span, bool) {
+	if s == nil || len(s.Spans) == 0 || s.Spans[len(s.Spans)-1].Call != call {
+		return Span{}, false
+	}
+	return s.Spans[len(s.Spans)-1], true
+}
+
+// Span is the pair of snapshots around one call. It has no End while the call runs,
+// or if a crash has cut that short, and no Start if no snapshot was taken. In data
+// format 1 it has these two fields only, and may cover several calls.
 type Span struct {
 	Start string `json:"start"`
 	End   string `json:"end,omitempty"`
+	Call  string `json:"call,omitempty"`
+	Began Millis `json:"began,omitempty"`
+	Ended Millis `json:"ended,omitempty"`
+	// File is set if the call writes that one file. It is relative to the workspace's
+	// root, or absolute if it lies outside.
+	File string `json:"file,omitempty"`
+	// Job is the start of a command that the call has left running.
+	Job string `json:"job,omitempty"`
+	// Overlaps are what other sessions did to the workspace meanwhile.
+	Overlaps []Overlap `json:"overlaps,omitempty"`
+}
+
+// Overlap is a call, a job or a revert of another session. The zero value says that
+// anyone may have changed anything.
+type Overlap struct {
+	Session string `json:"session,omitempty"`
+	// File is the one file that it wrote, or Dir the nested checkout that it ran in.
+	// With neither, it had the whole workspace.
+	File string `json:"file,omitempty"`
+	Dir  string `json:"dir,omitempty"`
+	// Start and End are its own snapshots. It has no End if it was still under way.
+	Start string `json:"start,omitempty"`
+	End   string `json:"end,omitempty"`
+}
+
+// Target is what a call can change: one file, or anything in a directory. Its paths
+// are absolute, with all links followed. The zero value is no file at all.
+type Target struct {
+	File string `json:"file,omitempty"`
+	Dir  string `json:"dir,omitempty"`
 }
 
 // Revert is a staged undo of a message and all that follow it.
@@ -37,6 +76,16 @@ type Revert struct {
 	Message string `json:"message"`
 	// Files shows what staging has done to the workspace, up to 48 KiB of it.
 	Files []FileDiff `json:"files,omitempty"`
+	// Unrestored names what the undone steps have changed and staging could not put
+	// back. Past 50 entries, the last one counts the rest.
+	Unrestored []Unrestored `json:"unrestored,omitempty"`
+}
+
+// Unrestored is a change that a revert has left as it is.
+type Unrestored struct {
+	// Name is a path, or says whose changes they are if their files are not known.
+	Name   string `json:"name"`
+	Reason string `json:"reason"`
 }
 
 // FileChange takes a file from its content in one snapshot to that in another.

@@ -126,8 +126,10 @@ type Delivered struct {
 // RevertBegan is synced before a revert touches a file. Whatever happens then,
 // the Changes are made or found impossible, and a [RevertEnded] says which.
 type RevertBegan struct {
-	Root    string       `json:"root,omitempty"`
-	Changes []FileChange `json:"changes,omitempty"`
+	Root string `json:"root,omitempty"`
+	// RealRoot is Root with all links followed.
+	RealRoot string       `json:"realRoot,omitempty"`
+	Changes  []FileChange `json:"changes,omitempty"`
 	// Revert is what will be staged, or nil to clear the one that is.
 	Revert *Revert `json:"revert,omitempty"`
 	// Seq is where its message began, and Undone what it keeps undone in Root.

@@ -98,6 +98,8 @@ type ToolStarted struct {
 	Call    string `json:"call"`
 	// Marker is what the call's processes can be found by.
 	Marker string `json:"marker"`
+	// Target tells other sessions which of their files the call may change.
+	Target Target `json:"target,omitzero"`
 }
 
 // ToolSettled is a call's one result.

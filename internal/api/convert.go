@@ -2,6 +2,7 @@ package api
 
 import (
 	"encoding/json"
+	"slices"
 
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/protocol"
@@ -65,7 +66,13 @@ func revertOf(r *session.Revert) *protocol.Revert {
 	if r == nil {
 		return nil
 	}
-	return &protocol.Revert{MessageID: r.Message, Files: orEmpty(r.Files)}
+	// OpenCode's shape has no field for what was not put back, and its clients show
+	// nothing of a revert but the names in this list.
+	files := slices.Clone(r.Files)
+	for _, u := range r.Unrestored {
+		files = append(files, session.FileDiff{File: u.Name + " (not put back: " + u.Reason + ")", Status: "modified"})
+	}
+	return &protocol.Revert{MessageID: r.Message, Files: orEmpty(files)}
 }
 
 func reasonOf(manual bool) string {

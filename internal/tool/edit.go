@@ -60,6 +60,7 @@ func planEdit(env *Env, args editArgs) (*Plan, error) {
 	return &Plan{
 		Access:  append(t.editAccess(), read),
 		Preview: func(_ context.Context, p *session.Preview) (string, error) { return previewEdit(t, args, p), nil },
+		Writes:  t.real,
 		Run:     func(ctx context.Context) (session.Result, error) { return runEdit(ctx, env, t, args) },
 	}, nil
 }

@@ -44,6 +44,10 @@ type Plan struct {
 	// The version changes with the files that this depends on. After a Preview, Run
 	// does what was shown or fails. It is nil if the input says it all.
 	Preview func(ctx context.Context, p *session.Preview) (version string, err error)
+	// Writes is the real path of the one file that Run changes, and ChangesNoFile says
+	// that there is none. With neither, Run may change anything in the workspace.
+	Writes        string
+	ChangesNoFile bool
 	// Questions is set by the question tool only. Run is then nil, and the
 	// answers are the result.
 	Questions []session.Question

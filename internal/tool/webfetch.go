@@ -83,7 +83,8 @@ func planFetch(env *Env, args webfetchArgs) (*Plan, error) {
 	timeout := cmp.Or(time.Duration(args.Timeout*float64(time.Second)), defaultFetchTimeout)
 	access := fetchAccess(u)
 	return &Plan{
-		Access: []permission.Access{access},
+		Access:        []permission.Access{access},
+		ChangesNoFile: true,
 		Run: func(ctx context.Context) (session.Result, error) {
 			limited, cancel := lag.WithTimeout(ctx, timeout, nil)
 			defer cancel()

@@ -55,5 +55,5 @@ func planWrite(env *Env, args writeArgs) (*Plan, error) {
 	preview := func(_ context.Context, p *session.Preview) (string, error) {
 		return previewWrite(t, args.Content, p), nil
 	}
-	return &Plan{Access: t.editAccess(), Preview: preview, Run: run}, nil
+	return &Plan{Access: t.editAccess(), Preview: preview, Writes: t.real, Run: run}, nil
 }

@@ -9,6 +9,7 @@ type CallCleared struct {
 	Ticket
 	// Snapshot is the step's, with the workspace as the call finds it.
 	Snapshot *session.Snapshot
+	Target   session.Target
 }
 
 func (c CallCleared) decide(d *decision) error {
@@ -17,7 +18,7 @@ func (c CallCleared) decide(d *decision) error {
 	}
 	if !d.env.Draining {
 		d.recordSnapshot(c.Snapshot)
-		d.emit(session.ToolStarted{Message: c.Message, Call: c.Call, Marker: d.newUUID().String()})
+		d.emit(session.ToolStarted{Message: c.Message, Call: c.Call, Marker: d.newUUID().String(), Target: c.Target})
 	}
 	return nil
 }

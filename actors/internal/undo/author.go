@@ -1,0 +1,160 @@
+package undo
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/snapshot"
+	"github.com/troupe/troupe/internal/tool"
+)
+
+// maxOverlaps bounds those that a span records.
+const maxOverlaps = 256
+
+// Checkout reads the snapshots of one workspace.
+type Checkout struct {
+	Snapshots *snapshot.Store
+	Root      string
+}
+
+// author says whose change to a file is.
+type author int
+
+const (
+	theCall author = iota
+	anotherSession
+	unclear
+)
+
+// Relevant returns those of overlaps that bear on a span that has ended.
+func (c Checkout) Relevant(ctx context.Context, span session.Span, overlaps []session.Overlap) ([]session.Overlap, error) {
+	if len(overlaps) == 0 {
+		return nil, nil
+	}
+	files, err := c.changed(ctx, span)
+	if err != nil || len(files) == 0 {
+		return nil, err
+	}
+	overlaps = slices.DeleteFunc(overlaps, func(o session.Overlap) bool {
+		_, changed := slices.BinarySearch(files, o.File)
+		return o.File != "" && !changed
+	})
+	if len(overlaps) > maxOverlaps {
+		return []session.Overlap{{}}, nil
+	}
+	return overlaps, nil
+}
+
+// Own returns the files that a span's call is known to have changed.
+func (c Checkout) Own(ctx context.Context, span session.Span) ([]string, error) {
+	own, _, err := c.attribute(ctx, span, nil)
+	return own, err
+}
+
+// changed returns the files that differ across a span, of those that its call could change.
+func (c Checkout) changed(ctx context.Context, span session.Span) ([]string, error) {
+	files, err := c.Snapshots.Changed(ctx, c.Root, span.Start, span.End)
+	switch {
+	case span.File == "":
+		// A snapshot may have caught a write half-way, which a revert must not bring back.
+		return slices.DeleteFunc(files, tool.HalfSaved), err
+	case slices.Contains(files, span.File):
+		return []string{span.File}, err
+	}
+	// A disk that ignores case keeps the name that the file had.
+	return slices.DeleteFunc(files, func(file string) bool { return !strings.EqualFold(file, span.File) }), err
+}
+
+// attribute returns the changed files that are the call's own, and those whose author
+// is unclear. Between the call and the sessions of its team, it need not be clear.
+func (c Checkout) attribute(ctx context.Context, span session.Span, team map[string]bool) (own, doubtful []string, err error) {
+	files, err := c.changed(ctx, span)
+	if err != nil || len(files) == 0 {
+		return nil, nil, err
+	}
+	contested := map[string]bool{}
+	writes := map[string][]session.Overlap{}
+	for _, o := range span.Overlaps {
+		if o.File != "" {
+			writes[o.File] = append(writes[o.File], o)
+			continue
+		}
+		if team[o.Session] || span.File != "" {
+			continue
+		}
+		reached, err := c.reach(ctx, span, o, files)
+		if err != nil {
+			return nil, nil, err
+		}
+		for _, file := range reached {
+			contested[file] = true
+		}
+	}
+	for _, file := range files {
+		by, err := c.authorOf(ctx, span, file, writes[file])
+		if err != nil {
+			return nil, nil, err
+		}
+		if by == anotherSession && span.File != "" {
+			by = unclear // The call has written the file too.
+		}
+		if by == unclear && !slices.ContainsFunc(writes[file], func(o session.Overlap) bool { return !team[o.Session] }) {
+			by = theCall
+		}
+		switch {
+		case by == anotherSession:
+		case by == unclear, contested[file]:
+			doubtful = append(doubtful, file)
+		default:
+			own = append(own, file)
+		}
+	}
+	return own, doubtful, nil
+}
+
+// reach returns those of files that another session's command may have changed.
+func (c Checkout) reach(ctx context.Context, span session.Span, command session.Overlap, files []string) ([]string, error) {
+	if command.Start != "" {
+		return c.Snapshots.ChangedAmong(ctx, c.Root, command.Start, cmp.Or(command.End, span.End), files)
+	}
+	outside := func(file string) bool { return command.Dir != "" && !strings.HasPrefix(file, command.Dir+"/") }
+	return slices.DeleteFunc(slices.Clone(files), outside), nil
+}
+
+// authorOf follows a changed file through the writes of other sessions. It is theirs if
+// those alone lead from its content at the span's start to that at its end.
+func (c Checkout) authorOf(ctx context.Context, span session.Span, file string, writes []session.Overlap) (_ author, err error) {
+	same := func(a, b string) bool {
+		if a == b || err != nil {
+			return true
+		}
+		var differing []string
+		differing, err = c.Snapshots.ChangedAmong(ctx, c.Root, a, b, []string{file})
+		return len(differing) == 0
+	}
+	reached := span.Start
+	for _, w := range writes {
+		end := cmp.Or(w.End, span.End)
+		switch {
+		case w.Start == "":
+			return unclear, err
+		case same(w.Start, end):
+		case same(w.Start, reached):
+			reached = end
+		case same(end, reached): // It had landed before.
+		case same(w.Start, span.End): // It landed after the span.
+		default:
+			return unclear, err
+		}
+	}
+	by := unclear
+	if reached == span.Start {
+		by = theCall
+	} else if same(reached, span.End) {
+		by = anotherSession
+	}
+	return by, err
+}

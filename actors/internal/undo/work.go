@@ -1,0 +1,226 @@
+// Package undo works out what some steps have done to a workspace, for diffs and
+// reverts.
+//
+// It guarantees that a change is counted only if no other session can have made it,
+// and that a write or an edit accounts for its one file only. What it cannot count,
+// it names: as unclear, or as something that a revert cannot put back. It changes
+// no file.
+package undo
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/snapshot"
+	"github.com/troupe/troupe/internal/tool"
+)
+
+// Work is what some steps have done to a workspace.
+type Work struct {
+	// Unclear holds the files that the steps or another session may have changed.
+	Unclear []string
+	// CutShort is a step with a call whose end was never recorded.
+	CutShort string
+
+	runs       map[string][]run
+	unrestored map[string]string // the reasons, by name
+}
+
+// A run is a series of changes to one file, with nobody else's in between.
+type run struct {
+	session.FileChange
+	ended session.Millis
+}
+
+type call struct {
+	step string
+	session.Span
+}
+
+// Changes returns one change for each file, sorted. A file that someone else has
+// changed between two of the calls has one for each side of that.
+func (w *Work) Changes() (changes []session.FileChange) {
+	for _, file := range slices.Sorted(maps.Keys(w.runs)) {
+		for _, r := range w.runs[file] {
+			changes = append(changes, r.FileChange)
+		}
+	}
+	return changes
+}
+
+// Interleaved returns the files that someone else has changed between two of the calls.
+func (w *Work) Interleaved() (files []string) {
+	for file, runs := range w.runs {
+		if len(runs) > 1 {
+			files = append(files, file)
+		}
+	}
+	return files
+}
+
+// Unrestored returns, sorted, what the steps have changed and no snapshot can put back.
+func (w *Work) Unrestored() (list []session.Unrestored) {
+	for _, name := range slices.Sorted(maps.Keys(w.unrestored)) {
+		list = append(list, session.Unrestored{Name: name, Reason: w.unrestored[name]})
+	}
+	return list
+}
+
+// Leave notes something that cannot be put back.
+func (w *Work) Leave(name, reason string) { w.unrestored[name] = reason }
+
+// The reasons why something is not put back.
+const (
+	noSnapshot    = "no snapshot was taken"
+	otherCheckout = "it was changed in another checkout, or before a fork or an import"
+)
+
+// anyCommand names the changes of commands whose files are not known.
+const anyCommand = "changes by commands"
+
+var skipReasons = map[snapshot.Reason]string{
+	snapshot.Ignored:    "git ignores it",
+	snapshot.TooLarge:   "it is larger than 4 MiB",
+	snapshot.Unreadable: "snapshots leave it out",
+}
+
+// Work takes the steps of a session and of its subagents, each session's in order.
+func (c Checkout) Work(ctx context.Context, steps []Step, neighbours Neighbours) (*Work, error) {
+	w := &Work{runs: map[string][]run{}, unrestored: map[string]string{}}
+	team := map[string]bool{}
+	var calls []call
+	old := &formatOne{Checkout: c, neighbours: neighbours}
+	for _, step := range steps {
+		team[step.session] = true
+		spans, err := c.spansOf(w, step, old)
+		if err != nil {
+			return nil, err
+		}
+		for _, span := range spans {
+			calls = append(calls, call{step.message, span})
+		}
+	}
+	slices.SortStableFunc(calls, func(a, b call) int { return cmp.Compare(a.Began, b.Began) })
+	for _, call := range calls {
+		if err := c.add(ctx, w, call, team); err != nil {
+			return nil, err
+		}
+	}
+	return w, nil
+}
+
+// spansOf returns a step's spans in this checkout. Of a step that has none here, it
+// notes what is known to have changed.
+func (c Checkout) spansOf(w *Work, step Step, old *formatOne) ([]session.Span, error) {
+	switch s := step.snapshot; {
+	case s == nil:
+		for _, file := range step.files {
+			w.Leave(file, noSnapshot)
+		}
+		if step.ranCommand {
+			w.Leave(anyCommand, noSnapshot)
+		}
+		return nil, nil
+	case s.Root != c.Root:
+		for _, file := range s.Files {
+			w.Leave(filepath.Join(s.Root, file), otherCheckout)
+		}
+		return nil, nil
+	case isFormatOne(s):
+		return old.spans(step)
+	}
+	return step.snapshot.Spans, nil
+}
+
+func (c Checkout) add(ctx context.Context, w *Work, call call, team map[string]bool) error {
+	if call.Job != "" {
+		w.Leave(fmt.Sprintf("changes by %q", call.Job), "it ran in the background")
+	}
+	switch {
+	case filepath.IsAbs(call.File):
+		w.Leave(call.File, "it is outside the checkout")
+	case slices.Contains(strings.Split(call.File, "/"), ".git"):
+		w.Leave(call.File, "it is one of git's own files")
+	case call.Start == "":
+		w.Leave(cmp.Or(call.File, anyCommand), noSnapshot)
+	case call.End == "":
+		w.CutShort = call.step
+	default:
+		if err := c.addSkipped(ctx, w, call.Span); err != nil {
+			return err
+		}
+		own, doubtful, err := c.attribute(ctx, call.Span, team)
+		if err != nil {
+			return err
+		}
+		w.Unclear = append(w.Unclear, doubtful...)
+		return c.addChanges(ctx, w, call.Span, own)
+	}
+	return nil
+}
+
+func (c Checkout) addSkipped(ctx context.Context, w *Work, span session.Span) (err error) {
+	var skipped []snapshot.Skipped
+	if span.File != "" {
+		skipped, err = c.Snapshots.SkippedAmong(ctx, c.Root, span.Start, span.End, []string{span.File})
+	} else {
+		skipped, err = c.Snapshots.SkippedChanges(ctx, c.Root, span.Start, span.End)
+	}
+	for _, s := range skipped {
+		if !tool.HalfSaved(s.File) {
+			w.Leave(s.File, skipReasons[s.Reason])
+		}
+	}
+	return err
+}
+
+// addChanges extends each file's latest run, or begins another.
+func (c Checkout) addChanges(ctx context.Context, w *Work, span session.Span, files []string) error {
+	interleaved, err := c.interleaved(ctx, w, span, files)
+	if err != nil {
+		return err
+	}
+	for _, file := range files {
+		runs := w.runs[file]
+		if len(runs) == 0 || interleaved[file] {
+			w.runs[file] = append(runs, run{session.FileChange{File: file, From: span.Start, To: span.End}, span.Ended})
+		} else if last := &runs[len(runs)-1]; span.Ended >= last.ended {
+			last.To, last.ended = span.End, span.Ended
+		}
+	}
+	return nil
+}
+
+// interleaved returns those of files that a span finds other than the calls before it
+// have left them.
+func (c Checkout) interleaved(ctx context.Context, w *Work, span session.Span, files []string) (map[string]bool, error) {
+	groups := map[[2]string][]string{}
+	for _, file := range files {
+		// The calls of subagents overlap, which leaves no time in between.
+		if runs := w.runs[file]; len(runs) > 0 && runs[len(runs)-1].ended <= span.Began {
+			last := runs[len(runs)-1]
+			ends := [2]string{last.From, last.To}
+			groups[ends] = append(groups[ends], file)
+		}
+	}
+	found := map[string]bool{}
+	for ends, files := range groups {
+		// A file that is as it was before the run holds nobody else's change either.
+		for _, end := range ends {
+			var err error
+			if files, err = c.Snapshots.ChangedAmong(ctx, c.Root, end, span.Start, files); err != nil {
+				return nil, err
+			}
+		}
+		for _, file := range files {
+			found[file] = true
+		}
+	}
+	return found, nil
+}
