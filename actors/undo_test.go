@@ -92,6 +92,18 @@ func TestARevertRefusesWhereTheAuthorIsUnclear(t *testing.T) {
 		w := start(t, neighbourly, checkout)
 		w.during("slow both", func() { w.chat().turn("write") }).wantUnclear("slow both", "theirs")
 	})
+	t.Run("a neighbour's temporary file", func(t *testing.T) {
+		w := start(t, script{
+			"temporary": calls(shell(held(": > temp", "rm temp"))),
+			"wait":      calls(shell(": > .git/go; until [ -e .git/done ]; do sleep 0.01; done")),
+		}, checkout)
+		other := w.chat().prompt("temporary")
+		w.pidIn(".git/pid")
+		c := w.chat().prompt("wait")
+		other.wait()
+		w.write(".git/done", "")
+		c.wait().wantUnclear("wait", "temp")
+	})
 	t.Run("another spelling of the checkout", func(t *testing.T) {
 		w := start(t, neighbourly, checkout)
 		link := filepath.Join(t.TempDir(), "link")

@@ -59,7 +59,8 @@ type Overlap struct {
 	// With neither, it had the whole workspace.
 	File string `json:"file,omitempty"`
 	Dir  string `json:"dir,omitempty"`
-	// Start and End are its own snapshots. It has no End if it was still under way.
+	// Start and End are its own snapshots. A command has no Start if it was under way
+	// at the span's start, and nothing has an End if it was at the span's end.
 	Start string `json:"start,omitempty"`
 	End   string `json:"end,omitempty"`
 }

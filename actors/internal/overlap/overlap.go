@@ -43,7 +43,7 @@ type effect struct {
 	// start and end are snapshots of root, if there are any.
 	root, start, end string
 	job              bool
-	void             bool // it has ended, and changed nothing
+	void             bool // it has ended, and left every file as it had found it
 }
 
 type watch struct {
@@ -51,9 +51,18 @@ type watch struct {
 	root     string // as the session's snapshots spell it
 	realRoot string
 	target   session.Target
-	seen     []*effect
+	seen     []sighting
+	started  bool // the call's own start has been seen
 	overflow bool
 }
+
+type sighting struct {
+	*effect
+	// early marks a command that may have begun before the watching call's first snapshot.
+	early bool
+}
+
+func (s sighting) harmless() bool { return s.void && !s.early }
 
 // Follow starts the tracker, unless it has been. listen must deliver all later
 // commits, and history return what began the effects that are under way.
@@ -117,6 +126,9 @@ func (t *Tracker) apply(events []session.Event) {
 			t.noteEnd(id, latest)
 		case session.ToolStarted:
 			t.finish(id, func(f *effect) bool { return f.marker == d.Marker })
+			if w := t.watches[id]; w != nil {
+				w.started = true
+			}
 			span, _ := latest.SpanOf(d.Call)
 			t.begin(&effect{session: id, call: d.Call, marker: d.Marker, target: d.Target, root: latest.Root, start: span.Start})
 		case session.JobStarted:
@@ -154,6 +166,9 @@ func (t *Tracker) noteEnd(id string, s session.Snapshot) {
 		if f.call != "" && !f.job {
 			span, kept := s.SpanOf(f.call)
 			f.end, f.void = span.End, !kept
+			if f.void {
+				f.end = f.start
+			}
 		}
 	}
 }
@@ -199,13 +214,13 @@ func (w *watch) see(f *effect) {
 		return
 	}
 	if len(w.seen) == maxSeen {
-		w.seen = slices.DeleteFunc(w.seen, func(f *effect) bool { return f.void })
+		w.seen = slices.DeleteFunc(w.seen, sighting.harmless)
 	}
 	if len(w.seen) == maxSeen {
 		w.seen, w.overflow = nil, true
 		return
 	}
-	w.seen = append(w.seen, f)
+	w.seen = append(w.seen, sighting{f, !w.started && f.target.Dir != ""})
 }
 
 // concerns leaves commands out for a call that writes one file. The call is known to
@@ -231,13 +246,16 @@ func (t *Tracker) Collect(id string) (overlaps []session.Overlap) {
 		return []session.Overlap{{}}
 	}
 	for _, f := range w.seen {
-		if f.void {
+		if f.harmless() {
 			continue
 		}
 		o := session.Overlap{Session: f.session}
 		o.File, o.Dir = below(w.realRoot, f.target.File), below(w.realRoot, f.target.Dir)
 		if f.root == w.root { // The snapshots of another root are not in this one's store.
 			o.Start, o.End = f.start, f.end
+		}
+		if f.early {
+			o.Start = "" // Its own would hide a file that it had made by then, and removed since.
 		}
 		overlaps = append(overlaps, o)
 	}

@@ -117,11 +117,9 @@ func (c Checkout) attribute(ctx context.Context, span session.Span, team map[str
 
 // reach returns those of files that another session's command may have changed.
 func (c Checkout) reach(ctx context.Context, span session.Span, command session.Overlap, files []string) ([]string, error) {
-	if command.Start != "" {
-		return c.Snapshots.ChangedAmong(ctx, c.Root, command.Start, cmp.Or(command.End, span.End), files)
-	}
+	files, err := c.Snapshots.ChangedAmong(ctx, c.Root, cmp.Or(command.Start, span.Start), cmp.Or(command.End, span.End), files)
 	outside := func(file string) bool { return command.Dir != "" && !strings.HasPrefix(file, command.Dir+"/") }
-	return slices.DeleteFunc(slices.Clone(files), outside), nil
+	return slices.DeleteFunc(files, outside), err
 }
 
 // authorOf follows a changed file through the writes of other sessions. It is theirs if

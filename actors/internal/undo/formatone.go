@@ -38,9 +38,16 @@ func (f *formatOne) spans(step Step) ([]session.Span, error) {
 	}
 	var overlaps []session.Overlap
 	for _, o := range f.others {
-		if o.Session != step.session && o.began < step.completed && step.streamed < o.ended {
-			overlaps = append(overlaps, o.Overlap)
+		if o.Session == step.session || o.ended <= step.streamed || step.completed <= o.began {
+			continue
 		}
+		if o.File == "" && o.began < step.streamed {
+			o.Start = ""
+		}
+		if o.File == "" && o.ended > step.completed {
+			o.End = ""
+		}
+		overlaps = append(overlaps, o.Overlap)
 	}
 	spans, err := f.split(step)
 	for i := range spans {
