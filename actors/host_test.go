@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/troupe/troupe/actors/internal/lifecycle"
+	"github.com/troupe/troupe/actors/internal/store"
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/scripted"
 )
@@ -117,7 +118,8 @@ func TestStartUpReadsOnlyTheRecoveryIndex(t *testing.T) {
 	w.crash()
 	w.eventually("the turn to go on unasked", func() bool { return len(w.requests.all()) > asked && w.time.pending(sweepInterval) })
 	equal(t, len(w.titles(ListQuery{})), 3)
-	equal(t, slices.Compact(w.faults.opened.all()), []string{running.id})
+	sessions := slices.DeleteFunc(w.faults.opened.all(), store.IsBudgetStream)
+	equal(t, slices.Compact(sessions), []string{running.id})
 }
 
 func TestRecoveryPolicies(t *testing.T) {

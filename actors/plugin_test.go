@@ -299,12 +299,13 @@ func TestAPluginsStorageOutlastsACrash(t *testing.T) {
 	s := host().Storage()
 	for i := range 300 {
 		must(t, s.Set(fmt.Sprint("n/", i%4), fmt.Append(nil, i)))
+		must(t, s.Set("large", fmt.Appendf(nil, `"%8000d"`, i)))
 	}
 	must(t, errors.Join(s.Remove("n/1"), s.Set("other", []byte("null"))))
 	w.restart()
 	must(t, host().Storage().Set("n/4", []byte(`"<last>"`)))
 	if n := w.faults.replayed.Load(); n > 100 {
-		t.Errorf("%d records were replayed, in spite of the snapshot", n)
+		t.Errorf("%d records were replayed, in spite of compaction", n)
 	}
 	w.crash()
 	s = host().Storage()
