@@ -83,14 +83,15 @@ func TestAFaultyScriptAffectsOnlyItself(t *testing.T) {
 	s.Await("idle")
 	s.Prompt("Again")
 	s.Tells("user: Spin! | spin error | interrupted | user: Again! | Fine. | succeeded")
-	rig.Contains(t, awaitPlugin(t, site, "exits", "failed").Raw, "exited with code 9")
+	rig.Until(t, "the log has both crashes", func() bool {
+		return strings.Contains(host.Stderr(), "exited with code 9") && strings.Contains(host.Stderr(), "did not respond")
+	})
 
 	rig.Contains(t, awaitPlugin(t, site, "waits.ts", "failed").Raw, "cannot find", "./lib/id")
 	installScript(t, site, "lib/id.ts", `export const id: string = "mended"`)
-	for _, id := range []string{"mended", "floods", "throws", "works"} {
+	for _, id := range []string{"mended", "exits", "floods", "spins", "throws", "works"} {
 		awaitPlugin(t, site, id, "active")
 	}
-	awaitPlugin(t, site, "spins", "failed")
 	host.Kill()
 	if printed := host.Stdout() + host.Stderr(); len(printed) > 1<<20 || strings.Contains(printed, "\x1b[2J") {
 		t.Errorf("the flood reached the host's %d bytes of output", len(printed))
