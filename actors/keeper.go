@@ -143,6 +143,12 @@ func (k keeper) Verify(ctx context.Context, progress func(backup.Progress)) (bac
 	for _, problem := range problems {
 		s.report.Damaged = append(s.report.Damaged, backup.Damage{Problem: problem + ", so the next start may fail. Take a backup before the host stops"})
 	}
+	if node := k.host.node; node != nil {
+		progress(backup.Progress{Task: "Comparing replicas", Total: 1})
+		if s.report.Replicas, err = node.VerifyReplicas(ctx); err != nil {
+			return s.report, err
+		}
+	}
 	members := map[string]map[string]uint64{} // by scope, the sessions and their ends
 	err = s.walk(ctx, progress, func(stream string) error {
 		a, err := s.audit(stream, discard)

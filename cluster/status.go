@@ -3,6 +3,7 @@ package cluster
 import (
 	"cmp"
 	"context"
+	"math"
 	"slices"
 	"sync"
 	"time"
@@ -25,7 +26,10 @@ func (n *node) Status(ctx context.Context) seam.Status {
 	look := func(i int, name string, log replicated) {
 		wg.Go(func() {
 			health, _ := log.Health(ctx) // One that does not answer has no leader.
-			st.Logs[i] = seam.LogStatus{Name: name, Leader: health.Leader, Behind: append([]string{}, health.Behind...)}
+			st.Logs[i] = seam.LogStatus{
+				Name: name, Leader: health.Leader, ScrubAge: int(math.Ceil(health.ScrubAge.Seconds())),
+				Behind: append([]string{}, health.Behind...), Damaged: append([]string{}, health.Damaged...),
+			}
 		})
 	}
 	look(0, nodesLog, n.members.log)

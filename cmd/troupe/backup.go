@@ -121,7 +121,8 @@ func newVerifyCommand() *cobra.Command {
 		Use:   "verify [FILE]",
 		Short: "Replay every session against its snapshot and indexes, or check a backup",
 		Long: `Replay every session against its state snapshot and its indexes, and name each
-one that is damaged. It changes nothing, and exits 1 if it finds damage.
+one that is damaged. In a cluster, also compare the voters' replicas. It changes
+no session, and exits 1 if it finds damage or cannot compare a replica.
 
 This talks to --server, else to the host of the data folder. With no host
 running it opens the folder itself. With FILE, it checks that a backup is whole.`,
@@ -152,9 +153,13 @@ func verifyHost(ctx context.Context, v *visit) error {
 	if meter.Clear(); err != nil {
 		return err
 	}
-	if len(r.Damaged) == 0 {
+	faults := len(r.Damaged) + len(r.Replicas)
+	if faults == 0 {
 		return v.print(r, fmt.Sprintf("Verified %s, and found no damage.\n", term.Count(r.Sessions, "session")))
 	}
-	err = v.print(r, report.Damage(r.Damaged, "Repair the folder, or restore an earlier backup.", "A backup and a restore mend that."))
-	return errors.Join(err, fmt.Errorf("found %s", term.Count(len(r.Damaged), "fault")))
+	text := report.Damage(r.Damaged, "Repair the folder, or restore an earlier backup.", "A backup and a restore mend that.")
+	for _, fault := range r.Replicas {
+		text += term.Clean(fault) + "\n"
+	}
+	return errors.Join(v.print(r, text), fmt.Errorf("found %s", term.Count(faults, "fault")))
 }

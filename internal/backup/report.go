@@ -11,7 +11,8 @@ import (
 type Keeper interface {
 	// Backup writes all that was acknowledged before it began.
 	Backup(ctx context.Context, to io.Writer) error
-	// Verify replays every journal against its state snapshot and its indexes.
+	// Verify replays every journal against its state snapshot and its indexes, and
+	// compares a cluster's replicas.
 	Verify(ctx context.Context, progress func(Progress)) (Report, error)
 }
 
@@ -29,6 +30,8 @@ type Report struct {
 	Sessions int      `json:"sessions"`
 	UnderWay int      `json:"underWay"`
 	Damaged  []Damage `json:"damaged,omitempty"`
+	// Replicas describes each replica of a cluster's log that was not found whole.
+	Replicas []string `json:"replicas,omitempty"`
 }
 
 // Damage is a fault in stored data.

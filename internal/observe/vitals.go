@@ -60,11 +60,15 @@ func (g gauges) cluster(status *seam.Status) {
 	for state, n := range nodes {
 		g.setState("cluster_nodes", "The nodes, as this one sees them.", string(state), n)
 	}
-	degraded := 0
+	var degraded, damaged, scrubAge int
 	for _, log := range status.Logs {
 		degraded += flag(log.Leader == "" || len(log.Behind) > 0)
+		damaged += len(log.Damaged)
+		scrubAge = max(scrubAge, log.ScrubAge)
 	}
 	g.set("cluster_logs_degraded", "Logs with no leader, or with a replica behind.", degraded)
+	g.set("cluster_replicas_damaged", "Replicas in which the latest scrub found messages missing.", damaged)
+	g.set("cluster_scrub_age_seconds", "The longest that a replica has gone without a scrub.", scrubAge)
 }
 
 func (g gauges) set(name, help string, value int) {

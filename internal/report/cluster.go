@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 	"text/tabwriter"
+	"time"
 
 	"github.com/troupe/troupe/internal/seam"
 	"github.com/troupe/troupe/internal/term"
@@ -29,11 +30,17 @@ func Cluster(st seam.Status) string {
 		fmt.Fprintf(table, "%s\t%s\t%s\t%d\t%s\n", n.Address, role, n.State, n.Sessions, cmp.Or(n.URL, "-"))
 	}
 	if len(st.Logs) > 0 {
-		fmt.Fprintln(table, "\nLOG\tLEADER\tREPLICAS BEHIND")
+		fmt.Fprintln(table, "\nLOG\tLEADER\tREPLICAS BEHIND\tDAMAGED\tSCRUBBED")
 	}
 	for _, l := range st.Logs {
-		fmt.Fprintf(table, "%s\t%s\t%s\n", l.Name, cmp.Or(l.Leader, "none"), cmp.Or(strings.Join(l.Behind, " "), "-"))
+		scrubbed := "-"
+		if l.ScrubAge > 0 {
+			scrubbed = fmt.Sprint(time.Duration(l.ScrubAge)*time.Second, " ago")
+		}
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", l.Name, cmp.Or(l.Leader, "none"), addresses(l.Behind), addresses(l.Damaged), scrubbed)
 	}
 	_ = table.Flush() // A Builder does not fail.
 	return term.Clean(b.String())
 }
+
+func addresses(list []string) string { return cmp.Or(strings.Join(list, " "), "-") }

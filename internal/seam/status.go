@@ -41,8 +41,12 @@ type LogStatus struct {
 	Name string `json:"name"`
 	// Leader is empty during an election.
 	Leader string `json:"leader"`
-	// Behind names the replicas that are offline or still catching up.
+	// Behind names the replicas that are offline, still catching up, or not proven whole.
 	Behind []string `json:"behind"`
+	// Damaged names the replicas whose latest scrub found messages missing.
+	Damaged []string `json:"damaged"`
+	// ScrubAge is the longest that a replica has gone without a scrub, in seconds.
+	ScrubAge int `json:"scrubAge"`
 }
 
 // Drain names a node that is to hand its sessions over.
