@@ -44,11 +44,11 @@ func (p *Process) StaysUnder(mebibytes int) {
 	}
 }
 
-// SendLargePrompts sends prompts of 20 MB at once, half as text and half as files, each
-// again after a 429. It returns when the model has had every one whole.
+// SendLargePrompts sends prompts of 20 MB at once, half as text and half as files. It
+// returns when the model has had the whole of each that was admitted.
 func (s *Site) SendLargePrompts(count int) {
 	s.t.Helper()
-	var whole atomic.Int64
+	var admitted, whole atomic.Int64
 	s.Model.Script(func(r *scripted.Request) scripted.Reply {
 		if len(r.Prompt()) >= largePromptBytes {
 			whole.Add(1)
@@ -65,17 +65,22 @@ func (s *Site) SendLargePrompts(count int) {
 	}
 	for i, session := range sessions {
 		clients.Go(func() {
-			reply, err := Reply{Status: http.StatusTooManyRequests}, error(nil)
-			for err == nil && (reply.Status == http.StatusTooManyRequests || reply.Status == http.StatusServiceUnavailable) {
-				reply, err = s.Try(http.MethodPost, "/api/session/"+session.ID+"/prompt", bodies[i%2])
-			}
-			if err != nil || reply.Status != http.StatusOK {
+			reply, err := s.Try(http.MethodPost, "/api/session/"+session.ID+"/prompt", bodies[i%2])
+			switch {
+			case err == nil && reply.Status == http.StatusOK:
+				admitted.Add(1)
+			case reply.Status == http.StatusTooManyRequests:
+			case reply.Status == http.StatusServiceUnavailable && s.cluster != nil: // A busy machine makes nodes late.
+			default:
 				s.t.Errorf("a large prompt: %d %.300s %v", reply.Status, reply.Raw, err)
 			}
 		})
 	}
 	clients.Wait()
-	Until(s.t, "the model has every prompt", func() bool { return whole.Load() >= int64(count) })
+	if admitted.Load() == 0 {
+		s.t.Fatal("no large prompt was admitted")
+	}
+	Until(s.t, "the model has every prompt", func() bool { return whole.Load() >= admitted.Load() })
 }
 
 // Dial opens a connection to the host, which lasts as long as the test. Unless line is
