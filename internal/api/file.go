@@ -125,6 +125,9 @@ func noFile(path string, cause error) error {
 		return cause
 	}
 	message := fmt.Sprintf("Cannot read %.300q: %.500v", path, cause)
+	if errors.Is(cause, files.ErrTooMany) {
+		return invalid(protocol.KindQuery, message)
+	}
 	if errors.Is(cause, files.ErrRefused) || errors.Is(cause, fs.ErrPermission) {
 		return refusal(http.StatusForbidden, protocol.TagForbidden, message)
 	}

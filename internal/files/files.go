@@ -3,7 +3,7 @@
 // It guarantees that nothing in a host's data folder is listed or opened, that
 // [Open] stays inside its directory even through symbolic links, and that no call
 // blocks on a special file or does unbounded work. Callers owe it absolute, clean
-// directories. Its errors wrap [ErrRefused], or are those of package os.
+// directories. Its errors wrap [ErrRefused] or [ErrTooMany], or are those of package os.
 package files
 
 import (
@@ -19,22 +19,31 @@ import (
 	"syscall"
 )
 
-// maxListed bounds the entries that are read of one directory.
-const maxListed = 10_000
+// maxListed is the most entries that a listed directory may have.
+const maxListed = 100_000
 
-// ErrRefused is a path that clients may not see.
-var ErrRefused = errors.New("refused")
+var (
+	// ErrRefused is a path that clients may not see.
+	ErrRefused = errors.New("refused")
+	// ErrTooMany is a directory that is too large to list whole.
+	ErrTooMany = errors.New("too many entries")
+)
 
 // List returns the children of path, directories first. A relative path starts at
 // dir, and so do the results. A directory's name ends in a slash.
-func List(dir, path string) ([]string, error) {
+func List(dir, path string) ([]string, error) { return list(dir, path, maxListed) }
+
+func list(dir, path string, limit int) ([]string, error) {
 	path = from(dir, path)
 	if _, err := resolve(path); err != nil {
 		return nil, err
 	}
-	entries, err := readDir(path)
+	entries, err := readDir(path, limit+1)
 	if err != nil {
 		return nil, err
+	}
+	if len(entries) > limit {
+		return nil, fmt.Errorf("%w: the limit is %d", ErrTooMany, limit)
 	}
 	var dirs, others []string
 	for _, e := range entries {
@@ -118,14 +127,14 @@ func isFile(path string, file fs.FileInfo) bool {
 	return err == nil && os.SameFile(info, file)
 }
 
-// readDir returns up to maxListed entries, sorted by name.
-func readDir(dir string) ([]fs.DirEntry, error) {
+// readDir returns up to limit entries, sorted by name.
+func readDir(dir string, limit int) ([]fs.DirEntry, error) {
 	f, err := os.OpenFile(dir, os.O_RDONLY|syscall.O_DIRECTORY, 0)
 	if err != nil {
 		return nil, err
 	}
 	defer f.Close()
-	entries, err := f.ReadDir(maxListed)
+	entries, err := f.ReadDir(limit)
 	if err != nil && !errors.Is(err, io.EOF) {
 		return nil, err
 	}

@@ -37,14 +37,23 @@ func TestWalkIsBounded(t *testing.T) {
 	}
 }
 
-func TestListIsBounded(t *testing.T) {
+func TestALargeDirectoryIsListedWholeOrNotAtAll(t *testing.T) {
+	const entries = 10_001
 	dir := t.TempDir()
 	first := filepath.Join(dir, "first")
 	must(t, os.WriteFile(first, nil, 0o600))
-	for i := range maxListed {
+	for i := range entries - 1 {
 		must(t, os.Link(first, filepath.Join(dir, strconv.Itoa(i))))
 	}
-	if got, err := List(dir, ""); len(got) != maxListed {
-		t.Errorf("got %d entries and %v, want %d", len(got), err, maxListed)
+	if got, err := List(dir, ""); len(got) != entries {
+		t.Errorf("listed %d entries and %v, want %d", len(got), err, entries)
+	}
+	at, err := workspace.Resolve(dir)
+	must(t, err)
+	if got := slices.Collect(walk(t.Context(), at, maxWalked)); len(got) != entries {
+		t.Errorf("searched %d entries, want %d", len(got), entries)
+	}
+	if got, err := list(dir, "", entries-1); !errors.Is(err, ErrTooMany) {
+		t.Errorf("past the limit: got %d entries and %v", len(got), err)
 	}
 }

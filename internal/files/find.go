@@ -90,8 +90,7 @@ func walk(ctx context.Context, at workspace.Location, budget int) iter.Seq[strin
 		for queue := []folder{{"", above}}; len(queue) > 0 && budget > 0 && ctx.Err() == nil; queue = queue[1:] {
 			dir := filepath.Join(top, queue[0].name)
 			rules := queue[0].rules.Enter(dir)
-			entries, _ := readDir(dir) // What cannot be read has no matches.
-			entries = entries[:min(len(entries), budget)]
+			entries, _ := readDir(dir, budget) // What cannot be read has no matches.
 			budget -= len(entries)
 			for _, e := range entries {
 				name, full := queue[0].name+e.Name(), filepath.Join(dir, e.Name())

@@ -13,11 +13,8 @@ import (
 	"github.com/troupe/troupe/internal/linediff"
 )
 
-// maxUntracked bounds the untracked files that one Diff reads. The rest are only named.
-const maxUntracked = 10_000
-
 // untracked passes on each untracked file as added. Git would need one
-// run for each, or a write to the index.
+// run for each, or a write to the index. The limits on git's output and time bound it.
 func (g git) untracked(ctx context.Context, take func(session.FileDiff)) error {
 	out, err := g.run(ctx, "ls-files", "-z", "--others", "--exclude-standard")
 	if err != nil {
@@ -28,13 +25,11 @@ func (g git) untracked(ctx context.Context, take func(session.FileDiff)) error {
 		return err
 	}
 	defer root.Close()
-	for i, name := range split(out, 0) {
+	for _, name := range split(out, 0) {
 		switch {
 		case ctx.Err() != nil:
 			return context.Cause(ctx)
 		case strings.HasSuffix(name, "/"): // It is a checkout of its own.
-		case i >= maxUntracked:
-			take(session.FileDiff{File: name, Status: "added"})
 		default:
 			take(addition(root, name))
 		}

@@ -84,3 +84,16 @@ func TestLimits(t *testing.T) {
 		t.Error("output past the limit is kept")
 	}
 }
+
+func TestEveryUntrackedFileIsCounted(t *testing.T) {
+	const files = 10_001
+	c := checkout(t, fmt.Sprintf("seq %d | split -l 1 -a 4", files))
+	diffs, err := Diff(t.Context(), c, Query{})
+	var lines int
+	for _, d := range diffs {
+		lines += d.Additions
+	}
+	if len(diffs) != files || lines != files {
+		t.Errorf("got %d files, %d lines and %v, want %d of each", len(diffs), lines, err, files)
+	}
+}
