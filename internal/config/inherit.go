@@ -37,7 +37,7 @@ func (c *Config) restrictions(r *reader, name, text string, replaceable bool) (*
 	l := &Layer{Path: name}
 	r.roster(root, l)
 	r.restrict(c, root, l, replaceable)
-	for _, key := range []string{"mcp", "command", "commands", "skills", "plugins", "instructions"} {
+	for _, key := range []string{"mcp", "command", "commands", "skills", "plugin", "plugins", "instructions"} {
 		root.get(key).skip()
 	}
 	if l, err = r.finish(root, l); err != nil {

@@ -102,6 +102,7 @@ func (r *reader) offer(root *node, l *Layer, timeouts mcp.Config) mcp.Config {
 		skills = skills.get("paths") // OpenCode 1's form.
 	}
 	l.Skills = r.paths(skills, "skills")
+	r.plugins(root.get("plugin"), l) // OpenCode 1's key, which OpenCode 2 still loads.
 	r.plugins(root.get("plugins"), l)
 	return timeouts
 }

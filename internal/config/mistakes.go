@@ -66,7 +66,7 @@ func mayRestrict(n, owner *node) bool {
 	switch {
 	case n.is(kindNull), n.key == "//":
 		return false
-	case key == "enabled":
+	case key == "enabled", key == "tools": // Guides for Ollama give each model "tools": true.
 		return n.literal != "true"
 	case key == "disabled", key == "disable":
 		return n.literal != "false"

@@ -1,7 +1,6 @@
 package config
 
 import (
-	"cmp"
 	"encoding/json"
 	"net/url"
 	"path/filepath"
@@ -23,8 +22,8 @@ type Plugin struct {
 // which may be a guard.
 func (r *reader) plugins(n *node, l *Layer) {
 	for _, item := range n.items() {
-		target := cmp.Or(item.peek("package"), item)
-		if r.fence != nil && strings.HasPrefix(target.literal, "-") {
+		target, _ := pluginEntry(item)
+		if r.fence != nil && target != nil && strings.HasPrefix(target.literal, "-") {
 			l.DisablesPluginAt = item.place()
 		}
 	}
@@ -32,12 +31,10 @@ func (r *reader) plugins(n *node, l *Layer) {
 		return
 	}
 	for _, item := range r.list(n) {
-		p, target := Plugin{Dir: r.dir}, item
-		if item.is(kindObject) {
-			target = item.get("package")
-			if options := r.object(item.get("options")); options != nil {
-				p.Options, _ = json.Marshal(r.value(options)) // It came from JSON.
-			}
+		p := Plugin{Dir: r.dir}
+		target, options := pluginEntry(item)
+		if r.object(options) != nil {
+			p.Options, _ = json.Marshal(r.value(options)) // It came from JSON.
 		}
 		name, disable := strings.CutPrefix(r.exact(target), "-")
 		if name == "" {
@@ -49,6 +46,18 @@ func (r *reader) plugins(n *node, l *Layer) {
 		}
 		l.Plugins = append(l.Plugins, p)
 	}
+}
+
+// pluginEntry splits a name, {"package", "options"} or OpenCode 1's [name, options].
+func pluginEntry(item *node) (target, options *node) {
+	switch {
+	case item.is(kindObject):
+		return item.get("package"), item.get("options")
+	case item.is(kindList) && len(item.children) == 2:
+		item.children[0].read = true
+		return item.children[0], item.children[1]
+	}
+	return item, nil
 }
 
 // pluginTarget makes a path or a file: URL absolute, and leaves other names alone.

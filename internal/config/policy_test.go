@@ -194,10 +194,30 @@ func TestOwnConfigKeepsOpenCodesRestrictions(t *testing.T) {
 }
 
 func TestHarmlessKeysAreOnlyWarnedOf(t *testing.T) {
-	c := load(t, source(t, `{"share": "disabled", "autoupdate": false, "theme": "x", "plugin": ["p"], "websearch": {"provider": "exa"},
+	c := load(t, source(t, `{"share": "disabled", "autoupdate": false, "theme": "x", "tools": {"Read": true, "web_search": true}, "websearch": {"provider": "exa"},
 		"formatter": {"prettier": {"disabled": true}}, "watcher": {"ignore": ["a"]}, "media": {"image": {"auto_resize": true}},
 		"command": {"c": {"template": "x", "mode": "agent", "allowed-tools": "Bash"}},
 		"agent": {"a": {"enabled": true, "skills": ["s"]}},
-		"provider": {"ollama": {"models": {"m": {"tool_call": true, "variants": {"default": {}}}}}}}`, nil))
-	equal(t, len(c.Warnings), 13)
+		"provider": {"ollama": {"models": {"m": {"tool_call": true, "tools": true, "variants": {"default": {}}}}}}}`, nil))
+	equal(t, len(c.Warnings), 15)
+}
+
+func TestRefusalsOfOtherProgramsForms(t *testing.T) {
+	for text, want := range map[string]string{
+		`{"tools": {"Write": false}}`:       `did you mean "edit"?`,
+		`{"permissions": {"bash": "deny"}}`: `rename the key to "permission"`,
+	} {
+		_, err := Load(source(t, text, nil))
+		wantError(t, err, want)
+	}
+}
+
+func TestPluginsUnderOpenCode1sKeyAreLoaded(t *testing.T) {
+	c := load(t, source(t, `{"plugins": ["last"], "plugin": ["/guard.js", ["notes", {"limit": 2}]]}`, nil))
+	equal(t, c.Warnings, nil)
+	var got []string
+	for _, p := range c.Layer().Plugins {
+		got = append(got, p.Target+string(p.Options))
+	}
+	equal(t, got, []string{"/guard.js", `notes{"limit":2}`, "last"})
 }

@@ -30,6 +30,9 @@ var (
 // error, since a denial that matches nothing allows everything.
 func (r *reader) rules(owner *node) []session.Rule {
 	old, n := r.oldRules(owner), owner.get("permissions")
+	if n.is(kindObject) && n.peek("action") == nil {
+		r.fail(n, `must be a list of rules; for rules in this form, rename the key to "permission"`)
+	}
 	if n != nil && !n.is(kindList) {
 		r.fail(n, "must be a list of rules; %s", ruleForm)
 	}
@@ -74,11 +77,16 @@ func (r *reader) oldRules(owner *node) []session.Rule {
 	}
 	action := func(n *node) string { return r.action(n, cmp.Or(renamedActions[n.key], n.key)) }
 	for _, tool := range r.members(owner.get("tools")) {
-		effect := session.Deny
-		if *r.optional(tool) {
-			effect = session.Allow
+		if !*r.optional(tool) {
+			add(tool, action(tool), "*", session.Deny)
+			continue
 		}
-		add(tool, action(tool), "*", effect)
+		// A name that matches no tool allows nothing, so a near miss is harmless here.
+		name := cmp.Or(renamedActions[tool.key], tool.key)
+		if !r.isKnownAction(name) {
+			r.warn(tool, addedToolOnly)
+		}
+		add(tool, name, "*", session.Allow)
 	}
 	n := owner.get("permission")
 	if n.is(kindString) {
@@ -159,12 +167,18 @@ func (r *reader) action(n *node, action string) string {
 	if meant := nearest(action, actions...); meant == "" && notInAction.MatchString(action) {
 		r.fail(n, "unknown action; a tool's name has no spaces and only ASCII characters")
 	}
-	if slices.Contains(actions, action) || strings.ContainsAny(action, "*?") || r.isServerTool(action) {
+	if r.isKnownAction(action) {
 		return action
 	}
 	if meant := cmp.Or(renamedActions[strings.ToLower(action)], nearest(action, actions...)); meant != "" {
 		r.fail(n, "unknown action; did you mean %q? For a tool of your own with this name, add * to it", meant)
 	}
-	r.warn(n, "not a built-in action, so the rule applies only to an added tool of that name")
+	r.warn(n, addedToolOnly)
 	return action
+}
+
+const addedToolOnly = "not a built-in action, so the rule applies only to an added tool of that name"
+
+func (r *reader) isKnownAction(action string) bool {
+	return slices.Contains(actions, action) || strings.ContainsAny(action, "*?") || r.isServerTool(action)
 }
