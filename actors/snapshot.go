@@ -30,7 +30,7 @@ const (
 // cleared reports that a call with effects may start, with what it can change and a
 // span opened for it. Only a git checkout is copied, never a folder such as a user's home.
 func (c *call) cleared(ctx context.Context, plan *tool.Plan) lifecycle.CallCleared {
-	report := lifecycle.CallCleared{Ticket: c.Ticket}
+	report := lifecycle.CallCleared{Ticket: c.Ticket, Outside: plan.Outside}
 	if plan.ChangesNoFile {
 		return report
 	}

@@ -115,6 +115,28 @@ func TestARevertRefusesWhereTheAuthorIsUnclear(t *testing.T) {
 		w.write("sub/.git/HEAD", "")
 		w.during("slow", func() { w.create(NewSession{Directory: w.dir + "/sub"}).turn("shell") }).wantUnclear("slow", "sub/theirs")
 	})
+	for name, call := range map[string]func(dir string) scripted.Call{
+		"a workdir": func(dir string) scripted.Call {
+			return scripted.Use("shell", map[string]string{"command": "sh -c 'printf 1 > theirs'", "workdir": dir})
+		},
+		"a redirection": func(dir string) scripted.Call { return shell("printf 1 > '" + dir + "/theirs'") },
+		"a glob":        func(dir string) scripted.Call { return shell("rm " + dir + "/th*") },
+	} {
+		t.Run(name+" from another checkout", func(t *testing.T) {
+			s := script{"slow": neighbourly["slow"]}
+			w := start(t, s, checkout, func(w *world) { s["reach"] = calls(call(w.dir)) })
+			w.write("theirs", "0")
+			elsewhere := t.TempDir()
+			must(t, os.Mkdir(elsewhere+"/.git", 0o700))
+			allowed := []session.Rule{{Action: "*", Resource: "*", Effect: session.Allow}}
+			c := w.during("slow", func() { w.create(NewSession{Directory: elsewhere, Rules: allowed}).turn("reach") })
+			if name == "a redirection" { // Only the file that it names is in doubt.
+				c.wantUnclear("slow", "theirs")
+			} else {
+				c.wantUnclear("slow", "mine, theirs")
+			}
+		})
+	}
 	t.Run("a background job", func(t *testing.T) {
 		w := start(t, neighbourly, checkout)
 		other := w.chat().turn("job")

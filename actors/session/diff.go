@@ -55,8 +55,8 @@ type Span struct {
 // anyone may have changed anything.
 type Overlap struct {
 	Session string `json:"session,omitempty"`
-	// File is the one file that it wrote, or Dir the nested checkout that it ran in.
-	// With neither, it had the whole workspace.
+	// File is the one file that it wrote, or Dir the nested checkout that it ran in
+	// or a path that it used from outside. With neither, it had the whole workspace.
 	File string `json:"file,omitempty"`
 	Dir  string `json:"dir,omitempty"`
 	// Start and End are its own snapshots. A command has no Start if it was under way

@@ -100,6 +100,8 @@ type ToolStarted struct {
 	Marker string `json:"marker"`
 	// Target tells other sessions which of their files the call may change.
 	Target Target `json:"target,omitzero"`
+	// Outside lists the real paths beyond Target that a command is known to use.
+	Outside []string `json:"outside,omitempty"`
 }
 
 // ToolSettled is a call's one result.

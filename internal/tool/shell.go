@@ -97,7 +97,7 @@ func planShell(env *Env, args shellArgs) (*Plan, error) {
 		}
 		return err
 	}
-	plan := &Plan{Access: access}
+	plan := &Plan{Access: access, Outside: env.outsidePaths(args)}
 	plan.Preview = func(ctx context.Context, p *session.Preview) (string, error) {
 		if err := prepare(ctx); err != nil {
 			return "", err

@@ -48,6 +48,8 @@ type Plan struct {
 	// that there is none. With neither, Run may change anything in the workspace.
 	Writes        string
 	ChangesNoFile bool
+	// Outside lists the real paths outside the workspace that a command is known to use.
+	Outside []string
 	// Questions is set by the question tool only. Run is then nil, and the
 	// answers are the result.
 	Questions []session.Question

@@ -10,6 +10,7 @@ type CallCleared struct {
 	// Snapshot is the step's, with the workspace as the call finds it.
 	Snapshot *session.Snapshot
 	Target   session.Target
+	Outside  []string
 }
 
 func (c CallCleared) decide(d *decision) error {
@@ -18,7 +19,7 @@ func (c CallCleared) decide(d *decision) error {
 	}
 	if !d.env.Draining {
 		d.recordSnapshot(c.Snapshot)
-		d.emit(session.ToolStarted{Message: c.Message, Call: c.Call, Marker: d.newUUID().String(), Target: c.Target})
+		d.emit(session.ToolStarted{Message: c.Message, Call: c.Call, Marker: d.newUUID().String(), Target: c.Target, Outside: c.Outside})
 	}
 	return nil
 }

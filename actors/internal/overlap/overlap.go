@@ -43,6 +43,7 @@ type effect struct {
 	// start and end are snapshots of root, if there are any.
 	root, start, end string
 	job              bool
+	outside          bool // it is a path that a command uses outside its workspace, which its snapshots lack
 	void             bool // it has ended, and left every file as it had found it
 }
 
@@ -131,6 +132,9 @@ func (t *Tracker) apply(events []session.Event) {
 			}
 			span, _ := latest.SpanOf(d.Call)
 			t.begin(&effect{session: id, call: d.Call, marker: d.Marker, target: d.Target, root: latest.Root, start: span.Start})
+			for _, path := range d.Outside {
+				t.begin(&effect{session: id, call: d.Call, marker: d.Marker, target: session.Target{Dir: path}, outside: true})
+			}
 		case session.JobStarted:
 			for _, f := range t.underWay[id] {
 				if f.marker == d.ID {
@@ -163,7 +167,7 @@ func (t *Tracker) apply(events []session.Event) {
 // of a call that has changed nothing.
 func (t *Tracker) noteEnd(id string, s session.Snapshot) {
 	for _, f := range t.underWay[id] {
-		if f.call != "" && !f.job {
+		if f.call != "" && !f.job && !f.outside {
 			span, kept := s.SpanOf(f.call)
 			f.end, f.void = span.End, !kept
 			if f.void {

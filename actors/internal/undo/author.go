@@ -118,9 +118,12 @@ func (c Checkout) attribute(ctx context.Context, span session.Span, team map[str
 // reach returns those of files that another session's command may have changed.
 func (c Checkout) reach(ctx context.Context, span session.Span, command session.Overlap, files []string) ([]string, error) {
 	files, err := c.Snapshots.ChangedAmong(ctx, c.Root, cmp.Or(command.Start, span.Start), cmp.Or(command.End, span.End), files)
-	outside := func(file string) bool { return command.Dir != "" && !strings.HasPrefix(file, command.Dir+"/") }
+	outside := func(file string) bool { return command.Dir != "" && !within(command.Dir, file) }
 	return slices.DeleteFunc(files, outside), err
 }
+
+// within reports whether file is at path or below it.
+func within(path, file string) bool { return strings.HasPrefix(file+"/", path+"/") }
 
 // authorOf follows a changed file through the writes of other sessions. It is theirs if
 // those alone lead from its content at the span's start to that at its end.
