@@ -41,6 +41,44 @@ func TestPowerCutKeepsAcknowledgedCommitsWhole(t *testing.T) {
 	}
 }
 
+// killAtEachWrite starts and stops a journal on mem. It returns what a kill before
+// each of the writes would have left.
+func killAtEachWrite(t *testing.T, mem *vfs.MemFS) (left []*vfs.MemFS) {
+	var mu sync.Mutex
+	j, err := Open("data", Options{FS: errorfs.Wrap(mem, errorfs.InjectorFunc(func(op errorfs.Op) error {
+		mu.Lock()
+		defer mu.Unlock()
+		if op.Kind.ReadOrWrite() == errorfs.OpIsWrite {
+			left = append(left, mem.CrashClone(vfs.CrashCloneCfg{UnsyncedDataPercent: 100, RNG: rand.New(rand.NewPCG(1, 1))}))
+		}
+		return nil
+	}))})
+	must(t, err)
+	must(t, j.Close())
+	return left
+}
+
+func TestAKilledStartUpgradeOrShutdownIsNoDamage(t *testing.T) {
+	for _, fsys := range killAtEachWrite(t, vfs.NewCrashableMem()) {
+		must(t, open(t, fsys).Close())
+	}
+
+	for _, version := range []int{1, FormatVersion} {
+		mem := vfs.NewCrashableMem()
+		must(t, open(t, mem).Append(commit("s", 1, 0, "a")))
+		mem = mem.CrashClone(vfs.CrashCloneCfg{})
+		if version == 1 {
+			must(t, mem.Remove("data/journal/WITNESS"))
+			must(t, writeFormat(mem, "data", version))
+		}
+		for _, fsys := range killAtEachWrite(t, mem) {
+			j := open(t, fsys)
+			wantText(t, walk(t, j.Replay, "s", 0), "0a")
+			must(t, j.Close())
+		}
+	}
+}
+
 func TestFailedSyncIsNeverAcknowledgedOrShown(t *testing.T) {
 	mem := vfs.NewCrashableMem()
 	var full atomic.Bool

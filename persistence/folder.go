@@ -69,11 +69,13 @@ func (j *Journal) readFormat() (int, error) {
 	path, store := j.fs.PathJoin(j.dir, formatFile), j.fs.PathJoin(j.dir, journalFolder)
 	f, err := j.fs.Open(path)
 	if errors.Is(err, fs.ErrNotExist) {
-		if pebbledb.HasFiles(j.fs, store) {
-			return 0, fmt.Errorf("%w: %s is missing", ErrCorrupt, path)
-		}
 		// The journal's folder comes first, so that a format without it means damage.
-		if err := makeFolder(j.fs, store); err != nil {
+		err := pebbledb.Prepare(j.fs, store)
+		if errors.Is(err, fs.ErrExist) {
+			return 0, fmt.Errorf("%w: %s is missing. If this release was the last to open the folder, write %d into that file",
+				ErrCorrupt, path, FormatVersion)
+		}
+		if err != nil {
 			return 0, err
 		}
 		return FormatVersion, writeFormat(j.fs, j.dir, FormatVersion)

@@ -12,6 +12,7 @@
 //
 //  1. [Open] refuses, and leaves as it is, a store whose logs or manifest lack
 //     anything that the witness has seen, or one of whose tables is missing or cut.
+//     It creates a store only where [Prepare] has asked for one.
 //  2. When a process is killed, the witness has seen every synced write. It is synced
 //     in the background, so after a power cut it may lack the last second's.
 //  3. A torn write is not taken for damage. The exception is a store with no witness,

@@ -72,9 +72,3 @@ func SyncFolder(fsys vfs.FS, dir string) error {
 	}
 	return errors.Join(d.Sync(), d.Close())
 }
-
-// HasFiles reports whether dir is a folder that is not empty.
-func HasFiles(fsys vfs.FS, dir string) bool {
-	names, err := fsys.List(dir)
-	return err == nil && len(names) > 0
-}

@@ -32,7 +32,9 @@ type inspection struct {
 	// witnessed is nil for a store with no witness.
 	witnessed map[fileID]extent
 
-	files       map[fileID]bool
+	files map[fileID]bool
+	// isNew means that the store has never been open, and may not exist yet.
+	isNew       bool
 	badManifest bool
 	// batches are the writes that can be read from the logs, and are not in the tables.
 	batches [][]byte
@@ -43,8 +45,7 @@ func inspect(fsys vfs.FS, dir string, extents []extent, hasWitness bool) (*inspe
 	in := &inspection{fs: fsys, dir: dir, files: map[fileID]bool{}}
 	names, err := fsys.List(dir)
 	if errors.Is(err, fs.ErrNotExist) {
-		in.badManifest = true
-		in.faults = []Fault{{Problem: "the folder " + dir + " is missing", Keys: &KeyRange{}, Writes: true}}
+		in.allLost("the folder " + dir + " is missing")
 		return in, nil
 	}
 	if err != nil {
@@ -52,6 +53,12 @@ func inspect(fsys vfs.FS, dir string, extents []extent, hasWitness bool) (*inspe
 	}
 	for _, name := range names {
 		in.files[identify(name)] = true
+	}
+	in.isNew = slices.Contains(names, newFile)
+	// This comes before the witness is read in, so that only the files on disk count.
+	if !in.isNew && len(in.numbers(logFile))+len(in.numbers(tableFile)) == 0 {
+		in.allLost("the folder " + dir + " has lost its logs and tables")
+		return in, nil
 	}
 	if hasWitness {
 		in.witnessed = map[fileID]extent{}
@@ -74,6 +81,11 @@ func inspect(fsys vfs.FS, dir string, extents []extent, hasWitness bool) (*inspe
 		}
 	}
 	return in, nil
+}
+
+func (in *inspection) allLost(problem string) {
+	in.badManifest = true
+	in.faults = []Fault{{Problem: problem, Keys: &KeyRange{}, Writes: true}}
 }
 
 // numbers lists, in order, the files of a kind that exist or that the witness has seen.

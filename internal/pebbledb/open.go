@@ -36,8 +36,8 @@ type DB struct {
 	witness *witness
 }
 
-// Open opens the store in dir. An empty folder makes a new store, and a missing one
-// is damage. o must have its FS and its Logger set.
+// Open opens the store in dir. A folder with no store is damage, unless [Prepare]
+// has made it. o must have its FS and its Logger set.
 func Open(dir string, o *pebble.Options) (*DB, error) {
 	extents, hasWitness, err := readWitness(o.FS, dir)
 	if err != nil {
@@ -58,6 +58,11 @@ func Open(dir string, o *pebble.Options) (*DB, error) {
 	o.FS = watchedFS{o.FS, db.witness}
 	if db.DB, err = openPebble(dir, o); err != nil {
 		return nil, errors.Join(err, db.witness.close())
+	}
+	if in.isNew {
+		if err := markCreated(db.fs, dir); err != nil {
+			return nil, errors.Join(err, db.Close())
+		}
 	}
 	return db, nil
 }

@@ -30,8 +30,7 @@ func must(t testing.TB, err error) {
 
 func create(t testing.TB, fsys vfs.FS, dir string) *DB {
 	t.Helper()
-	must(t, fsys.MkdirAll(dir, 0o700))
-	must(t, SyncFolder(fsys, fsys.PathDir(dir)))
+	must(t, Prepare(fsys, dir))
 	o := quietOptions(fsys)
 	o.MemTableSize = 256 << 10
 	db, err := Open(dir, o)
@@ -193,6 +192,29 @@ func TestDamageIsRefusedAndTheRestSalvaged(t *testing.T) {
 	}
 }
 
+func TestAnEmptiedFolderIsNoNewStore(t *testing.T) {
+	for _, spared := range []string{"nothing", witnessFile, "MANIFEST", "marker"} {
+		dir := killed(t)
+		entries, err := os.ReadDir(dir)
+		must(t, err)
+		for _, entry := range entries {
+			if !strings.HasPrefix(entry.Name(), spared) {
+				must(t, os.Remove(filepath.Join(dir, entry.Name())))
+			}
+		}
+		_, err = Open(dir, quietOptions(vfs.Default))
+		if _, ok := errors.AsType[*DamageError](err); !ok {
+			t.Fatalf("with %s left, Open returned %v", spared, err)
+		}
+		if faults, _ := repair(t, dir); len(faults) != 1 || !faults[0].Writes || faults[0].Keys == nil {
+			t.Errorf("with %s left, the faults are %+v", spared, faults)
+		}
+		if lost := missing(t, dir); len(lost) != written-10 {
+			t.Errorf("with %s left, %d keys are lost", spared, len(lost))
+		}
+	}
+}
+
 func TestADamagedBlockCostsOnlyItsKeys(t *testing.T) {
 	dir := killed(t)
 	flip(100).apply(t, newest(t, dir, "*.sst"))
@@ -241,11 +263,12 @@ func TestAPowerCutIsNeverTakenForDamage(t *testing.T) {
 	var acknowledged atomic.Int64
 	var mu sync.Mutex
 	rng, cuts := rand.New(rand.NewPCG(1, 1)), 0
+	must(t, Prepare(mem, "/store"))
 	db := create(t, errorfs.Wrap(mem, errorfs.InjectorFunc(func(op errorfs.Op) error {
 		mu.Lock()
 		defer mu.Unlock()
 		frequent := strings.HasSuffix(op.Path, ".sst") || acknowledged.Load() > 0 && !strings.Contains(op.Path, "MANIFEST")
-		if op.Kind.ReadOrWrite() != errorfs.OpIsWrite || op.Path == "/store" || op.Path == "/" || frequent && rng.IntN(12) > 0 {
+		if op.Kind.ReadOrWrite() != errorfs.OpIsWrite || frequent && rng.IntN(12) > 0 {
 			return nil
 		}
 		cuts++

@@ -130,12 +130,12 @@ func checkFormat(dir string) error {
 	path := filepath.Join(dir, formatFile)
 	text, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
-		store := filepath.Join(dir, pebbleFolder)
-		if pebbledb.HasFiles(vfs.Default, store) {
+		// The store's folder comes first, so that a format without it means damage.
+		err := pebbledb.Prepare(vfs.Default, filepath.Join(dir, pebbleFolder))
+		if errors.Is(err, fs.ErrExist) {
 			return fmt.Errorf("%s is missing", path)
 		}
-		// The store's folder comes first, so that a format without it means damage.
-		if err := errors.Join(os.MkdirAll(store, 0o700), pebbledb.SyncFolder(vfs.Default, dir)); err != nil {
+		if err != nil {
 			return err
 		}
 		if err := atomicfile.Write(path, fmt.Appendln(nil, FormatVersion), 0o666); err != nil {
