@@ -28,6 +28,13 @@ const (
 	journalFolder = "journal"
 )
 
+// IsUnused reports whether no host has ever run in dir. It creates nothing.
+func IsUnused(dir string) bool {
+	_, errFormat := os.Stat(filepath.Join(dir, formatFile))
+	_, errJournal := os.Stat(filepath.Join(dir, journalFolder))
+	return errors.Is(errFormat, fs.ErrNotExist) && errors.Is(errJournal, fs.ErrNotExist)
+}
+
 // claimFolder creates and locks the data folder, and returns the version of its format.
 func (j *Journal) claimFolder() (version int, err error) {
 	lock := func() (io.Closer, error) { return j.fs.Lock(j.fs.PathJoin(j.dir, lockFile)) }

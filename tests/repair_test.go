@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/troupe/troupe/internal/scripted"
@@ -48,4 +49,32 @@ func TestAFlippedBitInTheLogRunsNoCommandAgain(t *testing.T) {
 	harmed.Await("unknown")
 	later.Tells("user: Go. | Later. | succeeded")
 	rig.Equal(t, "the effects", site.Read("effects"), "ran\n")
+}
+
+func TestAFolderThatHasLostFilesIsNotTakenForANewOne(t *testing.T) {
+	site := newSite(t)
+	host := site.Serve()
+	id := site.NewSession().ID
+	host.Stop()
+	refuses := func(advice string) {
+		t.Helper()
+		for _, line := range []string{"serve --port=0", "session list", "verify"} {
+			rig.Contains(t, site.Troupe(strings.Fields(line)...).Exits(1).Stderr(), "damaged", advice)
+		}
+	}
+
+	format := filepath.Join(site.Data, "format")
+	version := readFile(t, format)
+	rig.Must(t, os.Remove(format))
+	refuses("write " + strings.TrimSpace(string(version)))
+	rig.Must(t, os.WriteFile(format, version, 0o600))
+	rig.Contains(t, site.Troupe("session", "list").Exits(0).Stdout(), id)
+
+	journal := filepath.Join(site.Data, "journal")
+	rig.Must(t, os.RemoveAll(journal))
+	refuses("troupe repair")
+	rig.Must(t, os.Mkdir(journal, 0o700))
+	refuses("troupe repair")
+	rig.Contains(t, site.Troupe("repair").Exits(0).Stdout(), "Salvaged 0 sessions")
+	site.Troupe("verify").Exits(0)
 }

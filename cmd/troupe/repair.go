@@ -3,8 +3,6 @@ package main
 import (
 	"context"
 	"fmt"
-	"os"
-	"path/filepath"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -14,6 +12,7 @@ import (
 	"github.com/troupe/troupe/internal/report"
 	"github.com/troupe/troupe/internal/seam"
 	"github.com/troupe/troupe/internal/term"
+	"github.com/troupe/troupe/persistence"
 )
 
 func newRepairCommand() *cobra.Command {
@@ -36,8 +35,8 @@ A folder with no damage is left as it is.`,
 		if err != nil {
 			return err
 		}
-		if _, err := os.Stat(filepath.Join(o.DataDir, "format")); err != nil {
-			return fmt.Errorf("%s is not a data folder: %w", o.DataDir, err)
+		if persistence.IsUnused(o.DataDir) {
+			return fmt.Errorf("%s is not a data folder", o.DataDir)
 		}
 		return withoutHost(cmd, isJSON(), func(ctx context.Context, v *visit) error {
 			meter := report.NewMeter(v.stderr)

@@ -5,10 +5,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"io/fs"
 	"net/http"
-	"os"
-	"path/filepath"
 	"strings"
 	"sync"
 	"time"
@@ -108,8 +105,7 @@ func (t Target) recorded(r Record) (*Connection, error) {
 func (t Target) start() (*Connection, error) {
 	o := Options{Host: t.Host, Password: t.Password}
 	if t.Host.Passive {
-		// Every data folder has this file, and looking must not make a new one.
-		if _, err := os.Stat(filepath.Join(t.Host.DataDir, "format")); errors.Is(err, fs.ErrNotExist) {
+		if persistence.IsUnused(t.Host.DataDir) { // Looking must not make a data folder.
 			return nil, fmt.Errorf("%w in %s", ErrNoData, t.Host.DataDir)
 		}
 		o.Password = rand.Text()
