@@ -3,7 +3,6 @@ package cluster
 import (
 	"context"
 	"fmt"
-	"time"
 
 	"go.uber.org/zap"
 	"golang.org/x/sync/errgroup"
@@ -11,11 +10,7 @@ import (
 	"github.com/troupe/troupe/internal/await"
 )
 
-const (
-	nodesLog = "nodes"
-	// remindEvery is how often a node that cannot join says so.
-	remindEvery = 10 * time.Second
-)
+const nodesLog = "nodes"
 
 func partitionName(i int) string { return fmt.Sprint("sessions-", i) }
 
@@ -23,16 +18,15 @@ func partitionName(i int) string { return fmt.Sprint("sessions-", i) }
 func (n *node) connect() error {
 	waiting, connected := context.WithCancel(n.staying)
 	defer connected()
-	n.workers.Go(func() {
-		for await.Sleep(waiting, remindEvery) {
-			n.log.Warn("still joining: a new cluster needs all its voters, and later two of them; a new node reads the whole log")
-		}
-	})
+	overheard := &members{byAddr: map[string]member{}, changed: func() {}}
+	n.workers.Go(func() { n.remind(waiting, overheard) })
 	logs, err := n.openLogs()
 	if err != nil {
 		return err
 	}
 	n.members.log = logs[partitions]
+	// A record that cannot be read is for the follower to report.
+	n.workers.Go(func() { _ = n.members.log.Overhear(waiting, overheard.apply) })
 	n.follow(func(ctx context.Context) error { return n.members.log.Follow(ctx, 0, n.members.apply) })
 	for i := range n.partitions {
 		p := &partition{name: partitionName(i), self: n.folder.ID, log: logs[i], copy: n.copy, host: n.host, logger: n.log}
@@ -43,6 +37,9 @@ func (n *node) connect() error {
 		if !await.Sleep(n.staying, retryPause) {
 			return n.staying.Err()
 		}
+	}
+	if err := n.awaitUpgrade(); err != nil {
+		return err
 	}
 	if err := n.moveIn(); err != nil {
 		return err

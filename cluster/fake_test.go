@@ -183,6 +183,14 @@ func (l *fakeLog) Follow(ctx context.Context, after uint64, apply func(broker.Me
 	}
 }
 
+func (l *fakeLog) Overhear(ctx context.Context, hear func(broker.Message) error) error {
+	l.mu.Lock()
+	now := l.seqs[l.name]
+	l.mu.Unlock()
+	feed := &fakeLog{wire: &wire{store: l.store}, name: l.name}
+	return feed.Follow(ctx, now, hear)
+}
+
 func (l *fakeLog) Await(ctx context.Context, seq uint64) error {
 	return l.when(ctx, func() bool { return l.position >= seq })
 }

@@ -47,6 +47,8 @@ type member struct {
 	record
 	address string
 	seq     uint64
+	// format is the version that the record was written in.
+	format byte
 	// seen is when the record came, by this node's monotonic clock. The lease was
 	// renewed no later than that.
 	seen time.Time
@@ -80,6 +82,7 @@ func (ms *members) apply(msg broker.Message) error {
 	if _, err := unpack(msg.Data, &m.record, 0); err != nil {
 		return fmt.Errorf("read the record of node %s: %w", msg.Key, err)
 	}
+	m.format = msg.Data[0]
 	m.Tenure = cmp.Or(m.Tenure, tenure(msg.Seq))
 	ms.mu.Lock()
 	before := ms.byAddr[m.address]

@@ -33,6 +33,7 @@ type replicated interface {
 	Barrier(ctx context.Context) (uint64, error)
 	Read(ctx context.Context, key string, after, upTo uint64, visit func(broker.Message) error) error
 	Follow(ctx context.Context, after uint64, apply func(broker.Message) error) error
+	Overhear(ctx context.Context, hear func(broker.Message) error) error
 	Await(ctx context.Context, seq uint64) error
 	Health(ctx context.Context) (broker.Health, error)
 	Verify(ctx context.Context) (faults []string, err error)

@@ -15,6 +15,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"go.uber.org/zap"
+	"go.uber.org/zap/zaptest/observer"
 
 	"github.com/troupe/troupe/internal/await"
 	"github.com/troupe/troupe/internal/seam"
@@ -35,6 +36,7 @@ type peer struct {
 	*node
 	wire   *wire
 	dir    string
+	logs   *observer.ObservedLogs
 	offset atomic.Int64
 
 	mu       sync.Mutex
@@ -77,9 +79,10 @@ func (w *world) start(addr string) *peer {
 
 func (w *world) startIn(dir string, c Config, single *persistence.Journal) *peer {
 	c.Lease, c.MaxSkew = DefaultLease, DefaultMaxSkew
-	p := &peer{dir: dir}
+	core, logs := observer.New(zap.ErrorLevel)
+	p := &peer{dir: dir, logs: logs}
 	var err error
-	p.node, err = newNode(c, seam.Site{Dir: filepath.Join(dir, "cluster"), Single: single, Host: p, Logger: zap.NewNop()})
+	p.node, err = newNode(c, seam.Site{Dir: filepath.Join(dir, "cluster"), Single: single, Host: p, Logger: zap.New(core)})
 	w.must(err)
 	p.wire = &wire{store: w.store, world: w, node: p.node}
 	p.bus, p.grid = p.wire, p.wire

@@ -40,6 +40,28 @@ func (l *Log) Follow(ctx context.Context, after uint64, apply func(Message) erro
 	return f.run(ctx, feed)
 }
 
+// Overhear calls hear with the messages that are announced from now on, until ctx ends
+// or hear fails. It reads no replica, and so may miss any of them.
+func (l *Log) Overhear(ctx context.Context, hear func(Message) error) error {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	stop, err := l.broker.subscribe(l.feed+"*", func(m *nats.Msg) {
+		e, err := parseEntry(m)
+		if err != nil || e.barrier {
+			return
+		}
+		if err := hear(e.Message); err != nil {
+			cancel(err)
+		}
+	})
+	if err != nil {
+		return err
+	}
+	defer stop()
+	<-ctx.Done()
+	return context.Cause(ctx)
+}
+
 type follower struct {
 	log     *Log
 	apply   func(Message) error

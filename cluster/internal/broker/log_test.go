@@ -35,6 +35,7 @@ func TestAHealthyCluster(t *testing.T) {
 		"replacing frees the disks":                testFreedSpace,
 		"barriers do not pile up":                  testBarrierSweep,
 		"broadcast":                                testBroadcast,
+		"overhearing":                              testOverhearing,
 	} {
 		t.Run(name, func(t *testing.T) { test(t, nodes) })
 	}
@@ -196,6 +197,23 @@ func testBarrierSweep(t *testing.T, nodes []*node) {
 		return state.LastSeq >= last && state.Msgs < 2*sweepEvery
 	})
 	same(t, want, history(t, l))
+}
+
+func testOverhearing(t *testing.T, nodes []*node) {
+	logs := openAll(t, nodes, "overheard", false)
+	enough := errors.New("enough")
+	ended := make(chan error, 1)
+	go func() {
+		ended <- logs[1].Overhear(patient(t), func(m Message) error { return fmt.Errorf("%s=%s: %w", m.Key, m.Data, enough) })
+	}()
+	var last uint64
+	eventually(t, "a message is overheard", func() bool {
+		_, err := logs[0].Barrier(patient(t))
+		must(t, err)
+		last = put(t, logs[0], "key", last, "news", false)
+		return len(ended) > 0
+	})
+	wantError(t, <-ended, "key=news: enough")
 }
 
 func testBroadcast(t *testing.T, nodes []*node) {

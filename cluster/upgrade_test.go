@@ -1,0 +1,40 @@
+package cluster
+
+import (
+	"testing"
+	"time"
+
+	"github.com/troupe/troupe/internal/seam"
+)
+
+func TestANodeWaitsForThoseOfAnOlderFormatAndNamesThem(t *testing.T) {
+	simulate(t, func(w *world, a, _, _ *peer) {
+		var seq uint64
+		renewAsOld := func() {
+			data := pack(record{Folder: "old", State: seam.Up, Time: time.Now().UnixMilli(), Lease: DefaultLease})
+			data[0] = packVersion - 1
+			var err error
+			seq, err = a.members.log.Append(t.Context(), "old:1", seq, data, false)
+			w.must(err)
+		}
+		renewAsOld()
+		reader, shutOut := w.start("d:1"), w.start("e:1")
+		w.store.change(func() { shutOut.wire.lagging = true })
+		for range 15 {
+			time.Sleep(time.Second)
+			renewAsOld()
+		}
+		for _, p := range []*peer{reader, shutOut} {
+			w.equal("the records of "+p.config.Addr, a.members.at(p.config.Addr).seq, 0)
+			said := p.logs.FilterMessageSnippet("older data format").All()
+			if len(said) == 0 {
+				w.Fatalf("%s does not say why it waits", p.config.Addr)
+			}
+			w.equal("the nodes named", said[0].ContextMap()["nodes"], "[old:1]")
+		}
+
+		// The old node now dies, and its last record stays.
+		w.store.change(func() { shutOut.wire.lagging = false })
+		w.awaitUp(a, reader, shutOut)
+	})
+}
