@@ -145,7 +145,10 @@ func (k keeper) Verify(ctx context.Context, progress func(backup.Progress)) (bac
 	}
 	if node := k.host.node; node != nil {
 		progress(backup.Progress{Task: "Comparing replicas", Total: 1})
-		if s.report.Replicas, err = node.VerifyReplicas(ctx); err != nil {
+		s.report.Replicas, err = node.VerifyReplicas(ctx)
+		if errors.Is(err, seam.ErrExternalLog) {
+			s.report.ReplicasSkipped = true
+		} else if err != nil {
 			return s.report, err
 		}
 	}

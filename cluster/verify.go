@@ -7,11 +7,16 @@ import (
 	"strings"
 
 	"golang.org/x/sync/errgroup"
+
+	"github.com/troupe/troupe/internal/seam"
 )
 
 func (n *node) VerifyReplicas(ctx context.Context) ([]string, error) {
 	if !n.caughtUp.Load() {
 		return nil, errJoining
+	}
+	if n.config.NATS != "" {
+		return nil, seam.ErrExternalLog
 	}
 	logs := []replicated{n.members.log}
 	for _, p := range n.partitions {

@@ -122,7 +122,8 @@ func newVerifyCommand() *cobra.Command {
 		Short: "Replay every session against its snapshot and indexes, or check a backup",
 		Long: `Replay every session against its state snapshot and its indexes, and name each
 one that is damaged. In a cluster, also compare the voters' replicas. It changes
-no session, and exits 1 if it finds damage or cannot compare a replica.
+no session, and exits 1 if it finds damage or cannot compare a replica. With
+--nats there are no voters, and it says that it has compared none.
 
 This talks to --server, else to the host of the data folder. With no host
 running it opens the folder itself. With FILE, it checks that a backup is whole.`,
@@ -152,6 +153,9 @@ func verifyHost(ctx context.Context, v *visit) error {
 	r, err := v.Verify(ctx, meter.Show)
 	if meter.Clear(); err != nil {
 		return err
+	}
+	if r.ReplicasSkipped {
+		fmt.Fprintln(v.stderr, "The log's replicas were not compared, since an existing NATS cluster (--nats) keeps them.")
 	}
 	faults := len(r.Damaged) + len(r.Replicas)
 	if faults == 0 {

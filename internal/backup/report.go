@@ -32,6 +32,8 @@ type Report struct {
 	Damaged  []Damage `json:"damaged,omitempty"`
 	// Replicas describes each replica of a cluster's log that was not found whole.
 	Replicas []string `json:"replicas,omitempty"`
+	// ReplicasSkipped says that none was compared, since an existing NATS cluster has them.
+	ReplicasSkipped bool `json:"replicasSkipped,omitempty"`
 }
 
 // Damage is a fault in stored data.

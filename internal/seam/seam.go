@@ -19,6 +19,10 @@ var (
 	ErrNoWorkspace = errors.New("this node lacks the session's directory")
 )
 
+// ErrExternalLog says that an existing NATS cluster keeps the log, so that its
+// replicas cannot be compared.
+var ErrExternalLog = errors.New("the log is in an existing NATS cluster")
+
 // Key unlocks the methods of a host that are for Troupe's own server. No package
 // outside this module can make one.
 type Key struct{ _ struct{} }
@@ -151,7 +155,7 @@ type Node interface {
 
 	Status(ctx context.Context) Status
 	// VerifyReplicas compares the replicas of the log now, and returns a sentence for
-	// each that is not found whole.
+	// each that is not found whole. It may fail with [ErrExternalLog].
 	VerifyReplicas(ctx context.Context) ([]string, error)
 	// Drain has a node begin to hand its sessions over, and take no more.
 	Drain(ctx context.Context, order Drain) error

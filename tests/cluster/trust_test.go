@@ -151,6 +151,8 @@ func TestAnExistingNATSClusterHoldsTheLog(t *testing.T) {
 	nodes := s.up()
 	s.checkTurn()
 
+	rig.Contains(t, s.Troupe("verify", "--server", nodes[0].URL).Exits(0).Stderr(), "replicas were not compared")
+
 	session := s.sessionOn(nodes[0])
 	session.Prompt("say hello")
 	session.Await("idle")
