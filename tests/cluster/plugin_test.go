@@ -59,12 +59,14 @@ func TestAPluginWorksThroughAnyNode(t *testing.T) {
 	for _, node := range nodes[1:] {
 		node.Via.Call(http.StatusOK, "GET", "/api/plugin", nil)
 	}
+	// Either node may have answered for the far directory too, whose plugin stays.
+	loaded := nodes[2].Via.Metrics()["troupe_plugin_processes"]
 	for _, listed := range here.Call(http.StatusOK, "GET", "/api/session", nil).Get("data").Array() {
 		s.Session(listed.Get("id").Str).Call(http.StatusNoContent, "DELETE", "", nil)
 	}
 	session.Call(http.StatusNotFound, "GET", "", nil)
 	rig.Until(t, "a node that has never owned a session unloads the plugin", func() bool {
-		return nodes[2].Via.Metrics()["troupe_plugin_processes"] == 0
+		return nodes[2].Via.Metrics()["troupe_plugin_processes"] == loaded-1
 	})
 }
 
