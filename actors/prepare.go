@@ -18,6 +18,7 @@ import (
 	"github.com/troupe/troupe/internal/plugins"
 	"github.com/troupe/troupe/internal/process"
 	"github.com/troupe/troupe/internal/profile"
+	"github.com/troupe/troupe/internal/tool"
 	"github.com/troupe/troupe/internal/workspace"
 )
 
@@ -118,6 +119,9 @@ func (p *preparation) expand(ctx context.Context, offered *profile.Profile) erro
 	text, files, err := command.Expand(p.Input.Text, p.info.Directory, func(line string) (string, error) {
 		return p.shell(ctx, line)
 	})
+	if errors.Is(err, workspace.ErrHung) {
+		return err // The request is not at fault.
+	}
 	if err != nil {
 		return fmt.Errorf("%w: the command %s: %w", session.ErrInvalid, command.Name, err)
 	}
@@ -146,7 +150,7 @@ func (p *preparation) shell(ctx context.Context, line string) (string, error) {
 	input, _ := json.Marshal(map[string]string{"command": line}) // strings always encode
 	env := h.tools.envFor(p.info.ID, "", offered.Location, p.tree)
 	env.Rules, env.BeforeShell = rules, shellHook(p.plugins, false)
-	plan, err := h.tools.own("shell").Plan(env, input)
+	plan, err := workspace.ReadOrFail(ctx, env.Directory, func() (*tool.Plan, error) { return h.tools.own("shell").Plan(env, input) })
 	if err != nil {
 		return "", err
 	}

@@ -80,6 +80,9 @@ func TestAMountThatHangs(t *testing.T) {
 		mend()
 		s.Tells("user: Go. | read completed | Read. | succeeded")
 	})
+	t.Run("is not noticed elsewhere, though it is trusted", testATrustedWorkspaceThatHangs)
+	t.Run("fails an attachment from elsewhere", testAnAttachmentThatHangs)
+	t.Run("fails a template's shell", testATemplateInAHang)
 	t.Run("takes few threads, however many ask", func(t *testing.T) {
 		t.Parallel()
 		const requests = 300
@@ -106,4 +109,36 @@ func TestAMountThatHangs(t *testing.T) {
 		s.Call(http.StatusOK, "GET", "", nil)
 		host.Stop()
 	})
+}
+
+func testATrustedWorkspaceThatHangs(t *testing.T) {
+	t.Parallel()
+	site, other := rig.New(t), t.TempDir()
+	site.Config["trusted_workspaces"] = []string{other, other + "/**"}
+	site.Model.Expect(scripted.Say("Done."))
+	hang(t, other)
+	site.Serve()
+	s := site.NewSession()
+	s.Prompt("Go.")
+	s.Tells("user: Go. | Done. | succeeded")
+}
+
+func testAnAttachmentThatHangs(t *testing.T) {
+	t.Parallel()
+	site, other := rig.New(t), t.TempDir()
+	site.Serve()
+	hang(t, other)
+	prompt := rig.Object{"text": "See.", "files": []rig.Object{{"uri": "file://" + other + "/a"}}}
+	site.NewSession().Call(http.StatusServiceUnavailable, "POST", "/prompt", prompt)
+}
+
+func testATemplateInAHang(t *testing.T) {
+	t.Parallel()
+	site := rig.New(t)
+	site.Config["commands"] = rig.Object{"do": rig.Object{"template": "!`echo hi`"}}
+	site.Serve()
+	s := site.NewSession() // The directory's config is now cached, so the command gets as far as its shell.
+	hang(t, site.Dir)
+	s.Call(http.StatusServiceUnavailable, "POST", "/command", rig.Object{"name": "do", "text": ""})
+	s.Call(http.StatusNoContent, "DELETE", "", nil)
 }

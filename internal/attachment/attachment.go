@@ -27,6 +27,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/workspace"
 )
 
 const (
@@ -47,7 +48,7 @@ type Bounds struct {
 }
 
 // Load returns the files with their content. A file that cannot be attached
-// gives an error that wraps [session.ErrInvalid].
+// gives an error that wraps [session.ErrInvalid], or else [workspace.ErrHung].
 func Load(ctx context.Context, files []session.File, b Bounds) ([]session.File, error) {
 	if len(files) > MaxFiles {
 		return nil, fmt.Errorf("%w: %d attachments, and the limit is %d", session.ErrInvalid, len(files), MaxFiles)
@@ -58,7 +59,11 @@ func Load(ctx context.Context, files []session.File, b Bounds) ([]session.File, 
 			return nil, err
 		}
 		uri := files[i].URI
-		if err := load(&files[i], b); err != nil {
+		err := load(&files[i], b)
+		if errors.Is(err, workspace.ErrHung) {
+			return nil, err
+		}
+		if err != nil {
 			return nil, fmt.Errorf("%w: cannot attach %.200q: %w", session.ErrInvalid, uri, err)
 		}
 		b.Bytes -= len(files[i].Data)
@@ -74,7 +79,8 @@ func BytesOnDisk(files []session.File) (size int64) {
 		}
 		// Load reports what is wrong with a file.
 		if u, err := url.Parse(f.URI); err == nil {
-			if info, err := os.Stat(u.Path); err == nil {
+			info, err := workspace.Lookup(filepath.Dir(u.Path), func() (os.FileInfo, error) { return os.Stat(u.Path) })
+			if err == nil {
 				size += info.Size()
 			}
 		}
@@ -123,7 +129,8 @@ func read(uri string, b Bounds) ([]byte, error) {
 	if err != nil || u.Scheme != "file" || u.Host != "" && u.Host != "localhost" || !filepath.IsAbs(u.Path) {
 		return nil, errors.New("give a data: URI, or a file: URI with an absolute path")
 	}
-	path, err := filepath.EvalSymlinks(u.Path)
+	// The file may be on another mount than the session's directory.
+	path, err := workspace.Lookup(filepath.Dir(u.Path), func() (string, error) { return filepath.EvalSymlinks(u.Path) })
 	if err != nil {
 		return nil, err
 	}

@@ -1,17 +1,20 @@
 package config
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/bmatcuk/doublestar/v4"
 
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/mcp"
+	"github.com/troupe/troupe/internal/workspace"
 )
 
 // A Layer is what one file adds to those before it, as written. Whether a
@@ -125,12 +128,11 @@ func (c *Config) Trusts(root string) bool {
 		return false
 	}
 	for _, pattern := range c.own.trusted {
-		if real, _ := filepath.EvalSymlinks(pattern); real == root {
+		if followEntry(pattern) == root {
 			return true
 		}
 		base, glob := doublestar.SplitPattern(pattern)
-		base, err := filepath.EvalSymlinks(base)
-		if err != nil {
+		if base = followEntry(base); base == "" {
 			continue
 		}
 		rest, ok := strings.CutPrefix(root, strings.TrimSuffix(base, "/")+"/")
@@ -139,6 +141,21 @@ func (c *Config) Trusts(root string) bool {
 		}
 	}
 	return false
+}
+
+// entryTargets holds where each path in trusted_workspaces last led.
+var entryTargets sync.Map
+
+// followEntry returns where a path in trusted_workspaces leads, or "". Every directory
+// looks at every entry, so one on a mount that hangs counts for where it last led.
+func followEntry(path string) string {
+	target, err := workspace.Lookup(path, func() (string, error) { return filepath.EvalSymlinks(path) })
+	if errors.Is(err, workspace.ErrHung) {
+		last, _ := entryTargets.LoadOrStore(path, path)
+		return last.(string)
+	}
+	entryTargets.Store(path, target)
+	return target
 }
 
 // A Fence returns an error for a file that an untrusted workspace must not
