@@ -1,6 +1,7 @@
 package actors
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -68,7 +69,8 @@ func (p *preparation) execute(ctx context.Context, catalog plugins.Catalog) erro
 	err := catalog.Execute(ctx, p.Command, plugin.Input{
 		SessionID: p.info.ID, ID: p.Item, Prompt: promptOf(p.Input), Metadata: p.Input.Metadata, Delivery: p.Delivery, AdmitOnly: !p.Wake,
 	})
-	if err != nil {
+	// A command that heeds its cancel may return no error, yet has not done its work.
+	if err = cmp.Or(err, ctx.Err()); err != nil {
 		// It is no longer wrapped, lest it pass for an error about this request.
 		return fmt.Errorf("%w: the command %s failed: %.*s", session.ErrInvalid, p.Command, maxCommandError, err.Error())
 	}

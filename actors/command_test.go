@@ -111,6 +111,20 @@ func TestAnInterruptReachesAPluginsCommand(t *testing.T) {
 	equal(t, g.entered.Load(), 1)
 }
 
+func TestAnInterruptedCommandThatReturnsNoErrorHasNotSucceeded(t *testing.T) {
+	g := newGate("gate")
+	w := start(t, nil, withCommand(func(ctx context.Context, _ plugin.Input) error {
+		_, _ = g.Run(ctx, ToolCall{})
+		return nil
+	}))
+	c, p := w.chat(), Prompt{ID: "msg_1", Command: "do"}
+	sent := inBackground(func() error { return errOf(c.send(p)) })
+	w.awaitCount(&g.entered, 1)
+	equal(t, c.interrupt(Interrupt{}), true)
+	wantErr(t, sent(), session.ErrConflict)
+	wantErr(t, errOf(c.send(p)), session.ErrConflict)
+}
+
 func TestACommandThatACrashCutShortIsNotRunAgain(t *testing.T) {
 	g := newGate("gate")
 	w := start(t, nil, gatedCommand(g))
