@@ -147,3 +147,21 @@ func TestAScriptsEnvironmentHasNoSecret(t *testing.T) {
 		rig.Equal(t, "the plugin has "+name, strings.Contains(environment, site.Env[name]), false)
 	}
 }
+
+func TestAPluginThatHasNeverLoadedIsToldOfAndMayBeAGuard(t *testing.T) {
+	t.Parallel()
+	for body, runs := range map[string]bool{
+		`await c.tool.hook("execute.before", () => {`:     false,
+		`await c.permission.hook("evaluate", () => {`:     false,
+		`throw 1; c.shell.hook("create.before", () => 1)`: false,
+		`await c.session.hook("context", () => {`:         true,
+	} {
+		site := rig.New(t)
+		hostPlugin(t, site, "fresh", body)
+		site.Model.Expect(rig.Shell("echo ran > effects"), scripted.Say("Done."))
+		run := site.Troupe("run", "Go.").Exits(0)
+		rig.Contains(t, run.Stderr(), "! The plugin", "fresh", "has failed")
+		_, err := os.Stat(filepath.Join(site.Dir, "effects"))
+		rig.Equal(t, "whether the call ran without "+body, err == nil, runs)
+	}
+}

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/http"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/troupe/troupe/internal/protocol"
 	"github.com/troupe/troupe/internal/report"
+	"github.com/troupe/troupe/internal/server"
 )
 
 func newPluginCommand() *cobra.Command {
@@ -54,12 +56,29 @@ func (v *visit) listPlugins(ctx context.Context, directory string) error {
 	if err != nil {
 		return err
 	}
-	var list protocol.Located[[]protocol.Plugin]
-	if err := v.Call(ctx, http.MethodGet, "/api/plugin?"+url.Values{"location[directory]": {directory}}.Encode(), nil, &list); err != nil {
+	list, err := pluginsOf(ctx, v.Connection, directory)
+	if err != nil {
 		return err
 	}
-	if len(list.Data) == 0 {
+	if len(list) == 0 {
 		fmt.Fprintln(v.stderr, `No plugins. A workspace's own load only if it is in the config's "trusted_workspaces".`)
 	}
-	return v.print(list.Data, report.Plugins(list.Data, v.style))
+	return v.print(list, report.Plugins(list, v.style))
+}
+
+func pluginsOf(ctx context.Context, c *server.Connection, directory string) ([]protocol.Plugin, error) {
+	var list protocol.Located[[]protocol.Plugin]
+	err := c.Call(ctx, http.MethodGet, "/api/plugin?"+url.Values{"location[directory]": {directory}}.Encode(), nil, &list)
+	return list.Data, err
+}
+
+// failedPlugins returns a line for each plugin that a turn in directory must do without.
+func failedPlugins(ctx context.Context, c *server.Connection, directory string) (lines []string) {
+	list, _ := pluginsOf(ctx, c, directory) // The turn reports a host or a directory that does not answer.
+	for _, p := range list {
+		if p.State.Error != "" {
+			lines = append(lines, fmt.Sprintf("The plugin %s has failed: %s", cmp.Or(p.ID, p.Source.Path, p.Source.Target), p.State.Error))
+		}
+	}
+	return lines
 }

@@ -93,6 +93,7 @@ func (f *runFlags) run(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
+	o.Warnings = func(ctx context.Context, directory string) []string { return failedPlugins(ctx, c, directory) }
 	if c.Own == nil {
 		c.AwaitRestart(stop, func() { cmd.PrintErrln("The host is shutting down. Waiting for it to come back.") })
 	}

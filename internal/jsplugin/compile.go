@@ -15,6 +15,8 @@ import (
 	"sync"
 
 	"github.com/evanw/esbuild/pkg/api"
+
+	"github.com/troupe/troupe/plugin"
 )
 
 const (
@@ -33,6 +35,9 @@ type Script struct {
 	// Watch lists the files on which Revision depends. Some of them do not
 	// exist, and neither may their folders.
 	Watch []string
+	// Guards lists the hooks that can stop a tool call and that its sources name. Of
+	// a script that does not load, nothing better is known.
+	Guards []string
 
 	code   []byte
 	effect string // the URL of the "effect" package, if the script imports it
@@ -44,7 +49,7 @@ type Script struct {
 // A script that does not compile still has a revision and files to watch, and
 // [Script.Load] returns the error.
 func Compile(target, dir string) *Script {
-	c := &compiler{digests: map[string][sha256.Size]byte{}}
+	c := &compiler{digests: map[string][sha256.Size]byte{}, guards: map[string]bool{}}
 	result := api.Build(api.BuildOptions{
 		EntryPoints: []string{target}, AbsWorkingDir: "/", Outfile: "/plugin.mjs",
 		Bundle: true, Format: api.FormatESModule, Platform: api.PlatformNode,
@@ -59,7 +64,7 @@ func Compile(target, dir string) *Script {
 			build.OnLoad(api.OnLoadOptions{Filter: ".", Namespace: providedNamespace}, loadProvided)
 		}}},
 	})
-	s := &Script{Entry: c.entry, Watch: slices.Sorted(maps.Keys(c.digests)), effect: c.effect}
+	s := &Script{Entry: c.entry, Watch: slices.Sorted(maps.Keys(c.digests)), Guards: slices.Sorted(maps.Keys(c.guards)), effect: c.effect}
 	if len(result.Errors) > 0 {
 		s.err = compileError(result.Errors)
 	} else {
@@ -83,6 +88,7 @@ type compiler struct {
 
 	mu            sync.Mutex
 	digests       map[string][sha256.Size]byte // zero for a file that cannot be read
+	guards        map[string]bool
 	entry, effect string
 }
 
@@ -123,6 +129,7 @@ var (
 // load lets a file that asks where it is learn its own place, not the bundle's.
 func (c *compiler) load(args api.OnLoadArgs) (api.OnLoadResult, error) {
 	text, err := c.read(args.Path)
+	c.noteGuards(text)
 	loader, isScript := scriptLoaders[filepath.Ext(args.Path)]
 	if err != nil || !isScript || !ownPlace.Match(text) {
 		return api.OnLoadResult{}, err
@@ -138,6 +145,23 @@ func (c *compiler) load(args api.OnLoadArgs) (api.OnLoadResult, error) {
 	})
 	code := string(result.Code)
 	return api.OnLoadResult{Contents: &code, Loader: api.LoaderJS, Errors: result.Errors}, nil
+}
+
+// guardSpellings finds each guard's hook in a source, also under OpenCode 1's name.
+var guardSpellings = map[string]*regexp.Regexp{
+	(*plugin.ToolBefore)(nil).HookName():         regexp.MustCompile(`execute\.before`),
+	(*plugin.ShellCreate)(nil).HookName():        regexp.MustCompile(`create\.before`),
+	(*plugin.PermissionEvaluate)(nil).HookName(): regexp.MustCompile(`permission\.(hook|ask)\b|hook\(\s*.evaluate\b`),
+}
+
+func (c *compiler) noteGuards(source []byte) {
+	for hook, spelling := range guardSpellings {
+		if spelling.Match(source) {
+			c.mu.Lock()
+			c.guards[hook] = true
+			c.mu.Unlock()
+		}
+	}
 }
 
 func compileError(messages []api.Message) error {

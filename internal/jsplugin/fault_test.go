@@ -34,7 +34,11 @@ func TestAScriptThatCannotBeSetUpSaysWhy(t *testing.T) {
 	t.Run("spinning", func(t *testing.T) {
 		h := newStandIn(t, files{"p.ts": "for (;;);"})
 		h.options.patience.load = 300 * time.Millisecond
-		failsWith(t, h.start(), "did not load within")
+		err := h.start()
+		failsWith(t, err, "did not load within")
+		if !errors.Is(err, plugin.ErrCrashed) {
+			t.Error("it would not be loaded again")
+		}
 	})
 }
 

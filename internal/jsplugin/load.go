@@ -77,7 +77,9 @@ func (s *Script) Load(ctx context.Context, o Options) (plugin.Plugin, error) {
 
 // evaluate starts a process, and has it import the script.
 func (s *Script) evaluate(ctx context.Context, o Options) (c *child, id string, err error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, o.patience.load, fmt.Errorf("the plugin's module did not load within %v", o.patience.load))
+	// A busy machine can be the cause, so like a crash it is worth another try.
+	tooSlow := crash{fmt.Errorf("the plugin's module did not load within %v", o.patience.load)}
+	ctx, cancel := context.WithTimeoutCause(ctx, o.patience.load, tooSlow)
 	defer cancel()
 	files, err := unpack(s.code)
 	if err != nil {

@@ -123,11 +123,12 @@ type script struct {
 	revision string
 	files    []string
 	load     func(context.Context) (plugin.Plugin, error)
+	guards   []string
 }
 
 func compileScript(l *Location, target, dir string) script {
 	s := jsplugin.Compile(withoutVersion(target), dir)
-	return script{s.Revision, s.Watch, func(ctx context.Context) (plugin.Plugin, error) {
+	return script{revision: s.Revision, files: s.Watch, guards: s.Guards, load: func(ctx context.Context) (plugin.Plugin, error) {
 		return s.Load(ctx, jsplugin.Options{
 			Processes: l.manager.options.Processes, Dir: l.at.Directory, Env: l.manager.options.Processes.Secrets().Environ(),
 			Log: slog.New(zapslog.NewHandler(l.log.Core())),
@@ -142,7 +143,7 @@ func (f *finder) script(ctx context.Context, source Source, dir string) (candida
 	if err != nil {
 		return candidate{source: source, err: err}, nil // The location is being unloaded.
 	}
-	c := candidate{source: source, code: s.revision, revision: s.revision}
+	c := candidate{source: source, code: s.revision, revision: s.revision, namedGuards: s.guards}
 	if earlier.code == c.code {
 		if !earlier.crashedLoading() || !earlier.loads.due() {
 			return earlier, s.files

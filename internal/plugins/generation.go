@@ -37,6 +37,8 @@ type candidate struct {
 	// code is a script's own revision. revision also covers its options.
 	code, revision string
 	options        json.RawMessage
+	// namedGuards are the guard hooks that a script's source names.
+	namedGuards []string
 	// err says why it cannot be set up. With taken, another plugin has its id.
 	err   error
 	taken bool
@@ -128,12 +130,25 @@ func (l *Location) activate(wanted []*candidate) {
 			previous = old[i]
 		}
 		l.load(c, previous)
+		if previous == nil || previous.revision != c.revision {
+			l.warnIfFailed(l.slots[len(l.slots)-1])
+		}
 	}
 	l.syncGuards()
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.loading, l.news = false, true
 	l.invalidate()
+}
+
+// warnIfFailed tells the directory's clients of a plugin that has not loaded.
+func (l *Location) warnIfFailed(s *slot) {
+	l.mu.Lock()
+	failure := s.failed()
+	l.mu.Unlock()
+	if failure != nil {
+		l.announce(Warning{Plugin: s.name(), Message: "This plugin has failed to load: " + failure.Message})
+	}
 }
 
 // unload closes the slots from keep on, and starts their clean-ups. The caller
@@ -215,7 +230,7 @@ func (l *Location) setUp(s *slot, c *candidate) bool {
 	case <-g.life.Done():
 	case <-l.life.Done():
 	case <-time.After(hookTimeout):
-		g.Fail(fmt.Errorf("its setup took longer than %v", hookTimeout))
+		g.timeOut()
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -230,6 +245,17 @@ func (l *Location) setUp(s *slot, c *candidate) bool {
 		s.guarding = guarding{hooks: g.guardHooks, recalled: s.guarding.recalled, proven: true}
 	}
 	return true
+}
+
+// timeOut fails a setup that takes too long. A script's is tried again, since its
+// process can be ended. A Go plugin's cannot be, so its attempts would pile up.
+func (g *generation) timeOut() {
+	err := fmt.Errorf("its setup took longer than %v", hookTimeout)
+	if g.code == "" {
+		g.Fail(err)
+		return
+	}
+	g.disable(err.Error(), errors.Join(err, plugin.ErrCrashed))
 }
 
 func (g *generation) hasFailed() bool {

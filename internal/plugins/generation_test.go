@@ -168,15 +168,25 @@ func TestClosingInTheMiddleOfALoad(t *testing.T) {
 	}
 }
 
-func TestASetupTimesOut(t *testing.T) {
+func TestASetupThatTimesOutIsToldOfAndTriedAgain(t *testing.T) {
 	run(t, trusted, func(w *world) {
+		defer w.Listen(func(_ string, news any) {
+			if warning, ok := news.(Warning); ok {
+				w.note("!" + warning.Plugin)
+			}
+		})()
 		w.script("a", "p 1 hang-setup")
 		w.script("b", "later 1")
-		w.loads("+p@1 +later@1")
+		w.at()
+		w.pass(0, "+p@1 !p +later@1")
 		equal(w, w.failure("p").Message, "its setup took longer than 30s")
 		w.release <- struct{}{}
 		w.pass(0, "-p@1")
 		w.wantWorking("later@1")
+		w.pass(firstRestart, "+p@1")
+		w.release <- struct{}{}
+		w.pass(0, "")
+		w.wantWorking("p@1", "later@1")
 	})
 }
 

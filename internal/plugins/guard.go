@@ -20,7 +20,8 @@ import (
 
 // A guard is a plugin with a hook that can stop a tool call. While a guard has failed,
 // the calls that it would have seen must ask a person. A plugin that does not load
-// cannot say what hooks it has, so they are kept in the journal.
+// cannot say what hooks it has, so they are kept in the journal. Until a revision has
+// been set up, the hooks that its source names count too.
 
 const (
 	// guardsID names the storage of the records. No plugin's id has a space.
@@ -76,6 +77,9 @@ func (g *generation) noteGuard(hook string) {
 func (s *slot) misses(hook string) bool {
 	if s.failed() == nil || !isGuardHook(hook) {
 		return false
+	}
+	if !s.guarding.proven && slices.Contains(s.namedGuards, hook) {
+		return true
 	}
 	return !s.guarding.recalled || slices.Contains(s.guarding.hooks, hook)
 }

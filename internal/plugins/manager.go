@@ -4,8 +4,9 @@
 // It guarantees:
 //  1. A directory without plugins has no [Location], and costs one look-up.
 //  2. Nobody runs hooks or reads a catalog while plugins are half loaded: they wait.
-//  3. A plugin's failure unloads that plugin alone. One that has crashed is started
-//     again, ever more slowly; after any other failure its revision is not.
+//  3. A plugin's failure unloads that plugin alone. One that has crashed, or a script
+//     that timed out as it loaded, is started again, ever more slowly; after any other
+//     failure its revision is not.
 //  4. [Location.Check] tells when a plugin that can stop tool calls has not seen one,
 //     even if that plugin has not loaded since the host started.
 //  5. No clean-up holds up a replacement for longer than [cleanupPatience].

@@ -173,7 +173,7 @@ func (w *world) compileFake(_ *Location, target, _ string) script {
 		files = append(files, filepath.Join(w.dir, words[i+1]))
 		_, err = os.Stat(files[1])
 	}
-	return script{fmt.Sprint(words, err), files, func(ctx context.Context) (plugin.Plugin, error) {
+	return script{revision: fmt.Sprint(words, err), files: files, load: func(ctx context.Context) (plugin.Plugin, error) {
 		if slices.Contains(words, "slow-load") {
 			<-ctx.Done()
 		}

@@ -44,6 +44,9 @@ type Options struct {
 	// Share, if set, gets the session's id once the prompt is admitted, to let a
 	// person elsewhere drive it. Requests then wait for that person too.
 	Share func(session string)
+	// Warnings, if set, says what is amiss in the session's directory. It is called
+	// once the prompt is admitted.
+	Warnings func(ctx context.Context, directory string) []string
 
 	JSON           bool
 	Stdout, Stderr io.Writer
@@ -64,11 +67,12 @@ func Run(ctx, stop context.Context, c *client.Client, o Options) error {
 		return err
 	}
 	// Until the prompt is sent there is no work to wait for.
-	id, err := o.session(stop, c)
+	s, err := o.session(stop, c)
 	if err = cmp.Or(context.Cause(stop), err); err != nil {
 		return err
 	}
 
+	id := s.ID
 	f := newFollower(c, o, id)
 	t, err := f.admit(ctx, stop, func() (*client.Turn, error) { return o.send(ctx, c, id, prompt) })
 	if _, ok := errors.AsType[*client.DoubtError](err); ok {
@@ -85,6 +89,11 @@ func Run(ctx, stop context.Context, c *client.Client, o Options) error {
 		o.Share(id)
 	}
 	f.print(entry{Type: startEntry, Prompt: t.PromptID()})
+	if o.Warnings != nil {
+		for _, warning := range o.Warnings(stop, s.Location.Directory) {
+			f.out.note(o.Style.Warn("! " + term.Line(warning, noteWidth)))
+		}
+	}
 	if stop.Err() != nil {
 		return f.end(f.cancel(ctx, context.Cause(stop)))
 	}
@@ -136,21 +145,19 @@ func (o *Options) title() string {
 }
 
 // session finds or makes the session, with the title, agent and model asked for.
-func (o *Options) session(ctx context.Context, c *client.Client) (id string, err error) {
-	var s client.Session
+func (o *Options) session(ctx context.Context, c *client.Client) (s client.Session, err error) {
 	switch {
 	case o.Session != "":
 		s, err = c.Session(ctx, o.Session)
 	case o.Continue:
 		s, err = latest(ctx, c, o.Directory)
 	default:
-		s, err = c.Create(ctx, client.CreateSession{
+		return c.Create(ctx, client.CreateSession{
 			Title: o.title(), Agent: o.Agent, Model: o.Model, Location: client.Location{Directory: o.Directory},
 		})
-		return s.ID, err
 	}
 	if err != nil {
-		return "", err
+		return s, err
 	}
 	if o.Agent != "" && o.Agent != s.Agent {
 		err = c.SetAgent(ctx, s.ID, o.Agent)
@@ -161,7 +168,7 @@ func (o *Options) session(ctx context.Context, c *client.Client) (id string, err
 	if err == nil && o.Title != "" && o.Title != s.Title {
 		err = c.Update(ctx, s.ID, client.UpdateSession{Title: &o.Title})
 	}
-	return s.ID, err
+	return s, err
 }
 
 func latest(ctx context.Context, c *client.Client, directory string) (client.Session, error) {
