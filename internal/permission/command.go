@@ -52,6 +52,7 @@ type collector struct {
 
 	places        []Place
 	cwd, previous Place
+	firstMove     syntax.Node // the line's first statement with a cd in it
 }
 
 // A scope is a node, and the directory in which it began.

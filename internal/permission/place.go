@@ -23,6 +23,11 @@ type Place struct {
 	Entered bool
 	// Unknown says that only the running shell can tell. Path is then the word as written.
 	Unknown bool
+	// Conditional is set for a cd that the line may skip.
+	Conditional bool
+	// FromStart is where a cd leads if the earlier ones were skipped or have failed.
+	// It is empty if they make no difference, or if the cd would not run then.
+	FromStart string
 }
 
 // Places returns the paths that a shell line uses, in order. It reports false if
@@ -49,8 +54,41 @@ func (c *collector) changeDirectory(args []word) {
 	}
 	dir := c.placeOf(to)
 	c.cwd, c.previous = dir, c.cwd
-	dir.Entered = true
+	if c.firstMove == nil {
+		c.firstMove = c.open[0].node
+	}
+	dir.Entered, dir.Conditional = true, c.maySkip()
+	if to.literal && dir.Path != to.text && !c.followsAllMoves() {
+		dir.FromStart = to.text
+	}
 	c.addPlace(dir)
+}
+
+// maySkip reports whether the current command runs only under some condition.
+func (c *collector) maySkip() bool {
+	for i, s := range c.open {
+		switch node := s.node.(type) {
+		case *syntax.IfClause, *syntax.CaseClause, *syntax.ForClause, *syntax.WhileClause, *syntax.FuncDecl:
+			return true
+		case *syntax.BinaryCmd:
+			if c.open[i+1].node == node.Y {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// followsAllMoves reports whether "&&" ties the current command to every cd before it.
+func (c *collector) followsAllMoves() bool {
+	for _, s := range c.open {
+		_, isStatement := s.node.(*syntax.Stmt)
+		list, isList := s.node.(*syntax.BinaryCmd)
+		if !isStatement && (!isList || list.Op != syntax.AndStmt) {
+			return false
+		}
+	}
+	return c.open[0].node == c.firstMove
 }
 
 // useFile records a file that a command names. Devices such as /dev/null are

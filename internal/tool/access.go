@@ -89,7 +89,7 @@ func (env *Env) shellAccess(args shellArgs) ([]permission.Access, error) {
 	from.Directory = start.spelled
 	asked := permission.Access{Action: externalDirectory, Aliases: map[string][]string{}}
 	unasked := permission.Access{Action: externalDirectory, Aliases: map[string][]string{}, Approved: true}
-	for _, place := range append([]permission.Place{{Path: ".", Entered: true}}, places...) {
+	for _, place := range append([]permission.Place{{Path: ".", Entered: true}}, from.withFailedMoves(places)...) {
 		t, _, err := from.resolve(place.Path)
 		known := err == nil && !place.Unknown
 		switch {
@@ -110,6 +110,27 @@ func (env *Env) shellAccess(args shellArgs) ([]permission.Access, error) {
 		access = append(access, unasked)
 	}
 	return append(access, permission.Command(args.Command)), nil
+}
+
+// withFailedMoves adds the directories that a line enters if a cd does not happen.
+// Without the directory build, "cd build; cd .." leaves the workspace.
+func (env *Env) withFailedMoves(places []permission.Place) []permission.Place {
+	all := slices.Clip(places)
+	named := map[string]bool{} // as by a mkdir
+	mayHaveFailed := false
+	for _, place := range places {
+		if !place.Entered {
+			named[filepath.Clean(place.Path)] = true
+			continue
+		}
+		if mayHaveFailed && place.FromStart != "" {
+			all = append(all, permission.Place{Path: place.FromStart, Entered: true})
+		}
+		t, _, err := env.resolve(place.Path)
+		exists := err == nil && t.isDir() || named[filepath.Clean(place.Path)]
+		mayHaveFailed = mayHaveFailed || place.Conditional || !exists
+	}
+	return all
 }
 
 // merge adds the resources of others to a.
