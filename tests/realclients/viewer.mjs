@@ -313,6 +313,18 @@ async function longHistory() {
   ]);
 }
 
+async function longDiff() {
+  const height = await page.evaluate(async (module) => {
+    const { patchView } = await import(module);
+    const card = document.body.appendChild(document.createElement("div"));
+    card.className = "request";
+    const { offsetHeight } = card.appendChild(patchView(`@@\n${"+line\n".repeat(3000)}`));
+    card.remove();
+    return offsetHeight;
+  }, `${address}tool.js`);
+  assert.ok(height < 844, `a long diff makes its card ${height} px high`);
+}
+
 async function revoked() {
   await ask("revoke");
   await sees("no longer accepts that token");
@@ -331,6 +343,7 @@ try {
   await inheritAndExit();
   await olderHost();
   await longHistory();
+  await longDiff();
   await revoked();
   assert.deepEqual(faults, []);
 } catch (error) {

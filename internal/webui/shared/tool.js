@@ -65,7 +65,7 @@ export function patchView(patch) {
 /** @param {string[]} lines */
 function signedLines(lines) {
   if (lines.length === 0) return undefined;
-  if (lines.length > maxColouredLines) return h("pre", {}, literal(lines.join("\n")));
+  if (lines.length > maxColouredLines) return h("pre", "patch", literal(lines.join("\n")));
   const classes = /** @type {Record<string, string>} */ ({ "+": "added", "-": "removed" });
   return h("pre", "patch", ...lines.map((line) => h("span", classes[line.charAt(0)] ?? "", literal(line))));
 }
