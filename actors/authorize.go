@@ -40,7 +40,7 @@ func (c *call) authorize(ctx context.Context, plan *tool.Plan) (*session.Request
 			return nil, &session.Failure{Type: session.FailureRejected, Message: fmt.Sprintf(
 				"A permission rule denies %s for: %.500s. Do not try to get round it.", access.Action, strings.Join(resources, ", "))}
 		}
-		if c.Marker != "" || c.state.Step().Manual || slices.Contains(c.Granted, access.Action) {
+		if c.Marker != "" || c.state.Step().Manual || c.isGranted(plan, access.Action) {
 			continue
 		}
 		effect, missed, err := c.judge(ctx, access, effect)
@@ -64,6 +64,16 @@ func (c *call) authorize(ctx context.Context, plan *tool.Plan) (*session.Request
 		return &session.Request{Questions: plan.Questions}, nil
 	}
 	return nil, nil
+}
+
+// isGranted reports whether a person has approved the action for this call. A request
+// from data format 1 had no preview, so a command or an edit asks again, with one.
+func (c *call) isGranted(plan *tool.Plan, action string) bool {
+	needsPreview := plan.Preview != nil && !c.Repeatable
+	if needsPreview && c.state.Approved(c.Call.ID) == "" {
+		return false
+	}
+	return slices.Contains(c.Granted, action)
 }
 
 // askInPlaceOfGuard returns the request for a call that a failed plugin would have checked.

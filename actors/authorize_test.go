@@ -3,11 +3,13 @@ package actors
 import (
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/scripted"
+	"github.com/troupe/troupe/persistence"
 	"github.com/troupe/troupe/plugin"
 )
 
@@ -128,6 +130,30 @@ func TestASubagentsRequestCarriesTheWholeCommandAndItsFolder(t *testing.T) {
 	must(t, c.answer(r, session.Once))
 	c.wait()
 	equal(t, w.fileText("sub/notes.txt"), "a\n")
+}
+
+func TestACommandApprovedWithoutAPreviewAsksAgain(t *testing.T) {
+	w := start(t, script{"go": calls(shell("echo a > notes.txt"))}, askForChanges)
+	w.putFile("notes.txt", "precious")
+	sinceFormatTwo := regexp.MustCompile(`,"(preview":\{.*?\}|digest":"\w+")`)
+	w.faults.onFirst(session.Asked{}, func(c *persistence.Commit, write func() error) error {
+		for i, record := range c.Records {
+			c.Records[i] = sinceFormatTwo.ReplaceAll(record, nil)
+		}
+		return write()
+	})
+	c := w.chat().prompt("go")
+	c.request()
+	w.crash()
+	old := c.request()
+	equal(t, old.Preview, nil)
+	must(t, c.answer(old, session.Once))
+	r := c.request()
+	equal(t, r.Preview.Command, "echo a > notes.txt")
+	equal(t, w.fileText("notes.txt"), "precious")
+	must(t, c.answer(r, session.Once))
+	c.wait()
+	equal(t, w.fileText("notes.txt"), "a\n")
 }
 
 func TestARequestCarriesTheTrueDiff(t *testing.T) {
