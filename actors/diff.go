@@ -40,7 +40,7 @@ func (h *Host) Diff(ctx context.Context, id string, q DiffQuery) ([]session.File
 	if err != nil {
 		return nil, err
 	}
-	return h.diff(ctx, root, work.Changes(), *cmp.Or(q.Context, new(defaultContextLines)), maxDiffBytes)
+	return h.diff(ctx, root, work.AllChanges(), *cmp.Or(q.Context, new(defaultContextLines)), maxDiffBytes)
 }
 
 // turns returns where the first of the turns begins, and a place in the last one.

@@ -122,6 +122,10 @@ func (c *call) closeSpan(ctx context.Context, root string, span *session.Span) [
 	if err == nil {
 		span.Overlaps, err = checkout.Relevant(late, *span, overlaps)
 	}
+	if err == nil && span.File == "" {
+		span.Renamed, err = h.snapshots.Renamed(late, root, span.Start, span.End)
+		span.Renamed = span.Renamed[:min(len(span.Renamed), maxSnapshotFiles)]
+	}
 	var files []string
 	if err == nil {
 		files, err = checkout.Own(late, *span)

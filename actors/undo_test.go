@@ -228,6 +228,25 @@ func TestARevertNamesWhatItCannotPutBack(t *testing.T) {
 	equal(t, unrestored(w.chat().turn("go").stage("go"))[1:3], []string{"a: no snapshot was taken", "changes by commands: no snapshot was taken"})
 }
 
+func TestARevertKeepsTheOnlyCopyOfARenamedIgnoredFile(t *testing.T) {
+	w := start(t, script{
+		"away":     calls(shell("mv .env env.bak; mv out public; printf 1 > new"), shell("printf 2 >> env.bak")),
+		"and back": calls(shell("mv .env env.bak"), shell("mv env.bak .env")),
+	}, checkout)
+	const ignored = ".env\nout/\n"
+	w.write(".gitignore", ignored)
+	w.write(".env", "1")
+	w.write("out/page", "1")
+	equal(t, unrestored(w.chat().turn("and back").stage("and back")), []string{".env: git ignores it"})
+	w.wantFiles(map[string]string{".gitignore": ignored, ".env": "1"})
+
+	c := w.chat().turn("away")
+	equal(t, c.diff(DiffQuery{}), []string{"added env.bak", "added new", "added public/page"})
+	contains(t, strings.Join(unrestored(c.stage("away")), "\n"), "public: it was renamed from an ignored path")
+	w.wantFiles(map[string]string{".gitignore": ignored, "env.bak": "12"})
+	must(t, errOf(os.Stat(filepath.Join(w.dir, "public/page"))))
+}
+
 func TestSnapshotsGoWithASessionWhoseDirectoryIsGone(t *testing.T) {
 	w, c := edited(t)
 	must(t, os.RemoveAll(w.dir))

@@ -47,6 +47,9 @@ type Span struct {
 	File string `json:"file,omitempty"`
 	// Job is the start of a command that the call has left running.
 	Job string `json:"job,omitempty"`
+	// Renamed holds the new names of files and directories that the first snapshot has
+	// left out under their old ones.
+	Renamed []string `json:"renamed,omitempty"`
 	// Overlaps are what other sessions did to the workspace meanwhile.
 	Overlaps []Overlap `json:"overlaps,omitempty"`
 }

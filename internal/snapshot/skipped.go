@@ -4,6 +4,8 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/binary"
+	"maps"
+	"path/filepath"
 	"slices"
 
 	"golang.org/x/sys/unix"
@@ -45,6 +47,40 @@ func (s *Store) SkippedAmong(ctx context.Context, root, from, to string, files [
 	return view(ctx, s, root, func(_ *workspace, r *reader) ([]Skipped, error) {
 		deltas, err := r.deltas(ctx, from, to, append([]string{}, files...))
 		return skippedAmong(deltas), err
+	})
+}
+
+// Renamed returns the new names of files and directories that from has left out, and
+// to holds. No snapshot has them under their old names, so to remove them would lose
+// them. It compares stamps on disk, so the caller must just have taken to.
+func (s *Store) Renamed(ctx context.Context, root, from, to string) ([]string, error) {
+	return view(ctx, s, root, func(_ *workspace, r *reader) (renamed []string, err error) {
+		deltas, err := r.deltas(ctx, from, to, nil)
+		gone := map[key]bool{}
+		candidates := map[string]bool{}
+		for _, d := range deltas {
+			if d.from.kind == skipped {
+				gone[d.from.key] = true
+			} else if d.to.kind != absent && d.to.kind != skipped {
+				for _, path := range append(parents(d.file), d.file) {
+					candidates[path] = true
+				}
+			}
+		}
+		if len(gone) == 0 {
+			return nil, err
+		}
+		var st unix.Stat_t
+		for _, path := range slices.Sorted(maps.Keys(candidates)) {
+			if err := ctx.Err(); err != nil {
+				return nil, err
+			}
+			onDisk := filepath.Join(root, path)
+			if unix.Lstat(onDisk, &st) == nil && gone[new(scan).leftOut(Ignored, unix.AT_FDCWD, onDisk, &st).key] {
+				renamed = append(renamed, path)
+			}
+		}
+		return renamed, nil
 	})
 }
 

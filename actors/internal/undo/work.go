@@ -30,6 +30,8 @@ type Work struct {
 
 	runs       map[string][]run
 	unrestored map[string]string // the reasons, by name
+	renamed    []string          // as in [session.Span]
+	kept       map[string]bool   // the files that a revert would destroy the only copy of
 }
 
 // A run is a series of changes to one file, with nobody else's in between.
@@ -43,15 +45,20 @@ type call struct {
 	session.Span
 }
 
-// Changes returns one change for each file, sorted. A file that someone else has
+// AllChanges returns one change for each file, sorted. A file that someone else has
 // changed between two of the calls has one for each side of that.
-func (w *Work) Changes() (changes []session.FileChange) {
+func (w *Work) AllChanges() (changes []session.FileChange) {
 	for _, file := range slices.Sorted(maps.Keys(w.runs)) {
 		for _, r := range w.runs[file] {
 			changes = append(changes, r.FileChange)
 		}
 	}
 	return changes
+}
+
+// Changes returns those of [Work.AllChanges] that a revert is to put back.
+func (w *Work) Changes() []session.FileChange {
+	return slices.DeleteFunc(w.AllChanges(), func(c session.FileChange) bool { return w.kept[c.File] })
 }
 
 // Interleaved returns the files that someone else has changed between two of the calls.
@@ -79,6 +86,7 @@ func (w *Work) Leave(name, reason string) { w.unrestored[name] = reason }
 const (
 	noSnapshot    = "no snapshot was taken"
 	otherCheckout = "it was changed in another checkout, or before a fork or an import"
+	onlyCopy      = "it was renamed from an ignored path, and no other copy is left"
 )
 
 // anyCommand names the changes of commands whose files are not known.
@@ -92,7 +100,7 @@ var skipReasons = map[snapshot.Reason]string{
 
 // Work takes the steps of a session and of its subagents, each session's in order.
 func (c Checkout) Work(ctx context.Context, steps []Step, neighbours Neighbours) (*Work, error) {
-	w := &Work{runs: map[string][]run{}, unrestored: map[string]string{}}
+	w := &Work{runs: map[string][]run{}, unrestored: map[string]string{}, kept: map[string]bool{}}
 	team := map[string]bool{}
 	var calls []call
 	old := &formatOne{Checkout: c, neighbours: neighbours}
@@ -112,7 +120,30 @@ func (c Checkout) Work(ctx context.Context, steps []Step, neighbours Neighbours)
 			return nil, err
 		}
 	}
-	return w, nil
+	return w, c.keepRenamed(ctx, w)
+}
+
+// keepRenamed spares the files that have come from a path which no snapshot holds,
+// unless a later call has taken them away again.
+func (c Checkout) keepRenamed(ctx context.Context, w *Work) error {
+	if len(w.renamed) == 0 {
+		return nil
+	}
+	for _, change := range w.AllChanges() {
+		at := slices.IndexFunc(w.renamed, func(path string) bool { return within(path, change.File) })
+		if at < 0 {
+			continue
+		}
+		differing, err := c.Snapshots.ChangedAmong(ctx, c.Root, change.From, change.To, []string{change.File})
+		if err != nil {
+			return err
+		}
+		if len(differing) > 0 {
+			w.kept[change.File] = true
+			w.Leave(w.renamed[at], onlyCopy)
+		}
+	}
+	return nil
 }
 
 // spansOf returns a step's spans in this checkout. Of a step that has none here, it
@@ -160,6 +191,7 @@ func (c Checkout) add(ctx context.Context, w *Work, call call, team map[string]b
 			return err
 		}
 		w.Unclear = append(w.Unclear, doubtful...)
+		w.renamed = append(w.renamed, call.Renamed...)
 		return c.addChanges(ctx, w, call.Span, own)
 	}
 	return nil
