@@ -2,7 +2,9 @@ package actors
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
+	"errors"
 	"flag"
 	"fmt"
 	"io/fs"
@@ -78,6 +80,9 @@ func TestEveryFormatOpensAndGoesOn(t *testing.T) {
 			chat{w, "ses_compacted"}.turn("go on")
 			w.wantContext("done", "kept", "done", "go on")
 			contains(t, w.lastRequest().Messages[0].Text, "Be brief.")
+			if filepath.Base(fixture) != "format-1" {
+				w.checkFixtureInputs()
+			}
 		})
 	}
 }
@@ -143,6 +148,7 @@ func makeFixture(t *testing.T, dir string) {
 	}, g.install, askForEffects, func(w *world) { w.dir = fixtureWorkspace })
 	w.fillFixtureWithHistory()
 	w.fillFixtureWithLimits()
+	w.fillFixtureWithInputs()
 	w.fillFixture(g)
 
 	var stored []string
@@ -171,9 +177,9 @@ func makeFixture(t *testing.T, dir string) {
 	must(t, os.RemoveAll(dir))
 	must(t, errOf(vfs.Clone(w.disk, vfs.Default, w.options.DataDir, dir+"/data")))
 	must(t, os.WriteFile(dir+"/golden.jsonl", []byte(golden), 0o666))
-	// Locks are made again, and a log whose content was flushed is not needed.
+	// Locks are made again.
 	must(t, filepath.WalkDir(dir, func(path string, d fs.DirEntry, err error) error {
-		if err == nil && (strings.EqualFold(d.Name(), "lock") || filepath.Ext(path) == ".log") {
+		if err == nil && strings.EqualFold(d.Name(), "lock") {
 			return os.Remove(path)
 		}
 		return err
@@ -224,6 +230,29 @@ func (w *world) fillFixtureWithLimits() {
 	c.limit(session.Budget{Steps: 4}).wait().prompt("over again").paused()
 	must(t, w.SetDayBudget(w.ctx, nil))
 	w.restart(func(w *world) { w.options.Config, w.options.Plugins = "", nil })
+}
+
+var (
+	fixtureCommand    = Prompt{ID: "msg_command", Command: "do"}
+	fixtureAttachment = strings.Repeat("large", 10_000)
+)
+
+// fillFixtureWithInputs adds a plugin's command, and an attachment that is stored apart.
+func (w *world) fillFixtureWithInputs() {
+	w.restart(withCommand(func(context.Context, plugin.Input) error { return nil }))
+	c := w.create(NewSession{ID: "ses_inputs", Title: "Inputs"})
+	must(w.t, errOf(c.send(fixtureCommand)))
+	must(w.t, errOf(c.send(Prompt{Text: "look", Files: []session.File{{URI: "data:," + fixtureAttachment, Name: "large.txt"}}})))
+	c.wait()
+	w.restart(func(w *world) { w.options.Plugins = nil })
+}
+
+func (w *world) checkFixtureInputs() {
+	w.restart(withCommand(func(context.Context, plugin.Input) error { return errors.New("the command ran again") }))
+	c := chat{w, "ses_inputs"}
+	must(w.t, errOf(c.send(fixtureCommand)))
+	c.turn("go on")
+	contains(w.t, string(w.lastRequest().Body), fixtureAttachment)
 }
 
 // fillFixture ends with a passive host.
