@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"slices"
 
@@ -16,13 +15,6 @@ import (
 	"github.com/troupe/troupe/internal/splice"
 	"github.com/troupe/troupe/internal/workspace"
 )
-
-// OpenBlob returns the content of a large attachment, or the rest of a long prompt.
-// Once its session is deleted, the reader gives [session.ErrNotFound].
-func (h *Host) OpenBlob(b session.Blob) io.Reader { return h.store.OpenBlob(b) }
-
-// LoadBlobs returns in with its whole text in Text, and each file's content in Data.
-func (h *Host) LoadBlobs(in session.Input) (session.Input, error) { return h.store.LoadBlobs(in) }
 
 // InFlight is for Troupe's own server, which alone can name its argument.
 func (h *Host) InFlight(seam.Key) *inflight.Budget { return h.bytesInFlight }
@@ -74,21 +66,39 @@ func (p *preparation) loadFiles(ctx context.Context) (*inflight.Claim, error) {
 	return claim, err
 }
 
-// loadEvent returns e with its blobs' content, unless its session has gone since.
+// loadEvent returns e with its blobs' content.
 func (h *Host) loadEvent(e session.Event) (session.Event, error) {
 	var err error
 	switch d := e.Data.(type) {
 	case session.Admitted:
-		d.Input, err = h.LoadBlobs(d.Input)
+		d.Input, err = h.store.LoadBlobs(d.Input)
 		e.Data = d
 	case session.Copied:
-		d.Message.Input, err = h.LoadBlobs(d.Message.Input)
+		d.Message.Input, err = h.store.LoadBlobs(d.Message.Input)
 		e.Data = d
 	}
-	if errors.Is(err, session.ErrNotFound) {
-		return e, nil
-	}
 	return e, err
+}
+
+// loadEvents returns the events with their blobs' content, up to the first that fails.
+func (h *Host) loadEvents(events []session.Event) ([]session.Event, error) {
+	loaded := make([]session.Event, 0, len(events))
+	for _, e := range events {
+		e, err := h.loadEvent(e)
+		if err != nil {
+			return loaded, err
+		}
+		loaded = append(loaded, e)
+	}
+	return loaded, nil
+}
+
+// loadItem completes the result of a method of [Streaming].
+func (h *Host) loadItem(item session.Item, err error) (session.Item, error) {
+	if err == nil {
+		item.Input, err = h.store.LoadBlobs(item.Input)
+	}
+	return item, err
 }
 
 // loadedContext is a model's context with its blobs in memory, as hooks see it.
@@ -127,12 +137,12 @@ func (h *Host) loadContext(ctx context.Context, messages []session.Message) (*lo
 
 func (c *loadedContext) load(h *Host, in *session.Input) (err error) {
 	if short := in.Text; splice.Holds([]byte(short)) {
-		if in.Text, err = splice.Parse([]byte(short)).Plain(h.OpenBlob); err != nil {
+		if in.Text, err = splice.Parse([]byte(short)).Plain(h.store.OpenBlob); err != nil {
 			return err
 		}
 		c.texts[in.Text] = short
 	}
-	*in, err = h.LoadBlobs(*in)
+	*in, err = h.store.LoadBlobs(*in)
 	return err
 }
 
@@ -164,6 +174,6 @@ func (h *Host) clippedText(ctx context.Context, text string, limit int) (string,
 		return "", err
 	}
 	defer claim.Release()
-	text, err = document.Plain(h.OpenBlob)
+	text, err = document.Plain(h.store.OpenBlob)
 	return clip(text, limit), err
 }

@@ -26,13 +26,6 @@ var (
 	largeGIF  = append([]byte("GIF89a"), bytes.Repeat([]byte{0, 1, 0xfe}, 100_000)...)
 )
 
-func (w *world) loaded(in session.Input) session.Input {
-	w.t.Helper()
-	in, err := w.LoadBlobs(in)
-	must(w.t, err)
-	return in
-}
-
 func (w *world) largePrompt() Prompt {
 	path := filepath.Join(w.dir, "notes.txt")
 	must(w.t, os.WriteFile(path, []byte(longNotes), 0o600))
@@ -55,7 +48,8 @@ func TestALargePromptIsStoredBesideItsEventAndSentWhole(t *testing.T) {
 	must(t, errOf(c.send(w.largePrompt())))
 	c.wait()
 	w.wantLargePromptSent()
-	for _, e := range c.log() {
+	for e, err := range w.streaming().Log(w.ctx, c.id, LogQuery{}) {
+		must(t, err)
 		text, err := json.Marshal(e.Data)
 		must(t, err)
 		equal(t, len(text) < 256<<10, true)
@@ -67,6 +61,63 @@ func TestALargePromptIsStoredBesideItsEventAndSentWhole(t *testing.T) {
 	fork.turn("again")
 	w.wantLargePromptSent()
 	equal(t, w.bytesInFlight.Held(), 0)
+}
+
+func TestAnEmbeddingProgramSeesALargePromptWhole(t *testing.T) {
+	w := start(t, nil)
+	c := w.chat()
+	wantWhole := func(from string, in session.Input) {
+		t.Helper()
+		if in.Text != longText || string(in.Files[0].Data) != longNotes || !bytes.Equal(in.Files[1].Data, largeGIF) {
+			t.Errorf("%s gives only a part of the prompt", from)
+		}
+	}
+	watched, subscription := c.watch(), w.Subscribe(c.id)
+	defer subscription.Close()
+	prompt := w.largePrompt()
+	prompt.AdmitOnly = true
+	item, err := c.send(prompt)
+	must(t, err)
+	wantWhole("Prompt", item.Input)
+	inbox, err := w.Inbox(w.ctx, c.id)
+	must(t, err)
+	wantWhole("Inbox", inbox[0].Input)
+	item, err = w.Item(w.ctx, c.id, item.ID)
+	must(t, err)
+	wantWhole("Item", item.Input)
+
+	c.resume().wait()
+	message, err := w.Message(w.ctx, c.id, item.ID)
+	must(t, err)
+	wantWhole("Message", message.Input)
+	wantWhole("Messages", c.messages()[0].Input)
+	wantWhole("Watch", only[session.Admitted](watched.all())[0].Input)
+	wantWhole("Log", only[session.Admitted](c.log())[0].Input)
+	wantWhole("a fork's Log", only[session.Copied](c.fork("").log())[0].Message.Input)
+
+	must(t, w.Delete(w.ctx, c.id))
+	var admitted []session.Admitted
+	for len(admitted) == 0 {
+		e, err := subscription.Next(w.ctx)
+		must(t, err)
+		admitted = only[session.Admitted]([]session.Event{e})
+	}
+	wantWhole("Subscribe, after a deletion,", admitted[0].Input)
+}
+
+func TestATranscriptIsReadAFewMessagesAtATime(t *testing.T) {
+	w := start(t, nil)
+	text := strings.Repeat("x", readAheadBytes)
+	c := w.chat().turn(text).turn(text)
+	_, messages, err := w.streaming().Transcript(w.ctx, c.id)
+	must(t, err)
+	var last error
+	for m, err := range messages {
+		if last = err; m.Kind == session.UserMessage {
+			must(t, w.Delete(w.ctx, c.id))
+		}
+	}
+	wantErr(t, last, session.ErrNotFound)
 }
 
 func TestPluginsSeeALargePromptWhole(t *testing.T) {
@@ -137,7 +188,7 @@ func TestAnImportInPartsIsWholeOrNothing(t *testing.T) {
 	must(t, c.importing(messages))
 	got := c.messages()
 	equal(t, len(got), len(messages))
-	equal(t, w.loaded(got[6].Input).Text == messages[6].Input.Text, true)
+	equal(t, got[6].Input.Text == messages[6].Input.Text, true)
 }
 
 func TestAPromptsLabelsAreBounded(t *testing.T) {

@@ -58,7 +58,7 @@ func (h *Host) stopChildren(ctx context.Context, children []string, all bool) (s
 	var wg sync.WaitGroup
 	for _, child := range children {
 		wg.Go(func() {
-			defer h.Watch(child, func(events []session.Event) {
+			defer h.streaming().Watch(child, func(events []session.Event) {
 				for _, e := range events {
 					if cancelled, ok := e.Data.(session.Cancelled); ok {
 						mu.Lock()

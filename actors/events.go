@@ -7,6 +7,8 @@ import (
 	"iter"
 	"sync"
 
+	"go.uber.org/zap"
+
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/await"
 	"github.com/troupe/troupe/internal/seam"
@@ -24,6 +26,18 @@ const (
 // session's actor, so it must be quick, must not call the host, and may run for
 // several sessions at once. Other programs want [Host.Subscribe].
 func (h *Host) Watch(id string, f func([]session.Event)) (stop func()) {
+	return h.streaming().Watch(id, func(events []session.Event) {
+		loaded, err := h.loadEvents(events)
+		if err != nil {
+			h.log.Error("a watcher gets a prompt without its large parts", zap.Error(err))
+			loaded = events
+		}
+		f(loaded)
+	})
+}
+
+// Watch is [Host.Watch], but leaves blobs unread.
+func (h Streaming) Watch(id string, f func([]session.Event)) (stop func()) {
 	return h.hub.listen(id, func(events []session.Event, _ bool) { f(events) })
 }
 
@@ -45,9 +59,20 @@ type Subscription struct {
 // Subscribe returns the events of a session, or of all sessions if id is empty,
 // from now on. Close it when done.
 func (h *Host) Subscribe(id string) *Subscription {
+	// Blobs are read at once, since their session may be gone by the time of Next.
+	return h.subscribe(id, h.loadEvents)
+}
+
+// Subscribe is [Host.Subscribe], but leaves blobs unread.
+func (h Streaming) Subscribe(id string) *Subscription {
+	return h.subscribe(id, func(events []session.Event) ([]session.Event, error) { return events, nil })
+}
+
+func (h *Host) subscribe(id string, load func([]session.Event) ([]session.Event, error)) *Subscription {
 	s := &Subscription{host: h, ready: await.NewFlag()}
 	stopGaps := h.hub.listenForGaps(id, s.missed)
-	stopEvents := h.Watch(id, func(events []session.Event) {
+	stopEvents := h.streaming().Watch(id, func(events []session.Event) {
+		events, err := load(events)
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		switch {
@@ -55,7 +80,7 @@ func (h *Host) Subscribe(id string) *Subscription {
 		case len(s.events)+len(events) > maxSubscriptionBacklog:
 			s.err = fmt.Errorf("%w: the subscriber is %d events behind", session.ErrLimit, len(s.events))
 		default:
-			s.events = append(s.events, events...)
+			s.events, s.err = append(s.events, events...), err
 		}
 		s.ready.Raise()
 	})
@@ -125,6 +150,20 @@ type LogQuery struct {
 // error is the last value.
 func (h *Host) Log(ctx context.Context, id string, q LogQuery) iter.Seq2[session.Event, error] {
 	return func(yield func(session.Event, error) bool) {
+		for e, err := range h.streaming().Log(ctx, id, q) {
+			if err == nil {
+				e, err = h.loadEvent(e)
+			}
+			if !yield(e, err) || err != nil {
+				return
+			}
+		}
+	}
+}
+
+// Log is [Host.Log], but leaves blobs unread.
+func (h Streaming) Log(ctx context.Context, id string, q LogQuery) iter.Seq2[session.Event, error] {
+	return func(yield func(session.Event, error) bool) {
 		if err := h.readLog(ctx, id, q, func(e session.Event) bool { return yield(e, nil) }); err != nil {
 			yield(session.Event{}, err)
 		}
@@ -134,7 +173,7 @@ func (h *Host) Log(ctx context.Context, id string, q LogQuery) iter.Seq2[session
 func (h *Host) readLog(ctx context.Context, id string, q LogQuery, yield func(session.Event) bool) error {
 	grown, deleted := await.NewFlag(), make(chan session.Event, 1)
 	defer h.hub.listenForGaps(id, grown.Raise)()
-	defer h.Watch(id, func(events []session.Event) {
+	defer h.streaming().Watch(id, func(events []session.Event) {
 		switch last := events[len(events)-1]; last.Data.(type) {
 		case session.Delta:
 			return

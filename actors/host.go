@@ -135,7 +135,7 @@ func Open(o Options) (*Host, error) {
 	}
 	h.store, h.approvals, h.days = store.New(journal), store.NewApprovals(journal), store.NewDays(journal)
 	h.models, h.pools = model.NewClient(), h.newPools()
-	h.models.Blobs, h.bytesInFlight = h.OpenBlob, inflight.New(cfg.Limits.InFlightBytes)
+	h.models.Blobs, h.bytesInFlight = h.store.OpenBlob, inflight.New(cfg.Limits.InFlightBytes)
 	h.processes = process.NewManager(process.Options{Secrets: h.tools.secrets, Grace: cfg.Lifecycle.Grace, Logger: h.log})
 	if h.reap = o.seams.reap; h.reap == nil {
 		h.reap = h.reapTrees

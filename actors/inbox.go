@@ -5,11 +5,27 @@ import (
 	"context"
 
 	"github.com/troupe/troupe/actors/internal/lifecycle"
+	"github.com/troupe/troupe/actors/internal/store"
 	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/inflight"
 )
 
 // Inbox returns a session's undelivered inputs, in the order of their admission.
 func (h *Host) Inbox(ctx context.Context, id string) ([]session.Item, error) {
+	items, err := h.streaming().Inbox(ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	for i, item := range items {
+		if items[i].Input, err = h.store.LoadBlobs(item.Input); err != nil {
+			return nil, err
+		}
+	}
+	return items, nil
+}
+
+// Inbox is [Host.Inbox], but leaves blobs unread.
+func (h Streaming) Inbox(ctx context.Context, id string) ([]session.Item, error) {
 	v, err := h.view(ctx, id)
 	if err != nil {
 		return nil, err
@@ -19,12 +35,20 @@ func (h *Host) Inbox(ctx context.Context, id string) ([]session.Item, error) {
 		if items[i], err = h.readItem(v.state, pending.ID); err != nil {
 			return nil, err
 		}
+		if err := inflight.Grow(ctx, store.InputBytes(items[i].Input)); err != nil {
+			return nil, err
+		}
 	}
 	return items, nil
 }
 
 // Item returns an input that was admitted, whatever has become of it.
 func (h *Host) Item(ctx context.Context, id, item string) (session.Item, error) {
+	return h.loadItem(h.streaming().Item(ctx, id, item))
+}
+
+// Item is [Host.Item], but leaves blobs unread.
+func (h Streaming) Item(ctx context.Context, id, item string) (session.Item, error) {
 	v, err := h.view(ctx, id)
 	if err != nil {
 		return session.Item{}, err

@@ -4,15 +4,20 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"iter"
 	"slices"
 
+	"github.com/troupe/troupe/actors/internal/lifecycle"
 	"github.com/troupe/troupe/actors/internal/store"
 	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/inflight"
 )
 
 const (
 	defaultPage = 50
 	maxPage     = 1000
+	// readAheadBytes is about how much of a whole transcript is read at a time.
+	readAheadBytes = 256 << 10
 )
 
 // MessageQuery selects a page of a transcript.
@@ -30,6 +35,20 @@ type MessageQuery struct {
 // Messages returns a page of a session's transcript, with the text so far of a
 // step that is streaming.
 func (h *Host) Messages(ctx context.Context, id string, q MessageQuery) ([]session.Message, error) {
+	messages, err := h.streaming().Messages(ctx, id, q)
+	if err != nil {
+		return nil, err
+	}
+	for i, m := range messages {
+		if messages[i].Input, err = h.store.LoadBlobs(m.Input); err != nil {
+			return nil, err
+		}
+	}
+	return messages, nil
+}
+
+// Messages is [Host.Messages], but leaves blobs unread.
+func (h Streaming) Messages(ctx context.Context, id string, q MessageQuery) ([]session.Message, error) {
 	limit, err := pageLimit(q.Limit)
 	if err != nil {
 		return nil, err
@@ -39,6 +58,7 @@ func (h *Host) Messages(ctx context.Context, id string, q MessageQuery) ([]sessi
 		return nil, err
 	}
 	page := store.Page{Before: v.state.Next, Newest: !q.OldestFirst, Limit: limit, Kind: q.Kind}
+	page.Grow = func(bytes int) error { return inflight.Grow(ctx, bytes) }
 	if q.After != "" {
 		anchor, err := h.messageSeq(id, q.After)
 		if err != nil {
@@ -59,6 +79,15 @@ func (h *Host) Messages(ctx context.Context, id string, q MessageQuery) ([]sessi
 
 // Message returns one message of a session.
 func (h *Host) Message(ctx context.Context, id, message string) (session.Message, error) {
+	m, err := h.streaming().Message(ctx, id, message)
+	if err == nil {
+		m.Input, err = h.store.LoadBlobs(m.Input)
+	}
+	return m, err
+}
+
+// Message is [Host.Message], but leaves blobs unread.
+func (h Streaming) Message(ctx context.Context, id, message string) (session.Message, error) {
 	v, err := h.view(ctx, id)
 	if err != nil {
 		return session.Message{}, err
@@ -92,6 +121,37 @@ func (h *Host) readMessages(v view, page store.Page) ([]session.Message, error) 
 		}
 	}
 	return messages, err
+}
+
+// finishedMessages yields those that begin before the event end, as they stand in
+// state. It holds nothing of the journal while its caller has a message.
+func (h *Host) finishedMessages(ctx context.Context, state *lifecycle.State, end uint64) iter.Seq2[session.Message, error] {
+	return func(yield func(session.Message, error) bool) {
+		for from := uint64(0); from < end; {
+			var batch []session.Message
+			size := 0
+			err := h.store.Transcript(state, from, func(m session.Message) bool {
+				if m.Seq < end && !m.Open() {
+					batch = append(batch, m)
+					size += store.MessageBytes(m)
+				}
+				return m.Seq < end && size < readAheadBytes
+			})
+			if err = cmp.Or(err, ctx.Err()); err != nil {
+				yield(session.Message{}, err)
+				return
+			}
+			for _, m := range batch {
+				from = m.Seq + 1
+				if !yield(m, nil) {
+					return
+				}
+			}
+			if size < readAheadBytes {
+				return
+			}
+		}
+	}
 }
 
 func pageLimit(limit int) (int, error) {

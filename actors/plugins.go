@@ -57,21 +57,20 @@ func (p *pluginHost) Prompt(ctx context.Context, in plugin.Input) (session.Item,
 	if in.Synthetic {
 		prompt.Kind = session.SyntheticItem
 	}
-	item, err := p.host.Prompt(ctx, in.SessionID, prompt)
-	if err == nil {
-		item.Input, err = p.host.LoadBlobs(item.Input)
-	}
-	return item, err
+	return p.host.Prompt(ctx, in.SessionID, prompt)
 }
 
 func (p *pluginHost) Events(ctx context.Context) iter.Seq2[session.Event, error] {
-	s := p.host.Subscribe(everySession)
+	s := p.host.streaming().Subscribe(everySession)
 	context.AfterFunc(ctx, s.Close)
 	return func(yield func(session.Event, error) bool) {
 		for {
 			e, err := s.Next(ctx)
 			if err == nil {
 				e, err = p.host.loadEvent(e)
+			}
+			if errors.Is(err, session.ErrNotFound) {
+				err = nil // The session has gone with its blobs, and a later event says so.
 			}
 			if ctx.Err() != nil || !yield(e, err) || err != nil {
 				return

@@ -58,7 +58,12 @@ type Prompt struct {
 // Prompt admits an input, and returns once that is on disk. It does not wait for
 // the turn; [Host.Wait] does. An overloaded host makes it wait its turn, and beyond
 // a bound refuses it with [session.ErrLimit].
-func (h *Host) Prompt(ctx context.Context, id string, p Prompt) (_ session.Item, err error) {
+func (h *Host) Prompt(ctx context.Context, id string, p Prompt) (session.Item, error) {
+	return h.loadItem(h.streaming().Prompt(ctx, id, p))
+}
+
+// Prompt is [Host.Prompt], but leaves blobs unread.
+func (h Streaming) Prompt(ctx context.Context, id string, p Prompt) (_ session.Item, err error) {
 	defer func(start time.Time) { h.monitor.prompted(start, err) }(time.Now())
 	if h.node != nil {
 		p.gated = true

@@ -30,7 +30,7 @@ func (h *Host) StageRevert(ctx context.Context, id, message string, files bool) 
 	if err != nil {
 		return session.Revert{}, err
 	}
-	m, err := h.Message(ctx, id, message)
+	m, err := h.streaming().Message(ctx, id, message)
 	if err != nil {
 		return session.Revert{}, err
 	}

@@ -11,7 +11,7 @@ import (
 	"github.com/troupe/troupe/internal/ids"
 )
 
-// maxForkMessages bounds a fork, which lists its messages in memory.
+// maxForkMessages bounds a fork, which keeps its messages' ids in memory.
 const maxForkMessages = 200_000
 
 // Fork makes a new session with a copy of the messages before the given one, or
@@ -21,43 +21,43 @@ func (h *Host) Fork(ctx context.Context, id, before string) (session.Info, error
 	if err != nil {
 		return session.Info{}, err
 	}
+	end := v.state.Next
 	if before != "" {
-		if _, err := h.Message(ctx, id, before); err != nil {
+		m, err := h.streaming().Message(ctx, id, before)
+		if err != nil {
 			return session.Info{}, err
 		}
+		end = min(end, m.Seq)
+	}
+	if staged := v.state.Staged; staged != nil {
+		end = min(end, staged.Seq) // The rest is undone, and so are its changes to the files.
 	}
 	if err := h.beforeFork(ctx, &v.state.Info); err != nil {
 		return session.Info{}, err
 	}
-	var messages []session.Message
-	err = h.store.Transcript(v.state, 0, func(m session.Message) bool {
-		if staged := v.state.Staged; staged != nil && m.Seq >= staged.Seq {
-			return false // These are undone, and so are their changes to the files.
+	messages := h.finishedMessages(ctx, v.state, end)
+	last, count := "", 0
+	for m, err := range messages {
+		if err != nil {
+			return session.Info{}, err
 		}
-		if m.ID != before && !m.Open() {
-			messages = append(messages, m)
+		last, count = m.ID, count+1
+		if count > maxForkMessages {
+			return session.Info{}, fmt.Errorf("%w: the transcript has more than %d messages", session.ErrInvalid, maxForkMessages)
 		}
-		return m.ID != before && len(messages) <= maxForkMessages
-	})
-	if err != nil {
-		return session.Info{}, err
 	}
-	if len(messages) == 0 && before == "" {
+	if count == 0 && before == "" {
 		return session.Info{}, fmt.Errorf("%w: session %s has no message to fork", session.ErrInvalid, id)
-	}
-	if len(messages) > maxForkMessages {
-		return session.Info{}, fmt.Errorf("%w: the transcript has more than %d messages", session.ErrInvalid, maxForkMessages)
 	}
 	setup := v.state.Info.Setup
 	setup.Parent, setup.Depth, setup.Fork = "", 0, &session.Fork{Session: id, Message: before, Before: true}
 	if before == "" {
-		setup.Fork = &session.Fork{Session: id, Message: messages[len(messages)-1].ID}
+		setup.Fork = &session.Fork{Session: id, Message: last}
 	}
 	if setup.Title != "" && len(setup.Title) < maxTitleBytes/2 {
 		setup.Title += " (fork)"
 	}
-	rename(messages)
-	return h.seed(ctx, seedOp{ID: ids.NewSession(), Setup: setup, Instructions: v.state.Instructions}, eachMessage(messages))
+	return h.seed(ctx, seedOp{ID: ids.NewSession(), Setup: setup, Instructions: v.state.Instructions}, renameEach(messages))
 }
 
 func eachMessage(messages []session.Message) iter.Seq2[session.Message, error] {
@@ -70,14 +70,19 @@ func eachMessage(messages []session.Message) iter.Seq2[session.Message, error] {
 	}
 }
 
-// rename gives copies ids of their own, since other hosts want them unique.
-func rename(messages []session.Message) {
-	prefix := ids.New("msg_")
-	renamed := make(map[string]string, len(messages))
-	for i := range messages {
-		m := &messages[i]
-		renamed[m.ID] = fmt.Sprintf("%s_%d", prefix, i)
-		m.ID, m.Keep = renamed[m.ID], renamed[m.Keep]
+// renameEach gives copies ids of their own, since other hosts want them unique.
+func renameEach(messages iter.Seq2[session.Message, error]) iter.Seq2[session.Message, error] {
+	return func(yield func(session.Message, error) bool) {
+		prefix, position := ids.New("msg_"), 0
+		renamed := map[string]string{}
+		for m, err := range messages {
+			renamed[m.ID] = fmt.Sprintf("%s_%d", prefix, position)
+			position++
+			m.ID, m.Keep = renamed[m.ID], renamed[m.Keep]
+			if !yield(m, err) {
+				return
+			}
+		}
 	}
 }
 

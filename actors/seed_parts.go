@@ -104,7 +104,7 @@ func (s *seeder) send(ctx context.Context, more bool) (info session.Info, err er
 	}
 	defer claim.Release()
 	for i, m := range part.Messages {
-		if part.Messages[i].Input, err = h.LoadBlobs(m.Input); err != nil {
+		if part.Messages[i].Input, err = h.store.LoadBlobs(m.Input); err != nil {
 			return info, err
 		}
 	}

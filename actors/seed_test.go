@@ -127,6 +127,6 @@ func TestALargeImport(t *testing.T) {
 	messages[10].Input.Text = strings.Repeat("x", 2*persistence.MaxCommitBytes)
 	must(t, c.importing(messages))
 	w.crash()
-	equal(t, w.loaded(c.fork("").messages()[10].Input).Text == messages[10].Input.Text, true)
+	equal(t, c.fork("").messages()[10].Input.Text == messages[10].Input.Text, true)
 	must(t, errOf(w.Message(w.ctx, c.id, "msg_4999")))
 }

@@ -1,8 +1,8 @@
 package session
 
 // Blob names content that is stored once, beside a session's events: a large
-// attachment, or the end of a very long prompt. The host's OpenBlob reads it, for as
-// long as the session exists.
+// attachment, or the end of a very long prompt. A program that embeds the host gets
+// the content in its place, and needs none.
 type Blob struct {
 	Session string `json:"session"`
 	// Digest is the content's SHA-256, in hex.

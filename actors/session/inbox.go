@@ -5,7 +5,8 @@ import "encoding/json"
 // Input is what a user, or a program, says to a session.
 type Input struct {
 	Text string `json:"text"`
-	// MoreText is the rest of a prompt that is longer than 1 MiB. The host sets it.
+	// MoreText is the rest of a prompt that is longer than 1 MiB, as it is stored.
+	// The host's methods return the whole in Text.
 	MoreText *Blob `json:"moreText,omitempty"`
 
 	Files  []File      `json:"files,omitempty"`
@@ -47,8 +48,8 @@ const (
 )
 
 // File is an attachment. The sender gives a file: or data: URI, and the host
-// fills in MIME and the content before it admits the prompt: Data for up to 16 KiB,
-// and Blob for more. A data: URI is not kept.
+// fills in MIME and Data before it admits the prompt. A data: URI is not kept.
+// Blob stands for more than 16 KiB of Data, only where the file is stored.
 type File struct {
 	URI         string   `json:"uri,omitempty"`
 	Name        string   `json:"name,omitempty"`

@@ -89,6 +89,35 @@ func TestAStalledReaderMakesWay(t *testing.T) {
 	r.awaitHeld(func(bytes int64) bool { return bytes == 0 })
 }
 
+func TestOnlyOneLargeReplyIsPutTogetherAtATime(t *testing.T) {
+	r := newRig(t, "")
+	id := r.create("{}")
+	text := strings.Repeat("x", inflight.SmallBytes/2)
+	for range 3 {
+		r.call(200, "POST /api/session/"+id+"/prompt", `{"resume": false, "text": "`+text+`"}`)
+	}
+	long := r.create("{}")
+	for range 3 {
+		r.turn(long, text)
+	}
+	ctx, other := r.server.inFlight.Draft(t.Context())
+	must(t, inflight.Grow(ctx, inflight.SmallBytes+1))
+	paths := []string{id + "/inbox", long + "/message"}
+	var waiting []net.Conn
+	for _, path := range paths {
+		waiting = append(waiting, r.dial("GET /api/session/"+path))
+	}
+	r.call(200, "GET /api/session/"+long+"/message?limit=1", "")
+	r.export(long, "")
+	for i, conn := range waiting {
+		equal(t, paths[i], r.statusOf(conn), 429)
+	}
+	other.Done()
+	for _, path := range paths {
+		r.call(200, "GET /api/session/"+path, "")
+	}
+}
+
 func TestEveryRouteShowsALargePromptWhole(t *testing.T) {
 	r := newRig(t, "")
 	id := r.create("{}")

@@ -2,6 +2,7 @@ package api
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"errors"
 	"io"
@@ -28,42 +29,61 @@ func (s *Server) reply(w http.ResponseWriter, status int, v any) error {
 
 // replyToRead is reply for a request that has changed nothing, and so may still be
 // refused for want of room.
-func (s *Server) replyToRead(w http.ResponseWriter, r *http.Request, v any) error {
+func (s *Server) replyToRead(w http.ResponseWriter, r *http.Request, read func(context.Context) (any, error)) error {
+	ctx, draft := s.inFlight.Draft(r.Context())
+	defer draft.Done()
+	v, err := read(ctx)
+	if err != nil {
+		return err
+	}
 	text, err := json.Marshal(v)
 	if err != nil {
 		return err
 	}
-	claim, err := s.inFlight.Claim(r.Context(), inflight.Loaded, int64(len(text)))
+	claim, err := s.inFlight.Claim(ctx, inflight.Loaded, int64(len(text)))
 	if err != nil {
 		return err
 	}
 	defer claim.Release()
+	draft.Done()
 	return s.send(w, http.StatusOK, text, claim)
 }
 
 // send streams JSON with the blobs that it names. It fails only if nothing was sent.
-func (s *Server) send(w http.ResponseWriter, status int, text []byte, claim *inflight.Claim) (err error) {
-	var body io.Reader = bytes.NewReader(text)
-	size := int64(len(text))
-	if splice.Holds(text) {
-		document := splice.Parse(text)
-		if size, err = document.Size(s.host.OpenBlob); err != nil {
-			return err
-		}
-		body = document.Reader(s.host.OpenBlob)
+func (s *Server) send(w http.ResponseWriter, status int, text []byte, claim *inflight.Claim) error {
+	size, err := s.sizeWithBlobs(text)
+	if err != nil {
+		return err
 	}
+	beginJSON(w, status, size)
+	_ = s.writeWithBlobs(w, text, claim) // The client finds the reply shorter than its header says.
+	return nil
+}
+
+func beginJSON(w http.ResponseWriter, status int, size int64) {
 	w.Header().Set("Content-Type", "application/json")
 	w.Header().Set("Content-Length", strconv.FormatInt(size, 10))
 	w.WriteHeader(status)
+}
 
+func (s *Server) sizeWithBlobs(text []byte) (int64, error) {
+	return splice.Parse(text).Size(s.host.OpenBlob)
+}
+
+// writeWithBlobs writes a part of a reply, and logs a blob that it cannot read.
+func (s *Server) writeWithBlobs(w http.ResponseWriter, text []byte, claim *inflight.Claim) error {
+	var body io.Reader = bytes.NewReader(text)
+	if splice.Holds(text) {
+		body = splice.Parse(text).Reader(s.host.OpenBlob)
+	}
 	out := &replyWriter{paced: pacedWriter{w, s.patience.write}}
 	out.transfer = claim.Watch(func() { _ = http.NewResponseController(w).SetWriteDeadline(time.Now()) })
 	defer out.transfer.Stop()
-	// After a failure the client finds the reply shorter than its header says.
-	if _, err := io.Copy(out, body); err != nil && !out.gone && !errors.Is(err, session.ErrNotFound) {
+	_, err := io.Copy(out, body)
+	if err != nil && !out.gone && !errors.Is(err, session.ErrNotFound) {
 		s.log.Error("cannot read an attachment", zap.Error(err))
 	}
-	return nil
+	return err
 }
 
 // replyWriter writes in pieces, and counts each as progress.

@@ -44,12 +44,12 @@ type none struct{}
 // replies makes a route that answers with JSON.
 func replies[In, Out any](pattern, id, summary string, f func(*Server, context.Context, In) (Out, error)) route {
 	rt := bound(pattern, id, summary, func(s *Server, w http.ResponseWriter, r *http.Request, in In) error {
+		if r.Method == http.MethodGet {
+			return s.replyToRead(w, r, func(ctx context.Context) (any, error) { return f(s, ctx, in) })
+		}
 		out, err := f(s, r.Context(), in)
 		if err != nil {
 			return err
-		}
-		if r.Method == http.MethodGet {
-			return s.replyToRead(w, r, out)
 		}
 		bodyOf(r).release() // A slow reader of the reply must not keep the room.
 		return s.reply(w, http.StatusOK, out)

@@ -59,7 +59,7 @@ type patience struct {
 
 // Server is the [http.Handler] of a host.
 type Server struct {
-	host        *actors.Host
+	host        actors.Streaming
 	node        seam.Node // nil outside a cluster
 	offer       *offer.Offer
 	options     Options
@@ -88,7 +88,7 @@ func New(h *actors.Host, o Options) *Server {
 		o.Directory, _ = os.Getwd() // Without one, requests must name theirs.
 	}
 	s := &Server{
-		host:        h,
+		host:        h.Streaming(seam.Key{}),
 		node:        h.Node(seam.Key{}),
 		offer:       h.Offer(seam.Key{}),
 		started:     session.Millis(time.Now().UnixMilli()),
@@ -98,7 +98,7 @@ func New(h *actors.Host, o Options) *Server {
 		patience:    patience{body: time.Minute, write: time.Minute, farewell: time.Second, heartbeat: 15 * time.Second},
 		credentials: digest(protocol.User, o.Password),
 		mux:         http.NewServeMux(),
-		feed:        newFeed(h.Watch, h.Inside(seam.Key{}).Ancestors, h.Limits().SubscriberBytes),
+		feed:        newFeed(h.Streaming(seam.Key{}).Watch, h.Inside(seam.Key{}).Ancestors, h.Limits().SubscriberBytes),
 		document:    sync.OnceValues(openAPI),
 	}
 	for _, rt := range routes() {

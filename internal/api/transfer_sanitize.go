@@ -9,11 +9,11 @@ import (
 	"github.com/troupe/troupe/internal/protocol"
 )
 
-// sanitize leaves a session's structure, figures and names of agents, models and
+// A sanitized export keeps a session's structure, figures and names of agents, models and
 // tools. OpenCode's placeholders stand for the rest. Unlike OpenCode it also covers
 // errors and all paths, which tell as much as the texts do.
-func sanitize(file *protocol.Transfer) {
-	info := &file.Info
+
+func sanitizeInfo(info *protocol.Session) {
 	r := redactor(info.ID)
 	r.text("session-title", &info.Title)
 	r.path("session-directory", &info.Location.Directory)
@@ -28,9 +28,6 @@ func sanitize(file *protocol.Transfer) {
 		return rule
 	})
 	info.Revert = nil
-	for i := range file.Messages {
-		redactor(file.Messages[i].ID).message(&file.Messages[i])
-	}
 }
 
 // redactor writes the placeholders of the session, message or entry that it names.

@@ -3,6 +3,7 @@ package api
 import (
 	"encoding/binary"
 	"fmt"
+	"iter"
 	"os"
 	"strings"
 	"testing"
@@ -129,22 +130,33 @@ func TestAnExportIsOfOneMoment(t *testing.T) {
 	events.until(protocol.EventTextDelta)
 	equal(t, "during a step", r.export(id, "").Get("messages.#.type").Raw, `["user"]`)
 
-	then, err := r.host.Status(t.Context(), id)
+	_, then, err := r.server.host.Transcript(t.Context(), id)
 	must(t, err)
 	r.call(200, "POST /api/session/"+id+"/interrupt", "")
 	r.wait(id)
-	messages, err := r.server.finishedBy(t.Context(), id, then.Seq)
-	must(t, err)
+	messages := collect(t, then)
 	equal(t, "the messages, if the step ends while they are read", len(messages), 1)
 
 	_, err = r.host.StageRevert(t.Context(), id, messages[0].ID, false)
 	must(t, err)
 	must(t, r.host.CommitRevert(t.Context(), id))
-	_, err = r.server.finishedBy(t.Context(), id, then.Seq)
-	equal(t, "the error, if they are reverted", fmt.Sprint(err), errReverted.Error())
+	equal(t, "the messages, if they are reverted", collect(t, then), messages)
+}
+
+func collect(t *testing.T, messages iter.Seq2[session.Message, error]) (all []session.Message) {
+	t.Helper()
+	for m, err := range messages {
+		must(t, err)
+		all = append(all, m)
+	}
+	return all
 }
 
 func TestDiscardedStepsAreNotExported(t *testing.T) {
-	got := withoutDiscarded([]session.Message{{ID: "a", Discarded: true}, {ID: "b"}, {ID: "c", Keep: "a"}})
+	got := collect(t, withoutDiscarded(func(yield func(session.Message, error) bool) {
+		for _, m := range []session.Message{{ID: "a", Discarded: true}, {ID: "b"}, {ID: "c", Keep: "a"}} {
+			yield(m, nil)
+		}
+	}))
 	equal(t, "the messages", got, []session.Message{{ID: "b"}, {ID: "c", Keep: "b"}})
 }

@@ -51,6 +51,8 @@ const (
 // Budget is safe for concurrent use.
 type Budget struct {
 	small, large [Loaded + 1]*share
+	// largeDraft is full while a [Draft] is larger than SmallBytes.
+	largeDraft chan struct{}
 }
 
 type share struct {
@@ -69,6 +71,8 @@ func New(bytes int) *Budget {
 	return &Budget{
 		small: [...]*share{Body: sixteenths(2), Forwarded: sixteenths(1), Loaded: sixteenths(1)},
 		large: [...]*share{Body: sixteenths(5), Forwarded: sixteenths(3), Loaded: sixteenths(4)},
+
+		largeDraft: make(chan struct{}, 1),
 	}
 }
 

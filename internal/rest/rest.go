@@ -42,6 +42,8 @@ type Client struct {
 	password string
 	http     *http.Client
 	current  atomic.Int64
+	// maxReplyBytes is lowered by tests.
+	maxReplyBytes int64
 	// saidDraining is when a server last said that it is shutting down.
 	saidDraining atomic.Pointer[time.Time]
 }
@@ -57,7 +59,7 @@ func New(urls []string, password string, transport http.RoundTripper) (*Client, 
 			ForceAttemptHTTP2: true, MaxIdleConnsPerHost: maxIdleConns, IdleConnTimeout: idleTimeout,
 		}
 	}
-	c := &Client{password: password, http: &http.Client{
+	c := &Client{password: password, maxReplyBytes: maxReplyBytes, http: &http.Client{
 		Transport:     transport,
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}}
@@ -86,6 +88,8 @@ type Request struct {
 	Once bool
 	// Patience is the time that each node has to answer. Zero is no limit.
 	Patience time.Duration
+	// AnySize lifts the limit on the answer, for one that is as large as a session.
+	AnySize bool
 }
 
 // Do decodes the answer to r into reply, unless that is nil.
@@ -152,7 +156,14 @@ func (c *Client) exchange(ctx context.Context, node int, r Request, body []byte,
 	}
 	defer response.Body.Close()
 	if reply != nil {
-		if err := json.NewDecoder(io.LimitReader(response.Body, maxReplyBytes)).Decode(reply); err != nil {
+		answer := response.Body
+		if !r.AnySize {
+			answer = http.MaxBytesReader(nil, answer, c.maxReplyBytes)
+		}
+		if err := json.NewDecoder(answer).Decode(reply); err != nil {
+			if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
+				err = fmt.Errorf("it is larger than %d bytes", c.maxReplyBytes)
+			}
 			return fmt.Errorf("read the answer of %s%s: %w", c.urls[node], r.Path, err)
 		}
 	}

@@ -27,6 +27,8 @@ func (n *nodes) RoundTrip(r *http.Request) (*http.Response, error) {
 	case "silent":
 		<-r.Context().Done()
 		return nil, r.Context().Err()
+	case "wordy":
+		response.Body = io.NopCloser(strings.NewReader(`"a long answer"`))
 	case "cutoff":
 		response.StatusCode = http.StatusServiceUnavailable
 	case "moved":
@@ -48,6 +50,18 @@ func cluster(t *testing.T, names string) (*Client, *nodes) {
 		t.Fatal(err)
 	}
 	return c, n
+}
+
+func TestOnlyAnAnswerOfAnySizePassesTheLimit(t *testing.T) {
+	c, _ := cluster(t, "wordy")
+	c.maxReplyBytes = 5
+	var text string
+	if err := c.Do(t.Context(), Request{}, &text); err == nil || !strings.Contains(err.Error(), "larger than 5 bytes") {
+		t.Errorf("past the limit: %v", err)
+	}
+	if err := c.Do(t.Context(), Request{AnySize: true}, &text); err != nil || text != "a long answer" {
+		t.Errorf("of any size: %q, %v", text, err)
+	}
 }
 
 func TestBadURLs(t *testing.T) {

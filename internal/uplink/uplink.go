@@ -103,7 +103,7 @@ func (o Options) Check() error {
 
 type uplink struct {
 	Options
-	host  *actors.Host
+	host  actors.Streaming
 	offer *offer.Offer
 	relay *client
 	// end makes Run return, and work holds what it waits for.
@@ -134,7 +134,7 @@ func Run(ctx context.Context, h *actors.Host, o Options) error {
 	if o.relayed == nil {
 		o.relayed = h.Relayed(seam.Key{})
 	}
-	u := &uplink{Options: o, host: h, offer: h.Offer(seam.Key{}), relay: newClient(o.URL, o.Token)}
+	u := &uplink{Options: o, host: h.Streaming(seam.Key{}), offer: h.Offer(seam.Key{}), relay: newClient(o.URL, o.Token)}
 	defer u.relay.http.CloseIdleConnections()
 	u.feed.ancestors = h.Inside(seam.Key{}).Ancestors
 	u.link.opened = make(chan struct{})
@@ -149,7 +149,7 @@ func Run(ctx context.Context, h *actors.Host, o Options) error {
 	ctx, u.end = context.WithCancel(ctx)
 	defer u.work.Wait()
 	defer u.end()
-	defer h.Watch("", u.observe)()
+	defer u.host.Watch("", u.observe)()
 	defer h.OnGap(seam.Key{}, u.feed.resubscribe)()
 	u.work.Go(func() { u.forwardEvents(ctx) })
 	u.work.Go(func() { u.syncTitles(ctx) })

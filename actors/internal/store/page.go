@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"fmt"
 
 	"github.com/troupe/troupe/actors/internal/lifecycle"
@@ -16,6 +17,8 @@ type Page struct {
 	Limit        int
 	// Kind, if set, leaves the other kinds out.
 	Kind session.MessageKind
+	// Grow, if set, is told the size of each message. Its error ends the reading.
+	Grow func(bytes int) error
 }
 
 // Messages returns a page as it stands in state, oldest first. Its cost does not
@@ -35,13 +38,17 @@ func (s *Store) Messages(state *lifecycle.State, p Page) ([]session.Message, err
 		}
 	}
 	var messages []session.Message
+	var refused error
 	err := s.Transcript(state, p.From, func(m session.Message) bool {
 		if m.Seq < p.Before && wanted(m.Kind) {
 			messages = append(messages, m)
+			if p.Grow != nil {
+				refused = p.Grow(MessageBytes(m))
+			}
 		}
-		return m.Seq < p.Before && len(messages) < p.Limit
+		return refused == nil && m.Seq < p.Before && len(messages) < p.Limit
 	})
-	return messages, err
+	return messages, cmp.Or(err, refused)
 }
 
 // Last returns the latest message of a kind that began before seq, or nil.
