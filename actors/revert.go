@@ -94,6 +94,8 @@ func (h *Host) planUndo(ctx context.Context, state *lifecycle.State, began *sess
 	for _, d := range diffs {
 		if room -= len(d.File) + 80; room >= 0 { // with the JSON around it
 			began.Revert.Files = append(began.Revert.Files, d)
+		} else {
+			began.Revert.Unlisted++
 		}
 	}
 	return err

@@ -2,6 +2,7 @@ package actors
 
 import (
 	"crypto/rand"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -238,4 +239,13 @@ func TestARevertRefusesOverACallThatACrashCutShort(t *testing.T) {
 	wantErr(t, err, session.ErrConflict)
 	contains(t, err.Error(), "cut short")
 	w.wantFiles(map[string]string{"a": "1"})
+}
+
+func TestALargeRevertCountsTheFilesThatItDoesNotList(t *testing.T) {
+	const files = 300
+	w := start(t, script{"go": calls(shell(fmt.Sprintf("for i in $(seq %d); do echo $i > $i; done", files)))}, checkout)
+	revert := w.chat().turn("go").stage("go")
+	equal(t, len(revert.Files) < files, true)
+	equal(t, len(revert.Files)+revert.Unlisted, files)
+	w.wantFiles(nil)
 }

@@ -80,6 +80,8 @@ type Revert struct {
 	Message string `json:"message"`
 	// Files shows what staging has done to the workspace, up to 48 KiB of it.
 	Files []FileDiff `json:"files,omitempty"`
+	// Unlisted counts the files that were put back too, and did not fit in Files.
+	Unlisted int `json:"unlisted,omitempty"`
 	// Unrestored names what the undone steps have changed and staging could not put
 	// back. Past 50 entries, the last one counts the rest.
 	Unrestored []Unrestored `json:"unrestored,omitempty"`

@@ -2,6 +2,7 @@ package api
 
 import (
 	"encoding/json"
+	"fmt"
 	"slices"
 
 	"github.com/troupe/troupe/actors/session"
@@ -69,6 +70,9 @@ func revertOf(r *session.Revert) *protocol.Revert {
 	// OpenCode's shape has no field for what was not put back, and its clients show
 	// nothing of a revert but the names in this list.
 	files := slices.Clone(r.Files)
+	if r.Unlisted > 0 {
+		files = append(files, session.FileDiff{File: fmt.Sprintf("%d more (put back)", r.Unlisted), Status: "modified"})
+	}
 	for _, u := range r.Unrestored {
 		files = append(files, session.FileDiff{File: u.Name + " (not put back: " + u.Reason + ")", Status: "modified"})
 	}

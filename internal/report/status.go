@@ -73,6 +73,9 @@ func revert(r session.Revert) string {
 	for _, f := range r.Files {
 		lines = append(lines, fmt.Sprintf("%s +%d -%d", term.Line(f.File, lineWidth), f.Additions, f.Deletions))
 	}
+	if r.Unlisted > 0 {
+		lines = append(lines, fmt.Sprintf("%d more files were put back.", r.Unlisted))
+	}
 	for _, u := range r.Unrestored {
 		lines = append(lines, fmt.Sprintf("Not put back: %s (%s)", term.Line(u.Name, lineWidth), term.Clean(u.Reason)))
 	}
