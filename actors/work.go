@@ -71,10 +71,11 @@ func (w *stepWalk) session(ctx context.Context, state *lifecycle.State, from uin
 
 func (w *stepWalk) delegation(ctx context.Context, parent session.Info, call session.Part) error {
 	v, err := w.host.view(ctx, call.Child)
-	if err != nil && !errors.Is(err, session.ErrNotFound) {
+	deleted := errors.Is(err, session.ErrNotFound)
+	if err != nil && !deleted {
 		return err
 	}
-	if err != nil || v.state.Info.Parent != parent.ID || v.state.Info.Depth <= parent.Depth {
+	if deleted || v.state.Info.Parent != parent.ID || v.state.Info.Depth <= parent.Depth {
 		w.lost = append(w.lost, call.Child)
 		return nil
 	}

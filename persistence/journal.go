@@ -13,8 +13,9 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/bloom"
 	"github.com/cockroachdb/pebble/v2/vfs"
-	"github.com/troupe/troupe/internal/pebbledb"
 	"go.uber.org/zap"
+
+	"github.com/troupe/troupe/internal/pebbledb"
 )
 
 // The refusals. A refused write has changed nothing.

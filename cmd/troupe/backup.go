@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -161,9 +162,10 @@ func verifyHost(ctx context.Context, v *visit) error {
 	if faults == 0 {
 		return v.print(r, fmt.Sprintf("Verified %s, and found no damage.\n", term.Count(r.Sessions, "session")))
 	}
-	text := report.Damage(r.Damaged, "Repair the folder, or restore an earlier backup.", "A backup and a restore mend that.")
+	var text strings.Builder
+	text.WriteString(report.Damage(r.Damaged, "Repair the folder, or restore an earlier backup.", "A backup and a restore mend that."))
 	for _, fault := range r.Replicas {
-		text += term.Clean(fault) + "\n"
+		fmt.Fprintln(&text, term.Clean(fault))
 	}
-	return errors.Join(v.print(r, text), fmt.Errorf("found %s", term.Count(faults, "fault")))
+	return errors.Join(v.print(r, text.String()), fmt.Errorf("found %s", term.Count(faults, "fault")))
 }

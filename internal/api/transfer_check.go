@@ -76,7 +76,7 @@ func (f exportFile) check() (info session.Info, err error) {
 	positions := map[[sha256.Size]byte]int{} // by the hash of an id, which may be of any length
 	file, err := f.scan(func(raw json.RawMessage) error {
 		if damaged != nil {
-			return nil
+			return nil //nolint:nilerr // It is returned once the rest has been scanned.
 		}
 		m, err := readMessage(raw)
 		id, position := sha256.Sum256([]byte(m.ID)), len(positions)+1

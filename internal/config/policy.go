@@ -6,9 +6,10 @@ import (
 	"slices"
 	"strings"
 
+	"golang.org/x/text/unicode/norm"
+
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/permission"
-	"golang.org/x/text/unicode/norm"
 )
 
 // What a policy statement can deny. All but useModel are OpenCode's actions.

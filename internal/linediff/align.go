@@ -96,12 +96,13 @@ func (s *side) amidRewrite(line int, inOther []int32, frequent int32) bool {
 				break
 			}
 			count := inOther[s.ids[at]]
+			if count > 0 && count < frequent {
+				break
+			}
 			if count == 0 {
 				unmatched++
-			} else if count >= frequent {
-				common++
 			} else {
-				break
+				common++
 			}
 		}
 		if unmatched == earlier {

@@ -177,7 +177,7 @@ func TestTheProcessesHaveATotal(t *testing.T) {
 			time.Sleep(time.Millisecond)
 		}
 		for _, l := range loaded[4:] {
-			go l.call(func() error { <-w.release; return nil })
+			go func() { _ = l.call(func() error { <-w.release; return nil }) }()
 		}
 		_, err := w.At(w.Context(), w.TempDir())
 		equal(w, errors.Is(err, session.ErrLimit), true)

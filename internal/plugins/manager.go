@@ -171,7 +171,7 @@ func (m *Manager) configured(base *profile.Profile) bool {
 // some, so that is an error.
 func (m *Manager) At(ctx context.Context, directory string) (*Location, error) {
 	if caller := callingPlugin(ctx); caller != nil && caller.at.Directory == directory && caller.life.Err() != nil {
-		return nil, nil // A clean-up's request must not load what is being unloaded.
+		return nil, nil //nolint:nilerr // A clean-up's request must not load what is being unloaded.
 	}
 	for range maxReopenings {
 		if l, err := m.at(ctx, directory); !errors.Is(err, errReleased) {

@@ -47,7 +47,8 @@ func (p *Profile) CheckAgent(id string) error {
 	if reason := p.refused.agents[id]; reason != "" {
 		return errors.New(reason)
 	}
-	if id == p.refused.standIn && id == p.DefaultAgent { // A plugin may have set another default.
+	isDefault := id == p.DefaultAgent // A plugin may have set another default.
+	if isDefault && id == p.refused.standIn {
 		return errors.New(p.refused.standInReason)
 	}
 	return nil

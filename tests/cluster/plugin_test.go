@@ -38,14 +38,15 @@ func TestAPluginWorksThroughAnyNode(t *testing.T) {
 	rig.Equal(t, "the directory that the plugin has asked about", listed.Get("output.location.directory").Str, far)
 
 	var connected, rang atomic.Int32
-	go there.Stream(t.Context(), "/api/event", func(_ string, event gjson.Result) {
+	count := func(_ string, event gjson.Result) {
 		switch event.Get("type").Str {
 		case "server.connected":
 			connected.Add(1)
 		case "rpc.acme.rang":
 			rang.Add(1)
 		}
-	})
+	}
+	go func() { _ = there.Stream(t.Context(), "/api/event", count) }() // It ends with the test.
 	rig.Until(t, "the subscriber is connected", func() bool { return connected.Load() == 1 })
 	here.Call(http.StatusOK, "POST", "/api/rpc/acme/ring", rig.Object{})
 	rig.Until(t, "the other node's subscriber hears the plugin", func() bool { return rang.Load() == 1 })

@@ -13,8 +13,8 @@ import (
 	"github.com/nats-io/nats-server/v2/server"
 )
 
-func (n *node) block(l *Log, index int) string {
-	return filepath.Join(n.o.Dir, streamsDir, l.stream, "msgs", fmt.Sprint(index, ".blk"))
+func (n *node) firstBlock(l *Log) string {
+	return filepath.Join(n.o.Dir, streamsDir, l.stream, "msgs", "1.blk")
 }
 
 func (n *node) leads(l *Log) bool {
@@ -82,9 +82,9 @@ func TestAReplicaWithAHoleRefills(t *testing.T) {
 	victim := nodes[1]
 	victim.stop()
 	for name, h := range harms {
-		edit(t, victim.block(logs[name], 1), h)
+		edit(t, victim.firstBlock(logs[name]), h)
 	}
-	edit(t, victim.block(short, 1), records(3))
+	edit(t, victim.firstBlock(short), records(3))
 
 	victim.start()
 	victim.awaitOwn(short, shortKeys...)
@@ -107,7 +107,7 @@ func harmed(t *testing.T, size int) (nodes []*node, l *Log, keys []string) {
 	nodes[0].awaitMessages(l, put(t, l, "late", 0, "", false))
 	nodes[0].image() // The receipt is up to date.
 	haltAll(nodes)
-	edit(t, nodes[0].block(l, 1), records(3))
+	edit(t, nodes[0].firstBlock(l), records(3))
 	return nodes, l, append(keys, "late")
 }
 
@@ -149,7 +149,7 @@ func TestAHoleThatNoReplicaCanFillIsReported(t *testing.T) {
 	}
 	haltAll(nodes)
 	for _, n := range nodes {
-		edit(t, n.block(l, 1), records(8))
+		edit(t, n.firstBlock(l), records(8))
 		n.o.Applied = func(string) (map[string]uint64, error) { return map[string]uint64{"key8": 9}, nil }
 		n.start()
 	}
@@ -178,7 +178,7 @@ func TestAScrubFindsDamageToARunningLeader(t *testing.T) {
 	l := nodes[0].open("log")
 	keys := spread(t, nodes, l, 11, maxDataBytes)
 	leader := nodes[slices.Index(peers, awaitHealth(t, l).Leader)]
-	must(t, os.Truncate(leader.block(l, 1), 0))
+	must(t, os.Truncate(leader.firstBlock(l), 0))
 	eventually(t, "the scrub finds it", func() bool { return leader.said("the replica is damaged") > 0 })
 	leader.awaitOwn(l, keys...)
 	put(t, leader.open("log"), "more", 0, "", false)

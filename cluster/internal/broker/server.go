@@ -12,8 +12,9 @@ import (
 	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
-	"github.com/troupe/troupe/internal/connlimit"
 	"go.uber.org/zap"
+
+	"github.com/troupe/troupe/internal/connlimit"
 )
 
 const (
