@@ -18,6 +18,9 @@ type recent []session.Event
 
 func (r recent) add(events []session.Event) recent {
 	bulky := func(e session.Event) bool {
+		if _, copied := e.Data.(session.Copied); copied {
+			return true // A fork or an import would keep its whole transcript here.
+		}
 		admitted, ok := e.Data.(session.Admitted)
 		return ok && (len(admitted.Input.Files) > 0 || len(admitted.Input.Text)+len(admitted.Input.Metadata) > maxRecentInput)
 	}
