@@ -41,11 +41,7 @@ func (in inside) Replay(id string, from uint64, visit func(session.Event) bool) 
 
 func (in inside) Ancestors(id string) []string { return in.host.store.Ancestors(id) }
 
-func (in inside) Hide(secrets ...string) {
-	for _, password := range secrets {
-		in.host.tools.secrets.AddPassword(password)
-	}
-}
+func (in inside) Hide(password string) { in.host.tools.secrets.AddPassword(password) }
 
 func (in inside) Redact(text string) string { return in.host.tools.secrets.Redact(text) }
 

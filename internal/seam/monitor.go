@@ -27,7 +27,7 @@ type Inside interface {
 	// session and no other node, so it may be called while events are published.
 	Ancestors(id string) []string
 	// Hide adds to the secrets that are taken out of tools' results, and by Redact.
-	Hide(secrets ...string)
+	Hide(password string)
 	Redact(text string) string
 }
 

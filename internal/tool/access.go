@@ -63,15 +63,6 @@ func (t *target) editAccess() []permission.Access {
 	return append(t.externalAccess(false), edit)
 }
 
-// ReadAccess returns the permissions that the read tool needs for path.
-func (env *Env) ReadAccess(path string) ([]permission.Access, error) {
-	t, err := env.locate(path)
-	if err != nil {
-		return nil, err
-	}
-	return append(env.reachToRead(t), t.readAccess()), nil
-}
-
 // shellAccess returns what a command needs. As in OpenCode, it asks about the
 // directories that it works in: its workdir, and those of its cd and pushd. Only a
 // denial stops it for the files that it names, and for a directory that is not known
