@@ -25,21 +25,25 @@ const (
 	maxText = 4 * maxLine
 )
 
-// Command returns the access that a shell line needs. Each simple command in
-// it is a resource, with its quotes removed, and so is each command that one
-// of those runs in turn, as sudo and "sh -c" do.
-func Command(line string) Access {
-	c := collect(line)
+// Line is what a shell line needs, and where it reaches.
+type Line struct {
+	// Each simple command is a resource of Access, with its quotes removed, and so is
+	// each command that one of those runs in turn, as sudo and "sh -c" do.
+	Access
+	// Places are the paths that it uses, in order.
+	Places []Place
+	// TooManyPlaces says that there are more than can be checked.
+	TooManyPlaces bool
+}
+
+// Command reads a shell line.
+func Command(line string) Line {
+	c := collector{Access: Access{Action: "shell"}, seen: map[string]bool{}, saved: map[string]bool{}}
+	c.script(line, 0)
 	if len(c.Resources) == 0 {
 		c.Resources = []string{line}
 	}
-	return c.Access
-}
-
-func collect(line string) *collector {
-	c := &collector{Access: Access{Action: "shell"}, seen: map[string]bool{}, saved: map[string]bool{}}
-	c.script(line, 0)
-	return c
+	return Line{Access: c.Access, Places: c.places, TooManyPlaces: len(c.places) > maxPlaces}
 }
 
 // collector builds the Access of one line.

@@ -12,7 +12,7 @@ func expect(t *testing.T, list []session.Rule, saved []session.Approval, want se
 	t.Helper()
 	for _, line := range lines {
 		a := Command(line)
-		if got, _ := Evaluate(list, saved, a); got != want {
+		if got, _ := Evaluate(list, saved, a.Access); got != want {
 			t.Errorf("%.100q: got %s, want %s; resources %.100q", line, got, want, a.Resources[:min(5, len(a.Resources))])
 		}
 	}

@@ -30,13 +30,6 @@ type Place struct {
 	FromStart string
 }
 
-// Places returns the paths that a shell line uses, in order. It reports false if
-// there are too many to check.
-func Places(line string) (places []Place, ok bool) {
-	c := collect(line)
-	return c.places, len(c.places) <= maxPlaces
-}
-
 func (c *collector) addPlace(p Place) {
 	if len(c.places) <= maxPlaces && !slices.Contains(c.places, p) {
 		c.places = append(c.places, p)

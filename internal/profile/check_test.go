@@ -70,7 +70,7 @@ func TestPoliciesOfEveryFileHold(t *testing.T) {
 	equal(t, checkModel(p, "build", "ollama/m", true), "<nil>")
 	equal(t, []any{len(p.MCP), len(p.Skills), p.Skills[0].ID, len(p.Plugins), p.Plugins[0].Target}, []any{1, 1, "open", 1, "good"})
 	equal(t, p.Ceilings, config.Ceilings{SubagentDepth: 1, OutputBytes: 50 << 10, OutputLines: 7})
-	effect, _ := permission.Layers(p.ToolPolicies).Evaluate(nil, permission.Command("ls && /bin/rm x"))
+	effect, _ := permission.Layers(p.ToolPolicies).Evaluate(nil, permission.Command("ls && /bin/rm x").Access)
 	equal(t, effect, "deny")
 }
 

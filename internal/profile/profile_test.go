@@ -115,7 +115,7 @@ func decides(t *testing.T, p *Profile, lines ...string) {
 		w := strings.SplitN(line, " ", 4)
 		access := permission.Access{Action: w[2], Resources: w[3:], Roots: []string{p.Location.Root}}
 		if w[2] == "shell" {
-			access = permission.Command(w[3])
+			access = permission.Command(w[3]).Access
 		}
 		if got, _ := permission.Evaluate(p.Agent(w[0]).Rules, nil, access); string(got) != w[1] {
 			t.Errorf("%s: got %s", line, got)

@@ -123,7 +123,7 @@ func TestTightenNeverLoosens(t *testing.T) {
 	resources := []string{"*", "*", "git *", "git", "git?*", "git push *", "/bin/git *", "*.env", "src/*", "/w/src/*", "src/a"}
 	calls := []permission.Access{{Action: "db_drop"}, {Action: "db_get"}, {Action: "x_drop"}}
 	for _, line := range []string{"git", "git push", "/bin/git push", "git -C x push", "ls", "$X"} {
-		calls = append(calls, permission.Command(line))
+		calls = append(calls, permission.Command(line).Access)
 	}
 	for _, path := range []string{"src/a", "src/.env", ".env", "b"} {
 		calls = append(calls, permission.Access{Action: "read", Resources: []string{path}, Roots: []string{"/w"}})

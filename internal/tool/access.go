@@ -67,12 +67,11 @@ func (t *target) editAccess() []permission.Access {
 // directories that it works in: its workdir, and those of its cd and pushd. Only a
 // denial stops it for the files that it names, and for a directory that is not known
 // before it runs.
-func (env *Env) shellAccess(args shellArgs) ([]permission.Access, error) {
-	places, ok := permission.Places(args.Command)
-	if !ok {
+func (env *Env) shellAccess(line permission.Line, workdir string) ([]permission.Access, error) {
+	if line.TooManyPlaces {
 		return nil, failf("The command names too many paths to check. Split it up.")
 	}
-	start, _, err := env.resolve(args.Workdir)
+	start, _, err := env.resolve(workdir)
 	if err != nil {
 		return nil, err
 	}
@@ -80,7 +79,7 @@ func (env *Env) shellAccess(args shellArgs) ([]permission.Access, error) {
 	from.Directory = start.spelled
 	asked := permission.Access{Action: externalDirectory, Aliases: map[string][]string{}}
 	unasked := permission.Access{Action: externalDirectory, Aliases: map[string][]string{}, Approved: true}
-	for _, place := range append([]permission.Place{{Path: ".", Entered: true}}, from.withFailedMoves(places)...) {
+	for _, place := range append([]permission.Place{{Path: ".", Entered: true}}, from.withFailedMoves(line.Places)...) {
 		t, _, err := from.resolve(place.Path)
 		known := err == nil && !place.Unknown
 		switch {
@@ -100,7 +99,7 @@ func (env *Env) shellAccess(args shellArgs) ([]permission.Access, error) {
 	if len(unasked.Resources) > 0 {
 		access = append(access, unasked)
 	}
-	return append(access, permission.Command(args.Command)), nil
+	return append(access, line.Access), nil
 }
 
 // withFailedMoves adds the directories that a line enters if a cd does not happen.

@@ -13,6 +13,7 @@ import (
 
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/lag"
+	"github.com/troupe/troupe/internal/permission"
 	"github.com/troupe/troupe/internal/process"
 	"github.com/troupe/troupe/internal/secret"
 )
@@ -85,7 +86,8 @@ func planShell(env *Env, args shellArgs) (*Plan, error) {
 		return nil, failf("The command has %d bytes, and the limit is %d. Write it to a file and run that.",
 			len(args.Command), maxCommand)
 	}
-	access, err := env.shellAccess(args)
+	line := permission.Command(args.Command)
+	access, err := env.shellAccess(line, args.Workdir)
 	if err != nil {
 		return nil, err
 	}
@@ -97,7 +99,7 @@ func planShell(env *Env, args shellArgs) (*Plan, error) {
 		}
 		return err
 	}
-	plan := &Plan{Access: access, Outside: env.outsidePaths(args)}
+	plan := &Plan{Access: access, Outside: env.outsidePaths(line.Places, args.Workdir)}
 	plan.Preview = func(ctx context.Context, p *session.Preview) (string, error) {
 		if err := prepare(ctx); err != nil {
 			return "", err

@@ -13,11 +13,10 @@ const maxOutside = 64
 
 // outsidePaths returns the real paths outside the workspace that a command is known to
 // use. If there are too many, it returns the root directory, which covers them all.
-func (env *Env) outsidePaths(args shellArgs) (paths []string) {
-	places, _ := permission.Places(args.Command) // shellAccess has refused a line with too many.
+func (env *Env) outsidePaths(places []permission.Place, workdir string) (paths []string) {
 	from := *env
-	from.Directory = env.absolute(args.Workdir)
-	for _, place := range append(places, permission.Place{Path: "."}) {
+	from.Directory = env.absolute(workdir)
+	for _, place := range append(slices.Clip(places), permission.Place{Path: "."}) {
 		t, _, err := from.resolve(place.Path)
 		if err != nil || place.Unknown {
 			continue
