@@ -95,17 +95,10 @@ func (p Policies) check(action, resource string) error {
 // covers reports whether s is about a name. A denial also covers other spellings, since
 // people write "OpenAI" for the provider openai.
 func (s statement) covers(name string) bool {
-	return wildcard(s.resource, name) || s.denial != "" && wildcard(fold(s.resource), fold(name))
+	return permission.Covers(s.resource, name) || s.denial != "" && permission.Covers(fold(s.resource), fold(name))
 }
 
 func fold(name string) string { return strings.TrimRight(strings.ToLower(norm.NFKC.String(name)), ".") }
-
-// wildcard matches text as a permission rule matches a resource.
-func wildcard(pattern, text string) bool {
-	rules := []session.Rule{{Action: "*", Resource: pattern, Effect: session.Allow}}
-	effect, _ := permission.Evaluate(rules, nil, permission.Access{Resources: []string{text}})
-	return effect == session.Allow
-}
 
 // Tools returns the statements about tools as lists of permission rules, each of
 // which must allow a call.

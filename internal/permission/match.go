@@ -5,9 +5,9 @@ import (
 	"unicode/utf8"
 )
 
-// covers matches a resource. A final " *" is optional, so that "touch *"
+// Covers matches a resource. A final " *" is optional, so that "touch *"
 // covers a bare "touch".
-func covers(pattern, resource string) bool {
+func Covers(pattern, resource string) bool {
 	if match(pattern, resource) {
 		return true
 	}

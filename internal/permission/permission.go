@@ -129,17 +129,17 @@ func (a *Access) last(rules []session.Rule, resource string) (session.Effect, in
 }
 
 func (a *Access) matches(rule session.Rule, resource string) bool {
-	return match(rule.Action, a.Action) && (covers(rule.Resource, resource) || a.coversUnderRoot(rule.Resource, resource))
+	return match(rule.Action, a.Action) && (Covers(rule.Resource, resource) || a.coversUnderRoot(rule.Resource, resource))
 }
 
 func (a *Access) coversUnderRoot(pattern, resource string) bool {
 	return path.IsAbs(pattern) && !path.IsAbs(resource) &&
-		slices.ContainsFunc(a.Roots, func(root string) bool { return covers(pattern, path.Join(root, resource)) })
+		slices.ContainsFunc(a.Roots, func(root string) bool { return Covers(pattern, path.Join(root, resource)) })
 }
 
 func approved(saved []session.Approval, action, resource string) bool {
 	return slices.ContainsFunc(saved, func(a session.Approval) bool {
-		return match(a.Action, action) && covers(a.Resource, resource)
+		return match(a.Action, action) && Covers(a.Resource, resource)
 	})
 }
 

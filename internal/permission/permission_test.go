@@ -57,8 +57,8 @@ func TestCovers(t *testing.T) {
 		{"a", "ab", false},
 		{strings.Repeat("*a", 50) + "b", strings.Repeat("a", 100_000), false},
 	} {
-		if got := covers(tc.pattern, tc.resource); got != tc.want {
-			t.Errorf("covers(%q, %.20q) = %v", tc.pattern, tc.resource, got)
+		if got := Covers(tc.pattern, tc.resource); got != tc.want {
+			t.Errorf("Covers(%q, %.20q) = %v", tc.pattern, tc.resource, got)
 		}
 	}
 }

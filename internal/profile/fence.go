@@ -17,10 +17,10 @@ import (
 // everything through.
 type fence struct {
 	root, realRoot string
-	rules          [][]session.Rule // each list must allow
+	rules          permission.Layers
 }
 
-func newFence(root string, rules [][]session.Rule) *fence {
+func newFence(root string, rules permission.Layers) *fence {
 	real, _ := filepath.EvalSymlinks(root) // If it has just gone, nothing is inside.
 	return &fence{root: root, realRoot: real, rules: rules}
 }
@@ -54,10 +54,8 @@ func (f *fence) check(path string) error {
 		return err
 	}
 	access := permission.Access{Action: "read", Resources: []string{rel}, Roots: []string{f.root, f.realRoot}}
-	for _, rules := range f.rules {
-		if effect, _ := permission.Evaluate(rules, nil, access); effect != session.Allow {
-			return fmt.Errorf("the host's rule for reading it is %q, and %s", effect, config.Untrusted)
-		}
+	if effect, _ := f.rules.Evaluate(nil, access); effect != session.Allow {
+		return fmt.Errorf("the host's rule for reading it is %q, and %s", effect, config.Untrusted)
 	}
 	return nil
 }
