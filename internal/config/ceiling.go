@@ -24,9 +24,15 @@ func (c *Config) Ceilings() Ceilings {
 	return Ceilings{SubagentDepth: c.Limits.SubagentDepth, OutputBytes: c.Limits.ToolOutputBytes, OutputLines: c.own.outputLines}
 }
 
-// ceilings reads OpenCode's keys for them.
-func (r *reader) ceilings(root *node) *Ceilings {
-	c := &Ceilings{SubagentDepth: maxCount, OutputBytes: maxCount, OutputLines: maxCount}
+var (
+	// hostCeilings hold where the host's config sets none.
+	hostCeilings = Ceilings{SubagentDepth: 3, OutputBytes: 50 << 10, OutputLines: maxCount}
+	// noCeilings lower nothing.
+	noCeilings = Ceilings{SubagentDepth: maxCount, OutputBytes: maxCount, OutputLines: maxCount}
+)
+
+// ceilings returns c with what OpenCode's keys for them say.
+func (r *reader) ceilings(root *node, c Ceilings) Ceilings {
 	output := r.object(root.get("tool_output"))
 	r.size(output.get("max_bytes"), &c.OutputBytes, 1, 1<<30)
 	r.count(output.get("max_lines"), &c.OutputLines, 1)

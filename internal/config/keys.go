@@ -14,6 +14,7 @@ const maxInboxItems = 4096
 // config reads the top-level keys.
 func (r *reader) config(root *node) *Config {
 	root.get("$schema") // For editors.
+	ceilings := r.ceilings(root, hostCeilings)
 	c := &Config{
 		own:          r.own(root),
 		Home:         r.getenv("HOME"),
@@ -23,12 +24,13 @@ func (r *reader) config(root *node) *Config {
 		Rules:        r.rules(root),
 		Instructions: r.instructions(root.get("instructions")),
 		Shell:        r.shell(root.get("shell")),
-		Limits:       r.limits(root),
+		Limits:       r.limits(r.object(root.get("limits")), ceilings),
 		Retry:        r.retry(r.object(root.get("retry"))),
 		Recovery:     r.recovery(r.object(root.get("recovery"))),
 		Lifecycle:    r.lifecycle(r.object(root.get("lifecycle"))),
 		Budgets:      r.budgets(r.object(root.get("budget"))),
 	}
+	c.own.outputLines = ceilings.OutputLines
 	r.timeout(r.object(root.get("retention")).get("max_age"), &c.Retention.MaxAge)
 	r.boolean(root.get("snapshot"), &c.Snapshots) // OpenCode 1's key.
 	r.boolean(root.get("snapshots"), &c.Snapshots)
@@ -85,15 +87,14 @@ func (r *reader) shell(n *node) Shell {
 	return s
 }
 
-func (r *reader) limits(root *node) Limits {
-	n, toolOutput := r.object(root.get("limits")), r.object(root.get("tool_output"))
+func (r *reader) limits(n *node, ceilings Ceilings) Limits {
 	const kib, mib, gib, tib = 1 << 10, 1 << 20, 1 << 30, 1 << 40
 	l := Limits{
 		RequestBytes:     32 * mib,
 		InFlightBytes:    128 * mib,
 		InboxItems:       1024,
 		ModelLineBytes:   16 * mib,
-		ToolOutputBytes:  50 * kib,
+		ToolOutputBytes:  ceilings.OutputBytes,
 		Steps:            1000,
 		Repeats:          8,
 		SubscriberBytes:  32 * mib,
@@ -101,12 +102,11 @@ func (r *reader) limits(root *node) Limits {
 		PluginProcesses:  64,
 		MinFreeBytes:     64 * mib,
 		MaxLag:           50 * time.Millisecond,
-		SubagentDepth:    3,
+		SubagentDepth:    ceilings.SubagentDepth,
 		Subagents:        16,
 		TreeSubagents:    64,
 		TreeJobs:         64,
 	}
-	r.size(toolOutput.get("max_bytes"), &l.ToolOutputBytes, 1, gib)
 	r.size(n.get("tool_output_bytes"), &l.ToolOutputBytes, 1, gib)
 	r.size(n.get("request_bytes"), &l.RequestBytes, kib, gib)
 	r.size(n.get("in_flight_bytes"), &l.InFlightBytes, 8*mib, tib)
@@ -115,8 +115,6 @@ func (r *reader) limits(root *node) Limits {
 	r.size(n.get("min_free_bytes"), &l.MinFreeBytes, 0, 1024*tib)
 	r.timeout(n.get("max_lag"), &l.MaxLag)
 	r.countTo(n.get("inbox_items"), &l.InboxItems, 1, maxInboxItems)
-	r.count(root.get("subagent_depth"), &l.SubagentDepth, 0) // OpenCode 1's key.
-	r.count(r.object(root.get("experimental")).get("subagent_depth"), &l.SubagentDepth, 0)
 	r.count(n.get("subagent_depth"), &l.SubagentDepth, 0)
 	r.count(n.get("subagents"), &l.Subagents, 1)
 	r.count(n.get("steps"), &l.Steps, 1)

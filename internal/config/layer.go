@@ -79,7 +79,6 @@ func (r *reader) own(root *node) own {
 		o.layer.Path = filepath.Join(r.dir, filepath.Base(root.file))
 	}
 	o.timeouts = r.offer(root, &o.layer, mcp.Config{})
-	o.outputLines = r.ceilings(root).OutputLines
 	for _, item := range r.list(root.get("trusted_workspaces")) {
 		pattern := r.expandHome(item, r.exact(item))
 		if !filepath.IsAbs(pattern) {
@@ -192,7 +191,7 @@ func (r *reader) restrict(c *Config, root *node, l *Layer, replaceable bool) {
 	model := root.get("model")
 	l.Model, l.ModelAt = r.modelRef(model), model.place()
 	l.Rules = r.rules(root)
-	l.Ceilings = r.ceilings(root)
+	l.Ceilings = new(r.ceilings(root, noCeilings))
 	l.Policies = r.policies(root)
 	l.Policies = append(l.Policies, r.foreignProviders(c.catalog, root.get("providers"), replaceable)...)
 	auto := true
