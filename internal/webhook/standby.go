@@ -36,10 +36,10 @@ type Standby struct {
 
 // Announce is the package's [Announce], if notices are wanted.
 func (s *Standby) Announce(j seam.Journal, info *session.Info, events []session.Event) error {
-	if len(noticesOf(info, events)) == 0 {
-		return nil
-	}
 	if s.expiry.Load() == nil {
+		if len(noticesOf(info, events)) == 0 {
+			return nil
+		}
 		s.look(j)
 	}
 	// If the markers cannot be read, a needless notice is better than a lost one.
