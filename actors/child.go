@@ -70,7 +70,7 @@ func (c *coordinator) pollChild(work session.Delegated) {
 			report, err = s.poll(ctx, work)
 		}
 		switch {
-		case errors.Is(err, session.ErrUnavailable), errors.Is(err, session.ErrLimit):
+		case passing(err):
 			return nil // The next sweep asks again.
 		case err != nil:
 			report = lifecycle.ChildEnded{Prompt: work.Prompt, Outcome: session.Failed, Text: err.Error()}

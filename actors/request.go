@@ -66,6 +66,11 @@ func ask[T any](ctx context.Context, h *Host, id string, op operation) (value T,
 	return value, err
 }
 
+// passing reports whether a request that failed with err may succeed later.
+func passing(err error) bool {
+	return errors.Is(err, session.ErrUnavailable) || errors.Is(err, session.ErrLimit)
+}
+
 // maxDirectoryChecks allows for a session that moves while its directory is looked for.
 const maxDirectoryChecks = 4
 

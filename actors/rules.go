@@ -2,7 +2,6 @@ package actors
 
 import (
 	"context"
-	"errors"
 	"fmt"
 
 	"github.com/troupe/troupe/actors/session"
@@ -35,8 +34,7 @@ func (h *Host) layersOf(ctx context.Context, offered *profile.Profile, agent *pr
 func (h *Host) awaitLayers(ctx context.Context, offered *profile.Profile, agent *profile.Agent, info *session.Info) (permission.Layers, error) {
 	for {
 		layers, err := h.layersOf(ctx, offered, agent, info)
-		passing := errors.Is(err, session.ErrUnavailable) || errors.Is(err, session.ErrLimit)
-		if !passing || !h.sleep(ctx, appendRetryDelay) {
+		if !passing(err) || !h.sleep(ctx, appendRetryDelay) {
 			return layers, err
 		}
 	}

@@ -161,9 +161,8 @@ func (h *Host) forgetSnapshots(ctx context.Context, last session.Info) {
 	}
 	at, err := workspace.Resolve(last.Directory)
 	if err != nil { // The directory is gone or hangs, and its snapshots must not stay for ever.
-		at = workspace.Location{Root: strings.TrimSuffix(last.Directory, "/"+last.Subpath), Git: true}
-	}
-	if !at.Git {
+		at = workspace.Stored(last)
+	} else if !at.Git {
 		return
 	}
 	if err := h.snapshots.Forget(ctx, at.Root); err != nil {

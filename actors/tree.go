@@ -28,7 +28,6 @@ func (s scene) useTree(ctx context.Context, total session.TreeTotal) error {
 	op := useTreeOp{Total: total, Session: s.state.Info.ID}
 	for {
 		refusal, err := ask[*session.Failure](ctx, s.host, s.state.TreeRoot(), op)
-		passing := errors.Is(err, session.ErrUnavailable) || errors.Is(err, session.ErrLimit)
 		switch {
 		case refusal != nil:
 			return refusal
@@ -36,7 +35,7 @@ func (s scene) useTree(ctx context.Context, total session.TreeTotal) error {
 			return nil
 		case ctx.Err() != nil:
 			return ctx.Err()
-		case !passing:
+		case !passing(err):
 			return failing(session.FailureStorage, fmt.Errorf("cannot count the %s of %s: %w", total, s.state.TreeRoot(), err))
 		case s.host.leaving():
 			return nil // The drain stops steps and jobs, and starts no subagent.

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"strings"
 	"sync"
 
 	"github.com/troupe/troupe/actors"
@@ -30,7 +29,7 @@ func (s *Server) listProjects(ctx context.Context, _ none) ([]protocol.ProjectIn
 	spans := map[string]protocol.ProjectTime{}
 	for _, info := range infos {
 		if _, seen := spans[info.Directory]; !seen {
-			known = append(known, storedLocation(info))
+			known = append(known, workspace.Stored(info))
 		}
 		spans[info.Directory] = widen(spans[info.Directory], info.Created, info.Updated)
 	}
@@ -55,15 +54,6 @@ func (s *Server) listProjects(ctx context.Context, _ none) ([]protocol.ProjectIn
 		}
 	}
 	return projects, nil
-}
-
-// storedLocation is what a session remembers of its directory.
-func storedLocation(info session.Info) workspace.Location {
-	root := info.Directory
-	if info.Subpath != "" {
-		root = strings.TrimSuffix(root, "/"+info.Subpath)
-	}
-	return workspace.Location{Directory: info.Directory, Root: root, Project: info.Project, Subpath: info.Subpath}
 }
 
 func addProject(projects []protocol.ProjectInfo, l workspace.Location, span protocol.ProjectTime) []protocol.ProjectInfo {

@@ -54,6 +54,16 @@ func Resolve(dir string) (Location, error) {
 	return Lookup(filepath.Clean(dir), func() (Location, error) { return ResolveUnbounded(dir) })
 }
 
+// Stored returns what a session remembers of its directory. It touches no file, and so
+// cannot tell whether that is a checkout.
+func Stored(info session.Info) Location {
+	root := info.Directory
+	if info.Subpath != "" {
+		root = strings.TrimSuffix(root, "/"+info.Subpath)
+	}
+	return Location{Directory: info.Directory, Root: root, Project: info.Project, Subpath: info.Subpath}
+}
+
 // ResolveUnbounded is [Resolve] for a function that [Lookup] or [Read] runs.
 func ResolveUnbounded(dir string) (Location, error) {
 	if !filepath.IsAbs(dir) || strings.ContainsRune(dir, 0) {
