@@ -24,13 +24,6 @@ func callOf(tool string, pairs ...string) scripted.Call {
 	return scripted.Use(tool, args)
 }
 
-func (w *world) putFile(name, content string) {
-	w.t.Helper()
-	path := filepath.Join(w.dir, name)
-	must(w.t, os.MkdirAll(filepath.Dir(path), 0o755))
-	must(w.t, os.WriteFile(path, []byte(content), 0o644))
-}
-
 func (w *world) fileText(name string) string {
 	text, _ := os.ReadFile(filepath.Join(w.dir, name))
 	return string(text)
@@ -67,7 +60,7 @@ func TestGrepHeedsReadRulesSavedApprovalsAndPlugins(t *testing.T) {
 			}
 		})))
 	for _, name := range []string{"open", "secrets/key", "guarded", ".env"} {
-		w.putFile(name, "x")
+		w.write(name, "x")
 	}
 	contains(t, w.chat().turn("go").results()[0], "Found 1 matches")
 	c := w.chat().prompt("env")
@@ -77,8 +70,8 @@ func TestGrepHeedsReadRulesSavedApprovalsAndPlugins(t *testing.T) {
 
 func TestAnApprovedGrepSearchesThoughAPluginAsksAboutEverything(t *testing.T) {
 	w := start(t, script{"go": calls(callOf("grep", "pattern", "x"))}, withHooks(on(func(e *plugin.PermissionEvaluate) { e.Effect = session.Ask })))
-	w.putFile("open", "x")
-	w.putFile(".env", "x")
+	w.write("open", "x")
+	w.write(".env", "x")
 	c := w.chat().prompt("go")
 	must(t, c.answer(c.request(), session.Once))
 	contains(t, c.wait().results()[0], "Found 1 matches")
@@ -93,7 +86,7 @@ func TestADescendantIsBoundByItsAncestorsRules(t *testing.T) {
 		"child": calls(delegate("grand")),
 		"grand": calls(effect("a"), shell("touch denied"), callOf("grep", "pattern", "x"), shell("touch later"), shell("touch allowed")),
 	}, withAgents(agents, `"limits":{"subagent_depth":2}`))
-	w.putFile("secret", "x")
+	w.write("secret", "x")
 	c := w.chat().prompt("go")
 	r := c.request()
 	w.crash()
@@ -118,7 +111,7 @@ func TestAChildThatAClientCreatesIsBoundToo(t *testing.T) {
 func TestASubagentsRequestCarriesTheWholeCommandAndItsFolder(t *testing.T) {
 	w := start(t, script{"go": calls(delegate("task")), "task": calls(callOf("shell", "command", "echo a > notes.txt", "workdir", "link"))},
 		askForChanges, withHooks(on(func(e *plugin.ShellCreate) { e.Command, e.Env["ADDED"] = e.Command+"; true", "1" })))
-	w.putFile("sub/notes.txt", "precious")
+	w.write("sub/notes.txt", "precious")
 	must(t, os.Symlink("sub", filepath.Join(w.dir, "link")))
 	sub, err := filepath.EvalSymlinks(filepath.Join(w.dir, "sub"))
 	must(t, err)
@@ -134,7 +127,7 @@ func TestASubagentsRequestCarriesTheWholeCommandAndItsFolder(t *testing.T) {
 
 func TestACommandApprovedWithoutAPreviewAsksAgain(t *testing.T) {
 	w := start(t, script{"go": calls(shell("echo a > notes.txt"))}, askForChanges)
-	w.putFile("notes.txt", "precious")
+	w.write("notes.txt", "precious")
 	sinceFormatTwo := regexp.MustCompile(`,"(preview":\{.*?\}|digest":"\w+")`)
 	w.faults.onFirst(session.Asked{}, func(c *persistence.Commit, write func() error) error {
 		for i, record := range c.Records {
@@ -173,7 +166,7 @@ func TestARequestCarriesTheTrueDiff(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			w := start(t, script{"go": calls(tc.call)}, askForChanges)
 			if tc.old != "" {
-				w.putFile("f", tc.old)
+				w.write("f", tc.old)
 			}
 			c := w.chat().prompt("go")
 			r := c.request()
@@ -197,13 +190,13 @@ func TestWhatRunsIsWhatWasShown(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			w := start(t, script{"go": calls(call)}, askForChanges)
 			link := filepath.Join(w.dir, "link")
-			w.putFile("a/f", "old")
-			w.putFile("b/f", "old")
+			w.write("a/f", "old")
+			w.write("b/f", "old")
 			must(t, os.Symlink("a", link))
 			c := w.chat().prompt("go")
 			r := c.request()
-			w.putFile("new", "mine")
-			w.putFile("a/f", "mine\nold")
+			w.write("new", "mine")
+			w.write("a/f", "mine\nold")
 			must(t, os.Remove(link))
 			must(t, os.Symlink("b", link))
 			w.restart()
