@@ -8,9 +8,9 @@ import (
 	"github.com/troupe/troupe/actors/internal/lifecycle"
 	"github.com/troupe/troupe/actors/internal/store"
 	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/directory/profile"
 	"github.com/troupe/troupe/internal/model"
 	"github.com/troupe/troupe/internal/plugins"
-	"github.com/troupe/troupe/internal/profile"
 )
 
 const (

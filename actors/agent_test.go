@@ -11,7 +11,7 @@ import (
 	"testing"
 
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/scripted"
+	"github.com/troupe/troupe/scripted"
 )
 
 // withAgents replaces a world's config with one that has these agents, other keys,

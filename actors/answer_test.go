@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/scripted"
+	"github.com/troupe/troupe/scripted"
 )
 
 var askForEffects = configured(`"permissions":[{"action":"effect","resource":"*","effect":"ask"}]`)

@@ -13,9 +13,9 @@ import (
 	"sync"
 
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/permission"
-	"github.com/troupe/troupe/internal/profile"
+	"github.com/troupe/troupe/internal/directory/profile"
 	"github.com/troupe/troupe/internal/tool"
+	"github.com/troupe/troupe/internal/tool/permission"
 )
 
 // loadRules finds the rules that bind the call.

@@ -8,9 +8,9 @@ import (
 	"testing"
 
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/scripted"
 	"github.com/troupe/troupe/persistence"
 	"github.com/troupe/troupe/plugin"
+	"github.com/troupe/troupe/scripted"
 )
 
 var askForChanges = configured(`"permissions":[{"action":"shell","resource":"*","effect":"ask"},{"action":"edit","resource":"*","effect":"ask"}]`)

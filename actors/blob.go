@@ -9,19 +9,19 @@ import (
 
 	"github.com/troupe/troupe/actors/internal/store"
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/attachment"
-	"github.com/troupe/troupe/internal/inflight"
-	"github.com/troupe/troupe/internal/seam"
-	"github.com/troupe/troupe/internal/splice"
+	"github.com/troupe/troupe/internal/base/inflight"
+	"github.com/troupe/troupe/internal/base/splice"
+	"github.com/troupe/troupe/internal/port"
 	"github.com/troupe/troupe/internal/workspace"
+	"github.com/troupe/troupe/internal/workspace/attachment"
 )
 
 // InFlight is for Troupe's own server, which alone can name its argument.
-func (h *Host) InFlight(seam.Key) *inflight.Budget { return h.bytesInFlight }
+func (h *Host) InFlight(port.Key) *inflight.Budget { return h.bytesInFlight }
 
 // TempFile returns a file on the data folder's disk that is gone once it is closed.
 // It is for Troupe's own server.
-func (h *Host) TempFile(seam.Key) (*os.File, error) {
+func (h *Host) TempFile(port.Key) (*os.File, error) {
 	file, err := os.CreateTemp(h.tools.env.DataDir, "upload-")
 	if err != nil {
 		return nil, err

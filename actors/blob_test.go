@@ -15,7 +15,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/inflight"
+	"github.com/troupe/troupe/internal/base/inflight"
 	"github.com/troupe/troupe/plugin"
 )
 

@@ -8,10 +8,10 @@ import (
 
 	"github.com/troupe/troupe/actors/internal/lifecycle"
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/permission"
+	"github.com/troupe/troupe/internal/directory/profile"
 	"github.com/troupe/troupe/internal/plugins"
-	"github.com/troupe/troupe/internal/profile"
 	"github.com/troupe/troupe/internal/tool"
+	"github.com/troupe/troupe/internal/tool/permission"
 	"github.com/troupe/troupe/internal/workspace"
 )
 

@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/scripted"
+	"github.com/troupe/troupe/scripted"
 )
 
 var overloaded = []scripted.Reply{{Status: http.StatusTooManyRequests, Body: "slow down"}}

@@ -9,8 +9,8 @@ import (
 	"fmt"
 
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/ids"
-	"github.com/troupe/troupe/internal/permission"
+	"github.com/troupe/troupe/internal/base/ids"
+	"github.com/troupe/troupe/internal/tool/permission"
 )
 
 // These are rewritten with a session's listing, so they stay small.

@@ -7,8 +7,8 @@ import (
 	"testing"
 
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/scripted"
 	"github.com/troupe/troupe/persistence"
+	"github.com/troupe/troupe/scripted"
 )
 
 // delegate is a subagent call. More holds further keys and values.

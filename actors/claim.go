@@ -7,7 +7,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/troupe/troupe/actors/internal/store"
-	"github.com/troupe/troupe/internal/seam"
+	"github.com/troupe/troupe/internal/port"
 	"github.com/troupe/troupe/internal/workspace"
 )
 
@@ -69,7 +69,7 @@ func (c *coordinator) findDirectory(r *request) error {
 	if err := node.Release(id); err != nil {
 		return err
 	}
-	return seam.ErrNoWorkspace
+	return port.ErrNoWorkspace
 }
 
 // checkClaim refuses a request if what is in memory may not be the session's latest.
@@ -88,7 +88,7 @@ func (c *coordinator) checkClaim() error {
 		c.state, c.recent, c.history, c.drained = nil, nil, nil, false
 	}
 	if err != nil {
-		return seam.ErrMoved
+		return port.ErrMoved
 	}
 	return nil
 }
@@ -110,5 +110,5 @@ func (c *coordinator) release() {
 // refused reports whether err only sends a request on, or round again.
 func refused(err error) bool {
 	_, unchecked := errors.AsType[uncheckedDirectory](err)
-	return unchecked || errors.Is(err, seam.ErrMoved) || errors.Is(err, seam.ErrNoWorkspace)
+	return unchecked || errors.Is(err, port.ErrMoved) || errors.Is(err, port.ErrNoWorkspace)
 }

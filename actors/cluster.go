@@ -11,9 +11,9 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/troupe/troupe/actors/internal/store"
-	"github.com/troupe/troupe/internal/seam"
-	"github.com/troupe/troupe/internal/snapshot"
+	"github.com/troupe/troupe/internal/port"
 	"github.com/troupe/troupe/internal/workspace"
+	"github.com/troupe/troupe/internal/workspace/snapshot"
 )
 
 // clusterFolder is the node's part of the data folder.
@@ -28,7 +28,7 @@ type member struct {
 
 // openStorage returns what holds the sessions: the data folder's own journal, or
 // the cluster's.
-func (h *Host) openStorage(dataDir string, cluster seam.Cluster) (_ store.Journal, err error) {
+func (h *Host) openStorage(dataDir string, cluster port.Cluster) (_ store.Journal, err error) {
 	dir := filepath.Join(dataDir, clusterFolder)
 	if cluster == nil {
 		if _, err := os.Stat(dir); err == nil {
@@ -37,7 +37,7 @@ func (h *Host) openStorage(dataDir string, cluster seam.Cluster) (_ store.Journa
 		h.snapshots = snapshot.NewStore(dataDir)
 		return h.journal, nil
 	}
-	h.node, err = cluster.Open(seam.Site{Dir: dir, Single: h.journal, Host: &member{host: h, mirror: mirror{host: h}}, Logger: h.log})
+	h.node, err = cluster.Open(port.Site{Dir: dir, Single: h.journal, Host: &member{host: h, mirror: mirror{host: h}}, Logger: h.log})
 	if err != nil {
 		return nil, err
 	}
@@ -47,7 +47,7 @@ func (h *Host) openStorage(dataDir string, cluster seam.Cluster) (_ store.Journa
 
 // Node is for Troupe's own server, which alone can name its argument. It is nil
 // outside a cluster.
-func (h *Host) Node(seam.Key) seam.Node { return h.node }
+func (h *Host) Node(port.Key) port.Node { return h.node }
 
 // address returns the host's in its cluster, or "".
 func (h *Host) address() string {
@@ -59,7 +59,7 @@ func (h *Host) address() string {
 
 // Alone runs work until the host closes. In a cluster, only one of the nodes that
 // ask for a role has its work running. It is for Troupe's own server.
-func (h *Host) Alone(_ seam.Key, role string, work func(context.Context) error) error {
+func (h *Host) Alone(_ port.Key, role string, work func(context.Context) error) error {
 	if h.node == nil {
 		return work(h.life)
 	}
@@ -92,7 +92,7 @@ func (m *member) Vacate(ctx context.Context) {
 	}
 }
 
-func (m *member) DrainProgress() seam.DrainProgress { return m.host.drainReport.progress() }
+func (m *member) DrainProgress() port.DrainProgress { return m.host.drainReport.progress() }
 
 func (m *member) Abandon() {
 	h := m.host

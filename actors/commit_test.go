@@ -11,9 +11,9 @@ import (
 	"time"
 
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/codec"
-	"github.com/troupe/troupe/internal/scripted"
+	"github.com/troupe/troupe/internal/base/codec"
 	"github.com/troupe/troupe/persistence"
+	"github.com/troupe/troupe/scripted"
 )
 
 // inDoubt is an append that lands, and reports that it has failed.

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/scripted"
+	"github.com/troupe/troupe/scripted"
 )
 
 var (

@@ -10,7 +10,7 @@ import (
 	"github.com/tidwall/gjson"
 	"go.uber.org/zap"
 
-	"github.com/troupe/troupe/internal/seam"
+	"github.com/troupe/troupe/internal/port"
 )
 
 const (
@@ -39,7 +39,7 @@ func (c *coordinator) drain() {
 }
 
 // liveCalls returns the running call with effects, unless it has been told to stop.
-func (c *coordinator) liveCalls() (calls []seam.ToolRun) {
+func (c *coordinator) liveCalls() (calls []port.ToolRun) {
 	step := c.state.Step()
 	live := c.running(func(r *runner) bool { return r.kind == calling && r.tree != nil && !r.asked })
 	if step == nil || !live {
@@ -54,7 +54,7 @@ func (c *coordinator) liveCalls() (calls []seam.ToolRun) {
 }
 
 // liveJobs returns the background jobs that have not been told to stop.
-func (c *coordinator) liveJobs() (jobs []seam.ToolRun) {
+func (c *coordinator) liveJobs() (jobs []port.ToolRun) {
 	for _, job := range c.state.Jobs {
 		if c.running(func(r *runner) bool { return r.job == job.ID && r.tree != nil && !r.asked }) {
 			run := c.toolRun(job.Call, "shell", job.Command)
@@ -65,16 +65,16 @@ func (c *coordinator) liveJobs() (jobs []seam.ToolRun) {
 	return jobs
 }
 
-func (c *coordinator) toolRun(call, tool, command string) seam.ToolRun {
+func (c *coordinator) toolRun(call, tool, command string) port.ToolRun {
 	command = c.host.tools.secrets.Redact(command)
 	if len(command) > maxDrainCommandBytes {
 		command = strings.ToValidUTF8(command[:maxDrainCommandBytes], "") + "…"
 	}
-	return seam.ToolRun{Session: c.owner.Session, Call: call, Tool: tool, Command: command}
+	return port.ToolRun{Session: c.owner.Session, Call: call, Tool: tool, Command: command}
 }
 
 // noteKilled names the work that a drain ends, in the log and in its report.
-func (h *Host) noteKilled(runs []seam.ToolRun) {
+func (h *Host) noteKilled(runs []port.ToolRun) {
 	for _, run := range runs {
 		message := "killed a running tool, whose outcome is unknown"
 		if run.Background {
@@ -89,13 +89,13 @@ func (h *Host) noteKilled(runs []seam.ToolRun) {
 // has killed. It is safe for concurrent use.
 type drainReport struct {
 	mu         sync.Mutex
-	awaited    map[string][]seam.ToolRun // by session
-	killed     []seam.ToolRun
+	awaited    map[string][]port.ToolRun // by session
+	killed     []port.ToolRun
 	moreKilled int
 }
 
 // await replaces the calls of a session that the drain waits for.
-func (d *drainReport) await(id string, calls []seam.ToolRun) {
+func (d *drainReport) await(id string, calls []port.ToolRun) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if len(calls) == 0 {
@@ -103,13 +103,13 @@ func (d *drainReport) await(id string, calls []seam.ToolRun) {
 		return
 	}
 	if d.awaited == nil {
-		d.awaited = map[string][]seam.ToolRun{}
+		d.awaited = map[string][]port.ToolRun{}
 	}
 	d.awaited[id] = calls
 }
 
 // takeAwaited returns all the calls that the drain waits for, and forgets them.
-func (d *drainReport) takeAwaited() []seam.ToolRun {
+func (d *drainReport) takeAwaited() []port.ToolRun {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	calls := d.sortedAwaited()
@@ -117,13 +117,13 @@ func (d *drainReport) takeAwaited() []seam.ToolRun {
 	return calls
 }
 
-func (d *drainReport) sortedAwaited() []seam.ToolRun {
+func (d *drainReport) sortedAwaited() []port.ToolRun {
 	calls := slices.Concat(slices.Collect(maps.Values(d.awaited))...)
-	slices.SortFunc(calls, func(a, b seam.ToolRun) int { return cmp.Compare(a.Session, b.Session) })
+	slices.SortFunc(calls, func(a, b port.ToolRun) int { return cmp.Compare(a.Session, b.Session) })
 	return calls
 }
 
-func (d *drainReport) addKilled(run seam.ToolRun) {
+func (d *drainReport) addKilled(run port.ToolRun) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if len(d.killed) == maxDrainListed {
@@ -133,13 +133,13 @@ func (d *drainReport) addKilled(run seam.ToolRun) {
 	d.killed = append(d.killed, run)
 }
 
-func (d *drainReport) progress() seam.DrainProgress {
+func (d *drainReport) progress() port.DrainProgress {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	awaited := d.sortedAwaited()
 	listed := min(len(awaited), maxDrainListed)
-	return seam.DrainProgress{
-		Running: append([]seam.ToolRun{}, awaited[:listed]...), MoreRunning: len(awaited) - listed,
-		Killed: append([]seam.ToolRun{}, d.killed...), MoreKilled: d.moreKilled,
+	return port.DrainProgress{
+		Running: append([]port.ToolRun{}, awaited[:listed]...), MoreRunning: len(awaited) - listed,
+		Killed: append([]port.ToolRun{}, d.killed...), MoreKilled: d.moreKilled,
 	}
 }

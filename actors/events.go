@@ -10,8 +10,8 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/await"
-	"github.com/troupe/troupe/internal/seam"
+	"github.com/troupe/troupe/internal/base/await"
+	"github.com/troupe/troupe/internal/port"
 )
 
 const (
@@ -43,7 +43,7 @@ func (h Streaming) Watch(id string, f func([]session.Event)) (stop func()) {
 
 // OnGap calls f, which must not block, when a node cannot give its watchers one of
 // a session's events. It is for Troupe's own server.
-func (h *Host) OnGap(_ seam.Key, f func()) (stop func()) { return h.hub.listenForGaps(everySession, f) }
+func (h *Host) OnGap(_ port.Key, f func()) (stop func()) { return h.hub.listenForGaps(everySession, f) }
 
 // Subscription is a live feed of events, deltas included.
 type Subscription struct {

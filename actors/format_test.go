@@ -18,10 +18,10 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/codec"
-	"github.com/troupe/troupe/internal/scripted"
+	"github.com/troupe/troupe/internal/base/codec"
 	"github.com/troupe/troupe/persistence"
 	"github.com/troupe/troupe/plugin"
+	"github.com/troupe/troupe/scripted"
 )
 
 // A released format's fixture is never written again.

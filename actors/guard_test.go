@@ -9,10 +9,10 @@ import (
 	"time"
 
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/lag"
-	"github.com/troupe/troupe/internal/scripted"
+	"github.com/troupe/troupe/internal/base/lag"
 	"github.com/troupe/troupe/internal/tool"
 	"github.com/troupe/troupe/persistence"
+	"github.com/troupe/troupe/scripted"
 )
 
 func TestAKeyInAFileIsRedacted(t *testing.T) {

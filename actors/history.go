@@ -6,9 +6,9 @@ import (
 	"strings"
 
 	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/base/splice"
+	"github.com/troupe/troupe/internal/directory/profile"
 	"github.com/troupe/troupe/internal/model"
-	"github.com/troupe/troupe/internal/profile"
-	"github.com/troupe/troupe/internal/splice"
 )
 
 // history is what a resident session keeps between steps, so that each message

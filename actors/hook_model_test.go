@@ -15,8 +15,8 @@ import (
 
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/model"
-	"github.com/troupe/troupe/internal/scripted"
 	"github.com/troupe/troupe/plugin"
+	"github.com/troupe/troupe/scripted"
 )
 
 func TestAContextHookThatChangesNothingLeavesTheRequestAlone(t *testing.T) {

@@ -21,17 +21,17 @@ import (
 	"github.com/troupe/troupe/actors/internal/overlap"
 	"github.com/troupe/troupe/actors/internal/store"
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/await"
+	"github.com/troupe/troupe/internal/base/await"
+	"github.com/troupe/troupe/internal/base/inflight"
 	"github.com/troupe/troupe/internal/config"
-	"github.com/troupe/troupe/internal/inflight"
-	"github.com/troupe/troupe/internal/mcp"
+	"github.com/troupe/troupe/internal/directory/offer"
+	"github.com/troupe/troupe/internal/exec/process"
 	"github.com/troupe/troupe/internal/model"
-	"github.com/troupe/troupe/internal/offer"
+	"github.com/troupe/troupe/internal/model/slots"
 	"github.com/troupe/troupe/internal/plugins"
-	"github.com/troupe/troupe/internal/process"
-	"github.com/troupe/troupe/internal/seam"
-	"github.com/troupe/troupe/internal/slots"
-	"github.com/troupe/troupe/internal/snapshot"
+	"github.com/troupe/troupe/internal/port"
+	"github.com/troupe/troupe/internal/tool/mcp"
+	"github.com/troupe/troupe/internal/workspace/snapshot"
 	"github.com/troupe/troupe/persistence"
 )
 
@@ -53,7 +53,7 @@ type Host struct {
 
 	// journal is the data folder's own. In a cluster, node stands in its place.
 	journal   *persistence.Journal
-	node      seam.Node
+	node      port.Node
 	store     *store.Store
 	approvals *store.Approvals
 	days      *store.Days
@@ -207,6 +207,6 @@ func (h *Host) DefaultModel() (session.ModelRef, error) {
 }
 
 // Offer is for Troupe's own server, which alone can name its argument.
-func (h *Host) Offer(seam.Key) *offer.Offer { return h.offer }
+func (h *Host) Offer(port.Key) *offer.Offer { return h.offer }
 
 func (h *Host) now() session.Millis { return session.Millis(h.clock.Now().UnixMilli()) }

@@ -6,7 +6,7 @@ import (
 	"sync"
 
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/await"
+	"github.com/troupe/troupe/internal/base/await"
 )
 
 // everySession is the topic of those who listen to all sessions.

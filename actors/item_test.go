@@ -7,8 +7,8 @@ import (
 	"testing"
 
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/process"
-	"github.com/troupe/troupe/internal/scripted"
+	"github.com/troupe/troupe/internal/exec/process"
+	"github.com/troupe/troupe/scripted"
 )
 
 func TestAUsersCommandAsksNobody(t *testing.T) {

@@ -10,13 +10,13 @@ import (
 
 	"github.com/troupe/troupe/actors/internal/lifecycle"
 	"github.com/troupe/troupe/actors/internal/store"
-	"github.com/troupe/troupe/internal/backup"
-	"github.com/troupe/troupe/internal/seam"
+	"github.com/troupe/troupe/internal/ops/backup"
+	"github.com/troupe/troupe/internal/port"
 	"github.com/troupe/troupe/persistence"
 )
 
 // Keeper is for Troupe's own server, which alone can name its argument.
-func (h *Host) Keeper(seam.Key) backup.Keeper { return keeper{h} }
+func (h *Host) Keeper(port.Key) backup.Keeper { return keeper{h} }
 
 // keeper reads the journal beside the sessions' actors, and wakes none of them.
 type keeper struct{ host *Host }
@@ -146,7 +146,7 @@ func (k keeper) Verify(ctx context.Context, progress func(backup.Progress)) (bac
 	if node := k.host.node; node != nil {
 		progress(backup.Progress{Task: "Comparing replicas", Total: 1})
 		s.report.Replicas, err = node.VerifyReplicas(ctx)
-		if errors.Is(err, seam.ErrExternalLog) {
+		if errors.Is(err, port.ErrExternalLog) {
 			s.report.ReplicasSkipped = true
 		} else if err != nil {
 			return s.report, err

@@ -11,8 +11,8 @@ import (
 
 	"github.com/troupe/troupe/actors/internal/store"
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/backup"
-	"github.com/troupe/troupe/internal/codec"
+	"github.com/troupe/troupe/internal/base/codec"
+	"github.com/troupe/troupe/internal/ops/backup"
 	"github.com/troupe/troupe/persistence"
 )
 

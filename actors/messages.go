@@ -10,7 +10,7 @@ import (
 	"github.com/troupe/troupe/actors/internal/lifecycle"
 	"github.com/troupe/troupe/actors/internal/store"
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/inflight"
+	"github.com/troupe/troupe/internal/base/inflight"
 )
 
 const (

@@ -9,8 +9,8 @@ import (
 
 	"github.com/troupe/troupe/actors/internal/store"
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/ids"
-	"github.com/troupe/troupe/internal/seam"
+	"github.com/troupe/troupe/internal/base/ids"
+	"github.com/troupe/troupe/internal/port"
 )
 
 // mirror publishes the events of a cluster. Journaled ones come from the log, this
@@ -74,7 +74,7 @@ func (m *mirror) keep(id string, parts openParts) {
 	}
 }
 
-func (m *mirror) Committed(change seam.Change) {
+func (m *mirror) Committed(change port.Change) {
 	h, id := m.host, change.Stream
 	h.departures.noteChange(change)
 	if store.IsBudgetStream(id) {

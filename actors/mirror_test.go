@@ -11,8 +11,8 @@ import (
 	"github.com/troupe/troupe/actors/internal/lifecycle"
 	"github.com/troupe/troupe/actors/internal/store"
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/codec"
-	"github.com/troupe/troupe/internal/seam"
+	"github.com/troupe/troupe/internal/base/codec"
+	"github.com/troupe/troupe/internal/port"
 	"github.com/troupe/troupe/persistence"
 )
 
@@ -41,7 +41,7 @@ func TestAMirrorsDeltasAddUpToTheText(t *testing.T) {
 			record, err := codec.Encode(session.Event{Data: data})
 			must(t, err)
 			next++
-			m.Committed(seam.Change{Commit: persistence.Commit{Stream: "ses_x", Seq: next - 1, Records: [][]byte{record}}})
+			m.Committed(port.Change{Commit: persistence.Commit{Stream: "ses_x", Seq: next - 1, Records: [][]byte{record}}})
 		}
 		var got []string
 		for word := range strings.FieldsSeq(script) {
@@ -72,7 +72,7 @@ func TestAMirrorsDeltasAddUpToTheText(t *testing.T) {
 
 // sayer is a node that tells another's mirror what it says.
 type sayer struct {
-	seam.Node
+	port.Node
 	other *mirror
 }
 
@@ -89,7 +89,7 @@ func TestASummarysDeltasReachOtherNodes(t *testing.T) {
 	})
 	record, err := codec.Encode(session.Event{Data: session.CompactionStarted{Message: "msg_1"}})
 	must(t, err)
-	other.Committed(seam.Change{Commit: persistence.Commit{Stream: "ses_x", Records: [][]byte{record}}})
+	other.Committed(port.Change{Commit: persistence.Commit{Stream: "ses_x", Records: [][]byte{record}}})
 
 	owner := &Host{node: sayer{other: other}, clock: systemClock{}}
 	show := scene{host: owner, owner: store.Owner{Session: "ses_x"}, state: &lifecycle.State{Next: 1}}.summaryPublisher("msg_1")
@@ -106,12 +106,12 @@ func (noBlobs) Blob(string, string) ([]byte, error) { return nil, session.ErrUna
 func TestAnEventThatANodeCannotReadIsNotSkippedSilently(t *testing.T) {
 	h := &Host{store: store.New(noBlobs{}), clock: systemClock{}, log: zap.NewNop(), life: t.Context()}
 	own, other, gaps := h.Subscribe("ses_x"), h.Subscribe("ses_y"), 0
-	h.OnGap(seam.Key{}, func() { gaps++ })
+	h.OnGap(port.Key{}, func() { gaps++ })
 	small, err := codec.Encode(session.Event{Data: session.Viewed{}})
 	must(t, err)
 	m := &mirror{host: h}
-	m.Committed(seam.Change{Commit: persistence.Commit{Stream: "ses_x", Records: [][]byte{[]byte("@large"), small}}})
-	m.Committed(seam.Change{Commit: persistence.Commit{Stream: "ses_y", Records: [][]byte{small}}})
+	m.Committed(port.Change{Commit: persistence.Commit{Stream: "ses_x", Records: [][]byte{[]byte("@large"), small}}})
+	m.Committed(port.Change{Commit: persistence.Commit{Stream: "ses_y", Records: [][]byte{small}}})
 
 	if e, err := own.Next(t.Context()); !errors.Is(err, session.ErrLimit) {
 		t.Errorf("the subscriber got %+v and %v", e, err)

@@ -10,18 +10,18 @@ import (
 	"github.com/troupe/troupe/actors/internal/lifecycle"
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/model"
-	"github.com/troupe/troupe/internal/seam"
+	"github.com/troupe/troupe/internal/port"
 )
 
 // monitor tells a server of the host's work.
 type monitor struct {
-	seam.Monitor
-	journal  seam.Journal
+	port.Monitor
+	journal  port.Journal
 	resident atomic.Int64
 	cancels  sync.Map // when each cancel under way began, by session
 }
 
-func (m *monitor) attach(server *seam.Monitor, journal seam.Journal) {
+func (m *monitor) attach(server *port.Monitor, journal port.Journal) {
 	if m.journal = journal; server != nil {
 		m.Monitor = *server
 	}
@@ -31,9 +31,9 @@ func (m *monitor) attach(server *seam.Monitor, journal seam.Journal) {
 type inside struct{ host *Host }
 
 // Inside is for Troupe's own server, which alone can name its argument.
-func (h *Host) Inside(seam.Key) seam.Inside { return inside{h} }
+func (h *Host) Inside(port.Key) port.Inside { return inside{h} }
 
-func (in inside) Journal() seam.Journal { return in.host.monitor.journal }
+func (in inside) Journal() port.Journal { return in.host.monitor.journal }
 
 func (in inside) Replay(id string, from uint64, visit func(session.Event) bool) error {
 	return in.host.store.Replay(id, from, visit)
@@ -45,9 +45,9 @@ func (in inside) Hide(password string) { in.host.tools.secrets.AddPassword(passw
 
 func (in inside) Redact(text string) string { return in.host.tools.secrets.Redact(text) }
 
-func (in inside) Vitals(ctx context.Context) (seam.Vitals, error) {
+func (in inside) Vitals(ctx context.Context) (port.Vitals, error) {
 	h := in.host
-	v := seam.Vitals{
+	v := port.Vitals{
 		Resident: int(h.monitor.resident.Load()), Runners: int(h.load.runners.Load()),
 		Ready: h.Ready() == nil, Overloaded: h.load.gate.Rationing(), FreeBytes: -1,
 	}
@@ -108,20 +108,20 @@ func (c *coordinator) observe(d lifecycle.Decision) {
 		case session.ExecutionStarted:
 			start = e.Time
 		case session.ExecutionEnded:
-			work := seam.Work{Session: id, Execution: data.Execution, Start: start.Time(), End: e.Time.Time(), Outcome: data.Outcome}
+			work := port.Work{Session: id, Execution: data.Execution, Start: start.Time(), End: e.Time.Time(), Outcome: data.Outcome}
 			if data.Failure != nil && data.Outcome == session.Failed {
 				work.Failure = data.Failure.Type
 			}
 			for _, o := range m.Observers {
-				o.Turn(seam.Turn{Work: work, Parent: info.Parent, Agent: info.Agent})
+				o.Turn(port.Turn{Work: work, Parent: info.Parent, Agent: info.Agent})
 			}
 		}
 	}
 }
 
 // worked describes a runner's work that has just ended, perhaps with err.
-func (s scene) worked(ctx context.Context, start time.Time, err error) seam.Work {
-	w := seam.Work{Session: s.owner.Session, Start: start, End: time.Now(), Outcome: session.Succeeded}
+func (s scene) worked(ctx context.Context, start time.Time, err error) port.Work {
+	w := port.Work{Session: s.owner.Session, Start: start, End: time.Now(), Outcome: session.Succeeded}
 	if s.state.Exec != nil {
 		w.Execution = s.state.Exec.ID
 	}
@@ -151,7 +151,7 @@ func (s scene) request(ctx context.Context, c *model.Conversation, p *model.Prom
 		onDelta(delta)
 	})
 	for _, o := range s.host.monitor.Observers {
-		o.Request(seam.Request{Work: s.worked(ctx, start, err), Model: c.Model(), First: first, Finish: reply.Finish, Usage: reply.Usage})
+		o.Request(port.Request{Work: s.worked(ctx, start, err), Model: c.Model(), First: first, Finish: reply.Finish, Usage: reply.Usage})
 	}
 	return reply, err
 }
@@ -170,6 +170,6 @@ func (c *call) observe(ctx context.Context, start time.Time, report any) {
 		return
 	}
 	for _, o := range c.host.monitor.Observers {
-		o.Call(seam.Call{Work: c.worked(ctx, start, err), ID: c.Call.ID, Tool: c.found})
+		o.Call(port.Call{Work: c.worked(ctx, start, err), ID: c.Call.ID, Tool: c.found})
 	}
 }

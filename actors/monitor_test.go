@@ -7,12 +7,12 @@ import (
 	"time"
 
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/seam"
+	"github.com/troupe/troupe/internal/port"
 )
 
-func (w *world) vitals() seam.Vitals {
+func (w *world) vitals() port.Vitals {
 	w.t.Helper()
-	v, err := w.Inside(seam.Key{}).Vitals(w.ctx)
+	v, err := w.Inside(port.Key{}).Vitals(w.ctx)
 	must(w.t, err)
 	return v
 }
@@ -38,7 +38,7 @@ func TestVitalsFollowAStuckCancel(t *testing.T) {
 func TestNothingIsAppendedUnannounced(t *testing.T) {
 	var refuse atomic.Bool
 	w := start(t, script{}, func(w *world) {
-		w.options.Monitor = &seam.Monitor{Announce: func(seam.Journal, *session.Info, []session.Event) error {
+		w.options.Monitor = &port.Monitor{Announce: func(port.Journal, *session.Info, []session.Event) error {
 			if refuse.Load() {
 				return errors.New("no room")
 			}

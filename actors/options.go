@@ -9,8 +9,8 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/troupe/troupe/actors/internal/store"
-	"github.com/troupe/troupe/internal/process"
-	"github.com/troupe/troupe/internal/seam"
+	"github.com/troupe/troupe/internal/exec/process"
+	"github.com/troupe/troupe/internal/port"
 	"github.com/troupe/troupe/plugin"
 )
 
@@ -37,9 +37,9 @@ type Options struct {
 	Passive bool
 	// Cluster is a cluster.Config, if the host is to be a node. Open does not wait for
 	// it to join; [Host.Ready] tells when it has.
-	Cluster seam.Cluster
+	Cluster port.Cluster
 	// Monitor is for Troupe's own server, which alone can make one.
-	Monitor *seam.Monitor
+	Monitor *port.Monitor
 
 	seams seams
 }

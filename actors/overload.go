@@ -12,8 +12,8 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/await"
-	"github.com/troupe/troupe/internal/lag"
+	"github.com/troupe/troupe/internal/base/await"
+	"github.com/troupe/troupe/internal/base/lag"
 )
 
 const (

@@ -7,18 +7,18 @@ import (
 	"time"
 
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/seam"
+	"github.com/troupe/troupe/internal/port"
 )
 
 // gateway is a cluster, and a node of it, whose sessions are all another host's.
 type gateway struct {
-	seam.Node
+	port.Node
 	owner *Host
 }
 
-func (g gateway) Open(seam.Site) (seam.Node, error) { return g, nil }
+func (g gateway) Open(port.Site) (port.Node, error) { return g, nil }
 
-func (g gateway) Ask(ctx context.Context, id string, request []byte, _ seam.Manner) ([]byte, error) {
+func (g gateway) Ask(ctx context.Context, id string, request []byte, _ port.Manner) ([]byte, error) {
 	return (&member{host: g.owner}).Perform(ctx, id, request, false)
 }
 

@@ -10,9 +10,9 @@ import (
 	"testing"
 
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/scripted"
 	"github.com/troupe/troupe/persistence"
 	"github.com/troupe/troupe/plugin"
+	"github.com/troupe/troupe/scripted"
 )
 
 func withSetup(setup func(context.Context, plugin.Host) error) option {

@@ -17,9 +17,9 @@ import (
 
 	"github.com/troupe/troupe/actors/internal/store"
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/ids"
-	"github.com/troupe/troupe/internal/scripted"
+	"github.com/troupe/troupe/internal/base/ids"
 	"github.com/troupe/troupe/persistence"
+	"github.com/troupe/troupe/scripted"
 )
 
 var (

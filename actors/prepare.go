@@ -15,9 +15,9 @@ import (
 	"github.com/troupe/troupe/actors/internal/lifecycle"
 	"github.com/troupe/troupe/actors/internal/store"
 	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/directory/profile"
+	"github.com/troupe/troupe/internal/exec/process"
 	"github.com/troupe/troupe/internal/plugins"
-	"github.com/troupe/troupe/internal/process"
-	"github.com/troupe/troupe/internal/profile"
 	"github.com/troupe/troupe/internal/tool"
 	"github.com/troupe/troupe/internal/workspace"
 )

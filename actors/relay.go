@@ -7,7 +7,7 @@ import (
 	"github.com/troupe/troupe/actors/internal/lifecycle"
 	"github.com/troupe/troupe/actors/internal/store"
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/seam"
+	"github.com/troupe/troupe/internal/port"
 	"github.com/troupe/troupe/persistence"
 )
 
@@ -15,7 +15,7 @@ import (
 type relayed struct{ host *Host }
 
 // Relayed is for Troupe's own server, which alone can name its argument.
-func (h *Host) Relayed(seam.Key) seam.Relayed { return relayed{h} }
+func (h *Host) Relayed(port.Key) port.Relayed { return relayed{h} }
 
 func (r relayed) Adopt(ctx context.Context, id, title string) error {
 	return r.host.command(ctx, id, lifecycle.Adopt{Title: title})
@@ -51,27 +51,27 @@ func (r relayed) ToForget(relay string, limit int) ([]string, error) {
 
 func (r relayed) Forgotten(id string) error { return r.host.store.Forgotten(id) }
 
-func (r relayed) Activities() (map[string]seam.Activity, error) {
+func (r relayed) Activities() (map[string]port.Activity, error) {
 	notes, err := r.host.store.Notes()
-	activities := make(map[string]seam.Activity, len(notes))
+	activities := make(map[string]port.Activity, len(notes))
 	for id, note := range notes {
 		activities[id] = activityOf(note)
 	}
 	return activities, err
 }
 
-func activityOf(n lifecycle.Note) seam.Activity {
-	return seam.Activity{Busy: n.State.Busy(), Asking: n.Asking != "", Retrying: n.Due != 0}
+func activityOf(n lifecycle.Note) port.Activity {
+	return port.Activity{Busy: n.State.Busy(), Asking: n.Asking != "", Retrying: n.Due != 0}
 }
 
-func (r relayed) Moment(ctx context.Context, id string, visit func(session.Message) bool) (seam.Moment, error) {
+func (r relayed) Moment(ctx context.Context, id string, visit func(session.Message) bool) (port.Moment, error) {
 	h := r.host
 	v, err := h.view(ctx, id)
 	if err != nil {
-		return seam.Moment{}, err
+		return port.Moment{}, err
 	}
 	note, _ := v.state.Note()
-	m := seam.Moment{Info: v.state.Info, Seq: v.state.Next - 1, Activity: activityOf(note), Streamed: map[session.PartRef]int{}}
+	m := port.Moment{Info: v.state.Info, Seq: v.state.Next - 1, Activity: activityOf(note), Streamed: map[session.PartRef]int{}}
 	if step := v.state.Step(); step != nil {
 		// The draft may be ahead, with parts that the journal has yet to begin.
 		for _, p := range v.draft[:min(len(v.draft), len(step.Parts))] {

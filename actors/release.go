@@ -10,8 +10,8 @@ import (
 
 	"github.com/troupe/troupe/actors/internal/store"
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/await"
-	"github.com/troupe/troupe/internal/seam"
+	"github.com/troupe/troupe/internal/base/await"
+	"github.com/troupe/troupe/internal/port"
 	"github.com/troupe/troupe/internal/workspace"
 	"github.com/troupe/troupe/persistence"
 )
@@ -49,7 +49,7 @@ func (d *departures) noteEvents(events []session.Event) {
 }
 
 // noteChange takes any node's commit, since each node has processes of its own.
-func (d *departures) noteChange(change seam.Change) {
+func (d *departures) noteChange(change port.Change) {
 	before := store.Directory(change.Scopes)
 	moved := change.Listing != nil && store.Directory(change.Listing.Scopes) != before
 	if before != "" && (change.Erased || moved) {

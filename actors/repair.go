@@ -8,14 +8,14 @@ import (
 	"github.com/troupe/troupe/actors/internal/lifecycle"
 	"github.com/troupe/troupe/actors/internal/store"
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/backup"
-	"github.com/troupe/troupe/internal/seam"
+	"github.com/troupe/troupe/internal/ops/backup"
+	"github.com/troupe/troupe/internal/port"
 	"github.com/troupe/troupe/persistence"
 )
 
 // Repair rebuilds a damaged journal from what can be read of it. It needs no config,
 // and runs nothing. It is for Troupe's own command, which alone can name its key.
-func Repair(ctx context.Context, _ seam.Key, dataDir string, progress func(backup.Progress)) (r backup.Repaired, err error) {
+func Repair(ctx context.Context, _ port.Key, dataDir string, progress func(backup.Progress)) (r backup.Repaired, err error) {
 	r.Kept, err = persistence.Repair(ctx, dataDir, func(from *persistence.Salvage, to *persistence.Journal) (bool, error) {
 		r.Problems, r.LostWrites = from.Problems, from.LostWrites
 		if err := salvageStreams(ctx, from, to, &r, progress); err != nil {

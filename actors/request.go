@@ -7,7 +7,7 @@ import (
 	"hash/maphash"
 
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/ids"
+	"github.com/troupe/troupe/internal/base/ids"
 )
 
 // maxInFlight bounds the requests that wait in mailboxes, which have no bound of

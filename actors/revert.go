@@ -10,7 +10,7 @@ import (
 
 	"github.com/troupe/troupe/actors/internal/lifecycle"
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/snapshot"
+	"github.com/troupe/troupe/internal/workspace/snapshot"
 )
 
 // A staged revert is part of a session's listing, so what it shows stays small.

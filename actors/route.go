@@ -8,8 +8,8 @@ import (
 	"github.com/troupe/troupe/actors/internal/lifecycle"
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/config"
+	"github.com/troupe/troupe/internal/directory/profile"
 	"github.com/troupe/troupe/internal/plugins"
-	"github.com/troupe/troupe/internal/profile"
 )
 
 // A step's agent and model may be set by the workspace's files, and a coordinator must

@@ -5,8 +5,8 @@ import (
 	"fmt"
 
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/permission"
-	"github.com/troupe/troupe/internal/profile"
+	"github.com/troupe/troupe/internal/directory/profile"
+	"github.com/troupe/troupe/internal/tool/permission"
 )
 
 // layersOf returns the rules of a session under agent, and then those of each of its

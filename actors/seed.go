@@ -8,7 +8,7 @@ import (
 	"slices"
 
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/ids"
+	"github.com/troupe/troupe/internal/base/ids"
 )
 
 // maxForkMessages bounds a fork, which keeps its messages' ids in memory.

@@ -9,8 +9,8 @@ import (
 
 	"github.com/troupe/troupe/actors/internal/lifecycle"
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/codec"
-	"github.com/troupe/troupe/internal/inflight"
+	"github.com/troupe/troupe/internal/base/codec"
+	"github.com/troupe/troupe/internal/base/inflight"
 )
 
 const (

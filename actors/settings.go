@@ -10,7 +10,7 @@ import (
 
 	"github.com/troupe/troupe/actors/internal/lifecycle"
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/seam"
+	"github.com/troupe/troupe/internal/port"
 )
 
 var instructionKey = regexp.MustCompile(`^[a-z0-9][a-z0-9._-]{0,127}$`)
@@ -53,7 +53,7 @@ func (h *Host) Instruct(ctx context.Context, id string, entry session.Instructio
 	if err := json.Compact(&value, entry.Value); err != nil {
 		return fmt.Errorf("%w: the entry's value: %w", session.ErrInvalid, err)
 	}
-	if err := checkSize("the entry's value", value.Len(), seam.MaxInstructionBytes); err != nil {
+	if err := checkSize("the entry's value", value.Len(), port.MaxInstructionBytes); err != nil {
 		return err
 	}
 	return h.command(ctx, id, lifecycle.Instruct{Key: entry.Key, Value: value.Bytes()})

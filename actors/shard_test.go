@@ -10,7 +10,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/scripted"
+	"github.com/troupe/troupe/scripted"
 )
 
 func TestPassivationByTimeLeavesNoGoroutine(t *testing.T) {

@@ -8,7 +8,7 @@ import (
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/config"
 	"github.com/troupe/troupe/internal/model"
-	"github.com/troupe/troupe/internal/slots"
+	"github.com/troupe/troupe/internal/model/slots"
 )
 
 // newPools returns the slots of the providers that limit their concurrency.

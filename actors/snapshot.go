@@ -15,9 +15,9 @@ import (
 	"github.com/troupe/troupe/actors/internal/lifecycle"
 	"github.com/troupe/troupe/actors/internal/undo"
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/snapshot"
 	"github.com/troupe/troupe/internal/tool"
 	"github.com/troupe/troupe/internal/workspace"
+	"github.com/troupe/troupe/internal/workspace/snapshot"
 )
 
 const (

@@ -6,7 +6,7 @@ import (
 	"iter"
 
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/seam"
+	"github.com/troupe/troupe/internal/port"
 )
 
 // Streaming is a host that does not load large prompts. Its Prompt, Inbox, Item,
@@ -15,7 +15,7 @@ import (
 type Streaming struct{ *Host }
 
 // Streaming is for Troupe's own server, which alone can name its argument.
-func (h *Host) Streaming(seam.Key) Streaming { return h.streaming() }
+func (h *Host) Streaming(port.Key) Streaming { return h.streaming() }
 
 func (h *Host) streaming() Streaming { return Streaming{h} }
 

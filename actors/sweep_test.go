@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/scripted"
+	"github.com/troupe/troupe/scripted"
 )
 
 // staysOutOfMemory passivates every session, and fails if sweeps bring one back.

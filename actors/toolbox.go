@@ -12,15 +12,15 @@ import (
 
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/config"
-	"github.com/troupe/troupe/internal/mcp"
+	"github.com/troupe/troupe/internal/directory/offer"
+	"github.com/troupe/troupe/internal/directory/profile"
+	"github.com/troupe/troupe/internal/exec/process"
 	"github.com/troupe/troupe/internal/model"
-	"github.com/troupe/troupe/internal/offer"
-	"github.com/troupe/troupe/internal/permission"
 	"github.com/troupe/troupe/internal/plugins"
-	"github.com/troupe/troupe/internal/process"
-	"github.com/troupe/troupe/internal/profile"
 	"github.com/troupe/troupe/internal/secret"
 	"github.com/troupe/troupe/internal/tool"
+	"github.com/troupe/troupe/internal/tool/mcp"
+	"github.com/troupe/troupe/internal/tool/permission"
 	"github.com/troupe/troupe/internal/workspace"
 )
 

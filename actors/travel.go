@@ -13,8 +13,8 @@ import (
 	"github.com/troupe/troupe/actors/internal/lifecycle"
 	"github.com/troupe/troupe/actors/internal/store"
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/inflight"
-	"github.com/troupe/troupe/internal/seam"
+	"github.com/troupe/troupe/internal/base/inflight"
+	"github.com/troupe/troupe/internal/port"
 	"github.com/troupe/troupe/persistence"
 )
 
@@ -71,17 +71,17 @@ func (e *farError) Is(target error) bool {
 }
 
 // askOwner performs op on whichever node owns the session.
-func askOwner[T any](ctx context.Context, node seam.Node, id string, op operation) (value T, err error) {
+func askOwner[T any](ctx context.Context, node port.Node, id string, op operation) (value T, err error) {
 	var traveller any = op
-	manner := seam.Write
+	manner := port.Write
 	switch op := op.(type) {
 	case commandOp:
 		traveller = op.Command
 	case viewOp:
-		manner = seam.Read
+		manner = port.Read
 	case wakeOp:
-		if manner = seam.Wake; op.Anywhere {
-			manner = seam.Read
+		if manner = port.Wake; op.Anywhere {
+			manner = port.Read
 		}
 	}
 	text, err := store.Marshal(traveller)

@@ -16,7 +16,7 @@ import (
 
 	"github.com/troupe/troupe/actors/internal/lifecycle"
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/seam"
+	"github.com/troupe/troupe/internal/port"
 )
 
 func TestEveryOperationCanTravel(t *testing.T) {
@@ -42,11 +42,11 @@ func TestEveryOperationCanTravel(t *testing.T) {
 
 // echo is a node that hands each request to a function.
 type echo struct {
-	seam.Node
+	port.Node
 	answer func(operation) result[any]
 }
 
-func (e echo) Ask(_ context.Context, _ string, text []byte, _ seam.Manner) ([]byte, error) {
+func (e echo) Ask(_ context.Context, _ string, text []byte, _ port.Manner) ([]byte, error) {
 	op, err := decodeOperation(text)
 	if err != nil {
 		return nil, err

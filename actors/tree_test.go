@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/scripted"
+	"github.com/troupe/troupe/scripted"
 )
 
 func TestAModelThatAlwaysDelegatesIsBoundedByDefault(t *testing.T) {

@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/scripted"
 	"github.com/troupe/troupe/persistence"
+	"github.com/troupe/troupe/scripted"
 )
 
 // wantDeltasAddUp checks that each part's deltas lie inside it, and make its text.

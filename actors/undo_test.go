@@ -9,8 +9,8 @@ import (
 
 	"github.com/troupe/troupe/actors/internal/overlap"
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/scripted"
 	"github.com/troupe/troupe/persistence"
+	"github.com/troupe/troupe/scripted"
 )
 
 // held runs first, waits for [world.release], and then runs last.

@@ -15,7 +15,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/troupe/troupe/internal/sse"
+	"github.com/troupe/troupe/internal/base/sse"
 )
 
 type object = map[string]any

@@ -5,7 +5,7 @@ import (
 	"net/http"
 
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/protocol"
+	"github.com/troupe/troupe/internal/front/protocol"
 )
 
 const dayBudgetPath = "/api/troupe/budget"

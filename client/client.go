@@ -11,8 +11,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/troupe/troupe/internal/protocol"
-	"github.com/troupe/troupe/internal/rest"
+	"github.com/troupe/troupe/internal/front/protocol"
+	"github.com/troupe/troupe/internal/front/rest"
 )
 
 const (

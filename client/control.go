@@ -10,8 +10,8 @@ import (
 	"strconv"
 
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/protocol"
-	"github.com/troupe/troupe/internal/rest"
+	"github.com/troupe/troupe/internal/front/protocol"
+	"github.com/troupe/troupe/internal/front/rest"
 )
 
 // InterruptOptions say how far an interrupt goes. By default, pending prompts

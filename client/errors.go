@@ -5,7 +5,7 @@ import (
 	"errors"
 	"net/http"
 
-	"github.com/troupe/troupe/internal/protocol"
+	"github.com/troupe/troupe/internal/front/protocol"
 )
 
 // The ways in which a turn can end without an outcome of success or failure.

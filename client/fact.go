@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/protocol"
+	"github.com/troupe/troupe/internal/front/protocol"
 )
 
 // fact is one of the protocol's events: heard live, read from a log, or made from a history.

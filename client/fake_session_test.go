@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/protocol"
+	"github.com/troupe/troupe/internal/front/protocol"
 )
 
 // fakeSession keeps its events, its log and its history in step. Its exported

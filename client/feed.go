@@ -6,7 +6,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/troupe/troupe/internal/rest"
+	"github.com/troupe/troupe/internal/front/rest"
 )
 
 // probeInterval is how often a cluster's node is asked whether it is still a part of it.

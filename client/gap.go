@@ -8,7 +8,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/troupe/troupe/internal/protocol"
+	"github.com/troupe/troupe/internal/front/protocol"
 )
 
 var errSlow = fmt.Errorf("the server's answers took more than %v", readPatience)

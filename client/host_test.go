@@ -17,8 +17,8 @@ import (
 
 	"github.com/troupe/troupe/actors"
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/api"
-	"github.com/troupe/troupe/internal/scripted"
+	"github.com/troupe/troupe/internal/front/httpapi"
+	"github.com/troupe/troupe/scripted"
 )
 
 // StartHost serves a real host with a scripted model, which asks before any "echo".
@@ -30,7 +30,7 @@ func StartHost(script scripted.Script) (url, dir string, stop func()) {
 		"agents": {"title": {"disabled": true}, "helper": {"mode": "subagent", "description": "Helps."}},
 		"model": "test/m", "providers": {"test": {"settings": {"baseURL": %q}}}, "retry": {"min_delay": 1, "max_delay": 1},
 		"shell": "/bin/sh", "permissions": [{"action": "shell", "resource": "echo *", "effect": "ask"}]}`, model.URL)}))
-	handler := api.New(host, api.Options{Password: "secret"})
+	handler := httpapi.New(host, httpapi.Options{Password: "secret"})
 	server := httptest.NewServer(handler)
 	return server.URL, dir + "/work", func() {
 		must(0, host.Close(context.Background()))

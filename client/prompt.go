@@ -11,9 +11,9 @@ import (
 	"time"
 
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/ids"
-	"github.com/troupe/troupe/internal/protocol"
-	"github.com/troupe/troupe/internal/rest"
+	"github.com/troupe/troupe/internal/base/ids"
+	"github.com/troupe/troupe/internal/front/protocol"
+	"github.com/troupe/troupe/internal/front/rest"
 )
 
 // recoveryPatience is how long a new turn waits for the event stream.

@@ -9,7 +9,7 @@ import (
 	"net/url"
 
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/protocol"
+	"github.com/troupe/troupe/internal/front/protocol"
 )
 
 // Requests returns a session's open requests. On Troupe, they include those of its

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/troupe/troupe/client/internal/child"
-	"github.com/troupe/troupe/internal/rest"
+	"github.com/troupe/troupe/internal/front/rest"
 )
 
 const (

@@ -12,9 +12,9 @@ import (
 	"strconv"
 
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/ids"
-	"github.com/troupe/troupe/internal/protocol"
-	"github.com/troupe/troupe/internal/rest"
+	"github.com/troupe/troupe/internal/base/ids"
+	"github.com/troupe/troupe/internal/front/protocol"
+	"github.com/troupe/troupe/internal/front/rest"
 )
 
 // maxPage is the most items that every server gives at a time.

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/troupe/troupe/internal/protocol"
+	"github.com/troupe/troupe/internal/front/protocol"
 )
 
 func TestListsArePaged(t *testing.T) {

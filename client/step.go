@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/protocol"
+	"github.com/troupe/troupe/internal/front/protocol"
 )
 
 var errRestarted = errors.New("the model's reply was started again")

@@ -1,4 +1,4 @@
-// Code generated from internal/protocol by "go test ./client -run Types -update". DO NOT EDIT.
+// Code generated from internal/front/protocol by "go test ./client -run Types -update". DO NOT EDIT.
 
 package client
 

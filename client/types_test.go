@@ -21,7 +21,7 @@ var update = flag.Bool("update", false, "rewrite types.go")
 // with all that they refer to. Aliases would hide their fields from godoc.
 var published = []string{"ServerInfo", "Session", "CreateSession", "UpdateSession", "Prompt", "Message", "ToolRunning", "LogEntry"}
 
-const typesHeader = `// Code generated from internal/protocol by "go test ./client -run Types -update". DO NOT EDIT.
+const typesHeader = `// Code generated from internal/front/protocol by "go test ./client -run Types -update". DO NOT EDIT.
 
 package client
 
@@ -39,7 +39,7 @@ type declaration struct {
 
 func protocolDeclarations() map[string]declaration {
 	all, files := map[string]declaration{}, token.NewFileSet()
-	for _, path := range must(filepath.Glob("../internal/protocol/*.go")) {
+	for _, path := range must(filepath.Glob("../internal/front/protocol/*.go")) {
 		source := must(os.ReadFile(path))
 		for _, node := range must(parser.ParseFile(files, path, source, parser.ParseComments)).Decls {
 			d, ok := node.(*ast.GenDecl)
@@ -99,6 +99,6 @@ func TestTypesAreThoseOfTheProtocol(t *testing.T) {
 		check(t, os.WriteFile("types.go", []byte(want), 0o644))
 	}
 	if diff := cmp.Diff(want, string(must(os.ReadFile("types.go")))); diff != "" {
-		t.Errorf("types.go has drifted from internal/protocol. Run this test with -update.\n%s", diff)
+		t.Errorf("types.go has drifted from internal/front/protocol. Run this test with -update.\n%s", diff)
 	}
 }

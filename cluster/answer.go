@@ -9,8 +9,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/troupe/troupe/internal/await"
-	"github.com/troupe/troupe/internal/seam"
+	"github.com/troupe/troupe/internal/base/await"
+	"github.com/troupe/troupe/internal/port"
 )
 
 // answers remembers the requests of other nodes, so that none is performed twice.
@@ -83,7 +83,7 @@ func (n *node) perform(id callID, e envelope) {
 		r.Position = m.Last.Seq
 	}
 	n.answers.mu.Lock()
-	if e.Manner == seam.Write {
+	if e.Manner == port.Write {
 		n.answers.known[id] = &answer{time.Now(), &r}
 	} else {
 		delete(n.answers.known, id)
@@ -98,7 +98,7 @@ func refuse(e envelope) error {
 	if e.Again {
 		return errNoAnswer
 	}
-	return seam.ErrMoved
+	return port.ErrMoved
 }
 
 // answer carries out a request of this node's or another's.

@@ -7,7 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/troupe/troupe/internal/seam"
+	"github.com/troupe/troupe/internal/port"
 )
 
 // A call goes over a network that loses messages, and may take any time to answer:
@@ -55,7 +55,7 @@ type envelope struct {
 	Again    bool        `json:"again,omitempty"`
 	Service  string      `json:"service,omitempty"`
 	Session  string      `json:"session,omitempty"`
-	Manner   seam.Manner `json:"manner,omitempty"`
+	Manner   port.Manner `json:"manner,omitempty"`
 	Anywhere bool        `json:"anywhere,omitempty"`
 
 	// Error is a reply's, and Refusal counts from 1 in refusals.
@@ -67,7 +67,7 @@ type envelope struct {
 	body []byte
 }
 
-var refusals = []error{seam.ErrMoved, seam.ErrNoWorkspace, errNoAnswer}
+var refusals = []error{port.ErrMoved, port.ErrNoWorkspace, errNoAnswer}
 
 // calls are those that wait for their replies.
 type calls struct {
@@ -127,7 +127,7 @@ func (n *node) exchange(ctx context.Context, address string, e envelope) (envelo
 	for unanswered := 0; time.Duration(unanswered)*probeEvery < n.callSilence(); {
 		select {
 		case r := <-p.reply:
-			if e.Manner == seam.Write {
+			if e.Manner == port.Write {
 				n.send(address, envelope{Kind: thanks, ID: e.ID})
 			}
 			return r, nil

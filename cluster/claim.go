@@ -4,7 +4,7 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/troupe/troupe/internal/seam"
+	"github.com/troupe/troupe/internal/port"
 	"github.com/troupe/troupe/persistence"
 )
 
@@ -13,7 +13,7 @@ func (n *node) Claim(session string) (here bool, err error) {
 		if err := n.Release(session); err != nil {
 			return false, err
 		}
-		return false, seam.ErrMoved
+		return false, port.ErrMoved
 	}
 	p := n.partitionOf(session)
 	m, err := p.mark(session)
@@ -42,7 +42,7 @@ func (n *node) Claim(session string) (here bool, err error) {
 			case m.Moving:
 				return nil, errMovingIn
 			case alive:
-				return nil, seam.ErrMoved
+				return nil, port.ErrMoved
 			}
 			return &entry{Owner: own, Epoch: m.Epoch + 1}, nil
 		})

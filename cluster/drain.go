@@ -10,13 +10,13 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/seam"
+	"github.com/troupe/troupe/internal/port"
 )
 
 // drainAnswer is a node's own account of its drain.
 type drainAnswer struct {
 	Draining bool `json:"draining"`
-	seam.DrainProgress
+	port.DrainProgress
 }
 
 func (n *node) Draining() bool {
@@ -25,7 +25,7 @@ func (n *node) Draining() bool {
 	return n.standing.retired
 }
 
-func (n *node) Drain(ctx context.Context, order seam.Drain) error {
+func (n *node) Drain(ctx context.Context, order port.Drain) error {
 	if order.Deadline != "" {
 		if limit, err := time.ParseDuration(order.Deadline); err != nil || limit < 0 {
 			return fmt.Errorf("%w: the deadline %.100q is not a length of time, such as 90s or 10m", session.ErrInvalid, order.Deadline)
@@ -35,7 +35,7 @@ func (n *node) Drain(ctx context.Context, order seam.Drain) error {
 	if !m.alive() {
 		return noNodeAt(order.Node)
 	}
-	_, err := n.call(ctx, m, envelope{Service: drainService, Manner: seam.Read}, []byte(order.Deadline))
+	_, err := n.call(ctx, m, envelope{Service: drainService, Manner: port.Read}, []byte(order.Deadline))
 	return unavailable(err)
 }
 
@@ -95,25 +95,25 @@ func (n *node) describeDrain() ([]byte, error) {
 	return json.Marshal(drainAnswer{n.Draining(), n.host.DrainProgress()})
 }
 
-func (n *node) DrainStatus(ctx context.Context, address string) (seam.DrainStatus, error) {
+func (n *node) DrainStatus(ctx context.Context, address string) (port.DrainStatus, error) {
 	// The state is read first, so that with "drained" comes all that was killed.
 	nodes := n.nodeStatus()
-	i := slices.IndexFunc(nodes, func(node seam.NodeStatus) bool { return node.Address == address })
+	i := slices.IndexFunc(nodes, func(node port.NodeStatus) bool { return node.Address == address })
 	m := n.members.at(address)
 	if i < 0 || !m.alive() {
-		return seam.DrainStatus{}, noNodeAt(address)
+		return port.DrainStatus{}, noNodeAt(address)
 	}
-	text, err := n.call(ctx, m, envelope{Service: drainStatusService, Manner: seam.Read}, nil)
+	text, err := n.call(ctx, m, envelope{Service: drainStatusService, Manner: port.Read}, nil)
 	if err != nil {
-		return seam.DrainStatus{}, unavailable(err)
+		return port.DrainStatus{}, unavailable(err)
 	}
 	var answer drainAnswer
 	if err := json.Unmarshal(text, &answer); err != nil {
-		return seam.DrainStatus{}, err
+		return port.DrainStatus{}, err
 	}
-	status := seam.DrainStatus{NodeStatus: nodes[i], DrainProgress: answer.DrainProgress}
-	if answer.Draining && status.State != seam.Drained {
-		status.State = seam.Draining // Its next renewal will say so.
+	status := port.DrainStatus{NodeStatus: nodes[i], DrainProgress: answer.DrainProgress}
+	if answer.Draining && status.State != port.Drained {
+		status.State = port.Draining // Its next renewal will say so.
 	}
 	return status, nil
 }

@@ -12,8 +12,8 @@ import (
 	"github.com/google/uuid"
 	"go.uber.org/zap"
 
-	"github.com/troupe/troupe/internal/atomicfile"
-	"github.com/troupe/troupe/internal/pebbledb"
+	"github.com/troupe/troupe/internal/base/atomicfile"
+	"github.com/troupe/troupe/internal/base/pebbledb"
 	"github.com/troupe/troupe/persistence"
 )
 

@@ -10,7 +10,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/troupe/troupe/internal/seam"
+	"github.com/troupe/troupe/internal/port"
 	"github.com/troupe/troupe/persistence"
 )
 
@@ -18,7 +18,7 @@ var writeFixture = flag.Bool("write-fixture", false, "write the fixture of the c
 
 // A fixture is a pack of a node's record and of an entry of each kind.
 func TestEveryFormatOfTheLogIsRead(t *testing.T) {
-	node := record{Tenure: 7, Folder: "f", URL: "http://a", Voter: true, State: seam.Up, Roles: []string{"relay"}, Time: 9, Lease: DefaultLease}
+	node := record{Tenure: 7, Folder: "f", URL: "http://a", Voter: true, State: port.Up, Roles: []string{"relay"}, Time: 9, Lease: DefaultLease}
 	first := commit(id, persistence.Head{Epoch: 2}, "one", "two")
 	updates := []persistence.Update{
 		{Commit: *first, Indexed: true},

@@ -19,7 +19,7 @@ import (
 	"google.golang.org/protobuf/types/known/wrapperspb"
 
 	"github.com/troupe/troupe/cluster/internal/trust"
-	"github.com/troupe/troupe/internal/connlimit"
+	"github.com/troupe/troupe/internal/base/connlimit"
 )
 
 const (

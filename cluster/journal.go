@@ -7,7 +7,7 @@ import (
 	"hash/fnv"
 	"sync"
 
-	"github.com/troupe/troupe/internal/ids"
+	"github.com/troupe/troupe/internal/base/ids"
 	"github.com/troupe/troupe/persistence"
 )
 

@@ -12,7 +12,7 @@ import (
 
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/cluster/internal/broker"
-	"github.com/troupe/troupe/internal/seam"
+	"github.com/troupe/troupe/internal/port"
 	"github.com/troupe/troupe/persistence"
 )
 
@@ -54,7 +54,7 @@ func TestTheStoreRefusesAStaleOwner(t *testing.T) {
 	simulate(t, func(w *world, a, b, _ *peer) {
 		w.must(a.add(id, "one"))
 		_, err := b.Claim(id)
-		w.fails(err, seam.ErrMoved)
+		w.fails(err, port.ErrMoved)
 
 		// a's clock has stood still, so it neither knows of its eviction nor of the claim.
 		w.store.change(func() { a.wire.lagging = true })
@@ -226,7 +226,7 @@ func TestMovingInGoesOnAfterACrash(t *testing.T) {
 		w.must(errors.Join(err, single.Append(commit(id, persistence.Head{Epoch: 1}, "one", "two")),
 			single.Append(commit(id, persistence.Head{Epoch: 2, Next: 2}, "three")), single.Erase("ses_gone", 1)))
 		dir := w.TempDir()
-		if _, err := newNode(Config{}, seam.Site{Dir: dir, Single: single, Logger: a.log}); err == nil || !strings.Contains(err.Error(), "--move-in") {
+		if _, err := newNode(Config{}, port.Site{Dir: dir, Single: single, Logger: a.log}); err == nil || !strings.Contains(err.Error(), "--move-in") {
 			w.Errorf("a folder with sessions was taken unasked: %v", err)
 		}
 

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/seam"
+	"github.com/troupe/troupe/internal/port"
 	"github.com/troupe/troupe/persistence"
 )
 
@@ -76,7 +76,7 @@ func TestWithoutAQuorumWritesFailQuicklyAndWorkGoesOnLater(t *testing.T) {
 			w.must(p.Due(func(string, []byte) { due++ }))
 		}
 		w.equal("the nodes that look after the session", due, 1)
-		_, err := c.Ask(w.Context(), id, []byte("two"), seam.Write)
+		_, err := c.Ask(w.Context(), id, []byte("two"), port.Write)
 		w.must(err)
 		w.equal("the stream", c.read(id), "one two")
 	})
@@ -104,8 +104,8 @@ func TestASkewedNodeOwnsNothingUntilItsClockIsRight(t *testing.T) {
 			simulate(t, func(w *world, a, b, c *peer) {
 				w.must(a.add(id, "one"))
 				a.offset.Store(int64(offset))
-				w.until("a is out", func() bool { return b.members.at("a:1").State == seam.Skewed })
-				owner, err := a.Ask(w.Context(), id, []byte("two"), seam.Write)
+				w.until("a is out", func() bool { return b.members.at("a:1").State == port.Skewed })
+				owner, err := a.Ask(w.Context(), id, []byte("two"), port.Write)
 				if err != nil || string(owner) == "a:1" {
 					w.Errorf("the session is on %s: %v", owner, err)
 				}
@@ -123,13 +123,13 @@ func TestASkewedNodeOwnsNothingUntilItsClockIsRight(t *testing.T) {
 
 func TestADrainedNodeHandsOverAndOneThatLeavesIsNotWaitedFor(t *testing.T) {
 	simulate(t, func(w *world, a, b, c *peer) {
-		w.must(errors.Join(a.add(id, "one"), b.add("ses_y", "one"), c.Drain(w.Context(), seam.Drain{Node: "a:1"})))
-		w.fails(c.Drain(w.Context(), seam.Drain{Node: "z:1"}), session.ErrInvalid)
-		w.fails(c.Drain(w.Context(), seam.Drain{Node: "c:1", Deadline: "soon"}), session.ErrInvalid)
+		w.must(errors.Join(a.add(id, "one"), b.add("ses_y", "one"), c.Drain(w.Context(), port.Drain{Node: "a:1"})))
+		w.fails(c.Drain(w.Context(), port.Drain{Node: "z:1"}), session.ErrInvalid)
+		w.fails(c.Drain(w.Context(), port.Drain{Node: "c:1", Deadline: "soon"}), session.ErrInvalid)
 		w.must(b.Close())
 		began := time.Now()
 		for _, session := range []string{id, "ses_y"} {
-			owner, err := a.Ask(w.Context(), session, []byte("two"), seam.Write)
+			owner, err := a.Ask(w.Context(), session, []byte("two"), port.Write)
 			w.equal("the new owner", []any{string(owner), err}, "[c:1 <nil>]")
 		}
 		if took := time.Since(began); took > time.Second {
@@ -175,7 +175,7 @@ func TestAConfigIsChecked(t *testing.T) {
 		"TROUPE_CLUSTER_SECRET": {Addr: "a:1", Peers: peers},
 		"go together":           {Addr: "a:1", Peers: peers, Secret: "long enough", CertFile: "cert.pem"},
 	} {
-		if _, err := c.Open(seam.Site{}); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := c.Open(port.Site{}); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want an error with %q", err, want)
 		}
 	}

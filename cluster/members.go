@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/troupe/troupe/cluster/internal/broker"
-	"github.com/troupe/troupe/internal/seam"
+	"github.com/troupe/troupe/internal/port"
 )
 
 const (
@@ -35,7 +35,7 @@ type record struct {
 	Folder string     `json:"folder"`
 	URL    string     `json:"url,omitempty"`
 	Voter  bool       `json:"voter,omitempty"`
-	State  seam.State `json:"state"`
+	State  port.State `json:"state"`
 	Roles  []string   `json:"roles,omitempty"`
 	// Time is by the node's own clock, in Unix milliseconds.
 	Time  int64         `json:"time"`
@@ -56,7 +56,7 @@ type member struct {
 	ahead []time.Duration
 }
 
-func (m member) alive() bool { return m.seq != 0 && m.State != seam.Down }
+func (m member) alive() bool { return m.seq != 0 && m.State != port.Down }
 
 func (m member) silent() bool { return m.alive() && time.Since(m.seen) > silence(m.Lease) }
 
@@ -133,7 +133,7 @@ func (ms *members) holder(ctx context.Context, t tenure) (m member, alive bool, 
 
 // end closes a member's tenure, unless it has renewed since m was read.
 func (ms *members) end(ctx context.Context, m member) error {
-	m.State, m.Roles = seam.Down, nil
+	m.State, m.Roles = port.Down, nil
 	seq, err := ms.log.Append(ctx, m.address, m.seq, pack(m.record), false)
 	if err != nil {
 		return err
@@ -155,7 +155,7 @@ func outlier(self member, others []member, bound time.Duration) bool {
 		return 2*differ > len(others)
 	}
 	// Two cannot tell who is right. One that was outvoted stays out, or else the newer.
-	if mine, theirs := self.State == seam.Skewed, others[0].State == seam.Skewed; mine != theirs {
+	if mine, theirs := self.State == port.Skewed, others[0].State == port.Skewed; mine != theirs {
 		return mine
 	}
 	return self.Tenure > others[0].Tenure

@@ -15,8 +15,8 @@ import (
 
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/cluster/internal/broker"
-	"github.com/troupe/troupe/internal/await"
-	"github.com/troupe/troupe/internal/seam"
+	"github.com/troupe/troupe/internal/base/await"
+	"github.com/troupe/troupe/internal/port"
 	"github.com/troupe/troupe/persistence"
 )
 
@@ -62,10 +62,10 @@ func (b natsBus) open(ctx context.Context, name string, latestOnly bool) (replic
 	return b.Open(ctx, name, latestOnly)
 }
 
-// node is a [seam.Node].
+// node is a [port.Node].
 type node struct {
 	config Config
-	host   seam.Host
+	host   port.Host
 	single *persistence.Journal
 	log    *zap.Logger
 	clock  func() time.Time
@@ -101,7 +101,7 @@ type node struct {
 }
 
 // Open is for the host, which calls it with the node's place in the data folder.
-func (c Config) Open(site seam.Site) (seam.Node, error) {
+func (c Config) Open(site port.Site) (port.Node, error) {
 	c, err := c.checked()
 	if err != nil {
 		return nil, err
@@ -129,7 +129,7 @@ func (c Config) Open(site seam.Site) (seam.Node, error) {
 	return n, nil
 }
 
-func newNode(c Config, site seam.Site) (n *node, err error) {
+func newNode(c Config, site port.Site) (n *node, err error) {
 	offset, _ := time.ParseDuration(os.Getenv(clockOffsetVariable))
 	n = &node{
 		config: c, host: site.Host, single: site.Single, log: site.Logger.Named("cluster"),

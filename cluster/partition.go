@@ -13,7 +13,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/troupe/troupe/cluster/internal/broker"
-	"github.com/troupe/troupe/internal/seam"
+	"github.com/troupe/troupe/internal/port"
 	"github.com/troupe/troupe/persistence"
 )
 
@@ -53,7 +53,7 @@ type partition struct {
 	name, self string
 	log        replicated
 	copy       *persistence.Journal
-	host       seam.Host
+	host       port.Host
 	logger     *zap.Logger
 	// live is set once the node has caught up. What came before is no news.
 	live atomic.Bool
@@ -118,7 +118,7 @@ func (p *partition) follow(ctx context.Context) error {
 }
 
 // apply takes an entry's indexes, and its content too if all before it is here.
-func (p *partition) apply(msg broker.Message) (*seam.Change, error) {
+func (p *partition) apply(msg broker.Message) (*port.Change, error) {
 	e, err := decodeEntry(msg.Data)
 	if err != nil {
 		return nil, err
@@ -130,7 +130,7 @@ func (p *partition) apply(msg broker.Message) (*seam.Change, error) {
 		return nil, err
 	}
 	u, m := e.update(msg.Key), before.after(&e, link{msg.Seq, hashOf(msg.Data)})
-	change := &seam.Change{Commit: u.Commit, Erased: e.Erase, Scopes: before.Scopes}
+	change := &port.Change{Commit: u.Commit, Erased: e.Erase, Scopes: before.Scopes}
 	chained := e.Prev == before.Last.Hash
 	if e.Erase || chained && before.Copied == before.Last && (!before.blank() || e.Node == p.self) {
 		m.Copied = m.Last
@@ -146,7 +146,7 @@ func (p *partition) apply(msg broker.Message) (*seam.Change, error) {
 	return change, p.mirror(&u, m)
 }
 
-func (p *partition) show(seq uint64, change *seam.Change) {
+func (p *partition) show(seq uint64, change *port.Change) {
 	p.showing.Lock()
 	defer p.showing.Unlock()
 	if change != nil && p.live.Load() {

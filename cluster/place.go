@@ -10,8 +10,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/troupe/troupe/internal/await"
-	"github.com/troupe/troupe/internal/seam"
+	"github.com/troupe/troupe/internal/base/await"
+	"github.com/troupe/troupe/internal/port"
 )
 
 // A request that finds its session between owners looks again, ever less often.
@@ -25,7 +25,7 @@ var errNoTaker = errors.New("no node takes sessions: all are draining, joining o
 // ranked returns the nodes that take sessions, by rendezvous hashing. So a change
 // of nodes moves only the sessions that it must.
 func (n *node) ranked(session string) []member {
-	takers := n.members.where(func(m member) bool { return m.State == seam.Up && !m.silent() })
+	takers := n.members.where(func(m member) bool { return m.State == port.Up && !m.silent() })
 	weight := func(m member) uint64 {
 		sum := sha256.Sum256([]byte(m.address + " " + session))
 		return binary.BigEndian.Uint64(sum[:])
@@ -65,14 +65,14 @@ func (n *node) Due(visit func(stream string, note []byte)) error {
 	})
 }
 
-func (n *node) Ask(ctx context.Context, session string, request []byte, manner seam.Manner) ([]byte, error) {
+func (n *node) Ask(ctx context.Context, session string, request []byte, manner port.Manner) ([]byte, error) {
 	// Long enough to outlast a dead owner's lease.
 	deadline := time.Now().Add(n.config.Lease + n.config.MaxSkew + writePatience)
 	for wait := firstLook; ; wait = min(2*wait, lastLook) {
 		reply, err := n.askOnce(ctx, envelope{Service: sessionService, Session: session, Manner: manner}, request)
-		again := errors.Is(err, seam.ErrMoved) || errors.Is(err, errNoTaker) || errors.Is(err, errNoAnswer) && manner != seam.Write
+		again := errors.Is(err, port.ErrMoved) || errors.Is(err, errNoTaker) || errors.Is(err, errNoAnswer) && manner != port.Write
 		switch {
-		case err == nil || errors.Is(err, seam.ErrNoWorkspace):
+		case err == nil || errors.Is(err, port.ErrNoWorkspace):
 			return reply, err
 		case ctx.Err() != nil:
 			return nil, ctx.Err()
@@ -96,10 +96,10 @@ func (n *node) askOnce(ctx context.Context, e envelope, request []byte) ([]byte,
 	// What is sent to a node that may be dead is in doubt, so this waits to see. With
 	// no quorum every node is silent, and an interrupt must still reach its owner.
 	if first.silent() && n.Ready() == nil {
-		return nil, fmt.Errorf("%w: its owner %s is silent", seam.ErrMoved, first.address)
+		return nil, fmt.Errorf("%w: its owner %s is silent", port.ErrMoved, first.address)
 	}
 	reply, err := n.call(ctx, first, e, request)
-	if !errors.Is(err, seam.ErrNoWorkspace) {
+	if !errors.Is(err, port.ErrNoWorkspace) {
 		return reply, err
 	}
 	ranked := n.ranked(e.Session)
@@ -107,11 +107,11 @@ func (n *node) askOnce(ctx context.Context, e envelope, request []byte) ([]byte,
 		if m.address == first.address {
 			continue
 		}
-		if reply, err = n.call(ctx, m, e, request); !errors.Is(err, seam.ErrNoWorkspace) {
+		if reply, err = n.call(ctx, m, e, request); !errors.Is(err, port.ErrNoWorkspace) {
 			return reply, err
 		}
 	}
-	if e.Manner == seam.Wake {
+	if e.Manner == port.Wake {
 		return nil, err
 	}
 	if len(ranked) == 0 {

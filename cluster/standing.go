@@ -7,15 +7,15 @@ import (
 	"sync"
 	"time"
 
-	"github.com/troupe/troupe/internal/await"
-	"github.com/troupe/troupe/internal/seam"
+	"github.com/troupe/troupe/internal/base/await"
+	"github.com/troupe/troupe/internal/port"
 )
 
 // standing is what a node says of itself when it renews.
 type standing struct {
 	mu sync.Mutex
 	// state is Joining, Up or Skewed.
-	state    seam.State
+	state    port.State
 	retired  bool
 	vacating int
 	roles    []string
@@ -32,10 +32,10 @@ func (n *node) record(t tenure) record {
 		State: s.state, Roles: slices.Clone(s.roles), Time: n.clock().UnixMilli(), Lease: n.config.Lease,
 	}
 	switch {
-	case s.vacating > 0 && (s.retired || s.state == seam.Up):
-		r.State = seam.Draining
+	case s.vacating > 0 && (s.retired || s.state == port.Up):
+		r.State = port.Draining
 	case s.retired:
-		r.State = seam.Drained
+		r.State = port.Drained
 	}
 	return r
 }
@@ -49,7 +49,7 @@ func (n *node) stand(change func(*standing)) {
 }
 
 // setState reports whether that is a change. Only the loop of tenures calls it.
-func (n *node) setState(state seam.State) bool {
+func (n *node) setState(state port.State) bool {
 	if n.standing.state == state {
 		return false
 	}
@@ -62,7 +62,7 @@ func (n *node) taking() bool {
 	s := &n.standing
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.state == seam.Up && !s.retired && s.vacating == 0
+	return s.state == port.Up && !s.retired && s.vacating == 0
 }
 
 // Retire leaves the vacating to a host that is closing.

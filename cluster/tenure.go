@@ -9,8 +9,8 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/troupe/troupe/cluster/internal/broker"
-	"github.com/troupe/troupe/internal/await"
-	"github.com/troupe/troupe/internal/seam"
+	"github.com/troupe/troupe/internal/base/await"
+	"github.com/troupe/troupe/internal/port"
 )
 
 var (
@@ -53,7 +53,7 @@ func (n *node) join() (tenure, time.Time, error) {
 	if previous.alive() && previous.Folder != n.folder.ID {
 		return 0, time.Time{}, errors.New("a node with another data folder holds a lease under this address")
 	}
-	n.setState(seam.Joining)
+	n.setState(port.Joining)
 	return n.renew(ctx, 0, previous.seq)
 }
 
@@ -126,8 +126,8 @@ func (n *node) judge(waited bool) {
 	switch {
 	case unheard && !waited:
 	case !outlier(n.members.at(n.config.Addr), others, n.config.MaxSkew):
-		n.setState(seam.Up)
-	case n.setState(seam.Skewed):
+		n.setState(port.Up)
+	case n.setState(port.Skewed):
 		n.log.Error("this node's clock is too far from the others', so it owns no sessions", zap.Duration("max_skew", n.config.MaxSkew))
 		n.vacate()
 	}

@@ -7,7 +7,7 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/troupe/troupe/internal/await"
+	"github.com/troupe/troupe/internal/base/await"
 )
 
 // remindEvery is how often a node that cannot join says so.

@@ -4,14 +4,14 @@ import (
 	"testing"
 	"time"
 
-	"github.com/troupe/troupe/internal/seam"
+	"github.com/troupe/troupe/internal/port"
 )
 
 func TestANodeWaitsForThoseOfAnOlderFormatAndNamesThem(t *testing.T) {
 	simulate(t, func(w *world, a, _, _ *peer) {
 		var seq uint64
 		renewAsOld := func() {
-			data := pack(record{Folder: "old", State: seam.Up, Time: time.Now().UnixMilli(), Lease: DefaultLease})
+			data := pack(record{Folder: "old", State: port.Up, Time: time.Now().UnixMilli(), Lease: DefaultLease})
 			data[0] = packVersion - 1
 			var err error
 			seq, err = a.members.log.Append(t.Context(), "old:1", seq, data, false)

@@ -8,7 +8,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/troupe/troupe/internal/seam"
+	"github.com/troupe/troupe/internal/port"
 )
 
 func (n *node) VerifyReplicas(ctx context.Context) ([]string, error) {
@@ -16,7 +16,7 @@ func (n *node) VerifyReplicas(ctx context.Context) ([]string, error) {
 		return nil, errJoining
 	}
 	if n.config.NATS != "" {
-		return nil, seam.ErrExternalLog
+		return nil, port.ErrExternalLog
 	}
 	logs := []replicated{n.members.log}
 	for _, p := range n.partitions {

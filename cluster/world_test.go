@@ -17,8 +17,8 @@ import (
 	"go.uber.org/zap"
 	"go.uber.org/zap/zaptest/observer"
 
-	"github.com/troupe/troupe/internal/await"
-	"github.com/troupe/troupe/internal/seam"
+	"github.com/troupe/troupe/internal/base/await"
+	"github.com/troupe/troupe/internal/port"
 	"github.com/troupe/troupe/persistence"
 )
 
@@ -82,7 +82,7 @@ func (w *world) startIn(dir string, c Config, single *persistence.Journal) *peer
 	core, logs := observer.New(zap.ErrorLevel)
 	p := &peer{dir: dir, logs: logs}
 	var err error
-	p.node, err = newNode(c, seam.Site{Dir: filepath.Join(dir, "cluster"), Single: single, Host: p, Logger: zap.New(core)})
+	p.node, err = newNode(c, port.Site{Dir: filepath.Join(dir, "cluster"), Single: single, Host: p, Logger: zap.New(core)})
 	w.must(err)
 	p.wire = &wire{store: w.store, world: w, node: p.node}
 	p.bus, p.grid = p.wire, p.wire
@@ -125,7 +125,7 @@ func (w *world) awaitUp(peers ...*peer) {
 		for _, other := range peers {
 			w.until(other.config.Addr+" is up", func() bool {
 				m := p.members.at(other.config.Addr)
-				return m.State == seam.Up && m.Tenure == other.lease.tenure()
+				return m.State == port.Up && m.Tenure == other.lease.tenure()
 			})
 		}
 	}
@@ -229,7 +229,7 @@ func (p *peer) Perform(ctx context.Context, session string, request []byte, anyw
 	homeless, hold := p.homeless, p.hold
 	p.mu.Unlock()
 	if homeless && !anywhere {
-		return nil, seam.ErrNoWorkspace
+		return nil, port.ErrNoWorkspace
 	}
 	if _, err := p.Claim(session); err != nil {
 		return nil, err
@@ -239,10 +239,10 @@ func (p *peer) Perform(ctx context.Context, session string, request []byte, anyw
 	return []byte(p.config.Addr), p.add(session, string(request))
 }
 
-func (p *peer) Committed(c seam.Change)           { p.note("committed %s %t", c.Records, c.Erased) }
+func (p *peer) Committed(c port.Change)           { p.note("committed %s %t", c.Records, c.Erased) }
 func (p *peer) Heard(_ string, data []byte)       { p.note("heard %s", data) }
 func (p *peer) Lease(until time.Time)             { p.set(func() { p.leaseEnd = until }) }
-func (p *peer) DrainProgress() seam.DrainProgress { return seam.DrainProgress{} }
+func (p *peer) DrainProgress() port.DrainProgress { return port.DrainProgress{} }
 func (p *peer) Vacate(context.Context)            { p.note("vacate") }
 func (p *peer) Abandon()                          { p.note("abandon") }
 func (p *peer) Sweep()                            { p.note("sweep") }

@@ -14,8 +14,8 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
-	"github.com/troupe/troupe/internal/diskhook"
-	"github.com/troupe/troupe/internal/pebbledb"
+	"github.com/troupe/troupe/internal/base/diskhook"
+	"github.com/troupe/troupe/internal/base/pebbledb"
 )
 
 // FormatVersion is the version of the data folder that this release writes.

@@ -15,7 +15,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"go.uber.org/zap"
 
-	"github.com/troupe/troupe/internal/pebbledb"
+	"github.com/troupe/troupe/internal/base/pebbledb"
 )
 
 // The refusals. A refused write has changed nothing.

@@ -8,7 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/troupe/troupe/internal/pebbledb"
+	"github.com/troupe/troupe/internal/base/pebbledb"
 )
 
 // Salvage is all that could be read of a data folder.

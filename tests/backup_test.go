@@ -13,7 +13,7 @@ import (
 
 	"github.com/golang/snappy"
 
-	"github.com/troupe/troupe/internal/scripted"
+	"github.com/troupe/troupe/scripted"
 	"github.com/troupe/troupe/tests/internal/rig"
 )
 
@@ -83,7 +83,7 @@ func TestABackupWhileServingComesBackAndRepeatsNoEffect(t *testing.T) {
 
 func TestABackupOfFormat1IsRestored(t *testing.T) {
 	site, _ := newBackupSite(t)
-	file := filepath.Join(rig.ModuleRoot(), "internal", "backup", "testdata", "format-1.backup")
+	file := filepath.Join(rig.ModuleRoot(), "internal", "ops", "backup", "testdata", "format-1.backup")
 	rig.Contains(t, site.Troupe("restore", file).Exits(0).Stdout(), "Restored 2 sessions")
 	rig.Contains(t, site.Troupe("verify").Exits(0).Stdout(), "Verified 2 sessions")
 	site.Serve()

@@ -12,7 +12,7 @@ import (
 	"testing"
 
 	"github.com/troupe/troupe/client"
-	"github.com/troupe/troupe/internal/scripted"
+	"github.com/troupe/troupe/scripted"
 	"github.com/troupe/troupe/tests/internal/rig"
 )
 

@@ -9,7 +9,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/troupe/troupe/internal/scripted"
+	"github.com/troupe/troupe/scripted"
 	"github.com/troupe/troupe/tests/internal/rig"
 )
 

@@ -29,7 +29,7 @@ var bans = []ban{
 		reason: "the core is pure, so that a scenario or a seed replays it exactly",
 	},
 	{
-		from: core, to: "~/.*", exceptTo: "~/actors/session|~/internal/ids", deep: true,
+		from: core, to: "~/.*", exceptTo: "~/actors/session|~/internal/base/ids", deep: true,
 		reason: "the core decides, and its shell acts",
 	},
 	{
@@ -37,23 +37,23 @@ var bans = []ban{
 		reason: "the core knows nothing of HTTP, actors or disks",
 	},
 	{
-		from: "~/persistence(/.*)?", to: "~/.*", exceptTo: "~/persistence/.*|~/internal/(diskhook|pebbledb)", deep: true,
+		from: "~/persistence(/.*)?", to: "~/.*", exceptTo: "~/persistence/.*|~/internal/base/(diskhook|pebbledb)", deep: true,
 		reason: "the journal knows nothing of agents",
 	},
 	{
-		from: "~/actors(/.*)?", to: "~/internal/(api|relay|server|rest)|~/(cluster|client)(/.*)?", deep: true,
+		from: "~/actors(/.*)?", to: "~/internal/(front/.*|relay|server)|~/(cluster|client)(/.*)?", deep: true,
 		reason: "programs embed the host without a server, and it cannot tell one node from a cluster",
 	},
 	{
-		from: "~/actors(/.*)?|~/cluster(/.*)?|~/internal/codec", to: "~/internal/protocol", deep: true,
+		from: "~/actors(/.*)?|~/cluster(/.*)?|~/internal/base/codec", to: "~/internal/front/protocol", deep: true,
 		reason: "a change in OpenCode's shapes must never force a migration of stored events",
 	},
 	{
-		from: "~/internal/.*", exceptFrom: "~/internal/(api|relay|console|server|uplink)", to: "~/actors",
+		from: "~/internal/.*", exceptFrom: "~/internal/(front/.*|relay|server)", to: "~/actors",
 		reason: "the host is built from these packages, and clients reach it over HTTP",
 	},
 	{
-		from: "~/internal/api", to: "~/persistence(/.*)?|~/cluster(/.*)?",
+		from: "~/internal/front/httpapi", to: "~/persistence(/.*)?|~/cluster(/.*)?",
 		reason: "the API reaches the journal through the host alone, and cannot tell what answers an append",
 	},
 	{
@@ -62,15 +62,15 @@ var bans = []ban{
 	},
 	{
 		from: "~/client(/.*)?", to: "~/.*|github.com/(asynkron|cockroachdb|nats-io)/.*|google.golang.org/.*", deep: true,
-		exceptTo: "~/client/.*|~/actors/session|~/internal/(ids|protocol|rest|sse)",
+		exceptTo: "~/client/.*|~/actors/session|~/internal/(base/(ids|sse)|front/(protocol|rest))",
 		reason:   "a program that only drives a server must not have to build Pebble, Proto.Actor or NATS",
 	},
 	{
-		from: "~/internal/lore", to: "~/.*", exceptTo: "~/plugin",
+		from: "~/internal/plugins/lore", to: "~/.*", exceptTo: "~/plugin",
 		reason: "Lore shows that the public interface is enough for a real plugin",
 	},
 	{
-		from: "~/tests(/.*)?", to: "~/(actors|persistence|internal/(api|server))", deep: true,
+		from: "~/tests(/.*)?", to: "~/(actors|persistence|internal/(front/httpapi|server))", deep: true,
 		reason: "these tests see only what a user sees",
 	},
 }
@@ -129,12 +129,12 @@ func TestImportsPointOneWay(t *testing.T) {
 func TestABannedImportIsFound(t *testing.T) {
 	for _, chain := range []string{
 		"~/actors/internal/lifecycle > os",
-		"~/actors/session > ~/internal/ids > net/http",
-		"~/persistence > ~/internal/diskhook > ~/actors/session",
-		"~/actors > ~/internal/tool > ~/internal/protocol",
+		"~/actors/session > ~/internal/base/ids > net/http",
+		"~/persistence > ~/internal/base/diskhook > ~/actors/session",
+		"~/actors > ~/internal/tool > ~/internal/front/protocol",
 		"~/internal/model > ~/actors",
-		"~/internal/lore > ~/internal/process",
-		"~/client > ~/internal/rest > github.com/nats-io/nats.go",
+		"~/internal/plugins/lore > ~/internal/exec/process",
+		"~/client > ~/internal/front/rest > github.com/nats-io/nats.go",
 	} {
 		imports, paths := map[string][]string{}, strings.Split(chain, " > ")
 		for i, path := range paths[1:] {

@@ -4,7 +4,7 @@ import (
 	"net/http"
 	"testing"
 
-	"github.com/troupe/troupe/internal/scripted"
+	"github.com/troupe/troupe/scripted"
 	"github.com/troupe/troupe/tests/internal/rig"
 )
 

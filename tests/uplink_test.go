@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/troupe/troupe/internal/relay/wire"
-	"github.com/troupe/troupe/internal/scripted"
+	"github.com/troupe/troupe/scripted"
 	"github.com/troupe/troupe/tests/internal/rig"
 )
 

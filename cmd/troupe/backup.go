@@ -10,9 +10,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/troupe/troupe/internal/backup"
-	"github.com/troupe/troupe/internal/report"
-	"github.com/troupe/troupe/internal/term"
+	"github.com/troupe/troupe/cmd/troupe/internal/report"
+	"github.com/troupe/troupe/internal/base/term"
+	"github.com/troupe/troupe/internal/ops/backup"
 )
 
 func newBackupCommand() *cobra.Command {

@@ -7,7 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/report"
+	"github.com/troupe/troupe/cmd/troupe/internal/report"
 )
 
 const budgetHelp = `

@@ -6,9 +6,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/troupe/troupe/internal/protocol"
-	"github.com/troupe/troupe/internal/report"
-	"github.com/troupe/troupe/internal/seam"
+	"github.com/troupe/troupe/cmd/troupe/internal/report"
+	"github.com/troupe/troupe/internal/front/protocol"
+	"github.com/troupe/troupe/internal/port"
 )
 
 const clusterPath = "/api/troupe/cluster"
@@ -41,8 +41,8 @@ These commands talk to --server, else to the node of the data folder.`,
 	return cmd
 }
 
-func (v *visit) clusterStatus(ctx context.Context) (seam.Status, error) {
-	var reply protocol.Data[seam.Status]
+func (v *visit) clusterStatus(ctx context.Context) (port.Status, error) {
+	var reply protocol.Data[port.Status]
 	err := v.Call(ctx, http.MethodGet, clusterPath, nil, &reply)
 	return reply.Data, err
 }

@@ -10,10 +10,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/troupe/troupe/internal/await"
-	"github.com/troupe/troupe/internal/protocol"
-	"github.com/troupe/troupe/internal/report"
-	"github.com/troupe/troupe/internal/seam"
+	"github.com/troupe/troupe/cmd/troupe/internal/report"
+	"github.com/troupe/troupe/internal/base/await"
+	"github.com/troupe/troupe/internal/front/protocol"
+	"github.com/troupe/troupe/internal/port"
 )
 
 const (
@@ -45,7 +45,7 @@ command again to follow it, or to give it another deadline.`,
 	}
 	cmd.Flags().DurationVar(&deadline, "deadline", 0, "kill the tools that still run after this `time`, such as 10m (default: wait for them)")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		var order seam.Drain
+		var order port.Drain
 		if deadline < 0 {
 			return usagef("--deadline is %v, which is in the past", deadline)
 		}
@@ -69,19 +69,19 @@ command again to follow it, or to give it another deadline.`,
 
 // followDrain shows a node's progress on stderr until it is drained.
 func (v *visit) followDrain(ctx context.Context, address string) error {
-	var shown []seam.ToolRun
+	var shown []port.ToolRun
 	var shownAt time.Time
 	began := time.Now()
 	for {
-		var reply protocol.Data[seam.DrainStatus]
+		var reply protocol.Data[port.DrainStatus]
 		if err := v.Call(ctx, http.MethodGet, drainPath+"/"+url.PathEscape(address), nil, &reply); err != nil {
 			return fmt.Errorf("%s was not seen to finish its drain: %w", address, err)
 		}
 		st := reply.Data
-		if st.State == seam.Drained {
+		if st.State == port.Drained {
 			return v.print(st, report.Drained(st))
 		}
-		if st.State != seam.Draining {
+		if st.State != port.Draining {
 			return fmt.Errorf("%s was restarted before its drain had finished, and is %s", address, st.State)
 		}
 		gap := maxProgressGap

@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/troupe/troupe/internal/demo"
+	"github.com/troupe/troupe/cmd/troupe/internal/demo"
 )
 
 func newDemoCommand() *cobra.Command {

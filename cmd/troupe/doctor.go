@@ -9,10 +9,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/troupe/troupe/cmd/troupe/internal/doctor"
+	"github.com/troupe/troupe/cmd/troupe/internal/report"
+	"github.com/troupe/troupe/internal/base/term"
 	"github.com/troupe/troupe/internal/config"
-	"github.com/troupe/troupe/internal/doctor"
-	"github.com/troupe/troupe/internal/report"
-	"github.com/troupe/troupe/internal/term"
 )
 
 func newDoctorCommand() *cobra.Command {

@@ -12,9 +12,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/troupe/troupe/internal/protocol"
+	"github.com/troupe/troupe/internal/base/term"
+	"github.com/troupe/troupe/internal/front/protocol"
 	"github.com/troupe/troupe/internal/server"
-	"github.com/troupe/troupe/internal/term"
 )
 
 const (

@@ -10,8 +10,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/troupe/troupe/internal/protocol"
-	"github.com/troupe/troupe/internal/report"
+	"github.com/troupe/troupe/cmd/troupe/internal/report"
+	"github.com/troupe/troupe/internal/front/protocol"
 	"github.com/troupe/troupe/internal/server"
 )
 

@@ -12,9 +12,9 @@ import (
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
 
+	"github.com/troupe/troupe/internal/base/term"
 	"github.com/troupe/troupe/internal/relay"
 	"github.com/troupe/troupe/internal/server"
-	"github.com/troupe/troupe/internal/term"
 )
 
 const defaultRelayPort = 4097

@@ -8,10 +8,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/troupe/troupe/actors"
+	"github.com/troupe/troupe/cmd/troupe/internal/report"
+	"github.com/troupe/troupe/internal/base/term"
+	"github.com/troupe/troupe/internal/port"
 	"github.com/troupe/troupe/internal/relay"
-	"github.com/troupe/troupe/internal/report"
-	"github.com/troupe/troupe/internal/seam"
-	"github.com/troupe/troupe/internal/term"
 	"github.com/troupe/troupe/persistence"
 )
 
@@ -40,7 +40,7 @@ A folder with no damage is left as it is.`,
 		}
 		return withoutHost(cmd, isJSON(), func(ctx context.Context, v *visit) error {
 			meter := report.NewMeter(v.stderr)
-			r, err := actors.Repair(ctx, seam.Key{}, o.DataDir, meter.Show)
+			r, err := actors.Repair(ctx, port.Key{}, o.DataDir, meter.Show)
 			meter.Clear()
 			if err != nil {
 				return err

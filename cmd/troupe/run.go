@@ -11,10 +11,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/troupe/troupe/client"
+	"github.com/troupe/troupe/cmd/troupe/internal/turn"
+	"github.com/troupe/troupe/internal/base/term"
+	"github.com/troupe/troupe/internal/front/uplink"
 	"github.com/troupe/troupe/internal/server"
-	"github.com/troupe/troupe/internal/term"
-	"github.com/troupe/troupe/internal/turn"
-	"github.com/troupe/troupe/internal/uplink"
 )
 
 // quietLinger is how long a host of run's own waits for its other clients

@@ -10,9 +10,9 @@ import (
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
 
+	"github.com/troupe/troupe/internal/base/term"
+	"github.com/troupe/troupe/internal/front/uplink"
 	"github.com/troupe/troupe/internal/server"
-	"github.com/troupe/troupe/internal/term"
-	"github.com/troupe/troupe/internal/uplink"
 )
 
 const defaultPort = 4096

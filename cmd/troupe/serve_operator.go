@@ -10,10 +10,10 @@ import (
 	"github.com/spf13/cobra"
 	"go.uber.org/zap"
 
-	"github.com/troupe/troupe/internal/observe"
-	"github.com/troupe/troupe/internal/seam"
+	"github.com/troupe/troupe/internal/ops/observe"
+	"github.com/troupe/troupe/internal/ops/webhook"
+	"github.com/troupe/troupe/internal/port"
 	"github.com/troupe/troupe/internal/server"
-	"github.com/troupe/troupe/internal/webhook"
 )
 
 // operator is what serve does for those who run it: TLS, the log, traces and webhooks.
@@ -43,7 +43,7 @@ func (p *operator) configure(cmd *cobra.Command, o *server.Options) (err error) 
 		return usagef("--tls-cert and --tls-key each need a file")
 	}
 	o.CertFile, o.KeyFile, o.AccessLog = p.certFile, p.keyFile, p.accessLog
-	o.Host.Monitor = &seam.Monitor{}
+	o.Host.Monitor = &port.Monitor{}
 	if cmd.Flags().Changed("webhook") {
 		if p.receiver, err = webhook.NewReceiver(p.webhook, os.Getenv("TROUPE_WEBHOOK_SECRET")); err != nil {
 			return usageError{err}
@@ -58,14 +58,14 @@ func (p *operator) configure(cmd *cobra.Command, o *server.Options) (err error) 
 		return nil
 	}
 	if p.tracer, err = observe.NewTracer(server.Version, o.Host.Logger); err == nil {
-		o.Host.Monitor.Observers = []seam.Observer{p.tracer}
+		o.Host.Monitor.Observers = []port.Observer{p.tracer}
 	}
 	return err
 }
 
 // start sends webhooks until the host closes. Of a cluster, one node at a time does.
 func (p *operator) start(s *server.Server, log *zap.Logger) (wait func()) {
-	inside := s.Host.Inside(seam.Key{})
+	inside := s.Host.Inside(port.Key{})
 	p.log.redact.Store(new(inside.Redact))
 	var running sync.WaitGroup
 	if p.receiver == nil {
@@ -77,7 +77,7 @@ func (p *operator) start(s *server.Server, log *zap.Logger) (wait func()) {
 		Count: func(result string) { results.WithLabelValues(result).Inc() },
 	}
 	running.Go(func() {
-		if err := s.Host.Alone(seam.Key{}, "webhooks", func(ctx context.Context) error { sender.Run(ctx); return nil }); err != nil {
+		if err := s.Host.Alone(port.Key{}, "webhooks", func(ctx context.Context) error { sender.Run(ctx); return nil }); err != nil {
 			log.Error("this node sends no webhooks", zap.Error(err))
 		}
 	})

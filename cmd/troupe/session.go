@@ -13,10 +13,10 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/troupe/troupe/client"
-	"github.com/troupe/troupe/internal/report"
+	"github.com/troupe/troupe/cmd/troupe/internal/report"
+	"github.com/troupe/troupe/cmd/troupe/internal/turn"
+	"github.com/troupe/troupe/internal/base/term"
 	"github.com/troupe/troupe/internal/server"
-	"github.com/troupe/troupe/internal/term"
-	"github.com/troupe/troupe/internal/turn"
 )
 
 const (

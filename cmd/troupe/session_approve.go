@@ -11,9 +11,9 @@ import (
 
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/client"
-	"github.com/troupe/troupe/internal/report"
-	"github.com/troupe/troupe/internal/term"
-	"github.com/troupe/troupe/internal/turn"
+	"github.com/troupe/troupe/cmd/troupe/internal/report"
+	"github.com/troupe/troupe/cmd/troupe/internal/turn"
+	"github.com/troupe/troupe/internal/base/term"
 )
 
 type approveFlags struct {

@@ -12,9 +12,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/troupe/troupe/client"
-	"github.com/troupe/troupe/internal/report"
-	"github.com/troupe/troupe/internal/term"
-	"github.com/troupe/troupe/internal/transfer"
+	"github.com/troupe/troupe/cmd/troupe/internal/report"
+	"github.com/troupe/troupe/internal/base/term"
+	"github.com/troupe/troupe/internal/front/transfer"
 )
 
 // maxRequestBytes is the most that any host's limits.request_bytes can be.

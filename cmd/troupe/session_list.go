@@ -12,9 +12,9 @@ import (
 
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/client"
-	"github.com/troupe/troupe/internal/report"
+	"github.com/troupe/troupe/cmd/troupe/internal/report"
+	"github.com/troupe/troupe/cmd/troupe/internal/turn"
 	"github.com/troupe/troupe/internal/server"
-	"github.com/troupe/troupe/internal/turn"
 )
 
 func newListCommand(f *sessionFlags) *cobra.Command {

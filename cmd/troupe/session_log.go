@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/troupe/troupe/internal/report"
+	"github.com/troupe/troupe/cmd/troupe/internal/report"
 )
 
 func newLogCommand(f *sessionFlags) *cobra.Command {

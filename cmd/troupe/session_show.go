@@ -7,7 +7,7 @@ import (
 
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/client"
-	"github.com/troupe/troupe/internal/report"
+	"github.com/troupe/troupe/cmd/troupe/internal/report"
 )
 
 func newShowCommand(f *sessionFlags) *cobra.Command {

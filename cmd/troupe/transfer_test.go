@@ -11,7 +11,7 @@ import (
 
 func TestImportShowAndExport(t *testing.T) {
 	isolate(t)
-	const file = "../../internal/api/testdata/transfer.json"
+	const file = "../../internal/front/httpapi/testdata/transfer.json"
 	dir := t.TempDir()
 	expect(t, "session import "+file, exitFailure, "another directory")
 	expect(t, "session import "+file+" --dir "+dir, 0, "Imported ses_moved, with 12 messages")

@@ -11,11 +11,11 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/troupe/troupe/actors"
-	"github.com/troupe/troupe/internal/seam"
+	"github.com/troupe/troupe/cmd/troupe/internal/turn"
+	"github.com/troupe/troupe/internal/base/term"
+	"github.com/troupe/troupe/internal/front/uplink"
+	"github.com/troupe/troupe/internal/port"
 	"github.com/troupe/troupe/internal/server"
-	"github.com/troupe/troupe/internal/term"
-	"github.com/troupe/troupe/internal/turn"
-	"github.com/troupe/troupe/internal/uplink"
 )
 
 // relayFlag adds --relay. The options that it leads to have no URL if it is not given.
@@ -43,7 +43,7 @@ func startUplink(h *actors.Host, o uplink.Options, log *zap.Logger) (wait func()
 	var running sync.WaitGroup
 	if o.Logger = log; o.URL != "" {
 		running.Go(func() {
-			if err := h.Alone(seam.Key{}, "relay", func(ctx context.Context) error { return uplink.Run(ctx, h, o) }); err != nil {
+			if err := h.Alone(port.Key{}, "relay", func(ctx context.Context) error { return uplink.Run(ctx, h, o) }); err != nil {
 				log.Error("going on without the relay", zap.Error(err))
 			}
 		})

@@ -8,7 +8,7 @@ import (
 	"sync"
 
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/catalog"
+	"github.com/troupe/troupe/internal/config/catalog"
 	"github.com/troupe/troupe/internal/model"
 )
 

@@ -13,7 +13,7 @@ import (
 	"github.com/bmatcuk/doublestar/v4"
 
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/mcp"
+	"github.com/troupe/troupe/internal/tool/mcp"
 	"github.com/troupe/troupe/internal/workspace"
 )
 

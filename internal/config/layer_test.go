@@ -12,7 +12,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/mcp"
+	"github.com/troupe/troupe/internal/tool/mcp"
 )
 
 func TestMCP(t *testing.T) {

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/mcp"
+	"github.com/troupe/troupe/internal/tool/mcp"
 )
 
 // ParseMCP reads one server's config, as under mcp.servers. References such as

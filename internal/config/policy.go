@@ -9,7 +9,7 @@ import (
 	"golang.org/x/text/unicode/norm"
 
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/permission"
+	"github.com/troupe/troupe/internal/tool/permission"
 )
 
 // What a policy statement can deny. All but useModel are OpenCode's actions.

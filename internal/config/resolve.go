@@ -9,7 +9,7 @@ import (
 	"unicode"
 
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/catalog"
+	"github.com/troupe/troupe/internal/config/catalog"
 	"github.com/troupe/troupe/internal/model"
 	"github.com/troupe/troupe/internal/secret"
 )

@@ -10,7 +10,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/permission"
+	"github.com/troupe/troupe/internal/tool/permission"
 )
 
 const ruleForm = `a rule is {"action": "shell", "resource": "rm *", "effect": "deny"}`

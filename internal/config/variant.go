@@ -8,7 +8,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/troupe/troupe/internal/catalog"
+	"github.com/troupe/troupe/internal/config/catalog"
 	"github.com/troupe/troupe/internal/model"
 )
 

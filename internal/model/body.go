@@ -8,7 +8,7 @@ import (
 	"slices"
 
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/splice"
+	"github.com/troupe/troupe/internal/base/splice"
 )
 
 // setBody has req send the pieces, with the blobs that they name read as they go out.

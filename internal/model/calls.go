@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/ids"
+	"github.com/troupe/troupe/internal/base/ids"
 )
 
 const (

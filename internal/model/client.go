@@ -11,8 +11,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/troupe/troupe/internal/connlimit"
-	"github.com/troupe/troupe/internal/splice"
+	"github.com/troupe/troupe/internal/base/connlimit"
+	"github.com/troupe/troupe/internal/base/splice"
 )
 
 const (

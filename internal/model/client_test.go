@@ -15,7 +15,7 @@ import (
 	"time"
 
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/scripted"
+	"github.com/troupe/troupe/scripted"
 )
 
 func sayOK(*scripted.Request) scripted.Reply { return scripted.Say("ok") }

@@ -10,7 +10,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/splice"
+	"github.com/troupe/troupe/internal/base/splice"
 )
 
 const (

@@ -6,7 +6,7 @@ import (
 	"io"
 
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/splice"
+	"github.com/troupe/troupe/internal/base/splice"
 )
 
 const bytesPerToken = 4

@@ -10,7 +10,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/scripted"
+	"github.com/troupe/troupe/scripted"
 )
 
 func assistant(parts ...session.Part) session.Message {

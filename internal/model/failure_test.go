@@ -9,7 +9,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/scripted"
+	"github.com/troupe/troupe/scripted"
 )
 
 func wantFailure(t *testing.T, err error, kind string, passing bool, message string) session.Failure {

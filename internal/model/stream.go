@@ -10,7 +10,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/sse"
+	"github.com/troupe/troupe/internal/base/sse"
 )
 
 const (

@@ -6,7 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/troupe/troupe/internal/lag"
+	"github.com/troupe/troupe/internal/base/lag"
 )
 
 const forever = time.Duration(math.MaxInt64)

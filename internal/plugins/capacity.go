@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/await"
+	"github.com/troupe/troupe/internal/base/await"
 	"github.com/troupe/troupe/internal/config"
 	"github.com/troupe/troupe/plugin"
 )

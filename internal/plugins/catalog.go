@@ -10,9 +10,9 @@ import (
 	"strings"
 
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/permission"
-	"github.com/troupe/troupe/internal/profile"
+	"github.com/troupe/troupe/internal/directory/profile"
 	"github.com/troupe/troupe/internal/tool"
+	"github.com/troupe/troupe/internal/tool/permission"
 	"github.com/troupe/troupe/plugin"
 )
 

@@ -12,8 +12,8 @@ import (
 	"go.uber.org/zap/exp/zapslog"
 
 	"github.com/troupe/troupe/internal/config"
-	"github.com/troupe/troupe/internal/jsplugin"
-	"github.com/troupe/troupe/internal/lore"
+	"github.com/troupe/troupe/internal/plugins/js"
+	"github.com/troupe/troupe/internal/plugins/lore"
 	"github.com/troupe/troupe/internal/workspace"
 	"github.com/troupe/troupe/plugin"
 )
@@ -127,9 +127,9 @@ type script struct {
 }
 
 func compileScript(l *Location, target, dir string) script {
-	s := jsplugin.Compile(withoutVersion(target), dir)
+	s := js.Compile(withoutVersion(target), dir)
 	return script{revision: s.Revision, files: s.Watch, guards: s.Guards, load: func(ctx context.Context) (plugin.Plugin, error) {
-		return s.Load(ctx, jsplugin.Options{
+		return s.Load(ctx, js.Options{
 			Processes: l.manager.options.Processes, Dir: l.at.Directory, Env: l.manager.options.Processes.Secrets().Environ(),
 			Log: slog.New(zapslog.NewHandler(l.log.Core())),
 		})

@@ -12,8 +12,8 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/troupe/troupe/internal/config"
-	"github.com/troupe/troupe/internal/process"
-	"github.com/troupe/troupe/internal/profile"
+	"github.com/troupe/troupe/internal/directory/profile"
+	"github.com/troupe/troupe/internal/exec/process"
 	"github.com/troupe/troupe/plugin"
 )
 

@@ -17,7 +17,7 @@ import (
 	"go.uber.org/zap/exp/zapslog"
 
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/process"
+	"github.com/troupe/troupe/internal/exec/process"
 	"github.com/troupe/troupe/plugin"
 )
 

@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/troupe/troupe/internal/process"
+	"github.com/troupe/troupe/internal/exec/process"
 	"github.com/troupe/troupe/plugin"
 )
 

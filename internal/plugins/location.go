@@ -10,8 +10,8 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/troupe/troupe/internal/await"
-	"github.com/troupe/troupe/internal/profile"
+	"github.com/troupe/troupe/internal/base/await"
+	"github.com/troupe/troupe/internal/directory/profile"
 	"github.com/troupe/troupe/plugin"
 )
 

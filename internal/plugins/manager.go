@@ -30,9 +30,9 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/lore"
-	"github.com/troupe/troupe/internal/process"
-	"github.com/troupe/troupe/internal/profile"
+	"github.com/troupe/troupe/internal/directory/profile"
+	"github.com/troupe/troupe/internal/exec/process"
+	"github.com/troupe/troupe/internal/plugins/lore"
 	"github.com/troupe/troupe/internal/tool"
 	"github.com/troupe/troupe/internal/workspace"
 	"github.com/troupe/troupe/plugin"

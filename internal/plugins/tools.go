@@ -11,8 +11,8 @@ import (
 	"slices"
 
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/permission"
 	"github.com/troupe/troupe/internal/tool"
+	"github.com/troupe/troupe/internal/tool/permission"
 	"github.com/troupe/troupe/plugin"
 )
 

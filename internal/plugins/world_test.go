@@ -20,8 +20,8 @@ import (
 
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/config"
-	"github.com/troupe/troupe/internal/process"
-	"github.com/troupe/troupe/internal/profile"
+	"github.com/troupe/troupe/internal/directory/profile"
+	"github.com/troupe/troupe/internal/exec/process"
 	"github.com/troupe/troupe/plugin"
 )
 

@@ -13,11 +13,11 @@ import (
 	"github.com/coder/websocket"
 	"go.uber.org/zap"
 
-	"github.com/troupe/troupe/internal/connlimit"
-	"github.com/troupe/troupe/internal/inflight"
+	"github.com/troupe/troupe/internal/base/connlimit"
+	"github.com/troupe/troupe/internal/base/inflight"
+	"github.com/troupe/troupe/internal/front/webui"
 	"github.com/troupe/troupe/internal/relay/internal/store"
 	"github.com/troupe/troupe/internal/relay/wire"
-	"github.com/troupe/troupe/internal/webui"
 )
 
 // page is the viewer. It needs no token, and holds nothing of any user's.

@@ -11,7 +11,7 @@ import (
 
 	"github.com/coder/websocket"
 
-	"github.com/troupe/troupe/internal/inflight"
+	"github.com/troupe/troupe/internal/base/inflight"
 	"github.com/troupe/troupe/internal/relay/wire"
 )
 

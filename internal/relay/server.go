@@ -14,8 +14,8 @@ import (
 	"go.uber.org/zap"
 	"golang.org/x/net/netutil"
 
-	"github.com/troupe/troupe/internal/connlimit"
-	"github.com/troupe/troupe/internal/inflight"
+	"github.com/troupe/troupe/internal/base/connlimit"
+	"github.com/troupe/troupe/internal/base/inflight"
 	"github.com/troupe/troupe/internal/relay/internal/store"
 )
 

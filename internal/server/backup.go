@@ -7,8 +7,8 @@ import (
 	"fmt"
 	"io"
 
-	"github.com/troupe/troupe/internal/backup"
-	"github.com/troupe/troupe/internal/rest"
+	"github.com/troupe/troupe/internal/front/rest"
+	"github.com/troupe/troupe/internal/ops/backup"
 )
 
 // Backup saves a backup of the host at path, or leaves path as it was.

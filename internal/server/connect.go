@@ -12,8 +12,8 @@ import (
 
 	"github.com/troupe/troupe/actors"
 	"github.com/troupe/troupe/client"
-	"github.com/troupe/troupe/internal/await"
-	"github.com/troupe/troupe/internal/rest"
+	"github.com/troupe/troupe/internal/base/await"
+	"github.com/troupe/troupe/internal/front/rest"
 	"github.com/troupe/troupe/persistence"
 )
 

@@ -10,7 +10,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/troupe/troupe/internal/atomicfile"
+	"github.com/troupe/troupe/internal/base/atomicfile"
 )
 
 // DefaultDataDir returns the data folder of a user who names none.

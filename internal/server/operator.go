@@ -7,14 +7,14 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/troupe/troupe/internal/observe"
-	"github.com/troupe/troupe/internal/seam"
+	"github.com/troupe/troupe/internal/ops/observe"
+	"github.com/troupe/troupe/internal/port"
 )
 
 // withOperator puts the operator's routes before the others, and the access log
 // before them all.
 func (s *Server) withOperator(o Options, log *zap.Logger, others http.Handler) http.Handler {
-	inside := s.Host.Inside(seam.Key{})
+	inside := s.Host.Inside(port.Key{})
 	inside.Hide(s.Password)
 
 	// The command line is left out, since URLs in it may hold credentials.

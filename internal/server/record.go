@@ -11,7 +11,7 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/troupe/troupe/internal/atomicfile"
+	"github.com/troupe/troupe/internal/base/atomicfile"
 )
 
 const (

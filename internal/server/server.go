@@ -26,11 +26,11 @@ import (
 
 	"github.com/troupe/troupe/actors"
 	"github.com/troupe/troupe/cluster"
-	"github.com/troupe/troupe/internal/api"
-	"github.com/troupe/troupe/internal/connlimit"
-	"github.com/troupe/troupe/internal/observe"
-	"github.com/troupe/troupe/internal/seam"
-	"github.com/troupe/troupe/internal/webhook"
+	"github.com/troupe/troupe/internal/base/connlimit"
+	"github.com/troupe/troupe/internal/front/httpapi"
+	"github.com/troupe/troupe/internal/ops/observe"
+	"github.com/troupe/troupe/internal/ops/webhook"
+	"github.com/troupe/troupe/internal/port"
 )
 
 // Version is this release of Troupe.
@@ -75,7 +75,7 @@ type Server struct {
 	Password      string
 	Metrics       *observe.Metrics
 
-	api         *api.Server
+	api         *httpapi.Server
 	http        *http.Server
 	certificate []byte // the local one, with TLS
 	record      *os.File
@@ -94,8 +94,8 @@ func Start(o Options) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	monitor := *cmp.Or(o.Host.Monitor, &seam.Monitor{})
-	monitor.Observers = append([]seam.Observer{s.Metrics}, monitor.Observers...)
+	monitor := *cmp.Or(o.Host.Monitor, &port.Monitor{})
+	monitor.Observers = append([]port.Observer{s.Metrics}, monitor.Observers...)
 	var standby *webhook.Standby
 	if monitor.Announce == nil {
 		standby = &webhook.Standby{}
@@ -117,7 +117,7 @@ func Start(o Options) (*Server, error) {
 	if standby != nil && o.Cluster != nil {
 		s.followSenders(standby)
 	}
-	s.api = api.New(s.Host, api.Options{Password: s.Password, Version: Version, URLs: []string{s.URL}, Logger: log})
+	s.api = httpapi.New(s.Host, httpapi.Options{Password: s.Password, Version: Version, URLs: []string{s.URL}, Logger: log})
 	s.http = &http.Server{
 		Handler:           s.withOperator(o, log, http.HandlerFunc(s.handle)),
 		ReadHeaderTimeout: headerTimeout,
@@ -137,7 +137,7 @@ func Start(o Options) (*Server, error) {
 // followSenders lets a node without a webhook learn of the nodes that have one.
 func (s *Server) followSenders(standby *webhook.Standby) {
 	ctx, cancel := context.WithCancel(context.Background())
-	s.background.Go(func() { standby.Follow(ctx, s.Host.Inside(seam.Key{}).Journal()) })
+	s.background.Go(func() { standby.Follow(ctx, s.Host.Inside(port.Key{}).Journal()) })
 	s.background.Go(func() {
 		<-s.Host.Closing()
 		cancel()

@@ -19,8 +19,8 @@ import (
 
 	"github.com/troupe/troupe/actors"
 	"github.com/troupe/troupe/client"
-	"github.com/troupe/troupe/internal/atomicfile"
-	"github.com/troupe/troupe/internal/rest"
+	"github.com/troupe/troupe/internal/base/atomicfile"
+	"github.com/troupe/troupe/internal/front/rest"
 )
 
 const childData = "TEST_HOST_DATA"

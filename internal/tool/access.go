@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/permission"
+	"github.com/troupe/troupe/internal/tool/permission"
 )
 
 const externalDirectory = "external_directory"

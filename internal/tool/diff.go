@@ -4,7 +4,7 @@ import (
 	"strings"
 
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/linediff"
+	"github.com/troupe/troupe/internal/workspace/linediff"
 )
 
 // maxPatch keeps a patch within maxMetadata even if JSON escapes every byte.

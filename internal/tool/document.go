@@ -6,7 +6,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/troupe/troupe/internal/linediff"
+	"github.com/troupe/troupe/internal/workspace/linediff"
 )
 
 var errTooLarge = fmt.Errorf("edit handles files of up to %d MiB, before and after the change", maxFileBytes>>20)

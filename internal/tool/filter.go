@@ -5,7 +5,7 @@ import (
 	"fmt"
 
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/permission"
+	"github.com/troupe/troupe/internal/tool/permission"
 )
 
 // A filter keeps from the model the files below a directory that read would not

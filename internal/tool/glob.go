@@ -12,8 +12,8 @@ import (
 	"github.com/bmatcuk/doublestar/v4"
 
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/lag"
-	"github.com/troupe/troupe/internal/permission"
+	"github.com/troupe/troupe/internal/base/lag"
+	"github.com/troupe/troupe/internal/tool/permission"
 )
 
 //go:embed glob.md

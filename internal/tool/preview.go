@@ -10,7 +10,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/linediff"
+	"github.com/troupe/troupe/internal/workspace/linediff"
 )
 
 // maxPreviewPatch bounds the diff in a request. Past it, the request shows the

@@ -5,7 +5,7 @@ import (
 	"strings"
 
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/permission"
+	"github.com/troupe/troupe/internal/tool/permission"
 )
 
 // The limits on one call, which a person has to read.

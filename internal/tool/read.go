@@ -11,7 +11,7 @@ import (
 	"strconv"
 
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/lag"
+	"github.com/troupe/troupe/internal/base/lag"
 )
 
 // defaultReadLines is how many lines or entries a read returns unless told otherwise.

@@ -17,7 +17,7 @@ import (
 
 	"github.com/bmatcuk/doublestar/v4"
 
-	"github.com/troupe/troupe/internal/gitignore"
+	"github.com/troupe/troupe/internal/workspace/gitignore"
 )
 
 const (

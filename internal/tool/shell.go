@@ -12,10 +12,10 @@ import (
 	"time"
 
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/lag"
-	"github.com/troupe/troupe/internal/permission"
-	"github.com/troupe/troupe/internal/process"
+	"github.com/troupe/troupe/internal/base/lag"
+	"github.com/troupe/troupe/internal/exec/process"
 	"github.com/troupe/troupe/internal/secret"
+	"github.com/troupe/troupe/internal/tool/permission"
 )
 
 const (

@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/lag"
-	"github.com/troupe/troupe/internal/process"
+	"github.com/troupe/troupe/internal/base/lag"
+	"github.com/troupe/troupe/internal/exec/process"
 )
 
 // maxJobLog bounds the file that holds a background command's latest output.

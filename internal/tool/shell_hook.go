@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/permission"
-	"github.com/troupe/troupe/internal/process"
+	"github.com/troupe/troupe/internal/exec/process"
+	"github.com/troupe/troupe/internal/tool/permission"
 	"github.com/troupe/troupe/plugin"
 )
 

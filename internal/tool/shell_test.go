@@ -17,8 +17,8 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/permission"
-	"github.com/troupe/troupe/internal/process"
+	"github.com/troupe/troupe/internal/exec/process"
+	"github.com/troupe/troupe/internal/tool/permission"
 )
 
 type shellInput = map[string]any

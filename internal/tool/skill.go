@@ -7,7 +7,7 @@ import (
 	"path/filepath"
 
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/permission"
+	"github.com/troupe/troupe/internal/tool/permission"
 )
 
 //go:embed skill.md

@@ -16,8 +16,8 @@ import (
 	"encoding/json"
 
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/permission"
-	"github.com/troupe/troupe/internal/process"
+	"github.com/troupe/troupe/internal/exec/process"
+	"github.com/troupe/troupe/internal/tool/permission"
 	"github.com/troupe/troupe/plugin"
 )
 

@@ -14,8 +14,8 @@ import (
 	"time"
 
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/lag"
-	"github.com/troupe/troupe/internal/permission"
+	"github.com/troupe/troupe/internal/base/lag"
+	"github.com/troupe/troupe/internal/tool/permission"
 )
 
 const (

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/lag"
+	"github.com/troupe/troupe/internal/base/lag"
 )
 
 // A system call on a mount whose server has gone may never return, and no context

@@ -8,7 +8,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/troupe/troupe/internal/lag"
+	"github.com/troupe/troupe/internal/base/lag"
 )
 
 // These bound the reads under way, and so the threads that a hung mount can hold.

@@ -24,7 +24,7 @@ import (
 	"time"
 
 	"github.com/troupe/troupe/client"
-	"github.com/troupe/troupe/internal/scripted"
+	"github.com/troupe/troupe/scripted"
 )
 
 const (

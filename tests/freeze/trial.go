@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/troupe/troupe/client"
-	"github.com/troupe/troupe/internal/scripted"
+	"github.com/troupe/troupe/scripted"
 )
 
 type trial struct {

@@ -8,7 +8,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/ids"
+	"github.com/troupe/troupe/internal/base/ids"
 )
 
 // ErrStale refuses a report on work that the session no longer waits for.

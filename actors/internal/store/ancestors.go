@@ -4,7 +4,7 @@ import (
 	"strings"
 
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/seam"
+	"github.com/troupe/troupe/internal/port"
 )
 
 // maxAncestors is far beyond the depth of any subagent. It ends a cycle of imported sessions.
@@ -24,7 +24,7 @@ func (s *Store) Ancestors(id string) (ancestors []string) {
 }
 
 func (s *Store) parentOf(id string) string {
-	node, inCluster := s.journal.(seam.Node)
+	node, inCluster := s.journal.(port.Node)
 	if !inCluster {
 		created, _ := eventAt[session.Created](s, id, 0)
 		return created.Data.Parent

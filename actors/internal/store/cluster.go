@@ -5,14 +5,14 @@ import (
 
 	"github.com/troupe/troupe/actors/internal/lifecycle"
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/seam"
+	"github.com/troupe/troupe/internal/port"
 	"github.com/troupe/troupe/persistence"
 )
 
 // Settle returns the end of a session's journal, after which no append that is in
 // doubt can land.
 func (s *Store) Settle(id string) (persistence.Head, error) {
-	if node, ok := s.journal.(seam.Node); ok {
+	if node, ok := s.journal.(port.Node); ok {
 		if err := node.Settle(id); err != nil {
 			return persistence.Head{}, err
 		}
@@ -22,7 +22,7 @@ func (s *Store) Settle(id string) (persistence.Head, error) {
 
 // Due returns that part of the recovery index which this host is to look after.
 func (s *Store) Due() (map[string]lifecycle.Note, error) {
-	if node, ok := s.journal.(seam.Node); ok {
+	if node, ok := s.journal.(port.Node); ok {
 		return readNotes(node.Due)
 	}
 	return s.Notes()
@@ -30,7 +30,7 @@ func (s *Store) Due() (map[string]lifecycle.Note, error) {
 
 // Events returns those of a change, with no Directory, and whether the session is
 // busy after them.
-func (s *Store) Events(c seam.Change, now session.Millis) (events []session.Event, busy bool, err error) {
+func (s *Store) Events(c port.Change, now session.Millis) (events []session.Event, busy bool, err error) {
 	if c.Erased {
 		return []session.Event{{Session: c.Stream, Seq: c.Seq, Time: now, Data: session.Deleted{}}}, false, nil
 	}

@@ -7,14 +7,14 @@ import (
 
 	"github.com/troupe/troupe/actors/internal/overlap"
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/seam"
+	"github.com/troupe/troupe/internal/port"
 	"github.com/troupe/troupe/persistence"
 )
 
 // CatchUp returns once this host has published every event that was acknowledged
 // before the call, on whichever node.
 func (s *Store) CatchUp() error {
-	if _, ok := s.journal.(seam.Node); !ok {
+	if _, ok := s.journal.(port.Node); !ok {
 		return nil
 	}
 	// A node brings all of its copy up to date before it reads a list.

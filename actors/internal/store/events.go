@@ -5,7 +5,7 @@ import (
 	"fmt"
 
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/codec"
+	"github.com/troupe/troupe/internal/base/codec"
 	"github.com/troupe/troupe/persistence"
 )
 

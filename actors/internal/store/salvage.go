@@ -10,7 +10,7 @@ import (
 
 	"github.com/troupe/troupe/actors/internal/lifecycle"
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/ids"
+	"github.com/troupe/troupe/internal/base/ids"
 	"github.com/troupe/troupe/persistence"
 )
 

@@ -13,13 +13,13 @@ import (
 	"fmt"
 
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/seam"
+	"github.com/troupe/troupe/internal/port"
 	"github.com/troupe/troupe/persistence"
 )
 
 // Journal is the seam between sessions and their storage: a [persistence.Journal]
-// on one node, and a [seam.Node] in a cluster.
-type Journal = seam.Journal
+// on one node, and a [port.Node] in a cluster.
+type Journal = port.Journal
 
 // Store is a journal of sessions. It is safe for concurrent use.
 type Store struct {
@@ -51,7 +51,7 @@ func (s *Store) Check(o Owner) error {
 	case head.Epoch > o.Epoch:
 		return persistence.ErrFenced
 	}
-	if node, ok := s.journal.(seam.Node); ok {
+	if node, ok := s.journal.(port.Node); ok {
 		return node.Owns(o.Session)
 	}
 	return nil

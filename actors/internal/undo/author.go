@@ -7,8 +7,8 @@ import (
 	"strings"
 
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/snapshot"
 	"github.com/troupe/troupe/internal/tool"
+	"github.com/troupe/troupe/internal/workspace/snapshot"
 )
 
 // maxOverlaps bounds those that a span records.

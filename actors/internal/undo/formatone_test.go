@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/snapshot"
+	"github.com/troupe/troupe/internal/workspace/snapshot"
 )
 
 func TestStepsOfFormatOneAreAttributed(t *testing.T) {

@@ -17,8 +17,8 @@ import (
 	"strings"
 
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/snapshot"
 	"github.com/troupe/troupe/internal/tool"
+	"github.com/troupe/troupe/internal/workspace/snapshot"
 )
 
 // Work is what some steps have done to a workspace.

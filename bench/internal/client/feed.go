@@ -9,7 +9,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/troupe/troupe/internal/sse"
+	"github.com/troupe/troupe/internal/base/sse"
 )
 
 // feedBuffer lets a subscriber take a burst of events in one system call.

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"text/tabwriter"
 
-	"github.com/troupe/troupe/internal/term"
+	"github.com/troupe/troupe/internal/base/term"
 )
 
 // maxLine leaves room for a failure that quotes a server's log.

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/troupe/troupe/internal/loopback"
+	"github.com/troupe/troupe/internal/base/loopback"
 )
 
 // Voters is the size of the smallest cluster. Any further nodes are workers.

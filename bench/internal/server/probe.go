@@ -14,7 +14,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
 
-	"github.com/troupe/troupe/internal/diskhook"
+	"github.com/troupe/troupe/internal/base/diskhook"
 )
 
 const (

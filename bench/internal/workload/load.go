@@ -12,7 +12,7 @@ import (
 
 	"github.com/troupe/troupe/bench/internal/client"
 	"github.com/troupe/troupe/bench/internal/report"
-	"github.com/troupe/troupe/internal/connlimit"
+	"github.com/troupe/troupe/internal/base/connlimit"
 )
 
 const (

@@ -7,7 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/troupe/troupe/internal/term"
+	"github.com/troupe/troupe/internal/base/term"
 )
 
 const (

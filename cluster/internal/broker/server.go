@@ -14,7 +14,7 @@ import (
 	"github.com/nats-io/nats-server/v2/server"
 	"go.uber.org/zap"
 
-	"github.com/troupe/troupe/internal/connlimit"
+	"github.com/troupe/troupe/internal/base/connlimit"
 )
 
 const (

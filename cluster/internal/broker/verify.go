@@ -7,7 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/troupe/troupe/internal/await"
+	"github.com/troupe/troupe/internal/base/await"
 )
 
 // maxVoterLag is how long Verify waits for a voter to answer and to catch up.

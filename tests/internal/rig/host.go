@@ -14,7 +14,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/troupe/troupe/internal/sse"
+	"github.com/troupe/troupe/internal/base/sse"
 )
 
 const maxEventBytes = 64 << 20

@@ -6,7 +6,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/troupe/troupe/internal/scripted"
+	"github.com/troupe/troupe/scripted"
 )
 
 // Model is a scripted provider. A request that offers no tools asks for a

@@ -8,7 +8,7 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/troupe/troupe/internal/pebbledb"
+	"github.com/troupe/troupe/internal/base/pebbledb"
 )
 
 // Repaired is the outcome of a repair.

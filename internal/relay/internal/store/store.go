@@ -26,9 +26,9 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"go.uber.org/zap"
 
-	"github.com/troupe/troupe/internal/atomicfile"
-	"github.com/troupe/troupe/internal/connlimit"
-	"github.com/troupe/troupe/internal/pebbledb"
+	"github.com/troupe/troupe/internal/base/atomicfile"
+	"github.com/troupe/troupe/internal/base/connlimit"
+	"github.com/troupe/troupe/internal/base/pebbledb"
 )
 
 // FormatVersion covers the keys below, and their values, which are JSON.

@@ -1,0 +1,106 @@
+package demo
+
+import (
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/troupe/troupe/scripted"
+)
+
+// The prompts that the script knows.
+const (
+	fixPrompt      = "The test fails. Fix it."
+	stubbornPrompt = "Run stubborn.sh."
+	explainPrompt  = "Explain what a journal is."
+	followUpPrompt = "Now say it in one word."
+	deployPrompt   = "Deploy the release."
+)
+
+const (
+	explanationStart = "A journal is a record of events, "
+	explanation      = explanationStart + "written before anyone acts on them."
+	deployReport     = "The deploy was in doubt, so I read its log: it ran."
+)
+
+// script stands in for a model.
+type script struct {
+	pace time.Duration
+	// The first replies of the crowd are held until all have been asked for.
+	crowd    int64
+	arrived  atomic.Int64
+	together chan struct{}
+	// explained counts the requests for the explanation. The first never ends.
+	explained atomic.Int64
+	// toldOfDoubt says that the deploy's result called its outcome unknown.
+	toldOfDoubt atomic.Bool
+}
+
+func newScript(crowd int, pace time.Duration) *script {
+	return &script{pace: pace, crowd: int64(crowd), together: make(chan struct{})}
+}
+
+func (s *script) reply(r *scripted.Request) scripted.Reply {
+	switch r.Prompt() {
+	case fixPrompt:
+		return s.fix(r)
+	case stubbornPrompt:
+		if r.Step() == 0 {
+			return shell("sh stubborn.sh")
+		}
+		return s.say("The script has ended.")
+	case explainPrompt:
+		if s.explained.Add(1) == 1 {
+			return scripted.Reply{Text: []string{explanationStart}, Hold: make(chan struct{})}
+		}
+		return s.say(explanation)
+	case followUpPrompt:
+		return s.say("Memory.")
+	}
+	return s.deploy(r)
+}
+
+func (s *script) fix(r *scripted.Request) scripted.Reply {
+	switch r.Step() {
+	case 0:
+		if s.arrived.Add(1) == s.crowd {
+			close(s.together)
+		}
+		reply := shell("sh test.sh")
+		reply.Hold = s.together
+		return reply
+	case 1:
+		return scripted.Run(scripted.Use("read", map[string]string{"path": "add.sh"}))
+	case 2:
+		return scripted.Run(scripted.Use("edit", map[string]string{"path": "add.sh", "oldString": "$1 - $2", "newString": "$1 + $2"}))
+	case 3:
+		return shell("sh test.sh")
+	}
+	return s.say("add subtracted. It adds now, and the test passes.")
+}
+
+// deploy goes by the count of results, as the host may add a note of its own.
+func (s *script) deploy(r *scripted.Request) scripted.Reply {
+	var results []string
+	for _, m := range r.Messages {
+		if m.CallID != "" {
+			results = append(results, m.Text)
+		}
+	}
+	switch len(results) {
+	case 0:
+		return shell("sh deploy.sh")
+	case 1:
+		s.toldOfDoubt.Store(strings.Contains(results[0], "unknown"))
+		return scripted.Run(scripted.Use("read", map[string]string{"path": "deploys.log"}))
+	}
+	return s.say(deployReport)
+}
+
+func (s *script) say(text string) scripted.Reply {
+	return scripted.Reply{Text: strings.SplitAfter(text, " "), Pace: s.pace}
+}
+
+func shell(command string) scripted.Reply {
+	return scripted.Run(scripted.Use("shell", map[string]string{"command": command}))
+}

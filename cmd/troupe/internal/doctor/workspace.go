@@ -1,0 +1,95 @@
+package doctor
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"go.uber.org/zap"
+	"go.uber.org/zap/zaptest/observer"
+	"golang.org/x/sys/unix"
+
+	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/config"
+	"github.com/troupe/troupe/internal/directory/profile"
+)
+
+func (e *exam) workspace(cfg *config.Config) {
+	core, warnings := observer.New(zap.WarnLevel)
+	p, err := profile.NewLoader(cfg, zap.New(core)).Load(e.Directory)
+	if err != nil {
+		e.note(Failure, "workspace", "%v", err)
+		return
+	}
+	if p.Location.Git {
+		e.note(OK, "workspace", "%s is a git checkout", p.Location.Root)
+		e.program(Warning, "workspace", "git", "git")
+	} else {
+		e.note(Warning, "workspace", "%s is in no git checkout, so its turns have no diffs and no undo", e.Directory)
+	}
+	if err := unix.Access(e.Directory, unix.R_OK|unix.W_OK|unix.X_OK); err != nil {
+		e.note(Warning, "workspace", "tools cannot write in %s: %v", e.Directory, err)
+	}
+	var refusal string
+	if err := p.CheckAgent(p.DefaultAgent); err != nil {
+		refusal = err.Error()
+	} else if err := p.CheckModel(&p.Agents[0], cmp.Or(p.Agents[0].Model, p.Model), true); err != nil {
+		refusal = err.Error()
+	}
+	for line := range strings.Lines(refusal) {
+		e.note(Failure, "workspace", "%s", strings.TrimSpace(line))
+	}
+	for _, entry := range warnings.All() {
+		if warning := fmt.Sprint(entry.ContextMap()["warning"]); !strings.Contains(refusal, warning) {
+			e.note(Warning, "workspace", "%s", warning)
+		}
+	}
+	e.models(cfg, p)
+	e.servers(p)
+	if slices.ContainsFunc(p.Plugins, isScript) {
+		runtimes := []string{"bun", "node"}
+		if chosen := os.Getenv("TROUPE_PLUGIN_RUNTIME"); chosen != "" {
+			runtimes = []string{chosen}
+		}
+		e.program(Warning, "plugins", "the runtime for scripts", runtimes...)
+	}
+}
+
+func isScript(p config.Plugin) bool { return filepath.IsAbs(p.Target) }
+
+// models checks those that the workspace and its agents name.
+func (e *exam) models(cfg *config.Config, p *profile.Profile) {
+	check := func(owner string, ref session.ModelRef) {
+		if ref == (session.ModelRef{}) || ref == cfg.Model {
+			return
+		}
+		if _, err := cfg.Endpoint(ref); err != nil {
+			e.note(Failure, "model", "%s cannot use its %v", owner, err)
+		}
+	}
+	check("the workspace", p.Model)
+	for _, agent := range p.Agents {
+		check("the agent "+agent.ID, agent.Model)
+	}
+}
+
+// servers looks for the programs of local MCP servers.
+func (e *exam) servers(p *profile.Profile) {
+	for _, name := range slices.Sorted(maps.Keys(p.MCP)) {
+		server := p.MCP[name]
+		if server.Disabled || len(server.Command) == 0 {
+			continue
+		}
+		program := server.Command[0]
+		for _, dir := range []string{server.Dir, e.Directory} {
+			if strings.Contains(server.Command[0], "/") && !filepath.IsAbs(program) {
+				program = filepath.Join(dir, program)
+			}
+		}
+		e.program(Warning, "mcp", "the server "+name, program)
+	}
+}

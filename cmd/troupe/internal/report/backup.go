@@ -1,0 +1,58 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	"github.com/troupe/troupe/internal/base/term"
+	"github.com/troupe/troupe/internal/ops/backup"
+)
+
+// A terminal's line is rewritten often. A log gets a new one now and then.
+const terminalPace, logPace = 500 * time.Millisecond, 5 * time.Second
+
+// Meter shows a job's progress, once the job has turned out to be long.
+type Meter struct {
+	to       io.Writer
+	terminal bool
+	last     time.Time
+	drawn    bool
+}
+
+// NewMeter returns a meter for a job that begins now.
+func NewMeter(to io.Writer) *Meter { return &Meter{to: to, terminal: term.Is(to), last: time.Now()} }
+
+// Show may be called at any rate.
+func (m *Meter) Show(p backup.Progress) {
+	pace, layout := logPace, "%s: %d%%\n"
+	if m.terminal {
+		pace, layout = terminalPace, "\r\x1b[K%s: %d%%"
+	}
+	if time.Since(m.last) >= pace {
+		m.last, m.drawn = time.Now(), m.terminal
+		fmt.Fprintf(m.to, layout, term.Clean(p.Task), 100*p.Done/max(p.Total, 1))
+	}
+}
+
+// Clear takes the meter off a terminal.
+func (m *Meter) Clear() {
+	if m.drawn {
+		fmt.Fprint(m.to, "\r\x1b[K")
+	}
+}
+
+// Damage returns a line for each fault, which ends with what follows from it.
+func Damage(damaged []backup.Damage, ifLost, otherwise string) string {
+	var text strings.Builder
+	for _, d := range damaged {
+		consequence := otherwise
+		if d.Lost {
+			consequence = ifLost
+		}
+		fmt.Fprintf(&text, "%s: %s. %s\n", cmp.Or(d.Stream, "Data of no known session"), d.Problem, consequence)
+	}
+	return term.Clean(text.String())
+}

@@ -1,0 +1,115 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/client"
+	"github.com/troupe/troupe/internal/base/term"
+)
+
+const (
+	titleWidth = 40
+	dataWidth  = 160
+)
+
+// Row is a session with its state.
+type Row struct {
+	client.Session
+	State session.State `json:"state"`
+}
+
+// List returns a table of sessions, or nothing if there are none.
+func List(rows []Row, style term.Style) string {
+	if len(rows) == 0 {
+		return ""
+	}
+	var b strings.Builder
+	table := tabwriter.NewWriter(&b, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "SESSION\tSTATE\tLAST TURN\tUPDATED\tTITLE\tDIRECTORY")
+	for _, r := range rows {
+		cells := []string{
+			r.ID, string(r.State), cmp.Or(string(r.Outcome), "-"), r.Time.Updated.Time().Format(timeLayout),
+			term.Line(cmp.Or(r.Title, "-"), titleWidth), r.Location.Directory,
+		}
+		for i, cell := range cells {
+			cells[i] = term.Line(cell, dataWidth)
+		}
+		fmt.Fprintln(table, strings.Join(cells, "\t"))
+	}
+	_ = table.Flush() // A Builder does not fail.
+	head, body, _ := strings.Cut(b.String(), "\n")
+	return style.Dim(head) + "\n" + body
+}
+
+// Title returns what a person knows a session by.
+func Title(s client.Session) string {
+	return term.Line(cmp.Or(s.Title, s.Location.Directory), lineWidth)
+}
+
+// Messages sums up a transcript, a line to each prompt, answer and call.
+func Messages(messages []client.Message, style term.Style) string {
+	var b strings.Builder
+	for _, m := range messages {
+		line := func(text string) {
+			who := fmt.Sprintf("%s  %-10s", m.Time.Created.Time().Format("15:04:05"), term.Clean(strings.TrimSuffix(string(m.Type), "-switched")))
+			fmt.Fprintf(&b, "%s  %s\n", style.Dim(who), text)
+		}
+		if text := gist(m); text != "" {
+			line(term.Line(text, lineWidth))
+		}
+		for _, part := range m.Content {
+			switch {
+			case part.Type == session.TextPart && part.Text != nil && *part.Text != "":
+				line(term.Line(*part.Text, lineWidth))
+			case part.State != nil:
+				line("› " + Call(part.Name, part.State.Input) + " " + style.Dim("("+callStatus(part.State)+")"))
+			}
+		}
+		if m.Outcome != "" {
+			line(term.Clean(string(m.Outcome)))
+		}
+		if m.Error != nil {
+			line(style.Bad("✗ " + term.Line(m.Error.Message, lineWidth)))
+		}
+	}
+	return b.String()
+}
+
+// gist returns what a message says, apart from its parts and its end.
+func gist(m client.Message) string {
+	switch {
+	case m.Text != nil:
+		return cmp.Or(m.Description, *m.Text, term.Count(len(m.Files), "file"))
+	case m.Type == session.AgentMessage:
+		return "→ " + m.Agent
+	case m.Type == session.ModelMessage:
+		return "→ " + strings.TrimSuffix(m.Model.ProviderID+"/"+m.Model.ID+"#"+m.Model.Variant, "#")
+	case m.Type == session.MoveMessage:
+		return "→ " + m.Location.Directory
+	case m.Summary != nil:
+		return cmp.Or(*m.Summary, m.Status)
+	}
+	return ""
+}
+
+func callStatus(s *client.ToolState) string {
+	if s.Error != nil {
+		return term.Clean(s.Error.Type)
+	}
+	return term.Clean(s.Status)
+}
+
+// LogEntry returns one line for an event of the journal.
+func LogEntry(e client.LogEntry, style term.Style) string {
+	data := string(e.Data)
+	if data == "{}" {
+		data = ""
+	}
+	line := fmt.Sprintf("%4d  %s  %-19s  %s",
+		e.Seq, style.Dim(e.Time.Time().Format(timeLayout+".000")), term.Clean(e.Type), style.Dim(term.Line(data, dataWidth)))
+	return strings.TrimRight(line, " ") + "\n"
+}

@@ -1,0 +1,194 @@
+package turn
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/cmd/troupe/internal/report"
+	"github.com/troupe/troupe/internal/base/term"
+)
+
+// noteWidth bounds a line about a failure.
+const noteWidth = 300
+
+// entry is one thing that happened in a turn, and one line of the JSON format.
+type entry struct {
+	Type    string `json:"type"`
+	Session string `json:"sessionID"`
+	Prompt  string `json:"promptID,omitempty"`
+	Text    string `json:"text,omitempty"`
+
+	Call     string          `json:"callID,omitempty"`
+	Tool     string          `json:"tool,omitempty"`
+	Input    json.RawMessage `json:"input,omitempty"`
+	Output   string          `json:"output,omitempty"`
+	Metadata json.RawMessage `json:"metadata,omitempty"`
+
+	Attempt int              `json:"attempt,omitempty"`
+	At      session.Millis   `json:"at,omitempty"`
+	Request *session.Request `json:"request,omitempty"`
+	Answer  *session.Answer  `json:"answer,omitempty"`
+	Outcome session.Outcome  `json:"outcome,omitempty"`
+	Receipt *session.Receipt `json:"receipt,omitempty"`
+	Paused  *session.Paused  `json:"paused,omitempty"`
+	Error   string           `json:"error,omitempty"`
+
+	// nested marks what a subagent did.
+	nested bool
+}
+
+func (e entry) margin() string {
+	if e.nested {
+		return "  │ "
+	}
+	return ""
+}
+
+// The types of entry. A delta may be taken back by a retry; a text is final.
+const (
+	startEntry    = "start"
+	deltaEntry    = "delta"
+	textEntry     = "text"
+	callEntry     = "call"
+	resultEntry   = "result"
+	retryEntry    = "retry"
+	answeredEntry = "answered"
+	endEntry      = "end"
+
+	discardedEntry  = "discarded"
+	compactionEntry = "compaction"
+	pausedEntry     = "paused"
+
+	reconnectingEntry = "reconnecting"
+	skippedEntry      = "skipped"
+)
+
+// callKey names a call. Two sessions may use the same id.
+type callKey struct{ session, id string }
+
+// printer shows a turn. The answer goes to stdout, and the rest to stderr.
+type printer struct {
+	stdout, stderr io.Writer
+	style          term.Style
+	json           bool
+	// live prints text as it arrives. Otherwise it waits until it is final.
+	live bool
+
+	// streamed says that the text under way has been printed live, and open that
+	// the last line lacks its end.
+	streamed, open bool
+	lastCall       callKey
+	// err is the first failure to write to stdout.
+	err error
+}
+
+func (p *printer) print(e entry) {
+	if p.json {
+		if e.Type != deltaEntry && p.err == nil {
+			p.err = report.JSON(p.stdout, e)
+		}
+		return
+	}
+	switch e.Type {
+	case startEntry:
+		if p.live {
+			p.note(p.style.Dim(term.Clean(e.Session)))
+		}
+	case deltaEntry:
+		if p.live {
+			p.streamed = true
+			p.write(e.Text)
+		}
+	case textEntry:
+		if !p.streamed {
+			p.write(e.Text)
+		}
+		p.streamed = false
+		p.endLine()
+	case callEntry:
+		p.call(e)
+	case resultEntry:
+		p.result(e)
+	case retryEntry:
+		wait := max(0, time.Until(e.At.Time())).Round(100 * time.Millisecond)
+		p.note(p.style.Warn(fmt.Sprintf("↻ Starting the reply again in %v (attempt %d): %s", wait, e.Attempt, term.Line(e.Error, noteWidth))))
+		p.streamed = false
+	case discardedEntry:
+		p.note(p.style.Warn("↻ Repeating the step: " + term.Line(e.Error, noteWidth)))
+		p.streamed = false
+	case compactionEntry:
+		if e.Error != "" {
+			p.note(p.style.Warn("! The context was not compacted: " + term.Line(e.Error, noteWidth)))
+		} else {
+			p.note(p.style.Dim("≡ Compacted the context."))
+		}
+	case reconnectingEntry:
+		p.note(p.style.Warn(fmt.Sprintf("↻ Reconnecting (attempt %d): %s", e.Attempt, term.Line(e.Error, noteWidth))))
+	case pausedEntry:
+		p.note(p.style.Warn("! " + term.Clean(e.Text)))
+	case skippedEntry:
+		p.note(p.style.Warn("! " + term.Line(e.Error, noteWidth)))
+	case answeredEntry:
+		p.note(p.style.Warn("! " + verdict(*e.Request, *e.Answer)))
+	case endEntry:
+		p.endLine()
+		if e.Receipt != nil {
+			p.note(report.Receipt(*e.Receipt))
+		}
+	}
+}
+
+func (p *printer) call(e entry) {
+	p.note(e.margin() + p.style.Bold("› "+report.Call(e.Tool, e.Input)))
+	p.lastCall = callKey{e.Session, e.Call}
+}
+
+func (p *printer) result(e entry) {
+	lines, paint := report.Outcome(e.Tool, e.Output, e.Metadata), p.style.Dim
+	if e.Error != "" {
+		lines, paint = []string{"✗ " + term.Line(e.Error, noteWidth)}, p.style.Bad
+	}
+	// Calls that run side by side end in any order.
+	if key := (callKey{e.Session, e.Call}); len(lines) > 0 && p.lastCall != key {
+		p.note(e.margin() + p.style.Dim("‹ "+report.Call(e.Tool, e.Input)))
+		p.lastCall = key
+	}
+	for _, line := range lines {
+		p.note(e.margin() + paint("  "+line))
+	}
+}
+
+// verdict explains an answer that no person gave.
+func verdict(r session.Request, a session.Answer) string {
+	subject := report.Subject(r)
+	switch {
+	case len(r.Questions) > 0:
+		return "Told the model that nobody can answer: " + subject
+	case a.Decision == session.Reject:
+		return "Rejected, with no terminal to ask at and no --auto: " + subject
+	}
+	return "Approved by --auto: " + subject
+}
+
+func (p *printer) write(text string) {
+	if text = term.Clean(text); text != "" && p.err == nil {
+		_, p.err = io.WriteString(p.stdout, text)
+		p.open = !strings.HasSuffix(text, "\n")
+	}
+}
+
+func (p *printer) endLine() {
+	if p.open {
+		p.write("\n")
+	}
+}
+
+// note writes a line that is clean already.
+func (p *printer) note(line string) {
+	p.endLine()
+	fmt.Fprintln(p.stderr, line)
+}

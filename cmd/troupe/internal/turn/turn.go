@@ -1,0 +1,228 @@
+// Package turn sends one prompt to a server, and shows its turn to a person or
+// a script.
+//
+// It guarantees that [Run] succeeds only if the prompt's own turn did, that it
+// waits for a person only at a terminal or in a shared session, and that output
+// which is not a terminal never gets text that a retry takes back. The prompt is
+// never sent twice.
+package turn
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"path/filepath"
+
+	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/client"
+	"github.com/troupe/troupe/internal/base/term"
+)
+
+// titleWidth is how much of its prompt names a session that is given no title.
+const titleWidth = 60
+
+// Options describe a turn.
+type Options struct {
+	Prompt string
+	// Command names a slash command, whose arguments are Prompt.
+	Command string
+	// Files are the paths of attachments on this machine.
+	Files []string
+	// Session is the session to prompt. Continue takes the latest one in
+	// Directory. With neither, a new one is made there.
+	Session   string
+	Continue  bool
+	Directory string
+	Title     string
+	Agent     string
+	Model     client.Model
+	// Auto approves each request for a permission, once.
+	Auto bool
+	// Share, if set, gets the session's id once the prompt is admitted, to let a
+	// person elsewhere drive it. Requests then wait for that person too.
+	Share func(session string)
+	// Warnings, if set, says what is amiss in the session's directory. It is called
+	// once the prompt is admitted.
+	Warnings func(ctx context.Context, directory string) []string
+
+	JSON           bool
+	Stdout, Stderr io.Writer
+	Style          term.Style
+	// Live prints text as it streams, which suits only a terminal.
+	Live bool
+	// Keyboard is where a person answers requests, or nil if there is nobody.
+	Keyboard io.Reader
+	// Look is the command that shows a session, without the session's id.
+	Look string
+}
+
+// Run sends the prompt and follows its turn to the end. When stop ends, Run
+// interrupts the turn and waits for its work to stop, unless ctx ends too.
+func Run(ctx, stop context.Context, c *client.Client, o Options) error {
+	prompt, err := o.prompt()
+	if err != nil {
+		return err
+	}
+	// Until the prompt is sent there is no work to wait for.
+	s, err := o.session(stop, c)
+	if err = cmp.Or(context.Cause(stop), err); err != nil {
+		return err
+	}
+
+	id := s.ID
+	f := newFollower(c, o, id)
+	t, err := f.admit(ctx, stop, func() (*client.Turn, error) { return o.send(ctx, c, id, prompt) })
+	if _, ok := errors.AsType[*client.DoubtError](err); ok {
+		return fmt.Errorf("%w\n%s", err, f.hint())
+	}
+	if err != nil && f.receipt != nil {
+		return context.Cause(stop)
+	}
+	if err != nil {
+		return err
+	}
+	defer t.Detach()
+	if o.Share != nil {
+		o.Share(id)
+	}
+	f.print(entry{Type: startEntry, Prompt: t.PromptID()})
+	if o.Warnings != nil {
+		for _, warning := range o.Warnings(stop, s.Location.Directory) {
+			f.out.note(o.Style.Warn("! " + term.Line(warning, noteWidth)))
+		}
+	}
+	if stop.Err() != nil {
+		return f.end(f.cancel(ctx, context.Cause(stop)))
+	}
+	return f.end(f.follow(ctx, stop, t))
+}
+
+// admit calls send, which a command's template or a plugin can hold up. If stop
+// ends meanwhile, it interrupts that, and keeps the receipt.
+func (f *follower) admit(ctx, stop context.Context, send func() (*client.Turn, error)) (*client.Turn, error) {
+	cancelled := make(chan struct{})
+	spare := context.AfterFunc(stop, func() {
+		defer close(cancelled)
+		f.receipt, _ = f.client.Cancel(ctx, f.session, client.InterruptOptions{}) // A turn that follows is cancelled again.
+	})
+	t, err := send()
+	if !spare() {
+		<-cancelled
+	}
+	return t, err
+}
+
+func (o *Options) prompt() (client.Prompt, error) {
+	p := client.Prompt{Text: o.Prompt}
+	for _, path := range o.Files {
+		uri, err := dataURI(path)
+		if err != nil {
+			return p, fmt.Errorf("attach a file: %w", err)
+		}
+		p.Files = append(p.Files, client.PromptFile{URI: uri, Name: filepath.Base(path)})
+	}
+	return p, nil
+}
+
+func (o *Options) send(ctx context.Context, c *client.Client, id string, p client.Prompt) (*client.Turn, error) {
+	if o.Command != "" {
+		return c.Command(ctx, id, o.Command, p)
+	}
+	return c.Prompt(ctx, id, p)
+}
+
+// title names a new session. One with no title would cost a model request, which
+// a short run would not wait for.
+func (o *Options) title() string {
+	text := o.Prompt
+	if o.Command != "" {
+		text = "/" + o.Command + " " + text
+	}
+	return cmp.Or(o.Title, term.Line(text, titleWidth))
+}
+
+// session finds or makes the session, with the title, agent and model asked for.
+func (o *Options) session(ctx context.Context, c *client.Client) (s client.Session, err error) {
+	switch {
+	case o.Session != "":
+		s, err = c.Session(ctx, o.Session)
+	case o.Continue:
+		s, err = latest(ctx, c, o.Directory)
+	default:
+		return c.Create(ctx, client.CreateSession{
+			Title: o.title(), Agent: o.Agent, Model: o.Model, Location: client.Location{Directory: o.Directory},
+		})
+	}
+	if err != nil {
+		return s, err
+	}
+	if o.Agent != "" && o.Agent != s.Agent {
+		err = c.SetAgent(ctx, s.ID, o.Agent)
+	}
+	if err == nil && o.Model != (client.Model{}) && o.Model != s.Model {
+		err = c.SetModel(ctx, s.ID, o.Model)
+	}
+	if err == nil && o.Title != "" && o.Title != s.Title {
+		err = c.Update(ctx, s.ID, client.UpdateSession{Title: &o.Title})
+	}
+	return s, err
+}
+
+func latest(ctx context.Context, c *client.Client, directory string) (client.Session, error) {
+	sessions, err := c.Sessions(ctx, client.Filter{Directory: directory, Roots: true}, 1)
+	if err != nil {
+		return client.Session{}, err
+	}
+	if len(sessions) == 0 {
+		return client.Session{}, fmt.Errorf("there is no session in %s to continue", directory)
+	}
+	return sessions[0], nil
+}
+
+// cancel interrupts the turn, and returns cause once the work has stopped.
+func (f *follower) cancel(ctx context.Context, cause error) error {
+	if !f.out.json && f.out.err == nil {
+		f.out.open = f.out.open || f.out.live // The terminal has echoed ^C.
+		f.out.note(f.out.style.Dim("Stopping the turn. Press Ctrl-C again to leave at once."))
+	}
+	receipt, err := f.client.Cancel(ctx, f.session, client.InterruptOptions{})
+	if HasStatus(err, http.StatusNotFound) { // OpenCode gives no receipts.
+		if _, err = f.client.Interrupt(ctx, f.session, client.InterruptOptions{}); err == nil {
+			err = f.client.Wait(ctx, f.session)
+		}
+	}
+	if err != nil {
+		return fmt.Errorf("%w\nThe work may still be running. %s", err, f.hint())
+	}
+	f.outcome, f.receipt = session.Interrupted, cmp.Or(receipt, f.receipt)
+	return cause
+}
+
+// end prints what is left of the turn, and returns its verdict.
+func (f *follower) end(err error) error {
+	if f.outcome != "" { // Otherwise the step may yet be repeated.
+		f.flush()
+	}
+	e := entry{Type: endEntry, Outcome: f.outcome, Receipt: f.receipt}
+	if err != nil {
+		e.Error = err.Error()
+	}
+	f.print(e)
+	if err == nil {
+		err = f.out.err
+	}
+	return err
+}
+
+// HasStatus reports whether err is a server's answer with that HTTP status.
+func HasStatus(err error, status int) bool {
+	refusal, ok := errors.AsType[*client.Error](err)
+	return ok && refusal.Status == status
+}
+
+func (f *follower) hint() string {
+	return fmt.Sprintf("Look at the session with `%s %s`.", f.look, f.session)
+}

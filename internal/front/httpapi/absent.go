@@ -1,0 +1,39 @@
+package httpapi
+
+import (
+	"context"
+
+	"github.com/troupe/troupe/internal/front/protocol"
+)
+
+// absentRoutes answer for the things that clients always ask about, and that
+// Troupe has none of.
+func absentRoutes() []route {
+	return []route{
+		replies("GET /api/integration", "integration.list", "List ways to log in: there are none", (*Server).listNothing),
+		replies("GET /api/reference", "reference.list", "List references: there are none", (*Server).listNothing),
+		replies("GET /api/experimental/session/{sessionID}/terminal", "session.terminal.list", "List terminals: there are none", (*Server).listTerminals),
+		replies("GET /api/experimental/migration/v1", "migration.v1.status", "Say that there is nothing to migrate", (*Server).migration),
+		replies("GET /api/experimental/usage/limits", "usage.limits", "Get an OpenCode Console allowance: there is none", (*Server).usageLimits),
+	}
+}
+
+func (s *Server) listNothing(_ context.Context, in atLocation) (protocol.Located[[]object], error) {
+	location, err := s.resolve(in)
+	return located(location, []object{}), err
+}
+
+// listTerminals does not look for the session: OpenCode's terminal UI asks while
+// it is still creating it.
+func (s *Server) listTerminals(context.Context, inSession) (protocol.Data[[]object], error) {
+	return data([]object{}), nil
+}
+
+func (s *Server) migration(context.Context, none) (protocol.Migration, error) {
+	return protocol.Migration{Status: "completed"}, nil
+}
+
+func (s *Server) usageLimits(_ context.Context, in atLocation) (protocol.Located[*object], error) {
+	location, err := s.resolve(in)
+	return located[*object](location, nil), err
+}

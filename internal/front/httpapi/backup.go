@@ -1,0 +1,62 @@
+package httpapi
+
+import (
+	"context"
+	"net/http"
+
+	"go.uber.org/zap"
+
+	"github.com/troupe/troupe/internal/ops/backup"
+	"github.com/troupe/troupe/internal/port"
+)
+
+func backupRoute() route {
+	rt := bound("GET /api/troupe/backup", "troupe.backup", "Download a backup of all sessions", (*Server).sendBackup)
+	rt.download = true
+	return rt
+}
+
+// sendBackup answers 200 at once. A backup says itself whether it is whole.
+func (s *Server) sendBackup(w http.ResponseWriter, r *http.Request, _ none) error {
+	if s.life.Err() != nil {
+		return errClosing
+	}
+	out := s.newStream(w, r)
+	defer out.close()
+	w.Header().Set("Content-Type", "application/octet-stream")
+	w.Header().Set("Cache-Control", "no-store")
+	w.Header().Set("X-Accel-Buffering", "no")
+	if err := s.host.Keeper(port.Key{}).Backup(out.ctx, rawStream{out}); err != nil {
+		s.log.Warn("a backup was not finished", zap.String("client", r.RemoteAddr), zap.Error(err))
+		panic(http.ErrAbortHandler) // A client that reads no backups must not take it for one.
+	}
+	return nil
+}
+
+// rawStream has a stream's deadlines, and neither its events nor its heartbeats.
+type rawStream struct{ *stream }
+
+func (s rawStream) Write(p []byte) (int, error) {
+	s.write(p)
+	s.flush()
+	if err := context.Cause(s.ctx); err != nil {
+		return 0, err
+	}
+	return len(p), nil
+}
+
+func (s *Server) verify(out *stream, _ none) error {
+	send := func(step backup.Step) {
+		out.write(appendFrame(nil, step))
+		out.flush()
+	}
+	out.start()
+	out.flush()
+	report, err := s.host.Keeper(port.Key{}).Verify(out.ctx, backup.Paced(func(p backup.Progress) { send(backup.Step{Progress: &p}) }))
+	if err != nil {
+		send(backup.Step{Error: err.Error()})
+	} else {
+		send(backup.Step{Report: &report})
+	}
+	return nil
+}

@@ -1,0 +1,107 @@
+package httpapi
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"github.com/troupe/troupe/internal/directory/profile"
+	"github.com/troupe/troupe/internal/front/protocol"
+)
+
+func catalogRoutes() []route {
+	return []route{
+		replies("GET /api/config", "config.get", "List the config files in force, without their secrets", (*Server).listConfig),
+		replies("GET /api/agent", "agent.list", "List agents, the default one first", (*Server).listAgents),
+		replies("GET /api/agent/{agentID}", "agent.get", "Get an agent", (*Server).getAgent),
+		replies("GET /api/command", "command.list", "List slash commands", (*Server).listCommands),
+		replies("GET /api/skill", "skill.list", "List skills", (*Server).listSkills),
+	}
+}
+
+// profileAt returns what a request's location offers.
+func (s *Server) profileAt(in atLocation) (*profile.Profile, error) {
+	location, err := s.resolve(in)
+	if err != nil {
+		return nil, err
+	}
+	return s.offer.Profiles.Load(location.Directory)
+}
+
+// offered answers with a part of what a request's location offers.
+func offered[T any](s *Server, in atLocation, pick func(*profile.Profile) T) (protocol.Located[T], error) {
+	p, err := s.profileAt(in)
+	if err != nil {
+		return protocol.Located[T]{}, err
+	}
+	return located(p.Location, pick(p)), nil
+}
+
+// extended is offered for what plugins add to. It waits for them.
+func extended[T any](ctx context.Context, s *Server, in atLocation, pick func(*profile.Profile) T) (list protocol.Located[T], err error) {
+	location, err := s.resolve(in)
+	if err == nil {
+		_, err = s.offer.Plugins.At(ctx, location.Directory)
+	}
+	if err != nil {
+		return list, err
+	}
+	catalog, err := s.offer.Plugins.Catalog(location.Directory)
+	if err != nil {
+		return list, err
+	}
+	return located(location, pick(catalog.Profile)), nil
+}
+
+func (s *Server) listConfig(_ context.Context, in atLocation) ([]protocol.ConfigEntry, error) {
+	p, err := s.profileAt(in)
+	if err != nil {
+		return nil, err
+	}
+	return each(p.Documents, func(d profile.Document) protocol.ConfigEntry {
+		return protocol.ConfigEntry{Type: "document", Path: d.Path, Info: d.JSON}
+	}), nil
+}
+
+func (s *Server) listAgents(ctx context.Context, in atLocation) (protocol.Located[[]protocol.Agent], error) {
+	return extended(ctx, s, in, func(p *profile.Profile) []protocol.Agent { return each(p.Agents, agentOf) })
+}
+
+type inAgent struct {
+	atLocation
+	Agent string `path:"agentID"`
+}
+
+func (s *Server) getAgent(ctx context.Context, in inAgent) (protocol.Located[protocol.Agent], error) {
+	all, err := s.listAgents(ctx, in.atLocation)
+	missing := notFound(protocol.TagAgentNotFound, "Agent", in.Agent)
+	missing.AgentID = in.Agent
+	i := slices.IndexFunc(all.Data, func(a protocol.Agent) bool { return a.ID == in.Agent })
+	if i < 0 {
+		return protocol.Located[protocol.Agent]{}, cmp.Or(err, error(missing))
+	}
+	return protocol.Located[protocol.Agent]{Location: all.Location, Data: all.Data[i]}, nil
+}
+
+func (s *Server) listCommands(ctx context.Context, in atLocation) (protocol.Located[[]protocol.Command], error) {
+	return extended(ctx, s, in, func(p *profile.Profile) []protocol.Command {
+		return each(p.Commands, func(c profile.Command) protocol.Command {
+			return protocol.Command{Name: c.Name, Description: c.Description}
+		})
+	})
+}
+
+func (s *Server) listSkills(_ context.Context, in atLocation) (protocol.Located[[]protocol.Skill], error) {
+	return offered(s, in, func(p *profile.Profile) []protocol.Skill {
+		return each(p.Skills, func(k profile.Skill) protocol.Skill {
+			return protocol.Skill{ID: k.ID, Name: k.Name, Description: k.Description, Path: k.Path, Content: k.Content}
+		})
+	})
+}
+
+func agentOf(a profile.Agent) protocol.Agent {
+	return protocol.Agent{
+		ID: a.ID, Name: a.Name, Model: modelOf(a.Model), Description: a.Description,
+		Mode: a.Mode, Hidden: a.Hidden, Color: a.Color, Steps: a.Steps, Permissions: orEmpty(a.Rules),
+	}
+}

@@ -1,0 +1,48 @@
+package httpapi
+
+import (
+	"context"
+	"net/http"
+
+	"github.com/troupe/troupe/internal/front/protocol"
+	"github.com/troupe/troupe/internal/port"
+)
+
+var (
+	errSingleNode = invalid(protocol.KindPayload, "This host is a single node, and part of no cluster")
+	errDrained    = refusal(http.StatusServiceUnavailable, protocol.TagUnavailable, "This node has been drained")
+)
+
+func clusterRoutes() []route {
+	return []route{
+		replies("GET /api/troupe/cluster", "troupe.cluster.status", "List the cluster's nodes and the leaders of its log", (*Server).clusterStatus),
+		acts("POST /api/troupe/cluster/drain", "troupe.cluster.drain", "Have a node hand its sessions over", (*Server).drainNode),
+		replies("GET /api/troupe/cluster/drain/{node}", "troupe.cluster.drain.status", "List what a node's drain waits for and has killed", (*Server).drainStatus),
+	}
+}
+
+func (s *Server) clusterStatus(ctx context.Context, _ none) (protocol.Data[port.Status], error) {
+	if s.node == nil {
+		return data(port.Status{Quorum: true, Nodes: []port.NodeStatus{}, Logs: []port.LogStatus{}}), nil
+	}
+	return data(s.node.Status(ctx)), nil
+}
+
+func (s *Server) drainNode(ctx context.Context, in struct{ Body port.Drain }) error {
+	if s.node == nil {
+		return errSingleNode
+	}
+	return s.node.Drain(ctx, in.Body)
+}
+
+type ofNode struct {
+	Node string `path:"node" doc:"The node's cluster address."`
+}
+
+func (s *Server) drainStatus(ctx context.Context, in ofNode) (protocol.Data[port.DrainStatus], error) {
+	if s.node == nil {
+		return protocol.Data[port.DrainStatus]{}, errSingleNode
+	}
+	status, err := s.node.DrainStatus(ctx, in.Node)
+	return data(status), err
+}

@@ -1,0 +1,121 @@
+package httpapi
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+
+	"go.uber.org/zap"
+
+	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/front/protocol"
+)
+
+var errClosing = fmt.Errorf("%w: it is shutting down", session.ErrUnavailable)
+
+func refusal(status int, tag, message string) *protocol.Error {
+	return &protocol.Error{Status: status, Tag: tag, Message: message}
+}
+
+func invalid(kind, message string) *protocol.Error {
+	return &protocol.Error{Status: http.StatusBadRequest, Tag: protocol.TagInvalidRequest, Message: message, Kind: kind}
+}
+
+func invalidAt(kind, message, path string) *protocol.Error {
+	if path != "" {
+		message += "\n  at " + path
+	}
+	return invalid(kind, message)
+}
+
+func emptyField(name string) *protocol.Error {
+	return invalidAt(protocol.KindPayload, "Expected a value that is not empty", `["`+name+`"]`)
+}
+
+func invalidCursor(message string) *protocol.Error {
+	return refusal(http.StatusBadRequest, protocol.TagInvalidCursor, message)
+}
+
+func notFound(tag, what, id string) *protocol.Error {
+	return refusal(http.StatusNotFound, tag, what+" not found: "+id)
+}
+
+func noSession(id string) *protocol.Error {
+	e := notFound(protocol.TagSessionNotFound, "Session", id)
+	e.SessionID = id
+	return e
+}
+
+func noMessage(sessionID, id string) *protocol.Error {
+	e := notFound(protocol.TagMessageNotFound, "Message", id)
+	e.SessionID, e.MessageID = sessionID, id
+	return e
+}
+
+func (s *Server) fail(w http.ResponseWriter, r *http.Request, err error) {
+	e := describe(r, err)
+	if s.closing() {
+		w.Header().Set(protocol.DrainingHeader, "true")
+	}
+	switch e.Status {
+	case http.StatusTooManyRequests, http.StatusServiceUnavailable:
+		w.Header().Set("Retry-After", "1")
+	case http.StatusInternalServerError:
+		s.log.Error("request failed", zap.String("route", r.Pattern), zap.Error(err))
+	}
+	_ = s.reply(w, e.Status, e) // strings always encode
+}
+
+// describe returns what a client is told of err.
+func describe(r *http.Request, err error) *protocol.Error {
+	if e, ok := errors.AsType[*protocol.Error](err); ok {
+		return e
+	}
+	switch {
+	case errors.Is(err, session.ErrUnavailable):
+		return refusal(http.StatusServiceUnavailable, protocol.TagUnavailable, err.Error())
+	case errors.Is(err, context.Canceled): // If anyone is left to hear it, the server is closing.
+		return describe(r, errClosing)
+	case errors.Is(err, session.ErrInvalid), errors.Is(err, session.ErrNoDirectory):
+		if r.Method == http.MethodGet || r.Method == http.MethodDelete {
+			return invalid(protocol.KindQuery, err.Error())
+		}
+		return invalid(protocol.KindPayload, err.Error())
+	case errors.Is(err, session.ErrNotFound):
+		return noSession(r.PathValue("sessionID"))
+	case errors.Is(err, session.ErrNoEntry), errors.Is(err, session.ErrSettled):
+		return noEntry(r, errors.Is(err, session.ErrSettled))
+	case errors.Is(err, session.ErrBusy):
+		e := refusal(http.StatusConflict, protocol.TagSessionBusy, err.Error())
+		e.SessionID = r.PathValue("sessionID")
+		return e
+	case errors.Is(err, session.ErrConflict):
+		return refusal(http.StatusConflict, protocol.TagConflict, err.Error())
+	case errors.Is(err, session.ErrLimit):
+		return refusal(http.StatusTooManyRequests, protocol.TagTooManyRequests, err.Error())
+	}
+	return refusal(http.StatusInternalServerError, protocol.TagUnknown, err.Error())
+}
+
+// noEntry says that what r's path names within its session is missing or settled.
+func noEntry(r *http.Request, settled bool) (e *protocol.Error) {
+	message, request, form := r.PathValue("messageID"), r.PathValue("requestID"), r.PathValue("formID")
+	switch {
+	case message != "":
+		e = noMessage(r.PathValue("sessionID"), message)
+	case request != "":
+		e = notFound(protocol.TagPermissionNotFound, "Permission request", request)
+		e.RequestID = request
+	case form != "" && settled:
+		e = refusal(http.StatusConflict, protocol.TagFormAlreadySettled, "Form already settled: "+form)
+		e.ID = form
+	case form != "":
+		e = notFound(protocol.TagFormNotFound, "Form", form)
+		e.ID = form
+	default:
+		e = notFound(protocol.TagItemNotFound, "Inbox item", r.PathValue("inboxID"))
+		e.ID = r.PathValue("inboxID")
+	}
+	return e
+}

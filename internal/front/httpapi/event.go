@@ -1,0 +1,105 @@
+package httpapi
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+
+	"github.com/troupe/troupe/actors"
+	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/base/ids"
+	"github.com/troupe/troupe/internal/front/protocol"
+)
+
+func eventRoutes() []route {
+	return []route{
+		streams[protocol.Event]("GET /api/event", "event.subscribe", "Follow all sessions from now on", (*Server).events),
+		streams[protocol.Event]("GET /api/experimental/session/{sessionID}/log", "session.log", "Read a session's durable events", (*Server).eventLog),
+	}
+}
+
+type eventQuery struct {
+	Types []string `query:"types" doc:"The types of event to send. The default is all."`
+}
+
+func (s *Server) events(out *stream, in eventQuery) error {
+	// Whoever has seen the greeting misses nothing that happens after it.
+	sub := s.feed.subscribe(in.Types, func() { out.cancel(errBehind) })
+	defer sub.leave()
+	out.start()
+	greeting := appendFrame(nil, protocol.Event{ID: ids.New("evt_"), Type: protocol.EventConnected, Data: json.RawMessage("{}")})
+	out.write(append(greeting, heartbeat...))
+	for out.ctx.Err() == nil {
+		if grown := sub.drain(out.write); grown != nil {
+			out.flush()
+			select {
+			case <-grown:
+			case <-out.ctx.Done():
+			}
+		}
+	}
+	return nil
+}
+
+type logQuery struct {
+	inSession
+	After       *uint64 `query:"after" doc:"The last seq that the client has. The default is to send all."`
+	LastEventID *uint64 `header:"Last-Event-ID" doc:"The same, and it wins."`
+	Follow      bool    `query:"follow" doc:"Go on with new events."`
+}
+
+// logFormat is one of the ways to show a journal.
+type logFormat struct {
+	// stride is the seq that the format gives to journal event 1.
+	stride uint64
+	// frames appends those of e's frames whose seq is at least from.
+	frames func(b []byte, e session.Event, from uint64) []byte
+	synced func(seq uint64) any
+}
+
+func (s *Server) eventLog(out *stream, in logQuery) error {
+	return s.sendLog(out, in, logFormat{
+		stride: stride,
+		frames: func(b []byte, e session.Event, from uint64) []byte {
+			for _, n := range translate(e) {
+				if n.version != live && n.seq >= from {
+					b = appendNotice(appendID(b, n.seq), e, n)
+				}
+			}
+			return b
+		},
+		synced: func(seq uint64) any {
+			return protocol.Event{Type: protocol.EventLogSynced, AggregateID: in.Session, Seq: &seq}
+		},
+	})
+}
+
+func (s *Server) sendLog(out *stream, in logQuery, format logFormat) error {
+	status, err := s.host.Status(out.ctx, in.Session)
+	if err != nil {
+		return err
+	}
+	q, from := actors.LogQuery{Follow: in.Follow}, uint64(0)
+	if after := cmp.Or(in.LastEventID, in.After); after != nil {
+		if end := status.Seq * format.stride; *after > end {
+			return invalidCursor(fmt.Sprintf("The cursor %d is beyond the log's end at %d", *after, end))
+		}
+		q.From, from = *after/format.stride+1, *after+1
+	}
+	synced := false
+	q.CaughtUp = func(last uint64) {
+		if !synced {
+			out.write(appendFrame(nil, format.synced(last*format.stride)))
+			synced = true
+		}
+		out.flush()
+	}
+	out.start()
+	for e, err := range s.host.Log(out.ctx, in.Session, q) {
+		if err != nil || out.ctx.Err() != nil {
+			return err
+		}
+		out.write(format.frames(nil, e, from))
+	}
+	return nil
+}

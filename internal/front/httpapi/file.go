@@ -1,0 +1,142 @@
+package httpapi
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"net/http"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/troupe/troupe/internal/directory/profile"
+	"github.com/troupe/troupe/internal/front/protocol"
+	"github.com/troupe/troupe/internal/workspace"
+	"github.com/troupe/troupe/internal/workspace/files"
+)
+
+const defaultMatches = 50
+
+func fileRoutes() []route {
+	read := bound("GET /api/fs/read/{path...}", "fs.read", "Read a file inside a location; ranges and conditions work", (*Server).readFile)
+	read.download = true
+	return []route{
+		replies("GET /api/fs/list", "fs.list", "List a directory's children", (*Server).listFiles),
+		replies("GET /api/fs/find", "fs.find", "Find files by name, the best match first", (*Server).findFiles),
+		read,
+	}
+}
+
+type listing struct {
+	atLocation
+	Path string `query:"path" doc:"Absolute, or relative to the location, which is the default."`
+}
+
+type search struct {
+	atLocation
+	Query string `query:"query" doc:"Letters that the path holds in this order, in any case."`
+	Type  string `query:"type" enum:"file,directory"`
+	Limit uint64 `query:"limit" min:"1" max:"1000" doc:"The default is 50."`
+}
+
+type inFile struct {
+	atLocation
+	Path string `path:"path"`
+}
+
+func (s *Server) listFiles(ctx context.Context, in listing) (reply protocol.Located[[]protocol.FileEntry], err error) {
+	location, err := s.resolve(in.atLocation)
+	if err != nil {
+		return reply, err
+	}
+	paths, err := workspace.ReadOrFail(ctx, location.Directory, func() ([]string, error) {
+		return files.List(location.Directory, in.Path)
+	})
+	if err != nil {
+		return reply, noFile(in.Path, err)
+	}
+	return located(location, each(paths, fileEntryOf)), nil
+}
+
+func (s *Server) findFiles(ctx context.Context, in search) (reply protocol.Located[[]protocol.FileEntry], err error) {
+	location, err := s.resolve(in.atLocation)
+	if err != nil {
+		return reply, err
+	}
+	query := files.Query{
+		Text: in.Query, Files: in.Type != "directory", Dirs: in.Type != "file", Limit: cmp.Or(int(in.Limit), defaultMatches),
+	}
+	paths, err := workspace.ReadOrFail(ctx, location.Directory, func() ([]string, error) {
+		return files.Find(ctx, location, query)
+	})
+	if err != nil {
+		return reply, cmp.Or(ctx.Err(), noFile(location.Directory, err))
+	}
+	return located(location, each(paths, fileEntryOf)), nil
+}
+
+func (s *Server) readFile(w http.ResponseWriter, r *http.Request, in inFile) error {
+	p, err := s.profileAt(in.atLocation)
+	if err != nil {
+		return err
+	}
+	configs := each(p.Documents, func(d profile.Document) string { return d.Path })
+	type opened struct {
+		file *os.File
+		info fs.FileInfo
+	}
+	// A file that opens after the request has given up is closed by the collector.
+	found, err := workspace.ReadOrFail(r.Context(), p.Location.Directory, func() (opened, error) {
+		file, info, err := files.Open(p.Location.Directory, in.Path, configs)
+		return opened{file, info}, err
+	})
+	if err != nil {
+		return noFile(in.Path, err)
+	}
+	file, info := found.file, found.info
+	defer file.Close()
+	// A workspace's page must not run with the browser's remembered password.
+	w.Header().Set("Content-Security-Policy", "sandbox")
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	w.Header().Set("ETag", fmt.Sprintf(`"%x-%x"`, info.Size(), info.ModTime().UnixNano()))
+	if strings.Contains(r.Header.Get("Range"), ",") {
+		r.Header.Del("Range") // Several ranges get the whole file.
+	}
+	http.ServeContent(pacedWriter{w, s.patience.write}, r, info.Name(), info.ModTime(), io.NewSectionReader(file, 0, info.Size()))
+	return nil
+}
+
+// pacedWriter gives each write its own deadline.
+type pacedWriter struct {
+	http.ResponseWriter
+	patience time.Duration
+}
+
+func (w pacedWriter) Write(b []byte) (int, error) {
+	_ = http.NewResponseController(w.ResponseWriter).SetWriteDeadline(time.Now().Add(w.patience))
+	return w.ResponseWriter.Write(b)
+}
+
+func noFile(path string, cause error) error {
+	if errors.Is(cause, workspace.ErrHung) {
+		return cause
+	}
+	message := fmt.Sprintf("Cannot read %.300q: %.500v", path, cause)
+	if errors.Is(cause, files.ErrTooMany) {
+		return invalid(protocol.KindQuery, message)
+	}
+	if errors.Is(cause, files.ErrRefused) || errors.Is(cause, fs.ErrPermission) {
+		return refusal(http.StatusForbidden, protocol.TagForbidden, message)
+	}
+	return &protocol.Error{Status: http.StatusNotFound, Tag: protocol.TagFileNotFound, Message: message, Path: path}
+}
+
+func fileEntryOf(path string) protocol.FileEntry {
+	if strings.HasSuffix(path, "/") {
+		return protocol.FileEntry{Path: path, Type: "directory"}
+	}
+	return protocol.FileEntry{Path: path, Type: "file"}
+}

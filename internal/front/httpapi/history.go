@@ -1,0 +1,73 @@
+package httpapi
+
+import (
+	"context"
+	"errors"
+
+	"github.com/troupe/troupe/actors"
+	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/front/protocol"
+)
+
+func historyRoutes() []route {
+	const one = "/api/session/{sessionID}"
+	return []route{
+		replies("POST "+one+"/fork", "session.fork", "Copy a session's messages into a new one", (*Server).fork),
+		replies("POST "+one+"/revert/stage", "session.revert.stage", "Undo a message and all that follow it", (*Server).stageRevert),
+		acts("DELETE "+one+"/revert", "session.revert.clear", "Take a staged revert back", (*Server).clearRevert),
+		acts("POST "+one+"/revert/commit", "session.revert.commit", "Make a staged revert final", (*Server).commitRevert),
+		replies("GET "+one+"/diff", "session.diff", "Show what some turns have changed in the workspace", (*Server).diff),
+	}
+}
+
+func (s *Server) fork(ctx context.Context, in sessionBody[*protocol.ForkSession]) (protocol.Data[protocol.Session], error) {
+	var before string
+	if in.Body != nil {
+		before = in.Body.Before
+	}
+	info, err := s.host.Fork(ctx, in.Session, before)
+	return data(sessionOf(info)), in.blame(before, err)
+}
+
+func (s *Server) stageRevert(ctx context.Context, in sessionBody[protocol.StageRevert]) (protocol.Data[protocol.Revert], error) {
+	revert, err := s.host.StageRevert(ctx, in.Session, in.Body.MessageID, !declined(in.Body.Files))
+	return data(*revertOf(&revert)), in.blame(in.Body.MessageID, err)
+}
+
+func (s *Server) clearRevert(ctx context.Context, in inSession) error {
+	return s.host.ClearRevert(ctx, in.Session)
+}
+
+func (s *Server) commitRevert(ctx context.Context, in inSession) error {
+	return s.host.CommitRevert(ctx, in.Session)
+}
+
+type diffQuery struct {
+	inSession
+	From    string  `query:"from" prefix:"msg_" doc:"A message of the first turn. The default is the latest turn."`
+	To      string  `query:"to" prefix:"msg_" doc:"A message of the last turn. The default is the first turn."`
+	Context *uint64 `query:"context" max:"2147483647" doc:"The lines around each change. The default is 3."`
+}
+
+func (s *Server) diff(ctx context.Context, in diffQuery) (protocol.Data[[]session.FileDiff], error) {
+	q := actors.DiffQuery{From: in.From, To: in.To}
+	if in.Context != nil {
+		q.Context = new(int(*in.Context))
+	}
+	diffs, err := s.host.Diff(ctx, in.Session, q)
+	missing := in.To
+	if errors.Is(err, session.ErrNoEntry) && in.From != "" {
+		if _, err := s.host.Message(ctx, in.Session, in.From); err != nil {
+			missing = in.From
+		}
+	}
+	return data(orEmpty(diffs)), in.blame(missing, err)
+}
+
+// blame names the message, if err says that there is none.
+func (in inSession) blame(message string, err error) error {
+	if errors.Is(err, session.ErrNoEntry) {
+		return noMessage(in.Session, message)
+	}
+	return err
+}

@@ -1,0 +1,78 @@
+package httpapi
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+
+	"github.com/troupe/troupe/internal/config"
+	"github.com/troupe/troupe/internal/directory/profile"
+	"github.com/troupe/troupe/internal/front/protocol"
+	"github.com/troupe/troupe/internal/tool/mcp"
+)
+
+// maxServerName bounds the name of an MCP server that a client adds.
+const maxServerName = 256
+
+func mcpRoutes() []route {
+	return []route{
+		replies("GET /api/mcp", "mcp.list", "List MCP servers and their status", (*Server).listMCP),
+		replies("GET /api/mcp/resource", "mcp.resource.catalog", "List the MCP servers' resources", (*Server).listResources),
+		everywhere(acts("PUT /api/experimental/mcp/{server}", "mcp.add", "Add or replace an MCP server until the host ends", (*Server).addMCP)),
+		everywhere(acts("DELETE /api/experimental/mcp/{server}", "mcp.remove", "Remove an MCP server until the host ends", (*Server).removeMCP)),
+	}
+}
+
+type inMCP struct {
+	atLocation
+	Server string `path:"server"`
+}
+
+type mcpAddition struct {
+	inMCP
+	Body protocol.AddMCP
+}
+
+func (s *Server) listMCP(ctx context.Context, in atLocation) (protocol.Located[[]mcp.Status], error) {
+	return offered(s, in, func(p *profile.Profile) []mcp.Status {
+		directory := p.Location.Directory
+		return orEmpty(s.withPeersFailures(ctx, directory, s.offer.MCP.Status(directory, p.MCP)))
+	})
+}
+
+func (s *Server) listResources(ctx context.Context, in atLocation) (protocol.Located[mcp.Catalog], error) {
+	ctx, cancel := s.whileOpen(ctx)
+	defer cancel()
+	return offered(s, in, func(p *profile.Profile) mcp.Catalog {
+		c := s.offer.MCP.Resources(ctx, p.Location.Directory, p.MCP)
+		return mcp.Catalog{Resources: orEmpty(c.Resources), Templates: orEmpty(c.Templates)}
+	})
+}
+
+func (s *Server) addMCP(_ context.Context, in mcpAddition) error {
+	if len(in.Server) > maxServerName {
+		return invalidAt(protocol.KindParams, "Expected a name of at most 256 bytes", `["server"]`)
+	}
+	p, err := s.profileAt(in.atLocation)
+	server, malformed := config.ParseMCP(in.Body.Config)
+	if err := cmp.Or(err, malformed, s.host.Ready()); err != nil {
+		return err
+	}
+	if err := p.Policies.MCP(in.Server); err != nil {
+		return invalid(protocol.KindPayload, fmt.Sprintf("the MCP server %q: %v", in.Server, err))
+	}
+	if err := s.offer.MCP.Add(p.Location.Directory, in.Server, server); err != nil {
+		return invalid(protocol.KindPayload, err.Error())
+	}
+	return nil
+}
+
+func (s *Server) removeMCP(_ context.Context, in inMCP) error {
+	p, err := s.profileAt(in.atLocation)
+	if err != nil || s.offer.MCP.Remove(p.Location.Directory, in.Server, p.MCP) {
+		return err
+	}
+	missing := notFound(protocol.TagMCPServerNotFound, "MCP server", in.Server)
+	missing.Server = in.Server
+	return missing
+}

@@ -1,0 +1,117 @@
+package httpapi
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/config"
+	"github.com/troupe/troupe/internal/directory/profile"
+	"github.com/troupe/troupe/internal/front/protocol"
+	"github.com/troupe/troupe/internal/model"
+)
+
+func modelRoutes() []route {
+	return []route{
+		replies("GET /api/model", "model.list", "List the usable models, newest first", (*Server).listModels),
+		replies("GET /api/model/default", "model.default", "Get the model of the sessions that name none", (*Server).defaultModel),
+		replies("GET /api/provider", "provider.list", "List the usable providers", (*Server).listProviders),
+		replies("GET /api/provider/{providerID}", "provider.get", "Get a provider", (*Server).getProvider),
+	}
+}
+
+type modelQuery struct {
+	atLocation
+	Types []string `query:"types" doc:"The kinds of model to list. Troupe has only the default, chat."`
+}
+
+func (s *Server) listModels(_ context.Context, in modelQuery) (protocol.Located[[]protocol.ModelInfo], error) {
+	return offered(s, in.atLocation, func(p *profile.Profile) []protocol.ModelInfo {
+		if in.Types != nil && !slices.Contains(in.Types, "chat") {
+			return []protocol.ModelInfo{}
+		}
+		s.audience.add(p.Location.Directory)
+		return each(s.modelsOf(p), modelInfoOf)
+	})
+}
+
+// modelsOf returns the models that a directory may use, and those that its files name.
+func (s *Server) modelsOf(p *profile.Profile) []config.ModelInfo {
+	named := p.NamedModels()
+	return slices.DeleteFunc(s.offer.Config.Models(named...), func(m config.ModelInfo) bool {
+		isNamed := slices.ContainsFunc(named, func(ref session.ModelRef) bool { return ref.Provider == m.Provider && ref.ID == m.ID })
+		return !isNamed && p.Policies.Model(session.ModelRef{Provider: m.Provider, ID: m.ID}) != nil
+	})
+}
+
+// providersOf is modelsOf for providers.
+func (s *Server) providersOf(p *profile.Profile) []config.ProviderInfo {
+	named := p.NamedModels()
+	return slices.DeleteFunc(s.offer.Config.Providers(named...), func(info config.ProviderInfo) bool {
+		isNamed := slices.ContainsFunc(named, func(ref session.ModelRef) bool { return ref.Provider == info.ID })
+		return !isNamed && p.Policies.Provider(info.ID) != nil
+	})
+}
+
+func (s *Server) defaultModel(_ context.Context, in atLocation) (protocol.Located[*protocol.ModelInfo], error) {
+	return offered(s, in, func(p *profile.Profile) *protocol.ModelInfo {
+		ref := cmp.Or(p.Model, s.offer.Config.Model)
+		for _, m := range s.modelsOf(p) {
+			if m.Provider == ref.Provider && m.ID == ref.ID {
+				return new(modelInfoOf(m))
+			}
+		}
+		return nil
+	})
+}
+
+func (s *Server) listProviders(_ context.Context, in atLocation) (protocol.Located[[]protocol.Provider], error) {
+	return offered(s, in, func(p *profile.Profile) []protocol.Provider { return each(s.providersOf(p), providerOf) })
+}
+
+type inProvider struct {
+	atLocation
+	Provider string `path:"providerID"`
+}
+
+func (s *Server) getProvider(ctx context.Context, in inProvider) (protocol.Located[protocol.Provider], error) {
+	all, err := s.listProviders(ctx, in.atLocation)
+	for _, p := range all.Data {
+		if p.ID == in.Provider {
+			return protocol.Located[protocol.Provider]{Location: all.Location, Data: p}, nil
+		}
+	}
+	missing := notFound(protocol.TagProviderNotFound, "Provider", in.Provider)
+	missing.ProviderID = in.Provider
+	return protocol.Located[protocol.Provider]{}, cmp.Or(err, error(missing))
+}
+
+func providerOf(p config.ProviderInfo) protocol.Provider {
+	out := protocol.Provider{ID: p.ID, Name: p.Name, Activation: "auto", Package: p.Package}
+	if p.Configured {
+		out.Activation = "enabled"
+	}
+	return out
+}
+
+func modelInfoOf(m config.ModelInfo) protocol.ModelInfo {
+	return protocol.ModelInfo{
+		ID: m.ID, ModelID: m.ModelID, ProviderID: m.Provider, Family: m.Family, Name: m.Name, Package: m.Package,
+		Capabilities: protocol.Capabilities{Tools: m.Tools, Input: orEmpty(m.Input), Output: orEmpty(m.Output), Temperature: m.Temperature},
+		Variants:     each(m.Variants, func(id string) protocol.Variant { return protocol.Variant{ID: id} }),
+		Time:         protocol.ModelTime{Released: m.Released},
+		Cost:         each(m.Cost, costOf),
+		Status:       m.Status,
+		Enabled:      true,
+		Limit:        protocol.ModelLimit{Context: m.Context, Input: m.MaxInput, Output: m.MaxOutput},
+	}
+}
+
+func costOf(t model.Tier) protocol.ModelCost {
+	cost := protocol.ModelCost{Input: t.Input, Output: t.Output, Cache: protocol.CacheCost{Read: t.CacheRead, Write: t.CacheWrite}}
+	if t.Above > 0 {
+		cost.Tier = protocol.CostTier{Type: "context", Size: t.Above}
+	}
+	return cost
+}

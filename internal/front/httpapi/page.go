@@ -1,0 +1,59 @@
+package httpapi
+
+import (
+	"encoding/base64"
+	"encoding/json"
+	"slices"
+
+	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/base/ids"
+	"github.com/troupe/troupe/internal/front/protocol"
+)
+
+// maxHostPage is the longest page that a host returns.
+const maxHostPage = 1000
+
+// cursor is a place in a list, with all that is needed to go on from there.
+type cursor struct {
+	// ID and Updated are those of the entry beside the page.
+	ID      string         `json:"id"`
+	Updated session.Millis `json:"updated,omitempty"`
+	// Ascending is the list's order, and Back says that the page lies before ID.
+	Ascending bool          `json:"asc,omitempty"`
+	Back      bool          `json:"back,omitempty"`
+	Filter    sessionFilter `json:"filter,omitzero"`
+}
+
+// parseCursor reads a cursor of the list whose ids begin with prefix.
+func parseCursor(text, prefix string) (c cursor, err error) {
+	raw, err := base64.RawURLEncoding.DecodeString(text)
+	if err != nil || json.Unmarshal(raw, &c) != nil || !ids.Valid(prefix, c.ID) {
+		return c, invalidCursor("Invalid cursor")
+	}
+	return c, nil
+}
+
+func (c cursor) encode() *string {
+	raw, _ := json.Marshal(c) // strings and numbers always encode
+	return new(base64.RawURLEncoding.EncodeToString(raw))
+}
+
+// oldestFirst is the order in which the page is read: away from the cursor.
+func (c cursor) oldestFirst() bool { return c.Ascending != c.Back }
+
+// pageOf returns the page of the entries that were read from c.
+func pageOf[T any](c cursor, entries []T, place func(T) (string, session.Millis)) protocol.Page[T] {
+	page := protocol.Page[T]{Data: entries}
+	if len(entries) == 0 {
+		return page
+	}
+	if c.Back {
+		slices.Reverse(entries)
+	}
+	previous, next := c, c
+	previous.Back, next.Back = true, false
+	previous.ID, previous.Updated = place(entries[0])
+	next.ID, next.Updated = place(entries[len(entries)-1])
+	page.Cursor = protocol.Cursors{Previous: previous.encode(), Next: next.encode()}
+	return page
+}

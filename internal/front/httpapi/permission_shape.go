@@ -1,0 +1,27 @@
+package httpapi
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/front/protocol"
+)
+
+func permissionOf(r session.Request) protocol.Permission {
+	p := protocol.Permission{
+		ID: r.ID, SessionID: r.Session, Action: r.Action, Resources: orEmpty(r.Resources), Save: r.Save,
+		Source: protocol.PermissionSource{Type: "tool", CallRef: protocol.CallRef{MessageID: r.Message, ID: r.Call}},
+	}
+	if r.Preview == nil {
+		return p
+	}
+	p.Metadata, p.Message = appendJSON(nil, r.Preview), strings.Join(r.Preview.Notes(), "\n")
+	// Where OpenCode's clients lack the call, they show only the resources, which
+	// leave out a line's redirections and assignments.
+	line := r.Preview.Command
+	if r.Action == "shell" && strings.ContainsAny(line, "<>=") && !slices.Contains(p.Resources, line) {
+		p.Resources = append(slices.Clip(p.Resources), line)
+	}
+	return p
+}

@@ -1,0 +1,92 @@
+package httpapi
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"sync"
+
+	"github.com/troupe/troupe/actors"
+	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/front/protocol"
+	"github.com/troupe/troupe/internal/workspace"
+)
+
+func projectRoutes() []route {
+	return []route{
+		replies("GET /api/project", "project.list", "List the projects of the latest sessions, and the server's own", (*Server).listProjects),
+		replies("GET /api/vcs", "vcs.get", "Get a checkout's branches", (*Server).getVCS),
+	}
+}
+
+func (s *Server) listProjects(ctx context.Context, _ none) ([]protocol.ProjectInfo, error) {
+	infos, err := s.host.List(ctx, actors.ListQuery{Limit: maxHostPage})
+	if err != nil {
+		return nil, err
+	}
+	var known []workspace.Location
+	spans := map[string]protocol.ProjectTime{}
+	for _, info := range infos {
+		if _, seen := spans[info.Directory]; !seen {
+			known = append(known, workspace.Stored(info))
+		}
+		spans[info.Directory] = widen(spans[info.Directory], info.Created, info.Updated)
+	}
+	if _, seen := spans[s.options.Directory]; !seen {
+		known = append(known, workspace.Location{Directory: s.options.Directory})
+		spans[s.options.Directory] = widen(protocol.ProjectTime{}, s.started, s.started)
+	}
+	// Side by side, so that any number of hung directories cost one wait.
+	var resolving sync.WaitGroup
+	for i, stored := range known {
+		resolving.Go(func() {
+			if l, err := workspace.Resolve(stored.Directory); !errors.Is(err, workspace.ErrHung) {
+				known[i] = l
+			}
+		})
+	}
+	resolving.Wait()
+	projects := []protocol.ProjectInfo{}
+	for _, l := range known {
+		if l.Project != "" { // Otherwise the directory has gone.
+			projects = addProject(projects, l, spans[l.Directory])
+		}
+	}
+	return projects, nil
+}
+
+func addProject(projects []protocol.ProjectInfo, l workspace.Location, span protocol.ProjectTime) []protocol.ProjectInfo {
+	i := slices.IndexFunc(projects, func(p protocol.ProjectInfo) bool { return p.ID == l.Project })
+	if i < 0 {
+		i = len(projects)
+		projects = append(projects, protocol.ProjectInfo{ID: l.Project, Canonical: l.Canonical(), VCS: vcsOf(l), Sandboxes: []string{}})
+	}
+	p := &projects[i]
+	p.Time = widen(p.Time, span.Created, span.Updated)
+	if l.Root != l.Canonical() && !slices.Contains(p.Sandboxes, l.Root) {
+		p.Sandboxes = append(p.Sandboxes, l.Root)
+	}
+	return projects
+}
+
+func widen(t protocol.ProjectTime, first, last session.Millis) protocol.ProjectTime {
+	last = max(t.Updated, last)
+	return protocol.ProjectTime{Created: min(cmp.Or(t.Created, first), first), Updated: last, Active: last}
+}
+
+func (s *Server) getVCS(_ context.Context, in atLocation) (reply protocol.Located[protocol.VCS], err error) {
+	l, err := s.resolve(in)
+	if err != nil {
+		return reply, err
+	}
+	current, trunk := l.Branches()
+	return located(l, protocol.VCS{Provider: vcsOf(l), Branch: protocol.Branch{Current: current, Default: trunk}}), nil
+}
+
+func vcsOf(l workspace.Location) string {
+	if l.Git {
+		return "git"
+	}
+	return ""
+}

@@ -1,0 +1,159 @@
+package httpapi
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"time"
+
+	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/base/inflight"
+	"github.com/troupe/troupe/internal/front/protocol"
+)
+
+var errTooLarge = errors.New("the body is too large")
+
+// heldBody replaces the body of a request once that is in memory. Close gives its
+// room back to the budget for bytes in flight.
+type heldBody struct {
+	text  []byte
+	claim *inflight.Claim
+	// rest is what follows text in an upload that is too large for memory, or nil.
+	rest io.Reader
+}
+
+func (*heldBody) Read([]byte) (int, error) { return 0, io.EOF }
+
+func (b *heldBody) Close() error {
+	b.release()
+	return nil
+}
+
+func (b *heldBody) release() {
+	b.claim.Release()
+	b.text, b.claim = nil, nil
+}
+
+func bodyOf(r *http.Request) *heldBody {
+	if b, held := r.Body.(*heldBody); held {
+		return b
+	}
+	return &heldBody{}
+}
+
+// receive reads r's body, and returns the request to serve. It returns nil if it has
+// refused the body. Even one that the route does not use is read: until then net/http
+// would not notice that the client has left.
+func (s *Server) receive(rt route, w http.ResponseWriter, r *http.Request) *http.Request {
+	if r.ContentLength == 0 {
+		return r
+	}
+	limit := int64(s.host.Limits().RequestBytes)
+	body := &heldBody{}
+	var err error
+	switch _, used := rt.in.FieldByName(bodyField); {
+	case r.ContentLength > limit:
+		err = errTooLarge
+	case used:
+		err = s.hold(body, w, r, limit)
+	default:
+		err = discard(r.Body, limit)
+	}
+	if rt.upload && errors.Is(err, errTooLarge) {
+		body.rest, err = r.Body, nil
+	}
+	if err != nil {
+		body.release()
+		s.refuseBody(w, r, err)
+		return nil
+	}
+	_ = http.NewResponseController(w).SetReadDeadline(time.Time{})
+	ctx := r.Context()
+	if rt.admits && body.claim != nil {
+		// The session goes on with an input whose client has left, so the claim must last.
+		ctx = context.WithoutCancel(ctx)
+	}
+	r = r.WithContext(ctx)
+	r.Body = body
+	return r
+}
+
+func discard(body io.Reader, limit int64) error {
+	n, err := io.Copy(io.Discard, io.LimitReader(body, limit+1))
+	if n > limit {
+		return errTooLarge
+	}
+	return err
+}
+
+// hold reads a body into memory that it has claimed first. One of unknown length
+// claims more in steps, so that a small one never waits for large ones.
+func (s *Server) hold(body *heldBody, w http.ResponseWriter, r *http.Request, limit int64) error {
+	sizes := []int64{r.ContentLength}
+	if r.ContentLength < 0 {
+		sizes = []int64{min(inflight.FreeBytes, limit), min(inflight.SmallBytes, limit), limit}
+	}
+	for _, size := range sizes {
+		if int64(len(body.text)) > size {
+			continue
+		}
+		claim, err := s.inFlight.Claim(r.Context(), inflight.Body, size)
+		if err != nil {
+			return err
+		}
+		body.claim.Release()
+		body.claim = claim
+		// The extra byte tells a body that ends here from one that goes on.
+		body.text = append(make([]byte, 0, size+1), body.text...)
+		if ended, err := body.fill(w, r.Body); ended || err != nil {
+			return err
+		}
+	}
+	return errTooLarge
+}
+
+// fill reads until the text has its capacity, or the body has ended.
+func (b *heldBody) fill(w http.ResponseWriter, from io.Reader) (ended bool, err error) {
+	transfer := b.claim.Watch(func() { _ = http.NewResponseController(w).SetReadDeadline(time.Now()) })
+	for err == nil && len(b.text) < cap(b.text) {
+		var n int
+		n, err = from.Read(b.text[len(b.text):cap(b.text)])
+		b.text = b.text[:len(b.text)+n]
+		transfer.Moved(n)
+	}
+	if evicted := transfer.Stop(); evicted {
+		return false, fmt.Errorf("%w, and this body has stalled", inflight.ErrFull)
+	}
+	if errors.Is(err, io.EOF) {
+		return len(b.text) < cap(b.text), nil
+	}
+	return false, err
+}
+
+func (s *Server) refuseBody(w http.ResponseWriter, r *http.Request, cause error) {
+	w.Header().Set("Connection", "close") // so that the reply does not wait for the rest
+	s.fail(w, r, s.bodyError(cause))
+	if errors.Is(cause, session.ErrLimit) {
+		// Many clients read nothing until they have sent all, and would see only a reset.
+		_ = http.NewResponseController(w).Flush()
+		_ = discard(r.Body, int64(s.host.Limits().RequestBytes))
+	}
+}
+
+func (s *Server) bodyError(cause error) error {
+	refused := invalid(protocol.KindPayload, "Cannot read the body: "+cause.Error())
+	switch {
+	case errors.Is(cause, session.ErrLimit):
+		return cause
+	case errors.Is(cause, errTooLarge):
+		refused.Status = http.StatusRequestEntityTooLarge
+		refused.Message = fmt.Sprintf("The body is larger than %d bytes (limits.request_bytes)", s.host.Limits().RequestBytes)
+	case errors.Is(cause, os.ErrDeadlineExceeded):
+		refused.Status = http.StatusRequestTimeout
+		refused.Message = fmt.Sprintf("The body did not arrive within %v", s.patience.body)
+	}
+	return refused
+}

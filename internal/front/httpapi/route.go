@@ -1,0 +1,121 @@
+package httpapi
+
+import (
+	"context"
+	"net/http"
+	"reflect"
+	"slices"
+	"sync"
+
+	"github.com/troupe/troupe/internal/base/connlimit"
+)
+
+// route is one row of the table from which both the mux and the OpenAPI document
+// are made. To add one, write a handler and list it in its group.
+type route struct {
+	pattern, id, summary string
+	// public routes need no password.
+	public bool
+	// in is the struct that [bind] fills. out is the reply, or each frame
+	// of it if the route streams.
+	in, out reflect.Type
+	streams bool
+	// download routes answer with a file.
+	download bool
+	// upload routes take a file of any size, through [Server.withUpload].
+	upload bool
+	// admits says that the route puts its body in a session's inbox.
+	admits bool
+	// everywhere routes go to every node of a cluster.
+	everywhere bool
+	serve      func(*Server, http.ResponseWriter, *http.Request) error
+}
+
+func routes() []route {
+	return slices.Concat(infoRoutes(), sessionRoutes(), inboxRoutes(), executionRoutes(), messageRoutes(),
+		permissionRoutes(), formRoutes(), eventRoutes(), troupeRoutes(), budgetRoutes(), consoleRoutes(), clusterRoutes(), transferRoutes(),
+		inputRoutes(), historyRoutes(), settingRoutes(), fileRoutes(),
+		catalogRoutes(), modelRoutes(), mcpRoutes(), projectRoutes(), vcsRoutes(), shellRoutes(), pluginRoutes(), absentRoutes())
+}
+
+// none is the input of a route that takes nothing.
+type none struct{}
+
+// replies makes a route that answers with JSON.
+func replies[In, Out any](pattern, id, summary string, f func(*Server, context.Context, In) (Out, error)) route {
+	rt := bound(pattern, id, summary, func(s *Server, w http.ResponseWriter, r *http.Request, in In) error {
+		if r.Method == http.MethodGet {
+			return s.replyToRead(w, r, func(ctx context.Context) (any, error) { return f(s, ctx, in) })
+		}
+		out, err := f(s, r.Context(), in)
+		if err != nil {
+			return err
+		}
+		bodyOf(r).release() // A slow reader of the reply must not keep the room.
+		return s.reply(w, http.StatusOK, out)
+	})
+	rt.out = reflect.TypeFor[Out]()
+	return rt
+}
+
+// acts makes a route that answers 204.
+func acts[In any](pattern, id, summary string, f func(*Server, context.Context, In) error) route {
+	return bound(pattern, id, summary, func(s *Server, w http.ResponseWriter, r *http.Request, in In) error {
+		if err := f(s, r.Context(), in); err != nil {
+			return err
+		}
+		w.WriteHeader(http.StatusNoContent)
+		return nil
+	})
+}
+
+// streams makes a route that answers with server-sent events of type Frame. Until
+// f calls [stream.start], its error is the reply.
+func streams[Frame, In any](pattern, id, summary string, f func(*Server, *stream, In) error) route {
+	rt := bound(pattern, id, summary, func(s *Server, w http.ResponseWriter, r *http.Request, in In) error {
+		if s.life.Err() != nil {
+			return errClosing
+		}
+		out := s.newStream(w, r)
+		defer out.close()
+		err := f(s, out, in)
+		if !out.started {
+			return err
+		}
+		s.ended(out, r, err)
+		return nil
+	})
+	rt.out, rt.streams = reflect.TypeFor[Frame](), true
+	return lasting(rt)
+}
+
+// lasting marks a route that keeps its connection for as long as the client likes.
+// Only so many are served at once, so that other requests still find a connection.
+func lasting(rt route) route {
+	serve := rt.serve
+	rt.serve = func(s *Server, w http.ResponseWriter, r *http.Request) error {
+		if err := connlimit.Hold(r.Context()); err != nil {
+			w.Header().Set("Connection", "close")
+			return err
+		}
+		return serve(s, w, r)
+	}
+	return rt
+}
+
+func bound[In any](pattern, id, summary string, f func(*Server, http.ResponseWriter, *http.Request, In) error) route {
+	params := sync.OnceValue(func() []param { return paramsOf(reflect.TypeFor[In]()) })
+	serve := func(s *Server, w http.ResponseWriter, r *http.Request) error {
+		var in In
+		if err := bind(r, params(), reflect.ValueOf(&in).Elem()); err != nil {
+			return err
+		}
+		return f(s, w, r, in)
+	}
+	return route{pattern: pattern, id: id, summary: summary, in: reflect.TypeFor[In](), serve: serve}
+}
+
+func public(rt route) route {
+	rt.public = true
+	return rt
+}

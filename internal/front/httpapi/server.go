@@ -1,0 +1,214 @@
+// Package httpapi serves a host over HTTP: OpenCode 2's routes under /api/, and
+// Troupe's own under /api/troupe/. docs/api.md is its manual.
+//
+// A server guarantees:
+//  1. Nothing but the two probes is answered without the password.
+//  2. A request that is refused for its form has changed nothing.
+//  3. No client can hold memory or a goroutine for ever, or slow another down.
+//  4. An event stream has no holes: a reader that falls behind is disconnected.
+//
+// Callers owe it a [Server.Close], and an [http.Server] that limits the time for
+// headers but sets no ReadTimeout or WriteTimeout, which would cut streams short.
+package httpapi
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"crypto/subtle"
+	"net/http"
+	"os"
+	"path"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/troupe/troupe/actors"
+	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/base/inflight"
+	"github.com/troupe/troupe/internal/directory/offer"
+	"github.com/troupe/troupe/internal/front/protocol"
+	"github.com/troupe/troupe/internal/plugins"
+	"github.com/troupe/troupe/internal/port"
+)
+
+// Options configure a server.
+type Options struct {
+	// Password is that of the user "opencode". If it is empty, nobody is let in.
+	Password string
+	// Version is Troupe's own, for the Server header.
+	Version string
+	// URLs are where clients reach the server.
+	URLs []string
+	// Directory is the location of the requests that name none. The default is
+	// the working directory.
+	Directory string
+	Logger    *zap.Logger
+}
+
+// patience says how long a server waits.
+type patience struct {
+	body      time.Duration // for a request's whole body
+	write     time.Duration // for a client to take one piece of a reply
+	farewell  time.Duration // for the write under way when a stream is ended
+	heartbeat time.Duration // between a stream's heartbeats
+}
+
+// Server is the [http.Handler] of a host.
+type Server struct {
+	host        actors.Streaming
+	node        port.Node // nil outside a cluster
+	offer       *offer.Offer
+	options     Options
+	log         *zap.Logger
+	patience    patience
+	credentials [sha256.Size]byte
+	origins     http.CrossOriginProtection
+	mux         *http.ServeMux
+	feed        *feed
+	document    func() ([]byte, error)
+	audience    audience
+	outbox      newsOutbox
+	started     session.Millis
+	inFlight    *inflight.Budget
+	uploads     atomic.Int64
+
+	// life ends when the server or its host begins to close.
+	life    context.Context
+	end     context.CancelFunc
+	watcher sync.WaitGroup
+}
+
+// New returns the server of h.
+func New(h *actors.Host, o Options) *Server {
+	if o.Directory == "" {
+		o.Directory, _ = os.Getwd() // Without one, requests must name theirs.
+	}
+	s := &Server{
+		host:        h.Streaming(port.Key{}),
+		node:        h.Node(port.Key{}),
+		offer:       h.Offer(port.Key{}),
+		started:     session.Millis(time.Now().UnixMilli()),
+		options:     o,
+		inFlight:    h.InFlight(port.Key{}),
+		log:         cmp.Or(o.Logger, zap.NewNop()),
+		patience:    patience{body: time.Minute, write: time.Minute, farewell: time.Second, heartbeat: 15 * time.Second},
+		credentials: digest(protocol.User, o.Password),
+		mux:         http.NewServeMux(),
+		feed:        newFeed(h.Streaming(port.Key{}).Watch, h.Inside(port.Key{}).Ancestors, h.Limits().SubscriberBytes),
+		document:    sync.OnceValues(openAPI),
+	}
+	for _, rt := range routes() {
+		s.mux.HandleFunc(rt.pattern, func(w http.ResponseWriter, r *http.Request) { s.serve(rt, w, r) })
+	}
+	s.mountConsole()
+	s.mux.HandleFunc("/", s.unknown)
+	s.life, s.end = context.WithCancel(context.Background())
+	if s.node != nil {
+		s.node.Serve(s.servePeer)
+		s.watcher.Go(s.followMCPOverrides)
+	}
+	unlisten := s.offer.Listen(s.announce)
+	unlistenPlugins := s.offer.Plugins.Listen(s.announcePlugins)
+	unlistenGaps := h.OnGap(port.Key{}, s.feed.dropAll)
+	s.offer.Plugins.Attach(s)
+	s.watcher.Go(func() {
+		defer unlisten()
+		defer unlistenPlugins()
+		defer unlistenGaps()
+		select {
+		case <-h.Closing():
+			s.end()
+		case <-s.life.Done():
+		}
+	})
+	return s
+}
+
+// Close ends all streams and waits under way, and refuses new ones. It does not
+// close the host.
+func (s *Server) Close() {
+	s.end()
+	s.watcher.Wait()
+}
+
+func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if r.ContentLength != 0 {
+		// Set before anything else, since net/http drains a body that is refused.
+		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(s.patience.body))
+	}
+	if p := r.URL.EscapedPath(); !path.IsAbs(p) || p != path.Clean(p) {
+		s.unknown(w, r) // The mux would redirect.
+		return
+	}
+	s.mux.ServeHTTP(w, r)
+}
+
+func (s *Server) serve(rt route, w http.ResponseWriter, r *http.Request) {
+	if r.Method == http.MethodHead && !rt.public {
+		s.unknown(w, r) // The mux takes it for a GET, which may never end.
+		return
+	}
+	if !rt.public && !s.admit(w, r) {
+		return
+	}
+	if r = s.receive(rt, w, r); r == nil {
+		return
+	}
+	defer bodyOf(r).release()
+	var err error
+	if s.node != nil {
+		err = s.serveInCluster(rt, w, r)
+	} else {
+		err = rt.serve(s, w, r)
+	}
+	if err != nil {
+		s.fail(w, r, err)
+	}
+}
+
+func (s *Server) unknown(w http.ResponseWriter, r *http.Request) {
+	if s.admit(w, r) {
+		w.WriteHeader(http.StatusNotFound)
+	}
+}
+
+// admit reports whether r may go on, and answers it if not.
+func (s *Server) admit(w http.ResponseWriter, r *http.Request) bool {
+	// No request from a client has either context.
+	if plugins.FromPlugin(r.Context()) || replyToPeer(r.Context()) != nil {
+		return true
+	}
+	user, password, _ := r.BasicAuth()
+	given := digest(user, password)
+	if subtle.ConstantTimeCompare(given[:], s.credentials[:]) != 1 || password == "" {
+		w.Header().Set("WWW-Authenticate", `Basic realm="Troupe"`)
+		s.fail(w, r, refusal(http.StatusUnauthorized, protocol.TagUnauthorized, "Authentication required"))
+		return false
+	}
+	// A browser that remembers the password sends it with any site's form.
+	if err := s.origins.Check(r); err != nil {
+		s.fail(w, r, refusal(http.StatusForbidden, protocol.TagForbidden, "A page of another origin may not change anything"))
+		return false
+	}
+	w.Header().Set("Server", strings.TrimSuffix("troupe/"+s.options.Version, "/"))
+	return true
+}
+
+// digest gives all credentials one length, so that comparing them tells nothing.
+func digest(user, password string) [sha256.Size]byte {
+	return sha256.Sum256([]byte(user + ":" + password))
+}
+
+// whileOpen returns a context that also ends when the server or its host closes.
+func (s *Server) whileOpen(ctx context.Context) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(ctx)
+	stop := context.AfterFunc(s.life, cancel)
+	return ctx, func() {
+		stop()
+		cancel()
+	}
+}

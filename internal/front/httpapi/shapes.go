@@ -1,0 +1,38 @@
+package httpapi
+
+import (
+	"encoding/json"
+
+	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/front/protocol"
+)
+
+// This file lends the API's shapes to the host's other way out, the relay. They hold
+// placeholders for blobs, which package splice replaces.
+
+// Notice is an event of /api/event, without its envelope.
+type Notice struct {
+	Type string
+	Data json.RawMessage
+}
+
+// Notices returns what e is on /api/event, which may be nothing.
+func Notices(e session.Event) []Notice {
+	return each(noticesOf(e), func(n notice) Notice {
+		if d, ok := n.data.(session.Delta); ok {
+			return Notice{n.kind, appendDelta(nil, e.Session, d)}
+		}
+		return Notice{n.kind, appendJSON(nil, n.data)}
+	})
+}
+
+// Session returns a session as the API shows it.
+func Session(info session.Info) protocol.Session { return sessionOf(info) }
+
+// Message returns a message as the API shows it.
+func Message(m session.Message) protocol.Message { return messageOf(m) }
+
+// Requests returns open requests as the API shows them. Neither list is nil.
+func Requests(requests []session.Request) ([]protocol.Permission, []protocol.Form) {
+	return permissionsOf(requests), formsOf(requests)
+}

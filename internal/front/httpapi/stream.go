@@ -1,0 +1,197 @@
+package httpapi
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"slices"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/base/lag"
+	"github.com/troupe/troupe/internal/base/splice"
+	"github.com/troupe/troupe/internal/front/protocol"
+)
+
+const (
+	// writePiece is how much is written under one deadline, so that a slow reader
+	// of a large reply is not taken for a stalled one.
+	writePiece = 256 << 10
+	heartbeat  = ": heartbeat\n\n"
+)
+
+var errBehind = errors.New("the subscriber's backlog passed limits.subscriber_bytes, or this node could not read an event")
+
+// stream is a reply of server-sent events. Its context ends when a write fails,
+// the client leaves or the server closes; later writes do nothing, and one that
+// is blocked is cut short.
+type stream struct {
+	ctx      context.Context
+	cancel   context.CancelCauseFunc
+	w        http.ResponseWriter
+	control  *http.ResponseController
+	patience patience
+	blobs    splice.Opener
+	started  bool
+	// unhook stops the callbacks that would end the stream.
+	unhook []func() bool
+
+	// writing is held for all use of w, which the heartbeat's timer shares.
+	writing sync.Mutex
+	beat    *time.Timer
+
+	// timing is held to move the deadline, which must work during a blocked write.
+	timing sync.Mutex
+	// final says that the deadline stays as it is.
+	final bool
+	// stall cuts a write short. A deadline would also count a pause of the host.
+	stall *lag.Timer
+}
+
+func (s *Server) newStream(w http.ResponseWriter, r *http.Request) *stream {
+	out := &stream{w: w, control: http.NewResponseController(w), patience: s.patience, blobs: s.openForStream}
+	out.ctx, out.cancel = context.WithCancelCause(r.Context())
+	out.unhook = []func() bool{
+		context.AfterFunc(s.life, func() { out.cancel(errClosing) }),
+		context.AfterFunc(out.ctx, func() { out.allow(out.patience.farewell, true) }),
+	}
+	return out
+}
+
+// start commits to a reply of 200.
+func (s *stream) start() {
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	s.started = true
+	s.w.Header().Set("Content-Type", "text/event-stream")
+	s.w.Header().Set("Cache-Control", "no-cache, no-transform")
+	s.w.Header().Set("X-Accel-Buffering", "no")
+	s.beat = time.AfterFunc(s.patience.heartbeat, s.pulse)
+}
+
+func (s *stream) pulse() {
+	s.write([]byte(heartbeat))
+	s.flush()
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	if s.ctx.Err() == nil {
+		s.beat.Reset(s.patience.heartbeat)
+	}
+}
+
+// write sends whole frames, which may wait in a buffer until the next flush.
+func (s *stream) write(frames []byte) {
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	if s.ctx.Err() != nil {
+		return
+	}
+	var err error
+	if splice.Holds(frames) {
+		_, err = io.Copy(frameWriter{s}, splice.Parse(frames).Reader(s.blobs))
+	} else {
+		_, err = frameWriter{s}.Write(frames)
+	}
+	if err != nil {
+		s.cancel(err)
+	}
+}
+
+// frameWriter writes to a stream in pieces. Its user holds the stream's lock for writing.
+type frameWriter struct{ stream *stream }
+
+func (w frameWriter) Write(text []byte) (written int, err error) {
+	for piece := range slices.Chunk(text, writePiece) {
+		w.stream.allow(w.stream.patience.write, false)
+		n, err := w.stream.w.Write(piece)
+		written += n
+		if err != nil {
+			return written, err
+		}
+	}
+	return written, nil
+}
+
+func (s *stream) flush() {
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	if s.ctx.Err() != nil {
+		return
+	}
+	if err := s.control.Flush(); err != nil {
+		s.cancel(err)
+	}
+}
+
+// sayDraining writes a last comment, even if the stream's context has ended. It tells
+// the client to wait for a restart, and clients that do not know it skip it.
+func (s *stream) sayDraining() {
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	_, _ = io.WriteString(s.w, ": "+protocol.DrainingComment+"\n\n") // The client may have gone.
+}
+
+// allow gives writes d from now.
+func (s *stream) allow(d time.Duration, final bool) {
+	s.timing.Lock()
+	defer s.timing.Unlock()
+	if s.final {
+		return
+	}
+	if s.final = final; final {
+		if s.stall != nil {
+			s.stall.Stop()
+		}
+		_ = s.control.SetWriteDeadline(time.Now().Add(d))
+	} else if s.stall == nil {
+		s.stall = lag.AfterFunc(d, func() { s.allow(0, true) })
+	} else {
+		s.stall.Reset(d)
+	}
+}
+
+// close makes sure that no callback touches the reply after its handler returns.
+func (s *stream) close() {
+	if s.ctx.Err() != nil {
+		s.allow(s.patience.farewell, true)
+	}
+	s.allow(s.patience.write, true)
+	for _, stop := range s.unhook {
+		stop()
+	}
+	s.cancel(nil)
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	if s.beat != nil {
+		s.beat.Stop()
+	}
+}
+
+// closing reports whether the host has begun to shut down.
+func (s *Server) closing() bool {
+	select {
+	case <-s.host.Closing():
+		return true
+	default:
+		return false
+	}
+}
+
+// ended reports why a stream is over, if that is news.
+func (s *Server) ended(out *stream, r *http.Request, err error) {
+	if s.closing() {
+		out.sayDraining()
+	}
+	switch cause := context.Cause(out.ctx); {
+	case errors.Is(cause, errBehind):
+		s.log.Warn("disconnected a subscriber", zap.String("client", r.RemoteAddr), zap.Error(cause))
+	case cause != nil, err == nil, errors.Is(err, session.ErrNotFound), errors.Is(err, session.ErrUnavailable):
+	default:
+		s.log.Error("stream failed", zap.String("route", r.Pattern), zap.Error(err))
+		panic(http.ErrAbortHandler) // The client must not take this for the log's end.
+	}
+}

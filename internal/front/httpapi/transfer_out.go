@@ -1,0 +1,55 @@
+package httpapi
+
+import (
+	"encoding/json"
+	"slices"
+	"strings"
+
+	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/front/protocol"
+)
+
+// exported returns a message as clients see it, with what an import has set aside.
+func exported(m session.Message) (out protocol.TransferMessage, err error) {
+	if out, err = recode[protocol.TransferMessage](messageOf(m)); err != nil {
+		return out, err
+	}
+	out.Metadata = nil
+	if m.Input.Metadata != nil {
+		if err := json.Unmarshal(m.Input.Metadata, &out.Metadata); err != nil {
+			return out, err
+		}
+	}
+	if m.Keep != "" && m.Input.Text != "" {
+		out.Metadata = withField(out.Metadata, keepKey, m.Keep)
+	}
+	// A client may have used the key for something else.
+	var rest remainder
+	if ours := m.Kind != session.UserMessage && json.Unmarshal(out.Metadata[remainderKey], &rest) == nil; !ours {
+		return out, nil
+	}
+	if delete(out.Metadata, remainderKey); len(out.Metadata) == 0 {
+		out.Metadata = nil
+	}
+	return rest.restore(out, m), nil
+}
+
+func (r remainder) restore(out protocol.TransferMessage, m session.Message) protocol.TransferMessage {
+	if o := r.Original; o != nil {
+		o.ID, o.Metadata, o.Time = m.ID, out.Metadata, protocol.MessageTime{Created: m.Created, Completed: m.Completed}
+		if m.Kind == session.SyntheticMessage {
+			o.Text = out.Text
+		}
+		if o.Output != nil && len(m.Parts) > 0 {
+			o.Output.Output = strings.Join(orZero(m.Parts[0].Result).Output, "\n")
+		}
+		return *o
+	}
+	out.Native = r.Native
+	for i, p := range out.Content {
+		if p.Type == session.ToolPart {
+			out.Content[i].Time.Ran, out.Content[i].Executed = r.Ran[p.ID], new(slices.Contains(r.Executed, p.ID))
+		}
+	}
+	return out
+}

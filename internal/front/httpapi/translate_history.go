@@ -1,0 +1,85 @@
+package httpapi
+
+import (
+	"crypto/sha256"
+	"fmt"
+
+	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/front/protocol"
+)
+
+// historyNotices translates the events that change a session's settings or
+// rework its transcript. Any other is only in Troupe's own log.
+func historyNotices(e session.Event) []notice {
+	ref := protocol.SessionRef{SessionID: e.Session}
+	switch d := e.Data.(type) {
+	case session.Titled:
+		return []notice{usageUpdated(ref, d.Total), durable(protocol.EventRenamed, protocol.RenamedData{SessionRef: ref, Title: d.Title})}
+	case session.Switched:
+		return []notice{switched(ref, d).as(d.Message)}
+	case session.Viewed:
+		return []notice{durable(protocol.EventViewed, protocol.ViewedData{SessionRef: ref, Idle: d.Idle}).anywhere()}
+	case session.Instructed:
+		return []notice{instructed(ref, d)}
+	case session.CompactionStarted:
+		if d.Attempt == 1 {
+			return []notice{compactionStarted(ref, d)}
+		}
+	case session.CompactionEnded:
+		return []notice{compactionEnded(ref, d), usageUpdated(ref, d.Total)}
+	case session.RevertEnded:
+		switch {
+		case d.Failure != nil:
+		case d.Revert == nil:
+			return []notice{durable(protocol.EventRevertCleared, ref)}
+		default:
+			return []notice{durable(protocol.EventRevertStaged, protocol.RevertData{SessionRef: ref, Revert: revertOf(d.Revert)})}
+		}
+	case session.RevertCommitted:
+		return []notice{durable(protocol.EventRevertCommitted, protocol.RevertData{SessionRef: ref, To: d.Message}).anywhere()}
+	}
+	return nil
+}
+
+func switched(ref protocol.SessionRef, d session.Switched) notice {
+	switch {
+	case d.To.Agent != "":
+		return durable(protocol.EventAgentSelected, protocol.AgentSelectedData{SessionRef: ref, Agent: d.To.Agent, Previous: d.Previous.Agent})
+	case d.To.Location != nil:
+		return durable(protocol.EventMoved, protocol.MovedData{SessionRef: ref, Place: placeOf(d.To.Location)})
+	}
+	selected := protocol.ModelSelectedData{SessionRef: ref, Model: modelOf(d.To.Model), Previous: modelOf(d.Previous.Model)}
+	return durable(protocol.EventModelSelected, selected)
+}
+
+func instructed(ref protocol.SessionRef, d session.Instructed) notice {
+	state := "removed"
+	if len(d.Value) > 0 {
+		state = fmt.Sprintf("%x", sha256.Sum256(d.Value))
+	}
+	delta := map[string]string{"api/" + d.Key: state}
+	return durable(protocol.EventInstructions, protocol.InstructionsData{SessionRef: ref, Delta: delta}).v2()
+}
+
+// compactionStarted names the message as clients expect: by its input if it has
+// one, and otherwise by the event's own id.
+func compactionStarted(ref protocol.SessionRef, d session.CompactionStarted) notice {
+	started := protocol.CompactionData{SessionRef: ref, Reason: reasonOf(d.Manual)}
+	if !d.Manual {
+		return durable(protocol.EventCompactionStarted, started).as(d.Message)
+	}
+	started.InputID = d.Message
+	return durable(protocol.EventCompactionStarted, started)
+}
+
+func compactionEnded(ref protocol.SessionRef, d session.CompactionEnded) notice {
+	ended := protocol.CompactionData{SessionRef: ref, Reason: reasonOf(d.Manual), Tokens: new(tokensOf(d.Usage)), Cost: &d.Usage.Cost}
+	if d.Failure == nil {
+		ended.Model, ended.Text = modelOf(d.Model), d.Summary
+		return durable(protocol.EventCompactionEnded, ended)
+	}
+	if ended.Error = failureOf(d.Failure); d.Manual {
+		ended.InputID = d.Message
+	}
+	return durable(protocol.EventCompactionFailed, ended)
+}

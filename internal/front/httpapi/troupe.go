@@ -1,0 +1,58 @@
+package httpapi
+
+import (
+	"context"
+
+	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/base/splice"
+	"github.com/troupe/troupe/internal/front/protocol"
+	"github.com/troupe/troupe/internal/ops/backup"
+)
+
+func troupeRoutes() []route {
+	const one = "/api/troupe/session/{sessionID}"
+	return []route{
+		replies("GET "+one, "troupe.session.status", "Get a session's state, its reason and the next step", (*Server).status),
+		replies("POST "+one+"/resume", "troupe.session.resume", "Lift a hold, and wake parked input", (*Server).resume),
+		replies("GET "+one+"/inbox", "troupe.inbox.list", "List undelivered inputs with their wakes", (*Server).listItems),
+		replies("GET "+one+"/inbox/{inboxID}", "troupe.inbox.get", "Get an input, whatever has become of it", (*Server).getItem),
+		streams[protocol.LogEntry]("GET "+one+"/log", "troupe.session.log", "Read a session's journal", (*Server).journal),
+		backupRoute(),
+		streams[backup.Step]("GET /api/troupe/verify", "troupe.verify", "Check every journal against its snapshot and indexes", (*Server).verify),
+	}
+}
+
+func (s *Server) status(ctx context.Context, in inSession) (protocol.Data[session.Status], error) {
+	status, err := s.host.Status(ctx, in.Session)
+	return data(status), err
+}
+
+func (s *Server) resume(ctx context.Context, in sessionBody[*protocol.Resume]) (protocol.Resumed, error) {
+	resumed, err := s.host.Resume(ctx, in.Session, in.Body != nil && in.Body.Release)
+	return protocol.Resumed{Resumed: resumed}, err
+}
+
+func (s *Server) listItems(ctx context.Context, in inSession) (protocol.Data[[]session.Item], error) {
+	items, err := s.host.Inbox(ctx, in.Session)
+	return data(orEmpty(each(items, splicedItem))), err
+}
+
+func (s *Server) getItem(ctx context.Context, in inItem) (protocol.Data[session.Item], error) {
+	item, err := s.host.Item(ctx, in.Session, in.Item)
+	return data(splicedItem(item)), err
+}
+
+func splicedItem(item session.Item) session.Item {
+	item.Input = splice.Input(item.Input)
+	return item
+}
+
+func (s *Server) journal(out *stream, in logQuery) error {
+	return s.sendLog(out, in, logFormat{
+		stride: 1,
+		frames: func(b []byte, e session.Event, _ uint64) []byte {
+			return appendFrame(appendID(b, e.Seq), logEntryOf(e))
+		},
+		synced: func(seq uint64) any { return protocol.LogEntry{Seq: seq, Type: protocol.EventLogSynced} },
+	})
+}

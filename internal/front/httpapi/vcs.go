@@ -1,0 +1,94 @@
+package httpapi
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/front/protocol"
+	"github.com/troupe/troupe/internal/port"
+	"github.com/troupe/troupe/internal/workspace"
+	"github.com/troupe/troupe/internal/workspace/vcs"
+)
+
+const defaultBranches = 50
+
+func vcsRoutes() []route {
+	return []route{
+		replies("GET /api/vcs/status", "vcs.status", "List a location's uncommitted changes", (*Server).vcsStatus),
+		replies("GET /api/vcs/diff", "vcs.diff", "Get the patches of a location's changes", (*Server).vcsDiff),
+		replies("GET /api/vcs/base", "vcs.base", "Get the default branch, as the base of a review", (*Server).vcsBase),
+		replies("GET /api/vcs/branch", "vcs.branch.list", "List local and remote branches", (*Server).vcsBranches),
+	}
+}
+
+func (s *Server) vcsStatus(ctx context.Context, in atLocation) (reply protocol.Located[[]protocol.FileStatus], err error) {
+	l, err := s.resolve(in)
+	if err != nil {
+		return reply, err
+	}
+	diffs, err := diffOf(ctx, l, vcs.Query{})
+	return located(l, each(diffs, func(d session.FileDiff) protocol.FileStatus {
+		return protocol.FileStatus{File: d.File, Additions: d.Additions, Deletions: d.Deletions, Status: d.Status}
+	})), err
+}
+
+func diffOf(ctx context.Context, l workspace.Location, q vcs.Query) ([]session.FileDiff, error) {
+	return workspace.ReadOrFail(ctx, l.Directory, func() ([]session.FileDiff, error) { return vcs.Diff(ctx, l, q) })
+}
+
+type vcsDiffQuery struct {
+	atLocation
+	Mode    string  `query:"mode" enum:"working,branch,committed"`
+	Base    string  `query:"base" doc:"The default is the default branch"`
+	Context *uint64 `query:"context" doc:"Lines around each change. The default is the whole file"`
+}
+
+func (s *Server) vcsDiff(ctx context.Context, in vcsDiffQuery) (reply protocol.Located[[]session.FileDiff], err error) {
+	l, err := s.resolve(in.atLocation)
+	if err != nil {
+		return reply, err
+	}
+	q := vcs.Query{Base: in.Base, ToHead: in.Mode == "committed", Context: vcs.WholeFile}
+	q.FromBase = q.ToHead || in.Mode == "branch"
+	if in.Context != nil {
+		q.Context = int(min(*in.Context, vcs.WholeFile))
+	}
+	diffs, err := diffOf(ctx, l, q)
+	for i := range diffs {
+		diffs[i].Patch = s.host.Inside(port.Key{}).Redact(diffs[i].Patch)
+	}
+	return located(l, diffs), err
+}
+
+func (s *Server) vcsBase(ctx context.Context, in atLocation) (reply protocol.Located[*protocol.Base], err error) {
+	l, err := s.resolve(in)
+	if err != nil {
+		return reply, err
+	}
+	base, err := workspace.ReadOrFail(ctx, l.Directory, func() (*protocol.Base, error) {
+		name, ref, err := vcs.Base(ctx, l)
+		if ref == "" {
+			return nil, err
+		}
+		return &protocol.Base{Name: name, Ref: ref, Source: "default"}, err
+	})
+	return located(l, base), err
+}
+
+type branchQuery struct {
+	atLocation
+	Search string `query:"search"`
+	Limit  uint64 `query:"limit" min:"1" max:"1000"`
+}
+
+func (s *Server) vcsBranches(ctx context.Context, in branchQuery) (reply protocol.Located[[]string], err error) {
+	l, err := s.resolve(in.atLocation)
+	if err != nil {
+		return reply, err
+	}
+	names, err := workspace.ReadOrFail(ctx, l.Directory, func() ([]string, error) {
+		return vcs.Branches(ctx, l, in.Search, int(cmp.Or(in.Limit, defaultBranches)))
+	})
+	return located(l, names), err
+}

@@ -1,0 +1,207 @@
+// Package uplink is a host's end of the relay protocol: it dials a relay, claims
+// the host's sessions, forwards their events, carries out viewers' commands and
+// keeps titles in step. docs/remote-host.md is its manual.
+//
+// It guarantees:
+//  1. What must outlive a connection is in the journal, so [Run] may be ended at
+//     any moment and started again, on any node of a cluster.
+//  2. The events that follow a snapshot lose and double nothing on top of it.
+//  3. A title from the relay is never reported back, and any other is reported
+//     until it is accepted, refused for good or superseded.
+//  4. The token is in no log line and no error.
+//
+// Callers owe it that only one Run at a time serves a host, or a cluster.
+package uplink
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/url"
+	"os"
+	"strings"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/troupe/troupe/actors"
+	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/base/await"
+	"github.com/troupe/troupe/internal/directory/offer"
+	"github.com/troupe/troupe/internal/port"
+	"github.com/troupe/troupe/internal/relay/wire"
+)
+
+// Options configure an uplink. URL and Token are required.
+type Options struct {
+	// URL is the relay's base, with the scheme http or https.
+	URL   string
+	Token string
+	// Org is the organization of the sessions whose metadata names none.
+	Org string
+	// Directory is where a session starts that is not started from another. The
+	// default is the working directory.
+	Directory string
+	// Session, if set, makes the host interactive: it offers only that session and
+	// those that viewers create, and [Run] ends once they have exited them all.
+	Session string
+	// Version is Troupe's own, for viewers.
+	Version string
+	Logger  *zap.Logger
+
+	timing timing
+	// relayed stands in for the host's in tests.
+	relayed port.Relayed
+}
+
+// timing says how long an uplink waits.
+type timing struct {
+	heartbeat, silence time.Duration
+	// gap is the least time between heartbeats that only tell of a change, and pace
+	// that between batches of events.
+	gap, pace time.Duration
+	// overtake is how long an interrupt waits for the commands before it.
+	overtake time.Duration
+	// look is how long a heartbeat waits for sessions to say how they stand.
+	look time.Duration
+	// join is how long an interrupt waits for the work to stop.
+	join          time.Duration
+	redial, retry backoff
+}
+
+var usualTiming = timing{
+	heartbeat: wire.HeartbeatInterval, silence: wire.SilenceTimeout, gap: 250 * time.Millisecond, pace: 20 * time.Millisecond,
+	overtake: 500 * time.Millisecond, look: patience / 2, join: patience,
+	redial: backoff{wire.MinRedial, wire.MaxRedial}, retry: backoff{time.Second, time.Minute},
+}
+
+// backoff is a delay that doubles.
+type backoff struct{ first, most time.Duration }
+
+func (b backoff) after(delay time.Duration) time.Duration { return min(max(2*delay, b.first), b.most) }
+
+// patience bounds one request to the relay, and one read of a session.
+const patience = 10 * time.Second
+
+// Check returns what is wrong with the URL or the token.
+func (o Options) Check() error {
+	base, err := url.Parse(o.URL)
+	switch {
+	case err != nil || base.Host == "" || base.Scheme != "http" && base.Scheme != "https":
+		return errors.New("the relay's URL must begin with http:// or https://")
+	case base.User != nil || strings.ContainsAny(o.URL, "?#"):
+		return errors.New("the relay's URL may hold no password, query or fragment: the token goes in TROUPE_RELAY_TOKEN")
+	case o.Token == "":
+		return errors.New("a relay needs a token in TROUPE_RELAY_TOKEN")
+	case strings.ContainsFunc(o.Token, func(r rune) bool { return r <= ' ' || r > '~' }):
+		return errors.New("TROUPE_RELAY_TOKEN holds a space or a character that no token has")
+	}
+	return nil
+}
+
+type uplink struct {
+	Options
+	host  actors.Streaming
+	offer *offer.Offer
+	relay *client
+	// end makes Run return, and work holds what it waits for.
+	end  context.CancelFunc
+	work sync.WaitGroup
+
+	link     link
+	pulse    pulse
+	feed     feed
+	commands commands
+	titles   titles
+	// attached has the ids of an interactive host's sessions, and unborn those of
+	// the sessions that nobody may hear of yet.
+	attached, unborn sync.Map
+}
+
+// Run keeps h connected to the relay, through any outage. It returns nil when ctx
+// ends, h closes, or an interactive host has no session left. An error means that
+// the options are wrong, or that the relay has turned the host away for good.
+func Run(ctx context.Context, h *actors.Host, o Options) error {
+	if err := o.Check(); err != nil {
+		return err
+	}
+	if o.Directory == "" {
+		o.Directory, _ = os.Getwd() // Without one, sessions start only from others.
+	}
+	o.URL, o.timing, o.Logger = strings.TrimRight(o.URL, "/"), cmp.Or(o.timing, usualTiming), cmp.Or(o.Logger, zap.NewNop())
+	if o.relayed == nil {
+		o.relayed = h.Relayed(port.Key{})
+	}
+	u := &uplink{Options: o, host: h.Streaming(port.Key{}), offer: h.Offer(port.Key{}), relay: newClient(o.URL, o.Token)}
+	defer u.relay.http.CloseIdleConnections()
+	u.feed.ancestors = h.Inside(port.Key{}).Ancestors
+	u.link.opened = make(chan struct{})
+	u.pulse.changed, u.feed.grown, u.titles.due = await.NewFlag(), await.NewFlag(), await.NewFlag()
+	if u.interactive() {
+		u.attached.Store(o.Session, nil)
+		if info, err := h.Info(ctx, o.Session); err == nil && info.Parent != "" {
+			return fmt.Errorf("a relay takes only root sessions, and %s is a child of %s", info.ID, info.Parent)
+		}
+	}
+
+	ctx, u.end = context.WithCancel(ctx)
+	defer u.work.Wait()
+	defer u.end()
+	defer u.host.Watch("", u.observe)()
+	defer h.OnGap(port.Key{}, u.feed.resubscribe)()
+	u.work.Go(func() { u.forwardEvents(ctx) })
+	u.work.Go(func() { u.syncTitles(ctx) })
+	u.work.Go(func() {
+		select {
+		case <-h.Closing():
+			u.end()
+		case <-ctx.Done():
+		}
+	})
+	return u.stayConnected(ctx)
+}
+
+func (u *uplink) interactive() bool { return u.Session != "" }
+
+// observe runs inside the sessions' actors.
+func (u *uplink) observe(events []session.Event) {
+	u.feed.add(events)
+	for _, e := range events {
+		switch e.Data.(type) {
+		case session.Changed, session.Titled, session.Registered, session.Deleted:
+			u.titles.due.Raise()
+			u.pulse.changed.Raise()
+		case session.Created, session.Seeded, session.Detached, session.Switched,
+			session.ExecutionStarted, session.ExecutionEnded, session.Cancelled, session.Held,
+			session.StepStarted, session.CompactionStarted, session.RetryScheduled, session.Asked, session.Answered:
+			u.pulse.changed.Raise()
+		}
+	}
+}
+
+// offered reports whether viewers may reach a root session and its descendants.
+func (u *uplink) offered(root session.Info) bool {
+	_, attached := u.attached.Load(root.ID)
+	_, unborn := u.unborn.Load(root.ID)
+	return (attached || !u.interactive()) && !unborn && !root.Remote.Detached && len(root.ID) <= wire.MaxID
+}
+
+var errNotOwned = errors.New("session not owned by this CLI")
+
+// owned returns a session that viewers may reach, and the id of its root.
+func (u *uplink) owned(ctx context.Context, id string) (info session.Info, rootID string, err error) {
+	info, err = u.host.Info(ctx, id)
+	root := info
+	for err == nil && root.Parent != "" {
+		root, err = u.host.Info(ctx, root.Parent)
+	}
+	switch {
+	case errors.Is(err, session.ErrNotFound), err == nil && !u.offered(root):
+		err = errNotOwned
+	case err != nil:
+		err = fmt.Errorf("read the session: %w", err)
+	}
+	return info, root.ID, err
+}

@@ -1,0 +1,87 @@
+package observe
+
+import (
+	"context"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/port"
+)
+
+// vitalsPatience keeps a scrape quick while a cluster's logs do not answer.
+const vitalsPatience = 2 * time.Second
+
+// ReadVitals is [port.Inside.Vitals], as a collector of gauges.
+type ReadVitals func(context.Context) (port.Vitals, error)
+
+// Describe names nothing, since the gauges depend on what can be read.
+func (ReadVitals) Describe(chan<- *prometheus.Desc) {}
+
+// Collect leaves out what it cannot read: the rest matters most at such a time.
+func (read ReadVitals) Collect(out chan<- prometheus.Metric) {
+	ctx, cancel := context.WithTimeout(context.Background(), vitalsPatience)
+	defer cancel()
+	v, err := read(ctx)
+	g := gauges(out)
+	g.set("ready", "1 if the host takes new work.", flag(v.Ready))
+	g.set("overloaded", "1 while new prompts are held back.", flag(v.Overloaded))
+	g.set("runners", "Model streams, tool calls and other work under way.", v.Runners)
+	g.set("sessions_resident", "Sessions in memory.", v.Resident)
+	g.set("plugin_processes", "JavaScript plugins that are running.", v.PluginProcesses)
+	g.set("plugins_failed", "Plugins that have failed, once for each directory.", v.FailedPlugins)
+	g.set("plugin_guards_failed", "Failed plugins that check tool calls, which now ask a person.", v.FailedGuards)
+	restarts := prometheus.NewDesc(prefix+"plugin_restarts_total", "Attempts to start a crashed plugin again.", nil, nil)
+	out <- prometheus.MustNewConstMetric(restarts, prometheus.CounterValue, float64(v.PluginRestarts))
+	if v.FreeBytes >= 0 {
+		g.set("disk_free_bytes", "The space left on the data folder's disk.", int(v.FreeBytes))
+	}
+	if err == nil {
+		for _, state := range []session.State{session.Running, session.Waiting, session.Cancelling} {
+			g.setState("sessions_active", "Sessions whose turn is not over.", string(state), v.Active[state])
+		}
+		g.set("sessions_asking", "Sessions that wait for an approval or an answer.", v.Asking)
+		g.set("cancels_stuck", "Cancels whose work has not stopped in good time.", v.Stuck)
+	}
+	if v.Cluster != nil {
+		g.cluster(v.Cluster)
+	}
+}
+
+type gauges chan<- prometheus.Metric
+
+func (g gauges) cluster(status *port.Status) {
+	g.set("cluster_quorum", "1 if this node can write.", flag(status.Quorum))
+	nodes := map[port.State]int{port.Joining: 0, port.Up: 0, port.Draining: 0, port.Drained: 0, port.Skewed: 0, port.Silent: 0, port.Down: 0}
+	for _, node := range status.Nodes {
+		nodes[node.State]++
+	}
+	for state, n := range nodes {
+		g.setState("cluster_nodes", "The nodes, as this one sees them.", string(state), n)
+	}
+	var degraded, damaged, scrubAge int
+	for _, log := range status.Logs {
+		degraded += flag(log.Leader == "" || len(log.Behind) > 0)
+		damaged += len(log.Damaged)
+		scrubAge = max(scrubAge, log.ScrubAge)
+	}
+	g.set("cluster_logs_degraded", "Logs with no leader, or with a replica behind.", degraded)
+	g.set("cluster_replicas_damaged", "Replicas in which the latest scrub found messages missing.", damaged)
+	g.set("cluster_scrub_age_seconds", "The longest that a replica has gone without a scrub.", scrubAge)
+}
+
+func (g gauges) set(name, help string, value int) {
+	g <- prometheus.MustNewConstMetric(prometheus.NewDesc(prefix+name, help, nil, nil), prometheus.GaugeValue, float64(value))
+}
+
+func (g gauges) setState(name, help, state string, value int) {
+	g <- prometheus.MustNewConstMetric(prometheus.NewDesc(prefix+name, help, []string{"state"}, nil), prometheus.GaugeValue, float64(value), state)
+}
+
+func flag(set bool) int {
+	if set {
+		return 1
+	}
+	return 0
+}

@@ -1,0 +1,107 @@
+package js
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync/atomic"
+	"time"
+
+	"github.com/troupe/troupe/internal/exec/process"
+	"github.com/troupe/troupe/plugin"
+)
+
+// Options say how a script's processes are run.
+type Options struct {
+	Processes *process.Manager
+	// Dir is their working directory.
+	Dir string
+	// Env is their whole environment. Its PATH, or TROUPE_PLUGIN_RUNTIME, gives
+	// the runtime.
+	Env []string
+	// Log gets what they print. nil discards it.
+	Log *slog.Logger
+
+	// Tests lower these.
+	patience   patience
+	floodBytes int
+}
+
+// patience holds the times that a script is given.
+type patience struct {
+	load    time.Duration // to start and evaluate its module
+	spare   time.Duration // for the first setup to come, before the loaded process is ended
+	grace   time.Duration // to answer a call that is cancelled
+	stall   time.Duration // to show, after it has left a call unanswered, that it is not stuck
+	cleanup time.Duration
+}
+
+var defaultPatience = patience{
+	load: 30 * time.Second, spare: 10 * time.Second, grace: 2 * time.Second, stall: 10 * time.Second, cleanup: 5 * time.Second,
+}
+
+// Load evaluates the script, which alone tells its id. The first setup takes
+// over that process. If none comes soon, or ctx ends first, the process ends, so a
+// plugin that is never set up needs no closing.
+func (s *Script) Load(ctx context.Context, o Options) (plugin.Plugin, error) {
+	if s.err != nil {
+		return plugin.Plugin{}, s.err
+	}
+	o.patience = cmp.Or(o.patience, defaultPatience)
+	o.Log = cmp.Or(o.Log, slog.New(slog.DiscardHandler)).With("script", s.Entry)
+	first, id, err := s.evaluate(ctx, o)
+	if err != nil {
+		return plugin.Plugin{}, err
+	}
+	var spare atomic.Pointer[child]
+	spare.Store(first)
+	waiting, stopWaiting := context.WithTimeout(ctx, o.patience.spare)
+	context.AfterFunc(waiting, func() {
+		if c := spare.Swap(nil); c != nil {
+			c.stop()
+		}
+	})
+	return plugin.Plugin{ID: id, Setup: func(ctx context.Context, h plugin.Host) (err error) {
+		c := spare.Swap(nil)
+		stopWaiting()
+		if c == nil {
+			if c, _, err = s.evaluate(ctx, o); err != nil {
+				return err
+			}
+		}
+		return setUp(ctx, c, h)
+	}}, nil
+}
+
+// evaluate starts a process, and has it import the script.
+func (s *Script) evaluate(ctx context.Context, o Options) (c *child, id string, err error) {
+	// A busy machine can be the cause, so like a crash it is worth another try.
+	tooSlow := crash{fmt.Errorf("the plugin's module did not load within %v", o.patience.load)}
+	ctx, cancel := context.WithTimeoutCause(ctx, o.patience.load, tooSlow)
+	defer cancel()
+	files, err := unpack(s.code)
+	if err != nil {
+		return nil, "", fmt.Errorf("write the compiled plugin: %w", err)
+	}
+	defer files.remove()
+	if c, err = start(files.main(), o); err != nil {
+		return nil, "", err
+	}
+	defer context.AfterFunc(ctx, func() { c.end(context.Cause(ctx)) })() // A module has no signal to heed.
+	err = c.call(ctx, "load", object{"url": fileURL(files.script()), "entry": s.Entry, "effect": s.effect}, &id)
+	if err != nil {
+		c.stop()
+		return nil, "", cmp.Or(context.Cause(ctx), withPlace(err))
+	}
+	return c, id, nil
+}
+
+// withPlace adds to a script's error where it was thrown.
+func withPlace(err error) error {
+	if t, ok := errors.AsType[*thrown](err); ok && t.Place != "" {
+		return fmt.Errorf("%w (%s)", err, t.Place)
+	}
+	return err
+}

@@ -1,0 +1,192 @@
+package mcp
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/google/uuid"
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
+	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/troupe/troupe/internal/exec/process"
+	"github.com/troupe/troupe/internal/secret"
+)
+
+const (
+	// maxStderr is how much of a server's last words an error quotes.
+	maxStderr = 1 << 10
+	// maxOwed is how many of a server's requests may wait for it to read the answers.
+	maxOwed = 256
+	// exitTime is how long a server has to exit by itself once its stdin is closed.
+	exitTime = 500 * time.Millisecond
+	// drainTime is how long stdout is read after an exit, if a descendant holds it open.
+	drainTime = time.Second
+)
+
+// local carries messages over the stdin and stdout of a process. Unlike the
+// SDK's own, it passes over lines that are no messages, and a write that is
+// stuck does not hold up a cancelled caller.
+type local struct {
+	link          *link
+	tree          *process.Tree
+	secrets       *secret.List
+	stdin, stdout *os.File
+	lines         *bufio.Scanner
+	writing       chan struct{} // held while a message is written
+	owed          atomic.Int64
+	stderr        tail
+
+	exit     int
+	exited   chan struct{} // exit is set and stderr is complete
+	byItself bool          // it exited before any signal
+}
+
+func startLocal(l *link, o Options, directory string, c Config) (*local, error) {
+	if o.Processes == nil {
+		return nil, errors.New("this host runs no local MCP servers")
+	}
+	command := process.Command{Argv: c.Command, Dir: c.Dir, Env: o.Processes.Secrets().Environ()}
+	if !filepath.IsAbs(c.Dir) {
+		command.Dir = filepath.Join(directory, c.Dir)
+	}
+	for name, value := range c.Env {
+		command.Env = append(command.Env, name+"="+value) // The last of a name counts.
+	}
+	s := &local{
+		link: l, tree: o.Processes.Tree(uuid.NewString()), secrets: o.Processes.Secrets(),
+		writing: make(chan struct{}, 1), exited: make(chan struct{}),
+	}
+	command.Output = &s.stderr
+	var inErr, outErr error
+	command.Stdin, s.stdin, inErr = os.Pipe()
+	s.stdout, command.Stdout, outErr = os.Pipe()
+	defer command.Stdin.Close()
+	defer command.Stdout.Close()
+	var root *process.Process
+	err := cmp.Or(inErr, outErr)
+	if err == nil {
+		root, err = s.tree.Start(command)
+	}
+	if err != nil {
+		_ = s.Close()
+		s.tree.Stop()
+		return nil, err
+	}
+	s.lines = bufio.NewScanner(s.stdout)
+	s.lines.Buffer(nil, maxMessage)
+	go func() {
+		s.exit, _ = root.Wait(context.Background()) // Only the code is of use.
+		_ = s.stdout.SetReadDeadline(time.Now().Add(drainTime))
+		close(s.exited)
+	}()
+	return s, nil
+}
+
+func (s *local) Connect(context.Context) (sdk.Connection, error) { return s, nil }
+
+func (s *local) SessionID() string { return "" }
+
+func (s *local) Read(context.Context) (jsonrpc.Message, error) {
+	for s.lines.Scan() {
+		if err := s.link.count(1); err != nil {
+			return nil, err
+		}
+		message, err := jsonrpc.DecodeMessage(bytes.Clone(s.lines.Bytes()))
+		if err != nil {
+			continue // Many servers print a banner or a log here.
+		}
+		if request, ok := message.(*jsonrpc.Request); ok && request.IsCall() && s.owed.Add(1) > maxOwed {
+			return nil, s.link.fail(fmt.Errorf("it sent %d requests without reading the answers", maxOwed))
+		}
+		return message, nil
+	}
+	if errors.Is(s.lines.Err(), bufio.ErrTooLong) {
+		return nil, s.link.fail(errMessageSize)
+	}
+	return nil, s.link.fail(errClosed)
+}
+
+// Write finishes a message that it has begun even if ctx ends, since half of
+// one would garble the next.
+func (s *local) Write(ctx context.Context, message jsonrpc.Message) error {
+	line, err := jsonrpc.EncodeMessage(message)
+	if err != nil {
+		return err
+	}
+	select {
+	case s.writing <- struct{}{}:
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	written := make(chan error, 1)
+	go func() {
+		_, err := s.stdin.Write(append(line, '\n'))
+		if err != nil {
+			s.link.end(errors.New("it has closed its input"))
+		} else if _, ok := message.(*jsonrpc.Response); ok {
+			s.owed.Add(-1)
+		}
+		<-s.writing
+		written <- err
+	}()
+	select {
+	case err := <-written:
+		return err
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (s *local) Close() error { return errors.Join(s.stdin.Close(), s.stdout.Close()) }
+
+func (s *local) hangUp() {
+	s.stdin.Close()
+	select {
+	case <-s.exited:
+		s.byItself = true
+	case <-time.After(exitTime):
+	}
+	s.tree.Stop()
+	s.stdout.Close()
+	<-s.exited
+}
+
+func (s *local) explain(err error) error {
+	if s.byItself && s.exit != 0 {
+		err = fmt.Errorf("%w; it exited with code %d", err, s.exit)
+	}
+	if words := s.stderr.String(); words != "" {
+		err = fmt.Errorf("%w; its stderr ends: %s", err, s.secrets.Redact(words))
+	}
+	return err
+}
+
+// tail keeps the last bytes written to it.
+type tail struct {
+	mu   sync.Mutex
+	text []byte
+}
+
+func (t *tail) Write(b []byte) (int, error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.text = append(t.text, b[max(0, len(b)-maxStderr):]...)
+	t.text = slices.Delete(t.text, 0, max(0, len(t.text)-maxStderr))
+	return len(b), nil
+}
+
+func (t *tail) String() string {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return string(bytes.TrimSpace(t.text))
+}

@@ -1,0 +1,67 @@
+package vcs
+
+import (
+	"context"
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"strings"
+	"syscall"
+
+	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/workspace/linediff"
+)
+
+// untracked passes on each untracked file as added. Git would need one
+// run for each, or a write to the index. The limits on git's output and time bound it.
+func (g git) untracked(ctx context.Context, take func(session.FileDiff)) error {
+	out, err := g.run(ctx, "ls-files", "-z", "--others", "--exclude-standard")
+	if err != nil {
+		return err
+	}
+	root, err := os.OpenRoot(g.Directory)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	for _, name := range split(out, 0) {
+		switch {
+		case ctx.Err() != nil:
+			return context.Cause(ctx)
+		case strings.HasSuffix(name, "/"): // It is a checkout of its own.
+		default:
+			take(addition(root, name))
+		}
+	}
+	return nil
+}
+
+// addition has no patch for a file that is binary, too large or unreadable.
+func addition(root *os.Root, name string) session.FileDiff {
+	added, err := version(root, name)
+	if err != nil {
+		return session.FileDiff{File: name, Status: "added"}
+	}
+	return linediff.File(name, nil, added, 0, maxPatch)
+}
+
+func version(root *os.Root, name string) (*linediff.Version, error) {
+	info, err := root.Lstat(name)
+	switch {
+	case err != nil:
+		return nil, err
+	case info.Mode()&fs.ModeSymlink != 0:
+		target, err := root.Readlink(name)
+		return &linediff.Version{Mode: info.Mode(), Text: target}, err
+	case !info.Mode().IsRegular() || info.Size() > maxFile:
+		return nil, errors.ErrUnsupported
+	}
+	file, err := root.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0) // It may have become a pipe.
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	text, err := io.ReadAll(io.LimitReader(file, maxFile))
+	return &linediff.Version{Mode: info.Mode(), Text: string(text)}, err
+}
