@@ -44,4 +44,5 @@ issues:
   max-issues-per-linter: 0
   max-same-issues: 0
 run:
+  build-tags: [slow, realclients]
   allow-parallel-runners: true

@@ -1,5 +1,5 @@
-// Package cluster uses clusters of the built binary as their users do, and harms
-// them as machines and networks do. See docs/testing.md.
+//go:build slow
+
 package cluster
 
 import (

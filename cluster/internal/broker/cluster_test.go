@@ -2,6 +2,7 @@ package broker
 
 import (
 	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"math/rand/v2"
@@ -15,6 +16,8 @@ import (
 
 	"go.uber.org/zap"
 	"go.uber.org/zap/zaptest/observer"
+
+	"github.com/google/go-cmp/cmp"
 
 	"github.com/troupe/troupe/cluster/internal/trust"
 )
@@ -238,4 +241,13 @@ func awaitHealth(t testing.TB, l *Log, behind ...string) (h Health) {
 		return err == nil && slices.Equal(h.Behind, behind)
 	})
 	return h
+}
+
+func isDoubt(err error) bool { return errors.Is(err, ErrMismatch) && errors.Is(err, ErrDoubt) }
+
+func same(t testing.TB, want, got []string) {
+	t.Helper()
+	if diff := cmp.Diff(want, got); diff != "" {
+		t.Fatalf("(-want +got):\n%s", diff)
+	}
 }

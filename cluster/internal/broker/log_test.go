@@ -1,3 +1,5 @@
+//go:build slow
+
 package broker
 
 import (
@@ -9,18 +11,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
-
-	"github.com/google/go-cmp/cmp"
 )
-
-func isDoubt(err error) bool { return errors.Is(err, ErrMismatch) && errors.Is(err, ErrDoubt) }
-
-func same(t testing.TB, want, got []string) {
-	t.Helper()
-	if diff := cmp.Diff(want, got); diff != "" {
-		t.Fatalf("(-want +got):\n%s", diff)
-	}
-}
 
 func TestAHealthyCluster(t *testing.T) {
 	t.Parallel()
