@@ -5,23 +5,12 @@ package port
 
 import (
 	"context"
-	"errors"
 	"time"
 
 	"go.uber.org/zap"
 
 	"github.com/troupe/troupe/persistence"
 )
-
-// The refusals of a node to take a session. The request has changed nothing.
-var (
-	ErrMoved       = errors.New("the session belongs on another node")
-	ErrNoWorkspace = errors.New("this node lacks the session's directory")
-)
-
-// ErrExternalLog says that an existing NATS cluster keeps the log, so that its
-// replicas cannot be compared.
-var ErrExternalLog = errors.New("the log is in an existing NATS cluster")
 
 // Key unlocks the methods of a host that are for Troupe's own server. No package
 // outside this module can make one.

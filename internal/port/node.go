@@ -1,0 +1,166 @@
+package port
+
+import (
+	"context"
+	"errors"
+	"io"
+
+	"github.com/troupe/troupe/actors/session"
+)
+
+var (
+	// ErrMoved refuses a request because another node owns its session. Nothing has changed.
+	ErrMoved = errors.New("the session belongs on another node")
+	// ErrNoWorkspace refuses a request because this node cannot work on its session. Nothing has changed.
+	ErrNoWorkspace = errors.New("this node lacks the session's directory")
+	// ErrExternalLog says that an existing NATS cluster keeps the log, so its replicas cannot be compared.
+	ErrExternalLog = errors.New("the log is in an existing NATS cluster")
+	// ErrSingleNode refuses what only a cluster can do.
+	ErrSingleNode = errors.New("this host is a single node, and part of no cluster")
+)
+
+// Ports is a host's place in a cluster, which may be a cluster of one. No field is nil.
+// Errors that mean "not now" wrap [session.ErrUnavailable].
+type Ports struct {
+	Journal    Journal
+	Ownership  Ownership
+	Router     Router
+	Broadcast  Broadcast
+	Leader     Leader
+	Membership Membership
+	Admin      Admin
+	Peers      Peers
+}
+
+// Ownership decides which node may run a session.
+type Ownership interface {
+	// Claim makes this node the session's owner, or refuses with [ErrMoved]. It reports
+	// whether the session's last commit was made on this node.
+	Claim(session string) (writtenHere bool, err error)
+	// Owns returns an error unless the session is this node's and the node's lease holds.
+	Owns(session string) error
+	// Release lets any node claim the session.
+	Release(session string) error
+	// Favoured reports whether the session would come to this node first if it had no owner.
+	Favoured(session string) bool
+	// NeedsDirectory reports whether this node must look for a session's directory before
+	// it claims the session, because another node may be the one that has it.
+	NeedsDirectory() bool
+	// Transferable reports whether another owner can take a session over while this host runs.
+	Transferable() bool
+}
+
+// Router takes a call to the node that owns its session.
+type Router interface {
+	// Route has the session's owner perform the call, and finds an owner if there is none.
+	// If ctx ends first, the call may be performed all the same.
+	Route(ctx context.Context, call SessionCall) error
+	// Post is Route for a call that nobody waits for. It does not block, and the call may be lost.
+	Post(ctx context.Context, call SessionCall)
+	// MayArriveLate reports whether a call that has failed with [session.ErrUnavailable]
+	// may still be on its way, and be performed later.
+	MayArriveLate() bool
+}
+
+// SessionCall is an operation on a session, with a place for its reply. It is encoded only if
+// it leaves the node.
+type SessionCall interface {
+	Session() string
+	Idempotency() Idempotency
+
+	// Perform carries the call out on this node, and keeps the reply. Unless anywhere is
+	// set, a session whose directory is not here is refused with [ErrNoWorkspace].
+	Perform(ctx context.Context, anywhere bool) error
+	// Enqueue hands the call to its session on this node, and does not wait for the reply.
+	Enqueue()
+
+	// Encode returns the operation for another node to perform.
+	Encode() (Operation, error)
+	// DecodeReply keeps the reply that the other node has sent.
+	DecodeReply(reply []byte) error
+}
+
+// Operation is a [SessionCall] as it goes between nodes: a fixed name, and versioned JSON.
+type Operation struct {
+	Name string
+	Body []byte
+}
+
+// Idempotency says what a [Router] may do to get a call performed.
+type Idempotency int
+
+const (
+	// AtMostOnce is never performed twice. If its reply is lost, its outcome is unknown.
+	AtMostOnce Idempotency = iota
+	// Repeatable may be performed again.
+	Repeatable
+	// RepeatableInWorkspace may be performed again, but only by a node that has the session's directory.
+	RepeatableInWorkspace
+)
+
+// Broadcast brings a session's events to the subscribers of every node. The caller is the
+// session's owner, and its calls for one session come one at a time.
+type Broadcast interface {
+	// Committed follows each append, before its request is answered. The events may have
+	// deltas among them, and busy says whether the session is at work after them.
+	Committed(events []session.Event, busy bool)
+	// Deltas takes the deltas of one session at one moment. Other nodes may miss them.
+	Deltas(events []session.Event)
+	// PublishesInDoubt reports whether subscribers may have seen a commit whose append
+	// has returned an error. A read must then settle the doubt first.
+	PublishesInDoubt() bool
+}
+
+// Leader gives a role to one node at a time.
+type Leader interface {
+	// Lead runs work whenever this node is the oldest of those that ask for the role,
+	// until ctx ends or work returns by itself.
+	Lead(ctx context.Context, role string, work func(context.Context) error) error
+}
+
+// Membership is a node's life in its cluster.
+type Membership interface {
+	// Start begins to join, and does not wait for that.
+	Start()
+	// Failed delivers the reason if the node can never join, or has to leave.
+	Failed() <-chan error
+	// Ready returns why nothing can be written now, or nil.
+	Ready() error
+	// Retire makes the node take no more sessions.
+	Retire()
+	// Close leaves the cluster.
+	Close() error
+	// ID stays the same for as long as the data folder does. A single node has none.
+	ID() string
+	// Address is where other nodes reach this one. A single node has none.
+	Address() string
+}
+
+// Admin is what an operator does with a cluster.
+type Admin interface {
+	Status(ctx context.Context) Status
+	// VerifyReplicas compares the log's replicas, and describes each that is not whole. It
+	// calls begin first, unless there are none. It may fail with [ErrExternalLog].
+	VerifyReplicas(ctx context.Context, begin func()) (faults []string, err error)
+	// Drain has a node begin to hand its sessions over, and take no more. Like DrainStatus,
+	// it may fail with [ErrSingleNode].
+	Drain(ctx context.Context, order Drain) error
+	DrainStatus(ctx context.Context, address string) (DrainStatus, error)
+	// Draining reports whether this node has been told to drain.
+	Draining() bool
+}
+
+// Peers forwards requests between the HTTP servers of a cluster's nodes.
+type Peers interface {
+	// Others returns the addresses of the other nodes that are up.
+	Others() []string
+	// Serve sets the handler of what other nodes forward to this one.
+	Serve(handler PeerHandler)
+	// Forward has another node's handler serve a request at most once, and returns the reply
+	// as a stream. The reader ends with [io.EOF] only if the reply is whole. The caller must
+	// close it. Closing it early, or the end of ctx, ends the handler's context.
+	Forward(ctx context.Context, address string, request []byte) (reply io.ReadCloser, err error)
+}
+
+// PeerHandler serves a forwarded request. Writes to reply block while its reader is behind.
+type PeerHandler func(ctx context.Context, request []byte, reply io.Writer) error

@@ -1,0 +1,88 @@
+package port
+
+import (
+	"context"
+	"io"
+
+	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/persistence"
+)
+
+// Single returns a cluster of one. It owns every session, performs every call itself, and
+// gives events straight to publish, on the caller's goroutine.
+func Single(journal *persistence.Journal, publish func(events []session.Event, busy bool)) Ports {
+	return Ports{
+		Journal:    journal,
+		Ownership:  singleOwnership{},
+		Router:     singleRouter{},
+		Broadcast:  singleBroadcast{publish},
+		Leader:     singleLeader{},
+		Membership: singleMembership{},
+		Admin:      singleAdmin{},
+		Peers:      singlePeers{},
+	}
+}
+
+type singleOwnership struct{}
+
+func (singleOwnership) Claim(string) (bool, error) { return true, nil }
+func (singleOwnership) Owns(string) error          { return nil }
+func (singleOwnership) Release(string) error       { return nil }
+func (singleOwnership) Favoured(string) bool       { return true }
+func (singleOwnership) NeedsDirectory() bool       { return false }
+func (singleOwnership) Transferable() bool         { return false }
+
+type singleRouter struct{}
+
+func (singleRouter) Route(ctx context.Context, call SessionCall) error {
+	return call.Perform(ctx, false)
+}
+func (singleRouter) Post(_ context.Context, call SessionCall) { call.Enqueue() }
+func (singleRouter) MayArriveLate() bool                      { return false }
+
+type singleBroadcast struct {
+	publish func(events []session.Event, busy bool)
+}
+
+func (b singleBroadcast) Committed(events []session.Event, busy bool) { b.publish(events, busy) }
+func (b singleBroadcast) Deltas(events []session.Event)               { b.publish(events, true) }
+func (singleBroadcast) PublishesInDoubt() bool                        { return false }
+
+type singleLeader struct{}
+
+func (singleLeader) Lead(ctx context.Context, _ string, work func(context.Context) error) error {
+	return work(ctx)
+}
+
+type singleMembership struct{}
+
+func (singleMembership) Start()               {}
+func (singleMembership) Failed() <-chan error { return nil }
+func (singleMembership) Ready() error         { return nil }
+func (singleMembership) Retire()              {}
+func (singleMembership) Close() error         { return nil }
+func (singleMembership) ID() string           { return "" }
+func (singleMembership) Address() string      { return "" }
+
+type singleAdmin struct{}
+
+func (singleAdmin) Status(context.Context) Status {
+	return Status{Quorum: true, Nodes: []NodeStatus{}, Logs: []LogStatus{}}
+}
+
+func (singleAdmin) VerifyReplicas(context.Context, func()) ([]string, error) { return nil, nil }
+func (singleAdmin) Drain(context.Context, Drain) error                       { return ErrSingleNode }
+func (singleAdmin) Draining() bool                                           { return false }
+
+func (singleAdmin) DrainStatus(context.Context, string) (DrainStatus, error) {
+	return DrainStatus{}, ErrSingleNode
+}
+
+type singlePeers struct{}
+
+func (singlePeers) Others() []string  { return nil }
+func (singlePeers) Serve(PeerHandler) {}
+
+func (singlePeers) Forward(context.Context, string, []byte) (io.ReadCloser, error) {
+	return nil, ErrSingleNode
+}
