@@ -10,6 +10,7 @@ import (
 
 // A block is a content block of an Anthropic message.
 type block struct {
+	// start opens the block in a stream, and whole is the block in a reply that is not streamed.
 	start, whole string
 	deltas       []string
 }
@@ -24,22 +25,27 @@ func blocksOf(req *Request, reply Reply) []block {
 		const form = `{"type":"thinking","thinking":%s,"signature":%q}`
 		text := strings.Join(reply.Reasoning, "")
 		signature := sign(req.Model, text)
+		deltas := deltasOf("thinking_delta", "thinking", reply.Reasoning...)
 		blocks = append(blocks, block{
-			start: fmt.Sprintf(form, `""`, ""), whole: fmt.Sprintf(form, quote(text), signature),
-			deltas: append(deltasOf("thinking_delta", "thinking", reply.Reasoning...), deltasOf("signature_delta", "signature", signature)...),
+			start:  fmt.Sprintf(form, `""`, ""),
+			whole:  fmt.Sprintf(form, quote(text), signature),
+			deltas: append(deltas, deltasOf("signature_delta", "signature", signature)...),
 		})
 	}
 	if len(reply.Text) > 0 {
 		const form = `{"type":"text","text":%s}`
 		blocks = append(blocks, block{
-			start: fmt.Sprintf(form, `""`), whole: fmt.Sprintf(form, quote(strings.Join(reply.Text, ""))),
+			start:  fmt.Sprintf(form, `""`),
+			whole:  fmt.Sprintf(form, quote(strings.Join(reply.Text, ""))),
 			deltas: deltasOf("text_delta", "text", reply.Text...),
 		})
 	}
 	for _, c := range reply.Calls {
-		head := fmt.Sprintf(`{"type":"tool_use","id":%s,"name":%s,"input":`, quote(cmp.Or(c.ID, mint("toolu_"))), quote(c.Tool))
+		id := cmp.Or(c.ID, newID("toolu_"))
+		head := fmt.Sprintf(`{"type":"tool_use","id":%s,"name":%s,"input":`, quote(id), quote(c.Tool))
 		blocks = append(blocks, block{
-			start: head + "{}}", whole: head + cmp.Or(c.Arguments, "{}") + "}",
+			start:  head + "{}}",
+			whole:  head + cmp.Or(c.Arguments, "{}") + "}",
 			deltas: deltasOf("input_json_delta", "partial_json", c.Arguments),
 		})
 	}
@@ -66,8 +72,10 @@ func streamMessage(ctx context.Context, w http.ResponseWriter, req *Request, rep
 		}
 		t.send("content_block_stop", `,"index":%d`, i)
 	}
-	if t.mayEnd(reply) {
-		t.send("message_delta", `,"delta":{"stop_reason":%s,"stop_sequence":null},"usage":%s`, reply.stopReason(), messageUsage(req, reply))
+	t.hold(reply)
+	if t.shouldFinish(reply) {
+		t.send("message_delta", `,"delta":{"stop_reason":%s,"stop_sequence":null},"usage":%s`,
+			reply.stopReason(), messageUsage(req, reply))
 		t.send("message_stop", "")
 	}
 }
@@ -81,8 +89,9 @@ func completeMessage(ctx context.Context, w http.ResponseWriter, req *Request, r
 }
 
 func message(req *Request, reply Reply, content, stopReason string) string {
-	return fmt.Sprintf(`{"id":%q,"type":"message","role":"assistant","model":%s,"content":[%s],"stop_reason":%s,"stop_sequence":null,"usage":%s}`,
-		mint("msg_"), quote(req.Model), content, stopReason, messageUsage(req, reply))
+	return fmt.Sprintf(`{"id":%q,"type":"message","role":"assistant","model":%s,"content":[%s],`+
+		`"stop_reason":%s,"stop_sequence":null,"usage":%s}`,
+		newID("msg_"), quote(req.Model), content, stopReason, messageUsage(req, reply))
 }
 
 func (r Reply) stopReason() string {
@@ -94,6 +103,6 @@ func (r Reply) stopReason() string {
 
 func messageUsage(req *Request, reply Reply) string {
 	in, out := tokens(req, reply)
-	return fmt.Sprintf(`{"input_tokens":%d,"cache_creation_input_tokens":0,"cache_read_input_tokens":0,"output_tokens":%d,`+
-		`"output_tokens_details":{"thinking_tokens":%d}}`, in, out, len(reply.Reasoning))
+	return fmt.Sprintf(`{"input_tokens":%d,"cache_creation_input_tokens":0,"cache_read_input_tokens":0,`+
+		`"output_tokens":%d,"output_tokens_details":{"thinking_tokens":%d}}`, in, out, len(reply.Reasoning))
 }

@@ -30,7 +30,8 @@ func parseMessages(header http.Header, body []byte) (*Request, error) {
 		return nil, err
 	}
 	p := messagesParser{Request: r, callIDs: map[string]bool{}}
-	p.breakpoints = len(root.Get("tools.#.cache_control").Array()) + len(root.Get("system.#.cache_control").Array())
+	p.breakpoints += len(root.Get("tools.#.cache_control").Array())
+	p.breakpoints += len(root.Get("system.#.cache_control").Array())
 	if system, _ := parseContent(root.Get("system")); system != "" {
 		r.Messages = append(r.Messages, Message{Role: "system", Text: system})
 	}
@@ -40,7 +41,8 @@ func parseMessages(header http.Header, body []byte) (*Request, error) {
 			return nil, fmt.Errorf("messages.%d: %w", i, err)
 		}
 	}
-	limit, budget := root.Get("max_tokens").Int(), root.Get("thinking.budget_tokens").Int()
+	limit := root.Get("max_tokens").Int()
+	budget := root.Get("thinking.budget_tokens").Int()
 	switch {
 	case header.Get("Anthropic-Version") == "":
 		return nil, errors.New("the anthropic-version header is required")
@@ -75,7 +77,8 @@ func (p *messagesParser) message(role string, m gjson.Result) error {
 		if block.Get("cache_control").IsObject() {
 			p.breakpoints++
 		}
-		kind, read := block.Get("type").Str, p.userBlock
+		kind := block.Get("type").Str
+		read := p.userBlock
 		if role == "assistant" {
 			read = p.assistantBlock
 		}
@@ -97,21 +100,32 @@ func (p *messagesParser) userBlock(kind string, block gjson.Result) error {
 	case "text":
 		m.Text = block.Get("text").Str
 	case "image", "document":
-		if m.attached = true; !block.Get("source").IsObject() {
+		m.attached = true
+		if !block.Get("source").IsObject() {
 			return errors.New("source is required")
 		}
 	case "tool_result":
-		m.Role, m.CallID = "tool", block.Get("tool_use_id").Str
+		m.Role = "tool"
+		m.CallID = block.Get("tool_use_id").Str
 		m.Text, m.attached = parseContent(block.Get("content"))
 	default:
 		return fmt.Errorf("a user message cannot hold a block of type %q", kind)
 	}
-	if n := len(p.Messages) - 1; n >= 0 && m.Role == "user" && p.Messages[n].Role == "user" && p.Messages[n].Text == "" && p.Messages[n].attached {
-		p.Messages[n].Text = m.Text // The text that goes with the media before it.
-	} else {
-		p.Messages = append(p.Messages, m)
+	if m.Role == "user" && p.endsWithBareAttachment() {
+		p.Messages[len(p.Messages)-1].Text = m.Text // This text belongs to the attachment before it.
+		return nil
 	}
+	p.Messages = append(p.Messages, m)
 	return nil
+}
+
+// endsWithBareAttachment reports whether the last message is a user's attachment with no text yet.
+func (p *messagesParser) endsWithBareAttachment() bool {
+	if len(p.Messages) == 0 {
+		return false
+	}
+	last := p.Messages[len(p.Messages)-1]
+	return last.Role == "user" && last.attached && last.Text == ""
 }
 
 func (p *messagesParser) assistantBlock(kind string, block gjson.Result) error {
@@ -133,7 +147,8 @@ func (p *messagesParser) assistantBlock(kind string, block gjson.Result) error {
 		if !toolUseID.MatchString(c.ID) || p.callIDs[c.ID] {
 			return fmt.Errorf("the tool_use id %q must be unique and match %s", c.ID, toolUseID)
 		}
-		m.Calls, p.callIDs[c.ID] = append(m.Calls, c), true
+		p.callIDs[c.ID] = true
+		m.Calls = append(m.Calls, c)
 	default:
 		return fmt.Errorf("an assistant message cannot hold a block of type %q", kind)
 	}

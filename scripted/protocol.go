@@ -37,7 +37,7 @@ func protocolAt(path string) *protocol {
 	return nil
 }
 
-// parseHead reads what Messages and Responses spell alike.
+// parseHead reads the fields that Messages and Responses have in common.
 func parseHead(header http.Header, body []byte) (*Request, gjson.Result, error) {
 	if !gjson.ValidBytes(body) {
 		return nil, gjson.Result{}, errors.New("the body is not JSON")
@@ -53,13 +53,13 @@ func parseHead(header http.Header, body []byte) (*Request, gjson.Result, error) 
 	return r, root, nil
 }
 
-// sign binds reasoning to the model that wrote it, with no state to keep.
+// sign returns a signature of reasoning that the server can check later without storing it.
 func sign(model, reasoning string) string {
 	sum := sha256.Sum256([]byte(model + "\x00" + reasoning))
 	return base64.StdEncoding.EncodeToString(sum[:])
 }
 
-func mint(prefix string) string { return prefix + rand.Text() }
+func newID(prefix string) string { return prefix + rand.Text() }
 
 func joinLines(a, b string) string {
 	if a == "" {
@@ -80,7 +80,7 @@ func newTypedEvents(ctx context.Context, w http.ResponseWriter, reply Reply) *ty
 	return &typedEvents{chunker: chunker{ctx: ctx, w: w, pace: reply.Pace}}
 }
 
-// send writes an event. Each of its members follows a comma.
+// send writes an event. members is a format for its other JSON members, each with a leading comma.
 func (t *typedEvents) send(kind, members string, args ...any) {
 	if t.numbered {
 		members += fmt.Sprintf(`,"sequence_number":%d`, t.count)
@@ -89,7 +89,7 @@ func (t *typedEvents) send(kind, members string, args ...any) {
 	fmt.Fprintf(t.w, "event: %s\ndata: {\"type\":%[1]q%s}\n\n", kind, fmt.Sprintf(members, args...))
 }
 
-// pause comes before each delta.
+// pause waits for the reply's pace. Call it before each delta.
 func (t *typedEvents) pause() {
 	if t.pace > 0 && t.sent > 0 {
 		flushAndWait(&t.chunker, time.After(t.pace))
@@ -97,22 +97,22 @@ func (t *typedEvents) pause() {
 	t.sent++
 }
 
-// mayEnd holds the reply, and reports whether it then gets its end.
-func (t *typedEvents) mayEnd(reply Reply) bool {
+// hold waits for reply.Hold, if there is one.
+func (t *typedEvents) hold(reply Reply) {
 	if reply.Hold != nil {
 		flushAndWait(&t.chunker, reply.Hold)
 	}
+}
+
+// shouldFinish reports whether the reply gets its closing events.
+func (t *typedEvents) shouldFinish(reply Reply) bool {
 	return !reply.Cut && t.ctx.Err() == nil
 }
 
 // sendWhole answers a request that did not ask for a stream.
 func sendWhole(ctx context.Context, w http.ResponseWriter, reply Reply, body string) {
-	if reply.Hold != nil {
-		select {
-		case <-reply.Hold:
-		case <-ctx.Done():
-			return
-		}
+	if !awaitRelease(ctx, reply) {
+		return
 	}
 	if reply.Cut {
 		body = body[:len(body)/2]

@@ -2,7 +2,6 @@ package scripted
 
 import (
 	"context"
-	"crypto/rand"
 	"fmt"
 	"net/http"
 	"strings"
@@ -74,14 +73,23 @@ func flushAndWait[T any](c *chunker, ready <-chan T) {
 	}
 }
 
+// awaitRelease waits for reply.Hold, if there is one. It returns false if the client leaves first.
+func awaitRelease(ctx context.Context, reply Reply) bool {
+	if reply.Hold == nil {
+		return true
+	}
+	select {
+	case <-reply.Hold:
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
+
 // complete answers a request that did not ask for a stream.
 func complete(ctx context.Context, w http.ResponseWriter, req *Request, reply Reply) {
-	if reply.Hold != nil {
-		select {
-		case <-reply.Hold:
-		case <-ctx.Done():
-			return
-		}
+	if !awaitRelease(ctx, reply) {
+		return
 	}
 	w.Header().Set("Content-Type", "application/json")
 	fmt.Fprintf(w, `%s[{"index":0,"message":{"role":"assistant","content":%s`,
@@ -109,7 +117,7 @@ func envelope(req *Request, object string) string {
 
 func (c Call) encode(index int) string {
 	if c.ID == "" {
-		c.ID = "call_" + rand.Text()
+		c.ID = newID("call_")
 	}
 	return fmt.Sprintf(`{"index":%d,"id":%s,"type":"function","function":{"name":%s,"arguments":%s}}`,
 		index, quote(c.ID), quote(c.Tool), quote(c.Arguments))
@@ -122,9 +130,8 @@ func (r Reply) finish() string {
 	return "stop"
 }
 
-// usage counts each delta as one token.
 func usage(req *Request, reply Reply) string {
-	in, out := len(req.Body)/bytesPerToken, len(reply.Reasoning)+len(reply.Text)+len(reply.Calls)
+	in, out := tokens(req, reply)
 	return fmt.Sprintf(`{"prompt_tokens":%d,"completion_tokens":%d,"total_tokens":%d,`+
 		`"completion_tokens_details":{"reasoning_tokens":%d}}`, in, out, in+out, len(reply.Reasoning))
 }

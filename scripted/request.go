@@ -11,11 +11,14 @@ import (
 	"github.com/tidwall/gjson"
 )
 
-// Request is what a client asked. A Script may keep it.
+// Request is one model call, in the same form for every protocol. A [Script] may keep it.
 type Request struct {
-	Model    string
-	Header   http.Header
-	Body     []byte
+	// Model is the model's name, without its provider.
+	Model string
+	// Header and Body are the HTTP request as it arrived.
+	Header http.Header
+	Body   []byte
+	// Messages is the history, oldest first, starting with the system prompt.
 	Messages []Message
 	// Tools holds the names of the tools on offer.
 	Tools []string
@@ -25,13 +28,15 @@ type Request struct {
 
 // Message is one entry of a request's history.
 type Message struct {
+	// Role is "system", "developer", "user", "assistant" or "tool".
 	Role string
 	// Text is the content, or its text parts joined by newlines.
 	Text      string
 	Reasoning string
 	// CallID names the call that a tool message answers.
 	CallID string
-	Calls  []Call
+	// Calls holds the tool calls of an assistant message.
+	Calls []Call
 
 	attached bool // the content has parts other than text
 }
@@ -44,7 +49,8 @@ func (r *Request) Prompt() string {
 	return ""
 }
 
-// Step counts the assistant messages since the last user message.
+// Step returns how often the model has replied since the last user message.
+// It is 0 for the first call of a turn.
 func (r *Request) Step() int {
 	n := 0
 	for _, m := range r.Messages[r.last("user")+1:] {
@@ -55,7 +61,7 @@ func (r *Request) Step() int {
 	return n
 }
 
-// Results returns the tool results since the last assistant message.
+// Results returns the output of the tools that the previous reply called.
 func (r *Request) Results() []string {
 	var results []string
 	for _, m := range r.Messages[r.last("assistant")+1:] {

@@ -11,13 +11,18 @@ import (
 
 // An item is an output item of an OpenAI response.
 type item struct {
-	id, added, done string
-	// Its deltas are events of the type event+".delta", at place within the item.
-	event, place string
-	deltas       []string
-	// whole names the member of event+".done" that repeats them.
-	whole string
-	// If the deltas make a part, partEvent announces it, and part is its form.
+	id string
+	// added and done are the item's JSON at its start and at its end.
+	added, done string
+	// event is the prefix of the item's ".delta" and ".done" events.
+	event string
+	// position is the JSON member that says where in the item the deltas go.
+	position string
+	deltas   []string
+	// doneKey is the member of the ".done" event that holds all the deltas, joined.
+	doneKey string
+	// partEvent is the prefix of the events around a content part, if the item has
+	// one, and part is the format of that part's JSON.
 	partEvent, part string
 }
 
@@ -32,8 +37,13 @@ func itemsOf(req *Request, reply Reply) []item {
 	if len(reply.Text) > 0 {
 		const form = `{"id":%q,"type":"message","role":"assistant","status":%q,"content":[%s]}`
 		it := item{
-			id: mint("msg_"), event: "response.output_text", place: `,"content_index":0`, deltas: reply.Text, whole: "text",
-			partEvent: "response.content_part", part: `{"type":"output_text","annotations":[],"text":%s}`,
+			id:        newID("msg_"),
+			event:     "response.output_text",
+			position:  `,"content_index":0`,
+			deltas:    reply.Text,
+			doneKey:   "text",
+			partEvent: "response.content_part",
+			part:      `{"type":"output_text","annotations":[],"text":%s}`,
 		}
 		it.added = fmt.Sprintf(form, it.id, "in_progress", "")
 		it.done = fmt.Sprintf(form, it.id, "completed", fmt.Sprintf(it.part, it.text()))
@@ -41,8 +51,13 @@ func itemsOf(req *Request, reply Reply) []item {
 	}
 	for _, c := range reply.Calls {
 		const form = `{"id":%q,"type":"function_call","status":%q,"call_id":%s,"name":%s,"arguments":%s}`
-		it := item{id: mint("fc_"), event: "response.function_call_arguments", deltas: []string{c.Arguments}, whole: "arguments"}
-		id := quote(cmp.Or(c.ID, mint("call_")))
+		it := item{
+			id:      newID("fc_"),
+			event:   "response.function_call_arguments",
+			deltas:  []string{c.Arguments},
+			doneKey: "arguments",
+		}
+		id := quote(cmp.Or(c.ID, newID("call_")))
 		it.added = fmt.Sprintf(form, it.id, "in_progress", id, quote(c.Tool), `""`)
 		it.done = fmt.Sprintf(form, it.id, "completed", id, quote(c.Tool), it.text())
 		items = append(items, it)
@@ -52,8 +67,13 @@ func itemsOf(req *Request, reply Reply) []item {
 
 func reasoningItem(req *Request, deltas []string) item {
 	it := item{
-		id: mint("rs_"), event: "response.reasoning_summary_text", place: `,"summary_index":0`, deltas: deltas, whole: "text",
-		partEvent: "response.reasoning_summary_part", part: `{"type":"summary_text","text":%s}`,
+		id:        newID("rs_"),
+		event:     "response.reasoning_summary_text",
+		position:  `,"summary_index":0`,
+		deltas:    deltas,
+		doneKey:   "text",
+		partEvent: "response.reasoning_summary_part",
+		part:      `{"type":"summary_text","text":%s}`,
 	}
 	var summary string
 	if len(deltas) > 0 {
@@ -68,7 +88,7 @@ func reasoningItem(req *Request, deltas []string) item {
 func (it item) text() string { return quote(strings.Join(it.deltas, "")) }
 
 func (it item) stream(t *typedEvents, index int) {
-	at := fmt.Sprintf(`,"item_id":%q,"output_index":%d%s`, it.id, index, it.place)
+	at := fmt.Sprintf(`,"item_id":%q,"output_index":%d%s`, it.id, index, it.position)
 	if it.partEvent != "" {
 		t.send(it.partEvent+".added", `%s,"part":`+it.part, at, `""`)
 	}
@@ -76,7 +96,7 @@ func (it item) stream(t *typedEvents, index int) {
 		t.pause()
 		t.send(it.event+".delta", `%s,"delta":%s`, at, quote(delta))
 	}
-	t.send(it.event+".done", `%s,%q:%s`, at, it.whole, it.text())
+	t.send(it.event+".done", `%s,%q:%s`, at, it.doneKey, it.text())
 	if it.partEvent != "" {
 		t.send(it.partEvent+".done", `%s,"part":`+it.part, at, it.text())
 	}
@@ -85,7 +105,8 @@ func (it item) stream(t *typedEvents, index int) {
 func streamResponse(ctx context.Context, w http.ResponseWriter, req *Request, reply Reply) {
 	t := newTypedEvents(ctx, w, reply)
 	t.numbered = true
-	id, items := mint("resp_"), itemsOf(req, reply)
+	id := newID("resp_")
+	items := itemsOf(req, reply)
 	t.send("response.created", `,"response":%s,"status":"in_progress","output":[]}`, responseHead(id, req))
 	for i, it := range items {
 		t.send("response.output_item.added", `,"output_index":%d,"item":%s`, i, it.added)
@@ -94,13 +115,14 @@ func streamResponse(ctx context.Context, w http.ResponseWriter, req *Request, re
 		}
 		t.send("response.output_item.done", `,"output_index":%d,"item":%s`, i, it.done)
 	}
-	if t.mayEnd(reply) {
+	t.hold(reply)
+	if t.shouldFinish(reply) {
 		t.send("response.completed", `,"response":%s`, response(id, req, reply, items))
 	}
 }
 
 func completeResponse(ctx context.Context, w http.ResponseWriter, req *Request, reply Reply) {
-	sendWhole(ctx, w, reply, response(mint("resp_"), req, reply, itemsOf(req, reply)))
+	sendWhole(ctx, w, reply, response(newID("resp_"), req, reply, itemsOf(req, reply)))
 }
 
 func responseHead(id string, req *Request) string {
@@ -114,7 +136,8 @@ func response(id string, req *Request, reply Reply, items []item) string {
 		output[i] = it.done
 	}
 	in, out := tokens(req, reply)
-	return fmt.Sprintf(`%s,"status":"completed","output":[%s],"usage":{"input_tokens":%d,"input_tokens_details":{"cached_tokens":0},`+
+	return fmt.Sprintf(`%s,"status":"completed","output":[%s],`+
+		`"usage":{"input_tokens":%d,"input_tokens_details":{"cached_tokens":0},`+
 		`"output_tokens":%d,"output_tokens_details":{"reasoning_tokens":%d},"total_tokens":%d}}`,
 		responseHead(id, req), strings.Join(output, ","), in, out, len(reply.Reasoning), in+out)
 }

@@ -36,7 +36,8 @@ func parseResponses(header http.Header, body []byte) (*Request, error) {
 		if err := r.addItem(item); err != nil {
 			return nil, fmt.Errorf("input[%d]: %w", i, err)
 		}
-		if item.Get("type").Str == "reasoning" && (i == len(items)-1 || !fromModel(items[i+1])) {
+		followed := i+1 < len(items) && fromModel(items[i+1])
+		if item.Get("type").Str == "reasoning" && !followed {
 			return nil, fmt.Errorf("input[%d]: an item of type 'reasoning' needs the item that followed it", i)
 		}
 	}
@@ -54,7 +55,7 @@ func (r *Request) addItem(item gjson.Result) error {
 		role := item.Get("role").Str
 		text, attached, err := itemContent(role, item.Get("content"))
 		if role == "assistant" {
-			r.reply(true).Text = text
+			r.assistantMessage(true).Text = text
 		} else {
 			r.Messages = append(r.Messages, Message{Role: role, Text: text, attached: attached})
 		}
@@ -68,17 +69,18 @@ func (r *Request) addItem(item gjson.Result) error {
 		if !item.Get("summary").IsArray() || item.Get("encrypted_content").Str != sign(r.Model, text) {
 			return errors.New("the encrypted content could not be verified")
 		}
-		r.reply(true).Reasoning += text
+		r.assistantMessage(true).Reasoning += text
 	case "function_call":
 		c := Call{ID: item.Get("call_id").Str, Tool: item.Get("name").Str, Arguments: item.Get("arguments").Str}
 		if len(c.ID) > maxCallID {
 			return fmt.Errorf("call_id is longer than %d bytes", maxCallID)
 		}
-		m := r.reply(false)
+		m := r.assistantMessage(false)
 		m.Calls = append(m.Calls, c)
 	case "function_call_output":
 		text, attached, err := itemContent("tool", item.Get("output"))
-		r.Messages = append(r.Messages, Message{Role: "tool", CallID: item.Get("call_id").Str, Text: text, attached: attached})
+		id := item.Get("call_id").Str
+		r.Messages = append(r.Messages, Message{Role: "tool", CallID: id, Text: text, attached: attached})
 		return err
 	default:
 		return fmt.Errorf("unknown type %q", kind)
@@ -86,10 +88,15 @@ func (r *Request) addItem(item gjson.Result) error {
 	return nil
 }
 
-// reply returns the assistant message that the next item belongs to. An item
-// that goes before text begins another if the last has text already.
-func (r *Request) reply(beforeText bool) *Message {
-	if n := len(r.Messages); n == 0 || r.Messages[n-1].Role != "assistant" || beforeText && r.Messages[n-1].Text != "" {
+// assistantMessage returns the message that the next output item belongs to, and adds
+// one if needed. With needsNoText, a message that already has text will not do.
+func (r *Request) assistantMessage(needsNoText bool) *Message {
+	n := len(r.Messages)
+	reusable := n > 0 && r.Messages[n-1].Role == "assistant"
+	if reusable && needsNoText {
+		reusable = r.Messages[n-1].Text == ""
+	}
+	if !reusable {
 		r.Messages = append(r.Messages, Message{Role: "assistant"})
 	}
 	return &r.Messages[len(r.Messages)-1]

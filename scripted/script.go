@@ -1,56 +1,79 @@
-// Package scripted is a model provider whose replies come from a Go
-// function. It stands in for a model in the demo, the benchmarks and the tests.
-//
-// Like a real provider it answers 400 to a malformed history, which a Script
-// therefore never sees. A Script is called from many goroutines at once.
 package scripted
 
 import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"sync/atomic"
 	"time"
 )
 
-// Script decides the reply to a request.
+// A Script returns the reply to one model call. It may be called from many
+// goroutines at once.
 type Script func(*Request) Reply
 
-// Call is a request to run a tool. In a Reply, an empty ID is minted.
-type Call struct{ ID, Tool, Arguments string }
+// InOrder returns a script that gives one reply to each model call, in order,
+// whichever session makes the call. A call after the last reply gets an error,
+// which fails its turn.
+func InOrder(replies ...Reply) Script {
+	var calls atomic.Int64
+	return func(*Request) Reply {
+		n := int(calls.Add(1))
+		if n > len(replies) {
+			message := fmt.Sprintf("the script has no reply for model call %d", n)
+			return Reply{Status: http.StatusBadRequest, Body: errorBody(message)}
+		}
+		return replies[n-1]
+	}
+}
 
-// Reply is a model's answer: its reasoning, then its text, then its calls.
+// Reply is a model's answer. [Say] and [Run] make the common ones.
 type Reply struct {
-	// Each element of Reasoning and Text is one delta.
+	// Reasoning, Text and Calls are sent in this order. Each element is streamed
+	// as one piece, and counts as one token.
 	Reasoning []string
 	Text      []string
 	Calls     []Call
-	// Redacted begins the reply with reasoning that has no text. Chat
-	// completions have none.
+	// Redacted starts the reply with reasoning whose text the provider withholds.
+	// Chat Completions has no such thing, and ignores it.
 	Redacted bool
 
-	// Pace is the pause between deltas.
+	// Pace is the delay between pieces.
 	Pace time.Duration
-	// Hold keeps the reply open after its deltas, until a receive from it
-	// succeeds or the client leaves.
+	// Hold keeps the reply open after its last piece, until the channel delivers a
+	// value or is closed, or the host hangs up. Use it to test an interrupt.
 	Hold <-chan struct{}
-	// Cut ends the stream with no finish reason.
+	// Cut breaks the stream off before its end, as a lost connection does.
 	Cut bool
 
-	// A Status other than zero is sent instead, with Header and Body.
+	// Status, if set, makes the reply a plain HTTP response with this status,
+	// Header and Body. Use it to test a provider's errors, such as 429.
 	Status int
 	Header http.Header
 	Body   string
 }
 
-// Say returns a reply that is one delta of text.
+// Call is a model's call of a tool. [Use] makes one.
+type Call struct {
+	// ID may be empty in a [Reply]. The server then makes one up.
+	ID   string
+	Tool string
+	// Arguments is a JSON object.
+	Arguments string
+}
+
+// Say returns a reply that is only text, and so ends the turn.
 func Say(text string) Reply { return Reply{Text: []string{text}} }
 
-// Run returns a reply that makes calls.
+// Run returns a reply that calls tools. The next [Request] has their results.
 func Run(calls ...Call) Reply { return Reply{Calls: calls} }
 
-// Use returns a call of tool with args as JSON. It panics if args has no JSON
-// form. For arguments that are broken on purpose, write a Call.
+// Use returns a call of a tool. It encodes args as JSON, and panics if that
+// fails. Nil means no arguments. To send broken arguments, fill in a [Call].
 func Use(tool string, args any) Call {
+	if args == nil {
+		return Call{Tool: tool, Arguments: "{}"}
+	}
 	text, err := json.Marshal(args)
 	if err != nil {
 		panic(fmt.Sprintf("scripted: arguments of %s: %v", tool, err))

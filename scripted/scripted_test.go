@@ -17,13 +17,29 @@ import (
 const hello = `{"model":"m","stream":true,"messages":[{"role":"user","content":"hi"}]}`
 
 func serve(t *testing.T, reply scripted.Reply) string {
-	t.Helper()
-	server, err := scripted.Serve(func(*scripted.Request) scripted.Reply { return reply })
-	if err != nil {
-		t.Fatal(err)
+	return scripted.Start(t, scripted.InOrder(reply)).URL
+}
+
+func TestStartClosesTheModelWhenTheTestEnds(t *testing.T) {
+	var url string
+	t.Run("a test", func(t *testing.T) { url = serve(t, scripted.Say("ok")) })
+	resp, err := http.Post(url+"/chat/completions", "", strings.NewReader(hello))
+	if err == nil {
+		resp.Body.Close()
+		t.Errorf("the model still answers, with %s", resp.Status)
 	}
-	t.Cleanup(server.Close)
-	return server.URL
+}
+
+func TestInOrderRefusesACallAfterItsLastReply(t *testing.T) {
+	script := scripted.InOrder(scripted.Say("first"), scripted.Say("second"))
+	for _, want := range []string{"first", "second", "no reply for model call 3"} {
+		if body := post(script, hello).Body.String(); !strings.Contains(body, want) {
+			t.Errorf("got %s, want %q", body, want)
+		}
+	}
+	if code := post(script, hello).Code; code != http.StatusBadRequest {
+		t.Errorf("got the status %d, want one that is not retried", code)
+	}
 }
 
 func post(script scripted.Script, body string) *httptest.ResponseRecorder {
