@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/troupe/troupe/actors/internal/lifecycle"
+	"github.com/troupe/troupe/actors/internal/op"
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/base/ids"
 )
@@ -23,12 +24,12 @@ func (h *Host) Answer(ctx context.Context, id, request string, a session.Answer)
 		return err
 	}
 	if h.closed() {
-		return errClosing
+		return op.ErrClosing
 	}
-	err := tell(ctx, h, id, answerOp{Request: request, Answer: a})
+	_, err := op.Ask(ctx, h.sessions, id, op.Answer{Request: request, Answer: a})
 	if errors.Is(err, session.ErrNoEntry) {
 		if r, _, lookErr := h.Request(ctx, id, request); lookErr == nil {
-			return tell(ctx, h, r.Session, answerOp{Request: request, Answer: a})
+			_, err = op.Ask(ctx, h.sessions, r.Session, op.Answer{Request: request, Answer: a})
 		}
 	}
 	return err
@@ -36,22 +37,22 @@ func (h *Host) Answer(ctx context.Context, id, request string, a session.Answer)
 
 type answerOp lifecycle.Answer
 
-func (op answerOp) perform(c *coordinator, r *request) {
+func (o answerOp) perform(c *coordinator, r *request) {
 	if err := c.flush(); err != nil {
 		r.finish(nil, err)
 		return
 	}
-	request, _, err := c.host.store.Request(c.owner.Session, op.Request)
-	op.Known, op.Unjournaled = request != nil, c.running(func(r *runner) bool { return r.kind == titling })
+	request, _, err := c.host.store.Request(c.owner.Session, o.Request)
+	o.Known, o.Unjournaled = request != nil, c.running(func(r *runner) bool { return r.kind == titling })
 	if err == nil {
-		_, err = c.decide(lifecycle.Answer(op)) // An answer that is refused saves nothing.
+		_, err = c.decide(lifecycle.Answer(o)) // An answer that is refused saves nothing.
 	}
-	if err == nil && op.Answer.Decision == session.Always {
+	if err == nil && o.Answer.Decision == session.Always {
 		// Saved first, so that the session's next call already finds it.
 		err = c.host.saveApprovals(c.state.Info.Project, request)
 	}
 	if err == nil {
-		err = c.command(lifecycle.Answer(op))
+		err = c.command(lifecycle.Answer(o))
 	}
 	r.finish(nil, err)
 }
@@ -76,7 +77,7 @@ func (h *Host) Request(ctx context.Context, id, request string) (session.Request
 	if own != nil || err != nil {
 		return *cmp.Or(own, &session.Request{}), answer, err
 	}
-	open, err := h.requestsUnder(ctx, v.state)
+	open, err := h.requestsUnder(ctx, v.State)
 	if i := slices.IndexFunc(open, func(r session.Request) bool { return r.ID == request }); i >= 0 {
 		return open[i], nil, nil
 	}
@@ -95,7 +96,7 @@ func (h *Host) requestsUnder(ctx context.Context, state *lifecycle.State) ([]ses
 		if err != nil {
 			return nil, err
 		}
-		more, err := h.requestsUnder(ctx, v.state)
+		more, err := h.requestsUnder(ctx, v.State)
 		if err != nil {
 			return nil, err
 		}

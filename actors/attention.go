@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/troupe/troupe/actors/internal/op"
 	"github.com/troupe/troupe/actors/internal/store"
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/persistence"
@@ -47,7 +48,7 @@ func (h *Host) Attention(ctx context.Context) (session.Attention, error) {
 		all.More += a.More
 	}
 	if h.closed() {
-		return all, errClosing
+		return all, op.ErrClosing
 	}
 	return all, ctx.Err()
 }
@@ -58,7 +59,7 @@ func (h *Host) needing(ctx context.Context, ids []string) (a session.Attention) 
 	for len(ids) > 0 && len(a.Sessions) < maxOfAKind && ctx.Err() == nil {
 		batch := ids[:min(len(ids), maxOfAKind-len(a.Sessions))]
 		ids = ids[len(batch):]
-		views, errs := make([]view, len(batch)), make([]error, len(batch))
+		views, errs := make([]op.View, len(batch)), make([]error, len(batch))
 		var wg sync.WaitGroup
 		for i, id := range batch {
 			wg.Go(func() { views[i], errs[i] = h.view(ctx, id) })
@@ -67,8 +68,8 @@ func (h *Host) needing(ctx context.Context, ids []string) (a session.Attention) 
 		for i, v := range views {
 			switch {
 			case errs[i] == nil:
-				status := v.state.Status(v.stuck, v.state.Requests())
-				status.Node, status.Paused = v.node, v.state.Paused()
+				status := v.State.Status(v.Stuck, v.State.Requests())
+				status.Node, status.Paused = v.Node, v.State.Paused()
 				if needsAPerson(status) {
 					a.Sessions = append(a.Sessions, status)
 				}

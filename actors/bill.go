@@ -8,6 +8,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/troupe/troupe/actors/internal/lifecycle"
+	"github.com/troupe/troupe/actors/internal/op"
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/persistence"
 )
@@ -63,7 +64,7 @@ func (h *Host) post(ctx context.Context, info *session.Info, charges []session.C
 		return billed, err
 	}
 	for ancestor := info.Parent; len(billed.Accounts) < info.Depth && ancestor != ""; {
-		taken, err := ask[chargesTaken](ctx, h, ancestor, chargeOp{From: info.ID, Charges: charges})
+		taken, err := op.Ask(ctx, h.sessions, ancestor, op.Charge{From: info.ID, Charges: charges})
 		if errors.Is(err, persistence.ErrCorrupt) {
 			billed.Damaged = &session.Account{Session: ancestor}
 			break
@@ -95,20 +96,15 @@ func (h *Host) readToday(ctx context.Context, billed *lifecycle.Billed) error {
 
 type chargeOp lifecycle.TakeCharges
 
-type chargesTaken struct {
-	Account session.Account
-	Parent  string
-}
-
-func (op chargeOp) perform(c *coordinator, r *request) {
+func (o chargeOp) perform(c *coordinator, r *request) {
 	err := c.flush() // An earlier try may be in doubt.
 	if err == nil {
-		op.Charges, err = c.host.store.Untaken(c.owner.Session, op.Charges)
+		o.Charges, err = c.host.store.Untaken(c.owner.Session, o.Charges)
 	}
-	if err == nil && len(op.Charges) > 0 {
-		err = c.command(lifecycle.TakeCharges(op))
+	if err == nil && len(o.Charges) > 0 {
+		err = c.command(lifecycle.TakeCharges(o))
 	}
-	r.finish(chargesTaken{c.state.Account(&c.host.policy), c.state.Info.Parent}, err)
+	r.finish(op.Charged{Account: c.state.Account(&c.host.policy), Parent: c.state.Info.Parent}, err)
 }
 
 // mayGoOn returns a sweep's test of whether a paused session is worth waking. It

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 
 	"github.com/troupe/troupe/actors/internal/lifecycle"
+	"github.com/troupe/troupe/actors/internal/op"
 	"github.com/troupe/troupe/actors/internal/store"
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/persistence"
@@ -19,14 +20,14 @@ func (h *Host) Budget(ctx context.Context, id string) (session.Account, error) {
 	if err != nil {
 		return session.Account{}, err
 	}
-	account := v.state.Account(&h.policy)
-	if v.state.Meter.Budget != nil {
+	account := v.State.Account(&h.policy)
+	if v.State.Meter.Budget != nil {
 		return account, nil // It was set after every meter in the tree had been started.
 	}
-	return account, h.visitDescendants(v.state.Info, func(id string) error {
+	return account, h.visitDescendants(v.State.Info, func(id string) error {
 		v, err := h.view(ctx, id)
-		if err == nil && !v.state.Meter.On {
-			account.Spent = account.Spent.Plus(v.state.Meter.Accrued)
+		if err == nil && !v.State.Meter.On {
+			account.Spent = account.Spent.Plus(v.State.Meter.Accrued)
 		}
 		return err
 	})
@@ -91,7 +92,7 @@ func (h *Host) meterTree(ctx context.Context, info session.Info) (err error) {
 // inheritMeter starts a new child's meter if its parent's runs.
 func (h *Host) inheritMeter(ctx context.Context, parent, child string) error {
 	v, err := h.view(ctx, parent)
-	if err != nil || !v.state.Meter.On {
+	if err != nil || !v.State.Meter.On {
 		return err
 	}
 	return h.command(ctx, child, lifecycle.StartMeter{})
@@ -135,7 +136,7 @@ func (h *Host) pauseUnder(ctx context.Context, state *lifecycle.State) (*session
 	for children := state.Dependents(false); paused == nil && len(children) > 0; children = children[1:] {
 		v, err := h.view(ctx, children[0])
 		if err == nil {
-			paused, err = h.pauseUnder(ctx, v.state)
+			paused, err = h.pauseUnder(ctx, v.State)
 		}
 		if err != nil && !errors.Is(err, session.ErrNotFound) {
 			return nil, err
@@ -166,7 +167,7 @@ func (h *Host) SetDayBudget(_ context.Context, b *session.Budget) error {
 		return err
 	}
 	if h.closed() {
-		return errClosing
+		return op.ErrClosing
 	}
 	defer h.dayBudgetChanged() // An append that has failed may have landed.
 	if err := h.days.Restart(lifecycle.Day(h.now())); err != nil {

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/troupe/troupe/actors/internal/lifecycle"
+	"github.com/troupe/troupe/actors/internal/op"
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/config"
 	"github.com/troupe/troupe/internal/tool"
@@ -70,7 +71,7 @@ func (c *coordinator) pollChild(work session.Delegated) {
 			report, err = s.poll(ctx, work)
 		}
 		switch {
-		case passing(err):
+		case op.Temporary(err):
 			return nil // The next sweep asks again.
 		case err != nil:
 			report = lifecycle.ChildEnded{Prompt: work.Prompt, Outcome: session.Failed, Text: err.Error()}
@@ -101,24 +102,24 @@ func (s scene) poll(ctx context.Context, work session.Delegated) (any, error) {
 		return nil, s.startChild(ctx, work)
 	}
 	v, err := h.view(ctx, work.Child)
-	if err != nil || v.state.Phase().Busy() {
+	if err != nil || v.State.Phase().Busy() {
 		return nil, err
 	}
 	ended := lifecycle.ChildEnded{Prompt: work.Prompt, Outcome: session.Interrupted, Text: "The subagent was interrupted."}
-	if hold := v.state.Hold; hold != nil {
+	if hold := v.State.Hold; hold != nil {
 		ended.Outcome, ended.Text = session.Failed, heldChild(work.Child, hold)
 		return childInDoubt(ended), nil
 	}
-	item, err := h.item(v.state, &admitted.Data, admitted.Time)
-	if item.PromotedSeq == nil || v.state.Info.Outcome == session.Interrupted {
+	item, err := h.item(v.State, &admitted.Data, admitted.Time)
+	if item.PromotedSeq == nil || v.State.Info.Outcome == session.Interrupted {
 		return ended, err
 	}
-	ended.Outcome, ended.Text = v.state.Info.Outcome, "The subagent gave no answer."
+	ended.Outcome, ended.Text = v.State.Info.Outcome, "The subagent gave no answer."
 	kind := session.AssistantMessage
 	if ended.Outcome == session.Failed {
 		kind = session.IdleMessage
 	}
-	switch last, err := h.store.Last(v.state, kind, v.state.Next); {
+	switch last, err := h.store.Last(v.State, kind, v.State.Next); {
 	case last == nil || last.Seq < *item.PromotedSeq:
 		return ended, err
 	case last.Failure != nil:
@@ -146,10 +147,11 @@ func (s scene) startChild(ctx context.Context, work session.Delegated) error {
 			return err
 		}
 	}
-	child, err := ask[session.Info](ctx, s.host, work.Child, createOp{ID: work.Child, Setup: session.Setup{
+	created, err := op.Ask(ctx, s.host.sessions, work.Child, op.Create{ID: work.Child, Setup: session.Setup{
 		Parent: parent.ID, Depth: parent.Depth + 1, Directory: parent.Directory, Project: parent.Project, Subpath: parent.Subpath,
 		Title: work.Title, Agent: work.Agent, Model: work.Model, Rules: work.Rules,
 	}})
+	child := created.Info
 	if err == nil {
 		err = s.host.inheritMeter(ctx, parent.ID, work.Child)
 	}

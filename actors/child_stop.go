@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/troupe/troupe/actors/internal/lifecycle"
+	"github.com/troupe/troupe/actors/internal/op"
 	"github.com/troupe/troupe/actors/internal/store"
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/persistence"
@@ -84,8 +85,8 @@ func (h *Host) firstHeld(ctx context.Context, ids []string) string {
 		for errors.Is(err, session.ErrUnavailable) && h.node != nil && h.sleep(h.afterlife, appendRetryDelay) && ctx.Err() == nil {
 			v, err = h.view(ctx, id)
 		}
-		if err == nil && v.state.Hold != nil {
-			return heldChild(id, v.state.Hold)
+		if err == nil && v.State.Hold != nil {
+			return heldChild(id, v.State.Hold)
 		}
 	}
 	return ""
@@ -94,7 +95,7 @@ func (h *Host) firstHeld(ctx context.Context, ids []string) string {
 // stopChild reports whether a session is seen to be busy no more.
 func (h *Host) stopChild(ctx context.Context, id string, all bool) bool {
 	err := h.waitAfter(ctx, h.afterlife, id, func() (*lifecycle.State, error) {
-		done, err := ask[interrupted](ctx, h, id, interruptOp{All: all})
+		done, err := op.Ask(ctx, h.sessions, id, op.Interrupt{All: all})
 		return done.State, err
 	})
 	return err == nil || errors.Is(err, session.ErrNotFound)
@@ -114,7 +115,7 @@ func (h *Host) stopDescendants(ctx context.Context, id string) error {
 			return true
 		})
 		for _, child := range working {
-			if failed := tell(ctx, h, child, interruptOp{All: true}); !errors.Is(failed, session.ErrNotFound) {
+			if _, failed := op.Ask(ctx, h.sessions, child, op.Interrupt{All: true}); !errors.Is(failed, session.ErrNotFound) {
 				err = cmp.Or(err, failed)
 			}
 		}

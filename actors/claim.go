@@ -6,6 +6,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/troupe/troupe/actors/internal/op"
 	"github.com/troupe/troupe/actors/internal/store"
 	"github.com/troupe/troupe/internal/port"
 	"github.com/troupe/troupe/internal/workspace"
@@ -49,11 +50,11 @@ func checkDirectory(path string) checkedDirectory {
 func (c *coordinator) findDirectory(r *request) error {
 	node, id := c.host.node, c.owner.Session
 	dir := store.Directory(node.Scopes(id))
-	switch op := r.op.(type) {
-	case createOp:
-		dir = cmp.Or(dir, op.Setup.Directory)
-	case seedOp:
-		dir = cmp.Or(dir, op.Setup.Directory)
+	switch o := r.op.(type) {
+	case op.Create:
+		dir = cmp.Or(dir, o.Setup.Directory)
+	case op.Seed:
+		dir = cmp.Or(dir, o.Setup.Directory)
 	}
 	c.homeless = false
 	if dir == "" {

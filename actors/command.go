@@ -9,6 +9,7 @@ import (
 	"github.com/troupe/troupe/actors/internal/lifecycle"
 	"github.com/troupe/troupe/actors/internal/store"
 	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/identity"
 	"github.com/troupe/troupe/internal/plugins"
 	"github.com/troupe/troupe/plugin"
 )
@@ -36,19 +37,6 @@ type (
 	commandRan struct{}
 )
 
-// commandRun is in the context of a plugin's command, and so of what that asks of the host.
-type commandRun struct{ session, item string }
-
-type commandRunKey struct{}
-
-// callingCommand returns the id of the session's own command that makes a request, or "".
-func callingCommand(ctx context.Context, id string) string {
-	if run, _ := ctx.Value(commandRunKey{}).(commandRun); run.session == id {
-		return run.item
-	}
-	return ""
-}
-
 // runningCommand returns the runner of the command with an id, or nil.
 func (c *coordinator) runningCommand(item string) *runner {
 	for r := range c.runners {
@@ -65,7 +53,7 @@ func (p *preparation) execute(ctx context.Context, catalog plugins.Catalog) erro
 	if !p.Started {
 		return errUnjournaled
 	}
-	ctx = context.WithValue(ctx, commandRunKey{}, commandRun{p.info.ID, p.Item})
+	ctx = identity.With(ctx, identity.Caller{Kind: identity.Plugin, Session: p.info.ID, Command: p.Item})
 	err := catalog.Execute(ctx, p.Command, plugin.Input{
 		SessionID: p.info.ID, ID: p.Item, Prompt: promptOf(p.Input), Metadata: p.Input.Metadata, Delivery: p.Delivery, AdmitOnly: !p.Wake,
 	})
@@ -79,12 +67,12 @@ func (p *preparation) execute(ctx context.Context, catalog plugins.Catalog) erro
 
 // startCommand journals a command's start, and runs it.
 func (c *coordinator) startCommand(pending *pendingPrompt, found commandHasEffects) error {
-	op := &pending.op
-	started := session.CommandStarted{Item: op.Item, Name: op.Command, Digest: op.Digest}
+	o := &pending.op
+	started := session.CommandStarted{Item: o.Item, Name: o.Command, Digest: o.Digest}
 	if err := c.command(lifecycle.StartSlashCommand{CommandStarted: started, Template: found.template}); err != nil {
 		return err
 	}
-	op.Started = true
+	o.Started = true
 	c.prepare(pending)
 	return nil
 }
@@ -100,22 +88,22 @@ func (c *coordinator) endCommand(item string, failure error) {
 
 // priorRun reports whether a command has started under op's id before, and returns the
 // answer for its retry. prior is what was admitted under that id, if anything.
-func (h *Host) priorRun(id string, op promptOp, prior *store.Found[session.Admitted]) (ran bool, answer error) {
-	if prior != nil && prior.Data.Digest == op.Digest {
+func (h *Host) priorRun(id string, o promptOp, prior *store.Found[session.Admitted]) (ran bool, answer error) {
+	if prior != nil && prior.Data.Digest == o.Digest {
 		return false, nil // It is a template's prompt, which answers as any other does.
 	}
-	started, ended, err := h.store.CommandRun(id, op.Item)
+	started, ended, err := h.store.CommandRun(id, o.Item)
 	switch {
 	case started == nil || err != nil:
 		return false, err
-	case started.Digest != op.Digest:
-		return true, fmt.Errorf("%w: %s was used for other content", session.ErrConflict, op.Item)
+	case started.Digest != o.Digest:
+		return true, fmt.Errorf("%w: %s was used for other content", session.ErrConflict, o.Item)
 	case ended == nil:
 		return true, fmt.Errorf("%w: the command %s has started under the id %s before, and was cut short. It may have done part of its work. "+
-			"To run it again, use a new id", session.ErrConflict, op.Command, op.Item)
+			"To run it again, use a new id", session.ErrConflict, o.Command, o.Item)
 	case ended.Error != "":
 		return true, fmt.Errorf("%w: the command has run under the id %s before, and is not run again. Its error was: %s",
-			session.ErrInvalid, op.Item, ended.Error)
+			session.ErrInvalid, o.Item, ended.Error)
 	}
 	return true, nil
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/troupe/troupe/actors/internal/lifecycle"
+	"github.com/troupe/troupe/actors/internal/op"
 	"github.com/troupe/troupe/actors/session"
 )
 
@@ -24,38 +25,28 @@ type Interrupt struct {
 // once the cancel is on disk and signalled; [Host.Wait] tells when the work has
 // stopped. If the cancel cannot be written, the work is stopped all the same.
 func (h *Host) Interrupt(ctx context.Context, id string, how Interrupt) (bool, error) {
-	op := interruptOp{Resume: how.Resume, Drop: how.Drop, All: how.All, From: callingCommand(ctx, id)}
-	done, err := ask[interrupted](ctx, h, id, op)
+	done, err := op.Ask(ctx, h.sessions, id, op.Interrupt(how))
 	if err == nil && how.All {
 		err = h.stopDescendants(ctx, id)
 	}
 	return done.Any, err
 }
 
-type interrupted struct {
-	Any   bool
-	State *lifecycle.State
-}
+type interruptOp op.Interrupt
 
-type interruptOp struct {
-	Resume, Drop, All bool
-	// From is the id of the session's own command, if that asks. It goes on.
-	From string
-}
-
-func (op interruptOp) perform(c *coordinator, r *request) {
-	if own := c.runningCommand(op.From); own != nil {
+func (o interruptOp) perform(c *coordinator, r *request) {
+	if own := c.runningCommand(r.caller.CommandIn(r.session)); own != nil {
 		own.prompt.spared = true
 		defer func() { own.prompt.spared = false }()
 	}
 	held := c.host.load.interrupt(c.owner.Session)
 	// What the backlog would start must not start, so the stop comes before the flush.
 	if len(c.backlog) > 0 {
-		c.stop(op.All)
+		c.stop(o.All)
 	}
 	err := c.flush()
 	cmd := lifecycle.Interrupt{
-		Resume: op.Resume, Drop: op.Drop, All: op.All,
+		Resume: o.Resume, Drop: o.Drop, All: o.All,
 		Unjournaled: c.join != nil || c.running(func(r *runner) bool {
 			return r.kind == preparing && !r.prompt.spared || r.kind == titling && c.state.Phase().Busy()
 		}),
@@ -65,12 +56,12 @@ func (op interruptOp) perform(c *coordinator, r *request) {
 		err = c.commit(cmd, false)
 	}
 	if errors.Is(err, session.ErrUnavailable) {
-		c.stop(op.All)
+		c.stop(o.All)
 		if cmd.Unjournaled = true; !slices.Contains(c.backlog, lifecycle.Command(cmd)) {
 			c.backlog = append(c.backlog, cmd)
 		}
 	}
-	r.finish(interrupted{interrupts || held, c.state}, err)
+	r.finish(op.Interrupted{Any: interrupts || held, State: c.state}, err)
 }
 
 // Resume lifts the state unknown and goes on with the turn, and wakes parked
@@ -81,22 +72,23 @@ func (h *Host) Resume(ctx context.Context, id string, release bool) (bool, error
 	if err := h.Ready(); err != nil {
 		return false, err
 	}
-	return ask[bool](ctx, h, id, commandOp{lifecycle.Resume{Release: release}})
+	done, err := op.Ask(ctx, h.sessions, id, op.Command{Command: lifecycle.Resume{Release: release}})
+	return done.Changed, err
 }
 
 // commandOp is a command that needs nothing from the coordinator. Its result is
 // whether it changed anything.
 type commandOp struct{ lifecycle.Command }
 
-func (op commandOp) perform(c *coordinator, r *request) {
+func (o commandOp) perform(c *coordinator, r *request) {
 	before := c.state.Next
-	err := c.command(op.Command)
-	r.finish(c.state.Next != before, err)
+	err := c.command(o.Command)
+	r.finish(op.Done{Changed: c.state.Next != before}, err)
 }
 
 func (h *Host) command(ctx context.Context, id string, cmd lifecycle.Command) error {
 	if h.closed() {
-		return errClosing
+		return op.ErrClosing
 	}
-	return tell(ctx, h, id, commandOp{cmd})
+	return op.Do(ctx, h.sessions, id, cmd)
 }

@@ -8,6 +8,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/troupe/troupe/actors/internal/lifecycle"
+	"github.com/troupe/troupe/actors/internal/op"
 	"github.com/troupe/troupe/actors/internal/store"
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/persistence"
@@ -111,7 +112,7 @@ func (c *coordinator) idle() bool {
 
 func (c *coordinator) serve(r *request) {
 	if err := c.load(r); err != nil {
-		if _, deleting := r.op.(deleteOp); deleting && errors.Is(err, persistence.ErrCorrupt) {
+		if _, deleting := r.op.(op.Delete); deleting && errors.Is(err, persistence.ErrCorrupt) {
 			// No state is left to cancel, and there is no other way to be rid of it.
 			r.finish(nil, c.host.store.Erase(c.owner))
 			return
@@ -122,14 +123,14 @@ func (c *coordinator) serve(r *request) {
 		r.finish(nil, err)
 		return
 	}
-	_, creating := r.op.(createOp)
-	_, seeding := r.op.(seedOp)
-	_, viewing := r.op.(viewOp)
+	_, creating := r.op.(op.Create)
+	_, seeding := r.op.(op.Seed)
+	_, viewing := r.op.(op.Read)
 	switch {
 	case c.state.Next == 0 && !creating && !seeding:
 		r.finish(nil, c.notFound())
 	case c.recovered || viewing && c.passive():
-		r.op.perform(c, r)
+		c.perform(r)
 	default:
 		if c.recovering = append(c.recovering, r); len(c.recovering) == 1 {
 			c.beginRecovery()
@@ -159,10 +160,7 @@ func (c *coordinator) load(r *request) error {
 }
 
 // wakeOp is advisory. Reaching the coordinator at all has recovered the session.
-type wakeOp struct {
-	// Anywhere says that what is left to do needs no workspace.
-	Anywhere bool
-}
+type wakeOp op.Wake
 
 func (wakeOp) perform(c *coordinator, r *request) {
 	defer r.finish(nil, nil)

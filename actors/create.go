@@ -11,6 +11,7 @@ import (
 	"slices"
 
 	"github.com/troupe/troupe/actors/internal/lifecycle"
+	"github.com/troupe/troupe/actors/internal/op"
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/base/ids"
 	"github.com/troupe/troupe/internal/workspace"
@@ -49,14 +50,18 @@ func (h *Host) Create(ctx context.Context, n NewSession) (session.Info, error) {
 	if err := h.checkAgent(ctx, setup.Directory, n.Agent); err != nil {
 		return session.Info{}, err
 	}
-	return h.create(ctx, id, createOp{ID: id, Setup: setup})
+	created, err := op.Ask(ctx, h.sessions, id, op.Create{ID: id, Setup: setup})
+	if err != nil {
+		return session.Info{}, err
+	}
+	return h.attachChild(ctx, created.Info)
 }
 
-// create performs an operation that makes a session, which may be a child.
-func (h *Host) create(ctx context.Context, id string, op operation) (session.Info, error) {
-	info, err := ask[session.Info](ctx, h, id, op)
-	if err != nil || info.Parent == "" {
-		return info, err
+// attachChild finishes the creation of a session, if that has a parent.
+func (h *Host) attachChild(ctx context.Context, info session.Info) (session.Info, error) {
+	id := info.ID
+	if info.Parent == "" {
+		return info, nil
 	}
 	// No write spans two sessions, so the parent's deletion may have missed this child.
 	ctx = context.WithoutCancel(ctx)
@@ -90,19 +95,19 @@ func (h *Host) living(ctx context.Context, id string) (session.Info, error) {
 	if err != nil {
 		return session.Info{}, err
 	}
-	if v.state.Deleting {
+	if v.State.Deleting {
 		return session.Info{}, fmt.Errorf("%w: %s", session.ErrNotFound, id)
 	}
-	return v.state.Info, nil
+	return v.State.Info, nil
 }
 
 type createOp lifecycle.Create
 
-func (op createOp) perform(c *coordinator, r *request) {
+func (o createOp) perform(c *coordinator, r *request) {
 	if c.erased && c.state.Next == 0 {
-		r.finish(nil, fmt.Errorf("%w: session %s was deleted, and its id cannot be used again", session.ErrConflict, op.ID))
+		r.finish(nil, fmt.Errorf("%w: session %s was deleted, and its id cannot be used again", session.ErrConflict, o.ID))
 		return
 	}
-	err := c.command(lifecycle.Create(op))
-	r.finish(c.state.Info, err)
+	err := c.command(lifecycle.Create(o))
+	r.finish(op.Created{Info: c.state.Info}, err)
 }

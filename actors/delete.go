@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/troupe/troupe/actors/internal/lifecycle"
+	"github.com/troupe/troupe/actors/internal/op"
 	"github.com/troupe/troupe/actors/session"
 )
 
@@ -14,9 +15,10 @@ import (
 // the host crashes.
 func (h *Host) Delete(ctx context.Context, id string) error {
 	if h.closed() {
-		return errClosing
+		return op.ErrClosing
 	}
-	return tell(ctx, h, id, deleteOp{})
+	_, err := op.Ask(ctx, h.sessions, id, op.Delete{})
+	return err
 }
 
 type deleteOp struct{}

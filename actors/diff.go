@@ -32,11 +32,11 @@ func (h *Host) Diff(ctx context.Context, id string, q DiffQuery) ([]session.File
 	if err != nil {
 		return nil, err
 	}
-	first, last, err := h.turns(v.state, q)
+	first, last, err := h.turns(v.State, q)
 	if err != nil {
 		return nil, err
 	}
-	root, work, err := h.workOf(ctx, v.state, first, func(m session.Message) bool { return m.Kind == session.IdleMessage && m.Seq >= last })
+	root, work, err := h.workOf(ctx, v.State, first, func(m session.Message) bool { return m.Kind == session.IdleMessage && m.Seq >= last })
 	if err != nil {
 		return nil, err
 	}

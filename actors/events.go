@@ -189,10 +189,10 @@ func (h *Host) readLog(ctx context.Context, id string, q LogQuery, yield func(se
 	if err != nil {
 		return err
 	}
-	if q.From > v.state.Next {
-		return fmt.Errorf("%w: the log of %s ends at %d, before %d", session.ErrInvalid, id, v.state.Next-1, q.From)
+	if q.From > v.State.Next {
+		return fmt.Errorf("%w: the log of %s ends at %d, before %d", session.ErrInvalid, id, v.State.Next-1, q.From)
 	}
-	directory, err := h.store.DirectoryAt(id, q.From, v.state.Info.Directory)
+	directory, err := h.store.DirectoryAt(id, q.From, v.State.Info.Directory)
 	if err != nil {
 		return err
 	}

@@ -14,8 +14,8 @@ import (
 
 // mayBeHooked also holds a prompt until the directory's files have been read, and its
 // plugins have loaded.
-func (op promptOp) mayBeHooked(c *coordinator) bool {
-	return op.Kind == session.PromptItem && c.host.offer.Plugins.MayHook(c.state.Info.Directory, (*plugin.SessionPrompt)(nil))
+func (o promptOp) mayBeHooked(c *coordinator) bool {
+	return o.Kind == session.PromptItem && c.host.offer.Plugins.MayHook(c.state.Info.Directory, (*plugin.SessionPrompt)(nil))
 }
 
 // hook lets the plugins change a user's prompt. The digest stays that of the prompt

@@ -18,6 +18,7 @@ import (
 	"go.uber.org/zap/exp/zapslog"
 
 	"github.com/troupe/troupe/actors/internal/lifecycle"
+	"github.com/troupe/troupe/actors/internal/op"
 	"github.com/troupe/troupe/actors/internal/overlap"
 	"github.com/troupe/troupe/actors/internal/store"
 	"github.com/troupe/troupe/actors/session"
@@ -69,6 +70,7 @@ type Host struct {
 	snapshots *snapshot.Store
 	overlaps  overlap.Tracker
 
+	sessions   op.Sessions
 	system     *actor.ActorSystem
 	shards     []*actor.PID
 	hashSeed   maphash.Seed
@@ -119,6 +121,7 @@ func Open(o Options) (*Host, error) {
 		config: cfg, policy: policyOf(cfg), passive: o.Passive,
 		log: cmp.Or(o.Logger, zap.NewNop()), clock: cmp.Or[clock](o.seams.clock, systemClock{}), prepare: o.seams.prepare,
 	}
+	h.sessions = sessions{h}
 	if h.tools, err = newToolbox(cfg, dataDir, o.Tools); err != nil {
 		return nil, err
 	}

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/troupe/troupe/actors/internal/op"
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/base/await"
 )
@@ -86,6 +87,6 @@ func raised(ctx, life context.Context, flag await.Flag) error {
 	case <-ctx.Done():
 		return ctx.Err()
 	case <-life.Done():
-		return errClosing
+		return op.ErrClosing
 	}
 }

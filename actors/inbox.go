@@ -30,9 +30,9 @@ func (h Streaming) Inbox(ctx context.Context, id string) ([]session.Item, error)
 	if err != nil {
 		return nil, err
 	}
-	items := make([]session.Item, len(v.state.Inbox))
-	for i, pending := range v.state.Inbox {
-		if items[i], err = h.readItem(v.state, pending.ID); err != nil {
+	items := make([]session.Item, len(v.State.Inbox))
+	for i, pending := range v.State.Inbox {
+		if items[i], err = h.readItem(v.State, pending.ID); err != nil {
 			return nil, err
 		}
 		if err := inflight.Grow(ctx, store.InputBytes(items[i].Input)); err != nil {
@@ -53,7 +53,7 @@ func (h Streaming) Item(ctx context.Context, id, item string) (session.Item, err
 	if err != nil {
 		return session.Item{}, err
 	}
-	return h.readItem(v.state, item)
+	return h.readItem(v.State, item)
 }
 
 // DropItem discards an undelivered input. Any other id changes nothing.

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/troupe/troupe/actors/internal/lifecycle"
+	"github.com/troupe/troupe/actors/internal/op"
 	"github.com/troupe/troupe/actors/internal/store"
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/base/inflight"
@@ -57,7 +58,7 @@ func (h Streaming) Messages(ctx context.Context, id string, q MessageQuery) ([]s
 	if err != nil {
 		return nil, err
 	}
-	page := store.Page{Before: v.state.Next, Newest: !q.OldestFirst, Limit: limit, Kind: q.Kind}
+	page := store.Page{Before: v.State.Next, Newest: !q.OldestFirst, Limit: limit, Kind: q.Kind}
 	page.Grow = func(bytes int) error { return inflight.Grow(ctx, bytes) }
 	if q.After != "" {
 		anchor, err := h.messageSeq(id, q.After)
@@ -111,12 +112,12 @@ func (h *Host) messageSeq(id, message string) (uint64, error) {
 	return *seq, nil
 }
 
-func (h *Host) readMessages(v view, page store.Page) ([]session.Message, error) {
-	messages, err := h.store.Messages(v.state, page)
+func (h *Host) readMessages(v op.View, page store.Page) ([]session.Message, error) {
+	messages, err := h.store.Messages(v.State, page)
 	for _, m := range messages {
-		for i := range min(len(m.Parts), len(v.draft)) {
-			if m.ID == v.draft[i].Message {
-				m.Parts[i].Text = v.draft[i].Text
+		for i := range min(len(m.Parts), len(v.Draft)) {
+			if m.ID == v.Draft[i].Message {
+				m.Parts[i].Text = v.Draft[i].Text
 			}
 		}
 	}

@@ -11,6 +11,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/troupe/troupe/actors/internal/op"
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/base/await"
 	"github.com/troupe/troupe/internal/base/lag"
@@ -63,13 +64,13 @@ func (l *load) admit(ctx context.Context, id string) error {
 // deliverThroughGate performs a request that a cluster has sent to this node. A new
 // prompt waits at the gate of the session's owner, because that node will run the
 // turn, and because every interrupt comes there.
-func (h *Host) deliverThroughGate(ctx context.Context, r *request) (any, error) {
-	prompt, _ := r.op.(promptOp)
+func (h *Host) deliverThroughGate(ctx context.Context, r *request) (op.Reply, error) {
+	prompt, _ := r.op.(op.Prompt)
 	if !prompt.Gated || !h.load.gate.Rationing() {
 		return h.deliver(ctx, r)
 	}
 	// A read makes this node the owner, or sends the prompt on to the node that is.
-	if _, err := h.deliver(ctx, &request{session: r.session, op: viewOp{}, anywhere: r.anywhere}); err != nil {
+	if _, err := h.deliver(ctx, &request{session: r.session, op: op.Read{}, anywhere: r.anywhere}); err != nil {
 		return nil, err
 	}
 	if err := h.load.admit(ctx, r.session); err != nil {
@@ -88,7 +89,7 @@ func (h *Host) deliverThroughGate(ctx context.Context, r *request) (any, error) 
 func (l *load) interrupt(id string) (found bool) {
 	for cancel, holder := range l.held.Range {
 		if holder == id {
-			(*cancel.(*context.CancelCauseFunc))(errNotAdmitted)
+			(*cancel.(*context.CancelCauseFunc))(op.ErrNotAdmitted)
 			found = true
 		}
 	}

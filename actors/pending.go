@@ -3,6 +3,7 @@ package actors
 import (
 	"fmt"
 
+	"github.com/troupe/troupe/actors/internal/op"
 	"github.com/troupe/troupe/actors/session"
 )
 
@@ -21,29 +22,29 @@ func (p *pendingPrompt) finish(err error) {
 	if p == nil {
 		return
 	}
-	p.request.finish(nil, err)
+	p.request.finish(op.Admitted{}, err)
 	for _, retry := range p.retries {
-		retry.finish(nil, err)
+		retry.finish(op.Admitted{}, err)
 	}
 }
 
 // awaitFirstTry reports whether r has been left to a preparation under the same id.
-func (c *coordinator) awaitFirstTry(op promptOp, r *request) bool {
+func (c *coordinator) awaitFirstTry(o promptOp, r *request) bool {
 	for runner := range c.runners {
 		first := runner.prompt
-		if first == nil || first.op.Item != op.Item {
+		if first == nil || first.op.Item != o.Item {
 			continue
 		}
 		if runner.asked && !first.op.Started {
 			continue // It will come to nothing, and r has come after the interrupt.
 		}
-		if first.op.Digest == op.Digest {
+		if first.op.Digest == o.Digest {
 			first.retries = append(first.retries, r)
 			return true
 		}
 		// A plugin's command may admit a prompt under its own id.
-		if first.op.Command != "" && op.Command != "" {
-			r.finish(nil, fmt.Errorf("%w: %s was used for other content", session.ErrConflict, op.Item))
+		if first.op.Command != "" && o.Command != "" {
+			r.finish(nil, fmt.Errorf("%w: %s was used for other content", session.ErrConflict, o.Item))
 			return true
 		}
 	}
@@ -56,7 +57,7 @@ func (c *coordinator) prepared(r *runner, report any) {
 	}
 	pending := r.prompt
 	started := pending.op.Started
-	op, ready := report.(promptOp)
+	o, ready := report.(promptOp)
 	effects, unjournaled := report.(commandHasEffects)
 	// A cluster's next owner goes on with a prompt that is ready.
 	handedOver := ready && !r.asked && c.host.node != nil
@@ -67,19 +68,19 @@ func (c *coordinator) prepared(r *runner, report any) {
 		c.endCommand(pending.op.Item, nil)
 		pending.finish(nil)
 	case c.host.leaving() && !handedOver:
-		pending.finish(errClosing)
+		pending.finish(op.ErrClosing)
 	case r.asked && started:
 		pending.finish(errCommandInterrupted)
 	case r.asked:
-		pending.finish(errNotAdmitted)
+		pending.finish(op.ErrNotAdmitted)
 	case unjournaled:
 		if err := c.startCommand(pending, effects); err != nil {
 			pending.finish(err)
 		}
 	case ready:
-		op.perform(c, pending.request)
+		o.perform(c, pending.request)
 		for _, retry := range pending.retries {
-			retry.op.perform(c, retry) // It finds the admission, and may ask for a wake.
+			c.perform(retry) // It finds the admission, and may ask for a wake.
 		}
 	default:
 		err, failed := report.(error)

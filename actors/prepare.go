@@ -25,15 +25,13 @@ import (
 // maxReferences bounds the agents and skills that one prompt names.
 const maxReferences = 64
 
-var errNotAdmitted = fmt.Errorf("%w: the prompt was interrupted while it was prepared, and was not admitted", session.ErrConflict)
-
-func (op promptOp) needsPreparing() bool {
-	return op.Command != "" || op.Kind == session.MoveItem || len(op.Input.Files)+len(op.Input.Agents)+len(op.Input.Skills) > 0
+func (o promptOp) needsPreparing() bool {
+	return o.Command != "" || o.Kind == session.MoveItem || len(o.Input.Files)+len(o.Input.Agents)+len(o.Input.Skills) > 0
 }
 
 // namesEntries reports whether the prompt means what a directory's files make it mean.
-func (op promptOp) namesEntries() bool {
-	return op.Command != "" || len(op.Input.Agents)+len(op.Input.Skills) > 0
+func (o promptOp) namesEntries() bool {
+	return o.Command != "" || len(o.Input.Agents)+len(o.Input.Skills) > 0
 }
 
 // preparation is a preparing runner's work: all that a prompt needs from the

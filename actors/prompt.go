@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/troupe/troupe/actors/internal/lifecycle"
+	"github.com/troupe/troupe/actors/internal/op"
 	"github.com/troupe/troupe/actors/internal/store"
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/base/ids"
@@ -75,7 +76,7 @@ func (h Streaming) Prompt(ctx context.Context, id string, p Prompt) (_ session.I
 
 // prompt is Prompt for work that is part of a turn under way.
 func (h *Host) prompt(ctx context.Context, id string, p Prompt) (session.Item, error) {
-	op := promptOp{Fresh: p.ID == "", Gated: p.gated, Command: p.Command, Admitted: session.Admitted{
+	o := op.Prompt{Fresh: p.ID == "", Gated: p.gated, Command: p.Command, Admitted: session.Admitted{
 		Item: p.ID,
 		Kind: p.Kind,
 		Input: session.Input{
@@ -86,26 +87,27 @@ func (h *Host) prompt(ctx context.Context, id string, p Prompt) (session.Item, e
 		Wake:     !p.AdmitOnly,
 		Root:     p.root,
 	}}
-	if op.Fresh {
-		op.Item = ids.New("msg_")
+	if o.Fresh {
+		o.Item = ids.New("msg_")
 	}
-	if err := cmp.Or(h.Ready(), checkID("msg_", op.Item), checkDelivery(op.Delivery), checkKind(p), checkMetadata(p.Metadata), checkLabels(p),
+	if err := cmp.Or(h.Ready(), checkID("msg_", o.Item), checkDelivery(o.Delivery), checkKind(p), checkMetadata(p.Metadata), checkLabels(p),
 		checkSize("the prompt", len(p.Text)+len(p.Metadata), h.config.Limits.RequestBytes)); err != nil {
 		return session.Item{}, err
 	}
-	op.Digest, op.From = op.digest(), callingCommand(ctx, id)
-	return ask[session.Item](ctx, h, id, op)
+	o.Digest = digest(o)
+	admitted, err := op.Ask(ctx, h.sessions, id, o)
+	return admitted.Item, err
 }
 
 // digest identifies a prompt's content, however its metadata is spelled. It is
 // stored, so what goes into it can never change.
-func (op promptOp) digest() string {
-	in := op.Input
+func digest(o op.Prompt) string {
+	in := o.Input
 	var metadata map[string]any
 	decoder := json.NewDecoder(bytes.NewReader(in.Metadata))
 	decoder.UseNumber()
 	_ = decoder.Decode(&metadata) // It was checked, and none is the same as an empty one.
-	content := []any{op.Kind, op.Command, in.Text, in.Description, op.Delivery, len(in.Agents)}
+	content := []any{o.Kind, o.Command, in.Text, in.Description, o.Delivery, len(in.Agents)}
 	if len(metadata) > 0 {
 		content = append(content, metadata)
 	}
@@ -165,12 +167,7 @@ func checkDelivery(d session.Delivery) error {
 }
 
 type promptOp struct {
-	session.Admitted
-	// Fresh says that the host has just minted the id, so this is no retry.
-	Fresh bool
-	// Gated says that the prompt must pass the overload gate of the session's owner.
-	Gated   bool
-	Command string
+	op.Prompt
 	// Started says that the command's start is journaled, so it may have effects.
 	Started bool
 	// From is the id of the session's own command, if that sends the prompt.
@@ -180,41 +177,43 @@ type promptOp struct {
 	Prepared bool
 }
 
-func (op promptOp) perform(c *coordinator, r *request) {
-	if sender := c.runningCommand(op.From); sender != nil && sender.asked {
-		r.finish(nil, errNotAdmitted)
+func (o promptOp) perform(c *coordinator, r *request) {
+	if sender := c.runningCommand(o.From); sender != nil && sender.asked {
+		r.finish(nil, op.ErrNotAdmitted)
 		return
 	}
-	if !op.Fresh && !op.Prepared && c.awaitFirstTry(op, r) {
+	if !o.Fresh && !o.Prepared && c.awaitFirstTry(o, r) {
 		return
 	}
 	// An append in doubt may be this very prompt's first try.
 	err := c.flush()
 	var prior *store.Found[session.Admitted]
-	if err == nil && !op.Fresh {
-		prior, err = c.host.priorAdmission(c.owner.Session, op.Item)
+	if err == nil && !o.Fresh {
+		prior, err = c.host.priorAdmission(c.owner.Session, o.Item)
 	}
 	ran := false
-	if err == nil && op.Command != "" && !op.Prepared {
-		ran, err = c.host.priorRun(c.owner.Session, op, prior)
+	if err == nil && o.Command != "" && !o.Prepared {
+		ran, err = c.host.priorRun(c.owner.Session, o, prior)
 	}
 	switch {
 	case err != nil || ran:
-		r.finish(nil, err)
+		r.finish(op.Admitted{}, err)
 	case prior != nil:
-		if err := c.command(lifecycle.Admit{Admitted: op.Admitted, Prior: prior.Data.Digest}); err != nil {
+		if err := c.command(lifecycle.Admit{Admitted: o.Admitted, Prior: prior.Data.Digest}); err != nil {
 			r.finish(nil, err)
 			return
 		}
-		r.finish(c.host.item(c.state, &prior.Data, prior.Time))
-	case !op.Prepared && (op.needsPreparing() || store.Bulky(op.Input) || op.mayBeHooked(c) || c.host.prepare != nil):
-		c.prepare(&pendingPrompt{op: op, request: r})
+		item, err := c.host.item(c.state, &prior.Data, prior.Time)
+		r.finish(op.Admitted{Item: item}, err)
+	case !o.Prepared && (o.needsPreparing() || store.Bulky(o.Input) || o.mayBeHooked(c) || c.host.prepare != nil):
+		c.prepare(&pendingPrompt{op: o, request: r})
 	default:
-		if err := c.command(lifecycle.Admit{Admitted: op.Admitted, Switch: op.Switch}); err != nil {
+		if err := c.command(lifecycle.Admit{Admitted: o.Admitted, Switch: o.Switch}); err != nil {
 			r.finish(nil, err)
 			return
 		}
-		r.finish(c.host.item(c.state, &op.Admitted, c.state.Last))
+		item, err := c.host.item(c.state, &o.Admitted, c.state.Last)
+		r.finish(op.Admitted{Item: item}, err)
 	}
 }
 

@@ -4,13 +4,12 @@ import (
 	"fmt"
 	"sync/atomic"
 
+	"github.com/troupe/troupe/actors/internal/op"
 	"github.com/troupe/troupe/actors/session"
 )
 
 // diskCheckMillis is how long a reading of the free space is trusted.
 const diskCheckMillis = 250
-
-var errClosing = fmt.Errorf("%w: it is shutting down", session.ErrUnavailable)
 
 type diskGauge struct {
 	read atomic.Int64
@@ -21,7 +20,7 @@ type diskGauge struct {
 // the disk is kept for the turns under way, since a failed write ends the process.
 func (h *Host) Ready() error {
 	if h.closed() {
-		return errClosing
+		return op.ErrClosing
 	}
 	if err := h.journal.Err(); err != nil {
 		return fmt.Errorf("%w: %w", session.ErrUnavailable, err)

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/troupe/troupe/actors/internal/lifecycle"
+	"github.com/troupe/troupe/actors/internal/op"
 	"github.com/troupe/troupe/actors/internal/store"
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/port"
@@ -70,30 +71,30 @@ func (r relayed) Moment(ctx context.Context, id string, visit func(session.Messa
 	if err != nil {
 		return port.Moment{}, err
 	}
-	note, _ := v.state.Note()
-	m := port.Moment{Info: v.state.Info, Seq: v.state.Next - 1, Activity: activityOf(note), Streamed: map[session.PartRef]int{}}
-	if step := v.state.Step(); step != nil {
+	note, _ := v.State.Note()
+	m := port.Moment{Info: v.State.Info, Seq: v.State.Next - 1, Activity: activityOf(note), Streamed: map[session.PartRef]int{}}
+	if step := v.State.Step(); step != nil {
 		// The draft may be ahead, with parts that the journal has yet to begin.
-		for _, p := range v.draft[:min(len(v.draft), len(step.Parts))] {
+		for _, p := range v.Draft[:min(len(v.Draft), len(step.Parts))] {
 			m.Streamed[p.PartRef] = len(p.Text)
 		}
 	}
-	for _, pending := range v.state.Inbox {
-		item, err := h.readItem(v.state, pending.ID)
+	for _, pending := range v.State.Inbox {
+		item, err := h.readItem(v.State, pending.ID)
 		if err != nil {
 			return m, err
 		}
 		m.Inbox = append(m.Inbox, item)
 	}
-	if m.Requests, err = h.requestsUnder(ctx, v.state); err != nil {
+	if m.Requests, err = h.requestsUnder(ctx, v.State); err != nil {
 		return m, err
 	}
 	return m, h.rewind(v, visit)
 }
 
 // rewind visits a view's messages, newest first, until visit returns false.
-func (h *Host) rewind(v view, visit func(session.Message) bool) error {
-	for page := (store.Page{Before: v.state.Next, Newest: true, Limit: defaultPage}); ; {
+func (h *Host) rewind(v op.View, visit func(session.Message) bool) error {
+	for page := (store.Page{Before: v.State.Next, Newest: true, Limit: defaultPage}); ; {
 		messages, err := h.readMessages(v, page)
 		if err != nil || len(messages) == 0 {
 			return err

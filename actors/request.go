@@ -6,25 +6,20 @@ import (
 	"fmt"
 	"hash/maphash"
 
+	"github.com/troupe/troupe/actors/internal/op"
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/base/ids"
+	"github.com/troupe/troupe/internal/identity"
 )
 
 // maxInFlight bounds the requests that wait in mailboxes, which have no bound of
 // their own. Interrupts may go on to twice that, so that an overload can be stopped.
 const maxInFlight = 16384
 
-// An operation is what a request asks of a session. It is plain data, and one of
-// the [travellers], so that it can go to another node.
-type operation interface {
-	// perform runs in the coordinator. It finishes r, or hands it to work that will.
-	perform(c *coordinator, r *request)
-}
-
 // request carries an operation through a shard to a coordinator.
 type request struct {
 	session string
-	op      operation
+	caller  identity.Caller
+	op      op.Request
 	// anywhere says that no node has the session's directory, so any must do.
 	anywhere bool
 	// directory says whether this node has it, once a coordinator has wanted to know.
@@ -37,12 +32,15 @@ type request struct {
 }
 
 type outcome struct {
-	value any
+	value op.Reply
 	err   error
 }
 
 // finish answers r, if there is one. Only the first answer counts.
-func (r *request) finish(value any, err error) {
+func (r *request) finish(value op.Reply, err error) {
+	if value == nil {
+		value = op.Done{}
+	}
 	if r != nil && r.host != nil {
 		r.host.inFlight.Add(-1)
 		r.host = nil
@@ -50,46 +48,76 @@ func (r *request) finish(value any, err error) {
 	}
 }
 
-// ask performs op on a session. If ctx ends first, op may be performed all the same.
-func ask[T any](ctx context.Context, h *Host, id string, op operation) (value T, err error) {
-	if !ids.Valid("ses", id) {
-		return value, fmt.Errorf("%w: %.300q", session.ErrNotFound, id)
+// sessions is the way to every session, on whichever node.
+type sessions struct{ host *Host }
+
+func (s sessions) Send(ctx context.Context, e op.Envelope) (op.Reply, error) {
+	if s.host.node != nil {
+		return askOwner(ctx, s.host.node, e)
 	}
-	if err := ctx.Err(); err != nil {
-		return value, err
-	}
-	if h.node != nil {
-		return askOwner[T](ctx, h.node, id, op)
-	}
-	out, err := h.deliver(ctx, &request{session: id, op: op})
-	value, _ = out.(T)
-	return value, err
+	return s.host.deliver(ctx, &request{session: e.Session, caller: e.Caller, op: e.Request})
 }
 
-// passing reports whether a request that failed with err may succeed later.
-func passing(err error) bool {
-	return errors.Is(err, session.ErrUnavailable) || errors.Is(err, session.ErrLimit)
+func (s sessions) Wake(id string, w op.Wake) {
+	h := s.host
+	if h.node == nil {
+		h.send(&request{session: id, op: w})
+		return
+	}
+	go func() { _, _ = op.Ask(h.afterlife, s, id, w) }() // A sweep makes up for one that is lost.
+}
+
+// perform runs in the coordinator. It finishes r, or hands it to work that will.
+func (c *coordinator) perform(r *request) {
+	switch o := r.op.(type) {
+	case op.Create:
+		createOp(o).perform(c, r)
+	case op.Prompt:
+		promptOp{Prompt: o, From: r.caller.CommandIn(r.session)}.perform(c, r)
+	case op.Interrupt:
+		interruptOp(o).perform(c, r)
+	case op.Answer:
+		answerOp{Request: o.Request, Answer: o.Answer}.perform(c, r)
+	case op.Command:
+		commandOp(o).perform(c, r)
+	case op.Read:
+		viewOp{}.perform(c, r)
+	case op.Wake:
+		wakeOp(o).perform(c, r)
+	case op.Delete:
+		deleteOp{}.perform(c, r)
+	case op.Expire:
+		expireOp(o).perform(c, r)
+	case op.Revert:
+		revertOp(o).perform(c, r)
+	case op.Charge:
+		chargeOp(o).perform(c, r)
+	case op.UseTree:
+		useTreeOp(o).perform(c, r)
+	case op.Seed:
+		seedOp(o).perform(c, r)
+	}
 }
 
 // maxDirectoryChecks allows for a session that moves while its directory is looked for.
 const maxDirectoryChecks = 4
 
 // deliver performs a request on this host.
-func (h *Host) deliver(ctx context.Context, r *request) (any, error) {
+func (h *Host) deliver(ctx context.Context, r *request) (op.Reply, error) {
 	for range maxDirectoryChecks {
 		value, err := h.deliverOnce(ctx, r)
 		unchecked, again := errors.AsType[uncheckedDirectory](err)
 		if !again {
 			return value, err
 		}
-		r = &request{session: r.session, op: r.op, anywhere: r.anywhere, directory: checkDirectory(unchecked.path)}
+		r = &request{session: r.session, caller: r.caller, op: r.op, anywhere: r.anywhere, directory: checkDirectory(unchecked.path)}
 	}
 	return nil, fmt.Errorf("%w: the session keeps changing its directory", session.ErrUnavailable)
 }
 
-func (h *Host) deliverOnce(ctx context.Context, r *request) (any, error) {
+func (h *Host) deliverOnce(ctx context.Context, r *request) (op.Reply, error) {
 	limit := int64(maxInFlight)
-	if _, urgent := r.op.(interruptOp); urgent {
+	if _, urgent := r.op.(op.Interrupt); urgent {
 		limit *= 2
 	}
 	if h.inFlight.Add(1) > limit {
@@ -107,22 +135,8 @@ func (h *Host) deliverOnce(ctx context.Context, r *request) (any, error) {
 	}
 }
 
-// tell is ask for an operation with no result.
-func tell(ctx context.Context, h *Host, id string, op operation) error {
-	_, err := ask[any](ctx, h, id, op)
-	return err
-}
-
 // wake makes a session look at its journal and the clock.
-func (h *Host) wake(id string) { h.wakeWith(id, wakeOp{}) }
-
-func (h *Host) wakeWith(id string, op wakeOp) {
-	if h.node == nil {
-		h.send(&request{session: id, op: op})
-		return
-	}
-	go func() { _ = tell(h.afterlife, h, id, op) }() // A sweep makes up for one that is lost.
-}
+func (h *Host) wake(id string) { h.sessions.Wake(id, op.Wake{}) }
 
 func (h *Host) send(r *request) {
 	h.system.Root.Send(h.shards[maphash.String(h.hashSeed, r.session)%uint64(len(h.shards))], r)

@@ -8,6 +8,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/troupe/troupe/actors/internal/op"
 	"github.com/troupe/troupe/actors/internal/store"
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/port"
@@ -78,7 +79,7 @@ func (h *Host) expireTree(ctx context.Context, root string, before session.Milli
 		if err != nil {
 			return 0, err
 		}
-		if !v.state.Expired(before) {
+		if !v.State.Expired(before) {
 			return 0, session.ErrBusy
 		}
 		children, err := h.store.Listed(store.ChildrenOf(tree[i]))
@@ -90,7 +91,7 @@ func (h *Host) expireTree(ctx context.Context, root string, before session.Milli
 		}
 	}
 	for ; deleted < len(tree); deleted++ {
-		if err := tell(ctx, h, tree[len(tree)-1-deleted], expireOp{before}); err != nil {
+		if _, err := op.Ask(ctx, h.sessions, tree[len(tree)-1-deleted], op.Expire{Before: before}); err != nil {
 			return deleted, err
 		}
 	}
@@ -100,9 +101,9 @@ func (h *Host) expireTree(ctx context.Context, root string, before session.Milli
 // expireOp is a [deleteOp] that cancels nothing, and takes no child along.
 type expireOp struct{ Before session.Millis }
 
-func (op expireOp) perform(c *coordinator, r *request) {
+func (o expireOp) perform(c *coordinator, r *request) {
 	children, err := c.host.store.Listed(store.ChildrenOf(c.owner.Session))
-	if err != nil || len(children) > 0 || !c.idle() || !c.state.Expired(op.Before) {
+	if err != nil || len(children) > 0 || !c.idle() || !c.state.Expired(o.Before) {
 		r.finish(nil, cmp.Or(err, session.ErrBusy))
 		return
 	}

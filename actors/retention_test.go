@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/troupe/troupe/actors/internal/op"
 	"github.com/troupe/troupe/actors/session"
 )
 
@@ -35,7 +36,7 @@ func TestRetentionDeletesOnlyTreesThatAreAllAtRest(t *testing.T) {
 	equal(t, slices.IndexFunc(kept, chat.gone), -1)
 	// Each decides for itself too, in case it was given work after its tree was looked at.
 	for _, c := range []chat{kept[3], live, kept[len(kept)-1]} {
-		wantErr(t, tell(w.ctx, w.Host, c.id, expireOp{before}), session.ErrBusy)
+		wantErr(t, errOf(op.Ask(w.ctx, w.sessions, c.id, op.Expire{Before: before})), session.ErrBusy)
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/troupe/troupe/actors/internal/lifecycle"
+	"github.com/troupe/troupe/actors/internal/op"
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/workspace/snapshot"
 )
@@ -62,10 +63,10 @@ func (h *Host) quiet(ctx context.Context, id string) (*lifecycle.State, error) {
 	if err != nil {
 		return nil, err
 	}
-	if len(v.state.Children) > 0 {
+	if len(v.State.Children) > 0 {
 		return nil, fmt.Errorf("%w: subagents of %s are still at work", session.ErrBusy, id)
 	}
-	return v.state, v.state.Quiet()
+	return v.State, v.State.Quiet()
 }
 
 func (h *Host) planUndo(ctx context.Context, state *lifecycle.State, began *session.RevertBegan) error {
@@ -141,7 +142,8 @@ func (h *Host) revert(ctx context.Context, state *lifecycle.State, began session
 	if err := h.Ready(); err != nil {
 		return err
 	}
-	return tell(ctx, h, state.Info.ID, revertOp{RevertBegan: began, Basis: state})
+	_, err := op.Ask(ctx, h.sessions, state.Info.ID, op.Revert{RevertBegan: began, Basis: state})
+	return err
 }
 
 func changedSince(files []string) error {
@@ -160,8 +162,8 @@ func nameFiles(files []string) string {
 
 type revertOp lifecycle.BeginRevert
 
-func (op revertOp) perform(c *coordinator, r *request) {
-	if err := c.command(lifecycle.BeginRevert(op)); err != nil {
+func (o revertOp) perform(c *coordinator, r *request) {
+	if err := c.command(lifecycle.BeginRevert(o)); err != nil {
 		r.finish(nil, err)
 		return
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/troupe/troupe/actors/internal/op"
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/directory/profile"
 	"github.com/troupe/troupe/internal/tool/permission"
@@ -34,7 +35,7 @@ func (h *Host) layersOf(ctx context.Context, offered *profile.Profile, agent *pr
 func (h *Host) awaitLayers(ctx context.Context, offered *profile.Profile, agent *profile.Agent, info *session.Info) (permission.Layers, error) {
 	for {
 		layers, err := h.layersOf(ctx, offered, agent, info)
-		if !passing(err) || !h.sleep(ctx, appendRetryDelay) {
+		if !op.Temporary(err) || !h.sleep(ctx, appendRetryDelay) {
 			return layers, err
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/troupe/troupe/actors/internal/lifecycle"
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/exec/process"
+	"github.com/troupe/troupe/internal/identity"
 )
 
 type runnerKind int
@@ -65,7 +66,7 @@ type (
 
 // spawn starts r. The work must not touch the coordinator.
 func (c *coordinator) spawn(r *runner, work func(context.Context) any) {
-	ctx, cancel := context.WithCancel(context.Background())
+	ctx, cancel := context.WithCancel(identity.With(context.Background(), identity.Caller{Kind: identity.Session, Session: c.owner.Session}))
 	r.cancel = cancel
 	c.runners[r] = struct{}{}
 	log, load, root, parent := c.log(), &c.host.load, c.host.system.Root, c.actor.Self()

@@ -7,6 +7,7 @@ import (
 	"iter"
 	"slices"
 
+	"github.com/troupe/troupe/actors/internal/op"
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/base/ids"
 )
@@ -21,7 +22,7 @@ func (h *Host) Fork(ctx context.Context, id, before string) (session.Info, error
 	if err != nil {
 		return session.Info{}, err
 	}
-	end := v.state.Next
+	end := v.State.Next
 	if before != "" {
 		m, err := h.streaming().Message(ctx, id, before)
 		if err != nil {
@@ -29,13 +30,13 @@ func (h *Host) Fork(ctx context.Context, id, before string) (session.Info, error
 		}
 		end = min(end, m.Seq)
 	}
-	if staged := v.state.Staged; staged != nil {
+	if staged := v.State.Staged; staged != nil {
 		end = min(end, staged.Seq) // The rest is undone, and so are its changes to the files.
 	}
-	if err := h.beforeFork(ctx, &v.state.Info); err != nil {
+	if err := h.beforeFork(ctx, &v.State.Info); err != nil {
 		return session.Info{}, err
 	}
-	messages := h.finishedMessages(ctx, v.state, end)
+	messages := h.finishedMessages(ctx, v.State, end)
 	last, count := "", 0
 	for m, err := range messages {
 		if err != nil {
@@ -49,7 +50,7 @@ func (h *Host) Fork(ctx context.Context, id, before string) (session.Info, error
 	if count == 0 && before == "" {
 		return session.Info{}, fmt.Errorf("%w: session %s has no message to fork", session.ErrInvalid, id)
 	}
-	setup := v.state.Info.Setup
+	setup := v.State.Info.Setup
 	setup.Parent, setup.Depth, setup.Fork = "", 0, &session.Fork{Session: id, Message: before, Before: true}
 	if before == "" {
 		setup.Fork = &session.Fork{Session: id, Message: last}
@@ -57,7 +58,7 @@ func (h *Host) Fork(ctx context.Context, id, before string) (session.Info, error
 	if setup.Title != "" && len(setup.Title) < maxTitleBytes/2 {
 		setup.Title += " (fork)"
 	}
-	return h.seed(ctx, seedOp{ID: ids.NewSession(), Setup: setup, Instructions: v.state.Instructions}, renameEach(messages))
+	return h.seed(ctx, op.Seed{ID: ids.NewSession(), Setup: setup, Instructions: v.State.Instructions}, renameEach(messages))
 }
 
 func eachMessage(messages []session.Message) iter.Seq2[session.Message, error] {
@@ -109,7 +110,7 @@ func (h *Host) ImportFrom(ctx context.Context, info session.Info, messages iter.
 	if err := h.locate(ctx, &info.Setup); err != nil {
 		return session.Info{}, err
 	}
-	return h.seed(ctx, seedOp{ID: info.ID, Setup: info.Setup, Done: session.Seeded{
+	return h.seed(ctx, op.Seed{ID: info.ID, Setup: info.Setup, Done: session.Seeded{
 		Usage: info.Usage, Outcome: info.Outcome, Created: info.Created, Busy: info.Busy, Idle: info.Idle, Archived: info.Archived,
 	}}, adoptEach(messages))
 }

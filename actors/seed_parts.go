@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/troupe/troupe/actors/internal/lifecycle"
+	"github.com/troupe/troupe/actors/internal/op"
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/base/codec"
 	"github.com/troupe/troupe/internal/base/inflight"
@@ -23,31 +24,15 @@ const (
 	seedTimeout = time.Minute
 )
 
-// seedOp writes a part of a forked or imported transcript. The first part creates
-// the session, which stays hidden until the last.
-type seedOp struct {
-	ID    string
-	Setup session.Setup
-	// After is what the previous part has returned.
-	After    seedMark
-	Messages []session.Message
-	// More says that this is not the last part, and Abort that none will come.
-	More, Abort bool
-
-	Instructions []session.Instruction
-	Done         session.Seeded
-}
-
-// seedMark is where a part has left its session.
-type seedMark struct{ Epoch, Next uint64 }
+type seedOp op.Seed
 
 // seed creates the session of op with the messages, whole or not at all.
-func (h *Host) seed(ctx context.Context, op seedOp, messages iter.Seq2[session.Message, error]) (session.Info, error) {
-	s := seeder{host: h, op: op}
+func (h *Host) seed(ctx context.Context, o op.Seed, messages iter.Seq2[session.Message, error]) (session.Info, error) {
+	s := seeder{host: h, op: o}
 	info, err := s.sendAll(ctx, messages)
-	if err != nil && s.op.After != (seedMark{}) {
-		abort := seedOp{ID: op.ID, Setup: op.Setup, After: s.op.After, Abort: true}
-		_ = tell(context.WithoutCancel(ctx), h, op.ID, abort) // If this is lost, recovery erases the session.
+	if err != nil && s.op.After != (op.SeedMark{}) {
+		abort := op.Seed{ID: o.ID, Setup: o.Setup, After: s.op.After, Abort: true}
+		_, _ = op.Ask(context.WithoutCancel(ctx), h.sessions, o.ID, abort) // If this is lost, recovery erases the session.
 	}
 	return info, err
 }
@@ -55,7 +40,7 @@ func (h *Host) seed(ctx context.Context, op seedOp, messages iter.Seq2[session.M
 // seeder gathers messages into parts.
 type seeder struct {
 	host *Host
-	op   seedOp
+	op   op.Seed
 	// The size of op's messages as they are, and that of the blobs which they name.
 	inlineBytes, blobBytes int64
 }
@@ -111,44 +96,41 @@ func (s *seeder) send(ctx context.Context, more bool) (info session.Info, err er
 	s.op.Messages, s.inlineBytes, s.blobBytes = nil, 0, 0
 
 	ctx = context.WithoutCancel(ctx) // An abort must know where the part has left the session.
+	part.More = more
+	seeded, err := op.Ask(ctx, h.sessions, part.ID, part)
+	if err != nil {
+		return info, err
+	}
 	if !more {
-		return h.create(ctx, part.ID, part)
+		return h.attachChild(ctx, seeded.Info)
 	}
-	part.More = true
-	mark, err := ask[seedMark](ctx, h, part.ID, part)
-	if err == nil {
-		s.op.After = mark
-	}
-	return info, err
+	s.op.After = seeded.Mark
+	return info, nil
 }
 
-func (op seedOp) perform(c *coordinator, r *request) {
+func (o seedOp) perform(c *coordinator, r *request) {
 	err := c.flush()
 	if err == nil {
-		err = op.check(c)
+		err = o.check(c)
 	}
 	if err != nil {
 		r.finish(nil, err)
 		return
 	}
-	if !op.Abort {
-		err = op.write(c)
+	if !o.Abort {
+		err = o.write(c)
 	}
-	if op.Abort || err != nil {
+	if o.Abort || err != nil {
 		c.report(lifecycle.Delete{})
 	}
-	if op.More {
-		r.finish(seedMark{c.owner.Epoch, c.state.Next}, err)
-	} else {
-		r.finish(c.state.Info, err)
-	}
+	r.finish(op.Seeded{Mark: op.SeedMark{Epoch: c.owner.Epoch, Next: c.state.Next}, Info: c.state.Info}, err)
 }
 
 // check returns why the part does not belong in the session as it is.
-func (op seedOp) check(c *coordinator) error {
-	if op.After != (seedMark{}) {
-		if op.After != (seedMark{c.owner.Epoch, c.state.Next}) {
-			return fmt.Errorf("%w: the copy of session %s was cut short; try again", session.ErrUnavailable, op.ID)
+func (o seedOp) check(c *coordinator) error {
+	if o.After != (op.SeedMark{}) {
+		if o.After != (op.SeedMark{Epoch: c.owner.Epoch, Next: c.state.Next}) {
+			return fmt.Errorf("%w: the copy of session %s was cut short; try again", session.ErrUnavailable, o.ID)
 		}
 		return nil
 	}
@@ -157,35 +139,35 @@ func (op seedOp) check(c *coordinator) error {
 	}
 	switch {
 	case c.state.Deleting:
-		return fmt.Errorf("%w: session %s is being deleted; try again", session.ErrUnavailable, op.ID)
+		return fmt.Errorf("%w: session %s is being deleted; try again", session.ErrUnavailable, o.ID)
 	case c.state.Next > 0:
-		return fmt.Errorf("%w: session %s exists", session.ErrConflict, op.ID)
+		return fmt.Errorf("%w: session %s exists", session.ErrConflict, o.ID)
 	}
 	return nil
 }
 
-func (op seedOp) write(c *coordinator) (err error) {
+func (o seedOp) write(c *coordinator) (err error) {
 	c.history = nil
-	if op.After == (seedMark{}) {
-		if err := c.command(lifecycle.Create{ID: op.ID, Setup: op.Setup, Seeding: true}); err != nil {
+	if o.After == (op.SeedMark{}) {
+		if err := c.command(lifecycle.Create{ID: o.ID, Setup: o.Setup, Seeding: true}); err != nil {
 			return err
 		}
 	}
-	for i, m := range op.Messages {
+	for i, m := range o.Messages {
 		if m.Kind != session.UserMessage && m.Kind != session.SyntheticMessage {
 			continue // Only a prompt is read with its blobs.
 		}
-		if op.Messages[i].Input, err = c.host.store.PutBlobs(c.owner, m.Input); err != nil {
+		if o.Messages[i].Input, err = c.host.store.PutBlobs(c.owner, m.Input); err != nil {
 			return fmt.Errorf("%w: %w", session.ErrUnavailable, err)
 		}
 	}
-	for batch := range slices.Chunk(op.Messages, seedBatch) {
+	for batch := range slices.Chunk(o.Messages, seedBatch) {
 		if err := c.command(lifecycle.Seed{Messages: batch}); err != nil {
 			return err
 		}
 	}
-	if op.More {
+	if o.More {
 		return nil
 	}
-	return c.command(lifecycle.Seed{Instructions: op.Instructions, Done: &op.Done})
+	return c.command(lifecycle.Seed{Instructions: o.Instructions, Done: &o.Done})
 }

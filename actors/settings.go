@@ -65,7 +65,7 @@ func (h *Host) Instructions(ctx context.Context, id string) ([]session.Instructi
 	if err != nil {
 		return nil, err
 	}
-	return v.state.Instructions, nil
+	return v.State.Instructions, nil
 }
 
 // MarkViewed notes that a person has seen the session as it was when it became

@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"github.com/asynkron/protoactor-go/actor"
+
+	"github.com/troupe/troupe/actors/internal/op"
 )
 
 // shard supervises a share of the sessions: it activates them, restarts one that
@@ -109,10 +111,10 @@ func (s *shard) route(ctx actor.Context, req *request) {
 	r := s.residents[req.session]
 	// A cancel that is finishing must still reach the children that it joins. In a
 	// cluster any request is let in, to hand its session over.
-	_, urgent := req.op.(interruptOp)
+	_, urgent := req.op.(op.Interrupt)
 	switch {
 	case r == nil && s.host.closed() && s.host.node == nil && !urgent:
-		req.finish(nil, errClosing)
+		req.finish(nil, op.ErrClosing)
 		return
 	case r == nil:
 		r = &resident{session: req.session, pid: ctx.Spawn(coordinatorProps(s.host, req.session))}

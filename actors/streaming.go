@@ -30,5 +30,5 @@ func (h Streaming) Transcript(ctx context.Context, id string) (session.Info, ite
 	if err != nil {
 		return session.Info{}, nil, err
 	}
-	return v.state.Info, h.finishedMessages(ctx, v.state, v.state.Next), nil
+	return v.State.Info, h.finishedMessages(ctx, v.State, v.State.Next), nil
 }

@@ -7,6 +7,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/troupe/troupe/actors/internal/lifecycle"
+	"github.com/troupe/troupe/actors/internal/op"
 	"github.com/troupe/troupe/actors/session"
 )
 
@@ -46,7 +47,7 @@ func (h *Host) sweep(swept *int) bool {
 		if note.Rests(nextSweep, index) && !mayGoOn(note.Paused) {
 			continue
 		}
-		h.wakeWith(id, wakeOp{Anywhere: note.State == session.Cancelling || !note.State.Busy()})
+		h.sessions.Wake(id, op.Wake{Anywhere: note.State == session.Cancelling || !note.State.Busy()})
 		if woken++; woken%sweepBurst == 0 && !h.sleep(h.life, sweepPause) {
 			return false
 		}

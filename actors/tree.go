@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/troupe/troupe/actors/internal/lifecycle"
+	"github.com/troupe/troupe/actors/internal/op"
 	"github.com/troupe/troupe/actors/session"
 )
 
@@ -13,29 +14,29 @@ import (
 // the way to another node.
 type useTreeOp lifecycle.UseTree
 
-func (op useTreeOp) perform(c *coordinator, r *request) {
-	err := c.command(lifecycle.UseTree(op))
+func (o useTreeOp) perform(c *coordinator, r *request) {
+	err := c.command(lifecycle.UseTree(o))
 	if refusal, refused := errors.AsType[*session.Failure](err); refused {
-		r.finish(refusal, nil)
+		r.finish(op.TreeUsed{Refusal: refusal}, nil)
 		return
 	}
-	r.finish(nil, err)
+	r.finish(op.TreeUsed{}, err)
 }
 
 // useTree counts one more of something against the tree's root, and waits while that
 // cannot be reached. Unless ctx has ended, its error is a [*session.Failure].
 func (s scene) useTree(ctx context.Context, total session.TreeTotal) error {
-	op := useTreeOp{Total: total, Session: s.state.Info.ID}
+	o := op.UseTree{Total: total, Session: s.state.Info.ID}
 	for {
-		refusal, err := ask[*session.Failure](ctx, s.host, s.state.TreeRoot(), op)
+		used, err := op.Ask(ctx, s.host.sessions, s.state.TreeRoot(), o)
 		switch {
-		case refusal != nil:
-			return refusal
+		case used.Refusal != nil:
+			return used.Refusal
 		case err == nil:
 			return nil
 		case ctx.Err() != nil:
 			return ctx.Err()
-		case !passing(err):
+		case !op.Temporary(err):
 			return failing(session.FailureStorage, fmt.Errorf("cannot count the %s of %s: %w", total, s.state.TreeRoot(), err))
 		case s.host.leaving():
 			return nil // The drain stops steps and jobs, and starts no subagent.

@@ -8,21 +8,11 @@ import (
 	"sync/atomic"
 
 	"github.com/troupe/troupe/actors/internal/lifecycle"
+	"github.com/troupe/troupe/actors/internal/op"
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/base/await"
 	"github.com/troupe/troupe/internal/workspace"
 )
-
-// view is a session at one moment. A coordinator replaces its state and never
-// changes it, so readers do their work outside the actor.
-type view struct {
-	state *lifecycle.State
-	// draft is the text so far of the open step's parts.
-	draft           []lifecycle.Part
-	stuck, homeless bool
-	// node is the address of the owner, in a cluster.
-	node string
-}
 
 type viewOp struct{}
 
@@ -38,18 +28,20 @@ func (viewOp) perform(c *coordinator, r *request) {
 		r.finish(nil, c.notFound())
 		return
 	}
-	v := view{state: c.state, stuck: c.stuck(), homeless: c.homeless}
+	v := op.View{State: c.state, Stuck: c.stuck(), NoWorkspace: c.homeless}
 	if node := c.host.node; node != nil && !c.homeless {
-		v.node = node.Address()
+		v.Node = node.Address()
 	}
 	if c.draft != nil {
-		v.draft = c.draft.parts()
+		for _, p := range c.draft.parts() {
+			v.Draft = append(v.Draft, session.Delta{PartRef: p.PartRef, Text: p.Text})
+		}
 	}
 	r.finish(v, nil)
 }
 
-func (h *Host) view(ctx context.Context, id string) (view, error) {
-	return ask[view](ctx, h, id, viewOp{})
+func (h *Host) view(ctx context.Context, id string) (op.View, error) {
+	return op.Ask(ctx, h.sessions, id, op.Read{})
 }
 
 // Info returns a session's description.
@@ -58,7 +50,7 @@ func (h *Host) Info(ctx context.Context, id string) (session.Info, error) {
 	if err != nil {
 		return session.Info{}, err
 	}
-	return v.state.Info, nil
+	return v.State.Info, nil
 }
 
 // Status returns where a session stands, why, and what a person can do next.
@@ -67,16 +59,16 @@ func (h *Host) Status(ctx context.Context, id string) (session.Status, error) {
 	if err != nil {
 		return session.Status{}, err
 	}
-	requests, err := h.requestsUnder(ctx, v.state)
-	status := v.state.Status(v.stuck, requests)
-	err = cmp.Or(err, h.notePause(ctx, v.state, &status))
-	switch status.Node = v.node; {
+	requests, err := h.requestsUnder(ctx, v.State)
+	status := v.State.Status(v.Stuck, requests)
+	err = cmp.Or(err, h.notePause(ctx, v.State, &status))
+	switch status.Node = v.Node; {
 	case !status.State.Busy() || len(requests) > 0 || status.Paused != nil:
-	case workspace.Hung(v.state.Info.Directory):
-		status.Reason = "The directory " + v.state.Info.Directory + " does not answer. " + status.Reason
+	case workspace.Hung(v.State.Info.Directory):
+		status.Reason = "The directory " + v.State.Info.Directory + " does not answer. " + status.Reason
 		status.Next = "Check its mount. The work goes on by itself once that answers."
-	case v.homeless:
-		status.State, status.Reason = session.Waiting, "No node that takes sessions has the directory "+v.state.Info.Directory+"."
+	case v.NoWorkspace:
+		status.State, status.Reason = session.Waiting, "No node that takes sessions has the directory "+v.State.Info.Directory+"."
 		status.Next = "Mount it on a node, or start a node that has it. The turn then goes on by itself."
 	case h.passive:
 		status.Reason = "No host is running. When the last one stopped: " + status.Reason
@@ -90,7 +82,7 @@ func (h *Host) Status(ctx context.Context, id string) (session.Status, error) {
 func (h *Host) Wait(ctx context.Context, id string) error {
 	return h.waitAfter(ctx, h.life, id, func() (*lifecycle.State, error) {
 		v, err := h.view(ctx, id)
-		return v.state, err
+		return v.State, err
 	})
 }
 

@@ -75,7 +75,7 @@ func (w *stepWalk) delegation(ctx context.Context, parent session.Info, call ses
 	if err != nil && !deleted {
 		return err
 	}
-	if deleted || v.state.Info.Parent != parent.ID || v.state.Info.Depth <= parent.Depth {
+	if deleted || v.State.Info.Parent != parent.ID || v.State.Info.Depth <= parent.Depth {
 		w.lost = append(w.lost, call.Child)
 		return nil
 	}
@@ -83,7 +83,7 @@ func (w *stepWalk) delegation(ctx context.Context, parent session.Info, call ses
 	if prompt == nil {
 		return err
 	}
-	return w.session(ctx, v.state, *prompt+1, func(m session.Message) bool { return m.Kind == session.UserMessage })
+	return w.session(ctx, v.State, *prompt+1, func(m session.Message) bool { return m.Kind == session.UserMessage })
 }
 
 func (h *Host) neighbours(ctx context.Context, project string) undo.Neighbours {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/troupe/troupe/actors/internal/lifecycle"
 	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/base/codec"
 	"github.com/troupe/troupe/internal/base/ids"
 	"github.com/troupe/troupe/persistence"
 )
@@ -129,8 +130,8 @@ func (a *Audit) expect(matches bool, what string) {
 }
 
 func sameJSON(a, b any) bool {
-	x, errX := Marshal(a)
-	y, errY := Marshal(b)
+	x, errX := codec.Marshal(a)
+	y, errY := codec.Marshal(b)
 	return errX == nil && errY == nil && bytes.Equal(x, y)
 }
 

@@ -9,6 +9,7 @@ import (
 
 	"github.com/troupe/troupe/actors/internal/lifecycle"
 	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/base/codec"
 	"github.com/troupe/troupe/persistence"
 )
 
@@ -50,7 +51,7 @@ func listingOf(info session.Info, state *lifecycle.State) (*persistence.Listing,
 	if len(state.Jobs) > 0 {
 		scopes = append(scopes, withJobs)
 	}
-	data, err := Marshal(listEntry{info, listedJobs(state.Jobs)})
+	data, err := codec.Marshal(listEntry{info, listedJobs(state.Jobs)})
 	return &persistence.Listing{Time: int64(info.Updated), Scopes: scopes, Data: data}, err
 }
 

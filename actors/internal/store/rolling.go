@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/base/codec"
 	"github.com/troupe/troupe/persistence"
 )
 
@@ -237,7 +238,7 @@ func (r *rolling) roll() error {
 func marshalEach[T any](values []T) (records [][]byte, err error) {
 	records = make([][]byte, len(values))
 	for i, value := range values {
-		if records[i], err = Marshal(value); err != nil {
+		if records[i], err = codec.Marshal(value); err != nil {
 			return nil, err
 		}
 	}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/troupe/troupe/actors/internal/lifecycle"
 	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/base/codec"
 	"github.com/troupe/troupe/persistence"
 )
 
@@ -54,7 +55,7 @@ func (s *Store) catchUp(id string, state *lifecycle.State, head persistence.Head
 
 // Snapshot saves a state whose events are all synced.
 func (s *Store) Snapshot(o Owner, state *lifecycle.State) error {
-	data, err := Marshal(snapshot{snapshotVersion, state})
+	data, err := codec.Marshal(snapshot{snapshotVersion, state})
 	if err != nil {
 		return err
 	}

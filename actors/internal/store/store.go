@@ -7,8 +7,6 @@
 package store
 
 import (
-	"bytes"
-	"encoding/json"
 	"errors"
 	"fmt"
 
@@ -73,16 +71,6 @@ func (s *Store) Erase(o Owner) error {
 		}
 	}
 	return err
-}
-
-// Marshal is [json.Marshal] that respells nothing in a client's metadata, so
-// that a listing or a snapshot holds the same bytes as the events.
-func Marshal(v any) ([]byte, error) {
-	var text bytes.Buffer
-	encoder := json.NewEncoder(&text)
-	encoder.SetEscapeHTML(false)
-	err := encoder.Encode(v)
-	return bytes.TrimSpace(text.Bytes()), err
 }
 
 // readError gives a journal's error the meaning that it has for a host's caller.

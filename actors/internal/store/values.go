@@ -10,6 +10,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/base/codec"
 	"github.com/troupe/troupe/plugin"
 )
 
@@ -77,7 +78,7 @@ func (v *Values) Set(key string, value json.RawMessage) error {
 func (v *Values) Remove(key string) error { return v.write(valueRecord{Key: key}) }
 
 func (v *Values) write(r valueRecord) error {
-	text, err := Marshal(r)
+	text, err := codec.Marshal(r)
 	if err != nil {
 		return err
 	}

@@ -146,3 +146,13 @@ func DecodeData(eventType string, text []byte) (session.Data, error) {
 	}
 	return data, nil
 }
+
+// Marshal is [json.Marshal] that respells nothing in a client's metadata, so
+// that a listing, a state cache or a request between nodes holds the same bytes as the events.
+func Marshal(v any) ([]byte, error) {
+	var text bytes.Buffer
+	encoder := json.NewEncoder(&text)
+	encoder.SetEscapeHTML(false)
+	err := encoder.Encode(v)
+	return bytes.TrimSpace(text.Bytes()), err
+}

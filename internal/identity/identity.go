@@ -1,0 +1,58 @@
+// Package identity says who has asked for an operation.
+//
+// The code that first takes a request puts its [Caller] in the context. From there
+// it goes with every operation on a session, also to another node.
+package identity
+
+import "context"
+
+// Kind is a kind of caller. Its values are part of the protocol between nodes.
+type Kind string
+
+// The kinds of caller.
+const (
+	// Program is the program that embeds the host, and the default.
+	Program Kind = ""
+	// Client is a client of the HTTP API.
+	Client Kind = "client"
+	// Viewer is a person on a relay.
+	Viewer Kind = "viewer"
+	// Plugin is a plugin, in a hook or in one of its commands.
+	Plugin Kind = "plugin"
+	// Session is a session's own work, such as a parent that starts a subagent.
+	Session Kind = "session"
+	// Host is the host's upkeep, such as a timer, the sweep or retention.
+	Host Kind = "host"
+)
+
+// Caller is who has asked for an operation.
+type Caller struct {
+	Kind Kind `json:"kind,omitempty"`
+	// Session is the session whose work has made the call, if any.
+	Session string `json:"session,omitempty"`
+	// Command is the prompt id of that session's slash command, if a plugin makes the
+	// call while it runs the command.
+	Command string `json:"command,omitempty"`
+}
+
+// CommandIn returns the id of the slash command that makes the call, if the command
+// runs in the given session, and "" otherwise.
+func (c Caller) CommandIn(session string) string {
+	if c.Session != session {
+		return ""
+	}
+	return c.Command
+}
+
+type contextKey struct{}
+
+// With returns a context whose operations are asked for by c.
+func With(ctx context.Context, c Caller) context.Context {
+	return context.WithValue(ctx, contextKey{}, c)
+}
+
+// From returns the caller that [With] has put in ctx, or the embedding program.
+func From(ctx context.Context) Caller {
+	c, _ := ctx.Value(contextKey{}).(Caller)
+	return c
+}
