@@ -23,6 +23,7 @@ import (
 	"github.com/troupe/troupe/actors/internal/store"
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/base/await"
+	"github.com/troupe/troupe/internal/base/clock"
 	"github.com/troupe/troupe/internal/base/inflight"
 	"github.com/troupe/troupe/internal/config"
 	"github.com/troupe/troupe/internal/directory/offer"
@@ -49,7 +50,7 @@ type Host struct {
 	policy  lifecycle.Policy
 	passive bool
 	log     *zap.Logger
-	clock   clock
+	clock   clock.Clock
 	prepare func(context.Context) error
 
 	// journal is the data folder's own. In a cluster, node stands in its place.
@@ -119,7 +120,7 @@ func Open(o Options) (*Host, error) {
 	}
 	h := &Host{
 		config: cfg, policy: policyOf(cfg), passive: o.Passive,
-		log: cmp.Or(o.Logger, zap.NewNop()), clock: cmp.Or[clock](o.seams.clock, systemClock{}), prepare: o.seams.prepare,
+		log: cmp.Or(o.Logger, zap.NewNop()), clock: cmp.Or[clock.Clock](o.seams.clock, clock.System{}), prepare: o.seams.prepare,
 	}
 	h.sessions = sessions{h}
 	if h.tools, err = newToolbox(cfg, dataDir, o.Tools); err != nil {

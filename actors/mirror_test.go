@@ -11,6 +11,7 @@ import (
 	"github.com/troupe/troupe/actors/internal/lifecycle"
 	"github.com/troupe/troupe/actors/internal/store"
 	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/base/clock"
 	"github.com/troupe/troupe/internal/base/codec"
 	"github.com/troupe/troupe/internal/port"
 	"github.com/troupe/troupe/persistence"
@@ -35,7 +36,7 @@ func TestAMirrorsDeltasAddUpToTheText(t *testing.T) {
 		"start a listen b c end d": "b c d",
 	} {
 		var next uint64
-		h := &Host{store: store.New(endsAt{next: &next}), clock: systemClock{}, log: zap.NewNop()}
+		h := &Host{store: store.New(endsAt{next: &next}), clock: clock.System{}, log: zap.NewNop()}
 		m, ref := &mirror{host: h}, session.PartRef{Message: "msg_1", Kind: session.TextPart}
 		commit := func(data session.Data) {
 			record, err := codec.Encode(session.Event{Data: data})
@@ -80,7 +81,7 @@ func (s sayer) Say(id string, text []byte) { s.other.Heard(id, text) }
 
 func TestASummarysDeltasReachOtherNodes(t *testing.T) {
 	next := uint64(3) // Other commits have followed the compaction's start.
-	other := &mirror{host: &Host{store: store.New(endsAt{next: &next}), clock: systemClock{}, log: zap.NewNop()}}
+	other := &mirror{host: &Host{store: store.New(endsAt{next: &next}), clock: clock.System{}, log: zap.NewNop()}}
 	var got []string
 	other.host.Watch("", func(events []session.Event) {
 		for _, delta := range only[session.Delta](events) {
@@ -91,7 +92,7 @@ func TestASummarysDeltasReachOtherNodes(t *testing.T) {
 	must(t, err)
 	other.Committed(port.Change{Commit: persistence.Commit{Stream: "ses_x", Records: [][]byte{record}}})
 
-	owner := &Host{node: sayer{other: other}, clock: systemClock{}}
+	owner := &Host{node: sayer{other: other}, clock: clock.System{}}
 	show := scene{host: owner, owner: store.Owner{Session: "ses_x"}, state: &lifecycle.State{Next: 1}}.summaryPublisher("msg_1")
 	show("the ")
 	show("gist")
@@ -104,7 +105,7 @@ type noBlobs struct{ store.Journal }
 func (noBlobs) Blob(string, string) ([]byte, error) { return nil, session.ErrUnavailable }
 
 func TestAnEventThatANodeCannotReadIsNotSkippedSilently(t *testing.T) {
-	h := &Host{store: store.New(noBlobs{}), clock: systemClock{}, log: zap.NewNop(), life: t.Context()}
+	h := &Host{store: store.New(noBlobs{}), clock: clock.System{}, log: zap.NewNop(), life: t.Context()}
 	own, other, gaps := h.Subscribe("ses_x"), h.Subscribe("ses_y"), 0
 	h.OnGap(port.Key{}, func() { gaps++ })
 	small, err := codec.Encode(session.Event{Data: session.Viewed{}})

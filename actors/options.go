@@ -3,12 +3,12 @@ package actors
 import (
 	"context"
 	"encoding/json"
-	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"go.uber.org/zap"
 
 	"github.com/troupe/troupe/actors/internal/store"
+	"github.com/troupe/troupe/internal/base/clock"
 	"github.com/troupe/troupe/internal/exec/process"
 	"github.com/troupe/troupe/internal/port"
 	"github.com/troupe/troupe/plugin"
@@ -49,7 +49,7 @@ type seams struct {
 	fs        vfs.FS
 	onFailure func(error)
 	journal   func(store.Journal) store.Journal
-	clock     clock
+	clock     clock.Clock
 	prepare   func(context.Context) error
 	reap      reaper
 }
@@ -89,14 +89,3 @@ type ToolCall struct {
 	// Input is a JSON object. It has not been checked against the schema.
 	Input json.RawMessage
 }
-
-type clock interface {
-	Now() time.Time
-	AfterFunc(d time.Duration, f func()) (stop func() bool)
-}
-
-type systemClock struct{}
-
-func (systemClock) Now() time.Time { return time.Now() }
-
-func (systemClock) AfterFunc(d time.Duration, f func()) func() bool { return time.AfterFunc(d, f).Stop }

@@ -9,6 +9,7 @@ import (
 	"github.com/troupe/troupe/actors/internal/lifecycle"
 	"github.com/troupe/troupe/actors/internal/op"
 	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/base/clock"
 )
 
 const (
@@ -72,12 +73,5 @@ func (h *Host) withChildren(due map[string]lifecycle.Note) map[string]lifecycle.
 
 // sleep reports false if ctx ended first.
 func (h *Host) sleep(ctx context.Context, d time.Duration) bool {
-	done := make(chan struct{})
-	defer h.clock.AfterFunc(d, func() { close(done) })()
-	select {
-	case <-done:
-		return true
-	case <-ctx.Done():
-		return false
-	}
+	return clock.Sleep(ctx, h.clock, d) == nil
 }
