@@ -1,11 +1,11 @@
 package config
 
 import (
-	"errors"
-	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
+
+	"github.com/troupe/troupe/internal/base/safefile"
 )
 
 // maxExpandedBytes limits what all of a config's references add up to.
@@ -106,11 +106,12 @@ func (r *reader) readText(path string) (string, error) {
 			return "", err
 		}
 	}
-	// Opening a pipe would wait for ever for a writer.
-	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
-		return "", errors.New("not a regular file")
+	f, _, err := safefile.Open(path, 0)
+	if err != nil {
+		return "", withoutPath(err)
 	}
-	data, err := readFile(path)
+	defer f.Close()
+	data, err := readLimited(f)
 	if err != nil {
 		return "", err
 	}

@@ -104,7 +104,6 @@ More.
 		"clean":     clean,
 		"Windows":   "\ufeff" + strings.ReplaceAll(clean, "\n", "\r\n"),
 		"UTF-16":    utf16,
-		"Latin-1":   strings.ReplaceAll(clean, "é", "\xe9"),
 		"no quotes": strings.ReplaceAll(clean, `"`, ""),
 		"tabs":      strings.ReplaceAll(clean, "  ", "\t"),
 		"no space":  strings.Replace(clean, "mode: ", "mode:", 1),

@@ -11,7 +11,6 @@ import (
 	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
-	"golang.org/x/text/encoding/charmap"
 )
 
 // The limits on front matter: its bytes, and its values once aliases are followed.
@@ -94,10 +93,13 @@ func (c *Config) markdown(path string, fence Fence) (r *reader, front *node, bod
 	if err != nil {
 		return nil, nil, "", err
 	}
-	if !utf8.ValidString(text) {
-		text, _ = charmap.Windows1252.NewDecoder().String(text) // It takes any byte.
+	text = newlines.Replace(text)
+	// Replacing what cannot be decoded could change a permission rule's pattern.
+	for i, line := range strings.Split(text, "\n") {
+		if !utf8.ValidString(line) {
+			return nil, nil, "", fmt.Errorf("%s:%d: %w", path, i+1, errEncoding)
+		}
 	}
-	text = newlines.Replace(strings.ReplaceAll(text, "\x00", ""))
 	r.literal = true
 	front = &node{file: path, line: 1, kind: kindObject}
 	open := opening.FindString(text)

@@ -81,7 +81,7 @@ func (d *document) prepare(text string) error {
 		case tok[0] == '/' || tok[0] >= utf8.RuneSelf:
 			tok = " " + strings.Repeat("\n", strings.Count(tok, "\n"))
 		case !utf8.ValidString(tok):
-			problem = "the text is not UTF-8; save the file as UTF-8"
+			problem = errEncoding.Error()
 		case tok[0] == '{':
 			d.bare[out.Len()] = true
 			tok = `"` + tok + `"`

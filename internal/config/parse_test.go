@@ -29,8 +29,6 @@ func TestSpellings(t *testing.T) {
 		"separator comment": text + "\u2028 more",
 		"UTF-16LE":          inUTF16(binary.LittleEndian, "\ufeff"+text),
 		"UTF-16BE":          inUTF16(binary.BigEndian, "\ufeff"+text),
-		"UTF-16LE, no BOM":  inUTF16(binary.LittleEndian, text),
-		"UTF-16BE, no BOM":  inUTF16(binary.BigEndian, text),
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := source(t, spelling, nil)
@@ -41,6 +39,27 @@ func TestSpellings(t *testing.T) {
 	}
 	for _, empty := range []string{"", " \r\n", "\ufeff", "\xff\xfe", "// nothing", "/* */", "{}"} {
 		equal(t, load(t, source(t, empty, nil)).Limits.Steps, 1000)
+	}
+}
+
+func TestAnEncodingWithoutAMarkIsRefused(t *testing.T) {
+	for _, data := range []string{
+		inUTF16(binary.LittleEndian, "{}"),
+		inUTF16(binary.BigEndian, "{}"),
+		"\xff\xfe\x00\x00{\x00\x00\x00}\x00\x00\x00", // UTF-32
+		"{\"model\": \"caf\xe9\"}",
+	} {
+		if _, err := parse("c.json", []byte(data)); err == nil || !strings.Contains(err.Error(), "save the file as UTF-8") {
+			t.Errorf("config %q: got %v", data, err)
+		}
+	}
+	for data, want := range map[string]string{
+		"---\ndescription: caf\xe9\n---\n":          ".md:2: the text is not UTF-8",
+		inUTF16(binary.LittleEndian, "---\n---\nx"): ".md: the text is not UTF-8",
+	} {
+		if _, err := readAgent(t, data); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("agent %q: got %v, want %q", data, err, want)
+		}
 	}
 }
 

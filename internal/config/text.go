@@ -1,7 +1,6 @@
 package config
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -9,9 +8,7 @@ import (
 	"os"
 	"strings"
 
-	"golang.org/x/text/encoding"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/encoding/unicode/utf32"
+	"github.com/troupe/troupe/internal/base/text"
 )
 
 // maxBytes limits a config and each file that it refers to.
@@ -19,14 +16,22 @@ const maxBytes = 1 << 20
 
 var errTooLarge = fmt.Errorf("larger than the limit of %s", formatSize(maxBytes))
 
-// readFile reads at most maxBytes. Its errors leave naming the path to the caller.
+var errEncoding = errors.New("the text is not UTF-8; save the file as UTF-8")
+
+// readFile reads the config that the user named, which may be a pipe. Its errors
+// leave naming the path to the caller.
 func readFile(path string) ([]byte, error) {
 	f, err := os.Open(path)
 	if err != nil {
 		return nil, withoutPath(err)
 	}
 	defer f.Close()
-	data, err := io.ReadAll(io.LimitReader(f, maxBytes+1))
+	return readLimited(f)
+}
+
+// readLimited fails if r holds more than maxBytes.
+func readLimited(r io.Reader) ([]byte, error) {
+	data, err := io.ReadAll(io.LimitReader(r, maxBytes+1))
 	if len(data) > maxBytes {
 		return nil, errTooLarge
 	}
@@ -40,19 +45,12 @@ func withoutPath(err error) error {
 	return err
 }
 
-// decode returns the text of a file in UTF-8, UTF-16 or UTF-32, without its
-// byte order mark. Without a mark, the zeros beside the first character tell.
+// decode returns the text of a file. It refuses NUL, which no setting holds, and
+// which UTF-16 without a byte order mark and UTF-32 are full of.
 func decode(data []byte) (string, error) {
-	starts := func(mark string) bool { return bytes.HasPrefix(data, []byte(mark)) }
-	enc := encoding.Nop
-	switch {
-	case starts("\xff\xfe\x00\x00"), starts("\x00\x00\xfe\xff"):
-		enc = utf32.UTF32(utf32.BigEndian, utf32.ExpectBOM)
-	case starts("\xff\xfe"), len(data) > 1 && data[0] != 0 && data[1] == 0:
-		enc = unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM)
-	case starts("\xfe\xff"), len(data) > 1 && data[0] == 0 && data[1] != 0:
-		enc = unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM)
+	decoded := text.Decode(data)
+	if strings.ContainsRune(decoded, 0) {
+		return "", errEncoding
 	}
-	data, err := enc.NewDecoder().Bytes(data)
-	return strings.TrimLeft(string(data), "\ufeff"), err
+	return decoded, nil
 }

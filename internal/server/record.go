@@ -8,7 +8,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strings"
 	"syscall"
 
 	"github.com/troupe/troupe/internal/base/atomicfile"
@@ -67,9 +66,13 @@ func writeRecord(dataDir string, r Record) (*os.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	file, err := atomicfile.Create(filepath.Join(dataDir, recordFile), append(text, '\n'), 0o600)
-	if err != nil {
+	path := filepath.Join(dataDir, recordFile)
+	if err := atomicfile.Write(path, append(text, '\n'), 0o600); err != nil {
 		return nil, fmt.Errorf("record the host: %w", err)
+	}
+	file, err := os.OpenFile(path, os.O_WRONLY, 0)
+	if err != nil {
+		return nil, fmt.Errorf("open the host's record: %w", err)
 	}
 	if err := syscall.FcntlFlock(file.Fd(), syscall.F_SETLK, &syscall.Flock_t{Type: syscall.F_WRLCK}); err != nil {
 		return nil, errors.Join(fmt.Errorf("lock the host's record: %w", err), removeRecord(file))
@@ -78,7 +81,7 @@ func writeRecord(dataDir string, r Record) (*os.File, error) {
 }
 
 func removeRecord(file *os.File) error {
-	err := os.Remove(strings.TrimSuffix(file.Name(), atomicfile.DraftSuffix))
+	err := os.Remove(file.Name())
 	if errors.Is(err, fs.ErrNotExist) {
 		err = nil
 	}

@@ -13,14 +13,13 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 	"strings"
-	"syscall"
 	"unicode"
 
 	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/base/safefile"
 )
 
 const (
@@ -207,20 +206,9 @@ func absolute(base, path string) string {
 
 // readHead returns up to limit bytes of a regular file, and nothing of any other kind.
 func readHead(path string, limit int) ([]byte, error) {
-	info, err := os.Stat(path)
-	if err != nil || !info.Mode().IsRegular() {
-		return nil, err
+	data, _, err := safefile.ReadHead(path, limit, 0)
+	if errors.Is(err, safefile.ErrNotRegular) {
+		return nil, nil
 	}
-	// O_NONBLOCK covers a FIFO that has taken the file's place since.
-	f, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
-	if err != nil {
-		return nil, err
-	}
-	defer f.Close()
-	data := make([]byte, min(info.Size(), int64(limit)))
-	n, err := io.ReadFull(f, data)
-	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
-		err = nil // It has shrunk since.
-	}
-	return data[:n], err
+	return data, err
 }

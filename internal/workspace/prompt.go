@@ -1,7 +1,6 @@
 package workspace
 
 import (
-	"bytes"
 	_ "embed"
 	"errors"
 	"fmt"
@@ -15,7 +14,8 @@ import (
 	"time"
 
 	"github.com/bmatcuk/doublestar/v4"
-	"golang.org/x/text/encoding/unicode"
+
+	"github.com/troupe/troupe/internal/base/text"
 )
 
 // The limits on instruction files: bytes of one, bytes of all, and their number.
@@ -28,16 +28,10 @@ const (
 //go:embed prompt.md
 var basePrompt string
 
-// SystemPrompt returns the base prompt, the environment, each AGENTS.md from
-// loc.Root down to loc.Directory, and then the extra files. Those are paths or
+// Prompt returns a system prompt: base, or the default if that is empty, then the
+// environment, then the instruction files that patterns name. Those are paths or
 // globs, absolute or relative to loc.Directory. A missing file is skipped; one
 // that cannot be read is an error, since the model would work without its rules.
-func SystemPrompt(loc Location, extra []string, now time.Time) (string, error) {
-	return Prompt("", loc, append(AgentsFiles(loc), extra...), now)
-}
-
-// Prompt is [SystemPrompt] with base in place of the base prompt, unless it is
-// empty, and with no files but the given ones.
 func Prompt(base string, loc Location, patterns []string, now time.Time) (string, error) {
 	paths, err := Files(loc, patterns)
 	if err != nil {
@@ -67,17 +61,19 @@ func Prompt(base string, loc Location, patterns []string, now time.Time) (string
 		if len(data) == 0 {
 			continue
 		}
-		if files++; room <= 0 || files > maxFiles {
+		files++
+		if room <= 0 || files > maxFiles {
 			fmt.Fprintf(&b, "\n[Instructions from %q onwards were left out: there are too many.]\n", path)
 			break
 		}
-		text := decode(data[:min(len(data), limit)])
-		kept := strings.ToValidUTF8(text[:min(len(text), limit)], "")
+		content := instructionText(data[:min(len(data), limit)])
+		kept := strings.ToValidUTF8(content[:min(len(content), limit)], "")
 		fmt.Fprintf(&b, "\n# Instructions from %q\n\n%s\n", path, kept)
-		if max(len(data), len(text)) > limit {
+		size := max(len(data), len(content))
+		if size > limit {
 			b.WriteString("\n[Truncated. Read the file for the rest.]\n")
 		}
-		room -= min(max(len(data), len(text)), limit)
+		room -= min(size, limit)
 	}
 	return b.String(), nil
 }
@@ -136,12 +132,8 @@ func expand(loc Location, pattern string) ([]string, error) {
 
 var textCleaner = strings.NewReplacer("\r\n", "\n", "\x00", "")
 
-// decode returns a file as clean UTF-8, however an editor saved it.
-func decode(data []byte) string {
-	if bytes.HasPrefix(data, []byte("\xff\xfe")) || bytes.HasPrefix(data, []byte("\xfe\xff")) {
-		// The decoder replaces what is malformed, and fails only without a mark.
-		data, _ = unicode.UTF16(unicode.BigEndian, unicode.ExpectBOM).NewDecoder().Bytes(data)
-	}
-	text := strings.ToValidUTF8(strings.TrimPrefix(string(data), "\uFEFF"), "\uFFFD")
-	return strings.TrimSpace(textCleaner.Replace(text))
+// instructionText returns a file as valid UTF-8 with LF line endings.
+func instructionText(data []byte) string {
+	valid := strings.ToValidUTF8(text.Decode(data), "\uFFFD")
+	return strings.TrimSpace(textCleaner.Replace(valid))
 }

@@ -44,7 +44,9 @@ func resolve(t *testing.T, dir string) Location {
 
 func prompt(t *testing.T, dir string, extra ...string) string {
 	t.Helper()
-	text, err := SystemPrompt(resolve(t, dir), extra, time.Date(2030, 1, 2, 23, 0, 0, 0, time.FixedZone("", -2*3600)))
+	loc := resolve(t, dir)
+	now := time.Date(2030, 1, 2, 23, 0, 0, 0, time.FixedZone("", -2*3600))
+	text, err := Prompt("", loc, append(AgentsFiles(loc), extra...), now)
 	must(t, err)
 	return text
 }

@@ -16,6 +16,8 @@ import (
 
 	"github.com/nats-io/nats-server/v2/server"
 	"go.uber.org/zap"
+
+	"github.com/troupe/troupe/internal/base/atomicfile"
 )
 
 // The contents of Options.Dir.
@@ -189,23 +191,19 @@ func readJSON(path string, v any) error {
 
 // writeJSON replaces a file atomically and durably.
 func writeJSON(path string, v any) error {
-	f, err := os.OpenFile(path+".new", os.O_CREATE|os.O_WRONLY|os.O_TRUNC, 0o600)
+	data, err := json.Marshal(v)
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(json.NewEncoder(f).Encode(v), f.Sync(), f.Close()); err != nil {
+	if err := atomicfile.Write(path, append(data, '\n'), 0o600); err != nil {
 		return err
 	}
-	return rename(f.Name(), path)
+	return atomicfile.SyncDir(filepath.Dir(path))
 }
 
 func rename(from, to string) error {
 	if err := os.Rename(from, to); err != nil {
 		return err
 	}
-	dir, err := os.Open(filepath.Dir(from))
-	if err != nil {
-		return err
-	}
-	return errors.Join(dir.Sync(), dir.Close())
+	return atomicfile.SyncDir(filepath.Dir(from))
 }

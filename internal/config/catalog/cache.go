@@ -3,6 +3,7 @@ package catalog
 import (
 	"bytes"
 	"context"
+	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -13,6 +14,9 @@ import (
 	"os"
 	"path/filepath"
 	"time"
+
+	"github.com/troupe/troupe/internal/base/atomicfile"
+	"github.com/troupe/troupe/internal/base/safefile"
 )
 
 // DefaultURL is the public catalogue.
@@ -29,17 +33,17 @@ const (
 )
 
 // Cache is where a catalogue comes from, and the folder that keeps it.
-type Cache struct{ Dir, URL string }
+type Cache struct {
+	Dir string
+	URL string
+	// Transport, if set, carries the download.
+	Transport http.RoundTripper
+}
 
 // Read returns the kept copy, or nil if it is missing, damaged or from another URL.
 func (c Cache) Read() *Catalog {
-	path := filepath.Join(c.Dir, fileName)
-	info, err := os.Stat(path)
-	if err != nil || !info.Mode().IsRegular() || info.Size() > maxBytes {
-		return nil
-	}
-	data, err := os.ReadFile(path)
-	if err != nil {
+	data, info, err := safefile.ReadHead(filepath.Join(c.Dir, fileName), maxBytes, 0)
+	if err != nil || info.Size() > maxBytes {
 		return nil
 	}
 	return c.decode(data, info.ModTime())
@@ -82,9 +86,6 @@ func (c Cache) Fetch(ctx context.Context) (*Catalog, error) {
 	return c.decode(data, time.Now()), err
 }
 
-// transport keeps no connection: the next fetch is a day away.
-var transport http.RoundTripper = &http.Transport{Proxy: http.ProxyFromEnvironment, DisableKeepAlives: true}
-
 func (c Cache) download(ctx context.Context) ([]byte, error) {
 	ctx, cancel := context.WithTimeout(ctx, fetchTimeout)
 	defer cancel()
@@ -93,6 +94,11 @@ func (c Cache) download(ctx context.Context) ([]byte, error) {
 		return nil, err
 	}
 	req.Header.Set("User-Agent", "troupe")
+	transport := c.Transport
+	if transport == nil {
+		// No connection is kept, since the next fetch is a day away.
+		transport = &http.Transport{Proxy: http.ProxyFromEnvironment, DisableKeepAlives: true}
+	}
 	resp, err := (&http.Client{Transport: transport}).Do(req)
 	if err != nil {
 		return nil, err
@@ -108,21 +114,19 @@ func (c Cache) download(ctx context.Context) ([]byte, error) {
 	return data, err
 }
 
-// keep does not sync, since the checksum catches what a power cut leaves.
 func (c Cache) keep(data []byte) error {
 	if err := os.MkdirAll(c.Dir, 0o700); err != nil {
 		return err
 	}
-	file, err := os.CreateTemp(c.Dir, fileName+".*")
+	path := filepath.Join(c.Dir, fileName)
+	// Several processes may share the folder, so each has its own draft.
+	draft, err := atomicfile.NewDraft(path+"."+rand.Text(), 0o600)
 	if err != nil {
 		return err
 	}
-	_, err = file.Write(data)
-	if err = errors.Join(err, file.Close()); err == nil {
-		err = os.Rename(file.Name(), filepath.Join(c.Dir, fileName))
+	defer draft.Discard()
+	if _, err := draft.Write(data); err != nil {
+		return err
 	}
-	if err != nil {
-		_ = os.Remove(file.Name())
-	}
-	return err
+	return draft.Commit(path)
 }

@@ -107,11 +107,9 @@ func (silent) RoundTrip(r *http.Request) (*http.Response, error) {
 }
 
 func TestFetchTimesOut(t *testing.T) {
-	defer func(real http.RoundTripper) { transport = real }(transport)
-	transport = silent{}
 	synctest.Test(t, func(t *testing.T) {
 		began := time.Now()
-		_, err := Cache{URL: "http://127.0.0.1/?token=SECRET"}.Fetch(t.Context())
+		_, err := Cache{URL: "http://127.0.0.1/?token=SECRET", Transport: silent{}}.Fetch(t.Context())
 		if !errors.Is(err, context.DeadlineExceeded) || time.Since(began) != fetchTimeout || strings.Contains(err.Error(), "SECRET") {
 			t.Errorf("got %v after %v", err, time.Since(began))
 		}

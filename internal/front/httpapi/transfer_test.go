@@ -96,7 +96,7 @@ func TestADamagedFileImportsNothing(t *testing.T) {
 	equal(t, "the sessions", len(get[[]protocol.Session](r, "/api/session")), 0)
 }
 
-func TestAFileImportsInAnyEncoding(t *testing.T) {
+func TestAFileImportsInTheEncodingOfItsMark(t *testing.T) {
 	r := newRig(t, "")
 	file := r.transferFile()
 	wide := func(order binary.ByteOrder, text string) string {
@@ -104,12 +104,14 @@ func TestAFileImportsInAnyEncoding(t *testing.T) {
 		must(t, err)
 		return string(encoded)
 	}
-	for _, mark := range []string{"", "\uFEFF"} {
-		for _, body := range []string{mark + file, wide(binary.LittleEndian, mark+file), wide(binary.BigEndian, mark+file)} {
-			r.call(200, importLine, body)
-			equal(t, "the text", r.export("ses_moved", "").Get("messages.0.text").Str, "SECRET café 🎭")
-			r.call(204, "DELETE /api/session/ses_moved", "")
-		}
+	marked := "\uFEFF" + file
+	for _, body := range []string{file, marked, wide(binary.LittleEndian, marked), wide(binary.BigEndian, marked)} {
+		r.call(200, importLine, body)
+		equal(t, "the text", r.export("ses_moved", "").Get("messages.0.text").Str, "SECRET café 🎭")
+		r.call(204, "DELETE /api/session/ses_moved", "")
+	}
+	for _, body := range []string{wide(binary.LittleEndian, file), wide(binary.BigEndian, file)} {
+		r.refused(400, protocol.TagInvalidRequest, "UTF-16 with a byte order mark", importLine, body)
 	}
 }
 

@@ -1,20 +1,20 @@
 // Package transfer splits the file of an exported session, as editors and shells save
-// it: in UTF-8 or UTF-16, with or without a byte order mark or the export route's
-// envelope.
+// it: in UTF-8, or in UTF-16 with a byte order mark, and with or without the export
+// route's envelope.
 //
 // It guarantees that it holds one message at a time, and that an error names the
 // message where the damage is.
 package transfer
 
 import (
-	"bufio"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 	"unicode/utf8"
 
-	"golang.org/x/text/encoding/unicode"
+	"github.com/troupe/troupe/internal/base/text"
 )
 
 const (
@@ -24,7 +24,10 @@ const (
 	maxKeys = 1024
 )
 
-var errTooLarge = errors.New("it is too large for this host's limits.request_bytes")
+var (
+	errTooLarge = errors.New("it is too large for this host's limits.request_bytes")
+	errEncoding = errors.New("the text is neither UTF-8 nor UTF-16 with a byte order mark")
+)
 
 // MaxMessageBytes returns a bound that the messages of a host with this limit on
 // requests stay under: one has a prompt's text and its files, each of up to that limit.
@@ -46,7 +49,7 @@ type scanner struct {
 // Scan passes each message to visit, and returns the file with none. An error from
 // visit ends it.
 func Scan(r io.Reader, maxMessageBytes int64, visit func(json.RawMessage) error) (File, error) {
-	source := &lookahead{from: asUTF8(r), limit: maxMessageBytes}
+	source := &lookahead{from: text.NewReader(r), limit: maxMessageBytes}
 	d := json.NewDecoder(source)
 	source.decoder = d
 	if !d.More() && source.ended {
@@ -148,7 +151,7 @@ func readValue(d *json.Decoder, where string) (raw json.RawMessage, err error) {
 		return nil, fmt.Errorf("%s: %w", where, damage(err))
 	}
 	if !utf8.Valid(raw) {
-		return nil, fmt.Errorf("%s: the text is neither UTF-8 nor UTF-16", where)
+		return nil, fmt.Errorf("%s: %w", where, errEncoding)
 	}
 	return raw, nil
 }
@@ -167,25 +170,8 @@ func damage(err error) error {
 		return err
 	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
 		return errors.New("the JSON is cut short")
+	case strings.Contains(err.Error(), `'\x00'`): // The JSON decoder has met a NUL.
+		return errEncoding
 	}
 	return fmt.Errorf("the JSON is not valid: %w", err)
-}
-
-// asUTF8 tells UTF-16 by its mark, or by the zero beside the first character.
-func asUTF8(r io.Reader) io.Reader {
-	text := bufio.NewReader(r)
-	switch first, _ := text.Peek(2); { // The decoder meets any error again.
-	case len(first) < 2:
-	case first[0] == 0xff && first[1] == 0xfe, first[1] == 0:
-		text = bufio.NewReader(unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM).NewDecoder().Reader(text))
-	case first[0] == 0xfe && first[1] == 0xff, first[0] == 0:
-		text = bufio.NewReader(unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM).NewDecoder().Reader(text))
-	}
-	const mark = "\uFEFF"
-	for {
-		if next, _ := text.Peek(len(mark)); string(next) != mark {
-			return text
-		}
-		_, _ = text.Discard(len(mark)) // It is in the buffer.
-	}
 }

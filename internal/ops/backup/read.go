@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"bytes"
 	"context"
+	"crypto/rand"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -17,6 +18,8 @@ import (
 
 	"github.com/golang/snappy"
 
+	"github.com/troupe/troupe/internal/base/atomicfile"
+	"github.com/troupe/troupe/internal/base/safefile"
 	"github.com/troupe/troupe/persistence"
 )
 
@@ -106,18 +109,11 @@ func Check(ctx context.Context, path string, progress func(Progress)) (Report, e
 }
 
 func readFile(ctx context.Context, path, task string, progress func(Progress), visit func(*frame) error) (Report, error) {
-	file, err := os.Open(path)
+	file, info, err := safefile.Open(path, 0)
 	if err != nil {
 		return Report{}, err
 	}
 	defer file.Close()
-	info, err := file.Stat()
-	if err != nil {
-		return Report{}, err
-	}
-	if !info.Mode().IsRegular() {
-		return Report{}, fmt.Errorf("%s is not a regular file", path)
-	}
 	rest := &io.LimitedReader{R: file, N: info.Size()}
 	report, err := read(rest, func(f *frame) error {
 		if ctx.Err() != nil {
@@ -138,28 +134,28 @@ func Save(from io.Reader, path string, progress func(Progress)) (Report, error) 
 	if info, err := os.Lstat(path); err == nil && !info.Mode().IsRegular() {
 		return Report{}, fmt.Errorf("%s is not a regular file", path)
 	}
-	draft, err := os.CreateTemp(filepath.Dir(path), filepath.Base(path)+".*.part")
+	draft, err := atomicfile.NewDraft(path+"."+rand.Text()[:10]+".part", 0o600)
 	if err != nil {
 		return Report{}, err
 	}
-	defer os.Remove(draft.Name())
+	defer draft.Discard()
 	report, err := read(io.TeeReader(from, draft), func(f *frame) error {
 		if f.Kind == progressFrame {
 			progress(*f.Progress)
 		}
 		return nil
 	})
-	err = errors.Join(err, syncAndClose(draft, nil))
+	err = errors.Join(err, draft.Close())
 	if err == nil && slices.ContainsFunc(report.Damaged, func(d Damage) bool { return d.Lost }) {
 		err = keepEarlier(path)
 	}
 	if err == nil {
-		err = os.Rename(draft.Name(), path)
+		err = draft.Commit(path)
 	}
 	if err != nil {
 		return Report{}, fmt.Errorf("%s was not written: %w", path, err)
 	}
-	return report, syncAndClose(os.Open(filepath.Dir(path)))
+	return report, atomicfile.SyncDir(filepath.Dir(path))
 }
 
 // EarlierSuffix names the backup that a damaged host's would have replaced.
@@ -175,11 +171,4 @@ func keepEarlier(path string) error {
 		return err
 	}
 	return nil
-}
-
-func syncAndClose(f *os.File, err error) error {
-	if err != nil {
-		return err
-	}
-	return errors.Join(f.Sync(), f.Close())
 }

@@ -11,6 +11,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/troupe/troupe/internal/base/atomicfile"
 	"github.com/troupe/troupe/persistence"
 )
 
@@ -109,7 +110,7 @@ func load(ctx context.Context, path, dir string, progress func(Progress)) (Repor
 		}
 		return nil
 	})
-	return report, errors.Join(err, journal.Close(), syncAndClose(os.Open(packs)))
+	return report, errors.Join(err, journal.Close(), atomicfile.SyncDir(packs))
 }
 
 func writeFile(path string, flag int, data []byte) error {
@@ -118,7 +119,7 @@ func writeFile(path string, flag int, data []byte) error {
 		return err
 	}
 	_, err = file.Write(data)
-	return errors.Join(err, syncAndClose(file, nil))
+	return errors.Join(err, file.Sync(), file.Close())
 }
 
 // swap moves dir's data aside, and draft's into its place. Meanwhile the format
@@ -146,7 +147,7 @@ func swap(dir, draft string) (aside string, err error) {
 	if err := move(draft, dir, dataFolders...); err != nil {
 		return aside, err
 	}
-	return aside, errors.Join(move(draft, dir, formatFile), syncAndClose(os.Open(filepath.Dir(dir))))
+	return aside, errors.Join(move(draft, dir, formatFile), atomicfile.SyncDir(filepath.Dir(dir)))
 }
 
 // move moves those of the entries that exist.
@@ -156,5 +157,5 @@ func move(from, to string, names ...string) error {
 			return err
 		}
 	}
-	return errors.Join(syncAndClose(os.Open(to)), syncAndClose(os.Open(from)))
+	return errors.Join(atomicfile.SyncDir(to), atomicfile.SyncDir(from))
 }

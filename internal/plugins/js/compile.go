@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"maps"
 	"net/url"
-	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -16,6 +15,7 @@ import (
 
 	"github.com/evanw/esbuild/pkg/api"
 
+	"github.com/troupe/troupe/internal/base/safefile"
 	"github.com/troupe/troupe/plugin"
 )
 
@@ -93,17 +93,14 @@ type compiler struct {
 }
 
 // read returns a file's text, and makes the revision depend on it.
-func (c *compiler) read(path string) (text []byte, err error) {
-	var digest [sha256.Size]byte
-	info, err := os.Stat(path)
-	switch {
-	case err != nil:
-	case !info.Mode().IsRegular():
-		err = fmt.Errorf("%s is not a regular file", path)
-	case info.Size() > maxSourceBytes:
+func (c *compiler) read(path string) ([]byte, error) {
+	text, info, err := safefile.ReadHead(path, maxSourceBytes, 0)
+	if err == nil && info.Size() > maxSourceBytes {
+		text = nil
 		err = fmt.Errorf("%s is larger than %d MiB", path, maxSourceBytes>>20)
-	default:
-		text, err = os.ReadFile(path)
+	}
+	var digest [sha256.Size]byte
+	if err == nil {
 		digest = sha256.Sum256(text)
 	}
 	c.mu.Lock()

@@ -22,11 +22,11 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"syscall"
 	"unicode"
 	"unicode/utf8"
 
 	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/base/safefile"
 	"github.com/troupe/troupe/internal/workspace"
 )
 
@@ -137,18 +137,13 @@ func read(uri string, b Bounds) ([]byte, error) {
 	if refused, err := filepath.EvalSymlinks(b.Refused); err == nil && b.Refused != "" && strings.HasPrefix(path+"/", refused+"/") {
 		return nil, errors.New("it is in the host's data folder")
 	}
-	file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	file, info, err := safefile.Open(path, safefile.AllowDir)
 	if err != nil {
 		return nil, err
 	}
 	defer file.Close()
-	switch info, err := file.Stat(); {
-	case err != nil:
-		return nil, err
-	case info.IsDir():
+	if info.IsDir() {
 		return list(file)
-	case !info.Mode().IsRegular():
-		return nil, errors.New("it is not a regular file")
 	}
 	data, err := io.ReadAll(io.LimitReader(file, int64(b.Bytes)+1))
 	if query := u.Query(); err == nil && len(data) <= b.Bytes && (query.Has("start") || query.Has("end")) {

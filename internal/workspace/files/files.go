@@ -7,7 +7,6 @@
 package files
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -17,6 +16,8 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+
+	"github.com/troupe/troupe/internal/base/safefile"
 )
 
 // maxListed is the most entries that a listed directory may have.
@@ -60,9 +61,12 @@ func list(dir, path string, limit int) ([]string, error) {
 
 // Open opens a regular file inside dir, unless it is one of the secret files.
 func Open(dir, path string, secret []string) (*os.File, fs.FileInfo, error) {
-	root, rootErr := filepath.EvalSymlinks(dir)
+	root, err := filepath.EvalSymlinks(dir)
+	if err != nil {
+		return nil, nil, err
+	}
 	real, err := resolve(from(dir, path))
-	if err := cmp.Or(rootErr, err); err != nil {
+	if err != nil {
 		return nil, nil, err
 	}
 	inside, _ := filepath.Rel(root, real) // Both are absolute.
@@ -75,17 +79,15 @@ func Open(dir, path string, secret []string) (*os.File, fs.FileInfo, error) {
 		return nil, nil, err
 	}
 	defer fence.Close()
-	info, err := fence.Stat(inside)
-	switch {
-	case err != nil:
+	file, info, err := safefile.OpenIn(fence, inside)
+	if err != nil {
 		return nil, nil, err
-	case !info.Mode().IsRegular():
-		return nil, nil, errors.New("it is not a regular file")
-	case slices.ContainsFunc(secret, func(path string) bool { return isFile(path, info) }):
+	}
+	if slices.ContainsFunc(secret, func(path string) bool { return isFile(path, info) }) {
+		file.Close()
 		return nil, nil, fmt.Errorf("%w: a config file may hold keys", ErrRefused)
 	}
-	file, err := fence.OpenFile(inside, os.O_RDONLY|syscall.O_NONBLOCK|syscall.O_NOCTTY, 0)
-	return file, info, err
+	return file, info, nil
 }
 
 func from(dir, path string) string {

@@ -10,13 +10,11 @@
 package gitignore
 
 import (
-	"io"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 
+	"github.com/troupe/troupe/internal/base/safefile"
 	"github.com/troupe/troupe/internal/workspace"
 )
 
@@ -83,7 +81,7 @@ func (r Rules) load(dir string) Rules {
 	if own, shared := workspace.GitDirs(dir); own != "" {
 		r = checkoutRules(dir, own, shared) // A checkout starts afresh.
 	}
-	return r.with(dir, readText(dir+".gitignore", syscall.O_NOFOLLOW))
+	return r.with(dir, readText(dir+".gitignore", safefile.NoFollow))
 }
 
 func checkoutRules(root, own, shared string) Rules {
@@ -182,28 +180,13 @@ func absolute(base, path string) string {
 	return filepath.Join(base, path)
 }
 
-// openRegular returns nil unless path is a regular file that can be read.
-func openRegular(path string, flags int) (*os.File, os.FileInfo) {
-	f, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK|syscall.O_NOCTTY|flags, 0)
+// readText returns the whole lines in the first maxFile bytes of a file, or "" if it
+// cannot be read. Like git, it skips a UTF-8 byte order mark and decodes nothing.
+func readText(path string, flags safefile.Flags) string {
+	data, info, err := safefile.ReadHead(path, maxFile, flags)
 	if err != nil {
-		return nil, nil
-	}
-	info, err := f.Stat()
-	if err != nil || !info.Mode().IsRegular() {
-		f.Close()
-		return nil, nil
-	}
-	return f, info
-}
-
-// readText returns the lines of a file that lie within maxFile, without a BOM.
-func readText(path string, flags int) string {
-	f, info := openRegular(path, flags)
-	if f == nil {
 		return ""
 	}
-	defer f.Close()
-	data, _ := io.ReadAll(io.LimitReader(f, maxFile))
 	text := string(data)
 	if info.Size() > maxFile {
 		text = text[:strings.LastIndexByte(text, '\n')+1] // Half a pattern would match other files.

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 	"sync"
+
+	"github.com/troupe/troupe/internal/base/safefile"
 )
 
 // These bound the indexes that are kept in memory. The one in use always is.
@@ -52,8 +54,8 @@ var indexes = struct {
 // loadIndex returns the same pointer for as long as the same paths are tracked, since
 // git rewrites its index far more often than that changes.
 func loadIndex(path string, hashSize int, foldCase bool) *index {
-	f, info := openRegular(path, 0)
-	if f == nil {
+	f, info, err := safefile.Open(path, 0)
+	if err != nil {
 		return nil
 	}
 	defer f.Close()

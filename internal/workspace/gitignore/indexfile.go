@@ -9,6 +9,8 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+
+	"github.com/troupe/troupe/internal/base/safefile"
 )
 
 // The layout is that of gitformat-index(5), versions 2 to 4.
@@ -36,8 +38,8 @@ func readIndex(f *os.File, size int64, hashSize int) ([]string, error) {
 		return names, r.err
 	}
 	sharedName := fmt.Sprintf("sharedindex.%x", r.take(hashSize))
-	file, info := openRegular(filepath.Join(filepath.Dir(f.Name()), sharedName), 0)
-	if file == nil {
+	file, info, err := safefile.Open(filepath.Join(filepath.Dir(f.Name()), sharedName), 0)
+	if err != nil {
 		return names, r.err // A name of zeros says that there is none.
 	}
 	defer file.Close()

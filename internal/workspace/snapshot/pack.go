@@ -15,6 +15,8 @@ import (
 	"sync"
 
 	"github.com/golang/snappy"
+
+	"github.com/troupe/troupe/internal/base/atomicfile"
 )
 
 const (
@@ -230,18 +232,12 @@ func createPack(path string) (*os.File, error) {
 		return nil, err
 	}
 	_, err = f.WriteString(magic)
-	if err = errors.Join(err, f.Sync(), syncAndClose(os.Open(dir)), syncAndClose(os.Open(filepath.Dir(dir)))); err != nil {
+	err = errors.Join(err, f.Sync(), atomicfile.SyncDir(dir), atomicfile.SyncDir(filepath.Dir(dir)))
+	if err != nil {
 		f.Close()
 		return nil, err
 	}
 	return f, nil
-}
-
-func syncAndClose(f *os.File, err error) error {
-	if err != nil {
-		return err
-	}
-	return errors.Join(f.Sync(), f.Close())
 }
 
 // commit makes the batch durable. Every put must have returned.

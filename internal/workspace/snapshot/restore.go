@@ -14,6 +14,9 @@ import (
 	"strings"
 	"sync/atomic"
 	"syscall"
+
+	"github.com/troupe/troupe/internal/base/atomicfile"
+	"github.com/troupe/troupe/internal/base/safefile"
 )
 
 // maxNamed is how many files the message of a ConflictError names.
@@ -150,7 +153,7 @@ func (r *restoration) look(file string) (found state, obstacle string, err error
 	case !info.Mode().IsRegular() || info.Size() > maxFileSize:
 		return unreadable, "", nil
 	}
-	f, err := r.dir.OpenFile(file, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	f, _, err := safefile.OpenIn(r.dir, file)
 	if err != nil {
 		return state{}, "", err
 	}
@@ -218,12 +221,20 @@ func (r *restoration) apply() error {
 	for dir := range dirs {
 		// One that is not there was deleted, and its parent's sync covers that.
 		if info, err := r.dir.Lstat(dir); err == nil && info.IsDir() {
-			if err := syncAndClose(r.dir.OpenFile(dir, os.O_RDONLY|syscall.O_DIRECTORY, 0)); err != nil {
+			if err := r.syncDir(dir); err != nil {
 				return err
 			}
 		}
 	}
 	return nil
+}
+
+func (r *restoration) syncDir(dir string) error {
+	f, err := r.dir.OpenFile(dir, os.O_RDONLY|syscall.O_DIRECTORY, 0)
+	if err != nil {
+		return err
+	}
+	return errors.Join(f.Sync(), f.Close())
 }
 
 // remove deletes a file, and the empty directories above it that its snapshot lacks.
@@ -277,15 +288,10 @@ func (r *restoration) write(s *step) error {
 			return err
 		}
 	}
-	temporary := temporaryFor(s.file)
-	_ = r.dir.Remove(temporary)
-	if err = r.create(temporary, s.to, content); err == nil {
-		err = r.dir.Rename(temporary, s.file)
+	if s.to.kind == link {
+		return r.writeLink(s.file, string(content))
 	}
-	if err != nil {
-		_ = r.dir.Remove(temporary)
-	}
-	return err
+	return r.writeFile(s.file, content, fs.FileMode(s.to.perm))
 }
 
 // temporaryFor always gives the same name, so that a repeat clears what a crash left.
@@ -294,14 +300,30 @@ func temporaryFor(file string) string {
 	return path.Join(path.Dir(file), fmt.Sprintf(".troupe-restore-%x", sum[:8]))
 }
 
-func (r *restoration) create(name string, s state, content []byte) error {
-	if s.kind == link {
-		return r.dir.Symlink(string(content), name)
-	}
-	f, err := r.dir.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+func (r *restoration) writeFile(file string, content []byte, mode fs.FileMode) error {
+	draft, err := atomicfile.NewDraftIn(r.dir, temporaryFor(file), 0o600)
 	if err != nil {
 		return err
 	}
-	_, err = f.Write(content)
-	return errors.Join(err, f.Chmod(fs.FileMode(s.perm)), f.Sync(), f.Close())
+	defer draft.Discard()
+	if _, err := draft.Write(content); err != nil {
+		return err
+	}
+	if err := draft.Chmod(mode); err != nil {
+		return err
+	}
+	return draft.Commit(file)
+}
+
+func (r *restoration) writeLink(file, target string) error {
+	temporary := temporaryFor(file)
+	_ = r.dir.Remove(temporary)
+	if err := r.dir.Symlink(target, temporary); err != nil {
+		return err
+	}
+	if err := r.dir.Rename(temporary, file); err != nil {
+		_ = r.dir.Remove(temporary)
+		return err
+	}
+	return nil
 }

@@ -16,6 +16,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/troupe/troupe/internal/base/safefile"
 	"github.com/troupe/troupe/internal/workspace/gitignore"
 )
 
@@ -23,7 +24,7 @@ const (
 	// maxWorkers bounds the goroutines of one scan.
 	maxWorkers = 8
 
-	readFlags = unix.O_RDONLY | unix.O_NOFOLLOW | unix.O_NONBLOCK | unix.O_NOCTTY | unix.O_CLOEXEC
+	openDirFlags = unix.O_RDONLY | unix.O_DIRECTORY | unix.O_NOFOLLOW | unix.O_NONBLOCK | unix.O_NOCTTY | unix.O_CLOEXEC
 )
 
 // A scan brings a workspace's nodes up to date in three passes. The first only
@@ -117,7 +118,7 @@ func (c *scan) run(top *node, root string) error {
 // enter looks at the directory n, and sets off the same for those in it. Its
 // error is for n alone.
 func (c *scan) enter(n *node, path string, rules gitignore.Rules) error {
-	fd, err := unix.Open(path, readFlags|unix.O_DIRECTORY, 0)
+	fd, err := unix.Open(path, openDirFlags, 0)
 	if err != nil {
 		return err
 	}
@@ -253,7 +254,8 @@ func (c *scan) read(u unread, buffer *bytes.Buffer) {
 		now = state{kind: link}
 	} else {
 		var f *os.File
-		if f, err = os.OpenFile(u.path, readFlags, 0); err == nil {
+		f, _, err = safefile.Open(u.path, safefile.NoFollow|safefile.TypeChecked)
+		if err == nil {
 			err = readAndClose(buffer, f)
 		}
 	}

@@ -13,6 +13,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/troupe/troupe/internal/base/atomicfile"
 	checkout "github.com/troupe/troupe/internal/workspace"
 )
 
@@ -87,20 +88,20 @@ func copyPack(from io.Reader, temp string) error {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return err
 	}
-	to, err := os.OpenFile(temp, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	draft, err := atomicfile.NewDraft(temp, 0o600)
 	if err != nil {
 		return err
 	}
-	defer os.Remove(temp)
+	defer draft.Discard()
 	sum := sha256.New()
-	_, err = io.Copy(io.MultiWriter(to, sum), from)
-	if err = errors.Join(err, syncAndClose(to, nil)); err != nil {
+	if _, err := io.Copy(io.MultiWriter(draft, sum), from); err != nil {
 		return err
 	}
-	if err := os.Rename(temp, filepath.Join(dir, fmt.Sprintf("@%x%s", sum.Sum(nil)[:16], packSuffix))); err != nil {
+	name := fmt.Sprintf("@%x%s", sum.Sum(nil)[:16], packSuffix)
+	if err := draft.Commit(filepath.Join(dir, name)); err != nil {
 		return err
 	}
-	return errors.Join(syncAndClose(os.Open(dir)), syncAndClose(os.Open(filepath.Dir(dir))))
+	return errors.Join(atomicfile.SyncDir(dir), atomicfile.SyncDir(filepath.Dir(dir)))
 }
 
 // siblings reads the packs that lie beside a node's own. It keeps none open: a
@@ -222,7 +223,7 @@ func (s *siblings) forget() error {
 		}
 		f.Close()
 	}
-	return errors.Join(err, syncAndClose(os.Open(filepath.Dir(s.own))))
+	return errors.Join(err, atomicfile.SyncDir(filepath.Dir(s.own)))
 }
 
 func packsBeside(path string) (paths []string, err error) {

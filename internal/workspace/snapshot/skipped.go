@@ -114,7 +114,7 @@ func (c *scan) glimpse(stamps []byte, parent int, name string, st *unix.Stat_t, 
 	if !now.is(unix.S_IFDIR) || *room == 0 {
 		return stamps
 	}
-	fd, err := unix.Openat(parent, name, readFlags|unix.O_DIRECTORY, 0)
+	fd, err := unix.Openat(parent, name, openDirFlags, 0)
 	if err != nil {
 		return stamps
 	}

@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/troupe/troupe/internal/base/atomicfile"
 	"github.com/troupe/troupe/internal/base/lag"
 	checkout "github.com/troupe/troupe/internal/workspace"
 )
@@ -257,7 +258,7 @@ func (s *Store) forget(root string) error {
 	} else if err != nil {
 		return err
 	}
-	return syncAndClose(os.Open(filepath.Dir(w.packPath)))
+	return atomicfile.SyncDir(filepath.Dir(w.packPath))
 }
 
 // view calls use with a reader of root's snapshots. If ctx ends or the workspace

@@ -7,9 +7,9 @@ import (
 	"io/fs"
 	"os"
 	"strings"
-	"syscall"
 
 	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/base/safefile"
 	"github.com/troupe/troupe/internal/workspace/linediff"
 )
 
@@ -57,7 +57,7 @@ func version(root *os.Root, name string) (*linediff.Version, error) {
 	case !info.Mode().IsRegular() || info.Size() > maxFile:
 		return nil, errors.ErrUnsupported
 	}
-	file, err := root.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0) // It may have become a pipe.
+	file, _, err := safefile.OpenIn(root, name)
 	if err != nil {
 		return nil, err
 	}
