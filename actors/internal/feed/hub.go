@@ -1,0 +1,104 @@
+package feed
+
+import (
+	"context"
+	"slices"
+	"sync"
+
+	"github.com/troupe/troupe/actors/internal/op"
+	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/base/await"
+)
+
+// AllSessions stands in for a session's id, to listen to every session.
+const AllSessions = ""
+
+// Hub passes live events to the listeners on this node, on the publisher's goroutine.
+// The zero value is ready to use.
+type Hub struct {
+	mu sync.RWMutex
+	// listeners is keyed by session. A slice is replaced and never changed, so that
+	// it can be read after the lock is released.
+	listeners map[string][]*Listener
+}
+
+// Listener receives live events. Its functions must not block, and may run for several
+// sessions at once.
+type Listener struct {
+	// Events, if set, gets one or more events of one session, and whether the session is
+	// busy after them.
+	Events func(events []session.Event, busy bool)
+	// Gap, if set, is called when this node cannot deliver a journaled event.
+	Gap func()
+}
+
+// Listen adds a listener to a session, or to [AllSessions], until stop is called.
+func (h *Hub) Listen(id string, l Listener) (stop func()) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.listeners == nil {
+		h.listeners = map[string][]*Listener{}
+	}
+	h.listeners[id] = append(slices.Clip(h.listeners[id]), &l)
+	return func() { h.remove(id, &l) }
+}
+
+func (h *Hub) remove(id string, l *Listener) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	rest := slices.DeleteFunc(slices.Clone(h.listeners[id]), func(other *Listener) bool { return other == l })
+	if len(rest) == 0 {
+		delete(h.listeners, id)
+		return
+	}
+	h.listeners[id] = rest
+}
+
+// listenersOf returns those who listen to all sessions, and those who listen to this one.
+func (h *Hub) listenersOf(id string) [2][]*Listener {
+	h.mu.RLock()
+	defer h.mu.RUnlock()
+	return [2][]*Listener{h.listeners[AllSessions], h.listeners[id]}
+}
+
+func (h *Hub) hasListeners(id string) bool {
+	groups := h.listenersOf(id)
+	return len(groups[0]) > 0 || len(groups[1]) > 0
+}
+
+// Publish gives events, which are all of one session, to that session's listeners.
+func (h *Hub) Publish(events []session.Event, busy bool) {
+	if len(events) == 0 {
+		return
+	}
+	for _, group := range h.listenersOf(events[0].Session) {
+		for _, l := range group {
+			if l.Events != nil {
+				l.Events(events, busy)
+			}
+		}
+	}
+}
+
+// publishGap tells a session's listeners that they will miss one of its events.
+func (h *Hub) publishGap(id string) {
+	for _, group := range h.listenersOf(id) {
+		for _, l := range group {
+			if l.Gap != nil {
+				l.Gap()
+			}
+		}
+	}
+}
+
+// waitForFlag returns nil once flag is raised, and an error if ctx ends or closing is closed first.
+func waitForFlag(ctx context.Context, closing <-chan struct{}, flag await.Flag) error {
+	select {
+	case <-flag:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-closing:
+		return op.ErrClosing
+	}
+}
