@@ -13,7 +13,7 @@ import (
 	"github.com/troupe/troupe/persistence"
 )
 
-var fleet = flag.Int("fleet", 0, "measure the console's queries among this many sessions")
+var fleet = flag.Int("fleet", 100, "measure the console's queries among this many sessions")
 
 // wantAttention checks the states of the sessions that need a person.
 func (w *world) wantAttention(want map[string]session.State) {
@@ -75,10 +75,8 @@ func TestAFloodOfRequestsHidesNoPause(t *testing.T) {
 	equal(t, a.Sessions[maxOfAKind].Paused.Session, paused.id)
 }
 
+// With -v and a large -fleet, this also shows how long the queries take.
 func TestAFleetsQueries(t *testing.T) {
-	if *fleet == 0 {
-		t.Skip("it only measures: set -fleet")
-	}
 	const writers = 100
 	w, ctx := start(t, script{}, func(w *world) { w.options.seams.fs = nil }), context.Background()
 	var filling sync.WaitGroup
@@ -105,7 +103,11 @@ func TestAFleetsQueries(t *testing.T) {
 		t.Logf("%s: %v", what, best)
 	}
 	measure("attention", func() error { return errOf(w.Attention(ctx)) })
-	for _, search := range []string{"", "package 7", "nothing"} {
-		measure(fmt.Sprintf("a page of %q", search), func() error { return errOf(w.List(ctx, ListQuery{Search: search})) })
+	for search, wantAny := range map[string]bool{"": true, "package 7": true, "nothing": false} {
+		measure(fmt.Sprintf("a page of %q", search), func() error {
+			page, err := w.List(ctx, ListQuery{Search: search})
+			equal(t, len(page) > 0, wantAny)
+			return err
+		})
 	}
 }

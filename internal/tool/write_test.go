@@ -56,11 +56,27 @@ func TestSaveKeepsModeOwnerAndLinks(t *testing.T) {
 	}
 }
 
-func TestReadOnlyFileIsRefused(t *testing.T) {
-	if os.Getuid() == 0 {
-		t.Skip("root may write to any file")
+// dropRoot makes the whole process an ordinary user's until the test ends.
+func dropRoot(t *testing.T) {
+	const nobody = 65534
+	if os.Getuid() != 0 {
+		return
 	}
-	f := newFixture(t, map[string]string{"a": "a"})
+	t.Cleanup(func() {
+		if err := errors.Join(syscall.Seteuid(0), syscall.Setreuid(0, 0)); err != nil {
+			t.Fatal(err)
+		}
+	})
+	// In two steps, so that the saved user id stays root's and the cleanup can return to it.
+	if err := errors.Join(syscall.Setreuid(nobody, 0), syscall.Seteuid(nobody)); err != nil {
+		t.Skipf("root may write to any file, and cannot become another user here: %v", err)
+	}
+}
+
+func TestReadOnlyFileIsRefused(t *testing.T) {
+	dropRoot(t)
+	f := newFixture(t, map[string]string{"a": "a", "writable": "a"})
+	f.ok(edit(), onFile("writable"))
 	f.must(os.Chmod(f.at("a"), 0o444))
 	f.fails(edit(), onFile("a"), "permission denied")
 }
