@@ -1,5 +1,3 @@
-//go:build slow
-
 package tests
 
 import (
@@ -22,7 +20,7 @@ import (
 func newBackupSite(t *testing.T) (site *rig.Site, file string) {
 	t.Helper()
 	site = newSite(t)
-	site.NeedSingleNode("tests/cluster restores a cluster")
+	site.UseSingleNode("tests/cluster restores a cluster")
 	return site, filepath.Join(site.Home, "troupe.backup")
 }
 
@@ -41,7 +39,7 @@ func TestABackupWhileServingComesBackAndRepeatsNoEffect(t *testing.T) {
 	host := site.Serve()
 	fixed, check := site.NewSession(), site.ExpectFix()
 	fixed.Call(http.StatusOK, "POST", "/prompt", rig.Object{"id": "msg_fix", "text": "Fix."})
-	fixed.Tells(rig.FixStory)
+	fixed.AwaitHistory(rig.FixHistory)
 	check()
 	// At the backup the model is still thinking. Its call runs afterwards.
 	call, thought := rig.Shell("echo ran >> effects"), make(chan struct{})
@@ -73,7 +71,7 @@ func TestABackupWhileServingComesBackAndRepeatsNoEffect(t *testing.T) {
 
 	site.Serve("--data", dir)
 	rig.Contains(t, busy.Await("unknown").Get("reason").Str, "restored from a backup")
-	fixed.Tells(rig.FixStory)
+	fixed.AwaitHistory(rig.FixHistory)
 	fixed.Call(http.StatusOK, "POST", "/revert/stage", rig.Object{"messageID": "msg_fix", "files": true})
 	rig.Contains(t, site.Read("add.sh"), "$1 - $2")
 	site.Model.Expect(scripted.Say("Checked."))
@@ -89,7 +87,7 @@ func TestABackupOfFormat1IsRestored(t *testing.T) {
 	rig.Contains(t, site.Troupe("restore", file).Exits(0).Stdout(), "Restored 2 sessions")
 	rig.Contains(t, site.Troupe("verify").Exits(0).Stdout(), "Verified 2 sessions")
 	site.Serve()
-	site.Session("ses_done").Tells("user: Edit. | shell completed | Edited. | succeeded")
+	site.Session("ses_done").AwaitHistory("user: Edit. | shell completed | Edited. | succeeded")
 	site.Session("ses_busy").Await("unknown")
 	packs, err := filepath.Glob(filepath.Join(site.Data, "snapshots", "*.pack"))
 	rig.Must(t, err)
@@ -143,7 +141,7 @@ func TestAFlippedBitHarmsOneSession(t *testing.T) {
 
 	rig.Contains(t, site.Troupe("restore", "--replace", file).Exits(0).Stdout(), "The earlier data is in")
 	site.Serve()
-	site.OnlySession().Tells("user: Go. | Done. | succeeded | user: Again. | Done. | succeeded")
+	site.OnlySession().AwaitHistory("user: Go. | Done. | succeeded | user: Again. | Done. | succeeded")
 }
 
 func TestRetentionFreesTheDisk(t *testing.T) {

@@ -1,5 +1,3 @@
-//go:build slow
-
 package tests
 
 import (
@@ -44,7 +42,7 @@ func TestABudgetPausesASubagentAcrossAKillUntilItIsRaised(t *testing.T) {
 
 	site.Model.Expect(scripted.Say("Helped."), scripted.Say("Done."))
 	site.Troupe("session", "budget", s.ID, "--steps", "4", "--cost", "0").Exits(0) // The model has no price.
-	s.Tells("user: Go. | subagent completed | Done. | succeeded")
+	s.AwaitHistory("user: Go. | subagent completed | Done. | succeeded")
 	rig.Equal(t, "the steps", spentSteps(site, "/session/"+s.ID), 4)
 	rig.Equal(t, "the effects", site.Read("effects"), "ran\n")
 
@@ -56,12 +54,14 @@ func TestABudgetPausesASubagentAcrossAKillUntilItIsRaised(t *testing.T) {
 
 func TestTheDaysBudgetOutlastsAKillAndADeletion(t *testing.T) {
 	site := newSite(t)
-	if now := time.Now().UTC(); now.Day() != now.Add(15*time.Minute).Day() {
-		t.Skip("the day may end during the test")
+	// The day's budget starts afresh at midnight UTC, which must not fall within the test.
+	const day = 24 * time.Hour
+	if left := time.Until(time.Now().Truncate(day).Add(day)); left < rig.Timeout {
+		time.Sleep(left)
 	}
 	site.Config["budget"] = rig.Object{"day": rig.Object{"steps": 1}}
 	host, first := begin(site, scripted.Say("One."))
-	first.Tells("user: Go. | One. | succeeded")
+	first.AwaitHistory("user: Go. | One. | succeeded")
 	first.Prompt("More.")
 	awaitPause(t, first)
 	site.Troupe("session", "delete", first.ID).Exits(0)
@@ -75,7 +75,7 @@ func TestTheDaysBudgetOutlastsAKillAndADeletion(t *testing.T) {
 
 	site.Model.Expect(scripted.Say("Two."))
 	site.Troupe("budget", "--steps", "5").Exits(0)
-	second.Tells("user: Go. | Two. | succeeded")
+	second.AwaitHistory("user: Go. | Two. | succeeded")
 	rig.Equal(t, "the day's steps", spentSteps(site, ""), 2)
 	rig.Contains(t, site.Troupe("budget", "--reset").Exits(0).Stdout(), "2 of 1, reached")
 
@@ -99,12 +99,12 @@ func TestRunTellsOfAPauseAndLeavesTheTurnToGoOn(t *testing.T) {
 	site.Model.Expect(scripted.Say("Done."))
 	s := site.OnlySession()
 	site.Troupe("session", "budget", s.ID, "--cost", "0").Exits(0)
-	s.Tells("user: Go. | shell completed | Done. | succeeded")
+	s.AwaitHistory("user: Go. | shell completed | Done. | succeeded")
 }
 
 func TestWaitingForASlotCanBeCancelledAndOutlastsAKill(t *testing.T) {
 	site := newSite(t)
-	site.NeedSingleNode("each node has slots of its own")
+	site.UseSingleNode("each node has slots of its own")
 	site.Config["providers"] = rig.Object{"test": rig.Object{"settings": rig.Object{"baseURL": site.Model.URL}, "concurrency": 1}}
 	host, holder := begin(site, rig.Stall("Thinking"))
 	site.Model.Await(1)
@@ -112,14 +112,14 @@ func TestWaitingForASlotCanBeCancelledAndOutlastsAKill(t *testing.T) {
 	cancelled.Prompt("Never.")
 	patient.Prompt("Later.")
 	site.Troupe("session", "interrupt", cancelled.ID).Exits(0)
-	cancelled.Tells("user: Never. | interrupted")
+	cancelled.AwaitHistory("user: Never. | interrupted")
 	rig.Equal(t, "the requests", len(site.Model.Requests()), 1)
 	host.Kill()
 
 	site.Model.Expect(scripted.Say("Done."), scripted.Say("Done."))
 	site.Serve()
-	holder.Tells("user: Go. | Done. | succeeded")
-	patient.Tells("user: Later. | Done. | succeeded")
+	holder.AwaitHistory("user: Go. | Done. | succeeded")
+	patient.AwaitHistory("user: Later. | Done. | succeeded")
 }
 
 func TestAFallbackKeepsTheTurnAcrossAKill(t *testing.T) {
@@ -132,7 +132,7 @@ func TestAFallbackKeepsTheTurnAcrossAKill(t *testing.T) {
 	host.Kill()
 
 	site.Serve()
-	s.Tells("user: Go. | Done. | succeeded")
+	s.AwaitHistory("user: Go. | Done. | succeeded")
 	s.Prompt("More.")
 	for i, model := range []string{"scripted", "scripted", "spare", "spare", "scripted"} {
 		rig.Equal(t, "the model", site.Model.Await(i+1).Model, model)

@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"encoding/base64"
 	"errors"
+	"flag"
 	"fmt"
 	"net/http"
 	"os"
@@ -38,13 +39,13 @@ func TestAFullDisk(t *testing.T) {
 		fill()
 		awaitReadiness(t, site, http.StatusServiceUnavailable)
 		rig.Contains(t, s.Call(http.StatusServiceUnavailable, "POST", "/prompt", rig.Object{"text": "Refused."}).Raw, "disk")
-		rig.Equal(t, "the history, still readable", s.Story(), "")
+		rig.Equal(t, "the history, still readable", s.History(), "")
 
 		free()
 		awaitReadiness(t, site, http.StatusOK)
 		site.Model.Expect(scripted.Say("Done."))
 		s.Prompt("Go.")
-		s.Tells("user: Go. | Done. | succeeded")
+		s.AwaitHistory("user: Go. | Done. | succeeded")
 	})
 	t.Run("serves reads and deletes after a crash", func(t *testing.T) {
 		site, fill, _ := siteOnSmallDisk(t)
@@ -85,7 +86,7 @@ func TestAFullDisk(t *testing.T) {
 		site.Model.Expect(scripted.Say("Done."))
 		next := site.NewSession()
 		next.Prompt("Go.")
-		next.Tells("user: Go. | Done. | succeeded")
+		next.AwaitHistory("user: Go. | Done. | succeeded")
 	})
 }
 
@@ -112,7 +113,7 @@ func siteOnSmallDisk(t *testing.T) (site *rig.Site, fill, free func()) {
 	rig.Must(t, syscall.Mount("tmpfs", disk, "tmpfs", 0, fmt.Sprintf("size=%dm", diskMiB)))
 	t.Cleanup(func() { rig.Must(t, syscall.Unmount(disk, syscall.MNT_DETACH)) })
 	site = rig.New(t)
-	site.NeedSingleNode("each node has a disk of its own")
+	site.UseSingleNode("each node has a disk of its own")
 	site.Env["TROUPE_DATA"] = filepath.Join(disk, "data")
 	ballast := filepath.Join(disk, "ballast")
 	fill = func() {
@@ -123,6 +124,7 @@ func siteOnSmallDisk(t *testing.T) (site *rig.Site, fill, free func()) {
 	return site, fill, func() { rig.Must(t, os.Remove(ballast)) }
 }
 
+// rerunWithPrivateMounts runs t again in a mount namespace of its own, and takes on its result.
 func rerunWithPrivateMounts(t *testing.T) {
 	rig.DependOnSources()
 	flags := "-rm"
@@ -130,11 +132,21 @@ func rerunWithPrivateMounts(t *testing.T) {
 		flags = "-m"
 	}
 	if out, err := exec.Command("unshare", flags, "mount", "-t", "tmpfs", "tmpfs", t.TempDir()).CombinedOutput(); err != nil {
-		t.Skipf("a full disk is not tested, since no tmpfs can be mounted in a private namespace: %v: %s", err, out)
+		t.Skipf("this test needs a private mount namespace: %v: %s", err, out)
 	}
-	cmd := exec.CommandContext(t.Context(), "unshare", flags, os.Args[0], "-test.v", "-test.run=^"+t.Name()+"$")
+	args := []string{flags, os.Args[0], "-test.v", "-test.run=^" + t.Name() + "$"}
+	for _, name := range []string{"test.parallel", "three-nodes"} {
+		args = append(args, "-"+name+"="+flag.Lookup(name).Value.String())
+	}
+	cmd := exec.CommandContext(t.Context(), "unshare", args...)
 	cmd.Env = append(os.Environ(), privateMounts+"=1", "TROUPE_BINARY="+rig.Binary())
-	if out, err := cmd.CombinedOutput(); err != nil || !strings.Contains(string(out), "--- PASS: "+t.Name()+" ") {
+	out, err := cmd.CombinedOutput()
+	switch {
+	case err != nil:
 		t.Fatalf("%v\n%s", err, out)
+	case strings.Contains(string(out), "--- SKIP: "):
+		t.Skipf("the test was skipped, at least in part:\n%s", out)
+	case !strings.Contains(string(out), "--- PASS: "+t.Name()+" "):
+		t.Fatalf("the test did not run:\n%s", out)
 	}
 }

@@ -35,7 +35,7 @@ func hang(t *testing.T, dir string) (mend func()) {
 }
 
 // No request here has a deadline of its own: one that touched the mount would never
-// answer, and so would use up the rig's patience.
+// answer, and the rig would time out.
 func TestAMountThatHangs(t *testing.T) {
 	if os.Getenv(privateMounts) == "" {
 		t.Parallel()
@@ -45,6 +45,7 @@ func TestAMountThatHangs(t *testing.T) {
 	t.Run("leaves its sessions under control", func(t *testing.T) {
 		t.Parallel()
 		site := rig.New(t)
+		site.UseSingleNode("only a node that has been asked about the mount knows that it hangs")
 		site.Model.Expect(rig.Shell("sleep 600"))
 		host := site.Serve()
 		s := site.NewSession()
@@ -65,6 +66,7 @@ func TestAMountThatHangs(t *testing.T) {
 	t.Run("holds a turn until it answers again", func(t *testing.T) {
 		t.Parallel()
 		site := rig.New(t)
+		site.UseSingleNode("only a node that has been asked about the mount knows that it hangs")
 		gate := make(chan struct{})
 		reading := scripted.Run(scripted.Use("read", rig.Object{"path": "add.sh"}))
 		reading.Hold = gate
@@ -80,7 +82,7 @@ func TestAMountThatHangs(t *testing.T) {
 		rig.Contains(t, s.Status().Raw, "does not answer")
 
 		mend()
-		s.Tells("user: Go. | read completed | Read. | succeeded")
+		s.AwaitHistory("user: Go. | read completed | Read. | succeeded")
 	})
 	t.Run("is not noticed elsewhere, though it is trusted", testATrustedWorkspaceThatHangs)
 	t.Run("fails an attachment from elsewhere", testAnAttachmentThatHangs)
@@ -89,7 +91,7 @@ func TestAMountThatHangs(t *testing.T) {
 		t.Parallel()
 		const requests = 300
 		site := rig.New(t)
-		site.NeedSingleNode("it counts one process's threads")
+		site.UseSingleNode("it counts one process's threads")
 		host := site.Serve()
 		s := site.NewSession()
 		hang(t, site.Dir)
@@ -122,7 +124,7 @@ func testATrustedWorkspaceThatHangs(t *testing.T) {
 	site.Serve()
 	s := site.NewSession()
 	s.Prompt("Go.")
-	s.Tells("user: Go. | Done. | succeeded")
+	s.AwaitHistory("user: Go. | Done. | succeeded")
 }
 
 func testAnAttachmentThatHangs(t *testing.T) {

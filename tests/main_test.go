@@ -3,13 +3,20 @@
 package tests
 
 import (
+	"flag"
 	"strings"
 	"testing"
 
 	"github.com/troupe/troupe/tests/internal/rig"
 )
 
-func TestMain(m *testing.M) { rig.Main(m) }
+func TestMain(m *testing.M) {
+	// These tests spend much of their time waiting, so more can run at once than there are cores.
+	if err := flag.Set("test.parallel", "4"); err != nil {
+		panic(err)
+	}
+	rig.Main(m)
+}
 
 // newSite makes the test parallel, since sites share nothing.
 func newSite(t *testing.T) *rig.Site {

@@ -1,5 +1,3 @@
-//go:build slow
-
 package tests
 
 import (
@@ -19,7 +17,7 @@ import (
 
 func TestMetricsCountTheWork(t *testing.T) {
 	site := newSite(t)
-	site.NeedSingleNode("each node counts its own work")
+	site.UseSingleNode("each node counts its own work")
 	site.Config["agents"] = rig.Object{"title": rig.Object{"disabled": true}}
 	site.Config["providers"].(rig.Object)["test"].(rig.Object)["models"] = rig.Object{"scripted": rig.Object{"cost": rig.Object{"input": 1, "output": 2}}}
 	site.AskFor("shell")
@@ -106,7 +104,7 @@ func TestATurnIsOneTraceAcrossARestart(t *testing.T) {
 
 	spans := spansIn(t, sink)
 	root := spans[slices.IndexFunc(spans, func(span *otlp.Span) bool { return len(span.GetParentSpanId()) == 0 })]
-	var story []string
+	var history []string
 	for _, span := range spans {
 		attributes := map[string]string{}
 		for _, a := range span.GetAttributes() {
@@ -115,14 +113,14 @@ func TestATurnIsOneTraceAcrossARestart(t *testing.T) {
 				attributes[a.GetKey()] = "some"
 			}
 		}
-		story = append(story, fmt.Sprintf("%s: %s,%s,%s,%s,%v", span.GetName(), attributes["gen_ai.operation.name"], attributes["gen_ai.provider.name"],
+		history = append(history, fmt.Sprintf("%s: %s,%s,%s,%s,%v", span.GetName(), attributes["gen_ai.operation.name"], attributes["gen_ai.provider.name"],
 			attributes["gen_ai.tool.name"], attributes["gen_ai.usage.input_tokens"], attributes["error.type"] != ""))
 		rig.Equal(t, "the conversation", attributes["gen_ai.conversation.id"], s.ID)
 		rig.Equal(t, "the trace", string(span.GetTraceId()), string(root.GetTraceId()))
 		rig.Equal(t, "it is beneath the root", span == root || slices.Equal(span.GetParentSpanId(), root.GetSpanId()), true)
 		rig.Equal(t, "it holds text", strings.Contains(span.String(), "private"), false)
 	}
-	slices.Sort(story)
-	rig.Equal(t, "the spans", strings.Join(story, " | "), "chat scripted: chat,test,,,true | chat scripted: chat,test,,some,false | "+
+	slices.Sort(history)
+	rig.Equal(t, "the spans", strings.Join(history, " | "), "chat scripted: chat,test,,,true | chat scripted: chat,test,,some,false | "+
 		"execute_tool shell: execute_tool,,shell,,false | invoke_agent: invoke_agent,,,,true")
 }

@@ -36,7 +36,7 @@ func pluginProcesses(site *rig.Site) (pids []int) {
 func TestAGuardThatIsKilledOrBrokenLetsNothingThrough(t *testing.T) {
 	rig.NeedLinux(t)
 	site := newSite(t)
-	site.NeedSingleNode("it counts one host's processes")
+	site.UseSingleNode("it counts one host's processes")
 	hostPlugin(t, site, "guard", `if (fs.existsSync("down")) process.exit(1)
 		await c.tool.hook("execute.before", () => { throw new Error("Not that.") })`)
 	site.Model.Script(func(r *scripted.Request) scripted.Reply {
@@ -48,7 +48,7 @@ func TestAGuardThatIsKilledOrBrokenLetsNothingThrough(t *testing.T) {
 	refuses := func() {
 		s := site.NewSession()
 		s.Prompt("Go.")
-		s.Tells("user: Go. | shell error | Done. | succeeded")
+		s.AwaitHistory("user: Go. | shell error | Done. | succeeded")
 	}
 	asks := func() {
 		s := site.NewSession()
@@ -77,7 +77,7 @@ func TestAGuardThatIsKilledOrBrokenLetsNothingThrough(t *testing.T) {
 func TestPluginProcessesHaveATotalAndGoWithTheirDirectory(t *testing.T) {
 	rig.NeedLinux(t)
 	site := newSite(t)
-	site.NeedSingleNode("it counts one host's processes")
+	site.UseSingleNode("it counts one host's processes")
 	site.Config["limits"] = rig.Object{"plugin_processes": 2}
 	hostPlugin(t, site, "p", `fs.writeFileSync("pid", String(process.pid))`)
 	site.Model.Script(func(*scripted.Request) scripted.Reply { return scripted.Say("Done.") })
@@ -87,7 +87,7 @@ func TestPluginProcessesHaveATotalAndGoWithTheirDirectory(t *testing.T) {
 		body := rig.Object{"location": rig.Object{"directory": filepath.Join(site.Dir, name)}}
 		s := site.Session(site.Call(http.StatusOK, "POST", "/api/session", body).Get("data.id").Str)
 		s.Prompt("Hello.")
-		s.Tells("user: Hello. | Done. | succeeded")
+		s.AwaitHistory("user: Hello. | Done. | succeeded")
 		return s
 	}
 	work("a")
@@ -134,7 +134,7 @@ func TestAnInterruptStopsAScriptsCommandUnlessItIsItsOwn(t *testing.T) {
 	s.Prompt("Think.")
 	site.Model.Await(1)
 	s.Call(http.StatusNoContent, "POST", "/command", rig.Object{"name": "instead", "text": ""})
-	rig.Until(t, "the command's prompt is answered", func() bool { return strings.HasSuffix(s.Story(), "interrupted | user: Instead. | Done. | succeeded") })
+	rig.Until(t, "the command's prompt is answered", func() bool { return strings.HasSuffix(s.History(), "interrupted | user: Instead. | Done. | succeeded") })
 }
 
 func TestAScriptsEnvironmentHasNoSecret(t *testing.T) {

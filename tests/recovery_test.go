@@ -21,7 +21,7 @@ func begin(site *rig.Site, replies ...scripted.Reply) (*rig.Host, rig.Session) {
 func TestAKillMidStreamRepeatsTheStep(t *testing.T) {
 	site := newSite(t)
 	host, s := begin(site, rig.Stall("Half a thought"), scripted.Say("Done."))
-	rig.Until(t, "the text streams", func() bool { return strings.Contains(s.Story(), "Half a thought") })
+	rig.Until(t, "the text streams", func() bool { return strings.Contains(s.History(), "Half a thought") })
 	host.Kill()
 
 	site.Serve()
@@ -29,7 +29,7 @@ func TestAKillMidStreamRepeatsTheStep(t *testing.T) {
 	if again := site.Model.Await(2); strings.Contains(string(again.Body), "Half a thought") {
 		t.Error("the model sees the step that was cut short")
 	}
-	s.Tells("user: Go. | Done. | succeeded")
+	s.AwaitHistory("user: Go. | Done. | succeeded")
 	rig.Equal(t, "executions", s.Count("execution.started"), 1)
 }
 
@@ -47,7 +47,7 @@ func TestAKillMidEffectIsUnknownUntilResumed(t *testing.T) {
 
 	site.Model.Expect(scripted.Say("Checked."))
 	site.Troupe("session", "resume", s.ID).Exits(0)
-	s.Tells("user: Go. | shell error | failed | Checked. | succeeded")
+	s.AwaitHistory("user: Go. | shell error | failed | Checked. | succeeded")
 	rig.Contains(t, strings.Join(site.Model.Await(2).Results(), ""), "unknown")
 	rig.Equal(t, "the effects", site.Read("effects"), "ran\n")
 }
@@ -62,7 +62,7 @@ func TestThePolicyCanGoOnFromUnknown(t *testing.T) {
 	site.Serve()
 	site.Model.Await(2)
 	s.Await("idle")
-	rig.Contains(t, s.Story(), "shell error", "Checked. | succeeded")
+	rig.Contains(t, s.History(), "shell error", "Checked. | succeeded")
 	rig.Equal(t, "the effects", site.Read("effects"), "ran\n")
 }
 
@@ -88,7 +88,7 @@ func TestAKillDuringACancelQuarantines(t *testing.T) {
 
 	site.Model.Expect(scripted.Say("Done."))
 	s.Prompt("Again.")
-	s.Tells("user: Go. | shell error | failed | user: Again. | Done. | succeeded")
+	s.AwaitHistory("user: Go. | shell error | failed | user: Again. | Done. | succeeded")
 }
 
 func TestAnApprovalWaitsAcrossKills(t *testing.T) {
@@ -105,7 +105,7 @@ func TestAnApprovalWaitsAcrossKills(t *testing.T) {
 	}
 	rig.Equal(t, "the effects before the approval", site.Read("effects"), "")
 	s.Call(http.StatusNoContent, "POST", "/permission/"+asked.Get("data.0.id").Str+"/reply", rig.Object{"decision": "once"})
-	s.Tells("user: Go. | shell completed | Done. | succeeded")
+	s.AwaitHistory("user: Go. | shell completed | Done. | succeeded")
 	rig.Equal(t, "the effects", site.Read("effects"), "ran\n")
 }
 
@@ -119,7 +119,7 @@ func TestARejectionIsNotResumed(t *testing.T) {
 	host.Kill()
 
 	site.Serve()
-	s.Tells("user: Go. | shell error | interrupted")
+	s.AwaitHistory("user: Go. | shell error | interrupted")
 	rig.Equal(t, "the effects", site.Read("effects"), "")
 }
 
@@ -136,7 +136,7 @@ func TestAnAdmitOnlyPromptSleepsThroughAKill(t *testing.T) {
 	site.Model.Expect(scripted.Say("Done."))
 	for range 3 {
 		s.Call(http.StatusOK, "POST", "/prompt", rig.Object{"id": "msg_1", "text": "Go.", "resume": true})
-		s.Tells("user: Go. | Done. | succeeded")
+		s.AwaitHistory("user: Go. | Done. | succeeded")
 	}
 }
 
@@ -148,7 +148,7 @@ func TestAQueuedPromptRunsAfterAKill(t *testing.T) {
 	host.Kill()
 
 	site.Serve()
-	s.Tells("user: Go. | One. | user: Next. | Two. | succeeded")
+	s.AwaitHistory("user: Go. | One. | user: Next. | Two. | succeeded")
 }
 
 func TestTheThirdCrashInARowQuarantines(t *testing.T) {
@@ -160,7 +160,7 @@ func TestTheThirdCrashInARowQuarantines(t *testing.T) {
 		host = site.Serve()
 	}
 	s.Await("quarantined")
-	rig.Equal(t, "the history", s.Story(), "user: Go. | failed")
+	rig.Equal(t, "the history", s.History(), "user: Go. | failed")
 }
 
 func TestAnOldTurnIsNotResumedUnasked(t *testing.T) {
@@ -174,5 +174,5 @@ func TestAnOldTurnIsNotResumedUnasked(t *testing.T) {
 	s.Await("unknown")
 	site.Model.Expect(scripted.Say("Done."))
 	site.Troupe("session", "resume", s.ID).Exits(0)
-	s.Tells("user: Go. | failed | Done. | succeeded")
+	s.AwaitHistory("user: Go. | failed | Done. | succeeded")
 }

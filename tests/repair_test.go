@@ -1,5 +1,3 @@
-//go:build slow
-
 package tests
 
 import (
@@ -49,12 +47,13 @@ func TestAFlippedBitInTheLogRunsNoCommandAgain(t *testing.T) {
 
 	site.Serve()
 	harmed.Await("unknown")
-	later.Tells("user: Go. | Later. | succeeded")
+	later.AwaitHistory("user: Go. | Later. | succeeded")
 	rig.Equal(t, "the effects", site.Read("effects"), "ran\n")
 }
 
 func TestAFolderThatHasLostFilesIsNotTakenForANewOne(t *testing.T) {
 	site := newSite(t)
+	site.UseSingleNode("a node's data folder cannot be read alone")
 	host := site.Serve()
 	id := site.NewSession().ID
 	host.Stop()

@@ -38,7 +38,7 @@ func TestASessionGoesOnAfterAKill(t *testing.T) {
 	site.Model.Expect(scripted.Say("It subtracted."))
 	site.Troupe("run", "--continue", "Why?").Exits(0)
 	rig.Contains(t, string(site.Model.Await(6).Body), "Fix.", "FAIL", "PASS", "Fixed.")
-	s.Tells(rig.FixStory + " | user: Why? | It subtracted. | succeeded")
+	s.AwaitHistory(rig.FixHistory + " | user: Why? | It subtracted. | succeeded")
 }
 
 func TestRunAsJSON(t *testing.T) {
@@ -134,7 +134,7 @@ func TestExitCodes(t *testing.T) {
 
 func TestOfflineSessionCommandsWakeNothing(t *testing.T) {
 	site := newSite(t)
-	site.NeedSingleNode("a node's data folder cannot be read alone")
+	site.UseSingleNode("a node's data folder cannot be read alone")
 	site.AskFor("shell")
 	site.Model.Expect(rig.Shell("echo ran >> effects"), rig.Stall("Thinking"))
 	host := site.Serve()
@@ -157,7 +157,7 @@ func TestOfflineSessionCommandsWakeNothing(t *testing.T) {
 
 	site.Model.Expect(scripted.Say("Done."), scripted.Say("Done."))
 	site.Serve()
-	asking.Tells("user: Go. | shell completed | Done. | succeeded")
-	streaming.Tells("user: Think. | Done. | succeeded")
+	asking.AwaitHistory("user: Go. | shell completed | Done. | succeeded")
+	streaming.AwaitHistory("user: Think. | Done. | succeeded")
 	rig.Equal(t, "the effects", site.Read("effects"), "ran\n")
 }

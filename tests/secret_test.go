@@ -1,5 +1,3 @@
-//go:build slow
-
 package tests
 
 import (
@@ -45,7 +43,7 @@ func TestNoSecretReachesALogATraceOrAReply(t *testing.T) {
 	site.Write("secrets", strings.Join(secrets, "\n"))
 	s := site.NewSession()
 	s.Prompt("Look.")
-	s.Tells("user: Look. | shell completed | failed")
+	s.AwaitHistory("user: Look. | shell completed | failed")
 	site.Call(http.StatusNotFound, "GET", "/"+strings.Join(secrets, "/")+"?key="+key, nil)
 	rig.Until(t, "every peer has refused", func() bool {
 		return strings.Contains(host.Stderr(), "bad token") && strings.Contains(host.Stderr(), "webhook was not delivered") &&

@@ -36,11 +36,11 @@ const (
 func TestSoak(t *testing.T) {
 	rig.NeedLinux(t)
 	site := newSite(t)
-	site.NeedSingleNode("tests/cluster puts the same load on one")
+	site.UseSingleNode("tests/cluster puts the same load on one")
 	t.Logf("-seed %d -kills %d", *soakSeed, *kills)
 	site.Config["lifecycle"] = rig.Object{"grace": 100, "passivate_after": passivateAfter.Milliseconds()}
 	site.Model.Script(load.Script)
-	fresh := freshHoldings(site)
+	fresh := freshResources(site)
 	site.AwaitNoProcesses()
 
 	l := load.New(t, site, nil, *soakSeed)
@@ -70,32 +70,32 @@ func TestSoak(t *testing.T) {
 	}
 	t.Log(e.Summary())
 	site.Model.Close() // The host's idle connections to it are no leak.
-	for _, problem := range atRest(site, host, fresh).beyond(fresh) {
+	for _, problem := range idleResources(site, host, fresh).beyond(fresh) {
 		t.Error(problem)
 	}
 }
 
-// holdings counts a host's processes, descriptors and goroutines by kind.
-type holdings map[string]int
+// resources counts a host's processes, descriptors and goroutines by kind.
+type resources map[string]int
 
-// freshHoldings measures a host after one turn, which starts its watchdog.
-func freshHoldings(site *rig.Site) holdings {
+// freshResources measures a host after one turn, which starts its watchdog.
+func freshResources(site *rig.Site) resources {
 	host := site.Serve()
 	s := site.NewSession()
 	s.Prompt("effect first")
 	s.Await("idle")
-	return atRest(site, host, nil)
+	return idleResources(site, host, nil)
 }
 
-// atRest measures a host that has no work, and thereby ends it. It first waits
+// idleResources measures a host that has no work, and thereby ends it. It first waits
 // for the host to be down to the baseline, if there is one.
-func atRest(site *rig.Site, host *rig.Host, baseline holdings) holdings {
+func idleResources(site *rig.Site, host *rig.Host, baseline resources) resources {
 	site.CloseIdleConnections()
-	var h holdings
+	var h resources
 	rig.Eventually(func() bool {
 		// A passivation cannot be seen from outside.
 		time.Sleep(5 * passivateAfter)
-		h = holdings{"processes": len(site.Processes())}
+		h = resources{"processes": len(site.Processes())}
 		for name, n := range host.Descriptors() {
 			switch {
 			case strings.HasSuffix(name, ".sst"): // The journal keeps its tables open.
@@ -115,7 +115,7 @@ func atRest(site *rig.Site, host *rig.Host, baseline holdings) holdings {
 	return h
 }
 
-func (h holdings) beyond(baseline holdings) (problems []string) {
+func (h resources) beyond(baseline resources) (problems []string) {
 	for kind, n := range h {
 		if more := n - baseline[kind]; more > leakSlack || more > 0 && kind == "processes" {
 			problems = append(problems, fmt.Sprintf("left over: %d %s, where a fresh host has %d", n, kind, baseline[kind]))

@@ -76,7 +76,7 @@ func TestAKeyAndAModelNeedNoConfig(t *testing.T) {
 
 func TestAGeneratedPasswordIsKept(t *testing.T) {
 	site := newSite(t)
-	site.NeedSingleNode("it must be given a password")
+	site.UseSingleNode("it must be given a password")
 	delete(site.Env, "OPENCODE_PASSWORD")
 	host := site.Serve()
 	site.Call(http.StatusUnauthorized, "GET", "/api/info", nil)
@@ -93,7 +93,7 @@ func TestAGeneratedPasswordIsKept(t *testing.T) {
 // The steps are those of a client that owns its server, such as T3 Code.
 func TestAClientStartsItsOwnServer(t *testing.T) {
 	site := newSite(t)
-	site.NeedSingleNode("such a client starts one process")
+	site.UseSingleNode("such a client starts one process")
 	site.Env["OPENCODE_CONFIG_CONTENT"] = "{}"
 	version := regexp.MustCompile(`\bv?(\d+\.\d+\.\d+)\b`).FindStringSubmatch(site.Troupe("--version").Exits(0).Stdout())
 	if version == nil || !strings.HasPrefix(version[1], "2.") {

@@ -23,7 +23,7 @@ func TestACancelEndsAStubbornTree(t *testing.T) {
 		t.Errorf("the receipt misses processes that needed SIGKILL: %s", receipt.Raw)
 	}
 	s.Prompt("Again.")
-	s.Tells("user: Go. | shell error | interrupted | user: Again. | Done. | succeeded")
+	s.AwaitHistory("user: Go. | shell error | interrupted | user: Again. | Done. | succeeded")
 }
 
 func TestAKillLeavesNoOrphans(t *testing.T) {
@@ -68,7 +68,7 @@ func TestADrainFinishesTheToolAndTheNextHostGoesOn(t *testing.T) {
 
 	site.Model.Expect(scripted.Say("Done."))
 	site.Serve()
-	s.Tells("user: Go. | shell completed | shell completed | Done. | succeeded")
+	s.AwaitHistory("user: Go. | shell completed | shell completed | Done. | succeeded")
 	rig.Equal(t, "the effects", site.Read("effects"), "ran\nsecond\n")
 }
 
@@ -80,7 +80,7 @@ func TestADrainIsNoCrash(t *testing.T) {
 		host.Stop()
 		host = site.Serve()
 	}
-	s.Tells("user: Go. | Done. | succeeded")
+	s.AwaitHistory("user: Go. | Done. | succeeded")
 }
 
 func TestAToolThatOutlastsTheDrainIsUnknown(t *testing.T) {

@@ -1,5 +1,3 @@
-//go:build slow
-
 package tests
 
 import (
@@ -38,7 +36,7 @@ func certify(t *testing.T, site *rig.Site, name string, modified time.Time) *tls
 
 func TestAHostWithTLSIsFoundAndRenewsItsCertificate(t *testing.T) {
 	site := newSite(t)
-	site.NeedSingleNode("the rig's nodes speak plain HTTP")
+	site.UseSingleNode("the rig's nodes speak plain HTTP")
 	flags := []string{"--tls-cert", "cert.pem", "--tls-key", "key.pem"}
 	rig.Contains(t, site.Troupe(append([]string{"serve", "--port=0"}, flags...)...).Exits(1).Stderr(), "load the certificate cert.pem")
 	site.Troupe("serve", "--port=0", "--tls-cert=", "--tls-key=").Exits(2)

@@ -1,5 +1,3 @@
-//go:build slow
-
 package tests
 
 import (
@@ -47,12 +45,12 @@ func TestAPhoneStartsSteersAndStopsSessionsThroughARelay(t *testing.T) {
 	site.Session(id).Await("idle")
 	rig.Equal(t, "the tool's processes", sleepers(site), 0)
 	p.Say(id, "Next.")
-	site.Session(id).Tells("user: Look. | shell completed | shell error | interrupted | user: Next. | Again. | succeeded")
+	site.Session(id).AwaitHistory("user: Look. | shell completed | shell error | interrupted | user: Next. | Again. | succeeded")
 	p.Await("data.delta", "Again.")
 
 	p.Exit(id)
 	p.Say(sibling, "Hello?")
-	site.Session(sibling).Tells("user: Hello? | Still here. | succeeded")
+	site.Session(sibling).AwaitHistory("user: Hello? | Still here. | succeeded")
 	host.Kill()
 	rig.Contains(t, site.Read("seen"), "PATH=")
 	if seen := site.Read("seen") + site.Model.Await(2).Results()[0] + host.Stdout() + host.Stderr(); strings.Contains(seen, p.Token) {

@@ -1,5 +1,3 @@
-//go:build slow
-
 package tests
 
 import (
@@ -38,18 +36,18 @@ func TestWebhooksOutlastAnOutageAndAKill(t *testing.T) {
 	s.Prompt("Go on.")
 	rig.Until(t, "five are delivered", func() bool { return len(receiver.Webhooks()) >= 5 })
 
-	var story []string
+	var history []string
 	key, err := base64.StdEncoding.DecodeString(strings.TrimPrefix(rig.WebhookSecret, "whsec_"))
 	rig.Must(t, err)
 	for _, post := range receiver.Webhooks() {
-		story = append(story, post.Get("type")+" "+post.Get("data.outcome")+post.Get("data.reason")+post.Get("data.requestID"))
+		history = append(history, post.Get("type")+" "+post.Get("data.outcome")+post.Get("data.reason")+post.Get("data.requestID"))
 		rig.Equal(t, "the session", post.Get("data.sessionID"), s.ID)
 		mac := hmac.New(sha256.New, key)
 		mac.Write([]byte(post.Header.Get("Webhook-Id") + "." + post.Header.Get("Webhook-Timestamp") + "." + string(post.Body)))
 		rig.Equal(t, "the signature", post.Header.Get("Webhook-Signature"), "v1,"+base64.StdEncoding.EncodeToString(mac.Sum(nil)))
 	}
-	slices.Sort(story[2:4]) // They share an append.
-	rig.Equal(t, "the webhooks", strings.Join(story, " | "), "session.finished succeeded | session.needs_person permission"+request+
+	slices.Sort(history[2:4]) // They share an append.
+	rig.Equal(t, "the webhooks", strings.Join(history, " | "), "session.finished succeeded | session.needs_person permission"+request+
 		" | session.finished failed | session.needs_person unknown | session.finished succeeded")
 	refused, taken := receiver.Posts()[0], receiver.Webhooks()[0]
 	rig.Equal(t, "the repeated one", taken.Header.Get("Webhook-Id")+string(taken.Body), refused.Header.Get("Webhook-Id")+string(refused.Body))
@@ -57,7 +55,7 @@ func TestWebhooksOutlastAnOutageAndAKill(t *testing.T) {
 
 func TestATurnThatEndsOnAHostWithoutTheFlagIsToldLater(t *testing.T) {
 	site := newSite(t)
-	site.NeedSingleNode("run has a host of its own")
+	site.UseSingleNode("run has a host of its own")
 	receiver := site.NewReceiver()
 	site.Model.Expect(scripted.Say("Hello."), scripted.Say("Again."))
 	host := site.Serve("--webhook", receiver.URL)

@@ -12,15 +12,15 @@ import (
 )
 
 func TestAClusterComesBackFromOneNodesBackup(t *testing.T) {
-	s := newStage(t, steady...)
+	s := newFixture(t, longLease...)
 	s.Config["permissions"] = []rig.Object{{"action": "shell", "resource": "touch *", "effect": "ask"}}
-	nodes, file := s.up(), filepath.Join(s.Home, "troupe.backup")
+	nodes, file := s.startAll(), filepath.Join(s.Home, "troupe.backup")
 	// The node that is asked has served neither session, nor the saved approval.
 	done, busy := s.sessionOn(nodes[1]), s.sessionOn(nodes[1])
 	direct := nodes[1].Via.Session(done.ID)
 	direct.Prompt("run touch approved")
 	answer(direct, "always")
-	direct.Tells(told("run touch approved"))
+	direct.AwaitHistory(toolHistory("run touch approved"))
 	nodes[1].Via.Session(busy.ID).Prompt(gated("busy"))
 	s.AwaitFile("busy")
 
@@ -35,11 +35,11 @@ func TestAClusterComesBackFromOneNodesBackup(t *testing.T) {
 
 	s.Troupe("restore", "--data", nodes[0].Data, file).Exits(0)
 	nodes[0].Flags = []string{"--move-in"}
-	s.up()
-	done.Tells(told("run touch approved"))
+	s.startAll()
+	done.AwaitHistory(toolHistory("run touch approved"))
 	rig.Contains(t, busy.Await("unknown").Get("reason").Str, "restored from a backup")
 	done.Prompt("run touch approved")
-	done.Tells(told("run touch approved") + " | " + told("run touch approved"))
+	done.AwaitHistory(toolHistory("run touch approved") + " | " + toolHistory("run touch approved"))
 	rig.Equal(t, "the effects", s.Read("busy"), "ran\n")
 	rig.Contains(t, s.troupe(nodes[2], "verify"), "no damage")
 
@@ -47,7 +47,7 @@ func TestAClusterComesBackFromOneNodesBackup(t *testing.T) {
 	s.Config["retention"] = rig.Object{"max_age": 1}
 	for _, n := range nodes[1:] {
 		n.Stop()
-		s.up()
+		s.startAll()
 	}
 	rig.Until(t, "the idle sessions are deleted", func() bool {
 		return s.Call(http.StatusOK, "GET", "/api/session", nil).Get("data.#.id").Raw == `["`+busy.ID+`"]`

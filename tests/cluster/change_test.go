@@ -18,19 +18,19 @@ import (
 	"github.com/troupe/troupe/tests/internal/rig"
 )
 
-// rethought checks a turn whose stalled step was handed over. Its first text is
+// checkRetried checks a turn whose stalled step was handed over. Its first text is
 // kept if that had come by then.
-func rethought(t *testing.T, s rig.Session) {
+func checkRetried(t *testing.T, s rig.Session) {
 	t.Helper()
 	s.Await("idle")
-	_, story, _ := strings.Cut(strings.Replace(s.Story(), halfAThought+" | ", "", 1), " | ")
-	rig.Equal(t, "the turn that was handed over", story, "Done. | succeeded")
+	_, history, _ := strings.Cut(strings.Replace(s.History(), partialReply+" | ", "", 1), " | ")
+	rig.Equal(t, "the turn that was handed over", history, "Done. | succeeded")
 }
 
 func TestAJoinADrainAndRestartsFailNoTurn(t *testing.T) {
-	s := newStage(t, steady...)
+	s := newFixture(t, longLease...)
 	s.Config["lifecycle"] = rig.Object{"drain": "1h"}
-	voters := s.up()
+	voters := s.startAll()
 	// across keeps a tool and a model step under way on n through a change, which
 	// calls endTool once the step has moved.
 	across := func(name string, n *rig.Node, change func(endTool func())) {
@@ -38,20 +38,20 @@ func TestAJoinADrainAndRestartsFailNoTurn(t *testing.T) {
 		working.Prompt(gated(name))
 		s.AwaitFile(name)
 		thinking.Prompt("think " + name)
-		s.awaitThought("think " + name)
+		s.awaitStall("think " + name)
 		change(func() {
-			s.awaitRethought("think " + name)
+			s.awaitRetry("think " + name)
 			s.Write("gate-"+name, "")
 		})
-		working.Tells(told(gated(name)))
-		rethought(t, thinking)
+		working.AwaitHistory(toolHistory(gated(name)))
+		checkRetried(t, thinking)
 		noFailedTurn(t, working)
 		rig.Equal(t, "the effects across "+name, s.Read(name), "ran\n")
 	}
 
 	worker := s.Add()
 	across("drain", voters[0], func(endTool func()) {
-		s.up() // The worker joins.
+		s.startAll() // The worker joins.
 		drain := s.Troupe("cluster", "drain", voters[0].Addr, "--server", voters[1].URL)
 		worker.AwaitState(voters[0], "draining")
 		endTool()
@@ -70,7 +70,7 @@ func TestAJoinADrainAndRestartsFailNoTurn(t *testing.T) {
 	voters[0].Stop()
 
 	for i, n := range s.Nodes()[1:] {
-		s.up()
+		s.startAll()
 		across(fmt.Sprint("restart", i), n, func(endTool func()) {
 			n.Process().Signal(syscall.SIGTERM)
 			endTool()
@@ -80,9 +80,9 @@ func TestAJoinADrainAndRestartsFailNoTurn(t *testing.T) {
 }
 
 func TestADrainWaitsForToolsUntilItsDeadlineAndNamesWhatItKills(t *testing.T) {
-	s := newStage(t, steady...)
+	s := newFixture(t, longLease...)
 	s.Config["lifecycle"] = rig.Object{"drain": "0s"} // This is for a shutdown alone.
-	nodes := s.up()
+	nodes := s.startAll()
 	built, stuck, serving := s.sessionOn(nodes[0]), s.sessionOn(nodes[0]), s.sessionOn(nodes[0])
 	built.Prompt(gated("build"))
 	stuck.Prompt(gated("stuck"))
@@ -96,7 +96,7 @@ func TestADrainWaitsForToolsUntilItsDeadlineAndNamesWhatItKills(t *testing.T) {
 		return strings.Contains(patient.Stderr(), built.ID) && strings.Contains(patient.Stderr(), "gate-stuck")
 	})
 	s.Write("gate-build", "")
-	built.Tells(told(gated("build")))
+	built.AwaitHistory(toolHistory(gated("build")))
 	rig.Equal(t, "the drain has ended", patient.Ended(), false)
 
 	report := s.troupe(nodes[2], "cluster", "drain", nodes[0].Addr, "--deadline=1ms", "--format=json")
@@ -111,7 +111,7 @@ func TestADrainWaitsForToolsUntilItsDeadlineAndNamesWhatItKills(t *testing.T) {
 func TestASingleNodesDataMovesIn(t *testing.T) {
 	t.Parallel()
 	site := rig.New(t)
-	s := stageOf(t, site, nil)
+	s := fixtureOf(t, site, nil)
 	s.Config["permissions"] = []rig.Object{{"action": "shell", "resource": "touch *", "effect": "ask"}}
 	single := site.Serve()
 	edited, asking, thinking := s.NewSession(), s.NewSession(), s.NewSession()
@@ -121,31 +121,31 @@ func TestASingleNodesDataMovesIn(t *testing.T) {
 	asking.Prompt("run touch approved")
 	asking.Await("waiting")
 	thinking.Prompt("think on")
-	s.awaitThought("think on")
+	s.awaitStall("think on")
 	single.Stop()
 
-	s.Cluster = site.NewCluster(steady...)
+	s.Cluster = site.NewCluster(longLease...)
 	first := s.Nodes()[0] // It has the single node's folder.
 	rig.Contains(t, first.Start().Exits(1).Stderr(), "--move-in")
 	first.Flags = []string{"--move-in"}
-	s.up()
-	s.awaitRethought("think on")
+	s.startAll()
+	s.awaitRetry("think on")
 	first.Stop()
 	first.Wipe()
 
 	rig.Equal(t, "the sessions", s.Call(http.StatusOK, "GET", "/api/session", nil).Get("data.#").Int(), 3)
 	rig.Equal(t, "the messages", edited.Messages().Raw, messages)
-	rethought(t, thinking)
+	checkRetried(t, thinking)
 	answer(asking, "once")
-	asking.Tells(told("run touch approved"))
+	asking.AwaitHistory(toolHistory("run touch approved"))
 	edited.Call(http.StatusOK, "POST", "/revert/stage", rig.Object{"messageID": "msg_edit", "files": true})
 	rig.Contains(t, s.Read("add.sh"), "$1 - $2")
 }
 
 func TestDeletionFreesSpaceOnEveryNode(t *testing.T) {
 	const prompts, each = 8, 1 << 20
-	s := newStage(t, steady...)
-	nodes := s.up()
+	s := newFixture(t, longLease...)
+	nodes := s.startAll()
 	// The messages of the log, as opposed to the journal by which replicas agree on them.
 	stored := func(n *rig.Node) int64 {
 		return bytesIn(filepath.Join(n.Data, "cluster", "replica", "jetstream", "$G"))
@@ -195,16 +195,14 @@ func bytesIn(dir string) (total int64) {
 }
 
 func TestASessionRunsOnlyWhereItsDirectoryIs(t *testing.T) {
-	if err := rig.NoPartitions(); err != nil {
-		t.Skipf("only namespaces can hide a directory from a node: %v", err)
-	}
-	s := newStage(t, steady...)
+	rig.NeedNamespaces(t)
+	s := newFixture(t, longLease...)
 	s.Write("disk/work/name", "on the disk")
 	directory := filepath.Join(s.Dir, "disk", "work")
 	nodes := s.Nodes()
 	holder := nodes[2]
 	nodes[0].Hidden, nodes[1].Hidden = filepath.Dir(directory), filepath.Dir(directory)
-	s.up()
+	s.startAll()
 
 	var session rig.Session
 	for i := range 6 {
@@ -212,7 +210,7 @@ func TestASessionRunsOnlyWhereItsDirectoryIs(t *testing.T) {
 		nodes[i%len(nodes)].Via.Call(http.StatusOK, "POST", "/api/session", rig.Object{"id": id, "location": rig.Object{"directory": directory}})
 		session = s.Session(id)
 		session.Prompt("run cat name >> seen")
-		session.Tells(told("run cat name >> seen"))
+		session.AwaitHistory(toolHistory("run cat name >> seen"))
 		rig.Equal(t, "the owner", s.Owner(session).Addr, holder.Addr)
 	}
 	rig.Equal(t, "what the tools saw", s.Read("disk/work/seen"), strings.Repeat("on the disk", 6))
@@ -222,9 +220,9 @@ func TestASessionRunsOnlyWhereItsDirectoryIs(t *testing.T) {
 	rig.Until(t, "the session says what it waits for", func() bool {
 		return strings.Contains(session.Status().Get("reason").Str, directory)
 	})
-	rig.Equal(t, "the model was asked", s.mind.thought("think on").hold != nil, false)
-	s.up()
-	s.awaitThought("think on")()
+	rig.Equal(t, "the model was asked", s.model.stall("think on").hold != nil, false)
+	s.startAll()
+	s.awaitStall("think on")()
 	rig.Contains(t, session.Await("idle").Get("node").Str, holder.Addr)
 	noFailedTurn(t, session)
 }

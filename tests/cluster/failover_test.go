@@ -13,7 +13,7 @@ import (
 
 const endless = "run trap '' TERM; (setsid sleep 600 &); sleep 600"
 
-func (s *stage) sleepers() (n int) {
+func (s *fixture) sleepers() (n int) {
 	for _, line := range s.Processes() {
 		if strings.HasPrefix(line, "sleep 600") {
 			n++
@@ -23,7 +23,7 @@ func (s *stage) sleepers() (n int) {
 }
 
 // runEndless starts a tool on n that ignores SIGTERM, and leaves an orphan.
-func (s *stage) runEndless(n *rig.Node) rig.Session {
+func (s *fixture) runEndless(n *rig.Node) rig.Session {
 	s.t.Helper()
 	session := s.sessionOn(n)
 	session.Prompt(endless)
@@ -33,44 +33,44 @@ func (s *stage) runEndless(n *rig.Node) rig.Session {
 
 func TestAFrozenOwnerIsFenced(t *testing.T) {
 	rig.NeedLinux(t)
-	s := newStage(t, "--max-skew=5s") // That is the watchdog's time to act.
-	nodes := s.up()
+	s := newFixture(t, "--max-skew=5s") // That is the watchdog's time to act.
+	nodes := s.startAll()
 	owner, other := nodes[0], nodes[1].Via
 	working, thinking := s.runEndless(owner), s.sessionOn(owner)
 	thinking.Prompt("think on")
-	release := s.awaitThought("think on")
+	release := s.awaitStall("think on")
 
 	owner.Process().Signal(syscall.SIGSTOP)
-	s.awaitRethought("think on")
+	s.awaitRetry("think on")
 	rig.Equal(t, "the frozen node's tools when another takes over", s.sleepers(), 0)
 	other.Session(working.ID).Await("unknown")
 	for _, n := range nodes[1:] {
 		rig.Equal(t, "a successor found tools to end", strings.Contains(n.Process().Stderr(), "outlived the previous owner"), false)
 	}
-	other.Session(thinking.ID).Tells("user: think on | Done. | succeeded")
+	other.Session(thinking.ID).AwaitHistory("user: think on | Done. | succeeded")
 	before := len(other.Session(thinking.ID).Journal())
 
 	// The old owner wakes to find its own reply complete, and its tool ended.
 	release()
 	owner.Process().Signal(syscall.SIGCONT)
-	s.up()
+	s.startAll()
 	for _, n := range nodes {
-		n.Via.Session(thinking.ID).Tells("user: think on | Done. | succeeded")
+		n.Via.Session(thinking.ID).AwaitHistory("user: think on | Done. | succeeded")
 		rig.Equal(t, "the events at "+n.Addr, len(n.Via.Session(thinking.ID).Journal()), before)
 		rig.Equal(t, "the tool's ends at "+n.Addr, n.Via.Session(working.ID).Count("tool.settled"), 1)
 		n.Via.Session(working.ID).Await("unknown")
 	}
-	again := s.sessionOn(owner)
-	again.Prompt("run true")
-	again.Tells(told("run true"))
+	retriedAt := s.sessionOn(owner)
+	retriedAt.Prompt("run true")
+	retriedAt.AwaitHistory(toolHistory("run true"))
 }
 
 func TestALostNodesSessionsFollowTheRecoveryTable(t *testing.T) {
 	rig.NeedLinux(t)
-	s := newStage(t)
+	s := newFixture(t)
 	s.Config["lifecycle"] = rig.Object{"grace": "1h"}
 	s.Config["permissions"] = []rig.Object{{"action": "shell", "resource": "touch *", "effect": "ask"}}
-	lost := s.up()[2]
+	lost := s.startAll()[2]
 
 	edited := s.sessionOn(lost)
 	edited.Call(http.StatusOK, "POST", "/prompt", rig.Object{"id": "msg_edit", "text": "run echo changed > add.sh"})
@@ -87,18 +87,18 @@ func TestALostNodesSessionsFollowTheRecoveryTable(t *testing.T) {
 	s.AwaitFile("effect")
 	thinking := s.sessionOn(lost)
 	thinking.Prompt("think on")
-	s.awaitThought("think on")
+	s.awaitStall("think on")
 	thinking.Call(http.StatusOK, "POST", "/prompt", rig.Object{"id": "msg_next", "text": "say more", "delivery": "queue"})
 
 	lost.Process().Kill()
 	lost.Wipe()
-	s.awaitRethought("think on") // Nothing has asked for the session.
-	thinking.Tells("user: think on | Done. | user: say more | Done. | succeeded")
+	s.awaitRetry("think on") // Nothing has asked for the session.
+	thinking.AwaitHistory("user: think on | Done. | user: say more | Done. | succeeded")
 	s.Nodes()[0].AwaitState(lost, "down")
 
 	working.Await("unknown")
 	s.Troupe("session", "resume", working.ID).Exits(0)
-	working.Tells("user: " + gated("effect") + " | shell error | failed | Done. | succeeded")
+	working.AwaitHistory("user: " + gated("effect") + " | shell error | failed | Done. | succeeded")
 	rig.Equal(t, "the effects", s.Read("effect"), "ran\n")
 
 	cancelling.Await("quarantined")
@@ -108,7 +108,7 @@ func TestALostNodesSessionsFollowTheRecoveryTable(t *testing.T) {
 
 	rig.Equal(t, "the request", asking.Await("waiting").Get("requests").Raw, request)
 	answer(asking, "once")
-	asking.Tells(told("run touch approved"))
+	asking.AwaitHistory(toolHistory("run touch approved"))
 	rig.Equal(t, "the admit-only session", asleep.Status().Get("[state,pending]").Raw, `["idle",1]`)
 
 	// The lost node's snapshots are with the workspace.
@@ -117,16 +117,16 @@ func TestALostNodesSessionsFollowTheRecoveryTable(t *testing.T) {
 	rig.Contains(t, s.Read("add.sh"), "$1 - $2")
 
 	// Its replacement gets the whole log, and can make a quorum with one other.
-	s.up()
+	s.startAll()
 	s.Nodes()[0].Stop()
-	rig.Contains(t, lost.Via.Session(thinking.ID).Story(), "user: say more")
+	rig.Contains(t, lost.Via.Session(thinking.ID).History(), "user: say more")
 	lost.Via.Session(asleep.ID).Prompt("say now")
 	rig.Contains(t, asleep.Await("idle").Raw, `"pending":0`)
 }
 
 func TestANodeOutsideTheSkewBoundOwnsNothing(t *testing.T) {
 	// No delay on a slow machine comes near this bound.
-	s := newStage(t, "--lease=1m", "--max-skew=5m")
+	s := newFixture(t, "--lease=1m", "--max-skew=5m")
 	nodes := s.Nodes()
 	skewed := s.Add()
 	nodes[1].Env[clockOffset], skewed.Env[clockOffset] = "1m", "-1h"
@@ -146,17 +146,17 @@ func TestANodeOutsideTheSkewBoundOwnsNothing(t *testing.T) {
 	}
 	within := skewed.Via.Session(s.sessionOn(nodes[1]).ID)
 	within.Prompt("run true")
-	within.Tells(told("run true"))
+	within.AwaitHistory(toolHistory("run true"))
 }
 
 func TestWithoutAQuorumNothingIsAcknowledged(t *testing.T) {
 	rig.NeedLinux(t)
-	s := newStage(t)
-	nodes := s.up()
+	s := newFixture(t)
+	nodes := s.startAll()
 	alone := nodes[0]
 	working, thinking, idle := s.runEndless(alone), s.sessionOn(alone), s.sessionOn(alone)
 	thinking.Prompt("think on")
-	s.awaitThought("think on")
+	s.awaitStall("think on")
 
 	nodes[1].Process().Kill()
 	nodes[2].Process().Kill()
@@ -173,13 +173,13 @@ func TestWithoutAQuorumNothingIsAcknowledged(t *testing.T) {
 	refused()
 
 	nodes[1].Start() // Two are a quorum.
-	s.awaitRethought("think on")
+	s.awaitRetry("think on")
 	alone.AwaitReady()
 	if log := alone.Process().Stderr(); strings.Contains(log, "panicked") {
 		t.Fatalf("the node did not let go of its work cleanly:\n%s", log)
 	}
-	thinking.Tells("user: think on | Done. | succeeded")
+	thinking.AwaitHistory("user: think on | Done. | succeeded")
 	working.Await("unknown")
-	idle.Tells("")
+	idle.AwaitHistory("")
 	s.Session("ses_refused").Call(http.StatusNotFound, "GET", "", nil)
 }

@@ -17,9 +17,9 @@ import (
 
 const (
 	clockOffset = "TROUPE_CLOCK_OFFSET"
-	// aLease is the default lease and skew bound. A brief fault lasts up to that
+	// leaseAndSkew is the default lease and skew bound. A brief fault lasts up to that
 	// long, so some end just as the lease does.
-	aLease = 17 * time.Second
+	leaseAndSkew = 17 * time.Second
 	// damagedBytes is how much of a file is overwritten.
 	damagedBytes = 64
 )
@@ -28,9 +28,10 @@ const (
 type fault struct {
 	name  string
 	cause func(*round)
-	// partition marks those that need network namespaces, and harmless those that
-	// must fail no turn.
-	partition, harmless bool
+	// partition marks a fault that needs network namespaces.
+	partition bool
+	// graceful marks a fault that must fail no turn.
+	graceful bool
 }
 
 var faults = []fault{
@@ -40,7 +41,7 @@ var faults = []fault{
 	}},
 	{name: "kill briefly", cause: func(r *round) {
 		r.victim.Process().Kill()
-		time.Sleep(r.upTo(aLease / 4))
+		time.Sleep(r.upTo(leaseAndSkew / 4))
 	}},
 	{name: "kill and wipe", cause: func(r *round) {
 		r.victim.Process().Kill()
@@ -65,21 +66,21 @@ var faults = []fault{
 	}},
 	{name: "freeze briefly", cause: func(r *round) {
 		r.victim.Process().Signal(syscall.SIGSTOP)
-		time.Sleep(r.upTo(aLease))
+		time.Sleep(r.upTo(leaseAndSkew))
 		r.victim.Process().Signal(syscall.SIGCONT)
 	}},
 	{name: "isolate", partition: true, cause: func(r *round) {
-		sever(r.victim, r.Others(r.victim)...)
+		partition(r.victim, r.Others(r.victim)...)
 		r.awaitEviction()
 		r.Reconnect()
 	}},
 	{name: "one way", partition: true, cause: func(r *round) {
-		deaf := r.random.IntN(2) == 0
+		inbound := r.random.IntN(2) == 0
 		for _, other := range r.Others(r.victim) {
-			if deaf {
-				r.victim.Ignore(other)
+			if inbound {
+				r.victim.DropPacketsFrom(other)
 			} else {
-				other.Ignore(r.victim)
+				other.DropPacketsFrom(r.victim)
 			}
 		}
 		r.awaitEviction()
@@ -88,42 +89,42 @@ var faults = []fault{
 	// The victim may keep its lease through this one.
 	{name: "cut in part", partition: true, cause: func(r *round) {
 		if others := r.Others(r.victim); r.random.IntN(2) == 0 {
-			sever(r.victim, others[r.random.IntN(len(others))])
+			partition(r.victim, others[r.random.IntN(len(others))])
 		} else {
-			r.victim.IgnoreCalls(others...)
+			r.victim.DropConnectionsFrom(others...)
 		}
-		time.Sleep(aLease/2 + r.upTo(aLease))
+		time.Sleep(leaseAndSkew/2 + r.upTo(leaseAndSkew))
 		r.Reconnect()
 	}},
 	{name: "damage", cause: (*round).damage},
 	{name: "skew", cause: (*round).skew},
-	{name: "drain", harmless: true, cause: func(r *round) {
+	{name: "drain", graceful: true, cause: func(r *round) {
 		r.load.Call("POST", "/api/troupe/cluster/drain", rig.Object{"node": r.victim.Addr}, http.StatusOK, http.StatusNoContent)
 		r.awaitTakeover()
 		r.endTool()
 		r.victim.AwaitState(r.victim, "drained")
 		r.victim.Stop()
 	}},
-	{name: "rolling restart", harmless: true, cause: func(r *round) {
+	{name: "rolling restart", graceful: true, cause: func(r *round) {
 		r.victim.Process().Signal(syscall.SIGTERM)
 		r.awaitTakeover()
 		r.endTool()
 		r.victim.Process().Exits(0)
 		for _, n := range r.Others(r.victim) {
-			r.up()
+			r.startAll()
 			n.Stop()
 		}
 	}},
 }
 
-func sever(n *rig.Node, others ...*rig.Node) {
-	n.Ignore(others...)
+func partition(n *rig.Node, others ...*rig.Node) {
+	n.DropPacketsFrom(others...)
 	for _, other := range others {
-		other.Ignore(n)
+		other.DropPacketsFrom(n)
 	}
 }
 
-// damage spoils a block of the victim's replica. The node may mend that, or may
+// damage corrupts a block of the victim's replica. The node may repair that, or may
 // refuse to run and say so, and then it is wiped.
 func (r *round) damage() {
 	r.victim.Process().Kill()
@@ -142,23 +143,25 @@ func (r *round) damage() {
 	path := blocks[r.random.IntN(len(blocks))]
 	data, err := os.ReadFile(path)
 	rig.Must(r.t, err)
-	at, how := r.random.IntN(len(data)-damagedBytes), "overwritten"
+	at := r.random.IntN(len(data) - damagedBytes)
+	how := "overwritten"
 	for i := range damagedBytes {
 		data[at+i] ^= 0xff
 	}
 	if r.random.IntN(2) == 0 {
-		data, how = data[:at], "cut"
+		data = data[:at]
+		how = "cut"
 	}
 	rig.Must(r.t, os.WriteFile(path, data, 0o600))
 	r.t.Logf("%s is %s at byte %d", strings.TrimPrefix(path, r.victim.Data), how, at)
 
-	life := r.victim.Start()
-	rig.Until(r.t, "the damaged node is ready or has ended", func() bool { return life.Ended() || r.victim.Ready() })
-	if life.Ended() {
-		rig.Contains(r.t, life.Exits(1).Stderr(), "replica")
+	process := r.victim.Start()
+	rig.Until(r.t, "the damaged node is ready or has ended", func() bool { return process.Ended() || r.victim.Ready() })
+	if process.Ended() {
+		rig.Contains(r.t, process.Exits(1).Stderr(), "replica")
 		r.victim.Wipe()
 	}
-	r.up()
+	r.startAll()
 	r.awaitTakeover()
 }
 

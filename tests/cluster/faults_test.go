@@ -8,7 +8,6 @@ import (
 	"maps"
 	"math/rand/v2"
 	"net/http"
-	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -20,10 +19,10 @@ import (
 )
 
 var (
-	rounds   = flag.Int("rounds", 0, "how many faults to cause in all; 0 is one of each kind that -faults matches")
+	rounds   = flag.Int("rounds", 0, "how many faults to cause in all; 0 is one of each kind")
 	seed     = flag.Uint64("seed", 1, "the seed of the faults' order and victims, and of the clients' choices")
 	clusters = flag.Int("clusters", 5, "how many clusters share the rounds, side by side")
-	only     = flag.String("faults", "", "a regular expression that the faults' names must match; with no -rounds, the default is the kinds that no other test has")
+	only     = flag.String("faults", "", "the kinds of fault to cause, separated by commas; the default is all")
 	pace     = flag.Duration("pace", 800*time.Millisecond, "how long a client rests between turns")
 )
 
@@ -35,167 +34,171 @@ const (
 	drift = 400 * time.Millisecond
 )
 
-// TestFaults harms clusters under load, one fault to a round, and checks all that
+// TestFaults injects one fault a round into clusters under load, and checks all that
 // their clients saw. The seed fixes the faults, their victims and the clients'
 // choices, but not how those interleave.
 func TestFaults(t *testing.T) {
 	rig.NeedLinux(t)
 	t.Parallel()
-	deck := deal(t)
-	t.Logf("-seed %d -rounds %d -clusters %d", *seed, len(deck), *clusters)
+	plan := planRounds(t)
+	t.Logf("-seed %d -rounds %d -clusters %d", *seed, len(plan), *clusters)
 	times := &timings{seen: map[string][]time.Duration{}}
 	t.Cleanup(func() { t.Log(times) })
-	for i := range min(*clusters, len(deck)) {
+	for i := range min(*clusters, len(plan)) {
 		t.Run(fmt.Sprint("cluster", i), func(t *testing.T) {
-			a := newArena(t, *seed<<8+uint64(i), times)
-			defer a.load.Abort()
-			defer a.history.stop()
-			for round := i; round < len(deck); round += *clusters {
-				a.play(round, deck[round])
+			c := newLoadedCluster(t, *seed<<8+uint64(i), times)
+			defer c.load.Abort()
+			defer c.history.stop()
+			for round := i; round < len(plan); round += *clusters {
+				c.runRound(round, plan[round])
 			}
-			a.judge()
+			c.check()
 		})
 	}
 }
 
-// deal returns the faults of all the rounds. No kind comes again before each has come.
-func deal(t *testing.T) (deck []fault) {
-	pattern := *only
-	if pattern == "" && *rounds == 0 {
-		pattern = "^(kill all|isolate|one way|cut in part|damage)$"
+// chosenFaults returns the kinds of fault that -faults names.
+func chosenFaults(t *testing.T) []fault {
+	if *only == "" {
+		return slices.Clone(faults)
 	}
-	wanted, err := regexp.Compile(pattern)
-	rig.Must(t, err)
-	kinds := slices.DeleteFunc(slices.Clone(faults), func(f fault) bool {
-		if err := rig.NoPartitions(); f.partition && err != nil {
-			t.Logf("the fault %q is left out, since it needs network namespaces and nftables: %v", f.name, err)
-			return true
+	var chosen []fault
+	for name := range strings.SplitSeq(*only, ",") {
+		i := slices.IndexFunc(faults, func(f fault) bool { return f.name == name })
+		if i < 0 {
+			t.Fatalf("-faults: no fault is called %q", name)
 		}
-		return !wanted.MatchString(f.name)
-	})
-	if len(kinds) == 0 {
-		t.Fatalf("no fault matches %q", *only)
+		chosen = append(chosen, faults[i])
 	}
-	random := rand.New(rand.NewPCG(*seed, 0))
-	for len(deck) < max(*rounds, 1) {
-		random.Shuffle(len(kinds), func(i, j int) { kinds[i], kinds[j] = kinds[j], kinds[i] })
-		deck = append(deck, kinds...)
-	}
-	if *rounds > 0 {
-		deck = deck[:*rounds]
-	}
-	return deck
+	return chosen
 }
 
-// An arena is one cluster under load.
-type arena struct {
-	*stage
+// planRounds returns the fault of each round. Every kind comes once before any comes again.
+func planRounds(t *testing.T) (plan []fault) {
+	kinds := chosenFaults(t)
+	if slices.ContainsFunc(kinds, func(f fault) bool { return f.partition }) {
+		rig.NeedNamespaces(t)
+	}
+	random := rand.New(rand.NewPCG(*seed, 0))
+	for len(plan) < max(*rounds, 1) {
+		random.Shuffle(len(kinds), func(i, j int) { kinds[i], kinds[j] = kinds[j], kinds[i] })
+		plan = append(plan, kinds...)
+	}
+	if *rounds > 0 {
+		plan = plan[:*rounds]
+	}
+	return plan
+}
+
+// A loadedCluster is a cluster with clients at work on it.
+type loadedCluster struct {
+	*fixture
 	random  *rand.Rand
 	load    *load.Load
 	history *history
 	times   *timings
 }
 
-func newArena(t *testing.T, seed uint64, times *timings) *arena {
-	a := &arena{stage: newStage(t), random: rand.New(rand.NewPCG(seed, 0)), times: times}
-	a.Config["lifecycle"] = rig.Object{"grace": 100, "passivate_after": "1s"}
-	a.Write(".gitignore", "effects\n")
-	a.Write(boardFolder+"/keep", "")
-	for _, n := range a.Nodes() {
-		n.Env[clockOffset] = (a.upTo(2*drift) - drift).String()
+func newLoadedCluster(t *testing.T, seed uint64, times *timings) *loadedCluster {
+	c := &loadedCluster{fixture: newFixture(t), random: rand.New(rand.NewPCG(seed, 0)), times: times}
+	c.Config["lifecycle"] = rig.Object{"grace": 100, "passivate_after": "1s"}
+	c.Write(".gitignore", "effects\n")
+	c.Write(recordedFolder+"/keep", "")
+	for _, n := range c.Nodes() {
+		n.Env[clockOffset] = (c.upTo(2*drift) - drift).String()
 	}
-	a.up()
-	a.load = load.New(t, a.Site, a.Cluster, seed)
-	a.load.Start(clients, *pace)
-	a.history = newHistory(a)
-	return a
+	c.startAll()
+	c.load = load.New(t, c.Site, c.Cluster, seed)
+	c.load.Start(clients, *pace)
+	c.history = newHistory(c)
+	return c
 }
 
-func (a *arena) upTo(most time.Duration) time.Duration {
-	return time.Duration(a.random.Int64N(int64(most)))
+func (c *loadedCluster) upTo(most time.Duration) time.Duration {
+	return time.Duration(c.random.Int64N(int64(most)))
 }
 
 // A round has a victim that owns a stalled model step and a running tool.
 type round struct {
-	*arena
+	*loadedCluster
 	fault
 	victim *rig.Node
-	// thought is the prompt of the stalled step, and workerID the tool's session.
-	thought, workerID string
+	// stalledPrompt is the prompt of the stalled step, and workerID the tool's session.
+	stalledPrompt, workerID string
 	// endTool lets the tool finish, if it still runs.
 	endTool func()
-	// toolOver is closed once the tool's session has run its next tool.
-	toolOver chan struct{}
-	began    time.Time
+	// nextToolDone is closed once the tool's session has run its next tool.
+	nextToolDone chan struct{}
+	began        time.Time
 }
 
-func (a *arena) play(number int, f fault) {
-	r := &round{arena: a, fault: f, victim: a.Nodes()[a.random.IntN(len(a.Nodes()))], toolOver: make(chan struct{})}
+func (c *loadedCluster) runRound(number int, f fault) {
+	r := &round{loadedCluster: c, fault: f, victim: c.Nodes()[c.random.IntN(len(c.Nodes()))], nextToolDone: make(chan struct{})}
 	name := fmt.Sprint("ses_r", number)
-	a.history.moveOn(a.placed(name+"_board", r.victim, a.history.open))
+	c.history.switchTo(c.openOn(name+"_board", r.victim, c.history.open))
 
-	create := func(id string) { a.load.Call("POST", "/api/session", rig.Object{"id": id}, http.StatusOK) }
-	workerID, thinkerID := a.placed(name+"_tool", r.victim, create), a.placed(name+"_think", r.victim, create)
-	worker, thinker := a.load.Open(workerID), a.load.Open(thinkerID)
+	create := func(id string) { c.load.Call("POST", "/api/session", rig.Object{"id": id}, http.StatusOK) }
+	workerID, thinkerID := c.openOn(name+"_tool", r.victim, create), c.openOn(name+"_think", r.victim, create)
+	worker, thinker := c.load.Open(workerID), c.load.Open(thinkerID)
 	r.workerID = workerID
 	tool := worker.Prompt("long")
-	r.endTool = func() { a.Write(tool, "") }
-	rig.Until(a.t, tool+" runs", func() bool { return strings.Contains(a.Read("effects"), tool+"\n") })
-	r.thought = "think " + thinker.Prompt("think")
-	release := a.awaitThought(r.thought)
+	r.endTool = func() { c.Write(tool, "") }
+	rig.Until(c.t, tool+" runs", func() bool { return strings.Contains(c.Read("effects"), tool+"\n") })
+	r.stalledPrompt = "think " + thinker.Prompt("think")
+	release := c.awaitStall(r.stalledPrompt)
 
 	// The next tool is due at once, so it would run beside the first if it could.
 	worker.Prompt("effect")
-	a.load.Go(func() {
-		defer close(r.toolOver)
-		worker.Rest()
+	c.load.Go(func() {
+		defer close(r.nextToolDone)
+		worker.AwaitIdle()
 	})
 	r.began = time.Now()
-	a.t.Logf("round %d at %s: %s, on %s", number, r.began.Format(time.TimeOnly), f.name, r.victim.Addr)
+	c.t.Logf("round %d at %s: %s, on %s", number, r.began.Format(time.TimeOnly), f.name, r.victim.Addr)
 	f.cause(r)
-	a.up()
+	c.startAll()
 
 	r.endTool()
 	release()
-	<-r.toolOver
-	thinker.Rest()
+	<-r.nextToolDone
+	thinker.AwaitIdle()
 	worker.Close()
 	thinker.Close()
-	if f.harmless {
-		noFailedTurn(a.t, a.Session(workerID))
-		noFailedTurn(a.t, a.Session(thinkerID))
+	if f.graceful {
+		noFailedTurn(c.t, c.Session(workerID))
+		noFailedTurn(c.t, c.Session(thinkerID))
 	}
-	a.load.Await(promptsPerRound, func() bool { return false })
+	c.load.Await(promptsPerRound, func() bool { return false })
 }
 
-// placed opens sessions until the victim owns one, and returns its id.
-func (a *arena) placed(name string, victim *rig.Node, open func(id string)) (id string) {
+// openOn opens sessions until the victim owns one, and returns its id.
+func (c *loadedCluster) openOn(name string, victim *rig.Node, open func(id string)) (id string) {
 	tries := 0
-	rig.Until(a.t, "a session is placed on "+victim.Addr, func() bool {
+	rig.Until(c.t, "a session is placed on "+victim.Addr, func() bool {
 		tries++
 		id = fmt.Sprint(name, tries)
 		open(id)
-		return a.t.Failed() || a.load.Status(id).Get("node").Str == victim.Addr
+		return c.t.Failed() || c.load.Status(id).Get("node").Str == victim.Addr
 	})
-	if a.t.Failed() {
-		a.t.FailNow()
+	if c.t.Failed() {
+		c.t.FailNow()
 	}
 	return id
 }
 
 // awaitTakeover waits until the stalled step goes on elsewhere, and notes how long
-// that took. Unless the fault is harmless it also waits for the tool's successor.
+// that took. Unless the fault is graceful it also waits for the session's next tool.
 func (r *round) awaitTakeover() {
 	r.t.Helper()
-	r.times.add(r.name, r.awaitRethought(r.thought).Sub(r.began))
-	if !r.harmless {
-		<-r.toolOver
+	r.times.add(r.name, r.awaitRetry(r.stalledPrompt).Sub(r.began))
+	if !r.graceful {
+		<-r.nextToolDone
 	}
 }
 
-// awaitEviction is awaitTakeover for a victim whose lease runs out, by when its tools
-// must be gone. A successor on the same machine ends any that are not, which keeps
-// them out of the evidence, so this looks at what it says.
+// awaitEviction is awaitTakeover for a victim whose lease runs out. By then its tools
+// must be gone. The new owner runs on the same machine and would kill any that are left,
+// which hides them from the load's checks, so this reads the new owner's log instead.
 func (r *round) awaitEviction() {
 	r.t.Helper()
 	r.awaitTakeover()
@@ -208,13 +211,13 @@ func (r *round) awaitEviction() {
 	}
 }
 
-func (a *arena) judge() {
-	a.history.stop()
-	evidence := a.load.Finish()
-	for _, problem := range slices.Concat(evidence.Problems(), a.history.problems()) {
-		a.t.Error(problem)
+func (c *loadedCluster) check() {
+	c.history.stop()
+	evidence := c.load.Finish()
+	for _, problem := range slices.Concat(evidence.Problems(), c.history.problems()) {
+		c.t.Error(problem)
 	}
-	a.t.Log(evidence.Summary(), a.history)
+	c.t.Log(evidence.Summary(), c.history)
 }
 
 // timings holds how long a turn stood still, by the fault that stopped it.

@@ -24,12 +24,12 @@ import (
 )
 
 const (
-	// boardFolder is the directory of the sessions whose histories are recorded.
-	boardFolder = "boards"
-	firstTitle  = "first"
-	// titleKey stands for a board's title. Its other keys are the ids of prompts.
+	// recordedFolder is the directory of the sessions whose histories are recorded.
+	recordedFolder = "boards"
+	firstTitle     = "first"
+	// titleKey stands for a session's title. Its other keys are the ids of prompts.
 	titleKey = "title"
-	// Each id is contested for this many operations.
+	// The clients race for each prompt id with this many operations.
 	opsPerID = 8
 	// opTime is how long a client waits before it counts an operation as in doubt.
 	opTime = 3 * time.Second
@@ -39,8 +39,8 @@ const (
 // An op reads or writes one value. A title takes every write. An id takes the first
 // text that is admitted under it, and refuses any other.
 type op struct {
-	board, key string
-	write      bool
+	sessionID, key string
+	write          bool
 	// value is what was written or read. No two writes have the same.
 	value   string
 	refused bool
@@ -67,9 +67,9 @@ var registers = porcupine.Model{
 	},
 }
 
-// unordered describes each value whose operations fit no order that one host could
-// have taken them in. The last read of each id must come after all else.
-func unordered(ops []op) (problems []string) {
+// linearizabilityProblems describes each value whose operations fit no order in which
+// one host could have run them. The last read of each id must come after all else.
+func linearizabilityProblems(ops []op) (problems []string) {
 	read := map[string]bool{}
 	for _, o := range ops {
 		read[o.value] = read[o.value] || !o.write
@@ -77,12 +77,12 @@ func unordered(ops []op) (problems []string) {
 	byKey := map[string][]porcupine.Operation{}
 	for _, o := range ops {
 		// A write in doubt that nobody has read may as well never have happened.
-		if key := o.board + " " + o.key; o.end != never || read[o.value] {
+		if key := o.sessionID + " " + o.key; o.end != never || read[o.value] {
 			byKey[key] = append(byKey[key], porcupine.Operation{Input: o, Call: o.call, Return: o.end})
 		}
 	}
 	for _, key := range slices.Sorted(maps.Keys(byKey)) {
-		if verdict := porcupine.CheckOperationsTimeout(registers, byKey[key], rig.Patience); verdict != porcupine.Ok {
+		if verdict := porcupine.CheckOperationsTimeout(registers, byKey[key], rig.Timeout); verdict != porcupine.Ok {
 			var text strings.Builder
 			for _, o := range byKey[key] {
 				fmt.Fprint(&text, "\n", o.Input)
@@ -94,27 +94,27 @@ func unordered(ops []op) (problems []string) {
 }
 
 // A history has one client on each node, which stays with it through every fault
-// and never repeats a request. All work on the same board.
+// and never repeats a request. All work on the same session.
 type history struct {
-	*arena
-	began   time.Time
-	count   atomic.Int64
-	board   atomic.Value
-	stopped atomic.Bool
-	clients sync.WaitGroup
+	*loadedCluster
+	began     time.Time
+	count     atomic.Int64
+	sessionID atomic.Value
+	stopped   atomic.Bool
+	clients   sync.WaitGroup
 
 	mu  sync.Mutex
 	ops []op
 }
 
-func newHistory(a *arena) *history {
-	h := &history{arena: a, began: time.Now()}
+func newHistory(a *loadedCluster) *history {
+	h := &history{loadedCluster: a, began: time.Now()}
 	for _, n := range a.Nodes() {
 		random := rand.New(rand.NewPCG(a.random.Uint64(), 0))
 		h.clients.Go(func() {
 			for ; !h.stopped.Load(); time.Sleep(time.Duration(random.Int64N(int64(*pace)/2 + 1))) {
-				if board, ok := h.board.Load().(string); ok {
-					h.act(n, board, random)
+				if sessionID, ok := h.sessionID.Load().(string); ok {
+					h.act(n, sessionID, random)
 				}
 			}
 		})
@@ -127,17 +127,17 @@ func (h *history) stop() {
 	h.clients.Wait()
 }
 
-func (h *history) directory() string { return filepath.Join(h.Dir, boardFolder) }
+func (h *history) directory() string { return filepath.Join(h.Dir, recordedFolder) }
 
-func (h *history) open(board string) {
-	body := rig.Object{"id": board, "title": firstTitle, "location": rig.Object{"directory": h.directory()}}
+func (h *history) open(sessionID string) {
+	body := rig.Object{"id": sessionID, "title": firstTitle, "location": rig.Object{"directory": h.directory()}}
 	h.load.Call("POST", "/api/session", body, http.StatusOK)
 }
 
-// moveOn turns the clients to a board that has been opened.
-func (h *history) moveOn(board string) {
-	h.add(op{board: board, key: titleKey, write: true, value: firstTitle})
-	h.board.Store(board)
+// switchTo points the clients at a session that has been opened.
+func (h *history) switchTo(sessionID string) {
+	h.add(op{sessionID: sessionID, key: titleKey, write: true, value: firstTitle})
+	h.sessionID.Store(sessionID)
 }
 
 func (h *history) add(o op) {
@@ -148,13 +148,13 @@ func (h *history) add(o op) {
 
 func (h *history) now() int64 { return int64(time.Since(h.began)) }
 
-func (h *history) act(n *rig.Node, board string, random *rand.Rand) {
+func (h *history) act(n *rig.Node, sessionID string, random *rand.Rand) {
 	count := h.count.Add(1)
-	o := op{board: board, key: titleKey, value: fmt.Sprint("value ", count), node: n.Addr}
-	id, session := fmt.Sprint("msg_", count/opsPerID), "/api/session/"+board
+	o := op{sessionID: sessionID, key: titleKey, value: fmt.Sprint("value ", count), node: n.Addr}
+	id, session := fmt.Sprint("msg_", count/opsPerID), "/api/session/"+sessionID
 	list := func(n *rig.Node) {
 		path := "/api/session?limit=200&directory=" + url.QueryEscape(h.directory())
-		h.try(n, op{board: board, key: titleKey, node: n.Addr}, "GET", path, nil, `data.#(id=="`+board+`").title`)
+		h.try(n, op{sessionID: sessionID, key: titleKey, node: n.Addr}, "GET", path, nil, `data.#(id=="`+sessionID+`").title`)
 	}
 	switch random.IntN(5) {
 	case 0:
@@ -177,7 +177,7 @@ func (h *history) act(n *rig.Node, board string, random *rand.Rand) {
 
 const itemText = "data.input.text"
 
-func (o op) itemPath() string { return "/api/troupe/session/" + o.board + "/inbox/" + o.key }
+func (o op) itemPath() string { return "/api/troupe/session/" + o.sessionID + "/inbox/" + o.key }
 
 // try records one request. A read finds its value in the reply's field.
 func (h *history) try(n *rig.Node, o op, method, path string, body rig.Object, field string) {
@@ -185,10 +185,11 @@ func (h *history) try(n *rig.Node, o op, method, path string, body rig.Object, f
 	reply, err := n.Via.TryFor(opTime, method, path, body)
 	o.end = h.now()
 	switch {
-	case err != nil || load.NotNow(reply):
-		if o.end = never; !o.write {
+	case err != nil || load.IsRetryable(reply):
+		if !o.write {
 			return
 		}
+		o.end = never
 	case o.write && reply.Status == http.StatusConflict:
 		o.refused = true
 	case reply.Status >= http.StatusBadRequest && (o.write || reply.Status != http.StatusNotFound):
@@ -203,21 +204,22 @@ func (h *history) try(n *rig.Node, o op, method, path string, body rig.Object, f
 // problems reads every value once more, and checks the whole history.
 func (h *history) problems() []string {
 	done := map[op]bool{}
-	for _, o := range h.ops {
-		if o = (op{board: o.board, key: o.key}); done[o] {
+	for _, earlier := range h.ops {
+		o := op{sessionID: earlier.sessionID, key: earlier.key}
+		if done[o] {
 			continue
 		}
 		done[o] = true
 		path, field := o.itemPath(), itemText
 		if o.key == titleKey {
-			path, field = "/api/session/"+o.board, "data.title"
+			path, field = "/api/session/"+o.sessionID, "data.title"
 		}
 		o.call = h.now()
 		o.value = h.load.Call("GET", path, nil, http.StatusOK, http.StatusNotFound).Get(field).Str
 		o.end = h.now()
 		h.add(o)
 	}
-	return unordered(h.ops)
+	return linearizabilityProblems(h.ops)
 }
 
 func (h *history) String() string {
@@ -241,7 +243,7 @@ func TestTheModelNoticesEachAnomaly(t *testing.T) {
 		read(titleKey, "a", 4), read(titleKey, "b", 6),
 		write("msg_1", "x", 0, never), refusal, read("msg_1", "x", 8),
 	}
-	rig.Equal(t, "problems in a sound history", strings.Join(unordered(sound), "\n"), "")
+	rig.Equal(t, "problems in a sound history", strings.Join(linearizabilityProblems(sound), "\n"), "")
 	for name, ops := range map[string][]op{
 		"a stale read":           {write(titleKey, "a", 0, 1), write(titleKey, "b", 2, 3), read(titleKey, "a", 4)},
 		"a read that goes back":  append(slices.Clone(sound), read(titleKey, "a", 8)),
@@ -249,6 +251,6 @@ func TestTheModelNoticesEachAnomaly(t *testing.T) {
 		"two writers":            {write("msg_1", "x", 0, 3), write("msg_1", "y", 1, 2), read("msg_1", "x", 4)},
 		"a refusal for no cause": {write("msg_1", "x", 0, never), refusal, read("msg_1", "", 8)},
 	} {
-		rig.Equal(t, "problems in "+name, len(unordered(ops)), 1)
+		rig.Equal(t, "problems in "+name, len(linearizabilityProblems(ops)), 1)
 	}
 }

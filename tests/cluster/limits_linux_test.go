@@ -1,4 +1,4 @@
-//go:build slow
+//go:build slow && !race
 
 package cluster
 
@@ -8,13 +8,13 @@ import (
 	"github.com/troupe/troupe/tests/internal/rig"
 )
 
+// The race detector multiplies the memory that a host uses, so it leaves this test out.
 func TestLargePromptsStayWithinMemory(t *testing.T) {
 	s := rig.New(t)
-	s.NeedTrueMemory()
 	c := s.NewCluster()
 	c.Start()
 	s.SendLargePrompts(16)
 	for _, n := range c.Nodes() {
-		n.Process().StaysUnder(1024)
+		n.Process().CheckPeakMemory(1024)
 	}
 }

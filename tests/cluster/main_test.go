@@ -24,41 +24,41 @@ func TestMain(m *testing.M) {
 	rig.MainInNamespace(m)
 }
 
-// steady is for tests in which no lease should end, however slow the machine.
-var steady = []string{"--lease=1m", "--max-skew=30s"}
+// longLease is for tests in which no lease should end, however slow the machine.
+var longLease = []string{"--lease=1m", "--max-skew=30s"}
 
-// A stage is a site with a cluster, whose model does what each prompt says.
-type stage struct {
+// A fixture is a site with a cluster, whose model does what each prompt says.
+type fixture struct {
 	*rig.Site
 	*rig.Cluster
-	t    *testing.T
-	mind *mind
+	t     *testing.T
+	model *promptModel
 }
 
-// newStage returns a stage whose cluster has not started.
-func newStage(t *testing.T, flags ...string) *stage {
+// newFixture returns a fixture whose cluster has not started.
+func newFixture(t *testing.T, flags ...string) *fixture {
 	t.Helper()
 	t.Parallel()
 	site := rig.New(t)
-	return stageOf(t, site, site.NewSeparableCluster(flags...))
+	return fixtureOf(t, site, site.NewSeparableCluster(flags...))
 }
 
-func stageOf(t *testing.T, site *rig.Site, c *rig.Cluster) *stage {
-	s := &stage{Site: site, Cluster: c, t: t, mind: &mind{thoughts: map[string]*thought{}}}
+func fixtureOf(t *testing.T, site *rig.Site, c *rig.Cluster) *fixture {
+	s := &fixture{Site: site, Cluster: c, t: t, model: &promptModel{stalls: map[string]*stall{}}}
 	site.Config["agents"] = rig.Object{"title": rig.Object{"disabled": true}}
-	site.Model.Script(s.mind.reply)
+	site.Model.Script(s.model.reply)
 	return s
 }
 
-// up starts the nodes that are not running, and waits until the cluster is whole.
-func (s *stage) up() []*rig.Node {
+// startAll starts the nodes that are not running, and waits until the cluster is whole.
+func (s *fixture) startAll() []*rig.Node {
 	s.t.Helper()
 	s.Cluster.Start()
 	return s.Nodes()
 }
 
 // sessionOn returns a new session that n owns. Its requests go to any node.
-func (s *stage) sessionOn(n *rig.Node) rig.Session {
+func (s *fixture) sessionOn(n *rig.Node) rig.Session {
 	s.t.Helper()
 	var session rig.Session
 	rig.Until(s.t, "a session is placed on "+n.Addr, func() bool {
@@ -69,7 +69,7 @@ func (s *stage) sessionOn(n *rig.Node) rig.Session {
 }
 
 // troupe runs a command that talks to a node, and returns its stdout.
-func (s *stage) troupe(n *rig.Node, args ...string) string {
+func (s *fixture) troupe(n *rig.Node, args ...string) string {
 	s.t.Helper()
 	return s.Troupe(append(args, "--server", n.URL)...).Exits(0).Stdout()
 }
@@ -80,14 +80,16 @@ func gated(name string) string {
 	return fmt.Sprintf("run echo ran >> %[1]s; until [ -e gate-%[1]s ]; do sleep 0.1; done", name)
 }
 
-// told returns the story of a turn whose one tool has completed.
-func told(prompt string) string { return "user: " + prompt + " | shell completed | Done. | succeeded" }
+// toolHistory returns the history of a turn whose one tool has completed.
+func toolHistory(prompt string) string {
+	return "user: " + prompt + " | shell completed | Done. | succeeded"
+}
 
 func noFailedTurn(t *testing.T, s rig.Session) {
 	t.Helper()
 	for _, event := range s.Journal() {
 		if kind := event.Get("type").Str; kind == "held" || kind == "execution.ended" && event.Get("data.outcome").Str != "succeeded" {
-			t.Errorf("a turn of %s came to harm: %s", s.ID, event.Raw)
+			t.Errorf("a turn of %s failed or was held: %s", s.ID, event.Raw)
 		}
 	}
 }
@@ -97,24 +99,27 @@ func answer(s rig.Session, decision string) {
 	s.Call(http.StatusNoContent, "POST", "/permission/"+request+"/reply", rig.Object{"decision": decision})
 }
 
-// A mind is a model that keeps no script, so it does not matter which node asks or
-// how often. It runs the command of "run COMMAND", gives a subagent the prompt of
-// "delegate PROMPT", and answers "say TEXT" at once. The first request for
-// "think TEXT" stalls until it is released. Other prompts are the load's.
-type mind struct {
-	mu       sync.Mutex
-	thoughts map[string]*thought // by prompt
+// A promptModel takes its reply from the prompt, so it does not matter which node asks
+// or how often:
+//   - "run COMMAND" runs the command.
+//   - "delegate PROMPT" gives a subagent the prompt.
+//   - "say TEXT" is answered at once.
+//   - "think TEXT" stalls the first model call until it is released.
+//   - Any other prompt goes to [load.Script].
+type promptModel struct {
+	mu     sync.Mutex
+	stalls map[string]*stall // by prompt
 }
 
-type thought struct {
+type stall struct {
 	hold chan struct{}
-	// again is when the model was last asked, if that was not the first time.
-	again time.Time
+	// retriedAt is when the model was last asked, if that was not the first time.
+	retriedAt time.Time
 }
 
-const halfAThought = "Half a thought"
+const partialReply = "Half a thought"
 
-func (m *mind) reply(r *scripted.Request) scripted.Reply {
+func (m *promptModel) reply(r *scripted.Request) scripted.Reply {
 	switch kind, rest, _ := strings.Cut(r.Prompt(), " "); {
 	case kind == "run" && r.Step() == 0:
 		return rig.Shell(rest)
@@ -127,35 +132,35 @@ func (m *mind) reply(r *scripted.Request) scripted.Reply {
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if t := m.thoughts[r.Prompt()]; t != nil {
-		t.again = time.Now()
+	if t := m.stalls[r.Prompt()]; t != nil {
+		t.retriedAt = time.Now()
 		return scripted.Say("Done.")
 	}
 	hold := make(chan struct{})
-	m.thoughts[r.Prompt()] = &thought{hold: hold}
-	return scripted.Reply{Text: []string{halfAThought}, Hold: hold}
+	m.stalls[r.Prompt()] = &stall{hold: hold}
+	return scripted.Reply{Text: []string{partialReply}, Hold: hold}
 }
 
-// thought returns what has become of a prompt. Its hold is nil until it is asked.
-func (m *mind) thought(prompt string) thought {
+// stall returns the state of a "think" prompt. Its hold is nil until the model is asked.
+func (m *promptModel) stall(prompt string) stall {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if t := m.thoughts[prompt]; t != nil {
+	if t := m.stalls[prompt]; t != nil {
 		return *t
 	}
-	return thought{}
+	return stall{}
 }
 
-// awaitThought waits until the model has stalled on a prompt, and returns what ends that.
-func (s *stage) awaitThought(prompt string) (release func()) {
+// awaitStall waits until the model has stalled on a prompt, and returns what ends that.
+func (s *fixture) awaitStall(prompt string) (release func()) {
 	s.t.Helper()
-	rig.Until(s.t, "the model stalls on "+prompt, func() bool { return s.mind.thought(prompt).hold != nil })
-	return func() { close(s.mind.thought(prompt).hold) }
+	rig.Until(s.t, "the model stalls on "+prompt, func() bool { return s.model.stall(prompt).hold != nil })
+	return func() { close(s.model.stall(prompt).hold) }
 }
 
-// awaitRethought waits until the model is asked again, and returns when that was.
-func (s *stage) awaitRethought(prompt string) time.Time {
+// awaitRetry waits until the model is asked again, and returns when that was.
+func (s *fixture) awaitRetry(prompt string) time.Time {
 	s.t.Helper()
-	rig.Until(s.t, "another node goes on with "+prompt, func() bool { return !s.mind.thought(prompt).again.IsZero() })
-	return s.mind.thought(prompt).again
+	rig.Until(s.t, "another node goes on with "+prompt, func() bool { return !s.model.stall(prompt).retriedAt.IsZero() })
+	return s.model.stall(prompt).retriedAt
 }

@@ -11,10 +11,10 @@ import (
 func TestEachNodeCountsItsOwnWorkAndOneSendsTheWebhooks(t *testing.T) {
 	t.Parallel()
 	site := rig.New(t)
-	s := stageOf(t, site, site.NewCluster(steady...)) // on loopback, with the receiver
+	s := fixtureOf(t, site, site.NewCluster(longLease...)) // on loopback, with the receiver
 	receiver := s.NewReceiver()
 	s.Flags = append([]string{"--webhook", receiver.URL}, s.Flags...)
-	nodes := s.up()
+	nodes := s.startAll()
 	sessions := make([]rig.Session, len(nodes))
 	for i, n := range nodes {
 		sessions[i] = s.sessionOn(n)

@@ -24,16 +24,14 @@ const clusterPlugin = `export default { id: "p", async setup(c) {
 } }`
 
 func TestAPluginWorksThroughAnyNode(t *testing.T) {
-	if err := rig.NoPartitions(); err != nil {
-		t.Skipf("only namespaces can hide a directory from a node: %v", err)
-	}
-	s := newStage(t, steady...)
+	rig.NeedNamespaces(t)
+	s := newFixture(t, longLease...)
 	s.Config["trusted_workspaces"] = []string{s.Dir}
 	s.Write(".troupe/plugins/p.js", clusterPlugin)
 	s.Write("disk/work/name", "")
 	far := filepath.Join(s.Dir, "disk", "work")
 	s.Nodes()[0].Hidden = filepath.Dir(far)
-	nodes := s.up()
+	nodes := s.startAll()
 	here, there := nodes[0].Via, nodes[1].Via
 
 	listed := here.Call(http.StatusOK, "POST", "/api/rpc/acme/agents", rig.Object{"input": far})
@@ -74,9 +72,9 @@ func TestAPluginWorksThroughAnyNode(t *testing.T) {
 }
 
 func TestAnMCPServerIsAddedOnEveryNodeOrTheReplySaysWhereNot(t *testing.T) {
-	s := newStage(t, steady...)
+	s := newFixture(t, longLease...)
 	s.Nodes()[1].Env = map[string]string{"BROKEN": "yes"}
-	nodes := s.up()
+	nodes := s.startAll()
 	here := nodes[0].Via
 	path := func(name string) string { return "/api/experimental/mcp/" + url.PathEscape(name) }
 	local := func(script string) rig.Object {
@@ -88,7 +86,7 @@ func TestAnMCPServerIsAddedOnEveryNodeOrTheReplySaysWhereNot(t *testing.T) {
 	rig.Until(t, "the other node's failure shows", func() bool { return strings.Contains(servers(nodes[0]), "on the node "+nodes[1].Addr) })
 
 	nodes[2].Stop()
-	s.up()
+	s.startAll()
 	rig.Until(t, "the restarted node has the server", func() bool { return strings.Contains(servers(nodes[2]), `"notes"`) })
 
 	nodes[2].Process().Kill()

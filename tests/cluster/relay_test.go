@@ -24,7 +24,7 @@ func sortedIDs(list gjson.Result) (ids []string) {
 
 // awaitUplink waits until the relay has one host, which is not gone and claims
 // each of the cluster's sessions once, and returns that host's node.
-func (s *stage) awaitUplink(p *rig.Phone, gone *rig.Node) (connected *rig.Node) {
+func (s *fixture) awaitUplink(p *rig.Phone, gone *rig.Node) (connected *rig.Node) {
 	s.t.Helper()
 	rig.Until(s.t, "one node offers every session", func() bool {
 		hosts := p.Request("GET", wire.PathInstances, nil).Get("instances").Array()
@@ -48,9 +48,9 @@ func TestARelaySeesEachSessionOnceThroughOneNodeAfterAnother(t *testing.T) {
 	site := rig.New(t)
 	p := site.NewPhone()
 	// The nodes share loopback with the relay.
-	s := stageOf(t, site, site.NewCluster(append([]string{"--relay", p.URL}, steady...)...))
+	s := fixtureOf(t, site, site.NewCluster(append([]string{"--relay", p.URL}, longLease...)...))
 	var sessions []rig.Session
-	for _, n := range s.up() {
+	for _, n := range s.startAll() {
 		sessions = append(sessions, s.sessionOn(n))
 	}
 	first := s.awaitUplink(p, nil)
@@ -65,7 +65,7 @@ func TestARelaySeesEachSessionOnceThroughOneNodeAfterAnother(t *testing.T) {
 		id, prompt := session.ID, "say "+session.ID
 		p.Await("data.session.id", id) // Its snapshot.
 		p.Say(id, prompt)
-		session.Tells("user: " + prompt + " | Done. | succeeded")
+		session.AwaitHistory("user: " + prompt + " | Done. | succeeded")
 
 		p.Request("POST", wire.PathRegister, wire.Register{SessionID: id})
 		p.Request("POST", wire.PathRenameNotify(id), wire.Title{Title: "Theirs " + id})

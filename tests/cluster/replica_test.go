@@ -39,53 +39,53 @@ func editBlocks(t *testing.T, n *rig.Node, edit func(records [][]byte) [][]byte)
 
 func TestACutReplicaDoesNotSpreadItsHole(t *testing.T) {
 	const sessions, turns = 10, 6
-	s := newStage(t, steady...)
-	nodes := s.up()
+	s := newFixture(t, longLease...)
+	nodes := s.startAll()
 	victim := nodes[0]
 	var all []rig.Session
 	for range sessions {
 		all = append(all, s.NewSession())
 	}
-	var story []string
+	var history []string
 	talk := func(turns int) {
 		for range turns {
-			prompt := fmt.Sprint("say ", len(story))
-			story = append(story, "user: "+prompt+" | Done. | succeeded")
+			prompt := fmt.Sprint("say ", len(history))
+			history = append(history, "user: "+prompt+" | Done. | succeeded")
 			for _, session := range all {
 				session.Prompt(prompt)
 			}
 			for _, session := range all {
-				session.Tells(strings.Join(story, " | "))
+				session.AwaitHistory(strings.Join(history, " | "))
 			}
 		}
 	}
 	talk(turns - 2)
 	victim.Stop()
-	s.up()
+	s.startAll()
 	talk(2)
 	victim.Process().Kill()
 	editBlocks(t, victim, func(records [][]byte) [][]byte { return records[:len(records)/3] })
-	s.up()
+	s.startAll()
 
 	for _, n := range s.Others(victim) {
 		n.Stop()
 		n.Wipe()
-		s.up()
+		s.startAll()
 	}
 	// With no copy left, every prompt has to come from the log.
 	victim.Stop()
 	rig.Must(t, os.RemoveAll(filepath.Join(victim.Data, "cluster", "copy")))
-	s.up()
+	s.startAll()
 	rig.Equal(t, "the sessions", s.Call(http.StatusOK, "GET", "/api/session", nil).Get("data.#").Int(), sessions)
 	for _, session := range all {
-		session.Tells(strings.Join(story, " | "))
+		session.AwaitHistory(strings.Join(history, " | "))
 	}
 	rig.Contains(t, s.troupe(nodes[1], "verify"), "no damage")
 }
 
 func TestVerifyStatusAndMetricsShowADamagedReplica(t *testing.T) {
-	s := newStage(t, steady...)
-	nodes := s.up()
+	s := newFixture(t, longLease...)
+	nodes := s.startAll()
 	victim, healthy, absent := nodes[0], nodes[1], nodes[2]
 	session := s.NewSession()
 	session.Prompt("say hello")
@@ -113,7 +113,7 @@ func TestVerifyStatusAndMetricsShowADamagedReplica(t *testing.T) {
 		return healthy.Via.Metrics()["troupe_cluster_replicas_damaged"] > 0
 	})
 
-	s.up()
+	s.startAll()
 	rig.Contains(t, s.troupe(healthy, "verify"), "no damage")
-	session.Tells("user: say hello | Done. | succeeded")
+	session.AwaitHistory("user: say hello | Done. | succeeded")
 }

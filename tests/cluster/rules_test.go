@@ -10,9 +10,9 @@ import (
 )
 
 func TestAParentsDenialBindsAChildOnAnotherNode(t *testing.T) {
-	s := newStage(t, steady...)
+	s := newFixture(t, longLease...)
 	s.Config["agents"].(rig.Object)["build"] = rig.Object{"permissions": []rig.Object{{"action": "shell", "resource": "touch *", "effect": "deny"}}}
-	nodes := s.up()
+	nodes := s.startAll()
 	parent := s.sessionOn(nodes[0])
 	var child rig.Session
 	rig.Until(t, "a child is placed on another node", func() bool {

@@ -18,9 +18,9 @@ import (
 )
 
 func TestAnyNodeServesAnyRequest(t *testing.T) {
-	s := newStage(t, steady...)
+	s := newFixture(t, longLease...)
 	s.Config["permissions"] = []rig.Object{{"action": "shell", "resource": "touch *", "effect": "ask"}, {"action": "shell", "resource": "mkdir *", "effect": "ask"}}
-	nodes := s.up()
+	nodes := s.startAll()
 	s.checkStatus()
 	s.checkOwnWrites()
 	s.checkListCursors()
@@ -39,7 +39,7 @@ func TestAnyNodeServesAnyRequest(t *testing.T) {
 	}
 }
 
-func (s *stage) checkStatus() {
+func (s *fixture) checkStatus() {
 	for _, n := range s.Nodes() {
 		view := n.Via.Call(http.StatusOK, "GET", "/api/troupe/cluster", nil).Get("data")
 		rig.Equal(s.t, "self", view.Get("self").Str, n.Addr)
@@ -59,7 +59,7 @@ func (s *stage) checkStatus() {
 }
 
 // checkOwnWrites reads each write at once, through every node.
-func (s *stage) checkOwnWrites() {
+func (s *fixture) checkOwnWrites() {
 	for i, writer := range s.Nodes() {
 		for _, reader := range s.Nodes() {
 			written, title := writer.Via.NewSession(), fmt.Sprint("For ", reader.Addr, " from ", i)
@@ -74,7 +74,7 @@ func (s *stage) checkOwnWrites() {
 	}
 }
 
-func (s *stage) checkListCursors() {
+func (s *fixture) checkListCursors() {
 	var paged []string
 	for query := "limit=2"; ; {
 		page := s.Call(http.StatusOK, "GET", "/api/session?"+query, nil) // Each goes to the next node.
@@ -82,21 +82,22 @@ func (s *stage) checkListCursors() {
 			paged = append(paged, id.Raw)
 		}
 		next := page.Get("cursor.next").Str
-		if query = "limit=2&cursor=" + url.QueryEscape(next); next == "" || page.Get("data.#").Int() == 0 {
+		if next == "" || page.Get("data.#").Int() == 0 {
 			break
 		}
+		query = "limit=2&cursor=" + url.QueryEscape(next)
 	}
 	whole := s.Call(http.StatusOK, "GET", "/api/session", nil).Get("data.#.id").Raw
 	rig.Equal(s.t, "the list, page by page", "["+strings.Join(paged, ",")+"]", whole)
 }
 
-func (s *stage) checkLiveWork(id string, one, other *rig.Node) {
+func (s *fixture) checkLiveWork(id string, one, other *rig.Node) {
 	live := s.listen(other, "/api/event")
 	live.await("server.connected")
 	one.Via.Session(id).Prompt("think aloud")
 	rig.Contains(s.t, other.Via.Call(http.StatusOK, "GET", "/api/session/active", nil).Raw, id)
-	live.await("session.text.delta", id, halfAThought)
-	rig.Contains(s.t, other.Via.Session(id).Story(), halfAThought)
+	live.await("session.text.delta", id, partialReply)
+	rig.Contains(s.t, other.Via.Session(id).History(), partialReply)
 
 	var waiter sync.WaitGroup
 	defer waiter.Wait()
@@ -111,7 +112,7 @@ func (s *stage) checkLiveWork(id string, one, other *rig.Node) {
 	live.await("session.execution.interrupted", id)
 }
 
-func (s *stage) checkApprovals(id string, one, other *rig.Node) {
+func (s *fixture) checkApprovals(id string, one, other *rig.Node) {
 	one.Via.Session(id).Prompt("run touch first")
 	request := one.Via.Session(id).Await("waiting").Get("requests.0.id").Str
 	rig.Contains(s.t, other.Via.Call(http.StatusOK, "GET", "/api/permission/request", nil).Raw, request)
@@ -121,11 +122,11 @@ func (s *stage) checkApprovals(id string, one, other *rig.Node) {
 	for _, n := range s.Nodes() {
 		next := s.sessionOn(n)
 		next.Prompt("run touch first")
-		next.Tells(told("run touch first"))
+		next.AwaitHistory(toolHistory("run touch first"))
 	}
 }
 
-func (s *stage) checkSummaryDeltas(id string, one, other *rig.Node) {
+func (s *fixture) checkSummaryDeltas(id string, one, other *rig.Node) {
 	live := s.listen(other, "/api/event")
 	live.await("server.connected")
 	one.Via.Session(id).Call(http.StatusOK, "POST", "/compact", rig.Object{})
@@ -135,7 +136,7 @@ func (s *stage) checkSummaryDeltas(id string, one, other *rig.Node) {
 
 // checkSubagentsRequest lists and answers a request through one node. Another's
 // subscribers must learn that it has left the parent's list.
-func (s *stage) checkSubagentsRequest(id string, one, other *rig.Node) {
+func (s *fixture) checkSubagentsRequest(id string, one, other *rig.Node) {
 	live := s.listen(other, "/api/event")
 	live.await("server.connected")
 	parent := one.Via.Session(id)
@@ -149,7 +150,7 @@ func (s *stage) checkSubagentsRequest(id string, one, other *rig.Node) {
 }
 
 // checkLogCursors resumes the log after each of its events, on the next node.
-func (s *stage) checkLogCursors(session rig.Session) {
+func (s *fixture) checkLogCursors(session rig.Session) {
 	whole := s.listen(s.Nodes()[0], "/api/experimental/session/"+session.ID+"/log")
 	whole.await("log.synced")
 	for i, cursor := range whole.ids[:len(whole.ids)-1] {
@@ -167,7 +168,7 @@ type listener struct {
 	ended       error
 }
 
-func (s *stage) listen(n *rig.Node, path string) *listener {
+func (s *fixture) listen(n *rig.Node, path string) *listener {
 	l := &listener{t: s.t}
 	ctx, cancel := context.WithCancel(s.t.Context())
 	var reader sync.WaitGroup

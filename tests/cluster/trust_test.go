@@ -26,25 +26,25 @@ import (
 	"github.com/troupe/troupe/tests/internal/rig"
 )
 
-// loopbackStage is newStage with every node on 127.0.0.1.
-func loopbackStage(t *testing.T) *stage {
+// loopbackStage is newFixture with every node on 127.0.0.1.
+func loopbackStage(t *testing.T) *fixture {
 	t.Parallel()
 	site := rig.New(t)
-	return stageOf(t, site, site.NewCluster(steady...))
+	return fixtureOf(t, site, site.NewCluster(longLease...))
 }
 
 // checkTurn runs a turn on one node by way of another.
-func (s *stage) checkTurn() {
+func (s *fixture) checkTurn() {
 	s.t.Helper()
 	nodes := s.Nodes()
 	session := nodes[1].Via.Session(s.sessionOn(nodes[0]).ID)
 	session.Prompt("run true")
-	session.Tells(told("run true"))
+	session.AwaitHistory(toolHistory("run true"))
 }
 
 func TestAMisconfiguredNodeIsRefusedClearly(t *testing.T) {
 	s := loopbackStage(t)
-	voters := s.up()
+	voters := s.startAll()
 	extra := s.Add()
 	refusal := func() string { return extra.Start().Exits(1).Stderr() }
 
@@ -75,8 +75,8 @@ func TestGivenCertificatesTakeTheSecretsPlace(t *testing.T) {
 	delete(s.Env, "TROUPE_CLUSTER_SECRET")
 	flags, roots := certify(t)
 	s.Flags = flags
-	s.Flags = append(s.Flags, steady...)
-	first := netip.MustParseAddrPort(s.up()[0].Addr)
+	s.Flags = append(s.Flags, longLease...)
+	first := netip.MustParseAddrPort(s.startAll()[0].Addr)
 	s.checkTurn()
 
 	// Each port speaks TLS under that authority, and wants a certificate in return.
@@ -85,7 +85,7 @@ func TestGivenCertificatesTakeTheSecretsPlace(t *testing.T) {
 		config := &tls.Config{RootCAs: roots, MinVersion: tls.VersionTLS13, NextProtos: []string{"h2"}}
 		conn, err := tls.Dial("tcp", address, config)
 		rig.Must(t, err)
-		rig.Must(t, conn.SetDeadline(time.Now().Add(rig.Patience)))
+		rig.Must(t, conn.SetDeadline(time.Now().Add(rig.Timeout)))
 		if said, err := io.ReadAll(conn); len(said) > 0 || err == nil || os.IsTimeout(err) {
 			t.Errorf("%s told a client with no certificate %q, and then %v", address, said, err)
 		}
@@ -149,8 +149,8 @@ func TestAnExistingNATSClusterHoldsTheLog(t *testing.T) {
 		nats.Start()
 		t.Cleanup(func() { nats.Shutdown(); nats.WaitForShutdown() })
 	}
-	s.Flags = append([]string{"--nats", strings.Join(urls, ",")}, steady...)
-	nodes := s.up()
+	s.Flags = append([]string{"--nats", strings.Join(urls, ",")}, longLease...)
+	nodes := s.startAll()
 	s.checkTurn()
 
 	rig.Contains(t, s.Troupe("verify", "--server", nodes[0].URL).Exits(0).Stderr(), "replicas were not compared")
@@ -163,5 +163,5 @@ func TestAnExistingNATSClusterHoldsTheLog(t *testing.T) {
 		n.Wipe()
 	}
 	session.Prompt("say more")
-	session.Tells("user: say hello | Done. | succeeded | user: say more | Done. | succeeded")
+	session.AwaitHistory("user: say hello | Done. | succeeded | user: say more | Done. | succeeded")
 }

@@ -10,8 +10,8 @@ import (
 )
 
 func TestUndoKnowsOfCommandsOnOtherNodes(t *testing.T) {
-	s := newStage(t)
-	nodes := s.up()
+	s := newFixture(t)
+	nodes := s.startAll()
 	slow, quick := s.sessionOn(nodes[0]), s.sessionOn(nodes[1])
 	slow.Call(http.StatusOK, "POST", "/prompt", rig.Object{
 		"id": "msg_1", "text": "run echo 1 > mine; until [ -e .git/go ]; do sleep 0.1; done",

@@ -82,18 +82,19 @@ func (t *trial) start(ctx context.Context, names ...string) (turns []*client.Tur
 }
 
 // follow returns a turn's calls, results and text, and its end.
-func (t *trial) follow(ctx context.Context, turn *client.Turn) (story string, end error) {
+func (t *trial) follow(ctx context.Context, turn *client.Turn) (history string, end error) {
 	for e, err := range turn.Events(ctx) {
-		switch end = err; e.Kind {
+		end = err
+		switch e.Kind {
 		case client.EventText:
-			story += e.Text
+			history += e.Text
 		case client.EventCall, client.EventResult, client.EventRetry, client.EventDiscarded, client.EventSkipped:
-			story += "[" + strings.TrimSpace(string(e.Kind)+" "+e.Text) + "]"
+			history += "[" + strings.TrimSpace(string(e.Kind)+" "+e.Text) + "]"
 		case client.EventReconnecting:
 			t.say("the turn reports attempt %d, after: %v", e.Attempt, e.Err)
 		}
 	}
-	return story, end
+	return history, end
 }
 
 func (t *trial) freeze(ctx context.Context) error {
@@ -122,9 +123,9 @@ func (t *trial) freeze(ctx context.Context) error {
 	close(t.thawed)
 
 	for i, turn := range turns {
-		story, end := t.follow(ctx, turn)
-		t.claim(end == nil && story == "[call][result out]Done." && t.effects(names[i]) == "ran\n",
-			"the turn %s told %q, had the effects %q, and ended with the error %v", names[i], story, t.effects(names[i]), end)
+		history, end := t.follow(ctx, turn)
+		t.claim(end == nil && history == "[call][result out]Done." && t.effects(names[i]) == "ran\n",
+			"the turn %s told %q, had the effects %q, and ended with the error %v", names[i], history, t.effects(names[i]), end)
 	}
 	t.line.slow.Store(false)
 	info, err := t.client.Info(ctx)

@@ -29,7 +29,7 @@ func obey(r *scripted.Request) scripted.Reply {
 }
 
 func TestTheClientLibraryDrivesEveryRoute(t *testing.T) {
-	s := newStage(t)
+	s := newFixture(t)
 	s.Model.Script(obey)
 	s.Write(".opencode/commands/greet.md", "Say hello to $ARGUMENTS.")
 	s.Write(".opencode/skills/tidy/SKILL.md", "---\ndescription: Tidies\n---\nSweep.")

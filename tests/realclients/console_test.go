@@ -79,7 +79,7 @@ func TestAnOperatorUsesTheConsole(t *testing.T) {
 	rig.Equal(t, "deploys", site.Read("deploys"), "ran\n")
 	rig.Equal(t, "tags", site.Git("tag"), "")
 	release.Await("idle")
-	rig.Contains(t, release.Story(), "Minor")
+	rig.Contains(t, release.History(), "Minor")
 	budget := site.Call(http.StatusOK, "GET", "/api/troupe/session/"+review.ID+"/budget", nil)
 	rig.Equal(t, "the raised budget", budget.Get("data.budget").Raw, `{"cost":50,"steps":20}`)
 }

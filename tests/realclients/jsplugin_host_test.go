@@ -48,14 +48,14 @@ func TestTheManualsJavaScriptPluginWorks(t *testing.T) {
 	host := site.Serve()
 	s := site.NewSession()
 	s.Call(http.StatusNoContent, "POST", "/command", rig.Object{"name": "remember", "text": "tabs"})
-	s.Tells("user: Remember this: tabs | remember completed | I will. | succeeded")
+	s.AwaitHistory("user: Remember this: tabs | remember completed | I will. | succeeded")
 	host.Kill()
 
 	site.Model.Expect(rig.Shell("echo push --force"), scripted.Say("I may not."))
 	site.Serve()
 	s = site.NewSession()
 	s.Prompt("Push.")
-	s.Tells("user: Push. | shell error | I may not. | succeeded")
+	s.AwaitHistory("user: Push. | shell error | I may not. | succeeded")
 	rig.Contains(t, string(site.Model.Await(4).Body), "Note: Use tabs.", "No force pushes.")
 }
 
@@ -82,7 +82,7 @@ func TestAFaultyScriptAffectsOnlyItself(t *testing.T) {
 	s.Call(http.StatusOK, "POST", "/interrupt", nil)
 	s.Await("idle")
 	s.Prompt("Again")
-	s.Tells("user: Spin! | spin error | interrupted | user: Again! | Fine. | succeeded")
+	s.AwaitHistory("user: Spin! | spin error | interrupted | user: Again! | Fine. | succeeded")
 	rig.Until(t, "the log has both crashes", func() bool {
 		return strings.Contains(host.Stderr(), "exited with code 9") && strings.Contains(host.Stderr(), "did not respond")
 	})
@@ -107,6 +107,6 @@ func TestAScriptWithoutARuntimeSaysSo(t *testing.T) {
 	site.Serve()
 	s := site.NewSession()
 	s.Prompt("Hi.")
-	s.Tells("user: Hi. | Hello. | succeeded")
+	s.AwaitHistory("user: Hi. | Hello. | succeeded")
 	rig.Contains(t, awaitPlugin(t, site, "p.js", "failed").Raw, "need Node 20 or later, or Bun")
 }

@@ -86,7 +86,7 @@ func (h *pluginHost) ask(method, path, body string) gjson.Result {
 	rig.Must(h.t, err)
 	request.Header.Set("Content-Type", "application/json")
 	request.SetBasicAuth("opencode", h.Env["OPENCODE_PASSWORD"])
-	response, err := (&http.Client{Timeout: rig.Patience}).Do(request)
+	response, err := (&http.Client{Timeout: rig.Timeout}).Do(request)
 	rig.Must(h.t, err)
 	defer response.Body.Close()
 	text, err := io.ReadAll(response.Body)

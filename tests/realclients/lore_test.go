@@ -70,7 +70,7 @@ func TestWithoutAGatewayRequestsGoStraightToTheProvider(t *testing.T) {
 	site.Serve()
 	s := site.NewSession()
 	s.Prompt("Hi.")
-	s.Tells("user: Hi. | Hello. | succeeded")
+	s.AwaitHistory("user: Hi. | Hello. | succeeded")
 	rig.Equal(t, "Lore's header", site.Model.Await(1).Header.Get("X-Lore-Session-Id"), "")
 	rig.Equal(t, "Lore's workers", site.Call(http.StatusOK, "GET", "/api/agent", nil).Get(`data.#(id%"lore-*")#`).Raw, "[]")
 	rig.Contains(t, awaitPlugin(t, site, "@loreai/opencode", "failed").Raw, "no Lore gateway", "127.0.0.1:3207, http://127.0.0.1:5673")

@@ -37,20 +37,21 @@ func TestMain(m *testing.M) {
 	rig.Main(m)
 }
 
-// stage is a site whose clients reach its host through a recorder. When the
+// fixture is a site whose clients reach its host through a recorder. When the
 // test ends, all that they were sent is validated.
-type stage struct {
+type fixture struct {
 	*rig.Site
 	*recorder
 	t *testing.T
 }
 
-func newStage(t *testing.T) *stage {
+func newFixture(t *testing.T) *fixture {
 	t.Parallel()
 	site := rig.New(t)
-	s := &stage{Site: site, recorder: record(t, site), t: t}
+	s := &fixture{Site: site, recorder: record(t, site), t: t}
 	t.Cleanup(func() {
-		if s.close(); !t.Failed() {
+		s.close()
+		if !t.Failed() {
 			for _, problem := range validate(t, site, s.exchanges) {
 				t.Error(problem)
 			}
@@ -66,7 +67,7 @@ func program() string {
 }
 
 // opencode starts "opencode run" against the host.
-func (s *stage) opencode(args ...string) *rig.Process {
+func (s *fixture) opencode(args ...string) *rig.Process {
 	return s.Start(s.Command(program(), append([]string{"run", "--server", s.address}, args...)...))
 }
 

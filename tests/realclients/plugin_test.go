@@ -25,7 +25,7 @@ func TestTheManualsGuardInAWorkspace(t *testing.T) {
 	host := site.Serve()
 	site.Model.Expect(rig.Shell("echo push --force"), scripted.Say("I may not."))
 	rig.Equal(t, "the answer", site.Troupe("run", "--command", "ship", "it").Exits(0).Stdout(), "I may not.\n")
-	site.OnlySession().Tells("user: Test, commit and push: it | shell error | I may not. | succeeded")
+	site.OnlySession().AwaitHistory("user: Test, commit and push: it | shell error | I may not. | succeeded")
 
 	awaitList := func(text string) {
 		t.Helper()

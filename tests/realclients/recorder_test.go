@@ -74,8 +74,9 @@ func (r *recorder) forward(w http.ResponseWriter, request *http.Request, target 
 	defer func() {
 		r.mu.Lock()
 		defer r.mu.Unlock()
+		e.Body = body.String()
 		// Half a reply, cut by a kill or by its client, would fail any schema.
-		if e.Body = body.String(); whole || strings.HasPrefix(e.ContentType, "text/event-stream") {
+		if whole || strings.HasPrefix(e.ContentType, "text/event-stream") {
 			r.exchanges = append(r.exchanges, e)
 		}
 	}()

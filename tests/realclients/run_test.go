@@ -13,7 +13,7 @@ import (
 )
 
 func TestRunFixesACheckoutAndGoesOnAfterAKill(t *testing.T) {
-	s := newStage(t)
+	s := newFixture(t)
 	check := s.ExpectFix()
 	host := s.Serve()
 	rig.Contains(t, s.opencode("Fix.").Exits(0).Stdout(), "Fixed.")
@@ -24,11 +24,11 @@ func TestRunFixesACheckoutAndGoesOnAfterAKill(t *testing.T) {
 	s.Model.Expect(scripted.Say("It subtracted."))
 	rig.Contains(t, s.opencode("--continue", "Why?").Exits(0).Stdout(), "It subtracted.")
 	rig.Contains(t, string(s.Model.Await(6).Body), "Fix.", "FAIL", "PASS", "Fixed.")
-	s.OnlySession().Tells(rig.FixStory + " | user: Why? | It subtracted. | succeeded")
+	s.OnlySession().AwaitHistory(rig.FixHistory + " | user: Why? | It subtracted. | succeeded")
 }
 
 func TestRunAsJSON(t *testing.T) {
-	s := newStage(t)
+	s := newFixture(t)
 	s.Model.Expect(rig.Shell("echo hello"), scripted.Say("Done."))
 	s.Serve()
 	out := s.opencode("--format", "json", "Go.").Exits(0).Stdout()
@@ -37,12 +37,12 @@ func TestRunAsJSON(t *testing.T) {
 }
 
 func TestRunRejectsAPermissionUnlessAuto(t *testing.T) {
-	s := newStage(t)
+	s := newFixture(t)
 	s.AskFor("shell")
 	s.Serve()
 	s.Model.Expect(rig.Shell("echo ran >> effects"), scripted.Say("Refused."))
 	s.opencode("Go.").Exits(0)
-	s.OnlySession().Tells("user: Go. | shell error | Refused. | succeeded")
+	s.OnlySession().AwaitHistory("user: Go. | shell error | Refused. | succeeded")
 	rig.Equal(t, "the effects of a rejected call", s.Read("effects"), "")
 
 	s.Model.Expect(rig.Shell("echo ran >> effects"), scripted.Say("Done."))
@@ -51,14 +51,14 @@ func TestRunRejectsAPermissionUnlessAuto(t *testing.T) {
 }
 
 func TestRunReportsAFailedExecution(t *testing.T) {
-	s := newStage(t)
+	s := newFixture(t)
 	s.Model.Expect(rig.Refuse("the quota is spent"))
 	s.Serve()
 	rig.Contains(t, s.opencode("Go.").Exits(1).Stderr(), "the quota is spent")
 }
 
 func TestRunPrintsARetriedTextOnce(t *testing.T) {
-	s := newStage(t)
+	s := newFixture(t)
 	s.Model.Expect(scripted.Reply{Text: []string{"The answer "}, Cut: true}, scripted.Say("The answer is five."))
 	s.Serve()
 	rig.Equal(t, "stdout", strings.TrimSpace(s.opencode("Go.").Exits(0).Stdout()), "The answer is five.")
@@ -66,7 +66,7 @@ func TestRunPrintsARetriedTextOnce(t *testing.T) {
 
 // "opencode run" gives up when its connection breaks, but its turn goes on.
 func TestATurnOfRunCrossesARestart(t *testing.T) {
-	s := newStage(t)
+	s := newFixture(t)
 	s.Model.Expect(rig.Stall("Half a thought"), scripted.Say("Done."))
 	host := s.Serve()
 	run := s.opencode("Go.")
@@ -75,7 +75,7 @@ func TestATurnOfRunCrossesARestart(t *testing.T) {
 	run.Exits(1)
 
 	s.Serve()
-	s.OnlySession().Tells("user: Go. | Done. | succeeded")
+	s.OnlySession().AwaitHistory("user: Go. | Done. | succeeded")
 	s.Model.Expect(scripted.Say("Still here."))
 	rig.Contains(t, s.opencode("--continue", "And?").Exits(0).Stdout(), "Still here.")
 }

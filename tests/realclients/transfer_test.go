@@ -76,7 +76,7 @@ func (k keeper) post(path string, body rig.Object) {
 	rig.Must(k.t, err)
 	request.Header.Set("Content-Type", "application/json")
 	request.SetBasicAuth("opencode", k.Env["OPENCODE_PASSWORD"])
-	response, err := (&http.Client{Timeout: rig.Patience}).Do(request)
+	response, err := (&http.Client{Timeout: rig.Timeout}).Do(request)
 	rig.Must(k.t, err)
 	defer response.Body.Close()
 	if response.StatusCode/100 != 2 {

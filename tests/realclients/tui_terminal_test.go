@@ -37,9 +37,9 @@ var refusals = map[string]int{
 
 // terminal is OpenCode's terminal UI, in a tmux server of its own. Any toast
 // fails the test, as does a request that fails.
-type terminal struct{ *stage }
+type terminal struct{ *fixture }
 
-func (s *stage) terminal() terminal {
+func (s *fixture) terminal() terminal {
 	s.t.Helper()
 	ui := terminal{s}
 	s.Start(s.Command("tmux", "-S", ui.socket(), "-f", "/dev/null", "-D"))

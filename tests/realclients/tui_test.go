@@ -14,9 +14,9 @@ import (
 // home is on the screen once the UI can take a first prompt.
 var home = []string{"Ask anything", "Build · Small"}
 
-// newDesk returns a stage with two models and a command, where shell asks.
-func newDesk(t *testing.T) *stage {
-	s := newStage(t)
+// newDesk returns a fixture with two models and a command, where shell asks.
+func newDesk(t *testing.T) *fixture {
+	s := newFixture(t)
 	s.AskFor("shell")
 	s.Config["compaction"] = rig.Object{"keep": rig.Object{"tokens": 1}}
 	s.Config["model"] = "test/small"
@@ -241,5 +241,5 @@ func TestTheTerminalUIGoesOnAfterKills(t *testing.T) {
 	s.Model.Expect(scripted.Say("A new answer."))
 	ui.submit("Go on.")
 	ui.settles("A new answer.")
-	old.Tells("user: An old prompt. | An old answer. | succeeded | user: Go on. | A new answer. | succeeded")
+	old.AwaitHistory("user: An old prompt. | An old answer. | succeeded | user: Go on. | A new answer. | succeeded")
 }

@@ -102,7 +102,8 @@ func newGate(t *testing.T, relay *atomic.Pointer[url.URL]) *gate {
 		if err != nil {
 			return nil, err
 		}
-		if g.conns.Store(conn, nil); g.shut.Load() {
+		g.conns.Store(conn, nil)
+		if g.shut.Load() {
 			return nil, fmt.Errorf("the gate is shut (%w)", conn.Close())
 		}
 		return mutable{conn, &g.mute}, nil
@@ -173,7 +174,7 @@ func TestAPhoneDrivesAHost(t *testing.T) {
 		},
 		"await-idle": func() { site.OnlySession().Await("idle") },
 		"await-once": func() {
-			rig.Until(t, "the prompt is answered", func() bool { return strings.Contains(site.OnlySession().Story(), "heard: Once.") })
+			rig.Until(t, "the prompt is answered", func() bool { return strings.Contains(site.OnlySession().History(), "heard: Once.") })
 		},
 		"await-title": func() {
 			rig.Until(t, "the host has the title", func() bool {

@@ -8,11 +8,11 @@ import (
 	"github.com/tidwall/gjson"
 )
 
-// Evidence is what a load leaves to be judged.
+// Evidence is what the clients saw and what the host holds when a load has finished.
 type Evidence struct {
 	sessions []*record
-	// effects has a prompt's id for each time that its call ran, and the id after a
-	// plus for each sign of life that the call gave later.
+	// effects has a prompt's id each time its tool call started, and "+" and the id
+	// each time the call showed that it was still running.
 	effects []string
 }
 
@@ -27,7 +27,7 @@ type record struct {
 	copies [][]gjson.Result
 }
 
-// Problems returns each breach of the lifecycle's rules.
+// Problems returns each violation of the lifecycle's rules.
 func (e Evidence) Problems() (problems []string) {
 	ran := map[string]bool{}
 	latest := map[string]string{} // the call that each session began last
@@ -41,7 +41,8 @@ func (e Evidence) Problems() (problems []string) {
 		case ran[id]:
 			problems = append(problems, "effect repeated: "+id)
 		default:
-			ran[id], latest[session] = true, id
+			ran[id] = true
+			latest[session] = id
 		}
 	}
 	for _, r := range e.sessions {
@@ -137,7 +138,7 @@ func (r *record) logProblems() (problems []string) {
 			return append(problems, fmt.Sprintf("followed log differs: event %d is %s", i, event))
 		}
 	}
-	// Only a title may come after a session is at rest.
+	// Only a title may come after a session is idle.
 	for _, event := range r.replayed[len(r.followed):] {
 		if kind := gjson.Get(event, "type").Str; kind != "session.renamed" {
 			return append(problems, "followed log differs: it lacks "+event)
@@ -146,7 +147,7 @@ func (r *record) logProblems() (problems []string) {
 	return problems
 }
 
-// Summary shows what the faults have hit.
+// Summary counts the sessions, prompts, effects and recoveries, for the test's log.
 func (e Evidence) Summary() string {
 	counts := map[string]int{"sessions": len(e.sessions)}
 	for _, line := range e.effects {

@@ -10,7 +10,7 @@ import (
 )
 
 func TestTheChecksNoticeEachFault(t *testing.T) {
-	sound := func() Evidence {
+	clean := func() Evidence {
 		return Evidence{effects: []string{"msg_1", "msg_other_1", "+msg_1"}, sessions: []*record{{
 			acknowledged: []string{"msg_1"},
 			followed:     []string{"1", "2", "3"},
@@ -22,10 +22,10 @@ func TestTheChecksNoticeEachFault(t *testing.T) {
 				{"type":"idle"}]`).Array(),
 		}}}
 	}
-	rig.Equal(t, "problems in a sound run", strings.Join(sound().Problems(), "\n"), "")
+	rig.Equal(t, "problems in a sound run", strings.Join(clean().Problems(), "\n"), "")
 	for _, c := range []struct {
 		problem string
-		spoil   func(*Evidence, *record)
+		corrupt func(*Evidence, *record)
 	}{
 		{"prompt lost", func(_ *Evidence, r *record) { r.messages = r.messages[1:] }},
 		{"prompt doubled", func(_ *Evidence, r *record) { r.messages = append(r.messages, r.messages[0]) }},
@@ -44,8 +44,8 @@ func TestTheChecksNoticeEachFault(t *testing.T) {
 		{"followed log differs", func(_ *Evidence, r *record) { r.followed = []string{"1", "2"} }},
 		{"followed log differs", func(_ *Evidence, r *record) { r.followed = []string{"1", "2", "3", "3"} }},
 	} {
-		e := sound()
-		c.spoil(&e, e.sessions[0])
+		e := clean()
+		c.corrupt(&e, e.sessions[0])
 		rig.Contains(t, strings.Join(e.Problems(), "\n"), c.problem)
 	}
 }

@@ -1,8 +1,8 @@
-// Package load keeps a site's host or cluster busy while a test harms it, and then
-// judges what the clients saw against the rules of the lifecycle.
+// Package load keeps a site's host or cluster busy while a test injects faults, and then
+// checks what the clients saw against the rules of the lifecycle.
 //
-// Its clients repeat each request until it is answered, and do what a session's
-// status asks of a person. Callers owe it [Script] as the site's model, and an Abort.
+// Its clients repeat each request until it is answered, and resume a session whose status
+// asks for that. Callers must use [Script] as the site's model, and defer [Load.Abort].
 package load
 
 import (
@@ -26,9 +26,9 @@ import (
 
 const (
 	roundsPerSession = 4
-	// firstTry is how long a cluster's client waits for a node that may be frozen.
+	// firstTimeout is how long a cluster's client waits for a node that may be frozen.
 	// Each further try waits longer, for the sake of a slow machine.
-	firstTry = 2 * time.Second
+	firstTimeout = 2 * time.Second
 	// clusterPause is added between the tries at a cluster, whose outages are long.
 	clusterPause = 100 * time.Millisecond
 )
@@ -81,15 +81,15 @@ func New(t *testing.T, site *rig.Site, cluster *rig.Cluster, seed uint64) *Load 
 	return l
 }
 
-// Start starts clients that work through sessions, and rest between their turns.
-func (l *Load) Start(clients int, rest time.Duration) {
+// Start starts clients that work through sessions, and pause between their turns.
+func (l *Load) Start(clients int, pause time.Duration) {
 	for i := range clients {
 		l.clients.Go(func() {
-			for n := 0; !l.finishing.Load() && !l.over(); n++ {
+			for n := 0; !l.finishing.Load() && !l.stopped(); n++ {
 				s := l.Open(fmt.Sprintf("ses_c%d_%d", i, n))
 				for range roundsPerSession {
 					s.round()
-					time.Sleep(rest)
+					time.Sleep(pause)
 				}
 				s.Close()
 			}
@@ -100,14 +100,14 @@ func (l *Load) Start(clients int, rest time.Duration) {
 // Go runs one more client, which Finish and Abort wait for.
 func (l *Load) Go(client func()) { l.clients.Go(client) }
 
-// Await returns when n more prompts have been acknowledged. It ends the test if
-// that has failed, or if broken says so.
+// Await returns when n more prompts have been acknowledged. It ends the test if the
+// test has failed already, or if broken returns true.
 func (l *Load) Await(n int64, broken func() bool) {
 	l.t.Helper()
 	goal := l.acknowledged.Load() + n
-	rig.Until(l.t, "prompts are acknowledged", func() bool { return l.acknowledged.Load() >= goal || broken() || l.over() })
-	if broken() || l.over() {
-		l.t.Fatal("the load broke off")
+	rig.Until(l.t, "prompts are acknowledged", func() bool { return l.acknowledged.Load() >= goal || broken() || l.stopped() })
+	if broken() || l.stopped() {
+		l.t.Fatal("the load stopped early")
 	}
 }
 
@@ -126,7 +126,7 @@ func (l *Load) Finish() Evidence {
 	for _, s := range l.sessions {
 		if l.cluster != nil {
 			// A request that its client gave up on may have taken effect later.
-			s.Rest()
+			s.AwaitIdle()
 			s.Close()
 			for _, n := range l.cluster.Nodes() {
 				s.copies = append(s.copies, l.replay(n.Via, "/api/troupe/session/"+s.id))
@@ -139,8 +139,8 @@ func (l *Load) Finish() Evidence {
 		}
 		e.sessions = append(e.sessions, &s.record)
 	}
-	if l.over() {
-		l.t.Fatal("the load broke off")
+	if l.stopped() {
+		l.t.Fatal("the load stopped early")
 	}
 	e.effects = strings.Fields(l.site.Read("effects"))
 	return e
@@ -148,11 +148,13 @@ func (l *Load) Finish() Evidence {
 
 func (l *Load) replay(via *rig.Site, path string) (events []gjson.Result) {
 	l.until(path+"/log is read", func() (synced bool) {
-		ctx, cancel := context.WithTimeout(l.ctx, rig.Patience)
+		ctx, cancel := context.WithTimeout(l.ctx, rig.Timeout)
 		defer cancel()
 		events = nil
-		_ = via.Stream(ctx, path+"/log", func(_ string, event gjson.Result) { // Only its last event shows it whole.
-			if synced = event.Get("type").Str == "log.synced"; !synced {
+		// The error adds nothing: the log is whole if its last event is log.synced.
+		_ = via.Stream(ctx, path+"/log", func(_ string, event gjson.Result) {
+			synced = event.Get("type").Str == "log.synced"
+			if !synced {
 				events = append(events, event)
 			}
 		})
@@ -161,13 +163,13 @@ func (l *Load) replay(via *rig.Site, path string) (events []gjson.Result) {
 	return events
 }
 
-func (l *Load) over() bool { return l.ctx.Err() != nil || l.t.Failed() }
+func (l *Load) stopped() bool { return l.ctx.Err() != nil || l.t.Failed() }
 
 // until repeats step until it is done. It never ends the test, since it runs on
 // the clients' goroutines.
 func (l *Load) until(what string, step func() bool) {
 	done := rig.Eventually(func() bool {
-		if l.over() || step() {
+		if l.stopped() || step() {
 			return true
 		}
 		if l.cluster != nil {
@@ -181,19 +183,19 @@ func (l *Load) until(what string, step func() bool) {
 }
 
 // Call repeats a request until some host answers it, and fails the test unless
-// that is with one of the statuses. A cluster's "not now" is no answer.
+// that is with one of the statuses. On a cluster it also repeats after a 503 or 429.
 func (l *Load) Call(method, path string, body rig.Object, statuses ...int) (reply rig.Reply) {
-	while := rig.Patience
+	timeout := rig.Timeout
 	if l.cluster != nil {
-		while = firstTry
+		timeout = firstTimeout
 	}
 	l.until(method+" "+path+" is answered", func() bool {
 		var err error
-		if reply, err = l.site.TryFor(while, method, path, body); err != nil {
-			while += firstTry / 4
+		if reply, err = l.site.TryFor(timeout, method, path, body); err != nil {
+			timeout += firstTimeout / 4
 			return false
 		}
-		if l.cluster != nil && NotNow(reply) {
+		if l.cluster != nil && IsRetryable(reply) {
 			return false
 		}
 		if !slices.Contains(statuses, reply.Status) {
@@ -209,12 +211,12 @@ func (l *Load) Status(id string) gjson.Result {
 	return l.Call("GET", "/api/troupe/session/"+id, nil, http.StatusOK).Get("data")
 }
 
-// NotNow reports whether a reply asks the client to try again.
-func NotNow(reply rig.Reply) bool {
+// IsRetryable reports whether a reply asks the client to try again.
+func IsRetryable(reply rig.Reply) bool {
 	return reply.Status == http.StatusServiceUnavailable || reply.Status == http.StatusTooManyRequests
 }
 
-// Open creates a session, and follows its log until Close. It is judged with the rest.
+// Open creates a session, and follows its log until Close. Finish includes it in the evidence.
 func (l *Load) Open(id string) *Session {
 	s := &Session{load: l, record: record{id: id}}
 	s.random = rand.New(rand.NewPCG(l.seed, uint64(crc32.ChecksumIEEE([]byte(id)))))

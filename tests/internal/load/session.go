@@ -30,7 +30,7 @@ func (s *Session) round() {
 		time.Sleep(time.Duration(s.random.Int64N(int64(100 * time.Millisecond))))
 		s.load.Call("POST", "/api/session/"+s.id+"/interrupt", nil, http.StatusOK)
 	}
-	s.Rest()
+	s.AwaitIdle()
 }
 
 // Prompt returns the id of a prompt of that kind for [Script], once it is acknowledged.
@@ -44,7 +44,7 @@ func (s *Session) Prompt(kind string) (id string) {
 		if send() {
 			return true
 		}
-		s.nudge() // It is quarantined.
+		s.resumeIfNeeded() // It is quarantined.
 		return false
 	})
 	s.acknowledged = append(s.acknowledged, id)
@@ -55,17 +55,18 @@ func (s *Session) Prompt(kind string) (id string) {
 	return id
 }
 
-// Rest returns once the session has nothing left to do.
-func (s *Session) Rest() { s.load.until(s.id+" comes to rest", s.nudge) }
+// AwaitIdle returns once the session has nothing left to do.
+func (s *Session) AwaitIdle() { s.load.until(s.id+" is idle", s.resumeIfNeeded) }
 
-// nudge does what the session's status asks of a person, and reports whether it
-// is at rest. Input that is pending but not parked must run with no help.
-func (s *Session) nudge() bool {
+// resumeIfNeeded resumes a held session and stops its background work, as a person would.
+// It reports whether the session is idle. Pending input that is not parked must run unaided.
+func (s *Session) resumeIfNeeded() bool {
 	status := s.load.Status(s.id)
 	switch state := status.Get("state").Str; {
 	case state == "unknown", state == "quarantined", state == "idle" && status.Get("parked").Int() > 0:
 		s.load.Call("POST", "/api/troupe/session/"+s.id+"/resume", rig.Object{"release": true}, http.StatusOK)
 	case state != "idle" || status.Get("pending").Int() > 0:
+		// It is still at work.
 	case status.Get("background").Exists():
 		s.load.Call("POST", "/api/session/"+s.id+"/interrupt?all=true", nil, http.StatusOK)
 	default:
@@ -80,28 +81,32 @@ func (s *Session) follow() {
 	ctx, cancel := context.WithCancel(s.load.ctx)
 	done := make(chan struct{})
 	s.stopFollowing = func() { cancel(); <-done }
-	while, pause := rig.Patience, 10*time.Millisecond
+	timeout := rig.Timeout
+	pause := 10 * time.Millisecond
 	if s.load.cluster != nil {
-		while, pause = firstTry/2, clusterPause
+		timeout = firstTimeout / 2
+		pause = clusterPause
 	}
 	s.load.followers.Go(func() {
 		defer close(done)
 		for ; ctx.Err() == nil; time.Sleep(pause) {
-			s.read(ctx, while, true)
+			s.read(ctx, timeout, true)
 		}
 	})
 }
 
 // read reports whether it came to the log's end.
-func (s *Session) read(ctx context.Context, while time.Duration, follow bool) (synced bool) {
-	ctx, cancel := context.WithTimeout(ctx, while)
+func (s *Session) read(ctx context.Context, timeout time.Duration, follow bool) (synced bool) {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	path := fmt.Sprintf("/api/experimental/session/%s/log?follow=%t%s", s.id, follow, s.cursor)
-	_ = s.load.site.Stream(ctx, path, func(id string, event gjson.Result) { // Faults break it.
+	// Faults break the stream, and the next read goes on from the cursor.
+	_ = s.load.site.Stream(ctx, path, func(id string, event gjson.Result) {
 		if event.Get("type").Str == "log.synced" {
 			synced = true
 		} else {
-			s.cursor, s.followed = "&after="+id, append(s.followed, event.Raw)
+			s.cursor = "&after=" + id
+			s.followed = append(s.followed, event.Raw)
 		}
 	})
 	return synced
@@ -110,9 +115,9 @@ func (s *Session) read(ctx context.Context, while time.Duration, follow bool) (s
 // Close reads the rest of the log, and stops following it.
 func (s *Session) Close() {
 	s.stopFollowing()
-	var while time.Duration
+	var timeout time.Duration
 	s.load.until("the log of "+s.id+" is read", func() bool {
-		while += firstTry
-		return s.read(s.load.ctx, while, false)
+		timeout += firstTimeout
+		return s.read(s.load.ctx, timeout, false)
 	})
 }

@@ -3,6 +3,7 @@ package rig
 import (
 	"crypto/rand"
 	"errors"
+	"flag"
 	"fmt"
 	"net"
 	"net/http"
@@ -24,7 +25,7 @@ const (
 	// A node has three cluster ports and one for HTTP.
 	nodePorts = 4
 	// Ports come in blocks, from below those that the kernel hands out by itself.
-	// A listener on a block's first port keeps other tests off the rest.
+	// A listener on a block's first port reserves the whole block.
 	firstBlock, blockSize, blocks = 10000, 1 + maxNodes*nodePorts, 300
 )
 
@@ -53,7 +54,8 @@ func (s *Site) newCluster(network *network, flags []string) *Cluster {
 	s.t.Helper()
 	c := &Cluster{Flags: flags, site: s, ports: s.reservePorts(), network: network}
 	s.Env["TROUPE_CLUSTER_SECRET"] = rand.Text() + rand.Text()
-	s.cluster, s.pick = c, c.next
+	s.cluster = c
+	s.pickNode = c.next
 	for range voters {
 		c.Add()
 	}
@@ -89,7 +91,7 @@ func (c *Cluster) Add() *Node {
 	n.Addr = net.JoinHostPort(n.ip, strconv.Itoa(n.port))
 	n.URL = "http://" + net.JoinHostPort(n.ip, strconv.Itoa(n.port+nodePorts-1))
 	n.Data = filepath.Join(s.Home, fmt.Sprint("node", i))
-	n.Via = &Site{Dir: s.Dir, t: s.t, password: s.password, client: s.client, pick: n.address}
+	n.Via = &Site{Dir: s.Dir, t: s.t, password: s.password, client: s.client, pickNode: n.address}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.nodes = append(c.nodes, n)
@@ -140,13 +142,14 @@ func (c *Cluster) Start() {
 	for _, n := range nodes {
 		n.AwaitReady()
 		n.AwaitView("a whole cluster", func(view gjson.Result) bool {
-			return !slices.ContainsFunc(nodes, func(other *Node) bool { return other.StateIn(view) != "up" }) &&
-				!slices.ContainsFunc(view.Get("logs").Array(), lags)
+			anyDown := slices.ContainsFunc(nodes, func(other *Node) bool { return other.StateIn(view) != "up" })
+			anyBehind := slices.ContainsFunc(view.Get("logs").Array(), isBehind)
+			return !anyDown && !anyBehind
 		})
 	}
 }
 
-func lags(log gjson.Result) bool {
+func isBehind(log gjson.Result) bool {
 	return log.Get("leader").Str == "" || log.Get("behind.#").Int() > 0
 }
 
@@ -163,16 +166,15 @@ func (c *Cluster) Owner(s Session) *Node {
 	return nil
 }
 
-// Node is a member of a cluster, through all its lives.
+// Node is a member of a cluster, across restarts.
 type Node struct {
 	Addr, URL, Data string
 	// Env and Flags are added to the cluster's when the node starts.
 	Env   map[string]string
 	Flags []string
-	// Hidden is a directory that the node finds empty. It works only where there
-	// can be partitions, since it needs a namespace too.
+	// Hidden is a directory that the node finds empty. See [NeedNamespaces].
 	Hidden string
-	// Via sends requests to this node alone. It is good for nothing else.
+	// Via sends requests to this node alone. Only its methods for requests work.
 	Via *Site
 
 	cluster   *Cluster
@@ -182,7 +184,7 @@ type Node struct {
 	process   atomic.Pointer[Process]
 }
 
-// Process returns the node's latest life.
+// Process returns the node's latest process.
 func (n *Node) Process() *Process { return n.process.Load() }
 
 // Running reports whether the node has a process, be it frozen or not ready.
@@ -254,10 +256,11 @@ func (n *Node) AwaitView(what string, wanted func(view gjson.Result) bool) gjson
 	t.Helper()
 	var reply Reply
 	var err error
-	if !eventually(slowPoll, func() bool {
+	seen := eventually(slowPoll, func() bool {
 		reply, err = n.Via.Try("GET", "/api/troupe/cluster", nil)
 		return err == nil && reply.Status == http.StatusOK && wanted(reply.Get("data"))
-	}) {
+	})
+	if !seen {
 		t.Fatalf("%s never saw %s: %s %v", n.Addr, what, reply.Raw, err)
 	}
 	return reply.Get("data")
@@ -276,14 +279,14 @@ func (n *Node) StateIn(view gjson.Result) string {
 	return view.Get(`nodes.#(address=="` + n.Addr + `").state`).Str
 }
 
-// clustered makes [Site.Serve] start three nodes that stand for one host.
-var clustered = os.Getenv("TROUPE_TEST_CLUSTER") != ""
+var threeNodes = flag.Bool("three-nodes", false, "serve each site with a cluster of three nodes instead of one host")
 
-// NeedSingleNode skips a test that makes no sense with TROUPE_TEST_CLUSTER.
-func (s *Site) NeedSingleNode(why string) {
+// UseSingleNode makes [Site.Serve] start one host even with -three-nodes.
+func (s *Site) UseSingleNode(why string) {
 	s.t.Helper()
-	if clustered {
-		s.t.Skip("not for a cluster: " + why)
+	s.singleNode = true
+	if *threeNodes {
+		s.t.Log("this test uses a single node: " + why)
 	}
 }
 
@@ -298,7 +301,7 @@ func (s *Site) serveCluster(args []string) *Host {
 	nodes := s.cluster.Nodes()
 	h := &Host{Process: nodes[0].Process(), URL: nodes[0].URL}
 	for _, n := range nodes[1:] {
-		h.fellows = append(h.fellows, n.Process())
+		h.peers = append(h.peers, n.Process())
 	}
 	return h
 }

@@ -28,11 +28,11 @@ type Host struct {
 }
 
 // Serve starts a host on a free port, unless args name one, and waits until it
-// is ready. The site's requests go to it from then on. With TROUPE_TEST_CLUSTER
-// set, the host is three nodes, which take the requests in turn.
+// is ready. The site's requests go to it from then on. With -three-nodes
+// the host is three nodes, which take the requests in turn.
 func (s *Site) Serve(args ...string) *Host {
 	s.t.Helper()
-	if clustered {
+	if *threeNodes && !s.singleNode {
 		return s.serveCluster(args)
 	}
 	return s.awaitHost(s.Troupe(append([]string{"serve", "--port=0"}, args...)...))
@@ -41,7 +41,8 @@ func (s *Site) Serve(args ...string) *Host {
 // ServeWithFileLimit is [Site.Serve] for one node that may open only so many files.
 func (s *Site) ServeWithFileLimit(files int) *Host {
 	s.t.Helper()
-	return s.awaitHost(s.Start(s.Command("sh", "-c", fmt.Sprintf(`ulimit -n %d && exec "$0" serve --port=0`, files), binary)))
+	script := fmt.Sprintf(`ulimit -n %d && exec "$0" serve --port=0`, files)
+	return s.awaitHost(s.Start(s.Command("sh", "-c", script, binary)))
 }
 
 func (s *Site) awaitHost(p *Process) *Host {
@@ -66,8 +67,8 @@ func (h *Host) Stop() {
 // URL returns the address of the site's host. Between hosts it is an error,
 // since the port may be another program's by then.
 func (s *Site) URL() (string, error) {
-	if s.pick != nil {
-		return s.pick()
+	if s.pickNode != nil {
+		return s.pickNode()
 	}
 	if h := s.host.Load(); h != nil && !h.Ended() {
 		return h.URL, nil
@@ -75,7 +76,7 @@ func (s *Site) URL() (string, error) {
 	return "", errors.New("no host is running")
 }
 
-// CloseIdleConnections closes those of the site's requests.
+// CloseIdleConnections closes the connections that the site's requests have left open.
 func (s *Site) CloseIdleConnections() { s.client.CloseIdleConnections() }
 
 // Reply is a host's answer.
@@ -88,12 +89,12 @@ type Reply struct {
 // Try sends a request, with body as JSON unless it is nil. An error means that
 // no whole answer came. Any goroutine may call it.
 func (s *Site) Try(method, path string, body Object) (Reply, error) {
-	return s.TryFor(Patience, method, path, body)
+	return s.TryFor(Timeout, method, path, body)
 }
 
-// TryFor is [Site.Try] by a client that gives up after a while.
-func (s *Site) TryFor(while time.Duration, method, path string, body Object) (Reply, error) {
-	ctx, cancel := context.WithTimeout(s.t.Context(), while)
+// TryFor is [Site.Try] with a timeout.
+func (s *Site) TryFor(timeout time.Duration, method, path string, body Object) (Reply, error) {
+	ctx, cancel := context.WithTimeout(s.t.Context(), timeout)
 	defer cancel()
 	response, err := s.send(ctx, method, path, body)
 	if err != nil {
@@ -112,7 +113,11 @@ func (s *Site) Call(status int, method, path string, body Object) Reply {
 	var err error
 	eventually(slowPoll, func() bool {
 		reply, err = s.Try(method, path, body)
-		return s.pick == nil || err == nil && (reply.Status == status || reply.Status != http.StatusServiceUnavailable)
+		if s.pickNode == nil {
+			return true
+		}
+		unavailable := reply.Status == http.StatusServiceUnavailable && reply.Status != status
+		return err == nil && !unavailable
 	})
 	Must(s.t, err)
 	if reply.Status != status {

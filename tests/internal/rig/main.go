@@ -3,7 +3,7 @@
 // A [Site] is one user's machine: a scratch home, a git checkout, a config and
 // a scripted model. The package guarantees that its programs inherit nothing
 // from the environment but PATH, that they end with the test, and that a failed
-// test shows what they printed. Callers owe it a TestMain that calls [Main].
+// test shows what they printed. TestMain must call [Main].
 //
 //	site := rig.New(t)
 //	site.Model.Expect(rig.Shell("sh test.sh"), scripted.Say("It fails."))
@@ -27,13 +27,13 @@ import (
 )
 
 const (
-	// Patience bounds every wait. Only a failing test uses it up.
-	Patience = 2 * time.Minute
-	// slowPoll is for questions that cost a cluster real work.
+	// Timeout bounds every wait. Only a failing test reaches it.
+	Timeout = 2 * time.Minute
+	// slowPoll is for conditions that a cluster must work to answer.
 	slowPoll = 100 * time.Millisecond
 )
 
-// poll is the pause between two looks at a condition.
+// poll is the pause between two checks of a condition.
 var poll = 10 * time.Millisecond
 
 var binary, moduleRoot string
@@ -94,11 +94,11 @@ func DependOnSources() {
 	})
 }
 
-// Eventually reports whether condition comes true within [Patience].
+// Eventually reports whether condition comes true within [Timeout].
 func Eventually(condition func() bool) bool { return eventually(poll, condition) }
 
 func eventually(pause time.Duration, condition func() bool) bool {
-	for deadline := time.Now().Add(Patience); !condition(); time.Sleep(pause) {
+	for deadline := time.Now().Add(Timeout); !condition(); time.Sleep(pause) {
 		if time.Now().After(deadline) {
 			return false
 		}

@@ -1,15 +1,11 @@
 package rig
 
 import (
-	"debug/buildinfo"
 	"encoding/base64"
 	"fmt"
-	"io"
 	"net"
 	"net/http"
 	"os"
-	"runtime/debug"
-	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -19,18 +15,8 @@ import (
 
 const largePromptBytes = 20_000_000
 
-// NeedTrueMemory skips the test if the binary has the race detector, which
-// multiplies its memory.
-func (s *Site) NeedTrueMemory() {
-	info, err := buildinfo.ReadFile(binary)
-	Must(s.t, err)
-	if slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
-		s.t.Skip("the race detector multiplies the binary's memory")
-	}
-}
-
-// StaysUnder fails the test if the process has ever had so much memory.
-func (p *Process) StaysUnder(mebibytes int) {
+// CheckPeakMemory fails the test if the process has ever used that much memory.
+func (p *Process) CheckPeakMemory(mebibytes int) {
 	p.t.Helper()
 	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.PID()))
 	Must(p.t, err)
@@ -94,7 +80,8 @@ func (s *Site) Dial(line string, bodyBytes int) net.Conn {
 	s.t.Cleanup(func() { conn.Close() })
 	if line != "" {
 		credentials := base64.StdEncoding.EncodeToString([]byte("opencode:" + s.password))
-		_, err = io.WriteString(conn, fmt.Sprintf("%s HTTP/1.1\r\nHost: a\r\nAuthorization: Basic %s\r\nContent-Length: %d\r\n\r\n", line, credentials, bodyBytes))
+		const head = "%s HTTP/1.1\r\nHost: a\r\nAuthorization: Basic %s\r\nContent-Length: %d\r\n\r\n"
+		_, err = fmt.Fprintf(conn, head, line, credentials, bodyBytes)
 		Must(s.t, err)
 	}
 	return conn

@@ -101,8 +101,8 @@ func Refuse(message string) scripted.Reply {
 	return scripted.Reply{Status: http.StatusBadRequest, Body: `{"error":{"message":"` + message + `"}}`}
 }
 
-// FixStory is the [Session.Story] of the turn that [Site.ExpectFix] scripts.
-const FixStory = "user: Fix. | shell completed | read completed | edit completed | shell completed | Fixed. | succeeded"
+// FixHistory is the [Session.History] of the turn that [Site.ExpectFix] scripts.
+const FixHistory = "user: Fix. | shell completed | read completed | edit completed | shell completed | Fixed. | succeeded"
 
 // ExpectFix scripts a turn that tests, reads, edits and tests the checkout. The
 // function that it returns checks that all of that really happened.

@@ -20,20 +20,26 @@ import (
 const privateNetwork = "TROUPE_TEST_PRIVATE_NETWORK"
 
 var (
-	errNoPartitions = errors.New("TestMain does not call MainInNamespace")
+	errNoNamespaces = errors.New("TestMain does not call MainInNamespace")
 	networks        atomic.Int64
 )
 
-// NoPartitions returns why nodes cannot be cut off from each other, or nil.
-func NoPartitions() error { return errNoPartitions }
+// NeedNamespaces skips the test unless each node can have namespaces of its own,
+// which partitions and [Node.Hidden] need.
+func NeedNamespaces(t testing.TB) {
+	t.Helper()
+	if errNoNamespaces != nil {
+		t.Skipf("this test needs network namespaces and nftables: %v", errNoNamespaces)
+	}
+}
 
-// MainInNamespace is [Main], in a network namespace of its own where one can be
-// made. So the machine's own network is never changed. It is for tests of clusters,
-// whose waits are long, and so also polls less often.
+// MainInNamespace is [Main] for tests of clusters. It runs them in a new network namespace,
+// if the machine can make one, so that the machine's own network never changes. Their
+// waits are long, so it also polls less often.
 func MainInNamespace(m *testing.M) {
 	poll = slowPoll
 	if os.Getenv(privateNetwork) != "" {
-		errNoPartitions = nil
+		errNoNamespaces = nil
 		Main(m)
 		return
 	}
@@ -44,15 +50,19 @@ func MainInNamespace(m *testing.M) {
 	const probe = "ip link add name b type bridge && ip link add name v type veth && unshare -n true && " +
 		"unshare -m mount -t tmpfs tmpfs . && " +
 		"nsenter -t $$ -n nft 'add table ip t; add chain ip t c { type filter hook input priority 0; }'"
-	if errNoPartitions = administer([]string{"unshare", flags}, probe); errNoPartitions != nil {
+	errNoNamespaces = runScript([]string{"unshare", flags}, probe)
+	if errNoNamespaces != nil {
 		Main(m)
 		return
 	}
 	code := 0
 	withBinary(func() {
-		cmd := exec.Command("unshare", append([]string{flags, "sh", "-c", adminPath + `ip link set lo up && exec "$@"`, "sh"}, os.Args...)...)
+		wrapper := []string{flags, "sh", "-c", adminPath + `ip link set lo up && exec "$@"`, "sh"}
+		cmd := exec.Command("unshare", append(wrapper, os.Args...)...)
 		cmd.Env = append(os.Environ(), privateNetwork+"=1", "TROUPE_BINARY="+binary)
-		cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = os.Stdout, os.Stderr, attributes()
+		cmd.Stdout = os.Stdout
+		cmd.Stderr = os.Stderr
+		cmd.SysProcAttr = attributes()
 		if err := cmd.Run(); err != nil {
 			code = 1
 		}
@@ -62,8 +72,8 @@ func MainInNamespace(m *testing.M) {
 
 const adminPath = "PATH=$PATH:/usr/sbin:/sbin; "
 
-// administer runs a script, in the namespace that the command enter leads to.
-func administer(enter []string, script string) error {
+// runScript runs a shell script. enter, if set, is the command that enters a namespace.
+func runScript(enter []string, script string) error {
 	line := slices.Concat(enter, []string{"sh", "-ec", adminPath + script})
 	if out, err := exec.Command(line[0], line[1:]...).CombinedOutput(); err != nil {
 		return fmt.Errorf("%s: %w: %s", line[0], err, strings.TrimSpace(string(out)))
@@ -78,21 +88,22 @@ type network struct {
 	prefix string // of its addresses
 }
 
-// NewSeparableCluster is [Site.NewCluster] with nodes that [Node.Ignore] can cut
-// off, unless [NoPartitions] says otherwise. They always reach the model and the test.
+// NewSeparableCluster is [Site.NewCluster] with each node in a network namespace, so
+// that [Node.DropPacketsFrom] can cut it off. The nodes always reach the model and
+// the test. On a machine without namespaces they share loopback: see [NeedNamespaces].
 func (s *Site) NewSeparableCluster(flags ...string) *Cluster {
 	s.t.Helper()
-	if NoPartitions() != nil {
+	if errNoNamespaces != nil {
 		return s.NewCluster(flags...)
 	}
 	id := networks.Add(1)
 	n := &network{t: s.t, bridge: fmt.Sprint("br", id), prefix: fmt.Sprintf("10.%d.%d.", id>>8, id&0xff)}
-	Must(s.t, administer(nil, fmt.Sprintf("ip link add name %[1]s address 02:00:00:00:00:01 type bridge; "+
+	Must(s.t, runScript(nil, fmt.Sprintf("ip link add name %[1]s address 02:00:00:00:00:01 type bridge; "+
 		"ip addr add %[2]s254/24 dev %[1]s; ip link set %[1]s up", n.bridge, n.prefix)))
 
 	listener, err := net.Listen("tcp", n.prefix+"254:0")
 	Must(s.t, err)
-	model := &http.Server{Handler: scripted.Handler(s.Model.reply), ReadHeaderTimeout: Patience}
+	model := &http.Server{Handler: scripted.Handler(s.Model.reply), ReadHeaderTimeout: Timeout}
 	go model.Serve(listener) //nolint:errcheck // The nodes report a model that fails.
 	s.t.Cleanup(func() { model.Close() })
 	s.Config["providers"] = Object{"test": Object{"settings": Object{"baseURL": fmt.Sprintf("http://%s/v1", listener.Addr())}}}
@@ -103,38 +114,39 @@ func (s *Site) NewSeparableCluster(flags ...string) *Cluster {
 func (n *network) attach(i int) (ip string, enter []string) {
 	n.t.Helper()
 	holder := exec.Command("unshare", "-n", "sh", "-c", "echo; exec cat")
-	lifeline, err := holder.StdinPipe()
+	stdin, err := holder.StdinPipe()
 	Must(n.t, err)
-	inside, err := holder.StdoutPipe()
+	stdout, err := holder.StdoutPipe()
 	Must(n.t, err)
 	Must(n.t, holder.Start())
 	n.t.Cleanup(func() {
-		lifeline.Close()
+		stdin.Close()
 		Must(n.t, holder.Wait())
 	})
-	_, err = inside.Read(make([]byte, 1))
+	_, err = stdout.Read(make([]byte, 1))
 	Must(n.t, err)
 
 	pid := strconv.Itoa(holder.Process.Pid)
-	ip, enter = n.prefix+strconv.Itoa(i+1), []string{"nsenter", "-t", pid, "-n"}
-	Must(n.t, administer(nil, fmt.Sprintf("ip link add name %[1]sn%[2]d type veth peer name eth0 netns %[3]s; "+
+	ip = n.prefix + strconv.Itoa(i+1)
+	enter = []string{"nsenter", "-t", pid, "-n"}
+	Must(n.t, runScript(nil, fmt.Sprintf("ip link add name %[1]sn%[2]d type veth peer name eth0 netns %[3]s; "+
 		"ip link set %[1]sn%[2]d master %[1]s up", n.bridge, i, pid)))
-	Must(n.t, administer(enter, "ip link set lo up; ip addr add "+ip+"/24 dev eth0; ip link set eth0 up; "+
+	Must(n.t, runScript(enter, "ip link set lo up; ip addr add "+ip+"/24 dev eth0; ip link set eth0 up; "+
 		"nft 'add table ip faults; add chain ip faults input { type filter hook input priority 0; }'"))
 	return ip, enter
 }
 
-// Ignore drops every packet that comes to the node from the others.
-func (n *Node) Ignore(others ...*Node) {
+// DropPacketsFrom drops every packet that comes to the node from the others.
+func (n *Node) DropPacketsFrom(others ...*Node) {
 	n.cluster.site.t.Helper()
 	for _, other := range others {
 		n.nft("add rule ip faults input ip saddr " + other.ip + " drop")
 	}
 }
 
-// IgnoreCalls is [Node.Ignore] for the connections that the others open. Those
+// DropConnectionsFrom is [Node.DropPacketsFrom] for the connections that the others open. Those
 // that the node opens itself go on working.
-func (n *Node) IgnoreCalls(others ...*Node) {
+func (n *Node) DropConnectionsFrom(others ...*Node) {
 	n.cluster.site.t.Helper()
 	for _, other := range others {
 		n.nft(fmt.Sprintf("add rule ip faults input ip saddr %s tcp dport %d-%d drop", other.ip, n.port, n.port+nodePorts-1))
@@ -155,5 +167,5 @@ func (n *Node) nft(command string) {
 	if n.namespace == nil {
 		t.Fatalf("%s has no network namespace of its own", n.Addr)
 	}
-	Must(t, administer(n.namespace, "nft "+command))
+	Must(t, runScript(n.namespace, "nft "+command))
 }

@@ -55,15 +55,15 @@ type Sink struct {
 
 // Post is a request to a [Sink].
 type Post struct {
-	Header http.Header
-	Body   []byte
-	Taken  bool
+	Header   http.Header
+	Body     []byte
+	Accepted bool
 }
 
 // Get returns a part of a JSON body.
 func (p Post) Get(path string) string { return gjson.GetBytes(p.Body, path).String() }
 
-// NewSink returns one that lasts as long as the test.
+// NewSink returns a sink that lasts as long as the test.
 func NewSink(t testing.TB) *Sink {
 	s := &Sink{}
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -75,7 +75,7 @@ func NewSink(t testing.TB) *Sink {
 		s.mu.Lock()
 		s.posts = append(s.posts, post)
 		s.mu.Unlock()
-		if !post.Taken {
+		if !post.Accepted {
 			w.WriteHeader(http.StatusServiceUnavailable)
 			_ = r.Header.Write(w)
 		}
@@ -98,13 +98,13 @@ func (s *Sink) Posts() []Post {
 	return slices.Clone(s.posts)
 }
 
-// Webhooks returns those that were taken, each once.
+// Webhooks returns the requests that were accepted, each once.
 func (s *Sink) Webhooks() []Post {
 	seen := map[string]bool{}
 	return slices.DeleteFunc(s.Posts(), func(p Post) bool {
 		id := p.Header.Get("Webhook-Id")
 		repeated := seen[id]
-		seen[id] = repeated || p.Taken
-		return repeated || !p.Taken
+		seen[id] = repeated || p.Accepted
+		return repeated || !p.Accepted
 	})
 }

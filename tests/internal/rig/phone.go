@@ -38,9 +38,11 @@ func (s *Site) NewPhone(orgs ...string) *Phone {
 	p := &Phone{t: t, site: s}
 	p.Token = strings.TrimSpace(p.Relay("issue", "ada").Exits(0).Stdout())
 	p.Relay(append([]string{"orgs", "ada"}, orgs...)...).Exits(0)
-	relay, ready := p.Relay("--port=0"), regexp.MustCompile(`listening on (\S+)\n`)
+	relay := p.Relay("--port=0")
+	ready := regexp.MustCompile(`listening on (\S+)\n`)
 	Until(t, "the relay is ready", func() bool { return ready.MatchString(relay.Stdout()) })
-	p.URL, s.Env["TROUPE_RELAY_TOKEN"] = ready.FindStringSubmatch(relay.Stdout())[1], p.Token
+	p.URL = ready.FindStringSubmatch(relay.Stdout())[1]
+	s.Env["TROUPE_RELAY_TOKEN"] = p.Token
 
 	ticket := p.Request("POST", wire.PathTicket, nil).Get("ticket").Str
 	socket, _, err := websocket.Dial(t.Context(), p.URL+wire.PathViewer+"?connectionId=phone&ticket="+ticket, nil) //nolint:bodyclose // Dial does.
@@ -67,7 +69,7 @@ func (p *Phone) Relay(args ...string) *Process {
 	return p.site.Troupe(append([]string{"relay", "--data", filepath.Join(p.site.Home, "relay")}, args...)...)
 }
 
-// Request calls a route of the relay, until that does not ask it to slow down.
+// Request calls a route of the relay, and tries again after a 429.
 func (p *Phone) Request(method, path string, body any) (reply gjson.Result) {
 	p.t.Helper()
 	Until(p.t, "the relay answers", func() bool {

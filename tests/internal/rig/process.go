@@ -22,15 +22,16 @@ type Process struct {
 	cmd            *exec.Cmd
 	stdout, stderr output
 	ended          chan struct{}
-	// fellows are the other nodes of a cluster that stands for one host. They get
+	// peers are the other nodes of a cluster that stands for one host. They get
 	// its signals, are waited for with it, and add to its Stderr.
-	fellows []*Process
+	peers []*Process
 }
 
 // Command returns a command with the site's directory and environment.
 func (s *Site) Command(program string, args ...string) *exec.Cmd {
 	cmd := exec.Command(program, args...)
-	cmd.Dir, cmd.SysProcAttr = s.Dir, attributes()
+	cmd.Dir = s.Dir
+	cmd.SysProcAttr = attributes()
 	for name, value := range s.Env {
 		cmd.Env = append(cmd.Env, name+"="+value)
 	}
@@ -48,8 +49,9 @@ func (s *Site) Start(cmd *exec.Cmd) *Process {
 	s.t.Helper()
 	s.writeConfig()
 	p := &Process{t: s.t, cmd: cmd, ended: make(chan struct{})}
-	// An orphan may hold the pipes.
-	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = &p.stdout, &p.stderr, Patience/4
+	cmd.Stdout = &p.stdout
+	cmd.Stderr = &p.stderr
+	cmd.WaitDelay = Timeout / 4 // An orphan may hold the pipes.
 	Must(s.t, cmd.Start())
 	go func() {
 		defer close(p.ended)
@@ -59,16 +61,17 @@ func (s *Site) Start(cmd *exec.Cmd) *Process {
 		_ = cmd.Process.Kill()
 		<-p.ended
 		stderr := p.stderr.String()
-		if raced(stderr) {
+		if hasDataRace(stderr) {
 			s.t.Errorf("%v has a data race:\n%s", cmd.Args, stderr)
 		}
 		if dir := os.Getenv("TROUPE_TEST_LOGS"); dir != "" && stderr != "" {
 			name := fmt.Sprintf("%s-%d.log", strings.ReplaceAll(s.t.Name(), "/", "-"), p.PID())
 			used := cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()
-			Must(s.t, os.WriteFile(filepath.Join(dir, name), fmt.Appendf(nil, "%v used %v of CPU\n%s", cmd.Args, used, stderr), 0o600))
+			log := fmt.Appendf(nil, "%v used %v of CPU\n%s", cmd.Args, used, stderr)
+			Must(s.t, os.WriteFile(filepath.Join(dir, name), log, 0o600))
 		}
-		if said := p.Stdout() + stderr; s.t.Failed() && said != "" {
-			s.t.Logf("%v printed:\n%s", cmd.Args, said[max(0, len(said)-shownBytes):])
+		if printed := p.Stdout() + stderr; s.t.Failed() && printed != "" {
+			s.t.Logf("%v printed:\n%s", cmd.Args, printed[max(0, len(printed)-shownBytes):])
 		}
 	})
 	return p
@@ -84,8 +87,8 @@ func (p *Process) Stdout() string { return p.stdout.String() }
 func (p *Process) Stderr() string {
 	var text strings.Builder
 	text.WriteString(p.stderr.String())
-	for _, fellow := range p.fellows {
-		text.WriteString(fellow.Stderr())
+	for _, peer := range p.peers {
+		text.WriteString(peer.Stderr())
 	}
 	return text.String()
 }
@@ -104,8 +107,8 @@ func (p *Process) Ended() bool {
 func (p *Process) Signal(signal syscall.Signal) {
 	p.t.Helper()
 	Must(p.t, p.cmd.Process.Signal(signal))
-	for _, fellow := range p.fellows {
-		fellow.Signal(signal)
+	for _, peer := range p.peers {
+		peer.Signal(signal)
 	}
 }
 
@@ -114,8 +117,8 @@ func (p *Process) SignalGroup(signal syscall.Signal) {
 	p.t.Helper()
 	p.Signal(0) // Once it has ended, the id may be another's.
 	Must(p.t, syscall.Kill(-p.PID(), signal))
-	for _, fellow := range p.fellows {
-		fellow.SignalGroup(signal)
+	for _, peer := range p.peers {
+		peer.SignalGroup(signal)
 	}
 }
 
@@ -124,12 +127,12 @@ func (p *Process) Wait() int {
 	p.t.Helper()
 	select {
 	case <-p.ended:
-	case <-time.After(Patience):
+	case <-time.After(Timeout):
 		p.t.Fatalf("%v does not end", p.cmd.Args)
 	}
 	code := p.cmd.ProcessState.ExitCode()
-	for _, fellow := range p.fellows {
-		code = cmp.Or(fellow.Wait(), code)
+	for _, peer := range p.peers {
+		code = cmp.Or(peer.Wait(), code)
 	}
 	return code
 }

@@ -12,6 +12,6 @@ func TestOnlyARaceWithinNATSIsLeftOut(t *testing.T) {
 		report("library.f()\n"):          true,
 		report(nats+nats) + report(ours): true,
 	} {
-		Equal(t, stderr, raced(stderr), want)
+		Equal(t, stderr, hasDataRace(stderr), want)
 	}
 }

@@ -18,13 +18,13 @@ type Session struct {
 // NewSession creates a session in the checkout.
 func (s *Site) NewSession() Session {
 	s.t.Helper()
-	reply := s.Call(http.StatusOK, "POST", "/api/session", s.repeatable("ses_", Object{"location": Object{"directory": s.Dir}}))
+	reply := s.Call(http.StatusOK, "POST", "/api/session", s.withID("ses_", Object{"location": Object{"directory": s.Dir}}))
 	return s.Session(reply.Get("data.id").Str)
 }
 
-// repeatable gives a body for a cluster an id, since [Site.Call] may send it twice.
-func (s *Site) repeatable(prefix string, body Object) Object {
-	if s.pick != nil {
+// withID adds an id to a body that goes to a cluster, since [Site.Call] may send it twice.
+func (s *Site) withID(prefix string, body Object) Object {
+	if s.pickNode != nil {
 		body["id"] = prefix + rand.Text()
 	}
 	return body
@@ -52,7 +52,7 @@ func (s Session) Call(status int, method, path string, body Object) Reply {
 // Prompt returns once the prompt is acknowledged.
 func (s Session) Prompt(text string) {
 	s.site.t.Helper()
-	s.Call(http.StatusOK, "POST", "/prompt", s.site.repeatable("msg_", Object{"text": text}))
+	s.Call(http.StatusOK, "POST", "/prompt", s.site.withID("msg_", Object{"text": text}))
 }
 
 // Status returns the state, reason, receipt and open requests.
@@ -65,7 +65,11 @@ func (s Session) Status() gjson.Result {
 func (s Session) Await(state string) gjson.Result {
 	s.site.t.Helper()
 	var status gjson.Result
-	if !Eventually(func() bool { status = s.Status(); return status.Get("state").Str == state }) {
+	reached := Eventually(func() bool {
+		status = s.Status()
+		return status.Get("state").Str == state
+	})
+	if !reached {
 		s.site.t.Fatalf("the session is not %s: %s", state, status.Raw)
 	}
 	return status
@@ -77,35 +81,35 @@ func (s Session) Messages() gjson.Result {
 	return s.Call(http.StatusOK, "GET", "/context", nil).Get("data")
 }
 
-// Story returns the history in one line, such as
+// History returns the history in one line, such as
 // "user: Test it. | shell completed | It passes. | succeeded".
-func (s Session) Story() string {
+func (s Session) History() string {
 	s.site.t.Helper()
-	var story []string
+	var history []string
 	for _, m := range s.Messages().Array() {
 		switch m.Get("type").Str {
 		case "user":
-			story = append(story, "user: "+m.Get("text").Str)
+			history = append(history, "user: "+m.Get("text").Str)
 		case "idle":
-			story = append(story, m.Get("outcome").Str)
+			history = append(history, m.Get("outcome").Str)
 		case "assistant":
 			for _, part := range m.Get("content").Array() {
 				if part.Get("type").Str == "tool" {
-					story = append(story, part.Get("name").Str+" "+part.Get("state.status").Str)
+					history = append(history, part.Get("name").Str+" "+part.Get("state.status").Str)
 				} else if text := part.Get("text").Str; text != "" {
-					story = append(story, text)
+					history = append(history, text)
 				}
 			}
 		}
 	}
-	return strings.Join(story, " | ")
+	return strings.Join(history, " | ")
 }
 
-// Tells waits until the session is idle, and checks its [Session.Story].
-func (s Session) Tells(story string) {
+// AwaitHistory waits until the session is idle, and checks its [Session.History].
+func (s Session) AwaitHistory(history string) {
 	s.site.t.Helper()
 	s.Await("idle")
-	Equal(s.site.t, "the history", s.Story(), story)
+	Equal(s.site.t, "the history", s.History(), history)
 }
 
 // Journal returns the session's events.
@@ -122,17 +126,18 @@ func (s Session) Log() []gjson.Result {
 
 func (s Session) replay(prefix string) (events []gjson.Result) {
 	s.site.t.Helper()
-	ctx, cancel := context.WithTimeout(s.site.t.Context(), Patience)
+	ctx, cancel := context.WithTimeout(s.site.t.Context(), Timeout)
 	defer cancel()
 	var err error
 	eventually(slowPoll, func() (synced bool) {
 		events = nil
 		err = s.site.Stream(ctx, prefix+s.ID+"/log", func(_ string, event gjson.Result) {
-			if synced = event.Get("type").Str == "log.synced"; !synced {
+			synced = event.Get("type").Str == "log.synced"
+			if !synced {
 				events = append(events, event)
 			}
 		})
-		return synced || s.site.pick == nil
+		return synced || s.site.pickNode == nil
 	})
 	Must(s.site.t, err)
 	return events

@@ -33,11 +33,13 @@ type Site struct {
 	t        testing.TB
 	password string
 	client   *http.Client
+	// singleNode overrides -three-nodes.
+	singleNode bool
 	// host is the one that requests go to, or nil.
 	host atomic.Pointer[Host]
-	// With a cluster, pick chooses the node for each request instead.
-	cluster *Cluster
-	pick    func() (url string, err error)
+	// With a cluster, pickNode chooses the node for each request instead.
+	cluster  *Cluster
+	pickNode func() (url string, err error)
 }
 
 // New returns a site with no host running.
@@ -68,7 +70,8 @@ func New(t testing.TB) *Site {
 		"OPENCODE_PASSWORD":             s.password,
 		"OPENCODE_DISABLE_MODELS_FETCH": "1",
 		"OPENCODE_DISABLE_AUTOUPDATE":   "1",
-		"GORACE":                        "exitcode=0", // Each program's stderr is searched for races.
+		// Each program's stderr is searched for races. By default the detector delays every exit by a second.
+		"GORACE": "exitcode=0 atexit_sleep_ms=0",
 	}
 	s.Config = Object{
 		"model":     "test/scripted",
@@ -77,7 +80,7 @@ func New(t testing.TB) *Site {
 		"retry":     Object{"min_delay": 1, "max_delay": 10},
 	}
 	Must(t, os.Mkdir(s.Env["TMPDIR"], 0o700))
-	t.Cleanup(s.sweep)
+	t.Cleanup(s.killLeftovers)
 	t.Cleanup(s.CloseIdleConnections)
 	s.checkOut()
 	return s
