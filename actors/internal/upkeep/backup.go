@@ -1,0 +1,100 @@
+package upkeep
+
+import (
+	"context"
+	"errors"
+	"io"
+
+	"github.com/troupe/troupe/actors/internal/lifecycle"
+	"github.com/troupe/troupe/actors/internal/store"
+	"github.com/troupe/troupe/internal/base/clock"
+	"github.com/troupe/troupe/internal/ops/backup"
+	"github.com/troupe/troupe/internal/workspace/snapshot"
+	"github.com/troupe/troupe/persistence"
+)
+
+// Replicas is the part of [port.Admin] that compares the copies of a cluster's log.
+type Replicas interface {
+	VerifyReplicas(ctx context.Context, begin func()) (faults []string, err error)
+}
+
+// Backups copies and checks a host's data while its sessions go on.
+type Backups struct {
+	Store *store.Store
+	// Journal is the one in the data folder, whose files Verify checks.
+	Journal   *persistence.Journal
+	Snapshots *snapshot.Store
+	Replicas  Replicas
+	Policy    *lifecycle.Policy
+	Clock     clock.Clock
+}
+
+func (b Backups) newScan(progress func(backup.Progress)) *scan {
+	return &scan{
+		store:    b.Store,
+		progress: progress,
+		report:   backup.Report{Began: millis(b.Clock.Now())},
+		erased:   map[string]bool{},
+	}
+}
+
+// Backup writes a copy of all streams and snapshots. A damaged stream is left out, and named in
+// the report that ends the copy.
+func (b Backups) Backup(ctx context.Context, to io.Writer) error {
+	w := backup.NewWriter(to)
+	s := b.newScan(w.Progress)
+	if err := b.copyStreams(ctx, s, w); err != nil {
+		return w.Fail(err)
+	}
+	// Packs only grow, so by now they hold every snapshot that the copied sessions name.
+	packs, err := b.Snapshots.Packs()
+	if err != nil {
+		return w.Fail(err)
+	}
+	if err := w.Packs(packs); err != nil {
+		return w.Fail(err)
+	}
+	return w.End(s.report)
+}
+
+// copyStreams walks twice, to keep trees of sessions whole. The second walk adds the children
+// that were started during the first, and removes those that were deleted with their parents.
+func (b Backups) copyStreams(ctx context.Context, s *scan, w *backup.Writer) error {
+	copied := map[string]bool{}
+	visit := func(stream string) error {
+		if copied[stream] {
+			// It has been erased since its copy, and may have begun again by now.
+			if err := w.Update(erasure(stream)); err != nil {
+				return err
+			}
+		}
+		copied[stream] = true
+		return b.copyStream(s, w, stream)
+	}
+	if err := s.walk(ctx, visit); err != nil {
+		return err
+	}
+	return s.walk(ctx, visit)
+}
+
+func (b Backups) copyStream(s *scan, w *backup.Writer, stream string) error {
+	audit, err := s.audit(stream, w.Update)
+	if errors.Is(err, persistence.ErrCorrupt) {
+		// Erase the part that was copied, which a restore would take for the whole.
+		if writeErr := w.Update(erasure(stream)); writeErr != nil {
+			return writeErr
+		}
+	}
+	if err != nil || audit == nil {
+		return err
+	}
+	last, err := audit.Seal(lifecycle.Env{Policy: b.Policy, Now: millis(b.Clock.Now())})
+	if err != nil {
+		return err
+	}
+	return w.Update(last)
+}
+
+func erasure(stream string) *persistence.Update {
+	return &persistence.Update{Commit: persistence.Commit{Stream: stream}, Erase: true}
+}
