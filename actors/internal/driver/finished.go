@@ -1,0 +1,162 @@
+package driver
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/troupe/troupe/actors/internal/lifecycle"
+	"github.com/troupe/troupe/actors/session"
+)
+
+// errCancelledFromOutside is why a call was cut that nobody here has told to stop.
+var errCancelledFromOutside = errors.New("its context was cancelled from outside")
+
+func (d *Driver) finished(f Finished) {
+	r := d.remove(f.Runner)
+	reported, _ := f.Outcome.(Reported)
+	failed, _ := f.Outcome.(Failed)
+	switch work := r.Work.(type) {
+	case AskModel:
+		if d.stream != nil && d.stream.Ticket == work.Ticket {
+			d.stream.Parts = f.Parts
+		}
+		d.turnWorkFinished(r, f)
+	case Summarise, RunCall:
+		d.turnWorkFinished(r, f)
+	case Prepare:
+		if r.stopping && d.join != nil {
+			d.join.Prompts++
+		}
+	case FindRoute:
+		if !r.stopping {
+			d.report(lifecycle.Wake{})
+		}
+	case WriteTitle:
+		d.titleWritten(r, reported.Command)
+	case Bill:
+		d.billed(reported.Command)
+	case RestoreFiles:
+		d.filesRestored(failed.Err)
+	case WatchJob:
+		d.jobGone(r, f)
+	case EndStrayJob:
+		if failed.Err == nil {
+			d.jobGone(r, f)
+		}
+	case PollChild:
+		d.childPolled(f.Outcome)
+	case StopChildren:
+		d.childrenStopped(work, f.Outcome)
+	case EraseChildren:
+		d.childrenErased(failed.Err)
+	case EndLeftovers:
+		d.finishRecovery(failed.Err == nil)
+	}
+}
+
+func (d *Driver) turnWorkFinished(r *runner, f Finished) {
+	switch outcome := f.Outcome.(type) {
+	case Reported:
+		if call, _ := outcome.Command.(lifecycle.CallFinished); call.Job != nil {
+			d.watchJob(*call.Job, r.ID)
+		}
+		if d.join == nil {
+			d.report(outcome.Command)
+		}
+	case Failed:
+		d.lose(r, outcome.Err)
+	case Cut:
+		d.lose(r, errCancelledFromOutside)
+	}
+	if d.join != nil {
+		d.join.collect(f)
+	}
+}
+
+// lose takes a runner that has ended without a report. Unless it was told to stop, nobody
+// knows what became of its work, so the rest is stopped and the session becomes unknown.
+func (d *Driver) lose(r *runner, cause error) {
+	if !r.stopping {
+		d.stop(false)
+		d.join.Lost = "A runner stopped without being asked to: " + cause.Error() + "."
+	}
+}
+
+// watchJob makes the processes that a call has left running the session's own.
+func (d *Driver) watchJob(job session.Job, call RunnerID) {
+	watcher := d.start(WatchJob{Job: job, Call: call})
+	if d.join != nil && d.join.all {
+		d.cancel(watcher)
+	}
+}
+
+func (d *Driver) jobGone(r *runner, f Finished) {
+	gone := lifecycle.JobGone{Job: r.job()}
+	if ended, ok := f.Outcome.(JobEnded); ok && !r.stopping {
+		gone.News = ended.News
+	}
+	if d.join == nil {
+		d.report(gone)
+		return
+	}
+	// The report that started the job may itself be waiting in the join.
+	d.join.collect(f)
+	d.join.Gone = append(d.join.Gone, gone)
+}
+
+func (d *Driver) titleWritten(r *runner, report lifecycle.Command) {
+	written, ok := report.(lifecycle.TitleWritten)
+	if !ok {
+		return
+	}
+	if r.stopping {
+		written.Title = "" // The tokens are paid for all the same.
+	}
+	d.report(written)
+}
+
+// billed takes no report from a bill that has failed. The charges keep the session in the
+// recovery index, so the sweep sends them again.
+func (d *Driver) billed(report lifecycle.Command) {
+	d.billing = billing{recheck: d.billing.again}
+	if report != nil {
+		d.report(report)
+	}
+}
+
+func (d *Driver) childPolled(outcome Outcome) {
+	if d.join != nil {
+		return // The children that are left after the join are polled again.
+	}
+	switch outcome := outcome.(type) {
+	case Reported:
+		d.report(outcome.Command)
+	case ChildInDoubt:
+		if d.state.Awaits(outcome.Prompt) {
+			d.stop(false)
+			d.join.Lost = outcome.Text
+		} else {
+			d.report(lifecycle.ChildEnded(outcome))
+		}
+	}
+}
+
+func (d *Driver) filesRestored(err error) {
+	var restored lifecycle.FilesRestored
+	if err != nil {
+		restored.Failure = &session.Failure{Type: session.FailureWorkspace, Message: err.Error()}
+	}
+	d.report(restored)
+	d.restored = &Reply{Err: err}
+}
+
+// answerRevert follows the first attempt to journal the end of a revert.
+func (d *Driver) answerRevert() {
+	reply := d.restored
+	d.restored = nil
+	reply.State = d.state
+	if reply.Err == nil && d.state.Reverting != nil {
+		reply.Err = fmt.Errorf("%w: the revert will be finished once the journal takes it", session.ErrUnavailable)
+	}
+	d.ready.Reverted = reply
+}
