@@ -84,10 +84,10 @@ func (c *coordinator) pollChild(work session.Delegated) {
 // another node. Once a repeat of it has succeeded, it can change nothing.
 func (s scene) mayYetHappen(err error) bool {
 	h := s.host
-	if h.node == nil || !errors.Is(err, session.ErrUnavailable) || h.leaving() || h.store.Check(s.owner) != nil {
+	if !h.cluster.Router.MayArriveLate() || !errors.Is(err, session.ErrUnavailable) || h.leaving() || h.store.Check(s.owner) != nil {
 		return false
 	}
-	return h.Ready() == nil || h.node.Ready() != nil // Otherwise this host has refused it itself.
+	return h.Ready() == nil || h.cluster.Membership.Ready() != nil // Otherwise this host has refused it itself.
 }
 
 // poll returns nil while the child works.

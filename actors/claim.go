@@ -7,7 +7,6 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/troupe/troupe/actors/internal/op"
-	"github.com/troupe/troupe/actors/internal/store"
 	"github.com/troupe/troupe/internal/port"
 	"github.com/troupe/troupe/internal/workspace"
 )
@@ -15,14 +14,10 @@ import (
 // claim makes this node the session's owner, if it can work here or r asks for
 // that regardless.
 func (c *coordinator) claim(r *request) (err error) {
-	node := c.host.node
-	if node == nil {
-		return nil
-	}
 	if err := c.findDirectory(r); err != nil {
 		return err
 	}
-	here, err := node.Claim(c.owner.Session)
+	here, err := c.host.cluster.Ownership.Claim(c.owner.Session)
 	if err != nil {
 		return err
 	}
@@ -48,8 +43,12 @@ func checkDirectory(path string) checkedDirectory {
 }
 
 func (c *coordinator) findDirectory(r *request) error {
-	node, id := c.host.node, c.owner.Session
-	dir := store.Directory(node.Scopes(id))
+	ownership := c.host.cluster.Ownership
+	if !ownership.NeedsDirectory() {
+		return nil
+	}
+	id := c.owner.Session
+	dir := c.host.store.DirectoryOf(id)
 	switch o := r.op.(type) {
 	case op.Create:
 		dir = cmp.Or(dir, o.Setup.Directory)
@@ -67,7 +66,7 @@ func (c *coordinator) findDirectory(r *request) error {
 	if !c.homeless || r.anywhere {
 		return nil
 	}
-	if err := node.Release(id); err != nil {
+	if err := ownership.Release(id); err != nil {
 		return err
 	}
 	return port.ErrNoWorkspace
@@ -75,10 +74,10 @@ func (c *coordinator) findDirectory(r *request) error {
 
 // checkClaim refuses a request if what is in memory may not be the session's latest.
 func (c *coordinator) checkClaim() error {
-	if c.host.node == nil || c.state == nil {
+	if !c.host.cluster.Ownership.Transferable() || c.state == nil {
 		return nil
 	}
-	err := c.host.node.Owns(c.owner.Session)
+	err := c.host.cluster.Ownership.Owns(c.owner.Session)
 	// Nobody owns a session that does not exist, so it may have been made elsewhere.
 	stale := err != nil || c.state.Next == 0
 	if c.state.Deleting { // An erasure that was in doubt may have landed since.
@@ -98,10 +97,10 @@ func (c *coordinator) checkClaim() error {
 // where it would come back to.
 func (c *coordinator) release() {
 	h, id := c.host, c.owner.Session
-	if h.node == nil || c.state == nil || !h.leaving() && !c.homeless && h.node.Favoured(id) {
+	if !h.cluster.Ownership.Transferable() || c.state == nil || !h.leaving() && !c.homeless && h.cluster.Ownership.Favoured(id) {
 		return
 	}
-	if err := h.node.Release(id); err != nil {
+	if err := h.cluster.Ownership.Release(id); err != nil {
 		c.log().Warn("cannot release the session", zap.Error(err))
 	} else if _, unfinished := c.state.Note(); unfinished && h.leaving() {
 		h.wake(id)

@@ -14,17 +14,13 @@ func (h *Host) Closing() <-chan struct{} { return h.life.Done() }
 // the drain time is up, it kills the tools, and their sessions become unknown.
 func (h *Host) Close(ctx context.Context) error {
 	h.closing.Do(func() {
-		if h.node != nil {
-			h.node.Retire()
-		}
+		h.cluster.Membership.Retire()
 		h.endLife()
 		h.processes.Hurry()
 		h.sweeping.Wait()
 		err := h.drain(ctx)
 		h.offer.Plugins.Close()
-		if h.node != nil {
-			err = errors.Join(err, h.node.Close())
-		}
+		err = errors.Join(err, h.cluster.Membership.Close())
 		h.endAfterlife()
 		h.system.Shutdown()
 		h.offer.MCP.Close()

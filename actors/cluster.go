@@ -10,7 +10,9 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/troupe/troupe/actors/internal/dispatch"
 	"github.com/troupe/troupe/actors/internal/store"
+	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/port"
 	"github.com/troupe/troupe/internal/workspace"
 	"github.com/troupe/troupe/internal/workspace/snapshot"
@@ -19,68 +21,66 @@ import (
 // clusterFolder is the node's part of the data folder.
 const clusterFolder = "cluster"
 
-// member is a host as its node sees it.
-type member struct {
-	host *Host
-	mirror
-	shared sync.Map // the directories whose snapshots have moved in
-}
-
-// openStorage returns what holds the sessions: the data folder's own journal, or
-// the cluster's.
-func (h *Host) openStorage(dataDir string, cluster port.Cluster) (_ store.Journal, err error) {
+// openNode makes the host a node of the cluster, or a cluster of one if there is none.
+func (h *Host) openNode(dataDir string, cluster port.Cluster) (err error) {
 	dir := filepath.Join(dataDir, clusterFolder)
 	if cluster == nil {
 		if _, err := os.Stat(dir); err == nil {
-			return nil, fmt.Errorf("%s belongs to a node of a cluster: start it as one, reach the cluster with --server, or choose another folder with --data", dataDir)
+			return fmt.Errorf("%s belongs to a node of a cluster: start it as one, "+
+				"reach the cluster with --server, or choose another folder with --data", dataDir)
 		}
+		h.cluster = port.Single(h.journal, h.publishLocal)
 		h.snapshots = snapshot.NewStore(dataDir)
-		return h.journal, nil
+		return nil
 	}
-	h.node, err = cluster.Open(port.Site{Dir: dir, Single: h.journal, Host: &member{host: h, mirror: mirror{host: h}}, Logger: h.log})
+	h.cluster, err = cluster.Open(port.Host{
+		Dir:      dir,
+		Single:   h.journal,
+		MovingIn: h.snapshotSharer(),
+		Sessions: dispatch.Receiver{Local: localSessions{h}, Memory: h.bytesInFlight},
+		Feed:     &mirror{host: h},
+		Workload: workload{h},
+		Logger:   h.log,
+	})
 	if err != nil {
-		return nil, err
+		return err
 	}
-	h.snapshots = snapshot.NewSharedStore(dataDir, h.node.ID())
-	return h.node, nil
+	h.node = h.cluster.Membership
+	h.snapshots = snapshot.NewSharedStore(dataDir, h.cluster.Membership.ID())
+	return nil
 }
 
-// Node is for Troupe's own server, which alone can name its argument. It is nil
-// outside a cluster.
-func (h *Host) Node(port.Key) port.Node { return h.node }
-
-// address returns the host's in its cluster, or "".
-func (h *Host) address() string {
-	if h.node == nil {
-		return ""
-	}
-	return h.node.Address()
+// publishLocal gives a single node's events to its subscribers.
+func (h *Host) publishLocal(events []session.Event, busy bool) {
+	h.departures.noteEvents(events)
+	h.hub.publish(events, busy)
 }
+
+// Node is for Troupe's own server, which alone can name its argument.
+func (h *Host) Node(port.Key) port.Node { return h.cluster }
+
+// address returns the host's address in its cluster, or "".
+func (h *Host) address() string { return h.cluster.Membership.Address() }
 
 // Alone runs work until the host closes. In a cluster, only one of the nodes that
 // ask for a role has its work running. It is for Troupe's own server.
 func (h *Host) Alone(_ port.Key, role string, work func(context.Context) error) error {
-	if h.node == nil {
-		return work(h.life)
-	}
-	return h.node.Lead(h.life, role, work)
+	return h.cluster.Leader.Lead(h.life, role, work)
 }
 
 // Failed delivers the reason if the host can never join its cluster, or has to
 // leave it. Close the host then.
-func (h *Host) Failed() <-chan error {
-	if h.node == nil {
-		return nil
-	}
-	return h.node.Failed()
-}
+func (h *Host) Failed() <-chan error { return h.cluster.Membership.Failed() }
 
-func (m *member) Lease(until time.Time) { m.host.processes.Lease(until) }
+// workload is the host's running work, as its cluster controls it.
+type workload struct{ host *Host }
 
-func (m *member) Sweep() { m.host.resweep.Raise() }
+func (w workload) Lease(until time.Time) { w.host.processes.Lease(until) }
 
-func (m *member) Vacate(ctx context.Context) {
-	h := m.host
+func (w workload) Sweep() { w.host.resweep.Raise() }
+
+func (w workload) Vacate(ctx context.Context) {
+	h := w.host
 	h.vacating.Add(1)
 	defer h.vacating.Add(-1)
 	if !h.emptyShards(drainShard{})(ctx) && !h.closed() {
@@ -92,10 +92,10 @@ func (m *member) Vacate(ctx context.Context) {
 	}
 }
 
-func (m *member) DrainProgress() port.DrainProgress { return m.host.drainReport.progress() }
+func (w workload) DrainProgress() port.DrainProgress { return w.host.drainReport.progress() }
 
-func (m *member) Abandon() {
-	h := m.host
+func (w workload) Abandon() {
+	h := w.host
 	ctx, giveUp := context.WithTimeout(h.afterlife, killPatience)
 	defer giveUp()
 	h.noteKilled(h.drainReport.takeAwaited())
@@ -105,13 +105,18 @@ func (m *member) Abandon() {
 	}
 }
 
-func (m *member) MovingIn(scopes []string) error {
-	dir := store.Directory(scopes)
-	if _, seen := m.shared.LoadOrStore(dir, nil); seen {
+// snapshotSharer returns what makes the snapshots of a session that moves into the
+// cluster readable by other nodes. It shares each directory's once.
+func (h *Host) snapshotSharer() func(scopes []string) error {
+	var shared sync.Map
+	return func(scopes []string) error {
+		dir := store.Directory(scopes)
+		if _, seen := shared.LoadOrStore(dir, nil); seen {
+			return nil
+		}
+		if at, err := workspace.Resolve(dir); err == nil && at.Git {
+			return h.snapshots.Share(at.Root)
+		}
 		return nil
 	}
-	if at, err := workspace.Resolve(dir); err == nil && at.Git {
-		return m.host.snapshots.Share(at.Root)
-	}
-	return nil
 }

@@ -176,10 +176,7 @@ func (c *coordinator) publish(events []session.Event) {
 			c.draft = nil
 		}
 	}
-	if c.host.node == nil { // Otherwise the mirror has.
-		c.host.departures.noteEvents(events)
-		c.host.hub.publish(events, c.state.Phase().Busy())
-	}
+	c.host.cluster.Broadcast.Committed(events, c.state.Phase().Busy())
 }
 
 func (c *coordinator) saveSnapshot(after uint64) {

@@ -17,6 +17,7 @@ import (
 	"go.uber.org/zap"
 	"go.uber.org/zap/exp/zapslog"
 
+	"github.com/troupe/troupe/actors/internal/dispatch"
 	"github.com/troupe/troupe/actors/internal/lifecycle"
 	"github.com/troupe/troupe/actors/internal/op"
 	"github.com/troupe/troupe/actors/internal/overlap"
@@ -53,9 +54,10 @@ type Host struct {
 	clock   clock.Clock
 	prepare func(context.Context) error
 
-	// journal is the data folder's own. In a cluster, node stands in its place.
+	// journal is the data folder's own. Sessions are stored in the node's, which is another in a cluster.
 	journal   *persistence.Journal
-	node      port.Node
+	cluster   port.Node
+	node      port.Membership // nil on a single node
 	store     *store.Store
 	approvals *store.Approvals
 	days      *store.Days
@@ -122,7 +124,6 @@ func Open(o Options) (*Host, error) {
 		config: cfg, policy: policyOf(cfg), passive: o.Passive,
 		log: cmp.Or(o.Logger, zap.NewNop()), clock: cmp.Or[clock.Clock](o.seams.clock, clock.System{}), prepare: o.seams.prepare,
 	}
-	h.sessions = sessions{h}
 	if h.tools, err = newToolbox(cfg, dataDir, o.Tools); err != nil {
 		return nil, err
 	}
@@ -130,22 +131,24 @@ func Open(o Options) (*Host, error) {
 	if err != nil {
 		return nil, err
 	}
-	journal, err := h.openStorage(dataDir, o.Cluster)
-	if err != nil {
+	h.bytesInFlight = inflight.New(cfg.Limits.InFlightBytes)
+	if err := h.openNode(dataDir, o.Cluster); err != nil {
 		return nil, errors.Join(err, h.journal.Close())
 	}
+	journal := h.cluster.Journal
 	if o.seams.journal != nil {
 		journal = o.seams.journal(journal)
 	}
 	h.store, h.approvals, h.days = store.New(journal), store.NewApprovals(journal), store.NewDays(journal)
 	h.models, h.pools = model.NewClient(), h.newPools()
-	h.models.Blobs, h.bytesInFlight = h.store.OpenBlob, inflight.New(cfg.Limits.InFlightBytes)
+	h.models.Blobs = h.store.OpenBlob
 	h.processes = process.NewManager(process.Options{Secrets: h.tools.secrets, Grace: cfg.Lifecycle.Grace, Logger: h.log})
 	if h.reap = o.seams.reap; h.reap == nil {
 		h.reap = h.reapTrees
 	}
 	h.life, h.endLife = context.WithCancel(context.Background())
 	h.afterlife, h.endAfterlife = context.WithCancel(context.Background())
+	h.sessions = dispatch.New(h.afterlife, h.cluster.Router, localSessions{h})
 	h.resweep, h.departures.noted = await.NewFlag(), await.NewFlag()
 	h.monitor.attach(o.Monitor, journal)
 	h.offer = offer.New(cfg, mcp.Options{Processes: h.processes, Grace: cfg.Lifecycle.Grace, Logger: h.log})
@@ -160,9 +163,7 @@ func Open(o Options) (*Host, error) {
 	for _, warning := range cfg.Warnings {
 		h.log.Warn(warning)
 	}
-	if h.node != nil {
-		h.node.Start()
-	}
+	h.cluster.Membership.Start()
 	if !h.passive {
 		h.sweeping.Go(h.sweepUntilClosed)
 		h.sweeping.Go(h.retain)

@@ -143,14 +143,13 @@ func (k keeper) Verify(ctx context.Context, progress func(backup.Progress)) (bac
 	for _, problem := range problems {
 		s.report.Damaged = append(s.report.Damaged, backup.Damage{Problem: problem + ", so the next start may fail. Take a backup before the host stops"})
 	}
-	if node := k.host.node; node != nil {
+	s.report.Replicas, err = k.host.cluster.Admin.VerifyReplicas(ctx, func() {
 		progress(backup.Progress{Task: "Comparing replicas", Total: 1})
-		s.report.Replicas, err = node.VerifyReplicas(ctx)
-		if errors.Is(err, port.ErrExternalLog) {
-			s.report.ReplicasSkipped = true
-		} else if err != nil {
-			return s.report, err
-		}
+	})
+	if errors.Is(err, port.ErrExternalLog) {
+		s.report.ReplicasSkipped = true
+	} else if err != nil {
+		return s.report, err
 	}
 	members := map[string]map[string]uint64{} // by scope, the sessions and their ends
 	err = s.walk(ctx, progress, func(stream string) error {

@@ -2,7 +2,6 @@ package actors
 
 import (
 	"cmp"
-	"encoding/json"
 	"sync"
 
 	"go.uber.org/zap"
@@ -30,34 +29,8 @@ type openPart struct {
 	shown int
 }
 
-// saidDeltas is what an owner says of a step that streams.
-type saidDeltas struct {
-	Directory string
-	Seq       uint64
-	Time      session.Millis
-	Deltas    []saidDelta
-}
-
-type saidDelta struct {
-	session.PartRef
-	Text   string
-	Offset int
-}
-
-// publishDeltas takes those of one session at one moment.
-func (h *Host) publishDeltas(events []session.Event) {
-	if h.node == nil || len(events) == 0 {
-		h.hub.publish(events, true)
-		return
-	}
-	said := saidDeltas{Directory: events[0].Directory, Seq: events[0].Seq, Time: events[0].Time}
-	for _, e := range events {
-		d := e.Data.(session.Delta)
-		said.Deltas = append(said.Deltas, saidDelta{d.PartRef, d.Text, d.Offset})
-	}
-	text, _ := json.Marshal(said) // strings and numbers
-	h.node.Say(events[0].Session, text)
-}
+// publishDeltas takes the deltas of one session at one moment.
+func (h *Host) publishDeltas(events []session.Event) { h.cluster.Broadcast.Deltas(events) }
 
 func (m *mirror) parts(id string) openParts {
 	if parts, ok := m.open.Load(id); ok {
@@ -120,26 +93,24 @@ func (m *mirror) Committed(change port.Change) {
 	h.hub.publish(all, busy)
 }
 
-func (m *mirror) Heard(id string, text []byte) {
-	var said saidDeltas
-	if !m.host.hub.heard(id) || json.Unmarshal(text, &said) != nil {
+func (m *mirror) Deltas(deltas []session.Event) {
+	id := deltas[0].Session
+	if !m.host.hub.heard(id) {
 		return
 	}
 	parts := m.parts(id)
 	var events []session.Event
-	for _, d := range said.Deltas {
+	for _, e := range deltas {
+		d := e.Data.(session.Delta)
 		p, open := parts[d.PartRef]
 		if !open {
 			// It began before anyone listened, unless it has ended since.
 			head, err := m.host.store.Head(id)
-			p, open = openPart{said.Seq, d.Offset}, err == nil && head.Next == said.Seq+1
+			p, open = openPart{e.Seq, d.Offset}, err == nil && head.Next == e.Seq+1
 		}
-		if open && said.Seq >= p.since && d.Offset == p.shown {
+		if open && e.Seq >= p.since && d.Offset == p.shown {
 			parts[d.PartRef] = openPart{p.since, p.shown + len(d.Text)}
-			events = append(events, session.Event{
-				Session: id, Directory: said.Directory, Seq: said.Seq, Time: said.Time,
-				Data: session.Delta{PartRef: d.PartRef, Text: d.Text, Offset: d.Offset},
-			})
+			events = append(events, e)
 		}
 	}
 	m.keep(id, parts)

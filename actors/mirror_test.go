@@ -1,7 +1,6 @@
 package actors
 
 import (
-	"encoding/json"
 	"errors"
 	"strings"
 	"testing"
@@ -60,9 +59,8 @@ func TestAMirrorsDeltasAddUpToTheText(t *testing.T) {
 			case "end":
 				commit(session.PartEnded{PartRef: ref, Text: "abcd"})
 			default:
-				text, err := json.Marshal(saidDeltas{Deltas: []saidDelta{{ref, word, strings.Index("abcd", word)}}})
-				must(t, err)
-				m.Heard("ses_x", text)
+				delta := session.Delta{PartRef: ref, Text: word, Offset: strings.Index("abcd", word)}
+				m.Deltas([]session.Event{{Session: "ses_x", Data: delta}})
 			}
 		}
 		if strings.Join(got, " ") != want {
@@ -71,13 +69,13 @@ func TestAMirrorsDeltasAddUpToTheText(t *testing.T) {
 	}
 }
 
-// sayer is a node that tells another's mirror what it says.
-type sayer struct {
-	port.Node
+// toMirror is a broadcast that gives deltas to another node's mirror.
+type toMirror struct {
+	port.Broadcast
 	other *mirror
 }
 
-func (s sayer) Say(id string, text []byte) { s.other.Heard(id, text) }
+func (b toMirror) Deltas(events []session.Event) { b.other.Deltas(events) }
 
 func TestASummarysDeltasReachOtherNodes(t *testing.T) {
 	next := uint64(3) // Other commits have followed the compaction's start.
@@ -92,7 +90,7 @@ func TestASummarysDeltasReachOtherNodes(t *testing.T) {
 	must(t, err)
 	other.Committed(port.Change{Commit: persistence.Commit{Stream: "ses_x", Records: [][]byte{record}}})
 
-	owner := &Host{node: sayer{other: other}, clock: clock.System{}}
+	owner := &Host{cluster: port.Node{Broadcast: toMirror{other: other}}, clock: clock.System{}}
 	show := scene{host: owner, owner: store.Owner{Session: "ses_x"}, state: &lifecycle.State{Next: 1}}.summaryPublisher("msg_1")
 	show("the ")
 	show("gist")

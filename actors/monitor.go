@@ -61,8 +61,8 @@ func (in inside) Vitals(ctx context.Context) (port.Vitals, error) {
 			v.FailedGuards++
 		}
 	}
-	if h.node != nil {
-		v.Cluster = new(h.node.Status(ctx))
+	if status := h.cluster.Admin.Status(ctx); status.Self != "" {
+		v.Cluster = &status
 	}
 	overdue := h.now() - session.Millis((h.config.Lifecycle.Grace + killPatience).Milliseconds())
 	notes, err := h.store.Due()

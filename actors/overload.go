@@ -61,17 +61,18 @@ func (l *load) admit(ctx context.Context, id string) error {
 	return err
 }
 
-// deliverThroughGate performs a request that a cluster has sent to this node. A new
-// prompt waits at the gate of the session's owner, because that node will run the
-// turn, and because every interrupt comes there.
+// deliverThroughGate performs a request on this node. A new prompt waits at the gate of
+// the session's owner, because that node will run the turn, and every interrupt comes there.
 func (h *Host) deliverThroughGate(ctx context.Context, r *request) (op.Reply, error) {
 	prompt, _ := r.op.(op.Prompt)
 	if !prompt.Gated || !h.load.gate.Rationing() {
 		return h.deliver(ctx, r)
 	}
-	// A read makes this node the owner, or sends the prompt on to the node that is.
-	if _, err := h.deliver(ctx, &request{session: r.session, op: op.Read{}, anywhere: r.anywhere}); err != nil {
-		return nil, err
+	if h.cluster.Ownership.Transferable() {
+		// A read makes this node the owner, or sends the prompt on to the node that is.
+		if _, err := h.deliver(ctx, &request{session: r.session, op: op.Read{}, anywhere: r.anywhere}); err != nil {
+			return nil, err
+		}
 	}
 	if err := h.load.admit(ctx, r.session); err != nil {
 		return nil, err

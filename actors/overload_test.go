@@ -6,27 +6,35 @@ import (
 	"testing"
 	"time"
 
+	"github.com/troupe/troupe/actors/internal/dispatch"
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/port"
 )
 
-// gateway is a cluster, and a node of it, whose sessions are all another host's.
+// gateway is a cluster whose sessions are all another host's.
 type gateway struct {
-	port.Node
+	port.Router
 	owner *Host
 }
 
-func (g gateway) Open(port.Site) (port.Node, error) { return g, nil }
-
-func (g gateway) Ask(ctx context.Context, id string, request []byte, _ port.Manner) ([]byte, error) {
-	return (&member{host: g.owner}).Perform(ctx, id, request, false)
+func (g gateway) Open(host port.Host) (port.Node, error) {
+	node := port.Single(host.Single, func([]session.Event, bool) {})
+	node.Router = gateway{node.Router, g.owner}
+	return node, nil
 }
 
-func (gateway) ID() string   { return "gateway" }
-func (gateway) Start()       {}
-func (gateway) Ready() error { return nil }
-func (gateway) Retire()      {}
-func (gateway) Close() error { return nil }
+func (g gateway) Route(ctx context.Context, call port.SessionCall) error {
+	operation, err := call.Encode()
+	if err != nil {
+		return err
+	}
+	receiver := dispatch.Receiver{Local: localSessions{g.owner}, Memory: g.owner.bytesInFlight}
+	result, err := receiver.Perform(ctx, call.Session(), operation, false)
+	if err != nil {
+		return err
+	}
+	return call.Decode(result)
+}
 
 // otherNode returns a host that passes its requests on to the world's.
 func (w *world) otherNode() *Host {

@@ -60,7 +60,7 @@ func (c *coordinator) prepared(r *runner, report any) {
 	o, ready := report.(promptOp)
 	effects, unjournaled := report.(commandHasEffects)
 	// A cluster's next owner goes on with a prompt that is ready.
-	handedOver := ready && !r.asked && c.host.node != nil
+	handedOver := ready && !r.asked && c.host.cluster.Ownership.Transferable()
 	switch {
 	case c.state.Deleting || c.state.Next == 0:
 		pending.finish(c.notFound())

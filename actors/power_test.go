@@ -20,6 +20,7 @@ import (
 	"github.com/troupe/troupe/actors/internal/store"
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/base/ids"
+	"github.com/troupe/troupe/internal/port"
 	"github.com/troupe/troupe/persistence"
 	"github.com/troupe/troupe/scripted"
 )
@@ -133,7 +134,7 @@ func (o *outage) run(f fault) (struck bool) {
 		for _, cut := range cuts.all() {
 			reopened, err := persistence.Open(o.options.DataDir, persistence.Options{FS: cut})
 			must(o.t, err)
-			o.verifyStored(reopened)
+			o.verifyStored(port.SingleJournal(reopened))
 			must(o.t, reopened.Close())
 		}
 		o.verifyStored(j)

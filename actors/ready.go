@@ -25,10 +25,8 @@ func (h *Host) Ready() error {
 	if err := h.journal.Err(); err != nil {
 		return fmt.Errorf("%w: %w", session.ErrUnavailable, err)
 	}
-	if h.node != nil {
-		if err := h.node.Ready(); err != nil {
-			return err
-		}
+	if err := h.cluster.Membership.Ready(); err != nil {
+		return err
 	}
 	if free := h.freeBytes(); free >= 0 && free < int64(h.config.Limits.MinFreeBytes) {
 		return fmt.Errorf("%w: the data folder's disk is nearly full, with %d bytes left (limits.min_free_bytes)",

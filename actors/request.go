@@ -48,23 +48,15 @@ func (r *request) finish(value op.Reply, err error) {
 	}
 }
 
-// sessions is the way to every session, on whichever node.
-type sessions struct{ host *Host }
+// localSessions is the sessions of this node.
+type localSessions struct{ host *Host }
 
-func (s sessions) Send(ctx context.Context, e op.Envelope) (op.Reply, error) {
-	if s.host.node != nil {
-		return askOwner(ctx, s.host.node, e)
-	}
-	return s.host.deliver(ctx, &request{session: e.Session, caller: e.Caller, op: e.Request})
+func (s localSessions) Deliver(ctx context.Context, e op.Envelope, anywhere bool) (op.Reply, error) {
+	return s.host.deliverThroughGate(ctx, &request{session: e.Session, caller: e.Caller, op: e.Request, anywhere: anywhere})
 }
 
-func (s sessions) Wake(id string, w op.Wake) {
-	h := s.host
-	if h.node == nil {
-		h.send(&request{session: id, op: w})
-		return
-	}
-	go func() { _, _ = op.Ask(h.afterlife, s, id, w) }() // A sweep makes up for one that is lost.
+func (s localSessions) Enqueue(e op.Envelope) {
+	s.host.send(&request{session: e.Session, caller: e.Caller, op: e.Request})
 }
 
 // perform runs in the coordinator. It finishes r, or hands it to work that will.

@@ -113,7 +113,7 @@ func (s *shard) route(ctx actor.Context, req *request) {
 	// cluster any request is let in, to hand its session over.
 	_, urgent := req.op.(op.Interrupt)
 	switch {
-	case r == nil && s.host.closed() && s.host.node == nil && !urgent:
+	case r == nil && s.host.closed() && !s.host.cluster.Ownership.Transferable() && !urgent:
 		req.finish(nil, op.ErrClosing)
 		return
 	case r == nil:

@@ -59,7 +59,7 @@ func (h *Host) sweep(swept *int) bool {
 // withChildren returns notes that cover the children of the sessions in due. In a
 // cluster those may be another node's to look after.
 func (h *Host) withChildren(due map[string]lifecycle.Note) map[string]lifecycle.Note {
-	if h.node == nil {
+	if !h.cluster.Ownership.Transferable() {
 		return due
 	}
 	for _, note := range due {

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -18,7 +19,7 @@ type answers struct {
 	mu    sync.Mutex
 	known map[callID]*answer
 	// server is what [node.Serve] was given.
-	server func(context.Context, []byte) ([]byte, error)
+	server port.PeerHandler
 }
 
 type callID struct {
@@ -32,7 +33,7 @@ type answer struct {
 	reply *envelope
 }
 
-func (n *node) Serve(server func(context.Context, []byte) ([]byte, error)) {
+func (n *node) Serve(server port.PeerHandler) {
 	n.answers.mu.Lock()
 	defer n.answers.mu.Unlock()
 	n.answers.server = server
@@ -83,7 +84,7 @@ func (n *node) perform(id callID, e envelope) {
 		r.Position = m.Last.Seq
 	}
 	n.answers.mu.Lock()
-	if e.Manner == port.Write {
+	if e.Manner == port.AtMostOnce {
 		n.answers.known[id] = &answer{time.Now(), &r}
 	} else {
 		delete(n.answers.known, id)
@@ -108,7 +109,7 @@ func (n *node) answer(ctx context.Context, e envelope) ([]byte, error) {
 	}
 	switch e.Service {
 	case sessionService:
-		return n.host.Perform(ctx, e.Session, e.body, e.Anywhere)
+		return n.performSession(ctx, e)
 	case drainService:
 		return nil, n.drainSelf(string(e.body))
 	case drainStatusService:
@@ -118,7 +119,9 @@ func (n *node) answer(ctx context.Context, e envelope) ([]byte, error) {
 		server := n.answers.server
 		n.answers.mu.Unlock()
 		if server != nil {
-			return server(ctx, e.body)
+			var reply bytes.Buffer
+			err := server(ctx, e.body, &reply)
+			return reply.Bytes(), err
 		}
 	}
 	return nil, fmt.Errorf("this node offers no service %q", e.Service)

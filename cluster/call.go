@@ -1,9 +1,11 @@
 package cluster
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"sync"
 	"time"
 
@@ -51,12 +53,12 @@ type envelope struct {
 	To tenure `json:"to,omitempty"`
 	// Stamp is the time of the callee's latest renewal, by which it knows a request
 	// that has lain in the network for too long.
-	Stamp    int64       `json:"stamp,omitempty"`
-	Again    bool        `json:"again,omitempty"`
-	Service  string      `json:"service,omitempty"`
-	Session  string      `json:"session,omitempty"`
-	Manner   port.Manner `json:"manner,omitempty"`
-	Anywhere bool        `json:"anywhere,omitempty"`
+	Stamp    int64            `json:"stamp,omitempty"`
+	Again    bool             `json:"again,omitempty"`
+	Service  string           `json:"service,omitempty"`
+	Session  string           `json:"session,omitempty"`
+	Manner   port.Idempotency `json:"manner,omitempty"`
+	Anywhere bool             `json:"anywhere,omitempty"`
 
 	// Error is a reply's, and Refusal counts from 1 in refusals.
 	Error   string `json:"error,omitempty"`
@@ -127,7 +129,7 @@ func (n *node) exchange(ctx context.Context, address string, e envelope) (envelo
 	for unanswered := 0; time.Duration(unanswered)*probeEvery < n.callSilence(); {
 		select {
 		case r := <-p.reply:
-			if e.Manner == port.Write {
+			if e.Manner == port.AtMostOnce {
 				n.send(address, envelope{Kind: thanks, ID: e.ID})
 			}
 			return r, nil
@@ -184,9 +186,9 @@ func (n *node) receive(data []byte) {
 	}
 }
 
-func (n *node) Call(ctx context.Context, address string, body []byte) ([]byte, error) {
+func (n *node) Forward(ctx context.Context, address string, body []byte) (io.ReadCloser, error) {
 	answer, err := n.call(ctx, n.members.at(address), envelope{Service: serverService}, body)
-	return answer, unavailable(err)
+	return io.NopCloser(bytes.NewReader(answer)), unavailable(err)
 }
 
 func (n *node) Others() (addresses []string) {

@@ -30,7 +30,7 @@ func TestARequestIsPerformedOnceWhateverIsLost(t *testing.T) {
 		first := w.loseFirst(a, request)
 		w.loseFirst(b, reply)
 		b.set(func() { b.hold = time.Minute })
-		owner, err := a.Ask(w.Context(), b.sessionOf(), []byte("one"), port.Write)
+		owner, err := a.Ask(w.Context(), b.sessionOf(), []byte("one"), port.AtMostOnce)
 		w.equal("the answer", []any{string(owner), err}, "[b:1 <nil>]")
 
 		// The lost copy turns up while the answer is remembered, and after it is forgotten.
@@ -47,7 +47,7 @@ func TestAWriteIsNotSentAgainToARestartedOwner(t *testing.T) {
 		b.set(func() { b.hold = time.Hour })
 		failed := make(chan error)
 		go func() {
-			_, err := a.Ask(w.Context(), b.sessionOf(), []byte("one"), port.Write)
+			_, err := a.Ask(w.Context(), b.sessionOf(), []byte("one"), port.AtMostOnce)
 			failed <- err
 		}()
 		w.until("b is at work", func() bool { return len(b.noted("perform")) > 0 })
@@ -64,11 +64,11 @@ func TestRequestsWaitOutADeadOwner(t *testing.T) {
 	simulate(t, func(w *world, a, b, c *peer) {
 		w.must(errors.Join(a.add(id, "one"), b.add("ses_y", "one")))
 		w.kill(a)
-		_, err := c.Ask(w.Context(), id, []byte("read"), port.Read)
+		_, err := c.Ask(w.Context(), id, []byte("read"), port.Repeatable)
 		w.must(err)
 		w.kill(b)
 		time.Sleep(silence(DefaultLease) + time.Second)
-		_, err = c.Ask(w.Context(), "ses_y", []byte("write"), port.Write)
+		_, err = c.Ask(w.Context(), "ses_y", []byte("write"), port.AtMostOnce)
 		w.must(err)
 	})
 }
@@ -78,7 +78,7 @@ func TestAnAnswerWaitsUntilTheAskerHasTheWrite(t *testing.T) {
 		w.store.change(func() { a.wire.lagging = true })
 		time.AfterFunc(time.Second, func() { w.store.change(func() { a.wire.lagging = false }) })
 		session := b.sessionOf()
-		_, err := a.Ask(w.Context(), session, []byte("one"), port.Write)
+		_, err := a.Ask(w.Context(), session, []byte("one"), port.AtMostOnce)
 		head, _ := a.Head(session)
 		w.equal("the asker's end of the stream", []any{head.Next, err}, "[1 <nil>]")
 	})
@@ -89,13 +89,13 @@ func TestASessionGoesWhereItsDirectoryIs(t *testing.T) {
 		for _, p := range []*peer{a, b} {
 			p.set(func() { p.homeless = true })
 		}
-		owner, err := b.Ask(w.Context(), a.sessionOf(), []byte("one"), port.Write)
+		owner, err := b.Ask(w.Context(), a.sessionOf(), []byte("one"), port.AtMostOnce)
 		w.equal("the owner", []any{string(owner), err}, "[c:1 <nil>]")
 
 		c.set(func() { c.homeless = true })
-		_, err = a.Ask(w.Context(), b.sessionOf(), []byte("wake"), port.Wake)
+		_, err = a.Ask(w.Context(), b.sessionOf(), []byte("wake"), port.RepeatableInWorkspace)
 		w.fails(err, port.ErrNoWorkspace)
-		owner, err = a.Ask(w.Context(), b.sessionOf(), []byte("look"), port.Read)
+		owner, err = a.Ask(w.Context(), b.sessionOf(), []byte("look"), port.Repeatable)
 		w.equal("who serves a session that can work nowhere", []any{string(owner), err}, "[b:1 <nil>]")
 		synctest.Wait()
 	})
@@ -113,7 +113,7 @@ func TestAWriteThatTheOwnerHasForgottenIsNotPerformedAgain(t *testing.T) {
 				return time.Now().Before(forgotten) && (e.Kind == reply || e.Kind == unknown)
 			}
 		})
-		_, err := a.Ask(w.Context(), b.sessionOf(), []byte("one"), port.Write)
+		_, err := a.Ask(w.Context(), b.sessionOf(), []byte("one"), port.AtMostOnce)
 		w.fails(err, session.ErrUnavailable)
 		w.equal("what was performed", b.noted("perform"), "[perform one]")
 	})

@@ -29,7 +29,7 @@ func (n *node) connect() error {
 	n.workers.Go(func() { _ = n.members.log.Overhear(waiting, overheard.apply) })
 	n.follow(func(ctx context.Context) error { return n.members.log.Follow(ctx, 0, n.members.apply) })
 	for i := range n.partitions {
-		p := &partition{name: partitionName(i), self: n.folder.ID, log: logs[i], copy: n.copy, host: n.host, logger: n.log}
+		p := &partition{name: partitionName(i), self: n.folder.ID, log: logs[i], copy: n.copy, host: n.host.Feed, logger: n.log}
 		n.partitions[i] = p
 		n.follow(p.follow)
 	}

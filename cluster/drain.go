@@ -35,7 +35,7 @@ func (n *node) Drain(ctx context.Context, order port.Drain) error {
 	if !m.alive() {
 		return noNodeAt(order.Node)
 	}
-	_, err := n.call(ctx, m, envelope{Service: drainService, Manner: port.Read}, []byte(order.Deadline))
+	_, err := n.call(ctx, m, envelope{Service: drainService, Manner: port.Repeatable}, []byte(order.Deadline))
 	return unavailable(err)
 }
 
@@ -87,12 +87,12 @@ func (n *node) vacate() {
 }
 
 func (n *node) finishVacating() {
-	n.host.Vacate(n.drainTime)
+	n.host.Workload.Vacate(n.drainTime)
 	n.stand(func(s *standing) { s.vacating-- })
 }
 
 func (n *node) describeDrain() ([]byte, error) {
-	return json.Marshal(drainAnswer{n.Draining(), n.host.DrainProgress()})
+	return json.Marshal(drainAnswer{n.Draining(), n.host.Workload.DrainProgress()})
 }
 
 func (n *node) DrainStatus(ctx context.Context, address string) (port.DrainStatus, error) {
@@ -103,7 +103,7 @@ func (n *node) DrainStatus(ctx context.Context, address string) (port.DrainStatu
 	if i < 0 || !m.alive() {
 		return port.DrainStatus{}, noNodeAt(address)
 	}
-	text, err := n.call(ctx, m, envelope{Service: drainStatusService, Manner: port.Read}, nil)
+	text, err := n.call(ctx, m, envelope{Service: drainStatusService, Manner: port.Repeatable}, nil)
 	if err != nil {
 		return port.DrainStatus{}, unavailable(err)
 	}

@@ -3,10 +3,13 @@ package cluster
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"fmt"
 	"hash/fnv"
+	"slices"
 	"sync"
 
+	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/base/ids"
 	"github.com/troupe/troupe/persistence"
 )
@@ -178,20 +181,42 @@ func (n *node) Scopes(stream string) []string {
 	return m.Scopes
 }
 
-func (n *node) Say(session string, data []byte) {
-	m, err := n.mark(session)
+// wireDeltas are the deltas of one session at one moment.
+type wireDeltas struct {
+	Directory string
+	Seq       uint64
+	Time      session.Millis
+	Deltas    []session.Delta
+}
+
+func (n *node) Deltas(events []session.Event) {
+	if len(events) == 0 {
+		return
+	}
+	first := events[0]
+	deltas := wireDeltas{Directory: first.Directory, Seq: first.Seq, Time: first.Time}
+	for _, e := range events {
+		deltas.Deltas = append(deltas.Deltas, e.Data.(session.Delta))
+	}
+	data, _ := json.Marshal(deltas) // strings and numbers
+	m, err := n.mark(first.Session)
 	if err != nil || len(data) > persistence.MaxCommitBytes {
 		return
 	}
-	s := saying{session, m.Last.Seq, data}
+	s := saying{first.Session, m.Last.Seq, slices.Clone(events)}
 	n.bus.Broadcast(pack(s, data))
-	n.partitionOf(session).hear(s)
+	n.partitionOf(first.Session).hear(s)
 }
 
 func (n *node) hear(data []byte) {
 	var s saying
-	if parts, err := unpack(data, &s, 1); err == nil && n.caughtUp.Load() {
-		s.data = parts[0]
-		n.partitionOf(s.Stream).hear(s)
+	var deltas wireDeltas
+	parts, err := unpack(data, &s, 1)
+	if err != nil || !n.caughtUp.Load() || json.Unmarshal(parts[0], &deltas) != nil || len(deltas.Deltas) == 0 {
+		return
 	}
+	for _, d := range deltas.Deltas {
+		s.events = append(s.events, session.Event{Session: s.Stream, Directory: deltas.Directory, Seq: deltas.Seq, Time: deltas.Time, Data: d})
+	}
+	n.partitionOf(s.Stream).hear(s)
 }

@@ -177,7 +177,7 @@ func TestWhatAnOwnerSaysFollowsItsCommit(t *testing.T) {
 	simulate(t, func(w *world, a, b, _ *peer) {
 		w.store.change(func() { b.wire.lagging = true })
 		w.must(a.add(id, "one"))
-		a.Say(id, []byte("delta"))
+		a.Deltas([]session.Event{{Session: id, Data: session.Delta{Text: "delta"}}})
 		w.must(a.add(id, "two"))
 		w.store.change(func() { b.wire.lagging = false })
 		synctest.Wait()
@@ -226,7 +226,7 @@ func TestMovingInGoesOnAfterACrash(t *testing.T) {
 		w.must(errors.Join(err, single.Append(commit(id, persistence.Head{Epoch: 1}, "one", "two")),
 			single.Append(commit(id, persistence.Head{Epoch: 2, Next: 2}, "three")), single.Erase("ses_gone", 1)))
 		dir := w.TempDir()
-		if _, err := newNode(Config{}, port.Site{Dir: dir, Single: single, Logger: a.log}); err == nil || !strings.Contains(err.Error(), "--move-in") {
+		if _, err := newNode(Config{}, port.Host{Dir: dir, Single: single, Logger: a.log}); err == nil || !strings.Contains(err.Error(), "--move-in") {
 			w.Errorf("a folder with sessions was taken unasked: %v", err)
 		}
 

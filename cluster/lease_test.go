@@ -76,7 +76,7 @@ func TestWithoutAQuorumWritesFailQuicklyAndWorkGoesOnLater(t *testing.T) {
 			w.must(p.Due(func(string, []byte) { due++ }))
 		}
 		w.equal("the nodes that look after the session", due, 1)
-		_, err := c.Ask(w.Context(), id, []byte("two"), port.Write)
+		_, err := c.Ask(w.Context(), id, []byte("two"), port.AtMostOnce)
 		w.must(err)
 		w.equal("the stream", c.read(id), "one two")
 	})
@@ -105,7 +105,7 @@ func TestASkewedNodeOwnsNothingUntilItsClockIsRight(t *testing.T) {
 				w.must(a.add(id, "one"))
 				a.offset.Store(int64(offset))
 				w.until("a is out", func() bool { return b.members.at("a:1").State == port.Skewed })
-				owner, err := a.Ask(w.Context(), id, []byte("two"), port.Write)
+				owner, err := a.Ask(w.Context(), id, []byte("two"), port.AtMostOnce)
 				if err != nil || string(owner) == "a:1" {
 					w.Errorf("the session is on %s: %v", owner, err)
 				}
@@ -129,7 +129,7 @@ func TestADrainedNodeHandsOverAndOneThatLeavesIsNotWaitedFor(t *testing.T) {
 		w.must(b.Close())
 		began := time.Now()
 		for _, session := range []string{id, "ses_y"} {
-			owner, err := a.Ask(w.Context(), session, []byte("two"), port.Write)
+			owner, err := a.Ask(w.Context(), session, []byte("two"), port.AtMostOnce)
 			w.equal("the new owner", []any{string(owner), err}, "[c:1 <nil>]")
 		}
 		if took := time.Since(began); took > time.Second {
@@ -175,7 +175,7 @@ func TestAConfigIsChecked(t *testing.T) {
 		"TROUPE_CLUSTER_SECRET": {Addr: "a:1", Peers: peers},
 		"go together":           {Addr: "a:1", Peers: peers, Secret: "long enough", CertFile: "cert.pem"},
 	} {
-		if _, err := c.Open(port.Site{}); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := c.Open(port.Host{}); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want an error with %q", err, want)
 		}
 	}

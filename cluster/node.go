@@ -101,7 +101,15 @@ type node struct {
 }
 
 // Open is for the host, which calls it with the node's place in the data folder.
-func (c Config) Open(site port.Site) (port.Node, error) {
+func (c Config) Open(site port.Host) (port.Node, error) {
+	n, err := c.open(site)
+	if err != nil {
+		return port.Node{}, err
+	}
+	return port.Node{Journal: n, Ownership: n, Router: n, Broadcast: n, Leader: n, Membership: n, Admin: n, Peers: n}, nil
+}
+
+func (c Config) open(site port.Host) (*node, error) {
 	c, err := c.checked()
 	if err != nil {
 		return nil, err
@@ -129,10 +137,10 @@ func (c Config) Open(site port.Site) (port.Node, error) {
 	return n, nil
 }
 
-func newNode(c Config, site port.Site) (n *node, err error) {
+func newNode(c Config, site port.Host) (n *node, err error) {
 	offset, _ := time.ParseDuration(os.Getenv(clockOffsetVariable))
 	n = &node{
-		config: c, host: site.Host, single: site.Single, log: site.Logger.Named("cluster"),
+		config: c, host: site, single: site.Single, log: site.Logger.Named("cluster"),
 		clock: func() time.Time { return time.Now().Add(offset) },
 		news:  await.NewFlag(), changes: await.NewFlag(), failed: make(chan error, 1),
 		// Another node may still remember the calls of this one's last run.
@@ -194,7 +202,7 @@ func (n *node) heedChanges() {
 			n.news.Raise() // A new node waits to hear our clock.
 			for n.Ready() != nil && await.Sleep(n.life, retryPause) {
 			}
-			n.host.Sweep()
+			n.host.Workload.Sweep()
 		case <-n.life.Done():
 			return
 		}
@@ -239,3 +247,14 @@ func (n *node) Close() error {
 	defer cancel()
 	return errors.Join(n.bus.Close(ctx), n.copy.Close())
 }
+
+func (*node) NeedsDirectory() bool   { return true }
+func (*node) Transferable() bool     { return true }
+func (*node) MayArriveLate() bool    { return true }
+func (*node) PublishesInDoubt() bool { return true }
+
+func (n *node) CanAppend(session string) error { return n.Owns(session) }
+func (n *node) CatchUp() error                 { return n.patiently(n.catchUpAll) }
+
+// Committed has nothing to do, since the log brings every commit to every node.
+func (*node) Committed([]session.Event, bool) {}

@@ -12,6 +12,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/cluster/internal/broker"
 	"github.com/troupe/troupe/internal/port"
 	"github.com/troupe/troupe/persistence"
@@ -53,7 +54,7 @@ type partition struct {
 	name, self string
 	log        replicated
 	copy       *persistence.Journal
-	host       port.Host
+	host       port.Feed
 	logger     *zap.Logger
 	// live is set once the node has caught up. What came before is no news.
 	live atomic.Bool
@@ -72,7 +73,7 @@ type partition struct {
 type saying struct {
 	Stream string `json:"stream"`
 	After  uint64 `json:"after"`
-	data   []byte
+	events []session.Event
 }
 
 func (p *partition) mark(stream string) (mark, error) { return readMark(p.copy, stream) }
@@ -155,7 +156,7 @@ func (p *partition) show(seq uint64, change *port.Change) {
 	p.shown = seq
 	p.early = slices.DeleteFunc(p.early, func(s saying) bool {
 		if s.After <= seq {
-			p.host.Heard(s.Stream, s.data)
+			p.host.Deltas(s.events)
 		}
 		return s.After <= seq
 	})
@@ -166,7 +167,7 @@ func (p *partition) hear(s saying) {
 	p.showing.Lock()
 	defer p.showing.Unlock()
 	if s.After <= p.shown {
-		p.host.Heard(s.Stream, s.data)
+		p.host.Deltas(s.events)
 	} else if len(p.early) < maxEarly {
 		p.early = append(p.early, s)
 	}

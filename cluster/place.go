@@ -65,58 +65,99 @@ func (n *node) Due(visit func(stream string, note []byte)) error {
 	})
 }
 
-func (n *node) Ask(ctx context.Context, session string, request []byte, manner port.Manner) ([]byte, error) {
+func (n *node) Post(ctx context.Context, call port.SessionCall) {
+	go func() { _ = n.Route(ctx, call) }() // A sweep makes up for one that is lost.
+}
+
+func (n *node) Route(ctx context.Context, call port.SessionCall) error {
+	session, manner := call.Session(), call.Idempotency()
 	// Long enough to outlast a dead owner's lease.
 	deadline := time.Now().Add(n.config.Lease + n.config.MaxSkew + writePatience)
 	for wait := firstLook; ; wait = min(2*wait, lastLook) {
-		reply, err := n.askOnce(ctx, envelope{Service: sessionService, Session: session, Manner: manner}, request)
-		again := errors.Is(err, port.ErrMoved) || errors.Is(err, errNoTaker) || errors.Is(err, errNoAnswer) && manner != port.Write
+		err := n.askOnce(ctx, envelope{Service: sessionService, Session: session, Manner: manner}, call)
+		again := errors.Is(err, port.ErrMoved) || errors.Is(err, errNoTaker) || errors.Is(err, errNoAnswer) && manner != port.AtMostOnce
 		switch {
 		case err == nil || errors.Is(err, port.ErrNoWorkspace):
-			return reply, err
+			return err
 		case ctx.Err() != nil:
-			return nil, ctx.Err()
+			return ctx.Err()
 		case !again || time.Now().After(deadline):
-			return nil, unavailable(err)
+			return unavailable(err)
 		case n.Ready() != nil:
-			return nil, cmp.Or(n.Ready(), unavailable(err))
+			return cmp.Or(n.Ready(), unavailable(err))
 		case !await.Sleep(ctx, wait):
-			return nil, ctx.Err()
+			return ctx.Err()
 		}
 	}
 }
 
 // askOnce tries the nodes that could take the session until one has its directory.
 // If none has, the first serves it all the same, and starts no work.
-func (n *node) askOnce(ctx context.Context, e envelope, request []byte) ([]byte, error) {
+func (n *node) askOnce(ctx context.Context, e envelope, call port.SessionCall) error {
 	first := n.members.at(n.grid.locate(e.Session))
 	if !first.alive() {
-		return nil, errNoTaker
+		return errNoTaker
 	}
 	// What is sent to a node that may be dead is in doubt, so this waits to see. With
 	// no quorum every node is silent, and an interrupt must still reach its owner.
 	if first.silent() && n.Ready() == nil {
-		return nil, fmt.Errorf("%w: its owner %s is silent", port.ErrMoved, first.address)
+		return fmt.Errorf("%w: its owner %s is silent", port.ErrMoved, first.address)
 	}
-	reply, err := n.call(ctx, first, e, request)
+	err := n.callSession(ctx, first, e, call)
 	if !errors.Is(err, port.ErrNoWorkspace) {
-		return reply, err
+		return err
 	}
 	ranked := n.ranked(e.Session)
 	for _, m := range ranked {
 		if m.address == first.address {
 			continue
 		}
-		if reply, err = n.call(ctx, m, e, request); !errors.Is(err, port.ErrNoWorkspace) {
-			return reply, err
+		if err = n.callSession(ctx, m, e, call); !errors.Is(err, port.ErrNoWorkspace) {
+			return err
 		}
 	}
-	if e.Manner == port.Wake {
-		return nil, err
+	if e.Manner == port.RepeatableInWorkspace {
+		return err
 	}
 	if len(ranked) == 0 {
-		return nil, errNoTaker
+		return errNoTaker
 	}
 	e.Anywhere = true
-	return n.call(ctx, ranked[0], e, request)
+	return n.callSession(ctx, ranked[0], e, call)
+}
+
+// callSession encodes the call only if it leaves this node.
+func (n *node) callSession(ctx context.Context, to member, e envelope, call port.SessionCall) error {
+	if to.address == n.config.Addr {
+		if own := n.lease.tenure(); own == 0 || to.Tenure != own {
+			return port.ErrMoved
+		}
+		return call.Perform(ctx, e.Anywhere)
+	}
+	operation, err := call.Encode()
+	if err != nil {
+		return call.Decode(port.Result{Error: &port.ResultError{Message: err.Error(), Kinds: []string{"invalid"}}})
+	}
+	text, err := n.call(ctx, to, e, pack(port.Operation{Name: operation.Name, Caller: operation.Caller}, operation.Body))
+	if err != nil {
+		return err
+	}
+	var result port.Result
+	parts, err := unpack(text, &result, 1)
+	if err != nil {
+		return err
+	}
+	result.Body = parts[0]
+	return call.Decode(result)
+}
+
+func (n *node) performSession(ctx context.Context, e envelope) ([]byte, error) {
+	var operation port.Operation
+	parts, err := unpack(e.body, &operation, 1)
+	if err != nil {
+		return nil, err
+	}
+	operation.Body = parts[0]
+	result, err := n.host.Sessions.Perform(ctx, e.Session, operation, e.Anywhere)
+	return pack(port.Result{Error: result.Error}, result.Body), err
 }

@@ -36,7 +36,7 @@ func (n *node) serveTenures() {
 		}
 		n.lease.drop()
 		n.log.Error("the lease is lost: stopping all work, and then joining anew if possible", zap.Error(err))
-		n.host.Abandon()
+		n.host.Workload.Abandon()
 	}
 }
 
@@ -74,7 +74,7 @@ func (n *node) renew(ctx context.Context, t tenure, after uint64) (tenure, time.
 	// The host gives up a beat before its watchdog kills, and looks only after it
 	// has told the watchdog. So a tool that the lease has killed is never journaled
 	// as one that failed.
-	n.host.Lease(sent.Add(n.config.Lease))
+	n.host.Workload.Lease(sent.Add(n.config.Lease))
 	deadline := sent.Add(n.config.Lease - n.beat())
 	if !n.lease.extend(t, deadline, silence(n.config.Lease)) {
 		return 0, time.Time{}, context.DeadlineExceeded

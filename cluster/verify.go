@@ -11,7 +11,8 @@ import (
 	"github.com/troupe/troupe/internal/port"
 )
 
-func (n *node) VerifyReplicas(ctx context.Context) ([]string, error) {
+func (n *node) VerifyReplicas(ctx context.Context, begin func()) ([]string, error) {
+	begin()
 	if !n.caughtUp.Load() {
 		return nil, errJoining
 	}

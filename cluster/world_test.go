@@ -17,6 +17,7 @@ import (
 	"go.uber.org/zap"
 	"go.uber.org/zap/zaptest/observer"
 
+	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/base/await"
 	"github.com/troupe/troupe/internal/port"
 	"github.com/troupe/troupe/persistence"
@@ -82,7 +83,7 @@ func (w *world) startIn(dir string, c Config, single *persistence.Journal) *peer
 	core, logs := observer.New(zap.ErrorLevel)
 	p := &peer{dir: dir, logs: logs}
 	var err error
-	p.node, err = newNode(c, port.Site{Dir: filepath.Join(dir, "cluster"), Single: single, Host: p, Logger: zap.New(core)})
+	p.node, err = newNode(c, port.Host{Dir: filepath.Join(dir, "cluster"), Single: single, MovingIn: p.MovingIn, Sessions: p, Feed: feed{p}, Workload: p, Logger: zap.New(core)})
 	w.must(err)
 	p.wire = &wire{store: w.store, world: w, node: p.node}
 	p.bus, p.grid = p.wire, p.wire
@@ -223,8 +224,39 @@ func (p *peer) set(f func()) {
 	f()
 }
 
-// Perform claims the session, appends the request, and answers with the address.
-func (p *peer) Perform(ctx context.Context, session string, request []byte, anywhere bool) ([]byte, error) {
+// call is a request whose reply is the address of the node that has performed it.
+type call struct {
+	local       *peer
+	session     string
+	request     []byte
+	idempotency port.Idempotency
+	reply       []byte
+}
+
+func (c *call) Session() string                 { return c.session }
+func (c *call) Idempotency() port.Idempotency   { return c.idempotency }
+func (c *call) Enqueue()                        {}
+func (c *call) Encode() (port.Operation, error) { return port.Operation{Body: c.request}, nil }
+func (c *call) Decode(r port.Result) error      { c.reply = r.Body; return nil }
+
+func (c *call) Perform(ctx context.Context, anywhere bool) (err error) {
+	c.reply, err = c.local.perform(ctx, c.session, c.request, anywhere)
+	return err
+}
+
+func (p *peer) Ask(ctx context.Context, session string, request []byte, idempotency port.Idempotency) ([]byte, error) {
+	c := &call{local: p, session: session, request: request, idempotency: idempotency}
+	err := p.Route(ctx, c)
+	return c.reply, err
+}
+
+func (p *peer) Perform(ctx context.Context, session string, o port.Operation, anywhere bool) (port.Result, error) {
+	reply, err := p.perform(ctx, session, o.Body, anywhere)
+	return port.Result{Body: reply}, err
+}
+
+// perform claims the session, appends the request, and answers with the address.
+func (p *peer) perform(ctx context.Context, session string, request []byte, anywhere bool) ([]byte, error) {
 	p.mu.Lock()
 	homeless, hold := p.homeless, p.hold
 	p.mu.Unlock()
@@ -239,8 +271,11 @@ func (p *peer) Perform(ctx context.Context, session string, request []byte, anyw
 	return []byte(p.config.Addr), p.add(session, string(request))
 }
 
-func (p *peer) Committed(c port.Change)           { p.note("committed %s %t", c.Records, c.Erased) }
-func (p *peer) Heard(_ string, data []byte)       { p.note("heard %s", data) }
+type feed struct{ *peer }
+
+func (f feed) Committed(c port.Change)       { f.note("committed %s %t", c.Records, c.Erased) }
+func (f feed) Deltas(events []session.Event) { f.note("heard %s", events[0].Data.(session.Delta).Text) }
+
 func (p *peer) Lease(until time.Time)             { p.set(func() { p.leaseEnd = until }) }
 func (p *peer) DrainProgress() port.DrainProgress { return port.DrainProgress{} }
 func (p *peer) Vacate(context.Context)            { p.note("vacate") }

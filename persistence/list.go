@@ -98,6 +98,16 @@ func relist(b *pebble.Batch, stream string, from, to Listing) {
 	}
 }
 
+// Scopes returns the lists that hold a stream, or none if they cannot be read.
+func (j *Journal) Scopes(stream string) []string {
+	if j.enter() != nil {
+		return nil
+	}
+	defer j.users.Done()
+	listing, _, _ := j.readListing(stream)
+	return listing.Scopes
+}
+
 func unlist(b *pebble.Batch, stream string, l Listing) {
 	for _, scope := range l.Scopes {
 		remove(b, orderKey(scope, Position{l.Time, stream}))

@@ -6,6 +6,7 @@ import (
 	"io"
 
 	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/identity"
 )
 
 var (
@@ -19,9 +20,9 @@ var (
 	ErrSingleNode = errors.New("this host is a single node, and part of no cluster")
 )
 
-// Ports is a host's place in a cluster, which may be a cluster of one. No field is nil.
+// Node is a host's place in a cluster, which may be a cluster of one. No field is nil.
 // Errors that mean "not now" wrap [session.ErrUnavailable].
-type Ports struct {
+type Node struct {
 	Journal    Journal
 	Ownership  Ownership
 	Router     Router
@@ -68,22 +69,37 @@ type SessionCall interface {
 	Session() string
 	Idempotency() Idempotency
 
-	// Perform carries the call out on this node, and keeps the reply. Unless anywhere is
-	// set, a session whose directory is not here is refused with [ErrNoWorkspace].
+	// Perform carries the call out on this node, and keeps its reply or its error. It
+	// returns only the end of ctx, or a refusal: [ErrMoved], or [ErrNoWorkspace] if the
+	// session's directory is not here and anywhere is not set.
 	Perform(ctx context.Context, anywhere bool) error
 	// Enqueue hands the call to its session on this node, and does not wait for the reply.
 	Enqueue()
 
 	// Encode returns the operation for another node to perform.
 	Encode() (Operation, error)
-	// DecodeReply keeps the reply that the other node has sent.
-	DecodeReply(reply []byte) error
+	// Decode keeps the result that the other node has sent.
+	Decode(Result) error
 }
 
 // Operation is a [SessionCall] as it goes between nodes: a fixed name, and versioned JSON.
 type Operation struct {
-	Name string
-	Body []byte
+	Name   string
+	Caller identity.Caller
+	Body   []byte
+}
+
+// Result answers an [Operation] with versioned JSON, or with the operation's error.
+type Result struct {
+	Body  []byte
+	Error *ResultError
+}
+
+// ResultError is an operation's error as it goes between nodes.
+type ResultError struct {
+	Message string
+	// Kinds has the fixed names of the errors that it wraps.
+	Kinds []string
 }
 
 // Idempotency says what a [Router] may do to get a call performed.

@@ -10,9 +10,9 @@ import (
 
 // Single returns a cluster of one. It owns every session, performs every call itself, and
 // gives events straight to publish, on the caller's goroutine.
-func Single(journal *persistence.Journal, publish func(events []session.Event, busy bool)) Ports {
-	return Ports{
-		Journal:    journal,
+func Single(journal *persistence.Journal, publish func(events []session.Event, busy bool)) Node {
+	return Node{
+		Journal:    SingleJournal(journal),
 		Ownership:  singleOwnership{},
 		Router:     singleRouter{},
 		Broadcast:  singleBroadcast{publish},
@@ -22,6 +22,18 @@ func Single(journal *persistence.Journal, publish func(events []session.Event, b
 		Peers:      singlePeers{},
 	}
 }
+
+// SingleJournal returns the journal of a cluster of one.
+func SingleJournal(journal *persistence.Journal) Journal { return singleJournal{journal} }
+
+// singleJournal has no other writer, and no append of it is under way once it has returned.
+type singleJournal struct{ *persistence.Journal }
+
+func (singleJournal) CanAppend(string) error { return nil }
+func (singleJournal) Settle(string) error    { return nil }
+func (singleJournal) CatchUp() error         { return nil }
+
+func (j singleJournal) Due(visit func(stream string, note []byte)) error { return j.Recoverable(visit) }
 
 type singleOwnership struct{}
 

@@ -2,9 +2,6 @@ package store
 
 import (
 	"strings"
-
-	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/port"
 )
 
 // maxAncestors is far beyond the depth of any subagent. It ends a cycle of imported sessions.
@@ -23,14 +20,9 @@ func (s *Store) Ancestors(id string) (ancestors []string) {
 	return ancestors
 }
 
+// parentOf reads the session's lists, which every node has. Its events may have to be fetched.
 func (s *Store) parentOf(id string) string {
-	node, inCluster := s.journal.(port.Node)
-	if !inCluster {
-		created, _ := eventAt[session.Created](s, id, 0)
-		return created.Data.Parent
-	}
-	// A node knows the lists of every session, but may have to fetch its events.
-	for _, scope := range node.Scopes(id) {
+	for _, scope := range s.journal.Scopes(id) {
 		if parent, ok := strings.CutPrefix(scope, ChildrenOf("")); ok {
 			return parent
 		}

@@ -6,8 +6,6 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/cockroachdb/pebble/v2/vfs"
-
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/persistence"
 )
@@ -25,11 +23,7 @@ func (j *overtaken) Append(c *persistence.Commit) error {
 }
 
 func TestADayTakesEachChargeOnceFromAnyNode(t *testing.T) {
-	journal, err := persistence.Open(t.TempDir(), persistence.Options{FS: vfs.NewMem()})
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer journal.Close()
+	journal := journalInMemory(t)
 	charges := []session.Charged{{ID: "no day", Spend: session.Spend{Steps: 1}}, {ID: "late", Day: "monday", Spend: session.Spend{Steps: 1}}}
 	const tuesdays = maxPostings + 10
 	for i := range tuesdays {

@@ -7,19 +7,12 @@ import (
 
 	"github.com/troupe/troupe/actors/internal/overlap"
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/port"
 	"github.com/troupe/troupe/persistence"
 )
 
 // CatchUp returns once this host has published every event that was acknowledged
 // before the call, on whichever node.
-func (s *Store) CatchUp() error {
-	if _, ok := s.journal.(port.Node); !ok {
-		return nil
-	}
-	// A node brings all of its copy up to date before it reads a list.
-	return s.journal.List(persistence.ListQuery{Scope: withJobs}, func(persistence.Position, []byte) bool { return false })
-}
+func (s *Store) CatchUp() error { return s.journal.CatchUp() }
 
 // EffectsUnderWay returns the history that an [overlap.Tracker] starts from: for each
 // session at work, the events since its oldest job or its latest step began.

@@ -11,6 +11,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/port"
 	"github.com/troupe/troupe/persistence"
 )
 
@@ -21,7 +22,9 @@ func succeed(t *testing.T, err error) {
 	}
 }
 
-func journalInMemory(t *testing.T) *persistence.Journal {
+func journalInMemory(t *testing.T) Journal { return port.SingleJournal(pebbleInMemory(t)) }
+
+func pebbleInMemory(t *testing.T) *persistence.Journal {
 	j, err := persistence.Open("data", persistence.Options{FS: vfs.NewMem()})
 	succeed(t, err)
 	t.Cleanup(func() { succeed(t, j.Close()) })
@@ -114,13 +117,13 @@ func TestACompactionCanStopAtAnyWrite(t *testing.T) {
 		for i := 0; doomed.Set(fmt.Sprint(i%4), bulky(i)) == nil; i++ {
 			want[fmt.Sprint(i%4)] = bulky(i)
 		}
-		backup := journalInMemory(t)
+		backup := pebbleInMemory(t)
 		succeed(t, j.Streams(func(stream string, _ bool) bool {
 			_, err := New(j).Audit(stream, func(u *persistence.Update) error { return backup.Mirror(u, nil) })
 			succeed(t, err)
 			return true
 		}))
-		for _, v := range []*Values{early, New(backup).Values("p")} {
+		for _, v := range []*Values{early, New(port.SingleJournal(backup)).Values("p")} {
 			for range 2 { // before and after the write that finishes the compaction
 				for key, value := range want {
 					wantValue(t, v, key, value)

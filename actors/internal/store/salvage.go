@@ -11,6 +11,7 @@ import (
 	"github.com/troupe/troupe/actors/internal/lifecycle"
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/base/ids"
+	"github.com/troupe/troupe/internal/port"
 	"github.com/troupe/troupe/persistence"
 )
 
@@ -45,7 +46,7 @@ type copier struct {
 
 // copy returns cut if the stream goes on beyond a record that is lost or unreadable.
 func (c copier) copy() (a *Audit, cut bool, err error) {
-	a, err = New(c.from.Journal).Audit(c.stream, func(u *persistence.Update) error { return c.to.Mirror(u, nil) })
+	a, err = New(port.SingleJournal(c.from.Journal)).Audit(c.stream, func(u *persistence.Update) error { return c.to.Mirror(u, nil) })
 	if errors.Is(err, persistence.ErrCorrupt) || errors.Is(err, persistence.ErrSequence) {
 		return a, true, nil
 	}
@@ -73,7 +74,7 @@ func (c copier) session(env lifecycle.Env) (s Salvaged, err error) {
 		return Salvaged{Loss: "the whole session is lost"}, c.erase()
 	}
 	if cut { // The first audit has stopped in the middle of a commit.
-		if a, err = New(c.to).Audit(c.stream, func(*persistence.Update) error { return nil }); err != nil {
+		if a, err = New(port.SingleJournal(c.to)).Audit(c.stream, func(*persistence.Update) error { return nil }); err != nil {
 			return s, err
 		}
 	}

@@ -15,8 +15,7 @@ import (
 	"github.com/troupe/troupe/persistence"
 )
 
-// Journal is the seam between sessions and their storage: a [persistence.Journal]
-// on one node, and a [port.Node] in a cluster.
+// Journal is where sessions are stored, on one node or in a cluster.
 type Journal = port.Journal
 
 // Store is a journal of sessions. It is safe for concurrent use.
@@ -49,10 +48,7 @@ func (s *Store) Check(o Owner) error {
 	case head.Epoch > o.Epoch:
 		return persistence.ErrFenced
 	}
-	if node, ok := s.journal.(port.Node); ok {
-		return node.Owns(o.Session)
-	}
-	return nil
+	return s.journal.CanAppend(o.Session)
 }
 
 // Head returns the end of a session's journal.

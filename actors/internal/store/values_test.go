@@ -6,18 +6,11 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/cockroachdb/pebble/v2/vfs"
-
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/persistence"
 )
 
 func TestValuesAreBounded(t *testing.T) {
-	journal, err := persistence.Open(t.TempDir(), persistence.Options{FS: vfs.NewMem()})
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer journal.Close()
+	journal := journalInMemory(t)
 	v := New(journal).Values("p")
 	if _, err := v.Get("k"); err != nil {
 		t.Fatal(err)

@@ -2,6 +2,7 @@ package httpapi
 
 import (
 	"context"
+	"errors"
 	"net/http"
 
 	"github.com/troupe/troupe/internal/front/protocol"
@@ -22,17 +23,11 @@ func clusterRoutes() []route {
 }
 
 func (s *Server) clusterStatus(ctx context.Context, _ none) (protocol.Data[port.Status], error) {
-	if s.node == nil {
-		return data(port.Status{Quorum: true, Nodes: []port.NodeStatus{}, Logs: []port.LogStatus{}}), nil
-	}
-	return data(s.node.Status(ctx)), nil
+	return data(s.node.Admin.Status(ctx)), nil
 }
 
 func (s *Server) drainNode(ctx context.Context, in struct{ Body port.Drain }) error {
-	if s.node == nil {
-		return errSingleNode
-	}
-	return s.node.Drain(ctx, in.Body)
+	return refuseOnSingleNode(s.node.Admin.Drain(ctx, in.Body))
 }
 
 type ofNode struct {
@@ -40,9 +35,13 @@ type ofNode struct {
 }
 
 func (s *Server) drainStatus(ctx context.Context, in ofNode) (protocol.Data[port.DrainStatus], error) {
-	if s.node == nil {
-		return protocol.Data[port.DrainStatus]{}, errSingleNode
+	status, err := s.node.Admin.DrainStatus(ctx, in.Node)
+	return data(status), refuseOnSingleNode(err)
+}
+
+func refuseOnSingleNode(err error) error {
+	if errors.Is(err, port.ErrSingleNode) {
+		return errSingleNode
 	}
-	status, err := s.node.DrainStatus(ctx, in.Node)
-	return data(status), err
+	return err
 }

@@ -28,7 +28,7 @@ func (s *Server) health(context.Context, none) (protocol.Health, error) {
 }
 
 func (s *Server) ready(context.Context, none) (protocol.Health, error) {
-	if s.node != nil && s.node.Draining() {
+	if s.node.Admin.Draining() {
 		return protocol.Health{}, errDrained
 	}
 	return protocol.Health{Status: "ok"}, s.host.Ready()

@@ -54,10 +54,7 @@ func (s *Server) announcePlugins(directory string, news any) {
 		add(protocol.EventToolProgress, protocol.ToolProgressData{StepRef: step, ID: n.ID, Metadata: n.Metadata})
 	}
 	s.publishNews(batch)
-	if s.node == nil {
-		return
-	}
-	for _, address := range s.node.Others() {
+	for _, address := range s.node.Peers.Others() {
 		if s.outbox.add(address, batch) {
 			go s.sendNews(address)
 		}

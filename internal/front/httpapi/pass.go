@@ -123,7 +123,7 @@ func (s *Server) serveInCluster(rt route, w http.ResponseWriter, r *http.Request
 	if body.rest != nil {
 		return fmt.Errorf("%w. A body of this size must go to a node that has the directory", err)
 	}
-	for _, address := range s.node.Others() {
+	for _, address := range s.node.Peers.Others() {
 		answer := askPeer[passedReply](r.Context(), s, address, message())
 		if answer.err != nil {
 			return answer.err // It may have been served, so no other node is asked.
@@ -157,7 +157,7 @@ func (s *Server) passToAll(ctx context.Context, w http.ResponseWriter, m peerMes
 			failures = append(failures, fmt.Sprintf("%s (%s)", answer.address, gjson.GetBytes(reply.Body, "message").Str))
 		}
 	}
-	for _, node := range s.node.Status(ctx).Nodes {
+	for _, node := range s.node.Admin.Status(ctx).Nodes {
 		if node.State == port.Silent {
 			failures = append(failures, node.Address+" (it does not answer)")
 		}

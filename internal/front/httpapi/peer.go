@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"io"
 	"sync"
 	"time"
 
@@ -36,7 +37,16 @@ type peerMessage struct {
 	FailedPlugins bool `json:",omitempty"`
 }
 
-func (s *Server) servePeer(ctx context.Context, text []byte) ([]byte, error) {
+func (s *Server) servePeer(ctx context.Context, request []byte, w io.Writer) error {
+	reply, err := s.answerPeer(ctx, request)
+	if err != nil {
+		return err
+	}
+	_, err = w.Write(reply)
+	return err
+}
+
+func (s *Server) answerPeer(ctx context.Context, text []byte) ([]byte, error) {
 	var m peerMessage
 	if err := json.Unmarshal(text, &m); err != nil {
 		return nil, err
@@ -49,7 +59,7 @@ func (s *Server) servePeer(ctx context.Context, text []byte) ([]byte, error) {
 	case m.MCPOverrides:
 		return json.Marshal(s.offer.MCP.Overrides())
 	case m.FailedPlugins:
-		return json.Marshal(s.offer.Plugins.Failed(s.node.Address()))
+		return json.Marshal(s.offer.Plugins.Failed(s.node.Membership.Address()))
 	}
 	s.publishNews(m.News)
 	return json.Marshal(none{})
@@ -65,11 +75,13 @@ type peerAnswer[T any] struct {
 func askPeer[T any](ctx context.Context, s *Server, address string, m peerMessage) peerAnswer[T] {
 	answer := peerAnswer[T]{address: address}
 	text, err := json.Marshal(m)
+	var reply io.ReadCloser
 	if err == nil {
-		text, err = s.node.Call(ctx, address, text)
+		reply, err = s.node.Peers.Forward(ctx, address, text)
 	}
 	if err == nil {
-		err = json.Unmarshal(text, &answer.value)
+		defer reply.Close()
+		err = json.NewDecoder(reply).Decode(&answer.value)
 	}
 	answer.err = err
 	return answer
@@ -77,10 +89,7 @@ func askPeer[T any](ctx context.Context, s *Server, address string, m peerMessag
 
 // askPeers asks all other nodes side by side. Outside a cluster there are none.
 func askPeers[T any](ctx context.Context, s *Server, m peerMessage) []peerAnswer[T] {
-	if s.node == nil {
-		return nil
-	}
-	addresses := s.node.Others()
+	addresses := s.node.Peers.Others()
 	answers := make([]peerAnswer[T], len(addresses))
 	var wg sync.WaitGroup
 	for i, address := range addresses {
@@ -124,7 +133,7 @@ func (s *Server) peersFailedPlugins(ctx context.Context) (failed []session.Faile
 func (s *Server) followMCPOverrides() {
 	caughtUp := false
 	for await.Sleep(s.life, joinPoll) {
-		if s.node.Ready() != nil {
+		if s.node.Membership.Ready() != nil {
 			caughtUp = false
 		} else if !caughtUp {
 			caughtUp = s.adoptMCPOverrides()

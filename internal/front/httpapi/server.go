@@ -60,7 +60,7 @@ type patience struct {
 // Server is the [http.Handler] of a host.
 type Server struct {
 	host        actors.Streaming
-	node        port.Node // nil outside a cluster
+	node        port.Node
 	offer       *offer.Offer
 	options     Options
 	log         *zap.Logger
@@ -107,8 +107,8 @@ func New(h *actors.Host, o Options) *Server {
 	s.mountConsole()
 	s.mux.HandleFunc("/", s.unknown)
 	s.life, s.end = context.WithCancel(context.Background())
-	if s.node != nil {
-		s.node.Serve(s.servePeer)
+	s.node.Peers.Serve(s.servePeer)
+	if s.node.Membership.Address() != "" {
 		s.watcher.Go(s.followMCPOverrides)
 	}
 	unlisten := s.offer.Listen(s.announce)
@@ -160,7 +160,7 @@ func (s *Server) serve(rt route, w http.ResponseWriter, r *http.Request) {
 	}
 	defer bodyOf(r).release()
 	var err error
-	if s.node != nil {
+	if s.node.Membership.Address() != "" {
 		err = s.serveInCluster(rt, w, r)
 	} else {
 		err = rt.serve(s, w, r)

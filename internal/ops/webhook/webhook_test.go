@@ -20,6 +20,7 @@ import (
 
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/base/codec"
+	"github.com/troupe/troupe/internal/port"
 	"github.com/troupe/troupe/persistence"
 )
 
@@ -28,7 +29,7 @@ const secret = "whsec_MfKQ9r8GKYqrTwjUPD8ILPZIo2LaLaSw"
 // world is a journal, and a receiver with no network between them.
 type world struct {
 	t       *testing.T
-	journal *persistence.Journal
+	journal port.Journal
 	sender  *Sender
 	answer  func(*http.Request, data) int
 	age     time.Duration // of new events
@@ -48,9 +49,10 @@ func must(t *testing.T, err error) {
 // inWorld runs a test on a fake clock.
 func inWorld(t *testing.T, test func(*testing.T, *world)) {
 	synctest.Test(t, func(t *testing.T) {
-		journal, err := persistence.Open("data", persistence.Options{FS: vfs.NewMem()})
+		stored, err := persistence.Open("data", persistence.Options{FS: vfs.NewMem()})
 		must(t, err)
-		defer journal.Close()
+		defer stored.Close()
+		journal := port.SingleJournal(stored)
 		receiver, err := NewReceiver("http://receiver.invalid/", secret)
 		must(t, err)
 		w := &world{t: t, journal: journal, results: map[string]int{}, answer: func(*http.Request, data) int { return http.StatusOK }}
