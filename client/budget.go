@@ -17,8 +17,8 @@ func (c *Client) Budget(ctx context.Context, id string) (session.Account, error)
 }
 
 // SetBudget replaces a session's budget, or with nil returns it to the server's
-// default. Work that a limit has paused goes on if there is room now.
-// [session.Status] tells of a pause; a [Turn] only waits.
+// default. Paused work goes on if the new budget has room. A [Turn] reports a pause
+// with a [*BlockedError].
 func (c *Client) SetBudget(ctx context.Context, id string, b *session.Budget) (session.Account, error) {
 	return c.setBudget(ctx, troupePath(id)+"/budget", b)
 }

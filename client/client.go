@@ -11,17 +11,18 @@ import (
 	"sync"
 	"time"
 
+	"github.com/troupe/troupe/internal/base/backoff"
 	"github.com/troupe/troupe/internal/front/protocol"
 	"github.com/troupe/troupe/internal/front/rest"
 )
 
 const (
 	attemptsPerURL = 5
-	firstPause     = 2 * time.Second
-	longestPause   = 30 * time.Second
-	// readPatience bounds each read of a recovery. With an external server it also
+	firstDelay     = 2 * time.Second
+	maxDelay       = 30 * time.Second
+	// readTimeout bounds each read of a recovery. With an external server it also
 	// bounds all the reads for one turn.
-	readPatience = 15 * time.Second
+	readTimeout = 15 * time.Second
 )
 
 // Options describe an external server: one that someone else runs.
@@ -44,8 +45,9 @@ type Client struct {
 	attempts int
 	// awaitsRestarts lifts the limit on attempts while a server restarts.
 	awaitsRestarts bool
-	pause          time.Duration
-	cluster        bool
+	// delay spaces the attempts of a recovery.
+	delay   backoff.Policy
+	cluster bool
 	// life ends with the client or with its owned server, and its cause says which.
 	life    context.Context
 	end     context.CancelCauseFunc
@@ -57,9 +59,9 @@ type Client struct {
 	mu      sync.Mutex
 	closing bool
 	feed    *feed
-	// unsettled holds the sessions that may be busy with work that has no turn
-	// any more, each with the reason.
-	unsettled map[string]error
+	// untracked holds the sessions that may be running work which no turn follows, each
+	// with the reason.
+	untracked map[string]error
 }
 
 // New returns a client of an external server. It does not connect yet.
@@ -72,13 +74,20 @@ func New(o Options) (*Client, error) {
 		return nil, err
 	}
 	c := newClient(context.Background(), api, func() {})
-	c.attempts, c.cluster = cmp.Or(o.Attempts, attemptsPerURL*len(o.URLs)), len(o.URLs) > 1
+	c.attempts = cmp.Or(o.Attempts, attemptsPerURL*len(o.URLs))
+	c.delay.Max = firstDelay // Only an owned server gets growing delays.
+	c.cluster = len(o.URLs) > 1
 	c.awaitsRestarts = o.Attempts == 0
 	return c, nil
 }
 
 func newClient(life context.Context, api *rest.Client, release func()) *Client {
-	c := &Client{api: api, pause: firstPause, release: sync.OnceFunc(release), unsettled: map[string]error{}}
+	c := &Client{
+		api:       api,
+		delay:     backoff.Policy{Min: firstDelay, Max: maxDelay},
+		release:   sync.OnceFunc(release),
+		untracked: map[string]error{},
+	}
 	c.life, c.end = context.WithCancelCause(life)
 	return c
 }
@@ -87,22 +96,25 @@ func newClient(life context.Context, api *rest.Client, release func()) *Client {
 // and gives an owned server back. It waits for the interrupts' answers for up to
 // 10 s, or until ctx ends. To leave a turn running, call [Turn.Detach] first.
 func (c *Client) Close(ctx context.Context) error {
-	sessions := map[string]bool{}
+	interrupts := map[string]InterruptOptions{}
 	c.mu.Lock()
 	c.closing = true
 	if f := c.feed; f != nil {
 		for t := range f.turns {
-			sessions[t.session] = sessions[t.session] || t.sent
+			if t.sent {
+				interrupts[t.session] = InterruptOptions{All: t.waitForSubagents || interrupts[t.session].All}
+			}
 		}
 		f.fail(ErrClosed)
 	}
 	c.mu.Unlock()
 
-	ctx, cancel := context.WithTimeoutCause(ctx, stopPatience, errNoAnswer)
+	ctx, cancel := context.WithTimeoutCause(ctx, stopTimeout, errNoAnswer)
 	defer cancel()
-	maps.DeleteFunc(sessions, func(_ string, sent bool) bool { return !sent })
-	err := inParallel(slices.Collect(maps.Keys(sessions)), func(id string) error {
-		if _, err := c.Interrupt(ctx, id, InterruptOptions{}); err != nil && (!notFound(err) || ctx.Err() != nil) {
+	err := inParallel(slices.Collect(maps.Keys(interrupts)), func(id string) error {
+		_, err := c.Interrupt(ctx, id, interrupts[id])
+		gone := notFound(err) && ctx.Err() == nil
+		if err != nil && !gone {
 			return fmt.Errorf("interrupt %s: %w", id, err)
 		}
 		return nil
@@ -119,15 +131,15 @@ func (c *Client) Info(ctx context.Context) (ServerInfo, error) {
 	var info ServerInfo
 	err := c.call(ctx, http.MethodGet, "/api/info", nil, &info)
 	if err == nil && (info.Version == "" || info.PID == 0) {
-		err = errors.New("the server is no Troupe or OpenCode: it gives no version and pid")
+		err = errors.New("the server is not Troupe or OpenCode: it reports no version and pid")
 	}
 	return info, err
 }
 
 func (c *Client) owned() bool { return c.attempts == 0 }
 
-// bind makes ctx end with other too.
-func bind(ctx, other context.Context) (context.Context, func()) {
+// withCancelFrom returns a context that ends with ctx or with other, whichever is first.
+func withCancelFrom(ctx, other context.Context) (context.Context, func()) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	if other.Err() != nil {
 		cancel(context.Cause(other))
@@ -140,14 +152,14 @@ func bind(ctx, other context.Context) (context.Context, func()) {
 }
 
 func (c *Client) do(ctx context.Context, r rest.Request, reply any) error {
-	ctx, done := bind(ctx, c.life)
+	ctx, done := withCancelFrom(ctx, c.life)
 	defer done()
-	return public(c.api.Do(ctx, r, reply))
+	return publicError(c.api.Do(ctx, r, reply))
 }
 
-// patience is the time to answer a request that waits for no work. An owned
-// server has as long as it lives.
-func (c *Client) patience() time.Duration {
+// requestTimeout bounds a request that the server can answer at once. An owned server
+// has no timeout: its requests end when its process does.
+func (c *Client) requestTimeout() time.Duration {
 	if c.owned() {
 		return 0
 	}
@@ -156,7 +168,7 @@ func (c *Client) patience() time.Duration {
 
 // call makes a request that can safely go to a second node.
 func (c *Client) call(ctx context.Context, method, path string, body, reply any) error {
-	return c.do(ctx, rest.Request{Method: method, Path: path, Body: body, Patience: c.patience()}, reply)
+	return c.do(ctx, rest.Request{Method: method, Path: path, Body: body, Patience: c.requestTimeout()}, reply)
 }
 
 // A reader decodes the answer to a GET.
@@ -166,9 +178,9 @@ func (c *Client) read(ctx context.Context, path string, reply any) error {
 	return c.call(ctx, http.MethodGet, path, nil, reply)
 }
 
-// reread is the reader of a recovery.
-func (c *Client) reread(ctx context.Context, path string, reply any) error {
-	return c.do(ctx, rest.Request{Method: http.MethodGet, Path: path, Patience: readPatience}, reply)
+// readForRecovery is like read, with a short timeout for every kind of server.
+func (c *Client) readForRecovery(ctx context.Context, path string, reply any) error {
+	return c.do(ctx, rest.Request{Method: http.MethodGet, Path: path, Patience: readTimeout}, reply)
 }
 
 // get returns the data of a reply that is wrapped in {data}.
@@ -189,33 +201,20 @@ func (c *Client) mayAttempt(n int) bool {
 // backOff waits before attempt n of a recovery, counted from 1, and reports
 // whether that attempt is to be made.
 func (c *Client) backOff(ctx context.Context, n int) bool {
-	pause := c.pause
 	if !c.mayAttempt(n) {
 		return false
 	}
-	for ; c.owned() && n > 1 && pause < longestPause; n-- {
-		pause = min(2*pause, longestPause)
-	}
-	return sleep(ctx, pause)
+	return c.delay.Sleep(ctx, n)
 }
 
-// sleep reports whether d has passed before the end of ctx.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
-}
-
-// maxParallel bounds the sessions that are recovered or interrupted at once.
+// maxParallel bounds the sessions that are recovered, checked or interrupted at once.
 const maxParallel = 32
 
 // inParallel calls f with every item, and returns the first error in their order.
 func inParallel[T any](items []T, f func(T) error) error {
 	var group sync.WaitGroup
-	errs, slots := make([]error, len(items)), make(chan struct{}, maxParallel)
+	errs := make([]error, len(items))
+	slots := make(chan struct{}, maxParallel)
 	for i, item := range items {
 		slots <- struct{}{}
 		group.Go(func() {

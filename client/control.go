@@ -35,7 +35,7 @@ func (c *Client) Interrupt(ctx context.Context, id string, how InterruptOptions)
 	var reply protocol.Interrupted
 	err := c.call(ctx, http.MethodPost, sessionPath(id)+"/interrupt?"+query.Encode(), nil, &reply)
 	if err == nil {
-		c.markUnsettled(id, nil)
+		c.setUntracked(id, nil)
 	}
 	return reply.Interrupted, err
 }
@@ -48,7 +48,7 @@ func (c *Client) Wait(ctx context.Context, id string) error {
 // Cancel interrupts a session and waits until its work has stopped. It returns the
 // receipt, or nil if there was nothing to stop. Only Troupe has it.
 func (c *Client) Cancel(ctx context.Context, id string, how InterruptOptions) (*session.Receipt, error) {
-	// The journal tells of this very cancel, even if another turn follows at once.
+	// Take the receipt from the journal: the status could show a later cancel's.
 	before, err := c.Status(ctx, id)
 	if err != nil {
 		return nil, err
@@ -62,20 +62,23 @@ func (c *Client) Cancel(ctx context.Context, id string, how InterruptOptions) (*
 	}
 	var receipt *session.Receipt
 	for entry, err := range c.Log(ctx, id, before.Seq+1, true) {
-		var cancelled session.Cancelled
-		var held session.Held
-		switch {
-		case err != nil:
+		if err != nil {
 			return nil, notSeenToStop(err)
-		case entry.Type == session.CancelRequested{}.EventType():
-			receipt = nil // It was that of a cancel which ended just before this one.
-		case entry.Type == cancelled.EventType():
+		}
+		switch entry.Type {
+		case session.CancelRequested{}.EventType():
+			receipt = nil // Any receipt so far was that of an earlier cancel.
+		case session.Cancelled{}.EventType():
+			var cancelled session.Cancelled
 			if err := json.Unmarshal(entry.Data, &cancelled); err != nil {
 				return nil, err
 			}
 			receipt = &cancelled.Receipt
-		case receipt == nil && entry.Type == held.EventType() && json.Unmarshal(entry.Data, &held) == nil:
-			return nil, fmt.Errorf("session %s is %s. %s", id, held.State, held.Reason)
+		case session.Held{}.EventType():
+			var held session.Held
+			if err := json.Unmarshal(entry.Data, &held); err == nil && receipt == nil {
+				return nil, fmt.Errorf("session %s is %s. %s", id, held.State, held.Reason)
+			}
 		}
 		if receipt != nil && entry.Seq >= after.Seq {
 			return receipt, nil
@@ -101,54 +104,71 @@ func (c *Client) Resume(ctx context.Context, id string, release bool) (bool, err
 // deleted. It recovers as a turn does, and an error is its last value. Only Troupe has it.
 func (c *Client) Log(ctx context.Context, id string, from uint64, follow bool) iter.Seq2[LogEntry, error] {
 	return func(yield func(LogEntry, error) bool) {
-		ctx, done := bind(ctx, c.life)
+		ctx, done := withCancelFrom(ctx, c.life)
 		defer done()
-		next, begun, attempt := from, false, 0
+		next := from
+		connected := false // whether any connection has delivered a frame
+		attempt := 0
 		for {
 			query := url.Values{"follow": {strconv.FormatBool(follow)}}
 			if next > 0 {
 				query.Set("after", strconv.FormatUint(next-1, 10))
 			}
-			over := false
+			more := true
 			err := c.frames(ctx, troupePath(id)+"/log?"+query.Encode(), func(frame []byte) bool {
 				var entry LogEntry
-				if json.Unmarshal(frame, &entry) != nil {
+				if err := json.Unmarshal(frame, &entry); err != nil {
 					return true
 				}
-				if begun, attempt = true, 0; entry.Type == protocol.EventLogSynced {
-					over = !follow
-				} else {
-					next, over = entry.Seq+1, !yield(entry, nil) || entry.Type == session.Deleted{}.EventType()
+				connected = true
+				attempt = 0
+				if entry.Type == protocol.EventLogSynced {
+					more = follow
+					return more
 				}
-				return !over
+				next = entry.Seq + 1
+				more = yield(entry, nil)
+				if entry.Type == (session.Deleted{}).EventType() {
+					more = false
+				}
+				return more
 			})
-			if over || begun && follow && sessionGone(err) {
+			deleted := connected && follow && sessionGone(err)
+			if !more || deleted {
 				return
 			}
-			if attempt++; !begun || final(err) || !c.backOff(ctx, attempt) {
-				yield(LogEntry{}, causeOr(ctx, err))
-				return
+			attempt++
+			if connected && !permanent(err) {
+				if c.backOff(ctx, attempt) {
+					continue
+				}
 			}
+			yield(LogEntry{}, causeOrErr(ctx, err))
+			return
 		}
 	}
 }
 
 // frames calls each with the frames of a stream, until it returns false.
 func (c *Client) frames(ctx context.Context, path string, each func(frame []byte) bool) error {
-	stream, err := c.api.Open(ctx, path, readPatience)
+	stream, err := c.api.Open(ctx, path, readTimeout)
 	if err != nil {
-		return public(err)
+		return publicError(err)
 	}
 	defer stream.Close()
 	for {
-		if frame, err := stream.Next(); err != nil || !each(frame) {
+		frame, err := stream.Next()
+		if err != nil {
 			return err
+		}
+		if !each(frame) {
+			return nil
 		}
 	}
 }
 
-// causeOr prefers the reason why ctx has ended, if it has, to what followed from that.
-func causeOr(ctx context.Context, err error) error {
+// causeOrErr returns the cause of ctx if that has ended, and otherwise err.
+func causeOrErr(ctx context.Context, err error) error {
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}

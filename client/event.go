@@ -17,17 +17,18 @@ type Event struct {
 
 	// Text is the next piece of text or reasoning, or the output of a call.
 	Text string
-	// Part counts a step's texts from 0, and likewise its stretches of reasoning.
+	// Part numbers a step's texts from 0. Its stretches of reasoning are numbered separately.
 	Part int
 
 	// Call is the id of a tool call, which is unique within its step.
 	Call, Tool string
-	// Input holds a call's arguments, and Metadata what its result has for clients.
+	// Input holds a call's arguments. Metadata is the part of its result that is meant
+	// for clients, not for the model.
 	Input, Metadata json.RawMessage
 
 	Request session.Request
 
-	// Attempt is the number of the attempt that comes next, At a time if that is known.
+	// Attempt is the number of the next attempt. At is when it starts, if that is known.
 	Attempt int
 	At      time.Time
 	Err     error
@@ -43,8 +44,8 @@ const (
 	EventReasoning EventKind = "reasoning"
 	// EventStreamed says that the step has all its text and reasoning.
 	EventStreamed EventKind = "streamed"
-	// EventRetry takes back the step's text and reasoning. The model's request has
-	// failed with Err, and Attempt starts At that time.
+	// EventRetry takes back the step's text and reasoning. The model call has failed
+	// with Err, and the next Attempt starts at the time At.
 	EventRetry EventKind = "retry"
 	// EventDiscarded takes them back too, because the step is repeated after Err.
 	EventDiscarded EventKind = "discarded"

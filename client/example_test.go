@@ -82,7 +82,8 @@ func ExampleClient_Prompt() {
 		turn, err := c.Prompt(ctx, s.ID, client.Prompt{ID: "msg_job7", Text: "Say hello in the shell."})
 		check(err)
 		for e, err := range turn.Events(ctx) {
-			if check(err); e.Kind == client.EventAsked {
+			check(err)
+			if e.Kind == client.EventAsked {
 				messages, err := c.Messages(ctx, s.ID, 10)
 				check(err)
 				fmt.Println(life, "life: asked, with", len(messages), "messages")

@@ -42,7 +42,8 @@ func (f *fake) turn(c *Client, id string) (*fakeSession, *Turn) {
 
 func (s *fakeSession) publish(kind string, d object, durable *protocol.Durable) string {
 	s.fake.now++
-	if d["sessionID"] = s.id; s.step != nil {
+	d["sessionID"] = s.id
+	if s.step != nil {
 		d["assistantMessageID"] = s.step.ID
 	}
 	frame := string(must(json.Marshal(protocol.Event{Type: kind, Created: s.fake.now, Data: must(json.Marshal(d)), Durable: durable})))
@@ -63,7 +64,8 @@ func (s *fakeSession) append(m protocol.Message) *protocol.Message {
 func (s *fakeSession) admit(id string) {
 	if s.items[id] == nil {
 		s.items[id], s.busy = &session.Item{WakePending: true}, true
-		if s.record(protocol.EventEnqueued, object{"inboxID": id, "item": object{"type": "user"}}); !s.queues {
+		s.record(protocol.EventEnqueued, object{"inboxID": id, "item": object{"type": "user"}})
+		if !s.queues {
 			s.deliver(id)
 		}
 	}
@@ -92,14 +94,16 @@ func (s *fakeSession) endText() {
 }
 
 func (s *fakeSession) endStep() {
-	if s.endText(); s.step != nil {
+	s.endText()
+	if s.step != nil {
 		s.record(protocol.EventStepEnded, object{})
 		s.step.Time.Completed, s.step = s.fake.now, nil
 	}
 }
 
 func (s *fakeSession) end(outcome session.Outcome) {
-	if s.endStep(); !s.busy {
+	s.endStep()
+	if !s.busy {
 		return
 	}
 	s.busy = false
@@ -129,7 +133,8 @@ func (s *fakeSession) Do(act func()) {
 // Say streams text, which the history shows only once it has ended.
 func (s *fakeSession) Say(delta string) {
 	defer s.fake.lock()()
-	if s.begin(); s.draft == "" {
+	s.begin()
+	if s.draft == "" {
 		s.step.Content = append(s.step.Content, protocol.Part{Type: session.TextPart, Text: new("")})
 		s.record(protocol.EventTextStarted, object{"ordinal": s.texts})
 	}

@@ -6,10 +6,11 @@ import (
 	"sync"
 	"time"
 
+	"github.com/troupe/troupe/internal/base/await"
 	"github.com/troupe/troupe/internal/front/rest"
 )
 
-// probeInterval is how often a cluster's node is asked whether it is still a part of it.
+// probeInterval is how often a node is asked whether it is still part of its cluster.
 const probeInterval = 5 * time.Second
 
 // feed is the one event stream that a client's turns share. It lives for as long
@@ -17,35 +18,46 @@ const probeInterval = 5 * time.Second
 type feed struct {
 	client *Client
 	stop   context.CancelFunc
-	// nudge holds a token whenever a turn may have fallen behind.
-	nudge chan struct{}
+	// wake is raised when a turn may have fallen behind, and check when one wants a status check.
+	wake, check await.Flag
 
 	// The client's lock guards the rest.
 	turns map[*Turn]bool
-	// up is closed while there is a connection, and its first reconciliation is done.
-	up        chan struct{}
+	// connected is true while there is a connection whose first catch-up is done.
+	// up is closed when it becomes true, and replaced when it becomes false.
 	connected bool
+	up        chan struct{}
 	troupe    bool
 }
 
+// join adds a turn to the client's feed, and starts the feed if there is none.
 func (c *Client) join(t *Turn) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.closing || c.life.Err() != nil {
-		return causeOr(c.life, ErrClosed)
+		return causeOrErr(c.life, ErrClosed)
 	}
 	if c.feed == nil {
 		ctx, stop := context.WithCancel(c.life)
-		f := &feed{client: c, stop: stop, nudge: make(chan struct{}, 1), turns: map[*Turn]bool{}, up: make(chan struct{})}
+		f := &feed{
+			client: c,
+			stop:   stop,
+			wake:   await.NewFlag(),
+			check:  await.NewFlag(),
+			turns:  map[*Turn]bool{},
+			up:     make(chan struct{}),
+		}
 		c.feed = f
 		c.feeds.Go(func() { f.run(ctx) })
 	}
-	t.feed, c.feed.turns[t] = c.feed, true
+	t.feed = c.feed
+	c.feed.turns[t] = true
 	return nil
 }
 
 func (f *feed) leave(t *Turn) {
-	if delete(f.turns, t); len(f.turns) == 0 {
+	delete(f.turns, t)
+	if len(f.turns) == 0 {
 		f.stop()
 		f.client.feed = nil
 	}
@@ -57,20 +69,25 @@ func (f *feed) fail(err error) {
 	}
 }
 
-// awaitFeed returns once no event of the turn's can be missed unnoticed.
-func (t *Turn) awaitFeed(ctx context.Context) error {
-	ctx, cancel := context.WithTimeoutCause(ctx, recoveryPatience, errRecovering)
+// awaitStream waits for the feed's connection. From then on, the turn notices any
+// event that it misses.
+func (t *Turn) awaitStream(ctx context.Context) error {
+	ctx, cancel := context.WithTimeoutCause(ctx, streamTimeout, errNoStream)
 	defer cancel()
-	for f := t.feed; ; {
+	f := t.feed
+	for {
 		t.client.mu.Lock()
-		up, connected := f.up, f.connected
-		if connected {
-			t.troupe, t.behind, t.held, t.queue = f.troupe, false, nil, nil
-		}
-		t.client.mu.Unlock()
-		if connected {
+		if f.connected {
+			t.troupe = f.troupe
+			// The prompt has not been sent, so nothing that happened so far concerns the turn.
+			t.behind = false
+			t.held = nil
+			t.queue = nil
+			t.client.mu.Unlock()
 			return nil
 		}
+		up := f.up
+		t.client.mu.Unlock()
 		select {
 		case <-up:
 		case <-ctx.Done():
@@ -79,20 +96,26 @@ func (t *Turn) awaitFeed(ctx context.Context) error {
 	}
 }
 
+// run reconnects until the feed stops or has no attempts left. Then it ends the turns that remain.
 func (f *feed) run(ctx context.Context) {
 	c := f.client
 	var err error
 	for attempt := 1; ; attempt++ {
 		err = f.connect(ctx)
-		if ctx.Err() != nil || !c.owned() && final(err) {
+		if ctx.Err() != nil {
+			break
+		}
+		if !c.owned() && permanent(err) {
 			break
 		}
 		c.mu.Lock()
 		if f.connected {
-			f.connected, f.up, attempt = false, make(chan struct{}), 1
+			f.connected = false
+			f.up = make(chan struct{})
+			attempt = 1
 		}
 		for t := range f.turns {
-			t.miss()
+			t.markGap()
 			if c.mayAttempt(attempt) {
 				t.emit(Event{Kind: EventReconnecting, Session: t.session, Attempt: attempt, Err: err})
 			}
@@ -104,46 +127,49 @@ func (f *feed) run(ctx context.Context) {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	f.fail(causeOr(c.life, fmt.Errorf("%w: %w", ErrLost, err)))
+	f.fail(causeOrErr(c.life, fmt.Errorf("%w: %w", ErrLost, err)))
 }
 
-// connect subscribes, reconciles, and passes events on until something fails.
-// When it returns, its stream is closed.
-func (f *feed) connect(ctx context.Context) error {
-	c, life := f.client, ctx
-	ctx, lose := context.WithCancelCause(ctx)
-	defer lose(nil)
-	stream, err := c.api.Open(ctx, "/api/event", readPatience)
+// connect subscribes, catches the turns up, and passes events on until something
+// fails. When it returns, its stream is closed.
+func (f *feed) connect(feedCtx context.Context) error {
+	c := f.client
+	ctx, disconnect := context.WithCancelCause(feedCtx)
+	defer disconnect(nil)
+	stream, err := c.api.Open(ctx, "/api/event", readTimeout)
 	if err != nil {
-		return public(err)
+		return publicError(err)
 	}
 	defer stream.Close()
-	var helpers sync.WaitGroup
-	if _, err = stream.Next(); err == nil { // The greeting proves the subscription.
-		helpers.Go(func() { lose(f.pump(stream)) })
+	var workers sync.WaitGroup
+	_, err = stream.Next() // The first event proves that the subscription is active.
+	if err == nil {
+		workers.Go(func() { disconnect(f.pump(stream)) })
+		workers.Go(func() { f.watch(ctx) })
 		if c.cluster && stream.Troupe {
-			helpers.Go(func() { lose(probe(ctx, stream)) })
+			workers.Go(func() { disconnect(probe(ctx, stream)) })
 		}
-		err = f.keepUp(ctx, stream.Troupe)
+		err = f.reconcileTurns(ctx, stream.Troupe)
 	}
-	lose(err)
-	helpers.Wait()
-	if life.Err() == nil {
-		stream.Shun()
+	disconnect(err)
+	workers.Wait()
+	if feedCtx.Err() == nil {
+		stream.Shun() // Try another node next.
 	}
 	return context.Cause(ctx)
 }
 
+// pump passes the stream's events to every turn.
 func (f *feed) pump(stream *rest.Stream) error {
 	for {
 		frame, err := stream.Next()
 		if err != nil {
 			return err
 		}
-		if heard, ok := decode(frame); ok {
+		if e, ok := decode(frame); ok {
 			f.client.mu.Lock()
 			for t := range f.turns {
-				t.hear(heard)
+				t.receive(e)
 			}
 			f.client.mu.Unlock()
 		}
@@ -152,36 +178,37 @@ func (f *feed) pump(stream *rest.Stream) error {
 
 // probe fails when a node is cut off, since its stream may then carry nothing but heartbeats.
 func probe(ctx context.Context, stream *rest.Stream) error {
-	for sleep(ctx, probeInterval) {
+	for await.Sleep(ctx, probeInterval) {
 		// A proxy may not pass the route on, which says nothing about the node.
-		if err := public(stream.Ready(ctx, readPatience)); err != nil && !refused(err) {
+		if err := publicError(stream.Ready(ctx, readTimeout)); err != nil && !refused(err) {
 			return err
 		}
 	}
 	return context.Cause(ctx)
 }
 
-// keepUp reconciles the turns that are behind, now and whenever there are more.
-func (f *feed) keepUp(ctx context.Context, troupe bool) error {
+// reconcileTurns catches up the turns that are behind, now and whenever another falls behind.
+func (f *feed) reconcileTurns(ctx context.Context, troupe bool) error {
 	for {
-		if err := inParallel(f.laggards(), func(t *Turn) error { return t.reconcile(ctx) }); err != nil {
+		if err := inParallel(f.turnsBehind(), func(t *Turn) error { return t.reconcile(ctx) }); err != nil {
 			return err
 		}
 		f.client.mu.Lock()
 		if !f.connected && ctx.Err() == nil {
-			f.connected, f.troupe = true, troupe
+			f.connected = true
+			f.troupe = troupe
 			close(f.up)
 		}
 		f.client.mu.Unlock()
 		select {
-		case <-f.nudge:
+		case <-f.wake:
 		case <-ctx.Done():
 			return context.Cause(ctx)
 		}
 	}
 }
 
-func (f *feed) laggards() (turns []*Turn) {
+func (f *feed) turnsBehind() (turns []*Turn) {
 	f.client.mu.Lock()
 	defer f.client.mu.Unlock()
 	for t := range f.turns {

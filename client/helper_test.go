@@ -72,11 +72,13 @@ func tells(t *testing.T, turn *Turn, want string, outcome error) {
 	defer cancel()
 	s, end := story{root: turn.session}, error(nil)
 	for e, err := range turn.Events(ctx) {
-		if end = err; err == nil {
+		end = err
+		if err == nil {
 			s.add(e)
 		}
 	}
-	if equal(t, "the events", s.String(), want); !errors.Is(end, outcome) {
+	equal(t, "the events", s.String(), want)
+	if !errors.Is(end, outcome) {
 		t.Errorf("the turn ended with %v, want %v", end, outcome)
 	}
 }

@@ -9,92 +9,101 @@ import (
 	"time"
 
 	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/base/await"
 	"github.com/troupe/troupe/internal/front/protocol"
 )
 
 const (
 	historyPage = 50
-	// wakeTime is what a session gets to start an execution that it owes.
-	wakeTime = time.Second
+	// startDelay is how long an idle session gets to start the execution for a pending prompt.
+	startDelay = time.Second
 )
 
-// rootHistory makes the facts of a turn from OpenCode's messages, since its log is empty.
-func (c *Client) rootHistory(ctx context.Context, at place, s *snapshot) error {
-	// A session may rest only because its execution is about to start. So one that
-	// rests with no end in its history is looked at twice.
-	for _, pause := range []time.Duration{0, wakeTime} {
-		if !sleep(ctx, pause) {
+// rootHistory rebuilds a turn's events from OpenCode's messages, since OpenCode's log is empty.
+func (c *Client) rootHistory(ctx context.Context, at position, missed *catchUp) error {
+	// An idle session may be about to start its execution. So if its history does not show
+	// the turn's end, look a second time before calling the turn interrupted.
+	for _, delay := range []time.Duration{0, startDelay} {
+		if !await.Sleep(ctx, delay) {
 			return context.Cause(ctx)
 		}
-		busy, err := active(ctx, c.reread)
+		busy, err := active(ctx, c.readForRecovery)
 		if err != nil {
 			return err
 		}
-		waiting := false
+		inInbox := false
 		if !at.delivered && at.prompt != "" {
-			if waiting, err = pending(ctx, c.reread, at.root, at.prompt); err != nil {
+			inInbox, err = pending(ctx, c.readForRecovery, at.root, at.prompt)
+			if err != nil {
 				return err
 			}
 		}
-		var messages []entry
-		if !waiting {
-			if messages, err = c.turnHistory(ctx, at); err != nil {
+		var messages []historyEntry
+		if !inInbox {
+			messages, err = c.turnHistory(ctx, at)
+			if err != nil {
 				return err
 			}
 		}
-		if s.facts[at.root] = factsOf(at.root, messages); len(messages) > 0 {
-			s.prompt = messages[0].ID
+		missed.events[at.root] = eventsOf(at.root, messages)
+		if len(messages) > 0 {
+			missed.prompt = messages[0].ID
 		}
-		ended := slices.ContainsFunc(messages, func(m entry) bool { return m.Type == session.IdleMessage })
-		if ended || slices.Contains(busy, at.root) || waiting && at.admitOnly {
+		ended := slices.ContainsFunc(messages, func(m historyEntry) bool { return m.Type == session.IdleMessage })
+		queuedOnPurpose := inInbox && at.admitOnly
+		if ended || queuedOnPurpose || slices.Contains(busy, at.root) {
 			return nil
 		}
 	}
-	if s.verdict = ErrInterrupted; s.prompt == "" && !at.delivered {
-		s.verdict = errParked
+	missed.outcome = ErrInterrupted
+	if missed.prompt == "" && !at.delivered {
+		missed.outcome = errParked
 	}
 	return nil
 }
 
-// turnHistory returns the messages from the turn's prompt on. Without it there are none.
-func (c *Client) turnHistory(ctx context.Context, at place) ([]entry, error) {
-	first := func(m entry) bool { return m.ID == at.prompt }
-	oldest := first
+// turnHistory returns the messages from the turn's prompt on, or none if the prompt is not there.
+func (c *Client) turnHistory(ctx context.Context, at position) ([]historyEntry, error) {
+	isPrompt := func(m historyEntry) bool { return m.ID == at.prompt }
+	isOldest := isPrompt
 	if at.prompt == "" {
-		oldest = func(m entry) bool { return m.ID == at.predecessor }
-		first = func(m entry) bool { return m.Type == session.UserMessage && !oldest(m) }
+		isOldest = func(m historyEntry) bool { return m.ID == at.previousMessage }
+		isPrompt = func(m historyEntry) bool { return m.Type == session.UserMessage && !isOldest(m) }
 	}
-	messages, err := c.history(ctx, at.root, oldest)
-	if i := slices.IndexFunc(messages, first); i >= 0 {
+	messages, err := c.history(ctx, at.root, isOldest)
+	if i := slices.IndexFunc(messages, isPrompt); i >= 0 {
 		return messages[i:], nil
 	}
 	return nil, err
 }
 
-func (c *Client) subagentHistory(ctx context.Context, at place, id string) ([]fact, error) {
-	earlier := func(m entry) bool { return m.Time.Created < at.since }
-	messages, err := c.history(ctx, id, earlier)
-	return factsOf(id, slices.DeleteFunc(messages, earlier)), err
+func (c *Client) subagentHistory(ctx context.Context, at position, id string) ([]serverEvent, error) {
+	beforeTurn := func(m historyEntry) bool { return m.Time.Created < at.deliveredAt }
+	messages, err := c.history(ctx, id, beforeTurn)
+	return eventsOf(id, slices.DeleteFunc(messages, beforeTurn)), err
 }
 
-// entry is as much of a message as could be read.
-type entry struct {
+// historyEntry is a message. If err is set, only a part of it could be decoded.
+type historyEntry struct {
 	protocol.Message
-	flaw error
+	err error
 }
 
-// history returns a session's messages, from the latest for which oldest holds.
-func (c *Client) history(ctx context.Context, id string, oldest func(entry) bool) (messages []entry, _ error) {
-	for text, err := range paged[json.RawMessage](ctx, c.reread, sessionPath(id)+"/message", url.Values{}, historyPage) {
+// history reads a session's messages backwards until isOldest holds, and returns them oldest first.
+func (c *Client) history(ctx context.Context, id string, isOldest func(historyEntry) bool) ([]historyEntry, error) {
+	var messages []historyEntry
+	path := sessionPath(id) + "/message"
+	for text, err := range paged[json.RawMessage](ctx, c.readForRecovery, path, url.Values{}, historyPage) {
 		if err != nil {
 			return nil, err
 		}
 		if len(messages) == maxBacklog {
 			return nil, errBacklog
 		}
-		var m entry
-		m.flaw = json.Unmarshal(text, &m.Message)
-		if messages = append(messages, m); oldest(m) {
+		var m historyEntry
+		m.err = json.Unmarshal(text, &m.Message)
+		messages = append(messages, m)
+		if isOldest(m) {
 			break
 		}
 	}
@@ -102,17 +111,25 @@ func (c *Client) history(ctx context.Context, id string, oldest func(entry) bool
 	return messages, nil
 }
 
-// factsOf returns the events that would have led to some messages, under the same identities.
-func factsOf(id string, messages []entry) (facts []fact) {
+// eventsOf returns the events that led to some messages, with the ids that they had live.
+func eventsOf(id string, messages []historyEntry) (events []serverEvent) {
 	for _, m := range messages {
 		add := func(kind string, data any) {
-			facts = append(facts, fact{kind: kind, session: id, message: m.ID, at: m.Time.Created, replayed: true, data: data})
+			events = append(events, serverEvent{
+				kind:     kind,
+				session:  id,
+				message:  m.ID,
+				at:       m.Time.Created,
+				replayed: true,
+				data:     data,
+			})
 		}
 		switch m.Type {
 		case session.UserMessage, session.SyntheticMessage:
-			add(protocol.EventDelivered, protocol.InboxData{InboxID: m.ID, Item: &protocol.InboxEntry{Type: string(m.Type)}})
+			item := &protocol.InboxEntry{Type: string(m.Type)}
+			add(protocol.EventDelivered, protocol.InboxData{InboxID: m.ID, Item: item})
 		case session.AssistantMessage:
-			stepFacts(m.Message, add)
+			stepEvents(m.Message, add)
 		case session.CompactionMessage:
 			add(protocol.EventCompactionStarted, protocol.CompactionData{})
 			if m.Status != protocol.CompactionRunning {
@@ -128,14 +145,18 @@ func factsOf(id string, messages []entry) (facts []fact) {
 			}
 			add(kind, protocol.ExecutionData{Error: m.Error})
 		}
-		if m.flaw != nil {
-			add("", flaw{fmt.Errorf("skipped a part of the message %s: %w", m.ID, m.flaw)})
+		if m.err != nil {
+			add("", malformed{fmt.Errorf("skipped a part of the message %s: %w", m.ID, m.err)})
 		}
 	}
-	return facts
+	return events
 }
 
-func stepFacts(m protocol.Message, add func(kind string, data any)) {
+func hasResult(s *protocol.ToolState) bool {
+	return s.Status == protocol.ToolCompleted || s.Status == protocol.ToolError
+}
+
+func stepEvents(m protocol.Message, add func(kind string, data any)) {
 	add(protocol.EventStepStarted, protocol.StepStartedData{Started: m.Time.Created})
 	if m.Retry != nil && m.Time.Streamed == 0 && m.Time.Completed == 0 {
 		add(protocol.EventRetry, protocol.RetryData{Retry: *m.Retry})
@@ -144,16 +165,21 @@ func stepFacts(m protocol.Message, add func(kind string, data any)) {
 	ordinals := map[session.PartKind]int{}
 	for _, p := range m.Content {
 		// Text that is still streaming reads as empty, and its live events may yet come whole.
-		if said := p.Text != nil && *p.Text != ""; said && p.Type == session.TextPart {
-			add(protocol.EventTextEnded, protocol.PartData{Ordinal: ordinals[p.Type], Text: p.Text})
-		} else if said && p.Type == session.ReasoningPart {
-			add(protocol.EventReasoningEnded, protocol.PartData{Ordinal: ordinals[p.Type], Text: p.Text})
+		if p.Text != nil && *p.Text != "" {
+			data := protocol.PartData{Ordinal: ordinals[p.Type], Text: p.Text}
+			switch p.Type {
+			case session.TextPart:
+				add(protocol.EventTextEnded, data)
+			case session.ReasoningPart:
+				add(protocol.EventReasoningEnded, data)
+			}
 		}
-		if ordinals[p.Type]++; p.State == nil {
+		ordinals[p.Type]++
+		if p.State == nil {
 			continue
 		}
 		add(protocol.EventToolInputStarted, protocol.ToolStartedData{ID: p.ID, Name: p.Name})
-		if status := p.State.Status; status == protocol.ToolRunning || status == protocol.ToolCompleted || status == protocol.ToolError {
+		if p.State.Status == protocol.ToolRunning || hasResult(p.State) {
 			add(protocol.EventToolCalled, protocol.ToolData{ID: p.ID, Input: p.State.Input})
 		}
 	}
@@ -161,8 +187,9 @@ func stepFacts(m protocol.Message, add func(kind string, data any)) {
 		add(protocol.EventStepStreamed, protocol.StepRef{})
 	}
 	for _, p := range m.Content {
-		if s := p.State; s != nil && (s.Status == protocol.ToolCompleted || s.Status == protocol.ToolError) {
-			add(protocol.EventToolSuccess, protocol.ToolData{ID: p.ID, Content: s.Content, Error: s.Error, Metadata: s.Metadata})
+		if s := p.State; s != nil && hasResult(s) {
+			result := protocol.ToolData{ID: p.ID, Content: s.Content, Error: s.Error, Metadata: s.Metadata}
+			add(protocol.EventToolSuccess, result)
 		}
 	}
 	if m.Time.Completed != 0 && m.Error != nil {

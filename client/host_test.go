@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -21,24 +22,31 @@ import (
 	"github.com/troupe/troupe/scripted"
 )
 
-// StartHost serves a real host with a scripted model, which asks before any "echo".
-// Its password is "secret". The examples use it too.
-func StartHost(script scripted.Script) (url, dir string, stop func()) {
-	dir, model := must(os.MkdirTemp("", "troupe-client")), must(scripted.Serve(script))
-	must(0, os.Mkdir(dir+"/work", 0o700))
-	host := must(actors.Open(actors.Options{DataDir: dir + "/data", Config: fmt.Sprintf(`{
-		"agents": {"title": {"disabled": true}, "helper": {"mode": "subagent", "description": "Helps."}},
-		"model": "test/m", "providers": {"test": {"settings": {"baseURL": %q}}}, "retry": {"min_delay": 1, "max_delay": 1},
-		"shell": "/bin/sh", "permissions": [{"action": "shell", "resource": "echo *", "effect": "ask"}]}`, model.URL)}))
+// startHost serves a real host with a scripted model until the test ends. The host asks
+// before any "echo", and has a tool "crash" that panics. Its password is "secret".
+func startHost(t *testing.T, script scripted.Script) (url, dir string) {
+	model := scripted.Start(t, script)
+	dir = t.TempDir()
+	configFile := filepath.Join(t.TempDir(), "troupe.json")
+	check(t, os.WriteFile(configFile, []byte(`{
+		"agents": {"helper": {"mode": "subagent", "description": "Helps."}},
+		"providers": {"scripted": {"models": {"unpriced": {}}}},
+		"shell": "/bin/sh", "permissions": [{"action": "shell", "resource": "echo *", "effect": "ask"}]}`), 0o600))
+	crash := actors.Tool{Name: "crash", Run: func(context.Context, actors.ToolCall) (string, error) { panic("crash") }}
+	host := must(actors.Open(actors.Options{
+		DataDir:    t.TempDir(),
+		ConfigFile: configFile,
+		Config:     model.Config(),
+		Tools:      []actors.Tool{crash},
+	}))
 	handler := httpapi.New(host, httpapi.Options{Password: "secret"})
 	server := httptest.NewServer(handler)
-	return server.URL, dir + "/work", func() {
-		must(0, host.Close(context.Background()))
+	t.Cleanup(func() {
+		check(t, host.Close(context.Background()))
 		handler.Close()
 		server.Close()
-		model.Close()
-		must(0, os.RemoveAll(dir))
-	}
+	})
+	return server.URL, dir
 }
 
 // flaky cuts each stream of live events after some frames, and a followed log after
@@ -93,7 +101,8 @@ func (b *cutBody) Read(p []byte) (n int, err error) {
 // eager returns a client that recovers at once and without end.
 func eager(t *testing.T, url string, transport http.RoundTripper) *Client {
 	c := must(New(Options{URLs: []string{url}, Password: "secret", Transport: transport}))
-	c.pause, c.attempts = time.Millisecond, 1<<30
+	c.delay.Max = time.Millisecond
+	c.attempts = 1 << 30
 	return closeAtEnd(t, c)
 }
 
@@ -109,8 +118,7 @@ func delegating(r *scripted.Request) scripted.Reply {
 }
 
 func TestARealHostBehindAFlakyConnection(t *testing.T) {
-	url, dir, stop := StartHost(delegating)
-	t.Cleanup(stop)
+	url, dir := startHost(t, delegating)
 	for _, hide := range []bool{false, true} {
 		for _, frames := range []int{3, 7, 12, 1000} {
 			t.Run(fmt.Sprintf("history=%v,frames=%d", hide, frames), func(t *testing.T) {
@@ -121,7 +129,8 @@ func TestARealHostBehindAFlakyConnection(t *testing.T) {
 				// Across a gap, these three keep only their own order.
 				own, subagent, reasoning := story{root: id}, story{root: id}, story{root: id}
 				for e, err := range turn.Events(t.Context()) {
-					if check(t, err); e.Kind == EventResult {
+					check(t, err)
+					if e.Kind == EventResult {
 						e.Text = ""
 					}
 					switch {
@@ -146,13 +155,12 @@ func TestARealHostBehindAFlakyConnection(t *testing.T) {
 }
 
 func TestSessionsOnARealHost(t *testing.T) {
-	url, dir, stop := StartHost(func(r *scripted.Request) scripted.Reply {
+	url, dir := startHost(t, func(r *scripted.Request) scripted.Reply {
 		if r.Prompt() == "stall" {
 			return scripted.Reply{Text: []string{"So far"}, Hold: make(chan struct{})}
 		}
 		return scripted.Say("Done.")
 	})
-	t.Cleanup(stop)
 	ctx, c := t.Context(), eager(t, url, &flaky{frames: 1000})
 	id := must(c.Create(ctx, CreateSession{Location: Location{Directory: dir}})).ID
 	for range 2 { // The second time, the turn is only told again.
@@ -172,10 +180,12 @@ func TestSessionsOnARealHost(t *testing.T) {
 
 	next, last := uint64(0), must(c.Status(ctx, id)).Seq
 	for entry, err := range c.Log(ctx, id, 0, true) {
-		if check(t, err); next <= last {
+		check(t, err)
+		if next <= last {
 			equal(t, "the next of a log that is cut again and again", entry.Seq, next)
 		}
-		if next++; entry.Seq == last {
+		next++
+		if entry.Seq == last {
 			exported := must(c.Export(ctx, id, false))
 			check(t, c.Delete(ctx, id))
 			defer func() { equal(t, "the import", must(c.Import(ctx, exported)).ID, id) }()
@@ -198,13 +208,12 @@ func (o *overtaken) RoundTrip(r *http.Request) (*http.Response, error) {
 }
 
 func TestCancelDoesNotTakeAnEarlierCancelForItsOwn(t *testing.T) {
-	url, dir, stop := StartHost(func(r *scripted.Request) scripted.Reply {
+	url, dir := startHost(t, func(r *scripted.Request) scripted.Reply {
 		if r.Prompt() == "ask" {
 			return scripted.Run(scripted.Use("shell", object{"command": "echo hi"}))
 		}
 		return scripted.Reply{Text: []string{"So far"}, Hold: make(chan struct{})}
 	})
-	t.Cleanup(stop)
 	ctx, other := t.Context(), eager(t, url, nil)
 	id := must(other.Create(ctx, CreateSession{Location: Location{Directory: dir}})).ID
 	until := func(text string, kind EventKind) {

@@ -1,7 +1,6 @@
 package client
 
 import (
-	"cmp"
 	"fmt"
 
 	"github.com/troupe/troupe/actors/session"
@@ -11,137 +10,177 @@ import (
 var (
 	errDropped = fmt.Errorf("%w: its prompt was discarded", ErrInterrupted)
 	errParked  = fmt.Errorf("%w before its prompt was delivered", ErrInterrupted)
-	// errUnexplained stands in where the server gives no cause.
-	errUnexplained = &session.Failure{Type: session.FailureUnknown, Message: "the server did not say why"}
+	// errNoCause is used for a failure that the server does not explain.
+	errNoCause = &session.Failure{Type: session.FailureUnknown, Message: "the server did not say why"}
 )
 
-// progress is what a turn has seen. Applying a fact a second time changes nothing,
-// so what is read after a gap may overlap what is heard.
+// progress is what a turn has seen. Applying an event a second time changes nothing,
+// so a catch-up may overlap the live stream.
 type progress struct {
+	// troupe is false if the server is OpenCode.
 	troupe bool
-	// prompt is empty until OpenCode has named that of a command. It then comes
-	// after the message predecessor.
-	prompt, predecessor string
-	admitOnly           bool
+	// prompt is the prompt's id. OpenCode chooses the id of a command itself: until it
+	// is known, the prompt is the first user message after previousMessage.
+	prompt          string
+	previousMessage string
+	// admitOnly is true if the prompt does not wake the session.
+	admitOnly bool
 
-	delivered bool
-	// since is when the prompt was delivered. floor is the same if a history has
-	// told of that, since live events from before may then still be on their way.
-	since, floor session.Millis
-	// obstacle is how an execution ended while the prompt was pending.
-	obstacle error
-	// passed holds the inbox items whose delivery does not end the turn: those that
-	// are delivered already, and those that no user typed, such as a subagent's result.
-	passed map[string]bool
+	delivered   bool
+	deliveredAt session.Millis
+	// staleBefore is set when OpenCode's history, and not the stream, showed the
+	// delivery. Live events from before it may then still arrive, and are ignored.
+	staleBefore session.Millis
+	// earlierFailure is that of an execution which failed while the prompt was pending.
+	earlierFailure error
+	// ignoredItems holds the inbox items whose delivery does not end the turn: those
+	// already delivered, and those that no user typed, such as a subagent's result.
+	ignoredItems map[string]bool
 
-	// family holds the turn's session and its subagents at any depth.
-	family map[string]*member
-	// requests holds those that were shown, and nil for those that are settled.
+	// sessions holds the turn's session and its subagents at any depth.
+	sessions map[string]*sessionProgress
+	// requests holds the requests that were yielded. A settled one is nil.
 	requests map[string]*session.Request
 }
 
 func newProgress(id string) progress {
-	p := progress{passed: map[string]bool{}, family: map[string]*member{}, requests: map[string]*session.Request{}}
-	p.adopt(id)
+	p := progress{
+		ignoredItems: map[string]bool{},
+		sessions:     map[string]*sessionProgress{},
+		requests:     map[string]*session.Request{},
+	}
+	p.track(id)
 	return p
 }
 
-func (p *progress) adopt(id string) {
-	if id != "" && p.family[id] == nil {
-		p.family[id] = &member{id: id, steps: map[string]*step{}, compacted: map[string]bool{}}
+// track makes a session part of the turn.
+func (p *progress) track(id string) {
+	if id != "" && p.sessions[id] == nil {
+		p.sessions[id] = &sessionProgress{id: id, steps: map[string]*step{}, compacted: map[string]bool{}}
 	}
 }
 
-func (t *Turn) apply(f fact) {
-	if d, ok := f.data.(protocol.CreatedData); ok && t.family[d.ParentID] != nil {
-		t.adopt(f.session)
+// apply turns a server's event into the turn's events, unless it was applied before.
+func (t *Turn) apply(e serverEvent) {
+	if d, ok := e.data.(protocol.CreatedData); ok && t.sessions[d.ParentID] != nil {
+		t.track(e.session)
 	}
-	m := t.family[f.session]
-	if m == nil || t.over() {
+	s := t.sessions[e.session]
+	if s == nil || t.ended() {
 		return
 	}
-	if t.troupe && f.next > 0 {
-		if f.next <= m.next {
+	if t.troupe && e.next > 0 {
+		if e.next <= s.next {
 			return
 		}
-		m.next = f.next
+		s.next = e.next
 	}
-	if !f.replayed && 0 < f.at && f.at < t.floor {
+	if e.isLiveBefore(t.staleBefore) {
 		return
 	}
-	switch d := f.data.(type) {
-	case flaw:
-		t.emit(Event{Kind: EventSkipped, Session: f.session, Err: d.error})
+	own := e.session == t.session
+	switch d := e.data.(type) {
+	case malformed:
+		t.emit(Event{Kind: EventSkipped, Session: e.session, Err: d.error})
 	case protocol.Permission:
 		t.ask(fromPermission(d))
 	case protocol.FormCreatedData:
 		t.ask(fromForm(d.Form))
-	case protocol.ToolProgressData: // A subagent that goes on from an earlier turn is not created again.
-		t.adopt(subagentOf(d.Metadata))
+	case protocol.ToolProgressData: // A subagent from an earlier turn has no event for its creation.
+		t.track(subagentOf(d.Metadata))
 	case protocol.InboxData:
-		if f.session == t.session {
-			t.inbox(f, d)
+		if own {
+			t.applyInbox(e, d)
 		}
 	case protocol.ExecutionData:
-		if f.session == t.session {
-			t.rest(f, d)
+		if own {
+			t.applyExecutionEnd(e, d)
+		}
+		if t.awaitingSubagents {
+			t.requestCheck()
 		}
 	case protocol.SessionRef:
-		if f.session == t.session {
+		if own {
 			t.end(ErrDeleted)
 		}
 	default:
 		if t.delivered {
-			m.apply(f, t.emit)
+			s.apply(e, t.emit)
 		}
 	}
 }
 
-// inbox follows the prompt to its delivery, and sees another take its place.
-func (t *Turn) inbox(f fact, d protocol.InboxData) {
+// applyInbox notes the delivery of the turn's prompt, and ends the turn when the
+// session moves on to another.
+func (t *Turn) applyInbox(e serverEvent, d protocol.InboxData) {
 	if d.Item != nil && d.Item.Type == string(session.SyntheticMessage) {
-		t.passed[d.InboxID] = true
+		t.ignoredItems[d.InboxID] = true
 	}
-	switch ours := d.InboxID == t.prompt; {
-	case f.kind == protocol.EventEnqueued:
+	ours := d.InboxID == t.prompt
+	switch {
+	case e.kind == protocol.EventEnqueued:
 		if t.prompt == "" && d.Item != nil && d.Item.Type == string(session.UserMessage) {
 			t.prompt = d.InboxID
 		}
-	case f.kind == protocol.EventItemCancelled:
+	case e.kind == protocol.EventItemCancelled:
 		if ours {
 			t.end(errDropped)
 		}
 	case ours && !t.delivered:
-		t.delivered, t.since = true, f.at
-		if f.replayed && !t.troupe {
-			t.floor = f.at
+		t.delivered = true
+		t.deliveredAt = e.at
+		if e.replayed && !t.troupe {
+			t.staleBefore = e.at
 		}
-	case !ours && !t.passed[d.InboxID] && t.family[t.session].answered:
-		t.end(errSuccess) // The execution goes on, but with another's prompt.
+	case !ours && !t.ignoredItems[d.InboxID] && t.sessions[t.session].answered:
+		t.succeed() // The execution goes on, but with someone else's prompt.
 	default:
-		t.passed[d.InboxID] = true
+		t.ignoredItems[d.InboxID] = true
 	}
 }
 
-// rest ends the turn with its execution.
-func (t *Turn) rest(f fact, d protocol.ExecutionData) {
-	outcome := errSuccess
-	switch f.kind {
-	case protocol.EventExecutionInterrupted:
-		outcome = ErrInterrupted
-	case protocol.EventExecutionFailed:
-		outcome = cmp.Or[error](failure(d.Error), t.family[t.session].setback.Err, errUnexplained)
-	}
-	switch {
-	case t.delivered:
-		t.end(outcome)
-	case !f.replayed: // Only the server knows whether the prompt still has an execution coming.
-		if t.fallBehind(); f.kind == protocol.EventExecutionFailed {
-			t.obstacle = outcome
+// applyExecutionEnd handles the end of an execution of the turn's own session.
+func (t *Turn) applyExecutionEnd(e serverEvent, d protocol.ExecutionData) {
+	if !t.delivered {
+		// That was an earlier execution. Only the server knows whether another will take the prompt.
+		if e.replayed {
+			return
 		}
+		t.fallBehind()
+		if e.kind == protocol.EventExecutionFailed {
+			t.earlierFailure = t.executionFailure(d)
+		}
+		return
+	}
+	switch e.kind {
+	case protocol.EventExecutionInterrupted:
+		t.end(ErrInterrupted)
+	case protocol.EventExecutionFailed:
+		t.end(t.executionFailure(d))
+	default:
+		t.succeed()
 	}
 }
 
+// executionFailure returns why an execution failed. If the event does not say, its last step may.
+func (t *Turn) executionFailure(d protocol.ExecutionData) error {
+	stepErr := t.sessions[t.session].failedStep.Err
+	if d.Error == nil && stepErr != nil {
+		return stepErr
+	}
+	return failureOrUnknown(d.Error)
+}
+
+// succeed ends the turn well, unless it has to wait for subagents first.
+func (t *Turn) succeed() {
+	if !t.waitForSubagents {
+		t.end(errSuccess)
+		return
+	}
+	t.awaitingSubagents = true
+}
+
+// ask yields a request, unless it was yielded or settled before.
 func (t *Turn) ask(r session.Request) {
 	if _, known := t.requests[r.ID]; !known {
 		t.requests[r.ID] = &r
@@ -149,12 +188,14 @@ func (t *Turn) ask(r session.Request) {
 	}
 }
 
+// settle notes that a request was answered or withdrawn.
 func (t *Turn) settle(id string) {
 	r := t.requests[id]
 	if r != nil {
 		t.emit(Event{Kind: EventSettled, Session: r.Session, Message: r.Message, Call: r.Call, Request: *r})
 	}
-	if r != nil || t.holding() { // It may be in a list that is being read.
+	// A catch-up in progress may still list the request as open, so remember that it is not.
+	if r != nil || t.holding() {
 		t.requests[id] = nil
 	}
 }

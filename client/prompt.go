@@ -1,7 +1,6 @@
 package client
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,27 +10,31 @@ import (
 	"time"
 
 	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/base/await"
 	"github.com/troupe/troupe/internal/base/ids"
 	"github.com/troupe/troupe/internal/front/protocol"
 	"github.com/troupe/troupe/internal/front/rest"
 )
 
-// recoveryPatience is how long a new turn waits for the event stream.
-const recoveryPatience = 30 * time.Second
+// streamTimeout is how long a new turn waits for the event stream.
+const streamTimeout = 30 * time.Second
 
-var errRecovering = fmt.Errorf("the prompt was not sent: there has been no event stream for %v", recoveryPatience)
+var (
+	errNoStream   = fmt.Errorf("the prompt was not sent: there has been no event stream for %v", streamTimeout)
+	errCannotWait = errors.New("the prompt was not sent: waiting for subagents needs a Troupe server")
+)
 
 // Prompt sends a prompt, and returns its turn once the server has admitted it.
-// ctx bounds only that.
+// ctx bounds only the sending, not the turn.
 //
-// It mints p.ID if that is empty. If the session has a prompt with that id already,
-// no other is admitted, and the turn is that prompt's, from its beginning.
+// It generates p.ID if that is empty. If the session already has a prompt with that
+// id, nothing new is admitted, and the turn replays that prompt's events from the start.
 //
-// After any error but a [*DoubtError], the prompt was not admitted. After that one,
-// the client sends the session no other prompt while it is busy, until a
-// [Client.Interrupt] succeeds.
+// After a [*DoubtError] the prompt may have been admitted. The client then refuses other
+// prompts for the session while it is busy, until a [Client.Interrupt] succeeds. After
+// any other error, the prompt was not admitted.
 func (c *Client) Prompt(ctx context.Context, id string, p Prompt) (*Turn, error) {
-	return c.begin(ctx, id, submission{Prompt: p})
+	return c.StartTurn(ctx, id, p, TurnOptions{})
 }
 
 // Command is [Client.Prompt] for a slash command, whose arguments are p.Text.
@@ -40,27 +43,44 @@ func (c *Client) Command(ctx context.Context, id, name string, p Prompt) (*Turn,
 	if name == "" {
 		return nil, errors.New("the command has no name")
 	}
-	return c.begin(ctx, id, submission{Name: name, Prompt: p})
+	return c.StartTurn(ctx, id, p, TurnOptions{Command: name})
 }
 
-// submission is the body of a prompt or, with a Name, of a command.
-type submission struct {
-	Name string `json:"name,omitempty"`
-	Prompt
+// TurnOptions are the options of [Client.StartTurn].
+type TurnOptions struct {
+	// Command names a slash command to run, as [Client.Command] does.
+	Command string
+	// WaitForSubagents keeps the turn open until the session and its subagents at any
+	// depth are all idle. The turn then yields the events of background subagents, and
+	// of the executions that their results start. It also yields those of any other
+	// prompt that the session gets meanwhile. It does not wait for background commands.
+	//
+	// The first execution of the session that fails or is interrupted ends the turn.
+	// [Turn.Stop] and [Client.Close] also end the session's background work.
+	// Only Troupe has it.
+	WaitForSubagents bool
 }
 
-func (c *Client) begin(ctx context.Context, id string, s submission) (*Turn, error) {
-	t := &Turn{client: c, session: id, news: make(chan struct{}, 1), gap: gap{sending: true}, progress: newProgress(id)}
-	t.admitOnly = s.Resume != nil && !*s.Resume
+// StartTurn is [Client.Prompt] with options.
+func (c *Client) StartTurn(ctx context.Context, id string, p Prompt, o TurnOptions) (*Turn, error) {
+	t := &Turn{
+		client:           c,
+		session:          id,
+		waitForSubagents: o.WaitForSubagents,
+		queued:           await.NewFlag(),
+		catchUpState:     catchUpState{sending: true},
+		progress:         newProgress(id),
+	}
+	t.admitOnly = p.Resume != nil && !*p.Resume
 	t.life, t.finish = context.WithCancelCause(context.Background())
 	if err := c.join(t); err != nil {
 		return nil, err
 	}
-	ctx, done := bind(ctx, t.life)
+	ctx, done := withCancelFrom(ctx, t.life)
 	defer done()
-	found, err := t.submit(ctx, s)
+	before, err := t.submit(ctx, promptBody{Command: o.Command, Prompt: p})
 	if _, ok := errors.AsType[*DoubtError](err); ok {
-		c.markUnsettled(id, err)
+		c.setUntracked(id, err)
 	}
 
 	c.mu.Lock()
@@ -70,103 +90,132 @@ func (c *Client) begin(ctx context.Context, id string, s submission) (*Turn, err
 		return nil, err
 	}
 	t.sending = false
-	t.absorb(found)
+	t.applyCatchUp(before)
 	if t.behind {
-		raise(t.feed.nudge)
+		t.feed.wake.Raise()
 	}
 	return t, nil
 }
 
-// submit returns the subagents and the requests that were there before the
-// prompt, since those can keep it from being delivered.
-func (t *Turn) submit(ctx context.Context, s submission) (*snapshot, error) {
+// promptBody is the HTTP body of a prompt or a command.
+type promptBody struct {
+	Command string `json:"name,omitempty"`
+	Prompt
+}
+
+// submit sends the prompt. It returns the subagents and the requests that were there
+// before it, since those can keep it from being delivered.
+func (t *Turn) submit(ctx context.Context, body promptBody) (*catchUp, error) {
 	c := t.client
-	if err := t.awaitFeed(ctx); err != nil {
+	if err := t.awaitStream(ctx); err != nil {
 		return nil, err
 	}
-	if err := c.checkSettled(ctx, t.session, s.ID); err != nil {
+	if t.waitForSubagents && !t.troupe {
+		return nil, errCannotWait
+	}
+	if err := c.checkNoUntrackedWork(ctx, t.session, body.ID); err != nil {
 		return nil, err
 	}
-	found := &snapshot{}
-	if err := found.survey(ctx, c.read, place{root: t.session, troupe: t.troupe}); err != nil {
+	before := &catchUp{}
+	if err := before.readTree(ctx, c.read, position{root: t.session, troupe: t.troupe}); err != nil {
 		return nil, err
 	}
 	var (
-		known bool
-		last  []Message
-		err   error
+		isCommand = body.Command != ""
+		known     bool
+		last      []Message
+		err       error
 	)
 	switch {
-	case s.Name != "" && !t.troupe:
-		s.ID = ""
+	case isCommand && !t.troupe:
+		body.ID = ""
 		last, err = c.Messages(ctx, t.session, 1)
-	case s.ID == "":
-		s.ID = ids.New("msg_")
+	case body.ID == "":
+		body.ID = ids.New("msg_")
 	default:
-		known, err = t.admitted(ctx, s.ID)
+		known, err = t.admitted(ctx, body.ID)
 	}
 	if err != nil {
 		return nil, err
 	}
 
 	c.mu.Lock()
-	t.prompt, t.sent = s.ID, true
+	t.prompt = body.ID
+	t.sent = true
 	if len(last) > 0 {
-		t.predecessor = last[0].ID
+		t.previousMessage = last[0].ID
 	}
 	if known {
 		t.fallBehind()
 	}
 	c.mu.Unlock()
-	// OpenCode would run an empty execution, and a plugin's command its code. Of a
-	// prompt, Troupe only compares the content.
-	if known && (!t.troupe || s.Name != "") {
-		return found, nil
+
+	switch {
+	case known && !t.safeToResend(body):
+		return before, nil
+	case isCommand && t.troupe:
+		return before, t.sendCommand(ctx, body)
 	}
-	if s.Name != "" && t.troupe {
-		return found, t.sendCommand(ctx, s)
-	}
-	return found, t.send(ctx, s)
+	// Troupe gets a known prompt too, so that it can refuse the same id with other content.
+	return before, t.send(ctx, body)
 }
 
-// send gets the prompt admitted, or finds out that it was.
-func (t *Turn) send(ctx context.Context, s submission) error {
+// safeToResend reports whether sending body twice has the effect of sending it once.
+// Only Troupe promises that, and not for a command, which may run code.
+func (t *Turn) safeToResend(body promptBody) bool { return t.troupe && body.Command == "" }
+
+// send gets the prompt admitted. If the response is lost, it finds out whether it was.
+func (t *Turn) send(ctx context.Context, body promptBody) error {
 	c := t.client
-	r := rest.Request{Method: http.MethodPost, Path: sessionPath(t.session) + "/prompt", Body: s, Once: true, Patience: c.patience()}
-	if s.Name != "" { // A command's template may run programs.
-		r.Path, r.Patience = sessionPath(t.session)+"/command", 0
+	r := rest.Request{
+		Method:   http.MethodPost,
+		Path:     sessionPath(t.session) + "/prompt",
+		Body:     body,
+		Once:     true,
+		Patience: c.requestTimeout(),
+	}
+	if body.Command != "" {
+		r.Path = sessionPath(t.session) + "/command"
+		r.Patience = 0 // A command's template may run programs, for any length of time.
 	}
 	err := c.do(ctx, r, nil)
-	if err == nil || !cutShort(ctx, err) && (refused(err) || rest.Unsent(err)) {
+	if err == nil {
+		return nil
+	}
+	notAdmitted := refused(err) || rest.Unsent(err)
+	if notAdmitted && !endedByContext(ctx, err) {
 		return err
 	}
-	for attempt := 1; s.ID != "" && c.backOff(ctx, attempt); attempt++ {
-		known, failure := t.admitted(ctx, s.ID)
-		if failure == nil && !known {
-			// The first request may yet arrive. Only Troupe promises that two with one id are one
-			// prompt, and not for a command, which runs code that may admit input under any id.
-			if !t.troupe || s.Name != "" {
-				break
-			}
-			failure = c.do(ctx, r, nil)
+	// Without an id, there is nothing to look up.
+	for attempt := 1; body.ID != ""; attempt++ {
+		if !c.backOff(ctx, attempt) {
+			break
 		}
-		if failure == nil {
+		known, attemptErr := t.admitted(ctx, body.ID)
+		if attemptErr == nil && !known {
+			if !t.safeToResend(body) {
+				break // The first request may still arrive.
+			}
+			attemptErr = c.do(ctx, r, nil)
+		}
+		if attemptErr == nil {
 			return nil
 		}
-		if err = failure; final(err) {
+		err = attemptErr
+		if permanent(err) {
 			break
 		}
 	}
-	return &DoubtError{PromptID: s.ID, Err: causeOr(ctx, err)}
+	return &DoubtError{PromptID: body.ID, Err: causeOrErr(ctx, err)}
 }
 
 // admitted reports whether the session has a prompt, pending or delivered.
 func (t *Turn) admitted(ctx context.Context, prompt string) (bool, error) {
-	read := t.client.reread
+	read := t.client.readForRecovery
 	var err error
 	if t.troupe {
 		_, err = itemOf(ctx, read, t.session, prompt)
-	} else { // In this order, a prompt that moves meanwhile is not missed.
+	} else { // Read the inbox first, so that a prompt delivered between the reads is found.
 		if waiting, err := pending(ctx, read, t.session, prompt); waiting || err != nil {
 			return waiting, err
 		}
@@ -187,33 +236,38 @@ func pending(ctx context.Context, read reader, id, prompt string) (bool, error) 
 	return slices.ContainsFunc(items, func(item protocol.InboxItem) bool { return item.ID == prompt }), err
 }
 
-// markUnsettled records why a session may have work that no turn follows, or with nil that it has none.
-func (c *Client) markUnsettled(id string, why error) {
+// setUntracked records why a session may have work that no turn follows. Nil clears that.
+func (c *Client) setUntracked(id string, why error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if why == nil {
-		delete(c.unsettled, id)
+		delete(c.untracked, id)
 	} else {
-		c.unsettled[id] = why
+		c.untracked[id] = why
 	}
 }
 
-// checkSettled keeps a prompt from steering work that its sender takes to be
-// over, or never begun.
-func (c *Client) checkSettled(ctx context.Context, id, prompt string) error {
+// checkNoUntrackedWork refuses a prompt while the session may be running work that the
+// caller thinks has stopped, or never started. The prompt would steer that work.
+func (c *Client) checkNoUntrackedWork(ctx context.Context, id, prompt string) error {
 	c.mu.Lock()
-	why := c.unsettled[id]
+	why := c.untracked[id]
 	c.mu.Unlock()
 	if why == nil {
 		return nil
 	}
-	if doubt, ok := errors.AsType[*DoubtError](why); !ok || prompt == "" || doubt.PromptID != prompt {
+	doubt, inDoubt := errors.AsType[*DoubtError](why)
+	resolvesDoubt := inDoubt && prompt != "" && doubt.PromptID == prompt
+	if !resolvesDoubt {
 		busy, err := c.Active(ctx)
-		if err != nil || slices.Contains(busy, id) {
+		if err != nil {
+			return err
+		}
+		if slices.Contains(busy, id) {
 			// The reason is quoted, not wrapped: this prompt is not in doubt.
-			return cmp.Or(err, errors.New("the prompt was not sent, because the session is still busy and "+why.Error()))
+			return errors.New("the prompt was not sent, because the session is still busy and " + why.Error())
 		}
 	}
-	c.markUnsettled(id, nil)
+	c.setUntracked(id, nil)
 	return nil
 }

@@ -20,7 +20,8 @@ func (f *fake) breakPrompt(arrives bool) {
 		if !isPrompt(r) {
 			return serve(), nil
 		}
-		if f.inject(nil); arrives {
+		f.inject(nil)
+		if arrives {
 			serve().Body.Close()
 		}
 		return nil, io.ErrUnexpectedEOF
@@ -160,7 +161,7 @@ func TestANewTurnWaitsForARecoveryButNotForEver(t *testing.T) {
 		f.inject(refusing)
 		f.cut()
 		asked := time.Now()
-		if _, err := c.Prompt(t.Context(), "ses_a", Prompt{}); !errors.Is(err, errRecovering) || time.Since(asked) != recoveryPatience {
+		if _, err := c.Prompt(t.Context(), "ses_a", Prompt{}); !errors.Is(err, errNoStream) || time.Since(asked) != streamTimeout {
 			t.Errorf("got %v after %v", err, time.Since(asked))
 		}
 		equal(t, "prompts", f.count("/prompt"), 1)
@@ -177,7 +178,7 @@ func TestAfterAnUnansweredStopTheSessionIsChecked(t *testing.T) {
 		c := f.owned()
 		s, turn := f.working(c, "ses_a")
 		thaw, asked := f.freeze(), time.Now()
-		if err := turn.Stop(t.Context()); !errors.Is(err, errNoAnswer) || time.Since(asked) != stopPatience {
+		if err := turn.Stop(t.Context()); !errors.Is(err, errNoAnswer) || time.Since(asked) != stopTimeout {
 			t.Errorf("Stop returned %v after %v", err, time.Since(asked))
 		}
 		tells(t, turn, "call shell", ErrInterrupted)
@@ -283,7 +284,7 @@ func TestBorrowersShareAProcess(t *testing.T) {
 		check(t, first.Close(t.Context()))
 		time.Sleep(time.Hour)
 		check(t, second.Close(t.Context()))
-		time.Sleep(linger - time.Second)
+		time.Sleep(idleTimeout - time.Second)
 		third := f.owned()
 		time.Sleep(time.Hour)
 		equal(t, "the process", must(third.Info(t.Context())).PID, 1)

@@ -148,12 +148,12 @@ func TestCloseEndsARecoveryAndReleasesTheServer(t *testing.T) {
 		f.freeze()
 		time.Sleep(time.Minute)
 		asked := time.Now()
-		if err := c.Close(t.Context()); !errors.Is(err, errNoAnswer) || time.Since(asked) != stopPatience {
+		if err := c.Close(t.Context()); !errors.Is(err, errNoAnswer) || time.Since(asked) != stopTimeout {
 			t.Errorf("Close returned %v after %v", err, time.Since(asked))
 		}
 		tells(t, turn, "call shell", ErrClosed)
 		requests := f.count("")
-		time.Sleep(linger + time.Second)
+		time.Sleep(idleTimeout + time.Second)
 		equal(t, "later requests", f.count("")-requests, 0)
 		equal(t, "the process has ended", f.life.Err() != nil, true)
 	})
@@ -184,7 +184,7 @@ func TestALateSnapshotChangesNothing(t *testing.T) {
 		s.Say("New.")
 		s.End(session.Succeeded)
 		tells(t, next, "text New.", nil)
-		equal(t, "the neighbour has ended", neighbour.over(), false)
+		equal(t, "the neighbour has ended", neighbour.ended(), false)
 	})
 }
 

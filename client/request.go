@@ -15,10 +15,11 @@ import (
 // Requests returns a session's open requests. On Troupe, they include those of its
 // subagents at any depth.
 func (c *Client) Requests(ctx context.Context, id string) ([]session.Request, error) {
-	if status, err := c.Status(ctx, id); !notFound(err) {
-		return status.Requests, err
+	status, err := c.Status(ctx, id)
+	if notFound(err) { // OpenCode has no status.
+		return listRequests(ctx, c.read, id)
 	}
-	return listRequests(ctx, c.read, id)
+	return status.Requests, err
 }
 
 func listRequests(ctx context.Context, read reader, id string) ([]session.Request, error) {
@@ -42,16 +43,21 @@ func listRequests(ctx context.Context, read reader, id string) ([]session.Reques
 
 func fromPermission(p protocol.Permission) session.Request {
 	r := session.Request{
-		ID: p.ID, Session: p.SessionID, Message: p.Source.MessageID, Call: p.Source.ID,
-		Action: p.Action, Resources: p.Resources, Save: p.Save,
+		ID:        p.ID,
+		Session:   p.SessionID,
+		Message:   p.Source.MessageID,
+		Call:      p.Source.ID,
+		Action:    p.Action,
+		Resources: p.Resources,
+		Save:      p.Save,
 	}
-	// OpenCode's own metadata names no tool, and is no whole preview.
+	// Troupe's metadata is a preview. OpenCode's is not, and names no tool.
 	var preview session.Preview
-	if json.Unmarshal(p.Metadata, &preview) != nil || preview.Tool == "" {
+	if err := json.Unmarshal(p.Metadata, &preview); err != nil || preview.Tool == "" {
 		return r
 	}
 	r.Preview = &preview
-	// The host repeats a command line there, for clients that show nothing else.
+	// Troupe adds the command line as a last resource, for clients that show no preview.
 	if last := len(r.Resources) - 1; last > 0 && r.Resources[last] == preview.Command {
 		r.Resources = r.Resources[:last]
 	}
@@ -61,7 +67,11 @@ func fromPermission(p protocol.Permission) session.Request {
 func fromForm(f protocol.Form) session.Request {
 	r := session.Request{ID: f.ID, Session: f.SessionID, Message: f.Metadata.Tool.MessageID, Call: f.Metadata.Tool.ID}
 	for _, field := range f.Fields {
-		q := session.Question{Header: field.Title, Text: cmp.Or(field.Description, field.Title), Multiple: field.Type == "multiselect"}
+		q := session.Question{
+			Header:   field.Title,
+			Text:     cmp.Or(field.Description, field.Title),
+			Multiple: field.Type == "multiselect",
+		}
 		for _, o := range field.Options {
 			q.Options = append(q.Options, session.Option{Label: o.Value, Description: o.Description})
 		}
@@ -70,24 +80,28 @@ func fromForm(f protocol.Form) session.Request {
 	return r
 }
 
-// Answer settles a request. Since a turn waits for it, it keeps trying for as long
-// as a turn would. A request that is settled already gives an [*Error] of status 404 or 409.
+// Answer answers an approval or a question. It retries for as long as a turn would try to
+// reconnect. If the request is already settled, it returns an [*Error] of status 404 or 409.
 func (c *Client) Answer(ctx context.Context, r session.Request, a session.Answer) error {
 	method, path, body, err := replyTo(r, a)
 	if err != nil {
 		return err
 	}
-	ctx, done := bind(ctx, c.life)
+	ctx, done := withCancelFrom(ctx, c.life)
 	defer done()
 	for attempt := 1; ; attempt++ {
-		if err = c.call(ctx, method, sessionPath(r.Session)+path, body, nil); err == nil {
+		err = c.call(ctx, method, sessionPath(r.Session)+path, body, nil)
+		if err == nil {
 			break
 		}
-		if final(err) || !c.backOff(ctx, attempt) {
-			return causeOr(ctx, err)
+		if permanent(err) {
+			return causeOrErr(ctx, err)
+		}
+		if !c.backOff(ctx, attempt) {
+			return causeOrErr(ctx, err)
 		}
 	}
-	// A list that is being read may still have it.
+	// Tell the turns now, since a catch-up in progress may still list the request as open.
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.feed != nil {
@@ -100,7 +114,8 @@ func (c *Client) Answer(ctx context.Context, r session.Request, a session.Answer
 
 func replyTo(r session.Request, a session.Answer) (method, path string, body any, err error) {
 	if len(r.Questions) == 0 {
-		return http.MethodPost, "/permission/" + url.PathEscape(r.ID) + "/reply", protocol.PermissionReply{Decision: a.Decision, Message: a.Feedback}, nil
+		body = protocol.PermissionReply{Decision: a.Decision, Message: a.Feedback}
+		return http.MethodPost, "/permission/" + url.PathEscape(r.ID) + "/reply", body, nil
 	}
 	path = "/form/" + url.PathEscape(r.ID)
 	if a.Decision == session.Reject {
@@ -110,7 +125,8 @@ func replyTo(r session.Request, a session.Answer) (method, path string, body any
 		return http.MethodDelete, path, nil, nil
 	}
 	if len(a.Choices) != len(r.Questions) {
-		return "", "", nil, fmt.Errorf("the request has %d questions, but the answer has choices for %d", len(r.Questions), len(a.Choices))
+		return "", "", nil, fmt.Errorf("the request has %d questions, but the answer has choices for %d",
+			len(r.Questions), len(a.Choices))
 	}
 	answer := protocol.FormAnswer{}
 	for i, choice := range a.Choices {

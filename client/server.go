@@ -13,9 +13,9 @@ import (
 )
 
 const (
-	// linger is how long a server outlives its last borrower.
-	linger       = 30 * time.Second
-	infoPatience = 5 * time.Second
+	// idleTimeout is how long a server outlives its last borrower.
+	idleTimeout = 30 * time.Second
+	infoTimeout = 5 * time.Second
 )
 
 var errStopped = fmt.Errorf("%w: it was stopped", ErrExited)
@@ -39,14 +39,14 @@ type Server struct {
 	// Transport, if set, carries the requests.
 	Transport http.RoundTripper
 
-	// start stands in for [child.Start] in tests.
+	// start starts the process. Nil means [child.Start].
 	start func(context.Context, child.Command) (*child.Process, error)
 
 	mu     sync.Mutex
 	latest *run
 }
 
-// run is the life of one process.
+// run is one run of the server's process, from its start to its exit.
 type run struct {
 	life context.Context
 	end  context.CancelCauseFunc
@@ -67,7 +67,8 @@ func (s *Server) Borrow(ctx context.Context) (*Client, error) {
 	select {
 	case <-r.ready:
 		var c *Client
-		if c, err = s.dial(r, func() { s.leave(r) }); err == nil {
+		c, err = s.dial(r, func() { s.leave(r) })
+		if err == nil {
 			return c, nil
 		}
 	case <-r.gone:
@@ -91,6 +92,7 @@ func (s *Server) Stop() {
 	}
 }
 
+// enter counts a borrower, and starts a process if none is alive.
 func (s *Server) enter() *run {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -107,20 +109,23 @@ func (s *Server) enter() *run {
 		}()
 	}
 	r := s.latest
-	if r.borrowers++; r.idle != nil {
+	r.borrowers++
+	if r.idle != nil {
 		r.idle.Stop()
 		r.idle = nil
 	}
 	return r
 }
 
+// leave counts a borrower out. After the last one, it starts the idle timer.
 func (s *Server) leave(r *run) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if r.borrowers--; r.borrowers > 0 || r.life.Err() != nil {
+	r.borrowers--
+	if r.borrowers > 0 || r.life.Err() != nil {
 		return
 	}
-	r.idle = time.AfterFunc(linger, func() {
+	r.idle = time.AfterFunc(idleTimeout, func() {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		if r.borrowers == 0 {
@@ -137,7 +142,7 @@ func (s *Server) dial(r *run, release func()) (*Client, error) {
 	return newClient(r.life, api, release), nil
 }
 
-// serve returns once r's life and its process have both ended.
+// serve runs the process. It returns once r has ended and the process has exited.
 func (s *Server) serve(r *run) {
 	start := s.start
 	if start == nil {
@@ -161,13 +166,13 @@ func (s *Server) serve(r *run) {
 	}
 }
 
-// check makes sure that what listens is the server, and takes the password.
+// check makes sure that the process is a Troupe or OpenCode, and accepts the password.
 func (s *Server) check(r *run) error {
 	c, err := s.dial(r, func() {})
 	if err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeoutCause(r.life, infoPatience, fmt.Errorf("it did not answer in %v", infoPatience))
+	ctx, cancel := context.WithTimeoutCause(r.life, infoTimeout, fmt.Errorf("it did not answer in %v", infoTimeout))
 	defer cancel()
 	defer c.Close(ctx)
 	_, err = c.Info(ctx)

@@ -17,14 +17,14 @@ import (
 	"github.com/troupe/troupe/internal/front/rest"
 )
 
-// maxPage is the most items that every server gives at a time.
+// maxPage is the largest page size that both Troupe and OpenCode accept.
 const maxPage = 200
 
 func sessionPath(id string) string      { return "/api/session/" + url.PathEscape(id) }
 func troupePath(id string) string       { return "/api/troupe/session/" + url.PathEscape(id) }
 func experimentalPath(id string) string { return "/api/experimental/session/" + url.PathEscape(id) }
 
-// Create makes a session, or returns the one that has s.ID. It mints an id if s has none.
+// Create makes a session, or returns the one that has s.ID. It generates an id if s has none.
 func (c *Client) Create(ctx context.Context, s CreateSession) (Session, error) {
 	s.ID = cmp.Or(s.ID, ids.NewSession())
 	var reply protocol.Data[Session]
@@ -78,7 +78,8 @@ func list[T any](ctx context.Context, read reader, path string, query url.Values
 		if err != nil {
 			return nil, err
 		}
-		if items = append(items, item); len(items) == limit {
+		items = append(items, item)
+		if len(items) == limit {
 			break
 		}
 	}
@@ -88,7 +89,8 @@ func list[T any](ctx context.Context, read reader, path string, query url.Values
 // paged yields the items of a list, newest first. An error is the last value.
 func paged[T any](ctx context.Context, read reader, path string, query url.Values, size int) iter.Seq2[T, error] {
 	return func(yield func(T, error) bool) {
-		for query.Set("limit", strconv.Itoa(size)); ; {
+		query.Set("limit", strconv.Itoa(size))
+		for {
 			var page protocol.Page[T]
 			if err := read(ctx, path+"?"+query.Encode(), &page); err != nil {
 				var none T
@@ -108,14 +110,15 @@ func paged[T any](ctx context.Context, read reader, path string, query url.Value
 	}
 }
 
-// Update changes those of a session's properties that u sets.
+// Update changes a session's settings. Nil fields stay as they are.
 func (c *Client) Update(ctx context.Context, id string, u UpdateSession) error {
 	return c.call(ctx, http.MethodPatch, sessionPath(id), u, nil)
 }
 
 // SetModel sets the model of a session's next steps.
 func (c *Client) SetModel(ctx context.Context, id string, model Model) error {
-	return c.call(ctx, http.MethodPost, sessionPath(id)+"/model", protocol.SwitchModel{Model: protocol.Model(model)}, nil)
+	body := protocol.SwitchModel{Model: protocol.Model(model)}
+	return c.call(ctx, http.MethodPost, sessionPath(id)+"/model", body, nil)
 }
 
 // SetAgent sets the agent of a session's next steps.
@@ -140,7 +143,8 @@ func (c *Client) Export(ctx context.Context, id string, sanitize bool) (json.Raw
 // Import makes a session from what [Client.Export] has returned.
 func (c *Client) Import(ctx context.Context, exported json.RawMessage) (Session, error) {
 	var reply protocol.Data[Session]
-	err := c.do(ctx, rest.Request{Method: http.MethodPost, Path: "/api/experimental/session/import", Body: exported}, &reply)
+	r := rest.Request{Method: http.MethodPost, Path: "/api/experimental/session/import", Body: exported}
+	err := c.do(ctx, r, &reply)
 	return reply.Data, err
 }
 

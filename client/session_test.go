@@ -53,7 +53,7 @@ func TestAWrongPasswordIsNotRetried(t *testing.T) {
 		f.inject(func(*http.Request, func() *http.Response) (*http.Response, error) {
 			return reply(http.StatusUnauthorized, nil), nil
 		})
-		if _, err := f.external().Prompt(t.Context(), "ses_a", Prompt{}); !final(err) || f.count("") != 1 {
+		if _, err := f.external().Prompt(t.Context(), "ses_a", Prompt{}); !permanent(err) || f.count("") != 1 {
 			t.Errorf("got %v after %d requests", err, f.count(""))
 		}
 	})

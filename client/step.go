@@ -1,7 +1,6 @@
 package client
 
 import (
-	"cmp"
 	"errors"
 	"strings"
 
@@ -11,149 +10,169 @@ import (
 
 var errRestarted = errors.New("the model's reply was started again")
 
-// member is what a turn has seen of one session.
-type member struct {
+// sessionProgress is what a turn has seen of one session.
+type sessionProgress struct {
 	id string
-	// next is where Troupe's log goes on.
+	// next is the next sequence number to read from Troupe's log.
 	next  uint64
 	steps map[string]*step
-	// answered says that the latest step has ended, and asked for no tool.
+	// answered is true if the latest step has ended without calling a tool.
 	answered bool
-	// setback takes back the latest step, which failed. It is emitted only if
-	// the execution goes on, as it does after an overflow.
-	setback Event
-	// compaction is the latest to have started.
+	// failedStep is the EventDiscarded for the latest step, if that failed. It is
+	// emitted only if the execution goes on, as it does after a context overflow.
+	failedStep Event
+	// compaction is the id of the latest compaction, and compacted holds those that have ended.
 	compaction string
 	compacted  map[string]bool
 }
 
 // step is one attempt at an assistant message.
 type step struct {
-	began session.Millis
-	// floor is the same if a history has told of it, since live events of an
-	// earlier attempt may then still be on their way.
-	floor   session.Millis
-	attempt int
-	parts   []*part
-	calls   map[string]*call
-	// streamed says that EventStreamed is out, and over that all is.
-	streamed, over bool
+	started session.Millis
+	// staleBefore is set when OpenCode's history, and not the stream, showed the step's
+	// start. Live events of an earlier attempt may then still arrive, and are ignored.
+	staleBefore session.Millis
+	attempt     int
+	parts       []*part
+	calls       map[string]*call
+	// streamed is true once EventStreamed was emitted.
+	streamed bool
+	ended    bool
 }
 
-// part is a text or a stretch of reasoning.
+// part is one text, or one stretch of reasoning.
 type part struct {
 	kind    EventKind
 	ordinal int
-	said    strings.Builder
-	// live says that no delta was missed. Otherwise the rest comes with the part's end.
+	// text is what has been emitted so far.
+	text strings.Builder
+	// live is true if no delta was missed. Otherwise deltas are ignored, and the rest
+	// of the text comes with the event that ends the part.
 	live bool
 }
 
 type call struct {
-	tool            string
-	input           []byte
+	tool  string
+	input []byte
+	// called and settled are true once EventCall and EventResult were emitted.
 	called, settled bool
 }
 
-func (m *member) apply(f fact, emit func(Event)) {
-	if d, ok := f.data.(protocol.CompactionData); ok {
-		m.compact(f, d, emit)
+func (p *sessionProgress) apply(e serverEvent, emit func(Event)) {
+	if d, ok := e.data.(protocol.CompactionData); ok {
+		p.applyCompaction(e, d, emit)
 		return
 	}
-	if f.message == "" {
+	if e.message == "" {
 		return
 	}
-	tell := func(e Event) {
-		e.Session, e.Message = m.id, f.message
-		emit(e)
+	emitInStep := func(out Event) {
+		out.Session = p.id
+		out.Message = e.message
+		emit(out)
 	}
-	s := m.step(f, emit)
-	if s.over || !f.replayed && 0 < f.at && f.at < s.floor {
+	s := p.ensureStep(e, emit)
+	if s.ended || e.isLiveBefore(s.staleBefore) {
 		return
 	}
-	switch d := f.data.(type) {
+	switch d := e.data.(type) {
 	case protocol.RetryData:
 		if d.Attempt > s.attempt {
-			s.attempt, s.parts, s.streamed = d.Attempt, nil, false
-			tell(Event{Kind: EventRetry, Attempt: d.Attempt, At: d.At.Time(), Err: cmp.Or[error](failure(d.Error), errUnexplained)})
+			s.attempt = d.Attempt
+			s.parts = nil
+			s.streamed = false
+			emitInStep(Event{Kind: EventRetry, Attempt: d.Attempt, At: d.At.Time(), Err: failureOrUnknown(d.Error)})
 		}
-	case protocol.PartData, protocol.DeltaData:
-		s.speak(f, tell)
+	case protocol.DeltaData:
+		if part, _ := s.ensurePart(e.kind, d.Ordinal); part.live {
+			part.add(d.Delta, emitInStep)
+		}
+	case protocol.PartData:
+		s.applyPart(e, d, emitInStep)
 	case protocol.ToolStartedData:
 		if s.calls[d.ID] == nil {
 			s.calls[d.ID] = &call{tool: d.Name}
 		}
 	case protocol.ToolData:
-		s.use(f, d, tell)
+		s.applyTool(e, d, emitInStep)
 	case protocol.StepRef:
-		s.finishStream(tell)
+		s.finishStream(emitInStep)
 	case protocol.StepEndedData:
-		if f.kind == protocol.EventStepFailed {
-			m.setback = Event{Kind: EventDiscarded, Session: m.id, Message: f.message, Err: cmp.Or[error](failure(d.Error), errUnexplained)}
+		if e.kind == protocol.EventStepFailed {
+			p.failedStep = Event{Kind: EventDiscarded, Session: p.id, Message: e.message, Err: failureOrUnknown(d.Error)}
 		} else {
-			s.finishStream(tell)
-			m.answered = len(s.calls) == 0
+			s.finishStream(emitInStep)
+			p.answered = len(s.calls) == 0
 		}
-		s.over, s.parts, s.calls = true, nil, nil
+		s.ended = true
+		s.parts = nil
+		s.calls = nil
 	}
 }
 
-// step returns the attempt that a fact is about, which may begin with it.
-func (m *member) step(f fact, emit func(Event)) *step {
-	old := m.steps[f.message]
-	d, _ := f.data.(protocol.StepStartedData)
-	if old != nil && (old.began == 0 || d.Started <= old.began) {
+// ensureStep returns the attempt that e is about. It starts one if the step is new, or
+// if e is the start of a later attempt.
+func (p *sessionProgress) ensureStep(e serverEvent, emit func(Event)) *step {
+	old := p.steps[e.message]
+	d, _ := e.data.(protocol.StepStartedData)
+	if old != nil && (old.started == 0 || d.Started <= old.started) {
 		return old
 	}
-	m.discard(emit)
-	s := &step{began: d.Started, calls: map[string]*call{}}
-	if f.replayed && f.next == 0 {
-		s.floor = s.began
+	p.discardFailedStep(emit)
+	s := &step{started: d.Started, calls: map[string]*call{}}
+	if e.replayed && e.next == 0 {
+		s.staleBefore = s.started
 	}
 	if old != nil {
-		if s.attempt = old.attempt; len(old.parts) > 0 { // Its retry was missed.
-			emit(Event{Kind: EventDiscarded, Session: m.id, Message: f.message, Err: errRestarted})
+		s.attempt = old.attempt
+		if len(old.parts) > 0 { // The retry event was missed, so take the text back now.
+			emit(Event{Kind: EventDiscarded, Session: p.id, Message: e.message, Err: errRestarted})
 		}
 	}
-	m.steps[f.message], m.answered = s, false
+	p.steps[e.message] = s
+	p.answered = false
 	return s
 }
 
-func (m *member) discard(emit func(Event)) {
-	if m.setback.Err != nil {
-		emit(m.setback)
-		m.setback = Event{}
+func (p *sessionProgress) discardFailedStep(emit func(Event)) {
+	if p.failedStep.Err != nil {
+		emit(p.failedStep)
+		p.failedStep = Event{}
 	}
 }
 
-func (m *member) compact(f fact, d protocol.CompactionData, emit func(Event)) {
-	if f.kind == protocol.EventCompactionStarted {
-		if m.compaction = f.message; !m.compacted[f.message] {
-			m.discard(emit)
+func (p *sessionProgress) applyCompaction(e serverEvent, d protocol.CompactionData, emit func(Event)) {
+	if e.kind == protocol.EventCompactionStarted {
+		p.compaction = e.message
+		if !p.compacted[e.message] {
+			p.discardFailedStep(emit)
 		}
-	} else if !m.compacted[m.compaction] {
-		m.compacted[m.compaction] = true
-		emit(Event{Kind: EventCompacted, Session: m.id, Err: failure(d.Error)})
+		return
+	}
+	if !p.compacted[p.compaction] {
+		p.compacted[p.compaction] = true
+		emit(Event{Kind: EventCompacted, Session: p.id, Err: failure(d.Error)})
 	}
 }
 
-// mute notes that deltas may have been missed.
-func (m *member) mute() {
-	for _, s := range m.steps {
-		for _, p := range s.parts {
-			p.live = false
+// markPartsIncomplete notes that deltas may have been missed.
+func (p *sessionProgress) markPartsIncomplete() {
+	for _, s := range p.steps {
+		for _, part := range s.parts {
+			part.live = false
 		}
 	}
 }
 
-func (s *step) finishStream(tell func(Event)) {
+func (s *step) finishStream(emit func(Event)) {
 	if !s.streamed {
 		s.streamed = true
-		tell(Event{Kind: EventStreamed})
+		emit(Event{Kind: EventStreamed})
 	}
 }
 
-func (s *step) part(eventType string, ordinal int) (p *part, fresh bool) {
+// ensurePart returns the part that an event is about, and adds it if it is new.
+func (s *step) ensurePart(eventType string, ordinal int) (p *part, added bool) {
 	kind := EventText
 	if strings.HasPrefix(eventType, "session.reasoning.") {
 		kind = EventReasoning
@@ -168,60 +187,69 @@ func (s *step) part(eventType string, ordinal int) (p *part, fresh bool) {
 	return p, true
 }
 
-func (s *step) speak(f fact, tell func(Event)) {
-	if d, ok := f.data.(protocol.DeltaData); ok {
-		if p, _ := s.part(f.kind, d.Ordinal); p.live {
-			p.say(d.Delta, tell)
-		}
+// applyPart handles the start of a part, which has no text, or its end, which has all of it.
+func (s *step) applyPart(e serverEvent, d protocol.PartData, emit func(Event)) {
+	p, added := s.ensurePart(e.kind, d.Ordinal)
+	if d.Text == nil {
+		p.live = added && !e.replayed
 		return
 	}
-	d := f.data.(protocol.PartData)
-	p, fresh := s.part(f.kind, d.Ordinal)
-	p.live = fresh && !f.replayed && d.Text == nil
-	// A part that a crash has cut short ends with less than was said.
-	if d.Text == nil || strings.HasPrefix(p.said.String(), *d.Text) {
+	p.live = false
+	whole := *d.Text
+	if strings.HasPrefix(p.text.String(), whole) {
+		return // Nothing is new. After a crash, the server may even have less than was streamed.
+	}
+	if rest, ok := strings.CutPrefix(whole, p.text.String()); ok {
+		p.add(rest, emit)
 		return
 	}
-	if rest, ok := strings.CutPrefix(*d.Text, p.said.String()); ok {
-		p.say(rest, tell)
-		return
-	}
-	// What was said is not what the server has, so the step's text is given afresh.
-	tell(Event{Kind: EventDiscarded, Err: errRestarted})
+	// The server has other text than was streamed. Take the step's text back, and emit it again.
+	emit(Event{Kind: EventDiscarded, Err: errRestarted})
 	for _, other := range s.parts {
-		text := other.said.String()
-		if other.said.Reset(); other == p {
-			text = *d.Text
+		text := other.text.String()
+		if other == p {
+			text = whole
 		}
-		other.say(text, tell)
+		other.text.Reset()
+		other.add(text, emit)
 	}
 }
 
-func (p *part) say(text string, tell func(Event)) {
+func (p *part) add(text string, emit func(Event)) {
 	if text != "" {
-		p.said.WriteString(text)
-		tell(Event{Kind: p.kind, Part: p.ordinal, Text: text})
+		p.text.WriteString(text)
+		emit(Event{Kind: p.kind, Part: p.ordinal, Text: text})
 	}
 }
 
-func (s *step) use(f fact, d protocol.ToolData, tell func(Event)) {
+// applyTool handles a tool call or its result.
+func (s *step) applyTool(e serverEvent, d protocol.ToolData, emit func(Event)) {
 	c := s.calls[d.ID]
-	switch {
-	case c == nil || c.settled: // A subagent may have made the call before this turn.
-	case f.kind != protocol.EventToolCalled:
-		var blocks []string
-		for _, block := range d.Content {
-			if block.Text != nil {
-				blocks = append(blocks, *block.Text)
-			}
-		}
-		c.settled = true
-		tell(Event{
-			Kind: EventResult, Call: d.ID, Tool: c.tool, Input: c.input,
-			Text: strings.Join(blocks, "\n"), Metadata: d.Metadata, Err: failure(d.Error),
-		})
-	case !c.called:
-		c.called, c.input = true, d.Input
-		tell(Event{Kind: EventCall, Call: d.ID, Tool: c.tool, Input: c.input})
+	if c == nil || c.settled { // It is nil if a subagent made the call before this turn.
+		return
 	}
+	if e.kind == protocol.EventToolCalled {
+		if !c.called {
+			c.called = true
+			c.input = d.Input
+			emit(Event{Kind: EventCall, Call: d.ID, Tool: c.tool, Input: c.input})
+		}
+		return
+	}
+	var blocks []string
+	for _, block := range d.Content {
+		if block.Text != nil {
+			blocks = append(blocks, *block.Text)
+		}
+	}
+	c.settled = true
+	emit(Event{
+		Kind:     EventResult,
+		Call:     d.ID,
+		Tool:     c.tool,
+		Input:    c.input,
+		Text:     strings.Join(blocks, "\n"),
+		Metadata: d.Metadata,
+		Err:      failure(d.Error),
+	})
 }

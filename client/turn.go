@@ -8,44 +8,50 @@ import (
 	"net/http"
 	"net/url"
 	"time"
+
+	"github.com/troupe/troupe/internal/base/await"
 )
 
 const (
-	stopPatience = 10 * time.Second
-	// maxBacklog bounds the events that wait: for a turn's caller, for the end of a
-	// recovery, or in what a recovery has read.
+	stopTimeout = 10 * time.Second
+	// maxBacklog bounds each of a turn's buffers: the events that its caller has not
+	// read, the live events held during a catch-up, and the events of one catch-up.
 	maxBacklog = 1 << 16
-	// maxJoined is the size up to which pieces of text that wait for the caller are joined.
+	// maxJoined is the size up to which unread pieces of text are merged into one event.
 	maxJoined = 4 << 10
 )
 
 var (
-	errNoAnswer = fmt.Errorf("the server did not answer in %v", stopPatience)
+	errNoAnswer = fmt.Errorf("the server did not answer in %v", stopTimeout)
 	errBacklog  = fmt.Errorf("%w: the turn is more than %d events behind", ErrLost, maxBacklog)
-	errSuccess  = errors.New("the turn succeeded")
+	// errSuccess is the outcome of a turn that succeeded. Callers never see it.
+	errSuccess = errors.New("the turn succeeded")
 )
 
-// Turn is the work that one prompt causes, from its delivery until the session
-// rests or goes on to another's prompt. Its methods are safe for concurrent use.
+// Turn is the work that one prompt causes, from its delivery until the session is
+// idle or moves on to another prompt. Its methods are safe for concurrent use.
 type Turn struct {
 	client  *Client
 	feed    *feed
 	session string
+	// waitForSubagents is the option of that name.
+	waitForSubagents bool
 	// life ends with the turn, and its cause is the outcome.
 	life   context.Context
 	finish context.CancelCauseFunc
-	// news holds a token whenever the queue may have grown.
-	news chan struct{}
+	// queued is raised when there may be something new for the caller.
+	queued await.Flag
 
 	// The client's lock guards the rest.
 	queue []Event
-	// sent says that the prompt may have reached the server.
+	// sent is true once the prompt may have reached the server.
 	sent bool
-	gap
+	catchUpState
 	progress
+	watchState
 }
 
-// PromptID returns the id of the turn's prompt, which is also that of its message.
+// PromptID returns the id of the turn's prompt, which is also the id of its message.
 // For a command on OpenCode, it is empty until the server has announced it.
 func (t *Turn) PromptID() string {
 	t.client.mu.Lock()
@@ -53,17 +59,21 @@ func (t *Turn) PromptID() string {
 	return t.prompt
 }
 
-// Events yields the events that no loop has had yet, until the turn ends. If the
-// turn did not succeed, the last value is an error: a [*session.Failure], one of
-// this package's Err values, or an [*Error].
+// Events yields the turn's unread events until the turn ends. If the turn did not
+// succeed, the last value is an error: a [*session.Failure], one of this package's
+// Err values, or an [*Error].
 //
-// If ctx ends first, the error is its cause. Neither that nor leaving the loop
-// affects the turn, and another loop goes on where this one stopped.
+// Three things end the loop but not the turn: a break, the end of ctx, which yields
+// its cause, and a [*BlockedError]. Call Events again to go on where the loop stopped.
 func (t *Turn) Events(ctx context.Context) iter.Seq2[Event, error] {
 	return func(yield func(Event, error) bool) {
 		for {
 			e, err := t.next(ctx)
-			if errors.Is(err, errSuccess) || !yield(e, err) || err != nil {
+			if errors.Is(err, errSuccess) {
+				return
+			}
+			more := yield(e, err)
+			if !more || err != nil {
 				return
 			}
 		}
@@ -76,7 +86,7 @@ func (t *Turn) next(ctx context.Context) (Event, error) {
 			return e, err
 		}
 		select {
-		case <-t.news:
+		case <-t.queued:
 		case <-t.life.Done():
 		case <-ctx.Done():
 		}
@@ -84,102 +94,131 @@ func (t *Turn) next(ctx context.Context) (Event, error) {
 	return Event{}, context.Cause(ctx)
 }
 
+// pop takes the next event. If there is none, its error says why none is coming:
+// the turn has ended, or is newly blocked.
 func (t *Turn) pop() (e Event, ok bool, err error) {
 	t.client.mu.Lock()
 	defer t.client.mu.Unlock()
-	if len(t.queue) == 0 {
+	switch {
+	case len(t.queue) > 0:
+		e = t.queue[0]
+		t.queue[0] = Event{}
+		t.queue = t.queue[1:]
+		return e, true, nil
+	case t.ended():
 		return e, false, context.Cause(t.life)
 	}
-	e, t.queue[0] = t.queue[0], Event{}
-	t.queue = t.queue[1:]
-	return e, true, nil
+	return e, false, t.takeBlocked()
 }
 
 // Stop interrupts the turn's session, and discards the prompt if it is still
-// pending. When it returns, which takes at most 10 s, the turn has ended. It does
-// nothing to a turn that had ended before.
+// pending. If the turn waits for subagents, Stop also ends the session's background
+// work. When it returns, which takes at most 10 s, the turn has ended. It does
+// nothing to a turn that has already ended.
 //
-// An error means that the work may go on. The client then sends that session no
-// prompt while it is busy, until a [Client.Interrupt] succeeds.
+// After an error the work may still be running. The client then refuses to prompt
+// that session while it is busy, until a [Client.Interrupt] succeeds.
 func (t *Turn) Stop(ctx context.Context) error {
-	if t.over() {
+	if t.ended() {
 		return nil
 	}
-	c := t.client
-	ctx, cancel := context.WithTimeoutCause(ctx, stopPatience, errNoAnswer)
+	ctx, cancel := context.WithTimeoutCause(ctx, stopTimeout, errNoAnswer)
 	defer cancel()
+
+	err := t.interrupt(ctx)
+	if err == nil {
+		t.awaitLastEvents(ctx)
+	}
+	if notFound(err) && ctx.Err() == nil {
+		err = nil // The session is gone, and its work with it.
+	}
+	if err != nil {
+		t.client.setUntracked(t.session, fmt.Errorf("its last turn may not have stopped: %w", err))
+	}
+	t.lockAndEnd(ErrInterrupted)
+	return err
+}
+
+// interrupt stops the turn's work on the server.
+func (t *Turn) interrupt(ctx context.Context) error {
+	c := t.client
 	c.mu.Lock()
-	prompt, delivered := t.prompt, t.delivered
+	prompt := t.prompt
+	delivered := t.delivered
 	c.mu.Unlock()
 
-	_, err := c.Interrupt(ctx, t.session, InterruptOptions{})
-	if err == nil && !delivered && prompt != "" {
-		// Otherwise it is only parked. The server refuses if it was delivered after all.
-		if err = c.call(ctx, http.MethodDelete, sessionPath(t.session)+"/inbox/"+url.PathEscape(prompt), nil, nil); refused(err) && ctx.Err() == nil {
-			err = nil
-		}
+	if _, err := c.Interrupt(ctx, t.session, InterruptOptions{All: t.waitForSubagents}); err != nil {
+		return err
 	}
-	c.mu.Lock()
-	listening := err == nil && t.delivered && !t.behind
-	c.mu.Unlock()
-	if listening { // The results of the calls that were cut short are on their way.
+	if delivered || prompt == "" {
+		return nil
+	}
+	// An interrupt only parks a pending prompt, so take it out of the inbox.
+	err := c.call(ctx, http.MethodDelete, sessionPath(t.session)+"/inbox/"+url.PathEscape(prompt), nil, nil)
+	if refused(err) && ctx.Err() == nil {
+		return nil // It was delivered in the meantime.
+	}
+	return err
+}
+
+// awaitLastEvents waits for the results of the interrupted calls, if the live stream
+// is sure to bring them and the end of the execution.
+func (t *Turn) awaitLastEvents(ctx context.Context) {
+	t.client.mu.Lock()
+	coming := t.delivered && !t.behind && !t.awaitingSubagents
+	t.client.mu.Unlock()
+	if coming {
 		select {
 		case <-t.life.Done():
 		case <-ctx.Done():
 		}
 	}
-	if notFound(err) && ctx.Err() == nil {
-		err = nil
-	}
-	if err != nil {
-		c.markUnsettled(t.session, fmt.Errorf("its last turn was not seen to stop: %w", err))
-	}
-	t.abandon(ErrInterrupted)
-	return err
 }
 
 // Detach stops following the turn, which goes on in the server. Its events end with [ErrClosed].
-func (t *Turn) Detach() { t.abandon(ErrClosed) }
+func (t *Turn) Detach() { t.lockAndEnd(ErrClosed) }
 
-func (t *Turn) abandon(outcome error) {
+func (t *Turn) lockAndEnd(outcome error) {
 	t.client.mu.Lock()
 	defer t.client.mu.Unlock()
 	t.end(outcome)
 }
 
-func (t *Turn) over() bool { return t.life.Err() != nil }
+func (t *Turn) ended() bool { return t.life.Err() != nil }
 
-// end gives the turn its outcome, unless it has one. Like all the methods that
-// change a turn, it needs the client's lock.
+// end sets the turn's outcome, unless it has one. Like every method that changes a
+// turn, it needs the client's lock.
 func (t *Turn) end(outcome error) {
-	if !t.over() {
-		t.finish(outcome)
-		t.held = nil
-		t.feed.leave(t)
+	if t.ended() {
+		return
 	}
+	t.finish(outcome)
+	t.held = nil
+	t.feed.leave(t)
 }
 
+// emit queues an event for the caller.
 func (t *Turn) emit(e Event) {
+	if t.ended() {
+		return
+	}
+	t.noteActivity()
 	switch n := len(t.queue); {
-	case t.over():
 	case n > 0 && continues(t.queue[n-1], e):
 		t.queue[n-1].Text += e.Text
 	case n == maxBacklog:
 		t.end(errBacklog)
 	default:
 		t.queue = append(t.queue, e)
-		raise(t.news)
+		t.queued.Raise()
 	}
 }
 
+// continues reports whether e is more of the text in last, and may be merged into it.
 func continues(last, e Event) bool {
-	return (e.Kind == EventText || e.Kind == EventReasoning) && len(last.Text) < maxJoined &&
-		last.Kind == e.Kind && last.Session == e.Session && last.Message == e.Message && last.Part == e.Part
-}
-
-func raise(signal chan<- struct{}) {
-	select {
-	case signal <- struct{}{}:
-	default:
+	if e.Kind != EventText && e.Kind != EventReasoning {
+		return false
 	}
+	samePart := last.Kind == e.Kind && last.Session == e.Session && last.Message == e.Message && last.Part == e.Part
+	return samePart && len(last.Text) < maxJoined
 }

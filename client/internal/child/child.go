@@ -2,7 +2,7 @@
 //
 // It guarantees that the server has a password of its own and a process group of
 // its own, that its output never blocks it, and that a failed Start leaves no
-// process. Callers owe every [Process] a Stop.
+// process. Callers must stop every [Process].
 package child
 
 import (
@@ -22,8 +22,8 @@ import (
 )
 
 const (
-	versionPatience = 10 * time.Second
-	readyPatience   = 30 * time.Second
+	versionTimeout = 10 * time.Second
+	readyTimeout   = 30 * time.Second
 	// grace is the time between SIGTERM and SIGKILL, and for the last output.
 	grace         = time.Second
 	passwordBytes = 32
@@ -46,7 +46,7 @@ type Command struct {
 // Process is a server that has said where it listens.
 type Process struct {
 	URL, Password string
-	// Life ends when the process has, and its cause says how.
+	// Life ends when the process exits, and its cause says how it did.
 	Life context.Context
 	// Stop ends the process and its group, and waits for that.
 	Stop func()
@@ -64,21 +64,24 @@ func Start(ctx context.Context, c Command) (*Process, error) {
 
 	// With port 0, no other program can take the port between its choice and its use.
 	cmd := exec.Command(c.Binary, append([]string{"serve", "--hostname=127.0.0.1", "--port=0"}, c.Args...)...)
-	stdout, stderr := &tail{ready: make(chan string, 1)}, &tail{copy: c.Stderr}
-	cmd.Env, cmd.Dir, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = c.Env, c.Dir, stdout, stderr, grace
+	stdout := &tail{ready: make(chan string, 1)}
+	stderr := &tail{copy: c.Stderr}
+	c.configure(cmd, stdout, stderr)
 	isolate(cmd)
 	if err := cmd.Start(); err != nil {
 		return nil, err
 	}
 	life, end := context.WithCancelCause(context.Background())
-	p.Life, p.Stop = life, func() { stop(life, cmd.Process) }
+	p.Life = life
+	p.Stop = func() { stop(life, cmd.Process) }
 	go func() {
-		_ = cmd.Wait()                       // The state says more.
+		_ = cmd.Wait()                       // ProcessState, below, describes the exit better.
 		signal(cmd.Process, syscall.SIGKILL) // Nothing of its group outlives it.
 		end(fmt.Errorf("%v%s", cmd.ProcessState, stderr.quote()))
 	}()
 
-	ctx, cancel := context.WithTimeoutCause(ctx, readyPatience, fmt.Errorf("it printed no ready line in %v", readyPatience))
+	errTimeout := fmt.Errorf("it printed no ready line in %v", readyTimeout)
+	ctx, cancel := context.WithTimeoutCause(ctx, readyTimeout, errTimeout)
 	defer cancel()
 	select {
 	case p.URL = <-stdout.ready:
@@ -91,9 +94,17 @@ func Start(ctx context.Context, c Command) (*Process, error) {
 	}
 }
 
+func (c Command) configure(cmd *exec.Cmd, stdout, stderr io.Writer) {
+	cmd.Env = c.Env
+	cmd.Dir = c.Dir
+	cmd.Stdout = stdout
+	cmd.Stderr = stderr
+	cmd.WaitDelay = grace
+}
+
 func stop(life context.Context, process *os.Process) {
 	for _, sig := range []syscall.Signal{syscall.SIGTERM, syscall.SIGKILL} {
-		if life.Err() != nil { // Its id may be another's by now.
+		if life.Err() != nil { // It has exited, and its pid may have been reused.
 			return
 		}
 		signal(process, sig)
@@ -117,11 +128,11 @@ func environment(env []string, password string) []string {
 }
 
 func (c Command) checkVersion(ctx context.Context) error {
-	ctx, cancel := context.WithTimeoutCause(ctx, versionPatience, fmt.Errorf("it gave no version in %v", versionPatience))
+	ctx, cancel := context.WithTimeoutCause(ctx, versionTimeout, fmt.Errorf("it gave no version in %v", versionTimeout))
 	defer cancel()
 	cmd := exec.CommandContext(ctx, c.Binary, "--version")
 	var stdout, stderr tail
-	cmd.Env, cmd.Dir, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = c.Env, c.Dir, &stdout, &stderr, grace
+	c.configure(cmd, &stdout, &stderr)
 	err := cmd.Run()
 	match := version.FindSubmatch(stdout.text)
 	switch {
@@ -133,7 +144,7 @@ func (c Command) checkVersion(ctx context.Context) error {
 		return fmt.Errorf("--version printed no version%s", stdout.quote())
 	}
 	if major, _ := strconv.Atoi(string(match[2])); major < 2 {
-		return fmt.Errorf("its version is %s, and the protocol is that of OpenCode 2", match[1])
+		return fmt.Errorf("its version is %s, but the client needs the protocol of OpenCode 2", match[1])
 	}
 	return nil
 }

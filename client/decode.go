@@ -11,22 +11,29 @@ import (
 	"github.com/troupe/troupe/internal/front/protocol"
 )
 
-// fact is one of the protocol's events: heard live, read from a log, or made from a history.
-type fact struct {
-	kind, session string
-	// message names the step or the compaction that the fact is about.
+// serverEvent is one of the protocol's events: received live, read from Troupe's log,
+// or rebuilt from OpenCode's history.
+type serverEvent struct {
+	kind    string
+	session string
+	// message is the id of the step or the compaction that the event is about.
 	message string
 	at      session.Millis
-	// next is one more than the fact's place in its session's log, or 0 if it has none.
+	// next is the event's sequence number plus one, or 0 if it has none.
 	next uint64
-	// replayed says that the fact was not heard live, so that no deltas follow it.
+	// replayed is true if the event was not received live, so no deltas follow it.
 	replayed bool
-	// data is of the type that decoders gives for kind, or else a [flaw].
+	// data has the type that decoders gives for kind, or else is [malformed].
 	data any
 }
 
-// flaw stands for an event that could not be read.
-type flaw struct{ error }
+// isLiveBefore reports whether e came from the live stream, and happened before t.
+func (e serverEvent) isLiveBefore(t session.Millis) bool {
+	return !e.replayed && e.at > 0 && e.at < t
+}
+
+// malformed is the data of an event that could not be decoded.
+type malformed struct{ error }
 
 var decoders = map[string]func([]byte) (any, error){
 	protocol.EventCreated:              as[protocol.CreatedData],
@@ -63,7 +70,7 @@ var decoders = map[string]func([]byte) (any, error){
 	protocol.EventFormCancelled:        as[protocol.FormSettledData],
 }
 
-// as decodes as much as it can.
+// as decodes a T. After an error, it still returns the fields that it could decode.
 func as[T any](text []byte) (any, error) {
 	var data T
 	err := json.Unmarshal(text, &data)
@@ -71,46 +78,72 @@ func as[T any](text []byte) (any, error) {
 }
 
 // decode returns false for a type of event that no turn needs.
-func decode(frame []byte) (fact, bool) {
-	var e protocol.Event
-	err := json.Unmarshal(frame, &e)
-	if e.Type == "" {
-		return fact{data: flaw{fmt.Errorf("skipped an event: %w", cmp.Or(err, errors.New("it has no type")))}}, true
+func decode(frame []byte) (serverEvent, bool) {
+	var raw protocol.Event
+	err := json.Unmarshal(frame, &raw)
+	if raw.Type == "" {
+		if err == nil {
+			err = errors.New("it has no type")
+		}
+		return serverEvent{data: malformed{fmt.Errorf("skipped an event: %w", err)}}, true
 	}
-	decoder := decoders[e.Type]
+	decoder := decoders[raw.Type]
 	if decoder == nil {
-		return fact{kind: e.Type}, false
+		return serverEvent{kind: raw.Type}, false
 	}
 	var ref protocol.StepRef
-	_ = json.Unmarshal(e.Data, &ref) // The decoder reports what is wrong.
-	data, dataErr := decoder(e.Data)
-	f := fact{kind: e.Type, session: ref.SessionID, message: ref.AssistantMessageID, at: e.Created, data: data}
-	if e.Durable != nil && err == nil {
-		f.next = e.Durable.Seq + 1
+	_ = json.Unmarshal(raw.Data, &ref) // The decoder reports what is wrong.
+	data, dataErr := decoder(raw.Data)
+	e := serverEvent{
+		kind:    raw.Type,
+		session: ref.SessionID,
+		message: ref.AssistantMessageID,
+		at:      raw.Created,
+		data:    data,
+	}
+	if err == nil {
+		if raw.Durable != nil {
+			e.next = raw.Durable.Seq + 1
+		}
+		err = dataErr
 	}
 	switch d := data.(type) {
 	case protocol.FormCreatedData:
-		f.session = d.Form.SessionID
+		e.session = d.Form.SessionID
 	case protocol.CompactionData:
-		f.message = cmp.Or(d.InputID, "msg_"+strings.TrimPrefix(e.ID, "evt_"))
-	case protocol.ExecutionData: // Its type and its session are enough to end a turn.
-		err, dataErr = nil, nil
+		e.message = cmp.Or(d.InputID, "msg_"+strings.TrimPrefix(raw.ID, "evt_"))
+	case protocol.ExecutionData:
+		err = nil // Its type and its session are enough to end a turn.
 	}
-	if err = cmp.Or(err, dataErr); err == nil && f.session == "" {
+	if err == nil && e.session == "" {
 		err = errors.New("it names no session")
 	}
 	if err != nil {
-		f.data = flaw{fmt.Errorf("skipped the event %s: %w", e.Type, err)}
+		e.data = malformed{fmt.Errorf("skipped the event %s: %w", raw.Type, err)}
 	}
-	return f, true
+	return e, true
 }
 
-// failure returns nil for nil.
+// failure converts the protocol's failure to an error. It returns nil for nil.
 func failure(f *protocol.Failure) error {
 	if f == nil {
 		return nil
 	}
-	return &session.Failure{Type: f.Type, Message: f.Message, Status: f.Status, Body: f.Response.Body, RetryAfterMs: f.RetryAfterMs}
+	return &session.Failure{
+		Type:         f.Type,
+		Message:      f.Message,
+		Status:       f.Status,
+		Body:         f.Response.Body,
+		RetryAfterMs: f.RetryAfterMs,
+	}
+}
+
+// failureOrUnknown is like failure, but never returns nil.
+func failureOrUnknown(f *protocol.Failure) error {
+	if f == nil {
+		return errNoCause
+	}
+	return failure(f)
 }
 
 // subagentOf returns the session that a call's metadata names, if any.

@@ -65,7 +65,8 @@ func TestAGapAnywhereChangesNothing(t *testing.T) {
 						move()
 						synctest.Wait()
 					}
-					if tells(t, turn, want, nil); t.Failed() {
+					tells(t, turn, want, nil)
+					if t.Failed() {
 						t.Logf("troupe=%v: lost at move %d, back at %d, read at %d", troupe, lost, back, read)
 					}
 				})
@@ -163,7 +164,7 @@ func TestASessionThatIsAboutToStartKeepsItsTurn(t *testing.T) {
 		turn := must(f.owned().Prompt(t.Context(), "ses_a", Prompt{}))
 		f.cut()
 		s.Do(func() { s.busy = false })
-		time.Sleep(firstPause + wakeTime/2)
+		time.Sleep(firstDelay + startDelay/2)
 		id := turn.PromptID()
 		s.Do(func() { s.deliver(id) })
 		s.Call("shell")
@@ -206,7 +207,7 @@ func TestAnExternalReconciliationHasALimit(t *testing.T) {
 		f.cut()
 		lost := time.Now()
 		tells(t, turn, "call shell", ErrLost)
-		equal(t, "the time that took", time.Since(lost), 5*(firstPause+readPatience))
+		equal(t, "the time that took", time.Since(lost), 5*(firstDelay+readTimeout))
 	})
 }
 
@@ -238,9 +239,9 @@ func TestTheBacklogsAreBounded(t *testing.T) {
 		defer c.mu.Unlock()
 		turn.behind = true
 		for range maxBacklog + 1 {
-			turn.hear(fact{session: "ses_other"})
+			turn.receive(serverEvent{session: "ses_other"})
 		}
-		equal(t, "held facts, and misses", [2]int{len(turn.held), turn.misses}, [2]int{0, 1})
+		equal(t, "held facts, and misses", [2]int{len(turn.held), turn.gaps}, [2]int{0, 1})
 		for range 2 * maxBacklog {
 			turn.emit(Event{Kind: EventText, Text: "x"})
 		}
@@ -249,6 +250,6 @@ func TestTheBacklogsAreBounded(t *testing.T) {
 			turn.emit(Event{Kind: EventCall})
 		}
 		equal(t, "unread events", len(turn.queue), maxBacklog)
-		equal(t, "the turn has ended", turn.over(), true)
+		equal(t, "the turn has ended", turn.ended(), true)
 	})
 }
