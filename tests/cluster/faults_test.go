@@ -21,7 +21,7 @@ import (
 var (
 	rounds   = flag.Int("rounds", 0, "how many faults to cause in all; 0 is one of each kind")
 	seed     = flag.Uint64("seed", 1, "the seed of the faults' order and victims, and of the clients' choices")
-	clusters = flag.Int("clusters", 5, "how many clusters share the rounds, side by side")
+	clusters = flag.Int("clusters", 7, "how many clusters share the rounds, side by side")
 	only     = flag.String("faults", "", "the kinds of fault to cause, separated by commas; the default is all")
 	pace     = flag.Duration("pace", 800*time.Millisecond, "how long a client rests between turns")
 )

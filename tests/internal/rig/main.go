@@ -15,6 +15,7 @@
 package rig
 
 import (
+	"flag"
 	"fmt"
 	"io/fs"
 	"os"
@@ -45,7 +46,13 @@ func Binary() string { return binary }
 func ModuleRoot() string { return moduleRoot }
 
 // Main builds the binary, unless TROUPE_BINARY names one, and runs the tests.
-func Main(m *testing.M) { withBinary(func() { m.Run() }) }
+func Main(m *testing.M) {
+	flag.Parse()
+	if *threeNodes {
+		poll = slowPoll
+	}
+	withBinary(func() { m.Run() })
+}
 
 func withBinary(use func()) {
 	dir, err := os.MkdirTemp("", "troupe-binary")
