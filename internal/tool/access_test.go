@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"path/filepath"
+	"slices"
 	"testing"
 
 	"github.com/troupe/troupe/actors/session"
@@ -146,4 +148,27 @@ func TestAWorkspaceSkillIsHeldToTheRulesForItsFile(t *testing.T) {
 	f.meets(skill, input{"id": "../far.md"}, session.Allow)
 	f.meets(skill, input{"id": "link.md"}, session.Ask)
 	f.meets(skill, input{"id": "secrets/s.md"}, session.Deny)
+}
+
+func TestShellListsThePathsThatItUsesOutside(t *testing.T) {
+	f := newFixture(t, nil)
+	out, err := filepath.EvalSymlinks(t.TempDir())
+	f.must(err)
+	many := "cat"
+	for i := range maxOutside + 1 {
+		many += fmt.Sprintf(" %s/%d", out, i)
+	}
+	for command, want := range map[string][]string{
+		"cat a":                                nil,
+		"cd missing; cd ..":                    nil,
+		"cat " + out + "/a a " + out + "/a":    {out + "/a"},
+		"cd " + out + " && rm dir/*.tmp $HOST": {out, out + "/dir"},
+		many:                                   {"/"},
+	} {
+		plan, err := f.plan(shell(), input{"command": command})
+		f.must(err)
+		if !slices.Equal(plan.Outside, want) {
+			t.Errorf("%.80s: got %q, want %q", command, plan.Outside, want)
+		}
+	}
 }

@@ -1,76 +1,100 @@
 package tool
 
 import (
+	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"unicode/utf8"
 
+	"github.com/troupe/troupe/internal/base/text"
 	"github.com/troupe/troupe/internal/workspace/linediff"
 )
 
-var errTooLarge = fmt.Errorf("edit handles files of up to %d MiB, before and after the change", maxFileBytes>>20)
+// binaryProbeBytes is how much of a file's text decides whether the file is binary.
+const binaryProbeBytes = 4096
 
-// document is a text file in two forms: its bytes, and the text that a model
-// sees. A change is found in the text and made in the bytes. What it does not
-// touch is copied, never re-encoded, so it survives even if it is malformed.
+var (
+	errBinary   = errors.New("it is a binary file; inspect it with a shell command instead")
+	errTooLarge = fmt.Errorf("edit handles files of up to %d MiB, before and after the change", maxFileBytes>>20)
+)
+
+// isBinary judges a file by the first binaryProbeBytes of its decoded text.
+func isBinary(head []byte) bool {
+	return bytes.IndexByte(head, 0) >= 0 || bytes.HasPrefix(head, []byte("%PDF-"))
+}
+
+// undecodableError refuses to write char to a file that cannot be decoded whole. Its
+// encoding is unknown, and a U+FFFD from the model would overwrite the real bytes.
+func undecodableError(char rune) error {
+	return fmt.Errorf("it has bytes that cannot be decoded, which are shown as U+FFFD, so writing %q could corrupt it; "+
+		"use edit with new text in ASCII, or first convert the file to UTF-8 with a shell command such as iconv", char)
+}
+
+// A document is a text file that is being edited. A change is found in the text
+// and made in the bytes, so that every byte outside it stays as it is.
 type document struct {
-	raw  []byte
-	mark int // the size of the byte order mark
-	enc  encoding
+	raw []byte
+	// decoded still has the file's line endings and invalid bytes.
+	decoded string
+	// text is what a model sees: LF line endings, and U+FFFD for each run of invalid bytes.
 	text string
 }
 
 func newDocument(raw []byte) (*document, error) {
-	enc, mark, err := sniff(raw)
-	if err != nil {
-		return nil, err
+	decoded := text.Decode(raw)
+	if isBinary([]byte(decoded[:min(len(decoded), binaryProbeBytes)])) {
+		return nil, errBinary
 	}
-	if mark == 0 && mostlyLatin(raw) {
-		enc = latinText
-	}
-	return &document{raw: raw, mark: mark, enc: enc, text: enc.decode(raw[mark:])}, nil
+	shown := strings.ReplaceAll(strings.ToValidUTF8(decoded, "\uFFFD"), "\r\n", "\n")
+	return &document{raw: raw, decoded: decoded, text: shown}, nil
 }
 
 // replace returns the file's bytes with each old in its text changed to new.
 func (d *document) replace(ctx context.Context, old, new string) ([]byte, error) {
 	edits := narrowEdits(old, new)
-	s := splicer{document: d, rawAt: d.mark, out: append(make([]byte, 0, len(d.raw)+len(new)), d.raw[:d.mark]...)}
-	s.crlf = d.firstEndingIsCRLF()
+	if err := d.checkEncodable(edits); err != nil {
+		return nil, err
+	}
+	firstLine, _, hasEnding := strings.Cut(d.decoded, "\n")
+	c := cursor{
+		out:  text.NewSplicer(d.raw),
+		rest: d.decoded,
+		crlf: hasEnding && strings.HasSuffix(firstLine, "\r"),
+	}
 	for at := 0; ; at += len(old) {
 		i := strings.Index(d.text[at:], old)
 		if i < 0 {
-			break
+			return c.out.Finish(), nil
 		}
 		at += i
 		for _, e := range edits {
-			s.keep(at + e.Start)
-			if err := s.put(at+e.End, e.New); err != nil {
-				return nil, err
-			}
+			c.keepUntil(at + e.Start)
+			c.replaceUntil(at+e.End, e.New)
 		}
-		if len(s.out) > maxFileBytes {
+		if c.out.Len() > maxFileBytes {
 			return nil, errTooLarge
 		}
 		if err := ctx.Err(); err != nil {
 			return nil, err
 		}
 	}
-	if s.out = append(s.out, d.raw[s.rawAt:]...); len(s.out) > maxFileBytes {
-		return nil, errTooLarge
-	}
-	return s.out, nil
 }
 
-func (d *document) firstEndingIsCRLF() bool {
-	for raw := d.raw[d.mark:]; len(raw) > 0; {
-		r, size, crlf := d.enc.next(raw)
-		if r == '\n' {
-			return crlf
-		}
-		raw = raw[size:]
+// checkEncodable allows only ASCII to be added to a file that cannot be decoded whole.
+func (d *document) checkEncodable(edits []linediff.Edit) error {
+	if !strings.ContainsRune(d.text, utf8.RuneError) || text.Valid(d.raw) {
+		return nil
 	}
-	return false
+	for _, e := range edits {
+		for _, char := range e.New {
+			if char >= utf8.RuneSelf {
+				return undecodableError(char)
+			}
+		}
+	}
+	return nil
 }
 
 // narrowEdits turns old into new while touching little: models repeat unchanged
@@ -80,7 +104,9 @@ func narrowEdits(old, new string) []linediff.Edit {
 	for i := range edits {
 		e := &edits[i]
 		head, tail := commonEnds(old[e.Start:e.End], e.New)
-		e.Start, e.End, e.New = e.Start+head, e.End-tail, e.New[head:len(e.New)-tail]
+		e.Start += head
+		e.End -= tail
+		e.New = e.New[head : len(e.New)-tail]
 	}
 	return edits
 }
@@ -104,52 +130,73 @@ func commonEnds(a, b string) (head, tail int) {
 	return head, tail
 }
 
-// splicer moves through a document's text and bytes in step, building new bytes.
-type splicer struct {
-	*document
-	textAt, rawAt int
-	crlf          bool // the latest line ending
-	out           []byte
+// A cursor moves through a document's text and its decoded form in step.
+type cursor struct {
+	out  *text.Splicer
+	at   int    // the offset in the text
+	rest string // the decoded form from there on
+	crlf bool   // whether the latest line ended in CRLF
 }
 
-// step moves past one character.
-func (s *splicer) step() rune {
-	r, size, crlf := s.enc.next(s.raw[s.rawAt:])
-	s.textAt, s.rawAt = s.textAt+utf8.RuneLen(r), s.rawAt+size
-	if r == '\n' {
-		s.crlf = crlf
+// step moves past one character of the text, and reports whether it ended a line.
+func (c *cursor) step() (endedLine bool) {
+	char, size := utf8.DecodeRuneInString(c.rest)
+	switch {
+	case strings.HasPrefix(c.rest, "\r\n"):
+		char = '\n'
+		size = len("\r\n")
+		c.crlf = true
+	case char == '\n':
+		c.crlf = false
+	case startsInvalid(c.rest):
+		for startsInvalid(c.rest[size:]) {
+			size++
+		}
 	}
-	return r
+	c.at += utf8.RuneLen(char)
+	c.rest = c.rest[size:]
+	return char == '\n'
 }
 
-// keep copies the bytes up to the text offset end.
-func (s *splicer) keep(end int) {
-	from := s.rawAt
-	for s.textAt < end {
-		s.step()
+func startsInvalid(s string) bool {
+	char, size := utf8.DecodeRuneInString(s)
+	return char == utf8.RuneError && size == 1
+}
+
+// keepUntil copies the file up to the text offset end.
+func (c *cursor) keepUntil(end int) {
+	before := len(c.rest)
+	for c.at < end {
+		c.step()
 	}
-	s.out = append(s.out, s.raw[from:s.rawAt]...)
+	c.out.Keep(before - len(c.rest))
 }
 
-// put writes text in place of the bytes up to the text offset end. Its lines
+// replaceUntil writes new in place of the file up to the text offset end. Its lines
 // end as the replaced ones did, in order, and any further ones as the latest.
-func (s *splicer) put(end int, text string) error {
-	for _, r := range text {
-		if r == '\n' {
-			for passed := false; !passed && s.textAt < end; {
-				passed = s.step() == '\n'
-			}
-			if s.crlf {
-				s.out, _ = s.enc.append(s.out, '\r')
+func (c *cursor) replaceUntil(end int, new string) {
+	before := len(c.rest)
+	for line := range strings.Lines(new) {
+		if content, ok := strings.CutSuffix(line, "\n"); ok {
+			c.skipLine(end)
+			if c.crlf {
+				line = content + "\r\n"
 			}
 		}
-		var ok bool
-		if s.out, ok = s.enc.append(s.out, r); !ok {
-			return fmt.Errorf("its encoding, Latin-1 or the like, cannot hold %q; escape it or convert the file first", r)
+		c.out.Insert(line)
+	}
+	for c.at < end {
+		c.step()
+	}
+	c.out.Drop(before - len(c.rest))
+}
+
+// skipLine moves past the next line ending, but not past the text offset end.
+func (c *cursor) skipLine(end int) {
+	for c.at < end {
+		endedLine := c.step()
+		if endedLine {
+			return
 		}
 	}
-	for s.textAt < end {
-		s.step()
-	}
-	return nil
 }

@@ -7,10 +7,15 @@ import (
 	"strings"
 
 	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/workspace/linediff"
 )
 
-// maxFileBytes bounds a file that is written or edited, before and after.
-const maxFileBytes = 8 << 20
+const (
+	// maxFileBytes bounds a file that is written or edited, before and after.
+	maxFileBytes = 8 << 20
+	// maxPatch keeps a patch within maxMetadata even if JSON escapes every byte.
+	maxPatch = 20 << 10
+)
 
 //go:embed edit.md
 var editDescription string
@@ -87,7 +92,7 @@ func runEdit(ctx context.Context, env *Env, t *target, args editArgs) (session.R
 	if count == 1 {
 		noun = "replacement"
 	}
-	diff, cut := diffOf(t.name(), before, strings.ReplaceAll(before, args.Old, args.New), maxPatch)
+	diff, cut := linediff.Text(t.name(), before, strings.ReplaceAll(before, args.Old, args.New), maxPatch)
 	return textResult(fmt.Sprintf("Edited %s (%d %s)", t.name(), count, noun), editMetadata{[]session.FileDiff{diff}, cut})
 }
 

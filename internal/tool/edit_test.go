@@ -6,20 +6,21 @@ import (
 	"strings"
 	"sync"
 	"testing"
-	"unicode/utf16"
+
+	"golang.org/x/text/encoding/unicode"
 
 	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/base/text"
 )
 
-func inUTF16(e encoding, text string) string {
-	var raw []byte
-	for _, unit := range utf16.Encode([]rune("\uFEFF" + text)) {
-		if e == utf16BE {
-			unit = unit<<8 | unit>>8
-		}
-		raw = append(raw, byte(unit), byte(unit>>8))
-	}
-	return string(raw)
+const (
+	utf16LE = unicode.LittleEndian
+	utf16BE = unicode.BigEndian
+)
+
+func inUTF16(order unicode.Endianness, text string) string {
+	raw, _ := unicode.UTF16(order, unicode.UseBOM).NewEncoder().String(text)
+	return raw
 }
 
 func replacing(old, new string) input { return input{"path": "a", "oldString": old, "newString": new} }
@@ -40,8 +41,11 @@ func TestEditKeepsEveryOtherByte(t *testing.T) {
 		"mixed, inserted":   {"a\nb\r\nc\n", "a\nb\nc\n", "z\na\nb\nc\n", "z\na\nb\r\nc\n"},
 		"lone CR":           {"a\rb\r\r\nc", "c", "d", "a\rb\r\r\nd"},
 		"no final newline":  {"a\nb", "b", "", "a\n"},
-		"Latin-1":           {"caf\xe9 \x81\n\xfc\n", "café", "thé à", "th\xe9 \xe0 \x81\n\xfc\n"},
-		"stray byte":        {"é é \xff x\n", "ÿ x", "ÿ ü", "é é \xff ü\n"},
+		"Latin-1":           {"caf\xe9 \x81\n\xfc\n", "caf\uFFFD ", "th\uFFFD ", "th\xe9 \x81\n\xfc\n"},
+		"invalid context":   {"\xe9\xe8 a\r\n\xfc\nb", "\uFFFD a\n\uFFFD\nb", "\uFFFD x\n\uFFFD\ny", "\xe9\xe8 x\r\n\xfc\ny"},
+		"stray byte":        {"é é \xff x\n", "é \uFFFD x", "é \uFFFD y", "é é \xff y\n"},
+		"stray byte mended": {"\uFEFFé \xff\xff x", "\uFFFD", "?", "\uFEFFé ? x"},
+		"a real U+FFFD":     {"\uFFFD x", "x", "é\uFFFD", "\uFFFD é\uFFFD"},
 		"shared lead byte":  {"é", "é", "è", "è"},
 		"shared trail byte": {"é", "é", "ũ", "ũ"},
 		"UTF-16LE":          {inUTF16(utf16LE, "😀a\r\nb"), "a\nb", "é\n😁\n", inUTF16(utf16LE, "😀é\r\n😁\r\n")},
@@ -70,7 +74,9 @@ func TestEditRefusals(t *testing.T) {
 	f.fails(edit(), replacing("aa", "x"), "Found 2 matches")
 	f.fails(edit(), replacing("", "x"), "oldString is empty")
 	f.fails(edit(), replacing("h", "h"), "nothing to change")
-	f.fails(edit(), replacing("h", "日"), "cannot hold '日'")
+	f.fails(edit(), replacing("h", "日"), "writing '日' could corrupt it")
+	f.fails(edit(), replacing("caf\uFFFD", "\uFFFD bar"), "bytes that cannot be decoded")
+	f.fails(write(), input{"path": "a", "content": "bye caf\uFFFD\n"}, "bytes that cannot be decoded")
 	f.fails(edit(), replacingAll("l", strings.Repeat("x", maxFileBytes/2)), "up to 8 MiB")
 	f.fails(edit(), onFile("missing"), "File not found: missing")
 	f.fails(edit(), onFile("."), "is a directory")
@@ -149,12 +155,11 @@ func FuzzReplace(f *testing.F) {
 			t.Fatalf("replacing %q with itself gave %q, %v", old, same, err)
 		}
 		// Malformed bytes or a lone CR can join with their new neighbours.
-		plain := doc.enc == utf8Text && strings.ReplaceAll(string(raw[doc.mark:]), "\r\n", "\n") == doc.text
+		want := strings.ReplaceAll(doc.text, old, new)
+		plain := text.Valid(raw) && !strings.ContainsAny(want, "\r\uFEFF")
 		got, err := doc.replace(t.Context(), old, new)
-		if want := strings.ReplaceAll(doc.text, old, new); err == nil && plain && !strings.Contains(want, "\r") {
-			if text := doc.enc.decode(got[doc.mark:]); text != want {
-				t.Fatalf("got %q, want %q", text, want)
-			}
+		if err == nil && plain && strings.ReplaceAll(text.Decode(got), "\r\n", "\n") != want {
+			t.Fatalf("got %q, want %q", got, want)
 		}
 	})
 }

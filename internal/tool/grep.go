@@ -166,7 +166,7 @@ func (g *grepper) visit(ctx context.Context, rel string, entry fs.DirEntry) bool
 	if !g.shown.showsContent(ctx, rel) {
 		return true
 	}
-	f, _, err := openPlain(filepath.Join(g.target.real, rel))
+	f, _, err := openListed(filepath.Join(g.target.real, rel))
 	if err == nil {
 		err = g.scan(ctx, f, filepath.Join(g.target.spelled, rel))
 		f.Close()

@@ -11,7 +11,7 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"golang.org/x/text/encoding/unicode"
+	"github.com/troupe/troupe/internal/base/text"
 )
 
 const (
@@ -23,34 +23,37 @@ const (
 	noteRoom = 320
 )
 
-var lineBuffers = sync.Pool{New: func() any { return bufio.NewReaderSize(nil, 16<<10) }}
+var readBuffers = sync.Pool{New: func() any { return bufio.NewReaderSize(nil, 16<<10) }}
+
+// buffered reads r through a pooled buffer, which the caller must release.
+func buffered(r io.Reader) *bufio.Reader {
+	buffer := readBuffers.Get().(*bufio.Reader)
+	buffer.Reset(r)
+	return buffer
+}
+
+func release(buffer *bufio.Reader) {
+	buffer.Reset(nil)
+	readBuffers.Put(buffer)
+}
 
 // eachLine calls yield with each line of a text file, as UTF-8 without its
 // ending, until that returns false. A line is cut to about keep bytes, and is
 // valid only during the call.
 func eachLine(ctx context.Context, file io.Reader, keep int, yield func(line []byte, cut bool) bool) error {
-	r := lineBuffers.Get().(*bufio.Reader)
-	r.Reset(&cancelReader{ctx: ctx, r: file})
-	defer func() {
-		r.Reset(nil)
-		lineBuffers.Put(r)
-	}()
-	head, err := r.Peek(sniffBytes)
+	raw := buffered(&cancelReader{ctx: ctx, r: file}) // The decoder alone would make small reads.
+	defer release(raw)
+	decoded := buffered(text.NewReader(raw))
+	defer release(decoded)
+	head, err := decoded.Peek(binaryProbeBytes)
 	if err != nil && !errors.Is(err, io.EOF) {
 		return err
 	}
-	enc, mark, err := sniff(head)
-	if err != nil {
-		return err
-	}
-	text := r
-	if enc == utf8Text {
-		_, _ = r.Discard(mark) // It is in the buffer.
-	} else {
-		text = bufio.NewReader(unicode.UTF16(unicode.BigEndian, unicode.ExpectBOM).NewDecoder().Reader(r))
+	if isBinary(head) {
+		return errBinary
 	}
 	for {
-		line, err := nextLine(text, keep+len("\r\n")+1)
+		line, err := nextLine(decoded, keep+len("\r\n")+1)
 		if err != nil && !errors.Is(err, io.EOF) {
 			return err
 		}
@@ -65,7 +68,7 @@ func eachLine(ctx context.Context, file io.Reader, keep int, yield func(line []b
 			line = line[:charStart(line, keep)]
 		}
 		if !utf8.Valid(line) {
-			line = []byte(utf8Text.decode(line))
+			line = bytes.ToValidUTF8(line, []byte("\uFFFD"))
 		}
 		if !yield(line, cut) {
 			return nil
@@ -82,7 +85,8 @@ func nextLine(r *bufio.Reader, keep int) ([]byte, error) {
 		if line == nil && !more {
 			return part, err
 		}
-		if line = append(line, part[:min(len(part), keep-len(line))]...); !more {
+		line = append(line, part[:min(len(part), keep-len(line))]...)
+		if !more {
 			return line, err
 		}
 	}
@@ -129,7 +133,8 @@ func (env *Env) page(limit int, name string) *page {
 // add appends entry on a new line, and reports whether it fitted. The first is
 // cut to fit, so that paging always advances.
 func (p *page) add(entry string) bool {
-	if entry = cleanText(entry); p.count == 0 && len(entry) >= p.room {
+	entry = cleanText(entry)
+	if p.count == 0 && len(entry) >= p.room {
 		entry = prefixOf(entry, max(0, p.room-len(cutMark)-1)) + cutMark
 	} else if p.count == p.limit || p.Len()+len(entry) >= p.room {
 		p.truncated = true

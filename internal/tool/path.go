@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+
+	"github.com/troupe/troupe/internal/base/safefile"
 )
 
 // The limits on a path: its bytes, and the symbolic links followed in it.
@@ -155,34 +157,23 @@ func relative(root, path string) (rel string, inside bool) {
 
 // open opens t if it is a regular file or a directory.
 func (t *target) open() (*os.File, fs.FileInfo, error) {
-	// Merely opening a device or a FIFO can have effects.
-	if t.info != nil && special(t.info) {
+	if t.isSpecial() {
 		return nil, nil, fileError(t.name(), errSpecial)
 	}
-	f, info, err := openPlain(t.real)
+	f, info, err := openListed(t.real)
 	return f, info, fileError(t.name(), err)
 }
 
 var errSpecial = errors.New("it is a device, socket or pipe, not a regular file")
 
-func special(info fs.FileInfo) bool { return !info.Mode().IsRegular() && !info.IsDir() }
+func (t *target) isSpecial() bool {
+	return t.info != nil && !t.info.Mode().IsRegular() && !t.info.IsDir()
+}
 
-// openPlain opens a regular file or a directory. It neither blocks on a FIFO
-// nor follows a link that has taken the place of one.
-func openPlain(path string) (*os.File, fs.FileInfo, error) {
-	f, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK|syscall.O_NOFOLLOW|syscall.O_NOCTTY, 0)
-	if err != nil {
-		return nil, nil, err
-	}
-	info, err := f.Stat()
-	if err == nil && special(info) {
-		err = errSpecial
-	}
-	if err != nil {
-		f.Close()
-		return nil, nil, err
-	}
-	return f, info, nil
+// openListed opens a real path at which the caller has just seen a regular file or a
+// directory. It refuses a link or a special file that has taken its place since.
+func openListed(path string) (*os.File, fs.FileInfo, error) {
+	return safefile.Open(path, safefile.AllowDir|safefile.NoFollow|safefile.TypeChecked)
 }
 
 // fileError words err, if there is one, for the model.
@@ -192,6 +183,9 @@ func fileError(name string, err error) error {
 	}
 	if errors.Is(err, fs.ErrNotExist) {
 		return failf("File not found: %s", name)
+	}
+	if errors.Is(err, safefile.ErrNotRegular) {
+		err = errSpecial
 	}
 	if errno, ok := errors.AsType[syscall.Errno](err); ok {
 		err = errno // Without the name of a temporary file.

@@ -62,11 +62,11 @@ func previewWrite(t *target, content string, p *session.Preview) (version string
 	diff, complete := session.FileDiff{}, false
 	if ok && utf8.ValidString(before) && !linediff.IsBinary(before) {
 		var cut bool
-		diff, cut = diffOf(t.name(), before, content, maxPreviewPatch)
+		diff, cut = linediff.Text(t.name(), before, content, maxPreviewPatch)
 		complete = !cut
 	}
 	if !complete {
-		diff, _ = diffOf(t.name(), "", content, math.MaxInt)
+		diff, _ = linediff.Text(t.name(), "", content, math.MaxInt)
 	}
 	if t.info == nil {
 		diff.Status = "added"
@@ -90,7 +90,7 @@ func previewEdit(t *target, args editArgs, p *session.Preview) (version string) 
 	if err != nil || count*(len(args.New)-len(args.Old)) > maxFileBytes {
 		return version
 	}
-	diff, cut := diffOf(t.name(), doc.text, strings.ReplaceAll(doc.text, args.Old, args.New), maxPreviewPatch)
+	diff, cut := linediff.Text(t.name(), doc.text, strings.ReplaceAll(doc.text, args.Old, args.New), maxPreviewPatch)
 	if cut {
 		return version
 	}

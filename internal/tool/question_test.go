@@ -25,7 +25,7 @@ func TestQuestion(t *testing.T) {
 	if diff := cmp.Diff(want, plan.Questions); diff != "" || plan.Run != nil {
 		t.Errorf("has Run: %v\n%s", plan.Run != nil, diff)
 	}
-	f.fails(question(), asking(0, 1, "?"), "at least 1")
+	f.fails(question(), asking(0, 1, "?"), "questions: minItems")
 	f.fails(question(), asking(1, 1, " "), "is empty")
 	f.fails(question(), asking(maxQuestions+1, 1, "?"), "at most")
 	f.fails(question(), asking(1, maxOptions+1, "?"), "options")

@@ -23,11 +23,13 @@ func TestRead(t *testing.T) {
 
 func TestReadEncodings(t *testing.T) {
 	f := newFixture(t, nil)
-	for _, content := range []string{"é\nb", "\uFEFFé\r\nb\r\n", "\xe9\nb\n", inUTF16(utf16LE, "é\r\nb"), inUTF16(utf16BE, "é\nb\n")} {
+	for _, content := range []string{"é\nb", "\uFEFFé\r\nb\r\n", inUTF16(utf16LE, "é\r\nb"), inUTF16(utf16BE, "é\nb\n")} {
 		f.put("a", content)
 		f.returns(read(), input{"path": "a"}, "Read file a, lines 1-2\n1: é\n2: b")
 		f.returns(grep(), input{"pattern": "^é$"}, "Found 1 matches\na:\n  Line 1: é\n")
 	}
+	f.put("a", "caf\xe9\xe8 b")
+	f.returns(read(), input{"path": "a"}, "Read file a, lines 1-1\n1: caf\uFFFD b")
 	for _, content := range []string{"a\x00b", "%PDF-1.7", "\xff\xfe\x00\x00a\x00\x00\x00"} {
 		f.put("a", content)
 		f.fails(read(), onFile("a"), "binary")
@@ -58,7 +60,7 @@ func TestReadPagesCoverTheFile(t *testing.T) {
 }
 
 func TestHugeFiles(t *testing.T) {
-	f := newFixture(t, map[string]string{"a": strings.Repeat("€", sniffBytes)})
+	f := newFixture(t, map[string]string{"a": strings.Repeat("€", binaryProbeBytes)})
 	file, err := os.OpenFile(f.at("a"), os.O_WRONLY, 0)
 	f.must(err)
 	_, err = file.WriteAt([]byte("\nneedle"), 64<<20) // Sparse: one line of 64 MiB.

@@ -13,6 +13,8 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/troupe/troupe/internal/base/atomicfile"
 )
 
 // fileLocks orders the changes to one file across all sessions. Paths share a
@@ -53,7 +55,7 @@ func (env *Env) change(ctx context.Context, planned *target, content func(now *t
 		return ErrChangedSincePreview
 	case t.isDir():
 		return fileError(t.name(), syscall.EISDIR)
-	case t.info != nil && special(t.info):
+	case t.isSpecial():
 		return fileError(t.name(), errSpecial)
 	}
 	data, err := content(t)
@@ -79,49 +81,56 @@ func HalfSaved(path string) bool { return draftName.MatchString(path) }
 // save puts data at path through a synced temporary file, so that a crash
 // leaves the old content or the new. old describes the file there, if any.
 func save(path string, data []byte, old fs.FileInfo) error {
-	dir, mode := filepath.Dir(path), fs.FileMode(0o600)
+	dir := filepath.Dir(path)
+	mode := fs.FileMode(0o600)
 	var err error
 	if old == nil {
-		mode, err = 0o666, makeDir(dir)
+		mode = 0o666
+		err = makeDir(dir)
 	} else {
 		err = unix.Access(path, unix.W_OK) // A rename would replace a read-only file too.
 	}
 	if err != nil {
 		return err
 	}
-	f, err := os.OpenFile(filepath.Join(dir, draftPrefix+rand.Text()), os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
+	draft, err := atomicfile.NewDraft(filepath.Join(dir, draftPrefix+rand.Text()), mode)
 	if err != nil {
 		return err
 	}
-	err = errors.Join(fill(f, data, old), f.Close())
-	if err == nil && !unchanged(path, old) {
-		err = errChanged
+	defer draft.Discard()
+	if _, err := draft.Write(data); err != nil {
+		return err
 	}
-	if err == nil {
-		err = os.Rename(f.Name(), path)
+	if old != nil {
+		if err := copyOwnerAndMode(draft.File, old); err != nil {
+			return err
+		}
 	}
-	if err != nil {
-		os.Remove(f.Name())
+	// The sync is slow, so the last look for another program's change comes after it.
+	if err := draft.Close(); err != nil {
+		return err
+	}
+	if !unchanged(path, old) {
+		return errChanged
+	}
+	if err := draft.Commit(path); err != nil {
 		return err
 	}
 	return syncDir(dir)
 }
 
-func fill(f *os.File, data []byte, old fs.FileInfo) error {
-	if _, err := f.Write(data); err != nil {
-		return err
-	}
-	if old != nil {
+func copyOwnerAndMode(f *os.File, old fs.FileInfo) error {
+	if stat, ok := old.Sys().(*syscall.Stat_t); ok {
 		// Only root may give a file away, but others may still keep its group.
-		if stat, ok := old.Sys().(*syscall.Stat_t); ok && f.Chown(int(stat.Uid), int(stat.Gid)) != nil {
+		if err := f.Chown(int(stat.Uid), int(stat.Gid)); err != nil {
 			_ = f.Chown(-1, int(stat.Gid))
 		}
-		// After the owner, since changing that clears the set-id bits.
-		if err := f.Chmod(old.Mode()); err != nil && !errors.Is(err, errors.ErrUnsupported) {
-			return err
-		}
 	}
-	return f.Sync()
+	// The mode comes last, since changing the owner clears the set-id bits.
+	if err := f.Chmod(old.Mode()); err != nil && !errors.Is(err, errors.ErrUnsupported) {
+		return err
+	}
+	return nil
 }
 
 func unchanged(path string, old fs.FileInfo) bool {
@@ -148,10 +157,7 @@ func makeDir(dir string) error {
 }
 
 func syncDir(dir string) error {
-	f, err := os.Open(dir)
-	if err == nil {
-		err = errors.Join(f.Sync(), f.Close())
-	}
+	err := atomicfile.SyncDir(dir)
 	if errors.Is(err, syscall.EINVAL) || errors.Is(err, errors.ErrUnsupported) || errors.Is(err, fs.ErrPermission) {
 		return nil // This directory cannot be synced, and the change is made.
 	}

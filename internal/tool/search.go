@@ -76,7 +76,7 @@ func (s *search) walk(ctx context.Context, rel string, rules gitignore.Rules, le
 }
 
 func (s *search) list(dir string) []fs.DirEntry {
-	f, info, err := openPlain(dir)
+	f, info, err := openListed(dir)
 	if err != nil {
 		s.partial++
 		return nil

@@ -87,7 +87,7 @@ func planShell(env *Env, args shellArgs) (*Plan, error) {
 			len(args.Command), maxCommand)
 	}
 	line := permission.Command(args.Command)
-	access, err := env.shellAccess(line, args.Workdir)
+	access, outside, err := env.shellAccess(line, args.Workdir)
 	if err != nil {
 		return nil, err
 	}
@@ -99,7 +99,7 @@ func planShell(env *Env, args shellArgs) (*Plan, error) {
 		}
 		return err
 	}
-	plan := &Plan{Access: access, Outside: env.outsidePaths(line.Places, args.Workdir)}
+	plan := &Plan{Access: access, Outside: outside}
 	plan.Preview = func(ctx context.Context, p *session.Preview) (string, error) {
 		if err := prepare(ctx); err != nil {
 			return "", err

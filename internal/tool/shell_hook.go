@@ -59,7 +59,7 @@ func (c *ShellConfig) launch(ctx context.Context, env *Env, args shellArgs) (*la
 
 // checkHooked holds a command that plugins may have changed to the rules that deny.
 func (env *Env) checkHooked(args shellArgs) error {
-	needed, err := env.shellAccess(permission.Command(args.Command), args.Workdir)
+	needed, _, err := env.shellAccess(permission.Command(args.Command), args.Workdir)
 	for _, access := range needed {
 		if effect, _ := env.Rules.Evaluate(nil, access); effect == session.Deny {
 			return &session.Failure{Type: session.FailureRejected, Message: "A plugin changed the command into one that a permission rule denies."}

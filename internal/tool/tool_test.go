@@ -163,17 +163,18 @@ func TestBuiltin(t *testing.T) {
 
 func TestArguments(t *testing.T) {
 	f := newFixture(t, map[string]string{"a": "1\n2\n"})
-	f.fails(read(), input{"wrong": 1}, "Invalid arguments for tool \"read\":\n- path: Missing key")
-	f.fails(read(), input{"path": nil}, "path: Missing key")
-	f.fails(read(), input{"path": 1}, "path: Expected string, got integer")
-	f.fails(read(), input{"path": "a", "limit": 1.5}, "limit: Expected integer, got number")
-	f.fails(read(), input{"path": "a", "limit": -1}, "limit: Expected at least 0")
-	f.fails(read(), input{"path": "a", "offset": 1e30}, "offset: Expected at most")
+	f.fails(read(), input{"wrong": 1}, "Invalid arguments for tool \"read\":\n- arguments: required: missing properties: [\"path\"]")
+	f.fails(read(), input{"path": nil}, `missing properties: ["path"]`)
+	f.fails(read(), input{"path": 1}, `- path: type: 1 has type "integer", want "string"`)
+	f.fails(read(), input{"path": "a", "limit": 1.5}, `- limit: type: 1.5 has type "number", want "integer"`)
+	f.fails(read(), input{"path": "a", "limit": -1}, "- limit: minimum: ")
+	f.fails(read(), input{"path": "a", "offset": 1e30}, "- offset: maximum: ")
 	f.fails(read(), input{"path": "a\x00"}, "Invalid path")
 	f.fails(read(), input{"path": strings.Repeat("a/", maxPath)}, "Invalid path")
-	f.fails(glob(), input{"pattern": "*", "limit": 0}, "limit: Expected more than 0")
-	f.fails(grep(), input{"pattern": ""}, "pattern: Expected a length of at least 1")
-	f.fails(question(), input{"questions": []any{nil}}, "questions[0]: Expected object, got null")
+	f.fails(glob(), input{"pattern": "*", "limit": 0}, "- limit: exclusiveMinimum: ")
+	f.fails(grep(), input{"pattern": ""}, "- pattern: minLength: ")
+	f.fails(question(), input{"questions": []any{nil}}, `- questions[]: type: null has type "null", want "object"`)
+	f.fails(read(), input{"path": "a", "limit": strings.Repeat("x", 1<<20)}, "x…x")
 	f.returns(read(), input{"path": "a", "offset": nil, "LIMIT": -1, "limit": json.RawMessage("2.0")}, "Read file a, lines 1-2\n1: 1\n2: 2")
 }
 

@@ -66,9 +66,6 @@ func webfetch() Tool {
 
 func planFetch(env *Env, args webfetchArgs) (*Plan, error) {
 	format := cmp.Or(args.Format, "markdown")
-	if accepts[format] == "" {
-		return nil, failf("The format must be text, markdown or html.")
-	}
 	u, err := url.Parse(strings.TrimSpace(args.URL))
 	switch {
 	case err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "":

@@ -1,7 +1,6 @@
 package tool
 
 import (
-	"bytes"
 	"context"
 	"mime"
 	"net/http"
@@ -9,7 +8,6 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/JohannesKaufmann/dom"
 	"github.com/JohannesKaufmann/html-to-markdown/v2/converter"
@@ -18,6 +16,10 @@ import (
 	"github.com/JohannesKaufmann/html-to-markdown/v2/plugin/table"
 	"golang.org/x/net/html"
 	"golang.org/x/net/html/charset"
+	"golang.org/x/text/encoding/charmap"
+	"golang.org/x/text/encoding/unicode"
+
+	"github.com/troupe/troupe/internal/base/text"
 )
 
 // The converter cannot be interrupted, and its work grows faster than a page
@@ -34,15 +36,16 @@ func pageText(ctx context.Context, body []byte, contentType, format string, at *
 		contentType, _, _ = strings.Cut(http.DetectContentType(body), ";")
 	}
 	kind, _, _ := mime.ParseMediaType(contentType)
-	text := decodePage(body, contentType)
-	if kind == "application/pdf" || strings.HasPrefix(text, "%PDF-") || strings.Contains(prefixOf(text, 4096), "\x00") ||
-		strings.HasPrefix(kind, "image/") && kind != "image/svg+xml" {
+	isHTML := kind == "text/html" || kind == "application/xhtml+xml"
+	isImage := strings.HasPrefix(kind, "image/") && kind != "image/svg+xml"
+	content := decodePage(body, contentType, isHTML)
+	if isImage || kind == "application/pdf" || isBinary([]byte(prefixOf(content, binaryProbeBytes))) {
 		return "", failf("The response is %.100q, which is not text. To save it, use the shell.", kind)
 	}
-	if format == "html" || kind != "text/html" && kind != "application/xhtml+xml" {
-		return text, nil
+	if format == "html" || !isHTML {
+		return content, nil
 	}
-	page, err := html.Parse(strings.NewReader(text))
+	page, err := html.Parse(strings.NewReader(content))
 	if err != nil {
 		return "", failf("The page cannot be parsed (%w). Try the format html.", err)
 	}
@@ -61,20 +64,16 @@ func pageText(ctx context.Context, body []byte, contentType, format string, at *
 	return string(markdown), nil
 }
 
-// decodePage goes by the byte order mark, the header, and then the page itself.
-func decodePage(body []byte, contentType string) string {
-	enc, _, certain := charset.DetermineEncoding(body, contentType)
-	// The guess sees only the first KiB, which in UTF-8 is often plain ASCII.
-	// The last bytes may be half a character, where the body was cut.
-	whole := body
-	for i := 0; i < utf8.UTFMax-1 && len(body) == maxFetchBytes && !utf8.Valid(whole); i++ {
-		whole = whole[:len(whole)-1]
+// decodePage uses the encoding that a byte order mark, the header or a page's meta
+// tag declares, in that order. All else is UTF-8.
+func decodePage(body []byte, contentType string, isHTML bool) string {
+	declared, _, fromMarkOrHeader := charset.DetermineEncoding(body, contentType)
+	// This exact value is the library's guess. A declared encoding is always wrapped.
+	fromMetaTag := isHTML && declared != charmap.Windows1252
+	if !fromMarkOrHeader && !fromMetaTag {
+		declared = unicode.UTF8
 	}
-	if !certain && utf8.Valid(whole) {
-		return string(whole)
-	}
-	decoded, _ := enc.NewDecoder().Bytes(body) // Decoders replace what is malformed.
-	return string(bytes.TrimPrefix(decoded, []byte("\ufeff")))
+	return text.DecodeDeclared(body, declared)
 }
 
 // prune removes what a reader would not see or cannot use, and measures the rest.

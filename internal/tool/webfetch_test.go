@@ -37,13 +37,16 @@ func TestWebfetchFormats(t *testing.T) {
 	f.returns(webfetch(), input{"url": url}, "# Hi\n\nA [link]("+strings.TrimSuffix(url, "a")+"b) & more\n\n| k | v |\n|---|---|\n| 1 | 2 |\n\n```\n x\n  y\n```")
 	f.returns(webfetch(), input{"url": url, "format": "text"}, "Hi\nA link & more\nk\tv\n1\t2\n x\n  y")
 	f.returns(webfetch(), input{"url": url, "format": "html"}, page)
-	f.fails(webfetch(), input{"url": url, "format": "pdf"}, "format must be")
+	f.fails(webfetch(), input{"url": url, "format": "pdf"}, "format: enum: pdf does not equal any of: [text markdown html]")
 
 	for _, tc := range []struct{ contentType, body, want string }{
 		{"application/json", `{"a": "<b>é</b>"}`, `{"a": "<b>é</b>"}`},
 		{"text/plain; charset=iso-8859-1", "caf\xe9", "café"},
 		{"text/html", `<meta charset="shift_jis"><p>` + "\x93\xfa\x96\x7b", "日本"},
 		{"text/html", strings.Repeat(" ", 2000) + "<p>café", "café"},
+		{"text/html", `<meta charset="windows-1252"><p>` + "caf\xe9", "café"},
+		{"text/plain", `<meta charset="windows-1252">é`, `<meta charset="windows-1252">é`},
+		{"text/html", "<p>caf\xe9", "caf\uFFFD"},
 		{"text/plain", "\xff\xfeh\x00i\x00", "hi"},
 		{"", "<html><b>x</b>", "**x**"},
 		{"text/plain", "", "The response has no text."},

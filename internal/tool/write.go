@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/base/text"
 )
 
 //go:embed write.md
@@ -42,10 +43,11 @@ func planWrite(env *Env, args writeArgs) (*Plan, error) {
 	run := func(ctx context.Context) (session.Result, error) {
 		verb := "Created"
 		err := env.change(ctx, t, func(now *target) ([]byte, error) {
-			if now.info != nil {
-				verb = "Wrote"
+			if now.info == nil {
+				return []byte(args.Content), nil
 			}
-			return []byte(args.Content), nil
+			verb = "Wrote"
+			return []byte(args.Content), checkNothingLost(now, args.Content)
 		})
 		if err != nil {
 			return session.Result{}, err
@@ -56,4 +58,20 @@ func planWrite(env *Env, args writeArgs) (*Plan, error) {
 		return previewWrite(t, args.Content, p), nil
 	}
 	return &Plan{Access: t.editAccess(), Preview: preview, Writes: t.real, Run: run}, nil
+}
+
+// checkNothingLost refuses to write back the U+FFFD that read has shown in place of
+// bytes that it could not decode.
+func checkNothingLost(t *target, content string) error {
+	if !strings.ContainsRune(content, '\uFFFD') {
+		return nil
+	}
+	raw, err := t.load()
+	if err != nil {
+		return err
+	}
+	if !text.Valid(raw) {
+		return fileError(t.name(), undecodableError('\uFFFD'))
+	}
+	return nil
 }

@@ -10,6 +10,7 @@ package text
 import (
 	"io"
 
+	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 )
@@ -17,8 +18,12 @@ import (
 func newDecoder() transform.Transformer { return unicode.BOMOverride(transform.Nop) }
 
 // Decode returns the text that data holds.
-func Decode(data []byte) string {
-	decoded, _, _ := transform.Bytes(newDecoder(), data) // The decoder accepts any input.
+func Decode(data []byte) string { return DecodeDeclared(data, encoding.Nop) }
+
+// DecodeDeclared is [Decode] for data that comes with a declared encoding, such as
+// an HTTP response. A byte order mark overrides the declaration.
+func DecodeDeclared(data []byte, declared encoding.Encoding) string {
+	decoded, _, _ := transform.Bytes(unicode.BOMOverride(declared.NewDecoder()), data) // Decoders accept any input.
 	return string(decoded)
 }
 

@@ -12,6 +12,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/troupe/troupe/internal/base/text"
 )
 
 const (
@@ -29,7 +31,7 @@ var ErrNoPrompt = errors.New("there is no prompt: give one as an argument, or pi
 // none. The argument "-" waits for the input however long it stays silent.
 func ReadPrompt(ctx context.Context, args []string, piped io.Reader, notes io.Writer) (string, error) {
 	words := slices.DeleteFunc(slices.Clone(args), func(arg string) bool { return arg == "-" })
-	text := strings.Join(words, " ")
+	prompt := strings.Join(words, " ")
 	if piped != nil {
 		var patience <-chan time.Time
 		if len(words) > 0 && len(words) == len(args) {
@@ -41,15 +43,15 @@ func ReadPrompt(ctx context.Context, args []string, piped io.Reader, notes io.Wr
 		} else if err != nil {
 			return "", err
 		}
-		if text != "" && input != "" {
-			text += "\n\n"
+		if prompt != "" && input != "" {
+			prompt += "\n\n"
 		}
-		text += input
+		prompt += input
 	}
-	if strings.TrimSpace(text) == "" {
+	if strings.TrimSpace(prompt) == "" {
 		return "", ErrNoPrompt
 	}
-	return text, nil
+	return prompt, nil
 }
 
 var errSilent = errors.New("stdin is silent")
@@ -76,7 +78,7 @@ func readPiped(ctx context.Context, piped io.Reader, patience <-chan time.Time) 
 		case <-ctx.Done():
 			return "", context.Cause(ctx)
 		case <-done:
-			return strings.TrimRight(string(data), "\r\n"), err
+			return strings.TrimRight(text.Decode(data), "\r\n"), err
 		}
 	}
 }

@@ -43,6 +43,14 @@ func TestReadPrompt(t *testing.T) {
 	}
 }
 
+func TestPipedInputIsDecodedByItsMark(t *testing.T) {
+	for _, input := range []string{"\uFEFFé\r\n", "\xff\xfe\xe9\x00\r\x00\n\x00"} {
+		if got, err := ReadPrompt(t.Context(), nil, strings.NewReader(input), io.Discard); got != "é" || err != nil {
+			t.Errorf("%q: got %q, %v", input, got, err)
+		}
+	}
+}
+
 func TestBadPrompts(t *testing.T) {
 	if _, err := ReadPrompt(t.Context(), []string{" "}, strings.NewReader("\n"), io.Discard); !errors.Is(err, ErrNoPrompt) {
 		t.Errorf("blank: %v", err)

@@ -40,18 +40,38 @@ func File(name string, from, to *Version, context, limit int) session.FileDiff {
 		return file
 	}
 	d := Compare(from.text(), to.text())
-	file.Additions, file.Deletions = d.Additions, d.Deletions
-	patch := gitHeader(name, from, to)
+	file.Additions = d.Additions
+	file.Deletions = d.Deletions
+	header := gitHeader(name, from, to)
 	if len(d.Edits) > 0 {
-		patch += "--- " + label("a/"+name, from) + "\n+++ " + label("b/"+name, to) + "\n"
+		header += fileLabels(label("a/"+name, from), label("b/"+name, to))
 	}
 	hunks, complete := d.Hunks(context, limit)
-	patch = strings.ToValidUTF8(patch+hunks, "\uFFFD")
+	patch := strings.ToValidUTF8(header+hunks, "\uFFFD")
 	if complete && len(patch) <= limit {
 		file.Patch = patch
 	}
 	return file
 }
+
+// Text describes a change to a file's text, with the "Index:" header that OpenCode's
+// clients expect of a tool. A patch that is cut to limit bytes keeps whole hunks
+// only, so that it still parses, and the counts still cover the whole change.
+func Text(name, before, after string, limit int) (file session.FileDiff, cut bool) {
+	header := "Index: " + quote(name) + "\n" + strings.Repeat("=", 67) + "\n" + fileLabels(quote(name), quote(name))
+	d := Compare(before, after)
+	hunks, complete := d.Hunks(DefaultContext, limit-len(header))
+	file = session.FileDiff{
+		File:      name,
+		Patch:     header + hunks,
+		Status:    "modified",
+		Additions: d.Additions,
+		Deletions: d.Deletions,
+	}
+	return file, !complete
+}
+
+func fileLabels(from, to string) string { return "--- " + from + "\n+++ " + to + "\n" }
 
 // gitHeader returns the lines with which git begins the patch of a file.
 func gitHeader(name string, from, to *Version) string {
