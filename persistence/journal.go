@@ -32,6 +32,12 @@ var (
 	ErrClosed = errors.New("the journal is closed")
 )
 
+// IsConflict reports whether a write was refused because another writer changed the
+// stream first. The caller may read the stream again and retry.
+func IsConflict(err error) bool {
+	return errors.Is(err, ErrSequence) || errors.Is(err, ErrFenced) || errors.Is(err, ErrErased)
+}
+
 var (
 	// ErrFailed means that the disk refused a write, which is now in doubt.
 	ErrFailed = errors.New("the journal cannot write")

@@ -43,7 +43,7 @@ type candidate struct {
 	err   error
 	taken bool
 	// loads times the next attempt, if its process has crashed before any setup.
-	loads backoff
+	loads restartTimer
 }
 
 // name is the plugin's id or, if it has never loaded, where it comes from.
@@ -59,7 +59,7 @@ type slot struct {
 	gen     *generation
 	// crash is set from gen's crash until a restart's setup has succeeded.
 	crash    *Failure
-	restarts backoff
+	restarts restartTimer
 	guarding guarding
 }
 

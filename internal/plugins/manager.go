@@ -77,7 +77,7 @@ type Manager struct {
 	work    sync.WaitGroup
 	api     api
 	lore    plugin.Plugin
-	compile func(l *Location, target, dir string) script
+	compile compileFunc
 
 	listeners sync.Map // of *func(directory string, news any)
 	restarts  atomic.Int64
@@ -88,6 +88,9 @@ type Manager struct {
 	// reserved counts each location's share of the processes, until they have ended.
 	reserved map[*Location]int
 }
+
+// A compileFunc compiles the script at target, which is relative to dir.
+type compileFunc func(l *Location, target, dir string) script
 
 // The news that listeners hear.
 type (
@@ -121,9 +124,17 @@ func Check(list []plugin.Plugin) error {
 }
 
 // NewManager returns a manager that loads nothing until a directory is used.
-func NewManager(o Options) *Manager {
+func NewManager(o Options) *Manager { return newManager(o, compileScript) }
+
+func newManager(o Options, compile compileFunc) *Manager {
 	o.MaxProcesses = cmp.Or(o.MaxProcesses, maxPlugins)
-	m := &Manager{options: o, compile: compileScript, lore: lore.New(), locations: map[string]*Location{}, reserved: map[*Location]int{}}
+	m := &Manager{
+		options:   o,
+		compile:   compile,
+		lore:      lore.New(),
+		locations: map[string]*Location{},
+		reserved:  map[*Location]int{},
+	}
 	m.api = api{attached: make(chan struct{}), due: time.Now().Add(attachPatience)}
 	m.life, m.end = context.WithCancel(context.Background())
 	return m

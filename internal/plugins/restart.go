@@ -4,6 +4,8 @@ import (
 	"time"
 
 	"go.uber.org/zap"
+
+	"github.com/troupe/troupe/internal/base/backoff"
 )
 
 // The pause before a crashed plugin is started again doubles between these. One that
@@ -13,27 +15,28 @@ const (
 	slowestRestart = time.Minute
 )
 
-// backoff times the attempts to start one plugin.
-type backoff struct {
-	pause time.Duration
-	next  time.Time
+// A restartTimer times the attempts to start one plugin.
+type restartTimer struct {
+	failures int
+	next     time.Time
 }
 
-// schedule calls wake when the next attempt is due.
-func (b *backoff) schedule(wake func()) {
-	b.pause = min(max(2*b.pause, firstRestart), slowestRestart)
-	b.next = time.Now().Add(b.pause)
-	time.AfterFunc(b.pause, wake)
+// schedule counts a failure, and calls wake when the next attempt is due.
+func (t *restartTimer) schedule(wake func()) {
+	t.failures++
+	delay := backoff.Policy{Min: firstRestart, Max: slowestRestart}.Delay(t.failures)
+	t.next = time.Now().Add(delay)
+	time.AfterFunc(delay, wake)
 }
 
-func (b *backoff) due() bool { return !time.Now().Before(b.next) }
+func (t *restartTimer) due() bool { return !time.Now().Before(t.next) }
 
 // scheduleRestart follows the crash of g, or its failure to take a crashed
 // generation's place. The caller holds the lock.
 func (g *generation) scheduleRestart() {
 	s := g.slot
 	if s.crash == nil && time.Since(g.began) > slowestRestart {
-		s.restarts = backoff{}
+		s.restarts = restartTimer{}
 	}
 	s.crash = g.failure
 	s.restarts.schedule(g.location.upkeep.Raise)

@@ -52,8 +52,7 @@ func run(t *testing.T, keys string, test func(w *world), own ...plugin.Plugin) {
 		w.must(err)
 		processes := process.NewManager(process.Options{})
 		defer func() { w.must(processes.Close()) }()
-		w.Manager = NewManager(Options{Host: &w.journal, Processes: processes, Plugins: own, Profiles: profile.NewLoader(cfg, nil), Logger: zap.NewNop()})
-		w.compile = w.compileFake
+		w.Manager = newManager(Options{Host: &w.journal, Processes: processes, Plugins: own, Profiles: profile.NewLoader(cfg, nil), Logger: zap.NewNop()}, w.compileFake)
 		defer close(w.release)
 		defer func() { w.Close() }()
 		test(w)
@@ -64,8 +63,7 @@ func run(t *testing.T, keys string, test func(w *world), own ...plugin.Plugin) {
 func (w *world) restart() {
 	w.Close()
 	w.options.Profiles.Expire(w.dir)
-	w.Manager = NewManager(w.options)
-	w.compile = w.compileFake
+	w.Manager = newManager(w.options, w.compileFake)
 }
 
 // journal is a host that has nothing but one storage.

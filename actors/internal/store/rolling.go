@@ -190,7 +190,7 @@ func (r *rolling) write(plan func() ([][]byte, error)) error {
 				return nil
 			}
 		}
-		if err != nil && !isConflict(err) {
+		if err != nil && !persistence.IsConflict(err) {
 			return r.unwritable(err)
 		}
 	}
@@ -199,10 +199,6 @@ func (r *rolling) write(plan func() ([][]byte, error)) error {
 
 func (r *rolling) unwritable(cause error) error {
 	return fmt.Errorf("%w: cannot write %s: %w", session.ErrUnavailable, r.name, cause)
-}
-
-func isConflict(err error) bool {
-	return errors.Is(err, persistence.ErrSequence) || errors.Is(err, persistence.ErrFenced) || errors.Is(err, persistence.ErrErased)
 }
 
 func (r *rolling) append(to generation, seq uint64, records [][]byte) error {

@@ -9,15 +9,15 @@
 // [Hold] in each handler that may run for as long as its client likes.
 package connlimit
 
-import "syscall"
+import (
+	"github.com/troupe/troupe/internal/base/fdlimit"
+)
 
 const (
 	// maxReserve bounds the descriptors that are kept for files and tools.
 	maxReserve = 3072
 	// maxClients bounds the memory of connections, however many files may be open.
 	maxClients = 1 << 14
-	// usualFileLimit stands in for one that cannot be read.
-	usualFileLimit = 1024
 )
 
 // Shares divide a process's limit on open files.
@@ -33,13 +33,7 @@ type Shares struct {
 }
 
 // Own returns the shares of this process.
-func Own() Shares {
-	var limit syscall.Rlimit
-	if syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit) != nil {
-		return sharesOf(usualFileLimit)
-	}
-	return sharesOf(int(min(limit.Cur, 1<<30)))
-}
+func Own() Shares { return sharesOf(fdlimit.Current()) }
 
 func sharesOf(files int) Shares {
 	reserve := min(files*3/8, maxReserve)

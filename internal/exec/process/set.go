@@ -6,6 +6,8 @@ import (
 	"sync"
 	"syscall"
 	"time"
+
+	"github.com/troupe/troupe/internal/base/backoff"
 )
 
 // Polls begin quickly, since most processes go at once, and then slow down.
@@ -119,11 +121,10 @@ func (s *set) ended() Ended {
 
 // poll calls done, at least once, until it reports true or ctx ends.
 func poll(ctx context.Context, slowest time.Duration, done func() bool) error {
-	for pause := firstPoll; !done(); pause = min(2*pause, slowest) {
-		select {
-		case <-ctx.Done():
+	pauses := backoff.Policy{Min: firstPoll, Max: slowest}
+	for attempt := 1; !done(); attempt++ {
+		if !pauses.Sleep(ctx, attempt) {
 			return ctx.Err()
-		case <-time.After(pause):
 		}
 	}
 	return nil

@@ -12,6 +12,7 @@ import (
 	"go.uber.org/zap"
 	"golang.org/x/sys/unix"
 
+	"github.com/troupe/troupe/internal/base/backoff"
 	"github.com/troupe/troupe/internal/secret"
 )
 
@@ -86,24 +87,24 @@ func (w *watchdog) spawn(ctx context.Context) error {
 }
 
 func (w *watchdog) supervise(ctx context.Context) {
-	pause := firstRestart
+	restarts := backoff.Policy{Min: firstRestart, Max: slowestRestart}
+	failures := 0
 	for {
 		began := time.Now()
 		err := w.cmd.Wait()
 		w.lifeline.Close()
-		if time.Since(began) > slowestRestart {
-			pause = firstRestart
+		if time.Since(began) > restarts.Max {
+			failures = 0
 		}
 		for {
 			if ctx.Err() != nil {
 				return
 			}
 			w.log.Warn("restarting the process watchdog", zap.Error(err))
-			select {
-			case <-ctx.Done():
-			case <-time.After(pause):
+			failures++
+			if !restarts.Sleep(ctx, failures) {
+				return
 			}
-			pause = min(2*pause, slowestRestart)
 			if err = w.spawn(ctx); err == nil {
 				break
 			}

@@ -44,7 +44,7 @@ func (u *uplink) sendSnapshot(ctx context.Context, s *subscription) {
 	case err != nil && ctx.Err() == nil:
 		u.Logger.Warn("cannot read a session for a viewer", zap.String("session", s.id), zap.Error(err))
 		u.feed.refresh(s)
-		await.Sleep(ctx, u.timing.retry.first)
+		await.Sleep(ctx, u.timing.retry.Min)
 	}
 }
 

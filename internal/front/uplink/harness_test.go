@@ -17,6 +17,7 @@ import (
 
 	"github.com/troupe/troupe/actors"
 	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/base/backoff"
 	"github.com/troupe/troupe/internal/relay/wire"
 	"github.com/troupe/troupe/scripted"
 )
@@ -33,7 +34,8 @@ const (
 // quick has no interval, so that a test fails if only a late heartbeat would do.
 var quick = timing{
 	heartbeat: time.Hour, silence: time.Hour, overtake: time.Hour, look: time.Hour, join: time.Hour, gap: time.Millisecond, pace: time.Millisecond,
-	redial: backoff{time.Millisecond, 10 * time.Millisecond}, retry: backoff{time.Millisecond, 50 * time.Millisecond},
+	redial: backoff.Policy{Min: time.Millisecond, Max: 10 * time.Millisecond},
+	retry:  backoff.Policy{Min: time.Millisecond, Max: 50 * time.Millisecond},
 }
 
 // rig is a real host, whose model is script, with an uplink to a fake relay.

@@ -96,11 +96,12 @@ func (l *link) connection() (*connection, <-chan struct{}) {
 // stayConnected dials again and again, until ctx ends or a close is final.
 func (u *uplink) stayConnected(ctx context.Context) error {
 	id := uuid.NewString()
-	for delay := time.Duration(0); ; {
+	for failures := 1; ; failures++ {
 		socket, err := u.relay.dial(ctx, id)
 		if err == nil {
 			u.Logger.Info("connected to the relay", zap.String("relay", u.URL), zap.String("connectionId", id))
-			delay, err = 0, u.serve(ctx, socket)
+			err = u.serve(ctx, socket)
+			failures = 1
 		}
 		if ctx.Err() != nil {
 			break
@@ -108,7 +109,7 @@ func (u *uplink) stayConnected(ctx context.Context) error {
 		if wire.Final(int(websocket.CloseStatus(err))) {
 			return fmt.Errorf("the relay has turned this host away: %w", u.relay.scrub(err))
 		}
-		delay = u.timing.redial.after(delay)
+		delay := u.timing.redial.Delay(failures)
 		u.Logger.Warn("no connection to the relay", zap.Error(u.relay.scrub(err)), zap.Duration("redial", delay))
 		if !await.Sleep(ctx, delay) {
 			break

@@ -140,8 +140,8 @@ func TestOnlyTheNewestFramesAwaitAConnection(t *testing.T) {
 
 func TestRedialsBackOffAndResetOnOpen(t *testing.T) {
 	var delays []time.Duration
-	for delay := time.Duration(0); len(delays) < 8; delays = append(delays, delay/time.Second) {
-		delay = usualTiming.redial.after(delay)
+	for i := range 8 {
+		delays = append(delays, usualTiming.redial.Delay(i+1)/time.Second)
 	}
 	equal(t, delays, []time.Duration{1, 2, 4, 8, 16, 32, 60, 60})
 

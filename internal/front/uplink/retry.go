@@ -9,6 +9,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/base/backoff"
 )
 
 // maxFailing bounds the tasks that wait for another try. So many mean that the
@@ -19,14 +20,14 @@ const maxFailing = 512
 type task struct{ session, title string }
 
 type retry struct {
-	at    time.Time
-	delay time.Duration
+	at       time.Time
+	failures int
 }
 
 // retries spaces out the tries of each task, so that one which keeps failing holds
 // up no other. Losing it only makes the next tries come sooner.
 type retries struct {
-	backoff
+	delays backoff.Policy
 	log    *zap.Logger
 	failed map[task]retry
 	// began is when the round did. A halted round tries nothing more.
@@ -55,10 +56,12 @@ func (r *retries) try(ctx context.Context, t task, run func(context.Context) err
 		delete(r.failed, t)
 		return
 	}
-	delay := r.after(r.failed[t].delay)
-	r.failed[t], r.halted = retry{time.Now().Add(delay), delay}, statusOf(err) == http.StatusTooManyRequests
+	failures := r.failed[t].failures + 1
+	r.failed[t] = retry{at: time.Now().Add(r.delays.Delay(failures)), failures: failures}
+	r.halted = statusOf(err) == http.StatusTooManyRequests
+	// An outage gets one warning, not one for each task and try.
 	log := r.log.Debug
-	if delay == r.first && len(r.failed) == 1 || errors.Is(err, errOrgRefused) && delay == r.first {
+	if failures == 1 && (len(r.failed) == 1 || errors.Is(err, errOrgRefused)) {
 		log = r.log.Warn
 	}
 	log("cannot sync a session with the relay; trying again", zap.String("session", t.session), zap.Error(err))
@@ -67,10 +70,10 @@ func (r *retries) try(ctx context.Context, t task, run func(context.Context) err
 // end forgets the tasks that nobody has asked for in a long time, and returns how
 // long the next round can wait.
 func (r *retries) end(now time.Time) time.Duration {
-	wait := r.most
+	wait := r.delays.Max
 	for t, last := range r.failed {
 		switch {
-		case r.began.Sub(last.at) > r.most:
+		case r.began.Sub(last.at) > r.delays.Max:
 			delete(r.failed, t)
 		case last.at.After(r.began):
 			wait = min(wait, last.at.Sub(now))

@@ -97,8 +97,8 @@ func (u *uplink) adopt(ctx context.Context, data json.RawMessage) {
 // syncTitles reports the titles that the journal says are owed and the sessions that
 // were deleted, and registers the claimed sessions, in one round after another.
 func (u *uplink) syncTitles(ctx context.Context) {
-	r := &retries{backoff: u.timing.retry, log: u.Logger, failed: map[task]retry{}}
-	for wait := r.most; ctx.Err() == nil; {
+	r := &retries{delays: u.timing.retry, log: u.Logger, failed: map[task]retry{}}
+	for wait := r.delays.Max; ctx.Err() == nil; {
 		select {
 		case <-u.titles.due:
 		case <-time.After(wait):

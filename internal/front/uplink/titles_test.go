@@ -15,6 +15,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/base/backoff"
 	"github.com/troupe/troupe/internal/port"
 	"github.com/troupe/troupe/internal/relay/wire"
 )
@@ -213,7 +214,7 @@ func TestRule7ATitleIsOwedUntilItIsAcceptedOrSuperseded(t *testing.T) {
 }
 
 func TestRule7TriesBackOffAndAreBounded(t *testing.T) {
-	r := &retries{backoff: backoff{time.Hour, 4 * time.Hour}, log: zap.NewNop(), failed: map[task]retry{}}
+	r := &retries{delays: backoff.Policy{Min: time.Hour, Max: 4 * time.Hour}, log: zap.NewNop(), failed: map[task]retry{}}
 	tries := 0
 	failWith := func(err error) func(context.Context) error {
 		return func(context.Context) error { tries++; return err }

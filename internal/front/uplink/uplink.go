@@ -29,6 +29,7 @@ import (
 	"github.com/troupe/troupe/actors"
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/base/await"
+	"github.com/troupe/troupe/internal/base/backoff"
 	"github.com/troupe/troupe/internal/directory/offer"
 	"github.com/troupe/troupe/internal/port"
 	"github.com/troupe/troupe/internal/relay/wire"
@@ -68,19 +69,15 @@ type timing struct {
 	look time.Duration
 	// join is how long an interrupt waits for the work to stop.
 	join          time.Duration
-	redial, retry backoff
+	redial, retry backoff.Policy
 }
 
 var usualTiming = timing{
 	heartbeat: wire.HeartbeatInterval, silence: wire.SilenceTimeout, gap: 250 * time.Millisecond, pace: 20 * time.Millisecond,
 	overtake: 500 * time.Millisecond, look: patience / 2, join: patience,
-	redial: backoff{wire.MinRedial, wire.MaxRedial}, retry: backoff{time.Second, time.Minute},
+	redial: backoff.Policy{Min: wire.MinRedial, Max: wire.MaxRedial},
+	retry:  backoff.Policy{Min: time.Second, Max: time.Minute},
 }
-
-// backoff is a delay that doubles.
-type backoff struct{ first, most time.Duration }
-
-func (b backoff) after(delay time.Duration) time.Duration { return min(max(2*delay, b.first), b.most) }
 
 // patience bounds one request to the relay, and one read of a session.
 const patience = 10 * time.Second

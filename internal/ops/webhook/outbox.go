@@ -2,7 +2,6 @@ package webhook
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
 
 	"github.com/troupe/troupe/actors/session"
@@ -69,7 +68,7 @@ func change(j port.Journal, id string, write func(*outbox) error) (err error) {
 		if err = o.read(); err == nil {
 			err = write(o)
 		}
-		if !errors.Is(err, persistence.ErrSequence) && !errors.Is(err, persistence.ErrFenced) && !errors.Is(err, persistence.ErrErased) {
+		if !persistence.IsConflict(err) {
 			break
 		}
 	}

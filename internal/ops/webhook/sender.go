@@ -3,7 +3,6 @@ package webhook
 import (
 	"context"
 	"errors"
-	"math/rand/v2"
 	"strings"
 	"sync"
 	"time"
@@ -12,6 +11,7 @@ import (
 
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/base/await"
+	"github.com/troupe/troupe/internal/base/backoff"
 	"github.com/troupe/troupe/internal/port"
 	"github.com/troupe/troupe/persistence"
 )
@@ -121,7 +121,8 @@ func (s *Sender) empty(ctx context.Context, id string) {
 func (s *Sender) sendFirst(ctx context.Context, id string) (more bool, _ error) {
 	var read outbox
 	err := change(s.Journal, id, func(o *outbox) error {
-		if read = *o; o.first == nil && o.head.Next > 0 { // It is damaged.
+		read = *o
+		if o.first == nil && o.head.Next > 0 { // It is damaged.
 			return o.advance(0)
 		}
 		return nil
@@ -216,8 +217,8 @@ func (s *Sender) happened(id string, n *notice) (found bool, _ error) {
 	return found && err == nil, err
 }
 
-// delay is up to a quarter short, so that notices which failed together drift apart.
-func delay(failures int) time.Duration {
-	d := min(firstDelay<<min(failures, 16), maxDelay)
-	return d - rand.N(d/4)
+// delay returns the wait after a failure that follows so many earlier ones.
+func delay(earlierFailures int) time.Duration {
+	// The jitter lets notices that failed together drift apart.
+	return backoff.Policy{Min: firstDelay, Max: maxDelay, Jitter: 0.25}.Delay(earlierFailures + 1)
 }

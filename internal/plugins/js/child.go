@@ -44,8 +44,8 @@ func start(main string, o Options) (*child, error) {
 	replies, stdout, outErr := os.Pipe()
 	defer stdin.Close()
 	defer stdout.Close()
-	c := &child{conn: newConn(o.patience), gone: make(chan struct{})}
-	printed := &output{log: o.Log, flood: cmp.Or(o.floodBytes, maxOutputBytes), flooded: c.end}
+	c := &child{conn: newConn(o.Limits), gone: make(chan struct{})}
+	printed := &output{log: o.Log, flood: o.Limits.OutputBytes, flooded: c.end}
 	tree := o.Processes.Tree(uuid.NewString())
 	release := func() {
 		tree.Stop()
@@ -153,9 +153,9 @@ func (u unpacked) remove()        { _ = os.RemoveAll(string(u)) }
 // cleanUp runs the script's own clean-up, and then stops it.
 func (c *child) cleanUp() error {
 	defer c.stop()
-	ctx, cancel := context.WithTimeout(context.Background(), c.patience.cleanup)
+	ctx, cancel := context.WithTimeout(context.Background(), c.limits.Cleanup)
 	defer cancel()
-	defer context.AfterFunc(ctx, func() { c.end(fmt.Errorf("it took more than %v", c.patience.cleanup)) })()
+	defer context.AfterFunc(ctx, func() { c.end(fmt.Errorf("it took more than %v", c.limits.Cleanup)) })()
 	select {
 	case <-c.ctx.Done():
 		return nil // Its death has been reported.

@@ -56,7 +56,7 @@ func (t *thrown) Unwrap() error {
 type conn struct {
 	ctx      context.Context
 	cancel   context.CancelCauseFunc
-	patience patience
+	limits   Limits
 	outgoing chan []byte
 
 	mu          sync.Mutex
@@ -68,9 +68,9 @@ type conn struct {
 	lastOrdered chan struct{} // closed when the latest ordered call is done
 }
 
-func newConn(p patience) *conn {
+func newConn(limits Limits) *conn {
 	c := &conn{
-		patience: p, outgoing: make(chan []byte), lastOrdered: make(chan struct{}),
+		limits: limits, outgoing: make(chan []byte), lastOrdered: make(chan struct{}),
 		waiting: map[int64]chan message{}, serving: map[int64]context.CancelFunc{},
 	}
 	c.ctx, c.cancel = context.WithCancelCause(context.Background())
@@ -106,7 +106,7 @@ func (c *conn) call(ctx context.Context, method string, params, result any) erro
 	}
 	m, err := c.await(ctx, answer)
 	if err != nil {
-		grace, cancel := context.WithTimeout(c.ctx, c.patience.grace)
+		grace, cancel := context.WithTimeout(c.ctx, c.limits.Grace)
 		defer cancel()
 		_ = c.send(grace, message{ID: id, Cancel: true}) // If that fails, so does the wait.
 		var late error
@@ -153,8 +153,8 @@ func (c *conn) await(ctx context.Context, answer <-chan message) (message, error
 
 // checkPulse tells a script that only ignores a cancel from one that spins.
 func (c *conn) checkPulse() {
-	stall := time.AfterFunc(c.patience.stall, func() {
-		c.end(fmt.Errorf("the plugin's process did not respond for %v", c.patience.stall))
+	stall := time.AfterFunc(c.limits.Stall, func() {
+		c.end(fmt.Errorf("the plugin's process did not respond for %v", c.limits.Stall))
 	})
 	defer stall.Stop()
 	id, answer := c.expect()

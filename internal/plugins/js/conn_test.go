@@ -11,7 +11,7 @@ import (
 
 func TestOrderedCallsWaitForEachOtherAndNoOthersDo(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		c, ran, release := newConn(defaultPatience), make(chan string, 3), make(chan struct{})
+		c, ran, release := newConn(defaultLimits), make(chan string, 3), make(chan struct{})
 		defer c.end(errUnloaded)
 		go c.write(io.Discard)
 		c.handle(map[string]handler{
@@ -31,7 +31,7 @@ func TestOrderedCallsWaitForEachOtherAndNoOthersDo(t *testing.T) {
 }
 
 func TestTheBytesOfCallsUnderWayAreBounded(t *testing.T) {
-	c, params := newConn(defaultPatience), make([]byte, 1<<20)
+	c, params := newConn(defaultLimits), make([]byte, 1<<20)
 	for i := range maxCallBytes / len(params) {
 		c.receive(message{ID: int64(i), Method: "unanswered", Params: params})
 	}

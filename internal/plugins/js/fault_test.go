@@ -33,7 +33,7 @@ func TestAScriptThatCannotBeSetUpSaysWhy(t *testing.T) {
 	})
 	t.Run("spinning", func(t *testing.T) {
 		h := newStandIn(t, files{"p.ts": "for (;;);"})
-		h.options.patience.load = 300 * time.Millisecond
+		h.options.Limits.Load = 300 * time.Millisecond
 		err := h.start()
 		failsWith(t, err, "did not load within")
 		if !errors.Is(err, plugin.ErrCrashed) {
@@ -103,7 +103,7 @@ func TestAHookThatIgnoresACancelIsAbandoned(t *testing.T) {
 		if (e.tool === "wait") { say("running"); await never }
 		e.tool = "alive"
 	})`))
-	h.options.patience.grace = time.Millisecond
+	h.options.Limits.Grace = time.Millisecond
 	must(t, h.start())
 	if err := h.cancelled(func(ctx context.Context) error { return h.run(ctx, &plugin.ToolBefore{Tool: "wait"}) }); !errors.Is(err, context.Canceled) {
 		t.Errorf("the hook returned %v", err)
@@ -119,7 +119,7 @@ func TestAScriptThatSpinsIsEndedWithItsChildren(t *testing.T) {
 		process.on("SIGTERM", () => {})
 		fs.writeFileSync("pids", process.pid + "," + require("node:child_process").spawn("sleep", ["600"], { detached: true }).pid)
 		c.session.hook("fork", () => { c.storage.set("running", 1); for (;;); })`))
-	h.options.patience.grace, h.options.patience.stall = 50*time.Millisecond, 50*time.Millisecond
+	h.options.Limits.Grace, h.options.Limits.Stall = 50*time.Millisecond, 50*time.Millisecond
 	h.options.Processes.Hurry()
 	must(t, h.start())
 	failsWith(t, h.cancelled(func(ctx context.Context) error { return h.run(ctx, &plugin.SessionFork{}) }), "canceled")
@@ -144,7 +144,7 @@ func alive(t *testing.T, dir string) (left string) {
 
 func TestAPluginThatIsNeverSetUpLeavesNoProcess(t *testing.T) {
 	h := newStandIn(t, files{"p.ts": `require("node:fs").writeFileSync("pids", String(process.pid));` + emptyPlugin})
-	h.options.patience.spare = time.Millisecond
+	h.options.Limits.Spare = time.Millisecond
 	p, err := h.load()
 	must(t, err)
 	for deadline := time.Now().Add(long); alive(t, h.dir) != ""; time.Sleep(10 * time.Millisecond) {
@@ -159,7 +159,7 @@ func TestAPluginThatIsNeverSetUpLeavesNoProcess(t *testing.T) {
 
 func TestACleanUpThatSpinsIsCutShort(t *testing.T) {
 	h := newStandIn(t, script(`fs.writeFileSync("pids", String(process.pid)); return () => { for (;;); }`))
-	h.options.patience.cleanup = 50 * time.Millisecond
+	h.options.Limits.Cleanup = 50 * time.Millisecond
 	must(t, h.start())
 	if h.unload(); alive(t, h.dir) != "" || len(h.failed) > 0 {
 		t.Error("the process is left, or its end was reported as a failure")
@@ -175,7 +175,7 @@ func TestWhatAScriptAsksForIsBounded(t *testing.T) {
 		t.Errorf("%d warnings", n)
 	}
 
-	b := &bridge{child: &child{conn: newConn(patience{})}}
+	b := &bridge{child: &child{conn: newConn(Limits{})}}
 	for range maxStreams {
 		_, err := b.open(&lentBody{})
 		must(t, err)

@@ -49,8 +49,8 @@ func newStandIn(t *testing.T, content files) *standIn {
 	h := &standIn{t: t, dir: folder(t, content), failed: make(chan error, 1), emitted: make(chan string, 16)}
 	h.options = Options{
 		Processes: process.NewManager(process.Options{}), Dir: h.dir,
-		Env:      []string{"PATH=" + os.Getenv("PATH"), "HOME=" + h.dir, runtimeVariable + "=" + cmp.Or(os.Getenv(runtimeVariable), "node")},
-		patience: patience{load: long, spare: long, grace: long, stall: long, cleanup: long}, floodBytes: 1 << 20,
+		Env:    []string{"PATH=" + os.Getenv("PATH"), "HOME=" + h.dir, runtimeVariable + "=" + cmp.Or(os.Getenv(runtimeVariable), "node")},
+		Limits: Limits{Load: long, Spare: long, Grace: long, Stall: long, Cleanup: long, OutputBytes: 1 << 20},
 	}
 	t.Cleanup(func() { must(t, h.options.Processes.Close()) })
 	return h

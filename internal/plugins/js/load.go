@@ -23,23 +23,33 @@ type Options struct {
 	Env []string
 	// Log gets what they print. nil discards it.
 	Log *slog.Logger
-
-	// Tests lower these.
-	patience   patience
-	floodBytes int
+	// Limits bound each process. The zero value selects the defaults.
+	Limits Limits
 }
 
-// patience holds the times that a script is given.
-type patience struct {
-	load    time.Duration // to start and evaluate its module
-	spare   time.Duration // for the first setup to come, before the loaded process is ended
-	grace   time.Duration // to answer a call that is cancelled
-	stall   time.Duration // to show, after it has left a call unanswered, that it is not stuck
-	cleanup time.Duration
+// Limits bound what a script's process may take.
+type Limits struct {
+	// Load is the time to start and evaluate its module.
+	Load time.Duration
+	// Spare is the time for the first setup to come, before the loaded process is ended.
+	Spare time.Duration
+	// Grace is the time to answer a call that is cancelled.
+	Grace time.Duration
+	// Stall is the time to show, after a call has gone unanswered, that it is not stuck.
+	Stall time.Duration
+	// Cleanup is the time to unload.
+	Cleanup time.Duration
+	// OutputBytes bounds a flood of printed output.
+	OutputBytes int
 }
 
-var defaultPatience = patience{
-	load: 30 * time.Second, spare: 10 * time.Second, grace: 2 * time.Second, stall: 10 * time.Second, cleanup: 5 * time.Second,
+var defaultLimits = Limits{
+	Load:        30 * time.Second,
+	Spare:       10 * time.Second,
+	Grace:       2 * time.Second,
+	Stall:       10 * time.Second,
+	Cleanup:     5 * time.Second,
+	OutputBytes: maxOutputBytes,
 }
 
 // Load evaluates the script, which alone tells its id. The first setup takes
@@ -49,7 +59,7 @@ func (s *Script) Load(ctx context.Context, o Options) (plugin.Plugin, error) {
 	if s.err != nil {
 		return plugin.Plugin{}, s.err
 	}
-	o.patience = cmp.Or(o.patience, defaultPatience)
+	o.Limits = cmp.Or(o.Limits, defaultLimits)
 	o.Log = cmp.Or(o.Log, slog.New(slog.DiscardHandler)).With("script", s.Entry)
 	first, id, err := s.evaluate(ctx, o)
 	if err != nil {
@@ -57,7 +67,7 @@ func (s *Script) Load(ctx context.Context, o Options) (plugin.Plugin, error) {
 	}
 	var spare atomic.Pointer[child]
 	spare.Store(first)
-	waiting, stopWaiting := context.WithTimeout(ctx, o.patience.spare)
+	waiting, stopWaiting := context.WithTimeout(ctx, o.Limits.Spare)
 	context.AfterFunc(waiting, func() {
 		if c := spare.Swap(nil); c != nil {
 			c.stop()
@@ -78,8 +88,8 @@ func (s *Script) Load(ctx context.Context, o Options) (plugin.Plugin, error) {
 // evaluate starts a process, and has it import the script.
 func (s *Script) evaluate(ctx context.Context, o Options) (c *child, id string, err error) {
 	// A busy machine can be the cause, so like a crash it is worth another try.
-	tooSlow := crash{fmt.Errorf("the plugin's module did not load within %v", o.patience.load)}
-	ctx, cancel := context.WithTimeoutCause(ctx, o.patience.load, tooSlow)
+	tooSlow := crash{fmt.Errorf("the plugin's module did not load within %v", o.Limits.Load)}
+	ctx, cancel := context.WithTimeoutCause(ctx, o.Limits.Load, tooSlow)
 	defer cancel()
 	files, err := unpack(s.code)
 	if err != nil {

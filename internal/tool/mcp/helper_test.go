@@ -116,7 +116,7 @@ func newFixture(t *testing.T) *fixture {
 			}
 		},
 	})
-	f.pool.limits.firstRestart = time.Millisecond
+	f.pool.limits.restarts.Min = time.Millisecond
 	t.Cleanup(func() {
 		f.pool.Close()
 		processes.Close()

@@ -10,6 +10,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/troupe/troupe/internal/base/backoff"
 	"github.com/troupe/troupe/internal/exec/process"
 )
 
@@ -23,9 +24,9 @@ type limits struct {
 	calls       int // in flight on one server
 	messages    int // from one server in a second
 
-	idle                         time.Duration // unused, before a server is stopped
-	evictable                    time.Duration // unused, before a server is stopped to make room for another
-	firstRestart, slowestRestart time.Duration
+	idle      time.Duration // unused, before a server is stopped
+	evictable time.Duration // unused, before a server is stopped to make room for another
+	restarts  backoff.Policy
 }
 
 // Options configure a Pool. Only local servers need Processes.
@@ -92,7 +93,8 @@ func NewPool(o Options) *Pool {
 	}
 	return &Pool{options: o, places: map[string]*place{}, limits: limits{
 		running: 256, added: 64, directories: 1024, calls: 256, messages: 10_000,
-		idle: 30 * time.Minute, evictable: time.Minute, firstRestart: 250 * time.Millisecond, slowestRestart: time.Minute,
+		idle: 30 * time.Minute, evictable: time.Minute,
+		restarts: backoff.Policy{Min: 250 * time.Millisecond, Max: time.Minute},
 	}}
 }
 

@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"github.com/google/go-cmp/cmp"
+
+	"github.com/troupe/troupe/internal/base/backoff"
 )
 
 func TestCatalog(t *testing.T) {
@@ -126,7 +128,7 @@ func TestPoolLimits(t *testing.T) {
 
 func TestBadServersFailAlone(t *testing.T) {
 	f := newFixture(t)
-	f.pool.limits.firstRestart = time.Hour
+	f.pool.limits.restarts = backoff.Policy{Min: time.Hour, Max: time.Hour}
 	sh := func(script string) []string { return []string{"/bin/sh", "-c", script} }
 	bad := map[string]Config{
 		"executable file not found":         {Command: []string{"no-such-mcp-server"}},

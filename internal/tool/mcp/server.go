@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"go.uber.org/zap"
+
+	"github.com/troupe/troupe/internal/base/await"
 )
 
 // relistPause is the least time between two listings of a server's tools.
@@ -142,15 +144,16 @@ func (s *server) notify() { s.pool.options.OnChange(s.place.directory, s.name) }
 
 // supervise keeps the server connected until ctx ends.
 func (s *server) supervise(ctx context.Context) {
-	limits := s.pool.limits
-	for pause := limits.firstRestart; ctx.Err() == nil; pause = min(2*pause, limits.slowestRestart) {
+	restarts := s.pool.limits.restarts
+	for failures := 1; ctx.Err() == nil; failures++ {
 		uptime, err := s.serve(ctx)
 		if ctx.Err() != nil {
 			return
 		}
-		if uptime > limits.slowestRestart {
-			pause = limits.firstRestart
+		if uptime > restarts.Max {
+			failures = 1
 		}
+		pause := restarts.Delay(failures)
 		state := State{Failed, s.config.describe(err)}
 		if errors.Is(err, errUnauthorized) {
 			state.Status = NeedsAuth
@@ -159,14 +162,13 @@ func (s *server) supervise(ctx context.Context) {
 			zap.String("server", s.name), zap.String("error", state.Error), zap.Duration("retry", pause))
 		s.publish(ctx, func() {
 			// The tools outlast a crash, so that a restart does not change the model's prompt.
-			if s.state, s.down = state, uptime == 0; s.down {
+			s.state = state
+			s.down = uptime == 0
+			if s.down {
 				s.tools = nil
 			}
 		})
-		select {
-		case <-ctx.Done():
-		case <-time.After(pause):
-		}
+		await.Sleep(ctx, pause)
 	}
 }
 
