@@ -66,41 +66,6 @@ func (p *preparation) loadFiles(ctx context.Context) (*inflight.Claim, error) {
 	return claim, err
 }
 
-// loadEvent returns e with its blobs' content.
-func (h *Host) loadEvent(e session.Event) (session.Event, error) {
-	var err error
-	switch d := e.Data.(type) {
-	case session.Admitted:
-		d.Input, err = h.store.LoadBlobs(d.Input)
-		e.Data = d
-	case session.Copied:
-		d.Message.Input, err = h.store.LoadBlobs(d.Message.Input)
-		e.Data = d
-	}
-	return e, err
-}
-
-// loadEvents returns the events with their blobs' content, up to the first that fails.
-func (h *Host) loadEvents(events []session.Event) ([]session.Event, error) {
-	loaded := make([]session.Event, 0, len(events))
-	for _, e := range events {
-		e, err := h.loadEvent(e)
-		if err != nil {
-			return loaded, err
-		}
-		loaded = append(loaded, e)
-	}
-	return loaded, nil
-}
-
-// loadItem completes the result of a method of [Streaming].
-func (h *Host) loadItem(item session.Item, err error) (session.Item, error) {
-	if err == nil {
-		item.Input, err = h.store.LoadBlobs(item.Input)
-	}
-	return item, err
-}
-
 // loadedContext is a model's context with its blobs in memory, as hooks see it.
 type loadedContext struct {
 	messages []session.Message

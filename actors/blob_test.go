@@ -3,7 +3,6 @@ package actors
 import (
 	"bytes"
 	"context"
-	"crypto/sha256"
 	"encoding/base64"
 	"encoding/json"
 	"errors"
@@ -14,6 +13,8 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/troupe/troupe/actors/internal/op"
+	"github.com/troupe/troupe/actors/internal/store"
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/base/inflight"
 	"github.com/troupe/troupe/plugin"
@@ -107,7 +108,7 @@ func TestAnEmbeddingProgramSeesALargePromptWhole(t *testing.T) {
 
 func TestATranscriptIsReadAFewMessagesAtATime(t *testing.T) {
 	w := start(t, nil)
-	text := strings.Repeat("x", readAheadBytes)
+	text := strings.Repeat("x", store.ReadAheadBytes)
 	c := w.chat().turn(text).turn(text)
 	_, messages, err := w.streaming().Transcript(w.ctx, c.id)
 	must(t, err)
@@ -197,16 +198,7 @@ func TestAnImportInPartsIsWholeOrNothing(t *testing.T) {
 
 func TestAPromptsLabelsAreBounded(t *testing.T) {
 	c := start(t, nil).chat()
-	long := strings.Repeat("x", maxLabelBytes+1)
+	long := strings.Repeat("x", op.MaxLabelBytes+1)
 	wantErr(t, errOf(c.send(Prompt{Kind: session.SyntheticItem, Text: "hi", Description: long})), session.ErrInvalid)
 	wantErr(t, errOf(c.send(Prompt{Files: []session.File{{URI: "data:,hi", Name: long}}})), session.ErrInvalid)
-}
-
-// Stored digests were made with an encoder, and a retry must still match them.
-func TestADigestInPiecesIsThatOfTheWhole(t *testing.T) {
-	values := []any{session.PromptItem, "", longText, "a" + longText + "\xff\x80", 2, map[string]any{"<": 1}, (*session.Mention)(nil)}
-	pieces, whole := sha256.New(), sha256.New()
-	hashJSON(pieces, values)
-	must(t, json.NewEncoder(whole).Encode(values))
-	equal(t, pieces.Sum(nil), whole.Sum(nil))
 }

@@ -163,7 +163,7 @@ func (s scene) startChild(ctx context.Context, work session.Delegated) error {
 		err = s.host.command(ctx, work.Child, lifecycle.Switch{Agent: work.Agent, Model: work.Model})
 	}
 	if err == nil {
-		_, err = s.host.prompt(ctx, work.Child, Prompt{ID: work.Prompt, Text: work.Text, root: s.state.TreeRoot()})
+		err = s.host.promptSubagent(ctx, work.Child, Prompt{ID: work.Prompt, Text: work.Text}, s.state.TreeRoot())
 	}
 	return err
 }

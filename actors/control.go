@@ -12,14 +12,7 @@ import (
 
 // Interrupt says how far an interrupt goes. With the zero value, pending input
 // is parked and background work goes on.
-type Interrupt struct {
-	// Resume goes on with steering input once the work has stopped.
-	Resume bool
-	// Drop discards pending input.
-	Drop bool
-	// All ends the session's background work too.
-	All bool
-}
+type Interrupt = session.Interrupt
 
 // Interrupt cancels a session's work, and reports whether it had any. It returns
 // once the cancel is on disk and signalled; [Host.Wait] tells when the work has

@@ -1,11 +1,13 @@
 package actors
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"testing"
 	"time"
 
+	"github.com/troupe/troupe/actors/internal/read"
 	"github.com/troupe/troupe/actors/session"
 )
 
@@ -102,7 +104,7 @@ func TestMessagePaging(t *testing.T) {
 					slices.Reverse(want)
 				}
 				q := MessageQuery{Limit: limit, OldestFirst: oldestFirst, Kind: kind}
-				size, _ := pageLimit(limit)
+				size := cmp.Or(limit, read.DefaultPage)
 				for _, wantPage := range append(slices.Collect(slices.Chunk(want, size)), nil) {
 					page, err := w.Messages(w.ctx, c.id, q)
 					must(t, err)

@@ -9,6 +9,7 @@ import (
 	"regexp"
 
 	"github.com/troupe/troupe/actors/internal/lifecycle"
+	"github.com/troupe/troupe/actors/internal/op"
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/port"
 )
@@ -59,17 +60,21 @@ func (h *Host) Instruct(ctx context.Context, id string, entry session.Instructio
 	return h.command(ctx, id, lifecycle.Instruct{Key: entry.Key, Value: value.Bytes()})
 }
 
-// Instructions returns a session's instruction entries.
-func (h *Host) Instructions(ctx context.Context, id string) ([]session.Instruction, error) {
-	v, err := h.view(ctx, id)
-	if err != nil {
-		return nil, err
-	}
-	return v.State.Instructions, nil
-}
-
 // MarkViewed notes that a person has seen the session as it was when it became
 // idle at the given time.
 func (h *Host) MarkViewed(ctx context.Context, id string, idle session.Millis) error {
 	return h.command(ctx, id, lifecycle.View{Idle: idle})
+}
+
+// DropItem discards an undelivered input. Any other id changes nothing.
+func (h *Host) DropItem(ctx context.Context, id, item string) error {
+	return h.command(ctx, id, lifecycle.DropItem{Item: item})
+}
+
+// SetDelivery changes when an undelivered input is delivered. Steering wakes the session.
+func (h *Host) SetDelivery(ctx context.Context, id, item string, d session.Delivery) error {
+	if err := op.CheckDelivery(d); err != nil {
+		return err
+	}
+	return h.command(ctx, id, lifecycle.ChangeDelivery{Item: item, Delivery: d})
 }

@@ -26,9 +26,25 @@ func (h Streaming) OpenBlob(b session.Blob) io.Reader { return h.store.OpenBlob(
 // Transcript returns a session and its finished messages, oldest first, as they are
 // now. Every iteration gives the same ones, and holds only a few at a time.
 func (h Streaming) Transcript(ctx context.Context, id string) (session.Info, iter.Seq2[session.Message, error], error) {
-	v, err := h.view(ctx, id)
-	if err != nil {
-		return session.Info{}, nil, err
-	}
-	return v.State.Info, h.finishedMessages(ctx, v.State, v.State.Next), nil
+	return h.reader().Transcript(ctx, id)
+}
+
+// Messages is [Host.Messages], but leaves blobs unread.
+func (h Streaming) Messages(ctx context.Context, id string, q MessageQuery) ([]session.Message, error) {
+	return h.reader().Messages(ctx, id, q)
+}
+
+// Message is [Host.Message], but leaves blobs unread.
+func (h Streaming) Message(ctx context.Context, id, message string) (session.Message, error) {
+	return h.reader().Message(ctx, id, message)
+}
+
+// Inbox is [Host.Inbox], but leaves blobs unread.
+func (h Streaming) Inbox(ctx context.Context, id string) ([]session.Item, error) {
+	return h.reader().Inbox(ctx, id)
+}
+
+// Item is [Host.Item], but leaves blobs unread.
+func (h Streaming) Item(ctx context.Context, id, item string) (session.Item, error) {
+	return h.reader().Item(ctx, id, item)
 }

@@ -1,17 +1,14 @@
 package actors
 
 import (
-	"cmp"
 	"context"
 	"math"
-	"slices"
 	"sync/atomic"
 
 	"github.com/troupe/troupe/actors/internal/lifecycle"
 	"github.com/troupe/troupe/actors/internal/op"
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/base/await"
-	"github.com/troupe/troupe/internal/workspace"
 )
 
 type viewOp struct{}
@@ -38,43 +35,6 @@ func (viewOp) perform(c *coordinator, r *request) {
 		}
 	}
 	r.finish(v, nil)
-}
-
-func (h *Host) view(ctx context.Context, id string) (op.View, error) {
-	return op.Ask(ctx, h.sessions, id, op.Read{})
-}
-
-// Info returns a session's description.
-func (h *Host) Info(ctx context.Context, id string) (session.Info, error) {
-	v, err := h.view(ctx, id)
-	if err != nil {
-		return session.Info{}, err
-	}
-	return v.State.Info, nil
-}
-
-// Status returns where a session stands, why, and what a person can do next.
-func (h *Host) Status(ctx context.Context, id string) (session.Status, error) {
-	v, err := h.view(ctx, id)
-	if err != nil {
-		return session.Status{}, err
-	}
-	requests, err := h.requestsUnder(ctx, v.State)
-	status := v.State.Status(v.Stuck, requests)
-	err = cmp.Or(err, h.notePause(ctx, v.State, &status))
-	switch status.Node = v.Node; {
-	case !status.State.Busy() || len(requests) > 0 || status.Paused != nil:
-	case workspace.Hung(v.State.Info.Directory):
-		status.Reason = "The directory " + v.State.Info.Directory + " does not answer. " + status.Reason
-		status.Next = "Check its mount. The work goes on by itself once that answers."
-	case v.NoWorkspace:
-		status.State, status.Reason = session.Waiting, "No node that takes sessions has the directory "+v.State.Info.Directory+"."
-		status.Next = "Mount it on a node, or start a node that has it. The turn then goes on by itself."
-	case h.passive:
-		status.Reason = "No host is running. When the last one stopped: " + status.Reason
-		status.Next = "Start one with `troupe serve`, which recovers the session."
-	}
-	return status, err
 }
 
 // Wait returns once a session is not busy: at once if it is not, and otherwise
@@ -107,20 +67,4 @@ func (h *Host) waitAfter(ctx, life context.Context, id string, look func() (*lif
 		err = raised(ctx, life, changed)
 	}
 	return err
-}
-
-// Active returns the ids of the busy sessions, sorted.
-func (h *Host) Active(context.Context) ([]string, error) {
-	notes, err := h.store.Notes()
-	if err != nil {
-		return nil, err
-	}
-	var ids []string
-	for id, note := range notes {
-		if note.State.Busy() {
-			ids = append(ids, id)
-		}
-	}
-	slices.Sort(ids)
-	return ids, nil
 }
