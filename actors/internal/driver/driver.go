@@ -96,13 +96,15 @@ func (d *Driver) take(in Input) {
 // This order is the order of the journal: doubt, backlog, request, join.
 func (d *Driver) advance() bool {
 	_, settling := d.request.(Settle)
+	_, flushing := d.request.(Flush)
 	switch {
 	case d.doubt != nil && (settling || !d.failed):
 		d.ready.Write = ReadHead{}
-	case settling:
-		d.reply(nil, false)
-	case len(d.backlog) > 0 && !d.failed:
+	case len(d.backlog) > 0 && !d.failed && !settling:
 		d.commit(d.backlog[0], fromBacklog)
+	case settling, flushing:
+		d.reply(nil, false)
+		return false // The caller is about to read the journal, so no new doubt may arise.
 	case d.request != nil:
 		d.commitRequest()
 	case d.restored != nil:

@@ -27,9 +27,9 @@ type (
 	// tried again: the client has been told.
 	Submit struct{ Command lifecycle.Command }
 	// Flush commits the backlog. After it the journal and the state agree, so the caller
-	// may read the journal to prepare a Submit.
+	// may read the journal. The driver does nothing more until the next input, such as a [Look].
 	Flush struct{}
-	// Settle only resolves an append in doubt.
+	// Settle is Flush for an append in doubt alone. It leaves the backlog as it is.
 	Settle struct{}
 	// Interrupt stops the session's work, even if the journal cannot record that.
 	Interrupt struct {
@@ -55,7 +55,8 @@ type (
 	Progress lifecycle.Streaming
 	// Retry tries again what has failed. See [Ready.Retry].
 	Retry struct{}
-	// Look only has the driver look at the [Env], in which a drain may have begun.
+	// Look brings no news. The driver looks at the [Env], in which a drain may have begun,
+	// and goes on with a join.
 	Look struct{}
 )
 

@@ -9,8 +9,6 @@ import (
 // commitRequest takes up the request under way, once nothing is ahead of it.
 func (d *Driver) commitRequest() {
 	switch request := d.request.(type) {
-	case Flush:
-		d.reply(nil, false)
 	case Interrupt:
 		d.commit(d.interruptCommand(request), fromRequest)
 	case Submit:

@@ -1,10 +1,8 @@
 package lifecycle_test
 
 import (
-	"fmt"
-	"time"
-
 	"github.com/troupe/troupe/actors/internal/lifecycle"
+	"github.com/troupe/troupe/actors/internal/lifecycle/lifecycletest"
 	"github.com/troupe/troupe/actors/session"
 )
 
@@ -40,43 +38,6 @@ func (s *scenario) charge(a args) lifecycle.Command {
 }
 
 func (s *scenario) spent(args) lifecycle.Command {
-	s.say("spent:   %s", showSpend(s.state.Account(s.env.Policy).Spent))
+	s.say("spent:   %s", lifecycletest.Spend(s.state.Account(s.env.Policy).Spent))
 	return nil
-}
-
-func (p *printer) budgetDetail(e session.Event) string {
-	switch d := e.Data.(type) {
-	case session.BudgetSet:
-		if d.Budget == nil {
-			return "default"
-		}
-		return showSpend(session.Spend(*d.Budget))
-	case session.Charged:
-		return words(p.name("charge", d.ID), showSpend(d.Spend), d.Day)
-	case session.ChildCharged:
-		return showSpend(d.Spend)
-	case session.Billed:
-		var names []string
-		for _, id := range d.Charges {
-			names = append(names, p.name("charge", id))
-		}
-		return words(names...)
-	case session.Paused:
-		return words(string(d.Limit), d.Session, d.Day)
-	case session.FellBack:
-		return "to " + d.To.ID
-	}
-	return ""
-}
-
-func (p *printer) charges(charges []session.Charged) (names string) {
-	for _, c := range charges {
-		names = words(names, p.name("charge", c.ID))
-	}
-	return names
-}
-
-func showSpend(s session.Spend) string {
-	return words(when(s.Tokens != 0, fmt.Sprint("tokens=", s.Tokens)), when(s.Steps != 0, fmt.Sprint("steps=", s.Steps)),
-		when(s.TimeMs != 0, fmt.Sprint("time=", time.Duration(s.TimeMs)*time.Millisecond)))
 }

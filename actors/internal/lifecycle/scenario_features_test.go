@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/troupe/troupe/actors/internal/lifecycle"
+	"github.com/troupe/troupe/actors/internal/lifecycle/lifecycletest"
 	"github.com/troupe/troupe/actors/session"
 )
 
@@ -13,14 +14,14 @@ import (
 
 // delegate CALL [background] [child=CHILD]
 func (s *scenario) delegate(a args) lifecycle.Command {
-	work := session.Delegated{Child: s.print.id(a.text("child")), Background: a.has("background")}
+	work := session.Delegated{Child: s.print.ID(a.text("child")), Background: a.has("background")}
 	return lifecycle.CallDelegates{Ticket: s.ticket(a.word(0), a), Work: work}
 }
 
 // result TASK [outcome=OUTCOME] [text=TEXT]
 func (s *scenario) result(a args) lifecycle.Command {
 	return lifecycle.ChildEnded{
-		Prompt: s.print.id(a.word(0)), Text: cmp.Or(a.text("text"), "Done."),
+		Prompt: s.print.ID(a.word(0)), Text: cmp.Or(a.text("text"), "Done."),
 		Outcome: cmp.Or(session.Outcome(a.text("outcome")), session.Succeeded),
 	}
 }
@@ -70,7 +71,7 @@ func (s *scenario) context(args) lifecycle.Command {
 		}
 	}
 	figures := []string{fmt.Sprint("compactions=", len(c.Compactions)), fmt.Sprint("tokens=", c.Tokens)}
-	s.say("context: %s", words(slices.Concat(shown, figures)...))
+	s.say("context: %s", lifecycletest.Words(slices.Concat(shown, figures)...))
 	return nil
 }
 

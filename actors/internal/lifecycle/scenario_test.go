@@ -11,6 +11,7 @@ import (
 	"github.com/cockroachdb/datadriven"
 
 	"github.com/troupe/troupe/actors/internal/lifecycle"
+	"github.com/troupe/troupe/actors/internal/lifecycle/lifecycletest"
 	"github.com/troupe/troupe/actors/session"
 )
 
@@ -28,7 +29,7 @@ func TestScenarios(t *testing.T) {
 			} else {
 				s.run(d.Cmd, line)
 			}
-			output := strings.Join(append(s.lines, s.print.state(s.state)), "\n")
+			output := strings.Join(append(s.lines, s.print.State(s.state)), "\n")
 			s.lines = nil
 			return output
 		})
@@ -60,12 +61,12 @@ type scenario struct {
 	// stale says that the files behind the route are due to be read again.
 	stale bool
 
-	print *printer
+	print *lifecycletest.Printer
 	lines []string
 }
 
 func given(a args, setup string) *scenario {
-	s := &scenario{state: &lifecycle.State{}, tickets: map[string][]lifecycle.Ticket{}, print: newPrinter()}
+	s := &scenario{state: &lifecycle.State{}, tickets: map[string][]lifecycle.Ticket{}, print: lifecycletest.NewPrinter()}
 	s.env = lifecycle.Env{Now: dawn, Epoch: 1, Policy: &lifecycle.Policy{
 		MaxInbox: a.number("inbox", 8), MaxSteps: a.number("steps", 8), MaxRepeats: a.number("repeats", 8),
 		MaxAttempts: a.number("attempts", 8), MinRetryDelay: time.Second, MaxRetryDelay: 10 * time.Second,
@@ -112,7 +113,7 @@ func (s *scenario) decide(cmd lifecycle.Command) {
 	s.env.Route = s.env.Reroute(&s.state.Info)
 	d, err := lifecycle.Decide(s.state, s.env, cmd)
 	s.last, s.err = cmd, err
-	s.lines = append(s.lines, s.print.decision(d, err, s.env.Now)...)
+	s.lines = append(s.lines, s.print.Decision(d, err, s.env.Now)...)
 	if err != nil {
 		return
 	}
@@ -133,7 +134,7 @@ func (s *scenario) decide(cmd lifecycle.Command) {
 
 // ticket returns a call's latest ticket, or with "late" the one before it.
 func (s *scenario) ticket(call string, a args) lifecycle.Ticket {
-	call = s.print.id(call)
+	call = s.print.ID(call)
 	i := len(s.tickets[call]) - 1
 	if a.has("late") {
 		i--

@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/troupe/troupe/actors/internal/lifecycle"
+	"github.com/troupe/troupe/actors/internal/lifecycle/lifecycletest"
 	"github.com/troupe/troupe/actors/session"
 )
 
@@ -135,7 +136,7 @@ func (s *scenario) prompt(a args) lifecycle.Command {
 
 // answer REQUEST DECISION [feedback=TEXT] [choices=(A,B)]
 func (s *scenario) answer(a args) lifecycle.Command {
-	cmd := lifecycle.Answer{Request: s.print.id(a.word(0))}
+	cmd := lifecycle.Answer{Request: s.print.ID(a.word(0))}
 	cmd.Known = cmd.Request != a.word(0)
 	cmd.Answer = session.Answer{Decision: session.Decision(a.word(1)), Feedback: a.text("feedback")}
 	if a.has("choices") {
@@ -151,7 +152,7 @@ func (s *scenario) status(a args) lifecycle.Command {
 	s.say("reason:  %s", st.Reason)
 	s.say("next:    %s", st.Next)
 	if note, listed := s.state.Note(); listed {
-		s.say("index:   %s", words("listed", when(note.Dormant, "dormant"), when(note.Asking != "", "asking"), when(note.Due != 0, "timer"), when(note.Paused != nil, "paused")))
+		s.say("index:   %s", lifecycletest.Words("listed", lifecycletest.When(note.Dormant, "dormant"), lifecycletest.When(note.Asking != "", "asking"), lifecycletest.When(note.Due != 0, "timer"), lifecycletest.When(note.Paused != nil, "paused")))
 	}
 	return nil
 }
@@ -192,7 +193,7 @@ func (s *scenario) finish(call, output string, a args) lifecycle.CallFinished {
 
 // gone JOB [news]
 func (s *scenario) gone(job string, a args) lifecycle.JobGone {
-	cmd := lifecycle.JobGone{Job: s.print.id(job)}
+	cmd := lifecycle.JobGone{Job: s.print.ID(job)}
 	if a.has("news") {
 		cmd.News = &session.Input{Text: "It has ended."}
 	}

@@ -1,4 +1,4 @@
-package lifecycle_test
+package driver_test
 
 import (
 	"flag"
@@ -12,16 +12,18 @@ import (
 	"testing"
 	"time"
 
+	"github.com/troupe/troupe/actors/internal/driver"
 	"github.com/troupe/troupe/actors/internal/lifecycle"
+	"github.com/troupe/troupe/actors/internal/lifecycle/lifecycletest"
 	"github.com/troupe/troupe/actors/session"
 )
 
-// The simulation drives the core through random histories of one session. A seed
+// The simulation runs the driver and the lifecycle through random histories of one session. A seed
 // decides all of a history. The parts, and where a new feature goes:
 //
 //   - sim_moves_test.go: what clients and faults do. Add a move.
 //   - sim_world_test.go: what runners do. Add a kind of runner, or an outcome.
-//   - sim_shell_test.go: the coordinator and the journal. Start a new effect.
+//   - sim_host_test.go: the disk, and the loop that carries out what the driver asks for.
 //   - sim_ledger_test.go: the oracle's account of the journal.
 //   - sim_enter_test.go: how events enter that account. Fold a new event.
 //   - sim_rules_test.go: what events and effects must obey. Add a rule.
@@ -107,38 +109,45 @@ func journaledTypes(t *testing.T) (types []string) {
 
 // subject is what is simulated. The planted bugs replace its parts.
 type subject struct {
-	decide func(*lifecycle.State, lifecycle.Env, lifecycle.Command) (lifecycle.Decision, error)
-	// beforeSync is the shell's work between a decision and its append.
-	beforeSync func(*sim, lifecycle.Decision)
+	decide     driver.Decide
+	stepDriver func(*sim, driver.Input) driver.Ready
 }
 
-var sound = subject{lifecycle.Decide, func(*sim, lifecycle.Decision) {}}
+var sound = subject{lifecycle.Decide, (*sim).stepSoundly}
+
+func (s *sim) stepSoundly(in driver.Input) driver.Ready { return s.driver.Step(s.env, in) }
+
+const (
+	sessionID                = "ses_1"
+	dawn      session.Millis = 1_700_000_000_000
+)
 
 // sim is one history.
 type sim struct {
 	subject
 	rng *rand.Rand
-	env lifecycle.Env
+	env driver.Env
 	// faults is the chance, in percent, that an append goes wrong.
 	faults int
 	// calm is set for the end of the history, when nothing goes wrong any more.
 	calm bool
 
 	disk
-	coordinator
+	memory
 	world
 	ledger ledger
 	books
 
 	reached map[string]int
-	print   *printer // nil unless tracing
+	print   *lifecycletest.Printer // nil unless tracing
 	trace   []string
 }
 
 func newSim(seed uint64, sub subject, reached map[string]int) *sim {
 	s := &sim{subject: sub, rng: rand.New(rand.NewPCG(seed, 0)), reached: reached}
 	s.journal = make([]session.Event, 0, 128)
-	s.env = lifecycle.Env{Now: dawn, Policy: &lifecycle.Policy{
+	s.env.Titles = s.chance(40)
+	s.env.Env = lifecycle.Env{Now: dawn, Policy: &lifecycle.Policy{
 		MaxInbox: 2 + s.rng.IntN(6), MaxSteps: 1 + s.rng.IntN(6), MaxRepeats: 2 + s.rng.IntN(2),
 		MaxAttempts: 1 + s.rng.IntN(4), MinRetryDelay: time.Second, MaxRetryDelay: 5 * time.Second,
 		MaxAge: time.Hour, ContinueUnknown: s.chance(30),
@@ -147,14 +156,14 @@ func newSim(seed uint64, sub subject, reached map[string]int) *sim {
 	}}
 	s.chooseBudgets()
 	s.env.Reroute = func(info *session.Info) lifecycle.Route {
-		return lifecycle.Route{Agent: info.Agent, Model: info.Model, CompactAt: compactAt, Fallbacks: s.fallbacks}
+		return lifecycle.Route{Agent: info.Agent, Model: info.Model, CompactAt: compactAt, Fallbacks: s.fallbacks, Stale: s.staleRoute}
 	}
 	return s
 }
 
 func traced(seed uint64, sub subject) (string, *violation) {
 	s := newSim(seed, sub, map[string]int{})
-	s.print = newPrinter()
+	s.print = lifecycletest.NewPrinter()
 	broken := s.run()
 	return strings.Join(s.trace, "\n"), broken
 }
@@ -169,8 +178,7 @@ func (s *sim) run() (broken *violation) {
 			broken = &violation{ruleNoPanic, fmt.Sprintf("%v\n%s", cause, debug.Stack())}
 		}
 	}()
-	s.state = &lifecycle.State{}
-	s.report(lifecycle.Create{ID: create.ID, Setup: s.setup, Seeding: s.chance(10)})
+	s.report(lifecycle.Create{ID: sessionID, Setup: s.setup, Seeding: s.chance(10)})
 	s.faults = pick(s, 0, 3, 15)
 	if s.ledger.seeding {
 		s.step(&move{name: "seed", do: (*sim).seed})
@@ -195,7 +203,12 @@ func (s *sim) step(m *move) {
 		s.trace = append(s.trace, m.name)
 	}
 	m.do(s)
-	s.afterMessage()
+	if s.driver != nil {
+		s.send(driver.Look{})
+	}
+	if s.dying {
+		s.crash()
+	}
 	s.checkRest()
 }
 
@@ -212,7 +225,7 @@ func (s *sim) settle() {
 		case len(s.runners) > 0:
 			s.step(&move{name: "a runner ends", do: (*sim).endRunner})
 		case s.unwritten():
-			s.step(&move{name: "retry the append", do: (*sim).nudge})
+			s.step(&move{name: "retry the write", do: (*sim).retryWrite})
 		case s.env.Draining:
 			s.step(&move{name: "exit", do: (*sim).drain})
 		case l.request() != nil:
@@ -221,9 +234,6 @@ func (s *sim) settle() {
 			s.step(&move{name: "lift the budgets", do: (*sim).liftBudgets})
 		case len(s.working) > 0:
 			s.step(&move{name: "a child ends", do: (*sim).endChild})
-		case len(l.jobs) > 0 && s.state != nil:
-			// Leftovers that would not end are tried again by the next activation.
-			s.step(&move{name: "passivate", do: (*sim).passivate})
 		case l.listed():
 			s.env.Now += session.Millis(s.env.MaxRetryDelay.Milliseconds())
 			s.env.Now = max(s.env.Now, l.retryAt())
@@ -252,10 +262,11 @@ func (s *sim) reach(landmark string) {
 // landmarks are what the usual run must reach, beside events and recovery rows.
 var landmarks = []string{
 	"append refused", "append in doubt", "crash before the sync", "crash after the sync", "crash in recovery",
-	"passivation", "snapshot and tail", "clean exit", "lost runner", "lost wake", "stale report", "conflict",
+	"passivation", "state cache and tail", "clean exit", "lost runner", "lost wake", "stale report", "conflict",
 	"prompt stopped in preparation", "full inbox", session.FailureStepLimit, session.FailureLoop, "erased", "settled",
 	"foreground result", "background result", "child released", "child in doubt", "too many children", "news wakes", "news is muted",
 	"automatic compaction", "manual compaction", "compaction after an overflow", "compaction repeated", session.FailureOverflow,
 	"user's command", "move", "revert finished by recovery", "revert committed by a wake", "late title",
 	"paused by its own budget", "paused by another's budget", "charge sent again", "charge sent by an erasure", "raise during a reading",
+	"interrupt not journaled", "children not reached", "children dismissed", "stray job", "erasure failed",
 }

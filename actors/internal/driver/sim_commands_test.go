@@ -1,16 +1,18 @@
-package lifecycle_test
+package driver_test
 
 import (
 	"errors"
 	"slices"
 
 	"github.com/troupe/troupe/actors/internal/lifecycle"
+	"github.com/troupe/troupe/actors/internal/lifecycle/lifecycletest"
 	"github.com/troupe/troupe/actors/session"
 )
 
 // verdict is a decision under review. The ledger does not hold its events yet.
 type verdict struct {
 	lifecycle.Decision
+	cmd lifecycle.Command
 	err error
 }
 
@@ -26,8 +28,8 @@ func (v verdict) held() session.State {
 }
 
 // checkDecision holds a decision to what its command promises.
-func (s *sim) checkDecision(cmd lifecycle.Command, d lifecycle.Decision, err error) {
-	l, v := &s.ledger, verdict{d, err}
+func (s *sim) checkDecision(v verdict) {
+	l, cmd, err := &s.ledger, v.cmd, v.err
 	switch cmd.(type) {
 	case lifecycle.Adopt, lifecycle.Register, lifecycle.Detach,
 		lifecycle.Admit, lifecycle.Change, lifecycle.DropItem, lifecycle.ChangeDelivery, lifecycle.Interrupt, lifecycle.Resume, lifecycle.Answer,
@@ -74,7 +76,7 @@ func (s *sim) checkDecision(cmd lifecycle.Command, d lifecycle.Decision, err err
 		s.must(errors.Is(err, session.ErrBusy) == (l.phase().Busy() || l.reverting), ruleRevert, "it misjudges whether the session is busy")
 	case lifecycle.TitleWritten:
 		s.must(err == nil || !l.metered, ruleSpend, "a late title is free")
-		if err != nil {
+		if err != nil && c.Title != "" {
 			s.must(l.title != "", ruleSetting, "the first title is refused")
 			s.reach("late title")
 		}
@@ -85,7 +87,7 @@ func (s *sim) checkDecision(cmd lifecycle.Command, d lifecycle.Decision, err err
 	if s.env.Draining {
 		s.must(!v.has(is[session.ExecutionStarted]) && !v.has(is[session.StepStarted]) && !v.has(is[session.ToolStarted]) &&
 			!v.has(is[session.CompactionStarted]), ruleDrain, "work is journaled")
-		s.must(!slices.ContainsFunc(d.Effects, isWork), ruleDrain, "work is started")
+		s.must(!slices.ContainsFunc(v.Effects, isWork), ruleDrain, "work is started")
 	}
 }
 
@@ -112,7 +114,11 @@ func (s *sim) checkAdmit(c lifecycle.Admit, v verdict) {
 		s.must(errors.Is(v.err, session.ErrLimit), ruleLimits, "a full inbox takes a prompt")
 		s.reach("full inbox")
 	default:
-		s.must(v.err == nil && (!c.Wake || v.After.Phase().Busy() || c.Kind == session.MoveItem && v.has(is[session.Switched])), ruleAcknowledged, "the prompt is refused, or leaves the session idle")
+		s.must(v.err == nil, ruleAcknowledged, "the prompt is refused")
+		moved := c.Kind == session.MoveItem && v.has(is[session.Switched])
+		// Only a user's prompt gives the tree new steps.
+		outOfSteps := c.Kind == session.SyntheticItem && l.treeSteps == s.env.MaxTree.Steps && v.has(is[session.ExecutionEnded])
+		s.must(!c.Wake || v.After.Phase().Busy() || moved || outOfSteps, ruleAcknowledged, "the prompt leaves the session idle")
 	}
 }
 
@@ -171,7 +177,7 @@ func (s *sim) recoveryRow(c lifecycle.Recover) (string, session.State) {
 		return rowWaiting, ""
 	case running && !l.suspended && l.crashes >= 2:
 		return rowCrashLoop, session.Quarantined
-	case (running || l.woken()) && !l.waits() && between(l.last, s.env.Now) > s.env.MaxAge:
+	case (running || l.woken()) && !l.waits() && lifecycletest.Between(l.last, s.env.Now) > s.env.MaxAge:
 		return rowTooOld, session.Unknown
 	case l.open != nil && !l.open.kept && !l.waits() && l.findCall(func(c *call) bool { return !c.Repeatable }) == nil:
 		return rowRepeated, ""

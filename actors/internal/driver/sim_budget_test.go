@@ -1,4 +1,4 @@
-package lifecycle_test
+package driver_test
 
 import (
 	"slices"
@@ -33,7 +33,7 @@ type meter struct {
 }
 
 func (s *sim) chooseBudgets() {
-	s.setup = create.Setup
+	s.setup = session.Setup{Directory: "/project"}
 	if s.chance(30) {
 		s.fallbacks = []session.ModelRef{{ID: "second"}, {ID: "third"}}
 	}
@@ -72,7 +72,7 @@ func (s *sim) raiseOutside(steps int64) {
 		s.reach("raise during a reading")
 	}
 	if s.note.Paused != nil {
-		s.report(lifecycle.Wake{})
+		s.wake()
 	}
 }
 
@@ -81,25 +81,10 @@ func (s *sim) liftBudgets() {
 	_ = s.command(lifecycle.SetBudget{Budget: &session.Budget{}})
 }
 
-func (s *sim) bill(e lifecycle.Bill) {
-	if s.rebill = s.running(ofKind(billing)); !s.rebill {
-		s.runners = append(s.runners, &runner{kind: billing, bill: lifecycle.Billed{Charges: e.Charges}})
-	}
-}
-
-// endBill takes two turns, so that anything can come between a reading and its report.
-func (s *sim) endBill(r *runner) {
-	if r.bill.Accounts == nil {
-		s.post(r.bill.Charges)
-		r.bill.Accounts = []session.Account{s.outside}
-		s.runners = append(s.runners, r)
-		return
-	}
-	again := s.rebill
-	s.rebill = false
-	if s.report(r.bill); again && s.state.Paused() != nil {
-		s.report(lifecycle.Wake{})
-	}
+// readAccounts is the first half of a bill, so that anything can come between a reading and its report.
+func (s *sim) readAccounts(r *runner) {
+	s.post(r.bill.Charges)
+	r.bill.Accounts = []session.Account{s.outside}
 }
 
 func (s *sim) post(charges []session.Charged) {
@@ -216,7 +201,7 @@ func (s *sim) checkBooks() {
 	l := &s.ledger
 	s.must(!l.metered || l.charged == l.replies, ruleSpend, "a reply is not charged")
 	s.must((s.note.Paused != nil) == l.paused, ruleStatus, "the index is wrong about the pause")
-	if !s.running(ofKind(billing)) && !l.deleting {
+	if !s.running(ofKind(billing)) && !s.running((*runner).findsRoute) && !l.deleting {
 		s.must(len(l.unbilled) == 0, ruleSpend, "nothing will send the charge")
 		s.must(!l.paused || s.ownReached() || s.shared() && s.outside.Reached() != "", ruleBudget, "every budget has room, and nothing will notice")
 	}

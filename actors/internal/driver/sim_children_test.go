@@ -1,19 +1,12 @@
-package lifecycle_test
+package driver_test
 
 import (
 	"slices"
 	"strings"
 
+	"github.com/troupe/troupe/actors/internal/driver"
 	"github.com/troupe/troupe/actors/internal/lifecycle"
 	"github.com/troupe/troupe/actors/session"
-)
-
-// reach says which of a session's children a stop goes on to.
-type reach int
-
-const (
-	foregroundChildren reach = iota + 1
-	allChildren
 )
 
 func (s *sim) delegate(t lifecycle.Ticket) lifecycle.CallDelegates {
@@ -24,28 +17,29 @@ func (s *sim) delegate(t lifecycle.Ticket) lifecycle.CallDelegates {
 	return report
 }
 
-func (s *sim) poll(child session.Delegated) {
+func (s *sim) checkPoll(child session.Delegated) {
 	s.must(s.ledger.child(child.Prompt) != nil, ruleJournalFirst, "the delegation is not on disk, or is over")
 	s.must(!s.ledger.cancelling, ruleJoin, "a child may start during a cancel")
 	s.polled = append(s.polled, child.Prompt)
-	s.runners = append(s.runners, &runner{kind: polling, child: child})
 }
 
 // endPoll starts a child that has not begun, even if the poll was told to stop.
-func (s *sim) endPoll(child session.Delegated) {
+func (s *sim) endPoll(r *runner) driver.Outcome {
+	prompt := r.child.Prompt
 	switch {
-	case !slices.Contains(s.begun, child.Prompt):
-		s.begun, s.working = append(s.begun, child.Prompt), append(s.working, child.Prompt)
-	case slices.Contains(s.working, child.Prompt) || s.join != nil:
-	case s.state.Awaits(child.Prompt) && !s.calm && s.chance(10):
-		s.stop(false)
-		s.join.Lost = "The child is unknown."
+	case !slices.Contains(s.begun, prompt):
+		s.begun = append(s.begun, prompt)
+		s.working = append(s.working, prompt)
+		return nil
+	case slices.Contains(s.working, prompt):
+		return nil
+	case !s.calm && s.chance(10):
 		s.reach("child in doubt")
-	default:
-		ended := lifecycle.ChildEnded{Prompt: child.Prompt, Text: child.Prompt, Outcome: pick(s, session.Succeeded, session.Failed)}
-		s.haunt(ended)
-		s.report(ended)
+		return driver.ChildInDoubt{Prompt: prompt, Text: "The child is unknown.", Outcome: session.Failed}
 	}
+	ended := lifecycle.ChildEnded{Prompt: prompt, Text: prompt, Outcome: pick(s, session.Succeeded, session.Failed)}
+	s.haunt(ended)
+	return driver.Reported{Command: ended}
 }
 
 // endChild ends a child's turn. Its wake may be lost.
@@ -54,25 +48,14 @@ func (s *sim) endChild() {
 		return
 	}
 	i := s.rng.IntN(len(s.working))
-	if s.working = slices.Delete(s.working, i, i+1); s.chance(80) {
-		s.report(lifecycle.Wake{})
+	s.working = slices.Delete(s.working, i, i+1)
+	if s.chance(80) {
+		s.wake()
 	}
 }
 
-// joinChildren reports whether the children that the join wants have stopped. If
-// not, it sees to it.
-func (s *sim) joinChildren() bool {
-	wanted := s.join.wanted
-	if s.join.reached >= wanted || len(s.state.Dependents(wanted == allChildren)) == 0 {
-		return true
-	}
-	s.runners = append(s.runners, &runner{kind: stopping, asked: true, reach: wanted})
-	return false
-}
-
-// stopChildren stops those that the core names, and no others.
-func (s *sim) stopChildren(all bool) {
-	named := s.state.Dependents(all)
+// stopChildren stops those that the driver names, and no others.
+func (s *sim) stopChildren(named []string) {
 	for _, d := range s.ledger.delegations {
 		if slices.Contains(named, d.Child) {
 			s.working = slices.DeleteFunc(s.working, func(prompt string) bool { return prompt == d.Prompt })

@@ -1,4 +1,4 @@
-package lifecycle_test
+package driver_test
 
 import (
 	"github.com/troupe/troupe/actors/internal/lifecycle"
@@ -16,7 +16,7 @@ func (s *sim) revert() {
 	if s.chance(20) {
 		cmd = lifecycle.CommitRevert{}
 	}
-	_ = s.commit(cmd, false)
+	_ = s.command(cmd)
 }
 
 func (s *sim) enterRevert(cmd lifecycle.Command, e session.Event) bool {

@@ -1,10 +1,12 @@
-package lifecycle_test
+package driver_test
 
 import (
+	"context"
 	"errors"
 	"slices"
 	"testing"
 
+	"github.com/troupe/troupe/actors/internal/driver"
 	"github.com/troupe/troupe/actors/internal/lifecycle"
 	"github.com/troupe/troupe/actors/session"
 )
@@ -18,14 +20,16 @@ func TestPlantedBugs(t *testing.T) {
 		subject
 		breaks rule
 	}{
-		{"cancelled before the join", subject{cancelWithoutJoin, sound.beforeSync}, ruleJoin},
-		{"a double settlement", subject{settleTwice, sound.beforeSync}, ruleSettleOnce},
-		{"a conflict that arms the wake", subject{wakeOnConflict, sound.beforeSync}, ruleConflict},
-		{"a stale report accepted", subject{ignoreTicket, sound.beforeSync}, ruleStale},
-		{"news that wakes a cancelled session", subject{forgetMuting, sound.beforeSync}, ruleNews},
-		{"a child's result dropped", subject{dropResult, sound.beforeSync}, ruleChild},
-		{"a step with the agent from before its prompt", subject{keepRoute, sound.beforeSync}, ruleSetting},
+		{"cancelled before the join", subject{cancelWithoutJoin, sound.stepDriver}, ruleJoin},
+		{"a double settlement", subject{settleTwice, sound.stepDriver}, ruleSettleOnce},
+		{"a conflict that arms the wake", subject{wakeOnConflict, sound.stepDriver}, ruleConflict},
+		{"a stale report accepted", subject{ignoreTicket, sound.stepDriver}, ruleStale},
+		{"news that wakes a cancelled session", subject{forgetMuting, sound.stepDriver}, ruleNews},
+		{"a child's result dropped", subject{dropResult, sound.stepDriver}, ruleChild},
+		{"a step with the agent from before its prompt", subject{keepRoute, sound.stepDriver}, ruleSetting},
 		{"an effect before its sync", subject{sound.decide, runBeforeSync}, ruleJournalFirst},
+		{"an append in doubt taken for refused", subject{sound.decide, ignoreReadBack}, ruleResolve},
+		{"a join that does not wait for a runner", subject{sound.decide, joinOnSignal}, ruleJoin},
 	} {
 		t.Run(bug.name, func(t *testing.T) {
 			caught, seed := 0, uint64(0)
@@ -129,10 +133,36 @@ func keepRoute(s *lifecycle.State, env lifecycle.Env, cmd lifecycle.Command) (li
 }
 
 // runBeforeSync starts a tool with effects while its start event is being written.
-func runBeforeSync(s *sim, d lifecycle.Decision) {
-	for _, effect := range d.Effects {
+func runBeforeSync(s *sim, in driver.Input) driver.Ready {
+	ready := s.stepSoundly(in)
+	if _, appending := ready.Write.(driver.Append); !appending {
+		return ready
+	}
+	for _, effect := range s.decided[len(s.decided)-1].Effects {
 		if e, ok := effect.(lifecycle.RunCall); ok && e.Marker != "" {
-			s.start(e)
+			ready.Start = append(ready.Start, driver.Runner{Work: driver.RunCall(e)})
 		}
 	}
+	return ready
+}
+
+// ignoreReadBack has the driver believe that no append in doubt ever lands.
+func ignoreReadBack(s *sim, in driver.Input) driver.Ready {
+	if head, ok := in.(driver.Head); ok && head.Err == nil {
+		in = driver.Head{}
+	}
+	return s.stepSoundly(in)
+}
+
+// joinOnSignal has the driver count a stream as finished as soon as it is told to stop.
+func joinOnSignal(s *sim, in driver.Input) driver.Ready {
+	ready := s.stepSoundly(in)
+	stream := first(s.runners, ofKind(streaming))
+	if stream == nil || ready.Write != nil || s.driver.InDoubt() || !slices.Equal(ready.Stop, []driver.RunnerID{stream.id}) {
+		return ready
+	}
+	joined := s.stepSoundly(driver.Finished{Runner: stream.id, Outcome: driver.Failed{Err: context.Canceled}, Parts: s.draft.Parts})
+	ready.Write = joined.Write
+	ready.Start = append(ready.Start, joined.Start...)
+	return ready
 }

@@ -1,4 +1,4 @@
-package lifecycle_test
+package driver_test
 
 import (
 	"encoding/json"
@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/troupe/troupe/actors/internal/driver"
 	"github.com/troupe/troupe/actors/internal/lifecycle"
 	"github.com/troupe/troupe/actors/session"
 )
@@ -22,7 +23,7 @@ var moves = []move{
 	{"prompt", 8, 1, func(s *sim) { s.admit(s.newPrompt()) }},
 	{"prepare a prompt", 1, 0, func(s *sim) {
 		s.activate()
-		s.runners = append(s.runners, &runner{kind: preparing})
+		s.start(s.driver.StartPreparing())
 	}},
 	{"send a prompt again", 3, 0, (*sim).retry},
 	{"drop", 1, 0, func(s *sim) { _ = s.command(lifecycle.DropItem{Item: s.someItem()}) }},
@@ -47,19 +48,17 @@ var moves = []move{
 	{"a runner ends", 40, 1, (*sim).endRunner},
 	{"a child ends", 4, 1, (*sim).endChild},
 	{"a child takes a step", 1, 0, func(s *sim) { _ = s.command(lifecycle.UseTree{Total: session.TreeSteps}) }},
-	{"the model writes", 5, 0, (*sim).write},
+	{"the model writes", 5, 0, (*sim).streamText},
 	{"a runner is lost", 1, 0, (*sim).loseRunner},
 	{"an old report comes", 4, 0, (*sim).sendGhost},
 
 	{"a timer fires", 3, 1, (*sim).fire},
 	{"sweep", 2, 1, (*sim).sweep},
-	{"retry the append", 2, 1, func(s *sim) {
-		if s.state != nil {
-			s.nudge()
-		}
-	}},
+	{"retry the write", 2, 1, (*sim).retryWrite},
+	{"read the session", 1, 0, func(s *sim) { s.send(driver.Settle{}) }},
+	{"the config files change", 2, 0, func(s *sim) { s.staleRoute = true }},
 	{"the clock jumps", 2, 0, func(s *sim) { s.env.Now += pick[session.Millis](s, 1, 700, 5000, -3000, 4_000_000) }},
-	{"snapshot", 1, 0, (*sim).saveSnapshot},
+	{"save the state cache", 1, 0, (*sim).saveStateCache},
 	{"passivate", 2, 0, (*sim).passivate},
 	{"drain", 2, 0, (*sim).drain},
 	{"crash", 2, 0, (*sim).crash},
@@ -106,7 +105,7 @@ func (s *sim) admit(p session.Admitted) {
 	if prior := s.ledger.item(p.Item); prior != nil {
 		cmd.Prior = prior.Digest
 	}
-	if s.commit(cmd, false) == nil {
+	if s.command(cmd) == nil {
 		s.acknowledge(p)
 	}
 }
@@ -125,20 +124,16 @@ func (s *sim) answer() {
 
 func (s *sim) interrupt() {
 	s.activate()
-	cmd := lifecycle.Interrupt{Resume: s.chance(25), Drop: s.chance(20), All: s.chance(25)}
-	if len(s.backlog) > 0 {
-		s.stop(cmd.All)
+	before := slices.Clone(s.runners)
+	reply := s.send(driver.Interrupt{Resume: s.chance(25), Drop: s.chance(20), All: s.chance(25)})
+	if errors.Is(reply.Err, session.ErrNotFound) {
+		return
 	}
-	err := s.flush()
-	cmd.Unjournaled = s.join != nil || s.running(ofKind(preparing))
-	if err == nil {
-		err = s.commit(cmd, false)
+	if reply.Err != nil {
+		s.reach("interrupt not journaled")
 	}
-	if errors.Is(err, session.ErrUnavailable) {
-		s.stop(cmd.All)
-		cmd.Unjournaled = true
-		s.backlog = append(s.backlog, cmd)
-	}
+	goesOn := func(r *runner) bool { return (r.works() || r.kind == preparing) && !r.asked }
+	s.must(!slices.ContainsFunc(before, goesOn), ruleInterrupt, "work goes on after the answer")
 }
 
 // fire loses a timer's wake, or sends it, at times twice or too early.
@@ -155,33 +150,34 @@ func (s *sim) fire() {
 		return
 	}
 	s.env.Now = max(s.env.Now, at-pick[session.Millis](s, 0, 0, 1))
-	s.report(lifecycle.Wake{})
+	s.wake()
 }
 
 // sweep knows the session only by the recovery index.
 func (s *sim) sweep() {
 	if s.listed && (!s.note.Rests(s.note.Due, nil) || s.note.Paused != nil) {
-		s.report(lifecycle.Wake{})
+		s.wake()
 	}
 }
 
-func (s *sim) saveSnapshot() {
+func (s *sim) saveStateCache() {
 	if s.state != nil {
 		var err error
-		s.snapshot, err = json.Marshal(s.state)
+		s.stateCache, err = json.Marshal(s.state)
 		s.must(err == nil, ruleReplay, "the state has no JSON")
 	}
 }
 
 func (s *sim) passivate() {
-	if s.state == nil || len(s.runners) > 0 || s.unwritten() || s.env.Draining {
+	if s.driver == nil || !s.driver.Idle(false) || s.env.Draining {
 		return
 	}
+	s.must(len(s.runners) == 0, ruleJoin, "the session leaves memory while a runner works")
 	s.must(s.ledger.phase() != session.Running, ruleSettles, "a running session has nothing that keeps it in memory")
 	if s.chance(30) {
-		s.saveSnapshot()
+		s.saveStateCache()
 	}
-	s.coordinator = coordinator{}
+	s.memory = memory{}
 	s.reach("passivation")
 }
 
@@ -190,9 +186,11 @@ func (s *sim) passivate() {
 func (s *sim) drain() {
 	switch {
 	case !s.env.Draining:
-		s.env.Draining = true
+		s.env.Draining, s.env.Leaving = true, true
+		s.retryWrite()
 	case len(s.runners) > 0 || s.unwritten():
-		s.overdue = true
+		s.env.Overdue = true
+		s.retryWrite()
 	default:
 		s.checkExit()
 		s.reach("clean exit")
@@ -204,6 +202,7 @@ func (s *sim) crash() {
 	for _, r := range s.runners {
 		s.haunt(s.outcome(r))
 	}
-	s.coordinator, s.runners, s.timers = coordinator{}, nil, nil
-	s.env.Draining, s.overdue, s.armed, s.results = false, false, 0, nil
+	s.memory = memory{}
+	s.runners, s.timers, s.armed, s.results = nil, nil, 0, nil
+	s.env.Draining, s.env.Leaving, s.env.Overdue = false, false, false
 }

@@ -1,10 +1,12 @@
-package lifecycle_test
+package driver_test
 
 import (
-	"cmp"
+	"errors"
+	"fmt"
 	"slices"
 	"strconv"
 
+	"github.com/troupe/troupe/actors/internal/driver"
 	"github.com/troupe/troupe/actors/internal/lifecycle"
 	"github.com/troupe/troupe/actors/session"
 )
@@ -14,8 +16,9 @@ type world struct {
 	runners []*runner
 	timers  []session.Millis
 	// armed is the time of the latest timer, even if its wake was lost.
-	armed   session.Millis
-	overdue bool
+	armed session.Millis
+	// staleRoute says that the files which choose the agent and the model must be read again.
+	staleRoute bool
 
 	sent         []session.Admitted
 	acknowledged []string
@@ -47,18 +50,24 @@ const (
 	watching
 	erasing
 	billing
+	routing
+	dismissing
+	endingLeftovers
 )
 
 type runner struct {
+	id     driver.RunnerID
 	kind   runnerKind
 	ticket lifecycle.Ticket
-	call   lifecycle.RunCall
+	call   driver.RunCall
 	job    string
-	child  session.Delegated
+	// stray says that the job is a previous owner's.
+	stray bool
+	child session.Delegated
+	// children are those that it stops.
+	children []string
 	// bill is a billing runner's report. It has its accounts once they are read.
 	bill lifecycle.Billed
-	// reach is that of a runner that stops children.
-	reach reach
 	// asked is set once it has been told to stop. It takes its time.
 	asked bool
 }
@@ -66,7 +75,8 @@ type runner struct {
 func (r *runner) works() bool {
 	return r.kind == streaming || r.kind == summarising || r.kind == calling
 }
-func (r *runner) hasEffects() bool { return r.call.Marker != "" }
+
+func (r *runner) findsRoute() bool { return r.kind == routing && !r.asked }
 
 func ofKind(kind runnerKind) func(*runner) bool {
 	return func(r *runner) bool { return r.kind == kind }
@@ -74,94 +84,160 @@ func ofKind(kind runnerKind) func(*runner) bool {
 
 func (w *world) running(match func(*runner) bool) bool { return slices.ContainsFunc(w.runners, match) }
 
-// takeRunner ends a runner at random, if that one matches.
-func (s *sim) takeRunner(match func(*runner) bool) *runner {
+// start checks that the work may begin, and adds its runner to the world.
+func (s *sim) start(started driver.Runner) {
+	r := &runner{id: started.ID}
+	switch work := started.Work.(type) {
+	case driver.AskModel:
+		s.checkAsk(work.Ticket, false)
+		s.draft = lifecycle.Streaming{Ticket: work.Ticket}
+		r.kind, r.ticket = streaming, work.Ticket
+	case driver.Summarise:
+		s.checkAsk(work.Ticket, true)
+		r.kind, r.ticket = summarising, work.Ticket
+	case driver.RunCall:
+		s.checkRun(work)
+		r.kind, r.ticket, r.call = calling, work.Ticket, work
+	case driver.Prepare:
+		r.kind = preparing
+	case driver.FindRoute:
+		r.kind = routing
+	case driver.WriteTitle:
+		r.kind = titling
+	case driver.Bill:
+		r.kind, r.bill = billing, lifecycle.Billed{Charges: work.Charges}
+	case driver.RestoreFiles:
+		s.must(s.ledger.reverting && !s.running(ofKind(restoring)), ruleRevert, "files change with no record, or twice at once")
+		r.kind = restoring
+	case driver.WatchJob:
+		r.kind, r.job = watching, work.Job.ID
+	case driver.EndStrayJob:
+		s.reach("stray job")
+		r.kind, r.job, r.stray = watching, work.Job, true
+	case driver.PollChild:
+		s.checkPoll(work.Delegated)
+		r.kind, r.child = polling, work.Delegated
+	case driver.StopChildren:
+		s.must(!s.running(ofKind(polling)), ruleJoin, "children are stopped while a poll may still start one")
+		r.kind, r.children = stopping, work.Children
+	case driver.DismissChildren:
+		s.reach("children dismissed")
+		r.kind, r.children = dismissing, work.Children
+	case driver.EndLeftovers:
+		r.kind, r.children = endingLeftovers, work.Children
+	case driver.EraseChildren:
+		s.checkErase()
+		s.erasing = true
+		r.kind = erasing
+	default:
+		panic(fmt.Sprintf("the simulation cannot start %T", work))
+	}
+	s.runners = append(s.runners, r)
+}
+
+// endRunner ends a runner at random. Jobs run longer than the rest.
+func (s *sim) endRunner() {
 	if len(s.runners) == 0 {
-		return nil
+		return
 	}
 	r := pick(s, s.runners...)
-	if !match(r) {
-		return nil
-	}
-	s.runners = slices.DeleteFunc(s.runners, func(other *runner) bool { return other == r })
-	return r
-}
-
-func (s *sim) endRunner() {
-	r := s.takeRunner(func(r *runner) bool { return r.kind != watching || r.asked || s.calm || s.chance(10) })
 	switch {
-	case r == nil:
-	case r.works():
-		s.endWork(r)
-	case r.kind == preparing && r.asked:
-		s.reach("prompt stopped in preparation")
-		if s.join != nil {
-			s.join.Prompts++
-		}
-	case r.kind == preparing:
-		s.admit(s.newPrompt())
-	case r.kind == titling && !r.asked:
-		s.report(lifecycle.TitleWritten{Title: "written", Usage: session.Usage{Output: 1}})
-	case r.kind == polling:
-		s.endPoll(r.child)
-	case r.kind == stopping:
-		s.stopChildren(r.reach == allChildren)
-		s.join.reached = r.reach
-	case r.kind == restoring:
-		s.report(lifecycle.FilesRestored{Failure: pick(s, nil, nil, nil, &session.Failure{Type: session.FailureWorkspace})})
-	case r.kind == watching:
-		s.endJob(r)
-	case r.kind == billing:
-		s.endBill(r)
-	case r.kind == erasing:
-		s.billLast()
-		s.erased = true
-		s.reach("erased")
-	}
-}
-
-func (s *sim) endJob(r *runner) {
-	gone := lifecycle.JobGone{Job: r.job}
-	if !r.asked && s.chance(60) {
-		gone.News = &session.Input{Text: "It has ended."}
-	}
-	if s.join == nil {
-		s.report(gone)
-		return
-	}
-	s.join.Gone = append(s.join.Gone, gone) // The job's start may be in the join.
-}
-
-func (s *sim) endWork(r *runner) {
-	report := s.outcome(r)
-	s.haunt(report)
-	call, finished := report.(lifecycle.CallFinished)
-	if finished && r.asked && s.chance(70) {
-		s.join.Cut = append(s.join.Cut, lifecycle.CallFinished{Ticket: r.ticket})
-		s.join.Snapshot = cmp.Or(call.Snapshot, s.join.Snapshot)
-		return
-	}
-	if finished {
-		s.results = append(s.results, call)
-	}
-	if call.Job != nil {
-		s.runners = append(s.runners, &runner{kind: watching, job: call.Job.ID, asked: s.join != nil && s.join.all})
-	}
-	switch {
-	case s.join == nil:
-		s.report(report)
-	case finished:
-		s.join.Finished = append(s.join.Finished, call)
+	case r.kind == billing && r.bill.Accounts == nil:
+		s.readAccounts(r)
+	case r.kind != watching || r.asked || s.calm || s.chance(10):
+		s.end(r)
 	}
 }
 
 func (s *sim) loseRunner() {
-	if r := s.takeRunner(func(r *runner) bool { return r.works() && !r.asked }); r != nil {
+	r := first(s.runners, func(r *runner) bool { return r.works() && !r.asked })
+	if r != nil {
 		s.haunt(s.outcome(r))
-		s.stop(false)
-		s.join.Lost = "panic"
 		s.reach("lost runner")
+		s.finish(r, driver.Failed{Err: errors.New("panic")})
 	}
+}
+
+func (s *sim) finish(r *runner, outcome driver.Outcome) {
+	s.runners = slices.DeleteFunc(s.runners, func(other *runner) bool { return other == r })
+	s.send(driver.Finished{Runner: r.id, Outcome: outcome, Parts: s.draft.Parts})
+}
+
+// end makes up how a runner's work ends.
+func (s *sim) end(r *runner) {
+	var outcome driver.Outcome
+	switch r.kind {
+	case streaming, summarising, calling:
+		outcome = s.endWork(r)
+	case preparing:
+		s.endPreparation(r)
+	case routing:
+		s.staleRoute = s.staleRoute && r.asked
+	case titling:
+		outcome = driver.Reported{Command: lifecycle.TitleWritten{Title: "written", Usage: session.Usage{Output: 1}}}
+	case billing:
+		outcome = driver.Reported{Command: r.bill}
+	case restoring:
+		outcome = s.mayFail(25, nil)
+	case watching:
+		outcome = s.endJob(r)
+	case polling:
+		outcome = s.endPoll(r)
+	case stopping:
+		outcome = s.mayFail(10, driver.ChildrenStopped{})
+		if _, failed := outcome.(driver.Failed); failed {
+			s.reach("children not reached")
+		} else {
+			s.stopChildren(r.children)
+		}
+	case dismissing:
+		s.stopChildren(r.children)
+	case endingLeftovers:
+		s.stopChildren(r.children)
+		outcome = s.mayFail(20, nil)
+	case erasing:
+		s.billLast()
+	}
+	s.finish(r, outcome)
+}
+
+func (s *sim) mayFail(percent int, otherwise driver.Outcome) driver.Outcome {
+	if !s.calm && s.chance(percent) {
+		return driver.Failed{Err: errors.New("it has failed")}
+	}
+	return otherwise
+}
+
+func (s *sim) endPreparation(r *runner) {
+	s.must(s.driver.Stopping(r.id) == r.asked, ruleInterrupt, "the driver misstates whether a prompt was stopped")
+	if r.asked {
+		s.reach("prompt stopped in preparation")
+		return
+	}
+	s.admit(s.newPrompt())
+}
+
+func (s *sim) endJob(r *runner) driver.Outcome {
+	switch {
+	case r.stray:
+		return s.mayFail(30, nil)
+	case s.chance(60):
+		return driver.JobEnded{News: &session.Input{Text: "It has ended."}}
+	}
+	return nil
+}
+
+func (s *sim) endWork(r *runner) driver.Outcome {
+	report := s.outcome(r)
+	s.haunt(report)
+	call, finished := report.(lifecycle.CallFinished)
+	if finished && r.asked && s.chance(70) {
+		return driver.Cut{Ticket: r.ticket, Snapshot: call.Snapshot}
+	}
+	if finished {
+		s.results = append(s.results, call)
+	}
+	return driver.Reported{Command: report}
 }
 
 // outcome makes up what a runner would report if it ended now.
@@ -232,8 +308,8 @@ func (s *sim) reply(t lifecycle.Ticket) lifecycle.Command {
 	return ended
 }
 
-// write ends the stream's open part, if it has one, and begins another.
-func (s *sim) write() {
+// streamText ends the stream's open part, if it has one, and begins another.
+func (s *sim) streamText() {
 	if !s.running(ofKind(streaming)) {
 		return
 	}
@@ -243,9 +319,10 @@ func (s *sim) write() {
 	}
 	ref := session.PartRef{Message: s.draft.Message, Kind: session.TextPart, Ordinal: len(parts)}
 	s.written = lifecycle.Streaming{Ticket: s.draft.Ticket, Parts: append(parts, lifecycle.Part{PartRef: ref, Text: "text"})}
-	s.draft = new(s.written)
-	for n := pick(s, 0, 1, 1, 2); n > 0 && s.join == nil && len(s.backlog) == 0; n-- {
-		s.report(s.written)
+	s.draft = s.written
+	// The coordinator may look at the text late, or twice.
+	for range pick(s, 0, 1, 1, 2) {
+		s.send(driver.Progress(s.written))
 	}
 }
 
@@ -269,9 +346,11 @@ func (s *sim) sendGhost() {
 	if ended, ok := ghost.(lifecycle.ChildEnded); ok && l.child(ended.Prompt) != nil && !l.cancelling {
 		return // It is as good as the next poll's.
 	}
-	if (s.join != nil || s.env.Draining) && !l.cancelling && !l.suspended {
+	if (s.driver.Joining() || s.env.Draining) && !l.cancelling && !l.suspended {
 		return // The journal does not know yet that this work was stopped.
 	}
-	_, err := s.consult(ghost)
+	env := s.env.Env
+	env.Route = env.Reroute(&s.state.Info)
+	_, err := s.consult(s.state, env, ghost)
 	s.checkGhost(err)
 }

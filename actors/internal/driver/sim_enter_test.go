@@ -1,4 +1,4 @@
-package lifecycle_test
+package driver_test
 
 import (
 	"fmt"
@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/troupe/troupe/actors/internal/lifecycle"
+	"github.com/troupe/troupe/actors/internal/lifecycle/lifecycletest"
 	"github.com/troupe/troupe/actors/session"
 )
 
@@ -27,7 +28,7 @@ func (s *sim) enterInbox(cmd lifecycle.Command, e session.Event) bool {
 	switch d := e.Data.(type) {
 	case session.Admitted:
 		s.must(l.item(d.Item) == nil, ruleRetry, "the id was admitted before")
-		if d.Digest == newsDigest {
+		if d.Digest == lifecycletest.NewsDigest {
 			s.checkNews(cmd, d)
 		} else {
 			s.must(len(l.inbox) < s.env.MaxInbox, ruleLimits, "the inbox is overfull")
@@ -143,7 +144,7 @@ func (s *sim) enterStep(cmd lifecycle.Command, e session.Event) bool {
 			l.open.texts++
 		}
 	case session.RetryScheduled:
-		s.checkRetry(d, between(e.Time, d.At))
+		s.checkRetry(d, lifecycletest.Between(e.Time, d.At))
 		l.open.retryAt = d.At
 	case session.StepStreamed:
 		l.open.streamed, l.open.cost = true, d.Usage.Output

@@ -1,4 +1,4 @@
-package lifecycle_test
+package driver_test
 
 import (
 	"errors"
@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/troupe/troupe/actors/internal/driver"
 	"github.com/troupe/troupe/actors/internal/lifecycle"
 	"github.com/troupe/troupe/actors/session"
 )
@@ -23,6 +24,7 @@ const (
 	ruleOneExecution rule = "one execution at a time, with one true ending"
 	ruleStale        rule = "a stale report is refused"
 	ruleJournalFirst rule = "journal first, act second"
+	ruleResolve      rule = "an append in doubt is resolved before the next decision"
 	ruleCallOrder    rule = "calls with effects run alone, in order, and once"
 	ruleHistory      rule = "the history is well formed, and keeps what happened"
 	ruleInterrupt    rule = "an interrupt cancels all the work that there is"
@@ -193,7 +195,7 @@ func (s *sim) checkAsk(e lifecycle.Ticket, compaction bool) {
 	s.must(!l.open.streamed && !s.running((*runner).works), ruleOneExecution, "the model is asked twice, or beside other work")
 }
 
-func (s *sim) checkRun(e lifecycle.RunCall) {
+func (s *sim) checkRun(e driver.RunCall) {
 	l := &s.ledger
 	c := l.call(e.Call.ID)
 	s.must(c != nil && l.open.streamed && c.marker == e.Marker, ruleJournalFirst, "the stream's end or the call's start is not on disk")
@@ -238,6 +240,9 @@ func (s *sim) checkRest() {
 		st := s.replayed.Status(false, s.replayed.Requests())
 		s.must(st.Reason != "" && st.Next != "" && st.Pending == len(l.inbox), ruleStatus, "the status does not explain itself")
 	}
+	if s.unwritten() && len(s.runners) == 0 {
+		s.must(s.retryDue || s.env.Overdue, ruleSettles, "nothing will try the write again")
+	}
 	if s.state == nil || s.unwritten() || s.erased {
 		return
 	}
@@ -251,8 +256,9 @@ func (s *sim) checkRest() {
 	s.must(first(l.children, func(c *delegation) bool { return !slices.Contains(s.polled, c.Prompt) }) == nil, ruleSettles, "a child is not polled")
 	s.checkBooks()
 	between := l.execution != "" && l.open == nil && !l.paused && s.running(ofKind(billing))
+	between = between || phase == session.Running && s.running((*runner).findsRoute)
 	s.must((phase == session.Running && !l.reverting) == (between || s.running((*runner).works)), ruleSettles, "the session's work does not match its phase")
-	s.must(l.retryAt() == 0 || l.retryAt() == s.armed, ruleSettles, "the retry has no timer")
+	s.must(l.retryAt() == 0 || l.retryAt() == s.armed || s.running((*runner).findsRoute), ruleSettles, "the retry has no timer")
 	idle := func(c *call) bool {
 		return l.ready(c) && !s.running(func(r *runner) bool { return r.ticket.Call == c.Call.ID })
 	}

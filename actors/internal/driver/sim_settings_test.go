@@ -1,4 +1,4 @@
-package lifecycle_test
+package driver_test
 
 import (
 	"cmp"
