@@ -22,10 +22,10 @@ type Hook struct {
 	Run      func(ctx context.Context, e Event) error
 }
 
-// Event is a pointer to what a hook sees and changes. In each type the fields
-// before the blank line, or in the embedded header, are for reading only.
+// Event is a pointer to the data that a hook sees and may change. In each event type,
+// the embedded struct and the fields before the blank line are read-only.
 type Event interface {
-	// HookName returns the same for every value of a type, nil included.
+	// HookName returns the event's name. It depends only on the type, and works on nil.
 	HookName() string
 }
 
@@ -42,7 +42,7 @@ type Model struct {
 	Variant    string `json:"variant,omitempty"`
 }
 
-// Prompt is what a user says.
+// Prompt is a user's text, with its attachments.
 type Prompt struct {
 	Text string `json:"text"`
 	// Files need only a URI, which is file: or data:.
@@ -72,7 +72,7 @@ type SessionPrompt struct {
 	Delivery session.Delivery `json:"delivery"`
 }
 
-// Request is the header of the events about a request to a model.
+// Request identifies a model call. The events about one embed it.
 type Request struct {
 	SessionID string `json:"sessionID"`
 	Agent     string `json:"agent"`
@@ -81,8 +81,8 @@ type Request struct {
 	Kind string `json:"kind"`
 }
 
-// SessionContext comes before each attempt at a step. Its changes last for that
-// one request.
+// SessionContext comes before each attempt at a step. Changes apply only to that
+// model call.
 type SessionContext struct {
 	Request
 
@@ -95,9 +95,9 @@ type SessionContext struct {
 	Tools   map[string]ToolSchema      `json:"tools"`
 }
 
-// Message is a message of a request.
+// Message is one message of the history that is sent to a model.
 type Message struct {
-	// ID is the stored message's, and empty on a new one.
+	// ID is the id of the stored message. Leave it empty on a message that you add.
 	ID string `json:"id,omitempty"`
 	// Role is "user", "assistant" or "tool". A tool message holds the results of
 	// the calls in the message before it.
@@ -116,7 +116,7 @@ type Part struct {
 	Filename  string `json:"filename,omitempty"`
 	Data      []byte `json:"data,omitempty"`
 
-	// ID and Name are those of a call and of its tool.
+	// ID is the id of a tool call, and Name is the name of its tool.
 	ID     string          `json:"id,omitempty"`
 	Name   string          `json:"name,omitempty"`
 	Input  json.RawMessage `json:"input,omitempty"`
@@ -137,26 +137,26 @@ type ToolSchema struct {
 	Input       json.RawMessage `json:"input"`
 }
 
-// SessionCompaction comes before a summary is asked for. A Result takes the
-// place of that request.
+// SessionCompaction comes before a model is asked for a summary. Set Result to supply
+// the summary, and skip the model call.
 type SessionCompaction struct {
 	SessionContext
 	Result *Summary `json:"result,omitempty"`
 }
 
-// Summary stands for the earlier part of a conversation.
+// Summary replaces the earlier part of a conversation.
 type Summary struct {
 	Summary string `json:"summary"`
 }
 
-// SessionTitle comes before a title is asked for. A Result takes the place of
-// that request.
+// SessionTitle comes before a model is asked for a title. Set Result to supply the
+// title, and skip the model call.
 type SessionTitle struct {
 	SessionContext
 	Result string `json:"result,omitempty"`
 }
 
-// ModelRequest comes before any request to a model is built.
+// ModelRequest comes before the HTTP request of any model call is built.
 type ModelRequest struct {
 	Request
 
@@ -166,8 +166,8 @@ type ModelRequest struct {
 	HeaderTimeout time.Duration `json:"-"`
 }
 
-// HTTPRequest comes before that request is sent. It holds the provider's key.
-// GetBody returns its body without using it up.
+// HTTPRequest comes before a model call's HTTP request is sent. That holds the provider's key.
+// Use its GetBody to read the body without consuming it.
 type HTTPRequest struct {
 	Request
 
@@ -175,7 +175,7 @@ type HTTPRequest struct {
 }
 
 // HTTPResponse comes when the headers of the response have arrived. A hook that
-// replaces the body owes the old one its Close. The body may be read after the
+// replaces the body must close the old one. The body may be read after the
 // hook has returned, when the hook's context has ended.
 type HTTPResponse struct {
 	Request
@@ -210,7 +210,7 @@ type RetryDecision struct {
 	Delay float64 `json:"delay,omitempty"`
 }
 
-// Call is the header of the events about a tool call.
+// Call identifies a tool call. The events about one embed it.
 type Call struct {
 	SessionID string `json:"sessionID"`
 	Agent     string `json:"agent"`
@@ -238,7 +238,7 @@ type ToolAfter struct {
 	Error  *Error      `json:"error,omitempty"`
 }
 
-// PermissionEvaluate comes after the rules have judged an access of a call. A
+// PermissionEvaluate comes after the rules have decided on a permission that a call needs. A
 // rule's denial is final, and no hook sees it.
 type PermissionEvaluate struct {
 	SessionID string           `json:"sessionID"`
@@ -259,9 +259,9 @@ type PermissionSource struct {
 	ID        string `json:"id"`
 }
 
-// ShellCreate comes before the shell tool starts a command. All of it may change.
-// If a person is asked about the command, it also comes before that, and the call
-// fails unless both times give the same command, directory, shell and variable names.
+// ShellCreate comes before the shell tool starts a command. A hook may change any field.
+// If a person is asked about the command, the hook runs before that too. The call then
+// fails unless both runs give the same command, directory, shell and variable names.
 type ShellCreate struct {
 	Command string `json:"command"`
 	Cwd     string `json:"cwd"`

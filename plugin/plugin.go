@@ -6,9 +6,9 @@
 // the plugins, that a panic in one is an error of that callback alone, and that
 // whatever a plugin has registered or started ends when it is unloaded.
 //
-// A plugin owes it callbacks that are safe to run for several sessions at once,
-// that keep no event after they return, and that return soon after their
-// context ends: a cancel waits for them.
+// A plugin's callbacks must be safe to run for several sessions at once, must not
+// keep an event after they return, and must return soon after their context ends,
+// because a cancel waits for them.
 //
 // The JSON names of all fields are those of OpenCode's plugin API.
 package plugin
@@ -38,13 +38,13 @@ type Plugin struct {
 }
 
 // Host is the host, as one setup of a plugin sees it. It is safe for concurrent
-// use. Later releases may add methods, so a stand-in should embed it.
+// use. Later releases may add methods, so a fake should embed it.
 type Host interface {
 	Location() Location
 	// Options is the JSON object that the config gives the plugin, or "{}".
 	Options() json.RawMessage
 
-	// Register adds a hook or a transform. A name that the host lacks gets a
+	// Register adds a hook or a transform. An unknown hook name gets a
 	// warning. dispose may be called any number of times, or never.
 	Register(hook Hook) (dispose func())
 	// Serve offers an RPC, unless its id is taken or a schema is malformed.
@@ -54,7 +54,7 @@ type Host interface {
 	// Reload runs the directory's transforms again, and returns when they are done.
 	// A transform must not call it.
 	Reload(ctx context.Context)
-	// Defer adds a clean-up. They run in reverse, after Setup's context has ended.
+	// Defer adds a clean-up. Clean-ups run last to first, after Setup's context has ended.
 	Defer(cleanup func())
 
 	Storage() Storage
@@ -72,7 +72,7 @@ type Host interface {
 	API() http.RoundTripper
 
 	// Start runs a program. It ends, with its descendants, when the plugin's
-	// clean-ups are done, and does not outlive the host however that dies.
+	// clean-ups are done, and never outlives the host, even after a crash.
 	Start(p Program) (Process, error)
 
 	// Log writes to the host's log.
@@ -94,13 +94,13 @@ type Location struct {
 	Worktree string `json:"worktree"`
 }
 
-// Input is something for a session to take in.
+// Input is a prompt for a session's inbox.
 type Input struct {
 	SessionID string `json:"sessionID"`
 	// ID begins with "msg_". Choose one to make the input safe to send again.
 	ID string `json:"id,omitempty"`
 	Prompt
-	// Metadata is a JSON object that the host only keeps.
+	// Metadata is a JSON object that the host stores and does not read.
 	Metadata json.RawMessage `json:"metadata,omitempty"`
 	// Delivery is [session.Steer] if empty.
 	Delivery session.Delivery `json:"delivery,omitempty"`
@@ -117,8 +117,8 @@ type Storage interface {
 	Get(key string) (json.RawMessage, error)
 	Set(key string, value json.RawMessage) error
 	Remove(key string) error
-	// Scan returns, in order, the entries whose keys have the prefix and sort after
-	// after. A limit of 0 means all.
+	// Scan returns the entries whose keys have the prefix, in key order. It starts behind
+	// the key after. A limit of 0 means all.
 	Scan(prefix, after string, limit int) ([]Entry, error)
 }
 
@@ -133,12 +133,12 @@ type Program struct {
 	Argv []string
 	// Dir is the plugin's directory if empty.
 	Dir string
-	// Env is laid over the host's environment, which lacks the host's secrets and
-	// the providers' keys.
+	// Env is added to the host's environment, from which the host's secrets and the
+	// providers' keys have been removed.
 	Env []string
 	// Output gets stdout and stderr, and must not block. nil discards them.
 	Output io.Writer
-	// Stdin takes the place of /dev/null, and Stdout leaves Output only stderr.
+	// Stdin replaces /dev/null. If Stdout is set, Output gets only stderr.
 	// Close your copies once Start has returned.
 	Stdin, Stdout *os.File
 	// Shared keeps the program until the host closes, for other setups to use.
@@ -157,7 +157,7 @@ type Process interface {
 // Error is a failure with details. A tool, a [ToolBefore] hook or an RPC method
 // may return it.
 type Error struct {
-	// Type and Data serve RPCs. The host's own types begin with "rpc.".
+	// Type and Data are for RPCs. The host's own types begin with "rpc.".
 	Type    string          `json:"type,omitempty"`
 	Message string          `json:"message"`
 	Data    json.RawMessage `json:"data,omitempty"`

@@ -7,29 +7,33 @@ import (
 	"github.com/troupe/troupe/actors/session"
 )
 
-// Commands is the event of a transform. Transforms shape what a directory
-// offers. They run again, each on the result of those before it, whenever the
-// plugins or the directory's config change, so they should do nothing else.
+// Commands is the event of the transform that changes a directory's slash commands.
+//
+// A transform is a hook that changes what a directory offers. Whenever the plugins or
+// the directory's config change, all transforms run again, each on the result of the
+// one before. So they should have no other effects.
 type Commands struct {
-	// ByName holds the plugins' commands. They win over configured ones.
+	// ByName holds the plugins' commands. They override configured ones.
 	ByName map[string]Command `json:"commands"`
 }
 
 // Command is a slash command that runs code.
 type Command struct {
 	Description string `json:"description,omitempty"`
-	// Execute gets the arguments as the input's text. The host admits nothing.
+	// Execute gets the arguments as the input's text. The host sends no prompt itself:
+	// call [Host.Prompt] to start a turn.
 	Execute func(ctx context.Context, in Input) error `json:"-"`
 }
 
-// Tools is the event of a transform.
+// Tools is the event of the transform that changes a directory's tools.
 type Tools struct {
 	// ByName begins with the host's own tools, but not those of MCP servers. A name
 	// is what models call: 1 to 64 letters, digits, "_" and "-".
 	ByName map[string]Tool `json:"tools"`
 }
 
-// Tool is a tool. A plugin's is taken to have effects: no call of it runs twice.
+// Tool is a tool that models can call. The host assumes that a plugin's tool has
+// effects, and never runs one of its calls twice.
 type Tool struct {
 	Description string `json:"description"`
 	// Input and Output are JSON Schemas, which the host enforces. Empty means any.
@@ -49,8 +53,8 @@ type ToolCall struct {
 	Progress func(metadata json.RawMessage) `json:"-"`
 }
 
-// ToolResult is what a call returns. The model reads Content, in which a note
-// stands for what is not text, or if there is no Content, Output.
+// ToolResult is what a call returns. The model reads Content, or Output if there is
+// no Content. A part that is not text is replaced by a note.
 type ToolResult struct {
 	Output  json.RawMessage `json:"output,omitempty"`
 	Content []Part          `json:"content,omitempty"`
@@ -58,20 +62,20 @@ type ToolResult struct {
 	Metadata json.RawMessage `json:"metadata,omitempty"`
 }
 
-// Agents is the event of a transform.
+// Agents is the event of the transform that changes a directory's agents.
 type Agents struct {
-	// Default must name an agent that is visible and no subagent.
+	// Default must name an agent that is visible and is not a subagent.
 	Default string `json:"default"`
 	// ByID must keep "title" and "compaction".
 	ByID map[string]Agent `json:"agents"`
 }
 
-// Agent is a way of working: a prompt, a model and permissions.
+// Agent is a system prompt, a model and permissions, under one name.
 type Agent struct {
 	// Name is the id if empty.
 	Name        string `json:"name"`
 	Description string `json:"description,omitempty"`
-	// Mode is "primary", "subagent" or "all", which is what empty means.
+	// Mode is "primary", "subagent" or "all". Empty means "all".
 	Mode   string `json:"mode"`
 	Hidden bool   `json:"hidden"`
 	Color  string `json:"color,omitempty"`
@@ -79,14 +83,15 @@ type Agent struct {
 	System string `json:"system,omitempty"`
 	Model  Model  `json:"model,omitzero"`
 	Steps  int    `json:"steps,omitempty"`
-	// Permissions are complete on an agent that the host has. Those of a new agent
-	// follow the host's defaults and the configured rules.
+	// Permissions holds all the rules of an existing agent. For a new agent, they are
+	// added after the host's defaults and the configured rules.
 	Permissions []session.Rule `json:"permissions"`
 }
 
-// Settings is the event of a transform. It has no counterpart in OpenCode.
+// Settings is the event of the transform that changes a directory's settings.
+// OpenCode has no such event.
 type Settings struct {
-	// NoAutoCompaction leaves it to users to compact the directory's sessions.
+	// NoAutoCompaction turns automatic compaction off for the directory's sessions.
 	NoAutoCompaction bool `json:"noAutoCompaction"`
 }
 
