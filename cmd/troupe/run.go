@@ -17,8 +17,8 @@ import (
 	"github.com/troupe/troupe/internal/server"
 )
 
-// quietLinger is how long a host of run's own waits for its other clients
-// before it says so.
+// quietLinger is how long run keeps its own host up for other clients before it
+// prints why it has not exited.
 const quietLinger = time.Second
 
 type runFlags struct {
@@ -60,11 +60,14 @@ Ctrl-C stops the turn.`,
 	flags.StringVarP(&f.turn.Session, "session", "s", "", "prompt the session with this `id`")
 	flags.BoolVarP(&f.turn.Continue, "continue", "c", false, "prompt the latest session in the directory")
 	flags.StringVar(&f.turn.Agent, "agent", "", "the `name` of the agent, such as plan")
-	flags.StringVar(&f.turn.Command, "command", "", "run the slash command of this `name`, with the prompt as its arguments")
+	flags.StringVar(&f.turn.Command, "command", "",
+		"run the slash command of this `name`, with the prompt as its arguments")
 	flags.StringVar(&f.turn.Title, "title", "", "the session's `title`")
 	flags.StringVar(&f.turn.Directory, "dir", "", "the `directory` to work in (default: the current one)")
 	flags.StringArrayVarP(&f.turn.Files, "file", "f", nil, "attach this `file`; may be repeated")
 	flags.BoolVar(&f.turn.Auto, "auto", false, "approve each permission that a rule asks about")
+	flags.BoolVar(&f.turn.WaitForSubagents, "wait-subagents", false,
+		"also wait for background subagents, and for the answers to their results")
 	cmd.MarkFlagsMutuallyExclusive("session", "continue")
 	cmd.MarkFlagsMutuallyExclusive("session", "dir")
 	cmd.MarkFlagsMutuallyExclusive("relay", "server")
@@ -88,7 +91,8 @@ func (f *runFlags) run(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
-	target.Host.Model, link.Logger = f.model, target.Host.Logger
+	target.Host.Model = f.model
+	link.Logger = target.Host.Logger
 	c, err := server.Connect(stop, target)
 	if err != nil {
 		return err
@@ -98,7 +102,7 @@ func (f *runFlags) run(cmd *cobra.Command, args []string) error {
 		c.AwaitRestart(stop, func() { cmd.PrintErrln("The host is shutting down. Waiting for it to come back.") })
 	}
 	if c.Own != nil && o.Session == "" && !o.Continue {
-		// Better than to leave a session behind that has only failed.
+		// Check for a model now, so that a run without one leaves no failed session behind.
 		_, err = c.Own.Host.DefaultModel()
 	}
 	if err == nil && link.URL != "" {
@@ -126,8 +130,12 @@ func (f *runFlags) turnOptions(ctx context.Context, cmd *cobra.Command, args []s
 	if o.Directory, err = filepath.Abs(o.Directory); err != nil {
 		return o, err
 	}
-	o.JSON, o.Stdout, o.Stderr = f.isJSON(), cmd.OutOrStdout(), cmd.ErrOrStderr()
-	o.Live, o.Style, o.Look = term.Is(o.Stdout), term.StyleFor(o.Stderr), f.showCommand()
+	o.JSON = f.isJSON()
+	o.Stdout = cmd.OutOrStdout()
+	o.Stderr = cmd.ErrOrStderr()
+	o.Live = term.Is(o.Stdout)
+	o.Style = term.StyleFor(o.Stderr)
+	o.ShowCommand = f.showCommand()
 
 	var piped io.Reader
 	switch stdin := cmd.InOrStdin(); {
@@ -139,7 +147,8 @@ func (f *runFlags) turnOptions(ctx context.Context, cmd *cobra.Command, args []s
 	if o.Command != "" && len(args) == 0 {
 		args = []string{""} // A command needs no arguments, so a silent stdin must not hold it up.
 	}
-	if o.Prompt, err = turn.ReadPrompt(ctx, args, piped, o.Stderr); errors.Is(err, turn.ErrNoPrompt) {
+	o.Prompt, err = turn.ReadPrompt(ctx, args, piped, o.Stderr)
+	if errors.Is(err, turn.ErrNoPrompt) {
 		if o.Command != "" {
 			return o, nil
 		}
@@ -168,11 +177,12 @@ func parseModel(text string) (client.Model, error) {
 	return client.Model{ProviderID: provider, ID: name, Variant: variant}, nil
 }
 
-// linger keeps a run's own host up for the runs that have found it meanwhile.
+// linger keeps this run's own host up until the other runs that use it have finished.
 func linger(ctx context.Context, cmd *cobra.Command, own *server.Server) {
 	quiet, cancel := context.WithTimeout(ctx, quietLinger)
 	defer cancel()
-	if !own.Linger(quiet) && ctx.Err() == nil {
+	unused := own.Linger(quiet)
+	if !unused && ctx.Err() == nil {
 		cmd.PrintErrln("Another client is using this run's host. Waiting for it to finish; Ctrl-C stops the host.")
 		own.Linger(ctx)
 	}

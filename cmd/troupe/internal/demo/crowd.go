@@ -84,7 +84,7 @@ func (d *demo) work(ctx context.Context) error {
 	}
 	d.quote(d.style.Warn("» " + fixPrompt))
 	err := turn.Run(ctx, ctx, d.host.Client, turn.Options{
-		Session: d.fixed[0], Prompt: fixPrompt, Stdout: d.screen, Stderr: d.screen, Style: d.style, Look: "troupe session show",
+		Session: d.fixed[0], Prompt: fixPrompt, Stdout: d.screen, Stderr: d.screen, Style: d.style, ShowCommand: "troupe session show",
 	})
 	if err != nil {
 		return err

@@ -9,23 +9,24 @@ import (
 	"github.com/troupe/troupe/actors/session"
 )
 
-// asker holds a turn's requests.
+// asker holds what is needed to answer a turn's requests.
 type asker struct {
 	auto, shared bool
 	keyboard     *keyboard
-	// dialogs wait for the person, who is looking at the first.
+	// dialogs is the queue of requests for the person. The first is on the screen.
 	dialogs []*dialog
 }
 
-// ask settles a request of the turn's, or lines it up for the person.
+// ask answers a request automatically, or queues it for the person.
 func (f *follower) ask(ctx context.Context, r session.Request) error {
 	switch {
 	case f.auto && len(r.Questions) == 0:
-		return f.decide(ctx, r, session.Answer{Decision: session.Once})
+		return f.answerAutomatically(ctx, r, session.Answer{Decision: session.Once})
 	case !f.keyboard.present():
-		return f.leave(ctx, r)
+		return f.handleUnattended(ctx, r)
 	}
-	if f.dialogs = append(f.dialogs, &dialog{request: r}); len(f.dialogs) == 1 {
+	f.dialogs = append(f.dialogs, &dialog{request: r})
+	if len(f.dialogs) == 1 {
 		f.showDialog()
 	}
 	return nil
@@ -39,19 +40,20 @@ func (f *follower) showDialog() {
 		}
 		f.out.endLine()
 		fmt.Fprint(f.out.stderr, f.out.style.Warn(mark)+f.dialogs[0].prompt())
-		f.keyboard.want()
+		f.keyboard.startRead()
 	}
 }
 
-// typed takes a line from the person or, if ok is false, the end of their input.
-func (f *follower) typed(ctx context.Context, line string, ok bool) error {
+// handleLine takes a line from the person or, if ok is false, the end of their input.
+func (f *follower) handleLine(ctx context.Context, line string, ok bool) error {
 	f.keyboard.line = nil
 	if !ok {
 		f.out.note("")
 		waiting := f.dialogs
-		f.keyboard, f.dialogs = newKeyboard(nil), nil
+		f.keyboard = newKeyboard(nil)
+		f.dialogs = nil
 		for _, d := range waiting {
-			if err := f.leave(ctx, d.request); err != nil {
+			if err := f.handleUnattended(ctx, d.request); err != nil {
 				return err
 			}
 		}
@@ -70,31 +72,32 @@ func (f *follower) typed(ctx context.Context, line string, ok bool) error {
 	return f.send(ctx, d.request, answer)
 }
 
-// settled drops a request that was answered or withdrawn elsewhere.
-func (f *follower) settled(id string) {
+// dropDialog drops a request that was answered or withdrawn elsewhere.
+func (f *follower) dropDialog(id string) {
 	i := slices.IndexFunc(f.dialogs, func(d *dialog) bool { return d.request.ID == id })
 	if i < 0 {
 		return
 	}
-	if f.dialogs = slices.Delete(f.dialogs, i, i+1); i == 0 {
+	f.dialogs = slices.Delete(f.dialogs, i, i+1)
+	if i == 0 {
 		f.out.note(f.out.style.Dim("(settled elsewhere)"))
 		f.showDialog()
 	}
 }
 
-// leave deals with a request that nobody here can answer.
-func (f *follower) leave(ctx context.Context, r session.Request) error {
+// handleUnattended deals with a request that nobody here can answer.
+func (f *follower) handleUnattended(ctx context.Context, r session.Request) error {
 	if !f.shared {
-		return f.decide(ctx, r, unattended(r))
+		return f.answerAutomatically(ctx, r, rejection(r))
 	}
 	if !f.out.json {
-		f.out.note(f.out.style.Dim("A request waits for a viewer's answer."))
+		f.out.note(f.out.style.Dim("Waiting for a viewer to answer a request."))
 	}
 	return nil
 }
 
-// decide answers in a person's place, and says so.
-func (f *follower) decide(ctx context.Context, r session.Request, a session.Answer) error {
+// answerAutomatically answers in a person's place, and says so.
+func (f *follower) answerAutomatically(ctx context.Context, r session.Request, a session.Answer) error {
 	f.print(entry{Type: answeredEntry, Request: &r, Answer: &a})
 	return f.send(ctx, r, a)
 }
@@ -102,7 +105,7 @@ func (f *follower) decide(ctx context.Context, r session.Request, a session.Answ
 func (f *follower) send(ctx context.Context, r session.Request, a session.Answer) error {
 	err := f.client.Answer(ctx, r, a)
 	if err == nil || HasStatus(err, http.StatusNotFound) || HasStatus(err, http.StatusConflict) {
-		return nil // Someone else may have been quicker.
+		return nil // 404 and 409 mean that someone else has answered first.
 	}
 	return fmt.Errorf("answer the request %s: %w", r.ID, err)
 }

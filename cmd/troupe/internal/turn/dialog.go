@@ -11,9 +11,9 @@ import (
 	"github.com/troupe/troupe/internal/base/term"
 )
 
-// unattended rejects a request that nobody can be asked about. The feedback
+// rejection is the answer to a request when there is nobody to ask. Its feedback
 // lets the turn go on.
-func unattended(r session.Request) session.Answer {
+func rejection(r session.Request) session.Answer {
 	feedback := "This run has no terminal, so nobody can approve the call. Go on without it, and say what was left undone."
 	if len(r.Questions) > 0 {
 		feedback = "This run has no terminal, so nobody can answer. Use your own judgement, and say what you assumed."
@@ -39,7 +39,8 @@ func (d *dialog) prompt() string {
 	case len(r.Questions) == 0:
 		return report.Request(r) + "\n[o]nce, [a]lways or [r]eject: "
 	}
-	q, hint := r.Questions[len(d.choices)], "A number, or your own answer: "
+	q := r.Questions[len(d.choices)]
+	hint := "A number, or your own answer: "
 	switch {
 	case len(q.Options) == 0:
 		hint = "Your answer: "
@@ -49,7 +50,7 @@ func (d *dialog) prompt() string {
 	return report.Question(q) + "\n" + hint
 }
 
-// feed takes a line, and returns the answer once there is a whole one.
+// feed takes a line, and returns the answer once it is complete.
 func (d *dialog) feed(line string) (_ session.Answer, done bool) {
 	line = strings.TrimSpace(line)
 	switch questions := d.request.Questions; {
@@ -122,11 +123,13 @@ func newKeyboard(r io.Reader) *keyboard {
 
 func (k *keyboard) present() bool { return k.scanner != nil }
 
-func (k *keyboard) want() {
+// startRead starts to read a line, unless a read is in progress.
+func (k *keyboard) startRead() {
 	if k.line != nil {
 		return
 	}
-	line, scanner := make(chan string, 1), k.scanner
+	line := make(chan string, 1)
+	scanner := k.scanner
 	k.line = line
 	go func() {
 		defer close(line)

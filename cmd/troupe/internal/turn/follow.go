@@ -11,20 +11,23 @@ import (
 	"github.com/troupe/troupe/client"
 )
 
-// follower shows a turn's events, and settles its requests.
+var errBlocked = errors.New("the turn is not over: it is waiting for someone to act")
+
+// follower shows a turn's events, and answers its requests.
 type follower struct {
-	client        *client.Client
-	out           *printer
-	session, look string
+	client      *client.Client
+	out         *printer
+	session     string
+	showCommand string
+	// waitForSubagents makes background subagents part of the turn, so a cancel stops them too.
+	waitForSubagents bool
 	asker
 
-	// draft is the text of the attempt under way, which a retry takes back, and
-	// part the number of its last part.
+	// draft is the text of the current attempt, which a retry takes back. part is the
+	// number of its last part.
 	draft strings.Builder
 	part  int
 
-	// paused is the pause that has been told of.
-	paused *session.Paused
 	// outcome is set once the turn is known to be over.
 	outcome session.Outcome
 	receipt *session.Receipt
@@ -32,9 +35,12 @@ type follower struct {
 
 func newFollower(c *client.Client, o Options, id string) *follower {
 	return &follower{
-		client: c, session: id, look: o.Look,
-		out:   &printer{stdout: o.Stdout, stderr: o.Stderr, style: o.Style, json: o.JSON, live: o.Live},
-		asker: asker{auto: o.Auto, shared: o.Share != nil, keyboard: newKeyboard(o.Keyboard)},
+		client:           c,
+		out:              &printer{stdout: o.Stdout, stderr: o.Stderr, style: o.Style, json: o.JSON, live: o.Live},
+		session:          id,
+		showCommand:      o.ShowCommand,
+		waitForSubagents: o.WaitForSubagents,
+		asker:            asker{auto: o.Auto, shared: o.Share != nil, keyboard: newKeyboard(o.Keyboard)},
 	}
 }
 
@@ -44,54 +50,75 @@ func (f *follower) print(e entry) {
 	f.out.print(e)
 }
 
-func (f *follower) follow(ctx, stop context.Context, t *client.Turn) error {
-	listening, leave := context.WithCancel(context.WithoutCancel(ctx))
-	defer leave()
-	events, ended := make(chan client.Event), make(chan error, 1)
-	go func() {
-		defer close(ended)
-		for event, err := range t.Events(listening) {
-			if err != nil {
-				ended <- err
+// update is one value from a turn's iterator.
+type update struct {
+	event client.Event
+	err   error
+}
+
+// forward sends a turn's events and errors to updates, and closes it when the turn
+// or ctx ends. It keeps going after a [*client.BlockedError].
+func forward(ctx context.Context, t *client.Turn, updates chan<- update) {
+	defer close(updates)
+	for blocked := true; blocked; {
+		blocked = false
+		for event, err := range t.Events(ctx) {
+			select {
+			case updates <- update{event, err}:
+			case <-ctx.Done():
 				return
 			}
-			select {
-			case events <- event:
-			case <-listening.Done():
-			}
+			_, blocked = errors.AsType[*client.BlockedError](err)
 		}
-	}()
-	active, statuses := make(chan struct{}, 1), make(chan session.Status)
-	go f.watchPauses(listening, active, statuses)
+	}
+}
+
+// follow shows the turn until it ends, or stop does.
+func (f *follower) follow(ctx, stop context.Context, t *client.Turn) error {
+	forwarding, stopForwarding := context.WithCancel(context.WithoutCancel(ctx))
+	defer stopForwarding()
+	updates := make(chan update)
+	go forward(forwarding, t, updates)
 	for {
 		var err error
 		select {
-		case status := <-statuses:
-			err = f.notePause(status)
-		case event := <-events:
-			if len(active) == 0 {
-				active <- struct{}{}
+		case u, open := <-updates:
+			blocked, isBlocked := errors.AsType[*client.BlockedError](u.err)
+			switch {
+			case isBlocked:
+				err = f.handleBlocked(blocked)
+			case u.err != nil || !open:
+				return f.finishWith(u.err)
+			default:
+				err = f.handle(stop, u.event)
 			}
-			err = f.handle(stop, event)
 		case line, ok := <-f.keyboard.line:
-			err = f.typed(stop, line, ok)
+			err = f.handleLine(stop, line, ok)
 		case <-stop.Done():
-		case err := <-ended:
-			return f.conclude(err)
 		}
 		switch {
 		case stop.Err() != nil:
 			return f.cancel(ctx, context.Cause(stop))
 		case err != nil:
-			return f.conclude(err)
+			return f.finishWith(err)
 		case f.out.err != nil: // Nobody reads the answer any more.
 			return f.cancel(ctx, f.out.err)
 		}
 	}
 }
 
-// conclude sets the outcome that err stands for, and returns the words for it.
-func (f *follower) conclude(err error) error {
+// handleBlocked says why the turn cannot go on. With a person at the terminal, the run
+// waits for them to remove the cause. Otherwise it ends, and leaves the turn waiting.
+func (f *follower) handleBlocked(blocked *client.BlockedError) error {
+	f.print(entry{Type: pausedEntry, Paused: blocked.Status.Paused, Text: blocked.Error()})
+	if f.keyboard.present() {
+		return nil
+	}
+	return errBlocked
+}
+
+// finishWith sets the outcome that err stands for, and returns the error to show.
+func (f *follower) finishWith(err error) error {
 	switch failure, failed := errors.AsType[*session.Failure](err); {
 	case err == nil:
 		f.outcome = session.Succeeded
@@ -99,8 +126,8 @@ func (f *follower) conclude(err error) error {
 	case failed:
 		f.outcome = session.Failed
 		return fmt.Errorf("the turn failed (%s): %w", failure.Type, failure)
-	case errors.Is(err, errPaused):
-		return fmt.Errorf("%w: it goes on when its budget has room. %s", err, f.hint())
+	case errors.Is(err, errBlocked):
+		return fmt.Errorf("%w. %s", err, f.hint())
 	case errors.Is(err, client.ErrDeleted):
 		f.outcome = session.Interrupted
 		return err
@@ -112,7 +139,8 @@ func (f *follower) conclude(err error) error {
 }
 
 func (f *follower) handle(ctx context.Context, e client.Event) error {
-	own, cause := e.Session == f.session, ""
+	own := e.Session == f.session
+	var cause string
 	if e.Err != nil {
 		cause = e.Err.Error()
 	}
@@ -120,14 +148,23 @@ func (f *follower) handle(ctx context.Context, e client.Event) error {
 	case client.EventAsked:
 		return f.ask(ctx, e.Request)
 	case client.EventSettled:
-		f.settled(e.Request.ID)
+		f.dropDialog(e.Request.ID)
 	case client.EventCall:
 		if own {
 			f.flush()
 		}
 		f.print(entry{Type: callEntry, Session: e.Session, Call: e.Call, Tool: e.Tool, Input: e.Input})
 	case client.EventResult:
-		f.print(entry{Type: resultEntry, Session: e.Session, Call: e.Call, Tool: e.Tool, Input: e.Input, Output: e.Text, Metadata: e.Metadata, Error: cause})
+		f.print(entry{
+			Type:     resultEntry,
+			Session:  e.Session,
+			Call:     e.Call,
+			Tool:     e.Tool,
+			Input:    e.Input,
+			Output:   e.Text,
+			Metadata: e.Metadata,
+			Error:    cause,
+		})
 	case client.EventReconnecting:
 		f.print(entry{Type: reconnectingEntry, Attempt: e.Attempt, Error: cause})
 	case client.EventSkipped:

@@ -41,7 +41,7 @@ type entry struct {
 	nested bool
 }
 
-func (e entry) margin() string {
+func (e entry) indent() string {
 	if e.nested {
 		return "  │ "
 	}
@@ -78,10 +78,11 @@ type printer struct {
 	// live prints text as it arrives. Otherwise it waits until it is final.
 	live bool
 
-	// streamed says that the text under way has been printed live, and open that
-	// the last line lacks its end.
-	streamed, open bool
-	lastCall       callKey
+	// streamed is true if the current text has been printed live.
+	streamed bool
+	// open is true if the last line on stdout has no newline yet.
+	open     bool
+	lastCall callKey
 	// err is the first failure to write to stdout.
 	err error
 }
@@ -115,25 +116,25 @@ func (p *printer) print(e entry) {
 		p.result(e)
 	case retryEntry:
 		wait := max(0, time.Until(e.At.Time())).Round(100 * time.Millisecond)
-		p.note(p.style.Warn(fmt.Sprintf("↻ Starting the reply again in %v (attempt %d): %s", wait, e.Attempt, term.Line(e.Error, noteWidth))))
+		p.warn(fmt.Sprintf("↻ Starting the reply again in %v (attempt %d): ", wait, e.Attempt), e.Error)
 		p.streamed = false
 	case discardedEntry:
-		p.note(p.style.Warn("↻ Repeating the step: " + term.Line(e.Error, noteWidth)))
+		p.warn("↻ Repeating the step: ", e.Error)
 		p.streamed = false
 	case compactionEntry:
 		if e.Error != "" {
-			p.note(p.style.Warn("! The context was not compacted: " + term.Line(e.Error, noteWidth)))
+			p.warn("! The context was not compacted: ", e.Error)
 		} else {
 			p.note(p.style.Dim("≡ Compacted the context."))
 		}
 	case reconnectingEntry:
-		p.note(p.style.Warn(fmt.Sprintf("↻ Reconnecting (attempt %d): %s", e.Attempt, term.Line(e.Error, noteWidth))))
+		p.warn(fmt.Sprintf("↻ Reconnecting (attempt %d): ", e.Attempt), e.Error)
 	case pausedEntry:
 		p.note(p.style.Warn("! " + term.Clean(e.Text)))
 	case skippedEntry:
-		p.note(p.style.Warn("! " + term.Line(e.Error, noteWidth)))
+		p.warn("! ", e.Error)
 	case answeredEntry:
-		p.note(p.style.Warn("! " + verdict(*e.Request, *e.Answer)))
+		p.note(p.style.Warn("! " + explainAnswer(*e.Request, *e.Answer)))
 	case endEntry:
 		p.endLine()
 		if e.Receipt != nil {
@@ -143,27 +144,29 @@ func (p *printer) print(e entry) {
 }
 
 func (p *printer) call(e entry) {
-	p.note(e.margin() + p.style.Bold("› "+report.Call(e.Tool, e.Input)))
+	p.note(e.indent() + p.style.Bold("› "+report.Call(e.Tool, e.Input)))
 	p.lastCall = callKey{e.Session, e.Call}
 }
 
 func (p *printer) result(e entry) {
-	lines, paint := report.Outcome(e.Tool, e.Output, e.Metadata), p.style.Dim
+	lines := report.Outcome(e.Tool, e.Output, e.Metadata)
+	paint := p.style.Dim
 	if e.Error != "" {
-		lines, paint = []string{"✗ " + term.Line(e.Error, noteWidth)}, p.style.Bad
+		lines = []string{"✗ " + term.Line(e.Error, noteWidth)}
+		paint = p.style.Bad
 	}
-	// Calls that run side by side end in any order.
+	// Parallel calls end in any order, so name the call again if another was printed since.
 	if key := (callKey{e.Session, e.Call}); len(lines) > 0 && p.lastCall != key {
-		p.note(e.margin() + p.style.Dim("‹ "+report.Call(e.Tool, e.Input)))
+		p.note(e.indent() + p.style.Dim("‹ "+report.Call(e.Tool, e.Input)))
 		p.lastCall = key
 	}
 	for _, line := range lines {
-		p.note(e.margin() + paint("  "+line))
+		p.note(e.indent() + paint("  "+line))
 	}
 }
 
-// verdict explains an answer that no person gave.
-func verdict(r session.Request, a session.Answer) string {
+// explainAnswer explains an answer that no person gave.
+func explainAnswer(r session.Request, a session.Answer) string {
 	subject := report.Subject(r)
 	switch {
 	case len(r.Questions) > 0:
@@ -175,7 +178,8 @@ func verdict(r session.Request, a session.Answer) string {
 }
 
 func (p *printer) write(text string) {
-	if text = term.Clean(text); text != "" && p.err == nil {
+	text = term.Clean(text)
+	if text != "" && p.err == nil {
 		_, p.err = io.WriteString(p.stdout, text)
 		p.open = !strings.HasSuffix(text, "\n")
 	}
@@ -187,7 +191,12 @@ func (p *printer) endLine() {
 	}
 }
 
-// note writes a line that is clean already.
+// warn writes a warning to stderr. It cleans cause, and cuts it to one line.
+func (p *printer) warn(prefix, cause string) {
+	p.note(p.style.Warn(prefix + term.Line(cause, noteWidth)))
+}
+
+// note writes a line to stderr. The caller must have removed control characters.
 func (p *printer) note(line string) {
 	p.endLine()
 	fmt.Fprintln(p.stderr, line)

@@ -41,10 +41,12 @@ type Options struct {
 	Model     client.Model
 	// Auto approves each request for a permission, once.
 	Auto bool
+	// WaitForSubagents follows background subagents, and the turns that their results start.
+	WaitForSubagents bool
 	// Share, if set, gets the session's id once the prompt is admitted, to let a
 	// person elsewhere drive it. Requests then wait for that person too.
 	Share func(session string)
-	// Warnings, if set, says what is amiss in the session's directory. It is called
+	// Warnings, if set, lists the problems of the session's directory. It is called
 	// once the prompt is admitted.
 	Warnings func(ctx context.Context, directory string) []string
 
@@ -55,8 +57,8 @@ type Options struct {
 	Live bool
 	// Keyboard is where a person answers requests, or nil if there is nobody.
 	Keyboard io.Reader
-	// Look is the command that shows a session, without the session's id.
-	Look string
+	// ShowCommand is the command that shows a session, without the session's id.
+	ShowCommand string
 }
 
 // Run sends the prompt and follows its turn to the end. When stop ends, Run
@@ -68,13 +70,16 @@ func Run(ctx, stop context.Context, c *client.Client, o Options) error {
 	}
 	// Until the prompt is sent there is no work to wait for.
 	s, err := o.session(stop, c)
-	if err = cmp.Or(context.Cause(stop), err); err != nil {
+	if stop.Err() != nil {
+		return context.Cause(stop)
+	}
+	if err != nil {
 		return err
 	}
 
 	id := s.ID
 	f := newFollower(c, o, id)
-	t, err := f.admit(ctx, stop, func() (*client.Turn, error) { return o.send(ctx, c, id, prompt) })
+	t, err := f.start(ctx, stop, prompt, o.Command)
 	if _, ok := errors.AsType[*client.DoubtError](err); ok {
 		return fmt.Errorf("%w\n%s", err, f.hint())
 	}
@@ -91,7 +96,7 @@ func Run(ctx, stop context.Context, c *client.Client, o Options) error {
 	f.print(entry{Type: startEntry, Prompt: t.PromptID()})
 	if o.Warnings != nil {
 		for _, warning := range o.Warnings(stop, s.Location.Directory) {
-			f.out.note(o.Style.Warn("! " + term.Line(warning, noteWidth)))
+			f.out.warn("! ", warning)
 		}
 	}
 	if stop.Err() != nil {
@@ -100,16 +105,19 @@ func Run(ctx, stop context.Context, c *client.Client, o Options) error {
 	return f.end(f.follow(ctx, stop, t))
 }
 
-// admit calls send, which a command's template or a plugin can hold up. If stop
-// ends meanwhile, it interrupts that, and keeps the receipt.
-func (f *follower) admit(ctx, stop context.Context, send func() (*client.Turn, error)) (*client.Turn, error) {
+// start sends the prompt. A command's template or a plugin can make that slow, so if
+// stop ends meanwhile, start cancels the session and keeps the receipt.
+func (f *follower) start(ctx, stop context.Context, p client.Prompt, command string) (*client.Turn, error) {
 	cancelled := make(chan struct{})
-	spare := context.AfterFunc(stop, func() {
+	unregister := context.AfterFunc(stop, func() {
 		defer close(cancelled)
-		f.receipt, _ = f.client.Cancel(ctx, f.session, client.InterruptOptions{}) // A turn that follows is cancelled again.
+		// If this fails and the prompt is admitted, Run cancels again.
+		f.receipt, _ = f.client.Cancel(ctx, f.session, client.InterruptOptions{})
 	})
-	t, err := send()
-	if !spare() {
+	options := client.TurnOptions{Command: command, WaitForSubagents: f.waitForSubagents}
+	t, err := f.client.StartTurn(ctx, f.session, p, options)
+	cancelStarted := !unregister()
+	if cancelStarted {
 		<-cancelled
 	}
 	return t, err
@@ -127,15 +135,8 @@ func (o *Options) prompt() (client.Prompt, error) {
 	return p, nil
 }
 
-func (o *Options) send(ctx context.Context, c *client.Client, id string, p client.Prompt) (*client.Turn, error) {
-	if o.Command != "" {
-		return c.Command(ctx, id, o.Command, p)
-	}
-	return c.Prompt(ctx, id, p)
-}
-
-// title names a new session. One with no title would cost a model request, which
-// a short run would not wait for.
+// title names a new session. Without a title, the host would ask a model for one,
+// and a short run would end before the answer.
 func (o *Options) title() string {
 	text := o.Prompt
 	if o.Command != "" {
@@ -153,7 +154,10 @@ func (o *Options) session(ctx context.Context, c *client.Client) (s client.Sessi
 		s, err = latest(ctx, c, o.Directory)
 	default:
 		return c.Create(ctx, client.CreateSession{
-			Title: o.title(), Agent: o.Agent, Model: o.Model, Location: client.Location{Directory: o.Directory},
+			Title:    o.title(),
+			Agent:    o.Agent,
+			Model:    o.Model,
+			Location: client.Location{Directory: o.Directory},
 		})
 	}
 	if err != nil {
@@ -188,20 +192,22 @@ func (f *follower) cancel(ctx context.Context, cause error) error {
 		f.out.open = f.out.open || f.out.live // The terminal has echoed ^C.
 		f.out.note(f.out.style.Dim("Stopping the turn. Press Ctrl-C again to leave at once."))
 	}
-	receipt, err := f.client.Cancel(ctx, f.session, client.InterruptOptions{})
+	receipt, err := f.client.Cancel(ctx, f.session, client.InterruptOptions{All: f.waitForSubagents})
 	if HasStatus(err, http.StatusNotFound) { // OpenCode gives no receipts.
-		if _, err = f.client.Interrupt(ctx, f.session, client.InterruptOptions{}); err == nil {
+		_, err = f.client.Interrupt(ctx, f.session, client.InterruptOptions{})
+		if err == nil {
 			err = f.client.Wait(ctx, f.session)
 		}
 	}
 	if err != nil {
 		return fmt.Errorf("%w\nThe work may still be running. %s", err, f.hint())
 	}
-	f.outcome, f.receipt = session.Interrupted, cmp.Or(receipt, f.receipt)
+	f.outcome = session.Interrupted
+	f.receipt = cmp.Or(receipt, f.receipt)
 	return cause
 }
 
-// end prints what is left of the turn, and returns its verdict.
+// end prints what is left of the turn, and returns the run's error.
 func (f *follower) end(err error) error {
 	if f.outcome != "" { // Otherwise the step may yet be repeated.
 		f.flush()
@@ -224,5 +230,5 @@ func HasStatus(err error, status int) bool {
 }
 
 func (f *follower) hint() string {
-	return fmt.Sprintf("Look at the session with `%s %s`.", f.look, f.session)
+	return fmt.Sprintf("Look at the session with `%s %s`.", f.showCommand, f.session)
 }

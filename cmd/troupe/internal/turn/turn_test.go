@@ -55,7 +55,7 @@ func (s *stage) run(stop context.Context, o Options) (stdout, stderr string, err
 	if o.Stdout == nil {
 		o.Stdout = &out
 	}
-	o.Prompt, o.Directory, o.Stderr, o.Look = "go", s.dir, &notes, "show"
+	o.Prompt, o.Directory, o.Stderr, o.ShowCommand = "go", s.dir, &notes, "show"
 	err = Run(s.t.Context(), stop, s.Client, o)
 	return out.String(), notes.String(), err
 }
@@ -199,7 +199,8 @@ func TestTheTurnEndsWhereAnothersBegins(t *testing.T) {
 	})
 	var got string
 	_, _, err := s.run(t.Context(), Options{Live: true, Stdout: onWrite(func(text string) error {
-		if got += text; text == "ours" {
+		got += text
+		if text == "ours" {
 			defer close(queued)
 			must(s.Prompt(t.Context(), s.only().Info.ID, client.Prompt{Text: "another", Delivery: session.Queue})).Detach()
 		}
