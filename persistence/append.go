@@ -15,23 +15,24 @@ const MaxCommitBytes = 512 << 10
 // Commit is one atomic append to one stream.
 type Commit struct {
 	Stream string
-	// Epoch is the writer's. A higher one than the head's takes the stream over.
+	// Epoch is the writer's. An epoch higher than the head's takes the stream over, and
+	// a lower one is refused with [ErrFenced].
 	Epoch uint64
 	// Seq is the sequence number that the writer expects the first record to get.
 	Seq     uint64
 	Records [][]byte
-	// Names makes records of this commit known to [Journal.Lookup].
+	// Names indexes records of this commit, for [Journal.Lookup].
 	Names []Name
 	// Listing replaces the stream's entry in the lists. Nil leaves it as it is.
 	Listing *Listing
 	// Recovery is the stream's note in the recovery index after this commit.
 	// Empty takes the stream out of the index.
 	Recovery []byte
-	// Revive lets a higher epoch begin an erased stream anew.
+	// Revive lets a commit with a higher epoch start an erased stream again.
 	Revive bool
 }
 
-// Name is a stream's own name for one of its records. Give each name once.
+// Name is a key by which a record can be found within its stream. Use each name only once.
 type Name struct {
 	Name string
 	Seq  uint64
@@ -55,12 +56,12 @@ func (c *Commit) Size() int {
 	return size
 }
 
-// Check returns an error if no journal would take c.
+// Check returns an error if c is empty or too large.
 func (c *Commit) Check() error {
-	switch size := c.Size(); {
-	case len(c.Records) == 0:
+	if len(c.Records) == 0 {
 		return errors.New("a commit needs a record")
-	case size > MaxCommitBytes:
+	}
+	if size := c.Size(); size > MaxCommitBytes {
 		return fmt.Errorf("%s: %w: %d bytes, and the limit is %d", c.Stream, ErrTooLarge, size, MaxCommitBytes)
 	}
 	return nil
@@ -117,7 +118,7 @@ func putRecords(b *pebble.Batch, c *Commit, head Head) Head {
 func set(b *pebble.Batch, key, value []byte) { _ = b.Set(key, value, nil) }
 func remove(b *pebble.Batch, key []byte)     { _ = b.Delete(key, nil) }
 
-// A commit's value is its epoch, then its records.
+// encodeCommit returns the stored form of a commit: its epoch, then its records.
 func encodeCommit(c *Commit) []byte {
 	value := binary.AppendUvarint(make([]byte, 0, c.Size()+binary.MaxVarintLen64), c.Epoch)
 	for _, r := range c.Records {
@@ -127,13 +128,17 @@ func encodeCommit(c *Commit) []byte {
 }
 
 type storedCommit struct {
-	epoch, first uint64
-	records      [][]byte
+	epoch uint64
+	// first is the sequence number of records[0].
+	first   uint64
+	records [][]byte
 }
 
 func (c storedCommit) next() uint64 { return c.first + uint64(len(c.records)) }
 
-// decodeCommit reads the commit under it. Its records last until it moves.
+func (c storedCommit) holds(seq uint64) bool { return c.first <= seq && seq < c.next() }
+
+// decodeCommit reads the commit at the iterator. Its records are valid until the iterator moves.
 func decodeCommit(stream string, it *pebble.Iterator) (storedCommit, error) {
 	value, err := it.ValueAndErr()
 	if err != nil {
@@ -141,13 +146,13 @@ func decodeCommit(stream string, it *pebble.Iterator) (storedCommit, error) {
 	}
 	key := it.Key()
 	last := binary.BigEndian.Uint64(key[len(key)-8:])
-	f := fields{rest: value}
+	f := decoder{rest: value}
 	c := storedCommit{epoch: f.number(), records: make([][]byte, 0, 8)}
 	for len(f.rest) > 0 {
 		c.records = append(c.records, f.field())
 	}
 	count := uint64(len(c.records))
-	if f.bad || count == 0 || count > last+1 {
+	if f.malformed || count == 0 || count > last+1 {
 		return storedCommit{}, fmt.Errorf("%w: %s has a malformed commit at %d", ErrCorrupt, stream, last)
 	}
 	c.first = last + 1 - count

@@ -2,7 +2,6 @@ package persistence
 
 import (
 	"crypto/sha256"
-	"encoding/binary"
 	"encoding/hex"
 	"errors"
 	"fmt"
@@ -20,7 +19,7 @@ func (j *Journal) PutBlob(name string, epoch uint64, data []byte) (digest string
 	digest, chunks := Chunks(data)
 	return digest, j.update(name, epoch, func(*stream, Head) error {
 		for _, chunk := range chunks {
-			// One batch for each chunk, so that others' appends pass in between.
+			// One batch for each chunk, so that other streams' appends need not wait for the whole blob.
 			b := j.db.NewBatch()
 			putChunk(b, name, chunk)
 			err := j.write(b, pebble.NoSync)
@@ -37,7 +36,7 @@ func (j *Journal) PutBlob(name string, epoch uint64, data []byte) (digest string
 func Chunks(data []byte) (digest string, chunks []Chunk) {
 	digest = digestOf(data)
 	for piece := range slices.Chunk(data, blobChunkBytes) {
-		chunks = append(chunks, Chunk{digest, uint32(len(chunks)), piece})
+		chunks = append(chunks, Chunk{Digest: digest, N: uint32(len(chunks)), Data: piece})
 	}
 	return digest, chunks
 }
@@ -60,40 +59,42 @@ func (j *Journal) Blob(stream, digest string) ([]byte, error) {
 	}
 	switch {
 	case it.Error() != nil:
-		return nil, named(it.Error())
+		return nil, wrapDamage(it.Error())
 	case digestOf(data) == digest:
 		return data, nil
-	case s.erased():
-		return nil, fmt.Errorf("%s: %w", stream, ErrErased)
+	case s.isErased():
+		return nil, erasedError(stream)
 	}
 	return nil, fmt.Errorf("%w: %s lacks all or part of blob %s", ErrCorrupt, stream, digest)
 }
 
 // ReadBlob copies a blob's bytes from offset on into p, and returns how many. That
-// may be fewer than p takes. An offset beyond the end gives [ErrCorrupt].
+// may be fewer than len(p). An offset beyond the end gives [ErrCorrupt].
 func (j *Journal) ReadBlob(stream, digest string, offset int64, p []byte) (int, error) {
 	s, err := j.acquire(stream)
 	if err != nil {
 		return 0, err
 	}
 	defer j.release(s)
-	chunk, closer, err := j.db.Get(binary.BigEndian.AppendUint32(blobPrefix(stream, digest), uint32(offset/blobChunkBytes)))
+	chunk, closer, err := j.db.Get(chunkKey(stream, digest, uint32(offset/blobChunkBytes)))
 	if err == nil {
 		defer closer.Close()
 	} else if !errors.Is(err, pebble.ErrNotFound) {
-		return 0, named(err)
+		return 0, wrapDamage(err)
 	}
 	start := offset % blobChunkBytes
 	switch {
 	case 0 <= start && start < int64(len(chunk)):
 		return copy(p, chunk[start:]), nil
-	case s.erased():
-		return 0, fmt.Errorf("%s: %w", stream, ErrErased)
+	case s.isErased():
+		return 0, erasedError(stream)
 	}
 	return 0, fmt.Errorf("%w: %s lacks all or part of blob %s", ErrCorrupt, stream, digest)
 }
 
-func blobPrefix(stream, digest string) []byte { return append(streamKey(stream, blobKind), digest...) }
+func putChunk(b *pebble.Batch, stream string, c Chunk) {
+	set(b, chunkKey(stream, c.Digest, c.N), c.Data)
+}
 
 func digestOf(data []byte) string {
 	sum := sha256.Sum256(data)

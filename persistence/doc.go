@@ -15,6 +15,6 @@
 //  6. Damage is never taken for an earlier state. Open refuses a folder whose log
 //     lacks a synced write, and a read of a damaged block fails.
 //
-// Callers owe it one appender per stream at a time, and must read the head
-// before they append again after an error other than a refusal.
+// Callers must have one appender per stream at a time. After an error other than
+// a refusal, they must read the head before they append again.
 package persistence

@@ -9,16 +9,19 @@ import (
 	"go.uber.org/zap"
 )
 
+// Erasing a stream frees no disk space until its keys are compacted. A compaction rewrites
+// whole files, which grow with the journal, so one is asked for only where it frees enough.
+// All other space waits for Pebble's own compactions.
 const (
-	// An erased stream of reclaimBytes is compacted away at once, and so is one of
-	// a reclaimShare-th of the journal, down to minReclaimBytes. So are smaller ones
-	// that add up to that, if they lie within maxSpread times their size. The rest, and
-	// those beyond the backlog, wait for Pebble's own compactions: each rewrites whole
-	// files, which grow with the journal.
-	maxSpread         = 8
-	reclaimBytes      = 1 << 20
-	reclaimShare      = 4096
-	minReclaimBytes   = 32 << 10
+	// A compaction must free 1/reclaimShare of the journal's size, kept between
+	// minReclaimBytes and reclaimBytes.
+	reclaimShare    = 4096
+	minReclaimBytes = 32 << 10
+	reclaimBytes    = 1 << 20
+	// Small erased streams are added up and compacted together, unless the range of keys that
+	// covers them is more than maxSpread times their size.
+	maxSpread = 8
+	// maxReclaimBacklog bounds the erased streams that wait to be looked at.
 	maxReclaimBacklog = 1024
 )
 
@@ -32,7 +35,8 @@ func (j *Journal) Erase(name string, epoch uint64) error {
 		if err := j.write(b, pebble.Sync); err != nil {
 			return err
 		}
-		s.listed, s.recovery = Listing{}, ""
+		s.listed = Listing{}
+		s.recovery = ""
 		s.head.Store(&Head{Epoch: epoch, Erased: true})
 		j.reclaimSoon(name)
 		return nil
@@ -47,17 +51,30 @@ func erase(b *pebble.Batch, stream string, epoch uint64, listed Listing) {
 	set(b, tombstoneKey(stream), binary.AppendUvarint(nil, epoch))
 }
 
+// reclaimSoon queues an erased stream for [Journal.reclaim], unless the queue is full.
 func (j *Journal) reclaimSoon(stream string) {
 	select {
-	case j.erased <- stream:
+	case j.toReclaim <- stream:
 	default:
 	}
 }
 
-// span is the keys from start up to end, of which erased streams take up bytes.
+// span is a range of keys, from start up to end.
 type span struct {
 	start, end []byte
-	bytes      uint64
+	// erasedBytes is the disk space that erased streams take up within it.
+	erasedBytes uint64
+}
+
+// add widens s to cover other.
+func (s *span) add(other span) {
+	if s.start == nil || bytes.Compare(other.start, s.start) < 0 {
+		s.start = other.start
+	}
+	if bytes.Compare(other.end, s.end) > 0 {
+		s.end = other.end
+	}
+	s.erasedBytes += other.erasedBytes
 }
 
 // reclaim gives the space of erased streams back to the file system.
@@ -67,7 +84,7 @@ func (j *Journal) reclaim(ctx context.Context) {
 		select {
 		case <-ctx.Done():
 			return
-		case name := <-j.erased:
+		case name := <-j.toReclaim:
 			if err := j.reclaimStream(ctx, name, &small); err != nil && ctx.Err() == nil {
 				j.log.Warn("cannot reclaim an erased stream's space", zap.String("stream", name), zap.Error(err))
 			}
@@ -75,34 +92,45 @@ func (j *Journal) reclaim(ctx context.Context) {
 	}
 }
 
-// reclaimStream adds a stream that is not worth a compaction of its own to small.
-func (j *Journal) reclaimStream(ctx context.Context, name string, small *span) (err error) {
+// reclaimStream compacts an erased stream away if it is large enough. Otherwise it adds the
+// stream to small, and compacts that once it is large enough.
+func (j *Journal) reclaimStream(ctx context.Context, name string, small *span) error {
 	prefix := streamPrefix(name)
-	due, worth := span{start: prefix, end: prefixEnd(prefix)}, j.worthReclaiming()
-	if due.bytes, err = j.db.EstimateDiskUsage(due.start, due.end); err != nil {
+	erased := span{start: prefix, end: prefixEnd(prefix)}
+	size, err := j.db.EstimateDiskUsage(erased.start, erased.end)
+	if err != nil {
 		return err
 	}
-	if due.bytes < worth {
-		if small.start == nil || bytes.Compare(due.start, small.start) < 0 {
-			small.start = due.start
-		}
-		if bytes.Compare(due.end, small.end) > 0 {
-			small.end = due.end
-		}
-		if small.bytes += due.bytes; small.bytes < worth {
-			return nil
-		}
-		due, *small = *small, span{}
-		if all, err := j.db.EstimateDiskUsage(due.start, due.end); err != nil || all > maxSpread*due.bytes {
-			return err
-		}
+	erased.erasedBytes = size
+	threshold := j.reclaimThreshold()
+	if size >= threshold {
+		return j.compact(ctx, erased)
 	}
+
+	small.add(erased)
+	if small.erasedBytes < threshold {
+		return nil
+	}
+	combined := *small
+	*small = span{}
+	total, err := j.db.EstimateDiskUsage(combined.start, combined.end)
+	if err != nil {
+		return err
+	}
+	if total > maxSpread*combined.erasedBytes {
+		return nil
+	}
+	return j.compact(ctx, combined)
+}
+
+func (j *Journal) compact(ctx context.Context, s span) error {
 	if err := j.Err(); err != nil {
 		return err
 	}
-	return j.db.Compact(ctx, due.start, due.end, false)
+	return j.db.Compact(ctx, s.start, s.end, false)
 }
 
-func (j *Journal) worthReclaiming() uint64 {
+// reclaimThreshold returns how many bytes a compaction must free.
+func (j *Journal) reclaimThreshold() uint64 {
 	return min(max(j.db.Metrics().DiskSpaceUsage()/reclaimShare, minReclaimBytes), reclaimBytes)
 }

@@ -11,9 +11,9 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 )
 
-// Export visits the updates that make a stream anew, as it was at one moment: its
-// blobs and then its commits, of which the last is Indexed, or else its erasure.
-// An update is valid only during the call. Others may write meanwhile.
+// Export visits the updates that would rebuild a stream as it was at one moment: its blobs,
+// and then its commits, of which the last is Indexed. For an erased stream it visits only the
+// erasure. An update is valid only during the call. Others may write meanwhile.
 func (j *Journal) Export(stream string, visit func(*Update) error) error {
 	s, err := j.acquire(stream)
 	if err != nil {
@@ -29,30 +29,36 @@ func (j *Journal) Export(stream string, visit func(*Update) error) error {
 		return visit(&Update{Commit: Commit{Stream: stream, Epoch: e.head.Epoch}, Erase: true})
 	}
 	err = eachIn(e.it, streamKey(stream, blobKind), func(key, value []byte) error {
-		digest, n := key[:len(key)-4], binary.BigEndian.Uint32(key[len(key)-4:])
-		return visit(&Update{Commit: Commit{Stream: stream}, Chunk: &Chunk{string(digest), n, value}})
+		split := len(key) - 4
+		chunk := &Chunk{Digest: string(key[:split]), N: binary.BigEndian.Uint32(key[split:]), Data: value}
+		return visit(&Update{Commit: Commit{Stream: stream}, Chunk: chunk})
 	})
 	if err != nil {
 		return err
 	}
-	return named(e.commits(visit))
+	return wrapDamage(e.commits(visit))
 }
 
-// export is a stream between two writes. An iterator sees none that come after it.
+// export is a stream as it was between two writes. Its iterator sees no later write.
 type export struct {
-	it    *pebble.Iterator
-	head  Head
+	it   *pebble.Iterator
+	head Head
+	// index has the stream's name, its listing and its recovery note.
 	index Commit
 }
 
-func (j *Journal) beginExport(s *stream) (e export, err error) {
+func (j *Journal) beginExport(s *stream) (export, error) {
 	s.writing.Lock()
 	defer s.writing.Unlock()
-	e.head, e.index.Stream = *s.head.Load(), s.name
-	if err = cmp.Or(j.Err(), j.readIndex(&e.index)); err == nil {
-		e.it, err = j.scan(streamPrefix(s.name))
+	if err := j.Err(); err != nil {
+		return export{}, err
 	}
-	return e, err
+	index := Commit{Stream: s.name}
+	if err := j.readIndex(&index); err != nil {
+		return export{}, err
+	}
+	it, err := j.scan(streamPrefix(s.name))
+	return export{it: it, head: *s.head.Load(), index: index}, err
 }
 
 func (e export) commits(visit func(*Update) error) error {
@@ -73,12 +79,17 @@ func (e export) commits(visit func(*Update) error) error {
 			return fmt.Errorf("%w: the epoch of %s falls at %d", ErrCorrupt, stream, c.first)
 		}
 		last = c
-		u := Update{Commit: Commit{Stream: stream, Epoch: c.epoch, Seq: c.first, Records: c.records}, Indexed: c.next() == e.head.Next}
-		for ; len(names) > 0 && names[0].Seq < c.next(); names = names[1:] {
+		u := Update{
+			Commit:  Commit{Stream: stream, Epoch: c.epoch, Seq: c.first, Records: c.records},
+			Indexed: c.next() == e.head.Next,
+		}
+		for len(names) > 0 && names[0].Seq < c.next() {
 			u.Names = append(u.Names, names[0])
+			names = names[1:]
 		}
 		if u.Indexed {
-			u.Listing, u.Recovery = e.index.Listing, e.index.Recovery
+			u.Listing = e.index.Listing
+			u.Recovery = e.index.Recovery
 		}
 		if err := visit(&u); err != nil {
 			return err
@@ -90,8 +101,9 @@ func (e export) commits(visit func(*Update) error) error {
 // names returns the stream's names in the order of their records.
 func (e export) names() (names []Name, err error) {
 	err = eachIn(e.it, streamKey(e.index.Stream, nameKind), func(name, value []byte) error {
-		f := fields{rest: value}
-		if names = append(names, Name{string(name), f.number()}); f.bad {
+		f := decoder{rest: value}
+		names = append(names, Name{Name: string(name), Seq: f.number()})
+		if f.malformed {
 			return fmt.Errorf("%w: %s has a malformed name %q", ErrCorrupt, e.index.Stream, name)
 		}
 		return nil
@@ -100,6 +112,7 @@ func (e export) names() (names []Name, err error) {
 	return names, err
 }
 
+// readIndex fills in the listing and the recovery note of c's stream.
 func (j *Journal) readIndex(c *Commit) error {
 	listing, listed, err := j.readListing(c.Stream)
 	if err != nil {
@@ -112,7 +125,7 @@ func (j *Journal) readIndex(c *Commit) error {
 	return err
 }
 
-// each visits the keys that begin with prefix, without it, and their values.
+// each visits the keys that begin with prefix, and their values. It cuts the prefix off each key.
 func (j *Journal) each(prefix []byte, visit func(key, value []byte) error) error {
 	it, err := j.scan(prefix)
 	if err != nil {
@@ -124,12 +137,12 @@ func (j *Journal) each(prefix []byte, visit func(key, value []byte) error) error
 func eachIn(it *pebble.Iterator, prefix []byte, visit func(key, value []byte) error) error {
 	for it.SeekGE(prefix); it.Valid() && bytes.HasPrefix(it.Key(), prefix); it.Next() {
 		value, err := it.ValueAndErr()
-		if err == nil {
-			err = visit(it.Key()[len(prefix):], value)
-		}
 		if err != nil {
-			return named(err)
+			return wrapDamage(err)
+		}
+		if err := visit(it.Key()[len(prefix):], value); err != nil {
+			return wrapDamage(err)
 		}
 	}
-	return named(it.Error())
+	return wrapDamage(it.Error())
 }

@@ -101,7 +101,7 @@ func TestErasingManySmallStreamsGivesSpaceBack(t *testing.T) {
 	}
 	must(t, j.db.Flush())
 	var small span
-	j.stopChores()
+	j.stopBackground()
 	j.users.Wait() // The test reclaims in its place, so that Pebble's timer has no part in it.
 	for i := range streams {
 		name := fmt.Sprintf("%03d", i)

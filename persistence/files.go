@@ -7,6 +7,9 @@ import (
 // maxOpenFiles returns how many files a journal keeps open. That is a small part of
 // what the process may open, since a flush fails without a free descriptor.
 func maxOpenFiles() int {
-	const pebbleDefault, share = 1000, 16
+	const (
+		pebbleDefault = 1000
+		share         = 16
+	)
 	return min(fdlimit.Current()/share, pebbleDefault)
 }

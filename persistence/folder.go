@@ -9,8 +9,6 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
-	"sync"
-	"syscall"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
@@ -35,8 +33,8 @@ func IsUnused(dir string) bool {
 	return errors.Is(errFormat, fs.ErrNotExist) && errors.Is(errJournal, fs.ErrNotExist)
 }
 
-// claimFolder creates and locks the data folder, and returns the version of its format.
-func (j *Journal) claimFolder() (version int, err error) {
+// openFolder creates and locks the data folder, and returns the version of its format.
+func (j *Journal) openFolder() (version int, err error) {
 	lock := func() (io.Closer, error) { return j.fs.Lock(j.fs.PathJoin(j.dir, lockFile)) }
 	if j.fs == nil {
 		j.fs = diskhook.Wrap(vfs.Default)
@@ -54,11 +52,13 @@ func (j *Journal) claimFolder() (version int, err error) {
 	return version, nil
 }
 
-// makeFolder is MkdirAll with each new entry synced, lest a power cut take the
+// makeFolder is MkdirAll with each new entry synced, so that a power cut cannot take the
 // whole folder away.
 func makeFolder(fsys vfs.FS, dir string) error {
 	parent := fsys.PathDir(dir)
-	if _, err := fsys.Stat(dir); !errors.Is(err, fs.ErrNotExist) || parent == dir {
+	_, err := fsys.Stat(dir)
+	missing := errors.Is(err, fs.ErrNotExist)
+	if !missing || parent == dir {
 		return fsys.MkdirAll(dir, 0o700)
 	}
 	if err := makeFolder(fsys, parent); err != nil {
@@ -70,22 +70,13 @@ func makeFolder(fsys vfs.FS, dir string) error {
 	return pebbledb.SyncFolder(fsys, parent)
 }
 
-// readFormat runs before Pebble does, so that a newer folder stays untouched. It
-// gives a new folder its format.
+// readFormat returns the folder's format version, and gives a new folder its own. It runs
+// before Pebble does, so that a folder of a newer format stays untouched.
 func (j *Journal) readFormat() (int, error) {
-	path, store := j.fs.PathJoin(j.dir, formatFile), j.fs.PathJoin(j.dir, journalFolder)
+	path := j.fs.PathJoin(j.dir, formatFile)
 	f, err := j.fs.Open(path)
 	if errors.Is(err, fs.ErrNotExist) {
-		// The journal's folder comes first, so that a format without it means damage.
-		err := pebbledb.Prepare(j.fs, store)
-		if errors.Is(err, fs.ErrExist) {
-			return 0, fmt.Errorf("%w: %s is missing. If this release was the last to open the folder, write %d into that file",
-				ErrCorrupt, path, FormatVersion)
-		}
-		if err != nil {
-			return 0, err
-		}
-		return FormatVersion, writeFormat(j.fs, j.dir, FormatVersion)
+		return FormatVersion, j.initFolder()
 	}
 	if err != nil {
 		return 0, err
@@ -104,6 +95,20 @@ func (j *Journal) readFormat() (int, error) {
 			j.dir, version, FormatVersion)
 	}
 	return version, nil
+}
+
+// initFolder sets up a data folder that has no format file. It makes the journal's folder
+// first, so that a format file without one always means damage.
+func (j *Journal) initFolder() error {
+	err := pebbledb.Prepare(j.fs, j.fs.PathJoin(j.dir, journalFolder))
+	if errors.Is(err, fs.ErrExist) {
+		return fmt.Errorf("%w: %s is missing. If this release was the last to open the folder, write %d into that file",
+			ErrCorrupt, j.fs.PathJoin(j.dir, formatFile), FormatVersion)
+	}
+	if err != nil {
+		return err
+	}
+	return writeFormat(j.fs, j.dir, FormatVersion)
 }
 
 // raiseFormat keeps older releases from opening what this one is about to write.
@@ -128,52 +133,4 @@ func writeFormat(fsys vfs.FS, dir string, version int) error {
 		return err
 	}
 	return pebbledb.SyncFolder(fsys, dir)
-}
-
-// held lists the folders that this process has locked, since a record lock does
-// not exclude its own process.
-var held sync.Map
-
-type folderLock struct {
-	file *os.File
-	dir  string
-}
-
-// lockFolder takes a record lock. Unlike flock it names its holder, and a
-// forked tool never inherits it, so it is free the moment the host is gone.
-func lockFolder(dir string) (io.Closer, error) {
-	dir, err := filepath.Abs(dir)
-	if err == nil {
-		dir, err = filepath.EvalSymlinks(dir)
-	}
-	if err != nil {
-		return nil, err
-	}
-	if _, taken := held.LoadOrStore(dir, nil); taken {
-		return nil, lockedError(dir, os.Getpid())
-	}
-	file, err := os.OpenFile(filepath.Join(dir, lockFile), os.O_RDWR|os.O_CREATE, 0o600)
-	if err != nil {
-		held.Delete(dir)
-		return nil, err
-	}
-	lock := &folderLock{file, dir}
-	want := syscall.Flock_t{Type: syscall.F_WRLCK}
-	if err = syscall.FcntlFlock(file.Fd(), syscall.F_SETLK, &want); err == nil {
-		return lock, nil
-	}
-	defer lock.Close()
-	if syscall.FcntlFlock(file.Fd(), syscall.F_GETLK, &want) == nil && want.Type != syscall.F_UNLCK {
-		return nil, lockedError(dir, int(want.Pid))
-	}
-	return nil, fmt.Errorf("lock %s: %w", dir, err)
-}
-
-func lockedError(dir string, pid int) error {
-	return fmt.Errorf("%w: pid %d has %s", ErrLocked, pid, dir)
-}
-
-func (l *folderLock) Close() error {
-	defer held.Delete(l.dir)
-	return l.file.Close()
 }

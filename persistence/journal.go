@@ -18,7 +18,7 @@ import (
 	"github.com/troupe/troupe/internal/base/pebbledb"
 )
 
-// The refusals. A refused write has changed nothing.
+// These errors refuse a write. A refused write has changed nothing.
 var (
 	// ErrFenced means that a later epoch has written to the stream.
 	ErrFenced = errors.New("the stream has a newer owner")
@@ -68,40 +68,47 @@ type Journal struct {
 	log       *zap.Logger
 	onFailure func(error)
 	onDamage  func(file string)
-	exits     bool
+	// exitsOnFailure says that onFailure is the default, which ends the process.
+	exitsOnFailure bool
 
 	failure  atomic.Pointer[error]
 	unsynced atomic.Int64 // commits that readers may see but the disk may not have
 
 	mu      sync.Mutex
 	closed  bool
-	users   sync.WaitGroup
+	users   sync.WaitGroup // the calls and the goroutines that Close waits for
 	streams map[string]*stream
 
-	erased     chan string
-	stopChores context.CancelFunc
+	toReclaim      chan string // erased streams whose disk space has not been looked at
+	stopBackground context.CancelFunc
 }
 
-// Open opens the data folder dir, and creates it if need be. It refuses with
-// [ErrCorrupt] one that may lack acknowledged writes, which is for [Repair].
+// Open opens the data folder dir, and creates it if need be. If the folder may lack
+// acknowledged writes, it fails with [ErrCorrupt], and the folder needs [Repair].
 func Open(dir string, o Options) (*Journal, error) {
 	j := &Journal{
-		fs: o.FS, dir: dir, log: o.Logger, onFailure: o.OnFailure, onDamage: o.OnDamage,
-		streams: map[string]*stream{},
-		erased:  make(chan string, maxReclaimBacklog),
+		fs:        o.FS,
+		dir:       dir,
+		log:       o.Logger,
+		onFailure: o.OnFailure,
+		onDamage:  o.OnDamage,
+		streams:   map[string]*stream{},
+		toReclaim: make(chan string, maxReclaimBacklog),
 	}
 	if j.log == nil {
 		j.log = zap.NewNop()
 	}
 	if j.onFailure == nil {
-		j.onFailure, j.exits = exit, true
+		j.onFailure = exit
+		j.exitsOnFailure = true
 	}
 	if j.onDamage == nil {
 		j.onDamage = func(file string) {
-			j.log.Error("a part of the journal cannot be read: stop the host, and run `troupe repair`", zap.String("file", file))
+			j.log.Error("a part of the journal cannot be read: stop the host, and run `troupe repair`",
+				zap.String("file", file))
 		}
 	}
-	version, err := j.claimFolder()
+	version, err := j.openFolder()
 	if err != nil {
 		return nil, err
 	}
@@ -109,7 +116,7 @@ func Open(dir string, o Options) (*Journal, error) {
 		return nil, errors.Join(err, j.lock.Close())
 	}
 	ctx, cancel := context.WithCancel(context.Background())
-	j.stopChores = cancel
+	j.stopBackground = cancel
 	j.users.Go(func() { j.reclaim(ctx) })
 	j.users.Go(func() { j.keepReserve(ctx) })
 	return j, nil
@@ -146,19 +153,19 @@ func (j *Journal) pebbleOptions() *pebble.Options {
 		// An idle host would otherwise never give back an erased stream's space.
 		FlushDelayDeleteRange: 10 * time.Second,
 	}
-	// Pebble crashes when it cannot start a new log, so the cause is named first.
+	// Pebble crashes when it cannot start a new log, so report the cause before it does.
 	o.EventListener = &pebble.EventListener{WALCreated: func(info pebble.WALCreateInfo) {
 		if info.Err != nil {
 			j.fail(info.Err)
 		}
 	}}
-	// Pebble would repeat the flush for ever, and writes would hang.
+	// After a disk error Pebble would repeat the flush for ever, and writes would hang.
 	o.EventListener.FlushEnd = func(info pebble.FlushInfo) {
 		if pebbledb.IsDiskError(info.Err) {
 			j.fail(info.Err)
 		}
 	}
-	// By default this is fatal. A damaged block fails only the reads that need it.
+	// Pebble's default is to exit. Here a damaged block fails only the reads that need it.
 	o.EventListener.DataCorruption = func(info pebble.DataCorruptionInfo) { j.onDamage(info.Path) }
 	o.Levels[0].FilterPolicy = bloom.FilterPolicy(10)
 	o.Levels[0].BlockSize = 16 << 10
@@ -174,19 +181,19 @@ func (j *Journal) Close() error {
 	if wasClosed {
 		return nil
 	}
-	j.stopChores()
+	j.stopBackground()
 	j.users.Wait()
 	if err := j.Err(); err != nil {
 		// Pebble's Close can hang after a failed write.
 		return errors.Join(err, j.lock.Close())
 	}
-	var flushed error
-	if j.exits {
+	var flushErr error
+	if j.exitsOnFailure {
 		// This spares the next start a replay of the log. Pebble crashes if the disk
 		// fails meanwhile, so it is only done where that ends the process anyway.
-		flushed = j.db.Flush()
+		flushErr = j.db.Flush()
 	}
-	return errors.Join(flushed, j.db.Close(), j.lock.Close())
+	return errors.Join(flushErr, j.db.Close(), j.lock.Close())
 }
 
 // Err returns the failure that has stopped the journal, if there is one.
@@ -200,10 +207,10 @@ func (j *Journal) Err() error {
 // CheckFiles returns the damage for which the next [Open] would refuse the folder.
 // The open journal is not harmed by it, since it has those writes in memory.
 func (j *Journal) CheckFiles() (problems []string, err error) {
-	if err := j.enter(); err != nil {
+	if err := j.beginCall(); err != nil {
 		return nil, err
 	}
-	defer j.users.Done()
+	defer j.endCall()
 	faults, err := j.db.Check()
 	for _, fault := range faults {
 		problems = append(problems, fault.Problem)
@@ -217,8 +224,8 @@ func (j *Journal) FreeBytes() (uint64, error) {
 	return usage.AvailBytes, err
 }
 
-// enter keeps the journal open until the caller calls j.users.Done.
-func (j *Journal) enter() error {
+// beginCall keeps the journal open until endCall.
+func (j *Journal) beginCall() error {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	if j.closed {
@@ -228,16 +235,18 @@ func (j *Journal) enter() error {
 	return nil
 }
 
+func (j *Journal) endCall() { j.users.Done() }
+
 // write commits b. Pebble reports a lost write only to its logger, and then
-// returns nil, so the verdict is the failure that the logger has recorded.
+// returns nil, so write returns the failure that the logger has recorded.
 func (j *Journal) write(b *pebble.Batch, o *pebble.WriteOptions) (err error) {
 	if err := j.Err(); err != nil {
 		return err
 	}
 	j.unsynced.Add(1)
 	defer j.unsynced.Add(-1)
-	// A supervisor further up would swallow a panic of Pebble's, and the next
-	// write would hang.
+	// A panic in Pebble must stop the journal. If a caller's supervisor recovered it,
+	// the next write would hang.
 	defer func() {
 		if r := recover(); r != nil {
 			j.fail(fmt.Errorf("%v", r))
@@ -261,15 +270,18 @@ func (j *Journal) barrier() error {
 	return j.write(b, pebble.Sync)
 }
 
+// fail stops the journal for good. Only the first cause is kept and reported.
 func (j *Journal) fail(cause error) {
 	err := fmt.Errorf("%w in %s: %w", ErrFailed, j.dir, cause)
-	if j.failure.CompareAndSwap(nil, &err) {
+	first := j.failure.CompareAndSwap(nil, &err)
+	if first {
 		j.onFailure(err)
 	}
 }
 
 func exit(err error) {
-	fmt.Fprintf(os.Stderr, "troupe: %v\ntroupe: exiting; all that was acknowledged is safe, and the next start recovers it\n", err)
+	fmt.Fprintf(os.Stderr, "troupe: %v\n", err)
+	fmt.Fprintln(os.Stderr, "troupe: exiting; all that was acknowledged is safe, and the next start recovers it")
 	os.Exit(1)
 }
 

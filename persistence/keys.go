@@ -16,7 +16,7 @@ import (
 //	s STREAM 0 c LAST       a commit, under the sequence number of its last record
 //	s STREAM 0 l            the listing
 //	s STREAM 0 n NAME       the sequence number of a named record
-//	s STREAM 0 s            the snapshot
+//	s STREAM 0 s            the state cache
 //	l SCOPE 0 TIME STREAM   the order of a list; no value
 //	m STREAM                the mark of a mirrored stream
 //	r STREAM                the recovery index
@@ -48,6 +48,12 @@ func commitKey(stream string, last uint64) []byte {
 
 func nameKey(stream, name string) []byte { return append(streamKey(stream, nameKind), name...) }
 
+func blobPrefix(stream, digest string) []byte { return append(streamKey(stream, blobKind), digest...) }
+
+func chunkKey(stream, digest string, n uint32) []byte {
+	return binary.BigEndian.AppendUint32(blobPrefix(stream, digest), n)
+}
+
 func scopePrefix(scope string) []byte { return append(append([]byte{orderPrefix}, scope...), 0) }
 
 func orderKey(scope string, at Position) []byte {
@@ -68,6 +74,7 @@ func prefixEnd(prefix []byte) []byte {
 	return end
 }
 
+// scan returns an iterator over the keys that begin with prefix.
 func (j *Journal) scan(prefix []byte) (*pebble.Iterator, error) {
 	return j.db.NewIter(&pebble.IterOptions{LowerBound: prefix, UpperBound: prefixEnd(prefix)})
 }
@@ -79,14 +86,15 @@ func (j *Journal) get(key []byte) (value []byte, found bool, err error) {
 		return nil, false, nil
 	}
 	if err != nil {
-		return nil, false, named(err)
+		return nil, false, wrapDamage(err)
 	}
 	defer closer.Close()
 	return slices.Clone(value), true, nil
 }
 
-// named makes [ErrCorrupt] of the damage that Pebble has found in a file.
-func named(err error) error {
+// wrapDamage turns damage that Pebble has found in a file into [ErrCorrupt]. It returns any
+// other error as it is.
+func wrapDamage(err error) error {
 	if err == nil {
 		return nil
 	}
@@ -100,27 +108,29 @@ func appendField[T ~string | ~[]byte](buf []byte, field T) []byte {
 	return append(binary.AppendUvarint(buf, uint64(len(field))), field...)
 }
 
-// fields reads back a value made of uvarints and appendField. After the first
-// malformed one, bad is set and the rest are zero.
-type fields struct {
-	rest []byte
-	bad  bool
+// decoder reads back a value that was made of uvarints and appendField. Once a read has set
+// malformed, it and all later reads return zero.
+type decoder struct {
+	rest      []byte
+	malformed bool
 }
 
-func (f *fields) number() uint64 {
+func (f *decoder) fail() { *f = decoder{malformed: true} }
+
+func (f *decoder) number() uint64 {
 	n, size := binary.Uvarint(f.rest)
 	if size <= 0 {
-		f.rest, f.bad = nil, true
+		f.fail()
 		return 0
 	}
 	f.rest = f.rest[size:]
 	return n
 }
 
-func (f *fields) field() []byte {
+func (f *decoder) field() []byte {
 	n := f.number()
 	if n > uint64(len(f.rest)) {
-		f.rest, f.bad = nil, true
+		f.fail()
 		return nil
 	}
 	field := f.rest[:n:n]

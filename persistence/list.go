@@ -28,24 +28,26 @@ type Position struct {
 type ListQuery struct {
 	Scope      string
 	Descending bool
-	// After excludes itself and all that comes before it in the walk.
+	// After, if set, starts the walk just beyond that position.
 	After *Position
 }
 
-// List walks a list until visit returns false. What visit saw may be shown to
-// others only after List has returned nil. A damaged listing has nil as its data.
+// List walks a list until visit returns false. Visit may see writes that are not yet
+// synced, so show what it saw to others only after List has returned nil.
+// A damaged listing has nil as its data.
 func (j *Journal) List(q ListQuery, visit func(at Position, data []byte) bool) error {
-	if err := j.enter(); err != nil {
+	if err := j.beginCall(); err != nil {
 		return err
 	}
-	defer j.users.Done()
+	defer j.endCall()
 	prefix := scopePrefix(q.Scope)
 	it, err := j.scan(prefix)
 	if err != nil {
 		return err
 	}
 	defer it.Close()
-	for step := q.begin(it); it.Valid(); step() {
+	step := q.begin(it)
+	for ; it.Valid(); step() {
 		key := it.Key()[len(prefix):]
 		at := Position{Time: int64(binary.BigEndian.Uint64(key)), Stream: string(key[8:])}
 		listing, found, err := j.readListing(at.Stream)
@@ -53,17 +55,21 @@ func (j *Journal) List(q ListQuery, visit func(at Position, data []byte) bool) e
 		if err != nil && !damaged {
 			return err
 		}
-		if (found || damaged) && !visit(at, listing.Data) {
+		if !found && !damaged {
+			continue // It has been erased since the walk began.
+		}
+		more := visit(at, listing.Data)
+		if !more {
 			break
 		}
 	}
 	if err := it.Error(); err != nil {
-		return named(err)
+		return wrapDamage(err)
 	}
 	return j.barrier()
 }
 
-// begin moves it to the walk's first entry, and returns the move to the next.
+// begin moves the iterator to the walk's first entry, and returns the function that moves it on.
 func (q ListQuery) begin(it *pebble.Iterator) func() bool {
 	switch {
 	case q.Descending && q.After != nil:
@@ -100,10 +106,10 @@ func relist(b *pebble.Batch, stream string, from, to Listing) {
 
 // Scopes returns the lists that hold a stream, or none if they cannot be read.
 func (j *Journal) Scopes(stream string) []string {
-	if j.enter() != nil {
+	if err := j.beginCall(); err != nil {
 		return nil
 	}
-	defer j.users.Done()
+	defer j.endCall()
 	listing, _, _ := j.readListing(stream)
 	return listing.Scopes
 }
@@ -119,12 +125,12 @@ func (j *Journal) readListing(stream string) (Listing, bool, error) {
 	if !found {
 		return Listing{}, false, err
 	}
-	f := fields{rest: value}
+	f := decoder{rest: value}
 	l := Listing{Time: int64(f.number()), Data: f.field()}
 	for len(f.rest) > 0 {
 		l.Scopes = append(l.Scopes, string(f.field()))
 	}
-	if f.bad {
+	if f.malformed {
 		return Listing{}, false, fmt.Errorf("%w: %s has a malformed listing", ErrCorrupt, stream)
 	}
 	return l, true, nil

@@ -1,7 +1,6 @@
 package persistence
 
 import (
-	"encoding/binary"
 	"fmt"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -24,10 +23,11 @@ type Chunk struct {
 	Data   []byte
 }
 
-// Mirror applies an update that is durable elsewhere, and sets the stream's mark,
-// if one is given, which outlasts an erasure. It checks no epoch and does not sync
-// before Close: a crash may lose the latest updates, but none from the middle.
-// While it is open, a journal takes either these or appends, never both.
+// Mirror applies an update that is already durable elsewhere. If mark is not nil, it is stored
+// with the update, and outlasts the stream's erasure. See [Journal.Mark].
+//
+// Mirror checks no epoch and does not sync before Close. A crash may lose the latest updates,
+// but none from the middle. While a journal is open, use either Mirror or Append, never both.
 func (j *Journal) Mirror(u *Update, mark []byte) error {
 	s, err := j.acquire(u.Stream)
 	if err != nil {
@@ -40,7 +40,8 @@ func (j *Journal) Mirror(u *Update, mark []byte) error {
 	defer b.Close()
 
 	var listed Listing
-	if u.Erase || u.Indexed && u.Listing != nil {
+	relists := u.Indexed && u.Listing != nil
+	if u.Erase || relists {
 		if listed, _, err = j.readListing(u.Stream); err != nil {
 			return err
 		}
@@ -58,10 +59,10 @@ func (j *Journal) Mirror(u *Update, mark []byte) error {
 		}
 		head = putRecords(b, &u.Commit, head)
 	}
+	if relists {
+		relist(b, u.Stream, listed, *u.Listing)
+	}
 	if u.Indexed {
-		if u.Listing != nil {
-			relist(b, u.Stream, listed, *u.Listing)
-		}
 		putNote(b, u.Stream, u.Recovery)
 	}
 	if mark != nil {
@@ -79,14 +80,10 @@ func (j *Journal) Mirror(u *Update, mark []byte) error {
 
 // Mark returns what [Journal.Mirror] last set for a stream, or nil.
 func (j *Journal) Mark(stream string) ([]byte, error) {
-	if err := j.enter(); err != nil {
+	if err := j.beginCall(); err != nil {
 		return nil, err
 	}
-	defer j.users.Done()
+	defer j.endCall()
 	mark, _, err := j.get(markKey(stream))
 	return mark, err
-}
-
-func putChunk(b *pebble.Batch, stream string, c Chunk) {
-	set(b, binary.BigEndian.AppendUint32(blobPrefix(stream, c.Digest), c.N), c.Data)
 }

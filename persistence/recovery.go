@@ -3,13 +3,13 @@ package persistence
 import "github.com/cockroachdb/pebble/v2"
 
 // Recoverable walks the recovery index: the streams whose latest commit left a
-// note. A note is valid only during the call. What visit saw may be shown to
-// others only after Recoverable has returned nil.
+// note. A note is valid only during the call. Visit may see writes that are not yet
+// synced, so show what it saw to others only after Recoverable has returned nil.
 func (j *Journal) Recoverable(visit func(stream string, note []byte)) error {
-	if err := j.enter(); err != nil {
+	if err := j.beginCall(); err != nil {
 		return err
 	}
-	defer j.users.Done()
+	defer j.endCall()
 	it, err := j.scan([]byte{recoveryPrefix})
 	if err != nil {
 		return err

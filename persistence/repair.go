@@ -33,7 +33,7 @@ func (s *Salvage) Harmed(stream string) bool {
 	})
 }
 
-// Streams returns, in order, every stream and tombstone of which there is a trace.
+// Streams returns, in order, every stream and tombstone that any readable key names.
 func (s *Salvage) Streams() ([]string, error) {
 	names := map[string]bool{}
 	for _, name := range s.Journal.listedStreams() {
@@ -46,17 +46,20 @@ func (s *Salvage) Streams() ([]string, error) {
 	return slices.Sorted(maps.Keys(names)), err
 }
 
-// Repair replaces the journal in dir by one that rebuild fills, with [Journal.Mirror],
-// from what can be read. It returns the folder inside dir that has the original,
-// unchanged. If rebuild reports no damage, the original stays and kept is "".
-func Repair(ctx context.Context, dir string, rebuild func(from *Salvage, to *Journal) (damaged bool, err error)) (kept string, err error) {
+// Repair replaces the journal in dir with a new one. Rebuild fills that, with [Journal.Mirror],
+// from what can still be read. The original is moved, unchanged, to the folder kept inside dir.
+// If rebuild reports no damage, the original stays in place and kept is "".
+func Repair(
+	ctx context.Context, dir string, rebuild func(from *Salvage, to *Journal) (damaged bool, err error),
+) (kept string, err error) {
 	folder := &Journal{dir: dir}
-	version, err := folder.claimFolder()
+	version, err := folder.openFolder()
 	if err != nil {
 		return "", err
 	}
 	defer folder.lock.Close()
-	kept, err = pebbledb.Repair(ctx, filepath.Join(dir, journalFolder), func(work string, faults []pebbledb.Fault) (string, error) {
+
+	replacement := func(work string, faults []pebbledb.Fault) (string, error) {
 		if err := writeFormat(folder.fs, work, FormatVersion); err != nil {
 			return "", err
 		}
@@ -69,11 +72,13 @@ func Repair(ctx context.Context, dir string, rebuild func(from *Salvage, to *Jou
 			return "", errors.Join(err, from.Journal.Close())
 		}
 		damaged, err := rebuild(from, to)
-		if err := errors.Join(err, from.Journal.Close(), to.Close()); err != nil || !damaged {
+		err = errors.Join(err, from.Journal.Close(), to.Close())
+		if err != nil || !damaged {
 			return "", err
 		}
 		return filepath.Join(to.dir, journalFolder), folder.raiseFormat(version)
-	})
+	}
+	kept, err = pebbledb.Repair(ctx, filepath.Join(dir, journalFolder), replacement)
 	if err != nil || kept == "" {
 		return "", err
 	}

@@ -15,7 +15,8 @@ type Visit func(seq uint64, record []byte) bool
 func (j *Journal) Replay(stream string, from uint64, visit Visit) error {
 	return j.read(stream, func(it *pebble.Iterator, head Head) error {
 		var epoch uint64
-		for it.SeekGE(commitKey(stream, from)); from < head.Next; it.Next() {
+		it.SeekGE(commitKey(stream, from))
+		for ; from < head.Next; it.Next() {
 			c, err := commitHolding(stream, it, from)
 			if err != nil {
 				return err
@@ -40,7 +41,11 @@ func (j *Journal) Replay(stream string, from uint64, visit Visit) error {
 func (j *Journal) Rewind(stream string, before uint64, visit Visit) error {
 	return j.read(stream, func(it *pebble.Iterator, head Head) error {
 		before = min(before, head.Next)
-		for it.SeekGE(commitKey(stream, max(before, 1)-1)); before > 0; it.Prev() {
+		if before == 0 {
+			return nil
+		}
+		it.SeekGE(commitKey(stream, before-1))
+		for ; before > 0; it.Prev() {
 			c, err := commitHolding(stream, it, before-1)
 			if err != nil {
 				return err
@@ -67,11 +72,13 @@ func (j *Journal) Lookup(stream, name string) (seq uint64, found bool, err error
 	if !found {
 		return 0, false, err
 	}
-	f := fields{rest: value}
-	if seq = f.number(); f.bad {
+	f := decoder{rest: value}
+	seq = f.number()
+	if f.malformed {
 		return 0, false, fmt.Errorf("%w: %s has a malformed name %q", ErrCorrupt, stream, name)
 	}
-	return seq, seq < s.head.Load().Next, nil
+	synced := seq < s.head.Load().Next
+	return seq, synced, nil
 }
 
 // read runs f over a stream's commits, of which those below head are synced.
@@ -82,31 +89,36 @@ func (j *Journal) read(stream string, f func(it *pebble.Iterator, head Head) err
 	}
 	defer j.release(s)
 	head := *s.head.Load()
-	if !head.Erased {
-		it, err := j.scan(streamKey(stream, commitKind))
-		if err != nil {
-			return err
-		}
-		defer it.Close()
-		if err := f(it, head); err == nil || !s.erased() {
-			return named(err)
-		}
+	if head.Erased {
+		return erasedError(stream)
 	}
-	return fmt.Errorf("%s: %w", stream, ErrErased)
+	it, err := j.scan(streamKey(stream, commitKind))
+	if err != nil {
+		return err
+	}
+	defer it.Close()
+	err = f(it, head)
+	if err != nil && s.isErased() {
+		return erasedError(stream)
+	}
+	return wrapDamage(err)
 }
 
-// erased waits for a write in progress: an erasure shows before its sync, and
-// a reader must not take that for damage.
-func (s *stream) erased() bool {
+func erasedError(stream string) error { return fmt.Errorf("%s: %w", stream, ErrErased) }
+
+// isErased first waits for any write in progress. Readers see an erasure before it is
+// synced, and must not take the missing keys for damage.
+func (s *stream) isErased() bool {
 	s.writing.Lock()
 	defer s.writing.Unlock()
 	return s.head.Load().Erased
 }
 
+// commitHolding returns the commit at the iterator, which must hold the record seq.
 func commitHolding(stream string, it *pebble.Iterator, seq uint64) (storedCommit, error) {
 	if it.Valid() {
 		c, err := decodeCommit(stream, it)
-		if err != nil || c.first <= seq && seq < c.next() {
+		if err != nil || c.holds(seq) {
 			return c, err
 		}
 	}

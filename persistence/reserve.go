@@ -9,33 +9,33 @@ import (
 	"go.uber.org/zap"
 )
 
-// A start has to write the log's content into tables before it can serve anything. So
-// that it can on a full disk, an empty file holds space in reserve.
+// At a start, Pebble writes its log into tables before it serves anything. An empty file
+// holds space in reserve, so that this works on a full disk too.
 const (
 	reserveFile = "reserve"
 	// reserveBytes is twice what the memtables can hold.
 	reserveBytes = 32 << 20
-	// reserveFrom is the free space from which the reserve is taken again.
-	reserveFrom  = 3 * reserveBytes
-	reserveEvery = time.Minute
+	// reserveMinFree is the free space that the disk must have for the reserve to be taken.
+	reserveMinFree  = 3 * reserveBytes
+	reserveInterval = time.Minute
 )
 
-// releaseReserve gives the space up if the disk has less than that left. Only a start
-// does this: whatever has filled the disk would take the space from a running host.
+// releaseReserve frees the reserve if the disk is nearly full. Only a start does this. On a
+// running host, whatever has filled the disk would take that space too.
 func (j *Journal) releaseReserve() {
 	free, err := j.FreeBytes()
 	if err != nil || free >= reserveBytes {
 		return
 	}
-	if j.fs.Remove(j.fs.PathJoin(j.dir, reserveFile)) == nil {
+	if err := j.fs.Remove(j.fs.PathJoin(j.dir, reserveFile)); err == nil {
 		j.log.Warn("the data folder's disk is full, so the space kept in reserve is used: delete sessions or make room",
 			zap.Uint64("free_bytes", free))
 	}
 }
 
-// fillReserve does nothing new if the reserve is there already.
+// fillReserve takes the reserve if the disk has room. It is safe to repeat.
 func (j *Journal) fillReserve() {
-	if free, err := j.FreeBytes(); err != nil || free < reserveFrom {
+	if free, err := j.FreeBytes(); err != nil || free < reserveMinFree {
 		return
 	}
 	file, err := j.fs.OpenReadWrite(j.fs.PathJoin(j.dir, reserveFile), vfs.WriteCategoryUnspecified)
@@ -48,11 +48,13 @@ func (j *Journal) fillReserve() {
 }
 
 func (j *Journal) keepReserve(ctx context.Context) {
-	for tick := time.Tick(reserveEvery); ; j.fillReserve() {
+	tick := time.Tick(reserveInterval)
+	for {
 		select {
 		case <-ctx.Done():
 			return
 		case <-tick:
+			j.fillReserve()
 		}
 	}
 }

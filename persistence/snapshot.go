@@ -7,7 +7,7 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 )
 
-// PutSnapshot replaces a stream's snapshot. It is a cache, and is not synced.
+// PutSnapshot replaces a stream's state cache. The write is not synced.
 func (j *Journal) PutSnapshot(name string, epoch uint64, data []byte) error {
 	return j.update(name, epoch, func(*stream, Head) error {
 		b := j.db.NewBatch()
@@ -18,12 +18,12 @@ func (j *Journal) PutSnapshot(name string, epoch uint64, data []byte) error {
 	})
 }
 
-// Snapshot returns a stream's snapshot, or nil if it has none that is whole.
+// Snapshot returns a stream's state cache, or nil if that is missing or fails its checksum.
 func (j *Journal) Snapshot(stream string) ([]byte, error) {
-	if err := j.enter(); err != nil {
+	if err := j.beginCall(); err != nil {
 		return nil, err
 	}
-	defer j.users.Done()
+	defer j.endCall()
 	value, _, err := j.get(streamKey(stream, snapshotKind))
 	if len(value) < 4 || binary.BigEndian.Uint32(value) != crc32.ChecksumIEEE(value[4:]) {
 		return nil, err

@@ -19,8 +19,8 @@ type Head struct {
 	Erased bool
 }
 
-// stream is what an append must know of the disk. It stays cached while anyone
-// uses it, so its head is never read back from an unsynced write.
+// stream caches what an append must know about a stored stream. It stays cached while
+// anyone uses it, so its head is never read back from an unsynced write.
 type stream struct {
 	name  string
 	users int // guarded by Journal.mu
@@ -28,7 +28,7 @@ type stream struct {
 
 	writing  sync.Mutex // held through a write's sync; guards the rest
 	listed   Listing    // without its Data
-	recovery string
+	recovery string     // the note in the recovery index
 }
 
 // Head returns the synced end of a stream.
@@ -46,7 +46,7 @@ func (j *Journal) acquire(name string) (*stream, error) {
 	if name == "" || strings.ContainsRune(name, 0) {
 		return nil, fmt.Errorf("stream name %q is empty or holds a NUL", name)
 	}
-	if err := j.enter(); err != nil {
+	if err := j.beginCall(); err != nil {
 		return nil, err
 	}
 	j.mu.Lock()
@@ -62,7 +62,7 @@ func (j *Journal) acquire(name string) (*stream, error) {
 	if s.head.Load() == nil {
 		if err := j.load(s); err != nil {
 			j.release(s)
-			return nil, named(err)
+			return nil, wrapDamage(err)
 		}
 	}
 	return s, nil
@@ -72,12 +72,15 @@ func (j *Journal) release(s *stream) {
 	j.mu.Lock()
 	s.users--
 	j.mu.Unlock()
-	j.users.Done()
+	j.endCall()
 }
 
 // evictOne makes room in a full cache. Map order is a good enough policy.
 func (j *Journal) evictOne() {
-	if len(j.streams) < maxCachedStreams || j.Err() != nil {
+	if len(j.streams) < maxCachedStreams {
+		return
+	}
+	if j.Err() != nil {
 		return // After a failure the disk may show writes that were never synced.
 	}
 	for name, s := range j.streams {
@@ -119,7 +122,8 @@ func (j *Journal) readHead(stream string) (Head, error) {
 		return Head{}, err
 	}
 	defer it.Close()
-	if it.Last() {
+	it.Last()
+	if it.Valid() {
 		c, err := decodeCommit(stream, it)
 		return Head{Epoch: c.epoch, Next: c.next()}, err
 	}
@@ -127,14 +131,16 @@ func (j *Journal) readHead(stream string) (Head, error) {
 		return Head{}, err
 	}
 	tombstone, erased, err := j.get(tombstoneKey(stream))
-	return Head{Epoch: (&fields{rest: tombstone}).number(), Erased: erased}, err
+	f := decoder{rest: tombstone}
+	return Head{Epoch: f.number(), Erased: erased}, err
 }
 
-// update runs a write to a stream, alone, if epoch still owns the stream.
+// update calls write with the stream locked, unless it is erased or has a later epoch.
 func (j *Journal) update(name string, epoch uint64, write func(*stream, Head) error) error {
 	return j.updateOrRevive(name, epoch, false, write)
 }
 
+// updateOrRevive is update, but if revive is set, a higher epoch may write to an erased stream.
 func (j *Journal) updateOrRevive(name string, epoch uint64, revive bool, write func(*stream, Head) error) error {
 	s, err := j.acquire(name)
 	if err != nil {
@@ -143,12 +149,13 @@ func (j *Journal) updateOrRevive(name string, epoch uint64, revive bool, write f
 	defer j.release(s)
 	s.writing.Lock()
 	defer s.writing.Unlock()
-	switch head := *s.head.Load(); {
-	case head.Erased && (!revive || epoch <= head.Epoch):
-		return fmt.Errorf("%s: %w", name, ErrErased)
-	case epoch < head.Epoch:
-		return fmt.Errorf("%s: %w: epoch %d, not %d", name, ErrFenced, head.Epoch, epoch)
-	default:
-		return write(s, head)
+	head := *s.head.Load()
+	revives := revive && epoch > head.Epoch
+	if head.Erased && !revives {
+		return erasedError(name)
 	}
+	if epoch < head.Epoch {
+		return fmt.Errorf("%s: %w: epoch %d, not %d", name, ErrFenced, head.Epoch, epoch)
+	}
+	return write(s, head)
 }
