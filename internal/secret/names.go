@@ -29,7 +29,8 @@ var (
 	credentialName = regexp.MustCompile(`(?i)auth|key|token|secret|passw|credential|cookie|signature`)
 )
 
-// configVariable holds a whole config, whose reader knows the secrets in it.
+// configVariable holds a whole config. It is kept from child processes, and package config
+// finds the secrets inside it.
 const configVariable = "OPENCODE_CONFIG_CONTENT"
 
 // IsCredential reports whether a header or a query parameter of this name holds a secret.

@@ -20,15 +20,15 @@ import (
 )
 
 const (
-	// minEmbedded is the length from which a key is sought inside a variable's value.
-	// A shorter one, such as a local server's key "k", occurs there by chance.
+	// minEmbedded is the least length of a key that is looked for inside a variable's value.
+	// A shorter one, such as a local server's key "k", would occur there by chance.
 	minEmbedded = 8
-	// minRedacted keeps placeholder keys, such as "not-needed", from being blanked
-	// out of every file that mentions them.
+	// minRedacted is the least length of a secret that is redacted. It keeps placeholder keys,
+	// such as "not-needed", from being blanked out of every file that mentions them.
 	minRedacted = 12
 )
 
-// List is safe for concurrent use. It only grows.
+// List holds a host's secrets. It only grows, and is safe for concurrent use.
 type List struct {
 	current atomic.Pointer[filters]
 
@@ -47,7 +47,7 @@ type filters struct {
 // NewList returns the secrets that the process's environment holds at this moment.
 func NewList() *List {
 	l := &List{environ: os.Environ()}
-	l.Add(variableNames(), distinctive(variableValues()))
+	l.Add(variableNames(), withoutShort(variableValues()))
 	return l
 }
 
@@ -62,12 +62,12 @@ func (l *List) Add(names, values []string) {
 
 // AddPassword adds a secret that a person may have chosen.
 func (l *List) AddPassword(password string) {
-	l.Add(nil, distinctive([]string{password}))
+	l.Add(nil, withoutShort([]string{password}))
 }
 
-// distinctive drops the short values. A password such as "opencode" or a header
-// such as "production" would otherwise take PATH or NODE_ENV with it.
-func distinctive(values []string) []string {
+// withoutShort drops the values that are shorter than minRedacted. A password such as "opencode"
+// or a header such as "production" would otherwise remove PATH or NODE_ENV from the environment.
+func withoutShort(values []string) []string {
 	return slices.DeleteFunc(values, func(value string) bool { return len(value) < minRedacted })
 }
 
@@ -81,21 +81,26 @@ func union(a, b []string) []string {
 // Callers may append to it, but not change it.
 func (l *List) Environ() []string { return slices.Clip(l.current.Load().environ) }
 
+// scrubbed returns the variables that hold no secret.
 func (l *List) scrubbed() []string {
 	kept := make([]string, 0, len(l.environ))
 	for _, entry := range l.environ {
 		name, value, _ := strings.Cut(entry, "=")
-		holds := func(secret string) bool {
-			if len(secret) < minEmbedded {
-				return secret != "" && value == secret
-			}
-			return strings.Contains(value, secret)
-		}
-		if !slices.Contains(l.names, name) && !slices.ContainsFunc(l.values, holds) {
+		secretName := slices.Contains(l.names, name)
+		secretValue := slices.ContainsFunc(l.values, func(secret string) bool { return reveals(value, secret) })
+		if !secretName && !secretValue {
 			kept = append(kept, entry)
 		}
 	}
 	return kept
+}
+
+// reveals reports whether a variable's value gives a secret away.
+func reveals(value, secret string) bool {
+	if len(secret) < minEmbedded {
+		return secret != "" && value == secret
+	}
+	return strings.Contains(value, secret)
 }
 
 // Redact replaces the secrets in text by "[redacted]".
@@ -109,14 +114,14 @@ func (l *List) Redact(text string) string {
 
 func replacerOf(values []string) *strings.Replacer {
 	var spellings []string
-	for _, value := range distinctive(slices.Clone(values)) {
-		// A line of the log, and a result's metadata, are JSON.
+	for _, value := range withoutShort(slices.Clone(values)) {
+		// Log lines and results' metadata are JSON, in which a secret may be escaped.
 		spellings = union(spellings, []string{value, escapeJSON(value, false), escapeJSON(value, true)})
 	}
 	if len(spellings) == 0 {
 		return nil
 	}
-	// The longest first, or one that begins another would leave its rest.
+	// Longest first. Otherwise a secret that is a prefix of another would leave the other's end visible.
 	slices.SortFunc(spellings, func(a, b string) int { return cmp.Compare(len(b), len(a)) })
 	var pairs []string
 	for _, spelling := range spellings {

@@ -93,9 +93,9 @@ func TestALostPieceIsRefused(t *testing.T) {
 func TestWhatThisReleaseCannotRestoreIsRefused(t *testing.T) {
 	with := func(f frame) []byte { return written(t, func(w *Writer) { must(t, w.write(f)) }) }
 	wantErr(t, check([]byte("troupe backup 2\n")), "use a newer troupe")
-	wantErr(t, check(with(frame{head: head{Kind: beginFrame, Journal: persistence.FormatVersion + 1}})), "use a newer troupe")
-	wantErr(t, check(with(frame{head{Kind: packFrame, Name: "../password"}, [][]byte{nil}})), "malformed")
-	wantErr(t, check(with(frame{head: head{Kind: updateFrame}})), "malformed")
+	wantErr(t, check(with(frame{header: header{Kind: beginFrame, Journal: persistence.FormatVersion + 1}})), "use a newer troupe")
+	wantErr(t, check(with(frame{header{Kind: packFrame, Name: "../password"}, [][]byte{nil}})), "malformed")
+	wantErr(t, check(with(frame{header: header{Kind: updateFrame}})), "malformed")
 	_, err := readFrame(strings.NewReader("\xff\xff\xff\xff"))
 	wantErr(t, err, "the limit")
 }
@@ -126,7 +126,7 @@ func TestASlowBackupTellsItsProgress(t *testing.T) {
 		backup := written(t, func(w *Writer) {
 			for i := range int64(5) {
 				w.Progress(Progress{"Task", i, 5})
-				time.Sleep(progressEvery / 2)
+				time.Sleep(progressInterval / 2)
 			}
 		})
 		var told []Progress

@@ -27,11 +27,13 @@ const (
 	endFrame      = "end"
 )
 
-type head struct {
+// header is the first part of a frame.
+type header struct {
 	Kind string `json:"kind"`
 	Step
+	// Journal is the format version of the journal's records.
 	Journal int `json:"journal,omitempty"`
-	// Name is a stream's, or a pack's file's.
+	// Name is that of an update's stream, or of a pack's file.
 	Name string `json:"name,omitempty"`
 
 	Epoch   uint64            `json:"epoch,omitempty"`
@@ -47,34 +49,63 @@ type head struct {
 }
 
 type frame struct {
-	head
+	header
+	// parts are those after the header.
 	parts [][]byte
 }
 
-// The places of an update's parts.
-const listingPart, notePart, chunkPart, recordParts = 0, 1, 2, 3
+// The indexes of an update's parts. All from recordParts on are records.
+const (
+	listingPart = iota
+	notePart
+	chunkPart
+	recordParts
+)
+
+// lengthBytes is the size of the length before a frame, and before each of its parts.
+const lengthBytes = 4
 
 func frameOf(u *persistence.Update) frame {
 	f := frame{
-		head{Kind: updateFrame, Name: u.Stream, Epoch: u.Epoch, Seq: u.Seq, Erase: u.Erase, Indexed: u.Indexed, Names: map[string]uint64{}},
-		append([][]byte{listingPart: nil, notePart: u.Recovery, chunkPart: nil}, u.Records...),
+		header: header{
+			Kind:    updateFrame,
+			Name:    u.Stream,
+			Epoch:   u.Epoch,
+			Seq:     u.Seq,
+			Erase:   u.Erase,
+			Indexed: u.Indexed,
+			Names:   map[string]uint64{},
+		},
+		parts: append([][]byte{listingPart: nil, notePart: u.Recovery, chunkPart: nil}, u.Records...),
 	}
 	for _, n := range u.Names {
 		f.Names[n.Name] = n.Seq
 	}
-	if l := u.Listing; l != nil {
-		f.Scopes, f.Time, f.parts[listingPart] = l.Scopes, l.Time, l.Data
+	if u.Listing != nil {
+		f.Scopes = u.Listing.Scopes
+		f.Time = u.Listing.Time
+		f.parts[listingPart] = u.Listing.Data
 	}
-	if c := u.Chunk; c != nil {
-		f.Blob, f.Chunk, f.parts[chunkPart] = c.Digest, c.N, c.Data
+	if u.Chunk != nil {
+		f.Blob = u.Chunk.Digest
+		f.Chunk = u.Chunk.N
+		f.parts[chunkPart] = u.Chunk.Data
 	}
 	return f
 }
 
+// update undoes frameOf.
 func (f *frame) update() *persistence.Update {
 	u := &persistence.Update{
-		Commit:  persistence.Commit{Stream: f.Name, Epoch: f.Epoch, Seq: f.Seq, Records: f.parts[recordParts:], Recovery: f.parts[notePart]},
-		Indexed: f.Indexed, Erase: f.Erase,
+		Commit: persistence.Commit{
+			Stream:   f.Name,
+			Epoch:    f.Epoch,
+			Seq:      f.Seq,
+			Records:  f.parts[recordParts:],
+			Recovery: f.parts[notePart],
+		},
+		Indexed: f.Indexed,
+		Erase:   f.Erase,
 	}
 	for name, seq := range f.Names {
 		u.Names = append(u.Names, persistence.Name{Name: name, Seq: seq})
@@ -89,35 +120,47 @@ func (f *frame) update() *persistence.Update {
 }
 
 func (f *frame) encode() []byte {
-	text, _ := json.Marshal(f.head) // strings and numbers
-	b := make([]byte, 4)
+	text, _ := json.Marshal(f.header) // Strings and numbers always encode.
+	b := make([]byte, lengthBytes)
 	for _, part := range append([][]byte{text}, f.parts...) {
-		b = append(binary.BigEndian.AppendUint32(b, uint32(len(part))), part...)
+		b = binary.BigEndian.AppendUint32(b, uint32(len(part)))
+		b = append(b, part...)
 	}
-	binary.BigEndian.PutUint32(b, uint32(len(b)-4))
+	binary.BigEndian.PutUint32(b, uint32(len(b)-lengthBytes))
 	return b
 }
 
-func readFrame(r io.Reader) (f frame, err error) {
+func readFrame(r io.Reader) (frame, error) {
 	var length uint32
 	if err := binary.Read(r, binary.BigEndian, &length); err != nil {
-		return f, err
+		return frame{}, err
 	}
 	if length > maxFrameBytes {
-		return f, fmt.Errorf("a frame has %d bytes, and the limit is %d", length, maxFrameBytes)
+		return frame{}, fmt.Errorf("a frame has %d bytes, and the limit is %d", length, maxFrameBytes)
 	}
-	rest := make([]byte, length)
-	if _, err := io.ReadFull(r, rest); err != nil {
-		return f, err
+	content := make([]byte, length)
+	if _, err := io.ReadFull(r, content); err != nil {
+		return frame{}, err
 	}
-	var parts [][]byte
-	for len(rest) >= 4 && binary.BigEndian.Uint32(rest) <= uint32(len(rest)-4) {
-		end := 4 + binary.BigEndian.Uint32(rest)
-		parts, rest = append(parts, rest[4:end]), rest[end:]
+	parts, ok := splitParts(content)
+	if !ok || len(parts) == 0 {
+		return frame{}, errors.New("a frame is malformed")
 	}
-	if len(rest) > 0 || len(parts) == 0 {
-		return f, errors.New("a frame is malformed")
+	f := frame{parts: parts[1:]}
+	err := json.Unmarshal(parts[0], &f.header)
+	return f, err
+}
+
+// splitParts reports false if the parts' lengths do not add up to the content's.
+func splitParts(content []byte) (parts [][]byte, ok bool) {
+	for len(content) >= lengthBytes {
+		length := binary.BigEndian.Uint32(content)
+		content = content[lengthBytes:]
+		if length > uint32(len(content)) {
+			return nil, false
+		}
+		parts = append(parts, content[:length])
+		content = content[length:]
 	}
-	f.parts = parts[1:]
-	return f, json.Unmarshal(parts[0], &f.head)
+	return parts, len(content) == 0
 }

@@ -28,16 +28,17 @@ var (
 	errDamaged = errors.New("the backup is damaged or cut off")
 )
 
-// read visits a backup's frames. Only if it returns nil were they sound.
+// read visits a backup's frames. The checksum comes last, so trust them only once it has returned nil.
 func read(from io.Reader, visit func(*frame) error) (Report, error) {
 	source := &watchedReader{Reader: from}
 	report, err := readFrames(bufio.NewReader(source), visit)
-	if source.err != nil { // To Snappy, it may have looked like damage.
+	if source.err != nil { // Snappy may have reported a failed read as damage.
 		return Report{}, source.err
 	}
 	return report, err
 }
 
+// watchedReader remembers the error of a failed read.
 type watchedReader struct {
 	io.Reader
 	err error
@@ -52,16 +53,11 @@ func (r *watchedReader) Read(p []byte) (int, error) {
 }
 
 func readFrames(from *bufio.Reader, visit func(*frame) error) (Report, error) {
-	line, _ := from.ReadSlice('\n') // A failed read leaves no line that passes.
-	number, ours := strings.CutPrefix(string(line), magic)
-	written, err := strconv.Atoi(strings.TrimSuffix(number, "\n"))
-	switch {
-	case !ours || err != nil || written < 1:
-		return Report{}, errForeign
-	case written > version:
-		return Report{}, tooNew("format", written, version)
+	if err := readMagic(from); err != nil {
+		return Report{}, err
 	}
-	content, sum := snappy.NewReader(from), sha256.New()
+	content := snappy.NewReader(from)
+	sum := sha256.New()
 	for {
 		f, err := readFrame(io.TeeReader(content, sum))
 		switch {
@@ -70,8 +66,8 @@ func readFrames(from *bufio.Reader, visit func(*frame) error) (Report, error) {
 		case err != nil:
 			return Report{}, fmt.Errorf("%w: %w", errDamaged, err)
 		case f.Kind == endFrame && f.Report != nil:
-			if rest, err := io.ReadAll(io.LimitReader(content, sha256.Size+1)); err != nil || !bytes.Equal(rest, sum.Sum(nil)) {
-				return Report{}, fmt.Errorf("%w: it does not match its checksum", errDamaged)
+			if err := readChecksum(content, sum.Sum(nil)); err != nil {
+				return Report{}, err
 			}
 			return *f.Report, nil
 		}
@@ -84,23 +80,62 @@ func readFrames(from *bufio.Reader, visit func(*frame) error) (Report, error) {
 	}
 }
 
-func (f *frame) check() error {
-	switch {
-	case f.Kind == failureFrame:
-		return fmt.Errorf("the host could not finish the backup: %s", f.Error)
-	case f.Kind == beginFrame && f.Journal > persistence.FormatVersion:
-		return tooNew("journal format", f.Journal, persistence.FormatVersion)
-	case f.Kind == beginFrame,
-		f.Kind == progressFrame && f.Progress != nil,
-		f.Kind == updateFrame && len(f.parts) >= recordParts,
-		f.Kind == packFrame && len(f.parts) == 1 && filepath.IsLocal(f.Name) && filepath.Base(f.Name) == f.Name:
-		return nil
+// readMagic reads the first line, and checks that it begins a backup which this release can read.
+func readMagic(from *bufio.Reader) error {
+	line, _ := from.ReadSlice('\n') // What a failed read leaves is refused below, or by the next read.
+	number, isBackup := strings.CutPrefix(string(line), magic)
+	written, err := strconv.Atoi(strings.TrimSuffix(number, "\n"))
+	if !isBackup || err != nil || written < 1 {
+		return errForeign
 	}
-	return fmt.Errorf("%w: a frame of the kind %.20q is malformed", errDamaged, f.Kind)
+	if written > version {
+		return tooNew("format", written, version)
+	}
+	return nil
+}
+
+// readChecksum checks that exactly want is left in content.
+func readChecksum(content io.Reader, want []byte) error {
+	rest, err := io.ReadAll(io.LimitReader(content, sha256.Size+1))
+	if err != nil || !bytes.Equal(rest, want) {
+		return fmt.Errorf("%w: it does not match its checksum", errDamaged)
+	}
+	return nil
+}
+
+// check returns an error if the backup must not be read beyond f.
+func (f *frame) check() error {
+	if f.Kind == failureFrame {
+		return fmt.Errorf("the host could not finish the backup: %s", f.Error)
+	}
+	if f.Kind == beginFrame && f.Journal > persistence.FormatVersion {
+		return tooNew("journal format", f.Journal, persistence.FormatVersion)
+	}
+	if !f.wellFormed() {
+		return fmt.Errorf("%w: a frame of the kind %.20q is malformed", errDamaged, f.Kind)
+	}
+	return nil
+}
+
+func (f *frame) wellFormed() bool {
+	switch f.Kind {
+	case beginFrame:
+		return true
+	case progressFrame:
+		return f.Progress != nil
+	case updateFrame:
+		return len(f.parts) >= recordParts
+	case packFrame:
+		// A restore writes to this name, so it must not lead out of the folder.
+		plainName := filepath.IsLocal(f.Name) && filepath.Base(f.Name) == f.Name
+		return plainName && len(f.parts) == 1
+	}
+	return false
 }
 
 func tooNew(what string, written, known int) error {
-	return fmt.Errorf("the backup has %s version %d, and this release reads up to version %d: use a newer troupe", what, written, known)
+	return fmt.Errorf("the backup has %s version %d, and this release reads up to version %d: use a newer troupe",
+		what, written, known)
 }
 
 // Check reads a backup's file to its end, and returns its report if it is whole.
@@ -119,7 +154,7 @@ func readFile(ctx context.Context, path, task string, progress func(Progress), v
 		if ctx.Err() != nil {
 			return context.Cause(ctx)
 		}
-		progress(Progress{task, info.Size() - rest.N, info.Size()})
+		progress(Progress{Task: task, Done: info.Size() - rest.N, Total: info.Size()})
 		return visit(f)
 	})
 	if err != nil {
@@ -128,8 +163,8 @@ func readFile(ctx context.Context, path, task string, progress func(Progress), v
 	return report, nil
 }
 
-// Save puts a backup that is arriving at path, once it is whole and on disk.
-// Until then, what path held stays.
+// Save reads a backup and stores it at path. Any file at path is replaced only once the new one
+// is whole and on disk.
 func Save(from io.Reader, path string, progress func(Progress)) (Report, error) {
 	if info, err := os.Lstat(path); err == nil && !info.Mode().IsRegular() {
 		return Report{}, fmt.Errorf("%s is not a regular file", path)
@@ -158,11 +193,12 @@ func Save(from io.Reader, path string, progress func(Progress)) (Report, error) 
 	return report, atomicfile.SyncDir(filepath.Dir(path))
 }
 
-// EarlierSuffix names the backup that a damaged host's would have replaced.
+// EarlierSuffix is added to the name of an earlier backup that [Save] keeps, because the new
+// one lacks a damaged stream.
 const EarlierSuffix = ".before-damage"
 
-// keepEarlier saves what may be the only copy of a lost session. One that was saved
-// before stays, since the backups after it lack that session too.
+// keepEarlier renames the backup at path, which may have the only copy of a lost session. If one
+// has been kept already it stays, since every backup after it lacks that session too.
 func keepEarlier(path string) error {
 	if _, err := os.Lstat(path + EarlierSuffix); err == nil {
 		return nil

@@ -4,7 +4,7 @@ import "github.com/troupe/troupe/actors/session"
 
 // Repaired is the outcome of a repair.
 type Repaired struct {
-	// Kept is the folder that has the damaged journal now. It is "" if there was no
+	// Kept is the folder to which the damaged journal was moved. It is "" if there was no
 	// damage, and nothing was changed.
 	Kept string `json:"kept,omitempty"`
 	// Problems name the damaged files.
@@ -17,7 +17,7 @@ type Repaired struct {
 	LastEvent session.Millis `json:"lastEvent,omitempty"`
 	// Unknown are the sessions that had work under way, and now wait for a person.
 	Unknown []string `json:"unknown,omitempty"`
-	// Mended are the sessions whose indexes or state snapshots were wrong.
+	// Mended are the sessions whose indexes or state caches were wrong.
 	Mended []string `json:"mended,omitempty"`
 }
 

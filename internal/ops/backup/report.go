@@ -11,7 +11,7 @@ import (
 type Keeper interface {
 	// Backup writes all that was acknowledged before it began.
 	Backup(ctx context.Context, to io.Writer) error
-	// Verify replays every journal against its state snapshot and its indexes, and
+	// Verify replays every journal against its state cache and its indexes, and
 	// compares a cluster's replicas.
 	Verify(ctx context.Context, progress func(Progress)) (Report, error)
 }
@@ -26,7 +26,7 @@ type Progress struct {
 // Report is what a backup or a verification has found.
 type Report struct {
 	Began session.Millis `json:"began"`
-	// Sessions counts those that replay, and UnderWay those of them that had work.
+	// Sessions counts the sessions that could be replayed, and UnderWay those that had work under way.
 	Sessions int      `json:"sessions"`
 	UnderWay int      `json:"underWay"`
 	Damaged  []Damage `json:"damaged,omitempty"`
@@ -38,7 +38,7 @@ type Report struct {
 
 // Damage is a fault in stored data.
 type Damage struct {
-	// Stream is a session's id or another stream's name, or "" if nobody can tell.
+	// Stream is a session's id or another stream's name, or "" if it is not known.
 	Stream  string `json:"stream"`
 	Problem string `json:"problem"`
 	// Lost means that the stream is not in a backup. Otherwise a backup has it, mended.

@@ -15,14 +15,15 @@ import (
 	"github.com/troupe/troupe/persistence"
 )
 
-// The entries of a data folder that a restore has to do with.
+// The entries of a data folder that a restore touches.
 const (
 	lockFile        = "lock"
 	formatFile      = "format"
 	journalFolder   = "journal"
 	snapshotsFolder = "snapshots"
 	clusterFolder   = "cluster"
-	// draftFolder lies inside, since the data folder may be a disk of its own.
+	// draftFolder is where the restored data is built. It is inside the data folder, which may be
+	// a disk of its own, so that the data can be renamed into place.
 	draftFolder = "restoring"
 )
 
@@ -39,8 +40,8 @@ type Restored struct {
 	Replaced string `json:"replaced,omitempty"`
 }
 
-// Restore makes dir a single node's data folder, with the backup at path. Data that
-// is there already is moved aside if replace is set, and otherwise refuses it.
+// Restore makes dir a single node's data folder, with the backup at path. If dir has data
+// already, Restore fails with [ErrOccupied], or moves that data to a subfolder if replace is set.
 func Restore(ctx context.Context, path, dir string, replace bool, progress func(Progress)) (r Restored, err error) {
 	if !replace && occupied(dir) {
 		return r, fmt.Errorf("%s: %w", dir, ErrOccupied)
@@ -53,7 +54,7 @@ func Restore(ctx context.Context, path, dir string, replace bool, progress func(
 		return r, err
 	}
 	defer lock.Close()
-	if !replace && occupied(dir) { // A host has been there meanwhile.
+	if !replace && occupied(dir) { // A host has run there since the first check.
 		return r, fmt.Errorf("%s: %w", dir, ErrOccupied)
 	}
 	draft := filepath.Join(dir, draftFolder)
@@ -75,7 +76,7 @@ func occupied(dir string) bool {
 	})
 }
 
-// lockFolder takes a host's lock without opening the journal, which may be beyond that.
+// lockFolder takes a host's lock without opening the journal, which may be too damaged to open.
 func lockFolder(dir string) (*os.File, error) {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, err
@@ -84,14 +85,15 @@ func lockFolder(dir string) (*os.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := syscall.FcntlFlock(file.Fd(), syscall.F_SETLK, &syscall.Flock_t{Type: syscall.F_WRLCK}); err != nil {
+	lock := syscall.Flock_t{Type: syscall.F_WRLCK}
+	if err := syscall.FcntlFlock(file.Fd(), syscall.F_SETLK, &lock); err != nil {
 		file.Close()
 		return nil, fmt.Errorf("%s: %w: stop its host first (%w)", dir, persistence.ErrLocked, err)
 	}
 	return file, nil
 }
 
-// load makes a new data folder of a backup.
+// load builds a new data folder at dir from the backup at path.
 func load(ctx context.Context, path, dir string, progress func(Progress)) (Report, error) {
 	journal, err := persistence.Open(dir, persistence.Options{})
 	if err != nil {
@@ -122,38 +124,39 @@ func writeFile(path string, flag int, data []byte) error {
 	return errors.Join(err, file.Sync(), file.Close())
 }
 
-// swap moves dir's data aside, and draft's into its place. Meanwhile the format
-// file holds no version, so no host starts on what a crash would leave.
-func swap(dir, draft string) (aside string, err error) {
+// swap moves any data in dir to a new subfolder, replaced, and draft's data into its place.
+// Meanwhile the format file holds no version, so no host starts on what a crash would leave.
+func swap(dir, draft string) (replaced string, err error) {
 	format := filepath.Join(dir, formatFile)
 	if occupied(dir) {
-		if aside, err = os.MkdirTemp(dir, time.Now().UTC().Format("replaced-20060102-150405-")); err != nil {
+		if replaced, err = os.MkdirTemp(dir, time.Now().UTC().Format("replaced-20060102-150405-")); err != nil {
 			return "", err
 		}
 		if text, err := os.ReadFile(format); err == nil { // A damaged folder may have none.
-			if err := writeFile(filepath.Join(aside, formatFile), os.O_EXCL, text); err != nil {
-				return aside, err
+			if err := writeFile(filepath.Join(replaced, formatFile), os.O_EXCL, text); err != nil {
+				return replaced, err
 			}
 		}
 	}
 	if err := writeFile(format, os.O_TRUNC, []byte("an unfinished restore\n")); err != nil {
-		return aside, err
+		return replaced, err
 	}
-	if aside != "" {
-		if err := move(dir, aside, dataFolders...); err != nil {
-			return aside, err
+	if replaced != "" {
+		if err := move(dir, replaced, dataFolders...); err != nil {
+			return replaced, err
 		}
 	}
 	if err := move(draft, dir, dataFolders...); err != nil {
-		return aside, err
+		return replaced, err
 	}
-	return aside, errors.Join(move(draft, dir, formatFile), atomicfile.SyncDir(filepath.Dir(dir)))
+	return replaced, errors.Join(move(draft, dir, formatFile), atomicfile.SyncDir(filepath.Dir(dir)))
 }
 
 // move moves those of the entries that exist.
 func move(from, to string, names ...string) error {
 	for _, name := range names {
-		if err := os.Rename(filepath.Join(from, name), filepath.Join(to, name)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		err := os.Rename(filepath.Join(from, name), filepath.Join(to, name))
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
 	}

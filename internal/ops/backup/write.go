@@ -1,7 +1,6 @@
 package backup
 
 import (
-	"cmp"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -19,15 +18,15 @@ import (
 
 const (
 	packPieceBytes = 1 << 20
-	// progressEvery is how often a job tells of its progress.
-	progressEvery = 500 * time.Millisecond
+	// progressInterval is the least time between two reports of progress.
+	progressInterval = 500 * time.Millisecond
 )
 
-// Paced returns a show that passes over what follows too soon on the last.
+// Paced returns a function that calls show at most once in progressInterval, and drops the other calls.
 func Paced(show func(Progress)) func(Progress) {
 	last := time.Now()
 	return func(p Progress) {
-		if time.Since(last) >= progressEvery {
+		if time.Since(last) >= progressInterval {
 			last = time.Now()
 			show(p)
 		}
@@ -48,12 +47,12 @@ type Writer struct {
 func NewWriter(to io.Writer) *Writer {
 	w := &Writer{out: snappy.NewBufferedWriter(to), sum: sha256.New()}
 	w.Progress = Paced(func(p Progress) {
-		if w.write(frame{head: head{Kind: progressFrame, Step: Step{Progress: &p}}}) == nil {
+		if err := w.write(frame{header: header{Kind: progressFrame, Step: Step{Progress: &p}}}); err == nil {
 			w.err = w.out.Flush()
 		}
 	})
 	_, w.err = fmt.Fprintf(to, "%s%d\n", magic, version)
-	w.err = w.write(frame{head: head{Kind: beginFrame, Journal: persistence.FormatVersion}})
+	w.err = w.write(frame{header: header{Kind: beginFrame, Journal: persistence.FormatVersion}})
 	return w
 }
 
@@ -67,19 +66,24 @@ func (w *Writer) write(f frame) error {
 // Update adds the next step of a stream.
 func (w *Writer) Update(u *persistence.Update) error { return w.write(frameOf(u)) }
 
-// Packs adds files of workspace snapshots, each as far as it goes now.
+// Packs adds the files that hold workspace snapshots, each up to its present size. A file that
+// is gone is skipped: it was deleted with its workspace's last session.
 func (w *Writer) Packs(paths []string) error {
-	p, sizes := Progress{Task: "Copying workspace snapshots"}, make([]int64, len(paths))
+	progress := Progress{Task: "Copying workspace snapshots"}
+	sizes := make([]int64, len(paths))
 	for i, path := range paths {
-		if info, err := os.Stat(path); err == nil {
-			sizes[i], p.Total = info.Size(), p.Total+info.Size()
-		} else if !errors.Is(err, fs.ErrNotExist) {
+		info, err := os.Stat(path)
+		if errors.Is(err, fs.ErrNotExist) {
+			continue
+		}
+		if err != nil {
 			return err
 		}
+		sizes[i] = info.Size()
+		progress.Total += info.Size()
 	}
 	for i, path := range paths {
-		// One that has gone was forgotten with its workspace's last session.
-		if err := w.pack(path, sizes[i], &p); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		if err := w.pack(path, sizes[i], &progress); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
 	}
@@ -92,12 +96,14 @@ func (w *Writer) pack(path string, size int64, p *Progress) error {
 		return err
 	}
 	defer file.Close()
-	for from := io.LimitReader(file, size); ; {
+	from := io.LimitReader(file, size)
+	for {
 		piece, err := io.ReadAll(io.LimitReader(from, packPieceBytes))
 		if err != nil || len(piece) == 0 {
 			return err
 		}
-		if err := w.write(frame{head{Kind: packFrame, Name: filepath.Base(path)}, [][]byte{piece}}); err != nil {
+		f := frame{header: header{Kind: packFrame, Name: filepath.Base(path)}, parts: [][]byte{piece}}
+		if err := w.write(f); err != nil {
 			return err
 		}
 		p.Done += int64(len(piece))
@@ -105,18 +111,22 @@ func (w *Writer) pack(path string, size int64, p *Progress) error {
 	}
 }
 
-// Fail tells the reader why the backup has no end, and returns cause.
+// Fail tells the reader why the backup is unfinished, and returns cause.
 func (w *Writer) Fail(cause error) error {
-	if w.write(frame{head: head{Kind: failureFrame, Step: Step{Error: cause.Error()}}}) == nil {
+	if err := w.write(frame{header: header{Kind: failureFrame, Step: Step{Error: cause.Error()}}}); err == nil {
 		w.err = w.out.Close()
 	}
 	return cause
 }
 
-// End makes the backup whole.
+// End finishes the backup with its report and its checksum.
 func (w *Writer) End(r Report) error {
-	if w.write(frame{head: head{Kind: endFrame, Step: Step{Report: &r}}}) == nil {
-		_, w.err = w.out.Write(w.sum.Sum(nil))
+	if err := w.write(frame{header: header{Kind: endFrame, Step: Step{Report: &r}}}); err != nil {
+		return err
 	}
-	return cmp.Or(w.err, w.out.Close())
+	_, w.err = w.out.Write(w.sum.Sum(nil))
+	if w.err != nil {
+		return w.err
+	}
+	return w.out.Close()
 }

@@ -11,40 +11,48 @@ import (
 // maxLoggedBytes bounds what a client can put in a field of the access log.
 const maxLoggedBytes = 256
 
-// AccessLog logs each request when its answer ends. What a client has chosen
-// passes through redact before it is cut, so that a cut leaves no part of a secret.
+// AccessLog logs each request when its response ends. Text from the client is redacted before
+// it is truncated, so that truncating cannot leave a part of a secret.
 func AccessLog(log *zap.Logger, redact func(string) string, next http.Handler) http.Handler {
-	shown := func(text string) string {
+	clean := func(text string) string {
 		text = redact(text)
 		return text[:min(len(text), maxLoggedBytes)]
 	}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		start, answer := time.Now(), &answer{ResponseWriter: w}
-		defer func() { // A handler may abort by a panic.
-			log.Info("request", zap.String("method", shown(r.Method)), zap.String("path", shown(r.URL.Path)),
-				zap.Int("status", cmp.Or(answer.status, http.StatusOK)), zap.Int64("bytes", answer.bytes),
-				zap.Duration("took", time.Since(start)), zap.String("client", r.RemoteAddr))
+		start := time.Now()
+		response := &recorder{ResponseWriter: w}
+		defer func() { // Deferred, since a handler may abort with a panic.
+			log.Info("request",
+				zap.String("method", clean(r.Method)),
+				zap.String("path", clean(r.URL.Path)),
+				zap.Int("status", cmp.Or(response.status, http.StatusOK)),
+				zap.Int64("bytes", response.bytes),
+				zap.Duration("took", time.Since(start)),
+				zap.String("client", r.RemoteAddr))
 		}()
-		next.ServeHTTP(answer, r)
+		next.ServeHTTP(response, r)
 	})
 }
 
-type answer struct {
+// recorder notes the status and the size of a response.
+type recorder struct {
 	http.ResponseWriter
 	status int
 	bytes  int64
 }
 
-func (a *answer) WriteHeader(status int) {
-	a.status = cmp.Or(a.status, status)
-	a.ResponseWriter.WriteHeader(status)
+func (r *recorder) WriteHeader(status int) {
+	if r.status == 0 {
+		r.status = status
+	}
+	r.ResponseWriter.WriteHeader(status)
 }
 
-func (a *answer) Write(b []byte) (int, error) {
-	n, err := a.ResponseWriter.Write(b)
-	a.bytes += int64(n)
+func (r *recorder) Write(b []byte) (int, error) {
+	n, err := r.ResponseWriter.Write(b)
+	r.bytes += int64(n)
 	return n, err
 }
 
 // Unwrap lets an [http.ResponseController] flush, and set deadlines.
-func (a *answer) Unwrap() http.ResponseWriter { return a.ResponseWriter }
+func (r *recorder) Unwrap() http.ResponseWriter { return r.ResponseWriter }

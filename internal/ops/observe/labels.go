@@ -12,18 +12,21 @@ const (
 	other     = "other"
 )
 
-// labels is the first maxLabels values that were seen.
+// labels remembers the first maxLabels values of a label. Any later one is counted as other.
 type labels[T comparable] struct {
 	mu   sync.Mutex
 	seen map[T]bool
 }
 
-// admit reports whether value is one of them.
+// admit adds value if there is room, and reports whether it has a series of its own.
 func (l *labels[T]) admit(value T) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.seen[value] || len(l.seen) == maxLabels {
-		return l.seen[value]
+	if l.seen[value] {
+		return true
+	}
+	if len(l.seen) == maxLabels {
+		return false
 	}
 	if l.seen == nil {
 		l.seen = map[T]bool{}

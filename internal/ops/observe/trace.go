@@ -27,37 +27,51 @@ import (
 	"github.com/troupe/troupe/internal/port"
 )
 
-// flushPatience is how long a host that stops waits for its collector.
-const flushPatience = 3 * time.Second
+// flushTimeout is how long a host that stops waits for its collector.
+const flushTimeout = 3 * time.Second
 
 // Tracer is a [port.Observer] that exports a trace for each turn.
 //
-// It keeps nothing while a turn runs. The ids of the trace and of its root follow
-// from the turn's own, so a turn that goes on after a crash, or on another node,
+// It keeps nothing while a turn runs. The ids of the trace and of its root span are derived
+// from the turn's id, so a turn that goes on after a crash, or on another node,
 // is still one trace.
 type Tracer struct {
 	provider *sdk.TracerProvider
 	tracer   trace.Tracer
 }
 
-// TracesWanted reports whether the OTEL_ variables ask for traces, or why they
-// cannot be had.
+// TracesWanted reports whether the OTEL_ variables ask for traces. It returns an error if they
+// ask in a way that cannot work.
 func TracesWanted() (bool, error) {
-	if otlp("ENDPOINT") == "" || strings.EqualFold(os.Getenv("OTEL_SDK_DISABLED"), "true") || os.Getenv("OTEL_TRACES_EXPORTER") == "none" {
+	endpoint := exporterSetting("ENDPOINT")
+	disabled := strings.EqualFold(os.Getenv("OTEL_SDK_DISABLED"), "true") || os.Getenv("OTEL_TRACES_EXPORTER") == "none"
+	if endpoint == "" || disabled {
 		return false, nil
 	}
-	if otlp("PROTOCOL") == "grpc" {
-		return false, errors.New("traces are not sent over gRPC: set OTEL_EXPORTER_OTLP_TRACES_PROTOCOL to http/protobuf, and name the collector's HTTP port")
+	if exporterSetting("PROTOCOL") == "grpc" {
+		return false, errors.New("traces are not sent over gRPC: " +
+			"set OTEL_EXPORTER_OTLP_TRACES_PROTOCOL to http/protobuf, and name the collector's HTTP port")
 	}
-	// The exporter would fall back on a collector that nobody has named.
-	if u, err := url.Parse(otlp("ENDPOINT")); err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
-		return false, errors.New("the OTLP endpoint is no URL, such as http://collector:4318")
+	// Given a bad URL, the exporter would silently use its default collector.
+	if !isHTTPURL(endpoint) {
+		return false, errors.New("the OTLP endpoint must be a URL, such as http://collector:4318")
 	}
 	return true, nil
 }
 
-func otlp(name string) string {
-	return cmp.Or(strings.TrimSpace(os.Getenv("OTEL_EXPORTER_OTLP_TRACES_"+name)), strings.TrimSpace(os.Getenv("OTEL_EXPORTER_OTLP_"+name)))
+func isHTTPURL(address string) bool {
+	u, err := url.Parse(address)
+	if err != nil || u.Host == "" {
+		return false
+	}
+	return u.Scheme == "http" || u.Scheme == "https"
+}
+
+// exporterSetting returns an OTLP variable's value for traces, or else its value for all signals.
+func exporterSetting(name string) string {
+	return cmp.Or(
+		strings.TrimSpace(os.Getenv("OTEL_EXPORTER_OTLP_TRACES_"+name)),
+		strings.TrimSpace(os.Getenv("OTEL_EXPORTER_OTLP_"+name)))
 }
 
 // NewTracer returns the tracer that the OTEL_ variables describe. It takes over
@@ -70,20 +84,22 @@ func NewTracer(version string, log *zap.Logger) (*Tracer, error) {
 		return nil, fmt.Errorf("set up traces: %w", err)
 	}
 	hostname, _ := os.Hostname() // It is optional.
-	// The provider merges the environment in too, but beneath these defaults.
-	service, _ := resource.Merge(resource.NewSchemaless( // Only schemas can conflict.
-		semconv.ServiceName("troupe"), semconv.ServiceVersion(version), semconv.HostName(hostname)), resource.Environment())
+	defaults := resource.NewSchemaless(
+		semconv.ServiceName("troupe"), semconv.ServiceVersion(version), semconv.HostName(hostname))
+	// The environment must win over these defaults, and the provider would merge the other way round.
+	// Merge fails only if two schemas conflict, and defaults has none.
+	service, _ := resource.Merge(defaults, resource.Environment())
 	return newTracer(sdk.WithBatcher(exporter), sdk.WithResource(service)), nil
 }
 
 func newTracer(options ...sdk.TracerProviderOption) *Tracer {
 	provider := sdk.NewTracerProvider(append(options, sdk.WithIDGenerator(turnIDs{}))...)
-	return &Tracer{provider, provider.Tracer("troupe", trace.WithSchemaURL(semconv.SchemaURL))}
+	return &Tracer{provider: provider, tracer: provider.Tracer("troupe", trace.WithSchemaURL(semconv.SchemaURL))}
 }
 
-// Close sends the last spans, if the collector takes them in good time.
+// Close sends the last spans, and waits up to flushTimeout for the collector to take them.
 func (t *Tracer) Close(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(ctx, flushPatience)
+	ctx, cancel := context.WithTimeout(ctx, flushTimeout)
 	defer cancel()
 	if err := t.provider.Shutdown(ctx); err != nil {
 		otel.Handle(err)
@@ -112,14 +128,18 @@ func (t *Tracer) Turn(turn port.Turn) {
 
 // Request implements [port.Observer].
 func (t *Tracer) Request(r port.Request) {
-	model, u := validText(r.Model.ID), r.Usage
-	span := t.child(r.Work, "chat "+model, trace.SpanKindClient, semconv.GenAIOperationNameChat,
-		semconv.GenAIProviderNameKey.String(validText(r.Model.Provider)), semconv.GenAIRequestModel(model), semconv.GenAIRequestStreamKey.Bool(true))
+	model := validText(r.Model.ID)
+	span := t.child(r.Work, "chat "+model, trace.SpanKindClient,
+		semconv.GenAIOperationNameChat,
+		semconv.GenAIProviderNameKey.String(validText(r.Model.Provider)),
+		semconv.GenAIRequestModel(model),
+		semconv.GenAIRequestStreamKey.Bool(true))
 	if !r.First.IsZero() {
 		span.SetAttributes(semconv.GenAIResponseTimeToFirstChunkKey.Float64(r.First.Sub(r.Start).Seconds()))
 	}
 	if r.Outcome == session.Succeeded {
-		// The conventions count cached and reasoning tokens within the other two.
+		// OpenTelemetry counts cached tokens as input, and reasoning tokens as output.
+		u := r.Usage
 		span.SetAttributes(
 			semconv.GenAIResponseFinishReasons(string(r.Finish)),
 			semconv.GenAIUsageInputTokensKey.Int64(u.Input+u.CacheRead+u.CacheWrite),
@@ -135,21 +155,25 @@ func (t *Tracer) Request(r port.Request) {
 // Call implements [port.Observer].
 func (t *Tracer) Call(c port.Call) {
 	tool := validText(cmp.Or(c.Tool, other))
-	end(t.child(c.Work, "execute_tool "+tool, trace.SpanKindInternal,
-		semconv.GenAIOperationNameExecuteTool, semconv.GenAIToolName(tool), semconv.GenAIToolCallID(validText(c.ID))), c.Work)
+	span := t.child(c.Work, "execute_tool "+tool, trace.SpanKindInternal,
+		semconv.GenAIOperationNameExecuteTool,
+		semconv.GenAIToolName(tool),
+		semconv.GenAIToolCallID(validText(c.ID)))
+	end(span, c.Work)
 }
 
-// root begins the span of the turn that w is, or is part of.
+// root starts the root span of the turn to which w belongs.
 func (t *Tracer) root(w port.Work) (context.Context, trace.Span) {
 	ctx := context.WithValue(context.Background(), turnIDs{}, sha256.Sum256([]byte(w.Session+" "+w.Execution)))
 	return t.tracer.Start(ctx, "invoke_agent", trace.WithTimestamp(w.Start))
 }
 
-// child begins a span beneath a root that is never ended, and so never sent. That
-// root has the real one's ids, and with them the sampler's verdict on it.
+// child starts a span under a stand-in for the turn's root. The stand-in is never ended, so it is
+// never sent. It has the real root's ids, so the sampler decides the same for both.
 func (t *Tracer) child(w port.Work, name string, kind trace.SpanKind, attributes ...attribute.KeyValue) trace.Span {
 	ctx, _ := t.root(w)
-	_, span := t.tracer.Start(ctx, name, trace.WithTimestamp(w.Start), trace.WithSpanKind(kind), trace.WithAttributes(attributes...))
+	_, span := t.tracer.Start(ctx, name,
+		trace.WithTimestamp(w.Start), trace.WithSpanKind(kind), trace.WithAttributes(attributes...))
 	return span
 }
 
@@ -162,7 +186,8 @@ func end(span trace.Span, w port.Work) {
 	span.End(trace.WithTimestamp(w.End))
 }
 
-// turnIDs gives a root the ids in the digest that its context has under this key.
+// turnIDs generates a root span's ids from a digest of its turn. It is also the context key
+// under which that digest is stored.
 type turnIDs struct{}
 
 func (turnIDs) NewIDs(ctx context.Context) (trace.TraceID, trace.SpanID) {

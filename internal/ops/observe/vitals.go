@@ -10,23 +10,24 @@ import (
 	"github.com/troupe/troupe/internal/port"
 )
 
-// vitalsPatience keeps a scrape quick while a cluster's logs do not answer.
-const vitalsPatience = 2 * time.Second
+// vitalsTimeout keeps a scrape quick while a cluster's logs do not answer.
+const vitalsTimeout = 2 * time.Second
 
-// ReadVitals is [port.Inside.Vitals], as a collector of gauges.
+// ReadVitals reads a host's vitals. It is a [prometheus.Collector] of them, as gauges.
 type ReadVitals func(context.Context) (port.Vitals, error)
 
-// Describe names nothing, since the gauges depend on what can be read.
+// Describe sends no description, since the set of gauges depends on what can be read.
 func (ReadVitals) Describe(chan<- *prometheus.Desc) {}
 
-// Collect leaves out what it cannot read: the rest matters most at such a time.
+// Collect sends the gauges that it can read. It does not fail the scrape for the others, since
+// a host in trouble is when metrics matter most.
 func (read ReadVitals) Collect(out chan<- prometheus.Metric) {
-	ctx, cancel := context.WithTimeout(context.Background(), vitalsPatience)
+	ctx, cancel := context.WithTimeout(context.Background(), vitalsTimeout)
 	defer cancel()
 	v, err := read(ctx)
 	g := gauges(out)
-	g.set("ready", "1 if the host takes new work.", flag(v.Ready))
-	g.set("overloaded", "1 while new prompts are held back.", flag(v.Overloaded))
+	g.set("ready", "1 if the host takes new work.", oneIf(v.Ready))
+	g.set("overloaded", "1 while new prompts are held back.", oneIf(v.Overloaded))
 	g.set("runners", "Model streams, tool calls and other work under way.", v.Runners)
 	g.set("sessions_resident", "Sessions in memory.", v.Resident)
 	g.set("plugin_processes", "JavaScript plugins that are running.", v.PluginProcesses)
@@ -52,8 +53,16 @@ func (read ReadVitals) Collect(out chan<- prometheus.Metric) {
 type gauges chan<- prometheus.Metric
 
 func (g gauges) cluster(status *port.Status) {
-	g.set("cluster_quorum", "1 if this node can write.", flag(status.Quorum))
-	nodes := map[port.State]int{port.Joining: 0, port.Up: 0, port.Draining: 0, port.Drained: 0, port.Skewed: 0, port.Silent: 0, port.Down: 0}
+	g.set("cluster_quorum", "1 if this node can write.", oneIf(status.Quorum))
+	nodes := map[port.State]int{
+		port.Joining:  0,
+		port.Up:       0,
+		port.Draining: 0,
+		port.Drained:  0,
+		port.Skewed:   0,
+		port.Silent:   0,
+		port.Down:     0,
+	}
 	for _, node := range status.Nodes {
 		nodes[node.State]++
 	}
@@ -62,7 +71,7 @@ func (g gauges) cluster(status *port.Status) {
 	}
 	var degraded, damaged, scrubAge int
 	for _, log := range status.Logs {
-		degraded += flag(log.Leader == "" || len(log.Behind) > 0)
+		degraded += oneIf(log.Leader == "" || len(log.Behind) > 0)
 		damaged += len(log.Damaged)
 		scrubAge = max(scrubAge, log.ScrubAge)
 	}
@@ -72,14 +81,16 @@ func (g gauges) cluster(status *port.Status) {
 }
 
 func (g gauges) set(name, help string, value int) {
-	g <- prometheus.MustNewConstMetric(prometheus.NewDesc(prefix+name, help, nil, nil), prometheus.GaugeValue, float64(value))
+	desc := prometheus.NewDesc(prefix+name, help, nil, nil)
+	g <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, float64(value))
 }
 
 func (g gauges) setState(name, help, state string, value int) {
-	g <- prometheus.MustNewConstMetric(prometheus.NewDesc(prefix+name, help, []string{"state"}, nil), prometheus.GaugeValue, float64(value), state)
+	desc := prometheus.NewDesc(prefix+name, help, []string{"state"}, nil)
+	g <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, float64(value), state)
 }
 
-func flag(set bool) int {
+func oneIf(set bool) int {
 	if set {
 		return 1
 	}

@@ -20,7 +20,8 @@ const (
 // share an append too.
 const maxPreviewBytes = 64 << 10
 
-// notice is what a receiver is owed for the event of type Event at Seq.
+// notice is one webhook to deliver. Seq, Time and Event identify the event that it reports,
+// and Event is that event's type.
 type notice struct {
 	ID    string          `json:"id"`
 	Seq   uint64          `json:"seq"`
@@ -35,7 +36,7 @@ type body struct {
 	Data      data   `json:"data"`
 }
 
-// data holds no text of a user, a model or a tool, but for a permission's preview.
+// data holds no text from a user, a model or a tool, except for an approval's preview.
 type data struct {
 	Session   string `json:"sessionID"`
 	Parent    string `json:"parentID,omitempty"`
@@ -53,31 +54,50 @@ type data struct {
 	Preview *session.Preview `json:"preview,omitempty"`
 }
 
-// noticesOf returns those for the events of one append.
+// noticesOf returns the notices for the events of one append.
 func noticesOf(info *session.Info, events []session.Event) (notices []notice) {
-	room := maxPreviewBytes
+	previewRoom := maxPreviewBytes
 	for i, e := range events {
 		kind, d := describe(e, events[i+1:])
-		if kind == "" || kind == finished && info.Parent != "" { // A subagent's turn is part of its parent's.
+		if kind == "" {
 			continue
 		}
+		if kind == finished && info.Parent != "" {
+			continue // A subagent's turn is part of its parent's.
+		}
 		if d.Preview != nil {
-			text, _ := json.Marshal(d.Preview) // strings and numbers
-			if len(text) > room {
+			text, _ := json.Marshal(d.Preview) // Strings and numbers always encode.
+			if len(text) > previewRoom {
 				d.Preview = &session.Preview{Tool: d.Preview.Tool, TooLarge: true}
 			} else {
-				room -= len(text)
+				previewRoom -= len(text)
 			}
 		}
-		d.Session, d.Parent, d.Directory, d.Seq = info.ID, info.Parent, info.Directory, e.Seq
-		text, _ := json.Marshal(body{kind, e.Time.Time().UTC().Format(time.RFC3339Nano), d}) // strings and numbers
-		digest := sha256.Sum256(text)
-		notices = append(notices, notice{fmt.Sprintf("whk_%x", digest[:16]), e.Seq, e.Time, e.Data.EventType(), text})
+		d.Session = info.ID
+		d.Parent = info.Parent
+		d.Directory = info.Directory
+		d.Seq = e.Seq
+		notices = append(notices, newNotice(kind, e, d))
 	}
 	return notices
 }
 
-// describe returns the type of the notice that e calls for, or "".
+// newNotice derives the notice's id from its body, so that a repeat has the same id.
+func newNotice(kind string, e session.Event, d data) notice {
+	timestamp := e.Time.Time().UTC().Format(time.RFC3339Nano)
+	text, _ := json.Marshal(body{Type: kind, Timestamp: timestamp, Data: d}) // Strings and numbers always encode.
+	digest := sha256.Sum256(text)
+	return notice{
+		ID:    fmt.Sprintf("whk_%x", digest[:16]),
+		Seq:   e.Seq,
+		Time:  e.Time,
+		Event: e.Data.EventType(),
+		Body:  text,
+	}
+}
+
+// describe returns the type and the data of the notice for e. The type is "" if e needs none.
+// The later events are those that follow e in its append.
 func describe(e session.Event, later []session.Event) (string, data) {
 	switch e := e.Data.(type) {
 	case session.ExecutionEnded:

@@ -10,23 +10,23 @@ import (
 )
 
 const (
-	// An outbox is the stream of this name and its session's id.
+	// An outbox's stream is named streamPrefix and its session's id.
 	streamPrefix = "webhooks_"
 	// dueList holds the outboxes, by when their first notices are due.
 	dueList = "webhooks"
-	// maxConflicts is how often a write is tried while others get in first.
+	// maxConflicts bounds the attempts at a write that keeps losing to other writers.
 	maxConflicts = 32
 )
 
 // progress says how far an outbox has been sent.
 type progress struct {
-	// From is the first record that may hold a notice which is still owed.
+	// From is the first record that may hold an undelivered notice.
 	From     uint64         `json:"from,omitempty"`
 	Attempts int            `json:"attempts,omitempty"`
 	Due      session.Millis `json:"due"`
 }
 
-// record is an entry of an outbox. The progress of the last one holds.
+// record is an entry of an outbox. The last record has the current progress.
 type record struct {
 	progress
 	Notice *notice `json:"notice,omitempty"`
@@ -42,9 +42,9 @@ type outbox struct {
 	stream  string
 	head    persistence.Head
 	progress
-	// first is the notice that is owed next, if any, and second the record of the one
-	// after it, or 0.
-	first  *notice
+	// first is the next notice to deliver, or nil.
+	first *notice
+	// second is the sequence number of the record with the notice after first, or 0.
 	second uint64
 }
 
@@ -55,17 +55,19 @@ func Announce(j port.Journal, info *session.Info, events []session.Event) error 
 		return nil
 	}
 	if err := change(j, info.ID, func(o *outbox) error { return o.add(notices) }); err != nil {
-		// It is not wrapped, or the session would take a refusal for its own stream's.
+		// The error is not wrapped. The session would take a refusal, such as ErrFenced, to be
+		// about its own stream.
 		return fmt.Errorf("cannot keep a webhook: %s", err.Error())
 	}
 	return nil
 }
 
-// change calls write with an outbox as it is now, and again after a conflict.
+// change reads a session's outbox and calls write with it. After a conflict it does both again.
 func change(j port.Journal, id string, write func(*outbox) error) (err error) {
 	for range maxConflicts {
 		o := &outbox{journal: j, stream: streamPrefix + id}
-		if err = o.read(); err == nil {
+		err = o.read()
+		if err == nil {
 			err = write(o)
 		}
 		if !persistence.IsConflict(err) {
@@ -76,7 +78,8 @@ func change(j port.Journal, id string, write func(*outbox) error) (err error) {
 }
 
 func (o *outbox) read() (err error) {
-	if o.head, err = o.journal.Head(o.stream); err != nil || o.head.Next == 0 {
+	o.head, err = o.journal.Head(o.stream)
+	if err != nil || o.head.Next == 0 {
 		return err
 	}
 	err = o.journal.Replay(o.stream, o.head.Next-1, func(_ uint64, text []byte) bool {
@@ -87,40 +90,45 @@ func (o *outbox) read() (err error) {
 		return err
 	}
 	return o.journal.Replay(o.stream, o.From, func(seq uint64, text []byte) bool {
-		switch n := decode(text).Notice; {
-		case n == nil:
-		case o.first == nil:
-			o.first = n
-		default:
-			o.second = seq
+		n := decode(text).Notice
+		if n == nil {
+			return true
 		}
-		return o.second == 0
+		if o.first == nil {
+			o.first = n
+			return true
+		}
+		o.second = seq
+		return false
 	})
 }
 
 // decode takes a damaged record for an empty one, which at worst repeats notices.
 // An error would stop the session for good.
 func decode(text []byte) (r record) {
-	if json.Unmarshal(text, &r) != nil {
+	if err := json.Unmarshal(text, &r); err != nil {
 		return record{}
 	}
 	return r
 }
 
 func (o *outbox) add(notices []notice) error {
-	// A notice whose place in the session is taken anew must not pass its delay on.
+	// If a new notice's event takes the place of the first notice's, that one was never journaled.
+	// The new notice must not inherit its delay.
 	if o.first == nil || notices[0].Seq <= o.first.Seq {
-		o.Attempts, o.Due = 0, notices[0].Time
+		o.Attempts = 0
+		o.Due = notices[0].Time
 	}
 	records := make([]record, len(notices))
 	for i := range notices {
-		records[i] = record{o.progress, &notices[i]}
+		records[i] = record{progress: o.progress, Notice: &notices[i]}
 	}
 	return o.append(o.head.Epoch+1, records...)
 }
 
-// overtakers returns the notices after the first whose events would come before its own.
-func (o *outbox) overtakers() (notices []*notice, _ error) {
+// superseding returns the later notices whose events have a lower sequence number than the
+// first notice's event. There are some only if the session's journal lost that event.
+func (o *outbox) superseding() (notices []*notice, _ error) {
 	if o.second == 0 {
 		return nil, nil
 	}
@@ -148,11 +156,14 @@ func (o *outbox) postpone(due session.Millis) error {
 
 func (o *outbox) append(epoch uint64, records ...record) error {
 	c := &persistence.Commit{
-		Stream: o.stream, Epoch: epoch, Seq: o.head.Next, Revive: true,
+		Stream:  o.stream,
+		Epoch:   epoch,
+		Seq:     o.head.Next,
+		Revive:  true,
 		Listing: &persistence.Listing{Time: int64(records[0].Due), Scopes: []string{dueList}},
 	}
 	for _, r := range records {
-		text, _ := json.Marshal(r) // Its only raw part came from Marshal.
+		text, _ := json.Marshal(r) // It always encodes: its only raw part came from Marshal.
 		c.Records = append(c.Records, text)
 	}
 	return o.journal.Append(c)

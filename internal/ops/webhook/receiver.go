@@ -17,9 +17,9 @@ import (
 )
 
 const (
-	// answerPatience bounds a whole exchange, and maxAnswerBytes what is read of the
-	// answer's header, and of its body.
-	answerPatience = 15 * time.Second
+	// requestTimeout bounds a request and its response together.
+	requestTimeout = 15 * time.Second
+	// maxAnswerBytes bounds what is read of a response's header, and of its body.
 	maxAnswerBytes = 64 << 10
 	minKeyBytes    = 24
 )
@@ -31,24 +31,36 @@ type Receiver struct {
 	http *http.Client
 }
 
-// NewReceiver checks a URL, and a secret in the form of Standard Webhooks. Neither
-// is ever quoted, since a URL may be a secret too.
+// NewReceiver checks a URL, and a secret in the form of Standard Webhooks. No error
+// quotes either, since a URL may be a secret too.
 func NewReceiver(address, secret string) (*Receiver, error) {
-	if u, err := url.Parse(address); err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
+	if !isHTTPURL(address) {
 		return nil, errors.New("the webhook's URL must begin with https:// or http://, and name a host")
 	}
 	key, err := base64.StdEncoding.DecodeString(strings.TrimPrefix(strings.TrimSpace(secret), "whsec_"))
 	if err != nil || len(key) < minKeyBytes {
-		return nil, fmt.Errorf("TROUPE_WEBHOOK_SECRET must be whsec_ and at least %d bytes in base64, such as whsec_$(openssl rand -base64 32)", minKeyBytes)
+		return nil, fmt.Errorf("TROUPE_WEBHOOK_SECRET must be whsec_ and at least %d bytes in base64, "+
+			"such as whsec_$(openssl rand -base64 32)", minKeyBytes)
 	}
 	return &Receiver{url: address, key: key, http: &http.Client{
-		Timeout: answerPatience,
+		Timeout: requestTimeout,
 		Transport: &http.Transport{
-			Proxy: http.ProxyFromEnvironment, MaxIdleConnsPerHost: maxSending, IdleConnTimeout: time.Minute, MaxResponseHeaderBytes: maxAnswerBytes,
+			Proxy:                  http.ProxyFromEnvironment,
+			MaxIdleConnsPerHost:    maxSending,
+			IdleConnTimeout:        time.Minute,
+			MaxResponseHeaderBytes: maxAnswerBytes,
 		},
 		// A receiver must not be able to send the host anywhere else.
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}}, nil
+}
+
+func isHTTPURL(address string) bool {
+	u, err := url.Parse(address)
+	if err != nil || u.Host == "" {
+		return false
+	}
+	return u.Scheme == "http" || u.Scheme == "https"
 }
 
 // post makes one attempt. Its error holds nothing of the URL's path or query, and
@@ -60,8 +72,11 @@ func (r *Receiver) post(ctx context.Context, n *notice) error {
 	}
 	now := strconv.FormatInt(time.Now().Unix(), 10)
 	request.Header = http.Header{
-		"Content-Type": {"application/json"}, "User-Agent": {"troupe"},
-		"Webhook-Id": {n.ID}, "Webhook-Timestamp": {now}, "Webhook-Signature": {r.sign(n.ID, now, n.Body)},
+		"Content-Type":      {"application/json"},
+		"User-Agent":        {"troupe"},
+		"Webhook-Id":        {n.ID},
+		"Webhook-Timestamp": {now},
+		"Webhook-Signature": {r.sign(n.ID, now, n.Body)},
 	}
 	response, err := r.http.Do(request)
 	if err != nil {

@@ -31,8 +31,9 @@ const (
 	firstDelay = 2 * time.Second
 	maxDelay   = time.Hour
 	maxAge     = 72 * time.Hour
-	// landingTime is how long after its notice an event may be expected at any moment.
-	landingTime = 10 * time.Second
+	// For appendWindow after a notice is written, its event's append may still be under way,
+	// so a missing event does not count as a failed attempt.
+	appendWindow = 10 * time.Second
 )
 
 // The results that a [Sender] counts.
@@ -42,13 +43,13 @@ const (
 	Abandoned = "abandoned"
 )
 
-var errNotLanded = errors.New("its event is not in the journal yet")
+var errNotJournaled = errors.New("its event is not in the journal yet")
 
 // Sender empties the outboxes of a journal. All its fields are required.
 type Sender struct {
 	Receiver *Receiver
 	Journal  port.Journal
-	// Replay is [port.Inside.Replay].
+	// Replay visits a session's events from a sequence number on, until visit returns false.
 	Replay func(id string, from uint64, visit func(session.Event) bool) error
 	// Count is told the result of each attempt.
 	Count  func(result string)
@@ -67,7 +68,8 @@ func (s *Sender) Run(ctx context.Context) {
 	defer sending.Wait()
 	for ctx.Err() == nil {
 		if now := time.Now(); now.After(nextMarker) {
-			nextMarker, _ = mark(s.Journal, now) // After a failure it is due again. The host says why.
+			// After a failure the marker is due again at once. The host logs the journal's errors.
+			nextMarker, _ = mark(s.Journal, now)
 		}
 		due := s.due(&busy)
 		for _, id := range due {
@@ -78,7 +80,7 @@ func (s *Sender) Run(ctx context.Context) {
 			}
 			busy.Store(id, nil)
 			sending.Go(func() {
-				s.empty(ctx, id)
+				s.sendAll(ctx, id)
 				busy.Delete(id)
 				<-slots
 			})
@@ -89,51 +91,54 @@ func (s *Sender) Run(ctx context.Context) {
 	}
 }
 
-// due returns the sessions whose outboxes are due, the longest first.
+// due returns the sessions whose outboxes are due and not busy, the most overdue first.
 func (s *Sender) due(busy *sync.Map) (ids []string) {
 	now := time.Now().UnixMilli()
 	err := s.Journal.List(persistence.ListQuery{Scope: dueList}, func(at persistence.Position, _ []byte) bool {
+		if at.Time > now {
+			return false
+		}
 		id := strings.TrimPrefix(at.Stream, streamPrefix)
-		if _, taken := busy.Load(id); !taken && at.Time <= now {
+		if _, taken := busy.Load(id); !taken {
 			ids = append(ids, id)
 		}
-		return at.Time <= now && len(ids) < maxBatch
+		return len(ids) < maxBatch
 	})
 	if err != nil {
-		s.Logger.Debug("cannot list the webhooks that are due", zap.Error(err)) // The host says why.
+		s.Logger.Debug("cannot list the webhooks that are due", zap.Error(err)) // The host logs the journal's errors.
 		return nil
 	}
 	return ids
 }
 
-// empty sends a session's notices until one has to wait.
-func (s *Sender) empty(ctx context.Context, id string) {
-	for more := true; more && ctx.Err() == nil; {
-		var err error
-		if more, err = s.sendFirst(ctx, id); err != nil && ctx.Err() == nil {
+// sendAll sends a session's notices until one has to wait.
+func (s *Sender) sendAll(ctx context.Context, id string) {
+	for ctx.Err() == nil {
+		more, err := s.sendFirst(ctx, id)
+		if err != nil && ctx.Err() == nil {
 			s.Logger.Warn("a webhook was not delivered", zap.String("session", id), zap.Error(err))
 			await.Sleep(ctx, failurePause)
+		}
+		if !more {
+			return
 		}
 	}
 }
 
-// sendFirst reports whether another notice may follow at once.
+// sendFirst makes an attempt at a session's first notice, if that is due. It reports whether
+// another notice may follow at once.
 func (s *Sender) sendFirst(ctx context.Context, id string) (more bool, _ error) {
-	var read outbox
-	err := change(s.Journal, id, func(o *outbox) error {
-		read = *o
-		if o.first == nil && o.head.Next > 0 { // It is damaged.
-			return o.advance(0)
-		}
-		return nil
-	})
-	n := read.first
-	if err != nil || n == nil || read.Due.Time().After(time.Now()) {
+	box, err := s.readOutbox(id)
+	if err != nil {
 		return false, err
 	}
-	happened, failure := s.firstHappened(id, &read)
-	if errors.Is(failure, errNotLanded) && time.Since(n.Time.Time()) < landingTime {
-		await.Sleep(ctx, pollInterval/10) // A full batch of these must not spin.
+	n := box.first
+	if n == nil || box.Due.Time().After(time.Now()) {
+		return false, nil
+	}
+	happened, failure := s.firstHappened(id, &box)
+	if errors.Is(failure, errNotJournaled) && time.Since(n.Time.Time()) < appendWindow {
+		await.Sleep(ctx, pollInterval/10) // Run does not pause after a full batch, and must not spin on these.
 		return false, nil
 	}
 	if happened {
@@ -142,17 +147,33 @@ func (s *Sender) sendFirst(ctx context.Context, id string) (more bool, _ error) 
 	if failure != nil && ctx.Err() != nil {
 		return false, nil //nolint:nilerr // The next sender tries it again.
 	}
-	err = s.settle(id, n, happened, failure)
-	return failure == nil && err == nil && read.second > 0, errors.Join(failure, err)
+	err = s.recordAttempt(id, n, happened, failure)
+	if err = errors.Join(failure, err); err != nil {
+		return false, err
+	}
+	return box.second > 0, nil
 }
 
-// settle records an attempt at n, which was sent if its event had happened.
-func (s *Sender) settle(id string, n *notice, sent bool, failure error) error {
+// readOutbox returns a session's outbox. One that has records but no notice is damaged, and is erased.
+func (s *Sender) readOutbox(id string) (box outbox, err error) {
+	err = change(s.Journal, id, func(o *outbox) error {
+		box = *o
+		if o.first == nil && o.head.Next > 0 {
+			return o.advance(0)
+		}
+		return nil
+	})
+	return box, err
+}
+
+// recordAttempt drops n from its outbox or postpones it, and counts the result. A notice that
+// was neither sent nor failed is one whose event never happened.
+func (s *Sender) recordAttempt(id string, n *notice, sent bool, failure error) error {
 	now := time.Now()
 	expired := now.Sub(n.Time.Time()) > maxAge
 	err := change(s.Journal, id, func(o *outbox) error {
 		switch {
-		case o.first == nil || o.first.ID != n.ID: // Another sender has.
+		case o.first == nil || o.first.ID != n.ID: // Another sender has dropped it.
 			return nil
 		case failure == nil || expired:
 			return o.advance(session.Millis(now.UnixMilli()))
@@ -171,31 +192,33 @@ func (s *Sender) settle(id string, n *notice, sent bool, failure error) error {
 	return err
 }
 
-// firstHappened is [Sender.happened] for an outbox's first notice. Its event never
-// will once that of a later notice has, though a crash or a restore may have left
-// the session's journal too short to show that.
+// firstHappened is [Sender.happened] for an outbox's first notice.
+//
+// After a crash or a restore, the session's journal may end before the place of that notice's
+// event, and stay that short. If a later notice's event has been journaled at an earlier place,
+// the first one's never will be, so the sender need not wait for it.
 func (s *Sender) firstHappened(id string, o *outbox) (bool, error) {
-	if found, err := s.happened(id, o.first); !errors.Is(err, errNotLanded) {
+	if found, err := s.happened(id, o.first); !errors.Is(err, errNotJournaled) {
 		return found, err
 	}
-	overtakers, err := o.overtakers()
+	later, err := o.superseding()
 	if err != nil {
 		return false, err
 	}
-	for _, n := range overtakers {
+	for _, n := range later {
 		if found, _ := s.happened(id, n); !found { // After an error, the next attempt looks again.
 			continue
 		}
-		// Both may have landed since the first look.
-		if found, err := s.happened(id, o.first); !errors.Is(err, errNotLanded) {
+		// Both events may have been journaled since the first look.
+		if found, err := s.happened(id, o.first); !errors.Is(err, errNotJournaled) {
 			return found, err
 		}
 		return false, nil
 	}
-	return false, errNotLanded
+	return false, errNotJournaled
 }
 
-// happened reports whether the event that n tells of is in the session's journal.
+// happened reports whether the event that n reports is in the session's journal.
 // The notice was written first, so another event may have taken that place.
 func (s *Sender) happened(id string, n *notice) (found bool, _ error) {
 	head, err := s.Journal.Head(id)
@@ -203,9 +226,9 @@ func (s *Sender) happened(id string, n *notice) (found bool, _ error) {
 	case err != nil:
 		return false, err
 	case head.Erased:
-		return true, nil // Nobody can tell any more, and nearly every event lands.
+		return true, nil // It cannot be checked any more, and nearly every append succeeds.
 	case head.Next <= n.Seq:
-		return false, errNotLanded
+		return false, errNotJournaled
 	}
 	err = s.Replay(id, n.Seq, func(e session.Event) bool {
 		found = e.Time == n.Time && e.Data.EventType() == n.Event

@@ -26,7 +26,7 @@ const (
 )
 
 // Standby makes notices on a host that has no receiver, such as that of `troupe run`,
-// if the journal has lately had a sender. The next sender delivers them.
+// if the journal has had a sender recently. The next sender delivers them.
 //
 // The zero value is ready for use, and safe for concurrent use.
 type Standby struct {
@@ -40,7 +40,7 @@ func (s *Standby) Announce(j port.Journal, info *session.Info, events []session.
 		if len(noticesOf(info, events)) == 0 {
 			return nil
 		}
-		s.look(j)
+		s.refresh(j)
 	}
 	// If the markers cannot be read, a needless notice is better than a lost one.
 	if expiry := s.expiry.Load(); expiry != nil && time.Now().After(*expiry) {
@@ -51,12 +51,17 @@ func (s *Standby) Announce(j port.Journal, info *session.Info, events []session.
 
 // Follow keeps up with the senders on a cluster's other nodes until ctx ends.
 func (s *Standby) Follow(ctx context.Context, j port.Journal) {
-	for await.Sleep(ctx, standbyPoll) {
-		s.look(j)
+	for {
+		await.Sleep(ctx, standbyPoll)
+		if ctx.Err() != nil {
+			return
+		}
+		s.refresh(j)
 	}
 }
 
-func (s *Standby) look(j port.Journal) {
+// refresh reads the latest marker. After an error it keeps what it knew.
+func (s *Standby) refresh(j port.Journal) {
 	if expiry, err := latestExpiry(j); err == nil {
 		s.expiry.Store(&expiry)
 	}
@@ -64,7 +69,8 @@ func (s *Standby) look(j port.Journal) {
 
 // latestExpiry returns the zero time if the journal has no marker.
 func latestExpiry(j port.Journal) (expiry time.Time, err error) {
-	err = j.List(persistence.ListQuery{Scope: markerList, Descending: true}, func(at persistence.Position, _ []byte) bool {
+	latestFirst := persistence.ListQuery{Scope: markerList, Descending: true}
+	err = j.List(latestFirst, func(at persistence.Position, _ []byte) bool {
 		expiry = time.UnixMilli(at.Time)
 		return false
 	})
@@ -82,7 +88,8 @@ func mark(j port.Journal, now time.Time) (next time.Time, err error) {
 		return next, nil
 	}
 	err = j.Append(&persistence.Commit{
-		Stream: ids.New(markerPrefix), Records: [][]byte{[]byte("{}")},
+		Stream:  ids.New(markerPrefix),
+		Records: [][]byte{[]byte("{}")},
 		Listing: &persistence.Listing{Time: now.Add(markerLife).UnixMilli(), Scopes: []string{markerList}},
 	})
 	if err != nil {

@@ -175,7 +175,7 @@ func TestOnlyWhatAPersonMustKnowIsANotice(t *testing.T) {
 func TestANoticeWaitsForItsEvent(t *testing.T) {
 	inWorld(t, func(t *testing.T, w *world) {
 		land := w.announce("ses_a", session.ExecutionEnded{Execution: "late"})
-		w.expect(2 * landingTime)
+		w.expect(2 * appendWindow)
 		land()
 		w.expect(time.Minute, "late")
 
@@ -249,7 +249,7 @@ func TestABadReceiverGetsFewRequestsAndThenAll(t *testing.T) {
 			w.finish(fmt.Sprint("ses_", i), fmt.Sprint(i))
 		}
 		w.answer = func(r *http.Request, _ data) int { <-r.Context().Done(); return http.StatusOK }
-		if told := w.run(answerPatience + 2*failurePause); len(told) != 2*maxSending {
+		if told := w.run(requestTimeout + 2*failurePause); len(told) != 2*maxSending {
 			t.Errorf("one that hangs got %d requests", len(told))
 		}
 		w.answer = func(*http.Request, data) int { return http.StatusInternalServerError }
