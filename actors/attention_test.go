@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/troupe/troupe/actors/internal/family"
 	"github.com/troupe/troupe/actors/internal/store"
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/persistence"
@@ -62,7 +63,7 @@ func TestAttentionFollowsHoldsAndStuckCancels(t *testing.T) {
 
 func TestAFloodOfRequestsHidesNoPause(t *testing.T) {
 	w := start(t, script{"go": calls(effect("x"))})
-	for range maxOfAKind + 2 {
+	for range family.MaxAttentionPerKind + 2 {
 		w.create(NewSession{Rules: []session.Rule{{Action: "*", Resource: "*", Effect: session.Ask}}}).prompt("go").asked()
 	}
 	paused := w.chat()
@@ -71,8 +72,8 @@ func TestAFloodOfRequestsHidesNoPause(t *testing.T) {
 
 	a, err := w.Attention(w.ctx)
 	must(t, err)
-	equal(t, []int{len(a.Sessions), a.More, len(a.Sessions[0].Requests)}, []int{maxOfAKind + 1, 2, 1})
-	equal(t, a.Sessions[maxOfAKind].Paused.Session, paused.id)
+	equal(t, []int{len(a.Sessions), a.More, len(a.Sessions[0].Requests)}, []int{family.MaxAttentionPerKind + 1, 2, 1})
+	equal(t, a.Sessions[family.MaxAttentionPerKind].Paused.Session, paused.id)
 }
 
 // With -v and a large -fleet, this also shows how long the queries take.

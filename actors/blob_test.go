@@ -14,6 +14,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/troupe/troupe/actors/internal/op"
+	"github.com/troupe/troupe/actors/internal/seed"
 	"github.com/troupe/troupe/actors/internal/store"
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/base/inflight"
@@ -172,7 +173,7 @@ func TestAnImportInPartsIsWholeOrNothing(t *testing.T) {
 	c := chat{w, "ses_imported"}
 	messages := exported(8)
 	for i := 0; i < len(messages); i += 2 {
-		messages[i].Input.Text = strings.Repeat("x", seedPartBytes/2)
+		messages[i].Input.Text = strings.Repeat("x", seed.PartBytes/2)
 	}
 	errCut := errors.New("the file is cut short")
 	info := session.Info{ID: c.id, Setup: session.Setup{Directory: w.dir}}

@@ -99,9 +99,9 @@ func TestAChildsResultArrivesOnceWhereverTheHostCrashes(t *testing.T) {
 	}
 }
 
-// family is a parent with a foreground grandchild and a background child, each
+// busyFamily is a parent with a foreground grandchild and a background child, each
 // in a shell command that lasts until the file "go" exists.
-func family(t *testing.T) (c chat, foreground, background int) {
+func busyFamily(t *testing.T) (c chat, foreground, background int) {
 	hang := func(name string) []scripted.Reply {
 		return calls(shell("echo $$ > " + name + "; until [ -e go ]; do sleep 0.01; done"))
 	}
@@ -113,7 +113,7 @@ func family(t *testing.T) (c chat, foreground, background int) {
 }
 
 func TestCancelJoinsForegroundChildrenOnly(t *testing.T) {
-	c, foreground, background := family(t)
+	c, foreground, background := busyFamily(t)
 	w := c.w
 	defer w.Watch(c.id, func(events []session.Event) {
 		if len(only[session.Cancelled](events)) > 0 && alive(foreground) {
@@ -144,7 +144,7 @@ func TestAllAndDeleteReachBackgroundChildren(t *testing.T) {
 		},
 		0: func(c chat) { must(t, c.w.Delete(c.w.ctx, c.id)) },
 	} {
-		c, foreground, background := family(t)
+		c, foreground, background := busyFamily(t)
 		end(c)
 		equal(t, alive(foreground) || alive(background), false)
 		equal(t, len(c.w.list(ListQuery{})), left)
@@ -155,7 +155,7 @@ func TestAllAndDeleteReachBackgroundChildren(t *testing.T) {
 }
 
 func TestAnUnknownChildMakesItsParentUnknown(t *testing.T) {
-	c, _, _ := family(t)
+	c, _, _ := busyFamily(t)
 	c.w.crash()
 	contains(t, c.until(session.Unknown).Reason, c.child("fore").id)
 	contains(t, c.child("fore").status().Reason, c.child("fore").child("grand").id)
@@ -167,7 +167,7 @@ func TestAnUnknownChildMakesItsParentUnknown(t *testing.T) {
 }
 
 func TestACancelThatFindsAChildUnknownDoesNotCallItStopped(t *testing.T) {
-	c, _, _ := family(t)
+	c, _, _ := busyFamily(t)
 	c.w.crash()
 	c.interrupt(Interrupt{})
 	equal(t, c.wait().status().State, session.Unknown)

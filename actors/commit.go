@@ -86,7 +86,7 @@ func (c *coordinator) commit(cmd lifecycle.Command, queued bool) error {
 func (c *coordinator) decide(cmd lifecycle.Command) (lifecycle.Decision, error) {
 	h := c.host
 	return lifecycle.Decide(c.state, lifecycle.Env{
-		Policy: &h.policy, Now: h.now(), Epoch: c.owner.Epoch, Node: h.address(), Draining: c.draining(), Daily: h.hasDayBudget(),
+		Policy: &h.policy, Now: h.now(), Epoch: c.owner.Epoch, Node: h.address(), Draining: c.draining(), Daily: h.budgets.HasDayBudget(),
 		Route: c.route(&c.state.Info), Reroute: c.route,
 	}, cmd)
 }

@@ -20,7 +20,7 @@ type Interrupt = session.Interrupt
 func (h *Host) Interrupt(ctx context.Context, id string, how Interrupt) (bool, error) {
 	done, err := op.Ask(ctx, h.sessions, id, op.Interrupt(how))
 	if err == nil && how.All {
-		err = h.stopDescendants(ctx, id)
+		err = h.family.StopDescendants(ctx, id)
 	}
 	return done.Any, err
 }

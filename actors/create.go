@@ -4,110 +4,108 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"encoding/json"
-	"errors"
-	"fmt"
-	"os"
+	"iter"
 	"slices"
 
-	"github.com/troupe/troupe/actors/internal/lifecycle"
 	"github.com/troupe/troupe/actors/internal/op"
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/base/ids"
-	"github.com/troupe/troupe/internal/workspace"
 )
 
 // NewSession describes a session to create. Every field is optional.
-type NewSession struct {
-	// ID begins with "ses". If that session exists, it is returned as it is.
-	ID string
-	// Parent makes a child, which works in its parent's directory.
-	Parent string
-	// Directory is an absolute path. The default is the host's working directory.
-	Directory string
-	Title     string
-	Agent     string
-	Model     session.ModelRef
-	// Metadata is a JSON object that the host only keeps.
-	Metadata json.RawMessage
-	Rules    []session.Rule
-}
+type NewSession = session.NewSession
 
 // Create makes a session. It refuses an unknown directory, agent or model.
 func (h *Host) Create(ctx context.Context, n NewSession) (session.Info, error) {
-	id := cmp.Or(n.ID, ids.NewSession())
-	if err := cmp.Or(h.Ready(), checkID("ses", id), h.checkModel(n.Model),
-		checkChange(session.Changed{Title: &n.Title, Metadata: n.Metadata, Rules: &n.Rules})); err != nil {
+	if err := h.Ready(); err != nil {
 		return session.Info{}, err
 	}
+	id := cmp.Or(n.ID, ids.NewSession())
 	setup := session.Setup{
-		Parent: n.Parent, Directory: n.Directory,
-		Title: n.Title, Agent: n.Agent, Model: n.Model, Metadata: bytes.Clone(n.Metadata), Rules: slices.Clone(n.Rules),
+		Parent:    n.Parent,
+		Directory: n.Directory,
+		Title:     n.Title,
+		Agent:     n.Agent,
+		Model:     n.Model,
+		Metadata:  bytes.Clone(n.Metadata),
+		Rules:     slices.Clone(n.Rules),
 	}
-	if err := h.locate(ctx, &setup); err != nil {
+	if err := checkSetup(id, setup); err != nil {
+		return session.Info{}, err
+	}
+	if err := op.CheckModel(h.config, n.Model); err != nil {
+		return session.Info{}, err
+	}
+	if err := h.family.Locate(ctx, &setup); err != nil {
 		return session.Info{}, err
 	}
 	if err := h.checkAgent(ctx, setup.Directory, n.Agent); err != nil {
 		return session.Info{}, err
 	}
-	created, err := op.Ask(ctx, h.sessions, id, op.Create{ID: id, Setup: setup})
-	if err != nil {
-		return session.Info{}, err
-	}
-	return h.attachChild(ctx, created.Info)
+	return h.family.Create(ctx, id, setup)
 }
 
-// attachChild finishes the creation of a session, if that has a parent.
-func (h *Host) attachChild(ctx context.Context, info session.Info) (session.Info, error) {
-	id := info.ID
-	if info.Parent == "" {
-		return info, nil
-	}
-	// No write spans two sessions, so the parent's deletion may have missed this child.
-	ctx = context.WithoutCancel(ctx)
-	if _, err := h.living(ctx, info.Parent); errors.Is(err, session.ErrNotFound) {
-		return session.Info{}, errors.Join(err, h.Delete(ctx, id))
-	}
-	return info, h.inheritMeter(ctx, info.Parent, id)
-}
-
-// locate settles where a new session works, and how deep it is.
-func (h *Host) locate(ctx context.Context, s *session.Setup) (err error) {
-	switch {
-	case s.Parent != "":
-		var parent session.Info
-		parent, err = h.living(ctx, s.Parent)
-		s.Directory, s.Depth = parent.Directory, parent.Depth+1
-	case s.Directory == "":
-		s.Directory, err = os.Getwd()
-	}
-	if err != nil {
+func checkSetup(id string, s session.Setup) error {
+	if err := op.CheckID("ses", id); err != nil {
 		return err
 	}
-	at, err := workspace.Resolve(s.Directory)
-	s.Directory, s.Project, s.Subpath = at.Directory, at.Project, at.Subpath
-	return err
+	return op.CheckChange(session.Changed{Title: &s.Title, Metadata: s.Metadata, Rules: &s.Rules})
 }
 
-// living is Info for a session that is not being deleted.
-func (h *Host) living(ctx context.Context, id string) (session.Info, error) {
-	v, err := h.view(ctx, id)
-	if err != nil {
+// Fork makes a new session with a copy of the messages before the given one, or
+// of all finished ones if it is empty. The fork shares nothing with its origin.
+func (h *Host) Fork(ctx context.Context, id, before string) (session.Info, error) {
+	return h.seeder.Fork(ctx, id, before)
+}
+
+// Import makes a session from a transcript, whole or not at all. The id must be
+// free, or that of a deleted session. An agent or a model that this host lacks is
+// kept, and fails the next turn unless [Host.Switch] replaces it.
+func (h *Host) Import(ctx context.Context, info session.Info, messages []session.Message) (session.Info, error) {
+	return h.ImportFrom(ctx, info, func(yield func(session.Message, error) bool) {
+		for _, m := range messages {
+			if !yield(m, nil) {
+				return
+			}
+		}
+	})
+}
+
+// ImportFrom is [Host.Import] for a transcript that is too large for memory. It holds
+// only a few messages at a time. An error from messages undoes the import.
+func (h *Host) ImportFrom(
+	ctx context.Context, info session.Info, messages iter.Seq2[session.Message, error],
+) (session.Info, error) {
+	if err := checkImport(info); err != nil {
 		return session.Info{}, err
 	}
-	if v.State.Deleting {
-		return session.Info{}, fmt.Errorf("%w: %s", session.ErrNotFound, id)
+	info.Depth = 0
+	if err := h.family.Locate(ctx, &info.Setup); err != nil {
+		return session.Info{}, err
 	}
-	return v.State.Info, nil
+	return h.seeder.Import(ctx, info, messages)
 }
 
-type createOp lifecycle.Create
-
-func (o createOp) perform(c *coordinator, r *request) {
-	if c.erased && c.state.Next == 0 {
-		r.finish(nil, fmt.Errorf("%w: session %s was deleted, and its id cannot be used again", session.ErrConflict, o.ID))
-		return
+func checkImport(info session.Info) error {
+	if err := checkSetup(info.ID, info.Setup); err != nil {
+		return err
 	}
-	err := c.command(lifecycle.Create(o))
-	r.finish(op.Created{Info: c.state.Info}, err)
+	names := info.Agent + info.Model.String() + info.Model.Variant
+	if err := op.CheckSize("the names of the agent and the model", len(names), op.MaxModelBytes); err != nil {
+		return err
+	}
+	if info.Fork == nil {
+		return nil
+	}
+	if err := op.CheckID("ses", info.Fork.Session); err != nil {
+		return err
+	}
+	return op.CheckID("msg_", info.Fork.Message)
+}
+
+// Delete cancels all of a session's work, waits for it to end, and erases the
+// session with its children. Once it has begun it finishes, even if ctx ends or
+// the host crashes.
+func (h *Host) Delete(ctx context.Context, id string) error {
+	return h.family.Delete(ctx, id)
 }

@@ -18,10 +18,13 @@ import (
 	"go.uber.org/zap/exp/zapslog"
 
 	"github.com/troupe/troupe/actors/internal/dispatch"
+	"github.com/troupe/troupe/actors/internal/family"
 	"github.com/troupe/troupe/actors/internal/lifecycle"
 	"github.com/troupe/troupe/actors/internal/op"
 	"github.com/troupe/troupe/actors/internal/overlap"
+	"github.com/troupe/troupe/actors/internal/seed"
 	"github.com/troupe/troupe/actors/internal/store"
+	"github.com/troupe/troupe/actors/internal/undo"
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/base/await"
 	"github.com/troupe/troupe/internal/base/clock"
@@ -61,7 +64,6 @@ type Host struct {
 	store     *store.Store
 	approvals *store.Approvals
 	days      *store.Days
-	daily     dailyCache
 	disk      diskGauge
 
 	models    *model.Client
@@ -72,6 +74,11 @@ type Host struct {
 	offer     *offer.Offer
 	snapshots *snapshot.Store
 	overlaps  overlap.Tracker
+
+	family  *family.Family
+	budgets *family.Budgets
+	undo    *undo.Service
+	seeder  *seed.Seeder
 
 	sessions   op.Sessions
 	system     *actor.ActorSystem
@@ -159,6 +166,7 @@ func Open(o Options) (*Host, error) {
 		}
 	})
 	h.load.configure(cfg.Limits.MaxLag)
+	h.wireFamily()
 	h.startShards()
 	for _, warning := range cfg.Warnings {
 		h.log.Warn(warning)

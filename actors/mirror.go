@@ -51,7 +51,7 @@ func (m *mirror) Committed(change port.Change) {
 	h, id := m.host, change.Stream
 	h.departures.noteChange(change)
 	if store.IsBudgetStream(id) {
-		h.dayBudgetChanged()
+		h.budgets.DayBudgetChanged()
 	}
 	if !ids.Valid("ses", id) || !h.hub.heard(id) {
 		m.open.Delete(id)

@@ -33,7 +33,7 @@ func (c *coordinator) beginRecovery() {
 			log.Warn("ended processes that outlived the previous owner", zap.Int("processes", left.Processes))
 		}
 		if len(children) > 0 {
-			_, childErr := h.stopChildren(ctx, children, cancel.All)
+			_, childErr := h.family.StopChildren(ctx, children, cancel.All)
 			err = errors.Join(err, childErr)
 		}
 		if err != nil {
@@ -49,7 +49,7 @@ func (c *coordinator) finishRecovery(ended bool) {
 	if h := c.host; len(awaited) > 0 && c.state.Hold != nil {
 		// The hold has given up on their results, so they must not work on.
 		c.spawn(&runner{kind: dismissing}, func(ctx context.Context) any {
-			_, err := h.stopChildren(ctx, awaited, false)
+			_, err := h.family.StopChildren(ctx, awaited, false)
 			return err
 		})
 	}

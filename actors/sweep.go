@@ -33,8 +33,7 @@ func (h *Host) sweepUntilClosed() {
 
 // sweep counts itself in swept if it can read the index.
 func (h *Host) sweep(swept *int) bool {
-	h.daily.forget() // in case a node has missed a change
-	mayGoOn := h.mayGoOn(*swept)
+	mayGoOn := h.budgets.BeginSweep(*swept)
 	notes, err := h.store.Due()
 	if err != nil {
 		h.log.Error("cannot read the recovery index", zap.Error(err))

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/troupe/troupe/actors/internal/overlap"
+	"github.com/troupe/troupe/actors/internal/undo"
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/persistence"
 	"github.com/troupe/troupe/scripted"
@@ -221,7 +222,7 @@ func TestARevertNamesWhatItCannotPutBack(t *testing.T) {
 	w.crash()
 	equal(t, unrestored(*c.status().Info.Revert), want)
 
-	equal(t, unrestored(w.chat().turn("many").stage("many"))[maxNamedFiles:], []string{"10 more: the list is cut short"})
+	equal(t, unrestored(w.chat().turn("many").stage("many"))[undo.MaxNamedFiles:], []string{"10 more: the list is cut short"})
 	contains(t, strings.Join(unrestored(w.chat().turn("job").stage("job")), "\n"), "it ran in the background")
 
 	w = start(t, s)

@@ -1,10 +1,3 @@
-// Package undo works out what some steps have done to a workspace, for diffs and
-// reverts.
-//
-// It guarantees that a change is counted only if no other session can have made it,
-// and that a write or an edit accounts for its one file only. What it cannot count,
-// it names: as unclear, or as something that a revert cannot put back. It changes
-// no file.
 package undo
 
 import (

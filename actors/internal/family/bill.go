@@ -1,0 +1,77 @@
+package family
+
+import (
+	"context"
+	"errors"
+
+	"go.uber.org/zap"
+
+	"github.com/troupe/troupe/actors/internal/lifecycle"
+	"github.com/troupe/troupe/actors/internal/op"
+	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/base/clock"
+	"github.com/troupe/troupe/persistence"
+)
+
+// Bill adds a session's charges to the accounts of its ancestors and of the day, and
+// returns those accounts. It retries until it succeeds, ctx ends or the host leaves.
+// After an error the charges stay unbilled, which keeps the session in the recovery index.
+func (b *Budgets) Bill(ctx context.Context, info session.Info, charges []session.Charged) (lifecycle.Billed, error) {
+	// Closing ends the pauses between attempts, but not an attempt under way.
+	retrying, cancel := withCancelOn(ctx, b.Closing)
+	defer cancel()
+	for attempt := 1; ; attempt++ {
+		billed, err := b.billOnce(ctx, info, charges)
+		if err == nil {
+			return billed, nil
+		}
+		if b.Leaving() {
+			return lifecycle.Billed{}, err
+		}
+		if err := clock.Sleep(retrying, b.Clock, retryDelay); err != nil {
+			return lifecycle.Billed{}, err
+		}
+		if attempt == 1 {
+			b.Log.Warn("cannot reach a budget; trying again", zap.String("session", info.ID), zap.Error(err))
+		}
+	}
+}
+
+func (b *Budgets) billOnce(ctx context.Context, info session.Info, charges []session.Charged) (lifecycle.Billed, error) {
+	billed, err := b.post(ctx, info, charges)
+	if err != nil || !b.HasDayBudget() {
+		return billed, err
+	}
+	today, err := b.Today()
+	if errors.Is(err, persistence.ErrCorrupt) {
+		billed.Damaged = &session.Account{Day: lifecycle.Day(b.now())}
+		return billed, nil
+	}
+	billed.Accounts = append(billed.Accounts, today)
+	return billed, err
+}
+
+// post adds a session's charges to their days and to its ancestors, and returns the
+// ancestors' accounts. It can be repeated, since an account takes each charge only once.
+func (b *Budgets) post(ctx context.Context, info session.Info, charges []session.Charged) (lifecycle.Billed, error) {
+	billed := lifecycle.Billed{Charges: charges}
+	if err := b.Days.Post(info.ID, charges); err != nil {
+		return billed, err
+	}
+	ancestor := info.Parent
+	for ancestor != "" && len(billed.Accounts) < info.Depth {
+		charged, err := op.Ask(ctx, b.Sessions, ancestor, op.Charge{From: info.ID, Charges: charges})
+		switch {
+		case errors.Is(err, persistence.ErrCorrupt):
+			billed.Damaged = &session.Account{Session: ancestor}
+			return billed, nil
+		case errors.Is(err, session.ErrNotFound):
+			return billed, nil // A deleted ancestor takes no charges, and its budget limits nothing.
+		case err != nil:
+			return billed, err
+		}
+		billed.Accounts = append(billed.Accounts, charged.Account)
+		ancestor = charged.Parent
+	}
+	return billed, nil
+}

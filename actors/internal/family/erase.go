@@ -1,0 +1,56 @@
+package family
+
+import (
+	"context"
+	"errors"
+
+	"github.com/troupe/troupe/actors/internal/op"
+	"github.com/troupe/troupe/actors/session"
+)
+
+// Delete erases a session with all its descendants, and returns when they are gone.
+func (f *Family) Delete(ctx context.Context, id string) error {
+	if err := f.checkOpen(); err != nil {
+		return err
+	}
+	_, err := op.Ask(ctx, f.Sessions, id, op.Delete{})
+	return err
+}
+
+// EraseChildren does all that must come before a session's own erasure. It bills what
+// is still unbilled, since a deletion refunds nothing, notes that the session's relay
+// must forget it, and deletes its children. It can be repeated.
+func (f *Family) EraseChildren(ctx context.Context, info session.Info, unbilled []session.Charged) error {
+	if len(unbilled) > 0 {
+		if _, err := f.Budgets.post(ctx, info, unbilled); err != nil {
+			return err
+		}
+	}
+	if relay := info.Remote.Registered.Relay; relay != "" {
+		if err := f.Store.RemindToForget(relay, info.ID); err != nil {
+			return err
+		}
+	}
+	if err := f.deleteChildren(ctx, info.ID); err != nil {
+		return err
+	}
+	f.ForgetSnapshots(ctx, info)
+	return nil
+}
+
+// deleteChildren lists the children again after each round, since one may be created meanwhile.
+func (f *Family) deleteChildren(ctx context.Context, id string) error {
+	for ctx.Err() == nil {
+		children, err := f.children(id)
+		if err != nil || len(children) == 0 {
+			return err
+		}
+		for _, child := range children {
+			err := f.Delete(ctx, child)
+			if err != nil && !errors.Is(err, session.ErrNotFound) {
+				return err
+			}
+		}
+	}
+	return ctx.Err()
+}

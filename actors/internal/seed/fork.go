@@ -1,0 +1,109 @@
+package seed
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/troupe/troupe/actors/internal/lifecycle"
+	"github.com/troupe/troupe/actors/internal/op"
+	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/base/ids"
+)
+
+const (
+	// maxForkMessages bounds a fork, which keeps its messages' ids in memory.
+	maxForkMessages = 200_000
+	// A title of longTitleBytes or more gets no suffix, so that forks of forks stay within the limit on titles.
+	longTitleBytes = op.MaxTitleBytes / 2
+)
+
+// Fork makes a new session with a copy of the messages before the given one, or of all
+// finished messages if before is empty.
+func (s *Seeder) Fork(ctx context.Context, id, before string) (session.Info, error) {
+	view, err := s.Reader.View(ctx, id)
+	if err != nil {
+		return session.Info{}, err
+	}
+	origin := view.State
+	end, err := s.forkEnd(ctx, origin, before)
+	if err != nil {
+		return session.Info{}, err
+	}
+	if err := s.BeforeFork(ctx, &origin.Info); err != nil {
+		return session.Info{}, err
+	}
+	messages := s.Store.FinishedMessages(ctx, origin, end)
+	last, err := lastID(messages)
+	if err != nil {
+		return session.Info{}, err
+	}
+
+	setup := origin.Info.Setup
+	setup.Parent = ""
+	setup.Depth = 0
+	switch {
+	case before != "":
+		setup.Fork = &session.Fork{Session: id, Message: before, Before: true}
+	case last != "":
+		setup.Fork = &session.Fork{Session: id, Message: last}
+	default:
+		return session.Info{}, fmt.Errorf("%w: session %s has no message to fork", session.ErrInvalid, id)
+	}
+	if setup.Title != "" && len(setup.Title) < longTitleBytes {
+		setup.Title += " (fork)"
+	}
+	request := op.Seed{ID: ids.NewSession(), Setup: setup, Instructions: origin.Instructions}
+	return s.create(ctx, request, withNewIDs(messages))
+}
+
+// forkEnd returns the sequence number of the first event that a fork leaves out.
+func (s *Seeder) forkEnd(ctx context.Context, origin *lifecycle.State, before string) (uint64, error) {
+	end := origin.Next
+	if before != "" {
+		m, err := s.Reader.Message(ctx, origin.Info.ID, before)
+		if err != nil {
+			return 0, err
+		}
+		end = min(end, m.Seq)
+	}
+	if origin.Staged != nil {
+		end = min(end, origin.Staged.Seq) // A staged revert has undone the rest, with its changes to files.
+	}
+	return end, nil
+}
+
+// lastID returns the id of the last message, or "" if there is none. It refuses a transcript
+// that is too long to fork.
+func lastID(messages Messages) (string, error) {
+	var last string
+	count := 0
+	for m, err := range messages {
+		if err != nil {
+			return "", err
+		}
+		count++
+		if count > maxForkMessages {
+			return "", fmt.Errorf("%w: the transcript has more than %d messages", session.ErrInvalid, maxForkMessages)
+		}
+		last = m.ID
+	}
+	return last, nil
+}
+
+// withNewIDs gives each message a new id, because other hosts want ids to be unique across sessions.
+func withNewIDs(messages Messages) Messages {
+	return func(yield func(session.Message, error) bool) {
+		prefix := ids.New("msg_")
+		position := 0
+		newIDs := map[string]string{}
+		for m, err := range messages {
+			newIDs[m.ID] = fmt.Sprintf("%s_%d", prefix, position)
+			position++
+			m.ID = newIDs[m.ID]
+			m.Keep = newIDs[m.Keep]
+			if !yield(m, err) {
+				return
+			}
+		}
+	}
+}

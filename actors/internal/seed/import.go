@@ -1,0 +1,92 @@
+package seed
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/troupe/troupe/actors/internal/op"
+	"github.com/troupe/troupe/actors/session"
+)
+
+var messageKinds = []session.MessageKind{
+	session.UserMessage,
+	session.AssistantMessage,
+	session.SyntheticMessage,
+	session.SystemMessage,
+	session.IdleMessage,
+	session.CompactionMessage,
+	session.AgentMessage,
+	session.ModelMessage,
+	session.MoveMessage,
+}
+
+// Import makes a session from an exported transcript. The caller has checked info, and
+// Import checks the messages. An error from messages undoes the import.
+func (s *Seeder) Import(ctx context.Context, info session.Info, messages Messages) (session.Info, error) {
+	totals := session.Seeded{
+		Usage:    info.Usage,
+		Outcome:  info.Outcome,
+		Created:  info.Created,
+		Busy:     info.Busy,
+		Idle:     info.Idle,
+		Archived: info.Archived,
+	}
+	return s.create(ctx, op.Seed{ID: info.ID, Setup: info.Setup, Done: totals}, importable(messages))
+}
+
+// importable yields the messages as they are to be stored. It ends with an error at the first bad one.
+func importable(messages Messages) Messages {
+	return func(yield func(session.Message, error) bool) {
+		seen := map[string]bool{}
+		for m, err := range messages {
+			if err != nil {
+				yield(session.Message{}, err)
+				return
+			}
+			if err := checkMessage(m, seen); err != nil {
+				yield(session.Message{}, fmt.Errorf("message %d: %w", len(seen)+1, err))
+				return
+			}
+			seen[m.ID] = true
+			if !yield(withoutLocalState(m), nil) {
+				return
+			}
+		}
+	}
+}
+
+func checkMessage(m session.Message, seen map[string]bool) error {
+	if err := op.CheckID("msg_", m.ID); err != nil {
+		return err
+	}
+	if seen[m.ID] {
+		return fmt.Errorf("%w: the id %s comes twice", session.ErrInvalid, m.ID)
+	}
+	if !slices.Contains(messageKinds, m.Kind) {
+		return fmt.Errorf("%w: %s is of the unknown kind %.50q", session.ErrInvalid, m.ID, m.Kind)
+	}
+	return nil
+}
+
+// withoutLocalState removes what had meaning only on the exporting host. It closes unfinished
+// steps and tool calls as aborted, and drops the snapshot details that a revert would act on.
+func withoutLocalState(m session.Message) session.Message {
+	aborted := &session.Failure{Type: session.FailureAborted, Message: "This was unfinished when the session was exported."}
+	if m.Open() {
+		m.Completed = max(m.Created, 1) // Zero would mean that it is still open.
+		m.Failure = cmp.Or(m.Failure, aborted)
+		m.Retry = nil
+	}
+	m.Parts = slices.Clone(m.Parts)
+	for i, p := range m.Parts {
+		if p.Kind == session.ToolPart && p.Result == nil {
+			m.Parts[i].Result = &session.Result{Failure: aborted}
+		}
+	}
+	if m.Snapshot != nil {
+		m.Snapshot = &session.Snapshot{Start: m.Snapshot.Start, End: m.Snapshot.End, Files: m.Snapshot.Files}
+	}
+	return m
+}

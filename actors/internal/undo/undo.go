@@ -1,0 +1,67 @@
+// Package undo shows and reverts what a session's steps have done to a workspace.
+//
+// It guarantees that a change is counted only if no other session can have made it, and
+// that a write or an edit accounts for its one file only. What it cannot count, it names:
+// as unclear, or as something that a revert cannot put back. A revert is journaled before
+// any file is touched, and it never overwrites a file that someone else has changed.
+package undo
+
+import (
+	"context"
+
+	"go.uber.org/zap"
+
+	"github.com/troupe/troupe/actors/internal/lifecycle"
+	"github.com/troupe/troupe/actors/internal/op"
+	"github.com/troupe/troupe/actors/internal/read"
+	"github.com/troupe/troupe/actors/internal/store"
+	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/workspace"
+	"github.com/troupe/troupe/internal/workspace/snapshot"
+	"github.com/troupe/troupe/persistence"
+)
+
+// Service makes diffs and reverts. Every field is required. It is safe for concurrent use.
+type Service struct {
+	Sessions  op.Sessions
+	Store     *store.Store
+	Reader    *read.Reader
+	Snapshots *snapshot.Store
+	Log       *zap.Logger
+	// Ready returns why the host takes no new work, or nil.
+	Ready func() error
+	// Redact removes secrets from a patch.
+	Redact func(string) string
+}
+
+func (s *Service) state(ctx context.Context, id string) (*lifecycle.State, error) {
+	view, err := s.Reader.View(ctx, id)
+	return view.State, err
+}
+
+// ForgetSnapshots removes a workspace's snapshots if the given session, which is about to be
+// erased, is the last of its project. A failure only wastes disk, so it is just logged.
+func (s *Service) ForgetSnapshots(ctx context.Context, erased session.Info) {
+	if !s.isLastOfProject(erased) || ctx.Err() != nil {
+		return
+	}
+	location, err := workspace.Resolve(erased.Directory)
+	if err != nil {
+		// The directory is gone or hangs, but its snapshots must not stay for ever.
+		location = workspace.Stored(erased)
+	} else if !location.Git {
+		return
+	}
+	if err := s.Snapshots.Forget(ctx, location.Root); err != nil {
+		s.Log.Warn("cannot remove snapshots", zap.String("workspace", location.Root), zap.Error(err))
+	}
+}
+
+func (s *Service) isLastOfProject(info session.Info) bool {
+	var ids []string
+	err := s.Store.List(persistence.ListQuery{Scope: store.InProject(info.Project)}, func(listed session.Info) bool {
+		ids = append(ids, listed.ID)
+		return len(ids) < 2
+	})
+	return err == nil && len(ids) == 1 && ids[0] == info.ID
+}

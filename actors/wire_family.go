@@ -1,0 +1,73 @@
+package actors
+
+import (
+	"context"
+
+	"github.com/troupe/troupe/actors/internal/family"
+	"github.com/troupe/troupe/actors/internal/feed"
+	"github.com/troupe/troupe/actors/internal/lifecycle"
+	"github.com/troupe/troupe/actors/internal/seed"
+	"github.com/troupe/troupe/actors/internal/undo"
+)
+
+// wireFamily builds the services that work on more than one session.
+func (h *Host) wireFamily() {
+	env := family.Env{
+		Sessions: h.sessions,
+		Store:    h.store,
+		Reader:   h.reader(),
+		Clock:    h.clock,
+		Log:      h.log,
+		Closing:  h.life,
+		Leaving:  h.leaving,
+	}
+	h.undo = &undo.Service{
+		Sessions:  h.sessions,
+		Store:     h.store,
+		Reader:    env.Reader,
+		Snapshots: h.snapshots,
+		Log:       h.log,
+		Ready:     h.Ready,
+		Redact:    h.tools.secrets.Redact,
+	}
+	h.budgets = family.NewBudgets(family.BudgetOptions{
+		Env:        env,
+		Days:       h.days,
+		Policy:     &h.policy,
+		DefaultDay: h.config.Budgets.Day,
+		LacksPrice: h.lacksPrice,
+		Sweep:      h.resweep.Raise,
+	})
+	h.family = family.New(family.Options{
+		Env:             env,
+		Budgets:         h.budgets,
+		Approvals:       h.approvals,
+		Hub:             oldHub{h},
+		Router:          h.cluster.Router,
+		Ownership:       h.cluster.Ownership,
+		Membership:      h.cluster.Membership,
+		Drained:         h.afterlife,
+		Ready:           h.Ready,
+		ForgetSnapshots: h.undo.ForgetSnapshots,
+		MaxTaskBytes:    h.config.Limits.RequestBytes,
+		MaxResultBytes:  h.config.Limits.ToolOutputBytes,
+	})
+	h.seeder = &seed.Seeder{
+		Sessions:   h.sessions,
+		Store:      h.store,
+		Reader:     env.Reader,
+		InFlight:   h.bytesInFlight,
+		Ready:      h.Ready,
+		BeforeFork: h.beforeFork,
+		Attach:     h.family.Attach,
+	}
+}
+
+// oldHub gives the host's hub the methods of a [feed.Hub].
+type oldHub struct{ host *Host }
+
+func (o oldHub) Listen(id string, l feed.Listener) func() { return o.host.hub.listen(id, l.Events) }
+
+func (o oldHub) WaitForTurn(ctx context.Context, _ <-chan struct{}, id string, read func() (*lifecycle.State, error)) error {
+	return o.host.waitAfter(ctx, o.host.afterlife, id, read)
+}
