@@ -17,14 +17,14 @@ func Sleep(ctx context.Context, d time.Duration) bool {
 	}
 }
 
-// A Flag tells one receiver to look again. Receiving lowers it, however often it
-// was raised.
+// A Flag wakes one receiver to check for changes. However often it was raised, one
+// receive lowers it.
 type Flag chan struct{}
 
 // NewFlag returns a flag that is down.
 func NewFlag() Flag { return make(Flag, 1) }
 
-// Raise never blocks.
+// Raise sets the flag. It never blocks.
 func (f Flag) Raise() {
 	select {
 	case f <- struct{}{}:

@@ -39,7 +39,8 @@ func Track(s *http.Server) {
 }
 
 func (c *conn) finishRequest() {
-	if c.holding.Swap(false) {
+	wasHolding := c.holding.Swap(false)
+	if wasHolding {
 		c.listener.held.Add(-1)
 	}
 	c.awaitClient()
@@ -63,17 +64,23 @@ func (b trackedBody) Read(p []byte) (int, error) {
 
 // Hold declares that the request of ctx is a stream or a long wait. Those may have
 // three quarters of a listener's connections, and past that get an error that wraps
-// [session.ErrLimit]. A request that came by no such listener is never refused.
+// [session.ErrLimit]. A request on any other listener is never refused.
 func Hold(ctx context.Context) error {
 	c, tracked := ctx.Value(connKey{}).(*conn)
-	if !tracked || c.holding.Swap(true) {
+	if !tracked {
+		return nil
+	}
+	wasHolding := c.holding.Swap(true)
+	if wasHolding {
 		return nil
 	}
 	limit := int64(c.listener.limit * 3 / 4)
-	if c.listener.held.Add(1) <= limit {
+	held := c.listener.held.Add(1)
+	if held <= limit {
 		return nil
 	}
 	c.holding.Store(false)
 	c.listener.held.Add(-1)
-	return fmt.Errorf("%w: %d streams and waits are open, which is all that the limit on open files allows (ulimit -n)", session.ErrLimit, limit)
+	return fmt.Errorf("%w: %d streams and waits are open, which is all that the limit on open files allows (ulimit -n)",
+		session.ErrLimit, limit)
 }

@@ -20,6 +20,7 @@ const (
 // start is the origin of the times below, which follow the monotonic clock.
 var start = time.Now()
 
+// after returns the time that is d from now.
 func after(d time.Duration) int64 { return int64(time.Since(start) + d) }
 
 type listener struct {
@@ -47,7 +48,8 @@ func (l *listener) Accept() (net.Conn, error) {
 	c := &conn{Conn: accepted, listener: l}
 	for !l.closed.Load() {
 		c.awaitClient()
-		if l.add(c) {
+		added := l.add(c)
+		if added {
 			return c, nil
 		}
 		if idle := l.longestIdle(); idle != nil {
@@ -64,7 +66,7 @@ func (l *listener) Close() error {
 	return l.Listener.Close()
 }
 
-// add reports whether there was room for c.
+// add counts c as open if there is room, and reports whether there was.
 func (l *listener) add(c *conn) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -95,9 +97,11 @@ func (l *listener) longestIdle() (found *conn) {
 type conn struct {
 	net.Conn
 	listener *listener
-	// These say when a grace ends. idleDue is zero while a request is served, and
-	// writeDue while nothing is written.
-	idleDue, writeDue atomic.Int64
+	// idleDue is when the wait for the client's bytes exceeds idleGrace. It is zero
+	// while a request is being served.
+	idleDue atomic.Int64
+	// writeDue is when the current write exceeds writeGrace. It is zero between writes.
+	writeDue atomic.Int64
 	// holding says that the request under way has called [Hold].
 	holding atomic.Bool
 }

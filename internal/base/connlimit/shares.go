@@ -1,11 +1,11 @@
 // Package connlimit keeps connections from taking the file descriptors that the
 // journal needs.
 //
-// It guarantees that a [Listen]er never has more than its limit of connections
-// open, that idle and stalled ones make way for new ones, and that streams leave
-// room for ordinary requests.
+// It guarantees that a listener from [Listen] never has more than its limit of
+// connections open, that idle and stalled ones make way for new ones, and that
+// streams leave room for ordinary requests.
 //
-// Callers owe it a [Track] for each [net/http.Server] on such a listener, and a
+// Callers must call [Track] for each [net/http.Server] on such a listener, and
 // [Hold] in each handler that may run for as long as its client likes.
 package connlimit
 

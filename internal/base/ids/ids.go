@@ -21,7 +21,7 @@ const MaxLength = 256
 const (
 	alphabet   = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"
 	tailLength = 14
-	// perMilli is how many ids of one millisecond sort in the order of their making.
+	// perMilli is how many ids of one millisecond sort in the order in which they were made.
 	perMilli = 4096
 )
 

@@ -6,8 +6,8 @@
 // stalled client loses its claim once another needs the room. A claim that is
 // larger than its share takes all of it, so any size is served in the end.
 //
-// Callers owe every [Claim] a Release. No two of them may each Await the Kind that
-// the other holds.
+// Callers must release every [Claim]. Two callers that each Await the Kind that the
+// other holds can deadlock.
 package inflight
 
 import (
@@ -62,7 +62,7 @@ type share struct {
 	waiting atomic.Int64
 }
 
-// New returns a budget of so many bytes.
+// New returns a budget of the given size.
 func New(bytes int) *Budget {
 	sixteenths := func(n int64) *share {
 		size := int64(bytes) / 16 * n
@@ -105,7 +105,8 @@ func (b *Budget) Await(ctx context.Context, kind Kind, size int64) (*Claim, erro
 		s = b.small[kind]
 	}
 	size = min(size, s.size)
-	if !s.room.TryAcquire(size) {
+	acquired := s.room.TryAcquire(size)
+	if !acquired {
 		s.waiting.Add(1)
 		err := s.room.Acquire(ctx, size)
 		s.waiting.Add(-1)

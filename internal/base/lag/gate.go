@@ -13,9 +13,9 @@ const (
 	MaxWaiting = 1024
 	// maxWait bounds how long it waits.
 	maxWait = 10 * time.Second
-	// memory is how long the rationing lasts after the last sign of overload.
-	memory = 500 * time.Millisecond
-	// A lag under this part of the limit shows cores to spare.
+	// cooldown is how long the rationing lasts after the last sign of overload.
+	cooldown = 500 * time.Millisecond
+	// A lag under Limit/idleShare means that the cores have time to spare.
 	idleShare = 20
 )
 
@@ -30,10 +30,10 @@ type Gate struct {
 	Limit  time.Duration
 	Ration int
 
-	mu        sync.Mutex
-	rationing bool
-	lastSign  time.Time
-	waiting   []chan struct{}
+	mu           sync.Mutex
+	rationing    bool
+	lastOverload time.Time
+	waiting      []chan struct{}
 }
 
 // Observe takes the lag that was measured at now.
@@ -41,18 +41,20 @@ func (g *Gate) Observe(now time.Time, lag time.Duration) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if lag > g.Limit {
-		g.rationing, g.lastSign = true, now
+		g.rationing = true
+		g.lastOverload = now
 		return
 	}
 	if len(g.waiting) > g.Ration && lag > g.Limit/idleShare {
-		g.lastSign = now
+		g.lastOverload = now
 	}
 	passing := min(g.Ration, len(g.waiting))
-	if now.Sub(g.lastSign) >= memory {
-		g.rationing, passing = false, len(g.waiting)
+	if now.Sub(g.lastOverload) >= cooldown {
+		g.rationing = false
+		passing = len(g.waiting)
 	}
-	for _, turn := range g.waiting[:passing] {
-		close(turn)
+	for _, admitted := range g.waiting[:passing] {
+		close(admitted)
 	}
 	g.waiting = g.waiting[passing:]
 }
@@ -65,29 +67,30 @@ func (g *Gate) Rationing() bool {
 }
 
 // Open ends the rationing, for a caller that stops measuring.
-func (g *Gate) Open() { g.Observe(time.Now().Add(memory), 0) }
+func (g *Gate) Open() { g.Observe(time.Now().Add(cooldown), 0) }
 
 // Enter returns nil once a piece of work may start. Work starts in its order of
 // arrival. If ctx ends first, the error is its cause.
 func (g *Gate) Enter(ctx context.Context) error {
-	turn, err := g.join()
-	if turn == nil {
+	admitted, err := g.enqueue()
+	if admitted == nil {
 		return err
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, maxWait, ErrFull)
 	defer cancel()
 	select {
-	case <-turn:
+	case <-admitted:
 		return nil
 	case <-ctx.Done():
 	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.waiting = slices.DeleteFunc(g.waiting, func(other chan struct{}) bool { return other == turn })
+	g.waiting = slices.DeleteFunc(g.waiting, func(other chan struct{}) bool { return other == admitted })
 	return context.Cause(ctx)
 }
 
-func (g *Gate) join() (chan struct{}, error) {
+// enqueue returns a channel that is closed when the work may start, or nil if it need not wait.
+func (g *Gate) enqueue() (chan struct{}, error) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	switch {
@@ -96,7 +99,7 @@ func (g *Gate) join() (chan struct{}, error) {
 	case len(g.waiting) >= MaxWaiting:
 		return nil, ErrFull
 	}
-	turn := make(chan struct{})
-	g.waiting = append(g.waiting, turn)
-	return turn, nil
+	admitted := make(chan struct{})
+	g.waiting = append(g.waiting, admitted)
+	return admitted, nil
 }

@@ -6,7 +6,7 @@
 // measures just that, by sending itself a byte.
 //
 // A [Gate] guarantees that a burst only waits: it refuses work when its queue is full.
-// A [Timer] guarantees that a pause of the whole process is not held against others.
+// A [Timer] guarantees that a pause of the whole process does not count toward a timeout.
 package lag
 
 import (
@@ -27,21 +27,23 @@ func NewProbe() (*Probe, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &Probe{in, out, make(chan struct{}, 1)}
+	p := &Probe{in: in, out: out, arrived: make(chan struct{}, 1)}
 	go func() {
 		defer close(p.arrived)
-		for b := make([]byte, 1); ; p.arrived <- struct{}{} {
+		b := make([]byte, 1)
+		for {
 			if _, err := out.Read(b); err != nil {
 				return
 			}
+			p.arrived <- struct{}{}
 		}
 	}()
 	return p, nil
 }
 
 // Measure sends a byte, and tells g how long it took to reach a goroutine that
-// waited for it. Once it is late, g hears so without waiting for it: the worse
-// the lag, the later it would be known.
+// waited for it. While the byte is overdue, g is told so at intervals. Otherwise the
+// worst lag would be the last to be reported.
 func (p *Probe) Measure(ctx context.Context, g *Gate) {
 	sent := time.Now()
 	if _, err := p.in.Write([]byte{0}); err != nil {

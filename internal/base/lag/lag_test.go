@@ -26,8 +26,8 @@ func TestGate(t *testing.T) {
 			{1, late, MaxWaiting + 2, 0, 2, "work waits, up to a limit"},
 			{1, busy, 0, 3, 0, "a timely measurement lets a ration through"},
 			{1, late, 0, 0, 0, "a late one lets nothing through"},
-			{memory, busy, 0, 3, 0, "the rationing lasts while busy cores have a queue"},
-			{memory, idle, 1, MaxWaiting - 6 + 1, 0, "there are cores to spare"},
+			{cooldown, busy, 0, 3, 0, "the rationing lasts while busy cores have a queue"},
+			{cooldown, idle, 1, MaxWaiting - 6 + 1, 0, "there are cores to spare"},
 			{1, late, MaxWaiting, 0, 0, "the overload is back"},
 			{maxWait + 1, late, 4, 0, MaxWaiting, "those who waited too long have left their places"},
 		} {
@@ -48,7 +48,8 @@ func TestGate(t *testing.T) {
 			}
 		}
 		g.Open()
-		if synctest.Wait(); entered.Load() != 4 {
+		synctest.Wait()
+		if entered.Load() != 4 {
 			t.Errorf("Open let %d in", entered.Load())
 		}
 	})
@@ -65,7 +66,8 @@ func TestProbeGetsItsByteAndLeavesNothing(t *testing.T) {
 	defer cancel()
 	for range 3 {
 		g := Gate{Limit: time.Hour, rationing: true}
-		if p.Measure(ctx, &g); g.Rationing() {
+		p.Measure(ctx, &g)
+		if g.Rationing() {
 			t.Fatal("the byte never arrived")
 		}
 	}

@@ -18,19 +18,19 @@ const (
 )
 
 // Timer is a timeout for someone else's work, which does not count the time that
-// this process was stopped or its machine frozen. Otherwise it would fire at the
-// thaw, before anyone has read what arrived meanwhile. A pause costs it at most one
-// sixteenth of its time, or one second.
+// this process was stopped or its machine frozen. Otherwise it would fire on
+// resuming, before anyone has read what arrived meanwhile. A pause costs it at most
+// one sixteenth of its time, or one second.
 type Timer struct {
 	f   func()
 	now func() time.Time
 
-	mu    sync.Mutex
-	timer *time.Timer
-	// left is 0 unless the timer runs. due is when its slice should end.
-	left, slice time.Duration
-	due         time.Time
-	pauses      int
+	mu     sync.Mutex
+	timer  *time.Timer
+	left   time.Duration // 0 unless the timer runs
+	slice  time.Duration
+	due    time.Time // when the current slice should end
+	pauses int
 }
 
 // AfterFunc calls f in a goroutine of its own after d.
@@ -44,11 +44,13 @@ func AfterFunc(d time.Duration, f func()) *Timer {
 func (t *Timer) Reset(d time.Duration) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.left, t.slice, t.pauses = max(d, 1), max(d/timerSlices, minSlice), 0
+	t.left = max(d, 1)
+	t.slice = max(d/timerSlices, minSlice)
+	t.pauses = 0
 	t.arm()
 }
 
-// Stop prevents a call that has not been decided on yet.
+// Stop prevents the call, unless the timer has already expired.
 func (t *Timer) Stop() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -58,7 +60,8 @@ func (t *Timer) Stop() {
 
 func (t *Timer) arm() {
 	t.slice = min(t.slice, t.left)
-	if t.due = t.now().Add(t.slice); t.timer == nil {
+	t.due = t.now().Add(t.slice)
+	if t.timer == nil {
 		t.timer = time.AfterFunc(t.slice, t.tick)
 	} else {
 		t.timer.Reset(t.slice)
@@ -66,15 +69,18 @@ func (t *Timer) arm() {
 }
 
 func (t *Timer) tick() {
-	if t.expire() {
+	expired := t.endSlice()
+	if expired {
 		t.f()
 	}
 }
 
-func (t *Timer) expire() bool {
+// endSlice counts the slice that has ended, and starts the next if time is left.
+func (t *Timer) endSlice() (expired bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	switch late := t.now().Sub(t.due); {
+	late := t.now().Sub(t.due)
+	switch {
 	case t.left == 0 || late < 0: // A Stop or a Reset has overtaken this tick.
 		return false
 	case late >= minPause && t.pauses < maxPauses:
@@ -95,19 +101,20 @@ func WithTimeout(parent context.Context, d time.Duration, cause error) (context.
 	}
 	ctx, cancel := context.WithCancelCause(parent)
 	timer := AfterFunc(d, func() { cancel(cause) })
-	return timed{ctx, cause}, func() {
+	return timeoutContext{ctx, cause}, func() {
 		timer.Stop()
 		cancel(nil)
 	}
 }
 
-// timed tells its timeout from a cancel, as a context with a deadline does.
-type timed struct {
+// A timeoutContext reports [context.DeadlineExceeded] after its timeout, like a
+// context with a deadline, and not [context.Canceled].
+type timeoutContext struct {
 	context.Context
 	cause error
 }
 
-func (c timed) Err() error {
+func (c timeoutContext) Err() error {
 	err := c.Context.Err()
 	if err != nil && errors.Is(context.Cause(c.Context), c.cause) {
 		return context.DeadlineExceeded

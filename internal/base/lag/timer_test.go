@@ -50,7 +50,8 @@ func TestResetAndStop(t *testing.T) {
 		}
 		timer.Reset(time.Second)
 		timer.Stop()
-		if time.Sleep(time.Hour); len(fired) > 0 {
+		time.Sleep(time.Hour)
+		if len(fired) > 0 {
 			t.Error("it fired after a Stop")
 		}
 	})

@@ -12,7 +12,8 @@ import (
 )
 
 const (
-	firstPort, lastPort = 20000, 32000
+	firstPort = 20000
+	lastPort  = 32000
 	// A voter uses its port and the next two.
 	nodePorts = 3
 	maxTries  = 100
@@ -21,20 +22,22 @@ const (
 // Nodes returns cluster addresses for n nodes.
 func Nodes(n int) ([]string, error) {
 	for range maxTries {
-		if addresses, ok := try(firstPort+rand.IntN(lastPort-firstPort), n); ok {
+		if addresses, ok := freeRun(firstPort+rand.IntN(lastPort-firstPort), n); ok {
 			return addresses, nil
 		}
 	}
 	return nil, errors.New("no run of free ports was found on loopback")
 }
 
-func try(first, n int) (addresses []string, ok bool) {
+// freeRun returns the addresses of n nodes if all their ports, from first on, are free.
+func freeRun(first, n int) (addresses []string, ok bool) {
 	for i := range n * nodePorts {
 		l, err := net.Listen("tcp", fmt.Sprint("127.0.0.1:", first+i))
 		if err != nil {
 			return nil, false
 		}
-		if l.Close(); i%nodePorts == 0 {
+		l.Close()
+		if i%nodePorts == 0 {
 			addresses = append(addresses, l.Addr().String())
 		}
 	}

@@ -2,8 +2,8 @@
 // state, and salvages the stores that are damaged.
 //
 // Pebble stops reading its newest write-ahead log, and its manifest, at the first
-// record that it cannot read. That is right after a power cut, which tears a write
-// that nobody was told of, and wrong after damage. To tell the two apart, each store
+// record that it cannot read. That is right after a power cut, which tears only an
+// unacknowledged write, and wrong after damage. To tell the two apart, each store
 // has a witness: a small file with the synced length and the checksum of each log and
 // manifest. It is rewritten after a sync and before that sync returns, so it is never
 // ahead of the disk.
@@ -21,5 +21,5 @@
 //  5. [Repair] changes no file of the damaged store, and can be run again after a crash.
 //
 // Blocks of tables have checksums of their own, which Pebble checks at each read.
-// Callers owe it a lock that keeps other processes out of the store.
+// Callers must hold a lock that keeps other processes out of the store.
 package pebbledb

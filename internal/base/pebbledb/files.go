@@ -30,11 +30,14 @@ func identify(name string) fileID {
 	var kind fileKind
 	digits := ""
 	if rest, ok := strings.CutSuffix(name, ".log"); ok {
-		kind, digits = logFile, rest
+		kind = logFile
+		digits = rest
 	} else if rest, ok := strings.CutSuffix(name, ".sst"); ok {
-		kind, digits = tableFile, rest
+		kind = tableFile
+		digits = rest
 	} else if rest, ok := strings.CutPrefix(name, "MANIFEST-"); ok {
-		kind, digits = manifestFile, rest
+		kind = manifestFile
+		digits = rest
 	}
 	number, err := strconv.ParseUint(digits, 10, 64)
 	if err != nil {

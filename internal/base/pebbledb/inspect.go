@@ -16,7 +16,7 @@ import (
 type Fault struct {
 	// Problem names the file.
 	Problem string
-	// Writes means that recent writes may be lost, and nobody knows to which keys.
+	// Writes means that recent writes to any key may be lost.
 	Writes bool
 	// Keys is set if data of those keys may be lost.
 	Keys *KeyRange
@@ -73,7 +73,9 @@ func inspect(fsys vfs.FS, dir string, extents []extent, hasWitness bool) (*inspe
 	for _, number := range in.numbers(logFile) {
 		// The files of logs that are in the tables get reused or removed.
 		id := fileID{logFile, number}
-		if number < firstLog || in.badManifest && !in.files[id] {
+		flushed := number < firstLog
+		maybeFlushed := in.badManifest && !in.files[id]
+		if flushed || maybeFlushed {
 			continue
 		}
 		if err := in.checkLog(id); err != nil {

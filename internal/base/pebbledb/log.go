@@ -25,6 +25,14 @@ const (
 	lastType       = 12
 )
 
+// The parts of a record that a chunk may hold, in the order of their types.
+const (
+	wholeRecord = iota
+	firstPart
+	_ // a middle part
+	lastPart
+)
+
 type chunk struct {
 	raw          []byte
 	headerBytes  int
@@ -107,7 +115,9 @@ func chunkAt(data []byte, at int, number uint64) (c chunk, ok bool) {
 		c.synced = int64(binary.LittleEndian.Uint64(block[shortHeaderBytes:]))
 	}
 	part := (block[6] - firstShortType) % 4
-	c.raw, c.begins, c.ends = block[:size], part <= 1, part == 0 || part == 3
+	c.raw = block[:size]
+	c.begins = part == wholeRecord || part == firstPart
+	c.ends = part == wholeRecord || part == lastPart
 	return c, true
 }
 

@@ -14,10 +14,11 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
 
-// checkTries is how often a fault must show in an open store, whose files change.
+// checkTries is how many inspections of an open store must agree on a fault. Its
+// files change meanwhile, so a single one can be wrong.
 const checkTries = 3
 
-// DamageError refuses a store that may lack writes which were synced.
+// DamageError means that a store may lack writes which were synced.
 type DamageError struct{ Faults []Fault }
 
 func (e *DamageError) Error() string {
@@ -89,14 +90,18 @@ func openPebble(dir string, o *pebble.Options) (*pebble.DB, error) {
 	}
 	flushEnd := listener.FlushEnd
 	listener.FlushEnd = func(info pebble.FlushInfo) {
-		if isSystemError(info.Err) && finish(result{err: info.Err}) {
-			select {}
+		if isSystemError(info.Err) {
+			abandoned := finish(result{err: info.Err})
+			if abandoned {
+				select {} // Blocking here keeps Pebble from retrying the flush.
+			}
 		}
 		if flushEnd != nil {
 			flushEnd(info)
 		}
 	}
-	o.EventListener, o.FS = &listener, unlockedFS{o.FS}
+	o.EventListener = &listener
+	o.FS = unlockedFS{o.FS}
 	go func() {
 		defer func() {
 			if r := recover(); r != nil {

@@ -81,7 +81,8 @@ type harm func([]byte) []byte
 func (h harm) apply(t *testing.T, path string) {
 	data, err := os.ReadFile(path)
 	must(t, err)
-	if data = h(data); data == nil {
+	data = h(data)
+	if data == nil {
 		must(t, os.Remove(path))
 	} else {
 		must(t, os.WriteFile(path, data, 0o600))

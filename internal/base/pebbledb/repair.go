@@ -28,12 +28,12 @@ type Rebuild func(work string, faults []Fault) (store string, err error)
 // Repair replaces the store in dir by what rebuild makes of its readable data. It
 // returns the folder beside dir that has the original now, or "" if that stays.
 func Repair(ctx context.Context, dir string, rebuild Rebuild) (kept string, err error) {
-	parent, name := filepath.Dir(dir), filepath.Base(dir)
-	work := filepath.Join(parent, workFolder)
-	original, scratch := filepath.Join(work, name), filepath.Join(work, "scratch")
+	work := filepath.Join(filepath.Dir(dir), workFolder)
+	original := filepath.Join(work, filepath.Base(dir))
+	scratch := filepath.Join(work, "scratch")
 	if exists(original) { // An earlier repair has stopped while it swapped the stores.
 		if exists(dir) {
-			_, err = keep(work, scratch)
+			_, err = archiveOriginal(work, scratch)
 		} else {
 			err = move(original, dir)
 		}
@@ -56,7 +56,7 @@ func Repair(ctx context.Context, dir string, rebuild Rebuild) (kept string, err 
 	if err := move(store, dir); err != nil {
 		return "", err
 	}
-	return keep(work, scratch)
+	return archiveOriginal(work, scratch)
 }
 
 func build(ctx context.Context, dir, scratch string, rebuild Rebuild) (store string, err error) {
@@ -86,13 +86,14 @@ func checkSpace(dir, scratch string) error {
 	}
 	usage, err := vfs.Default.GetDiskUsage(scratch)
 	if err == nil && usage.AvailBytes < needed {
-		return fmt.Errorf("a repair of %s needs %d MiB of free space, and its disk has %d MiB", dir, needed>>20, usage.AvailBytes>>20)
+		return fmt.Errorf("a repair of %s needs %d MiB of free space, and its disk has %d MiB",
+			dir, needed>>20, usage.AvailBytes>>20)
 	}
 	return err
 }
 
-// keep gives the folder with the original its lasting name.
-func keep(work, scratch string) (string, error) {
+// archiveOriginal renames work, which holds the damaged store, to its final name.
+func archiveOriginal(work, scratch string) (string, error) {
 	if err := os.RemoveAll(scratch); err != nil {
 		return "", err
 	}

@@ -52,13 +52,14 @@ func salvageInto(ctx context.Context, from, to string) ([]Fault, error) {
 	if s.out, err = pebble.Open(to, o); err != nil {
 		return nil, err
 	}
-	if err := errors.Join(s.merge(ctx, tables), s.out.Close()); err != nil || len(s.faults) > 0 {
+	err = errors.Join(s.merge(ctx, tables), s.out.Close())
+	if err != nil || len(s.faults) > 0 {
 		return s.faults, err
 	}
 	return replayFaults(from)
 }
 
-// replayFaults returns what Pebble has against logs that the witness has passed.
+// replayFaults returns the faults that Pebble finds when it replays logs that match the witness.
 func replayFaults(dir string) ([]Fault, error) {
 	o := quietOptions(vfs.Default)
 	o.ReadOnly = true
@@ -154,7 +155,7 @@ func (s *salvage) finish() error {
 	return s.out.Flush()
 }
 
-// each does not see what visit writes.
+// each visits the keys within bounds. It does not see what visit writes.
 func (s *salvage) each(bounds *pebble.IterOptions, visit func(key, version []byte) error) error {
 	it, err := s.out.NewIter(bounds)
 	if err != nil {

@@ -36,7 +36,8 @@ func (s *salvage) tables() (tables []table, err error) {
 
 func (s *salvage) listedTables() (tables []table, err error) {
 	o := quietOptions(withoutLogs{s.fs})
-	o.ReadOnly, o.DisableConsistencyCheck = true, true
+	o.ReadOnly = true
+	o.DisableConsistencyCheck = true
 	db, err := openPebble(s.dir, o)
 	if err != nil {
 		return nil, err
@@ -78,7 +79,7 @@ func (s *salvage) mergeTable(ctx context.Context, t table) error {
 		return readable.Close()
 	}
 	defer reader.Close()
-	if s.readDeletions(ctx, reader) != nil {
+	if err := s.readDeletions(ctx, reader); err != nil {
 		s.tableFault(t.id, "has deletions that cannot be read", t.keys)
 	}
 	// What lies between the first damaged block and the last is given up.

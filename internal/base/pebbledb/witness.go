@@ -128,8 +128,8 @@ func (w *witness) syncInBackground() {
 	}
 }
 
-// forget makes room. It need not reach the disk: a file that Pebble gives up is one
-// that the manifest no longer calls for, and those are never checked.
+// forget drops the extent of a file that Pebble is removing or reusing. That need not
+// reach the disk: the manifest no longer refers to the file, so it is never checked.
 func (w *witness) forget(file fileID) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -149,8 +149,11 @@ func (w *witness) current() []extent {
 func (w *witness) close() error {
 	w.mu.Lock()
 	w.err = fs.ErrClosed
-	if w.timer != nil && w.timer.Stop() {
-		w.syncs.Done()
+	if w.timer != nil {
+		stopped := w.timer.Stop()
+		if stopped {
+			w.syncs.Done()
+		}
 	}
 	w.mu.Unlock()
 	w.syncs.Wait()

@@ -5,7 +5,7 @@
 // begins with this process's random token, and that a reader holds only a small
 // piece of a blob at a time.
 //
-// Callers owe it that no placeholder is stored, or leaves the process.
+// Callers must never store a placeholder, or let one leave the process.
 package splice
 
 import (
@@ -118,7 +118,8 @@ func Parse(pieces ...[]byte) Document {
 			var p part
 			p.literal, text, _ = bytes.Cut(text, encodedToken)
 			if r, rest, ok := cutReference(text); ok {
-				p.blob, text = &r, rest
+				p.blob = &r
+				text = rest
 			}
 			d = append(d, p)
 		}
@@ -168,7 +169,7 @@ func (d Document) Reader(open Opener) io.Reader {
 	return io.MultiReader(readers...)
 }
 
-// Plain returns a document that is no JSON, with each blob's content as it is.
+// Plain returns the document as plain text, with each blob's content unescaped.
 func (d Document) Plain(open Opener) (string, error) {
 	var text strings.Builder
 	text.Grow(int(d.StoredBytes()))

@@ -63,14 +63,15 @@ func NewReader(r io.Reader, maxLine int) *Reader {
 // Next returns the next event, or io.EOF at the end of the stream. An event
 // that the stream leaves unfinished is not returned. Errors are final.
 func (r *Reader) Next() (Event, error) {
-	if r.data = r.data[:0]; cap(r.data) > keptBuffer {
+	r.data = r.data[:0]
+	if cap(r.data) > keptBuffer {
 		r.data = nil
 	}
 	eventType := ""
 	for {
 		line, ok := r.line()
 		if !ok {
-			r.leave(r.data)
+			r.addLeftover(r.data)
 			return Event{}, r.err
 		}
 		if len(line) == 0 {
@@ -99,8 +100,8 @@ func (r *Reader) Next() (Event, error) {
 			r.comment = append(r.comment[:0], value[:min(len(value), maxComment)]...)
 		case "retry":
 		default:
-			r.leave(line)
-			r.leave([]byte("\n"))
+			r.addLeftover(line)
+			r.addLeftover([]byte("\n"))
 		}
 	}
 }
@@ -113,7 +114,7 @@ func (r *Reader) Comment() string { return string(r.comment) }
 // an unfinished event. Servers that break the format often say why there.
 func (r *Reader) Leftover() []byte { return r.leftover }
 
-func (r *Reader) leave(b []byte) {
+func (r *Reader) addLeftover(b []byte) {
 	r.leftover = append(r.leftover, b[:min(len(b), r.limit-len(r.leftover))]...)
 }
 
@@ -129,7 +130,8 @@ func assign(s *string, b []byte) string {
 func (r *Reader) line() ([]byte, bool) {
 	for {
 		if r.afterCR && r.start < r.end {
-			if r.afterCR = false; r.buf[r.start] == '\n' {
+			r.afterCR = false
+			if r.buf[r.start] == '\n' {
 				r.start++
 				r.scanned++
 			}
@@ -151,7 +153,9 @@ func (r *Reader) line() ([]byte, bool) {
 		}
 		r.start = r.scanned
 		if !r.begun {
-			r.begun, line = true, bytes.TrimPrefix(line, []byte("\uFEFF"))
+			// The standard allows only UTF-8, with an optional byte order mark.
+			r.begun = true
+			line = bytes.TrimPrefix(line, []byte("\uFEFF"))
 		}
 		return line, true
 	}
@@ -168,7 +172,8 @@ func (r *Reader) scan() bool {
 		if i := bytes.IndexByte(window[:n], '\r'); i >= 0 {
 			n = i
 		}
-		if r.scanned += n; n < len(window) {
+		r.scanned += n
+		if n < len(window) {
 			return true
 		}
 	}
@@ -189,10 +194,14 @@ func (r *Reader) fill() {
 	}
 	var n int
 	n, r.err = r.src.Read(r.buf[len(unread):])
-	r.start, r.scanned, r.end = 0, len(unread), len(unread)+n
+	r.start = 0
+	r.scanned = len(unread)
+	r.end = len(unread) + n
 }
 
 func (r *Reader) overflow() {
-	r.err, r.buf, r.data = ErrTooLong, nil, nil
+	r.err = ErrTooLong
+	r.buf = nil
+	r.data = nil
 	r.start, r.scanned, r.end = 0, 0, 0
 }
