@@ -118,17 +118,13 @@ func (c *call) closeSpan(ctx context.Context, root string, span *session.Span) [
 	}
 	err := h.store.CatchUp()
 	overlaps := h.overlaps.Collect(c.owner.Session)
-	checkout := undo.Checkout{Snapshots: h.snapshots, Root: root}
-	if err == nil {
-		span.Overlaps, err = checkout.Relevant(late, *span, overlaps)
-	}
 	if err == nil && span.File == "" {
 		span.Renamed, err = h.snapshots.Renamed(late, root, span.Start, span.End)
 		span.Renamed = span.Renamed[:min(len(span.Renamed), maxSnapshotFiles)]
 	}
 	var files []string
 	if err == nil {
-		files, err = checkout.Own(late, *span)
+		files, span.Overlaps, err = undo.Attribute(late, h.snapshots, root, *span, overlaps)
 	}
 	if err != nil {
 		span.Overlaps = []session.Overlap{{}}

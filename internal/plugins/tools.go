@@ -94,7 +94,7 @@ func (l *Location) planner(action string, t plugin.Tool) func(*tool.Env, json.Ra
 			}
 			return ResultOf(result), nil
 		}
-		return &tool.Plan{Access: []permission.Access{{Action: action, Resources: []string{"*"}, Save: []string{"*"}}}, Run: run}, nil
+		return &tool.Plan{Access: []permission.Access{permission.WholeTool(action)}, Run: run}, nil
 	}
 }
 

@@ -7,7 +7,7 @@ import (
 
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/base/ids"
-	"github.com/troupe/troupe/internal/config"
+	"github.com/troupe/troupe/internal/model"
 	"github.com/troupe/troupe/internal/tool/permission"
 )
 
@@ -37,15 +37,22 @@ func CheckSize(what string, size, limit int) error {
 	return nil
 }
 
+// Endpoints resolves the names of models.
+type Endpoints interface {
+	// Endpoint returns where a model is, with its key. It returns the same pointer for as
+	// long as nothing changes, and does not block.
+	Endpoint(ref session.ModelRef) (*model.Endpoint, error)
+}
+
 // CheckModel refuses a model that cfg cannot reach. The zero value, which means the default, passes.
-func CheckModel(cfg *config.Config, ref session.ModelRef) error {
+func CheckModel(models Endpoints, ref session.ModelRef) error {
 	if ref == (session.ModelRef{}) {
 		return nil
 	}
 	if err := CheckSize("the model's name", len(ref.String())+len(ref.Variant), MaxModelBytes); err != nil {
 		return err
 	}
-	if _, err := cfg.Endpoint(ref); err != nil {
+	if _, err := models.Endpoint(ref); err != nil {
 		return fmt.Errorf("%w: %w", session.ErrInvalid, err)
 	}
 	return nil

@@ -8,6 +8,7 @@ import (
 
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/tool"
+	"github.com/troupe/troupe/internal/workspace"
 	"github.com/troupe/troupe/internal/workspace/snapshot"
 )
 
@@ -29,33 +30,35 @@ const (
 	unclear
 )
 
-// Relevant returns those of overlaps that bear on a span that has ended.
-func (c Checkout) Relevant(ctx context.Context, span session.Span, overlaps []session.Overlap) ([]session.Overlap, error) {
-	if len(overlaps) == 0 {
-		return nil, nil
-	}
+// spanReader works out who has changed which files during a span.
+type spanReader struct {
+	Snapshots workspace.Snapshots
+	Root      string
+}
+
+// Attribute looks at a span that has just ended. It returns the files that its call is known
+// to have changed, and those of overlaps that bear on them.
+func Attribute(
+	ctx context.Context, snapshots workspace.Snapshots, root string, span session.Span, overlaps []session.Overlap,
+) (own []string, relevant []session.Overlap, err error) {
+	c := spanReader{Snapshots: snapshots, Root: root}
 	files, err := c.changed(ctx, span)
 	if err != nil || len(files) == 0 {
-		return nil, err
+		return nil, nil, err
 	}
-	overlaps = slices.DeleteFunc(overlaps, func(o session.Overlap) bool {
+	span.Overlaps = slices.DeleteFunc(overlaps, func(o session.Overlap) bool {
 		_, changed := slices.BinarySearch(files, o.File)
 		return o.File != "" && !changed
 	})
-	if len(overlaps) > maxOverlaps {
-		return []session.Overlap{{}}, nil
+	if len(span.Overlaps) > maxOverlaps {
+		span.Overlaps = []session.Overlap{{}} // The zero overlap stands for anyone.
 	}
-	return overlaps, nil
-}
-
-// Own returns the files that a span's call is known to have changed.
-func (c Checkout) Own(ctx context.Context, span session.Span) ([]string, error) {
-	own, _, err := c.attribute(ctx, span, nil)
-	return own, err
+	own, _, err = c.divide(ctx, span, files, nil)
+	return own, span.Overlaps, err
 }
 
 // changed returns the files that differ across a span, of those that its call could change.
-func (c Checkout) changed(ctx context.Context, span session.Span) ([]string, error) {
+func (c spanReader) changed(ctx context.Context, span session.Span) ([]string, error) {
 	files, err := c.Snapshots.Changed(ctx, c.Root, span.Start, span.End)
 	switch {
 	case span.File == "":
@@ -71,10 +74,18 @@ func (c Checkout) changed(ctx context.Context, span session.Span) ([]string, err
 // attribute returns the changed files that are the call's own, and those whose author
 // is unclear. Between the call and the sessions of its team, it need not be clear.
 func (c Checkout) attribute(ctx context.Context, span session.Span, team map[string]bool) (own, doubtful []string, err error) {
-	files, err := c.changed(ctx, span)
+	reader := spanReader{Snapshots: c.Snapshots, Root: c.Root}
+	files, err := reader.changed(ctx, span)
 	if err != nil || len(files) == 0 {
 		return nil, nil, err
 	}
+	return reader.divide(ctx, span, files, team)
+}
+
+// divide is attribute for a caller that has the span's changed files.
+func (c spanReader) divide(
+	ctx context.Context, span session.Span, files []string, team map[string]bool,
+) (own, doubtful []string, err error) {
 	contested := map[string]bool{}
 	writes := map[string][]session.Overlap{}
 	for _, o := range span.Overlaps {
@@ -116,7 +127,7 @@ func (c Checkout) attribute(ctx context.Context, span session.Span, team map[str
 }
 
 // reach returns those of files that another session's command may have changed.
-func (c Checkout) reach(ctx context.Context, span session.Span, command session.Overlap, files []string) ([]string, error) {
+func (c spanReader) reach(ctx context.Context, span session.Span, command session.Overlap, files []string) ([]string, error) {
 	files, err := c.Snapshots.ChangedAmong(ctx, c.Root, cmp.Or(command.Start, span.Start), cmp.Or(command.End, span.End), files)
 	outside := func(file string) bool { return command.Dir != "" && !within(command.Dir, file) }
 	return slices.DeleteFunc(files, outside), err
@@ -127,7 +138,7 @@ func within(path, file string) bool { return strings.HasPrefix(file+"/", path+"/
 
 // authorOf follows a changed file through the writes of other sessions. It is theirs if
 // those alone lead from its content at the span's start to that at its end.
-func (c Checkout) authorOf(ctx context.Context, span session.Span, file string, writes []session.Overlap) (_ author, err error) {
+func (c spanReader) authorOf(ctx context.Context, span session.Span, file string, writes []session.Overlap) (_ author, err error) {
 	same := func(a, b string) bool {
 		if a == b || err != nil {
 			return true

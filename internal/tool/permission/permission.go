@@ -51,6 +51,31 @@ type Access struct {
 	// A rule that asks for one of them is not asked again for a resource within it.
 	// A narrower rule, such as the one for "*.env", still asks.
 	Answered []string
+	// NoResource marks a tool that does not say which resource a call uses. The call may
+	// use any, so a rule that names its action and restricts one resource holds for it.
+	NoResource bool
+}
+
+// WholeTool returns the access of a call whose tool names no resource.
+func WholeTool(action string) Access {
+	return Access{Action: action, Resources: []string{"*"}, Save: []string{"*"}, NoResource: true}
+}
+
+// OneResource returns the access of a call that uses one resource. An empty resource, or
+// "*", may be any.
+func OneResource(action, resource string) (Access, error) {
+	if resource == "" || coversAll(resource) {
+		return WholeTool(action), nil
+	}
+	if len(resource) > maxPattern {
+		return Access{}, fmt.Errorf("the call's resource has %d bytes, and the limit is %d", len(resource), maxPattern)
+	}
+	access := Access{Action: action, Resources: []string{resource}}
+	// A saved approval is a pattern, so one with a wildcard would cover other resources too.
+	if !strings.ContainsAny(resource, "*?") {
+		access.Save = []string{resource}
+	}
+	return access, nil
 }
 
 // Defaults returns the rules that come before all others.
@@ -71,6 +96,9 @@ func Evaluate(rules []session.Rule, saved []session.Approval, a Access) (session
 	resources := a.Resources
 	if len(resources) == 0 {
 		resources = []string{"*"}
+	}
+	if a.NoResource {
+		resources = append(slices.Clip(resources), restrictedResources(rules, a.Action)...)
 	}
 	var denied, asked []string
 	for _, resource := range resources {
@@ -93,6 +121,21 @@ func Evaluate(rules []session.Rule, saved []session.Approval, a Access) (session
 		return session.Ask, asked
 	}
 	return session.Allow, resources
+}
+
+// restrictedResources returns the particular resources for which a rule denies action or asks.
+// A rule for every action, such as one for "*.env", is about files, and does not count.
+func restrictedResources(rules []session.Rule, action string) []string {
+	var resources []string
+	for _, rule := range rules {
+		if rule.Effect == session.Allow || coversAll(rule.Resource) || coversAll(rule.Action) {
+			continue
+		}
+		if match(rule.Action, action) {
+			resources = append(resources, rule.Resource)
+		}
+	}
+	return resources
 }
 
 // decide returns the effect of the last rule that matches resource, or a

@@ -1,0 +1,116 @@
+// Package history turns a session's transcript into what a model is sent.
+//
+// It guarantees that a model sees only the context: the latest summary and the finished
+// messages after it, without those that a revert has discarded. Large texts and files stay
+// in their blobs, and are loaded only within the host's budget of bytes in flight.
+package history
+
+import (
+	"errors"
+	"io"
+
+	"github.com/troupe/troupe/actors/internal/lifecycle"
+	"github.com/troupe/troupe/actors/internal/store"
+	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/base/inflight"
+	"github.com/troupe/troupe/internal/model"
+)
+
+// Source is where transcripts are stored. [store.Store] documents the methods.
+type Source interface {
+	ContextStart(state *lifecycle.State) (summary string, from uint64, err error)
+	RecentTranscript(state *lifecycle.State, tail []session.Event, from uint64, visit func(session.Message) bool) error
+	Messages(state *lifecycle.State, page store.Page) ([]session.Message, error)
+	LoadBlobs(in session.Input) (session.Input, error)
+	OpenBlob(blob session.Blob) io.Reader
+}
+
+// Reader reads the context of one session at one moment.
+type Reader struct {
+	Source   Source
+	State    *lifecycle.State
+	InFlight *inflight.Budget
+}
+
+// Messages returns all that a model is to see of the session.
+func (r Reader) Messages() ([]session.Message, error) {
+	summary, from, err := r.Source.ContextStart(r.State)
+	if err != nil {
+		return nil, err
+	}
+	var messages []session.Message
+	if summary != "" {
+		messages = append(messages, summaryNote(summary))
+	}
+	err = r.Source.RecentTranscript(r.State, nil, from, func(m session.Message) bool {
+		if m.Open() {
+			return false
+		}
+		if shown, ok := forModel(m); ok {
+			messages = append(messages, shown)
+		}
+		return true
+	})
+	return messages, err
+}
+
+// FirstPrompt returns the text of the session's first prompt.
+func (r Reader) FirstPrompt() (string, error) {
+	first, err := r.Source.Messages(r.State, store.Page{Before: r.State.Next, Limit: 1, Kind: session.UserMessage})
+	if len(first) == 0 {
+		return "", errors.Join(err, errors.New("there is no prompt"))
+	}
+	return first[0].Input.Text, nil
+}
+
+// Cache keeps a conversation between steps, so that each message is read and encoded
+// once. The zero value is empty. It is not safe for concurrent use.
+type Cache struct {
+	endpoint     *model.Endpoint
+	edition      uint64
+	conversation *model.Conversation
+	next         uint64 // the first event that the conversation lacks
+}
+
+// Models begins conversations.
+type Models interface {
+	NewConversation(*model.Endpoint) *model.Conversation
+}
+
+// Update brings the conversation up to the open step, and returns it. It starts afresh
+// after a change of model, a compaction or a revert. tail holds the session's last events,
+// if the caller has them.
+func (c *Cache) Update(
+	r Reader, tail []session.Event, models Models, endpoint *model.Endpoint,
+) (*model.Conversation, error) {
+	if c.endpoint != endpoint || c.edition != r.State.Context.Edition {
+		summary, from, err := r.Source.ContextStart(r.State)
+		if err != nil {
+			return nil, err
+		}
+		*c = Cache{
+			endpoint:     endpoint,
+			edition:      r.State.Context.Edition,
+			conversation: models.NewConversation(endpoint),
+			next:         from,
+		}
+		if summary != "" {
+			c.conversation.Add(summaryNote(summary))
+		}
+	}
+	err := r.Source.RecentTranscript(r.State, tail, c.next, c.add)
+	return c.conversation, err
+}
+
+// add appends m unless it is still open, and reports whether it has.
+func (c *Cache) add(m session.Message) bool {
+	if m.Open() {
+		c.next = m.Seq
+		return false
+	}
+	if shown, ok := forModel(m); ok {
+		c.conversation.Add(shown)
+	}
+	c.next = m.Seq + 1
+	return true
+}

@@ -1,0 +1,60 @@
+package agent
+
+import (
+	"github.com/troupe/troupe/actors/internal/agent/history"
+	"github.com/troupe/troupe/actors/internal/op"
+	"github.com/troupe/troupe/actors/internal/store"
+	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/directory"
+	"github.com/troupe/troupe/internal/exec"
+	"github.com/troupe/troupe/internal/identity"
+	"github.com/troupe/troupe/internal/model"
+	"github.com/troupe/troupe/internal/model/slots"
+	"github.com/troupe/troupe/internal/workspace"
+)
+
+// Ports are a runner's only ways to the world outside its session's state.
+type Ports struct {
+	Workspace workspace.Handle
+	// Place is what the workspace offers: agents, commands, skills, plugins and MCP servers.
+	Place      directory.Place
+	Overlaps   Overlaps
+	Executor   exec.Executor
+	Models     Models
+	Transcript Transcript
+	Approvals  Approvals
+	Sessions   op.Sessions
+}
+
+// A Resolver returns the ports of a session, for work that caller has asked for. It is the
+// one place that decides which files, processes and keys a session gets.
+//
+// Coordinators call it too, so it must not block or touch a file.
+type Resolver func(info *session.Info, caller identity.Caller) Ports
+
+// Transcript is a session's stored messages. [store.Store] documents the methods.
+type Transcript interface {
+	history.Source
+	Check(owner store.Owner) error
+	PutBlobs(owner store.Owner, in session.Input) (session.Input, error)
+}
+
+// Models are the models that a session may call.
+type Models interface {
+	op.Endpoints
+	NewConversation(endpoint *model.Endpoint) *model.Conversation
+	// Slots returns the pool that limits a provider's concurrent calls, or nil if there is no limit.
+	Slots(provider string) *slots.Pool
+}
+
+// Approvals are the approvals that people have saved with "always".
+type Approvals interface {
+	List(project string) ([]session.Approval, error)
+}
+
+// Overlaps tells what other sessions do to a workspace while a tool call runs.
+// [overlap.Watcher] documents the methods.
+type Overlaps interface {
+	Watch(id, message, root, realRoot string, target session.Target) error
+	Collect(id string) ([]session.Overlap, error)
+}

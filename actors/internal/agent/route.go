@@ -1,0 +1,107 @@
+package agent
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/troupe/troupe/actors/internal/lifecycle"
+	"github.com/troupe/troupe/actors/internal/op"
+	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/config"
+	"github.com/troupe/troupe/internal/directory/profile"
+	"github.com/troupe/troupe/internal/plugins"
+)
+
+// A step's agent and model may be set by the workspace's files, and a coordinator must
+// never read those, since their mount may hang. So it decides by what was last read of
+// them. If that is too old, the step waits for a runner to read them again.
+
+// Routing is what [Runtime.FindRoute] has read of a directory's files. With only Directory
+// set, it says that they cannot be read. The step then starts, and fails with the cause.
+type Routing struct {
+	Directory string
+	catalog   plugins.Catalog
+}
+
+// Route says how a session's next step would run. It goes by found if that is of the
+// session's directory, and otherwise by the cache. It touches no file and does not block.
+func (rt *Runtime) Route(info *session.Info, found *Routing) lifecycle.Route {
+	ports := rt.ownPorts(info)
+	if found != nil && found.Directory == info.Directory {
+		return routeOf(rt.options.Config, ports.Models, found.catalog, info)
+	}
+	catalog, fresh := ports.Place.CachedCatalog()
+	route := routeOf(rt.options.Config, ports.Models, catalog, info)
+	route.Stale = !fresh
+	return route
+}
+
+// FindRoute reads the files that choose a step's agent and model. It fails only if ctx ends.
+func (rt *Runtime) FindRoute(ctx context.Context, scope Scope) (*Routing, error) {
+	r := rt.newRunner(ctx, scope)
+	// The step meets any other error again, and reports it.
+	_, _ = r.awaitPlugins(ctx)
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	catalog, _ := r.Place.Catalog()
+	return &Routing{Directory: scope.State.Info.Directory, catalog: catalog}, nil
+}
+
+// routeOf says how a session's next step would run under a catalog. A missing agent or
+// model is left for that step to fail on, where the user sees it.
+func routeOf(cfg *config.Config, models op.Endpoints, catalog plugins.Catalog, info *session.Info) lifecycle.Route {
+	route := lifecycle.Route{Agent: info.Agent, Model: cmp.Or(info.Model, cfg.Model)}
+	offered := catalog.Profile
+	var policies config.Policies
+	if offered != nil {
+		policies = offered.Policies
+		if agent := offered.Agent(cmp.Or(info.Agent, offered.DefaultAgent)); agent != nil {
+			route.Agent = agent.ID
+			route.Model = cmp.Or(info.Model, agent.Model, offered.Model, cfg.Model)
+			route.Steps = agent.Steps
+			route.NoAutoCompact = catalog.Settings.NoAutoCompaction || offered.NoAutoCompact
+		}
+	}
+
+	// Unpriced is the first model without a price that the session may call. Fallbacks
+	// and hidden agents count, since no budget is checked just before their calls.
+	if endpoint, err := models.Endpoint(route.Model); err == nil {
+		route.CompactAt = int64(usableTokens(cfg, endpoint))
+		if !endpoint.Priced {
+			route.Unpriced = route.Model
+		}
+	}
+	for _, ref := range cfg.Sharing[route.Model.Provider].Fallbacks {
+		if ref == route.Model || policies.Model(ref) != nil {
+			continue
+		}
+		endpoint, err := models.Endpoint(ref)
+		if err != nil {
+			continue
+		}
+		route.Fallbacks = append(route.Fallbacks, ref)
+		if !endpoint.Priced {
+			route.Unpriced = cmp.Or(route.Unpriced, ref)
+		}
+	}
+	if offered != nil && route.Unpriced.ID == "" {
+		needsTitle := info.Title == "" && cfg.Titles && !offered.NoTitles
+		route.Unpriced = unpricedHiddenModel(models, offered, needsTitle)
+	}
+	return route
+}
+
+// unpricedHiddenModel returns the model of the compaction or the title agent, if it has no price.
+func unpricedHiddenModel(models op.Endpoints, offered *profile.Profile, needsTitle bool) session.ModelRef {
+	if ref := offered.Agent(compactionKind).Model; LacksPrice(models, ref) {
+		return ref
+	}
+	if !needsTitle {
+		return session.ModelRef{}
+	}
+	if ref := offered.Agent(titleKind).Model; LacksPrice(models, ref) {
+		return ref
+	}
+	return session.ModelRef{}
+}

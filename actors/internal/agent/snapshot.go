@@ -1,0 +1,151 @@
+package agent
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/troupe/troupe/actors/internal/lifecycle"
+	"github.com/troupe/troupe/actors/internal/undo"
+	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/tool"
+	"github.com/troupe/troupe/internal/workspace"
+	"github.com/troupe/troupe/internal/workspace/snapshot"
+)
+
+const (
+	// maxSnapshotFiles bounds the changed paths that a step lists.
+	maxSnapshotFiles = 1000
+	// lateSnapshotTimeout bounds the snapshot of what a cancelled call has left.
+	lateSnapshotTimeout = 5 * time.Second
+)
+
+// clearToStart reports that a call with effects may start, and what it can change. It opens
+// the call's span: the stretch between a snapshot before the call and one after it.
+// Only a git checkout gets snapshots, never a folder such as a user's home.
+func (c *call) clearToStart(ctx context.Context, plan *tool.Plan) lifecycle.CallCleared {
+	report := lifecycle.CallCleared{Ticket: c.Ticket, Outside: plan.Outside}
+	if plan.ChangesNoFile {
+		return report
+	}
+	at := c.offered.Location
+	realRoot := workspace.FollowLinks(at.Root)
+	report.Target = session.Target{Dir: realRoot}
+	if plan.Writes != "" {
+		report.Target = session.Target{File: plan.Writes}
+	}
+	if !c.Config.Snapshots || !at.Git {
+		return report
+	}
+	span := session.Span{Call: c.Call.ID, File: strings.TrimPrefix(plan.Writes, realRoot+"/"), Began: c.now()}
+	if outside := filepath.IsAbs(span.File); !outside {
+		if err := c.Overlaps.Watch(c.Owner.Session, c.Ticket.Message, at.Root, realRoot, report.Target); err != nil {
+			// The call goes on, and the author of its changes will be unclear.
+			c.Log.Warn("cannot tell which other sessions are at work", zap.String("workspace", at.Root), zap.Error(err))
+		}
+		span.Start = c.takeSnapshot(ctx, at.Root)
+	}
+	before := session.Snapshot{Root: at.Root}
+	if earlier := c.State.Step().Snapshot; earlier != nil {
+		before = *earlier
+	}
+	before.Start = cmp.Or(before.Start, span.Start)
+	before.Spans = append(slices.Clip(before.Spans), span)
+	report.Snapshot = &before
+	return report
+}
+
+// snapshotAfter returns the step's snapshot, with the call's span closed. Cancelled
+// work needs that too, or it could not be undone.
+func (c *call) snapshotAfter(ctx context.Context, job *session.Job) *session.Snapshot {
+	before := c.State.Step().Snapshot
+	span, found := before.SpanOf(c.Call.ID)
+	if !found {
+		return nil
+	}
+	after := *before
+	after.Spans = slices.Clone(after.Spans[:len(after.Spans)-1])
+	if span.File != "" && !c.succeeded {
+		return &after // Whatever has happened to the file, this call has not written it.
+	}
+	if job != nil {
+		span.Job = fmt.Sprintf("%.100s", c.Secrets.Redact(job.Command))
+	}
+	if span.Start != "" {
+		files := append(c.closeSpan(ctx, after.Root, &span), after.Files...)
+		slices.Sort(files)
+		after.Files = firstFiles(slices.Compact(files))
+		after.End = cmp.Or(span.End, after.End)
+	}
+	unchanged := span.Start != "" && span.End == span.Start
+	if !unchanged || span.File != "" || span.Job != "" {
+		after.Spans = append(after.Spans, span)
+	}
+	return &after
+}
+
+func firstFiles(files []string) []string { return files[:min(len(files), maxSnapshotFiles)] }
+
+// closeSpan takes a span's last snapshot, and returns the files that the call has changed.
+// If it cannot take the snapshot, the span stays open.
+func (c *call) closeSpan(ctx context.Context, root string, span *session.Span) []string {
+	// This outlasts a cancel, but not for long.
+	late, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	defer cancel()
+	stop := context.AfterFunc(ctx, func() { time.AfterFunc(lateSnapshotTimeout, cancel) })
+	defer stop()
+
+	span.End = c.takeSnapshot(late, root)
+	span.Ended = c.now()
+	if span.End == "" || span.End == span.Start {
+		return nil
+	}
+	files, err := c.attributeChanges(late, root, span)
+	if err != nil {
+		span.Overlaps = []session.Overlap{{}} // The zero overlap stands for anyone.
+		c.Log.Warn("cannot tell which changes a call has made", zap.String("workspace", root), zap.Error(err))
+	}
+	return files
+}
+
+// attributeChanges notes in span what was renamed and what other sessions may have changed.
+// It returns the files that the call is known to have changed.
+func (c *call) attributeChanges(ctx context.Context, root string, span *session.Span) ([]string, error) {
+	overlaps, err := c.Overlaps.Collect(c.Owner.Session)
+	if err != nil {
+		return nil, err
+	}
+	if span.File == "" {
+		renamed, err := c.Workspace.Snapshots.Renamed(ctx, root, span.Start, span.End)
+		if err != nil {
+			return nil, err
+		}
+		span.Renamed = firstFiles(renamed)
+	}
+	var own []string
+	own, span.Overlaps, err = undo.Attribute(ctx, c.Workspace.Snapshots, root, *span, overlaps)
+	return own, err
+}
+
+// takeSnapshot returns "" if it cannot. The turn then goes on, and cannot be undone.
+func (r *runner) takeSnapshot(ctx context.Context, root string) string {
+	if err := r.CheckOwner(); err != nil {
+		return ""
+	}
+	id, err := r.Workspace.Snapshots.Take(ctx, root)
+	if err != nil && ctx.Err() == nil {
+		level := zap.WarnLevel
+		if errors.Is(err, snapshot.ErrTooLarge) {
+			level = zap.InfoLevel
+		}
+		r.Log.Log(level, "cannot take a snapshot", zap.String("workspace", root), zap.Error(err))
+	}
+	return id
+}

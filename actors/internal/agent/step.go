@@ -1,0 +1,277 @@
+package agent
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/troupe/troupe/actors/internal/agent/history"
+	"github.com/troupe/troupe/actors/internal/agent/hooks"
+	"github.com/troupe/troupe/actors/internal/agent/toolbox"
+	"github.com/troupe/troupe/actors/internal/lifecycle"
+	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/directory/profile"
+	"github.com/troupe/troupe/internal/model"
+	"github.com/troupe/troupe/internal/plugins"
+	"github.com/troupe/troupe/internal/tool"
+	"github.com/troupe/troupe/internal/workspace"
+	"github.com/troupe/troupe/plugin"
+)
+
+const lastStepNote = "\n\nYou have reached this agent's limit on steps, and can call no more tools. " +
+	"Say what you have done and what remains."
+
+// History is what a coordinator keeps for its steps, so that each message is read and
+// encoded once. The zero value is empty. One runner has it at a time, and after a runner
+// is lost it must be dropped, since it may be half updated.
+type History struct {
+	conversation history.Cache
+
+	// The system text is read once for an execution and an agent. That keeps the start
+	// of each model call the same, so the provider's prompt cache hits.
+	execution string
+	agent     *profile.Agent
+	system    string
+}
+
+// Draft collects a model's reply while it streams.
+type Draft interface {
+	// Write adds a piece of the reply. It must not block.
+	Write(model.Delta)
+	// Parts returns the reply so far.
+	Parts() []lifecycle.Part
+}
+
+// StepInput is what a coordinator lends to a step.
+type StepInput struct {
+	History *History
+	// Recent holds the session's last events, or none. It saves reading them from the journal.
+	Recent []session.Event
+	Draft  Draft
+}
+
+// step is one attempt at a model step.
+type step struct {
+	runner
+	lifecycle.AskModel
+	StepInput
+	prompts *toolbox.Prompts
+
+	plugins *plugins.Location
+	tools   toolbox.Set
+}
+
+// AskModel makes one attempt at a step. It returns a [lifecycle.StreamEnded] or a
+// [lifecycle.StreamFailed], or an error if the runner is lost.
+func (rt *Runtime) AskModel(ctx context.Context, scope Scope, e lifecycle.AskModel, in StepInput) (lifecycle.Command, error) {
+	s := &step{runner: rt.newRunner(ctx, scope), AskModel: e, StepInput: in, prompts: &rt.prompts}
+	reply, err := s.run(ctx)
+	if errors.Is(err, errRouteChanged) {
+		return lifecycle.StreamFailed{
+			Ticket:  s.Ticket,
+			Failure: *errRouteChanged,
+			Verdict: &lifecycle.Verdict{Retry: true},
+		}, nil
+	}
+	parts := s.Draft.Parts()
+	if err != nil {
+		report := lifecycle.StreamFailed{Ticket: s.Ticket, Parts: parts}
+		return s.streamFailed(ctx, s.header(primaryKind, s.Agent, s.Model), report, err)
+	}
+	if failure := s.checkReply(reply, parts); failure != nil {
+		return lifecycle.StreamFailed{Ticket: s.Ticket, Parts: parts, Failure: *failure, Usage: reply.Usage}, nil
+	}
+	ended := lifecycle.StreamEnded{
+		Ticket:    s.Ticket,
+		Parts:     parts,
+		Finish:    reply.Finish,
+		RawFinish: reply.RawFinish,
+		Usage:     reply.Usage,
+	}
+	for _, call := range reply.Calls {
+		ended.Calls = append(ended.Calls, lifecycle.Call{Call: call, Repeatable: s.repeatable(call.Tool)})
+	}
+	return ended, nil
+}
+
+func (s *step) run(ctx context.Context) (model.Reply, error) {
+	var err error
+	s.plugins, err = s.awaitPlugins(ctx)
+	if err != nil {
+		return model.Reply{}, err
+	}
+	if err := s.checkRoute(); err != nil {
+		return model.Reply{}, err
+	}
+	// A root's own steps are counted as they are journaled.
+	if s.State.Tree.Root != "" && s.Attempt <= 1 {
+		if err := s.countInTree(ctx, session.TreeSteps); err != nil {
+			return model.Reply{}, err
+		}
+	}
+	endpoint, prompt, err := s.buildPrompt(ctx)
+	if err != nil {
+		return model.Reply{}, err
+	}
+	conversation, prompt, err := s.buildConversation(ctx, endpoint, prompt)
+	if err != nil {
+		return model.Reply{}, err
+	}
+	return s.callModel(ctx, s.Model.Provider, conversation, prompt, s.Draft.Write)
+}
+
+var errRouteChanged = &session.Failure{
+	Type:    session.FailureAborted,
+	Message: "The plugins or the config have changed this step's agent or model.",
+}
+
+// checkRoute returns errRouteChanged if the step should have another agent or model. A
+// coordinator waits for neither plugins nor files, so it may have chosen without them.
+// The next attempt chooses again.
+func (s *step) checkRoute() error {
+	catalog, err := s.Place.Catalog()
+	if err != nil {
+		return asFailure(session.FailureWorkspace, err)
+	}
+	route := routeOf(s.Config, s.Models, catalog, &s.State.Info)
+	sameModel := route.Model == s.Model || slices.Contains(route.Fallbacks, s.Model)
+	if route.Agent != s.Agent || !sameModel {
+		return errRouteChanged
+	}
+	return nil
+}
+
+// buildPrompt returns the model's endpoint, and the system text with the tools that the rules leave.
+func (s *step) buildPrompt(ctx context.Context) (*model.Endpoint, *model.Prompt, error) {
+	catalog, agent, err := s.Place.Agent(s.Agent)
+	if err != nil {
+		return nil, nil, err
+	}
+	offered := catalog.Profile
+	endpoint, err := s.endpoint(offered, agent, s.Model)
+	if err != nil {
+		return nil, nil, err
+	}
+	rules, err := s.awaitRules(ctx, offered, agent)
+	if err != nil {
+		return nil, nil, asFailure(session.FailureNoAgent, err)
+	}
+	system, err := s.systemText(ctx, offered, agent, rules[0])
+	if err != nil {
+		return nil, nil, asFailure(session.FailureWorkspace, err)
+	}
+	spec := toolbox.PromptSpec{System: system + instructionsText(s.State.Instructions), Agent: agent, NoCalls: s.Last}
+	if s.Last {
+		spec.System += lastStepNote
+	}
+	s.tools = s.allTools(ctx, catalog)
+	prompt := s.prompts.Get(spec, s.tools, func(t *tool.Tool) bool {
+		if t.Name == "skill" && len(offered.Skills) == 0 {
+			return false
+		}
+		return rules.Offered(t.Action)
+	})
+	return endpoint, prompt, nil
+}
+
+// allTools returns a catalog's tools, and those of the directory's MCP servers.
+func (r *runner) allTools(ctx context.Context, catalog plugins.Catalog) toolbox.Set {
+	return toolbox.Set{Tools: catalog.Tools}.WithMCP(r.Place.MCPTools(ctx, catalog.Profile))
+}
+
+func (s *step) systemText(
+	ctx context.Context, offered *profile.Profile, agent *profile.Agent, rules []session.Rule,
+) (string, error) {
+	h := s.History
+	if h.execution == s.Execution && h.agent == agent {
+		return h.system, nil
+	}
+	dir := s.Workspace.Directory
+	now := s.Clock.Now()
+	system, err := workspace.Read(ctx, dir, func() (string, error) {
+		// The profile is cached, and may outlast its directory.
+		if _, err := workspace.ResolveUnbounded(dir); err != nil {
+			return "", err
+		}
+		return offered.SystemPrompt(agent, rules, now)
+	})
+	if err != nil {
+		return "", err
+	}
+	h.execution = s.Execution
+	h.agent = agent
+	h.system = system
+	return system, nil
+}
+
+func instructionsText(entries []session.Instruction) string {
+	var text strings.Builder
+	for _, entry := range entries {
+		var value string
+		if err := json.Unmarshal(entry.Value, &value); err != nil {
+			value = string(entry.Value)
+		}
+		fmt.Fprintf(&text, "\n\n<instructions key=%q>\n%s\n</instructions>", entry.Key, value)
+	}
+	return text.String()
+}
+
+// buildConversation returns the messages and the prompt to send. If a plugin hooks the
+// context, both are made anew for each model call, and the cached history is left alone.
+func (s *step) buildConversation(
+	ctx context.Context, endpoint *model.Endpoint, prompt *model.Prompt,
+) (*model.Conversation, *model.Prompt, error) {
+	call := hooks.ModelCall{Plugins: s.plugins, Header: s.header(primaryKind, s.Agent, endpoint.Ref), Owner: &s.runner}
+	if !s.plugins.Has((*plugin.SessionContext)(nil)) {
+		conversation, err := s.History.conversation.Update(s.reader(), s.Recent, s.Models, endpoint)
+		if err != nil {
+			return nil, nil, asFailure(session.FailureStorage, err)
+		}
+		return conversation, call.Intercept(prompt, nil), nil
+	}
+	messages, err := s.reader().Messages()
+	if err != nil {
+		return nil, nil, asFailure(session.FailureStorage, err)
+	}
+	loaded, err := s.reader().Load(ctx, messages)
+	if err != nil {
+		return nil, nil, err
+	}
+	defer loaded.Release()
+	e := hooks.ContextOf(call.Header, prompt, loaded.Messages)
+	if err := call.Run(ctx, &e); err != nil {
+		return nil, nil, err
+	}
+	conversation := s.newConversation(endpoint, loaded.Unload(hooks.MessagesFrom(e.Messages, messages)))
+	return conversation, call.Intercept(hooks.PromptFrom(&e, prompt), e.Options), nil
+}
+
+// checkReply returns why a reply that has arrived whole is a failure all the same, or nil.
+func (s *step) checkReply(reply model.Reply, parts []lifecycle.Part) *session.Failure {
+	hasCalls := len(reply.Calls) > 0
+	hasText := slices.ContainsFunc(parts, func(p lifecycle.Part) bool { return p.Kind == session.TextPart && p.Text != "" })
+	switch {
+	case s.Last && hasCalls:
+		message := fmt.Sprintf("The agent %s reached its limit on steps.", s.Agent)
+		return &session.Failure{Type: session.FailureStepLimit, Message: message}
+	case reply.Finish == session.FinishContentFilter:
+		message := fmt.Sprintf("The provider stopped the reply (%s).", reply.RawFinish)
+		return &session.Failure{Type: model.FailureContentFilter, Message: message}
+	case reply.Finish == session.FinishLength && !hasCalls && !hasText:
+		const message = "The model used up its output limit before it answered."
+		return &session.Failure{Type: model.FailureOutputLimit, Message: message}
+	}
+	return nil
+}
+
+// repeatable reports whether a call of the named tool may run again after a crash.
+func (s *step) repeatable(name string) bool {
+	if t := s.tools.Find(name); t != nil {
+		return toolbox.Repeatable(t)
+	}
+	// A call of an unknown tool only fails, unless a plugin turns it into another.
+	return !s.plugins.Has((*plugin.ToolBefore)(nil))
+}

@@ -1,0 +1,77 @@
+// Package directory says what a host offers its sessions in each directory: models,
+// agents, commands, skills, MCP servers and plugins.
+//
+// It guarantees that the methods of [Place] which say so touch no file, so an actor may
+// call them while a mount hangs. Listeners hear of every change, and must not block.
+package directory
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/troupe/troupe/internal/config"
+	"github.com/troupe/troupe/internal/directory/profile"
+	"github.com/troupe/troupe/internal/plugins"
+	"github.com/troupe/troupe/internal/tool/mcp"
+)
+
+// refreshInterval is how often the model catalogue's age is checked.
+const refreshInterval = time.Hour
+
+// Offer is what a host offers in all directories. It is safe for concurrent use.
+type Offer struct {
+	Config   *config.Config
+	Profiles *profile.Loader
+	MCP      *mcp.Pool
+	// Plugins is set by the host after New, because plugins call the host.
+	Plugins *plugins.Manager
+
+	log       *zap.Logger
+	listeners sync.Map // of *func(Change)
+}
+
+// Change says that an MCP server has changed its status or, if Server is empty,
+// that the models have changed.
+type Change struct{ Directory, Server string }
+
+// New returns what cfg offers.
+func New(cfg *config.Config, servers mcp.Options) *Offer {
+	o := &Offer{Config: cfg, Profiles: profile.NewLoader(cfg, servers.Logger), log: servers.Logger}
+	servers.OnChange = func(directory, server string) { o.announce(Change{directory, server}) }
+	o.MCP = mcp.NewPool(servers)
+	return o
+}
+
+// Listen calls f with each change, until stop.
+func (o *Offer) Listen(f func(Change)) (stop func()) {
+	o.listeners.Store(&f, nil)
+	return func() { o.listeners.Delete(&f) }
+}
+
+func (o *Offer) announce(c Change) {
+	for f := range o.listeners.Range {
+		(*f.(*func(Change)))(c)
+	}
+}
+
+// Refresh keeps the model catalogue fresh until ctx ends.
+func (o *Offer) Refresh(ctx context.Context) {
+	tick := time.NewTicker(refreshInterval)
+	defer tick.Stop()
+	for ctx.Err() == nil {
+		changed, err := o.Config.Refresh(ctx)
+		switch {
+		case changed:
+			o.announce(Change{})
+		case err != nil && ctx.Err() == nil:
+			o.log.Info("cannot refresh the model catalogue", zap.Error(err))
+		}
+		select {
+		case <-tick.C:
+		case <-ctx.Done():
+		}
+	}
+}
