@@ -22,10 +22,10 @@ func newBackupCommand() *cobra.Command {
 		Short: "Save all sessions of a host or a cluster, while it serves",
 		Long: `Save all sessions of a host or a cluster, while it serves.
 
-The backup has all that was acknowledged before it began, and no password, key
-or config. FILE is replaced only by a whole backup. A damaged session is named,
-and does not stop the others. The exit code is then 1, and if the backup lacks
-anything, what FILE held is kept as FILE.before-damage.
+The backup holds everything that was acknowledged before it started, but no
+password, key or config. FILE is replaced only by a complete backup. A damaged
+session is reported, and does not stop the others. The exit code is then 1, and
+if the backup lacks anything, the old FILE is kept as FILE.before-damage.
 
 This talks to --server, else to the host of the data folder. With no host
 running it opens the folder itself.`,
@@ -34,24 +34,26 @@ running it opens the folder itself.`,
 	}
 	f.register(cmd)
 	f.isJSON = formatFlag(cmd)
-	cmd.RunE = f.visiting(func(ctx context.Context, v *visit, args []string) error {
-		meter := report.NewMeter(v.stderr)
-		r, err := v.Backup(ctx, args[0], meter.Show)
-		if meter.Clear(); err != nil {
+	cmd.RunE = f.runWithHost(func(ctx context.Context, inv *invocation, args []string) error {
+		meter := report.NewMeter(inv.stderr)
+		r, err := inv.Backup(ctx, args[0], meter.Show)
+		meter.Clear()
+		if err != nil {
 			return err
 		}
-		warnOfDamage(v.stderr, r)
-		err = v.print(r, fmt.Sprintf("Saved %s to %s.\n", term.Count(r.Sessions, "session"), term.Clean(args[0])))
+		warnOfDamage(inv.stderr, r)
+		err = inv.print(r, fmt.Sprintf("Saved %s to %s.\n", term.Count(r.Sessions, "session"), term.Clean(args[0])))
 		if err != nil || len(r.Damaged) == 0 {
 			return err
 		}
-		return fmt.Errorf("the backup met %s in the host's data: see `troupe repair --help`", term.Count(len(r.Damaged), "fault"))
+		return fmt.Errorf("the backup found %s in the host's data: see `troupe repair --help`",
+			term.Count(len(r.Damaged), "fault"))
 	})
 	return cmd
 }
 
 func warnOfDamage(stderr io.Writer, r backup.Report) {
-	fmt.Fprint(stderr, report.Damage(r.Damaged, "It is NOT in the backup.", "The backup has it mended."))
+	fmt.Fprint(stderr, report.Damage(r.Damaged, "It is NOT in the backup.", "The backup holds a repaired copy."))
 }
 
 func newRestoreCommand() *cobra.Command {
@@ -61,8 +63,9 @@ func newRestoreCommand() *cobra.Command {
 	)
 	cmd := &cobra.Command{
 		Use:   "restore FILE",
-		Short: "Make a data folder of a backup",
-		Long: `Make a data folder of a backup. A damaged one is refused before the folder is touched.
+		Short: "Restore a backup into a data folder",
+		Long: `Restore a backup into a data folder. A damaged backup is refused before the
+folder is touched.
 
 Sessions that had work under way come back as unknown, since that work may have
 gone on after the backup. Nothing runs until they are prompted or resumed.
@@ -80,36 +83,40 @@ For a cluster, restore into one node's folder, and start that node with
 		if err != nil {
 			return err
 		}
-		return withoutHost(cmd, isJSON(), func(ctx context.Context, v *visit) error { return restore(ctx, v, args[0], o.DataDir, replace) })
+		return withoutHost(cmd, isJSON(), func(ctx context.Context, inv *invocation) error {
+			return restore(ctx, inv, args[0], o.DataDir, replace)
+		})
 	}
 	return cmd
 }
 
-// withoutHost calls do with a visit that has no connection.
-func withoutHost(cmd *cobra.Command, json bool, do func(context.Context, *visit) error) error {
+// withoutHost calls do with no connection to a host.
+func withoutHost(cmd *cobra.Command, json bool, do func(context.Context, *invocation) error) error {
 	stop, _, release := notifyTwice(cmd.Context())
 	defer release()
-	return do(stop, &visit{stdout: cmd.OutOrStdout(), stderr: cmd.ErrOrStderr(), json: json})
+	return do(stop, &invocation{stdout: cmd.OutOrStdout(), stderr: cmd.ErrOrStderr(), json: json})
 }
 
-func restore(ctx context.Context, v *visit, file, dir string, replace bool) error {
-	meter := report.NewMeter(v.stderr)
+func restore(ctx context.Context, inv *invocation, file, dir string, replace bool) error {
+	meter := report.NewMeter(inv.stderr)
 	r, err := backup.Restore(ctx, file, dir, replace, meter.Show)
-	switch meter.Clear(); {
+	meter.Clear()
+	switch {
 	case errors.Is(err, backup.ErrOccupied):
 		return fmt.Errorf("%w: choose another with --data, or give --replace to move that data aside", err)
 	case err != nil:
 		return err
 	}
-	warnOfDamage(v.stderr, r.Report)
+	warnOfDamage(inv.stderr, r.Report)
 	text := fmt.Sprintf("Restored %s into %s.\n", contents(r.Report), dir)
 	if r.UnderWay > 0 {
-		text += fmt.Sprintf("%s had work under way. It waits for a prompt, or for `troupe session resume`.\n", term.Count(r.UnderWay, "session"))
+		text += fmt.Sprintf("%s had work under way. To go on, send a prompt or run `troupe session resume`.\n",
+			term.Count(r.UnderWay, "session"))
 	}
 	if r.Replaced != "" {
-		text += fmt.Sprintf("The earlier data is in %s. Remove it when you need it no more.\n", r.Replaced)
+		text += fmt.Sprintf("The earlier data is in %s. Remove it when you no longer need it.\n", r.Replaced)
 	}
-	return v.print(r, term.Clean(text))
+	return inv.print(r, term.Clean(text))
 }
 
 func contents(r backup.Report) string {
@@ -120,8 +127,8 @@ func newVerifyCommand() *cobra.Command {
 	var f sessionFlags
 	cmd := &cobra.Command{
 		Use:   "verify [FILE]",
-		Short: "Replay every session against its snapshot and indexes, or check a backup",
-		Long: `Replay every session against its state snapshot and its indexes, and name each
+		Short: "Check every session for damage, or check a backup",
+		Long: `Replay every session against its state cache and its indexes, and name each
 one that is damaged. In a cluster, also compare the voters' replicas. It changes
 no session, and exits 1 if it finds damage or cannot compare a replica. With
 --nats there are no voters, and it says that it has compared none.
@@ -134,38 +141,41 @@ running it opens the folder itself. With FILE, it checks that a backup is whole.
 	f.isJSON = formatFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if len(args) == 0 {
-			return f.visit(cmd, connectPassively, verifyHost)
+			return f.withHost(cmd, connectPassively, verifyHost)
 		}
-		return withoutHost(cmd, f.isJSON(), func(ctx context.Context, v *visit) error {
-			meter := report.NewMeter(v.stderr)
+		return withoutHost(cmd, f.isJSON(), func(ctx context.Context, inv *invocation) error {
+			meter := report.NewMeter(inv.stderr)
 			r, err := backup.Check(ctx, args[0], meter.Show)
-			if meter.Clear(); err != nil {
+			meter.Clear()
+			if err != nil {
 				return err
 			}
-			warnOfDamage(v.stderr, r)
-			return v.print(r, fmt.Sprintf("The backup is whole, and has %s.\n", contents(r)))
+			warnOfDamage(inv.stderr, r)
+			return inv.print(r, fmt.Sprintf("The backup is whole, and has %s.\n", contents(r)))
 		})
 	}
 	return cmd
 }
 
-func verifyHost(ctx context.Context, v *visit) error {
-	meter := report.NewMeter(v.stderr)
-	r, err := v.Verify(ctx, meter.Show)
-	if meter.Clear(); err != nil {
+func verifyHost(ctx context.Context, inv *invocation) error {
+	meter := report.NewMeter(inv.stderr)
+	r, err := inv.Verify(ctx, meter.Show)
+	meter.Clear()
+	if err != nil {
 		return err
 	}
 	if r.ReplicasSkipped {
-		fmt.Fprintln(v.stderr, "The log's replicas were not compared, since an existing NATS cluster (--nats) keeps them.")
+		fmt.Fprintln(inv.stderr, "The log's replicas were not compared, since an existing NATS cluster (--nats) keeps them.")
 	}
 	faults := len(r.Damaged) + len(r.Replicas)
 	if faults == 0 {
-		return v.print(r, fmt.Sprintf("Verified %s, and found no damage.\n", term.Count(r.Sessions, "session")))
+		return inv.print(r, fmt.Sprintf("Verified %s, and found no damage.\n", term.Count(r.Sessions, "session")))
 	}
 	var text strings.Builder
-	text.WriteString(report.Damage(r.Damaged, "Repair the folder, or restore an earlier backup.", "A backup and a restore mend that."))
+	text.WriteString(report.Damage(r.Damaged,
+		"Repair the folder, or restore an earlier backup.", "To fix that, make a backup and restore it."))
 	for _, fault := range r.Replicas {
 		fmt.Fprintln(&text, term.Clean(fault))
 	}
-	return errors.Join(v.print(r, text.String()), fmt.Errorf("found %s", term.Count(faults, "fault")))
+	return errors.Join(inv.print(r, text.String()), fmt.Errorf("found %s", term.Count(faults, "fault")))
 }

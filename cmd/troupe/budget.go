@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"math"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -12,7 +13,7 @@ import (
 
 const budgetHelp = `
 
-Each flag changes one limit, and 0 takes it away. Work that reaches a limit is
+Each flag changes one limit, and 0 removes it. Work that reaches a limit is
 paused before its next step, and goes on when the limit is raised.`
 
 func newSessionBudgetCommand(f *sessionFlags) *cobra.Command {
@@ -25,10 +26,10 @@ func newSessionBudgetCommand(f *sessionFlags) *cobra.Command {
 		ValidArgsFunction: f.completeSessionArg,
 	}
 	limits := newBudgetFlags(cmd)
-	cmd.RunE = f.visiting(func(ctx context.Context, v *visit, args []string) error {
-		return limits.apply(v,
-			func() (session.Account, error) { return v.Budget(ctx, args[0]) },
-			func(b *session.Budget) (session.Account, error) { return v.SetBudget(ctx, args[0], b) })
+	cmd.RunE = f.runWithHost(func(ctx context.Context, inv *invocation, args []string) error {
+		return limits.apply(inv,
+			func() (session.Account, error) { return inv.Budget(ctx, args[0]) },
+			func(b *session.Budget) (session.Account, error) { return inv.SetBudget(ctx, args[0], b) })
 	})
 	return cmd
 }
@@ -45,10 +46,10 @@ func newDayBudgetCommand() *cobra.Command {
 	f.register(cmd)
 	f.isJSON = formatFlag(cmd)
 	limits := newBudgetFlags(cmd)
-	cmd.RunE = f.visiting(func(ctx context.Context, v *visit, _ []string) error {
-		return limits.apply(v,
-			func() (session.Account, error) { return v.DayBudget(ctx) },
-			func(b *session.Budget) (session.Account, error) { return v.SetDayBudget(ctx, b) })
+	cmd.RunE = f.runWithHost(func(ctx context.Context, inv *invocation, _ []string) error {
+		return limits.apply(inv,
+			func() (session.Account, error) { return inv.DayBudget(ctx) },
+			func(b *session.Budget) (session.Account, error) { return inv.SetDayBudget(ctx, b) })
 	})
 	return cmd
 }
@@ -66,15 +67,16 @@ func newBudgetFlags(cmd *cobra.Command) *budgetFlags {
 	f := &budgetFlags{changed: flags.Changed}
 	flags.Float64Var(&f.limits.Cost, "cost", 0, "the limit in US `dollars`")
 	flags.Int64Var(&f.limits.Tokens, "tokens", 0, "the limit on the `number` of tokens of all kinds")
-	flags.Int64Var(&f.limits.Steps, "steps", 0, "the limit on the `number` of models' replies")
+	flags.Int64Var(&f.limits.Steps, "steps", 0, "the limit on the `number` of model replies")
 	flags.DurationVar(&f.time, "time", 0, "the limit on how long models and tools work, as a `duration` such as 90m")
 	flags.BoolVar(&f.reset, "reset", false, "return to the config's limits")
 	for _, name := range []string{"cost", "tokens", "steps", "time"} {
 		cmd.MarkFlagsMutuallyExclusive("reset", name)
 	}
 	cmd.PreRunE = func(*cobra.Command, []string) error {
-		if l := f.limits; !(l.Cost >= 0) || min(l.Tokens, l.Steps, int64(f.time)) < 0 {
-			return usagef("a limit is a number from 0 up, where 0 is no limit")
+		negative := f.limits.Cost < 0 || f.limits.Tokens < 0 || f.limits.Steps < 0 || f.time < 0
+		if negative || math.IsNaN(f.limits.Cost) {
+			return usagef("a limit must be a positive number, or 0 for no limit")
 		}
 		return nil
 	}
@@ -82,7 +84,9 @@ func newBudgetFlags(cmd *cobra.Command) *budgetFlags {
 }
 
 // apply changes the limits that the flags name, keeps the others, and shows the account.
-func (f *budgetFlags) apply(v *visit, get func() (session.Account, error), set func(*session.Budget) (session.Account, error)) error {
+func (f *budgetFlags) apply(
+	inv *invocation, get func() (session.Account, error), set func(*session.Budget) (session.Account, error),
+) error {
 	if f.reset { // This reads nothing first, so that it can replace a damaged budget.
 		get = func() (session.Account, error) { return set(nil) }
 	}
@@ -109,5 +113,5 @@ func (f *budgetFlags) apply(v *visit, get func() (session.Account, error), set f
 	if err != nil {
 		return err
 	}
-	return v.print(account, report.Account(account, v.style))
+	return inv.print(account, report.Account(account, inv.style))
 }

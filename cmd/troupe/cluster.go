@@ -30,19 +30,19 @@ These commands talk to --server, else to the node of the data folder.`,
 		Use:   "status",
 		Short: "List the nodes, and the leaders of the log",
 		Args:  cobra.NoArgs,
-		RunE: f.visiting(func(ctx context.Context, v *visit, _ []string) error {
-			st, err := v.clusterStatus(ctx)
+		RunE: f.runWithHost(func(ctx context.Context, inv *invocation, _ []string) error {
+			st, err := inv.clusterStatus(ctx)
 			if err != nil {
 				return err
 			}
-			return v.print(st, report.Cluster(st))
+			return inv.print(st, report.Cluster(st))
 		}),
 	}, newDrainCommand(&f))
 	return cmd
 }
 
-func (v *visit) clusterStatus(ctx context.Context) (port.Status, error) {
+func (inv *invocation) clusterStatus(ctx context.Context) (port.Status, error) {
 	var reply protocol.Data[port.Status]
-	err := v.Call(ctx, http.MethodGet, clusterPath, nil, &reply)
+	err := inv.Call(ctx, http.MethodGet, clusterPath, nil, &reply)
 	return reply.Data, err
 }

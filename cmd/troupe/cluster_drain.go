@@ -29,12 +29,12 @@ func newDrainCommand(f *sessionFlags) *cobra.Command {
 	var deadline time.Duration
 	cmd := &cobra.Command{
 		Use:   "drain [NODE]",
-		Short: "Have a node hand its sessions over, and wait until it has",
-		Long: `Have a node hand its sessions over, and wait until it has.
+		Short: "Move a node's sessions to the other nodes, and wait for that",
+		Long: `Move a node's sessions to the other nodes, and wait for that.
 
 NODE is a cluster address; the default is the node that is asked. Running tools
 finish first, however long they take, unless --deadline is given. Background jobs
-are ended. The command shows what it waits for, and names all that was killed.
+are ended. The command shows what it waits for, and lists what was killed.
 
 The node goes on answering requests and keeping its replica, fails /readyz, and
 takes no sessions until it is restarted. Ctrl-C leaves the drain running. Run the
@@ -43,43 +43,47 @@ command again to follow it, or to give it another deadline.`,
   troupe cluster drain --deadline 10m`,
 		Args: cobra.MaximumNArgs(1),
 	}
-	cmd.Flags().DurationVar(&deadline, "deadline", 0, "kill the tools that still run after this `time`, such as 10m (default: wait for them)")
+	cmd.Flags().DurationVar(&deadline, "deadline", 0,
+		"kill the tools that still run after this `time`, such as 10m (default: wait for them)")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		var order port.Drain
+		var request port.Drain
 		if deadline < 0 {
 			return usagef("--deadline is %v, which is in the past", deadline)
 		}
 		if cmd.Flags().Changed("deadline") {
-			order.Deadline = deadline.String()
+			request.Deadline = deadline.String()
 		}
-		return f.visit(cmd, connectPassively, func(ctx context.Context, v *visit) error {
-			st, err := v.clusterStatus(ctx)
+		return f.withHost(cmd, connectPassively, func(ctx context.Context, inv *invocation) error {
+			st, err := inv.clusterStatus(ctx)
 			if err != nil {
 				return err
 			}
-			order.Node = append(args, st.Self)[0]
-			if err := v.Call(ctx, http.MethodPost, drainPath, order, nil); err != nil {
+			request.Node = st.Self
+			if len(args) > 0 {
+				request.Node = args[0]
+			}
+			if err := inv.Call(ctx, http.MethodPost, drainPath, request, nil); err != nil {
 				return err
 			}
-			return v.followDrain(ctx, order.Node)
+			return inv.followDrain(ctx, request.Node)
 		})
 	}
 	return cmd
 }
 
 // followDrain shows a node's progress on stderr until it is drained.
-func (v *visit) followDrain(ctx context.Context, address string) error {
+func (inv *invocation) followDrain(ctx context.Context, address string) error {
 	var shown []port.ToolRun
 	var shownAt time.Time
 	began := time.Now()
 	for {
 		var reply protocol.Data[port.DrainStatus]
-		if err := v.Call(ctx, http.MethodGet, drainPath+"/"+url.PathEscape(address), nil, &reply); err != nil {
-			return fmt.Errorf("%s was not seen to finish its drain: %w", address, err)
+		if err := inv.Call(ctx, http.MethodGet, drainPath+"/"+url.PathEscape(address), nil, &reply); err != nil {
+			return fmt.Errorf("cannot tell whether %s has finished its drain: %w", address, err)
 		}
 		st := reply.Data
 		if st.State == port.Drained {
-			return v.print(st, report.Drained(st))
+			return inv.print(st, report.Drained(st))
 		}
 		if st.State != port.Draining {
 			return fmt.Errorf("%s was restarted before its drain had finished, and is %s", address, st.State)
@@ -89,8 +93,9 @@ func (v *visit) followDrain(ctx context.Context, address string) error {
 			gap = minProgressGap
 		}
 		if time.Since(shownAt) >= gap {
-			fmt.Fprint(v.stderr, report.Draining(st, time.Since(began)))
-			shown, shownAt = st.Running, time.Now()
+			fmt.Fprint(inv.stderr, report.Draining(st, time.Since(began)))
+			shown = st.Running
+			shownAt = time.Now()
 		}
 		if !await.Sleep(ctx, drainPoll) {
 			return context.Cause(ctx)

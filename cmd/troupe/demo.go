@@ -16,7 +16,7 @@ func newDemoCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "demo",
 		Short: "Watch many sessions work, a cancel and a crash, with no key",
-		Long: `Start a real host in a scratch folder, with a scripted stand-in for a model.
+		Long: `Start a real host in a scratch folder, with a scripted model.
 Many sessions fix a bug at once, a stubborn tool is cancelled, and the host is
 killed in mid-turn and restarted. The demo checks each claim that it prints.
 
@@ -34,7 +34,13 @@ It uses neither your config nor your data folder, and leaves nothing behind.`,
 			}
 			stop, _, release := notifyTwice(cmd.Context())
 			defer release()
-			return demo.Run(stop, demo.Options{Executable: self, Sessions: sessions, Cluster: cluster, Stay: stay, Out: cmd.OutOrStdout()})
+			return demo.Run(stop, demo.Options{
+				Executable: self,
+				Sessions:   sessions,
+				Cluster:    cluster,
+				Stay:       stay,
+				Out:        cmd.OutOrStdout(),
+			})
 		},
 	}
 	cmd.Flags().IntVar(&sessions, "sessions", 32, "the `number` of sessions that work at once")

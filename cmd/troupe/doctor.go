@@ -42,7 +42,10 @@ exits 1 if a check fails.`,
 		if err != nil {
 			return err
 		}
-		o := doctor.Options{Config: config.Source{File: h.ConfigFile, Inline: h.Config, Inherit: h.InheritConfig, Model: model}, Online: online}
+		o := doctor.Options{
+			Config: config.Source{File: h.ConfigFile, Inline: h.Config, Inherit: h.InheritConfig, Model: model},
+			Online: online,
+		}
 		if o.DataDir, err = filepath.Abs(h.DataDir); err != nil {
 			return err
 		}
@@ -55,7 +58,8 @@ exits 1 if a check fails.`,
 		} else {
 			_, err = fmt.Fprint(cmd.OutOrStdout(), findingsText(findings))
 		}
-		if err == nil && slices.ContainsFunc(findings, func(f doctor.Finding) bool { return f.Level == doctor.Failure }) {
+		failed := slices.ContainsFunc(findings, func(f doctor.Finding) bool { return f.Level == doctor.Failure })
+		if err == nil && failed {
 			return errors.New("a check has failed")
 		}
 		return err

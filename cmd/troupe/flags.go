@@ -48,7 +48,8 @@ type targetFlags struct {
 
 func (f *targetFlags) register(cmd *cobra.Command) {
 	f.hostFlags.register(cmd)
-	cmd.PersistentFlags().StringSliceVar(&f.servers, "server", nil, "the `URL` of a server; repeat it for more nodes of a cluster (default: the data folder's host)")
+	cmd.PersistentFlags().StringSliceVar(&f.servers, "server", nil,
+		"the `URL` of a server; repeat it for more nodes of a cluster (default: the data folder's host)")
 	must(cmd.RegisterFlagCompletionFunc("server", cobra.NoFileCompletions))
 }
 
@@ -61,9 +62,9 @@ func (f *targetFlags) target(cmd *cobra.Command) (server.Target, error) {
 	return server.Target{URLs: f.servers, Password: server.EnvPassword(os.Getenv), Host: o}, err
 }
 
-// formatFlag adds --format, and returns a test for JSON.
+// formatFlag adds --format, and returns a function that reports whether it is "json".
 func formatFlag(cmd *cobra.Command) (isJSON func() bool) {
-	format := choiceFlag(cmd, "format", "text", "the form of the output", "text", "json")
+	format := choiceFlag(cmd, "format", "text", "the output format", "text", "json")
 	return func() bool { return format.value == "json" }
 }
 
@@ -80,8 +81,8 @@ type choice struct {
 }
 
 // choiceFlag adds a flag that takes, and completes, one of words.
-func choiceFlag(cmd *cobra.Command, name, preset, usage string, words ...string) *choice {
-	c := &choice{value: preset, words: words}
+func choiceFlag(cmd *cobra.Command, name, defaultValue, usage string, words ...string) *choice {
+	c := &choice{value: defaultValue, words: words}
 	cmd.PersistentFlags().Var(c, name, usage)
 	must(cmd.RegisterFlagCompletionFunc(name, cobra.FixedCompletions(words, cobra.ShellCompDirectiveNoFileComp)))
 	return c

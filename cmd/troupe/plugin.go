@@ -20,7 +20,7 @@ func newPluginCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "plugin",
 		Short: "Look at a directory's plugins",
-		// Without a Run, cobra takes a misspelt subcommand for a call for help.
+		// Without a Run, cobra takes a misspelt subcommand for a request for help.
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
@@ -46,38 +46,42 @@ it loads the plugins itself, and runs no model and no tool.`,
 	cmd.Flags().StringVar(&directory, "dir", ".", "list the plugins of this `directory`")
 	must(cmd.MarkFlagDirname("dir"))
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		return f.visit(cmd, connectOrCreate, func(ctx context.Context, v *visit) error { return v.listPlugins(ctx, directory) })
+		return f.withHost(cmd, connectOrCreate, func(ctx context.Context, inv *invocation) error {
+			return inv.listPlugins(ctx, directory)
+		})
 	}
 	return cmd
 }
 
-func (v *visit) listPlugins(ctx context.Context, directory string) error {
+func (inv *invocation) listPlugins(ctx context.Context, directory string) error {
 	directory, err := filepath.Abs(directory)
 	if err != nil {
 		return err
 	}
-	list, err := pluginsOf(ctx, v.Connection, directory)
+	list, err := pluginsOf(ctx, inv.Connection, directory)
 	if err != nil {
 		return err
 	}
 	if len(list) == 0 {
-		fmt.Fprintln(v.stderr, `No plugins. A workspace's own load only if it is in the config's "trusted_workspaces".`)
+		fmt.Fprintln(inv.stderr, `No plugins. A workspace's plugins load only if it is in the config's "trusted_workspaces".`)
 	}
-	return v.print(list, report.Plugins(list, v.style))
+	return inv.print(list, report.Plugins(list, inv.style))
 }
 
 func pluginsOf(ctx context.Context, c *server.Connection, directory string) ([]protocol.Plugin, error) {
 	var list protocol.Located[[]protocol.Plugin]
-	err := c.Call(ctx, http.MethodGet, "/api/plugin?"+url.Values{"location[directory]": {directory}}.Encode(), nil, &list)
+	query := url.Values{"location[directory]": {directory}}
+	err := c.Call(ctx, http.MethodGet, "/api/plugin?"+query.Encode(), nil, &list)
 	return list.Data, err
 }
 
-// failedPlugins returns a line for each plugin that a turn in directory must do without.
+// failedPlugins returns a line for each plugin of directory that has failed.
 func failedPlugins(ctx context.Context, c *server.Connection, directory string) (lines []string) {
 	list, _ := pluginsOf(ctx, c, directory) // The turn reports a host or a directory that does not answer.
 	for _, p := range list {
 		if p.State.Error != "" {
-			lines = append(lines, fmt.Sprintf("The plugin %s has failed: %s", cmp.Or(p.ID, p.Source.Path, p.Source.Target), p.State.Error))
+			name := cmp.Or(p.ID, p.Source.Path, p.Source.Target)
+			lines = append(lines, fmt.Sprintf("The plugin %s has failed: %s", name, p.State.Error))
 		}
 	}
 	return lines

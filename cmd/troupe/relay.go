@@ -51,11 +51,13 @@ manage its users, whether or not it is running.`,
 		Args:              cobra.NoArgs,
 		ValidArgsFunction: cobra.NoFileCompletions,
 	}
-	cmd.PersistentFlags().StringVar(&folder.data, "data", "", "the data `folder` (default $TROUPE_DATA, else ~/.local/share/troupe)")
+	cmd.PersistentFlags().StringVar(&folder.data, "data", "",
+		"the data `folder` (default $TROUPE_DATA, else ~/.local/share/troupe)")
 	must(cmd.MarkPersistentFlagDirname("data"))
 	cmd.Flags().StringVar(&hostname, "hostname", server.Loopback, "the `address` to listen on")
 	cmd.Flags().Uint16Var(&port, "port", defaultRelayPort, "the `port` to listen on; 0 picks a free one")
-	logLevel := choiceFlag(cmd, "log-level", "info", "the least that a running relay logs", "debug", "info", "warn", "error")
+	logLevel := choiceFlag(cmd, "log-level", "info", "the lowest level that a running relay logs",
+		"debug", "info", "warn", "error")
 	cmd.AddCommand(newIssueCommand(&folder), newRevokeCommand(&folder), newOrgsCommand(&folder), newUsersCommand(&folder))
 	cmd.AddCommand(newRelayRepairCommand(&folder))
 
@@ -87,8 +89,9 @@ func serveRelay(cmd *cobra.Command, o relay.Options) error {
 	if err != nil {
 		return err
 	}
-	o.Logger.Info("relay started", zap.String("version", server.Version), zap.Int("pid", os.Getpid()), zap.String("data", o.DataDir))
-	_, _ = fmt.Fprintf(cmd.OutOrStdout(), "relay listening on %s\n", s.URL) // Nobody need read it.
+	o.Logger.Info("relay started",
+		zap.String("version", server.Version), zap.Int("pid", os.Getpid()), zap.String("data", o.DataDir))
+	_, _ = fmt.Fprintf(cmd.OutOrStdout(), "relay listening on %s\n", s.URL) // A closed stdout is fine.
 
 	select {
 	case <-stop.Done():

@@ -16,8 +16,8 @@ import (
 // An adminFunc manages a relay's users. It returns its output in both formats.
 type adminFunc func(admin relay.Admin, args []string) (value any, text string, err error)
 
-// administering completes a command that runs do.
-func (f *relayFolder) administering(cmd *cobra.Command, do adminFunc) *cobra.Command {
+// adminCommand makes cmd run do, and print its result in the chosen format.
+func (f *relayFolder) adminCommand(cmd *cobra.Command, do adminFunc) *cobra.Command {
 	isJSON := formatFlag(cmd)
 	cmd.ValidArgsFunction = cobra.NoFileCompletions
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -41,13 +41,13 @@ func (f *relayFolder) administering(cmd *cobra.Command, do adminFunc) *cobra.Com
 func newIssueCommand(f *relayFolder) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "issue USER",
-		Short: "Print a new token for a user, who is created if need be",
-		Long: `Print a new token for a user, who is created if need be. The relay keeps only its
-hash, so it cannot be shown again. Give each device a token of its own.`,
+		Short: "Print a new token for a user, creating the user if needed",
+		Long: `Print a new token for a user, creating the user if needed. The relay keeps only
+the token's hash, so it cannot be shown again. Give each device its own token.`,
 		Args: cobra.ExactArgs(1),
 	}
-	label := cmd.Flags().String("label", "", "a `word` to know the token by, such as phone")
-	return f.administering(cmd, func(admin relay.Admin, args []string) (any, string, error) {
+	label := cmd.Flags().String("label", "", "a `word` that identifies the token, such as phone")
+	return f.adminCommand(cmd, func(admin relay.Admin, args []string) (any, string, error) {
 		t, secret, err := admin.Issue(args[0], *label)
 		return struct {
 			relay.Token
@@ -57,11 +57,12 @@ hash, so it cannot be shown again. Give each device a token of its own.`,
 }
 
 func newRevokeCommand(f *relayFolder) *cobra.Command {
-	return f.administering(&cobra.Command{
+	return f.adminCommand(&cobra.Command{
 		Use:   "revoke ID",
 		Short: "Revoke a token, and close its connections",
-		Long:  `Revoke a token, and close its connections. Give the id that "troupe relay users" shows, or the token itself.`,
-		Args:  cobra.ExactArgs(1),
+		Long: `Revoke a token, and close its connections.
+Give the id that "troupe relay users" shows, or the token itself.`,
+		Args: cobra.ExactArgs(1),
 	}, func(admin relay.Admin, args []string) (any, string, error) {
 		t, err := admin.Revoke(args[0])
 		return t, fmt.Sprintf("Revoked %s of %s.\n", t.ID, t.User), err
@@ -69,10 +70,10 @@ func newRevokeCommand(f *relayFolder) *cobra.Command {
 }
 
 func newOrgsCommand(f *relayFolder) *cobra.Command {
-	return f.administering(&cobra.Command{
+	return f.adminCommand(&cobra.Command{
 		Use:   "orgs USER [UUID...]",
 		Short: "Set the organizations that a user is in",
-		Long: `Set the organizations that a user is in, in place of the present ones. The first
+		Long: `Set the organizations that a user is in, replacing the current ones. The first
 is the user's account: a session that names no organization is given that one.`,
 		Args: cobra.MinimumNArgs(1),
 	}, func(admin relay.Admin, args []string) (any, string, error) {
@@ -86,7 +87,7 @@ func membership(u relay.User) string {
 }
 
 func newUsersCommand(f *relayFolder) *cobra.Command {
-	return f.administering(&cobra.Command{
+	return f.adminCommand(&cobra.Command{
 		Use:   "users",
 		Short: "List the users, with their organizations and their tokens' ids",
 		Args:  cobra.NoArgs,

@@ -38,14 +38,14 @@ A folder with no damage is left as it is.`,
 		if persistence.IsUnused(o.DataDir) {
 			return fmt.Errorf("%s is not a data folder", o.DataDir)
 		}
-		return withoutHost(cmd, isJSON(), func(ctx context.Context, v *visit) error {
-			meter := report.NewMeter(v.stderr)
+		return withoutHost(cmd, isJSON(), func(ctx context.Context, inv *invocation) error {
+			meter := report.NewMeter(inv.stderr)
 			r, err := actors.Repair(ctx, port.Key{}, o.DataDir, meter.Show)
 			meter.Clear()
 			if err != nil {
 				return err
 			}
-			return v.print(r, report.Repaired(r))
+			return inv.print(r, report.Repaired(r))
 		})
 	}
 	return cmd
@@ -61,7 +61,7 @@ The damaged store is kept, unchanged, in a folder of its own. If any write is lo
 every token is revoked, since that write may have been a revocation.`,
 		Args: cobra.NoArgs,
 	}
-	return f.administering(cmd, func(admin relay.Admin, _ []string) (any, string, error) {
+	return f.adminCommand(cmd, func(admin relay.Admin, _ []string) (any, string, error) {
 		r, err := admin.Repair(cmd.Context())
 		if r.Kept == "" {
 			return r, "Found no damage. Nothing was changed.\n", err
@@ -76,7 +76,7 @@ every token is revoked, since that write may have been a revocation.`,
 		for _, t := range r.Revoked {
 			fmt.Fprintf(&text, "Revoked %s of %s.\n", t.ID, t.User)
 		}
-		fmt.Fprintf(&text, "The damaged store is in %s. Remove it when you need it no more.\n", r.Kept)
+		fmt.Fprintf(&text, "The damaged store is in %s. Remove it when you no longer need it.\n", r.Kept)
 		return r, term.Clean(text.String()), err
 	})
 }

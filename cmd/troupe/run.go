@@ -77,7 +77,7 @@ Ctrl-C stops the turn.`,
 }
 
 func (f *runFlags) run(cmd *cobra.Command, args []string) error {
-	stop, hurry, release := notifyTwice(cmd.Context())
+	stop, force, release := notifyTwice(cmd.Context())
 	defer release()
 	link, err := f.relay()
 	if err != nil {
@@ -106,14 +106,14 @@ func (f *runFlags) run(cmd *cobra.Command, args []string) error {
 		_, err = c.Own.Host.DefaultModel()
 	}
 	if err == nil && link.URL != "" {
-		err = runAttached(hurry, stop, cmd, c, o, link)
+		err = runAttached(force, stop, cmd, c, o, link)
 	} else if err == nil {
-		err = turn.Run(hurry, stop, c.Client, o)
+		err = turn.Run(force, stop, c.Client, o)
 	}
 	if c.Own != nil {
 		linger(stop, cmd, c.Own)
 	}
-	return errors.Join(advise(err), c.Close(hurry))
+	return errors.Join(advise(err), c.Close(force))
 }
 
 func (f *runFlags) turnOptions(ctx context.Context, cmd *cobra.Command, args []string) (o turn.Options, err error) {

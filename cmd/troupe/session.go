@@ -25,7 +25,7 @@ const (
 	completionWidth    = 60
 )
 
-// sessionFlags are those of every session subcommand.
+// sessionFlags are the flags of every command that talks to a host and prints a result.
 type sessionFlags struct {
 	targetFlags
 	isJSON func() bool
@@ -40,7 +40,7 @@ func newSessionCommand() *cobra.Command {
 
 These commands talk to --server, else to the host of the data folder. With no
 host running they open the folder themselves, and run no model and no tool.`,
-		// Without a Run, cobra takes a misspelt subcommand for a call for help.
+		// Without a Run, cobra takes a misspelt subcommand for a request for help.
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
@@ -54,25 +54,28 @@ host running they open the folder themselves, and run no model and no tool.`,
 	return cmd
 }
 
-// visit is a session subcommand's time with a host.
-type visit struct {
+// invocation is one run of a command: its connection to a host, and where its output goes.
+type invocation struct {
 	*server.Connection
 	stdout, stderr io.Writer
 	style          term.Style
 	json           bool
 }
 
-// visiting returns a RunE that calls do with a connection.
-func (f *sessionFlags) visiting(do func(ctx context.Context, v *visit, args []string) error) func(*cobra.Command, []string) error {
+// runWithHost returns a RunE that calls do with a connection.
+func (f *sessionFlags) runWithHost(
+	do func(ctx context.Context, inv *invocation, args []string) error,
+) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, args []string) error {
-		return f.visit(cmd, connectPassively, func(ctx context.Context, v *visit) error { return do(ctx, v, args) })
+		return f.withHost(cmd, connectPassively, func(ctx context.Context, inv *invocation) error { return do(ctx, inv, args) })
 	}
 }
 
 type connector func(context.Context, server.Target) (*server.Connection, error)
 
-func (f *sessionFlags) visit(cmd *cobra.Command, connect connector, do func(context.Context, *visit) error) error {
-	stop, hurry, release := notifyTwice(cmd.Context())
+// withHost connects to a host, calls do, and disconnects.
+func (f *sessionFlags) withHost(cmd *cobra.Command, connect connector, do func(context.Context, *invocation) error) error {
+	stop, force, release := notifyTwice(cmd.Context())
 	defer release()
 	target, err := f.target(cmd)
 	if err != nil {
@@ -82,20 +85,26 @@ func (f *sessionFlags) visit(cmd *cobra.Command, connect connector, do func(cont
 	if err != nil {
 		return err
 	}
-	v := &visit{c, cmd.OutOrStdout(), cmd.ErrOrStderr(), term.StyleFor(cmd.OutOrStdout()), f.isJSON()}
-	return errors.Join(advise(do(stop, v)), c.Close(hurry))
+	inv := &invocation{
+		Connection: c,
+		stdout:     cmd.OutOrStdout(),
+		stderr:     cmd.ErrOrStderr(),
+		style:      term.StyleFor(cmd.OutOrStdout()),
+		json:       f.isJSON(),
+	}
+	return errors.Join(advise(do(stop, inv)), c.Close(force))
 }
 
 // advise says where the password comes from, if a server has refused it.
 func advise(err error) error {
 	if turn.HasStatus(err, http.StatusUnauthorized) {
-		return fmt.Errorf("%w: set TROUPE_PASSWORD to the one that it was started with", err)
+		return fmt.Errorf("%w: set TROUPE_PASSWORD to the password that the server was started with", err)
 	}
 	return err
 }
 
-// connectOrCreate makes the data folder if there is none. A full host does that,
-// and has nothing there to run.
+// connectOrCreate makes the data folder if there is none. Only an active host can
+// do that, which is safe because a new folder has nothing to run.
 func connectOrCreate(ctx context.Context, target server.Target) (*server.Connection, error) {
 	c, err := connectPassively(ctx, target)
 	if errors.Is(err, server.ErrNoData) {
@@ -104,25 +113,28 @@ func connectOrCreate(ctx context.Context, target server.Target) (*server.Connect
 	return c, err
 }
 
+// connectPassively connects to a running host, or else opens the data folder without
+// running any session.
 func connectPassively(ctx context.Context, target server.Target) (*server.Connection, error) {
-	// The config's warnings are for those who run a host.
-	target.Host.Passive, target.Host.Logger = true, target.Host.Logger.WithOptions(zap.IncreaseLevel(zap.ErrorLevel))
+	target.Host.Passive = true
+	// Hide the config's warnings, which matter only to someone who runs a host.
+	target.Host.Logger = target.Host.Logger.WithOptions(zap.IncreaseLevel(zap.ErrorLevel))
 	return server.Connect(ctx, target)
 }
 
 // print writes a result in the format that was asked for.
-func (v *visit) print(value any, text string) error {
-	if v.json {
-		return report.JSON(v.stdout, value)
+func (inv *invocation) print(value any, text string) error {
+	if inv.json {
+		return report.JSON(inv.stdout, value)
 	}
-	_, err := io.WriteString(v.stdout, text)
+	_, err := io.WriteString(inv.stdout, text)
 	return err
 }
 
-// noteNoHost says, if no host is running, what follows from that.
-func (v *visit) noteNoHost(consequence string) {
-	if v.Own != nil {
-		fmt.Fprintf(v.stderr, "No host is running, so %s Start one with `troupe serve`.\n", consequence)
+// noteNoHost warns, if no host is running, of what that means for this command.
+func (inv *invocation) noteNoHost(consequence string) {
+	if inv.Own != nil {
+		fmt.Fprintf(inv.stderr, "No host is running, so %s Start one with `troupe serve`.\n", consequence)
 	}
 }
 
@@ -136,14 +148,18 @@ func sessionArg(extra int) cobra.PositionalArgs {
 	}
 }
 
-func (f *targetFlags) completeSessionArg(cmd *cobra.Command, args []string, prefix string) ([]cobra.Completion, cobra.ShellCompDirective) {
+func (f *targetFlags) completeSessionArg(
+	cmd *cobra.Command, args []string, prefix string,
+) ([]cobra.Completion, cobra.ShellCompDirective) {
 	if len(args) > 0 {
 		return nil, cobra.ShellCompDirectiveNoFileComp
 	}
 	return f.completeSessions(cmd, args, prefix)
 }
 
-func (f *targetFlags) completeSessions(cmd *cobra.Command, _ []string, prefix string) ([]cobra.Completion, cobra.ShellCompDirective) {
+func (f *targetFlags) completeSessions(
+	cmd *cobra.Command, _ []string, prefix string,
+) ([]cobra.Completion, cobra.ShellCompDirective) {
 	return f.complete(cmd, prefix, func(ctx context.Context, c *client.Client, offer func(id, about string)) {
 		sessions, _ := c.Sessions(ctx, client.Filter{}, completionSessions)
 		for _, s := range sessions {
@@ -152,7 +168,8 @@ func (f *targetFlags) completeSessions(cmd *cobra.Command, _ []string, prefix st
 	})
 }
 
-// complete offers what find finds. A failure only means fewer completions.
+// complete returns the ids that find offers and that start with prefix. A failure only
+// means fewer completions.
 func (f *targetFlags) complete(
 	cmd *cobra.Command, prefix string, find func(ctx context.Context, c *client.Client, offer func(id, about string)),
 ) (offers []cobra.Completion, _ cobra.ShellCompDirective) {

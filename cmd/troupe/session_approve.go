@@ -26,8 +26,8 @@ func newApproveCommand(f *sessionFlags) *cobra.Command {
 	var a approveFlags
 	cmd := &cobra.Command{
 		Use:   "approve SESSION [REQUEST]",
-		Short: "Answer a session's request for a permission, or its questions",
-		Long: `Answer a session's request for a permission, or its questions.
+		Short: "Approve or reject a tool call, or answer a session's questions",
+		Long: `Approve or reject a tool call, or answer a session's questions.
 
 The requests of its subagents count as its own. REQUEST is needed only if several
 are open. A rejection ends the turn, unless --message tells the model how to go on.`,
@@ -36,7 +36,7 @@ are open. A rejection ends the turn, unless --message tells the model how to go 
   troupe session approve ses_... --answer Blue --answer 1,3`,
 		Args:              sessionArg(1),
 		ValidArgsFunction: f.completeRequestArg,
-		RunE:              f.visiting(a.approve),
+		RunE:              f.runWithHost(a.approve),
 	}
 	flags := cmd.Flags()
 	flags.BoolVar(&a.always, "always", false, "also approve such calls in this project from now on")
@@ -47,8 +47,8 @@ are open. A rejection ends the turn, unless --message tells the model how to go 
 	return cmd
 }
 
-func (a *approveFlags) approve(ctx context.Context, v *visit, args []string) error {
-	requests, err := v.Requests(ctx, args[0])
+func (a *approveFlags) approve(ctx context.Context, inv *invocation, args []string) error {
+	requests, err := inv.Requests(ctx, args[0])
 	if err != nil {
 		return err
 	}
@@ -60,13 +60,13 @@ func (a *approveFlags) approve(ctx context.Context, v *visit, args []string) err
 	if err != nil {
 		return err
 	}
-	if err := v.Answer(ctx, request, answer); err != nil {
+	if err := inv.Answer(ctx, request, answer); err != nil {
 		return err
 	}
 	if answer.Decision != session.Reject || answer.Feedback != "" {
-		defer v.noteNoHost("the turn waits for the next.")
+		defer inv.noteNoHost("the turn cannot go on yet.")
 	}
-	return v.print(struct {
+	return inv.print(struct {
 		Request session.Request `json:"request"`
 		Answer  session.Answer  `json:"answer"`
 	}{request, answer}, report.Answer(request, answer)+"\n")
@@ -99,9 +99,10 @@ func (a *approveFlags) answer(r session.Request) (session.Answer, error) {
 	case a.message != "":
 		return session.Answer{}, usagef("--message needs --reject")
 	case len(r.Questions) == 0 && len(a.answers) > 0:
-		return session.Answer{}, usagef("the request is for a permission, and takes no --answer:\n%s", report.Request(r))
+		return session.Answer{}, usagef("the request is an approval, and takes no --answer:\n%s", report.Request(r))
 	case len(a.answers) != len(r.Questions):
-		return session.Answer{}, usagef("give one --answer for each of %s:\n%s", term.Count(len(r.Questions), "question"), report.Request(r))
+		return session.Answer{}, usagef("give one --answer for each of %s:\n%s",
+			term.Count(len(r.Questions), "question"), report.Request(r))
 	case a.always:
 		return session.Answer{Decision: session.Always}, nil
 	}
@@ -112,7 +113,9 @@ func (a *approveFlags) answer(r session.Request) (session.Answer, error) {
 	return answer, nil
 }
 
-func (f *sessionFlags) completeRequestArg(cmd *cobra.Command, args []string, prefix string) ([]cobra.Completion, cobra.ShellCompDirective) {
+func (f *sessionFlags) completeRequestArg(
+	cmd *cobra.Command, args []string, prefix string,
+) ([]cobra.Completion, cobra.ShellCompDirective) {
 	if len(args) != 1 {
 		return f.completeSessionArg(cmd, args, prefix)
 	}

@@ -12,11 +12,11 @@ func newDeleteCommand(f *sessionFlags) *cobra.Command {
 		Short:             "Stop all of a session's work, and erase it with its children",
 		Args:              sessionArg(0),
 		ValidArgsFunction: f.completeSessionArg,
-		RunE: f.visiting(func(ctx context.Context, v *visit, args []string) error {
-			if err := v.Delete(ctx, args[0]); err != nil {
+		RunE: f.runWithHost(func(ctx context.Context, inv *invocation, args []string) error {
+			if err := inv.Delete(ctx, args[0]); err != nil {
 				return err
 			}
-			return v.print(map[string]bool{"deleted": true}, "Deleted.\n")
+			return inv.print(map[string]bool{"deleted": true}, "Deleted.\n")
 		}),
 	}
 }

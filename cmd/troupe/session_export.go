@@ -23,8 +23,8 @@ A step that is under way is left out. Subagents are sessions of their own.`,
 		ValidArgsFunction: f.completeSessionArg,
 	}
 	cmd.Flags().BoolVar(&sanitize, "sanitize", false, "replace texts, files and paths with placeholders")
-	cmd.RunE = f.visiting(func(ctx context.Context, v *visit, args []string) error {
-		file, err := v.Export(ctx, args[0], sanitize)
+	cmd.RunE = f.runWithHost(func(ctx context.Context, inv *invocation, args []string) error {
+		file, err := inv.Export(ctx, args[0], sanitize)
 		if err != nil {
 			return err
 		}
@@ -35,7 +35,7 @@ A step that is under way is left out. Subagents are sessions of their own.`,
 		if err := json.Indent(&indented, line.Bytes(), "", "  "); err != nil {
 			return err
 		}
-		return v.print(file, indented.String())
+		return inv.print(file, indented.String())
 	})
 	return cmd
 }

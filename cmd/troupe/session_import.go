@@ -34,7 +34,7 @@ before its subagents.`,
   troupe session import session.json --dir .`,
 		Args: cobra.ExactArgs(1),
 	}
-	cmd.Flags().StringVar(&dir, "dir", "", "the `directory` to go on in (default: the one that the file names)")
+	cmd.Flags().StringVar(&dir, "dir", "", "the session's `directory` (default: the one that the file names)")
 	must(cmd.MarkFlagDirname("dir"))
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		file, err := readExport(args[0], cmd.InOrStdin())
@@ -44,16 +44,16 @@ before its subagents.`,
 		if err != nil {
 			return fmt.Errorf("cannot import %s: %w", args[0], err)
 		}
-		return f.visit(cmd, connectOrCreate, func(ctx context.Context, v *visit) error {
+		return f.withHost(cmd, connectOrCreate, func(ctx context.Context, inv *invocation) error {
 			var text bytes.Buffer
 			if err := report.JSON(&text, file); err != nil {
 				return err
 			}
-			s, err := v.Import(ctx, text.Bytes())
+			s, err := inv.Import(ctx, text.Bytes())
 			if err != nil {
 				return err
 			}
-			return v.print(s, term.Clean(fmt.Sprintf("Imported %s, with %s, in %s.\n",
+			return inv.print(s, term.Clean(fmt.Sprintf("Imported %s, with %s, in %s.\n",
 				s.ID, term.Count(len(file.Messages), "message"), s.Location.Directory)))
 		})
 	}

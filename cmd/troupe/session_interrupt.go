@@ -17,7 +17,8 @@ func newInterruptCommand(f *sessionFlags) *cobra.Command {
 		Short: "Stop a session's work, and print the receipt",
 		Long: `Stop a session's work, wait until it has stopped, and print the receipt.
 
-Pending prompts are parked until a resume or a new prompt. Background work goes on.`,
+Queued prompts stay queued until you resume the session or send a new prompt.
+Background work keeps running.`,
 		Example:           "  troupe session interrupt ses_... --drop --all",
 		Args:              sessionArg(0),
 		ValidArgsFunction: f.completeSessionArg,
@@ -26,8 +27,8 @@ Pending prompts are parked until a resume or a new prompt. Background work goes 
 	cmd.Flags().BoolVar(&how.All, "all", false, "end background work too")
 	cmd.Flags().BoolVar(&how.Resume, "resume", false, "then go on with pending steering prompts")
 	cmd.MarkFlagsMutuallyExclusive("drop", "resume")
-	cmd.RunE = f.visiting(func(ctx context.Context, v *visit, args []string) error {
-		receipt, err := v.Cancel(ctx, args[0], how)
+	cmd.RunE = f.runWithHost(func(ctx context.Context, inv *invocation, args []string) error {
+		receipt, err := inv.Cancel(ctx, args[0], how)
 		if err != nil {
 			return err
 		}
@@ -35,7 +36,7 @@ Pending prompts are parked until a resume or a new prompt. Background work goes 
 		if receipt != nil {
 			text = report.Receipt(*receipt)
 		}
-		return v.print(struct {
+		return inv.print(struct {
 			Interrupted bool             `json:"interrupted"`
 			Receipt     *session.Receipt `json:"receipt,omitempty"`
 		}{receipt != nil, receipt}, text+"\n")

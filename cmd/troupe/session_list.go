@@ -34,28 +34,28 @@ func newListCommand(f *sessionFlags) *cobra.Command {
 	cmd.Flags().StringVar(&filter.Search, "search", "", "list only the sessions with this `text` in their title")
 	must(cmd.MarkFlagDirname("dir"))
 
-	list := f.visiting(func(ctx context.Context, v *visit, _ []string) (err error) {
+	list := f.runWithHost(func(ctx context.Context, inv *invocation, _ []string) (err error) {
 		if filter.Directory != "" {
 			if filter.Directory, err = filepath.Abs(filter.Directory); err != nil {
 				return err
 			}
 		}
-		rows, more, err := v.overview(ctx, filter, int(limit))
+		rows, more, err := inv.overview(ctx, filter, int(limit))
 		if err != nil {
 			return err
 		}
-		if err := v.print(rows, report.List(rows, v.style)); err != nil {
+		if err := inv.print(rows, report.List(rows, inv.style)); err != nil {
 			return err
 		}
 		switch {
 		case more:
-			fmt.Fprintln(v.stderr, "There are more. Raise --limit to see them.")
+			fmt.Fprintln(inv.stderr, "There are more. Raise --limit to see them.")
 		case len(rows) == 0:
-			fmt.Fprintln(v.stderr, "No sessions.")
+			fmt.Fprintln(inv.stderr, "No sessions.")
 		}
 		for _, row := range rows {
 			if row.State.Busy() {
-				v.noteNoHost("the states are as the last one left them.")
+				inv.noteNoHost("these are the states from when it stopped.")
 				break
 			}
 		}
@@ -76,12 +76,12 @@ func newListCommand(f *sessionFlags) *cobra.Command {
 }
 
 // overview returns up to limit sessions with their states, and whether there are more.
-func (v *visit) overview(ctx context.Context, f client.Filter, limit int) (rows []report.Row, more bool, err error) {
-	sessions, err := v.Sessions(ctx, f, limit+1)
+func (inv *invocation) overview(ctx context.Context, f client.Filter, limit int) (rows []report.Row, more bool, err error) {
+	sessions, err := inv.Sessions(ctx, f, limit+1)
 	if err != nil {
 		return nil, false, err
 	}
-	active, err := v.Active(ctx)
+	active, err := inv.Active(ctx)
 	if err != nil {
 		return nil, false, err
 	}
@@ -91,9 +91,9 @@ func (v *visit) overview(ctx context.Context, f client.Filter, limit int) (rows 
 		if _, busy := slices.BinarySearch(active, s.ID); busy {
 			row.State = session.Running
 		}
-		// A status wakes its session, so it is read only where it may say more.
+		// Reading a status loads the session, so skip those that are plainly idle.
 		if row.State.Busy() || s.Outcome != session.Succeeded {
-			status, err := v.Status(ctx, s.ID)
+			status, err := inv.Status(ctx, s.ID)
 			if err == nil {
 				row.State = status.State
 			} else if !turn.HasStatus(err, http.StatusNotFound) {

@@ -16,25 +16,25 @@ func newLogCommand(f *sessionFlags) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "log SESSION",
 		Short: "Print a session's journal",
-		Long:  "Print a session's journal, an event to a line. Only the JSON format has the events whole.",
+		Long:  "Print a session's journal, one event per line. Long events are cut, except with --format json.",
 		Example: `  troupe session log ses_... --follow
   troupe session log ses_... --after 41 --format json`,
 		Args:              sessionArg(0),
 		ValidArgsFunction: f.completeSessionArg,
 	}
 	cmd.Flags().Uint32Var(&after, "after", 0, "begin after this sequence `number`")
-	cmd.Flags().BoolVarP(&follow, "follow", "f", false, "go on with new events")
-	cmd.RunE = f.visiting(func(ctx context.Context, v *visit, args []string) error {
+	cmd.Flags().BoolVarP(&follow, "follow", "f", false, "keep printing new events")
+	cmd.RunE = f.runWithHost(func(ctx context.Context, inv *invocation, args []string) error {
 		var from uint64
 		if cmd.Flags().Changed("after") {
 			from = uint64(after) + 1
 		}
 		if follow {
-			defer v.noteNoHost("there is nothing to follow.")
+			defer inv.noteNoHost("there is nothing to follow.")
 		}
-		for e, err := range v.Log(ctx, args[0], from, follow && v.Own == nil) {
+		for e, err := range inv.Log(ctx, args[0], from, follow && inv.Own == nil) {
 			if err == nil {
-				err = v.print(e, report.LogEntry(e, v.style))
+				err = inv.print(e, report.LogEntry(e, inv.style))
 			}
 			if err != nil {
 				return err

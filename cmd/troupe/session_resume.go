@@ -12,9 +12,9 @@ func newResumeCommand(f *sessionFlags) *cobra.Command {
 	var release bool
 	cmd := &cobra.Command{
 		Use:   "resume SESSION",
-		Short: "Go on with a session that is unknown, quarantined or has parked prompts",
-		Long: `Go on with a session that is unknown, quarantined or has parked prompts, or with
-a turn that a broken config file has stopped.
+		Short: "Resume a session that is unknown, quarantined or has queued prompts",
+		Long: `Resume a session that is unknown, quarantined or has queued prompts, or a turn
+that a broken config file has stopped.
 
 Check the workspace first. A call whose outcome is in doubt is not run again:
 the model is told about it.`,
@@ -23,16 +23,16 @@ the model is told about it.`,
 		ValidArgsFunction: f.completeSessionArg,
 	}
 	cmd.Flags().BoolVar(&release, "release", false, "lift a quarantine")
-	cmd.RunE = f.visiting(func(ctx context.Context, v *visit, args []string) error {
-		resumed, err := v.Resume(ctx, args[0], release)
+	cmd.RunE = f.runWithHost(func(ctx context.Context, inv *invocation, args []string) error {
+		resumed, err := inv.Resume(ctx, args[0], release)
 		if err != nil {
 			return err
 		}
 		if !resumed {
-			return v.print(protocol.Resumed{}, "The session had nothing to resume.\n")
+			return inv.print(protocol.Resumed{}, "The session had nothing to resume.\n")
 		}
-		defer v.noteNoHost("its work waits for the next.")
-		return v.print(protocol.Resumed{Resumed: true}, "Resumed.\n")
+		defer inv.noteNoHost("the session cannot go on yet.")
+		return inv.print(protocol.Resumed{Resumed: true}, "Resumed.\n")
 	})
 	return cmd
 }

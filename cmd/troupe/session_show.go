@@ -20,23 +20,23 @@ func newShowCommand(f *sessionFlags) *cobra.Command {
 		ValidArgsFunction: f.completeSessionArg,
 	}
 	cmd.Flags().Uint16Var(&limit, "messages", 10, "show this `number` of the latest messages")
-	cmd.RunE = f.visiting(func(ctx context.Context, v *visit, args []string) error {
-		status, err := v.Status(ctx, args[0])
+	cmd.RunE = f.runWithHost(func(ctx context.Context, inv *invocation, args []string) error {
+		status, err := inv.Status(ctx, args[0])
 		if err != nil {
 			return err
 		}
-		messages, err := v.Messages(ctx, args[0], int(limit))
+		messages, err := inv.Messages(ctx, args[0], int(limit))
 		if err != nil {
 			return err
 		}
-		text := report.Status(status, v.style)
+		text := report.Status(status, inv.style)
 		if len(messages) > 0 {
-			text += "\n" + report.Messages(messages, v.style)
+			text += "\n" + report.Messages(messages, inv.style)
 		}
 		if status.State.Busy() {
-			defer v.noteNoHost("this is how the last one left the session.")
+			defer inv.noteNoHost("this is the state from when it stopped.")
 		}
-		return v.print(struct {
+		return inv.print(struct {
 			session.Status
 			Messages []client.Message `json:"messages"`
 		}{status, messages}, text)

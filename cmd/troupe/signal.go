@@ -17,12 +17,12 @@ func (e signalError) Error() string {
 	return e.signal.String()
 }
 
-// notifyTwice returns a context that the first signal ends, to stop in good
-// order, and one that the second ends, to stop at once.
+// notifyTwice returns two contexts. The first signal ends the first, for a graceful
+// stop. The second signal ends the second, to stop at once.
 func notifyTwice(parent context.Context) (first, second context.Context, release func()) {
 	signals := make(chan os.Signal, 2)
 	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM)
-	if !signal.Ignored(syscall.SIGHUP) { // It is under nohup.
+	if !signal.Ignored(syscall.SIGHUP) { // Under nohup it is ignored, and must stay so.
 		signal.Notify(signals, syscall.SIGHUP)
 	}
 	second, endSecond := context.WithCancelCause(parent)

@@ -11,44 +11,47 @@ import (
 	"github.com/troupe/troupe/cmd/troupe/internal/report"
 )
 
-// stubbornCode is given the command that detaches its child. The sleeps end
-// even if everything else fails.
+// stubbornCode ignores SIGTERM and starts an orphan. DETACH is replaced with the command
+// that detaches the orphan. The sleeps end by themselves if everything else fails.
 const stubbornCode = `trap '' TERM
-exec 3>tether
+exec 3>alive
 (DETACH sh -c 'echo $$ >&3; exec sleep 300' &)
 echo $$ >&3
 exec sleep 300
 `
 
-// cancel stops a tool that does all it can to go on.
+// cancel stops a tool that resists being stopped.
 func (d *demo) cancel(ctx context.Context) error {
 	d.heading("2. Cancelled means stopped")
-	detach, child := "", "an orphan"
+	detach := ""
+	child := "an orphan"
 	if _, err := exec.LookPath("setsid"); err == nil {
-		detach, child = "setsid", "a setsid orphan"
+		detach = "setsid"
+		child = "a setsid orphan"
 	}
-	dir, err := d.workspace("stubborn", map[string]string{"stubborn.sh": strings.Replace(stubbornCode, "DETACH", detach, 1)})
+	code := strings.Replace(stubbornCode, "DETACH", detach, 1)
+	dir, err := d.workspace("stubborn", map[string]string{"stubborn.sh": code})
 	if err != nil {
 		return err
 	}
-	tether, err := newTether(dir)
+	pipe, err := newLivenessPipe(dir)
 	if err != nil {
 		return err
 	}
-	defer tether.close()
+	defer pipe.close()
 	id, err := d.begin(ctx, dir, stubbornPrompt)
 	if err != nil {
 		return err
 	}
-	if err := d.whileBusy(ctx, id, func() bool { return len(tether.pids()) == 2 }); err != nil {
+	if err := d.awaitDuringTurn(ctx, id, func() bool { return len(pipe.pids()) == 2 }); err != nil {
 		return err
 	}
-	d.claim(tether.held(), "A tool is running. It ignores SIGTERM, and has left %s that does too.", child)
+	d.claim(pipe.held(), "A tool is running. It ignores SIGTERM, and has left %s that does too.", child)
 
 	d.say(d.style.Warn("$ troupe session interrupt " + id))
 	receipt, err := d.host.Cancel(ctx, id, client.InterruptOptions{})
-	// Before anything else: the claim is about the moment of the receipt.
-	gone := !tether.held()
+	// Look at once: the claim is about the moment when the receipt arrives.
+	gone := !pipe.held()
 	if err != nil {
 		return err
 	}
@@ -56,11 +59,12 @@ func (d *demo) cancel(ctx context.Context) error {
 		return errors.New("the interrupt found nothing to stop")
 	}
 	d.quote(report.Receipt(*receipt))
-	d.claim(gone && receipt.Killed >= 2, "When the receipt came, pids %s were gone.", strings.Join(tether.pids(), " and "))
-	j, err := d.settled(ctx, id)
+	d.claim(gone && receipt.Killed >= 2, "When the receipt came, pids %s were gone.", strings.Join(pipe.pids(), " and "))
+	j, err := d.finalJournal(ctx, id)
 	if err != nil {
 		return err
 	}
-	d.claim(j.ended(session.Interrupted) && len(all[session.ToolSettled](j)) == 1, "The journal has one result for the call, and one end for the turn.")
+	d.claim(j.ended(session.Interrupted) && len(eventsOf[session.ToolSettled](j)) == 1,
+		"The journal has one result for the call, and one end for the turn.")
 	return nil
 }

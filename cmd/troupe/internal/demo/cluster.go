@@ -26,11 +26,13 @@ func (d *demo) openCluster(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	secret, errs := rand.Text(), make([]error, clusterNodes)
+	secret := rand.Text()
+	errs := make([]error, clusterNodes)
 	var wg sync.WaitGroup
 	for i, address := range addresses {
 		node := *d.host
-		node.name, node.address = fmt.Sprint("node", i+1), address
+		node.name = fmt.Sprint("node", i+1)
+		node.address = address
 		node.args = []string{"--cluster-addr", address, "--peers", strings.Join(addresses, ",")}
 		node.env = []string{"TROUPE_CLUSTER_SECRET=" + secret}
 		d.nodes = append(d.nodes, &node)
@@ -44,13 +46,14 @@ func (d *demo) openCluster(ctx context.Context) error {
 		if err := node.awaitReady(ctx); err != nil {
 			return err
 		}
-		d.detail(fmt.Sprintf("%s is pid %d, on %s, with the cluster address %s", node.name, node.pid(), node.url, node.address))
+		d.detail(fmt.Sprintf("%s is pid %d, on %s, with the cluster address %s",
+			node.name, node.pid(), node.url, node.address))
 	}
 	d.host = d.nodes[0]
 	return nil
 }
 
-// awaitReady asks for a list, which takes a quorum.
+// awaitReady waits until the node can list sessions, which needs a quorum.
 func (h *host) awaitReady(ctx context.Context) error {
 	return until(ctx, func() bool {
 		_, err := h.Active(ctx)
@@ -65,7 +68,7 @@ func (d *demo) loseNode(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	writer, err := d.midSentence(ctx, dir)
+	writer, err := d.startStalledStream(ctx, dir)
 	if err != nil {
 		return err
 	}
@@ -82,7 +85,8 @@ func (d *demo) loseNode(ctx context.Context) error {
 	if err := d.prompt(ctx, writer, followUpPrompt, session.Queue); err != nil {
 		return err
 	}
-	pid, began := lost.pid(), time.Now()
+	pid := lost.pid()
+	began := time.Now()
 	killed := lost.end(syscall.SIGKILL)
 	d.say(fmt.Sprintf("A runs on %s. It gets a second prompt through %s, and at once:", lost.name, d.host.name))
 	d.say(d.style.Bad(fmt.Sprintf("$ kill -9 %d && rm -r %s", pid, lost.name)))
@@ -98,8 +102,9 @@ func (d *demo) loseNode(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	d.claim(killed && after.Node != "" && after.Node != before.Node, "After %v, with nobody's help, A went on at %s.", took, after.Node)
-	if err := d.survivors(ctx, writer); err != nil {
+	d.claim(killed && after.Node != "" && after.Node != before.Node,
+		"After %v, with nobody's help, A went on at %s.", took, after.Node)
+	if err := d.checkRecovered(ctx, writer); err != nil {
 		return err
 	}
 	return d.replaceNode(ctx, lost)
@@ -107,14 +112,17 @@ func (d *demo) loseNode(ctx context.Context) error {
 
 func (d *demo) replaceNode(ctx context.Context, node *host) error {
 	d.heading("3. An empty node takes its place")
-	if err := errors.Join(node.start(ctx), node.awaitReady(ctx)); err != nil {
+	if err := node.start(ctx); err != nil {
+		return err
+	}
+	if err := node.awaitReady(ctx); err != nil {
 		return err
 	}
 	d.detail(fmt.Sprintf("%s is now pid %d, with a new data folder.", node.name, node.pid()))
 	d.host = node
-	whole, err := d.countWhole(ctx)
+	intact, err := d.countIntact(ctx)
 	if err == nil {
-		d.claim(whole == d.Sessions, "It serves the first part's %s, whole.", term.Count(d.Sessions, "session"))
+		d.claim(intact == d.Sessions, "It serves the first part's %s, whole.", term.Count(d.Sessions, "session"))
 	}
 	return err
 }

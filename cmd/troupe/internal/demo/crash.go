@@ -15,12 +15,12 @@ import (
 
 const (
 	deployCode = `echo deployed >>deploys.log
-exec 3>tether
+exec 3>alive
 echo $$ >&3
 exec sleep 300
 `
-	// watchdogPatience is far more than a watchdog needs, and far less than the sleep.
-	watchdogPatience = 30 * time.Second
+	// watchdogTimeout is far longer than the watchdog needs, and far shorter than deployCode's sleep.
+	watchdogTimeout = 30 * time.Second
 )
 
 // crash kills the host with a stream and an effect under way, and restarts it.
@@ -30,12 +30,12 @@ func (d *demo) crash(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	tether, err := newTether(dir)
+	pipe, err := newLivenessPipe(dir)
 	if err != nil {
 		return err
 	}
-	defer tether.close()
-	writer, deployer, err := d.midTurn(ctx, dir, tether)
+	defer pipe.close()
+	writer, deployer, err := d.startTwoTurns(ctx, dir, pipe)
 	if err != nil {
 		return err
 	}
@@ -47,41 +47,42 @@ func (d *demo) crash(ctx context.Context) error {
 	d.say("A gets a second prompt, and the instant that it is acknowledged:")
 	d.say(d.style.Bad(fmt.Sprintf("$ kill -9 %d", pid)))
 
-	waiting, cancel := context.WithTimeout(ctx, watchdogPatience)
+	waiting, cancel := context.WithTimeout(ctx, watchdogTimeout)
 	defer cancel()
-	d.claim(killed && until(waiting, func() bool { return !tether.held() }) == nil, "The host is dead, and its watchdog has ended B's tool.")
+	err = until(waiting, func() bool { return !pipe.held() })
+	d.claim(killed && err == nil, "The host is dead, and its watchdog has ended B's tool.")
 	if err := d.host.start(ctx); err != nil {
 		return err
 	}
 	d.detail(fmt.Sprintf("troupe serve is now pid %d, on the same data folder. From its journal:", d.host.pid()))
-	if err := d.survivors(ctx, writer); err != nil {
+	if err := d.checkRecovered(ctx, writer); err != nil {
 		return err
 	}
-	return d.doubt(ctx, deployer, dir)
+	return d.resumeUnknown(ctx, deployer, dir)
 }
 
-// midTurn returns once one session is streaming and another is in its effect.
-func (d *demo) midTurn(ctx context.Context, dir string, tether *tether) (writer, deployer string, err error) {
-	if writer, err = d.midSentence(ctx, dir); err != nil {
+// startTwoTurns returns once one session is streaming and another is running its deploy script.
+func (d *demo) startTwoTurns(ctx context.Context, dir string, pipe *livenessPipe) (writer, deployer string, err error) {
+	if writer, err = d.startStalledStream(ctx, dir); err != nil {
 		return "", "", err
 	}
 	if deployer, err = d.begin(ctx, dir, deployPrompt); err != nil {
 		return "", "", err
 	}
-	if err := d.whileBusy(ctx, deployer, func() bool { return len(tether.pids()) == 1 }); err != nil {
+	if err := d.awaitDuringTurn(ctx, deployer, func() bool { return len(pipe.pids()) == 1 }); err != nil {
 		return "", "", err
 	}
 	d.say("Session B is in the middle of deploy.sh, which must not run twice.")
 	return writer, deployer, nil
 }
 
-// midSentence returns a session whose stream has stalled.
-func (d *demo) midSentence(ctx context.Context, dir string) (string, error) {
+// startStalledStream returns a session whose stream has stalled.
+func (d *demo) startStalledStream(ctx context.Context, dir string) (string, error) {
 	writer, err := d.begin(ctx, dir, explainPrompt)
 	if err != nil {
 		return "", err
 	}
-	err = d.whileBusy(ctx, writer, func() bool {
+	err = d.awaitDuringTurn(ctx, writer, func() bool {
 		last, _ := d.host.Messages(ctx, writer, 1)
 		return len(last) == 1 && slices.ContainsFunc(last[0].Content, func(p client.Part) bool {
 			return p.Text != nil && *p.Text == explanationStart
@@ -93,46 +94,47 @@ func (d *demo) midSentence(ctx context.Context, dir string) (string, error) {
 	return writer, err
 }
 
-// countWhole counts the first act's sessions that have all their calls and their outcome.
-func (d *demo) countWhole(ctx context.Context) (whole int, err error) {
+// countIntact counts the first part's sessions that have all their calls and their outcome.
+func (d *demo) countIntact(ctx context.Context) (intact int, err error) {
 	for _, id := range d.fixed {
-		j, err := d.settled(ctx, id)
+		j, err := d.finalJournal(ctx, id)
 		if err != nil {
 			return 0, err
 		}
-		if j.ended(session.Succeeded) && len(all[session.ToolSettled](j)) == 4 {
-			whole++
+		if j.ended(session.Succeeded) && len(eventsOf[session.ToolSettled](j)) == 4 {
+			intact++
 		}
 	}
-	return whole, nil
+	return intact, nil
 }
 
-// survivors checks what went on by itself.
-func (d *demo) survivors(ctx context.Context, writer string) error {
-	whole, err := d.countWhole(ctx)
+// checkRecovered checks the sessions that recovered without help.
+func (d *demo) checkRecovered(ctx context.Context, writer string) error {
+	intact, err := d.countIntact(ctx)
 	if err != nil {
 		return err
 	}
-	d.claim(whole == d.Sessions, "The first part's %s kept every call and outcome.", term.Count(d.Sessions, "session"))
+	d.claim(intact == d.Sessions, "The first part's %s kept every call and outcome.", term.Count(d.Sessions, "session"))
 
-	j, err := d.settled(ctx, writer)
+	j, err := d.finalJournal(ctx, writer)
 	if err != nil {
 		return err
 	}
-	steps := all[session.StepEnded](j)
-	d.claim(len(steps) > 0 && steps[0].Discarded && d.script.explained.Load() == 2 && j.said(explanation, "Memory."),
-		"A's stream was repeated unasked, and its answer is there once, whole.")
-	d.claim(len(all[session.Admitted](j)) == 2 && len(all[session.Delivered](j)) == 2 && j.ended(session.Succeeded),
+	steps := eventsOf[session.StepEnded](j)
+	repeatedOnce := len(steps) > 0 && steps[0].Discarded && d.script.explained.Load() == 2
+	d.claim(repeatedOnce && j.said(explanation, "Memory."),
+		"A's reply was restarted automatically, and the journal has it once, complete.")
+	d.claim(len(eventsOf[session.Admitted](j)) == 2 && len(eventsOf[session.Delivered](j)) == 2 && j.ended(session.Succeeded),
 		"Both of A's acknowledged prompts were delivered once, and answered.")
 	return nil
 }
 
-// doubt checks what waited for a person, and resumes it.
-func (d *demo) doubt(ctx context.Context, deployer, dir string) error {
+// resumeUnknown checks that the session whose tool was cut off waits for a person, and resumes it.
+func (d *demo) resumeUnknown(ctx context.Context, deployer, dir string) error {
 	ranOnce := func(j journal) bool {
-		return len(all[session.ToolStarted](j)) == 1 && content(dir, "deploys.log") == "deployed\n"
+		return len(eventsOf[session.ToolStarted](j)) == 1 && readFile(dir, "deploys.log") == "deployed\n"
 	}
-	j, err := d.settled(ctx, deployer)
+	j, err := d.finalJournal(ctx, deployer)
 	if err != nil {
 		return err
 	}
@@ -140,7 +142,8 @@ func (d *demo) doubt(ctx context.Context, deployer, dir string) error {
 	if err != nil {
 		return err
 	}
-	d.claim(status.State == session.Unknown && ranOnce(j), "B's deploy ran once. Nobody saw it end, so B is %s, and waits:", d.style.Warn("unknown"))
+	d.claim(status.State == session.Unknown && ranOnce(j),
+		"B's deploy ran once. Nobody saw it end, so B is %s, and waits:", d.style.Warn("unknown"))
 	d.quote(sentences(status.Reason))
 
 	d.say(d.style.Warn("$ troupe session resume " + deployer))
@@ -148,14 +151,14 @@ func (d *demo) doubt(ctx context.Context, deployer, dir string) error {
 	if err != nil {
 		return err
 	}
-	if j, err = d.settled(ctx, deployer); err != nil {
+	if j, err = d.finalJournal(ctx, deployer); err != nil {
 		return err
 	}
-	for _, part := range all[session.PartEnded](j) {
+	for _, part := range eventsOf[session.PartEnded](j) {
 		d.quote(term.Clean(part.Text))
 	}
-	d.claim(resumed && d.script.toldOfDoubt.Load() && j.ended(session.Failed, session.Succeeded) && ranOnce(j),
-		"B's model was told of the doubt and finished. The deploy still ran once.")
+	d.claim(resumed && d.script.toldUnknown.Load() && j.ended(session.Failed, session.Succeeded) && ranOnce(j),
+		"B's model was told that the outcome was unknown, and finished. The deploy still ran once.")
 	return nil
 }
 

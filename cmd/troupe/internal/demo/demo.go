@@ -1,8 +1,8 @@
 // Package demo shows a real host at work, with a script in place of a model.
 //
-// It guarantees that each claim that it ticks was checked against the disk, the
-// processes or the journal, and that a false one fails it. It reads nothing of
-// the user's, and removes all that it made unless it is killed.
+// Every claim that it prints was checked against the disk, the processes or the
+// journal, and a false one fails the demo. It reads none of the user's files, and
+// removes everything that it made unless it is killed.
 package demo
 
 import (
@@ -23,8 +23,8 @@ import (
 const (
 	// MaxSessions keeps the demo's connections and processes within a laptop's means.
 	MaxSessions = 1000
-	// patience bounds the whole demo, on however slow a machine.
-	patience     = 5 * time.Minute
+	// timeout bounds the whole demo. It is generous enough for a slow machine.
+	timeout      = 5 * time.Minute
 	pollInterval = 10 * time.Millisecond
 )
 
@@ -33,7 +33,7 @@ type Options struct {
 	// Executable is the troupe command, which is run as the host.
 	Executable string
 	Sessions   int
-	// Cluster plays the loss of one of three nodes.
+	// Cluster shows the loss of one of three nodes.
 	Cluster bool
 	// Stay keeps the host up afterwards, until the context ends.
 	Stay bool
@@ -45,10 +45,10 @@ type demo struct {
 	*screen
 	root   string
 	script *script
-	// host is the one that is asked, which in a cluster is one of the nodes.
+	// host gets the demo's requests. In a cluster it is one of the nodes.
 	host  *host
 	nodes []*host
-	// fixed holds the sessions of the first act, which the last looks for again.
+	// fixed holds the sessions of the first part. The last part checks that they survived.
 	fixed []string
 }
 
@@ -57,11 +57,11 @@ func Run(ctx context.Context, o Options) (err error) {
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 	untimed := ctx
-	ctx, cancel := context.WithTimeoutCause(ctx, patience, fmt.Errorf("the demo did not finish in %v", patience))
+	ctx, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("the demo did not finish in %v", timeout))
 	defer cancel()
 
 	d := &demo{Options: o, screen: newScreen(ctx, o.Out, fail)}
-	d.script = newScript(o.Sessions, d.beat/10)
+	d.script = newScript(o.Sessions, d.delay/10)
 	if d.root, err = os.MkdirTemp("", "troupe-demo-"); err != nil {
 		return err
 	}
@@ -79,19 +79,22 @@ func Run(ctx context.Context, o Options) (err error) {
 	}
 	defer d.host.stop()
 
-	acts := []func(context.Context) error{d.open, d.crowd, d.cancel, d.crash}
+	parts := []func(context.Context) error{d.open, d.manySessions, d.cancel, d.crash}
 	if o.Cluster {
-		acts = []func(context.Context) error{d.openCluster, d.crowd, d.loseNode}
+		parts = []func(context.Context) error{d.openCluster, d.manySessions, d.loseNode}
 		defer func() {
 			for _, node := range d.nodes {
 				node.stop()
 			}
 		}()
 	}
-	for _, act := range acts {
-		// The end of ctx explains whatever failed after it.
-		if err := act(ctx); err != nil || ctx.Err() != nil {
-			return cmp.Or(context.Cause(ctx), err)
+	for _, part := range parts {
+		err := part(ctx)
+		if ctx.Err() != nil {
+			return context.Cause(ctx) // That is also why the part failed, if it did.
+		}
+		if err != nil {
+			return err
 		}
 	}
 	d.heading(fmt.Sprintf("All %d claims held. Now with a real model:", d.claims))
@@ -101,7 +104,7 @@ func Run(ctx context.Context, o Options) (err error) {
 	return nil
 }
 
-// absolute returns path itself if it fails, so that it can still be removed.
+// absolute is filepath.Abs, but returns path on failure, so that the folder can still be removed.
 func absolute(path string) (string, error) {
 	abs, err := filepath.Abs(path)
 	return cmp.Or(abs, path), err
@@ -138,7 +141,10 @@ func (d *demo) workspace(name string, files map[string]string) (string, error) {
 }
 
 func (d *demo) create(ctx context.Context, dir string) (string, error) {
-	s, err := d.host.Create(ctx, client.CreateSession{Title: filepath.Base(dir), Location: client.Location{Directory: dir}})
+	s, err := d.host.Create(ctx, client.CreateSession{
+		Title:    filepath.Base(dir),
+		Location: client.Location{Directory: dir},
+	})
 	return s.ID, err
 }
 
@@ -159,17 +165,22 @@ func (d *demo) prompt(ctx context.Context, id, text string, delivery session.Del
 	return err
 }
 
-// whileBusy waits for a session's turn to bring a condition about, and fails if
-// the turn ends first.
-func (d *demo) whileBusy(ctx context.Context, id string, holds func() bool) error {
+// awaitDuringTurn waits until a condition holds. It fails if the session's turn ends first.
+func (d *demo) awaitDuringTurn(ctx context.Context, id string, holds func() bool) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	c := d.host.Client
-	go func() { cancel(cmp.Or(c.Wait(ctx, id), fmt.Errorf("the turn of session %s ended too soon", id))) }()
+	go func() {
+		err := c.Wait(ctx, id)
+		if err == nil {
+			err = fmt.Errorf("the turn of session %s ended too soon", id)
+		}
+		cancel(err)
+	}()
 	return until(ctx, holds)
 }
 
-// until waits for a condition that nothing announces.
+// until polls until a condition holds, or ctx ends.
 func until(ctx context.Context, holds func() bool) error {
 	for !holds() {
 		select {

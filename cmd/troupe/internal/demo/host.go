@@ -18,8 +18,8 @@ import (
 const (
 	// grace is how long a cancelled tool has between TERM and KILL.
 	grace = 700 * time.Millisecond
-	// stopPatience is how long the host may take to stop before it is killed.
-	stopPatience = 15 * time.Second
+	// stopTimeout is how long the host may take to stop before it is killed.
+	stopTimeout = 15 * time.Second
 )
 
 const configFormat = `{
@@ -33,7 +33,7 @@ const configFormat = `{
 type host struct {
 	*client.Client
 	executable, root, password string
-	// name is that of its data folder. A node also has an address, with args and env for it.
+	// name names its data folder and its log. Only a cluster's node has address, args and env.
 	name, address string
 	args, env     []string
 
@@ -43,7 +43,8 @@ type host struct {
 
 func newHost(executable, root, modelURL string) (*host, error) {
 	h := &host{executable: executable, root: root, name: "data", password: rand.Text()}
-	return h, os.WriteFile(h.path("troupe.json"), fmt.Appendf(nil, configFormat, modelURL, grace.Milliseconds()), 0o600)
+	config := fmt.Appendf(nil, configFormat, modelURL, grace.Milliseconds())
+	return h, os.WriteFile(h.path("troupe.json"), config, 0o600)
 }
 
 func (h *host) path(name string) string { return filepath.Join(h.root, name) }
@@ -55,10 +56,13 @@ func (h *host) start(ctx context.Context) error {
 		return err
 	}
 	defer log.Close()
-	cmd := exec.Command(h.executable, "serve", "--port=0", "--log-level=warn", "--data", h.path(h.name), "--config", h.path("troupe.json"))
+	cmd := exec.Command(h.executable, "serve", "--port=0", "--log-level=warn",
+		"--data", h.path(h.name), "--config", h.path("troupe.json"))
 	cmd.Args = append(cmd.Args, h.args...)
-	cmd.Dir, cmd.Stderr, cmd.SysProcAttr = h.root, log, hostAttributes()
-	// None of the user's keys, config or proxies come along.
+	cmd.Dir = h.root
+	cmd.Stderr = log
+	cmd.SysProcAttr = hostAttributes()
+	// Leave out the user's keys, config and proxies.
 	cmd.Env = append([]string{"PATH=" + os.Getenv("PATH"), "HOME=" + h.root, "TROUPE_PASSWORD=" + h.password}, h.env...)
 	stdout, err := cmd.StdoutPipe()
 	if err != nil {
@@ -73,8 +77,8 @@ func (h *host) start(ctx context.Context) error {
 	line, _ := bufio.NewReader(stdout).ReadString('\n')
 	url, ready := strings.CutPrefix(strings.TrimSpace(line), "server listening on ")
 	if !ready {
-		said, _ := os.ReadFile(log.Name())
-		return fmt.Errorf("the host did not start: %s", strings.TrimSpace(string(said)))
+		logged, _ := os.ReadFile(log.Name())
+		return fmt.Errorf("the host did not start: %s", strings.TrimSpace(string(logged)))
 	}
 	h.url = url
 	h.Client, err = client.New(client.Options{URLs: []string{url}, Password: h.password})
@@ -86,7 +90,7 @@ func (h *host) end(signal syscall.Signal) (killed bool) {
 	cmd := h.cmd
 	h.cmd = nil
 	_ = cmd.Process.Signal(signal) // It may have gone already.
-	defer time.AfterFunc(stopPatience, func() { _ = cmd.Process.Kill() }).Stop()
+	defer time.AfterFunc(stopTimeout, func() { _ = cmd.Process.Kill() }).Stop()
 	if h.Client != nil {
 		_ = h.Close(context.Background()) // It has no turn to interrupt.
 	}

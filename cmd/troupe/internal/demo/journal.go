@@ -12,8 +12,8 @@ import (
 // journal is all of one session's events.
 type journal []client.LogEntry
 
-// settled waits until a session is not busy, and returns its journal.
-func (d *demo) settled(ctx context.Context, id string) (journal, error) {
+// finalJournal waits until a session is not busy, and returns its journal.
+func (d *demo) finalJournal(ctx context.Context, id string) (journal, error) {
 	if err := d.host.Wait(ctx, id); err != nil {
 		return nil, err
 	}
@@ -27,8 +27,8 @@ func (d *demo) settled(ctx context.Context, id string) (journal, error) {
 	return j, nil
 }
 
-// all returns the events of one type.
-func all[T session.Data](j journal) []T {
+// eventsOf returns the events of one type.
+func eventsOf[T session.Data](j journal) []T {
 	var events []T
 	for _, entry := range j {
 		var data T
@@ -39,16 +39,16 @@ func all[T session.Data](j journal) []T {
 	return events
 }
 
-// ended reports whether the session's executions had just these outcomes.
+// ended reports whether the session's executions had exactly these outcomes.
 func (j journal) ended(outcomes ...session.Outcome) bool {
-	return slices.EqualFunc(all[session.ExecutionEnded](j), outcomes, func(e session.ExecutionEnded, o session.Outcome) bool {
+	return slices.EqualFunc(eventsOf[session.ExecutionEnded](j), outcomes, func(e session.ExecutionEnded, o session.Outcome) bool {
 		return e.Outcome == o
 	})
 }
 
-// said reports whether the model's finished texts are just these. A part that a
+// said reports whether the model's finished texts are exactly these. A part that a
 // crash cut short ends with no text.
 func (j journal) said(texts ...string) bool {
-	parts := slices.DeleteFunc(all[session.PartEnded](j), func(p session.PartEnded) bool { return p.Text == "" })
+	parts := slices.DeleteFunc(eventsOf[session.PartEnded](j), func(p session.PartEnded) bool { return p.Text == "" })
 	return slices.EqualFunc(parts, texts, func(p session.PartEnded, text string) bool { return p.Text == text })
 }

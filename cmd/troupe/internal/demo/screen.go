@@ -12,33 +12,33 @@ import (
 )
 
 const (
-	// readingBeat is the pause after each line, for a person to follow.
-	readingBeat = 120 * time.Millisecond
-	barWidth    = 32
-	margin      = "  "
+	// lineDelay is the pause after each line, for a person to follow.
+	lineDelay = 120 * time.Millisecond
+	barWidth  = 32
+	margin    = "  "
 )
 
 // screen narrates the demo. A false claim or a failed write ends its context.
 type screen struct {
 	out    io.Writer
 	style  term.Style
-	beat   time.Duration
-	over   <-chan struct{}
+	delay  time.Duration
+	done   <-chan struct{}
 	fail   context.CancelCauseFunc
 	claims int
 }
 
 func newScreen(ctx context.Context, out io.Writer, fail context.CancelCauseFunc) *screen {
-	s := &screen{out: out, style: term.StyleFor(out), over: ctx.Done(), fail: fail}
+	s := &screen{out: out, style: term.StyleFor(out), done: ctx.Done(), fail: fail}
 	if term.Is(out) {
-		s.beat = readingBeat
+		s.delay = lineDelay
 	}
 	return s
 }
 
 func (s *screen) write(text string) {
 	select {
-	case <-s.over:
+	case <-s.done:
 	default:
 		if _, err := io.WriteString(s.out, text); err != nil {
 			s.fail(err)
@@ -49,8 +49,8 @@ func (s *screen) write(text string) {
 func (s *screen) line(text string) {
 	s.write(text + "\n")
 	select {
-	case <-time.After(s.beat):
-	case <-s.over:
+	case <-time.After(s.delay):
+	case <-s.done:
 	}
 }
 
@@ -65,7 +65,7 @@ func (s *screen) quote(text string) {
 	}
 }
 
-// Write quotes whole lines, which is how a turn is written when it is not live.
+// Write quotes p. It expects whole lines, which is what turn.Run writes unless it is live.
 func (s *screen) Write(p []byte) (int, error) {
 	if text := strings.TrimSuffix(string(p), "\n"); text != "" {
 		s.quote(text)
@@ -73,7 +73,7 @@ func (s *screen) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-// claim ticks a statement if it holds, and otherwise fails the demo.
+// claim prints a statement with a tick if it holds, and otherwise fails the demo.
 func (s *screen) claim(holds bool, format string, args ...any) {
 	text := fmt.Sprintf(format, args...)
 	if !holds {
@@ -87,7 +87,7 @@ func (s *screen) claim(holds bool, format string, args ...any) {
 
 // progress redraws a bar, if a person is watching.
 func (s *screen) progress(done, total int) {
-	if s.beat == 0 {
+	if s.delay == 0 {
 		return
 	}
 	full := barWidth * done / total

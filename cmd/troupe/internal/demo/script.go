@@ -26,14 +26,14 @@ const (
 // script stands in for a model.
 type script struct {
 	pace time.Duration
-	// The first replies of the crowd are held until all have been asked for.
+	// Each session's first reply is held until all sessions have asked, to prove that they run at once.
 	crowd    int64
 	arrived  atomic.Int64
 	together chan struct{}
 	// explained counts the requests for the explanation. The first never ends.
 	explained atomic.Int64
-	// toldOfDoubt says that the deploy's result called its outcome unknown.
-	toldOfDoubt atomic.Bool
+	// toldUnknown is true if the deploy's result said that its outcome is unknown.
+	toldUnknown atomic.Bool
 }
 
 func newScript(crowd int, pace time.Duration) *script {
@@ -50,7 +50,8 @@ func (s *script) reply(r *scripted.Request) scripted.Reply {
 		}
 		return s.say("The script has ended.")
 	case explainPrompt:
-		if s.explained.Add(1) == 1 {
+		calls := s.explained.Add(1)
+		if calls == 1 {
 			return scripted.Reply{Text: []string{explanationStart}, Hold: make(chan struct{})}
 		}
 		return s.say(explanation)
@@ -63,7 +64,8 @@ func (s *script) reply(r *scripted.Request) scripted.Reply {
 func (s *script) fix(r *scripted.Request) scripted.Reply {
 	switch r.Step() {
 	case 0:
-		if s.arrived.Add(1) == s.crowd {
+		arrived := s.arrived.Add(1)
+		if arrived == s.crowd {
 			close(s.together)
 		}
 		reply := shell("sh test.sh")
@@ -72,14 +74,15 @@ func (s *script) fix(r *scripted.Request) scripted.Reply {
 	case 1:
 		return scripted.Run(scripted.Use("read", map[string]string{"path": "add.sh"}))
 	case 2:
-		return scripted.Run(scripted.Use("edit", map[string]string{"path": "add.sh", "oldString": "$1 - $2", "newString": "$1 + $2"}))
+		args := map[string]string{"path": "add.sh", "oldString": "$1 - $2", "newString": "$1 + $2"}
+		return scripted.Run(scripted.Use("edit", args))
 	case 3:
 		return shell("sh test.sh")
 	}
 	return s.say("add subtracted. It adds now, and the test passes.")
 }
 
-// deploy goes by the count of results, as the host may add a note of its own.
+// deploy counts tool results instead of steps, since the host may add a message after a crash.
 func (s *script) deploy(r *scripted.Request) scripted.Reply {
 	var results []string
 	for _, m := range r.Messages {
@@ -91,7 +94,7 @@ func (s *script) deploy(r *scripted.Request) scripted.Reply {
 	case 0:
 		return shell("sh deploy.sh")
 	case 1:
-		s.toldOfDoubt.Store(strings.Contains(results[0], "unknown"))
+		s.toldUnknown.Store(strings.Contains(results[0], "unknown"))
 		return scripted.Run(scripted.Use("read", map[string]string{"path": "deploys.log"}))
 	}
 	return s.say(deployReport)

@@ -4,7 +4,7 @@
 // It guarantees that it writes nothing, starts no plugin or MCP server, quotes no
 // secret, and uses the network only if it is told to.
 //
-// Callers owe a terminal the cleaning of a finding's text, which quotes files.
+// A finding's text quotes files, so callers must clean it before they print it.
 package doctor
 
 import (
@@ -20,13 +20,13 @@ import (
 	"github.com/troupe/troupe/internal/model"
 )
 
-// askPatience bounds the one request that goes to a model.
-const askPatience = time.Minute
+// modelTimeout bounds the one request that goes to a model.
+const modelTimeout = time.Minute
 
 // Level says how much a finding matters.
 type Level string
 
-// A host works in spite of a Warning, and not of a Failure.
+// The levels. A host still works with a Warning, but not with a Failure.
 const (
 	OK      Level = "ok"
 	Warning Level = "warn"
@@ -49,66 +49,66 @@ type Options struct {
 	Online bool
 }
 
-type exam struct {
+type checker struct {
 	Options
 	findings []Finding
 }
 
-// Examine makes every check that the earlier ones leave possible.
+// Examine runs all checks, except those that depend on one that has failed.
 func Examine(ctx context.Context, o Options) []Finding {
-	e := &exam{Options: o}
+	e := &checker{Options: o}
 	o.Config.CacheDir = filepath.Join(o.DataDir, "cache")
 	cfg, err := config.Load(o.Config)
 	if err != nil {
-		e.note(Failure, "config", "%v", err)
-		e.dataFolder(0)
+		e.add(Failure, "config", "%v", err)
+		e.checkDataFolder(0)
 		return e.findings
 	}
 	if o.Config.File == "" {
-		e.note(OK, "config", "there is no config file, so the defaults hold")
+		e.add(OK, "config", "there is no config file, so the defaults apply")
 	} else {
-		e.note(OK, "config", "%s", o.Config.File)
+		e.add(OK, "config", "%s", o.Config.File)
 	}
 	for _, warning := range cfg.Warnings {
-		e.note(Warning, "config", "%s", warning)
+		e.add(Warning, "config", "%s", warning)
 	}
-	e.defaultModel(ctx, cfg)
-	e.dataFolder(cfg.Limits.MinFreeBytes)
+	e.checkDefaultModel(ctx, cfg)
+	e.checkDataFolder(cfg.Limits.MinFreeBytes)
 	e.shell(cfg.Shell)
 	e.workspace(cfg)
 	return e.findings
 }
 
-func (e *exam) note(level Level, topic, format string, args ...any) {
+func (e *checker) add(level Level, topic, format string, args ...any) {
 	e.findings = append(e.findings, Finding{level, topic, fmt.Sprintf(format, args...)})
 }
 
-func (e *exam) defaultModel(ctx context.Context, cfg *config.Config) {
+func (e *checker) checkDefaultModel(ctx context.Context, cfg *config.Config) {
 	endpoint, err := cfg.Endpoint(cfg.Model)
 	if err != nil {
-		e.note(Failure, "model", "%v", err)
+		e.add(Failure, "model", "%v", err)
 		return
 	}
 	if !e.Online {
-		e.note(OK, "model", "%s is set up; --online tries it, with its key", cfg.Model)
+		e.add(OK, "model", "%s is set up; --online tries it, with its key", cfg.Model)
 		return
 	}
-	ctx, cancel := context.WithTimeout(ctx, askPatience)
+	ctx, cancel := context.WithTimeout(ctx, modelTimeout)
 	defer cancel()
 	client := model.NewClient()
 	defer client.Close()
 	conversation := client.NewConversation(endpoint)
 	conversation.Add(session.Message{Kind: session.UserMessage, Input: session.Input{Text: "Say OK."}})
 	if _, err := conversation.Stream(ctx, &model.Prompt{}, func(model.Delta) {}); err != nil {
-		e.note(Failure, "model", "%s does not answer: %v", cfg.Model, err)
+		e.add(Failure, "model", "%s does not answer: %v", cfg.Model, err)
 		return
 	}
-	e.note(OK, "model", "%s answers", cfg.Model)
+	e.add(OK, "model", "%s answers", cfg.Model)
 }
 
-func (e *exam) shell(shell config.Shell) {
+func (e *checker) shell(shell config.Shell) {
 	switch {
-	case len(shell.Wrapper) > 0: // The shell need exist only inside it.
+	case len(shell.Wrapper) > 0: // The shell itself only has to exist inside the wrapper.
 		e.program(Failure, "shell", "shell.wrapper", shell.Wrapper[0])
 	case shell.Path != "":
 		e.program(Failure, "shell", "the shell", shell.Path)
@@ -117,13 +117,13 @@ func (e *exam) shell(shell config.Shell) {
 	}
 }
 
-// program looks for the first of some programs, and notes at level if there is none.
-func (e *exam) program(level Level, topic, purpose string, names ...string) {
+// program looks for any of names on the PATH. If it finds none, the finding has the given level.
+func (e *checker) program(level Level, topic, purpose string, names ...string) {
 	for _, name := range names {
 		if path, err := exec.LookPath(name); err == nil {
-			e.note(OK, topic, "%s is %s", purpose, path)
+			e.add(OK, topic, "%s is %s", purpose, path)
 			return
 		}
 	}
-	e.note(level, topic, "%s is missing: install %s, or put it on the PATH", purpose, strings.Join(names, " or "))
+	e.add(level, topic, "%s is missing: install %s, or put it on the PATH", purpose, strings.Join(names, " or "))
 }

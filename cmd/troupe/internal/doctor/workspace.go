@@ -18,21 +18,21 @@ import (
 	"github.com/troupe/troupe/internal/directory/profile"
 )
 
-func (e *exam) workspace(cfg *config.Config) {
+func (e *checker) workspace(cfg *config.Config) {
 	core, warnings := observer.New(zap.WarnLevel)
 	p, err := profile.NewLoader(cfg, zap.New(core)).Load(e.Directory)
 	if err != nil {
-		e.note(Failure, "workspace", "%v", err)
+		e.add(Failure, "workspace", "%v", err)
 		return
 	}
 	if p.Location.Git {
-		e.note(OK, "workspace", "%s is a git checkout", p.Location.Root)
+		e.add(OK, "workspace", "%s is a git checkout", p.Location.Root)
 		e.program(Warning, "workspace", "git", "git")
 	} else {
-		e.note(Warning, "workspace", "%s is in no git checkout, so its turns have no diffs and no undo", e.Directory)
+		e.add(Warning, "workspace", "%s is not in a git checkout, so its turns have no diffs and no undo", e.Directory)
 	}
 	if err := unix.Access(e.Directory, unix.R_OK|unix.W_OK|unix.X_OK); err != nil {
-		e.note(Warning, "workspace", "tools cannot write in %s: %v", e.Directory, err)
+		e.add(Warning, "workspace", "tools cannot write in %s: %v", e.Directory, err)
 	}
 	var refusal string
 	if err := p.CheckAgent(p.DefaultAgent); err != nil {
@@ -41,15 +41,15 @@ func (e *exam) workspace(cfg *config.Config) {
 		refusal = err.Error()
 	}
 	for line := range strings.Lines(refusal) {
-		e.note(Failure, "workspace", "%s", strings.TrimSpace(line))
+		e.add(Failure, "workspace", "%s", strings.TrimSpace(line))
 	}
 	for _, entry := range warnings.All() {
 		if warning := fmt.Sprint(entry.ContextMap()["warning"]); !strings.Contains(refusal, warning) {
-			e.note(Warning, "workspace", "%s", warning)
+			e.add(Warning, "workspace", "%s", warning)
 		}
 	}
-	e.models(cfg, p)
-	e.servers(p)
+	e.checkModels(cfg, p)
+	e.checkMCPServers(p)
 	if slices.ContainsFunc(p.Plugins, isScript) {
 		runtimes := []string{"bun", "node"}
 		if chosen := os.Getenv("TROUPE_PLUGIN_RUNTIME"); chosen != "" {
@@ -61,14 +61,14 @@ func (e *exam) workspace(cfg *config.Config) {
 
 func isScript(p config.Plugin) bool { return filepath.IsAbs(p.Target) }
 
-// models checks those that the workspace and its agents name.
-func (e *exam) models(cfg *config.Config, p *profile.Profile) {
+// checkModels checks the models that the workspace and its agents name.
+func (e *checker) checkModels(cfg *config.Config, p *profile.Profile) {
 	check := func(owner string, ref session.ModelRef) {
 		if ref == (session.ModelRef{}) || ref == cfg.Model {
 			return
 		}
 		if _, err := cfg.Endpoint(ref); err != nil {
-			e.note(Failure, "model", "%s cannot use its %v", owner, err)
+			e.add(Failure, "model", "%s cannot use its %v", owner, err)
 		}
 	}
 	check("the workspace", p.Model)
@@ -77,8 +77,8 @@ func (e *exam) models(cfg *config.Config, p *profile.Profile) {
 	}
 }
 
-// servers looks for the programs of local MCP servers.
-func (e *exam) servers(p *profile.Profile) {
+// checkMCPServers looks for the programs of local MCP servers.
+func (e *checker) checkMCPServers(p *profile.Profile) {
 	for _, name := range slices.Sorted(maps.Keys(p.MCP)) {
 		server := p.MCP[name]
 		if server.Disabled || len(server.Command) == 0 {

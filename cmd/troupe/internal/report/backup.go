@@ -11,8 +11,11 @@ import (
 	"github.com/troupe/troupe/internal/ops/backup"
 )
 
-// A terminal's line is rewritten often. A log gets a new one now and then.
-const terminalPace, logPace = 500 * time.Millisecond, 5 * time.Second
+// How often progress is shown: in place on a terminal, and as a new line elsewhere.
+const (
+	terminalPace = 500 * time.Millisecond
+	logPace      = 5 * time.Second
+)
 
 // Meter shows a job's progress, once the job has turned out to be long.
 type Meter struct {
@@ -25,14 +28,17 @@ type Meter struct {
 // NewMeter returns a meter for a job that begins now.
 func NewMeter(to io.Writer) *Meter { return &Meter{to: to, terminal: term.Is(to), last: time.Now()} }
 
-// Show may be called at any rate.
+// Show updates the meter if an update is due. It may be called at any rate.
 func (m *Meter) Show(p backup.Progress) {
-	pace, layout := logPace, "%s: %d%%\n"
+	pace := logPace
+	layout := "%s: %d%%\n"
 	if m.terminal {
-		pace, layout = terminalPace, "\r\x1b[K%s: %d%%"
+		pace = terminalPace
+		layout = "\r\x1b[K%s: %d%%"
 	}
 	if time.Since(m.last) >= pace {
-		m.last, m.drawn = time.Now(), m.terminal
+		m.last = time.Now()
+		m.drawn = m.terminal
 		fmt.Fprintf(m.to, layout, term.Clean(p.Task), 100*p.Done/max(p.Total, 1))
 	}
 }
@@ -44,7 +50,8 @@ func (m *Meter) Clear() {
 	}
 }
 
-// Damage returns a line for each fault, which ends with what follows from it.
+// Damage returns a line for each fault. The line ends with ifLost if data is lost,
+// and with otherwise if not.
 func Damage(damaged []backup.Damage, ifLost, otherwise string) string {
 	var text strings.Builder
 	for _, d := range damaged {
@@ -52,7 +59,7 @@ func Damage(damaged []backup.Damage, ifLost, otherwise string) string {
 		if d.Lost {
 			consequence = ifLost
 		}
-		fmt.Fprintf(&text, "%s: %s. %s\n", cmp.Or(d.Stream, "Data of no known session"), d.Problem, consequence)
+		fmt.Fprintf(&text, "%s: %s. %s\n", cmp.Or(d.Stream, "Data outside any session"), d.Problem, consequence)
 	}
 	return term.Clean(text.String())
 }

@@ -17,7 +17,8 @@ func TestOnlyALongJobShowsItsProgress(t *testing.T) {
 			meter.Show(backup.Progress{Task: "Restoring", Done: done, Total: 5})
 			time.Sleep(logPace / 2)
 		}
-		if meter.Clear(); log.String() != "Restoring: 40%\nRestoring: 80%\n" {
+		meter.Clear()
+		if log.String() != "Restoring: 40%\nRestoring: 80%\n" {
 			t.Fatalf("the log has %q", log.String())
 		}
 	})

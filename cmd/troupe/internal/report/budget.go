@@ -9,7 +9,7 @@ import (
 	"github.com/troupe/troupe/internal/base/term"
 )
 
-// Account sets what has been spent against each of a budget's limits.
+// Account shows each limit of a budget beside what has been spent.
 func Account(a session.Account, style term.Style) string {
 	var b strings.Builder
 	row := func(label, text string) {
@@ -30,7 +30,9 @@ func Account(a session.Account, style term.Style) string {
 		}
 		row(label, text)
 	}
-	limit("Cost", session.Budget{Cost: a.Budget.Cost}, func(s session.Spend) string { return fmt.Sprintf("$%.4f", s.Cost) })
+	limit("Cost", session.Budget{Cost: a.Budget.Cost}, func(s session.Spend) string {
+		return fmt.Sprintf("$%.4f", s.Cost)
+	})
 	limit("Tokens", session.Budget{Tokens: a.Budget.Tokens}, func(s session.Spend) string { return fmt.Sprint(s.Tokens) })
 	limit("Steps", session.Budget{Steps: a.Budget.Steps}, func(s session.Spend) string { return fmt.Sprint(s.Steps) })
 	limit("Time", session.Budget{TimeMs: a.Budget.TimeMs}, func(s session.Spend) string {

@@ -37,7 +37,8 @@ func Cluster(st port.Status) string {
 		if l.ScrubAge > 0 {
 			scrubbed = fmt.Sprint(time.Duration(l.ScrubAge)*time.Second, " ago")
 		}
-		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", l.Name, cmp.Or(l.Leader, "none"), addresses(l.Behind), addresses(l.Damaged), scrubbed)
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n",
+			l.Name, cmp.Or(l.Leader, "none"), addresses(l.Behind), addresses(l.Damaged), scrubbed)
 	}
 	_ = table.Flush() // A Builder does not fail.
 	return term.Clean(b.String())

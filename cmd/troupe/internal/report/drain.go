@@ -12,7 +12,7 @@ import (
 // maxRunningShown bounds the tools in one report of progress.
 const maxRunningShown = 10
 
-// Draining says what a node's drain waits for, after it has been followed for elapsed.
+// Draining says what a node's drain is waiting for. elapsed is how long it has taken so far.
 func Draining(st port.DrainStatus, elapsed time.Duration) string {
 	var b strings.Builder
 	fmt.Fprintf(&b, "%s is draining (%v). ", st.Address, elapsed.Round(time.Second))
@@ -28,7 +28,7 @@ func Draining(st port.DrainStatus, elapsed time.Duration) string {
 	return term.Clean(b.String())
 }
 
-// Drained says that a node is drained, and names what that has killed.
+// Drained says that a node is drained, and lists what the drain killed.
 func Drained(st port.DrainStatus) string {
 	var b strings.Builder
 	fmt.Fprintf(&b, "%s is drained.\n", st.Address)

@@ -9,7 +9,7 @@ import (
 )
 
 // JSON writes v as one line. It also escapes the control characters that JSON
-// lets stand, since a terminal would act on them.
+// allows unescaped, since a terminal would act on them.
 func JSON(w io.Writer, v any) error {
 	var raw bytes.Buffer
 	encoder := json.NewEncoder(&raw)

@@ -45,20 +45,21 @@ func List(rows []Row, style term.Style) string {
 	return style.Dim(head) + "\n" + body
 }
 
-// Title returns what a person knows a session by.
+// Title returns a session's title, or its directory if it has none.
 func Title(s client.Session) string {
 	return term.Line(cmp.Or(s.Title, s.Location.Directory), lineWidth)
 }
 
-// Messages sums up a transcript, a line to each prompt, answer and call.
+// Messages sums up a transcript, with one line for each prompt, answer and call.
 func Messages(messages []client.Message, style term.Style) string {
 	var b strings.Builder
 	for _, m := range messages {
 		line := func(text string) {
-			who := fmt.Sprintf("%s  %-10s", m.Time.Created.Time().Format("15:04:05"), term.Clean(strings.TrimSuffix(string(m.Type), "-switched")))
+			kind := term.Clean(strings.TrimSuffix(string(m.Type), "-switched"))
+			who := fmt.Sprintf("%s  %-10s", m.Time.Created.Time().Format("15:04:05"), kind)
 			fmt.Fprintf(&b, "%s  %s\n", style.Dim(who), text)
 		}
-		if text := gist(m); text != "" {
+		if text := messageText(m); text != "" {
 			line(term.Line(text, lineWidth))
 		}
 		for _, part := range m.Content {
@@ -79,8 +80,8 @@ func Messages(messages []client.Message, style term.Style) string {
 	return b.String()
 }
 
-// gist returns what a message says, apart from its parts and its end.
-func gist(m client.Message) string {
+// messageText returns a message's own text, without its parts, its outcome and its error.
+func messageText(m client.Message) string {
 	switch {
 	case m.Text != nil:
 		return cmp.Or(m.Description, *m.Text, term.Count(len(m.Files), "file"))

@@ -24,7 +24,8 @@ func Plugins(list []protocol.Plugin, style term.Style) string {
 		id := term.Line(p.ID, dataWidth)
 		fmt.Fprintf(table, "%s\t%s\t%s\n", cmp.Or(id, "-"), term.Line(p.State.Status, dataWidth), source)
 		if p.State.Error != "" {
-			fmt.Fprintf(&errs, "\n%s %s\n  %s\n", style.Bad("✗ "+cmp.Or(id, source)), style.Dim(term.Line(p.State.Ref, dataWidth)),
+			fmt.Fprintf(&errs, "\n%s %s\n  %s\n",
+				style.Bad("✗ "+cmp.Or(id, source)), style.Dim(term.Line(p.State.Ref, dataWidth)),
 				strings.ReplaceAll(strings.TrimSpace(term.Clean(p.State.Error)), "\n", "\n  "))
 		}
 	}

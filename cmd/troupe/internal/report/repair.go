@@ -23,18 +23,21 @@ func Repaired(r backup.Repaired) string {
 		fmt.Fprintf(&text, "Lost: %s: %s.\n", loss.Stream, loss.Problem)
 	}
 	if r.LostWrites {
-		text.WriteString("Lost: writes in the damaged part of the log. Where they were the last of a session, nothing shows it.\n" +
+		text.WriteString("Lost: writes in the damaged part of the log. " +
+			"If they were a session's latest, the loss leaves no trace.\n" +
 			"  Prompts, deletions and changes to budgets may be undone. Check the most recent ones.\n")
 	}
 	if r.LostWrites && r.LastEvent != 0 {
-		fmt.Fprintf(&text, "  The newest event that is left is of %s.\n", r.LastEvent.Time().UTC().Format(time.RFC3339))
+		fmt.Fprintf(&text, "  The newest remaining event is from %s.\n", r.LastEvent.Time().UTC().Format(time.RFC3339))
 	}
 	for _, id := range r.Mended {
 		fmt.Fprintf(&text, "Mended: %s: its indexes agree with its events again.\n", id)
 	}
 	for _, id := range r.Unknown {
-		fmt.Fprintf(&text, "Stopped: %s had work under way, which may have gone on. Check its workspace, then prompt or resume it.\n", id)
+		fmt.Fprintf(&text, "Stopped: %s had work under way, which may have gone on. "+
+			"Check its workspace, then prompt or resume it.\n", id)
 	}
-	fmt.Fprintf(&text, "Salvaged %s. The damaged journal is in %s. Remove it when you need it no more.\n", sessions, r.Kept)
+	fmt.Fprintf(&text, "Salvaged %s. The damaged journal is in %s. Remove it when you no longer need it.\n",
+		sessions, r.Kept)
 	return term.Clean(text.String())
 }

@@ -25,7 +25,7 @@ Cut the model's stream.
 Stopped the shell call c1.
 Skipped the edit call c2, which had not started.
 Ended 2 processes, 1 by SIGKILL.
-Parked 1 prompt until a resume or a new prompt.
+Left 1 prompt queued. Resume the session or send a prompt to go on.
 Left in the background: npm start`
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Error(diff)

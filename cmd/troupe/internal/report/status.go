@@ -1,5 +1,5 @@
-// Package report puts what a host knows of its sessions into words for a
-// terminal. All that it returns has been through [term.Clean].
+// Package report formats a host's sessions, budgets and nodes for a terminal.
+// Everything that it returns has been through [term.Clean].
 package report
 
 import (
@@ -46,10 +46,10 @@ func Status(st session.Status, style term.Style) string {
 	row("Reason", term.Clean(st.Reason))
 	row("Next", term.Clean(st.Next))
 	if st.Pending > 0 {
-		row("Inbox", fmt.Sprintf("%d pending, %d of them parked", st.Pending, st.Parked))
+		row("Inbox", fmt.Sprintf("%d queued, of which %d will not run until a resume or a new prompt", st.Pending, st.Parked))
 	}
 	if r := st.Receipt; r != nil {
-		row("Receipt", "A cancel was asked for at "+r.Requested.Time().Format(timeLayout)+".\n"+Receipt(*r))
+		row("Receipt", "Interrupted at "+r.Requested.Time().Format(timeLayout)+".\n"+Receipt(*r))
 	}
 	if st.Info.Revert != nil {
 		row("Revert", revert(*st.Info.Revert))
@@ -106,30 +106,36 @@ func usage(u session.Usage) string {
 	return text
 }
 
-// Receipt says what a cancel stopped and what it left, a sentence to a line.
+// Receipt says what a cancel stopped and what it left, one sentence per line.
 func Receipt(r session.Receipt) string {
 	lines := []string{fmt.Sprintf("The work stopped after %v.", time.Duration(r.Joined-r.Requested)*time.Millisecond)}
-	add := func(when bool, format string, args ...any) {
-		if when {
-			lines = append(lines, fmt.Sprintf(format, args...))
-		}
+	add := func(format string, args ...any) { lines = append(lines, fmt.Sprintf(format, args...)) }
+	if r.Stream {
+		add("Cut the model's stream.")
 	}
-	add(r.Stream, "Cut the model's stream.")
 	for _, c := range r.Stopped {
-		add(true, "Stopped the %s call %s.", c.Tool, c.ID)
+		add("Stopped the %s call %s.", c.Tool, c.ID)
 	}
 	for _, c := range r.Skipped {
-		add(true, "Skipped the %s call %s, which had not started.", c.Tool, c.ID)
+		add("Skipped the %s call %s, which had not started.", c.Tool, c.ID)
 	}
-	add(r.Processes > 0, "Ended %s, %d by SIGKILL.", term.Count(r.Processes, "process"), r.Killed)
-	add(r.Prompts > 0, "Stopped %s in preparation.", term.Count(r.Prompts, "prompt"))
-	add(r.Parked > 0, "Parked %s until a resume or a new prompt.", term.Count(r.Parked, "prompt"))
-	add(r.Dropped > 0, "Dropped %s.", term.Count(r.Dropped, "prompt"))
+	if r.Processes > 0 {
+		add("Ended %s, %d by SIGKILL.", term.Count(r.Processes, "process"), r.Killed)
+	}
+	if r.Prompts > 0 {
+		add("Stopped %s in preparation.", term.Count(r.Prompts, "prompt"))
+	}
+	if r.Parked > 0 {
+		add("Left %s queued. Resume the session or send a prompt to go on.", term.Count(r.Parked, "prompt"))
+	}
+	if r.Dropped > 0 {
+		add("Dropped %s.", term.Count(r.Dropped, "prompt"))
+	}
 	for _, job := range r.Background {
-		add(true, "Left in the background: %s", term.Line(job.Command, lineWidth))
+		add("Left in the background: %s", term.Line(job.Command, lineWidth))
 	}
 	for _, child := range r.Subagents {
-		add(true, "Left in the background: the subagent %s", child)
+		add("Left in the background: the subagent %s", child)
 	}
 	return term.Clean(strings.Join(lines, "\n"))
 }
@@ -149,7 +155,7 @@ func Request(r session.Request) string {
 	return term.Clean(strings.NewReplacer("\n", "\n  ", "\r", "␍").Replace(strings.Join(lines, "\n")))
 }
 
-// details returns what a request for a permission is about. The notes come last,
+// details returns what an approval is for. The notes come last,
 // next to the question, where a long diff does not push them off the screen.
 func details(r session.Request) []string {
 	p := r.Preview

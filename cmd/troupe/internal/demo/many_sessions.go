@@ -1,7 +1,6 @@
 package demo
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -28,13 +27,14 @@ fi
 `
 )
 
-// crowd has many sessions fix a bug at once, each in its own folder.
-func (d *demo) crowd(ctx context.Context) error {
+// manySessions has many sessions fix a bug at once, each in its own folder.
+func (d *demo) manySessions(ctx context.Context) error {
 	d.heading("1. Many sessions at once")
 	d.say(fmt.Sprintf("%s, each with a folder and a failing test. Here is one:", term.Count(d.Sessions, "session")))
 	dirs := make([]string, d.Sessions)
 	for i := range dirs {
-		dir, err := d.workspace(fmt.Sprintf("fix-%d", i+1), map[string]string{"add.sh": brokenCode, "test.sh": testCode})
+		files := map[string]string{"add.sh": brokenCode, "test.sh": testCode}
+		dir, err := d.workspace(fmt.Sprintf("fix-%d", i+1), files)
 		if err != nil {
 			return err
 		}
@@ -42,7 +42,8 @@ func (d *demo) crowd(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		dirs[i], d.fixed = dir, append(d.fixed, id)
+		dirs[i] = dir
+		d.fixed = append(d.fixed, id)
 	}
 	if err := d.work(ctx); err != nil {
 		return err
@@ -51,27 +52,32 @@ func (d *demo) crowd(ctx context.Context) error {
 	var succeeded, calls, fixed, tested int
 	var began, ended session.Millis
 	for i, id := range d.fixed {
-		j, err := d.settled(ctx, id)
+		j, err := d.finalJournal(ctx, id)
 		if err != nil {
 			return err
 		}
 		if j.ended(session.Succeeded) {
 			succeeded++
 			// The first event is the session's creation, and the second its prompt.
-			began, ended = min(cmp.Or(began, j[1].Time), j[1].Time), max(ended, j[len(j)-1].Time)
+			if prompted := j[1].Time; began == 0 || prompted < began {
+				began = prompted
+			}
+			ended = max(ended, j[len(j)-1].Time)
 		}
-		calls += len(all[session.ToolSettled](j))
-		if content(dirs[i], "add.sh") == fixedCode {
+		calls += len(eventsOf[session.ToolSettled](j))
+		if readFile(dirs[i], "add.sh") == fixedCode {
 			fixed++
 		}
-		if content(dirs[i], "runs.log") == "failed\npassed\n" {
+		if readFile(dirs[i], "runs.log") == "failed\npassed\n" {
 			tested++
 		}
 	}
 	n := d.Sessions
 	d.claim(succeeded == n && calls == 4*n && d.script.arrived.Load() == int64(n),
-		"%d of %d turns succeeded side by side, with %d tool calls, in %v.", succeeded, n, calls, time.Duration(ended-began)*time.Millisecond)
-	d.claim(fixed == n && tested == n, "On disk, %d of %d files are fixed, and %d tests went from red to green.", fixed, n, tested)
+		"%d of %d turns succeeded side by side, with %d tool calls, in %v.",
+		succeeded, n, calls, time.Duration(ended-began)*time.Millisecond)
+	d.claim(fixed == n && tested == n,
+		"On disk, %d of %d files are fixed, and %d tests went from red to green.", fixed, n, tested)
 	return nil
 }
 
@@ -84,7 +90,12 @@ func (d *demo) work(ctx context.Context) error {
 	}
 	d.quote(d.style.Warn("» " + fixPrompt))
 	err := turn.Run(ctx, ctx, d.host.Client, turn.Options{
-		Session: d.fixed[0], Prompt: fixPrompt, Stdout: d.screen, Stderr: d.screen, Style: d.style, ShowCommand: "troupe session show",
+		Session:     d.fixed[0],
+		Prompt:      fixPrompt,
+		Stdout:      d.screen,
+		Stderr:      d.screen,
+		Style:       d.style,
+		ShowCommand: "troupe session show",
 	})
 	if err != nil {
 		return err
@@ -98,9 +109,9 @@ func (d *demo) work(ctx context.Context) error {
 	return nil
 }
 
-// content returns a file's text. One that cannot be read has none, which fails
-// the claim that needs it.
-func content(dir, name string) string {
+// readFile returns a file's text. It is empty if the file cannot be read, which fails
+// the claim about it.
+func readFile(dir, name string) string {
 	text, _ := os.ReadFile(filepath.Join(dir, name))
 	return string(text)
 }
