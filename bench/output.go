@@ -13,7 +13,7 @@ import (
 	"github.com/troupe/troupe/bench/internal/report"
 )
 
-// outputs are the files that get a report, beside the table on stdout.
+// outputs are the files that the report is written to, in addition to stdout.
 type outputs struct{ json, html string }
 
 func (o *outputs) register(flags *pflag.FlagSet) {

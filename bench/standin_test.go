@@ -127,7 +127,8 @@ func (s *standIn) turn(w http.ResponseWriter, r *http.Request) {
 		}
 	}
 	emit("inbox.enqueued execution.started inbox.delivered step.started", nil)
-	if refusal += second; refusal != "" {
+	refusal += second
+	if refusal != "" {
 		emit("execution.failed", object{"error": refusal})
 	}
 	emit("tool.input.started tool.input.ended tool.called step.streamed", nil)

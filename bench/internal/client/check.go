@@ -38,9 +38,10 @@ func eventOrder(calls int) []string {
 
 // view is how far one subscriber has seen a turn.
 type view struct {
-	next              int // in the turn's order
-	results, streamed int
-	text              []byte
+	next     int // the index in Turn.order of the event that must come next
+	results  int // tool results seen
+	streamed int // step.streamed events seen
+	text     []byte
 }
 
 func (t *Turn) observe(subscriber int, e event) error {
@@ -86,21 +87,26 @@ func (t *Turn) advance(v *view, e event) error {
 		if steps := len(t.Script.Calls) + 1; v.streamed != steps && !t.interrupted {
 			return fmt.Errorf("got %d of %s for %d steps", v.streamed, stepStreamed, steps)
 		}
-		if t.unfinished--; t.unfinished == 0 {
+		t.unfinished--
+		if t.unfinished == 0 {
 			close(t.done)
 		}
 	}
 	return nil
 }
 
-// checkText lets a server join deltas as it likes. An interrupt may cut off both
-// what the server had read and what it had passed on.
+// checkText compares the streamed and the final text with what the model sent. A server
+// may merge deltas. After an interrupt, each text may be only a prefix of its source.
 func (t *Turn) checkText(deltas, text string) error {
 	matches := func(whole, part string) bool {
-		return whole == part || t.interrupted && strings.HasPrefix(whole, part)
+		if t.interrupted {
+			return strings.HasPrefix(whole, part)
+		}
+		return whole == part
 	}
 	if said := t.Script.Said(); !matches(said, text) {
-		return fmt.Errorf("the answer (%d bytes) is not what the model said (%d bytes): %.100q", len(text), len(said), text)
+		return fmt.Errorf("the answer (%d bytes) is not what the model said (%d bytes): %.100q",
+			len(text), len(said), text)
 	}
 	if !matches(text, deltas) {
 		return fmt.Errorf("the deltas (%d bytes) do not add up to the answer (%d bytes)", len(deltas), len(text))

@@ -26,7 +26,7 @@ const (
 	maxReply = 256 << 20
 	// maxIdleConns is above any workload's clients, so that none has to redial.
 	maxIdleConns = 4096
-	// idleConnTime is well under any server's, or a prompt could be sent on a
+	// idleConnTime is well under any server's idle timeout. Otherwise a prompt could be sent on a
 	// connection just as the server closes it.
 	idleConnTime = time.Second
 )
@@ -34,7 +34,7 @@ const (
 // Client talks to one run of one server.
 type Client struct {
 	urls      []string
-	turn      atomic.Uint64
+	nextURL   atomic.Uint64
 	password  string
 	timeout   time.Duration
 	model     *provider.Provider
@@ -52,7 +52,11 @@ type Client struct {
 // a cluster's nodes, each call goes to the next.
 func New(urls []string, password string, model *provider.Provider, timeout time.Duration) *Client {
 	c := &Client{urls: urls, password: password, model: model, timeout: timeout}
-	c.transport = &http.Transport{MaxIdleConnsPerHost: maxIdleConns, IdleConnTimeout: idleConnTime, DisableCompression: true}
+	c.transport = &http.Transport{
+		MaxIdleConnsPerHost: maxIdleConns,
+		IdleConnTimeout:     idleConnTime,
+		DisableCompression:  true,
+	}
 	c.life, c.end = context.WithCancelCause(context.Background())
 	return c
 }
@@ -64,7 +68,7 @@ func (c *Client) Close() {
 	c.transport.CloseIdleConnections()
 }
 
-// StatusError is a reply that is no success.
+// StatusError is a reply with a status of 300 or more.
 type StatusError struct {
 	Status     int
 	RetryAfter string
@@ -94,8 +98,11 @@ func (c *Client) Get(ctx context.Context, path string) (gjson.Result, error) {
 	return c.Call(ctx, http.MethodGet, path, nil)
 }
 
-func (c *Client) send(ctx context.Context, via *http.Transport, method, path string, body []byte) (*http.Response, error) {
-	req, err := http.NewRequestWithContext(ctx, method, c.urls[c.turn.Add(1)%uint64(len(c.urls))]+path, bytes.NewReader(body))
+func (c *Client) send(
+	ctx context.Context, via *http.Transport, method, path string, body []byte,
+) (*http.Response, error) {
+	url := c.urls[c.nextURL.Add(1)%uint64(len(c.urls))]
+	req, err := http.NewRequestWithContext(ctx, method, url+path, bytes.NewReader(body))
 	if err != nil {
 		return nil, err
 	}
@@ -113,12 +120,13 @@ func (c *Client) send(ctx context.Context, via *http.Transport, method, path str
 	defer resp.Body.Close()
 	reply, _ := io.ReadAll(io.LimitReader(resp.Body, 300)) // The status says enough.
 	return nil, &StatusError{
-		Status: resp.StatusCode, RetryAfter: resp.Header.Get("Retry-After"),
-		message: fmt.Sprintf("%s %s: %s: %s", method, path, resp.Status, reply),
+		Status:     resp.StatusCode,
+		RetryAfter: resp.Header.Get("Retry-After"),
+		message:    fmt.Sprintf("%s %s: %s: %s", method, path, resp.Status, reply),
 	}
 }
 
-// Poll calls done until it reports true or fails. what names the awaited state.
+// Poll calls done until it reports true or fails. what describes the wait, for the timeout's error.
 func (c *Client) Poll(ctx context.Context, what string, done func() (bool, error)) error {
 	const interval = 20 * time.Millisecond
 	for deadline := time.Now().Add(c.timeout); time.Now().Before(deadline); {

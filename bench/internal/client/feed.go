@@ -41,7 +41,8 @@ func (c *Client) follow(transport *http.Transport, subscriber int, connected cha
 		return err
 	}
 	defer resp.Body.Close()
-	for events := sse.NewReader(resp.Body, maxReply); ; {
+	events := sse.NewReader(resp.Body, maxReply)
+	for {
 		e, err := events.Next()
 		if err != nil {
 			return errors.Join(errors.New("the event stream ended"), err)

@@ -18,13 +18,14 @@ type Session struct {
 
 	mu       sync.Mutex
 	turn     *Turn
-	nextSeq  []int64 // the least that each subscriber may see next
-	durable  int     // events seen by the first subscriber
-	enqueued int     // events seen by all subscribers together
+	nextSeq  []int64 // for each subscriber, the lowest seq that may come next
+	durable  int     // durable events seen by the first subscriber
+	enqueued int     // inbox.enqueued events seen by all subscribers together
 }
 
-// Create makes a session and returns its id. The title spares OpenCode a model
-// call, and naming the model keeps the load off a server's default one.
+// Create makes a session and returns its id. It has a title, so that OpenCode does
+// not ask a model for one, and it names the scripted model, so that the load never
+// reaches a server's default model.
 func (c *Client) Create(ctx context.Context, directory string) (string, error) {
 	body := fmt.Appendf(nil, `{"title":"Benchmark","model":{"providerID":%q,"id":%q},"location":{"directory":%s}}`,
 		provider.ID, provider.Model, quote(directory))
@@ -71,7 +72,8 @@ func (s *Session) Seen() (durable, enqueued int) {
 
 // Admit puts a prompt in the inbox without starting a turn.
 func (s *Session) Admit(ctx context.Context, text string) error {
-	_, err := s.client.Call(ctx, http.MethodPost, s.Path()+"/prompt", fmt.Appendf(nil, `{"text":%s,"resume":false}`, quote(text)))
+	body := fmt.Appendf(nil, `{"text":%s,"resume":false}`, quote(text))
+	_, err := s.client.Call(ctx, http.MethodPost, s.Path()+"/prompt", body)
 	return err
 }
 

@@ -19,8 +19,8 @@ type Turn struct {
 	// The session's mutex guards these.
 	order       []string // the events that must come
 	views       []view   // one for each subscriber
-	unfinished  int
-	began       bool // streaming is closed
+	unfinished  int      // subscribers that have not seen the turn's end
+	began       bool     // streaming is closed
 	interrupted bool
 }
 
@@ -38,8 +38,13 @@ func (s *Session) Run(ctx context.Context, script *provider.Script) error {
 func (s *Session) Prompt(ctx context.Context, script *provider.Script) (*Turn, error) {
 	c := s.client
 	t := &Turn{
-		Script: script, session: s, streaming: make(chan struct{}), done: make(chan struct{}),
-		order: eventOrder(len(script.Calls)), views: make([]view, c.subscribers), unfinished: c.subscribers,
+		Script:     script,
+		session:    s,
+		streaming:  make(chan struct{}),
+		done:       make(chan struct{}),
+		order:      eventOrder(len(script.Calls)),
+		views:      make([]view, c.subscribers),
+		unfinished: c.subscribers,
 	}
 	mark := c.model.Add(script, s.turns)
 	s.mu.Lock()

@@ -77,7 +77,7 @@ func Config(port int) map[string]any {
 }
 
 // Add makes s the answer to a prompt that holds the returned mark. The request
-// must also hold that many earlier prompts.
+// must also hold exactly earlier other prompts.
 func (p *Provider) Add(s *Script, earlier int) (mark string) {
 	s.earlier = earlier
 	s.mark = markPrefix + strconv.FormatInt(p.serial.Add(1), 10) + "."
@@ -107,18 +107,20 @@ func (p *Provider) read(w http.ResponseWriter, r *http.Request) (s *Script, step
 	if _, err := buffer.ReadFrom(http.MaxBytesReader(w, r.Body, maxBody)); err != nil {
 		return nil, 0, err
 	}
-	prompts, last := 0, buffer.Bytes()
+	prompts := 0
+	last := buffer.Bytes() // what follows the last prompt's mark
 	for {
 		_, after, found := bytes.Cut(last, []byte(markPrefix))
 		if !found {
 			break
 		}
-		prompts, last = prompts+1, after
+		prompts++
+		last = after
 	}
 	serial, _, _ := bytes.Cut(last, []byte("."))
 	found, ok := p.scripts.Load(markPrefix + string(serial) + ".")
 	if !ok {
-		return nil, 0, errors.New("the request is for no turn of the benchmark")
+		return nil, 0, errors.New("the request does not belong to a turn of the benchmark")
 	}
 	s = found.(*Script)
 	if prompts != s.earlier+1 {

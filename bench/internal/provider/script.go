@@ -24,10 +24,11 @@ type Script struct {
 	Calls []Call
 	// Deltas are the pieces of the answer.
 	Deltas []string
-	// With Until set, the answer repeats its deltas, one each Pace, until that closes.
+	// If Until is set, the answer repeats its deltas, one every Pace, until Until is closed.
 	Until <-chan struct{}
 	Pace  time.Duration
 
+	// mark identifies the script in a prompt. earlier is the number of prompts before that one.
 	mark    string
 	earlier int
 
@@ -59,7 +60,7 @@ const (
 	usualChunk = 200
 )
 
-// play ignores write errors: a client that has left also ends ctx.
+// play writes the reply for one step. It ignores write errors: a client that has left also ends ctx.
 func (s *Script) play(ctx context.Context, w http.ResponseWriter, step int) {
 	s.mu.Lock()
 	s.asked = append(s.asked, time.Now())
@@ -73,7 +74,8 @@ func (s *Script) play(ctx context.Context, w http.ResponseWriter, step int) {
 	switch {
 	case step < len(s.Calls):
 		finish = "tool_calls"
-		call, id := s.Calls[step], strings.Trim(s.mark[len(markPrefix):], ".")
+		call := s.Calls[step]
+		id := strings.Trim(s.mark[len(markPrefix):], ".")
 		out = fmt.Appendf(out, deltaHead+`{"tool_calls":[{"index":0,"id":"call_%s_%d","type":"function",`+
 			`"function":{"name":%s,"arguments":%s}}]}`+deltaTail, id, step, quote(call.Tool), quote(call.Arguments))
 	case s.Until == nil:
@@ -83,14 +85,16 @@ func (s *Script) play(ctx context.Context, w http.ResponseWriter, step int) {
 		}
 	default:
 		_, _ = w.Write(out)
-		if out = out[:0]; !s.repeat(ctx, w) {
+		out = out[:0]
+		released := s.repeat(ctx, w)
+		if !released {
 			return
 		}
 	}
 	_, _ = w.Write(append(out, deltaHead+`{},"finish_reason":"`+finish+`"}]}`+"\n\n"+usage+"data: [DONE]\n\n"...))
 }
 
-// repeat reports false if the client left first.
+// repeat streams deltas until s.Until is closed. It reports false if the client left first.
 func (s *Script) repeat(ctx context.Context, w http.ResponseWriter) bool {
 	tick := time.NewTicker(s.Pace)
 	defer tick.Stop()

@@ -2,7 +2,7 @@ package report
 
 import "errors"
 
-// Compare sets each server of b against the same server of a, for the workloads
+// Compare compares each server of b with the same server of a, for the workloads
 // that both ran.
 func Compare(a, b *Report) (*Report, error) {
 	out := &Report{Format: Format, Started: b.Started, Machine: both(a.Machine, b.Machine)}
@@ -24,14 +24,20 @@ func compareResults(a, b Result) (results []Result) {
 		for _, before := range a.Servers {
 			if before.Name == after.Name {
 				pair := []Server{after, before}
-				pair[0].Name, pair[1].Name = "B", "A"
-				results = append(results, Result{a.Workload + " on " + after.Name, both(a.Settings, b.Settings), pair})
+				pair[0].Name = "B"
+				pair[1].Name = "A"
+				results = append(results, Result{
+					Workload: a.Workload + " on " + after.Name,
+					Settings: both(a.Settings, b.Settings),
+					Servers:  pair,
+				})
 			}
 		}
 	}
 	return results
 }
 
+// both returns a description that two runs share, or else both descriptions with a warning.
 func both(a, b string) string {
 	if a == b {
 		return a

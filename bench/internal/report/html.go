@@ -81,18 +81,22 @@ func (r *Report) WriteHTML(w io.Writer) error {
 
 func color(server int) int { return server % colors }
 
-// barCharts draws the figures that have a direction, but for the latencies,
-// which have plots.
+// barCharts draws each figure that is better when higher or lower. Latencies get
+// plots instead.
 func (r Result) barCharts() (charts []barChart) {
 	latencies := r.curveNames()
 	for _, row := range r.rows() {
-		chart, longest := barChart{Name: row.Name}, math.SmallestNonzeroFloat64
+		chart := barChart{Name: row.Name}
+		longest := math.SmallestNonzeroFloat64
 		for _, m := range row.metrics {
 			if m != nil {
-				chart.Better, longest = m.Better, max(longest, slices.Max(append([]float64{m.Value}, m.Rounds...)))
+				chart.Better = m.Better
+				longest = max(longest, slices.Max(append([]float64{m.Value}, m.Rounds...)))
 			}
 		}
-		if chart.Better == Neither || slices.Contains(latencies, row.Name[:max(0, strings.LastIndex(row.Name, " "))]) {
+		// A latency's rows have its name and one more word, such as "turn p50".
+		stem := row.Name[:max(0, strings.LastIndex(row.Name, " "))]
+		if chart.Better == Neither || slices.Contains(latencies, stem) {
 			continue
 		}
 		scale := func(v float64) float64 { return math.Round(max(v, 0) / longest * barLength) }
@@ -104,7 +108,8 @@ func (r Result) barCharts() (charts []barChart) {
 			for _, v := range m.Rounds {
 				b.Rounds = append(b.Rounds, scale(v))
 			}
-			chart.Bars, chart.Height = append(chart.Bars, b), chart.Height+barPitch
+			chart.Bars = append(chart.Bars, b)
+			chart.Height += barPitch
 		}
 		charts = append(charts, chart)
 	}
@@ -135,13 +140,14 @@ func (r Result) plots() (plots []plot) {
 	return plots
 }
 
-// newPlot gives each nine of the percentile, and each power of ten of the
-// latency, the same room.
+// newPlot plots latency against percentile. Both axes are logarithmic, so p90, p99 and
+// p99.9 are evenly spaced.
 func newPlot(name string, curves [][]Point) plot {
 	power := func(p Point) float64 { return math.Log10(max(p.Millis, leastMillis)) }
 	low, high := math.Inf(1), math.Inf(-1)
 	for _, p := range slices.Concat(curves...) {
-		low, high = min(low, math.Floor(power(p))), max(high, math.Floor(power(p))+1)
+		low = min(low, math.Floor(power(p)))
+		high = max(high, math.Floor(power(p))+1)
 	}
 	const nines = 3
 	x := func(percentile float64) float64 {

@@ -27,7 +27,7 @@ type Report struct {
 	Results []Result  `json:"results"`
 }
 
-// Result is one workload. Ratios set its first server against each of the others.
+// Result is one workload. Ratios compare its first server with each of the others.
 type Result struct {
 	Workload string `json:"workload"`
 	// Settings are the workload's flags, as on a command line.

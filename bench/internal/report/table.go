@@ -28,7 +28,8 @@ func (r Result) rows() []row {
 		for _, m := range s.Metrics {
 			at := slices.IndexFunc(rows, func(r row) bool { return r.Name == m.Name })
 			if at < 0 {
-				at, rows = len(rows), append(rows, row{m.Name, make([]*Metric, len(r.Servers))})
+				at = len(rows)
+				rows = append(rows, row{m.Name, make([]*Metric, len(r.Servers))})
 			}
 			rows[at].metrics[i] = &m
 		}

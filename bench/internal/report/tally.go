@@ -8,7 +8,7 @@ import (
 	"github.com/HdrHistogram/hdrhistogram-go"
 )
 
-// slowest is the longest latency that is told apart. Longer ones count as it.
+// slowest is the longest latency that is recorded. Longer ones are capped to it.
 const slowest = time.Hour
 
 var curvePercentiles = []float64{0, 25, 50, 75, 90, 95, 98, 99, 99.5, 99.9}
@@ -70,7 +70,8 @@ func (t *Tally) AddLatencies(name string, l *Latencies) {
 		t.pooled = map[string]*Latencies{}
 	}
 	if t.pooled[name] == nil {
-		t.pooled[name], t.order = NewLatencies(), append(t.order, name)
+		t.pooled[name] = NewLatencies()
+		t.order = append(t.order, name)
 	}
 	all := t.pooled[name]
 	all.histogram.Merge(l.histogram)
@@ -79,14 +80,16 @@ func (t *Tally) AddLatencies(name string, l *Latencies) {
 		percentile float64
 	}{{"p50", 50}, {"p99", 99}, {"max", 100}} {
 		m := t.metric(name+" "+p.label, "ms", Lower)
-		m.Rounds, m.Value = append(m.Rounds, l.millis(p.percentile)), all.millis(p.percentile)
+		m.Rounds = append(m.Rounds, l.millis(p.percentile))
+		m.Value = all.millis(p.percentile)
 	}
 }
 
 func (t *Tally) metric(name, unit string, better Better) *Metric {
 	i := slices.IndexFunc(t.metrics, func(m Metric) bool { return m.Name == name })
 	if i < 0 {
-		i, t.metrics = len(t.metrics), append(t.metrics, Metric{Name: name, Unit: unit, Better: better})
+		i = len(t.metrics)
+		t.metrics = append(t.metrics, Metric{Name: name, Unit: unit, Better: better})
 	}
 	return &t.metrics[i]
 }

@@ -16,7 +16,7 @@ import (
 // Voters is the size of the smallest cluster. Any further nodes are workers.
 const Voters = 3
 
-// node is what makes a Troupe one of a cluster.
+// node holds the cluster settings of one process.
 type node struct{ addr, peers, secret string }
 
 // Cluster is Troupe's nodes, which share a password.
@@ -28,11 +28,15 @@ func StartCluster(ctx context.Context, s Spec, n int) (Cluster, error) {
 	if err != nil {
 		return nil, err
 	}
-	secret, c, errs := rand.Text(), make(Cluster, n), make([]error, n)
+	secret := rand.Text()
+	peers := strings.Join(addresses[:Voters], ",")
+	c := make(Cluster, n)
+	errs := make([]error, n)
 	var wg sync.WaitGroup
 	for i, addr := range addresses {
 		s := s
-		s.Dir, s.node = filepath.Join(s.Dir, fmt.Sprint("node", i)), node{addr, strings.Join(addresses[:Voters], ","), secret}
+		s.Dir = filepath.Join(s.Dir, fmt.Sprint("node", i))
+		s.node = node{addr: addr, peers: peers, secret: secret}
 		wg.Go(func() { c[i], errs[i] = Start(ctx, s) })
 	}
 	wg.Wait()
@@ -43,7 +47,7 @@ func StartCluster(ctx context.Context, s Spec, n int) (Cluster, error) {
 	return c, nil
 }
 
-// URLs returns the nodes' own.
+// URLs returns each node's URL.
 func (c Cluster) URLs() (urls []string) {
 	for _, p := range c {
 		urls = append(urls, p.URL)
@@ -63,7 +67,7 @@ func (c Cluster) Usage() (sum Usage, ok bool) {
 	return sum, true
 }
 
-// Died returns how those nodes ended that have.
+// Died returns an error for each node that has exited.
 func (c Cluster) Died() (err error) {
 	for _, p := range c {
 		err = errors.Join(err, p.Died())

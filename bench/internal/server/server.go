@@ -11,7 +11,6 @@ import (
 	"context"
 	"crypto/rand"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -61,7 +60,12 @@ type Process struct {
 
 // Start returns once the server has printed its address.
 func Start(ctx context.Context, s Spec) (*Process, error) {
-	p := &Process{Password: cmp.Or(s.node.secret, rand.Text()), node: s.node, log: filepath.Join(s.Dir, "stderr.log"), exited: make(chan struct{})}
+	p := &Process{
+		Password: cmp.Or(s.node.secret, rand.Text()),
+		node:     s.node,
+		log:      filepath.Join(s.Dir, "stderr.log"),
+		exited:   make(chan struct{}),
+	}
 	if err := p.prepare(s); err != nil {
 		return nil, err
 	}
@@ -108,13 +112,19 @@ func Start(ctx context.Context, s Spec) (*Process, error) {
 
 // prepare writes the config where OpenCode looks for it, and makes the command.
 func (p *Process) prepare(s Spec) error {
-	home, tmp := filepath.Join(s.Dir, "home"), filepath.Join(s.Dir, "tmp")
+	home := filepath.Join(s.Dir, "home")
+	tmp := filepath.Join(s.Dir, "tmp")
 	config := filepath.Join(home, ".config", "opencode", "opencode.json")
 	text, err := json.Marshal(s.Config)
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(os.MkdirAll(filepath.Dir(config), 0o700), os.MkdirAll(tmp, 0o700), os.WriteFile(config, text, 0o600)); err != nil {
+	for _, dir := range []string{filepath.Dir(config), tmp} {
+		if err := os.MkdirAll(dir, 0o700); err != nil {
+			return err
+		}
+	}
+	if err := os.WriteFile(config, text, 0o600); err != nil {
 		return err
 	}
 	env := []string{"HOME=" + home, "TMPDIR=" + tmp, "OPENCODE_PASSWORD=" + p.Password}
@@ -138,8 +148,10 @@ func (p *Process) prepare(s Spec) error {
 		p.cmd.Args = append(p.cmd.Args, "--cluster-addr", s.node.addr, "--peers", s.node.peers)
 		env = append(env, "TROUPE_CLUSTER_SECRET="+s.node.secret)
 	}
-	// In a group of its own, the server is spared the terminal's Ctrl-C.
-	p.cmd.Env, p.cmd.Dir, p.cmd.SysProcAttr = env, home, &syscall.SysProcAttr{Setpgid: true}
+	p.cmd.Env = env
+	p.cmd.Dir = home
+	// A process group of its own keeps the terminal's Ctrl-C from the server.
+	p.cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	return nil
 }
 
@@ -184,10 +196,10 @@ func (p *Process) Stop(ctx context.Context) error {
 	}
 }
 
-// Signal does not wait for the server to act on it.
+// Signal signals the server's process group, and does not wait.
 func (p *Process) Signal(sig syscall.Signal) {
 	select {
-	case <-p.exited: // Its id may be another's by now.
+	case <-p.exited: // Its pid may have been reused.
 	default:
 		_ = syscall.Kill(-p.cmd.Process.Pid, sig) // It fails only if all have gone.
 	}

@@ -24,14 +24,16 @@ func (p *Process) Usage() (Usage, bool) { return treeUsage(p.cmd.Process.Pid) }
 
 func treeUsage(root int) (u Usage, ok bool) {
 	entries, _ := os.ReadDir("/proc") // Without it the root is not found.
-	cpu, children := map[int]time.Duration{}, map[int][]int{}
+	cpu := map[int]time.Duration{}
+	children := map[int][]int{}
 	for _, entry := range entries {
 		pid, err := strconv.Atoi(entry.Name())
 		if err != nil {
 			continue
 		}
 		if parent, used, ok := readStat(pid); ok {
-			cpu[pid], children[parent] = used, append(children[parent], pid)
+			cpu[pid] = used
+			children[parent] = append(children[parent], pid)
 		}
 	}
 	if _, ok := cpu[root]; !ok {
@@ -39,7 +41,7 @@ func treeUsage(root int) (u Usage, ok bool) {
 	}
 	for queue := []int{root}; len(queue) > 0; queue = queue[1:] {
 		pid := queue[0]
-		status, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/status") // One that has gone holds nothing.
+		status, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/status") // An exited process counts as 0.
 		u.CPU += cpu[pid]
 		u.Resident += statusBytes(status, "VmRSS:")
 		u.Peak += statusBytes(status, "VmHWM:")
@@ -50,7 +52,7 @@ func treeUsage(root int) (u Usage, ok bool) {
 
 func readStat(pid int) (parent int, cpu time.Duration, ok bool) {
 	stat, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/stat")
-	// These count from the state, which follows a name that may hold anything.
+	// Field indexes, counted from after the process's name, which may itself hold spaces.
 	const ppid, utime, cstime = 1, 11, 14
 	fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
 	if len(fields) <= cstime {

@@ -15,13 +15,16 @@ func (t *Trial) startCluster(ctx context.Context) (err error) {
 		return err
 	}
 	t.connect(t.cluster)
-	whole := 0 // The calls go to the nodes in turn.
+	agreeing := 0 // Calls go to the nodes in turn, so t.nodes answers in a row cover them all.
 	err = t.client.Poll(ctx, "the nodes to join", func() (bool, error) {
 		st, err := t.client.Get(ctx, clusterPath)
-		if whole++; len(st.Get(`data.nodes.#(state=="up")#`).Array()) < t.nodes {
-			whole = 0
+		up := len(st.Get(`data.nodes.#(state=="up")#`).Array())
+		if up < t.nodes {
+			agreeing = 0
+		} else {
+			agreeing++
 		}
-		return whole == t.nodes, err
+		return agreeing == t.nodes, err
 	})
 	if err != nil {
 		t.cluster.Kill()

@@ -15,26 +15,26 @@ import (
 )
 
 var disk = Workload{
-	Name:  "disk",
-	Short: "Bytes on disk for each byte of content, before and after deletion",
-	owns:  true,
+	Name:       "disk",
+	Short:      "Bytes on disk for each byte of content, before and after deletion",
+	ownsServer: true,
 	define: func(f Flags) round {
 		sessions := f.Int("sessions", 100, 1, 100_000, "sessions")
 		each := f.Int("turns", 10, 1, 1000, "turns in each session")
 		size := f.Int("bytes", 64<<10, 1, 1<<20, "the size of each answer")
-		settle := f.Duration("settle", 15*time.Second, 0, 10*time.Minute, "the server's time to give space back")
+		settle := f.Duration("settle", 15*time.Second, 0, 10*time.Minute, "how long to wait for the server to free space")
 		return func(ctx context.Context, t *Trial) error {
 			content := float64(*sessions * *each * *size)
 			t.tally.Add("content", "MiB", report.Neither, content/mebibyte)
-			empty, err := t.restingSize(ctx)
+			empty, err := t.dataSize(ctx)
 			if err != nil {
 				return err
 			}
-			all, err := t.storeNoise(ctx, *sessions, *each, *size)
+			all, err := t.storeRandomText(ctx, *sessions, *each, *size)
 			if err != nil {
 				return err
 			}
-			full, err := t.restingSize(ctx)
+			full, err := t.dataSize(ctx)
 			if err != nil {
 				return err
 			}
@@ -49,7 +49,7 @@ var disk = Workload{
 			if err := pause(ctx, *settle); err != nil {
 				return err
 			}
-			left, err := t.restingSize(ctx)
+			left, err := t.dataSize(ctx)
 			t.tally.Add("data folder after deletion", "MiB", report.Lower, float64(left)/mebibyte)
 			t.tally.Add("disk per deleted byte", "B", report.Lower, float64(max(left-empty, 0))/content)
 			return err
@@ -57,7 +57,7 @@ var disk = Workload{
 	},
 }
 
-func (t *Trial) storeNoise(ctx context.Context, sessions, turns, size int) ([]*client.Session, error) {
+func (t *Trial) storeRandomText(ctx context.Context, sessions, turns, size int) ([]*client.Session, error) {
 	if err := t.client.Subscribe(ctx, 1); err != nil {
 		return nil, err
 	}
@@ -67,22 +67,22 @@ func (t *Trial) storeNoise(ctx context.Context, sessions, turns, size int) ([]*c
 	}
 	return all, t.each(ctx, "filling sessions", sessions, setupWorkers, func(ctx context.Context, i int) (err error) {
 		for n := 0; n < turns && err == nil; n++ {
-			err = all[i].Run(ctx, &provider.Script{Deltas: []string{noise(size)}})
+			err = all[i].Run(ctx, &provider.Script{Deltas: []string{randomText(size)}})
 		}
 		return err
 	})
 }
 
-// noise returns text that no compressor shrinks below three quarters.
-func noise(size int) string {
+// randomText returns text that no compressor shrinks below three quarters.
+func randomText(size int) string {
 	raw := make([]byte, size)
 	rand.Read(raw)
 	return base64.RawStdEncoding.EncodeToString(raw)[:size]
 }
 
-// restingSize stops the server to add up its data folder, and starts it again.
-func (t *Trial) restingSize(ctx context.Context) (size int64, err error) {
-	const blockSize = 512 // of Stat_t.Blocks, everywhere
+// dataSize stops the server to add up its data folder, and starts it again.
+func (t *Trial) dataSize(ctx context.Context) (size int64, err error) {
+	const blockSize = 512 // the unit of Stat_t.Blocks on every system
 	if err := t.stop(ctx); err != nil {
 		return 0, err
 	}

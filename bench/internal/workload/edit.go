@@ -63,14 +63,16 @@ type editor struct {
 	revision int
 }
 
-// next has the command print the revision in capitals, which only a command that
-// really ran on the edited file can produce.
+// next returns the script for the next turn. Its command prints the revision in capitals,
+// which proves that the command really ran, and on the edited file.
 func (e *editor) next() *provider.Script {
 	before, after := revision(e.revision), revision(e.revision+1)
 	e.revision++
+	editArgs := fmt.Sprintf(`{"path":%q,"oldString":%q,"newString":%q}`, e.path, before, after)
+	shellArgs := fmt.Sprintf(`{"command":"head -n 1 %s | tr a-z A-Z"}`, e.path)
 	return &provider.Script{Deltas: answer, Calls: []provider.Call{
-		{Tool: "edit", Arguments: fmt.Sprintf(`{"path":%q,"oldString":%q,"newString":%q}`, e.path, before, after)},
-		{Tool: "shell", Arguments: fmt.Sprintf(`{"command":"head -n 1 %s | tr a-z A-Z"}`, e.path), Want: strings.ToUpper(after)},
+		{Tool: "edit", Arguments: editArgs},
+		{Tool: "shell", Arguments: shellArgs, Want: strings.ToUpper(after)},
 	}}
 }
 
@@ -86,10 +88,14 @@ func (t *Trial) makeRepository(ctx context.Context, files int) error {
 		return err
 	}
 	// Left to itself, git would pack the objects in the background, during the round.
-	settings := []string{"-c", "user.name=bench", "-c", "user.email=bench@localhost", "-c", "gc.auto=0", "-c", "maintenance.auto=false"}
+	settings := []string{
+		"-c", "user.name=bench", "-c", "user.email=bench@localhost",
+		"-c", "gc.auto=0", "-c", "maintenance.auto=false",
+	}
 	for _, args := range []string{"init -q", "add -A", "commit -q -m Start"} {
 		git := exec.CommandContext(ctx, "git", append(settings, strings.Fields(args)...)...)
-		git.Dir, git.Env = t.workspace, []string{"PATH=" + os.Getenv("PATH"), "HOME=" + t.dir, "GIT_CONFIG_NOSYSTEM=1"}
+		git.Dir = t.workspace
+		git.Env = []string{"PATH=" + os.Getenv("PATH"), "HOME=" + t.dir, "GIT_CONFIG_NOSYSTEM=1"}
 		if out, err := git.CombinedOutput(); err != nil {
 			return fmt.Errorf("git %s: %w: %s", args, err, out)
 		}

@@ -31,7 +31,8 @@ func failoverOn(name, cause string, signal syscall.Signal) Workload {
 	}
 }
 
-// loseNode signals the owner of the first of some sessions that stream.
+// loseNode starts streams, signals the node that runs the first one, and measures how
+// long that node's turns take to go on elsewhere.
 func (t *Trial) loseNode(ctx context.Context, sessions int, signal syscall.Signal) error {
 	all, err := t.prepare(ctx, 1, sessions)
 	if err != nil {
@@ -41,7 +42,7 @@ func (t *Trial) loseNode(ctx context.Context, sessions int, signal syscall.Signa
 	if err != nil {
 		return err
 	}
-	address, stranded, err := t.sharingANode(ctx, s)
+	address, stranded, err := t.turnsOnFirstNode(ctx, s)
 	if err != nil {
 		return err
 	}
@@ -56,7 +57,9 @@ func (t *Trial) loseNode(ctx context.Context, sessions int, signal syscall.Signa
 	// Nothing is sent to a stranded session, since that would wake it.
 	if err := t.each(ctx, "failing over", len(stranded), 1, func(ctx context.Context, i int) error {
 		script := stranded[i].Script
-		err := t.client.Poll(ctx, "a turn to ask the model again", func() (bool, error) { return len(script.Asked()) > 1, nil })
+		err := t.client.Poll(ctx, "a turn to ask the model again", func() (bool, error) {
+			return len(script.Asked()) > 1, nil
+		})
 		if err == nil {
 			moved.Add(script.Asked()[1].Sub(began))
 		}
@@ -82,25 +85,29 @@ func (t *Trial) loseNode(ctx context.Context, sessions int, signal syscall.Signa
 	return t.checkSucceeded(ctx, s)
 }
 
-// sharingANode returns the first session's owner, and the turns that run there.
-func (t *Trial) sharingANode(ctx context.Context, s *streaming) (address string, turns []*client.Turn, err error) {
+// turnsOnFirstNode returns the first session's owner, and the turns that run there.
+func (t *Trial) turnsOnFirstNode(
+	ctx context.Context, s *streaming,
+) (address string, turns []*client.Turn, err error) {
 	for i, session := range s.sessions {
 		status, err := t.client.Get(ctx, "/api/troupe/session/"+session.ID)
 		if err != nil {
 			return "", nil, err
 		}
 		if node := status.Get("data.node").Str; i == 0 || node == address {
-			address, turns = node, append(turns, s.turns[i])
+			address = node
+			turns = append(turns, s.turns[i])
 		}
 	}
 	return address, turns, nil
 }
 
-// awaitIdle sits out the election that a lost node may have begun.
+// awaitIdle waits until no session is busy. It ignores the 503s of an election after a lost node.
 func (t *Trial) awaitIdle(ctx context.Context) error {
 	return t.client.Poll(ctx, "the recovered turns to end", func() (bool, error) {
 		active, err := t.client.Get(ctx, "/api/session/active")
-		if refused, ok := errors.AsType[*client.StatusError](err); ok && refused.Status == http.StatusServiceUnavailable {
+		refused, ok := errors.AsType[*client.StatusError](err)
+		if ok && refused.Status == http.StatusServiceUnavailable {
 			return false, nil
 		}
 		return len(active.Get("data").Map()) == 0, err

@@ -30,7 +30,7 @@ var interrupt = Workload{
 					if err := latencies.Time(func() error { return s.turns[i].Interrupt(ctx) }); err != nil {
 						return err
 					}
-					return s.start(ctx, i) // The next interrupt meets as many streams.
+					return s.start(ctx, i) // Keep the number of streams constant.
 				})
 			})
 			if err != nil {

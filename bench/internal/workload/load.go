@@ -33,17 +33,19 @@ type load struct {
 	do   func(context.Context, *client.Session) error
 }
 
-// errSkipped is how a load's do says that a call is neither a failure nor a sample.
+// errSkipped, returned by load.do, leaves a call out of the latencies without failing the run.
 var errSkipped = errors.New("skipped")
 
 func rateFlag(f Flags, what string) *int {
 	return f.Int("rate", 0, 0, maxRate, what+" a second in all; 0 is a closed loop")
 }
 
-// drive runs l. At a fixed rate it times from when a call was due, so that a
-// server that holds its clients up is charged for the calls that they put off.
+// drive runs l. At a fixed rate, a call's latency counts from when it was due, not from
+// when it was sent. Otherwise a slow server would hide the delay of the calls behind it.
 func (t *Trial) drive(ctx context.Context, l load) (*report.Latencies, error) {
-	n, latencies, start := len(l.sessions), report.NewLatencies(), time.Now()
+	n := len(l.sessions)
+	latencies := report.NewLatencies()
+	start := time.Now()
 	t.progress.begin(l.phase, n*l.each)
 	return latencies, parallel(ctx, n, n, func(ctx context.Context, i int) error {
 		for k := range l.each {
@@ -65,7 +67,7 @@ func (t *Trial) drive(ctx context.Context, l load) (*report.Latencies, error) {
 	})
 }
 
-// each is parallel, shown as a phase.
+// each calls parallel, and shows its progress under the name phase.
 func (t *Trial) each(ctx context.Context, phase string, n, workers int, do func(context.Context, int) error) error {
 	t.progress.begin(phase, n)
 	return parallel(ctx, n, workers, func(ctx context.Context, i int) error {
@@ -84,7 +86,11 @@ func parallel(ctx context.Context, n, workers int, do func(context.Context, int)
 	)
 	for range min(n, workers) {
 		wg.Go(func() {
-			for i := int(next.Add(1)) - 1; i < n && ctx.Err() == nil; i = int(next.Add(1)) - 1 {
+			for ctx.Err() == nil {
+				i := int(next.Add(1)) - 1
+				if i >= n {
+					return
+				}
 				if err := do(ctx, i); err != nil {
 					fail(err)
 				}
@@ -110,16 +116,20 @@ func pause(ctx context.Context, d time.Duration) error {
 func checkSockets(files, ports int) error {
 	const spare = 256
 	var limit syscall.Rlimit
-	if syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit) == nil && uint64(files+spare) > limit.Cur {
-		return fmt.Errorf("this load needs %d open files, and the limit is %d: raise it with ulimit -n", files+spare, limit.Cur)
+	err := syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit)
+	if err == nil && uint64(files+spare) > limit.Cur {
+		return fmt.Errorf("this load needs %d open files, and the limit is %d: raise it with ulimit -n",
+			files+spare, limit.Cur)
 	}
 	if most := connlimit.Own().Models; ports > most {
-		return fmt.Errorf("this load needs %d connections, and a host's limit on open files allows %d: raise it with ulimit -n", ports, most)
+		return fmt.Errorf("this load needs %d connections, and a host's limit on open files allows %d: "+
+			"raise it with ulimit -n", ports, most)
 	}
 	var low, high int
-	text, _ := os.ReadFile("/proc/sys/net/ipv4/ip_local_port_range") // Only Linux tells.
+	text, _ := os.ReadFile("/proc/sys/net/ipv4/ip_local_port_range") // Only Linux has it.
 	if _, err := fmt.Sscan(string(text), &low, &high); err == nil && ports+spare > high-low {
-		return fmt.Errorf("this load needs %d local ports, and there are %d: widen net.ipv4.ip_local_port_range", ports+spare, high-low)
+		return fmt.Errorf("this load needs %d local ports, and there are %d: widen net.ipv4.ip_local_port_range",
+			ports+spare, high-low)
 	}
 	return nil
 }

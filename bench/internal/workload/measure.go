@@ -16,9 +16,9 @@ const mebibyte = 1 << 20
 
 // reading is the state of the counters at one moment.
 type reading struct {
-	harness time.Duration
+	harness time.Duration // this process's CPU time
 	usage   server.Usage
-	known   bool // usage is
+	known   bool // whether usage could be read
 	syncs   int64
 }
 
@@ -59,9 +59,10 @@ func (t *Trial) watch(work func() error) (w window, err error) {
 		probe = t.cluster[0].Probe
 	}
 	if t.Profiles != "" && probe != nil {
-		stop, failed := probe.Profile(filepath.Join(t.Profiles, fmt.Sprintf("%s-%d", t.plan.Name, t.number)))
-		if failed != nil {
-			return w, failed
+		prefix := filepath.Join(t.Profiles, fmt.Sprintf("%s-%d", t.plan.Name, t.number))
+		stop, startErr := probe.Profile(prefix)
+		if startErr != nil {
+			return w, startErr
 		}
 		defer func() { err = errors.Join(err, stop()) }()
 	}

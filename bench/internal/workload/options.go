@@ -20,7 +20,7 @@ import (
 type Options struct {
 	// Against is OpenCode's binary.
 	Against string
-	// URLs are loaded instead of a Troupe of the run's own. Their servers take
+	// URLs are running servers to load, instead of starting Troupe. They must accept
 	// Password, and expect the model at ModelPort.
 	URLs      []string
 	Password  string
@@ -42,13 +42,13 @@ type contender struct {
 	nodes          int
 }
 
-// resolve checks o, and makes its paths good for a child in another folder.
+// resolve checks o, and makes its paths absolute, since servers run in another folder.
 func (o *Options) resolve() (err error) {
 	if len(o.URLs) > 0 && (o.SyncDelay > 0 || o.Profiles != "") {
 		return errors.New("--sync-delay and --profiles need a Troupe that the benchmark starts, not --url")
 	}
 	if o.Nodes > 1 && (o.Nodes < server.Voters || len(o.URLs) > 0 || o.SyncDelay > 0) {
-		return fmt.Errorf("--nodes is 1, or else at least %d and without --url or --sync-delay", server.Voters)
+		return fmt.Errorf("--nodes must be 1 or at least %d, and a cluster takes no --url or --sync-delay", server.Voters)
 	}
 	if len(o.URLs) > 0 && o.Password == "" {
 		return errors.New("--url needs the server's password in TROUPE_PASSWORD or OPENCODE_PASSWORD")
@@ -74,9 +74,9 @@ func (o *Options) contenders(w Workload) (all []contender, err error) {
 	switch {
 	case w.local != nil && (o.Against != "" || len(o.URLs) > 0 || o.Profiles != ""):
 		return nil, fmt.Errorf("%s runs no server, so it takes no --against, --url or --profiles", w.Name)
-	case (w.owns || w.local != nil) && o.Nodes > 1:
+	case (w.ownsServer || w.local != nil) && o.Nodes > 1:
 		return nil, fmt.Errorf("%s is about a single node, so it takes no --nodes", w.Name)
-	case (w.owns || w.Clustered) && len(o.URLs) > 0:
+	case (w.ownsServer || w.Clustered) && len(o.URLs) > 0:
 		return nil, fmt.Errorf("%s stops and starts its server, so it cannot load a --url", w.Name)
 	case w.troupeOnly != "" && o.Against != "":
 		return nil, fmt.Errorf("%s takes no --against: %s", w.Name, w.troupeOnly)
@@ -85,16 +85,19 @@ func (o *Options) contenders(w Workload) (all []contender, err error) {
 		all = append(all, contender{name: name})
 	}
 	for _, list := range o.URLs {
-		c, err := running(list)
+		c, err := parseURLs(list)
 		if err != nil {
 			return nil, err
 		}
 		all = append(all, c)
 	}
-	if nodes := max(o.Nodes, server.Voters); len(all) == 0 && (w.Clustered || o.Nodes > 1) {
-		all = append(all, contender{name: fmt.Sprintf("troupe, %d nodes", nodes), nodes: nodes})
-	} else if len(all) == 0 {
-		all = append(all, contender{name: "troupe"})
+	if len(all) == 0 {
+		troupe := contender{name: "troupe"}
+		if w.Clustered || o.Nodes > 1 {
+			troupe.nodes = max(o.Nodes, server.Voters)
+			troupe.name = fmt.Sprintf("troupe, %d nodes", troupe.nodes)
+		}
+		all = append(all, troupe)
 	}
 	if o.Against != "" {
 		all = append(all, contender{name: "opencode", openCode: o.Against})
@@ -102,14 +105,16 @@ func (o *Options) contenders(w Workload) (all []contender, err error) {
 	return all, nil
 }
 
-// running returns the server, or the cluster, at URLs that commas separate.
-func running(list string) (c contender, err error) {
+// parseURLs parses one --url: a server's URL, or a cluster's URLs separated by commas.
+func parseURLs(list string) (c contender, err error) {
 	for text := range strings.SplitSeq(list, ",") {
 		u, err := url.Parse(text)
-		if err != nil || u.Scheme != "http" && u.Scheme != "https" || !isLoopback(u.Hostname()) {
-			return c, errors.New("--url must be on loopback, such as http://127.0.0.1:4096, since the model and the workspace are on this machine")
+		if err != nil || !isLoopbackHTTP(u) {
+			return c, errors.New("--url must be on loopback, such as http://127.0.0.1:4096, " +
+				"since the model and the workspace are on this machine")
 		}
-		c.name, c.urls = cmp.Or(c.name, u.Host), append(c.urls, u.Scheme+"://"+u.Host)
+		c.name = cmp.Or(c.name, u.Host)
+		c.urls = append(c.urls, u.Scheme+"://"+u.Host)
 	}
 	if len(c.urls) > 1 {
 		c.name += fmt.Sprintf(" and %d more", len(c.urls)-1)
@@ -117,7 +122,14 @@ func running(list string) (c contender, err error) {
 	return c, nil
 }
 
+func isLoopbackHTTP(u *url.URL) bool {
+	return (u.Scheme == "http" || u.Scheme == "https") && isLoopback(u.Hostname())
+}
+
 func isLoopback(host string) bool {
+	if host == "localhost" {
+		return true
+	}
 	addr, err := netip.ParseAddr(host)
-	return host == "localhost" || err == nil && addr.IsLoopback()
+	return err == nil && addr.IsLoopback()
 }

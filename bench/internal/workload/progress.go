@@ -34,13 +34,17 @@ type phase struct {
 
 func startProgress(out io.Writer, label string) *progress {
 	p := &progress{out: out, prefix: label, started: time.Now(), stopped: make(chan struct{})}
-	interval, end := logInterval, "\n"
+	interval := logInterval
+	end := "\n"
 	if term.Is(out) {
-		p.prefix, interval, end = clearLine+label, terminalInterval, ""
+		p.prefix = clearLine + label
+		interval = terminalInterval
+		end = ""
 	}
 	p.begin("starting", 1)
 	p.printer.Go(func() {
-		for tick := time.Tick(interval); ; {
+		tick := time.Tick(interval)
+		for {
 			select {
 			case <-tick:
 				now := p.phase.Load()

@@ -11,8 +11,8 @@ import (
 
 var recovery = Workload{
 	Name:       "recover",
-	Short:      "Resuming the turns that kill -9 cut off, and the rush on the provider",
-	owns:       true,
+	Short:      "Resuming the turns that kill -9 cut off, and the burst of model calls",
+	ownsServer: true,
 	troupeOnly: "OpenCode's plain serve resumes no turn by itself",
 	define: func(f Flags) round {
 		sessions := f.Int("sessions", 500, 1, maxSessions, "sessions that stream when the server is killed")
@@ -41,7 +41,8 @@ var recovery = Workload{
 	},
 }
 
-// awaitRecovery sends nothing to a session, since that would wake it.
+// awaitRecovery waits until every turn has been resumed and has ended. It sends nothing
+// to a session, since that would wake it.
 func (t *Trial) awaitRecovery(ctx context.Context, s *streaming) error {
 	if err := t.each(ctx, "recovering", len(s.turns), 1, func(ctx context.Context, i int) error {
 		return t.client.Poll(ctx, s.sessions[i].ID+" to ask the model again", func() (bool, error) {
@@ -76,7 +77,7 @@ func (t *Trial) checkSucceeded(ctx context.Context, s *streaming) error {
 	})
 }
 
-// busiest returns the most times that fall within any one span.
+// busiest returns the largest number of times that fall in one window of length span.
 func busiest(times []time.Time, span time.Duration) (most int) {
 	slices.SortFunc(times, time.Time.Compare)
 	first := 0

@@ -10,9 +10,9 @@ import (
 )
 
 var restart = Workload{
-	Name:  "restart",
-	Short: "The time from a start to the first answer, after kill -9",
-	owns:  true,
+	Name:       "restart",
+	Short:      "The time from a start to the first answer, after kill -9",
+	ownsServer: true,
 	define: func(f Flags) round {
 		sessions := f.Int("sessions", 64, 1, 4096, "sessions with history")
 		each := f.Int("turns", 2, 1, 10_000, "turns in each, before the first kill")
@@ -25,7 +25,9 @@ var restart = Workload{
 			if _, err := t.drive(ctx, load{phase: "making history", sessions: all, each: *each, do: readTurn}); err != nil {
 				return err
 			}
-			s, answered, turned := all[0], report.NewLatencies(), report.NewLatencies()
+			s := all[0]
+			firstAnswer := report.NewLatencies()
+			firstTurn := report.NewLatencies()
 			err = t.each(ctx, "measuring", *kills, 1, func(ctx context.Context, _ int) error {
 				t.kill()
 				if err := t.start(ctx); err != nil {
@@ -34,16 +36,16 @@ var restart = Workload{
 				if err := t.checkHistory(ctx, s); err != nil {
 					return err
 				}
-				answered.Add(t.sinceStart())
+				firstAnswer.Add(t.sinceStart())
 				if err := t.client.Subscribe(ctx, 1); err != nil {
 					return err
 				}
 				s = t.client.Adopt(s)
-				defer func() { turned.Add(t.sinceStart()) }()
+				defer func() { firstTurn.Add(t.sinceStart()) }()
 				return readTurn(ctx, s)
 			})
-			t.tally.AddLatencies("start to first answer", answered)
-			t.tally.AddLatencies("start to first turn's end", turned)
+			t.tally.AddLatencies("start to first answer", firstAnswer)
+			t.tally.AddLatencies("start to first turn's end", firstTurn)
 			return err
 		}
 	},

@@ -41,7 +41,8 @@ func Run(ctx context.Context, o Options, plans []*Plan) (r *report.Report, err e
 	}
 
 	r = &report.Report{
-		Format: report.Format, Started: time.Now(),
+		Format:  report.Format,
+		Started: time.Now(),
 		Machine: fmt.Sprintf("%s/%s, %d CPUs, %s", runtime.GOOS, runtime.GOARCH, runtime.NumCPU(), runtime.Version()),
 	}
 	for i, p := range plans {
@@ -62,7 +63,8 @@ type run struct {
 }
 
 func (r *run) rounds(ctx context.Context, p *Plan, contenders []contender) report.Result {
-	servers, tallies := make([]report.Server, len(contenders)), make([]report.Tally, len(contenders))
+	servers := make([]report.Server, len(contenders))
+	tallies := make([]report.Tally, len(contenders))
 	for round := range r.Rounds {
 		for turn := range contenders {
 			i := (round + turn) % len(contenders)
@@ -77,7 +79,8 @@ func (r *run) rounds(ctx context.Context, p *Plan, contenders []contender) repor
 		}
 	}
 	for i := range servers {
-		if servers[i].Name = contenders[i].name; servers[i].Failure == "" {
+		servers[i].Name = contenders[i].name
+		if servers[i].Failure == "" {
 			servers[i].Metrics, servers[i].Curves = tallies[i].Figures()
 		}
 	}

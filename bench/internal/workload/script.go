@@ -40,7 +40,7 @@ func readScript() *provider.Script { return &provider.Script{Calls: readNotes, D
 
 func readTurn(ctx context.Context, s *client.Session) error { return s.Run(ctx, readScript()) }
 
-// streaming is a turn in each of some sessions, whose answers go on until released.
+// streaming is a set of turns, one for each session, that stream until released is closed.
 type streaming struct {
 	sessions []*client.Session
 	turns    []*client.Turn
@@ -58,7 +58,7 @@ func (t *Trial) stream(ctx context.Context, sessions []*client.Session, pace tim
 	if err := checkSockets(n, n); err != nil {
 		return nil, err
 	}
-	s := &streaming{sessions, make([]*client.Turn, n), pace, make(chan struct{})}
+	s := &streaming{sessions: sessions, turns: make([]*client.Turn, n), pace: pace, released: make(chan struct{})}
 	if err := t.each(ctx, "starting streams", n, setupWorkers, s.start); err != nil {
 		started := 0
 		for _, turn := range s.turns {
@@ -72,7 +72,8 @@ func (t *Trial) stream(ctx context.Context, sessions []*client.Session, pace tim
 }
 
 func (s *streaming) start(ctx context.Context, i int) (err error) {
-	if s.turns[i], err = s.sessions[i].Prompt(ctx, &provider.Script{Deltas: answer, Pace: s.pace, Until: s.released}); err != nil {
+	script := &provider.Script{Deltas: answer, Pace: s.pace, Until: s.released}
+	if s.turns[i], err = s.sessions[i].Prompt(ctx, script); err != nil {
 		return err
 	}
 	return s.turns[i].Streaming(ctx)
@@ -81,5 +82,7 @@ func (s *streaming) start(ctx context.Context, i int) (err error) {
 // finish lets the answers end, and waits for the turns to succeed.
 func (t *Trial) finish(ctx context.Context, s *streaming) error {
 	close(s.released)
-	return t.each(ctx, "ending streams", len(s.turns), 1, func(ctx context.Context, i int) error { return s.turns[i].Wait(ctx) })
+	return t.each(ctx, "ending streams", len(s.turns), 1, func(ctx context.Context, i int) error {
+		return s.turns[i].Wait(ctx)
+	})
 }

@@ -14,9 +14,9 @@ const (
 )
 
 var stored = Workload{
-	Name:  "stored",
-	Short: "Start-up, idle memory, listing and the first prompt, with many stored sessions",
-	owns:  true,
+	Name:       "stored",
+	Short:      "Start-up, idle memory, listing and the first prompt, with many stored sessions",
+	ownsServer: true,
 	define: func(f Flags) round {
 		sessions := f.Int("sessions", 100_000, 1, 10_000_000, "stored sessions")
 		idle := f.Duration("idle", 2*time.Second, 0, 10*time.Minute, "the wait before memory is read")

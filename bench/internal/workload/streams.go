@@ -32,12 +32,13 @@ var streams = Workload{
 			}
 			if w.after.known {
 				used := w.after.usage.CPU - w.before.usage.CPU
-				t.tally.Add("server CPU while streaming", "% of a core", report.Lower, 100*used.Seconds()/w.elapsed.Seconds())
+				percent := 100 * used.Seconds() / w.elapsed.Seconds()
+				t.tally.Add("server CPU while streaming", "% of a core", report.Lower, percent)
 			}
 			if err := t.finish(ctx, s); err != nil {
 				return err
 			}
-			// The peak counts the moment when all the turns end together.
+			// Read again, so that the peak includes the moment when all the turns end together.
 			w.after, err = t.read()
 			t.addPeak(w)
 			return err

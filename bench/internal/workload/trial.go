@@ -36,7 +36,8 @@ type Trial struct {
 }
 
 func (t *Trial) perform(ctx context.Context) (err error) {
-	t.progress = startProgress(t.Progress, fmt.Sprintf("%s, round %d of %d, %s", t.plan.Name, t.number, t.Rounds, t.name))
+	label := fmt.Sprintf("%s, round %d of %d, %s", t.plan.Name, t.number, t.Rounds, t.name)
+	t.progress = startProgress(t.Progress, label)
 	defer func() { t.progress.stop(err) }()
 	if t.dir, err = os.MkdirTemp(t.scratch, "round-"); err != nil {
 		return err
@@ -50,7 +51,12 @@ func (t *Trial) perform(ctx context.Context) (err error) {
 	if err := makeWorkspace(t.workspace); err != nil {
 		return err
 	}
-	t.spec = server.Spec{OpenCode: t.openCode, Dir: t.dir, Config: provider.Config(t.model.Port), SyncDelay: t.SyncDelay}
+	t.spec = server.Spec{
+		OpenCode:  t.openCode,
+		Dir:       t.dir,
+		Config:    provider.Config(t.model.Port),
+		SyncDelay: t.SyncDelay,
+	}
 	if err := t.start(ctx); err != nil {
 		return err
 	}
@@ -61,7 +67,7 @@ func (t *Trial) perform(ctx context.Context) (err error) {
 	}
 	t.version = info.Get("version").Str
 	if t.urls == nil && t.openCode == "" {
-		t.version = "" // Troupe gives that of the API, not its own.
+		t.version = "" // Troupe reports the version of the API, not its own.
 	}
 	return t.plan.round(ctx, t)
 }
@@ -83,7 +89,7 @@ func (t *Trial) start(ctx context.Context) (err error) {
 	return nil
 }
 
-// stop shuts the server down in good order.
+// stop shuts the server down gracefully.
 func (t *Trial) stop(ctx context.Context) error {
 	t.client.Close()
 	defer func() { t.process = nil }()
@@ -106,7 +112,8 @@ func (t *Trial) kill() {
 	t.process = nil
 }
 
-// cleanUp also reports a server that died unasked, with the end of its log.
+// cleanUp kills the trial's server, or deletes its sessions from a --url. If the server
+// has died by itself, cleanUp returns the end of its log.
 func (t *Trial) cleanUp(ctx context.Context) error {
 	if t.process != nil {
 		defer t.kill()
@@ -129,7 +136,7 @@ func (t *Trial) create(ctx context.Context) (string, error) {
 	if t.urls == nil {
 		return t.client.Create(ctx, t.workspace)
 	}
-	// A session whose reply was not awaited could never be deleted.
+	// Always wait for the reply: without the id, the session could never be deleted.
 	id, err := t.client.Create(context.WithoutCancel(ctx), t.workspace)
 	if err == nil {
 		t.mu.Lock()
@@ -172,5 +179,5 @@ func (t *Trial) prepare(ctx context.Context, subscribers, n int) ([]*client.Sess
 	return t.sessions(ctx, n)
 }
 
-// sinceStart is the time since the server's process was made.
+// sinceStart is the time since the server's process was started.
 func (t *Trial) sinceStart() time.Duration { return time.Since(t.process.Started) }

@@ -9,9 +9,9 @@ import (
 )
 
 var wake = Workload{
-	Name:  "wake",
-	Short: "A prompt to a long session that has left memory",
-	owns:  true,
+	Name:       "wake",
+	Short:      "A prompt to a long session that has left memory",
+	ownsServer: true,
 	define: func(f Flags) round {
 		events := f.Int("events", 1000, 1, 100_000, "durable events in each session")
 		sessions := f.Int("sessions", 10, 1, 1000, "sessions to wake, one at a time")
@@ -52,7 +52,8 @@ func fill(ctx context.Context, s *client.Session, events int) error {
 func (t *Trial) measureWakes(ctx context.Context, all []*client.Session) error {
 	admitted, first, second := report.NewLatencies(), report.NewLatencies(), report.NewLatencies()
 	err := t.each(ctx, "measuring", len(all), 1, func(ctx context.Context, i int) error {
-		s, start := t.client.Adopt(all[i]), time.Now()
+		s := t.client.Adopt(all[i])
+		start := time.Now()
 		turn, err := s.Prompt(ctx, readScript())
 		if err != nil {
 			return err

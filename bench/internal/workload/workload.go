@@ -2,7 +2,7 @@
 //
 // Every server gets the same calls in the same amounts. Each round of each server
 // is a Trial with a fresh process, data folder and workspace, and the servers
-// take turns to go first. The first error in a Trial voids that server's figures.
+// take turns to go first. The first error in a Trial discards that server's figures.
 package workload
 
 import (
@@ -20,19 +20,19 @@ import (
 type Workload struct {
 	Name, Short string
 
-	// owns marks one that restarts the server or reads its folder, so a URL will not do.
-	owns bool
-	// Clustered marks one that always starts a cluster.
+	// ownsServer is true if the workload restarts the server or reads its folder, and so cannot use --url.
+	ownsServer bool
+	// Clustered is true if the workload always starts a cluster.
 	Clustered bool
 	// troupeOnly says why OpenCode cannot run it.
 	troupeOnly string
-	// local names the contenders of one that needs no server.
+	// local is set if the workload needs no server, and names the things that it compares.
 	local []string
 	// define declares the flags, and returns what runs one round.
 	define func(Flags) round
 }
 
-// A round finds its server started and its subscribers not yet connected.
+// A round runs a workload once. The server has been started, but no subscriber is connected.
 type round func(context.Context, *Trial) error
 
 // Comparison returns the workloads that make the comparison with OpenCode.
@@ -74,22 +74,22 @@ func (p *Plan) settings(o Options) string {
 type Flags struct{ Set *pflag.FlagSet }
 
 // Int declares a count.
-func (f Flags) Int(name string, value, least, most int, usage string) *int {
-	f.Set.Var(&bounded[int]{&value, least, most, strconv.Atoi, "int"}, name, usage)
+func (f Flags) Int(name string, value, low, high int, usage string) *int {
+	f.Set.Var(&bounded[int]{&value, low, high, strconv.Atoi, "int"}, name, usage)
 	return &value
 }
 
 // Duration declares a time.
-func (f Flags) Duration(name string, value, least, most time.Duration, usage string) *time.Duration {
-	f.Set.Var(&bounded[time.Duration]{&value, least, most, time.ParseDuration, "duration"}, name, usage)
+func (f Flags) Duration(name string, value, low, high time.Duration, usage string) *time.Duration {
+	f.Set.Var(&bounded[time.Duration]{&value, low, high, time.ParseDuration, "duration"}, name, usage)
 	return &value
 }
 
 type bounded[T int | time.Duration] struct {
-	value       *T
-	least, most T
-	parse       func(string) (T, error)
-	kind        string
+	value     *T
+	low, high T
+	parse     func(string) (T, error)
+	kind      string
 }
 
 func (b *bounded[T]) String() string { return fmt.Sprint(*b.value) }
@@ -97,8 +97,8 @@ func (b *bounded[T]) Type() string   { return b.kind }
 
 func (b *bounded[T]) Set(text string) error {
 	v, err := b.parse(text)
-	if err != nil || v < b.least || v > b.most {
-		return fmt.Errorf("it must be from %v to %v", b.least, b.most)
+	if err != nil || v < b.low || v > b.high {
+		return fmt.Errorf("it must be from %v to %v", b.low, b.high)
 	}
 	*b.value = v
 	return nil
