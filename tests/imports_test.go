@@ -37,7 +37,7 @@ var bans = []ban{
 		reason: "the core knows nothing of HTTP, actors or disks",
 	},
 	{
-		from: "~/persistence(/.*)?", to: "~/.*", exceptTo: "~/persistence/.*|~/internal/base/(diskhook|pebbledb)", deep: true,
+		from: "~/persistence(/.*)?", to: "~/.*", exceptTo: "~/persistence/.*|~/internal/base/(diskhook|fdlimit|pebbledb)", deep: true,
 		reason: "the journal knows nothing of agents",
 	},
 	{
@@ -62,7 +62,7 @@ var bans = []ban{
 	},
 	{
 		from: "~/client(/.*)?", to: "~/.*|github.com/(asynkron|cockroachdb|nats-io)/.*|google.golang.org/.*", deep: true,
-		exceptTo: "~/client/.*|~/actors/session|~/internal/(base/(ids|sse)|front/(protocol|rest))",
+		exceptTo: "~/client/.*|~/actors/session|~/internal/(base/(await|backoff|ids|sse|text)|front/(protocol|rest))",
 		reason:   "a program that only drives a server must not have to build Pebble, Proto.Actor or NATS",
 	},
 	{
