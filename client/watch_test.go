@@ -295,3 +295,28 @@ func TestEachCauseIsReportedOnceAndChecksGetRare(t *testing.T) {
 		equal(t, "checks of a turn that stays silent", f.count("/api/troupe/")-before, 10)
 	})
 }
+
+// Between a subagent's end and its parent's wake, neither of them is busy.
+func TestATurnWaitsForAResultThatIsOnItsWay(t *testing.T) {
+	on(t, true, func(t *testing.T, f *fake) {
+		c := f.owned()
+		s, earlier := f.turn(c, "ses_a")
+		earlier.Detach()
+		f.inject(func(r *http.Request, serve func() *http.Response) (*http.Response, error) {
+			if r.URL.Path == troupePath("ses_a") {
+				return data(session.Status{State: session.Idle, Subagents: []string{"ses_child"}}), nil
+			}
+			return serve(), nil
+		})
+		turn := must(c.StartTurn(t.Context(), "ses_a", Prompt{Text: "go"}, TurnOptions{WaitForSubagents: true}))
+		unlock := f.lock()
+		s.end(session.Succeeded)
+		unlock()
+		time.Sleep(time.Minute)
+		equal(t, "the turn has ended while the result is due", turn.ended(), false)
+
+		f.inject(nil)
+		time.Sleep(time.Minute)
+		equal(t, "the outcome", context.Cause(turn.life), errSuccess)
+	})
+}

@@ -76,7 +76,9 @@ func newListCommand(f *sessionFlags) *cobra.Command {
 }
 
 // overview returns up to limit sessions with their states, and whether there are more.
-func (inv *invocation) overview(ctx context.Context, f client.Filter, limit int) (rows []report.Row, more bool, err error) {
+func (inv *invocation) overview(
+	ctx context.Context, f client.Filter, limit int,
+) (rows []report.Row, more bool, err error) {
 	sessions, err := inv.Sessions(ctx, f, limit+1)
 	if err != nil {
 		return nil, false, err

@@ -41,7 +41,8 @@ func eventsOf[T session.Data](j journal) []T {
 
 // ended reports whether the session's executions had exactly these outcomes.
 func (j journal) ended(outcomes ...session.Outcome) bool {
-	return slices.EqualFunc(eventsOf[session.ExecutionEnded](j), outcomes, func(e session.ExecutionEnded, o session.Outcome) bool {
+	ends := eventsOf[session.ExecutionEnded](j)
+	return slices.EqualFunc(ends, outcomes, func(e session.ExecutionEnded, o session.Outcome) bool {
 		return e.Outcome == o
 	})
 }

@@ -19,9 +19,9 @@ import (
 const (
 	// maxInput bounds piped input and each attachment, as a host bounds a request.
 	maxInput = 32 << 20
-	// stdinPatience is how long input may stay silent when there is a prompt
-	// without it. Many callers leave a pipe open and never write to it.
-	stdinPatience = time.Second
+	// stdinTimeout is how long to wait for stdin's first byte when the arguments
+	// hold a prompt. Many callers leave a pipe open and never write to it.
+	stdinTimeout = time.Second
 )
 
 // ErrNoPrompt means that neither the arguments nor the input held any text.
@@ -33,11 +33,11 @@ func ReadPrompt(ctx context.Context, args []string, piped io.Reader, notes io.Wr
 	words := slices.DeleteFunc(slices.Clone(args), func(arg string) bool { return arg == "-" })
 	prompt := strings.Join(words, " ")
 	if piped != nil {
-		var patience <-chan time.Time
+		var timeout <-chan time.Time
 		if len(words) > 0 && len(words) == len(args) {
-			patience = time.After(stdinPatience)
+			timeout = time.After(stdinTimeout)
 		}
-		input, err := readPiped(ctx, piped, patience)
+		input, err := readPiped(ctx, piped, timeout)
 		if errors.Is(err, errSilent) {
 			fmt.Fprintln(notes, `Going on without stdin, which is silent. Add the argument "-" to wait for it.`)
 		} else if err != nil {
@@ -56,30 +56,32 @@ func ReadPrompt(ctx context.Context, args []string, piped io.Reader, notes io.Wr
 
 var errSilent = errors.New("stdin is silent")
 
-func readPiped(ctx context.Context, piped io.Reader, patience <-chan time.Time) (string, error) {
+// readPiped reads all of piped. It gives up if timeout fires before the first byte.
+func readPiped(ctx context.Context, piped io.Reader, timeout <-chan time.Time) (string, error) {
 	var (
 		data []byte
 		err  error
 	)
-	began, done := make(chan struct{}), make(chan struct{})
+	started, done := make(chan struct{}), make(chan struct{})
 	go func() {
 		defer close(done)
 		r := bufio.NewReader(piped)
 		_, _ = r.Peek(1) // The next read meets any error again.
-		close(began)
+		close(started)
 		data, err = readLimited(r, "stdin")
 	}()
-	for awaited := began; ; {
-		select {
-		case <-awaited:
-			awaited, patience = nil, nil
-		case <-patience:
-			return "", errSilent
-		case <-ctx.Done():
-			return "", context.Cause(ctx)
-		case <-done:
-			return strings.TrimRight(text.Decode(data), "\r\n"), err
-		}
+	select {
+	case <-started:
+	case <-timeout:
+		return "", errSilent
+	case <-ctx.Done():
+		return "", context.Cause(ctx)
+	}
+	select {
+	case <-done:
+		return strings.TrimRight(text.Decode(data), "\r\n"), err
+	case <-ctx.Done():
+		return "", context.Cause(ctx)
 	}
 }
 

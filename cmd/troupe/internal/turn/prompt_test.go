@@ -17,7 +17,7 @@ func TestReadPrompt(t *testing.T) {
 		want  string
 	}{
 		{"both", "look here", 0, "look here\n\nab"},
-		{"slow, once it has begun", "look", stdinPatience - 1, "look\n\nab"},
+		{"slow, once it has begun", "look", stdinTimeout - 1, "look\n\nab"},
 		{"silent", "look", time.Hour, "look"},
 		{"waited for", "look -", time.Hour, "look\n\nab"},
 		{"the whole prompt", "", time.Hour, "ab"},
