@@ -79,7 +79,7 @@ func TestAFloodOfRequestsHidesNoPause(t *testing.T) {
 // With -v and a large -fleet, this also shows how long the queries take.
 func TestAFleetsQueries(t *testing.T) {
 	const writers = 100
-	w, ctx := start(t, script{}, func(w *world) { w.options.seams.fs = nil }), context.Background()
+	w, ctx := start(t, script{}, func(w *world) { w.deps.fs = nil }), context.Background()
 	var filling sync.WaitGroup
 	for writer := range writers {
 		filling.Go(func() {

@@ -2,35 +2,16 @@ package actors
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"os"
 	"slices"
 
 	"github.com/troupe/troupe/actors/internal/store"
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/base/inflight"
 	"github.com/troupe/troupe/internal/base/splice"
-	"github.com/troupe/troupe/internal/port"
 	"github.com/troupe/troupe/internal/workspace"
 	"github.com/troupe/troupe/internal/workspace/attachment"
 )
-
-// InFlight is for Troupe's own server, which alone can name its argument.
-func (h *Host) InFlight(port.Key) *inflight.Budget { return h.bytesInFlight }
-
-// TempFile returns a file on the data folder's disk that is gone once it is closed.
-// It is for Troupe's own server.
-func (h *Host) TempFile(port.Key) (*os.File, error) {
-	file, err := os.CreateTemp(h.tools.env.DataDir, "upload-")
-	if err != nil {
-		return nil, err
-	}
-	if err := os.Remove(file.Name()); err != nil {
-		return nil, errors.Join(err, file.Close())
-	}
-	return file, nil
-}
 
 // attach reads the prompt's files, and moves all that is large into blobs.
 func (p *preparation) attach(ctx context.Context) error {

@@ -111,7 +111,7 @@ func TestATranscriptIsReadAFewMessagesAtATime(t *testing.T) {
 	w := start(t, nil)
 	text := strings.Repeat("x", store.ReadAheadBytes)
 	c := w.chat().turn(text).turn(text)
-	_, messages, err := w.streaming().Transcript(w.ctx, c.id)
+	_, messages, err := w.read.Transcript(w.ctx, c.id)
 	must(t, err)
 	var last error
 	for m, err := range messages {

@@ -19,6 +19,7 @@ func (h *Host) Close(ctx context.Context) error {
 		h.processes.Hurry()
 		h.sweeping.Wait()
 		err := h.drain(ctx)
+		h.closeHandler()
 		h.offer.Plugins.Close()
 		err = errors.Join(err, h.cluster.Membership.Close())
 		h.endAfterlife()

@@ -56,17 +56,8 @@ func (h *Host) publishLocal(events []session.Event, busy bool) {
 	h.hub.publish(events, busy)
 }
 
-// Node is for Troupe's own server, which alone can name its argument.
-func (h *Host) Node(port.Key) port.Node { return h.cluster }
-
 // address returns the host's address in its cluster, or "".
 func (h *Host) address() string { return h.cluster.Membership.Address() }
-
-// Alone runs work until the host closes. In a cluster, only one of the nodes that
-// ask for a role has its work running. It is for Troupe's own server.
-func (h *Host) Alone(_ port.Key, role string, work func(context.Context) error) error {
-	return h.cluster.Leader.Lead(h.life, role, work)
-}
 
 // Failed delivers the reason if the host can never join its cluster, or has to
 // leave it. Close the host then.

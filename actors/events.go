@@ -11,7 +11,7 @@ import (
 
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/base/await"
-	"github.com/troupe/troupe/internal/port"
+	"github.com/troupe/troupe/internal/front/httpapi"
 )
 
 const (
@@ -37,13 +37,11 @@ func (h *Host) Watch(id string, f func([]session.Event)) (stop func()) {
 }
 
 // Watch is [Host.Watch], but leaves blobs unread.
-func (h Streaming) Watch(id string, f func([]session.Event)) (stop func()) {
-	return h.hub.listen(id, func(events []session.Event, _ bool) { f(events) })
+func (s streams) Watch(id string, f func([]session.Event)) (stop func()) {
+	return s.host.hub.listen(id, func(events []session.Event, _ bool) { f(events) })
 }
 
-// OnGap calls f, which must not block, when a node cannot give its watchers one of
-// a session's events. It is for Troupe's own server.
-func (h *Host) OnGap(_ port.Key, f func()) (stop func()) { return h.hub.listenForGaps(everySession, f) }
+func (s streams) OnGap(f func()) (stop func()) { return s.host.hub.listenForGaps(everySession, f) }
 
 // Subscription is a live feed of events, deltas included.
 type Subscription struct {
@@ -64,8 +62,8 @@ func (h *Host) Subscribe(id string) *Subscription {
 }
 
 // Subscribe is [Host.Subscribe], but leaves blobs unread.
-func (h Streaming) Subscribe(id string) *Subscription {
-	return h.subscribe(id, func(events []session.Event) ([]session.Event, error) { return events, nil })
+func (s streams) Subscribe(id string) httpapi.Subscription {
+	return s.host.subscribe(id, func(events []session.Event) ([]session.Event, error) { return events, nil })
 }
 
 func (h *Host) subscribe(id string, load func([]session.Event) ([]session.Event, error)) *Subscription {
@@ -135,15 +133,7 @@ func (s *Subscription) Close() {
 }
 
 // LogQuery selects a part of a session's journal.
-type LogQuery struct {
-	// From is the sequence number of the first event.
-	From uint64
-	// Follow goes on with new events, until the session is deleted.
-	Follow bool
-	// CaughtUp, if set, is called whenever the caller has had every event up to
-	// the sequence number last, and there is none beyond it.
-	CaughtUp func(last uint64)
-}
+type LogQuery = session.LogQuery
 
 // Log returns a session's journaled events, with no gap and no repeat. It reads
 // them from the journal at the caller's own pace, so it never falls behind. An
@@ -162,9 +152,9 @@ func (h *Host) Log(ctx context.Context, id string, q LogQuery) iter.Seq2[session
 }
 
 // Log is [Host.Log], but leaves blobs unread.
-func (h Streaming) Log(ctx context.Context, id string, q LogQuery) iter.Seq2[session.Event, error] {
+func (s streams) Log(ctx context.Context, id string, q LogQuery) iter.Seq2[session.Event, error] {
 	return func(yield func(session.Event, error) bool) {
-		if err := h.readLog(ctx, id, q, func(e session.Event) bool { return yield(e, nil) }); err != nil {
+		if err := s.host.readLog(ctx, id, q, func(e session.Event) bool { return yield(e, nil) }); err != nil {
 			yield(session.Event{}, err)
 		}
 	}

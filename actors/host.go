@@ -22,6 +22,7 @@ import (
 	"github.com/troupe/troupe/actors/internal/lifecycle"
 	"github.com/troupe/troupe/actors/internal/op"
 	"github.com/troupe/troupe/actors/internal/overlap"
+	"github.com/troupe/troupe/actors/internal/read"
 	"github.com/troupe/troupe/actors/internal/seed"
 	"github.com/troupe/troupe/actors/internal/store"
 	"github.com/troupe/troupe/actors/internal/undo"
@@ -32,6 +33,7 @@ import (
 	"github.com/troupe/troupe/internal/config"
 	"github.com/troupe/troupe/internal/directory/offer"
 	"github.com/troupe/troupe/internal/exec/process"
+	"github.com/troupe/troupe/internal/front/httpapi"
 	"github.com/troupe/troupe/internal/model"
 	"github.com/troupe/troupe/internal/model/slots"
 	"github.com/troupe/troupe/internal/plugins"
@@ -75,6 +77,7 @@ type Host struct {
 	snapshots *snapshot.Store
 	overlaps  overlap.Tracker
 
+	read    *read.Reader
 	family  *family.Family
 	budgets *family.Budgets
 	undo    *undo.Service
@@ -91,6 +94,10 @@ type Host struct {
 	departures departures
 
 	bytesInFlight *inflight.Budget
+
+	// api is nil until Handler is called.
+	apiMu sync.Mutex
+	api   *httpapi.Server
 
 	// life ends when Close begins, and overdue is set at the drain's deadline.
 	life    context.Context
@@ -110,6 +117,14 @@ type Host struct {
 
 // Open opens a data folder, and goes on with the turns that it finds there.
 func Open(o Options) (*Host, error) {
+	deps := dependencies{clock: clock.System{}}
+	if o.Services != nil {
+		deps.fs = o.Services.FS
+	}
+	return open(o, deps)
+}
+
+func open(o Options, deps dependencies) (*Host, error) {
 	if o.DataDir == "" {
 		return nil, fmt.Errorf("%w: Options.DataDir is empty", session.ErrInvalid)
 	}
@@ -129,12 +144,12 @@ func Open(o Options) (*Host, error) {
 	}
 	h := &Host{
 		config: cfg, policy: policyOf(cfg), passive: o.Passive,
-		log: cmp.Or(o.Logger, zap.NewNop()), clock: cmp.Or[clock.Clock](o.seams.clock, clock.System{}), prepare: o.seams.prepare,
+		log: cmp.Or(o.Logger, zap.NewNop()), clock: deps.clock, prepare: deps.prepare,
 	}
 	if h.tools, err = newToolbox(cfg, dataDir, o.Tools); err != nil {
 		return nil, err
 	}
-	h.journal, err = persistence.Open(dataDir, persistence.Options{FS: o.seams.fs, Logger: h.log, OnFailure: o.seams.onFailure})
+	h.journal, err = persistence.Open(dataDir, persistence.Options{FS: deps.fs, Logger: h.log, OnFailure: deps.onFailure})
 	if err != nil {
 		return nil, err
 	}
@@ -143,21 +158,22 @@ func Open(o Options) (*Host, error) {
 		return nil, errors.Join(err, h.journal.Close())
 	}
 	journal := h.cluster.Journal
-	if o.seams.journal != nil {
-		journal = o.seams.journal(journal)
+	if deps.journal != nil {
+		journal = deps.journal(journal)
 	}
 	h.store, h.approvals, h.days = store.New(journal), store.NewApprovals(journal), store.NewDays(journal)
 	h.models, h.pools = model.NewClient(), h.newPools()
 	h.models.Blobs = h.store.OpenBlob
 	h.processes = process.NewManager(process.Options{Secrets: h.tools.secrets, Grace: cfg.Lifecycle.Grace, Logger: h.log})
-	if h.reap = o.seams.reap; h.reap == nil {
+	if h.reap = deps.reap; h.reap == nil {
 		h.reap = h.reapTrees
 	}
 	h.life, h.endLife = context.WithCancel(context.Background())
 	h.afterlife, h.endAfterlife = context.WithCancel(context.Background())
 	h.sessions = dispatch.New(h.afterlife, h.cluster.Router, localSessions{h})
+	h.read = read.New(h.store, h.sessions, h.passive)
 	h.resweep, h.departures.noted = await.NewFlag(), await.NewFlag()
-	h.monitor.attach(o.Monitor, journal)
+	h.monitor.attach(o.Services, journal)
 	h.offer = offer.New(cfg, mcp.Options{Processes: h.processes, Grace: cfg.Lifecycle.Grace, Logger: h.log})
 	h.tools.offer, h.offer.Plugins = h.offer, h.newPlugins(o.Plugins)
 	h.offer.Listen(func(change offer.Change) {
@@ -172,6 +188,9 @@ func Open(o Options) (*Host, error) {
 		h.log.Warn(warning)
 	}
 	h.cluster.Membership.Start()
+	if h.monitor.Start != nil {
+		h.monitor.Start(h.servicePorts(journal))
+	}
 	if !h.passive {
 		h.sweeping.Go(h.sweepUntilClosed)
 		h.sweeping.Go(h.retain)
@@ -218,8 +237,5 @@ func (h *Host) DefaultModel() (session.ModelRef, error) {
 	_, err := h.config.Endpoint(h.config.Model)
 	return h.config.Model, err
 }
-
-// Offer is for Troupe's own server, which alone can name its argument.
-func (h *Host) Offer(port.Key) *offer.Offer { return h.offer }
 
 func (h *Host) now() session.Millis { return session.Millis(h.clock.Now().UnixMilli()) }

@@ -91,7 +91,7 @@ func TestASweepEndsAJobThatRecoveryCouldNot(t *testing.T) {
 	var tries atomic.Int32
 	var mortal atomic.Bool
 	w.crash(func(w *world) {
-		w.options.seams.reap = func(context.Context, ...string) (process.Ended, error) {
+		w.deps.reap = func(context.Context, ...string) (process.Ended, error) {
 			if tries.Add(1); mortal.Load() {
 				return process.Ended{}, nil
 			}

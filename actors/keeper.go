@@ -15,9 +15,6 @@ import (
 	"github.com/troupe/troupe/persistence"
 )
 
-// Keeper is for Troupe's own server, which alone can name its argument.
-func (h *Host) Keeper(port.Key) backup.Keeper { return keeper{h} }
-
 // keeper reads the journal beside the sessions' actors, and wakes none of them.
 type keeper struct{ host *Host }
 

@@ -33,7 +33,7 @@ func (w *world) restored() backup.Report {
 	w.kill()
 	file := filepath.Join(w.t.TempDir(), "backup")
 	must(w.t, errOf(backup.Save(&content, file, ignoreProgress)))
-	w.options.DataDir, w.options.seams.fs = filepath.Join(filepath.Dir(file), "data"), nil
+	w.options.DataDir, w.deps.fs = filepath.Join(filepath.Dir(file), "data"), nil
 	restored, err := backup.Restore(w.ctx, file, w.options.DataDir, false, ignoreProgress)
 	must(w.t, err)
 	w.t.Cleanup(w.finish) // before the folder goes
@@ -173,7 +173,7 @@ func (j exportHook) Export(stream string, visit func(*persistence.Update) error)
 func TestTreesThatChangeDuringABackupStayWhole(t *testing.T) {
 	var meanwhile func()
 	w := start(t, script{"go": calls(delegate("part"))}, func(w *world) {
-		w.options.seams.journal = func(j store.Journal) store.Journal { return exportHook{j, &meanwhile} }
+		w.deps.journal = func(j store.Journal) store.Journal { return exportHook{j, &meanwhile} }
 	})
 	// Streams are copied in the order of their names.
 	root := w.create(NewSession{ID: "ses_b"})
@@ -191,7 +191,7 @@ func TestTreesThatChangeDuringABackupStayWhole(t *testing.T) {
 func TestAStreamThatBeginsAnewDuringABackupIsRestored(t *testing.T) {
 	var meanwhile func()
 	w := start(t, nil, func(w *world) {
-		w.options.seams.journal = func(j store.Journal) store.Journal { return exportHook{j, &meanwhile} }
+		w.deps.journal = func(j store.Journal) store.Journal { return exportHook{j, &meanwhile} }
 	})
 	begin := func(stream string, epoch uint64) {
 		must(t, w.monitor.journal.Append(&persistence.Commit{Stream: stream, Epoch: epoch, Revive: true, Records: [][]byte{{'1'}}}))

@@ -105,7 +105,7 @@ func (noBlobs) Blob(string, string) ([]byte, error) { return nil, session.ErrUna
 func TestAnEventThatANodeCannotReadIsNotSkippedSilently(t *testing.T) {
 	h := &Host{store: store.New(noBlobs{}), clock: clock.System{}, log: zap.NewNop(), life: t.Context()}
 	own, other, gaps := h.Subscribe("ses_x"), h.Subscribe("ses_y"), 0
-	h.OnGap(port.Key{}, func() { gaps++ })
+	streams{h}.OnGap(func() { gaps++ })
 	small, err := codec.Encode(session.Event{Data: session.Viewed{}})
 	must(t, err)
 	m := &mirror{host: h}

@@ -11,42 +11,24 @@ import (
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/model"
 	"github.com/troupe/troupe/internal/port"
+	"github.com/troupe/troupe/internal/port/service"
 )
 
 // monitor tells a server of the host's work.
 type monitor struct {
-	port.Monitor
+	service.Set
 	journal  port.Journal
 	resident atomic.Int64
 	cancels  sync.Map // when each cancel under way began, by session
 }
 
-func (m *monitor) attach(server *port.Monitor, journal port.Journal) {
+func (m *monitor) attach(server *service.Set, journal port.Journal) {
 	if m.journal = journal; server != nil {
-		m.Monitor = *server
+		m.Set = *server
 	}
 }
 
-// inside is a host as Troupe's own server sees it.
-type inside struct{ host *Host }
-
-// Inside is for Troupe's own server, which alone can name its argument.
-func (h *Host) Inside(port.Key) port.Inside { return inside{h} }
-
-func (in inside) Journal() port.Journal { return in.host.monitor.journal }
-
-func (in inside) Replay(id string, from uint64, visit func(session.Event) bool) error {
-	return in.host.store.Replay(id, from, visit)
-}
-
-func (in inside) Ancestors(id string) []string { return in.host.store.Ancestors(id) }
-
-func (in inside) Hide(password string) { in.host.tools.secrets.AddPassword(password) }
-
-func (in inside) Redact(text string) string { return in.host.tools.secrets.Redact(text) }
-
-func (in inside) Vitals(ctx context.Context) (port.Vitals, error) {
-	h := in.host
+func (h *Host) readVitals(ctx context.Context) (port.Vitals, error) {
 	v := port.Vitals{
 		Resident: int(h.monitor.resident.Load()), Runners: int(h.load.runners.Load()),
 		Ready: h.Ready() == nil, Overloaded: h.load.gate.Rationing(), FreeBytes: -1,

@@ -8,11 +8,12 @@ import (
 
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/port"
+	"github.com/troupe/troupe/internal/port/service"
 )
 
 func (w *world) vitals() port.Vitals {
 	w.t.Helper()
-	v, err := w.Inside(port.Key{}).Vitals(w.ctx)
+	v, err := w.readVitals(w.ctx)
 	must(w.t, err)
 	return v
 }
@@ -38,7 +39,7 @@ func TestVitalsFollowAStuckCancel(t *testing.T) {
 func TestNothingIsAppendedUnannounced(t *testing.T) {
 	var refuse atomic.Bool
 	w := start(t, script{}, func(w *world) {
-		w.options.Monitor = &port.Monitor{Announce: func(port.Journal, *session.Info, []session.Event) error {
+		w.options.Services = &service.Set{Announce: func(port.Journal, *session.Info, []session.Event) error {
 			if refuse.Load() {
 				return errors.New("no room")
 			}

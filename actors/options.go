@@ -11,6 +11,7 @@ import (
 	"github.com/troupe/troupe/internal/base/clock"
 	"github.com/troupe/troupe/internal/exec/process"
 	"github.com/troupe/troupe/internal/port"
+	"github.com/troupe/troupe/internal/port/service"
 	"github.com/troupe/troupe/plugin"
 )
 
@@ -38,20 +39,24 @@ type Options struct {
 	// Cluster is a cluster.Config, if the host is to be a node. Open does not wait for
 	// it to join; [Host.Ready] tells when it has.
 	Cluster port.Cluster
-	// Monitor is for Troupe's own server, which alone can make one.
-	Monitor *port.Monitor
-
-	seams seams
+	// Services are what troupe serve adds to a host: metrics, traces, webhooks and the
+	// connection to a relay. Other programs leave it nil.
+	Services *service.Set
 }
 
-// seams are where tests replace the world.
-type seams struct {
-	fs        vfs.FS
+// dependencies are what a host takes from the world outside. [Open] passes the real ones.
+type dependencies struct {
+	clock clock.Clock
+	// fs holds the journal. Nil means the real file system.
+	fs vfs.FS
+	// onFailure follows a failed write to the journal. Nil ends the process.
 	onFailure func(error)
-	journal   func(store.Journal) store.Journal
-	clock     clock.Clock
-	prepare   func(context.Context) error
-	reap      reaper
+	// journal, if set, stands between the sessions and their journal.
+	journal func(store.Journal) store.Journal
+	// prepare, if set, is one more step in each prompt's preparation.
+	prepare func(context.Context) error
+	// reap is nil for the real one.
+	reap reaper
 }
 
 // A reaper ends the process trees that a previous owner has left.

@@ -17,17 +17,17 @@ type Prompt = session.Prompt
 // the turn; [Host.Wait] does. An overloaded host makes it wait its turn, and beyond
 // a bound refuses it with [session.ErrLimit].
 func (h *Host) Prompt(ctx context.Context, id string, p Prompt) (session.Item, error) {
-	return h.loadItem(h.streaming().Prompt(ctx, id, p))
+	item, err := h.prompt(ctx, id, p)
+	if err != nil {
+		return session.Item{}, err
+	}
+	item.Input, err = h.store.LoadBlobs(item.Input)
+	return item, err
 }
 
-// Prompt is [Host.Prompt], but leaves blobs unread.
-func (h Streaming) Prompt(ctx context.Context, id string, p Prompt) (_ session.Item, err error) {
+// prompt is Prompt, but leaves the item's blobs unread.
+func (h *Host) prompt(ctx context.Context, id string, p Prompt) (_ session.Item, err error) {
 	defer func(start time.Time) { h.monitor.prompted(start, err) }(time.Now())
-	if h.node == nil {
-		if err := h.load.admit(ctx, id); err != nil {
-			return session.Item{}, err
-		}
-	}
 	if err := h.Ready(); err != nil {
 		return session.Item{}, err
 	}

@@ -219,7 +219,7 @@ func (d *gaugedDisk) GetDiskUsage(string) (vfs.DiskUsage, error) {
 func TestALowDiskRefusesNewWorkAndFinishesTheOld(t *testing.T) {
 	disk, g := &gaugedDisk{FS: vfs.NewMem()}, newGate("gate")
 	disk.free.Store(1 << 30)
-	w := start(t, script{"go": calls(use("gate"))}, g.install, func(w *world) { w.options.seams.fs = disk })
+	w := start(t, script{"go": calls(use("gate"))}, g.install, func(w *world) { w.deps.fs = disk })
 	c, doomed := w.chat().prompt("go"), w.chat()
 	disk.free.Store(1 << 20)
 	w.time.advance(time.Second)
@@ -240,5 +240,5 @@ func TestALowDiskRefusesNewWorkAndFinishesTheOld(t *testing.T) {
 // preparing is the option that makes every prompt's preparation pass through g.
 func (g *gate) preparing(w *world) {
 	g.install(w)
-	w.options.seams.prepare = func(ctx context.Context) error { return errOf(g.Run(ctx, ToolCall{})) }
+	w.deps.prepare = func(ctx context.Context) error { return errOf(g.Run(ctx, ToolCall{})) }
 }

@@ -17,40 +17,40 @@ type (
 
 // Info returns a session's description.
 func (h *Host) Info(ctx context.Context, id string) (session.Info, error) {
-	return h.reader().Info(ctx, id)
+	return h.read.Info(ctx, id)
 }
 
 // Status returns where a session stands, why, and what a person can do next.
 func (h *Host) Status(ctx context.Context, id string) (session.Status, error) {
-	return h.reader().Status(ctx, id)
+	return h.read.Status(ctx, id)
 }
 
 // Instructions returns a session's instruction entries.
 func (h *Host) Instructions(ctx context.Context, id string) ([]session.Instruction, error) {
-	return h.reader().Instructions(ctx, id)
+	return h.read.Instructions(ctx, id)
 }
 
 // List returns a page of sessions, ordered by their last update. It wakes none of them.
 func (h *Host) List(ctx context.Context, q ListQuery) ([]session.Info, error) {
-	return h.reader().List(ctx, q)
+	return h.read.List(ctx, q)
 }
 
 // Active returns the ids of the busy sessions, sorted.
 func (h *Host) Active(ctx context.Context) ([]string, error) {
-	return h.reader().Active(ctx)
+	return h.read.Active(ctx)
 }
 
 // Jobs returns the background jobs of the sessions in a directory, or of all
 // sessions if it is empty, oldest first. It reads an index of them, and waits for no
 // session. A very long command is cut short; [Host.Status] has all of it.
 func (h *Host) Jobs(ctx context.Context, directory string) ([]Job, error) {
-	return h.reader().Jobs(ctx, directory)
+	return h.read.Jobs(ctx, directory)
 }
 
 // Messages returns a page of a session's transcript, with the text so far of a
 // step that is streaming.
 func (h *Host) Messages(ctx context.Context, id string, q MessageQuery) ([]session.Message, error) {
-	messages, err := h.reader().Messages(ctx, id, q)
+	messages, err := h.read.Messages(ctx, id, q)
 	if err != nil {
 		return nil, err
 	}
@@ -65,7 +65,7 @@ func (h *Host) Messages(ctx context.Context, id string, q MessageQuery) ([]sessi
 
 // Message returns one message of a session.
 func (h *Host) Message(ctx context.Context, id, message string) (session.Message, error) {
-	m, err := h.reader().Message(ctx, id, message)
+	m, err := h.read.Message(ctx, id, message)
 	if err != nil {
 		return session.Message{}, err
 	}
@@ -75,7 +75,7 @@ func (h *Host) Message(ctx context.Context, id, message string) (session.Message
 
 // Inbox returns a session's undelivered inputs, in the order of their admission.
 func (h *Host) Inbox(ctx context.Context, id string) ([]session.Item, error) {
-	items, err := h.reader().Inbox(ctx, id)
+	items, err := h.read.Inbox(ctx, id)
 	if err != nil {
 		return nil, err
 	}
@@ -90,7 +90,7 @@ func (h *Host) Inbox(ctx context.Context, id string) ([]session.Item, error) {
 
 // Item returns an input that was admitted, whatever has become of it.
 func (h *Host) Item(ctx context.Context, id, item string) (session.Item, error) {
-	found, err := h.reader().Item(ctx, id, item)
+	found, err := h.read.Item(ctx, id, item)
 	if err != nil {
 		return session.Item{}, err
 	}

@@ -31,7 +31,7 @@ func (w *world) repaired(pattern string, spoil func([]byte) []byte) backup.Repai
 	content, err := os.ReadFile(slices.Max(paths))
 	must(t, err)
 	must(t, os.WriteFile(slices.Max(paths), spoil(content), 0o600))
-	w.options.DataDir, w.options.seams.fs = dir, nil
+	w.options.DataDir, w.deps.fs = dir, nil
 	_, err = Open(w.options)
 	wantErr(t, err, persistence.ErrCorrupt)
 	contains(t, err.Error(), "troupe repair --data "+dir)
@@ -144,11 +144,11 @@ func (j unlistable) Export(stream string, visit func(*persistence.Update) error)
 func TestABackupOfADamagedBudgetLiftsNoLimit(t *testing.T) {
 	w := start(t, nil)
 	must(t, w.SetDayBudget(w.ctx, &session.Budget{Steps: 100}))
-	wrap := w.options.seams.journal
+	wrap := w.deps.journal
 	w.restart(func(w *world) {
-		w.options.seams.journal = func(j store.Journal) store.Journal { return wrap(unlistable{j}) }
+		w.deps.journal = func(j store.Journal) store.Journal { return wrap(unlistable{j}) }
 	})
-	w.options.seams.journal = wrap
+	w.deps.journal = wrap
 	w.restored()
 	w.wantPauseUntilReset()
 }

@@ -11,7 +11,6 @@ import (
 	"github.com/troupe/troupe/actors/internal/op"
 	"github.com/troupe/troupe/actors/internal/store"
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/port"
 	"github.com/troupe/troupe/persistence"
 )
 
@@ -28,7 +27,7 @@ func (h *Host) retain() {
 	if age == 0 {
 		return
 	}
-	_ = h.Alone(port.Key{}, "retention", func(ctx context.Context) error { // The work has no error.
+	_ = h.cluster.Leader.Lead(h.life, "retention", func(ctx context.Context) error { // The work has no error.
 		for {
 			if err := h.expire(ctx, h.now()-session.Millis(age.Milliseconds())); err != nil && ctx.Err() == nil {
 				h.log.Warn("cannot look for expired sessions", zap.Error(err))

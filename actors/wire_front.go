@@ -27,7 +27,9 @@ var (
 	noEntry       = op.NoEntry
 )
 
-func (h *Host) reader() *read.Reader { return read.New(h.store, h.sessions, h.passive) }
+func (h *Host) reader() *read.Reader { return h.read }
+
+func (h *Host) streaming() streams { return streams{h} }
 
 func (h *Host) checkModel(ref session.ModelRef) error { return op.CheckModel(h.config, ref) }
 
@@ -48,13 +50,6 @@ func (h *Host) finishedMessages(ctx context.Context, state *lifecycle.State, end
 func (h *Host) loadEvent(e session.Event) (session.Event, error) { return h.store.LoadEvent(e) }
 
 func (h *Host) loadEvents(e []session.Event) ([]session.Event, error) { return h.store.LoadEvents(e) }
-
-func (h *Host) loadItem(item session.Item, err error) (session.Item, error) {
-	if err == nil {
-		item.Input, err = h.store.LoadBlobs(item.Input)
-	}
-	return item, err
-}
 
 func (h *Host) promptSubagent(ctx context.Context, id string, p Prompt, root string) error {
 	if err := h.Ready(); err != nil {

@@ -48,6 +48,7 @@ type world struct {
 
 	dir     string // the workspace
 	options Options
+	deps    dependencies
 	config  string // keys besides the model's
 	disk    *vfs.MemFS
 	time    *fakeClock
@@ -106,7 +107,7 @@ func newWorld(t *testing.T, model scripted.Script, options ...option) *world {
 	t.Cleanup(server.Close)
 	w.modelURL = server.URL
 	w.options = Options{DataDir: filepath.Join(t.TempDir(), "data"), Logger: zap.New(core), Tools: []Tool{w.effectTool()}}
-	w.options.seams = seams{fs: w.disk, clock: w.time, journal: func(j store.Journal) store.Journal {
+	w.deps = dependencies{fs: w.disk, clock: w.time, journal: func(j store.Journal) store.Journal {
 		w.faults = &faultyJournal{Journal: j}
 		return w.faults
 	}}
@@ -124,7 +125,7 @@ func (w *world) open() {
 		o.Config = fmt.Sprintf(`{"model":"mock/m","providers":{"mock":{"settings":{"baseURL":%q}}},"agents":{"title":{"disabled":true}}%s}`, w.modelURL, w.config)
 	}
 	var err error
-	w.Host, err = Open(o)
+	w.Host, err = open(o, w.deps)
 	must(w.t, err)
 }
 
@@ -144,7 +145,7 @@ func (w *world) crash(options ...option) {
 	w.faults.onAppend(refuseAll)
 	w.kill()
 	w.disk = w.disk.CrashClone(vfs.CrashCloneCfg{})
-	w.options.seams.fs = w.disk
+	w.deps.fs = w.disk
 	for _, o := range options {
 		o(w)
 	}

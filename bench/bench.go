@@ -8,9 +8,10 @@ package bench
 
 import (
 	"encoding/json"
-	"time"
 
 	"github.com/spf13/cobra"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/troupe/troupe/bench/internal/provider"
 	"github.com/troupe/troupe/bench/internal/report"
@@ -20,9 +21,9 @@ import (
 
 // NewCommand returns the "bench" command, which belongs right under the root.
 //
-// serve is a fresh copy of the program's "serve" command. It becomes a hidden
-// subcommand, through which the harness runs this executable as the server.
-func NewCommand(serve *cobra.Command) *cobra.Command {
+// newServe makes the program's "serve" command, with its journal on the given file system.
+// That becomes a hidden subcommand, through which the harness runs this executable as the server.
+func NewCommand(newServe func(vfs.FS) *cobra.Command) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "bench",
 		Short: "Measure a host under load, alone or beside OpenCode",
@@ -37,15 +38,16 @@ and checks every turn and event. A run with a failure exits with 1.`,
 	for _, w := range workload.All() {
 		cmd.AddCommand(newWorkloadCommand(w))
 	}
-	cmd.AddCommand(newAllCommand(), newCompareCommand(), newConfigCommand(), instrumented(serve))
+	cmd.AddCommand(newAllCommand(), newCompareCommand(), newConfigCommand(), instrumented(newServe))
 	return cmd
 }
 
-func instrumented(serve *cobra.Command) *cobra.Command {
-	var delay time.Duration
+func instrumented(newServe func(vfs.FS) *cobra.Command) *cobra.Command {
+	var disk server.Disk
+	serve := newServe(disk.Wrap(vfs.Default))
 	serve.Hidden = true
-	serve.Flags().DurationVar(&delay, "sync-delay", 0, "time added to each sync")
-	serve.PreRunE = func(*cobra.Command, []string) error { return server.Instrument(delay) }
+	serve.Flags().DurationVar(&disk.SyncDelay, "sync-delay", 0, "time added to each sync")
+	serve.PreRunE = func(*cobra.Command, []string) error { return server.Instrument(&disk) }
 	return serve
 }
 

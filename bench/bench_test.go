@@ -16,6 +16,8 @@ import (
 	"github.com/spf13/cobra"
 	"go.uber.org/zap"
 
+	"github.com/cockroachdb/pebble/v2/vfs"
+
 	"github.com/troupe/troupe/actors"
 	"github.com/troupe/troupe/bench/internal/report"
 	"github.com/troupe/troupe/bench/internal/workload"
@@ -33,8 +35,8 @@ func TestMain(m *testing.M) {
 	}
 }
 
-func newServeCommand() *cobra.Command {
-	o := server.Options{Host: actors.Options{Logger: zap.NewNop()}, Hostname: server.Loopback, Password: server.EnvPassword(os.Getenv)}
+func newServeCommand(fs vfs.FS) *cobra.Command {
+	o := server.Options{FS: fs, Host: actors.Options{Logger: zap.NewNop()}, Hostname: server.Loopback, Password: server.EnvPassword(os.Getenv)}
 	cmd := &cobra.Command{Use: "serve", RunE: func(cmd *cobra.Command, _ []string) error {
 		ctx, release := signal.NotifyContext(cmd.Context(), syscall.SIGTERM)
 		defer release()
@@ -54,7 +56,7 @@ func newServeCommand() *cobra.Command {
 
 func execute(ctx context.Context, args ...string) (stdout string, err error) {
 	var out bytes.Buffer
-	cmd := NewCommand(newServeCommand())
+	cmd := NewCommand(newServeCommand)
 	cmd.SilenceErrors, cmd.SilenceUsage = true, true
 	cmd.SetArgs(args)
 	cmd.SetOut(&out)

@@ -7,10 +7,9 @@ import (
 )
 
 func newBenchCommand() *cobra.Command {
-	serve := newServeCommand()
-	cmd := bench.NewCommand(serve)
+	cmd := bench.NewCommand(newServeCommand)
 	for _, sub := range cmd.Commands() {
-		if sub == serve { // It has its own answer to signals.
+		if sub.Name() == "serve" { // It has its own answer to signals.
 			continue
 		}
 		run := sub.RunE

@@ -47,7 +47,7 @@ It speaks OpenCode 2's HTTP API, so OpenCode's clients work with it.`,
 		SilenceUsage:  true,
 	}
 	root.SetVersionTemplate("troupe {{.Version}}\n")
-	root.AddCommand(newServeCommand(), newRunCommand(), newSessionCommand(), newDayBudgetCommand(), newDemoCommand())
+	root.AddCommand(newServeCommand(nil), newRunCommand(), newSessionCommand(), newDayBudgetCommand(), newDemoCommand())
 	root.AddCommand(newClusterCommand(), newPluginCommand(), newRelayCommand(), newBenchCommand())
 	root.AddCommand(newBackupCommand(), newRestoreCommand(), newVerifyCommand(), newRepairCommand(), newDoctorCommand())
 	return root

@@ -10,6 +10,8 @@ import (
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
 
+	"github.com/cockroachdb/pebble/v2/vfs"
+
 	"github.com/troupe/troupe/internal/base/term"
 	"github.com/troupe/troupe/internal/front/uplink"
 	"github.com/troupe/troupe/internal/server"
@@ -17,13 +19,14 @@ import (
 
 const defaultPort = 4096
 
-func newServeCommand() *cobra.Command {
+// newServeCommand returns troupe serve. Its journal is on the real file system if fs is nil.
+func newServeCommand(fs vfs.FS) *cobra.Command {
 	var (
 		host     hostFlags
 		hostname string
 		port     uint16
 		model    string
-		p        operator
+		operator operatorFlags
 	)
 	cmd := &cobra.Command{
 		Use:   "serve",
@@ -53,7 +56,7 @@ their turns. A second signal kills the tools.`,
 	modelFlag(cmd, &model, "the default model, as `provider/name`")
 	relay := relayFlag(cmd, "let viewers drive this host through the relay at this `URL`")
 	node := clusterFlags(cmd)
-	p.register(cmd)
+	operator.register(cmd)
 	logLevel := choiceFlag(cmd, "log-level", "info", "the least that is logged", "debug", "info", "warn", "error")
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
@@ -73,22 +76,30 @@ their turns. A second signal kills the tools.`,
 		if err != nil {
 			return err
 		}
-		p.log.out = cmd.ErrOrStderr()
-		o.Model, o.Logger = model, server.NewLogger(&p.log, level, term.Is(cmd.ErrOrStderr()))
-		return serve(cmd, server.Options{
-			Host: o, Hostname: hostname, Port: int(port), Password: server.EnvPassword(os.Getenv), Cluster: cluster,
-		}, link, &p)
+		logOutput := &server.RedactingWriter{Out: cmd.ErrOrStderr()}
+		o.Model = model
+		o.Logger = server.NewLogger(logOutput, level, term.Is(cmd.ErrOrStderr()))
+		options := server.Options{
+			Host:      o,
+			Hostname:  hostname,
+			Port:      int(port),
+			Password:  server.EnvPassword(os.Getenv),
+			Cluster:   cluster,
+			LogOutput: logOutput,
+			Traces:    true,
+			FS:        fs,
+		}
+		if err := operator.apply(cmd, &options); err != nil {
+			return err
+		}
+		return serve(cmd, options, link)
 	}
 	return cmd
 }
 
-func serve(cmd *cobra.Command, o server.Options, link uplink.Options, p *operator) error {
+func serve(cmd *cobra.Command, o server.Options, link uplink.Options) error {
 	stop, hurry, release := notifyTwice(cmd.Context())
 	defer release()
-	if err := p.configure(cmd, &o); err != nil {
-		return err
-	}
-	defer p.close(hurry)
 	s, err := server.Start(o)
 	if errors.Is(err, syscall.EADDRINUSE) && o.Cluster == nil {
 		return fmt.Errorf("%w: choose another with --port, or any free one with --port 0", err)
@@ -98,7 +109,6 @@ func serve(cmd *cobra.Command, o server.Options, link uplink.Options, p *operato
 	}
 
 	log := o.Host.Logger
-	defer p.start(s, log)()
 	log.Info("host started", zap.String("version", server.Version), zap.Int("pid", os.Getpid()), zap.String("data", o.Host.DataDir))
 	if o.Password == "" {
 		log.Info("the password is kept in " + server.PasswordFile(o.Host.DataDir))
@@ -115,7 +125,10 @@ func serve(cmd *cobra.Command, o server.Options, link uplink.Options, p *operato
 	}
 	// One write, since clients match the line as it arrives. Nobody need read it.
 	_, _ = fmt.Fprintf(cmd.OutOrStdout(), "server listening on %s\n", s.URL)
-	defer startUplink(s.Host, link, log)()
+	if link.URL != "" {
+		link.Logger = log
+		s.StartUplink(link)
+	}
 
 	select {
 	case <-stop.Done():

@@ -8,13 +8,10 @@ import (
 	"sync"
 
 	"github.com/spf13/cobra"
-	"go.uber.org/zap"
 
-	"github.com/troupe/troupe/actors"
 	"github.com/troupe/troupe/cmd/troupe/internal/turn"
 	"github.com/troupe/troupe/internal/base/term"
 	"github.com/troupe/troupe/internal/front/uplink"
-	"github.com/troupe/troupe/internal/port"
 	"github.com/troupe/troupe/internal/server"
 )
 
@@ -36,21 +33,6 @@ func relayFlag(cmd *cobra.Command, usage string) (options func() (uplink.Options
 	}
 }
 
-// startUplink keeps a headless host connected to its relay, if it has one, until
-// the host closes. Of a cluster, one node at a time is. A relay that turns it
-// away does not stop it.
-func startUplink(h *actors.Host, o uplink.Options, log *zap.Logger) (wait func()) {
-	var running sync.WaitGroup
-	if o.Logger = log; o.URL != "" {
-		running.Go(func() {
-			if err := h.Alone(port.Key{}, "relay", func(ctx context.Context) error { return uplink.Run(ctx, h, o) }); err != nil {
-				log.Error("going on without the relay", zap.Error(err))
-			}
-		})
-	}
-	return running.Wait
-}
-
 // runAttached runs a turn that viewers can drive too, and then stays until they
 // have exited every session, or stop ends.
 func runAttached(ctx, stop context.Context, cmd *cobra.Command, c *server.Connection, o turn.Options, link uplink.Options) error {
@@ -67,7 +49,8 @@ func runAttached(ctx, stop context.Context, cmd *cobra.Command, c *server.Connec
 		link.Session, link.Directory = id, o.Directory
 		attached.Go(func() {
 			defer detach()
-			if turnedAway = uplink.Run(life, c.Own.Host, link); turnedAway != nil {
+			turnedAway = c.Own.RunUplink(life, link)
+			if turnedAway != nil {
 				link.Logger.Warn("no viewer can reach this run") // Its turn may be waiting for one.
 			}
 		})

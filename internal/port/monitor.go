@@ -1,35 +1,10 @@
 package port
 
 import (
-	"context"
 	"time"
 
 	"github.com/troupe/troupe/actors/session"
 )
-
-// Monitor is what a server puts beside a host's work. In a cluster, it hears only
-// of the work of its own node.
-type Monitor struct {
-	Observers []Observer
-	// Announce, if set, is called before a session's events are appended to the
-	// journal. If it fails they are not, and the host tries again.
-	Announce func(Journal, *session.Info, []session.Event) error
-}
-
-// Inside is what a server may see of a host, beyond what its clients do.
-type Inside interface {
-	// Vitals may return some of them with an error. Active is nil then.
-	Vitals(ctx context.Context) (Vitals, error)
-	Journal() Journal
-	// Replay visits a session's events, and does not wake it.
-	Replay(id string, from uint64, visit func(session.Event) bool) error
-	// Ancestors returns a session's parent, that one's parent, and so on. It asks no
-	// session and no other node, so it may be called while events are published.
-	Ancestors(id string) []string
-	// Hide adds to the secrets that are taken out of tools' results, and by Redact.
-	Hide(password string)
-	Redact(text string) string
-}
 
 // Observer is told of work that has ended. Its methods are called from many
 // goroutines, some of them sessions' actors, so they must not block.

@@ -2,6 +2,7 @@ package server
 
 import (
 	"io"
+	"sync/atomic"
 
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
@@ -21,4 +22,21 @@ func NewLogger(w io.Writer, level zapcore.Level, readable bool) *zap.Logger {
 		encoder = zapcore.NewConsoleEncoder(config)
 	}
 	return zap.New(zapcore.NewCore(encoder, zapcore.Lock(zapcore.AddSync(w)), level), zap.ErrorOutput(zapcore.AddSync(io.Discard)))
+}
+
+// RedactingWriter takes a host's secrets out of its log, whose lines quote plugins, MCP
+// servers and collectors. Each write must be a whole line.
+type RedactingWriter struct {
+	Out io.Writer
+	// redact is nil until the host starts.
+	redact atomic.Pointer[func(string) string]
+}
+
+func (w *RedactingWriter) Write(line []byte) (int, error) {
+	text := string(line)
+	if redact := w.redact.Load(); redact != nil {
+		text = (*redact)(text)
+	}
+	_, err := io.WriteString(w.Out, text)
+	return len(line), err
 }

@@ -18,23 +18,22 @@ import (
 	"net/http"
 	"os"
 	"strconv"
-	"sync"
 	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
 
+	"github.com/cockroachdb/pebble/v2/vfs"
+
 	"github.com/troupe/troupe/actors"
 	"github.com/troupe/troupe/cluster"
 	"github.com/troupe/troupe/internal/base/connlimit"
-	"github.com/troupe/troupe/internal/front/httpapi"
-	"github.com/troupe/troupe/internal/ops/observe"
+	"github.com/troupe/troupe/internal/base/release"
 	"github.com/troupe/troupe/internal/ops/webhook"
-	"github.com/troupe/troupe/internal/port"
 )
 
 // Version is this release of Troupe.
-const Version = "v0.1.0"
+const Version = release.Version
 
 // Loopback is the address that a server listens on unless told otherwise.
 const Loopback = "127.0.0.1"
@@ -64,6 +63,14 @@ type Options struct {
 	CertFile, KeyFile string
 	// AccessLog logs every request.
 	AccessLog bool
+	// LogOutput, if Host.Logger writes to it, is told the host's secrets.
+	LogOutput *RedactingWriter
+	// Traces sends traces, if the environment's OpenTelemetry variables ask for that.
+	Traces bool
+	// Webhook, if set, is told when a turn ends or needs a person.
+	Webhook *webhook.Receiver
+	// FS, if set, holds the journal. The benchmarks count and slow its syncs.
+	FS vfs.FS
 }
 
 // Server is a host that answers HTTP.
@@ -73,53 +80,37 @@ type Server struct {
 	// machine, whatever that hostname is.
 	URL, LocalURL string
 	Password      string
-	Metrics       *observe.Metrics
 
-	api         *httpapi.Server
+	services    *services
 	http        *http.Server
 	certificate []byte // the local one, with TLS
 	record      *os.File
 	failed      chan error
 	subscribers atomic.Int64
-	background  sync.WaitGroup
 }
 
 // Start opens the data folder and serves it. Unless the host is passive, it
 // records itself there for [Find].
 func Start(o Options) (*Server, error) {
 	log := cmp.Or(o.Host.Logger, zap.NewNop())
-	s := &Server{Password: o.Password, Metrics: observe.NewMetrics(Version), failed: make(chan error, 1)}
-	// A start that fails for a busy port must not have resumed anyone's turn.
-	listener, err := s.listen(o, log)
+	services, err := newServices(o, log)
 	if err != nil {
 		return nil, err
 	}
-	monitor := *cmp.Or(o.Host.Monitor, &port.Monitor{})
-	monitor.Observers = append([]port.Observer{s.Metrics}, monitor.Observers...)
-	var standby *webhook.Standby
-	if monitor.Announce == nil {
-		standby = &webhook.Standby{}
-		monitor.Announce = standby.Announce
+	s := &Server{Password: o.Password, services: services, failed: make(chan error, 1)}
+	// A start that fails for a busy port must not have resumed anyone's turn.
+	listener, err := s.listen(o, log)
+	if err != nil {
+		services.close(context.Background())
+		return nil, err
 	}
-	o.Host.Monitor = &monitor
-	if o.Cluster != nil {
-		node := *o.Cluster
-		node.URL = s.URL
-		o.Host.Cluster = node
-	}
-	if s.Host, err = actors.Open(o.Host); err != nil {
+	api, err := s.openHost(o)
+	if err != nil {
+		services.close(context.Background())
 		return nil, errors.Join(err, listener.Close())
 	}
-	if err := s.publish(o.Host); err != nil {
-		return nil, errors.Join(err, s.Host.Close(context.Background()), listener.Close())
-	}
-
-	if standby != nil && o.Cluster != nil {
-		s.followSenders(standby)
-	}
-	s.api = httpapi.New(s.Host, httpapi.Options{Password: s.Password, Version: Version, URLs: []string{s.URL}, Logger: log})
 	s.http = &http.Server{
-		Handler:           s.withOperator(o, log, http.HandlerFunc(s.handle)),
+		Handler:           s.routes(o, log, api),
 		ReadHeaderTimeout: headerTimeout,
 		IdleTimeout:       idleTimeout,
 		MaxHeaderBytes:    maxHeaderBytes,
@@ -134,29 +125,42 @@ func Start(o Options) (*Server, error) {
 	return s, nil
 }
 
-// followSenders lets a node without a webhook learn of the nodes that have one.
-func (s *Server) followSenders(standby *webhook.Standby) {
-	ctx, cancel := context.WithCancel(context.Background())
-	s.background.Go(func() { standby.Follow(ctx, s.Host.Inside(port.Key{}).Journal()) })
-	s.background.Go(func() {
-		<-s.Host.Closing()
-		cancel()
-	})
+// openHost opens the host with the server's services, and returns its handler.
+func (s *Server) openHost(o Options) (http.Handler, error) {
+	o.Host.Services = s.services.forHost()
+	if o.Cluster != nil {
+		node := *o.Cluster
+		node.URL = s.URL
+		o.Host.Cluster = node
+	}
+	host, err := actors.Open(o.Host)
+	if err != nil {
+		return nil, err
+	}
+	s.Host = host
+	api, err := s.publish(o.Host)
+	if err != nil {
+		return nil, errors.Join(err, host.Close(context.Background()))
+	}
+	return api, nil
 }
 
-// publish writes the password and the record. The host's lock on the folder
-// makes this process their only writer.
-func (s *Server) publish(o actors.Options) (err error) {
+// publish settles the password, makes the handler and writes the record for [Find].
+// The host's lock on the folder makes this process the only writer of both files.
+func (s *Server) publish(o actors.Options) (api http.Handler, err error) {
 	kept := s.Password == ""
 	if kept {
-		if s.Password, err = keepPassword(o.DataDir); err != nil {
-			return err
+		s.Password, err = keepPassword(o.DataDir)
+		if err != nil {
+			return nil, err
 		}
 	}
-	if !o.Passive {
-		s.record, err = writeRecord(o.DataDir, Record{URL: s.LocalURL, PID: os.Getpid(), Kept: kept, Certificate: s.certificate})
+	api, err = s.Host.Handler(actors.HandlerOptions{Password: s.Password, URLs: []string{s.URL}})
+	if err != nil || o.Passive {
+		return api, err
 	}
-	return err
+	s.record, err = writeRecord(o.DataDir, Record{URL: s.LocalURL, PID: os.Getpid(), Kept: kept, Certificate: s.certificate})
+	return api, err
 }
 
 // listen binds the port, and sets the URLs.
@@ -173,7 +177,8 @@ func (s *Server) listen(o Options, log *zap.Logger) (net.Listener, error) {
 		if err != nil {
 			return nil, errors.Join(err, listener.Close())
 		}
-		scheme, s.certificate = "https://", certificates.local.Certificate[0]
+		scheme = "https://"
+		s.certificate = certificates.local.Certificate[0]
 		listener = tls.NewListener(listener, &tls.Config{GetCertificate: certificates.get})
 	}
 	s.URL, s.LocalURL = urls(scheme, hostname, listener.Addr().(*net.TCPAddr))
@@ -181,19 +186,12 @@ func (s *Server) listen(o Options, log *zap.Logger) (net.Listener, error) {
 }
 
 func urls(scheme, hostname string, bound *net.TCPAddr) (given, local string) {
-	port, ip := strconv.Itoa(bound.Port), bound.IP.String()
+	port := strconv.Itoa(bound.Port)
+	ip := bound.IP.String()
 	if bound.IP.IsUnspecified() {
 		ip = Loopback
 	}
 	return scheme + net.JoinHostPort(hostname, port), scheme + net.JoinHostPort(ip, port)
-}
-
-func (s *Server) handle(w http.ResponseWriter, r *http.Request) {
-	if r.URL.Path == "/api/event" {
-		s.subscribers.Add(1)
-		defer s.subscribers.Add(-1)
-	}
-	s.api.ServeHTTP(w, r)
 }
 
 // Linger waits until no client has the live event stream open, and reports
@@ -221,13 +219,12 @@ func (s *Server) Close(ctx context.Context) error {
 		err = removeRecord(s.record)
 	}
 	err = errors.Join(err, s.Host.Close(ctx))
-	s.api.Close()
-	s.background.Wait()
 
 	flush, cancel := context.WithTimeout(ctx, flushTimeout)
 	defer cancel()
 	if s.http.Shutdown(flush) != nil {
 		err = errors.Join(err, s.http.Close())
 	}
+	s.services.close(ctx)
 	return err
 }

@@ -13,8 +13,6 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
-
-	"github.com/troupe/troupe/internal/base/diskhook"
 )
 
 const (
@@ -84,28 +82,33 @@ func (p *Probe) close() {
 	}
 }
 
-// Instrument is the child's side of a Probe. Call it before the server opens its
-// journal. The process exits when its parent has gone.
-func Instrument(syncDelay time.Duration) error {
+// Instrument is the child's side of a Probe. It reports the syncs of disk.
+// The process exits when its parent has gone.
+func Instrument(disk *Disk) error {
 	if _, err := syscall.GetsockoptInt(probeFD, syscall.SOL_SOCKET, syscall.SO_TYPE); err != nil {
 		return errors.New("only a benchmark starts this command; use troupe serve")
 	}
 	syscall.CloseOnExec(probeFD)
-	var syncs atomic.Int64
-	diskhook.Wrap = func(fsys vfs.FS) vfs.FS { return SlowSyncs(fsys, syncDelay, &syncs) }
 	go func() {
-		answerProbe(os.NewFile(probeFD, "probe"), &syncs)
+		answerProbe(os.NewFile(probeFD, "probe"), &disk.Syncs)
 		os.Exit(1)
 	}()
 	return nil
 }
 
-// SlowSyncs counts the syncs of fsys, and adds delay to each.
-func SlowSyncs(fsys vfs.FS, delay time.Duration, count *atomic.Int64) vfs.FS {
+// Disk counts the syncs of a file system, and slows them.
+type Disk struct {
+	// SyncDelay is added to each sync. Set it before the first.
+	SyncDelay time.Duration
+	Syncs     atomic.Int64
+}
+
+// Wrap returns fsys with its syncs counted and slowed.
+func (d *Disk) Wrap(fsys vfs.FS) vfs.FS {
 	return errorfs.Wrap(fsys, errorfs.InjectorFunc(func(op errorfs.Op) error {
 		if op.Kind == errorfs.OpFileSync || op.Kind == errorfs.OpFileSyncData {
-			count.Add(1)
-			time.Sleep(delay)
+			d.Syncs.Add(1)
+			time.Sleep(d.SyncDelay)
 		}
 		return nil
 	}))

@@ -6,7 +6,6 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"sync/atomic"
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -30,13 +29,13 @@ var journal = Workload{
 			if t.name == "pebble" {
 				open = openPebble
 			}
-			var syncs atomic.Int64
-			s, err := open(t.dir, server.SlowSyncs(vfs.Default, t.SyncDelay, &syncs))
+			disk := &server.Disk{SyncDelay: t.SyncDelay}
+			s, err := open(t.dir, disk.Wrap(vfs.Default))
 			if err != nil {
 				return err
 			}
 			defer func() { err = errors.Join(err, s.close()) }()
-			syncs.Store(0)
+			disk.Syncs.Store(0)
 			total, latencies := *writers**each, report.NewLatencies()
 			t.progress.begin("measuring", total)
 			w, err := t.watch(func() error {
@@ -50,7 +49,7 @@ var journal = Workload{
 			t.tally.Add("appends", "/s", report.Higher, float64(total)/w.elapsed.Seconds())
 			t.tally.AddLatencies("append", latencies)
 			t.tally.Add("CPU per append", "µs", report.Lower, 1000*millis(w.after.harness-w.before.harness)/float64(total))
-			t.tally.Add("appends per sync", "", report.Higher, float64(total)/float64(syncs.Load()))
+			t.tally.Add("appends per sync", "", report.Higher, float64(total)/float64(disk.Syncs.Load()))
 			return nil
 		}
 	},

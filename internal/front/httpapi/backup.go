@@ -7,7 +7,6 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/troupe/troupe/internal/ops/backup"
-	"github.com/troupe/troupe/internal/port"
 )
 
 func backupRoute() route {
@@ -26,7 +25,7 @@ func (s *Server) sendBackup(w http.ResponseWriter, r *http.Request, _ none) erro
 	w.Header().Set("Content-Type", "application/octet-stream")
 	w.Header().Set("Cache-Control", "no-store")
 	w.Header().Set("X-Accel-Buffering", "no")
-	if err := s.host.Keeper(port.Key{}).Backup(out.ctx, rawStream{out}); err != nil {
+	if err := s.host.Backups.Backup(out.ctx, rawStream{out}); err != nil {
 		s.log.Warn("a backup was not finished", zap.String("client", r.RemoteAddr), zap.Error(err))
 		panic(http.ErrAbortHandler) // A client that reads no backups must not take it for one.
 	}
@@ -52,7 +51,7 @@ func (s *Server) verify(out *stream, _ none) error {
 	}
 	out.start()
 	out.flush()
-	report, err := s.host.Keeper(port.Key{}).Verify(out.ctx, backup.Paced(func(p backup.Progress) { send(backup.Step{Progress: &p}) }))
+	report, err := s.host.Backups.Verify(out.ctx, backup.Paced(func(p backup.Progress) { send(backup.Step{Progress: &p}) }))
 	if err != nil {
 		send(backup.Step{Error: err.Error()})
 	} else {

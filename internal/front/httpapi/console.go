@@ -21,7 +21,7 @@ func consoleRoutes() []route {
 
 func (s *Server) mountConsole() {
 	for pattern, files := range console.Routes() {
-		s.mux.Handle(pattern, s.Guard(files))
+		s.mux.Handle(pattern, s.guarded(files))
 	}
 }
 

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"fmt"
 
-	"github.com/troupe/troupe/actors"
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/base/ids"
 	"github.com/troupe/troupe/internal/front/protocol"
@@ -79,7 +78,7 @@ func (s *Server) sendLog(out *stream, in logQuery, format logFormat) error {
 	if err != nil {
 		return err
 	}
-	q, from := actors.LogQuery{Follow: in.Follow}, uint64(0)
+	q, from := session.LogQuery{Follow: in.Follow}, uint64(0)
 	if after := cmp.Or(in.LastEventID, in.After); after != nil {
 		if end := status.Seq * format.stride; *after > end {
 			return invalidCursor(fmt.Sprintf("The cursor %d is beyond the log's end at %d", *after, end))

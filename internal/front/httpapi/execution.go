@@ -3,7 +3,7 @@ package httpapi
 import (
 	"context"
 
-	"github.com/troupe/troupe/actors"
+	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/front/protocol"
 )
 
@@ -32,7 +32,7 @@ type interruption struct {
 }
 
 func (s *Server) interrupt(ctx context.Context, in interruption) (protocol.Interrupted, error) {
-	interrupted, err := s.host.Interrupt(ctx, in.Session, actors.Interrupt{Resume: in.Resume, Drop: in.Drop, All: in.All})
+	interrupted, err := s.host.Interrupt(ctx, in.Session, session.Interrupt{Resume: in.Resume, Drop: in.Drop, All: in.All})
 	return protocol.Interrupted{Interrupted: interrupted}, err
 }
 

@@ -105,18 +105,18 @@ func (s *Server) readFile(w http.ResponseWriter, r *http.Request, in inFile) err
 	if strings.Contains(r.Header.Get("Range"), ",") {
 		r.Header.Del("Range") // Several ranges get the whole file.
 	}
-	http.ServeContent(pacedWriter{w, s.patience.write}, r, info.Name(), info.ModTime(), io.NewSectionReader(file, 0, info.Size()))
+	http.ServeContent(pacedWriter{w, s.timeouts.write}, r, info.Name(), info.ModTime(), io.NewSectionReader(file, 0, info.Size()))
 	return nil
 }
 
 // pacedWriter gives each write its own deadline.
 type pacedWriter struct {
 	http.ResponseWriter
-	patience time.Duration
+	timeout time.Duration
 }
 
 func (w pacedWriter) Write(b []byte) (int, error) {
-	_ = http.NewResponseController(w.ResponseWriter).SetWriteDeadline(time.Now().Add(w.patience))
+	_ = http.NewResponseController(w.ResponseWriter).SetWriteDeadline(time.Now().Add(w.timeout))
 	return w.ResponseWriter.Write(b)
 }
 

@@ -20,9 +20,9 @@ import (
 	"go.uber.org/zap"
 	"go.uber.org/zap/zaptest/observer"
 
-	"github.com/troupe/troupe/actors"
 	"github.com/troupe/troupe/internal/base/sse"
 	"github.com/troupe/troupe/internal/front/protocol"
+	"github.com/troupe/troupe/plugin"
 	"github.com/troupe/troupe/scripted"
 )
 
@@ -35,15 +35,37 @@ const (
 	socketBytes = 64 << 10
 )
 
+// TestHostOptions are the options of a host and its handler.
+type TestHostOptions struct {
+	DataDir, Config, Password, Directory string
+	Plugins                              []plugin.Plugin
+	Logger                               *zap.Logger
+}
+
+// OpenTestHost is set by TestMain.
+var OpenTestHost func(TestHostOptions) (s *Server, closeHost func(context.Context) error, err error)
+
+func (r *rig) openHost(o TestHostOptions) {
+	r.Helper()
+	o.Password = password
+	o.Directory = r.dir
+	var err error
+	r.server, r.closeHost, err = OpenTestHost(o)
+	must(r.T, err)
+	r.host = r.server.host.Sessions
+}
+
 // rig is a server on a real host, whose model is script.
 type rig struct {
 	*testing.T
-	host   *actors.Host
-	server *Server
-	web    *httptest.Server
-	dir    string
-	data   string
-	logs   *observer.ObservedLogs
+	host Sessions
+	// closeHost closes the server too.
+	closeHost func(context.Context) error
+	server    *Server
+	web       *httptest.Server
+	dir       string
+	data      string
+	logs      *observer.ObservedLogs
 	// returned gets the path of each request whose handler has returned.
 	returned chan string
 }
@@ -90,13 +112,11 @@ func newRig(t *testing.T, limits string, tune ...func(*Server)) *rig {
 	core, logs := observer.New(zap.WarnLevel)
 	r := &rig{T: t, dir: t.TempDir(), data: t.TempDir(), logs: logs, returned: make(chan string, 1<<14)}
 	must(t, os.WriteFile(filepath.Join(r.dir, "hello.txt"), []byte("hello\n"), 0o600))
-	r.host, err = actors.Open(actors.Options{DataDir: r.data, Config: fmt.Sprintf(`{
+	r.openHost(TestHostOptions{DataDir: r.data, Logger: zap.New(core), Config: fmt.Sprintf(`{
 		"model": "mock/m", "providers": {"mock": {"settings": {"baseURL": %q, "apiKey": %q},
 			"models": {"m": {}, "big": {"limit": {"context": 100000, "output": 1000}, "cost": {"input": 3, "output": 15}}}}},
 		"agents": {"title": {"disabled": true}, "plan": {"request": {"headers": {"X-Key": %[2]q}}}},
 		"permissions": [{"action": "shell", "resource": "*", "effect": "ask"}], "limits": {%s}}`, model.URL, providerKey, limits)})
-	must(t, err)
-	r.server = New(r.host, Options{Password: password, Version: "1.0", Directory: r.dir, Logger: zap.New(core)})
 	for _, f := range tune {
 		f(r.server)
 	}
@@ -112,7 +132,7 @@ func newRig(t *testing.T, limits string, tune ...func(*Server)) *rig {
 	t.Cleanup(func() {
 		r.server.Close()
 		r.web.Close() // It waits for every handler.
-		_ = r.host.Close(context.Background())
+		_ = r.closeHost(context.Background())
 	})
 	return r
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 
-	"github.com/troupe/troupe/actors"
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/front/protocol"
 )
@@ -50,7 +49,7 @@ type diffQuery struct {
 }
 
 func (s *Server) diff(ctx context.Context, in diffQuery) (protocol.Data[[]session.FileDiff], error) {
-	q := actors.DiffQuery{From: in.From, To: in.To}
+	q := session.DiffQuery{From: in.From, To: in.To}
 	if in.Context != nil {
 		q.Context = new(int(*in.Context))
 	}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 
-	"github.com/troupe/troupe/actors"
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/front/protocol"
 )
@@ -27,7 +26,7 @@ func inputRoutes() []route {
 	return routes
 }
 
-func (s *Server) enqueue(ctx context.Context, in inSession, p actors.Prompt) (protocol.Data[protocol.InboxItem], error) {
+func (s *Server) enqueue(ctx context.Context, in inSession, p session.Prompt) (protocol.Data[protocol.InboxItem], error) {
 	item, err := s.host.Prompt(ctx, in.Session, p)
 	return data(in.itemOf(item)), err
 }
@@ -65,7 +64,7 @@ func (s *Server) skill(ctx context.Context, in sessionBody[protocol.UseSkill]) e
 		missing.Skill = id
 		return missing
 	}
-	_, err = s.host.Prompt(ctx, in.Session, actors.Prompt{
+	_, err = s.host.Prompt(ctx, in.Session, session.Prompt{
 		Text: "Use the skill " + id + ".", Skills: []session.Reference{{ID: id}}, AdmitOnly: declined(in.Body.Resume),
 	})
 	return err
@@ -73,14 +72,14 @@ func (s *Server) skill(ctx context.Context, in sessionBody[protocol.UseSkill]) e
 
 func (s *Server) synthetic(ctx context.Context, in sessionBody[protocol.Synthetic]) (protocol.Data[protocol.InboxItem], error) {
 	b := in.Body
-	return s.enqueue(ctx, in.inSession, actors.Prompt{
+	return s.enqueue(ctx, in.inSession, session.Prompt{
 		ID: b.ID, Kind: session.SyntheticItem, Text: b.Text, Description: b.Description,
 		Metadata: b.Metadata, Delivery: b.Delivery, AdmitOnly: declined(b.Resume),
 	})
 }
 
 func (s *Server) compact(ctx context.Context, in sessionBody[*protocol.Compact]) (protocol.Data[protocol.InboxItem], error) {
-	p := actors.Prompt{Kind: session.CompactionItem}
+	p := session.Prompt{Kind: session.CompactionItem}
 	if in.Body != nil {
 		p.ID, p.Delivery = in.Body.ID, in.Body.Delivery
 	}
@@ -88,7 +87,7 @@ func (s *Server) compact(ctx context.Context, in sessionBody[*protocol.Compact])
 }
 
 func (s *Server) move(ctx context.Context, in sessionBody[protocol.Move]) error {
-	_, err := s.host.Prompt(ctx, in.Session, actors.Prompt{Kind: session.MoveItem, Text: in.Body.Directory, Delivery: in.Body.Delivery})
+	_, err := s.host.Prompt(ctx, in.Session, session.Prompt{Kind: session.MoveItem, Text: in.Body.Directory, Delivery: in.Body.Delivery})
 	return err
 }
 
@@ -96,12 +95,12 @@ func (s *Server) shell(ctx context.Context, in sessionBody[protocol.RunShell]) e
 	if in.Body.Command == "" {
 		return emptyField("command")
 	}
-	_, err := s.host.Prompt(ctx, in.Session, actors.Prompt{ID: in.Body.ID, Kind: session.ShellItem, Text: in.Body.Command})
+	_, err := s.host.Prompt(ctx, in.Session, session.Prompt{ID: in.Body.ID, Kind: session.ShellItem, Text: in.Body.Command})
 	return err
 }
 
-func promptOf(b protocol.Prompt) actors.Prompt {
-	return actors.Prompt{
+func promptOf(b protocol.Prompt) session.Prompt {
+	return session.Prompt{
 		ID: b.ID, Text: b.Text, Metadata: b.Metadata, Delivery: b.Delivery, AdmitOnly: declined(b.Resume),
 		Files: each(b.Files, func(f protocol.PromptFile) session.File {
 			return session.File{URI: f.URI, Name: f.Name, Description: f.Description, Mention: f.Mention}

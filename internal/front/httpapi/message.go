@@ -7,7 +7,6 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/troupe/troupe/actors"
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/front/protocol"
 )
@@ -38,7 +37,7 @@ func (s *Server) listMessages(ctx context.Context, in messageQuery) (page protoc
 			return page, err
 		}
 	}
-	messages, err := s.host.Messages(ctx, in.Session, actors.MessageQuery{
+	messages, err := s.host.Messages(ctx, in.Session, session.MessageQuery{
 		Limit: int(in.Limit), OldestFirst: c.oldestFirst(), After: c.ID, Kind: session.MessageKind(in.Type),
 	})
 	if errors.Is(err, session.ErrNoEntry) {
@@ -59,7 +58,7 @@ func (s *Server) getMessage(ctx context.Context, in inMessage) (protocol.Data[pr
 
 func (s *Server) getContext(ctx context.Context, in inSession) (protocol.Data[[]protocol.Message], error) {
 	all := []protocol.Message{}
-	for q := (actors.MessageQuery{Limit: maxHostPage}); ; q.After = all[len(all)-1].ID {
+	for q := (session.MessageQuery{Limit: maxHostPage}); ; q.After = all[len(all)-1].ID {
 		messages, err := s.host.Messages(ctx, in.Session, q)
 		page := each(messages, messageOf)
 		summary := slices.IndexFunc(page, func(m protocol.Message) bool { return m.Status == protocol.CompactionCompleted })

@@ -11,7 +11,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/troupe/troupe/actors"
 	"github.com/troupe/troupe/client"
 	"github.com/troupe/troupe/internal/base/sse"
 	"github.com/troupe/troupe/internal/front/protocol"
@@ -31,17 +30,15 @@ func newPluginRig(t *testing.T, setup func(context.Context, plugin.Host) error) 
 	must(t, err)
 	t.Cleanup(model.Close)
 	r := &rig{T: t, dir: t.TempDir()}
-	r.host, err = actors.Open(actors.Options{
+	r.openHost(TestHostOptions{
 		DataDir: t.TempDir(), Plugins: []plugin.Plugin{{ID: "p", Setup: setup}},
 		Config: fmt.Sprintf(`{"model":"mock/m","providers":{"mock":{"settings":{"baseURL":%q}}},"agents":{"title":{"disabled":true}}}`, model.URL),
 	})
-	must(t, err)
-	r.server = New(r.host, Options{Password: password, Directory: r.dir})
 	r.web = httptest.NewServer(r.server)
 	t.Cleanup(func() {
 		r.server.Close()
 		r.web.Close()
-		must(t, r.host.Close(context.Background()))
+		must(t, r.closeHost(context.Background()))
 	})
 	return r
 }

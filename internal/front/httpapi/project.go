@@ -7,7 +7,6 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/troupe/troupe/actors"
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/front/protocol"
 	"github.com/troupe/troupe/internal/workspace"
@@ -21,7 +20,7 @@ func projectRoutes() []route {
 }
 
 func (s *Server) listProjects(ctx context.Context, _ none) ([]protocol.ProjectInfo, error) {
-	infos, err := s.host.List(ctx, actors.ListQuery{Limit: maxHostPage})
+	infos, err := s.host.List(ctx, session.ListQuery{Limit: maxHostPage})
 	if err != nil {
 		return nil, err
 	}

@@ -51,7 +51,7 @@ func (s *Server) receive(rt route, w http.ResponseWriter, r *http.Request) *http
 	if r.ContentLength == 0 {
 		return r
 	}
-	limit := int64(s.host.Limits().RequestBytes)
+	limit := int64(s.host.RequestBytes)
 	body := &heldBody{}
 	var err error
 	switch _, used := rt.in.FieldByName(bodyField); {
@@ -139,7 +139,7 @@ func (s *Server) refuseBody(w http.ResponseWriter, r *http.Request, cause error)
 	if errors.Is(cause, session.ErrLimit) {
 		// Many clients read nothing until they have sent all, and would see only a reset.
 		_ = http.NewResponseController(w).Flush()
-		_ = discard(r.Body, int64(s.host.Limits().RequestBytes))
+		_ = discard(r.Body, int64(s.host.RequestBytes))
 	}
 }
 
@@ -150,10 +150,10 @@ func (s *Server) bodyError(cause error) error {
 		return cause
 	case errors.Is(cause, errTooLarge):
 		refused.Status = http.StatusRequestEntityTooLarge
-		refused.Message = fmt.Sprintf("The body is larger than %d bytes (limits.request_bytes)", s.host.Limits().RequestBytes)
+		refused.Message = fmt.Sprintf("The body is larger than %d bytes (limits.request_bytes)", s.host.RequestBytes)
 	case errors.Is(cause, os.ErrDeadlineExceeded):
 		refused.Status = http.StatusRequestTimeout
-		refused.Message = fmt.Sprintf("The body did not arrive within %v", s.patience.body)
+		refused.Message = fmt.Sprintf("The body did not arrive within %v", s.timeouts.body)
 	}
 	return refused
 }

@@ -76,7 +76,7 @@ func (s *Server) writeWithBlobs(w http.ResponseWriter, text []byte, claim *infli
 	if splice.Holds(text) {
 		body = splice.Parse(text).Reader(s.host.OpenBlob)
 	}
-	out := &replyWriter{paced: pacedWriter{w, s.patience.write}}
+	out := &replyWriter{paced: pacedWriter{w, s.timeouts.write}}
 	out.transfer = claim.Watch(func() { _ = http.NewResponseController(w).SetWriteDeadline(time.Now()) })
 	defer out.transfer.Stop()
 	_, err := io.Copy(out, body)

@@ -14,23 +14,19 @@ package httpapi
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
-	"crypto/subtle"
 	"net/http"
 	"os"
 	"path"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
 
-	"github.com/troupe/troupe/actors"
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/base/inflight"
 	"github.com/troupe/troupe/internal/directory/offer"
-	"github.com/troupe/troupe/internal/front/protocol"
+	"github.com/troupe/troupe/internal/identity"
 	"github.com/troupe/troupe/internal/plugins"
 	"github.com/troupe/troupe/internal/port"
 )
@@ -39,8 +35,6 @@ import (
 type Options struct {
 	// Password is that of the user "opencode". If it is empty, nobody is let in.
 	Password string
-	// Version is Troupe's own, for the Server header.
-	Version string
 	// URLs are where clients reach the server.
 	URLs []string
 	// Directory is the location of the requests that name none. The default is
@@ -49,32 +43,33 @@ type Options struct {
 	Logger    *zap.Logger
 }
 
-// patience says how long a server waits.
-type patience struct {
+// timeouts says how long a server waits.
+type timeouts struct {
 	body      time.Duration // for a request's whole body
 	write     time.Duration // for a client to take one piece of a reply
-	farewell  time.Duration // for the write under way when a stream is ended
+	lastWrite time.Duration // for the write under way when a stream is ended
 	heartbeat time.Duration // between a stream's heartbeats
 }
 
+var defaultTimeouts = timeouts{body: time.Minute, write: time.Minute, lastWrite: time.Second, heartbeat: 15 * time.Second}
+
 // Server is the [http.Handler] of a host.
 type Server struct {
-	host        actors.Streaming
-	node        port.Node
-	offer       *offer.Offer
-	options     Options
-	log         *zap.Logger
-	patience    patience
-	credentials [sha256.Size]byte
-	origins     http.CrossOriginProtection
-	mux         *http.ServeMux
-	feed        *feed
-	document    func() ([]byte, error)
-	audience    audience
-	outbox      newsOutbox
-	started     session.Millis
-	inFlight    *inflight.Budget
-	uploads     atomic.Int64
+	host     Host
+	node     port.Node
+	offer    *offer.Offer
+	options  Options
+	log      *zap.Logger
+	timeouts timeouts
+	guard    *guard
+	mux      *http.ServeMux
+	feed     *feed
+	document func() ([]byte, error)
+	audience audience
+	outbox   newsOutbox
+	started  session.Millis
+	inFlight *inflight.Budget
+	uploads  atomic.Int64
 
 	// life ends when the server or its host begins to close.
 	life    context.Context
@@ -83,23 +78,23 @@ type Server struct {
 }
 
 // New returns the server of h.
-func New(h *actors.Host, o Options) *Server {
+func New(h Host, o Options) *Server {
 	if o.Directory == "" {
 		o.Directory, _ = os.Getwd() // Without one, requests must name theirs.
 	}
 	s := &Server{
-		host:        h.Streaming(port.Key{}),
-		node:        h.Node(port.Key{}),
-		offer:       h.Offer(port.Key{}),
-		started:     session.Millis(time.Now().UnixMilli()),
-		options:     o,
-		inFlight:    h.InFlight(port.Key{}),
-		log:         cmp.Or(o.Logger, zap.NewNop()),
-		patience:    patience{body: time.Minute, write: time.Minute, farewell: time.Second, heartbeat: 15 * time.Second},
-		credentials: digest(protocol.User, o.Password),
-		mux:         http.NewServeMux(),
-		feed:        newFeed(h.Streaming(port.Key{}).Watch, h.Inside(port.Key{}).Ancestors, h.Limits().SubscriberBytes),
-		document:    sync.OnceValues(openAPI),
+		host:     h,
+		node:     h.Node,
+		offer:    h.Offer,
+		started:  session.Millis(time.Now().UnixMilli()),
+		options:  o,
+		inFlight: h.InFlight,
+		log:      cmp.Or(o.Logger, zap.NewNop()),
+		timeouts: defaultTimeouts,
+		guard:    newGuard(o.Password),
+		mux:      http.NewServeMux(),
+		feed:     newFeed(h.Watch, h.Ancestors, h.SubscriberBytes),
+		document: sync.OnceValues(openAPI),
 	}
 	for _, rt := range routes() {
 		s.mux.HandleFunc(rt.pattern, func(w http.ResponseWriter, r *http.Request) { s.serve(rt, w, r) })
@@ -113,7 +108,7 @@ func New(h *actors.Host, o Options) *Server {
 	}
 	unlisten := s.offer.Listen(s.announce)
 	unlistenPlugins := s.offer.Plugins.Listen(s.announcePlugins)
-	unlistenGaps := h.OnGap(port.Key{}, s.feed.dropAll)
+	unlistenGaps := h.OnGap(s.feed.dropAll)
 	s.offer.Plugins.Attach(s)
 	s.watcher.Go(func() {
 		defer unlisten()
@@ -138,7 +133,7 @@ func (s *Server) Close() {
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if r.ContentLength != 0 {
 		// Set before anything else, since net/http drains a body that is refused.
-		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(s.patience.body))
+		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(s.timeouts.body))
 	}
 	if p := r.URL.EscapedPath(); !path.IsAbs(p) || p != path.Clean(p) {
 		s.unknown(w, r) // The mux would redirect.
@@ -155,7 +150,8 @@ func (s *Server) serve(rt route, w http.ResponseWriter, r *http.Request) {
 	if !rt.public && !s.admit(w, r) {
 		return
 	}
-	if r = s.receive(rt, w, r); r == nil {
+	r = s.receive(rt, w, withCaller(r))
+	if r == nil {
 		return
 	}
 	defer bodyOf(r).release()
@@ -178,29 +174,35 @@ func (s *Server) unknown(w http.ResponseWriter, r *http.Request) {
 
 // admit reports whether r may go on, and answers it if not.
 func (s *Server) admit(w http.ResponseWriter, r *http.Request) bool {
-	// No request from a client has either context.
+	// Plugins and other nodes need no password. Only this process can put their marks in a context.
 	if plugins.FromPlugin(r.Context()) || replyToPeer(r.Context()) != nil {
 		return true
 	}
-	user, password, _ := r.BasicAuth()
-	given := digest(user, password)
-	if subtle.ConstantTimeCompare(given[:], s.credentials[:]) != 1 || password == "" {
-		w.Header().Set("WWW-Authenticate", `Basic realm="Troupe"`)
-		s.fail(w, r, refusal(http.StatusUnauthorized, protocol.TagUnauthorized, "Authentication required"))
+	if refused := s.guard.check(w, r); refused != nil {
+		s.fail(w, r, refused)
 		return false
 	}
-	// A browser that remembers the password sends it with any site's form.
-	if err := s.origins.Check(r); err != nil {
-		s.fail(w, r, refusal(http.StatusForbidden, protocol.TagForbidden, "A page of another origin may not change anything"))
-		return false
-	}
-	w.Header().Set("Server", strings.TrimSuffix("troupe/"+s.options.Version, "/"))
 	return true
 }
 
-// digest gives all credentials one length, so that comparing them tells nothing.
-func digest(user, password string) [sha256.Size]byte {
-	return sha256.Sum256([]byte(user + ":" + password))
+// guarded lets next serve only the requests that are admitted.
+func (s *Server) guarded(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if s.admit(w, r) {
+			next.ServeHTTP(w, r)
+		}
+	})
+}
+
+// withCaller says in r's context who asks. A plugin's context may say so already.
+func withCaller(r *http.Request) *http.Request {
+	ctx := r.Context()
+	caller := identity.Caller{Kind: identity.Client}
+	if plugins.FromPlugin(ctx) {
+		caller = identity.From(ctx)
+		caller.Kind = identity.Plugin
+	}
+	return r.WithContext(identity.With(ctx, caller))
 }
 
 // whileOpen returns a context that also ends when the server or its host closes.

@@ -63,7 +63,7 @@ func TestEveryRouteNeedsThePassword(t *testing.T) {
 		}
 	}
 
-	open := New(r.host, Options{})
+	open := New(r.server.host, Options{})
 	defer open.Close()
 	req, res := httptest.NewRequest(http.MethodGet, "/api/info", nil), httptest.NewRecorder()
 	req.SetBasicAuth(protocol.User, "")
@@ -169,7 +169,7 @@ func TestBodyLimits(t *testing.T) {
 }
 
 func TestBodyDeadline(t *testing.T) {
-	r := newRig(t, "", func(s *Server) { s.patience.body = 50 * time.Millisecond })
+	r := newRig(t, "", func(s *Server) { s.timeouts.body = 50 * time.Millisecond })
 	equal(t, "status", r.statusOf(r.dial("POST /api/session", "Content-Length: 2")), 408)
 	equal(t, "status", r.statusOf(r.dial("POST /api/nope", "Content-Length: 2")), 404)
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 
-	"github.com/troupe/troupe/actors"
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/front/protocol"
 )
@@ -33,7 +32,7 @@ type sessionBody[T any] struct {
 
 func (s *Server) createSession(ctx context.Context, in struct{ Body protocol.CreateSession }) (protocol.Data[protocol.Session], error) {
 	b := in.Body
-	info, err := s.host.Create(ctx, actors.NewSession{
+	info, err := s.host.Create(ctx, session.NewSession{
 		ID: b.ID, Parent: b.ParentID, Directory: cmp.Or(b.Location.Directory, s.options.Directory),
 		Title: b.Title, Agent: b.Agent, Metadata: b.Metadata, Rules: b.Permissions,
 		Model: refOf(b.Model),
@@ -72,7 +71,7 @@ func (s *Server) listSessions(ctx context.Context, in sessionQuery) (page protoc
 	if f.Parent != nil && *f.Parent == "null" {
 		f.Parent = new("")
 	}
-	infos, err := s.host.List(ctx, actors.ListQuery{
+	infos, err := s.host.List(ctx, session.ListQuery{
 		Limit: int(min(in.Limit, maxHostPage)), OldestFirst: c.oldestFirst(), AfterID: c.ID, AfterUpdated: c.Updated,
 		Directory: f.Directory, Project: f.Project, Subpath: f.Subpath, Parent: f.Parent, Archived: f.Archived, Search: f.Search,
 	})

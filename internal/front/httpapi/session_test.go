@@ -9,7 +9,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/troupe/troupe/actors"
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/front/protocol"
 )
@@ -94,7 +93,7 @@ func TestContextIsLongerThanAPage(t *testing.T) {
 	r := newRig(t, "")
 	id := r.create("{}")
 	for range maxHostPage {
-		_, err := r.host.Prompt(t.Context(), id, actors.Prompt{Text: "x", AdmitOnly: true})
+		_, err := r.host.Prompt(t.Context(), id, session.Prompt{Text: "x", AdmitOnly: true})
 		must(t, err)
 	}
 	r.turn(id, "hi")

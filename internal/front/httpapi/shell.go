@@ -3,7 +3,7 @@ package httpapi
 import (
 	"context"
 
-	"github.com/troupe/troupe/actors"
+	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/front/protocol"
 	"github.com/troupe/troupe/internal/tool"
 )
@@ -18,7 +18,7 @@ func (s *Server) listShells(ctx context.Context, in atLocation) (reply protocol.
 		return reply, err
 	}
 	jobs, err := s.host.Jobs(ctx, l.Directory)
-	return located(l, each(jobs, func(job actors.Job) protocol.Shell {
+	return located(l, each(jobs, func(job session.SessionJob) protocol.Shell {
 		shell := protocol.Shell{
 			ID: "sh_" + job.ID, Status: "running", Command: job.Command, Cwd: l.Directory,
 			Metadata: protocol.ShellOwner{Session: job.Session, Call: job.Call}, Time: protocol.ShellTime{Started: job.Started},

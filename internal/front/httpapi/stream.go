@@ -34,7 +34,7 @@ type stream struct {
 	cancel   context.CancelCauseFunc
 	w        http.ResponseWriter
 	control  *http.ResponseController
-	patience patience
+	timeouts timeouts
 	blobs    splice.Opener
 	started  bool
 	// unhook stops the callbacks that would end the stream.
@@ -53,11 +53,11 @@ type stream struct {
 }
 
 func (s *Server) newStream(w http.ResponseWriter, r *http.Request) *stream {
-	out := &stream{w: w, control: http.NewResponseController(w), patience: s.patience, blobs: s.openForStream}
+	out := &stream{w: w, control: http.NewResponseController(w), timeouts: s.timeouts, blobs: s.openForStream}
 	out.ctx, out.cancel = context.WithCancelCause(r.Context())
 	out.unhook = []func() bool{
 		context.AfterFunc(s.life, func() { out.cancel(errClosing) }),
-		context.AfterFunc(out.ctx, func() { out.allow(out.patience.farewell, true) }),
+		context.AfterFunc(out.ctx, func() { out.allow(out.timeouts.lastWrite, true) }),
 	}
 	return out
 }
@@ -70,7 +70,7 @@ func (s *stream) start() {
 	s.w.Header().Set("Content-Type", "text/event-stream")
 	s.w.Header().Set("Cache-Control", "no-cache, no-transform")
 	s.w.Header().Set("X-Accel-Buffering", "no")
-	s.beat = time.AfterFunc(s.patience.heartbeat, s.pulse)
+	s.beat = time.AfterFunc(s.timeouts.heartbeat, s.pulse)
 }
 
 func (s *stream) pulse() {
@@ -79,7 +79,7 @@ func (s *stream) pulse() {
 	s.writing.Lock()
 	defer s.writing.Unlock()
 	if s.ctx.Err() == nil {
-		s.beat.Reset(s.patience.heartbeat)
+		s.beat.Reset(s.timeouts.heartbeat)
 	}
 }
 
@@ -106,7 +106,7 @@ type frameWriter struct{ stream *stream }
 
 func (w frameWriter) Write(text []byte) (written int, err error) {
 	for piece := range slices.Chunk(text, writePiece) {
-		w.stream.allow(w.stream.patience.write, false)
+		w.stream.allow(w.stream.timeouts.write, false)
 		n, err := w.stream.w.Write(piece)
 		written += n
 		if err != nil {
@@ -157,9 +157,9 @@ func (s *stream) allow(d time.Duration, final bool) {
 // close makes sure that no callback touches the reply after its handler returns.
 func (s *stream) close() {
 	if s.ctx.Err() != nil {
-		s.allow(s.patience.farewell, true)
+		s.allow(s.timeouts.lastWrite, true)
 	}
-	s.allow(s.patience.write, true)
+	s.allow(s.timeouts.write, true)
 	for _, stop := range s.unhook {
 		stop()
 	}

@@ -9,7 +9,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/troupe/troupe/actors"
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/front/protocol"
 )
@@ -30,7 +29,7 @@ func (r *rig) admitLarge(id string) {
 }
 
 func TestSubscriberThatNeverReadsIsDropped(t *testing.T) {
-	r := newRig(t, `"subscriber_bytes": "64KiB"`, func(s *Server) { s.patience.write, s.patience.farewell = time.Hour, 0 })
+	r := newRig(t, `"subscriber_bytes": "64KiB"`, func(s *Server) { s.timeouts.write, s.timeouts.lastWrite = time.Hour, 0 })
 	id, healthy := r.create("{}"), r.subscribe("")
 	r.stall("/api/event")
 	for range 12 { // more than a socket's buffers hold
@@ -44,10 +43,10 @@ func TestSubscriberThatNeverReadsIsDropped(t *testing.T) {
 }
 
 func TestReplyThatIsNeverReadTimesOut(t *testing.T) {
-	r := newRig(t, "", func(s *Server) { s.patience.write = 200 * time.Millisecond })
+	r := newRig(t, "", func(s *Server) { s.timeouts.write = 200 * time.Millisecond })
 	id := r.create("{}")
 	for range 8 {
-		_, err := r.host.Prompt(t.Context(), id, actors.Prompt{Text: strings.Repeat("x", 2*socketBytes), AdmitOnly: true})
+		_, err := r.host.Prompt(t.Context(), id, session.Prompt{Text: strings.Repeat("x", 2*socketBytes), AdmitOnly: true})
 		must(t, err)
 	}
 	for _, path := range []string{logPath(id), "/api/session/" + id + "/inbox"} {
@@ -94,7 +93,7 @@ func TestFeedBacklog(t *testing.T) {
 }
 
 func TestHeartbeats(t *testing.T) {
-	r := newRig(t, "", func(s *Server) { s.patience.heartbeat = time.Millisecond })
+	r := newRig(t, "", func(s *Server) { s.timeouts.heartbeat = time.Millisecond })
 	for _, path := range []string{"/api/event", logPath(r.create("{}")) + "?follow=true"} {
 		lines := bufio.NewReader(r.dial("GET " + path))
 		for beats := 0; beats < 3; {
@@ -119,7 +118,7 @@ func TestHandlersReturnWhenTheClientLeaves(t *testing.T) {
 }
 
 func TestClosingEndsStreams(t *testing.T) {
-	r := newRig(t, "", func(s *Server) { s.patience.write = time.Hour })
+	r := newRig(t, "", func(s *Server) { s.timeouts.write = time.Hour })
 	id := r.create("{}")
 	r.stall("/api/event")
 	for range 8 {
@@ -127,7 +126,7 @@ func TestClosingEndsStreams(t *testing.T) {
 	}
 	events, log := r.subscribe(""), r.listen(logPath(r.create("{}"))+"?follow=true")
 	r.call(200, "GET /readyz", "", "Authorization", "")
-	must(t, r.host.Close(context.Background()))
+	must(t, r.closeHost(context.Background()))
 	events.until("")
 	log.until("")
 	r.awaitReturn("/api/event")

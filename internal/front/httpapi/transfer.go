@@ -24,7 +24,7 @@ func transferRoutes() []route {
 
 func (s *Server) importSession(w http.ResponseWriter, r *http.Request) error {
 	return s.withUpload(w, r, func(body *io.SectionReader) error {
-		return s.importFile(w, r, exportFile{body, transfer.MaxMessageBytes(s.host.Limits().RequestBytes)})
+		return s.importFile(w, r, exportFile{body, transfer.MaxMessageBytes(s.host.RequestBytes)})
 	})
 }
 

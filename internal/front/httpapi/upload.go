@@ -11,7 +11,6 @@ import (
 
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/base/inflight"
-	"github.com/troupe/troupe/internal/port"
 )
 
 const (
@@ -35,7 +34,7 @@ func (s *Server) withUpload(w http.ResponseWriter, r *http.Request, use func(*io
 	if s.uploads.Add(1) > maxUploads {
 		return errTooManyUploads
 	}
-	file, err := s.host.TempFile(port.Key{})
+	file, err := unnamedFile(s.host.UploadDir)
 	if err != nil {
 		return uploadFailure(err)
 	}
@@ -63,7 +62,7 @@ func (s *Server) spool(w http.ResponseWriter, file *os.File, body *heldBody) (si
 		if err := s.host.Ready(); err != nil {
 			return 0, err
 		}
-		_ = control.SetReadDeadline(time.Now().Add(s.patience.body))
+		_ = control.SetReadDeadline(time.Now().Add(s.timeouts.body))
 		var n int64
 		// The file's own ReadFrom would make the client's errors look like the disk's.
 		n, err = io.CopyN(struct{ io.Writer }{file}, body.rest, uploadPiece)
@@ -81,4 +80,16 @@ func (s *Server) spool(w http.ResponseWriter, file *os.File, body *heldBody) (si
 
 func uploadFailure(err error) error {
 	return fmt.Errorf("%w: cannot keep the body on the data folder's disk: %w", session.ErrUnavailable, err)
+}
+
+// unnamedFile returns a file on dir's disk that is gone once it is closed.
+func unnamedFile(dir string) (*os.File, error) {
+	file, err := os.CreateTemp(dir, "upload-")
+	if err != nil {
+		return nil, err
+	}
+	if err := os.Remove(file.Name()); err != nil {
+		return nil, errors.Join(err, file.Close())
+	}
+	return file, nil
 }

@@ -6,7 +6,6 @@ import (
 
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/front/protocol"
-	"github.com/troupe/troupe/internal/port"
 	"github.com/troupe/troupe/internal/workspace"
 	"github.com/troupe/troupe/internal/workspace/vcs"
 )
@@ -56,7 +55,7 @@ func (s *Server) vcsDiff(ctx context.Context, in vcsDiffQuery) (reply protocol.L
 	}
 	diffs, err := diffOf(ctx, l, q)
 	for i := range diffs {
-		diffs[i].Patch = s.host.Inside(port.Key{}).Redact(diffs[i].Patch)
+		diffs[i].Patch = s.host.Redact(diffs[i].Patch)
 	}
 	return located(l, diffs), err
 }

@@ -9,7 +9,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/troupe/troupe/actors"
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/port"
 	"github.com/troupe/troupe/internal/relay/wire"
@@ -107,7 +106,7 @@ func (r *roster) single(ctx context.Context, ids []string) {
 
 // fill takes the most recent sessions from the list, which wakes none of them.
 func (r *roster) fill(ctx context.Context) error {
-	q := actors.ListQuery{Limit: wire.MaxSessions}
+	q := session.ListQuery{Limit: wire.MaxSessions}
 	for listed := 0; listed < maxListed && len(r.chosen) < wire.MaxSessions; listed += q.Limit {
 		page, err := r.host.List(ctx, q)
 		for _, info := range page {

@@ -41,7 +41,7 @@ func newClient(base, token string) *client {
 func (c *client) scrub(err error) error { return errors.New(c.hidden.Replace(err.Error())) }
 
 func (c *client) dial(ctx context.Context, connectionID string) (*websocket.Conn, error) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	query := url.Values{"token": {c.token}, "connectionId": {connectionID}}
 	//nolint:bodyclose // Dial closes the body.
@@ -95,7 +95,7 @@ func (c *client) do(ctx context.Context, method, path string, body []byte, resul
 	if !strings.HasPrefix(path, "/") { // It could turn the base into another host's name.
 		return c.scrub(fmt.Errorf("the relay names %.200q, which is not a path", path))
 	}
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	request, err := http.NewRequestWithContext(ctx, method, c.base+path, bytes.NewReader(body))
 	if err != nil {

@@ -9,7 +9,6 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/troupe/troupe/actors"
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/base/ids"
 	"github.com/troupe/troupe/internal/relay/wire"
@@ -23,7 +22,7 @@ func (u *uplink) createSession(ctx context.Context, c *command) (any, error) {
 	n.ID = ids.NewSession()
 	if err := u.create(ctx, n, c.SessionID); err != nil {
 		u.attached.Delete(n.ID)
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), patience)
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), requestTimeout)
 		defer cancel()
 		if orphan := u.host.Delete(ctx, n.ID); !errors.Is(orphan, session.ErrNotFound) {
 			err = errors.Join(err, orphan)
@@ -37,7 +36,7 @@ func (u *uplink) createSession(ctx context.Context, c *command) (any, error) {
 	return wire.Created{ProtocolVersion: wire.Version, SessionID: n.ID}, nil
 }
 
-func readCreation(data json.RawMessage) (n actors.NewSession, ok bool) {
+func readCreation(data json.RawMessage) (n session.NewSession, ok bool) {
 	var in struct {
 		Agent, OrgID *string
 		Model        json.RawMessage
@@ -67,7 +66,7 @@ func readCreation(data json.RawMessage) (n actors.NewSession, ok bool) {
 
 // create makes a session beside the one named, if one is, and claims it once the
 // relay has had its say on the organization.
-func (u *uplink) create(ctx context.Context, n actors.NewSession, beside string) error {
+func (u *uplink) create(ctx context.Context, n session.NewSession, beside string) error {
 	u.unborn.Store(n.ID, nil)
 	if n.Directory = u.Directory; beside != "" {
 		other, _, err := u.owned(ctx, beside)

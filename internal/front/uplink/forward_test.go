@@ -193,10 +193,10 @@ func (n slowNode) Moment(ctx context.Context, id string, visit func(session.Mess
 func TestASessionThatDoesNotAnswerHoldsUpNoOther(t *testing.T) {
 	r := newRig(t)
 	slow, other := r.create("Slow"), r.create("Other")
-	node := slowNode{r.host.Relayed(port.Key{}), slow, make(chan struct{}), make(chan struct{})}
+	node := slowNode{r.ports.Relayed, slow, make(chan struct{}), make(chan struct{})}
 	answer := sync.OnceFunc(func() { close(node.answer) })
 	defer answer()
-	r.options.relayed = node
+	r.ports.Relayed = node
 	r.start()
 	r.caughtUp()
 	r.relay.send(wire.Frame{Type: wire.TypeSubscribe, SessionID: slow})

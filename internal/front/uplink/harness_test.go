@@ -18,6 +18,7 @@ import (
 	"github.com/troupe/troupe/actors"
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/base/backoff"
+	"github.com/troupe/troupe/internal/port/service"
 	"github.com/troupe/troupe/internal/relay/wire"
 	"github.com/troupe/troupe/scripted"
 )
@@ -41,8 +42,10 @@ var quick = timing{
 // rig is a real host, whose model is script, with an uplink to a fake relay.
 type rig struct {
 	*testing.T
-	ctx     context.Context
-	host    *actors.Host
+	ctx  context.Context
+	host *actors.Host
+	// ports is what the uplink gets of the host.
+	ports   Host
 	relay   *fakeRelay
 	opening actors.Options
 	options Options
@@ -131,6 +134,9 @@ func connected(t *testing.T) (*rig, string) {
 
 func (r *rig) open() {
 	r.Helper()
+	r.opening.Services = &service.Set{Start: func(p service.Ports) {
+		r.ports = Host{Sessions: p.Sessions, Relayed: p.Relayed, Offer: p.Offer}
+	}}
 	var err error
 	r.host, err = actors.Open(r.opening)
 	must(r.T, err)
@@ -151,10 +157,10 @@ func (r *rig) run() {
 	})
 	ctx, cancel := context.WithCancel(r.ctx)
 	ended, over := make(chan error, 1), make(chan struct{})
-	go func(h *actors.Host, o Options) {
+	go func(h Host, o Options) {
 		defer close(over)
 		ended <- Run(ctx, h, o)
-	}(r.host, r.options)
+	}(r.ports, r.options)
 	r.ended, r.stop = ended, func() {
 		cancel()
 		<-over

@@ -9,7 +9,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/troupe/troupe/actors"
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/relay/wire"
 )
@@ -58,7 +57,7 @@ func (u *uplink) sendMessage(ctx context.Context, c *command) (any, error) {
 		return nil, err
 	}
 	if err = u.choose(ctx, info, m.Agent, m.Model, m.Variant); err == nil {
-		_, err = u.host.Prompt(ctx, info.ID, actors.Prompt{Text: strings.Join(texts, "\n")})
+		_, err = u.host.Prompt(ctx, info.ID, session.Prompt{Text: strings.Join(texts, "\n")})
 	}
 	if err != nil {
 		return nil, fmt.Errorf("failed to send message: %w", err)
@@ -87,7 +86,7 @@ func (u *uplink) choose(ctx context.Context, info session.Info, agent string, mo
 // modelOf returns the model that a session has chosen, or else last ran with.
 func (u *uplink) modelOf(ctx context.Context, info session.Info) session.ModelRef {
 	if info.Model == (session.ModelRef{}) {
-		last, _ := u.host.Messages(ctx, info.ID, actors.MessageQuery{Limit: 1, Kind: session.AssistantMessage})
+		last, _ := u.host.Messages(ctx, info.ID, session.MessageQuery{Limit: 1, Kind: session.AssistantMessage})
 		if len(last) > 0 {
 			return last[0].Model
 		}
@@ -107,12 +106,12 @@ func (u *uplink) sendCommand(ctx context.Context, c *command) (any, error) {
 	if err != nil {
 		return nil, u.failure(failed, err)
 	}
-	prompt := actors.Prompt{ID: in.MessageID, Command: in.Command, Text: in.Arguments}
+	prompt := session.Prompt{ID: in.MessageID, Command: in.Command, Text: in.Arguments}
 	if offered.Command(in.Command) == nil {
 		if in.Command != compact {
 			return nil, errors.New("unknown slash command")
 		}
-		prompt = actors.Prompt{ID: in.MessageID, Kind: session.CompactionItem}
+		prompt = session.Prompt{ID: in.MessageID, Kind: session.CompactionItem}
 	}
 	if err = u.choose(ctx, info, "", in.Model, in.Variant); err == nil {
 		_, err = u.host.Prompt(ctx, info.ID, prompt)

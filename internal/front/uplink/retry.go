@@ -49,7 +49,7 @@ func (r *retries) try(ctx context.Context, t task, run func(context.Context) err
 	if !r.due(t) {
 		return
 	}
-	bounded, cancel := context.WithTimeout(ctx, 4*patience)
+	bounded, cancel := context.WithTimeout(ctx, 4*requestTimeout)
 	defer cancel()
 	err := run(bounded)
 	if err == nil || errors.Is(err, session.ErrNotFound) || ctx.Err() != nil {

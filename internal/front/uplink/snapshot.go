@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"slices"
 
-	"github.com/troupe/troupe/actors"
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/front/httpapi"
 	"github.com/troupe/troupe/internal/port"
@@ -20,7 +19,7 @@ const (
 
 // snapshot sends a subscription's session as it stands, and the protocol's replays.
 func (u *uplink) snapshot(ctx context.Context, s *subscription) error {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	_, root, err := u.owned(ctx, s.id)
 	if err != nil {
@@ -73,7 +72,7 @@ func encodeEach[T any](values []T) []json.RawMessage {
 func (u *uplink) followDescendants(ctx context.Context, s *subscription) ([]session.Info, error) {
 	family := []session.Info{{ID: s.id}}
 	for i := 0; i < len(family) && len(family) <= maxDescendants; i++ {
-		children, err := u.host.List(ctx, actors.ListQuery{Parent: new(family[i].ID), Limit: maxDescendants + 1 - len(family)})
+		children, err := u.host.List(ctx, session.ListQuery{Parent: new(family[i].ID), Limit: maxDescendants + 1 - len(family)})
 		if err != nil {
 			return nil, err
 		}

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/troupe/troupe/actors"
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/relay/wire"
 )
@@ -20,7 +19,7 @@ func (u *uplink) interrupt(ctx context.Context, c *command) (any, error) {
 	if _, _, err := u.owned(ctx, c.SessionID); err != nil {
 		return nil, err
 	}
-	if err := u.cancel(ctx, c, actors.Interrupt{Drop: true}); err != nil {
+	if err := u.cancel(ctx, c, session.Interrupt{Drop: true}); err != nil {
 		return nil, fmt.Errorf("failed to interrupt: %w", err)
 	}
 	return done, nil
@@ -28,7 +27,7 @@ func (u *uplink) interrupt(ctx context.Context, c *command) (any, error) {
 
 // cancel stops the session's work, that of the commands ahead included, and returns
 // an error unless that work has ended.
-func (u *uplink) cancel(ctx context.Context, c *command, how actors.Interrupt) error {
+func (u *uplink) cancel(ctx context.Context, c *command, how session.Interrupt) error {
 	for ahead := c.ahead; ahead != nil; {
 		select {
 		case <-ahead:
@@ -68,7 +67,7 @@ func (u *uplink) exit(ctx context.Context, c *command) (any, error) {
 	if root != c.SessionID {
 		return nil, errNotOwned // Only roots are claimed.
 	}
-	if err = u.cancel(ctx, c, actors.Interrupt{Drop: true, All: true}); err == nil {
+	if err = u.cancel(ctx, c, session.Interrupt{Drop: true, All: true}); err == nil {
 		err = u.relayed.Detach(ctx, root)
 	}
 	if err == nil {

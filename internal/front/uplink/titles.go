@@ -83,7 +83,7 @@ func (u *uplink) adopt(ctx context.Context, data json.RawMessage) {
 		t.skipped = true
 		return
 	}
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	_, _, err := u.owned(ctx, renamed.SessionID)
 	if err == nil {

@@ -16,7 +16,6 @@ import (
 
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/base/backoff"
-	"github.com/troupe/troupe/internal/port"
 	"github.com/troupe/troupe/internal/relay/wire"
 )
 
@@ -346,7 +345,7 @@ func TestADeletedSessionsTitleLeavesTheRelay(t *testing.T) {
 	r.until("a failed attempt", func() bool { return len(r.relay.posted("delete", offline)) > 0 })
 	r.relay.with(func(s *relayState) { s.down = false })
 	r.until("the reminders to go", func() bool {
-		ids, err := r.host.Relayed(port.Key{}).ToForget(r.options.URL, 1)
+		ids, err := r.ports.Relayed.ToForget(r.options.URL, 1)
 		return err == nil && len(ids) == 0
 	})
 	equal(t, []string{r.relay.title(offline), r.relay.title(kept)}, []string{"", "Kept"})

@@ -26,11 +26,11 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/troupe/troupe/actors"
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/base/await"
 	"github.com/troupe/troupe/internal/base/backoff"
 	"github.com/troupe/troupe/internal/directory/offer"
+	"github.com/troupe/troupe/internal/identity"
 	"github.com/troupe/troupe/internal/port"
 	"github.com/troupe/troupe/internal/relay/wire"
 )
@@ -53,8 +53,6 @@ type Options struct {
 	Logger  *zap.Logger
 
 	timing timing
-	// relayed stands in for the host's in tests.
-	relayed port.Relayed
 }
 
 // timing says how long an uplink waits.
@@ -74,13 +72,13 @@ type timing struct {
 
 var usualTiming = timing{
 	heartbeat: wire.HeartbeatInterval, silence: wire.SilenceTimeout, gap: 250 * time.Millisecond, pace: 20 * time.Millisecond,
-	overtake: 500 * time.Millisecond, look: patience / 2, join: patience,
+	overtake: 500 * time.Millisecond, look: requestTimeout / 2, join: requestTimeout,
 	redial: backoff.Policy{Min: wire.MinRedial, Max: wire.MaxRedial},
 	retry:  backoff.Policy{Min: time.Second, Max: time.Minute},
 }
 
-// patience bounds one request to the relay, and one read of a session.
-const patience = 10 * time.Second
+// requestTimeout bounds one request to the relay, and one read of a session.
+const requestTimeout = 10 * time.Second
 
 // Check returns what is wrong with the URL or the token.
 func (o Options) Check() error {
@@ -100,9 +98,10 @@ func (o Options) Check() error {
 
 type uplink struct {
 	Options
-	host  actors.Streaming
-	offer *offer.Offer
-	relay *client
+	host    Sessions
+	relayed port.Relayed
+	offer   *offer.Offer
+	relay   *client
 	// end makes Run return, and work holds what it waits for.
 	end  context.CancelFunc
 	work sync.WaitGroup
@@ -120,25 +119,27 @@ type uplink struct {
 // Run keeps h connected to the relay, through any outage. It returns nil when ctx
 // ends, h closes, or an interactive host has no session left. An error means that
 // the options are wrong, or that the relay has turned the host away for good.
-func Run(ctx context.Context, h *actors.Host, o Options) error {
+func Run(ctx context.Context, h Host, o Options) error {
 	if err := o.Check(); err != nil {
 		return err
 	}
 	if o.Directory == "" {
 		o.Directory, _ = os.Getwd() // Without one, sessions start only from others.
 	}
-	o.URL, o.timing, o.Logger = strings.TrimRight(o.URL, "/"), cmp.Or(o.timing, usualTiming), cmp.Or(o.Logger, zap.NewNop())
-	if o.relayed == nil {
-		o.relayed = h.Relayed(port.Key{})
-	}
-	u := &uplink{Options: o, host: h.Streaming(port.Key{}), offer: h.Offer(port.Key{}), relay: newClient(o.URL, o.Token)}
+	o.URL = strings.TrimRight(o.URL, "/")
+	o.timing = cmp.Or(o.timing, usualTiming)
+	o.Logger = cmp.Or(o.Logger, zap.NewNop())
+	ctx = identity.With(ctx, identity.Caller{Kind: identity.Viewer})
+	u := &uplink{Options: o, host: h.Sessions, relayed: h.Relayed, offer: h.Offer, relay: newClient(o.URL, o.Token)}
 	defer u.relay.http.CloseIdleConnections()
-	u.feed.ancestors = h.Inside(port.Key{}).Ancestors
+	u.feed.ancestors = u.host.Ancestors
+	u.feed.grown = await.NewFlag()
 	u.link.opened = make(chan struct{})
-	u.pulse.changed, u.feed.grown, u.titles.due = await.NewFlag(), await.NewFlag(), await.NewFlag()
+	u.pulse.changed = await.NewFlag()
+	u.titles.due = await.NewFlag()
 	if u.interactive() {
 		u.attached.Store(o.Session, nil)
-		if info, err := h.Info(ctx, o.Session); err == nil && info.Parent != "" {
+		if info, err := u.host.Info(ctx, o.Session); err == nil && info.Parent != "" {
 			return fmt.Errorf("a relay takes only root sessions, and %s is a child of %s", info.ID, info.Parent)
 		}
 	}
@@ -147,12 +148,12 @@ func Run(ctx context.Context, h *actors.Host, o Options) error {
 	defer u.work.Wait()
 	defer u.end()
 	defer u.host.Watch("", u.observe)()
-	defer h.OnGap(port.Key{}, u.feed.resubscribe)()
+	defer u.host.OnGap(u.feed.resubscribe)()
 	u.work.Go(func() { u.forwardEvents(ctx) })
 	u.work.Go(func() { u.syncTitles(ctx) })
 	u.work.Go(func() {
 		select {
-		case <-h.Closing():
+		case <-u.host.Closing():
 			u.end()
 		case <-ctx.Done():
 		}

@@ -1,0 +1,72 @@
+package actors
+
+import (
+	"context"
+	"io"
+
+	"github.com/troupe/troupe/actors/internal/lifecycle"
+	"github.com/troupe/troupe/actors/internal/read"
+	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/front/httpapi"
+	"github.com/troupe/troupe/internal/port"
+	"github.com/troupe/troupe/internal/port/service"
+)
+
+// servicePorts returns what the services in [Options] get of the host.
+func (h *Host) servicePorts(journal port.Journal) service.Ports {
+	return service.Ports{
+		Vitals:   h.readVitals,
+		Redact:   h.tools.secrets.Redact,
+		Journal:  journal,
+		Replay:   h.store.Replay,
+		Sessions: h.apiSessions(),
+		Relayed:  relayed{Reader: h.read, host: h},
+		Offer:    h.offer,
+		Leader:   h.cluster.Leader,
+		Life:     h.life,
+	}
+}
+
+// apiSessions returns the sessions as the HTTP API and the relay reach them.
+func (h *Host) apiSessions() httpapi.Sessions {
+	return httpapi.Sessions{Reader: h.read, Streams: streams{h}, Control: h, History: h, Asking: h, Budgets: h}
+}
+
+// streams is [httpapi.Streams]. Unlike the host's own methods, it leaves blobs unread.
+type streams struct{ host *Host }
+
+func (s streams) Prompt(ctx context.Context, id string, p Prompt) (session.Item, error) {
+	return s.host.prompt(ctx, id, p)
+}
+
+func (s streams) OpenBlob(b session.Blob) io.Reader { return s.host.store.OpenBlob(b) }
+
+func (s streams) Ancestors(id string) []string { return s.host.store.Ancestors(id) }
+
+// relayed is [port.Relayed].
+type relayed struct {
+	*read.Reader
+	host *Host
+}
+
+func (r relayed) Adopt(ctx context.Context, id, title string) error {
+	return r.host.command(ctx, id, lifecycle.Adopt{Title: title})
+}
+
+func (r relayed) SyncTitle(ctx context.Context, id string, unsynced uint64, outcome session.TitleSynced) error {
+	return r.host.command(ctx, id, lifecycle.SyncTitle{Unsynced: unsynced, TitleSynced: outcome})
+}
+
+func (r relayed) Register(ctx context.Context, id string, with session.Registered) error {
+	return r.host.command(ctx, id, lifecycle.Register(with))
+}
+
+func (r relayed) Detach(ctx context.Context, id string) error {
+	return r.host.command(ctx, id, lifecycle.Detach{})
+}
+
+func (r relayed) ToForget(relay string, limit int) ([]string, error) {
+	return r.host.store.ToForget(relay, limit)
+}
+
+func (r relayed) Forgotten(id string) error { return r.host.store.Forgotten(id) }
