@@ -50,7 +50,7 @@ func TestALargePromptIsStoredBesideItsEventAndSentWhole(t *testing.T) {
 	must(t, errOf(c.send(w.largePrompt())))
 	c.wait()
 	w.wantLargePromptSent()
-	for e, err := range w.streaming().Log(w.ctx, c.id, LogQuery{}) {
+	for e, err := range (streams{w.Host}).Log(w.ctx, c.id, LogQuery{}) {
 		must(t, err)
 		text, err := json.Marshal(e.Data)
 		must(t, err)

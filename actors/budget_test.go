@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/troupe/troupe/actors/internal/upkeep"
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/persistence"
 	"github.com/troupe/troupe/scripted"
@@ -125,7 +126,7 @@ func TestTheNextDayHasRoomAgain(t *testing.T) {
 	day := c.paused().Day
 	w.passivateAll()
 	w.time.advance(24 * time.Hour)
-	w.elapse(sweepInterval, "a sweep wakes the session", func() bool { return len(w.requests.all()) == 2 })
+	w.elapse(upkeep.SweepInterval, "a sweep wakes the session", func() bool { return len(w.requests.all()) == 2 })
 	equal(t, c.wait().status().Info.Outcome, session.Succeeded)
 	spent, err := w.days.Spent(day)
 	must(t, err)

@@ -12,7 +12,6 @@ import (
 
 	"github.com/troupe/troupe/actors/internal/dispatch"
 	"github.com/troupe/troupe/actors/internal/store"
-	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/port"
 	"github.com/troupe/troupe/internal/workspace"
 	"github.com/troupe/troupe/internal/workspace/snapshot"
@@ -38,7 +37,7 @@ func (h *Host) openNode(dataDir string, cluster port.Cluster) (err error) {
 		Single:   h.journal,
 		MovingIn: h.snapshotSharer(),
 		Sessions: dispatch.Receiver{Local: localSessions{h}, Memory: h.bytesInFlight},
-		Feed:     &mirror{host: h},
+		Feed:     clusterFeed{h},
 		Workload: workload{h},
 		Logger:   h.log,
 	})
@@ -48,12 +47,6 @@ func (h *Host) openNode(dataDir string, cluster port.Cluster) (err error) {
 	h.node = h.cluster.Membership
 	h.snapshots = snapshot.NewSharedStore(dataDir, h.cluster.Membership.ID())
 	return nil
-}
-
-// publishLocal gives a single node's events to its subscribers.
-func (h *Host) publishLocal(events []session.Event, busy bool) {
-	h.departures.noteEvents(events)
-	h.hub.publish(events, busy)
 }
 
 // address returns the host's address in its cluster, or "".

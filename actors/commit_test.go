@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/troupe/troupe/actors/internal/upkeep"
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/base/codec"
 	"github.com/troupe/troupe/persistence"
@@ -233,10 +234,10 @@ func TestTheSweepMendsALostWake(t *testing.T) {
 		}
 		return scripted.Say("done")
 	})
-	w.eventually("the first sweep to end", func() bool { return w.time.pending(sweepInterval) })
+	w.eventually("the first sweep to end", func() bool { return w.time.pending(upkeep.SweepInterval) })
 	c := w.chat().prompt("go")
 	c.until(session.Waiting)
 	equal(t, w.time.lose(time.Second), true)
-	w.time.advance(sweepInterval)
+	w.time.advance(upkeep.SweepInterval)
 	c.wait().wantTranscript("user: go", "assistant: done", "idle: succeeded")
 }

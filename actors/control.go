@@ -32,7 +32,7 @@ func (o interruptOp) perform(c *coordinator, r *request) {
 		own.prompt.spared = true
 		defer func() { own.prompt.spared = false }()
 	}
-	held := c.host.load.interrupt(c.owner.Session)
+	held := c.host.gate.TurnAway(c.owner.Session)
 	// What the backlog would start must not start, so the stop comes before the flush.
 	if len(c.backlog) > 0 {
 		c.stop(o.All)

@@ -61,7 +61,7 @@ func TestAnOverloadHoldsAndShedsPromptsButNotInterrupts(t *testing.T) {
 	// With no limit the host runs no probe of its own, and any lag is over it.
 	w := start(t, script{"stall": stalls("Half")}, configured(`"limits":{"max_lag":0}`))
 	busy, next := w.chat().prompt("stall"), w.chat()
-	w.load.gate.Observe(time.Now(), time.Minute)
+	w.gate.Lag.Observe(time.Now(), time.Minute)
 	results := make(chan error)
 	for range lag.MaxWaiting + 1 {
 		go func() { results <- errOf(next.send(Prompt{ID: "msg_held", Text: "held"})) }()
@@ -73,7 +73,7 @@ func TestAnOverloadHoldsAndShedsPromptsButNotInterrupts(t *testing.T) {
 	equal(t, busy.wait().status().Info.Outcome, session.Interrupted)
 	equal(t, len(next.messages()), 0)
 
-	w.load.gate.Open()
+	w.gate.Lag.Open()
 	for range lag.MaxWaiting {
 		must(t, <-results)
 	}
@@ -83,7 +83,7 @@ func TestAnOverloadHoldsAndShedsPromptsButNotInterrupts(t *testing.T) {
 func TestAnInterruptReachesAPromptThatAnOverloadHolds(t *testing.T) {
 	w := start(t, nil, configured(`"limits":{"max_lag":0}`))
 	c := w.chat()
-	w.load.gate.Observe(time.Now(), time.Minute)
+	w.gate.Lag.Observe(time.Now(), time.Minute)
 	result := make(chan error)
 	go func() { result <- errOf(c.send(Prompt{Text: "held"})) }()
 	w.eventually("the prompt to be held", func() bool { return c.interrupt(Interrupt{}) })

@@ -45,7 +45,7 @@ func (h *Host) Handler(o HandlerOptions) (http.Handler, error) {
 		Sessions:        h.apiSessions(),
 		Node:            h.cluster,
 		Offer:           h.offer,
-		Backups:         keeper{h},
+		Backups:         h.backups,
 		InFlight:        h.bytesInFlight,
 		Redact:          h.tools.secrets.Redact,
 		UploadDir:       h.tools.env.DataDir,

@@ -19,6 +19,7 @@ import (
 
 	"github.com/troupe/troupe/actors/internal/dispatch"
 	"github.com/troupe/troupe/actors/internal/family"
+	"github.com/troupe/troupe/actors/internal/feed"
 	"github.com/troupe/troupe/actors/internal/lifecycle"
 	"github.com/troupe/troupe/actors/internal/op"
 	"github.com/troupe/troupe/actors/internal/overlap"
@@ -26,6 +27,7 @@ import (
 	"github.com/troupe/troupe/actors/internal/seed"
 	"github.com/troupe/troupe/actors/internal/store"
 	"github.com/troupe/troupe/actors/internal/undo"
+	"github.com/troupe/troupe/actors/internal/upkeep"
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/base/await"
 	"github.com/troupe/troupe/internal/base/clock"
@@ -66,7 +68,6 @@ type Host struct {
 	store     *store.Store
 	approvals *store.Approvals
 	days      *store.Days
-	disk      diskGauge
 
 	models    *model.Client
 	pools     map[string]*slots.Pool
@@ -83,15 +84,24 @@ type Host struct {
 	undo    *undo.Service
 	seeder  *seed.Seeder
 
-	sessions   op.Sessions
-	system     *actor.ActorSystem
-	shards     []*actor.PID
-	hashSeed   maphash.Seed
-	inFlight   atomic.Int64
-	load       load
-	hub        hub
-	monitor    monitor
-	departures departures
+	hub       hub
+	publisher feed.Publisher
+	mirror    *feed.Mirror
+	logs      feed.LogReader
+
+	gate      *upkeep.Gate
+	readiness *upkeep.Readiness
+	releaser  *upkeep.Releaser
+	retention upkeep.Retention
+	backups   upkeep.Backups
+	vitals    upkeep.Vitals
+
+	sessions op.Sessions
+	system   *actor.ActorSystem
+	shards   []*actor.PID
+	hashSeed maphash.Seed
+	inFlight atomic.Int64
+	monitor  monitor
 
 	bytesInFlight *inflight.Budget
 
@@ -172,7 +182,8 @@ func open(o Options, deps dependencies) (*Host, error) {
 	h.afterlife, h.endAfterlife = context.WithCancel(context.Background())
 	h.sessions = dispatch.New(h.afterlife, h.cluster.Router, localSessions{h})
 	h.read = read.New(h.store, h.sessions, h.passive)
-	h.resweep, h.departures.noted = await.NewFlag(), await.NewFlag()
+	h.resweep = await.NewFlag()
+	h.wireFeed()
 	h.monitor.attach(o.Services, journal)
 	h.offer = offer.New(cfg, mcp.Options{Processes: h.processes, Grace: cfg.Lifecycle.Grace, Logger: h.log})
 	h.tools.offer, h.offer.Plugins = h.offer, h.newPlugins(o.Plugins)
@@ -181,7 +192,7 @@ func open(o Options, deps dependencies) (*Host, error) {
 			h.tools.secrets.Add(cfg.Secrets())
 		}
 	})
-	h.load.configure(cfg.Limits.MaxLag)
+	h.wireUpkeep()
 	h.wireFamily()
 	h.startShards()
 	for _, warning := range cfg.Warnings {
@@ -192,11 +203,7 @@ func open(o Options, deps dependencies) (*Host, error) {
 		h.monitor.Start(h.servicePorts(journal))
 	}
 	if !h.passive {
-		h.sweeping.Go(h.sweepUntilClosed)
-		h.sweeping.Go(h.retain)
-		h.sweeping.Go(h.watchLoad)
-		h.sweeping.Go(h.releaseDirectories)
-		h.sweeping.Go(func() { h.offer.Refresh(h.life) })
+		h.startUpkeep()
 	}
 	return h, nil
 }

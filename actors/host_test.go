@@ -8,6 +8,7 @@ import (
 
 	"github.com/troupe/troupe/actors/internal/lifecycle"
 	"github.com/troupe/troupe/actors/internal/store"
+	"github.com/troupe/troupe/actors/internal/upkeep"
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/scripted"
 )
@@ -116,7 +117,7 @@ func TestStartUpReadsOnlyTheRecoveryIndex(t *testing.T) {
 	running.untilSaid("assistant: hm")
 	asked := len(w.requests.all())
 	w.crash()
-	w.eventually("the turn to go on unasked", func() bool { return len(w.requests.all()) > asked && w.time.pending(sweepInterval) })
+	w.eventually("the turn to go on unasked", func() bool { return len(w.requests.all()) > asked && w.time.pending(upkeep.SweepInterval) })
 	equal(t, len(w.titles(ListQuery{})), 3)
 	sessions := slices.DeleteFunc(w.faults.opened.all(), store.IsBudgetStream)
 	equal(t, slices.Compact(sessions), []string{running.id})

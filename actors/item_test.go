@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/troupe/troupe/actors/internal/upkeep"
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/exec/process"
 	"github.com/troupe/troupe/scripted"
@@ -98,8 +99,8 @@ func TestASweepEndsAJobThatRecoveryCouldNot(t *testing.T) {
 			return process.Ended{}, errInjected
 		}
 	})
-	w.elapse(sweepInterval, "more tries", func() bool { return tries.Load() >= 3 })
+	w.elapse(upkeep.SweepInterval, "more tries", func() bool { return tries.Load() >= 3 })
 	equal(t, len(c.status().Background), 1)
 	mortal.Store(true)
-	w.elapse(sweepInterval, "the job's end", func() bool { return len(c.status().Background) == 0 })
+	w.elapse(upkeep.SweepInterval, "the job's end", func() bool { return len(c.status().Background) == 0 })
 }

@@ -28,46 +28,14 @@ func (m *monitor) attach(server *service.Set, journal port.Journal) {
 	}
 }
 
-func (h *Host) readVitals(ctx context.Context) (port.Vitals, error) {
-	v := port.Vitals{
-		Resident: int(h.monitor.resident.Load()), Runners: int(h.load.runners.Load()),
-		Ready: h.Ready() == nil, Overloaded: h.load.gate.Rationing(), FreeBytes: -1,
+func (m *monitor) Resident() int { return int(m.resident.Load()) }
+
+func (m *monitor) Cancels() map[string]session.Millis {
+	cancels := map[string]session.Millis{}
+	for id, since := range m.cancels.Range {
+		cancels[id.(string)] = since.(session.Millis)
 	}
-	if !h.closed() {
-		v.FreeBytes = h.freeBytes()
-	}
-	health := h.offer.Plugins.Health()
-	v.PluginProcesses, v.FailedPlugins, v.PluginRestarts = health.Processes, len(health.Failed), health.Restarts
-	for _, failed := range health.Failed {
-		if failed.Guard {
-			v.FailedGuards++
-		}
-	}
-	if status := h.cluster.Admin.Status(ctx); status.Self != "" {
-		v.Cluster = &status
-	}
-	overdue := h.now() - session.Millis((h.config.Lifecycle.Grace + killPatience).Milliseconds())
-	notes, err := h.store.Due()
-	if err != nil {
-		return v, err
-	}
-	v.Active = map[session.State]int{}
-	for _, note := range notes {
-		v.Active[note.State]++
-		if note.Asking != "" {
-			v.Asking++
-		}
-	}
-	for id, since := range h.monitor.cancels.Range {
-		switch {
-		case since.(session.Millis) > overdue:
-		case notes[id.(string)].State == session.Cancelling:
-			v.Stuck++
-		default: // It has ended on another node.
-			h.monitor.cancels.CompareAndDelete(id, since)
-		}
-	}
-	return v, nil
+	return cancels
 }
 
 func (m *monitor) prompted(start time.Time, refusal error) {

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/troupe/troupe/actors/internal/feed"
 	"github.com/troupe/troupe/actors/internal/read"
 	"github.com/troupe/troupe/actors/session"
 )
@@ -32,12 +33,12 @@ func TestASlowSubscriberIsToldWhereItsGapBegins(t *testing.T) {
 	slow := w.Subscribe(c.id)
 	defer slow.Close()
 	filler := session.Event{Session: c.id, Data: session.Delta{}}
-	w.hub.publish(slices.Repeat([]session.Event{filler}, maxSubscriptionBacklog-1), true)
+	w.hub.Publish(slices.Repeat([]session.Event{filler}, feed.MaxBacklog-1), true)
 	must(t, errOf(c.send(Prompt{Text: "fits", AdmitOnly: true})))
 	c.turn("does not")
 
 	var last session.Event
-	for range maxSubscriptionBacklog {
+	for range feed.MaxBacklog {
 		var err error
 		last, err = slow.Next(w.ctx)
 		must(t, err)

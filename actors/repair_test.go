@@ -15,7 +15,6 @@ import (
 	"github.com/troupe/troupe/actors/internal/store"
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/ops/backup"
-	"github.com/troupe/troupe/internal/port"
 	"github.com/troupe/troupe/persistence"
 )
 
@@ -36,9 +35,9 @@ func (w *world) repaired(pattern string, spoil func([]byte) []byte) backup.Repai
 	wantErr(t, err, persistence.ErrCorrupt)
 	contains(t, err.Error(), "troupe repair --data "+dir)
 
-	r, err := Repair(w.ctx, port.Key{}, dir, ignoreProgress)
+	r, err := Repair(w.ctx, dir, ignoreProgress)
 	must(t, err)
-	again, err := Repair(w.ctx, port.Key{}, dir, ignoreProgress)
+	again, err := Repair(w.ctx, dir, ignoreProgress)
 	must(t, err)
 	equal(t, again.Kept, "")
 	t.Cleanup(w.finish) // before the folder goes

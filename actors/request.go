@@ -52,7 +52,9 @@ func (r *request) finish(value op.Reply, err error) {
 type localSessions struct{ host *Host }
 
 func (s localSessions) Deliver(ctx context.Context, e op.Envelope, anywhere bool) (op.Reply, error) {
-	return s.host.deliverThroughGate(ctx, &request{session: e.Session, caller: e.Caller, op: e.Request, anywhere: anywhere})
+	return s.host.gate.Send(ctx, e, func(ctx context.Context, e op.Envelope) (op.Reply, error) {
+		return s.host.deliver(ctx, &request{session: e.Session, caller: e.Caller, op: e.Request, anywhere: anywhere})
+	})
 }
 
 func (s localSessions) Enqueue(e op.Envelope) {

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/troupe/troupe/actors/internal/op"
+	"github.com/troupe/troupe/actors/internal/upkeep"
 	"github.com/troupe/troupe/actors/session"
 )
 
@@ -30,7 +31,7 @@ func TestRetentionDeletesOnlyTreesThatAreAllAtRest(t *testing.T) {
 	kept = append(kept, childOf(young), w.chat())
 
 	w.eventually("the deletions", func() bool {
-		must(t, w.expire(w.ctx, before))
+		must(t, w.retention.Expire(w.ctx, before))
 		return !slices.ContainsFunc(expired, func(c chat) bool { return !c.gone() })
 	})
 	equal(t, slices.IndexFunc(kept, chat.gone), -1)
@@ -44,10 +45,10 @@ func TestRetentionIsOffUnlessItIsSet(t *testing.T) {
 	w := start(t, nil)
 	c := w.chat().turn("hi")
 	w.time.advance(1000 * time.Hour)
-	w.retain() // It returns, with nothing to do.
+	w.retention.Run(w.ctx) // It returns, with nothing to do.
 	equal(t, c.gone(), false)
 
 	w.restart(configured(`"retention":{"max_age":"1h"}`))
 	w.eventually("the first pass", c.gone)
-	w.elapse(maxRetentionPause, "a later pass", w.chat().gone)
+	w.elapse(upkeep.MaxRetentionPause, "a later pass", w.chat().gone)
 }

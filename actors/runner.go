@@ -69,11 +69,11 @@ func (c *coordinator) spawn(r *runner, work func(context.Context) any) {
 	ctx, cancel := context.WithCancel(identity.With(context.Background(), identity.Caller{Kind: identity.Session, Session: c.owner.Session}))
 	r.cancel = cancel
 	c.runners[r] = struct{}{}
-	log, load, root, parent := c.log(), &c.host.load, c.host.system.Root, c.actor.Self()
+	log, gate, root, parent := c.log(), c.host.gate, c.host.system.Root, c.actor.Self()
 	exited := make(chan struct{})
 	run := func(self *actor.PID) {
 		growStack(0)
-		load.runnerStarted()
+		gate.RunnerStarted()
 		done := finished{runner: r, report: lost("its goroutine exited")}
 		defer func() {
 			if cause := recover(); cause != nil {
@@ -84,7 +84,7 @@ func (c *coordinator) spawn(r *runner, work func(context.Context) any) {
 				done.ended = r.tree.Stop()
 			}
 			cancel()
-			load.runners.Add(-1)
+			gate.RunnerEnded()
 			root.Send(parent, done)
 			close(exited)
 			root.Stop(self)

@@ -3,7 +3,9 @@ package actors
 import (
 	"context"
 	"io"
+	"iter"
 
+	"github.com/troupe/troupe/actors/internal/feed"
 	"github.com/troupe/troupe/actors/internal/lifecycle"
 	"github.com/troupe/troupe/actors/internal/read"
 	"github.com/troupe/troupe/actors/session"
@@ -15,7 +17,7 @@ import (
 // servicePorts returns what the services in [Options] get of the host.
 func (h *Host) servicePorts(journal port.Journal) service.Ports {
 	return service.Ports{
-		Vitals:   h.readVitals,
+		Vitals:   h.vitals.Read,
 		Redact:   h.tools.secrets.Redact,
 		Journal:  journal,
 		Replay:   h.store.Replay,
@@ -37,6 +39,22 @@ type streams struct{ host *Host }
 
 func (s streams) Prompt(ctx context.Context, id string, p Prompt) (session.Item, error) {
 	return s.host.prompt(ctx, id, p)
+}
+
+func (s streams) Watch(id string, f func([]session.Event)) (stop func()) {
+	return s.host.hub.Listen(id, feed.Listener{Events: func(events []session.Event, _ bool) { f(events) }})
+}
+
+func (s streams) OnGap(f func()) (stop func()) {
+	return s.host.hub.Listen(feed.AllSessions, feed.Listener{Gap: f})
+}
+
+func (s streams) Subscribe(id string) httpapi.Subscription {
+	return s.host.hub.Subscribe(s.host.life.Done(), id, nil)
+}
+
+func (s streams) Log(ctx context.Context, id string, q LogQuery) iter.Seq2[session.Event, error] {
+	return s.host.logs.Read(ctx, id, q)
 }
 
 func (s streams) OpenBlob(b session.Blob) io.Reader { return s.host.store.OpenBlob(b) }

@@ -184,6 +184,7 @@ func (s *shard) terminated(ctx actor.Context, r *resident) {
 	delete(s.residents, r.session)
 	delete(s.byActor, r.pid.Id)
 	s.host.monitor.resident.Add(-1)
+	s.host.monitor.cancels.Delete(r.session)
 	if r.leaving {
 		s.leaving--
 	}

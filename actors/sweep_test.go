@@ -4,6 +4,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/troupe/troupe/actors/internal/upkeep"
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/scripted"
 )
@@ -13,10 +14,10 @@ func (w *world) staysOutOfMemory() {
 	w.t.Helper()
 	w.passivateAll()
 	for range 3 {
-		w.eventually("the sweep's timer", func() bool { return w.time.pending(sweepInterval) })
-		w.time.advance(sweepInterval)
+		w.eventually("the sweep's timer", func() bool { return w.time.pending(upkeep.SweepInterval) })
+		w.time.advance(upkeep.SweepInterval)
 	}
-	w.eventually("the last sweep", func() bool { return w.time.pending(sweepInterval) })
+	w.eventually("the last sweep", func() bool { return w.time.pending(upkeep.SweepInterval) })
 	equal(w.t, w.residents(), 0)
 }
 

@@ -1,11 +1,7 @@
 package actors
 
 import (
-	"context"
-
 	"github.com/troupe/troupe/actors/internal/family"
-	"github.com/troupe/troupe/actors/internal/feed"
-	"github.com/troupe/troupe/actors/internal/lifecycle"
 	"github.com/troupe/troupe/actors/internal/seed"
 	"github.com/troupe/troupe/actors/internal/undo"
 )
@@ -42,7 +38,7 @@ func (h *Host) wireFamily() {
 		Env:             env,
 		Budgets:         h.budgets,
 		Approvals:       h.approvals,
-		Hub:             oldHub{h},
+		Hub:             &h.hub,
 		Router:          h.cluster.Router,
 		Ownership:       h.cluster.Ownership,
 		Membership:      h.cluster.Membership,
@@ -61,13 +57,4 @@ func (h *Host) wireFamily() {
 		BeforeFork: h.beforeFork,
 		Attach:     h.family.Attach,
 	}
-}
-
-// oldHub gives the host's hub the methods of a [feed.Hub].
-type oldHub struct{ host *Host }
-
-func (o oldHub) Listen(id string, l feed.Listener) func() { return o.host.hub.listen(id, l.Events) }
-
-func (o oldHub) WaitForTurn(ctx context.Context, _ <-chan struct{}, id string, read func() (*lifecycle.State, error)) error {
-	return o.host.waitAfter(ctx, o.host.afterlife, id, read)
 }

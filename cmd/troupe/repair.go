@@ -10,7 +10,6 @@ import (
 	"github.com/troupe/troupe/actors"
 	"github.com/troupe/troupe/cmd/troupe/internal/report"
 	"github.com/troupe/troupe/internal/base/term"
-	"github.com/troupe/troupe/internal/port"
 	"github.com/troupe/troupe/internal/relay"
 	"github.com/troupe/troupe/persistence"
 )
@@ -40,7 +39,7 @@ A folder with no damage is left as it is.`,
 		}
 		return withoutHost(cmd, isJSON(), func(ctx context.Context, inv *invocation) error {
 			meter := report.NewMeter(inv.stderr)
-			r, err := actors.Repair(ctx, port.Key{}, o.DataDir, meter.Show)
+			r, err := actors.Repair(ctx, o.DataDir, meter.Show)
 			meter.Clear()
 			if err != nil {
 				return err

@@ -16,17 +16,6 @@ import (
 // the read, so a slow caller never holds the journal open.
 const logBatch = 64
 
-// LogQuery selects a part of a session's journal.
-type LogQuery struct {
-	// From is the sequence number of the first event.
-	From uint64
-	// Follow goes on with new events, until the session is deleted.
-	Follow bool
-	// CaughtUp, if set, is called whenever the caller has had every event up to last, and
-	// there is none beyond it.
-	CaughtUp func(last uint64)
-}
-
 // LogReader reads sessions' journals and follows them as they grow. Every event comes from
 // the journal. The hub only says when there is more to read.
 type LogReader struct {
@@ -39,7 +28,7 @@ type LogReader struct {
 
 // Read returns a session's journaled events, with no gap and no repeat, at the caller's own
 // pace. It leaves blobs unread. An error is the last value.
-func (r LogReader) Read(ctx context.Context, id string, q LogQuery) iter.Seq2[session.Event, error] {
+func (r LogReader) Read(ctx context.Context, id string, q session.LogQuery) iter.Seq2[session.Event, error] {
 	return func(yield func(session.Event, error) bool) {
 		if err := r.read(ctx, id, q, yield); err != nil {
 			yield(session.Event{}, err)
@@ -47,7 +36,9 @@ func (r LogReader) Read(ctx context.Context, id string, q LogQuery) iter.Seq2[se
 	}
 }
 
-func (r LogReader) read(ctx context.Context, id string, q LogQuery, yield func(session.Event, error) bool) error {
+func (r LogReader) read(
+	ctx context.Context, id string, q session.LogQuery, yield func(session.Event, error) bool,
+) error {
 	// Listen before the first read, so that no growth goes unnoticed.
 	changes := logChanges{grown: await.NewFlag(), deleted: make(chan session.Event, 1)}
 	stop := r.Hub.Listen(id, Listener{Events: changes.note, Gap: changes.grown.Raise})

@@ -10,8 +10,8 @@ import (
 	"github.com/troupe/troupe/internal/base/await"
 )
 
-// maxBacklog bounds the events that wait for one [Subscription].
-const maxBacklog = 1 << 16
+// MaxBacklog bounds the events that wait for one [Subscription].
+const MaxBacklog = 1 << 16
 
 // Subscription queues live events, deltas included, for one reader.
 type Subscription struct {
@@ -56,7 +56,7 @@ func (s *Subscription) push(events []session.Event, err error) {
 	if s.err != nil {
 		return
 	}
-	if len(s.events)+len(events) > maxBacklog {
+	if len(s.events)+len(events) > MaxBacklog {
 		s.err = fmt.Errorf("%w: the subscriber is %d events behind", session.ErrLimit, len(s.events))
 		return
 	}

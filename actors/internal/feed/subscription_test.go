@@ -13,15 +13,15 @@ func TestASlowSubscriberGetsAnErrorWhereItsGapBegins(t *testing.T) {
 	close(closing) // Next must not wait.
 	s := hub.Subscribe(closing, "ses_x", nil)
 	publish := func(seq uint64) { hub.Publish([]session.Event{{Session: "ses_x", Seq: seq}}, true) }
-	for seq := range uint64(maxBacklog + 1) {
+	for seq := range uint64(MaxBacklog + 1) {
 		publish(seq)
 	}
-	for seq := range uint64(maxBacklog) {
+	for seq := range uint64(MaxBacklog) {
 		if e, err := s.Next(t.Context()); err != nil || e.Seq != seq {
 			t.Fatalf("got event %d and %v, want event %d", e.Seq, err, seq)
 		}
 	}
-	publish(maxBacklog + 1) // There is room again, but this comes after the gap.
+	publish(MaxBacklog + 1) // There is room again, but this comes after the gap.
 	if e, err := s.Next(t.Context()); !errors.Is(err, session.ErrLimit) {
 		t.Errorf("got event %d and %v", e.Seq, err)
 	}

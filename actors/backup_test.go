@@ -20,7 +20,7 @@ func ignoreProgress(backup.Progress) {}
 
 func (w *world) verify() []backup.Damage {
 	w.t.Helper()
-	report, err := keeper{w.Host}.Verify(w.ctx, ignoreProgress)
+	report, err := w.backups.Verify(w.ctx, ignoreProgress)
 	must(w.t, err)
 	return report.Damaged
 }
@@ -29,7 +29,7 @@ func (w *world) verify() []backup.Damage {
 func (w *world) restored() backup.Report {
 	w.t.Helper()
 	var content bytes.Buffer
-	must(w.t, keeper{w.Host}.Backup(w.ctx, &content))
+	must(w.t, w.backups.Backup(w.ctx, &content))
 	w.kill()
 	file := filepath.Join(w.t.TempDir(), "backup")
 	must(w.t, errOf(backup.Save(&content, file, ignoreProgress)))
