@@ -12,7 +12,6 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
-	"github.com/troupe/troupe/internal/base/diskhook"
 	"github.com/troupe/troupe/internal/base/pebbledb"
 )
 
@@ -37,7 +36,7 @@ func IsUnused(dir string) bool {
 func (j *Journal) openFolder() (version int, err error) {
 	lock := func() (io.Closer, error) { return j.fs.Lock(j.fs.PathJoin(j.dir, lockFile)) }
 	if j.fs == nil {
-		j.fs = diskhook.Wrap(vfs.Default)
+		j.fs = vfs.Default
 		lock = func() (io.Closer, error) { return lockFolder(j.dir) }
 	}
 	if err := makeFolder(j.fs, j.dir); err != nil {

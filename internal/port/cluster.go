@@ -6,6 +6,8 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/cockroachdb/pebble/v2/vfs"
+
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/persistence"
 )
@@ -20,6 +22,8 @@ type Cluster interface {
 type Host struct {
 	// Dir is the node's own part of the data folder.
 	Dir string
+	// FS, if set, holds the node's copy of the log in place of the real file system.
+	FS vfs.FS
 	// Single holds what the data folder has stored outside any cluster.
 	Single *persistence.Journal
 	// MovingIn is told the lists of each stream that moves in from Single.

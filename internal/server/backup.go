@@ -28,20 +28,29 @@ func (c *Connection) Verify(ctx context.Context, progress func(backup.Progress))
 	}
 	defer stream.Close()
 	for {
-		var step backup.Step
-		text, err := stream.Next()
-		if err == nil {
-			err = json.Unmarshal(text, &step)
+		step, err := nextStep(stream)
+		if err != nil {
+			return backup.Report{}, fmt.Errorf("the check was not finished: %w", err)
 		}
-		switch {
-		case step.Report != nil && err == nil:
+		if step.Report != nil {
 			return *step.Report, nil
-		case step.Progress != nil && err == nil:
-			progress(*step.Progress)
-			continue
-		case err == nil:
-			err = errors.New(step.Error)
 		}
-		return backup.Report{}, fmt.Errorf("the check was not finished: %w", err)
+		progress(*step.Progress)
 	}
+}
+
+// nextStep returns a step that has a report or progress.
+func nextStep(stream *rest.Stream) (backup.Step, error) {
+	var step backup.Step
+	text, err := stream.Next()
+	if err != nil {
+		return step, err
+	}
+	if err := json.Unmarshal(text, &step); err != nil {
+		return step, err
+	}
+	if step.Report == nil && step.Progress == nil {
+		return step, errors.New(step.Error)
+	}
+	return step, nil
 }

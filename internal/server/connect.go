@@ -18,9 +18,9 @@ import (
 )
 
 const (
-	// lockPatience is how long to wait for a folder that is taken but has no
+	// lockTimeout is how long to wait for a folder that is taken but has no
 	// record: its host is starting or stopping, or another command is reading it.
-	lockPatience = 5 * time.Second
+	lockTimeout  = 5 * time.Second
 	pollInterval = 25 * time.Millisecond
 	// A host that restarts is asked every restartPoll whether it is back, and has
 	// readyTimeout to answer.
@@ -56,7 +56,8 @@ func Connect(ctx context.Context, t Target) (*Connection, error) {
 	if len(t.URLs) > 0 {
 		return t.external()
 	}
-	for deadline := time.Now().Add(lockPatience); ; {
+	deadline := time.Now().Add(lockTimeout)
+	for {
 		record, live, err := Find(t.Host.DataDir)
 		if err != nil {
 			return nil, err
@@ -79,7 +80,8 @@ func Connect(ctx context.Context, t Target) (*Connection, error) {
 	}
 }
 
-// external gives the folder's password to the folder's own host, and no other.
+// external connects to the given URLs. It sends the data folder's password only if they
+// name that folder's own host.
 func (t Target) external() (*Connection, error) {
 	if t.Host.DataDir != "" && len(t.URLs) == 1 {
 		url := strings.Replace(strings.TrimRight(t.URLs[0], "/"), "://localhost:", "://"+Loopback+":", 1)

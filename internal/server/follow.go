@@ -38,7 +38,9 @@ func (t *folderTransport) use(r Record) error {
 	if err != nil {
 		return err
 	}
-	t.record, t.base, t.direct = r, base, direct
+	t.record = r
+	t.base = base
+	t.direct = direct
 	return nil
 }
 
@@ -53,7 +55,9 @@ func (t *folderTransport) current() (*url.URL, *http.Transport) {
 func (t *folderTransport) RoundTrip(request *http.Request) (*http.Response, error) {
 	base, direct := t.current()
 	request = request.Clone(request.Context())
-	request.URL.Scheme, request.URL.Host, request.Host = base.Scheme, base.Host, base.Host
+	request.URL.Scheme = base.Scheme
+	request.URL.Host = base.Host
+	request.Host = base.Host
 	response, err := direct.RoundTrip(request)
 	if err != nil {
 		if record, live, _ := Find(t.dataDir); live {

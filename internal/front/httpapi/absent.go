@@ -12,9 +12,12 @@ func absentRoutes() []route {
 	return []route{
 		replies("GET /api/integration", "integration.list", "List ways to log in: there are none", (*Server).listNothing),
 		replies("GET /api/reference", "reference.list", "List references: there are none", (*Server).listNothing),
-		replies("GET /api/experimental/session/{sessionID}/terminal", "session.terminal.list", "List terminals: there are none", (*Server).listTerminals),
-		replies("GET /api/experimental/migration/v1", "migration.v1.status", "Say that there is nothing to migrate", (*Server).migration),
-		replies("GET /api/experimental/usage/limits", "usage.limits", "Get an OpenCode Console allowance: there is none", (*Server).usageLimits),
+		replies("GET /api/experimental/session/{sessionID}/terminal", "session.terminal.list",
+			"List terminals: there are none", (*Server).listTerminals),
+		replies("GET /api/experimental/migration/v1", "migration.v1.status",
+			"Say that there is nothing to migrate", (*Server).migration),
+		replies("GET /api/experimental/usage/limits", "usage.limits",
+			"Get an OpenCode Console allowance: there is none", (*Server).usageLimits),
 	}
 }
 

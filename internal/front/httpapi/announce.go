@@ -14,8 +14,8 @@ import (
 // maxAudience bounds the directories that are told of new models.
 const maxAudience = 256
 
-// audience holds the directories whose models were listed most recently. Models
-// are the same everywhere, but clients ignore such news unless it has a location.
+// audience holds the directories whose models were listed most recently. Models are the
+// same everywhere, but clients ignore an event about them unless it names their directory.
 type audience struct {
 	mu          sync.Mutex
 	directories []string

@@ -27,7 +27,7 @@ func (s *Server) sendBackup(w http.ResponseWriter, r *http.Request, _ none) erro
 	w.Header().Set("X-Accel-Buffering", "no")
 	if err := s.host.Backups.Backup(out.ctx, rawStream{out}); err != nil {
 		s.log.Warn("a backup was not finished", zap.String("client", r.RemoteAddr), zap.Error(err))
-		panic(http.ErrAbortHandler) // A client that reads no backups must not take it for one.
+		panic(http.ErrAbortHandler) // A client that does not check the file, such as curl, must see a failure.
 	}
 	return nil
 }

@@ -126,7 +126,8 @@ func decodeEntries(from gjson.Result, into reflect.Value, path string) error {
 		into.Set(reflect.MakeSlice(t, 0, 0))
 	}
 	for key, value := range from.ForEach {
-		if n++; n > maxEntries {
+		n++
+		if n > maxEntries {
 			return invalidAt(protocol.KindPayload, fmt.Sprintf("Expected at most %d entries", maxEntries), path)
 		}
 		entry := reflect.New(t.Elem()).Elem()

@@ -1,7 +1,6 @@
 package httpapi
 
 import (
-	"cmp"
 	"context"
 	"slices"
 
@@ -11,7 +10,8 @@ import (
 
 func catalogRoutes() []route {
 	return []route{
-		replies("GET /api/config", "config.get", "List the config files in force, without their secrets", (*Server).listConfig),
+		replies("GET /api/config", "config.get",
+			"List the config files in force, without their secrets", (*Server).listConfig),
 		replies("GET /api/agent", "agent.list", "List agents, the default one first", (*Server).listAgents),
 		replies("GET /api/agent/{agentID}", "agent.get", "Get an agent", (*Server).getAgent),
 		replies("GET /api/command", "command.list", "List slash commands", (*Server).listCommands),
@@ -37,7 +37,7 @@ func offered[T any](s *Server, in atLocation, pick func(*profile.Profile) T) (pr
 	return located(p.Location, pick(p)), nil
 }
 
-// extended is offered for what plugins add to. It waits for them.
+// extended is like offered, for the lists that plugins add to. It waits for the plugins to load.
 func extended[T any](ctx context.Context, s *Server, in atLocation, pick func(*profile.Profile) T) (list protocol.Located[T], err error) {
 	location, err := s.resolve(in)
 	if err == nil {
@@ -74,11 +74,14 @@ type inAgent struct {
 
 func (s *Server) getAgent(ctx context.Context, in inAgent) (protocol.Located[protocol.Agent], error) {
 	all, err := s.listAgents(ctx, in.atLocation)
-	missing := notFound(protocol.TagAgentNotFound, "Agent", in.Agent)
-	missing.AgentID = in.Agent
+	if err != nil {
+		return protocol.Located[protocol.Agent]{}, err
+	}
 	i := slices.IndexFunc(all.Data, func(a protocol.Agent) bool { return a.ID == in.Agent })
 	if i < 0 {
-		return protocol.Located[protocol.Agent]{}, cmp.Or(err, error(missing))
+		missing := notFound(protocol.TagAgentNotFound, "Agent", in.Agent)
+		missing.AgentID = in.Agent
+		return protocol.Located[protocol.Agent]{}, missing
 	}
 	return protocol.Located[protocol.Agent]{Location: all.Location, Data: all.Data[i]}, nil
 }

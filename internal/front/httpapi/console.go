@@ -13,7 +13,8 @@ import (
 
 func consoleRoutes() []route {
 	return []route{
-		replies("GET /api/troupe/attention", "troupe.attention", "List the sessions that need a person", (*Server).attention),
+		replies("GET /api/troupe/attention", "troupe.attention",
+			"List the sessions that need a person", (*Server).attention),
 		streams[protocol.LogEntry]("GET /api/troupe/session/{sessionID}/event", "troupe.session.event",
 			"Follow one session from now on, deltas included", (*Server).sessionEvents),
 	}
@@ -33,7 +34,7 @@ func (s *Server) attention(ctx context.Context, _ none) (protocol.Data[session.A
 	return data(a), err
 }
 
-// sessionEvents spares whoever watches one session the deltas of all the others.
+// sessionEvents streams one session's events, so that its watcher need not read those of all the others.
 func (s *Server) sessionEvents(out *stream, in inSession) error {
 	sub := s.host.Subscribe(in.Session)
 	defer sub.Close()

@@ -65,7 +65,7 @@ func appendDelta(b []byte, sessionID string, d session.Delta) []byte {
 	return append(appendString(append(b, `,"delta":`...), d.Text), '}')
 }
 
-// appendString appends s as a JSON string that nobody takes for two lines.
+// appendString appends s as a JSON string with every kind of line break escaped.
 func appendString(b []byte, s string) []byte {
 	const hex = "0123456789abcdef"
 	b = append(b, '"')
@@ -77,11 +77,14 @@ func appendString(b []byte, s string) []byte {
 		}
 		switch {
 		case r == '"' || r == '\\':
-			b, plain = append(append(b, s[plain:i]...), '\\', byte(r)), i+size
+			b = append(append(b, s[plain:i]...), '\\', byte(r))
+			plain = i + size
 		case r == '\n':
-			b, plain = append(append(b, s[plain:i]...), '\\', 'n'), i+size
+			b = append(append(b, s[plain:i]...), '\\', 'n')
+			plain = i + size
 		case r < ' ' || r == '\u2028' || r == '\u2029' || r == utf8.RuneError:
-			b, plain = append(append(b, s[plain:i]...), '\\', 'u', hex[r>>12], hex[r>>8&15], hex[r>>4&15], hex[r&15]), i+size
+			b = append(append(b, s[plain:i]...), '\\', 'u', hex[r>>12], hex[r>>8&15], hex[r>>4&15], hex[r&15])
+			plain = i + size
 		}
 		i += size
 	}

@@ -49,7 +49,8 @@ func noSession(id string) *protocol.Error {
 
 func noMessage(sessionID, id string) *protocol.Error {
 	e := notFound(protocol.TagMessageNotFound, "Message", id)
-	e.SessionID, e.MessageID = sessionID, id
+	e.SessionID = sessionID
+	e.MessageID = id
 	return e
 }
 
@@ -75,7 +76,7 @@ func describe(r *http.Request, err error) *protocol.Error {
 	switch {
 	case errors.Is(err, session.ErrUnavailable):
 		return refusal(http.StatusServiceUnavailable, protocol.TagUnavailable, err.Error())
-	case errors.Is(err, context.Canceled): // If anyone is left to hear it, the server is closing.
+	case errors.Is(err, context.Canceled): // Either the client has left, or the server is closing.
 		return describe(r, errClosing)
 	case errors.Is(err, session.ErrInvalid), errors.Is(err, session.ErrNoDirectory):
 		if r.Method == http.MethodGet || r.Method == http.MethodDelete {

@@ -13,7 +13,8 @@ import (
 func eventRoutes() []route {
 	return []route{
 		streams[protocol.Event]("GET /api/event", "event.subscribe", "Follow all sessions from now on", (*Server).events),
-		streams[protocol.Event]("GET /api/experimental/session/{sessionID}/log", "session.log", "Read a session's durable events", (*Server).eventLog),
+		streams[protocol.Event]("GET /api/experimental/session/{sessionID}/log", "session.log",
+			"Read a session's durable events", (*Server).eventLog),
 	}
 }
 
@@ -22,7 +23,7 @@ type eventQuery struct {
 }
 
 func (s *Server) events(out *stream, in eventQuery) error {
-	// Whoever has seen the greeting misses nothing that happens after it.
+	// Subscribe first, so that a client misses nothing that happens after the greeting.
 	sub := s.feed.subscribe(in.Types, func() { out.cancel(errBehind) })
 	defer sub.leave()
 	out.start()
@@ -51,7 +52,7 @@ type logQuery struct {
 type logFormat struct {
 	// stride is the seq that the format gives to journal event 1.
 	stride uint64
-	// frames appends those of e's frames whose seq is at least from.
+	// frames appends e's frames, but none with a seq below from.
 	frames func(b []byte, e session.Event, from uint64) []byte
 	synced func(seq uint64) any
 }
@@ -83,7 +84,8 @@ func (s *Server) sendLog(out *stream, in logQuery, format logFormat) error {
 		if end := status.Seq * format.stride; *after > end {
 			return invalidCursor(fmt.Sprintf("The cursor %d is beyond the log's end at %d", *after, end))
 		}
-		q.From, from = *after/format.stride+1, *after+1
+		q.From = *after/format.stride + 1
+		from = *after + 1
 	}
 	synced := false
 	q.CaughtUp = func(last uint64) {

@@ -151,7 +151,8 @@ func TestRareEvents(t *testing.T) {
 		`"assistantMessageID":"m","error":`:     session.StepEnded{Message: "m", Finish: session.FinishToolCalls, Failure: &session.Failure{}},
 	} {
 		var f frames
-		if f.add(session.Event{Seq: 1, Data: d}); !strings.Contains(string(f.text), want) {
+		f.add(session.Event{Seq: 1, Data: d})
+		if !strings.Contains(string(f.text), want) {
 			t.Errorf("%T: %s lacks %s", d, f.text, want)
 		}
 	}

@@ -9,8 +9,8 @@ import (
 const (
 	// segmentBytes is the size of the feed's shared buffers.
 	segmentBytes = 64 << 10
-	// burstShare: what a session publishes at once counts as at most this fraction
-	// of the limit, so that no single event, however large, drops a healthy reader.
+	// What a session publishes at once counts as at most 1/burstShare of the
+	// limit, so that no single event, however large, drops a healthy reader.
 	burstShare = 4
 )
 
@@ -61,7 +61,7 @@ type subscriber struct {
 	kinds map[string]bool
 	drop  func()
 
-	// The feed's lock guards the place. segment is nil once the subscriber is gone.
+	// The feed's lock guards the position. segment is nil once the subscriber is gone.
 	segment     *segment
 	bytes, read int // of segment's text and marks
 	taken       int64
@@ -86,17 +86,22 @@ func (f *feed) subscribe(kinds []string, drop func()) *subscriber {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if len(f.subscribers) == 0 {
-		f.tail, f.unwatch = &segment{total: f.total}, f.watch("", f.publish)
+		f.tail = &segment{total: f.total}
+		f.unwatch = f.watch("", f.publish)
 	}
 	f.subscribers[s] = struct{}{}
-	s.segment, s.bytes, s.read, s.taken = f.tail, len(f.tail.text), len(f.tail.marks), f.total
+	s.segment = f.tail
+	s.bytes = len(f.tail.text)
+	s.read = len(f.tail.marks)
+	s.taken = f.total
 	return s
 }
 
 // publish runs in the sessions' actors, which encode side by side.
 func (f *feed) publish(events []session.Event) {
 	burst := scratch.Get().(*frames)
-	burst.text, burst.marks = burst.text[:0], burst.marks[:0]
+	burst.text = burst.text[:0]
+	burst.marks = burst.marks[:0]
 	for _, e := range events {
 		burst.add(e)
 		// A session's lists show its subagents' requests. A client drops a request only
@@ -128,7 +133,9 @@ func (f *feed) append(burst *frames) {
 		f.tail = f.tail.next
 	}
 	f.total += min(int64(len(burst.text)), f.limit/burstShare)
-	f.tail.text, f.tail.marks, f.tail.total = append(f.tail.text, burst.text...), append(f.tail.marks, burst.marks...), f.total
+	f.tail.text = append(f.tail.text, burst.text...)
+	f.tail.marks = append(f.tail.marks, burst.marks...)
+	f.tail.total = f.total
 	if f.grown != nil {
 		close(f.grown)
 		f.grown = nil
@@ -166,7 +173,8 @@ func (f *feed) remove(s *subscriber) {
 		return
 	}
 	s.segment = nil
-	if delete(f.subscribers, s); len(f.subscribers) == 0 {
+	delete(f.subscribers, s)
+	if len(f.subscribers) == 0 {
 		f.unwatch()
 		f.tail = nil
 	}
@@ -202,7 +210,9 @@ func (s *subscriber) take() (frames, <-chan struct{}) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if s.segment != nil && s.read == len(s.segment.marks) && s.segment.next != nil {
-		s.segment, s.bytes, s.read = s.segment.next, 0, 0
+		s.segment = s.segment.next
+		s.bytes = 0
+		s.read = 0
 	}
 	if s.segment == nil || s.read == len(s.segment.marks) {
 		if f.grown == nil {
@@ -211,6 +221,8 @@ func (s *subscriber) take() (frames, <-chan struct{}) {
 		return frames{}, f.grown
 	}
 	next := frames{text: s.segment.text[s.bytes:], marks: s.segment.marks[s.read:]}
-	s.bytes, s.read, s.taken = len(s.segment.text), len(s.segment.marks), s.segment.total
+	s.bytes = len(s.segment.text)
+	s.read = len(s.segment.marks)
+	s.taken = s.segment.total
 	return next, nil
 }

@@ -72,8 +72,11 @@ func (s *Server) findFiles(ctx context.Context, in search) (reply protocol.Locat
 	paths, err := workspace.ReadOrFail(ctx, location.Directory, func() ([]string, error) {
 		return files.Find(ctx, location, query)
 	})
+	if err != nil && ctx.Err() != nil {
+		return reply, ctx.Err()
+	}
 	if err != nil {
-		return reply, cmp.Or(ctx.Err(), noFile(location.Directory, err))
+		return reply, noFile(location.Directory, err)
 	}
 	return located(location, each(paths, fileEntryOf)), nil
 }

@@ -15,7 +15,8 @@ import (
 func formRoutes() []route {
 	const one = "/api/session/{sessionID}/form/{formID}"
 	return []route{
-		replies("GET /api/session/{sessionID}/form", "session.form.list", "List a session's open questions", (*Server).listForms),
+		replies("GET /api/session/{sessionID}/form", "session.form.list",
+			"List a session's open questions", (*Server).listForms),
 		replies("GET "+one, "session.form.get", "Get a form and its state", (*Server).getForm),
 		acts("POST "+one+"/reply", "session.form.reply", "Answer a form", (*Server).replyForm),
 		acts("DELETE "+one, "session.form.cancel", "Dismiss a form", (*Server).cancelForm),
@@ -117,7 +118,9 @@ func choicesOf(answer protocol.FormAnswer, questions []session.Question) (choice
 		list, ok := value.([]any)
 		expected := "string array"
 		if !q.Multiple {
-			list, ok, expected = []any{value}, true, "string"
+			list = []any{value}
+			ok = true
+			expected = "string"
 		}
 		switch {
 		case !given:

@@ -12,7 +12,8 @@ func historyRoutes() []route {
 	const one = "/api/session/{sessionID}"
 	return []route{
 		replies("POST "+one+"/fork", "session.fork", "Copy a session's messages into a new one", (*Server).fork),
-		replies("POST "+one+"/revert/stage", "session.revert.stage", "Undo a message and all that follow it", (*Server).stageRevert),
+		replies("POST "+one+"/revert/stage", "session.revert.stage",
+			"Undo a message and all that follow it", (*Server).stageRevert),
 		acts("DELETE "+one+"/revert", "session.revert.clear", "Take a staged revert back", (*Server).clearRevert),
 		acts("POST "+one+"/revert/commit", "session.revert.commit", "Make a staged revert final", (*Server).commitRevert),
 		replies("GET "+one+"/diff", "session.diff", "Show what some turns have changed in the workspace", (*Server).diff),
@@ -25,12 +26,12 @@ func (s *Server) fork(ctx context.Context, in sessionBody[*protocol.ForkSession]
 		before = in.Body.Before
 	}
 	info, err := s.host.Fork(ctx, in.Session, before)
-	return data(sessionOf(info)), in.blame(before, err)
+	return data(sessionOf(info)), in.nameMessage(before, err)
 }
 
 func (s *Server) stageRevert(ctx context.Context, in sessionBody[protocol.StageRevert]) (protocol.Data[protocol.Revert], error) {
 	revert, err := s.host.StageRevert(ctx, in.Session, in.Body.MessageID, !declined(in.Body.Files))
-	return data(*revertOf(&revert)), in.blame(in.Body.MessageID, err)
+	return data(*revertOf(&revert)), in.nameMessage(in.Body.MessageID, err)
 }
 
 func (s *Server) clearRevert(ctx context.Context, in inSession) error {
@@ -60,11 +61,11 @@ func (s *Server) diff(ctx context.Context, in diffQuery) (protocol.Data[[]sessio
 			missing = in.From
 		}
 	}
-	return data(orEmpty(diffs)), in.blame(missing, err)
+	return data(orEmpty(diffs)), in.nameMessage(missing, err)
 }
 
-// blame names the message, if err says that there is none.
-func (in inSession) blame(message string, err error) error {
+// nameMessage turns an error that a message is missing into one that names it.
+func (in inSession) nameMessage(message string, err error) error {
 	if errors.Is(err, session.ErrNoEntry) {
 		return noMessage(in.Session, message)
 	}

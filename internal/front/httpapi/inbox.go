@@ -12,9 +12,12 @@ import (
 
 func inboxRoutes() []route {
 	return []route{
-		replies("GET /api/session/{sessionID}/inbox", "session.inbox.list", "List undelivered prompts", (*Server).listInbox),
-		acts("PATCH /api/session/{sessionID}/inbox/{inboxID}", "session.inbox.update", "Change when a prompt is delivered", (*Server).updateItem),
-		acts("DELETE /api/session/{sessionID}/inbox/{inboxID}", "session.inbox.cancel", "Discard an undelivered prompt", (*Server).dropItem),
+		replies("GET /api/session/{sessionID}/inbox", "session.inbox.list",
+			"List undelivered prompts", (*Server).listInbox),
+		acts("PATCH /api/session/{sessionID}/inbox/{inboxID}", "session.inbox.update",
+			"Change when a prompt is delivered", (*Server).updateItem),
+		acts("DELETE /api/session/{sessionID}/inbox/{inboxID}", "session.inbox.cancel",
+			"Discard an undelivered prompt", (*Server).dropItem),
 	}
 }
 

@@ -14,7 +14,8 @@ func inputRoutes() []route {
 	routes := []route{
 		replies("POST "+one+"/prompt", "session.prompt", "Admit a prompt, durably", (*Server).prompt),
 		acts("POST "+one+"/command", "session.command", "Admit the prompt of a slash command", (*Server).command),
-		acts("POST /api/experimental/session/{sessionID}/skill", "session.skill", "Admit a prompt that holds a skill", (*Server).skill),
+		acts("POST /api/experimental/session/{sessionID}/skill", "session.skill",
+			"Admit a prompt that holds a skill", (*Server).skill),
 		replies("POST "+one+"/synthetic", "session.synthetic", "Admit text that no user has typed", (*Server).synthetic),
 		replies("POST "+one+"/compact", "session.compact", "Ask for the context to be summarised", (*Server).compact),
 		acts("POST "+one+"/move", "session.move", "Ask to move to another directory", (*Server).move),
@@ -37,7 +38,8 @@ func (s *Server) prompt(ctx context.Context, in sessionBody[protocol.Prompt]) (p
 
 func (s *Server) command(ctx context.Context, in sessionBody[protocol.RunCommand]) error {
 	p := promptOf(in.Body.Prompt)
-	if p.Command = in.Body.Name; p.Command == "" {
+	p.Command = in.Body.Name
+	if p.Command == "" {
 		return emptyField("name")
 	}
 	_, err := s.host.Prompt(ctx, in.Session, p)
@@ -81,7 +83,8 @@ func (s *Server) synthetic(ctx context.Context, in sessionBody[protocol.Syntheti
 func (s *Server) compact(ctx context.Context, in sessionBody[*protocol.Compact]) (protocol.Data[protocol.InboxItem], error) {
 	p := session.Prompt{Kind: session.CompactionItem}
 	if in.Body != nil {
-		p.ID, p.Delivery = in.Body.ID, in.Body.Delivery
+		p.ID = in.Body.ID
+		p.Delivery = in.Body.Delivery
 	}
 	return s.enqueue(ctx, in.inSession, p)
 }

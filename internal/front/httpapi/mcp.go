@@ -1,7 +1,6 @@
 package httpapi
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 
@@ -17,7 +16,8 @@ const maxServerName = 256
 func mcpRoutes() []route {
 	return []route{
 		replies("GET /api/mcp", "mcp.list", "List MCP servers and their status", (*Server).listMCP),
-		replies("GET /api/mcp/resource", "mcp.resource.catalog", "List the MCP servers' resources", (*Server).listResources),
+		replies("GET /api/mcp/resource", "mcp.resource.catalog",
+			"List the MCP servers' resources", (*Server).listResources),
 		everywhere(acts("PUT /api/experimental/mcp/{server}", "mcp.add", "Add or replace an MCP server until the host ends", (*Server).addMCP)),
 		everywhere(acts("DELETE /api/experimental/mcp/{server}", "mcp.remove", "Remove an MCP server until the host ends", (*Server).removeMCP)),
 	}
@@ -54,8 +54,14 @@ func (s *Server) addMCP(_ context.Context, in mcpAddition) error {
 		return invalidAt(protocol.KindParams, "Expected a name of at most 256 bytes", `["server"]`)
 	}
 	p, err := s.profileAt(in.atLocation)
-	server, malformed := config.ParseMCP(in.Body.Config)
-	if err := cmp.Or(err, malformed, s.host.Ready()); err != nil {
+	if err != nil {
+		return err
+	}
+	server, err := config.ParseMCP(in.Body.Config)
+	if err != nil {
+		return err
+	}
+	if err := s.host.Ready(); err != nil {
 		return err
 	}
 	if err := p.Policies.MCP(in.Server); err != nil {

@@ -14,8 +14,10 @@ import (
 func messageRoutes() []route {
 	return []route{
 		replies("GET /api/session/{sessionID}/message", "session.message.list", "List messages", (*Server).listMessages),
-		replies("GET /api/session/{sessionID}/message/{messageID}", "session.message.get", "Get a message", (*Server).getMessage),
-		replies("GET /api/session/{sessionID}/context", "session.context", "Get the last completed compaction and all that follows it", (*Server).getContext),
+		replies("GET /api/session/{sessionID}/message/{messageID}", "session.message.get",
+			"Get a message", (*Server).getMessage),
+		replies("GET /api/session/{sessionID}/context", "session.context",
+			"Get the last completed compaction and all that follows it", (*Server).getContext),
 	}
 }
 
@@ -65,7 +67,8 @@ func (s *Server) getContext(ctx context.Context, in inSession) (protocol.Data[[]
 		if summary >= 0 {
 			page = page[:summary+1]
 		}
-		if all = append(all, page...); err != nil || summary >= 0 || len(page) < q.Limit {
+		all = append(all, page...)
+		if err != nil || summary >= 0 || len(page) < q.Limit {
 			slices.Reverse(all)
 			return data(all), err
 		}
@@ -79,7 +82,11 @@ func messageOf(m session.Message) protocol.Message {
 	switch m.Kind {
 	case session.UserMessage, session.SyntheticMessage, session.SystemMessage:
 		said := payloadOf(m.Input)
-		out.Text, out.Files, out.Agents, out.Skills, out.Description = said.Text, said.Files, said.Agents, said.Skills, said.Description
+		out.Text = said.Text
+		out.Files = said.Files
+		out.Agents = said.Agents
+		out.Skills = said.Skills
+		out.Description = said.Description
 	case session.IdleMessage:
 		out.Outcome = m.Outcome
 	case session.AssistantMessage:
@@ -87,14 +94,20 @@ func messageOf(m session.Message) protocol.Message {
 	case session.CompactionMessage:
 		showCompaction(&out, m)
 	case session.AgentMessage, session.ModelMessage, session.MoveMessage:
-		out.Agent, out.Model, out.Place, out.Previous = m.Agent, modelOf(m.Model), placeOf(m.Input.Move), previousOf(m.Previous)
+		out.Agent = m.Agent
+		out.Model = modelOf(m.Model)
+		out.Place = placeOf(m.Input.Move)
+		out.Previous = previousOf(m.Previous)
 	}
 	return out
 }
 
 func showStep(out *protocol.Message, m session.Message) {
-	out.Time.Streamed, out.Time.Completed = m.Streamed, m.Completed
-	out.Agent, out.Model, out.Content = m.Agent, modelOf(m.Model), each(m.Parts, partOf)
+	out.Time.Streamed = m.Streamed
+	out.Time.Completed = m.Completed
+	out.Agent = m.Agent
+	out.Model = modelOf(m.Model)
+	out.Content = each(m.Parts, partOf)
 	if m.Retry != nil {
 		out.Retry = new(retryOf(*m.Retry))
 	}
@@ -102,8 +115,10 @@ func showStep(out *protocol.Message, m session.Message) {
 		out.Snapshot = &protocol.Snapshot{Start: s.Start, End: s.End, Files: orEmpty(s.Files)}
 	}
 	if m.Completed != 0 {
-		out.Finish, out.RawFinish = cmp.Or(m.Finish, session.FinishUnknown), m.RawFinish
-		out.Cost, out.Tokens = &m.Usage.Cost, new(tokensOf(m.Usage))
+		out.Finish = cmp.Or(m.Finish, session.FinishUnknown)
+		out.RawFinish = m.RawFinish
+		out.Cost = &m.Usage.Cost
+		out.Tokens = new(tokensOf(m.Usage))
 	}
 	if m.Failure != nil && m.Finish != session.FinishContentFilter {
 		out.Finish = protocol.FinishError
@@ -114,15 +129,19 @@ func showCompaction(out *protocol.Message, m session.Message) {
 	out.Reason = reasonOf(m.Manual)
 	switch {
 	case m.Open():
-		out.Status, out.Summary = protocol.CompactionRunning, &m.Input.Text
+		out.Status = protocol.CompactionRunning
+		out.Summary = &m.Input.Text
 		return
 	case m.Failure != nil:
 		out.Status = protocol.CompactionFailed
 	default:
-		out.Status, out.Summary, out.Model = protocol.CompactionCompleted, &m.Input.Text, modelOf(m.Model)
+		out.Status = protocol.CompactionCompleted
+		out.Summary = &m.Input.Text
+		out.Model = modelOf(m.Model)
 		out.Metadata = withMember(out.Metadata, "keepID", m.Keep)
 	}
-	out.Cost, out.Tokens = &m.Usage.Cost, new(tokensOf(m.Usage))
+	out.Cost = &m.Usage.Cost
+	out.Tokens = new(tokensOf(m.Usage))
 }
 
 func previousOf(s *session.Selection) protocol.Value {

@@ -15,7 +15,8 @@ import (
 func modelRoutes() []route {
 	return []route{
 		replies("GET /api/model", "model.list", "List the usable models, newest first", (*Server).listModels),
-		replies("GET /api/model/default", "model.default", "Get the model of the sessions that name none", (*Server).defaultModel),
+		replies("GET /api/model/default", "model.default",
+			"Get the model of the sessions that name none", (*Server).defaultModel),
 		replies("GET /api/provider", "provider.list", "List the usable providers", (*Server).listProviders),
 		replies("GET /api/provider/{providerID}", "provider.get", "Get a provider", (*Server).getProvider),
 	}
@@ -77,6 +78,9 @@ type inProvider struct {
 
 func (s *Server) getProvider(ctx context.Context, in inProvider) (protocol.Located[protocol.Provider], error) {
 	all, err := s.listProviders(ctx, in.atLocation)
+	if err != nil {
+		return protocol.Located[protocol.Provider]{}, err
+	}
 	for _, p := range all.Data {
 		if p.ID == in.Provider {
 			return protocol.Located[protocol.Provider]{Location: all.Location, Data: p}, nil
@@ -84,7 +88,7 @@ func (s *Server) getProvider(ctx context.Context, in inProvider) (protocol.Locat
 	}
 	missing := notFound(protocol.TagProviderNotFound, "Provider", in.Provider)
 	missing.ProviderID = in.Provider
-	return protocol.Located[protocol.Provider]{}, cmp.Or(err, error(missing))
+	return protocol.Located[protocol.Provider]{}, missing
 }
 
 func providerOf(p config.ProviderInfo) protocol.Provider {

@@ -88,7 +88,8 @@ func (c components) operation(rt route) object {
 
 func (c components) parameter(p param) object {
 	schema := c.schema(p.Type)
-	schema.Minimum, schema.Maximum = json.Number(p.Tag.Get("min")), json.Number(p.Tag.Get("max"))
+	schema.Minimum = json.Number(p.Tag.Get("min"))
+	schema.Maximum = json.Number(p.Tag.Get("max"))
 	schema.Enum = each(p.enum(), func(value string) any { return value })
 	if prefix := p.Tag.Get("prefix"); prefix != "" {
 		schema.Pattern = "^" + prefix
@@ -108,7 +109,8 @@ func (c components) schema(t reflect.Type) *jsonschema.Schema {
 	reflector := jsonschema.Reflector{Anonymous: true, AllowAdditionalProperties: true, Namer: c.name, Mapper: specialSchema}
 	schema := reflector.ReflectFromType(t)
 	maps.Copy(c.schemas, schema.Definitions)
-	schema.Version, schema.Definitions = "", nil
+	schema.Version = ""
+	schema.Definitions = nil
 	return schema
 }
 

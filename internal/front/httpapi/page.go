@@ -51,7 +51,8 @@ func pageOf[T any](c cursor, entries []T, place func(T) (string, session.Millis)
 		slices.Reverse(entries)
 	}
 	previous, next := c, c
-	previous.Back, next.Back = true, false
+	previous.Back = true
+	next.Back = false
 	previous.ID, previous.Updated = place(entries[0])
 	next.ID, next.Updated = place(entries[len(entries)-1])
 	page.Cursor = protocol.Cursors{Previous: previous.encode(), Next: next.encode()}

@@ -11,12 +11,15 @@ import (
 func permissionRoutes() []route {
 	const one = "/api/session/{sessionID}/permission/{requestID}"
 	return []route{
-		replies("GET /api/session/{sessionID}/permission", "session.permission.list", "List a session's open permission requests", (*Server).listPermissions),
+		replies("GET /api/session/{sessionID}/permission", "session.permission.list",
+			"List a session's open permission requests", (*Server).listPermissions),
 		replies("GET "+one, "session.permission.get", "Get an open permission request", (*Server).getPermission),
 		acts("POST "+one+"/reply", "session.permission.reply", "Approve or reject a call", (*Server).replyPermission),
-		replies("GET /api/permission/request", "permission.request.list", "List a location's open permission requests", (*Server).locatePermissions),
+		replies("GET /api/permission/request", "permission.request.list",
+			"List a location's open permission requests", (*Server).locatePermissions),
 		replies("GET /api/permission/saved", "permission.saved.list", "List saved approvals", (*Server).listSaved),
-		acts("DELETE /api/permission/saved/{id}", "permission.saved.remove", "Delete a saved approval", (*Server).removeSaved),
+		acts("DELETE /api/permission/saved/{id}", "permission.saved.remove",
+			"Delete a saved approval", (*Server).removeSaved),
 	}
 }
 

@@ -16,7 +16,8 @@ func permissionOf(r session.Request) protocol.Permission {
 	if r.Preview == nil {
 		return p
 	}
-	p.Metadata, p.Message = appendJSON(nil, r.Preview), strings.Join(r.Preview.Notes(), "\n")
+	p.Metadata = appendJSON(nil, r.Preview)
+	p.Message = strings.Join(r.Preview.Notes(), "\n")
 	// Where OpenCode's clients lack the call, they show only the resources, which
 	// leave out a line's redirections and assignments.
 	line := r.Preview.Command

@@ -66,8 +66,11 @@ func (s *Server) callRPC(ctx context.Context, in rpcCall) (out protocol.RPCOutpu
 	output, err := at.Call(ctx, in.ID, in.Method, json.RawMessage(cmp.Or(in.Body, &protocol.RPCInput{}).Input))
 	if failed, ok := errors.AsType[*plugin.Error](err); ok {
 		e := refusal(http.StatusBadRequest, protocol.TagRPC, failed.Message)
-		if e.Type, e.Data = failed.Type, protocol.Value(failed.Data); e.Type == plugins.RPCInternal || e.Type == plugins.RPCInvalidOutput {
-			e.Status, e.Tag = http.StatusInternalServerError, protocol.TagRPCInternal
+		e.Type = failed.Type
+		e.Data = protocol.Value(failed.Data)
+		if e.Type == plugins.RPCInternal || e.Type == plugins.RPCInvalidOutput {
+			e.Status = http.StatusInternalServerError
+			e.Tag = protocol.TagRPCInternal
 		}
 		return out, e
 	}

@@ -92,7 +92,8 @@ func TestAPluginsNewsReachSubscribers(t *testing.T) {
 	wantData := func(kind, want string) {
 		t.Helper()
 		e := events.last(kind).event()
-		if equal(r, "location", e.Location.Directory, r.dir); !strings.Contains(string(e.Data), want) {
+		equal(r, "location", e.Location.Directory, r.dir)
+		if !strings.Contains(string(e.Data), want) {
 			t.Errorf("%s has %s, which lacks %s", kind, e.Data, want)
 		}
 	}
@@ -173,7 +174,8 @@ func TestAClientFollowsWhatAPluginsCommandAdmits(t *testing.T) {
 	r, h := pluginHost(t)
 	h.Register(plugin.On(func(_ context.Context, e *plugin.Commands) error {
 		e.ByName["maybe"] = plugin.Command{Execute: func(ctx context.Context, in plugin.Input) (err error) {
-			if in.ID = ""; in.Text != "" {
+			in.ID = ""
+			if in.Text != "" {
 				_, err = h.Prompt(ctx, in)
 			}
 			return err
@@ -190,7 +192,8 @@ func TestAClientFollowsWhatAPluginsCommandAdmits(t *testing.T) {
 		must(t, err)
 		var said strings.Builder
 		for e, err := range turn.Events(ctx) {
-			if must(t, err); e.Kind == client.EventText {
+			must(t, err)
+			if e.Kind == client.EventText {
 				said.WriteString(e.Text)
 			}
 		}

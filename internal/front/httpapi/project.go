@@ -14,7 +14,8 @@ import (
 
 func projectRoutes() []route {
 	return []route{
-		replies("GET /api/project", "project.list", "List the projects of the latest sessions, and the server's own", (*Server).listProjects),
+		replies("GET /api/project", "project.list",
+			"List the projects of the latest sessions, and the server's own", (*Server).listProjects),
 		replies("GET /api/vcs", "vcs.get", "Get a checkout's branches", (*Server).getVCS),
 	}
 }
@@ -36,7 +37,7 @@ func (s *Server) listProjects(ctx context.Context, _ none) ([]protocol.ProjectIn
 		known = append(known, workspace.Location{Directory: s.options.Directory})
 		spans[s.options.Directory] = widen(protocol.ProjectTime{}, s.started, s.started)
 	}
-	// Side by side, so that any number of hung directories cost one wait.
+	// Resolve them concurrently, so that any number of hung directories cost one timeout.
 	var resolving sync.WaitGroup
 	for i, stored := range known {
 		resolving.Go(func() {

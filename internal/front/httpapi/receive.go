@@ -34,7 +34,8 @@ func (b *heldBody) Close() error {
 
 func (b *heldBody) release() {
 	b.claim.Release()
-	b.text, b.claim = nil, nil
+	b.text = nil
+	b.claim = nil
 }
 
 func bodyOf(r *http.Request) *heldBody {
@@ -63,7 +64,8 @@ func (s *Server) receive(rt route, w http.ResponseWriter, r *http.Request) *http
 		err = discard(r.Body, limit)
 	}
 	if rt.upload && errors.Is(err, errTooLarge) {
-		body.rest, err = r.Body, nil
+		body.rest = r.Body
+		err = nil
 	}
 	if err != nil {
 		body.release()

@@ -85,7 +85,8 @@ func streams[Frame, In any](pattern, id, summary string, f func(*Server, *stream
 		s.ended(out, r, err)
 		return nil
 	})
-	rt.out, rt.streams = reflect.TypeFor[Frame](), true
+	rt.out = reflect.TypeFor[Frame]()
+	rt.streams = true
 	return lasting(rt)
 }
 

@@ -15,7 +15,8 @@ func sessionRoutes() []route {
 		replies("GET /api/session", "session.list", "List sessions by their last update", (*Server).listSessions),
 		replies("GET /api/session/{sessionID}", "session.get", "Get a session", (*Server).getSession),
 		acts("PATCH /api/session/{sessionID}", "session.update", "Change a session's properties", (*Server).updateSession),
-		acts("DELETE /api/session/{sessionID}", "session.remove", "Stop and erase a session and its children", (*Server).deleteSession),
+		acts("DELETE /api/session/{sessionID}", "session.remove",
+			"Stop and erase a session and its children", (*Server).deleteSession),
 	}
 }
 

@@ -15,12 +15,17 @@ import (
 func settingRoutes() []route {
 	const entries = "/api/experimental/session/{sessionID}/instructions/entries"
 	return []route{
-		acts("POST /api/session/{sessionID}/agent", "session.switchAgent", "Select the agent, from the next step on", (*Server).switchAgent),
-		acts("POST /api/session/{sessionID}/model", "session.switchModel", "Select the model, from the next step on", (*Server).switchModel),
-		acts("POST /api/session/{sessionID}/view", "session.view", "Note that a person has seen the session", (*Server).view),
+		acts("POST /api/session/{sessionID}/agent", "session.switchAgent",
+			"Select the agent, from the next step on", (*Server).switchAgent),
+		acts("POST /api/session/{sessionID}/model", "session.switchModel",
+			"Select the model, from the next step on", (*Server).switchModel),
+		acts("POST /api/session/{sessionID}/view", "session.view",
+			"Note that a person has seen the session", (*Server).view),
 		replies("GET "+entries, "session.instructions.entry.list", "List instruction entries", (*Server).listInstructions),
-		acts("PUT "+entries+"/{key}", "session.instructions.entry.put", "Set an entry of the system prompt", (*Server).putInstruction),
-		acts("DELETE "+entries+"/{key}", "session.instructions.entry.remove", "Remove an instruction entry", (*Server).removeInstruction),
+		acts("PUT "+entries+"/{key}", "session.instructions.entry.put",
+			"Set an entry of the system prompt", (*Server).putInstruction),
+		acts("DELETE "+entries+"/{key}", "session.instructions.entry.remove",
+			"Remove an instruction entry", (*Server).removeInstruction),
 	}
 }
 
@@ -64,7 +69,8 @@ func (s *Server) putInstruction(ctx context.Context, in instructionUpdate) error
 	if json.Compact(&value, []byte(in.Body.Value)) == nil && value.Len() > port.MaxInstructionBytes {
 		e := refusal(http.StatusRequestEntityTooLarge, protocol.TagEntryTooLarge,
 			fmt.Sprintf("The entry's value of %d bytes is over the limit of %d", value.Len(), port.MaxInstructionBytes))
-		e.ActualBytes, e.MaxBytes = value.Len(), port.MaxInstructionBytes
+		e.ActualBytes = value.Len()
+		e.MaxBytes = port.MaxInstructionBytes
 		return e
 	}
 	return s.host.Instruct(ctx, in.Session, session.Instruction{Key: in.Key, Value: json.RawMessage(in.Body.Value)})

@@ -7,7 +7,7 @@ import (
 	"github.com/troupe/troupe/internal/front/protocol"
 )
 
-// This file lends the API's shapes to the host's other way out, the relay. They hold
+// These functions give the API's shapes to the uplink, which sends them to the relay. They hold
 // placeholders for blobs, which package splice replaces.
 
 // Notice is an event of /api/event, without its envelope.

@@ -57,7 +57,7 @@ func (s *Server) newStream(w http.ResponseWriter, r *http.Request) *stream {
 	out.ctx, out.cancel = context.WithCancelCause(r.Context())
 	out.unhook = []func() bool{
 		context.AfterFunc(s.life, func() { out.cancel(errClosing) }),
-		context.AfterFunc(out.ctx, func() { out.allow(out.timeouts.lastWrite, true) }),
+		context.AfterFunc(out.ctx, func() { out.setLastDeadline(out.timeouts.lastWrite) }),
 	}
 	return out
 }
@@ -70,10 +70,10 @@ func (s *stream) start() {
 	s.w.Header().Set("Content-Type", "text/event-stream")
 	s.w.Header().Set("Cache-Control", "no-cache, no-transform")
 	s.w.Header().Set("X-Accel-Buffering", "no")
-	s.beat = time.AfterFunc(s.timeouts.heartbeat, s.pulse)
+	s.beat = time.AfterFunc(s.timeouts.heartbeat, s.sendHeartbeat)
 }
 
-func (s *stream) pulse() {
+func (s *stream) sendHeartbeat() {
 	s.write([]byte(heartbeat))
 	s.flush()
 	s.writing.Lock()
@@ -106,7 +106,7 @@ type frameWriter struct{ stream *stream }
 
 func (w frameWriter) Write(text []byte) (written int, err error) {
 	for piece := range slices.Chunk(text, writePiece) {
-		w.stream.allow(w.stream.timeouts.write, false)
+		w.stream.extendDeadline(w.stream.timeouts.write)
 		n, err := w.stream.w.Write(piece)
 		written += n
 		if err != nil {
@@ -135,31 +135,39 @@ func (s *stream) sayDraining() {
 	_, _ = io.WriteString(s.w, ": "+protocol.DrainingComment+"\n\n") // The client may have gone.
 }
 
-// allow gives writes d from now.
-func (s *stream) allow(d time.Duration, final bool) {
+// extendDeadline gives writes d from now, unless the last deadline is set.
+func (s *stream) extendDeadline(d time.Duration) {
+	s.timing.Lock()
+	defer s.timing.Unlock()
+	switch {
+	case s.final:
+	case s.stall == nil:
+		s.stall = lag.AfterFunc(d, func() { s.setLastDeadline(0) })
+	default:
+		s.stall.Reset(d)
+	}
+}
+
+// setLastDeadline gives writes d from now, and no more. Only the first call counts.
+func (s *stream) setLastDeadline(d time.Duration) {
 	s.timing.Lock()
 	defer s.timing.Unlock()
 	if s.final {
 		return
 	}
-	if s.final = final; final {
-		if s.stall != nil {
-			s.stall.Stop()
-		}
-		_ = s.control.SetWriteDeadline(time.Now().Add(d))
-	} else if s.stall == nil {
-		s.stall = lag.AfterFunc(d, func() { s.allow(0, true) })
-	} else {
-		s.stall.Reset(d)
+	s.final = true
+	if s.stall != nil {
+		s.stall.Stop()
 	}
+	_ = s.control.SetWriteDeadline(time.Now().Add(d))
 }
 
 // close makes sure that no callback touches the reply after its handler returns.
 func (s *stream) close() {
 	if s.ctx.Err() != nil {
-		s.allow(s.timeouts.lastWrite, true)
+		s.setLastDeadline(s.timeouts.lastWrite)
 	}
-	s.allow(s.timeouts.write, true)
+	s.setLastDeadline(s.timeouts.write)
 	for _, stop := range s.unhook {
 		stop()
 	}
@@ -181,7 +189,7 @@ func (s *Server) closing() bool {
 	}
 }
 
-// ended reports why a stream is over, if that is news.
+// ended finishes a stream, and logs why it is over unless the cause is an ordinary one.
 func (s *Server) ended(out *stream, r *http.Request, err error) {
 	if s.closing() {
 		out.sayDraining()

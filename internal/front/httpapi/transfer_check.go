@@ -44,7 +44,10 @@ var (
 func (s shape) check(v gjson.Result, key string) error {
 	keys, known := s[v.Get(key).Str]
 	if !known {
-		return cmp.Or(need(v, key), fmt.Errorf("the %s %.50s is not known", key, v.Get(key).Raw))
+		if err := need(v, key); err != nil {
+			return err
+		}
+		return fmt.Errorf("the %s %.50s is not known", key, v.Get(key).Raw)
 	}
 	return need(v, keys)
 }
@@ -108,7 +111,7 @@ func (f exportFile) check() (info session.Info, err error) {
 	return info, damaged
 }
 
-// messages yields those of a file that check has passed.
+// messages yields the messages of a file that check has passed.
 func (f exportFile) messages(yield func(session.Message, error) bool) {
 	stopped, first := errors.New("no more messages are wanted"), ""
 	_, err := f.scan(func(raw json.RawMessage) error {
@@ -171,8 +174,21 @@ func readMessage(raw json.RawMessage) (session.Message, error) {
 	return imported(m)
 }
 
+func checkAttachments(m gjson.Result) error {
+	if err := checkEach(m, "files", func(f gjson.Result) error { return need(f, "data mime") }); err != nil {
+		return err
+	}
+	if err := checkEach(m, "agents", func(a gjson.Result) error { return need(a, "name") }); err != nil {
+		return err
+	}
+	return checkEach(m, "skills", func(s gjson.Result) error { return need(s, "id name") })
+}
+
 func checkMessage(m gjson.Result) error {
-	if err := cmp.Or(messageShapes.check(m, "type"), need(m, "id time.created")); err != nil {
+	if err := messageShapes.check(m, "type"); err != nil {
+		return err
+	}
+	if err := need(m, "id time.created"); err != nil {
 		return err
 	}
 	switch m.Get("type").Str {
@@ -183,10 +199,7 @@ func checkMessage(m gjson.Result) error {
 	case "idle":
 		return outcomeShapes.check(m, "outcome")
 	case "user":
-		return cmp.Or(
-			checkEach(m, "files", func(f gjson.Result) error { return need(f, "data mime") }),
-			checkEach(m, "agents", func(a gjson.Result) error { return need(a, "name") }),
-			checkEach(m, "skills", func(s gjson.Result) error { return need(s, "id name") }))
+		return checkAttachments(m)
 	}
 	if finish := m.Get("finish").Str; !slices.Contains(finishes, finish) {
 		return fmt.Errorf("the finish %.50q is not known", finish)

@@ -42,7 +42,8 @@ func imported(in protocol.TransferMessage) (m session.Message, err error) {
 	case session.AssistantMessage:
 		importStep(&m, &rest, in)
 	case session.CompactionMessage:
-		m.Input.Text, m.Manual = orZero(in.Summary), in.Reason == "manual"
+		m.Input.Text = orZero(in.Summary)
+		m.Manual = in.Reason == "manual"
 		if in.Status != protocol.CompactionRunning {
 			m.Completed = max(m.Created, 1)
 		}
@@ -51,7 +52,8 @@ func imported(in protocol.TransferMessage) (m session.Message, err error) {
 			delete(metadata, keepKey)
 		}
 	case "skill":
-		m.Kind, m.Input.Description = session.SyntheticMessage, "Skill: "+in.Name
+		m.Kind = session.SyntheticMessage
+		m.Input.Description = "Skill: " + in.Name
 		rest.Original = &protocol.TransferMessage{Message: protocol.Message{Type: in.Type}, Skill: in.Skill, Name: in.Name}
 	case "shell":
 		importShell(&m, &rest, in)
@@ -159,7 +161,10 @@ func importShell(m *session.Message, rest *remainder, in protocol.TransferMessag
 	if original.Status != "exited" {
 		result.Failure = &session.Failure{Type: session.FailureAborted, Message: "The command did not finish: " + original.Status + "."}
 	}
-	m.Kind, m.Manual, m.Finish, m.Completed = session.AssistantMessage, true, session.FinishStop, max(m.Completed, m.Created, 1)
+	m.Kind = session.AssistantMessage
+	m.Manual = true
+	m.Finish = session.FinishStop
+	m.Completed = max(m.Completed, m.Created, 1)
 	call := session.Call{ID: in.ShellID, Tool: "shell", Arguments: string(objectOf(withField(nil, "command", in.Command)))}
 	m.Parts = []session.Part{{Kind: session.ToolPart, Call: call, Result: result, Created: m.Created, Completed: m.Completed}}
 	rest.Original = &original

@@ -9,7 +9,7 @@ import (
 	"github.com/troupe/troupe/internal/front/protocol"
 )
 
-// exported returns a message as clients see it, with what an import has set aside.
+// exported returns a message as clients see it, with the fields that an import kept in its metadata.
 func exported(m session.Message) (out protocol.TransferMessage, err error) {
 	if out, err = recode[protocol.TransferMessage](messageOf(m)); err != nil {
 		return out, err
@@ -28,7 +28,8 @@ func exported(m session.Message) (out protocol.TransferMessage, err error) {
 	if ours := m.Kind != session.UserMessage && json.Unmarshal(out.Metadata[remainderKey], &rest) == nil; !ours {
 		return out, nil
 	}
-	if delete(out.Metadata, remainderKey); len(out.Metadata) == 0 {
+	delete(out.Metadata, remainderKey)
+	if len(out.Metadata) == 0 {
 		out.Metadata = nil
 	}
 	return rest.restore(out, m), nil
@@ -36,7 +37,9 @@ func exported(m session.Message) (out protocol.TransferMessage, err error) {
 
 func (r remainder) restore(out protocol.TransferMessage, m session.Message) protocol.TransferMessage {
 	if o := r.Original; o != nil {
-		o.ID, o.Metadata, o.Time = m.ID, out.Metadata, protocol.MessageTime{Created: m.Created, Completed: m.Completed}
+		o.ID = m.ID
+		o.Metadata = out.Metadata
+		o.Time = protocol.MessageTime{Created: m.Created, Completed: m.Completed}
 		if m.Kind == session.SyntheticMessage {
 			o.Text = out.Text
 		}

@@ -88,7 +88,8 @@ func (r redactor) message(m *protocol.TransferMessage) {
 	r.failure(m.Error)
 	if m.Location.Directory != "" {
 		r.path("directory", &m.Location.Directory)
-		m.Subpath, m.Previous = "", nil
+		m.Subpath = ""
+		m.Previous = nil
 	}
 	for i := range orZero(m.Snapshot).Files {
 		r.text("snapshot-file", &m.Snapshot.Files[i])
@@ -101,7 +102,8 @@ func (r redactor) message(m *protocol.TransferMessage) {
 func redactAttachments(m *protocol.TransferMessage) {
 	for i := range m.Files {
 		f, r := &m.Files[i], redactor(strconv.Itoa(i))
-		f.Data, f.Source = []byte{}, protocol.FileSource{Type: "inline"}
+		f.Data = []byte{}
+		f.Source = protocol.FileSource{Type: "inline"}
 		r.text("file-name", &f.Name)
 		r.text("file-description", &f.Description)
 		r.mention("file-mention", f.Mention)

@@ -60,7 +60,9 @@ func translate(e session.Event) []notice {
 			n.id = ids.New("evt_")
 			continue
 		}
-		if n.seq, seq = seq, seq-1; n.id == "" {
+		n.seq = seq
+		seq--
+		if n.id == "" {
 			// The scope differs from that of the session's messages, whose ids events may take.
 			n.id = ids.Derive("evt_", int64(e.Time), "event "+e.Session, n.seq)
 		}
@@ -257,12 +259,14 @@ func stepEnded(step protocol.StepRef, d session.StepEnded) []notice {
 	}
 	if d.Failure != nil {
 		// This is the only finish that the protocol lets a failed step have.
-		if kind = protocol.EventStepFailed; d.Finish != session.FinishContentFilter {
+		kind = protocol.EventStepFailed
+		if d.Finish != session.FinishContentFilter {
 			end.Finish = ""
 		}
 	}
 	if d.Snapshot != nil {
-		end.Snapshot, end.Files = d.Snapshot.End, d.Snapshot.Files
+		end.Snapshot = d.Snapshot.End
+		end.Files = d.Snapshot.Files
 	}
 	return []notice{durable(kind, end), usageUpdated(step.SessionRef, d.Total)}
 }

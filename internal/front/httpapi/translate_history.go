@@ -75,10 +75,12 @@ func compactionStarted(ref protocol.SessionRef, d session.CompactionStarted) not
 func compactionEnded(ref protocol.SessionRef, d session.CompactionEnded) notice {
 	ended := protocol.CompactionData{SessionRef: ref, Reason: reasonOf(d.Manual), Tokens: new(tokensOf(d.Usage)), Cost: &d.Usage.Cost}
 	if d.Failure == nil {
-		ended.Model, ended.Text = modelOf(d.Model), d.Summary
+		ended.Model = modelOf(d.Model)
+		ended.Text = d.Summary
 		return durable(protocol.EventCompactionEnded, ended)
 	}
-	if ended.Error = failureOf(d.Failure); d.Manual {
+	ended.Error = failureOf(d.Failure)
+	if d.Manual {
 		ended.InputID = d.Message
 	}
 	return durable(protocol.EventCompactionFailed, ended)

@@ -12,13 +12,16 @@ import (
 func troupeRoutes() []route {
 	const one = "/api/troupe/session/{sessionID}"
 	return []route{
-		replies("GET "+one, "troupe.session.status", "Get a session's state, its reason and the next step", (*Server).status),
+		replies("GET "+one, "troupe.session.status",
+			"Get a session's state, its reason and the next step", (*Server).status),
 		replies("POST "+one+"/resume", "troupe.session.resume", "Lift a hold, and wake parked input", (*Server).resume),
 		replies("GET "+one+"/inbox", "troupe.inbox.list", "List undelivered inputs with their wakes", (*Server).listItems),
-		replies("GET "+one+"/inbox/{inboxID}", "troupe.inbox.get", "Get an input, whatever has become of it", (*Server).getItem),
+		replies("GET "+one+"/inbox/{inboxID}", "troupe.inbox.get",
+			"Get an input, whatever has become of it", (*Server).getItem),
 		streams[protocol.LogEntry]("GET "+one+"/log", "troupe.session.log", "Read a session's journal", (*Server).journal),
 		backupRoute(),
-		streams[backup.Step]("GET /api/troupe/verify", "troupe.verify", "Check every journal against its snapshot and indexes", (*Server).verify),
+		streams[backup.Step]("GET /api/troupe/verify", "troupe.verify",
+			"Check every journal against its snapshot and indexes", (*Server).verify),
 	}
 }
 

@@ -98,7 +98,8 @@ func addModels(out *wire.Models, providers []config.ProviderInfo, models []confi
 	lists := map[string]map[string]wire.ModelInfo{}
 	for _, p := range providers {
 		lists[p.ID] = map[string]wire.ModelInfo{}
-		out.All, out.Connected = append(out.All, wire.Provider{ID: p.ID, Name: p.Name, Models: lists[p.ID]}), append(out.Connected, p.ID)
+		out.All = append(out.All, wire.Provider{ID: p.ID, Name: p.Name, Models: lists[p.ID]})
+		out.Connected = append(out.Connected, p.ID)
 	}
 	if m := out.DefaultModel; m != nil {
 		out.Default[m.ProviderID] = m.ModelID
@@ -112,7 +113,8 @@ func addModels(out *wire.Models, providers []config.ProviderInfo, models []confi
 		for _, variant := range m.Variants {
 			info.Variants[variant] = struct{}{}
 		}
-		if room -= len(wire.JSON(object{m.ID: info})); room < 0 {
+		room -= len(wire.JSON(object{m.ID: info}))
+		if room < 0 {
 			out.Truncated = true
 			return
 		}

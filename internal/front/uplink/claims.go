@@ -111,7 +111,8 @@ func (r *roster) fill(ctx context.Context) error {
 		page, err := r.host.List(ctx, q)
 		for _, info := range page {
 			r.consider(session.Status{Info: info})
-			q.AfterID, q.AfterUpdated = info.ID, info.Updated
+			q.AfterID = info.ID
+			q.AfterUpdated = info.Updated
 		}
 		if len(page) < q.Limit || r.interactive() {
 			return err

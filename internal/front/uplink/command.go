@@ -14,8 +14,8 @@ import (
 )
 
 const (
-	// commandPatience ends a command before the relay gives up on it.
-	commandPatience = wire.CommandTimeout - 5*time.Second
+	// commandTimeout ends a command before the relay gives up on it.
+	commandTimeout = wire.CommandTimeout - 5*time.Second
 	// maxError bounds the text of an error, in characters.
 	maxError = 1000
 )
@@ -72,7 +72,8 @@ func (all *commands) enter(c *command) (leave func(), ok bool) {
 	if all.running == wire.MaxPendingCommands {
 		return nil, false
 	}
-	if all.running++; lane != "" {
+	all.running++
+	if lane != "" {
 		if all.lanes == nil {
 			all.lanes = map[string]chan struct{}{}
 		}
@@ -82,7 +83,8 @@ func (all *commands) enter(c *command) (leave func(), ok bool) {
 		c.awaitTurn()
 		all.mu.Lock()
 		defer all.mu.Unlock()
-		if all.running--; all.lanes[lane] == over {
+		all.running--
+		if all.lanes[lane] == over {
 			delete(all.lanes, lane)
 		}
 		close(over)
@@ -114,10 +116,11 @@ func (u *uplink) dispatch(ctx context.Context, f wire.Frame) {
 	}
 	u.work.Go(func() {
 		defer leave()
-		ctx, cancel := context.WithTimeout(ctx, commandPatience)
+		ctx, cancel := context.WithTimeout(ctx, commandTimeout)
 		defer cancel()
 		result, err := handle(u, ctx, c)
-		if u.respond(c, result, err); c.last {
+		u.respond(c, result, err)
+		if c.last {
 			u.end()
 		}
 	})

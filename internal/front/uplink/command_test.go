@@ -104,7 +104,8 @@ func TestACreatedSessionIsClaimedBeforeTheAnswer(t *testing.T) {
 
 	for {
 		e, err := created.Next(r.ctx)
-		if must(t, err); e.Session == id {
+		must(t, err)
+		if e.Session == id {
 			equal(t, e.Data.(session.Created).Setup, session.Setup{
 				Directory: other.Directory, Project: other.Project, Agent: "plan",
 				Model: session.ModelRef{Provider: "test", ID: "large", Variant: "deep"}, Metadata: []byte(`{"orgId":"` + orgA + `"}`),

@@ -1,7 +1,6 @@
 package uplink
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -45,12 +44,14 @@ func readCreation(data json.RawMessage) (n session.NewSession, ok bool) {
 		return n, false
 	}
 	if in.Agent != nil {
-		if n.Agent = *in.Agent; n.Agent == "" {
+		n.Agent = *in.Agent
+		if n.Agent == "" {
 			return n, false
 		}
 	}
 	if in.OrgID != nil {
-		if n.Metadata = wire.JSON(wire.Meta{OrgID: *in.OrgID}); !isUUID(*in.OrgID) {
+		n.Metadata = wire.JSON(wire.Meta{OrgID: *in.OrgID})
+		if !isUUID(*in.OrgID) {
 			return n, false
 		}
 	}
@@ -68,7 +69,8 @@ func readCreation(data json.RawMessage) (n session.NewSession, ok bool) {
 // relay has had its say on the organization.
 func (u *uplink) create(ctx context.Context, n session.NewSession, beside string) error {
 	u.unborn.Store(n.ID, nil)
-	if n.Directory = u.Directory; beside != "" {
+	n.Directory = u.Directory
+	if beside != "" {
 		other, _, err := u.owned(ctx, beside)
 		if err != nil {
 			return err
@@ -126,9 +128,10 @@ func (u *uplink) register(ctx context.Context, info session.Info) error {
 	switch {
 	case statusOf(err) == http.StatusForbidden:
 		// Titles can be synced all the same, and the organization is tried again.
-		registered.Org, err = "", errors.Join(errOrgRefused, err)
+		registered.Org = ""
+		err = errors.Join(errOrgRefused, err)
 	case err != nil:
 		return err
 	}
-	return cmp.Or(err, u.relayed.Register(ctx, info.ID, registered))
+	return errors.Join(err, u.relayed.Register(ctx, info.ID, registered))
 }

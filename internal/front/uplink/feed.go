@@ -61,7 +61,8 @@ func (f *feed) subscribe(id string) {
 	if len(f.subscriptions) == maxSubscriptions {
 		f.remove(f.subscriptions[0].id)
 	}
-	s.stale, f.subscriptions = true, append(f.subscriptions, s)
+	s.stale = true
+	f.subscriptions = append(f.subscriptions, s)
 	f.grown.Raise()
 }
 
@@ -128,7 +129,8 @@ func (f *feed) follow(s *subscription, id string) {
 
 func (f *feed) adopt(s *subscription, id string) {
 	f.serial++
-	if s.descendants[id] = f.serial; len(s.descendants) <= maxDescendants {
+	s.descendants[id] = f.serial
+	if len(s.descendants) <= maxDescendants {
 		return
 	}
 	oldest := id
@@ -166,9 +168,11 @@ func (f *feed) route(e session.Event) (under *subscription) {
 	parent, child := "", ""
 	switch d := e.Data.(type) {
 	case session.Created:
-		parent, child = d.Parent, e.Session
+		parent = d.Parent
+		child = e.Session
 	case session.Delegated:
-		parent, child = e.Session, d.Child
+		parent = e.Session
+		child = d.Child
 	}
 	f.recall(e)
 	for _, s := range f.subscriptions {

@@ -95,7 +95,9 @@ func (u *uplink) forward(q queued) {
 func fitted(r session.Request) session.Request {
 	permissions, _ := httpapi.Requests([]session.Request{r})
 	if len(wire.JSON(permissions)) > wire.MaxSnapshotBytes {
-		r.Resources, r.Save, r.Preview = nil, nil, &session.Preview{TooLarge: true}
+		r.Resources = nil
+		r.Save = nil
+		r.Preview = &session.Preview{TooLarge: true}
 	}
 	return r
 }

@@ -24,7 +24,10 @@ func (c *command) read(into any, check func() string) error {
 		detail = wrong.Field + " has the wrong type"
 	} else if err != nil {
 		detail = "it is not of the expected form"
-	} else if detail = check(); detail == "" {
+	} else {
+		detail = check()
+	}
+	if detail == "" {
 		return nil
 	}
 	return fmt.Errorf("invalid %s data: %s", c.Command, detail)
@@ -35,7 +38,8 @@ func (u *uplink) sendMessage(ctx context.Context, c *command) (any, error) {
 	var texts []string
 	if err := c.read(&m, func() string {
 		for _, part := range m.Parts {
-			if texts = append(texts, part.Text); part.Type != "text" {
+			texts = append(texts, part.Text)
+			if part.Type != "text" {
 				return "this host takes only parts of the type text"
 			}
 		}
@@ -168,9 +172,12 @@ func (u *uplink) answer(ctx context.Context, c *command, request string, a sessi
 	r, _, err := u.host.Request(ctx, c.SessionID, request)
 	if err != nil {
 		open, err := u.host.Requests(ctx, "")
+		if err != nil {
+			return nil, err
+		}
 		i := slices.IndexFunc(open, func(r session.Request) bool { return r.ID == request })
 		if i < 0 {
-			return nil, cmp.Or(err, fmt.Errorf("request %.200s is not pending", request))
+			return nil, fmt.Errorf("request %.200s is not pending", request)
 		}
 		r = open[i]
 	}

@@ -76,7 +76,8 @@ func (l *link) flush() {
 // use makes c the current connection, or none if it is nil.
 func (l *link) use(c *connection) {
 	l.mu.Lock()
-	if l.current = c; c != nil {
+	l.current = c
+	if c != nil {
 		close(l.opened)
 		l.opened = make(chan struct{})
 	}

@@ -66,7 +66,8 @@ func (r *rig) createMany(n int) []string {
 	for i := range ids {
 		all.Go(func() {
 			info, err := r.host.Create(r.ctx, actors.NewSession{Directory: r.options.Directory})
-			if ids[i] = info.ID; err != nil {
+			ids[i] = info.ID
+			if err != nil {
 				r.Error(err)
 			}
 		})

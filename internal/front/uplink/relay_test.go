@@ -179,7 +179,10 @@ func (r *fakeRelay) servePost(w http.ResponseWriter, request *http.Request) {
 	r.with(func(s *relayState) {
 		if request.Header.Get("Authorization") != "Bearer "+s.token {
 			status = http.StatusUnauthorized
-		} else if s.posts = append(s.posts, p); status == 0 {
+			return
+		}
+		s.posts = append(s.posts, p)
+		if status == 0 {
 			status, reply = s.apply(p)
 		}
 	})

@@ -34,7 +34,8 @@ func (u *uplink) snapshot(ctx context.Context, s *subscription) error {
 	moment, err := u.relayed.Moment(ctx, s.id, func(m session.Message) bool {
 		text, fits := u.withBlobs(wire.JSON(httpapi.Message(m)))
 		room -= len(text) + len(",")
-		if shot.Truncated = !fits || room < 0; !shot.Truncated {
+		shot.Truncated = !fits || room < 0
+		if !shot.Truncated {
 			shot.Messages = append(shot.Messages, text)
 		}
 		return !shot.Truncated
@@ -47,10 +48,13 @@ func (u *uplink) snapshot(ctx context.Context, s *subscription) error {
 		moment.Requests[i] = fitted(r)
 	}
 	permissions, forms := httpapi.Requests(moment.Requests)
-	shot.Session, shot.Status = wire.JSON(httpapi.Session(moment.Info)), statusFor(nil, moment.Activity)
-	shot.Permissions, shot.Forms = encodeEach(permissions), encodeEach(forms)
+	shot.Session = wire.JSON(httpapi.Session(moment.Info))
+	shot.Status = statusFor(nil, moment.Activity)
+	shot.Permissions = encodeEach(permissions)
+	shot.Forms = encodeEach(forms)
 
-	s.root, s.cut = root, cut{moment.Seq, moment.Streamed}
+	s.root = root
+	s.cut = cut{moment.Seq, moment.Streamed}
 	if !u.emit(s, s.id, wire.EventSnapshot, wire.JSON(shot)) {
 		shot.Permissions, shot.Forms = []json.RawMessage{}, []json.RawMessage{} // Each has a replay of its own.
 		u.emit(s, s.id, wire.EventSnapshot, wire.JSON(shot))

@@ -48,7 +48,8 @@ type titles struct {
 func (t *titles) register(ids []string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.unregistered = ids; len(ids) > 0 {
+	t.unregistered = ids
+	if len(ids) > 0 {
 		t.due.Raise()
 	}
 }
@@ -56,7 +57,8 @@ func (t *titles) register(ids []string) {
 func (t *titles) takeUnregistered() (ids []string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	ids, t.unregistered = t.unregistered, nil
+	ids = t.unregistered
+	t.unregistered = nil
 	return ids
 }
 
