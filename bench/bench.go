@@ -9,9 +9,8 @@ package bench
 import (
 	"encoding/json"
 
-	"github.com/spf13/cobra"
-
 	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/spf13/cobra"
 
 	"github.com/troupe/troupe/bench/internal/provider"
 	"github.com/troupe/troupe/bench/internal/report"

@@ -18,7 +18,6 @@ import (
 
 	"github.com/troupe/troupe/actors"
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/front/httpapi"
 	"github.com/troupe/troupe/scripted"
 )
 
@@ -39,11 +38,10 @@ func startHost(t *testing.T, script scripted.Script) (url, dir string) {
 		Config:     model.Config(),
 		Tools:      []actors.Tool{crash},
 	}))
-	handler := httpapi.New(host, httpapi.Options{Password: "secret"})
+	handler := must(host.Handler(actors.HandlerOptions{Password: "secret"}))
 	server := httptest.NewServer(handler)
 	t.Cleanup(func() {
 		check(t, host.Close(context.Background()))
-		handler.Close()
 		server.Close()
 	})
 	return server.URL, dir

@@ -92,7 +92,7 @@ For a cluster, restore into one node's folder, and start that node with
 
 // withoutHost calls do with no connection to a host.
 func withoutHost(cmd *cobra.Command, json bool, do func(context.Context, *invocation) error) error {
-	stop, _, release := notifyTwice(cmd.Context())
+	stop, _, release := signalContexts(cmd.Context())
 	defer release()
 	return do(stop, &invocation{stdout: cmd.OutOrStdout(), stderr: cmd.ErrOrStderr(), json: json})
 }

@@ -32,7 +32,7 @@ It uses neither your config nor your data folder, and leaves nothing behind.`,
 			if err != nil {
 				return err
 			}
-			stop, _, release := notifyTwice(cmd.Context())
+			stop, _, release := signalContexts(cmd.Context())
 			defer release()
 			return demo.Run(stop, demo.Options{
 				Executable: self,

@@ -25,7 +25,7 @@ const (
 )
 
 func main() {
-	// A closed pipe then fails the write instead of killing a host. Unlike an
+	// With a handler, a closed pipe fails the write instead of killing a host. Unlike an
 	// ignored signal, a handled one is not inherited by tools.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	os.Exit(execute(newRootCommand()))
@@ -41,7 +41,7 @@ It speaks OpenCode 2's HTTP API, so OpenCode's clients work with it.`,
   troupe run --model ollama/qwen3 "Fix the failing test"
   troupe serve                     # a host for any OpenCode client
   troupe session list`,
-		// Clients take the first version that they see for that of the API.
+		// Clients read the first version number as the API's, so that comes first.
 		Version:       fmt.Sprintf("(OpenCode API %s) %s", protocol.Version, server.Version),
 		SilenceErrors: true,
 		SilenceUsage:  true,
@@ -60,7 +60,7 @@ func usagef(format string, args ...any) error { return usageError{fmt.Errorf(for
 
 // execute runs a command line, reports its error and returns its exit code.
 func execute(root *cobra.Command) int {
-	// Whatever cobra refuses before a command runs is a mistake in usage.
+	// Any error before a command starts to run is a usage error.
 	ran := false
 	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
 		err := errors.Join(cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups())

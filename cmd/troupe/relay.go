@@ -80,7 +80,7 @@ manage its users, whether or not it is running.`,
 }
 
 func serveRelay(cmd *cobra.Command, o relay.Options) error {
-	stop, _, release := notifyTwice(cmd.Context())
+	stop, _, release := signalContexts(cmd.Context())
 	defer release()
 	s, err := relay.Start(o)
 	if errors.Is(err, syscall.EADDRINUSE) {

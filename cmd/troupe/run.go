@@ -77,7 +77,7 @@ Ctrl-C stops the turn.`,
 }
 
 func (f *runFlags) run(cmd *cobra.Command, args []string) error {
-	stop, force, release := notifyTwice(cmd.Context())
+	stop, force, release := signalContexts(cmd.Context())
 	defer release()
 	link, err := f.relay()
 	if err != nil {
@@ -113,7 +113,7 @@ func (f *runFlags) run(cmd *cobra.Command, args []string) error {
 	if c.Own != nil {
 		linger(stop, cmd, c.Own)
 	}
-	return errors.Join(advise(err), c.Close(force))
+	return errors.Join(addPasswordHint(err), c.Close(force))
 }
 
 func (f *runFlags) turnOptions(ctx context.Context, cmd *cobra.Command, args []string) (o turn.Options, err error) {

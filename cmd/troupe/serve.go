@@ -6,11 +6,10 @@ import (
 	"os"
 	"syscall"
 
+	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/spf13/cobra"
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
-
-	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/troupe/troupe/internal/base/term"
 	"github.com/troupe/troupe/internal/front/uplink"
@@ -31,7 +30,7 @@ func newServeCommand(fs vfs.FS) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "serve",
 		Short: "Run a host that OpenCode's clients can attach to",
-		Long: `Run a host, and go on with the turns that the last one left.
+		Long: `Run a host. It resumes the turns that were running when the last one stopped.
 
 Clients log in as "opencode". The password is $TROUPE_PASSWORD, else
 $OPENCODE_PASSWORD, else one that is generated once and kept in the data folder.
@@ -57,7 +56,7 @@ their turns. A second signal kills the tools.`,
 	relay := relayFlag(cmd, "let viewers drive this host through the relay at this `URL`")
 	node := clusterFlags(cmd)
 	operator.register(cmd)
-	logLevel := choiceFlag(cmd, "log-level", "info", "the least that is logged", "debug", "info", "warn", "error")
+	logLevel := choiceFlag(cmd, "log-level", "info", "the lowest level to log", "debug", "info", "warn", "error")
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		level, err := zapcore.ParseLevel(logLevel.value)
@@ -98,7 +97,7 @@ their turns. A second signal kills the tools.`,
 }
 
 func serve(cmd *cobra.Command, o server.Options, link uplink.Options) error {
-	stop, hurry, release := notifyTwice(cmd.Context())
+	stop, force, release := signalContexts(cmd.Context())
 	defer release()
 	s, err := server.Start(o)
 	if errors.Is(err, syscall.EADDRINUSE) && o.Cluster == nil {
@@ -109,7 +108,8 @@ func serve(cmd *cobra.Command, o server.Options, link uplink.Options) error {
 	}
 
 	log := o.Host.Logger
-	log.Info("host started", zap.String("version", server.Version), zap.Int("pid", os.Getpid()), zap.String("data", o.Host.DataDir))
+	log.Info("host started",
+		zap.String("version", server.Version), zap.Int("pid", os.Getpid()), zap.String("data", o.Host.DataDir))
 	if o.Password == "" {
 		log.Info("the password is kept in " + server.PasswordFile(o.Host.DataDir))
 	}
@@ -120,10 +120,10 @@ func serve(cmd *cobra.Command, o server.Options, link uplink.Options) error {
 	}
 	if o.Cluster != nil {
 		if err := awaitJoin(stop, s); err != nil {
-			return errors.Join(err, s.Close(hurry))
+			return errors.Join(err, s.Close(force))
 		}
 	}
-	// One write, since clients match the line as it arrives. Nobody need read it.
+	// One write, since clients match the line as it arrives. A closed stdout is fine.
 	_, _ = fmt.Fprintf(cmd.OutOrStdout(), "server listening on %s\n", s.URL)
 	if link.URL != "" {
 		link.Logger = log
@@ -136,7 +136,7 @@ func serve(cmd *cobra.Command, o server.Options, link uplink.Options) error {
 	case err = <-s.Host.Failed():
 	}
 	log.Info("draining: running tools may finish, unless a second signal comes")
-	if err := errors.Join(err, s.Close(hurry)); err != nil {
+	if err := errors.Join(err, s.Close(force)); err != nil {
 		return err
 	}
 	log.Info("host stopped")

@@ -9,7 +9,7 @@ import (
 	"github.com/troupe/troupe/internal/server"
 )
 
-// operatorFlags are those of serve for TLS, the access log and webhooks.
+// operatorFlags are serve's flags for TLS, the access log and webhooks.
 type operatorFlags struct {
 	certFile, keyFile, webhook string
 	accessLog                  bool
@@ -20,7 +20,8 @@ func (f *operatorFlags) register(cmd *cobra.Command) {
 	flags.StringVar(&f.certFile, "tls-cert", "", "serve HTTPS with the certificate chain in this PEM `file`")
 	flags.StringVar(&f.keyFile, "tls-key", "", "the PEM `file` with that certificate's key")
 	flags.BoolVar(&f.accessLog, "access-log", false, "log every request")
-	flags.StringVar(&f.webhook, "webhook", "", "tell this `URL` when a turn ends or needs a person, signed with $TROUPE_WEBHOOK_SECRET")
+	flags.StringVar(&f.webhook, "webhook", "",
+		"notify this `URL` when a turn ends or needs a person, signed with $TROUPE_WEBHOOK_SECRET")
 	cmd.MarkFlagsRequiredTogether("tls-cert", "tls-key")
 	must(cmd.RegisterFlagCompletionFunc("webhook", cobra.NoFileCompletions))
 }

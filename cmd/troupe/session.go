@@ -75,7 +75,7 @@ type connector func(context.Context, server.Target) (*server.Connection, error)
 
 // withHost connects to a host, calls do, and disconnects.
 func (f *sessionFlags) withHost(cmd *cobra.Command, connect connector, do func(context.Context, *invocation) error) error {
-	stop, force, release := notifyTwice(cmd.Context())
+	stop, force, release := signalContexts(cmd.Context())
 	defer release()
 	target, err := f.target(cmd)
 	if err != nil {
@@ -92,11 +92,11 @@ func (f *sessionFlags) withHost(cmd *cobra.Command, connect connector, do func(c
 		style:      term.StyleFor(cmd.OutOrStdout()),
 		json:       f.isJSON(),
 	}
-	return errors.Join(advise(do(stop, inv)), c.Close(force))
+	return errors.Join(addPasswordHint(do(stop, inv)), c.Close(force))
 }
 
-// advise says where the password comes from, if a server has refused it.
-func advise(err error) error {
+// addPasswordHint says where the password comes from, if a server has refused it.
+func addPasswordHint(err error) error {
 	if turn.HasStatus(err, http.StatusUnauthorized) {
 		return fmt.Errorf("%w: set TROUPE_PASSWORD to the password that the server was started with", err)
 	}

@@ -17,9 +17,9 @@ func (e signalError) Error() string {
 	return e.signal.String()
 }
 
-// notifyTwice returns two contexts. The first signal ends the first, for a graceful
+// signalContexts returns two contexts. The first signal ends the first, for a graceful
 // stop. The second signal ends the second, to stop at once.
-func notifyTwice(parent context.Context) (first, second context.Context, release func()) {
+func signalContexts(parent context.Context) (first, second context.Context, release func()) {
 	signals := make(chan os.Signal, 2)
 	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM)
 	if !signal.Ignored(syscall.SIGHUP) { // Under nohup it is ignored, and must stay so.

@@ -15,7 +15,7 @@ import (
 	"github.com/troupe/troupe/internal/server"
 )
 
-// relayFlag adds --relay. The options that it leads to have no URL if it is not given.
+// relayFlag adds --relay. Without the flag, the options have no URL.
 func relayFlag(cmd *cobra.Command, usage string) (options func() (uplink.Options, error)) {
 	url := cmd.Flags().String("relay", "", usage+", with the token in $TROUPE_RELAY_TOKEN")
 	must(cmd.RegisterFlagCompletionFunc("relay", cobra.NoFileCompletions))
@@ -24,7 +24,10 @@ func relayFlag(cmd *cobra.Command, usage string) (options func() (uplink.Options
 			return uplink.Options{}, nil
 		}
 		o := uplink.Options{
-			URL: *url, Token: strings.TrimSpace(os.Getenv("TROUPE_RELAY_TOKEN")), Org: os.Getenv("KILO_ORG_ID"), Version: server.Version,
+			URL:     *url,
+			Token:   strings.TrimSpace(os.Getenv("TROUPE_RELAY_TOKEN")),
+			Org:     os.Getenv("KILO_ORG_ID"),
+			Version: server.Version,
 		}
 		if err := o.Check(); err != nil {
 			return o, usageError{err}
@@ -35,22 +38,26 @@ func relayFlag(cmd *cobra.Command, usage string) (options func() (uplink.Options
 
 // runAttached runs a turn that viewers can drive too, and then stays until they
 // have exited every session, or stop ends.
-func runAttached(ctx, stop context.Context, cmd *cobra.Command, c *server.Connection, o turn.Options, link uplink.Options) error {
+func runAttached(
+	ctx, stop context.Context, cmd *cobra.Command, c *server.Connection, o turn.Options, link uplink.Options,
+) error {
 	if c.Own == nil {
-		return errors.New("--relay needs a host of this run's own, and the data folder has one already: start that one with `troupe serve --relay`")
+		return errors.New("--relay needs to start its own host, but the data folder already has one: " +
+			"restart that host with `troupe serve --relay`")
 	}
 	var attached sync.WaitGroup
-	var turnedAway error
-	// It outlasts a signal, so that viewers see the turn stop.
+	var linkErr error
+	// The link outlasts the first signal, so that viewers see the turn stop.
 	life, detach := context.WithCancel(ctx)
 	defer attached.Wait()
 	defer detach()
 	o.Share = func(id string) {
-		link.Session, link.Directory = id, o.Directory
+		link.Session = id
+		link.Directory = o.Directory
 		attached.Go(func() {
 			defer detach()
-			turnedAway = c.Own.RunUplink(life, link)
-			if turnedAway != nil {
+			linkErr = c.Own.RunUplink(life, link)
+			if linkErr != nil {
 				link.Logger.Warn("no viewer can reach this run") // Its turn may be waiting for one.
 			}
 		})
@@ -60,12 +67,12 @@ func runAttached(ctx, stop context.Context, cmd *cobra.Command, c *server.Connec
 		return err
 	}
 	if err != nil { // A viewer may have stopped the turn, and can start another.
-		cmd.PrintErrln("troupe:", term.Clean(advise(err).Error()))
+		cmd.PrintErrln("troupe:", term.Clean(addPasswordHint(err).Error()))
 	}
 	if life.Err() == nil {
 		cmd.PrintErrf("Staying attached to %s until a viewer exits the last session. Ctrl-C leaves.\n", link.URL)
 	}
 	defer context.AfterFunc(stop, detach)()
 	attached.Wait()
-	return turnedAway
+	return linkErr
 }

@@ -46,7 +46,7 @@ func newProbe() (p *Probe, theirs *os.File, err error) {
 	}
 	syscall.CloseOnExec(fds[0])
 	syscall.CloseOnExec(fds[1])
-	_ = syscall.SetNonblock(fds[0], true) // Deadlines need it, and report its failure.
+	_ = syscall.SetNonblock(fds[0], true) // Deadlines need it. If it fails, SetDeadline reports that.
 	conn := os.NewFile(uintptr(fds[0]), "probe")
 	return &Probe{conn, json.NewDecoder(conn)}, os.NewFile(uintptr(fds[1]), "probe"), nil
 }
@@ -65,10 +65,15 @@ func (p *Probe) Profile(prefix string) (stop func() error, err error) {
 }
 
 func (p *Probe) ask(req probeRequest) (syncs int64, err error) {
-	var reply probeReply
-	if err := errors.Join(p.conn.SetDeadline(time.Now().Add(probeTimeout)),
-		json.NewEncoder(p.conn).Encode(req), p.replies.Decode(&reply)); err != nil {
+	if err := p.conn.SetDeadline(time.Now().Add(probeTimeout)); err != nil {
 		return 0, fmt.Errorf("ask the server's probe: %w", err)
+	}
+	if err := json.NewEncoder(p.conn).Encode(req); err != nil {
+		return 0, fmt.Errorf("ask the server's probe: %w", err)
+	}
+	var reply probeReply
+	if err := p.replies.Decode(&reply); err != nil {
+		return 0, fmt.Errorf("read the answer of the server's probe: %w", err)
 	}
 	if reply.Error != "" {
 		return 0, errors.New(reply.Error)
@@ -116,15 +121,17 @@ func (d *Disk) Wrap(fsys vfs.FS) vfs.FS {
 
 func answerProbe(conn *os.File, syncs *atomic.Int64) {
 	var cpu *os.File
-	for requests := json.NewDecoder(conn); ; {
+	requests := json.NewDecoder(conn)
+	for {
 		var req probeRequest
-		if requests.Decode(&req) != nil {
+		if err := requests.Decode(&req); err != nil {
 			return
 		}
 		var err error
 		switch {
 		case req.StartCPU != "":
-			if cpu, err = os.Create(req.StartCPU); err == nil {
+			cpu, err = os.Create(req.StartCPU)
+			if err == nil {
 				err = pprof.StartCPUProfile(cpu)
 			}
 		case req.Heap != "":
@@ -135,7 +142,7 @@ func answerProbe(conn *os.File, syncs *atomic.Int64) {
 		if err != nil {
 			reply.Error = "write a profile: " + err.Error()
 		}
-		if json.NewEncoder(conn).Encode(reply) != nil {
+		if err := json.NewEncoder(conn).Encode(reply); err != nil {
 			return
 		}
 	}

@@ -36,7 +36,8 @@ var journal = Workload{
 			}
 			defer func() { err = errors.Join(err, s.close()) }()
 			disk.Syncs.Store(0)
-			total, latencies := *writers**each, report.NewLatencies()
+			total := *writers * *each
+			latencies := report.NewLatencies()
 			t.progress.begin("measuring", total)
 			w, err := t.watch(func() error {
 				return parallel(ctx, *writers, *writers, func(ctx context.Context, i int) error {
@@ -48,7 +49,8 @@ var journal = Workload{
 			}
 			t.tally.Add("appends", "/s", report.Higher, float64(total)/w.elapsed.Seconds())
 			t.tally.AddLatencies("append", latencies)
-			t.tally.Add("CPU per append", "µs", report.Lower, 1000*millis(w.after.harness-w.before.harness)/float64(total))
+			cpuMicros := 1000 * millis(w.after.harness-w.before.harness)
+			t.tally.Add("CPU per append", "µs", report.Lower, cpuMicros/float64(total))
 			t.tally.Add("appends per sync", "", report.Higher, float64(total)/float64(disk.Syncs.Load()))
 			return nil
 		}
@@ -61,7 +63,9 @@ type store struct {
 	close  func() error
 }
 
-func (t *Trial) write(ctx context.Context, s store, stream string, n int, record []byte, latencies *report.Latencies) error {
+func (t *Trial) write(
+	ctx context.Context, s store, stream string, n int, record []byte, latencies *report.Latencies,
+) error {
 	rand.Read(record)
 	for seq := 0; seq < n && ctx.Err() == nil; seq++ {
 		if err := latencies.Time(func() error { return s.append(stream, uint64(seq), record) }); err != nil {
@@ -80,7 +84,11 @@ func openJournal(dir string, fsys vfs.FS) (store, error) {
 }
 
 func openPebble(dir string, fsys vfs.FS) (store, error) {
-	db, err := pebble.Open(dir, &pebble.Options{FS: fsys, Logger: zap.NewNop().Sugar(), FormatMajorVersion: pebble.FormatNewest})
+	db, err := pebble.Open(dir, &pebble.Options{
+		FS:                 fsys,
+		Logger:             zap.NewNop().Sugar(),
+		FormatMajorVersion: pebble.FormatNewest,
+	})
 	return store{close: db.Close, append: func(stream string, seq uint64, record []byte) error {
 		return db.Set(binary.BigEndian.AppendUint64([]byte(stream), seq), record, pebble.Sync)
 	}}, err
