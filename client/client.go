@@ -163,12 +163,12 @@ func (c *Client) requestTimeout() time.Duration {
 	if c.owned() {
 		return 0
 	}
-	return rest.Patience
+	return rest.DefaultTimeout
 }
 
 // call makes a request that can safely go to a second node.
 func (c *Client) call(ctx context.Context, method, path string, body, reply any) error {
-	return c.do(ctx, rest.Request{Method: method, Path: path, Body: body, Patience: c.requestTimeout()}, reply)
+	return c.do(ctx, rest.Request{Method: method, Path: path, Body: body, Timeout: c.requestTimeout()}, reply)
 }
 
 // A reader decodes the answer to a GET.
@@ -180,7 +180,7 @@ func (c *Client) read(ctx context.Context, path string, reply any) error {
 
 // readForRecovery is like read, with a short timeout for every kind of server.
 func (c *Client) readForRecovery(ctx context.Context, path string, reply any) error {
-	return c.do(ctx, rest.Request{Method: http.MethodGet, Path: path, Patience: readTimeout}, reply)
+	return c.do(ctx, rest.Request{Method: http.MethodGet, Path: path, Timeout: readTimeout}, reply)
 }
 
 // get returns the data of a reply that is wrapped in {data}.

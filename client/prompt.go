@@ -168,15 +168,15 @@ func (t *Turn) safeToResend(body promptBody) bool { return t.troupe && body.Comm
 func (t *Turn) send(ctx context.Context, body promptBody) error {
 	c := t.client
 	r := rest.Request{
-		Method:   http.MethodPost,
-		Path:     sessionPath(t.session) + "/prompt",
-		Body:     body,
-		Once:     true,
-		Patience: c.requestTimeout(),
+		Method:  http.MethodPost,
+		Path:    sessionPath(t.session) + "/prompt",
+		Body:    body,
+		Once:    true,
+		Timeout: c.requestTimeout(),
 	}
 	if body.Command != "" {
 		r.Path = sessionPath(t.session) + "/command"
-		r.Patience = 0 // A command's template may run programs, for any length of time.
+		r.Timeout = 0 // A command's template may run programs, for any length of time.
 	}
 	err := c.do(ctx, r, nil)
 	if err == nil {

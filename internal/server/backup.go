@@ -22,7 +22,7 @@ func (c *Connection) Backup(ctx context.Context, path string, progress func(back
 
 // Verify has the host check all its data.
 func (c *Connection) Verify(ctx context.Context, progress func(backup.Progress)) (backup.Report, error) {
-	stream, err := c.api.Open(ctx, "/api/troupe/verify", rest.Patience)
+	stream, err := c.api.Open(ctx, "/api/troupe/verify", rest.DefaultTimeout)
 	if err != nil {
 		return backup.Report{}, err
 	}

@@ -136,7 +136,7 @@ func dial(password string, own *Server, transport http.RoundTripper, urls ...str
 // may be nil. The request goes to another node if one fails, so it must be safe to
 // repeat. A refusal is a [*protocol.Error].
 func (c *Connection) Call(ctx context.Context, method, path string, body, reply any) error {
-	return c.api.Do(ctx, rest.Request{Method: method, Path: path, Body: body, Patience: rest.Patience}, reply)
+	return c.api.Do(ctx, rest.Request{Method: method, Path: path, Body: body, Timeout: rest.DefaultTimeout}, reply)
 }
 
 // AwaitRestart returns at once, unless the host says that it is draining. Then it
@@ -145,7 +145,7 @@ func (c *Connection) Call(ctx context.Context, method, path string, body, reply 
 func (c *Connection) AwaitRestart(ctx context.Context, waiting func()) {
 	waiting = sync.OnceFunc(waiting)
 	for {
-		err := c.api.Do(ctx, rest.Request{Method: http.MethodGet, Path: "/readyz", Patience: readyTimeout}, nil)
+		err := c.api.Do(ctx, rest.Request{Method: http.MethodGet, Path: "/readyz", Timeout: readyTimeout}, nil)
 		if err == nil || !c.api.Restarting() {
 			return
 		}

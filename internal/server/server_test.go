@@ -185,7 +185,7 @@ func TestTheKeptPasswordGoesToNoOtherServer(t *testing.T) {
 
 func TestLingerWaitsForSubscribers(t *testing.T) {
 	c := connect(t, Target{Host: actors.Options{DataDir: t.TempDir()}})
-	events := must(c.api.Open(t.Context(), "/api/event", rest.Patience))
+	events := must(c.api.Open(t.Context(), "/api/event", rest.DefaultTimeout))
 	ended, end := context.WithCancel(t.Context())
 	end()
 	if c.Own.Linger(ended) {

@@ -26,8 +26,8 @@ import (
 )
 
 const (
-	// Patience suits a request that waits for no work.
-	Patience = time.Minute
+	// DefaultTimeout suits a request that waits for no work.
+	DefaultTimeout = time.Minute
 
 	dialTimeout   = 5 * time.Second
 	idleTimeout   = 90 * time.Second
@@ -86,8 +86,8 @@ type Request struct {
 	Body any
 	// Once keeps the request from going to another node after one may have had it.
 	Once bool
-	// Patience is the time that each node has to answer. Zero is no limit.
-	Patience time.Duration
+	// Timeout is the time that each node has to answer. Zero is no limit.
+	Timeout time.Duration
 	// AnySize lifts the limit on the answer, for one that is as large as a session.
 	AnySize bool
 }
@@ -145,9 +145,9 @@ func Unsent(err error) bool {
 }
 
 func (c *Client) exchange(ctx context.Context, node int, r Request, body []byte, reply any) error {
-	if r.Patience > 0 {
+	if r.Timeout > 0 {
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeoutCause(ctx, r.Patience, c.late(node, r.Patience))
+		ctx, cancel = context.WithTimeoutCause(ctx, r.Timeout, c.late(node, r.Timeout))
 		defer cancel()
 	}
 	response, err := c.send(ctx, node, r.Method, r.Path, body)
@@ -171,8 +171,8 @@ func (c *Client) exchange(ctx context.Context, node int, r Request, body []byte,
 	return nil
 }
 
-func (c *Client) late(node int, patience time.Duration) error {
-	return fmt.Errorf("%s did not answer in %v", c.urls[node], patience)
+func (c *Client) late(node int, timeout time.Duration) error {
+	return fmt.Errorf("%s did not answer in %v", c.urls[node], timeout)
 }
 
 // send returns a response of status 2xx.

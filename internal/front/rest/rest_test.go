@@ -88,7 +88,7 @@ func TestWhichNodesAreCalled(t *testing.T) {
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			client, n := cluster(t, c.nodes)
-			r := Request{Method: http.MethodPost, Path: "/", Once: c.once, Patience: Patience}
+			r := Request{Method: http.MethodPost, Path: "/", Once: c.once, Timeout: DefaultTimeout}
 			err, result := client.Do(t.Context(), r, nil), "doubt"
 			switch _, refusal := errors.AsType[*protocol.Error](err); {
 			case err == nil:

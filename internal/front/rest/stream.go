@@ -37,18 +37,18 @@ type Stream struct {
 }
 
 // Open returns the stream at a path, from the first node that begins to answer
-// within patience. Its request ends with ctx, whether or not it is ever read.
-func (c *Client) Open(ctx context.Context, path string, patience time.Duration) (s *Stream, err error) {
+// within timeout. Its request ends with ctx, whether or not it is ever read.
+func (c *Client) Open(ctx context.Context, path string, timeout time.Duration) (s *Stream, err error) {
 	err = c.around(ctx, false, func(node int) error {
-		s, err = c.open(ctx, node, path, patience)
+		s, err = c.open(ctx, node, path, timeout)
 		return err
 	})
 	return s, err
 }
 
-func (c *Client) open(ctx context.Context, node int, path string, patience time.Duration) (*Stream, error) {
+func (c *Client) open(ctx context.Context, node int, path string, timeout time.Duration) (*Stream, error) {
 	ctx, cancel := context.WithCancelCause(ctx)
-	late := time.AfterFunc(patience, func() { cancel(c.late(node, patience)) })
+	late := time.AfterFunc(timeout, func() { cancel(c.late(node, timeout)) })
 	response, err := c.send(ctx, node, http.MethodGet, path, nil) //nolint:bodyclose // The stream closes it.
 	late.Stop()
 	if err != nil {
@@ -82,8 +82,8 @@ func (s *Stream) Next() ([]byte, error) {
 }
 
 // Ready returns nil if the stream's own node, which must be a Troupe, takes work.
-func (s *Stream) Ready(ctx context.Context, patience time.Duration) error {
-	return s.client.exchange(ctx, s.node, Request{Method: http.MethodGet, Path: "/readyz", Patience: patience}, nil, nil)
+func (s *Stream) Ready(ctx context.Context, timeout time.Duration) error {
+	return s.client.exchange(ctx, s.node, Request{Method: http.MethodGet, Path: "/readyz", Timeout: timeout}, nil, nil)
 }
 
 // Shun makes the client try other nodes before the stream's own.
