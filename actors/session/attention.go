@@ -1,14 +1,15 @@
 package session
 
-// Attention lists the sessions that will not go on without a person: those with
-// a request open, a hold, a stuck cancel or a budget's pause.
+// Attention lists the sessions that will not go on without a person: those that wait for
+// an approval or an answer, are unknown or quarantined, are stuck in a cancel, or are
+// paused by a budget.
 type Attention struct {
-	// Sessions holds up to 25 of each of those kinds. Each has only its own
-	// requests, since a subagent that asks is listed itself.
+	// Sessions holds up to 25 of each of those kinds. Each status has only the
+	// session's own Requests, since a subagent that asks is listed separately.
 	Sessions []Status `json:"sessions"`
 	// More counts those that were left out, or could not be read.
 	More int `json:"more"`
-	// Plugins holds up to 25 failed plugins of each node, guards first.
+	// Plugins holds up to 25 failed plugins of each node, those that check tool calls first.
 	Plugins []FailedPlugin `json:"plugins,omitempty"`
 }
 
@@ -20,7 +21,7 @@ type FailedPlugin struct {
 	// Node is the address of its node in a cluster.
 	Node  string `json:"node,omitempty"`
 	Error string `json:"error"`
-	// Guard says that it checks tool calls, which now ask a person.
+	// Guard says that it checks tool calls. While it is down, those need an approval.
 	Guard bool `json:"guard,omitempty"`
 	// Restarting says that it has crashed, and will be started again.
 	Restarting bool `json:"restarting,omitempty"`

@@ -1,8 +1,8 @@
 package session
 
 // Blob names content that is stored once, beside a session's events: a large
-// attachment, or the end of a very long prompt. A program that embeds the host gets
-// the content in its place, and needs none.
+// attachment, or the end of a very long prompt. The host's methods return the content
+// itself, so a program that embeds the host never sees a Blob.
 type Blob struct {
 	Session string `json:"session"`
 	// Digest is the content's SHA-256, in hex.

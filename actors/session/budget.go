@@ -14,7 +14,12 @@ type Spend struct {
 
 // Plus returns the sum of s and t.
 func (s Spend) Plus(t Spend) Spend {
-	return Spend{Cost: s.Cost + t.Cost, Tokens: s.Tokens + t.Tokens, Steps: s.Steps + t.Steps, TimeMs: s.TimeMs + t.TimeMs}
+	return Spend{
+		Cost:   s.Cost + t.Cost,
+		Tokens: s.Tokens + t.Tokens,
+		Steps:  s.Steps + t.Steps,
+		TimeMs: s.TimeMs + t.TimeMs,
+	}
 }
 
 // Budget limits a [Spend]. A field that is zero sets no limit.
@@ -45,7 +50,9 @@ type Account struct {
 // Reached returns the first limit that leaves no room for another step, or "".
 func (a Account) Reached() Limit {
 	const rounding = 1e-9 // Ten times $0.10 must reach $1.
-	switch b, s := a.Budget, a.Spent; {
+	b := a.Budget
+	s := a.Spent
+	switch {
 	case b.Cost > 0 && s.Cost >= b.Cost*(1-rounding):
 		return CostLimit
 	case b.Tokens > 0 && s.Tokens >= b.Tokens:
@@ -58,7 +65,7 @@ func (a Account) Reached() Limit {
 	return ""
 }
 
-// BudgetSet gives the session a budget of its own, or with none the host's default.
+// BudgetSet gives the session a budget of its own. A nil Budget returns to the host's default.
 type BudgetSet struct {
 	Budget *Budget `json:"budget,omitempty"`
 }
@@ -67,15 +74,15 @@ type BudgetSet struct {
 // journaled as [Charged].
 type Metered struct{}
 
-// Charged is what the session itself has spent since its last charge. Its
-// ancestors, and the host's Day if that is set, each take it once, by its ID.
+// Charged is what the session itself has spent since its last charge. It is added to the
+// account of each ancestor, and of Day if that is set. The ID keeps it from being added twice.
 type Charged struct {
 	ID    string `json:"id"`
 	Spend Spend  `json:"spend"`
 	Day   string `json:"day,omitempty"`
 }
 
-// ChildCharged takes a descendant's charge.
+// ChildCharged adds a descendant's charge to the session's account.
 type ChildCharged struct {
 	ID      string `json:"id"`
 	Session string `json:"session"`
@@ -88,7 +95,8 @@ type Billed struct {
 }
 
 // Paused keeps the next step from starting, because an account has reached a
-// limit or cannot count the step's cost. It lasts until [Unpaused], another Paused or the execution's end.
+// limit or cannot count the step's cost. It lasts until [Unpaused], another Paused
+// or the execution's end.
 type Paused struct {
 	Limit Limit `json:"limit"`
 	// Unpriced is set if the account limits cost, and this model has no price.
@@ -99,8 +107,8 @@ type Paused struct {
 // Unpaused says that every budget has room again.
 type Unpaused struct{}
 
-// FellBack gives the rest of the execution to another model, because attempt
-// number Attempt of a step was the last that From had.
+// FellBack switches the rest of the execution to the model To, because From has used
+// up its retries. Attempt is the number of From's last attempt at the step.
 type FellBack struct {
 	Message string   `json:"message"`
 	Attempt int      `json:"attempt"`

@@ -20,8 +20,8 @@ type Snapshot struct {
 	End   string `json:"end,omitempty"`
 	// Files lists what the step is known to have changed, up to 1,000 paths.
 	Files []string `json:"files,omitempty"`
-	// Spans are the stretches in which the step's calls ran. What changed between
-	// them, while it waited for an approval for instance, is not the step's work.
+	// Spans has one entry for each call that may have changed files. What changed between
+	// two spans, such as during a wait for an approval, is not the step's work.
 	Spans []Span `json:"spans,omitempty"`
 }
 
@@ -33,9 +33,10 @@ func (s *Snapshot) SpanOf(call string) (Span, bool) {
 	return s.Spans[len(s.Spans)-1], true
 }
 
-// Span is the pair of snapshots around one call. It has no End while the call runs,
-// or if a crash has cut that short, and no Start if no snapshot was taken. In data
-// format 1 it has these two fields only, and may cover several calls.
+// Span is the pair of snapshots around one call. Start is empty if no snapshot was taken.
+// End is empty while the call runs, and if a crash has cut the call short.
+//
+// In data format 1 a span has only Start and End, and may cover several calls.
 type Span struct {
 	Start string `json:"start"`
 	End   string `json:"end,omitempty"`
@@ -45,10 +46,10 @@ type Span struct {
 	// File is set if the call writes that one file. It is relative to the workspace's
 	// root, or absolute if it lies outside.
 	File string `json:"file,omitempty"`
-	// Job is the start of a command that the call has left running.
+	// Job is the first 100 characters of a command that the call has left running.
 	Job string `json:"job,omitempty"`
-	// Renamed holds the new names of files and directories that the first snapshot has
-	// left out under their old ones.
+	// Renamed holds the new paths of files and directories that the call has moved from a
+	// path which snapshots leave out, such as an ignored one.
 	Renamed []string `json:"renamed,omitempty"`
 	// Overlaps are what other sessions did to the workspace meanwhile.
 	Overlaps []Overlap `json:"overlaps,omitempty"`
@@ -58,12 +59,13 @@ type Span struct {
 // anyone may have changed anything.
 type Overlap struct {
 	Session string `json:"session,omitempty"`
-	// File is the one file that it wrote, or Dir the nested checkout that it ran in
-	// or a path that it used from outside. With neither, it had the whole workspace.
+	// File is set if it wrote that one file.
 	File string `json:"file,omitempty"`
-	Dir  string `json:"dir,omitempty"`
-	// Start and End are its own snapshots. A command has no Start if it was under way
-	// at the span's start, and nothing has an End if it was at the span's end.
+	// Dir is set if it ran in that nested checkout, or used that path from outside the
+	// workspace. With neither File nor Dir, it may have changed any file.
+	Dir string `json:"dir,omitempty"`
+	// Start and End are its own snapshots. Start is empty for a command that was already
+	// running when the span began. End is empty if it was still running when the span ended.
 	Start string `json:"start,omitempty"`
 	End   string `json:"end,omitempty"`
 }

@@ -1,5 +1,5 @@
-// Package session is the vocabulary of a Troupe host: the events in a
-// session's journal and the values that are projected from them.
+// Package session holds the types that a Troupe host stores and returns: the events in
+// a session's journal, and the messages, lists and statuses that are built from them.
 //
 // It guarantees that the JSON form of every event is the stored form. Fields
 // may be added to it; none is renamed, removed or given a new meaning.

@@ -9,7 +9,7 @@ var (
 	ErrInvalid = errors.New("invalid request")
 	// ErrNotFound is a session that never existed or was deleted.
 	ErrNotFound = errors.New("session not found")
-	// ErrNoEntry is a message, inbox item, request, command or skill that is not there.
+	// ErrNoEntry is a message, inbox item, approval, question, command or skill that does not exist.
 	ErrNoEntry = errors.New("not found")
 	// ErrNoDirectory is a workspace that does not exist.
 	ErrNoDirectory = errors.New("directory not found")
@@ -17,7 +17,7 @@ var (
 	ErrConflict = errors.New("conflict")
 	// ErrBusy is a request that must wait until the session's turn is over.
 	ErrBusy = errors.New("session is busy")
-	// ErrSettled is an answer to a request that already has one.
+	// ErrSettled is an answer to an approval or a question that already has one.
 	ErrSettled = errors.New("already settled")
 	// ErrLimit is a queue that is full. Nothing changed; try again later.
 	ErrLimit = errors.New("limit reached")

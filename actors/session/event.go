@@ -34,7 +34,7 @@ type Copied struct {
 	Message Message `json:"message"`
 }
 
-// Seeded completes a fork or an import, with the figures of an imported session.
+// Seeded completes a fork or an import, with an imported session's usage and times.
 type Seeded struct {
 	Usage    Usage   `json:"usage,omitzero"`
 	Outcome  Outcome `json:"outcome,omitempty"`
@@ -44,14 +44,15 @@ type Seeded struct {
 	Archived Millis  `json:"archived,omitempty"`
 }
 
-// Titled gives a session with no title one that a model has written.
+// Titled gives an untitled session a title that a model has written.
 type Titled struct {
 	Title string `json:"title"`
-	// Total is the session's usage, that request included.
+	// Total is the session's usage, including the model call that wrote the title.
 	Total Usage `json:"total,omitzero"`
 }
 
-// Switched replaces the one thing that To holds, and adds a message that says so.
+// Switched changes the session's agent, model or location, whichever To holds. It adds
+// a message that says so.
 type Switched struct {
 	Message  string    `json:"message"`
 	To       Selection `json:"to"`
@@ -66,7 +67,7 @@ type Viewed struct {
 	Idle Millis `json:"idle"`
 }
 
-// Changed replaces those of the session's properties that it sets.
+// Changed updates the session's settings. Nil fields stay as they are.
 type Changed struct {
 	Title    *string         `json:"title,omitempty"`
 	Metadata json.RawMessage `json:"metadata,omitempty"`
@@ -76,7 +77,7 @@ type Changed struct {
 	Adopted bool `json:"adopted,omitempty"`
 }
 
-// DeleteRequested dooms the session. The deletion finishes even after a crash.
+// DeleteRequested begins the session's deletion, which finishes even after a crash.
 type DeleteRequested struct{}
 
 // Deleted tells subscribers that the session is erased. Nothing follows it.
@@ -97,7 +98,7 @@ type Admitted struct {
 	Root string `json:"root,omitempty"`
 }
 
-// ExecutionRequested gives a wake to an item that was admitted without one.
+// ExecutionRequested asks for a turn for an item that was only admitted.
 type ExecutionRequested struct {
 	Item string `json:"item"`
 }
@@ -123,8 +124,8 @@ type Delivered struct {
 	Admitted uint64 `json:"admitted"`
 }
 
-// RevertBegan is synced before a revert touches a file. Whatever happens then,
-// the Changes are made or found impossible, and a [RevertEnded] says which.
+// RevertBegan is synced before a revert touches a file. A [RevertEnded] always
+// follows, even after a crash, and says whether the Changes were made.
 type RevertBegan struct {
 	Root string `json:"root,omitempty"`
 	// RealRoot is Root with all links followed.
@@ -132,7 +133,8 @@ type RevertBegan struct {
 	Changes  []FileChange `json:"changes,omitempty"`
 	// Revert is what will be staged, or nil to clear the one that is.
 	Revert *Revert `json:"revert,omitempty"`
-	// Seq is where its message began, and Undone what it keeps undone in Root.
+	// Seq is the sequence number at which Revert's message began. Undone holds the changes
+	// to Root that stay undone while it is staged.
 	Seq    uint64       `json:"seq,omitempty"`
 	Undone []FileChange `json:"undone,omitempty"`
 }

@@ -10,7 +10,7 @@ type CommandStarted struct {
 }
 
 // CommandEnded is the outcome of a plugin's command, or the failure of a template. A
-// template that succeeds is followed by [Admitted], and an interrupted command by neither.
+// template that succeeds ends in [Admitted] instead. An interrupted command has neither event.
 type CommandEnded struct {
 	Item  string `json:"item"`
 	Error string `json:"error,omitempty"`

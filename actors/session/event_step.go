@@ -17,7 +17,7 @@ type ExecutionEnded struct {
 	Failure   *Failure `json:"failure,omitempty"`
 }
 
-// StepStarted precedes a model request. Attempt counts from 1; a later one
+// StepStarted precedes a model call. Attempt counts from 1; a later one
 // starts the same message afresh.
 type StepStarted struct {
 	Message string   `json:"message"`
@@ -54,7 +54,7 @@ type PartEnded struct {
 	Native json.RawMessage `json:"native,omitempty"`
 }
 
-// ToolCalled records a call of a model whose stream has ended.
+// ToolCalled records a tool call that the model has made. It is journaled when the stream has ended.
 type ToolCalled struct {
 	Message string `json:"message"`
 	Call    Call   `json:"call"`
@@ -62,7 +62,7 @@ type ToolCalled struct {
 	Repeatable bool `json:"repeatable,omitempty"`
 }
 
-// StepStreamed says that the model has sent all that it will.
+// StepStreamed says that the model's reply is complete.
 type StepStreamed struct {
 	Message   string `json:"message"`
 	Finish    Finish `json:"finish"`
@@ -129,7 +129,7 @@ type StepEnded struct {
 // It replaces the step's earlier one.
 type Snapshotted struct{ Snapshot }
 
-// CompactionStarted precedes a request for a summary. It is a step like any
+// CompactionStarted precedes the model call that writes a summary. It is a step like any
 // other: it is retried, cancelled and recovered in the same way.
 type CompactionStarted struct {
 	// Message is the id of the inbox item, if a user has asked for it.
@@ -170,18 +170,19 @@ type Delegated struct {
 	Background bool     `json:"background,omitempty"`
 }
 
-// DelegationEnded shares an append with the result that the parent gets.
+// DelegationEnded says that the parent no longer waits for a child. If the child has a
+// result, that is in the same append.
 type DelegationEnded struct {
 	Prompt string `json:"prompt"`
 }
 
-// Asked makes a call wait for a person.
+// Asked makes a call wait for an approval, or for the answers to its questions.
 type Asked struct{ Request }
 
-// Answered settles a request.
+// Answered settles an approval or a question.
 type Answered struct {
 	Request string `json:"request"`
-	// Question tells the question tool's requests from those for a permission.
+	// Question is true for a question, and false for an approval.
 	Question bool   `json:"question,omitempty"`
 	Answer   Answer `json:"answer"`
 }

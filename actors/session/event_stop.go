@@ -35,7 +35,7 @@ type Held struct {
 	Unfinished bool `json:"unfinished,omitempty"`
 }
 
-// Resumed lifts a hold, and wakes all pending input.
+// Resumed ends the state [Unknown] or [Quarantined], and wakes all pending input.
 type Resumed struct {
 	// Unasked says that the host's recovery policy resumed, not a person.
 	Unasked bool `json:"unasked,omitempty"`

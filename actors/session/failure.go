@@ -19,14 +19,14 @@ const (
 	FailureUnknown     = "unknown"                   // may or may not have happened
 	FailureQuarantined = "quarantined"               // the session needs a release
 	FailureTool        = "tool.execution"            // the tool refused or failed
-	FailureToolInput   = "tool.input-json"           // the arguments were no JSON object
+	FailureToolInput   = "tool.input-json"           // the arguments were not a JSON object
 	FailureRejected    = "permission.rejected"       // a rule or a person said no
 	FailureStepLimit   = "limit.steps"               // too many steps in one turn
 	FailureLoop        = "limit.loop"                // the same calls, again and again
 	FailureNoModel     = "provider.no-route"         // the model is not configured
 	FailureNoAgent     = "agent.not-found"           // the agent is not configured
 	FailureOverflow    = "provider.context-overflow" // the history does not fit the model
-	FailureCompaction  = "compaction"                // there was no summary to be had
+	FailureCompaction  = "compaction"                // the model gave no summary
 	FailureWorkspace   = "workspace"                 // the directory is gone or unreadable
 	FailureConfig      = "config"                    // a config file is broken, or forbids the turn
 	FailureStorage     = "storage"                   // the history could not be read

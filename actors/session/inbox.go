@@ -12,7 +12,7 @@ type Input struct {
 	Files  []File      `json:"files,omitempty"`
 	Agents []Reference `json:"agents,omitempty"`
 	Skills []Reference `json:"skills,omitempty"`
-	// Description stands for a synthetic input's text in a user interface.
+	// Description is what a user interface shows in place of a synthetic input's text.
 	Description string          `json:"description,omitempty"`
 	Metadata    json.RawMessage `json:"metadata,omitempty"`
 	// Delegate is the subagent, and perhaps the model, that a slash command gives
@@ -49,7 +49,7 @@ const (
 
 // File is an attachment. The sender gives a file: or data: URI, and the host
 // fills in MIME and Data before it admits the prompt. A data: URI is not kept.
-// Blob stands for more than 16 KiB of Data, only where the file is stored.
+// In the journal, Blob replaces Data of more than 16 KiB.
 type File struct {
 	URI         string   `json:"uri,omitempty"`
 	Name        string   `json:"name,omitempty"`
@@ -84,7 +84,7 @@ type Item struct {
 	Created  Millis   `json:"created"`
 	Input    Input    `json:"input"`
 	Delivery Delivery `json:"delivery"`
-	// WakePending means that the session owes this item an execution.
+	// WakePending means that a turn will run for this item without a further request.
 	WakePending bool `json:"wake_pending"`
 	// Parked means that the item waits for a new prompt or a resume.
 	Parked bool `json:"parked,omitempty"`

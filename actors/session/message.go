@@ -69,7 +69,8 @@ const (
 	SyntheticMessage MessageKind = "synthetic"
 	// SystemMessage is an imported note from another host.
 	SystemMessage MessageKind = "system"
-	// CompactionMessage stands, once completed, for the messages before its Keep.
+	// CompactionMessage is a summary. Once it is complete, models see it in place of the
+	// messages before its Keep.
 	CompactionMessage MessageKind = "compaction"
 	// AgentMessage, ModelMessage and MoveMessage record a switch to their Agent,
 	// their Model and their Input.Move.

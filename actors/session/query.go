@@ -32,7 +32,7 @@ type Prompt struct {
 	Command string
 	// Agents and Skills are those that the text names. They need only an ID.
 	Agents, Skills []Reference
-	// Description stands for a synthetic input's text in a user interface.
+	// Description is what a user interface shows in place of a synthetic input's text.
 	Description string
 	// Files need only a URI, which is file: or data:.
 	Files []File

@@ -1,12 +1,12 @@
 package session
 
-// Remote is how a session stands with a relay. It is in the journal, so that no
+// Remote is what a relay knows of a session. It is in the journal, so that no
 // restart or outage loses a rename, or sends one back to where it came from.
 type Remote struct {
 	// Origin says who gave the session its title.
 	Origin Origin `json:"origin,omitempty"`
-	// Unsynced is the sequence number of the event since which the relay is owed
-	// the title, or 0 if it is not.
+	// Unsynced is the sequence number of the event since which the title has yet to be
+	// sent to the relay, or 0 if there is nothing to send.
 	Unsynced uint64 `json:"unsynced,omitempty"`
 	// Synced is the last title that the relay has accepted or sent.
 	Synced     string     `json:"synced,omitempty"`
@@ -35,7 +35,7 @@ type Registered struct {
 	Org string `json:"org,omitempty"`
 }
 
-// TitleSynced says that the relay is no longer owed the session's title.
+// TitleSynced says that the session's title no longer needs to be sent to the relay.
 type TitleSynced struct {
 	// Title is what the relay has, or empty if it has kept a title of its own.
 	Title string `json:"title,omitempty"`

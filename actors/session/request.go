@@ -20,8 +20,8 @@ const (
 	Ask   Effect = "ask"
 )
 
-// Request is something that a tool call needs from a person: the answers to
-// Questions if there are any, and otherwise a permission.
+// Request is what a tool call needs from a person. It is a question if it has Questions,
+// and otherwise an approval.
 type Request struct {
 	ID      string `json:"id"`
 	Session string `json:"session"`
@@ -35,7 +35,7 @@ type Request struct {
 	// Preview is what a person must see to decide on a permission. Resources are
 	// only what the rules match. It is nil in a request that format 1 stored.
 	Preview *Preview `json:"preview,omitempty"`
-	// Digest stands for the preview and the files that it was made from. If they
+	// Digest is a hash of the preview and the files that it was made from. If they
 	// differ when the call is about to run, it fails instead.
 	Digest string `json:"digest,omitempty"`
 
@@ -64,7 +64,7 @@ type Option struct {
 	Description string `json:"description,omitempty"`
 }
 
-// Answer settles a request.
+// Answer settles an approval or a question.
 type Answer struct {
 	Decision Decision `json:"decision"`
 	// Feedback goes to the model with a rejection, and the turn goes on. A
@@ -74,7 +74,7 @@ type Answer struct {
 	Choices [][]string `json:"choices,omitempty"`
 }
 
-// Decision is the verdict on a request.
+// Decision is how an approval or a question is settled.
 type Decision string
 
 const (
@@ -84,7 +84,7 @@ const (
 	Always Decision = "always"
 	// Reject refuses the call, or dismisses its questions.
 	Reject Decision = "reject"
-	// Withdrawn is the host's own verdict on a request whose step has ended.
+	// Withdrawn is set by the host, when the step ends before a person has answered.
 	Withdrawn Decision = "withdrawn"
 )
 

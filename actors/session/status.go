@@ -27,11 +27,11 @@ type Status struct {
 	Execution string `json:"execution,omitempty"`
 	// Node is the address of the session's owner, in a cluster.
 	Node string `json:"node,omitempty"`
-	// Stuck marks a cancel whose work has not stopped in good time.
+	// Stuck marks a cancel whose work is taking too long to stop.
 	Stuck bool `json:"stuck,omitempty"`
 	// Paused names the budget that keeps the session, or a subagent that it awaits, waiting.
 	Paused *Paused `json:"paused,omitempty"`
-	// Receipt is that of the latest cancel.
+	// Receipt describes the latest cancel.
 	Receipt *Receipt `json:"receipt,omitempty"`
 	// Requests includes those of the subagents that work for the session.
 	Requests []Request `json:"requests,omitempty"`
@@ -81,7 +81,7 @@ type Job struct {
 	ID      string `json:"id"`
 	Call    string `json:"call"`
 	Command string `json:"command"`
-	// Awaited means that the model has been promised word of the job's end.
+	// Awaited means that the model is to be told when the job ends.
 	Awaited bool `json:"awaited,omitempty"`
 	// Started is when the call left the job behind.
 	Started Millis `json:"started,omitempty"`

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/troupe/troupe/actors/internal/driver"
+	"github.com/troupe/troupe/actors/internal/explain"
 	"github.com/troupe/troupe/actors/internal/lifecycle"
 	"github.com/troupe/troupe/actors/session"
 )
@@ -237,7 +238,7 @@ func (s *sim) checkRest() {
 		return a.ID == b.Item && a.Delivery == b.Delivery && a.Wake == b.Wake && a.Parked == b.parked
 	}), ruleStatus, "the inbox is wrong")
 	if s.chance(5) {
-		st := s.replayed.Status(false, s.replayed.Requests())
+		st := explain.Status(&s.replayed, false, s.replayed.Requests())
 		s.must(st.Reason != "" && st.Next != "" && st.Pending == len(l.inbox), ruleStatus, "the status does not explain itself")
 	}
 	if s.unwritten() && len(s.runners) == 0 {

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/troupe/troupe/actors/internal/explain"
 	"github.com/troupe/troupe/actors/internal/op"
 	"github.com/troupe/troupe/actors/internal/store"
 	"github.com/troupe/troupe/actors/session"
@@ -91,7 +92,7 @@ func (f *Family) confirm(ctx context.Context, ids []string) session.Attention {
 		ids = ids[count:]
 		found.More += unanswered
 		for _, view := range views {
-			status := view.State.Status(view.Stuck, view.State.Requests())
+			status := explain.Status(view.State, view.Stuck, view.State.Requests())
 			status.Node = view.Node
 			status.Paused = view.State.Paused()
 			if needsPerson(status) {

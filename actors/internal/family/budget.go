@@ -101,7 +101,8 @@ func checkBudget(b *session.Budget) error {
 	for _, limit := range []float64{b.Cost, float64(b.Tokens), float64(b.Steps), float64(b.TimeMs)} {
 		inRange := limit >= 0 && limit <= maxLimit // false for NaN
 		if !inRange {
-			return fmt.Errorf("%w: a budget's limits are numbers from 0, which is no limit, to %.0f", session.ErrInvalid, maxLimit)
+			return fmt.Errorf("%w: a budget's limits are numbers from 0, which is no limit, to %.0f",
+				session.ErrInvalid, maxLimit)
 		}
 	}
 	return nil

@@ -6,8 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
+	"github.com/troupe/troupe/actors/internal/agent/history"
 	"github.com/troupe/troupe/actors/internal/lifecycle"
 	"github.com/troupe/troupe/actors/internal/op"
 	"github.com/troupe/troupe/actors/internal/store"
@@ -115,29 +115,11 @@ func (f *Family) result(child *lifecycle.State, work session.Delegated) (Poll, e
 	if last == nil || last.Seq < *delivered {
 		return ended(work, outcome, noAnswer), nil
 	}
-	text := cmp.Or(textOf(last), noAnswer)
+	text := cmp.Or(history.TextOf(last), noAnswer)
 	if last.Failure != nil {
 		text = last.Failure.Message
 	}
-	return ended(work, outcome, clip(text, f.MaxResultBytes)), nil
-}
-
-func textOf(m *session.Message) string {
-	var blocks []string
-	for _, p := range m.Parts {
-		if p.Kind == session.TextPart {
-			blocks = append(blocks, p.Text)
-		}
-	}
-	return strings.Join(blocks, "\n\n")
-}
-
-// clip cuts the middle out of a text that is longer than limit bytes.
-func clip(text string, limit int) string {
-	if len(text) <= limit {
-		return text
-	}
-	return strings.ToValidUTF8(text[:limit/2]+"\n[…]\n"+text[len(text)-limit/2:], "")
+	return ended(work, outcome, history.Clip(text, f.MaxResultBytes)), nil
 }
 
 // start creates a subagent's session and sends it its task. It can be repeated, since

@@ -7,10 +7,11 @@ import (
 	"github.com/troupe/troupe/actors/session"
 )
 
-// One decision is one append, whose size is limited. These bounds keep the
-// dropping of a whole inbox, and one boundary's deliveries, within it.
+// One decision is one append, whose size is limited.
 const (
-	LargestInbox  = 4096
+	// LargestInbox is the most items that one append can drop.
+	LargestInbox = 4096
+	// maxDeliveries is the most items that are delivered between two steps.
 	maxDeliveries = 1024
 )
 
@@ -19,7 +20,7 @@ type Admit struct {
 	session.Admitted
 	// Prior is the digest that the journal holds under this id, if it has one.
 	Prior string
-	// Switch comes with the prompt, as a slash command's agent and model do.
+	// Switch is applied together with the prompt. A slash command selects its agent and model so.
 	Switch Switch
 }
 
@@ -30,7 +31,10 @@ func (c Admit) decide(d *decision) error {
 	case c.Prior != c.Digest:
 		return fmt.Errorf("%w: %s was used for other content", session.ErrConflict, c.Item)
 	}
-	if it := d.Item(c.Item); c.Wake && it != nil && !it.Wake && !it.Parked {
+	// An exact retry changes nothing, except that it can wake an item which was only admitted.
+	it := d.Item(c.Item)
+	admittedOnly := it != nil && !it.Wake && !it.Parked
+	if c.Wake && admittedOnly {
 		d.emit(session.ExecutionRequested{Item: c.Item})
 	}
 	return nil
@@ -69,7 +73,8 @@ func (c DropItem) decide(d *decision) error {
 	return nil
 }
 
-// ChangeDelivery moves a pending item. Steering wakes, unless a hold is on.
+// ChangeDelivery moves a pending item between steering and the queue. A move to steering
+// wakes the session, unless it is unknown or quarantined.
 type ChangeDelivery struct {
 	Item     string
 	Delivery session.Delivery
@@ -81,7 +86,7 @@ func (c ChangeDelivery) decide(d *decision) error {
 		return fmt.Errorf("%w: %s is not pending", session.ErrConflict, c.Item)
 	}
 	wake := c.Delivery == session.Steer && d.Hold == nil
-	if it.Delivery != c.Delivery || wake && !it.Wake {
+	if it.Delivery != c.Delivery || (wake && !it.Wake) {
 		d.emit(session.DeliveryChanged{Item: c.Item, Delivery: c.Delivery, Wake: wake})
 	}
 	return nil
@@ -93,47 +98,60 @@ type Wake struct{}
 
 func (Wake) decide(*decision) error { return nil }
 
-// speaks reports whether an item of this kind is something for the model to answer.
-func speaks(kind session.ItemKind) bool {
+// needsAnswer reports whether the model must answer an item of this kind.
+func needsAnswer(kind session.ItemKind) bool {
 	return kind == session.PromptItem || kind == session.SyntheticItem
 }
 
-// deliver hands over the steering input, in order. If the model has finished and
-// there is none, it hands over one queued input. An item that does not speak ends
-// the delivery, and deliver reports true once it has carried that item out.
-func (d *decision) deliver() bool {
-	due := slices.DeleteFunc(slices.Clone(d.Inbox), func(it Item) bool { return it.Parked || it.Delivery != session.Steer })
-	if it := find(d.Inbox, func(it *Item) bool { return !it.Parked }); len(due) == 0 && it != nil && !d.Exec.Continue {
-		due = append(due, *it)
+// dueItems returns the steering input, in order. If there is none and the model has
+// finished, it returns the first queued input.
+func (d *decision) dueItems() []Item {
+	steering := slices.DeleteFunc(slices.Clone(d.Inbox), func(it Item) bool {
+		return it.Parked || it.Delivery != session.Steer
+	})
+	if len(steering) > 0 || d.Exec.Continue {
+		return steering[:min(len(steering), maxDeliveries)]
 	}
-	for _, it := range due[:min(len(due), maxDeliveries)] {
+	if queued := find(d.Inbox, func(it *Item) bool { return !it.Parked }); queued != nil {
+		return append(steering, *queued)
+	}
+	return nil
+}
+
+// deliver takes the due items out of the inbox. It stops after an item that the lifecycle
+// carries out itself, such as a move or a shell command, and reports whether it met one.
+func (d *decision) deliver() (carriedOut bool) {
+	for _, it := range d.dueItems() {
 		d.emit(session.Delivered{Item: it.ID, Kind: it.Kind, Admitted: it.Seq})
-		switch it.Kind {
-		case session.CompactionItem:
+		switch {
+		case it.Kind == session.CompactionItem:
 			d.startCompaction(it.ID, 1, true)
-		case session.MoveItem:
+		case it.Kind == session.MoveItem:
 			d.switchTo(session.Selection{Location: it.Order.Move})
-		case session.ShellItem:
+		case it.Kind == session.ShellItem:
 			d.startCommand(it.ID, it.Order.Text)
-		default:
-			if it.Order == nil {
-				continue
-			}
+		case it.Order != nil:
 			d.startDelegation(*it.Order)
+		default:
+			continue // Text for the model.
 		}
 		return true
 	}
 	return false
 }
 
-// notify gives the model the news of background work. It wakes the session only
-// if nobody has stopped it, and no revert would be committed by that.
+// notify admits a note for the model about its background work. The note does not wake a
+// session that was stopped, or one with a revert, which a new turn would commit.
 func (d *decision) notify(in session.Input, wake bool) {
 	if d.Deleting || len(d.Inbox) >= LargestInbox {
 		return
 	}
 	d.emit(session.Admitted{
-		Item: d.newID("msg_"), Kind: session.SyntheticItem, Input: in, Delivery: session.Steer, Digest: "-",
-		Wake: wake && !d.Muted && d.Staged == nil && d.Reverting == nil,
+		Item:     d.newID("msg_"),
+		Kind:     session.SyntheticItem,
+		Input:    in,
+		Delivery: session.Steer,
+		Digest:   "-",
+		Wake:     wake && !d.Muted && d.Staged == nil && d.Reverting == nil,
 	})
 }

@@ -15,55 +15,86 @@ func (s *State) Apply(e session.Event) {
 		panic(fmt.Sprintf("lifecycle: event %d of %s comes where %d is due", e.Seq, e.Session, s.Next))
 	}
 	s.accrue(e)
-	s.Next, s.Last = e.Seq+1, e.Time
-	if !s.applyInfo(e) && !s.applyInbox(e) && !s.applyExecution(e) && !s.applyCall(e) && !s.applyStop(e) &&
-		!s.applyContext(e) && !s.applyRevert(e) && !s.applyRemote(e) && !s.applyBudget(e) {
-		panic(fmt.Sprintf("lifecycle: %s does not belong in a journal", e.Data.EventType()))
+	s.Next = e.Seq + 1
+	s.Last = e.Time
+	for _, apply := range appliers {
+		handled := apply(s, e)
+		if handled {
+			return
+		}
 	}
+	panic(fmt.Sprintf("lifecycle: %s does not belong in a journal", e.Data.EventType()))
+}
+
+// appliers each fold one group of events, and report whether the event was in their group.
+var appliers = [...]func(*State, session.Event) bool{
+	(*State).applyInfo,
+	(*State).applyInbox,
+	(*State).applyExecution,
+	(*State).applyCall,
+	(*State).applyStop,
+	(*State).applyContext,
+	(*State).applyRevert,
+	(*State).applyRemote,
+	(*State).applyBudget,
 }
 
 func (s *State) applyInfo(e session.Event) bool {
 	switch d := e.Data.(type) {
 	case session.Created:
-		s.Info, s.Seeding = session.Info{ID: e.Session, Setup: d.Setup, Created: e.Time}, d.Seeding
+		s.Info = session.Info{ID: e.Session, Setup: d.Setup, Created: e.Time}
+		s.Seeding = d.Seeding
 	case session.Seeded:
 		s.Seeding = false
-		s.Info.Usage, s.Info.Outcome, s.Info.Created = d.Usage, d.Outcome, cmp.Or(d.Created, s.Info.Created)
-		s.Info.Busy, s.Info.Idle, s.Info.Archived = d.Busy, d.Idle, d.Archived
+		s.Info.Usage = d.Usage
+		s.Info.Outcome = d.Outcome
+		s.Info.Created = cmp.Or(d.Created, s.Info.Created)
+		s.Info.Busy = d.Busy
+		s.Info.Idle = d.Idle
+		s.Info.Archived = d.Archived
 	case session.Titled:
 		s.retitle(e.Seq, d.Title, session.Generated)
 		s.Info.Usage = d.Total
 	case session.Switched:
-		s.Info.Agent, s.Info.Model = cmp.Or(d.To.Agent, s.Info.Agent), cmp.Or(d.To.Model, s.Info.Model)
+		s.Info.Agent = cmp.Or(d.To.Agent, s.Info.Agent)
+		s.Info.Model = cmp.Or(d.To.Model, s.Info.Model)
 		if to := d.To.Location; to != nil {
-			s.Info.Directory, s.Info.Project, s.Info.Subpath = to.Directory, to.Project, to.Subpath
+			s.Info.Directory = to.Directory
+			s.Info.Project = to.Project
+			s.Info.Subpath = to.Subpath
 		}
 	case session.Viewed:
 		s.Info.Viewed = d.Idle
 		return true // Looking at a session does not move it in the lists.
 	case session.Changed:
-		if d.Title != nil && d.Adopted {
-			s.retitle(e.Seq, *d.Title, session.Adopted)
-		} else if d.Title != nil {
-			s.retitle(e.Seq, *d.Title, session.Explicit)
-		}
-		if d.Metadata != nil {
-			s.Info.Metadata = d.Metadata
-		}
-		if d.Rules != nil {
-			s.Info.Rules = orNil(*d.Rules)
-		}
-		if d.Archived != nil {
-			s.Info.Archived = 0
-			if *d.Archived {
-				s.Info.Archived = e.Time
-			}
-		}
+		s.applyChanged(e, d)
 	default:
 		return false
 	}
 	s.Info.Updated = e.Time
 	return true
+}
+
+func (s *State) applyChanged(e session.Event, d session.Changed) {
+	if d.Title != nil {
+		origin := session.Explicit
+		if d.Adopted {
+			origin = session.Adopted
+		}
+		s.retitle(e.Seq, *d.Title, origin)
+	}
+	if d.Metadata != nil {
+		s.Info.Metadata = d.Metadata
+	}
+	if d.Rules != nil {
+		s.Info.Rules = orNil(*d.Rules)
+	}
+	if d.Archived != nil {
+		s.Info.Archived = 0
+		if *d.Archived {
+			s.Info.Archived = e.Time
+		}
+	}
 }
 
 func (s *State) applyInbox(e session.Event) bool {
@@ -84,7 +115,8 @@ func (s *State) applyInbox(e session.Event) bool {
 		it := s.Item(d.Item)
 		it.Delivery = d.Delivery
 		if d.Wake {
-			it.Wake, it.Parked = true, false
+			it.Wake = true
+			it.Parked = false
 		}
 	case session.Dropped:
 		s.removeItem(d.Item)
@@ -93,16 +125,21 @@ func (s *State) applyInbox(e session.Event) bool {
 			s.Tree = Tree{Root: it.Root}
 		}
 		s.removeItem(d.Item)
-		s.Exec.Continue = s.Exec.Continue || speaks(d.Kind)
+		s.Exec.Continue = s.Exec.Continue || needsAnswer(d.Kind)
 		if d.Kind == session.PromptItem {
-			// News of its own background work must not buy the model more steps.
-			s.Exec.Steps, s.Exec.Repeats, s.Exec.Polls = 0, Streak{}, Streak{}
+			// Only a prompt resets the limits. Results of background work must not give the model more steps.
+			s.Exec.Steps = 0
+			s.Exec.Repeats = Streak{}
+			s.Exec.Polls = Streak{}
 		}
 	case session.CommandStarted, session.CommandEnded:
-		// A retry finds them by their id.
+		// They change no state. A retry of the command looks them up by its id.
 	case session.Resumed:
-		s.Owed = s.Owed || s.Misconfigured != "" || s.Hold != nil && s.Hold.Unfinished
-		if s.Hold != nil && s.Hold.State == session.Quarantined {
+		cutShort := s.Hold != nil && s.Hold.Unfinished
+		if cutShort || s.Misconfigured != "" {
+			s.Owed = true
+		}
+		if s.quarantined() {
 			s.Crashes = 0
 		}
 		s.unpark()
@@ -119,9 +156,10 @@ func (s *State) removeItem(id string) {
 	s.Inbox = orNil(slices.DeleteFunc(s.Inbox, func(it Item) bool { return it.ID == id }))
 }
 
-// park sets all pending input aside, except steering input if that is kept.
+// park sets all pending input aside. With keepSteering, steering input is woken instead.
 func (s *State) park(keepSteering bool) {
-	s.Owed, s.Muted = false, true
+	s.Owed = false
+	s.Muted = true
 	for i := range s.Inbox {
 		it := &s.Inbox[i]
 		it.Wake = keepSteering && it.Delivery == session.Steer
@@ -131,10 +169,12 @@ func (s *State) park(keepSteering bool) {
 
 // unpark lifts a hold, and wakes what was parked.
 func (s *State) unpark() {
-	s.Hold, s.Muted = nil, false
+	s.Hold = nil
+	s.Muted = false
 	for i := range s.Inbox {
 		if it := &s.Inbox[i]; it.Parked {
-			it.Wake, it.Parked = true, false
+			it.Wake = true
+			it.Parked = false
 		}
 	}
 }
@@ -142,20 +182,15 @@ func (s *State) unpark() {
 func (s *State) applyExecution(e session.Event) bool {
 	switch d := e.Data.(type) {
 	case session.ExecutionStarted:
-		s.Exec, s.Owed = &Execution{ID: d.Execution, Continue: s.Owed}, false
+		s.Exec = &Execution{ID: d.Execution, Continue: s.Owed}
+		s.Owed = false
 		s.Misconfigured = ""
-		s.Info.Busy, s.Info.Updated, s.Info.Remote.Detached = e.Time, e.Time, false
-		s.Muted = s.parked() > 0 // News that woke the session would wake those too.
+		s.Info.Busy = e.Time
+		s.Info.Updated = e.Time
+		s.Info.Remote.Detached = false
+		s.Muted = s.parked() > 0 // A wake by background work would wake the parked input too.
 	case session.ExecutionEnded:
-		unanswered := s.Exec.Continue
-		s.Exec, s.Cancel = nil, nil
-		if f := d.Failure; f != nil && (f.Type == session.FailureStepLimit || f.Type == session.FailureLoop) {
-			s.Muted = true // Or the news of its last job would start the loop again.
-		}
-		if f := d.Failure; f != nil && f.Type == session.FailureConfig && unanswered {
-			s.Misconfigured = f.Message
-		}
-		s.Info.Outcome, s.Info.Idle, s.Info.Updated = d.Outcome, e.Time, e.Time
+		s.applyExecutionEnded(e, d)
 	case session.StepStarted:
 		if d.Attempt == 1 && !d.Manual {
 			s.Exec.Steps++
@@ -177,29 +212,54 @@ func (s *State) applyExecution(e session.Event) bool {
 	case session.StepStreamed:
 		s.Step().Streamed = &d
 	case session.StepEnded:
-		s.Info.Usage = d.Total
-		switch {
-		case d.Failure == nil && !s.Step().Manual:
-			s.Crashes, s.Exec.Overflows = 0, 0
-			s.Context.measure(d.Usage)
-			s.Exec.complete()
-		case d.Failure != nil && d.Failure.Type == session.FailureOverflow:
-			s.Exec.Overflows, s.Exec.Compact = s.Exec.Overflows+1, &Compact{}
-		}
-		if d.Discarded {
-			s.Exec.Steps-- // Its repetition is counted instead.
-		}
-		s.Exec.Step = nil
+		s.applyStepEnded(d)
 	default:
 		return false
 	}
 	return true
 }
 
+func (s *State) applyExecutionEnded(e session.Event, d session.ExecutionEnded) {
+	if d.Failure != nil {
+		switch d.Failure.Type {
+		case session.FailureStepLimit, session.FailureLoop:
+			s.Muted = true // Otherwise the end of its last job would start the loop again.
+		case session.FailureConfig:
+			if s.Exec.Continue { // The model has yet to answer, so a resume has a turn to go on with.
+				s.Misconfigured = d.Failure.Message
+			}
+		}
+	}
+	s.Exec = nil
+	s.Cancel = nil
+	s.Info.Outcome = d.Outcome
+	s.Info.Idle = e.Time
+	s.Info.Updated = e.Time
+}
+
+func (s *State) applyStepEnded(d session.StepEnded) {
+	s.Info.Usage = d.Total
+	switch {
+	case d.Failure == nil && !s.Step().Manual:
+		s.Crashes = 0
+		s.Exec.Overflows = 0
+		s.Context.measure(d.Usage)
+		s.Exec.complete()
+	case d.Failure != nil && d.Failure.Type == session.FailureOverflow:
+		s.Exec.Overflows = s.Exec.Overflows + 1
+		s.Exec.Compact = &Compact{}
+	}
+	if d.Discarded {
+		s.Exec.Steps-- // Its repetition is counted instead.
+	}
+	s.Exec.Step = nil
+}
+
 // open begins an attempt of a step with the event at seq.
 func (x *Execution) open(seq uint64, step Step) {
-	if step.Seq = seq; x.Step != nil {
-		step.Seq = x.Step.Seq
+	step.Seq = seq
+	if x.Step != nil {
+		step.Seq = x.Step.Seq // A retry continues the same message.
 	}
 	x.Step = &step
 }
@@ -208,13 +268,16 @@ func (step *Step) part(ref session.PartRef) *Part {
 	return find(step.Parts, func(p *Part) bool { return p.PartRef == ref })
 }
 
-// complete notes what the step that has just succeeded means for the next one.
+// complete updates the loop detection after a successful step. The model is asked again
+// if it has made calls.
 func (x *Execution) complete() {
 	var calls, results uint64
 	for _, c := range x.Step.Calls {
-		calls, results = calls+c.Digest, results+c.ResultDigest
+		calls = calls + c.Digest
+		results = results + c.ResultDigest
 	}
-	x.Polls, x.Repeats = x.Polls.extend(calls), x.Repeats.extend(calls+results)
+	x.Polls = x.Polls.extend(calls)
+	x.Repeats = x.Repeats.extend(calls + results)
 	x.Continue = len(x.Step.Calls) > 0
 }
 
@@ -224,17 +287,21 @@ func (s *State) applyCall(e session.Event) bool {
 		s.Step().Calls = append(s.Step().Calls, Call{Call: d.Call, Repeatable: d.Repeatable})
 	case session.ToolHooked:
 		c := s.call(d.Call)
-		c.Hooked, c.Tool, c.Arguments = true, cmp.Or(d.Tool, c.Tool), cmp.Or(d.Arguments, c.Arguments)
+		c.Hooked = true
+		c.Tool = cmp.Or(d.Tool, c.Tool)
+		c.Arguments = cmp.Or(d.Arguments, c.Arguments)
 		c.Unguarded = d.Unguarded
 	case session.ToolStarted:
 		s.call(d.Call).Marker = d.Marker
 	case session.ToolSettled:
 		c := s.call(d.Call)
-		c.Digest, c.ResultDigest = digestOf(c.Tool, c.Arguments), digestOf(d.Result.Output...)
+		c.Digest = digestOf(c.Tool, c.Arguments)
+		c.ResultDigest = digestOf(d.Result.Output...)
 		if d.Result.Failure != nil {
 			c.ResultDigest += digestOf(d.Result.Failure.Message)
 		}
-		c.Settled, c.Arguments = true, ""
+		c.Settled = true
+		c.Arguments = ""
 	case session.Asked:
 		s.call(d.Call).Request = &d.Request
 	case session.Answered:
@@ -246,10 +313,12 @@ func (s *State) applyCall(e session.Event) bool {
 		case session.Reject:
 			c.Declined = true
 		}
-		c.Request, s.Step().Kept = nil, true
+		c.Request = nil
+		s.Step().Kept = true
 	case session.Delegated:
 		s.Children = append(s.Children, d)
-		s.call(d.Call).Delegated, s.Step().Kept = true, true
+		s.call(d.Call).Delegated = true
+		s.Step().Kept = true
 	case session.DelegationEnded:
 		s.Children = without(s.Children, func(c session.Delegated) bool { return c.Prompt == d.Prompt })
 	case session.TreeUsed:
@@ -274,7 +343,8 @@ func (s *State) applyStop(e session.Event) bool {
 		s.Cancel.Dropped += d.Dropped
 		s.park(d.Steering)
 	case session.Cancelled:
-		s.Receipt, s.Cancel.Joined = &d.Receipt, true
+		s.Receipt = &d.Receipt
+		s.Cancel.Joined = true
 		if s.Exec == nil {
 			s.Cancel = nil
 		}
@@ -286,7 +356,8 @@ func (s *State) applyStop(e session.Event) bool {
 			s.Crashes++
 		}
 	case session.Held:
-		s.Hold, s.Cancel = &d, nil
+		s.Hold = &d
+		s.Cancel = nil
 		s.park(false)
 	case session.DeleteRequested:
 		s.Deleting = true

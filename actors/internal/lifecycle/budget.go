@@ -1,9 +1,6 @@
 package lifecycle
 
 import (
-	"fmt"
-	"time"
-
 	"github.com/troupe/troupe/actors/session"
 )
 
@@ -13,13 +10,21 @@ type SetBudget session.BudgetSet
 
 func (c SetBudget) decide(d *decision) error {
 	d.startMeter()
-	if old := d.Meter.Budget; old != c.Budget && (old == nil || c.Budget == nil || *old != *c.Budget) {
+	if !sameBudget(d.Meter.Budget, c.Budget) {
 		d.emit(session.BudgetSet(c))
 	}
 	return nil
 }
 
-// Account returns the session's budget and spend. The default is for roots.
+func sameBudget(a, b *session.Budget) bool {
+	if a == nil || b == nil {
+		return a == b
+	}
+	return *a == *b
+}
+
+// Account returns the session's budget and spending. The default budget applies only to
+// a session with no parent.
 func (s *State) Account(p *Policy) session.Account {
 	a := session.Account{Session: s.Info.ID, Spent: s.Meter.Charged.Plus(s.Meter.Accrued)}
 	if s.Meter.Budget != nil {
@@ -38,10 +43,13 @@ func (s *State) Paused() *session.Paused {
 	return s.Exec.Paused
 }
 
-// affords reports whether every budget has room for the next step. The accounts
-// of others count only in the decision on their reading, and only if that has all
-// of this session's spend in it.
-func (d *decision) affords() bool {
+// enforceBudgets pauses or unpauses the execution, and reports whether every budget has
+// room for the next step.
+//
+// The accounts of the ancestors and the day are shared with other sessions, so they are
+// never stored. They count only in the decision on the [Billed] that brings them, and only
+// once all of this session's spending is billed.
+func (d *decision) enforceBudgets() (hasRoom bool) {
 	if d.env.Daily || d.env.Budget != (session.Budget{}) {
 		d.startMeter()
 	}
@@ -49,29 +57,16 @@ func (d *decision) affords() bool {
 		return true
 	}
 	shared := d.env.Daily || d.Info.Parent != ""
-	if len(d.Meter.Unbilled) > 0 || shared && d.reading == nil {
-		d.wantsReading = true
+	if len(d.Meter.Unbilled) > 0 || (shared && d.accounts == nil) {
+		d.wantsAccounts = true
 		return false
 	}
-	if shared && d.reading.Damaged != nil {
-		d.wantsReading = d.pauseFor(session.Paused{Limit: session.DamageLimit, Account: *d.reading.Damaged})
+	if pause, found := d.findPause(shared); found {
+		// Whoever raises a budget wakes the sessions that are paused by then. A raise that
+		// comes before this pause is appended would be missed, so the accounts are read again.
+		journaled := d.pauseFor(pause)
+		d.wantsAccounts = journaled && shared
 		return false
-	}
-	accounts := []session.Account{d.Account(d.env.Policy)}
-	if shared {
-		accounts = append(accounts, d.reading.Accounts...)
-	}
-	for _, a := range accounts {
-		pause := session.Paused{Limit: a.Reached(), Account: a}
-		if pause.Limit == "" && a.Budget.Cost > 0 && d.env.Route.Unpriced.ID != "" {
-			pause.Limit, pause.Unpriced = session.CostLimit, d.env.Route.Unpriced
-		}
-		if pause.Limit != "" {
-			// Whoever raises a budget wakes the sessions that are paused by then. One
-			// more reading finds a raise that came between this one and the append.
-			d.wantsReading = d.pauseFor(pause) && shared
-			return false
-		}
 	}
 	if d.Exec.Paused != nil {
 		d.emit(session.Unpaused{})
@@ -79,7 +74,29 @@ func (d *decision) affords() bool {
 	return true
 }
 
-// pauseFor journals p unless only its spend is news, and reports whether it did.
+// findPause returns the first account that has no room: the session's own, then the shared ones.
+func (d *decision) findPause(shared bool) (session.Paused, bool) {
+	accounts := []session.Account{d.Account(d.env.Policy)}
+	if shared {
+		if damaged := d.accounts.Damaged; damaged != nil {
+			return session.Paused{Limit: session.DamageLimit, Account: *damaged}, true
+		}
+		accounts = append(accounts, d.accounts.Accounts...)
+	}
+	unpriced := d.env.Route.Unpriced
+	for _, a := range accounts {
+		if limit := a.Reached(); limit != "" {
+			return session.Paused{Limit: limit, Account: a}, true
+		}
+		if a.Budget.Cost > 0 && unpriced.ID != "" {
+			return session.Paused{Limit: session.CostLimit, Unpriced: unpriced, Account: a}, true
+		}
+	}
+	return session.Paused{}, false
+}
+
+// pauseFor journals p, and reports whether it did. It does not if the session is paused for
+// the same reason already, and only the spending differs.
 func (d *decision) pauseFor(p session.Paused) bool {
 	if d.Exec.Paused != nil {
 		old := *d.Exec.Paused
@@ -90,52 +107,4 @@ func (d *decision) pauseFor(p session.Paused) bool {
 	}
 	d.emit(p)
 	return true
-}
-
-// ExplainPause says why a session is paused, and what lets it go on.
-func ExplainPause(p *session.Paused) (reason, next string) {
-	if p.Limit == session.DamageLimit {
-		return explainDamage(p)
-	}
-	if p.Unpriced.ID != "" {
-		return explainMissingPrice(p)
-	}
-	show := func(s session.Spend) string {
-		switch p.Limit {
-		case session.CostLimit:
-			return fmt.Sprintf("$%.4f", s.Cost)
-		case session.TokenLimit:
-			return fmt.Sprint(s.Tokens)
-		case session.StepLimit:
-			return fmt.Sprint(s.Steps)
-		}
-		return (time.Duration(s.TimeMs) * time.Millisecond).String()
-	}
-	figures := fmt.Sprintf("has reached its limit on %s (%s of %s).", p.Limit, show(p.Spent), show(session.Spend(p.Budget)))
-	if p.Day != "" {
-		return "Paused: the host's budget for " + p.Day + " " + figures,
-			fmt.Sprintf("Raise it with `troupe budget --%s LIMIT`, or wait for the next day in UTC.", p.Limit)
-	}
-	return "Paused: the budget of " + p.Session + " " + figures,
-		fmt.Sprintf("Raise it with `troupe session budget %s --%s LIMIT`, or interrupt the session.", p.Session, p.Limit)
-}
-
-func explainDamage(p *session.Paused) (reason, next string) {
-	if p.Day != "" {
-		return "Paused: the day's budget or its spend is damaged, so nobody can tell whether there is room.",
-			"Run `troupe budget --reset`, and set any limits again. If that fails, stop the host and run `troupe repair`."
-	}
-	return fmt.Sprintf("Paused: %s is damaged, so nobody can tell whether its budget has room.", p.Session),
-		"Interrupt this session, or stop the host and run `troupe repair`."
-}
-
-func explainMissingPrice(p *session.Paused) (reason, next string) {
-	budget, lift := "the budget of "+p.Session, "troupe session budget "+p.Session
-	if p.Day != "" {
-		budget, lift = "the host's budget for "+p.Day, "troupe budget"
-	}
-	ref := p.Unpriced
-	return fmt.Sprintf("Paused: %s limits cost, and the model %s/%s has no price.", budget, ref.Provider, ref.ID),
-		fmt.Sprintf(`Set providers.%s.models.%q.cost to {"input": DOLLARS, "output": DOLLARS} for a million tokens, 0 if it is free, and restart the host. `+
-			"Or use another model, or lift the limit with `%s --cost 0`.", ref.Provider, ref.ID, lift)
 }

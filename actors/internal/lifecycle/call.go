@@ -7,7 +7,7 @@ import (
 // CallCleared reports that the rules let a call with effects start.
 type CallCleared struct {
 	Ticket
-	// Snapshot is the step's, with the workspace as the call finds it.
+	// Snapshot is the step's snapshot, extended by the workspace as it is before the call.
 	Snapshot *session.Snapshot
 	Target   session.Target
 	Outside  []string
@@ -19,7 +19,13 @@ func (c CallCleared) decide(d *decision) error {
 	}
 	if !d.env.Draining {
 		d.recordSnapshot(c.Snapshot)
-		d.emit(session.ToolStarted{Message: c.Message, Call: c.Call, Marker: d.newUUID().String(), Target: c.Target, Outside: c.Outside})
+		d.emit(session.ToolStarted{
+			Message: c.Message,
+			Call:    c.Call,
+			Marker:  d.newUUID().String(),
+			Target:  c.Target,
+			Outside: c.Outside,
+		})
 	}
 	return nil
 }
@@ -30,7 +36,7 @@ type CallFinished struct {
 	Result session.Result
 	// Job is set if the call has left processes running.
 	Job *session.Job
-	// Snapshot is the step's, with the workspace as the call has left it.
+	// Snapshot is the step's snapshot, extended by the workspace as it is after the call.
 	Snapshot *session.Snapshot
 }
 
@@ -63,7 +69,7 @@ func (d *decision) settle(call string, result session.Result) {
 // JobGone reports that the last process of a job has gone.
 type JobGone struct {
 	Job string
-	// News is for the model, if it has asked to hear of the job's end.
+	// News is a note for the model, if it has asked to be told when the job ends.
 	News *session.Input
 }
 
@@ -83,7 +89,7 @@ func (d *decision) endJob(gone JobGone) {
 	case gone.News != nil:
 		d.notify(*gone.News, true)
 	case job.Awaited:
-		// Or the model would go on believing that its server is up.
+		// Without this note, the model would believe that the command still runs.
 		d.notify(session.Input{
 			Text:        "The background command of call " + job.Call + " was stopped by a cancel or a restart: " + job.Command,
 			Description: "Background command stopped: " + job.Command,

@@ -1,7 +1,6 @@
 package lifecycle
 
 import (
-	"cmp"
 	"slices"
 
 	"github.com/troupe/troupe/actors/session"
@@ -19,7 +18,7 @@ type Interrupt struct {
 
 // Interrupts reports whether c finds anything to stop in s.
 func (c Interrupt) Interrupts(s *State) bool {
-	return s.Phase().Busy() || c.Unjournaled || c.All && s.background()
+	return s.Phase().Busy() || c.Unjournaled || (c.All && s.background())
 }
 
 func (c Interrupt) decide(d *decision) error {
@@ -30,7 +29,7 @@ func (c Interrupt) decide(d *decision) error {
 		request.Dropped++
 	}
 	if interrupts {
-		d.cancel(request, c.Unjournaled || c.All && d.background())
+		d.cancel(request, c.Unjournaled || (c.All && d.background()))
 	}
 	return nil
 }
@@ -47,10 +46,10 @@ func (Delete) decide(d *decision) error {
 	return nil
 }
 
-// cancel journals the request. It finishes the cancel at once only if there is
-// nothing to join: no work of the execution's, and none besides.
-func (d *decision) cancel(request session.CancelRequested, besides bool) {
-	join := besides || d.Cancel != nil || len(d.work(d.env.Epoch)) > 0 || len(d.Dependents(false)) > 0
+// cancel journals the request. If there is nothing to join, it finishes the cancel at once.
+// otherWork says that there is work to join besides that of the execution.
+func (d *decision) cancel(request session.CancelRequested, otherWork bool) {
+	join := otherWork || d.Cancel != nil || d.hasWork() || len(d.Dependents(false)) > 0
 	d.emit(request)
 	d.withdrawRequests()
 	if join {
@@ -67,31 +66,32 @@ type Joined struct {
 	Epoch uint64
 	// Stream is the model's stream that was cut, with the text so far.
 	Stream *Streaming
-	// Usage is that of the replies which arrived all the same, and are not used.
+	// Usage counts the replies that arrived despite the stop, and are not used.
 	Usage session.Usage
-	// Finished holds the calls that ran to their end all the same, and Cut the
-	// others that were running, with their output so far.
+	// Finished holds the calls that completed despite the stop, and Cut those that it
+	// has cut short, with their output so far.
 	Finished, Cut []CallFinished
 	// Gone holds the jobs that have ended.
 	Gone []JobGone
-	// Snapshot is the step's, with the workspace as the stopped work has left it.
+	// Snapshot is the step's snapshot, extended by the workspace as it is after the stop.
 	Snapshot *session.Snapshot
 	// Processes, Killed and Prompts are for the receipt.
 	Processes, Killed, Prompts int
-	// Lost says why nobody knows what became of some work, if that began the join.
+	// Lost is set if the join began because the outcome of some work is unknown, and says why.
 	Lost string
 }
 
 func (c Joined) decide(d *decision) error {
-	if c.Epoch != d.env.Epoch || d.Cancel == nil && c.Lost == "" && !d.env.Draining {
+	expected := d.Cancel != nil || c.Lost != "" || d.env.Draining
+	if c.Epoch != d.env.Epoch || !expected {
 		return ErrStale
 	}
-	d.waste(c.Usage)
+	d.chargeUnused(c.Usage)
 	if c.Stream != nil && d.Streaming(c.Stream.Ticket) {
 		d.recordParts(c.Stream.Parts, true)
 	}
 	for _, f := range c.Finished {
-		if call := d.call(f.Call); d.owns(f.Ticket) && call != nil && !call.Settled {
+		if d.awaitsResult(f.Ticket) {
 			d.finishCall(f)
 		}
 	}
@@ -110,45 +110,70 @@ func (c Joined) decide(d *decision) error {
 	return nil
 }
 
-// owns reports whether t belongs to the open attempt of the open step.
-func (d *decision) owns(t Ticket) bool {
-	step := d.Step()
-	return step != nil && t.Epoch == d.env.Epoch && t.Message == step.Message && t.Attempt == step.Attempt
+// awaitsResult reports whether t names an unsettled call of the open step's current attempt.
+func (d *decision) awaitsResult(t Ticket) bool {
+	if t.Epoch != d.env.Epoch || !d.Step().isAttempt(t) {
+		return false
+	}
+	call := d.call(t.Call)
+	return call != nil && !call.Settled
 }
 
 // finishCancel settles what the work left open, and writes the receipt.
 func (d *decision) finishCancel(j Joined) {
 	d.releaseChildren(d.Cancel.All)
 	receipt := session.Receipt{
-		Requested: d.Cancel.Since, Joined: d.env.Now,
-		Stream:    j.Stream != nil,
-		Processes: j.Processes, Killed: j.Killed, Prompts: j.Prompts,
-		Parked: d.parked(), Dropped: d.Cancel.Dropped,
-		Background: slices.Clone(d.Jobs), Subagents: d.Dependents(true),
+		Requested:  d.Cancel.Since,
+		Joined:     d.env.Now,
+		Stream:     j.Stream != nil,
+		Processes:  j.Processes,
+		Killed:     j.Killed,
+		Prompts:    j.Prompts,
+		Parked:     d.parked(),
+		Dropped:    d.Cancel.Dropped,
+		Background: slices.Clone(d.Jobs),
+		Subagents:  d.Dependents(true),
 	}
 	d.abandonStep(failure(session.FailureAborted, "Step interrupted"), false, func(c Call) session.Result {
 		ref := session.CallRef{ID: c.ID, Tool: c.Tool}
 		cut := find(j.Cut, func(f *CallFinished) bool { return f.Call == c.ID })
-		if c.Marker == "" && !c.Delegated && (cut == nil || !c.Repeatable) {
+		// A repeatable call has no start event, so only its runner's report shows that it ran.
+		started := c.mayHaveEffects() || (c.Repeatable && cut != nil)
+		if !started {
 			receipt.Skipped = append(receipt.Skipped, ref)
-			if c.Declined {
-				return failed(session.FailureAborted, "The user declined this call, so it did not run.")
-			}
-			return failed(session.FailureAborted, "The turn was interrupted before this call started.")
+			return skippedResult(c)
 		}
 		receipt.Stopped = append(receipt.Stopped, ref)
-		result := failed(session.FailureAborted, "The call was interrupted while it ran, and may have done part of its work.")
-		if cut != nil {
-			result.Output, result.Failure = cut.Result.Output, cmp.Or(cut.Result.Failure, result.Failure)
-		}
-		return result
+		return stoppedResult(cut)
 	})
 	d.emit(session.Cancelled{Receipt: receipt})
+}
+
+// skippedResult is the result of a call that a cancel has kept from starting.
+func skippedResult(c Call) session.Result {
+	if c.Declined {
+		return failed(session.FailureAborted, "The user declined this call, so it did not run.")
+	}
+	return failed(session.FailureAborted, "The turn was interrupted before this call started.")
+}
+
+// stoppedResult is the result of a call that a cancel has cut short. cut is its runner's report, or nil.
+func stoppedResult(cut *CallFinished) session.Result {
+	result := failed(session.FailureAborted, "The call was interrupted while it ran, and may have done part of its work.")
+	if cut == nil {
+		return result
+	}
+	result.Output = cut.Result.Output
+	if cut.Result.Failure != nil {
+		result.Failure = cut.Result.Failure
+	}
+	return result
 }
 
 // background reports whether any work would outlive a plain interrupt.
 func (s *State) background() bool { return len(s.Jobs) > 0 || len(s.Children) > 0 }
 
+// parked counts the parked items in the inbox.
 func (s *State) parked() (n int) {
 	for _, it := range s.Inbox {
 		if it.Parked {

@@ -9,8 +9,8 @@ import (
 	"github.com/troupe/troupe/actors/session"
 )
 
-// CallDelegates reports that a call may give its work to a child. The decision
-// names the delegation, and the child unless an earlier one is to go on.
+// CallDelegates reports that a call may give its work to a child. The decision fills in
+// Work's ids. Work.Child is set beforehand only to continue an earlier child.
 type CallDelegates struct {
 	Ticket
 	Work session.Delegated
@@ -30,13 +30,16 @@ func (c CallDelegates) decide(d *decision) error {
 		d.settle(c.Call, failed(session.FailureTool, "The subagent %s is still at work. Wait for its result.", work.Child))
 		return nil
 	}
-	work.Message, work.Call, work.Prompt = c.Message, c.Call, d.newID("msg_")
+	work.Message = c.Message
+	work.Call = c.Call
+	work.Prompt = d.newID("msg_")
 	if work.Child == "" {
 		work.Child = d.newID("ses_")
 	}
 	d.emit(work)
 	if work.Background {
-		d.settle(c.Call, childResult(work.Child, "running", "It works in the background. You will be told its result; do not poll for it."))
+		const note = "It works in the background. You will be told its result; do not poll for it."
+		d.settle(c.Call, childResult(work.Child, "running", note))
 	}
 	return nil
 }
@@ -44,7 +47,7 @@ func (c CallDelegates) decide(d *decision) error {
 // ChildEnded reports how a child's turn has ended. Only the first report counts.
 type ChildEnded struct {
 	Prompt string
-	// Text is the child's last word, or why it failed.
+	// Text is the child's final answer, or why it failed.
 	Text    string
 	Outcome session.Outcome
 }
@@ -69,15 +72,17 @@ func (c ChildEnded) decide(d *decision) error {
 		return nil
 	}
 	if c.Outcome != session.Succeeded {
-		result.Output, result.Failure = nil, failure(session.FailureTool, "%s", result.Output[0])
+		result.Failure = failure(session.FailureTool, "%s", result.Output[0])
+		result.Output = nil
 	}
 	d.settle(work.Call, result)
 	return nil
 }
 
 func childResult(child, status, text string) session.Result {
-	metadata, _ := json.Marshal(map[string]any{"sessionID": child, "status": status, "truncated": false}) // plain values
-	// The child's words must not be able to close the frame around them.
+	// Plain values always encode.
+	metadata, _ := json.Marshal(map[string]any{"sessionID": child, "status": status, "truncated": false})
+	// The child's text must not be able to close the tag around it.
 	text = strings.ReplaceAll(text, "</subagent>", "&lt;/subagent>")
 	return session.Result{
 		Output:   []string{fmt.Sprintf("<subagent sessionID=%q state=%q>\n%s\n</subagent>", child, status, text)},

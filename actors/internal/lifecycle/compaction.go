@@ -29,7 +29,9 @@ func (d *decision) startCompaction(message string, attempt int, manual bool) {
 
 func (d *decision) endCompaction(ended session.CompactionEnded) {
 	step := d.Step()
-	ended.Message, ended.Model, ended.Manual = step.Message, step.Model, step.Manual
+	ended.Message = step.Message
+	ended.Model = step.Model
+	ended.Manual = step.Manual
 	ended.Total = d.Info.Usage.Plus(ended.Usage)
 	d.emit(ended)
 }

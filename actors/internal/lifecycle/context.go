@@ -6,7 +6,7 @@ import (
 	"github.com/troupe/troupe/actors/session"
 )
 
-// Context says which of a session's messages count. It gains a number or two
+// Context says which of a session's messages a model sees. It grows by a number or two
 // with each compaction and each revert.
 type Context struct {
 	// Compactions holds where the completed compactions began, oldest first.
@@ -15,11 +15,11 @@ type Context struct {
 	Reverted []Span `json:",omitempty"`
 	// Tokens is the context's size as the provider last gave it; 0 if unknown.
 	Tokens int64 `json:",omitempty"`
-	// Edition changes whenever the history does, other than by growing.
+	// Edition changes when the history is rewritten, by a compaction or a revert.
 	Edition uint64 `json:",omitempty"`
 }
 
-// Span is the sequence numbers from From up to, and without, Before.
+// Span is the range of sequence numbers From <= seq < Before.
 type Span struct{ From, Before uint64 }
 
 // Hides reports whether a message that began at seq has been reverted.
@@ -27,24 +27,32 @@ func (c *Context) Hides(seq uint64) bool {
 	return slices.ContainsFunc(c.Reverted, func(s Span) bool { return s.From <= seq && seq < s.Before })
 }
 
-func (c *Context) measure(u session.Usage) {
-	c.Tokens = u.Input + u.CacheRead + u.CacheWrite + u.Output + u.Reasoning
-}
+func (c *Context) measure(u session.Usage) { c.Tokens = tokensOf(u) }
 
 func (c *Context) compact(began, now uint64) {
-	c.Compactions, c.Tokens, c.Edition = append(slices.Clip(c.Compactions), began), 0, now
+	c.Compactions = append(slices.Clip(c.Compactions), began)
+	c.Tokens = 0
+	c.Edition = now
 }
 
 func (c *Context) revert(s Span) {
 	c.Compactions = without(c.Compactions, func(seq uint64) bool { return seq >= s.From })
-	c.Reverted, c.Tokens, c.Edition = append(slices.Clip(c.Reverted), s), 0, s.Before
+	c.Reverted = append(slices.Clip(c.Reverted), s)
+	c.Tokens = 0
+	c.Edition = s.Before
 }
 
 func (s *State) applyContext(e session.Event) bool {
 	switch d := e.Data.(type) {
 	case session.CompactionStarted:
 		s.Exec.Compact = nil
-		s.Exec.open(e.Seq, Step{Message: d.Message, Attempt: d.Attempt, Model: d.Model, Compaction: true, Manual: d.Manual})
+		s.Exec.open(e.Seq, Step{
+			Message:    d.Message,
+			Attempt:    d.Attempt,
+			Model:      d.Model,
+			Compaction: true,
+			Manual:     d.Manual,
+		})
 	case session.CompactionEnded:
 		switch {
 		case d.Failure == nil:
@@ -53,10 +61,12 @@ func (s *State) applyContext(e session.Event) bool {
 		case d.Discarded:
 			s.Exec.Compact = &Compact{Manual: d.Manual}
 		}
-		s.Info.Usage, s.Exec.Step = d.Total, nil
+		s.Info.Usage = d.Total
+		s.Exec.Step = nil
 	case session.Copied:
-		switch m := d.Message; {
-		case m.Failure != nil:
+		m := d.Message
+		switch {
+		case m.Failure != nil: // A failed message has not changed the context.
 		case m.Kind == session.CompactionMessage:
 			s.Context.compact(e.Seq, e.Seq)
 		case m.Kind == session.AssistantMessage:

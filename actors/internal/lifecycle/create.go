@@ -19,7 +19,8 @@ func (c Create) decide(d *decision) error {
 	case d.Deleting || d.Seeding:
 		return fmt.Errorf("%w: session %s is being deleted", session.ErrConflict, c.ID)
 	case d.Next == 0:
-		d.Info.ID, d.Info.Directory = c.ID, c.Setup.Directory
+		d.Info.ID = c.ID
+		d.Info.Directory = c.Setup.Directory
 		d.emit(session.Created{Setup: c.Setup, Seeding: c.Seeding})
 	}
 	return nil

@@ -19,11 +19,11 @@ type Command interface {
 	decide(d *decision) error
 }
 
-// Env is what a decision may know of the world.
+// Env is all that a decision knows besides the state and the command.
 type Env struct {
 	*Policy
 	Now session.Millis
-	// Epoch is the owner's, and so is Node: its address in a cluster.
+	// Epoch is the owner's epoch, and Node its address in a cluster.
 	Epoch uint64
 	Node  string
 	// Draining means that the owner starts no new work.
@@ -31,15 +31,15 @@ type Env struct {
 	// Daily means that the host has a budget for the day.
 	Daily bool
 	Route Route
-	// Reroute, if set, gives the Route anew when the decision itself switches the
+	// Reroute, if set, returns the new Route when the decision itself switches the
 	// session's agent, model or directory.
 	Reroute func(*session.Info) Route
 }
 
-// Route is how the session's next step would run, by today's configuration.
+// Route is how the session's next step would run under the current config.
 type Route struct {
-	// Stale says that the files behind the rest may have changed since they were read.
-	// No step starts by such a route.
+	// Stale says that the config files may have changed since the other fields were read
+	// from them. No step starts with a stale route.
 	Stale bool
 	Agent string
 	Model session.ModelRef
@@ -71,39 +71,38 @@ type Policy struct {
 	Budget session.Budget
 }
 
-// Decision is what a command means.
+// Decision is the outcome of a command.
 type Decision struct {
-	// Events run on to where the session must wait for the world again, so one
-	// append covers them all.
+	// Events go as far as the session can get without waiting for a runner, a person or
+	// a timer. They share one append.
 	Events  []session.Event
 	Effects []Effect
 	// After is the state with the events applied.
 	After *State
 }
 
-// Decide reports what cmd means for s, which it leaves unchanged.
+// Decide returns the events and effects that follow from cmd. It leaves s unchanged.
 func Decide(s *State, env Env, cmd Command) (Decision, error) {
-	if err := s.admits(cmd); err != nil {
+	if err := s.checkExists(cmd); err != nil {
 		return Decision{}, err
 	}
 	d := &decision{State: s.clone(), env: env}
 	if err := cmd.decide(d); err != nil {
 		return Decision{}, err
 	}
-	for d.advance() {
-	}
-
+	d.advanceAll()
 	d.planEffects(s, cmd)
-	return Decision{d.events, d.effects, d.State}, nil
+	return Decision{Events: d.events, Effects: d.effects, After: d.State}, nil
 }
 
-// admits refuses what is sent to a session that does not exist, or is doomed.
-func (s *State) admits(cmd Command) error {
+// checkExists refuses a command to a session that does not exist. To clients, one that is
+// being deleted or seeded does not exist either, but its runners may still report.
+func (s *State) checkExists(cmd Command) error {
 	switch cmd.(type) {
 	case Create:
 		return nil
-	case Admit, Change, DropItem, ChangeDelivery, Interrupt, Resume, Answer, Switch, Instruct, View, BeginRevert, CommitRevert,
-		Adopt, SyncTitle, Register, Detach, SetBudget:
+	case Admit, Change, DropItem, ChangeDelivery, Interrupt, Resume, Answer, Switch, Instruct, View,
+		BeginRevert, CommitRevert, Adopt, SyncTitle, Register, Detach, SetBudget:
 		if s.Deleting || s.Seeding {
 			return fmt.Errorf("%w: %s", session.ErrNotFound, s.Info.ID)
 		}
@@ -120,9 +119,10 @@ type decision struct {
 	env     Env
 	events  []session.Event
 	effects []Effect
-	// reading is set by a [Billed], and wantsReading when another is needed.
-	reading      *Billed
-	wantsReading bool
+	// accounts holds the ancestors' and the day's accounts, if the command is a [Billed].
+	accounts *Billed
+	// wantsAccounts is set when those must be read, or read again, before the next step.
+	wantsAccounts bool
 	// wantsRoute is set when a step is due and the route is stale.
 	wantsRoute bool
 }
@@ -133,12 +133,12 @@ func (d *decision) emit(data session.Data) {
 	d.events = append(d.events, e)
 }
 
-// newID names what the next event brings into being.
+// newID returns an id for what the next event creates. It is derived, so a decision is repeatable.
 func (d *decision) newID(prefix string) string {
 	return ids.Derive(prefix, int64(d.env.Now), d.Info.ID, d.Next)
 }
 
-// newUUID is newID for what is not in OpenCode's protocol.
+// newUUID is newID for things that OpenCode's protocol has no id format for.
 func (d *decision) newUUID() uuid.UUID {
 	return uuid.NewSHA1(uuid.NameSpaceURL, []byte(d.newID("")))
 }

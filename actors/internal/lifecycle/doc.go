@@ -3,7 +3,7 @@
 // [State.Apply] folds an event into the state. Neither touches a disk, a
 // network or a clock, so the same inputs always give the same journal.
 //
-// The caller owes it these steps, in order, for one command at a time:
+// The caller must take these steps, in order, for one command at a time:
 //
 //  1. Decide. An error means that nothing is to be done.
 //  2. Append the events, atomically, and wait for the sync.

@@ -7,45 +7,62 @@ import (
 	"github.com/troupe/troupe/actors/session"
 )
 
-// advance makes the session's next move that needs nothing from the world, and
-// reports whether there was one. This is the turn loop.
+// advanceAll is the turn loop. It makes moves until the session has to wait.
+func (d *decision) advanceAll() {
+	moved := true
+	for moved {
+		moved = d.advance()
+	}
+}
+
+// advance makes the next move that needs no runner, person or timer, and reports
+// whether there was one. The first case that matches wins.
 func (d *decision) advance() bool {
 	d.chargeAccrued()
 	step := d.Step()
 	switch {
 	case d.Cancel != nil && d.Cancel.Joined:
 		d.endExecution(session.Interrupted, nil)
-	case d.Cancel != nil || d.Hold != nil || d.Deleting || d.Reverting != nil:
+	case d.Cancel != nil, d.Hold != nil, d.Deleting, d.Reverting != nil:
 		return false
 	case step != nil && step.done():
 		d.endStep(nil, false)
-	case d.Exec != nil && step == nil && !d.Exec.Continue && d.Exec.Compact == nil && !d.woken():
+	case d.executionDone():
 		if len(d.Meter.Unbilled) > 0 && !d.env.Draining {
-			return false // A parent must have a child's spend before it has its result.
+			return false // A parent must have a child's spending before it has its result.
 		}
 		d.endExecution(session.Succeeded, nil)
 	case d.env.Draining:
 		return false
 	case d.Staged != nil && d.woken():
-		d.commitRevert() // This may take away the turn that was owed.
+		d.commitRevert() // This may remove the unfinished turn that a resume has asked for.
 	case d.Exec == nil && d.woken():
 		d.emit(session.ExecutionStarted{Execution: d.newUUID().String(), Node: d.env.Node})
-	case d.env.Route.Stale && d.stepDue():
+	case !d.stepDue():
+		return false
+	case d.env.Route.Stale:
 		d.wantsRoute = true
 		return false
-	case d.Exec != nil && step == nil:
-		if !d.affords() {
+	case step == nil:
+		hasRoom := d.enforceBudgets()
+		if !hasRoom {
 			return false
 		}
 		d.nextStep()
-	case step == nil || step.Retry == nil || step.Retry.At > d.env.Now:
-		return false
 	case step.Compaction:
 		d.startCompaction(step.Message, step.Retry.Attempt, step.Manual)
 	default:
 		d.startStep(step.Message, step.Retry.Attempt)
 	}
 	return true
+}
+
+// executionDone reports whether the open execution has nothing left to do.
+func (s *State) executionDone() bool {
+	if s.Exec == nil || s.Exec.Step != nil {
+		return false
+	}
+	return !s.Exec.Continue && s.Exec.Compact == nil && !s.woken()
 }
 
 // stepDue reports whether a step, or another attempt at one, is the next move.
@@ -57,17 +74,22 @@ func (d *decision) stepDue() bool {
 	return step.Retry != nil && step.Retry.At <= d.env.Now
 }
 
+// done reports whether the model has finished and every call has settled.
 func (step *Step) done() bool {
 	return step.Streamed != nil && !slices.ContainsFunc(step.Calls, func(c Call) bool { return !c.Settled })
 }
 
+// nextStep delivers pending input and starts a step, unless the turn has reached a limit.
 func (d *decision) nextStep() {
 	if due := d.Exec.Compact; due != nil {
 		d.startCompaction(d.newID("msg_"), 1, due.Manual)
 		return
 	}
-	switch carriedOut := d.deliver(); {
-	case carriedOut:
+	carriedOut := d.deliver()
+	if carriedOut {
+		return
+	}
+	switch {
 	case d.Exec.Repeats.Length >= d.env.MaxRepeats:
 		d.endExecution(session.Failed, failure(session.FailureLoop,
 			"The model made the same calls with the same results %d times in a row (limits.repeats).", d.Exec.Repeats.Length))
@@ -78,12 +100,17 @@ func (d *decision) nextStep() {
 		d.endExecution(session.Failed, failure(session.FailureStepLimit,
 			"The turn reached its limit of %d steps (limits.steps).", d.Exec.Steps))
 	case d.Tree.Used.Steps >= d.env.MaxTree.Steps:
-		d.endExecution(session.Failed, d.treeSpent(session.TreeSteps))
-	case d.autoCompacts() && d.env.Route.CompactAt > 0 && d.Context.Tokens >= d.env.Route.CompactAt:
+		d.endExecution(session.Failed, d.treeLimitFailure(session.TreeSteps))
+	case d.autoCompacts() && d.contextFull():
 		d.startCompaction(d.newID("msg_"), 1, false)
 	default:
 		d.startStep(d.newID("msg_"), 1)
 	}
+}
+
+func (d *decision) contextFull() bool {
+	limit := d.env.Route.CompactAt
+	return limit > 0 && d.Context.Tokens >= limit
 }
 
 func (d *decision) startStep(message string, attempt int) {
@@ -98,24 +125,26 @@ func (d *decision) endStep(f *session.Failure, discard bool) {
 	}
 	ended := session.StepEnded{Message: step.Message, Failure: f, Discarded: discard, Snapshot: step.Snapshot}
 	if s := step.Streamed; s != nil {
-		ended.Finish, ended.RawFinish, ended.Usage = s.Finish, s.RawFinish, s.Usage
+		ended.Finish = s.Finish
+		ended.RawFinish = s.RawFinish
+		ended.Usage = s.Usage
 	}
 	ended.Total = d.Info.Usage.Plus(ended.Usage)
 	d.emit(ended)
 }
 
-// abandonStep closes the open step, if any, with all that is open in it. The
-// calls that have not settled are given the results of verdict.
-func (d *decision) abandonStep(f *session.Failure, discard bool, verdict func(Call) session.Result) {
+// abandonStep closes the open step, if any, with its parts, approvals and calls. Each
+// call that has not settled gets its result from resultOf.
+func (d *decision) abandonStep(f *session.Failure, discard bool, resultOf func(Call) session.Result) {
 	if d.Step() == nil {
 		return
 	}
-	d.blankParts()
+	d.retractParts()
 	d.withdrawRequests()
 	d.releaseChildren(false)
 	for _, c := range d.calls() {
 		if !c.Settled {
-			d.settle(c.ID, verdict(c))
+			d.settle(c.ID, resultOf(c))
 		}
 	}
 	d.endStep(f, discard)

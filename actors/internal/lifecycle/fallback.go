@@ -13,12 +13,13 @@ type Fallback struct {
 func (x *Execution) fallBack(d session.FellBack) {
 	next := &Fallback{FellBack: d, For: d.From, Used: 1}
 	if old := x.Fallback; old != nil && old.To == d.From {
-		next.For, next.Used = old.For, old.Used+1
+		next.For = old.For
+		next.Used = old.Used + 1
 	}
 	x.Fallback = next
 }
 
-// fallback returns the one in force. A switch of model ends it.
+// fallback returns the fallback that is in force, or nil. A switch of model ends it.
 func (d *decision) fallback() *Fallback {
 	if f := d.Exec.Fallback; f != nil && f.For == d.env.Route.Model {
 		return f
@@ -34,7 +35,8 @@ func (d *decision) model() session.ModelRef {
 	return d.env.Route.Model
 }
 
-// Tries counts the attempts, up to t, that the latest model has had at t's step.
+// Tries counts the current model's attempts at t's step, including t. The count starts
+// again after a fallback.
 func (s *State) Tries(t Ticket) int {
 	if f := s.Exec.Fallback; f != nil && f.Message == t.Message {
 		return t.Attempt - f.Attempt
@@ -42,17 +44,23 @@ func (s *State) Tries(t Ticket) int {
 	return t.Attempt
 }
 
-// fallsBack gives a step whose retries are spent to the next model, if there is one.
-func (d *decision) fallsBack(c StreamFailed) bool {
+// nextFallback returns the model that takes over a step whose retries are used up, if any.
+func (d *decision) nextFallback(c StreamFailed) (session.ModelRef, bool) {
 	used := 0
 	if f := d.fallback(); f != nil {
 		used = f.Used
 	}
-	if !c.Passing || d.Tries(c.Ticket) < d.env.MaxAttempts || used >= len(d.env.Route.Fallbacks) || d.Step().Model != d.model() {
-		return false
+	outOfRetries := c.Passing && d.Tries(c.Ticket) >= d.env.MaxAttempts
+	switched := d.Step().Model != d.model() // The session's model was changed during the attempt.
+	if !outOfRetries || switched || used >= len(d.env.Route.Fallbacks) {
+		return session.ModelRef{}, false
 	}
-	d.blankParts()
-	d.emit(session.FellBack{Message: c.Message, Attempt: c.Attempt, From: d.Step().Model, To: d.env.Route.Fallbacks[used]})
+	return d.env.Route.Fallbacks[used], true
+}
+
+// fallBackTo retries a failed step at once, with another model.
+func (d *decision) fallBackTo(model session.ModelRef, c StreamFailed) {
+	d.retractParts()
+	d.emit(session.FellBack{Message: c.Message, Attempt: c.Attempt, From: d.Step().Model, To: model})
 	d.emit(session.RetryScheduled{Message: c.Message, Attempt: c.Attempt + 1, At: d.env.Now, Failure: c.Failure})
-	return true
 }

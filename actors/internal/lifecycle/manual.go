@@ -26,9 +26,17 @@ func (d *decision) startDelegation(in session.Input) {
 // that it is started, cancelled and recovered like any other.
 func (d *decision) startManual(message, tool string, repeatable bool, arguments map[string]string) {
 	text, _ := json.Marshal(arguments) // strings always encode
-	d.emit(session.StepStarted{Message: message, Attempt: 1, Agent: d.env.Route.Agent, Model: d.env.Route.Model, Manual: true})
+	d.emit(session.StepStarted{
+		Message: message,
+		Attempt: 1,
+		Agent:   d.env.Route.Agent,
+		Model:   d.env.Route.Model,
+		Manual:  true,
+	})
 	d.emit(session.ToolCalled{
-		Message: message, Call: session.Call{ID: d.newID("call_"), Tool: tool, Arguments: string(text)}, Repeatable: repeatable,
+		Message:    message,
+		Call:       session.Call{ID: d.newID("call_"), Tool: tool, Arguments: string(text)},
+		Repeatable: repeatable,
 	})
 	d.emit(session.StepStreamed{Message: message, Finish: session.FinishStop})
 }

@@ -8,7 +8,7 @@ import (
 	"github.com/troupe/troupe/actors/session"
 )
 
-// MaxCrashes in a row, with no step completed, quarantine a session.
+// MaxCrashes is the number of crashes in a row, with no step completed, that quarantines a session.
 const MaxCrashes = 3
 
 // Recover is a new owner's first command. It is the recovery table: the first
@@ -29,25 +29,29 @@ func (c Recover) decide(d *decision) error {
 	if d.Cancel != nil && d.Cancel.Joined {
 		d.endExecution(session.Interrupted, nil)
 	}
+	crashed := d.Exec != nil && !d.Exec.Suspended
+	unfinishedTurn := d.Exec != nil || d.woken()
 	switch {
 	case d.Cancel != nil:
 		d.hold(session.Quarantined, "The host stopped during a cancel, so nobody saw the work end.")
-	case d.Deleting:
-	case d.Seeding:
+	case d.Deleting: // The erasure goes on.
+	case d.Seeding: // A fork or an import was cut short.
 		d.emit(session.DeleteRequested{})
 	case d.inDoubt() != nil:
 		d.emit(session.Recovered{Crash: true, Node: d.env.Node})
 		d.hold(session.Unknown, "The host stopped while a tool was running.")
 		d.continueUnasked(c.Ended)
-	case d.blocked():
-	case d.Exec != nil && !d.Exec.Suspended && d.Crashes+1 >= MaxCrashes:
-		d.hold(session.Quarantined, fmt.Sprintf("The host crashed %d times in a row during this session's step.", MaxCrashes))
-	case (d.Exec != nil || d.woken()) && !d.waiting() && age > d.env.MaxAge:
-		d.hold(session.Unknown, fmt.Sprintf("The work was left %v ago, which is more than recovery.max_age.", age.Round(time.Second)))
+	case d.blocked(): // It goes on waiting.
+	case crashed && d.Crashes+1 >= MaxCrashes:
+		reason := fmt.Sprintf("The host crashed %d times in a row during this session's step.", MaxCrashes)
+		d.hold(session.Quarantined, reason)
+	case unfinishedTurn && !d.waiting() && age > d.env.MaxAge:
+		reason := fmt.Sprintf("The work was left %v ago, which is more than recovery.max_age.", age.Round(time.Second))
+		d.hold(session.Unknown, reason)
 	case d.Exec != nil:
-		d.emit(session.Recovered{Crash: !d.Exec.Suspended, Node: d.env.Node})
+		d.emit(session.Recovered{Crash: crashed, Node: d.env.Node})
 		if d.repeatable() {
-			d.abandonStep(failure(session.FailureAborted, "The host stopped during this step, which is repeated."), true, unfinished)
+			d.discardStep("The host stopped during this step, which is repeated.")
 		}
 	}
 	return nil
@@ -60,26 +64,38 @@ func (d *decision) suspend() {
 		d.hold(session.Unknown, "The host shut down, and a tool was killed at the drain's deadline.")
 		d.continueUnasked(true)
 	case d.Exec != nil && !d.Exec.Suspended && !d.blocked():
-		if step := d.Step(); step != nil && step.Streamed == nil {
-			d.abandonStep(failure(session.FailureAborted, "The host shut down during this step, which is repeated."), true, unfinished)
+		if d.awaitsModel() {
+			d.discardStep("The host shut down during this step, which is repeated.")
 		}
-		for d.advance() {
-		}
+		d.advanceAll()
 		if d.Exec != nil {
 			d.emit(session.Suspended{})
 		}
 	}
 }
 
-// repeatable reports whether the open step can be thrown away and asked for
-// again, with no effect, no request and no person's answer lost.
-func (s *State) repeatable() bool {
-	step := s.Step()
-	return step != nil && !step.Kept && (!step.Manual || step.Compaction) && !s.waiting() &&
-		!slices.ContainsFunc(step.Calls, func(c Call) bool { return !c.Repeatable })
+// discardStep closes the open step so that it is repeated, and models never see it.
+func (d *decision) discardStep(reason string) {
+	d.abandonStep(failure(session.FailureAborted, "%s", reason), true, unfinished)
 }
 
-// hold fails the open execution, if any, and leaves the session to a person.
+// awaitsModel reports whether a step is open and the model has not finished its reply.
+func (s *State) awaitsModel() bool { return s.Step() != nil && s.Step().Streamed == nil }
+
+// repeatable reports whether the open step can be discarded and repeated without losing
+// an effect, an open approval or a person's answer.
+func (s *State) repeatable() bool {
+	step := s.Step()
+	if step == nil || step.Kept || s.waiting() {
+		return false
+	}
+	if step.Manual && !step.Compaction {
+		return false // It is a user's own command, so no model would make the call again.
+	}
+	return !slices.ContainsFunc(step.Calls, func(c Call) bool { return !c.Repeatable })
+}
+
+// hold fails the open execution, if any, and makes the session unknown or quarantined.
 func (d *decision) hold(state session.State, reason string) {
 	if c := d.inDoubt(); c != nil {
 		reason += fmt.Sprintf(" The %s call %s may or may not have taken effect.", c.Tool, c.ID)
@@ -87,14 +103,15 @@ func (d *decision) hold(state session.State, reason string) {
 	if d.Cancel != nil {
 		d.releaseChildren(d.Cancel.All)
 	}
-	f := failure(session.FailureUnknown, "%s %s", reason, nextStep(state, d.Info.ID))
+	f := failure(session.FailureUnknown, "%s %s", reason, HoldAdvice(state, d.Info.ID))
 	if state == session.Quarantined {
 		f.Type = session.FailureQuarantined
 	}
-	// A turn that was being cancelled, or whose model had finished, is not one to go on with.
-	goOn := state == session.Unknown && d.Cancel == nil && (d.Exec != nil && d.Exec.Continue || d.Owed)
-	d.abandonStep(f, d.Step() != nil && d.Step().Streamed == nil, unfinished)
-	d.emit(session.Held{State: state, Reason: reason, Unfinished: goOn})
+	// A resume does not continue a turn that was being cancelled, or whose model had finished.
+	unanswered := d.Owed || (d.Exec != nil && d.Exec.Continue)
+	resumable := state == session.Unknown && d.Cancel == nil && unanswered
+	d.abandonStep(f, d.awaitsModel(), unfinished)
+	d.emit(session.Held{State: state, Reason: reason, Unfinished: resumable})
 	if d.Exec != nil {
 		d.endExecution(session.Failed, f)
 	}
@@ -103,13 +120,14 @@ func (d *decision) hold(state session.State, reason string) {
 // unfinished is the result of a call whose runner is gone. It tells the model
 // what is in doubt.
 func unfinished(c Call) session.Result {
-	if c.Marker == "" && !c.Delegated {
+	if !c.mayHaveEffects() {
 		return failed(session.FailureAborted, "The host stopped before this call could finish. It had no effect.")
 	}
 	return failed(session.FailureUnknown, "The outcome of this call is unknown: it was cut off while it ran, "+
 		"and may have done all, part or none of its work. It was not run again. Check its effects before you repeat it.")
 }
 
+// continueUnasked resumes an unknown session if the policy says so and its processes have ended.
 func (d *decision) continueUnasked(ended bool) {
 	if d.env.ContinueUnknown && ended && d.Crashes < MaxCrashes {
 		d.emit(session.Resumed{Unasked: true})
@@ -127,8 +145,8 @@ func (c Resume) decide(d *decision) error {
 	if d.quarantined() && !c.Release {
 		return d.quarantineError()
 	}
-	parked := slices.ContainsFunc(d.Inbox, func(it Item) bool { return !it.Wake })
-	if d.Hold != nil || d.Misconfigured != "" || parked {
+	pending := slices.ContainsFunc(d.Inbox, func(it Item) bool { return !it.Wake })
+	if d.Hold != nil || d.Misconfigured != "" || pending {
 		d.emit(session.Resumed{})
 	}
 	return nil
@@ -138,5 +156,14 @@ func (s *State) quarantined() bool { return s.Hold != nil && s.Hold.State == ses
 
 func (s *State) quarantineError() error {
 	return fmt.Errorf("%w: session %s is quarantined. %s %s",
-		session.ErrConflict, s.Info.ID, s.Hold.Reason, nextStep(session.Quarantined, s.Info.ID))
+		session.ErrConflict, s.Info.ID, s.Hold.Reason, HoldAdvice(session.Quarantined, s.Info.ID))
+}
+
+// HoldAdvice says how a person lets an unknown or quarantined session go on. It is part
+// of the failure that is journaled with the hold.
+func HoldAdvice(state session.State, id string) string {
+	if state == session.Quarantined {
+		return fmt.Sprintf("Check the workspace, then release the session with `troupe session resume --release %s`.", id)
+	}
+	return fmt.Sprintf("Check the workspace, then send a prompt or run `troupe session resume %s`.", id)
 }

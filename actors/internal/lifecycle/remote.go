@@ -10,21 +10,22 @@ import (
 type Adopt struct{ Title string }
 
 func (c Adopt) decide(d *decision) error {
-	switch r := d.Info.Remote; {
+	r := d.Info.Remote
+	switch {
 	case c.Title == d.Info.Title:
 		if r.Unsynced != 0 || r.Synced != c.Title {
 			d.emit(session.TitleSynced(c))
 		}
 	case c.Title == r.Synced && r.Unsynced != 0:
-		// The relay repeats itself, and has yet to hear of a later rename.
+		// The relay has sent its old title again, and has not received a later rename yet.
 	default:
 		d.emit(session.Changed{Title: &c.Title, Adopted: true})
 	}
 	return nil
 }
 
-// SyncTitle reports the relay's last word on the title that was owed since the
-// event Unsynced. A later rename stays owed.
+// SyncTitle reports the relay's answer to the title that was set by the event Unsynced.
+// If the session has been renamed since, the new title is still to be sent.
 type SyncTitle struct {
 	Unsynced uint64
 	session.TitleSynced
@@ -57,18 +58,19 @@ func (Detach) decide(d *decision) error {
 	return nil
 }
 
-// applyRemote leaves Updated alone: a relay's bookkeeping moves no list.
+// applyRemote leaves Updated alone, so that a relay does not change the order of the lists.
 func (s *State) applyRemote(e session.Event) bool {
 	r := &s.Info.Remote
 	switch d := e.Data.(type) {
 	case session.Registered:
 		if d.Relay != r.Registered.Relay && r.Origin != session.Adopted {
 			r.Synced = ""
-			s.oweTitle(e.Seq)
+			s.markUnsynced(e.Seq)
 		}
 		r.Registered = d
 	case session.TitleSynced:
-		r.Unsynced, r.Synced = 0, cmp.Or(d.Title, r.Synced)
+		r.Unsynced = 0
+		r.Synced = cmp.Or(d.Title, r.Synced)
 	case session.Detached:
 		r.Detached = true
 	default:
@@ -83,18 +85,21 @@ func (s *State) retitle(seq uint64, title string, origin session.Origin) {
 		return // Reporting it again could overwrite a newer title.
 	}
 	r := &s.Info.Remote
-	s.Info.Title, r.Origin, r.Unsynced = title, origin, 0
+	s.Info.Title = title
+	r.Origin = origin
+	r.Unsynced = 0
 	switch {
 	case origin == session.Adopted:
 		r.Synced = title
 	case origin == session.Explicit || r.Registered.Relay != "":
-		// Nearly every session gets a generated title. It waits for the
-		// registration, or a host with no relay would owe them all.
-		s.oweTitle(seq)
+		// A generated title is marked only once a relay knows the session. Otherwise a host
+		// with no relay would list nearly every session as unsynced.
+		s.markUnsynced(seq)
 	}
 }
 
-func (s *State) oweTitle(seq uint64) {
+// markUnsynced notes that the title must be sent to the relay, unless it is only a default.
+func (s *State) markUnsynced(seq uint64) {
 	if !s.Untitled() {
 		s.Info.Remote.Unsynced = seq
 	}

@@ -8,8 +8,8 @@ import (
 	"github.com/troupe/troupe/actors/session"
 )
 
-// CallAsks reports that a call needs a person. The decision fills in the
-// request's identity.
+// CallAsks reports that a call needs an approval, or asks a question. The decision fills
+// in the request's ids.
 type CallAsks struct {
 	Ticket
 	Request session.Request
@@ -20,7 +20,10 @@ func (c CallAsks) decide(d *decision) error {
 		return err
 	}
 	r := c.Request
-	r.ID, r.Session, r.Message, r.Call = d.newID("per_"), d.Info.ID, c.Message, c.Call
+	r.ID = d.newID("per_")
+	r.Session = d.Info.ID
+	r.Message = c.Message
+	r.Call = c.Call
 	if len(r.Questions) > 0 {
 		r.ID = d.newID("frm_")
 	}
@@ -28,7 +31,7 @@ func (c CallAsks) decide(d *decision) error {
 	return nil
 }
 
-// Answer settles a request.
+// Answer settles an approval or a question.
 type Answer struct {
 	Request string
 	Answer  session.Answer
@@ -51,9 +54,11 @@ func (c Answer) decide(d *decision) error {
 		return fmt.Errorf("%w: %w", session.ErrInvalid, err)
 	}
 	d.emit(session.Answered{Request: c.Request, Question: len(questions) > 0, Answer: c.Answer})
-	switch rejected := c.Answer.Decision == session.Reject; {
+	rejected := c.Answer.Decision == session.Reject
+	switch {
 	case rejected && c.Answer.Feedback == "":
-		// A bare refusal is a cancel, so no restart takes it for a shutdown.
+		// A rejection without feedback ends the turn. It is journaled as a cancel, so that no
+		// restart goes on with the turn.
 		d.cancel(session.CancelRequested{}, c.Unjournaled)
 	case rejected:
 		d.settle(call.ID, failed(session.FailureRejected, "%s", c.Answer.Feedback))
@@ -64,10 +69,12 @@ func (c Answer) decide(d *decision) error {
 }
 
 func checkAnswer(a session.Answer, questions []session.Question) error {
+	isApproval := len(questions) == 0
+	accepted := a.Decision == session.Once || (a.Decision == session.Always && isApproval)
 	switch {
 	case a.Decision == session.Reject:
 		return nil
-	case a.Decision != session.Once && (a.Decision != session.Always || len(questions) > 0):
+	case !accepted:
 		return fmt.Errorf("this request cannot take the decision %q", a.Decision)
 	case len(a.Choices) != len(questions):
 		return fmt.Errorf("%d answers to %d questions", len(a.Choices), len(questions))
@@ -97,6 +104,10 @@ func answersResult(questions []session.Question, choices [][]string) session.Res
 
 func (d *decision) withdrawRequests() {
 	for _, r := range d.Requests() {
-		d.emit(session.Answered{Request: r.ID, Question: len(r.Questions) > 0, Answer: session.Answer{Decision: session.Withdrawn}})
+		d.emit(session.Answered{
+			Request:  r.ID,
+			Question: len(r.Questions) > 0,
+			Answer:   session.Answer{Decision: session.Withdrawn},
+		})
 	}
 }

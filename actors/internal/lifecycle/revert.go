@@ -7,7 +7,7 @@ import (
 	"github.com/troupe/troupe/actors/session"
 )
 
-// BeginRevert stages, moves or clears a revert. The files follow its append.
+// BeginRevert stages, moves or clears a revert. The files are changed after its append.
 type BeginRevert struct {
 	session.RevertBegan
 	// Basis is the state that the changes were worked out from.
@@ -18,15 +18,16 @@ func (c BeginRevert) decide(d *decision) error {
 	if err := d.Quiet(); err != nil {
 		return err
 	}
-	if c.Basis.Info.Busy != d.Info.Busy || c.Basis.Info.Idle != d.Info.Idle ||
-		c.Basis.Context.Edition != d.Context.Edition || !sameRevert(c.Basis.Staged, d.Staged) {
+	ranATurn := c.Basis.Info.Busy != d.Info.Busy || c.Basis.Info.Idle != d.Info.Idle
+	rewritten := c.Basis.Context.Edition != d.Context.Edition
+	if ranATurn || rewritten || !sameRevert(c.Basis.Staged, d.Staged) {
 		return fmt.Errorf("%w: %s changed while the revert was prepared", session.ErrBusy, d.Info.ID)
 	}
 	d.emit(c.RevertBegan)
 	return nil
 }
 
-// Quiet refuses a change to the history while a turn may be using it.
+// Quiet returns [session.ErrBusy] while a turn or a revert may be using the history.
 func (s *State) Quiet() error {
 	if s.Phase().Busy() || s.Reverting != nil {
 		return fmt.Errorf("%w: %s", session.ErrBusy, s.Info.ID)
@@ -35,7 +36,10 @@ func (s *State) Quiet() error {
 }
 
 func sameRevert(a, b *session.RevertBegan) bool {
-	return a == b || a != nil && b != nil && a.Seq == b.Seq && slices.Equal(a.Undone, b.Undone)
+	if a == nil || b == nil {
+		return a == b
+	}
+	return a.Seq == b.Seq && slices.Equal(a.Undone, b.Undone)
 }
 
 // FilesRestored reports that a revert's changes are made, or why they are not.
@@ -72,7 +76,9 @@ func (s *State) applyRevert(e session.Event) bool {
 		s.Reverting = &d
 	case session.RevertEnded:
 		if d.Failure == nil {
-			s.Staged, s.Info.Revert, s.Info.Updated = nil, d.Revert, e.Time
+			s.Staged = nil
+			s.Info.Revert = d.Revert
+			s.Info.Updated = e.Time
 			if d.Revert != nil {
 				s.Staged = new(*s.Reverting)
 				s.Staged.Changes = nil
@@ -80,13 +86,15 @@ func (s *State) applyRevert(e session.Event) bool {
 		}
 		s.Reverting = nil
 	case session.RevertCommitted:
-		s.Context.revert(Span{s.Staged.Seq, e.Seq})
-		s.Staged, s.Info.Revert = nil, nil
+		s.Context.revert(Span{From: s.Staged.Seq, Before: e.Seq})
+		s.Staged = nil
+		s.Info.Revert = nil
 		if s.Hold != nil {
 			// The turn that a resume would go on with is gone.
 			s.Hold = &session.Held{State: s.Hold.State, Reason: s.Hold.Reason}
 		}
-		s.Owed, s.Misconfigured = false, ""
+		s.Owed = false
+		s.Misconfigured = ""
 	default:
 		return false
 	}

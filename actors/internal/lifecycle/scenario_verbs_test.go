@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 
+	"github.com/troupe/troupe/actors/internal/explain"
 	"github.com/troupe/troupe/actors/internal/lifecycle"
 	"github.com/troupe/troupe/actors/internal/lifecycle/lifecycletest"
 	"github.com/troupe/troupe/actors/session"
@@ -148,7 +149,7 @@ func (s *scenario) answer(a args) lifecycle.Command {
 // status [after=DURATION] shows what a person is told, and the recovery index.
 func (s *scenario) status(a args) lifecycle.Command {
 	s.env.Now += a.millis("after")
-	st := s.state.Status(s.state.Stuck(s.env.Now, s.env.MaxRetryDelay), s.state.Requests())
+	st := explain.Status(s.state, s.state.Stuck(s.env.Now, s.env.MaxRetryDelay), s.state.Requests())
 	s.say("reason:  %s", st.Reason)
 	s.say("next:    %s", st.Next)
 	if note, listed := s.state.Note(); listed {

@@ -12,10 +12,10 @@ import (
 // MaxInstructions bounds a session's instruction entries.
 const MaxInstructions = 64
 
-// Change sets properties of the session.
+// Change updates a session's settings. Nil fields stay as they are. Each of the others gets
+// an event of its own.
 type Change session.Changed
 
-// Each property gets an event of its own.
 func (c Change) decide(d *decision) error {
 	if c.Title != nil {
 		d.emit(session.Changed{Title: c.Title})
@@ -38,8 +38,8 @@ var defaultTitle = regexp.MustCompile(`^((New|Child) session - \d{4}-\d\d-\d\dT[
 // Untitled reports whether the session's title is only a default.
 func (s *State) Untitled() bool { return defaultTitle.MatchString(s.Info.Title) }
 
-// TitleWritten reports a generated title, which never replaces another. Without
-// one, it reports only the Usage.
+// TitleWritten reports a generated title. If the session has a title by now, or Title is
+// empty, only the Usage is charged.
 type TitleWritten struct {
 	Title string
 	Usage session.Usage
@@ -50,7 +50,7 @@ func (c TitleWritten) decide(d *decision) error {
 	case d.Untitled() && c.Title != "":
 		d.emit(session.Titled{Title: c.Title, Total: d.Info.Usage.Plus(c.Usage)})
 	case d.Meter.On:
-		d.waste(c.Usage)
+		d.chargeUnused(c.Usage)
 	default:
 		return ErrStale
 	}
@@ -79,7 +79,11 @@ func (d *decision) switchTo(to session.Selection) {
 	case to.Agent != "":
 		switched.Previous.Agent = d.Info.Agent
 	case to.Location != nil:
-		switched.Previous.Location = &session.Location{Directory: d.Info.Directory, Project: d.Info.Project, Subpath: d.Info.Subpath}
+		switched.Previous.Location = &session.Location{
+			Directory: d.Info.Directory,
+			Project:   d.Info.Project,
+			Subpath:   d.Info.Subpath,
+		}
 	default:
 		switched.Previous.Model = d.Info.Model
 	}
@@ -98,7 +102,7 @@ func (c Instruct) decide(d *decision) error {
 		old = d.Instructions[i].Value
 	}
 	switch {
-	case bytes.Equal(old, c.Value):
+	case bytes.Equal(old, c.Value): // Nothing changes.
 	case old == nil && len(d.Instructions) >= MaxInstructions:
 		return fmt.Errorf("%w: a session has at most %d instruction entries", session.ErrInvalid, MaxInstructions)
 	default:

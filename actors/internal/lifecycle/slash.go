@@ -2,7 +2,8 @@ package lifecycle
 
 import "github.com/troupe/troupe/actors/session"
 
-// StartSlashCommand comes before a slash command has any effect.
+// StartSlashCommand is journaled before a slash command has any effect, so that a retry
+// does not run it again.
 type StartSlashCommand struct {
 	session.CommandStarted
 	// Template says that a prompt is to follow, so the inbox must be able to take one.
@@ -22,7 +23,8 @@ func (c StartSlashCommand) decide(d *decision) error {
 	return nil
 }
 
-// EndSlashCommand reports the outcome of one whose prompt does not stand for it.
+// EndSlashCommand reports the outcome of a slash command that admits no prompt: a plugin's
+// command, or a template that has failed.
 type EndSlashCommand session.CommandEnded
 
 func (c EndSlashCommand) decide(d *decision) error {

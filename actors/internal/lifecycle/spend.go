@@ -9,38 +9,46 @@ import (
 
 // Meter counts what a session and its descendants have spent.
 //
-// No write spans two sessions, so a charge travels in three: it is journaled
-// here, in the same append as the work that it is for; the ancestors and the day
-// take it, each once; and then it is journaled as billed. Until then it stays in
-// Unbilled, and every owner sends it again.
+// No write spans two sessions, so a charge takes three steps:
+//
+//  1. It is journaled here, in the same append as the work that it is for.
+//  2. Each ancestor and the day add it to their accounts, once.
+//  3. It is journaled here as billed.
+//
+// Between 1 and 3 it is in Unbilled, and every new owner sends it again.
 type Meter struct {
 	// On is set once a budget may cover the session. Until then nothing is charged.
 	On bool `json:",omitempty"`
 	// Budget is the session's own, if it has been given one.
 	Budget *session.Budget `json:",omitempty"`
-	// Charged includes the descendants' charges. Accrued awaits the next of the session's own.
+	// Charged is the sum of the session's and its descendants' charges.
 	Charged session.Spend `json:",omitzero"`
+	// Accrued is what the session has spent since its last charge.
 	Accrued session.Spend `json:",omitzero"`
 	// Unbilled stays short, since no step starts until it is empty.
 	Unbilled []session.Charged `json:",omitempty"`
 }
 
-// Day names the day that a moment's spend counts for.
+// Day returns the date in UTC that spending at t counts for.
 func Day(t session.Millis) string { return t.Time().UTC().Format(time.DateOnly) }
 
 func spendOf(u session.Usage, steps int64) session.Spend {
-	return session.Spend{Cost: u.Cost, Tokens: u.Input + u.Output + u.Reasoning + u.CacheRead + u.CacheWrite, Steps: steps}
+	return session.Spend{Cost: u.Cost, Tokens: tokensOf(u), Steps: steps}
+}
+
+func tokensOf(u session.Usage) int64 {
+	return u.Input + u.Output + u.Reasoning + u.CacheRead + u.CacheWrite
 }
 
 // clocked reports whether the time that passes now counts as spent.
-func (s *State) clocked() bool { return s.Meter.On && len(s.work(0)) > 0 }
+func (s *State) clocked() bool { return s.Meter.On && s.hasWork() }
 
 // accrue notes what e says has been spent. It needs the state before e.
 func (s *State) accrue(e session.Event) {
 	m := &s.Meter
 	switch d := e.Data.(type) {
 	case session.Charged:
-		return // It stops the clock, which is how recovery leaves the host's absence out.
+		return // The time before a charge is not added. Recovery uses that to leave the downtime out.
 	case session.StepStreamed:
 		if !s.Step().Manual {
 			m.Accrued = m.Accrued.Plus(spendOf(d.Usage, 1))
@@ -50,7 +58,8 @@ func (s *State) accrue(e session.Event) {
 			m.Accrued = m.Accrued.Plus(spendOf(d.Usage, 1))
 		}
 	case session.Titled:
-		total, before := spendOf(d.Total, 0), spendOf(s.Info.Usage, 0)
+		total := spendOf(d.Total, 0)
+		before := spendOf(s.Info.Usage, 0)
 		m.Accrued = m.Accrued.Plus(session.Spend{Cost: total.Cost - before.Cost, Tokens: total.Tokens - before.Tokens})
 	}
 	if s.clocked() {
@@ -66,8 +75,10 @@ func (s *State) applyBudget(e session.Event) bool {
 	case session.BudgetSet:
 		m.Budget = d.Budget
 	case session.Charged:
-		m.Charged, m.Accrued = m.Charged.Plus(d.Spend), session.Spend{}
-		if d.Spend != (session.Spend{}) && (d.Day != "" || s.Info.Parent != "") {
+		m.Charged = m.Charged.Plus(d.Spend)
+		m.Accrued = session.Spend{}
+		shared := d.Day != "" || s.Info.Parent != ""
+		if shared && d.Spend != (session.Spend{}) {
 			m.Unbilled = append(slices.Clip(m.Unbilled), d)
 		}
 	case session.ChildCharged:
@@ -84,7 +95,7 @@ func (s *State) applyBudget(e session.Event) bool {
 	return true
 }
 
-// StartMeter makes the session charge its spend, all that it has had so far too.
+// StartMeter makes the session charge its spending, including what it has spent so far.
 type StartMeter struct{}
 
 func (StartMeter) decide(d *decision) error {
@@ -98,11 +109,11 @@ func (d *decision) startMeter() {
 	}
 	d.emit(session.Metered{})
 	if past := d.Meter.Accrued; past != (session.Spend{}) {
-		d.emit(session.Charged{ID: d.newID("chg_"), Spend: past}) // Nobody knows on which days.
+		d.emit(session.Charged{ID: d.newID("chg_"), Spend: past}) // It has no Day, since its days are not known.
 	}
 }
 
-// chargeAccrued charges a model's reply at once, and time alone when the step ends.
+// chargeAccrued charges what has accrued. If that is only time, it waits for the end of the step.
 func (d *decision) chargeAccrued() {
 	due := d.Meter.Accrued
 	if d.Step() != nil {
@@ -113,8 +124,8 @@ func (d *decision) chargeAccrued() {
 	}
 }
 
-// waste charges for a reply that was paid for and is not used.
-func (d *decision) waste(u session.Usage) {
+// chargeUnused charges for a reply that was paid for and is not used.
+func (d *decision) chargeUnused(u session.Usage) {
 	if !d.Meter.On || u == (session.Usage{}) {
 		return
 	}
@@ -125,8 +136,9 @@ func (d *decision) waste(u session.Usage) {
 	d.charge(spend)
 }
 
-func (d *decision) charge(besides session.Spend) {
-	c := session.Charged{ID: d.newID("chg_"), Spend: d.Meter.Accrued.Plus(besides)}
+// charge journals what has accrued, plus extra.
+func (d *decision) charge(extra session.Spend) {
+	c := session.Charged{ID: d.newID("chg_"), Spend: d.Meter.Accrued.Plus(extra)}
 	if d.env.Daily {
 		c.Day = Day(d.env.Now)
 	}
@@ -147,10 +159,11 @@ func (c TakeCharges) decide(d *decision) error {
 	return nil
 }
 
-// Bill gives charges, if there are any, to the session's ancestors and to their
-// days, and then reads those accounts. It reports [Billed]. While one is under
-// way, the caller starts no other, but if the session is paused after its report,
-// it owes it a [Wake].
+// Bill adds the charges, if any, to the accounts of the session's ancestors and of their
+// days, and then reads those accounts. It reports [Billed].
+//
+// The caller skips a Bill while another is under way. If it has skipped one, and the session
+// is paused after the other's report, it must send a [Wake].
 type Bill struct{ Charges []session.Charged }
 
 func (Bill) effect() {}
@@ -160,7 +173,7 @@ type Billed struct {
 	Charges []session.Charged
 	// Accounts are the ancestors', nearest first, and then today's.
 	Accounts []session.Account
-	// Damaged names an account that cannot be read, and so has no known room.
+	// Damaged names an account that cannot be read, which pauses the session.
 	Damaged *session.Account
 }
 
@@ -174,6 +187,6 @@ func (c Billed) decide(d *decision) error {
 	if billed.Charges != nil {
 		d.emit(billed)
 	}
-	d.reading = &c
+	d.accounts = &c
 	return nil
 }

@@ -8,11 +8,12 @@ import (
 )
 
 // State is all that a decision needs to know. It holds no transcript, so its
-// size does not grow with the session's history. Its JSON is the snapshot.
+// size does not grow with the session's history. Its JSON is the state cache.
 type State struct {
 	Info session.Info
 	// Next is the sequence number of the next event; 0 before the creation.
 	Next uint64
+	// Last is the time of the latest event.
 	Last session.Millis
 
 	Inbox []Item     `json:",omitempty"`
@@ -25,12 +26,15 @@ type State struct {
 	// Crashes counts the crashes since a step last completed.
 	Crashes int `json:",omitempty"`
 
-	Cancel   *Cancel          `json:",omitempty"`
-	Receipt  *session.Receipt `json:",omitempty"`
-	Hold     *session.Held    `json:",omitempty"`
-	Jobs     []session.Job    `json:",omitempty"`
-	Deleting bool             `json:",omitempty"`
-	Seeding  bool             `json:",omitempty"`
+	// Cancel is set while a cancel is under way, and Receipt is that of the latest one.
+	Cancel  *Cancel          `json:",omitempty"`
+	Receipt *session.Receipt `json:",omitempty"`
+	// Hold is set while the session is unknown or quarantined.
+	Hold     *session.Held `json:",omitempty"`
+	Jobs     []session.Job `json:",omitempty"`
+	Deleting bool          `json:",omitempty"`
+	// Seeding is set until a fork or an import has copied all its messages.
+	Seeding bool `json:",omitempty"`
 
 	// Children are the delegations whose results are still to come.
 	Children []session.Delegated `json:",omitempty"`
@@ -51,12 +55,15 @@ type Item struct {
 	ID   string
 	Seq  uint64
 	Kind session.ItemKind `json:",omitempty"`
-	// Order is the whole input of a move or a command, which the core carries out.
+	// Order is the whole input of a move, a shell command or a subagent task. The
+	// lifecycle carries those out itself, so it needs their content.
 	Order    *session.Input `json:",omitempty"`
 	Delivery session.Delivery
-	Wake     bool
-	Parked   bool
-	Root     string `json:",omitempty"`
+	// Wake means that the item asks for an execution, and Parked that a cancel or a hold
+	// has set it aside until the next prompt or resume.
+	Wake   bool
+	Parked bool
+	Root   string `json:",omitempty"`
 }
 
 // Execution is the open execution.
@@ -64,14 +71,17 @@ type Execution struct {
 	ID string
 	// Continue means that the model has yet to answer the end of the history.
 	Continue bool
-	// Steps counts the steps since the last prompt. Polls is the run at the end of
-	// them with the same calls, and Repeats that with the same results too.
-	Steps          int
+	// Steps counts the steps since the last prompt.
+	Steps int
+	// Polls counts the latest steps that have made the same calls. Repeats counts those
+	// that have had the same results too.
 	Polls, Repeats Streak
-	// Overflows counts the refusals of the history's size since a step completed.
+	// Overflows counts how often the provider has refused the history as too long since
+	// a step last completed.
 	Overflows int
 	// Compact is set when a compaction is due, and says who wants it.
-	Compact   *Compact `json:",omitempty"`
+	Compact *Compact `json:",omitempty"`
+	// Suspended means that the owner has shut down cleanly, and no other has recovered it yet.
 	Suspended bool
 	Step      *Step
 	// Paused is set, between two steps, while a budget has no room for the next.
@@ -94,7 +104,8 @@ type Step struct {
 	// Streamed is set once the model has sent all that it will.
 	Streamed *session.StepStreamed
 	Calls    []Call
-	// Kept means that a person or a child has put work into this step.
+	// Kept means that a person has answered in this step or a child has worked for it, so
+	// recovery must not discard and repeat it.
 	Kept bool
 }
 
@@ -110,9 +121,9 @@ type Part struct {
 type Call struct {
 	session.Call
 	Repeatable bool
-	// Hooked means that the plugins have seen the call, and made it what it is.
+	// Hooked means that the plugins' hooks have run. Tool and Arguments include their changes.
 	Hooked bool `json:",omitempty"`
-	// Unguarded says why one of them has not, though it checks such calls.
+	// Unguarded says why a plugin that checks calls has not seen this one.
 	Unguarded string `json:",omitempty"`
 	// Marker is set once a call with effects has started.
 	Marker  string
@@ -125,7 +136,7 @@ type Call struct {
 	Approved string `json:",omitempty"`
 	Declined bool
 	Settled  bool
-	// The digests stand for the call and its result once it has settled.
+	// Digest and ResultDigest hash the call and its result once it has settled, to detect loops.
 	Digest, ResultDigest uint64
 }
 
@@ -137,11 +148,12 @@ type Cancel struct {
 	Joined  bool
 }
 
-// clone returns a copy that Apply can change without touching s. What Apply
-// only ever replaces whole is shared.
+// clone returns a copy that Apply can change without touching s. Values that Apply
+// replaces and never modifies are shared.
 func (s *State) clone() *State {
 	c := *s
-	c.Inbox, c.Jobs = slices.Clone(s.Inbox), slices.Clone(s.Jobs)
+	c.Inbox = slices.Clone(s.Inbox)
+	c.Jobs = slices.Clone(s.Jobs)
 	c.Children = slices.Clone(s.Children)
 	if s.Cancel != nil {
 		c.Cancel = new(*s.Cancel)
@@ -151,7 +163,8 @@ func (s *State) clone() *State {
 	}
 	if step := s.Step(); step != nil {
 		c.Exec.Step = new(*step)
-		c.Exec.Step.Parts, c.Exec.Step.Calls = slices.Clone(step.Parts), slices.Clone(step.Calls)
+		c.Exec.Step.Parts = slices.Clone(step.Parts)
+		c.Exec.Step.Calls = slices.Clone(step.Calls)
 	}
 	return &c
 }
@@ -169,7 +182,7 @@ func (s *State) Item(id string) *Item {
 	return find(s.Inbox, func(it *Item) bool { return it.ID == id })
 }
 
-// Requests returns the requests that wait for a person.
+// Requests returns the open approvals and questions.
 func (s *State) Requests() []session.Request {
 	var requests []session.Request
 	for _, c := range s.calls() {
@@ -207,6 +220,7 @@ func (s *State) call(id string) *Call {
 	return find(s.calls(), func(c *Call) bool { return c.ID == id })
 }
 
+// asking returns the call that waits for an approval or a question, or nil.
 func (s *State) asking(request string) *Call {
 	return find(s.calls(), func(c *Call) bool { return c.Request != nil && c.Request.ID == request })
 }
@@ -217,21 +231,31 @@ func (s *State) inDoubt() *Call {
 	return find(s.calls(), func(c *Call) bool { return c.Marker != "" && !c.Settled })
 }
 
-// woken reports whether the session owes someone an execution.
+// woken reports whether a prompt or a resume has asked for an execution.
 func (s *State) woken() bool {
 	return s.Owed || slices.ContainsFunc(s.Inbox, func(it Item) bool { return it.Wake })
 }
 
 // waiting reports whether the open step waits for a person, a child or a timer.
 func (s *State) waiting() bool {
-	return s.retryAt() != 0 || slices.ContainsFunc(s.calls(), func(c Call) bool { return c.Request != nil || c.Delegated && !c.Settled })
+	return s.retryAt() != 0 || slices.ContainsFunc(s.calls(), Call.waits)
 }
 
-// blocked reports whether waiting is all that the execution has left to do.
+// waits reports whether the call waits for a person or a child.
+func (c Call) waits() bool { return c.Request != nil || (c.Delegated && !c.Settled) }
+
+// mayHaveEffects reports whether the call has started to do something that cannot be repeated.
+func (c Call) mayHaveEffects() bool { return c.Marker != "" || c.Delegated }
+
+// blocked reports whether the execution can do nothing but wait.
 func (s *State) blocked() bool {
-	return s.Paused() != nil || s.waiting() && !s.Exec.Suspended && len(s.work(0)) == 0
+	if s.Paused() != nil {
+		return true
+	}
+	return s.waiting() && !s.Exec.Suspended && !s.hasWork()
 }
 
+// retryAt returns when the open step is tried again, or 0.
 func (s *State) retryAt() session.Millis {
 	if step := s.Step(); step != nil && step.Retry != nil && s.Cancel == nil {
 		return step.Retry.At
@@ -240,7 +264,7 @@ func (s *State) retryAt() session.Millis {
 }
 
 // without returns the items that do not match, in a new slice. With none left it
-// is nil, as a snapshot would give it back.
+// is nil, as it would be if it came from the state cache.
 func without[T any](items []T, match func(T) bool) []T {
 	return orNil(slices.DeleteFunc(slices.Clone(items), match))
 }

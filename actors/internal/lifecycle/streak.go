@@ -5,11 +5,11 @@ import (
 	"io"
 )
 
-// pollsPerRepeat is how much longer the same calls may go on if their results
-// differ. That is polling for a change, or a loop that prints the time.
+// pollsPerRepeat multiplies limits.repeats for calls that repeat with changing results.
+// Those may be polling for a change, but may also be a loop that prints the time.
 const pollsPerRepeat = 4
 
-// Streak is a run of steps that hash alike.
+// Streak counts consecutive steps that have the same digest.
 type Streak struct {
 	Digest uint64
 	Length int

@@ -47,11 +47,11 @@ type StreamFailed struct {
 	Ticket
 	Parts   []Part
 	Failure session.Failure
-	// Passing means that another attempt may succeed.
+	// Passing means that the failure is temporary, so another attempt may succeed.
 	Passing bool
-	// Verdict, if set, takes the place of the policy on retries.
+	// Verdict, if set, is the plugins' decision on a retry. It overrides the policy.
 	Verdict *Verdict
-	// Usage is that of a reply which did arrive, and was of no use.
+	// Usage is set if a reply arrived and was paid for, but could not be used.
 	Usage session.Usage
 }
 
@@ -59,19 +59,20 @@ func (c StreamFailed) decide(d *decision) error {
 	if err := d.expect(c.Ticket); err != nil {
 		return err
 	}
-	d.waste(c.Usage)
-	if d.retries(c) {
-		d.blankParts()
-		at := d.env.Now + session.Millis(d.pause(c).Milliseconds())
+	d.chargeUnused(c.Usage)
+	if d.shouldRetry(c) {
+		d.retractParts()
+		at := d.env.Now + session.Millis(d.retryDelay(c).Milliseconds())
 		d.emit(session.RetryScheduled{Message: c.Message, Attempt: c.Attempt + 1, At: at, Failure: c.Failure})
 		return nil
 	}
-	if d.fallsBack(c) {
+	if next, ok := d.nextFallback(c); ok {
+		d.fallBackTo(next, c)
 		return nil
 	}
-	if c.Failure.Type == session.FailureOverflow && d.autoCompacts() && !d.Step().Compaction && d.Exec.Overflows < maxOverflows {
+	if c.Failure.Type == session.FailureOverflow && d.canCompactAndRetry() {
 		// The step is repeated after a compaction.
-		d.blankParts()
+		d.retractParts()
 		d.endStep(&c.Failure, true)
 		return nil
 	}
@@ -81,24 +82,35 @@ func (c StreamFailed) decide(d *decision) error {
 	return nil
 }
 
-// retryDelay doubles with each attempt, or follows the provider if that asks
-// for more. Up to a quarter is added, so that sessions do not retry in step.
-func (d *decision) retryDelay(attempt int, retryAfterMs int64) time.Duration {
-	floor, ceiling := d.env.MinRetryDelay, d.env.MaxRetryDelay
-	asked := time.Duration(min(max(retryAfterMs, 0), ceiling.Milliseconds())) * time.Millisecond
+func (d *decision) canCompactAndRetry() bool {
+	return d.autoCompacts() && !d.Step().Compaction && d.Exec.Overflows < maxOverflows
+}
+
+// backoff doubles with each attempt, or follows the provider if that asks for more.
+// Up to a quarter is added, so that sessions do not all retry at once.
+func (d *decision) backoff(attempt int, retryAfterMs int64) time.Duration {
+	floor := d.env.MinRetryDelay
+	ceiling := d.env.MaxRetryDelay
 	delay := floor
 	for n := 1; n < attempt && delay < ceiling; n++ {
 		delay *= 2
 	}
+
+	asked := time.Duration(min(max(retryAfterMs, 0), ceiling.Milliseconds())) * time.Millisecond
+	delay = max(delay, asked)
 	if retryAfterMs <= ceiling.Milliseconds() {
-		floor = max(floor, asked) // A wish that can be met is met in full.
+		floor = max(floor, asked) // The provider's delay is never cut short if it is within the ceiling.
 	}
-	delay = max(floor, min(max(delay, asked), ceiling*4/5))
+	delay = min(delay, ceiling*4/5) // This leaves room for the jitter.
+	delay = max(delay, floor)
+
+	// The decision must be repeatable, so the jitter comes from a derived id.
 	jitter := delay / 4 * time.Duration(d.newUUID()[0]) / 256
 	return max(floor, min(delay+jitter, ceiling))
 }
 
-// recordParts journals the beginnings and ends that are news.
+// recordParts journals the starts and ends of parts that are not journaled yet. With
+// endAll, it also ends those that are open.
 func (d *decision) recordParts(parts []Part, endAll bool) {
 	for _, p := range parts {
 		if d.Step().part(p.PartRef) == nil {
@@ -110,9 +122,9 @@ func (d *decision) recordParts(parts []Part, endAll bool) {
 	}
 }
 
-// blankParts ends the open parts with no text. A client that has shown their
+// retractParts ends the open parts with no text. A client that has shown their
 // deltas takes them back, so that the next attempt does not double them.
-func (d *decision) blankParts() {
+func (d *decision) retractParts() {
 	for _, p := range d.Step().Parts {
 		if !p.Ended {
 			d.emit(session.PartEnded{PartRef: p.PartRef})

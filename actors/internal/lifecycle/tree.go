@@ -2,13 +2,12 @@ package lifecycle
 
 import (
 	"cmp"
-	"fmt"
 
 	"github.com/troupe/troupe/actors/session"
 )
 
-// Tree bounds the work that one prompt of a person sets off, at every depth. Limits on
-// each session alone would multiply.
+// Tree bounds the work that one prompt causes, in subagents at every depth. Limits on each
+// session alone would multiply with the number of subagents.
 //
 // The session that the person prompted is the root, and keeps the counts. Every other
 // asks it with [UseTree] before it starts something. A request that is repeated after
@@ -44,15 +43,15 @@ func (s *State) TreeRoot() string { return cmp.Or(s.Tree.Root, s.Info.ID) }
 type UseTree session.TreeUsed
 
 func (c UseTree) decide(d *decision) error {
-	if spent := d.treeSpent(c.Total); spent != nil {
+	if spent := d.treeLimitFailure(c.Total); spent != nil {
 		return spent
 	}
 	d.emit(session.TreeUsed(c))
 	return nil
 }
 
-// treeSpent returns why there can be no more of something, or nil.
-func (d *decision) treeSpent(total session.TreeTotal) *session.Failure {
+// treeLimitFailure returns why there can be no more of something, or nil.
+func (d *decision) treeLimitFailure(total session.TreeTotal) *session.Failure {
 	limit := *d.env.MaxTree.of(total)
 	if *d.Tree.Used.of(total) < limit {
 		return nil
@@ -61,6 +60,6 @@ func (d *decision) treeSpent(total session.TreeTotal) *session.Failure {
 	if total == session.TreeSteps {
 		kind = session.FailureStepLimit
 	}
-	message := fmt.Sprintf("The prompt has reached its limit of %d %s, which it shares with all its subagents (limits.tree_%[2]s).", limit, total)
-	return &session.Failure{Type: kind, Message: message}
+	return failure(kind,
+		"The prompt has reached its limit of %d %s, which it shares with all its subagents (limits.tree_%[2]s).", limit, total)
 }

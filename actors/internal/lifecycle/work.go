@@ -10,8 +10,8 @@ import (
 // MaxParallelCalls bounds the repeatable calls of a step that run side by side.
 const MaxParallelCalls = 16
 
-// Ticket names one stretch of work. A report counts only while the state calls
-// for exactly that work, so one that is late or doubled is refused.
+// Ticket identifies the work of one runner. A report is accepted only while the state
+// still wants exactly that work, so a late or duplicate one is refused.
 type Ticket struct {
 	Epoch     uint64
 	Execution string
@@ -19,7 +19,8 @@ type Ticket struct {
 	Attempt   int
 	// Call is empty for the model's stream.
 	Call string
-	// Hooked, Grants and Started tell the stretches of one call apart.
+	// One call can take several runners: for its hooks, after each approval, and for its
+	// effects. Hooked, Grants and Started tell those apart.
 	Hooked  bool
 	Grants  int
 	Started bool
@@ -43,7 +44,7 @@ type AskModel struct {
 type Summarise struct {
 	Ticket
 	Model session.ModelRef
-	// Hard says that a compaction has not been enough, so less must be kept.
+	// Hard says that the history was too long even after a compaction, so less must be kept.
 	Hard bool
 }
 
@@ -69,8 +70,8 @@ type RunCall struct {
 	Marker     string
 }
 
-// Stop signals all work, background work too if All is set. It reports [Joined]
-// once that has ended; reports that come in meanwhile belong in there.
+// Stop cancels all runners, and background work too if All is set. It reports [Joined]
+// once they have ended. Their last reports are collected in that one.
 type Stop struct{ All bool }
 
 // WakeAt sends [Wake] when the time has come.
@@ -90,8 +91,8 @@ func (Stop) effect()         {}
 func (WakeAt) effect()       {}
 func (Erase) effect()        {}
 
-// planEffects starts what the new state calls for. What the state before called
-// for is under way already, unless its owner is gone.
+// planEffects starts the work that the new state wants and the state before did not.
+// After a recovery nothing is running, so it starts all of it.
 func (d *decision) planEffects(before *State, cmd Command) {
 	_, woken := cmd.(Wake)
 	if _, recovering := cmd.(Recover); recovering {
@@ -109,21 +110,27 @@ func (d *decision) planEffects(before *State, cmd Command) {
 	running := before.work(d.env.Epoch)
 	for _, t := range d.work(d.env.Epoch) {
 		if !slices.Contains(running, t) {
-			d.effects = append(d.effects, d.start(t))
+			d.effects = append(d.effects, d.effectFor(t))
 		}
 	}
+	retryAt := d.retryAt()
+	needsTimer := woken || retryAt != before.retryAt()
 	if d.wantsRoute {
 		d.effects = append(d.effects, FindRoute{})
-	} else if at := d.retryAt(); at != 0 && (woken || at != before.retryAt()) {
-		d.effects = append(d.effects, WakeAt{at})
+	} else if retryAt != 0 && needsTimer {
+		d.effects = append(d.effects, WakeAt{retryAt})
 	}
-	if !d.Deleting && (d.wantsReading || len(d.Meter.Unbilled) > 0) {
+	if !d.Deleting && (d.wantsAccounts || len(d.Meter.Unbilled) > 0) {
 		d.effects = append(d.effects, Bill{d.Meter.Unbilled})
 	}
-	// A join has stopped the polls, and has kept wakes from starting any.
+	if d.Cancel != nil {
+		return
+	}
+	// During a join the polls were stopped and wakes were ignored, so all children are polled after one.
 	_, joined := cmd.(Joined)
 	for _, child := range d.Children {
-		if d.Cancel == nil && (woken || joined || before.child(child.Prompt) == nil) {
+		isNew := before.child(child.Prompt) == nil
+		if woken || joined || isNew {
 			d.effects = append(d.effects, PollChild{child})
 		}
 	}
@@ -141,19 +148,28 @@ func (s *State) work(epoch uint64) []Ticket {
 		return []Ticket{t}
 	}
 	var tickets []Ticket
-	earlier, open := false, 0
+	first := true // No earlier call is unsettled.
+	parallel := 0
 	for _, c := range step.Calls {
 		if c.Settled {
 			continue
 		}
-		if earlier && !c.Repeatable || !c.Delegated && open == MaxParallelCalls {
+		if !c.Repeatable && !first {
 			break
 		}
-		if earlier = true; c.Delegated {
-			continue // The limit on children bounds these.
+		first = false
+		if c.Delegated {
+			continue // A child does the work, and the limit on children bounds those.
 		}
-		if open++; c.Request == nil && !c.Declined {
-			t.Call, t.Hooked, t.Grants, t.Started = c.ID, c.Hooked, len(c.Granted), c.Marker != ""
+		if parallel == MaxParallelCalls {
+			break
+		}
+		parallel++
+		if c.Request == nil && !c.Declined {
+			t.Call = c.ID
+			t.Hooked = c.Hooked
+			t.Grants = len(c.Granted)
+			t.Started = c.Marker != ""
 			tickets = append(tickets, t)
 		}
 		if !c.Repeatable {
@@ -163,8 +179,13 @@ func (s *State) work(epoch uint64) []Ticket {
 	return tickets
 }
 
-func (d *decision) start(t Ticket) Effect {
-	switch step := d.Step(); {
+// hasWork reports whether any runner should be at work on the open step.
+func (s *State) hasWork() bool { return len(s.work(0)) > 0 }
+
+// effectFor returns the effect that starts the work of t.
+func (d *decision) effectFor(t Ticket) Effect {
+	step := d.Step()
+	switch {
 	case step.Compaction:
 		return Summarise{Ticket: t, Model: step.Model, Hard: d.Exec.Overflows > 1}
 	case t.Call == "":
@@ -186,5 +207,10 @@ func (d *decision) expect(t Ticket) error {
 // Streaming reports whether the stream that t names is still open.
 func (s *State) Streaming(t Ticket) bool {
 	step := s.Step()
-	return step != nil && step.Message == t.Message && step.Attempt == t.Attempt && step.Streamed == nil && step.Retry == nil
+	return step.isAttempt(t) && step.Streamed == nil && step.Retry == nil
+}
+
+// isAttempt reports whether step, which may be nil, is the attempt that t belongs to.
+func (step *Step) isAttempt(t Ticket) bool {
+	return step != nil && step.Message == t.Message && step.Attempt == t.Attempt
 }

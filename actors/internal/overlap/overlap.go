@@ -6,7 +6,7 @@
 // every call, background job and revert that was under way at any time during it,
 // or else reports that it does not know.
 //
-// Callers owe it an order: Watch comes before the snapshot at a call's start, and
+// Callers must keep an order: Watch comes before the snapshot at a call's start, and
 // Collect after the one at its end, once all events so far have been delivered.
 package overlap
 
@@ -28,7 +28,7 @@ type Tracker struct {
 	following bool
 
 	mu sync.Mutex
-	// held is not nil while the history is read, and has the events of that time.
+	// held buffers the live events while Follow reads the history. At other times it is nil.
 	held     [][]session.Event
 	underWay map[string][]*effect // by session
 	watches  map[string]*watch    // by session, whose effects run one at a time
@@ -43,27 +43,31 @@ type effect struct {
 	// start and end are snapshots of root, if there are any.
 	root, start, end string
 	job              bool
-	outside          bool // it is a path that a command uses outside its workspace, which its snapshots lack
-	void             bool // it has ended, and left every file as it had found it
+	// outside marks a path that a command uses outside its own workspace, which its snapshots lack.
+	outside bool
+	// unchanged says that it has ended without changing any file.
+	unchanged bool
 }
 
+// A watch collects the effects that overlap one call.
 type watch struct {
 	message  string
 	root     string // as the session's snapshots spell it
 	realRoot string
 	target   session.Target
-	seen     []sighting
+	seen     []seenEffect
 	started  bool // the call's own start has been seen
 	overflow bool
 }
 
-type sighting struct {
+// A seenEffect is an effect as one watch has seen it.
+type seenEffect struct {
 	*effect
 	// early marks a command that may have begun before the watching call's first snapshot.
 	early bool
 }
 
-func (s sighting) harmless() bool { return s.void && !s.early }
+func (s seenEffect) harmless() bool { return s.unchanged && !s.early }
 
 // Follow starts the tracker, unless it has been. listen must deliver all later
 // commits, and history return what began the effects that are under way.
@@ -74,7 +78,9 @@ func (t *Tracker) Follow(listen func(func([]session.Event)) (stop func()), histo
 		return nil
 	}
 	t.mu.Lock()
-	t.held, t.underWay, t.watches = [][]session.Event{}, map[string][]*effect{}, map[string]*watch{}
+	t.held = [][]session.Event{}
+	t.underWay = map[string][]*effect{}
+	t.watches = map[string]*watch{}
 	t.mu.Unlock()
 	stop := listen(t.observe)
 	past, err := history()
@@ -88,7 +94,8 @@ func (t *Tracker) Follow(listen func(func([]session.Event)) (stop func()), histo
 	for _, events := range append(past, t.held...) {
 		t.apply(events)
 	}
-	t.held, t.following = nil, true
+	t.held = nil
+	t.following = true
 	return nil
 }
 
@@ -131,14 +138,29 @@ func (t *Tracker) apply(events []session.Event) {
 				w.started = true
 			}
 			span, _ := latest.SpanOf(d.Call)
-			t.begin(&effect{session: id, call: d.Call, marker: d.Marker, target: d.Target, root: latest.Root, start: span.Start})
+			t.begin(&effect{
+				session: id,
+				call:    d.Call,
+				marker:  d.Marker,
+				target:  d.Target,
+				root:    latest.Root,
+				start:   span.Start,
+			})
 			for _, path := range d.Outside {
-				t.begin(&effect{session: id, call: d.Call, marker: d.Marker, target: session.Target{Dir: path}, outside: true})
+				t.begin(&effect{
+					session: id,
+					call:    d.Call,
+					marker:  d.Marker,
+					target:  session.Target{Dir: path},
+					outside: true,
+				})
 			}
 		case session.JobStarted:
 			for _, f := range t.underWay[id] {
 				if f.marker == d.ID {
-					f.job, f.end, f.void = true, "", false
+					f.job = true
+					f.end = ""
+					f.unchanged = false
 				}
 			}
 		case session.ToolSettled:
@@ -163,14 +185,15 @@ func (t *Tracker) apply(events []session.Event) {
 	}
 }
 
-// noteEnd completes the call under way from its step's snapshot, which drops the span
-// of a call that has changed nothing.
+// noteEnd takes the running call's last snapshot from its step. If the step has no span
+// for the call any more, the call has changed nothing.
 func (t *Tracker) noteEnd(id string, s session.Snapshot) {
 	for _, f := range t.underWay[id] {
 		if f.call != "" && !f.job && !f.outside {
 			span, kept := s.SpanOf(f.call)
-			f.end, f.void = span.End, !kept
-			if f.void {
+			f.end = span.End
+			f.unchanged = !kept
+			if f.unchanged {
 				f.end = f.start
 			}
 		}
@@ -196,8 +219,9 @@ func (t *Tracker) finish(id string, ended func(*effect) bool) {
 	}
 }
 
-// Watch begins to look out for a call of the step message, whose target is in the
-// workspace root. realRoot is root with all links followed. Follow must have succeeded.
+// Watch begins to collect what overlaps a call of session id, in the step message. The
+// call's target is in the workspace root.
+// realRoot is root with all links followed. Follow must have succeeded.
 func (t *Tracker) Watch(id, message, root, realRoot string, target session.Target) {
 	w := &watch{message: message, root: root, realRoot: realRoot, target: target}
 	t.mu.Lock()
@@ -218,17 +242,19 @@ func (w *watch) see(f *effect) {
 		return
 	}
 	if len(w.seen) == maxSeen {
-		w.seen = slices.DeleteFunc(w.seen, sighting.harmless)
+		w.seen = slices.DeleteFunc(w.seen, seenEffect.harmless)
 	}
 	if len(w.seen) == maxSeen {
-		w.seen, w.overflow = nil, true
+		w.seen = nil
+		w.overflow = true
 		return
 	}
-	w.seen = append(w.seen, sighting{f, !w.started && f.target.Dir != ""})
+	isCommand := f.target.Dir != ""
+	w.seen = append(w.seen, seenEffect{effect: f, early: isCommand && !w.started})
 }
 
-// concerns leaves commands out for a call that writes one file. The call is known to
-// have written it, and is over in an instant.
+// concerns reports whether another effect can touch the watched call's files. For a call
+// that writes one file, commands do not count: the write is known, and takes only an instant.
 func (w *watch) concerns(other session.Target) bool {
 	switch {
 	case w.target.File != "":
@@ -254,12 +280,14 @@ func (t *Tracker) Collect(id string) (overlaps []session.Overlap) {
 			continue
 		}
 		o := session.Overlap{Session: f.session}
-		o.File, o.Dir = below(w.realRoot, f.target.File), below(w.realRoot, f.target.Dir)
+		o.File = below(w.realRoot, f.target.File)
+		o.Dir = below(w.realRoot, f.target.Dir)
 		if f.root == w.root { // The snapshots of another root are not in this one's store.
-			o.Start, o.End = f.start, f.end
+			o.Start = f.start
+			o.End = f.end
 		}
 		if f.early {
-			o.Start = "" // Its own would hide a file that it had made by then, and removed since.
+			o.Start = "" // Its own first snapshot would hide a file that it has created and removed again.
 		}
 		overlaps = append(overlaps, o)
 	}

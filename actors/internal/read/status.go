@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 
+	"github.com/troupe/troupe/actors/internal/explain"
 	"github.com/troupe/troupe/actors/internal/lifecycle"
 	"github.com/troupe/troupe/actors/internal/op"
 	"github.com/troupe/troupe/actors/session"
@@ -20,7 +21,7 @@ func (r *Reader) Status(ctx context.Context, id string) (session.Status, error) 
 	if err != nil {
 		return session.Status{}, err
 	}
-	status := v.State.Status(v.Stuck, requests)
+	status := explain.Status(v.State, v.Stuck, requests)
 	status.Node = v.Node
 	if status.State == session.Waiting {
 		status.Paused, err = r.pauseUnder(ctx, v.State)
@@ -31,7 +32,7 @@ func (r *Reader) Status(ctx context.Context, id string) (session.Status, error) 
 	switch {
 	case len(requests) > 0: // A person has to answer first.
 	case status.Paused != nil:
-		status.Reason, status.Next = lifecycle.ExplainPause(status.Paused)
+		status.Reason, status.Next = explain.Pause(status.Paused)
 	case status.State.Busy():
 		r.explainStall(v, &status)
 	}

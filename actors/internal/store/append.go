@@ -15,15 +15,15 @@ import (
 // ErrUnfit means that events cannot be stored, now or ever.
 var ErrUnfit = errors.New("the events cannot be stored")
 
-// A record that begins with blobMark is the digest of a blob that holds it.
+// blobMark begins a record that was moved to a blob. The blob's digest follows it.
 const blobMark = '@'
 
-// The prefixes of record names. Each is followed by an id.
+// The journal can look a record up by a name. These are the names' prefixes, each followed by an id.
 const (
 	itemName    = "i" // the event that admitted an item
 	messageName = "m" // the event that began a message
-	orderName   = "o" // the event that delivered an item which is no message
-	askedName   = "q" // the event that made a request
+	orderName   = "o" // the event that delivered an item which is not a message
+	askedName   = "q" // the event that asked for an approval or an answer
 	answerName  = "a" // the event that settled it
 	chargeName  = "c" // the record that took a charge
 	startName   = "s" // the event that started a slash command
@@ -50,7 +50,8 @@ func newCommit(o Owner, events []session.Event, after *lifecycle.State) (*persis
 	c := &persistence.Commit{Stream: o.Session, Epoch: o.Epoch, Seq: events[0].Seq, Records: make([][]byte, len(events))}
 	var err error
 	for i, e := range events {
-		if c.Records[i], err = codec.Encode(e); err != nil {
+		c.Records[i], err = codec.Encode(e)
+		if err != nil {
 			return nil, err
 		}
 		if name := nameOf(e.Data); name != "" {
@@ -60,7 +61,8 @@ func newCommit(o Owner, events []session.Event, after *lifecycle.State) (*persis
 	// Only an import may take a deleted session's id.
 	c.Revive = after.Seeding
 	if !after.Seeding && slices.ContainsFunc(events, changesInfo) {
-		if c.Listing, err = listingOf(after.Info, after); err != nil {
+		c.Listing, err = listingOf(after.Info, after)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -70,6 +72,7 @@ func newCommit(o Owner, events []session.Event, after *lifecycle.State) (*persis
 	return c, err
 }
 
+// nameOf returns the name under which an event is indexed, or "".
 func nameOf(data session.Data) string {
 	switch d := data.(type) {
 	case session.Admitted:
@@ -85,7 +88,7 @@ func nameOf(data session.Data) string {
 	case session.ChildCharged:
 		return chargeName + d.ID
 	}
-	if id, _ := begins(data); id != "" {
+	if id, _ := messageBegunBy(data); id != "" {
 		return messageName + id
 	}
 	if d, ok := data.(session.Delivered); ok {
@@ -94,10 +97,11 @@ func nameOf(data session.Data) string {
 	return ""
 }
 
+// changesInfo reports whether the session's entry in the lists must be rewritten after e.
 func changesInfo(e session.Event) bool {
 	switch d := e.Data.(type) {
 	case session.Admitted:
-		return d.Wake // That lifts a hold.
+		return d.Wake // A wake ends the state unknown.
 	case session.Held, session.Resumed, session.ExecutionRequested, session.JobStarted, session.JobEnded:
 		return true
 	case session.Created, session.Changed, session.ExecutionStarted, session.ExecutionEnded, session.StepEnded,

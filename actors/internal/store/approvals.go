@@ -11,12 +11,12 @@ import (
 const (
 	// MaxApprovals bounds the saved approvals of a host.
 	MaxApprovals = 10_000
-	// No session's id is this, since those begin with "ses".
+	// approvalsStream cannot clash with a session's id, since those begin with "ses".
 	approvalsStream = "approvals"
 )
 
-// Approvals are the saved approvals of all projects: a rolling log of their own,
-// behind the same seam as the sessions. They are safe for concurrent use.
+// Approvals are the saved approvals of all projects: a rolling log in the same
+// journal as the sessions. They are safe for concurrent use.
 type Approvals struct {
 	log   rolling
 	saved []session.Approval
@@ -50,9 +50,10 @@ func (a *Approvals) Add(approvals []session.Approval) error {
 func (a *Approvals) additions(approvals []session.Approval) ([]approvalRecord, error) {
 	var records []approvalRecord
 	for _, add := range approvals {
-		if !slices.ContainsFunc(a.saved, func(s session.Approval) bool {
+		exists := slices.ContainsFunc(a.saved, func(s session.Approval) bool {
 			return s.Project == add.Project && s.Action == add.Action && s.Resource == add.Resource
-		}) {
+		})
+		if !exists {
 			records = append(records, approvalRecord{Add: &add})
 		}
 	}

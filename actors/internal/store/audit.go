@@ -23,31 +23,30 @@ func (s *Store) Streams(visit func(stream string, erased bool) bool) error {
 
 // Audit is what a replay of one stream has found.
 type Audit struct {
-	// State has no events unless the stream is a session's.
+	// State is the session's state. It is empty for any other stream.
 	State lifecycle.State
-	// Faults name what does not follow from the events. A copy has none of them.
+	// Faults describes the indexes and caches that do not match the events. A copy rebuilds those.
 	Faults []string
 
 	store  *Store
 	owner  Owner
 	cached *lifecycle.State
-	// names and listed are what the events call for.
-	names, storedNames map[string]uint64
-	listed             *session.Info
+	// storedNames is the index of names that the journal has.
+	storedNames map[string]uint64
+	// names and listed are the index of names and the list entry that follow from the events.
+	names  map[string]uint64
+	listed *session.Info
 }
 
 // Audit replays a stream as it was at one moment, while others may write to it.
-// It gives keep the updates that copy it, which [Audit.Seal] ends. A stream that
-// does not replay gets [persistence.ErrCorrupt].
+// It passes keep the updates that make a copy of it; [Audit.Seal] returns the last one.
+// A stream that does not replay gives [persistence.ErrCorrupt].
 func (s *Store) Audit(stream string, keep func(*persistence.Update) error) (*Audit, error) {
 	a := &Audit{store: s, owner: Owner{Session: stream}, names: map[string]uint64{}, storedNames: map[string]uint64{}}
 	if !ids.Valid("ses", stream) {
 		return a, readError(stream, s.exportShared(stream, keep))
 	}
-	var cached snapshot
-	if data, _ := s.journal.Snapshot(stream); json.Unmarshal(data, &cached) == nil && cached.Version == snapshotVersion {
-		a.cached = cached.State // Any other is ignored by Load too.
-	}
+	a.cached = s.cachedState(stream)
 	err := s.journal.Export(stream, func(u *persistence.Update) error {
 		if len(u.Records) > 0 {
 			if err := a.replay(u); err != nil {
@@ -56,13 +55,14 @@ func (s *Store) Audit(stream string, keep func(*persistence.Update) error) (*Aud
 		}
 		return keep(u)
 	})
-	if errors.Is(err, persistence.ErrErased) { // Its blobs went meanwhile.
-		return &Audit{}, keep(&persistence.Update{Commit: persistence.Commit{Stream: stream, Epoch: a.owner.Epoch}, Erase: true})
+	if errors.Is(err, persistence.ErrErased) { // The session was deleted meanwhile, with its blobs.
+		tombstone := persistence.Update{Commit: persistence.Commit{Stream: stream, Epoch: a.owner.Epoch}, Erase: true}
+		return &Audit{}, keep(&tombstone)
 	}
 	return a, readError(stream, err)
 }
 
-// replay applies a commit, and replaces its index entries by those that its events call for.
+// replay applies a commit, and replaces its index entries by those that follow from its events.
 func (a *Audit) replay(u *persistence.Update) (err error) {
 	defer func() {
 		if r := recover(); r != nil {
@@ -72,7 +72,8 @@ func (a *Audit) replay(u *persistence.Update) (err error) {
 	for _, n := range u.Names {
 		a.storedNames[n.Name] = n.Seq
 	}
-	a.owner.Epoch, u.Names = u.Epoch, nil
+	a.owner.Epoch = u.Epoch
+	u.Names = nil
 	relisted := false
 	for i, record := range u.Records {
 		e, err := a.store.decode(u.Stream, u.Seq+uint64(i), record)
@@ -84,7 +85,8 @@ func (a *Audit) replay(u *persistence.Update) (err error) {
 		}
 		a.State.Apply(e)
 		if name := nameOf(e.Data); name != "" {
-			a.names[name], u.Names = e.Seq, append(u.Names, persistence.Name{Name: name, Seq: e.Seq})
+			a.names[name] = e.Seq
+			u.Names = append(u.Names, persistence.Name{Name: name, Seq: e.Seq})
 		}
 		relisted = relisted || changesInfo(e)
 		if a.cached != nil && a.cached.Next == a.State.Next {
@@ -96,22 +98,42 @@ func (a *Audit) replay(u *persistence.Update) (err error) {
 	}
 	if u.Indexed {
 		a.compare(&u.Commit)
-		u.Indexed, u.Listing, u.Recovery = false, nil, nil
+		u.Indexed = false
+		u.Listing = nil
+		u.Recovery = nil
 	}
 	return nil
 }
 
+// compare checks the stored indexes against the events.
 func (a *Audit) compare(stored *persistence.Commit) {
 	a.expect(maps.Equal(a.names, a.storedNames), "its index of messages and requests")
-	note, needed := a.State.Note()
-	if noteOf(stored.Recovery).Children == nil {
-		note.Children = nil // Format 1 lacks them, which only costs wakes.
+	a.expect(a.noteMatches(stored.Recovery), "its entry in the recovery index")
+	a.expect(a.listingMatches(stored.Listing), "its entry in the lists")
+}
+
+func (a *Audit) noteMatches(stored []byte) bool {
+	want, needed := a.State.Note()
+	if !needed || len(stored) == 0 {
+		return !needed && len(stored) == 0
 	}
-	a.expect(needed == (len(stored.Recovery) > 0) && (!needed || sameJSON(note, noteOf(stored.Recovery))), "its entry in the recovery index")
-	want, got := a.listing(), stored.Listing
+	got := noteOf(stored)
+	if got.Children == nil {
+		want.Children = nil // Format 1 lacks them, which only causes needless wakes.
+	}
+	return sameJSON(want, got)
+}
+
+func (a *Audit) listingMatches(got *persistence.Listing) bool {
+	want := a.listing()
+	if want == nil || got == nil {
+		return want == got
+	}
 	var info session.Info
-	a.expect(want == got || want != nil && got != nil && want.Time == got.Time && sameScopes(want.Scopes, got.Scopes) &&
-		json.Unmarshal(got.Data, &info) == nil && sameJSON(&info, a.listed), "its entry in the lists")
+	if err := json.Unmarshal(got.Data, &info); err != nil {
+		return false
+	}
+	return want.Time == got.Time && sameScopes(want.Scopes, got.Scopes) && sameJSON(&info, a.listed)
 }
 
 // requiredScopes leaves out the list of the sessions with jobs, which format 1 lacks.
@@ -139,7 +161,7 @@ func (a *Audit) listing() *persistence.Listing {
 	if a.listed == nil {
 		return nil
 	}
-	listing, _ := listingOf(*a.listed, &a.State) // It was read from JSON.
+	listing, _ := listingOf(*a.listed, &a.State) // It was decoded from JSON, so it encodes.
 	return listing
 }
 
@@ -151,14 +173,15 @@ func (a *Audit) Scopes() []string {
 	return nil
 }
 
-// Seal returns the last update of a session's copy: its indexes, and the events
-// that keep it from repeating what the original does next.
+// Seal returns the last update of a session's copy: its indexes, and the events of
+// [lifecycle.Freeze], which keep the copy from repeating the original's work.
 func (a *Audit) Seal(env lifecycle.Env) (*persistence.Update, error) {
 	return a.seal(env, lifecycle.Freeze{})
 }
 
 func (a *Audit) seal(env lifecycle.Env, freeze lifecycle.Freeze) (*persistence.Update, error) {
-	env.Epoch, env.Draining = a.owner.Epoch, true
+	env.Epoch = a.owner.Epoch
+	env.Draining = true
 	d, err := lifecycle.Decide(&a.State, env, freeze)
 	if err != nil {
 		return nil, err

@@ -26,7 +26,8 @@ const (
 
 // Bulky reports whether [Store.PutBlobs] would move anything out of in.
 func Bulky(in session.Input) bool {
-	return len(in.Text) > maxInlineText || slices.ContainsFunc(in.Files, func(f session.File) bool { return len(f.Data) > maxInlineFile })
+	isLarge := func(f session.File) bool { return len(f.Data) > maxInlineFile }
+	return len(in.Text) > maxInlineText || slices.ContainsFunc(in.Files, isLarge)
 }
 
 // PutBlobs stores the large parts of a prompt, and returns the input that names them.
@@ -61,7 +62,7 @@ func (s *Store) PutBlobs(o Owner, in session.Input) (session.Input, error) {
 
 func (s *Store) putBlob(o Owner, data []byte) (*session.Blob, error) {
 	b := NameBlob(o.Session, data)
-	// Chunks are written in order, so whoever finds the last byte has found all.
+	// Chunks are written in order, so the blob is complete already if its last byte can be read.
 	if _, err := s.journal.ReadBlob(b.Session, b.Digest, b.Size-1, make([]byte, 1)); err == nil {
 		return &b, nil
 	}
@@ -113,7 +114,7 @@ func (r *blobReader) Read(p []byte) (int, error) {
 
 // ReadBlob returns all of a blob's content.
 func (s *Store) ReadBlob(b session.Blob) ([]byte, error) {
-	// This finds a size that the journal does not bear out before room is made for it.
+	// The last byte is read first, so that a damaged Size cannot cause a huge allocation.
 	if _, err := s.journal.ReadBlob(b.Session, b.Digest, b.Size-1, make([]byte, 1)); err != nil {
 		return nil, readError(b.Session, err)
 	}
@@ -141,12 +142,13 @@ func (s *Store) LoadBlobs(in session.Input) (session.Input, error) {
 		if err != nil {
 			return in, err
 		}
-		in.Files[i].Data, in.Files[i].Blob = data, nil
+		in.Files[i].Data = data
+		in.Files[i].Blob = nil
 	}
 	return in, nil
 }
 
-// checkBlobs reads the blobs that an event names, and returns their damage.
+// checkBlobs reads the blobs that an event names, and returns an error if one is damaged or gone.
 func (s *Store) checkBlobs(e session.Event) error {
 	var in session.Input
 	switch d := e.Data.(type) {

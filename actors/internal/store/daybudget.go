@@ -46,13 +46,17 @@ func (b *dayBudget) apply(record []byte) error {
 
 func (b *dayBudget) records() ([][]byte, error) { return [][]byte{b.last}, nil }
 
-// Budget returns the one that has been set, or nil. One that is lost gives
-// [persistence.ErrCorrupt].
+// Budget returns the day's budget, or nil if none has been set. If it is lost or damaged,
+// the error wraps [persistence.ErrCorrupt].
 func (d *Days) Budget() (*session.Budget, error) {
 	var set session.BudgetSet
 	var damaged bool
 	err := d.budget.log.read(func(lost bool) {
-		damaged = lost || d.budget.last != nil && json.Unmarshal(d.budget.last, &set) != nil
+		damaged = lost
+		if !lost && d.budget.last != nil {
+			err := json.Unmarshal(d.budget.last, &set)
+			damaged = err != nil
+		}
 	})
 	if damaged {
 		return nil, errLost("the day's budget")

@@ -1,7 +1,6 @@
 package store
 
 import (
-	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -34,13 +33,13 @@ type Days struct {
 	journal Journal
 	budget  *dayBudget
 
-	// Whoever holds writing serves the queue, so that callers share an append.
+	// The caller that holds writing appends the charges of all who are in the queue.
 	writing sync.Mutex
 	mu      sync.Mutex
 	queue   []*posting
 }
 
-// posting is a charge on its way to its day. Each waits for a runner, which bounds them.
+// posting is a charge that waits to be appended. A runner waits for each, which bounds their number.
 type posting struct {
 	session string
 	charge  session.Charged
@@ -59,7 +58,7 @@ type dayRecord struct {
 // NewDays returns the days in j.
 func NewDays(j Journal) *Days { return &Days{journal: j, budget: newDayBudget(j)} }
 
-// Spent returns a day's total. One that is lost gives [persistence.ErrCorrupt].
+// Spent returns a day's total. If that is lost, the error wraps [persistence.ErrCorrupt].
 func (d *Days) Spent(day string) (session.Spend, error) {
 	last, _, err := lastRecord[dayRecord](d.journal, dayPrefix+day)
 	if errors.Is(err, persistence.ErrErased) {
@@ -68,9 +67,9 @@ func (d *Days) Spent(day string) (session.Spend, error) {
 	return last.Total, readError("", err)
 }
 
-// Restart counts a day from nothing if its total is lost.
+// Restart resets a day's total to zero if it is lost.
 func (d *Days) Restart(day string) error {
-	return contend(func() error {
+	return retryOnConflict(func() error {
 		_, _, err := lastRecord[dayRecord](d.journal, dayPrefix+day)
 		if !errors.Is(err, persistence.ErrErased) && !errors.Is(err, persistence.ErrCorrupt) {
 			return err
@@ -80,13 +79,17 @@ func (d *Days) Restart(day string) error {
 			return err
 		}
 		return d.journal.Append(&persistence.Commit{
-			Stream: dayPrefix + day, Epoch: head.Epoch + 1, Seq: head.Next, Records: [][]byte{[]byte("{}")}, Revive: true,
+			Stream:  dayPrefix + day,
+			Epoch:   head.Epoch + 1,
+			Seq:     head.Next,
+			Records: [][]byte{[]byte("{}")},
+			Revive:  true,
 		})
 	})
 }
 
-// expire erases the days that are over keptDays before today, oldest first. So the
-// search for them can stop at a day that is erased already.
+// expire erases the days that are more than keptDays before today. It erases the oldest
+// first, so that the search for them can stop at a day that is erased already.
 func (d *Days) expire(today string) error {
 	date, err := time.Parse(time.DateOnly, today)
 	if err != nil {
@@ -131,18 +134,21 @@ func (d *Days) Post(id string, charges []session.Charged) error {
 
 	d.writing.Lock()
 	defer d.writing.Unlock()
-	var failed error
+	var firstErr error
 	for _, p := range postings {
 		for !p.done {
 			batch := d.nextBatch()
-			err := contend(func() error { return d.append(batch) })
+			err := retryOnConflict(func() error { return d.append(batch) })
 			for _, served := range batch {
-				served.done, served.err = true, err
+				served.done = true
+				served.err = err
 			}
 		}
-		failed = cmp.Or(failed, p.err)
+		if firstErr == nil {
+			firstErr = p.err
+		}
 	}
-	return failed
+	return firstErr
 }
 
 // nextBatch takes the oldest postings that are for one day.
@@ -172,32 +178,26 @@ func (d *Days) append(batch []*posting) error {
 	if next == 0 {
 		_ = d.expire(batch[0].charge.Day) // The next day's first charge tries again.
 	}
-	// In a cluster each look costs a round of the log, which those side by side share.
-	known, errs := make([]bool, len(batch)), make([]error, len(batch))
-	var wg sync.WaitGroup
-	for i, p := range batch {
-		wg.Go(func() { _, known[i], errs[i] = d.journal.Lookup(c.Stream, chargeName+p.charge.ID) })
-	}
-	wg.Wait()
-	c.Seq = next
-	for i, p := range batch {
-		name := chargeName + p.charge.ID
-		if known[i] || slices.ContainsFunc(c.Names, func(n persistence.Name) bool { return n.Name == name }) {
-			continue
-		}
-		last = dayRecord{p.session, p.charge.Spend, last.Total.Plus(p.charge.Spend)}
-		record, err := json.Marshal(last)
-		errs[i] = cmp.Or(errs[i], err)
-		c.Names = append(c.Names, persistence.Name{Name: name, Seq: next + uint64(len(c.Records))})
-		c.Records = append(c.Records, record)
-	}
-	if err := cmp.Or(errs...); err != nil || len(c.Records) == 0 {
+	fresh, err := d.notYetPosted(c.Stream, batch)
+	if err != nil || len(fresh) == 0 {
 		return err
+	}
+	c.Seq = next
+	total := last.Total
+	for i, p := range fresh {
+		total = total.Plus(p.charge.Spend)
+		record, err := json.Marshal(dayRecord{Session: p.session, Spend: p.charge.Spend, Total: total})
+		if err != nil {
+			return err
+		}
+		c.Names = append(c.Names, persistence.Name{Name: chargeName + p.charge.ID, Seq: next + uint64(i)})
+		c.Records = append(c.Records, record)
 	}
 	if err := d.journal.Append(c); !errors.Is(err, persistence.ErrFenced) {
 		return err
 	}
-	head, err := d.journal.Head(c.Stream) // The day was restarted, which is too rare to ask first.
+	// Restart has raised the stream's epoch. That is too rare to check before every append.
+	head, err := d.journal.Head(c.Stream)
 	if err != nil {
 		return err
 	}
@@ -205,10 +205,35 @@ func (d *Days) append(batch []*posting) error {
 	return d.journal.Append(c)
 }
 
-// contend repeats a write while other nodes' appends come first.
-func contend(write func() error) (err error) {
+// notYetPosted returns the postings whose charges the stream lacks, each charge once.
+func (d *Days) notYetPosted(stream string, batch []*posting) ([]*posting, error) {
+	// In a cluster each lookup costs a round trip to the log, which concurrent lookups share.
+	known := make([]bool, len(batch))
+	errs := make([]error, len(batch))
+	var wg sync.WaitGroup
+	for i, p := range batch {
+		wg.Go(func() { _, known[i], errs[i] = d.journal.Lookup(stream, chargeName+p.charge.ID) })
+	}
+	wg.Wait()
+
+	var fresh []*posting
+	for i, p := range batch {
+		if errs[i] != nil {
+			return nil, errs[i]
+		}
+		duplicate := slices.ContainsFunc(fresh, func(other *posting) bool { return other.charge.ID == p.charge.ID })
+		if !known[i] && !duplicate {
+			fresh = append(fresh, p)
+		}
+	}
+	return fresh, nil
+}
+
+// retryOnConflict repeats a write while other nodes' appends come first.
+func retryOnConflict(write func() error) (err error) {
 	for range maxConflicts {
-		if err = write(); !errors.Is(err, persistence.ErrSequence) {
+		err = write()
+		if !errors.Is(err, persistence.ErrSequence) {
 			break
 		}
 	}
@@ -218,19 +243,23 @@ func contend(write func() error) (err error) {
 	return nil
 }
 
-// lastRecord returns a stream's last record, if it has one, and the number of the next.
+// lastRecord returns a stream's last record, if it has one, and the sequence number of the next.
 func lastRecord[T any](j Journal, stream string) (record T, next uint64, err error) {
-	var failed error
+	var decodeErr error
 	err = j.Rewind(stream, math.MaxUint64, func(seq uint64, text []byte) bool {
-		if next = seq + 1; json.Unmarshal(text, &record) != nil {
-			failed = fmt.Errorf("%w: record %d of %s", persistence.ErrCorrupt, seq, stream)
+		next = seq + 1
+		if err := json.Unmarshal(text, &record); err != nil {
+			decodeErr = fmt.Errorf("%w: record %d of %s", persistence.ErrCorrupt, seq, stream)
 		}
 		return false
 	})
-	return record, next, cmp.Or(err, failed)
+	if err != nil {
+		return record, next, err
+	}
+	return record, next, decodeErr
 }
 
-// Untaken returns those of a descendant's charges that a session's journal lacks.
+// Untaken returns those of a descendant's charges that the session has not counted yet.
 func (s *Store) Untaken(id string, charges []session.Charged) (fresh []session.Charged, err error) {
 	for _, c := range charges {
 		_, taken, err := s.journal.Lookup(id, chargeName+c.ID)

@@ -2,8 +2,8 @@ package store
 
 import "github.com/troupe/troupe/actors/session"
 
-// DirectoryAt returns the directory that a session had at the event seq: the one
-// that its next move left, or else current.
+// DirectoryAt returns the directory that a session had at the event seq. That is where
+// its next move started from, or current if it has not moved since.
 func (s *Store) DirectoryAt(id string, seq uint64, current string) (string, error) {
 	directory := current
 	err := s.Replay(id, seq, func(e session.Event) bool {

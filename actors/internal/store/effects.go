@@ -39,6 +39,7 @@ func (s *Store) EffectsUnderWay() (history [][]session.Event, err error) {
 	return history, nil
 }
 
+// effectsOf reads backwards until it has seen the start of each job and of a step.
 func (s *Store) effectsOf(id string, jobs []session.Job) (events []session.Event, err error) {
 	err = s.walk(s.journal.Rewind, id, math.MaxUint64, func(e session.Event) bool {
 		if overlap.Matters(e) {

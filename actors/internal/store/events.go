@@ -1,7 +1,6 @@
 package store
 
 import (
-	"cmp"
 	"fmt"
 
 	"github.com/troupe/troupe/actors/session"
@@ -23,30 +22,38 @@ func (s *Store) Replay(id string, from uint64, visit func(session.Event) bool) e
 	return s.walk(s.journal.Replay, id, from, visit)
 }
 
+// walk decodes the records that read visits. read is the journal's Replay or Rewind.
 func (s *Store) walk(
 	read func(string, uint64, persistence.Visit) error, id string, at uint64, visit func(session.Event) bool,
 ) error {
-	var failed error
+	var decodeErr error
 	err := read(id, at, func(seq uint64, record []byte) bool {
 		var e session.Event
-		if e, failed = s.decode(id, seq, record); failed != nil {
+		e, decodeErr = s.decode(id, seq, record)
+		if decodeErr != nil {
 			return false
 		}
 		return visit(e)
 	})
-	return readError(id, cmp.Or(err, failed))
+	if err == nil {
+		err = decodeErr
+	}
+	return readError(id, err)
 }
 
 func (s *Store) decode(id string, seq uint64, record []byte) (e session.Event, err error) {
 	if len(record) > 0 && record[0] == blobMark {
-		if record, err = s.journal.Blob(id, string(record[1:])); err != nil {
+		record, err = s.journal.Blob(id, string(record[1:]))
+		if err != nil {
 			return e, err
 		}
 	}
-	if e, err = codec.Decode(record); err != nil {
+	e, err = codec.Decode(record)
+	if err != nil {
 		return e, fmt.Errorf("%w: event %d of %s: %w", persistence.ErrCorrupt, seq, id, err)
 	}
-	e.Session, e.Seq = id, seq
+	e.Session = id
+	e.Seq = seq
 	return e, nil
 }
 
@@ -62,7 +69,8 @@ func eventAt[T session.Data](s *Store, id string, seq uint64) (found Found[T], e
 	ok := false
 	err = s.Replay(id, seq, func(e session.Event) bool {
 		found.Data, ok = e.Data.(T)
-		found.Seq, found.Time = e.Seq, e.Time
+		found.Seq = e.Seq
+		found.Time = e.Time
 		return false
 	})
 	if err == nil && !ok {
@@ -124,7 +132,7 @@ func (s *Store) seqOf(id, name string) (*uint64, error) {
 	return &seq, nil
 }
 
-// Request returns a request, or nil, with its answer if it has one.
+// Request returns an approval or a question, or nil, with its answer if it has one.
 func (s *Store) Request(id, request string) (*session.Request, *session.Answer, error) {
 	asked, err := named[session.Asked](s, id, askedName+request)
 	if asked == nil {

@@ -8,8 +8,8 @@ import (
 	"github.com/troupe/troupe/persistence"
 )
 
-// A deleted session's own stream is erased, so the reminder that its relay must forget
-// it is another stream: this prefix and the session's id.
+// forgetPrefix and a session's id name a stream that reminds the host to tell a relay of
+// the session's deletion. The session's own stream is erased, so it cannot hold that.
 const forgetPrefix = "forget_"
 
 // toForget returns the scope of a relay's reminders.
@@ -23,7 +23,11 @@ func (s *Store) RemindToForget(relay, id string) error {
 		return err
 	}
 	return s.journal.Append(&persistence.Commit{
-		Stream: forgetPrefix + id, Epoch: head.Epoch + 1, Seq: head.Next, Revive: true, Records: [][]byte{[]byte("{}")},
+		Stream:  forgetPrefix + id,
+		Epoch:   head.Epoch + 1,
+		Seq:     head.Next,
+		Revive:  true,
+		Records: [][]byte{[]byte("{}")},
 		Listing: &persistence.Listing{Scopes: []string{toForget(relay)}},
 	})
 }

@@ -33,7 +33,8 @@ func listedJobs(jobs []session.Job) []session.Job {
 func (s *Store) Jobs(visit func(session.Info, []session.Job)) error {
 	err := s.journal.List(persistence.ListQuery{Scope: withJobs}, func(_ persistence.Position, data []byte) bool {
 		var entry listEntry
-		if json.Unmarshal(data, &entry) == nil { // A damaged entry shows as such in the list of sessions.
+		// A damaged entry is skipped here. The list of all sessions shows it.
+		if err := json.Unmarshal(data, &entry); err == nil {
 			visit(entry.Info, entry.Jobs)
 		}
 		return true

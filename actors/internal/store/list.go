@@ -16,7 +16,7 @@ import (
 // AllSessions is the scope of the list that holds every session.
 const AllSessions = ""
 
-// UnsyncedTitles is the scope of the sessions whose titles a relay is owed.
+// UnsyncedTitles is the scope of the sessions whose titles have yet to be sent to a relay.
 const UnsyncedTitles = "u"
 
 // HeldSessions is the scope of those that are unknown or quarantined.
@@ -61,7 +61,7 @@ func (s *Store) List(q persistence.ListQuery, visit func(session.Info) bool) err
 }
 
 // Search is List for the sessions whose titles hold text, in any case, until ctx
-// ends. It decodes no other, which is most of the cost of looking at one.
+// ends. It decodes only the entries that match, since decoding is most of the cost.
 func (s *Store) Search(ctx context.Context, q persistence.ListQuery, text string, visit func(session.Info) bool) error {
 	text = strings.ToLower(text)
 	err := s.journal.List(q, func(at persistence.Position, data []byte) bool {
@@ -69,7 +69,7 @@ func (s *Store) Search(ctx context.Context, q persistence.ListQuery, text string
 			return ctx.Err() == nil
 		}
 		var info session.Info
-		if json.Unmarshal(data, &info) != nil { // It must not hide the others.
+		if err := json.Unmarshal(data, &info); err != nil { // One damaged entry must not fail the whole list.
 			info = session.Info{ID: at.Stream, Setup: session.Setup{Title: "Damaged: run troupe verify"}}
 		}
 		// If the session has moved since the walk began, a cursor made from it

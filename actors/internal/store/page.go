@@ -1,7 +1,6 @@
 package store
 
 import (
-	"cmp"
 	"fmt"
 
 	"github.com/troupe/troupe/actors/internal/lifecycle"
@@ -21,34 +20,53 @@ type Page struct {
 	Grow func(bytes int) error
 }
 
+func (p Page) wants(kind session.MessageKind) bool {
+	return kind != "" && (p.Kind == "" || kind == p.Kind)
+}
+
 // Messages returns a page as it stands in state, oldest first. Its cost does not
 // depend on how much history lies outside it.
 func (s *Store) Messages(state *lifecycle.State, p Page) ([]session.Message, error) {
-	wanted := func(kind session.MessageKind) bool { return kind != "" && (p.Kind == "" || kind == p.Kind) }
+	from := p.From
 	if p.Newest {
-		found, floor := 0, p.From
-		err := s.walk(s.journal.Rewind, state.Info.ID, p.Before, func(e session.Event) bool {
-			if _, kind := begins(e.Data); e.Seq >= floor && wanted(kind) && !state.Context.Hides(e.Seq) {
-				found, p.From = found+1, e.Seq
-			}
-			return found < p.Limit && e.Seq > floor
-		})
-		if err != nil || found == 0 {
+		start, found, err := s.startOfNewest(state, p)
+		if err != nil || !found {
 			return nil, err
 		}
+		from = start
 	}
 	var messages []session.Message
-	var refused error
-	err := s.Transcript(state, p.From, func(m session.Message) bool {
-		if m.Seq < p.Before && wanted(m.Kind) {
+	var growErr error
+	err := s.Transcript(state, from, func(m session.Message) bool {
+		if m.Seq >= p.Before {
+			return false
+		}
+		if p.wants(m.Kind) {
 			messages = append(messages, m)
 			if p.Grow != nil {
-				refused = p.Grow(MessageBytes(m))
+				growErr = p.Grow(MessageBytes(m))
 			}
 		}
-		return refused == nil && m.Seq < p.Before && len(messages) < p.Limit
+		return growErr == nil && len(messages) < p.Limit
 	})
-	return messages, cmp.Or(err, refused)
+	if err != nil {
+		return messages, err
+	}
+	return messages, growErr
+}
+
+// startOfNewest reads backwards to where the last p.Limit messages of a page begin.
+func (s *Store) startOfNewest(state *lifecycle.State, p Page) (start uint64, found bool, err error) {
+	count := 0
+	err = s.walk(s.journal.Rewind, state.Info.ID, p.Before, func(e session.Event) bool {
+		_, kind := messageBegunBy(e.Data)
+		if e.Seq >= p.From && p.wants(kind) && !state.Context.Hides(e.Seq) {
+			count++
+			start = e.Seq
+		}
+		return count < p.Limit && e.Seq > p.From
+	})
+	return start, count > 0, err
 }
 
 // Last returns the latest message of a kind that began before seq, or nil.

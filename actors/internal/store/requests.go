@@ -7,8 +7,8 @@ import (
 	"github.com/troupe/troupe/actors/session"
 )
 
-// OpenRequests returns a session's unanswered requests, oldest first. Requests end
-// with their step, so it reads only the open step, and needs no owner.
+// OpenRequests returns a session's open approvals and questions, oldest first. They end
+// with their step, so it reads only the open step. It does not ask the session's owner.
 func (s *Store) OpenRequests(id string) ([]session.Request, error) {
 	var open []session.Request
 	answered := map[string]bool{}

@@ -1,7 +1,6 @@
 package store
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"strings"
@@ -28,11 +27,11 @@ const (
 	copiedRecord = `"copied"`
 )
 
-// rollingState is what the records of a rolling log add up to.
+// rollingState is the state that the records of a rolling log build.
 type rollingState interface {
 	reset()
 	apply(record []byte) error
-	// records returns those that lead to this state. Every node must get the same.
+	// records returns records that rebuild this state. Every node must return the same ones.
 	records() ([][]byte, error)
 }
 
@@ -52,9 +51,11 @@ type rolling struct {
 	mu    sync.Mutex // guards state, and all that follows
 	state rollingState
 	at    generation
-	next  uint64
-	// sealed is set by the last record. copied is what written was after the copy.
-	sealed          bool
+	// next is the sequence number of the first record that state lacks.
+	next uint64
+	// sealed says that the generation ends in a seal record.
+	sealed bool
+	// written is the generation's size in bytes, and copied its size just after the compaction.
 	written, copied int
 }
 
@@ -74,14 +75,20 @@ func isRolling(stream string) bool {
 // locate finds the current generation of a rolling log.
 func locate(j Journal, name string) (generation, error) {
 	for range maxConflicts {
-		main, errMain := j.Head(name)
-		spare, errSpare := j.Head(name + spareSuffix)
-		again, errAgain := j.Head(name)
-		if err := cmp.Or(errMain, errSpare, errAgain); err != nil {
+		main, err := j.Head(name)
+		if err != nil {
+			return generation{}, err
+		}
+		spare, err := j.Head(name + spareSuffix)
+		if err != nil {
+			return generation{}, err
+		}
+		again, err := j.Head(name)
+		if err != nil {
 			return generation{}, err
 		}
 		if again.Epoch != main.Epoch || again.Erased != main.Erased {
-			continue // The two heads are of different moments.
+			continue // The log was compacted between the reads.
 		}
 		switch {
 		case again.Next > 0 && (spare.Next == 0 || main.Epoch < spare.Epoch):
@@ -93,10 +100,10 @@ func locate(j Journal, name string) (generation, error) {
 		}
 		return generation{stream: name}, nil
 	}
-	return generation{}, errRestless(name)
+	return generation{}, errChangesTooFast(name)
 }
 
-func errRestless(name string) error {
+func errChangesTooFast(name string) error {
 	return fmt.Errorf("%s changes too fast to be read", name)
 }
 
@@ -112,29 +119,51 @@ func (r *rolling) read(visit func(lost bool)) error {
 	return nil
 }
 
-func (r *rolling) catchUp() (err error) {
+// catchUp brings the state up to date. If the log has been compacted, it starts over.
+func (r *rolling) catchUp() error {
 	for range maxConflicts {
 		if r.at.stream == "" {
-			if r.at, err = locate(r.journal, r.name); err != nil {
+			if err := r.startOver(); err != nil {
 				return err
 			}
-			r.next, r.sealed, r.written, r.copied = 0, false, 0, 0
-			r.state.reset()
 		}
-		end, current, err := r.end()
-		if err != nil || current && end == r.next {
+		current, err := r.readGeneration()
+		if err != nil || current {
 			return err
-		}
-		if current {
-			replayErr := r.replay()
-			// The stream may have been erased, and even begun anew, during the replay.
-			if _, current, err = r.end(); err != nil || current {
-				return cmp.Or(err, replayErr)
-			}
 		}
 		r.at = generation{}
 	}
-	return errRestless(r.name)
+	return errChangesTooFast(r.name)
+}
+
+// startOver empties the state, and finds the current generation.
+func (r *rolling) startOver() error {
+	at, err := locate(r.journal, r.name)
+	if err != nil {
+		return err
+	}
+	r.at = at
+	r.next = 0
+	r.sealed = false
+	r.written = 0
+	r.copied = 0
+	r.state.reset()
+	return nil
+}
+
+// readGeneration applies the generation's new records, and reports whether it is still current.
+func (r *rolling) readGeneration() (current bool, err error) {
+	end, current, err := r.end()
+	if err != nil || !current || end == r.next {
+		return current, err
+	}
+	replayErr := r.replay()
+	// The stream may have been erased during the replay, and even reused. Then replayErr means nothing.
+	_, current, err = r.end()
+	if err != nil || !current {
+		return false, err
+	}
+	return true, replayErr
 }
 
 // end returns where the generation ends, unless a later one has replaced it.
@@ -164,11 +193,15 @@ func (r *rolling) replay() error {
 		r.written += len(record) + recordOverhead
 		return true
 	})
-	return cmp.Or(err, failed)
+	if err != nil {
+		return err
+	}
+	return failed
 }
 
-// write appends what plan makes of the state, and plans again if another node has got
-// in first. It leaves the state to the next catchUp, which also resolves any doubt.
+// write appends the records that plan derives from the state, and plans again if another
+// node has written first. It does not apply them: the next catchUp reads them back, which
+// also covers an append that is in doubt.
 func (r *rolling) write(plan func() ([][]byte, error)) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -186,7 +219,8 @@ func (r *rolling) write(plan func() ([][]byte, error)) error {
 		case r.written > 2*r.copied+compactSlackBytes:
 			err = r.append(r.at, r.next, [][]byte{[]byte(sealRecord)})
 		default:
-			if err = r.append(r.at, r.next, records); err == nil {
+			err = r.append(r.at, r.next, records)
+			if err == nil {
 				return nil
 			}
 		}
@@ -202,10 +236,17 @@ func (r *rolling) unwritable(cause error) error {
 }
 
 func (r *rolling) append(to generation, seq uint64, records [][]byte) error {
-	return r.journal.Append(&persistence.Commit{Stream: to.stream, Epoch: to.epoch, Seq: seq, Records: records, Revive: true})
+	return r.journal.Append(&persistence.Commit{
+		Stream:  to.stream,
+		Epoch:   to.epoch,
+		Seq:     seq,
+		Records: records,
+		Revive:  true,
+	})
 }
 
-// roll copies a sealed generation's state, from wherever others have got, and erases it.
+// roll copies a sealed generation's state to the other stream, and erases the generation.
+// It continues a copy that another node has begun.
 func (r *rolling) roll() error {
 	to := generation{stream: r.name, epoch: r.at.epoch + 1}
 	if r.at.stream == r.name {
@@ -234,7 +275,8 @@ func (r *rolling) roll() error {
 func marshalEach[T any](values []T) (records [][]byte, err error) {
 	records = make([][]byte, len(values))
 	for i, value := range values {
-		if records[i], err = codec.Marshal(value); err != nil {
+		records[i], err = codec.Marshal(value)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -253,7 +295,7 @@ func firstCommit(records [][]byte) [][]byte {
 	return records
 }
 
-// exportShared is Export for a stream that is no session's. A rolling log is copied
+// exportShared is Export for a stream that is not a session's. A rolling log is copied
 // as its current generation alone, under its main name, since its two streams cannot
 // be read at one moment.
 func (s *Store) exportShared(stream string, keep func(*persistence.Update) error) error {
@@ -270,7 +312,7 @@ func (s *Store) exportShared(stream string, keep func(*persistence.Update) error
 		}
 		err = s.journal.Export(at.stream, func(u *persistence.Update) error {
 			if !at.lost && (u.Erase || u.Epoch != at.epoch) {
-				return persistence.ErrErased // It has rolled since. This is the first update.
+				return persistence.ErrErased // It was compacted after locate. Nothing has been kept yet, so try again.
 			}
 			u.Stream = stream
 			return keep(u)
@@ -279,5 +321,5 @@ func (s *Store) exportShared(stream string, keep func(*persistence.Update) error
 			return err
 		}
 	}
-	return errRestless(stream)
+	return errChangesTooFast(stream)
 }

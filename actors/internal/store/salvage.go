@@ -1,7 +1,6 @@
 package store
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -19,7 +18,7 @@ import (
 type Salvaged struct {
 	// Loss says what the stream lacks, or may lack.
 	Loss string
-	// Mended means that its indexes or its state snapshot were wrong.
+	// Mended means that its indexes or its state cache were wrong.
 	Mended bool
 	// Session is set for a session that has events, and Frozen if it had work under way.
 	Session, Frozen bool
@@ -27,8 +26,8 @@ type Salvaged struct {
 	Last session.Millis
 }
 
-// Salvage copies a stream as far as it is whole. A session's copy starts nothing
-// unasked. A stream that restricts work is not left in a state that allows more.
+// Salvage copies a stream up to its first damage. The copy of a session starts no work by
+// itself. Approvals and budgets are dropped if a partial copy could allow more than they did.
 func Salvage(from *persistence.Salvage, to *persistence.Journal, stream string, env lifecycle.Env) (Salvaged, error) {
 	c := copier{from: from, to: to, stream: stream}
 	if !ids.Valid("ses", stream) {
@@ -44,9 +43,10 @@ type copier struct {
 	stream string
 }
 
-// copy returns cut if the stream goes on beyond a record that is lost or unreadable.
+// copy copies and audits the stream. cut says that it has stopped at a lost or unreadable record.
 func (c copier) copy() (a *Audit, cut bool, err error) {
-	a, err = New(port.SingleJournal(c.from.Journal)).Audit(c.stream, func(u *persistence.Update) error { return c.to.Mirror(u, nil) })
+	source := New(port.SingleJournal(c.from.Journal))
+	a, err = source.Audit(c.stream, func(u *persistence.Update) error { return c.to.Mirror(u, nil) })
 	if errors.Is(err, persistence.ErrCorrupt) || errors.Is(err, persistence.ErrSequence) {
 		return a, true, nil
 	}
@@ -74,11 +74,14 @@ func (c copier) session(env lifecycle.Env) (s Salvaged, err error) {
 		return Salvaged{Loss: "the whole session is lost"}, c.erase()
 	}
 	if cut { // The first audit has stopped in the middle of a commit.
-		if a, err = New(port.SingleJournal(c.to)).Audit(c.stream, func(*persistence.Update) error { return nil }); err != nil {
+		a, err = New(port.SingleJournal(c.to)).Audit(c.stream, func(*persistence.Update) error { return nil })
+		if err != nil {
 			return s, err
 		}
 	}
-	s.Session, s.Frozen, s.Last = true, a.State.UnderWay(), a.State.Last
+	s.Session = true
+	s.Frozen = a.State.UnderWay()
+	s.Last = a.State.Last
 	if cut {
 		s.Loss = fmt.Sprintf("its events after %s are lost", timeOf(s.Last))
 	} else if c.from.Harmed(c.stream) {
@@ -93,6 +96,7 @@ func (c copier) session(env lifecycle.Env) (s Salvaged, err error) {
 
 func timeOf(m session.Millis) string { return m.Time().UTC().Format(time.RFC3339) }
 
+// shared copies a stream that is not a session's, and says what it may have lost.
 func (c copier) shared() (loss string, err error) {
 	harmed := c.from.Harmed(c.stream) || c.from.Harmed(c.stream+spareSuffix)
 	_, cut, err := c.copy()
@@ -100,11 +104,15 @@ func (c copier) shared() (loss string, err error) {
 		return "", err
 	}
 	head, err := c.to.Head(c.stream)
-	doubtful := cut || harmed
-	switch {
-	case err != nil || isRolling(c.stream) && strings.HasSuffix(c.stream, spareSuffix):
+	if err != nil {
 		return "", err
-	case c.stream == approvalsStream && (cut || head.Next > 0 && (harmed || c.from.LostWrites)):
+	}
+	doubtful := cut || harmed
+	mayLackEnd := head.Next > 0 && (harmed || c.from.LostWrites)
+	switch {
+	case isRolling(c.stream) && strings.HasSuffix(c.stream, spareSuffix):
+		return "", nil // It is copied under the log's main name.
+	case c.stream == approvalsStream && (cut || mayLackEnd):
 		return "the saved approvals are dropped, since the removal of one may be lost", c.erase()
 	case c.stream == budgetStream && doubtful:
 		return "the day's budget may be lost, so work pauses until `troupe budget --reset`", c.erase()
@@ -120,7 +128,7 @@ func (c copier) shared() (loss string, err error) {
 	return "", nil
 }
 
-// appendLast bridges a gap in a day's charges, the last of which has the total.
+// appendLast copies a day's last charge across a gap. That is enough, since it holds the total.
 func (c copier) appendLast(head persistence.Head) error {
 	var failed error
 	err := c.from.Journal.Rewind(c.stream, math.MaxUint64, func(_ uint64, record []byte) bool {
@@ -128,5 +136,8 @@ func (c copier) appendLast(head persistence.Head) error {
 		failed = c.to.Mirror(&persistence.Update{Commit: commit}, nil)
 		return false
 	})
-	return cmp.Or(err, failed)
+	if err != nil {
+		return err
+	}
+	return failed
 }

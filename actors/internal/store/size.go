@@ -2,7 +2,7 @@ package store
 
 import "github.com/troupe/troupe/actors/session"
 
-// fixedBytes stands for the ids, times and figures of a message or a part.
+// fixedBytes is the estimate for the ids, times and numbers of a message or a part.
 const fixedBytes = 256
 
 // InputBytes estimates the memory that an input takes, without its blobs.

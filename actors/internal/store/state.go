@@ -10,33 +10,47 @@ import (
 	"github.com/troupe/troupe/persistence"
 )
 
-// snapshotVersion must rise with every change to [lifecycle.State] or to Apply.
-// A snapshot of another version is ignored.
-const snapshotVersion = 6
+// stateCacheVersion must rise with every change to [lifecycle.State] or to Apply.
+// A state cache of another version is ignored.
+const stateCacheVersion = 6
 
-type snapshot struct {
+// stateCache is a session's saved state. The journal calls it a snapshot.
+type stateCache struct {
 	Version int
 	State   *lifecycle.State
 }
 
 // Load returns a session's state at head, and the number of events that it had
-// to replay on top of a snapshot.
+// to replay on top of the state cache.
 func (s *Store) Load(id string, head persistence.Head) (*lifecycle.State, uint64, error) {
 	if head.Next == 0 {
 		return &lifecycle.State{}, 0, nil
 	}
-	var cached snapshot
-	data, err := s.journal.Snapshot(id)
-	if err == nil && json.Unmarshal(data, &cached) == nil && cached.Version == snapshotVersion && cached.State != nil {
-		from := cached.State.Next
-		if s.catchUp(id, cached.State, head) == nil {
-			return cached.State, head.Next - from, nil
+	if cached := s.cachedState(id); cached != nil {
+		from := cached.Next
+		if err := s.catchUp(id, cached, head); err == nil {
+			return cached, head.Next - from, nil
 		}
 	}
+	// The state cache is missing or damaged, so all events are replayed.
 	state := &lifecycle.State{}
 	return state, head.Next, s.catchUp(id, state, head)
 }
 
+// cachedState returns a session's saved state, or nil if it has none that can be used.
+func (s *Store) cachedState(id string) *lifecycle.State {
+	data, err := s.journal.Snapshot(id)
+	if err != nil {
+		return nil
+	}
+	var cache stateCache
+	if err := json.Unmarshal(data, &cache); err != nil || cache.Version != stateCacheVersion {
+		return nil
+	}
+	return cache.State
+}
+
+// catchUp applies the events between state and head. Apply panics on events that are out of order.
 func (s *Store) catchUp(id string, state *lifecycle.State, head persistence.Head) (err error) {
 	defer func() {
 		if r := recover(); r != nil {
@@ -53,9 +67,9 @@ func (s *Store) catchUp(id string, state *lifecycle.State, head persistence.Head
 	return err
 }
 
-// Snapshot saves a state whose events are all synced.
+// Snapshot saves a state, whose events must all be synced.
 func (s *Store) Snapshot(o Owner, state *lifecycle.State) error {
-	data, err := codec.Marshal(snapshot{snapshotVersion, state})
+	data, err := codec.Marshal(stateCache{Version: stateCacheVersion, State: state})
 	if err != nil {
 		return err
 	}
@@ -71,8 +85,8 @@ func readNotes(walk func(visit func(id string, text []byte)) error) (map[string]
 	return notes, readError("", err)
 }
 
-// noteOf returns the zero note for one that cannot be read, which asks for a look
-// at the session.
+// noteOf decodes an entry of the recovery index. A damaged one gives the zero note, which
+// makes the sweep wake the session.
 func noteOf(text []byte) (note lifecycle.Note) {
 	_ = json.Unmarshal(text, &note)
 	return note

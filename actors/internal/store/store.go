@@ -2,7 +2,7 @@
 // events, messages and lists.
 //
 // It guarantees that a decision's events and every index over them are one
-// commit, however large the events are, and that a snapshot changes how fast a
+// commit, however large the events are, and that the state cache changes how fast a
 // state loads but never what it is.
 package store
 
@@ -57,8 +57,9 @@ func (s *Store) Head(id string) (persistence.Head, error) {
 	return head, readError(id, err)
 }
 
-// Erase removes a session for good. It reads back an erasure that is in doubt:
-// one that has landed has left the recovery index, and nobody would try it again.
+// Erase removes a session for good. After an error it checks whether the erasure has
+// landed after all, because the session would then be gone from the recovery index, and
+// nothing would finish the deletion.
 func (s *Store) Erase(o Owner) error {
 	err := s.journal.Erase(o.Session, o.Epoch)
 	if err != nil {
@@ -69,7 +70,7 @@ func (s *Store) Erase(o Owner) error {
 	return err
 }
 
-// readError gives a journal's error the meaning that it has for a host's caller.
+// readError translates a journal's error into one of the kinds in package session.
 func readError(id string, err error) error {
 	switch {
 	case errors.Is(err, persistence.ErrErased):

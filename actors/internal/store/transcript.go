@@ -1,15 +1,14 @@
 package store
 
 import (
-	"cmp"
 	"slices"
 
 	"github.com/troupe/troupe/actors/internal/lifecycle"
 	"github.com/troupe/troupe/actors/session"
 )
 
-// begins returns the message that an event begins, if it begins one.
-func begins(data session.Data) (id string, kind session.MessageKind) {
+// messageBegunBy returns the message that an event begins, if it begins one.
+func messageBegunBy(data session.Data) (id string, kind session.MessageKind) {
 	switch d := data.(type) {
 	case session.Delivered:
 		switch d.Kind {
@@ -45,37 +44,49 @@ func begins(data session.Data) (id string, kind session.MessageKind) {
 // Transcript visits the messages that begin at from or later, as they stand in
 // state and in order, until visit returns false. One of them may be open.
 func (s *Store) Transcript(state *lifecycle.State, from uint64, visit func(session.Message) bool) error {
-	// A switch can come during a step, and waits behind it.
+	// A switch of agent or model can be journaled during a step. Its message waits in the
+	// queue until the step's message is complete.
 	var queue []session.Message
 	var failed error
 	more := true
-	emit := func(all bool) {
-		for ; more && len(queue) > 0 && (all || !queue[0].Open()); queue = slices.Delete(queue, 0, 1) {
+	flush := func(includeOpen bool) {
+		for more && len(queue) > 0 {
+			if queue[0].Open() && !includeOpen {
+				return
+			}
 			more = visit(queue[0])
+			queue = slices.Delete(queue, 0, 1)
 		}
 	}
 	err := s.Replay(state.Info.ID, from, func(e session.Event) bool {
 		if e.Seq >= state.Next {
 			return false
 		}
-		switch id, kind := begins(e.Data); {
+		id, kind := messageBegunBy(e.Data)
+		switch {
 		case id != "" && !state.Context.Hides(e.Seq):
 			queue = append(queue, session.Message{ID: id, Kind: kind, Seq: e.Seq, Created: e.Time})
 			failed = s.begin(&queue[len(queue)-1], e)
 		case len(queue) > 0:
 			foldStep(&queue[0], e)
 		}
-		if failed == nil {
-			emit(false)
+		if failed != nil {
+			return false
 		}
-		return more && failed == nil
+		flush(false)
+		return more
 	})
-	if err = cmp.Or(failed, err); err == nil {
-		emit(true)
+	if failed != nil {
+		return failed
 	}
-	return err
+	if err != nil {
+		return err
+	}
+	flush(true)
+	return nil
 }
 
+// begin fills in a new message from its first event.
 func (s *Store) begin(m *session.Message, e session.Event) error {
 	switch d := e.Data.(type) {
 	case session.Delivered:
@@ -83,7 +94,9 @@ func (s *Store) begin(m *session.Message, e session.Event) error {
 		m.Input = admitted.Data.Input
 		return err
 	case session.Switched:
-		m.Agent, m.Model, m.Input.Move = d.To.Agent, d.To.Model, d.To.Location
+		m.Agent = d.To.Agent
+		m.Model = d.To.Model
+		m.Input.Move = d.To.Location
 		if d.Previous != (session.Selection{}) {
 			m.Previous = &d.Previous
 		}
@@ -91,35 +104,51 @@ func (s *Store) begin(m *session.Message, e session.Event) error {
 		*m = d.Message
 		m.Seq = e.Seq
 	case session.ExecutionEnded:
-		m.Outcome, m.Failure = d.Outcome, d.Failure
+		m.Outcome = d.Outcome
+		m.Failure = d.Failure
 	default:
 		foldStep(m, e)
 	}
 	return nil
 }
 
+// foldStep applies an event of a step or a compaction to its message.
 func foldStep(m *session.Message, e session.Event) {
 	switch d := e.Data.(type) {
 	case session.StepStarted:
-		m.Agent, m.Model, m.Created, m.Retry = d.Agent, d.Model, e.Time, nil
+		m.Agent = d.Agent
+		m.Model = d.Model
+		m.Created = e.Time
+		m.Retry = nil
 		m.Manual = d.Manual
 	case session.CompactionStarted:
-		m.Model, m.Manual, m.Retry = d.Model, d.Manual, nil
+		m.Model = d.Model
+		m.Manual = d.Manual
+		m.Retry = nil
 	case session.CompactionEnded:
-		m.Input.Text, m.Keep, m.Usage, m.Failure = d.Summary, d.Keep, d.Usage, d.Failure
-		m.Completed, m.Discarded, m.Retry = e.Time, d.Discarded, nil
+		m.Input.Text = d.Summary
+		m.Keep = d.Keep
+		m.Usage = d.Usage
+		m.Failure = d.Failure
+		m.Completed = e.Time
+		m.Discarded = d.Discarded
+		m.Retry = nil
 	case session.Snapshotted:
 		m.Snapshot = &d.Snapshot
 	case session.Delegated:
 		if p := callPart(m, d.Call); p != nil {
-			p.Child, p.ChildPrompt = d.Child, d.Prompt
+			p.Child = d.Child
+			p.ChildPrompt = d.Prompt
 		}
 	case session.PartStarted:
 		m.Parts = append(m.Parts, session.Part{Kind: d.Kind, Field: d.Field, Created: e.Time})
 	case session.PartEnded:
 		// At most one part of a kind is open.
-		if i := slices.IndexFunc(m.Parts, func(p session.Part) bool { return p.Kind == d.Kind && p.Completed == 0 }); i >= 0 {
-			m.Parts[i].Text, m.Parts[i].Native, m.Parts[i].Completed = d.Text, d.Native, e.Time
+		i := slices.IndexFunc(m.Parts, func(p session.Part) bool { return p.Kind == d.Kind && p.Completed == 0 })
+		if i >= 0 {
+			m.Parts[i].Text = d.Text
+			m.Parts[i].Native = d.Native
+			m.Parts[i].Completed = e.Time
 		}
 	case session.ToolCalled:
 		m.Parts = append(m.Parts, session.Part{Kind: session.ToolPart, Call: d.Call, Created: e.Time})
@@ -127,15 +156,26 @@ func foldStep(m *session.Message, e session.Event) {
 		m.Streamed = e.Time
 	case session.ToolSettled:
 		if p := callPart(m, d.Call); p != nil {
-			p.Result, p.Completed = &d.Result, e.Time
+			p.Result = &d.Result
+			p.Completed = e.Time
 		}
 	case session.RetryScheduled:
-		m.Parts, m.Retry = nil, &d
+		m.Parts = nil
+		m.Retry = &d
 	case session.StepEnded:
-		m.Parts = slices.DeleteFunc(m.Parts, func(p session.Part) bool { return p.Kind != session.ToolPart && p.Text == "" && p.Native == nil })
-		m.Finish, m.RawFinish, m.Usage, m.Failure = d.Finish, d.RawFinish, d.Usage, d.Failure
-		m.Completed, m.Discarded, m.Retry = e.Time, d.Discarded, nil
+		m.Parts = slices.DeleteFunc(m.Parts, isEmptyPart)
+		m.Finish = d.Finish
+		m.RawFinish = d.RawFinish
+		m.Usage = d.Usage
+		m.Failure = d.Failure
+		m.Completed = e.Time
+		m.Discarded = d.Discarded
+		m.Retry = nil
 	}
+}
+
+func isEmptyPart(p session.Part) bool {
+	return p.Kind != session.ToolPart && p.Text == "" && p.Native == nil
 }
 
 func callPart(m *session.Message, call string) *session.Part {

@@ -21,7 +21,7 @@ const (
 	maxValuesBytes = 16 << 20
 )
 
-// valuesPrefix begins no session's id.
+// valuesPrefix begins the name of each plugin's stream. It cannot clash with a session's id.
 const valuesPrefix = "plugin_"
 
 // Values are a plugin's storage: a rolling log of their own, which other nodes may
@@ -55,7 +55,10 @@ func (v *Values) Get(key string) (value json.RawMessage, err error) {
 func (v *Values) Scan(prefix, after string, limit int) (entries []plugin.Entry, err error) {
 	err = v.log.read(func(bool) {
 		for _, key := range slices.Sorted(maps.Keys(v.values)) {
-			if strings.HasPrefix(key, prefix) && key > after && (limit <= 0 || len(entries) < limit) {
+			if limit > 0 && len(entries) == limit {
+				return
+			}
+			if strings.HasPrefix(key, prefix) && key > after {
 				entries = append(entries, plugin.Entry{Key: key, Value: bytes.Clone(v.values[key])})
 			}
 		}
@@ -87,28 +90,31 @@ func (v *Values) write(r valueRecord) error {
 		if bytes.Equal(old, r.Value) {
 			return nil, nil
 		}
-		if v.size+weigh(r.Key, r.Value)-weigh(r.Key, old) > maxValuesBytes {
+		if v.size+entryBytes(r.Key, r.Value)-entryBytes(r.Key, old) > maxValuesBytes {
 			return nil, fmt.Errorf("%w: a plugin may store %d MiB", session.ErrLimit, maxValuesBytes>>20)
 		}
 		return [][]byte{text}, nil
 	})
 }
 
-func weigh(key string, value json.RawMessage) int {
+func entryBytes(key string, value json.RawMessage) int {
 	if value == nil {
 		return 0
 	}
 	return len(key) + len(value)
 }
 
-func (v *Values) reset() { v.values, v.size = map[string]json.RawMessage{}, 0 }
+func (v *Values) reset() {
+	v.values = map[string]json.RawMessage{}
+	v.size = 0
+}
 
 func (v *Values) apply(record []byte) error {
 	var r valueRecord
 	if err := json.Unmarshal(record, &r); err != nil {
 		return err
 	}
-	v.size += weigh(r.Key, r.Value) - weigh(r.Key, v.values[r.Key])
+	v.size += entryBytes(r.Key, r.Value) - entryBytes(r.Key, v.values[r.Key])
 	if r.Value == nil {
 		delete(v.values, r.Key)
 	} else {

@@ -12,7 +12,7 @@ import (
 	"github.com/troupe/troupe/internal/workspace/snapshot"
 )
 
-// maxOverlaps bounds those that a span records.
+// maxOverlaps bounds the overlaps that a span records.
 const maxOverlaps = 256
 
 // Checkout reads the snapshots of one workspace.
@@ -21,7 +21,7 @@ type Checkout struct {
 	Root      string
 }
 
-// author says whose change to a file is.
+// author says who has changed a file.
 type author int
 
 const (
@@ -57,7 +57,7 @@ func Attribute(
 	return own, span.Overlaps, err
 }
 
-// changed returns the files that differ across a span, of those that its call could change.
+// changed returns the files that differ between a span's snapshots, and that its call could have changed.
 func (c spanReader) changed(ctx context.Context, span session.Span) ([]string, error) {
 	files, err := c.Snapshots.Changed(ctx, c.Root, span.Start, span.End)
 	switch {
@@ -67,12 +67,13 @@ func (c spanReader) changed(ctx context.Context, span session.Span) ([]string, e
 	case slices.Contains(files, span.File):
 		return []string{span.File}, err
 	}
-	// A disk that ignores case keeps the name that the file had.
+	// On a disk that ignores case, the file may be spelled differently from the call's path.
 	return slices.DeleteFunc(files, func(file string) bool { return !strings.EqualFold(file, span.File) }), err
 }
 
 // attribute returns the changed files that are the call's own, and those whose author
-// is unclear. Between the call and the sessions of its team, it need not be clear.
+// is unclear. team holds the sessions that are reverted together, so it does not matter
+// which of those has made a change.
 func (c Checkout) attribute(ctx context.Context, span session.Span, team map[string]bool) (own, doubtful []string, err error) {
 	reader := spanReader{Snapshots: c.Snapshots, Root: c.Root}
 	files, err := reader.changed(ctx, span)
@@ -112,11 +113,12 @@ func (c spanReader) divide(
 		if by == anotherSession && span.File != "" {
 			by = unclear // The call has written the file too.
 		}
-		if by == unclear && !slices.ContainsFunc(writes[file], func(o session.Overlap) bool { return !team[o.Session] }) {
+		strangerWrote := slices.ContainsFunc(writes[file], func(o session.Overlap) bool { return !team[o.Session] })
+		if by == unclear && !strangerWrote {
 			by = theCall
 		}
 		switch {
-		case by == anotherSession:
+		case by == anotherSession: // It is left out.
 		case by == unclear, contested[file]:
 			doubtful = append(doubtful, file)
 		default:
@@ -128,7 +130,9 @@ func (c spanReader) divide(
 
 // reach returns those of files that another session's command may have changed.
 func (c spanReader) reach(ctx context.Context, span session.Span, command session.Overlap, files []string) ([]string, error) {
-	files, err := c.Snapshots.ChangedAmong(ctx, c.Root, cmp.Or(command.Start, span.Start), cmp.Or(command.End, span.End), files)
+	start := cmp.Or(command.Start, span.Start)
+	end := cmp.Or(command.End, span.End)
+	files, err := c.Snapshots.ChangedAmong(ctx, c.Root, start, end, files)
 	outside := func(file string) bool { return command.Dir != "" && !within(command.Dir, file) }
 	return slices.DeleteFunc(files, outside), err
 }
@@ -138,7 +142,10 @@ func within(path, file string) bool { return strings.HasPrefix(file+"/", path+"/
 
 // authorOf follows a changed file through the writes of other sessions. It is theirs if
 // those alone lead from its content at the span's start to that at its end.
-func (c spanReader) authorOf(ctx context.Context, span session.Span, file string, writes []session.Overlap) (_ author, err error) {
+func (c spanReader) authorOf(
+	ctx context.Context, span session.Span, file string, writes []session.Overlap,
+) (_ author, err error) {
+	// same compares the file in two snapshots. It keeps its first error in err.
 	same := func(a, b string) bool {
 		if a == b || err != nil {
 			return true
@@ -153,11 +160,11 @@ func (c spanReader) authorOf(ctx context.Context, span session.Span, file string
 		switch {
 		case w.Start == "":
 			return unclear, err
-		case same(w.Start, end):
+		case same(w.Start, end): // The write has changed nothing.
 		case same(w.Start, reached):
 			reached = end
-		case same(end, reached): // It had landed before.
-		case same(w.Start, span.End): // It landed after the span.
+		case same(end, reached): // The write had landed already.
+		case same(w.Start, span.End): // The write landed after the span.
 		default:
 			return unclear, err
 		}

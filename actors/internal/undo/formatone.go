@@ -16,8 +16,8 @@ import (
 type Neighbours func(visit func(session.Info, session.Event)) error
 
 // formatOne completes the spans of data format 1, which name neither their file nor
-// their overlaps. It finds the one in the calls' arguments, and the other by the times
-// in the other sessions' events.
+// their overlaps. It takes the file from the calls' arguments, and finds the overlaps by
+// the times of other sessions' events.
 type formatOne struct {
 	Checkout
 	neighbours Neighbours
@@ -38,7 +38,8 @@ func (f *formatOne) spans(step Step) ([]session.Span, error) {
 	}
 	var overlaps []session.Overlap
 	for _, o := range f.others {
-		if o.Session == step.session || o.ended <= step.streamed || step.completed <= o.began {
+		concurrent := o.ended > step.streamed && o.began < step.completed
+		if o.Session == step.session || !concurrent {
 			continue
 		}
 		if o.File == "" && o.began < step.streamed {
@@ -63,7 +64,8 @@ func (f *formatOne) split(step Step) (spans []session.Span, err error) {
 	if !step.unnamed {
 		files = make([]string, len(step.files))
 		for i, path := range step.files {
-			if files[i], err = f.locate(step.directory, path); err != nil {
+			files[i], err = f.locate(step.directory, path)
+			if err != nil {
 				return nil, err
 			}
 		}
@@ -71,8 +73,9 @@ func (f *formatOne) split(step Step) (spans []session.Span, err error) {
 		files = slices.Compact(files)
 	}
 	for _, span := range step.snapshot.Spans {
-		// Only the step has a time. It keeps these spans in order.
-		span.Began, span.Ended = step.completed, step.completed
+		// Format 1 has no times for spans. The step's time is enough to keep them in order.
+		span.Began = step.completed
+		span.Ended = step.completed
 		if len(files) == 0 && span.End == "" {
 			spans = append(spans, span)
 		}
@@ -87,7 +90,8 @@ func (f *formatOne) split(step Step) (spans []session.Span, err error) {
 // locate returns a tool's path as [session.Span] has it.
 func (f *formatOne) locate(dir, path string) (string, error) {
 	if inHome, ok := strings.CutPrefix(path, "~/"); ok {
-		dir, path = os.Getenv("HOME"), inHome
+		dir = os.Getenv("HOME")
+		path = inHome
 	}
 	if !filepath.IsAbs(path) {
 		path = filepath.Join(dir, path)
@@ -97,7 +101,7 @@ func (f *formatOne) locate(dir, path string) (string, error) {
 	})
 }
 
-// followLinks takes an absolute path, whose end need not exist any more.
+// followLinks resolves the symbolic links in an absolute path, whose last elements need not exist.
 func followLinks(path string) string {
 	real, err := filepath.EvalSymlinks(path)
 	if err == nil || path == "/" {
@@ -125,7 +129,8 @@ func (f *formatOne) readNeighbours() error {
 			open.streamed = e.Time
 		case session.StepEnded:
 			if d.Snapshot != nil && d.Snapshot.Root == f.Root && isFormatOne(d.Snapshot) {
-				open.snapshot, open.completed = d.Snapshot, e.Time
+				open.snapshot = d.Snapshot
+				open.completed = e.Time
 				steps = append(steps, open)
 			}
 		case session.JobStarted:

@@ -1,12 +1,10 @@
 package undo
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"maps"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -153,19 +151,13 @@ func (s *Service) begin(ctx context.Context, state *lifecycle.State, plan sessio
 		plan.Changes = append(plan.Changes, changes[file])
 	}
 	if len(plan.Changes) > 0 {
-		plan.RealRoot = RealDir(plan.Root)
+		plan.RealRoot = workspace.FollowLinks(plan.Root)
 	}
 	if err := s.Ready(); err != nil {
 		return err
 	}
 	_, err := op.Ask(ctx, s.Sessions, state.Info.ID, op.Revert{RevertBegan: plan, Basis: state})
 	return err
-}
-
-// RealDir returns dir with its symbolic links resolved, or dir itself if it cannot be read.
-func RealDir(dir string) string {
-	resolved, _ := workspace.Lookup(dir, func() (string, error) { return filepath.EvalSymlinks(dir) })
-	return cmp.Or(resolved, dir)
 }
 
 // RestoreFiles carries out a journaled revert. It ignores the end of ctx, because half

@@ -23,8 +23,12 @@ type Step struct {
 // NewStep returns the step of a message in a session.
 func NewStep(in session.Info, m session.Message) Step {
 	step := Step{
-		session: in.ID, directory: in.Directory, message: m.ID,
-		streamed: m.Streamed, completed: m.Completed, snapshot: m.Snapshot,
+		session:   in.ID,
+		directory: in.Directory,
+		message:   m.ID,
+		streamed:  m.Streamed,
+		completed: m.Completed,
+		snapshot:  m.Snapshot,
 	}
 	for _, p := range m.Parts {
 		if p.Result != nil {
@@ -39,10 +43,11 @@ func (s *Step) add(call session.Call, failure *session.Failure) {
 		return // It never ran.
 	}
 	switch call.Tool {
-	case "read", "glob", "grep", "question", "skill", "subagent", "webfetch":
+	case "read", "glob", "grep", "question", "skill", "subagent", "webfetch": // These change no file.
 	case "write", "edit":
 		var args struct{ Path string }
-		if failure == nil && json.Unmarshal([]byte(call.Arguments), &args) == nil && args.Path != "" {
+		err := json.Unmarshal([]byte(call.Arguments), &args)
+		if failure == nil && err == nil && args.Path != "" {
 			s.files = append(s.files, args.Path)
 		}
 	default:

@@ -23,7 +23,7 @@ type Work struct {
 
 	runs       map[string][]run
 	unrestored map[string]string // the reasons, by name
-	renamed    []string          // as in [session.Span]
+	renamed    []string          // see Renamed of [session.Span]
 	kept       map[string]bool   // the files that a revert would destroy the only copy of
 }
 
@@ -33,6 +33,7 @@ type run struct {
 	ended session.Millis
 }
 
+// call is a tool call's span, with the id of its step.
 type call struct {
 	step string
 	session.Span
@@ -91,7 +92,8 @@ var skipReasons = map[snapshot.Reason]string{
 	snapshot.Unreadable: "snapshots leave it out",
 }
 
-// Work takes the steps of a session and of its subagents, each session's in order.
+// Work returns what the steps of a session and of its subagents have done. Each session's
+// steps must be in order.
 func (c Checkout) Work(ctx context.Context, steps []Step, neighbours Neighbours) (*Work, error) {
 	w := &Work{runs: map[string][]run{}, unrestored: map[string]string{}, kept: map[string]bool{}}
 	team := map[string]bool{}
@@ -142,7 +144,8 @@ func (c Checkout) keepRenamed(ctx context.Context, w *Work) error {
 // spansOf returns a step's spans in this checkout. Of a step that has none here, it
 // notes what is known to have changed.
 func (c Checkout) spansOf(w *Work, step Step, old *formatOne) ([]session.Span, error) {
-	switch s := step.snapshot; {
+	s := step.snapshot
+	switch {
 	case s == nil:
 		for _, file := range step.files {
 			w.Leave(file, noSnapshot)
@@ -216,18 +219,19 @@ func (c Checkout) addChanges(ctx context.Context, w *Work, span session.Span, fi
 		if len(runs) == 0 || interleaved[file] {
 			w.runs[file] = append(runs, run{session.FileChange{File: file, From: span.Start, To: span.End}, span.Ended})
 		} else if last := &runs[len(runs)-1]; span.Ended >= last.ended {
-			last.To, last.ended = span.End, span.Ended
+			last.To = span.End
+			last.ended = span.Ended
 		}
 	}
 	return nil
 }
 
-// interleaved returns those of files that a span finds other than the calls before it
-// have left them.
+// interleaved returns those of files that someone else has changed between the earlier
+// calls and this span.
 func (c Checkout) interleaved(ctx context.Context, w *Work, span session.Span, files []string) (map[string]bool, error) {
 	groups := map[[2]string][]string{}
 	for _, file := range files {
-		// The calls of subagents overlap, which leaves no time in between.
+		// If this span overlaps the last one, as those of subagents can, there was no time in between.
 		if runs := w.runs[file]; len(runs) > 0 && runs[len(runs)-1].ended <= span.Began {
 			last := runs[len(runs)-1]
 			ends := [2]string{last.From, last.To}
@@ -239,7 +243,8 @@ func (c Checkout) interleaved(ctx context.Context, w *Work, span session.Span, f
 		// A file that is as it was before the run holds nobody else's change either.
 		for _, end := range ends {
 			var err error
-			if files, err = c.Snapshots.ChangedAmong(ctx, c.Root, end, span.Start, files); err != nil {
+			files, err = c.Snapshots.ChangedAmong(ctx, c.Root, end, span.Start, files)
+			if err != nil {
 				return nil, err
 			}
 		}

@@ -7,31 +7,33 @@ import (
 	"github.com/troupe/troupe/actors/session"
 )
 
-// UnderWay reports whether a host would do anything for the session unasked, or
-// on a person's answer to an open request.
+// UnderWay reports whether the session has unfinished work: anything that a host would
+// go on with by itself, or after an approval.
 func (s *State) UnderWay() bool {
 	return s.Exec != nil || s.Cancel != nil || s.woken() || s.background() || s.Reverting != nil
 }
 
-// Expired reports whether the session has had nothing to do, and has needed
-// nobody, since before a moment.
+// Expired reports whether retention may delete the session: its last event is older than
+// before, it has nothing to do, and it needs no person.
 func (s *State) Expired(before session.Millis) bool {
 	return s.Last < before && !s.UnderWay() && s.Hold == nil && len(s.Inbox) == 0 && !s.Seeding
 }
 
-// Freeze is decided for a copy of a session in a backup or a repaired journal. The
-// original has gone on, so whatever the copy would do next may have been done already.
-// It leaves nothing [State.UnderWay], and no process for a recovery to end.
+// Freeze stops the copy of a session in a backup or a repaired journal. The original may
+// have gone on, so whatever the copy would do next may have been done already.
+// Afterwards nothing is [State.UnderWay], and recovery has no process to end.
 type Freeze struct{ Repair bool }
 
 func (c Freeze) decide(d *decision) error {
 	if !d.UnderWay() {
 		return nil
 	}
-	origin, description := "restored from a backup of", "Restored from a backup"
+	origin := "restored from a backup of"
+	description := "Restored from a backup"
 	cause := "the session was restored from a backup that was taken before the call ended"
 	if c.Repair {
-		origin, description = "salvaged from a damaged journal at", "Salvaged from a damaged journal"
+		origin = "salvaged from a damaged journal at"
+		description = "Salvaged from a damaged journal"
 		cause = "the session was salvaged from a damaged journal, which does not show how the call ended"
 	}
 	reason := fmt.Sprintf("The session was %s %s, when work was under way. That work may have gone on.",
@@ -40,7 +42,7 @@ func (c Freeze) decide(d *decision) error {
 	if d.Reverting != nil {
 		d.emit(session.RevertEnded{Revert: d.Reverting.Revert, Failure: f})
 	}
-	d.abandonStep(f, d.Step() != nil && d.Step().Streamed == nil, func(Call) session.Result {
+	d.abandonStep(f, d.awaitsModel(), func(Call) session.Result {
 		return failed(session.FailureUnknown, "The outcome of this call is unknown: %s. "+
 			"It was not run again. Check its effects before you repeat it.", cause)
 	})
@@ -49,7 +51,8 @@ func (c Freeze) decide(d *decision) error {
 		d.endJob(JobGone{Job: d.Jobs[0].ID})
 	}
 	d.notify(session.Input{
-		Text:        reason + " This history does not show what was done afterwards, so check before you do anything that has effects.",
+		Text: reason + " This history does not show what was done afterwards, " +
+			"so check before you do anything that has effects.",
 		Description: description,
 	}, false)
 	switch {

@@ -1,0 +1,66 @@
+package explain
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/troupe/troupe/actors/session"
+)
+
+// Pause says why a budget has paused a session, and what lets it go on.
+func Pause(p *session.Paused) (reason, next string) {
+	switch {
+	case p.Limit == session.DamageLimit:
+		return damagedAccount(p)
+	case p.Unpriced.ID != "":
+		return missingPrice(p)
+	}
+	name, command := budgetOf(p)
+	reason = fmt.Sprintf("Paused: %s has reached its limit on %s (%s of %s).",
+		name, p.Limit, amount(p.Limit, p.Spent), amount(p.Limit, session.Spend(p.Budget)))
+	otherwise := "interrupt the session"
+	if p.Day != "" {
+		otherwise = "wait for the next day in UTC"
+	}
+	return reason, fmt.Sprintf("Raise it with `%s --%s LIMIT`, or %s.", command, p.Limit, otherwise)
+}
+
+// budgetOf names the budget of a pause, and the command that changes it.
+func budgetOf(p *session.Paused) (name, command string) {
+	if p.Day != "" {
+		return "the host's budget for " + p.Day, "troupe budget"
+	}
+	return "the budget of " + p.Session, "troupe session budget " + p.Session
+}
+
+// amount formats the part of s that a limit applies to.
+func amount(limit session.Limit, s session.Spend) string {
+	switch limit {
+	case session.CostLimit:
+		return fmt.Sprintf("$%.4f", s.Cost)
+	case session.TokenLimit:
+		return fmt.Sprint(s.Tokens)
+	case session.StepLimit:
+		return fmt.Sprint(s.Steps)
+	}
+	return (time.Duration(s.TimeMs) * time.Millisecond).String()
+}
+
+func damagedAccount(p *session.Paused) (reason, next string) {
+	if p.Day != "" {
+		return "Paused: the day's budget or its spend is damaged, so the budget cannot be checked.",
+			"Run `troupe budget --reset`, and set any limits again. If that fails, stop the host and run `troupe repair`."
+	}
+	return fmt.Sprintf("Paused: %s is damaged, so its budget cannot be checked.", p.Session),
+		"Interrupt this session, or stop the host and run `troupe repair`."
+}
+
+func missingPrice(p *session.Paused) (reason, next string) {
+	name, command := budgetOf(p)
+	model := p.Unpriced
+	reason = fmt.Sprintf("Paused: %s limits cost, and the model %s has no price.", name, model)
+	next = fmt.Sprintf(`Set providers.%s.models.%q.cost to {"input": DOLLARS, "output": DOLLARS} `+
+		"for a million tokens, 0 if it is free, and restart the host. "+
+		"Or use another model, or lift the limit with `%s --cost 0`.", model.Provider, model.ID, command)
+	return reason, next
+}
