@@ -37,7 +37,7 @@ func (w *world) repaired(pattern string, spoil func([]byte) []byte) backup.Repai
 
 	r, err := Repair(w.ctx, dir, ignoreProgress)
 	must(t, err)
-	again, err := Repair(w.ctx, dir, ignoreProgress)
+	again, err := Repair(w.ctx, dir, nil)
 	must(t, err)
 	equal(t, again.Kept, "")
 	t.Cleanup(w.finish) // before the folder goes

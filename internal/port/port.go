@@ -6,9 +6,5 @@
 // cluster: [Single] gives them the trivial forms of a cluster of one.
 package port
 
-// Key unlocks the methods of a host that are for Troupe's own server. No package
-// outside this module can make one.
-type Key struct{ _ struct{} }
-
 // MaxInstructionBytes bounds the value of one instruction entry, as compact JSON.
 const MaxInstructionBytes = 64 << 10

@@ -18,7 +18,7 @@ type Host struct {
 	Sessions
 	Node    port.Node
 	Offer   *offer.Offer
-	Backups backup.Keeper
+	Backups backup.Source
 	// InFlight bounds the bytes that all requests and replies hold in memory.
 	InFlight *inflight.Budget
 	// Redact takes the host's secrets out of a text.

@@ -7,8 +7,8 @@ import (
 	"github.com/troupe/troupe/actors/session"
 )
 
-// Keeper is a host's data, read while the host goes on serving.
-type Keeper interface {
+// Source is a host's data, which can be copied and checked while the host goes on serving.
+type Source interface {
 	// Backup writes all that was acknowledged before it began.
 	Backup(ctx context.Context, to io.Writer) error
 	// Verify replays every journal against its state cache and its indexes, and
