@@ -169,7 +169,7 @@ func TestOneSlotServesAWholeTreeWithItsTitleAndCompaction(t *testing.T) {
 	equal(t, overlaps.Load(), 0)
 
 	// With the slot taken, a title and a compaction wait as a step does.
-	slot, err := w.pools["mock"].Acquire(w.ctx, "test")
+	slot, err := w.models.Slots("mock").Acquire(w.ctx, "test")
 	must(t, err)
 	asked := len(w.requests.all())
 	untitled := w.chat().prompt("hello")

@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/troupe/troupe/actors/internal/agent/history"
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/persistence"
 	"github.com/troupe/troupe/scripted"
@@ -41,7 +42,7 @@ func (c chat) text() string { return strings.Join(c.transcript(), "\n") }
 // results returns what the model was told of each call of a session's first step.
 func (c chat) results() (texts []string) {
 	for _, p := range c.messages()[1].Parts {
-		texts = append(texts, resultText(p.Result))
+		texts = append(texts, history.ResultText(p.Result))
 	}
 	return texts
 }

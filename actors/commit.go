@@ -170,13 +170,10 @@ func (c *coordinator) publish(events []session.Event) {
 	if len(events) == 0 {
 		return
 	}
-	if c.draft != nil {
-		events = c.draft.withDeltas(events)
-		if !c.state.Streaming(c.draft.ticket) {
-			c.draft = nil
-		}
+	c.host.publisher.Committed(events, c.state.Phase().Busy(), c.draft)
+	if c.draft != nil && !c.state.Streaming(c.draft.Ticket) {
+		c.draft = nil
 	}
-	c.host.cluster.Broadcast.Committed(events, c.state.Phase().Busy())
 }
 
 func (c *coordinator) saveSnapshot(after uint64) {

@@ -96,7 +96,8 @@ func TestAnIncurableOverflowEndsTheTurn(t *testing.T) {
 
 	w = startWith(t, func(*scripted.Request) scripted.Reply { return overflow })
 	w.chat().turn("hi").untilSaid("idle: failed !provider.context-overflow")
-	equal(t, len(w.requests.all()), 2+maxShrinks)
+	const halvings = 4
+	equal(t, len(w.requests.all()), 2+halvings)
 }
 
 func TestACompactionThatIsCutShort(t *testing.T) {

@@ -7,6 +7,8 @@ import (
 	"github.com/asynkron/protoactor-go/actor"
 	"go.uber.org/zap"
 
+	"github.com/troupe/troupe/actors/internal/agent"
+	"github.com/troupe/troupe/actors/internal/feed"
 	"github.com/troupe/troupe/actors/internal/lifecycle"
 	"github.com/troupe/troupe/actors/internal/op"
 	"github.com/troupe/troupe/actors/internal/store"
@@ -41,10 +43,10 @@ type coordinator struct {
 	runners  map[*runner]struct{}
 	join     *join
 	drained  bool
-	draft    *draft
+	draft    *feed.Draft
 	recent   recent
-	history  *history
-	routed   *routed
+	history  *agent.History
+	routed   *agent.Routing
 	titling  string // the execution in which a title was last tried
 	rebill   bool   // a bill was due while one was under way
 	deleters []*request

@@ -39,7 +39,7 @@ func (h *Host) Create(ctx context.Context, n NewSession) (session.Info, error) {
 	if err := h.family.Locate(ctx, &setup); err != nil {
 		return session.Info{}, err
 	}
-	if err := h.checkAgent(ctx, setup.Directory, n.Agent); err != nil {
+	if err := h.offer.At(setup.Directory).CheckAgent(ctx, n.Agent); err != nil {
 		return session.Info{}, err
 	}
 	return h.family.Create(ctx, id, setup)

@@ -66,7 +66,7 @@ func (c *coordinator) liveJobs() (jobs []port.ToolRun) {
 }
 
 func (c *coordinator) toolRun(call, tool, command string) port.ToolRun {
-	command = c.host.tools.secrets.Redact(command)
+	command = c.host.secrets.Redact(command)
 	if len(command) > maxDrainCommandBytes {
 		command = strings.ToValidUTF8(command[:maxDrainCommandBytes], "") + "…"
 	}

@@ -8,6 +8,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/troupe/troupe/actors/internal/agent"
+	"github.com/troupe/troupe/actors/internal/lifecycle"
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/base/lag"
 	"github.com/troupe/troupe/internal/tool"
@@ -39,7 +41,7 @@ func TestACrashLeavesNoJobLog(t *testing.T) {
 	const marker = "6f1c0a52-left-by-a-crash"
 	t.Setenv("TMPDIR", t.TempDir())
 	must(t, os.WriteFile(tool.JobLog(marker), nil, 0o600))
-	must(t, errOf(w.reap(w.ctx, marker)))
+	must(t, errOf(w.agent.Reap(w.ctx, agent.Scope{State: &lifecycle.State{}}, marker)))
 	if _, err := os.Stat(tool.JobLog(marker)); err == nil {
 		t.Error("the log outlived its job")
 	}

@@ -40,15 +40,15 @@ func (h *Host) Handler(o HandlerOptions) (http.Handler, error) {
 	if h.api != nil {
 		return nil, fmt.Errorf("%w: the host has a handler already", session.ErrConflict)
 	}
-	h.tools.secrets.AddPassword(o.Password)
+	h.secrets.AddPassword(o.Password)
 	host := httpapi.Host{
 		Sessions:        h.apiSessions(),
 		Node:            h.cluster,
 		Offer:           h.offer,
 		Backups:         h.backups,
 		InFlight:        h.bytesInFlight,
-		Redact:          h.tools.secrets.Redact,
-		UploadDir:       h.tools.env.DataDir,
+		Redact:          h.secrets.Redact,
+		UploadDir:       h.dataDir,
 		RequestBytes:    h.config.Limits.RequestBytes,
 		SubscriberBytes: h.config.Limits.SubscriberBytes,
 	}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/troupe/troupe/actors/internal/agent/hooks"
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/model"
 	"github.com/troupe/troupe/plugin"
@@ -47,11 +48,11 @@ func TestTheContextHookChangesOneRequest(t *testing.T) {
 	w, host := startPlugin(t, script{"go": calls(effect("a"), effect("b"))})
 	c := w.chat().turn("go")
 	dispose := host().Register(on(func(e *plugin.SessionContext) {
-		e.System, e.Tools = textParts("Be", "brief."), map[string]plugin.ToolSchema{"read": e.Tools["read"]}
+		e.System, e.Tools = hooks.TextParts("Be", "brief."), map[string]plugin.ToolSchema{"read": e.Tools["read"]}
 		e.Options["topP"], e.Options["maxTokens"] = []byte("0.5"), []byte("77")
 		results := e.Messages[2].Content
 		results[0].Result.Value, results[1].ID = "changed", "lost"
-		e.Messages = append(e.Messages, plugin.Message{Role: "user", Content: textParts("added")})
+		e.Messages = append(e.Messages, plugin.Message{Role: "user", Content: hooks.TextParts("added")})
 	}))
 	c.turn("more")
 	r := w.lastRequest()
@@ -120,7 +121,7 @@ func TestAPluginCanWriteTheTitleAndTheSummary(t *testing.T) {
 
 func TestTitlesAndSummariesPassTheRequestHooks(t *testing.T) {
 	w := start(t, nil, withAgents(`"title":{}`, ""), withHooks(
-		on(func(e *plugin.SessionCompaction) { e.System = textParts("Sum up.") }),
+		on(func(e *plugin.SessionCompaction) { e.System = hooks.TextParts("Sum up.") }),
 		on(func(e *plugin.HTTPRequest) { e.HTTP.Header.Set("X-Kind", e.Kind+" "+e.Agent) })))
 	c := w.chat().turn("hi")
 	w.eventually("a title", func() bool { return c.title() != "" })

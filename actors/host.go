@@ -17,6 +17,7 @@ import (
 	"go.uber.org/zap"
 	"go.uber.org/zap/exp/zapslog"
 
+	"github.com/troupe/troupe/actors/internal/agent"
 	"github.com/troupe/troupe/actors/internal/dispatch"
 	"github.com/troupe/troupe/actors/internal/family"
 	"github.com/troupe/troupe/actors/internal/feed"
@@ -33,14 +34,13 @@ import (
 	"github.com/troupe/troupe/internal/base/clock"
 	"github.com/troupe/troupe/internal/base/inflight"
 	"github.com/troupe/troupe/internal/config"
-	"github.com/troupe/troupe/internal/directory/offer"
+	"github.com/troupe/troupe/internal/directory"
+	"github.com/troupe/troupe/internal/exec"
 	"github.com/troupe/troupe/internal/exec/process"
 	"github.com/troupe/troupe/internal/front/httpapi"
-	"github.com/troupe/troupe/internal/model"
-	"github.com/troupe/troupe/internal/model/slots"
 	"github.com/troupe/troupe/internal/plugins"
 	"github.com/troupe/troupe/internal/port"
-	"github.com/troupe/troupe/internal/tool/mcp"
+	"github.com/troupe/troupe/internal/secret"
 	"github.com/troupe/troupe/internal/workspace/snapshot"
 	"github.com/troupe/troupe/persistence"
 )
@@ -59,7 +59,7 @@ type Host struct {
 	passive bool
 	log     *zap.Logger
 	clock   clock.Clock
-	prepare func(context.Context) error
+	dataDir string
 
 	// journal is the data folder's own. Sessions are stored in the node's, which is another in a cluster.
 	journal   *persistence.Journal
@@ -69,12 +69,11 @@ type Host struct {
 	approvals *store.Approvals
 	days      *store.Days
 
-	models    *model.Client
-	pools     map[string]*slots.Pool
-	tools     *toolbox
+	agent     *agent.Runtime
+	models    *agent.HostModels
+	secrets   *secret.List
 	processes *process.Manager
-	reap      reaper
-	offer     *offer.Offer
+	offer     *directory.Offer
 	snapshots *snapshot.Store
 	overlaps  overlap.Tracker
 
@@ -84,7 +83,7 @@ type Host struct {
 	undo    *undo.Service
 	seeder  *seed.Seeder
 
-	hub       hub
+	hub       feed.Hub
 	publisher feed.Publisher
 	mirror    *feed.Mirror
 	logs      feed.LogReader
@@ -154,9 +153,11 @@ func open(o Options, deps dependencies) (*Host, error) {
 	}
 	h := &Host{
 		config: cfg, policy: policyOf(cfg), passive: o.Passive,
-		log: cmp.Or(o.Logger, zap.NewNop()), clock: deps.clock, prepare: deps.prepare,
+		log: cmp.Or(o.Logger, zap.NewNop()), clock: deps.clock, dataDir: dataDir, secrets: secret.NewList(),
 	}
-	if h.tools, err = newToolbox(cfg, dataDir, o.Tools); err != nil {
+	h.secrets.Add(cfg.Secrets())
+	tools, err := h.newTools(o.Tools)
+	if err != nil {
 		return nil, err
 	}
 	h.journal, err = persistence.Open(dataDir, persistence.Options{FS: deps.fs, Logger: h.log, OnFailure: deps.onFailure})
@@ -172,12 +173,7 @@ func open(o Options, deps dependencies) (*Host, error) {
 		journal = deps.journal(journal)
 	}
 	h.store, h.approvals, h.days = store.New(journal), store.NewApprovals(journal), store.NewDays(journal)
-	h.models, h.pools = model.NewClient(), h.newPools()
-	h.models.Blobs = h.store.OpenBlob
-	h.processes = process.NewManager(process.Options{Secrets: h.tools.secrets, Grace: cfg.Lifecycle.Grace, Logger: h.log})
-	if h.reap = deps.reap; h.reap == nil {
-		h.reap = h.reapTrees
-	}
+	h.processes = process.NewManager(process.Options{Secrets: h.secrets, Grace: cfg.Lifecycle.Grace, Logger: h.log})
 	h.life, h.endLife = context.WithCancel(context.Background())
 	h.afterlife, h.endAfterlife = context.WithCancel(context.Background())
 	h.sessions = dispatch.New(h.afterlife, h.cluster.Router, localSessions{h})
@@ -185,13 +181,8 @@ func open(o Options, deps dependencies) (*Host, error) {
 	h.resweep = await.NewFlag()
 	h.wireFeed()
 	h.monitor.attach(o.Services, journal)
-	h.offer = offer.New(cfg, mcp.Options{Processes: h.processes, Grace: cfg.Lifecycle.Grace, Logger: h.log})
-	h.tools.offer, h.offer.Plugins = h.offer, h.newPlugins(o.Plugins)
-	h.offer.Listen(func(change offer.Change) {
-		if change.Server == "" { // A new catalogue may name more key variables.
-			h.tools.secrets.Add(cfg.Secrets())
-		}
-	})
+	h.wireOffer(tools, o.Plugins)
+	h.wireAgent(tools, cmp.Or[exec.Executor](deps.executor, exec.Local{Manager: h.processes}))
 	h.wireUpkeep()
 	h.wireFamily()
 	h.startShards()

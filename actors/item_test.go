@@ -8,6 +8,7 @@ import (
 
 	"github.com/troupe/troupe/actors/internal/upkeep"
 	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/exec"
 	"github.com/troupe/troupe/internal/exec/process"
 	"github.com/troupe/troupe/scripted"
 )
@@ -86,21 +87,28 @@ func (c chat) count(kind session.MessageKind) int {
 	return len(messages)
 }
 
+// stubbornExecutor cannot end a previous owner's processes until mortal is set.
+type stubbornExecutor struct {
+	exec.Executor
+	tries  atomic.Int32
+	mortal atomic.Bool
+}
+
+func (e *stubbornExecutor) Reap(context.Context, ...string) (process.Ended, error) {
+	e.tries.Add(1)
+	if e.mortal.Load() {
+		return process.Ended{}, nil
+	}
+	return process.Ended{}, errInjected
+}
+
 func TestASweepEndsAJobThatRecoveryCouldNot(t *testing.T) {
 	w := start(t, withJob(script{}))
 	c := w.chat().turn("job")
-	var tries atomic.Int32
-	var mortal atomic.Bool
-	w.crash(func(w *world) {
-		w.deps.reap = func(context.Context, ...string) (process.Ended, error) {
-			if tries.Add(1); mortal.Load() {
-				return process.Ended{}, nil
-			}
-			return process.Ended{}, errInjected
-		}
-	})
-	w.elapse(upkeep.SweepInterval, "more tries", func() bool { return tries.Load() >= 3 })
+	executor := &stubbornExecutor{}
+	w.crash(func(w *world) { w.deps.executor = executor })
+	w.elapse(upkeep.SweepInterval, "more tries", func() bool { return executor.tries.Load() >= 3 })
 	equal(t, len(c.status().Background), 1)
-	mortal.Store(true)
+	executor.mortal.Store(true)
 	w.elapse(upkeep.SweepInterval, "the job's end", func() bool { return len(c.status().Background) == 0 })
 }

@@ -2,36 +2,22 @@ package actors
 
 import (
 	"context"
-	"os"
 
 	"go.uber.org/zap"
 
 	"github.com/troupe/troupe/actors/internal/lifecycle"
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/exec/process"
-	"github.com/troupe/troupe/internal/tool"
 )
 
 // watch makes the processes that a call has left behind the session's own.
 func (c *coordinator) watch(job session.Job, from *runner) {
-	secrets := c.host.tools.secrets
+	rt := c.host.agent
 	c.spawn(&runner{kind: watching, tree: from.tree, job: job.ID}, func(ctx context.Context) any {
-		if from.news == nil {
-			return from.tree.WaitGone(ctx)
-		}
-		return &session.Input{Text: secrets.Redact(from.news(ctx)), Description: "Background command ended: " + job.Command}
+		return rt.WatchJob(ctx, job, from.tree, from.news)
 	})
 	if c.join != nil && c.join.all {
 		c.signal(true)
 	}
-}
-
-// reapTrees ends what a previous owner has left running, and removes its logs.
-func (h *Host) reapTrees(ctx context.Context, markers ...string) (process.Ended, error) {
-	for _, marker := range markers {
-		_ = os.Remove(tool.JobLog(marker)) // Most trees have none.
-	}
-	return h.processes.Reap(ctx, markers...)
 }
 
 // survived is the report on a job whose processes could not be ended.
@@ -43,11 +29,11 @@ func (c *coordinator) reapStrays() {
 		if c.join != nil || c.running(func(r *runner) bool { return r.job == job.ID }) {
 			continue
 		}
-		h, log := c.host, c.log()
+		h, log, scope := c.host, c.log(), c.scope()
 		c.spawn(&runner{kind: watching, job: job.ID}, func(ctx context.Context) any {
 			ctx, giveUp := context.WithTimeout(ctx, killPatience)
 			defer giveUp()
-			if _, err := h.reap(ctx, job.ID); err != nil {
+			if _, err := h.agent.Reap(ctx, scope, job.ID); err != nil {
 				log.Error("cannot end a job of a previous owner", zap.Error(err))
 				return survived{}
 			}

@@ -82,7 +82,7 @@ func (c *coordinator) finishJoin() {
 	}
 	joined := c.join.Joined
 	if c.draft != nil {
-		joined.Stream = &lifecycle.Streaming{Ticket: c.draft.ticket, Parts: c.draft.parts()}
+		joined.Stream = &lifecycle.Streaming{Ticket: c.draft.Ticket, Parts: c.draft.Parts()}
 	}
 	if err := c.commit(joined, false); err != nil && !errors.Is(err, session.ErrUnavailable) {
 		c.join = nil

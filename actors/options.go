@@ -1,15 +1,12 @@
 package actors
 
 import (
-	"context"
-	"encoding/json"
-
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"go.uber.org/zap"
 
 	"github.com/troupe/troupe/actors/internal/store"
 	"github.com/troupe/troupe/internal/base/clock"
-	"github.com/troupe/troupe/internal/exec/process"
+	"github.com/troupe/troupe/internal/exec"
 	"github.com/troupe/troupe/internal/port"
 	"github.com/troupe/troupe/internal/port/service"
 	"github.com/troupe/troupe/plugin"
@@ -53,14 +50,9 @@ type dependencies struct {
 	onFailure func(error)
 	// journal, if set, stands between the sessions and their journal.
 	journal func(store.Journal) store.Journal
-	// prepare, if set, is one more step in each prompt's preparation.
-	prepare func(context.Context) error
-	// reap is nil for the real one.
-	reap reaper
+	// executor runs the sessions' programs. Nil means this machine.
+	executor exec.Executor
 }
-
-// A reaper ends the process trees that a previous owner has left.
-type reaper func(ctx context.Context, markers ...string) (process.Ended, error)
 
 // Limits are the settings that a server in front of the host must enforce.
 type Limits struct {
@@ -68,29 +60,4 @@ type Limits struct {
 	RequestBytes int
 	// SubscriberBytes bounds the events that wait for one slow client.
 	SubscriberBytes int
-}
-
-// Tool is a tool of the embedding program's own. Permission rules know it by
-// its Name, as the action.
-type Tool struct {
-	// Name has 1 to 64 letters, digits, "_" and "-".
-	Name        string
-	Description string
-	// Parameters is the JSON Schema of the input. Empty means no parameters.
-	Parameters json.RawMessage
-	// Repeatable declares that the tool has no effects. Its calls then run side
-	// by side, and again after a crash. Other calls never run twice.
-	Repeatable bool
-	// Run must return soon after ctx ends: a cancel waits for it. Its output, or
-	// its error's text, goes to the model.
-	Run func(ctx context.Context, call ToolCall) (string, error)
-}
-
-// ToolCall is one call of a [Tool].
-type ToolCall struct {
-	Session   string
-	ID        string
-	Directory string
-	// Input is a JSON object. It has not been checked against the schema.
-	Input json.RawMessage
 }

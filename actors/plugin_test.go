@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/troupe/troupe/actors/internal/agent/history"
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/persistence"
 	"github.com/troupe/troupe/plugin"
@@ -187,7 +188,7 @@ func TestTheAfterHookChangesWhatIsStored(t *testing.T) {
 			}
 		})))
 	parts := w.chat().turn("go").messages()[1].Parts
-	equal(t, []string{resultText(parts[0].Result), resultText(parts[1].Result)}, []string{"did a twice", "try read elsewhere"})
+	equal(t, []string{history.ResultText(parts[0].Result), history.ResultText(parts[1].Result)}, []string{"did a twice", "try read elsewhere"})
 }
 
 func TestThePermissionHookDecidesAllButADenial(t *testing.T) {

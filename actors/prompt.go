@@ -79,7 +79,7 @@ func (o promptOp) perform(c *coordinator, r *request) {
 		}
 		item, err := c.host.store.Item(c.state, &prior.Data, prior.Time)
 		r.finish(op.Admitted{Item: item}, err)
-	case !o.Prepared && (o.needsPreparing() || store.Bulky(o.Input) || o.mayBeHooked(c) || c.host.prepare != nil):
+	case !o.Prepared && c.host.agent.NeedsPreparing(&c.state.Info, o.Prompt):
 		c.prepare(&pendingPrompt{op: o, request: r})
 	default:
 		if err := c.command(lifecycle.Admit{Admitted: o.Admitted, Switch: o.Switch}); err != nil {

@@ -1,7 +1,6 @@
 package actors
 
 import (
-	"context"
 	"encoding/json"
 	"fmt"
 	"os"
@@ -16,6 +15,7 @@ import (
 
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/persistence"
+	"github.com/troupe/troupe/plugin"
 )
 
 // race runs f n times at once.
@@ -240,5 +240,5 @@ func TestALowDiskRefusesNewWorkAndFinishesTheOld(t *testing.T) {
 // preparing is the option that makes every prompt's preparation pass through g.
 func (g *gate) preparing(w *world) {
 	g.install(w)
-	w.deps.prepare = func(ctx context.Context) error { return errOf(g.Run(ctx, ToolCall{})) }
+	withHooks(gated[*plugin.SessionPrompt](g))(w)
 }

@@ -24,11 +24,11 @@ func (c *coordinator) beginRecovery() {
 		c.finishRecovery(true)
 		return
 	}
-	h, log := c.host, c.log()
+	h, log, scope := c.host, c.log(), c.scope()
 	c.spawn(&runner{kind: reaping}, func(ctx context.Context) any {
 		ctx, giveUp := context.WithTimeout(ctx, killPatience)
 		defer giveUp()
-		left, err := h.reap(ctx, markers...)
+		left, err := h.agent.Reap(ctx, scope, markers...)
 		if left.Processes > 0 {
 			log.Warn("ended processes that outlived the previous owner", zap.Int("processes", left.Processes))
 		}

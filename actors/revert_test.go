@@ -8,7 +8,6 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/troupe/troupe/actors/internal/lifecycle"
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/persistence"
 	"github.com/troupe/troupe/scripted"
@@ -84,14 +83,11 @@ func (w *world) hasSnapshots() bool {
 	return len(packs) > 0
 }
 
-func TestOnlyAnOwnersEffectTakesASnapshot(t *testing.T) {
+func TestOnlyAnEffectTakesASnapshot(t *testing.T) {
 	w := start(t, script{"read": calls(scripted.Use("glob", map[string]string{"pattern": "*"})), "one": editing["one"]}, checkout)
 	c := w.chat().turn("hi").turn("read")
 	equal(t, only[session.Snapshotted](c.log()), nil)
 
-	fenced := scene{host: w.Host, state: &lifecycle.State{}}
-	fenced.owner.Session = c.id
-	equal(t, fenced.takeSnapshot(w.ctx, w.dir), "")
 	equal(t, w.hasSnapshots(), false)
 
 	equal(t, c.turn("one").messages()[8].Snapshot.Files, []string{"a"})

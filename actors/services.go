@@ -18,7 +18,7 @@ import (
 func (h *Host) servicePorts(journal port.Journal) service.Ports {
 	return service.Ports{
 		Vitals:   h.vitals.Read,
-		Redact:   h.tools.secrets.Redact,
+		Redact:   h.secrets.Redact,
 		Journal:  journal,
 		Replay:   h.store.Replay,
 		Sessions: h.apiSessions(),

@@ -35,7 +35,7 @@ func (h *Host) Switch(ctx context.Context, id, agent string, model session.Model
 	if err != nil {
 		return err
 	}
-	if err := cmp.Or(h.checkAgent(ctx, info.Directory, agent), h.checkModel(model)); err != nil {
+	if err := cmp.Or(h.offer.At(info.Directory).CheckAgent(ctx, agent), h.checkModel(model)); err != nil {
 		return err
 	}
 	return h.command(ctx, id, lifecycle.Switch{Agent: agent, Model: model})

@@ -24,11 +24,7 @@ func (viewOp) perform(c *coordinator, r *request) {
 	if node := c.host.node; node != nil && !c.homeless {
 		v.Node = node.Address()
 	}
-	if c.draft != nil {
-		for _, p := range c.draft.parts() {
-			v.Draft = append(v.Draft, session.Delta{PartRef: p.PartRef, Text: p.Text})
-		}
-	}
+	v.Draft = c.draft.Text()
 	r.finish(v, nil)
 }
 

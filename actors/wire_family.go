@@ -1,9 +1,13 @@
 package actors
 
 import (
+	"context"
+
+	"github.com/troupe/troupe/actors/internal/agent"
 	"github.com/troupe/troupe/actors/internal/family"
 	"github.com/troupe/troupe/actors/internal/seed"
 	"github.com/troupe/troupe/actors/internal/undo"
+	"github.com/troupe/troupe/actors/session"
 )
 
 // wireFamily builds the services that work on more than one session.
@@ -24,14 +28,14 @@ func (h *Host) wireFamily() {
 		Snapshots: h.snapshots,
 		Log:       h.log,
 		Ready:     h.Ready,
-		Redact:    h.tools.secrets.Redact,
+		Redact:    h.secrets.Redact,
 	}
 	h.budgets = family.NewBudgets(family.BudgetOptions{
 		Env:        env,
 		Days:       h.days,
 		Policy:     &h.policy,
 		DefaultDay: h.config.Budgets.Day,
-		LacksPrice: h.lacksPrice,
+		LacksPrice: func(ref session.ModelRef) bool { return agent.LacksPrice(h.models, ref) },
 		Sweep:      h.resweep.Raise,
 	})
 	h.family = family.New(family.Options{
@@ -49,12 +53,14 @@ func (h *Host) wireFamily() {
 		MaxResultBytes:  h.config.Limits.ToolOutputBytes,
 	})
 	h.seeder = &seed.Seeder{
-		Sessions:   h.sessions,
-		Store:      h.store,
-		Reader:     env.Reader,
-		InFlight:   h.bytesInFlight,
-		Ready:      h.Ready,
-		BeforeFork: h.beforeFork,
-		Attach:     h.family.Attach,
+		Sessions: h.sessions,
+		Store:    h.store,
+		Reader:   env.Reader,
+		InFlight: h.bytesInFlight,
+		Ready:    h.Ready,
+		BeforeFork: func(ctx context.Context, info *session.Info) error {
+			return h.offer.At(info.Directory).BeforeFork(ctx, info.ID)
+		},
+		Attach: h.family.Attach,
 	}
 }

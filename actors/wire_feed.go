@@ -2,21 +2,19 @@ package actors
 
 import (
 	"context"
-	"time"
 
 	"github.com/troupe/troupe/actors/internal/feed"
 	"github.com/troupe/troupe/actors/internal/store"
 	"github.com/troupe/troupe/actors/internal/upkeep"
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/base/clock"
 	"github.com/troupe/troupe/internal/port"
 )
 
 // wireFeed builds the parts that publish events and read them back.
 func (h *Host) wireFeed() {
 	h.publisher = feed.Publisher{Broadcast: h.cluster.Broadcast, Now: h.clock.Now}
-	h.mirror = &feed.Mirror{Hub: &h.hub.Hub, Store: h.store, Now: h.clock.Now, Log: h.log}
-	h.logs = feed.LogReader{Hub: &h.hub.Hub, Store: h.store, Sessions: h.sessions, Closing: h.life.Done()}
+	h.mirror = &feed.Mirror{Hub: &h.hub, Store: h.store, Now: h.clock.Now, Log: h.log}
+	h.logs = feed.LogReader{Hub: &h.hub, Store: h.store, Sessions: h.sessions, Closing: h.life.Done()}
 }
 
 // publishLocal takes a single node's events.
@@ -92,20 +90,4 @@ func (h *Host) startUpkeep() {
 	for _, run := range loops {
 		h.sweeping.Go(func() { run(h.life) })
 	}
-}
-
-// The rest forwards for the runners that are still in this package.
-
-const everySession = feed.AllSessions
-
-type hub struct{ feed.Hub }
-
-func (h *hub) listen(id string, f func([]session.Event, bool)) func() {
-	return h.Listen(id, feed.Listener{Events: f})
-}
-
-func (h *Host) publishDeltas(events []session.Event) { h.cluster.Broadcast.Deltas(events) }
-
-func (h *Host) sleep(ctx context.Context, d time.Duration) bool {
-	return clock.Sleep(ctx, h.clock, d) == nil
 }

@@ -1,76 +1,11 @@
-// Package offer holds what a host has to offer its sessions, for its server to
-// list: models, agents, commands, skills, MCP servers and plugins.
-//
-// It exists so that these stay out of the host's public API. Listeners hear of
-// every change, and must not block.
+// Package offer names two types of package directory for the HTTP API and the uplink.
 package offer
 
-import (
-	"context"
-	"sync"
-	"time"
+import "github.com/troupe/troupe/internal/directory"
 
-	"go.uber.org/zap"
-
-	"github.com/troupe/troupe/internal/config"
-	"github.com/troupe/troupe/internal/directory/profile"
-	"github.com/troupe/troupe/internal/plugins"
-	"github.com/troupe/troupe/internal/tool/mcp"
+type (
+	// Offer is [directory.Offer].
+	Offer = directory.Offer
+	// Change is [directory.Change].
+	Change = directory.Change
 )
-
-// refreshInterval is how often the model catalogue's age is looked at.
-const refreshInterval = time.Hour
-
-// Offer is safe for concurrent use.
-type Offer struct {
-	Config   *config.Config
-	Profiles *profile.Loader
-	MCP      *mcp.Pool
-	// Plugins is set by the host, which they call.
-	Plugins *plugins.Manager
-
-	log       *zap.Logger
-	listeners sync.Map // of *func(Change)
-}
-
-// Change says that an MCP server has changed its status or, if Server is empty,
-// that the models have changed.
-type Change struct{ Directory, Server string }
-
-// New returns what cfg offers.
-func New(cfg *config.Config, servers mcp.Options) *Offer {
-	o := &Offer{Config: cfg, Profiles: profile.NewLoader(cfg, servers.Logger), log: servers.Logger}
-	servers.OnChange = func(directory, server string) { o.announce(Change{directory, server}) }
-	o.MCP = mcp.NewPool(servers)
-	return o
-}
-
-// Listen calls f with each change, until stop.
-func (o *Offer) Listen(f func(Change)) (stop func()) {
-	o.listeners.Store(&f, nil)
-	return func() { o.listeners.Delete(&f) }
-}
-
-func (o *Offer) announce(c Change) {
-	for f := range o.listeners.Range {
-		(*f.(*func(Change)))(c)
-	}
-}
-
-// Refresh keeps the model catalogue fresh until ctx ends.
-func (o *Offer) Refresh(ctx context.Context) {
-	tick := time.NewTicker(refreshInterval)
-	defer tick.Stop()
-	for ctx.Err() == nil {
-		switch changed, err := o.Config.Refresh(ctx); {
-		case changed:
-			o.announce(Change{})
-		case err != nil && ctx.Err() == nil:
-			o.log.Info("cannot refresh the model catalogue", zap.Error(err))
-		}
-		select {
-		case <-tick.C:
-		case <-ctx.Done():
-		}
-	}
-}

@@ -1,0 +1,83 @@
+package agent
+
+import (
+	"context"
+	"slices"
+	"testing"
+
+	"github.com/troupe/troupe/actors/internal/lifecycle"
+	"github.com/troupe/troupe/actors/internal/store"
+	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/exec"
+	"github.com/troupe/troupe/internal/exec/process"
+	"github.com/troupe/troupe/internal/identity"
+	"github.com/troupe/troupe/internal/workspace"
+	"github.com/troupe/troupe/persistence"
+)
+
+// ownedAt is a transcript whose session is owned at an epoch.
+type ownedAt struct {
+	Transcript
+	epoch uint64
+}
+
+func (o ownedAt) Check(owner store.Owner) error {
+	if owner.Epoch < o.epoch {
+		return persistence.ErrFenced
+	}
+	return nil
+}
+
+type countedSnapshots struct {
+	workspace.Snapshots
+	taken int
+}
+
+func (s *countedSnapshots) Take(context.Context, string) (string, error) {
+	s.taken++
+	return "id", nil
+}
+
+func TestOnlyTheOwnerTakesASnapshot(t *testing.T) {
+	snapshots := &countedSnapshots{}
+	r := runner{Ports: Ports{Workspace: workspace.Handle{Snapshots: snapshots}, Transcript: ownedAt{epoch: 2}}}
+	for epoch, want := range []string{"", "", "id"} {
+		r.Owner.Epoch = uint64(epoch)
+		if got := r.takeSnapshot(t.Context(), "/root"); got != want {
+			t.Errorf("at epoch %d: got the snapshot %q, want %q", epoch, got, want)
+		}
+	}
+	if snapshots.taken != 1 {
+		t.Errorf("%d snapshots were taken, want 1", snapshots.taken)
+	}
+}
+
+// notingExecutor notes its name whenever it is used.
+type notingExecutor struct {
+	exec.Executor
+	name string
+	used *[]string
+}
+
+func (e notingExecutor) Reap(context.Context, ...string) (process.Ended, error) {
+	*e.used = append(*e.used, e.name)
+	return process.Ended{}, nil
+}
+
+func TestPortsAreResolvedForEachSessionAndCaller(t *testing.T) {
+	var used []string
+	rt := New(Options{Resolve: func(info *session.Info, caller identity.Caller) Ports {
+		return Ports{Executor: notingExecutor{name: info.ID + " " + string(caller.Kind), used: &used}}
+	}})
+	reap := func(id string, kind identity.Kind) {
+		ctx := identity.With(t.Context(), identity.Caller{Kind: kind})
+		if _, err := rt.Reap(ctx, Scope{State: &lifecycle.State{Info: session.Info{ID: id}}}); err != nil {
+			t.Fatal(err)
+		}
+	}
+	reap("ses_a", identity.Client)
+	reap("ses_b", identity.Host)
+	if want := []string{"ses_a client", "ses_b host"}; !slices.Equal(used, want) {
+		t.Errorf("the executors were %q, want %q", used, want)
+	}
+}
