@@ -16,17 +16,17 @@ import (
 )
 
 const (
-	// maxSingled bounds the sessions that are read one by one, because they are
+	// maxStatuses bounds the sessions that are read one by one, because they are
 	// watched or at work. The rest of a heartbeat is kept for the most recent ones.
-	maxSingled = wire.MaxSessions * 3 / 4
+	maxStatuses = wire.MaxSessions * 3 / 4
 	// maxListed bounds the entries of the list that are read to find those.
 	maxListed = 16 * wire.MaxSessions
 	// maxGitText bounds a checkout's URL and branch.
 	maxGitText = 256
 )
 
-// roster is the choice of sessions for one heartbeat.
-type roster struct {
+// selection is the choice of sessions for one heartbeat.
+type selection struct {
 	*uplink
 	activities map[string]port.Activity
 	seen       map[string]bool
@@ -41,8 +41,8 @@ func (u *uplink) claims(ctx context.Context, focus string) ([]wire.Session, erro
 	if err != nil {
 		return nil, err
 	}
-	r := roster{uplink: u, activities: activities, seen: map[string]bool{"": true}}
-	r.single(ctx, slices.Concat([]string{focus}, u.feed.subscribed(), r.working()))
+	r := selection{uplink: u, activities: activities, seen: map[string]bool{"": true}}
+	r.readStatuses(ctx, slices.Concat([]string{focus}, u.feed.subscribed(), r.working()))
 	if err := r.fill(ctx); err != nil {
 		return nil, err
 	}
@@ -52,7 +52,7 @@ func (u *uplink) claims(ctx context.Context, focus string) ([]wire.Session, erro
 	sessions := make([]wire.Session, len(r.chosen))
 	var unregistered []string
 	for i, s := range r.chosen {
-		git := u.pulse.checkouts.of(s.Info.Directory)
+		git := u.heartbeats.checkouts.of(s.Info.Directory)
 		sessions[i] = wire.Session{
 			ID: s.Info.ID, Status: statusFor(s.Requests, activities[s.Info.ID]), Title: claimedTitle(s.Info),
 			GitURL: git.url, GitBranch: git.branch, Platform: runtime.GOOS,
@@ -65,8 +65,8 @@ func (u *uplink) claims(ctx context.Context, focus string) ([]wire.Session, erro
 	return sessions, nil
 }
 
-// working returns the sessions that are worth a look of their own, the best first.
-func (r *roster) working() (ids []string) {
+// working returns the sessions whose statuses are worth reading, the most urgent first.
+func (r *selection) working() (ids []string) {
 	if r.interactive() {
 		for id := range r.attached.Range {
 			ids = append(ids, id.(string))
@@ -87,13 +87,13 @@ func (r *roster) working() (ids []string) {
 	})
 }
 
-// single asks each session, or its root, how it stands. One that does not answer
-// is left to the list.
-func (r *roster) single(ctx context.Context, ids []string) {
-	ctx, cancel := context.WithTimeout(ctx, r.timing.look)
+// readStatuses reads the status of each session and of its ancestors. One that does not
+// answer in time may still be added from the list.
+func (r *selection) readStatuses(ctx context.Context, ids []string) {
+	ctx, cancel := context.WithTimeout(ctx, r.timing.status)
 	defer cancel()
 	for _, id := range ids {
-		for !r.seen[id] && len(r.seen) <= maxSingled {
+		for !r.seen[id] && len(r.seen) <= maxStatuses {
 			status, err := r.host.Status(ctx, id)
 			if err != nil {
 				break
@@ -105,7 +105,7 @@ func (r *roster) single(ctx context.Context, ids []string) {
 }
 
 // fill takes the most recent sessions from the list, which wakes none of them.
-func (r *roster) fill(ctx context.Context) error {
+func (r *selection) fill(ctx context.Context) error {
 	q := session.ListQuery{Limit: wire.MaxSessions}
 	for listed := 0; listed < maxListed && len(r.chosen) < wire.MaxSessions; listed += q.Limit {
 		page, err := r.host.List(ctx, q)
@@ -121,7 +121,7 @@ func (r *roster) fill(ctx context.Context) error {
 	return nil
 }
 
-func (r *roster) consider(s session.Status) {
+func (r *selection) consider(s session.Status) {
 	shown := s.Info.Parent == "" && (s.Info.Archived == 0 || r.interactive())
 	if shown && !r.seen[s.Info.ID] && r.offered(s.Info) && len(r.chosen) < wire.MaxSessions {
 		r.chosen = append(r.chosen, s)

@@ -26,9 +26,9 @@ func (u *uplink) createSession(ctx context.Context, c *command) (any, error) {
 		if orphan := u.host.Delete(ctx, n.ID); !errors.Is(orphan, session.ErrNotFound) {
 			err = errors.Join(err, orphan)
 		}
-		u.pulse.mu.Lock() // A heartbeat in the making may have listed it.
-		u.unborn.Delete(n.ID)
-		u.pulse.mu.Unlock()
+		u.heartbeats.mu.Lock() // A heartbeat in the making may have listed it.
+		u.creating.Delete(n.ID)
+		u.heartbeats.mu.Unlock()
 		c.last = u.interactive() && !u.anyAttached(ctx) // The last exit may have waited for this.
 		return nil, u.failure("failed to create session", err)
 	}
@@ -65,10 +65,10 @@ func readCreation(data json.RawMessage) (n session.NewSession, ok bool) {
 	return n, true
 }
 
-// create makes a session beside the one named, if one is, and claims it once the
-// relay has had its say on the organization.
+// create makes a session, in the directory of the session beside if that is set. It
+// claims the session only after the relay has had the chance to refuse its organization.
 func (u *uplink) create(ctx context.Context, n session.NewSession, beside string) error {
-	u.unborn.Store(n.ID, nil)
+	u.creating.Store(n.ID, nil)
 	n.Directory = u.Directory
 	if beside != "" {
 		other, _, err := u.owned(ctx, beside)
@@ -88,7 +88,7 @@ func (u *uplink) create(ctx context.Context, n session.NewSession, beside string
 	if u.interactive() {
 		u.attached.Store(n.ID, nil)
 	}
-	u.unborn.Delete(n.ID)
+	u.creating.Delete(n.ID)
 	return u.announce(ctx, n.ID)
 }
 

@@ -36,14 +36,14 @@ type feed struct {
 
 type subscription struct {
 	id string
-	// The feed's lock guards these. A stale subscription is owed a snapshot, and
-	// descendants has the order in which they were last heard of.
+	// The feed's lock guards these. A stale subscription needs a new snapshot, and
+	// descendants numbers the sessions in the order of their latest events.
 	stale       bool
 	descendants map[string]int
 
 	// The forwarder and the sender of a snapshot use these in turn. root is empty until the first snapshot.
-	root string
-	cut  cut
+	root  string
+	since snapshotPoint
 }
 
 type queued struct {
@@ -90,21 +90,21 @@ func (f *feed) remove(id string) *subscription {
 	return nil
 }
 
-// resubscribe owes every subscription a snapshot.
+// resubscribe has a new snapshot sent for every subscription.
 func (f *feed) resubscribe() {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.spoil(f.subscriptions...)
+	f.markStale(f.subscriptions...)
 }
 
-// refresh owes one subscription a snapshot.
+// refresh has a new snapshot sent for one subscription.
 func (f *feed) refresh(s *subscription) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.spoil(s)
+	f.markStale(s)
 }
 
-func (f *feed) spoil(subscriptions ...*subscription) {
+func (f *feed) markStale(subscriptions ...*subscription) {
 	for _, s := range subscriptions {
 		s.stale = true
 	}
@@ -155,7 +155,7 @@ func (f *feed) add(events []session.Event) {
 		}
 		if len(f.queue) == maxQueued {
 			f.queue = nil
-			f.spoil(f.subscriptions...)
+			f.markStale(f.subscriptions...)
 		}
 		f.queue = append(f.queue, queued{e, under})
 		f.grown.Raise()
@@ -186,7 +186,7 @@ func (f *feed) route(e session.Event) (under *subscription) {
 	return under
 }
 
-// recall has the subscriptions that may have forgotten e's session follow it again.
+// recall adds e's session back to the full subscriptions that may have dropped it.
 func (f *feed) recall(e session.Event) {
 	if _, isDelta := e.Data.(session.Delta); isDelta {
 		return
@@ -202,7 +202,7 @@ func (f *feed) recall(e session.Event) {
 	}
 }
 
-// take returns the events that may be sent now, and the subscriptions that are owed a
+// take returns the events that may be sent now, and the subscriptions that need a
 // snapshot after them. The caller must [feed.release] each of those.
 func (f *feed) take() (events []queued, stale []*subscription) {
 	f.mu.Lock()

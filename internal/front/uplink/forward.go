@@ -71,8 +71,11 @@ func (u *uplink) forward(q queued) {
 	if s.root == "" {
 		return // Its first snapshot is still to come.
 	}
-	if q.Session == s.id && !s.cut.lets(&q.Event) {
-		return
+	if q.Session == s.id {
+		isNew := s.since.trim(&q.Event)
+		if !isNew {
+			return
+		}
 	}
 	if asked, ok := q.Data.(session.Asked); ok {
 		q.Data = session.Asked{Request: fitted(asked.Request)}
@@ -115,16 +118,16 @@ func (u *uplink) emit(s *subscription, id, event string, data json.RawMessage) b
 	return u.link.send(f)
 }
 
-// cut is the place in a session's events where its last snapshot was taken. Events
+// snapshotPoint is the place in a session's events where its last snapshot was taken. Events
 // from before it may still be queued, or on their way from another node.
-type cut struct {
+type snapshotPoint struct {
 	seq uint64
 	// streamed has the bytes of each open part that the snapshot held.
 	streamed map[session.PartRef]int
 }
 
-// lets reports whether e has anything that the snapshot lacked, and trims e to that.
-func (c *cut) lets(e *session.Event) bool {
+// trim cuts e down to what the snapshot lacked, and reports whether anything is left.
+func (c *snapshotPoint) trim(e *session.Event) bool {
 	d, isDelta := e.Data.(session.Delta)
 	switch {
 	case !isDelta:

@@ -51,14 +51,14 @@ func TestACutLetsThroughOnlyWhatItsSnapshotLacked(t *testing.T) {
 	delta := func(offset int, text string) session.Data {
 		return session.Delta{PartRef: part, Offset: offset, Text: text}
 	}
-	c := cut{seq: 5, streamed: map[session.PartRef]int{part: 4}}
+	c := snapshotPoint{seq: 5, streamed: map[session.PartRef]int{part: 4}}
 	var got []string
 	for _, e := range []session.Event{
 		{Seq: 2, Data: delta(0, "an earlier attempt")}, {Seq: 4, Data: session.StepStarted{}}, {Seq: 5, Data: session.PartStarted{}},
 		{Seq: 5, Data: delta(0, "ab")}, {Seq: 5, Data: delta(2, "cdef")}, {Seq: 5, Data: delta(6, "gh")},
 		{Seq: 6, Data: session.StepStarted{}}, {Seq: 7, Data: delta(0, "again")},
 	} {
-		if c.lets(&e) {
+		if c.trim(&e) {
 			d, _ := e.Data.(session.Delta)
 			got = append(got, fmt.Sprint(e.Seq, d.Text))
 		}

@@ -34,7 +34,7 @@ const (
 
 // quick has no interval, so that a test fails if only a late heartbeat would do.
 var quick = timing{
-	heartbeat: time.Hour, silence: time.Hour, overtake: time.Hour, look: time.Hour, join: time.Hour, gap: time.Millisecond, pace: time.Millisecond,
+	heartbeat: time.Hour, silence: time.Hour, overtake: time.Hour, status: time.Hour, join: time.Hour, gap: time.Millisecond, pace: time.Millisecond,
 	redial: backoff.Policy{Min: time.Millisecond, Max: 10 * time.Millisecond},
 	retry:  backoff.Policy{Min: time.Millisecond, Max: 50 * time.Millisecond},
 }

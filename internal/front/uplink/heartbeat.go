@@ -18,8 +18,8 @@ import (
 // maxUnacked bounds the heartbeats that await their acks. One more ends the connection.
 const maxUnacked = 256
 
-// pulse is the state of the heartbeats.
-type pulse struct {
+// heartbeats is the state of the heartbeats.
+type heartbeats struct {
 	// changed is raised when the claims may have changed.
 	changed await.Flag
 
@@ -30,9 +30,9 @@ type pulse struct {
 	checkouts checkouts
 }
 
-// keepBeating opens c with a heartbeat, and then sends one at each interval and
+// sendHeartbeats opens c with a heartbeat, and then sends one at each interval and
 // after each change.
-func (u *uplink) keepBeating(ctx context.Context, c *connection) {
+func (u *uplink) sendHeartbeats(ctx context.Context, c *connection) {
 	beat := func(always bool) {
 		if _, err := u.beat(ctx, c, "", always); err != nil && ctx.Err() == nil && !errors.Is(err, errDown) {
 			u.Logger.Warn("cannot list the sessions for the relay", zap.Error(err))
@@ -48,7 +48,7 @@ func (u *uplink) keepBeating(ctx context.Context, c *connection) {
 		select {
 		case <-interval.C:
 			beat(true)
-		case <-u.pulse.changed:
+		case <-u.heartbeats.changed:
 			beat(false)
 		case <-ctx.Done():
 		}
@@ -58,7 +58,7 @@ func (u *uplink) keepBeating(ctx context.Context, c *connection) {
 // beat sends a heartbeat, always or only if the claims have changed. It returns a
 // channel that its ack closes.
 func (u *uplink) beat(ctx context.Context, c *connection, focus string, always bool) (<-chan struct{}, error) {
-	p := &u.pulse
+	p := &u.heartbeats
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	sessions, err := u.claims(ctx, focus)

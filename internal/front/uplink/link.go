@@ -125,7 +125,7 @@ func (u *uplink) serve(ctx context.Context, socket *websocket.Conn) error {
 	life, end := context.WithCancel(ctx)
 	silence := time.NewTimer(u.timing.silence)
 	var helpers sync.WaitGroup
-	helpers.Go(func() { u.keepBeating(life, c) })
+	helpers.Go(func() { u.sendHeartbeats(life, c) })
 	helpers.Go(func() {
 		// A close handshake also makes sure that the last response has gone out.
 		select {
@@ -167,7 +167,7 @@ func (u *uplink) receive(ctx context.Context, c *connection, f wire.Frame) {
 		}
 	case wire.TypeSubscribe:
 		u.feed.subscribe(f.SessionID)
-		u.pulse.changed.Raise() // The session may not be among the claimed.
+		u.heartbeats.changed.Raise() // The session may not be among the claimed.
 	case wire.TypeUnsubscribe:
 		u.feed.unsubscribe(f.SessionID)
 	case wire.TypeCommand:

@@ -98,16 +98,16 @@ func TestBusySessionsLeaveRoomForTheNewest(t *testing.T) {
 	r.close()
 	r.opening.Passive = true // A prompt then makes a session busy at no cost.
 	r.open()
-	for _, id := range r.createMany(maxSingled + 1) {
+	for _, id := range r.createMany(maxStatuses + 1) {
 		r.prompt(id, "hi")
 	}
-	r.createMany(wire.MaxSessions - maxSingled + 1)
+	r.createMany(wire.MaxSessions - maxStatuses + 1)
 	r.start()
 	statuses := map[string]int{}
 	for _, claim := range r.relay.received(wire.TypeHeartbeat)[0].Sessions {
 		statuses[claim.Status]++
 	}
-	equal(t, statuses, map[string]int{"busy": maxSingled, "idle": wire.MaxSessions - maxSingled})
+	equal(t, statuses, map[string]int{"busy": maxStatuses, "idle": wire.MaxSessions - maxStatuses})
 }
 
 func TestAReconnectKeepsTheIDAndTheNewestFrames(t *testing.T) {
@@ -142,7 +142,7 @@ func TestOnlyTheNewestFramesAwaitAConnection(t *testing.T) {
 func TestRedialsBackOffAndResetOnOpen(t *testing.T) {
 	var delays []time.Duration
 	for i := range 8 {
-		delays = append(delays, usualTiming.redial.Delay(i+1)/time.Second)
+		delays = append(delays, defaultTiming.redial.Delay(i+1)/time.Second)
 	}
 	equal(t, delays, []time.Duration{1, 2, 4, 8, 16, 32, 60, 60})
 

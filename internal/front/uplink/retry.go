@@ -30,23 +30,29 @@ type retries struct {
 	delays backoff.Policy
 	log    *zap.Logger
 	failed map[task]retry
-	// began is when the round did. A halted round tries nothing more.
+	// began is the start of the round. A halted round tries nothing more.
 	began  time.Time
 	halted bool
 }
 
-func (r *retries) begin(now time.Time) { r.began, r.halted = now, false }
+func (r *retries) begin(now time.Time) {
+	r.began = now
+	r.halted = false
+}
 
-// due reports whether t may be tried in this round.
-func (r *retries) due(t task) bool {
+// admit reports whether t may be tried in this round. A new task halts the round if
+// too many are failing.
+func (r *retries) admit(t task) bool {
 	last, failed := r.failed[t]
-	r.halted = r.halted || !failed && len(r.failed) == maxFailing
+	if !failed && len(r.failed) == maxFailing {
+		r.halted = true
+	}
 	return !r.halted && !last.at.After(r.began)
 }
 
 // try runs a task if it is due.
 func (r *retries) try(ctx context.Context, t task, run func(context.Context) error) {
-	if !r.due(t) {
+	if !r.admit(t) {
 		return
 	}
 	bounded, cancel := context.WithTimeout(ctx, 4*requestTimeout)

@@ -54,7 +54,7 @@ func (u *uplink) snapshot(ctx context.Context, s *subscription) error {
 	shot.Forms = encodeEach(forms)
 
 	s.root = root
-	s.cut = cut{moment.Seq, moment.Streamed}
+	s.since = snapshotPoint{moment.Seq, moment.Streamed}
 	if !u.emit(s, s.id, wire.EventSnapshot, wire.JSON(shot)) {
 		shot.Permissions, shot.Forms = []json.RawMessage{}, []json.RawMessage{} // Each has a replay of its own.
 		u.emit(s, s.id, wire.EventSnapshot, wire.JSON(shot))

@@ -84,7 +84,7 @@ func (u *uplink) exit(ctx context.Context, c *command) (any, error) {
 // anyAttached reports whether an interactive host has a session left, or is
 // creating one.
 func (u *uplink) anyAttached(ctx context.Context) (found bool) {
-	for range u.unborn.Range {
+	for range u.creating.Range {
 		found = true
 	}
 	for id := range u.attached.Range {

@@ -67,7 +67,9 @@ func (t *titles) takeUnregistered() (ids []string) {
 func (t *titles) hold(sessions []session.Info) (skipped bool) {
 	t.adopting.Lock()
 	defer t.adopting.Unlock()
-	t.reporting, t.skipped, skipped = sessions, false, t.skipped
+	skipped = t.skipped
+	t.reporting = sessions
+	t.skipped = false
 	return skipped
 }
 
@@ -96,7 +98,7 @@ func (u *uplink) adopt(ctx context.Context, data json.RawMessage) {
 	}
 }
 
-// syncTitles reports the titles that the journal says are owed and the sessions that
+// syncTitles reports the titles that the journal lists as unsynced and the sessions that
 // were deleted, and registers the claimed sessions, in one round after another.
 func (u *uplink) syncTitles(ctx context.Context) {
 	r := &retries{delays: u.timing.retry, log: u.Logger, failed: map[task]retry{}}
@@ -107,7 +109,7 @@ func (u *uplink) syncTitles(ctx context.Context) {
 		case <-ctx.Done():
 		}
 		r.begin(time.Now())
-		if err := u.reportOwed(ctx, r); err != nil && ctx.Err() == nil {
+		if err := u.reportUnsynced(ctx, r); err != nil && ctx.Err() == nil {
 			u.Logger.Warn("cannot look for titles to report", zap.Error(err))
 		}
 		if err := u.forgetDeleted(ctx, r); err != nil && ctx.Err() == nil {
@@ -127,7 +129,7 @@ func (u *uplink) syncTitles(ctx context.Context) {
 	}
 }
 
-func (u *uplink) reportOwed(ctx context.Context, r *retries) error {
+func (u *uplink) reportUnsynced(ctx context.Context, r *retries) error {
 	for after := (session.Info{}); !r.halted; {
 		page, err := u.relayed.Unsynced(after, titleBatch)
 		if err != nil || len(page) == 0 {
@@ -136,7 +138,10 @@ func (u *uplink) reportOwed(ctx context.Context, r *retries) error {
 		after = page[len(page)-1]
 		page = slices.DeleteFunc(page, func(info session.Info) bool {
 			_, attached := u.attached.Load(info.ID)
-			return u.interactive() && !attached || !r.due(taskOf(info))
+			if u.interactive() && !attached {
+				return true
+			}
+			return !r.admit(taskOf(info))
 		})
 		if len(page) > 0 {
 			if err := u.reportBatch(ctx, r, page); err != nil {
@@ -158,13 +163,14 @@ func (u *uplink) reportBatch(ctx context.Context, r *retries, batch []session.In
 		r.try(ctx, taskOf(info), func(ctx context.Context) error { return u.report(ctx, info) })
 	}
 	err := u.announce(ctx, "")
-	if u.titles.hold(nil) && err == nil {
+	skipped := u.titles.hold(nil)
+	if skipped && err == nil {
 		err = u.announce(ctx, "") // The relay repeats a rename with each heartbeat.
 	}
 	return err
 }
 
-// report posts the title that a session was listed with, if that is still owed.
+// report posts the title that a session was listed with, if that is still unsynced.
 func (u *uplink) report(ctx context.Context, listed session.Info) error {
 	info, err := u.host.Info(ctx, listed.ID)
 	if err == nil && info.Remote.Registered.Relay != u.URL {

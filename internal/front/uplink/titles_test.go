@@ -64,13 +64,13 @@ func TestRule1AnOriginIsWrittenWithItsTitleAndOutlivesNothing(t *testing.T) {
 	equal(t, r.relay.reports(id), "Mine")
 
 	// An adoption that could not be written leaves nothing that would swallow a rename.
-	const unborn = "ses_unborn"
-	r.relay.with(func(s *relayState) { s.notify(unborn, "Early") })
+	const creating = "ses_unborn"
+	r.relay.with(func(s *relayState) { s.notify(creating, "Early") })
 	r.caughtUp()
-	_, err := r.host.Import(r.ctx, session.Info{ID: unborn, Setup: r.info(id).Setup}, nil)
+	_, err := r.host.Import(r.ctx, session.Info{ID: creating, Setup: r.info(id).Setup}, nil)
 	must(t, err)
-	r.rename(unborn, "Early")
-	r.until("the report", func() bool { return r.relay.title(unborn) == "Early" })
+	r.rename(creating, "Early")
+	r.until("the report", func() bool { return r.relay.title(creating) == "Early" })
 
 	// Nor does a deletion, and what it was owed goes with it.
 	r.stop()
@@ -236,7 +236,7 @@ func TestRule7TriesBackOffAndAreBounded(t *testing.T) {
 	r.begin(time.Now().Add(9 * time.Hour))
 	r.end(time.Now())
 	r.try(t.Context(), task{}, failWith(&refusal{status: http.StatusTooManyRequests}))
-	equal(t, []any{len(r.failed), r.due(task{session: "next"})}, []any{1, false})
+	equal(t, []any{len(r.failed), r.admit(task{session: "next"})}, []any{1, false})
 }
 
 func TestRule8TitlesAreCutTo200Characters(t *testing.T) {

@@ -57,24 +57,32 @@ type Options struct {
 
 // timing says how long an uplink waits.
 type timing struct {
-	heartbeat, silence time.Duration
-	// gap is the least time between heartbeats that only tell of a change, and pace
-	// that between batches of events.
-	gap, pace time.Duration
+	// heartbeat is the time between regular heartbeats, and gap the least time before one
+	// that only tells of a change.
+	heartbeat, gap time.Duration
+	// silence is how long the relay may send nothing before the connection is closed.
+	silence time.Duration
+	// pace is the least time between batches of events.
+	pace time.Duration
 	// overtake is how long an interrupt waits for the commands before it.
 	overtake time.Duration
-	// look is how long a heartbeat waits for sessions to say how they stand.
-	look time.Duration
+	// status is how long a heartbeat waits for the sessions' statuses.
+	status time.Duration
 	// join is how long an interrupt waits for the work to stop.
 	join          time.Duration
 	redial, retry backoff.Policy
 }
 
-var usualTiming = timing{
-	heartbeat: wire.HeartbeatInterval, silence: wire.SilenceTimeout, gap: 250 * time.Millisecond, pace: 20 * time.Millisecond,
-	overtake: 500 * time.Millisecond, look: requestTimeout / 2, join: requestTimeout,
-	redial: backoff.Policy{Min: wire.MinRedial, Max: wire.MaxRedial},
-	retry:  backoff.Policy{Min: time.Second, Max: time.Minute},
+var defaultTiming = timing{
+	heartbeat: wire.HeartbeatInterval,
+	gap:       250 * time.Millisecond,
+	silence:   wire.SilenceTimeout,
+	pace:      20 * time.Millisecond,
+	overtake:  500 * time.Millisecond,
+	status:    requestTimeout / 2,
+	join:      requestTimeout,
+	redial:    backoff.Policy{Min: wire.MinRedial, Max: wire.MaxRedial},
+	retry:     backoff.Policy{Min: time.Second, Max: time.Minute},
 }
 
 // requestTimeout bounds one request to the relay, and one read of a session.
@@ -106,14 +114,15 @@ type uplink struct {
 	end  context.CancelFunc
 	work sync.WaitGroup
 
-	link     link
-	pulse    pulse
-	feed     feed
-	commands commands
-	titles   titles
-	// attached has the ids of an interactive host's sessions, and unborn those of
-	// the sessions that nobody may hear of yet.
-	attached, unborn sync.Map
+	link       link
+	heartbeats heartbeats
+	feed       feed
+	commands   commands
+	titles     titles
+	// attached has the ids of an interactive host's sessions.
+	attached sync.Map
+	// creating has the ids of sessions that viewers must not see until the relay has registered them.
+	creating sync.Map
 }
 
 // Run keeps h connected to the relay, through any outage. It returns nil when ctx
@@ -127,7 +136,7 @@ func Run(ctx context.Context, h Host, o Options) error {
 		o.Directory, _ = os.Getwd() // Without one, sessions start only from others.
 	}
 	o.URL = strings.TrimRight(o.URL, "/")
-	o.timing = cmp.Or(o.timing, usualTiming)
+	o.timing = cmp.Or(o.timing, defaultTiming)
 	o.Logger = cmp.Or(o.Logger, zap.NewNop())
 	ctx = identity.With(ctx, identity.Caller{Kind: identity.Viewer})
 	u := &uplink{Options: o, host: h.Sessions, relayed: h.Relayed, offer: h.Offer, relay: newClient(o.URL, o.Token)}
@@ -135,7 +144,7 @@ func Run(ctx context.Context, h Host, o Options) error {
 	u.feed.ancestors = u.host.Ancestors
 	u.feed.grown = await.NewFlag()
 	u.link.opened = make(chan struct{})
-	u.pulse.changed = await.NewFlag()
+	u.heartbeats.changed = await.NewFlag()
 	u.titles.due = await.NewFlag()
 	if u.interactive() {
 		u.attached.Store(o.Session, nil)
@@ -170,11 +179,11 @@ func (u *uplink) observe(events []session.Event) {
 		switch e.Data.(type) {
 		case session.Changed, session.Titled, session.Registered, session.Deleted:
 			u.titles.due.Raise()
-			u.pulse.changed.Raise()
+			u.heartbeats.changed.Raise()
 		case session.Created, session.Seeded, session.Detached, session.Switched,
 			session.ExecutionStarted, session.ExecutionEnded, session.Cancelled, session.Held,
 			session.StepStarted, session.CompactionStarted, session.RetryScheduled, session.Asked, session.Answered:
-			u.pulse.changed.Raise()
+			u.heartbeats.changed.Raise()
 		}
 	}
 }
@@ -182,8 +191,8 @@ func (u *uplink) observe(events []session.Event) {
 // offered reports whether viewers may reach a root session and its descendants.
 func (u *uplink) offered(root session.Info) bool {
 	_, attached := u.attached.Load(root.ID)
-	_, unborn := u.unborn.Load(root.ID)
-	return (attached || !u.interactive()) && !unborn && !root.Remote.Detached && len(root.ID) <= wire.MaxID
+	_, creating := u.creating.Load(root.ID)
+	return (attached || !u.interactive()) && !creating && !root.Remote.Detached && len(root.ID) <= wire.MaxID
 }
 
 var errNotOwned = errors.New("session not owned by this CLI")
