@@ -44,6 +44,6 @@ func (h *Host) RemoveApproval(_ context.Context, id string) error { return h.app
 // on how many sessions are idle. A session whose owner does not answer in time is only counted.
 func (h *Host) Attention(ctx context.Context) (session.Attention, error) {
 	attention, err := h.family.Attention(ctx)
-	attention.Plugins = h.offer.Plugins.Failed(h.address())
+	attention.Plugins = h.offer.Plugins.Failed(h.cluster.Membership.Address())
 	return attention, err
 }

@@ -194,11 +194,11 @@ func TestAStreamThatBeginsAnewDuringABackupIsRestored(t *testing.T) {
 		w.deps.journal = func(j store.Journal) store.Journal { return exportHook{j, &meanwhile} }
 	})
 	begin := func(stream string, epoch uint64) {
-		must(t, w.monitor.journal.Append(&persistence.Commit{Stream: stream, Epoch: epoch, Revive: true, Records: [][]byte{{'1'}}}))
+		must(t, w.cluster.Journal.Append(&persistence.Commit{Stream: stream, Epoch: epoch, Revive: true, Records: [][]byte{{'1'}}}))
 	}
 	begin("outbox", 1)
 	meanwhile = func() {
-		must(t, w.monitor.journal.Erase("outbox", 1))
+		must(t, w.cluster.Journal.Erase("outbox", 1))
 		begin("other", 1) // The second walk takes it before the tombstones.
 		meanwhile = func() { begin("outbox", 2) }
 	}

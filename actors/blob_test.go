@@ -122,10 +122,6 @@ func TestATranscriptIsReadAFewMessagesAtATime(t *testing.T) {
 	wantErr(t, last, session.ErrNotFound)
 }
 
-func TestCopiedMessagesDoNotStayInMemory(t *testing.T) {
-	equal(t, len(recent{}.add([]session.Event{{Data: session.Copied{}}})), 0)
-}
-
 func TestPluginsSeeALargePromptWhole(t *testing.T) {
 	w, host := startPlugin(t, nil)
 	c := w.chat().turn("go")

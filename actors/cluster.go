@@ -12,6 +12,7 @@ import (
 
 	"github.com/troupe/troupe/actors/internal/dispatch"
 	"github.com/troupe/troupe/actors/internal/store"
+	"github.com/troupe/troupe/actors/internal/supervise"
 	"github.com/troupe/troupe/internal/port"
 	"github.com/troupe/troupe/internal/workspace"
 	"github.com/troupe/troupe/internal/workspace/snapshot"
@@ -44,13 +45,9 @@ func (h *Host) openNode(dataDir string, cluster port.Cluster) (err error) {
 	if err != nil {
 		return err
 	}
-	h.node = h.cluster.Membership
 	h.snapshots = snapshot.NewSharedStore(dataDir, h.cluster.Membership.ID())
 	return nil
 }
-
-// address returns the host's address in its cluster, or "".
-func (h *Host) address() string { return h.cluster.Membership.Address() }
 
 // Failed delivers the reason if the host can never join its cluster, or has to
 // leave it. Close the host then.
@@ -63,28 +60,16 @@ func (w workload) Lease(until time.Time) { w.host.processes.Lease(until) }
 
 func (w workload) Sweep() { w.host.resweep.Raise() }
 
-func (w workload) Vacate(ctx context.Context) {
-	h := w.host
-	h.vacating.Add(1)
-	defer h.vacating.Add(-1)
-	if !h.emptyShards(drainShard{})(ctx) && !h.closed() {
-		h.overdue.Store(true)
-		h.emptyShards(drainShard{})(h.afterlife)
-	}
-	if !h.closed() {
-		h.overdue.Store(false)
-	}
-}
+func (w workload) Vacate(ctx context.Context) { w.host.supervisor.Vacate(ctx, w.host.afterlife) }
 
-func (w workload) DrainProgress() port.DrainProgress { return w.host.drainReport.progress() }
+func (w workload) DrainProgress() port.DrainProgress { return w.host.supervisor.DrainProgress() }
 
 func (w workload) Abandon() {
 	h := w.host
-	ctx, giveUp := context.WithTimeout(h.afterlife, killPatience)
-	defer giveUp()
-	h.noteKilled(h.drainReport.takeAwaited())
-	empty := h.emptyShards(drainShard{abandon: true})
-	if err := h.processes.KillAll(ctx); err != nil || !empty(ctx) {
+	ctx, cancel := context.WithTimeout(h.afterlife, supervise.KillTimeout)
+	defer cancel()
+	awaitSessions := h.supervisor.Abandon()
+	if err := h.processes.KillAll(ctx); err != nil || !awaitSessions(ctx) {
 		h.log.Error("some work has not stopped, though its lease has lapsed", zap.Error(err))
 	}
 }

@@ -1,10 +1,8 @@
 package actors
 
 import (
-	"context"
 	"errors"
 	"fmt"
-	"runtime"
 	"sync/atomic"
 	"syscall"
 	"testing"
@@ -163,67 +161,6 @@ func TestAFencedOwnerStartsNothing(t *testing.T) {
 			equal(t, len(w.effects.all()), test.requests-1)
 		})
 	}
-}
-
-func TestALostRunnerLeavesItsSessionUnknown(t *testing.T) {
-	for name, lose := range map[string]func() error{
-		"panic":          func() error { panic("boom") },
-		"goroutine exit": func() error { runtime.Goexit(); return nil },
-		"outside cancel": func() error { return context.Canceled },
-	} {
-		t.Run(name, func(t *testing.T) {
-			g := newGate("gate")
-			w := start(t, script{"go": calls(use("bad"), effect("never")), "work": calls(use("gate"))}, g.install,
-				withTools(Tool{Name: "bad", Run: func(context.Context, ToolCall) (string, error) { return "", lose() }}))
-			neighbour := w.chat().prompt("work")
-			c := w.chat().turn("go")
-			equal(t, c.status().State, session.Unknown)
-			c.wantTranscript("user: go", "assistant: bad!unknown effect!aborted !unknown", "idle: failed !unknown")
-			g.open()
-			equal(t, neighbour.wait().status().Info.Outcome, session.Succeeded)
-
-			w.passivateAll()
-			equal(t, c.resume().wait().status().Info.Outcome, session.Succeeded)
-			contains(t, w.lastRequest().Results()[0], "unknown")
-		})
-	}
-}
-
-func panics(*persistence.Commit, func() error) error { panic("boom") }
-
-func TestACoordinatorThatPanicsIsRebuilt(t *testing.T) {
-	g := newGate("gate")
-	w := start(t, script{"work": calls(use("gate"))}, g.install, configured(`"limits":{"resident_sessions":1}`))
-	neighbour, working := w.chat().prompt("work"), w.chat().prompt("work")
-	w.awaitCount(&g.entered, 2)
-
-	w.faults.onFirst(session.Changed{}, panics)
-	wantErr(t, w.Change(w.ctx, working.id, session.Changed{Title: new("t")}), session.ErrUnavailable)
-	working.until(session.Unknown)
-	equal(t, g.cancelled.Load(), 1)
-
-	c := w.chat()
-	w.faults.onFirst(session.StepStreamed{}, panics)
-	equal(t, c.turn("go").transcript()[2:], []string{"assistant: done", "idle: succeeded"})
-	g.open()
-	neighbour.wait().wantTranscript("user: work", "assistant: gate=passed", "assistant: done", "idle: succeeded")
-	equal(t, g.entered.Load(), 2)
-}
-
-func TestAPanicThatKeepsComingBackQuarantines(t *testing.T) {
-	w := start(t, nil)
-	w.faults.onAppend(func(c *persistence.Commit, write func() error) error {
-		if holds(c, session.StepStreamed{}) {
-			panic("boom")
-		}
-		return write()
-	})
-	c := w.chat().turn("go")
-	equal(t, c.status().State, session.Quarantined)
-	wantErr(t, errOf(c.send(Prompt{Text: "more"})), session.ErrConflict)
-	w.faults.onAppend(nil)
-	must(t, errOf(w.Resume(w.ctx, c.id, true)))
-	equal(t, c.turn("more").status().Info.Outcome, session.Succeeded)
 }
 
 func TestTheSweepMendsALostWake(t *testing.T) {

@@ -2,8 +2,6 @@ package actors
 
 import (
 	"context"
-	"errors"
-	"slices"
 
 	"github.com/troupe/troupe/actors/internal/lifecycle"
 	"github.com/troupe/troupe/actors/internal/op"
@@ -25,38 +23,6 @@ func (h *Host) Interrupt(ctx context.Context, id string, how Interrupt) (bool, e
 	return done.Any, err
 }
 
-type interruptOp op.Interrupt
-
-func (o interruptOp) perform(c *coordinator, r *request) {
-	if own := c.runningCommand(r.caller.CommandIn(r.session)); own != nil {
-		own.prompt.spared = true
-		defer func() { own.prompt.spared = false }()
-	}
-	held := c.host.gate.TurnAway(c.owner.Session)
-	// What the backlog would start must not start, so the stop comes before the flush.
-	if len(c.backlog) > 0 {
-		c.stop(o.All)
-	}
-	err := c.flush()
-	cmd := lifecycle.Interrupt{
-		Resume: o.Resume, Drop: o.Drop, All: o.All,
-		Unjournaled: c.join != nil || c.running(func(r *runner) bool {
-			return r.kind == preparing && !r.prompt.spared || r.kind == titling && c.state.Phase().Busy()
-		}),
-	}
-	interrupts := cmd.Interrupts(c.state)
-	if err == nil {
-		err = c.commit(cmd, false)
-	}
-	if errors.Is(err, session.ErrUnavailable) {
-		c.stop(o.All)
-		if cmd.Unjournaled = true; !slices.Contains(c.backlog, lifecycle.Command(cmd)) {
-			c.backlog = append(c.backlog, cmd)
-		}
-	}
-	r.finish(op.Interrupted{Any: interrupts || held, State: c.state}, err)
-}
-
 // Resume lifts the state unknown and goes on with the turn, and wakes parked
 // input. It also goes on with a turn that a config file has stopped.
 // A quarantined session needs release, and does not go on with its turn.
@@ -67,16 +33,6 @@ func (h *Host) Resume(ctx context.Context, id string, release bool) (bool, error
 	}
 	done, err := op.Ask(ctx, h.sessions, id, op.Command{Command: lifecycle.Resume{Release: release}})
 	return done.Changed, err
-}
-
-// commandOp is a command that needs nothing from the coordinator. Its result is
-// whether it changed anything.
-type commandOp struct{ lifecycle.Command }
-
-func (o commandOp) perform(c *coordinator, r *request) {
-	before := c.state.Next
-	err := c.command(o.Command)
-	r.finish(op.Done{Changed: c.state.Next != before}, err)
 }
 
 func (h *Host) command(ctx context.Context, id string, cmd lifecycle.Command) error {

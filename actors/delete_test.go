@@ -4,6 +4,7 @@ import (
 	"errors"
 	"testing"
 
+	"github.com/troupe/troupe/actors/internal/read"
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/persistence"
 )
@@ -64,7 +65,7 @@ func TestDeleteWaitsForItsDescendantsWork(t *testing.T) {
 	g.deaf = true
 	w := start(t, script{"go": calls(use("gate"))}, g.install)
 	root := w.chat()
-	for range defaultPage + 1 {
+	for range read.DefaultPage + 1 {
 		w.create(NewSession{Parent: root.id})
 	}
 	w.create(NewSession{Parent: w.create(NewSession{Parent: root.id}).id}).prompt("go")

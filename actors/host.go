@@ -5,17 +5,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"hash/maphash"
-	"log/slog"
 	"os"
 	"path/filepath"
 	"sync"
-	"sync/atomic"
-	"time"
 
-	"github.com/asynkron/protoactor-go/actor"
 	"go.uber.org/zap"
-	"go.uber.org/zap/exp/zapslog"
 
 	"github.com/troupe/troupe/actors/internal/agent"
 	"github.com/troupe/troupe/actors/internal/dispatch"
@@ -27,6 +21,7 @@ import (
 	"github.com/troupe/troupe/actors/internal/read"
 	"github.com/troupe/troupe/actors/internal/seed"
 	"github.com/troupe/troupe/actors/internal/store"
+	"github.com/troupe/troupe/actors/internal/supervise"
 	"github.com/troupe/troupe/actors/internal/undo"
 	"github.com/troupe/troupe/actors/internal/upkeep"
 	"github.com/troupe/troupe/actors/session"
@@ -40,16 +35,10 @@ import (
 	"github.com/troupe/troupe/internal/front/httpapi"
 	"github.com/troupe/troupe/internal/plugins"
 	"github.com/troupe/troupe/internal/port"
+	"github.com/troupe/troupe/internal/port/service"
 	"github.com/troupe/troupe/internal/secret"
 	"github.com/troupe/troupe/internal/workspace/snapshot"
 	"github.com/troupe/troupe/persistence"
-)
-
-const (
-	maxShards = 16
-	// killPatience is how long the host waits for work that it has killed before
-	// it calls that work stuck.
-	killPatience = 10 * time.Second
 )
 
 // Host runs the sessions of one data folder. It is safe for concurrent use.
@@ -64,7 +53,6 @@ type Host struct {
 	// journal is the data folder's own. Sessions are stored in the node's, which is another in a cluster.
 	journal   *persistence.Journal
 	cluster   port.Node
-	node      port.Membership // nil on a single node
 	store     *store.Store
 	approvals *store.Approvals
 	days      *store.Days
@@ -95,12 +83,9 @@ type Host struct {
 	backups   upkeep.Backups
 	vitals    upkeep.Vitals
 
-	sessions op.Sessions
-	system   *actor.ActorSystem
-	shards   []*actor.PID
-	hashSeed maphash.Seed
-	inFlight atomic.Int64
-	monitor  monitor
+	sessions   op.Sessions
+	supervisor *supervise.Supervisor
+	services   service.Set
 
 	bytesInFlight *inflight.Budget
 
@@ -108,13 +93,9 @@ type Host struct {
 	apiMu sync.Mutex
 	api   *httpapi.Server
 
-	// life ends when Close begins, and overdue is set at the drain's deadline.
+	// life ends when Close begins.
 	life    context.Context
 	endLife context.CancelFunc
-	overdue atomic.Bool
-	// vacating counts a node's drains, after which the host stays open.
-	vacating    atomic.Int32
-	drainReport drainReport
 	// afterlife ends when the drain does.
 	afterlife    context.Context
 	endAfterlife context.CancelFunc
@@ -180,18 +161,21 @@ func open(o Options, deps dependencies) (*Host, error) {
 	h.read = read.New(h.store, h.sessions, h.passive)
 	h.resweep = await.NewFlag()
 	h.wireFeed()
-	h.monitor.attach(o.Services, journal)
+	if o.Services != nil {
+		h.services = *o.Services
+	}
 	h.wireOffer(tools, o.Plugins)
 	h.wireAgent(tools, cmp.Or[exec.Executor](deps.executor, exec.Local{Manager: h.processes}))
-	h.wireUpkeep()
+	h.gate = upkeep.NewGate(cfg.Limits.MaxLag, h.cluster.Ownership, h.log)
 	h.wireFamily()
-	h.startShards()
+	h.startSupervisor(journal)
+	h.wireUpkeep()
 	for _, warning := range cfg.Warnings {
 		h.log.Warn(warning)
 	}
 	h.cluster.Membership.Start()
-	if h.monitor.Start != nil {
-		h.monitor.Start(h.servicePorts(journal))
+	if h.services.Start != nil {
+		h.services.Start(h.servicePorts(journal))
 	}
 	if !h.passive {
 		h.startUpkeep()
@@ -209,21 +193,6 @@ func policyOf(cfg *config.Config) lifecycle.Policy {
 	}
 }
 
-func (h *Host) startShards() {
-	logger := actor.WithLoggerFactory(func(*actor.ActorSystem) *slog.Logger {
-		return slog.New(zapslog.NewHandler(h.log.WithOptions(zap.IncreaseLevel(max(zap.WarnLevel, h.log.Level()))).Core()))
-	})
-	// A late timer makes a dead letter, and that a goroutine which lives for the
-	// throttle's interval, even past Close.
-	h.system = actor.NewActorSystem(logger, actor.WithDeadLetterThrottleInterval(time.Millisecond))
-	h.hashSeed = maphash.MakeSeed()
-	residents := h.config.Limits.ResidentSessions
-	h.shards = make([]*actor.PID, min(maxShards, residents))
-	for i := range h.shards {
-		h.shards[i] = h.system.Root.Spawn(shardProps(h, residents/len(h.shards)))
-	}
-}
-
 // Limits returns the host's limits on requests and subscribers.
 func (h *Host) Limits() Limits {
 	return Limits{RequestBytes: h.config.Limits.RequestBytes, SubscriberBytes: h.config.Limits.SubscriberBytes}
@@ -235,5 +204,3 @@ func (h *Host) DefaultModel() (session.ModelRef, error) {
 	_, err := h.config.Endpoint(h.config.Model)
 	return h.config.Model, err
 }
-
-func (h *Host) now() session.Millis { return session.Millis(h.clock.Now().UnixMilli()) }

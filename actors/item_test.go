@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/troupe/troupe/actors/internal/read"
 	"github.com/troupe/troupe/actors/internal/upkeep"
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/exec"
@@ -82,7 +83,7 @@ func TestABackgroundShellsNews(t *testing.T) {
 
 func (c chat) count(kind session.MessageKind) int {
 	c.w.t.Helper()
-	messages, err := c.w.Messages(c.w.ctx, c.id, MessageQuery{Kind: kind, Limit: maxPage})
+	messages, err := c.w.Messages(c.w.ctx, c.id, MessageQuery{Kind: kind, Limit: read.MaxPage})
 	must(c.w.t, err)
 	return len(messages)
 }

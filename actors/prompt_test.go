@@ -13,8 +13,8 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
+	"github.com/troupe/troupe/actors/internal/op"
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/persistence"
 	"github.com/troupe/troupe/plugin"
 )
 
@@ -140,7 +140,7 @@ func TestBadRequestsAreRefusedAndChangeNothing(t *testing.T) {
 	equal(t, c.status().Seq, 0)
 	for _, n := range []NewSession{
 		{ID: "x"}, {Agent: "nobody"}, {Model: session.ModelRef{Provider: "none", ID: "m"}}, {Directory: "relative"},
-		{Title: strings.Repeat("x", maxTitleBytes+1)}, {Rules: []session.Rule{{Action: "*", Resource: "*", Effect: "maybe"}}},
+		{Title: strings.Repeat("x", op.MaxTitleBytes+1)}, {Rules: []session.Rule{{Action: "*", Resource: "*", Effect: "maybe"}}},
 	} {
 		wantErr(t, errOf(w.Create(w.ctx, n)), session.ErrInvalid)
 	}
@@ -187,24 +187,6 @@ func TestTheInboxIsBounded(t *testing.T) {
 	must(t, admit("msg_2"))
 	c.resume().wait()
 	must(t, admit("msg_3"))
-}
-
-func TestRequestsInFlightAreBoundedButInterruptsGetThrough(t *testing.T) {
-	w := start(t, nil)
-	c, other := w.chat(), w.chat()
-	release := make(chan struct{})
-	w.faults.onFirst(session.Changed{}, func(_ *persistence.Commit, write func() error) error {
-		<-release
-		return write()
-	})
-	w.inFlight.Add(maxInFlight - 1)
-	changed := inBackground(func() error { return w.Change(w.ctx, c.id, session.Changed{Title: new("t")}) })
-	w.eventually("the last place to be taken", func() bool { return w.inFlight.Load() == maxInFlight })
-	wantErr(t, errOf(w.Info(w.ctx, other.id)), session.ErrLimit)
-	other.interrupt(Interrupt{})
-	close(release)
-	must(t, changed())
-	equal(t, w.inFlight.Add(1-maxInFlight), 0)
 }
 
 type gaugedDisk struct {

@@ -122,7 +122,7 @@ func TestMessagePaging(t *testing.T) {
 		equal(t, got, want)
 	}
 	wantErr(t, errOf(w.Messages(w.ctx, c.id, MessageQuery{After: "msg_none"})), session.ErrNoEntry)
-	wantErr(t, errOf(w.Messages(w.ctx, c.id, MessageQuery{Limit: maxPage + 1})), session.ErrInvalid)
+	wantErr(t, errOf(w.Messages(w.ctx, c.id, MessageQuery{Limit: read.MaxPage + 1})), session.ErrInvalid)
 }
 
 func TestListPagingAndFilters(t *testing.T) {

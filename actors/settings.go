@@ -18,7 +18,7 @@ var instructionKey = regexp.MustCompile(`^[a-z0-9][a-z0-9._-]{0,127}$`)
 
 // Change sets those of a session's properties that change sets.
 func (h *Host) Change(ctx context.Context, id string, change session.Changed) error {
-	if err := checkChange(change); err != nil {
+	if err := op.CheckChange(change); err != nil {
 		return err
 	}
 	change.Metadata = bytes.Clone(change.Metadata)
@@ -35,7 +35,7 @@ func (h *Host) Switch(ctx context.Context, id, agent string, model session.Model
 	if err != nil {
 		return err
 	}
-	if err := cmp.Or(h.offer.At(info.Directory).CheckAgent(ctx, agent), h.checkModel(model)); err != nil {
+	if err := cmp.Or(h.offer.At(info.Directory).CheckAgent(ctx, agent), op.CheckModel(h.config, model)); err != nil {
 		return err
 	}
 	return h.command(ctx, id, lifecycle.Switch{Agent: agent, Model: model})
@@ -54,7 +54,7 @@ func (h *Host) Instruct(ctx context.Context, id string, entry session.Instructio
 	if err := json.Compact(&value, entry.Value); err != nil {
 		return fmt.Errorf("%w: the entry's value: %w", session.ErrInvalid, err)
 	}
-	if err := checkSize("the entry's value", value.Len(), port.MaxInstructionBytes); err != nil {
+	if err := op.CheckSize("the entry's value", value.Len(), port.MaxInstructionBytes); err != nil {
 		return err
 	}
 	return h.command(ctx, id, lifecycle.Instruct{Key: entry.Key, Value: value.Bytes()})

@@ -78,7 +78,7 @@ func TestASessionWithWorkIsNeverPassivated(t *testing.T) {
 func TestASnapshotIsOnlyACache(t *testing.T) {
 	w := start(t, nil)
 	c := w.create(NewSession{Metadata: []byte(`{"html":"<b>&"}`)})
-	for c.status().Seq < snapshotOnLeaving {
+	for c.status().Seq < eventsPerCacheOnLeaving {
 		c.turn("hi")
 	}
 	w.passivateAll()

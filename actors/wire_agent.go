@@ -53,7 +53,7 @@ func (h *Host) wireAgent(tools toolbox.Set, executor exec.Executor) {
 		InFlight:       h.bytesInFlight,
 		PublishSummary: h.publisher.Summary,
 		Leaving:        h.leaving,
-		Observers:      h.monitor.Observers,
+		Observers:      h.services.Observers,
 		Clock:          h.clock,
 		Log:            h.log,
 	})

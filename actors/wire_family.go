@@ -15,7 +15,7 @@ func (h *Host) wireFamily() {
 	env := family.Env{
 		Sessions: h.sessions,
 		Store:    h.store,
-		Reader:   h.reader(),
+		Reader:   h.read,
 		Clock:    h.clock,
 		Log:      h.log,
 		Closing:  h.life,

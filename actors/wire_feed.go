@@ -5,6 +5,7 @@ import (
 
 	"github.com/troupe/troupe/actors/internal/feed"
 	"github.com/troupe/troupe/actors/internal/store"
+	"github.com/troupe/troupe/actors/internal/supervise"
 	"github.com/troupe/troupe/actors/internal/upkeep"
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/port"
@@ -38,7 +39,6 @@ func (f clusterFeed) Deltas(events []session.Event) { f.host.mirror.Deltas(event
 
 // wireUpkeep builds the parts that look after the host as a whole.
 func (h *Host) wireUpkeep() {
-	h.gate = upkeep.NewGate(h.config.Limits.MaxLag, h.cluster.Ownership, h.log)
 	h.releaser = upkeep.NewReleaser(h.store, h.offer.Plugins, h.offer.MCP)
 	h.readiness = &upkeep.Readiness{
 		Closing:      h.life.Done(),
@@ -65,13 +65,13 @@ func (h *Host) wireUpkeep() {
 	}
 	h.vitals = upkeep.Vitals{
 		Store:      h.store,
-		Supervisor: &h.monitor,
+		Supervisor: h.supervisor,
 		Gate:       h.gate,
 		Readiness:  h.readiness,
 		Plugins:    h.offer.Plugins,
 		Cluster:    h.cluster.Admin,
 		Clock:      h.clock,
-		StuckAfter: h.config.Lifecycle.Grace + killPatience,
+		StuckAfter: h.config.Lifecycle.Grace + supervise.KillTimeout,
 	}
 }
 

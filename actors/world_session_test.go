@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/troupe/troupe/actors/internal/read"
 	"github.com/troupe/troupe/actors/session"
 )
 
@@ -123,7 +124,7 @@ func durable(events []session.Event) []session.Event {
 
 func (c chat) messages() []session.Message {
 	c.w.t.Helper()
-	messages, err := c.w.Messages(c.w.ctx, c.id, MessageQuery{OldestFirst: true, Limit: maxPage})
+	messages, err := c.w.Messages(c.w.ctx, c.id, MessageQuery{OldestFirst: true, Limit: read.MaxPage})
 	must(c.w.t, err)
 	return messages
 }
@@ -168,7 +169,7 @@ func (c chat) wantTranscript(lines ...string) {
 }
 
 func (w *world) auditAll() {
-	for _, info := range w.list(ListQuery{Limit: maxPage}) {
+	for _, info := range w.list(ListQuery{Limit: read.MaxPage}) {
 		var events []session.Event
 		err := w.store.Replay(info.ID, 0, func(e session.Event) bool {
 			events = append(events, e)

@@ -19,11 +19,19 @@ import (
 	"go.uber.org/zap/zaptest/observer"
 
 	"github.com/troupe/troupe/actors/internal/store"
+	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/scripted"
 )
 
 // patience is how long a test may wait in all. Only one that fails uses it up.
 const patience = time.Minute
+
+// The tests set the clock and their sizes by these figures of the coordinator's.
+const (
+	appendRetryDelay        = 250 * time.Millisecond
+	seedBatch               = 256
+	eventsPerCacheOnLeaving = 32
+)
 
 func TestMain(m *testing.M) {
 	// A journal whose disk has failed is never closed, since the process would exit.
@@ -197,17 +205,10 @@ func (w *world) elapse(step time.Duration, what string, holds func() bool) {
 	})
 }
 
-// residents counts the actors below the shards.
-func (w *world) residents() (n int) {
-	for _, bucket := range w.system.ProcessRegistry.LocalPIDs.LocalPIDs {
-		bucket.IterCb(func(id string, _ any) {
-			if strings.Contains(id, "/") {
-				n++
-			}
-		})
-	}
-	return n
-}
+// residents counts the coordinators and their runners.
+func (w *world) residents() int { return w.supervisor.Resident() + w.supervisor.Runners() }
+
+func (w *world) now() session.Millis { return session.Millis(w.time.Now().UnixMilli()) }
 
 // passivateAll lets time pass until no session is in memory.
 func (w *world) passivateAll() {

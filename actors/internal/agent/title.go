@@ -21,11 +21,6 @@ const (
 	titleSourceBytes = 4 << 10
 )
 
-// WantsTitle reports whether a title should be written for a session. It does not block.
-func (rt *Runtime) WantsTitle(state *lifecycle.State) bool {
-	return rt.options.Config.Titles && state.Untitled()
-}
-
 // Title writes a title for the session, with stepModel unless the title agent has a model
 // of its own. If it fails, the result has no title but still has the usage to be paid for.
 func (rt *Runtime) Title(ctx context.Context, scope Scope, stepModel session.ModelRef) lifecycle.TitleWritten {

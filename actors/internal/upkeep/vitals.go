@@ -14,6 +14,7 @@ import (
 // Supervisor knows the sessions that are in memory on this node.
 type Supervisor interface {
 	Resident() int
+	Runners() int
 	// Cancels returns when each cancel under way began, by session.
 	Cancels() map[string]session.Millis
 }
@@ -39,7 +40,7 @@ func (v Vitals) Read(ctx context.Context) (port.Vitals, error) {
 	health := v.Plugins.Health()
 	vitals := port.Vitals{
 		Resident:        v.Supervisor.Resident(),
-		Runners:         int(v.Gate.runners.Load()),
+		Runners:         v.Supervisor.Runners(),
 		Ready:           v.Readiness.Check() == nil,
 		Overloaded:      v.Gate.Lag.Rationing(),
 		FreeBytes:       v.Readiness.freeBytes(),

@@ -1,0 +1,161 @@
+package supervise
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"go.uber.org/zap"
+
+	"github.com/troupe/troupe/actors/internal/agent"
+	"github.com/troupe/troupe/actors/internal/driver"
+	"github.com/troupe/troupe/actors/internal/feed"
+	"github.com/troupe/troupe/actors/internal/lifecycle"
+	"github.com/troupe/troupe/internal/exec/process"
+	"github.com/troupe/troupe/internal/identity"
+)
+
+// task is all that a runner's work may use. It has no way back to the coordinator.
+type task struct {
+	*Options
+	scope agent.Scope
+	work  driver.Work
+
+	tree *process.Tree
+	// step is for [driver.AskModel], and news for [driver.WatchJob].
+	step agent.StepInput
+	news func(context.Context) string
+}
+
+// start spawns a runner that the driver has asked for, and lends it what its work needs.
+func (c *coordinator) start(r driver.Runner) {
+	t := &task{Options: &c.host.Options, scope: c.scope(r), work: r.Work}
+	switch work := r.Work.(type) {
+	case driver.AskModel:
+		t.step = c.stepInput(work.Ticket, r.State)
+	case driver.RunCall:
+		if work.Marker != "" {
+			t.tree = c.host.Agent.Tree(t.scope, work.Marker)
+		}
+	case driver.WatchJob:
+		call := c.runner(work.Call)
+		t.tree = call.tree
+		t.news = call.result.news
+	}
+	caller := identity.Caller{Kind: identity.Session, Session: c.owner.Session}
+	c.spawn(&runner{id: r.ID, kind: r.Work, tree: t.tree}, caller, t.run)
+}
+
+func (c *coordinator) scope(r driver.Runner) agent.Scope {
+	return agent.Scope{Owner: c.owner, State: r.State}
+}
+
+func (c *coordinator) stepInput(ticket lifecycle.Ticket, state *lifecycle.State) agent.StepInput {
+	if c.history == nil {
+		c.history = &agent.History{}
+	}
+	root, self := c.host.system.Root, c.actor.Self()
+	var draft *feed.Draft
+	draft = feed.NewDraft(ticket, func() { root.Send(self, draftChanged{draft}) })
+	c.draft = draft
+	input := agent.StepInput{History: c.history, Recent: c.recent, Draft: draft}
+	c.recent = c.recent.from(state.Step().Seq)
+	return input
+}
+
+func (t *task) run(ctx context.Context) result {
+	switch work := t.work.(type) {
+	case driver.RunCall:
+		return t.runCall(ctx, work)
+	case driver.FindRoute:
+		routing, err := t.Agent.FindRoute(ctx, t.scope)
+		return result{outcome: failedOr(nil, err), routing: routing}
+	}
+	return result{outcome: t.outcome(ctx)}
+}
+
+// outcome does the kinds of work whose result is all for the driver.
+func (t *task) outcome(ctx context.Context) driver.Outcome {
+	state := t.scope.State
+	switch work := t.work.(type) {
+	case driver.AskModel:
+		return reported(t.Agent.AskModel(ctx, t.scope, lifecycle.AskModel(work), t.step))
+	case driver.Summarise:
+		return reported(t.Agent.Summarise(ctx, t.scope, lifecycle.Summarise(work)))
+	case driver.WriteTitle:
+		return driver.Reported{Command: t.Agent.Title(ctx, t.scope, work.Model)}
+	case driver.WatchJob:
+		return driver.JobEnded{News: t.Agent.WatchJob(ctx, work.Job, t.tree, t.news)}
+	case driver.Bill:
+		return reported(t.Budgets.Bill(ctx, state.Info, work.Charges))
+	case driver.RestoreFiles:
+		return failedOr(nil, t.Undo.RestoreFiles(ctx, t.scope.Owner, lifecycle.RestoreFiles(work)))
+	case driver.PollChild:
+		return t.pollChild(ctx, work)
+	case driver.StopChildren:
+		joined, err := t.Family.JoinChildren(ctx, work.Children, work.All)
+		return failedOr(driver.ChildrenStopped{Receipt: joined.Receipt, InDoubt: joined.InDoubt}, err)
+	case driver.DismissChildren:
+		_, err := t.Family.StopChildren(ctx, work.Children, false)
+		return failedOr(nil, err)
+	case driver.EraseChildren:
+		return failedOr(nil, t.Family.EraseChildren(ctx, state.Info, state.Meter.Unbilled))
+	case driver.EndLeftovers:
+		return failedOr(nil, t.endLeftovers(ctx, work))
+	case driver.EndStrayJob:
+		return failedOr(nil, t.endLeftovers(ctx, driver.EndLeftovers{Markers: []string{work.Job}}))
+	}
+	panic(fmt.Sprintf("supervise: nothing does the work %T", t.work))
+}
+
+func (t *task) runCall(ctx context.Context, work driver.RunCall) result {
+	call, err := t.Agent.RunCall(ctx, t.scope, lifecycle.RunCall(work), t.tree)
+	switch {
+	case err != nil:
+		return result{outcome: driver.Failed{Err: err}}
+	case call.Cut:
+		return result{outcome: driver.Cut(call.Command.(lifecycle.CallFinished))}
+	}
+	return result{outcome: driver.Reported{Command: call.Command}, leavesJob: call.Job() != nil, news: call.News}
+}
+
+func (t *task) pollChild(ctx context.Context, work driver.PollChild) driver.Outcome {
+	poll := t.Family.PollChild(ctx, t.scope.Owner, t.scope.State, work.Delegated)
+	switch {
+	case poll.Ended == nil:
+		return nil
+	case poll.InDoubt:
+		return driver.ChildInDoubt(*poll.Ended)
+	}
+	return driver.Reported{Command: *poll.Ended}
+}
+
+// endLeftovers returns nil only if the previous owner's work is seen to have ended.
+func (t *task) endLeftovers(ctx context.Context, work driver.EndLeftovers) error {
+	ctx, cancel := context.WithTimeout(ctx, KillTimeout)
+	defer cancel()
+	log := t.Log.With(zap.String("session", t.scope.Owner.Session))
+	ended, err := t.Agent.Reap(ctx, t.scope, work.Markers...)
+	if ended.Processes > 0 {
+		log.Warn("ended processes that outlived the previous owner", zap.Int("processes", ended.Processes))
+	}
+	if len(work.Children) > 0 {
+		_, childErr := t.Family.StopChildren(ctx, work.Children, work.All)
+		err = errors.Join(err, childErr)
+	}
+	if err != nil {
+		log.Error("cannot end the work of a previous owner", zap.Error(err))
+	}
+	return err
+}
+
+func reported(cmd lifecycle.Command, err error) driver.Outcome {
+	return failedOr(driver.Reported{Command: cmd}, err)
+}
+
+func failedOr(outcome driver.Outcome, err error) driver.Outcome {
+	if err != nil {
+		return driver.Failed{Err: err}
+	}
+	return outcome
+}
