@@ -13,13 +13,17 @@ import (
 // maxIDBytes limits the name of an agent, a command, a skill or an MCP server.
 const maxIDBytes = 128
 
-// Agent is one file's word on an agent. A zero field leaves it as it was.
+// Agent holds what one file sets for an agent. A zero field keeps the value from earlier files.
 type Agent struct {
-	ID, Description, Mode, Color, System string
+	ID          string
+	Description string
+	Mode        string
+	Color       string
+	System      string
 
 	Hidden, Disabled *bool
 	Model            session.ModelRef
-	// ModelAt is the file, line and key of Model, as the start of a message.
+	// ModelAt is where Model is written, as a message prefix: "file:line: key: ".
 	ModelAt string
 	Steps   int
 	Rules   []session.Rule
@@ -32,10 +36,13 @@ func (a *Agent) Disables() bool { return a.Disabled != nil && *a.Disabled }
 
 // Command is a slash command.
 type Command struct {
-	Name, Description, Template, Agent string
+	Name        string
+	Description string
+	Template    string
+	Agent       string
 
 	Model session.ModelRef
-	// ModelAt is as an [Agent]'s.
+	// ModelAt is where Model is written, as a message prefix: "file:line: key: ".
 	ModelAt string
 	// Problem says why the command must not run, or is "".
 	Problem string
@@ -70,19 +77,21 @@ func (r *reader) agent(n *node, id string) Agent {
 	if r.object(n) == nil {
 		return a
 	}
-	n.get("name") // The key or the file's name is what counts.
+	n.get("name") // Accepted but unused: the name comes from the key or the file's name.
 	r.text(n.get("description"), &a.Description)
 	r.text(n.get("prompt"), &a.System)
 	r.text(n.get("system"), &a.System)
 	r.choice(n.get("mode"), &a.Mode, "primary", "subagent", "all")
 	r.count(n.get("maxSteps"), &a.Steps, 1)
 	r.count(n.get("steps"), &a.Steps, 1)
-	oldDisabled := r.optional(n.get("disable"))
-	a.Disabled = cmp.Or(r.optional(n.get("disabled")), oldDisabled)
-	a.Hidden = r.optional(n.get("hidden"))
-	a.Model, a.ModelAt = r.modelAndVariant(n), n.peek("model").place()
+	oldDisabled := r.optionalBool(n.get("disable"))
+	a.Disabled = cmp.Or(r.optionalBool(n.get("disabled")), oldDisabled)
+	a.Hidden = r.optionalBool(n.get("hidden"))
+	a.Model = r.modelAndVariant(n)
+	a.ModelAt = n.peek("model").place()
 	color := n.get("color")
-	if r.text(color, &a.Color); a.Color != "" && !hexColor.MatchString(a.Color) {
+	r.text(color, &a.Color)
+	if a.Color != "" && !hexColor.MatchString(a.Color) {
 		r.warn(color, `ignored: write a color like "#3366ff"`)
 		a.Color = ""
 	}
@@ -91,25 +100,36 @@ func (r *reader) agent(n *node, id string) Agent {
 	return a
 }
 
+// agentRequest reads the headers and body fields that an agent adds to its model calls.
 func (r *reader) agentRequest(n *node, a *Agent) {
-	a.Headers, a.Body = map[string]string{}, map[string]json.RawMessage{}
-	var fields []*node
+	a.Headers = map[string]string{}
+	a.Body = map[string]json.RawMessage{}
 	for _, key := range []string{"temperature", "top_p"} {
-		if field := n.get(key); field != nil && !r.withheld(field) {
-			if text := r.scalar(field); !within(measure(text, noUnits), 0, 2) {
-				r.fail(field, "must be a number from 0 to 2, such as 0.2")
-			} else {
-				a.Body[key], _ = json.Marshal(measure(text, noUnits))
-			}
+		field := n.get(key)
+		if field == nil {
+			continue
 		}
-	}
-	if request := r.object(n.get("request")); !r.withheld(request) {
-		for _, header := range r.members(request.get("headers")) {
-			r.header(header, a.Headers)
+		if r.untrusted() {
+			r.ignoreUntrusted(field)
+			continue
 		}
-		fields = r.members(request.get("body"))
+		value := parseQuantity(r.scalar(field), noUnits)
+		if !within(value, 0, 2) {
+			r.fail(field, "must be a number from 0 to 2, such as 0.2")
+			continue
+		}
+		a.Body[key], _ = json.Marshal(value) // A finite number always encodes.
 	}
-	for _, field := range fields {
+
+	request := r.object(n.get("request"))
+	if r.untrusted() {
+		r.ignoreUntrusted(request)
+		return
+	}
+	for _, header := range r.members(request.get("headers")) {
+		r.header(header, a.Headers)
+	}
+	for _, field := range r.members(request.get("body")) {
 		raw, err := json.Marshal(r.value(field))
 		if err != nil {
 			r.fail(field, "is not a JSON value")
@@ -125,12 +145,15 @@ func (r *reader) command(n *node, name string) Command {
 	}
 	r.text(n.get("description"), &c.Description)
 	r.text(n.get("agent"), &c.Agent)
-	c.Model, c.ModelAt = r.modelAndVariant(n), n.peek("model").place()
-	c.Subagent = r.optional(n.get("subtask"))
-	if v := r.optional(n.get("subagent")); v != nil {
+	c.Model = r.modelAndVariant(n)
+	c.ModelAt = n.peek("model").place()
+	c.Subagent = r.optionalBool(n.get("subtask"))
+	v := r.optionalBool(n.get("subagent"))
+	if v != nil {
 		c.Subagent = v
 	}
-	if r.text(n.get("template"), &c.Template); strings.TrimSpace(c.Template) == "" {
+	r.text(n.get("template"), &c.Template)
+	if strings.TrimSpace(c.Template) == "" {
 		r.fail(n, "a command needs a template")
 	}
 	return c
@@ -141,11 +164,11 @@ func (r *reader) modelAndVariant(n *node) session.ModelRef {
 	if ref.ID != "" && ref.Variant == "" {
 		r.text(n.get("variant"), &ref.Variant)
 	}
-	return plain(ref)
+	return dropDefaultVariant(ref)
 }
 
-// optional reads a boolean, and returns nil if it is not set.
-func (r *reader) optional(n *node) *bool {
+// optionalBool reads a boolean, and returns nil if it is not set.
+func (r *reader) optionalBool(n *node) *bool {
 	if n == nil {
 		return nil
 	}
@@ -154,7 +177,7 @@ func (r *reader) optional(n *node) *bool {
 	return v
 }
 
-// id checks the name that n goes by.
+// id returns id, the name of the agent, command, skill or server n, and fails if it is not valid.
 func (r *reader) id(n *node, id string) string {
 	if strings.TrimSpace(id) == "" || len(id) > maxIDBytes || strings.ContainsFunc(id, unicode.IsControl) {
 		r.fail(n, "a name must be 1 to %d bytes of plain text", maxIDBytes)

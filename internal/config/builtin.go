@@ -14,7 +14,7 @@ import (
 type dialect struct {
 	protocol       model.Protocol
 	baseURL        string // the hosted service, if the package has one
-	maxTokensField string
+	maxTokensField string // the name of the output limit in a chat completions request
 }
 
 const (
@@ -58,7 +58,7 @@ const (
 func packageName(s string) string {
 	s = strings.TrimPrefix(s, "aisdk:")
 	if i := strings.LastIndexByte(s, '@'); i > 0 {
-		s = s[:i] // A version.
+		s = s[:i] // Drop the version.
 	}
 	for _, scope := range []string{packageScope, "@opencode-ai/ai/providers/", "@ai-sdk/", "@"} {
 		s = strings.TrimPrefix(s, scope)
@@ -75,13 +75,25 @@ type builtin struct {
 	keyVars []string
 	urlVar  string
 	url     func(value string) string // turns urlVar's value into a base URL
-	// family holds the models that a default is taken from.
+	// family is the family of models from which the default model is chosen.
 	family string
 }
 
 var builtins = map[string]builtin{
-	"anthropic":  {pkg: packageAnthropic, keyVars: []string{"ANTHROPIC_API_KEY"}, urlVar: "ANTHROPIC_BASE_URL", url: withVersion, family: "claude-sonnet"},
-	"openai":     {pkg: packageOpenAI, keyVars: []string{"OPENAI_API_KEY"}, urlVar: "OPENAI_BASE_URL", url: strings.TrimSpace, family: "gpt"},
+	"anthropic": {
+		pkg:     packageAnthropic,
+		keyVars: []string{"ANTHROPIC_API_KEY"},
+		urlVar:  "ANTHROPIC_BASE_URL",
+		url:     withVersion,
+		family:  "claude-sonnet",
+	},
+	"openai": {
+		pkg:     packageOpenAI,
+		keyVars: []string{"OPENAI_API_KEY"},
+		urlVar:  "OPENAI_BASE_URL",
+		url:     strings.TrimSpace,
+		family:  "gpt",
+	},
 	"openrouter": {pkg: packageOpenRouter, keyVars: []string{"OPENROUTER_API_KEY"}},
 	"ollama":     {pkg: packageCompatible, urlVar: "OLLAMA_HOST", url: ollamaURL},
 }
@@ -106,7 +118,8 @@ func ollamaURL(value string) string {
 
 // withVersion ends an address in /v1, which some SDKs add and others expect.
 func withVersion(value string) string {
-	if value = strings.TrimSpace(value); value == "" {
+	value = strings.TrimSpace(value)
+	if value == "" {
 		return ""
 	}
 	return strings.TrimSuffix(strings.TrimRight(value, "/"), "/v1") + "/v1"
@@ -115,8 +128,10 @@ func withVersion(value string) string {
 // checkURL checks a base URL without quoting it, as it may hold a password.
 func checkURL(s string) error {
 	u, err := url.Parse(s)
-	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "" {
+	if err != nil || !isHTTP(u) || u.Hostname() == "" {
 		return errors.New("must be a URL that starts with http:// or https://")
 	}
 	return nil
 }
+
+func isHTTP(u *url.URL) bool { return u.Scheme == "http" || u.Scheme == "https" }

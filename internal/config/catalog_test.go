@@ -128,12 +128,12 @@ func TestWhenCatalogIsWanted(t *testing.T) {
 		{`{"model": "acme/m"}`, env{"ACME_API_KEY": "k"}, true},
 		{`{"providers": {"acme": {}}}`, env{}, true},
 	} {
-		if got := load(t, source(t, tc.text, tc.env)); got.catalog.source.fetch {
+		if got := load(t, source(t, tc.text, tc.env)); got.registry.source.fetch {
 			t.Error("would fetch with no cache folder")
 		}
 		s := source(t, tc.text, tc.env)
 		s.CacheDir = t.TempDir()
-		if got := load(t, s).catalog.wantsCatalog(); got != tc.want {
+		if got := load(t, s).registry.wantsCatalog(); got != tc.want {
 			t.Errorf("case %d: got %v", i, got)
 		}
 	}

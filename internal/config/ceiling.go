@@ -19,19 +19,23 @@ func (c Ceilings) Lower(other *Ceilings) Ceilings {
 	}
 }
 
-// Ceilings returns the host's own.
+// Ceilings returns the limits that the host's config sets.
 func (c *Config) Ceilings() Ceilings {
-	return Ceilings{SubagentDepth: c.Limits.SubagentDepth, OutputBytes: c.Limits.ToolOutputBytes, OutputLines: c.own.outputLines}
+	return Ceilings{
+		SubagentDepth: c.Limits.SubagentDepth,
+		OutputBytes:   c.Limits.ToolOutputBytes,
+		OutputLines:   c.host.outputLines,
+	}
 }
 
 var (
-	// hostCeilings hold where the host's config sets none.
+	// hostCeilings are the defaults for the host's config.
 	hostCeilings = Ceilings{SubagentDepth: 3, OutputBytes: 50 << 10, OutputLines: maxCount}
-	// noCeilings lower nothing.
+	// noCeilings are the defaults for any other file. They are too high to lower anything.
 	noCeilings = Ceilings{SubagentDepth: maxCount, OutputBytes: maxCount, OutputLines: maxCount}
 )
 
-// ceilings returns c with what OpenCode's keys for them say.
+// ceilings returns c, overridden by OpenCode's keys for these limits.
 func (r *reader) ceilings(root *node, c Ceilings) Ceilings {
 	output := r.object(root.get("tool_output"))
 	r.size(output.get("max_bytes"), &c.OutputBytes, 1, 1<<30)

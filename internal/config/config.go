@@ -6,8 +6,11 @@
 // it may restrict something, and otherwise gets one warning. So supporting a new
 // key takes only a call that reads it, from [reader.config].
 //
-// The host's config is read during [Load] and never
-// afterwards. Workspaces' files and Markdown files become a [Layer] on demand.
+// The host's config is read during [Load] and never afterwards. A workspace's
+// config files and Markdown files are read on demand, each into a [Layer].
+//
+// A file is parsed into a tree of [node] values, which remember their line and
+// whether they were read. A [reader] turns nodes into Go values.
 //
 // Callers show the warnings, and change neither a Config nor an endpoint that
 // it returns: both are shared.
@@ -33,8 +36,8 @@ type Source struct {
 	// Inline is JSONC merged over the file, objects key by key. Its permissions
 	// and instructions follow the file's; any other value replaces the file's.
 	Inline string
-	// Inherit also obeys what the user's and the system's other config files restrict,
-	// OpenCode's among them.
+	// Inherit also applies the restrictions in the user's and the system's other
+	// config files, including OpenCode's.
 	Inherit bool
 	// Model is the --model flag: "provider/name" or "provider/name#variant".
 	Model string
@@ -74,18 +77,18 @@ type Config struct {
 	Retention  Retention
 	Lifecycle  Lifecycle
 	Budgets    Budgets
-	// Sharing holds the providers that set any of it, by id.
+	// Sharing holds, by provider id, the providers that set a concurrency or fallbacks.
 	Sharing map[string]Sharing
 
-	catalog *registry
-	secrets secrets
-	own     own
+	registry *registry
+	secrets  secrets
+	host     hostSettings
 }
 
 // Compaction says when a long history is replaced by a summary. A number that
 // is not set is 0, which leaves the choice to the host.
 type Compaction struct {
-	Auto          bool    // compact unasked
+	Auto          bool    // compact automatically
 	KeepTokens    int     // the latest history, kept word for word
 	Buffer        int     // tokens of the context to keep free
 	BufferPercent float64 // or as a share of the context, from 1 to under 100
@@ -110,32 +113,34 @@ type Limits struct {
 	SubscriberBytes  int           // a subscriber's backlog
 	ResidentSessions int           // sessions in memory
 	PluginProcesses  int           // JavaScript plugins running, in all directories
-	MaxLag           time.Duration // how long ready work may wait before prompts are held back; 0 for any time
+	MaxLag           time.Duration // how long ready work may wait before prompts are held back; 0 means no limit
 	MinFreeBytes     int           // free disk space below which new work is refused
 	SubagentDepth    int           // levels of subagents below a root session
 	Subagents        int           // a session's running children
-	// The totals of one prompt, with all its subagents.
-	TreeSubagents, TreeSteps, TreeJobs int
+	// These limit the total for one prompt, including all its subagents.
+	TreeSubagents int
+	TreeSteps     int
+	TreeJobs      int
 }
 
-// Retry paces the retries of a model request.
+// Retry says how often, and how soon, a failed model call is tried again.
 type Retry struct {
 	Attempts           int
 	MinDelay, MaxDelay time.Duration
 }
 
-// Recovery says which turns go on unasked after a crash.
+// Recovery says which turns continue automatically after a crash.
 type Recovery struct {
-	Continue bool          // go on although a tool's effect is in doubt
+	Continue bool          // continue even if it is unknown whether a tool call took effect
 	MaxAge   time.Duration // older turns wait for a person
 }
 
-// Retention says when sessions are deleted unasked.
+// Retention says when sessions are deleted automatically.
 type Retention struct {
-	MaxAge time.Duration // since a tree's last event; 0 for never
+	MaxAge time.Duration // since the last event of a session or its descendants; 0 means never
 }
 
-// Lifecycle holds the times that the host waits.
+// Lifecycle holds the host's timeouts for stopping work.
 type Lifecycle struct {
 	Grace          time.Duration // from TERM to KILL
 	Drain          time.Duration // for running tools, at shutdown
@@ -153,15 +158,15 @@ func Load(s Source) (*Config, error) {
 		return nil, err
 	}
 	c := r.config(root)
-	c.catalog.policies = policies
-	c.catalog.source.open(s.CacheDir, r.getenv)
+	c.registry.policies = policies
+	c.registry.source.open(s.CacheDir, r.getenv)
 	if s.Inherit && r.err == nil {
 		r.err = c.inherit(s.File)
 	}
 	r.defaultModel(c, root.get("model"), s.Model)
-	c.Sharing = r.sharing(root.get("providers"), c.catalog)
+	c.Sharing = r.sharing(root.get("providers"), c.registry)
 	r.refuseUnsupported(root)
-	r.refuseTwins(root)
+	r.refuseDuplicates(root)
 	r.checkUnread(root)
 	if r.err != nil {
 		return nil, r.err
@@ -169,11 +174,12 @@ func Load(s Source) (*Config, error) {
 	if s.Inline != "" {
 		r.secrets.vars = append(r.secrets.vars, inlineVar)
 	}
-	c.Warnings, c.secrets = r.warnings, r.secrets
+	c.Warnings = r.warnings
+	c.secrets = r.secrets
 	return c, nil
 }
 
-// open settles the config directory and returns the merged documents. Their policies
+// open sets the config directory and returns the file merged with the inline config. Their policies
 // are read first, so that the inline ones cannot replace the file's.
 func (r *reader) open(s Source) (*node, Policies, error) {
 	var (
@@ -181,7 +187,8 @@ func (r *reader) open(s Source) (*node, Policies, error) {
 		err  error
 	)
 	if s.File != "" {
-		if data, err = readFile(s.File); err == nil {
+		data, err = readFile(s.File)
+		if err == nil {
 			r.dir, err = filepath.Abs(filepath.Dir(s.File))
 		}
 		if err != nil {
@@ -198,8 +205,8 @@ func (r *reader) open(s Source) (*node, Policies, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	r.modernize(root)
-	r.modernize(inline)
+	r.upgradeV1(root)
+	r.upgradeV1(inline)
 	policies := slices.Concat(r.policies(root), r.policies(inline))
 	root.merge(inline)
 	return root, policies, nil

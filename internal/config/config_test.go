@@ -73,7 +73,7 @@ func TestFind(t *testing.T) {
 
 func TestDefaults(t *testing.T) {
 	c := load(t, Source{Getenv: env{"HOME": "/nowhere"}.get})
-	c.catalog, c.secrets, c.own = nil, secrets{}, own{}
+	c.registry, c.secrets, c.host = nil, secrets{}, hostSettings{}
 	equal(t, c, &Config{
 		Dir:        "/nowhere/.config/troupe",
 		Shell:      Shell{Timeout: 2 * time.Minute},
@@ -113,7 +113,7 @@ func TestEveryKey(t *testing.T) {
 	dir := filepath.Dir(s.File)
 	agents := write(t, dir, "AGENTS.md", "")
 	c := load(t, s)
-	c.catalog, c.secrets, c.own = nil, secrets{}, own{}
+	c.registry, c.secrets, c.host = nil, secrets{}, hostSettings{}
 	equal(t, c, &Config{
 		Dir:   dir,
 		Model: session.ModelRef{Provider: "ollama", ID: "a/b"},

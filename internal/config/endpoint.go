@@ -32,17 +32,17 @@ const (
 
 // A registry holds the providers, and the endpoints made from them so far.
 type registry struct {
-	providers map[string]*provider
-	base      template           // what every provider starts from
-	listed    []session.ModelRef // the configured models, in order
-	written   *node              // the key "providers", to compare other files' with
-	policies  Policies
-	chosen    session.ModelRef // the default model
-	getenv    func(string) string
-	source    catalogSource
+	providers    map[string]*provider
+	base         template           // what every provider starts from
+	listed       []session.ModelRef // the configured models, in order
+	written      *node              // the host's "providers" key, which other files are compared with
+	policies     Policies
+	defaultModel session.ModelRef
+	getenv       func(string) string
+	source       catalogSource
 
 	mu        sync.RWMutex
-	known     *catalog.Catalog
+	cat       *catalog.Catalog
 	endpoints map[session.ModelRef]*model.Endpoint
 }
 
@@ -50,84 +50,90 @@ type registry struct {
 // the same pointer until [Config.Refresh] reports a change, or more than 1,024
 // refs have been resolved.
 func (c *Config) Endpoint(ref session.ModelRef) (*model.Endpoint, error) {
-	if ref = plain(ref); ref == (session.ModelRef{}) {
+	ref = dropDefaultVariant(ref)
+	if ref == (session.ModelRef{}) {
 		return nil, errors.New(NoModelHelp) //nolint:staticcheck // The text is whole sentences, for people.
 	}
-	return c.catalog.endpoint(ref)
+	return c.registry.endpoint(ref)
 }
 
-func (g *registry) endpoint(ref session.ModelRef) (*model.Endpoint, error) {
-	g.mu.RLock()
-	e := g.endpoints[ref]
-	g.mu.RUnlock()
+// endpoint returns the cached endpoint for ref, or resolves and caches it.
+func (reg *registry) endpoint(ref session.ModelRef) (*model.Endpoint, error) {
+	reg.mu.RLock()
+	e := reg.endpoints[ref]
+	reg.mu.RUnlock()
 	if e != nil {
 		return e, nil
 	}
-	known := g.catalog()
-	e, err := g.resolve(known, ref)
+	cat := reg.catalog()
+	e, err := reg.resolve(cat, ref)
 	if err != nil {
 		return nil, fmt.Errorf("model %.100q: %w", ref.String(), err)
 	}
 
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if raced := g.endpoints[ref]; raced != nil {
+	reg.mu.Lock()
+	defer reg.mu.Unlock()
+	if raced := reg.endpoints[ref]; raced != nil {
 		return raced, nil
 	}
-	if !known.Equal(g.known) {
-		return e, nil // A refresh has overtaken it.
+	if !cat.Equal(reg.cat) {
+		return e, nil // The catalogue was refreshed meanwhile, so e is too old to cache.
 	}
-	for other := range g.endpoints {
-		if len(g.endpoints) < maxEndpoints {
+	// Evict arbitrary entries until there is room.
+	for other := range reg.endpoints {
+		if len(reg.endpoints) < maxEndpoints {
 			break
 		}
-		delete(g.endpoints, other)
+		delete(reg.endpoints, other)
 	}
-	g.endpoints[ref] = e
+	reg.endpoints[ref] = e
 	return e, nil
 }
 
 // defaultModel sets c.Model from the flag, else the key n, else the first configured
 // model that the policies allow, else the inherited files, else the catalogue.
 func (r *reader) defaultModel(c *Config, n *node, flag string) {
-	g := c.catalog
+	reg := c.registry
 	switch {
 	case r.err != nil:
+		// The config is already refused.
 	case flag != "":
 		n.skip()
-		var ok bool
-		if g.chosen, ok = parseRef(flag); !ok {
+		ref, ok := parseRef(flag)
+		reg.defaultModel = ref
+		if !ok {
 			r.err = fmt.Errorf("--model %.100q: %s", flag, refForm)
-		} else if err := g.check(g.chosen); err != nil {
+		} else if err := reg.check(reg.defaultModel); err != nil {
 			r.err = fmt.Errorf("--%w", err)
 		}
 	case n != nil:
 		// The file may be OpenCode's, with a provider that only OpenCode has.
-		g.chosen = r.modelRef(n)
-		if err := g.check(g.chosen); err != nil {
+		reg.defaultModel = r.modelRef(n)
+		if err := reg.check(reg.defaultModel); err != nil {
 			r.warn(n, "cannot use %v", err)
 		}
-	case len(g.listed) > 0:
-		allowed := slices.IndexFunc(g.listed, func(ref session.ModelRef) bool { return g.policies.Model(ref) == nil })
-		g.chosen = g.listed[max(allowed, 0)]
+	case len(reg.listed) > 0:
+		allowed := slices.IndexFunc(reg.listed, func(ref session.ModelRef) bool { return reg.policies.Model(ref) == nil })
+		reg.defaultModel = reg.listed[max(allowed, 0)]
 	default:
-		if g.chosen = c.inheritedDefaults().Model; g.chosen.Provider == "" {
-			g.chosen = g.newest()
+		reg.defaultModel = c.inheritedDefaults().Model
+		if reg.defaultModel.Provider == "" {
+			reg.defaultModel = reg.newestModel()
 		}
 	}
-	c.Model = g.chosen
+	c.Model = reg.defaultModel
 }
 
-// check says why ref is of no use. It reads the catalogue only if it must, and
-// passes a model that awaits the first fetch.
-func (g *registry) check(ref session.ModelRef) error {
-	if _, err := g.resolve(nil, ref); err == nil {
+// check says why ref cannot be used, or returns nil. It reads the catalogue only if it
+// must. It accepts a model that may become usable once the catalogue is first fetched.
+func (reg *registry) check(ref session.ModelRef) error {
+	if _, err := reg.resolve(nil, ref); err == nil {
 		return nil
 	}
-	if g.catalog() == nil && g.awaits(ref) && g.policies.Model(ref) == nil {
+	if reg.catalog() == nil && reg.awaitsCatalog(ref) && reg.policies.Model(ref) == nil {
 		return nil
 	}
-	_, err := g.endpoint(ref)
+	_, err := reg.endpoint(ref)
 	return err
 }
 
@@ -137,17 +143,17 @@ const refForm = `must be "provider/name" or "provider/name#variant"`
 func (r *reader) modelRef(n *node) session.ModelRef {
 	if n.is(kindObject) {
 		ref := session.ModelRef{
-			Provider: r.exact(n.get("providerID")),
-			ID:       r.exact(n.get("model")),
-			Variant:  r.exact(n.get("variant")),
+			Provider: r.strictText(n.get("providerID")),
+			ID:       r.strictText(n.get("model")),
+			Variant:  r.strictText(n.get("variant")),
 		}
 		if ref.Provider == "" || ref.ID == "" {
 			r.fail(n, `needs "providerID" and "model"`)
 		}
-		return plain(ref)
+		return dropDefaultVariant(ref)
 	}
-	// An unset variable is an error: another model must not stand in for this one.
-	ref, ok := parseRef(r.exact(n))
+	// An unset variable is an error, so that another model is never used in its place.
+	ref, ok := parseRef(r.strictText(n))
 	if !ok && n != nil {
 		r.fail(n, refForm)
 	}
@@ -158,11 +164,12 @@ func parseRef(s string) (ref session.ModelRef, ok bool) {
 	s, variant, hasVariant := strings.Cut(strings.TrimSpace(s), "#")
 	ref.Provider, ref.ID, _ = strings.Cut(s, "/")
 	ref.Variant = variant
-	return plain(ref), ref.Provider != "" && ref.ID != "" && hasVariant == (variant != "")
+	emptyVariant := hasVariant && variant == ""
+	return dropDefaultVariant(ref), ref.Provider != "" && ref.ID != "" && !emptyVariant
 }
 
-// plain drops the variant that stands for none.
-func plain(ref session.ModelRef) session.ModelRef {
+// dropDefaultVariant clears the variant "default", which means no variant.
+func dropDefaultVariant(ref session.ModelRef) session.ModelRef {
 	if ref.Variant == noVariant {
 		ref.Variant = ""
 	}

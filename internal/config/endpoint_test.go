@@ -158,7 +158,7 @@ func TestEndpointCache(t *testing.T) {
 		first := endpoint(t, c, name)
 		equal(t, first == endpoint(t, c, name), true)
 	}
-	equal(t, len(c.catalog.endpoints), maxEndpoints)
+	equal(t, len(c.registry.endpoints), maxEndpoints)
 }
 
 func TestSecrets(t *testing.T) {

@@ -21,7 +21,7 @@ type expansion struct {
 	text  string
 	vars  []string // the variables whose values are in text
 	unset string   // a variable that was empty or not set
-	// withheld is a reference that an untrusted workspace may not have replaced.
+	// withheld is a reference that was not replaced, because the workspace is untrusted.
 	withheld string
 }
 
@@ -43,7 +43,7 @@ func (r *reader) expand(n *node) expansion {
 		if r.err != nil {
 			return ""
 		}
-		if r.fence != nil && envReference.MatchString(ref) {
+		if r.untrusted() && envReference.MatchString(ref) {
 			r.warn(n, "%.80q is left as written: %s", ref, Untrusted)
 			v.withheld = ref
 			return ref
@@ -51,16 +51,19 @@ func (r *reader) expand(n *node) expansion {
 		var text string
 		if kind, name := splitReference(ref); kind == "file" {
 			var allowed bool
-			if text, allowed = r.include(n, name); !allowed {
+			text, allowed = r.include(n, name)
+			if !allowed {
 				v.withheld = ref
 			}
 		} else {
 			v.vars = append(v.vars, name)
-			if text = r.getenv(name); text == "" {
+			text = r.getenv(name)
+			if text == "" {
 				v.unset = name
 			}
 		}
-		if r.expanded += len(text); r.expanded > maxExpandedBytes {
+		r.expanded += len(text)
+		if r.expanded > maxExpandedBytes {
 			r.fail(n, "references add more than the limit of %s", formatSize(maxExpandedBytes))
 		}
 		return text
@@ -73,7 +76,7 @@ func splitReference(ref string) (kind, name string) {
 	return kind, strings.TrimSpace(name)
 }
 
-// include returns the text of the file that n refers to, unless the fence refuses it.
+// include returns the text of the file that n refers to, unless the read guard refuses it.
 func (r *reader) include(n *node, name string) (text string, allowed bool) {
 	path := r.expandHome(n, envReference.ReplaceAllStringFunc(name, func(ref string) string {
 		_, variable := splitReference(ref)
@@ -86,8 +89,8 @@ func (r *reader) include(n *node, name string) (text string, allowed bool) {
 	if !filepath.IsAbs(path) {
 		path = filepath.Join(r.dir, path)
 	}
-	if r.fence != nil {
-		if err := r.fence(path); err != nil {
+	if r.guard != nil {
+		if err := r.guard(path); err != nil {
 			r.warn(n, "cannot read %.200q: %v", name, err)
 			return "", false
 		}
@@ -100,9 +103,10 @@ func (r *reader) include(n *node, name string) (text string, allowed bool) {
 	return strings.TrimRight(text, "\r\n"), true
 }
 
+// readText returns the text of a regular file, unless the read guard refuses it.
 func (r *reader) readText(path string) (string, error) {
-	if r.fence != nil {
-		if err := r.fence(path); err != nil {
+	if r.guard != nil {
+		if err := r.guard(path); err != nil {
 			return "", err
 		}
 	}
@@ -120,7 +124,8 @@ func (r *reader) readText(path string) (string, error) {
 
 // expandHome replaces a leading ~ in a path that n holds, if r has an environment.
 func (r *reader) expandHome(n *node, path string) string {
-	if path != "~" && !strings.HasPrefix(path, "~/") || r.getenv == nil {
+	fromHome := path == "~" || strings.HasPrefix(path, "~/")
+	if !fromHome || r.getenv == nil {
 		return path
 	}
 	home := r.getenv("HOME")

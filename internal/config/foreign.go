@@ -9,24 +9,27 @@ import (
 // address. So where such a file differs from the host on where a request goes, the
 // provider or the model is denied, with the reason.
 
-const onlyTheHost = "differs from the host's config, which alone can say where a provider's requests go; copy it there, or remove it"
+const differsFromHost = "differs from the host's config, which alone can say where a provider's requests go; " +
+	"copy it there, or remove it"
 
-// foreignProviders reads the "providers" of a file that is not the host's. With
-// replaceable, an address that the host's config gives a provider settles the matter.
-func (r *reader) foreignProviders(g *registry, n *node, replaceable bool) Policies {
+// foreignProviders reads the "providers" of a file that is not the host's config, and
+// returns the denials that follow from it. If hostOverrides is set, a provider to which
+// the host's config gives an address is not compared: the host's address wins.
+func (r *reader) foreignProviders(reg *registry, n *node, hostOverrides bool) Policies {
 	var denials statements
 	for _, p := range r.members(n) {
 		for _, m := range r.members(r.object(p).get("models")) {
-			if disabled := r.object(m).get("disabled"); disabled != nil && *r.optional(disabled) {
+			disabled := r.object(m).get("disabled")
+			if r.isTrue(disabled) {
 				denials = append(denials, denial(disabled, useModel, p.key+"/"+m.key, "denies it"))
 			}
 		}
-		if !replaceable || g.written.peek(p.key, "settings", "baseURL") == nil {
-			denials = append(denials, g.disagreements(p)...)
+		if !hostOverrides || reg.written.peek(p.key, "settings", "baseURL") == nil {
+			denials = append(denials, reg.disagreements(p)...)
 		}
-		p.children = nil // The rest describes models, and sends nothing anywhere.
+		p.children = nil // The other keys only describe models, so they are ignored without a warning.
 	}
-	if n != nil && !replaceable {
+	if n != nil && !hostOverrides {
 		r.warn(n, "not applied: only the host's config defines providers")
 	}
 	if denials == nil {
@@ -35,15 +38,15 @@ func (r *reader) foreignProviders(g *registry, n *node, replaceable bool) Polici
 	return Policies{denials}
 }
 
-// disagreements denies the provider p, or those of its models, that the host would
-// ask in another place or with other routing.
-func (g *registry) disagreements(p *node) statements {
-	host := g.written.peek(p.key)
-	if n := g.otherAddress(p); n != nil {
-		return statements{denial(n, useProvider, p.key, onlyTheHost)}
+// disagreements denies the provider p, or those of its models, for which the host's
+// config has a different address or different routing.
+func (reg *registry) disagreements(p *node) statements {
+	host := reg.written.peek(p.key)
+	if n := reg.otherAddress(p); n != nil {
+		return statements{denial(n, useProvider, p.key, differsFromHost)}
 	}
 	if n := otherRouting(p, host); n != nil {
-		return statements{denial(n, useProvider, p.key, onlyTheHost)}
+		return statements{denial(n, useProvider, p.key, differsFromHost)}
 	}
 	var denials statements
 	for _, m := range p.peek("models").items() {
@@ -56,15 +59,15 @@ func (g *registry) disagreements(p *node) statements {
 			n = m.peek("settings", "baseURL").missingFrom(hostModel.peek("settings", "baseURL"))
 		}
 		if n != nil {
-			denials = append(denials, denial(n, useModel, p.key+"/"+m.key, onlyTheHost))
+			denials = append(denials, denial(n, useModel, p.key+"/"+m.key, differsFromHost))
 		}
 	}
 	return denials
 }
 
 // otherAddress returns the key that gives p another address than the host does, or nil.
-func (g *registry) otherAddress(p *node) *node {
-	host := g.provider(g.catalog(), p.key)
+func (reg *registry) otherAddress(p *node) *node {
+	host := reg.provider(reg.catalog(), p.key)
 	if host == nil {
 		host = &provider{}
 	}
@@ -72,17 +75,18 @@ func (g *registry) otherAddress(p *node) *node {
 		if strings.TrimRight(strings.TrimSpace(address.literal), "/") == host.base.BaseURL {
 			return nil
 		}
-		return address.missingFrom(g.written.peek(p.key, "settings", "baseURL"))
+		return address.missingFrom(reg.written.peek(p.key, "settings", "baseURL"))
 	}
 	// Without an address, a package stands for its hosted service.
-	if pkg := p.peek("package"); pkg != nil && dialects[packageName(pkg.literal)].baseURL != dialects[host.pkg].baseURL {
+	pkg := p.peek("package")
+	if pkg != nil && dialects[packageName(pkg.literal)].baseURL != dialects[host.pkg].baseURL {
 		return pkg
 	}
 	return nil
 }
 
-// otherRouting returns a key by which a gateway may pass the requests of the provider
-// or model n on to another place than those of the host's, or nil.
+// otherRouting compares the provider or model n with the host's. It returns a key that
+// could make a gateway forward requests elsewhere, and that the host lacks, or nil.
 func otherRouting(n, host *node) *node {
 	for _, path := range [][]string{{"headers"}, {"body"}, {"settings", "provider"}} {
 		if key := n.peek(path...).missingFrom(host.peek(path...)); key != nil {

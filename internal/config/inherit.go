@@ -8,8 +8,8 @@ import (
 	"slices"
 )
 
-// Inherited is what a place restricts although Troupe is not configured by it, such as
-// OpenCode's own config folder beside a troupe.json. Its layers can only tighten.
+// Inherited holds config files that Troupe reads only for their restrictions, such as
+// those in OpenCode's config folder when there is also a troupe.json.
 type Inherited struct {
 	// Dirs may hold agents' Markdown files, whose restrictions count too.
 	Dirs   []string
@@ -17,44 +17,46 @@ type Inherited struct {
 }
 
 // Inherited returns the user's other config files, and then the system's.
-func (c *Config) Inherited() []Inherited { return c.own.inherited }
+func (c *Config) Inherited() []Inherited { return c.host.inherited }
 
 // ReadRestrictions reads only what a config file restricts. It leaves out all that
 // the file would add, such as commands and servers, and has no warnings.
-func (c *Config) ReadRestrictions(path string, fence Fence) (*Layer, error) {
-	r, text, err := c.open(path, fence)
+func (c *Config) ReadRestrictions(path string, guard ReadGuard) (*Layer, error) {
+	r, text, err := c.open(path, guard)
 	if err != nil {
 		return nil, err
 	}
 	return c.restrictions(r, path, text, false)
 }
 
-func (c *Config) restrictions(r *reader, name, text string, replaceable bool) (*Layer, error) {
+// restrictions parses text, and returns a layer with only its restrictions.
+func (c *Config) restrictions(r *reader, name, text string, hostOverrides bool) (*Layer, error) {
 	root, err := parse(name, []byte(text))
 	if err != nil {
 		return nil, err
 	}
 	l := &Layer{Path: name}
-	r.roster(root, l)
-	r.restrict(c, root, l, replaceable)
+	r.agentsAndDefault(root, l)
+	r.restrict(c, root, l, hostOverrides)
 	for _, key := range []string{"mcp", "command", "commands", "skills", "plugin", "plugins", "instructions"} {
 		root.get(key).skip()
 	}
-	if l, err = r.finish(root, l); err != nil {
+	l, err = r.finish(root, l)
+	if err != nil {
 		return nil, err
 	}
 	l.Warnings = nil
 	return l, nil
 }
 
-// inherit reads the config files that OpenCode would obey, but for the host's own.
+// inherit reads the config files that OpenCode would obey, except file, the host's config.
 func (c *Config) inherit(file string) error {
-	getenv := c.own.getenv
+	getenv := c.host.getenv
 	var user, system Inherited
 	var files []string
 	if home := configHome(getenv); home != "" {
 		if own := ownFiles(home); slices.Contains(own, file) {
-			files = own // Those that the first has hidden.
+			files = own // Find picks only the first of these. The others still restrict.
 		}
 		dir := filepath.Join(home, "opencode")
 		user.Dirs = append(user.Dirs, dir)
@@ -80,16 +82,17 @@ func (c *Config) inherit(file string) error {
 	if err := c.inheritFiles(&system, openCodeFiles(systemDir()), file); err != nil {
 		return err
 	}
-	c.own.inherited = []Inherited{user, system}
+	c.host.inherited = []Inherited{user, system}
 	for _, l := range slices.Concat(user.Layers, system.Layers) {
-		c.catalog.policies = append(c.catalog.policies, l.Policies...)
+		c.registry.policies = append(c.registry.policies, l.Policies...)
 	}
 	return nil
 }
 
-func (c *Config) inheritFiles(into *Inherited, paths []string, own string) error {
+// inheritFiles adds the restrictions of each of paths that exists and is not hostFile.
+func (c *Config) inheritFiles(into *Inherited, paths []string, hostFile string) error {
 	for _, path := range paths {
-		if !Exists(path) || SameFile(path, own) {
+		if !Exists(path) || SameFile(path, hostFile) {
 			continue
 		}
 		r, text, err := c.open(path, nil)
@@ -106,13 +109,14 @@ func (c *Config) inheritFiles(into *Inherited, paths []string, own string) error
 }
 
 // inheritedDefaults returns the last model and default agent that the inherited files
-// name. They count where the host's config names none.
+// name. They are used if the host's config names none.
 func (c *Config) inheritedDefaults() (last Layer) {
-	for _, place := range c.own.inherited {
+	for _, place := range c.host.inherited {
 		for _, l := range place.Layers {
 			last.Model = cmp.Or(l.Model, last.Model)
 			if l.DefaultAgent != "" {
-				last.DefaultAgent, last.DefaultAgentAt = l.DefaultAgent, l.DefaultAgentAt
+				last.DefaultAgent = l.DefaultAgent
+				last.DefaultAgentAt = l.DefaultAgentAt
 			}
 		}
 	}

@@ -16,7 +16,7 @@ func (r *reader) config(root *node) *Config {
 	root.get("$schema") // For editors.
 	ceilings := r.ceilings(root, hostCeilings)
 	c := &Config{
-		own:          r.own(root),
+		host:         r.hostSettings(root),
 		Home:         r.getenv("HOME"),
 		Snapshots:    true,
 		Compaction:   r.compaction(r.object(root.get("compaction"))),
@@ -30,20 +30,23 @@ func (r *reader) config(root *node) *Config {
 		Lifecycle:    r.lifecycle(r.object(root.get("lifecycle"))),
 		Budgets:      r.budgets(r.object(root.get("budget"))),
 	}
-	c.own.outputLines = ceilings.OutputLines
+	c.host.outputLines = ceilings.OutputLines
 	r.timeout(r.object(root.get("retention")).get("max_age"), &c.Retention.MaxAge)
 	r.boolean(root.get("snapshot"), &c.Snapshots) // OpenCode 1's key.
 	r.boolean(root.get("snapshots"), &c.Snapshots)
-	c.Titles = !slices.ContainsFunc(c.own.layer.Agents, func(a Agent) bool { return a.ID == "title" && a.Disables() })
-	c.catalog = r.catalog(root.get("providers"), c.Limits)
+	c.Titles = !slices.ContainsFunc(c.host.layer.Agents, func(a Agent) bool {
+		return a.ID == "title" && a.Disables()
+	})
+	c.registry = r.registry(root.get("providers"), c.Limits)
 	return c
 }
 
-// paths reads a list of paths to what.
+// paths reads a list of paths. what names their content in warnings, such as "skills".
 func (r *reader) paths(n *node, what string) []string {
 	var paths []string
 	for _, item := range r.list(n) {
-		switch v := r.expand(item); {
+		v := r.expand(item)
+		switch {
 		case v.unset != "":
 			r.warn(item, "ignored: the variable %q is not set", v.unset)
 		case v.text == "":
@@ -68,6 +71,7 @@ func (r *reader) instructions(n *node) []string {
 	return paths
 }
 
+// shell reads the key "shell", which is either a path or an object.
 func (r *reader) shell(n *node) Shell {
 	s := Shell{Timeout: 2 * time.Minute}
 	path := n
@@ -75,7 +79,7 @@ func (r *reader) shell(n *node) Shell {
 		path = n.get("path")
 		r.duration(n.get("timeout"), &s.Timeout, time.Millisecond)
 		for i, item := range r.list(n.get("wrapper")) {
-			word := r.expandHome(item, r.exact(item))
+			word := r.expandHome(item, r.strictText(item))
 			if i == 0 && word == "" {
 				r.fail(item, "must name a program")
 			}
@@ -139,7 +143,10 @@ func (r *reader) compaction(n *node) Compaction {
 	percent, ok := strings.CutSuffix(r.scalar(buffer), "%")
 	if !ok {
 		r.count(buffer, &v.Buffer, 0)
-	} else if v.BufferPercent = measure(percent, noUnits); !within(v.BufferPercent, 1, 100) || v.BufferPercent == 100 {
+		return v
+	}
+	v.BufferPercent = parseQuantity(percent, noUnits)
+	if !within(v.BufferPercent, 1, 100) || v.BufferPercent == 100 {
 		r.fail(buffer, `must be a number of tokens, or a share from "1%%" to under "100%%"`)
 	}
 	return v

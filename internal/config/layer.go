@@ -1,32 +1,25 @@
 package config
 
 import (
-	"errors"
 	"fmt"
 	"maps"
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
-	"sync"
-
-	"github.com/bmatcuk/doublestar/v4"
 
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/tool/mcp"
-	"github.com/troupe/troupe/internal/workspace"
 )
 
-// A Layer is what one file adds to those before it, as written. Whether a
-// workspace may have what its layers ask for is the caller's decision.
+// A Layer is what one file adds to the files before it, exactly as written. The
+// caller decides how much of a workspace's layer to apply.
 type Layer struct {
 	Path     string
 	Warnings []string
 
 	Model        session.ModelRef
 	DefaultAgent string
-	// ModelAt and DefaultAgentAt are the file, line and key of those two, as the
-	// start of a message.
+	// ModelAt and DefaultAgentAt say where those two are written, as message prefixes.
 	ModelAt, DefaultAgentAt string
 
 	Policies Policies
@@ -45,42 +38,45 @@ type Layer struct {
 	// turns an earlier layer's server on or off.
 	MCP     map[string]mcp.Config
 	Plugins []Plugin
-	// DisablesPluginAt is the place of an entry that an untrusted workspace has
-	// written to disable a plugin. It is not among Plugins.
+	// DisablesPluginAt says where an untrusted workspace tries to disable a plugin, as
+	// a message prefix. That entry is not in Plugins.
 	DisablesPluginAt string
 }
 
 // Layer returns the host's own layer, which comes before all others.
 func (c *Config) Layer() *Layer {
-	l := c.own.layer
-	l.Model, l.Rules, l.Instructions = c.Model, c.Rules, c.Instructions
-	l.Policies = c.catalog.policies
+	l := c.host.layer
+	l.Model = c.Model
+	l.Rules = c.Rules
+	l.Instructions = c.Instructions
+	l.Policies = c.registry.policies
 	if l.DefaultAgent == "" {
 		inherited := c.inheritedDefaults()
-		l.DefaultAgent, l.DefaultAgentAt = inherited.DefaultAgent, inherited.DefaultAgentAt
+		l.DefaultAgent = inherited.DefaultAgent
+		l.DefaultAgentAt = inherited.DefaultAgentAt
 	}
 	return &l
 }
 
-// own is what the host's config holds for the profiles of workspaces.
-type own struct {
+// hostSettings is the part of the host's config that is needed to read workspaces' files.
+type hostSettings struct {
 	layer    Layer
-	timeouts mcp.Config
-	trusted  []string
+	timeouts mcp.Config // the default timeouts of MCP servers
+	trusted  []string   // the patterns in trusted_workspaces
 	getenv   func(string) string
 
 	outputLines int
 	inherited   []Inherited
 }
 
-func (r *reader) own(root *node) own {
-	o := own{getenv: r.getenv, layer: Layer{Path: root.file}}
+func (r *reader) hostSettings(root *node) hostSettings {
+	o := hostSettings{getenv: r.getenv, layer: Layer{Path: root.file}}
 	if root.file != "" {
 		o.layer.Path = filepath.Join(r.dir, filepath.Base(root.file))
 	}
-	o.timeouts = r.offer(root, &o.layer, mcp.Config{})
+	o.timeouts = r.definitions(root, &o.layer, mcp.Config{})
 	for _, item := range r.list(root.get("trusted_workspaces")) {
-		pattern := r.expandHome(item, r.exact(item))
+		pattern := r.expandHome(item, r.strictText(item))
 		if !filepath.IsAbs(pattern) {
 			r.fail(item, "must be an absolute path or glob, or start with ~/")
 		}
@@ -89,11 +85,11 @@ func (r *reader) own(root *node) own {
 	return o
 }
 
-// offer reads the keys that only layers hold, and returns the timeouts for MCP
-// servers. It comes before any rules, which may name those servers' tools.
-func (r *reader) offer(root *node, l *Layer, timeouts mcp.Config) mcp.Config {
+// definitions reads a file's MCP servers, agents, commands, skills and plugins into l, and
+// returns the servers' timeouts. Call it before reading rules, which may name the servers' tools.
+func (r *reader) definitions(root *node, l *Layer, timeouts mcp.Config) mcp.Config {
 	l.MCP, timeouts = r.mcp(r.object(root.get("mcp")), timeouts)
-	r.roster(root, l)
+	r.agentsAndDefault(root, l)
 	for _, key := range []string{"command", "commands"} {
 		for _, member := range r.members(root.get(key)) {
 			l.Commands = append(l.Commands, r.command(member, member.key))
@@ -109,65 +105,18 @@ func (r *reader) offer(root *node, l *Layer, timeouts mcp.Config) mcp.Config {
 	return timeouts
 }
 
-// roster reads the agents, and which is the default.
-func (r *reader) roster(root *node, l *Layer) {
+// agentsAndDefault reads the agents, and which of them is the default.
+func (r *reader) agentsAndDefault(root *node, l *Layer) {
 	choice := root.get("default_agent")
-	l.DefaultAgent, l.DefaultAgentAt = r.exact(choice), choice.place()
+	l.DefaultAgent = r.strictText(choice)
+	l.DefaultAgentAt = choice.place()
 	l.Agents = r.agents(root)
 }
 
-// Trusts reports whether trusted_workspaces covers the workspace at root.
-// Symbolic links count for where they lead.
-func (c *Config) Trusts(root string) bool {
-	if len(c.own.trusted) == 0 {
-		return false
-	}
-	root, err := filepath.EvalSymlinks(root)
-	if err != nil {
-		return false
-	}
-	for _, pattern := range c.own.trusted {
-		if followEntry(pattern) == root {
-			return true
-		}
-		base, glob := doublestar.SplitPattern(pattern)
-		if base = followEntry(base); base == "" {
-			continue
-		}
-		rest, ok := strings.CutPrefix(root, strings.TrimSuffix(base, "/")+"/")
-		if matched, _ := doublestar.Match(glob, rest); ok && matched || root == base && glob == "**" {
-			return true
-		}
-	}
-	return false
-}
-
-// entryTargets holds where each path in trusted_workspaces last led.
-var entryTargets sync.Map
-
-// followEntry returns where a path in trusted_workspaces leads, or "". Every directory
-// looks at every entry, so one on a mount that hangs counts for where it last led.
-func followEntry(path string) string {
-	target, err := workspace.Lookup(path, func() (string, error) { return filepath.EvalSymlinks(path) })
-	if errors.Is(err, workspace.ErrHung) {
-		last, _ := entryTargets.LoadOrStore(path, path)
-		return last.(string)
-	}
-	entryTargets.Store(path, target)
-	return target
-}
-
-// A Fence returns an error for a file that an untrusted workspace must not
-// have read. A nil Fence stands for a trusted workspace.
-type Fence func(path string) error
-
-// Untrusted ends each warning about something that needs trust.
-const Untrusted = `the workspace is not in the host's "trusted_workspaces"`
-
-// ReadLayer reads a workspace's config file. Behind a fence, it reads no
+// ReadLayer reads a workspace's config file. If the workspace is untrusted, it reads no
 // variable, no request headers or body, and no MCP server's definition.
-func (c *Config) ReadLayer(path string, fence Fence) (*Layer, error) {
-	r, text, err := c.open(path, fence)
+func (c *Config) ReadLayer(path string, guard ReadGuard) (*Layer, error) {
+	r, text, err := c.open(path, guard)
 	if err != nil {
 		return nil, err
 	}
@@ -176,24 +125,25 @@ func (c *Config) ReadLayer(path string, fence Fence) (*Layer, error) {
 		return nil, err
 	}
 	l := &Layer{Path: path}
-	r.offer(root, l, c.own.timeouts)
+	r.definitions(root, l, c.host.timeouts)
 	r.restrict(c, root, l, false)
 	l.Instructions = r.paths(root.get("instructions"), "instructions")
 	return r.finish(root, l)
 }
 
 // restrict reads what a file that is not the host's restricts, other than its agents.
-// replaceable is as for [reader.foreignProviders].
-func (r *reader) restrict(c *Config, root *node, l *Layer, replaceable bool) {
+// hostOverrides is as for [reader.foreignProviders].
+func (r *reader) restrict(c *Config, root *node, l *Layer, hostOverrides bool) {
 	root.get("$schema")
-	r.modernize(root)
+	r.upgradeV1(root)
 	r.refuseUnsupported(root)
 	model := root.get("model")
-	l.Model, l.ModelAt = r.modelRef(model), model.place()
+	l.Model = r.modelRef(model)
+	l.ModelAt = model.place()
 	l.Rules = r.rules(root)
 	l.Ceilings = new(r.ceilings(root, noCeilings))
 	l.Policies = r.policies(root)
-	l.Policies = append(l.Policies, r.foreignProviders(c.catalog, root.get("providers"), replaceable)...)
+	l.Policies = append(l.Policies, r.foreignProviders(c.registry, root.get("providers"), hostOverrides)...)
 	auto := true
 	r.boolean(r.object(root.get("compaction")).get("auto"), &auto)
 	l.NoAutoCompact = !auto
@@ -204,7 +154,8 @@ func (r *reader) restrict(c *Config, root *node, l *Layer, replaceable bool) {
 		}
 	}
 	for _, key := range hostKeys {
-		if n := root.get(key); n != nil {
+		n := root.get(key)
+		if n != nil {
 			n.skip()
 			r.warn(n, "ignored: only the host's config can set this")
 		}
@@ -215,12 +166,12 @@ func (r *reader) restrict(c *Config, root *node, l *Layer, replaceable bool) {
 var hostKeys = []string{"trusted_workspaces", "shell", "retry", "recovery", "retention", "lifecycle", "snapshots"}
 
 // open returns the text of a file that adds to c, and a reader for it.
-func (c *Config) open(path string, fence Fence) (*reader, string, error) {
-	r := &reader{getenv: c.own.getenv, dir: filepath.Dir(path), fence: fence}
+func (c *Config) open(path string, guard ReadGuard) (*reader, string, error) {
+	r := &reader{getenv: c.host.getenv, dir: filepath.Dir(path), guard: guard}
 	if r.getenv == nil {
 		r.getenv = os.Getenv
 	}
-	r.servers = slices.Collect(maps.Keys(c.own.layer.MCP))
+	r.servers = slices.Collect(maps.Keys(c.host.layer.MCP))
 	text, err := r.readText(path)
 	if err != nil {
 		return nil, "", fmt.Errorf("%s: %w", path, err)
@@ -228,22 +179,13 @@ func (c *Config) open(path string, fence Fence) (*reader, string, error) {
 	return r, text, nil
 }
 
+// finish checks root for duplicate and unread keys, and returns l with its warnings.
 func (r *reader) finish(root *node, l *Layer) (*Layer, error) {
-	r.refuseTwins(root)
+	r.refuseDuplicates(root)
 	r.checkUnread(root)
 	if r.err != nil {
 		return nil, r.err
 	}
 	l.Warnings = r.warnings
 	return l, nil
-}
-
-// withheld reports whether n is set in an untrusted workspace, and warns if so.
-func (r *reader) withheld(n *node) bool {
-	if n == nil || r.fence == nil {
-		return false
-	}
-	n.children = nil
-	r.warn(n, "ignored: %s", Untrusted)
-	return true
 }

@@ -47,30 +47,37 @@ type ModelInfo struct {
 // Providers lists the providers of [Config.Models], and those others that the
 // user has given a key or an address, in the order of their ids.
 func (c *Config) Providers(named ...session.ModelRef) []ProviderInfo {
-	g, known := c.catalog, c.catalog.catalog()
+	reg := c.registry
+	cat := reg.catalog()
 	var infos []ProviderInfo
-	for _, p := range g.offered(known, named...) {
+	for _, p := range reg.offered(cat, named...) {
 		name := p.name
-		if entry := known.Provider(p.id); entry != nil {
+		if entry := cat.Provider(p.id); entry != nil {
 			name = cmp.Or(name, entry.Name)
 		}
-		infos = append(infos, ProviderInfo{ID: p.id, Name: cmp.Or(name, p.id), Package: packageScope + p.pkg, Configured: p.configured})
+		infos = append(infos, ProviderInfo{
+			ID:         p.id,
+			Name:       cmp.Or(name, p.id),
+			Package:    packageScope + p.pkg,
+			Configured: p.configured,
+		})
 	}
 	return infos
 }
 
 // Models lists the models that can be used now, newest first. It also lists the
-// default model and the named ones, even if they cannot: a client that missed one
-// would pick another unasked.
+// default model and the named ones even if they cannot be used, because a client that
+// does not find its model silently picks another.
 func (c *Config) Models(named ...session.ModelRef) []ModelInfo {
-	g, known := c.catalog, c.catalog.catalog()
-	named = append(slices.Clip(named), g.chosen)
+	reg := c.registry
+	cat := reg.catalog()
+	named = append(slices.Clip(named), reg.defaultModel)
 	var infos []ModelInfo
-	for _, p := range g.offered(known, named...) {
+	for _, p := range reg.offered(cat, named...) {
 		var ids, always []string
-		if p.active() || p.id == g.chosen.Provider {
+		if p.active() || p.id == reg.defaultModel.Provider {
 			ids = slices.Collect(maps.Keys(p.models))
-			for id, m := range known.Provider(p.id).Models() {
+			for id, m := range cat.Provider(p.id).Models() {
 				if m.Status != "deprecated" && m.Tools && slices.Contains(m.Modalities.Output, "text") {
 					ids = append(ids, id)
 				}
@@ -81,9 +88,9 @@ func (c *Config) Models(named ...session.ModelRef) []ModelInfo {
 				always = append(always, ref.ID)
 			}
 		}
-		for _, id := range slices.Compact(slices.Sorted(slices.Values(append(ids, always...)))) {
-			m, err := p.model(known, id)
-			usable := err == nil && g.policies.Model(session.ModelRef{Provider: p.id, ID: id}) == nil
+		for _, id := range sortedUnion(ids, always) {
+			m, err := p.model(cat, id)
+			usable := err == nil && reg.policies.Model(session.ModelRef{Provider: p.id, ID: id}) == nil
 			if usable || slices.Contains(always, id) {
 				infos = append(infos, m.info(p.id, id))
 			}
@@ -95,38 +102,55 @@ func (c *Config) Models(named ...session.ModelRef) []ModelInfo {
 
 // offered returns the providers to list: those that can be used, and those of the
 // default model and the named ones.
-func (g *registry) offered(known *catalog.Catalog, named ...session.ModelRef) []*provider {
-	ids := slices.Collect(maps.Keys(g.providers))
-	for _, entry := range known.Providers() {
+func (reg *registry) offered(cat *catalog.Catalog, named ...session.ModelRef) []*provider {
+	ids := slices.Collect(maps.Keys(reg.providers))
+	for _, entry := range cat.Providers() {
 		ids = append(ids, entry.ID)
 	}
 	var always []string
-	for _, ref := range append(slices.Clip(named), g.chosen) {
+	for _, ref := range append(slices.Clip(named), reg.defaultModel) {
 		if ref.Provider != "" {
 			always = append(always, ref.Provider)
 		}
 	}
 	var offered []*provider
-	for _, id := range slices.Compact(slices.Sorted(slices.Values(append(ids, always...)))) {
-		p := g.provider(known, id)
+	for _, id := range sortedUnion(ids, always) {
+		p := reg.provider(cat, id)
 		switch {
 		case slices.Contains(always, id):
 			offered = append(offered, cmp.Or(p, &provider{id: id, pkg: packageCompatible}))
-		case p != nil && p.active() && g.policies.Provider(id) == nil:
+		case p != nil && p.active() && reg.policies.Provider(id) == nil:
 			offered = append(offered, p)
 		}
 	}
 	return offered
 }
 
+// sortedUnion returns the strings that are in a or b, sorted and without duplicates.
+func sortedUnion(a, b []string) []string {
+	all := slices.Concat(a, b)
+	slices.Sort(all)
+	return slices.Compact(all)
+}
+
 func (m *resolvedModel) info(provider, id string) ModelInfo {
 	info := ModelInfo{
-		Provider: provider, ID: id, ModelID: cmp.Or(m.Name, id), Package: packageScope + m.pkg,
-		Name: cmp.Or(m.name, id), Family: m.family, Status: m.status,
-		Tools: m.tools == nil || *m.tools, Temperature: m.temperature == nil || *m.temperature,
-		Input: orElse(m.input, []string{"text", "image", "pdf"}), Output: orElse(m.output, []string{"text"}),
-		Context: m.Context, MaxInput: m.MaxInput, MaxOutput: m.MaxOutput,
-		Cost: m.cost, Variants: variantIDs(m.variants),
+		Provider:    provider,
+		ID:          id,
+		ModelID:     cmp.Or(m.Name, id),
+		Package:     packageScope + m.pkg,
+		Name:        cmp.Or(m.name, id),
+		Family:      m.family,
+		Status:      m.status,
+		Tools:       m.tools == nil || *m.tools,
+		Temperature: m.temperature == nil || *m.temperature,
+		Input:       orElse(m.input, []string{"text", "image", "pdf"}),
+		Output:      orElse(m.output, []string{"text"}),
+		Context:     m.Context,
+		MaxInput:    m.MaxInput,
+		MaxOutput:   m.MaxOutput,
+		Cost:        m.cost,
+		Variants:    variantIDs(m.variants),
 	}
 	if !slices.Contains(statuses, info.Status) {
 		info.Status = statusActive
@@ -139,22 +163,26 @@ func (m *resolvedModel) info(provider, id string) ModelInfo {
 	return info
 }
 
-// newest returns the latest tool-calling model of the everyday family of a
-// built-in provider that has a key, or nothing. Of a server that only stands in
-// for the provider, the catalogue cannot tell what it hosts.
-func (g *registry) newest() session.ModelRef {
+// newestModel picks a default model: the latest tool-calling model in the default family
+// of a built-in provider that has a key. It returns zero if there is none. It skips a
+// provider with a custom address, since the catalogue cannot know what that server hosts.
+func (reg *registry) newestModel() session.ModelRef {
 	for _, id := range slices.Sorted(maps.Keys(builtins)) {
-		if p := g.provider(nil, id); builtins[id].family == "" || p.custom || !p.active() {
+		family := builtins[id].family
+		if p := reg.provider(nil, id); family == "" || p.custom || !p.active() {
 			continue
 		}
 		var best, released string
-		models := g.catalog().Provider(id).Models()
+		models := reg.catalog().Provider(id).Models()
 		for _, name := range slices.Sorted(maps.Keys(models)) {
-			if g.policies.Model(session.ModelRef{Provider: id, ID: name}) != nil {
+			if reg.policies.Model(session.ModelRef{Provider: id, ID: name}) != nil {
 				continue
 			}
-			if m := models[name]; m.Family == builtins[id].family && m.Tools && m.Status == "" && m.Released > released {
-				best, released = name, m.Released
+			m := models[name]
+			suitable := m.Family == family && m.Tools && m.Status == ""
+			if suitable && m.Released > released {
+				best = name
+				released = m.Released
 			}
 		}
 		if best != "" {

@@ -5,12 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
-	"sort"
-	"strconv"
 	"strings"
 	"unicode/utf8"
-
-	"go.yaml.in/yaml/v3"
 )
 
 // The limits on front matter: its bytes, and its values once aliases are followed.
@@ -22,14 +18,15 @@ const (
 // Skill is a file of instructions that a model loads when it needs them.
 type Skill struct {
 	Name, Description, Content string
-	// Unlisted marks a skill that the model is not told of, and Manual one that it
-	// cannot load either.
-	Unlisted, Manual bool
+	// Unlisted keeps the skill out of the list that the model sees.
+	Unlisted bool
+	// Manual also forbids the model to load it.
+	Manual bool
 }
 
 // ReadAgent reads a Markdown file whose text is the system prompt of the agent id.
-func (c *Config) ReadAgent(path, id string, fence Fence) (*Layer, error) {
-	r, front, body, err := c.markdown(path, fence)
+func (c *Config) ReadAgent(path, id string, guard ReadGuard) (*Layer, error) {
+	r, front, body, err := c.markdown(path, guard)
 	if err != nil {
 		return nil, err
 	}
@@ -39,8 +36,8 @@ func (c *Config) ReadAgent(path, id string, fence Fence) (*Layer, error) {
 }
 
 // ReadCommand reads a Markdown file whose text is the template of a command.
-func (c *Config) ReadCommand(path, name string, fence Fence) (*Layer, error) {
-	r, front, body, err := c.markdown(path, fence)
+func (c *Config) ReadCommand(path, name string, guard ReadGuard) (*Layer, error) {
+	r, front, body, err := c.markdown(path, guard)
 	if err != nil {
 		return nil, err
 	}
@@ -52,8 +49,8 @@ func (c *Config) ReadCommand(path, name string, fence Fence) (*Layer, error) {
 
 // ReadSkill reads the skill id. Other programs share these files, so keys that
 // Troupe does not know get no warning.
-func (c *Config) ReadSkill(path, id string, fence Fence) (Skill, error) {
-	r, front, body, err := c.markdown(path, fence)
+func (c *Config) ReadSkill(path, id string, guard ReadGuard) (Skill, error) {
+	r, front, body, err := c.markdown(path, guard)
 	if err != nil {
 		return Skill{}, err
 	}
@@ -62,7 +59,8 @@ func (c *Config) ReadSkill(path, id string, fence Fence) (Skill, error) {
 	r.text(front.get("description"), &s.Description)
 	r.boolean(front.get("disable-model-invocation"), &s.Manual)
 	s.Unlisted = s.Manual
-	if auto := r.optional(front.get("metadata").get("opencode/autoinvoke")); auto != nil {
+	auto := r.optionalBool(front.get("metadata").get("opencode/autoinvoke"))
+	if auto != nil {
 		s.Unlisted = !*auto
 		s.Manual = s.Manual && s.Unlisted
 	}
@@ -73,23 +71,28 @@ var (
 	opening = regexp.MustCompile(`^\s*---+[ \t]*(?:ya?ml[ \t]*)?\n`)
 	closing = regexp.MustCompile(`(?m)^(?:---+|\.\.\.)[ \t]*$`)
 	// strayKey matches a line of front matter that restricts something or picks a model.
-	strayKey = regexp.MustCompile(`(?m)^[ \t]*(?:(?:permissions?|tools):[ \t]*(?:$|[{\[]|ask|deny)|disabled?: *true|model: *\S+/\S+$)`)
+	strayKey = regexp.MustCompile(
+		`(?m)^[ \t]*(?:(?:permissions?|tools):[ \t]*(?:$|[{\[]|ask|deny)|disabled?: *true|model: *\S+/\S+$)`)
 )
 
-// misplacedFrontMatter returns the line of a key in what was meant as front matter and
-// does not open the text, or 0. Taking it for a prompt would drop its rules.
+// misplacedFrontMatter looks for front matter that is not at the start of text, and returns
+// the line of one of its keys, or 0. Treating it as part of the prompt would drop its rules.
 func misplacedFrontMatter(text string) int {
-	text, _, _ = strings.Cut(text, "```") // An example is none.
+	text, _, _ = strings.Cut(text, "```") // Front matter in a code block is only an example.
 	key := strayKey.FindStringIndex(text)
-	if key == nil || key[0] > 0 && !closing.MatchString(text[key[1]:]) {
+	if key == nil {
+		return 0
+	}
+	startsText := key[0] == 0
+	if !startsText && !closing.MatchString(text[key[1]:]) {
 		return 0
 	}
 	return 1 + strings.Count(text[:key[0]], "\n")
 }
 
 // markdown splits a file into its front matter, which may be absent, and its text.
-func (c *Config) markdown(path string, fence Fence) (r *reader, front *node, body string, err error) {
-	r, text, err := c.open(path, fence)
+func (c *Config) markdown(path string, guard ReadGuard) (r *reader, front *node, body string, err error) {
+	r, text, err := c.open(path, guard)
 	if err != nil {
 		return nil, nil, "", err
 	}
@@ -105,7 +108,8 @@ func (c *Config) markdown(path string, fence Fence) (r *reader, front *node, bod
 	open := opening.FindString(text)
 	if open == "" {
 		if line := misplacedFrontMatter(text); line > 0 {
-			return nil, nil, "", fmt.Errorf(`%s:%d: front matter must come first in the file, between lines of "---"`, path, line)
+			const problem = `front matter must come first in the file, between lines of "---"`
+			return nil, nil, "", fmt.Errorf("%s:%d: %s", path, line, problem)
 		}
 		return r, front, strings.TrimSpace(text), nil
 	}
@@ -125,125 +129,4 @@ func (c *Config) markdown(path string, fence Fence) (r *reader, front *node, bod
 		return nil, nil, "", fmt.Errorf("%s:%d: front matter: %w", path, cmp.Or(line, strings.Count(open, "\n")), err)
 	}
 	return r, front, strings.TrimSpace(rest[end[1]:]), nil
-}
-
-var bareColor = regexp.MustCompile(`(?m)^(color:[ \t]*)(#[0-9a-fA-F]{6})\b`)
-
-// parseYAML fills root. With an error it returns the line, or 0 if no one line is at fault.
-func parseYAML(text string, root *node) (line int, err error) {
-	text = bareColor.ReplaceAllString(text, `$1"$2"`) // YAML would see a comment.
-	keys, err := yamlMapping(text)
-	if err != nil {
-		text = repair(text)
-		if keys, err = yamlMapping(text); err != nil {
-			return faultyLine(text, err), errors.New(yamlPrefix.ReplaceAllString(err.Error(), ""))
-		}
-	}
-	if keys == nil {
-		return 0, nil
-	}
-	room := maxYAMLValues
-	return 0, fromYAML(keys, root, 0, &room)
-}
-
-var yamlPrefix = regexp.MustCompile(`^yaml: (line \d+: )?`)
-
-// faultyLine returns how many lines of text it takes to cause err. The parser's own
-// number is often that of the enclosing key.
-func faultyLine(text string, err error) int {
-	lines := strings.SplitAfter(text, "\n")
-	return sort.Search(len(lines), func(n int) bool {
-		_, partial := yamlMapping(strings.Join(lines[:n], ""))
-		return partial != nil && partial.Error() == err.Error()
-	})
-}
-
-// yamlMapping returns the keys and values of text, or nil if it is empty.
-func yamlMapping(text string) (*yaml.Node, error) {
-	var doc yaml.Node
-	if err := yaml.Unmarshal([]byte(text), &doc); err != nil || len(doc.Content) == 0 {
-		return nil, err
-	}
-	if doc.Content[0].Kind != yaml.MappingNode {
-		return nil, errors.New(`must be lines of "key: value"`)
-	}
-	return doc.Content[0], nil
-}
-
-var (
-	topLevelKey = regexp.MustCompile(`^([A-Za-z_][\w-]*) *: *(\S.*?) *$`)
-	starAtStart = regexp.MustCompile(`^( *)(\*[^:]*):( |$)`)
-	starAtEnd   = regexp.MustCompile(`^( +(?:- )?\w+: +)(\*.*?) *$`)
-)
-
-// repair mends what people write for YAML: tabs, no space after a colon, and
-// text with a colon or a leading star but no quotes. It keeps every line.
-func repair(text string) string {
-	lines := strings.Split(strings.NewReplacer("\t", "  ", "\u00a0", " ").Replace(text), "\n")
-	for i, line := range lines {
-		if m := topLevelKey.FindStringSubmatch(line); m != nil {
-			lines[i] = m[1] + ": " + m[2]
-			continued := i+1 < len(lines) && strings.HasPrefix(lines[i+1], " ")
-			if _, err := yamlMapping(lines[i]); err != nil && !continued {
-				lines[i] = m[1] + ": " + strconv.Quote(m[2])
-			}
-		} else if m := starAtStart.FindStringSubmatch(line); m != nil {
-			lines[i] = m[1] + strconv.Quote(m[2]) + ": " + line[len(m[0]):]
-		} else if m := starAtEnd.FindStringSubmatch(line); m != nil {
-			lines[i] = m[1] + strconv.Quote(m[2])
-		}
-	}
-	return strings.Join(lines, "\n")
-}
-
-// fromYAML fills n from y. Every scalar is a string, as a reader takes numbers
-// and booleans in that form too.
-func fromYAML(y *yaml.Node, n *node, depth int, room *int) error {
-	if *room--; *room < 0 || depth > maxDepth {
-		return fmt.Errorf("more than %d values or %d levels", maxYAMLValues, maxDepth)
-	}
-	child := func(key string, at, value *yaml.Node) (*node, error) {
-		c := &node{file: n.file, line: at.Line, parent: n, key: key}
-		return c, fromYAML(value, c, depth+1, room)
-	}
-	switch y.Kind {
-	case yaml.AliasNode:
-		return fromYAML(y.Alias, n, depth+1, room)
-	case yaml.MappingNode:
-		n.kind = kindObject
-		for i := 0; i < len(y.Content); i += 2 {
-			member, err := child(y.Content[i].Value, y.Content[i], y.Content[i+1])
-			if err != nil {
-				return err
-			}
-			if first := n.byKey[member.key]; first != nil {
-				first.twin = member
-			} else {
-				n.add(member)
-			}
-		}
-	case yaml.SequenceNode:
-		n.kind = kindList
-		for i, value := range y.Content {
-			item, err := child(strconv.Itoa(i), value, value)
-			if err != nil {
-				return err
-			}
-			n.children = append(n.children, item)
-		}
-	default:
-		n.kind, n.literal, n.bare = kindString, strings.TrimSpace(y.Value), y.Style == 0
-		if y.ShortTag() == "!!null" {
-			n.kind, n.literal = kindNull, "null"
-		} else if truth, ok := yamlBooleans[strings.ToLower(y.Value)]; ok && n.bare {
-			n.literal = truth
-		}
-	}
-	return nil
-}
-
-// yamlBooleans includes the words of YAML 1.1, which people still write.
-var yamlBooleans = map[string]string{
-	"true": "true", "yes": "true", "on": "true",
-	"false": "false", "no": "false", "off": "false",
 }

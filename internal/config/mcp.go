@@ -21,7 +21,8 @@ func ParseMCP(data []byte) (mcp.Config, error) {
 	}
 	r := &reader{literal: true}
 	server := r.server(n, mcp.Config{})
-	if r.refuseTwins(n); r.err != nil {
+	r.refuseDuplicates(n)
+	if r.err != nil {
 		return mcp.Config{}, fmt.Errorf("%w: %w", session.ErrInvalid, r.err)
 	}
 	return server, nil
@@ -47,14 +48,16 @@ func (r *reader) mcp(n *node, timeouts mcp.Config) (map[string]mcp.Config, mcp.C
 			continue
 		}
 		disabled := r.serverDisabled(member)
+		hasDefinition := slices.ContainsFunc(member.children, func(n *node) bool { return !n.read })
 		switch {
-		case disabled && r.fence != nil:
+		case disabled && r.untrusted():
 			member.children = nil
 			servers[member.key] = mcp.Config{Disabled: true}
-		case r.withheld(member):
-		case slices.ContainsFunc(member.children, func(n *node) bool { return !n.read }):
+		case r.untrusted():
+			r.ignoreUntrusted(member)
+		case hasDefinition:
 			servers[member.key] = r.server(member, timeouts)
-		default:
+		default: // The entry only turns an earlier file's server on or off.
 			servers[member.key] = mcp.Config{Disabled: disabled}
 		}
 	}
@@ -69,45 +72,59 @@ func (r *reader) serverDisabled(n *node) bool {
 	return disabled
 }
 
+// server reads the definition of an MCP server over s, which holds the default timeouts.
 func (r *reader) server(n *node, s mcp.Config) mcp.Config {
 	s.Disabled = r.serverDisabled(n)
 	r.mcpTimeouts(n.get("timeout"), &s)
-	// A config shared between machines names variables that some of them lack.
-	needed := func(n *node) string {
-		v := r.expand(n)
-		if v.unset != "" {
-			r.warn(n, "the server is disabled: the variable %q is not set", v.unset)
-			s.Disabled = true
-			return n.literal
-		}
-		return v.text
-	}
-	kind, address := "local", n.byKey["url"]
-	if address != nil {
+	kind := "local"
+	if n.byKey["url"] != nil {
 		kind = "remote"
 	}
-	if r.choice(n.get("type"), &kind, "local", "remote"); kind == "remote" {
-		s.URL = strings.TrimSpace(needed(n.get("url")))
-		u, err := url.Parse(s.URL)
-		if s.URL == "" || !s.Disabled && (err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https") {
-			r.fail(n, `a remote server needs a "url" that starts with http:// or https://`)
-		}
-		s.Headers = map[string]string{}
-		for _, header := range r.members(n.get("headers")) {
-			r.header(header, s.Headers)
-		}
-		if oauth := n.byKey["oauth"]; oauth != nil && oauth.literal == "false" {
-			oauth.read = true
-		}
-		return s
+	r.choice(n.get("type"), &kind, "local", "remote")
+	if kind == "remote" {
+		r.remoteServer(n, &s)
+	} else {
+		r.localServer(n, &s)
 	}
+	return s
+}
+
+// serverText reads a string that the server s cannot work without. A config that is shared
+// between machines names variables that some of them lack, so an unset one only disables s.
+func (r *reader) serverText(n *node, s *mcp.Config) string {
+	v := r.expand(n)
+	if v.unset != "" {
+		r.warn(n, "the server is disabled: the variable %q is not set", v.unset)
+		s.Disabled = true
+		return n.literal
+	}
+	return v.text
+}
+
+func (r *reader) remoteServer(n *node, s *mcp.Config) {
+	s.URL = strings.TrimSpace(r.serverText(n.get("url"), s))
+	u, err := url.Parse(s.URL)
+	valid := err == nil && u.Host != "" && isHTTP(u)
+	if s.URL == "" || (!valid && !s.Disabled) {
+		r.fail(n, `a remote server needs a "url" that starts with http:// or https://`)
+	}
+	s.Headers = map[string]string{}
+	for _, header := range r.members(n.get("headers")) {
+		r.header(header, s.Headers)
+	}
+	if oauth := n.byKey["oauth"]; oauth != nil && oauth.literal == "false" {
+		oauth.read = true
+	}
+}
+
+func (r *reader) localServer(n *node, s *mcp.Config) {
 	for _, item := range r.list(n.get("command")) {
-		s.Command = append(s.Command, r.expandHome(item, needed(item)))
+		s.Command = append(s.Command, r.expandHome(item, r.serverText(item, s)))
 	}
 	if len(s.Command) == 0 || s.Command[0] == "" {
 		r.fail(n, `a local server needs a "command": a list of a program and its arguments`)
 	}
-	s.Dir = r.expandHome(n, needed(n.get("cwd")))
+	s.Dir = r.expandHome(n, r.serverText(n.get("cwd"), s))
 	s.Env = map[string]string{}
 	for _, variable := range r.members(n.get("environment")) {
 		if variable.key == "" || strings.ContainsAny(variable.key, "=\x00") {
@@ -117,7 +134,6 @@ func (r *reader) server(n *node, s mcp.Config) mcp.Config {
 		r.text(variable, &value)
 		s.Env[variable.key] = value
 	}
-	return s
 }
 
 func (r *reader) mcpTimeouts(n *node, s *mcp.Config) {

@@ -5,17 +5,17 @@ import (
 	"strings"
 )
 
-// refuseTwins fails if a key that was read is set twice. Letting either win
-// would drop the other in silence, and it may hold the denials.
-func (r *reader) refuseTwins(n *node) {
+// refuseDuplicates fails if a key that was read is set twice. Letting either win
+// would silently drop the other, which may be the one with the denials.
+func (r *reader) refuseDuplicates(n *node) {
 	for _, child := range n.children {
 		if !child.read {
 			continue
 		}
-		if child.twin != nil {
-			r.fail(child.twin, "is already set on line %d; keep one", child.line)
+		if child.duplicate != nil {
+			r.fail(child.duplicate, "is already set on line %d; keep one", child.line)
 		}
-		r.refuseTwins(child)
+		r.refuseDuplicates(child)
 	}
 }
 
@@ -27,7 +27,7 @@ var (
 		"policies", "policy", "enabled_providers", "disabled_providers", "whitelist", "blacklist",
 		"disabled", "disable", "enabled", "steps", "maxSteps", "budget", "wrapper", "baseURL",
 	}
-	// enclosingKeys may hold those, or choose a model or an agent. Misspelling one is an error.
+	// enclosingKeys may hold restrictingKeys, or choose a model or an agent. Misspelling one is an error.
 	enclosingKeys = []string{
 		"agents", "agent", "default_agent", "model", "small_model", "providers", "settings", "models",
 		"experimental", "limits", "shell", "subagent_depth", "tool_output", "disable-model-invocation",
@@ -44,7 +44,7 @@ func (r *reader) checkUnread(n *node) {
 		}
 		meant := nearest(child.key, n.asked...)
 		if child.key == "mode" {
-			meant = "" // Other programs' commands have this key. It is no slip for "model".
+			meant = "" // Other programs' commands have this key, so it is not a typo for "model".
 		}
 		restricts := mayRestrict(child, n) || slices.Contains(enclosingKeys, meant)
 		switch {
@@ -85,10 +85,13 @@ func mayRestrict(n, owner *node) bool {
 func isAction(name string) bool { return slices.Contains(actions, name) || renamedActions[name] != "" }
 
 func holdsDenial(n *node) bool {
-	return n.is(kindString) && (n.literal == "deny" || n.literal == "ask") || slices.ContainsFunc(n.children, holdsDenial)
+	if n.is(kindString) && (n.literal == "deny" || n.literal == "ask") {
+		return true
+	}
+	return slices.ContainsFunc(n.children, holdsDenial)
 }
 
-// refuseUnsupported fails for OpenCode's limits that Troupe has no way to keep.
+// refuseUnsupported fails for OpenCode's limits that Troupe cannot enforce.
 func (r *reader) refuseUnsupported(root *node) {
 	for _, section := range []string{"media", "attachment"} {
 		for _, limit := range root.peek(section, "image").items() {
@@ -102,11 +105,12 @@ func (r *reader) refuseUnsupported(root *node) {
 var separators = strings.NewReplacer("_", "", "-", "", " ", "")
 
 // nearest returns the first candidate that differs from word only in case,
-// separators and one slip of the finger, or "".
+// separators and one typo, or "".
 func nearest(word string, candidates ...string) string {
 	word = separators.Replace(strings.ToLower(word))
 	for _, candidate := range candidates {
 		a, b := word, separators.Replace(strings.ToLower(candidate))
+		// Strip the common prefix and suffix. What is left is the difference.
 		for a != "" && b != "" && a[0] == b[0] {
 			a, b = a[1:], b[1:]
 		}
@@ -114,7 +118,8 @@ func nearest(word string, candidates ...string) string {
 			a, b = a[:len(a)-1], b[:len(b)-1]
 		}
 		swapped := len(a) == 2 && len(b) == 2 && a[0] == b[1] && a[1] == b[0]
-		if swapped || len(a) <= 1 && len(b) <= 1 {
+		oneEdit := len(a) <= 1 && len(b) <= 1
+		if swapped || oneEdit {
 			return candidate
 		}
 	}

@@ -22,15 +22,15 @@ type node struct {
 	line   int
 	parent *node
 	key    string // in a list, the index
-	// written is the key in the file, if key is the one that has replaced it.
+	// written is the key as the file spells it, if it was renamed from OpenCode 1's form.
 	written string
 
-	kind     hujson.Kind
-	literal  string // a scalar's text, before substitution
-	bare     bool   // written as a reference without quotes
-	children []*node
-	byKey    map[string]*node
-	twin     *node // a later member of the same object with the same key
+	kind      hujson.Kind
+	literal   string // a scalar's text, before substitution
+	bare      bool   // written as a reference without quotes
+	children  []*node
+	byKey     map[string]*node
+	duplicate *node // a later member of the same object with the same key
 
 	read  bool
 	asked []string // the keys that were looked up here
@@ -81,10 +81,11 @@ func (n *node) keyAsValue() *node {
 	return &node{file: n.file, line: n.line, parent: n.parent, key: n.key, kind: kindString, literal: n.key}
 }
 
-// skip excuses all that is under n from being read.
+// skip drops everything under n, so that none of it is reported as unread.
 func (n *node) skip() {
 	if n != nil {
-		n.children, n.twin = nil, nil
+		n.children = nil
+		n.duplicate = nil
 	}
 }
 
@@ -98,9 +99,9 @@ func (n *node) add(member *node) {
 	n.children = append(n.children, member)
 }
 
-// additive are the lists that merge joins. Replacing them would let one inline
+// appendedLists are the lists that merge joins. Replacing them would let one inline
 // rule silently lift every denial in the file.
-var additive = []string{"permissions", "instructions"}
+var appendedLists = []string{"permissions", "instructions"}
 
 // merge lays the object over on top of the object n.
 func (n *node) merge(over *node) {
@@ -109,12 +110,13 @@ func (n *node) merge(over *node) {
 		switch {
 		case old == nil:
 			n.add(member)
-		case member.twin != nil:
-			*old = *member // Keep the fault, to be reported.
-		case old.twin != nil:
+		case member.duplicate != nil:
+			*old = *member // Keep the duplicate, so that it is reported.
+		case old.duplicate != nil:
+			// Likewise: merging must not hide the duplicate.
 		case old.is(kindObject) && member.is(kindObject):
 			old.merge(member)
-		case old.is(kindList) && member.is(kindList) && slices.Contains(additive, old.key):
+		case old.is(kindList) && member.is(kindList) && slices.Contains(appendedLists, old.key):
 			old.children = append(old.children, member.children...)
 		default:
 			*old = *member
@@ -140,7 +142,7 @@ func (n *node) sprintf(format string, args ...any) string {
 	return n.place() + fmt.Sprintf(format, args...)
 }
 
-// place returns the start of a message about n, or "" if n is not set.
+// place returns "file:line: key: ", the prefix of a message about n, or "" if n is not set.
 func (n *node) place() string {
 	if n == nil {
 		return ""

@@ -30,21 +30,26 @@ var (
 	timeUnits = map[string]float64{"": 1, "ms": 1, "s": 1e3, "m": 60e3, "h": 3600e3, "d": 86400e3}
 )
 
-// measure adds up the terms of a text such as "32MiB" or "1h30m". For anything
+// parseQuantity adds up the terms of a text such as "32MiB" or "1h30m". For anything
 // else it returns NaN, which is in no range.
-func measure(text string, units map[string]float64) float64 {
-	for sum, rest := 0.0, text; ; {
+func parseQuantity(text string, units map[string]float64) float64 {
+	sum := 0.0
+	rest := text
+	for {
 		m := quantity.FindStringSubmatch(rest)
 		if m == nil {
 			return math.NaN()
 		}
 		number, err := strconv.ParseFloat(m[1], 64)
 		unit, known := units[strings.ToLower(m[2])]
-		if ambiguous := m[2] == "" && m[0] != text; err != nil || !known || ambiguous {
+		// A number without a unit must be the whole text: "1h30" is ambiguous.
+		ambiguous := m[2] == "" && m[0] != text
+		if err != nil || !known || ambiguous {
 			return math.NaN()
 		}
 		sum += number * unit
-		if rest = rest[len(m[0]):]; rest == "" {
+		rest = rest[len(m[0]):]
+		if rest == "" {
 			return sum
 		}
 	}
@@ -58,7 +63,7 @@ func (r *reader) countTo(n *node, dst *int, lo, hi int) {
 	if n == nil {
 		return
 	}
-	v := measure(r.scalar(n), noUnits)
+	v := parseQuantity(r.scalar(n), noUnits)
 	if !within(v, lo, hi) || v != math.Trunc(v) {
 		r.fail(n, "must be a whole number from %d to %d", lo, hi)
 		return
@@ -70,8 +75,9 @@ func (r *reader) size(n *node, dst *int, lo, hi int64) {
 	if n == nil {
 		return
 	}
-	v := measure(r.scalar(n), sizeUnits)
-	if hi = min(hi, math.MaxInt); !within(v, lo, hi) {
+	v := parseQuantity(r.scalar(n), sizeUnits)
+	hi = min(hi, math.MaxInt)
+	if !within(v, lo, hi) {
 		r.fail(n, `must be a size from %s to %s, in bytes or like "32MiB"`, formatSize(lo), formatSize(hi))
 		return
 	}
@@ -82,7 +88,7 @@ func (r *reader) duration(n *node, dst *time.Duration, lo time.Duration) {
 	if n == nil {
 		return
 	}
-	ms := measure(r.scalar(n), timeUnits)
+	ms := parseQuantity(r.scalar(n), timeUnits)
 	if !within(ms, lo.Milliseconds(), maxDuration.Milliseconds()) {
 		r.fail(n, `must be a duration from %v to %dd, in milliseconds or like "2s", "24h" or "7d"`, lo, maxDuration/day)
 		return
@@ -103,7 +109,8 @@ func (r *reader) price(n *node, dst *float64) {
 	if n == nil {
 		return
 	}
-	if *dst = measure(r.scalar(n), noUnits); !within(*dst, 0, maxPrice) {
+	*dst = parseQuantity(r.scalar(n), noUnits)
+	if !within(*dst, 0, maxPrice) {
 		r.fail(n, "must be a number from 0 to %d, in dollars for a million tokens", maxPrice)
 	}
 }
@@ -114,7 +121,8 @@ func formatSize(n int64) string {
 		if n == 0 || n%1024 != 0 {
 			break
 		}
-		n, unit = n/1024, larger
+		n /= 1024
+		unit = larger
 	}
 	return fmt.Sprintf("%d %s", n, unit)
 }

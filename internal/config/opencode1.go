@@ -3,20 +3,22 @@ package config
 import (
 	"slices"
 	"strconv"
+
+	"github.com/tailscale/hujson"
 )
 
-// modernize rewrites OpenCode 1's "provider" block as OpenCode 2's "providers", so
+// upgradeV1 rewrites OpenCode 1's "provider" block as OpenCode 2's "providers", so
 // that one reader serves both. Messages still name each key as it was written.
-func (r *reader) modernize(root *node) {
+func (r *reader) upgradeV1(root *node) {
 	for _, key := range []string{"provider", "providers"} {
 		for _, p := range root.peek(key).items() {
-			r.modernizeProvider(p)
+			r.upgradeV1Provider(p)
 		}
 	}
 	r.move(root, "provider", root, "providers")
 }
 
-func (r *reader) modernizeProvider(p *node) {
+func (r *reader) upgradeV1Provider(p *node) {
 	r.move(p, "npm", p, "package")
 	r.move(p, "options", p, "settings")
 	if p.peek("api") != nil {
@@ -25,11 +27,11 @@ func (r *reader) modernizeProvider(p *node) {
 	r.move(p.peek("settings"), "headers", p, "headers")
 	r.move(p.peek("settings"), "body", p, "body")
 	for _, m := range p.peek("models").items() {
-		r.modernizeModel(m)
+		r.upgradeV1Model(m)
 	}
 }
 
-func (r *reader) modernizeModel(m *node) {
+func (r *reader) upgradeV1Model(m *node) {
 	r.move(m, "id", m, "modelID")
 	r.move(m, "options", m, "settings")
 	r.move(m, "modalities", m, "capabilities")
@@ -37,8 +39,8 @@ func (r *reader) modernizeModel(m *node) {
 	if m.peek("provider", "api") != nil {
 		r.move(m.peek("provider"), "api", m.section("settings"), "baseURL")
 	}
-	if own := m.peek("provider"); own != nil {
-		own.read = true
+	if provider := m.peek("provider"); provider != nil {
+		provider.read = true
 	}
 	cost := m.peek("cost")
 	for _, kind := range []string{"read", "write"} {
@@ -55,13 +57,17 @@ func (r *reader) modernizeModel(m *node) {
 // Turning one off, as OpenCode 1 can, leaves it in the list, marked as disabled.
 func listVariants(variants *node) {
 	named := variants.children
-	variants.kind, variants.children, variants.byKey = kindList, nil, nil
+	variants.kind = kindList
+	variants.children = nil
+	variants.byKey = nil
 	for i, settings := range named {
 		if settings.key == noVariant {
 			continue // It stands for no variant.
 		}
-		item := &node{file: settings.file, line: settings.line, parent: variants, key: strconv.Itoa(i), kind: kindObject}
-		item.add(&node{file: item.file, line: item.line, parent: item, key: "id", kind: kindString, literal: settings.key})
+		item := variants.newChild(strconv.Itoa(i), kindObject, settings)
+		id := item.newChild("id", kindString, settings)
+		id.literal = settings.key
+		item.add(id)
 		if disabled := settings.remove("disabled"); disabled != nil {
 			item.add(disabled)
 		}
@@ -80,8 +86,8 @@ func (r *reader) move(from *node, key string, to *node, newKey string) {
 	member := from.remove(key)
 	newer := to.remove(newKey)
 	for _, n := range []*node{member, newer} {
-		if n != nil && n.twin != nil {
-			r.fail(n.twin, "is already set on line %d; keep one", n.line)
+		if n != nil && n.duplicate != nil {
+			r.fail(n.duplicate, "is already set on line %d; keep one", n.line)
 		}
 	}
 	member.rename(newKey)
@@ -98,9 +104,14 @@ func (r *reader) move(from *node, key string, to *node, newKey string) {
 func (n *node) section(key string) *node {
 	if n.peek(key) == nil {
 		n.remove(key)
-		n.add(&node{file: n.file, line: n.line, parent: n, key: key, kind: kindObject})
+		n.add(n.newChild(key, kindObject, n))
 	}
 	return n.byKey[key]
+}
+
+// newChild returns a node whose parent is n, with the file and line of at. It does not add it to n.
+func (n *node) newChild(key string, kind hujson.Kind, at *node) *node {
+	return &node{file: at.file, line: at.line, parent: n, key: key, kind: kind}
 }
 
 func (n *node) remove(key string) *node {

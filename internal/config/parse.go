@@ -24,7 +24,7 @@ var (
 		`|[{}\[\],:"]|[\x{a0}\x{200b}\x{feff}]`)
 )
 
-// A document is one config text on its way to becoming a tree.
+// A document holds the state of parsing one config text.
 type document struct {
 	name string
 	text string
@@ -67,22 +67,24 @@ func (d *document) prepare(text string) error {
 	depth, end := 0, 0
 	for _, span := range token.FindAllStringIndex(text, -1) {
 		out.WriteString(text[end:span[0]])
-		tok, problem := text[span[0]:span[1]], ""
+		tok := text[span[0]:span[1]]
+		var problem string
 		end = span[1]
 		switch {
 		case tok == "{" || tok == "[":
-			if depth++; depth > maxDepth {
+			depth++
+			if depth > maxDepth {
 				problem = fmt.Sprintf("nested deeper than the limit of %d levels", maxDepth)
 			}
 		case tok == "}" || tok == "]":
 			depth--
 		case tok == `"`:
 			problem = "a string is not closed on its line"
-		case tok[0] == '/' || tok[0] >= utf8.RuneSelf:
+		case tok[0] == '/' || tok[0] >= utf8.RuneSelf: // A comment, or an invisible character.
 			tok = " " + strings.Repeat("\n", strings.Count(tok, "\n"))
 		case !utf8.ValidString(tok):
 			problem = errEncoding.Error()
-		case tok[0] == '{':
+		case tok[0] == '{': // A reference without quotes.
 			d.bare[out.Len()] = true
 			tok = `"` + tok + `"`
 		}
@@ -98,7 +100,8 @@ func (d *document) prepare(text string) error {
 
 // tree fills n from v.
 func (d *document) tree(v hujson.Value, n *node) *node {
-	n.kind, n.bare = v.Value.Kind(), d.bare[v.StartOffset]
+	n.kind = v.Value.Kind()
+	n.bare = d.bare[v.StartOffset]
 	child := func(key string, offset int) *node {
 		return &node{file: d.name, line: d.lineAt(offset), parent: n, key: key}
 	}
@@ -108,7 +111,7 @@ func (d *document) tree(v hujson.Value, n *node) *node {
 			key := m.Name.Value.(hujson.Literal).String()
 			member := d.tree(m.Value, child(key, m.Name.StartOffset))
 			if first := n.byKey[key]; first != nil {
-				first.twin = member
+				first.duplicate = member
 			} else {
 				n.add(member)
 			}
@@ -141,11 +144,13 @@ func (d *document) syntaxError(err error) error {
 	}
 	offset += column - 1
 
-	cause, rest := fmt.Sprint(errors.Unwrap(err)), d.text[offset:]
+	cause := fmt.Sprint(errors.Unwrap(err))
+	rest := d.text[offset:]
 	switch {
 	case errors.Is(err, io.ErrUnexpectedEOF):
 		cause = "the text ends early; a bracket or comment is not closed"
 	case strings.HasPrefix(cause, "invalid character"):
+		// This wording is clear, and quotes no value.
 	case strings.HasPrefix(rest, `"`):
 		cause = `bad string; write \\ for a backslash and \t for a tab`
 	default:
@@ -166,10 +171,12 @@ func (d *document) errorAt(offset int, problem string) error {
 		previous string
 	)
 	for _, tok := range token.FindAllString(d.text[:offset], -1) {
-		switch last := len(open) - 1; {
+		last := len(open) - 1
+		switch {
 		case tok == "{" || tok == "[":
 			open = append(open, level{list: tok == "["})
 		case last < 0:
+			// Outside any object or list.
 		case tok == "}" || tok == "]":
 			open = open[:last]
 		case tok == ":" && open[last].key == "": // Not after a value: it may be a secret.

@@ -18,16 +18,17 @@ type Plugin struct {
 	Options json.RawMessage
 }
 
-// plugins reads the list. An untrusted workspace cannot even disable a plugin,
-// which may be a guard.
+// plugins reads a list of plugins into l. An untrusted workspace cannot even disable
+// a plugin, because the plugin may enforce a restriction.
 func (r *reader) plugins(n *node, l *Layer) {
-	for _, item := range n.items() {
-		target, _ := pluginEntry(item)
-		if r.fence != nil && target != nil && strings.HasPrefix(target.literal, "-") {
-			l.DisablesPluginAt = item.place()
+	if r.untrusted() {
+		for _, item := range n.items() {
+			target, _ := pluginEntry(item)
+			if target != nil && strings.HasPrefix(target.literal, "-") {
+				l.DisablesPluginAt = item.place()
+			}
 		}
-	}
-	if r.withheld(n) {
+		r.ignoreUntrusted(n)
 		return
 	}
 	for _, item := range r.list(n) {
@@ -36,12 +37,13 @@ func (r *reader) plugins(n *node, l *Layer) {
 		if r.object(options) != nil {
 			p.Options, _ = json.Marshal(r.value(options)) // It came from JSON.
 		}
-		name, disable := strings.CutPrefix(r.exact(target), "-")
+		name, disable := strings.CutPrefix(r.strictText(target), "-")
 		if name == "" {
 			r.fail(item, `must name a plugin, as a string or under "package"`)
 			continue
 		}
-		if p.Target = r.pluginTarget(target, name); disable {
+		p.Target = r.pluginTarget(target, name)
+		if disable {
 			p.Target = "-" + p.Target
 		}
 		l.Plugins = append(l.Plugins, p)
@@ -64,13 +66,15 @@ func pluginEntry(item *node) (target, options *node) {
 func (r *reader) pluginTarget(n *node, name string) string {
 	if strings.HasPrefix(name, "file://") {
 		u, err := url.Parse(name)
-		if err != nil || u.Host != "" && u.Host != "localhost" || !filepath.IsAbs(u.Path) {
+		isLocal := err == nil && (u.Host == "" || u.Host == "localhost")
+		if !isLocal || !filepath.IsAbs(u.Path) {
 			r.fail(n, "must be a URL like file:///path/to/plugin.ts")
 			return name
 		}
 		name = u.Path
 	}
-	switch name = r.expandHome(n, name); {
+	name = r.expandHome(n, name)
+	switch {
 	case filepath.IsAbs(name):
 		return filepath.Clean(name)
 	case strings.HasPrefix(name, "."):

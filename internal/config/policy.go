@@ -32,7 +32,8 @@ const (
 // policyActions are those that a file may name. "permission" is an older name of
 // tool.use. Troupe has no sign-in and no web search, so the last two have nothing to deny.
 var policyActions = []string{
-	useProvider, useTool, useMCP, useSkill, usePlugin, useIntegration, "permission", "integration.connect", "websearch.use",
+	useProvider, useTool, useMCP, useSkill, usePlugin, useIntegration,
+	"permission", "integration.connect", "websearch.use",
 }
 
 // Policies deny providers, models, tools, MCP servers, skills and plugins. They
@@ -40,7 +41,7 @@ var policyActions = []string{
 // denial, and joining two values with append keeps both in force.
 type Policies []statements
 
-// statements are one list, in which the last match decides. No match allows.
+// statements is one list, in which the last match decides. If nothing matches, the list allows.
 type statements []statement
 
 type statement struct {
@@ -72,7 +73,7 @@ func (p Policies) Skill(id string) error { return p.check(useSkill, id) }
 // Plugin says why a plugin, named by its path or its package, must not be loaded.
 func (p Policies) Plugin(target string) error {
 	if i := strings.LastIndexByte(target, '@'); i > 0 && !strings.HasPrefix(target, "/") {
-		target = target[:i] // A version.
+		target = target[:i] // Drop the version.
 	}
 	return p.check(usePlugin, target)
 }
@@ -95,9 +96,13 @@ func (p Policies) check(action, resource string) error {
 // covers reports whether s is about a name. A denial also covers other spellings, since
 // people write "OpenAI" for the provider openai.
 func (s statement) covers(name string) bool {
-	return permission.Covers(s.resource, name) || s.denial != "" && permission.Covers(fold(s.resource), fold(name))
+	if permission.Covers(s.resource, name) {
+		return true
+	}
+	return s.denial != "" && permission.Covers(fold(s.resource), fold(name))
 }
 
+// fold removes differences of case, of Unicode form, and trailing dots.
 func fold(name string) string { return strings.TrimRight(strings.ToLower(norm.NFKC.String(name)), ".") }
 
 // Tools returns the statements about tools as lists of permission rules, each of
@@ -137,7 +142,7 @@ func (s statement) rules() []session.Rule {
 
 // denial returns the statement by which the key n denies something.
 func denial(n *node, action, resource, reason string) statement {
-	return statement{action, resource, n.sprintf("%s", reason)}
+	return statement{action: action, resource: resource, denial: n.sprintf("%s", reason)}
 }
 
 // policies reads every key of a config that denies something outright.
@@ -156,11 +161,12 @@ func (r *reader) policies(root *node) Policies {
 	var integrations statements
 	for _, s := range written {
 		if s.action == useIntegration {
-			integrations = append(integrations, statement{useProvider, s.resource, s.denial})
+			integrations = append(integrations, statement{action: useProvider, resource: s.resource, denial: s.denial})
 		}
 	}
 	all := Policies{
-		written, integrations,
+		written,
+		integrations,
 		r.allowList(root.get("enabled_providers"), useProvider, ""),
 		r.denyList(root.get("disabled_providers"), useProvider, ""),
 	}
@@ -178,8 +184,9 @@ func (r *reader) policies(root *node) Policies {
 	return slices.DeleteFunc(all, func(list statements) bool { return len(list) == 0 })
 }
 
+// statement reads one policy statement, and converts older forms to the current one.
 func (r *reader) statement(n *node) statement {
-	action, resource, effect := r.triple(n, "policy", statementForm)
+	action, resource, effect := r.ruleKeys(n, "policy", statementForm)
 	if action == nil {
 		return statement{}
 	}
@@ -190,18 +197,20 @@ func (r *reader) statement(n *node) statement {
 	if verdict == "deny" {
 		s.denial = n.sprintf("denies it")
 	}
-	s.resource = strings.TrimSpace(r.pattern(resource, r.exact(resource)))
+	s.resource = strings.TrimSpace(r.pattern(resource, r.strictText(resource)))
 	kind, rest, _ := strings.Cut(s.resource, ":")
 	switch {
 	case kind == "":
 		r.fail(resource, `must name something; "*" matches everything`)
 	case s.action == useIntegration && slices.Contains([]string{"mcp", "skill", "plugin"}, kind):
-		s.action, s.resource = kind+".use", rest // OpenCode's form before 2.2.3.
+		// This is OpenCode's form before 2.2.3.
+		s.action = kind + ".use"
+		s.resource = rest
 	case s.action == useTool || s.action == "permission":
 		s.action = useTool
 		r.action(resource, kind)
 		if rest != "" {
-			s.resource = kind + ":" + r.settle(resource, session.Rule{Action: kind, Resource: rest}).Resource
+			s.resource = kind + ":" + r.normalizeRule(resource, session.Rule{Action: kind, Resource: rest}).Resource
 		}
 	}
 	if s.action == usePlugin {
@@ -232,7 +241,7 @@ func (r *reader) denyList(n *node, action, prefix string) statements {
 }
 
 func (r *reader) listedName(n *node) string {
-	name := strings.TrimSpace(r.pattern(n, r.exact(n)))
+	name := strings.TrimSpace(r.pattern(n, r.strictText(n)))
 	if name == "" || strings.Contains(name, ",") {
 		r.fail(n, "must be one name")
 	}

@@ -16,7 +16,7 @@ import (
 // defaultTimeout is long because a local server may first have to load its model.
 const defaultTimeout = 5 * time.Minute
 
-// A provider is what the config and the environment say of one. The catalogue
+// A provider holds what the config and the environment set for one provider. The catalogue
 // fills in the rest when a model is resolved.
 type provider struct {
 	id, name string
@@ -24,18 +24,19 @@ type provider struct {
 	pkg      string
 	base     template // for a model that is not listed
 	models   map[string]*listedModel
-	anyModel bool
+	anyModel bool // models that are not listed may be used too
 
-	configured bool
-	// custom says that the user gave the address, and keyed the key's source.
-	custom, keyed bool
-	// problem says why no model can be used. It is no error at load, because
+	configured bool // the config has an entry for it
+	custom     bool // the user gave its address
+	keyed      bool // the user gave its key, or said where the key comes from
+	// problem says why none of its models can be used. It does not fail Load, because
 	// a config shared between machines names providers that some of them lack.
 	problem error
 	// noKey says where the key should have been, if it is missing.
 	noKey error
 }
 
+// A listedModel is a model that the config describes.
 type listedModel struct {
 	template
 	name, family, status string
@@ -46,38 +47,48 @@ type listedModel struct {
 	tools, temperature *bool
 	input, output      []string
 	cost               []model.Tier
-	// halfPriced says that cost lacks the price of input or of output.
-	halfPriced bool
+	// partialPrice says that cost lacks the price of input or of output.
+	partialPrice bool
 
 	variants []variant
 	// disabledVariants are the ids of those that must not be used.
 	disabledVariants []string
 }
 
-func (r *reader) catalog(n *node, limits Limits) *registry {
-	g := &registry{providers: map[string]*provider{}, written: n, getenv: r.getenv, endpoints: map[session.ModelRef]*model.Endpoint{}}
-	g.base.Endpoint = model.Endpoint{HeaderTimeout: defaultTimeout, IdleTimeout: defaultTimeout, MaxLine: limits.ModelLineBytes}
+// registry reads the configured providers, and adds the built-in ones.
+func (r *reader) registry(n *node, limits Limits) *registry {
+	reg := &registry{
+		providers: map[string]*provider{},
+		written:   n,
+		getenv:    r.getenv,
+		endpoints: map[session.ModelRef]*model.Endpoint{},
+	}
+	reg.base.Endpoint = model.Endpoint{
+		HeaderTimeout: defaultTimeout,
+		IdleTimeout:   defaultTimeout,
+		MaxLine:       limits.ModelLineBytes,
+	}
 	for _, member := range r.members(n) {
 		if member.key == "" || strings.ContainsAny(member.key, "/#") {
 			r.fail(member, "a provider's id must not be empty or hold / or #")
 		}
-		g.providers[member.key] = r.provider(g, member.key, r.object(member))
+		reg.providers[member.key] = r.provider(reg, member.key, r.object(member))
 	}
 	for id, b := range builtins {
-		if g.providers[id] == nil {
-			g.providers[id] = r.provider(g, id, nil)
+		if reg.providers[id] == nil {
+			reg.providers[id] = r.provider(reg, id, nil)
 		}
-		r.secrets.addVars(r.getenv, b.keyVars...) // Even if config names others.
+		r.secrets.addVars(r.getenv, b.keyVars...) // They are secret even if the config names other variables.
 	}
-	return g
+	return reg
 }
 
 // provider reads the provider id from n, which is nil for a plain built-in one.
-func (r *reader) provider(g *registry, id string, n *node) *provider {
+func (r *reader) provider(reg *registry, id string, n *node) *provider {
 	b, isBuiltin := builtins[id]
 	p := &provider{id: id, models: map[string]*listedModel{}, configured: n != nil}
 	r.text(n.get("name"), &p.name)
-	t := r.traits(n, g.base)
+	t := r.commonKeys(n, reg.base)
 	p.pkg = cmp.Or(t.pkg, b.pkg, packageCompatible)
 
 	settings := r.object(n.get("settings"))
@@ -86,7 +97,8 @@ func (r *reader) provider(g *registry, id string, n *node) *provider {
 	r.timeout(settings.get("chunkTimeout"), &t.IdleTimeout)
 	t.BaseURL, p.problem = r.baseURL(id, settings.get("baseURL"))
 	r.secrets.addURL(t.BaseURL)
-	p.custom = p.problem != nil || t.BaseURL != "" && (!isBuiltin || t.BaseURL != dialects[b.pkg].baseURL)
+	isDefaultURL := t.BaseURL == "" || (isBuiltin && t.BaseURL == dialects[b.pkg].baseURL)
+	p.custom = p.problem != nil || !isDefaultURL
 	if p.custom && t.pkg == "" && p.pkg == packageOpenAI {
 		p.pkg = packageOpenAIChat // Few of the servers that stand in for OpenAI have Responses.
 	}
@@ -101,7 +113,7 @@ func (r *reader) provider(g *registry, id string, n *node) *provider {
 		m := r.model(r.object(member), t)
 		p.models[member.key] = m
 		if !m.disabled {
-			g.listed = append(g.listed, session.ModelRef{Provider: id, ID: member.key})
+			reg.listed = append(reg.listed, session.ModelRef{Provider: id, ID: member.key})
 		}
 	}
 	p.anyModel = isBuiltin || len(p.models) == 0
@@ -113,7 +125,7 @@ func (r *reader) baseURL(id string, n *node) (string, error) {
 	if n != nil {
 		v := r.expand(n)
 		if v.unset != "" {
-			// No falling back: the key and the prompts were meant for this server.
+			// Never fall back to the default address: the key and the prompts were meant for this server.
 			return "", errors.New(n.sprintf("set the variable %q", v.unset))
 		}
 		address := strings.TrimRight(strings.TrimSpace(v.text), "/")
@@ -140,7 +152,7 @@ func (r *reader) apiKey(id string, setting, env *node) (string, error) {
 	if env != nil {
 		vars = nil
 		for _, item := range r.list(env) {
-			vars = append(vars, r.exact(item))
+			vars = append(vars, r.strictText(item))
 		}
 	}
 	v := r.expand(setting)
@@ -157,9 +169,10 @@ func (r *reader) apiKey(id string, setting, env *node) (string, error) {
 			return key, nil
 		}
 	}
-	if i := slices.IndexFunc(vars, func(name string) bool { return !variableName.MatchString(name) }); i >= 0 {
-		// Perhaps the key itself, so it is not shown.
-		return "", fmt.Errorf("provider %q has no API key; env and {env:} take the name of a variable, not its value", id)
+	if slices.ContainsFunc(vars, func(name string) bool { return !variableName.MatchString(name) }) {
+		// The invalid name may be the key itself, so it is not shown.
+		const hint = "env and {env:} take the name of a variable, not its value"
+		return "", fmt.Errorf("provider %q has no API key; %s", id, hint)
 	}
 	if len(vars) > 0 {
 		return "", missingKey(id, vars)
@@ -176,89 +189,6 @@ func missingKey(id string, vars []string) error {
 	}
 	return fmt.Errorf("provider %q has no API key; set %s in the host's environment, or providers.%s.settings.apiKey",
 		id, strings.Join(slices.Compact(slices.Clone(vars)), " or "), id)
-}
-
-func (r *reader) model(n *node, t template) *listedModel {
-	t = r.traits(n, t)
-	r.text(n.get("modelID"), &t.Name)
-	limit := r.object(n.get("limit"))
-	r.count(limit.get("output"), &t.MaxOutput, 0)
-	r.count(limit.get("context"), &t.Context, 0)
-	r.count(limit.get("input"), &t.MaxInput, 0)
-
-	m := &listedModel{template: t, cost: r.cost(n.get("cost"))}
-	m.halfPriced = m.cost != nil && !wholePrice(n.peek("cost"))
-	if address := r.object(n.get("settings")).get("baseURL"); address != nil {
-		m.problem = errors.New(address.sprintf("a model cannot have an address of its own; give it a provider of its own"))
-	}
-	r.text(n.get("name"), &m.name)
-	r.text(n.get("family"), &m.family)
-	r.choice(n.get("status"), &m.status, statuses...)
-	r.boolean(n.get("disabled"), &m.disabled)
-	can := r.object(n.get("capabilities"))
-	m.tools, m.temperature = r.capability(can.get("tools")), r.capability(can.get("temperature"))
-	m.input, m.output = r.modalities(can.get("input")), r.modalities(can.get("output"))
-	for _, item := range r.list(n.get("variants")) {
-		id := r.exact(r.object(item).get("id"))
-		if findVariant(m.variants, id) >= 0 || id == "" || id == noVariant {
-			r.fail(item, "needs an id of its own, other than %q", noVariant)
-		}
-		if disabled := r.optional(item.get("disabled")); disabled != nil && *disabled {
-			m.disabledVariants = append(m.disabledVariants, id)
-		}
-		own := r.request(item, template{})
-		m.variants = append(m.variants, variant{id, r.options(r.object(item.get("settings")), options{}), own.Headers, own.body})
-	}
-	return m
-}
-
-func (r *reader) capability(n *node) *bool {
-	if n == nil {
-		return nil
-	}
-	var can bool
-	r.boolean(n, &can)
-	return &can
-}
-
-func (r *reader) modalities(n *node) []string {
-	var kinds []string
-	for _, item := range r.list(n) {
-		kinds = append(kinds, r.exact(item))
-	}
-	return kinds
-}
-
-// cost reads a price, or a list of prices for tiers of context.
-func (r *reader) cost(n *node) []model.Tier {
-	if n == nil {
-		return nil
-	}
-	items := []*node{n}
-	if n.is(kindList) {
-		items = r.list(n)
-	}
-	tiers := make([]model.Tier, len(items))
-	for i, item := range items {
-		t := &tiers[i]
-		tier := r.object(r.object(item).get("tier"))
-		r.choice(tier.get("type"), new(string), "context")
-		r.count(tier.get("size"), &t.Above, 0)
-		r.price(item.get("input"), &t.Input)
-		r.price(item.get("output"), &t.Output)
-		cache := r.object(item.get("cache"))
-		r.price(cache.get("read"), &t.CacheRead)
-		r.price(cache.get("write"), &t.CacheWrite)
-	}
-	return tiers
-}
-
-// wholePrice reports whether a cost has the base prices of both input and output.
-func wholePrice(cost *node) bool {
-	if cost.is(kindList) {
-		return slices.ContainsFunc(cost.children, wholePrice)
-	}
-	return cost.peek("tier", "size") == nil && cost.peek("input") != nil && cost.peek("output") != nil
 }
 
 // names lists the keys of m for an error message.

@@ -7,14 +7,14 @@ import (
 	"strings"
 )
 
-// A reader turns nodes into Go values. It keeps the first error, so that a
-// list of keys reads as a list. Methods that take a destination leave it alone
-// when the key is not set.
+// A reader turns nodes into Go values. It records the first error instead of
+// returning it, so that callers can read one key per line. Methods that take a
+// destination leave it alone when the key is not set.
 type reader struct {
 	getenv func(string) string
 	dir    string
-	// fence is set for an untrusted workspace's file.
-	fence Fence
+	// guard is set for an untrusted workspace's file.
+	guard ReadGuard
 	// literal leaves references as text.
 	literal bool
 	servers []string // the MCP servers whose tools rules may name
@@ -51,7 +51,8 @@ func (r *reader) members(n *node) []*node {
 	}
 	var set []*node
 	for _, member := range n.children {
-		if member.read = true; !member.is(kindNull) {
+		member.read = true
+		if !member.is(kindNull) {
 			set = append(set, member)
 		}
 	}
@@ -84,9 +85,9 @@ func (r *reader) text(n *node, dst *string) {
 	*dst = v.text
 }
 
-// exact returns a string that must be used as meant or not at all, such as
-// part of a permission rule.
-func (r *reader) exact(n *node) string {
+// strictText reads a string that would be unsafe with a part missing, such as part
+// of a permission rule. A reference that cannot be replaced is an error.
+func (r *reader) strictText(n *node) string {
 	v := r.expand(n)
 	if v.unset != "" {
 		r.fail(n, "the variable %q is not set", v.unset)
@@ -101,7 +102,7 @@ func (r *reader) exact(n *node) string {
 // string so that it can hold a reference.
 func (r *reader) scalar(n *node) string {
 	if n.is(kindString) {
-		return strings.TrimSpace(r.exact(n))
+		return strings.TrimSpace(r.strictText(n))
 	}
 	return n.literal
 }
@@ -110,7 +111,8 @@ func (r *reader) choice(n *node, dst *string, choices ...string) {
 	if n == nil {
 		return
 	}
-	if *dst = r.scalar(n); !slices.Contains(choices, *dst) {
+	*dst = r.scalar(n)
+	if !slices.Contains(choices, *dst) {
 		r.fail(n, "must be one of %s", strings.Join(choices, ", "))
 	}
 }
@@ -121,6 +123,13 @@ func (r *reader) boolean(n *node, dst *bool) {
 		r.choice(n, &s, "true", "false")
 		*dst = s == "true"
 	}
+}
+
+// isTrue reads a boolean that is false unless it is set.
+func (r *reader) isTrue(n *node) bool {
+	var v bool
+	r.boolean(n, &v)
+	return v
 }
 
 // value returns n as a value for encoding/json, with numbers as written.

@@ -3,7 +3,6 @@ package config
 import (
 	"cmp"
 	"context"
-	"slices"
 	"strings"
 	"sync"
 
@@ -14,8 +13,8 @@ import (
 // catalogSource says where the catalogue is kept, and whether it may be fetched.
 type catalogSource struct {
 	cache  catalog.Cache
-	ownURL bool
-	fetch  bool
+	ownURL bool // TROUPE_MODELS_URL is set
+	fetch  bool // fetching is allowed
 
 	read       sync.Once
 	refreshing sync.Mutex
@@ -23,32 +22,37 @@ type catalogSource struct {
 
 func (s *catalogSource) open(dir string, getenv func(string) string) {
 	address := strings.TrimSpace(getenv("TROUPE_MODELS_URL"))
-	s.cache, s.ownURL = catalog.Cache{Dir: dir, URL: cmp.Or(address, catalog.DefaultURL)}, address != ""
+	s.cache = catalog.Cache{Dir: dir, URL: cmp.Or(address, catalog.DefaultURL)}
+	s.ownURL = address != ""
 	s.fetch = dir != ""
 	for _, name := range []string{"TROUPE_DISABLE_MODELS_FETCH", "OPENCODE_DISABLE_MODELS_FETCH"} {
-		s.fetch = s.fetch && slices.Contains([]string{"", "0", "false"}, strings.ToLower(getenv(name)))
+		if value := strings.ToLower(getenv(name)); value != "" && value != "0" && value != "false" {
+			s.fetch = false
+		}
 	}
 }
 
 // catalog returns the current catalogue, which may be nil.
-func (g *registry) catalog() *catalog.Catalog {
-	g.source.read.Do(func() {
-		if g.source.cache.Dir != "" {
-			g.replace(g.source.cache.Read())
+func (reg *registry) catalog() *catalog.Catalog {
+	reg.source.read.Do(func() {
+		if reg.source.cache.Dir != "" {
+			reg.replace(reg.source.cache.Read())
 		}
 	})
-	g.mu.RLock()
-	defer g.mu.RUnlock()
-	return g.known
+	reg.mu.RLock()
+	defer reg.mu.RUnlock()
+	return reg.cat
 }
 
-func (g *registry) replace(known *catalog.Catalog) (changed bool) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if changed = !known.Equal(g.known); changed {
-		clear(g.endpoints)
+// replace installs a catalogue. If it differs from the last, the cached endpoints are dropped.
+func (reg *registry) replace(cat *catalog.Catalog) (changed bool) {
+	reg.mu.Lock()
+	defer reg.mu.Unlock()
+	changed = !cat.Equal(reg.cat)
+	if changed {
+		clear(reg.endpoints)
 	}
-	g.known = known
+	reg.cat = cat
 	return changed
 }
 
@@ -57,40 +61,45 @@ func (g *registry) replace(known *catalog.Catalog) (changed bool) {
 // else waits for it. If it reports a change, which it may do with an error, the
 // endpoints, the listings and the secrets may be new; c.Model stays.
 func (c *Config) Refresh(ctx context.Context) (changed bool, err error) {
-	g := c.catalog
-	g.source.refreshing.Lock()
-	defer g.source.refreshing.Unlock()
-	if !g.source.fetch || g.catalog().Fresh() || !g.wantsCatalog() {
+	reg := c.registry
+	reg.source.refreshing.Lock()
+	defer reg.source.refreshing.Unlock()
+	if !reg.source.fetch || reg.catalog().Fresh() || !reg.wantsCatalog() {
 		return false, nil
 	}
-	known, err := g.source.cache.Fetch(ctx)
-	return known != nil && g.replace(known), err
+	cat, err := reg.source.cache.Fetch(ctx)
+	if cat == nil {
+		return false, err
+	}
+	return reg.replace(cat), err
 }
 
 // wantsCatalog is false if every provider in use has an address of the user's
 // own, so that a host with only local models never dials out.
-func (g *registry) wantsCatalog() bool {
-	for _, p := range g.offered(g.catalog()) {
-		if _, isBuiltin := builtins[p.id]; p.active() && (!p.custom || isBuiltin && g.source.ownURL) {
+func (reg *registry) wantsCatalog() bool {
+	for _, p := range reg.offered(reg.catalog()) {
+		_, isBuiltin := builtins[p.id]
+		usesCatalog := !p.custom || (isBuiltin && reg.source.ownURL)
+		if p.active() && usesCatalog {
 			return true
 		}
 	}
-	for id, p := range g.providers {
+	for id, p := range reg.providers {
 		if _, isBuiltin := builtins[id]; !isBuiltin && !p.custom {
 			return true
 		}
 	}
-	return g.awaits(g.chosen)
+	return reg.awaitsCatalog(reg.defaultModel)
 }
 
-// awaits reports whether a fetch might make ref usable: its provider is
+// awaitsCatalog reports whether a fetch might make ref usable: its provider is
 // configured without an address, or the environment holds a key under its name.
-func (g *registry) awaits(ref session.ModelRef) bool {
-	if _, isBuiltin := builtins[ref.Provider]; isBuiltin || !g.source.fetch || ref.Provider == "" {
+func (reg *registry) awaitsCatalog(ref session.ModelRef) bool {
+	if _, isBuiltin := builtins[ref.Provider]; isBuiltin || !reg.source.fetch || ref.Provider == "" {
 		return false
 	}
-	if p := g.providers[ref.Provider]; p != nil {
+	if p := reg.providers[ref.Provider]; p != nil {
 		return !p.custom
 	}
-	return g.getenv(strings.ToUpper(strings.ReplaceAll(ref.Provider, "-", "_"))+"_API_KEY") != ""
+	return reg.getenv(strings.ToUpper(strings.ReplaceAll(ref.Provider, "-", "_"))+"_API_KEY") != ""
 }

@@ -20,20 +20,23 @@ type resolvedModel struct {
 	released string
 }
 
-func (g *registry) resolve(known *catalog.Catalog, ref session.ModelRef) (*model.Endpoint, error) {
-	if err := g.policies.Model(ref); err != nil {
+// resolve builds the endpoint for ref, from the config and a catalogue that may be nil.
+func (reg *registry) resolve(cat *catalog.Catalog, ref session.ModelRef) (*model.Endpoint, error) {
+	if err := reg.policies.Model(ref); err != nil {
 		return nil, err
 	}
-	p := g.provider(known, ref.Provider)
+	p := reg.provider(cat, ref.Provider)
 	switch {
-	case p == nil && known == nil && g.awaits(ref):
-		return nil, errors.New(`the catalogue that describes its provider has not been fetched; try again, or add it under "providers" in the config`)
+	case p == nil && cat == nil && reg.awaitsCatalog(ref):
+		return nil, errors.New("the catalogue that describes its provider has not been fetched; " +
+			`try again, or add it under "providers" in the config`)
 	case p == nil:
-		return nil, fmt.Errorf(`unknown provider; use one of %s, or add it under "providers" in the config`, names(g.providers))
+		return nil, fmt.Errorf(`unknown provider; use one of %s, or add it under "providers" in the config`,
+			names(reg.providers))
 	case ref.ID == "" || len(ref.ID) > maxNameBytes || strings.ContainsFunc(ref.ID, unicode.IsControl):
 		return nil, fmt.Errorf("a model's name must be 1 to %d bytes of plain text", maxNameBytes)
 	}
-	m, err := p.model(known, ref.ID)
+	m, err := p.model(cat, ref.ID)
 	if err != nil {
 		return nil, err
 	}
@@ -41,45 +44,49 @@ func (g *registry) resolve(known *catalog.Catalog, ref session.ModelRef) (*model
 	if ref.Variant != "" {
 		i := findVariant(m.variants, ref.Variant)
 		if i < 0 {
-			return nil, fmt.Errorf("unknown variant %.100q; add it to the model's variants in providers.%s.models, which are: %s",
+			return nil, fmt.Errorf(
+				"unknown variant %.100q; add it to the model's variants in providers.%s.models, which are: %s",
 				ref.Variant, ref.Provider, listNames(variantIDs(m.variants)))
 		}
 		t = m.variants[i].over(t)
 	}
-	if err := p.usable(t); err != nil {
+	if err := p.checkUsable(t); err != nil {
 		return nil, err
 	}
-	if t.pkg == packageAnthropic && !p.custom && claudeOf(cmp.Or(t.Name, ref.ID)).bindsThinking() {
+	if t.pkg == packageAnthropic && !p.custom && claudeVersionOf(cmp.Or(t.Name, ref.ID)).bindsThinking() {
 		t = dropStaleThinking(t)
 	}
 	return t.endpoint(ref)
 }
 
-// provider returns the provider id with an address and a key, or nil if nothing
-// knows of it. The catalogue never redirects a built-in or a custom one.
-func (g *registry) provider(known *catalog.Catalog, id string) *provider {
-	p := provider{id: id, base: g.base}
-	entry := known.Provider(id)
-	if own := g.providers[id]; own != nil {
-		p = *own
+// provider returns the provider id with its address and key, or nil if it is unknown.
+// The catalogue never changes the address of a built-in or a custom provider.
+func (reg *registry) provider(cat *catalog.Catalog, id string) *provider {
+	p := provider{id: id, base: reg.base}
+	entry := cat.Provider(id)
+	if configured := reg.providers[id]; configured != nil {
+		p = *configured
 	} else if entry == nil {
 		return nil
 	}
 	if p.custom {
-		if !p.keyed && p.base.BaseURL != "" && p.base.BaseURL == dialects[p.pkg].baseURL {
+		isHostedService := p.base.BaseURL != "" && p.base.BaseURL == dialects[p.pkg].baseURL
+		if isHostedService && !p.keyed {
 			p.noKey = missingKey(id, nil)
 		}
 		return &p
 	}
 	var vars []string
 	if _, isBuiltin := builtins[id]; entry != nil && !isBuiltin {
-		p.pkg, p.anyModel = cmp.Or(p.base.pkg, packageOf(entry.Route)), true
-		p.base.BaseURL, vars = entry.API, g.keyVars(entry)
+		p.pkg = cmp.Or(p.base.pkg, packageOf(entry.Route))
+		p.anyModel = true
+		p.base.BaseURL = entry.API
+		vars = reg.keyVars(entry)
 	}
 	p.base.BaseURL = cmp.Or(p.base.BaseURL, dialects[p.pkg].baseURL)
 	if !p.keyed {
 		for _, name := range vars {
-			p.base.APIKey = cmp.Or(p.base.APIKey, strings.TrimSpace(g.getenv(name)))
+			p.base.APIKey = cmp.Or(p.base.APIKey, strings.TrimSpace(reg.getenv(name)))
 		}
 		if p.base.APIKey == "" {
 			p.noKey = missingKey(id, vars)
@@ -91,15 +98,23 @@ func (g *registry) provider(known *catalog.Catalog, id string) *provider {
 // keyVars returns the variables that may hold the key of a provider in the
 // catalogue. One such as GITHUB_TOKEN has other uses, so it counts only for a
 // provider that the user has named.
-func (g *registry) keyVars(entry *catalog.Provider) []string {
-	named := g.providers[entry.ID] != nil || g.chosen.Provider == entry.ID
-	return slices.DeleteFunc(slices.Clone(entry.Env), func(name string) bool {
-		return !variableName.MatchString(name) || !strings.HasSuffix(name, "_API_KEY") && (!named || !secret.IsCredential(name))
-	})
+func (reg *registry) keyVars(entry *catalog.Provider) []string {
+	named := reg.providers[entry.ID] != nil || reg.defaultModel.Provider == entry.ID
+	var vars []string
+	for _, name := range entry.Env {
+		if !variableName.MatchString(name) {
+			continue
+		}
+		if strings.HasSuffix(name, "_API_KEY") || (named && secret.IsCredential(name)) {
+			vars = append(vars, name)
+		}
+	}
+	return vars
 }
 
 func packageOf(r catalog.Route) string {
-	switch pkg := packageName(r.Package); {
+	pkg := packageName(r.Package)
+	switch {
 	case pkg == packageOpenAI && r.Shape == "completions":
 		return packageOpenAIChat
 	case pkg == packageCompatible && r.Shape == "responses":
@@ -109,15 +124,17 @@ func packageOf(r catalog.Route) string {
 	}
 }
 
-// usable says why p cannot be asked with t.
-func (p *provider) usable(t template) error {
-	_, spoken := dialects[t.pkg]
+// checkUsable says why p cannot be called with the settings in t, or returns nil.
+func (p *provider) checkUsable(t template) error {
+	_, supported := dialects[t.pkg]
+	hasPlaceholder := !p.custom && strings.Contains(t.BaseURL, "${") // The catalogue has such addresses.
 	switch {
-	case !spoken:
-		return fmt.Errorf("unsupported package %.100q; %s; change it under providers.%s", t.pkg, unsupportedPackage, p.id)
+	case !supported:
+		return fmt.Errorf("unsupported package %.100q; %s; change it under providers.%s",
+			t.pkg, unsupportedPackage, p.id)
 	case p.problem != nil:
 		return p.problem
-	case checkURL(t.BaseURL) != nil || !p.custom && strings.Contains(t.BaseURL, "${"):
+	case checkURL(t.BaseURL) != nil || hasPlaceholder:
 		return fmt.Errorf("provider %q has no address; set providers.%s.settings.baseURL", p.id, p.id)
 	case strings.ContainsFunc(t.APIKey, unicode.IsControl):
 		return fmt.Errorf("the API key of provider %q holds a line break or control character; give only the key", p.id)
@@ -131,43 +148,47 @@ func (p *provider) usable(t template) error {
 func (p *provider) active() bool {
 	t := p.base
 	t.pkg = p.pkg
-	return (p.configured || t.APIKey != "") && p.usable(t) == nil
+	return (p.configured || t.APIKey != "") && p.checkUsable(t) == nil
 }
 
 // model returns what is known of the model id, even with an error that says
 // why it cannot be used.
-func (p *provider) model(known *catalog.Catalog, id string) (*resolvedModel, error) {
+func (p *provider) model(cat *catalog.Catalog, id string) (*resolvedModel, error) {
 	m := &resolvedModel{listedModel: listedModel{template: p.base}}
 	listed := p.models[id]
 	if listed != nil {
 		m.listedModel = *listed
 	}
-	m.BaseURL, m.APIKey = p.base.BaseURL, p.base.APIKey
+	m.BaseURL = p.base.BaseURL
+	m.APIKey = p.base.APIKey
 	name := cmp.Or(m.Name, id)
-	facts := known.Provider(p.id).Models()[name]
+	facts := cat.Provider(p.id).Models()[name]
 	if _, isBuiltin := builtins[p.id]; facts != nil && !p.custom && !isBuiltin {
-		m.pkg, m.BaseURL = cmp.Or(m.pkg, packageOf(facts.Route)), cmp.Or(facts.Route.API, m.BaseURL)
+		m.pkg = cmp.Or(m.pkg, packageOf(facts.Route))
+		m.BaseURL = cmp.Or(facts.Route.API, m.BaseURL)
 	}
 	m.pkg = cmp.Or(m.pkg, p.pkg)
 	m.complete(name, facts)
 
-	switch _, spoken := dialects[m.pkg]; {
+	_, supported := dialects[m.pkg]
+	switch {
 	case listed == nil && !p.anyModel:
 		return m, fmt.Errorf("unknown model; add it to providers.%s.models, which has: %s", p.id, names(p.models))
 	case m.disabled:
 		return m, fmt.Errorf(`disabled; remove "disabled" from it in providers.%s.models`, p.id)
 	case m.problem != nil:
 		return m, m.problem
-	case !spoken:
-		return m, p.usable(m.template)
+	case !supported:
+		return m, p.checkUsable(m.template)
 	}
 	return m, nil
 }
 
-// complete derives the endpoint's limits, prices and variants. The facts may be nil.
+// complete derives the endpoint's limits, prices and variants. facts is the model's
+// entry in the catalogue, or nil.
 func (m *resolvedModel) complete(name string, facts *catalog.Model) {
 	if facts != nil {
-		m.learn(facts)
+		m.fillFromCatalog(facts)
 	} else {
 		m.NoReasoning = strings.HasPrefix(name, "gpt-4") || strings.HasPrefix(name, "gpt-3")
 	}
@@ -175,10 +196,13 @@ func (m *resolvedModel) complete(name string, facts *catalog.Model) {
 	if !m.NoReasoning && (facts != nil || len(m.variants) == 0) {
 		m.variants = mergeVariants(generateVariants(m.template, name, facts), m.variants)
 	}
-	m.variants = slices.DeleteFunc(slices.Clone(m.variants), func(v variant) bool { return slices.Contains(m.disabledVariants, v.id) })
-	m.Priced = m.cost != nil && !m.halfPriced
+	m.variants = slices.DeleteFunc(slices.Clone(m.variants), func(v variant) bool {
+		return slices.Contains(m.disabledVariants, v.id)
+	})
+	m.Priced = m.cost != nil && !m.partialPrice
 	if m.input != nil {
-		m.NoImages, m.NoPDFs = !slices.Contains(m.input, "image"), !slices.Contains(m.input, "pdf")
+		m.NoImages = !slices.Contains(m.input, "image")
+		m.NoPDFs = !slices.Contains(m.input, "pdf")
 	}
 	for _, tier := range m.cost {
 		if tier.Above == 0 {
@@ -189,16 +213,24 @@ func (m *resolvedModel) complete(name string, facts *catalog.Model) {
 	}
 }
 
-// learn fills in what the config leaves open.
-func (m *resolvedModel) learn(facts *catalog.Model) {
-	m.name, m.family, m.status = cmp.Or(m.name, facts.Name), cmp.Or(m.family, facts.Family), cmp.Or(m.status, facts.Status)
-	m.released, m.NoReasoning = facts.Released, !facts.Reasoning
-	m.tools, m.temperature = cmp.Or(m.tools, &facts.Tools), cmp.Or(m.temperature, &facts.Temperature)
-	m.input, m.output = orElse(m.input, facts.Modalities.Input), orElse(m.output, facts.Modalities.Output)
-	m.Context, m.MaxInput = cmp.Or(m.Context, facts.Limit.Context), cmp.Or(m.MaxInput, facts.Limit.Input)
+// fillFromCatalog sets what the config does not.
+func (m *resolvedModel) fillFromCatalog(facts *catalog.Model) {
+	m.name = cmp.Or(m.name, facts.Name)
+	m.family = cmp.Or(m.family, facts.Family)
+	m.status = cmp.Or(m.status, facts.Status)
+	m.released = facts.Released
+	m.NoReasoning = !facts.Reasoning
+	m.tools = cmp.Or(m.tools, &facts.Tools)
+	m.temperature = cmp.Or(m.temperature, &facts.Temperature)
+	m.input = orElse(m.input, facts.Modalities.Input)
+	m.output = orElse(m.output, facts.Modalities.Output)
+	m.Context = cmp.Or(m.Context, facts.Limit.Context)
+	m.MaxInput = cmp.Or(m.MaxInput, facts.Limit.Input)
 	if m.MaxOutput == 0 {
-		// Servers reserve the whole limit, and a model's own may be its whole context.
-		m.MaxOutput, m.ceiling = min(facts.Limit.Output, model.DefaultMaxOutput), facts.Limit.Output
+		// Servers reserve the requested output in the context, and a model's maximum may be
+		// its whole context. So ask for less than the maximum.
+		m.MaxOutput = min(facts.Limit.Output, model.DefaultMaxOutput)
+		m.ceiling = facts.Limit.Output
 		if m.Context > 0 {
 			m.MaxOutput = min(m.MaxOutput, m.Context/2)
 		}

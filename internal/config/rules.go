@@ -23,13 +23,21 @@ var (
 	}
 	notInAction = regexp.MustCompile(`[^!-~]`)
 	// renamedActions maps names that people take for actions to the real ones.
-	renamedActions = map[string]string{"bash": "shell", "write": "edit", "patch": "edit", "apply_patch": "edit", "multiedit": "edit", "task": "subagent"}
+	renamedActions = map[string]string{
+		"bash":        "shell",
+		"write":       "edit",
+		"patch":       "edit",
+		"apply_patch": "edit",
+		"multiedit":   "edit",
+		"task":        "subagent",
+	}
 )
 
-// rules reads the permissions of an object. Whatever is amiss in them is an
+// rules reads the permissions of an object. Every mistake in them is an
 // error, since a denial that matches nothing allows everything.
 func (r *reader) rules(owner *node) []session.Rule {
-	old, n := r.oldRules(owner), owner.get("permissions")
+	old := r.oldRules(owner)
+	n := owner.get("permissions")
 	if n.is(kindObject) && n.peek("action") == nil {
 		r.fail(n, `must be a list of rules; for rules in this form, rename the key to "permission"`)
 	}
@@ -42,12 +50,13 @@ func (r *reader) rules(owner *node) []session.Rule {
 		rules = append(rules, r.rule(item))
 	}
 	if permission.Validate(rules) != nil {
+		// Find the first invalid rule, to report its line.
 		i := sort.Search(len(rules), func(i int) bool { return permission.Validate(rules[:i+1]) != nil })
 		r.fail(items[i], "%v", permission.Validate(rules[:i+1]))
 	}
 	rules = append(old, rules...)
 	if err := permission.Validate(rules); err != nil {
-		r.fail(owner, "%v", err) // Too many in all.
+		r.fail(owner, "%v", err) // The two lists together are too long.
 	}
 	return rules
 }
@@ -58,6 +67,7 @@ func (r *reader) oldRules(owner *node) []session.Rule {
 	var rules []session.Rule
 	// Several keys stand for "edit", and "edit": true must not undo "write": false.
 	denied := map[string]*node{}
+	// With an empty effect, add reads the effect from n.
 	add := func(n *node, action, resource string, effect session.Effect) {
 		rule := session.Rule{Action: action, Resource: resource, Effect: effect}
 		if effect == "" {
@@ -69,7 +79,7 @@ func (r *reader) oldRules(owner *node) []session.Rule {
 		if rule.Effect == session.Deny && n.parent.parent == owner {
 			denied[action] = n
 		}
-		rule = r.settle(n, rule)
+		rule = r.normalizeRule(n, rule)
 		if err := permission.Validate([]session.Rule{rule}); err != nil {
 			r.fail(n, "%v", err)
 		}
@@ -77,7 +87,7 @@ func (r *reader) oldRules(owner *node) []session.Rule {
 	}
 	action := func(n *node) string { return r.action(n, cmp.Or(renamedActions[n.key], n.key)) }
 	for _, tool := range r.members(owner.get("tools")) {
-		if !*r.optional(tool) {
+		if !r.isTrue(tool) {
 			add(tool, action(tool), "*", session.Deny)
 			continue
 		}
@@ -100,15 +110,18 @@ func (r *reader) oldRules(owner *node) []session.Rule {
 			continue
 		}
 		for _, pattern := range r.members(member) {
-			add(pattern, name, r.exact(pattern.keyAsValue()), "")
+			add(pattern, name, r.strictText(pattern.keyAsValue()), "")
 		}
 	}
 	return rules
 }
 
-// triple returns the three keys of a rule or a policy, or nils if it has not just those.
-func (r *reader) triple(n *node, what, form string) (action, resource, effect *node) {
-	action, resource, effect = n.get("action"), n.get("resource"), n.get("effect")
+// ruleKeys returns the three keys of a rule or a policy, or nils if one is missing. It
+// fails for any other key. what and form describe n in errors.
+func (r *reader) ruleKeys(n *node, what, form string) (action, resource, effect *node) {
+	action = n.get("action")
+	resource = n.get("resource")
+	effect = n.get("effect")
 	for _, member := range n.children {
 		if !member.read {
 			r.fail(member, "not part of a %s; %s", what, form)
@@ -122,13 +135,13 @@ func (r *reader) triple(n *node, what, form string) (action, resource, effect *n
 }
 
 func (r *reader) rule(n *node) session.Rule {
-	action, resource, effect := r.triple(n, "rule", ruleForm)
+	action, resource, effect := r.ruleKeys(n, "rule", ruleForm)
 	if action == nil {
 		return session.Rule{}
 	}
-	rule := session.Rule{Action: r.action(action, r.exact(action)), Resource: r.exact(resource)}
+	rule := session.Rule{Action: r.action(action, r.strictText(action)), Resource: r.strictText(resource)}
 	r.effect(effect, &rule)
-	return r.settle(resource, rule)
+	return r.normalizeRule(resource, rule)
 }
 
 func (r *reader) effect(n *node, rule *session.Rule) {
@@ -146,11 +159,14 @@ func (r *reader) pattern(n *node, text string) string {
 }
 
 func isInvisible(char rune) bool {
-	return char == '\u200b' || char == '\ufeff' || unicode.IsControl(char) && char != '\n' && char != '\t'
+	if char == '\n' || char == '\t' {
+		return false
+	}
+	return char == '\u200b' || char == '\ufeff' || unicode.IsControl(char)
 }
 
-// settle cleans a rule's resource, and spells out the home directory in it.
-func (r *reader) settle(n *node, rule session.Rule) session.Rule {
+// normalizeRule cleans a rule's resource, and spells out the home directory in it.
+func (r *reader) normalizeRule(n *node, rule session.Rule) session.Rule {
 	rule.Resource = r.pattern(n, rule.Resource)
 	if rule.Action != "shell" { // Commands are matched as written, paths in full.
 		if rest, ok := strings.CutPrefix(rule.Resource, "$HOME/"); ok {

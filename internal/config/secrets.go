@@ -16,12 +16,12 @@ var variableName = regexp.MustCompile(`^[A-Za-z_]\w*$`)
 // never empty, but may be a placeholder as short as "x". The catalogue
 // names some of the variables, so ask again when [Config.Refresh] reports a change.
 func (c *Config) Secrets() (envNames, values []string) {
-	s := secrets{slices.Clone(c.secrets.vars), slices.Clone(c.secrets.values)}
-	g := c.catalog
-	for _, entry := range g.catalog().Providers() {
-		for _, name := range g.keyVars(entry) {
-			if g.getenv(name) != "" {
-				s.addVars(g.getenv, name)
+	s := secrets{vars: slices.Clone(c.secrets.vars), values: slices.Clone(c.secrets.values)}
+	reg := c.registry
+	for _, entry := range reg.catalog().Providers() {
+		for _, name := range reg.keyVars(entry) {
+			if reg.getenv(name) != "" {
+				s.addVars(reg.getenv, name)
 			}
 		}
 	}
@@ -30,10 +30,15 @@ func (c *Config) Secrets() (envNames, values []string) {
 	return slices.Compact(s.vars), slices.Compact(s.values)
 }
 
-type secrets struct{ vars, values []string }
+// secrets collects the credentials that a config holds or refers to.
+type secrets struct {
+	vars   []string // names of environment variables
+	values []string
+}
 
 func (s *secrets) add(value string) {
-	if value = strings.TrimSpace(value); value != "" {
+	value = strings.TrimSpace(value)
+	if value != "" {
 		s.values = append(s.values, value)
 	}
 }

@@ -15,7 +15,7 @@ import (
 	"github.com/troupe/troupe/internal/secret"
 )
 
-// A template is an endpoint in the making. A provider's is refined by a model,
+// A template is a partly built endpoint. A provider's is refined by a model,
 // and that by a variant. Templates share maps, so a change copies them first.
 type template struct {
 	model.Endpoint
@@ -27,10 +27,10 @@ type template struct {
 	body    map[string]any
 }
 
-// traits returns t with the keys that providers and models have in common.
-func (r *reader) traits(n *node, t template) template {
+// commonKeys returns t, overridden by the keys of n that both providers and models may have.
+func (r *reader) commonKeys(n *node, t template) template {
 	if pkg := n.get("package"); pkg != nil {
-		t.pkg = packageName(r.exact(pkg))
+		t.pkg = packageName(r.strictText(pkg))
 		if _, ok := dialects[t.pkg]; !ok {
 			r.warn(pkg, "not supported: %s", unsupportedPackage)
 		}
@@ -43,7 +43,8 @@ func (r *reader) traits(n *node, t template) template {
 	t.NoStreamUsage = !usage
 	settings := r.object(n.get("settings"))
 	t.options = r.options(settings, t.options)
-	if routing := r.object(settings.get("provider")); routing != nil {
+	routing := r.object(settings.get("provider"))
+	if routing != nil {
 		// It says which of a gateway's upstream providers may get the prompt.
 		t.body = overlay(t.body, map[string]any{"provider": r.value(routing)}).(map[string]any)
 	}
@@ -54,7 +55,8 @@ var headerName = regexp.MustCompile("^[\\w!#$%&'*+.^`|~-]+$")
 
 // request returns t with the headers and the body of n.
 func (r *reader) request(n *node, t template) template {
-	if headers := r.members(n.get("headers")); len(headers) > 0 {
+	headers := r.members(n.get("headers"))
+	if len(headers) > 0 {
 		inherited := t.Headers
 		t.Headers = map[string]string{}
 		maps.Copy(t.Headers, inherited)
@@ -62,12 +64,14 @@ func (r *reader) request(n *node, t template) template {
 			r.header(header, t.Headers)
 		}
 	}
-	if body := r.object(n.get("body")); body != nil {
+	body := r.object(n.get("body"))
+	if body != nil {
 		t.body = overlay(t.body, r.value(body)).(map[string]any)
 	}
 	return t
 }
 
+// header adds the header n to headers, and records it as a secret if it is a credential.
 func (r *reader) header(n *node, headers map[string]string) {
 	if !headerName.MatchString(n.key) {
 		// The whole header, value and all, may have been written as its name.
@@ -112,8 +116,8 @@ func (t template) endpoint(ref session.ModelRef) (*model.Endpoint, error) {
 	e.Protocol = dialects[t.pkg].protocol
 	if e.Protocol == model.Messages && t.options.budget > 0 {
 		// The limit counts the thinking, and must leave room for an answer.
-		room := max(cmp.Or(e.MaxOutput, model.DefaultMaxOutput), t.options.budget+answerTokens)
-		e.MaxOutput = min(room, cmp.Or(t.ceiling, e.MaxOutput, room))
+		wanted := max(cmp.Or(e.MaxOutput, model.DefaultMaxOutput), t.options.budget+answerTokens)
+		e.MaxOutput = min(wanted, cmp.Or(t.ceiling, e.MaxOutput, wanted))
 		t.options.budget = min(t.options.budget, e.MaxOutput-1)
 	}
 	body := overlay(t.options.body(t.pkg), t.body).(map[string]any)

@@ -5,89 +5,24 @@ import (
 	"maps"
 	"regexp"
 	"slices"
-	"strconv"
-	"strings"
 
 	"github.com/troupe/troupe/internal/config/catalog"
 	"github.com/troupe/troupe/internal/model"
 )
 
 const (
-	// minBudget is the least that Anthropic's models think with.
+	// minBudget is the smallest thinking budget that Anthropic's models accept.
 	minBudget = 1024
 	// answerTokens is what is left for the answer beside a thinking budget.
 	answerTokens = 4096
 
-	effortNone      = "none"
-	thinkingBudget  = "enabled"
-	thinkingAdapted = "adaptive"
-	thinkingOff     = "disabled"
+	effortNone       = "none"
+	thinkingBudget   = "enabled"
+	thinkingAdaptive = "adaptive"
+	thinkingOff      = "disabled"
 )
 
-// options are the settings that each protocol spells in its own way.
-type options struct {
-	effort, summary, verbosity string
-	thinking, display          string
-	budget                     int
-}
-
-// options returns o with the settings in n.
-func (r *reader) options(n *node, o options) options {
-	r.text(n.get("reasoningEffort"), &o.effort)
-	r.text(n.get("effort"), &o.effort)
-	r.text(n.get("reasoningSummary"), &o.summary)
-	r.text(n.get("textVerbosity"), &o.verbosity)
-	thinking := r.object(n.get("thinking"))
-	r.text(thinking.get("type"), &o.thinking)
-	r.text(thinking.get("display"), &o.display)
-	r.count(thinking.get("budgetTokens"), &o.budget, minBudget)
-	return o
-}
-
-func (o options) over(base options) options {
-	if o.thinking == "" { // Otherwise its budget and display go with it.
-		o.thinking, o.display, o.budget = base.thinking, cmp.Or(o.display, base.display), cmp.Or(o.budget, base.budget)
-	}
-	o.effort, o.summary, o.verbosity = cmp.Or(o.effort, base.effort), cmp.Or(o.summary, base.summary), cmp.Or(o.verbosity, base.verbosity)
-	return o
-}
-
-// body returns the request fields that o means to a package.
-func (o options) body(pkg string) map[string]any {
-	body := map[string]any{}
-	set := func(path string, value any) {
-		if value == "" || value == 0 {
-			return
-		}
-		key, inner, nested := strings.Cut(path, ".")
-		if nested {
-			value = overlay(body[key], map[string]any{inner: value})
-		}
-		body[key] = value
-	}
-	switch protocol := dialects[pkg].protocol; {
-	case protocol == model.Messages:
-		set("output_config.effort", o.effort)
-		set("thinking.type", o.thinking)
-		set("thinking.display", o.display)
-		set("thinking.budget_tokens", o.budget)
-	case protocol == model.Responses:
-		set("reasoning.effort", o.effort)
-		set("reasoning.summary", o.summary)
-		set("text.verbosity", o.verbosity)
-	case pkg == packageOpenRouter:
-		set("reasoning.effort", o.effort)
-		set("reasoning.max_tokens", o.budget)
-		set("verbosity", o.verbosity)
-	default:
-		set("reasoning_effort", o.effort)
-		set("thinking.type", o.thinking)
-		set("verbosity", o.verbosity)
-	}
-	return body
-}
-
-// A variant is what one changes in a model's requests.
+// A variant is a named set of changes to a model's requests, such as "high" for more reasoning.
 type variant struct {
 	id      string
 	options options
@@ -95,6 +30,7 @@ type variant struct {
 	body    map[string]any
 }
 
+// over returns t with v's changes applied.
 func (v variant) over(t template) template {
 	if len(v.headers) > 0 {
 		inherited := t.Headers
@@ -102,7 +38,8 @@ func (v variant) over(t template) template {
 		maps.Copy(t.Headers, inherited)
 		maps.Copy(t.Headers, v.headers)
 	}
-	t.options, t.body = v.options.over(t.options), overlay(t.body, v.body).(map[string]any)
+	t.options = v.options.over(t.options)
+	t.body = overlay(t.body, v.body).(map[string]any)
 	return t
 }
 
@@ -150,7 +87,7 @@ func generateVariants(t template, name string, facts *catalog.Model) []variant {
 	}
 	protocol := dialects[t.pkg].protocol
 	switch {
-	case protocol == model.Messages && claudeOf(name).needsBudget():
+	case protocol == model.Messages && claudeVersionOf(name).needsBudget():
 		return budgetVariants(t, *cmp.Or(budget, &catalog.Option{}))
 	case effort != nil:
 		return effortVariants(protocol, orElse(effort.Values, []string{"low", "medium", "high"}))
@@ -160,6 +97,7 @@ func generateVariants(t template, name string, facts *catalog.Model) []variant {
 	return nil
 }
 
+// effortVariants returns one variant for each level of reasoning effort.
 func effortVariants(protocol model.Protocol, efforts []string) []variant {
 	var variants []variant
 	for _, effort := range efforts {
@@ -170,7 +108,8 @@ func effortVariants(protocol model.Protocol, efforts []string) []variant {
 		case protocol == model.Messages && effort == effortNone:
 			o = options{thinking: thinkingOff}
 		case protocol == model.Messages:
-			o.thinking, o.display = thinkingAdapted, "summarized"
+			o.thinking = thinkingAdaptive
+			o.display = "summarized"
 		case protocol == model.Responses && effort != effortNone:
 			o.summary = "auto"
 		}
@@ -179,52 +118,16 @@ func effortVariants(protocol model.Protocol, efforts []string) []variant {
 	return variants
 }
 
+// budgetVariants returns the variants "high" and "max" for a model that takes a thinking budget.
 func budgetVariants(t template, bounds catalog.Option) []variant {
 	least := max(bounds.Min, minBudget)
 	most := cmp.Or(t.MaxOutput, model.DefaultMaxOutput) - answerTokens
-	if most = min(most, cmp.Or(bounds.Max, most)); most < least {
+	most = min(most, cmp.Or(bounds.Max, most))
+	if most < least {
 		return nil
 	}
 	return []variant{
 		{id: "high", options: options{thinking: thinkingBudget, budget: max(most/2, least)}},
 		{id: "max", options: options{thinking: thinkingBudget, budget: most}},
 	}
-}
-
-// A claude is the version of one of Anthropic's models, as in 405 for 4.5, or
-// zero for any other model.
-type claude int
-
-var claudeName = regexp.MustCompile(`claude-(?:[a-z]+-)?(\d{1,2})(?:[.-](\d{1,2})\b)?`)
-
-func claudeOf(name string) claude {
-	m := claudeName.FindStringSubmatch(name)
-	if m == nil {
-		return 0
-	}
-	major, _ := strconv.Atoi(m[1])
-	minor, _ := strconv.Atoi(m[2])
-	return claude(100*major + minor)
-}
-
-// needsBudget reports a model from before adaptive thinking.
-func (c claude) needsBudget() bool { return c > 0 && c < 406 }
-
-// bindsThinking reports a model that refuses its own thinking once the system
-// prompt, the tools or the history before it have changed.
-func (c claude) bindsThinking() bool { return c >= 501 }
-
-// dropStaleThinking asks the provider to drop such thinking instead. A switch
-// of agent and a compaction both make some.
-func dropStaleThinking(t template) template {
-	const header, beta = "Anthropic-Beta", "thinking-binding-controls-2026-08-01"
-	if _, own := t.body["thinking"]; own || cmp.Or(t.options.thinking, thinkingAdapted) != thinkingAdapted {
-		return t
-	}
-	return variant{
-		headers: map[string]string{header: strings.TrimPrefix(t.Headers[header]+","+beta, ",")},
-		body: map[string]any{"thinking": map[string]any{
-			"type": thinkingAdapted, "block_binding": map[string]any{"prefix_mismatch_behavior": "drop_block"},
-		}},
-	}.over(t)
 }

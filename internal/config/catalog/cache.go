@@ -32,15 +32,15 @@ const (
 	fileName = "models.jsonl"
 )
 
-// Cache is where a catalogue comes from, and the folder that keeps it.
+// Cache downloads the catalogue from URL and saves it in Dir.
 type Cache struct {
 	Dir string
 	URL string
-	// Transport, if set, carries the download.
+	// Transport, if set, is used for the download.
 	Transport http.RoundTripper
 }
 
-// Read returns the kept copy, or nil if it is missing, damaged or from another URL.
+// Read returns the saved copy, or nil if it is missing, damaged or from another URL.
 func (c Cache) Read() *Catalog {
 	data, info, err := safefile.ReadHead(filepath.Join(c.Dir, fileName), maxBytes, 0)
 	if err != nil || info.Size() > maxBytes {
@@ -49,11 +49,15 @@ func (c Cache) Read() *Catalog {
 	return c.decode(data, info.ModTime())
 }
 
+// decode parses the saved file, or returns nil if it is damaged.
 func (c Cache) decode(data []byte, fetched time.Time) *Catalog {
 	sum, rest, _ := bytes.Cut(data, []byte("\n"))
 	index, models, _ := bytes.Cut(rest, []byte("\n"))
 	catalog := &Catalog{sum: string(sum), fetched: fetched}
-	if catalog.sum != c.checksum(rest) || json.Unmarshal(index, &catalog.providers) != nil {
+	if catalog.sum != c.checksum(rest) {
+		return nil
+	}
+	if err := json.Unmarshal(index, &catalog.providers); err != nil {
 		return nil
 	}
 	for _, p := range catalog.providers {
@@ -62,12 +66,13 @@ func (c Cache) decode(data []byte, fetched time.Time) *Catalog {
 	return catalog
 }
 
+// checksum also covers the URL, so that a copy from another URL does not match.
 func (c Cache) checksum(data []byte) string {
 	return fmt.Sprint(crc32.Update(crc32.ChecksumIEEE([]byte(c.URL)), crc32.IEEETable, data))
 }
 
-// Fetch downloads the catalogue and keeps it. A failed download leaves the kept
-// copy alone. If only the keeping fails, it returns both the Catalog and an error.
+// Fetch downloads the catalogue and saves it. A failed download leaves the saved
+// copy alone. If only saving fails, it returns both the Catalog and an error.
 func (c Cache) Fetch(ctx context.Context) (*Catalog, error) {
 	data, err := c.download(ctx)
 	if err == nil {
@@ -80,8 +85,8 @@ func (c Cache) Fetch(ctx context.Context) (*Catalog, error) {
 		return nil, fmt.Errorf("fetching the model catalogue: %w", err)
 	}
 	data = append([]byte(c.checksum(data)+"\n"), data...)
-	if err = c.keep(data); err != nil {
-		err = fmt.Errorf("keeping the model catalogue: %w", err)
+	if err = c.save(data); err != nil {
+		err = fmt.Errorf("saving the model catalogue: %w", err)
 	}
 	return c.decode(data, time.Now()), err
 }
@@ -114,7 +119,7 @@ func (c Cache) download(ctx context.Context) ([]byte, error) {
 	return data, err
 }
 
-func (c Cache) keep(data []byte) error {
+func (c Cache) save(data []byte) error {
 	if err := os.MkdirAll(c.Dir, 0o700); err != nil {
 		return err
 	}

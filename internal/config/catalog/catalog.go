@@ -2,7 +2,7 @@
 // their models' limits, prices and capabilities.
 //
 // It guarantees that reading never touches the network and never fails: a
-// missing or damaged copy is a nil Catalog, which knows nothing. Only
+// missing or damaged copy is a nil Catalog, which acts as an empty one. Only
 // [Cache.Fetch] dials out, and callers decide when. A Catalog is safe for
 // concurrent use, and callers must not change what it returns.
 package catalog
@@ -26,11 +26,11 @@ type Catalog struct {
 type Provider struct {
 	ID   string `json:"id"`
 	Name string `json:"name"`
-	// Env names the variables that its SDK reads, among them the key's.
+	// Env names the environment variables that its SDK reads. One of them holds the API key.
 	Env []string `json:"env,omitempty"`
 	Route
 
-	encoded []byte
+	encoded []byte // the models as JSON, until Models decodes them
 	once    sync.Once
 	models  map[string]*Model
 }
@@ -114,7 +114,8 @@ func (c *Catalog) Providers() []*Provider {
 
 // Provider returns the provider id, or nil.
 func (c *Catalog) Provider(id string) *Provider {
-	i, found := slices.BinarySearchFunc(c.Providers(), id, func(p *Provider, id string) int { return cmp.Compare(p.ID, id) })
+	compare := func(p *Provider, id string) int { return cmp.Compare(p.ID, id) }
+	i, found := slices.BinarySearchFunc(c.Providers(), id, compare)
 	if !found {
 		return nil
 	}
@@ -124,9 +125,12 @@ func (c *Catalog) Provider(id string) *Provider {
 // Fresh reports whether c was fetched within the last day.
 func (c *Catalog) Fresh() bool { return c != nil && time.Since(c.fetched).Abs() < maxAge }
 
-// Equal reports whether c and other hold the same facts.
+// Equal reports whether c and other have the same content.
 func (c *Catalog) Equal(other *Catalog) bool {
-	return c == other || c != nil && other != nil && c.sum == other.sum
+	if c == nil || other == nil {
+		return c == other
+	}
+	return c.sum == other.sum
 }
 
 // Models returns p's models by id, and none for a nil p. They are decoded on
@@ -136,7 +140,7 @@ func (p *Provider) Models() map[string]*Model {
 		return nil
 	}
 	p.once.Do(func() {
-		if json.Unmarshal(p.encoded, &p.models) != nil {
+		if err := json.Unmarshal(p.encoded, &p.models); err != nil {
 			p.models = nil
 		}
 	})

@@ -15,35 +15,37 @@ const (
 	maxTokens = 1_000_000_000
 )
 
-// maxModelID is checked apart: as a count in modelID, it would take 20 ms to compile.
+// maxModelID is checked separately, because a repeat count this large would make
+// the modelID pattern take 20 ms to compile.
 const maxModelID = 256
 
-// An id must survive the "provider/model#variant" form, and a terminal.
+// An id must fit in the "provider/model#variant" form, and be safe to print in a terminal.
 var (
 	providerID = regexp.MustCompile(`^[\w.-]{1,128}$`)
 	modelID    = regexp.MustCompile(`^[^#\pC]+$`)
 )
 
-// reduce turns the published catalogue into the lines that are kept. An entry
-// that makes no sense is left out, so that it cannot cost users the rest.
+// reduce turns the published catalogue into the lines of the saved file. It skips
+// invalid entries, so that one bad entry does not make the whole catalogue unusable.
 func reduce(published []byte) ([]byte, error) {
 	var entries map[string]json.RawMessage
 	if err := json.Unmarshal(published, &entries); err != nil {
 		return nil, fmt.Errorf("it is not a JSON object: %w", err)
 	}
 	var providers []*Provider
-	lines := []any{nil}
+	lines := []any{nil} // The first line is filled in below, with the providers.
 	for _, id := range slices.Sorted(maps.Keys(entries)) {
 		var entry struct {
 			Provider
 			Models map[string]json.RawMessage `json:"models"`
 		}
-		if json.Unmarshal(entries[id], &entry) != nil || !providerID.MatchString(id) {
+		if err := json.Unmarshal(entries[id], &entry); err != nil || !providerID.MatchString(id) {
 			continue
 		}
 		if models := reduceModels(entry.Models); len(models) > 0 {
 			entry.ID = id
-			providers, lines = append(providers, &entry.Provider), append(lines, models)
+			providers = append(providers, &entry.Provider)
+			lines = append(lines, models)
 		}
 	}
 	if len(providers) == 0 {
@@ -62,22 +64,39 @@ func reduce(published []byte) ([]byte, error) {
 func reduceModels(entries map[string]json.RawMessage) map[string]*Model {
 	models := map[string]*Model{}
 	for id, raw := range entries {
+		if len(id) > maxModelID || !modelID.MatchString(id) {
+			continue
+		}
 		var m *Model
-		if json.Unmarshal(raw, &m) == nil && m != nil && len(id) <= maxModelID && modelID.MatchString(id) && m.sane() {
+		if err := json.Unmarshal(raw, &m); err != nil {
+			continue
+		}
+		if m != nil && m.valid() {
 			models[id] = m
 		}
 	}
 	return models
 }
 
-func (m *Model) sane() bool {
+// valid reports whether m's limits and prices are in range.
+func (m *Model) valid() bool {
 	l := m.Limit
 	if min(l.Context, l.Input, l.Output) < 0 || max(l.Context, l.Input, l.Output) > maxTokens {
 		return false
 	}
-	return m.Cost == nil || m.Cost.sane() && !slices.ContainsFunc(m.Cost.Tiers, func(t Tier) bool { return !t.sane() })
+	if m.Cost == nil {
+		return true
+	}
+	for _, tier := range m.Cost.Tiers {
+		if !tier.valid() {
+			return false
+		}
+	}
+	return m.Cost.valid()
 }
 
-func (p Price) sane() bool {
-	return min(p.Input, p.Output, p.CacheRead, p.CacheWrite) >= 0 && max(p.Input, p.Output, p.CacheRead, p.CacheWrite) <= maxPrice
+func (p Price) valid() bool {
+	lowest := min(p.Input, p.Output, p.CacheRead, p.CacheWrite)
+	highest := max(p.Input, p.Output, p.CacheRead, p.CacheWrite)
+	return lowest >= 0 && highest <= maxPrice
 }

@@ -35,42 +35,62 @@ var (
 
 // builtinAgents returns the agents that need no config, build first.
 func builtinAgents(home string) []*draft {
-	plan := everything(session.Deny, "edit")
+	plan := rulesForAll(session.Deny, "edit")
 	if filepath.IsAbs(home) {
-		plan = append(plan, session.Rule{Action: "edit", Resource: filepath.Join(home, ".opencode/plan/*"), Effect: session.Allow})
+		planFiles := filepath.Join(home, ".opencode/plan/*")
+		plan = append(plan, session.Rule{Action: "edit", Resource: planFiles, Effect: session.Allow})
 	}
 	explore := slices.Concat(
-		everything(session.Deny, "*"),
-		everything(session.Allow, "shell", "grep", "glob", "webfetch", "read"),
+		rulesForAll(session.Deny, "*"),
+		rulesForAll(session.Allow, "shell", "grep", "glob", "webfetch", "read"),
 		slices.DeleteFunc(permission.Defaults(), func(rule session.Rule) bool { return rule.Action == "*" }))
 	return []*draft{
 		{Agent: Agent{
-			ID: "build", Name: "Build", Mode: modePrimary,
+			ID:          "build",
+			Name:        "Build",
+			Mode:        modePrimary,
 			Description: "Does the work, with every tool that the permissions allow.",
 		}},
 		{builtin: plan, Agent: Agent{
-			ID: "plan", Name: "Plan", Mode: modePrimary, System: planPrompt,
+			ID:          "plan",
+			Name:        "Plan",
+			Mode:        modePrimary,
+			System:      planPrompt,
 			Description: "Studies the code and proposes a plan, without editing it.",
 		}},
-		{builtin: everything(session.Deny, "question", "subagent"), Agent: Agent{
-			ID: "general", Name: "General", Mode: modeSubagent, System: generalPrompt,
+		{builtin: rulesForAll(session.Deny, "question", "subagent"), Agent: Agent{
+			ID:          "general",
+			Name:        "General",
+			Mode:        modeSubagent,
+			System:      generalPrompt,
 			Description: "Carries out a task of several steps on its own. It can edit files and run commands.",
 		}},
 		{builtin: explore, Agent: Agent{
-			ID: "explore", Name: "Explore", Mode: modeSubagent, System: explorePrompt,
+			ID:          "explore",
+			Name:        "Explore",
+			Mode:        modeSubagent,
+			System:      explorePrompt,
 			Description: "Finds code and explains how it works, without changing it. Say how thorough it should be.",
 		}},
-		{builtin: everything(session.Deny, "*"), Agent: Agent{
-			ID: agentCompaction, Name: "Compaction", Mode: modePrimary, Hidden: true, System: compactionPrompt,
+		{builtin: rulesForAll(session.Deny, "*"), Agent: Agent{
+			ID:     agentCompaction,
+			Name:   "Compaction",
+			Mode:   modePrimary,
+			Hidden: true,
+			System: compactionPrompt,
 		}},
-		{builtin: everything(session.Deny, "*"), Agent: Agent{
-			ID: agentTitle, Name: "Title", Mode: modePrimary, Hidden: true, System: titlePrompt,
+		{builtin: rulesForAll(session.Deny, "*"), Agent: Agent{
+			ID:     agentTitle,
+			Name:   "Title",
+			Mode:   modePrimary,
+			Hidden: true,
+			System: titlePrompt,
 		}},
 	}
 }
 
-// everything returns rules that give every resource of the actions one effect.
-func everything(effect session.Effect, actions ...string) []session.Rule {
+// rulesForAll returns rules that give every resource of the actions one effect.
+func rulesForAll(effect session.Effect, actions ...string) []session.Rule {
 	var rules []session.Rule
 	for _, action := range actions {
 		rules = append(rules, session.Rule{Action: action, Resource: "*", Effect: effect})

@@ -16,15 +16,19 @@ const maxProblems = 5
 // something else in its place would be a silent fallback, so the turns that each
 // concerns fail instead.
 type refusals struct {
-	// agents holds those that must not run, by id.
+	// agents holds why an agent must not run, by the agent's id.
 	agents map[string]string
-	// standIn is the default agent only because the chosen one cannot be, for standInReason.
-	standIn, standInReason string
-	// models holds the agents' models by the agent's id, and the default model under "".
+	// substitute is the agent that became the default only because the configured
+	// default cannot be used. substituteReason says why not.
+	substitute, substituteReason string
+	// models holds the refused models by agent id, and a refused default model under "".
 	models map[string]refusedModel
 }
 
-type refusedModel struct{ provider, reason string }
+type refusedModel struct {
+	provider string
+	reason   string
+}
 
 // Err names the files that are broken, with line and cause, or returns nil. The
 // rest of a broken profile may lack rules, so it is good only for lists.
@@ -48,25 +52,26 @@ func (p *Profile) CheckAgent(id string) error {
 		return errors.New(reason)
 	}
 	isDefault := id == p.DefaultAgent // A plugin may have set another default.
-	if isDefault && id == p.refused.standIn {
-		return errors.New(p.refused.standInReason)
+	if isDefault && id == p.refused.substitute {
+		return errors.New(p.refused.substituteReason)
 	}
 	return nil
 }
 
 // CheckModel says why an agent must not send its requests to a model, or returns nil.
-// picked says that a person may have chosen the model, and so overruled the files.
+// picked says that a person may have chosen the model, which overrules the files.
 //
-// Clients name a model in every request, so one that is simply next in line after a
-// refused model is not taken for a person's choice.
+// Clients name a model in every request, even if nobody chose it. So the model that is
+// the default only because another was refused never counts as a person's choice.
 func (p *Profile) CheckModel(a *Agent, ref session.ModelRef, picked bool) error {
-	next := cmp.Or(a.Model, p.Model)
-	isNext := ref.Provider == next.Provider && ref.ID == next.ID
-	if own, ok := p.refused.models[a.ID]; ok && ref.Provider != own.provider && (isNext || !picked) {
-		return errors.New(own.reason)
+	fallback := cmp.Or(a.Model, p.Model)
+	isFallback := ref.Provider == fallback.Provider && ref.ID == fallback.ID
+	chosenByPerson := picked && !isFallback
+	if refused, ok := p.refused.models[a.ID]; ok && ref.Provider != refused.provider && !chosenByPerson {
+		return errors.New(refused.reason)
 	}
-	if general, ok := p.refused.models[""]; ok && isNext && a.Model.ID == "" {
-		return errors.New(general.reason)
+	if refused, ok := p.refused.models[""]; ok && isFallback && a.Model.ID == "" {
+		return errors.New(refused.reason)
 	}
 	if err := p.Policies.Model(ref); err != nil {
 		return fmt.Errorf("model %.100q: %w", ref.String(), err)

@@ -25,17 +25,17 @@ const (
 // Command is a slash command: a template for a prompt.
 type Command struct {
 	Name, Description, Template string
-	// Agent and Model are zero if the session's stay.
+	// Agent and Model are zero if the command uses the session's.
 	Agent string
 	Model session.ModelRef
 	// Subagent says that it runs in a child session.
 	Subagent bool
 
-	problem  string // why it must not run, if so
-	path     string // the file that defines it
-	home     string // what ~ stands for
-	subagent *bool  // as written
-	fence    *fence // set for an untrusted workspace's
+	problem  string     // why it must not run, if so
+	path     string     // the file that defines it
+	home     string     // what ~ stands for
+	subagent *bool      // as written
+	guard    *readGuard // set if an untrusted workspace defines it
 }
 
 var (
@@ -52,7 +52,9 @@ var (
 // of the template is replaced by what run returns for it. Each @path of the
 // template that exists becomes an attachment, with a URI and no content yet.
 // Arguments and output stay text: nothing in them is expanded or run.
-func (c *Command) Expand(arguments, directory string, run func(command string) (string, error)) (text string, files []session.File, err error) {
+func (c *Command) Expand(
+	arguments, directory string, run func(command string) (string, error),
+) (text string, files []session.File, err error) {
 	if c.problem != "" {
 		return "", nil, errors.New(c.problem)
 	}
@@ -64,8 +66,11 @@ func (c *Command) Expand(arguments, directory string, run func(command string) (
 	}
 	var b strings.Builder
 	start := 0
+	// Each pass writes the prose before shell command i, and then that command's output.
+	// The last pass writes the prose after the last command.
 	for i := 0; i <= len(spans); i++ {
-		end, output := len(c.Template), ""
+		end := len(c.Template)
+		var output string
 		if i < len(spans) {
 			if output, err = run(lines[i]); err != nil {
 				return "", nil, fmt.Errorf("command %q: running %.200q: %w", c.Name, lines[i], err)
@@ -99,8 +104,8 @@ func (c *Command) shellLines(spans [][]int, args arguments) ([]string, error) {
 	switch {
 	case len(placeholder.FindAllStringIndex(c.Template, -1))*len(args.all) > maxExpansion:
 		return nil, errTooLong
-	case len(spans) > 0 && c.fence != nil:
-		return nil, fmt.Errorf("it runs shell commands, and %s (add %q)", config.Untrusted, c.fence.root)
+	case len(spans) > 0 && c.guard != nil:
+		return nil, fmt.Errorf("it runs shell commands, and %s (add %q)", config.Untrusted, c.guard.root)
 	case len(spans) > maxShellCommands:
 		return nil, fmt.Errorf("it has %d shell commands, and the limit is %d", len(spans), maxShellCommands)
 	}
@@ -120,7 +125,7 @@ func (c *Command) attach(files []session.File, prose string, args arguments, dir
 	for _, m := range mention.FindAllStringSubmatch(prose, -1) {
 		// The end of a sentence is no part of the name.
 		name := args.fill(strings.TrimRight(m[1], ".:;!?"))
-		path := under(directory, name)
+		path := absoluteIn(directory, name)
 		if rest, ok := strings.CutPrefix(name, "~/"); ok && c.home != "" {
 			path = filepath.Join(c.home, rest)
 		}
@@ -130,7 +135,10 @@ func (c *Command) attach(files []session.File, prose string, args arguments, dir
 		}
 		exists, err := workspace.Lookup(directory, func() (bool, error) {
 			info, err := os.Stat(path)
-			return err == nil && info.Mode().IsRegular() && c.fence.check(path) == nil, nil
+			if err != nil || !info.Mode().IsRegular() {
+				return false, nil
+			}
+			return c.guard.check(path) == nil, nil
 		})
 		if err != nil {
 			return nil, err
@@ -152,7 +160,8 @@ type arguments struct {
 func newArguments(text, template string) arguments {
 	a := arguments{all: strings.TrimSpace(text)}
 	for _, w := range word.FindAllString(a.all, -1) {
-		if len(w) > 1 && (w[0] == '"' || w[0] == '\'') && w[len(w)-1] == w[0] {
+		isQuoted := len(w) > 1 && (w[0] == '"' || w[0] == '\'') && w[len(w)-1] == w[0]
+		if isQuoted {
 			w = w[1 : len(w)-1]
 		}
 		a.words = append(a.words, w)
@@ -169,8 +178,10 @@ func (a arguments) value(name string) (text string, words []string) {
 	if name == "$ARGUMENTS" {
 		return a.all, a.words
 	}
-	switch position, _ := strconv.Atoi(name[1:]); {
+	position, _ := strconv.Atoi(name[1:])
+	switch {
 	case position > len(a.words):
+		// There is no such argument.
 	case position == a.last:
 		words = a.words[position-1:]
 	default:

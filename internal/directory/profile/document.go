@@ -16,7 +16,8 @@ type Document struct {
 	JSON json.RawMessage
 }
 
-type info struct {
+// documentInfo is the content of [Document.JSON].
+type documentInfo struct {
 	Model        modelInfo            `json:"model,omitzero"`
 	DefaultAgent string               `json:"default_agent,omitempty"`
 	Permissions  []session.Rule       `json:"permissions,omitempty"`
@@ -42,13 +43,25 @@ type agentInfo struct {
 	Disabled bool      `json:"disabled,omitempty"`
 }
 
-func describe(l *config.Layer) info {
-	v := info{
-		Model: modelInfo(l.Model), DefaultAgent: l.DefaultAgent, Permissions: l.Rules,
-		Agents: map[string]agentInfo{}, Instructions: l.Instructions, Skills: l.Skills,
+// describe returns the parts of l that clients may see.
+func describe(l *config.Layer) documentInfo {
+	v := documentInfo{
+		Model:        modelInfo(l.Model),
+		DefaultAgent: l.DefaultAgent,
+		Permissions:  l.Rules,
+		Agents:       map[string]agentInfo{},
+		Instructions: l.Instructions,
+		Skills:       l.Skills,
 	}
 	for _, a := range l.Agents {
-		v.Agents[a.ID] = agentInfo{modelInfo(a.Model), a.Mode, a.Color, a.Steps, a.Hidden, a.Disables()}
+		v.Agents[a.ID] = agentInfo{
+			Model:    modelInfo(a.Model),
+			Mode:     a.Mode,
+			Color:    a.Color,
+			Steps:    a.Steps,
+			Hidden:   a.Hidden,
+			Disabled: a.Disables(),
+		}
 	}
 	return v
 }
@@ -65,7 +78,7 @@ func hostDocument(cfg *config.Config) Document {
 	return Document{Path: l.Path, JSON: encode(v)}
 }
 
-func encode(v info) json.RawMessage {
+func encode(v documentInfo) json.RawMessage {
 	data, _ := json.Marshal(v) // It holds only strings, integers and booleans.
 	return data
 }

@@ -10,13 +10,13 @@ import (
 	"github.com/troupe/troupe/internal/config"
 )
 
-// A bound is the files of one place that restricts a workspace without configuring it:
-// OpenCode's config beside Troupe's own, or the folders above the workspace's root.
-// An allow in it is only an exception to its own rules.
-type bound []*config.Layer
+// A restrictionSet holds files that restrict a workspace without configuring it. They come
+// from one place: OpenCode's config beside Troupe's own, or the folders above the
+// workspace's root. An allow rule in a set is only an exception to that set's other rules.
+type restrictionSet []*config.Layer
 
 // rules returns b's rules for an agent.
-func (b bound) rules(agent string) []session.Rule {
+func (b restrictionSet) rules(agent string) []session.Rule {
 	var rules []session.Rule
 	for _, l := range b {
 		rules = append(rules, l.Rules...)
@@ -28,7 +28,7 @@ func (b bound) rules(agent string) []session.Rule {
 }
 
 // agents returns what each of b's files says of one agent.
-func (b bound) agents(id string) (found []*config.Agent) {
+func (b restrictionSet) agents(id string) (found []*config.Agent) {
 	for _, l := range b {
 		for i := range l.Agents {
 			if l.Agents[i].ID == id {
@@ -39,7 +39,7 @@ func (b bound) agents(id string) (found []*config.Agent) {
 	return found
 }
 
-// inherit adds the bounds that hold for the whole host.
+// inherit adds the restriction sets that apply to the whole host.
 func (s *scan) inherit() {
 	for _, place := range s.cfg.Inherited() {
 		inner := &scan{cfg: s.cfg, layers: slices.Clone(place.Layers)}
@@ -48,7 +48,7 @@ func (s *scan) inherit() {
 				inner.agentsIn(dir)
 			}
 		}
-		s.addBound(inner)
+		s.addRestrictionSet(inner)
 	}
 }
 
@@ -60,61 +60,69 @@ func scanAbove(cfg *config.Config, root string) *scan {
 		dir = filepath.Dir(dir)
 		dirs = append(dirs, dir)
 	}
-	inner := &scan{cfg: cfg, sealed: true}
+	inner := &scan{cfg: cfg, noReferences: true}
 	for _, dir := range slices.Backward(dirs) {
 		inner.restrictionsIn(dir)
 		for _, name := range folderNames {
-			if folder := filepath.Join(dir, name); inner.isFolder(folder, inner.fail) && !config.SameFile(folder, cfg.Dir) {
+			folder := filepath.Join(dir, name)
+			if inner.isFolder(folder, inner.fail) && !config.SameFile(folder, cfg.Dir) {
 				inner.restrictionsIn(folder)
 				inner.agentsIn(folder)
 			}
 		}
 	}
 	s := &scan{}
-	s.addBound(inner)
+	s.addRestrictionSet(inner)
 	return s
 }
 
 func (s *scan) restrictionsIn(dir string) {
 	for _, path := range s.documentPaths(dir) {
-		s.add(s.cfg.ReadRestrictions(path, s.fenceFor(path)))
+		l, err := s.cfg.ReadRestrictions(path, s.guardFor(path))
+		if err != nil {
+			s.fail("%v", err)
+			continue
+		}
+		s.add(l)
 	}
 }
 
-func (s *scan) addBound(inner *scan) {
+func (s *scan) addRestrictionSet(inner *scan) {
 	s.problems = append(s.problems, inner.problems...)
 	if len(inner.layers) > 0 {
-		s.bounds = append(s.bounds, inner.layers)
+		s.restrictionSets = append(s.restrictionSets, inner.layers)
 	}
 }
 
-var errSealed = errors.New("a file above the workspace's root is read only for its restrictions")
+var errNoReferences = errors.New("a file above the workspace's root is read only for its restrictions")
 
-// fenceFor returns the fence behind which a file that may hold rules is read.
-func (s *scan) fenceFor(path string) config.Fence {
-	if !s.sealed {
-		return s.fence.admitting(path)
+// guardFor returns the read guard for path, a file that may hold rules.
+func (s *scan) guardFor(path string) config.ReadGuard {
+	if !s.noReferences {
+		return s.guard.forRulesFile(path)
 	}
 	return func(other string) error {
 		if other != path {
-			return errSealed
+			return errNoReferences
 		}
 		return nil
 	}
 }
 
-// restrictFromAbove applies what the folders above the root restrict. They cannot
-// choose a provider, but the host's must not stand in for theirs either.
+// restrictFromAbove applies the restrictions in the folders above the root. Those files
+// cannot choose a provider. If one tries, the default model is refused, so that prompts do
+// not silently go to a provider that the file did not intend.
 func (b *builder) restrictFromAbove(above *scan) {
-	for _, files := range above.bounds {
+	for _, files := range above.restrictionSets {
 		for _, l := range files {
 			b.restrict(l, false)
 			if l.Model.Provider == b.Model.Provider {
 				delete(b.refused.models, "")
 			} else if l.Model.Provider != "" {
-				reason := fmt.Sprintf("%s%.100q is not used, because the file is above the workspace's root; name a model in %s",
+				const format = "%s%.100q is not used, because the file is above the workspace's root; name a model in %s"
+				reason := fmt.Sprintf(format,
 					l.ModelAt, l.Model.String(), filepath.Join(b.Location.Root, "troupe.json"))
-				b.refused.models[""] = refusedModel{l.Model.Provider, reason}
+				b.refused.models[""] = refusedModel{provider: l.Model.Provider, reason: reason}
 			}
 		}
 	}

@@ -13,24 +13,24 @@ import (
 func (s *scan) pluginsIn(dir string) {
 	for _, name := range []string{"plugin", "plugins"} {
 		folder := filepath.Join(dir, name)
-		complain := s.warn
-		if s.fence == nil {
+		report := s.warn
+		if s.guard == nil {
 			s.pluginSources = append(s.pluginSources, folder)
-			complain = s.fail // A plugin that is passed over may be one that checks tool calls.
+			report = s.fail // A skipped plugin may be one that checks tool calls.
 		}
-		if !s.isFolder(folder, complain) {
+		if !s.isFolder(folder, report) {
 			continue
 		}
 		entries, err := os.ReadDir(folder)
 		if err != nil {
-			complain("%v", err)
+			report("%v", err)
 		}
 		for _, entry := range entries {
 			file := entry.Name()
-			if ext := filepath.Ext(file); ext != ".ts" && ext != ".js" || strings.HasPrefix(file, ".") || strings.HasSuffix(file, ".d.ts") {
+			if !isPluginFile(file) {
 				continue
 			}
-			if s.fence != nil {
+			if s.guard != nil {
 				s.warn("%s: its plugins are not loaded: %s", folder, config.Untrusted)
 				break
 			}
@@ -39,8 +39,16 @@ func (s *scan) pluginsIn(dir string) {
 	}
 }
 
-// listPlugins puts all folders' files before all config files' entries, which
-// can therefore disable or configure any of them.
+func isPluginFile(name string) bool {
+	if strings.HasPrefix(name, ".") || strings.HasSuffix(name, ".d.ts") {
+		return false
+	}
+	ext := filepath.Ext(name)
+	return ext == ".ts" || ext == ".js"
+}
+
+// listPlugins lists the plugins found in folders first, and then the entries in config
+// files, so that an entry can disable or configure any plugin.
 func (b *builder) listPlugins(host, workspace *scan) {
 	b.Plugins = slices.Concat(host.plugins, workspace.plugins)
 	b.PluginSources = slices.Concat(host.pluginSources, workspace.pluginSources)

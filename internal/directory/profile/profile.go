@@ -27,7 +27,7 @@ type Profile struct {
 	Location workspace.Location
 	// Model is the default model: the workspace's if it names one, else the host's.
 	Model session.ModelRef
-	// DefaultAgent names the first of Agents. It is visible and no subagent.
+	// DefaultAgent names the first of Agents. It is neither hidden nor only a subagent.
 	DefaultAgent string
 	// Agents always include "compaction" and "title".
 	Agents []Agent
@@ -70,8 +70,8 @@ type Agent struct {
 	// Model is zero, and Steps is 0, if the agent has none of its own.
 	Model session.ModelRef
 	Steps int
-	// Rules are complete: the defaults, the built-in agent's, the configured
-	// ones, and those configured for this agent.
+	// Rules are all the agent's rules, in order: the defaults, the built-in agent's,
+	// those configured for all agents, and those configured for this one.
 	Rules   []session.Rule
 	Headers map[string]string
 	Body    map[string]json.RawMessage

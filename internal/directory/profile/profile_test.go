@@ -232,7 +232,7 @@ func TestLimits(t *testing.T) {
 	holds(t, f.prompt(p, "build"), "The rest are left out", "!"+strings.Repeat("x", maxDescription+1))
 
 	for i := range maxCached + 1 {
-		f.cell(fmt.Sprint(i))
+		f.entry(fmt.Sprint(i))
 	}
 	equal(t, len(f.cache), maxCached)
 }

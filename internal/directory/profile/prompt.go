@@ -25,13 +25,21 @@ func (p *Profile) SystemPrompt(a *Agent, rules []session.Rule, now time.Time) (s
 	if err != nil {
 		return "", err
 	}
-	skills := list{rules: rules, action: "skill", heading: "\n# Skills\n\nWhen a task fits one of these, load it with the skill tool first.\n\n"}
+	skills := list{
+		rules:   rules,
+		action:  "skill",
+		heading: "\n# Skills\n\nWhen a task fits one of these, load it with the skill tool first.\n\n",
+	}
 	for _, s := range p.Skills {
 		if !s.unlisted && s.Description != "" {
 			skills.add(s.ID, s.Description)
 		}
 	}
-	subagents := list{rules: rules, action: "subagent", heading: "\n# Subagents\n\nThe subagent tool can hand a task to these agents.\n\n"}
+	subagents := list{
+		rules:   rules,
+		action:  "subagent",
+		heading: "\n# Subagents\n\nThe subagent tool can hand a task to these agents.\n\n",
+	}
 	for i := range p.Agents {
 		if other := &p.Agents[i]; other.Mode != modePrimary && !other.Hidden {
 			subagents.add(other.ID, other.Description)
@@ -56,7 +64,8 @@ func (l *list) add(id, description string) {
 	if l.Len() == 0 {
 		l.WriteString(l.heading)
 	}
-	if l.full = l.Len() > maxListBytes; l.full {
+	if l.Len() > maxListBytes {
+		l.full = true
 		l.WriteString("[The rest are left out: there are too many.]\n")
 		return
 	}

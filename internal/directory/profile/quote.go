@@ -28,7 +28,8 @@ func (a arguments) quoteInto(line string) (string, error) {
 		name := line[span[0]:span[1]]
 		quoted, ok := a.quoted(name, span[0], enclosing(file, span[0]))
 		if !ok {
-			return "", fmt.Errorf("%s would not stay text where it stands in %.200q; make it a program's argument", name, line)
+			const format = "%s would not stay text where it stands in %.200q; make it a program's argument"
+			return "", fmt.Errorf(format, name, line)
 		}
 		b.WriteString(line[end:span[0]] + quoted)
 		end = span[1]
@@ -57,7 +58,8 @@ func (a arguments) quoted(name string, offset int, nodes []syntax.Node) (string,
 		return "", false
 	}
 	text, words := a.value(name)
-	quoted, outer := quote(text), nodes[1:]
+	quoted := quote(text)
+	outer := nodes[1:]
 	switch n := nodes[0].(type) {
 	case *syntax.Lit:
 		return name, true // Its dollar sign is escaped.
@@ -65,13 +67,16 @@ func (a arguments) quoted(name string, offset int, nodes []syntax.Node) (string,
 		if n.Dollar {
 			return "", false
 		}
-		quoted, words = "'"+quoted+"'", nil
+		quoted = "'" + quoted + "'" // Close the template's quotes, and open them again.
+		words = nil
 	case *syntax.ParamExp:
 		if int(n.Pos().Offset()) != offset {
 			return "", false
 		}
 		if _, ok := outer[0].(*syntax.DblQuoted); ok {
-			quoted, words, outer = `"`+quoted+`"`, nil, outer[1:]
+			quoted = `"` + quoted + `"` // Close the template's quotes, and open them again.
+			words = nil
+			outer = outer[1:]
 		} else if len(words) == 0 {
 			quoted = ""
 		}
@@ -86,7 +91,8 @@ func (a arguments) quoted(name string, offset int, nodes []syntax.Node) (string,
 		if len(words) > 0 {
 			quoted = quote(words...)
 		}
-		return quoted, outer[0] != parent.Args[0]
+		isProgramName := outer[0] == parent.Args[0]
+		return quoted, !isProgramName
 	case *syntax.Assign, *syntax.Redirect:
 		return quoted, true
 	}

@@ -17,35 +17,42 @@ const maxAgents = 256
 
 // A roster holds the agents while layers are added.
 type roster struct {
-	drafts   []*draft
-	global   []session.Rule // the rules for all agents
-	bounds   []bound
-	choice   string // default_agent
-	source   string // where the choice was made, as the start of a message
-	problems []string
-	warn     func(path, format string, args ...any)
+	drafts          []*draft
+	global          []session.Rule // the rules for all agents
+	restrictionSets []restrictionSet
+	choice          string // default_agent
+	source          string // where the choice was made, as the start of a message
+	problems        []string
+	warn            func(path, format string, args ...any)
 
-	// Once the roster is confined, layers can only tighten.
-	reason   string
-	standard *draft         // the default agent until then
-	wishes   []session.Rule // the rules for all agents since then
+	// These are set by confine. From then on the layers are untrusted, and can only tighten.
+	reason         string         // why the layers are untrusted, for messages
+	trustedDefault *draft         // the default agent according to the trusted layers
+	untrustedRules []session.Rule // the untrusted layers' rules for all agents
 }
 
-// A draft is an agent in the making.
+// A draft is an agent to which layers are still being applied.
 type draft struct {
 	Agent
-	disabled bool
-	guest    bool           // added to a confined roster
-	builtin  []session.Rule // come before the global rules
-	own      []session.Rule // come after them
-	wishes   []session.Rule // its rules from a confined roster's layers
+	disabled       bool
+	fromUntrusted  bool           // an untrusted layer created it
+	builtin        []session.Rule // come before the global rules
+	own            []session.Rule // come after the global rules
+	untrustedRules []session.Rule // its rules from untrusted layers
 }
 
-func newRoster(home string, bounds []bound, warn func(path, format string, args ...any)) *roster {
-	return &roster{drafts: builtinAgents(home), bounds: bounds, warn: warn}
+func newRoster(home string, restrictionSets []restrictionSet, warn func(path, format string, args ...any)) *roster {
+	return &roster{drafts: builtinAgents(home), restrictionSets: restrictionSets, warn: warn}
 }
 
-func (r *roster) confine(reason string) { r.reason, r.standard = reason, r.preferred() }
+// confine marks all later layers as untrusted.
+func (r *roster) confine(reason string) {
+	r.reason = reason
+	r.trustedDefault = r.defaultAgent()
+}
+
+// confined reports whether layers are now untrusted.
+func (r *roster) confined() bool { return r.trustedDefault != nil }
 
 func (r *roster) draft(id string) *draft {
 	if i := slices.IndexFunc(r.drafts, func(d *draft) bool { return d.ID == id }); i >= 0 {
@@ -60,21 +67,25 @@ func (r *roster) add(l *config.Layer) {
 	for i := range l.Agents {
 		r.addAgent(l.Path, &l.Agents[i])
 	}
-	if r.standard == nil {
+	if !r.confined() {
 		r.global = append(r.global, l.Rules...)
 	} else {
-		r.wishes = append(r.wishes, l.Rules...)
-		r.warnOfLoosening(l.Path, r.standard, l.Rules)
-		l.Rules = slices.DeleteFunc(slices.Clone(l.Rules), func(rule session.Rule) bool { return rule.Effect == session.Allow })
+		r.untrustedRules = append(r.untrustedRules, l.Rules...)
+		r.warnOfLoosening(l.Path, r.trustedDefault, l.Rules)
+		l.Rules = slices.DeleteFunc(slices.Clone(l.Rules), func(rule session.Rule) bool {
+			return rule.Effect == session.Allow
+		})
 	}
 	if l.DefaultAgent != "" {
-		r.choice, r.source = l.DefaultAgent, l.DefaultAgentAt
+		r.choice = l.DefaultAgent
+		r.source = l.DefaultAgentAt
 	}
 	if d := r.draft(l.DefaultAgent); d != nil && !r.canBeDefault(d) {
 		l.DefaultAgent = ""
 	}
 }
 
+// addAgent applies one file's entry for an agent, and creates the agent if it is new.
 func (r *roster) addAgent(path string, a *config.Agent) {
 	d := r.draft(a.ID)
 	if d == nil {
@@ -83,28 +94,31 @@ func (r *roster) addAgent(path string, a *config.Agent) {
 			return
 		}
 		d = &draft{Agent: Agent{ID: a.ID, Name: a.ID, Mode: modePrimary}}
-		if r.standard != nil {
+		if r.confined() {
 			// Otherwise a new agent would be a way round the default one's rules.
-			d.guest, d.builtin, d.own = true, r.standard.builtin, r.standard.own
+			d.fromUntrusted = true
+			d.builtin = r.trustedDefault.builtin
+			d.own = r.trustedDefault.own
 		}
 		r.drafts = append(r.drafts, d)
 	}
-	if r.standard == nil {
+	if !r.confined() {
 		d.own = append(d.own, a.Rules...)
 		if a.Disabled != nil {
 			d.disabled = *a.Disabled
 		}
 	} else {
-		r.restrain(path, d, a)
-		d.wishes, d.disabled = append(d.wishes, a.Rules...), d.disabled || a.Disables()
+		r.dropLoosening(path, d, a)
+		d.untrustedRules = append(d.untrustedRules, a.Rules...)
+		d.disabled = d.disabled || a.Disables()
 	}
 	d.apply(a)
 }
 
-// restrain removes from a what would loosen the host's agent d.
-func (r *roster) restrain(path string, d *draft, a *config.Agent) {
+// dropLoosening removes from a what would loosen the host's agent d.
+func (r *roster) dropLoosening(path string, d *draft, a *config.Agent) {
 	r.warnOfLoosening(path, d, a.Rules)
-	if d.guest {
+	if d.fromUntrusted {
 		return
 	}
 	ignore := func(key string) { r.warn(path, "%q of the agent %q is ignored: %s", key, d.ID, r.reason) }
@@ -122,12 +136,14 @@ func (r *roster) restrain(path string, d *draft, a *config.Agent) {
 	}
 }
 
+// warnOfLoosening warns of the first of rules that would allow d more than the trusted layers do.
 func (r *roster) warnOfLoosening(path string, d *draft, rules []session.Rule) {
 	base := r.rules(d)
 	for _, rule := range rules {
 		access := permission.Access{Action: rule.Action, Resources: []string{rule.Resource}}
 		if effect, _ := permission.Evaluate(base, nil, access); strictness[effect] > strictness[rule.Effect] {
-			r.warn(path, "the rule %q for %.80q %.80q stays %q: %s", rule.Effect, rule.Action, rule.Resource, effect, r.reason)
+			r.warn(path, "the rule %q for %.80q %.80q stays %q: %s",
+				rule.Effect, rule.Action, rule.Resource, effect, r.reason)
 			return
 		}
 	}
@@ -155,23 +171,23 @@ func merged[V string | json.RawMessage](base, over map[string]V) map[string]V {
 	return base
 }
 
-// rules returns d's rules from trusted layers, within the bounds.
+// rules returns d's rules from trusted layers, tightened by the restriction sets.
 func (r *roster) rules(d *draft) []session.Rule {
 	rules := slices.Concat(permission.Defaults(), d.builtin, r.global, d.own)
-	for _, b := range r.bounds {
-		if d.guest {
-			rules = tighten(rules, b.rules(r.standard.ID))
+	for _, b := range r.restrictionSets {
+		if d.fromUntrusted {
+			rules = tighten(rules, b.rules(r.trustedDefault.ID))
 		}
-		if !d.guest || b.agents(d.ID) != nil {
+		if !d.fromUntrusted || b.agents(d.ID) != nil {
 			rules = tighten(rules, b.rules(d.ID))
 		}
 	}
 	return rules
 }
 
-// inherited returns what the bounds say of d.
+// inherited returns the entries for d in the restriction sets.
 func (r *roster) inherited(d *draft) (found []*config.Agent) {
-	for _, b := range r.bounds {
+	for _, b := range r.restrictionSets {
 		found = append(found, b.agents(d.ID)...)
 	}
 	return found
@@ -190,16 +206,20 @@ func (r *roster) disabled(d *draft) bool {
 	return d.disabled || slices.ContainsFunc(r.inherited(d), (*config.Agent).Disables)
 }
 
-// withinDefault reports whether the agent id is sure to be allowed nothing
-// that the confined roster's default agent is not.
+// withinDefault reports whether the agent id certainly may do no more than the
+// trusted default agent. The roster must be confined.
 func (r *roster) withinDefault(id string) bool {
 	d := r.draft(id)
-	if d == r.standard || d.guest {
+	if d == r.trustedDefault || d.fromUntrusted {
 		return true
 	}
 	// No built-in agent's rules give more than the defaults do.
-	onlyDenies := !slices.ContainsFunc(r.ownRules(d), func(rule session.Rule) bool { return rule.Effect != session.Deny })
-	return onlyDenies && len(r.standard.builtin)+len(r.ownRules(r.standard)) == 0
+	for _, rule := range r.ownRules(d) {
+		if rule.Effect != session.Deny {
+			return false
+		}
+	}
+	return len(r.trustedDefault.builtin) == 0 && len(r.ownRules(r.trustedDefault)) == 0
 }
 
 // visible reports whether a person can pick d.
@@ -208,37 +228,39 @@ func (r *roster) visible(d *draft) bool {
 }
 
 func (r *roster) canBeDefault(d *draft) bool {
-	return r.visible(d) && (r.standard == nil || r.withinDefault(d.ID))
+	return r.visible(d) && (!r.confined() || r.withinDefault(d.ID))
 }
 
-// preferred returns the default agent: the first that can be it, of the chosen one,
-// the host's and all others. Failing those, it is the host's or build.
-func (r *roster) preferred() *draft {
-	candidates := append([]*draft{r.draft(r.choice), r.standard}, r.drafts...)
+// defaultAgent returns the first agent that can be the default. It tries default_agent, then
+// the trusted default, then all agents. If none can, it returns the trusted default or "build".
+func (r *roster) defaultAgent() *draft {
+	candidates := append([]*draft{r.draft(r.choice), r.trustedDefault}, r.drafts...)
 	if i := slices.IndexFunc(candidates, r.canBeDefault); i >= 0 {
 		return candidates[i]
 	}
-	return cmp.Or(r.standard, r.drafts[0])
+	return cmp.Or(r.trustedDefault, r.drafts[0])
 }
 
-// unmetChoice says why default_agent is not the default agent, or returns "".
-func (r *roster) unmetChoice() string {
-	switch d := r.draft(r.choice); {
-	case r.choice == "" || d == r.preferred():
+// defaultAgentProblem says why default_agent is not the default agent, or returns "".
+func (r *roster) defaultAgentProblem() string {
+	d := r.draft(r.choice)
+	switch {
+	case r.choice == "" || d == r.defaultAgent():
 		return ""
 	case d == nil:
 		return fmt.Sprintf("%sTroupe's config and the workspace have no agent %.100q", r.source, r.choice)
 	case !r.visible(d):
 		return fmt.Sprintf("%s%q is disabled, hidden or only a subagent", r.source, r.choice)
 	}
-	return fmt.Sprintf("%s%q may do more than %q, and %s", r.source, r.choice, r.standard.ID, r.reason)
+	return fmt.Sprintf("%s%q may do more than %q, and %s", r.source, r.choice, r.trustedDefault.ID, r.reason)
 }
 
 // agents returns the finished agents, the default one first.
 func (r *roster) agents() []Agent {
-	first := r.preferred()
+	first := r.defaultAgent()
 	agents := []Agent{r.finish(first)}
-	if agents[0].Hidden = false; first.Mode == modeSubagent {
+	agents[0].Hidden = false
+	if first.Mode == modeSubagent {
 		agents[0].Mode = modeAll
 	}
 	for _, d := range r.drafts {
@@ -252,7 +274,7 @@ func (r *roster) agents() []Agent {
 
 func (r *roster) finish(d *draft) Agent {
 	a := d.Agent
-	a.Rules = slices.Clip(tighten(r.rules(d), slices.Concat(r.wishes, d.wishes)))
+	a.Rules = slices.Clip(tighten(r.rules(d), slices.Concat(r.untrustedRules, d.untrustedRules)))
 	for _, inherited := range r.inherited(d) {
 		if inherited.Steps > 0 {
 			a.Steps = min(cmp.Or(a.Steps, inherited.Steps), inherited.Steps)

@@ -8,10 +8,10 @@ import (
 	"github.com/troupe/troupe/internal/tool/permission"
 )
 
-// Past this many wishes or rules, a wish to allow is dropped and a wish to ask denies.
+// The limits on tighten. Past either, an extra "allow" is dropped and an extra "ask" becomes "deny".
 const (
-	maxWishes = 512
-	maxRules  = 2048
+	maxExtraRules = 512
+	maxRules      = 2048
 )
 
 var strictness = map[session.Effect]int{session.Allow: 0, session.Ask: 1, session.Deny: 2}
@@ -24,32 +24,32 @@ func stricter(a, b session.Effect) session.Effect {
 }
 
 // tighten returns rules that give each call the stricter of the effects that
-// base and wishes give it, or a stricter one still where patterns overlap.
+// base and extra give it, or a stricter one still where patterns overlap.
 //
 // The last matching rule wins, so a denial can simply follow base. Any other
-// wish could hide a stricter rule of base, and is therefore followed by those
+// extra rule could hide a stricter rule of base, and is therefore followed by those
 // rules again. Comparing resources would not do: one command or path has many
 // spellings.
-func tighten(base, wishes []session.Rule) []session.Rule {
+func tighten(base, extra []session.Rule) []session.Rule {
 	rules := base
-	var limits []session.Rule // the wishes so far that restrict
-	for i, wish := range wishes {
-		room := i < maxWishes && len(rules) < maxRules
-		if wish.Effect == session.Allow && (!room || !overlapsAny(limits, wish)) {
-			continue // It is an exception to nothing.
+	var limits []session.Rule // the extra rules so far that ask or deny
+	for i, rule := range extra {
+		hasRoom := i < maxExtraRules && len(rules) < maxRules
+		if rule.Effect != session.Allow {
+			limits = append(limits, rule)
+		} else if !overlapsAny(limits, rule) {
+			continue // An allow matters only as an exception to an earlier extra rule.
 		}
-		if wish.Effect != session.Allow {
-			limits = append(limits, wish)
-		}
-		if wish.Effect != session.Deny && room {
-			if again, ok := forAction(base, wish.Action); ok {
-				rules = append(rules, guarded(wish, again, limits)...)
+		if rule.Effect != session.Deny && hasRoom {
+			if repeated, ok := forAction(base, rule.Action); ok {
+				rules = append(rules, withBaseRepeated(rule, repeated, limits)...)
 				continue
 			}
 		}
-		if wish.Effect != session.Allow {
-			wish.Effect = session.Deny
-			rules = append(rules, wish)
+		// The rule is a denial, or base cannot be repeated after it. Either way, be strict.
+		if rule.Effect != session.Allow {
+			rule.Effect = session.Deny
+			rules = append(rules, rule)
 		}
 	}
 	return rules
@@ -62,10 +62,13 @@ func forAction(base []session.Rule, action string) (rules []session.Rule, ok boo
 	for _, rule := range base {
 		switch {
 		case rule.Action == "*", rule.Action == action, isLiteral(action) && matches(rule.Action, action):
-			if rule.Action = action; rule.Resource == "*" {
-				rules = nil
+			// The rule covers the whole pattern.
+			rule.Action = action
+			if rule.Resource == "*" {
+				rules = nil // It hides every earlier rule.
 			}
 		case action == "*", isLiteral(rule.Action) && matches(action, rule.Action):
+			// The pattern covers the whole rule, which is kept as it is.
 		case isLiteral(action), isLiteral(rule.Action), !mayOverlap(action, rule.Action):
 			continue
 		default:
@@ -76,21 +79,22 @@ func forAction(base []session.Rule, action string) (rules []session.Rule, ok boo
 	return rules, true
 }
 
-// guarded returns wish, and after it what must be repeated of the base rules for its action.
-func guarded(wish session.Rule, base, limits []session.Rule) []session.Rule {
-	floor := wish.Effect
-	wish.Effect = stricter(floor, base[0].Effect)
-	rules := []session.Rule{wish}
+// withBaseRepeated returns extra, followed by the rules of base that it must not hide.
+// base comes from forAction, and limits are the extra rules so far that ask or deny.
+func withBaseRepeated(extra session.Rule, base, limits []session.Rule) []session.Rule {
+	floor := extra.Effect
+	extra.Effect = stricter(floor, base[0].Effect)
+	rules := []session.Rule{extra}
 	for _, rule := range base[1:] {
 		switch {
-		case wish.Resource == "*":
+		case extra.Resource == "*":
 			rule.Effect = stricter(rule.Effect, floor)
-		case len(rules) == 1 && strictness[rule.Effect] <= strictness[wish.Effect]:
-			continue // The wish may hide it.
+		case len(rules) == 1 && strictness[rule.Effect] <= strictness[extra.Effect]:
+			continue // It is no stricter than extra, so extra may hide it.
 		case rule.Effect == session.Allow && !overlapsAny(rules[1:], rule):
-			continue // It is an exception to nothing that is repeated.
+			continue // It is not an exception to any repeated rule.
 		default:
-			// It reaches beyond the wish, where earlier wishes must still hold.
+			// It also matches calls that extra does not, and there the earlier limits must still hold.
 			for _, limit := range limits {
 				if overlap(limit, rule) {
 					rule.Effect = stricter(rule.Effect, limit.Effect)
@@ -121,7 +125,8 @@ func overlap(a, b session.Rule) bool {
 	return mayOverlap(a.Action, b.Action) && mayOverlap(loose(a.Resource), loose(b.Resource))
 }
 
-// mayOverlap is false if two patterns begin or end in ways that no text has both of.
+// mayOverlap reports whether some text could match both patterns, judging only by
+// their literal prefixes and suffixes.
 func mayOverlap(a, b string) bool {
 	ends := func(pattern string) (head, tail string) {
 		if isLiteral(pattern) {
@@ -131,6 +136,7 @@ func mayOverlap(a, b string) bool {
 	}
 	aHead, aTail := ends(a)
 	bHead, bTail := ends(b)
-	return (strings.HasPrefix(aHead, bHead) || strings.HasPrefix(bHead, aHead)) &&
-		(strings.HasSuffix(aTail, bTail) || strings.HasSuffix(bTail, aTail))
+	headsAgree := strings.HasPrefix(aHead, bHead) || strings.HasPrefix(bHead, aHead)
+	tailsAgree := strings.HasSuffix(aTail, bTail) || strings.HasSuffix(bTail, aTail)
+	return headsAgree && tailsAgree
 }

@@ -139,18 +139,18 @@ func TestTightenNeverLoosens(t *testing.T) {
 			}
 			return list
 		}
-		base, wishes := append(permission.Defaults(), rules()...), rules()
-		got := tighten(slices.Clone(base), wishes)
+		base, extra := append(permission.Defaults(), rules()...), rules()
+		got := tighten(slices.Clone(base), extra)
 		for _, call := range calls {
 			before, _ := permission.Evaluate(base, nil, call)
 			if after, _ := permission.Evaluate(got, nil, call); strictness[after] < strictness[before] {
 				t.Fatalf("seed %d: %s %v went from %s to %s\nbase %v\nwishes %v\ngot %v",
-					seed, call.Action, call.Resources, before, after, base[5:], wishes, got[len(base):])
+					seed, call.Action, call.Resources, before, after, base[5:], extra, got[len(base):])
 			}
 		}
 	}
 
-	many := slices.Repeat(everything(session.Ask, "edit"), maxWishes+1)
+	many := slices.Repeat(rulesForAll(session.Ask, "edit"), maxExtraRules+1)
 	equal(t, permission.Offered(tighten(permission.Defaults(), many[1:]), "edit"), true)
 	equal(t, permission.Offered(tighten(permission.Defaults(), many), "edit"), false)
 }

@@ -12,23 +12,24 @@ import (
 	"github.com/troupe/troupe/internal/tool/permission"
 )
 
-// A fence keeps what an untrusted workspace has the host read to the files
-// inside it that the host's rules let a model read unasked. A nil fence lets
-// everything through.
-type fence struct {
+// A readGuard limits which files the host reads on behalf of an untrusted workspace.
+// A file must be inside the workspace, and the host's rules must let a model read it
+// without approval. A nil readGuard allows every file.
+type readGuard struct {
 	root, realRoot string
 	rules          permission.Layers
 }
 
-func newFence(root string, rules permission.Layers) *fence {
+func newReadGuard(root string, rules permission.Layers) *readGuard {
 	real, _ := filepath.EvalSymlinks(root) // If it has just gone, nothing is inside.
-	return &fence{root: root, realRoot: real, rules: rules}
+	return &readGuard{root: root, realRoot: real, rules: rules}
 }
 
 var errOutside = errors.New("it leads outside the workspace, and " + config.Untrusted)
 
-// inside returns the path from the root to what is behind path.
-func (f *fence) inside(path string) (string, error) {
+// relativePath resolves the links in path, and returns the result relative to the
+// workspace's root. It fails if the result is outside the workspace.
+func (f *readGuard) relativePath(path string) (string, error) {
 	if f == nil {
 		return "", nil
 	}
@@ -36,9 +37,10 @@ func (f *fence) inside(path string) (string, error) {
 	real, err := filepath.EvalSymlinks(path)
 	if err != nil {
 		if _, err := os.Lstat(path); !errors.Is(err, fs.ErrNotExist) {
-			return "", errOutside // A link that leads nowhere yet.
+			return "", errOutside // A dangling link, whose target could be created anywhere.
 		}
-		root, real = f.root, path
+		root = f.root
+		real = path
 	}
 	rel, err := filepath.Rel(root, real)
 	if err != nil || !filepath.IsLocal(rel) {
@@ -48,8 +50,8 @@ func (f *fence) inside(path string) (string, error) {
 }
 
 // check returns an error if the file at path must not be read.
-func (f *fence) check(path string) error {
-	rel, err := f.inside(path)
+func (f *readGuard) check(path string) error {
+	rel, err := f.relativePath(path)
 	if f == nil || err != nil {
 		return err
 	}
@@ -60,22 +62,23 @@ func (f *fence) check(path string) error {
 	return nil
 }
 
-func (f *fence) config() config.Fence {
+// forConfig returns f in the form that package config takes.
+func (f *readGuard) forConfig() config.ReadGuard {
 	if f == nil {
 		return nil
 	}
 	return f.check
 }
 
-// admitting is config, but lets one file through whatever the rules for reading say,
-// unless it is a link. A host that asks before each read must still learn the
-// workspace's own denials.
-func (f *fence) admitting(file string) config.Fence {
+// forRulesFile is like forConfig, but allows one file whatever the rules for reading say,
+// unless it is a link. Otherwise a host that asks before each read would never see
+// the workspace's own denials.
+func (f *readGuard) forRulesFile(file string) config.ReadGuard {
 	if f == nil {
 		return nil
 	}
 	return func(path string) error {
-		rel, err := f.inside(path)
+		rel, err := f.relativePath(path)
 		if err == nil && path == file && filepath.Join(f.root, rel) == file {
 			return nil
 		}

@@ -1,0 +1,78 @@
+package config
+
+import (
+	"cmp"
+	"strings"
+
+	"github.com/troupe/troupe/internal/model"
+)
+
+// options are the settings that each protocol spells in its own way.
+type options struct {
+	effort, summary, verbosity string
+	thinking, display          string
+	budget                     int
+}
+
+// options returns o with the settings in n.
+func (r *reader) options(n *node, o options) options {
+	r.text(n.get("reasoningEffort"), &o.effort)
+	r.text(n.get("effort"), &o.effort)
+	r.text(n.get("reasoningSummary"), &o.summary)
+	r.text(n.get("textVerbosity"), &o.verbosity)
+	thinking := r.object(n.get("thinking"))
+	r.text(thinking.get("type"), &o.thinking)
+	r.text(thinking.get("display"), &o.display)
+	r.count(thinking.get("budgetTokens"), &o.budget, minBudget)
+	return o
+}
+
+// over returns o, with its unset fields taken from base.
+func (o options) over(base options) options {
+	// The budget and the display belong to a type of thinking, so a new type inherits neither.
+	if o.thinking == "" {
+		o.thinking = base.thinking
+		o.display = cmp.Or(o.display, base.display)
+		o.budget = cmp.Or(o.budget, base.budget)
+	}
+	o.effort = cmp.Or(o.effort, base.effort)
+	o.summary = cmp.Or(o.summary, base.summary)
+	o.verbosity = cmp.Or(o.verbosity, base.verbosity)
+	return o
+}
+
+// body returns o as fields of a request, in the spelling of the provider package pkg.
+func (o options) body(pkg string) map[string]any {
+	body := map[string]any{}
+	set := func(path string, value any) {
+		if value == "" || value == 0 {
+			return
+		}
+		key, inner, nested := strings.Cut(path, ".")
+		if nested {
+			value = overlay(body[key], map[string]any{inner: value})
+		}
+		body[key] = value
+	}
+	protocol := dialects[pkg].protocol
+	switch {
+	case protocol == model.Messages:
+		set("output_config.effort", o.effort)
+		set("thinking.type", o.thinking)
+		set("thinking.display", o.display)
+		set("thinking.budget_tokens", o.budget)
+	case protocol == model.Responses:
+		set("reasoning.effort", o.effort)
+		set("reasoning.summary", o.summary)
+		set("text.verbosity", o.verbosity)
+	case pkg == packageOpenRouter:
+		set("reasoning.effort", o.effort)
+		set("reasoning.max_tokens", o.budget)
+		set("verbosity", o.verbosity)
+	default:
+		set("reasoning_effort", o.effort)
+		set("thinking.type", o.thinking)
+		set("verbosity", o.verbosity)
+	}
+	return body
+}
