@@ -6,7 +6,7 @@ import (
 	"path/filepath"
 )
 
-// Handle is a session's way to its files.
+// Handle gives a session access to its files.
 type Handle struct {
 	// Directory is where the session's files are on this node.
 	Directory string

@@ -13,7 +13,7 @@ import (
 )
 
 // A system call on a mount whose server has gone may never return, and no context
-// can end it. Slow work is told from such a hang by a probe: one statfs, which a
+// can end it. A probe tells such a hang from slow work: it is one statfs, which a
 // network file system always passes to its server.
 const (
 	// probeEvery is how often a directory is probed while somebody waits for it.
@@ -31,8 +31,8 @@ func hungError(dir string) error {
 	return fmt.Errorf("%w: %.300q; check its mount", ErrHung, dir)
 }
 
-// probes holds those under way, one for each directory. Like the threads that it
-// bounds, it belongs to the process and not to one host.
+// probes holds the running probes, at most one for each directory. It is global, because
+// the threads that it limits belong to the process and not to one host.
 var probes = struct {
 	sync.RWMutex
 	byDir map[string]*probe
@@ -43,7 +43,7 @@ type probe struct {
 	overdue  chan struct{}
 }
 
-// startProbe returns dir's probe under way, or a new one. It returns nil at maxProbes.
+// startProbe returns dir's running probe, or starts one. It returns nil at maxProbes.
 func startProbe(dir string) *probe {
 	probes.Lock()
 	defer probes.Unlock()
@@ -90,14 +90,14 @@ func overdueProbe(dir string) *probe {
 // may call it.
 func Hung(dir string) bool { return overdueProbe(dir) != nil }
 
-// answers probes dir, and takes at most hangTime.
+// answers probes dir, and reports whether it answered within hangTime.
 func answers(dir string) bool {
 	if Hung(dir) {
 		return false
 	}
 	p := startProbe(dir)
 	if p == nil {
-		return true // Nothing is known against it.
+		return true // Too many probes are running, so assume the best.
 	}
 	select {
 	case <-p.answered:

@@ -2,9 +2,9 @@
 // system prompt for it.
 //
 // It starts no process and never blocks on a special file. Equal inputs and
-// files give equal bytes, so that providers' prompt caches hit. A mount that
-// hangs holds a bounded number of threads, and no caller of [Resolve], [Lookup]
-// or [Read]. Callers owe it a [Location] that came from [Resolve].
+// files give equal bytes, so that providers' prompt caches hit. A mount that hangs
+// ties up a bounded number of threads, and blocks no caller of [Resolve], [Lookup]
+// or [Read] for ever. A [Location] that callers pass in must come from [Resolve].
 package workspace
 
 import (
@@ -13,10 +13,8 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"strings"
-	"unicode"
 
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/base/safefile"
@@ -63,7 +61,8 @@ func Stored(info session.Info) Location {
 	return Location{Directory: info.Directory, Root: root, Project: info.Project, Subpath: info.Subpath}
 }
 
-// ResolveUnbounded is [Resolve] for a function that [Lookup] or [Read] runs.
+// ResolveUnbounded is [Resolve] without its protection from a hung mount. Call it only
+// from a function that [Lookup] or [Read] runs.
 func ResolveUnbounded(dir string) (Location, error) {
 	if !filepath.IsAbs(dir) || strings.ContainsRune(dir, 0) {
 		return Location{}, fmt.Errorf("%w: directory %.200q is not an absolute path", session.ErrInvalid, dir)
@@ -79,7 +78,8 @@ func ResolveUnbounded(dir string) (Location, error) {
 	// Like git, search upwards from the real path.
 	for root := real; ; root = filepath.Dir(root) {
 		if own, gitDir := GitDirs(root); gitDir != "" {
-			loc.Git, identity = true, gitDir
+			loc.Git = true
+			identity = gitDir
 			if filepath.Base(gitDir) == ".git" {
 				identity = filepath.Dir(gitDir) // So that "git init" keeps the project.
 				if own != gitDir {
@@ -112,47 +112,8 @@ func (l Location) Levels() []string {
 // and otherwise l.Root.
 func (l Location) Canonical() string { return cmp.Or(l.mainRoot, l.Root) }
 
-// Branches returns the branch that is checked out and the default one: origin's,
-// or else main or master. Each is empty if there is none, or the checkout hangs.
-func (l Location) Branches() (current, trunk string) {
-	names, _ := Lookup(l.Directory, func() ([2]string, error) {
-		current, trunk := l.readBranches()
-		return [2]string{current, trunk}, nil
-	})
-	return names[0], names[1]
-}
-
-func (l Location) readBranches() (current, trunk string) {
-	own, shared := GitDirs(l.Root)
-	if own == "" {
-		return "", ""
-	}
-	current = symbolicRef(filepath.Join(own, "HEAD"), "refs/heads/")
-	if trunk = symbolicRef(filepath.Join(shared, "refs/remotes/origin/HEAD"), "refs/remotes/origin/"); trunk != "" {
-		return current, trunk
-	}
-	packed, _ := readHead(filepath.Join(shared, "packed-refs"), maxPackedRefs)
-	for _, name := range []string{"main", "master"} {
-		loose, _ := readHead(filepath.Join(shared, "refs/heads", name), maxPointer)
-		if len(loose) > 0 || strings.Contains(string(packed), " refs/heads/"+name+"\n") {
-			return current, name
-		}
-	}
-	return current, ""
-}
-
-// symbolicRef returns the name under prefix that a file of git's points to, or "".
-func symbolicRef(path, prefix string) string {
-	text, _ := readHead(path, maxPointer)
-	name, ok := strings.CutPrefix(strings.TrimSpace(string(text)), "ref: "+prefix)
-	// Git allows no control character in a name. A reftable's HEAD says ".invalid".
-	if !ok || name == ".invalid" || strings.ContainsFunc(name, unicode.IsControl) {
-		return ""
-	}
-	return name
-}
-
-// spelledRoot returns root as dir spells it, if dir passes through it.
+// spelledRoot returns the real path root as dir spells it, which may be through a link.
+// If dir does not pass through root, it returns root.
 func spelledRoot(dir, root, subpath string) string {
 	if subpath == "" {
 		return dir
@@ -165,29 +126,6 @@ func spelledRoot(dir, root, subpath string) string {
 		}
 	}
 	return root
-}
-
-// GitDirs returns the git directory of the checkout at root, and the one that
-// all its worktrees share. Both are empty if there is no checkout at root.
-func GitDirs(root string) (own, shared string) {
-	own = filepath.Join(root, ".git")
-	info, err := os.Stat(own)
-	if err != nil {
-		return "", ""
-	}
-	if info.IsDir() {
-		return own, own
-	}
-	pointer, _ := readHead(own, maxPointer)
-	target, ok := strings.CutPrefix(string(pointer), "gitdir:")
-	if !ok {
-		return "", ""
-	}
-	own = realPath(absolute(root, strings.TrimSpace(target)))
-	if common, _ := readHead(filepath.Join(own, "commondir"), maxPointer); len(common) > 0 {
-		return own, realPath(absolute(own, strings.TrimSpace(string(common))))
-	}
-	return own, own
 }
 
 func realPath(path string) string {

@@ -48,37 +48,47 @@ func Prompt(base string, loc Location, patterns []string, now time.Time) (string
 	if loc.Git {
 		git = "yes"
 	}
-	fmt.Fprintf(&b, "\n# Environment\n\nWorking directory: %q\nWorkspace root: %q\nGit checkout: %s\nPlatform: %s\nDate (UTC): %s\n",
+	fmt.Fprintf(&b,
+		"\n# Environment\n\nWorking directory: %q\nWorkspace root: %q\nGit checkout: %s\nPlatform: %s\nDate (UTC): %s\n",
 		loc.Directory, loc.Root, git, runtime.GOOS, now.UTC().Format(time.DateOnly))
 
-	room, files := maxInstructions, 0
+	if err := writeInstructions(&b, paths); err != nil {
+		return "", err
+	}
+	return b.String(), nil
+}
+
+// writeInstructions appends a section for each file that exists, within the limits.
+func writeInstructions(b *strings.Builder, paths []string) error {
+	room := maxInstructions
+	files := 0
 	for _, path := range paths {
 		limit := min(maxFile, room)
 		data, err := readHead(path, limit+1)
 		if err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, syscall.ENOTDIR) {
-			return "", fmt.Errorf("read instructions: %w", err)
+			return fmt.Errorf("read instructions: %w", err)
 		}
 		if len(data) == 0 {
 			continue
 		}
 		files++
 		if room <= 0 || files > maxFiles {
-			fmt.Fprintf(&b, "\n[Instructions from %q onwards were left out: there are too many.]\n", path)
+			fmt.Fprintf(b, "\n[Instructions from %q onwards were left out: there are too many.]\n", path)
 			break
 		}
 		content := instructionText(data[:min(len(data), limit)])
 		kept := strings.ToValidUTF8(content[:min(len(content), limit)], "")
-		fmt.Fprintf(&b, "\n# Instructions from %q\n\n%s\n", path, kept)
+		fmt.Fprintf(b, "\n# Instructions from %q\n\n%s\n", path, kept)
 		size := max(len(data), len(content))
 		if size > limit {
 			b.WriteString("\n[Truncated. Read the file for the rest.]\n")
 		}
 		room -= min(size, limit)
 	}
-	return b.String(), nil
+	return nil
 }
 
-// AgentsFiles returns the paths at which an AGENTS.md counts for loc, in order.
+// AgentsFiles returns the paths at which an AGENTS.md applies to loc, outermost first.
 func AgentsFiles(loc Location) []string {
 	paths := loc.Levels()
 	for i, dir := range paths {
@@ -116,11 +126,11 @@ func expand(loc Location, pattern string) ([]string, error) {
 	if _, err := os.Lstat(path); err == nil {
 		return []string{path}, nil
 	}
-	// Split first: dir is a path, whatever characters it holds.
+	// Split before joining with dir, so that characters in dir are never read as a glob.
 	base, glob := doublestar.SplitPattern(filepath.Clean(pattern))
 	base = absolute(dir, base)
 	if info, _ := os.Stat(base); info == nil || !info.IsDir() {
-		return []string{path}, nil // Reading it tells missing from unreadable.
+		return []string{path}, nil // The caller's read will show whether it is missing or unreadable.
 	}
 	matches, err := doublestar.Glob(os.DirFS(base), glob, doublestar.WithFilesOnly(), doublestar.WithNoFollow())
 	for i, match := range matches {

@@ -4,21 +4,20 @@ import (
 	"context"
 	"fmt"
 	"runtime/debug"
-	"sync"
 	"syscall"
 	"time"
 
 	"github.com/troupe/troupe/internal/base/lag"
 )
 
-// These bound the reads under way, and so the threads that a hung mount can hold.
+// These limit the reads in flight, and so the threads that a hung mount can tie up.
 // Lookups have slots of their own, so that they never queue behind a search, and so
-// that a read may make one.
+// that a read can do a lookup without a deadlock.
 const (
 	slotsPerDirectory = 16
 	slotsInAll        = 1024
-	// lookupTimeout ends a lookup that is stuck though its directory answers, as it is
-	// when a mount further down hangs.
+	// lookupTimeout ends a lookup that is stuck although its directory answers. That
+	// happens when a mount below the directory hangs.
 	lookupTimeout = 15 * time.Second
 )
 
@@ -27,28 +26,28 @@ var (
 	lookups = newSlots()
 )
 
-// Read runs read, which may look at the files of dir and changes nothing. If ctx ends
-// first, Read returns ctx's cause at once and leaves read behind, so read must share
-// no variable with the caller. A hung directory makes Read wait.
+// Read runs read, which may look at the files of dir and must change nothing. If ctx ends
+// first, Read returns ctx's cause at once while read keeps running, so read must share
+// no variable with the caller. If dir is hung, Read waits until it answers.
 func Read[T any](ctx context.Context, dir string, read func() (T, error)) (T, error) {
 	if Await(ctx, dir) != nil {
 		var none T
 		return none, context.Cause(ctx)
 	}
-	_, stop := UntilHung(ctx, dir) // The probes let Hung tell why the caller waits.
+	_, stop := UntilHung(ctx, dir) // Only to run probes, so that Hung can report why the caller waits.
 	defer stop()
 	return runInSlot(ctx, reads, dir, read)
 }
 
-// ReadOrFail is [Read] for a request, which fails with [ErrHung] and does not wait.
+// ReadOrFail is like [Read], but fails with [ErrHung] instead of waiting for a hung directory.
 func ReadOrFail[T any](ctx context.Context, dir string, read func() (T, error)) (T, error) {
 	ctx, stop := UntilHung(ctx, dir)
 	defer stop()
 	return runInSlot(ctx, reads, dir, read)
 }
 
-// Lookup is [ReadOrFail] for a look at a few files, for which nobody should wait long. It
-// fails with [ErrHung]: within about a second, and at once while the hang lasts.
+// Lookup is like [ReadOrFail], for a quick look at a few files. It fails with [ErrHung]
+// within about a second of a hang's start, and at once while the hang lasts.
 func Lookup[T any](dir string, look func() (T, error)) (T, error) {
 	ctx, stopTimer := lag.WithTimeout(context.Background(), lookupTimeout, hungError(dir))
 	defer stopTimer()
@@ -59,13 +58,14 @@ func Lookup[T any](dir string, look func() (T, error)) (T, error) {
 
 // CanEnter returns why a process could not start in dir, or nil.
 func CanEnter(dir string) error {
-	_, err := Lookup(dir, func() (any, error) {
+	_, err := Lookup(dir, func() (struct{}, error) {
 		// Unlike a stat, this is never answered from a cache.
-		return nil, syscall.Statfs(dir+"/.", new(syscall.Statfs_t))
+		return struct{}{}, syscall.Statfs(dir+"/.", new(syscall.Statfs_t))
 	})
 	return err
 }
 
+// runInSlot runs f on a goroutine of its own once a slot is free, and waits for it until ctx ends.
 func runInSlot[T any](ctx context.Context, s *slots, dir string, f func() (T, error)) (T, error) {
 	type outcome struct {
 		value T
@@ -93,73 +93,10 @@ func runInSlot[T any](ctx context.Context, s *slots, dir string, f func() (T, er
 	select {
 	case out := <-done:
 		if out.crash != "" {
-			panic(out.crash) // It fails the caller's session, and not the whole process.
+			panic(out.crash) // On the caller's goroutine, it fails one session instead of the process.
 		}
 		return out.value, out.err
 	case <-ctx.Done():
 		return none, context.Cause(ctx)
-	}
-}
-
-// slots is a semaphore for each directory in use, and one for them all.
-type slots struct {
-	all chan struct{}
-
-	mu    sync.Mutex
-	byDir map[string]*directorySlots
-}
-
-type directorySlots struct {
-	taken chan struct{}
-	users int // who hold a slot or wait for one
-}
-
-func newSlots() *slots {
-	return &slots{all: make(chan struct{}, slotsInAll), byDir: map[string]*directorySlots{}}
-}
-
-func (s *slots) acquire(ctx context.Context, dir string) (release func(), err error) {
-	if ctx.Err() != nil {
-		return nil, context.Cause(ctx)
-	}
-	d := s.enter(dir)
-	select {
-	case d.taken <- struct{}{}:
-	case <-ctx.Done():
-		s.leave(dir, d)
-		return nil, context.Cause(ctx)
-	}
-	select {
-	case s.all <- struct{}{}:
-	case <-ctx.Done():
-		<-d.taken
-		s.leave(dir, d)
-		return nil, context.Cause(ctx)
-	}
-	return func() {
-		<-s.all
-		<-d.taken
-		s.leave(dir, d)
-	}, nil
-}
-
-func (s *slots) enter(dir string) *directorySlots {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	d := s.byDir[dir]
-	if d == nil {
-		d = &directorySlots{taken: make(chan struct{}, slotsPerDirectory)}
-		s.byDir[dir] = d
-	}
-	d.users++
-	return d
-}
-
-func (s *slots) leave(dir string, d *directorySlots) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	d.users--
-	if d.users == 0 {
-		delete(s.byDir, dir)
 	}
 }

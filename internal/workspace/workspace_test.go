@@ -127,7 +127,8 @@ func TestSystemPromptIsCapped(t *testing.T) {
 	if len(text) > maxInstructions+len(basePrompt)+4096 || !utf8.ValidString(text) || !strings.Contains(text, "[Truncated.") {
 		t.Errorf("%d bytes, ending %q", len(text), text[len(text)-200:])
 	}
-	if text = prompt(t, base, "small*"); strings.Count(text, "\nx\n") != maxFiles || !strings.Contains(text, "left out") {
+	text = prompt(t, base, "small*")
+	if strings.Count(text, "\nx\n") != maxFiles || !strings.Contains(text, "left out") {
 		t.Errorf("ends with %q", text[len(text)-200:])
 	}
 }

@@ -88,8 +88,9 @@ func BytesOnDisk(files []session.File) (size int64) {
 	return size
 }
 
+// load fills in f's content and type from its URI.
 func load(f *session.File, b Bounds) (err error) {
-	f.Blob = nil // Only the host names blobs.
+	f.Blob = nil // A client may not refer to a stored blob.
 	if inline, ok := strings.CutPrefix(f.URI, "data:"); ok {
 		f.URI = ""
 		f.Data, err = decode(inline)
@@ -99,11 +100,14 @@ func load(f *session.File, b Bounds) (err error) {
 	if err != nil {
 		return err
 	}
-	// The content decides, since a provider refuses a mislabelled file for ever.
-	switch f.MIME = http.DetectContentType(f.Data); {
+	// Go by the content, not the label: a mislabelled file in the history would make the
+	// provider refuse every later request.
+	f.MIME = http.DetectContentType(f.Data)
+	switch {
 	case len(f.Data) > b.Bytes:
 		return errors.New("the attachments are larger than limits.request_bytes")
 	case slices.Contains(mediaTypes, f.MIME):
+		// An image or a PDF keeps its type.
 	case utf8.Valid(f.Data) && !bytes.ContainsRune(f.Data, 0):
 		f.MIME = "text/plain"
 	default:
@@ -126,7 +130,7 @@ func decode(inline string) ([]byte, error) {
 
 func read(uri string, b Bounds) ([]byte, error) {
 	u, err := url.Parse(uri)
-	if err != nil || u.Scheme != "file" || u.Host != "" && u.Host != "localhost" || !filepath.IsAbs(u.Path) {
+	if err != nil || !isLocalFile(u) {
 		return nil, errors.New("give a data: URI, or a file: URI with an absolute path")
 	}
 	// The file may be on another mount than the session's directory.
@@ -134,7 +138,7 @@ func read(uri string, b Bounds) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	if refused, err := filepath.EvalSymlinks(b.Refused); err == nil && b.Refused != "" && strings.HasPrefix(path+"/", refused+"/") {
+	if isWithin(path, b.Refused) {
 		return nil, errors.New("it is in the host's data folder")
 	}
 	file, info, err := safefile.Open(path, safefile.AllowDir)
@@ -146,10 +150,27 @@ func read(uri string, b Bounds) ([]byte, error) {
 		return list(file)
 	}
 	data, err := io.ReadAll(io.LimitReader(file, int64(b.Bytes)+1))
-	if query := u.Query(); err == nil && len(data) <= b.Bytes && (query.Has("start") || query.Has("end")) {
+	if err != nil || len(data) > b.Bytes {
+		return data, err // The caller reports a file that is too large.
+	}
+	if query := u.Query(); query.Has("start") || query.Has("end") {
 		return selectLines(data, query)
 	}
-	return data, err
+	return data, nil
+}
+
+func isLocalFile(u *url.URL) bool {
+	isLocalHost := u.Host == "" || u.Host == "localhost"
+	return u.Scheme == "file" && isLocalHost && filepath.IsAbs(u.Path)
+}
+
+// isWithin reports whether path, which has no links in it, is dir or lies below it. dir may be "".
+func isWithin(path, dir string) bool {
+	if dir == "" {
+		return false
+	}
+	real, err := filepath.EvalSymlinks(dir)
+	return err == nil && strings.HasPrefix(path+"/", real+"/")
 }
 
 // selectLines returns the lines from start to end, which count from 1 and are
@@ -163,7 +184,8 @@ func selectLines(text []byte, query url.Values) ([]byte, error) {
 	var selected []byte
 	n := 0
 	for line := range bytes.Lines(text) {
-		if n++; start <= n && n <= end {
+		n++
+		if start <= n && n <= end {
 			selected = append(selected, line...)
 		}
 	}
@@ -194,6 +216,6 @@ func list(dir *os.File) ([]byte, error) {
 	if len(entries) > maxEntries {
 		names = append(names, "(and more)")
 	}
-	// The first line also keeps a name from passing for an image's signature.
+	// The first line also keeps a file's name from being taken for an image's signature.
 	return []byte("The directory holds:\n" + cmp.Or(strings.Join(names, "\n"), "(nothing)") + "\n"), nil
 }

@@ -35,7 +35,7 @@ var (
 func List(dir, path string) ([]string, error) { return list(dir, path, maxListed) }
 
 func list(dir, path string, limit int) ([]string, error) {
-	path = from(dir, path)
+	path = absoluteIn(dir, path)
 	if _, err := resolve(path); err != nil {
 		return nil, err
 	}
@@ -50,7 +50,8 @@ func list(dir, path string, limit int) ([]string, error) {
 	for _, e := range entries {
 		child := filepath.Join(path, e.Name())
 		name, _ := filepath.Rel(dir, child) // Both are absolute.
-		if e.IsDir() || e.Type() == fs.ModeSymlink && isDir(child) {
+		isLinkToDir := e.Type() == fs.ModeSymlink && isDir(child)
+		if e.IsDir() || isLinkToDir {
 			dirs = append(dirs, name+"/")
 		} else {
 			others = append(others, name)
@@ -65,7 +66,7 @@ func Open(dir, path string, secret []string) (*os.File, fs.FileInfo, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	real, err := resolve(from(dir, path))
+	real, err := resolve(absoluteIn(dir, path))
 	if err != nil {
 		return nil, nil, err
 	}
@@ -73,13 +74,13 @@ func Open(dir, path string, secret []string) (*os.File, fs.FileInfo, error) {
 	if !filepath.IsLocal(inside) {
 		return nil, nil, fmt.Errorf("%w: it is outside the location", ErrRefused)
 	}
-	// The root holds even if a link has been swapped in since.
-	fence, err := os.OpenRoot(root)
+	// Opening through an os.Root stays inside it, even if a link was swapped in since the check.
+	rootDir, err := os.OpenRoot(root)
 	if err != nil {
 		return nil, nil, err
 	}
-	defer fence.Close()
-	file, info, err := safefile.OpenIn(fence, inside)
+	defer rootDir.Close()
+	file, info, err := safefile.OpenIn(rootDir, inside)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -90,14 +91,14 @@ func Open(dir, path string, secret []string) (*os.File, fs.FileInfo, error) {
 	return file, info, nil
 }
 
-func from(dir, path string) string {
+func absoluteIn(dir, path string) string {
 	if filepath.IsAbs(path) {
 		return filepath.Clean(path)
 	}
 	return filepath.Join(dir, path)
 }
 
-// resolve returns the real path of what is in no data folder.
+// resolve returns path with its links resolved. It refuses a path in a data folder.
 func resolve(path string) (string, error) {
 	real, err := filepath.EvalSymlinks(path)
 	if err != nil {
@@ -111,12 +112,14 @@ func resolve(path string) (string, error) {
 	return "", fmt.Errorf("%w: it is in a data folder", ErrRefused)
 }
 
-// isDataFolder goes by the content, so that other hosts' folders count too.
+// isDataFolder recognises a data folder by its content, so that other hosts' folders count too.
 func isDataFolder(dir string) bool {
-	return !slices.ContainsFunc([]string{"format", "lock", "journal"}, func(name string) bool {
-		_, err := os.Lstat(filepath.Join(dir, name))
-		return err != nil
-	})
+	for _, name := range []string{"format", "lock", "journal"} {
+		if _, err := os.Lstat(filepath.Join(dir, name)); err != nil {
+			return false
+		}
+	}
+	return true
 }
 
 func isDir(path string) bool {

@@ -18,7 +18,7 @@ const maxWalked = 100_000
 
 // Query is a search by name.
 type Query struct {
-	// Text is letters that a path holds in that order, in any case.
+	// Text matches a path that has its letters in order, ignoring case.
 	Text        string
 	Files, Dirs bool
 	Limit       int
@@ -38,14 +38,24 @@ func Find(ctx context.Context, at workspace.Location, q Query) ([]string, error)
 	text := strings.ToLower(strings.Join(strings.Fields(q.Text), ""))
 	var matches []match
 	for name := range walk(ctx, at, maxWalked) {
-		dir := strings.HasSuffix(name, "/")
-		if rank, ok := rankOf(strings.ToLower(name), text); ok && (dir && q.Dirs || !dir && q.Files) {
-			matches = append(matches, match{name, rank})
+		wanted := q.Files
+		if strings.HasSuffix(name, "/") {
+			wanted = q.Dirs
+		}
+		if !wanted {
+			continue
+		}
+		if rank, ok := rankOf(strings.ToLower(name), text); ok {
+			matches = append(matches, match{path: name, rank: rank})
 		}
 	}
 	slices.SortFunc(matches, func(a, b match) int {
-		return cmp.Or(a.rank-b.rank, strings.Count(path.Clean(a.path), "/")-strings.Count(path.Clean(b.path), "/"),
-			len(a.path)-len(b.path), strings.Compare(a.path, b.path))
+		return cmp.Or(
+			a.rank-b.rank,
+			depth(a.path)-depth(b.path),
+			len(a.path)-len(b.path),
+			strings.Compare(a.path, b.path),
+		)
 	})
 	best := make([]string, min(q.Limit, len(matches)))
 	for i := range best {
@@ -54,24 +64,35 @@ func Find(ctx context.Context, at workspace.Location, q Query) ([]string, error)
 	return best, ctx.Err()
 }
 
+func depth(name string) int { return strings.Count(path.Clean(name), "/") }
+
 // rankOf says how well name matches text. Lower is better.
 func rankOf(name, text string) (rank int, ok bool) {
-	if !scattered(name, text) {
+	if !hasSubsequence(name, text) {
 		return 0, false
 	}
 	base := path.Base(name)
-	return slices.Index([]bool{
-		strings.HasPrefix(base, text), strings.Contains(base, text), strings.Contains(name, text), scattered(base, text), true,
-	}, true), true
+	switch {
+	case strings.HasPrefix(base, text):
+		return 0, true
+	case strings.Contains(base, text):
+		return 1, true
+	case strings.Contains(name, text):
+		return 2, true
+	case hasSubsequence(base, text):
+		return 3, true
+	}
+	return 4, true
 }
 
-// scattered reports whether s holds the letters of text in their order.
-func scattered(s, text string) bool {
+// hasSubsequence reports whether s holds the letters of text in their order.
+func hasSubsequence(s, text string) bool {
 	for _, letter := range text {
-		var found bool
-		if _, s, found = strings.Cut(s, string(letter)); !found {
+		_, rest, found := strings.Cut(s, string(letter))
+		if !found {
 			return false
 		}
+		s = rest
 	}
 	return true
 }
@@ -86,20 +107,26 @@ type folder struct {
 func walk(ctx context.Context, at workspace.Location, budget int) iter.Seq[string] {
 	return func(yield func(string) bool) {
 		top := filepath.Join(at.Root, at.Subpath)
-		above := gitignore.Above(at.Root, top)
-		for queue := []folder{{"", above}}; len(queue) > 0 && budget > 0 && ctx.Err() == nil; queue = queue[1:] {
-			dir := filepath.Join(top, queue[0].name)
-			rules := queue[0].rules.Enter(dir)
-			entries, _ := readDir(dir, budget) // What cannot be read has no matches.
+		queue := []folder{{rules: gitignore.Above(at.Root, top)}}
+		for len(queue) > 0 && budget > 0 && ctx.Err() == nil {
+			current := queue[0]
+			queue = queue[1:]
+			dir := filepath.Join(top, current.name)
+			rules := current.rules.Enter(dir)
+			entries, _ := readDir(dir, budget) // An unreadable directory has no matches.
 			budget -= len(entries)
 			for _, e := range entries {
-				name, full := queue[0].name+e.Name(), filepath.Join(dir, e.Name())
-				if e.Name() == ".git" || rules.Ignores(full, e.IsDir()) || e.IsDir() && isDataFolder(full) {
+				name := current.name + e.Name()
+				full := filepath.Join(dir, e.Name())
+				if e.Name() == ".git" || rules.Ignores(full, e.IsDir()) {
+					continue
+				}
+				if e.IsDir() && isDataFolder(full) {
 					continue
 				}
 				if e.IsDir() {
 					name += "/"
-					queue = append(queue, folder{name, rules})
+					queue = append(queue, folder{name: name, rules: rules})
 				}
 				if !yield(name) {
 					return

@@ -42,9 +42,9 @@ type Rules struct {
 	excluded bool
 }
 
-// Above returns the rules with which to enter dir, for a walk that starts there. dir
-// is root or lies below it. Somebody has asked for dir by name, so it does not count
-// as ignored.
+// Above returns the rules to call [Rules.Enter] on, for a walk that starts at dir. dir
+// is root or lies below it. The caller asked for dir by name, so dir itself is never
+// ignored.
 func Above(root, dir string) Rules {
 	var rules Rules
 	below, inside := strings.CutPrefix(dir, withSlash(root))
@@ -55,12 +55,12 @@ func Above(root, dir string) Rules {
 		rules = rules.load(root)
 		root = filepath.Join(root, name)
 	}
-	rules.patterns = append(slices.Clip(rules.patterns), exempt(dir, rules.foldCase))
+	rules.patterns = append(slices.Clip(rules.patterns), unignore(dir, rules.foldCase))
 	return rules
 }
 
-// exempt returns a pattern that takes dir back from all before it.
-func exempt(dir string, foldCase bool) pattern {
+// unignore returns a pattern that un-ignores dir, whatever earlier patterns say.
+func unignore(dir string, foldCase bool) pattern {
 	var escaped strings.Builder
 	for _, b := range []byte(filepath.Base(dir)) {
 		escaped.Write([]byte{'\\', b})
@@ -79,7 +79,7 @@ func (r Rules) Enter(dir string) Rules {
 func (r Rules) load(dir string) Rules {
 	dir = withSlash(dir)
 	if own, shared := workspace.GitDirs(dir); own != "" {
-		r = checkoutRules(dir, own, shared) // A checkout starts afresh.
+		r = checkoutRules(dir, own, shared) // A nested checkout does not inherit rules.
 	}
 	return r.with(dir, readText(dir+".gitignore", safefile.NoFollow))
 }
@@ -135,13 +135,15 @@ func (r Rules) Equal(other Rules) bool {
 		return false
 	}
 	if len(r.patterns) > 0 && len(r.patterns) == len(other.patterns) && &r.patterns[0] == &other.patterns[0] {
-		return true // Both have inherited them.
+		return true // Both share the slice of a common parent.
 	}
-	return slices.EqualFunc(r.patterns, other.patterns, func(a, b pattern) bool { return a.line == b.line && a.dir == b.dir })
+	return slices.EqualFunc(r.patterns, other.patterns, func(a, b pattern) bool {
+		return a.line == b.line && a.dir == b.dir
+	})
 }
 
-// Ignores judges a path in the directory that was entered last. A directory that
-// holds a tracked file is not ignored.
+// Ignores reports whether git ignores path, an entry of the directory that was entered
+// last. A directory that holds a tracked file is not ignored.
 func (r Rules) Ignores(path string, isDir bool) bool {
 	if !r.excluded && !r.match(path, isDir) {
 		return false
@@ -149,11 +151,13 @@ func (r Rules) Ignores(path string, isDir bool) bool {
 	return !r.index.tracks(r.fold(path[len(r.root):]))
 }
 
+// match reports whether the last pattern that matches path ignores it.
 func (r Rules) match(path string, isDir bool) bool {
 	path = r.fold(path)
 	name := filepath.Base(path)
 	for i := len(r.patterns) - 1; i >= 0; i-- {
-		p, subject := &r.patterns[i], name
+		p := &r.patterns[i]
+		subject := name
 		if p.anchored {
 			subject = path[len(p.dir):]
 		}

@@ -137,7 +137,8 @@ func TestPatterns(t *testing.T) {
 	c.touch(names...)
 	for _, pattern := range patterns {
 		c.write(".gitignore", pattern)
-		if c.agree(); t.Failed() {
+		c.agree()
+		if t.Failed() {
 			t.Fatalf("with %q", pattern)
 		}
 	}
@@ -221,7 +222,8 @@ func TestTheGlobalFile(t *testing.T) {
 		"[includeIf \"hasconfig:remote.*.url:https://example.com/team/**\"]\npath =included": {"c"},
 	} {
 		c.write("~/.gitconfig", text)
-		if c.wantIgnored(want...); t.Failed() {
+		c.wantIgnored(want...)
+		if t.Failed() {
 			t.Fatalf("with %q", text)
 		}
 	}

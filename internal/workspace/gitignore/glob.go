@@ -39,8 +39,8 @@ var classes = map[string]string{
 	"punct": "!/:@[`{~", "space": "  \t\n\r\r", "upper": "AZ", "xdigit": "09AFaf",
 }
 
-// compile reports false for a malformed pattern, which git lets match nothing. With
-// foldCase, the glob is for subjects in lower case.
+// compile returns false for a malformed pattern, which in git matches nothing. With
+// foldCase, the glob must be matched against lower-case text.
 func compile(pattern string, foldCase bool) (glob, bool) {
 	g := glob{{}}
 	for pattern != "" {
@@ -101,7 +101,8 @@ func cutSet(pattern string, foldCase bool) (set *byteSet, rest string, ok bool) 
 	set = new(byteSet)
 	// The first member may itself be a closing bracket.
 	for first := true; first || !strings.HasPrefix(pattern, "]"); first = false {
-		if pattern, ok = cutMember(set, pattern); !ok {
+		pattern, ok = cutMember(set, pattern)
+		if !ok {
 			return nil, "", false
 		}
 	}
@@ -149,8 +150,8 @@ func onlyStars(tokens []token) bool {
 	return true
 }
 
-// matches takes a path without a slash at either end. After a mismatch it goes back
-// to the latest "**" alone, which is enough, and keeps the time polynomial.
+// matches reports whether g matches path, which has no slash at either end. After a
+// mismatch it backtracks only to the latest "**". That is enough, and keeps the time polynomial.
 func (g glob) matches(path string) bool {
 	var at, offset int
 	retryAt, retryOffset := -1, 0
@@ -174,7 +175,7 @@ func (g glob) matches(path string) bool {
 	return at == len(g)
 }
 
-// matches treats a star as [glob.matches] does "**".
+// matches reports whether s matches one name. It backtracks to the latest star, like [glob.matches].
 func (s segment) matches(name string) bool {
 	var at, offset int
 	retryAt, retryOffset := -1, 0

@@ -10,7 +10,7 @@ import (
 	"github.com/troupe/troupe/internal/base/safefile"
 )
 
-// These bound the indexes that are kept in memory. The one in use always is.
+// These limit the cache of indexes. The latest index is kept whatever its size.
 const (
 	maxCachedIndexes = 256
 	maxCachedNames   = 1_000_000
@@ -31,7 +31,7 @@ func (x *index) tracks(path string) bool {
 	return at < len(x.names) && strings.HasPrefix(x.names[at], path+"/")
 }
 
-// indexVersion tells the contents of one index file apart.
+// indexVersion changes whenever an index file's content does.
 type indexVersion struct {
 	size, modified int64
 	// tail is the end of the file, where git puts a checksum.
@@ -44,7 +44,7 @@ type cachedIndex struct {
 	index   *index
 }
 
-// indexes saves each search and each snapshot from parsing a large index again.
+// indexes is a cache, so that not every search and snapshot parses a large index again.
 var indexes = struct {
 	sync.Mutex
 	byPath map[string]cachedIndex
@@ -79,7 +79,7 @@ func loadIndex(path string, hashSize int, foldCase bool) *index {
 	if !found || !slices.Equal(names, cached.index.names) {
 		cached.index = &index{names}
 	}
-	cacheIndex(path, cachedIndex{version, cached.index})
+	cacheIndex(path, cachedIndex{version: version, index: cached.index})
 	return cached.index
 }
 
@@ -89,6 +89,7 @@ func versionOf(f *os.File, info os.FileInfo, foldCase bool) indexVersion {
 	return v
 }
 
+// cacheIndex stores c, and evicts arbitrary other indexes to stay within the limits.
 func cacheIndex(path string, c cachedIndex) {
 	indexes.Lock()
 	defer indexes.Unlock()

@@ -40,7 +40,7 @@ func readIndex(f *os.File, size int64, hashSize int) ([]string, error) {
 	sharedName := fmt.Sprintf("sharedindex.%x", r.take(hashSize))
 	file, info, err := safefile.Open(filepath.Join(filepath.Dir(f.Name()), sharedName), 0)
 	if err != nil {
-		return names, r.err // A name of zeros says that there is none.
+		return names, r.err // The name is all zeros if there is no shared index.
 	}
 	defer file.Close()
 	shared := newIndexReader(file, info.Size(), hashSize)
@@ -99,11 +99,15 @@ func (r *indexReader) entries() (names []string) {
 }
 
 func (r *indexReader) entry(version uint32, previous string) string {
-	size := len(r.take(statSize)) + len(r.take(r.hashSize)) + 2
-	if binary.BigEndian.Uint16(r.take(2))&extendedFlag != 0 {
-		size += len(r.take(2))
+	r.take(statSize)
+	r.take(r.hashSize)
+	flags := binary.BigEndian.Uint16(r.take(2))
+	size := statSize + r.hashSize + 2
+	if flags&extendedFlag != 0 {
+		r.take(2)
+		size += 2
 	}
-	if version == 4 { // A name is the one before it, with another ending.
+	if version == 4 { // A name is stored as a prefix of the previous one, plus a suffix.
 		keep := len(previous) - r.varint()
 		if keep < 0 {
 			r.err = errBadIndex
@@ -160,7 +164,8 @@ func (r *indexReader) eraseDeleted(names []string) {
 	var bit int
 	for words := int(r.uint32()); words > 0 && r.err == nil; {
 		marker := r.uint64()
-		run, plain := int(uint32(marker>>1))*64, int(marker>>33)
+		run := int(uint32(marker>>1)) * 64 // in bits
+		plain := int(marker >> 33)
 		end := min(bit+run, len(names))
 		if marker&1 != 0 {
 			clear(names[bit:end])

@@ -22,11 +22,12 @@ type side struct {
 	changed []bool
 }
 
-// align marks the lines of old and now that have no partner in the other. They
-// are the differing stretches of before and after.
+// align marks the lines of old and now that have no match in the other. old and now
+// are the texts before and after, without their common first and last lines.
 func align(before, after, old, now string) (a, b *side) {
 	ids := map[string]int32{}
-	a, b = newSide(old, ids), newSide(now, ids)
+	a = newSide(old, ids)
+	b = newSide(now, ids)
 	keptA := a.candidates(occurrences(after, ids), countLines(before))
 	keptB := b.candidates(occurrences(before, ids), countLines(after))
 	for i, j := range commonSubsequence(a.idsAt(keptA), b.idsAt(keptB)) {
@@ -73,12 +74,14 @@ func (s *side) candidates(inOther []int32, totalLines int) (kept []int) {
 	roughRoot := 1 << ((bits.Len(uint(totalLines)) + 1) / 2)
 	frequent := int32(min(roughRoot, alwaysFrequent))
 	for i, id := range s.ids {
-		switch count := inOther[id]; {
-		case count == 0:
-		case count >= frequent && s.amidRewrite(i, inOther, frequent):
-		default:
-			kept = append(kept, i)
+		count := inOther[id]
+		if count == 0 {
+			continue
 		}
+		if count >= frequent && s.amidRewrite(i, inOther, frequent) {
+			continue
+		}
+		kept = append(kept, i)
 	}
 	return kept
 }

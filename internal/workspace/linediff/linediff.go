@@ -31,17 +31,22 @@ type Diff struct {
 // Compare returns the difference between two texts.
 func Compare(before, after string) Diff {
 	head, tail := commonLines(before, after)
-	old, now := before[head:len(before)-tail], after[head:len(after)-tail]
+	old := before[head : len(before)-tail]
+	now := after[head : len(after)-tail]
 	d := Diff{before: before}
 	if old == "" || now == "" || max(countLines(old), countLines(now)) > maxLines {
-		d.add(Edit{head, head + len(old), now})
+		d.add(Edit{Start: head, End: head + len(old), New: now})
 		return d
 	}
 	a, b := align(before, after, old, now)
 	for i, j := 0, 0; i < len(a.changed) || j < len(b.changed); i, j = i+1, j+1 {
 		fromA, fromB := i, j
 		i, j = a.nextUnchanged(i), b.nextUnchanged(j)
-		d.add(Edit{head + a.starts[fromA], head + a.starts[i], now[b.starts[fromB]:b.starts[j]]})
+		d.add(Edit{
+			Start: head + a.starts[fromA],
+			End:   head + a.starts[i],
+			New:   now[b.starts[fromB]:b.starts[j]],
+		})
 	}
 	return d
 }

@@ -9,6 +9,9 @@ const maxWork = 1 << 27
 // A box is the part a[x0:x1], b[y0:y1] of a comparison.
 type box struct{ x0, y0, x1, y1 int }
 
+// empty reports whether either sequence has nothing left in the box.
+func (b box) empty() bool { return b.x0 >= b.x1 || b.y0 >= b.y1 }
+
 // commonSubsequence yields the pairs of places at which a and b agree, in no
 // order. It is the linear-space method of Myers' "An O(ND) Difference Algorithm
 // and Its Variations": search from both ends, and divide where the two meet. A
@@ -22,19 +25,25 @@ func commonSubsequence(a, b []int32) iter.Seq2[int, int] {
 		for todo := []box{{0, 0, len(a), len(b)}}; len(todo) > 0; {
 			at := todo[len(todo)-1]
 			todo = todo[:len(todo)-1]
-			for ; at.x0 < at.x1 && at.y0 < at.y1 && a[at.x0] == b[at.y0]; at.x0, at.y0 = at.x0+1, at.y0+1 {
+			// Match the equal elements at the start of the box, and then at its end.
+			for !at.empty() && a[at.x0] == b[at.y0] {
 				if !yield(at.x0, at.y0) {
 					return
 				}
+				at.x0++
+				at.y0++
 			}
-			for ; at.x0 < at.x1 && at.y0 < at.y1 && a[at.x1-1] == b[at.y1-1]; at.x1, at.y1 = at.x1-1, at.y1-1 {
-				if !yield(at.x1-1, at.y1-1) {
+			for !at.empty() && a[at.x1-1] == b[at.y1-1] {
+				at.x1--
+				at.y1--
+				if !yield(at.x1, at.y1) {
 					return
 				}
 			}
-			if at.x0 < at.x1 && at.y0 < at.y1 {
+			if !at.empty() {
 				x, y := divide(a[at.x0:at.x1], b[at.y0:at.y1], forward, backward, depth)
-				x, y = at.x0+x, at.y0+y
+				x += at.x0
+				y += at.y0
 				todo = append(todo, box{at.x0, at.y0, x, y}, box{x, y, at.x1, at.y1})
 			}
 		}
@@ -103,7 +112,11 @@ func (f *frontier) advance(a, b []int32) {
 				x = max(x, above)
 			}
 		}
-		for x != unreached && x < len(a) && x-k < len(b) && a[firstA+f.direction*x] == b[firstB+f.direction*(x-k)] {
+		// Follow the diagonal while the elements are equal.
+		for x != unreached && x < len(a) && x-k < len(b) {
+			if a[firstA+f.direction*x] != b[firstB+f.direction*(x-k)] {
+				break
+			}
 			x++
 		}
 		f.reach[f.middle+k] = x

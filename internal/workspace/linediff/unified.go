@@ -14,16 +14,19 @@ const DefaultContext = 3
 func (d Diff) Hunks(context, limit int) (text string, complete bool) {
 	context = max(0, min(context, len(d.before)))
 	var out strings.Builder
-	var counted, oldLine, newLine int // the lines of both texts up to the byte counted of the old
+	// oldLine and newLine count the lines of each text, up to the byte offset counted in the old one.
+	var counted, oldLine, newLine int
 	for edits := d.Edits; len(edits) > 0; {
+		// Edits whose context would touch share a hunk.
 		size := 1
 		for size < len(edits) && countLines(d.before[edits[size-1].End:edits[size].Start]) <= 2*context {
 			size++
 		}
 		start := linesBack(d.before, edits[0].Start, context)
-		end := linesOn(d.before, edits[size-1].End, context)
+		end := linesForward(d.before, edits[size-1].End, context)
 		skipped := countLines(d.before[counted:start])
-		oldLine, newLine = oldLine+skipped, newLine+skipped
+		oldLine += skipped
+		newLine += skipped
 
 		h := hunk{room: limit - out.Len()}
 		at := start
@@ -40,7 +43,9 @@ func (d Diff) Hunks(context, limit int) (text string, complete bool) {
 		}
 		out.WriteString(header)
 		out.Write(h.body)
-		counted, oldLine, newLine = end, oldLine+h.oldLines, newLine+h.newLines
+		counted = end
+		oldLine += h.oldLines
+		newLine += h.newLines
 		edits = edits[size:]
 	}
 	return out.String(), true
@@ -82,6 +87,7 @@ func lineRange(skipped, count int) string {
 	return fmt.Sprint(skipped+1, ",", count)
 }
 
+// linesBack returns the offset of the line that is this many lines before the offset at.
 func linesBack(text string, at, lines int) int {
 	for ; lines > 0 && at > 0; lines-- {
 		at = strings.LastIndexByte(text[:at-1], '\n') + 1
@@ -89,7 +95,8 @@ func linesBack(text string, at, lines int) int {
 	return at
 }
 
-func linesOn(text string, at, lines int) int {
+// linesForward returns the offset of the line that is this many lines after the offset at.
+func linesForward(text string, at, lines int) int {
 	for ; lines > 0 && at < len(text); lines-- {
 		_, rest, _ := strings.Cut(text[at:], "\n")
 		at = len(text) - len(rest)

@@ -1,6 +1,7 @@
 package snapshot
 
 import (
+	"cmp"
 	"context"
 	"path"
 	"slices"
@@ -21,7 +22,7 @@ func (s *Store) Changed(ctx context.Context, root, from, to string) ([]string, e
 
 // ChangedAmong returns those of files that Changed would report.
 func (s *Store) ChangedAmong(ctx context.Context, root, from, to string, files []string) ([]string, error) {
-	return s.changed(ctx, root, from, to, append([]string{}, files...))
+	return s.changed(ctx, root, from, to, append([]string{}, files...)) // Never nil, which means all files.
 }
 
 func (s *Store) changed(ctx context.Context, root, from, to string, only []string) ([]string, error) {
@@ -56,7 +57,7 @@ func (r *reader) deltas(ctx context.Context, from, to string, only []string) (de
 		}
 	}
 	for _, file := range only {
-		d, err := r.deltaOf(Change{file, from, to})
+		d, err := r.deltaOf(Change{File: file, From: from, To: to})
 		if err != nil {
 			return nil, err
 		}
@@ -72,7 +73,7 @@ func (r *reader) deltaOf(c Change) (delta, error) {
 		return delta{}, err
 	}
 	to, err := r.lookup(c.To, c.File)
-	return delta{c.File, from.asFile(), to.asFile()}, err
+	return delta{file: c.File, from: from.asFile(), to: to.asFile()}, err
 }
 
 // descend appends the deltas at and beneath d. It does not enter equal trees.
@@ -84,29 +85,37 @@ func (r *reader) descend(ctx context.Context, deltas []delta, d delta) ([]delta,
 		return append(deltas, d), nil
 	}
 	if differs(d.from, d.to) {
-		deltas = append(deltas, delta{d.file, d.from.asFile(), d.to.asFile()})
+		deltas = append(deltas, delta{file: d.file, from: d.from.asFile(), to: d.to.asFile()})
 	}
 	old, err := r.list(d.from)
 	if err != nil {
 		return nil, err
 	}
 	now, err := r.list(d.to)
-	for err == nil && len(old)+len(now) > 0 {
-		var from, to entry
-		switch {
-		case len(now) == 0 || len(old) > 0 && old[0].name < now[0].name:
-			from, old = old[0], old[1:]
-		case len(old) == 0 || now[0].name < old[0].name:
-			to, now = now[0], now[1:]
-		default:
-			from, to, old, now = old[0], now[0], old[1:], now[1:]
-		}
-		if from != to {
-			deltas, err = r.descend(ctx, deltas, delta{path.Join(d.file, max(from.name, to.name)), from.state, to.state})
-		}
-	}
 	if err != nil {
 		return nil, err
+	}
+	// Merge the two sorted lists. An entry that one side lacks is zero on that side.
+	for len(old)+len(now) > 0 {
+		onlyOld := len(now) == 0 || (len(old) > 0 && old[0].name < now[0].name)
+		onlyNow := len(old) == 0 || (len(now) > 0 && now[0].name < old[0].name)
+		var from, to entry
+		if !onlyNow {
+			from = old[0]
+			old = old[1:]
+		}
+		if !onlyOld {
+			to = now[0]
+			now = now[1:]
+		}
+		if from == to {
+			continue
+		}
+		child := delta{file: path.Join(d.file, cmp.Or(from.name, to.name)), from: from.state, to: to.state}
+		deltas, err = r.descend(ctx, deltas, child)
+		if err != nil {
+			return nil, err
+		}
 	}
 	return deltas, ctx.Err()
 }

@@ -1,5 +1,5 @@
 package snapshot
 
 // Packs returns the paths of the packs in the data folder. One may be copied while
-// it grows: opening the copy cuts off the batch that was under way.
+// it grows: opening the copy discards its unfinished last batch.
 func (s *Store) Packs() ([]string, error) { return packsBeside(s.privatePath("")) }

@@ -19,14 +19,17 @@ const (
 // Diff describes the files that Changed would report, or those of them that
 // are in only if that is not nil. A binary file has neither patch nor counts.
 // A patch that is past a limit is left out, and its counts are kept.
-func (s *Store) Diff(ctx context.Context, root, from, to string, only []string, contextLines int) ([]session.FileDiff, error) {
+func (s *Store) Diff(
+	ctx context.Context, root, from, to string, only []string, contextLines int,
+) ([]session.FileDiff, error) {
 	only = slices.Clone(only) // The read may outlast this call.
 	return view(ctx, s, root, func(_ *workspace, r *reader) ([]session.FileDiff, error) {
 		deltas, err := r.compare(ctx, from, to, only)
 		if err != nil {
 			return nil, err
 		}
-		diffs, room := []session.FileDiff{}, maxPatches
+		diffs := []session.FileDiff{}
+		room := maxPatches
 		for _, d := range deltas {
 			if err := ctx.Err(); err != nil {
 				return nil, err
@@ -35,7 +38,8 @@ func (s *Store) Diff(ctx context.Context, root, from, to string, only []string, 
 			if err != nil {
 				return nil, fmt.Errorf("compare %q: %w", d.file, err)
 			}
-			diffs, room = append(diffs, diff), room-len(diff.Patch)
+			diffs = append(diffs, diff)
+			room -= len(diff.Patch)
 		}
 		return diffs, nil
 	})
@@ -53,7 +57,7 @@ func (r *reader) describe(d delta, contextLines, limit int) (session.FileDiff, e
 	return linediff.File(d.file, from, to, contextLines, limit), nil
 }
 
-// version returns nil for no file.
+// version returns the file that s describes, or nil if it is absent.
 func (r *reader) version(s state) (*linediff.Version, error) {
 	if s.kind == absent {
 		return nil, nil

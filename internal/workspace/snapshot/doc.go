@@ -10,11 +10,11 @@
 //     files, and the data folder) is recorded by name as skipped. A path that
 //     is skipped on either side never counts as changed and is never written.
 //  3. [Store.Restore] changes nothing unless every file is as expected.
-//  4. A workspace whose mount hangs holds up no call, but for a Restore that has
+//  4. A workspace whose mount hangs blocks no call, except a Restore that has
 //     begun to write. Scans keep at most 8 threads stuck in it.
 //
-// Callers owe it sole use of the data folder, and one absolute spelling of each
-// root. A snapshot is not atomic: a file that is written meanwhile may be
+// Callers must give it sole use of the data folder, and always spell a root with the
+// same absolute path. A snapshot is not atomic: a file that is written meanwhile may be
 // caught half-way. Snapshots are kept until [Store.Forget].
 //
 // # Format, version 1

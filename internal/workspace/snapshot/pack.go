@@ -45,8 +45,8 @@ type extent struct {
 type pack struct {
 	path    string
 	maxSize int64
-	// life is the store's. Once it has ended, the file may be another host's.
-	life context.Context
+	// storeCtx ends when the store closes. After that, another host may own the file.
+	storeCtx context.Context
 
 	mu     sync.RWMutex
 	file   *os.File       // nil until there is something to keep
@@ -61,14 +61,26 @@ type pack struct {
 
 func checksum(b []byte) uint32 { return crc32.Checksum(b, crc32.MakeTable(crc32.Castagnoli)) }
 
-func openPack(life context.Context, path string, maxSize int64) (*pack, error) {
-	p := &pack{path: path, maxSize: maxSize, life: life, index: map[key]extent{}, batch: map[key]extent{}}
-	p.synced, p.end = int64(len(magic)), int64(len(magic))
+// openPack opens the pack at path. If there is none, the file is created at the first write.
+func openPack(storeCtx context.Context, path string, maxSize int64) (*pack, error) {
+	p := &pack{
+		path:     path,
+		maxSize:  maxSize,
+		storeCtx: storeCtx,
+		index:    map[key]extent{},
+		batch:    map[key]extent{},
+		synced:   int64(len(magic)),
+		end:      int64(len(magic)),
+	}
 	info, err := os.Stat(path)
-	if errors.Is(err, fs.ErrNotExist) || err == nil && info.Size() <= p.synced {
+	if errors.Is(err, fs.ErrNotExist) {
 		return p, nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, err
+	}
+	if info.Size() <= p.synced {
+		return p, nil // It holds no batch, and the first flush creates it again.
 	}
 	if p.file, err = os.OpenFile(path, os.O_RDWR, 0); err != nil {
 		return nil, err
@@ -80,16 +92,17 @@ func openPack(life context.Context, path string, maxSize int64) (*pack, error) {
 	return p, nil
 }
 
-// readBatches calls found with each batch after from that has its commit, and
-// with where that ends.
+// readBatches calls found for each committed batch after the offset from, with the
+// offset at which the batch ends.
 func readBatches(f *os.File, from int64, found func(batch map[key]extent, end int64)) error {
 	var header [headerSize]byte
 	if _, err := f.ReadAt(header[:len(magic)], 0); err != nil {
 		return err
-	} else if start := string(header[:len(magic)]); start != magic {
+	}
+	if start := string(header[:len(magic)]); start != magic {
 		return fmt.Errorf("it begins with %q, and this version reads only %q", start, magic)
 	}
-	open := map[key]extent{}
+	batch := map[key]extent{}
 	for at := from; ; {
 		if _, err := f.ReadAt(header[:], at); errors.Is(err, io.EOF) {
 			return nil
@@ -100,30 +113,36 @@ func readBatches(f *os.File, from int64, found func(batch map[key]extent, end in
 		if checksum(header[:crcAt]) != binary.BigEndian.Uint32(header[crcAt:]) || length > maxObject {
 			return nil
 		}
-		if at += headerSize; length > 0 {
-			open[key(header[:lengthAt])] = extent{at, length}
+		at += headerSize
+		if length > 0 {
+			batch[key(header[:lengthAt])] = extent{offset: at, length: length}
 			at += int64(length)
 			continue
 		}
-		found(open, at)
-		open = map[key]extent{}
+		// A record with no body is a commit.
+		found(batch, at)
+		batch = map[key]extent{}
 	}
 }
 
 // load builds the index and cuts off a torn tail.
 func (p *pack) load() error {
-	var last map[key]extent // the last batch that has its commit
+	var last map[key]extent // the last committed batch
 	lastStart := p.synced
 	err := readBatches(p.file, p.synced, func(batch map[key]extent, end int64) {
 		maps.Copy(p.index, last)
-		last, lastStart, p.synced = batch, p.synced, end
+		last = batch
+		lastStart = p.synced
+		p.synced = end
 	})
 	if err != nil {
 		return err
 	}
+	// The last batch may be torn although its commit reached the disk, so check its objects.
 	for k, e := range last {
 		if _, err := readObject(p.file, k, e); errors.Is(err, errDamaged) {
-			last, p.synced = nil, lastStart
+			last = nil
+			p.synced = lastStart
 			break
 		} else if err != nil {
 			return err
@@ -131,12 +150,13 @@ func (p *pack) load() error {
 	}
 	maps.Copy(p.index, last)
 	p.end = p.synced
-	// Also with nothing to cut: a killed host may have left the last batch unsynced.
+	// Sync even if there is nothing to cut: a killed host may have left the last batch unsynced.
 	return p.cut()
 }
 
+// cut truncates the file after the last commit, and syncs it.
 func (p *pack) cut() error {
-	if p.life.Err() != nil {
+	if p.storeCtx.Err() != nil {
 		return errClosed
 	}
 	if err := p.file.Truncate(p.synced); err != nil {
@@ -191,8 +211,9 @@ func (p *pack) put(data []byte) (key, error) {
 	if at+int64(len(body)) > p.maxSize {
 		return k, fmt.Errorf("%w: its snapshots in %s would pass %d bytes", ErrTooLarge, p.path, p.maxSize)
 	}
-	p.batch[k] = extent{at, uint32(len(body))}
-	if p.buffer = appendRecord(p.buffer, k, body); len(p.buffer) < flushAt {
+	p.batch[k] = extent{offset: at, length: uint32(len(body))}
+	p.buffer = appendRecord(p.buffer, k, body)
+	if len(p.buffer) < flushAt {
 		return k, nil
 	}
 	return k, p.flush()
@@ -204,8 +225,9 @@ func appendRecord(b []byte, k key, body []byte) []byte {
 	return append(b, body...)
 }
 
+// flush writes the buffer without syncing. It first creates the file, or cuts off an abandoned batch.
 func (p *pack) flush() (err error) {
-	if p.life.Err() != nil {
+	if p.storeCtx.Err() != nil {
 		return errClosed
 	}
 	if p.file == nil {
@@ -218,7 +240,8 @@ func (p *pack) flush() (err error) {
 	}
 	p.torn = false
 	_, err = p.file.WriteAt(p.buffer, p.end)
-	p.end, p.buffer = p.end+int64(len(p.buffer)), p.buffer[:0]
+	p.end += int64(len(p.buffer))
+	p.buffer = p.buffer[:0]
 	return err
 }
 
@@ -255,16 +278,21 @@ func (p *pack) commit() error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	maps.Copy(p.index, p.batch)
-	p.batch, p.buffer, p.synced = map[key]extent{}, nil, p.end
+	p.batch = map[key]extent{}
+	p.buffer = nil
+	p.synced = p.end
 	return nil
 }
 
 // abandon drops the batch. Every put must have returned.
 func (p *pack) abandon() {
 	if p.file != nil && p.end > p.synced {
-		p.torn = p.cut() != nil // Now, since a full disk wants its space back.
+		err := p.cut() // Cut now, to give space back if the disk is full.
+		p.torn = err != nil
 	}
-	p.batch, p.buffer, p.end = map[key]extent{}, nil, p.synced
+	p.batch = map[key]extent{}
+	p.buffer = nil
+	p.end = p.synced
 }
 
 // dropIfRemoved empties the pack if another node has removed its file, and reports
@@ -282,12 +310,15 @@ func (p *pack) dropIfRemoved() bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.file.Close()
-	p.file, p.index, p.torn = nil, map[key]extent{}, false
-	p.synced, p.end = int64(len(magic)), int64(len(magic))
+	p.file = nil
+	p.index = map[key]extent{}
+	p.torn = false
+	p.synced = int64(len(magic))
+	p.end = p.synced
 	return true
 }
 
-// close reports no error: all that the pack holds is synced.
+// close ignores errors, because everything that the pack holds is already synced.
 func (p *pack) close() {
 	if p != nil && p.file != nil {
 		_ = p.file.Close()

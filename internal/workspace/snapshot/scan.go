@@ -24,7 +24,8 @@ const (
 	// maxWorkers bounds the goroutines of one scan.
 	maxWorkers = 8
 
-	openDirFlags = unix.O_RDONLY | unix.O_DIRECTORY | unix.O_NOFOLLOW | unix.O_NONBLOCK | unix.O_NOCTTY | unix.O_CLOEXEC
+	openDirFlags = unix.O_RDONLY | unix.O_DIRECTORY | unix.O_NOFOLLOW |
+		unix.O_NONBLOCK | unix.O_NOCTTY | unix.O_CLOEXEC
 )
 
 // A scan brings a workspace's nodes up to date in three passes. The first only
@@ -55,7 +56,7 @@ type unread struct {
 	stamp stamp
 }
 
-// scan takes a snapshot. The caller holds w's turn.
+// scan takes a snapshot. The caller holds w.exclusive.
 func (s *Store) scan(w *workspace) (string, error) {
 	p, err := s.packOf(w)
 	if err != nil {
@@ -66,7 +67,7 @@ func (s *Store) scan(w *workspace) (string, error) {
 	}
 	c := &scan{limits: s.limits, pack: p, began: s.now()}
 	c.spare = make(chan struct{}, min(runtime.GOMAXPROCS(0), maxWorkers)-1)
-	c.ctx, c.fail = context.WithCancelCause(s.life)
+	c.ctx, c.fail = context.WithCancelCause(s.ctx)
 	defer c.fail(nil)
 	if w.top == nil {
 		// The folder must exist to be recognised, and may lie in the workspace.
@@ -89,6 +90,7 @@ func (s *Store) scan(w *workspace) (string, error) {
 	return w.top.key.String(), nil
 }
 
+// run makes the three passes, and commits the result.
 func (c *scan) run(top *node, root string) error {
 	// The final slash lets the root itself be a link.
 	if err := c.enter(top, strings.TrimSuffix(root, "/")+"/", gitignore.Rules{}); err != nil {
@@ -96,27 +98,36 @@ func (c *scan) run(top *node, root string) error {
 	}
 	c.workers.Wait()
 
-	var next atomic.Int64
-	for range min(cap(c.spare)+1, len(c.unread)) {
-		c.workers.Go(func() {
-			var buffer bytes.Buffer
-			for i := next.Add(1) - 1; i < int64(len(c.unread)) && c.ctx.Err() == nil; i = next.Add(1) - 1 {
-				c.read(c.unread[i], &buffer)
-			}
-		})
-	}
-	c.workers.Wait()
+	c.readFiles()
 	if err := context.Cause(c.ctx); err != nil {
 		return err
 	}
-	if _, err := top.seal(c.pack); err != nil {
+	if _, err := top.storeTrees(c.pack); err != nil {
 		return err
 	}
 	return c.pack.commit()
 }
 
-// enter looks at the directory n, and sets off the same for those in it. Its
-// error is for n alone.
+// readFiles is the second pass: it reads the files in c.unread, in parallel.
+func (c *scan) readFiles() {
+	var taken atomic.Int64
+	for range min(cap(c.spare)+1, len(c.unread)) {
+		c.workers.Go(func() {
+			var buffer bytes.Buffer
+			for c.ctx.Err() == nil {
+				i := taken.Add(1) - 1
+				if i >= int64(len(c.unread)) {
+					return
+				}
+				c.read(c.unread[i], &buffer)
+			}
+		})
+	}
+	c.workers.Wait()
+}
+
+// enter inspects the directory n and then its subdirectories, on spare goroutines if there
+// are any. It returns only n's own error: a subdirectory that fails is skipped.
 func (c *scan) enter(n *node, path string, rules gitignore.Rules) error {
 	fd, err := unix.Open(path, openDirFlags, 0)
 	if err != nil {
@@ -132,7 +143,7 @@ func (c *scan) enter(n *node, path string, rules gitignore.Rules) error {
 	for _, child := range inner {
 		descend := func() {
 			if err := c.enter(child, path+child.name, rules); err != nil {
-				c.excuse(err)
+				c.failIfExhausted(err)
 				child.listing = &listing{unreadable: true}
 			}
 		}
@@ -140,7 +151,10 @@ func (c *scan) enter(n *node, path string, rules gitignore.Rules) error {
 		case <-c.ctx.Done():
 			return nil
 		case c.spare <- struct{}{}:
-			c.workers.Go(func() { descend(); <-c.spare })
+			c.workers.Go(func() {
+				descend()
+				<-c.spare
+			})
 		default:
 			descend()
 		}
@@ -156,39 +170,44 @@ func (c *scan) inspect(n *node, fd int, path string, rules gitignore.Rules) (inn
 		return nil, err
 	}
 	l := n.listing
-	rejudge := l.updateRules(rules, path, relisted)
+	rulesChanged := l.updateRules(rules, path, relisted)
 
 	var st unix.Stat_t
 	var size int64
 	var stale []unread
 	for i := range l.children {
 		child := &l.children[i]
-		child.judged = child.judged && !rejudge
+		child.classified = child.classified && !rulesChanged
 		if err := unix.Fstatat(fd, child.name, &st, unix.AT_SYMLINK_NOFOLLOW); err != nil {
-			c.excuse(err)
-			l.stale = child.skip(unreadable) || l.stale
+			c.failIfExhausted(err)
+			l.skipChild(child, unreadable)
 			continue
 		}
 		now := stampOf(&st)
-		if isDir := now.is(unix.S_IFDIR); !child.judged || child.isDir != isDir {
-			child.judged, child.isDir, child.ignored = true, isDir, l.rules.Ignores(path+child.name, isDir)
+		if isDir := now.is(unix.S_IFDIR); !child.classified || child.isDir != isDir {
+			child.classified = true
+			child.isDir = isDir
+			child.ignored = l.rules.Ignores(path+child.name, isDir)
 		}
 		switch {
 		case child.isDir && !child.ignored:
 			inner = append(inner, child)
 		case child.ignored:
-			l.stale = child.skip(c.leftOut(Ignored, fd, child.name, &st)) || l.stale
+			l.skipChild(child, c.skippedState(Ignored, fd, child.name, &st))
 		case !now.is(unix.S_IFREG) && !now.is(unix.S_IFLNK):
-			l.stale = child.skip(unreadable) || l.stale
+			l.skipChild(child, unreadable)
 		case now.size > maxFileSize:
-			l.stale = child.skip(c.leftOut(TooLarge, fd, child.name, &st)) || l.stale
+			l.skipChild(child, c.skippedState(TooLarge, fd, child.name, &st))
 		default:
-			if size += now.size; now != child.stamp {
-				stale, l.stale = append(stale, unread{path + child.name, child, now}), true
+			size += now.size
+			if now != child.stamp {
+				stale = append(stale, unread{path: path + child.name, node: child, stamp: now})
+				l.stale = true
 			}
 		}
 	}
-	if c.bytes.Add(size) > c.limits.bytes {
+	totalBytes := c.bytes.Add(size)
+	if totalBytes > c.limits.bytes {
 		c.fail(fmt.Errorf("%w: it has over %d bytes that are not ignored", ErrTooLarge, c.limits.bytes))
 	}
 	c.mu.Lock()
@@ -197,28 +216,33 @@ func (c *scan) inspect(n *node, fd int, path string, rules gitignore.Rules) (inn
 	return inner, nil
 }
 
-// list reads the names in the open directory n, unless its stamp vouches for them.
+// list reads the names in the open directory n, unless its stamp shows that they are unchanged.
 func (c *scan) list(n *node, fd int) (relisted bool, err error) {
 	var st unix.Stat_t
 	if err := unix.Fstat(fd, &st); err != nil {
 		return false, err
-	} else if c.isDataFolder(&st) {
+	}
+	if c.isDataFolder(&st) {
 		return false, errors.New("it is the host's data folder")
 	}
 	now := stampOf(&st)
 	if n.listing == nil {
-		n.listing, n.stamp = new(listing), stamp{}
+		n.listing = new(listing)
+		n.stamp = stamp{}
 	}
-	if relisted = now != n.stamp; relisted {
+	relisted = now != n.stamp
+	if relisted {
 		names, err := readNames(fd, c.limits.files+1) // One may be .git.
 		if err != nil {
 			return false, err
 		}
 		slices.Sort(names)
 		n.listing.relist(slices.Compact(names))
-		n.listing.perm, n.stamp = now.perm(), c.vouching(now)
+		n.listing.perm = now.perm()
+		n.stamp = c.reliableOrZero(now)
 	}
-	if c.files.Add(int64(len(n.listing.children))) > c.limits.files {
+	totalFiles := c.files.Add(int64(len(n.listing.children)))
+	if totalFiles > c.limits.files {
 		c.fail(fmt.Errorf("%w: it has over %d files that are not ignored", ErrTooLarge, c.limits.files))
 	}
 	return relisted, nil
@@ -260,14 +284,16 @@ func (c *scan) read(u unread, buffer *bytes.Buffer) {
 		}
 	}
 	if err != nil {
-		c.excuse(err)
+		c.failIfExhausted(err)
 		u.node.skip(unreadable)
 		return
 	}
 	if now.key, err = c.pack.put(buffer.Bytes()); err != nil {
 		c.fail(err)
 	}
-	u.node.state, u.node.stamp, u.node.listing = now, c.vouching(u.stamp), nil
+	u.node.state = now
+	u.node.stamp = c.reliableOrZero(u.stamp)
+	u.node.listing = nil
 }
 
 func readAndClose(buffer *bytes.Buffer, f *os.File) error {
@@ -279,16 +305,17 @@ func readAndClose(buffer *bytes.Buffer, f *os.File) error {
 	return err
 }
 
-// vouching returns s if it can vouch for what this scan reads, and else zero.
-func (c *scan) vouching(s stamp) stamp {
-	if s.settled(c.began) {
+// reliableOrZero returns s, or zero if s is too recent for the next scan to rely on.
+func (c *scan) reliableOrZero(s stamp) stamp {
+	if s.reliableAt(c.began) {
 		return s
 	}
 	return stamp{}
 }
 
-// excuse lets a path that cannot be read be skipped, unless the fault is the host's.
-func (c *scan) excuse(err error) {
+// failIfExhausted fails the scan if err means that the host is out of descriptors or
+// memory. Any other error only makes the scan skip a path.
+func (c *scan) failIfExhausted(err error) {
 	if errors.Is(err, unix.EMFILE) || errors.Is(err, unix.ENFILE) || errors.Is(err, unix.ENOMEM) {
 		c.fail(err)
 	}

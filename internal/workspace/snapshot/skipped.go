@@ -11,14 +11,14 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// maxGlimpsed bounds the entries of one ignored directory whose stamps are looked at.
-const maxGlimpsed = 256
+// maxFingerprinted is how many entries of one ignored directory go into its fingerprint.
+const maxFingerprinted = 256
 
 // Reason says why a snapshot has left a path out. Its values are part of the format.
 type Reason uint16
 
 const (
-	// Unreadable also stands for special files, and for all in the first release's packs.
+	// Unreadable is also the reason for special files, and for every skipped path in the first release's packs.
 	Unreadable Reason = 0
 	// Ignored is what git ignores.
 	Ignored Reason = 1
@@ -32,9 +32,9 @@ type Skipped struct {
 	Reason Reason
 }
 
-// SkippedChanges returns the paths that seem to differ between two snapshots, of
-// which one or both have left them out. It goes by sizes and times, and sees only the
-// first entries of a large ignored directory.
+// SkippedChanges returns the paths that one or both snapshots left out, and that seem to
+// differ between them. It goes by sizes and times, and sees only the first entries of
+// a large ignored directory.
 func (s *Store) SkippedChanges(ctx context.Context, root, from, to string) ([]Skipped, error) {
 	return view(ctx, s, root, func(_ *workspace, r *reader) ([]Skipped, error) {
 		deltas, err := r.deltas(ctx, from, to, nil)
@@ -50,24 +50,25 @@ func (s *Store) SkippedAmong(ctx context.Context, root, from, to string, files [
 	})
 }
 
-// Renamed returns the new names of files and directories that from has left out, and
-// to holds. No snapshot has them under their old names, so to remove them would lose
-// them. It compares stamps on disk, so the caller must just have taken to.
+// Renamed finds paths that the snapshot from left out, and that were then renamed so that
+// the snapshot to includes them. It returns their new names. No snapshot has their content
+// under the old names, so a revert that deleted them would lose them. It compares stamps
+// on disk, so the caller must have taken to just now.
 func (s *Store) Renamed(ctx context.Context, root, from, to string) ([]string, error) {
 	return view(ctx, s, root, func(_ *workspace, r *reader) (renamed []string, err error) {
 		deltas, err := r.deltas(ctx, from, to, nil)
-		gone := map[key]bool{}
+		skippedBefore := map[key]bool{} // by fingerprint
 		candidates := map[string]bool{}
 		for _, d := range deltas {
 			if d.from.kind == skipped {
-				gone[d.from.key] = true
+				skippedBefore[d.from.key] = true
 			} else if d.to.kind != absent && d.to.kind != skipped {
 				for _, path := range append(parents(d.file), d.file) {
 					candidates[path] = true
 				}
 			}
 		}
-		if len(gone) == 0 {
+		if len(skippedBefore) == 0 {
 			return nil, err
 		}
 		var st unix.Stat_t
@@ -76,7 +77,12 @@ func (s *Store) Renamed(ctx context.Context, root, from, to string) ([]string, e
 				return nil, err
 			}
 			onDisk := filepath.Join(root, path)
-			if unix.Lstat(onDisk, &st) == nil && gone[new(scan).leftOut(Ignored, unix.AT_FDCWD, onDisk, &st).key] {
+			if err := unix.Lstat(onDisk, &st); err != nil {
+				continue
+			}
+			// A rename keeps the fingerprint.
+			now := new(scan).skippedState(Ignored, unix.AT_FDCWD, onDisk, &st)
+			if skippedBefore[now.key] {
 				renamed = append(renamed, path)
 			}
 		}
@@ -87,23 +93,24 @@ func (s *Store) Renamed(ctx context.Context, root, from, to string) ([]string, e
 func skippedAmong(deltas []delta) (list []Skipped) {
 	for _, d := range deltas {
 		if d.to.kind == skipped {
-			list = append(list, Skipped{d.file, Reason(d.to.perm)})
+			list = append(list, Skipped{File: d.file, Reason: Reason(d.to.perm)})
 		} else if d.from.kind == skipped {
-			list = append(list, Skipped{d.file, Reason(d.from.perm)})
+			list = append(list, Skipped{File: d.file, Reason: Reason(d.from.perm)})
 		}
 	}
 	return list
 }
 
-// leftOut returns the state of a skipped path in the open directory fd. Its key is a
-// digest of stamps, which changes when the path does.
-func (c *scan) leftOut(why Reason, fd int, name string, st *unix.Stat_t) state {
-	room := maxGlimpsed
-	return state{kind: skipped, perm: uint16(why), key: sha256.Sum256(c.glimpse(nil, fd, name, st, &room))}
+// skippedState returns the state of a skipped path in the open directory fd. Its key is a
+// fingerprint: a digest of stamps, which changes when the path does.
+func (c *scan) skippedState(why Reason, fd int, name string, st *unix.Stat_t) state {
+	room := maxFingerprinted
+	stamps := c.appendStamps(nil, fd, name, st, &room)
+	return state{kind: skipped, perm: uint16(why), key: sha256.Sum256(stamps)}
 }
 
-// glimpse appends the stamp of a path and, while there is room, of what lies below it.
-func (c *scan) glimpse(stamps []byte, parent int, name string, st *unix.Stat_t, room *int) []byte {
+// appendStamps appends the stamp of a path and, while there is room, of what lies below it.
+func (c *scan) appendStamps(stamps []byte, parent int, name string, st *unix.Stat_t, room *int) []byte {
 	if c.isDataFolder(st) {
 		return stamps
 	}
@@ -125,8 +132,8 @@ func (c *scan) glimpse(stamps []byte, parent int, name string, st *unix.Stat_t, 
 	slices.Sort(names)
 	var inner unix.Stat_t
 	for _, name := range names {
-		if unix.Fstatat(fd, name, &inner, unix.AT_SYMLINK_NOFOLLOW) == nil {
-			stamps = c.glimpse(stamps, fd, name, &inner, room)
+		if err := unix.Fstatat(fd, name, &inner, unix.AT_SYMLINK_NOFOLLOW); err == nil {
+			stamps = c.appendStamps(stamps, fd, name, &inner, room)
 		}
 	}
 	return stamps

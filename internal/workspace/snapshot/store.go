@@ -19,25 +19,30 @@ import (
 const (
 	// maxFileSize is the size of the largest file that a snapshot holds.
 	maxFileSize = 4 << 20
-	// refusalTime is how long ErrTooLarge is repeated without another look.
+	// refusalTime is how long Take keeps returning ErrTooLarge before it scans again.
 	refusalTime = 10 * time.Minute
 )
 
-// limits are fields so that tests can reach them.
+// limits bound a store's use of disk, memory and time.
 type limits struct {
 	files  int64 // names in a workspace, counting an ignored directory as one
 	bytes  int64 // of the files in one snapshot
 	pack   int64 // bytes on disk for all the snapshots of a workspace
 	open   int   // workspaces kept open, beyond those in use
 	cached int64 // names and objects that those hold in memory together
-	// A mount inside a workspace can hang while the workspace itself answers. These end
-	// the wait for a scan, and that of Close and Forget for the calls under way.
-	scanTime, closeTime time.Duration
+	// A mount inside a workspace can hang while the workspace itself answers, so waits are limited.
+	scanTime  time.Duration // for a scan
+	closeTime time.Duration // in Close and Forget, for the calls in flight
 }
 
 var defaultLimits = limits{
-	files: 200_000, bytes: 1 << 30, pack: 16 << 30, open: 128, cached: 1_000_000,
-	scanTime: 2 * time.Minute, closeTime: 2 * time.Second,
+	files:     200_000,
+	bytes:     1 << 30,
+	pack:      16 << 30,
+	open:      128,
+	cached:    1_000_000,
+	scanTime:  2 * time.Minute,
+	closeTime: 2 * time.Second,
 }
 
 var (
@@ -60,9 +65,9 @@ type Store struct {
 	limits     limits
 	now        func() time.Time
 
-	life  context.Context // ends at Close
-	end   context.CancelFunc
-	users sync.WaitGroup
+	ctx    context.Context // ends at Close
+	cancel context.CancelFunc
+	users  sync.WaitGroup
 
 	mu         sync.Mutex
 	workspaces map[string]*workspace
@@ -74,27 +79,28 @@ type workspace struct {
 	root, packPath string
 	weight         atomic.Int64 // names and objects in memory
 	siblings       *siblings    // nil on a single node
-	borrowed       atomic.Int64 // the siblings' objects in memory
+	siblingWeight  atomic.Int64 // the siblings' objects in memory
 
 	// Under Store.mu.
 	users    int
-	released uint64  // orders the workspaces by last use
-	next     *flight // the scan that has not begun
-	stuck    bool    // the scan under way has outlasted scanTime
+	released uint64      // orders the workspaces by last use
+	next     *sharedScan // the scan that is queued but has not begun
+	stuck    bool        // the scan under way has outlasted scanTime
 
-	forgetting sync.RWMutex // held by Forget, and shared by all else
+	forgetting sync.RWMutex // Forget and Share lock it for writing, and everything else for reading
 	opening    sync.Mutex
 	pack       *pack
 
-	// turn is held to scan or to restore, and guards the fields below.
-	turn      chan struct{}
+	// exclusive is a lock that can be waited for in a select. It is held to scan or to
+	// restore, and guards the fields below.
+	exclusive chan struct{}
 	top       *node
 	refusal   error
 	refusedAt time.Time
 }
 
-// A flight is one scan, shared by all who asked before it began.
-type flight struct {
+// A sharedScan is one scan, whose result goes to every Take that was called before it began.
+type sharedScan struct {
 	done chan struct{}
 	id   string
 	err  error
@@ -109,30 +115,32 @@ func NewStore(dir string) *Store {
 		now:        time.Now,
 		workspaces: map[string]*workspace{},
 	}
-	s.life, s.end = context.WithCancel(context.Background())
+	s.ctx, s.cancel = context.WithCancel(context.Background())
 	return s
 }
 
 // Close stops the scans, waits for the other calls, and closes the files. A call that
-// is stuck in a workspace is left behind, and stores nothing if it ever goes on.
+// is stuck in a workspace is abandoned, and stores nothing if it ever continues.
 func (s *Store) Close() {
 	s.mu.Lock()
-	s.end()
+	s.cancel()
 	for _, w := range s.workspaces {
 		if w.users == 0 {
 			s.evict(w)
 		}
 	}
 	s.mu.Unlock()
-	_ = s.briefly(context.Background(), errClosed, func() error { // All that was acknowledged is synced.
+	// A timeout loses nothing: every snapshot that was returned is already synced.
+	_ = s.waitBriefly(context.Background(), errClosed, func() error {
 		s.users.Wait()
 		return nil
 	})
 }
 
-// briefly waits for f until ctx ends, or fails with late after closeTime. f goes on.
-func (s *Store) briefly(ctx context.Context, late error, f func() error) error {
-	ctx, cancel := lag.WithTimeout(ctx, s.limits.closeTime, late)
+// waitBriefly runs f, and waits for it until ctx ends or closeTime has passed. In the
+// latter case it returns timeoutErr. Either way f keeps running.
+func (s *Store) waitBriefly(ctx context.Context, timeoutErr error, f func() error) error {
+	ctx, cancel := lag.WithTimeout(ctx, s.limits.closeTime, timeoutErr)
 	defer cancel()
 	done := make(chan error, 1)
 	go func() { done <- f() }()
@@ -146,8 +154,8 @@ func (s *Store) briefly(ctx context.Context, late error, f func() error) error {
 
 // Take records the files under root. The same files give the same id, but ids
 // also differ by empty directories and skipped paths, which Changed does not
-// report. If ctx ends first or the workspace hangs, Take returns and the scan goes
-// on, to the benefit of the next.
+// report. If ctx ends first or the workspace hangs, Take returns but the scan
+// continues, so that the next one has less to do.
 func (s *Store) Take(ctx context.Context, root string) (id string, err error) {
 	ctx, stop := checkout.UntilHung(ctx, root)
 	defer stop()
@@ -164,16 +172,17 @@ func (s *Store) Take(ctx context.Context, root string) (id string, err error) {
 		s.release(w)
 		return "", stuckError(root)
 	}
-	f, joined := w.next, w.next != nil
+	f := w.next
+	joined := f != nil
 	if !joined {
-		f = &flight{done: make(chan struct{})}
+		f = &sharedScan{done: make(chan struct{})}
 		w.next = f
 	}
 	s.mu.Unlock()
 	if joined {
 		s.release(w)
 	} else {
-		go s.fly(w, f)
+		go s.runScan(w, f)
 	}
 	ctx, cancel := lag.WithTimeout(ctx, s.limits.scanTime, stuckError(root))
 	defer cancel()
@@ -199,56 +208,63 @@ func (s *Store) watchScan(w *workspace) (stop func()) {
 		timer.Stop()
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		ended, w.stuck = true, false
+		ended = true
+		w.stuck = false
 	}
 }
 
-// fly runs f once the scan before it has ended, and releases w.
-func (s *Store) fly(w *workspace, f *flight) {
+// runScan runs f once the scan before it has ended, and releases w.
+func (s *Store) runScan(w *workspace, f *sharedScan) {
 	defer close(f.done)
 	defer s.release(w)
 	w.forgetting.RLock()
 	defer w.forgetting.RUnlock()
-	w.turn <- struct{}{}
-	defer func() { <-w.turn }()
+	w.exclusive <- struct{}{}
+	defer func() { <-w.exclusive }()
 	s.mu.Lock()
-	w.next = nil // Whoever comes later may have written behind this scan.
+	w.next = nil // A later Take needs a new scan: this one may miss what its caller wrote.
 	s.mu.Unlock()
 
 	if w.refusal != nil && s.now().Sub(w.refusedAt) < refusalTime {
 		f.err = w.refusal
 		return
 	}
-	defer s.watchScan(w)()
-	if f.id, f.err = s.scan(w); f.err != nil {
+	stopWatching := s.watchScan(w)
+	defer stopWatching()
+	f.id, f.err = s.scan(w)
+	if f.err != nil {
 		f.err = fmt.Errorf("snapshot %s: %w", w.root, f.err)
 	}
 	if errors.Is(f.err, ErrTooLarge) {
-		w.refusal, w.refusedAt = f.err, s.now()
+		w.refusal = f.err
+		w.refusedAt = s.now()
 	}
 }
 
 // Forget drops every snapshot of root, which need not exist any more. If a call is
 // stuck in the workspace, Forget fails soon, and drops them once that call ends.
 func (s *Store) Forget(ctx context.Context, root string) error {
-	return s.briefly(ctx, stuckError(root), func() error { return s.forget(root) })
+	return s.waitBriefly(ctx, stuckError(root), func() error { return s.forget(root) })
 }
 
 func (s *Store) forget(root string) error {
 	w, err := s.acquire(root)
 	if errors.Is(err, errNoCheckout) {
-		return nil // They went with its git directory.
-	} else if err != nil {
+		return nil // The snapshots were deleted with its git directory.
+	}
+	if err != nil {
 		return err
 	}
 	defer s.release(w)
 	w.forgetting.Lock()
 	defer w.forgetting.Unlock()
-	if s.life.Err() != nil {
+	if s.ctx.Err() != nil {
 		return errClosed
 	}
 	w.pack.close()
-	w.pack, w.top, w.refusal = nil, nil, nil
+	w.pack = nil
+	w.top = nil
+	w.refusal = nil
 	w.weight.Store(0)
 	if w.siblings != nil {
 		return w.siblings.forget()
@@ -262,7 +278,7 @@ func (s *Store) forget(root string) error {
 }
 
 // view calls use with a reader of root's snapshots. If ctx ends or the workspace
-// hangs, it returns and leaves use behind.
+// hangs, it returns while use keeps running.
 func view[T any](ctx context.Context, s *Store, root string, use func(*workspace, *reader) (T, error)) (T, error) {
 	return checkout.ReadOrFail(ctx, root, func() (none T, err error) {
 		w, err := s.acquire(root)
@@ -277,87 +293,24 @@ func view[T any](ctx context.Context, s *Store, root string, use func(*workspace
 			return none, err
 		}
 		if w.siblings != nil {
-			defer func() { w.borrowed.Store(w.siblings.weight()) }()
+			defer func() { w.siblingWeight.Store(w.siblings.weight()) }()
 		}
 		return use(w, &reader{pack: p, siblings: w.siblings, trees: map[key][]entry{}})
 	})
 }
 
-func (s *Store) packOf(w *workspace) (_ *pack, err error) {
+// packOf returns w's pack, and opens it on first use.
+func (s *Store) packOf(w *workspace) (*pack, error) {
 	w.opening.Lock()
 	defer w.opening.Unlock()
-	if w.pack == nil {
-		if w.pack, err = openPack(s.life, w.packPath, s.limits.pack); err == nil {
-			w.weight.Store(int64(len(w.pack.index)))
-		}
+	if w.pack != nil {
+		return w.pack, nil
 	}
-	return w.pack, err
-}
-
-func (s *Store) acquire(root string) (*workspace, error) {
-	if !filepath.IsAbs(root) {
-		return nil, fmt.Errorf("the workspace %q is not an absolute path", root)
-	}
-	root = filepath.Clean(root)
-	path, err := s.packPath(root)
+	p, err := openPack(s.ctx, w.packPath, s.limits.pack)
 	if err != nil {
 		return nil, err
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.life.Err() != nil {
-		return nil, errClosed
-	}
-	w := s.workspaces[root]
-	if w == nil {
-		w = &workspace{root: root, packPath: path, turn: make(chan struct{}, 1)}
-		if s.sharedName != "" {
-			w.siblings = &siblings{own: path}
-		}
-		s.workspaces[root] = w
-	}
-	w.users++
-	s.users.Add(1)
-	return w, nil
-}
-
-// release ends a use of w, and closes the longest unused workspaces that are
-// past the limits. w itself stays, however large.
-func (s *Store) release(w *workspace) {
-	defer s.users.Done()
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.releases++
-	w.users, w.released = w.users-1, s.releases
-	if s.life.Err() != nil {
-		if w.users == 0 {
-			s.evict(w)
-		}
-		return
-	}
-	for {
-		var oldest *workspace
-		var open int
-		var cached int64
-		for _, other := range s.workspaces {
-			if other.users > 0 {
-				continue
-			}
-			open, cached = open+1, cached+other.weight.Load()+other.borrowed.Load()
-			if oldest == nil || other.released < oldest.released {
-				oldest = other
-			}
-		}
-		if oldest == w || open <= s.limits.open && cached <= s.limits.cached {
-			return
-		}
-		s.evict(oldest)
-	}
-}
-
-// evict drops a workspace that nobody uses. The caller holds s.mu, under which no
-// file may be closed: a shared pack lies in the workspace, whose mount may hang.
-func (s *Store) evict(w *workspace) {
-	delete(s.workspaces, w.root)
-	s.users.Go(w.pack.close)
+	w.pack = p
+	w.weight.Store(int64(len(p.index)))
+	return p, nil
 }

@@ -33,7 +33,8 @@ func TestSameContentSameID(t *testing.T) {
 	}
 	f.write("a", "1", "d.txt", "3")
 	f.remove("d/e")
-	if f.reopen(); f.take() != first {
+	f.reopen()
+	if f.take() != first {
 		t.Error("the same files have another id")
 	}
 	f.wantChanged(second, first, "a", "d.txt", "d/e/new")
@@ -115,17 +116,18 @@ func TestCacheFollowsEveryKindOfChange(t *testing.T) {
 			f.must(os.Chtimes(f.at(dir), past, past.Add(time.Duration(i)*time.Second)))
 		}
 		cold := newFixture(t)
-		if cold.root = f.root; cold.take() != f.take() {
+		cold.root = f.root
+		if cold.take() != f.take() {
 			t.Errorf("change %d was missed", i)
 		}
 	}
 }
 
 func TestWriteWithinOneTickIsSeen(t *testing.T) {
-	for _, settled := range []bool{false, true} {
+	for _, reliable := range []bool{false, true} {
 		f := newFixture(t)
 		now := time.Now()
-		if settled {
+		if reliable {
 			now = anHourOn()
 		}
 		f.store.now = func() time.Time { return now }
@@ -138,8 +140,8 @@ func TestWriteWithinOneTickIsSeen(t *testing.T) {
 			f.must(unix.Stat(f.at("a"), &st))
 			n.stamp = stampOf(&st)
 		}
-		if reread := f.take() != before; reread == settled {
-			t.Errorf("settled %v: read again %v", settled, reread)
+		if reread := f.take() != before; reread == reliable {
+			t.Errorf("reliable %v: read again %v", reliable, reread)
 		}
 	}
 }

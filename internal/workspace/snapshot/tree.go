@@ -34,10 +34,10 @@ type state struct {
 	key  key
 }
 
-// unreadable is the state of a path that is skipped with nothing known of it.
+// unreadable is the state of a path that is skipped, and has no fingerprint.
 var unreadable = state{kind: skipped, perm: uint16(Unreadable)}
 
-// asFile is s to one who tracks only files, to whom a directory is no file.
+// asFile returns s, or the absent state if s is a directory. Comparisons track only files.
 func (s state) asFile() state {
 	if s.kind == directory {
 		return state{}
@@ -70,7 +70,8 @@ type reader struct {
 // root returns the top directory of a snapshot.
 func (r *reader) root(id string) (state, error) {
 	raw, err := hex.DecodeString(id)
-	if err != nil || len(raw) != len(key{}) || r.siblings == nil && !r.pack.has(key(raw)) {
+	valid := err == nil && len(raw) == len(key{})
+	if !valid || (r.siblings == nil && !r.pack.has(key(raw))) {
 		return state{}, fmt.Errorf("%w: %.80q", ErrNotFound, id)
 	}
 	top := state{kind: directory, key: key(raw)}
@@ -85,11 +86,11 @@ func (r *reader) get(k key) ([]byte, error) {
 	if err == nil || r.siblings == nil {
 		return data, err
 	}
-	data, elsewhere := r.siblings.get(k)
-	if elsewhere != nil && errors.Is(err, errDamaged) {
+	data, siblingsErr := r.siblings.get(k)
+	if siblingsErr != nil && errors.Is(err, errDamaged) {
 		return nil, err
 	}
-	return data, elsewhere
+	return data, siblingsErr
 }
 
 // list returns the entries of dir. Anything but a directory has none.
@@ -111,8 +112,9 @@ func (r *reader) list(dir state) ([]entry, error) {
 		if !ok {
 			return nil, fmt.Errorf("snapshot object %s is not a tree", dir.key)
 		}
-		s := state{kind(data[0]), binary.BigEndian.Uint16(data[1:]), key(data[keyAt:nameAt])}
-		entries, data = append(entries, entry{string(name), s}), rest
+		s := state{kind: kind(data[0]), perm: binary.BigEndian.Uint16(data[1:]), key: key(data[keyAt:nameAt])}
+		entries = append(entries, entry{name: string(name), state: s})
+		data = rest
 	}
 	r.trees[dir.key] = entries
 	return entries, nil

@@ -22,7 +22,7 @@ func Base(ctx context.Context, l workspace.Location) (name, ref string, err erro
 	if err != nil {
 		return "", "", err
 	}
-	return g.trunk(ctx)
+	return g.defaultBranch(ctx)
 }
 
 // Branches returns at most limit local and remote branches whose names hold
@@ -36,7 +36,8 @@ func Branches(ctx context.Context, l workspace.Location, search string, limit in
 	}
 	out, err := g.run(ctx, "for-each-ref", "--sort=-committerdate",
 		"--format=%(if)%(symref)%(then)%(else)%(refname:short)%(end)", "refs/heads", "refs/remotes")
-	names, search := []string{}, strings.ToLower(search)
+	names := []string{}
+	search = strings.ToLower(search)
 	for _, name := range split(out, '\n') {
 		if len(names) < limit && strings.Contains(strings.ToLower(name), search) {
 			names = append(names, name)
@@ -45,8 +46,9 @@ func Branches(ctx context.Context, l workspace.Location, search string, limit in
 	return names, err
 }
 
-func (g git) trunk(ctx context.Context) (name, ref string, err error) {
-	if _, name = g.Branches(); name == "" {
+func (g git) defaultBranch(ctx context.Context) (name, ref string, err error) {
+	_, name = g.Branches()
+	if name == "" {
 		return "", "", nil
 	}
 	for _, ref := range []string{"refs/remotes/origin/" + name, "refs/heads/" + name} {
@@ -59,21 +61,24 @@ func (g git) trunk(ctx context.Context) (name, ref string, err error) {
 
 // commit returns the id of the commit that a revision names, or "" if none.
 func (g git) commit(ctx context.Context, revision string) (string, error) {
-	if len(revision) > maxRevision || strings.IndexAny(revision, "-^") == 0 || strings.Contains(revision, "\x00") {
+	// Git would read a leading "-" as an option, and a leading "^" as a negation.
+	hasPrefix := strings.HasPrefix(revision, "-") || strings.HasPrefix(revision, "^")
+	if hasPrefix || len(revision) > maxRevision || strings.Contains(revision, "\x00") {
 		return "", nil
 	}
 	id, err := g.run(ctx, "rev-parse", "--verify", "--quiet", revision+"^{commit}")
-	if errors.Is(err, errNone) {
+	if errors.Is(err, errNotFound) {
 		return "", nil
 	}
 	return strings.TrimSpace(id), err
 }
 
-// fork returns the commit at which head left base, or the default branch if base
-// is empty. With neither, that is head itself.
-func (g git) fork(ctx context.Context, base, head string) (id string, err error) {
+// mergeBase returns the commit at which head diverged from base. An empty base means
+// the default branch. If there is none, it returns head.
+func (g git) mergeBase(ctx context.Context, base, head string) (id string, err error) {
 	if base == "" {
-		if _, base, err = g.trunk(ctx); base == "" || err != nil {
+		_, base, err = g.defaultBranch(ctx)
+		if err != nil || base == "" {
 			return head, err
 		}
 	}
@@ -83,7 +88,8 @@ func (g git) fork(ctx context.Context, base, head string) (id string, err error)
 	if id == "" {
 		return "", fmt.Errorf("%w: the base %.100q names no commit", session.ErrInvalid, base)
 	}
-	if id, err = g.run(ctx, "merge-base", id, head); errors.Is(err, errNone) {
+	id, err = g.run(ctx, "merge-base", id, head)
+	if errors.Is(err, errNotFound) {
 		return "", fmt.Errorf("%w: the base %.100q shares no history with HEAD", session.ErrInvalid, base)
 	}
 	return strings.TrimSpace(id), err

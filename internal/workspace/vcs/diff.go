@@ -24,7 +24,7 @@ const (
 
 // Query says what to compare. Its zero value compares HEAD with the files.
 type Query struct {
-	// FromBase starts where HEAD left Base, by default the default branch.
+	// FromBase starts where HEAD diverged from Base, which defaults to the default branch.
 	FromBase bool
 	Base     string
 	// ToHead ends at HEAD, and so leaves out what is not committed.
@@ -64,15 +64,18 @@ func Diff(ctx context.Context, l workspace.Location, q Query) ([]session.FileDif
 // patch uses git's plumbing, because "git diff" rewrites the index.
 func (g git) patch(ctx context.Context, q Query) (string, error) {
 	head, err := g.commit(ctx, "HEAD")
+	if err != nil {
+		return "", err
+	}
 	from := head
 	switch {
-	case err != nil:
 	case head == "":
-		head, err = g.run(ctx, "hash-object", "-t", "tree", "--stdin") // The empty tree.
+		// There is no commit yet, so compare with the empty tree.
+		head, err = g.run(ctx, "hash-object", "-t", "tree", "--stdin")
 		head = strings.TrimSpace(head)
 		from = head
 	case q.FromBase:
-		from, err = g.fork(ctx, q.Base, head)
+		from, err = g.mergeBase(ctx, q.Base, head)
 	}
 	if err != nil {
 		return "", err
@@ -81,7 +84,7 @@ func (g git) patch(ctx context.Context, q Query) (string, error) {
 	if q.ToHead {
 		args = []string{"diff-tree", "-r", from, head}
 	}
-	// To look into a submodule would be to obey its config.
+	// Do not look into submodules: git would obey their config, which open has not checked.
 	return g.run(ctx, append(args, "--patch", fmt.Sprint("--unified=", q.Context), "--relative", "--no-renames",
 		"--no-color", "--no-ext-diff", "--no-textconv", "--ignore-submodules=dirty", "--submodule=short", "--")...)
 }
@@ -109,16 +112,20 @@ func (c *changes) read(patches string) {
 func (c *changes) add(d session.FileDiff) {
 	// A file that changes its type, or leaves the index, is deleted and added.
 	if old, ok := c.files[d.File]; ok {
-		d.Status, d.Patch = "modified", old.Patch+d.Patch
-		d.Additions, d.Deletions = d.Additions+old.Additions, d.Deletions+old.Deletions
+		d.Status = "modified"
+		d.Patch = old.Patch + d.Patch
+		d.Additions += old.Additions
+		d.Deletions += old.Deletions
 		c.room += len(old.Patch)
 	}
 	if len(d.Patch) > min(maxPatch, c.room) {
 		d.Patch = ""
 	}
-	c.files[d.File], c.room = d, c.room-len(d.Patch)
+	c.files[d.File] = d
+	c.room -= len(d.Patch)
 }
 
+// parse reads the name, the status and the line counts out of one file's patch.
 func parse(patch string) session.FileDiff {
 	// With no renames, the header names the same file twice.
 	names, body, _ := strings.Cut(patch[len(header):], "\n")
@@ -133,6 +140,7 @@ func parse(patch string) session.FileDiff {
 		d.Status = "deleted"
 	}
 	_, hunks, _ := strings.Cut(body, "\n@@")
-	d.Additions, d.Deletions = strings.Count(hunks, "\n+"), strings.Count(hunks, "\n-")
+	d.Additions = strings.Count(hunks, "\n+")
+	d.Deletions = strings.Count(hunks, "\n-")
 	return d
 }

@@ -22,14 +22,14 @@ import (
 )
 
 const (
-	// patience bounds one call of this package.
-	patience = 30 * time.Second
+	// timeout bounds one call of this package.
+	timeout = 30 * time.Second
 	// maxOutput bounds what one run of git may print.
 	maxOutput = 32 << 20
 )
 
-// errNone is git's exit status 1, by which a look-up says that it found nothing.
-var errNone = fmt.Errorf("%w: git found nothing", session.ErrUnavailable)
+// errNotFound is exit status 1, by which a git lookup says that it found nothing.
+var errNotFound = fmt.Errorf("%w: git found nothing", session.ErrUnavailable)
 
 // git runs commands in one location.
 type git struct {
@@ -37,12 +37,13 @@ type git struct {
 	options []string
 }
 
-// open returns a git whose content filters are off. No one switch does that.
+// open returns a git whose content filters are off. Git has no switch for that, so
+// each configured filter is overridden.
 func open(ctx context.Context, l workspace.Location) (git, error) {
 	if !l.Git {
 		return git{}, fmt.Errorf("%w: %s is not in a git checkout", session.ErrInvalid, l.Directory)
 	}
-	g := git{l, []string{
+	g := git{Location: l, options: []string{
 		// With Cmd.Dir, a directory that hangs would hang the fork, and all of the host with it.
 		"-C", l.Directory,
 		"--no-pager", "--no-optional-locks", "--work-tree=" + l.Root,
@@ -50,7 +51,7 @@ func open(ctx context.Context, l workspace.Location) (git, error) {
 		"-c", "core.quotePath=true", "-c", fmt.Sprint("core.bigFileThreshold=", maxFile),
 	}}
 	keys, err := g.run(ctx, "config", "-z", "--name-only", "--get-regexp", `^filter\.`)
-	if err != nil && !errors.Is(err, errNone) {
+	if err != nil && !errors.Is(err, errNotFound) {
 		return git{}, err
 	}
 	for _, key := range split(keys, 0) {
@@ -62,19 +63,29 @@ func open(ctx context.Context, l workspace.Location) (git, error) {
 	return g, nil
 }
 
+// inheritedEnv names the variables that git inherits. They let it find the user's own
+// config, which says what is ignored and whose checkouts are safe.
+var inheritedEnv = []string{
+	"PATH", "HOME", "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM",
+}
+
+// run runs git with a minimal environment, and returns its standard output.
 func (g git) run(ctx context.Context, args ...string) (string, error) {
 	cmd := exec.CommandContext(ctx, "git", slices.Concat(g.options, args)...)
-	stdout, stderr := &capped{room: maxOutput}, &capped{room: maxOutput}
-	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = stdout, stderr, time.Second
+	stdout := &limitedBuffer{room: maxOutput}
+	stderr := &limitedBuffer{room: maxOutput}
+	cmd.Stdout = stdout
+	cmd.Stderr = stderr
+	cmd.WaitDelay = time.Second
 	// A partial clone would fetch what it lacks, through programs that it names.
 	cmd.Env = []string{"LC_ALL=C", "GIT_NO_LAZY_FETCH=1", "GIT_ALLOW_PROTOCOL="}
-	// The user's own config says what is ignored, and whose checkouts are safe.
-	for _, name := range []string{"PATH", "HOME", "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM"} {
+	for _, name := range inheritedEnv {
 		if value, ok := os.LookupEnv(name); ok {
 			cmd.Env = append(cmd.Env, name+"="+value)
 		}
 	}
-	switch err := cmd.Run(); {
+	err := cmd.Run()
+	switch {
 	case err == nil:
 		return stdout.kept.String(), nil
 	case ctx.Err() != nil:
@@ -84,24 +95,27 @@ func (g git) run(ctx context.Context, args ...string) (string, error) {
 	case stdout.room < 0:
 		return "", fmt.Errorf("%w: git %s printed more than %d bytes", session.ErrUnavailable, args[0], maxOutput)
 	case cmd.ProcessState.ExitCode() == 1 && stderr.kept.Len() == 0:
-		return "", errNone
+		return "", errNotFound
 	default:
-		return "", fmt.Errorf("%w: git %s: %w: %.500s", session.ErrUnavailable, args[0], err, bytes.TrimSpace(stderr.kept.Bytes()))
+		message := bytes.TrimSpace(stderr.kept.Bytes())
+		return "", fmt.Errorf("%w: git %s: %w: %.500s", session.ErrUnavailable, args[0], err, message)
 	}
 }
 
 func withDeadline(ctx context.Context) (context.Context, context.CancelFunc) {
-	return context.WithTimeoutCause(ctx, patience, fmt.Errorf("%w: git took more than %v", session.ErrUnavailable, patience))
+	cause := fmt.Errorf("%w: git took more than %v", session.ErrUnavailable, timeout)
+	return context.WithTimeoutCause(ctx, timeout, cause)
 }
 
-// capped is a buffer that fails once it is full, which closes git's pipe.
-type capped struct {
+// limitedBuffer is a buffer that fails once it is full, which closes git's pipe.
+type limitedBuffer struct {
 	kept bytes.Buffer
 	room int
 }
 
-func (c *capped) Write(p []byte) (int, error) {
-	if c.room -= len(p); c.room < 0 {
+func (c *limitedBuffer) Write(p []byte) (int, error) {
+	c.room -= len(p)
+	if c.room < 0 {
 		return 0, bytes.ErrTooLarge
 	}
 	return c.kept.Write(p)

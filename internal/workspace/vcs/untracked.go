@@ -13,9 +13,10 @@ import (
 	"github.com/troupe/troupe/internal/workspace/linediff"
 )
 
-// untracked passes on each untracked file as added. Git would need one
-// run for each, or a write to the index. The limits on git's output and time bound it.
-func (g git) untracked(ctx context.Context, take func(session.FileDiff)) error {
+// untracked calls add with each untracked file, as an addition. It builds the patches itself,
+// because git would need a run for each file, or a write to the index. The limits on git's
+// output and time bound its work.
+func (g git) untracked(ctx context.Context, add func(session.FileDiff)) error {
 	out, err := g.run(ctx, "ls-files", "-z", "--others", "--exclude-standard")
 	if err != nil {
 		return err
@@ -26,18 +27,18 @@ func (g git) untracked(ctx context.Context, take func(session.FileDiff)) error {
 	}
 	defer root.Close()
 	for _, name := range split(out, 0) {
-		switch {
-		case ctx.Err() != nil:
+		if ctx.Err() != nil {
 			return context.Cause(ctx)
-		case strings.HasSuffix(name, "/"): // It is a checkout of its own.
-		default:
-			take(addition(root, name))
 		}
+		if strings.HasSuffix(name, "/") {
+			continue // A nested checkout.
+		}
+		add(addition(root, name))
 	}
 	return nil
 }
 
-// addition has no patch for a file that is binary, too large or unreadable.
+// addition describes an added file. One that is binary, too large or unreadable has no patch.
 func addition(root *os.Root, name string) session.FileDiff {
 	added, err := version(root, name)
 	if err != nil {

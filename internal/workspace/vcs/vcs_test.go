@@ -79,7 +79,7 @@ func TestLimits(t *testing.T) {
 	if diffs, _ := Diff(t.Context(), c, Query{}); diffs[1].Patch != "" {
 		t.Error("a patch past the limit is kept")
 	}
-	out := capped{room: 1}
+	out := limitedBuffer{room: 1}
 	if _, err := out.Write([]byte("ab")); err == nil {
 		t.Error("output past the limit is kept")
 	}
