@@ -11,7 +11,8 @@ import (
 	"github.com/troupe/troupe/internal/base/splice"
 )
 
-// setBody has req send the pieces, with the blobs that they name read as they go out.
+// setBody sets the body of req to the pieces. Blobs that they refer to are read while
+// the request is sent.
 func setBody(req *http.Request, pieces [][]byte, open splice.Opener) (err error) {
 	if slices.ContainsFunc(pieces, splice.Holds) {
 		document := splice.Parse(pieces...)
@@ -34,7 +35,8 @@ func setBody(req *http.Request, pieces [][]byte, open splice.Opener) (err error)
 	return err
 }
 
-// storedReader keeps a blob that cannot be read from passing for a lost connection.
+// storedReader marks read errors as storage failures, so that an unreadable blob
+// is not mistaken for a lost connection.
 type storedReader struct{ io.Reader }
 
 func (r storedReader) Read(p []byte) (int, error) {
@@ -47,6 +49,6 @@ func (r storedReader) Read(p []byte) (int, error) {
 
 func storageFailure(err error) *Error {
 	failure := permanent(session.FailureStorage, "An attachment cannot be read: %v", err)
-	failure.Passing = errors.Is(err, session.ErrUnavailable)
+	failure.Retryable = errors.Is(err, session.ErrUnavailable)
 	return failure
 }

@@ -14,8 +14,8 @@ const (
 	noIndex  = -1
 )
 
-// fragment is a piece of a call. Servers leave out, repeat or reuse each of
-// its labels, so none of them alone says which call it belongs to.
+// fragment is a streamed piece of a tool call. Servers leave out, repeat or reuse its
+// index, id and name, so no one of them says which call it belongs to.
 type fragment struct {
 	index               int64
 	id, name, arguments string
@@ -24,18 +24,21 @@ type fragment struct {
 
 func (f fragment) opensObject() bool { return strings.HasPrefix(strings.TrimSpace(f.arguments), "{") }
 
-// call is a call so far. It follows the nesting of its arguments, because
-// their end is the one sign of a call's end that every server gives.
+// call is a tool call that is still being streamed. It tracks the JSON nesting of its
+// arguments, because their closing brace is the only end marker that every server sends.
 type call struct {
 	index     int64
 	id, name  string
 	arguments []byte
 	native    string
 
-	depth                    int
-	quoted, escaped, settled bool
+	depth    int  // open braces
+	quoted   bool // inside a string
+	escaped  bool // after a backslash in a string
+	complete bool // the arguments are a complete object
 }
 
+// write appends a piece of the arguments, and updates the nesting.
 func (c *call) write(arguments string) {
 	c.arguments = append(c.arguments, arguments...)
 	for _, b := range []byte(arguments) {
@@ -48,10 +51,10 @@ func (c *call) write(arguments string) {
 			c.escaped = b == '\\'
 		case b == '{':
 			c.depth++
-			c.settled = false
+			c.complete = false
 		case b == '}':
 			c.depth--
-			c.settled = c.depth == 0
+			c.complete = c.depth == 0
 		}
 	}
 }
@@ -69,32 +72,34 @@ func (s *callSet) add(f fragment) (int, error) {
 	case c == nil || c.precedes(f):
 		c = &call{index: f.index}
 		*s = append(*s, c)
-	case !c.settled || !f.opensObject():
+	case !c.complete || !f.opensObject():
+		// f continues c.
 	case f.id != "" && f.id == c.id && f.arguments == string(c.arguments):
 		return 0, nil // The whole call, sent once more.
 	case f.name == "" && string(c.arguments) == "{}":
 		c.arguments = nil // A placeholder before the real arguments.
-	default:
+	default: // A second object under the same labels is another call.
 		c = &call{index: f.index, name: cmp.Or(f.name, c.name)}
 		*s = append(*s, c)
 	}
 	if len(*s) > maxCalls {
 		return 0, tooManyCalls()
 	}
-	labels := len(c.id) + len(c.name) + len(c.native)
+	labelBytes := len(c.id) + len(c.name) + len(c.native)
 	c.native = cmp.Or(c.native, f.native)
-	if c.id = cmp.Or(c.id, f.id); f.name != c.name {
+	c.id = cmp.Or(c.id, f.id)
+	if f.name != c.name {
 		c.name = clip(c.name+f.name, maxLabel)
 	}
 	c.write(f.arguments)
-	return len(c.id) + len(c.name) + len(c.native) - labels + len(f.arguments), nil
+	return len(c.id) + len(c.name) + len(c.native) - labelBytes + len(f.arguments), nil
 }
 
 func tooManyCalls() *Error {
 	return permanent(FailureOutputLimit, "The model made more than %d tool calls in one reply", maxCalls)
 }
 
-// nearest returns the latest of the calls whose labels fit f best.
+// nearest returns the call that matches f best, by id and then by index. Of equals it returns the latest.
 func (s callSet) nearest(f fragment) *call {
 	var best *call
 	bestFit := -1
@@ -107,13 +112,14 @@ func (s callSet) nearest(f fragment) *call {
 			fit++
 		}
 		if fit > bestFit {
-			best, bestFit = c, fit
+			best = c
+			bestFit = fit
 		}
 	}
 	return best
 }
 
-// precedes reports whether f's labels show that it begins a call after c.
+// precedes reports whether f's id, index and name show that it begins a new call after c.
 func (c *call) precedes(f fragment) bool {
 	otherID := f.id != "" && c.id != "" && f.id != c.id
 	otherIndex := f.index != noIndex && c.index != noIndex && f.index != c.index
@@ -121,13 +127,16 @@ func (c *call) precedes(f fragment) bool {
 	first := f.arguments == "" || f.opensObject()
 	switch {
 	case f.name == "":
-		return otherID && otherIndex || (otherID || otherIndex) && c.settled && first
+		if otherID && otherIndex {
+			return true
+		}
+		return (otherID || otherIndex) && c.complete && first
 	case otherIndex:
 		return true
 	case c.name == "":
 		return otherID
 	case f.name == c.name:
-		return otherID && (first || c.settled)
+		return otherID && (first || c.complete)
 	default:
 		// A name may come in pieces, before any arguments.
 		piece := len(c.arguments) == 0 && c.id != "" && !otherID
@@ -146,7 +155,12 @@ func (s callSet) finish() []session.Call {
 		if blank(id) || slices.ContainsFunc(calls, func(other session.Call) bool { return other.ID == id }) {
 			id = ids.New("call_")
 		}
-		calls = append(calls, session.Call{ID: id, Tool: c.name, Arguments: validText(string(c.arguments)), Native: c.native})
+		calls = append(calls, session.Call{
+			ID:        id,
+			Tool:      c.name,
+			Arguments: validText(string(c.arguments)),
+			Native:    c.native,
+		})
 	}
 	return calls
 }

@@ -23,23 +23,28 @@ var textKeys = map[string]string{"reasoning.text": "text", "reasoning.summary": 
 // details joins streamed pieces into the entries that the provider wants back.
 type details []*detail
 
-// add returns the text in pieces, and how many bytes they added.
+// add merges pieces into the entries. It returns their text, and how many bytes the entries grew by.
 func (ds *details) add(pieces gjson.Result) (shown string, grown int) {
 	var text []byte
 	for _, piece := range pieces.ForEach {
 		if !piece.IsObject() {
 			continue
 		}
-		kind, index := piece.Get("type").Str, piece.Get("index").Int()
+		kind := piece.Get("type").Str
+		index := piece.Get("index").Int()
 		textKey := textKeys[kind]
 		var d *detail
 		if n := len(*ds); n > 0 && textKey != "" {
 			d = (*ds)[n-1]
 		}
-		if d == nil || d.kind != kind || d.index != index || d.others["signature"] != "" && piece.Get(textKey).Str != "" {
+		continues := d != nil && d.kind == kind && d.index == index
+		if continues && d.others["signature"] != "" && piece.Get(textKey).Str != "" {
+			continues = false // A signature covers the text before it, so more text is a new entry.
+		}
+		if !continues {
 			d = &detail{kind: kind, index: index, others: map[string]string{}}
 			*ds = append(*ds, d)
-			grown += maxLabel // What an entry costs, however little it holds.
+			grown += maxLabel // A fixed cost, so that empty entries count towards the limit too.
 		}
 		for key, value := range piece.ForEach {
 			switch {
@@ -56,7 +61,7 @@ func (ds *details) add(pieces gjson.Result) (shown string, grown int) {
 	return string(text), grown
 }
 
-// take empties ds into a part's Native, which is nil if there are no details.
+// take empties ds, and returns its entries as a part's Native, or nil if there were none.
 func (ds *details) take(field string) json.RawMessage {
 	if len(*ds) == 0 {
 		return nil

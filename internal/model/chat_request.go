@@ -11,9 +11,9 @@ import (
 )
 
 const (
-	// Gemini refuses a call that it has not signed, unless it carries this.
-	geminiURL    = "https://generativelanguage.googleapis.com/"
-	geminiWaiver = `{"google":{"thought_signature":"skip_thought_signature_validator"}}`
+	// Gemini refuses a tool call that it has not signed, unless the call carries geminiSkipSignature.
+	geminiURL           = "https://generativelanguage.googleapis.com/"
+	geminiSkipSignature = `{"google":{"thought_signature":"skip_thought_signature_validator"}}`
 )
 
 // chatRequest puts a chat completions request together around the encoded
@@ -25,13 +25,13 @@ func chatRequest(e *Endpoint, p *Prompt, h *history) (request, error) {
 	}
 	head := newHead(e, "messages")
 	if !e.NoStreamUsage {
-		head.offer("stream_options", `{"include_usage":true}`)
+		head.addDefault("stream_options", `{"include_usage":true}`)
 	}
 	if e.MaxOutput > 0 {
-		head.offer(cmp.Or(e.MaxTokensField, "max_completion_tokens"), strconv.Itoa(e.MaxOutput))
+		head.addDefault(cmp.Or(e.MaxTokensField, "max_completion_tokens"), strconv.Itoa(e.MaxOutput))
 	}
 	if p.NoCalls && len(p.Tools) > 0 {
-		head.insist("tool_choice", `"none"`)
+		head.addFixed("tool_choice", `"none"`)
 	}
 	start, err := head.finish()
 	messages := h.bytes
@@ -54,6 +54,7 @@ func appendChatTool(b []byte, t Tool) []byte {
 	return fmt.Appendf(appendString(b, `,"description":`, t.Description), `,"parameters":%s}}`, t.Parameters)
 }
 
+// addChatStep appends an assistant message, and then one tool message for each call's result.
 func addChatStep(h *history, e *Endpoint, s step) {
 	text := textOf(s.parts, session.TextPart)
 	h.bytes = append(h.bytes, `,{"role":"assistant","content":`...)
@@ -62,7 +63,7 @@ func addChatStep(h *history, e *Endpoint, s step) {
 	} else {
 		h.bytes = appendString(h.bytes, "", text)
 	}
-	// One provider's field for reasoning is an error to another.
+	// A provider may refuse another provider's field for reasoning.
 	if !s.foreign || e.ReasoningField != "" {
 		addChatReasoning(h, e.ReasoningField, s.parts)
 	}
@@ -71,10 +72,10 @@ func addChatStep(h *history, e *Endpoint, s step) {
 		b = append(b, `,"tool_calls":[`...)
 		for i, call := range s.calls {
 			b = appendString(b, `{"id":`, call.id)
-			if extra := native(call.native, "extraContent"); extra.IsObject() {
+			if extra := nativeField(call.native, "extraContent"); extra.IsObject() {
 				b = append(b, `,"extra_content":`+extra.Raw...)
 			} else if i == 0 && strings.HasPrefix(e.BaseURL, geminiURL) {
-				b = append(b, `,"extra_content":`+geminiWaiver...)
+				b = append(b, `,"extra_content":`+geminiSkipSignature...)
 			}
 			b = appendString(b, `,"type":"function","function":{"name":`, call.tool)
 			b = append(appendString(b, `,"arguments":`, call.arguments), "}},"...)
@@ -99,14 +100,15 @@ func textOf(parts []session.Part, kind session.PartKind) string {
 	return text.String()
 }
 
+// addChatReasoning adds a step's reasoning to its message. An empty field means the one that it arrived in.
 func addChatReasoning(h *history, field string, parts []session.Part) {
 	var details []string
 	for _, part := range parts {
 		if part.Kind != session.ReasoningPart {
 			continue
 		}
-		field = cmp.Or(field, part.Field, native(string(part.Native), "reasoningField").Str)
-		for _, detail := range native(string(part.Native), "reasoningDetails").Array() {
+		field = cmp.Or(field, part.Field, nativeField(string(part.Native), "reasoningField").Str)
+		for _, detail := range nativeField(string(part.Native), "reasoningDetails").Array() {
 			details = append(details, detail.Raw)
 		}
 	}
@@ -114,12 +116,12 @@ func addChatReasoning(h *history, field string, parts []session.Part) {
 		h.bytes = appendString(appendString(h.bytes, ",", cmp.Or(field, "reasoning_content")), ":", text)
 	}
 	if len(details) > 0 {
-		h.seal(fmt.Appendf(nil, `,"reasoning_details":[%s]`, strings.Join(details, ",")))
+		h.appendSigned(fmt.Appendf(nil, `,"reasoning_details":[%s]`, strings.Join(details, ",")))
 	}
 }
 
-// addChatUser uses a list of parts only for images and PDFs, since not every
-// server takes one.
+// addChatUser sends the content as a list only if it has images or PDFs, since some
+// servers accept only a string.
 func addChatUser(h *history, c content) {
 	b := h.bytes
 	b = append(b, `,{"role":"user","content":`...)

@@ -13,16 +13,16 @@ import (
 // chatDecoder folds the chunks of a chat completion into a Reply.
 type chatDecoder struct {
 	stream
-	field   string
+	field   string // the provider's name for the field that holds reasoning
 	calls   callSet
 	usage   string // the last usage object
 	details details
 
-	spoke bool // text has begun
+	textStarted bool
 }
 
 func decodeChat(e *Endpoint, body io.Reader, progress func(), onDelta func(Delta)) (Reply, error) {
-	d := chatDecoder{stream: stream{what: "a chat completion", onDelta: onDelta}}
+	d := chatDecoder{stream: stream{replyName: "a chat completion", onDelta: onDelta}}
 	if err := d.read(e, body, progress, d.chunk); err != nil {
 		return Reply{}, err
 	}
@@ -47,7 +47,7 @@ func (d *chatDecoder) chunk(data string) error {
 				d.usage = value.Raw
 			}
 		case "error", "errors":
-			failed = failed || present(value)
+			failed = failed || isSet(value)
 		case "object", "type":
 			failed = failed || value.Str == "error"
 		case "message", "detail", "msg":
@@ -65,30 +65,34 @@ func (d *chatDecoder) chunk(data string) error {
 		case "finish_reason":
 			finish = value.Str
 		case "error":
-			failed = failed || present(value)
+			failed = failed || isSet(value)
 		}
 	}
-	if failed || explained && !choice.Exists() || brokenOff(finish) {
-		return reported(0, 0, data)
+	// Some gateways report an error as a bare message, with no choices.
+	bareError := explained && !choice.Exists()
+	if failed || bareError || isErrorFinish(finish) {
+		return providerError(0, 0, data)
 	}
 	// After deltas, a message only repeats them.
 	if !delta.IsObject() && message.IsObject() && d.size == 0 {
-		delta, finish = message, cmp.Or(finish, "unknown")
+		delta = message
+		finish = cmp.Or(finish, "unknown")
 	}
 	if err := d.delta(delta); err != nil {
 		return err
 	}
 	if finish != "" {
-		// Content after the reason clears whole until [DONE], because some
-		// servers give the reason early.
-		d.finish, d.whole = finish, true
+		// Some servers send the reason early. If content follows it, the reply is
+		// incomplete again until [DONE].
+		d.finish = finish
+		d.complete = true
 	}
 	return nil
 }
 
-// present tells an error from the null or empty one that some servers put in
-// every chunk.
-func present(v gjson.Result) bool {
+// isSet reports whether an error field holds an error. Some servers put a null
+// or empty one in every chunk.
+func isSet(v gjson.Result) bool {
 	if v.Type != gjson.JSON {
 		return v.Str != "" || v.Bool()
 	}
@@ -100,7 +104,8 @@ func present(v gjson.Result) bool {
 	return false
 }
 
-func brokenOff(finish string) bool {
+// isErrorFinish reports whether a finish reason means that the provider failed.
+func isErrorFinish(finish string) bool {
 	switch finish {
 	case "error", "network_error", "abort", "insufficient_system_resource":
 		return true
@@ -108,6 +113,7 @@ func brokenOff(finish string) bool {
 	return false
 }
 
+// delta takes the text, reasoning and tool call fragments of one chunk.
 func (d *chatDecoder) delta(delta gjson.Result) error {
 	var text, reasoning, field string
 	var calls, details gjson.Result
@@ -117,7 +123,8 @@ func (d *chatDecoder) delta(delta gjson.Result) error {
 			text += contentText(value)
 		case "reasoning_content", "reasoning", "reasoning_text":
 			if reasoning == "" { // Some servers send the same text under two names.
-				reasoning, field = value.Str, key.Str
+				reasoning = value.Str
+				field = key.Str
 			}
 		case "tool_calls":
 			calls = value
@@ -130,7 +137,8 @@ func (d *chatDecoder) delta(delta gjson.Result) error {
 		shown, grown := d.details.add(details)
 		d.size += grown
 		if reasoning == "" {
-			reasoning, field = shown, "reasoning"
+			reasoning = shown
+			field = "reasoning"
 		}
 	}
 	if calls.IsArray() {
@@ -142,18 +150,21 @@ func (d *chatDecoder) delta(delta gjson.Result) error {
 			d.size += grown
 		}
 	}
-	text, reasoning = validText(text), validText(reasoning)
+	text = validText(text)
+	reasoning = validText(reasoning)
 	if err := d.grow(len(text) + len(reasoning)); err != nil {
 		return err
 	}
-	d.whole = d.whole && d.size == before
+	if d.size != before {
+		d.complete = false
+	}
 	if reasoning != "" {
 		d.field = cmp.Or(d.field, field)
-		d.onDelta(Delta{Kind: session.ReasoningPart, Ordinal: d.thoughts, Field: d.field, Text: reasoning})
+		d.onDelta(Delta{Kind: session.ReasoningPart, Ordinal: d.reasoningParts, Field: d.field, Text: reasoning})
 	}
 	if text != "" {
-		if !d.spoke {
-			d.spoke = true
+		if !d.textStarted {
+			d.textStarted = true
 			d.sendDetails()
 		}
 		d.onDelta(Delta{Kind: session.TextPart, Text: text})
@@ -161,11 +172,12 @@ func (d *chatDecoder) delta(delta gjson.Result) error {
 	return nil
 }
 
-// sendDetails ends a reasoning part. Details that come later get another.
+// sendDetails ends the current reasoning part. Details that come later start a new one.
 func (d *chatDecoder) sendDetails() {
-	if native := d.details.take(d.field); native != nil {
-		d.onDelta(Delta{Kind: session.ReasoningPart, Ordinal: d.thoughts, Field: d.field, Native: native})
-		d.thoughts++
+	native := d.details.take(d.field)
+	if native != nil {
+		d.onDelta(Delta{Kind: session.ReasoningPart, Ordinal: d.reasoningParts, Field: d.field, Native: native})
+		d.reasoningParts++
 	}
 }
 

@@ -21,8 +21,8 @@ const (
 	idleConnTimeout = 90 * time.Second
 	connectTimeout  = 30 * time.Second
 
-	// A connection is reused only if its response is read to the end, which is
-	// worth this much after a reply is whole.
+	// A connection is reused only if its response is read to the end. Once the reply is
+	// complete, the client reads at most this many more bytes, for at most this long.
 	maxDrain  = 64 << 10
 	drainWait = 250 * time.Millisecond
 	// errorWait bounds the wait for the body of an error status.
@@ -78,10 +78,10 @@ type decoder func(body io.Reader, progress func()) error
 
 // post makes one attempt. It returns nil, ctx's error or a scrubbed *Error.
 func (c *Client) post(ctx context.Context, e *Endpoint, r request, decode decoder) error {
-	attempt, dog := watch(ctx, e)
-	defer dog.stop()
+	attempt, timeouts := watch(ctx, e)
+	defer timeouts.stop()
 
-	err := c.exchange(attempt, e, r, dog, decode)
+	err := c.exchange(attempt, e, r, timeouts, decode)
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
@@ -91,15 +91,17 @@ func (c *Client) post(ctx context.Context, e *Endpoint, r request, decode decode
 	failure, ok := errors.AsType[*Error](err)
 	switch {
 	case ok:
+		// It is already classified.
 	case attempt.Err() != nil:
-		failure = dog.failure()
+		failure = timeouts.failure()
 	default:
 		failure = transportFailure(err)
 	}
 	return scrub(failure, e)
 }
 
-func (c *Client) exchange(ctx context.Context, e *Endpoint, r request, dog *watchdog, decode decoder) error {
+// exchange sends r, and passes a successful response to decode.
+func (c *Client) exchange(ctx context.Context, e *Endpoint, r request, timeouts *watchdog, decode decoder) error {
 	req, err := r.build(ctx, e, c.Blobs)
 	if err != nil {
 		return err
@@ -111,11 +113,11 @@ func (c *Client) exchange(ctx context.Context, e *Endpoint, r request, dog *watc
 	defer resp.Body.Close()
 
 	if resp.StatusCode/100 != 2 {
-		dog.expect("the rest of its error", errorWait)
-		body, _ := io.ReadAll(io.LimitReader(resp.Body, maxErrorRead)) // The status says enough.
-		return reported(resp.StatusCode, retryAfter(resp.Header), string(body))
+		timeouts.expect("the rest of its error", errorWait)
+		body, _ := io.ReadAll(io.LimitReader(resp.Body, maxErrorRead)) // Without a body, the status is enough.
+		return providerError(resp.StatusCode, retryAfter(resp.Header), string(body))
 	}
-	progress := func() { dog.expect("output", e.IdleTimeout) }
+	progress := func() { timeouts.expect("output", e.IdleTimeout) }
 	progress()
 	if err := decode(resp.Body, progress); err != nil {
 		if failure, ok := errors.AsType[*Error](err); ok {
@@ -123,14 +125,14 @@ func (c *Client) exchange(ctx context.Context, e *Endpoint, r request, dog *watc
 		}
 		return err
 	}
-	dog.expect("the end of its response", drainWait)
+	timeouts.expect("the end of its response", drainWait)
 	_, _ = io.CopyN(io.Discard, resp.Body, maxDrain)
 	return nil
 }
 
 func (r request) build(ctx context.Context, e *Endpoint, blobs splice.Opener) (*http.Request, error) {
 	req, err := http.NewRequestWithContext(ctx, http.MethodPost, e.BaseURL, nil)
-	if err != nil || req.URL.Host == "" || req.URL.Scheme != "http" && req.URL.Scheme != "https" {
+	if err != nil || !isHTTP(req.URL) {
 		return nil, permanent(FailureInvalidRequest, "The base URL of %s is not an http or https URL", e.Ref)
 	}
 	req.URL.Path = strings.TrimRight(req.URL.Path, "/") + r.path
@@ -148,6 +150,8 @@ func (r request) build(ctx context.Context, e *Endpoint, blobs splice.Opener) (*
 	return req, setBody(req, r.body, blobs)
 }
 
+func isHTTP(u *url.URL) bool { return u.Host != "" && (u.Scheme == "http" || u.Scheme == "https") }
+
 func transportFailure(err error) *Error {
 	if wrapper, ok := errors.AsType[*url.Error](err); ok {
 		err = wrapper.Err // The URL may hold a key.
@@ -157,5 +161,5 @@ func transportFailure(err error) *Error {
 	if untrusted || badHeader || errors.Is(err, http.ErrSchemeMismatch) {
 		return permanent(FailureTransport, "The request cannot be sent to the provider: %v", err)
 	}
-	return passing(FailureTransport, "The connection to the provider failed: %v", err)
+	return transient(FailureTransport, "The connection to the provider failed: %v", err)
 }

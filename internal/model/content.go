@@ -41,6 +41,7 @@ type media struct {
 	size int
 }
 
+// contentOf converts a user's input for e. A file that e cannot take as media becomes text.
 func contentOf(e *Endpoint, in session.Input) content {
 	var c content
 	var texts []string
@@ -59,13 +60,14 @@ func contentOf(e *Endpoint, in session.Input) content {
 			c.media = append(c.media, m)
 		}
 	}
-	if c.text = strings.Join(texts, "\n\n"); c.text == "" && c.media == nil {
+	c.text = strings.Join(texts, "\n\n")
+	if c.text == "" && c.media == nil {
 		c.text = noText
 	}
 	return c
 }
 
-// asText returns the text that stands for m, or "" if e takes m as it is.
+// asText returns the text to send in place of m, or "" if e accepts m as it is.
 func (m media) asText(e *Endpoint) string {
 	image := m.kind == "image/png" || m.kind == "image/jpeg" || m.kind == "image/gif" || m.kind == "image/webp"
 	switch {
@@ -80,7 +82,8 @@ func (m media) asText(e *Endpoint) string {
 	case m.blob != nil && (strings.HasPrefix(m.kind, "text/") || m.blob.Text):
 		return fmt.Sprintf("<file name=%q>\n%s\n</file>", m.name, splice.Text(*m.blob))
 	case m.blob != nil:
-	case strings.HasPrefix(m.kind, "text/") || utf8.Valid(m.data) && bytes.IndexByte(m.data, 0) < 0:
+	// A binary blob.
+	case strings.HasPrefix(m.kind, "text/"), utf8.Valid(m.data) && bytes.IndexByte(m.data, 0) < 0:
 		return fmt.Sprintf("<file name=%q>\n%s\n</file>", m.name, m.data)
 	}
 	return fmt.Sprintf("The attached file %q has the type %q, which cannot be shown.", m.name, m.kind)

@@ -31,7 +31,7 @@ type Conversation struct {
 	endpoint *Endpoint
 	history  history
 	callIDs  map[string]bool
-	// mediaBytes of the history stand for mediaTokens.
+	// Tokens counts the history's mediaBytes as mediaTokens, instead of by their length.
 	mediaBytes, mediaTokens int
 }
 
@@ -60,7 +60,8 @@ func (c *Conversation) Add(m session.Message) {
 		if m.Discarded {
 			return
 		}
-		if s := c.stepOf(m); len(s.parts)+len(s.calls) > 0 {
+		s := c.stepOf(m)
+		if len(s.parts)+len(s.calls) > 0 {
 			f.addStep(&c.history, c.endpoint, s)
 		}
 	}
@@ -77,17 +78,22 @@ func (c *Conversation) Tokens() int {
 // The error is an *Error, or ctx's error if ctx has ended. The deltas before
 // an error are then part of no reply.
 func (c *Conversation) Stream(ctx context.Context, p *Prompt, onDelta func(Delta)) (Reply, error) {
-	heard := false
-	reply, err := c.exchange(ctx, p, func(d Delta) { heard = true; onDelta(d) })
-	// Such a refusal would otherwise end every later turn of the session too.
-	if err != nil && !heard && refusesSeal(err) && c.history.unseal() {
-		return c.exchange(ctx, p, onDelta)
+	gotDelta := false
+	reply, err := c.exchange(ctx, p, func(d Delta) {
+		gotDelta = true
+		onDelta(d)
+	})
+	if err == nil || gotDelta || !refusesSignedReasoning(err) || len(c.history.signed) == 0 {
+		return reply, err
 	}
-	return reply, err
+	// The provider refused its own signed reasoning, and would do so in every later
+	// turn of the session too. Try once more without it.
+	c.history.dropSigned()
+	return c.exchange(ctx, p, onDelta)
 }
 
 func (c *Conversation) exchange(ctx context.Context, p *Prompt, onDelta func(Delta)) (Reply, error) {
-	client, e, err := p.Detour.take(ctx, c.client, c.endpoint.under(p))
+	client, e, err := p.Interceptor.apply(ctx, c.client, c.endpoint.withOverrides(p))
 	if err != nil {
 		return Reply{}, err
 	}
@@ -113,39 +119,4 @@ func (c *Conversation) exchange(ctx context.Context, p *Prompt, onDelta func(Del
 		reply.Usage = c.estimateUsage(e, p, written, reply.Calls)
 	}
 	return reply, nil
-}
-
-// history is the messages as a format sends them.
-type history struct {
-	// bytes holds each message after a comma. What it holds never changes.
-	bytes []byte
-	// sealed are the spans that hold signed or encrypted reasoning, or refer to
-	// it. The history is well formed without them.
-	sealed []span
-
-	// The rest serves Messages, whose last message stays open for more blocks.
-	role   string
-	asked  int // where the blocks before the last assistant message end
-	called bool
-}
-
-type span struct{ from, to int }
-
-// seal appends b as a sealed span.
-func (h *history) seal(b []byte) {
-	h.sealed = append(h.sealed, span{len(h.bytes), len(h.bytes) + len(b)})
-	h.bytes = append(h.bytes, b...)
-}
-
-// unseal drops the sealed spans, and reports whether there were any.
-func (h *history) unseal() bool {
-	if len(h.sealed) == 0 {
-		return false
-	}
-	kept, from := make([]byte, 0, len(h.bytes)), 0
-	for _, s := range h.sealed {
-		kept, from = append(kept, h.bytes[from:s.from]...), s.to
-	}
-	h.bytes, h.sealed, h.asked = append(kept, h.bytes[from:]...), nil, 0
-	return true
 }

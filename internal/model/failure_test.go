@@ -18,7 +18,7 @@ func wantFailure(t *testing.T, err error, kind string, passing bool, message str
 	if !ok {
 		t.Fatalf("got %v, want %s", err, kind)
 	}
-	if e.Failure.Type != kind || e.Passing != passing || !strings.Contains(e.Failure.Message, message) {
+	if e.Failure.Type != kind || e.Retryable != passing || !strings.Contains(e.Failure.Message, message) {
 		t.Errorf("got %+v, want %s, passing %v, saying %q", *e, kind, passing, message)
 	}
 	return e.Failure

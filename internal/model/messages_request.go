@@ -18,13 +18,15 @@ const (
 	// the protocol demands one.
 	DefaultMaxOutput = 32000
 
+	// breakpoint asks the provider to cache the request up to the block that it is in.
 	breakpoint = `,"cache_control":{"type":"ephemeral"}`
-	// goOn is the user's turn where the history lacks one: at its start, between
-	// two replies, and at its end.
-	goOn = `{"type":"text","text":"Continue."}`
-	// noTools is declared, and never callable, for servers that refuse calls in
-	// a history unless the request has tools.
-	noTools = `,"tools":[{"name":"none","description":"No tool can be called.","input_schema":` + noParameters + `}]`
+	// continueBlock is the user's message where the protocol needs one and the history
+	// has none: at its start, between two replies, and at its end.
+	continueBlock = `{"type":"text","text":"Continue."}`
+	// noTools declares a dummy tool, for servers that refuse tool calls in a history
+	// unless the request has tools.
+	noTools = `,"tools":[{"name":"none","description":"No tool can be called.",` +
+		`"input_schema":` + noParameters + `}]`
 )
 
 func messagesRequest(e *Endpoint, p *Prompt, h *history) (request, error) {
@@ -33,13 +35,13 @@ func messagesRequest(e *Endpoint, p *Prompt, h *history) (request, error) {
 		return request{}, err
 	}
 	head := newHead(e, "system", "messages")
-	head.offer("max_tokens", strconv.Itoa(cmp.Or(e.MaxOutput, DefaultMaxOutput)))
+	head.addDefault("max_tokens", strconv.Itoa(cmp.Or(e.MaxOutput, DefaultMaxOutput)))
 	tools := prompt.tools
-	if len(tools) == 0 && h.called {
+	if len(tools) == 0 && h.hasCalls {
 		tools = []byte(noTools)
 	}
 	if len(tools) > 0 && (p.NoCalls || len(p.Tools) == 0) {
-		head.insist("tool_choice", `{"type":"none"}`)
+		head.addFixed("tool_choice", `{"type":"none"}`)
 	}
 	start, err := head.finish()
 
@@ -57,20 +59,21 @@ func messagesRequest(e *Endpoint, p *Prompt, h *history) (request, error) {
 func (h *history) withBreakpoints() [][]byte {
 	const user = `{"role":"user","content":[`
 	if h.role == "" {
-		return [][]byte{[]byte(user + goOn)}
+		return [][]byte{[]byte(user + continueBlock)}
 	}
 	var pieces [][]byte
 	from := len(",")
 	mark := func(end int) { // A block's members go before its closing brace.
-		pieces, from = append(pieces, h.bytes[from:end-1], []byte(breakpoint)), end-1
+		pieces = append(pieces, h.bytes[from:end-1], []byte(breakpoint))
+		from = end - 1
 	}
-	if h.asked > 0 {
-		mark(h.asked)
+	if h.previousEnd > 0 {
+		mark(h.previousEnd)
 	}
 	mark(len(h.bytes))
 	pieces = append(pieces, h.bytes[from:])
 	if h.role != "user" {
-		pieces = append(pieces, []byte("]},"+user+goOn))
+		pieces = append(pieces, []byte("]},"+user+continueBlock))
 	}
 	return pieces
 }
@@ -85,6 +88,7 @@ func appendMessagesTool(b []byte, t Tool) []byte {
 	schema := gjson.ParseBytes(t.Parameters)
 	switch {
 	case schema.Get("type").Exists():
+		// The schema is fine as it is.
 	case schema.IsObject() && schema.Raw != "{}": // The protocol demands the type.
 		t.Parameters = []byte(`{"type":"object",` + schema.Raw[1:])
 	default:
@@ -93,8 +97,8 @@ func appendMessagesTool(b []byte, t Tool) []byte {
 	return fmt.Appendf(b, `,"input_schema":%s}`, t.Parameters)
 }
 
-// next makes room for a block of role. Blocks of one role share a message.
-func (h *history) next(role string) {
+// startBlock prepares for a block of role. Consecutive blocks of one role share a message.
+func (h *history) startBlock(role string) {
 	if h.role == role {
 		h.bytes = append(h.bytes, ',')
 		return
@@ -102,12 +106,13 @@ func (h *history) next(role string) {
 	if h.role != "" {
 		h.bytes = append(h.bytes, "]}"...)
 	}
-	h.bytes, h.role = fmt.Appendf(h.bytes, `,{"role":%q,"content":[`, role), role
+	h.bytes = fmt.Appendf(h.bytes, `,{"role":%q,"content":[`, role)
+	h.role = role
 }
 
 func addMessagesUser(h *history, c content) {
 	for _, m := range c.media {
-		h.next("user")
+		h.startBlock("user")
 		if m.kind == pdfType {
 			h.bytes = appendString(h.bytes, `{"type":"document","title":`, clip(m.name, maxLabel))
 		} else {
@@ -117,32 +122,35 @@ func addMessagesUser(h *history, c content) {
 		h.bytes = append(base64.StdEncoding.AppendEncode(h.bytes, m.data), `"}}`...)
 	}
 	if c.text != "" {
-		h.next("user")
+		h.startBlock("user")
 		h.bytes = append(appendString(h.bytes, `{"type":"text","text":`, c.text), '}')
 	}
 }
 
+// addMessagesStep appends an assistant message, and opens a user message with its calls' results.
 func addMessagesStep(h *history, _ *Endpoint, s step) {
 	if h.role != "user" {
-		h.next("user")
-		h.bytes = append(h.bytes, goOn...)
+		h.startBlock("user")
+		h.bytes = append(h.bytes, continueBlock...)
 	}
-	h.asked = len(h.bytes)
-	h.next("assistant")
+	h.previousEnd = len(h.bytes)
+	h.startBlock("assistant")
 	for _, part := range s.parts {
-		if spoken(part) {
+		if hasText(part) {
 			h.bytes = append(appendString(h.bytes, `{"type":"text","text":`, part.Text), "},"...)
 		} else if block := thinkingBlock(part); block != nil {
-			h.seal(append(block, "},"...))
+			h.appendSigned(append(block, "},"...))
 		}
 	}
 	for _, call := range s.calls {
 		h.bytes = appendString(appendString(h.bytes, `{"type":"tool_use","id":`, call.id), `,"name":`, call.tool)
-		h.bytes, h.called = append(h.bytes, `,"input":`+call.arguments+"},"...), true
+		h.bytes = append(h.bytes, `,"input":`+call.arguments+"},"...)
+		h.hasCalls = true
 	}
-	h.bytes = h.bytes[:len(h.bytes)-1] // A step ends in text or a call, never in a sealed span.
+	// Drop the last comma. It is never in a signed span, since a step ends in text or a call.
+	h.bytes = h.bytes[:len(h.bytes)-1]
 	for _, call := range s.calls {
-		h.next("user")
+		h.startBlock("user")
 		h.bytes = appendString(h.bytes, `{"type":"tool_result","tool_use_id":`, call.id)
 		if call.failed {
 			h.bytes = append(h.bytes, `,"is_error":true`...)
@@ -157,12 +165,13 @@ func thinkingBlock(part session.Part) []byte {
 	if part.Kind != session.ReasoningPart {
 		return nil
 	}
-	if data := native(string(part.Native), "redactedData").Str; data != "" {
+	if data := nativeField(string(part.Native), "redactedData").Str; data != "" {
 		return appendString(nil, `{"type":"redacted_thinking","data":`, data)
 	}
-	// Other servers of the protocol sign with nothing, and want that back.
-	if signature := native(string(part.Native), "signature"); signature.Type == gjson.String {
-		return appendString(appendString(nil, `{"type":"thinking","thinking":`, part.Text), `,"signature":`, signature.Str)
+	// Other servers of this protocol send an empty signature, and want it back.
+	if signature := nativeField(string(part.Native), "signature"); signature.Type == gjson.String {
+		b := appendString(nil, `{"type":"thinking","thinking":`, part.Text)
+		return appendString(b, `,"signature":`, signature.Str)
 	}
 	return nil
 }

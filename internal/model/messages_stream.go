@@ -29,14 +29,15 @@ type block struct {
 }
 
 func decodeMessages(e *Endpoint, body io.Reader, progress func(), onDelta func(Delta)) (Reply, error) {
-	d := messagesDecoder{stream: stream{what: "an Anthropic message", onDelta: onDelta}}
+	d := messagesDecoder{stream: stream{replyName: "an Anthropic message", onDelta: onDelta}}
 	if err := d.read(e, body, progress, d.event); err != nil {
 		return Reply{}, err
 	}
 	calls := d.calls.finish()
 	for i := range calls {
-		// A call with no parameters has no input, but neither has one cut short.
-		if calls[i].Arguments == "" && (i < len(calls)-1 || finishOf(d.finish) == session.FinishStop) {
+		// Empty arguments mean a call with no parameters, unless the reply was cut short in this call.
+		complete := i < len(calls)-1 || finishOf(d.finish) == session.FinishStop
+		if calls[i].Arguments == "" && complete {
 			calls[i].Arguments = "{}"
 		}
 	}
@@ -56,27 +57,27 @@ func (d *messagesDecoder) event(data string) error {
 		return d.stop(d.find(event.Get("index")))
 	case "message_start":
 		if len(d.blocks) > 0 { // A gateway's own retry, which would double the text.
-			return passing(FailureInvalidOutput, "The provider began its reply a second time")
+			return transient(FailureInvalidOutput, "The provider began its reply a second time")
 		}
-		d.count(event.Get("message.usage"))
+		d.updateUsage(event.Get("message.usage"))
 	case "message_delta":
-		return d.conclude(event.Get("delta.stop_reason").Str, event)
+		return d.finishReply(event.Get("delta.stop_reason").Str, event)
 	case "message_stop":
-		d.over = true
+		d.ended = true
 	case "message": // not streamed
 		for i, content := range event.Get("content").Array() {
 			if err := d.start(int64(i), content); err != nil {
 				return err
 			}
 		}
-		return d.conclude(event.Get("stop_reason").Str, event)
+		return d.finishReply(event.Get("stop_reason").Str, event)
 	default:
-		return strayError(event)
+		return gatewayError(event)
 	}
 	return nil
 }
 
-// find returns the latest block at index or, with no index, the latest of all.
+// find returns the latest block with this index, or the last block if index is not set.
 func (d *messagesDecoder) find(index gjson.Result) *block {
 	for _, b := range slices.Backward(d.blocks) {
 		if index.Type == gjson.Null || b.index == index.Int() {
@@ -86,30 +87,45 @@ func (d *messagesDecoder) find(index gjson.Result) *block {
 	return nil
 }
 
+func (d *messagesDecoder) lastBlock() *block { return d.find(gjson.Result{}) }
+
+// start begins a content block. It first ends the previous one, in case the server did not.
 func (d *messagesDecoder) start(index int64, content gjson.Result) error {
-	if err := cmp.Or(d.stop(d.find(gjson.Result{})), d.open(len(d.blocks))); err != nil {
+	if err := d.stop(d.lastBlock()); err != nil {
+		return err
+	}
+	if err := d.admitBlock(len(d.blocks)); err != nil {
 		return err
 	}
 	b := &block{index: index, kind: clip(content.Get("type").Str, maxLabel), part: part{kind: session.ReasoningPart}}
-	d.blocks, d.whole = append(d.blocks, b), false
+	d.blocks = append(d.blocks, b)
+	d.complete = false
 	switch b.kind {
 	case "text":
 		b.part.kind = session.TextPart
 		return d.write(&b.part, content.Get("text").Str, nil)
 	case "thinking":
 		b.signature = []byte(content.Get("signature").Str)
-		return cmp.Or(d.grow(len(b.signature)), d.write(&b.part, content.Get("thinking").Str, nil))
+		if err := d.grow(len(b.signature)); err != nil {
+			return err
+		}
+		return d.write(&b.part, content.Get("thinking").Str, nil)
 	case "redacted_thinking":
 		return d.write(&b.part, "", append(appendString(nil, `{"redactedData":`, content.Get("data").Str), '}'))
 	case "tool_use":
 		if len(d.calls) == maxCalls {
 			return tooManyCalls()
 		}
-		c := &call{index: index, id: clip(content.Get("id").Str, maxLabel), name: clip(content.Get("name").Str, maxLabel)}
+		c := &call{
+			index: index,
+			id:    clip(content.Get("id").Str, maxLabel),
+			name:  clip(content.Get("name").Str, maxLabel),
+		}
 		if input := content.Get("input"); len(input.Map()) > 0 {
 			c.arguments = []byte(input.Raw)
 		}
-		b.call, d.calls = c, append(d.calls, c)
+		b.call = c
+		d.calls = append(d.calls, c)
 		return d.grow(len(c.arguments))
 	}
 	return nil
@@ -118,7 +134,7 @@ func (d *messagesDecoder) start(index int64, content gjson.Result) error {
 func (d *messagesDecoder) delta(index, delta gjson.Result) error {
 	b := d.find(index)
 	if b == nil {
-		return passing(FailureInvalidOutput, "The provider went on with a block that it had not begun")
+		return transient(FailureInvalidOutput, "The provider went on with a block that it had not begun")
 	}
 	switch b.kind {
 	case "text":
@@ -126,7 +142,10 @@ func (d *messagesDecoder) delta(index, delta gjson.Result) error {
 	case "thinking":
 		signature := delta.Get("signature").Str
 		b.signature = append(b.signature, signature...)
-		return cmp.Or(d.grow(len(signature)), d.write(&b.part, delta.Get("thinking").Str, nil))
+		if err := d.grow(len(signature)); err != nil {
+			return err
+		}
+		return d.write(&b.part, delta.Get("thinking").Str, nil)
 	case "tool_use":
 		piece := delta.Get("partial_json").Str
 		b.call.arguments = append(b.call.arguments, piece...)
@@ -135,30 +154,35 @@ func (d *messagesDecoder) delta(index, delta gjson.Result) error {
 	return nil
 }
 
-// stop sends a thinking block's signature, which is whole only now.
+// stop ends a block. A thinking block's signature is complete only now, so it is sent here.
 func (d *messagesDecoder) stop(b *block) error {
-	if b == nil || b.stopped || b.kind != "thinking" || !b.begun && len(b.signature) == 0 {
+	if b == nil || b.stopped || b.kind != "thinking" {
+		return nil
+	}
+	if !b.begun && len(b.signature) == 0 {
 		return nil
 	}
 	b.stopped = true
 	return d.write(&b.part, "", append(appendString(nil, `{"signature":`, string(b.signature)), '}'))
 }
 
-func (d *messagesDecoder) conclude(reason string, event gjson.Result) error {
-	d.count(event.Get("usage"))
-	if brokenOff(reason) {
-		return reported(0, 0, event.Raw)
+func (d *messagesDecoder) finishReply(reason string, event gjson.Result) error {
+	d.updateUsage(event.Get("usage"))
+	if isErrorFinish(reason) {
+		return providerError(0, 0, event.Raw)
 	}
 	if reason == "" {
 		return nil
 	}
-	d.finish, d.whole = reason, true
-	return d.stop(d.find(gjson.Result{}))
+	d.finish = reason
+	d.complete = true
+	return d.stop(d.lastBlock())
 }
 
-// count takes running totals, any of which an event may leave out.
-func (d *messagesDecoder) count(usage gjson.Result) {
-	f, u := figures(usage.Raw), &d.usage
+// updateUsage records running totals. An event may leave out any of them.
+func (d *messagesDecoder) updateUsage(usage gjson.Result) {
+	f := usageJSON(usage.Raw)
+	u := &d.usage
 	u.Input = cmp.Or(f.count("input_tokens"), u.Input)
 	u.Output = cmp.Or(f.count("output_tokens"), u.Output)
 	u.Reasoning = cmp.Or(f.count("output_tokens_details.thinking_tokens"), u.Reasoning)

@@ -59,7 +59,7 @@ type Endpoint struct {
 	// the model has none to ask for.
 	NoImages, NoPDFs, NoReasoning bool
 
-	// Priced tells a model that is free from one whose Price is not known.
+	// Priced says that Price is known. A zero Price then means that the model is free.
 	Priced bool
 	Price  Price
 	// Tiers replace Price for long requests.
@@ -99,10 +99,10 @@ type Prompt struct {
 	// NoCalls declares the tools, which keeps the provider's cache, but forbids
 	// calls to them.
 	NoCalls bool
-	// Headers and Body are laid over the endpoint's.
-	Headers map[string]string
-	Body    map[string]json.RawMessage
-	Detour  *Detour
+	// Headers and Body override the endpoint's, key by key.
+	Headers     map[string]string
+	Body        map[string]json.RawMessage
+	Interceptor *Interceptor
 
 	encoded [protocols]encodedPrompt
 }
@@ -120,7 +120,7 @@ type Delta struct {
 	Native json.RawMessage
 }
 
-// Reply is what remains to be said of a reply after its deltas.
+// Reply is the part of a model's reply that is not sent as deltas.
 type Reply struct {
 	// Calls have ids that are unique and not empty.
 	Calls []session.Call
@@ -134,8 +134,8 @@ type Reply struct {
 // Error is a failed attempt.
 type Error struct {
 	Failure session.Failure
-	// Passing says that the same request may succeed later.
-	Passing bool
+	// Retryable says that the same request may succeed later.
+	Retryable bool
 }
 
 func (e *Error) Error() string { return e.Failure.Message }

@@ -16,15 +16,18 @@ const noParameters = `{"type":"object","properties":{}}`
 
 // encodedPrompt is a Prompt in one format.
 type encodedPrompt struct {
-	once sync.Once
-	// tools is a member of the request, after a comma, or empty: providers
-	// refuse an empty list.
-	system, tools []byte
-	err           error
+	once   sync.Once
+	system []byte
+	// tools is the request's "tools" member, preceded by a comma. It is empty if there
+	// are no tools, because providers refuse an empty list.
+	tools []byte
+	err   error
 }
 
-// encode returns p in a protocol, whose functions it calls only the first time.
-func (p *Prompt) encode(protocol Protocol, system func(string) []byte, tool func(b []byte, t Tool) []byte) (*encodedPrompt, error) {
+// encode returns p in a protocol's encoding. It calls system and tool only the first time.
+func (p *Prompt) encode(
+	protocol Protocol, system func(string) []byte, tool func(b []byte, t Tool) []byte,
+) (*encodedPrompt, error) {
 	enc := &p.encoded[protocol]
 	enc.once.Do(func() {
 		if !blank(p.System) {
@@ -53,13 +56,14 @@ func (p *Prompt) encode(protocol Protocol, system func(string) []byte, tool func
 	return enc, nil
 }
 
-// under returns e with p's headers and body laid over its own.
-func (e *Endpoint) under(p *Prompt) *Endpoint {
+// withOverrides returns e, with its headers and body overridden by p's.
+func (e *Endpoint) withOverrides(p *Prompt) *Endpoint {
 	if len(p.Headers)+len(p.Body) == 0 {
 		return e
 	}
 	merged := *e
-	merged.Headers, merged.Body = map[string]string{}, map[string]json.RawMessage{}
+	merged.Headers = map[string]string{}
+	merged.Body = map[string]json.RawMessage{}
 	for _, headers := range []map[string]string{e.Headers, p.Headers} {
 		for name, value := range headers {
 			merged.Headers[textproto.CanonicalMIMEHeaderKey(name)] = value
@@ -83,15 +87,15 @@ func newHead(e *Endpoint, fixed ...string) head {
 	return head{e: e, bytes: append(b, `,"stream":true`...), fixed: fixed}
 }
 
-// offer adds a field unless the endpoint's body sets it.
-func (h *head) offer(key, value string) {
+// addDefault adds a field unless the endpoint's body sets it.
+func (h *head) addDefault(key, value string) {
 	if _, set := h.e.Body[key]; !set {
 		h.add(key, value)
 	}
 }
 
-// insist adds a field whatever the endpoint's body says.
-func (h *head) insist(key, value string) {
+// addFixed adds a field whatever the endpoint's body says.
+func (h *head) addFixed(key, value string) {
 	h.add(key, value)
 	h.fixed = append(h.fixed, key)
 }
@@ -103,13 +107,13 @@ func (h *head) add(key, value string) {
 // finish adds the endpoint's body.
 func (h *head) finish() ([]byte, error) {
 	for _, key := range slices.Sorted(maps.Keys(h.e.Body)) {
-		switch {
-		case key == "model" || key == "stream" || key == "tools" || slices.Contains(h.fixed, key):
-		case !json.Valid(h.e.Body[key]):
-			return nil, permanent(FailureInvalidRequest, "The request field %q of %s is not JSON", key, h.e.Ref)
-		default:
-			h.add(key, string(h.e.Body[key]))
+		if key == "model" || key == "stream" || key == "tools" || slices.Contains(h.fixed, key) {
+			continue
 		}
+		if !json.Valid(h.e.Body[key]) {
+			return nil, permanent(FailureInvalidRequest, "The request field %q of %s is not JSON", key, h.e.Ref)
+		}
+		h.add(key, string(h.e.Body[key]))
 	}
 	return h.bytes, nil
 }

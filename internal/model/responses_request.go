@@ -21,15 +21,15 @@ func responsesRequest(e *Endpoint, p *Prompt, h *history) (request, error) {
 		return request{}, err
 	}
 	head := newHead(e, "instructions", "input")
-	head.offer("store", "false")
+	head.addDefault("store", "false")
 	if !e.NoReasoning {
-		head.offer("include", `["reasoning.encrypted_content"]`)
+		head.addDefault("include", `["reasoning.encrypted_content"]`)
 	}
 	if e.MaxOutput > 0 {
-		head.offer("max_output_tokens", strconv.Itoa(max(e.MaxOutput, minResponsesOutput)))
+		head.addDefault("max_output_tokens", strconv.Itoa(max(e.MaxOutput, minResponsesOutput)))
 	}
 	if p.NoCalls && len(p.Tools) > 0 {
-		head.insist("tool_choice", `"none"`)
+		head.addFixed("tool_choice", `"none"`)
 	}
 	start, err := head.finish()
 	input := bytes.TrimPrefix(h.bytes, []byte(","))
@@ -42,7 +42,7 @@ func responsesRequest(e *Endpoint, p *Prompt, h *history) (request, error) {
 
 func responsesSystem(text string) []byte { return appendString(nil, `,"instructions":`, text) }
 
-// appendResponsesTool turns strictness off, which would make every parameter required.
+// appendResponsesTool turns "strict" off, because it would make every parameter required.
 func appendResponsesTool(b []byte, t Tool) []byte {
 	b = appendString(appendString(b, `{"type":"function","name":`, t.Name), `,"description":`, t.Description)
 	return fmt.Appendf(b, `,"parameters":%s,"strict":false}`, t.Parameters)
@@ -70,24 +70,27 @@ func addResponsesUser(h *history, c content) {
 func addResponsesStep(h *history, _ *Endpoint, s step) {
 	reasoned := false
 	addID := func(object string) {
-		if id := native(object, "itemId").Str; reasoned && id != "" {
-			h.seal(appendString(nil, `,"id":`, id))
+		if id := nativeField(object, "itemId").Str; reasoned && id != "" {
+			h.appendSigned(appendString(nil, `,"id":`, id))
 		}
 	}
 	for rest := s.parts; len(rest) > 0; {
-		part, n := rest[0], sameItem(rest)
-		if spoken(part) {
+		part := rest[0]
+		n := sameItem(rest)
+		if hasText(part) {
 			h.bytes = append(h.bytes, `,{"type":"message","role":"assistant"`...)
 			addID(string(part.Native))
-			if phase := native(string(part.Native), "phase").Str; phase != "" {
+			if phase := nativeField(string(part.Native), "phase").Str; phase != "" {
 				h.bytes = appendString(h.bytes, `,"phase":`, phase)
 			}
-			h.bytes = appendString(h.bytes, `,"status":"completed","content":[{"type":"output_text","annotations":[],"text":`, part.Text)
+			h.bytes = append(h.bytes, `,"status":"completed","content":[{"type":"output_text","annotations":[]`...)
+			h.bytes = appendString(h.bytes, `,"text":`, part.Text)
 			h.bytes = append(h.bytes, "}]}"...)
 		} else if part.Kind == session.ReasoningPart {
 			item := reasoningItem(rest[:n])
-			if reasoned = item != nil; reasoned {
-				h.seal(item)
+			reasoned = item != nil
+			if reasoned {
+				h.appendSigned(item)
 			}
 		}
 		rest = rest[n:]
@@ -107,9 +110,9 @@ func addResponsesStep(h *history, _ *Endpoint, s step) {
 // sameItem counts the leading parts that make one item. OpenCode keeps each
 // summary of a reasoning item as a part.
 func sameItem(parts []session.Part) int {
-	id := native(string(parts[0].Native), "itemId").Str
+	id := nativeField(string(parts[0].Native), "itemId").Str
 	n := slices.IndexFunc(parts, func(p session.Part) bool {
-		return p.Kind != session.ReasoningPart || id == "" || native(string(p.Native), "itemId").Str != id
+		return p.Kind != session.ReasoningPart || id == "" || nativeField(string(p.Native), "itemId").Str != id
 	})
 	if n < 0 {
 		return len(parts)
@@ -123,7 +126,7 @@ func reasoningItem(parts []session.Part) []byte {
 	var encrypted string
 	var summary []byte
 	for _, part := range parts {
-		encrypted = cmp.Or(native(string(part.Native), "reasoningEncryptedContent").Str, encrypted)
+		encrypted = cmp.Or(nativeField(string(part.Native), "reasoningEncryptedContent").Str, encrypted)
 		if part.Text != "" {
 			summary = append(appendString(summary, `,{"type":"summary_text","text":`, part.Text), '}')
 		}
@@ -132,7 +135,7 @@ func reasoningItem(parts []session.Part) []byte {
 		return nil
 	}
 	b := []byte(`,{"type":"reasoning"`)
-	if id := native(string(parts[0].Native), "itemId").Str; id != "" {
+	if id := nativeField(string(parts[0].Native), "itemId").Str; id != "" {
 		b = appendString(b, `,"id":`, id)
 	}
 	b = appendString(b, `,"encrypted_content":`, encrypted)

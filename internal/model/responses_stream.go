@@ -23,7 +23,7 @@ type responsesDecoder struct {
 	stream
 	items []*item
 	calls callSet
-	usage figures
+	usage usageJSON
 }
 
 // An item is one output item.
@@ -52,7 +52,7 @@ func labelOf(itemType string, id, index gjson.Result) label {
 }
 
 func decodeResponses(e *Endpoint, body io.Reader, progress func(), onDelta func(Delta)) (Reply, error) {
-	d := responsesDecoder{stream: stream{what: "an OpenAI response", onDelta: onDelta}}
+	d := responsesDecoder{stream: stream{replyName: "an OpenAI response", onDelta: onDelta}}
 	if err := d.read(e, body, progress, d.event); err != nil {
 		return Reply{}, err
 	}
@@ -61,7 +61,8 @@ func decodeResponses(e *Endpoint, body io.Reader, progress func(), onDelta func(
 
 func (d *responsesDecoder) event(data string) error {
 	event := gjson.Parse(data)
-	switch kind := event.Get("type").Str; kind {
+	kind := event.Get("type").Str
+	switch kind {
 	case "response.output_text.delta", "response.refusal.delta":
 		return d.delta(itemMessage, event)
 	case "response.reasoning_summary_text.delta", "response.reasoning_text.delta":
@@ -72,41 +73,45 @@ func (d *responsesDecoder) event(data string) error {
 		body := event.Get("item")
 		l := labelOf(body.Get("type").Str, body.Get("id"), event.Get("output_index"))
 		if kind == "response.output_item.done" {
-			return d.complete(d.find(l), l, body)
+			return d.finishItem(d.find(l), l, body)
 		}
 		_, err := d.add(l, body)
 		return err
 	case "response.completed", "response.incomplete", "response.failed":
-		return d.conclude(strings.TrimPrefix(kind, "response."), event.Get("response"))
+		return d.finishReply(strings.TrimPrefix(kind, "response."), event.Get("response"))
 	case "response.created":
 		if len(d.items) > 0 { // A gateway's own retry, which would double the text.
-			return passing(FailureInvalidOutput, "The provider began its reply a second time")
+			return transient(FailureInvalidOutput, "The provider began its reply a second time")
 		}
 		return nil
 	}
 	if event.Get("object").Str == "response" { // not streamed
-		return d.conclude(event.Get("status").Str, event)
+		return d.finishReply(event.Get("status").Str, event)
 	}
-	return strayError(event)
+	return gatewayError(event)
 }
 
-// find returns the item with l's id, else the latest open one that l may mean.
+// find returns the item with l's id, or else the latest unfinished one that l could refer to.
 func (d *responsesDecoder) find(l label) *item {
 	var likely *item
 	for _, it := range slices.Backward(d.items) {
-		switch {
-		case it.itemType != l.itemType:
-		case l.id != "" && it.id == l.id && (l.index == noIndex || it.index == noIndex || it.index == l.index):
+		indexFits := l.index == noIndex || it.index == noIndex || it.index == l.index
+		if it.itemType != l.itemType || !indexFits {
+			continue
+		}
+		if l.id != "" && it.id == l.id {
 			return it
-		case likely == nil && !it.done && (l.index == noIndex || it.index == noIndex || it.index == l.index):
+		}
+		if likely == nil && !it.done {
 			likely = it
 		}
 	}
 	return likely
 }
 
+// add begins an output item.
 func (d *responsesDecoder) add(l label, body gjson.Result) (*item, error) {
-	if err := d.open(len(d.items)); err != nil {
+	if err := d.admitBlock(len(d.items)); err != nil {
 		return nil, err
 	}
 	it := &item{label: l, part: part{kind: session.TextPart}, phase: clip(body.Get("phase").Str, maxLabel)}
@@ -120,19 +125,20 @@ func (d *responsesDecoder) add(l label, body gjson.Result) (*item, error) {
 		}
 		it.call = &call{}
 		d.calls = append(d.calls, it.call)
-		it.name(body)
+		it.updateCall(body)
 	}
 	return it, nil
 }
 
-// name takes a call's labels from its item.
-func (it *item) name(body gjson.Result) {
+// updateCall copies the id and the name of a tool call from the item's body.
+func (it *item) updateCall(body gjson.Result) {
 	it.call.id = cmp.Or(clip(body.Get("call_id").Str, maxLabel), it.call.id)
 	it.call.name = cmp.Or(clip(body.Get("name").Str, maxLabel), it.call.name)
 	it.call.native = string(it.native("", ""))
 }
 
-// native returns the item's id, and key unless value is empty.
+// native returns a Native object with the item's id, and with key unless value is empty.
+// It returns nil if there is neither.
 func (it *item) native(key, value string) []byte {
 	b := appendString(nil, `{"itemId":`, it.id)
 	if value != "" {
@@ -157,11 +163,14 @@ func (d *responsesDecoder) delta(itemType string, event gjson.Result) (err error
 		return nil
 	case itemType == itemCall:
 		it.call.arguments = append(it.call.arguments, text...)
-		return cmp.Or(d.grow(len(text)), d.settle(it.call, event.Get("arguments")))
+		if err := d.grow(len(text)); err != nil {
+			return err
+		}
+		return d.replaceArguments(it.call, event.Get("arguments"))
 	case text == "":
 		return nil
 	case itemType == itemMessage && !it.begun:
-		// With the first text, so that a reply that is cut short has it too.
+		// Send Native with the first text, so that a reply that is cut short has it too.
 		return d.write(&it.part, text, it.native("phase", it.phase))
 	case itemType == itemReasoning:
 		summary := event.Get("summary_index").Int()
@@ -173,18 +182,20 @@ func (d *responsesDecoder) delta(itemType string, event gjson.Result) (err error
 	return d.write(&it.part, text, nil)
 }
 
-// settle replaces a call's pieces by the whole, if the provider gives that.
-func (d *responsesDecoder) settle(c *call, arguments gjson.Result) error {
-	whole, had := arguments.String(), len(c.arguments)
+// replaceArguments replaces a call's streamed arguments by the complete ones, if the provider sent them.
+func (d *responsesDecoder) replaceArguments(c *call, arguments gjson.Result) error {
+	whole := arguments.String()
 	if whole == "" {
 		return nil
 	}
+	grown := len(whole) - len(c.arguments)
 	c.arguments = []byte(whole)
-	return d.grow(len(whole) - had)
+	return d.grow(grown)
 }
 
-// complete takes a finished item, and from it whatever was not streamed.
-func (d *responsesDecoder) complete(it *item, l label, body gjson.Result) (err error) {
+// finishItem marks an item as done, and takes from body whatever was not streamed.
+// it is nil for an item that has not been seen before.
+func (d *responsesDecoder) finishItem(it *item, l label, body gjson.Result) (err error) {
 	if it == nil {
 		if it, err = d.add(l, body); err != nil {
 			return err
@@ -193,11 +204,12 @@ func (d *responsesDecoder) complete(it *item, l label, body gjson.Result) (err e
 	if it.done {
 		return nil
 	}
-	it.done, it.id = true, cmp.Or(l.id, it.id)
+	it.done = true
+	it.id = cmp.Or(l.id, it.id)
 	switch it.itemType {
 	case itemCall:
-		it.name(body)
-		return d.settle(it.call, body.Get("arguments"))
+		it.updateCall(body)
+		return d.replaceArguments(it.call, body.Get("arguments"))
 	case itemReasoning:
 		var text string
 		if !it.begun {
@@ -224,26 +236,29 @@ func joinTexts(list gjson.Result, separator string) string {
 	return strings.Join(texts, separator)
 }
 
-func (d *responsesDecoder) conclude(status string, response gjson.Result) error {
-	if failure := response.Get("error"); status == "failed" || present(failure) {
-		// The rest of a response repeats the whole prompt.
-		return reported(0, 0, `{"error":`+cmp.Or(failure.Raw, "null")+"}")
+// finishReply handles the final response object: its status, its usage, and any item that was not streamed.
+func (d *responsesDecoder) finishReply(status string, response gjson.Result) error {
+	if failure := response.Get("error"); status == "failed" || isSet(failure) {
+		// Keep only the error: the rest of a response repeats the whole prompt.
+		return providerError(0, 0, `{"error":`+cmp.Or(failure.Raw, "null")+"}")
 	}
 	if status != "completed" && status != "incomplete" {
-		return passing(FailureInvalidOutput, "The provider's reply ended with no finish reason")
+		return transient(FailureInvalidOutput, "The provider's reply ended with no finish reason")
 	}
 	streamed := len(d.items) > 0
 	for _, body := range response.Get("output").Array() {
 		l := labelOf(body.Get("type").Str, body.Get("id"), gjson.Result{})
-		// After items, one that matches none only repeats them under another id.
-		if it := d.find(l); it != nil || !streamed {
-			if err := d.complete(it, l, body); err != nil {
-				return err
-			}
+		it := d.find(l)
+		if it == nil && streamed {
+			continue // It repeats a streamed item under another id.
+		}
+		if err := d.finishItem(it, l, body); err != nil {
+			return err
 		}
 	}
-	d.usage = figures(response.Get("usage").Raw)
+	d.usage = usageJSON(response.Get("usage").Raw)
 	d.finish = cmp.Or(response.Get("incomplete_details.reason").Str, status)
-	d.whole, d.over = true, true
+	d.complete = true
+	d.ended = true
 	return nil
 }

@@ -18,18 +18,20 @@ const (
 	shortSecret = 8
 )
 
-// scrub makes err fit to store and to show. It hides secrets before it cuts,
-// so that a cut leaves no part of one.
+// scrub makes err safe to store and to show. It redacts secrets before it truncates
+// to the final length, so that truncating never leaves part of a secret.
 func scrub(err *Error, e *Endpoint) *Error {
 	f := &err.Failure
-	f.Message, f.Body = clip(f.Message, maxErrorRead), clip(f.Body, maxErrorRead)
+	f.Message = clip(f.Message, maxErrorRead)
+	f.Body = clip(f.Body, maxErrorRead)
 	for _, key := range e.secrets() {
 		pattern := spellings(key)
 		f.Message = pattern.ReplaceAllLiteralString(f.Message, "[redacted]")
 		f.Body = pattern.ReplaceAllLiteralString(f.Body, "[redacted]")
 	}
 	words := strings.FieldsFunc(f.Message, func(r rune) bool { return unicode.IsSpace(r) || unicode.IsControl(r) })
-	f.Message, f.Body = clip(strings.Join(words, " "), maxFailureMessage), clip(f.Body, maxFailureBody)
+	f.Message = clip(strings.Join(words, " "), maxFailureMessage)
+	f.Body = clip(f.Body, maxFailureBody)
 	return err
 }
 
@@ -65,7 +67,8 @@ func spellings(key string) *regexp.Regexp {
 
 // clip returns s as valid UTF-8 of at most limit bytes.
 func clip(s string, limit int) string {
-	if s = validText(s); len(s) <= limit {
+	s = validText(s)
+	if len(s) <= limit {
 		return s
 	}
 	for !utf8.RuneStart(s[limit]) {

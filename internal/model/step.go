@@ -17,7 +17,7 @@ const (
 	maxToolName = 64
 	maxCallID   = 40
 
-	// Providers refuse empty messages and unanswered calls. These stand in.
+	// Providers refuse empty messages and unanswered calls, so these placeholders are sent instead.
 	noText   = "(empty message)"
 	noOutput = "(no output)"
 	noResult = "The call has no result. It may not have run."
@@ -39,13 +39,15 @@ type answeredCall struct {
 	failed                      bool
 }
 
+// stepOf converts an assistant message into a form that the conversation's endpoint accepts.
 func (c *Conversation) stepOf(m session.Message) step {
 	ref := c.endpoint.Ref
 	s := step{foreign: m.Model.Provider != "" && m.Model.Provider != ref.Provider}
-	own := m.Model.Provider == ref.Provider && m.Model.ID == ref.ID
+	sameModel := m.Model.Provider == ref.Provider && m.Model.ID == ref.ID
 	for _, part := range m.Parts {
-		if !own {
-			part.Native, part.Call.Native = nil, ""
+		if !sameModel {
+			part.Native = nil
+			part.Call.Native = ""
 		}
 		switch part.Kind {
 		case session.TextPart, session.ReasoningPart:
@@ -62,11 +64,11 @@ func (c *Conversation) stepOf(m session.Message) step {
 			})
 		}
 	}
-	if len(s.calls) == 0 { // Providers refuse reasoning that leads to nothing.
-		if !slices.ContainsFunc(s.parts, spoken) {
+	if len(s.calls) == 0 { // Providers refuse reasoning that no text or tool call follows.
+		if !slices.ContainsFunc(s.parts, hasText) {
 			s.parts = nil
 		} else if c.endpoint.Protocol != Chat {
-			for !spoken(s.parts[len(s.parts)-1]) {
+			for !hasText(s.parts[len(s.parts)-1]) {
 				s.parts = s.parts[:len(s.parts)-1]
 			}
 		}
@@ -74,18 +76,18 @@ func (c *Conversation) stepOf(m session.Message) step {
 	return s
 }
 
-func spoken(p session.Part) bool { return p.Kind == session.TextPart && !blank(p.Text) }
+func hasText(p session.Part) bool { return p.Kind == session.TextPart && !blank(p.Text) }
 
-// native returns a member of a part's or a call's Native, which an imported
+// nativeField returns a member of a part's or a call's Native, which an imported
 // session may have filled with anything.
-func native(object, key string) gjson.Result {
+func nativeField(object, key string) gjson.Result {
 	if object == "" || !validJSON(object) {
 		return gjson.Result{}
 	}
 	return gjson.Get(validText(object), key)
 }
 
-// callID returns id, or one that stands for it if the endpoint might refuse it
+// callID returns id, or a replacement if the endpoint might refuse it
 // as malformed or as used before. The same history always gets the same ids.
 func (c *Conversation) callID(id string, foreign bool) string {
 	if c.endpoint.Protocol == Chat && !foreign && id != "" {
@@ -109,7 +111,9 @@ func toolName(name string) string {
 }
 
 func nameRune(r rune) rune {
-	if r >= 'a' && r <= 'z' || r >= 'A' && r <= 'Z' || r >= '0' && r <= '9' || r == '-' {
+	isLetter := (r >= 'a' && r <= 'z') || (r >= 'A' && r <= 'Z')
+	isDigit := r >= '0' && r <= '9'
+	if isLetter || isDigit || r == '-' {
 		return r
 	}
 	return '_'

@@ -21,87 +21,92 @@ const (
 	maxBlocks = 1024
 	// maxLabel bounds a call's id and name, and a finish reason.
 	maxLabel = 256
-	// maxShallow is the most JSON that is given to a validator that recurses
-	// without a limit.
+	// maxShallow is the most bytes given to gjson's validator. It is fast, but recurses
+	// without a limit, so a large input could overflow the stack.
 	maxShallow = 64 << 10
 )
 
 // stream is the part of decoding that every wire format shares.
 type stream struct {
-	what    string // the format's name for a reply
-	onDelta func(Delta)
+	replyName string // what the format calls a reply, for error messages
+	onDelta   func(Delta)
 
-	begun  bool   // an event has arrived
-	size   int    // bytes of content and labels; only growth is progress
-	finish string // the provider's reason
-	whole  bool   // the stream may end here
-	over   bool   // the format's last event has arrived
+	begun    bool   // an event has arrived
+	size     int    // bytes of content and labels; only growth is progress
+	finish   string // the provider's reason
+	complete bool   // the stream may end here
+	ended    bool   // the format's last event has arrived
 
-	texts, thoughts int // the parts begun
+	textParts, reasoningParts int // how many parts of each kind have begun
 }
 
-// read gives each event to take, as valid JSON, until the reply is whole.
-func (s *stream) read(e *Endpoint, body io.Reader, progress func(), take func(string) error) error {
+// read passes each event to handle, as valid JSON, until the stream ends.
+func (s *stream) read(e *Endpoint, body io.Reader, progress func(), handle func(string) error) error {
 	maxLine := cmp.Or(e.MaxLine, defaultMaxLine)
 	events := sse.NewReader(body, maxLine)
-	for !s.over {
+	for !s.ended {
 		event, err := events.Next()
 		if errors.Is(err, sse.ErrTooLong) {
 			return permanent(FailureOutputLimit, "The provider sent an event of more than %d bytes", maxLine)
 		}
 		data := strings.TrimSpace(string(event.Data))
 		if event.Type == "error" {
-			return reported(0, 0, data)
+			return providerError(0, 0, data)
 		}
 		if data == "[DONE]" {
-			s.whole, err = s.finish != "", io.EOF
+			s.complete = s.finish != ""
+			err = io.EOF
 		}
 		if err != nil {
-			return s.end(string(events.Leftover()), err, take)
+			return s.end(string(events.Leftover()), err, handle)
 		}
 		if data == "" || event.Type == "ping" {
 			continue
 		}
 		if !validJSON(data) {
-			failure := passing(FailureInvalidOutput, "The provider sent an event that is not JSON: %s", data)
+			failure := transient(FailureInvalidOutput, "The provider sent an event that is not JSON: %s", data)
 			failure.Failure.Body = data
 			return failure
 		}
-		size, finish := s.size, s.finish
+		sizeBefore := s.size
+		hadFinish := s.finish != ""
 		s.begun = true
-		if err := take(data); err != nil {
+		if err := handle(data); err != nil {
 			return err
 		}
-		if s.size > size || finish == "" && s.finish != "" {
+		gotFinish := !hadFinish && s.finish != ""
+		if s.size > sizeBefore || gotFinish {
 			progress()
 		}
 	}
-	return s.end("", io.EOF, take)
+	return s.end("", io.EOF, handle)
 }
 
-// end decides what a stream came to, given what it held outside its events: a
-// reply that was not streamed, a bare error, a web page, or nothing.
-func (s *stream) end(leftover string, cause error, take func(string) error) error {
+// end returns nil if the stream ended with a complete reply, and otherwise why not.
+// leftover is what the body held outside any event: a reply that was not streamed,
+// a bare error, a web page, or nothing.
+func (s *stream) end(leftover string, cause error, handle func(string) error) error {
 	leftover = strings.TrimSpace(leftover)
 	if text, ok := strings.CutPrefix(leftover, "error:"); ok { // llama.cpp's own field
-		return reported(0, 0, strings.TrimSpace(text))
+		return providerError(0, 0, strings.TrimSpace(text))
 	}
 	structured := strings.HasPrefix(leftover, "{") || strings.HasPrefix(leftover, "[")
 	valid := structured && validJSON(leftover)
 	if valid {
-		if err := take(leftover); err != nil {
+		if err := handle(leftover); err != nil {
 			return err
 		}
 	}
 	switch {
-	case s.whole, leftover == "[DONE]" && s.finish != "":
+	case s.complete, leftover == "[DONE]" && s.finish != "":
 		return nil
 	case !errors.Is(cause, io.EOF):
 		return cause
-	case s.begun || leftover == "" || structured && (!valid || partOfReply(leftover)):
-		return passing(FailureInvalidOutput, "The provider's reply ended with no finish reason")
+	case s.begun, leftover == "", structured && (!valid || partOfReply(leftover)):
+		// It began like a reply, or was empty, so the connection may just have been cut.
+		return transient(FailureInvalidOutput, "The provider's reply ended with no finish reason")
 	}
-	failure := permanent(FailureInvalidOutput, "The provider's answer is not %s; check its base URL", s.what)
+	failure := permanent(FailureInvalidOutput, "The provider's answer is not %s; check its base URL", s.replyName)
 	if message, _, _ := describe(leftover); message != "" {
 		failure.Failure.Message += ". It says: " + message
 	}
@@ -120,29 +125,34 @@ func validJSON(s string) bool {
 	return gjson.Valid(s)
 }
 
-// strayError returns the error in an event of no type that the format knows.
-// Gateways report theirs in any shape.
-func strayError(event gjson.Result) error {
+// gatewayError returns the error in an event whose type the format does not define,
+// or nil. Gateways report their errors in any shape.
+func gatewayError(event gjson.Result) error {
 	if event.IsArray() {
 		event = event.Get("0")
 	}
 	kind := event.Get("type").Str
-	if kind == "error" || present(event.Get("error")) || present(event.Get("errors")) ||
-		kind == "" && (present(event.Get("message")) || present(event.Get("detail")) || present(event.Get("msg"))) {
-		return reported(0, 0, event.Raw)
+	isError := kind == "error" || isSet(event.Get("error")) || isSet(event.Get("errors"))
+	if !isError && kind == "" {
+		isError = isSet(event.Get("message")) || isSet(event.Get("detail")) || isSet(event.Get("msg"))
+	}
+	if isError {
+		return providerError(0, 0, event.Raw)
 	}
 	return nil
 }
 
+// grow counts bytes towards the limit on a reply's size.
 func (s *stream) grow(bytes int) error {
-	if s.size += bytes; s.size > maxContent {
+	s.size += bytes
+	if s.size > maxContent {
 		return permanent(FailureOutputLimit, "The model's reply is longer than %d MiB", maxContent>>20)
 	}
 	return nil
 }
 
-// open admits one more block to a reply that has some already.
-func (s *stream) open(blocks int) error {
+// admitBlock fails if a reply that already has this many blocks may not have another.
+func (s *stream) admitBlock(blocks int) error {
 	if blocks >= maxBlocks {
 		return permanent(FailureOutputLimit, "The model's reply has more than %d parts", maxBlocks)
 	}
@@ -156,17 +166,22 @@ type part struct {
 	begun   bool
 }
 
+// write sends the next delta of p, unless it is empty.
 func (s *stream) write(p *part, text string, native json.RawMessage) error {
 	text = validText(text)
-	if err := s.grow(len(text) + len(native)); err != nil || text == "" && native == nil {
+	if err := s.grow(len(text) + len(native)); err != nil {
 		return err
 	}
+	if text == "" && native == nil {
+		return nil
+	}
 	if !p.begun {
-		count := &s.texts
+		count := &s.textParts
 		if p.kind == session.ReasoningPart {
-			count = &s.thoughts
+			count = &s.reasoningParts
 		}
-		p.ordinal, p.begun = *count, true
+		p.ordinal = *count
+		p.begun = true
 		*count++
 	}
 	s.onDelta(Delta{Kind: p.kind, Ordinal: p.ordinal, Text: text, Native: native})

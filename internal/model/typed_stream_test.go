@@ -67,7 +67,8 @@ func partsOf(deltas []Delta) []session.Part {
 			open[d.Kind] = [2]int{d.Ordinal, len(parts)}
 		}
 		p := &parts[open[d.Kind][1]-1]
-		if p.Text += d.Text; d.Native != nil {
+		p.Text += d.Text
+		if d.Native != nil {
 			p.Native = d.Native
 		}
 	}
@@ -82,7 +83,7 @@ func decodeAs(p Protocol, e *Endpoint, body io.Reader) (deltas []Delta, reply Re
 func outcome(p Protocol, body io.Reader) string {
 	deltas, reply, err := decodeAs(p, &Endpoint{}, body)
 	if e, ok := errors.AsType[*Error](err); ok {
-		return fmt.Sprintf("%s %v: %s", strings.TrimPrefix(e.Failure.Type, "provider."), e.Passing, e)
+		return fmt.Sprintf("%s %v: %s", strings.TrimPrefix(e.Failure.Type, "provider."), e.Retryable, e)
 	}
 	var got strings.Builder
 	for _, part := range partsOf(deltas) {
@@ -256,7 +257,7 @@ func FuzzDecodeAndReplay(f *testing.F) {
 			if !json.Valid(body) || !utf8.Valid(body) {
 				t.Fatalf("sent %s", body)
 			}
-			c.history.unseal()
+			c.history.dropSigned()
 		}
 	})
 }

@@ -10,26 +10,27 @@ import (
 // them stay finite.
 const maxCount = 1 << 40
 
-// figures is a provider's usage object.
-type figures string
+// usageJSON is a provider's usage object, as JSON.
+type usageJSON string
 
-func (f figures) number(path string) float64 {
+func (f usageJSON) number(path string) float64 {
 	if n := gjson.Get(string(f), path).Num; n > 0 {
 		return min(n, maxCount)
 	}
 	return 0
 }
 
-func (f figures) count(path string) int64 { return int64(f.number(path)) }
+func (f usageJSON) count(path string) int64 { return int64(f.number(path)) }
 
 func chatUsage(object string, e *Endpoint) session.Usage {
-	return figures(object).split("prompt_tokens", "completion_tokens", e)
+	return usageJSON(object).split("prompt_tokens", "completion_tokens", e)
 }
 
 // split turns OpenAI's totals, which include their details, into counts that
 // do not overlap.
-func (f figures) split(input, output string, e *Endpoint) session.Usage {
-	in, out := f.count(input), f.count(output)
+func (f usageJSON) split(input, output string, e *Endpoint) session.Usage {
+	in := f.count(input)
+	out := f.count(output)
 	u := session.Usage{
 		CacheRead:  max(f.count(input+"_details.cached_tokens"), f.count("prompt_cache_hit_tokens")),
 		CacheWrite: f.count(input + "_details.cache_write_tokens"),
@@ -37,11 +38,13 @@ func (f figures) split(input, output string, e *Endpoint) session.Usage {
 		Output:     out,
 	}
 	u.Input = max(in-u.CacheRead-u.CacheWrite, 0)
-	// A total that has room for the reasoning shows that it was counted apart.
+	// Most providers include reasoning in the output. One whose total is large enough
+	// to hold both has counted it separately.
 	if f.count("total_tokens") < in+out+u.Reasoning {
 		u.Output = max(out-u.Reasoning, 0)
 	}
-	if u.Cost = f.number("cost"); u.Cost == 0 {
+	u.Cost = f.number("cost")
+	if u.Cost == 0 {
 		u.Cost = e.cost(u)
 	}
 	return u
@@ -59,8 +62,8 @@ func (e *Endpoint) cost(u session.Usage) float64 {
 		p.CacheRead*float64(u.CacheRead) + p.CacheWrite*float64(u.CacheWrite)) / 1e6
 }
 
-// estimateUsage stands in for the figures of a provider that reports none. Without
-// them a budget would never be reached. written counts the bytes of the reply's text.
+// estimateUsage estimates the usage for a provider that reports none. Otherwise a
+// budget would never be reached. written is the length of the reply's text, in bytes.
 func (c *Conversation) estimateUsage(e *Endpoint, p *Prompt, written int, calls []session.Call) session.Usage {
 	sent := len(p.System)
 	for _, tool := range p.Tools {

@@ -106,7 +106,7 @@ func (r *runner) streamFailed(
 ) (lifecycle.Command, error) {
 	if failed, ok := errors.AsType[*model.Error](err); ok {
 		report.Failure = failed.Failure
-		report.Passing = failed.Passing
+		report.Retryable = failed.Retryable
 		report.Verdict = r.retryVerdict(ctx, header, report)
 		return report, nil
 	}
@@ -125,7 +125,7 @@ func (r *runner) retryVerdict(ctx context.Context, header plugin.Request, failed
 		return nil
 	}
 	var planned plugin.RetryDecision
-	if tries := r.State.Tries(failed.Ticket); failed.Passing && tries < r.Policy.MaxAttempts {
+	if tries := r.State.Tries(failed.Ticket); failed.Retryable && tries < r.Policy.MaxAttempts {
 		delay := max(float64(r.retryDelay(tries).Milliseconds()), float64(failed.Failure.RetryAfterMs))
 		planned = plugin.RetryDecision{Retry: true, Delay: min(delay, float64(r.Policy.MaxRetryDelay.Milliseconds()))}
 	}

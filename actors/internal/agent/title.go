@@ -48,7 +48,7 @@ func (r *runner) title(ctx context.Context, stepModel session.ModelRef) (string,
 			return cleanTitle(answer), usage, nil
 		}
 		failed, _ := errors.AsType[*model.Error](err)
-		if failed == nil || !failed.Passing || attempt >= r.Policy.MaxAttempts {
+		if failed == nil || !failed.Retryable || attempt >= r.Policy.MaxAttempts {
 			return "", usage, err
 		}
 		if err := clock.Sleep(ctx, r.Clock, r.retryDelay(attempt)); err != nil {

@@ -50,7 +50,7 @@ func (d *decision) nextFallback(c StreamFailed) (session.ModelRef, bool) {
 	if f := d.fallback(); f != nil {
 		used = f.Used
 	}
-	outOfRetries := c.Passing && d.Tries(c.Ticket) >= d.env.MaxAttempts
+	outOfRetries := c.Retryable && d.Tries(c.Ticket) >= d.env.MaxAttempts
 	switched := d.Step().Model != d.model() // The session's model was changed during the attempt.
 	if !outOfRetries || switched || used >= len(d.env.Route.Fallbacks) {
 		return session.ModelRef{}, false

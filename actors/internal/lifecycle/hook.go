@@ -49,7 +49,7 @@ func (d *decision) shouldRetry(c StreamFailed) bool {
 	if c.Verdict != nil {
 		return c.Verdict.Retry && c.Attempt < max(d.env.MaxAttempts, maxHookedAttempts)
 	}
-	return c.Passing && d.Tries(c.Ticket) < d.env.MaxAttempts
+	return c.Retryable && d.Tries(c.Ticket) < d.env.MaxAttempts
 }
 
 // retryDelay returns the time until a failed attempt is made again.

@@ -58,7 +58,7 @@ var verbs = map[string]func(*scenario, args) lifecycle.Command{
 		if a.has("overflow") {
 			f = session.Failure{Type: session.FailureOverflow, Message: "Too long."}
 		}
-		return lifecycle.StreamFailed{Ticket: stream.Ticket, Parts: stream.Parts, Failure: f, Passing: a.has("passing"), Usage: usage(a)}
+		return lifecycle.StreamFailed{Ticket: stream.Ticket, Parts: stream.Parts, Failure: f, Retryable: a.has("passing"), Usage: usage(a)}
 	},
 	"clear": func(s *scenario, a args) lifecycle.Command {
 		return lifecycle.CallCleared{Ticket: s.ticket(a.word(0), a), Snapshot: snapshot(a)}

@@ -47,8 +47,8 @@ type StreamFailed struct {
 	Ticket
 	Parts   []Part
 	Failure session.Failure
-	// Passing means that the failure is temporary, so another attempt may succeed.
-	Passing bool
+	// Retryable means that the failure is temporary, so another attempt may succeed.
+	Retryable bool
 	// Verdict, if set, is the plugins' decision on a retry. It overrides the policy.
 	Verdict *Verdict
 	// Usage is set if a reply arrived and was paid for, but could not be used.

@@ -65,7 +65,8 @@ func request(t *testing.T, protocol model.Protocol) []byte {
 			parts, last = append(parts, session.Part{Kind: d.Kind}), d
 		}
 		p := &parts[len(parts)-1]
-		if p.Text += d.Text; d.Native != nil {
+		p.Text += d.Text
+		if d.Native != nil {
 			p.Native = d.Native
 		}
 	})

@@ -1,10 +1,15 @@
 // Package slots shares a provider among groups of callers.
 //
-// A [Pool] guarantees that no more than its size of slots are held, that a free
-// slot goes to the waiting group which holds the fewest, by turns among equals,
-// and that the refusals of requests which were under way together cause one
-// pause. Callers owe it one Release for each slot, and wait for nothing but the
-// provider while they hold one.
+// A [Pool] guarantees that:
+//
+//  1. No more slots are held than its size.
+//  2. A free slot goes to the waiting group that holds the fewest. Groups that
+//     hold equally many take turns.
+//  3. Model calls that were in flight together cause one pause, however many of
+//     them the provider refuses.
+//
+// Callers must release each slot once, and wait for nothing but the provider
+// while they hold one.
 package slots
 
 import (
@@ -16,7 +21,7 @@ import (
 
 // Pool is one provider's slots. It is safe for concurrent use.
 type Pool struct {
-	after func(time.Duration, func()) (stop func() bool)
+	after func(time.Duration, func()) (stop func() bool) // starts a timer
 
 	mu     sync.Mutex
 	free   int
@@ -34,19 +39,19 @@ type group struct {
 	turn    *list.Element
 }
 
-// Slot is the right to make one request.
+// Slot is the right to make one model call.
 type Slot struct {
 	pool  *Pool
 	group *group
 	round uint64
 }
 
-// New returns a pool of size slots, whose timers after starts.
+// New returns a pool of size slots. after starts its timers, like [time.AfterFunc].
 func New(size int, after func(time.Duration, func()) (stop func() bool)) *Pool {
 	return &Pool{after: after, free: size, groups: map[string]*group{}}
 }
 
-// Acquire waits for a slot, for as long as ctx lasts.
+// Acquire waits for a slot on behalf of the group name, until ctx ends.
 func (p *Pool) Acquire(ctx context.Context, name string) (Slot, error) {
 	granted := make(chan Slot, 1)
 	p.mu.Lock()
@@ -70,27 +75,31 @@ func (p *Pool) Acquire(ctx context.Context, name string) (Slot, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if len(granted) > 0 {
-		g.held, p.free = g.held-1, p.free+1
+		// The slot was granted just as ctx ended, so give it back.
+		g.held--
+		p.free++
 	} else {
 		g.waiting.Remove(place)
 	}
-	p.tidy(g)
+	p.dropIfIdle(g)
 	p.grant()
 	return Slot{}, ctx.Err()
 }
 
-// Release frees the slot. With a pause, the provider has refused the request as
-// one too many, and nobody gets a slot for that long, unless another refusal has
-// caused a pause since this slot was given.
+// Release frees the slot. A pause above zero means that the provider refused the
+// model call for its rate limit. Nobody then gets a slot for that long, unless another
+// refusal has already caused a pause since this slot was granted.
 func (s Slot) Release(pause time.Duration) {
 	p := s.pool
 	p.mu.Lock()
-	s.group.held, p.free = s.group.held-1, p.free+1
+	s.group.held--
+	p.free++
 	pauses := pause > 0 && s.round == p.round
 	if pauses {
-		p.round, p.paused = p.round+1, true
+		p.round++
+		p.paused = true
 	}
-	p.tidy(s.group)
+	p.dropIfIdle(s.group)
 	p.grant()
 	p.mu.Unlock()
 	if pauses {
@@ -105,6 +114,7 @@ func (p *Pool) resume() {
 	p.grant()
 }
 
+// grant hands free slots to waiting callers. The caller holds p.mu.
 func (p *Pool) grant() {
 	for !p.paused && p.free > 0 && p.turns.Len() > 0 {
 		// The search passes only groups that hold a slot, so the pool's size bounds it.
@@ -114,14 +124,17 @@ func (p *Pool) grant() {
 				g = other
 			}
 		}
-		g.held, p.free = g.held+1, p.free-1
-		g.waiting.Remove(g.waiting.Front()).(chan Slot) <- Slot{p, g, p.round}
+		g.held++
+		p.free--
+		waiter := g.waiting.Remove(g.waiting.Front()).(chan Slot)
+		waiter <- Slot{pool: p, group: g, round: p.round}
 		p.turns.MoveToBack(g.turn)
-		p.tidy(g)
+		p.dropIfIdle(g)
 	}
 }
 
-func (p *Pool) tidy(g *group) {
+// dropIfIdle takes g out of the queue if it has no waiters, and forgets it if it holds no slot either.
+func (p *Pool) dropIfIdle(g *group) {
 	if g.waiting.Len() > 0 {
 		return
 	}

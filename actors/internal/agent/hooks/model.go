@@ -49,12 +49,12 @@ func (c ModelCall) Intercept(p *model.Prompt, options map[string]json.RawMessage
 		return p
 	}
 	return &model.Prompt{
-		System:  p.System,
-		Tools:   p.Tools,
-		NoCalls: p.NoCalls,
-		Headers: p.Headers,
-		Body:    p.Body,
-		Detour:  &model.Detour{Options: options, Endpoint: c.configure},
+		System:      p.System,
+		Tools:       p.Tools,
+		NoCalls:     p.NoCalls,
+		Headers:     p.Headers,
+		Body:        p.Body,
+		Interceptor: &model.Interceptor{Options: options, Endpoint: c.configure},
 	}
 }
 

@@ -9,8 +9,8 @@ import (
 	"net/textproto"
 )
 
-// A Detour lets a caller change one request on its way.
-type Detour struct {
+// An Interceptor lets a caller, such as a plugin's hook, change a model call before it is sent.
+type Interceptor struct {
 	// Options are generation settings by their neutral names. Any other name is
 	// sent as a field of the request.
 	Options map[string]json.RawMessage
@@ -20,24 +20,28 @@ type Detour struct {
 }
 
 var optionFields = map[string]string{
-	"topP": "top_p", "topK": "top_k", "frequencyPenalty": "frequency_penalty", "presencePenalty": "presence_penalty",
+	"topP":             "top_p",
+	"topK":             "top_k",
+	"frequencyPenalty": "frequency_penalty",
+	"presencePenalty":  "presence_penalty",
 }
 
-// take returns the client and the endpoint for the request. d may be nil.
-func (d *Detour) take(ctx context.Context, c *Client, e *Endpoint) (*Client, *Endpoint, error) {
-	if d == nil {
+// apply returns the client and the endpoint for the model call, as ic changes them. ic may be nil.
+func (ic *Interceptor) apply(ctx context.Context, c *Client, e *Endpoint) (*Client, *Endpoint, error) {
+	if ic == nil {
 		return c, e, nil
 	}
 	own := *e
-	own.Headers, own.Body = map[string]string{}, map[string]json.RawMessage{}
+	own.Headers = map[string]string{}
+	own.Body = map[string]json.RawMessage{}
 	maps.Copy(own.Body, e.Body)
 	for name, value := range e.Headers {
 		own.Headers[textproto.CanonicalMIMEHeaderKey(name)] = value
 	}
-	for name, value := range d.Options {
+	for name, value := range ic.Options {
 		switch {
 		case name == "maxTokens":
-			_ = json.Unmarshal(value, &own.MaxOutput) // What is no number changes nothing.
+			_ = json.Unmarshal(value, &own.MaxOutput) // A value that is not a number is ignored.
 		case name == "stop" && e.Protocol == Messages:
 			own.Body["stop_sequences"] = value
 		default:
@@ -46,6 +50,6 @@ func (d *Detour) take(ctx context.Context, c *Client, e *Endpoint) (*Client, *En
 	}
 	client := *c
 	var err error
-	client.http.Transport, err = d.Endpoint(ctx, &own, c.http.Transport)
+	client.http.Transport, err = ic.Endpoint(ctx, &own, c.http.Transport)
 	return &client, &own, err
 }

@@ -1,0 +1,83 @@
+package model
+
+import (
+	"errors"
+	"net/http"
+	"regexp"
+	"strings"
+)
+
+// Statuses alone mislead: llama.cpp reports an overflow as 500, and OpenAI a
+// spent quota as 429. These are the providers' words for each cause.
+var (
+	overflowWords = []string{
+		"context_length_exceeded", "context length", "context size", "context window", "exceed_context",
+		"prompt is too long", "input is too long", "maximum model length", "maximum prompt length",
+		"input token count", "request too large", "request_too_large", "context limit",
+	}
+	quotaSpentWords = []string{
+		"insufficient_quota", "insufficient credit", "insufficient balance", "credit balance", "out of credits",
+		"billing_hard_limit", "billing_error", "spending limit", "perday", "per-day",
+	}
+	// Some providers call a limit that lifts within a minute a quota too.
+	shortLimitWords = []string{
+		"perminute", "per minute", "per_minute", "retry in", "retry after", "try again in", "check quota",
+	}
+	filterWords = []string{
+		"content_filter", "content_policy", "bio_policy", "policy_violation", "content management policy", "moderation",
+	}
+	rateWords = []string{
+		"rate limit", "rate_limit", "rate-limit", "ratelimit", "too many requests", "resource_exhausted",
+	}
+	authWords           = []string{"api key", "api_key", "authentication", "unauthorized", "permission_error"}
+	invalidRequestWords = []string{
+		"invalid_", "invalid request", "image_", "badrequest", "bad request", "validation",
+		"not found", "not_found", "does not exist", "not support", "unsupported",
+	}
+)
+
+// classify returns the type of a failure with the given lower-case text.
+func classify(status int, text string, toldToRetry bool) string {
+	says := func(words ...string) bool {
+		for _, word := range words {
+			if strings.Contains(text, word) {
+				return true
+			}
+		}
+		return false
+	}
+	switch {
+	case status == http.StatusUnauthorized:
+		return FailureAuth
+	case says(overflowWords...) && (status != http.StatusTooManyRequests || says("request too large")):
+		return FailureContextOverflow
+	case status == http.StatusPaymentRequired && toldToRetry:
+		return FailureRateLimit // OpenRouter's budget for requests in flight.
+	case status == http.StatusPaymentRequired, says(quotaSpentWords...),
+		status < 500 && says("quota", "usage limit") && !says(shortLimitWords...):
+		return FailureQuota
+	case status == http.StatusTooManyRequests, status == 0 && (says(rateWords...) || says("quota")):
+		return FailureRateLimit
+	case status < 500 && says(filterWords...):
+		return FailureContentFilter
+	case status == http.StatusForbidden, status == 0 && says(authWords...):
+		return FailureAuth
+	case status == http.StatusRequestTimeout, status == http.StatusGatewayTimeout:
+		return FailureTimeout
+	case status == http.StatusConflict, status == http.StatusTooEarly:
+		return FailureInternal
+	case status > 0 && status < 500, status == http.StatusNotImplemented, status == 0 && says(invalidRequestWords...):
+		return FailureInvalidRequest
+	default:
+		return FailureInternal
+	}
+}
+
+// signedReasoningWords match a provider's refusal of reasoning that it signed or encrypted.
+// That happens when the history before it has changed, or the account has.
+var signedReasoningWords = regexp.MustCompile("(?i)signature|thinking`? block|encrypted.content|'rs_|type 'reasoning'")
+
+func refusesSignedReasoning(err error) bool {
+	e, ok := errors.AsType[*Error](err)
+	return ok && e.Failure.Type == FailureInvalidRequest && signedReasoningWords.MatchString(e.Failure.Message)
+}
