@@ -126,11 +126,11 @@ func TestDamageIsNamedAndStopsNoOtherSession(t *testing.T) {
 		{"recovery index", func(c *persistence.Commit) { c.Recovery = json.RawMessage(`{"dormant":true}`) }},
 		{"in the lists", func(c *persistence.Commit) { c.Listing.Data = []byte("noise") }},
 		{"in the lists", func(c *persistence.Commit) { c.Listing.Scopes = c.Listing.Scopes[:1] }},
-		{"state snapshot", func(c *persistence.Commit) {
+		{"state cache", func(c *persistence.Commit) {
 			state, _, err := w.store.Load(c.Stream, persistence.Head{Next: c.Seq})
 			must(t, err)
 			state.Crashes++
-			must(t, w.store.Snapshot(store.Owner{Session: c.Stream, Epoch: c.Epoch}, state))
+			must(t, w.store.SaveStateCache(store.Owner{Session: c.Stream, Epoch: c.Epoch}, state))
 		}},
 	} {
 		c := w.chat().turn("hi")

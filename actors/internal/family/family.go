@@ -86,7 +86,7 @@ type Options struct {
 	Env
 	Budgets   *Budgets
 	Approvals *store.Approvals
-	Hub       Hub
+	Hub       *feed.Hub
 
 	Router     interface{ MayArriveLate() bool }
 	Ownership  interface{ Transferable() bool }
@@ -100,12 +100,6 @@ type Options struct {
 	ForgetSnapshots func(context.Context, session.Info)
 	// MaxTaskBytes bounds a subagent's task, and MaxResultBytes the text that it returns.
 	MaxTaskBytes, MaxResultBytes int
-}
-
-// Hub is the part of [feed.Hub] that waits for children to stop.
-type Hub interface {
-	Listen(id string, l feed.Listener) (stop func())
-	WaitForTurn(ctx context.Context, closing <-chan struct{}, id string, read func() (*lifecycle.State, error)) error
 }
 
 // Family manages the parents and children among a host's sessions. It is safe for concurrent use.

@@ -90,7 +90,7 @@ func (a *Audit) replay(u *persistence.Update) (err error) {
 		}
 		relisted = relisted || changesInfo(e)
 		if a.cached != nil && a.cached.Next == a.State.Next {
-			a.expect(sameJSON(a.cached, &a.State), "its state snapshot")
+			a.expect(sameJSON(a.cached, &a.State), "its state cache")
 		}
 	}
 	if relisted && !a.State.Seeding {

@@ -95,14 +95,16 @@ type dying struct {
 var errDead = errors.New("the node has stopped")
 
 func (j *dying) Append(c *persistence.Commit) error {
-	if j.left--; j.left < 0 {
+	j.left--
+	if j.left < 0 {
 		return errDead
 	}
 	return j.Journal.Append(c)
 }
 
 func (j *dying) Erase(stream string, epoch uint64) error {
-	if j.left--; j.left < 0 {
+	j.left--
+	if j.left < 0 {
 		return errDead
 	}
 	return j.Journal.Erase(stream, epoch)

@@ -67,8 +67,8 @@ func (s *Store) catchUp(id string, state *lifecycle.State, head persistence.Head
 	return err
 }
 
-// Snapshot saves a state, whose events must all be synced.
-func (s *Store) Snapshot(o Owner, state *lifecycle.State) error {
+// SaveStateCache saves a state, whose events must all be synced.
+func (s *Store) SaveStateCache(o Owner, state *lifecycle.State) error {
 	data, err := codec.Marshal(stateCache{Version: stateCacheVersion, State: state})
 	if err != nil {
 		return err

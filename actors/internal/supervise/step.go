@@ -178,7 +178,7 @@ func (c *coordinator) saveStateCache(events uint64) {
 		return
 	}
 	c.uncached = 0
-	if err := c.host.Store.Snapshot(c.owner, c.state()); err != nil {
+	if err := c.host.Store.SaveStateCache(c.owner, c.state()); err != nil {
 		c.log().Warn("cannot save the state cache", zap.Error(err))
 	}
 }
