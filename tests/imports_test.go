@@ -1,8 +1,13 @@
 package tests
 
 import (
+	"bytes"
+	"fmt"
+	"maps"
+	"os"
 	"os/exec"
-	"regexp"
+	"path"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -10,138 +15,150 @@ import (
 	"github.com/troupe/troupe/tests/internal/rig"
 )
 
-// A ban keeps packages from importing others. Its fields are patterns for whole
-// import paths, in which "~" is the module.
-type ban struct {
-	from, to string
-	// exceptFrom may import to, and exceptTo may be imported.
-	exceptFrom, exceptTo string
-	// deep also bans an import by way of other packages.
-	deep   bool
-	reason string
-}
+const modulePath = "github.com/troupe/troupe/"
 
-const core = "~/actors/internal/lifecycle|~/actors/session"
+// graph has the imports of each package. Those of the module begin with [modulePath].
+type graph map[string][]string
 
-var bans = []ban{
-	{
-		from: core, to: "os(/.*)?|net(/.*)?|syscall|io/fs|log(/.*)?|context|sync(/.*)?|(math|crypto)/rand.*",
-		reason: "the core is pure, so that a scenario or a seed replays it exactly",
-	},
-	{
-		from: core, to: "~/.*", exceptTo: "~/actors/session|~/internal/base/ids", deep: true,
-		reason: "the core decides, and its shell acts",
-	},
-	{
-		from: core, to: "net/http|github.com/(asynkron|cockroachdb)/.*", deep: true,
-		reason: "the core knows nothing of HTTP, actors or disks",
-	},
-	{
-		from: "~/persistence(/.*)?", to: "~/.*", exceptTo: "~/persistence/.*|~/internal/base/(diskhook|fdlimit|pebbledb)", deep: true,
-		reason: "the journal knows nothing of agents",
-	},
-	{
-		from: "~/actors(/.*)?", to: "~/internal/(front/.*|relay|server)|~/(cluster|client)(/.*)?", deep: true,
-		reason: "programs embed the host without a server, and it cannot tell one node from a cluster",
-	},
-	{
-		from: "~/actors(/.*)?|~/cluster(/.*)?|~/internal/base/codec", to: "~/internal/front/protocol", deep: true,
-		reason: "a change in OpenCode's shapes must never force a migration of stored events",
-	},
-	{
-		from: "~/internal/.*", exceptFrom: "~/internal/(front/.*|relay|server)", to: "~/actors",
-		reason: "the host is built from these packages, and clients reach it over HTTP",
-	},
-	{
-		from: "~/internal/front/httpapi", to: "~/persistence(/.*)?|~/cluster(/.*)?",
-		reason: "the API reaches the journal through the host alone, and cannot tell what answers an append",
-	},
-	{
-		from: "~/.*", exceptFrom: "~/(cmd|bench|tests)(/.*)?", to: "~/(cmd|bench|tests)(/.*)?",
-		reason: "imports point away from the command",
-	},
-	{
-		from: "~/client(/.*)?", to: "~/.*|github.com/(asynkron|cockroachdb|nats-io)/.*|google.golang.org/.*", deep: true,
-		exceptTo: "~/client/.*|~/actors/session|~/internal/(base/(await|backoff|ids|sse|text)|front/(protocol|rest))",
-		reason:   "a program that only drives a server must not have to build Pebble, Proto.Actor or NATS",
-	},
-	{
-		from: "~/internal/plugins/lore", to: "~/.*", exceptTo: "~/plugin",
-		reason: "Lore shows that the public interface is enough for a real plugin",
-	},
-	{
-		from: "~/tests(/.*)?", to: "~/(actors|persistence|internal/(front/httpapi|server))", deep: true,
-		reason: "these tests see only what a user sees",
-	},
-}
-
-func matches(pattern, path string) bool {
-	return regexp.MustCompile("^(" + pattern + ")$").MatchString(path)
-}
-
-// breaches returns the banned imports in a graph, each as a chain of packages.
-func (b ban) breaches(imports map[string][]string) (chains []string) {
-	to, except := regexp.MustCompile("^("+b.to+")$"), regexp.MustCompile("^("+b.exceptTo+")$")
-	for from := range imports {
-		if !strings.HasPrefix(from, "~") || !matches(b.from, from) || matches(b.exceptFrom, from) {
-			continue
-		}
-		seen := map[string]bool{}
-		var visit func(path, chain string)
-		visit = func(path, chain string) {
-			for _, next := range imports[path] {
-				if to.MatchString(next) && !except.MatchString(next) {
-					chains = append(chains, chain+" > "+next)
-				} else if b.deep && !seen[next] {
-					seen[next] = true
-					visit(next, chain+" > "+next)
-				}
-			}
-		}
-		visit(from, from)
-	}
-	return chains
-}
-
-func TestImportsPointOneWay(t *testing.T) {
-	t.Parallel()
+func loadGraph(t *testing.T) graph {
 	rig.DependOnSources()
 	cmd := exec.Command("go", "list", "-buildvcs=false", "-deps", "-f", `{{.ImportPath}} {{join .Imports " "}}`, "./...")
 	cmd.Dir = rig.ModuleRoot()
 	out, err := cmd.Output()
 	rig.Must(t, err)
-	imports := map[string][]string{}
-	var paths []string
-	for line := range strings.Lines(strings.ReplaceAll(string(out), "github.com/troupe/troupe", "~")) {
+	g := graph{}
+	for line := range strings.Lines(string(out)) {
 		fields := strings.Fields(line)
-		imports[fields[0]], paths = fields[1:], append(paths, fields[0])
+		g[fields[0]] = fields[1:]
 	}
-	for _, b := range bans {
-		if !slices.ContainsFunc(paths, regexp.MustCompile("^("+b.from+")$").MatchString) {
-			t.Errorf("no package matches %s", b.from)
+	return g
+}
+
+// expand spells out the names in a list.
+func expand(list string) []string {
+	return strings.Fields(strings.NewReplacer("common", common, "~", "actors/internal/").Replace(list))
+}
+
+func listed(list, name string) bool {
+	return slices.ContainsFunc(expand(list), func(pattern string) bool {
+		tree, isTree := strings.CutSuffix(pattern, "/...")
+		return name == tree || isTree && strings.HasPrefix(name, tree+"/")
+	})
+}
+
+// entryFor returns the key in [allowed] that holds for a package, or "".
+func entryFor(name string) string {
+	for ; name != "."; name = path.Dir(name) {
+		key := strings.Replace(name, "actors/internal/", "~", 1)
+		if _, ok := allowed[key]; ok {
+			return key
 		}
-		for _, chain := range b.breaches(imports) {
-			t.Errorf("%s is banned: %s", chain, b.reason)
+		if name == "actors/internal" {
+			break // A new package there must not get all that actors itself may import.
+		}
+	}
+	return ""
+}
+
+// faults describes each import that the lists do not allow.
+func (g graph) faults() (faults []string) {
+	for importer, imports := range g {
+		name, ours := strings.CutPrefix(importer, modulePath)
+		if !ours {
+			continue
+		}
+		entry := entryFor(name)
+		if entry == "" {
+			faults = append(faults, name+" has no entry")
+			continue
+		}
+		for _, imported := range imports {
+			target, ours := strings.CutPrefix(imported, modulePath)
+			switch {
+			case ours && !listed(allowed[entry], target):
+				faults = append(faults, fmt.Sprintf("%s may not import %s", name, target))
+			case !ours && listed(pure.packages, name) && !listed(pure.imports, target):
+				faults = append(faults, fmt.Sprintf("%s is pure, and may not import %s", name, target))
+			}
+		}
+		if !listed(light.packages, name) {
+			continue
+		}
+		for dependency := range g.dependencies(importer, map[string]bool{}) {
+			if listed(light.without, dependency) {
+				faults = append(faults, fmt.Sprintf("%s must build without %s", name, dependency))
+			}
+		}
+	}
+	slices.Sort(faults)
+	return faults
+}
+
+func (g graph) dependencies(of string, found map[string]bool) map[string]bool {
+	for _, imported := range g[of] {
+		if !found[imported] {
+			found[imported] = true
+			g.dependencies(imported, found)
+		}
+	}
+	return found
+}
+
+func TestPackagesImportOnlyWhatIsListed(t *testing.T) {
+	t.Parallel()
+	g := loadGraph(t)
+	for _, fault := range g.faults() {
+		t.Errorf("%s; see imports_allowed_test.go", fault)
+	}
+
+	unused := maps.Clone(allowed)
+	for importer := range g {
+		if name, ours := strings.CutPrefix(importer, modulePath); ours {
+			delete(unused, entryFor(name))
+		}
+	}
+	for entry := range unused {
+		t.Errorf("the entry %s holds for no package", entry)
+	}
+}
+
+func TestAnImportThatIsNotListedIsFound(t *testing.T) {
+	const m = modulePath
+	for want, g := range map[string]graph{
+		"actors/internal/driver is pure, and may not import os":        {m + "actors/internal/driver": {"os"}},
+		"persistence may not import actors/session":                    {m + "persistence": {m + "actors/session"}},
+		"actors/internal/store may not import internal/front/protocol": {m + "actors/internal/store": {m + "internal/front/protocol"}},
+		"internal/model/slots may not import actors":                   {m + "internal/model/slots": {m + "actors"}},
+		"actors/internal/fresh has no entry":                           {m + "actors/internal/fresh": nil},
+		"internal/fresh has no entry":                                  {m + "internal/fresh": nil},
+		"client must build without github.com/nats-io/nats.go":         {m + "client": {"x.org/y"}, "x.org/y": {"github.com/nats-io/nats.go"}},
+	} {
+		if got := g.faults(); !slices.Equal(got, []string{want}) {
+			t.Errorf("got %q, want %q", got, want)
 		}
 	}
 }
 
-func TestABannedImportIsFound(t *testing.T) {
-	for _, chain := range []string{
-		"~/actors/internal/lifecycle > os",
-		"~/actors/session > ~/internal/base/ids > net/http",
-		"~/persistence > ~/internal/base/diskhook > ~/actors/session",
-		"~/actors > ~/internal/tool > ~/internal/front/protocol",
-		"~/internal/model > ~/actors",
-		"~/internal/plugins/lore > ~/internal/exec/process",
-		"~/client > ~/internal/front/rest > github.com/nats-io/nats.go",
-	} {
-		imports, paths := map[string][]string{}, strings.Split(chain, " > ")
-		for i, path := range paths[1:] {
-			imports[paths[i]] = []string{path}
+// A reader must be able to take in the folders of internal, and package actors, at a glance.
+func TestTheTreeStaysSmall(t *testing.T) {
+	const maxInternalFolders, maxActorsLines = 20, 2000
+	folders, err := os.ReadDir(filepath.Join(rig.ModuleRoot(), "internal"))
+	rig.Must(t, err)
+	if len(folders) > maxInternalFolders {
+		t.Errorf("internal has %d folders, and may have %d", len(folders), maxInternalFolders)
+	}
+
+	files, err := filepath.Glob(filepath.Join(rig.ModuleRoot(), "actors", "*.go"))
+	rig.Must(t, err)
+	lines := 0
+	for _, file := range files {
+		if !strings.HasSuffix(file, "_test.go") {
+			source, err := os.ReadFile(file)
+			rig.Must(t, err)
+			lines += bytes.Count(source, []byte("\n"))
 		}
-		if !slices.ContainsFunc(bans, func(b ban) bool { return slices.Contains(b.breaches(imports), chain) }) {
-			t.Errorf("nothing bans %s", chain)
-		}
+	}
+	if lines == 0 || lines > maxActorsLines {
+		t.Errorf("package actors has %d lines, and may have %d", lines, maxActorsLines)
 	}
 }

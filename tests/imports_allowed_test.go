@@ -1,0 +1,103 @@
+package tests
+
+// allowed lists which of the module's packages each may import. Tests may import any.
+//
+// An entry holds for a package and for those below it, unless they have one of their own.
+// "x/..." stands for x and all below it, and "common" for the packages in [common].
+// "~" before a name stands for actors/internal.
+var allowed = map[string]string{
+	// The core is pure, so that a scenario or a seed replays it exactly. See also [pure].
+	"actors/session":           "",
+	"~lifecycle":               "actors/session internal/base/ids",
+	"~lifecycle/lifecycletest": "actors/session ~lifecycle",
+	"~driver":                  "actors/session ~lifecycle",
+	"~explain":                 "actors/session ~lifecycle",
+
+	// Only supervise runs the driver, and nothing below actors knows OpenCode's shapes.
+	"~op":       "common ~lifecycle internal/model internal/tool/permission persistence",
+	"~dispatch": "common ~op internal/port",
+	"~supervise": `common ~lifecycle ~driver ~op ~store ~feed ~agent ~family ~undo internal/config
+		internal/exec/process internal/port internal/workspace persistence`,
+	"~agent": `common ~lifecycle ~op ~store ~undo ~agent/... internal/config internal/directory/...
+		internal/exec/... internal/model/... internal/plugins internal/port internal/secret
+		internal/tool/... internal/workspace/... plugin`,
+	"~family": "common ~lifecycle ~op ~store ~feed ~read ~explain ~agent/history internal/workspace persistence",
+	"~undo":   "common ~lifecycle ~op ~store ~read internal/tool internal/workspace/... persistence",
+	"~seed":   "common ~lifecycle ~op ~store ~read",
+	"~read":   "common ~lifecycle ~op ~store ~explain internal/port internal/workspace persistence",
+	"~turn":   "common ~lifecycle ~op ~store ~feed ~read",
+	"~feed":   "common ~lifecycle ~op ~store internal/model internal/port",
+	"~upkeep": `common ~lifecycle ~op ~store internal/ops/backup internal/plugins internal/port
+		internal/workspace/... persistence`,
+	"~store":   "common ~lifecycle ~overlap internal/port persistence plugin",
+	"~overlap": "common",
+
+	// The host is built from these, and cannot tell one node from a cluster.
+	"actors": `common actors/internal/... internal/config internal/directory/... internal/exec/...
+		internal/front/httpapi internal/ops/backup internal/plugins internal/port/...
+		internal/secret internal/tool/... internal/workspace/... persistence plugin`,
+
+	// The journal knows nothing of agents, and a cluster nothing of the host.
+	"persistence":   "internal/base/fdlimit internal/base/pebbledb",
+	"internal/port": "common persistence",
+	"cluster":       "common cluster/internal/... internal/port persistence",
+
+	// What a session works with. None of it knows of the host.
+	"internal/base":      "common",
+	"internal/identity":  "",
+	"internal/secret":    "common",
+	"internal/model":     "common internal/secret",
+	"internal/workspace": "common internal/workspace/...",
+	"internal/exec":      "common internal/exec/... internal/secret internal/workspace",
+	"internal/tool": `common internal/tool/... internal/exec/process internal/secret internal/workspace/...
+		plugin`,
+	"internal/config": `common internal/config/... internal/model internal/secret internal/tool/...
+		internal/workspace`,
+	"internal/directory": `common internal/directory/... internal/config internal/plugins internal/tool/...
+		internal/workspace plugin`,
+	"internal/plugins": `common internal/plugins/... internal/config internal/directory/profile
+		internal/exec/process internal/tool/... internal/workspace plugin`,
+	// Lore shows that the public interface is enough for a real plugin.
+	"internal/plugins/lore": "plugin",
+	"plugin":                "actors/session",
+
+	// The front reaches sessions through the interfaces that it declares.
+	"internal/front": "common internal/front/protocol internal/front/webui",
+	"internal/front/httpapi": `common internal/front/... internal/config internal/directory/... internal/model
+		internal/ops/backup internal/plugins internal/port internal/tool/...
+		internal/workspace/... plugin`,
+	"internal/front/uplink": `common internal/front/httpapi internal/config internal/directory/... internal/port
+		internal/relay/wire internal/workspace`,
+	"internal/relay":        "common internal/relay/... internal/front/webui",
+	"internal/ops":          "common internal/port persistence",
+	"internal/port/service": "common internal/directory/... internal/front/httpapi internal/port",
+	"internal/server": `common actors client cluster internal/front/... internal/ops/... internal/port/...
+		persistence`,
+
+	// Programs that only drive a server, or stand in for a model. See also [light].
+	"client":   "common client/internal/... internal/front/protocol internal/front/rest",
+	"scripted": "common",
+	"bench":    "common bench/internal/... persistence",
+	// These tests see only what a user sees.
+	"tests": "common tests/internal/... client scripted internal/relay/wire",
+
+	"cmd/troupe": `common cmd/troupe/internal/... actors bench client cluster scripted persistence
+		internal/config internal/directory/profile internal/front/... internal/model
+		internal/ops/... internal/port internal/relay internal/server`,
+}
+
+// common is the vocabulary, and the helpers that have one job each.
+const common = "actors/session internal/base/... internal/identity"
+
+// pure lists all that the core may import from outside the module: nothing that reads a
+// disk, a network or a random source, and nothing that is concurrent.
+var pure = struct{ packages, imports string }{
+	packages: "actors/session ~lifecycle ~driver ~explain",
+	imports:  "bytes cmp encoding/json errors fmt hash/fnv io regexp slices strconv strings time github.com/google/uuid",
+}
+
+// light lists the packages that a program can use without building the host's libraries.
+var light = struct{ packages, without string }{
+	packages: "client plugin scripted",
+	without:  "github.com/asynkron/... github.com/cockroachdb/... github.com/nats-io/... google.golang.org/...",
+}
