@@ -11,8 +11,10 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/troupe/troupe/actors/internal/dispatch"
+	"github.com/troupe/troupe/actors/internal/op"
 	"github.com/troupe/troupe/actors/internal/store"
 	"github.com/troupe/troupe/actors/internal/supervise"
+	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/port"
 	"github.com/troupe/troupe/internal/workspace"
 	"github.com/troupe/troupe/internal/workspace/snapshot"
@@ -22,19 +24,20 @@ import (
 const clusterFolder = "cluster"
 
 // openNode makes the host a node of the cluster, or a cluster of one if there is none.
-func (h *Host) openNode(dataDir string, cluster port.Cluster) (err error) {
-	dir := filepath.Join(dataDir, clusterFolder)
+func (h *Host) openNode(cluster port.Cluster) (err error) {
+	dir := filepath.Join(h.dataDir, clusterFolder)
 	if cluster == nil {
 		if _, err := os.Stat(dir); err == nil {
 			return fmt.Errorf("%s belongs to a node of a cluster: start it as one, "+
-				"reach the cluster with --server, or choose another folder with --data", dataDir)
+				"reach the cluster with --server, or choose another folder with --data", h.dataDir)
 		}
 		h.cluster = port.Single(h.journal, h.publishLocal)
-		h.snapshots = snapshot.NewStore(dataDir)
+		h.snapshots = snapshot.NewStore(h.dataDir)
 		return nil
 	}
 	h.cluster, err = cluster.Open(port.Host{
 		Dir:      dir,
+		FS:       h.services.FS,
 		Single:   h.journal,
 		MovingIn: h.snapshotSharer(),
 		Sessions: dispatch.Receiver{Local: localSessions{h}, Memory: h.bytesInFlight},
@@ -45,31 +48,59 @@ func (h *Host) openNode(dataDir string, cluster port.Cluster) (err error) {
 	if err != nil {
 		return err
 	}
-	h.snapshots = snapshot.NewSharedStore(dataDir, h.cluster.Membership.ID())
+	h.snapshots = snapshot.NewSharedStore(h.dataDir, h.cluster.Membership.ID())
 	return nil
 }
 
-// Failed delivers the reason if the host can never join its cluster, or has to
-// leave it. Close the host then.
-func (h *Host) Failed() <-chan error { return h.cluster.Membership.Failed() }
+// localSessions is the sessions of this node, behind its admission gate.
+type localSessions struct{ host *Host }
+
+func (s localSessions) Deliver(ctx context.Context, e op.Envelope, anywhere bool) (op.Reply, error) {
+	return s.host.gate.Send(ctx, e, func(ctx context.Context, e op.Envelope) (op.Reply, error) {
+		return s.host.supervisor.Deliver(ctx, e, anywhere)
+	})
+}
+
+func (s localSessions) Enqueue(e op.Envelope) { s.host.supervisor.Enqueue(e) }
+
+// publishLocal takes a single node's events.
+func (h *Host) publishLocal(events []session.Event, busy bool) {
+	h.releaser.NoteEvents(events)
+	h.hub.Publish(events, busy)
+}
+
+// clusterFeed takes the commits and the deltas of all of a cluster's nodes.
+type clusterFeed struct{ host *Host }
+
+func (f clusterFeed) Committed(change port.Change) {
+	f.host.releaser.NoteChange(change)
+	if store.IsBudgetStream(change.Stream) {
+		f.host.budgets.DayBudgetChanged()
+	}
+	f.host.mirror.Committed(change)
+}
+
+func (f clusterFeed) Deltas(events []session.Event) { f.host.mirror.Deltas(events) }
 
 // workload is the host's running work, as its cluster controls it.
 type workload struct{ host *Host }
 
 func (w workload) Lease(until time.Time) { w.host.processes.Lease(until) }
 
-func (w workload) Sweep() { w.host.resweep.Raise() }
+func (w workload) Sweep() { w.host.sweepNow.Raise() }
 
-func (w workload) Vacate(ctx context.Context) { w.host.supervisor.Vacate(ctx, w.host.afterlife) }
+func (w workload) Vacate(ctx context.Context) { w.host.supervisor.Vacate(ctx, w.host.untilDrained) }
 
 func (w workload) DrainProgress() port.DrainProgress { return w.host.supervisor.DrainProgress() }
 
 func (w workload) Abandon() {
 	h := w.host
-	ctx, cancel := context.WithTimeout(h.afterlife, supervise.KillTimeout)
+	ctx, cancel := context.WithTimeout(h.untilDrained, supervise.KillTimeout)
 	defer cancel()
 	awaitSessions := h.supervisor.Abandon()
-	if err := h.processes.KillAll(ctx); err != nil || !awaitSessions(ctx) {
+	err := h.processes.KillAll(ctx)
+	stopped := err == nil && awaitSessions(ctx)
+	if !stopped {
 		h.log.Error("some work has not stopped, though its lease has lapsed", zap.Error(err))
 	}
 }

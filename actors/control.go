@@ -23,10 +23,10 @@ func (h *Host) Interrupt(ctx context.Context, id string, how Interrupt) (bool, e
 	return done.Any, err
 }
 
-// Resume lifts the state unknown and goes on with the turn, and wakes parked
-// input. It also goes on with a turn that a config file has stopped.
-// A quarantined session needs release, and does not go on with its turn.
-// Resume reports whether there was anything to do.
+// Resume goes on with a session that has stopped, and reports whether there was anything
+// to do. It runs parked prompts, and continues a turn that is in the state unknown or that
+// a broken config file has stopped. A quarantined session is freed only if release is set,
+// and its turn is not continued.
 func (h *Host) Resume(ctx context.Context, id string, release bool) (bool, error) {
 	if err := h.Ready(); err != nil {
 		return false, err

@@ -1,5 +1,17 @@
-// Package actors is the Troupe host, for programs that embed it. [Open] a data
-// folder, [Host.Create] a session, [Host.Subscribe] to it and [Host.Prompt] it.
+// Package actors is the Troupe host, for programs that embed it. [Open] a data folder,
+// [Host.Create] a session, [Host.StartTurn] with a prompt, and range over [Turn.Events].
+//
+// From there:
+//
+//   - Give models your own tools: [NewTool] and [Options].
+//   - Serve OpenCode's clients and the console: [Host.Handler].
+//   - Steer a session: [Host.Prompt], [Host.Answer], [Host.Interrupt] and [Host.Resume].
+//   - Read it: [Host.Status], [Host.Messages] and [Host.List].
+//   - Get its raw events: [Host.Subscribe] from now on, or [Host.Log] from the journal.
+//   - Limit, copy or undo it: [Host.SetBudget], [Host.Fork] and [Host.StageRevert].
+//
+// Package session has the values that these take and return, and the kinds of error that
+// they wrap. Package scripted has a model for tests.
 //
 // A host guarantees:
 //
@@ -10,11 +22,5 @@
 //     their whole process trees have ended.
 //  4. Subscribers see an event only after its sync, and never miss one silently.
 //
-// Callers owe it a [Host.Close], and tools that return when their context ends.
-// Errors wrap the kinds in package session.
-//
-// Inside, the host spreads sessions over shards. A shard activates, restarts and
-// passivates its sessions' coordinators. A coordinator is a thin shell around
-// the pure rules in internal/lifecycle, and supervises the runners that wait for
-// models and tools on its behalf.
+// Callers must call [Host.Close], and their tools must return when their context ends.
 package actors

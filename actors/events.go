@@ -32,7 +32,7 @@ type Subscription struct{ feed *feed.Subscription }
 // Subscribe returns the events of a session, or of all sessions if id is empty,
 // from now on. Close it when done.
 func (h *Host) Subscribe(id string) *Subscription {
-	return &Subscription{h.hub.Subscribe(h.life.Done(), id, h.store.LoadEvents)}
+	return &Subscription{h.hub.Subscribe(h.untilClose.Done(), id, h.store.LoadEvents)}
 }
 
 // Next waits for the next event. A subscriber that falls too far behind, or whose
@@ -66,7 +66,7 @@ func (h *Host) Log(ctx context.Context, id string, q LogQuery) iter.Seq2[session
 // Wait returns once a session is not busy: at once if it is not, and otherwise
 // when it becomes idle, unknown or quarantined, or is deleted.
 func (h *Host) Wait(ctx context.Context, id string) error {
-	return h.hub.WaitForTurn(ctx, h.life.Done(), id, func() (*lifecycle.State, error) {
+	return h.hub.WaitForTurn(ctx, h.untilClose.Done(), id, func() (*lifecycle.State, error) {
 		view, err := h.read.View(ctx, id)
 		return view.State, err
 	})

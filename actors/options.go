@@ -29,7 +29,8 @@ type Options struct {
 	Tools []Tool
 	// Plugins are set up in every directory, before those of the config.
 	Plugins []plugin.Plugin
-	Logger  *zap.Logger
+	// Logger gets the host's log. The default discards it.
+	Logger *zap.Logger
 	// Passive opens the folder without running anything. Commands are journaled,
 	// and the work that they ask for is left to the next host.
 	Passive bool
@@ -54,7 +55,8 @@ type dependencies struct {
 	executor exec.Executor
 }
 
-// Limits are the settings that a server in front of the host must enforce.
+// Limits are the settings that a program's own server in front of the host should enforce.
+// [Host.Handler] enforces them itself.
 type Limits struct {
 	// RequestBytes bounds a request's body.
 	RequestBytes int

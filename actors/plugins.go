@@ -52,7 +52,11 @@ func (p *pluginHost) Events(ctx context.Context) iter.Seq2[session.Event, error]
 			if errors.Is(err, session.ErrNotFound) {
 				err = nil // The session has gone with its blobs, and a later event says so.
 			}
-			if ctx.Err() != nil || !yield(e, err) || err != nil {
+			if ctx.Err() != nil {
+				return
+			}
+			more := yield(e, err)
+			if !more || err != nil {
 				return
 			}
 		}

@@ -12,8 +12,8 @@ import (
 type Prompt = session.Prompt
 
 // Prompt admits an input, and returns once that is on disk. It does not wait for
-// the turn; [Host.Wait] does. An overloaded host makes it wait its turn, and beyond
-// a bound refuses it with [session.ErrLimit].
+// the turn: [Host.Wait] does, and [Host.StartTurn] follows it. An overloaded host delays
+// new prompts, and refuses them with [session.ErrLimit] when too many wait.
 func (h *Host) Prompt(ctx context.Context, id string, p Prompt) (session.Item, error) {
 	item, err := h.prompt(ctx, id, p)
 	if err != nil {

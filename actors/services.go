@@ -25,7 +25,7 @@ func (h *Host) servicePorts(journal port.Journal) service.Ports {
 		Relayed:  relayed{Reader: h.read, host: h},
 		Offer:    h.offer,
 		Leader:   h.cluster.Leader,
-		Life:     h.life,
+		Life:     h.untilClose,
 	}
 }
 
@@ -50,7 +50,7 @@ func (s streams) OnGap(f func()) (stop func()) {
 }
 
 func (s streams) Subscribe(id string) httpapi.Subscription {
-	return s.host.hub.Subscribe(s.host.life.Done(), id, nil)
+	return s.host.hub.Subscribe(s.host.untilClose.Done(), id, nil)
 }
 
 func (s streams) Log(ctx context.Context, id string, q LogQuery) iter.Seq2[session.Event, error] {

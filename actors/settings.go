@@ -2,7 +2,6 @@ package actors
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -16,14 +15,14 @@ import (
 
 var instructionKey = regexp.MustCompile(`^[a-z0-9][a-z0-9._-]{0,127}$`)
 
-// Change sets those of a session's properties that change sets.
+// Change updates a session's settings. Nil fields stay as they are.
 func (h *Host) Change(ctx context.Context, id string, change session.Changed) error {
 	if err := op.CheckChange(change); err != nil {
 		return err
 	}
 	change.Metadata = bytes.Clone(change.Metadata)
 	if change.Rules != nil {
-		change.Rules = new(append([]session.Rule{}, *change.Rules...)) // JSON would lose a nil slice
+		change.Rules = new(append([]session.Rule{}, *change.Rules...)) // A nil slice would reach another node as "no change".
 	}
 	return h.command(ctx, id, lifecycle.Change(change))
 }
@@ -35,7 +34,10 @@ func (h *Host) Switch(ctx context.Context, id, agent string, model session.Model
 	if err != nil {
 		return err
 	}
-	if err := cmp.Or(h.offer.At(info.Directory).CheckAgent(ctx, agent), op.CheckModel(h.config, model)); err != nil {
+	if err := h.offer.At(info.Directory).CheckAgent(ctx, agent); err != nil {
+		return err
+	}
+	if err := op.CheckModel(h.config, model); err != nil {
 		return err
 	}
 	return h.command(ctx, id, lifecycle.Switch{Agent: agent, Model: model})

@@ -7,9 +7,6 @@ import (
 	"github.com/troupe/troupe/internal/ops/backup"
 )
 
-// Ready returns why the host takes no new work, or nil if it does.
-func (h *Host) Ready() error { return h.readiness.Check() }
-
 // RepairProgress says how far [Repair] has come: Done of Total, in its current Task.
 type RepairProgress = backup.Progress
 

@@ -1,0 +1,222 @@
+package actors
+
+import (
+	"context"
+	"slices"
+
+	"github.com/troupe/troupe/actors/internal/agent"
+	"github.com/troupe/troupe/actors/internal/agent/toolbox"
+	"github.com/troupe/troupe/actors/internal/dispatch"
+	"github.com/troupe/troupe/actors/internal/family"
+	"github.com/troupe/troupe/actors/internal/feed"
+	"github.com/troupe/troupe/actors/internal/overlap"
+	"github.com/troupe/troupe/actors/internal/read"
+	"github.com/troupe/troupe/actors/internal/seed"
+	"github.com/troupe/troupe/actors/internal/supervise"
+	"github.com/troupe/troupe/actors/internal/undo"
+	"github.com/troupe/troupe/actors/internal/upkeep"
+	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/directory"
+	"github.com/troupe/troupe/internal/exec"
+	"github.com/troupe/troupe/internal/exec/process"
+	"github.com/troupe/troupe/internal/identity"
+	"github.com/troupe/troupe/internal/plugins"
+	"github.com/troupe/troupe/internal/port"
+	"github.com/troupe/troupe/internal/tool/mcp"
+	"github.com/troupe/troupe/internal/workspace"
+	"github.com/troupe/troupe/plugin"
+)
+
+// buildSessions builds the way to sessions, and the way back for their events.
+func (h *Host) buildSessions() {
+	h.gate = upkeep.NewGate(h.config.Limits.MaxLag, h.cluster.Ownership, h.log)
+	h.sessions = dispatch.New(h.untilDrained, h.cluster.Router, localSessions{h})
+	h.read = read.New(h.store, h.sessions, h.passive)
+	h.publisher = feed.Publisher{Broadcast: h.cluster.Broadcast, Now: h.clock.Now}
+	h.mirror = &feed.Mirror{Hub: &h.hub, Store: h.store, Now: h.clock.Now, Log: h.log}
+	h.logs = feed.LogReader{Hub: &h.hub, Store: h.store, Sessions: h.sessions, Closing: h.untilClose.Done()}
+}
+
+// buildOffer builds what each directory offers, and the manager of the processes that it needs.
+func (h *Host) buildOffer(tools toolbox.Set, own []plugin.Plugin) {
+	h.processes = process.NewManager(process.Options{Secrets: h.secrets, Grace: h.config.Lifecycle.Grace, Logger: h.log})
+	h.offer = directory.New(h.config, mcp.Options{Processes: h.processes, Grace: h.config.Lifecycle.Grace, Logger: h.log})
+	h.offer.Plugins = plugins.NewManager(plugins.Options{
+		Plugins:      slices.Clone(own),
+		Passive:      h.passive,
+		Host:         &pluginHost{host: h},
+		Profiles:     h.offer.Profiles,
+		Processes:    h.processes,
+		MaxProcesses: h.config.Limits.PluginProcesses,
+		Tools:        tools.Tools,
+		Logger:       h.log,
+	})
+	h.offer.Listen(func(change directory.Change) {
+		if change.Server == "" { // A new catalogue of models may name more key variables.
+			h.secrets.Add(h.config.Secrets())
+		}
+	})
+}
+
+// buildAgent builds what runners work with.
+func (h *Host) buildAgent(tools toolbox.Set, executor exec.Executor) {
+	if executor == nil {
+		executor = exec.Local{Manager: h.processes}
+	}
+	h.models = agent.NewHostModels(h.config, h.clock, h.store.OpenBlob)
+	overlaps := &overlap.Watcher{
+		Tracker: &h.overlaps,
+		Journal: h.store,
+		Listen: func(observe func([]session.Event)) (stop func()) {
+			return h.hub.Listen(feed.AllSessions, feed.Listener{
+				Events: func(events []session.Event, _ bool) { observe(events) },
+			})
+		},
+	}
+	// Every session gets the host's own files, processes and keys, whoever has asked.
+	resolve := func(info *session.Info, _ identity.Caller) agent.Ports {
+		return agent.Ports{
+			Workspace:  workspace.Handle{Directory: info.Directory, Snapshots: h.snapshots},
+			Place:      h.offer.At(info.Directory),
+			Overlaps:   overlaps,
+			Executor:   executor,
+			Models:     h.models,
+			Transcript: h.store,
+			Approvals:  h.approvals,
+			Sessions:   h.sessions,
+		}
+	}
+	h.agent = agent.New(agent.Options{
+		Resolve:        resolve,
+		Config:         h.config,
+		Policy:         h.policy,
+		DataDir:        h.dataDir,
+		Tools:          tools,
+		Secrets:        h.secrets,
+		InFlight:       h.bytesInFlight,
+		PublishSummary: h.publisher.Summary,
+		Leaving:        h.leaving,
+		Observers:      h.services.Observers,
+		Clock:          h.clock,
+		Log:            h.log,
+	})
+}
+
+// buildFamily builds the services that work on more than one session.
+func (h *Host) buildFamily() {
+	env := family.Env{
+		Sessions: h.sessions,
+		Store:    h.store,
+		Reader:   h.read,
+		Clock:    h.clock,
+		Log:      h.log,
+		Closing:  h.untilClose,
+		Leaving:  h.leaving,
+	}
+	h.undo = &undo.Service{
+		Sessions:  h.sessions,
+		Store:     h.store,
+		Reader:    env.Reader,
+		Snapshots: h.snapshots,
+		Log:       h.log,
+		Ready:     h.Ready,
+		Redact:    h.secrets.Redact,
+	}
+	h.budgets = family.NewBudgets(family.BudgetOptions{
+		Env:        env,
+		Days:       h.days,
+		Policy:     &h.policy,
+		DefaultDay: h.config.Budgets.Day,
+		LacksPrice: func(ref session.ModelRef) bool { return agent.LacksPrice(h.models, ref) },
+		Sweep:      h.sweepNow.Raise,
+	})
+	h.family = family.New(family.Options{
+		Env:             env,
+		Budgets:         h.budgets,
+		Approvals:       h.approvals,
+		Hub:             &h.hub,
+		Router:          h.cluster.Router,
+		Ownership:       h.cluster.Ownership,
+		Membership:      h.cluster.Membership,
+		Drained:         h.untilDrained,
+		Ready:           h.Ready,
+		ForgetSnapshots: h.undo.ForgetSnapshots,
+		MaxTaskBytes:    h.config.Limits.RequestBytes,
+		MaxResultBytes:  h.config.Limits.ToolOutputBytes,
+	})
+	h.seeder = &seed.Seeder{
+		Sessions: h.sessions,
+		Store:    h.store,
+		Reader:   env.Reader,
+		InFlight: h.bytesInFlight,
+		Ready:    h.Ready,
+		BeforeFork: func(ctx context.Context, info *session.Info) error {
+			return h.offer.At(info.Directory).BeforeFork(ctx, info.ID)
+		},
+		Attach: h.family.Attach,
+	}
+}
+
+// startSupervisor starts the actors.
+func (h *Host) startSupervisor(journal port.Journal) {
+	o := supervise.Options{
+		Open:      h.untilClose,
+		Config:    h.config,
+		Policy:    h.policy,
+		Passive:   h.passive,
+		Node:      h.cluster,
+		Store:     h.store,
+		Publisher: h.publisher,
+		Sessions:  h.sessions,
+		Gate:      h.gate,
+		Agent:     h.agent,
+		Family:    h.family,
+		Budgets:   h.budgets,
+		Undo:      h.undo,
+		Observers: h.services.Observers,
+		Clock:     h.clock,
+		Log:       h.log,
+	}
+	if announce := h.services.Announce; announce != nil {
+		o.Announce = func(info *session.Info, events []session.Event) error { return announce(journal, info, events) }
+	}
+	h.supervisor = supervise.Start(o)
+}
+
+// buildUpkeep builds the parts that look after the host as a whole.
+func (h *Host) buildUpkeep() {
+	h.releaser = upkeep.NewReleaser(h.store, h.offer.Plugins, h.offer.MCP)
+	h.readiness = &upkeep.Readiness{
+		Closing:      h.untilClose.Done(),
+		Disk:         h.journal,
+		Membership:   h.cluster.Membership,
+		Clock:        h.clock,
+		MinFreeBytes: int64(h.config.Limits.MinFreeBytes),
+	}
+	h.retention = upkeep.Retention{
+		MaxAge:   h.config.Retention.MaxAge,
+		Store:    h.store,
+		Sessions: h.sessions,
+		Leader:   h.cluster.Leader,
+		Clock:    h.clock,
+		Log:      h.log,
+	}
+	h.backups = upkeep.Backups{
+		Store:     h.store,
+		Journal:   h.journal,
+		Snapshots: h.snapshots,
+		Replicas:  h.cluster.Admin,
+		Policy:    &h.policy,
+		Clock:     h.clock,
+	}
+	h.vitals = upkeep.Vitals{
+		Store:      h.store,
+		Supervisor: h.supervisor,
+		Gate:       h.gate,
+		Readiness:  h.readiness,
+		Plugins:    h.offer.Plugins,
+		Cluster:    h.cluster.Admin,
+		Clock:      h.clock,
+		StuckAfter: h.config.Lifecycle.Grace + supervise.KillTimeout,
+	}
+}
