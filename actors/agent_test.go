@@ -118,7 +118,8 @@ func (c chat) wantPagesToAddUp() {
 		for q := (MessageQuery{Limit: 1, OldestFirst: oldest}); ; q.After = paged[len(paged)-1].ID {
 			page, err := c.w.Messages(c.w.ctx, c.id, q)
 			must(c.w.t, err)
-			if paged = append(paged, page...); len(page) == 0 {
+			paged = append(paged, page...)
+			if len(page) == 0 {
 				break
 			}
 		}

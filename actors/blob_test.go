@@ -115,7 +115,8 @@ func TestATranscriptIsReadAFewMessagesAtATime(t *testing.T) {
 	must(t, err)
 	var last error
 	for m, err := range messages {
-		if last = err; m.Kind == session.UserMessage {
+		last = err
+		if m.Kind == session.UserMessage {
 			must(t, w.Delete(w.ctx, c.id))
 		}
 	}

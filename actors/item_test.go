@@ -70,7 +70,8 @@ func TestABackgroundShellsNews(t *testing.T) {
 			}
 			w.write("go", "")
 			w.eventually("the job's end", func() bool { return len(c.status().Background) == 0 })
-			if c.wait(); stopped {
+			c.wait()
+			if stopped {
 				equal(t, w.lastRequest().Prompt(), "stall")
 				w.crash()
 				c.resume().wait()

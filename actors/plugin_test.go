@@ -269,7 +269,8 @@ func TestAPluginsCommandCanDriveItsSession(t *testing.T) {
 	h := host()
 	h.Register(on(func(e *plugin.Commands) {
 		e.ByName["shout"] = plugin.Command{Execute: func(ctx context.Context, in plugin.Input) error {
-			if in.Text = strings.ToUpper(in.Text); in.Text == "" {
+			in.Text = strings.ToUpper(in.Text)
+			if in.Text == "" {
 				return errors.New("nothing to shout")
 			}
 			return errors.Join(errOf(h.Prompt(ctx, in)), w.Wait(ctx, in.SessionID))

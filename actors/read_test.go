@@ -109,7 +109,8 @@ func TestMessagePaging(t *testing.T) {
 				for _, wantPage := range append(slices.Collect(slices.Chunk(want, size)), nil) {
 					page, err := w.Messages(w.ctx, c.id, q)
 					must(t, err)
-					if equal(t, page, wantPage); page != nil {
+					equal(t, page, wantPage)
+					if page != nil {
 						q.After = page[len(page)-1].ID
 					}
 				}

@@ -203,7 +203,8 @@ func newGate(name string) *gate {
 			return "passed", nil
 		case <-ctx.Done():
 		}
-		if g.cancelled.Add(1); g.deaf {
+		g.cancelled.Add(1)
+		if g.deaf {
 			<-opened
 		}
 		return "half", ctx.Err()
