@@ -27,10 +27,6 @@ type Store struct {
 // New returns the store in j.
 func New(j Journal) *Store { return &Store{journal: j} }
 
-// WithTail returns a store that reads one session only, and no further than the
-// given events, which it takes from memory.
-func (s *Store) WithTail(events []session.Event) *Store { return &Store{s.journal, events} }
-
 // Owner is the right to write to one session, until a later epoch takes it.
 type Owner struct {
 	Session string

@@ -10,5 +10,6 @@ import (
 func (s *Store) RecentTranscript(
 	state *lifecycle.State, tail []session.Event, from uint64, visit func(session.Message) bool,
 ) error {
-	return s.WithTail(tail).Transcript(state, from, visit)
+	recent := &Store{journal: s.journal, tail: tail}
+	return recent.Transcript(state, from, visit)
 }
