@@ -7,7 +7,7 @@ import (
 
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/base/ids"
-	"github.com/troupe/troupe/internal/directory/offer"
+	"github.com/troupe/troupe/internal/directory"
 	"github.com/troupe/troupe/internal/front/protocol"
 )
 
@@ -35,7 +35,7 @@ func (a *audience) list() []string {
 }
 
 // announce tells subscribers which of their lists are out of date.
-func (s *Server) announce(c offer.Change) {
+func (s *Server) announce(c directory.Change) {
 	var burst frames
 	add := func(directory string, data any, kinds ...string) {
 		at := session.Event{Directory: directory, Time: session.Millis(time.Now().UnixMilli())}

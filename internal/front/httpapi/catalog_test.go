@@ -15,7 +15,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/troupe/troupe/internal/directory/offer"
+	"github.com/troupe/troupe/internal/directory"
 	"github.com/troupe/troupe/internal/front/protocol"
 	"github.com/troupe/troupe/internal/tool/mcp"
 )
@@ -69,7 +69,7 @@ func TestNewModelsAreAnnouncedWhereTheyWereListed(t *testing.T) {
 	r := newRig(t, "")
 	events := r.subscribe("")
 	r.call(200, "GET /api/model", "")
-	r.server.announce(offer.Change{})
+	r.server.announce(directory.Change{})
 	equal(t, "location", events.last(protocol.EventModels).event().Location.Directory, r.dir)
 	for i := range maxAudience {
 		r.server.audience.add(fmt.Sprint("/", i))

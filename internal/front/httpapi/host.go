@@ -7,7 +7,7 @@ import (
 
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/base/inflight"
-	"github.com/troupe/troupe/internal/directory/offer"
+	"github.com/troupe/troupe/internal/directory"
 	"github.com/troupe/troupe/internal/ops/backup"
 	"github.com/troupe/troupe/internal/port"
 )
@@ -17,7 +17,7 @@ import (
 type Host struct {
 	Sessions
 	Node    port.Node
-	Offer   *offer.Offer
+	Offer   *directory.Offer
 	Backups backup.Source
 	// InFlight bounds the bytes that all requests and replies hold in memory.
 	InFlight *inflight.Budget

@@ -25,7 +25,7 @@ import (
 
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/base/inflight"
-	"github.com/troupe/troupe/internal/directory/offer"
+	"github.com/troupe/troupe/internal/directory"
 	"github.com/troupe/troupe/internal/identity"
 	"github.com/troupe/troupe/internal/plugins"
 	"github.com/troupe/troupe/internal/port"
@@ -57,7 +57,7 @@ var defaultTimeouts = timeouts{body: time.Minute, write: time.Minute, lastWrite:
 type Server struct {
 	host     Host
 	node     port.Node
-	offer    *offer.Offer
+	offer    *directory.Offer
 	options  Options
 	log      *zap.Logger
 	timeouts timeouts

@@ -5,7 +5,7 @@ import (
 	"io"
 
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/directory/offer"
+	"github.com/troupe/troupe/internal/directory"
 	"github.com/troupe/troupe/internal/port"
 )
 
@@ -13,7 +13,7 @@ import (
 type Host struct {
 	Sessions Sessions
 	Relayed  port.Relayed
-	Offer    *offer.Offer
+	Offer    *directory.Offer
 }
 
 // Sessions reaches a host's sessions. Large content is only named, and read with OpenBlob.

@@ -29,7 +29,7 @@ import (
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/base/await"
 	"github.com/troupe/troupe/internal/base/backoff"
-	"github.com/troupe/troupe/internal/directory/offer"
+	"github.com/troupe/troupe/internal/directory"
 	"github.com/troupe/troupe/internal/identity"
 	"github.com/troupe/troupe/internal/port"
 	"github.com/troupe/troupe/internal/relay/wire"
@@ -108,7 +108,7 @@ type uplink struct {
 	Options
 	host    Sessions
 	relayed port.Relayed
-	offer   *offer.Offer
+	offer   *directory.Offer
 	relay   *client
 	// end makes Run return, and work holds what it waits for.
 	end  context.CancelFunc

@@ -10,7 +10,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/directory/offer"
+	"github.com/troupe/troupe/internal/directory"
 	"github.com/troupe/troupe/internal/front/httpapi"
 	"github.com/troupe/troupe/internal/port"
 )
@@ -43,7 +43,7 @@ type Ports struct {
 	// Sessions, Relayed and Offer are for the connection to a relay.
 	Sessions httpapi.Sessions
 	Relayed  port.Relayed
-	Offer    *offer.Offer
+	Offer    *directory.Offer
 
 	// Leader runs a service on one node of a cluster at a time.
 	Leader port.Leader
