@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"math"
 	"net"
 	"slices"
 	"strconv"
@@ -53,38 +54,49 @@ type Config struct {
 	MoveIn bool
 	// URL is where clients reach this node. It is only shown.
 	URL string
+	// Clock is the wall clock that is compared with the other nodes'. The default is [time.Now].
+	// Leases go by the monotonic clock.
+	Clock func() time.Time
 }
 
+// checked returns the config with its defaults, or what is wrong with it.
 func (c Config) checked() (Config, error) {
-	c.Lease, c.MaxSkew = cmp.Or(c.Lease, DefaultLease), cmp.Or(c.MaxSkew, DefaultMaxSkew)
+	c.Lease = cmp.Or(c.Lease, DefaultLease)
+	c.MaxSkew = cmp.Or(c.MaxSkew, DefaultMaxSkew)
+	if c.Clock == nil {
+		c.Clock = time.Now
+	}
 	c.Peers = slices.Compact(slices.Sorted(slices.Values(c.Peers)))
 	switch {
 	case (c.NATS == "") == (len(c.Peers) == 0):
 		return c, errors.New("a node needs either the voters' addresses (--peers) or a NATS cluster (--nats)")
 	case c.NATS == "" && len(c.Peers) != voters:
-		return c, fmt.Errorf("--peers names %d different voters, and a cluster has %d; further nodes join with the same list", len(c.Peers), voters)
+		return c, fmt.Errorf("--peers names %d different voters, and a cluster has %d; further nodes join with the same list",
+			len(c.Peers), voters)
 	case c.Lease < minLease:
 		return c, fmt.Errorf("the lease is %v, and must be at least %v", c.Lease, minLease)
 	case c.MaxSkew < 0:
 		return c, fmt.Errorf("the skew bound is %v, and must not be negative", c.MaxSkew)
 	}
 	for _, addr := range append([]string{c.Addr}, c.Peers...) {
-		if _, err := portOf(addr); err != nil {
+		if err := checkAddress(addr); err != nil {
 			return c, err
 		}
 	}
 	return c, nil
 }
 
-func portOf(addr string) (port int, err error) {
+func checkAddress(addr string) error {
+	invalid := fmt.Errorf("the cluster address %q is not a HOST:PORT that other nodes can reach", addr)
 	host, digits, err := net.SplitHostPort(addr)
-	if err == nil {
-		port, err = strconv.Atoi(digits)
+	if err != nil || host == "" || net.ParseIP(host).IsUnspecified() {
+		return invalid
 	}
-	if err != nil || host == "" || net.ParseIP(host).IsUnspecified() || port < 1 || port > 65535-extraPorts {
-		return 0, fmt.Errorf("the cluster address %q is not a HOST:PORT that other nodes can reach", addr)
+	port, err := strconv.Atoi(digits)
+	if err != nil || port < 1 || port > math.MaxUint16-extraPorts {
+		return invalid
 	}
-	return port, nil
+	return nil
 }
 
 func (c Config) identity() (*trust.Identity, error) {

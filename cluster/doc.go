@@ -4,7 +4,11 @@
 // Every commit is one message of a replicated log, which JetStream keeps in
 // partitions. Each node follows the whole log, for the lists, the recovery index
 // and live events, and copies into Pebble the sessions that it has served.
-// Requests travel to a session's owner through Proto.Actor.
+// Requests go to a session's owner as protobuf messages, over Proto.Actor's remoting.
+//
+// This package only wires its internal packages together: broker keeps the log, trust
+// lets nodes recognise each other, member holds the leases, replica stores sessions in
+// the log, and route carries calls.
 //
 // The package guarantees:
 //

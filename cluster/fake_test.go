@@ -3,11 +3,16 @@ package cluster
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/troupe/troupe/cluster/internal/broker"
+	"github.com/troupe/troupe/cluster/internal/member"
+	"github.com/troupe/troupe/cluster/internal/replog"
+	"github.com/troupe/troupe/cluster/internal/wire"
+	"google.golang.org/protobuf/proto"
 )
 
 // store stands in for JetStream: logs that are always consistent, and that a
@@ -49,58 +54,80 @@ func (s *store) when(ctx context.Context, try func() bool) error {
 	return ctx.Err()
 }
 
-// wire is one node's way to the store and to the others. The store's lock guards
+// link is one node's way to the store and to the others. The store's lock guards
 // its faults.
-type wire struct {
+type link struct {
 	*store
-	world *world
-	node  *node
+	world   *world
+	address string
+	// receive and hear are how the node takes messages and broadcasts.
+	receive func(*wire.Envelope)
+	hear    func([]byte)
 	// cut stops everything, and lagging only what the node follows.
 	cut, lagging bool
-	// tamper may take an append over.
-	tamper func(key string, land func() (uint64, error)) (uint64, error)
-	// lose says which of the node's messages to others are lost.
-	lose func(e envelope, data []byte) bool
+	// intercept may take an append over.
+	intercept func(key string, land func() (uint64, error)) (uint64, error)
+	// lose says which of the node's messages to others are lost. It may also change them.
+	lose func(*wire.Envelope) bool
 }
 
-func (w *wire) open(_ context.Context, name string, _ bool) (replicated, error) {
-	return &fakeLog{wire: w, name: name}, nil
+// fakeBroker is a link as a node's broker.
+type fakeBroker struct{ *link }
+
+func (b fakeBroker) Open(_ context.Context, name string, _ bool) (replog.Log, error) {
+	return &fakeLog{link: b.link, name: name}, nil
 }
 
-func (w *wire) Failed() <-chan error                { return nil }
-func (w *wire) Listen(func([]byte)) (func(), error) { return func() {}, nil }
-func (w *wire) Close(context.Context) error         { return nil }
-func (w *wire) update([]member)                     {}
-func (w *wire) close()                              {}
+func (fakeBroker) Failed() <-chan error        { return nil }
+func (fakeBroker) Close(context.Context) error { return nil }
 
-func (w *wire) Broadcast(data []byte) {
-	for _, other := range w.world.wires() {
-		if other != w {
-			other.node.hear(data)
+func (b fakeBroker) Listen(hear func([]byte)) (func(), error) {
+	b.change(func() { b.hear = hear })
+	return func() {}, nil
+}
+
+func (b fakeBroker) Broadcast(data []byte) {
+	for _, other := range b.world.links() {
+		b.mu.Lock()
+		hear := other.hear
+		b.mu.Unlock()
+		if other != b.link && hear != nil {
+			hear(data)
 		}
 	}
 }
 
-func (w *wire) locate(session string) string {
-	m, _ := w.node.place(session)
-	return m.address
+// fakeNetwork is a link as a node's network. It delivers at once, and encodes as the real one does.
+type fakeNetwork struct{ *link }
+
+func (fakeNetwork) SetMembers([]member.Member) {}
+func (fakeNetwork) Close()                     {}
+
+func (n fakeNetwork) Listen(receive func(*wire.Envelope)) error {
+	n.change(func() { n.receive = receive })
+	return nil
 }
 
-func (w *wire) send(address string, data []byte) {
-	var e envelope
-	_, _ = unpack(data, &e, 1)
-	for _, other := range w.world.wires() {
-		w.mu.Lock()
-		arrives := other.node.config.Addr == address && !w.cut && !other.cut && (w.lose == nil || !w.lose(e, data))
-		w.mu.Unlock()
-		if arrives {
-			other.node.receive(data)
+func (n fakeNetwork) Send(address string, sent *wire.Envelope) {
+	var e wire.Envelope
+	data, err := proto.Marshal(sent)
+	if err := errors.Join(err, proto.Unmarshal(data, &e)); err != nil {
+		panic(err)
+	}
+	for _, other := range n.world.links() {
+		n.mu.Lock()
+		receive := other.receive
+		reachable := other.address == address && receive != nil && !n.cut && !other.cut
+		lost := reachable && n.lose != nil && n.lose(&e)
+		n.mu.Unlock()
+		if reachable && !lost {
+			receive(&e)
 		}
 	}
 }
 
 type fakeLog struct {
-	*wire
+	*link
 	name     string
 	position uint64
 }
@@ -115,8 +142,8 @@ func (l *fakeLog) Verify(context.Context) ([]string, error) { return nil, nil }
 
 func (l *fakeLog) Append(ctx context.Context, key string, after uint64, data []byte, replace bool) (uint64, error) {
 	time.Sleep(time.Millisecond) // so that a loop of appends moves the clock
-	var tamper func(string, func() (uint64, error)) (uint64, error)
-	if err := l.when(ctx, func() bool { tamper = l.tamper; return !l.cut }); err != nil {
+	var intercept func(string, func() (uint64, error)) (uint64, error)
+	if err := l.when(ctx, func() bool { intercept = l.intercept; return !l.cut }); err != nil {
 		return 0, err
 	}
 	land := func() (seq uint64, err error) {
@@ -140,8 +167,8 @@ func (l *fakeLog) Append(ctx context.Context, key string, after uint64, data []b
 		})
 		return seq, err
 	}
-	if tamper != nil {
-		return tamper(key, land)
+	if intercept != nil {
+		return intercept(key, land)
 	}
 	return land()
 }
@@ -173,7 +200,8 @@ func (l *fakeLog) Follow(ctx context.Context, after uint64, apply func(broker.Me
 			return err
 		}
 		for _, m := range messages {
-			if after = m.Seq; m.Key != "" {
+			after = m.Seq
+			if m.Key != "" {
 				if err := apply(m); err != nil {
 					return err
 				}
@@ -183,11 +211,11 @@ func (l *fakeLog) Follow(ctx context.Context, after uint64, apply func(broker.Me
 	}
 }
 
-func (l *fakeLog) Overhear(ctx context.Context, hear func(broker.Message) error) error {
+func (l *fakeLog) WatchLive(ctx context.Context, hear func(broker.Message) error) error {
 	l.mu.Lock()
 	now := l.seqs[l.name]
 	l.mu.Unlock()
-	feed := &fakeLog{wire: &wire{store: l.store}, name: l.name}
+	feed := &fakeLog{link: &link{store: l.store}, name: l.name}
 	return feed.Follow(ctx, now, hear)
 }
 

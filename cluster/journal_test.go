@@ -12,40 +12,45 @@ import (
 
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/cluster/internal/broker"
+	"github.com/troupe/troupe/cluster/internal/replica"
 	"github.com/troupe/troupe/internal/port"
 	"github.com/troupe/troupe/persistence"
 )
 
-const id = "ses_x"
+// The stream id is in the partition idLog.
+const (
+	id    = "ses_x"
+	idLog = "sessions-1"
+)
 
 func TestANodeCopiesOnlyWhatItServes(t *testing.T) {
 	simulate(t, func(w *world, a, b, _ *peer) {
 		large := bytes.Repeat([]byte("large "), 100_000)
 		w.must(a.add(id, "one", "two"))
-		digest, err := a.PutBlob(id, 0, large)
+		digest, err := a.journal.PutBlob(id, 0, large)
 		w.must(errors.Join(err, a.add(id, "three")))
 		w.equal("the list elsewhere", b.listed(), "[ses_x=three]")
-		head, _ := b.copy.Head(id)
+		head, _ := b.localCopy.Head(id)
 		w.equal("the records elsewhere", head.Next, 0)
 
 		w.equal("the stream elsewhere", b.read(id), "one two three")
-		blob, err := b.Blob(id, digest)
+		blob, err := b.journal.Blob(id, digest)
 		w.equal("the blob is whole", bytes.Equal(blob, large) && err == nil, true)
-		seq, _, _ := b.Lookup(id, "three")
+		seq, _, _ := b.journal.Lookup(id, "three")
 		w.equal("a named record", seq, 2)
 
 		w.must(a.add(id, "four"))
 		synctest.Wait()
-		head, _ = b.copy.Head(id)
+		head, _ = b.localCopy.Head(id)
 		w.equal("the records of a stream that was served", head.Next, 4)
 	})
 }
 
 func TestListsWaitForWhatWasAcknowledged(t *testing.T) {
 	simulate(t, func(w *world, a, b, _ *peer) {
-		w.store.change(func() { b.wire.lagging = true })
+		w.store.change(func() { b.link.lagging = true })
 		w.must(errors.Join(a.add(id, "one"), a.add("approvals", "saved")))
-		time.AfterFunc(time.Second, func() { w.store.change(func() { b.wire.lagging = false }) })
+		time.AfterFunc(time.Second, func() { w.store.change(func() { b.link.lagging = false }) })
 		w.equal("the list", b.listed(), "[approvals=saved ses_x=one]")
 	})
 }
@@ -53,14 +58,14 @@ func TestListsWaitForWhatWasAcknowledged(t *testing.T) {
 func TestTheStoreRefusesAStaleOwner(t *testing.T) {
 	simulate(t, func(w *world, a, b, _ *peer) {
 		w.must(a.add(id, "one"))
-		_, err := b.Claim(id)
+		_, err := b.journal.Claim(id)
 		w.fails(err, port.ErrMoved)
 
 		// a's clock has stood still, so it neither knows of its eviction nor of the claim.
-		w.store.change(func() { a.wire.lagging = true })
-		w.must(b.members.end(w.Context(), b.members.at("a:1")))
-		here, err := b.Claim(id)
-		w.must(errors.Join(err, a.Owns(id)))
+		w.store.change(func() { a.link.lagging = true })
+		w.must(b.members.EndLease(w.Context(), b.members.At("a:1")))
+		here, err := b.journal.Claim(id)
+		w.must(errors.Join(err, a.journal.Owns(id)))
 		w.equal("the last commit was made here", here, false)
 		if a.add(id, "stale") == nil {
 			w.Error("a stale owner's append was acknowledged")
@@ -75,11 +80,11 @@ func TestANodeThatIsNotTheOwnerCannotAppend(t *testing.T) {
 		w.must(a.add(id, "one"))
 		synctest.Wait()
 		w.fails(b.add(id, "two"), persistence.ErrFenced)
-		w.fails(b.Owns(id), persistence.ErrFenced)
-		w.must(a.Release(id))
+		w.fails(b.journal.Owns(id), persistence.ErrFenced)
+		w.must(a.journal.Release(id))
 		w.fails(a.add(id, "two"), persistence.ErrFenced)
 		synctest.Wait()
-		_, err := b.Claim(id)
+		_, err := b.journal.Claim(id)
 		w.must(errors.Join(err, b.add(id, "two")))
 	})
 }
@@ -87,11 +92,11 @@ func TestANodeThatIsNotTheOwnerCannotAppend(t *testing.T) {
 // doubtNext has fail take the next append of the stream over.
 func (w *world) doubtNext(p *peer, fail func(land func() (uint64, error)) error) {
 	w.store.change(func() {
-		p.wire.tamper = func(key string, land func() (uint64, error)) (uint64, error) {
+		p.link.intercept = func(key string, land func() (uint64, error)) (uint64, error) {
 			if key != id {
 				return land()
 			}
-			w.store.change(func() { p.wire.tamper = nil })
+			w.store.change(func() { p.link.intercept = nil })
 			return 0, fail(land)
 		}
 	})
@@ -107,7 +112,7 @@ func TestAnAppendInDoubtCannotLandOnceItIsSettled(t *testing.T) {
 				var late func() (uint64, error)
 				w.doubtNext(a, func(land func() (uint64, error)) error { late = land; return context.DeadlineExceeded })
 				w.fails(a.add(id, "lost"), session.ErrUnavailable)
-				w.must(a.Settle(id))
+				w.must(a.journal.Settle(id))
 				_, err := late()
 				w.fails(err, broker.ErrMismatch)
 				w.must(a.add(id, "two"))
@@ -131,7 +136,7 @@ func TestAnAppendWhoseAnswerWasLostIsFoundAndNotRepeated(t *testing.T) {
 func TestAnyNodeAppendsToASharedStreamInTurn(t *testing.T) {
 	simulate(t, func(w *world, a, b, _ *peer) {
 		w.must(errors.Join(a.add("approvals", "one"), b.add("approvals", "two")))
-		w.fails(a.Append(commit("approvals", persistence.Head{Next: 1}, "late")), persistence.ErrSequence)
+		w.fails(a.journal.Append(commit("approvals", persistence.Head{Next: 1}, "late")), persistence.ErrSequence)
 		w.equal("the stream", a.read("approvals"), "one two")
 	})
 }
@@ -140,56 +145,55 @@ func TestAnErasureLeavesOnlyATombstone(t *testing.T) {
 	simulate(t, func(w *world, a, b, c *peer) {
 		w.must(errors.Join(a.add(id, "secret"), a.add(id, "more")))
 		w.equal("the stream", b.read(id), "secret more")
-		w.must(a.Erase(id, 1))
+		w.must(a.journal.Erase(id, 1))
 		for _, p := range []*peer{a, b, c} {
 			w.equal("the list", p.listed(), "[]")
-			w.fails(p.Replay(id, 0, nil), persistence.ErrErased)
+			w.fails(p.journal.Replay(id, 0, nil), persistence.ErrErased)
 		}
 		w.equal("the news", c.noted("committed"), "[committed [secret] false committed [more] false committed [] true]")
 		w.store.change(func() {
-			w.equal("the log holds the content", slices.ContainsFunc(w.store.logs[a.partitionOf(id).name],
+			w.equal("the log holds the content", slices.ContainsFunc(w.store.logs[idLog],
 				func(m broker.Message) bool { return bytes.Contains(m.Data, []byte("secret")) }), false)
 		})
 
 		w.fails(b.add(id, "again"), persistence.ErrErased)
 		revival := commit(id, persistence.Head{Epoch: 2}, "anew")
 		revival.Revive = true
-		w.must(b.Append(revival))
+		w.must(b.journal.Append(revival))
 		w.equal("the revived stream", a.read(id), "anew")
 	})
 }
 
 func TestAHoleInTheLogIsNeverServed(t *testing.T) {
 	simulate(t, func(w *world, a, b, _ *peer) {
-		_, err := a.PutBlob(id, 0, []byte("lost"))
+		_, err := a.journal.PutBlob(id, 0, []byte("lost"))
 		w.must(errors.Join(err, a.add(id, "one"), a.add("ses_y", "other")))
 		synctest.Wait()
 		w.store.change(func() {
-			name := a.partitionOf(id).name
-			w.store.logs[name] = slices.DeleteFunc(w.store.logs[name], func(m broker.Message) bool { return bytes.Contains(m.Data, []byte("lost")) })
+			w.store.logs[idLog] = slices.DeleteFunc(w.store.logs[idLog], func(m broker.Message) bool { return bytes.Contains(m.Data, []byte("lost")) })
 		})
-		w.fails(b.Replay(id, 0, nil), persistence.ErrCorrupt)
+		w.fails(b.journal.Replay(id, 0, nil), persistence.ErrCorrupt)
 		w.equal("another stream", b.read("ses_y"), "other")
 	})
 }
 
-func TestWhatAnOwnerSaysFollowsItsCommit(t *testing.T) {
+func TestDeltasFollowTheCommitBeforeThem(t *testing.T) {
 	simulate(t, func(w *world, a, b, _ *peer) {
-		w.store.change(func() { b.wire.lagging = true })
+		w.store.change(func() { b.link.lagging = true })
 		w.must(a.add(id, "one"))
-		a.Deltas([]session.Event{{Session: id, Data: session.Delta{Text: "delta"}}})
+		a.broadcast.Deltas([]session.Event{{Session: id, Data: session.Delta{Text: "delta"}}})
 		w.must(a.add(id, "two"))
-		w.store.change(func() { b.wire.lagging = false })
+		w.store.change(func() { b.link.lagging = false })
 		synctest.Wait()
 		for _, p := range []*peer{a, b} {
-			w.equal("the news", p.noted("committed", "heard"), "[committed [one] false heard delta committed [two] false]")
+			w.equal("the news", p.noted("committed", "deltas"), "[committed [one] false deltas delta committed [two] false]")
 		}
 	})
 }
 
 func TestARestartedNodeHasItsCopyAndAWipedOneRebuildsIt(t *testing.T) {
 	simulate(t, func(w *world, a, b, c *peer) {
-		for range cursorEvery + 10 {
+		for range 300 { // enough for a saved cursor
 			w.must(a.add(id, "r"))
 		}
 		want := a.read(id)
@@ -226,30 +230,37 @@ func TestMovingInGoesOnAfterACrash(t *testing.T) {
 		w.must(errors.Join(err, single.Append(commit(id, persistence.Head{Epoch: 1}, "one", "two")),
 			single.Append(commit(id, persistence.Head{Epoch: 2, Next: 2}, "three")), single.Erase("ses_gone", 1)))
 		dir := w.TempDir()
-		if _, err := newNode(Config{}, port.Host{Dir: dir, Single: single, Logger: a.log}); err == nil || !strings.Contains(err.Error(), "--move-in") {
+		if _, err := openFiles(Config{}, port.Host{Dir: dir, Single: single, Logger: a.logger}); err == nil || !strings.Contains(err.Error(), "--move-in") {
 			w.Errorf("a folder with sessions was taken unasked: %v", err)
 		}
 
-		// The first run got as far as the blob and one commit.
-		steps := 0
-		w.fails(single.Export(id, func(u *persistence.Update) error {
-			if steps++; steps > 2 {
-				return context.Canceled
+		// The first run gets as far as the blob and one commit.
+		config := Config{Addr: "d:1", MoveIn: true}
+		first := w.open(dir, config, single)
+		appends := 0
+		first.link.intercept = func(key string, land func() (uint64, error)) (uint64, error) {
+			if key != id {
+				return land()
 			}
-			e := entryOf(u)
-			e.Moving = true
-			return a.partitionOf(id).write(w.Context(), id, func(mark) (*entry, error) { return &e, nil })
-		}), context.Canceled)
-		_, err = a.Claim(id)
-		w.fails(err, errMovingIn)
+			appends++
+			if appends > 2 {
+				return 0, errors.New("the power is cut")
+			}
+			return land()
+		}
+		first.Start()
+		<-first.Failed()
+		w.kill(first)
+		_, err = a.journal.Claim(id)
+		w.fails(err, replica.ErrMovingIn)
 		w.equal("the list", a.listed(), "[]")
-		w.awaitUp(w.startIn(dir, Config{Addr: "d:1", MoveIn: true}, single))
+		w.awaitUp(w.startIn(dir, config, single))
 
 		w.equal("the stream", a.read(id), "one two three")
 		w.equal("the list", a.listed(), "[ses_x=three]")
-		blob, _ := a.Blob(id, digest)
-		seq, _, _ := a.Lookup(id, "three")
-		gone, _ := a.Head("ses_gone")
+		blob, _ := a.journal.Blob(id, digest)
+		seq, _, _ := a.journal.Lookup(id, "three")
+		gone, _ := a.journal.Head("ses_gone")
 		left, _ := single.Head(id)
 		w.equal("the blob, a name, a tombstone and the old stream", []any{string(blob), seq, gone.Erased, left.Erased}, "[blob 2 true true]")
 	})
@@ -260,15 +271,14 @@ func TestACopyNamesTheEndOfEachChainForAScrub(t *testing.T) {
 		w.must(a.add(id, "one"))
 		w.must(a.add(id, "two"))
 		w.equal("the stream", b.read(id), "one two")
-		m, _ := a.mark(id)
-		for i := range partitions {
+		for i := range replica.Partitions {
 			want := map[string]uint64{}
-			if i == partitionIndex(id) {
-				want[id] = m.Last.Seq
+			if replica.PartitionName(i) == idLog {
+				want[id] = a.journal.Position(id)
 			}
-			ends, err := b.applied(partitionName(i))
+			ends, err := replica.Applied(b.localCopy, replica.PartitionName(i))
 			w.must(err)
-			w.equal(partitionName(i), ends, want)
+			w.equal(replica.PartitionName(i), ends, want)
 		}
 	})
 }

@@ -2,10 +2,12 @@ package cluster
 
 import (
 	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
 	"testing"
 
+	"github.com/google/uuid"
 	"github.com/troupe/troupe/persistence"
 )
 
@@ -21,7 +23,7 @@ func TestMovingInHandsEachStreamOverOnceAndOutboxesFirst(t *testing.T) {
 			w.must(single.Append(commit(fmt.Sprint("ses_", i), persistence.Head{Epoch: 1}, "prompt")))
 		}
 		mover := w.startIn(w.TempDir(), Config{Addr: "d:1", MoveIn: true}, single)
-		w.until("the move has ended", func() bool { return mover.caughtUp.Load() || len(mover.Failed()) > 0 })
+		w.until("the move has ended", func() bool { return mover.journal.Live() || len(mover.Failed()) > 0 })
 		if len(mover.Failed()) > 0 {
 			w.Fatal(<-mover.Failed())
 		}
@@ -38,7 +40,7 @@ func TestMovingInGoesOnThoughAnOutboxWasEmptiedMeanwhile(t *testing.T) {
 		w.must(single.Append(commit(outbox, persistence.Head{Epoch: 1}, "notice")))
 		w.must(single.Append(commit(id, persistence.Head{Epoch: 1}, "prompt")))
 		w.must(a.add(outbox, "notice"))
-		w.must(a.Erase(outbox, 1))
+		w.must(a.journal.Erase(outbox, 1))
 
 		// To a node that has handed nothing over, that is the cluster's own stream.
 		dir, config := w.TempDir(), Config{Addr: "d:1", MoveIn: true}
@@ -47,12 +49,12 @@ func TestMovingInGoesOnThoughAnOutboxWasEmptiedMeanwhile(t *testing.T) {
 			"move "+outbox+" into the cluster: the cluster has one of its own; move data only into a new cluster")
 
 		crashed := w.TempDir()
-		f, err := openFolder(filepath.Join(crashed, "cluster"))
-		w.must(err)
-		w.must(f.setHandingOver(true))
+		w.must(os.Mkdir(filepath.Join(crashed, "cluster"), 0o700))
+		nodeFile := fmt.Appendf(nil, `{"id":%q,"handingOver":true}`, uuid.NewString())
+		w.must(os.WriteFile(filepath.Join(crashed, "cluster", "node.json"), nodeFile, 0o600))
 		config.Addr = "e:1"
 		w.awaitUp(w.startIn(crashed, config, single))
-		head, _ := a.Head(outbox)
+		head, _ := a.journal.Head(outbox)
 		w.equal("the session, and whether the outbox is still empty", []any{a.read(id), head.Erased}, "[prompt true]")
 	})
 }

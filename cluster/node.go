@@ -3,258 +3,264 @@ package cluster
 import (
 	"context"
 	"errors"
-	"fmt"
-	"math/rand/v2"
-	"os"
 	"path/filepath"
+	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
 
-	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/cluster/internal/broker"
+	"github.com/troupe/troupe/cluster/internal/member"
+	"github.com/troupe/troupe/cluster/internal/replica"
+	"github.com/troupe/troupe/cluster/internal/replog"
+	"github.com/troupe/troupe/cluster/internal/route"
 	"github.com/troupe/troupe/internal/base/await"
 	"github.com/troupe/troupe/internal/port"
 	"github.com/troupe/troupe/persistence"
 )
 
 const (
-	// writePatience outlasts an election of one partition's leader.
-	writePatience = 10 * time.Second
-	// fetchPatience is for copying one session from the log.
-	fetchPatience = time.Minute
-	retryPause    = 100 * time.Millisecond
-	// farewell is how long a node that has left still tells callers so.
-	farewell = 250 * time.Millisecond
-	// clockOffsetVariable shifts a node's clock, to try the skew bound.
-	clockOffsetVariable = "TROUPE_CLOCK_OFFSET"
+	// replicaFolder holds a voter's replica, within the node's part of the data folder.
+	replicaFolder = "replica"
+	// lingerTime is how long a node that has left stays to tell callers so.
+	lingerTime = 250 * time.Millisecond
 )
 
-var (
-	errJoining  = unavailable(errors.New("this node has not joined the cluster yet"))
-	errNoQuorum = unavailable(errors.New("this node cannot reach a quorum of the cluster"))
-	errNoLease  = unavailable(errors.New("this node has no lease, for want of a quorum of the cluster"))
-)
-
-// unavailable marks an error as passing, or returns nil for nil. Its cause is only
-// named, lest a deadline of ours be taken for the caller's.
-func unavailable(err error) error {
-	if err == nil || errors.Is(err, session.ErrUnavailable) {
-		return err
-	}
-	return fmt.Errorf("%w: %s", session.ErrUnavailable, err.Error())
-}
-
-// bus is the part of a [broker.Broker] that a node uses.
-type bus interface {
-	open(ctx context.Context, name string, latestOnly bool) (replicated, error)
+// logBroker is the part of a [broker.Broker] that a node uses.
+type logBroker interface {
+	Open(ctx context.Context, name string, latestOnly bool) (replog.Log, error)
 	Failed() <-chan error
 	Broadcast(data []byte)
 	Listen(f func(data []byte)) (stop func(), err error)
 	Close(ctx context.Context) error
 }
 
-type natsBus struct{ *broker.Broker }
+// natsBroker makes a [broker.Broker] a logBroker.
+type natsBroker struct{ *broker.Broker }
 
-func (b natsBus) open(ctx context.Context, name string, latestOnly bool) (replicated, error) {
-	return b.Open(ctx, name, latestOnly)
+func (b natsBroker) Open(ctx context.Context, name string, latestOnly bool) (replog.Log, error) {
+	return b.Broker.Open(ctx, name, latestOnly)
 }
 
-// node is a [port.Node].
+// node wires the parts of a node together, starts them and stops them. It is the
+// [port.Membership] and the [port.Admin].
 type node struct {
 	config Config
 	host   port.Host
-	single *persistence.Journal
-	log    *zap.Logger
-	clock  func() time.Time
+	logger *zap.Logger
 
-	folder *folder
-	copy   *persistence.Journal
-	bus    bus
-	grid   network
+	folder    *replica.Folder
+	localCopy *persistence.Journal
+	broker    logBroker
+	network   route.Network
 
-	// The logs may be used once caughtUp is set.
-	partitions [partitions]*partition
-	members    members
-	started    atomic.Bool
-	caughtUp   atomic.Bool
+	members   *member.Table
+	self      *member.Self
+	journal   *replica.Journal
+	broadcast replica.Broadcast
+	router    *route.Router
+	// logs may be read once the journal is live.
+	logs []namedLog
 
-	lease    lease
-	standing standing
-	// news brings the next renewal forward, and changes says that nodes have changed.
-	news, changes await.Flag
-	calls         calls
-	answers       answers
-
-	// staying ends when the node begins to leave, and life when it has.
-	staying, life    context.Context
-	depart           context.CancelCauseFunc
-	die              context.CancelFunc
-	tenures, workers sync.WaitGroup
-	failed           chan error
-
-	// drainTime ends at a drain's deadline, or with life.
-	drainTime   context.Context
-	expireDrain context.CancelFunc
+	// membership ends when the node begins to leave or fails, and life when it has left.
+	membership    context.Context
+	endMembership context.CancelCauseFunc
+	life          context.Context
+	endLife       context.CancelFunc
+	// renewing is the goroutine that joins and holds the lease, and workers are all others.
+	renewing sync.WaitGroup
+	workers  sync.WaitGroup
+	failed   chan error
 }
 
 // Open is for the host, which calls it with the node's place in the data folder.
-func (c Config) Open(site port.Host) (port.Node, error) {
-	n, err := c.open(site)
+func (c Config) Open(host port.Host) (port.Node, error) {
+	c, err := c.checked()
 	if err != nil {
 		return port.Node{}, err
 	}
-	return port.Node{Journal: n, Ownership: n, Router: n, Broadcast: n, Leader: n, Membership: n, Admin: n, Peers: n}, nil
-}
-
-func (c Config) open(site port.Host) (*node, error) {
-	c, err := c.checked()
-	if err != nil {
-		return nil, err
-	}
 	identity, err := c.identity()
 	if err != nil {
-		return nil, err
+		return port.Node{}, err
 	}
-	n, err := newNode(c, site)
+	n, err := openFiles(c, host)
 	if err != nil {
-		return nil, err
+		return port.Node{}, err
 	}
-	if n.grid, err = n.openGrid(identity); err != nil {
-		return nil, errors.Join(err, n.copy.Close())
+	network, err := route.OpenRemoting(c.Addr, identity, n.logger)
+	if err != nil {
+		return port.Node{}, errors.Join(err, n.localCopy.Close())
 	}
 	b, err := broker.Start(broker.Options{
-		Addr: c.Addr, Peers: c.Peers, URL: c.NATS, Credentials: c.NATSCredentials,
-		Dir: filepath.Join(site.Dir, replicaFolder), Trust: identity, Logger: n.log, Applied: n.applied,
+		Addr:        c.Addr,
+		Peers:       c.Peers,
+		URL:         c.NATS,
+		Credentials: c.NATSCredentials,
+		Dir:         filepath.Join(host.Dir, replicaFolder),
+		Trust:       identity,
+		Logger:      n.logger,
+		Applied:     func(log string) (map[string]uint64, error) { return replica.Applied(n.localCopy, log) },
 	})
 	if err != nil {
-		n.grid.close()
-		return nil, errors.Join(err, n.copy.Close())
+		network.Close()
+		return port.Node{}, errors.Join(err, n.localCopy.Close())
 	}
-	n.bus = natsBus{b}
-	return n, nil
+	return n.assemble(natsBroker{b}, network), nil
 }
 
-func newNode(c Config, site port.Host) (n *node, err error) {
-	offset, _ := time.ParseDuration(os.Getenv(clockOffsetVariable))
-	n = &node{
-		config: c, host: site, single: site.Single, log: site.Logger.Named("cluster"),
-		clock: func() time.Time { return time.Now().Add(offset) },
-		news:  await.NewFlag(), changes: await.NewFlag(), failed: make(chan error, 1),
-		// Another node may still remember the calls of this one's last run.
-		calls:   calls{last: rand.Uint64(), waiting: map[uint64]*pending{}},
-		answers: answers{known: map[callID]*answer{}},
-	}
-	n.members.byAddr, n.members.changed = map[string]member{}, n.changes.Raise
-	n.members.clock = func() time.Time { return n.clock() }
-	n.life, n.die = context.WithCancel(context.Background())
-	n.staying, n.depart = context.WithCancelCause(n.life)
-	n.drainTime, n.expireDrain = context.WithCancel(n.life)
-	if err := n.checkSingle(); err != nil {
+// openFiles returns a node with only its part of the data folder open.
+func openFiles(c Config, host port.Host) (n *node, err error) {
+	if err := checkNoSingleData(c, host.Single); err != nil {
 		return nil, err
 	}
-	if n.folder, err = openFolder(site.Dir); err != nil {
+	n = &node{config: c, host: host, logger: host.Logger.Named("cluster"), failed: make(chan error, 1)}
+	n.life, n.endLife = context.WithCancel(context.Background())
+	n.membership, n.endMembership = context.WithCancelCause(n.life)
+	n.folder, err = replica.OpenFolder(host.Dir)
+	if err != nil {
 		return nil, err
 	}
-	n.copy, err = openCopy(site.Dir, n.log, n.fail)
+	n.localCopy, err = replica.OpenCopy(host.Dir, n.logger, n.fail)
 	return n, err
 }
 
+// checkNoSingleData keeps a single node's sessions from vanishing, or from being shared, by surprise.
+func checkNoSingleData(c Config, single *persistence.Journal) error {
+	hasData := false
+	err := single.Streams(func(_ string, erased bool) bool {
+		hasData = !erased
+		return false
+	})
+	if hasData && !c.MoveIn {
+		return errors.New("this data folder holds a single node's sessions: " +
+			"give --move-in to move them into the cluster, or choose another with --data")
+	}
+	return err
+}
+
+// assemble builds the node's parts on a broker and a network, which it closes in the end.
+func (n *node) assemble(b logBroker, network route.Network) port.Node {
+	c := n.config
+	n.broker = b
+	n.network = network
+	n.members = member.NewTable(c.Clock)
+	n.self = member.NewSelf(n.life, member.Config{
+		Address:  c.Addr,
+		Folder:   n.folder.ID,
+		URL:      c.URL,
+		Voter:    slices.Contains(c.Peers, c.Addr),
+		Lease:    c.Lease,
+		MaxSkew:  c.MaxSkew,
+		Workload: n.host.Workload,
+		Logger:   n.logger,
+	}, n.members)
+	n.journal = replica.NewJournal(n.life, replica.Config{
+		Folder:  n.folder,
+		Local:   n.localCopy,
+		Self:    n.self,
+		Members: n.members,
+		Feed:    n.host.Feed,
+		Logger:  n.logger,
+	})
+	n.broadcast = replica.Broadcast{Journal: n.journal, Send: b.Broadcast}
+	n.router = route.New(n.life, route.Config{
+		Network:  network,
+		Self:     n.self,
+		Members:  n.members,
+		Journal:  n.journal,
+		Sessions: n.host.Sessions,
+		Workload: n.host.Workload,
+		Lease:    c.Lease,
+		MaxSkew:  c.MaxSkew,
+		Clock:    c.Clock,
+		Logger:   n.logger,
+	})
+	return port.Node{
+		Journal:    n.journal,
+		Ownership:  n.journal,
+		Router:     n.router,
+		Broadcast:  n.broadcast,
+		Leader:     n.self,
+		Membership: n,
+		Admin:      n,
+		Peers:      n.router,
+	}
+}
+
 func (n *node) Start() {
-	n.started.Store(true)
+	if err := n.network.Listen(n.router.Receive); err != nil {
+		n.fail(err)
+		return
+	}
 	n.workers.Go(func() {
 		select {
-		case err := <-n.bus.Failed():
+		case err := <-n.broker.Failed():
 			n.fail(err)
 		case <-n.life.Done():
 		}
 	})
-	n.tenures.Go(func() {
-		if err := n.connect(); err != nil {
+	n.renewing.Go(func() {
+		if err := n.catchUp(); err != nil {
 			n.fail(err)
 			return
 		}
-		n.workers.Go(n.evict)
-		n.workers.Go(n.heedChanges)
-		n.workers.Go(n.forgetAnswers)
-		n.serveTenures()
+		n.workers.Go(func() { n.self.EvictExpired(n.life) })
+		n.workers.Go(n.watchMembers)
+		n.workers.Go(n.router.Expire)
+		n.self.Run(n.membership)
 	})
 }
 
 // fail gives up for good, which also stops the host's work.
 func (n *node) fail(err error) {
-	if n.staying.Err() == nil {
+	if n.membership.Err() == nil {
 		select {
 		case n.failed <- err:
 		default:
 		}
 	}
-	n.depart(err)
+	n.endMembership(err)
 }
 
-func (n *node) heedChanges() {
+// watchMembers reacts to each change of nodes.
+func (n *node) watchMembers() {
 	for {
 		select {
-		case <-n.changes:
-			n.grid.update(n.members.where(member.alive))
-			n.news.Raise() // A new node waits to hear our clock.
-			for n.Ready() != nil && await.Sleep(n.life, retryPause) {
-			}
-			n.host.Workload.Sweep()
+		case <-n.members.Changed:
 		case <-n.life.Done():
 			return
 		}
+		n.network.SetMembers(n.members.Where(member.Member.Alive))
+		n.self.RenewSoon() // A new node waits for a reading of this one's clock.
+		n.awaitReady()
+		n.host.Workload.Sweep()
 	}
 }
 
-// patiently runs f for as long as a write may take, or the quorum answers.
-func (n *node) patiently(f func(context.Context) error) error {
-	quorum, err := n.lease.trusted()
-	if err != nil {
-		return err
+func (n *node) awaitReady() {
+	for n.Ready() != nil && n.life.Err() == nil {
+		await.Sleep(n.life, replog.RetryDelay)
 	}
-	ctx, cancel := context.WithTimeout(quorum, writePatience)
-	defer cancel()
-	if err = f(ctx); errors.Is(err, session.ErrUnavailable) && quorum.Err() != nil {
-		return context.Cause(quorum)
-	}
-	return err
-}
-
-func (n *node) Ready() error {
-	_, err := n.lease.trusted()
-	return err
 }
 
 func (n *node) Failed() <-chan error { return n.failed }
+func (n *node) Ready() error         { return n.self.Ready() }
+func (n *node) Retire()              { n.self.Retire() }
 func (n *node) ID() string           { return n.folder.ID }
 func (n *node) Address() string      { return n.config.Addr }
 
 func (n *node) Close() error {
-	n.depart(errLeaving)
-	n.tenures.Wait()
-	if n.lease.tenure() != 0 {
-		n.leave()
-		await.Sleep(n.life, farewell)
+	n.endMembership(member.ErrLeaving)
+	n.renewing.Wait()
+	hadLease := n.self.Leave()
+	if hadLease {
+		await.Sleep(n.life, lingerTime)
 	}
-	n.lease.drop()
-	n.die()
+	n.endLife()
 	n.workers.Wait()
-	n.grid.close()
-	ctx, cancel := context.WithTimeout(context.Background(), writePatience)
+	n.network.Close()
+	ctx, cancel := context.WithTimeout(context.Background(), replog.WriteTimeout)
 	defer cancel()
-	return errors.Join(n.bus.Close(ctx), n.copy.Close())
+	return errors.Join(n.broker.Close(ctx), n.localCopy.Close())
 }
-
-func (*node) NeedsDirectory() bool   { return true }
-func (*node) Transferable() bool     { return true }
-func (*node) MayArriveLate() bool    { return true }
-func (*node) PublishesInDoubt() bool { return true }
-
-func (n *node) CanAppend(session string) error { return n.Owns(session) }
-func (n *node) CatchUp() error                 { return n.patiently(n.catchUpAll) }
-
-// Committed has nothing to do, since the log brings every commit to every node.
-func (*node) Committed([]session.Event, bool) {}

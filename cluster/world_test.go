@@ -19,6 +19,7 @@ import (
 
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/base/await"
+	"github.com/troupe/troupe/internal/identity"
 	"github.com/troupe/troupe/internal/port"
 	"github.com/troupe/troupe/persistence"
 )
@@ -35,7 +36,7 @@ type world struct {
 // peer is a node with a host that only takes notes.
 type peer struct {
 	*node
-	wire   *wire
+	link   *link
 	dir    string
 	logs   *observer.ObservedLogs
 	offset atomic.Int64
@@ -43,9 +44,9 @@ type peer struct {
 	mu       sync.Mutex
 	notes    []string
 	leaseEnd time.Time
-	// homeless refuses every session, and hold delays every request.
-	homeless bool
-	hold     time.Duration
+	// lacksDirectories refuses every session, and hold delays every request.
+	lacksDirectories bool
+	hold             time.Duration
 }
 
 func simulate(t *testing.T, test func(w *world, a, b, c *peer)) {
@@ -58,13 +59,13 @@ func simulate(t *testing.T, test func(w *world, a, b, c *peer)) {
 	})
 }
 
-func (w *world) wires() (wires []*wire) {
+func (w *world) links() (links []*link) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for _, p := range w.peers {
-		wires = append(wires, p.wire)
+		links = append(links, p.link)
 	}
-	return wires
+	return links
 }
 
 func (w *world) emptyJournal() *persistence.Journal {
@@ -79,19 +80,34 @@ func (w *world) start(addr string) *peer {
 }
 
 func (w *world) startIn(dir string, c Config, single *persistence.Journal) *peer {
-	c.Lease, c.MaxSkew = DefaultLease, DefaultMaxSkew
+	p := w.open(dir, c, single)
+	p.Start()
+	return p
+}
+
+// open returns a node that has not been started.
+func (w *world) open(dir string, c Config, single *persistence.Journal) *peer {
 	core, logs := observer.New(zap.ErrorLevel)
 	p := &peer{dir: dir, logs: logs}
+	c.Lease = DefaultLease
+	c.MaxSkew = DefaultMaxSkew
+	c.Clock = func() time.Time { return time.Now().Add(time.Duration(p.offset.Load())) }
 	var err error
-	p.node, err = newNode(c, port.Host{Dir: filepath.Join(dir, "cluster"), Single: single, MovingIn: p.MovingIn, Sessions: p, Feed: feed{p}, Workload: p, Logger: zap.New(core)})
+	p.node, err = openFiles(c, port.Host{
+		Dir:      filepath.Join(dir, "cluster"),
+		Single:   single,
+		MovingIn: p.MovingIn,
+		Sessions: p,
+		Feed:     feed{p},
+		Workload: p,
+		Logger:   zap.New(core),
+	})
 	w.must(err)
-	p.wire = &wire{store: w.store, world: w, node: p.node}
-	p.bus, p.grid = p.wire, p.wire
-	p.clock = func() time.Time { return time.Now().Add(time.Duration(p.offset.Load())) }
+	p.link = &link{store: w.store, world: w, address: c.Addr}
+	p.assemble(fakeBroker{p.link}, fakeNetwork{p.link})
 	w.mu.Lock()
 	w.peers = append(w.peers, p)
 	w.mu.Unlock()
-	p.Start()
 	w.Cleanup(func() { w.kill(p) })
 	return p
 }
@@ -99,14 +115,14 @@ func (w *world) startIn(dir string, c Config, single *persistence.Journal) *peer
 // kill stops a node, which tells nobody.
 func (w *world) kill(p *peer) {
 	w.cut(p, true)
-	p.lease.drop()
+	p.endMembership(errors.New("killed")) // It drops its lease, and so does not end it.
 	w.must(p.Close())
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.peers = slices.DeleteFunc(w.peers, func(other *peer) bool { return other == p })
 }
 
-func (w *world) cut(p *peer, cut bool) { w.store.change(func() { p.wire.cut = cut }) }
+func (w *world) cut(p *peer, cut bool) { w.store.change(func() { p.link.cut = cut }) }
 
 // until returns how long it took for a condition to hold.
 func (w *world) until(what string, condition func() bool) time.Duration {
@@ -125,8 +141,8 @@ func (w *world) awaitUp(peers ...*peer) {
 	for _, p := range peers {
 		for _, other := range peers {
 			w.until(other.config.Addr+" is up", func() bool {
-				m := p.members.at(other.config.Addr)
-				return m.State == port.Up && m.Tenure == other.lease.tenure()
+				m := p.members.At(other.config.Addr)
+				return m.State == port.Up && m.LeaseID == other.self.LeaseID()
 			})
 		}
 	}
@@ -155,11 +171,11 @@ func (w *world) equal(what string, got, want any) {
 
 // add appends records to a stream as p sees it.
 func (p *peer) add(stream string, records ...string) error {
-	head, err := p.Head(stream)
+	head, err := p.journal.Head(stream)
 	if err != nil {
 		return err
 	}
-	return p.Append(commit(stream, head, records...))
+	return p.journal.Append(commit(stream, head, records...))
 }
 
 func commit(stream string, head persistence.Head, records ...string) *persistence.Commit {
@@ -178,14 +194,14 @@ func commit(stream string, head persistence.Head, records ...string) *persistenc
 func (p *peer) read(stream string) string {
 	synctest.Wait()
 	var records []string
-	if err := p.Replay(stream, 0, func(_ uint64, r []byte) bool { records = append(records, string(r)); return true }); err != nil {
+	if err := p.journal.Replay(stream, 0, func(_ uint64, r []byte) bool { records = append(records, string(r)); return true }); err != nil {
 		return err.Error()
 	}
 	return strings.Join(records, " ")
 }
 
 func (p *peer) listed() (entries []string) {
-	if err := p.List(persistence.ListQuery{Scope: "all"}, func(at persistence.Position, data []byte) bool {
+	if err := p.journal.List(persistence.ListQuery{Scope: "all"}, func(at persistence.Position, data []byte) bool {
 		entries = append(entries, at.Stream+"="+string(data))
 		return true
 	}); err != nil {
@@ -197,7 +213,7 @@ func (p *peer) listed() (entries []string) {
 // sessionOf returns a session that is favoured on p.
 func (p *peer) sessionOf() string {
 	for i := 0; ; i++ {
-		if id := fmt.Sprint("ses_", i); p.Favoured(id) {
+		if id := fmt.Sprint("ses_", i); p.journal.Favoured(id) {
 			return id
 		}
 	}
@@ -231,26 +247,42 @@ type call struct {
 	request     []byte
 	idempotency port.Idempotency
 	reply       []byte
+	encoded     bool
+	caller      identity.Caller
+	failure     *port.ResultError
 }
 
-func (c *call) Session() string                 { return c.session }
-func (c *call) Idempotency() port.Idempotency   { return c.idempotency }
-func (c *call) Enqueue()                        {}
-func (c *call) Encode() (port.Operation, error) { return port.Operation{Body: c.request}, nil }
-func (c *call) Decode(r port.Result) error      { c.reply = r.Body; return nil }
+func (c *call) Session() string               { return c.session }
+func (c *call) Idempotency() port.Idempotency { return c.idempotency }
+func (c *call) Enqueue()                      {}
+
+func (c *call) Encode() (port.Operation, error) {
+	c.encoded = true
+	return port.Operation{Name: "test", Caller: c.caller, Body: c.request}, nil
+}
+
+func (c *call) Decode(r port.Result) error {
+	c.reply = r.Body
+	c.failure = r.Error
+	return nil
+}
 
 func (c *call) Perform(ctx context.Context, anywhere bool) (err error) {
 	c.reply, err = c.local.perform(ctx, c.session, c.request, anywhere)
 	return err
 }
 
-func (p *peer) Ask(ctx context.Context, session string, request []byte, idempotency port.Idempotency) ([]byte, error) {
+func (p *peer) ask(ctx context.Context, session string, request []byte, idempotency port.Idempotency) ([]byte, error) {
 	c := &call{local: p, session: session, request: request, idempotency: idempotency}
-	err := p.Route(ctx, c)
+	err := p.router.Route(ctx, c)
 	return c.reply, err
 }
 
 func (p *peer) Perform(ctx context.Context, session string, o port.Operation, anywhere bool) (port.Result, error) {
+	p.note("operation %s by %s", o.Name, o.Caller.Kind)
+	if string(o.Body) == "fail" {
+		return port.Result{Error: &port.ResultError{Message: "no caf\xe9", Kinds: []string{"busy", "conflict"}}}, nil
+	}
 	reply, err := p.perform(ctx, session, o.Body, anywhere)
 	return port.Result{Body: reply}, err
 }
@@ -258,12 +290,12 @@ func (p *peer) Perform(ctx context.Context, session string, o port.Operation, an
 // perform claims the session, appends the request, and answers with the address.
 func (p *peer) perform(ctx context.Context, session string, request []byte, anywhere bool) ([]byte, error) {
 	p.mu.Lock()
-	homeless, hold := p.homeless, p.hold
+	lacksDirectories, hold := p.lacksDirectories, p.hold
 	p.mu.Unlock()
-	if homeless && !anywhere {
+	if lacksDirectories && !anywhere {
 		return nil, port.ErrNoWorkspace
 	}
-	if _, err := p.Claim(session); err != nil {
+	if _, err := p.journal.Claim(session); err != nil {
 		return nil, err
 	}
 	p.note("perform %s", request)
@@ -273,8 +305,10 @@ func (p *peer) perform(ctx context.Context, session string, request []byte, anyw
 
 type feed struct{ *peer }
 
-func (f feed) Committed(c port.Change)       { f.note("committed %s %t", c.Records, c.Erased) }
-func (f feed) Deltas(events []session.Event) { f.note("heard %s", events[0].Data.(session.Delta).Text) }
+func (f feed) Committed(c port.Change) { f.note("committed %s %t", c.Records, c.Erased) }
+func (f feed) Deltas(events []session.Event) {
+	f.note("deltas %s", events[0].Data.(session.Delta).Text)
+}
 
 func (p *peer) Lease(until time.Time)             { p.set(func() { p.leaseEnd = until }) }
 func (p *peer) DrainProgress() port.DrainProgress { return port.DrainProgress{} }

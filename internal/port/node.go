@@ -1,6 +1,7 @@
 package port
 
 import (
+	"time"
 	"context"
 	"errors"
 	"io"
@@ -178,5 +179,13 @@ type Peers interface {
 	Forward(ctx context.Context, address string, request []byte) (reply io.ReadCloser, err error)
 }
 
-// PeerHandler serves a forwarded request. Writes to reply block while its reader is behind.
-type PeerHandler func(ctx context.Context, request []byte, reply io.Writer) error
+// PeerHandler serves a forwarded request.
+type PeerHandler func(ctx context.Context, request []byte, reply ReplyWriter) error
+
+// ReplyWriter streams the reply to a forwarded request.
+type ReplyWriter interface {
+	// Write blocks while the reader is behind. Once one has failed, all do.
+	io.Writer
+	// SetWriteDeadline is that of a network connection. It may be called during a write.
+	SetWriteDeadline(time.Time) error
+}

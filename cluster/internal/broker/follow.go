@@ -40,9 +40,9 @@ func (l *Log) Follow(ctx context.Context, after uint64, apply func(Message) erro
 	return f.run(ctx, feed)
 }
 
-// Overhear calls hear with the messages that are announced from now on, until ctx ends
-// or hear fails. It reads no replica, and so may miss any of them.
-func (l *Log) Overhear(ctx context.Context, hear func(Message) error) error {
+// WatchLive calls visit with the messages that are announced from now on, until ctx ends
+// or visit fails. It reads no replica, and so may miss any of them.
+func (l *Log) WatchLive(ctx context.Context, visit func(Message) error) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	stop, err := l.broker.subscribe(l.feed+"*", func(m *nats.Msg) {
@@ -50,7 +50,7 @@ func (l *Log) Overhear(ctx context.Context, hear func(Message) error) error {
 		if err != nil || e.barrier {
 			return
 		}
-		if err := hear(e.Message); err != nil {
+		if err := visit(e.Message); err != nil {
 			cancel(err)
 		}
 	})

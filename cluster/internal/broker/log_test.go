@@ -26,7 +26,7 @@ func TestAHealthyCluster(t *testing.T) {
 		"replacing frees the disks":                testFreedSpace,
 		"barriers do not pile up":                  testBarrierSweep,
 		"broadcast":                                testBroadcast,
-		"overhearing":                              testOverhearing,
+		"watching live":                            testWatchingLive,
 	} {
 		t.Run(name, func(t *testing.T) { test(t, nodes) })
 	}
@@ -190,12 +190,12 @@ func testBarrierSweep(t *testing.T, nodes []*node) {
 	same(t, want, history(t, l))
 }
 
-func testOverhearing(t *testing.T, nodes []*node) {
+func testWatchingLive(t *testing.T, nodes []*node) {
 	logs := openAll(t, nodes, "overheard", false)
 	enough := errors.New("enough")
 	ended := make(chan error, 1)
 	go func() {
-		ended <- logs[1].Overhear(patient(t), func(m Message) error { return fmt.Errorf("%s=%s: %w", m.Key, m.Data, enough) })
+		ended <- logs[1].WatchLive(patient(t), func(m Message) error { return fmt.Errorf("%s=%s: %w", m.Key, m.Data, enough) })
 	}()
 	var last uint64
 	eventually(t, "a message is overheard", func() bool {

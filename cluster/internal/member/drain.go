@@ -1,0 +1,63 @@
+package member
+
+import (
+	"time"
+
+	"go.uber.org/zap"
+)
+
+// Retire makes this node take no more sessions. The caller hands over those that it has,
+// so the node shows as draining from now on.
+func (s *Self) Retire() {
+	s.update(func() {
+		s.retired = true
+		s.vacating++
+	})
+}
+
+// Retired reports whether this node has been told to retire or to drain.
+func (s *Self) Retired() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.retired
+}
+
+// Drain retires this node and begins to hand its sessions over, unless it has retired already.
+func (s *Self) Drain() {
+	var first bool
+	// One update does both, or the node would say for a moment that it is drained.
+	s.update(func() {
+		first = !s.retired
+		if first {
+			s.retired = true
+			s.vacating++
+		}
+	})
+	if first {
+		s.config.Logger.Info("draining: this node hands its sessions over, and takes no more until it is restarted")
+		go s.finishVacating()
+	}
+}
+
+// SetDrainDeadline has a drain kill the tools that still run after limit. It replaces
+// any earlier deadline.
+func (s *Self) SetDrainDeadline(limit time.Duration) {
+	s.config.Logger.Info("the drain has a deadline, at which it kills the tools that still run", zap.Duration("in", limit))
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.drainDeadline != nil {
+		s.drainDeadline.Stop()
+	}
+	s.drainDeadline = time.AfterFunc(limit, s.expireDrain)
+}
+
+// vacate hands the sessions over, as a drain does, but the node may take new ones afterwards.
+func (s *Self) vacate() {
+	s.update(func() { s.vacating++ })
+	go s.finishVacating()
+}
+
+func (s *Self) finishVacating() {
+	s.config.Workload.Vacate(s.drainTime)
+	s.update(func() { s.vacating-- })
+}
