@@ -8,11 +8,12 @@ import (
 	"sync"
 	"time"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/troupe/troupe/cluster/internal/broker"
 	"github.com/troupe/troupe/cluster/internal/member"
 	"github.com/troupe/troupe/cluster/internal/replog"
 	"github.com/troupe/troupe/cluster/internal/wire"
-	"google.golang.org/protobuf/proto"
 )
 
 // store stands in for JetStream: logs that are always consistent, and that a

@@ -121,7 +121,7 @@ func openFiles(c Config, host port.Host) (n *node, err error) {
 	if err != nil {
 		return nil, err
 	}
-	n.localCopy, err = replica.OpenCopy(host.Dir, n.logger, n.fail)
+	n.localCopy, err = replica.OpenCopy(host.Dir, host.FS, n.logger, n.fail)
 	return n, err
 }
 

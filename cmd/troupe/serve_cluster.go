@@ -55,6 +55,7 @@ func clusterFlags(cmd *cobra.Command) func() (*cluster.Config, error) {
 			return nil, usagef("a cluster needs a password for its clients: set TROUPE_PASSWORD to the same value on every node")
 		}
 		c.Secret = os.Getenv("TROUPE_CLUSTER_SECRET")
+		c.Clock = nodeClock()
 		return &c, nil
 	}
 }

@@ -3,6 +3,7 @@
 package cluster
 
 import (
+	"net/url"
 	"crypto/rand"
 	"encoding/base64"
 	"fmt"
@@ -214,6 +215,12 @@ func TestASessionRunsOnlyWhereItsDirectoryIs(t *testing.T) {
 		rig.Equal(t, "the owner", s.Owner(session).Addr, holder.Addr)
 	}
 	rig.Equal(t, "what the tools saw", s.Read("disk/work/seen"), strings.Repeat("on the disk", 6))
+
+	// A node without the directory streams the file from the one that has it.
+	large := strings.Repeat("0123456789", 4<<20)
+	s.Write("disk/work/large", large)
+	file := nodes[0].Via.Call(http.StatusOK, "GET", "/api/fs/read/large?location[directory]="+url.QueryEscape(directory), nil)
+	rig.Equal(t, "the forwarded file is whole", file.Raw == large, true)
 
 	holder.Stop()
 	session.Prompt("think on")

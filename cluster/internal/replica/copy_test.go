@@ -22,7 +22,7 @@ func TestADamagedCopyIsMadeAnew(t *testing.T) {
 		}
 	}
 	open := func() *persistence.Journal {
-		j, err := OpenCopy(dir, zap.NewNop(), func(err error) { failures <- err })
+		j, err := OpenCopy(dir, nil, zap.NewNop(), func(err error) { failures <- err })
 		check(err)
 		return j
 	}

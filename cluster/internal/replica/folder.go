@@ -12,6 +12,8 @@ import (
 	"github.com/google/uuid"
 	"go.uber.org/zap"
 
+	"github.com/cockroachdb/pebble/v2/vfs"
+
 	"github.com/troupe/troupe/internal/base/atomicfile"
 	"github.com/troupe/troupe/internal/base/pebbledb"
 	"github.com/troupe/troupe/persistence"
@@ -87,10 +89,11 @@ func (f *Folder) save() error {
 
 // OpenCopy opens this node's copy of the log. It discards a damaged one, since the log has
 // all of it. Damage that is found later is given to fail, and mended by the next start.
-func OpenCopy(dir string, log *zap.Logger, fail func(error)) (*persistence.Journal, error) {
+// files is nil, or a wrapper of the real file system.
+func OpenCopy(dir string, files vfs.FS, log *zap.Logger, fail func(error)) (*persistence.Journal, error) {
 	dir = filepath.Join(dir, copyFolder)
 	marker := filepath.Join(dir, damagedFile)
-	o := persistence.Options{Logger: log, OnDamage: func(file string) {
+	o := persistence.Options{FS: files, Logger: log, OnDamage: func(file string) {
 		err := fmt.Errorf("this node's copy of the log is damaged in %s: start the node again, which makes it anew", file)
 		fail(errors.Join(err, os.WriteFile(marker, nil, 0o600)))
 	}}

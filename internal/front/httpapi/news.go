@@ -55,7 +55,8 @@ func (s *Server) announcePlugins(directory string, news any) {
 	}
 	s.publishNews(batch)
 	for _, address := range s.node.Peers.Others() {
-		if s.outbox.add(address, batch) {
+		first := s.outbox.add(address, batch)
+		if first {
 			go s.sendNews(address)
 		}
 	}
@@ -76,7 +77,7 @@ func (s *Server) sendNews(address string) {
 		if len(queue.news) == 0 {
 			return
 		}
-		err := askPeer[none](s.life, s, address, peerMessage{News: queue.news}).err
+		_, err := askPeer[none](s.life, s, address, peerMessage{News: queue.news})
 		if err != nil {
 			queue.dropped += len(queue.news)
 		}
@@ -107,7 +108,8 @@ func (o *newsOutbox) add(address string, batch []pluginNews) (first bool) {
 	}
 	queue := o.queues[address]
 	if queue == nil {
-		queue, first = &newsQueue{}, true
+		first = true
+		queue = &newsQueue{}
 		o.queues[address] = queue
 	}
 	for _, n := range batch {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/base/await"
+	"github.com/troupe/troupe/internal/port"
 	"github.com/troupe/troupe/internal/tool/mcp"
 )
 
@@ -25,8 +26,8 @@ const (
 
 // peerMessage is what one node's server sends to another's. It has one field set.
 type peerMessage struct {
-	// Request is a client's or a plugin's, and is answered with a [passedReply].
-	Request *passed `json:",omitempty"`
+	// Request is a client's or a plugin's.
+	Request *forwardedRequest `json:",omitempty"`
 	// News is for the receiver's subscribers.
 	News []pluginNews `json:",omitempty"`
 	// FailedMCP asks for the failed MCP servers of this directory.
@@ -37,32 +38,54 @@ type peerMessage struct {
 	FailedPlugins bool `json:",omitempty"`
 }
 
-func (s *Server) servePeer(ctx context.Context, request []byte, w io.Writer) error {
-	reply, err := s.answerPeer(ctx, request)
-	if err != nil {
-		return err
-	}
-	_, err = w.Write(reply)
-	return err
-}
-
-func (s *Server) answerPeer(ctx context.Context, text []byte) ([]byte, error) {
+// servePeer is the server's [port.PeerHandler].
+func (s *Server) servePeer(ctx context.Context, request []byte, reply port.ReplyWriter) error {
 	var m peerMessage
-	if err := json.Unmarshal(text, &m); err != nil {
-		return nil, err
+	if err := json.Unmarshal(request, &m); err != nil {
+		return err
 	}
 	switch {
 	case m.Request != nil:
-		return s.servePassed(ctx, m.Request)
+		return s.serveForwarded(ctx, m.Request, reply)
 	case m.FailedMCP != "":
-		return json.Marshal(s.offer.MCP.Failures(m.FailedMCP))
+		return writeToPeer(reply, s.offer.MCP.Failures(m.FailedMCP))
 	case m.MCPOverrides:
-		return json.Marshal(s.offer.MCP.Overrides())
+		return writeToPeer(reply, s.offer.MCP.Overrides())
 	case m.FailedPlugins:
-		return json.Marshal(s.offer.Plugins.Failed(s.node.Membership.Address()))
+		return writeToPeer(reply, s.offer.Plugins.Failed(s.node.Membership.Address()))
 	}
 	s.publishNews(m.News)
-	return json.Marshal(none{})
+	return writeToPeer(reply, none{})
+}
+
+// writeToPeer writes v as JSON, with no newline after it.
+func writeToPeer(reply io.Writer, v any) error {
+	text, err := json.Marshal(v)
+	if err != nil {
+		return err
+	}
+	_, err = reply.Write(text)
+	return err
+}
+
+// sendToPeer returns another node's reply as a stream, which the caller must close.
+func (s *Server) sendToPeer(ctx context.Context, address string, m peerMessage) (io.ReadCloser, error) {
+	request, err := json.Marshal(m)
+	if err != nil {
+		return nil, err
+	}
+	return s.node.Peers.Forward(ctx, address, request)
+}
+
+// askPeer sends a message whose reply is one JSON value.
+func askPeer[T any](ctx context.Context, s *Server, address string, m peerMessage) (value T, err error) {
+	reply, err := s.sendToPeer(ctx, address, m)
+	if err != nil {
+		return value, err
+	}
+	defer reply.Close()
+	err = json.NewDecoder(reply).Decode(&value)
+	return value, err
 }
 
 // peerAnswer is another node's answer, or why there is none.
@@ -72,31 +95,24 @@ type peerAnswer[T any] struct {
 	err     error
 }
 
-func askPeer[T any](ctx context.Context, s *Server, address string, m peerMessage) peerAnswer[T] {
-	answer := peerAnswer[T]{address: address}
-	text, err := json.Marshal(m)
-	var reply io.ReadCloser
-	if err == nil {
-		reply, err = s.node.Peers.Forward(ctx, address, text)
-	}
-	if err == nil {
-		defer reply.Close()
-		err = json.NewDecoder(reply).Decode(&answer.value)
-	}
-	answer.err = err
-	return answer
-}
-
-// askPeers asks all other nodes side by side. Outside a cluster there are none.
-func askPeers[T any](ctx context.Context, s *Server, m peerMessage) []peerAnswer[T] {
+// fanOut calls ask for all other nodes side by side. A single node has none.
+func fanOut[T any](s *Server, ask func(address string) (T, error)) []peerAnswer[T] {
 	addresses := s.node.Peers.Others()
 	answers := make([]peerAnswer[T], len(addresses))
 	var wg sync.WaitGroup
 	for i, address := range addresses {
-		wg.Go(func() { answers[i] = askPeer[T](ctx, s, address, m) })
+		wg.Go(func() {
+			value, err := ask(address)
+			answers[i] = peerAnswer[T]{address, value, err}
+		})
 	}
 	wg.Wait()
 	return answers
+}
+
+// askPeers is askPeer for all other nodes.
+func askPeers[T any](ctx context.Context, s *Server, m peerMessage) []peerAnswer[T] {
+	return fanOut(s, func(address string) (T, error) { return askPeer[T](ctx, s, address, m) })
 }
 
 // withPeersFailures shows an MCP server as failed if it has failed on any node, since
@@ -131,6 +147,9 @@ func (s *Server) peersFailedPlugins(ctx context.Context) (failed []session.Faile
 // followMCPOverrides fetches, each time that this node joins its cluster, the MCP
 // servers that clients have added or removed while it was away.
 func (s *Server) followMCPOverrides() {
+	if s.node.Membership.Address() == "" {
+		return // No other node can reach this one, so there is nothing to poll for.
+	}
 	caughtUp := false
 	for await.Sleep(s.life, joinPoll) {
 		if s.node.Membership.Ready() != nil {

@@ -103,9 +103,7 @@ func New(h Host, o Options) *Server {
 	s.mux.HandleFunc("/", s.unknown)
 	s.life, s.end = context.WithCancel(context.Background())
 	s.node.Peers.Serve(s.servePeer)
-	if s.node.Membership.Address() != "" {
-		s.watcher.Go(s.followMCPOverrides)
-	}
+	s.watcher.Go(s.followMCPOverrides)
 	unlisten := s.offer.Listen(s.announce)
 	unlistenPlugins := s.offer.Plugins.Listen(s.announcePlugins)
 	unlistenGaps := h.OnGap(s.feed.dropAll)
@@ -155,13 +153,7 @@ func (s *Server) serve(rt route, w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	defer bodyOf(r).release()
-	var err error
-	if s.node.Membership.Address() != "" {
-		err = s.serveInCluster(rt, w, r)
-	} else {
-		err = rt.serve(s, w, r)
-	}
-	if err != nil {
+	if err := s.serveOrForward(rt, w, r); err != nil {
 		s.fail(w, r, err)
 	}
 }

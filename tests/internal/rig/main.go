@@ -77,7 +77,7 @@ func build(dir string) error {
 		return err
 	}
 	binary = filepath.Join(dir, "troupe")
-	cmd := exec.Command("go", "build", "-buildvcs=false", "-o", binary, "./cmd/troupe")
+	cmd := exec.Command("go", "build", "-buildvcs=false", "-tags=clockoffset", "-o", binary, "./cmd/troupe")
 	cmd.Dir = moduleRoot
 	if out, err := cmd.CombinedOutput(); err != nil {
 		return fmt.Errorf("build troupe: %w\n%s", err, out)
