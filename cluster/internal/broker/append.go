@@ -20,9 +20,9 @@ var (
 	errRewound = errors.New("the log has lost messages")
 )
 
-// maxSuspicions is how often a refusal that a deposed leader could have made is
-// put to the test before it is believed.
-const maxSuspicions = 2
+// maxRechecks is how often a refusal that may have come from a deposed leader is
+// checked with a barrier before it is believed.
+const maxRechecks = 2
 
 // Append adds data to the log if key's last message has the sequence after, or
 // there is none and after is 0. With replace it removes the key's earlier
@@ -44,38 +44,42 @@ func (l *Log) Append(ctx context.Context, key string, after uint64, data []byte,
 	if replace {
 		m.Header.Set(server.JSMsgRollup, server.JSMsgRollupSubject)
 	}
-	c := l.broker.dial(m)
-	defer c.hangUp()
-	if seq, err = l.insist(ctx, c, after); err != nil {
+	c := l.broker.newCall(m)
+	defer c.close()
+	seq, err = l.retryAppend(ctx, c, after)
+	if err != nil {
 		return 0, fmt.Errorf("append to %s: %w", l.stream, err)
 	}
 	return seq, nil
 }
 
-// insist repeats an append until it is acknowledged or refused.
-func (l *Log) insist(ctx context.Context, c *call, after uint64) (seq uint64, err error) {
-	known, doubt, suspicions := l.Position(), false, 0
+// retryAppend repeats an append until it is acknowledged or refused.
+func (l *Log) retryAppend(ctx context.Context, c *call, after uint64) (seq uint64, err error) {
+	known := l.Position()
+	inDoubt := false
+	rechecks := 0
 	for failures := 0; ; failures++ {
 		var ack acknowledgement
 		err := c.try(ctx, &ack)
 		last, refused := refusal(err)
+		mayRecheck := rechecks < maxRechecks || len(c.answers) > 0
 		switch {
 		case err == nil:
 			return ack.beyond(known)
-		case refused && last < after && (suspicions < maxSuspicions || len(c.answers) > 0):
+		case refused && last < after && mayRecheck:
 			// A key never goes back, so this may be a deposed leader that does not
 			// know it yet, while the real one accepts the append. The real one's
 			// answer arrives before that of a barrier.
-			suspicions++
+			rechecks++
 			if _, err := l.Barrier(ctx); err != nil {
 				return 0, err
 			}
-		case refused && (doubt || c.unanswered > 0):
+		case refused && (inDoubt || c.unanswered > 0):
 			return 0, fmt.Errorf("%w, but %w", ErrMismatch, ErrDoubt)
 		case refused:
 			return 0, ErrMismatch
 		default:
-			doubt = doubt || inconclusive(err)
+			inDoubt = inDoubt || inconclusive(err)
 			if err := l.broker.pause(ctx, failures, err); err != nil {
 				return 0, err
 			}
@@ -93,11 +97,11 @@ func refusal(err error) (last uint64, refused bool) {
 	return last, true
 }
 
-// inconclusive reports whether err leaves a try's fate open in a way that the
-// call does not track. Three errors say that it failed: it was not sent, reached
-// no leader, or met another write to its key.
+// inconclusive reports whether a try that has failed with err may have landed. The call
+// counts tries without an answer itself. Three errors rule it out: the try was not sent,
+// reached no leader, or met another write to its key.
 func inconclusive(err error) bool {
-	return !errors.Is(err, errSilence) && !errors.Is(err, nats.ErrDisconnected) &&
+	return !errors.Is(err, errNoAnswer) && !errors.Is(err, nats.ErrDisconnected) &&
 		!errors.Is(err, nats.ErrNoResponders) && !hasCode(err, server.JSStreamWrongLastSequenceConstantErr)
 }
 

@@ -67,13 +67,15 @@ func (l *Log) sendRounds() {
 	for {
 		b.mu.Lock()
 		r := b.next
-		b.next, b.sending = nil, r != nil
+		b.next = nil
+		b.sending = r != nil
 		b.mu.Unlock()
 		if r == nil {
 			return
 		}
 		m := nats.NewMsg(l.prefix + barrierToken)
-		if b.sent++; b.sent%sweepEvery == 0 {
+		b.sent++
+		if b.sent%sweepEvery == 0 {
 			m.Header.Set(server.JSMsgRollup, server.JSMsgRollupSubject)
 		}
 		r.err = l.broker.ask(l.broker.life, m, &r.ack)

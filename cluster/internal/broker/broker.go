@@ -26,13 +26,14 @@ type Broker struct {
 	logger  *zap.Logger
 	repeats repeatFilter
 	failed  chan error
-	// voter and service, on which it answers for its replica, are nil on other nodes.
-	voter   *voter
+	// voter is nil on a node that holds no replica.
+	voter *voter
+	// service is the connection on which a voter answers for its replica.
 	service *nats.Conn
 
-	conn        *nats.Conn
-	switchboard switchboard
-	fetchTime   atomic.Int64 // The longest recent fetch, as a Duration that decays.
+	conn      *nats.Conn
+	replies   replyTable
+	fetchTime atomic.Int64 // The longest recent fetch, as a Duration that decays.
 
 	// life ends at Close, and with it everything in tasks.
 	life    context.Context
@@ -48,21 +49,17 @@ func Start(o Options) (*Broker, error) {
 		return nil, err
 	}
 	b := &Broker{options: o, logger: cmp.Or(o.Logger, zap.NewNop()), failed: make(chan error, 1)}
-	b.switchboard.prefix, b.switchboard.calls = nats.NewInbox()+".", map[string]chan *nats.Msg{}
-	var err error
+	b.replies.prefix = nats.NewInbox() + "."
+	b.replies.calls = map[string]chan *nats.Msg{}
 	if o.isVoter() {
-		if b.voter, err = startVoter(o, b.logger); err != nil {
+		voter, err := startVoter(o, b.logger)
+		if err != nil {
 			return nil, err
 		}
+		b.voter = voter
 	}
 	b.life, b.end = context.WithCancel(context.Background())
-	if b.conn, err = b.connect(); err == nil {
-		_, err = b.subscribe(b.switchboard.prefix+"*", b.switchboard.deliver)
-	}
-	if err == nil && b.voter != nil {
-		err = b.keepReplica()
-	}
-	if err != nil {
+	if err := b.openConnections(); err != nil {
 		return nil, errors.Join(fmt.Errorf("connect to NATS: %w", err), b.Close(context.Background()))
 	}
 	if o.URL == "" {
@@ -71,13 +68,25 @@ func Start(o Options) (*Broker, error) {
 	return b, nil
 }
 
-func (b *Broker) keepReplica() (err error) {
-	if b.service, err = b.connect(); err != nil {
+// openConnections connects the node, and has a voter begin to serve and repair its replica.
+func (b *Broker) openConnections() (err error) {
+	b.conn, err = b.connect()
+	if err != nil {
 		return err
 	}
-	k := newKeeper(b)
-	b.tasks.Go(k.run)
-	return k.serve(b.service)
+	if _, err := b.subscribe(b.replies.prefix+"*", b.replies.deliver); err != nil {
+		return err
+	}
+	if b.voter == nil {
+		return nil
+	}
+	b.service, err = b.connect()
+	if err != nil {
+		return err
+	}
+	rp := newRepairer(b)
+	b.tasks.Go(rp.run)
+	return rp.serve(b.service)
 }
 
 // Failed delivers one error if this node cannot go on: most voters refuse it, for its

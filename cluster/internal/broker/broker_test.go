@@ -51,7 +51,7 @@ func TestBadOptions(t *testing.T) {
 func TestNothingIsKeptForALaterConnection(t *testing.T) {
 	t.Parallel()
 	n := newNode(t, freeAddr(t), nil)
-	n.o.URL = shift(n.o.Addr, clientPort)
+	n.o.URL = addrWithPortOffset(n.o.Addr, clientPort)
 	n.start().Broadcast([]byte("lost"))
 	if sent := n.conn.Stats().OutMsgs; sent > 0 {
 		t.Errorf("%d messages wait for a connection", sent)
@@ -82,10 +82,10 @@ func TestTheServersComplaintsDoNotFlood(t *testing.T) {
 		"warn " + wrongPeers + "10.0.0.2:40000 - cid:0 - authentication error",
 		"error disk full after 0 bytes",
 	}, got)
-	for i := range 2 * maxComplaints {
+	for i := range 2 * maxWarnings {
 		l.Warnf("stream s%d", i)
 	}
-	if logs.Len() > maxComplaints {
-		t.Errorf("%d complaints were logged", logs.Len())
+	if logs.Len() > maxWarnings {
+		t.Errorf("%d warnings were logged", logs.Len())
 	}
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
+	"github.com/troupe/troupe/internal/base/backoff"
 )
 
 const (
@@ -23,10 +24,10 @@ const (
 	maxAnswers = 8
 )
 
-var errSilence = errors.New("no leader answered")
+var errNoAnswer = errors.New("no leader answered")
 
-// A switchboard hands answers to their calls.
-type switchboard struct {
+// A replyTable hands answers to their calls.
+type replyTable struct {
 	prefix string
 
 	mu    sync.Mutex
@@ -34,7 +35,7 @@ type switchboard struct {
 	calls map[string]chan *nats.Msg
 }
 
-func (s *switchboard) deliver(m *nats.Msg) {
+func (s *replyTable) deliver(m *nats.Msg) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	select {
@@ -54,10 +55,10 @@ type call struct {
 	unanswered int
 }
 
-// dial prepares a call, which the caller must hang up.
-func (b *Broker) dial(request *nats.Msg) *call {
+// newCall prepares a call, which the caller must close.
+func (b *Broker) newCall(request *nats.Msg) *call {
 	c := &call{broker: b, request: request, answers: make(chan *nats.Msg, maxAnswers)}
-	s := &b.switchboard
+	s := &b.replies
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.count++
@@ -66,8 +67,8 @@ func (b *Broker) dial(request *nats.Msg) *call {
 	return c
 }
 
-func (c *call) hangUp() {
-	s := &c.broker.switchboard
+func (c *call) close() {
+	s := &c.broker.replies
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	delete(s.calls, c.request.Reply)
@@ -79,13 +80,14 @@ func (c *call) try(ctx context.Context, reply any) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	wait := doubled(minAnswerWait, c.unanswered, maxAnswerWait)
+	wait := backoff.Policy{Min: minAnswerWait, Max: maxAnswerWait}.Delay(c.unanswered + 1)
 	if len(c.answers) == 0 {
 		err := c.broker.conn.PublishMsg(c.request)
 		if errors.Is(err, nats.ErrReconnectBufExceeded) || errors.Is(err, nats.ErrHeadersNotSupported) {
 			return nats.ErrDisconnected
 		}
-		if c.unanswered++; err != nil {
+		c.unanswered++
+		if err != nil {
 			return err
 		}
 	}
@@ -96,7 +98,7 @@ func (c *call) try(ctx context.Context, reply any) error {
 		c.unanswered = max(c.unanswered-1, 0)
 		return decodeAnswer(m, reply)
 	case <-silence.C:
-		return errSilence
+		return errNoAnswer
 	case <-ctx.Done():
 		return ctx.Err()
 	case <-c.broker.life.Done():
@@ -121,10 +123,12 @@ func decodeAnswer(m *nats.Msg, reply any) error {
 // ask makes a request that is safe to repeat, and gives up at the first refusal
 // or after maxAnswerWait of silence.
 func (b *Broker) ask(ctx context.Context, request *nats.Msg, reply any) error {
-	c := b.dial(request)
-	defer c.hangUp()
-	for start := time.Now(); ; {
-		if err := c.try(ctx, reply); !errors.Is(err, errSilence) || time.Since(start) >= maxAnswerWait {
+	c := b.newCall(request)
+	defer c.close()
+	start := time.Now()
+	for {
+		err := c.try(ctx, reply)
+		if !errors.Is(err, errNoAnswer) || time.Since(start) >= maxAnswerWait {
 			return err
 		}
 	}
@@ -135,17 +139,14 @@ func hasCode(err error, code server.ErrorIdentifier) bool {
 	return ok && failure.ErrCode == uint16(code)
 }
 
-// Pauses between tries double from minPause to maxPause.
-const (
-	minPause = 2 * time.Millisecond
-	maxPause = 100 * time.Millisecond
-)
+// retryBackoff paces the tries of a call that has failed.
+var retryBackoff = backoff.Policy{Min: 2 * time.Millisecond, Max: 100 * time.Millisecond}
 
 // pause waits before the next try. If there is to be none it says why, along
 // with the cause of the last failure.
 func (b *Broker) pause(ctx context.Context, failures int, cause error) error {
 	select {
-	case <-time.After(doubled(minPause, failures, maxPause)):
+	case <-time.After(retryBackoff.Delay(failures + 1)):
 		return nil
 	case <-ctx.Done():
 		if errors.Is(cause, ctx.Err()) {
@@ -155,8 +156,4 @@ func (b *Broker) pause(ctx context.Context, failures int, cause error) error {
 	case <-b.life.Done():
 		return errClosed
 	}
-}
-
-func doubled(d time.Duration, times int, limit time.Duration) time.Duration {
-	return min(d<<min(times, 16), limit)
 }

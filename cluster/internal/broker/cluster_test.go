@@ -28,11 +28,11 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-// patience is what a starved machine may take over a test.
-const patience = 4 * time.Minute
+// testTimeout is what a starved machine may take over a test.
+const testTimeout = 4 * time.Minute
 
-func patient(t testing.TB) context.Context {
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+func testContext(t testing.TB) context.Context {
+	ctx, cancel := context.WithTimeout(t.Context(), testTimeout)
 	t.Cleanup(cancel)
 	return ctx
 }
@@ -46,7 +46,7 @@ func must(t testing.TB, err error) {
 
 func eventually(t testing.TB, what string, done func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(patience); !done(); time.Sleep(10 * time.Millisecond) {
+	for deadline := time.Now().Add(testTimeout); !done(); time.Sleep(10 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatalf("never happened: %s", what)
 		}
@@ -75,7 +75,7 @@ func freeAddr(t testing.TB) string {
 		}
 		t.Cleanup(func() { _ = hold.Close() })
 		if !slices.ContainsFunc([]int{routePort, clientPort}, func(offset int) bool {
-			l, err := net.Listen("tcp", shift(addr, offset))
+			l, err := net.Listen("tcp", addrWithPortOffset(addr, offset))
 			return err != nil || l.Close() != nil
 		}) {
 			return addr
@@ -120,7 +120,7 @@ func (n *node) start() *node {
 }
 
 // stop closes the node in good order.
-func (n *node) stop() { must(n.t, n.Close(patient(n.t))) }
+func (n *node) stop() { must(n.t, n.Close(testContext(n.t))) }
 
 // halt closes the node without waiting for a handover.
 func (n *node) halt() {
@@ -136,7 +136,7 @@ func (n *node) wipe() *node {
 
 func (n *node) open(name string) *Log {
 	n.t.Helper()
-	l, err := n.Open(patient(n.t), name, false)
+	l, err := n.Open(testContext(n.t), name, false)
 	must(n.t, err)
 	return l
 }
@@ -160,7 +160,7 @@ func startVoters(t testing.TB) []*node {
 // put appends, and settles any doubt as a sole writer can.
 func put(t testing.TB, l *Log, key string, after uint64, data string, replace bool) uint64 {
 	t.Helper()
-	ctx := patient(t)
+	ctx := testContext(t)
 	seq, err := l.Append(ctx, key, after, []byte(data), replace)
 	if !isDoubt(err) {
 		must(t, err)
@@ -190,7 +190,7 @@ func show(m Message) string { return fmt.Sprintf("%d %s=%s", m.Seq, m.Key, m.Dat
 
 func read(t testing.TB, l *Log, key string, after, upTo uint64) (got []string) {
 	t.Helper()
-	must(t, l.Read(patient(t), key, after, upTo, func(m Message) error {
+	must(t, l.Read(testContext(t), key, after, upTo, func(m Message) error {
 		got = append(got, show(m))
 		return nil
 	}))
@@ -220,9 +220,9 @@ func follow(t testing.TB, l *Log, after uint64) func() []string {
 
 func catchUp(t testing.TB, l *Log) {
 	t.Helper()
-	seq, err := l.Barrier(patient(t))
+	seq, err := l.Barrier(testContext(t))
 	must(t, err)
-	must(t, l.Await(patient(t), seq))
+	must(t, l.Await(testContext(t), seq))
 }
 
 // history returns all of a log that nobody follows yet.

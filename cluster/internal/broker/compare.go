@@ -37,12 +37,18 @@ func (c *cursor) peek(ctx context.Context) *entry {
 	for failures := 0; len(c.pending) == 0 && !c.ended; failures++ {
 		b, err := c.log.fetchFrom(ctx, c.address, everything, c.fetched, failures)
 		if err == nil {
-			c.pending, c.ended = b.entries, !b.more
+			c.pending = b.entries
+			c.ended = !b.more
 			c.fetched = max(c.fetched, b.end())
 			continue
 		}
-		if failures+1 == maxReadFailures || c.log.broker.pause(ctx, failures, err) != nil {
-			c.ended, c.err = true, err
+		giveUp := failures+1 == maxReadFailures
+		if !giveUp {
+			giveUp = c.log.broker.pause(ctx, failures, err) != nil
+		}
+		if giveUp {
+			c.ended = true
+			c.err = err
 		}
 	}
 	if len(c.pending) == 0 {
@@ -92,15 +98,18 @@ type comparison struct {
 // the log has no leader: NATS then serves no replica for the first half minute.
 func (l *Log) compare(ctx context.Context, local localLog, applied map[string]uint64) (*comparison, error) {
 	c := &comparison{
-		latestOnly: local.latestOnly, upTo: local.stored,
-		last: map[string]uint64{}, gaps: map[string]gap{},
+		latestOnly: local.latestOnly,
+		upTo:       local.stored,
+		last:       map[string]uint64{},
+		gaps:       map[string]gap{},
 	}
 	if c.upTo == 0 {
 		return c, nil
 	}
 	o := l.broker.options
 	own := &cursor{log: l, address: o.replicaSubject(o.Addr, l.stream)}
-	if own.peek(ctx) == nil && own.err != nil && local.raft.Leader == "" {
+	first := own.peek(ctx)
+	if first == nil && own.err != nil && local.raft.Leader == "" {
 		return nil, own.err
 	}
 	var others [voters - 1]*cursor
@@ -196,13 +205,13 @@ func (c *comparison) repeats(earlier *comparison) bool {
 	return false
 }
 
-// mendable reports whether another replica has something that this one lacks.
-func (c *comparison) mendable() bool {
+// repairable reports whether another replica has something that this one lacks.
+func (c *comparison) repairable() bool {
 	return slices.ContainsFunc(slices.Collect(maps.Values(c.gaps)), func(g gap) bool { return g.elsewhere })
 }
 
-// unsurpassed reports whether the other replicas are known to have all of this one's gaps.
-func (c *comparison) unsurpassed() bool {
+// othersLackTheSame reports whether both other replicas are known to lack all that this one lacks.
+func (c *comparison) othersLackTheSame() bool {
 	for _, g := range c.gaps {
 		if g.elsewhere || g.seq > c.othersReach {
 			return false
@@ -215,7 +224,8 @@ func (c *comparison) unsurpassed() bool {
 func (c *comparison) problem() string {
 	keys := slices.Sorted(maps.Keys(c.gaps))
 	if len(keys) > 0 && keys[0] == tailKey {
-		if keys = keys[1:]; len(keys) == 0 {
+		keys = keys[1:]
+		if len(keys) == 0 {
 			return "lacks its last messages"
 		}
 	}

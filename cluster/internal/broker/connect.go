@@ -48,11 +48,12 @@ func (b *Broker) connect() (*nats.Conn, error) {
 	if b.voter != nil {
 		return nats.Connect("", append(options, nats.InProcessServer(b.voter), nats.Token(o.clusterName()))...)
 	}
-	options = append(options, nats.PingInterval(pingInterval), nats.MaxPingsOutstanding(maxPings), nats.FlusherTimeout(writeTimeout))
+	options = append(options,
+		nats.PingInterval(pingInterval), nats.MaxPingsOutstanding(maxPings), nats.FlusherTimeout(writeTimeout))
 	if o.URL == "" {
 		var urls []string
 		for _, peer := range o.Peers {
-			urls = append(urls, "tls://"+shift(peer, clientPort))
+			urls = append(urls, "tls://"+addrWithPortOffset(peer, clientPort))
 		}
 		options = append(options, nats.Secure(o.Trust.Client()), nats.TLSHandshakeFirst(), nats.Token(o.clusterName()))
 		return nats.Connect(strings.Join(urls, ","), options...)
@@ -70,12 +71,14 @@ func (b *Broker) connect() (*nats.Conn, error) {
 // URL, and with it the password.
 func checkURLs(list string) error {
 	for i, raw := range strings.Split(list, ",") {
-		if raw = strings.TrimSpace(raw); !strings.Contains(raw, "://") {
+		raw = strings.TrimSpace(raw)
+		if !strings.Contains(raw, "://") {
 			raw = "nats://" + raw
 		}
 		u, err := url.Parse(raw)
 		if err != nil || u.Hostname() == "" || strings.Contains(u.Path+u.RawQuery+u.Fragment, "@") {
-			return fmt.Errorf("NATS URL number %d is not like nats://USER:PASSWORD@HOST:PORT; percent-encode any punctuation in a password", i+1)
+			return fmt.Errorf("NATS URL number %d is not like nats://USER:PASSWORD@HOST:PORT; "+
+				"percent-encode any punctuation in a password", i+1)
 		}
 	}
 	return nil

@@ -51,7 +51,7 @@ func TestStrangersAreRefused(t *testing.T) {
 	}
 	bare := members[0].o.Trust.Client()
 	bare.Certificates = nil
-	conn, err := nats.Connect(shift(peers[0], clientPort), nats.Secure(bare), nats.TLSHandshakeFirst(), nats.Token(members[0].o.clusterName()))
+	conn, err := nats.Connect(addrWithPortOffset(peers[0], clientPort), nats.Secure(bare), nats.TLSHandshakeFirst(), nats.Token(members[0].o.clusterName()))
 	if err == nil {
 		conn.Close()
 		t.Error("a client without a certificate is let in")
@@ -64,8 +64,8 @@ func TestAnExistingNATSCluster(t *testing.T) {
 	var routes []*url.URL
 	var urls []string
 	for _, addr := range addrs {
-		routes = append(routes, &url.URL{Scheme: "nats", Host: shift(addr, routePort)})
-		urls = append(urls, "nats://me:hunter2@"+shift(addr, clientPort))
+		routes = append(routes, &url.URL{Scheme: "nats", Host: addrWithPortOffset(addr, routePort)})
+		urls = append(urls, "nats://me:hunter2@"+addrWithPortOffset(addr, clientPort))
 	}
 	n := newNode(t, freeAddr(t), nil)
 	n.o.URL, n.o.Trust = strings.Join(urls, ","), nil

@@ -14,7 +14,7 @@
 //  5. A voter's replica leads, and is read, only once it is proven whole. One that is
 //     not refills by itself, and one that was lost rejoins only when both others hold
 //     all that it may have acknowledged. So a second loss can stop a log, but does not
-//     take it back in time. keeper.go has the rules.
+//     take it back in time. repairer.go has the rules.
 //
 // Callers owe it a deadline on each call, since calls retry for as long as there
 // is no quorum, and must find out for themselves whether an append in doubt has

@@ -48,7 +48,7 @@ func TestALeaderHandsOverAndAWipedVoterRefills(t *testing.T) {
 	more, last := fill(t, other.open("log"), "after", 20)
 	want = append(want, more...)
 	awaitHealth(t, l, leader.o.Addr)
-	must(t, l.Await(patient(t), last))
+	must(t, l.Await(testContext(t), last))
 	same(t, want, applied())
 
 	refilled := leader.wipe().start().open("log")
@@ -63,13 +63,13 @@ func TestALeaderHandsOverAndAWipedVoterRefills(t *testing.T) {
 func TestAWipedVoterElectsNoStalePeer(t *testing.T) {
 	t.Parallel()
 	nodes := startVoters(t)
-	keeper, stale, wiped := nodes[0], nodes[1], nodes[2]
-	l := keeper.open("log")
+	survivor, stale, wiped := nodes[0], nodes[1], nodes[2]
+	l := survivor.open("log")
 	want, last := fill(t, l, "early", 3)
 	stale.awaitMessages(l, last)
 	stale.stop()
 	more, _ := fill(t, l, "late", 3)
-	keeper.halt()
+	survivor.halt()
 	wiped.halt()
 
 	wiped.wipe().start()
@@ -79,13 +79,13 @@ func TestAWipedVoterElectsNoStalePeer(t *testing.T) {
 		g := wiped.voter.groups()["_meta_"]
 		return g.Vote != "" && g.Vote != g.ID
 	})
-	brief, cancel := context.WithTimeout(t.Context(), time.Second)
+	briefCtx, cancel := context.WithTimeout(t.Context(), time.Second)
 	defer cancel()
-	if _, err := wiped.Open(brief, "log", false); !errors.Is(err, context.DeadlineExceeded) {
+	if _, err := wiped.Open(briefCtx, "log", false); !errors.Is(err, context.DeadlineExceeded) {
 		t.Fatalf("opening the log without its only complete replica: %v", err)
 	}
 
-	keeper.start()
+	survivor.start()
 	again := wiped.open("log")
 	same(t, append(want, more...), history(t, again))
 	if again.ID() != l.ID() {
@@ -169,7 +169,7 @@ func TestAReplicaKeepsToItsNodeAndItsCluster(t *testing.T) {
 	wantError(t, err, "address already in use")
 
 	n.halt()
-	if _, err := l.Append(patient(t), "key", 1, nil, false); !errors.Is(err, errClosed) {
+	if _, err := l.Append(testContext(t), "key", 1, nil, false); !errors.Is(err, errClosed) {
 		t.Errorf("appending after Close: %v", err)
 	}
 	renamed := n.o

@@ -93,7 +93,8 @@ func (f *follower) run(ctx context.Context, feed <-chan entry) (err error) {
 			f.early = &e
 			err = f.takeEarly(ctx)
 		case r := <-f.fetched:
-			if err = f.takeBatch(ctx, r); err == nil && f.early != nil {
+			err = f.takeBatch(ctx, r)
+			if err == nil && f.early != nil {
 				err = f.takeEarly(ctx)
 			}
 		case <-poll.C:
@@ -121,7 +122,7 @@ func (f *follower) takeEarly(ctx context.Context) error {
 
 func (f *follower) takeBatch(ctx context.Context, r fetched) error {
 	f.fetching = false
-	if r.err != nil || len(r.entries) == 0 && f.early != nil {
+	if r.err != nil || (len(r.entries) == 0 && f.early != nil) {
 		f.failures++
 	} else {
 		f.failures = 0
@@ -168,10 +169,16 @@ func (f *follower) fetch(ctx context.Context) {
 		return
 	}
 	f.fetching = true
-	l, after, failures, unsettled := f.log, f.applied, f.failures, f.horizon == unknownHorizon
+	// The goroutine must not read the follower's fields.
+	l := f.log
+	after := f.applied
+	failures := f.failures
+	unsettled := f.horizon == unknownHorizon
 	f.fetches.Go(func() {
-		if failures > 0 && l.broker.pause(ctx, failures, errStale) != nil {
-			return
+		if failures > 0 {
+			if err := l.broker.pause(ctx, failures, errStale); err != nil {
+				return
+			}
 		}
 		f.fetched <- l.next(ctx, after, failures, unsettled)
 	})

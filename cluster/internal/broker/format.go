@@ -74,7 +74,8 @@ func (b block) parse(data []byte) (record, bool) {
 	if len(data) < recordHead+checksumSize || le.Uint16(data[20:]) != 0 {
 		return record{}, false
 	}
-	size, seq := int(le.Uint32(data)), le.Uint64(data[4:])
+	size := int(le.Uint32(data))
+	seq := le.Uint64(data[4:])
 	if size < recordHead+checksumSize || size > len(data) {
 		return record{}, false
 	}
@@ -85,7 +86,8 @@ func (b block) parse(data []byte) (record, bool) {
 	b.hash.Reset()
 	b.hash.Write(data[4:20])
 	b.hash.Write(data[recordHead : size-checksumSize])
-	return record{size, seq &^ removedBits, seq&removedBits != 0}, b.hash.Sum64() == le.Uint64(data[size-checksumSize:])
+	r := record{size: size, seq: seq &^ removedBits, removed: seq&removedBits != 0}
+	return r, b.hash.Sum64() == le.Uint64(data[size-checksumSize:])
 }
 
 var snapshotName = regexp.MustCompile(`^snap\.\d+\.\d+$`)

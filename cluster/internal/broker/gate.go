@@ -97,6 +97,8 @@ func (r *routes) permit(wanted *server.RoutePermissions) error {
 	if err := r.server.ReloadOptions(serverOptions(r.options, wanted)); err != nil {
 		return err
 	}
-	r.current, r.reloaded, r.reached = wanted, time.Now(), ids
+	r.current = wanted
+	r.reloaded = time.Now()
+	r.reached = ids
 	return nil
 }

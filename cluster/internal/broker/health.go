@@ -13,8 +13,8 @@ const (
 	healthTimeout = 2 * time.Second
 	// reportTimeout is how long it waits for a voter to report.
 	reportTimeout = time.Second
-	// A replica that answers gets healthSamples looks, healthGrace apart, to show
-	// that it keeps up.
+	// A replica that answers is checked up to healthSamples times, healthGrace apart,
+	// before it counts as behind.
 	healthSamples = 5
 	healthGrace   = 40 * time.Millisecond
 )
@@ -34,9 +34,9 @@ type Health struct {
 // would not notice that a replica was wiped. It soon fails if there is no quorum.
 func (l *Log) Health(ctx context.Context) (Health, error) {
 	start := time.Now()
-	brief, cancel := context.WithTimeout(ctx, healthTimeout)
+	briefCtx, cancel := context.WithTimeout(ctx, healthTimeout)
 	defer cancel()
-	seq, err := l.Barrier(brief)
+	seq, err := l.Barrier(briefCtx)
 	if err != nil {
 		return Health{}, err
 	}
@@ -48,17 +48,21 @@ func (l *Log) Health(ctx context.Context) (Health, error) {
 		}
 		current[info.Cluster.Leader] = true
 		// The leader knows no name for a voter that it has never met.
-		names, hopeful := slices.Clone(l.broker.options.Peers), false
+		names := slices.Clone(l.broker.options.Peers)
+		mayCatchUp := false
 		for _, r := range info.Cluster.Replicas {
 			// Under load the slower replica always lags, but only by later writes.
-			keepsUp := r.Current || r.Active < time.Since(start) && seq+r.Lag <= info.State.LastSeq
+			hasBarrier := r.Active < time.Since(start) && seq+r.Lag <= info.State.LastSeq
+			keepsUp := r.Current || hasBarrier
 			current[r.Name] = !r.Offline && (current[r.Name] || keepsUp)
-			hopeful = hopeful || !r.Offline && !current[r.Name]
+			if !r.Offline && !current[r.Name] {
+				mayCatchUp = true
+			}
 			if l.broker.options.URL != "" {
 				names = append(names, r.Name)
 			}
 		}
-		if !hopeful || sample == healthSamples {
+		if !mayCatchUp || sample == healthSamples {
 			h := Health{Leader: info.Cluster.Leader}
 			l.addReports(ctx, &h, current)
 			slices.Sort(names)
@@ -79,7 +83,7 @@ func (l *Log) addReports(ctx context.Context, h *Health, current map[string]bool
 	var asking sync.WaitGroup
 	for i, peer := range peers {
 		asking.Go(func() {
-			all, _ := l.broker.askVoter(ctx, peer, question{}) // No answer is a report of nothing.
+			all, _ := l.broker.askVoter(ctx, peer, reportRequest{}) // No answer is a report of nothing.
 			reports[i] = all[l.stream]
 		})
 	}

@@ -8,10 +8,9 @@ import (
 )
 
 const (
-	// opinions is how many answers must show a hole before it is believed.
-	// Replicas do not sign their answers and are picked at random, so one that
-	// was damaged while it ran gives all of them once in 3^opinions times.
-	opinions = 3
+	// holeConfirmations is how many answers must show a hole before it is believed. Each comes
+	// from a random replica, so one damaged replica gives all three once in 27 times.
+	holeConfirmations = 3
 
 	// everything is the one filter for which the server need not match subjects.
 	everything = ">"
@@ -54,13 +53,20 @@ func (l *Log) next(ctx context.Context, after uint64, failures int, unsettled bo
 // confirm fills b's holes from further answers. The server steps over a message
 // that it cannot read just as over one that was replaced.
 func (l *Log) confirm(ctx context.Context, after uint64, b batch) (batch, error) {
-	for heard, failures := 1, 0; heard < opinions && b.hasHole(after); {
-		other, err := l.fetch(ctx, everything, after, failures)
+	answers := 1
+	failures := 0
+	for answers < holeConfirmations && b.hasHole(after) {
+		other, cause := l.fetch(ctx, everything, after, failures)
 		if len(other.entries) > 0 {
-			b, heard, failures = b.merge(other), heard+1, 0
+			b = b.merge(other)
+			answers++
+			failures = 0
 			continue
 		}
-		if err := l.broker.pause(ctx, failures, cmp.Or(err, errStale)); err != nil {
+		if cause == nil {
+			cause = errStale
+		}
+		if err := l.broker.pause(ctx, failures, cause); err != nil {
 			return batch{}, err
 		}
 		failures++

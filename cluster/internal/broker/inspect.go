@@ -33,7 +33,7 @@ type inspection struct {
 //
 // This has to happen before the server starts, which would cut a log off at the
 // damage and then vote as though it had never held the rest. The streams' messages
-// are checked afterwards, through the server: see [keeper].
+// are checked afterwards, through the server: see [repairer].
 func inspect(dir string, committed map[string]uint64) (findings, error) {
 	in := &inspection{files: os.DirFS(dir)}
 	found := findings{damaged: map[string]string{}}

@@ -35,7 +35,8 @@ func edit(t *testing.T, file string, h harm) {
 	t.Helper()
 	data, err := os.ReadFile(file)
 	must(t, err)
-	if data = h(data); data == nil {
+	data = h(data)
+	if data == nil {
 		must(t, os.Remove(file))
 	} else {
 		must(t, os.WriteFile(file, data, 0o600))
@@ -93,7 +94,7 @@ func images(t *testing.T) (crashed, stopped string) {
 		_, half := fill(t, l, "first", 20)
 		n.awaitMessages(l, half)
 		_ = n.voter.server().JetStreamSnapshotStream(server.DEFAULT_GLOBAL_ACCOUNT, l.stream)
-		_, err := l.Barrier(patient(t))
+		_, err := l.Barrier(testContext(t))
 		must(t, err)
 		_, last := fill(t, l, "second", 20)
 		n.awaitMessages(l, last)

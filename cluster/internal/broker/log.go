@@ -12,6 +12,7 @@ import (
 
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
+	"github.com/troupe/troupe/internal/base/await"
 )
 
 const (
@@ -90,8 +91,15 @@ func (b *Broker) Open(ctx context.Context, name string, latestOnly bool) (*Log, 
 
 func (b *Broker) newLog(stream string) *Log {
 	name := strings.TrimPrefix(stream, streamPrefix)
-	l := &Log{broker: b, name: name, stream: stream, prefix: "troupe.log." + name + ".", feed: "troupe.feed." + name + "."}
-	l.progress.nudge, l.progress.waiters = make(chan struct{}, 1), map[chan struct{}]uint64{}
+	l := &Log{
+		broker: b,
+		name:   name,
+		stream: stream,
+		prefix: "troupe.log." + name + ".",
+		feed:   "troupe.feed." + name + ".",
+	}
+	l.progress.nudge = await.NewFlag()
+	l.progress.waiters = map[chan struct{}]uint64{}
 	return l
 }
 

@@ -36,7 +36,7 @@ func openAll(t *testing.T, nodes []*node, name string, latestOnly bool) []*Log {
 	logs, errs := make([]*Log, len(nodes)), make([]error, len(nodes))
 	var wg sync.WaitGroup
 	for i, n := range nodes {
-		wg.Go(func() { logs[i], errs[i] = n.Open(patient(t), name, latestOnly) })
+		wg.Go(func() { logs[i], errs[i] = n.Open(testContext(t), name, latestOnly) })
 	}
 	wg.Wait()
 	must(t, errors.Join(errs...))
@@ -53,9 +53,9 @@ func testRacingOpens(t *testing.T, nodes []*node) {
 	if nodes[0].open("another").ID() == logs[0].ID() {
 		t.Error("two logs have one id")
 	}
-	_, err := nodes[0].Open(patient(t), "opens", true)
+	_, err := nodes[0].Open(testContext(t), "opens", true)
 	wantError(t, err, "another purpose")
-	_, err = nodes[0].Open(patient(t), "a.b", false)
+	_, err = nodes[0].Open(testContext(t), "a.b", false)
 	wantError(t, err, "log name")
 }
 
@@ -64,7 +64,7 @@ func testRacingAppends(t *testing.T, nodes []*node) {
 	errs := make([]error, len(logs))
 	var wg sync.WaitGroup
 	for i, l := range logs {
-		wg.Go(func() { _, errs[i] = l.Append(patient(t), "key", 0, fmt.Append(nil, i), false) })
+		wg.Go(func() { _, errs[i] = l.Append(testContext(t), "key", 0, fmt.Append(nil, i), false) })
 	}
 	wg.Wait()
 	got := history(t, logs[0])
@@ -77,7 +77,7 @@ func testRacingAppends(t *testing.T, nodes []*node) {
 			t.Errorf("writer %d got %v, and the log holds %q", i, err, got)
 		}
 	}
-	if _, err := logs[0].Append(patient(t), "key", 1<<40, nil, false); !errors.Is(err, ErrMismatch) {
+	if _, err := logs[0].Append(testContext(t), "key", 1<<40, nil, false); !errors.Is(err, ErrMismatch) {
 		t.Errorf("expecting a message of the future: %v", err)
 	}
 }
@@ -92,9 +92,9 @@ func testKeysAndLimits(t *testing.T, nodes []*node) {
 	}
 	same(t, want, history(t, l))
 
-	_, err := l.Append(patient(t), strings.Repeat("k", maxKeyBytes+1), 0, nil, false)
+	_, err := l.Append(testContext(t), strings.Repeat("k", maxKeyBytes+1), 0, nil, false)
 	wantError(t, err, "over the limit")
-	_, err = l.Append(patient(t), "big", 0, make([]byte, maxDataBytes+1), false)
+	_, err = l.Append(testContext(t), "big", 0, make([]byte, maxDataBytes+1), false)
 	wantError(t, err, "over the limit")
 	var last uint64
 	count := maxBatchBytes/maxDataBytes + 2
@@ -115,7 +115,7 @@ func testOneOrder(t *testing.T, nodes []*node) {
 		last = put(t, logs[i%len(logs)], "key", last, fmt.Sprint(i), false)
 		want = append(want, fmt.Sprintf("%d key=%d", last, i))
 	}
-	must(t, logs[3].Await(patient(t), last))
+	must(t, logs[3].Await(testContext(t), last))
 	same(t, want, early())
 	same(t, want, history(t, logs[0]))
 	resumed := follow(t, logs[1], 100)
@@ -177,7 +177,7 @@ func testBarrierSweep(t *testing.T, nodes []*node) {
 	l := nodes[0].open("barriers")
 	want, last := fill(t, l, "key", 1)
 	for range 3 * sweepEvery {
-		seq, err := l.Barrier(patient(t))
+		seq, err := l.Barrier(testContext(t))
 		if err != nil || seq <= last {
 			t.Fatalf("a barrier after %d: %d, %v", last, seq, err)
 		}
@@ -195,11 +195,11 @@ func testWatchingLive(t *testing.T, nodes []*node) {
 	enough := errors.New("enough")
 	ended := make(chan error, 1)
 	go func() {
-		ended <- logs[1].WatchLive(patient(t), func(m Message) error { return fmt.Errorf("%s=%s: %w", m.Key, m.Data, enough) })
+		ended <- logs[1].WatchLive(testContext(t), func(m Message) error { return fmt.Errorf("%s=%s: %w", m.Key, m.Data, enough) })
 	}()
 	var last uint64
 	eventually(t, "a message is overheard", func() bool {
-		_, err := logs[0].Barrier(patient(t))
+		_, err := logs[0].Barrier(testContext(t))
 		must(t, err)
 		last = put(t, logs[0], "key", last, "news", false)
 		return len(ended) > 0

@@ -13,10 +13,10 @@ import (
 )
 
 const (
-	// repeatInterval is how long a complaint is not repeated.
+	// repeatInterval is how long a warning is not repeated.
 	repeatInterval = time.Minute
-	// maxComplaints bounds the different complaints in one such interval.
-	maxComplaints = 256
+	// maxWarnings bounds the different warnings in one such interval.
+	maxWarnings = 256
 )
 
 // A repeatFilter keeps a lasting fault from flooding the log.
@@ -26,17 +26,19 @@ type repeatFilter struct {
 	seen  map[string]bool
 }
 
-func (f *repeatFilter) admit(complaint string) bool {
-	complaint = counters.ReplaceAllString(complaint, "")
+// admit records a warning, and reports whether it is new enough to be logged.
+func (f *repeatFilter) admit(warning string) bool {
+	warning = counters.ReplaceAllString(warning, "")
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if time.Since(f.since) >= repeatInterval {
-		f.since, f.seen = time.Now(), map[string]bool{}
+		f.since = time.Now()
+		f.seen = map[string]bool{}
 	}
-	if f.seen[complaint] || len(f.seen) >= maxComplaints {
+	if f.seen[warning] || len(f.seen) >= maxWarnings {
 		return false
 	}
-	f.seen[complaint] = true
+	f.seen[warning] = true
 	return true
 }
 
@@ -53,12 +55,12 @@ func (l *serverLogger) Debugf(string, ...any) {}
 
 func (l *serverLogger) Noticef(format string, v ...any) { l.logger.Sugar().Debugf(format, v...) }
 
-func (l *serverLogger) Warnf(format string, v ...any) { l.complain(zap.WarnLevel, format, v) }
+func (l *serverLogger) Warnf(format string, v ...any) { l.log(zap.WarnLevel, format, v) }
 
-func (l *serverLogger) Errorf(format string, v ...any) { l.complain(zap.ErrorLevel, format, v) }
+func (l *serverLogger) Errorf(format string, v ...any) { l.log(zap.ErrorLevel, format, v) }
 
 var (
-	// routine matches complaints about what any start or stop of a voter causes.
+	// routine matches warnings about what any start or stop of a voter causes.
 	routine = regexp.MustCompile(`TLS Handshake First|Waiting for routing|not established contact with a meta leader|` +
 		`Metalayer blocking snapshot|TLS handshake error: EOF|Error flushing|` +
 		`Stream state outdated|prior state file|Catchup for stream .* resetting first sequence`)
@@ -82,7 +84,7 @@ const (
 	wrongPeers  = "refused a node with a different peer list: "
 )
 
-func (l *serverLogger) complain(level zapcore.Level, format string, v []any) {
+func (l *serverLogger) log(level zapcore.Level, format string, v []any) {
 	text := fmt.Sprintf(format, v...)
 	switch {
 	case routine.MatchString(text):

@@ -43,9 +43,9 @@ type Options struct {
 	// Applied, if set, returns the last message of each key that this node has applied
 	// of the log called name. A voter's replica must hold those too.
 	Applied func(name string) (map[string]uint64, error)
-
-	// scrubInterval lets a test see a periodic scrub.
-	scrubInterval time.Duration
+	// ScrubInterval is about how often a voter compares its replica with the others.
+	// The default is an hour.
+	ScrubInterval time.Duration
 }
 
 func (o Options) validate() error {
@@ -60,7 +60,8 @@ func (o Options) validate() error {
 	case o.Credentials != "":
 		return errors.New("NATS credentials are for an existing NATS cluster, and none is named")
 	case len(o.Peers) != voters:
-		return fmt.Errorf("the peer list must name %d voters, not %d; further nodes join with the same list", voters, len(o.Peers))
+		return fmt.Errorf("the peer list must name %d voters, not %d; further nodes join with the same list",
+			voters, len(o.Peers))
 	case o.Trust == nil:
 		return errors.New("a cluster needs a secret or certificates")
 	case o.isVoter() && o.Dir == "":
@@ -108,8 +109,8 @@ func splitAddr(addr string) (host string, port int) {
 	return host, int(n)
 }
 
-// shift returns the address that lies some ports after addr.
-func shift(addr string, ports int) string {
+// addrWithPortOffset returns the address that lies some ports after addr.
+func addrWithPortOffset(addr string, ports int) string {
 	host, port := splitAddr(addr)
 	return net.JoinHostPort(host, strconv.Itoa(port+ports))
 }

@@ -6,6 +6,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/troupe/troupe/internal/base/await"
 )
 
 // nudgeInterval is how long Await trusts the feed before it has Follow poll.
@@ -14,7 +16,8 @@ const nudgeInterval = 25 * time.Millisecond
 // progress is how far Follow is, and who waits for it.
 type progress struct {
 	position atomic.Uint64
-	nudge    chan struct{}
+	// nudge has Follow poll now.
+	nudge await.Flag
 
 	mu      sync.Mutex
 	waiters map[chan struct{}]uint64
@@ -30,7 +33,8 @@ func (l *Log) Await(ctx context.Context, seq uint64) error {
 	if l.Position() >= seq {
 		return nil
 	}
-	p, woken := &l.progress, make(chan struct{})
+	p := &l.progress
+	woken := make(chan struct{})
 	p.update(func() { p.waiters[woken] = seq })
 	tick := time.NewTicker(nudgeInterval)
 	defer tick.Stop()
@@ -42,10 +46,7 @@ func (l *Log) Await(ctx context.Context, seq uint64) error {
 			}
 			return fmt.Errorf("%s is no longer followed: %w", l.stream, p.stopped)
 		case <-tick.C:
-			select {
-			case p.nudge <- struct{}{}:
-			default:
-			}
+			p.nudge.Raise()
 		case <-ctx.Done():
 			p.update(func() { delete(p.waiters, woken) })
 			return fmt.Errorf("catch up with %s: %w", l.stream, ctx.Err())

@@ -1,7 +1,6 @@
 package broker
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -11,6 +10,7 @@ import (
 
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
+	"github.com/troupe/troupe/internal/base/backoff"
 )
 
 const (
@@ -18,11 +18,11 @@ const (
 	maxBatchMessages = 512
 	maxBatchBytes    = 2 << 20
 
-	// A replica may be frozen, so its silence is borne only briefly. But it may
-	// be busy, and then asking again makes it busier. So patience starts from
-	// what recent answers took, and doubles with each failure.
-	minPatience = 100 * time.Millisecond
-	maxPatience = 10 * time.Second
+	// A fetch gives up on a replica soon, since it may be frozen. But it may only be busy,
+	// and then asking again makes it busier. So the timeout starts from what recent
+	// answers took, and doubles with each failure.
+	minFetchTimeout = 100 * time.Millisecond
+	maxFetchTimeout = 10 * time.Second
 )
 
 var (
@@ -78,22 +78,30 @@ func (l *Log) fetchFrom(ctx context.Context, address, subject string, after uint
 		return batch{}, err
 	}
 	defer func() { _ = sub.Unsubscribe() }()
-	request, err := json.Marshal(server.JSApiMsgGetRequest{Seq: after + 1, NextFor: subject, Batch: maxBatchMessages, MaxBytes: maxBatchBytes})
-	if err == nil {
-		err = conn.PublishRequest(address, sub.Subject, request)
-	}
+	request, err := json.Marshal(server.JSApiMsgGetRequest{
+		Seq:      after + 1,
+		NextFor:  subject,
+		Batch:    maxBatchMessages,
+		MaxBytes: maxBatchBytes,
+	})
 	if err != nil {
 		return batch{}, err
 	}
-	start, usual := time.Now(), time.Duration(l.broker.fetchTime.Load())
-	patience := doubled(minPatience+2*usual, failures, maxPatience)
-	silence := time.NewTimer(patience)
+	if err := conn.PublishRequest(address, sub.Subject, request); err != nil {
+		return batch{}, err
+	}
+	start := time.Now()
+	usual := time.Duration(l.broker.fetchTime.Load())
+	timeout := backoff.Policy{Min: minFetchTimeout + 2*usual, Max: maxFetchTimeout}.Delay(failures + 1)
+	silence := time.NewTimer(timeout)
 	defer silence.Stop()
 	var b batch
-	for done := false; !done && err == nil; silence.Reset(patience) {
+	done := false
+	for !done && err == nil {
 		select {
 		case m := <-replies:
 			done, err = b.add(m)
+			silence.Reset(timeout)
 		case <-silence.C:
 			err = errors.New("the replica is silent")
 		case <-ctx.Done():
@@ -103,7 +111,7 @@ func (l *Log) fetchFrom(ctx context.Context, address, subject string, after uint
 	if err != nil {
 		return batch{}, err
 	}
-	l.broker.fetchTime.Store(int64(min(max(time.Since(start), usual*3/4), maxPatience)))
+	l.broker.fetchTime.Store(int64(min(max(time.Since(start), usual*3/4), maxFetchTimeout)))
 	return b, nil
 }
 
@@ -112,14 +120,14 @@ func (b *batch) add(m *nats.Msg) (done bool, err error) {
 	if status == statusNoMessages && len(b.entries) == 0 {
 		return true, nil
 	}
-	if status != "" && status != "204" {
+	if status != "" && status != statusEndOfBatch {
 		return false, fmt.Errorf("a direct get failed with status %s %s", status, m.Header.Get("Description"))
 	}
 	// Each reply names the one before it, which shows a loss on the way.
 	if m.Header.Get(server.JSLastSequence) != strconv.FormatUint(b.end(), 10) {
 		return false, errors.New("part of a replica's answer was lost")
 	}
-	if status == "204" {
+	if status == statusEndOfBatch {
 		b.more = m.Header.Get(server.JSNumPending) != "0"
 		return true, nil
 	}
@@ -151,12 +159,17 @@ func (l *Log) Read(ctx context.Context, key string, after, upTo uint64, visit fu
 			if err := visit(e.Message); err != nil {
 				return err
 			}
-			after, failures, progressed = e.Seq, 0, true
+			after = e.Seq
+			failures = 0
+			progressed = true
 		}
 		if progressed {
 			continue
 		}
-		if err := l.broker.pause(ctx, failures, cmp.Or(cause, errStale)); err != nil {
+		if cause == nil {
+			cause = errStale
+		}
+		if err := l.broker.pause(ctx, failures, cause); err != nil {
 			return fmt.Errorf("read %s: %w", l.stream, err)
 		}
 		failures++

@@ -36,7 +36,8 @@ func (r *replica) save() error {
 func (r *replica) renew(groups map[string]server.RaftzGroup, logs map[string]localLog) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	committed, removed := r.committed(groups), maps.Clone(r.receipt.Removed)
+	committed := r.committed(groups)
+	removed := maps.Clone(r.receipt.Removed)
 	for stream, local := range logs {
 		if local.raft.ID != "" && !r.unproven[local.group] && !local.raft.Paused {
 			removed[stream] = local.removed
@@ -45,7 +46,8 @@ func (r *replica) renew(groups map[string]server.RaftzGroup, logs map[string]loc
 	if maps.Equal(committed, r.receipt.Committed) && maps.Equal(removed, r.receipt.Removed) {
 		return nil
 	}
-	r.receipt.Committed, r.receipt.Removed = committed, removed
+	r.receipt.Committed = committed
+	r.receipt.Removed = removed
 	return r.save()
 }
 
@@ -68,8 +70,8 @@ func (r *replica) committed(groups map[string]server.RaftzGroup) map[string]uint
 	return now
 }
 
-// vouchesFor reports whether the receipt accounts for all that a stream is without.
-func (r *replica) vouchesFor(stream string, removed uint64) bool {
+// accountsFor reports whether the receipt accounts for all the messages that a stream no longer has.
+func (r *replica) accountsFor(stream string, removed uint64) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	known, ok := r.receipt.Removed[stream]
@@ -82,9 +84,9 @@ func (r *replica) gate() gate {
 	return gate{unproven: maps.Clone(r.unproven), lost: maps.Clone(r.receipt.Lost)}
 }
 
-// standing says how the gate treats a group. One whose name is not known yet is
+// groupStatus says how the gate treats a group. One whose name is not known yet is
 // proven only if all are.
-func (r *replica) standing(group string) (proven, lost bool) {
+func (r *replica) groupStatus(group string) (proven, lost bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	_, lost = r.receipt.Lost[group]
@@ -95,14 +97,14 @@ func (r *replica) standing(group string) (proven, lost bool) {
 	return !r.unproven[group], lost || allLost
 }
 
-func (r *replica) prove(group string) {
+func (r *replica) markProven(group string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	delete(r.unproven, group)
 }
 
-// bar takes a group's proof back, and reports whether it had one.
-func (r *replica) bar(group, stream string) (wasProven bool, _ error) {
+// revokeProof takes a group's proof back, and reports whether it had one.
+func (r *replica) revokeProof(group, stream string) (wasProven bool, _ error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	wasProven = !r.unproven[group]

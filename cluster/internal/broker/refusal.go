@@ -21,7 +21,7 @@ const (
 func (b *Broker) watchRefusals() {
 	for {
 		var refusals []error
-		for _, peer := range b.strangers() {
+		for _, peer := range b.votersToProbe() {
 			if err := b.probe(peer); err != nil {
 				b.warn("a voter refuses this node", err)
 				refusals = append(refusals, err)
@@ -39,12 +39,20 @@ func (b *Broker) watchRefusals() {
 	}
 }
 
-// strangers returns the voters to probe: none while the node is connected.
-func (b *Broker) strangers() []string {
-	if b.voter == nil && b.conn.IsConnected() || b.voter != nil && b.voter.server().NumRemotes() == voters-1 {
+// votersToProbe returns the voters to probe: none while the node is connected.
+func (b *Broker) votersToProbe() []string {
+	if b.fullyConnected() {
 		return nil
 	}
 	return b.options.others()
+}
+
+// fullyConnected reports whether a voter reaches both others, or a worker any voter.
+func (b *Broker) fullyConnected() bool {
+	if b.voter == nil {
+		return b.conn.IsConnected()
+	}
+	return b.voter.server().NumRemotes() == voters-1
 }
 
 // probe returns an error only if peer answers, and does not belong with this node.
@@ -67,12 +75,13 @@ func (b *Broker) greeting(peer string) (string, error) {
 	ctx, cancel := context.WithTimeout(b.life, dialTimeout)
 	defer cancel()
 	dialer := tls.Dialer{Config: b.options.Trust.Client()}
-	conn, err := dialer.DialContext(ctx, "tcp", shift(peer, clientPort))
+	conn, err := dialer.DialContext(ctx, "tcp", addrWithPortOffset(peer, clientPort))
 	if err != nil {
 		return "", err
 	}
 	defer conn.Close()
-	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
+	stop := context.AfterFunc(ctx, func() { _ = conn.Close() })
+	defer stop()
 	line, err := bufio.NewReader(io.LimitReader(conn, maxGreeting)).ReadString('\n')
 	if err != nil {
 		return "", err

@@ -19,32 +19,32 @@ const quietWait = 10 * time.Second
 // Say that A and C acknowledged a write while B lagged, and C then lost its disk. If
 // C began to refill and A was lost, a half-filled C would elect B, and the write
 // would be gone without a trace.
-func (k *keeper) rejoin(ctx context.Context, group, stream string) {
+func (rp *repairer) rejoin(ctx context.Context, group, stream string) {
 	streams := []string{stream}
 	if group == metaGroup {
-		streams = k.awaitStreams(ctx)
+		streams = rp.awaitStreams(ctx)
 	}
 	g, waiting := errgroup.WithContext(ctx)
 	for _, stream := range streams {
-		g.Go(func() error { return k.awaitOthers(waiting, k.broker.newLog(stream), false) })
+		g.Go(func() error { return rp.awaitOthers(waiting, rp.broker.newLog(stream), false) })
 	}
-	if g.Wait() != nil || ctx.Err() != nil {
+	if err := g.Wait(); err != nil || ctx.Err() != nil {
 		return
 	}
-	if err := k.voter.replica.rejoin(group); err != nil {
-		k.broker.fail(fmt.Errorf("write the replica's receipt: %w", err))
+	if err := rp.voter.replica.rejoin(group); err != nil {
+		rp.broker.fail(fmt.Errorf("write the replica's receipt: %w", err))
 	}
-	k.changed.Raise()
+	rp.changed.Raise()
 }
 
 // awaitStreams returns the streams that either other voter has. In a new cluster
 // there are none.
-func (k *keeper) awaitStreams(ctx context.Context) (streams []string) {
+func (rp *repairer) awaitStreams(ctx context.Context) (streams []string) {
 	seen := map[string]bool{}
-	for _, peer := range k.broker.options.others() {
+	for _, peer := range rp.broker.options.others() {
 		var reports map[string]report
-		_ = k.insist(ctx, "this voter is empty, and joins only once it has heard from both others", func() (err error) {
-			reports, err = k.broker.askVoter(ctx, peer, question{})
+		_ = rp.retryUntilDone(ctx, "this voter is empty, and joins only once it has heard from both others", func() (err error) {
+			reports, err = rp.broker.askVoter(ctx, peer, reportRequest{})
 			return err
 		}) // The caller sees that ctx has ended.
 		for stream := range reports {
@@ -60,27 +60,28 @@ func (k *keeper) awaitStreams(ctx context.Context) (streams []string) {
 // awaitOthers returns once both other voters hold all of a log that was acknowledged
 // before the call, and one of them has since been found whole. With takeTurns it also
 // lets a damaged voter that comes earlier in the peer list go first.
-func (k *keeper) awaitOthers(ctx context.Context, l *Log, takeTurns bool) error {
+func (rp *repairer) awaitOthers(ctx context.Context, l *Log, takeTurns bool) error {
 	var barrier uint64
-	why := "this replica of " + l.stream + " refills only once both other voters hold all of it. " + k.lastResort()
-	return k.insist(ctx, why, func() (err error) {
+	why := "this replica of " + l.stream + " refills only once both other voters hold all of it. " + rp.lossAdvice()
+	return rp.retryUntilDone(ctx, why, func() (err error) {
 		if barrier == 0 {
-			brief, cancel := context.WithTimeout(ctx, healthTimeout)
+			briefCtx, cancel := context.WithTimeout(ctx, healthTimeout)
 			defer cancel()
-			if barrier, err = l.Barrier(brief); err != nil {
+			barrier, err = l.Barrier(briefCtx)
+			if err != nil {
 				return err
 			}
 		}
-		return k.checkOthers(ctx, question{Stream: l.stream, UpTo: barrier}, takeTurns)
+		return rp.checkOthers(ctx, reportRequest{Stream: l.stream, UpTo: barrier}, takeTurns)
 	})
 }
 
-func (k *keeper) checkOthers(ctx context.Context, q question, takeTurns bool) error {
-	o := k.broker.options
+func (rp *repairer) checkOthers(ctx context.Context, q reportRequest, takeTurns bool) error {
+	o := rp.broker.options
 	var obstacles []error
 	whole := 0
 	for _, peer := range o.others() {
-		reports, err := k.broker.askVoter(ctx, peer, q)
+		reports, err := rp.broker.askVoter(ctx, peer, q)
 		switch r := reports[q.Stream]; {
 		case err != nil:
 			obstacles = append(obstacles, err)
@@ -88,7 +89,7 @@ func (k *keeper) checkOthers(ctx context.Context, q question, takeTurns bool) er
 			obstacles = append(obstacles, fmt.Errorf("%s is behind", peer))
 		case r.Damaged && takeTurns && peer < o.Addr:
 			obstacles = append(obstacles, fmt.Errorf("%s is damaged too, and refills first", peer))
-		case r.Damaged:
+		case r.Damaged: // It will not become whole by waiting, so the other one must be.
 		case r.Serving && r.Checked >= q.UpTo:
 			whole++
 		default:
@@ -101,22 +102,24 @@ func (k *keeper) checkOthers(ctx context.Context, q question, takeTurns bool) er
 	return errors.Join(obstacles...)
 }
 
-// insist repeats try until it succeeds or ctx ends, and in time says why it waits.
-func (k *keeper) insist(ctx context.Context, why string, try func() error) error {
-	for began := time.Now(); ; {
+// retryUntilDone repeats try until it succeeds or ctx ends, and in time says why it waits.
+func (rp *repairer) retryUntilDone(ctx context.Context, why string, try func() error) error {
+	began := time.Now()
+	for {
 		err := try()
 		if err == nil {
 			return nil
 		}
-		if !await.Sleep(ctx, lookInterval) {
+		if !await.Sleep(ctx, checkInterval) {
 			return ctx.Err()
 		}
 		if time.Since(began) > quietWait {
-			k.broker.warn(why, err)
+			rp.broker.warn(why, err)
 		}
 	}
 }
 
-func (k *keeper) lastResort() string {
-	return "If their data is gone for good, restore a backup, or create " + k.voter.replica.acceptancePath() + " to go on with what is left"
+func (rp *repairer) lossAdvice() string {
+	return "If their data is gone for good, restore a backup, or create " + rp.voter.replica.acceptancePath() +
+		" to go on with what is left"
 }

@@ -61,21 +61,26 @@ func openReplica(o Options, logger *zap.Logger) (*replica, error) {
 		return nil, fmt.Errorf("open the replica: %w", err)
 	}
 	r := &replica{dir: o.Dir, lock: lock}
-	if err = syscall.Flock(int(lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); err != nil {
-		err = fmt.Errorf("another node is using it: %w", err)
-	} else if err = r.readReceipt(o); err == nil {
-		err = r.prepare(nil, logger)
-	}
-	if err != nil {
+	if err := r.lockAndPrepare(o, logger); err != nil {
 		return nil, errors.Join(fmt.Errorf("open the replica in %s: %w", o.Dir, err), lock.Close())
 	}
 	return r, nil
 }
 
+func (r *replica) lockAndPrepare(o Options, logger *zap.Logger) error {
+	if err := syscall.Flock(int(r.lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); err != nil {
+		return fmt.Errorf("another node is using it: %w", err)
+	}
+	if err := r.readReceipt(o); err != nil {
+		return err
+	}
+	return r.prepare(nil, logger)
+}
+
 func (r *replica) readReceipt(o Options) error {
 	var was receipt
 	// Without a receipt there is no quick proof, and the other checks go on.
-	if readJSON(filepath.Join(r.dir, receiptFile), &was) != nil {
+	if err := readJSON(filepath.Join(r.dir, receiptFile), &was); err != nil {
 		was = receipt{}
 	}
 	if _, err := os.Stat(filepath.Join(r.dir, serverDir)); errors.Is(err, fs.ErrNotExist) {
@@ -83,31 +88,38 @@ func (r *replica) readReceipt(o Options) error {
 	}
 	// Under a new name the server would find its streams unclaimed, and delete them.
 	if len(was.Committed) > 0 && (was.Node != o.Addr || was.Peers != o.clusterName()) {
-		return fmt.Errorf("it belongs to a different address or peer list: to %s of %q, and this node is %s of %q", was.Node, was.Peers, o.Addr, o.clusterName())
+		return fmt.Errorf("it belongs to a different address or peer list: to %s of %q, and this node is %s of %q",
+			was.Node, was.Peers, o.Addr, o.clusterName())
 	}
-	r.receipt = receipt{Node: o.Addr, Peers: o.clusterName(), Committed: was.Committed, Removed: map[string]uint64{}, Lost: map[string]string{}}
+	r.receipt = receipt{
+		Node:      o.Addr,
+		Peers:     o.clusterName(),
+		Committed: was.Committed,
+		Removed:   map[string]uint64{},
+		Lost:      map[string]string{},
+	}
 	maps.Copy(r.receipt.Removed, was.Removed)
 	maps.Copy(r.receipt.Lost, was.Lost)
 	return nil
 }
 
-// prepare runs before each start of the server. It sets aside the condemned groups
+// prepare runs before each start of the server. It sets aside the groups in toRefill
 // and those whose Raft files are damaged, and takes the proof from all others.
-func (r *replica) prepare(condemned map[string]string, logger *zap.Logger) error {
+func (r *replica) prepare(toRefill map[string]string, logger *zap.Logger) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	found, err := inspect(r.dir, r.receipt.Committed)
 	if err != nil {
 		return err
 	}
-	maps.Copy(found.damaged, condemned)
+	maps.Copy(found.damaged, toRefill)
 	if len(found.damaged) > 0 {
-		aside, err := r.setAside(found.damaged)
+		copyDir, err := r.setAside(found.damaged)
 		if err != nil {
 			return fmt.Errorf("set aside what is damaged: %w", errors.Join(append(found.faults, err)...))
 		}
 		logger.Error("the replica is damaged; it is set aside and will refill from the other voters",
-			zap.String("copy", aside), zap.Error(errors.Join(found.faults...)))
+			zap.String("copy", copyDir), zap.Error(errors.Join(found.faults...)))
 	}
 	r.unproven = map[string]bool{}
 	_, allLost := r.receipt.Lost[metaGroup]
@@ -132,9 +144,9 @@ func (r *replica) removeIndexes() error {
 	return err
 }
 
-// setAside moves groups and their streams out of the server's sight. A group without
-// a stream takes the whole replica with it.
-func (r *replica) setAside(groups map[string]string) (aside string, err error) {
+// setAside moves groups and their streams to a new directory in damagedDir.
+// A group without a stream takes the whole replica with it.
+func (r *replica) setAside(groups map[string]string) (copyDir string, err error) {
 	var parts []string
 	for group, stream := range groups {
 		parts = append(parts, path.Join(streamsDir, stream), path.Join(groupsDir, group))
@@ -154,11 +166,12 @@ func (r *replica) setAside(groups map[string]string) (aside string, err error) {
 	if err := os.MkdirAll(parent, 0o700); err != nil {
 		return "", err
 	}
-	if aside, err = os.MkdirTemp(parent, time.Now().UTC().Format("2006-01-02-150405-")); err != nil {
+	copyDir, err = os.MkdirTemp(parent, time.Now().UTC().Format("2006-01-02-150405-"))
+	if err != nil {
 		return "", err
 	}
 	for _, part := range parts {
-		from, to := filepath.Join(r.dir, part), filepath.Join(aside, part)
+		from, to := filepath.Join(r.dir, part), filepath.Join(copyDir, part)
 		if err := os.MkdirAll(filepath.Dir(to), 0o700); err != nil {
 			return "", err
 		}
@@ -169,7 +182,7 @@ func (r *replica) setAside(groups map[string]string) (aside string, err error) {
 			return part == serverDir || part == path.Join(groupsDir, group)
 		})
 	}
-	return aside, nil
+	return copyDir, nil
 }
 
 // pruneCopies removes the oldest set-aside copies. One that stays does no harm.

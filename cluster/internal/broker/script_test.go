@@ -32,7 +32,7 @@ func newStage(t *testing.T) *stage {
 	t.Cleanup(srv.Shutdown)
 	eventually(t, "the server starts", func() bool { return srv.ReadyForConnections(time.Second) })
 	s := &stage{t: t}
-	s.conn, err = nats.Connect("", nats.InProcessServer(srv), nats.Timeout(patience))
+	s.conn, err = nats.Connect("", nats.InProcessServer(srv), nats.Timeout(testTimeout))
 	must(t, err)
 	t.Cleanup(s.conn.Close)
 	s.on("$JS.API.STREAM.INFO.*", func(m *nats.Msg) {
@@ -46,7 +46,7 @@ func newStage(t *testing.T) *stage {
 
 func (s *stage) on(subject string, f nats.MsgHandler) {
 	_, err := s.conn.Subscribe(subject, f)
-	must(s.t, errors.Join(err, s.conn.FlushTimeout(patience)))
+	must(s.t, errors.Join(err, s.conn.FlushTimeout(testTimeout)))
 }
 
 func ack(seq uint64) []byte { return fmt.Appendf(nil, `{"seq":%d}`, seq) }
@@ -136,7 +136,7 @@ func TestAppendKnowsWhenItIsInDoubt(t *testing.T) {
 				}
 			})
 			start := time.Now()
-			seq, err := s.log.Append(patient(t), "k", 5, nil, false)
+			seq, err := s.log.Append(testContext(t), "k", 5, nil, false)
 			slow := time.Since(start) >= minAnswerWait
 			got := fmt.Sprint(seq, err)
 			switch {
@@ -198,7 +198,7 @@ func TestReadOutlastsBadReplicas(t *testing.T) {
 	s.replicas([]uint64{1, 3, 4}, []uint64{frozen}, []uint64{1}, []uint64{3, 4}, []uint64{1, 2, 3, 4})
 	same(t, shown(1, 2, 3), read(t, s.log, "k", 0, 3))
 	stop := errors.New("stop")
-	if err := s.log.Read(patient(t), "k", 0, 3, func(Message) error { return stop }); !errors.Is(err, stop) {
+	if err := s.log.Read(testContext(t), "k", 0, 3, func(Message) error { return stop }); !errors.Is(err, stop) {
 		t.Errorf("got %v, want visit's error", err)
 	}
 }
@@ -207,18 +207,18 @@ func TestFollowOutlastsBadReplicas(t *testing.T) {
 	for name, replicas := range map[string][][]uint64{
 		"frozen and stale": {{frozen}, {}, {1}, {1, 2, 3}},
 		"damaged":          {{1, 3}, {1, 3}, {1, 2, 3}},
-		"lossy":            slices.Concat(slices.Repeat([][]uint64{{1, lostOnTheWay, 3}}, opinions), [][]uint64{{1, 2, 3}}),
+		"lossy":            slices.Concat(slices.Repeat([][]uint64{{1, lostOnTheWay, 3}}, holeConfirmations), [][]uint64{{1, 2, 3}}),
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newStage(t)
 			s.replicas(replicas...)
 			if replicas[0][0] != frozen {
 				// The one good answer must not be given up on.
-				s.log.broker.fetchTime.Store(int64(maxPatience))
+				s.log.broker.fetchTime.Store(int64(maxFetchTimeout))
 			}
 			s.on(s.log.prefix+barrierToken, func(m *nats.Msg) { _ = m.Respond(ack(3)) })
 			applied := follow(t, s.log, 0)
-			must(t, s.log.Await(patient(t), 3))
+			must(t, s.log.Await(testContext(t), 3))
 			same(t, shown(1, 2, 3), applied())
 		})
 	}
@@ -235,9 +235,9 @@ func TestFollowFillsTheFeedsGapsAndNeedsNoReplicaOtherwise(t *testing.T) {
 	})
 	s.send(feed, 3, 0)
 	s.send(feed, 4, 0)
-	must(t, s.conn.FlushTimeout(patience))
+	must(t, s.conn.FlushTimeout(testTimeout))
 	s.replicas([]uint64{1, 2})
-	must(t, s.log.Await(patient(t), 4))
+	must(t, s.log.Await(testContext(t), 4))
 	same(t, shown(1, 2, 3, 4), applied())
 }
 
@@ -249,7 +249,7 @@ func TestThePositionWaitsForWhatReplacedAHole(t *testing.T) {
 	var following sync.WaitGroup
 	failed := errors.New("failed")
 	following.Go(func() {
-		_ = s.log.Follow(patient(t), 0, func(m Message) error {
+		_ = s.log.Follow(testContext(t), 0, func(m Message) error {
 			positions = append(positions, s.log.Position())
 			s.send(s.log.feed+"x", m.Seq+1, 0)
 			if m.Seq == 5 {
@@ -258,7 +258,7 @@ func TestThePositionWaitsForWhatReplacedAHole(t *testing.T) {
 			return nil
 		})
 	})
-	if err := s.log.Await(patient(t), 5); !errors.Is(err, failed) {
+	if err := s.log.Await(testContext(t), 5); !errors.Is(err, failed) {
 		t.Errorf("awaiting what apply refused: %v", err)
 	}
 	following.Wait()
@@ -271,9 +271,9 @@ func TestALogThatWentBackIsRefused(t *testing.T) {
 	s := newStage(t)
 	s.on(s.log.prefix+"*", func(m *nats.Msg) { _ = m.Respond(ack(3)) })
 	follow(t, s.log, 9)
-	must(t, s.log.Await(patient(t), 9))
-	_, barrier := s.log.Barrier(patient(t))
-	_, appended := s.log.Append(patient(t), "k", 0, nil, false)
+	must(t, s.log.Await(testContext(t), 9))
+	_, barrier := s.log.Barrier(testContext(t))
+	_, appended := s.log.Append(testContext(t), "k", 0, nil, false)
 	if !errors.Is(barrier, errRewound) || !errors.Is(appended, errRewound) {
 		t.Errorf("got %v and %v", barrier, appended)
 	}

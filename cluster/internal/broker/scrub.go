@@ -10,23 +10,23 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/troupe/troupe/internal/base/await"
+	"github.com/troupe/troupe/internal/base/backoff"
 )
 
 const (
-	// A log is scrubbed about every scrubInterval, but a large one rests scrubRest
-	// times as long as its last scrub took.
-	scrubInterval = time.Hour
-	scrubRest     = 10
-
-	// The wait after a scrub that decided nothing doubles up to maxScrubRetry.
-	minScrubRetry = 250 * time.Millisecond
-	maxScrubRetry = 8 * time.Second
+	defaultScrubInterval = time.Hour
+	// scrubRestFactor keeps a large log from being scrubbed all the time. It rests at
+	// least this many times as long as its last scrub took.
+	scrubRestFactor = 10
 )
+
+// scrubBackoff paces the comparisons of a scrub that has decided nothing yet.
+var scrubBackoff = backoff.Policy{Min: 250 * time.Millisecond, Max: 8 * time.Second}
 
 var errDamaged = errors.New("the replica lacks what another has")
 
 // A scrubRecord is what the scrubs of one log have found. It outlives a restart of
-// the server, and the keeper's lock guards it.
+// the server, and the repairer's lock guards it.
 type scrubRecord struct {
 	// checked is the last message that the latest scrub covered, and ended when that was.
 	checked uint64
@@ -42,37 +42,37 @@ type scrubRecord struct {
 	asked  await.Flag
 }
 
-// record needs the keeper's lock.
-func (k *keeper) record(stream string) *scrubRecord {
-	if k.records[stream] == nil {
-		k.records[stream] = &scrubRecord{ended: time.Now(), asked: await.NewFlag()}
+// record needs the repairer's lock.
+func (rp *repairer) record(stream string) *scrubRecord {
+	if rp.records[stream] == nil {
+		rp.records[stream] = &scrubRecord{ended: time.Now(), asked: await.NewFlag()}
 	}
-	return k.records[stream]
+	return rp.records[stream]
 }
 
-func (k *keeper) readRecord(stream string) scrubRecord {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	return *k.record(stream)
+func (rp *repairer) readRecord(stream string) scrubRecord {
+	rp.mu.Lock()
+	defer rp.mu.Unlock()
+	return *rp.record(stream)
 }
 
 // scrubUntilDamaged scrubs a log now, then from time to time and whenever asked. It
 // returns errDamaged, or else the error of ctx.
-func (k *keeper) scrubUntilDamaged(ctx context.Context, l *Log) error {
-	interval := cmp.Or(k.broker.options.scrubInterval, scrubInterval)
+func (rp *repairer) scrubUntilDamaged(ctx context.Context, l *Log) error {
+	interval := cmp.Or(rp.broker.options.ScrubInterval, defaultScrubInterval)
 	for {
 		began := time.Now()
-		if err := k.scrub(ctx, l); err != nil {
+		if err := rp.scrub(ctx, l); err != nil {
 			return err
 		}
 		// The voters start together, and should not go on scrubbing together.
-		due := time.After(max(interval-rand.N(interval/4), scrubRest*time.Since(began)))
+		due := time.After(max(interval-rand.N(interval/4), scrubRestFactor*time.Since(began)))
 		for resting := true; resting; {
 			select {
 			case <-due:
 				resting = false
-			case <-k.readRecord(l.stream).asked:
-				record := k.readRecord(l.stream)
+			case <-rp.readRecord(l.stream).asked:
+				record := rp.readRecord(l.stream)
 				resting = record.checked >= record.wanted
 			case <-ctx.Done():
 				return ctx.Err()
@@ -81,28 +81,28 @@ func (k *keeper) scrubUntilDamaged(ctx context.Context, l *Log) error {
 	}
 }
 
-// scrub compares the replicas until it knows what this one is worth.
+// scrub compares the replicas until it knows whether this one is whole, or what it lacks.
 //
 // A replica that catches up, or has just started, can lack a message and not yet have
 // what replaced it. So a gap counts only if it is still there once the replica has
 // stored a barrier that was made after the gap was seen.
-func (k *keeper) scrub(ctx context.Context, l *Log) error {
+func (rp *repairer) scrub(ctx context.Context, l *Log) error {
 	var earlier *comparison
 	for failures := 0; ; failures++ {
 		began := time.Now()
-		c, group, err := k.compare(ctx, l)
-		rest := doubled(minScrubRetry, failures, maxScrubRetry)
+		c, group, err := rp.compare(ctx, l)
+		rest := scrubBackoff.Delay(failures + 1)
 		if err == nil {
 			rest = max(rest, time.Since(began))
 			confirmed := c.repeats(earlier)
-			accepted := k.readRecord(l.stream).accepted
-			usable := accepted || c.unsurpassed()
+			accepted := rp.readRecord(l.stream).accepted
+			usable := accepted || c.othersLackTheSame()
 			if usable {
-				k.admit(group)
+				rp.allowToLead(group)
 			}
 			if len(c.gaps) == 0 || confirmed {
-				damaged := !accepted && c.mendable()
-				k.publish(l.stream, c, damaged)
+				damaged := !accepted && c.repairable()
+				rp.recordOutcome(l.stream, c, damaged)
 				if damaged {
 					return errDamaged
 				}
@@ -110,10 +110,11 @@ func (k *keeper) scrub(ctx context.Context, l *Log) error {
 					return nil
 				}
 			}
-			if err = k.storeBarrier(ctx, l); err == nil {
+			err = rp.storeBarrier(ctx, l)
+			if err == nil {
 				earlier = c
 			} else if !usable {
-				k.broker.warn("this replica of "+l.stream+" "+c.problem()+", and will not lead. "+k.lastResort(), err)
+				rp.broker.warn("this replica of "+l.stream+" "+c.problem()+", and will not lead. "+rp.lossAdvice(), err)
 			}
 		}
 		if !await.Sleep(ctx, rest) {
@@ -123,13 +124,13 @@ func (k *keeper) scrub(ctx context.Context, l *Log) error {
 }
 
 // compare makes one comparison, and names the log's Raft group.
-func (k *keeper) compare(ctx context.Context, l *Log) (_ *comparison, group string, err error) {
+func (rp *repairer) compare(ctx context.Context, l *Log) (_ *comparison, group string, err error) {
 	var applied map[string]uint64
-	if read := k.broker.options.Applied; read != nil {
+	if read := rp.broker.options.Applied; read != nil {
 		applied, err = read(l.name)
-		k.broker.warn("scrubbing "+l.stream+" without this node's own record of it", err)
+		rp.broker.warn("scrubbing "+l.stream+" without this node's own record of it", err)
 	}
-	local, err := k.awaitReplay(ctx, l.stream)
+	local, err := rp.awaitReplay(ctx, l.stream)
 	if err != nil {
 		return nil, "", err
 	}
@@ -138,24 +139,28 @@ func (k *keeper) compare(ctx context.Context, l *Log) (_ *comparison, group stri
 }
 
 // storeBarrier returns once this replica holds all that was acknowledged before.
-func (k *keeper) storeBarrier(ctx context.Context, l *Log) error {
-	brief, cancel := context.WithTimeout(ctx, healthTimeout)
+func (rp *repairer) storeBarrier(ctx context.Context, l *Log) error {
+	briefCtx, cancel := context.WithTimeout(ctx, healthTimeout)
 	defer cancel()
-	seq, err := l.Barrier(brief)
+	seq, err := l.Barrier(briefCtx)
 	if err == nil {
-		_, err = k.await(ctx, l.stream, func(local localLog) bool { return local.stored >= seq })
+		_, err = rp.awaitLog(ctx, l.stream, func(local localLog) bool { return local.stored >= seq })
 	}
 	return err
 }
 
-func (k *keeper) publish(stream string, c *comparison, damaged bool) {
+// recordOutcome records and logs the outcome of a scrub.
+func (rp *repairer) recordOutcome(stream string, c *comparison, damaged bool) {
 	problem := c.problem()
-	k.mu.Lock()
-	r := k.record(stream)
+	rp.mu.Lock()
+	r := rp.record(stream)
 	known := r.problem == problem
-	r.checked, r.ended, r.problem, r.damaged = c.upTo, time.Now(), problem, damaged
-	k.mu.Unlock()
-	log := k.broker.logger.With(zap.String("log", stream), zap.String("problem", problem))
+	r.checked = c.upTo
+	r.ended = time.Now()
+	r.problem = problem
+	r.damaged = damaged
+	rp.mu.Unlock()
+	log := rp.broker.logger.With(zap.String("log", stream), zap.String("problem", problem))
 	switch {
 	case known:
 	case problem == "":

@@ -30,7 +30,7 @@ func serverOptions(o Options, permissions *server.RoutePermissions) *server.Opti
 	host, port := splitAddr(o.Addr)
 	var routes []*url.URL
 	for _, peer := range o.Peers {
-		routes = append(routes, &url.URL{Scheme: "nats", Host: shift(peer, routePort)})
+		routes = append(routes, &url.URL{Scheme: "nats", Host: addrWithPortOffset(peer, routePort)})
 	}
 	return &server.Options{
 		ServerName: o.Addr,
@@ -113,12 +113,12 @@ func (v *voter) server() *server.Server { return v.current.Load() }
 // InProcessConn lets a connection outlive a restart.
 func (v *voter) InProcessConn() (net.Conn, error) { return v.server().InProcessConn() }
 
-// restart sets the condemned groups aside, and starts a server behind the present gate.
-func (v *voter) restart(ctx context.Context, condemned map[string]string) error {
+// restart sets the groups in toRefill aside, and starts a server behind the present gate.
+func (v *voter) restart(ctx context.Context, toRefill map[string]string) error {
 	if err := v.stop(ctx); err != nil {
 		return err
 	}
-	if err := v.replica.prepare(condemned, v.logger); err != nil {
+	if err := v.replica.prepare(toRefill, v.logger); err != nil {
 		return err
 	}
 	return v.start()
@@ -155,17 +155,18 @@ func (v *voter) stop(ctx context.Context) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, maxHandOver)
 	defer cancel()
-	// A lame duck steps down everywhere and stands for no election. The rest of
-	// its ceremony is slow, and Shutdown cuts it short.
-	var duck sync.WaitGroup
-	duck.Go(s.LameDuckShutdown)
+	// In NATS's lame duck mode a server steps down everywhere and stands for no election.
+	// The rest of that shutdown is slow, so Shutdown cuts it short.
+	var lameDuck sync.WaitGroup
+	lameDuck.Go(s.LameDuckShutdown)
 	for ctx.Err() == nil && !v.handedOver() {
 		time.Sleep(5 * time.Millisecond)
 	}
-	groups, logs := v.groups(), v.logs()
+	groups := v.groups()
+	logs := v.logs()
 	s.Shutdown()
 	s.WaitForShutdown()
-	duck.Wait()
+	lameDuck.Wait()
 	if err := v.replica.renew(groups, logs); err != nil {
 		return fmt.Errorf("write the replica's receipt: %w", err)
 	}
@@ -215,8 +216,11 @@ func (v *voter) logs() map[string]localLog {
 	}
 	for _, s := range account.Streams {
 		logs[s.Name] = localLog{
-			group: s.RaftGroup, raft: groups[s.RaftGroup], latestOnly: s.Config.MaxMsgsPer == 1,
-			stored: s.State.LastSeq, removed: s.State.LastSeq - s.State.Msgs,
+			group:      s.RaftGroup,
+			raft:       groups[s.RaftGroup],
+			latestOnly: s.Config.MaxMsgsPer == 1,
+			stored:     s.State.LastSeq,
+			removed:    s.State.LastSeq - s.State.Msgs,
 		}
 	}
 	return logs

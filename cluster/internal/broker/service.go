@@ -25,21 +25,22 @@ const (
 
 	// The statuses of a direct get.
 	statusHeader      = "Status"
+	statusEndOfBatch  = "204"
 	statusNoMessages  = "404"
 	statusUnavailable = "503"
 )
 
-func (o Options) place(voter string) int {
+func (o Options) voterIndex(voter string) int {
 	return slices.Index(slices.Sorted(slices.Values(o.Peers)), voter)
 }
 
 func (o Options) replicaSubject(voter, stream string) string {
-	return fmt.Sprintf(compareSubject, o.place(voter), stream)
+	return fmt.Sprintf(compareSubject, o.voterIndex(voter), stream)
 }
 
-// A question asks a voter for its reports. It may also ask for a scrub of Stream
+// A reportRequest asks a voter for its reports. It may also ask for a scrub of Stream
 // that covers the message UpTo.
-type question struct {
+type reportRequest struct {
 	Stream string
 	UpTo   uint64
 }
@@ -57,10 +58,10 @@ type report struct {
 }
 
 // askVoter returns a voter's reports, by stream.
-func (b *Broker) askVoter(ctx context.Context, voter string, q question) (map[string]report, error) {
+func (b *Broker) askVoter(ctx context.Context, voter string, q reportRequest) (map[string]report, error) {
 	data, _ := json.Marshal(q) // A string and a number.
 	var answer struct{ Reports map[string]report }
-	request := &nats.Msg{Subject: fmt.Sprintf(reportSubject, b.options.place(voter)), Data: data}
+	request := &nats.Msg{Subject: fmt.Sprintf(reportSubject, b.options.voterIndex(voter)), Data: data}
 	if err := b.ask(ctx, request, &answer); err != nil {
 		return nil, fmt.Errorf("%s does not answer", voter)
 	}
@@ -69,21 +70,22 @@ func (b *Broker) askVoter(ctx context.Context, voter string, q question) (map[st
 
 // serve answers for the replica on conn, which must not be the broker's own: that
 // does not hear what it sends.
-func (k *keeper) serve(conn *nats.Conn) error {
-	o := k.broker.options
-	_, reads := conn.QueueSubscribe(fmt.Sprintf(readSubject, "*"), readQueue, func(m *nats.Msg) { k.answerRead(conn, m, false) })
-	_, comparisons := conn.Subscribe(o.replicaSubject(o.Addr, "*"), func(m *nats.Msg) { k.answerRead(conn, m, true) })
-	_, reports := conn.Subscribe(fmt.Sprintf(reportSubject, o.place(o.Addr)), k.answerQuestion)
-	return errors.Join(reads, comparisons, reports)
+func (rp *repairer) serve(conn *nats.Conn) error {
+	o := rp.broker.options
+	_, readErr := conn.QueueSubscribe(fmt.Sprintf(readSubject, "*"), readQueue,
+		func(m *nats.Msg) { rp.answerRead(conn, m, false) })
+	_, compareErr := conn.Subscribe(o.replicaSubject(o.Addr, "*"), func(m *nats.Msg) { rp.answerRead(conn, m, true) })
+	_, reportErr := conn.Subscribe(fmt.Sprintf(reportSubject, o.voterIndex(o.Addr)), rp.answerReportRequest)
+	return errors.Join(readErr, compareErr, reportErr)
 }
 
 // answerRead passes a direct get on to this voter's server, which answers the reader.
 // Only a comparison may read a replica that is not proven. What is lost on the way,
 // the reader asks for again.
-func (k *keeper) answerRead(conn *nats.Conn, m *nats.Msg, comparing bool) {
+func (rp *repairer) answerRead(conn *nats.Conn, m *nats.Msg, comparing bool) {
 	stream := m.Subject[strings.LastIndexByte(m.Subject, '.')+1:]
-	local := (*k.view.Load())[stream]
-	proven, lost := k.voter.replica.standing(local.group)
+	local := (*rp.latestLogs.Load())[stream]
+	proven, lost := rp.voter.replica.groupStatus(local.group)
 	filling := lost || local.raft.Paused
 	switch {
 	case comparing && filling:
@@ -95,29 +97,32 @@ func (k *keeper) answerRead(conn *nats.Conn, m *nats.Msg, comparing bool) {
 	}
 }
 
-func (k *keeper) answerQuestion(m *nats.Msg) {
-	var q question
-	if json.Unmarshal(m.Data, &q) != nil || !k.voter.server().Running() {
+func (rp *repairer) answerReportRequest(m *nats.Msg) {
+	var q reportRequest
+	if err := json.Unmarshal(m.Data, &q); err != nil || !rp.voter.server().Running() {
 		return
 	}
 	reports := map[string]report{}
-	for stream, local := range k.look() {
-		proven, lost := k.voter.replica.standing(local.group)
-		k.mu.Lock()
-		r := k.record(stream)
+	for stream, local := range rp.readLogs() {
+		proven, lost := rp.voter.replica.groupStatus(local.group)
+		rp.mu.Lock()
+		r := rp.record(stream)
 		if stream == q.Stream && r.checked < q.UpTo && local.stored >= q.UpTo {
 			r.wanted = max(r.wanted, q.UpTo)
 			r.asked.Raise()
 		}
 		reports[stream] = report{
-			Serving: proven && !lost && local.raft.ID != "" && !local.raft.Paused,
-			Stored:  local.stored, Checked: r.checked, ScrubAge: time.Since(r.ended),
-			Problem: r.problem, Damaged: r.damaged,
+			Serving:  proven && !lost && local.raft.ID != "" && !local.raft.Paused,
+			Stored:   local.stored,
+			Checked:  r.checked,
+			ScrubAge: time.Since(r.ended),
+			Problem:  r.problem,
+			Damaged:  r.damaged,
 		}
-		k.mu.Unlock()
+		rp.mu.Unlock()
 	}
 	// A server that stops lets go of its streams, which must not pass for having none.
-	if k.voter.server().Running() {
+	if rp.voter.server().Running() {
 		data, _ := json.Marshal(struct{ Reports map[string]report }{reports}) // Strings and numbers.
 		_ = m.Respond(data)
 	}

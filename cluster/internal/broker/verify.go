@@ -16,9 +16,9 @@ const maxVoterLag = 15 * time.Second
 // Verify has every voter scrub its replica now, and describes each one that is not
 // found whole. Of an existing NATS cluster it can check nothing.
 func (l *Log) Verify(ctx context.Context) (faults []string, err error) {
-	brief, cancel := context.WithTimeout(ctx, maxVoterLag)
+	briefCtx, cancel := context.WithTimeout(ctx, maxVoterLag)
 	defer cancel()
-	barrier, err := l.Barrier(brief)
+	barrier, err := l.Barrier(briefCtx)
 	if err != nil {
 		return nil, err
 	}
@@ -38,8 +38,9 @@ func (l *Log) Verify(ctx context.Context) (faults []string, err error) {
 
 // awaitScrub returns what is wrong with a voter's replica up to a barrier, or "".
 func (l *Log) awaitScrub(ctx context.Context, voter string, barrier uint64) string {
-	for current := time.Now(); ; {
-		reports, err := l.broker.askVoter(ctx, voter, question{Stream: l.stream, UpTo: barrier})
+	current := time.Now()
+	for {
+		reports, err := l.broker.askVoter(ctx, voter, reportRequest{Stream: l.stream, UpTo: barrier})
 		switch r := reports[l.stream]; {
 		case r.Damaged:
 			return r.Problem + ". It refills by itself from the other voters"
@@ -55,7 +56,7 @@ func (l *Log) awaitScrub(ctx context.Context, voter string, barrier uint64) stri
 		default:
 			return "was not compared, since it is behind"
 		}
-		if !await.Sleep(ctx, lookInterval) {
+		if !await.Sleep(ctx, checkInterval) {
 			return ""
 		}
 	}

@@ -67,7 +67,9 @@ func (r *Router) endCall(c *outgoingCall) {
 
 // exchange sends a request, and probes until its reply has come or the callee is silent.
 // It takes the service and Repeatable from request.
-func (r *Router) exchange(ctx context.Context, c *outgoingCall, to member.Member, request *wire.Request) (*wire.Reply, error) {
+func (r *Router) exchange(
+	ctx context.Context, c *outgoingCall, to member.Member, request *wire.Request,
+) (*wire.Reply, error) {
 	sendRequest := func(resent bool) {
 		// Every copy has the same stamp, so that the callee refuses what it may have forgotten.
 		r.send(c.id, &wire.Envelope{Message: &wire.Envelope_Request{Request: &wire.Request{

@@ -116,13 +116,15 @@ func dialOptions(identity *trust.Identity) []grpc.DialOption {
 
 // refuseUnknownTypes ends only the connection when Proto.Actor panics, as it does at a
 // type of message that this program does not have.
-func (r *Remoting) refuseUnknownTypes(server any, s grpc.ServerStream, _ *grpc.StreamServerInfo, serve grpc.StreamHandler) (err error) {
+func (r *Remoting) refuseUnknownTypes(
+	server any, s grpc.ServerStream, _ *grpc.StreamServerInfo, serve grpc.StreamHandler,
+) (err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			err = fmt.Errorf("cannot read a message: %v", cause)
 			r.versionLog.Do(func() {
-				r.logger.Error("refusing a node whose messages this one cannot read: run the same release of troupe on all nodes",
-					zap.Error(err))
+				r.logger.Error("refusing a node whose messages this one cannot read: "+
+					"run the same release of troupe on all nodes", zap.Error(err))
 			})
 		}
 	}()

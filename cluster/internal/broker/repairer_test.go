@@ -27,7 +27,8 @@ func (n *node) leads(l *Log) bool {
 func (n *node) own(stream string) (keys []string) {
 	c := &cursor{log: n.newLog(stream), address: n.o.replicaSubject(n.o.Addr, stream)}
 	for e := c.peek(n.t.Context()); e != nil; e = c.peek(n.t.Context()) {
-		if c.take(e.Seq); !e.barrier {
+		c.take(e.Seq)
+		if !e.barrier {
 			keys = append(keys, e.Key)
 		}
 	}
@@ -38,7 +39,7 @@ func (n *node) own(stream string) (keys []string) {
 func (n *node) awaitOwn(l *Log, keys ...string) {
 	n.t.Helper()
 	eventually(n.t, n.o.Addr+" has all of "+l.name, func() bool {
-		reports, _ := n.askVoter(n.t.Context(), n.o.Addr, question{})
+		reports, _ := n.askVoter(n.t.Context(), n.o.Addr, reportRequest{})
 		return reports[l.stream].Serving && reports[l.stream].Problem == "" && slices.Equal(n.own(l.stream), keys)
 	})
 }
@@ -65,7 +66,7 @@ func haltAll(nodes []*node) {
 
 func verify(t *testing.T, l *Log) string {
 	t.Helper()
-	faults, err := l.Verify(patient(t))
+	faults, err := l.Verify(testContext(t))
 	must(t, err)
 	return strings.Join(faults, "\n")
 }
@@ -174,7 +175,7 @@ func TestAScrubFindsDamageToARunningLeader(t *testing.T) {
 	for _, addr := range peers {
 		n := newNode(t, addr, peers)
 		// Longer than NATS keeps a block in memory.
-		n.o.scrubInterval = 20 * time.Second
+		n.o.ScrubInterval = 20 * time.Second
 		nodes = append(nodes, n.start())
 	}
 	l := nodes[0].open("log")
