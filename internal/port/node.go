@@ -1,10 +1,10 @@
 package port
 
 import (
-	"time"
 	"context"
 	"errors"
 	"io"
+	"time"
 
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/identity"

@@ -3,12 +3,12 @@
 package cluster
 
 import (
-	"net/url"
 	"crypto/rand"
 	"encoding/base64"
 	"fmt"
 	"io/fs"
 	"net/http"
+	"net/url"
 	"path/filepath"
 	"strings"
 	"syscall"
