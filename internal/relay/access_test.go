@@ -73,7 +73,7 @@ func TestRevocationEndsThatTokensConnections(t *testing.T) {
 		host, viewer, ticket := w.host(lost, "h", "s"), w.viewer(lost, "v"), w.viewerPath(lost, "late")
 		kept.take()
 
-		w.order(order{Verb: "revoke", TokenID: lost})
+		w.admin(adminRequest{Verb: "revoke", TokenID: lost})
 		host.closedWith(4401, "revoked")
 		viewer.closedWith(4401, "revoked")
 		w.connect(ticket).closedWith(4401, "revoked")
@@ -163,7 +163,7 @@ func TestSecretsReachNeitherLogNorDisk(t *testing.T) {
 		w.dial(hostPath(w.bob, ""))
 		w.call("", "GET "+hostPath(w.ada, "h"), "", 426, "{}")
 		w.call(w.ada, "GET /api/"+w.ada, "", 404, "{}")
-		w.order(order{Verb: "revoke", TokenID: w.ada})
+		w.admin(adminRequest{Verb: "revoke", TokenID: w.ada})
 		w.dial(hostPath(w.ada, "h"))
 		w.restart()
 

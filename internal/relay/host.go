@@ -10,21 +10,22 @@ import (
 	"github.com/troupe/troupe/internal/relay/wire"
 )
 
-// A host is a connectionId. It outlives a peer that a reconnect replaces, and so
-// do its claims and its pending commands.
+// A host is the state of one connectionId. A reconnect replaces its peer, and keeps its claims
+// and its pending commands.
 type host struct {
 	*peer
 	instance *wire.Instance
-	// claims are those of the last heartbeat. Another host may own some by now.
+	// claims are the sessions in the host's last heartbeat. Another host may own some of them by
+	// now.
 	claims []wire.Session
-	// told has the sessions that this peer was sent a subscription for.
-	told map[string]bool
+	// subscribed holds the sessions for which the current peer was sent a subscribe frame.
+	subscribed map[string]bool
 }
 
-// serveHost returns when the peer's socket is closed.
+// serveHost serves a host's connection until its socket is closed.
 func (h *hub) serveHost(p *peer) {
-	p.budget = rate.NewLimiter(hostRate, hostBurst)
-	silence := time.AfterFunc(wire.SilenceTimeout, func() { p.end(endSilent) })
+	p.limiter = rate.NewLimiter(hostRate, hostBurst)
+	silence := time.AfterFunc(wire.SilenceTimeout, func() { p.end(closeHeartbeatTimeout) })
 	defer silence.Stop()
 	host := h.joinHost(p)
 	p.run(func(f *wire.Frame) {
@@ -46,29 +47,39 @@ func (h *hub) host(connectionID string) *host {
 	return nil
 }
 
+// joinHost adds a new host, or gives a known one its new peer. It returns nil if it refuses p.
 func (h *hub) joinHost(p *peer) *host {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	joined := h.host(p.id)
-	switch {
-	case !h.admit(p, joined == nil && len(h.hosts) >= maxHosts):
+	full := joined == nil && len(h.hosts) >= maxHosts
+	h.admit(p, full)
+	if p.ended() {
 		return nil
-	case joined == nil:
+	}
+	if joined == nil {
 		joined = &host{}
 		h.hosts = append(h.hosts, joined)
-	default:
-		joined.end(endReplaced)
+	} else {
+		joined.end(closeReplaced)
 	}
-	joined.peer, joined.told = p, map[string]bool{}
+	joined.peer = p
+	joined.subscribed = map[string]bool{}
 	h.broadcast(wire.HostConnected, wire.Connection{ConnectionID: p.id})
 	for _, v := range h.viewers {
 		for id := range v.subscriptions {
-			if owner := h.owners[id]; !joined.told[id] && (owner == nil || owner == joined) {
+			if h.mayOwn(joined, id) && !joined.subscribed[id] {
 				joined.subscribe(id)
 			}
 		}
 	}
 	return joined
+}
+
+// mayOwn reports whether a host owns a session, or might because no host has claimed it.
+func (h *hub) mayOwn(host *host, sessionID string) bool {
+	owner := h.owners[sessionID]
+	return owner == nil || owner == host
 }
 
 func (h *hub) leaveHost(p *peer) {
@@ -89,12 +100,12 @@ func (h *hub) leaveHost(p *peer) {
 }
 
 func (host *host) subscribe(sessionID string) {
-	host.told[sessionID] = true
+	host.subscribed[sessionID] = true
 	host.send(wire.Frame{Type: wire.TypeSubscribe, SessionID: sessionID})
 }
 
 func (host *host) unsubscribe(sessionID string) {
-	delete(host.told, sessionID)
+	delete(host.subscribed, sessionID)
 	host.send(wire.Frame{Type: wire.TypeUnsubscribe, SessionID: sessionID})
 }
 
@@ -104,7 +115,8 @@ func (h *hub) fromHost(host *host, f *wire.Frame) {
 		h.heartbeat(host, f)
 	case wire.TypeEvent:
 		if f.Event == wire.EventSnapshot && !h.watched(f.SessionID) {
-			// A host keeps its subscriptions through an outage, and may so miss their end.
+			// A host keeps its subscriptions while it is disconnected, so it may have
+			// missed the unsubscribe frame.
 			host.unsubscribe(f.SessionID)
 		}
 		h.forward(f)
@@ -117,25 +129,28 @@ func (h *hub) fromHost(host *host, f *wire.Frame) {
 
 func (h *hub) heartbeat(host *host, f *wire.Frame) {
 	if f.Instance != nil {
-		host.instance, f.Instance.ConnectionID = f.Instance, host.id
+		host.instance = f.Instance
+		host.instance.ConnectionID = host.id
 	}
 	for _, s := range f.Sessions {
 		h.reconcileTitle(host, s)
 	}
 	h.claim(host, f.Sessions)
-	h.broadcast(wire.SessionsHeartbeat, wire.Sessions{ConnectionID: host.id, Sessions: h.shown(host)})
+	h.broadcast(wire.SessionsHeartbeat, wire.Sessions{ConnectionID: host.id, Sessions: h.visibleSessions(host)})
 	host.send(wire.Frame{Type: wire.TypeHeartbeatAck})
 }
 
 // claim makes a host the owner of these sessions, and of no others.
 func (h *hub) claim(host *host, sessions []wire.Session) {
-	before, claimed := host.claims, map[string]bool{}
+	before := host.claims
+	claimed := map[string]bool{}
 	host.claims = nil
 	for _, s := range sessions {
 		if claimed[s.ID] {
 			continue
 		}
-		claimed[s.ID], host.claims = true, append(host.claims, tidy(s))
+		claimed[s.ID] = true
+		host.claims = append(host.claims, sanitize(s))
 		if h.owners[s.ID] != host {
 			h.setOwner(s.ID, host)
 		}
@@ -147,7 +162,8 @@ func (h *hub) claim(host *host, sessions []wire.Session) {
 	}
 }
 
-// setOwner gives a session to another host, or to none.
+// setOwner gives a session to another host, or to none if owner is nil. It settles the pending
+// commands whose outcome that decides.
 func (h *hub) setOwner(sessionID string, owner *host) {
 	if owner == nil {
 		delete(h.owners, sessionID)
@@ -158,18 +174,20 @@ func (h *hub) setOwner(sessionID string, owner *host) {
 		}
 	}
 	for _, c := range h.pending {
+		if c.sessionID != sessionID {
+			continue
+		}
 		switch {
-		case c.sessionID != sessionID:
 		case owner == nil && c.name == wire.ExitCLI:
-			h.settle(c, success)
+			h.settle(c, success) // The host has dropped the session, as the command asked.
 		case owner != nil && owner != c.host:
 			h.settle(c, ownerChanged)
 		}
 	}
 }
 
-// tidy bounds a claim's texts, and drops credentials that a host left in its URL.
-func tidy(s wire.Session) wire.Session {
+// sanitize shortens a claim's texts, and removes any credentials from its Git URL.
+func sanitize(s wire.Session) wire.Session {
 	if u, err := url.Parse(s.GitURL); err == nil && u.User != nil {
 		u.User = nil
 		s.GitURL = u.String()
@@ -181,22 +199,34 @@ func tidy(s wire.Session) wire.Session {
 	return s
 }
 
-// forward sends an event to the subscribers of its session or of that one's root.
+// forward sends an event to the viewers that subscribe to its session or to that session's root.
 func (h *hub) forward(f *wire.Frame) {
-	var text []byte
+	var text []byte // Encoded once, and only if a viewer wants it.
 	for _, v := range h.viewers {
-		if !v.subscriptions[f.SessionID] && !v.subscriptions[f.ParentSessionID] {
-			continue
-		}
-		// An organization is stored for a root, and holds for its descendants.
-		if f.ParentSessionID != "" && !v.subscriptions[f.ParentSessionID] && h.denied(f.ParentSessionID) {
+		if !h.receives(v, f) {
 			continue
 		}
 		if text == nil {
 			text = wire.JSON(wire.Frame{
-				Type: wire.TypeEvent, SessionID: f.SessionID, ParentSessionID: f.ParentSessionID, Event: f.Event, Data: f.Data,
+				Type:            wire.TypeEvent,
+				SessionID:       f.SessionID,
+				ParentSessionID: f.ParentSessionID,
+				Event:           f.Event,
+				Data:            f.Data,
 			})
 		}
 		v.sendText(text)
 	}
+}
+
+// receives reports whether v gets the event f.
+func (h *hub) receives(v *viewer, f *wire.Frame) bool {
+	if v.subscriptions[f.ParentSessionID] {
+		return true
+	}
+	if !v.subscriptions[f.SessionID] {
+		return false
+	}
+	// Only a root has its organization stored, so subscribing to a descendant checked nothing.
+	return f.ParentSessionID == "" || h.mayAccess(f.ParentSessionID)
 }

@@ -1,7 +1,6 @@
 package relay
 
 import (
-	"cmp"
 	"embed"
 	"encoding/json"
 	"errors"
@@ -10,22 +9,20 @@ import (
 	"strings"
 	"time"
 
-	"github.com/coder/websocket"
 	"go.uber.org/zap"
 
-	"github.com/troupe/troupe/internal/base/connlimit"
 	"github.com/troupe/troupe/internal/base/inflight"
 	"github.com/troupe/troupe/internal/front/webui"
 	"github.com/troupe/troupe/internal/relay/internal/store"
 	"github.com/troupe/troupe/internal/relay/wire"
 )
 
-// page is the viewer. It needs no token, and holds nothing of any user's.
+// page is the viewer's web page. It is served without a token, since it holds no user's data.
 //
 //go:embed page
 var page embed.FS
 
-// A refusal is an error that a client is told.
+// A refusal is an error whose status and message are sent to the client.
 type refusal struct {
 	status  int
 	message string
@@ -44,20 +41,16 @@ var (
 func (s *Server) routes() http.Handler {
 	mux := http.NewServeMux()
 	const session = wire.PathRegister + "/{id}"
-	for pattern, handle := range map[string]func(*hub, *request) (any, error){
-		"GET " + wire.PathUser:               (*hub).getUser,
-		"GET " + wire.PathSessions:           (*hub).getSessions,
-		"GET " + wire.PathInstances:          (*hub).getInstances,
-		"POST " + wire.PathTicket:            func(_ *hub, r *request) (any, error) { return s.tickets.issue(r.token), nil },
-		"POST " + wire.PathRegister:          (*hub).register,
-		"GET " + session:                     (*hub).getSession,
-		"DELETE " + session:                  (*hub).deleteSession,
-		"POST " + session + "/ingest":        s.ingest,
-		"POST " + session + "/title":         (*hub).postTitle,
-		"POST " + session + "/rename-notify": (*hub).postRename,
-	} {
-		mux.Handle(pattern, s.guard(func(w http.ResponseWriter, r *http.Request) error { return s.call(w, r, handle) }))
-	}
+	mux.Handle("GET "+wire.PathUser, jsonRoute(s, (*hub).getUser))
+	mux.Handle("GET "+wire.PathSessions, jsonRoute(s, (*hub).getSessions))
+	mux.Handle("GET "+wire.PathInstances, jsonRoute(s, (*hub).getInstances))
+	mux.Handle("POST "+wire.PathTicket, jsonRoute(s, s.postTicket))
+	mux.Handle("POST "+wire.PathRegister, jsonRoute(s, (*hub).register))
+	mux.Handle("GET "+session, jsonRoute(s, (*hub).getSession))
+	mux.Handle("DELETE "+session, jsonRoute(s, (*hub).deleteSession))
+	mux.Handle("POST "+session+"/ingest", jsonRoute(s, s.ingest))
+	mux.Handle("POST "+session+"/title", jsonRoute(s, (*hub).postTitle))
+	mux.Handle("POST "+session+"/rename-notify", jsonRoute(s, (*hub).postRename))
 	mux.Handle("GET "+wire.PathHost, s.guard(s.acceptHost))
 	mux.Handle("GET "+wire.PathViewer, s.guard(s.acceptViewer))
 	mux.Handle("/api/", s.guard(func(http.ResponseWriter, *http.Request) error {
@@ -67,30 +60,34 @@ func (s *Server) routes() http.Handler {
 	return mux
 }
 
-// guard keeps the store open for a handler, and answers with its error. It logs
-// the route's pattern and never the address, which may hold a token.
+// guard keeps the store open while handle runs, and turns its error into a response.
 func (s *Server) guard(handle func(http.ResponseWriter, *http.Request) error) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		err := s.enter()
-		if err == nil {
-			defer s.work.Done()
-			err = handle(w, r)
-		}
-		if err == nil {
+		if err := s.beginWork(); err != nil {
+			s.replyError(w, r, err)
 			return
 		}
-		refused, ok := errors.AsType[refusal](err)
-		switch {
-		case ok:
-			s.log.Debug("refused a request", zap.String("route", r.Pattern), zap.String("from", r.RemoteAddr), zap.Error(err))
-		case errors.Is(err, errClosed):
-			refused = refusal{http.StatusServiceUnavailable, "The relay is stopping"}
-		default:
-			s.log.Error("a request failed", zap.String("route", r.Pattern), zap.Error(err))
-			refused = refusal{http.StatusInternalServerError, "The relay failed; its log says why"}
+		defer s.work.Done()
+		if err := handle(w, r); err != nil {
+			s.replyError(w, r, err)
 		}
-		reply(w, refused.status, wire.Failure{Error: refused.message})
 	})
+}
+
+// replyError logs the route's pattern and never the URL, which may hold a token.
+func (s *Server) replyError(w http.ResponseWriter, r *http.Request, err error) {
+	route := zap.String("route", r.Pattern)
+	refused, ok := errors.AsType[refusal](err)
+	switch {
+	case ok:
+		s.log.Debug("refused a request", route, zap.String("from", r.RemoteAddr), zap.Error(err))
+	case errors.Is(err, errClosed):
+		refused = refusal{http.StatusServiceUnavailable, "The relay is stopping"}
+	default:
+		s.log.Error("a request failed", route, zap.Error(err))
+		refused = refusal{http.StatusInternalServerError, "The relay failed; its log says why"}
+	}
+	reply(w, refused.status, wire.Failure{Error: refused.message})
 }
 
 func reply(w http.ResponseWriter, status int, body any) {
@@ -98,10 +95,10 @@ func reply(w http.ResponseWriter, status int, body any) {
 	w.Header().Set("Cache-Control", "no-store")
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	w.WriteHeader(status)
-	_, _ = w.Write(wire.JSON(body)) // The client is gone.
+	_, _ = w.Write(wire.JSON(body)) // This fails only if the client is gone.
 }
 
-// A request is one whose token is good.
+// A request is an authenticated HTTP request.
 type request struct {
 	*http.Request
 	token store.Token
@@ -112,24 +109,31 @@ func (r *request) decode(body any, limit int) error {
 	if len(text) > limit {
 		return refusal{http.StatusRequestEntityTooLarge, "The body is too large"}
 	}
-	if err != nil || json.Unmarshal(text, body) != nil {
+	if err != nil {
+		return errInvalidBody
+	}
+	if err := json.Unmarshal(text, body); err != nil {
 		return errInvalidBody
 	}
 	return nil
 }
 
-// ingest claims room for the one kind of body that may be large.
-func (s *Server) ingest(h *hub, r *request) (any, error) {
+// ingest reserves memory for the body before it is read. No other route takes a large body.
+func (s *Server) ingest(h *hub, r *request) (acknowledgement, error) {
 	size := r.ContentLength
 	if size < 0 || size > maxIngestBytes {
 		size = maxIngestBytes
 	}
 	claim, err := s.bodies.Claim(r.Context(), inflight.Body, size)
 	if err != nil {
-		return nil, errTooMany
+		return acknowledgement{}, errTooMany
 	}
 	defer claim.Release()
 	return h.ingest(r)
+}
+
+func (s *Server) postTicket(_ *hub, r *request) (wire.Ticket, error) {
+	return s.tickets.issue(r.token), nil
 }
 
 func bearer(r *http.Request) string {
@@ -148,84 +152,42 @@ func (s *Server) authenticate(secret string) (store.Token, error) {
 	return t, err
 }
 
-// charge returns the hub of a token's user, if its budget has the points.
+// charge takes points from the rate limit of a token's user, and returns that user's hub.
 func (s *Server) charge(t store.Token, points int) (*hub, error) {
 	h, err := s.hub(t.User)
-	if err == nil && !h.budget.AllowN(time.Now(), points) {
+	if err != nil {
+		return nil, err
+	}
+	allowed := h.limiter.AllowN(time.Now(), points)
+	if !allowed {
 		return nil, errTooMany
 	}
-	return h, err
+	return h, nil
 }
 
-func (s *Server) call(w http.ResponseWriter, r *http.Request, handle func(*hub, *request) (any, error)) error {
-	t, err := s.authenticate(bearer(r))
-	if err != nil {
-		return err
-	}
-	h, err := s.charge(t, 1)
-	if err != nil {
-		return err
-	}
-	select {
-	case h.requests <- struct{}{}:
-		defer func() { <-h.requests }()
-	default:
-		return errTooMany
-	}
-	body, err := handle(h, &request{r, t})
-	if err == nil {
+// jsonRoute returns a handler that authenticates a request, applies its user's limits,
+// and replies with handle's result as JSON.
+func jsonRoute[T any](s *Server, handle func(*hub, *request) (T, error)) http.Handler {
+	return s.guard(func(w http.ResponseWriter, r *http.Request) error {
+		t, err := s.authenticate(bearer(r))
+		if err != nil {
+			return err
+		}
+		h, err := s.charge(t, 1)
+		if err != nil {
+			return err
+		}
+		select {
+		case h.requests <- struct{}{}:
+			defer func() { <-h.requests }()
+		default:
+			return errTooMany
+		}
+		body, err := handle(h, &request{Request: r, token: t})
+		if err != nil {
+			return err
+		}
 		reply(w, http.StatusOK, body)
-	}
-	return err
-}
-
-func (s *Server) acceptHost(w http.ResponseWriter, r *http.Request) error {
-	t, err := s.authenticate(cmp.Or(r.URL.Query().Get("token"), bearer(r)))
-	if err = cmp.Or(err, checkUpgrade(r)); err != nil {
-		return err
-	}
-	return s.accept(w, r, t, "host", (*hub).serveHost)
-}
-
-func (s *Server) acceptViewer(w http.ResponseWriter, r *http.Request) error {
-	if err := checkUpgrade(r); err != nil {
-		return err
-	}
-	t, ok := s.tickets.redeem(r.URL.Query().Get("ticket"))
-	if !ok {
-		return errBadTicket
-	}
-	return s.accept(w, r, t, "viewer", (*hub).serveViewer)
-}
-
-func checkUpgrade(r *http.Request) error {
-	if !strings.EqualFold(r.Header.Get("Upgrade"), "websocket") {
-		return errNoUpgrade
-	}
-	if id := r.URL.Query().Get("connectionId"); id == "" || len(id) > wire.MaxID || strings.ContainsFunc(id, unprintable) {
-		return refusal{http.StatusBadRequest, "A connectionId of 1 to 128 printable ASCII characters is required"}
-	}
-	return nil
-}
-
-func unprintable(r rune) bool { return r <= ' ' || r > '~' }
-
-func (s *Server) accept(w http.ResponseWriter, r *http.Request, t store.Token, role string, serve func(*hub, *peer)) error {
-	h, err := s.charge(t, socketCost)
-	if err != nil {
-		return err
-	}
-	if err := connlimit.Hold(r.Context()); err != nil {
-		w.Header().Set("Connection", "close")
-		return refusal{http.StatusTooManyRequests, "The relay has too many connections"}
-	}
-	id := r.URL.Query().Get("connectionId")
-	log := h.log.With(zap.String(role, id), zap.String("tokenId", t.ID))
-	// Any origin will do: no cookie or other ambient credential opens a socket.
-	if socket, err := websocket.Accept(w, r, &websocket.AcceptOptions{InsecureSkipVerify: true}); err != nil {
-		log.Debug("refused an upgrade", zap.Error(err)) // Accept has answered.
-	} else {
-		serve(h, &peer{id: id, token: t, socket: socket, log: log, wake: make(chan struct{}, 1), done: make(chan struct{})})
-	}
-	return nil
+		return nil
+	})
 }

@@ -12,20 +12,20 @@ import (
 	"github.com/troupe/troupe/internal/relay/wire"
 )
 
-// A hub is all that one user has at the relay. Nothing that holds its lock
-// waits for the network.
+// A hub holds one user's hosts, viewers and pending commands. Nothing waits for the network
+// while it holds the hub's lock.
 type hub struct {
 	user  string
 	store *store.Store
 	log   *zap.Logger
-	// budget and requests bound the user's HTTP requests.
-	budget   *rate.Limiter
+	// limiter limits the rate of the user's HTTP requests, and requests how many run at once.
+	limiter  *rate.Limiter
 	requests chan struct{}
 
 	mu       sync.Mutex
-	closed   *ending
+	closed   *closeReason // set once the relay is stopping
 	orgs     []string
-	hosts    []*host // in the order in which they came
+	hosts    []*host // oldest first
 	viewers  []*viewer
 	owners   map[string]*host    // by session
 	pending  map[string]*command // by the id that the host was given
@@ -38,39 +38,43 @@ func newHub(user string, db *store.Store, log *zap.Logger) (*hub, error) {
 		return nil, err
 	}
 	outcomes, err := db.Outcomes(user)
+	if err != nil {
+		return nil, err
+	}
 	return &hub{
-		user: user, store: db, log: log.With(zap.String("user", user)),
-		budget: rate.NewLimiter(requestRate, requestBurst), requests: make(chan struct{}, maxRequests),
-		orgs: u.Orgs, owners: map[string]*host{}, pending: map[string]*command{}, outcomes: outcomes,
-	}, err
+		user:     user,
+		store:    db,
+		log:      log.With(zap.String("user", user)),
+		limiter:  rate.NewLimiter(requestRate, requestBurst),
+		requests: make(chan struct{}, maxRequests),
+		orgs:     u.Orgs,
+		owners:   map[string]*host{},
+		pending:  map[string]*command{},
+		outcomes: outcomes,
+	}, nil
 }
 
-// admit reports whether a peer may join, and ends it if not. The token is
-// checked again, since a revocation may have come since the peer showed it.
-func (h *hub) admit(p *peer, crowded bool) bool {
+// admit ends a new peer that may not join. full says that the user has no room for it.
+// The token is checked again, because it may have been revoked since the request was
+// authenticated.
+func (h *hub) admit(p *peer, full bool) {
 	valid, err := h.store.Valid(p.token)
 	switch {
 	case h.closed != nil:
 		p.end(*h.closed)
-	case h.failed(err):
-		p.end(endBroken)
+	case err != nil:
+		h.logStoreError(err)
+		p.end(closeStoreFailed)
 	case !valid:
-		p.end(endRevoked)
-	case crowded:
-		p.end(endCrowded)
+		p.end(closeRevoked)
+	case full:
+		p.end(closeTooManyConnections)
 	default:
 		p.log.Info("connected")
 	}
-	return !p.ended()
 }
 
-// failed logs an error of the store, and reports whether there was one.
-func (h *hub) failed(err error) bool {
-	if err != nil {
-		h.log.Error("the store failed", zap.Error(err))
-	}
-	return err != nil
-}
+func (h *hub) logStoreError(err error) { h.log.Error("the store failed", zap.Error(err)) }
 
 func (h *hub) peers() (peers []*peer) {
 	for _, host := range h.hosts {
@@ -82,27 +86,28 @@ func (h *hub) peers() (peers []*peer) {
 	return peers
 }
 
-func (h *hub) close(e ending) {
+func (h *hub) close(reason closeReason) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.closed = &e
+	h.closed = &reason
 	for _, p := range h.peers() {
-		p.end(e)
+		p.end(reason)
 	}
 }
 
-// revoked ends the connections of a token that the store no longer has.
-func (h *hub) revoked(t store.Token) {
+// disconnectToken ends the connections of a revoked token.
+func (h *hub) disconnectToken(t store.Token) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	for _, p := range h.peers() {
 		if p.token.ID == t.ID {
-			p.end(endRevoked)
+			p.end(closeRevoked)
 		}
 	}
 }
 
-// reloadOrgs takes from viewers the sessions that the user can no longer see.
+// reloadOrgs reads the user's organizations again, and unsubscribes viewers from the sessions
+// that the user may no longer access.
 func (h *hub) reloadOrgs() error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -113,7 +118,7 @@ func (h *hub) reloadOrgs() error {
 	h.orgs = u.Orgs
 	for _, v := range h.viewers {
 		for id := range v.subscriptions {
-			if h.denied(id) {
+			if !h.mayAccess(id) {
 				h.unsubscribe(v, id)
 			}
 		}
@@ -122,25 +127,29 @@ func (h *hub) reloadOrgs() error {
 	return nil
 }
 
-// foreign reports whether org names an organization that the user is not in.
-func (h *hub) foreign(org string) bool {
-	return org != "" && !slices.Contains(h.orgs, strings.ToLower(org))
+// mayAccessOrg reports whether org is empty or one of the user's organizations.
+func (h *hub) mayAccessOrg(org string) bool {
+	return org == "" || slices.Contains(h.orgs, strings.ToLower(org))
 }
 
-// denied reports whether a session belongs to an organization that the user has
-// left. When the store cannot tell, it does.
-func (h *hub) denied(sessionID string) bool {
+// mayAccess reports whether the user may access a session. It is false if the session
+// belongs to an organization that the user has left, or if the store cannot be read.
+func (h *hub) mayAccess(sessionID string) bool {
 	s, _, err := h.store.Session(h.user, sessionID)
-	return h.failed(err) || h.foreign(s.OrgID)
+	if err != nil {
+		h.logStoreError(err)
+		return false
+	}
+	return h.mayAccessOrg(s.OrgID)
 }
 
-func system(event string, data any) wire.Frame {
+func systemFrame(event string, data any) wire.Frame {
 	return wire.Frame{Type: wire.TypeSystem, Event: event, Data: wire.JSON(data)}
 }
 
 // broadcast sends a system event to every viewer.
 func (h *hub) broadcast(event string, data any) {
-	text := wire.JSON(system(event, data))
+	text := wire.JSON(systemFrame(event, data))
 	for _, v := range h.viewers {
 		v.sendText(text)
 	}
@@ -150,7 +159,7 @@ func (h *hub) broadcast(event string, data any) {
 func (h *hub) sessions() wire.Sessions {
 	list := wire.Sessions{Sessions: []wire.Session{}}
 	for _, host := range h.hosts {
-		for _, s := range h.shown(host) {
+		for _, s := range h.visibleSessions(host) {
 			if s.ParentSessionID == "" {
 				list.Sessions = append(list.Sessions, s)
 			}
@@ -159,19 +168,27 @@ func (h *hub) sessions() wire.Sessions {
 	return list
 }
 
-// shown returns a host's sessions as viewers see them.
-func (h *hub) shown(host *host) []wire.Session {
-	shown := []wire.Session{}
+// visibleSessions returns the sessions that a host owns and the user may access. A session
+// that is being renamed has its new title.
+func (h *hub) visibleSessions(host *host) []wire.Session {
+	visible := []wire.Session{}
 	for _, s := range host.claims {
-		stored, _, err := h.store.Session(h.user, s.ID)
-		if h.owners[s.ID] != host || h.failed(err) || h.foreign(stored.OrgID) {
+		if h.owners[s.ID] != host {
 			continue
 		}
-		if awaited(stored) {
+		stored, _, err := h.store.Session(h.user, s.ID)
+		if err != nil {
+			h.logStoreError(err)
+			continue
+		}
+		if !h.mayAccessOrg(stored.OrgID) {
+			continue
+		}
+		if renamePending(stored) {
 			s.Title = stored.Title
 		}
 		s.ConnectionID = host.id
-		shown = append(shown, s)
+		visible = append(visible, s)
 	}
-	return shown
+	return visible
 }

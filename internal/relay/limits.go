@@ -6,57 +6,61 @@ import (
 	"github.com/troupe/troupe/internal/relay/wire"
 )
 
-// What one user can have at once.
+// Limits for one user.
 const (
 	maxHosts   = 64
 	maxViewers = 32
-	// maxTickets are unused. A further one voids the oldest.
+	// maxTickets limits the unused tickets. One more makes the oldest invalid.
 	maxTickets = 64
-	// maxRequests are HTTP requests in progress, sockets apart.
+	// maxRequests limits the HTTP requests in progress, not counting WebSockets.
 	maxRequests = 64
 )
 
-// inFlightBytes is the budget that all users' ingests share.
+// inFlightBytes limits the memory that the ingest requests of all users take together.
 const inFlightBytes = 256 << 20
 
-// What one connection or request can have.
+// Limits for one connection or request.
 const (
 	maxSubscriptions = 64
-	// maxQueueBytes await a peer that reads too slowly, before it is closed.
+	// maxQueueBytes limits the frames queued for a peer. A peer that falls further behind is
+	// disconnected.
 	maxQueueBytes = 16 << 20
-	// A frame beyond wire.MaxFrameBytes is dropped, and one beyond this closes.
+	// A frame larger than wire.MaxFrameBytes is dropped. One larger than maxDiscardBytes also
+	// closes the connection.
 	maxDiscardBytes = 8 << 20
 	maxBodyBytes    = 16 << 10
-	// maxIngestBytes is large since Kilo's host posts whole transcripts there.
+	// maxIngestBytes is large because Kilo's host posts whole transcripts to the ingest route.
 	maxIngestBytes = 8 << 20
-	// maxOutcomeBytes of a mutation's result or error are remembered.
+	// maxOutcomeBytes limits a mutation's stored result or error. A larger one is stored as a bare
+	// success or failure.
 	maxOutcomeBytes = 4 << 10
 	// maxDetail bounds the characters of a claim's status, URL, branch and platform.
 	maxDetail = 256
 
-	// viewerProbe is how often a viewer is pinged, and how long it has to answer.
-	viewerProbe = 30 * time.Second
+	// viewerPingInterval is how often a viewer is pinged, and how long it has to answer.
+	viewerPingInterval = 30 * time.Second
 )
 
-// Budgets, in points a second, with the points that can be spent at once. Each
-// connection has one, and each user has one for HTTP.
+// Rate limits. A rate is in points per second, and a burst is how many points can be spent
+// at once. Each connection has its own limit, and each user has one for HTTP requests.
 const (
 	hostRate, hostBurst       = 4000, 40000
 	viewerRate, viewerBurst   = 50, 1000
 	requestRate, requestBurst = 100, 2000
 
-	// Opening a socket is dear, since it brings a new budget.
+	// Opening a socket costs more than a request, because the socket starts with a full burst.
 	socketCost = 10
-	// A subscription costs a host a snapshot, and a heartbeat reads the store.
+	// A subscription makes a host send a whole session, and a heartbeat makes the relay read the
+	// store.
 	subscribeCost  = 10
 	heartbeatCost  = 10
 	claimsPerPoint = 8
-	// A peer in good order sends no invalid frames.
+	// A peer that works correctly sends no invalid frames, so they can cost a lot.
 	invalidCost   = 50
 	bytesPerPoint = 4 << 10
 )
 
-// cost returns the points that a frame of so many bytes takes from a budget.
+// cost returns the points that a frame of size bytes takes from its connection's rate limit.
 func cost(f *wire.Frame, size int) int {
 	points := 1
 	switch f.Type {

@@ -16,40 +16,40 @@ import (
 	"github.com/troupe/troupe/internal/relay/wire"
 )
 
-// An ending is the code and the reason that a socket is closed with.
-type ending struct {
-	code   websocket.StatusCode
-	reason string
+// A closeReason is the code and the text that a socket is closed with.
+type closeReason struct {
+	code websocket.StatusCode
+	text string
 }
 
 var (
-	endLost     = ending{websocket.StatusGoingAway, "connection lost"}
-	endReplaced = ending{wire.CloseReplaced, wire.ReasonReplaced}
-	endSilent   = ending{wire.CloseHeartbeatTimeout, wire.ReasonHeartbeatTimeout}
-	endRevoked  = ending{wire.CloseUnauthorized, "token revoked"}
-	endFlood    = ending{wire.CloseOverloaded, "too many frames"}
-	endSlow     = ending{wire.CloseOverloaded, "too slow to keep up"}
-	endCrowded  = ending{wire.CloseOverloaded, "too many connections"}
-	endGreedy   = ending{wire.CloseOverloaded, "too many subscriptions"}
-	endBroken   = ending{websocket.StatusInternalError, "the relay's store failed"}
+	closeLost                 = closeReason{websocket.StatusGoingAway, "connection lost"}
+	closeReplaced             = closeReason{wire.CloseReplaced, wire.ReasonReplaced}
+	closeHeartbeatTimeout     = closeReason{wire.CloseHeartbeatTimeout, wire.ReasonHeartbeatTimeout}
+	closeRevoked              = closeReason{wire.CloseUnauthorized, "token revoked"}
+	closeTooManyFrames        = closeReason{wire.CloseOverloaded, "too many frames"}
+	closeTooSlow              = closeReason{wire.CloseOverloaded, "too slow to keep up"}
+	closeTooManyConnections   = closeReason{wire.CloseOverloaded, "too many connections"}
+	closeTooManySubscriptions = closeReason{wire.CloseOverloaded, "too many subscriptions"}
+	closeStoreFailed          = closeReason{websocket.StatusInternalError, "the relay's store failed"}
 )
 
-// A peer is the socket of a host or a viewer. Its send and end never block, so
-// a hub calls them with its lock held.
+// A peer is the socket of a host or a viewer. Its send and end methods never block, so a hub
+// can call them with its lock held.
 type peer struct {
-	id     string // the connectionId
-	token  store.Token
-	socket *websocket.Conn
-	budget *rate.Limiter
-	log    *zap.Logger
+	id      string // the connectionId
+	token   store.Token
+	socket  *websocket.Conn
+	limiter *rate.Limiter
+	log     *zap.Logger
 
-	wake chan struct{}
-	done chan struct{}
+	wake chan struct{} // tells the write loop that the queue has frames
+	done chan struct{} // closed by end
 
 	mu     sync.Mutex
 	queue  [][]byte
-	queued int // bytes, those being written included
-	ending ending
+	queued int // bytes, including the frames being written
+	reason closeReason
 }
 
 func (p *peer) send(f wire.Frame) { p.sendText(wire.JSON(f)) }
@@ -58,11 +58,12 @@ func (p *peer) sendText(text []byte) {
 	p.mu.Lock()
 	full := p.queued+len(text) > maxQueueBytes
 	if !full && !p.ended() {
-		p.queue, p.queued = append(p.queue, text), p.queued+len(text)
+		p.queue = append(p.queue, text)
+		p.queued += len(text)
 	}
 	p.mu.Unlock()
 	if full {
-		p.end(endSlow)
+		p.end(closeTooSlow)
 		return
 	}
 	select {
@@ -71,12 +72,12 @@ func (p *peer) sendText(text []byte) {
 	}
 }
 
-// end has the socket closed. The first ending is the one that counts.
-func (p *peer) end(e ending) {
+// end makes run close the socket. Only the first call has an effect.
+func (p *peer) end(reason closeReason) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if !p.ended() {
-		p.ending = e
+		p.reason = reason
 		close(p.done)
 	}
 }
@@ -98,8 +99,8 @@ func (p *peer) run(receive func(*wire.Frame), leave func()) {
 	loops.Go(p.write)
 	<-p.done
 	leave()
-	p.log.Info("disconnected", zap.String("reason", p.ending.reason))
-	_ = p.socket.Close(p.ending.code, p.ending.reason) // This frees the socket, even if it fails.
+	p.log.Info("disconnected", zap.String("reason", p.reason.text))
+	_ = p.socket.Close(p.reason.code, p.reason.text) // This frees the socket, even if it fails.
 	loops.Wait()
 }
 
@@ -115,8 +116,11 @@ func (p *peer) write() {
 		p.queue = nil
 		p.mu.Unlock()
 		for _, text := range batch {
-			if p.ended() || p.socket.Write(context.Background(), websocket.MessageText, text) != nil {
-				p.end(endLost)
+			if p.ended() {
+				return
+			}
+			if err := p.socket.Write(context.Background(), websocket.MessageText, text); err != nil {
+				p.end(closeLost)
 				return
 			}
 			p.mu.Lock()
@@ -130,20 +134,28 @@ func (p *peer) read(receive func(*wire.Frame)) {
 	p.socket.SetReadLimit(maxDiscardBytes)
 	for !p.ended() {
 		f, size, err := p.next()
-		switch {
-		case err != nil:
-			p.end(endLost)
-		case !p.budget.AllowN(time.Now(), cost(&f, size)):
-			p.end(endFlood)
-		case f.Type != "":
+		if err != nil {
+			p.end(closeLost)
+			return
+		}
+		allowed := p.limiter.AllowN(time.Now(), cost(&f, size))
+		if !allowed {
+			p.end(closeTooManyFrames)
+			return
+		}
+		if f.Type != "" {
 			receive(&f)
 		}
 	}
 }
 
-var errOversized = errors.New("a frame is too large")
+var (
+	errOversized = errors.New("a frame is too large")
+	errNotText   = errors.New("a frame is not text")
+)
 
-// next reads a frame, which has no type if it is invalid.
+// next reads a frame. An invalid frame is no error: it is returned with an empty type,
+// so that it still counts against the rate limit.
 func (p *peer) next() (f wire.Frame, size int, err error) {
 	kind, r, err := p.socket.Reader(context.Background())
 	if err != nil {
@@ -157,13 +169,15 @@ func (p *peer) next() (f wire.Frame, size int, err error) {
 	var invalid error
 	switch {
 	case size > wire.MaxFrameBytes:
-		rest, err := io.Copy(io.Discard, r)
+		discarded, err := io.Copy(io.Discard, r)
 		if err != nil {
 			return f, 0, err
 		}
-		f, size, invalid = stump(text), size+int(rest), errOversized
+		size += int(discarded)
+		f = oversizedFrame(text)
+		invalid = errOversized
 	case kind != websocket.MessageText:
-		invalid = errors.New("a frame is not text")
+		invalid = errNotText
 	default:
 		f, invalid = wire.Decode(text)
 	}
@@ -177,26 +191,27 @@ func (p *peer) next() (f wire.Frame, size int, err error) {
 // fails at once. No peer can send a frame of this type.
 const typeOversized = "oversized"
 
-// stump returns what the start of an oversized frame is still good for.
-func stump(start []byte) wire.Frame {
+// oversizedFrame takes the start of a frame that is too large. For a response it returns a
+// frame of typeOversized with the response's id, and otherwise an invalid frame.
+func oversizedFrame(start []byte) wire.Frame {
 	if gjson.GetBytes(start, "type").Str != wire.TypeResponse {
 		return wire.Frame{}
 	}
 	return wire.Frame{Type: typeOversized, ID: gjson.GetBytes(start, "id").Str}
 }
 
-// probe ends a peer that no longer answers the socket's own pings, which a
-// browser does even for a page that it has put to sleep.
-func (p *peer) probe() {
+// keepAlive ends a peer that stops answering WebSocket pings. They suit viewers better than
+// ping frames, because a browser answers them even for a page that it has suspended.
+func (p *peer) keepAlive() {
 	for {
 		select {
-		case <-time.After(viewerProbe):
+		case <-time.After(viewerPingInterval):
 		case <-p.done:
 			return
 		}
-		ctx, cancel := context.WithTimeout(context.Background(), viewerProbe)
-		if p.socket.Ping(ctx) != nil {
-			p.end(endLost)
+		ctx, cancel := context.WithTimeout(context.Background(), viewerPingInterval)
+		if err := p.socket.Ping(ctx); err != nil {
+			p.end(closeLost)
 		}
 		cancel()
 	}

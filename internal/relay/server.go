@@ -19,7 +19,7 @@ import (
 	"github.com/troupe/troupe/internal/relay/internal/store"
 )
 
-// These end with a request's upgrade to a socket, which has its own.
+// Limits for HTTP requests. They stop applying once a request is upgraded to a WebSocket.
 const (
 	headerTimeout  = 10 * time.Second
 	requestTimeout = time.Minute
@@ -27,19 +27,19 @@ const (
 	maxHeaderBytes = 32 << 10
 )
 
-// maxAdminConns are served at once on the socket for [Admin].
+// maxAdminConns is how many connections the socket for [Admin] serves at once.
 const maxAdminConns = 16
 
 // Options configure a relay. Only DataDir is required.
 type Options struct {
-	// DataDir is a data folder. The relay keeps to the folder "relay" in it.
+	// DataDir is a data folder. The relay uses only the folder "relay" in it.
 	DataDir string
 	// Address is a host and a port. The default is a free port on loopback.
 	Address string
 	Logger  *zap.Logger
 }
 
-// Server is a running relay. [Admin] gives it users.
+// Server is a running relay. [Admin] manages its users.
 type Server struct {
 	// URL is where it listens.
 	URL string
@@ -55,7 +55,7 @@ type Server struct {
 	mu     sync.Mutex
 	hubs   map[string]*hub
 	closed bool
-	// work counts what may still use the store.
+	// work counts the requests and connections that may still use the store.
 	work sync.WaitGroup
 }
 
@@ -67,10 +67,11 @@ func Start(o Options) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	if s.admin, err = listenForAdmin(folder(o.DataDir)); err != nil {
+	admin, err := listenForAdmin(folder(o.DataDir))
+	if err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
-	s.admin = netutil.LimitListener(s.admin, maxAdminConns)
+	s.admin = netutil.LimitListener(admin, maxAdminConns)
 	go s.serveAdmin()
 	listener, err := net.Listen("tcp", cmp.Or(o.Address, "127.0.0.1:0"))
 	if err != nil {
@@ -81,13 +82,19 @@ func Start(o Options) (*Server, error) {
 	return s, nil
 }
 
-// open returns a server that listens nowhere.
+// open returns a server that has its store open and is not listening yet.
 func open(dataDir string, log *zap.Logger) (*Server, error) {
 	db, err := store.Open(folder(dataDir), log)
 	if err != nil {
 		return nil, err
 	}
-	s := &Server{store: db, log: log, bodies: inflight.New(inFlightBytes), hubs: map[string]*hub{}, failed: make(chan error, 1)}
+	s := &Server{
+		store:  db,
+		log:    log,
+		bodies: inflight.New(inFlightBytes),
+		hubs:   map[string]*hub{},
+		failed: make(chan error, 1),
+	}
 	s.http = &http.Server{
 		Handler:           s.routes(),
 		ReadHeaderTimeout: headerTimeout,
@@ -108,11 +115,11 @@ func (s *Server) serve(listener net.Listener) {
 	}
 }
 
-// Failed yields the error of a server that can accept no more connections.
+// Failed returns a channel that gets an error if the server stops accepting connections.
 func (s *Server) Failed() <-chan error { return s.failed }
 
-// Close ends every connection, with a code on which peers dial again, and
-// releases the store. A second call does nothing.
+// Close ends every connection, with a close code that tells peers to reconnect, and releases
+// the store. A second call does nothing.
 func (s *Server) Close() error {
 	s.mu.Lock()
 	wasClosed := s.closed
@@ -125,8 +132,8 @@ func (s *Server) Close() error {
 	if s.admin != nil {
 		err = errors.Join(err, s.admin.Close())
 	}
-	for _, h := range s.hubs { // Nothing adds to them any more.
-		h.close(ending{websocket.StatusGoingAway, "the relay is stopping"})
+	for _, h := range s.hubs { // No lock is needed: a closed server adds no hubs.
+		h.close(closeReason{websocket.StatusGoingAway, "the relay is stopping"})
 	}
 	s.work.Wait()
 	return errors.Join(err, s.store.Close())
@@ -134,8 +141,9 @@ func (s *Server) Close() error {
 
 var errClosed = errors.New("the relay is stopping")
 
-// enter keeps the store open until s.work.Done is called.
-func (s *Server) enter() error {
+// beginWork keeps the store open until the caller calls s.work.Done. It fails once the server
+// is closed.
+func (s *Server) beginWork() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.closed {
@@ -145,18 +153,20 @@ func (s *Server) enter() error {
 	return nil
 }
 
-// hub returns a user's hub, which lasts as long as the server.
-func (s *Server) hub(user string) (h *hub, err error) {
+// hub returns a user's hub. It is created on first use, and lasts as long as the server.
+func (s *Server) hub(user string) (*hub, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.closed {
 		return nil, errClosed
 	}
-	if h = s.hubs[user]; h == nil {
-		if h, err = newHub(user, s.store, s.log); err != nil {
-			return nil, err
-		}
-		s.hubs[user] = h
+	if h := s.hubs[user]; h != nil {
+		return h, nil
 	}
+	h, err := newHub(user, s.store, s.log)
+	if err != nil {
+		return nil, err
+	}
+	s.hubs[user] = h
 	return h, nil
 }

@@ -9,8 +9,9 @@ import (
 	"github.com/troupe/troupe/internal/relay/wire"
 )
 
-// tickets stand in for tokens in the address of a browser's socket, which can
-// carry no header. They are lost in a restart, as the sockets are.
+// tickets are short-lived secrets that work once. A browser cannot set a header on a
+// WebSocket, so it puts a ticket in the URL instead of its token. Tickets are not stored: a
+// restart loses them, along with the sockets.
 type tickets struct {
 	mu     sync.Mutex
 	unused map[string]ticket
@@ -27,19 +28,22 @@ func (ts *tickets) issue(t store.Token) wire.Ticket {
 	ts.mu.Lock()
 	defer ts.mu.Unlock()
 	if ts.unused == nil {
-		ts.unused, ts.newest = map[string]ticket{}, map[string][]string{}
+		ts.unused = map[string]ticket{}
+		ts.newest = map[string][]string{}
 	}
-	secret, expires := rand.Text(), time.Now().Add(wire.TicketLifetime)
+	secret := rand.Text()
+	expires := time.Now().Add(wire.TicketLifetime)
 	newest := ts.newest[t.User]
 	if len(newest) == maxTickets {
 		delete(ts.unused, newest[0])
 		newest = newest[1:]
 	}
-	ts.unused[secret], ts.newest[t.User] = ticket{t, expires}, append(newest, secret)
+	ts.unused[secret] = ticket{token: t, expires: expires}
+	ts.newest[t.User] = append(newest, secret)
 	return wire.Ticket{Ticket: secret, ExpiresAt: expires.Unix()}
 }
 
-// redeem returns the token that a ticket was issued to, once.
+// redeem uses up a ticket, and returns the token that it was issued for.
 func (ts *tickets) redeem(secret string) (store.Token, bool) {
 	ts.mu.Lock()
 	defer ts.mu.Unlock()

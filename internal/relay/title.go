@@ -3,51 +3,60 @@ package relay
 import (
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/troupe/troupe/internal/relay/internal/store"
 	"github.com/troupe/troupe/internal/relay/wire"
 )
 
-// awaited reports whether a session's title has yet to be seen at its host.
-func awaited(s store.Session) bool {
-	return s.Rename.Title != "" && s.Rename.Title == s.Title && s.Rename.Agreed.IsZero()
+// renamePending reports whether a session was renamed and its host has not yet reported the new title.
+func renamePending(s store.Session) bool {
+	return s.Rename.Title != "" && s.Rename.Title == s.Title && s.Rename.Confirmed.IsZero()
 }
 
-// reconcile returns a session as it is after a heartbeat that has a title, and
-// whether the host is to be told to adopt the stored one.
+// reconcile compares a stored session with the title in its host's heartbeat. It returns
+// the session to store, and whether the host must be sent the stored title again.
 //
-// A rename can cross a title that the host posts. The host then adopts a title
-// that the relay has already replaced, and never reports that. So a rename is
-// kept until no copy of it can be on its way, and a host that turns up with a
-// replaced one is told again.
-func reconcile(s store.Session, title string, now time.Time) (_ store.Session, tell bool) {
-	switch r := s.Rename; {
-	case r.Title == "":
-	case now.Sub(r.Asked) >= wire.RenameLifetime:
-		s.Rename = store.Rename{}
-	case title != s.Title:
-		if tell = awaited(s) || title == r.Title; tell {
-			s.Rename = store.Rename{Title: s.Title, Asked: r.Asked}
-		}
-	case r.Agreed.IsZero():
-		s.Rename.Agreed = now
-	case now.Sub(r.Agreed) >= wire.SilenceTimeout:
-		s.Rename = store.Rename{}
+// A rename on its way to the host can cross a title that the host is posting. The host then
+// adopts a title that the relay has already replaced, and never reports that it did. So the
+// relay remembers a rename until no copy of it can still be in transit, and corrects a host
+// whose heartbeat shows the replaced title.
+func reconcile(s store.Session, hostTitle string, now time.Time) (updated store.Session, resend bool) {
+	rename := s.Rename
+	if rename.Title == "" {
+		return s, false
 	}
-	return s, tell
+	switch {
+	case now.Sub(rename.Requested) >= wire.RenameLifetime:
+		s.Rename = store.Rename{} // No host adopted it in time.
+	case hostTitle != s.Title:
+		if renamePending(s) || hostTitle == rename.Title {
+			s.Rename = store.Rename{Title: s.Title, Requested: rename.Requested}
+			return s, true
+		}
+	case rename.Confirmed.IsZero():
+		s.Rename.Confirmed = now
+	case now.Sub(rename.Confirmed) >= wire.SilenceTimeout:
+		s.Rename = store.Rename{} // No copy of it can still be in transit.
+	}
+	return s, false
 }
 
 func (h *hub) reconcileTitle(host *host, claim wire.Session) {
 	before, _, err := h.store.Session(h.user, claim.ID)
-	if h.failed(err) {
+	if err != nil {
+		h.logStoreError(err)
 		return
 	}
-	s, tell := reconcile(before, claim.Title, time.Now().UTC())
-	if s != before && h.failed(h.store.Update(h.user, claim.ID, s)) {
-		return
+	s, resend := reconcile(before, claim.Title, time.Now().UTC())
+	if s != before {
+		if err := h.store.Update(h.user, claim.ID, s); err != nil {
+			h.logStoreError(err)
+			return
+		}
 	}
-	if tell {
-		host.send(system(wire.SessionRenamed, wire.Renamed{SessionID: claim.ID, Title: s.Title}))
+	if resend {
+		host.send(systemFrame(wire.SessionRenamed, wire.Renamed{SessionID: claim.ID, Title: s.Title}))
 	}
 }
 
@@ -57,52 +66,69 @@ func readTitle(r *request) (t wire.Title, err error) {
 		return t, err
 	}
 	t.Title = strings.TrimSpace(t.Title)
-	if t.Title == "" || wire.Clip(t.Title, wire.MaxTitle) != t.Title {
+	if t.Title == "" || utf8.RuneCountInString(t.Title) > wire.MaxTitle {
 		return t, errInvalidBody
 	}
 	return t, nil
 }
 
-func (h *hub) postTitle(r *request) (any, error) {
+// postTitle stores a title that a host has set. A generated title replaces only a default one.
+func (h *hub) postTitle(r *request) (wire.Titled, error) {
 	t, err := readTitle(r)
 	if err != nil {
-		return nil, err
+		return wire.Titled{}, err
 	}
-	return h.withSession(r, func(id string, s store.Session) (any, error) {
-		if t.Generated && !wire.IsDefaultTitle(s.Title) {
-			return wire.Titled{}, nil
-		}
-		s.Title = t.Title
-		return wire.Titled{Title: t.Title, Applied: true}, h.storeTitle(id, s)
-	})
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	id, s, err := h.findSession(r)
+	if err != nil {
+		return wire.Titled{}, err
+	}
+	if t.Generated && !wire.IsDefaultTitle(s.Title) {
+		return wire.Titled{Applied: false}, nil
+	}
+	s.Title = t.Title
+	if err := h.storeTitle(id, s); err != nil {
+		return wire.Titled{}, err
+	}
+	return wire.Titled{Title: t.Title, Applied: true}, nil
 }
 
-// postRename stores the title too. Were that left to a request of its own, a
-// host's title could come between the two, and each end would keep the other's.
-func (h *hub) postRename(r *request) (any, error) {
+// postRename stores a viewer's title and sends it to the session's owner, in one step. With
+// two requests, a host's title could arrive between them, and the relay and the host would
+// each end up with the other's title.
+func (h *hub) postRename(r *request) (wire.Notified, error) {
 	t, err := readTitle(r)
 	if err != nil {
-		return nil, err
+		return wire.Notified{}, err
 	}
-	return h.withSession(r, func(id string, s store.Session) (any, error) {
-		s.Title, s.Rename = t.Title, store.Rename{Title: t.Title, Asked: time.Now().UTC()}
-		if err := h.storeTitle(id, s); err != nil {
-			return nil, err
-		}
-		owner := h.owners[id]
-		if owner != nil {
-			owner.send(system(wire.SessionRenamed, wire.Renamed{SessionID: id, Title: t.Title}))
-		}
-		return wire.Notified{Delivered: owner != nil}, nil
-	})
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	id, s, err := h.findSession(r)
+	if err != nil {
+		return wire.Notified{}, err
+	}
+	s.Title = t.Title
+	s.Rename = store.Rename{Title: t.Title, Requested: time.Now().UTC()}
+	if err := h.storeTitle(id, s); err != nil {
+		return wire.Notified{}, err
+	}
+	owner := h.owners[id]
+	if owner != nil {
+		owner.send(systemFrame(wire.SessionRenamed, wire.Renamed{SessionID: id, Title: t.Title}))
+	}
+	return wire.Notified{Delivered: owner != nil}, nil
 }
 
+// storeTitle stores s, and tells every viewer its title.
 func (h *hub) storeTitle(id string, s store.Session) error {
 	if err := h.store.Update(h.user, id, s); err != nil {
 		return err
 	}
 	h.broadcast(wire.SessionUpdated, wire.Updated{
-		Source: "v2", Session: wire.Renamed{SessionID: id, Title: s.Title}, ChangedAt: time.Now().UTC().Format(time.RFC3339Nano),
+		Source:    "v2",
+		Session:   wire.Renamed{SessionID: id, Title: s.Title},
+		ChangedAt: time.Now().UTC().Format(time.RFC3339Nano),
 	})
 	return nil
 }

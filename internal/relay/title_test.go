@@ -78,7 +78,7 @@ func TestARenameIsRepeatedUntilItIsAdopted(t *testing.T) {
 
 func TestARenameIsGivenUpAfterSevenDays(t *testing.T) {
 	asked := time.Unix(0, 0)
-	s := store.Session{Title: "A", Rename: store.Rename{Title: "A", Asked: asked}}
+	s := store.Session{Title: "A", Rename: store.Rename{Title: "A", Requested: asked}}
 	if _, tell := reconcile(s, "Old", asked.Add(7*24*time.Hour-1)); !tell {
 		t.Error("it was given up early")
 	}
@@ -111,15 +111,16 @@ func TestTitlesConvergeWhateverCrosses(t *testing.T) {
 			take(&posts, func(title string) { s.Title = title }),
 			take(&renames, func(title string) { local = title }),
 			take(&beats, func(title string) {
-				var tell bool
-				if s, tell = reconcile(s, title, now); tell {
+				var resend bool
+				s, resend = reconcile(s, title, now)
+				if resend {
 					renames = append(renames, s.Title)
 				}
 			}),
 			func() { local = fresh(); posts = append(posts, local) },
 			func() {
 				s.Title = fresh()
-				s.Rename, renames = store.Rename{Title: s.Title, Asked: now}, append(renames, s.Title)
+				s.Rename, renames = store.Rename{Title: s.Title, Requested: now}, append(renames, s.Title)
 			},
 		}
 		for range 20 {

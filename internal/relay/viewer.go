@@ -9,19 +9,20 @@ import (
 	"github.com/troupe/troupe/internal/relay/wire"
 )
 
+// A viewer is a connected client, such as the web page, that watches and steers sessions.
 type viewer struct {
 	*peer
 	subscriptions map[string]bool // by session
 }
 
-// serveViewer returns when the peer's socket is closed.
+// serveViewer serves a viewer's connection until its socket is closed.
 func (h *hub) serveViewer(p *peer) {
-	p.budget = rate.NewLimiter(viewerRate, viewerBurst)
+	p.limiter = rate.NewLimiter(viewerRate, viewerBurst)
 	v := &viewer{peer: p, subscriptions: map[string]bool{}}
 	h.joinViewer(v)
-	var probing sync.WaitGroup
-	defer probing.Wait()
-	probing.Go(p.probe)
+	var pinging sync.WaitGroup
+	defer pinging.Wait()
+	pinging.Go(p.keepAlive)
 	p.run(func(f *wire.Frame) {
 		h.mu.Lock()
 		defer h.mu.Unlock()
@@ -37,26 +38,28 @@ func (h *hub) joinViewer(v *viewer) {
 	var replaced *viewer
 	others := 0
 	for _, other := range h.viewers {
-		switch {
-		case other.ended():
-		case other.id == v.id:
+		if other.ended() {
+			continue
+		}
+		if other.id == v.id {
 			replaced = other
-		default:
+		} else {
 			others++
 		}
 	}
-	if !h.admit(v.peer, others >= maxViewers) {
+	h.admit(v.peer, others >= maxViewers)
+	if v.ended() {
 		return
 	}
 	if replaced != nil {
-		replaced.end(endReplaced)
+		replaced.end(closeReplaced)
 	}
 	h.viewers = append(h.viewers, v)
-	v.send(system(wire.SessionsList, h.sessions()))
+	v.send(systemFrame(wire.SessionsList, h.sessions()))
 }
 
-// leaveViewer lets the viewer's commands go on, so that their outcomes are
-// there when it comes back and repeats them.
+// leaveViewer removes a viewer. Its pending commands keep running, so that their outcomes are
+// stored when it reconnects and repeats them.
 func (h *hub) leaveViewer(v *viewer) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -75,25 +78,24 @@ func (h *hub) fromViewer(v *viewer, f *wire.Frame) {
 	case wire.TypeUnsubscribe:
 		h.unsubscribe(v, f.SessionID)
 	case wire.TypeCommand:
-		h.command(v, f)
+		h.handleCommand(v, f)
 	}
 }
 
-// subscribe passes on every subscription, not only a session's first, since
-// each viewer needs what the host replays.
+// subscribe forwards every subscription to the host, not only the first for a session, because
+// each viewer needs the state that the host sends in reply.
 func (h *hub) subscribe(v *viewer, sessionID string) {
 	if !v.subscriptions[sessionID] && len(v.subscriptions) >= maxSubscriptions {
-		v.end(endGreedy)
+		v.end(closeTooManySubscriptions)
 		return
 	}
-	v.send(system(wire.SessionsList, h.sessions()))
-	if h.denied(sessionID) {
+	v.send(systemFrame(wire.SessionsList, h.sessions()))
+	if !h.mayAccess(sessionID) {
 		return
 	}
 	v.subscriptions[sessionID] = true
-	owner := h.owners[sessionID]
 	for _, host := range h.hosts {
-		if owner == nil || owner == host {
+		if h.mayOwn(host, sessionID) {
 			host.subscribe(sessionID)
 		}
 	}
@@ -105,12 +107,13 @@ func (h *hub) unsubscribe(v *viewer, sessionID string) {
 		return
 	}
 	for _, host := range h.hosts {
-		if host.told[sessionID] {
+		if host.subscribed[sessionID] {
 			host.unsubscribe(sessionID)
 		}
 	}
 }
 
+// watched reports whether any viewer subscribes to a session.
 func (h *hub) watched(sessionID string) bool {
 	return slices.ContainsFunc(h.viewers, func(v *viewer) bool { return v.subscriptions[sessionID] })
 }

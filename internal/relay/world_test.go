@@ -80,17 +80,19 @@ func (w *world) must(err error) {
 	}
 }
 
-func (w *world) order(o order) report {
+func (w *world) admin(o adminRequest) adminReply {
 	w.t.Helper()
-	r, err := w.server.obey(o)
+	r, err := w.server.handleAdmin(o)
 	w.must(err)
 	synctest.Wait()
 	return r
 }
 
-func (w *world) issue(user string) string { return w.order(order{Verb: "issue", User: user}).Secret }
+func (w *world) issue(user string) string {
+	return w.admin(adminRequest{Verb: "issue", User: user}).Secret
+}
 
-func (w *world) setOrgs(orgs ...string) { w.order(order{Verb: "orgs", User: "ada", Orgs: orgs}) }
+func (w *world) setOrgs(orgs ...string) { w.admin(adminRequest{Verb: "orgs", User: "ada", Orgs: orgs}) }
 
 func (w *world) pass(d time.Duration) {
 	time.Sleep(d)
@@ -133,7 +135,8 @@ func quoted(s string) string { return strings.ReplaceAll(s, "'", `"`) }
 // matches reports whether got has all that want has. A null stands for a key
 // that is absent, and lists must be equally long.
 func matches(got, want string) bool {
-	if want = quoted(want); !gjson.Valid(want) {
+	want = quoted(want)
+	if !gjson.Valid(want) {
 		panic("not JSON: " + want)
 	}
 	return covers(gjson.Parse(got), gjson.Parse(want))
@@ -197,7 +200,8 @@ func (s *socket) listen() {
 	for {
 		_, text, err := s.conn.Read(context.Background())
 		s.mu.Lock()
-		if s.err = err; err == nil {
+		s.err = err
+		if err == nil {
 			s.frames = append(s.frames, string(text))
 		}
 		s.mu.Unlock()

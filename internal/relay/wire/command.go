@@ -5,7 +5,7 @@ import (
 	"strings"
 )
 
-// The commands that a relay lets through.
+// The commands that a relay forwards, each with the type of its data.
 const (
 	SendMessage       = "send_message"       // Message
 	PermissionRespond = "permission_respond" // PermissionReply
@@ -18,7 +18,7 @@ const (
 	ExitCLI           = "exit_cli"           // Bare
 	CreateSession     = "create_session"     // Creation, answered with Created
 	SuggestionAccept  = "suggestion_accept"  // only Kilo's host knows it
-	SuggestionDismiss = "suggestion_dismiss" // likewise
+	SuggestionDismiss = "suggestion_dismiss" // only Kilo's host knows it
 )
 
 // UnknownCommand, followed by a name, is a host's error for a command it lacks.
@@ -44,22 +44,22 @@ const (
 	UpgradeRequired       = "CLI_UPGRADE_REQUIRED"
 )
 
-// An Error is a response's structured error. Source is "relay", or "cli" in
-// place of a host's error that is not a string.
+// An Error is a response's structured error. Source is "relay" for the relay's own errors, or
+// "cli" when the relay replaces a host's error that was not a string.
 type Error struct {
 	Source  string `json:"source"`
 	Code    string `json:"code,omitzero"`
 	Message string `json:"message"`
 }
 
-// Bare is the data of a strict command that has no arguments. Strict data has
-// a ProtocolVersion of [Version], and no unknown keys.
+// Bare is the data of a strict command that takes no arguments. A command is strict if its
+// data must have ProtocolVersion set to [Version], and no unknown keys.
 type Bare struct {
 	ProtocolVersion int `json:"protocolVersion"`
 }
 
-// A Model names a model. It is also read from a string, which names a model of
-// the provider "kilo".
+// A Model names a model. In JSON it is an object, or a string that names a model of the
+// provider "kilo".
 type Model struct {
 	ProviderID string `json:"providerID"`
 	ModelID    string `json:"modelID"`
@@ -68,7 +68,7 @@ type Model struct {
 // UnmarshalJSON reads either form.
 func (m *Model) UnmarshalJSON(data []byte) error {
 	var name string
-	if json.Unmarshal(data, &name) == nil {
+	if err := json.Unmarshal(data, &name); err == nil {
 		*m = Model{ProviderID: "kilo", ModelID: strings.TrimPrefix(name, "kilocode/")}
 		return nil
 	}
@@ -91,14 +91,14 @@ type Part struct {
 	Text string `json:"text"`
 }
 
-// A PermissionReply answers a request with "once", "always" or "reject".
+// A PermissionReply answers an approval with "once", "always" or "reject".
 type PermissionReply struct {
 	RequestID string `json:"requestID"`
 	Reply     string `json:"reply"`
 	Message   string `json:"message,omitzero"`
 }
 
-// Answers has the choices for each of a request's questions, in their order.
+// Answers holds the chosen options for each question, in the order of the questions.
 type Answers struct {
 	RequestID string     `json:"requestID"`
 	Answers   [][]string `json:"answers,omitzero"`
@@ -156,7 +156,7 @@ type SlashCommand struct {
 type Models struct {
 	ProtocolVersion int        `json:"protocolVersion"`
 	All             []Provider `json:"all"`
-	// Default has a model's id for each provider's id.
+	// Default maps a provider's id to the id of its default model.
 	Default      map[string]string `json:"default"`
 	Connected    []string          `json:"connected"`
 	Failed       []string          `json:"failed"`
@@ -167,7 +167,7 @@ type Models struct {
 	Agents []Agent `json:"agents,omitzero"`
 }
 
-// A Provider has its models by their ids.
+// A Provider is a model provider. Models is keyed by model id.
 type Provider struct {
 	ID     string               `json:"id"`
 	Name   string               `json:"name"`
@@ -188,7 +188,7 @@ type Selection struct {
 	Variant string `json:"variant,omitzero"`
 }
 
-// An Agent is one that a session can be created with.
+// An Agent describes an agent that a session can be created with.
 type Agent struct {
 	Name        string `json:"name"`
 	Description string `json:"description,omitzero"`

@@ -38,12 +38,14 @@ type Updated struct {
 	ChangedAt string `json:"changedAt"`
 }
 
-// EventSnapshot is Troupe's addition to the protocol, which has no command for
-// history. Its host answers every subscribe frame with this event.
+// EventSnapshot names the sync frame, which carries a [Snapshot]. It is Troupe's addition to
+// the protocol, which has no command to read history. A Troupe host answers every subscribe
+// frame with it.
 const EventSnapshot = "troupe.snapshot"
 
-// A Snapshot is a session as it stands, in the shapes of the host's /api. The
-// events that follow it lose and double nothing when they are applied on top.
+// A Snapshot is the data of a sync frame: a session's current state, in the shapes of the
+// host's /api. A viewer applies the events that follow on top of it; none is missing, and none
+// is already included.
 type Snapshot struct {
 	Session json.RawMessage `json:"session"`
 	// Messages are the newest that fit in MaxSnapshotBytes, oldest first, with

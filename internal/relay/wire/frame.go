@@ -27,7 +27,7 @@ const (
 type Frame struct {
 	Type string `json:"type"`
 
-	// Of a heartbeat. Sessions is required, so it must be empty and not nil.
+	// These fields belong to a heartbeat. Sessions is required: for none, use an empty slice, not nil.
 	Sessions        []Session     `json:"sessions,omitzero"`
 	ProtocolVersion string        `json:"protocolVersion,omitzero"`
 	Instance        *Instance     `json:"instance,omitzero"`
@@ -35,7 +35,7 @@ type Frame struct {
 
 	// SessionID is what an event, a command or a subscription is about.
 	SessionID string `json:"sessionId,omitzero"`
-	// ParentSessionID is the root of the descendant that an event is about.
+	// ParentSessionID is set on the events of a child session, and names its root.
 	ParentSessionID string `json:"parentSessionId,omitzero"`
 	// Event names an event or a system event.
 	Event string `json:"event,omitzero"`
@@ -50,7 +50,7 @@ type Frame struct {
 	// Data belongs to an event, a system event or a command.
 	Data json.RawMessage `json:"data,omitzero"`
 
-	// Of a response. A host's Error is a string; the relay's may be an [Error].
+	// These fields belong to a response. A host's Error is a string; the relay's may be an [Error].
 	Result json.RawMessage `json:"result,omitzero"`
 	Error  json.RawMessage `json:"error,omitzero"`
 
@@ -58,7 +58,7 @@ type Frame struct {
 	Nonce string `json:"nonce,omitzero"`
 }
 
-// The statuses of a session, the one that takes precedence first.
+// The statuses of a session. If several apply, the first in this list is reported.
 const (
 	StatusPermission = "permission"
 	StatusQuestion   = "question"
@@ -67,7 +67,7 @@ const (
 	StatusIdle       = "idle"
 )
 
-// A Session is a host's claim on a session.
+// A Session is an entry of a heartbeat. By listing it, a host claims to own the session.
 type Session struct {
 	ID              string `json:"id"`
 	Status          string `json:"status"`
@@ -94,9 +94,9 @@ type Capabilities struct {
 	Attachments bool `json:"attachments,omitzero"`
 }
 
-// JSON encodes a frame, or a value for one of its raw fields. Unlike
-// [json.Marshal] it leaves "<" alone, which would grow sixfold. It panics if v
-// cannot be encoded.
+// JSON encodes a frame, or a value for one of its raw fields. Unlike [json.Marshal] it does
+// not escape "<", ">" and "&", which would take six bytes each. It panics if v cannot be
+// encoded.
 func JSON(v any) json.RawMessage {
 	var b bytes.Buffer
 	enc := json.NewEncoder(&b)
@@ -124,30 +124,30 @@ func Decode(text []byte) (Frame, error) {
 
 func (f *Frame) check() error {
 	for _, id := range []string{f.SessionID, f.ParentSessionID, f.ID, f.MutationID, f.ConnectionID, f.Nonce} {
-		if longer(id, MaxID) {
+		if longerThan(id, MaxID) {
 			return fmt.Errorf("an id has more than %d characters", MaxID)
 		}
 	}
-	var whole bool
+	var complete bool
 	switch f.Type {
 	case TypeHeartbeat:
 		return f.checkHeartbeat()
 	case TypeHeartbeatAck, TypePing, TypePong:
-		whole = true
+		complete = true
 	case TypeEvent:
-		whole = f.SessionID != "" && f.Event != ""
+		complete = f.SessionID != "" && f.Event != ""
 	case TypeSystem:
-		whole = f.Event != ""
+		complete = f.Event != ""
 	case TypeCommand:
-		whole = f.ID != "" && f.Command != ""
+		complete = f.ID != "" && f.Command != ""
 	case TypeResponse:
-		whole = f.ID != ""
+		complete = f.ID != ""
 	case TypeSubscribe, TypeUnsubscribe:
-		whole = f.SessionID != ""
+		complete = f.SessionID != ""
 	default:
 		return errors.New("a frame's type is unknown")
 	}
-	if !whole {
+	if !complete {
 		return fmt.Errorf("a frame of type %s lacks a field", f.Type)
 	}
 	return nil
@@ -158,22 +158,27 @@ func (f *Frame) checkHeartbeat() error {
 		return fmt.Errorf("a heartbeat needs a list of at most %d sessions", MaxSessions)
 	}
 	for _, s := range f.Sessions {
-		if s.ID == "" || longer(s.ID, MaxID) || longer(s.ParentSessionID, MaxID) {
+		if s.ID == "" || longerThan(s.ID, MaxID) || longerThan(s.ParentSessionID, MaxID) {
 			return fmt.Errorf("a session needs an id of 1 to %d characters", MaxID)
 		}
 	}
-	if i := f.Instance; i != nil &&
-		(longer(i.Name, MaxInstanceName) || longer(i.ProjectName, MaxProjectName) || longer(i.Version, MaxInstanceVersion)) {
+	if f.Instance != nil && f.Instance.tooLong() {
 		return errors.New("an instance's name, project or version is too long")
 	}
 	return nil
 }
 
-func longer(s string, characters int) bool {
+func (i *Instance) tooLong() bool {
+	return longerThan(i.Name, MaxInstanceName) ||
+		longerThan(i.ProjectName, MaxProjectName) ||
+		longerThan(i.Version, MaxInstanceVersion)
+}
+
+func longerThan(s string, characters int) bool {
 	return len(s) > characters && utf8.RuneCountInString(s) > characters
 }
 
-// Clip returns the first characters of s.
+// Clip shortens s to at most the given number of characters.
 func Clip(s string, characters int) string {
 	for i := range s {
 		if characters == 0 {

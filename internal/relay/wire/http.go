@@ -28,23 +28,24 @@ func PathRenameNotify(sessionID string) string { return PathSession(sessionID) +
 // PathIngest is the IngestPath that Troupe's relay hands out.
 func PathIngest(sessionID string) string { return PathSession(sessionID) + "/ingest" }
 
-// PathSession answers GET with [Stored], and DELETE by forgetting the session.
+// PathSession is the path of a registered session. GET returns [Stored], and DELETE removes
+// it.
 func PathSession(sessionID string) string { return PathRegister + "/" + url.PathEscape(sessionID) }
 
-// A Failure is the body of every status but 200.
+// A Failure is the body of every response whose status is not 200.
 type Failure struct {
 	Success bool   `json:"success"`
 	Error   string `json:"error"`
 }
 
-// The errors of failures that a host tells apart.
+// The values of [Failure.Error] that a host acts on.
 const (
 	InvalidBody     = "Invalid body"              // 400
 	NotAMember      = "organization_not_a_member" // 403, from the ingest route
 	SessionNotFound = "session_not_found"         // 404: it is not registered
 )
 
-// A User is whom a token logs in as.
+// A User is the account that a token belongs to.
 type User struct {
 	Name          string   `json:"name"`
 	Organizations []string `json:"organizations"`
@@ -95,12 +96,13 @@ type Item struct {
 // ItemMeta is the type of an item whose data is a [Meta].
 const ItemMeta = "kilo_meta"
 
-// Meta claims a session for an organization.
+// Meta assigns a session to an organization.
 type Meta struct {
 	OrgID string `json:"orgId,omitzero"`
 }
 
-// A Title renames a session. A generated one applies only over a default one.
+// A Title renames a session. A generated title replaces only a default one; see
+// [IsDefaultTitle].
 type Title struct {
 	Title     string `json:"title"`
 	Generated bool   `json:"generated"`
@@ -119,5 +121,6 @@ type Notified struct {
 
 var defaultTitle = regexp.MustCompile(`^(New|Child) session - \d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}Z$`)
 
-// IsDefaultTitle reports whether a title is none, or one that nobody chose.
+// IsDefaultTitle reports whether a title is empty, or is the placeholder that a new session
+// gets.
 func IsDefaultTitle(title string) bool { return title == "" || defaultTitle.MatchString(title) }

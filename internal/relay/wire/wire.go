@@ -3,13 +3,13 @@
 // relay share.
 //
 // It does no I/O. [Decode] guarantees that a frame has the fields that its type
-// needs, within their limits; callers drop a frame that it refuses, and keep the
-// connection. What a command's data means is for the host to check.
+// needs, within their limits. Callers drop a frame that it refuses, and keep the
+// connection open. A command's data is not checked here; the host does that.
 package wire
 
 import "time"
 
-// Version is the protocolVersion of strict commands and their results.
+// Version is the protocolVersion in the data and the results of strict commands. See [Bare].
 const Version = 1
 
 // Close codes. A host does not dial again after one that is [Final].
@@ -35,12 +35,13 @@ func Final(code int) bool {
 	return code == CloseUnauthorized || code == CloseForbidden || code == CloseConflict
 }
 
-// Times.
+// Intervals and timeouts.
 const (
 	HeartbeatInterval = 10 * time.Second
 	// SilenceTimeout is how long either end waits for a frame before it closes.
 	SilenceTimeout = 30 * time.Second
-	// MinRedial doubles with each failure, up to MaxRedial.
+	// The delay before a host reconnects starts at MinRedial and doubles with each failure, up to
+	// MaxRedial.
 	MinRedial      = time.Second
 	MaxRedial      = time.Minute
 	TicketLifetime = time.Minute
@@ -50,7 +51,7 @@ const (
 	RenameLifetime = 7 * 24 * time.Hour
 )
 
-// Sizes. Those of text count characters, unless their name says bytes.
+// Size limits. A limit on text counts characters, unless its name says bytes.
 const (
 	// MaxFrameBytes is the size of the largest frame. The relay drops a larger one.
 	MaxFrameBytes = 1 << 20

@@ -11,24 +11,29 @@ const maxOutcomes = 1024
 // An Outcome is the response to a mutation.
 type Outcome struct {
 	MutationID string `json:"mutationId"`
-	// Seq counts the user's mutations. Its remainder is the outcome's slot.
+	// Seq numbers the user's mutations. The outcome is stored in slot Seq % maxOutcomes.
 	Seq    int             `json:"seq"`
 	Result json.RawMessage `json:"result,omitzero"`
 	Error  json.RawMessage `json:"error,omitzero"`
 }
 
-// Outcomes is a ring of one user's newest outcomes.
+// Outcomes is a ring buffer of one user's newest outcomes, kept both in memory and on disk.
 type Outcomes struct {
-	store  *Store
-	prefix string
-	byID   map[string]Outcome
-	slots  map[int]string
-	last   int
+	store   *Store
+	prefix  string
+	byID    map[string]Outcome
+	slots   map[int]string // the mutation id in each slot
+	lastSeq int
 }
 
-// Outcomes reads a user's ring. There must be only one in use for each user.
+// Outcomes loads a user's outcomes. Use only one Outcomes for each user at a time.
 func (s *Store) Outcomes(user string) (*Outcomes, error) {
-	o := &Outcomes{store: s, prefix: "outcome/" + user + "/", byID: map[string]Outcome{}, slots: map[int]string{}}
+	o := &Outcomes{
+		store:  s,
+		prefix: "outcome/" + user + "/",
+		byID:   map[string]Outcome{},
+		slots:  map[int]string{},
+	}
 	stored, err := scan[Outcome](s, o.prefix)
 	for _, outcome := range stored {
 		o.remember(outcome)
@@ -42,13 +47,15 @@ func (o *Outcomes) Get(mutationID string) (Outcome, bool) {
 	return outcome, ok
 }
 
-// Put replaces a mutation's outcome. A new one takes the place of the oldest.
+// Put stores a mutation's outcome, replacing any earlier one. When the ring is full, a new
+// mutation evicts the oldest.
 func (o *Outcomes) Put(mutationID string, result, failure json.RawMessage) error {
-	outcome := Outcome{MutationID: mutationID, Seq: o.last + 1, Result: result, Error: failure}
+	outcome := Outcome{MutationID: mutationID, Seq: o.lastSeq + 1, Result: result, Error: failure}
 	if earlier, ok := o.byID[mutationID]; ok {
 		outcome.Seq = earlier.Seq
 	}
-	if err := o.store.write(map[string]any{o.prefix + strconv.Itoa(outcome.Seq%maxOutcomes): outcome}); err != nil {
+	key := o.prefix + strconv.Itoa(outcome.Seq%maxOutcomes)
+	if err := o.store.write(map[string]any{key: outcome}); err != nil {
 		return err
 	}
 	o.remember(outcome)
@@ -58,5 +65,7 @@ func (o *Outcomes) Put(mutationID string, result, failure json.RawMessage) error
 func (o *Outcomes) remember(outcome Outcome) {
 	slot := outcome.Seq % maxOutcomes
 	delete(o.byID, o.slots[slot])
-	o.byID[outcome.MutationID], o.slots[slot], o.last = outcome, outcome.MutationID, max(o.last, outcome.Seq)
+	o.byID[outcome.MutationID] = outcome
+	o.slots[slot] = outcome.MutationID
+	o.lastSeq = max(o.lastSeq, outcome.Seq)
 }

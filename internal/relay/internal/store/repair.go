@@ -13,12 +13,13 @@ import (
 
 // Repaired is the outcome of a repair.
 type Repaired struct {
-	// Problems name the damaged files. Without any, nothing was changed.
+	// Problems describes the damaged files. If it is empty, nothing was changed.
 	Problems []string `json:"problems"`
-	// Lost means that writes may be lost. Revoked are the tokens that were left then.
+	// Lost says that writes may have been lost. In that case every token was revoked, and Revoked
+	// lists them.
 	Lost    bool    `json:"lost"`
 	Revoked []Token `json:"revoked"`
-	// Kept is the folder that has the damaged store now.
+	// Kept is the folder that the damaged store was moved to.
 	Kept string `json:"kept,omitempty"`
 }
 
@@ -26,29 +27,36 @@ type Repaired struct {
 // revokes every token, since that write may have been a revocation.
 func Repair(ctx context.Context, dir string) (Repaired, error) {
 	r := Repaired{Problems: []string{}, Revoked: []Token{}}
-	folder, err := claim(dir)
+	locked, err := lockFolder(dir)
 	if err != nil {
 		return r, err
 	}
-	r.Kept, err = pebbledb.Repair(ctx, filepath.Join(dir, pebbleFolder), func(work string, faults []pebbledb.Fault) (string, error) {
-		if len(faults) == 0 {
-			return "", nil
+	kept, err := pebbledb.Repair(ctx, filepath.Join(dir, pebbleFolder), r.mend)
+	r.Kept = kept
+	return r, errors.Join(err, locked.unlock())
+}
+
+// mend records the faults in r, and makes the salvaged store in the folder work safe to use.
+// It returns the Pebble folder that replaces the damaged one, or "" if there is no damage.
+func (r *Repaired) mend(work string, faults []pebbledb.Fault) (string, error) {
+	if len(faults) == 0 {
+		return "", nil
+	}
+	for _, fault := range faults {
+		r.Problems = append(r.Problems, fault.Problem)
+		if fault.Writes || fault.Keys != nil {
+			r.Lost = true
 		}
-		for _, fault := range faults {
-			r.Problems = append(r.Problems, fault.Problem)
-			r.Lost = r.Lost || fault.Writes || fault.Keys != nil
-		}
-		db, err := openPebble(work, zap.NewNop())
-		if err != nil {
-			return "", err
-		}
-		salvaged := &Store{db: db}
-		if r.Lost {
-			r.Revoked, err = salvaged.revokeAll()
-		}
-		return filepath.Join(work, pebbleFolder), errors.Join(err, salvaged.recount(), db.Close())
-	})
-	return r, errors.Join(err, folder.unlock())
+	}
+	db, err := openPebble(work, zap.NewNop())
+	if err != nil {
+		return "", err
+	}
+	salvaged := &Store{db: db}
+	if r.Lost {
+		r.Revoked, err = salvaged.revokeAll()
+	}
+	return filepath.Join(work, pebbleFolder), errors.Join(err, salvaged.recount(), db.Close())
 }
 
 func (s *Store) revokeAll() ([]Token, error) {
@@ -64,7 +72,7 @@ func (s *Store) revokeAll() ([]Token, error) {
 	return append([]Token{}, tokens...), nil
 }
 
-// recount makes each user's count of sessions agree with those that are left.
+// recount sets each user's count of sessions to the number that survived.
 func (s *Store) recount() error {
 	counts, err := scan[int](s, "count/")
 	if err != nil {

@@ -1,7 +1,6 @@
 package store
 
 import (
-	"cmp"
 	"errors"
 	"time"
 )
@@ -12,7 +11,7 @@ const maxSessions = 1_000_000
 // ErrTooManySessions refuses a registration beyond a user's limit.
 var ErrTooManySessions = errors.New("the user has too many sessions")
 
-// A Session is one that a host has registered.
+// A Session is what is stored for a session that a host has registered.
 type Session struct {
 	Title string `json:"title,omitzero"`
 	OrgID string `json:"orgId,omitzero"`
@@ -20,12 +19,12 @@ type Session struct {
 	Rename Rename `json:"rename,omitzero"`
 }
 
-// A Rename is a title on its way to a host.
+// A Rename is a title that a viewer has set, and that a host is asked to adopt.
 type Rename struct {
-	Title string    `json:"title"`
-	Asked time.Time `json:"asked"`
-	// Agreed is when a heartbeat first had the session's stored title.
-	Agreed time.Time `json:"agreed,omitzero"`
+	Title     string    `json:"title"`
+	Requested time.Time `json:"asked"`
+	// Confirmed is when a heartbeat first showed the session's stored title.
+	Confirmed time.Time `json:"agreed,omitzero"`
 }
 
 func sessionKey(user, id string) string { return "session/" + user + "/" + id }
@@ -35,14 +34,21 @@ func (s *Store) Session(user, id string) (Session, bool, error) {
 	return get[Session](s, sessionKey(user, id))
 }
 
-// Register adds a session, unless it is there.
+// Register adds a session, unless it is already registered.
 func (s *Store) Register(user, id string) error {
-	if _, found, err := s.Session(user, id); found || err != nil {
+	_, found, err := s.Session(user, id)
+	if err != nil {
 		return err
 	}
+	if found {
+		return nil
+	}
 	count, _, err := get[int](s, "count/"+user)
-	if err != nil || count >= maxSessions {
-		return cmp.Or(err, ErrTooManySessions)
+	if err != nil {
+		return err
+	}
+	if count >= maxSessions {
+		return ErrTooManySessions
 	}
 	return s.write(map[string]any{sessionKey(user, id): Session{}, "count/" + user: count + 1})
 }

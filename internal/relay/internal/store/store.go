@@ -6,12 +6,11 @@
 // folder at a time, and that a folder of a newer format stays untouched. No
 // token can be read back from it.
 //
-// Callers owe it a Close, and must not change one user's sessions or outcomes
+// Callers must close it, and must not change one user's sessions or outcomes
 // from two goroutines at once.
 package store
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -55,14 +54,14 @@ var ErrLocked = errors.New("another relay has the folder")
 type Store struct {
 	db   *pebbledb.DB
 	lock *os.File
-	// users orders the changes to users and tokens.
+	// users serializes changes to users and tokens.
 	users sync.Mutex
 }
 
-// Open opens the folder dir, and creates it if need be. It refuses one that may lack
-// writes which were synced, such as a token's revocation.
+// Open opens the store in dir, and creates it if needed. It refuses a damaged store, which may
+// have lost a synced write such as the revocation of a token.
 func Open(dir string, log *zap.Logger) (*Store, error) {
-	s, err := claim(dir)
+	s, err := lockFolder(dir)
 	if err != nil {
 		return nil, err
 	}
@@ -83,21 +82,22 @@ func openPebble(dir string, log *zap.Logger) (*pebbledb.DB, error) {
 		Logger:             pebbleLogger{log.Sugar()},
 		FormatMajorVersion: pebble.FormatValueSeparation,
 		EventListener: &pebble.EventListener{
-			// Pebble would repeat the flush for ever, and writes would hang.
+			// After a disk error Pebble retries the flush forever and writes hang, so exit instead.
 			FlushEnd: func(info pebble.FlushInfo) {
 				if pebbledb.IsDiskError(info.Err) {
 					log.Fatal("the relay's store cannot write", zap.Error(info.Err))
 				}
 			},
 			DataCorruption: func(info pebble.DataCorruptionInfo) {
-				log.Error("a part of the relay's store cannot be read: stop the relay, and run `troupe relay repair`", zap.String("file", info.Path))
+				log.Error("a part of the relay's store cannot be read: stop the relay, and run `troupe relay repair`",
+					zap.String("file", info.Path))
 			},
 		},
 	})
 }
 
-// claim returns a store that has the folder's lock, and is not open yet.
-func claim(dir string) (*Store, error) {
+// lockFolder locks dir and checks its format. The store that it returns has no database yet.
+func lockFolder(dir string) (*Store, error) {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, fmt.Errorf("create the relay's folder: %w", err)
 	}
@@ -121,7 +121,8 @@ func claim(dir string) (*Store, error) {
 // Close releases the folder.
 func (s *Store) Close() error { return errors.Join(s.db.Close(), s.unlock()) }
 
-// unlock does not leave it to Close: a child between fork and exec shares the lock.
+// unlock releases the lock explicitly. Closing the file is not enough, because a child process
+// shares the lock between its fork and its exec.
 func (s *Store) unlock() error {
 	return errors.Join(syscall.Flock(int(s.lock.Fd()), syscall.LOCK_UN), s.lock.Close())
 }
@@ -130,18 +131,7 @@ func checkFormat(dir string) error {
 	path := filepath.Join(dir, formatFile)
 	text, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
-		// The store's folder comes first, so that a format without it means damage.
-		err := pebbledb.Prepare(vfs.Default, filepath.Join(dir, pebbleFolder))
-		if errors.Is(err, fs.ErrExist) {
-			return fmt.Errorf("%s is missing", path)
-		}
-		if err != nil {
-			return err
-		}
-		if err := atomicfile.Write(path, fmt.Appendln(nil, FormatVersion), 0o666); err != nil {
-			return err
-		}
-		return pebbledb.SyncFolder(vfs.Default, dir)
+		return createFormat(dir)
 	}
 	if err != nil {
 		return err
@@ -157,60 +147,24 @@ func checkFormat(dir string) error {
 	return nil
 }
 
-// pebbleLogger keeps Pebble's routine out of the log. Its Fatalf ends the process.
+// createFormat sets up a new folder. It creates Pebble's folder before the format file, so
+// a format file without that folder always means damage.
+func createFormat(dir string) error {
+	path := filepath.Join(dir, formatFile)
+	err := pebbledb.Prepare(vfs.Default, filepath.Join(dir, pebbleFolder))
+	if errors.Is(err, fs.ErrExist) {
+		return fmt.Errorf("%s is missing", path)
+	}
+	if err != nil {
+		return err
+	}
+	if err := atomicfile.Write(path, fmt.Appendln(nil, FormatVersion), 0o666); err != nil {
+		return err
+	}
+	return pebbledb.SyncFolder(vfs.Default, dir)
+}
+
+// pebbleLogger logs Pebble's routine messages at debug level. Its Fatalf ends the process.
 type pebbleLogger struct{ *zap.SugaredLogger }
 
 func (l pebbleLogger) Infof(format string, args ...any) { l.Debugf(format, args...) }
-
-func get[T any](s *Store, key string) (value T, found bool, err error) {
-	text, closer, err := s.db.Get([]byte(key))
-	if errors.Is(err, pebble.ErrNotFound) {
-		return value, false, nil
-	}
-	if err != nil {
-		return value, false, err
-	}
-	defer closer.Close()
-	if err := json.Unmarshal(text, &value); err != nil {
-		return value, false, fmt.Errorf("read %q: %w", key, err)
-	}
-	return value, true, nil
-}
-
-// scan returns the values whose keys begin with prefix, by their keys.
-func scan[T any](s *Store, prefix string) (map[string]T, error) {
-	iter, err := s.db.NewIter(&pebble.IterOptions{LowerBound: []byte(prefix), UpperBound: []byte(prefix + "\xff")})
-	if err != nil {
-		return nil, err
-	}
-	values := map[string]T{}
-	for iter.First(); iter.Valid(); iter.Next() {
-		var value T
-		if err := json.Unmarshal(iter.Value(), &value); err != nil {
-			return nil, errors.Join(fmt.Errorf("read %q: %w", iter.Key(), err), iter.Close())
-		}
-		values[string(iter.Key())] = value
-	}
-	return values, iter.Close()
-}
-
-// write makes all of the changes or none. A nil value deletes its key.
-func (s *Store) write(changes map[string]any) error {
-	batch := s.db.NewBatch()
-	defer batch.Close()
-	for key, value := range changes {
-		text, err := json.Marshal(value)
-		if err != nil {
-			return err
-		}
-		if value == nil {
-			err = batch.Delete([]byte(key), nil)
-		} else {
-			err = batch.Set([]byte(key), text, nil)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return batch.Commit(pebble.Sync)
-}

@@ -39,7 +39,7 @@ var (
 	moment         = time.Date(2026, 1, 2, 3, 4, 5, 0, time.UTC)
 	fixtureUser    = User{Name: "ada", Orgs: []string{"aaaaaaaa-0000-4000-8000-000000000001"}}
 	fixtureToken   = Token{ID: hash(fixtureSecret)[:idLength], User: "ada", Label: "phone", Issued: moment}
-	fixtureSession = Session{Title: "New", OrgID: fixtureUser.Orgs[0], Rename: Rename{Title: "Old", Asked: moment, Agreed: moment}}
+	fixtureSession = Session{Title: "New", OrgID: fixtureUser.Orgs[0], Rename: Rename{Title: "Old", Requested: moment, Confirmed: moment}}
 	fixtureOutcome = Outcome{MutationID: "m", Seq: 1, Result: json.RawMessage(`{}`), Error: json.RawMessage(`"no"`)}
 )
 

@@ -18,20 +18,21 @@ import (
 const (
 	// tokenPrefix lets people and secret scanners know a token when they see one.
 	tokenPrefix = "trp_"
-	// idLength is how much of a token's hash is its id.
+	// idLength is how many hex digits of a token's hash make up its id.
 	idLength = 12
 )
 
-var name = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._@-]{0,63}$`)
+var validName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._@-]{0,63}$`)
 
-// A User is someone whose hosts and viewers meet at the relay.
+// A User is an account at the relay.
 type User struct {
 	Name string `json:"name"`
 	// Orgs are UUIDs in lower case. The first is the user's account.
 	Orgs []string `json:"orgs"`
 }
 
-// A Token is what is known of a secret that logs in as a user.
+// A Token is the stored record of a secret that authenticates a user. It does not hold the
+// secret.
 type Token struct {
 	// ID names the token in lists and logs.
 	ID     string    `json:"id"`
@@ -46,16 +47,22 @@ func hash(secret string) string {
 }
 
 func checkName(what, s string) error {
-	if !name.MatchString(s) {
-		return fmt.Errorf(`%.70q is not a %s: use up to 64 letters, digits and "._@-", with a letter or digit first`, s, what)
+	if !validName.MatchString(s) {
+		return fmt.Errorf(`%.70q is not a %s: use up to 64 letters, digits and "._@-", with a letter or digit first`,
+			s, what)
 	}
 	return nil
 }
 
-// Issue makes a token for a user, and the user too if it is the first.
+// Issue creates a token for a user, and creates the user if needed. The label may be empty.
 func (s *Store) Issue(user, label string) (t Token, secret string, err error) {
-	if err := cmp.Or(checkName("user's name", user), checkName("label", cmp.Or(label, "none"))); err != nil {
+	if err := checkName("user's name", user); err != nil {
 		return Token{}, "", err
+	}
+	if label != "" {
+		if err := checkName("label", label); err != nil {
+			return Token{}, "", err
+		}
 	}
 	s.users.Lock()
 	defer s.users.Unlock()
@@ -68,7 +75,7 @@ func (s *Store) Issue(user, label string) (t Token, secret string, err error) {
 	return t, secret, s.write(map[string]any{"user/" + user: u, "token/" + hash(secret): t})
 }
 
-// Authenticate returns the token that has a secret, if one does.
+// Authenticate looks up a token by its secret, and reports whether there is one.
 func (s *Store) Authenticate(secret string) (Token, bool, error) {
 	return get[Token](s, "token/"+hash(secret))
 }
@@ -98,7 +105,7 @@ func (s *Store) Revoke(id string) (Token, error) {
 	return Token{}, fmt.Errorf("no token has the id %.*q", idLength, id)
 }
 
-// User returns a user, who has no organizations if unknown.
+// User returns a user. An unknown name is no error: it gives a user with no organizations.
 func (s *Store) User(user string) (User, error) {
 	u, found, err := get[User](s, "user/"+user)
 	if !found {
@@ -121,8 +128,12 @@ func (s *Store) SetOrgs(user string, orgs []string) error {
 	}
 	s.users.Lock()
 	defer s.users.Unlock()
-	if _, found, err := get[User](s, "user/"+user); !found {
-		return cmp.Or(err, fmt.Errorf("there is no user %.70q: issue a token first", user))
+	_, found, err := get[User](s, "user/"+user)
+	if err != nil {
+		return err
+	}
+	if !found {
+		return fmt.Errorf("there is no user %.70q: issue a token first", user)
 	}
 	return s.write(map[string]any{"user/" + user: u})
 }
@@ -136,6 +147,10 @@ func (s *Store) List() ([]User, []Token, error) {
 		return nil, nil, err
 	}
 	tokens, err := scan[Token](s, "token/")
-	return slices.SortedFunc(maps.Values(users), func(a, b User) int { return cmp.Compare(a.Name, b.Name) }),
-		slices.SortedFunc(maps.Values(tokens), func(a, b Token) int { return a.Issued.Compare(b.Issued) }), err
+	if err != nil {
+		return nil, nil, err
+	}
+	byName := func(a, b User) int { return cmp.Compare(a.Name, b.Name) }
+	byAge := func(a, b Token) int { return a.Issued.Compare(b.Issued) }
+	return slices.SortedFunc(maps.Values(users), byName), slices.SortedFunc(maps.Values(tokens), byAge), nil
 }
