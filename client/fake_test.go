@@ -54,14 +54,19 @@ type fake struct {
 func newFake(t *testing.T, troupe bool) *fake {
 	f := &fake{t: t, troupe: troupe, now: 1000, sessions: map[string]*fakeSession{}, streams: map[*fakeStream]bool{}, thawed: make(chan struct{})}
 	close(f.thawed)
-	f.server = &Server{Transport: f, start: func(context.Context, child.Command) (*child.Process, error) {
-		defer f.lock()()
-		life, exit := context.WithCancelCause(context.Background())
-		f.starts, f.life, f.exit = f.starts+1, life, exit
-		return &child.Process{URL: "http://a", Life: life, Stop: func() { exit(nil) }}, nil
-	}}
+	f.server = &Server{Transport: f}
 	t.Cleanup(f.server.Stop)
 	return f
+}
+
+// launch pretends to start a process.
+func (f *fake) launch(context.Context, child.Command) (*child.Process, error) {
+	defer f.lock()()
+	life, exit := context.WithCancelCause(context.Background())
+	f.starts++
+	f.life = life
+	f.exit = exit
+	return &child.Process{URL: "http://a", Life: life, Stop: func() { exit(nil) }}, nil
 }
 
 func (f *fake) lock() (unlock func()) {
@@ -69,7 +74,9 @@ func (f *fake) lock() (unlock func()) {
 	return f.mu.Unlock
 }
 
-func (f *fake) owned() *Client { return closeAtEnd(f.t, must(f.server.Borrow(f.t.Context()))) }
+func (f *fake) owned() *Client {
+	return closeAtEnd(f.t, must(f.server.borrow(f.t.Context(), f.launch)))
+}
 
 func (f *fake) external(urls ...string) *Client {
 	return closeAtEnd(f.t, must(New(Options{URLs: append([]string{"http://a"}, urls...), Transport: f})))

@@ -154,7 +154,7 @@ func (f *feed) connect(feedCtx context.Context) error {
 	disconnect(err)
 	workers.Wait()
 	if feedCtx.Err() == nil {
-		stream.Shun() // Try another node next.
+		stream.SkipNode()
 	}
 	return context.Cause(ctx)
 }

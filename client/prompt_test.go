@@ -297,7 +297,8 @@ func TestBorrowersShareAProcess(t *testing.T) {
 func TestAProcessThatDoesNotAnswerIsStopped(t *testing.T) {
 	on(t, true, func(t *testing.T, f *fake) {
 		f.freeze()
-		if _, err := f.server.Borrow(t.Context()); err == nil || !strings.Contains(err.Error(), "did not answer in 5s") || f.life.Err() == nil {
+		_, err := f.server.borrow(t.Context(), f.launch)
+		if err == nil || !strings.Contains(err.Error(), "did not answer in 5s") || f.life.Err() == nil {
 			t.Errorf("got %v, and the process ended: %v", err, f.life.Err() != nil)
 		}
 	})

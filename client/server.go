@@ -39,12 +39,12 @@ type Server struct {
 	// Transport, if set, carries the requests.
 	Transport http.RoundTripper
 
-	// start starts the process. Nil means [child.Start].
-	start func(context.Context, child.Command) (*child.Process, error)
-
 	mu     sync.Mutex
 	latest *run
 }
+
+// A launcher starts a server's process.
+type launcher func(context.Context, child.Command) (*child.Process, error)
 
 // run is one run of the server's process, from its start to its exit.
 type run struct {
@@ -62,7 +62,11 @@ type run struct {
 // Borrow returns a new client of the server, whose Close gives the server back.
 // It starts a process if none is alive. That stops 30 s after its last borrower has left.
 func (s *Server) Borrow(ctx context.Context) (*Client, error) {
-	r := s.enter()
+	return s.borrow(ctx, child.Start)
+}
+
+func (s *Server) borrow(ctx context.Context, launch launcher) (*Client, error) {
+	r := s.enter(launch)
 	var err error
 	select {
 	case <-r.ready:
@@ -93,7 +97,7 @@ func (s *Server) Stop() {
 }
 
 // enter counts a borrower, and starts a process if none is alive.
-func (s *Server) enter() *run {
+func (s *Server) enter(launch launcher) *run {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if last := s.latest; last == nil || last.life.Err() != nil {
@@ -105,7 +109,7 @@ func (s *Server) enter() *run {
 			if last != nil {
 				<-last.gone // It may still hold the data folder.
 			}
-			s.serve(r)
+			s.serve(r, launch)
 		}()
 	}
 	r := s.latest
@@ -143,12 +147,8 @@ func (s *Server) dial(r *run, release func()) (*Client, error) {
 }
 
 // serve runs the process. It returns once r has ended and the process has exited.
-func (s *Server) serve(r *run) {
-	start := s.start
-	if start == nil {
-		start = child.Start
-	}
-	p, err := start(r.life, child.Command{Binary: s.Binary, Args: s.Args, Env: s.Env, Dir: s.Dir, Stderr: s.Stderr})
+func (s *Server) serve(r *run, launch launcher) {
+	p, err := launch(r.life, child.Command{Binary: s.Binary, Args: s.Args, Env: s.Env, Dir: s.Dir, Stderr: s.Stderr})
 	if err == nil {
 		defer p.Stop()
 		r.process = p

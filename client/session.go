@@ -136,7 +136,7 @@ func (c *Client) Delete(ctx context.Context, id string) error {
 func (c *Client) Export(ctx context.Context, id string, sanitize bool) (json.RawMessage, error) {
 	var reply protocol.Data[json.RawMessage]
 	path := experimentalPath(id) + "/export?sanitize=" + strconv.FormatBool(sanitize)
-	err := c.do(ctx, rest.Request{Method: http.MethodGet, Path: path, AnySize: true}, &reply)
+	err := c.do(ctx, rest.Request{Method: http.MethodGet, Path: path, MaxReplyBytes: rest.Unlimited}, &reply)
 	return reply.Data, err
 }
 

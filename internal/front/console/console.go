@@ -1,9 +1,9 @@
-// Package console holds the operator's web page. docs/console.md is its manual.
+// Package console holds the operator's web page.
 //
 // It guarantees all that package webui does, and that the page uses only the
 // host's documented routes.
 //
-// Callers owe it the check of the password, and those routes on the same origin.
+// Callers must check the password, and serve those routes on the same origin.
 package console
 
 import (

@@ -54,7 +54,7 @@ type ModelInfo struct {
 	Limit        ModelLimit   `json:"limit"`
 }
 
-// Capabilities says what a model takes and gives.
+// Capabilities says which inputs and outputs a model supports.
 type Capabilities struct {
 	Tools       bool     `json:"tools"`
 	Input       []string `json:"input"`
@@ -67,7 +67,7 @@ type Variant struct {
 	ID string `json:"id"`
 }
 
-// ModelTime holds the moment of a model's release, or 0.
+// ModelTime holds a model's release time, or 0 if it is unknown.
 type ModelTime struct {
 	Released session.Millis `json:"released"`
 }
@@ -135,7 +135,7 @@ type Migration struct {
 	Status string `json:"status"`
 }
 
-// ProjectInfo describes a checkout, or a directory that is in none.
+// ProjectInfo describes a checkout, or a directory outside any checkout.
 type ProjectInfo struct {
 	ID        string      `json:"id"`
 	Canonical string      `json:"canonical"`
@@ -145,7 +145,7 @@ type ProjectInfo struct {
 	Sandboxes []string `json:"sandboxes"`
 }
 
-// ProjectTime holds the first and the last moment of a project's sessions.
+// ProjectTime holds when a project's sessions were first created and last updated.
 type ProjectTime struct {
 	Created session.Millis `json:"created"`
 	Updated session.Millis `json:"updated"`
@@ -158,7 +158,7 @@ type VCS struct {
 	Branch   Branch `json:"branch"`
 }
 
-// Branch names the branches that are known.
+// Branch names a checkout's current and default branch. One that is unknown is empty.
 type Branch struct {
 	Current string `json:"current,omitempty"`
 	Default string `json:"default,omitempty"`
@@ -166,7 +166,7 @@ type Branch struct {
 
 // FileEntry is a file or a directory.
 type FileEntry struct {
-	// Path is relative to the location. A directory's ends in a slash.
+	// Path is relative to the location. A directory's path ends in a slash.
 	Path string `json:"path"`
 	// Type is "file" or "directory".
 	Type string `json:"type"`

@@ -26,14 +26,15 @@ type Shell struct {
 	Cwd string `json:"cwd"`
 	// Shell is empty: a job does not record its interpreter.
 	Shell string `json:"shell"`
-	// File holds the output. It is empty if that is not kept.
+	// File holds the output. It is empty if the output is not kept.
 	File     string     `json:"file"`
 	Metadata ShellOwner `json:"metadata"`
 	Time     ShellTime  `json:"time"`
 }
 
-// ShellOwner names the call that left a job. Given a "sessionID", OpenCode's
-// terminal UI would show the job, and need routes and events that Troupe lacks.
+// ShellOwner names the tool call that started a job. Its key is "session" and not "sessionID",
+// because with that key OpenCode's terminal UI would show the job, and then need routes and
+// events that Troupe lacks.
 type ShellOwner struct {
 	Session string `json:"session"`
 	Call    string `json:"call"`

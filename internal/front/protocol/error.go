@@ -9,7 +9,7 @@ type Error struct {
 
 	// Kind says which part of an invalid request is wrong.
 	Kind string `json:"kind,omitempty"`
-	// The other fields name what the error is about, as its tag requires.
+	// The other fields name what the error is about. Tag says which of them are set.
 	SessionID  string   `json:"sessionID,omitempty"`
 	MessageID  string   `json:"messageID,omitempty"`
 	RequestID  string   `json:"requestID,omitempty"`

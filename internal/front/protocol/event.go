@@ -16,7 +16,7 @@ type Event struct {
 	// Durable is set on the events that the log replays.
 	Durable *Durable `json:"durable,omitempty"`
 
-	// AggregateID and Seq are all that an [EventLogSynced] has.
+	// AggregateID and Seq are set only on [EventLogSynced], which has no other data.
 	AggregateID string  `json:"aggregateID,omitempty"`
 	Seq         *uint64 `json:"seq,omitempty"`
 }

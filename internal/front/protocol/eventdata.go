@@ -65,7 +65,7 @@ type ForkedData struct {
 	Boundary ForkBoundary `json:"boundary"`
 }
 
-// ViewedData is the latest idle time that a person has seen.
+// ViewedData holds the end time of the latest turn that a person has seen.
 type ViewedData struct {
 	SessionRef
 	Idle session.Millis `json:"idle"`
@@ -116,14 +116,16 @@ type CompactionDeltaData struct {
 	Text string `json:"text"`
 }
 
-// RevertData has the Revert that is staged, or the first message that a commit took out.
+// RevertData describes a revert. Revert is set when one is staged. To is set when one is
+// committed, and names the first message that was removed.
 type RevertData struct {
 	SessionRef
 	Revert *Revert `json:"revert,omitempty"`
 	To     string  `json:"to,omitempty"`
 }
 
-// InboxData names an inbox item, with its content or its delivery if that is new.
+// InboxData names an inbox item. Item is set when the item is new, and Delivery when that has
+// changed.
 type InboxData struct {
 	SessionRef
 	InboxID  string           `json:"inboxID"`
@@ -203,7 +205,7 @@ type ToolData struct {
 	Error    *Failure        `json:"error,omitempty"`
 	Metadata json.RawMessage `json:"metadata,omitempty"`
 	Native   json.RawMessage `json:"native,omitempty"`
-	// Executed says that the provider ran the tool, which is never so.
+	// Executed says that the provider ran the tool itself. On Troupe it is always false.
 	Executed bool `json:"executed"`
 }
 
@@ -219,7 +221,7 @@ type MCPData struct {
 	Server string `json:"server"`
 }
 
-// PermissionRepliedData is the verdict on a permission request.
+// PermissionRepliedData is the decision on an approval.
 type PermissionRepliedData struct {
 	SessionRef
 	RequestID string           `json:"requestID"`

@@ -71,7 +71,7 @@ type InboxItem struct {
 	InboxEntry
 }
 
-// InboxTime holds the moment of an admission.
+// InboxTime holds when an item was admitted.
 type InboxTime struct {
 	Created session.Millis `json:"created"`
 }
@@ -84,7 +84,7 @@ type InboxEntry struct {
 	Delivery session.Delivery `json:"delivery"`
 }
 
-// Payload is what was said, or where a move leads. A compaction's is empty.
+// Payload is an input's content, or the destination of a move. It is empty for a compaction.
 type Payload struct {
 	// Text is set on a user's or a synthetic input, even if it is empty.
 	Text        *string         `json:"text,omitempty"`

@@ -20,8 +20,8 @@ type Message struct {
 	Description string          `json:"description,omitempty"`
 	Metadata    json.RawMessage `json:"metadata,omitempty"`
 
-	// The fields down to Retry are set on assistant messages. Those that apply
-	// are set on compactions and switches.
+	// The fields from Agent to Retry are set on assistant messages. Compactions and agent or model
+	// switches set some of them too.
 	Agent     string         `json:"agent,omitempty"`
 	Model     Model          `json:"model,omitzero"`
 	Content   []Part         `json:"content,omitzero"`
@@ -37,7 +37,7 @@ type Message struct {
 	Reason  string  `json:"reason,omitempty"`
 	Summary *string `json:"summary,omitempty"`
 
-	// Place is where a move has led.
+	// Place is the destination of a move.
 	Place
 	// Previous is what a switch has replaced: an agent's id, a [Model] or a [Place].
 	Previous Value `json:"previous,omitempty"`
@@ -54,7 +54,7 @@ const (
 	CompactionFailed    = "failed"
 )
 
-// Snapshot names the workspace before and after a step, and what differs.
+// Snapshot names the snapshots from before and after a step, and the files that differ.
 type Snapshot struct {
 	Start string   `json:"start,omitempty"`
 	End   string   `json:"end,omitempty"`
@@ -64,7 +64,7 @@ type Snapshot struct {
 // FinishError is the Finish of a step that failed.
 const FinishError session.Finish = "error"
 
-// MessageTime holds the moments of a message's life.
+// MessageTime holds a message's timestamps.
 type MessageTime struct {
 	Created   session.Millis `json:"created"`
 	Streamed  session.Millis `json:"streamed,omitempty"`
@@ -76,26 +76,26 @@ type Part struct {
 	Type session.PartKind `json:"type"`
 	// Text is set on text and reasoning, even if it is empty.
 	Text *string `json:"text,omitempty"`
-	// Native is what the provider wants back with the part.
+	// Native is the provider's own data, which is sent back to it with the part.
 	Native json.RawMessage `json:"native,omitempty"`
 
 	// The fields down to State are set on tool parts.
 	ID   string `json:"id,omitempty"`
 	Name string `json:"name,omitempty"`
-	// Executed says that the provider ran the tool, which is never so.
+	// Executed says that the provider ran the tool itself. On Troupe it is always false.
 	Executed *bool      `json:"executed,omitempty"`
 	State    *ToolState `json:"state,omitempty"`
 
 	Time PartTime `json:"time,omitzero"`
 }
 
-// PartTime holds the moments of a reasoning or tool part's life.
+// PartTime holds the timestamps of a reasoning or tool part.
 type PartTime struct {
 	Created   session.Millis `json:"created"`
 	Completed session.Millis `json:"completed,omitempty"`
 }
 
-// ToolState is where a call stands.
+// ToolState is the state of a tool call.
 type ToolState struct {
 	Status   string          `json:"status"`
 	Input    json.RawMessage `json:"input"`

@@ -27,7 +27,7 @@ type PluginSource struct {
 	Target string `json:"target,omitempty"`
 }
 
-// PluginFeatures says what a plugin has.
+// PluginFeatures says what a plugin provides.
 type PluginFeatures struct {
 	Server bool `json:"server,omitempty"`
 	RPC    bool `json:"rpc,omitempty"`
@@ -35,7 +35,7 @@ type PluginFeatures struct {
 
 // PluginState says whether a plugin works.
 type PluginState struct {
-	// Status is "active", or "failed" with an Error. Ref finds that in the log.
+	// Status is "active", or "failed" with an Error. Ref identifies the error in the host's log.
 	Status string `json:"status"`
 	Error  string `json:"error,omitempty"`
 	Ref    string `json:"ref,omitempty"`

@@ -3,8 +3,8 @@
 //
 // It guarantees that each type's JSON form is its wire form, and that it imports
 // only package session and the standard library. A field that is neither
-// omitempty nor omitzero is always sent, and required in a request. Callers owe it
-// tolerance: later releases add fields, events and kinds of message.
+// omitempty nor omitzero is always sent, and required in a request. Callers must
+// ignore what they do not know: later releases add fields, events and kinds of message.
 package protocol
 
 const (
@@ -29,7 +29,7 @@ type Located[T any] struct {
 	Data     T        `json:"data"`
 }
 
-// Page is a part of a list.
+// Page is one page of a list.
 type Page[T any] struct {
 	Data   []T     `json:"data"`
 	Cursor Cursors `json:"cursor"`

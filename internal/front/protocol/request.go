@@ -6,7 +6,7 @@ import (
 	"github.com/troupe/troupe/actors/session"
 )
 
-// Permission is a call's request for approval, and the data of [EventPermissionAsked].
+// Permission is an approval that a tool call waits for. It is also the data of [EventPermissionAsked].
 type Permission struct {
 	ID        string           `json:"id"`
 	SessionID string           `json:"sessionID"`
@@ -17,11 +17,11 @@ type Permission struct {
 	// Metadata is a [session.Preview] on Troupe, with the diff under "files", where
 	// OpenCode's clients look for it. On OpenCode it is any object.
 	Metadata json.RawMessage `json:"metadata,omitempty"`
-	// Message has the notes of the metadata.
+	// Message holds the preview's notes as plain text.
 	Message string `json:"message,omitempty"`
 }
 
-// PermissionSource is the call that asks.
+// PermissionSource is the tool call that needs the approval.
 type PermissionSource struct {
 	// Type is always "tool".
 	Type string `json:"type"`
@@ -50,7 +50,7 @@ type SavedPermission struct {
 	Time      SavedTime `json:"time"`
 }
 
-// SavedTime holds the moments of a saved permission's life.
+// SavedTime holds a saved permission's timestamps.
 type SavedTime struct {
 	Created session.Millis `json:"created"`
 	Updated session.Millis `json:"updated"`
@@ -63,7 +63,7 @@ type Form struct {
 	Title     string       `json:"title"`
 	Metadata  FormMetadata `json:"metadata"`
 	Fields    []FormField  `json:"fields"`
-	// State is set only when one form is asked for.
+	// State is set only by the route that returns a single form.
 	State FormState `json:"state,omitzero"`
 }
 
@@ -93,7 +93,7 @@ type FormOption struct {
 	Description string `json:"description,omitempty"`
 }
 
-// FormState is what has become of a form.
+// FormState says whether and how a form was answered.
 type FormState struct {
 	// Status is "pending", "answered" or "cancelled".
 	Status  string     `json:"status"`

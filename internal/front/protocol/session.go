@@ -52,7 +52,7 @@ type Place struct {
 	Subpath   string   `json:"subpath,omitempty"`
 }
 
-// SessionTime holds the moments of a session's life.
+// SessionTime holds a session's timestamps.
 type SessionTime struct {
 	Created  session.Millis `json:"created"`
 	Updated  session.Millis `json:"updated"`
@@ -69,7 +69,7 @@ type Model struct {
 	Variant    string `json:"variant,omitempty"`
 }
 
-// Tokens counts tokens. None is counted in two fields.
+// Tokens counts tokens. Each token is counted in exactly one field.
 type Tokens struct {
 	Input     int64       `json:"input"`
 	Output    int64       `json:"output"`
@@ -95,7 +95,7 @@ type CreateSession struct {
 	Permissions []session.Rule  `json:"permissions,omitempty"`
 }
 
-// UpdateSession is the body of PATCH /api/session/{id}. It replaces what it sets.
+// UpdateSession is the body of PATCH /api/session/{id}. Absent fields stay as they are.
 type UpdateSession struct {
 	Title       *string         `json:"title,omitempty"`
 	Metadata    json.RawMessage `json:"metadata,omitempty"`

@@ -15,15 +15,15 @@ type Transfer struct {
 // Import is the body of POST /api/experimental/session/import.
 type Import struct {
 	Transfer
-	// Location replaces that of Info.
+	// Location, if set, replaces Info.Location.
 	Location Location `json:"location,omitzero"`
 }
 
 // Fields is a JSON object whose values are kept as they are.
 type Fields = map[string]json.RawMessage
 
-// TransferMessage is a [Message] with all that OpenCode may put in one, some of
-// which Troupe only keeps.
+// TransferMessage is a [Message] with every field that OpenCode may export. Troupe stores some
+// of them without using them.
 type TransferMessage struct {
 	Message
 	Metadata Fields         `json:"metadata,omitzero"`
@@ -37,7 +37,7 @@ type TransferMessage struct {
 	// The rest is set on shell messages, and so is Status.
 	ShellID string  `json:"shellID,omitempty"`
 	Command *string `json:"command,omitempty"`
-	// Exit is a number, or the name of one that JSON lacks.
+	// Exit is a number, or a string such as "NaN" for a number that JSON cannot hold.
 	Exit   any             `json:"exit,omitempty"`
 	Output *TransferOutput `json:"output,omitempty"`
 }
@@ -58,13 +58,14 @@ type TransferPart struct {
 	Time   TransferTime   `json:"time,omitzero"`
 }
 
-// TransferTime adds when a call began to run.
+// TransferTime is a [PartTime] that also says when a tool call began to run.
 type TransferTime struct {
 	PartTime
 	Ran session.Millis `json:"ran,omitempty"`
 }
 
-// TransferState may also be "streaming", and its Input is then a string.
+// TransferState is the [ToolState] of a [TransferPart]. Its Status may also be "streaming",
+// and its Input is then a string.
 type TransferState struct {
 	ToolState
 	Metadata Fields `json:"metadata,omitzero"`

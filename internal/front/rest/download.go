@@ -7,11 +7,11 @@ import (
 	"time"
 )
 
-// Download hands the file at a path to use, from the first node that begins to
-// answer. It may take any time, as long as the node is never silent for long.
+// Download passes the file at a path to use, from the first node that begins to answer. There
+// is no overall time limit, but the node may not be silent for longer than maxSilence.
 func (c *Client) Download(ctx context.Context, path string, use func(io.Reader) error) error {
-	var used error
-	err := c.around(ctx, false, func(node int) error {
+	var useErr error // Kept apart, so that a failure of use does not try another node.
+	err := c.tryNodes(ctx, false, func(node int) error {
 		ctx, cancel := context.WithCancelCause(ctx)
 		defer cancel(nil)
 		silence := time.AfterFunc(maxSilence, func() { cancel(errSilent) })
@@ -21,11 +21,11 @@ func (c *Client) Download(ctx context.Context, path string, use func(io.Reader) 
 			return err
 		}
 		defer response.Body.Close()
-		used = use(&watchedBody{response.Body, ctx, cancel, silence})
+		useErr = use(&timeoutBody{ReadCloser: response.Body, ctx: ctx, cancel: cancel, silence: silence})
 		return nil
 	})
 	if err != nil {
 		return err
 	}
-	return used
+	return useErr
 }

@@ -1,20 +1,21 @@
-// Package rest sends requests to a server, or to the nodes of a cluster. It is
-// what package client stands on, and how Troupe's own commands call the routes
-// that the client does not cover.
+// Package rest sends HTTP requests to a server, or to the nodes of a cluster. Package
+// client is built on it, and Troupe's own commands use it for the routes that the client
+// does not cover.
 //
-// It guarantees that the password goes only to the URLs that it was given for,
-// that no node gets a request twice, and that a request marked Once reaches at
-// most one. A server's refusal is a [*protocol.Error]. Callers owe it a Close for
-// every [Stream].
+// It guarantees that the password goes only to the URLs that it was given for, that no
+// node gets a request twice, and that a request marked Once reaches at most one node.
+// An error response is returned as a [*protocol.Error]. Callers must close every [Stream].
 package rest
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"net"
 	"net/http"
 	"net/url"
@@ -26,73 +27,95 @@ import (
 )
 
 const (
-	// DefaultTimeout suits a request that waits for no work.
+	// DefaultTimeout suits a request that does not wait for a session's work.
 	DefaultTimeout = time.Minute
+	// Unlimited is the [Request.MaxReplyBytes] for a reply that is as large as a session.
+	Unlimited = math.MaxInt64
 
-	dialTimeout   = 5 * time.Second
-	idleTimeout   = 90 * time.Second
-	maxReplyBytes = 1 << 30
-	maxErrorBytes = 64 << 10
-	maxIdleConns  = 64
+	dialTimeout          = 5 * time.Second
+	idleTimeout          = 90 * time.Second
+	defaultMaxReplyBytes = 1 << 30
+	maxErrorBytes        = 64 << 10
+	maxIdleConns         = 64
 )
 
-// Client calls one node until that fails. It is safe for concurrent use.
+// Client sends its requests to one node, and moves on to the next when that one fails.
+// It is safe for concurrent use.
 type Client struct {
 	urls     []string
 	password string
 	http     *http.Client
-	current  atomic.Int64
-	// maxReplyBytes is lowered by tests.
-	maxReplyBytes int64
-	// saidDraining is when a server last said that it is shutting down.
-	saidDraining atomic.Pointer[time.Time]
+	// current is the index in urls of the node that is tried first.
+	current atomic.Int64
+	// lastDraining is when a server last reported that it is shutting down.
+	lastDraining atomic.Pointer[time.Time]
 }
 
-// New returns a client of the nodes at some http or https URLs. transport may be nil.
+// New returns a client for the nodes at the given http or https URLs. transport may be nil.
 func New(urls []string, password string, transport http.RoundTripper) (*Client, error) {
 	if len(urls) == 0 {
-		return nil, errors.New("no server's URL was given")
+		return nil, errors.New("no server URL was given")
 	}
 	if transport == nil {
 		transport = &http.Transport{
-			Proxy: http.ProxyFromEnvironment, DialContext: (&net.Dialer{Timeout: dialTimeout}).DialContext,
-			ForceAttemptHTTP2: true, MaxIdleConnsPerHost: maxIdleConns, IdleConnTimeout: idleTimeout,
+			Proxy:               http.ProxyFromEnvironment,
+			DialContext:         (&net.Dialer{Timeout: dialTimeout}).DialContext,
+			ForceAttemptHTTP2:   true,
+			MaxIdleConnsPerHost: maxIdleConns,
+			IdleConnTimeout:     idleTimeout,
 		}
 	}
-	c := &Client{password: password, maxReplyBytes: maxReplyBytes, http: &http.Client{
-		Transport:     transport,
-		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-	}}
+	c := &Client{
+		password: password,
+		http: &http.Client{
+			Transport: transport,
+			// A redirect is not followed, so the password goes to no other URL.
+			CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+		},
+	}
 	for _, text := range urls {
-		u, err := url.Parse(text)
-		if err == nil && u.User != nil {
-			return nil, errors.New("a server's URL may not hold a password")
-		}
-		if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "" || strings.ContainsAny(text, "?#") {
-			return nil, fmt.Errorf("%q is not a server's URL, such as http://127.0.0.1:4096", text)
+		if err := checkURL(text); err != nil {
+			return nil, err
 		}
 		c.urls = append(c.urls, strings.TrimRight(text, "/"))
 	}
 	return c, nil
 }
 
+func checkURL(text string) error {
+	invalid := fmt.Errorf("%q is not a server's URL, such as http://127.0.0.1:4096", text)
+	u, err := url.Parse(text)
+	switch {
+	case err != nil:
+		return invalid
+	case u.User != nil:
+		return errors.New("a server's URL may not hold a password")
+	case u.Scheme != "http" && u.Scheme != "https":
+		return invalid
+	case u.Host == "" || strings.ContainsAny(text, "?#"):
+		return invalid
+	}
+	return nil
+}
+
 // Close frees the idle connections.
 func (c *Client) Close() { c.http.CloseIdleConnections() }
 
-// Request is a call of a route.
+// Request describes one HTTP request.
 type Request struct {
-	Method, Path string
+	Method string
+	Path   string
 	// Body is sent as JSON, unless it is nil.
 	Body any
-	// Once keeps the request from going to another node after one may have had it.
+	// Once stops the request from being tried on another node after one may have received it.
 	Once bool
 	// Timeout is the time that each node has to answer. Zero is no limit.
 	Timeout time.Duration
-	// AnySize lifts the limit on the answer, for one that is as large as a session.
-	AnySize bool
+	// MaxReplyBytes limits the size of the reply. Zero means 1 GiB. See also [Unlimited].
+	MaxReplyBytes int64
 }
 
-// Do decodes the answer to r into reply, unless that is nil.
+// Do sends r, and decodes the response into reply, unless reply is nil.
 func (c *Client) Do(ctx context.Context, r Request, reply any) error {
 	var body []byte
 	if r.Body != nil {
@@ -101,53 +124,14 @@ func (c *Client) Do(ctx context.Context, r Request, reply any) error {
 			return unsentError{err}
 		}
 	}
-	return c.around(ctx, r.Once, func(node int) error { return c.exchange(ctx, node, r, body, reply) })
+	return c.tryNodes(ctx, r.Once, func(node int) error { return c.exchange(ctx, node, r, body, reply) })
 }
 
-// around tries each node in turn, from the current one, until one is fit to answer.
-func (c *Client) around(ctx context.Context, once bool, try func(node int) error) (err error) {
-	first := int(c.current.Load())
-	for i := range c.urls {
-		node := (first + i) % len(c.urls)
-		failure := try(node)
-		if failure == nil || ctx.Err() != nil || !unfit(failure) {
-			return failure
-		}
-		c.leave(node)
-		if err == nil || !Unsent(failure) { // An answer says more than a refused connection.
-			err = failure
-		}
-		if once && !Unsent(failure) {
-			break
-		}
-	}
-	return err
-}
-
-func (c *Client) leave(node int) {
-	c.current.CompareAndSwap(int64(node), int64((node+1)%len(c.urls)))
-}
-
-// unfit reports whether another node might do better.
-func unfit(err error) bool {
-	refusal, ok := errors.AsType[*protocol.Error](err)
-	return !ok || http.StatusBadGateway <= refusal.Status && refusal.Status <= http.StatusGatewayTimeout
-}
-
-type unsentError struct{ error }
-
-func (e unsentError) Unwrap() error { return e.error }
-
-// Unsent reports whether a request that failed with err is known to have reached no server.
-func Unsent(err error) bool {
-	_, ok := errors.AsType[unsentError](err)
-	return ok
-}
-
+// exchange sends r to one node, and decodes its response.
 func (c *Client) exchange(ctx context.Context, node int, r Request, body []byte, reply any) error {
 	if r.Timeout > 0 {
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeoutCause(ctx, r.Timeout, c.late(node, r.Timeout))
+		ctx, cancel = context.WithTimeoutCause(ctx, r.Timeout, c.timeoutError(node, r.Timeout))
 		defer cancel()
 	}
 	response, err := c.send(ctx, node, r.Method, r.Path, body)
@@ -156,26 +140,24 @@ func (c *Client) exchange(ctx context.Context, node int, r Request, body []byte,
 	}
 	defer response.Body.Close()
 	if reply != nil {
-		answer := response.Body
-		if !r.AnySize {
-			answer = http.MaxBytesReader(nil, answer, c.maxReplyBytes)
-		}
-		if err := json.NewDecoder(answer).Decode(reply); err != nil {
+		limit := cmp.Or(r.MaxReplyBytes, defaultMaxReplyBytes)
+		if err := json.NewDecoder(http.MaxBytesReader(nil, response.Body, limit)).Decode(reply); err != nil {
 			if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
-				err = fmt.Errorf("it is larger than %d bytes", c.maxReplyBytes)
+				err = fmt.Errorf("it is larger than %d bytes", limit)
 			}
 			return fmt.Errorf("read the answer of %s%s: %w", c.urls[node], r.Path, err)
 		}
 	}
-	_, _ = io.CopyN(io.Discard, response.Body, maxErrorBytes) // Reading to the end keeps the connection.
+	_, _ = io.CopyN(io.Discard, response.Body, maxErrorBytes) // A drained connection can be reused.
 	return nil
 }
 
-func (c *Client) late(node int, timeout time.Duration) error {
+func (c *Client) timeoutError(node int, timeout time.Duration) error {
 	return fmt.Errorf("%s did not answer in %v", c.urls[node], timeout)
 }
 
-// send returns a response of status 2xx.
+// send sends a request to one node. It returns the response if its status is 2xx, and
+// otherwise an error.
 func (c *Client) send(ctx context.Context, node int, method, path string, body []byte) (*http.Response, error) {
 	if ctx.Err() != nil {
 		return nil, unsentError{context.Cause(ctx)}
@@ -207,14 +189,19 @@ func (c *Client) send(ctx context.Context, node int, method, path string, body [
 		return response, nil
 	}
 	defer response.Body.Close()
+	return nil, readError(base, request, response)
+}
+
+// readError returns the error in a response from the server at base.
+func readError(base string, request *http.Request, response *http.Response) error {
 	refusal := &protocol.Error{Status: response.StatusCode}
-	// Whatever is no error of the protocol's is named by its status.
+	// A body that is not a protocol error, such as a proxy's page, leaves Message empty.
 	_ = json.NewDecoder(io.LimitReader(response.Body, maxErrorBytes)).Decode(refusal)
 	switch {
 	case refusal.Status == http.StatusUnauthorized:
 		refusal.Message = base + " refused the password"
 	case refusal.Message == "":
-		refusal.Message = fmt.Sprintf("%s answered %s %s with %s", base, method, request.URL.Path, response.Status)
+		refusal.Message = fmt.Sprintf("%s answered %s %s with %s", base, request.Method, request.URL.Path, response.Status)
 	}
-	return nil, refusal
+	return refusal
 }

@@ -52,14 +52,14 @@ func cluster(t *testing.T, names string) (*Client, *nodes) {
 	return c, n
 }
 
-func TestOnlyAnAnswerOfAnySizePassesTheLimit(t *testing.T) {
+func TestReplyLimit(t *testing.T) {
 	c, _ := cluster(t, "wordy")
-	c.maxReplyBytes = 5
 	var text string
-	if err := c.Do(t.Context(), Request{}, &text); err == nil || !strings.Contains(err.Error(), "larger than 5 bytes") {
+	err := c.Do(t.Context(), Request{MaxReplyBytes: 5}, &text)
+	if err == nil || !strings.Contains(err.Error(), "larger than 5 bytes") {
 		t.Errorf("past the limit: %v", err)
 	}
-	if err := c.Do(t.Context(), Request{AnySize: true}, &text); err != nil || text != "a long answer" {
+	if err := c.Do(t.Context(), Request{MaxReplyBytes: Unlimited}, &text); err != nil || text != "a long answer" {
 		t.Errorf("of any size: %q, %v", text, err)
 	}
 }

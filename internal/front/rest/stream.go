@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	// maxSilence is three of a server's heartbeats.
+	// maxSilence is how long a stream may send nothing: three of the server's heartbeat intervals.
 	maxSilence    = 45 * time.Second
 	maxEventBytes = 256 << 20
 )
@@ -27,19 +27,19 @@ var (
 
 // Stream is a stream of server-sent events.
 type Stream struct {
-	// Troupe reports whether the server calls itself that.
+	// Troupe reports whether the Server header says that this is Troupe, and not OpenCode.
 	Troupe bool
 
 	client *Client
 	node   int
 	events *sse.Reader
-	body   *watchedBody
+	body   *timeoutBody
 }
 
 // Open returns the stream at a path, from the first node that begins to answer
-// within timeout. Its request ends with ctx, whether or not it is ever read.
+// within timeout. The request is cancelled when ctx ends, even if it is never read.
 func (c *Client) Open(ctx context.Context, path string, timeout time.Duration) (s *Stream, err error) {
-	err = c.around(ctx, false, func(node int) error {
+	err = c.tryNodes(ctx, false, func(node int) error {
 		s, err = c.open(ctx, node, path, timeout)
 		return err
 	})
@@ -48,21 +48,29 @@ func (c *Client) Open(ctx context.Context, path string, timeout time.Duration) (
 
 func (c *Client) open(ctx context.Context, node int, path string, timeout time.Duration) (*Stream, error) {
 	ctx, cancel := context.WithCancelCause(ctx)
-	late := time.AfterFunc(timeout, func() { cancel(c.late(node, timeout)) })
+	timer := time.AfterFunc(timeout, func() { cancel(c.timeoutError(node, timeout)) })
 	response, err := c.send(ctx, node, http.MethodGet, path, nil) //nolint:bodyclose // The stream closes it.
-	late.Stop()
+	timer.Stop()
 	if err != nil {
 		cancel(nil)
 		return nil, err
 	}
-	body := &watchedBody{response.Body, ctx, cancel, time.AfterFunc(maxSilence, func() { cancel(errSilent) })}
+	body := &timeoutBody{
+		ReadCloser: response.Body,
+		ctx:        ctx,
+		cancel:     cancel,
+		silence:    time.AfterFunc(maxSilence, func() { cancel(errSilent) }),
+	}
 	s := &Stream{
 		Troupe: strings.HasPrefix(response.Header.Get("Server"), "troupe"),
-		client: c, node: node, events: sse.NewReader(body, maxEventBytes), body: body,
+		client: c,
+		node:   node,
+		events: sse.NewReader(body, maxEventBytes),
+		body:   body,
 	}
 	if !strings.HasPrefix(response.Header.Get("Content-Type"), "text/event-stream") {
 		s.Close()
-		return nil, fmt.Errorf("%s is no Troupe or OpenCode server: it sends no events", c.urls[node])
+		return nil, fmt.Errorf("%s is not a Troupe or OpenCode server: it sends no events", c.urls[node])
 	}
 	return s, nil
 }
@@ -81,30 +89,31 @@ func (s *Stream) Next() ([]byte, error) {
 	return event.Data, err
 }
 
-// Ready returns nil if the stream's own node, which must be a Troupe, takes work.
+// Ready returns nil if the stream's node accepts work. Only a Troupe server can be asked this.
 func (s *Stream) Ready(ctx context.Context, timeout time.Duration) error {
-	return s.client.exchange(ctx, s.node, Request{Method: http.MethodGet, Path: "/readyz", Timeout: timeout}, nil, nil)
+	r := Request{Method: http.MethodGet, Path: "/readyz", Timeout: timeout}
+	return s.client.exchange(ctx, s.node, r, nil, nil)
 }
 
-// Shun makes the client try other nodes before the stream's own.
-func (s *Stream) Shun() { s.client.leave(s.node) }
+// SkipNode makes the client try the other nodes before the stream's node.
+func (s *Stream) SkipNode() { s.client.skipNode(s.node) }
 
-// Close ends the stream. To end a Next that is under way, end its context.
+// Close ends the stream. To interrupt a call of Next, cancel the context given to Open.
 func (s *Stream) Close() {
 	s.body.silence.Stop()
 	s.body.cancel(nil)
 	_ = s.body.Close()
 }
 
-// watchedBody fails a read that gets nothing for [maxSilence].
-type watchedBody struct {
+// timeoutBody fails a read that gets nothing for [maxSilence].
+type timeoutBody struct {
 	io.ReadCloser
 	ctx     context.Context
 	cancel  context.CancelCauseFunc
 	silence *time.Timer
 }
 
-func (b *watchedBody) Read(p []byte) (int, error) {
+func (b *timeoutBody) Read(p []byte) (int, error) {
 	b.silence.Reset(maxSilence)
 	defer b.silence.Stop()
 	n, err := b.ReadCloser.Read(p)

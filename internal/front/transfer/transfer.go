@@ -1,9 +1,9 @@
-// Package transfer splits the file of an exported session, as editors and shells save
-// it: in UTF-8, or in UTF-16 with a byte order mark, and with or without the export
-// route's envelope.
+// Package transfer reads the file of an exported session, one message at a time. It
+// accepts the file as editors and shells save it: in UTF-8, or in UTF-16 with a byte order
+// mark, and with or without the export route's "data" envelope.
 //
-// It guarantees that it holds one message at a time, and that an error names the
-// message where the damage is.
+// It guarantees that only one message is in memory at a time, and that an error names
+// the message that is damaged.
 package transfer
 
 import (
@@ -20,7 +20,7 @@ import (
 const (
 	// maxMessages bounds the ids that an import keeps in memory.
 	maxMessages = 1_000_000
-	// maxKeys bounds those of the outermost objects.
+	// maxKeys limits the keys of the top-level object, and of the one in its envelope.
 	maxKeys = 1024
 )
 
@@ -29,12 +29,13 @@ var (
 	errEncoding = errors.New("the text is neither UTF-8 nor UTF-16 with a byte order mark")
 )
 
-// MaxMessageBytes returns a bound that the messages of a host with this limit on
-// requests stay under: one has a prompt's text and its files, each of up to that limit.
+// MaxMessageBytes returns a size that no message exceeds on a host whose limit on requests is
+// requestBytes. It is a multiple of that limit, because a message holds a prompt's text and
+// also its files, and each can reach the limit.
 func MaxMessageBytes(requestBytes int) int64 { return max(4*int64(requestBytes), 128<<20) }
 
-// File is an export whose parts are not decoded, so that nothing is lost between two
-// servers that know more fields than their client.
+// File is an exported session whose parts stay raw JSON. A client can then copy it between two
+// servers without losing fields that it does not know.
 type File struct {
 	Info     json.RawMessage   `json:"info"`
 	Messages []json.RawMessage `json:"messages"`
@@ -46,10 +47,10 @@ type scanner struct {
 	visit func(json.RawMessage) error
 }
 
-// Scan passes each message to visit, and returns the file with none. An error from
-// visit ends it.
+// Scan passes each message to visit, and returns the rest of the file, with Messages empty. It
+// stops at the first error from visit.
 func Scan(r io.Reader, maxMessageBytes int64, visit func(json.RawMessage) error) (File, error) {
-	source := &lookahead{from: text.NewReader(r), limit: maxMessageBytes}
+	source := &valueLimiter{from: text.NewReader(r), limit: maxMessageBytes}
 	d := json.NewDecoder(source)
 	source.decoder = d
 	if !d.More() && source.ended {
@@ -59,24 +60,26 @@ func Scan(r io.Reader, maxMessageBytes int64, visit func(json.RawMessage) error)
 	if err := f.readObject(d, true); err != nil {
 		return File{}, err
 	}
-	switch _, err := d.Token(); {
-	case !errors.Is(err, io.EOF):
+	if _, err := d.Token(); !errors.Is(err, io.EOF) {
 		return File{}, errors.New("something follows the session's JSON")
-	case f.Info == nil || f.Messages == nil:
+	}
+	if f.Info == nil || f.Messages == nil {
 		return File{}, errors.New(`it is no exported session, which has "info" and "messages"`)
 	}
 	return f.File, nil
 }
 
-// lookahead bounds how far a decoder reads past the start of its current value.
-type lookahead struct {
-	from        io.Reader
-	decoder     *json.Decoder
-	read, limit int64
-	ended       bool
+// valueLimiter limits the size of one JSON value, by limiting how far the decoder can read
+// past the start of that value.
+type valueLimiter struct {
+	from    io.Reader
+	decoder *json.Decoder
+	read    int64
+	limit   int64
+	ended   bool // the last read found the end of the input
 }
 
-func (l *lookahead) Read(p []byte) (int, error) {
+func (l *valueLimiter) Read(p []byte) (int, error) {
 	room := l.limit - (l.read - l.decoder.InputOffset())
 	if room <= 0 {
 		return 0, errTooLarge
@@ -87,6 +90,7 @@ func (l *lookahead) Read(p []byte) (int, error) {
 	return n, err
 }
 
+// readObject reads the export's object. Only the outermost one may be a "data" envelope.
 func (f *scanner) readObject(d *json.Decoder, outermost bool) error {
 	if err := expect(d, '{', "a JSON object"); err != nil {
 		return err
@@ -94,10 +98,11 @@ func (f *scanner) readObject(d *json.Decoder, outermost bool) error {
 	seen := map[string]bool{}
 	for d.More() {
 		key, err := d.Token()
+		if err != nil {
+			return explain(err)
+		}
 		name := fmt.Sprintf("%.50q", key)
 		switch {
-		case err != nil:
-			return damage(err)
 		case seen[name]:
 			return fmt.Errorf("the key %s comes twice", name)
 		case key == "data" && outermost:
@@ -148,7 +153,7 @@ func (f *scanner) readMessages(d *json.Decoder) error {
 
 func readValue(d *json.Decoder, where string) (raw json.RawMessage, err error) {
 	if err := d.Decode(&raw); err != nil {
-		return nil, fmt.Errorf("%s: %w", where, damage(err))
+		return nil, fmt.Errorf("%s: %w", where, explain(err))
 	}
 	if !utf8.Valid(raw) {
 		return nil, fmt.Errorf("%s: %w", where, errEncoding)
@@ -156,21 +161,23 @@ func readValue(d *json.Decoder, where string) (raw json.RawMessage, err error) {
 	return raw, nil
 }
 
+// expect reads the delimiter delim. what describes it in the error.
 func expect(d *json.Decoder, delim json.Delim, what string) error {
 	token, err := d.Token()
 	if err == nil && token != delim {
 		return errors.New("expected " + what)
 	}
-	return damage(err)
+	return explain(err)
 }
 
-func damage(err error) error {
+// explain turns a decoder's error into one that tells the user what is wrong with the file.
+func explain(err error) error {
 	switch {
 	case err == nil, errors.Is(err, errTooLarge):
 		return err
 	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
 		return errors.New("the JSON is cut short")
-	case strings.Contains(err.Error(), `'\x00'`): // The JSON decoder has met a NUL.
+	case strings.Contains(err.Error(), `'\x00'`): // A NUL suggests UTF-16 without a byte order mark.
 		return errEncoding
 	}
 	return fmt.Errorf("the JSON is not valid: %w", err)

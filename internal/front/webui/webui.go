@@ -1,5 +1,5 @@
 // Package webui serves a page that has no build step, together with the modules
-// that Troupe's pages share. The chief of them are conversation.js, which folds
+// that Troupe's pages share. The main ones are conversation.js, which folds
 // the messages and events of the host's /api into a session's state, and
 // transcript.js, which shows that state. Neither knows how the events travel.
 //
@@ -7,8 +7,8 @@
 // runs no inline script or style, cannot be framed, and cannot turn a string into
 // markup. So text from a model or a user stays text.
 //
-// Callers owe it an index.html whose links are relative, and no file that has the
-// name of a shared one.
+// A page must have an index.html whose links are relative, and no file with the same
+// name as a shared one.
 package webui
 
 import (
@@ -25,12 +25,13 @@ import (
 //go:embed shared
 var shared embed.FS
 
-const policy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
-	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'"
+const contentPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
+	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; " +
+	"require-trusted-types-for 'script'; trusted-types 'none'"
 
-// types does not depend on the machine's table, since a browser runs no module
-// that has the wrong one.
-var types = map[string]string{
+// contentTypes is fixed here and not read from the machine's MIME table, because a browser
+// refuses to run a module that has the wrong type.
+var contentTypes = map[string]string{
 	".html": "text/html; charset=utf-8",
 	".js":   "text/javascript; charset=utf-8",
 	".css":  "text/css; charset=utf-8",
@@ -47,12 +48,15 @@ func Handler(page fs.FS) http.Handler {
 				return err
 			}
 			content, err := fs.ReadFile(files, name)
+			if err != nil {
+				return err
+			}
 			route := entry.Name()
 			if route == "index.html" {
 				route = "{$}"
 			}
-			mux.Handle("GET /"+route, file(types[path.Ext(name)], content))
-			return err
+			mux.Handle("GET /"+route, fileHandler(contentTypes[path.Ext(name)], content))
+			return nil
 		})
 		if err != nil {
 			panic(fmt.Sprintf("webui: read an embedded file: %v", err))
@@ -61,15 +65,15 @@ func Handler(page fs.FS) http.Handler {
 	return mux
 }
 
-func file(contentType string, content []byte) http.HandlerFunc {
+func fileHandler(contentType string, content []byte) http.HandlerFunc {
 	tag := fmt.Sprintf(`"%.12x"`, sha256.Sum256(content))
 	return func(w http.ResponseWriter, r *http.Request) {
 		h := w.Header()
 		h.Set("Content-Type", contentType)
-		h.Set("Content-Security-Policy", policy)
+		h.Set("Content-Security-Policy", contentPolicy)
 		h.Set("X-Content-Type-Options", "nosniff")
 		h.Set("Referrer-Policy", "no-referrer")
-		// A browser asks each time, so that it never mixes two releases' modules.
+		// The browser revalidates on every load, so it never mixes the modules of two releases.
 		h.Set("Cache-Control", "no-cache")
 		h.Set("ETag", tag)
 		http.ServeContent(w, r, "", time.Time{}, bytes.NewReader(content))
