@@ -62,7 +62,7 @@ type Model struct {
 	Variant    string `json:"variant,omitempty"`
 }
 
-// Tokens counts tokens. None is counted in two fields.
+// Tokens counts tokens. Each token is counted in exactly one field.
 type Tokens struct {
 	Input     int64       `json:"input"`
 	Output    int64       `json:"output"`
@@ -76,7 +76,7 @@ type CacheTokens struct {
 	Write int64 `json:"write"`
 }
 
-// SessionTime holds the moments of a session's life.
+// SessionTime holds a session's timestamps.
 type SessionTime struct {
 	Created  session.Millis `json:"created"`
 	Updated  session.Millis `json:"updated"`
@@ -109,7 +109,7 @@ type CreateSession struct {
 	Permissions []session.Rule  `json:"permissions,omitempty"`
 }
 
-// UpdateSession is the body of PATCH /api/session/{id}. It replaces what it sets.
+// UpdateSession is the body of PATCH /api/session/{id}. Absent fields stay as they are.
 type UpdateSession struct {
 	Title       *string         `json:"title,omitempty"`
 	Metadata    json.RawMessage `json:"metadata,omitempty"`
@@ -164,8 +164,8 @@ type Message struct {
 	Description string          `json:"description,omitempty"`
 	Metadata    json.RawMessage `json:"metadata,omitempty"`
 
-	// The fields down to Retry are set on assistant messages. Those that apply
-	// are set on compactions and switches.
+	// The fields from Agent to Retry are set on assistant messages. Compactions and agent or model
+	// switches set some of them too.
 	Agent     string         `json:"agent,omitempty"`
 	Model     Model          `json:"model,omitzero"`
 	Content   []Part         `json:"content,omitzero"`
@@ -181,7 +181,7 @@ type Message struct {
 	Reason  string  `json:"reason,omitempty"`
 	Summary *string `json:"summary,omitempty"`
 
-	// Place is where a move has led.
+	// Place is the destination of a move.
 	Place
 	// Previous is what a switch has replaced: an agent's id, a [Model] or a [Place].
 	Previous json.RawMessage `json:"previous,omitempty"`
@@ -191,7 +191,7 @@ type Message struct {
 	Error   *Failure        `json:"error,omitempty"`
 }
 
-// MessageTime holds the moments of a message's life.
+// MessageTime holds a message's timestamps.
 type MessageTime struct {
 	Created   session.Millis `json:"created"`
 	Streamed  session.Millis `json:"streamed,omitempty"`
@@ -227,20 +227,20 @@ type Part struct {
 	Type session.PartKind `json:"type"`
 	// Text is set on text and reasoning, even if it is empty.
 	Text *string `json:"text,omitempty"`
-	// Native is what the provider wants back with the part.
+	// Native is the provider's own data, which is sent back to it with the part.
 	Native json.RawMessage `json:"native,omitempty"`
 
 	// The fields down to State are set on tool parts.
 	ID   string `json:"id,omitempty"`
 	Name string `json:"name,omitempty"`
-	// Executed says that the provider ran the tool, which is never so.
+	// Executed says that the provider ran the tool itself. On Troupe it is always false.
 	Executed *bool      `json:"executed,omitempty"`
 	State    *ToolState `json:"state,omitempty"`
 
 	Time PartTime `json:"time,omitzero"`
 }
 
-// ToolState is where a call stands.
+// ToolState is the state of a tool call.
 type ToolState struct {
 	Status   string          `json:"status"`
 	Input    json.RawMessage `json:"input"`
@@ -273,13 +273,13 @@ type FailureResponse struct {
 	Body string `json:"body"`
 }
 
-// PartTime holds the moments of a reasoning or tool part's life.
+// PartTime holds the timestamps of a reasoning or tool part.
 type PartTime struct {
 	Created   session.Millis `json:"created"`
 	Completed session.Millis `json:"completed,omitempty"`
 }
 
-// Snapshot names the workspace before and after a step, and what differs.
+// Snapshot names the snapshots from before and after a step, and the files that differ.
 type Snapshot struct {
 	Start string   `json:"start,omitempty"`
 	End   string   `json:"end,omitempty"`
