@@ -126,14 +126,31 @@ func specialSchema(t reflect.Type) *jsonschema.Schema {
 	return nil
 }
 
-// name turns protocol.Data[[]session.Item] into DataListTroupeItem.
+// importPath matches the folders before a package's name, in the name of a generic type.
+var importPath = regexp.MustCompile(`[\w./-]*/`)
+
+// schemaWords replaces the Go packages and the Go syntax in a type's name.
+var schemaWords = strings.NewReplacer(
+	"protocol.", "",
+	"session.", "Troupe",
+	"port.", "Host",
+	"backup.", "Backup",
+	"mcp.", "MCP",
+	"map[string]interface {}", "Object",
+	"map[string]", "Map",
+	"[]", "List",
+	"*", "Optional",
+	"[", "",
+	"]", "",
+)
+
+// name returns the name of a type's schema. For example, protocol.Data[[]session.Item]
+// becomes DataListTroupeItem.
 func (c components) name(t reflect.Type) string {
 	if t.Name() == "" {
 		return ""
 	}
-	name := regexp.MustCompile(`[\w./-]*/`).ReplaceAllString(t.String(), "")
-	name = strings.NewReplacer("protocol.", "", "session.", "Troupe", "mcp.", "MCP", "map[string]interface {}", "Object",
-		"map[string]", "Map", "[]", "List", "*", "Optional", "[", "", "]", "").Replace(name)
+	name := schemaWords.Replace(importPath.ReplaceAllString(t.String(), ""))
 	if other, taken := c.types[name]; taken && other != t {
 		panic(fmt.Sprintf("api: %v and %v are both named %s", t, other, name))
 	}

@@ -35,6 +35,23 @@ func TestOpenAPIIsCurrent(t *testing.T) {
 	}
 }
 
+func TestSchemaNamesShowNoGoPackage(t *testing.T) {
+	text, err := openAPI()
+	must(t, err)
+	var document struct {
+		Components struct{ Schemas map[string]json.RawMessage }
+	}
+	must(t, json.Unmarshal(text, &document))
+	if len(document.Components.Schemas) == 0 {
+		t.Fatal("the document has no schemas")
+	}
+	for name := range document.Components.Schemas {
+		if strings.Contains(name, ".") {
+			t.Errorf("the schema %s shows a Go package: add the package to schemaWords", name)
+		}
+	}
+}
+
 func TestRoutesBindTheirPaths(t *testing.T) {
 	seen := map[string]bool{}
 	for _, rt := range routes() {
