@@ -1,4 +1,4 @@
-// The page's start: signing in, and the choice of view by the address's fragment.
+// The page's entry point. It signs the user in, and picks the view from the URL's fragment.
 
 /** @import { Created } from "./create.js" */
 import { attempt, h, problemLine } from "./dom.js";
@@ -11,14 +11,14 @@ import { closeSheet, field } from "./sheet.js";
 const tokenKey = `troupe token ${location.pathname}`;
 
 export class App {
-  #life = new AbortController();
+  #lifetime = new AbortController();
   #banner = h("p", { className: "banner", role: "status" });
   #home;
   /** @type {Home | SessionView | undefined} */
   #view;
   /** @type {Created | undefined} */
   #created;
-  #dialled = false;
+  #hasDialed = false;
 
   /** @param {string} token */
   constructor(token) {
@@ -28,14 +28,14 @@ export class App {
         else if (this.#view instanceof SessionView) this.#view.receive(frame);
       },
       changed: () => {
-        this.#dialled = true;
+        this.#hasDialed = true;
         this.#update();
       },
       revoked: () => this.signOut("The relay no longer accepts that token."),
     });
     this.roster = new Roster(this.link, () => this.#update());
     this.#home = new Home(this);
-    addEventListener("hashchange", () => this.#route(), this.#life);
+    addEventListener("hashchange", () => this.#route(), this.#lifetime);
     this.#route();
   }
 
@@ -51,7 +51,7 @@ export class App {
 
   /** @param {string} reason */
   signOut(reason) {
-    this.#life.abort();
+    this.#lifetime.abort();
     this.#view?.leave();
     this.#view = undefined;
     this.link.close();
@@ -61,14 +61,13 @@ export class App {
   }
 
   #route() {
-    // Unlike decodeURIComponent, this takes any fragment.
+    // Unlike decodeURIComponent, this does not throw on a malformed fragment.
     const id = new URLSearchParams(`id=${location.hash.slice(1)}`).get("id");
-    const bare = this.#created?.id === id && this.#created.bare;
+    const usedDefaults = this.#created?.id === id && this.#created.usedDefaults;
+    const notice = usedDefaults ? "The host is too old for those choices, and used its defaults." : "";
     closeSheet();
     this.#view?.leave();
-    this.#view = id
-      ? new SessionView(this, id, bare ? "The host is too old for those choices, and used its defaults." : "")
-      : this.#home;
+    this.#view = id ? new SessionView(this, id, notice) : this.#home;
     document.body.replaceChildren(this.#view.header, this.#banner, ...this.#view.content);
     this.#view.enter();
     this.#update();
@@ -77,8 +76,9 @@ export class App {
   #update() {
     this.#view?.update();
     const warning = this.#view instanceof SessionView ? this.#view.warning : "";
-    const text = this.#dialled && !this.link.up ? "Reconnecting…" : warning;
-    if (this.#banner.textContent !== text) this.#banner.textContent = text; // A screen reader says each write.
+    const text = this.#hasDialed && !this.link.up ? "Reconnecting…" : warning;
+    // A screen reader announces every write, so write only when the text changes.
+    if (this.#banner.textContent !== text) this.#banner.textContent = text;
   }
 }
 

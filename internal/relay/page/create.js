@@ -15,7 +15,7 @@ import { field, openForm } from "./sheet.js";
  * @property {ModelRef} [defaultModel]
  * @property {{model: ModelRef, variant?: string}} [currentModel]
  *
- * @typedef {{id: string, bare: boolean}} Created Bare says that the host took none of the choices.
+ * @typedef {{id: string, usedDefaults: boolean}} Created With usedDefaults, the host took none of the choices.
  */
 
 /** @type {(providerID: string, modelID: string) => string} */
@@ -32,14 +32,19 @@ function choose(select, value, label = value) {
 
 /**
  * @param {Link} link
- * @param {Target} target A host, or the session to start beside.
+ * @param {Target} target A host, or a session whose folder the new one shares.
  * @param {{agent?: string, model?: Model}} inherited
  * @param {(created: Created) => void} done
  */
 export async function openCreate(link, target, inherited, done) {
-  const [agent, model, variant, org] = [h("select"), h("select"), h("select"), h("select")];
-  const [variantField, orgField] = [field("Variant", variant), field("Organization", org)];
-  variantField.hidden = orgField.hidden = true;
+  const agent = h("select");
+  const model = h("select");
+  const variant = h("select");
+  const org = h("select");
+  const variantField = field("Variant", variant);
+  const orgField = field("Organization", org);
+  variantField.hidden = true;
+  orgField.hidden = true;
   const hint = h("p", "hint", "Asking the host what it offers…");
   const submit = h("button", { className: "primary", disabled: true }, "Start");
   const fields = [field("Agent", agent), field("Model", model), variantField, orgField, hint];
@@ -60,7 +65,9 @@ export async function openCreate(link, target, inherited, done) {
   agent.append(new Option("Default", ""), ...(catalog?.agents ?? []).map(({ name }) => new Option(name)));
   choose(agent, inherited.agent ?? "");
   const showVariants = offerModels(model, variant, catalog);
-  model.addEventListener("change", () => (variantField.hidden = !showVariants("")));
+  model.addEventListener("change", () => {
+    variantField.hidden = !showVariants("");
+  });
   const current = catalog?.currentModel;
   const last =
     inherited.model ?? (current && { ...current.model, id: current.model.modelID, variant: current.variant });
@@ -104,10 +111,10 @@ async function create(link, target, chosen) {
   /** @param {object} data */
   const ask = async (data) => (await link.command("create_session", target, { protocolVersion: 1, ...data })).sessionID;
   try {
-    return { id: await ask(chosen), bare: false };
+    return { id: await ask(chosen), usedDefaults: false };
   } catch (error) {
-    // An older host knows only the bare form.
+    // An older host refuses any choice, so ask again without them.
     if (!refused(error, "invalid create_session command")) throw error;
-    return { id: await ask({}), bare: true };
+    return { id: await ask({}), usedDefaults: true };
   }
 }

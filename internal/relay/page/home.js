@@ -8,7 +8,7 @@ import { h, icon, iconButton, Rows } from "./dom.js";
 import { titleOf } from "./roster.js";
 import { openSheet } from "./sheet.js";
 
-/** The statuses that are worth a word, the most urgent first. */
+/** The label of each status other than idle, the most urgent first. */
 const statuses = new Map([
   ["permission", "Needs approval"],
   ["question", "Has a question"],
@@ -30,7 +30,7 @@ export class Home {
     oninput: () => this.update(),
   });
   #scroller = h("main", "scroller", h("div", "column", this.#search, this.#rows.element));
-  #top = 0;
+  #scrollTop = 0;
 
   /** @param {App} app */
   constructor(app) {
@@ -48,11 +48,11 @@ export class Home {
 
   enter() {
     this.update();
-    this.#scroller.scrollTop = this.#top;
+    this.#scroller.scrollTop = this.#scrollTop;
   }
 
   leave() {
-    this.#top = this.#scroller.scrollTop;
+    this.#scrollTop = this.#scroller.scrollTop;
   }
 
   update() {
@@ -65,15 +65,15 @@ export class Home {
   *#list() {
     const { known, hosts, sessions } = this.#app.roster;
     if (known && hosts.size === 0) yield { key: "none", from: [], draw: noHosts };
-    const sought = this.#search.value.trim().toLowerCase();
+    const query = this.#search.value.trim().toLowerCase();
     for (const [id, host] of hosts) {
       yield { key: `host ${id}`, from: [host], draw: () => this.#host(host) };
       const claims = [...sessions.values()]
-        .filter((claim) => claim.connectionId === id && titleOf(claim.title).toLowerCase().includes(sought))
+        .filter((claim) => claim.connectionId === id && titleOf(claim.title).toLowerCase().includes(query))
         .sort((a, b) => urgency.indexOf(b.status) - urgency.indexOf(a.status));
       for (const claim of claims) yield { key: `session ${claim.id}`, from: [claim], draw: () => sessionLink(claim) };
       if (claims.length === 0) {
-        const text = sought ? "No session matches." : "No sessions yet.";
+        const text = query ? "No session matches." : "No sessions yet.";
         yield { key: `empty ${id}`, from: [text], draw: () => h("p", "vacant", text) };
       }
     }
@@ -93,7 +93,7 @@ export class Home {
 
 /** @param {Claim} claim */
 function sessionLink({ id, title, status, gitBranch }) {
-  const word = statuses.get(status);
+  const label = statuses.get(status);
   return h(
     "a",
     { className: "session", href: `#${encodeURIComponent(id)}` },
@@ -101,7 +101,12 @@ function sessionLink({ id, title, status, gitBranch }) {
       "div",
       {},
       h("b", {}, titleOf(title)),
-      h("small", {}, h("span", `status ${word ? status : ""}`, word ?? "Idle"), gitBranch && h("span", {}, gitBranch)),
+      h(
+        "small",
+        {},
+        h("span", `status ${label ? status : ""}`, label ?? "Idle"),
+        gitBranch && h("span", {}, gitBranch),
+      ),
     ),
     icon("next"),
   );

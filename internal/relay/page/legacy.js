@@ -1,11 +1,11 @@
-// OpenCode 1's events. Kilo's host sends only these, and any host replays an open
-// question as one.
+// Support for OpenCode 1's events. Kilo's host sends only these, and every host uses
+// one of them to replay an open question.
 
 /** @import { Conversation, Part } from "./conversation.js" */
 import { put } from "./conversation.js";
 
 /**
- * Folds an event into a conversation, if it is one of these, and reports whether it was.
+ * Applies an event to a conversation if it is an OpenCode 1 event, and reports whether it was.
  * @type {(conversation: Conversation, type: string, data: any) => boolean}
  */
 export function applyLegacy(conversation, type, data) {
@@ -21,8 +21,8 @@ export function applyLegacy(conversation, type, data) {
     const source = data.tool && { messageID: data.tool.messageID, id: data.tool.callID };
     conversation.apply(type, { ...data, action: data.permission, resources: data.patterns, save: data.always, source });
   } else if (type.startsWith("message.")) {
-    if ((data.info ?? data.part ?? data).sessionID === conversation.session.id)
-      applyToMessage(conversation, type, data);
+    const { sessionID } = data.info ?? data.part ?? data;
+    if (sessionID === conversation.session.id) applyToMessage(conversation, type, data);
   } else {
     return false;
   }
@@ -33,7 +33,7 @@ export function applyLegacy(conversation, type, data) {
 function applyToMessage(conversation, type, { info, part, messageID, partID, delta }) {
   if (type === "message.updated") {
     const message = conversation.message(info.id, info.role);
-    // A summary is the work of an agent that no session can be started with.
+    // Skip a summary: its agent is internal, and must not be offered for a new session.
     if (info.role !== "assistant" || info.summary) return;
     message.agent = info.agent;
     message.model = { providerID: info.providerID, id: info.modelID, variant: info.variant };

@@ -1,5 +1,5 @@
-// The page's connection to the relay. It redials until it is closed, subscribes
-// again when it has, and repeats unanswered commands under their mutation ids.
+// The page's connection to the relay. It reconnects until it is closed. After a reconnect
+// it subscribes again, and resends unanswered commands with their original mutation ids.
 
 const pingInterval = 10_000;
 /** How long a page that has just woken waits for a pong. Its socket is often dead. */
@@ -7,13 +7,15 @@ const wakeTimeout = 3000;
 const minRedial = 500;
 const maxRedial = 15_000;
 const requestTimeout = 15_000;
-/** It is past the relay's own limit. Later than this, a repeated "stop" would surprise. */
+/** This is longer than the relay's own timeout. A "stop" that was resent any later would surprise the user. */
 const commandTimeout = 45_000;
 const pendingRetry = 500;
 const maxFrameBytes = 1 << 20;
 const closeUnauthorized = 4401;
+/** The relay's errors for a command that it is still working on. */
+const stillPending = ["COMMAND_ALREADY_PENDING", "CATALOG_REQUEST_PENDING"];
 
-/** What a person is told for those errors that mean little to one. */
+/** Clearer messages for the errors that would mean little to a user. */
 const explanations = new Map([
   ["Session owner not found", "The host is not connected."],
   ["CLI disconnected", "The host went offline before it answered. It may or may not have done this."],
@@ -37,7 +39,7 @@ export class Refusal extends Error {
 export const refused = (error, code) => error instanceof Refusal && error.code === code;
 
 /**
- * Calls a route: with a body, by POST. Paths are relative, for a relay under a prefix.
+ * Calls a route, with POST if there is a body. The path is relative, so a relay can be served under a prefix.
  * @param {string} token
  * @param {string} path
  * @param {object} [body]
@@ -57,7 +59,7 @@ export async function call(token, path, body) {
   return reply;
 }
 
-// crypto.randomUUID is missing from a page that came by plain HTTP.
+// crypto.randomUUID is not available on a page served over plain HTTP.
 const newID = () => crypto.getRandomValues(new Uint32Array(4)).join("-");
 
 /**
@@ -77,11 +79,11 @@ export class Link {
   #id = newID();
   /** @type {WebSocket | undefined} */
   #socket;
-  /** Aborted to disown a dial and its socket. */
+  /** Aborted to abandon a dial, and to stop listening to its socket. */
   #attempt = new AbortController();
-  #life = new AbortController();
-  #delay = minRedial;
-  /** The one timer: for the next dial, the next ping, or a pong. */
+  #lifetime = new AbortController();
+  #redialDelay = minRedial;
+  /** The only timer. It waits for the next dial, the next ping or a pong. */
   #timer = 0;
   #watched = "";
   /** @type {Map<string, {text: string, settle: (response: {result?: any, error?: any}) => void}>} */
@@ -95,16 +97,18 @@ export class Link {
     this.#token = token;
     this.#listener = listener;
     const wake = () => {
-      if (!document.hidden) this.up ? this.#ping(wakeTimeout) : this.#dial();
+      if (document.hidden) return;
+      if (this.up) this.#ping(wakeTimeout);
+      else this.#dial();
     };
-    addEventListener("online", wake, this.#life);
-    document.addEventListener("visibilitychange", wake, this.#life);
+    addEventListener("online", wake, this.#lifetime);
+    document.addEventListener("visibilitychange", wake, this.#lifetime);
     this.#dial();
   }
 
   close() {
-    this.#life.abort();
-    this.#hangUp();
+    this.#lifetime.abort();
+    this.#disconnect();
   }
 
   /** @type {(path: string, body?: object) => Promise<any>} */
@@ -148,18 +152,18 @@ export class Link {
   }
 
   /** @param {string} id */
-  #repeat(id) {
+  #resend(id) {
     const command = this.#pending.get(id);
     if (command && this.up) this.#socket?.send(command.text);
   }
 
   /** @type {(ms: number, action: () => void) => void} */
-  #after(ms, action) {
+  #setTimer(ms, action) {
     clearTimeout(this.#timer);
     this.#timer = setTimeout(action, ms);
   }
 
-  #hangUp() {
+  #disconnect() {
     clearTimeout(this.#timer);
     this.#attempt.abort();
     this.#socket?.close();
@@ -167,7 +171,7 @@ export class Link {
   }
 
   async #dial() {
-    this.#hangUp();
+    this.#disconnect();
     this.#attempt = new AbortController();
     const { signal } = this.#attempt;
     const url = new URL("api/user/web", location.href);
@@ -176,47 +180,50 @@ export class Link {
       const { ticket } = await this.call("user/web-ticket", {});
       url.search = `${new URLSearchParams({ connectionId: this.#id, ticket })}`;
     } catch (error) {
-      if (!signal.aborted) this.#lost(refused(error, "401"));
+      if (!signal.aborted) this.#onLost(refused(error, "401"));
       return;
     }
     if (signal.aborted) return;
     const socket = new WebSocket(url);
     this.#socket = socket;
-    this.#after(requestTimeout, () => this.#lost(false));
+    this.#setTimer(requestTimeout, () => this.#onLost(false));
     socket.addEventListener("message", ({ data }) => this.#receive(JSON.parse(data)), { signal });
-    socket.addEventListener("close", ({ code }) => this.#lost(code === closeUnauthorized), { signal });
+    socket.addEventListener("close", ({ code }) => this.#onLost(code === closeUnauthorized), { signal });
   }
 
   /** @param {boolean} revoked */
-  #lost(revoked) {
-    this.#hangUp();
+  #onLost(revoked) {
+    this.#disconnect();
     if (revoked) return this.#listener.revoked();
-    this.#after(this.#delay * (0.5 + Math.random() / 2), () => this.#dial());
-    this.#delay = Math.min(2 * this.#delay, maxRedial);
+    this.#setTimer(this.#redialDelay * (0.5 + Math.random() / 2), () => this.#dial());
+    this.#redialDelay = Math.min(2 * this.#redialDelay, maxRedial);
     this.#listener.changed();
   }
 
   /** @param {number} timeout */
   #ping(timeout) {
     this.#send({ type: "ping", nonce: newID() });
-    this.#after(timeout, () => this.#lost(false));
+    this.#setTimer(timeout, () => this.#onLost(false));
   }
 
   /** @param {Frame & {id: string, error?: any}} frame */
   #receive(frame) {
-    this.#after(pingInterval, () => this.#ping(pingInterval));
-    // A socket that the relay refuses opens too, so only a frame shows that it is up.
+    this.#setTimer(pingInterval, () => this.#ping(pingInterval));
+    // A socket opens even if the relay then refuses it, so the link is up only after the first frame.
     const first = !this.up;
     if (first) {
       this.up = true;
-      this.#delay = minRedial;
+      this.#redialDelay = minRedial;
       if (this.#watched) this.#send({ type: "subscribe", sessionId: this.#watched });
-      for (const id of this.#pending.keys()) this.#repeat(id);
+      for (const id of this.#pending.keys()) this.#resend(id);
     }
-    if (frame.type === "event" || frame.type === "system") this.#listener.frame(frame);
-    else if (/^(COMMAND_ALREADY|CATALOG_REQUEST)_PENDING$/.test(frame.error?.code)) {
-      setTimeout(() => this.#repeat(frame.id), pendingRetry);
-    } else this.#pending.get(frame.id)?.settle(frame);
+    if (frame.type === "event" || frame.type === "system") {
+      this.#listener.frame(frame);
+    } else if (stillPending.includes(frame.error?.code)) {
+      setTimeout(() => this.#resend(frame.id), pendingRetry);
+    } else {
+      this.#pending.get(frame.id)?.settle(frame);
+    }
     if (first) this.#listener.changed();
   }
 }

@@ -1,4 +1,4 @@
-// The user's hosts and sessions, as the relay's system events tell of them.
+// The user's hosts and sessions, kept up to date from the relay's system events.
 
 /** @import { Link } from "./link.js" */
 
@@ -13,16 +13,16 @@ const defaultTitle = /^((New|Child) session - \d{4}-.*Z)?$/;
 export const titleOf = (title = "") => (defaultTitle.test(title) ? "New session" : title);
 
 export class Roster {
-  /** Whether the relay has been heard from. */
+  /** Whether the first list of hosts has been loaded. */
   known = false;
   /** @type {Map<string, Host>} */
   hosts = new Map();
   /** @type {Map<string, Claim>} Root sessions, in their hosts' order. */
   sessions = new Map();
-  /** @type {Set<string>} Hosts whose names were asked for. Some have none. */
-  #asked = new Set();
-  /** Counts the times that they were asked for. Only the last answer is used. */
-  #asking = 0;
+  /** @type {Set<string>} Hosts whose names have been requested. Some hosts have no name. */
+  #described = new Set();
+  /** Numbers the requests for names, so that only the latest response is used. */
+  #latestRequest = 0;
   #link;
   #changed;
 
@@ -43,18 +43,18 @@ export class Roster {
       this.#add(data.sessions);
       this.#describeHosts();
     } else if (event === "cli.connected") {
-      this.#asked.delete(id);
+      this.#described.delete(id);
     } else if (event === "sessions.heartbeat") {
-      this.#release(id);
+      this.#removeSessionsOf(id);
       this.#add(data.sessions);
       if (!this.hosts.has(id)) this.hosts.set(id, { connectionId: id });
-      if (!this.#asked.has(id)) this.#describeHosts();
-      this.#asked.add(id);
+      if (!this.#described.has(id)) this.#describeHosts();
+      this.#described.add(id);
     } else if (event === "cli.disconnected") {
-      this.#release(id);
+      this.#removeSessionsOf(id);
       this.hosts.delete(id);
-      this.#asked.delete(id);
-      this.#describeHosts(); // An answer that is on its way may still have it.
+      this.#described.delete(id);
+      this.#describeHosts(); // A response in flight may still list this host.
     } else if (event === "session.updated") {
       this.amend(data.session.sessionId, { title: data.session.title });
     }
@@ -76,17 +76,18 @@ export class Roster {
   }
 
   /** @param {string} connectionId */
-  #release(connectionId) {
+  #removeSessionsOf(connectionId) {
     for (const claim of this.sessions.values()) if (claim.connectionId === connectionId) this.sessions.delete(claim.id);
   }
 
   async #describeHosts() {
-    const turn = ++this.#asking;
+    this.#latestRequest++;
+    const request = this.#latestRequest;
     /** @type {{instances: Host[]} | undefined} */
     const reply = await this.#link.call("instances/active").catch(() => undefined);
-    if (turn !== this.#asking) return;
+    if (request !== this.#latestRequest) return;
     if (reply) this.hosts = new Map(reply.instances.map((host) => [host.connectionId, host]));
-    else this.#asked.clear(); // The next heartbeat asks again.
+    else this.#described.clear(); // The next heartbeat asks again.
     for (const { connectionId } of this.sessions.values()) {
       if (!this.hosts.has(connectionId)) this.hosts.set(connectionId, { connectionId });
     }

@@ -13,8 +13,8 @@ import { field, openForm, openSheet } from "./sheet.js";
 import { Transcript } from "./transcript.js";
 
 const maxTitle = 200;
-/** A host that has sent no snapshot by then may be one that never does. */
-const snapshotPatience = 4000;
+/** How long to wait for the session's history. Some hosts never send it. */
+const historyTimeout = 4000;
 
 export class SessionView {
   #app;
@@ -25,9 +25,9 @@ export class SessionView {
   #title = h("h1");
   #subtitle = h("small");
   #loaded = false;
-  #overdue = false;
+  #historyTimedOut = false;
   #timer = 0;
-  /** What the app shows under the header while the relay is there. */
+  /** What the app shows under the header while the relay is connected. */
   warning = "";
 
   /**
@@ -59,9 +59,9 @@ export class SessionView {
   enter() {
     this.#app.link.watch(this.#id);
     this.#timer = setTimeout(() => {
-      this.#overdue = true;
+      this.#historyTimedOut = true;
       this.update();
-    }, snapshotPatience);
+    }, historyTimeout);
   }
 
   leave() {
@@ -76,7 +76,8 @@ export class SessionView {
       // Kilo's host tells the relay only with its next heartbeat, up to 10 s later.
       this.#app.roster.amend(data.sessionID, { status: data.status.type });
     } else if (event !== "troupe.snapshot") {
-      if (!applyLegacy(this.#conversation, event, data)) this.#conversation.apply(event, data);
+      const wasLegacy = applyLegacy(this.#conversation, event, data);
+      if (!wasLegacy) this.#conversation.apply(event, data);
     } else if (sessionId === this.#id) {
       this.#conversation.load(data);
       this.#loaded = true;
@@ -87,7 +88,7 @@ export class SessionView {
   update() {
     const { link, roster } = this.#app;
     const claim = roster.sessions.get(this.#id);
-    // The relay forgets a session when its host goes, and the page does not.
+    // The relay drops a session when its host disconnects, so keep the title for that time.
     if (claim) this.#conversation.session.title = claim.title;
     const title = this.#loaded || claim ? titleOf(this.#conversation.session.title) : "";
     const { agent, model } = this.#conversation.lastRanWith();
@@ -101,13 +102,15 @@ export class SessionView {
     const working = reachable && claim.status !== "idle";
     this.#composer.update(reachable, working);
     this.#transcript.working = working;
-    if (this.#loaded) this.#transcript.placeholder = "Send a message to begin.";
-    else if (!reachable) this.#transcript.placeholder = "";
-    else
-      this.#transcript.placeholder = this.#overdue
-        ? "The host has sent no history. New messages appear here."
-        : "Loading…";
+    this.#transcript.placeholder = this.#placeholder(reachable);
     this.#transcript.update();
+  }
+
+  /** @param {boolean} reachable */
+  #placeholder(reachable) {
+    if (this.#loaded) return "Send a message to begin.";
+    if (!reachable) return "";
+    return this.#historyTimedOut ? "The host has sent no history. New messages appear here." : "Loading…";
   }
 
   /** @type {(command: string, data: object) => Promise<any>} */
@@ -122,7 +125,7 @@ export class SessionView {
     try {
       if (command) return await this.#command("send_command", { protocolVersion: 1, command, arguments: rest });
     } catch (error) {
-      // A message may as well begin with a path.
+      // Text that starts with "/" may be a path and not a command. Send it as a message.
       if (!refused(error, "unknown slash command") && !refused(error, "CLI_UPGRADE_REQUIRED")) throw error;
     }
     return this.#command("send_message", { sessionID: this.#id, parts: [{ type: "text", text }] });
@@ -130,12 +133,12 @@ export class SessionView {
 
   #openMenu() {
     const app = this.#app;
-    const branch = () =>
+    const createSimilar = () =>
       openCreate(app.link, { sessionId: this.#id }, this.#conversation.lastRanWith(), (c) => app.open(c));
     openSheet(
       this.#title.textContent || "Session",
       h("button", { onclick: () => this.#openRename() }, "Rename"),
-      h("button", { onclick: branch }, "New session like this"),
+      h("button", { onclick: createSimilar }, "New session like this"),
       h("button", { className: "danger", onclick: () => this.#openExit() }, "Exit session"),
     );
   }

@@ -1,4 +1,4 @@
-// Dialogs that rise from the bottom, where a thumb reaches them.
+// Dialogs that rise from the bottom, where they are easy to reach on a phone.
 
 /** @import { Child } from "./dom.js" */
 import { attempt, h, problemLine } from "./dom.js";
@@ -7,7 +7,10 @@ import { attempt, h, problemLine } from "./dom.js";
 export function openSheet(title, ...content) {
   closeSheet();
   const sheet = h("dialog", { ariaLabel: title }, h("div", "stack", h("h2", {}, title), ...content));
-  sheet.addEventListener("click", ({ target }) => target === sheet && sheet.close());
+  sheet.addEventListener("click", ({ target }) => {
+    // The target is the dialog itself only for a click on its backdrop.
+    if (target === sheet) sheet.close();
+  });
   sheet.addEventListener("close", () => sheet.remove());
   document.body.append(sheet);
   sheet.showModal();

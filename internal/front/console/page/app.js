@@ -1,4 +1,4 @@
-// The frame around the views: the bar, the address and the keys.
+// The frame around the views: the top bar, routing and keyboard shortcuts.
 
 import { Attention } from "./attention.js";
 import { Charts } from "./charts.js";
@@ -41,7 +41,7 @@ function route() {
 }
 
 /** @param {number} tab */
-function go(tab) {
+function showTab(tab) {
   history.pushState(null, "", tabs[tab]?.href);
   route();
 }
@@ -50,7 +50,7 @@ function go(tab) {
  * Moves the focus among the view's sessions.
  * @param {number} by
  */
-function step(by) {
+function moveFocus(by) {
   const links = [...main.querySelectorAll("a")].filter((link) => link.closest("article, tr"));
   const at = links.findIndex((link) => link.closest("article, tr")?.contains(document.activeElement));
   links[Math.max(at + by, 0)]?.focus();
@@ -58,22 +58,27 @@ function step(by) {
 
 /** @type {Record<string, () => void>} */
 const keys = {
-  1: () => go(0),
-  2: () => go(1),
-  3: () => go(2),
-  j: () => step(1),
-  k: () => step(-1),
+  1: () => showTab(0),
+  2: () => showTab(1),
+  3: () => showTab(2),
+  j: () => moveFocus(1),
+  k: () => moveFocus(-1),
   i: () => main.querySelector("textarea")?.focus(),
   "/"() {
-    if (location.hash !== "#/sessions") go(1);
+    if (location.hash !== "#/sessions") showTab(1);
     main.querySelector("input")?.select();
   },
+};
+
+/** @type {Record<string, () => void>} */
+const keysWhileTyping = {
+  Escape: () => main.querySelector("h1")?.focus(),
 };
 
 addEventListener("keydown", (event) => {
   if (event.ctrlKey || event.metaKey || event.altKey || event.isComposing) return;
   const typing = document.activeElement?.matches("textarea, [type=text], [type=search]");
-  const action = typing ? event.key === "Escape" && (() => main.querySelector("h1")?.focus()) : keys[event.key];
+  const action = (typing ? keysWhileTyping : keys)[event.key];
   if (!action) return;
   event.preventDefault();
   action();

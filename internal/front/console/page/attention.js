@@ -1,5 +1,5 @@
-// The first view: all that needs a person. It is kept up while other views show,
-// since they tell its count and its states too.
+// The first view: everything that needs a person. It keeps polling while another view is
+// shown, because the other views use its count and its sessions' states.
 
 /** @import { Part } from "./conversation.js" */
 /** @import { Row } from "./dom.js" */
@@ -8,19 +8,19 @@
 import { h, icon, Rows } from "./dom.js";
 import { ago, badge, folder, sessionLink } from "./format.js";
 import { get, poll } from "./host.js";
-import { answersThen, formOf, permissionOf, remedy, stateOf } from "./needs.js";
+import { answerSender, formOf, permissionOf, recoveryCard, stateOf } from "./needs.js";
 import { pluginRow } from "./plugins.js";
 import { formCard, permissionCard } from "./requests.js";
 
-/** After cards have moved, a click within this many milliseconds was meant for another. */
-const settling = 600;
+/** Clicks are ignored for this many milliseconds after cards move, since they were aimed at another card. */
+const clickGuardTime = 600;
 
 export class Attention {
   /** @type {string[]} */
   #order = [];
   #rows = new Rows(h("div", "needs"));
   #more = h("p", "hint");
-  #calm = h(
+  #emptyState = h(
     "div",
     { className: "calm", hidden: true },
     icon("completed"),
@@ -30,9 +30,9 @@ export class Attention {
   /** @type {Map<string, Part | undefined>} The calls that open requests are about. */
   #calls = new Map();
   #refresh;
-  #answers = answersThen(() => this.#refresh());
+  #answers = answerSender(() => this.#refresh());
 
-  element = h("div", "page", h("h1", { tabIndex: -1 }, "Needs you"), this.#calm, this.#rows.element, this.#more);
+  element = h("div", "page", h("h1", { tabIndex: -1 }, "Needs you"), this.#emptyState, this.#rows.element, this.#more);
   /** @type {Map<string, string>} The need of each session that is listed. */
   states = new Map();
 
@@ -49,7 +49,7 @@ export class Attention {
       this.#arrange([...plugins.map(pluginRow), ...sessions.flatMap((s) => this.#rowsOf(s))]);
       for (const time of this.element.querySelectorAll("time")) time.textContent = ago(Date.parse(time.dateTime));
       const total = sessions.length + more + plugins.length;
-      this.#calm.hidden = total > 0;
+      this.#emptyState.hidden = total > 0;
       this.#more.textContent = more > 0 ? `${more} more will appear as these are settled.` : "";
       counted(total);
     });
@@ -61,17 +61,20 @@ export class Attention {
    */
   #arrange(rows) {
     const before = this.#order;
-    const place = (/** @type {Row} */ row) => before.indexOf(row.key) + 1 || before.length + 1;
+    /** @param {Row} row */
+    const place = (row) => (before.includes(row.key) ? before.indexOf(row.key) : before.length);
     this.#rows.show(rows.sort((a, b) => place(a) - place(b)));
     this.#order = rows.map((row) => row.key);
-    if (before.every((key, i) => key === (this.#order[i] ?? key))) return;
+    const moved = before.some((key, i) => i < this.#order.length && key !== this.#order[i]);
+    if (!moved) return;
     const { classList } = this.#rows.element;
     classList.add("settling");
-    setTimeout(() => classList.remove("settling"), settling);
+    setTimeout(() => classList.remove("settling"), clickGuardTime);
   }
 
   /**
-   * A request that format 1 stored names only a command's pieces, or a file. Its call has the whole.
+   * Loads the tool calls of approvals that have no preview. One stored in format 1 names only
+   * a command's pieces or a file, so its card shows the call instead.
    * @param {Request[]} requests
    */
   async #findCalls(requests) {
@@ -98,7 +101,7 @@ export class Attention {
         return h("article", "need", h("header", {}, badge(state), sessionLink(id, title), where), card());
       },
     });
-    if (!status.requests) return [row(id, stateOf(status), status.reason, () => remedy(status, this.#refresh))];
+    if (!status.requests) return [row(id, stateOf(status), status.reason, () => recoveryCard(status, this.#refresh))];
     return status.requests.map((r) => {
       if (r.questions) return row(r.id, "question", "", () => formCard(formOf(r), !!parent, this.#answers));
       const call = this.#calls.get(r.id);

@@ -20,7 +20,7 @@ function svg(tag, attributes, ...children) {
  * Returns a round number at or above n.
  * @param {number} n
  */
-function ceiling(n) {
+function roundUp(n) {
   const power = 10 ** Math.floor(Math.log10(n || 1));
   return power * ([1, 2, 4, 6, 8].find((m) => power * m >= n) ?? 10);
 }
@@ -32,16 +32,16 @@ function ceiling(n) {
 export function chart({ title, lines, format }, points) {
   const end = points.at(-1)?.time ?? Date.now();
   const span = Math.max(end - (points[0]?.time ?? end), minSpan);
-  const top = ceiling(Math.max(0, ...points.flatMap((p) => p.values.filter(Number.isFinite))));
+  const top = roundUp(Math.max(0, ...points.flatMap((p) => p.values.filter(Number.isFinite))));
   const paths = lines.map((_, line) => {
     let d = "";
-    let joined = false;
+    let previousKnown = false;
     for (const { time, values } of points) {
       const value = values[line] ?? Number.NaN;
       const at = `${(100 - (100 * (end - time)) / span).toFixed(2)} ${(100 - (100 * value) / top).toFixed(2)}`;
       // A lone point shows as a dot.
-      if (Number.isFinite(value)) d += joined ? `L${at}` : `M${at}h0`;
-      joined = Number.isFinite(value);
+      if (Number.isFinite(value)) d += previousKnown ? `L${at}` : `M${at}h0`;
+      previousKnown = Number.isFinite(value);
     }
     return svg("path", { d, class: `line${line}` });
   });

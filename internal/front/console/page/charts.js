@@ -1,5 +1,5 @@
-// Load, latency, spend and nodes. The host keeps no history of them, so this does,
-// from when the page was opened.
+// Load, latency, spend and nodes. The host keeps no history of them, so the page
+// collects its own from the time it is opened.
 
 /** @import { Point } from "./chart.js" */
 import { chart } from "./chart.js";
@@ -11,7 +11,7 @@ import { Reading } from "./metrics.js";
 const period = 2000;
 const maxPoints = 900;
 /** Rates and quantiles are taken over this many readings. */
-const smoothing = 10;
+const windowReadings = 10;
 
 /**
  * @typedef {{address: string, state: string, voter: boolean, sessions: number}} Member
@@ -104,7 +104,7 @@ export class Charts {
     /** @type {Cluster} */
     const cluster = (await get("api/troupe/cluster")).data;
     const now = new Reading(await (await request("metrics")).text());
-    this.#readings = [...this.#readings.slice(-smoothing), now];
+    this.#readings = [...this.#readings.slice(-windowReadings), now];
     for (const { spec, points } of this.#charts) {
       points.push({ time: now.time, values: spec.values(now, this.#readings[0] ?? now, cluster) });
       if (points.length > maxPoints) points.shift();
@@ -117,10 +117,10 @@ export class Charts {
 
 /** @param {Cluster} cluster */
 function nodesOf({ nodes, quorum }) {
-  const most = Math.max(1, ...nodes.map((node) => node.sessions));
+  const maxSessions = Math.max(1, ...nodes.map((node) => node.sessions));
   /** @type {(node: Member) => HTMLElement} */
   const row = ({ address, state, voter, sessions }) => {
-    const load = h("meter", { max: most, value: sessions, ariaLabel: "Share of the load" });
+    const load = h("meter", { max: maxSessions, value: sessions, ariaLabel: "Share of the load" });
     const cells = [address, badge(state), voter ? "voter" : "worker", String(sessions), load];
     return h("tr", {}, ...cells.map((cell) => h("td", {}, cell)));
   };

@@ -1,4 +1,4 @@
-// How figures, times and states read.
+// Formatting of numbers, times and states.
 
 import { h } from "./dom.js";
 

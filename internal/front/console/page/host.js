@@ -40,12 +40,12 @@ import { messageOf } from "./dom.js";
  * @typedef {{seq: number, time: number, type: string, data: any}} Entry An event of the journal.
  */
 
-/** A poll rests this many times as long as it took, so that a slow one cannot load the host. */
-const restFactor = 5;
-const maxRest = 30_000;
+/** After a poll, wait this many times as long as it took, so that slow polls cannot overload the host. */
+const backoffFactor = 5;
+const maxBackoff = 30_000;
 
 /**
- * The page's own address may hold a password, which fetch would refuse.
+ * Resolves a path against the page's URL, without any password in that URL: fetch would refuse it.
  * @param {string} path
  */
 export const addressOf = (path) => new URL(path, location.origin + location.pathname);
@@ -91,9 +91,10 @@ export function poll({ period, signal, problem }, work) {
       if (signal.aborted) return;
       if (problem.textContent !== failure) problem.textContent = failure;
       if (asked) continue;
+      const backoff = Math.min(backoffFactor * (performance.now() - began), maxBackoff);
       await new Promise((resolve) => {
         wake = () => resolve(undefined);
-        setTimeout(wake, Math.max(period, Math.min(restFactor * (performance.now() - began), maxRest)));
+        setTimeout(wake, Math.max(period, backoff));
       });
     }
   };

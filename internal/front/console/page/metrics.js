@@ -38,7 +38,7 @@ export class Reading {
   }
 
   /**
-   * Estimates a quantile of what a histogram has taken in since before, if anything.
+   * Estimates a quantile of the values that a histogram has recorded since before. With none, it is NaN.
    * @param {Reading} before
    * @param {string} name
    * @param {number} q
@@ -49,11 +49,13 @@ export class Reading {
     const rank = q * upTo("+Inf");
     if (!(rank > 0)) return Number.NaN;
     const bounds = new Set(this.#of(`${name}_bucket`).flatMap((s) => /le="(\d[^"]*)"\}$/.exec(s.labels)?.[1] ?? []));
-    let [floor, below] = [0, 0];
+    let floor = 0;
+    let below = 0;
     for (const le of bounds) {
       const within = upTo(le);
       if (within >= rank) return floor + ((Number(le) - floor) * (rank - below)) / (within - below);
-      [floor, below] = [Number(le), within];
+      floor = Number(le);
+      below = within;
     }
     return floor;
   }

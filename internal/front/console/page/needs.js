@@ -39,8 +39,11 @@ export const formOf = ({ id, session, questions = [] }) => ({
   })),
 });
 
-/** @type {(done: () => void) => Answers} */
-export const answersThen = (done) => ({
+/**
+ * Returns the functions that send answers to the host. Each calls done when it has succeeded.
+ * @type {(done: () => void) => Answers}
+ */
+export const answerSender = (done) => ({
   permit: ({ sessionID, id }, decision) =>
     send("POST", `api/session/${sessionID}/permission/${id}/reply`, { decision }).then(done),
   dismiss: ({ sessionID, id }) => send("DELETE", `api/session/${sessionID}/form/${id}`).then(done),
@@ -65,7 +68,7 @@ const limits = {
  * @param {Status} status
  * @param {() => void} done
  */
-export function remedy(status, done) {
+export function recoveryCard(status, done) {
   const { id } = status.info;
   const controls = h("fieldset", "request");
   const problem = problemLine();
@@ -105,20 +108,18 @@ export function remedy(status, done) {
       if (status.paused?.unpriced) {
         return card("A model has no price", `${status.reason} ${status.next}`, button("Stop", "danger", interrupt));
       }
-      return (
-        status.paused &&
-        card(
-          status.paused.day ? "The day’s budget is spent" : "The budget is spent",
-          "Every session that this limit has paused goes on when it is raised.",
-          button("Stop", "danger", interrupt),
-          ...raiser(status.paused, button),
-        )
+      if (!status.paused) return undefined;
+      return card(
+        status.paused.day ? "The day’s budget is spent" : "The budget is spent",
+        "Every session that this limit has paused goes on when it is raised.",
+        button("Stop", "danger", interrupt),
+        ...raiseControls(status.paused, button),
       );
   }
 }
 
 /** @type {(paused: Paused, button: Button) => HTMLElement[]} */
-function raiser({ limit, session, budget, spent }, button) {
+function raiseControls({ limit, session, budget, spent }, button) {
   const { key, unit, scale } = limits[limit] ?? { key: limit, unit: limit, scale: 1 };
   const used = (spent[key] ?? 0) / scale;
   const suggested = Math.max((2 * (budget[key] ?? 0)) / scale, 1.5 * used);
@@ -126,7 +127,7 @@ function raiser({ limit, session, budget, spent }, button) {
   const input = h("input", { type: "text", inputMode: "decimal", value, ariaLabel: `New limit in ${unit}` });
   const raise = async () => {
     const wanted = Number(input.value);
-    if (!(Number.isFinite(wanted) && wanted > used)) throw new Error("Give a number above what has been spent.");
+    if (!Number.isFinite(wanted) || wanted <= used) throw new Error("Give a number above what has been spent.");
     // A budget is replaced whole, and its other limits may have changed since the pause.
     const path = session ? `api/troupe/session/${session}/budget` : "api/troupe/budget";
     const { data } = await get(path);

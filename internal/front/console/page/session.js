@@ -1,5 +1,5 @@
-// One session. The host's messages are the truth: each journaled event has them read
-// again. Between two readings, deltas grow the text that is being written.
+// The view of one session. The host's messages are the source of truth, so they are read
+// again after each journaled event. In between, deltas extend the text that is streaming.
 
 /** @import { Entry, Status } from "./host.js" */
 import { Composer } from "./composer.js";
@@ -7,7 +7,7 @@ import { Conversation, put } from "./conversation.js";
 import { h, messageOf, problemLine, Rows } from "./dom.js";
 import { badge, count, dollars, sessionLink } from "./format.js";
 import { addressOf, get, poll, send } from "./host.js";
-import { answersThen, formOf, permissionOf, remedy, stateOf } from "./needs.js";
+import { answerSender, formOf, permissionOf, recoveryCard, stateOf } from "./needs.js";
 import { literal } from "./prose.js";
 import { Timeline } from "./timeline.js";
 import { changeOf } from "./tool.js";
@@ -16,7 +16,7 @@ import { Transcript } from "./transcript.js";
 /** How many messages are read at first, and how many to catch up. */
 const firstPage = 200;
 const laterPage = 10;
-/** Deltas beyond this many wait for the next reading instead. */
+/** Deltas beyond this many are dropped. The next read of the messages has their text. */
 const maxHeldDeltas = 10_000;
 
 /** @typedef {{message: string, kind: string, ordinal?: number, offset?: number, text: string}} Delta */
@@ -31,11 +31,11 @@ export class Session {
   #refresh;
   /** @type {EventSource | undefined} */
   #events;
-  /** @type {Delta[] | undefined} Those that arrive during a reading. */
-  #held;
+  /** @type {Delta[] | undefined} The deltas that arrive while messages are being read. */
+  #heldDeltas;
   #stale = true;
   #seq = -1;
-  #diffed = -1;
+  #changesSeq = -1;
   /** A prompt that is sent again after a lost answer keeps its id, and so runs once. */
   #unsent = { id: "", text: "" };
   #title = h("h1", { tabIndex: -1, dir: "auto" });
@@ -54,7 +54,7 @@ export class Session {
     const problem = problemLine();
     this.#refresh = poll({ period: 2000, signal: closed, problem }, () => this.#read());
     this.#conversation = new Conversation(id);
-    this.#transcript = new Transcript(this.#conversation, answersThen(this.#refresh));
+    this.#transcript = new Transcript(this.#conversation, answerSender(this.#refresh));
     this.#transcript.placeholder = "Send a message to begin.";
     this.#timeline = new Timeline(id);
     this.#composer = new Composer(id, {
@@ -83,7 +83,7 @@ export class Session {
     this.#refresh();
   }
 
-  /** A browser has few connections to one host, so a hidden tab gives its own up. */
+  /** A browser has few connections to one host, so a hidden tab closes its event stream. */
   #listen() {
     if (document.hidden || this.#closed.aborted) return this.#events?.close();
     if (this.#events && this.#events.readyState !== EventSource.CLOSED) return;
@@ -92,10 +92,10 @@ export class Session {
     this.#events.onmessage = (message) => {
       /** @type {Entry} */
       const { type, data } = JSON.parse(message.data);
-      if (type === "step.started") this.#held &&= []; // Each attempt starts over.
+      if (type === "step.started" && this.#heldDeltas) this.#heldDeltas = []; // Each attempt starts over.
       if (type !== "part.delta") this.#refresh();
-      else if (!this.#held) this.#grow(data);
-      else if (this.#held.length < maxHeldDeltas) this.#held.push(data);
+      else if (!this.#heldDeltas) this.#applyDelta(data);
+      else if (this.#heldDeltas.length < maxHeldDeltas) this.#heldDeltas.push(data);
     };
   }
 
@@ -105,11 +105,12 @@ export class Session {
   }
 
   /** @param {Delta} delta */
-  #grow({ message, kind, ordinal = 0, offset = 0, text }) {
+  #applyDelta({ message, kind, ordinal = 0, offset = 0, text }) {
     if (kind !== "text" && kind !== "reasoning") return;
     const parts = this.#conversation.messages.findLast((m) => m.id === message)?.content;
     const part = parts?.filter((p) => p.type === kind)[ordinal];
     const encoder = new TextEncoder();
+    // The offset is in bytes. This is how many bytes of the delta the part already has.
     const known = encoder.encode(part?.text).length - offset;
     if (!parts || !part || known < 0) return this.#reread();
     const rest = new TextDecoder("utf-8", { ignoreBOM: true }).decode(encoder.encode(text).subarray(known));
@@ -124,7 +125,7 @@ export class Session {
     if (this.#stale || status.seq !== this.#seq) await this.#readMessages(status.seq);
     this.#show(status);
     await this.#timeline.catchUp(status.seq, this.#closed);
-    if (status.state !== "running" && this.#diffed !== status.seq) await this.#readChanges(status.seq);
+    if (status.state !== "running" && this.#changesSeq !== status.seq) await this.#readChanges(status.seq);
   }
 
   /** @param {number} seq */
@@ -134,7 +135,7 @@ export class Session {
     const list = async (path) => (await get(`api/session/${this.#id}/${path}`, this.#closed)).data;
     this.#stale = false;
     this.#seq = -1;
-    this.#held = [];
+    this.#heldDeltas = [];
     try {
       const inbox = await list("inbox");
       let limit = conversation.messages.length > 0 ? laterPage : firstPage;
@@ -150,9 +151,9 @@ export class Session {
         if (!messages.some((m) => m.id === id)) conversation.queued.set(id, { ...payload, id, type });
       }
       this.#seq = seq;
-      for (const delta of this.#held) this.#grow(delta);
+      for (const delta of this.#heldDeltas) this.#applyDelta(delta);
     } finally {
-      this.#held = undefined;
+      this.#heldDeltas = undefined;
     }
   }
 
@@ -185,7 +186,7 @@ export class Session {
       h("dt", {}, name),
       h("dd", {}, name === "Parent" ? sessionLink(value) : value),
     ];
-    const explain = () => remedy(status, this.#refresh) ?? h("p", "hint", status.reason);
+    const explain = () => recoveryCard(status, this.#refresh) ?? h("p", "hint", status.reason);
     this.#state.show([{ key: need, from: [], draw: () => badge(need) }]);
     this.#summary.show([
       { key: "reason", from: [need, status.reason], draw: explain },
@@ -195,7 +196,7 @@ export class Session {
 
   /** @param {number} seq */
   async #readChanges(seq) {
-    this.#diffed = seq;
+    this.#changesSeq = seq;
     /** @type {(diff: {file: string, additions: number, deletions: number, patch: string}) => HTMLElement} */
     const fileOf = ({ file, additions, deletions, patch }) =>
       h(

@@ -6,25 +6,25 @@ import { ago, badge, count, dollars, folder, sessionLink } from "./format.js";
 import { get, poll } from "./host.js";
 
 const pageSize = 50;
-const typingPause = 200;
+const searchDelay = 200;
 
-/** The search outlives the view, so that a person comes back to it. */
+/** The search outlives the view, so it is still there when the user comes back. */
 let lastSearch = "";
 
 export class Sessions {
   #needs;
   #closed;
   #query = new AbortController();
-  #typing = 0;
+  #searchTimer = 0;
   /** @type {string[]} The cursors that have led to this page. */
-  #trail = [];
+  #cursors = [];
   #next = "";
   #rows = new Rows(h("tbody"));
   #problem = problemLine();
   #note = h("p", { className: "hint", role: "status" });
   #search = h("input", { type: "search", placeholder: "Search titles, or paste an id", ariaLabel: "Search" });
-  #newer = h("button", { onclick: () => this.#turn(this.#trail.slice(0, -1)) }, "Newer");
-  #older = h("button", { onclick: () => this.#turn([...this.#trail, this.#next]) }, "Older");
+  #newer = h("button", { onclick: () => this.#loadPage(this.#cursors.slice(0, -1)) }, "Newer");
+  #older = h("button", { onclick: () => this.#loadPage([...this.#cursors, this.#next]) }, "Older");
 
   element = h(
     "div",
@@ -54,20 +54,20 @@ export class Sessions {
     this.#search.value = lastSearch;
     this.#search.addEventListener("input", () => {
       lastSearch = this.#search.value.trim();
-      this.#query.abort(); // That ends the host's walk too.
+      this.#query.abort(); // This also stops the search on the host.
       this.#note.textContent = "Searching…";
-      clearTimeout(this.#typing);
-      this.#typing = setTimeout(() => this.#turn([]), typingPause);
+      clearTimeout(this.#searchTimer);
+      this.#searchTimer = setTimeout(() => this.#loadPage([]), searchDelay);
     });
-    this.#turn([]);
+    this.#loadPage([]);
   }
 
-  /** @param {string[]} trail */
-  #turn(trail) {
-    this.#trail = trail;
+  /** @param {string[]} cursors */
+  #loadPage(cursors) {
+    this.#cursors = cursors;
     this.#query.abort();
     this.#query = new AbortController();
-    this.#newer.disabled = trail.length === 0;
+    this.#newer.disabled = cursors.length === 0;
     this.#older.disabled = true;
     this.#note.textContent = lastSearch ? "Searching…" : "Loading…";
     const signal = AbortSignal.any([this.#closed, this.#query.signal]);
@@ -77,7 +77,7 @@ export class Sessions {
   /** @param {AbortSignal} signal */
   async #read(signal) {
     if (/^ses_\w+$/.test(lastSearch)) return { data: [(await get(`api/session/${lastSearch}`, signal)).data] };
-    const cursor = this.#trail.at(-1);
+    const cursor = this.#cursors.at(-1);
     const query = new URLSearchParams(cursor ? { cursor } : { search: lastSearch });
     return get(`api/session?limit=${pageSize}&${query}`, signal);
   }
@@ -92,10 +92,14 @@ export class Sessions {
     }
     this.#next = cursor?.next ?? "";
     this.#older.disabled = data.length < pageSize;
-    const first = this.#trail.length * pageSize;
-    const none = first > 0 ? "There are no more." : lastSearch ? "No title holds that." : "There are no sessions yet.";
-    const note = data.length > 0 ? `${first + 1}–${first + data.length}, by last update` : none;
+    const first = this.#cursors.length * pageSize;
+    const note = data.length > 0 ? `${first + 1}–${first + data.length}, by last update` : this.#emptyNote();
     if (this.#note.textContent !== note) this.#note.textContent = note;
+  }
+
+  #emptyNote() {
+    if (this.#cursors.length > 0) return "There are no more.";
+    return lastSearch ? "No title holds that." : "There are no sessions yet.";
   }
 
   /** @type {(session: any) => Row} */

@@ -1,5 +1,5 @@
-// Where a message is written and sent, and work is stopped. The draft outlives a
-// reload, and is cleared only when the host has it.
+// The message field, with its Send and Stop buttons. The draft survives a reload, and is
+// cleared only once the host has accepted it.
 
 import { attempt, h, iconButton, messageOf, problemLine } from "./dom.js";
 
@@ -25,9 +25,9 @@ export class Composer {
     this.#text.value = sessionStorage.getItem(this.#key) ?? "";
     this.#text.addEventListener("input", () => this.#edited());
     this.#text.addEventListener("keydown", (event) => {
-      // A phone has no Shift-Enter, so there Enter is for new lines.
-      if (event.key !== "Enter" || event.shiftKey || event.isComposing || matchMedia("(pointer: coarse)").matches)
-        return;
+      if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
+      // A phone has no Shift-Enter, so there Enter starts a new line.
+      if (matchMedia("(pointer: coarse)").matches) return;
       event.preventDefault();
       this.#submit();
     });
@@ -40,10 +40,10 @@ export class Composer {
   update(reachable, working) {
     this.#reachable = reachable;
     this.#stop.hidden = !working;
-    this.#enable();
+    this.#updateSendButton();
   }
 
-  #enable() {
+  #updateSendButton() {
     this.#send.disabled = !this.#reachable || this.#sending || !this.#text.value.trim();
   }
 
@@ -53,7 +53,7 @@ export class Composer {
     else sessionStorage.removeItem(this.#key);
     style.height = "auto";
     style.height = `${this.#text.scrollHeight + 2}px`;
-    this.#enable();
+    this.#updateSendButton();
   }
 
   async #submit() {
@@ -61,7 +61,7 @@ export class Composer {
     const text = this.#text.value;
     this.#sending = true;
     this.#problem.textContent = "";
-    this.#enable();
+    this.#updateSendButton();
     try {
       await this.#actions.send(text.trim());
       // What was typed meanwhile stays.

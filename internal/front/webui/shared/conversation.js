@@ -30,7 +30,7 @@
  * @property {string} [outcome]
  * @property {Failure} [error]
  *
- * @typedef {object} Preview All that decides the effect of a call.
+ * @typedef {object} Preview Everything that determines what a tool call will do.
  * @property {string} [tool]
  * @property {string} [directory]
  * @property {string} [command]
@@ -58,15 +58,15 @@
  * @typedef {{title?: string, description?: string, type: string, options: Option[], custom: boolean}} Field
  * @typedef {{id: string, sessionID: string, fields: Field[]}} Form
  *
- * @typedef {object} Snapshot
+ * @typedef {object} SessionState
  * @property {Session} session
  * @property {Message[]} messages Oldest first.
  * @property {boolean} truncated Whether there are older ones.
- * @property {Permission[]} permissions Those of descendants too.
- * @property {Form[]} forms Likewise.
+ * @property {Permission[]} permissions Including those of descendants.
+ * @property {Form[]} forms Including those of descendants.
  */
 
-/** How many messages are kept. Older ones are let go. */
+/** How many messages are kept. Older ones are dropped. */
 export const maxMessages = 2000;
 
 /** Parts are replaced and never changed, so that a view can tell what is new. */
@@ -80,7 +80,7 @@ export class Conversation {
   permissions = new Map();
   /** @type {Map<string, Form>} */
   forms = new Map();
-  #notes = 0;
+  #nextNoteID = 0;
 
   /** @param {string} id */
   constructor(id) {
@@ -89,13 +89,13 @@ export class Conversation {
   }
 
   /**
-   * Takes the session as it stands. Older messages that join on to it are kept.
-   * @param {Snapshot} snapshot
+   * Replaces the state. Older messages are kept if they lead up to the new ones without a gap.
+   * @param {SessionState} state
    */
   load({ session, messages, truncated, permissions, forms }) {
-    const seam = truncated ? this.messages.findIndex((m) => m.id === messages[0]?.id) : -1;
-    if (seam < 0) this.truncated = truncated;
-    this.messages = [...this.messages.slice(0, Math.max(seam, 0)), ...messages];
+    const overlap = truncated ? this.messages.findIndex((m) => m.id === messages[0]?.id) : -1;
+    if (overlap < 0) this.truncated = truncated;
+    this.messages = [...this.messages.slice(0, Math.max(overlap, 0)), ...messages];
     this.session = session;
     this.queued.clear();
     this.permissions = new Map(permissions.map((p) => [p.id, p]));
@@ -110,8 +110,8 @@ export class Conversation {
   }
 
   /**
-   * Folds in an event of the session or of a descendant. Of a descendant's, only
-   * requests count. An event that it does not know changes nothing.
+   * Applies an event of the session or of a descendant. From a descendant, only approvals
+   * and questions are applied. An unknown event is ignored.
    * @param {string} type
    * @param {any} data
    */
@@ -136,16 +136,19 @@ export class Conversation {
     return this.messages.findLast((m) => m.id === id) ?? this.#add({ id, type });
   }
 
-  /** @param {Omit<Message, "id"> & {id?: string}} fields An event does not name the note that it adds. */
+  /** @param {Omit<Message, "id"> & {id?: string}} fields Without an id, one is made up: events give none for notes. */
   #add(fields) {
-    const message = { id: `note ${this.#notes++}`, ...fields };
+    const message = { id: `note ${this.#nextNoteID++}`, ...fields };
     this.messages.push(message);
     this.#trim();
     return message;
   }
 
   #trim() {
-    if (this.messages.splice(0, this.messages.length - maxMessages).length > 0) this.truncated = true;
+    const excess = this.messages.length - maxMessages;
+    if (excess <= 0) return;
+    this.messages.splice(0, excess);
+    this.truncated = true;
   }
 
   /** @type {(type: string, data: any) => void} */
@@ -191,7 +194,7 @@ export class Conversation {
         this.#add({ type: "idle", outcome: type.slice("session.execution.".length), error: data.error });
         break;
       case "session.revert.committed": {
-        // A message that is not here is older than all that are.
+        // If the message is not loaded, it is older than every loaded one, so all of them go.
         const first = this.messages.findIndex((m) => m.id === data.to);
         this.messages.length = Math.max(first, 0);
       }
@@ -228,7 +231,10 @@ function applyToStep(step, type, data) {
   }
 }
 
-/** @type {(parts: Part[], old: Part | undefined, part: Part) => void} */
+/**
+ * Replaces old with part, or appends part if old is undefined.
+ * @type {(parts: Part[], old: Part | undefined, part: Part) => void}
+ */
 export function put(parts, old, part) {
   parts[old ? parts.indexOf(old) : parts.length] = part;
 }

@@ -1,4 +1,4 @@
-// The only ways in which pages make elements. A string always becomes a text node.
+// The helpers that pages use to make elements. A string always becomes a text node.
 
 /** @typedef {Node | string | false | null | undefined} Child */
 
@@ -80,7 +80,8 @@ export const problemLine = () => h("p", { className: "problem", role: "alert" })
 /**
  * @typedef {object} Row
  * @property {string} key
- * @property {unknown[]} from All that the row is drawn from. These values must never be changed in place.
+ * @property {unknown[]} from The values that the row is drawn from. It is redrawn when they differ.
+ *   These values must never be changed in place.
  * @property {() => HTMLElement} draw
  */
 

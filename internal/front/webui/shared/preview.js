@@ -20,10 +20,10 @@ export function detailsOf(request, call) {
 
 /** @type {(request: Permission, preview: Preview) => (HTMLElement | undefined)[]} */
 function fromPreview({ action, resources }, preview) {
-  // The resources of a command are its pieces. What will run is the whole.
-  const pieces = action === "shell" && preview.command;
+  // A shell command's resources are only its pieces, so show the whole command instead.
+  const showsCommand = action === "shell" && preview.command;
   return [
-    pieces ? undefined : block(resources.join("\n")),
+    showsCommand ? undefined : block(resources.join("\n")),
     block(preview.command),
     block(preview.arguments && `${preview.tool} ${preview.arguments}`),
     ...(preview.files ?? []).map((file) => patchView(file.patch)),
@@ -50,7 +50,7 @@ function notesOf(p) {
 }
 
 /**
- * Another program's host sends no preview, so this shows what is known of the call.
+ * A host that is not Troupe sends no preview, so this shows what is known of the call.
  * @type {(request: Permission, call: Part | undefined) => (HTMLElement | undefined)[]}
  */
 function fromCall({ action, resources }, call) {

@@ -1,4 +1,4 @@
-// A model's text, with its code, emphasis and headings set apart. Links, images
+// A model's text, with its code, emphasis and headings styled. Links, images
 // and HTML stay as they were written, so that no text can fetch or hide anything.
 
 import { h } from "./dom.js";
@@ -8,7 +8,7 @@ export function prose(text) {
   const element = h("div", "prose");
   /** @type {string[]} */
   let lines = [];
-  /** The backticks that opened the code which the lines are in. */
+  /** The backticks that opened the current code block, or "" outside one. */
   let fence = "";
   const flush = () => {
     const block = lines.join("\n");
@@ -18,9 +18,11 @@ export function prose(text) {
   };
   for (const line of text.split("\n")) {
     const [, ticks = "", rest] = /^\s*(`{3,})([^`]*)$/.exec(line) ?? [];
-    if (fence ? ticks.startsWith(fence) && !rest?.trim() : ticks) {
+    const opens = fence === "" && ticks !== "";
+    const closes = fence !== "" && ticks.startsWith(fence) && !rest?.trim();
+    if (opens || closes) {
       flush();
-      fence = fence ? "" : ticks;
+      fence = opens ? ticks : "";
     } else if (!fence && /^(#{1,6} |\s*$)/.test(line)) {
       flush();
       if (line.trim()) element.append(paragraph("heading", line.replace(/^#+ /, "")));
@@ -46,7 +48,7 @@ function paragraph(className, text) {
 }
 
 /**
- * Spells out the characters that could make a command or a path look like another.
+ * Escapes the control and format characters that could make a command or a path look like another.
  * @param {string} text
  */
 export const literal = (text) =>

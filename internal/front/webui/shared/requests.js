@@ -1,4 +1,4 @@
-// The cards on which a person answers a permission request or a form.
+// The cards on which a person answers an approval or a question.
 
 /** @import { Field, Form, Part, Permission } from "./conversation.js" */
 import { attempt, h, problemLine } from "./dom.js";
@@ -6,16 +6,16 @@ import { detailsOf } from "./preview.js";
 import { literal } from "./prose.js";
 
 /**
- * How a page sends answers. A card shows the error that one is rejected with, and
- * stays until an event settles its request.
+ * How a page sends answers. If sending fails, the card shows the error. The card
+ * stays until an event reports that it was answered.
  * @typedef {object} Answers
  * @property {(request: Permission, reply: "once" | "always" | "reject") => Promise<unknown>} permit
  * @property {(form: Form, choices: string[][]) => Promise<unknown>} answer
  * @property {(form: Form) => Promise<unknown>} dismiss
  */
 
-/** @type {(title: string, ofChild: boolean) => HTMLElement} */
-const heading = (title, ofChild) => h("h2", {}, title, ofChild && h("small", {}, "Asked by a subagent"));
+/** @type {(title: string, fromSubagent: boolean) => HTMLElement} */
+const heading = (title, fromSubagent) => h("h2", {}, title, fromSubagent && h("small", {}, "Asked by a subagent"));
 
 /** @param {string} label */
 function card(label) {
@@ -27,12 +27,12 @@ function card(label) {
   return { controls, problem, button };
 }
 
-/** @type {(request: Permission, call: Part | undefined, ofChild: boolean, answers: Answers) => HTMLElement} */
-export function permissionCard(request, call, ofChild, answers) {
+/** @type {(request: Permission, call: Part | undefined, fromSubagent: boolean, answers: Answers) => HTMLElement} */
+export function permissionCard(request, call, fromSubagent, answers) {
   const { controls, problem, button } = card("Permission request");
   const always = request.save?.map(literal).join(", ");
   controls.append(
-    heading(`Allow ${request.action}?`, ofChild),
+    heading(`Allow ${request.action}?`, fromSubagent),
     ...detailsOf(request, call),
     always
       ? h(
@@ -55,8 +55,8 @@ export function permissionCard(request, call, ofChild, answers) {
   return controls;
 }
 
-/** @type {(form: Form, ofChild: boolean, answers: Answers) => HTMLElement} */
-export function formCard(form, ofChild, answers) {
+/** @type {(form: Form, fromSubagent: boolean, answers: Answers) => HTMLElement} */
+export function formCard(form, fromSubagent, answers) {
   const { controls, problem, button } = card("Question");
   const questions = form.fields.map((field, i) => question(field, `${form.id} ${i}`));
   const submit = async () => {
@@ -65,7 +65,7 @@ export function formCard(form, ofChild, answers) {
     await answers.answer(form, choices);
   };
   controls.append(
-    heading(questions.length > 1 ? "Questions" : "Question", ofChild),
+    heading(questions.length > 1 ? "Questions" : "Question", fromSubagent),
     ...questions.map((q) => q.element),
     problem,
     h(
@@ -81,7 +81,7 @@ export function formCard(form, ofChild, answers) {
 /** @type {(field: Field, name: string) => {element: HTMLElement, choices: () => string[]}} */
 function question(field, name) {
   const single = field.type !== "multiselect";
-  const own = h("input", {
+  const customInput = h("input", {
     type: "text",
     placeholder: "Something else",
     ariaLabel: "Another answer",
@@ -91,16 +91,18 @@ function question(field, name) {
     h("input", { type: single ? "radio" : "checkbox", name, value: option.label }),
   );
   if (single) {
-    own.addEventListener("input", () => {
+    customInput.addEventListener("input", () => {
       for (const box of boxes) box.checked = false;
     });
-    for (const box of boxes) box.addEventListener("change", () => own.setRangeText("", 0, own.value.length));
+    for (const box of boxes)
+      box.addEventListener("change", () => customInput.setRangeText("", 0, customInput.value.length));
   }
   const options = field.options.map(({ label, description }, i) =>
     h("label", "option", boxes[i], h("span", {}, label, description && h("small", {}, description))),
   );
   return {
-    element: h("fieldset", "question", h("legend", {}, field.description ?? field.title), ...options, own),
-    choices: () => [...boxes.filter((box) => box.checked).map((box) => box.value), own.value.trim()].filter(Boolean),
+    element: h("fieldset", "question", h("legend", {}, field.description ?? field.title), ...options, customInput),
+    choices: () =>
+      [...boxes.filter((box) => box.checked).map((box) => box.value), customInput.value.trim()].filter(Boolean),
   };
 }

@@ -1,4 +1,4 @@
-// How a tool call looks: one line, which opens on its input and its output.
+// How a tool call looks: one line, which expands to show its input and its output.
 
 /** @import { Part, ToolState } from "./conversation.js" */
 import { h, icon } from "./dom.js";
@@ -12,8 +12,7 @@ const maxColouredLines = 2000;
 
 /** @type {(part: Part, waiting: boolean) => HTMLElement} */
 export function toolCall({ name, state = { status: "running" } }, waiting) {
-  const failed = state.status === "error" || state.metadata?.exit > 0;
-  const status = failed ? "error" : state.status === "completed" ? "completed" : waiting ? "waiting" : "running";
+  const status = statusOf(state, waiting);
   const subject = [...subjects.map((key) => state.input?.[key]), state.input?.questions?.[0]?.question].find(
     (value) => typeof value === "string",
   );
@@ -32,6 +31,13 @@ export function toolCall({ name, state = { status: "running" } }, waiting) {
     output?.trim() && h("pre", {}, output.trimEnd()),
     state.error && h("pre", "problem", state.error.message),
   );
+}
+
+/** @type {(state: ToolState, waiting: boolean) => "error" | "completed" | "waiting" | "running"} */
+function statusOf(state, waiting) {
+  if (state.status === "error" || state.metadata?.exit > 0) return "error";
+  if (state.status === "completed") return "completed";
+  return waiting ? "waiting" : "running";
 }
 
 /** @param {ToolState} state */

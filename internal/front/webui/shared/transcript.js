@@ -1,9 +1,9 @@
-// The transcript view: a conversation's messages, its open requests and its queue.
+// The transcript view: a conversation's messages, its open approvals and questions, and its queue.
 //
 //   const conversation = new Conversation(sessionID);
 //   const transcript = new Transcript(conversation, answers);
 //   parent.append(transcript.element); // a flex column, with base.css and transcript.css
-//   conversation.load(snapshot); // or conversation.apply(event.type, event.data)
+//   conversation.load(state); // or conversation.apply(event.type, event.data)
 //   transcript.update();
 
 /** @import { Conversation, Message, Part } from "./conversation.js" */
@@ -15,9 +15,9 @@ import { formCard, permissionCard } from "./requests.js";
 import { toolCall } from "./tool.js";
 
 /** A reader within this many pixels of the end is following it. */
-const slack = 24;
+const followDistance = 24;
 
-/** It follows the end until the reader scrolls away, and then keeps their place. */
+/** A transcript stays scrolled to the end until the reader scrolls away, and then keeps their place. */
 export class Transcript {
   #conversation;
   #answers;
@@ -31,8 +31,8 @@ export class Transcript {
     this.#toEndLabel,
   );
   #following = true;
-  #top = 0;
-  #due = false;
+  #lastScrollTop = 0;
+  #redrawScheduled = false;
 
   element = h("div", "transcript", this.#scroller, this.#toEnd);
   /** What is shown while there are no messages. */
@@ -47,55 +47,55 @@ export class Transcript {
   constructor(conversation, answers) {
     this.#conversation = conversation;
     this.#answers = answers;
-    this.#scroller.addEventListener("scroll", () => this.#scrolled());
+    this.#scroller.addEventListener("scroll", () => this.#onScroll());
     // A reader who opens a call wants to see its start.
     this.#scroller.addEventListener("click", ({ target }) => {
       if (!(target instanceof Element && target.closest("summary"))) return;
       this.#following = false;
-      requestAnimationFrame(() => this.#scrolled());
+      requestAnimationFrame(() => this.#onScroll());
     });
-    // A keyboard that comes up, for one, makes it shorter.
-    new ResizeObserver(() => this.#keepUp()).observe(this.#scroller);
+    // Stay at the end when the height changes, as it does when a phone's keyboard opens.
+    new ResizeObserver(() => this.#scrollToEndIfFollowing()).observe(this.#scroller);
   }
 
-  /** Shows the conversation as it then is, before the next frame. */
+  /** Schedules a redraw for the next frame. Several calls before then cause one redraw. */
   update() {
-    if (this.#due) return;
-    this.#due = true;
+    if (this.#redrawScheduled) return;
+    this.#redrawScheduled = true;
     requestAnimationFrame(() => {
-      this.#due = false;
-      this.#scrolled();
+      this.#redrawScheduled = false;
+      this.#onScroll();
       const { permissions, forms } = this.#conversation;
       const asking = permissions.size + forms.size > 0;
-      this.#rows.show([...this.#history(), ...this.#present(asking)]);
+      this.#rows.show([...this.#historyRows(), ...this.#pendingRows(asking)]);
       this.#toEndLabel.textContent = asking ? "Needs your answer" : "Latest";
       this.#toEnd.classList.toggle("primary", asking);
-      this.#keepUp();
+      this.#scrollToEndIfFollowing();
     });
   }
 
   /** Goes to the end, and stays there. */
   follow() {
     this.#following = true;
-    this.#keepUp();
+    this.#scrollToEndIfFollowing();
   }
 
-  #scrolled() {
+  #onScroll() {
     const { scrollTop, scrollHeight, clientHeight } = this.#scroller;
-    if (scrollHeight - scrollTop - clientHeight <= slack) this.#following = true;
-    else if (scrollTop < this.#top) this.#following = false;
-    this.#top = scrollTop;
+    if (scrollHeight - scrollTop - clientHeight <= followDistance) this.#following = true;
+    else if (scrollTop < this.#lastScrollTop) this.#following = false;
+    this.#lastScrollTop = scrollTop;
     this.#toEnd.hidden = this.#following;
   }
 
-  #keepUp() {
+  #scrollToEndIfFollowing() {
     if (this.#following) this.#scroller.scrollTop = this.#scroller.scrollHeight;
-    this.#top = this.#scroller.scrollTop;
+    this.#lastScrollTop = this.#scroller.scrollTop;
     this.#toEnd.hidden = this.#following;
   }
 
   /** @returns {Generator<Row>} */
-  *#history() {
+  *#historyRows() {
     const { messages, truncated, permissions, queued } = this.#conversation;
     if (truncated) yield note("truncated", "Earlier messages are on the host.");
     else if (messages.length + queued.size === 0) yield note("empty", this.placeholder, "empty");
@@ -118,7 +118,7 @@ export class Transcript {
    * @param {boolean} asking
    * @returns {Generator<Row>}
    */
-  *#present(asking) {
+  *#pendingRows(asking) {
     const { session, messages, permissions, forms, queued } = this.#conversation;
     for (const request of permissions.values()) {
       const step = messages.findLast((m) => m.id === request.source?.messageID);
@@ -172,7 +172,7 @@ const note = (key, text, className = "note") => ({ key, from: [text], draw: () =
 /**
  * Returns what a message shows besides its parts.
  * @param {Message} m
- * @param {string} lastFailure A turn that fails repeats the failure of its last step.
+ * @param {string} lastFailure The previous message's failure. A failed turn repeats it, and it is shown only once.
  * @returns {Row | false | undefined}
  */
 function rowOf(m, lastFailure) {
