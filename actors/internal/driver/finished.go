@@ -41,7 +41,7 @@ func (d *Driver) finished(f Finished) {
 		d.jobGone(r, f)
 	case EndStrayJob:
 		if failed.Err == nil {
-			d.jobGone(r, f)
+			d.strayJobEnded(r, f)
 		}
 	case PollChild:
 		d.childPolled(f.Outcome)

@@ -39,6 +39,14 @@ func childrenOf(all bool) children {
 func (d *Driver) stop(all bool) {
 	d.stopRunners(all)
 	d.join.toStop = max(d.join.toStop, childrenOf(all))
+	if !all {
+		return
+	}
+	// These runners do the stopping, so the join waits for them and does not cancel them.
+	d.endStrayJobs()
+	for _, r := range d.running {
+		r.stopping = r.stopping || is[EndStrayJob](r)
+	}
 }
 
 // stopRunners is stop for the session's own runners. Its children go on.

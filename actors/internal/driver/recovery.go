@@ -1,11 +1,17 @@
 package driver
 
-import "github.com/troupe/troupe/actors/internal/lifecycle"
+import (
+	"slices"
+
+	"github.com/troupe/troupe/actors/internal/lifecycle"
+)
 
 // recovery is how far a new owner has come.
 type recovery struct {
 	stage   recoveryStage
 	foreign bool
+	// strays are the previous owner's jobs that have not been seen to end.
+	strays []string
 }
 
 type recoveryStage int
@@ -43,9 +49,13 @@ func (d *Driver) finishRecovery(leftoversEnded bool) {
 	d.report(lifecycle.Recover{Ended: leftoversEnded && !d.recovery.foreign})
 }
 
-// dismissChildren follows the decision of a recovery. If that has left the session unknown
-// or quarantined, nothing waits for its foreground children, so they must not work on.
-func (d *Driver) dismissChildren(before *lifecycle.State) {
+// afterRecovery follows the sync of a recovery's decision.
+func (d *Driver) afterRecovery(before *lifecycle.State) {
+	for _, job := range d.state.Jobs {
+		d.recovery.strays = append(d.recovery.strays, job.ID)
+	}
+	// Nothing waits for the foreground children of a session that is now unknown or
+	// quarantined, so they must not work on.
 	awaited := before.Dependents(false)
 	if len(awaited) > 0 && d.state.Hold != nil {
 		d.start(DismissChildren{Children: awaited})
@@ -58,13 +68,22 @@ func (d *Driver) wake() {
 		return
 	}
 	d.report(lifecycle.Wake{})
-	if d.join != nil {
-		return
+	// The join of a deletion has had the last try.
+	if d.join == nil && !d.state.Deleting {
+		d.endStrayJobs()
 	}
-	// A job that no runner watches is a previous owner's, which recovery could not end.
-	for _, job := range d.state.Jobs {
-		if !d.anyRunner(func(r *runner) bool { return r.job() == job.ID }) {
-			d.start(EndStrayJob{Job: job.ID})
+}
+
+// endStrayJobs tries again to end the jobs that have survived recovery.
+func (d *Driver) endStrayJobs() {
+	for _, job := range d.recovery.strays {
+		if !d.anyRunner(func(r *runner) bool { return r.job() == job }) {
+			d.start(EndStrayJob{Job: job})
 		}
 	}
+}
+
+func (d *Driver) strayJobEnded(r *runner, f Finished) {
+	d.recovery.strays = slices.DeleteFunc(d.recovery.strays, func(job string) bool { return job == r.job() })
+	d.jobGone(r, f)
 }

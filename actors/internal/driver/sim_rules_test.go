@@ -179,6 +179,9 @@ func (s *sim) checkCancelled(cmd lifecycle.Command, r session.Receipt) {
 		return r.works() || l.all && r.kind == watching
 	}),
 		ruleJoin, "the work still runs")
+	for _, job := range l.jobs {
+		s.must(!l.all || slices.Contains(s.survivors, job), ruleBackground, "a stop of all work has not tried to end a job")
+	}
 	j, _ := cmd.(lifecycle.Joined)
 	s.must(j.Lost == "" || l.execution == "", ruleDoubt, "a lost runner counts as cancelled")
 	s.must(l.foreground() == nil && (!l.all || len(l.children) == 0), ruleJoin, "a child that was to stop is still awaited")

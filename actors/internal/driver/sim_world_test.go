@@ -32,6 +32,8 @@ type world struct {
 	// working holds the delegations whose children are at work, and begun all that
 	// have ever been. A crash of the parent's host ends none.
 	working, begun []string
+	// survivors are the stray jobs that an attempt has failed to end.
+	survivors []string
 	// ghosts are reports of runners that have ended, ready to come again.
 	ghosts []lifecycle.Command
 }
@@ -220,7 +222,11 @@ func (s *sim) endPreparation(r *runner) {
 func (s *sim) endJob(r *runner) driver.Outcome {
 	switch {
 	case r.stray:
-		return s.mayFail(30, nil)
+		outcome := s.mayFail(30, nil)
+		if outcome != nil {
+			s.survivors = append(s.survivors, r.job)
+		}
+		return outcome
 	case s.chance(60):
 		return driver.JobEnded{News: &session.Input{Text: "It has ended."}}
 	}
