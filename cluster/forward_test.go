@@ -145,3 +145,12 @@ func TestStreamsAreBoundedAtBothEnds(t *testing.T) {
 		}
 	})
 }
+
+func TestAHandlersPanicFailsOnlyItsRequest(t *testing.T) {
+	simulate(t, func(w *world, a, b, _ *peer) {
+		b.router.Serve(func(context.Context, []byte, port.ReplyWriter) error { panic("broken") })
+		_, err := io.ReadAll(w.forward(a, b))
+		w.fails(err, session.ErrUnavailable)
+		w.equal("the lines in the log", b.logs.FilterMessageSnippet("cannot serve").Len(), 1)
+	})
+}

@@ -7,6 +7,8 @@ import (
 	"io"
 	"sync"
 
+	"go.uber.org/zap"
+
 	"github.com/troupe/troupe/cluster/internal/replog"
 	"github.com/troupe/troupe/cluster/internal/wire"
 	"github.com/troupe/troupe/internal/port"
@@ -75,7 +77,14 @@ func (r *Router) Forward(ctx context.Context, address string, body []byte) (io.R
 	return stream, nil
 }
 
-func (r *Router) serveForward(forward *wire.Forward, stream *streamWriter) error {
+// serveForward runs the handler. As under net/http, its panic fails only that one request.
+func (r *Router) serveForward(forward *wire.Forward, stream *streamWriter) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("the handler of a forwarded request has panicked: %v", cause)
+			r.config.Logger.Error("cannot serve another node", zap.Error(err), zap.Stack("stack"))
+		}
+	}()
 	if stream == nil {
 		return errTooManyStreams
 	}
