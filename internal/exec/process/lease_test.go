@@ -2,6 +2,8 @@ package process
 
 import (
 	"errors"
+	"fmt"
+	"os"
 	"syscall"
 	"testing"
 	"time"
@@ -39,6 +41,43 @@ func TestTreesStartOnlyUnderALease(t *testing.T) {
 			if exit, err := p.Wait(bounded(t)); exit != 3 || err != nil {
 				t.Fatalf("a leased tree ended with %d, %v", exit, err)
 			}
+		}
+	})
+}
+
+// The test runs a watcher's steps itself, so that it can renew the lease between them.
+func TestTheWatchdogSparesATreeStartedAfterALateRenewal(t *testing.T) {
+	inBothModes(t, func(t *testing.T, o Options) {
+		m := newManager(t, o)
+		lifeline, host, err := os.Pipe()
+		must(t, err)
+		defer lifeline.Close()
+		defer host.Close()
+		w := newWatcher(m.host, lifeline)
+		w.lease = deadlineAt(time.Time{})
+
+		_, old := start(t, m, sh(".", "exec sleep 120", nil))
+		var expired *set
+		var members []proc
+		eventually(t, "the watcher has found the old tree", func() bool {
+			expired, members = w.expiredTrees()
+			return len(members) > 0
+		})
+
+		_, err = fmt.Fprintln(host, leaseWord, int64(deadlineAt(time.Now().Add(time.Hour))))
+		must(t, err)
+		_, renewed := start(t, m, sh(".", "exec sleep 120", nil))
+		if again, _ := w.expiredTrees(); again != nil {
+			t.Error("the watcher chose trees to kill while a renewal was waiting to be read")
+		}
+		expired.signal(members, syscall.SIGKILL)
+
+		renewed.id.signal(syscall.SIGTERM)
+		if exit, err := renewed.Wait(bounded(t)); exit != signalExit+int(syscall.SIGTERM) {
+			t.Errorf("the new tree ended with %d, %v; want the test's TERM", exit, err)
+		}
+		if exit, err := old.Wait(bounded(t)); exit != signalExit+int(syscall.SIGKILL) {
+			t.Errorf("the old tree ended with %d, %v; want KILL", exit, err)
 		}
 	})
 }

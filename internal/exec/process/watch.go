@@ -37,45 +37,84 @@ func init() {
 func watch(host string) {
 	closeInherited()
 	signal.Ignore(syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT)
-	orphans := set{scanner: &scanner{table: new(table), match: func(h, _ string) bool { return h == host }}}
-	if own := ownCgroup(); own != "" {
-		orphans.cgroups = []cgroup{cgroup(own.path(host))}
-	}
-	(&watcher{trees: &orphans}).follow()
-	_ = orphans.kill(context.Background()) // Only the context could fail it.
-	for _, c := range orphans.cgroups {
+	w := newWatcher(host, os.Stdin)
+	w.follow()
+	_ = w.trees.kill(context.Background()) // Only the context could fail it.
+	for _, c := range w.trees.cgroups {
 		_ = c.remove() // Or else the next host's sweep does.
 	}
 }
 
-// A watcher is what the watchdog process knows.
+// A watcher is the state of the watchdog process.
 type watcher struct {
-	trees   *set
-	lease   deadline
-	cleared bool   // the lease has run out, and the trees were seen gone since the last line
-	partial []byte // the start of a line
+	lifeline *os.File
+	trees    *set // every tree of the host
+	lease    deadline
+	cleared  bool   // the lease has run out, and the trees were seen gone since the last line
+	partial  []byte // the start of a line
 }
 
-// follow keeps the lease until the lifeline ends. It reads all that waits before it
-// kills, so that it heeds a renewal however late it gets to run.
+func newWatcher(host string, lifeline *os.File) *watcher {
+	ofHost := func(labelHost, _ string) bool { return labelHost == host }
+	trees := &set{scanner: &scanner{table: new(table), match: ofHost}}
+	if own := ownCgroup(); own != "" {
+		trees.cgroups = []cgroup{cgroup(own.path(host))}
+	}
+	return &watcher{lifeline: lifeline, trees: trees}
+}
+
+// follow enforces the lease until the lifeline ends.
 func (w *watcher) follow() {
 	buf := make([]byte, readSize)
 	for {
-		n, err := unix.Poll([]unix.PollFd{{Fd: 0, Events: unix.POLLIN}}, w.timeout())
-		switch {
-		case err != nil: // Interrupted.
-		case n > 0:
-			if n, err = os.Stdin.Read(buf); err != nil {
-				return
-			}
-			w.hear(buf[:n])
-		case w.lease.passed() && !w.cleared:
-			var members []proc
-			if members, w.cleared = w.trees.look(); !w.cleared {
-				w.trees.signal(members, syscall.SIGKILL)
-			}
+		readable, err := w.awaitInput(w.timeout())
+		if err != nil {
+			continue // A signal interrupted the wait.
 		}
+		if !readable {
+			if expired, members := w.expiredTrees(); expired != nil {
+				expired.signal(members, syscall.SIGKILL)
+			}
+			continue
+		}
+		n, err := w.lifeline.Read(buf)
+		if err != nil {
+			return
+		}
+		w.hear(buf[:n])
 	}
+}
+
+// awaitInput reports whether the lifeline became readable within the timeout.
+func (w *watcher) awaitInput(milliseconds int) (bool, error) {
+	n, err := unix.Poll([]unix.PollFd{{Fd: int32(w.lifeline.Fd()), Events: unix.POLLIN}}, milliseconds)
+	return n > 0, err
+}
+
+// expiredTrees returns the trees that have outlived the lease, and their live
+// members. It returns nil if there is nothing to kill now.
+//
+// The host may renew the lease and start a tree at any moment, and that tree must
+// survive. The host writes the renewal first. So the watcher lists its targets, then
+// checks that no line is waiting, and kills only what it listed. For the same reason
+// the result names each tree's cgroup and not the host's, which new trees also join.
+func (w *watcher) expiredTrees() (*set, []proc) {
+	if w.cleared || !w.lease.passed() {
+		return nil, nil
+	}
+	members, gone := w.trees.look()
+	if gone {
+		w.cleared = true
+		return nil, nil
+	}
+	expired := &set{roots: w.trees.roots}
+	for _, host := range w.trees.cgroups {
+		expired.cgroups = append(expired.cgroups, host.children()...)
+	}
+	if readable, err := w.awaitInput(0); readable || err != nil {
+		return nil, nil
+	}
+	return expired, members
 }
 
 // timeout returns the milliseconds until there may be work, or -1 for never.
