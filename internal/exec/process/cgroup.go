@@ -13,11 +13,11 @@ import (
 	"time"
 )
 
-// maxClaims bounds a host's tries at making its cgroup. Then it does without.
+// maxClaims is how often a host tries to create its cgroup before it runs without one.
 const maxClaims = 5
 
-// A cgroup is the directory of a version 2 control group. A tree's is
-// OWN/HOST/MARKER, where OWN is the one that the host runs in.
+// A cgroup is the directory of a version 2 control group. A tree's cgroup is
+// OWN/HOST/MARKER, where OWN is the cgroup that the host runs in.
 type cgroup string
 
 // ownCgroup returns the cgroup of this process, or "" if none is mounted.
@@ -51,7 +51,7 @@ func locateCgroup(membership, mounts string) cgroup {
 func (c cgroup) path(name string) string { return filepath.Join(string(c), name) }
 
 func (c cgroup) children() []cgroup {
-	entries, _ := os.ReadDir(string(c)) // One that has gone has none.
+	entries, _ := os.ReadDir(string(c)) // A cgroup that was removed has no children.
 	var children []cgroup
 	for _, e := range entries {
 		if e.IsDir() {
@@ -84,7 +84,7 @@ func (c cgroup) populated() bool {
 // members lists the live processes in c and beneath it.
 func (c cgroup) members() []proc {
 	var members []proc
-	pids, _ := os.ReadFile(c.path("cgroup.procs")) // Only populated says that none is left.
+	pids, _ := os.ReadFile(c.path("cgroup.procs")) // Callers ask populated whether c is empty.
 	for field := range strings.FieldsSeq(string(pids)) {
 		pid, _ := strconv.Atoi(field)
 		if p, ok := lookup(pid); ok && !p.dead {
@@ -97,8 +97,8 @@ func (c cgroup) members() []proc {
 	return members
 }
 
-// kill kills all of c at once, which no fork can outrun. Linux before 5.14
-// cannot, and there the signals to each member have to do.
+// kill kills every process in c atomically, so a fork cannot escape it. It does nothing
+// on Linux before 5.14, so callers also signal each member.
 func (c cgroup) kill() {
 	if f, err := os.OpenFile(c.path("cgroup.kill"), os.O_WRONLY, 0); err == nil {
 		_, _ = f.WriteString("1")
@@ -111,7 +111,7 @@ func (c cgroup) remove() error {
 	err := syscall.Rmdir(string(c))
 	if errors.Is(err, syscall.EBUSY) {
 		for _, child := range c.children() {
-			_ = child.remove() // A child that stays fails the next line too.
+			_ = child.remove() // If a child stays, the Rmdir below reports it.
 		}
 		err = syscall.Rmdir(string(c))
 	}
@@ -150,7 +150,7 @@ func (c cgroup) claim() (lock *os.File, err error) {
 		if err = os.Mkdir(string(c), 0o755); err != nil && !errors.Is(err, fs.ErrExist) {
 			return nil, err
 		}
-		// Until it is locked, another host's sweep may take it for abandoned.
+		// Until the cgroup is locked, another host's sweep may remove it as abandoned.
 		if lock, err = c.lock(); err == nil {
 			if err = probeCgroup(lock); err == nil {
 				return lock, nil

@@ -103,7 +103,7 @@ func TestWatchdogHoldsNothingOfTheHosts(t *testing.T) {
 	watchdog.signal(syscall.SIGSTOP)
 	h.crash(t)
 	for _, pipe := range []*os.File{r, h.out.(*os.File)} {
-		must(t, pipe.SetReadDeadline(time.Now().Add(patience)))
+		must(t, pipe.SetReadDeadline(time.Now().Add(testTimeout)))
 		_, err := io.ReadAll(pipe)
 		must(t, err)
 	}
@@ -173,7 +173,7 @@ func TestOuterTreeIncludesANestedHostsTrees(t *testing.T) {
 		tree, _ := start(t, m, c)
 		left := recorded(t, dir, 1)
 		eventually(t, "it is seen as a member", func() bool {
-			members, _ := tree.members.look()
+			members, _ := tree.members.list()
 			labels, _ := readLabels(left[0].pid)
 			return slices.ContainsFunc(members, func(p proc) bool { return p.identity == left[0] }) &&
 				strings.Contains(labels, "/inner "+m.host+"/"+tree.marker)

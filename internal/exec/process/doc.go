@@ -10,18 +10,18 @@
 //  5. When a [Manager.Lease] runs out, the watchdog kills every tree, even if the
 //     host is frozen.
 //
-// Callers owe it a marker that is unique and journaled before the first
-// [Tree.Start], a Stop for every tree, and an Output that does not block.
+// Callers must journal a unique marker before the first [Tree.Start], call Stop
+// on every tree, and pass an Output that does not block.
 //
 // # What belongs to a tree
 //
-// Where the host's cgroup (version 2) is writable, each tree is born into a
+// Where the host's cgroup (version 2) is writable, each tree starts in a
 // cgroup beneath it, which setsid, a double fork and env -i do not leave.
 //
 // Elsewhere the process table is searched. A process belongs to the tree if it
 // carries the tree's label, in TROUPE_TREES or as an inherited descriptor, if
 // it is in the session of a root, or if its parent or its session's leader
-// belongs. To escape, it must shed all of these. Reap does not know the roots'
+// belongs. To escape, it must lose all of these. Reap does not know the roots'
 // sessions; the watchdog does.
 //
 // Work that a command hands to a daemon outside the tree, such as a container,

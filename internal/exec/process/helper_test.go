@@ -19,8 +19,8 @@ import (
 	"go.uber.org/goleak"
 )
 
-// patience bounds a wait that only a bug makes long.
-const patience = 30 * time.Second
+// testTimeout bounds a wait that only a bug makes long.
+const testTimeout = 30 * time.Second
 
 // TestMain lets the test binary stand in for programs that POSIX lacks.
 func TestMain(m *testing.M) {
@@ -130,7 +130,7 @@ func newManager(t *testing.T, o Options) *Manager {
 }
 
 func bounded(t *testing.T) context.Context {
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), testTimeout)
 	t.Cleanup(cancel)
 	return ctx
 }

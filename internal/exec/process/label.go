@@ -50,7 +50,7 @@ func labelsIn(environ []byte) string {
 	return ""
 }
 
-// A matcher says whether a label is one of those sought.
+// A matcher reports whether a label belongs to a tree that is being searched for.
 type matcher func(host, marker string) bool
 
 func (match matcher) anyIn(text string) bool {

@@ -13,13 +13,13 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// maxLateKill is how long a late Lease waits for the last lease's trees to go.
+// maxLateKill is how long a late renewal waits for the trees of the expired lease to end.
 const maxLateKill = time.Second
 
 // ErrLeaseOver is returned by a Start that comes after the lease has run out.
 var ErrLeaseOver = errors.New("this node's lease has run out, so it may start no process")
 
-// A deadline is a reading of sharedClock. Zero is none.
+// A deadline is a reading of sharedClock. Zero means no deadline.
 type deadline time.Duration
 
 // sharedClock reads the same in every process, cannot be set, and runs on while
@@ -52,18 +52,18 @@ func (m *Manager) Lease(until time.Time) {
 		// A starved watchdog could read the new deadline before it acts on the old.
 		ctx, cancel := context.WithTimeout(context.Background(), maxLateKill)
 		defer cancel()
-		_ = m.KillAll(ctx) // Whatever is left has had KILL.
+		_ = m.KillAll(ctx) // On a timeout, every remaining process has been sent KILL.
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.watchdog != nil && !m.closed {
 		m.watchdog.setLease(next)
 	}
-	m.lease.Store(int64(next)) // Last, so that the watchdog hears of it before any new tree.
+	m.lease.Store(int64(next)) // Last, so that the renewal is on the lifeline before a new tree starts.
 }
 
-// KillAll kills every tree with no grace, and returns nil once they are seen
-// gone. Each tree is still owed its Stop, and new ones may start.
+// KillAll kills every tree with no grace period, and returns nil once all have ended.
+// Each tree's owner must still call Stop, and new trees may start.
 func (m *Manager) KillAll(ctx context.Context) error {
 	m.mu.Lock()
 	trees := slices.Collect(maps.Keys(m.trees))

@@ -35,8 +35,8 @@ type Manager struct {
 	noCgroup bool
 	table    table
 
-	patient context.Context // ends at Hurry
-	hurry   context.CancelFunc
+	graceful context.Context // cancelled by Hurry; every grace period derives from it
+	hurry    context.CancelFunc
 
 	leasing sync.Mutex   // held by Lease
 	lease   atomic.Int64 // a deadline; written under mu
@@ -64,7 +64,7 @@ func NewManager(o Options) *Manager {
 		noCgroup: o.NoCgroup,
 		trees:    map[*Tree]bool{},
 	}
-	m.patient, m.hurry = context.WithCancel(context.Background())
+	m.graceful, m.hurry = context.WithCancel(context.Background())
 	return m
 }
 
@@ -83,7 +83,7 @@ func (m *Manager) Hurry() { m.hurry() }
 func (m *Manager) Reap(ctx context.Context, markers ...string) (Ended, error) {
 	sought := map[string]bool{}
 	for _, marker := range markers {
-		if markerPattern.MatchString(marker) { // Start refuses any other.
+		if markerPattern.MatchString(marker) { // Start refuses other markers, so they have no tree.
 			sought[marker] = true
 		}
 	}
@@ -91,7 +91,8 @@ func (m *Manager) Reap(ctx context.Context, markers ...string) (Ended, error) {
 		return Ended{}, nil
 	}
 	// The scanner also finds trees whose host ran in another cgroup than ours.
-	left := set{scanner: &scanner{table: &m.table, match: func(_, marker string) bool { return sought[marker] }}}
+	isSought := func(_, marker string) bool { return sought[marker] }
+	left := set{scanner: &scanner{table: &m.table, match: isSought}}
 	own := ownCgroup()
 	for _, host := range own.hosts() {
 		for marker := range sought {
@@ -153,7 +154,8 @@ func (m *Manager) admit(t *Tree) (cgroup, error) {
 	return cgroup(dir), nil
 }
 
-// setUp starts the watchdog first, so that it outlives whatever comes after.
+// setUp starts the watchdog and creates the host's cgroup. The watchdog comes first, so
+// that it can remove the cgroup if the host dies.
 func (m *Manager) setUp() (err error) {
 	if m.watchdog, err = startWatchdog(m.host, deadline(m.lease.Load()), m.secrets, m.log); err != nil {
 		return fmt.Errorf("start the process watchdog: %w", err)

@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	// signalExit plus its number is the exit code for a signal, as in a shell.
+	// A process that is killed by signal n has the exit code signalExit+n, as in a shell.
 	signalExit = 128
 
 	// maxBacklog is the most that Linux lets a pipe hold. Whatever is read
@@ -32,7 +32,7 @@ type Command struct {
 	Env    []string  // the whole environment; the tree adds only its label
 	Output io.Writer // gets stdout and stderr; nil discards them
 
-	// Stdin takes the place of /dev/null, and Stdout leaves Output only stderr.
+	// Stdin, if set, replaces /dev/null. If Stdout is set, Output gets only stderr.
 	// The caller closes its copies once Start has returned.
 	Stdin, Stdout *os.File
 }
@@ -67,8 +67,14 @@ func startProcess(cmd *exec.Cmd, output io.Writer) (*Process, error) {
 		r.Close()
 		return nil, err
 	}
-	p := &Process{cmd: cmd, pipe: r, output: output, exited: make(chan struct{}), copied: make(chan struct{})}
-	row, _ := lookup(cmd.Process.Pid) // It is there, since nothing has reaped it.
+	p := &Process{
+		cmd:    cmd,
+		pipe:   r,
+		output: output,
+		exited: make(chan struct{}),
+		copied: make(chan struct{}),
+	}
+	row, _ := lookup(cmd.Process.Pid) // The lookup succeeds, since nothing has reaped the process yet.
 	p.id = identity{cmd.Process.Pid, row.start}
 	p.done.Go(func() {
 		p.exit, p.err = awaitExit(cmd)
@@ -152,7 +158,7 @@ func (p *Process) detach() {
 // release frees what the process holds. Its tree must be gone.
 func (p *Process) release() {
 	<-p.copied
-	p.pipe.Close() // A stranger may have been passed the other end.
+	p.pipe.Close() // A process outside the tree may still hold the write end.
 	p.done.Wait()
 	_ = p.cmd.Wait() // Reaps the zombie; its exit code is already known.
 }

@@ -5,10 +5,10 @@ import (
 	"syscall"
 )
 
-// maxPasses bounds the listings of one scan. Past it the scan is undecided.
+// maxPasses is how often one scan lists the process table before it gives up without an answer.
 const maxPasses = 32
 
-// An identity names one process for good, where a pid alone may be reused.
+// An identity names exactly one process. A pid alone does not, since pids are reused.
 type identity struct {
 	pid   int
 	start uint64
@@ -32,9 +32,11 @@ func (id identity) running() bool {
 	return ok && !p.dead
 }
 
-// signal ignores failure: what counts is whether the process is seen to go.
+// signal sends the signals to the process. It ignores errors, because callers check
+// afterwards whether the process has ended.
 func (id identity) signal(signals ...syscall.Signal) {
-	// The handle is a pidfd where there are any, so it must precede the check.
+	// On Linux the handle is a pidfd, which stays bound to one process. Taking it before
+	// the identity check means that a reused pid is never signalled.
 	handle, err := os.FindProcess(id.pid)
 	if err != nil {
 		return
@@ -58,11 +60,11 @@ type scanner struct {
 	known map[identity]bool
 }
 
-// find returns live members, or reports that there is certainly none.
+// find returns the live members, or reports gone if there is certainly none.
 //
 // A listing is not atomic: a member may fork and exit before it is inspected,
 // leaving a child that was not listed. So find lists again until it has been
-// able to inspect every newcomer.
+// able to inspect every new process.
 func (s *scanner) find(roots []identity) (members []proc, gone bool) {
 	sessions := make(map[int]bool, len(roots))
 	for _, root := range roots {
@@ -76,7 +78,7 @@ func (s *scanner) find(roots []identity) (members []proc, gone bool) {
 		if err != nil {
 			return nil, false
 		}
-		members, doubt := s.inspect(procs, sessions, ruledOut)
+		members, uncertain := s.inspect(procs, sessions, ruledOut)
 		if len(members) > 0 {
 			s.known = make(map[identity]bool, len(members))
 			for _, p := range members {
@@ -85,21 +87,22 @@ func (s *scanner) find(roots []identity) (members []proc, gone bool) {
 			return members, false
 		}
 		// One listing can miss a child when pids wrap around.
-		if !doubt && pass > 0 {
+		if !uncertain && pass > 0 {
 			return nil, true
 		}
 	}
 	return nil, false
 }
 
-// inspect picks the members out of procs and enters the others in ruledOut:
-// as true, or as false if they deserve another look. doubt reports a newcomer
-// that could not be identified.
-func (s *scanner) inspect(procs []proc, sessions, ruledOut map[int]bool) (members []proc, doubt bool) {
+// inspect returns the members among procs. It records each other process in ruledOut:
+// true if it is certainly no member, false if the next pass must look at it again.
+// uncertain reports that a newly listed process could not be identified.
+func (s *scanner) inspect(procs []proc, sessions, ruledOut map[int]bool) (members []proc, uncertain bool) {
 	var others []proc
 	for _, p := range procs {
 		if p.dead {
-			ruledOut[p.pid], doubt = true, true
+			ruledOut[p.pid] = true
+			uncertain = true
 			continue
 		}
 		if s.known[p.identity] || sessions[p.session] {
@@ -112,19 +115,23 @@ func (s *scanner) inspect(procs []proc, sessions, ruledOut map[int]bool) (member
 			continue
 		}
 		_, listed := ruledOut[p.pid]
-		doubt = doubt || blank && !listed
+		if blank && !listed {
+			uncertain = true
+		}
 		ruledOut[p.pid] = !blank
 		others = append(others, p)
 	}
-	return withKin(members, others), doubt
+	return withRelatives(members, others), uncertain
 }
 
-// withKin adds those of others whose parent or session leader is a member.
-func withKin(members, others []proc) []proc {
+// withRelatives adds those of others whose parent or session leader is a member.
+func withRelatives(members, others []proc) []proc {
 	for i := 0; i < len(members); i++ {
-		elder, rest := members[i], others[:0]
+		member := members[i]
+		rest := others[:0]
 		for _, p := range others {
-			if (p.parent == elder.pid || p.session == elder.pid) && p.start >= elder.start {
+			related := p.parent == member.pid || p.session == member.pid
+			if related && p.start >= member.start {
 				members = append(members, p)
 			} else {
 				rest = append(rest, p)

@@ -27,9 +27,9 @@ type set struct {
 	signalled, killed map[identity]bool
 }
 
-// look returns the live members. When there is none and gone is false, the
+// list returns the live members. When there is none and gone is false, the
 // answer is not known yet.
-func (s *set) look() (members []proc, gone bool) {
+func (s *set) list() (members []proc, gone bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	gone = true
@@ -38,13 +38,18 @@ func (s *set) look() (members []proc, gone bool) {
 	}
 	for _, c := range s.cgroups {
 		if c.populated() {
-			members, gone = append(members, c.members()...), false
+			members = append(members, c.members()...)
+			gone = false
 		}
 	}
 	for _, root := range s.roots {
 		p, ok := root.current()
-		if ok && !p.dead && !slices.ContainsFunc(members, func(m proc) bool { return m.pid == p.pid }) {
-			members, gone = append(members, p), false
+		if !ok || p.dead {
+			continue
+		}
+		if !slices.ContainsFunc(members, func(m proc) bool { return m.pid == p.pid }) {
+			members = append(members, p)
+			gone = false
 		}
 	}
 	return members, gone
@@ -57,14 +62,17 @@ func (s *set) signal(members []proc, signals ...syscall.Signal) {
 	defer s.mu.Unlock()
 	groups := make(map[int]bool, len(s.roots))
 	for _, root := range s.roots {
-		if _, groups[root.pid] = root.current(); groups[root.pid] {
+		_, exists := root.current()
+		groups[root.pid] = exists
+		if exists {
 			for _, sig := range signals {
 				_ = syscall.Kill(-root.pid, sig) // The group may be empty.
 			}
 		}
 	}
 	if s.signalled == nil {
-		s.signalled, s.killed = map[identity]bool{}, map[identity]bool{}
+		s.signalled = map[identity]bool{}
+		s.killed = map[identity]bool{}
 	}
 	kill := slices.Contains(signals, syscall.SIGKILL)
 	if kill {
@@ -86,7 +94,7 @@ func (s *set) signal(members []proc, signals ...syscall.Signal) {
 // kill sends KILL until the set is seen empty or ctx ends.
 func (s *set) kill(ctx context.Context) error {
 	return poll(ctx, endingPoll, func() bool {
-		members, gone := s.look()
+		members, gone := s.list()
 		if !gone {
 			s.signal(members, syscall.SIGKILL)
 		}
@@ -100,7 +108,7 @@ func (s *set) wait(ctx context.Context, slowest time.Duration) error {
 	var members []proc
 	return poll(ctx, slowest, func() (gone bool) {
 		if len(members) == 0 || !members[0].running() {
-			members, gone = s.look()
+			members, gone = s.list()
 		}
 		return gone
 	})
@@ -110,7 +118,9 @@ func (s *set) wait(ctx context.Context, slowest time.Duration) error {
 func (s *set) clear() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.roots, s.cgroups, s.scanner = nil, nil, nil
+	s.roots = nil
+	s.cgroups = nil
+	s.scanner = nil
 }
 
 func (s *set) ended() Ended {

@@ -14,7 +14,7 @@ const sharedClockID = unix.CLOCK_MONOTONIC
 
 func executable() (string, error) { return os.Executable() }
 
-func bornInto(*syscall.SysProcAttr, *os.File) {}
+func startInCgroup(*syscall.SysProcAttr, *os.File) {}
 
 func probeCgroup(*os.File) error { return errors.ErrUnsupported }
 

@@ -16,17 +16,18 @@ const sharedClockID = unix.CLOCK_BOOTTIME
 // executable works even after the file on disk was replaced or removed.
 func executable() (string, error) { return "/proc/self/exe", nil }
 
-// bornInto makes a child start inside the cgroup, so it is never outside.
-func bornInto(attr *syscall.SysProcAttr, cgroup *os.File) {
-	attr.UseCgroupFD, attr.CgroupFD = true, int(cgroup.Fd())
+// startInCgroup makes a child start inside the cgroup, so that it cannot fork before it is moved there.
+func startInCgroup(attr *syscall.SysProcAttr, cgroup *os.File) {
+	attr.UseCgroupFD = true
+	attr.CgroupFD = int(cgroup.Fd())
 }
 
-// probeCgroup checks that a child can be born into the cgroup, which old
-// kernels and seccomp filters refuse. Only a child that was born gets as far
-// as failing to run the impossible path.
+// probeCgroup checks that a child can start inside the cgroup, which old kernels and
+// seccomp filters refuse. It runs a path that cannot exist: ENOTDIR comes from the
+// exec, and so proves that the fork into the cgroup worked.
 func probeCgroup(cgroup *os.File) error {
 	var attr syscall.SysProcAttr
-	bornInto(&attr, cgroup)
+	startInCgroup(&attr, cgroup)
 	_, err := syscall.ForkExec("/dev/null/probe", nil, &syscall.ProcAttr{Sys: &attr})
 	if errors.Is(err, syscall.ENOTDIR) {
 		return nil
@@ -44,12 +45,12 @@ func labelFile(labels string) (*os.File, error) {
 	if err != nil {
 		return nil, fmt.Errorf("create the label descriptor: %w", err)
 	}
-	return raise(fd)
+	return moveHigh(fd)
 }
 
 // awaitExit returns the exit code of cmd, but leaves it a zombie until
 // cmd.Wait. That keeps its pid, which is also the id of its session and its
-// group, from being given to a stranger.
+// group, from being reused by another process.
 func awaitExit(cmd *exec.Cmd) (int, error) {
 	var info unix.Siginfo
 	var err error = unix.EINTR

@@ -18,7 +18,11 @@ func (*table) list(since uint64, skip map[int]bool) ([]proc, error) {
 	}
 	var procs []proc
 	for i := range rows {
-		if pid := int(rows[i].Proc.P_pid); pid > 0 && !skip[pid] && startOf(&rows[i]) >= since {
+		pid := int(rows[i].Proc.P_pid)
+		if pid <= 0 || skip[pid] {
+			continue
+		}
+		if startOf(&rows[i]) >= since {
 			procs = append(procs, fromKinfo(&rows[i]))
 		}
 	}

@@ -40,7 +40,10 @@ func (t *table) list(since uint64, skip map[int]bool) ([]proc, error) {
 	}
 	var procs []proc
 	for _, e := range entries {
-		if start, ok := t.starts[e]; ok && start < since || skip[e.pid] {
+		if skip[e.pid] {
+			continue
+		}
+		if start, ok := t.starts[e]; ok && start < since {
 			continue
 		}
 		p, err := readStat(e.pid)
@@ -108,7 +111,14 @@ func readStat(pid int) (proc, error) {
 		return proc{}, err
 	}
 	// The fields follow the program's name, which may itself hold ") ".
-	const state, parent, group, session, threads, start = 0, 1, 2, 3, 17, 19
+	const (
+		state   = 0
+		parent  = 1
+		group   = 2
+		session = 3
+		threads = 17
+		start   = 19
+	)
 	fields := bytes.Fields(buf[bytes.LastIndexByte(buf[:n], ')')+1 : n])
 	if len(fields) <= start {
 		return proc{}, unix.ESRCH

@@ -17,8 +17,8 @@ import (
 const (
 	maxDescription = 200
 
-	// maxDoubt is how long Alive tries for a certain answer. Then it says yes.
-	maxDoubt = time.Second
+	// aliveTimeout is how long Alive tries to get a certain answer. After that it reports true.
+	aliveTimeout = time.Second
 
 	// stuckAfter is how long a tree may outlive KILL before the log says so.
 	stuckAfter = 5 * time.Second
@@ -73,11 +73,11 @@ func (t *Tree) Start(c Command) (*Process, error) {
 		}
 		t.admitted = true
 	}
-	tie, err := t.tie(cmd, labels)
+	attachment, err := t.attach(cmd, labels)
 	if err != nil {
 		return nil, err
 	}
-	defer tie.Close()
+	defer attachment.Close()
 	p, err := startProcess(cmd, c.Output)
 	if err != nil {
 		return nil, fmt.Errorf("start %s: %w", c.Argv[0], err)
@@ -86,13 +86,13 @@ func (t *Tree) Start(c Command) (*Process, error) {
 	return p, nil
 }
 
-// tie binds cmd to the tree from its first instruction, by the cgroup or else
+// attach binds cmd to the tree from its first instruction, by the cgroup or else
 // by the label descriptor. The caller closes the file, which may be nil.
-func (t *Tree) tie(cmd *exec.Cmd, labels string) (*os.File, error) {
+func (t *Tree) attach(cmd *exec.Cmd, labels string) (*os.File, error) {
 	if t.cgroup != "" {
 		dir, err := os.Open(string(t.cgroup))
 		if err == nil {
-			bornInto(cmd.SysProcAttr, dir)
+			startInCgroup(cmd.SysProcAttr, dir)
 		}
 		return dir, err
 	}
@@ -118,9 +118,8 @@ func (t *Tree) track(p *Process) {
 	case first && t.cgroup != "":
 		s.cgroups = []cgroup{t.cgroup}
 	case first:
-		s.scanner = &scanner{table: &t.manager.table, since: p.id.start, match: func(host, marker string) bool {
-			return host == t.manager.host && marker == t.marker
-		}}
+		ofTree := func(host, marker string) bool { return host == t.manager.host && marker == t.marker }
+		s.scanner = &scanner{table: &t.manager.table, since: p.id.start, match: ofTree}
 	}
 }
 
@@ -149,12 +148,12 @@ func (t *Tree) Alive() bool {
 	if !t.inUse() {
 		return false
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), maxDoubt)
+	ctx, cancel := context.WithTimeout(context.Background(), aliveTimeout)
 	defer cancel()
 	var members []proc
 	var gone bool
 	_ = poll(ctx, endingPoll, func() bool {
-		members, gone = t.members.look()
+		members, gone = t.members.list()
 		return gone || len(members) > 0
 	})
 	return !gone
@@ -191,15 +190,15 @@ func (t *Tree) Stop() Ended {
 }
 
 func (t *Tree) end() {
-	members, gone := t.members.look()
+	members, gone := t.members.list()
 	if gone {
 		return
 	}
-	if t.manager.patient.Err() == nil {
+	if t.manager.graceful.Err() == nil {
 		// TERM goes out once, so that a handler's own commands can run. A
 		// stopped process acts on it only after CONT.
 		t.members.signal(members, syscall.SIGTERM, syscall.SIGCONT)
-		grace, cancel := context.WithTimeout(t.manager.patient, t.manager.grace)
+		grace, cancel := context.WithTimeout(t.manager.graceful, t.manager.grace)
 		defer cancel()
 		if t.members.wait(grace, endingPoll) == nil {
 			return
@@ -209,7 +208,7 @@ func (t *Tree) end() {
 		t.manager.log.Warn("process tree outlives KILL; still waiting", zap.String("marker", t.marker))
 	})
 	defer stuck.Stop()
-	_ = t.members.kill(context.Background()) // Only the context could fail it.
+	_ = t.members.kill(context.Background()) // kill fails only when its context ends.
 }
 
 func (t *Tree) release() {

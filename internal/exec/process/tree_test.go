@@ -64,7 +64,7 @@ func TestStopKeepsTrackOfAChildWhoseParentGoesFirst(t *testing.T) {
 
 func TestStopLetsAStoppedProcessCleanUp(t *testing.T) {
 	inBothModes(t, func(t *testing.T, o Options) {
-		o.Grace = patience
+		o.Grace = testTimeout
 		dir := t.TempDir()
 		tree, root := start(t, newManager(t, o),
 			sh(dir, `trap 'sleep 0.05 && exit 7; exit 1' TERM; echo $$ >>pids; while :; do :; done`, nil))

@@ -21,9 +21,9 @@ const (
 	// A line on the lifeline is "PID START LIVE" or "lease DEADLINE".
 	leaseWord = "lease"
 
-	// maxNap bounds a wait for the deadline, since timeouts stand still while the
-	// machine sleeps.
-	maxNap = 250 * time.Millisecond
+	// maxPollTimeout bounds one wait for the deadline. A poll's timeout does not advance while
+	// the machine is suspended, but the lease does.
+	maxPollTimeout = 250 * time.Millisecond
 )
 
 func init() {
@@ -33,15 +33,15 @@ func init() {
 	}
 }
 
-// watch is the whole life of the watchdog process.
+// watch is the main function of the watchdog process.
 func watch(host string) {
 	closeInherited()
 	signal.Ignore(syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT)
 	w := newWatcher(host, os.Stdin)
 	w.follow()
-	_ = w.trees.kill(context.Background()) // Only the context could fail it.
+	_ = w.trees.kill(context.Background()) // kill fails only when its context ends.
 	for _, c := range w.trees.cgroups {
-		_ = c.remove() // Or else the next host's sweep does.
+		_ = c.remove() // If this fails, the next host's sweep removes it.
 	}
 }
 
@@ -81,7 +81,7 @@ func (w *watcher) follow() {
 		if err != nil {
 			return
 		}
-		w.hear(buf[:n])
+		w.handleInput(buf[:n])
 	}
 }
 
@@ -102,7 +102,7 @@ func (w *watcher) expiredTrees() (*set, []proc) {
 	if w.cleared || !w.lease.passed() {
 		return nil, nil
 	}
-	members, gone := w.trees.look()
+	members, gone := w.trees.list()
 	if gone {
 		w.cleared = true
 		return nil, nil
@@ -123,12 +123,13 @@ func (w *watcher) timeout() int {
 		return -1
 	}
 	if left := w.lease.left(); left > 0 {
-		return int(min(left, maxNap).Milliseconds()) + 1
+		return int(min(left, maxPollTimeout).Milliseconds()) + 1
 	}
 	return int(endingPoll.Milliseconds())
 }
 
-func (w *watcher) hear(text []byte) {
+// handleInput applies the complete lines that the host has sent, and keeps the rest for the next call.
+func (w *watcher) handleInput(text []byte) {
 	w.cleared = false // The host may have checked its lease, stalled, and then started a tree.
 	w.partial = append(w.partial, text...)
 	for {
@@ -158,7 +159,11 @@ func closeInherited() {
 	entries, _ := os.ReadDir("/dev/fd")
 	for _, e := range entries {
 		fd, _ := strconv.Atoi(e.Name())
-		if flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0); fd > 2 && err == nil && flags&unix.FD_CLOEXEC == 0 {
+		if fd <= unix.Stderr {
+			continue
+		}
+		flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0)
+		if err == nil && flags&unix.FD_CLOEXEC == 0 {
 			unix.Close(fd)
 		}
 	}

@@ -26,11 +26,12 @@ const (
 	maxStall = time.Second
 )
 
-// A watchdog keeps a process running that kills the host's trees when the host
-// dies. That process learns of the death by the end of its stdin, the
-// lifeline. It finds trees by the host's name, so it needs no notice of them;
-// the roots that it is told of only add their sessions. It also kills them when
-// the lease that it was last told of runs out.
+// A watchdog supervises the process that kills the host's trees when the host dies or
+// its lease runs out. That process's stdin is a pipe from the host, called the lifeline:
+// it carries lease renewals, and its end means that the host has died.
+//
+// The process finds trees by the host's name, so it also finds one that the host had no
+// time to announce. Announcing a root only adds that root's session to the search.
 type watchdog struct {
 	host    string
 	secrets *secret.List
@@ -47,7 +48,14 @@ type watchdog struct {
 
 func startWatchdog(host string, lease deadline, secrets *secret.List, log *zap.Logger) (*watchdog, error) {
 	ctx, cancel := context.WithCancel(context.Background())
-	w := &watchdog{host: host, secrets: secrets, log: log, cancel: cancel, roots: map[identity]bool{}, lease: lease}
+	w := &watchdog{
+		host:    host,
+		secrets: secrets,
+		log:     log,
+		cancel:  cancel,
+		roots:   map[identity]bool{},
+		lease:   lease,
+	}
 	if err := w.spawn(ctx); err != nil {
 		cancel()
 		return nil, err
@@ -70,7 +78,8 @@ func (w *watchdog) spawn(ctx context.Context) error {
 	cmd := exec.CommandContext(ctx, path)
 	cmd.Args = []string{watchdogName}
 	cmd.Env = append(w.secrets.Environ(), watchdogVariable+"="+w.host, "GOMAXPROCS=1")
-	cmd.Dir, cmd.Stdin = "/", stdin
+	cmd.Dir = "/"
+	cmd.Stdin = stdin
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	if err := cmd.Start(); err != nil {
 		lifeline.Close()
@@ -78,7 +87,8 @@ func (w *watchdog) spawn(ctx context.Context) error {
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.cmd, w.lifeline = cmd, lifeline
+	w.cmd = cmd
+	w.lifeline = lifeline
 	for root := range w.roots {
 		w.send(root.pid, root.start, true)
 	}
@@ -136,7 +146,7 @@ func (w *watchdog) setLease(d deadline) {
 func (w *watchdog) send(words ...any) {
 	_ = w.lifeline.SetWriteDeadline(time.Now().Add(maxStall))
 	if _, err := fmt.Fprintln(w.lifeline, words...); err != nil {
-		_ = w.cmd.Process.Kill() // Its successor is told everything.
+		_ = w.cmd.Process.Kill() // supervise starts another, which is sent the whole state.
 	}
 }
 
@@ -145,8 +155,8 @@ func (w *watchdog) stop() {
 	w.done.Wait()
 }
 
-// newLifeline returns a pipe whose write end a forked child keeps until its
-// exec. So the watchdog wakes only when every child can be recognised.
+// newLifeline returns a pipe whose write end a forked child keeps open until its exec.
+// So the watchdog sees the end of the pipe only once every child carries its label.
 func newLifeline() (r, w *os.File, err error) {
 	syscall.ForkLock.RLock()
 	defer syscall.ForkLock.RUnlock()
@@ -157,15 +167,15 @@ func newLifeline() (r, w *os.File, err error) {
 	syscall.CloseOnExec(ends[0])
 	r = os.NewFile(uintptr(ends[0]), "lifeline")
 	_ = syscall.SetNonblock(ends[1], true) // For the write deadline.
-	if w, err = raise(ends[1]); err != nil {
+	if w, err = moveHigh(ends[1]); err != nil {
 		r.Close()
 		return nil, nil, err
 	}
 	return r, w, nil
 }
 
-// raise moves fd above the numbers that a child sets up before its exec.
-func raise(fd int) (*os.File, error) {
+// moveHigh moves fd above the numbers that a child sets up before its exec.
+func moveHigh(fd int) (*os.File, error) {
 	defer unix.Close(fd)
 	high, err := unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, labelFD+1)
 	if err != nil {
