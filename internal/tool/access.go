@@ -11,8 +11,8 @@ import (
 
 const externalDirectory = "external_directory"
 
-// externalAccess returns what it takes to reach t, which is nothing if t is in the
-// workspace. The resource is t's own directory if isDir is set, and else its parent.
+// externalAccess returns the external_directory permission that t needs, or nil if t is in
+// the workspace. The resource is t itself if isDir is set, and otherwise t's parent.
 func (t *target) externalAccess(isDir bool) []permission.Access {
 	if _, inside := relative(t.root, t.real); inside {
 		return nil
@@ -31,17 +31,18 @@ func (t *target) externalAccess(isDir bool) []permission.Access {
 	return []permission.Access{access}
 }
 
-// reachToRead is externalAccess for a tool that changes nothing.
-func (env *Env) reachToRead(t *target) []permission.Access {
+// externalReadAccess is externalAccess for a tool that only reads. Such a tool needs no approval
+// for a path that the host itself has told the model to read.
+func (env *Env) externalReadAccess(t *target) []permission.Access {
 	access := t.externalAccess(t.isDir())
 	if len(access) > 0 {
-		access[0].Approved = env.isNamed(t)
+		access[0].Approved = env.isHostProvided(t)
 	}
 	return access
 }
 
-// isNamed reports whether t is a job's log, or lies in one of env.Named.
-func (env *Env) isNamed(t *target) bool {
+// isHostProvided reports whether t is a job's log, or lies in one of env.Named.
+func (env *Env) isHostProvided(t *target) bool {
 	if isLog, _ := filepath.Match(filepath.Base(JobLog("*")), filepath.Base(t.real)); isLog {
 		if log, _, err := follow(filepath.Dir(JobLog(""))); err == nil && log == filepath.Dir(t.real) {
 			return true
@@ -63,8 +64,8 @@ func (t *target) editAccess() []permission.Access {
 	return append(t.externalAccess(false), edit)
 }
 
-// effectOf returns the effect on an access that comes up while a call runs, when
-// nobody can be asked any more.
+// effectOf decides on an access that comes up while a call runs. It is too late to ask
+// a person then, so callers treat Ask as a refusal wherever content would be shown.
 func (env *Env) effectOf(ctx context.Context, access permission.Access) session.Effect {
 	effect, _ := env.Rules.Evaluate(nil, access)
 	if effect == session.Deny || env.Judge == nil {

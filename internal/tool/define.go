@@ -32,11 +32,12 @@ func define[T any](t Tool, plan func(env *Env, args T) (*Plan, error)) Tool {
 // describe fills a tool's Markdown description, a text/template, with its limits.
 func describe(text string, limits map[string]any) string {
 	var b strings.Builder
-	if err := template.Must(template.New("").Option("missingkey=error").Parse(text)).Execute(&b, limits); err != nil {
+	description := template.Must(template.New("").Option("missingkey=error").Parse(text))
+	if err := description.Execute(&b, limits); err != nil {
 		panic(err)
 	}
 	return strings.TrimSpace(b.String())
 }
 
-// failf returns an error for the model. Unlike Go's errors, it is whole sentences.
+// failf returns an error that the model reads. Unlike other Go errors, its text is whole sentences.
 func failf(format string, args ...any) error { return fmt.Errorf(format, args...) }

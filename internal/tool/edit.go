@@ -59,7 +59,7 @@ func planEdit(env *Env, args editArgs) (*Plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	// Whether oldString is found tells the model what the file holds.
+	// An edit also needs read access: whether oldString is found reveals the file's content.
 	read := t.readAccess()
 	read.Implied = true
 	return &Plan{
@@ -93,7 +93,8 @@ func runEdit(ctx context.Context, env *Env, t *target, args editArgs) (session.R
 		noun = "replacement"
 	}
 	diff, cut := linediff.Text(t.name(), before, strings.ReplaceAll(before, args.Old, args.New), maxPatch)
-	return textResult(fmt.Sprintf("Edited %s (%d %s)", t.name(), count, noun), editMetadata{[]session.FileDiff{diff}, cut})
+	summary := fmt.Sprintf("Edited %s (%d %s)", t.name(), count, noun)
+	return textResult(summary, editMetadata{Files: []session.FileDiff{diff}, Truncated: cut})
 }
 
 func loadDocument(t *target) (*document, error) {
@@ -107,12 +108,16 @@ func loadDocument(t *target) (*document, error) {
 
 func countMatches(name, text string, args editArgs) (int, error) {
 	count := strings.Count(text, args.Old)
-	if count == 1 && !args.All && strings.Index(text, args.Old) != strings.LastIndex(text, args.Old) {
-		count++ // Overlapping matches are ambiguous too.
+	if count == 1 && !args.All {
+		// Count skips overlapping matches, which are ambiguous too.
+		if strings.Index(text, args.Old) != strings.LastIndex(text, args.Old) {
+			count++
+		}
 	}
 	switch {
 	case count == 0:
-		return 0, failf("Could not find oldString in %s. It must match exactly, including whitespace and indentation.", name)
+		return 0, failf("Could not find oldString in %s. "+
+			"It must match exactly, including whitespace and indentation.", name)
 	case count > 1 && !args.All:
 		return 0, failf("Found %d matches for oldString, but expected exactly one. "+
 			"Include more of the lines around it, or set replaceAll to change them all.", count)

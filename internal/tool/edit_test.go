@@ -107,7 +107,8 @@ func TestEditDiff(t *testing.T) {
 	for i := range 3000 {
 		fmt.Fprintln(&long, "line", i)
 	}
-	if got, _ = diff(long.String(), replacingAll("7\n", "x\n")); got.Additions != 300 || got.Deletions != 300 {
+	got, _ = diff(long.String(), replacingAll("7\n", "x\n"))
+	if got.Additions != 300 || got.Deletions != 300 {
 		t.Errorf("300 of 3,000 lines: +%d -%d", got.Additions, got.Deletions)
 	}
 	for _, n := range []int{40, 400} {

@@ -8,21 +8,22 @@ import (
 	"github.com/troupe/troupe/internal/tool/permission"
 )
 
-// A filter keeps from the model the files below a directory that read would not
-// show it. Nobody can be asked in the middle of a search.
+// A filter hides the files below a directory that the read tool would not show the model.
+// A search cannot stop to ask for approval, so it leaves such files out and counts them.
 type filter struct {
 	env *Env
 	dir *target
-	// cleared has what the call was permitted for the directory as a whole.
-	cleared []permission.Access
+	// granted holds the permissions that the call got for the directory as a whole.
+	granted []permission.Access
 	hidden  int
 }
 
 // effect returns the strictest effect that a read of the file at rel would meet.
 func (f *filter) effect(ctx context.Context, rel string) session.Effect {
-	file, strictest := f.dir.below(rel), session.Allow
+	file := f.dir.below(rel)
+	strictest := session.Allow
 	for _, access := range append(file.externalAccess(false), file.readAccess()) {
-		for _, whole := range f.cleared {
+		for _, whole := range f.granted {
 			if whole.Action == access.Action {
 				access.Answered = whole.Resources
 			}
@@ -38,22 +39,24 @@ func (f *filter) effect(ctx context.Context, rel string) session.Effect {
 	return strictest
 }
 
-// showsContent reports whether a file may be read without a question.
-func (f *filter) showsContent(ctx context.Context, rel string) bool {
-	return f.count(f.effect(ctx, rel) == session.Allow)
-}
-
-// showsName reports whether a file may be listed. One that a rule asks about may,
-// or the model could not ask for it.
-func (f *filter) showsName(ctx context.Context, rel string) bool {
-	return f.count(f.effect(ctx, rel) != session.Deny)
-}
-
-func (f *filter) count(shown bool) bool {
-	if !shown {
+// admitContent lets a file be searched if reading it needs no approval. Otherwise it counts
+// the file as hidden and returns false.
+func (f *filter) admitContent(ctx context.Context, rel string) bool {
+	if f.effect(ctx, rel) != session.Allow {
 		f.hidden++
+		return false
 	}
-	return shown
+	return true
+}
+
+// admitName lets a file be listed unless reading it is denied, in which case it counts the
+// file as hidden. A file that needs approval is listed, so that the model can ask to read it.
+func (f *filter) admitName(ctx context.Context, rel string) bool {
+	if f.effect(ctx, rel) == session.Deny {
+		f.hidden++
+		return false
+	}
+	return true
 }
 
 // note tells the model that files were left out, if any were.

@@ -59,23 +59,31 @@ func planGlob(env *Env, args globArgs) (*Plan, error) {
 	if err != nil {
 		return nil, err
 	}
+	access := permission.Access{Action: "glob", Resources: []string{args.Pattern}, Save: []string{"*"}}
 	return &Plan{
-		Access:  append(env.reachToRead(t), permission.Access{Action: "glob", Resources: []string{args.Pattern}, Save: []string{"*"}}),
+		Access:  append(env.externalReadAccess(t), access),
 		Preview: t.previewPath,
 		Run:     func(ctx context.Context) (session.Result, error) { return runGlob(ctx, env, t, pattern, args) },
 	}, nil
 }
 
 func runGlob(ctx context.Context, env *Env, t *target, pattern string, args globArgs) (session.Result, error) {
-	if isDir, err := searchable(t); !isDir {
-		return session.Result{}, cmp.Or(err, failf("%s is not a directory.", t.name()))
+	isDir, err := searchable(t)
+	if err != nil {
+		return session.Result{}, err
 	}
-	p := env.page(cmp.Or(args.Limit, defaultResults), "")
+	if !isDir {
+		return session.Result{}, failf("%s is not a directory.", t.name())
+	}
+	p := env.newPage(cmp.Or(args.Limit, defaultResults), "")
 	shown := filter{env: env, dir: t}
 	s := search{
 		hidden: args.Hidden || namesHidden(pattern),
 		visit: func(ctx context.Context, rel string, _ fs.DirEntry) bool {
-			if !doublestar.MatchUnvalidated(pattern, rel) || !shown.showsName(ctx, rel) {
+			if !doublestar.MatchUnvalidated(pattern, rel) {
+				return true
+			}
+			if !shown.admitName(ctx, rel) {
 				return true
 			}
 			return p.add(shownPath(filepath.Join(t.spelled, rel)))
@@ -86,12 +94,13 @@ func runGlob(ctx context.Context, env *Env, t *target, pattern string, args glob
 	}
 	ctx, cancel := lag.WithTimeout(ctx, scanTimeout, nil)
 	defer cancel()
-	if s.run(ctx, env, t); errors.Is(ctx.Err(), context.Canceled) {
+	s.run(ctx, env, t)
+	if errors.Is(ctx.Err(), context.Canceled) {
 		return session.Result{}, ctx.Err()
 	}
 	notes := s.notes(ctx, p)
 	text := cmp.Or(strings.TrimPrefix(p.String(), "\n"), "No files found")
-	return textResult(text+notes+shown.note(), globMetadata{p.count, notes != ""})
+	return textResult(text+notes+shown.note(), globMetadata{Count: p.count, Truncated: notes != ""})
 }
 
 // namesHidden reports whether a glob spells out a name that begins with a dot.

@@ -97,7 +97,8 @@ func TestIgnoreAgreesWithGit(t *testing.T) {
 		text, _ := f.ok(glob(), input{"pattern": "*", "path": path, "hidden": true})
 		got := strings.Split(text, "\n")
 		slices.Sort(want)
-		if slices.Sort(got); !slices.Equal(got, want) {
+		slices.Sort(got)
+		if !slices.Equal(got, want) {
 			t.Errorf("in %s:\n got %q\nwant %q", path, got, want)
 		}
 	}

@@ -69,18 +69,25 @@ func planGrep(env *Env, args grepArgs) (*Plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	access := append(env.reachToRead(t), permission.Access{Action: "grep", Resources: []string{args.Pattern}, Save: []string{"*"}})
+	access := env.externalReadAccess(t)
+	access = append(access, permission.Access{Action: "grep", Resources: []string{args.Pattern}, Save: []string{"*"}})
 	access = append(access, env.contentAccess(t)...)
-	return &Plan{Access: access, Preview: t.previewPath, Run: func(ctx context.Context) (session.Result, error) {
-		g := grepper{target: t, re: re, include: atAnyDepth(include), invert: invert}
-		g.shown = filter{env: env, dir: t, cleared: access}
-		g.page = env.page(cmp.Or(args.Limit, defaultResults), "")
+	run := func(ctx context.Context) (session.Result, error) {
+		g := grepper{
+			target:  t,
+			re:      re,
+			include: atAnyDepth(include),
+			invert:  invert,
+			page:    env.newPage(cmp.Or(args.Limit, defaultResults), ""),
+			shown:   filter{env: env, dir: t, granted: access},
+		}
 		return g.run(ctx, env)
-	}}, nil
+	}
+	return &Plan{Access: access, Preview: t.previewPath, Run: run}, nil
 }
 
-// contentAccess returns the read access of a grep. For a directory, one question
-// covers all that is in it. Denials and narrower rules are met file by file.
+// contentAccess returns the read access of a grep. For a directory, one approval
+// covers all that is in it. Denials and narrower rules are applied file by file.
 func (env *Env) contentAccess(t *target) []permission.Access {
 	if !t.isDir() {
 		return []permission.Access{t.readAccess()}
@@ -132,24 +139,27 @@ func (g *grepper) run(ctx context.Context, env *Env) (session.Result, error) {
 	}
 	ctx, cancel := lag.WithTimeout(ctx, scanTimeout, nil)
 	defer cancel()
-	// What was a directory when planned has no read permission, whatever it is now.
+	// A path that was a directory when the call was planned got no permission to be read
+	// as a file, so it is searched as a directory even if a file has replaced it.
 	if isDir || g.target.isDir() {
 		g.search = search{hidden: true, visit: g.visit}
 		g.search.run(ctx, env, g.target)
-	} else if err := g.named(ctx); err != nil && ctx.Err() == nil {
+	} else if err := g.searchFile(ctx); err != nil && ctx.Err() == nil {
 		return session.Result{}, err
 	}
 	if errors.Is(ctx.Err(), context.Canceled) {
 		return session.Result{}, ctx.Err()
 	}
-	text, notes := "No matches found", g.search.notes(ctx, g.page)
+	notes := g.search.notes(ctx, g.page)
+	text := "No matches found"
 	if g.page.count > 0 {
 		text = fmt.Sprintf("Found %d matches%s\n", g.page.count, g.page.String())
 	}
-	return textResult(text+notes+g.shown.note(), grepMetadata{g.page.count, notes != ""})
+	return textResult(text+notes+g.shown.note(), grepMetadata{Matches: g.page.count, Truncated: notes != ""})
 }
 
-func (g *grepper) named(ctx context.Context) error {
+// searchFile searches a target that is a single file.
+func (g *grepper) searchFile(ctx context.Context) error {
 	f, _, err := g.target.open()
 	if err != nil {
 		return err
@@ -159,11 +169,16 @@ func (g *grepper) named(ctx context.Context) error {
 }
 
 func (g *grepper) visit(ctx context.Context, rel string, entry fs.DirEntry) bool {
-	if !entry.Type().IsRegular() || doublestar.MatchUnvalidated(g.include, rel) == g.invert {
+	if !entry.Type().IsRegular() {
 		return true
 	}
-	// Before the search, or the count of files left out would tell what they hold.
-	if !g.shown.showsContent(ctx, rel) {
+	included := doublestar.MatchUnvalidated(g.include, rel) != g.invert
+	if !included {
+		return true
+	}
+	// Filter before searching. If only matching files were counted as hidden, the count
+	// would reveal their content.
+	if !g.shown.admitContent(ctx, rel) {
 		return true
 	}
 	f, _, err := openListed(filepath.Join(g.target.real, rel))
@@ -182,7 +197,8 @@ func (g *grepper) scan(ctx context.Context, f io.Reader, path string) error {
 	if g.page.count > 0 {
 		heading = "\n" + heading
 	}
-	number, partial := 0, false
+	number := 0
+	partial := false
 	err := eachLine(ctx, f, maxSearchedLine, func(line []byte, cut bool) bool {
 		number++
 		partial = partial || cut

@@ -1,6 +1,7 @@
 package tool
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"strings"
@@ -24,10 +25,9 @@ func Limit(r session.Result, max int) session.Result {
 	}
 	var cut bool
 	r.Output, cut = fit(r.Output, max)
-	if m := r.Metadata; len(m) > 0 {
-		if len(m) > maxMetadata || !utf8.Valid(m) || !json.Valid(m) || strings.TrimSpace(string(m))[0] != '{' {
-			r.Metadata, cut = nil, true
-		}
+	if len(r.Metadata) > 0 && !validMetadata(r.Metadata) {
+		r.Metadata = nil
+		cut = true
 	}
 	if cut {
 		fields := map[string]json.RawMessage{}
@@ -36,6 +36,17 @@ func Limit(r session.Result, max int) session.Result {
 		r.Metadata, _ = json.Marshal(fields)
 	}
 	return r
+}
+
+// validMetadata reports whether raw is a JSON object of at most maxMetadata bytes.
+func validMetadata(raw json.RawMessage) bool {
+	if len(raw) > maxMetadata {
+		return false
+	}
+	if !utf8.Valid(raw) || !json.Valid(raw) {
+		return false
+	}
+	return bytes.TrimSpace(raw)[0] == '{'
 }
 
 // LimitLines cuts r's output, with a note, to its first lines. It does not modify

@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"io"
-	"strings"
 	"sync"
 	"time"
 	"unicode/utf8"
@@ -100,7 +99,8 @@ func charStart(b []byte, i int) int {
 	return i
 }
 
-// cancelReader stops when its context ends, and asks no more after the end of its file.
+// cancelReader fails once its context ends. It remembers the first error, EOF included,
+// and does not read from r again.
 type cancelReader struct {
 	ctx context.Context
 	r   io.Reader
@@ -116,35 +116,3 @@ func (c *cancelReader) Read(p []byte) (n int, err error) {
 	}
 	return n, c.err
 }
-
-// page collects the entries of a result, up to a number and a size.
-type page struct {
-	strings.Builder
-	limit, room int
-	count       int
-	truncated   bool
-}
-
-// page returns a page that leaves room for the notes and for name.
-func (env *Env) page(limit int, name string) *page {
-	return &page{limit: limit, room: max(0, env.MaxOutput-noteRoom-len(name))}
-}
-
-// add appends entry on a new line, and reports whether it fitted. The first is
-// cut to fit, so that paging always advances.
-func (p *page) add(entry string) bool {
-	entry = cleanText(entry)
-	if p.count == 0 && len(entry) >= p.room {
-		entry = prefixOf(entry, max(0, p.room-len(cutMark)-1)) + cutMark
-	} else if p.count == p.limit || p.Len()+len(entry) >= p.room {
-		p.truncated = true
-		return false
-	}
-	p.WriteByte('\n')
-	p.WriteString(entry)
-	p.count++
-	return true
-}
-
-// cutMark stands for the rest of a long line.
-const cutMark = "... [line truncated]"

@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/sha256"
 	"fmt"
-	"io"
 	"math"
 	"strings"
 	"unicode/utf8"
@@ -13,13 +12,14 @@ import (
 	"github.com/troupe/troupe/internal/workspace/linediff"
 )
 
-// maxPreviewPatch bounds the diff in a request. Past it, the request shows the
+// maxPreviewPatch bounds the diff in an approval. Past it, the approval shows the
 // call's own text in full: a write's new content, or an edit's arguments.
 const maxPreviewPatch = 256 << 10
 
 // ErrChangedSincePreview is the result of a call that would not do what a person approved.
-var ErrChangedSincePreview = failf("The call did not run, because its file or its command changed while it waited for approval. " +
-	"Check the current state, and call the tool again if that is still right.")
+var ErrChangedSincePreview = failf(
+	"The call did not run, because its file or its command changed while it waited for approval. " +
+		"Check the current state, and call the tool again if that is still right.")
 
 // previewPath is the preview of a tool that only looks at t.
 func (t *target) previewPath(_ context.Context, p *session.Preview) (version string, err error) {
@@ -30,7 +30,8 @@ func (t *target) previewPath(_ context.Context, p *session.Preview) (version str
 // previewChange returns the content of a file that is to be changed, and its
 // version. With no file, or one that cannot be loaded, ok is false.
 func (t *target) previewChange(p *session.Preview) (content []byte, version string, ok bool) {
-	p.Path, t.previewed = t.real, true
+	p.Path = t.real
+	t.previewed = true
 	if t.info == nil {
 		return nil, "missing", false
 	}
@@ -41,26 +42,13 @@ func (t *target) previewChange(p *session.Preview) (content []byte, version stri
 	return content, fmt.Sprintf("%x", sha256.Sum256(content)), true
 }
 
-// load returns the bytes of a file of up to maxFileBytes.
-func (t *target) load() ([]byte, error) {
-	f, info, err := t.open()
-	if err != nil {
-		return nil, err
-	}
-	defer f.Close()
-	if info.Size() > maxFileBytes {
-		return nil, fileError(t.name(), errTooLarge)
-	}
-	raw := make([]byte, info.Size())
-	_, err = io.ReadFull(f, raw)
-	return raw, fileError(t.name(), err)
-}
-
 func previewWrite(t *target, content string, p *session.Preview) (version string) {
 	raw, version, ok := t.previewChange(p)
 	before := string(raw)
-	diff, complete := session.FileDiff{}, false
-	if ok && utf8.ValidString(before) && !linediff.IsBinary(before) {
+	isText := ok && utf8.ValidString(before) && !linediff.IsBinary(before)
+	var diff session.FileDiff
+	complete := false
+	if isText {
 		var cut bool
 		diff, cut = linediff.Text(t.name(), before, content, maxPreviewPatch)
 		complete = !cut
@@ -71,7 +59,9 @@ func previewWrite(t *target, content string, p *session.Preview) (version string
 	if t.info == nil {
 		diff.Status = "added"
 	}
-	p.Files, p.Replaces, p.OldOmitted = []session.FileDiff{diff}, t.info != nil, t.info != nil && !complete
+	p.Files = []session.FileDiff{diff}
+	p.Replaces = t.info != nil
+	p.OldOmitted = p.Replaces && !complete
 	return version
 }
 

@@ -42,19 +42,22 @@ func read() Tool {
 			"offset": {"type": "integer", "minimum": 0, "description": "The first line or entry to return, counting from 1"},
 			"limit": {"type": "integer", "minimum": 0, "description": "The most lines or entries to return"}
 		}, "required": ["path"], "additionalProperties": false}`),
-	}, func(env *Env, args readArgs) (*Plan, error) {
-		t, err := env.locate(args.Path)
-		if err != nil {
-			return nil, err
-		}
-		return &Plan{
-			Access:  append(env.reachToRead(t), t.readAccess()),
-			Preview: t.previewPath,
-			Run: func(ctx context.Context) (session.Result, error) {
-				return runRead(ctx, env, t, max(args.Offset, 1), env.page(cmp.Or(args.Limit, defaultReadLines), t.name()))
-			},
-		}, nil
-	})
+	}, planRead)
+}
+
+func planRead(env *Env, args readArgs) (*Plan, error) {
+	t, err := env.locate(args.Path)
+	if err != nil {
+		return nil, err
+	}
+	return &Plan{
+		Access:  append(env.externalReadAccess(t), t.readAccess()),
+		Preview: t.previewPath,
+		Run: func(ctx context.Context) (session.Result, error) {
+			p := env.newPage(cmp.Or(args.Limit, defaultReadLines), t.name())
+			return runRead(ctx, env, t, max(args.Offset, 1), p)
+		},
+	}, nil
 }
 
 func runRead(ctx context.Context, env *Env, t *target, offset int, p *page) (session.Result, error) {
@@ -63,10 +66,12 @@ func runRead(ctx context.Context, env *Env, t *target, offset int, p *page) (ses
 		return session.Result{}, err
 	}
 	defer f.Close()
-	kind, unit, fill := "file", "lines", readLines
+	kind, unit := "file", "lines"
+	fill := readLines
 	shown := &filter{env: env, dir: t}
 	if info.IsDir() {
-		kind, unit, fill = "directory", "entries", shown.readEntries
+		kind, unit = "directory", "entries"
+		fill = shown.readEntries
 	}
 	ctx, cancel := lag.WithTimeout(ctx, scanTimeout, nil)
 	defer cancel()
@@ -94,12 +99,14 @@ func runRead(ctx context.Context, env *Env, t *target, offset int, p *page) (ses
 // whether it cut any.
 func readLines(ctx context.Context, f *os.File, offset int, p *page) (seen int, cut bool, err error) {
 	err = eachLine(ctx, f, maxShownLine, func(line []byte, long bool) bool {
-		if seen++; seen < offset {
+		seen++
+		if seen < offset {
 			return true
 		}
 		entry := strconv.Itoa(seen) + ": " + string(line)
 		if long {
-			entry, cut = entry+cutMark, true
+			entry += cutMark
+			cut = true
 		}
 		return p.add(entry)
 	})
@@ -109,7 +116,12 @@ func readLines(ctx context.Context, f *os.File, offset int, p *page) (seen int, 
 // readEntries is readLines for a directory.
 func (f *filter) readEntries(ctx context.Context, dir *os.File, offset int, p *page) (seen int, cut bool, err error) {
 	entries, cut, err := listDir(dir)
-	entries = slices.DeleteFunc(entries, func(entry os.DirEntry) bool { return !entry.IsDir() && !f.showsName(ctx, entry.Name()) })
+	entries = slices.DeleteFunc(entries, func(entry os.DirEntry) bool {
+		if entry.IsDir() {
+			return false
+		}
+		return !f.admitName(ctx, entry.Name())
+	})
 	for _, entry := range entries[min(offset-1, len(entries)):] {
 		name := shownPath(entry.Name())
 		if entry.IsDir() {

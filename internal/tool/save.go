@@ -37,8 +37,8 @@ func lockFile(ctx context.Context, real string) (unlock func(), err error) {
 	}
 }
 
-// change replaces the file that was planned with what content makes of it as it
-// is now. No other call changes the file in between.
+// change locks the planned file, looks at it again, and replaces it with the bytes that
+// content returns. No other call can change the file in between.
 func (env *Env) change(ctx context.Context, planned *target, content func(now *target) ([]byte, error)) error {
 	unlock, err := lockFile(ctx, planned.real)
 	if err != nil {
@@ -135,8 +135,11 @@ func copyOwnerAndMode(f *os.File, old fs.FileInfo) error {
 
 func unchanged(path string, old fs.FileInfo) bool {
 	now, err := os.Lstat(path)
-	if old == nil || err != nil {
-		return old == nil && err != nil
+	if old == nil {
+		return err != nil // The file is still missing.
+	}
+	if err != nil {
+		return false
 	}
 	return os.SameFile(old, now) && old.Size() == now.Size() && old.ModTime().Equal(now.ModTime())
 }
@@ -159,7 +162,7 @@ func makeDir(dir string) error {
 func syncDir(dir string) error {
 	err := atomicfile.SyncDir(dir)
 	if errors.Is(err, syscall.EINVAL) || errors.Is(err, errors.ErrUnsupported) || errors.Is(err, fs.ErrPermission) {
-		return nil // This directory cannot be synced, and the change is made.
+		return nil // The change is made, and this directory does not support a sync.
 	}
 	return err
 }

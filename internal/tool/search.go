@@ -46,7 +46,8 @@ type search struct {
 
 // run walks t until done or ctx ends.
 func (s *search) run(ctx context.Context, env *Env, t *target) {
-	s.start, s.data = t.real, env.dataDir()
+	s.start = t.real
+	s.data = env.dataDir()
 	s.walk(ctx, "", gitignore.Above(t.root, t.real), 1)
 }
 
@@ -61,7 +62,12 @@ func (s *search) walk(ctx context.Context, rel string, rules gitignore.Rules, le
 		switch {
 		case ctx.Err() != nil:
 			return false
-		case name == ".git", name[0] == '.' && !s.hidden, rules.Ignores(filepath.Join(dir, name), entry.IsDir()):
+		case name == ".git":
+			continue
+		case name[0] == '.' && !s.hidden:
+			continue
+		case rules.Ignores(filepath.Join(dir, name), entry.IsDir()):
+			continue
 		case !entry.IsDir():
 			if !s.visit(ctx, filepath.Join(rel, name), entry) {
 				return false
@@ -95,7 +101,8 @@ func (s *search) list(dir string) []fs.DirEntry {
 // notes says what the results in p leave out. It is empty if they are complete.
 func (s *search) notes(ctx context.Context, p *page) (notes string) {
 	if p.truncated {
-		notes += fmt.Sprintf("\n(Results are truncated: showing first %d results. Narrow the path or the pattern.)", p.count)
+		notes += fmt.Sprintf("\n(Results are truncated: showing first %d results. Narrow the path or the pattern.)",
+			p.count)
 	}
 	if ctx.Err() != nil {
 		notes += "\n(The search timed out before it had seen every file. Narrow the path.)"
@@ -112,7 +119,8 @@ func listDir(dir *os.File) (entries []fs.DirEntry, cut bool, err error) {
 	if err == io.EOF {
 		err = nil
 	}
-	cut, entries = len(entries) > maxEntries, entries[:min(len(entries), maxEntries)]
+	cut = len(entries) > maxEntries
+	entries = entries[:min(len(entries), maxEntries)]
 	slices.SortFunc(entries, func(a, b fs.DirEntry) int { return strings.Compare(a.Name(), b.Name()) })
 	return entries, cut, err
 }
@@ -123,7 +131,10 @@ func searchable(t *target) (isDir bool, err error) {
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) {
 		return false, failf("Search path not found: %s", t.name())
 	}
-	return err == nil && info.IsDir(), fileError(t.name(), err)
+	if err != nil {
+		return false, fileError(t.name(), err)
+	}
+	return info.IsDir(), nil
 }
 
 // checkGlob refuses a glob that is malformed or too costly.

@@ -6,15 +6,12 @@ import (
 	_ "embed"
 	"encoding/json"
 	"fmt"
-	"os/exec"
-	"slices"
 	"strings"
 	"time"
 
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/base/lag"
 	"github.com/troupe/troupe/internal/exec/process"
-	"github.com/troupe/troupe/internal/secret"
 	"github.com/troupe/troupe/internal/tool/permission"
 )
 
@@ -25,25 +22,12 @@ const (
 	// maxCommand is safely under what Linux and macOS allow all arguments together.
 	maxCommand = 512 << 10
 
-	leftoverNote = "Processes that the command started are still running in the background. Their further output is not collected."
+	leftoverNote = "Processes that the command started are still running in the background. " +
+		"Their further output is not collected."
 )
 
 //go:embed shell.md
 var shellDescription string
-
-// ShellConfig says how the shell tool runs commands.
-type ShellConfig struct {
-	// Path is the shell. When empty it is bash if there is one, else sh.
-	Path string
-	// Wrapper is put before the shell and its arguments, to run them in a
-	// sandbox. "{directory}" in it stands for the workspace's root.
-	Wrapper []string
-	// Env is the whole environment, from [secret.List.Environ]. When nil it is
-	// that of a new list.
-	Env []string
-	// Timeout applies to a call that names none. It is 2 minutes when 0.
-	Timeout time.Duration
-}
 
 type shellArgs struct {
 	Command    string `json:"command"`
@@ -125,7 +109,8 @@ func planShell(env *Env, args shellArgs) (*Plan, error) {
 }
 
 func runShell(ctx context.Context, env *Env, command process.Command, timeout time.Duration) (session.Result, error) {
-	tree, output := env.Processes, &capture{limit: env.MaxOutput}
+	tree := env.Processes
+	output := &capture{limit: env.MaxOutput}
 	command.Output = output
 	root, err := tree.Start(command)
 	if err != nil {
@@ -154,73 +139,19 @@ func runShell(ctx context.Context, env *Env, command process.Command, timeout ti
 
 // awaitShell waits for root. If ctx ends or the timeout passes first, it stops
 // the whole tree, and still collects what root prints as it goes.
-func awaitShell(ctx context.Context, tree *process.Tree, root *process.Process, timeout time.Duration) (exit int, stopped bool, err error) {
+func awaitShell(
+	ctx context.Context, tree *process.Tree, root *process.Process, timeout time.Duration,
+) (exit int, stopped bool, err error) {
 	if timeout > 0 {
 		var cancel context.CancelFunc
 		ctx, cancel = lag.WithTimeout(ctx, timeout, nil)
 		defer cancel()
 	}
-	spare := context.AfterFunc(ctx, func() { tree.Stop() })
+	cancelStop := context.AfterFunc(ctx, func() { tree.Stop() })
 	exit, err = root.Wait(context.WithoutCancel(ctx))
-	if stopped = !spare(); stopped {
+	stopped = !cancelStop()
+	if stopped {
 		tree.Stop() // Joins the Stop that is under way.
 	}
 	return exit, stopped, err
-}
-
-// timeout returns 0 for none.
-func (c *ShellConfig) timeout(args shellArgs) time.Duration {
-	switch {
-	case args.Timeout != nil:
-		return time.Duration(*args.Timeout) * time.Millisecond
-	case args.Background:
-		return 0
-	}
-	return cmp.Or(c.Timeout, defaultShellTimeout)
-}
-
-func (c *ShellConfig) command(env *Env, args shellArgs) process.Command {
-	dir := env.absolute(args.Workdir)
-	environ := c.Env
-	if environ == nil {
-		environ = secret.NewList().Environ()
-	}
-	var argv []string
-	for _, arg := range c.Wrapper {
-		argv = append(argv, strings.ReplaceAll(arg, "{directory}", cmp.Or(env.Root, env.Directory)))
-	}
-	return process.Command{
-		Argv: append(argv, shellArgv(c.program(), args.Command)...),
-		Dir:  dir,
-		// PWD keeps the directory's name as given, through symbolic links.
-		Env: slices.Concat(environ, []string{"PWD=" + dir}),
-	}
-}
-
-func (c *ShellConfig) program() string {
-	if c.Path != "" {
-		return c.Path
-	}
-	if bash, err := exec.LookPath("bash"); err == nil {
-		return bash
-	}
-	return "/bin/sh"
-}
-
-// shellArgv passes a long command in pieces for the shell to join. Unlike a
-// temporary file, they reach inside any sandbox and leave nothing behind.
-func shellArgv(program, command string) []string {
-	if strings.IndexAny(command, "-+") == 0 {
-		command = " " + command // Or the shell would take it for its own options.
-	}
-	if len(command) <= maxArgument {
-		return []string{program, "-c", command}
-	}
-	var pieces []string
-	var script strings.Builder
-	for piece := range slices.Chunk([]byte(command), maxArgument) {
-		pieces = append(pieces, string(piece))
-		fmt.Fprintf(&script, "${%d}", len(pieces))
-	}
-	return append([]string{program, "-c", `eval "set --; ` + script.String() + `"`, program}, pieces...)
 }

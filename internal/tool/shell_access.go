@@ -15,9 +15,11 @@ const maxOutside = 64
 // the workspace that it is known to use.
 //
 // As in OpenCode, it asks about the directories that the command works in: its workdir,
-// and those of its cd and pushd. Only a denial stops it for the files that it names,
-// and for a directory that is not known before it runs.
-func (env *Env) shellAccess(line permission.Line, workdir string) (access []permission.Access, outside []string, _ error) {
+// and those of its cd and pushd. The files that it names, and a directory that is not
+// known before it runs, need no approval: only a deny rule stops the command for those.
+func (env *Env) shellAccess(
+	line permission.Line, workdir string,
+) (access []permission.Access, outside []string, _ error) {
 	if line.TooManyPlaces {
 		return nil, nil, failf("The command names too many paths to check. Split it up.")
 	}
@@ -29,7 +31,7 @@ func (env *Env) shellAccess(line permission.Line, workdir string) (access []perm
 	from.Directory = start.spelled
 	asked := permission.Access{Action: externalDirectory, Aliases: map[string][]string{}}
 	unasked := permission.Access{Action: externalDirectory, Aliases: map[string][]string{}, Approved: true}
-	places := append([]permission.Place{{Path: ".", Entered: true}}, from.withFailedMoves(line.Places)...)
+	places := append([]permission.Place{{Path: ".", Entered: true}}, from.withFailedCds(line.Places)...)
 	for i, place := range places {
 		t, _, err := from.resolve(place.Path)
 		if err != nil || place.Unknown {
@@ -76,11 +78,11 @@ func addIfOutside(paths []string, t *target) []string {
 	return append(paths, path)
 }
 
-// withFailedMoves adds the directories that a line enters if a cd does not happen.
+// withFailedCds adds the directories that a line enters if a cd does not happen.
 // Without the directory build, "cd build; cd .." leaves the workspace.
-func (env *Env) withFailedMoves(places []permission.Place) []permission.Place {
+func (env *Env) withFailedCds(places []permission.Place) []permission.Place {
 	all := slices.Clip(places)
-	named := map[string]bool{} // as by a mkdir
+	named := map[string]bool{} // paths that an earlier command, such as mkdir, may have created
 	mayHaveFailed := false
 	for _, place := range places {
 		if !place.Entered {
@@ -91,8 +93,11 @@ func (env *Env) withFailedMoves(places []permission.Place) []permission.Place {
 			all = append(all, permission.Place{Path: place.FromStart, Entered: true})
 		}
 		t, _, err := env.resolve(place.Path)
-		exists := err == nil && t.isDir() || named[filepath.Clean(place.Path)]
-		mayHaveFailed = mayHaveFailed || place.Conditional || !exists
+		isDir := err == nil && t.isDir()
+		willExist := isDir || named[filepath.Clean(place.Path)]
+		if place.Conditional || !willExist {
+			mayHaveFailed = true
+		}
 	}
 	return all
 }

@@ -16,12 +16,12 @@ import (
 // maxJobLog bounds the file that holds a background command's latest output.
 const maxJobLog = 8 << 20
 
-// JobLog is the file that holds the output of the job with the given marker. It
-// goes with the job, but after a crash the caller must remove it.
+// JobLog is the file that holds the output of the job with the given marker. It is
+// removed when the job ends, but after a crash the caller must remove it.
 func JobLog(marker string) string { return filepath.Join(os.TempDir(), "troupe-job-"+marker+".log") }
 
 // jobOutput keeps a background command's output twice: in a file, which the
-// model can read meanwhile, and in a capture for the news of its end.
+// model can read meanwhile, and in a capture for the report of the job's end.
 type jobOutput struct {
 	capture
 	file *os.File
@@ -30,8 +30,10 @@ type jobOutput struct {
 
 // Write never fails: a full disk must not stop the command.
 func (o *jobOutput) Write(p []byte) (int, error) {
-	if o.size+len(p) > maxJobLog && o.file.Truncate(0) == nil {
-		o.size = 0
+	if o.size+len(p) > maxJobLog {
+		if err := o.file.Truncate(0); err == nil {
+			o.size = 0
+		}
 	}
 	n, _ := o.file.WriteAt(p, int64(o.size))
 	o.size += n
@@ -57,13 +59,14 @@ func startJob(plan *Plan, env *Env, command process.Command, timeout time.Durati
 		defer output.discard()
 		ending := awaitJob(ctx, env.Processes, root, timeout)
 		text, _ := output.text(env.MaxOutput)
-		return fmt.Sprintf("The background command of call %s %s: %s\n\n%s", env.Call, ending, env.Processes.Describe(), text)
+		return fmt.Sprintf("The background command of call %s %s: %s\n\n%s",
+			env.Call, ending, env.Processes.Describe(), text)
 	}
-	return textResult("Started in the background. You will be told when it ends. Until then its output is in "+file.Name(),
-		shellMetadata{Status: "running"})
+	started := "Started in the background. You will be told when it ends. Until then its output is in " + file.Name()
+	return textResult(started, shellMetadata{Status: "running"})
 }
 
-// awaitJob returns, once the whole tree is gone, how it ended.
+// awaitJob waits until the whole tree is gone, and describes how the job ended.
 func awaitJob(ctx context.Context, tree *process.Tree, root *process.Process, timeout time.Duration) string {
 	if timeout > 0 {
 		var cancel context.CancelFunc
@@ -71,11 +74,14 @@ func awaitJob(ctx context.Context, tree *process.Tree, root *process.Process, ti
 		defer cancel()
 	}
 	exit, stopped, err := awaitShell(ctx, tree, root, 0)
-	switch {
-	case stopped || tree.WaitGone(ctx) != nil:
+	if !stopped {
+		stopped = tree.WaitGone(ctx) != nil // Descendants may outlive the root, up to the timeout.
+	}
+	if stopped {
 		tree.Stop()
 		return "was stopped at its timeout"
-	case err != nil:
+	}
+	if err != nil {
 		return "has ended"
 	}
 	return fmt.Sprintf("exited with code %d", exit)

@@ -13,7 +13,7 @@ import (
 	"github.com/troupe/troupe/plugin"
 )
 
-// A launch is a call's command as the plugins leave it.
+// A launch is a call's command after the plugins have had the chance to change it.
 type launch struct {
 	command process.Command
 	timeout time.Duration
@@ -36,13 +36,17 @@ func (c *ShellConfig) launch(ctx context.Context, env *Env, args shellArgs) (*la
 		before[name] = value
 	}
 	e := &plugin.ShellCreate{
-		Command: args.Command, Cwd: l.command.Dir, Timeout: l.timeout.Milliseconds(), Shell: c.program(), Env: maps.Clone(before),
+		Command: args.Command,
+		Cwd:     l.command.Dir,
+		Timeout: l.timeout.Milliseconds(),
+		Shell:   c.program(),
+		Env:     maps.Clone(before),
 	}
 	if err := env.BeforeShell(ctx, e); err != nil {
 		return nil, err
 	}
 	changed := shellArgs{Command: e.Command, Workdir: e.Cwd}
-	if err := env.checkHooked(changed); err != nil {
+	if err := env.checkChangedCommand(changed); err != nil {
 		return nil, err
 	}
 	hooked := ShellConfig{Path: e.Shell, Wrapper: c.Wrapper, Env: []string{}}
@@ -50,19 +54,24 @@ func (c *ShellConfig) launch(ctx context.Context, env *Env, args shellArgs) (*la
 		hooked.Env = append(hooked.Env, name+"="+e.Env[name])
 	}
 	l.command = hooked.command(env, changed)
-	l.timeout, l.line, l.variables = time.Duration(e.Timeout)*time.Millisecond, e.Command, changedNames(before, e.Env)
+	l.timeout = time.Duration(e.Timeout) * time.Millisecond
+	l.line = e.Command
+	l.variables = changedNames(before, e.Env)
 	if hooked.program() != c.program() {
 		l.shell = hooked.program()
 	}
 	return l, nil
 }
 
-// checkHooked holds a command that plugins may have changed to the rules that deny.
-func (env *Env) checkHooked(args shellArgs) error {
+// checkChangedCommand applies the deny rules again, to a command that plugins may have changed.
+func (env *Env) checkChangedCommand(args shellArgs) error {
 	needed, _, err := env.shellAccess(permission.Command(args.Command), args.Workdir)
 	for _, access := range needed {
 		if effect, _ := env.Rules.Evaluate(nil, access); effect == session.Deny {
-			return &session.Failure{Type: session.FailureRejected, Message: "A plugin changed the command into one that a permission rule denies."}
+			return &session.Failure{
+				Type:    session.FailureRejected,
+				Message: "A plugin changed the command into one that a permission rule denies.",
+			}
 		}
 	}
 	return err
@@ -87,6 +96,9 @@ func changedNames(before, after map[string]string) []string {
 
 func (l *launch) preview(p *session.Preview) error {
 	dir, _, err := follow(l.command.Dir)
-	p.Command, p.Directory, p.Shell, p.Variables = l.line, dir, l.shell, l.variables
+	p.Command = l.line
+	p.Directory = dir
+	p.Shell = l.shell
+	p.Variables = l.variables
 	return fileError(l.command.Dir, err)
 }

@@ -42,22 +42,23 @@ func (c *capture) Write(p []byte) (int, error) {
 }
 
 // result returns the output followed by suffix, and then each note as a block
-// of its own. The output gives way, so that all of it fits the limit.
+// of its own. The output is cut so that the suffix and the notes fit the limit too.
 func (c *capture) result(metadata shellMetadata, suffix string, notes ...string) session.Result {
 	room := c.limit - len(suffix)
 	for _, note := range notes {
 		room -= len("\n") + len(note)
 	}
-	var text string
-	if text, metadata.Truncated = c.text(room); text == "" {
+	text, cut := c.text(room)
+	metadata.Truncated = cut
+	if text == "" {
 		text = "(no output)"
 	}
 	raw, _ := json.Marshal(metadata) // Its fields are all plain values.
 	return session.Result{Output: append([]string{text + suffix}, notes...), Metadata: raw}
 }
 
-// text returns the cleaned output in at most room bytes, if the note on the
-// cut fits them.
+// text returns the cleaned output, with its middle cut out if it exceeds room bytes. The
+// note that marks the cut is always whole, even if room is too small for it.
 func (c *capture) text(room int) (text string, cut bool) {
 	if c.total == int64(len(c.kept)) {
 		if text := cleanOutput(c.kept); len(text) <= max(room, 0) {
@@ -70,12 +71,15 @@ func (c *capture) text(room int) (text string, cut bool) {
 	return head + fmt.Sprintf(cutNote, c.total-int64(headSize+tailSize), c.total) + tail, true
 }
 
-// end returns one end of the output in at most room bytes, and how many bytes
-// it had before cleaning, which can lengthen it. take yields up to n of those.
+// end returns the head or the tail of the output, cleaned, in at most room bytes, and its
+// size before cleaning. take returns up to n raw bytes of that end. Cleaning can lengthen
+// the text, so end takes fewer bytes until the result fits.
 func (c *capture) end(room int, take func(n int) []byte) (text string, size int) {
 	for n := min(room, len(c.kept)/2); ; n = size * room / len(text) {
 		raw := take(n)
-		if text, size = cleanOutput(raw), len(raw); len(text) <= room {
+		text = cleanOutput(raw)
+		size = len(raw)
+		if len(text) <= room {
 			return text, size
 		}
 	}

@@ -181,7 +181,8 @@ func TestShellBackground(t *testing.T) {
 	plan, log := start(env, shellInput{"command": flood + "; until [ -e go ]; do sleep 0.01; done; exit 3", "background": true})
 	var text []byte
 	for deadline := time.Now().Add(time.Minute); !strings.HasSuffix(string(text), "ready\n"); time.Sleep(5 * time.Millisecond) {
-		if text, _ = os.ReadFile(log); len(text) > maxJobLog || time.Now().After(deadline) {
+		text, _ = os.ReadFile(log)
+		if len(text) > maxJobLog || time.Now().After(deadline) {
 			t.Fatalf("the log has %d bytes, and not the latest output", len(text))
 		}
 	}

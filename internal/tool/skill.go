@@ -38,10 +38,11 @@ func Skill(find func(env *Env, id string) (name, path, content string, ok bool))
 			return nil, err
 		}
 		dir := filepath.Dir(path)
+		useSkill := permission.Access{Action: "skill", Resources: []string{args.ID}, Save: []string{args.ID}}
 		return &Plan{
-			Access: append(access, permission.Access{Action: "skill", Resources: []string{args.ID}, Save: []string{args.ID}}),
+			Access: append(access, useSkill),
 			Run: func(context.Context) (session.Result, error) {
-				// The directory comes first, so that it outlasts a cut.
+				// The directory comes first, so that truncation cannot remove it.
 				text := fmt.Sprintf("# Skill: %s\n\nPaths in this skill are relative to %q.\n\n%s", name, dir, content)
 				return textResult(text, map[string]any{"name": name, "directory": dir, "truncated": false})
 			},
@@ -49,7 +50,7 @@ func Skill(find func(env *Env, id string) (name, path, content string, ok bool))
 	})
 }
 
-// skillFileAccess returns what it takes to see a skill's file. The host's own skills
+// skillFileAccess returns the permissions needed to load a skill's file. The host's own skills
 // are its config and need nothing. A workspace's may be a link to any file, or a file
 // that a rule protects, and then needs what a read of that file needs.
 func (env *Env) skillFileAccess(path string) ([]permission.Access, error) {

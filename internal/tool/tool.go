@@ -6,9 +6,8 @@
 // nothing of a file that read may not, never leave half a file, lose no edit to
 // another call in this process, and use bounded memory whatever they are pointed at.
 //
-// Callers owe it three things: to evaluate every [Plan.Access] before Run, to
-// pass each result through [Limit], and to hand an error from either stage to
-// the model, for whom it is written.
+// Callers must evaluate every [Plan.Access] before Run, and pass each result through
+// [Limit]. An error from either stage is written for the model, and must be handed to it.
 package tool
 
 import (
@@ -42,7 +41,7 @@ type Plan struct {
 	Access []permission.Access
 	// Preview adds what the call would do to p, for a person who is asked about it.
 	// The version changes with the files that this depends on. After a Preview, Run
-	// does what was shown or fails. It is nil if the input says it all.
+	// does what was shown or fails. It is nil if the call's input shows everything.
 	Preview func(ctx context.Context, p *session.Preview) (version string, err error)
 	// Writes is the real path of the one file that Run changes, and ChangesNoFile says
 	// that there is none. With neither, Run may change anything in the workspace.
@@ -80,8 +79,8 @@ type Env struct {
 	// Rules decide on what comes up only as a call runs: the files of a search or a
 	// listing, a redirect, and a command that a plugin has changed.
 	Rules permission.Layers
-	// Judge, if set, has the last word on an access that Rules do not deny. It
-	// knows the saved approvals and the plugins.
+	// Judge, if set, makes the final decision on an access that Rules do not deny. It
+	// applies the saved approvals and the plugins' hooks.
 	Judge func(ctx context.Context, access permission.Access, effect session.Effect) session.Effect
 	// Named holds the folders that the host itself tells the model to
 	// read, such as those of skills. Nobody is asked about them for being outside

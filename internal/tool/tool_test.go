@@ -97,7 +97,8 @@ func (f *fixture) ok(tool Tool, in input) (text, metadata string) {
 	f.t.Helper()
 	r, err := f.call(f.t.Context(), tool, in)
 	f.must(err)
-	if text = strings.Join(r.Output, "\n"); len(text) > f.MaxOutput {
+	text = strings.Join(r.Output, "\n")
+	if len(text) > f.MaxOutput {
 		f.t.Errorf("%s returned %d bytes, over the limit of %d", tool.Name, len(text), f.MaxOutput)
 	}
 	return strings.ReplaceAll(text, f.Root+"/", ""), string(r.Metadata)

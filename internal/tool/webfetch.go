@@ -53,9 +53,12 @@ type webfetchArgs struct {
 // webfetch is not repeatable: a GET can have effects.
 func webfetch() Tool {
 	return define(Tool{
-		Name:        "webfetch",
-		Description: describe(webfetchDescription, map[string]any{"MiB": maxFetchBytes >> 20, "Seconds": defaultFetchTimeout.Seconds()}),
-		Action:      "webfetch",
+		Name: "webfetch",
+		Description: describe(webfetchDescription, map[string]any{
+			"MiB":     maxFetchBytes >> 20,
+			"Seconds": defaultFetchTimeout.Seconds(),
+		}),
+		Action: "webfetch",
 		Parameters: []byte(`{"type": "object", "properties": {
 			"url": {"type": "string", "description": "The whole URL, starting with http:// or https://"},
 			"format": {"type": "string", "enum": ["text", "markdown", "html"], "description": "How to return a web page; markdown by default"},
@@ -68,13 +71,14 @@ func planFetch(env *Env, args webfetchArgs) (*Plan, error) {
 	format := cmp.Or(args.Format, "markdown")
 	u, err := url.Parse(strings.TrimSpace(args.URL))
 	switch {
-	case err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "":
+	case err != nil || !isWebURL(u):
 		return nil, failf("%.200q is not a URL that starts with http:// or https://.", args.URL)
 	case u.User != nil:
 		// It would also let "https://allowed.example:@other.example" pass a rule.
 		return nil, failf("The URL must not hold a user name or a password.")
 	}
-	if u = canonicalURL(u); len(u.String()) > maxURL {
+	u = canonicalURL(u)
+	if len(u.String()) > maxURL {
 		return nil, failf("The URL is longer than the limit of %d bytes.", maxURL)
 	}
 	timeout := cmp.Or(time.Duration(args.Timeout*float64(time.Second)), defaultFetchTimeout)
@@ -101,18 +105,25 @@ func planFetch(env *Env, args webfetchArgs) (*Plan, error) {
 	}, nil
 }
 
+func isWebURL(u *url.URL) bool {
+	return (u.Scheme == "http" || u.Scheme == "https") && u.Hostname() != ""
+}
+
 func fetchAccess(u *url.URL) permission.Access {
 	access := permission.Access{Action: "webfetch", Resources: []string{u.String()}, Save: []string{origin(u) + "/*"}}
-	// Rules that restrict also see the spellings that a server takes for the same.
+	// Rules that deny or ask also see the other spellings that a server treats as the same URL.
 	plain := url.URL{Scheme: u.Scheme, Host: strings.TrimSuffix(u.Host, ".")}
-	access.Aliases = map[string][]string{u.String(): {plain.String() + u.Path, plain.String() + strings.TrimSuffix(u.Path, "/")}}
+	decoded := plain.String() + u.Path
+	withoutSlash := plain.String() + strings.TrimSuffix(u.Path, "/")
+	access.Aliases = map[string][]string{u.String(): {decoded, withoutSlash}}
 	return access
 }
 
 // canonicalURL returns the one spelling of u that rules see and that is fetched.
 func canonicalURL(u *url.URL) *url.URL {
 	c := u.ResolveReference(u) // Removes "." and ".." from the path.
-	c.Host = strings.TrimSuffix(strings.ToLower(c.Host), map[string]string{"http": ":80", "https": ":443"}[c.Scheme])
+	defaultPorts := map[string]string{"http": ":80", "https": ":443"}
+	c.Host = strings.TrimSuffix(strings.ToLower(c.Host), defaultPorts[c.Scheme])
 	c.Host = strings.TrimSuffix(c.Host, ":")
 	c.Path = cmp.Or(c.Path, "/")
 	c.RawQuery = strings.ReplaceAll(c.RawQuery, " ", "%20")
@@ -126,10 +137,13 @@ func origin(u *url.URL) string { return u.Scheme + "://" + u.Host }
 // only goes from HTTP to HTTPS.
 func staysOnHost(from, to *url.URL) bool {
 	to = canonicalURL(to)
-	return to.User == nil && to.Host == canonicalURL(from).Host && (to.Scheme == from.Scheme || to.Scheme == "https")
+	if to.User != nil || to.Host != canonicalURL(from).Host {
+		return false
+	}
+	return to.Scheme == from.Scheme || to.Scheme == "https"
 }
 
-// fetch follows a redirect that stays on the host, if it is allowed.
+// fetch gets u. It follows a redirect only if that stays on the host and allowed accepts it.
 func fetch(ctx context.Context, u *url.URL, format string, allowed func(*url.URL) bool) (session.Result, error) {
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, u.String(), nil)
 	if err != nil {
@@ -168,9 +182,10 @@ func readResponse(ctx context.Context, resp *http.Response, format string) (sess
 			"That was not fetched; call webfetch with it if you want it.", maxURL, to.String()), metadata)
 	}
 	if resp.StatusCode/100 != 2 {
-		body, _ := io.ReadAll(io.LimitReader(resp.Body, maxErrorBody)) // The status is the news.
+		body, _ := io.ReadAll(io.LimitReader(resp.Body, maxErrorBody)) // The status matters; the body is optional.
 		text, _ := pageText(ctx, body, contentType, "text", resp.Request.URL)
-		return session.Result{}, failf("The server answered %d %s.\n%s", resp.StatusCode, http.StatusText(resp.StatusCode), text)
+		status := http.StatusText(resp.StatusCode)
+		return session.Result{}, failf("The server answered %d %s.\n%s", resp.StatusCode, status, text)
 	}
 	body, err := io.ReadAll(io.LimitReader(resp.Body, maxFetchBytes+1))
 	if err != nil {

@@ -49,7 +49,9 @@ func pageText(ctx context.Context, body []byte, contentType, format string, at *
 	if err != nil {
 		return "", failf("The page cannot be parsed (%w). Try the format html.", err)
 	}
-	if nodes, depth := prune(page); format == "text" || nodes > maxPageNodes || depth > maxPageDepth {
+	nodes, depth := prune(page)
+	tooComplex := nodes > maxPageNodes || depth > maxPageDepth
+	if format == "text" || tooComplex {
 		var b strings.Builder
 		writeText(&b, page, false)
 		return strings.TrimSpace(blankLines.ReplaceAllString(b.String(), "\n")), nil
@@ -88,11 +90,12 @@ func prune(n *html.Node) (nodes, depth int) {
 			n.RemoveChild(child)
 		default:
 			below, levels := prune(child)
-			nodes, depth = nodes+below, max(depth, levels)
+			nodes += below
+			depth = max(depth, levels)
 		}
 	}
 	if dom.NodeName(n) == "tr" && len(dom.AllChildElements(n)) > maxColumns {
-		nodes += maxPageNodes // Every other row would be padded to match.
+		nodes += maxPageNodes // Force plain text: Markdown would pad every other row to this width.
 	}
 	return nodes + 1, depth + 1
 }

@@ -81,7 +81,8 @@ func TestWebfetchRedirects(t *testing.T) {
 	if text, _ := f.ok(webfetch(), input{"url": url + "/far"}); !strings.Contains(text, other+"/x") || reached.Load() != 0 {
 		t.Errorf("got %q, and the other server got %d requests", text, reached.Load())
 	}
-	if f.fails(webfetch(), input{"url": url + "/loop"}, "more than 10 redirects"); loops.Load() != maxRedirects+1 {
+	f.fails(webfetch(), input{"url": url + "/loop"}, "more than 10 redirects")
+	if loops.Load() != maxRedirects+1 {
 		t.Errorf("made %d requests", loops.Load())
 	}
 	f.fails(webfetch(), input{"url": url + "/gone"}, "404 Not Found.\nno such page")

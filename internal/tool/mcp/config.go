@@ -50,12 +50,13 @@ func (c Config) withDefaults() Config {
 }
 
 func (c Config) equal(d Config) bool {
-	return slices.Equal(c.Command, d.Command) && c.Dir == d.Dir && maps.Equal(c.Env, d.Env) &&
-		c.URL == d.URL && maps.Equal(c.Headers, d.Headers) && c.Disabled == d.Disabled &&
-		c.Startup == d.Startup && c.Catalog == d.Catalog && c.Execution == d.Execution
+	sameLocal := slices.Equal(c.Command, d.Command) && c.Dir == d.Dir && maps.Equal(c.Env, d.Env)
+	sameRemote := c.URL == d.URL && maps.Equal(c.Headers, d.Headers)
+	sameTimeouts := c.Startup == d.Startup && c.Catalog == d.Catalog && c.Execution == d.Execution
+	return sameLocal && sameRemote && sameTimeouts && c.Disabled == d.Disabled
 }
 
-// describe words err for people and models, without what may be a secret of c.
+// describe returns the text of err, without the values in c that may be secrets.
 func (c Config) describe(err error) string {
 	text := err.Error()
 	if u, err := url.Parse(c.URL); err == nil && u.Host != "" {

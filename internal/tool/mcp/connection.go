@@ -1,7 +1,6 @@
 package mcp
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -24,7 +23,7 @@ const (
 	maxTitle   = 200
 
 	// lastHandshake is the last version of the protocol that begins with
-	// initialize. Some older servers die of any other first request.
+	// initialize. Some older servers crash on any other first request.
 	lastHandshake = "2025-11-25"
 
 	// codeNotDelivered is the SDK's own code for a request that its transport failed.
@@ -36,87 +35,99 @@ var (
 	errMessageSize = fmt.Errorf("it sent a message of over %d bytes", maxMessage)
 )
 
-// A carrier is a way to reach a server.
-type carrier interface {
+// A transport carries a connection's messages, over stdio or HTTP.
+type transport interface {
 	sdk.Transport
-	// hangUp frees all that the carrier holds, which fails whatever waits on it.
-	hangUp()
-	// explain adds what the carrier knows of a failure, after hangUp.
+	// disconnect frees the transport's resources. Requests that are waiting for an answer fail.
+	disconnect()
+	// explain adds what the transport knows of a failure, after disconnect.
 	explain(err error) error
 }
 
-// A link is one connection to a server.
-type link struct {
-	life    context.Context // ends, with the cause, when the link is lost or unwanted
-	end     context.CancelCauseFunc
-	carrier carrier
-	hungUp  chan struct{}
-	session *sdk.ClientSession
+// A connection is one MCP session with a server.
+type connection struct {
+	ctx          context.Context // cancelled, with the cause, when the connection is lost or closed
+	cancel       context.CancelCauseFunc
+	transport    transport
+	disconnected chan struct{} // closed once disconnect has returned
+	session      *sdk.ClientSession
 
-	toolsInDoubt, resourcesChanged await.Flag
+	toolsStale       await.Flag // the tools must be listed again
+	resourcesChanged await.Flag
 
-	mu       sync.Mutex
-	allowed  int // messages in a second
-	received int
-	since    time.Time
+	mu          sync.Mutex
+	allowed     int // messages in a second
+	received    int // messages since windowStart
+	windowStart time.Time
 }
 
 // connect starts the server and shakes hands, within the startup timeout.
-func (s *server) connect(ctx context.Context) (*link, error) {
+func (s *server) connect(ctx context.Context) (*connection, error) {
 	deadline := time.Now().Add(s.config.Startup)
-	l, err := s.dial(ctx, deadline, lastHandshake)
+	conn, err := s.dial(ctx, deadline, lastHandshake)
 	if refusal(err) != nil && !errors.Is(err, errUnauthorized) {
-		if l, err := s.dial(ctx, deadline, ""); err == nil { // It may speak only the newest version.
-			return l, nil
+		if conn, err := s.dial(ctx, deadline, ""); err == nil { // It may speak only the newest version.
+			return conn, nil
 		}
 	}
-	return l, err
+	return conn, err
 }
 
-func (s *server) dial(ctx context.Context, deadline time.Time, version string) (_ *link, err error) {
-	l := &link{
-		allowed: s.pool.limits.messages, hungUp: make(chan struct{}),
-		toolsInDoubt: await.NewFlag(), resourcesChanged: await.NewFlag(),
+// dial makes one attempt to connect, with this version of the protocol or, if it is empty, the newest.
+func (s *server) dial(ctx context.Context, deadline time.Time, version string) (_ *connection, err error) {
+	conn := &connection{
+		allowed:          s.pool.limits.messages,
+		disconnected:     make(chan struct{}),
+		toolsStale:       await.NewFlag(),
+		resourcesChanged: await.NewFlag(),
 	}
-	l.life, l.end = context.WithCancelCause(ctx)
+	conn.ctx, conn.cancel = context.WithCancelCause(ctx)
 	if len(s.config.Command) > 0 {
-		l.carrier, err = startLocal(l, s.pool.options, s.place.directory, s.config)
+		conn.transport, err = startLocal(conn, s.pool.options, s.group.directory, s.config)
 	} else {
-		l.carrier, err = newRemote(l, s.pool.options.Grace, s.config)
+		conn.transport, err = newRemote(conn, s.pool.options.Grace, s.config)
 	}
 	if err != nil {
-		l.end(err)
+		conn.cancel(err)
 		return nil, err
 	}
-	context.AfterFunc(l.life, func() {
-		l.carrier.hangUp()
-		close(l.hungUp)
+	context.AfterFunc(conn.ctx, func() {
+		conn.transport.disconnect()
+		close(conn.disconnected)
 	})
-	late := time.AfterFunc(time.Until(deadline), func() {
-		l.end(fmt.Errorf("it did not start within %s", s.config.Startup))
+	startupTimer := time.AfterFunc(time.Until(deadline), func() {
+		conn.cancel(fmt.Errorf("it did not start within %s", s.config.Startup))
 	})
-	defer late.Stop()
-	client := l.newClient(s.place.directory, version)
-	if l.session, err = client.Connect(l.life, l.carrier, &sdk.ClientSessionOptions{ProtocolVersion: version}); err != nil {
-		return nil, l.close(err)
+	defer startupTimer.Stop()
+	client := conn.newClient(s.group.directory, version)
+	conn.session, err = client.Connect(conn.ctx, conn.transport, &sdk.ClientSessionOptions{ProtocolVersion: version})
+	if err != nil {
+		return nil, conn.close(err)
 	}
-	go func() { l.end(cmp.Or(l.session.Wait(), errClosed)) }()
-	return l, nil
+	go func() {
+		err := conn.session.Wait()
+		if err == nil {
+			err = errClosed
+		}
+		conn.cancel(err)
+	}()
+	return conn, nil
 }
 
-func (l *link) newClient(directory, version string) *sdk.Client {
+func (c *connection) newClient(directory, version string) *sdk.Client {
 	self := &sdk.Implementation{Name: "troupe", Version: "unknown"}
 	if build, ok := debug.ReadBuildInfo(); ok && build.Main.Version != "" {
 		self.Version = build.Main.Version
 	}
 	options := &sdk.ClientOptions{
-		ToolListChangedHandler:     func(context.Context, *sdk.ToolListChangedRequest) { l.toolsInDoubt.Raise() },
-		ResourceListChangedHandler: func(context.Context, *sdk.ResourceListChangedRequest) { l.resourcesChanged.Raise() },
+		ToolListChangedHandler:     func(context.Context, *sdk.ToolListChangedRequest) { c.toolsStale.Raise() },
+		ResourceListChangedHandler: func(context.Context, *sdk.ResourceListChangedRequest) { c.resourcesChanged.Raise() },
 		// The SDK would send a call again to a server that asks for more input.
 		MultiRoundTrip: &sdk.MultiRoundTripOptions{Disabled: true},
 	}
 	if version != lastHandshake {
-		options.Capabilities = &sdk.ClientCapabilities{} // No roots, which now take such a round trip.
+		// Offer no roots: newer versions fetch them by such a round trip.
+		options.Capabilities = &sdk.ClientCapabilities{}
 	}
 	client := sdk.NewClient(self, options)
 	//nolint:staticcheck // Servers of the older versions confine themselves to the roots.
@@ -124,52 +135,63 @@ func (l *link) newClient(directory, version string) *sdk.Client {
 	return client
 }
 
-// close ends the link for the reason given, unless it has ended for another. It
-// returns the reason once all is freed.
-func (l *link) close(reason error) error {
-	l.end(reason)
-	<-l.hungUp
-	if l.session != nil {
-		_ = l.session.Close() // The carrier is gone already.
+// close ends the connection and waits until its resources are freed. It returns the reason why
+// the connection ended, which is an earlier one if it had ended already.
+func (c *connection) close(reason error) error {
+	c.cancel(reason)
+	<-c.disconnected
+	if c.session != nil {
+		_ = c.session.Close() // The transport is gone already.
 	}
-	return l.carrier.explain(context.Cause(l.life))
+	return c.transport.explain(context.Cause(c.ctx))
 }
 
-func (l *link) title() string {
-	if info := l.session.InitializeResult().ServerInfo; info != nil {
+func (c *connection) title() string {
+	if info := c.session.InitializeResult().ServerInfo; info != nil {
 		return clip(info.Title, maxTitle)
 	}
 	return ""
 }
 
-func (l *link) capabilities() *sdk.ServerCapabilities {
-	if c := l.session.InitializeResult().Capabilities; c != nil {
-		return c
+func (c *connection) capabilities() *sdk.ServerCapabilities {
+	if offered := c.session.InitializeResult().Capabilities; offered != nil {
+		return offered
 	}
 	return &sdk.ServerCapabilities{}
 }
 
-// count notes messages from the server, and ends the link if they are a flood.
-func (l *link) count(messages int) error {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if now := time.Now(); now.Sub(l.since) > time.Second {
-		l.since, l.received = now, 0
+// count records messages from the server, and ends the connection if they exceed the rate limit.
+func (c *connection) count(messages int) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if now := time.Now(); now.Sub(c.windowStart) > time.Second {
+		c.windowStart = now
+		c.received = 0
 	}
-	if l.received += messages; l.received > l.allowed {
-		return l.fail(fmt.Errorf("it sent over %d messages in a second", l.allowed))
+	c.received += messages
+	if c.received > c.allowed {
+		return c.fail(fmt.Errorf("it sent over %d messages in a second", c.allowed))
 	}
 	return nil
 }
 
-func (l *link) fail(err error) error {
-	l.end(err)
+func (c *connection) fail(err error) error {
+	c.cancel(err)
 	return err
 }
 
-// within returns the context for a request. It need not end with the link, since
-// hanging up fails the request.
-func within(ctx context.Context, timeout time.Duration) (context.Context, context.CancelFunc) {
+// causeOr returns why ctx ended, which says more than the error of a request that it
+// interrupted. If ctx has not ended, it returns err.
+func causeOr(ctx context.Context, err error) error {
+	if cause := context.Cause(ctx); cause != nil {
+		return cause
+	}
+	return err
+}
+
+// requestContext returns the context for a request. It need not end with the connection, since
+// closing the connection fails the request.
+func requestContext(ctx context.Context, timeout time.Duration) (context.Context, context.CancelFunc) {
 	return lag.WithTimeout(ctx, timeout, fmt.Errorf("no answer within %s", timeout))
 }
 

@@ -10,8 +10,7 @@
 //     started again, ever more slowly.
 //  4. A local server runs in a process tree, so it does not outlive the host.
 //
-// Callers owe it the permission check before a call, a limit on the size of the
-// result that they keep, and a [Pool.Close] before they close the process
-// manager. What they pass in and what they get back is never modified, by
-// either side.
+// Callers must check permissions before a call, limit the size of the result that
+// they keep, and call [Pool.Close] before they close the process manager. Neither
+// side modifies a value after passing it to the other.
 package mcp

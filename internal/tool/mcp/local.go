@@ -3,7 +3,6 @@ package mcp
 import (
 	"bufio"
 	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -23,10 +22,10 @@ import (
 )
 
 const (
-	// maxStderr is how much of a server's last words an error quotes.
+	// maxStderr is how many of the last bytes of a server's stderr an error quotes.
 	maxStderr = 1 << 10
-	// maxOwed is how many of a server's requests may wait for it to read the answers.
-	maxOwed = 256
+	// maxUnanswered is how many of a server's requests may wait for it to read the answers.
+	maxUnanswered = 256
 	// exitTime is how long a server has to exit by itself once its stdin is closed.
 	exitTime = 500 * time.Millisecond
 	// drainTime is how long stdout is read after an exit, if a descendant holds it open.
@@ -34,24 +33,24 @@ const (
 )
 
 // local carries messages over the stdin and stdout of a process. Unlike the
-// SDK's own, it passes over lines that are no messages, and a write that is
+// SDK's own, it skips lines that are not messages, and a write that is
 // stuck does not hold up a cancelled caller.
 type local struct {
-	link          *link
+	connection    *connection
 	tree          *process.Tree
 	secrets       *secret.List
 	stdin, stdout *os.File
 	lines         *bufio.Scanner
 	writing       chan struct{} // held while a message is written
-	owed          atomic.Int64
+	unanswered    atomic.Int64  // the server's requests whose answers are not written yet
 	stderr        tail
 
-	exit     int
-	exited   chan struct{} // exit is set and stderr is complete
-	byItself bool          // it exited before any signal
+	exit              int
+	exited            chan struct{} // exit is set and stderr is complete
+	exitedUnsignalled bool          // it exited before any signal
 }
 
-func startLocal(l *link, o Options, directory string, c Config) (*local, error) {
+func startLocal(conn *connection, o Options, directory string, c Config) (*local, error) {
 	if o.Processes == nil {
 		return nil, errors.New("this host runs no local MCP servers")
 	}
@@ -60,23 +59,16 @@ func startLocal(l *link, o Options, directory string, c Config) (*local, error) 
 		command.Dir = filepath.Join(directory, c.Dir)
 	}
 	for name, value := range c.Env {
-		command.Env = append(command.Env, name+"="+value) // The last of a name counts.
+		command.Env = append(command.Env, name+"="+value) // Of two entries with one name, the last wins.
 	}
 	s := &local{
-		link: l, tree: o.Processes.Tree(uuid.NewString()), secrets: o.Processes.Secrets(),
-		writing: make(chan struct{}, 1), exited: make(chan struct{}),
+		connection: conn,
+		tree:       o.Processes.Tree(uuid.NewString()),
+		secrets:    o.Processes.Secrets(),
+		writing:    make(chan struct{}, 1),
+		exited:     make(chan struct{}),
 	}
-	command.Output = &s.stderr
-	var inErr, outErr error
-	command.Stdin, s.stdin, inErr = os.Pipe()
-	s.stdout, command.Stdout, outErr = os.Pipe()
-	defer command.Stdin.Close()
-	defer command.Stdout.Close()
-	var root *process.Process
-	err := cmp.Or(inErr, outErr)
-	if err == nil {
-		root, err = s.tree.Start(command)
-	}
+	root, err := s.start(command)
 	if err != nil {
 		_ = s.Close()
 		s.tree.Stop()
@@ -85,11 +77,27 @@ func startLocal(l *link, o Options, directory string, c Config) (*local, error) 
 	s.lines = bufio.NewScanner(s.stdout)
 	s.lines.Buffer(nil, maxMessage)
 	go func() {
-		s.exit, _ = root.Wait(context.Background()) // Only the code is of use.
+		s.exit, _ = root.Wait(context.Background()) // The code is only used to explain a failure.
 		_ = s.stdout.SetReadDeadline(time.Now().Add(drainTime))
 		close(s.exited)
 	}()
 	return s, nil
+}
+
+// start runs command with its stdin, stdout and stderr connected to s.
+func (s *local) start(command process.Command) (root *process.Process, err error) {
+	command.Output = &s.stderr
+	command.Stdin, s.stdin, err = os.Pipe()
+	if err != nil {
+		return nil, err
+	}
+	defer command.Stdin.Close()
+	s.stdout, command.Stdout, err = os.Pipe()
+	if err != nil {
+		return nil, err
+	}
+	defer command.Stdout.Close()
+	return s.tree.Start(command)
 }
 
 func (s *local) Connect(context.Context) (sdk.Connection, error) { return s, nil }
@@ -98,22 +106,25 @@ func (s *local) SessionID() string { return "" }
 
 func (s *local) Read(context.Context) (jsonrpc.Message, error) {
 	for s.lines.Scan() {
-		if err := s.link.count(1); err != nil {
+		if err := s.connection.count(1); err != nil {
 			return nil, err
 		}
 		message, err := jsonrpc.DecodeMessage(bytes.Clone(s.lines.Bytes()))
 		if err != nil {
 			continue // Many servers print a banner or a log here.
 		}
-		if request, ok := message.(*jsonrpc.Request); ok && request.IsCall() && s.owed.Add(1) > maxOwed {
-			return nil, s.link.fail(fmt.Errorf("it sent %d requests without reading the answers", maxOwed))
+		if request, ok := message.(*jsonrpc.Request); ok && request.IsCall() {
+			unanswered := s.unanswered.Add(1)
+			if unanswered > maxUnanswered {
+				return nil, s.connection.fail(fmt.Errorf("it sent %d requests without reading the answers", maxUnanswered))
+			}
 		}
 		return message, nil
 	}
 	if errors.Is(s.lines.Err(), bufio.ErrTooLong) {
-		return nil, s.link.fail(errMessageSize)
+		return nil, s.connection.fail(errMessageSize)
 	}
-	return nil, s.link.fail(errClosed)
+	return nil, s.connection.fail(errClosed)
 }
 
 // Write finishes a message that it has begun even if ctx ends, since half of
@@ -132,9 +143,9 @@ func (s *local) Write(ctx context.Context, message jsonrpc.Message) error {
 	go func() {
 		_, err := s.stdin.Write(append(line, '\n'))
 		if err != nil {
-			s.link.end(errors.New("it has closed its input"))
+			s.connection.cancel(errors.New("it has closed its input"))
 		} else if _, ok := message.(*jsonrpc.Response); ok {
-			s.owed.Add(-1)
+			s.unanswered.Add(-1)
 		}
 		<-s.writing
 		written <- err
@@ -149,11 +160,11 @@ func (s *local) Write(ctx context.Context, message jsonrpc.Message) error {
 
 func (s *local) Close() error { return errors.Join(s.stdin.Close(), s.stdout.Close()) }
 
-func (s *local) hangUp() {
+func (s *local) disconnect() {
 	s.stdin.Close()
 	select {
 	case <-s.exited:
-		s.byItself = true
+		s.exitedUnsignalled = true
 	case <-time.After(exitTime):
 	}
 	s.tree.Stop()
@@ -162,11 +173,11 @@ func (s *local) hangUp() {
 }
 
 func (s *local) explain(err error) error {
-	if s.byItself && s.exit != 0 {
+	if s.exitedUnsignalled && s.exit != 0 {
 		err = fmt.Errorf("%w; it exited with code %d", err, s.exit)
 	}
-	if words := s.stderr.String(); words != "" {
-		err = fmt.Errorf("%w; its stderr ends: %s", err, s.secrets.Redact(words))
+	if stderr := s.stderr.String(); stderr != "" {
+		err = fmt.Errorf("%w; its stderr ends: %s", err, s.secrets.Redact(stderr))
 	}
 	return err
 }

@@ -25,20 +25,22 @@ func (p *Pool) Add(directory, name string, c Config) error {
 	if !p.mayOverride(directory) {
 		return fmt.Errorf("at most %d directories can have MCP servers added at run time", p.limits.directories)
 	}
-	at := p.place(directory)
-	if _, known := at.overrides[name]; !known && len(at.overrides) >= p.limits.added {
+	group := p.groupFor(directory)
+	if _, known := group.overrides[name]; !known && len(group.overrides) >= p.limits.added {
 		return fmt.Errorf("a directory can have at most %d MCP servers added at run time", p.limits.added)
 	}
-	at.overrides[name], at.overridden = &c, time.Now()
-	p.replace(at, name, c).wake()
+	group.overrides[name] = &c
+	group.overridden = time.Now()
+	p.replace(group, name, c).wake()
 	return nil
 }
 
-// mayOverride bounds the directories with overrides, which are never forgotten.
+// mayOverride reports whether directory may get overrides. A directory that has some is
+// never evicted from the pool, so their number needs a limit.
 func (p *Pool) mayOverride(directory string) bool {
 	others := 0
-	for _, at := range p.places {
-		if len(at.overrides) > 0 && at.directory != directory {
+	for _, group := range p.groups {
+		if len(group.overrides) > 0 && group.directory != directory {
 			others++
 		}
 	}
@@ -51,18 +53,18 @@ func (p *Pool) Remove(directory, name string, configured map[string]Config) bool
 	p.mu.Lock()
 	_, inConfig := configured[name]
 	found := inConfig
-	if at := p.places[directory]; at != nil {
-		if c, overridden := at.overrides[name]; overridden {
+	if group := p.groups[directory]; group != nil {
+		if c, overridden := group.overrides[name]; overridden {
 			found = c != nil
 		}
-		delete(at.overrides, name)
-		at.drop(name)
+		delete(group.overrides, name)
+		group.drop(name)
 	}
 	if inConfig {
-		p.place(directory).overrides[name] = nil
+		p.groupFor(directory).overrides[name] = nil
 	}
 	if found {
-		p.place(directory).overridden = time.Now()
+		p.groupFor(directory).overridden = time.Now()
 	}
 	p.mu.Unlock()
 	if found {
@@ -71,14 +73,14 @@ func (p *Pool) Remove(directory, name string, configured map[string]Config) bool
 	return found
 }
 
-// Overrides returns those of every directory, for another node to [Pool.Adopt].
+// Overrides returns the overrides of every directory, for another node to [Pool.Adopt].
 func (p *Pool) Overrides() map[string]Overrides {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	all := map[string]Overrides{}
-	for directory, at := range p.places {
-		if !at.overridden.IsZero() {
-			all[directory] = Overrides{Servers: maps.Clone(at.overrides), Changed: at.overridden}
+	for directory, group := range p.groups {
+		if !group.overridden.IsZero() {
+			all[directory] = Overrides{Servers: maps.Clone(group.overrides), Changed: group.overridden}
 		}
 	}
 	return all
@@ -92,23 +94,23 @@ func (p *Pool) Adopt(directory string, theirs Overrides) {
 	if p.closed {
 		return
 	}
-	at := p.place(directory)
-	if !theirs.Changed.After(at.overridden) {
+	group := p.groupFor(directory)
+	if !theirs.Changed.After(group.overridden) {
 		return
 	}
-	for name := range at.overrides {
+	for name := range group.overrides {
 		if _, kept := theirs.Servers[name]; !kept {
-			delete(at.overrides, name)
-			at.drop(name)
+			delete(group.overrides, name)
+			group.drop(name)
 		}
 	}
 	for name, c := range theirs.Servers {
-		at.overrides[name] = c
+		group.overrides[name] = c
 		if c == nil {
-			at.drop(name)
-		} else if s := at.servers[name]; s == nil || !s.config.equal(c.withDefaults()) {
-			p.replace(at, name, *c)
+			group.drop(name)
+		} else if !group.has(name, *c) {
+			p.replace(group, name, *c)
 		}
 	}
-	at.overridden = theirs.Changed
+	group.overridden = theirs.Changed
 }

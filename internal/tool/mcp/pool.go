@@ -3,7 +3,6 @@ package mcp
 import (
 	"cmp"
 	"context"
-	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -16,7 +15,7 @@ import (
 
 const defaultGrace = 2 * time.Second
 
-// limits are fields so that tests can reach them.
+// limits bound what a pool holds, and how long it holds it.
 type limits struct {
 	running     int // servers connected at once, in all directories
 	added       int // servers added at run time to one directory
@@ -27,6 +26,17 @@ type limits struct {
 	idle      time.Duration // unused, before a server is stopped
 	evictable time.Duration // unused, before a server is stopped to make room for another
 	restarts  backoff.Policy
+}
+
+var defaultLimits = limits{
+	running:     256,
+	added:       64,
+	directories: 1024,
+	calls:       256,
+	messages:    10_000,
+	idle:        30 * time.Minute,
+	evictable:   time.Minute,
+	restarts:    backoff.Policy{Min: 250 * time.Millisecond, Max: time.Minute},
 }
 
 // Options configure a Pool. Only local servers need Processes.
@@ -45,22 +55,11 @@ type Pool struct {
 	limits      limits
 	supervisors sync.WaitGroup
 
-	mu      sync.Mutex // also guards every place and server
-	places  map[string]*place
+	mu      sync.Mutex // also guards every serverGroup and server
+	groups  map[string]*serverGroup
 	running int
 	version uint64
 	closed  bool
-}
-
-// A place is a directory with servers.
-type place struct {
-	directory  string
-	servers    map[string]*server
-	overrides  map[string]*Config // made at run time; nil removes a configured server
-	overridden time.Time          // when overrides last changed
-
-	tools   []Tool
-	version uint64 // zero while tools is out of date
 }
 
 // Status is a server as GET /api/mcp shows it.
@@ -87,32 +86,32 @@ const (
 
 // NewPool returns a pool that holds nothing until its first use.
 func NewPool(o Options) *Pool {
-	o.Grace, o.Logger = cmp.Or(o.Grace, defaultGrace), cmp.Or(o.Logger, zap.NewNop())
+	o.Grace = cmp.Or(o.Grace, defaultGrace)
+	o.Logger = cmp.Or(o.Logger, zap.NewNop())
 	if o.OnChange == nil {
 		o.OnChange = func(string, string) {}
 	}
-	return &Pool{options: o, places: map[string]*place{}, limits: limits{
-		running: 256, added: 64, directories: 1024, calls: 256, messages: 10_000,
-		idle: 30 * time.Minute, evictable: time.Minute,
-		restarts: backoff.Policy{Min: 250 * time.Millisecond, Max: time.Minute},
-	}}
+	return &Pool{options: o, groups: map[string]*serverGroup{}, limits: defaultLimits}
 }
 
 // Tools returns the tools of directory's servers, sorted by name. It waits only
 // for a server's first connection, and only until its startup timeout. The
 // version changes when the tools do, and is zero when there are no servers.
-func (p *Pool) Tools(ctx context.Context, directory string, configured map[string]Config) (tools []Tool, version uint64) {
+func (p *Pool) Tools(
+	ctx context.Context, directory string, configured map[string]Config,
+) (tools []Tool, version uint64) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	at := p.settled(ctx, directory, configured)
-	if at == nil {
+	group := p.useAndWait(ctx, directory, configured)
+	if group == nil {
 		return nil, 0
 	}
-	if at.version == 0 {
+	if group.version == 0 {
 		p.version++
-		at.tools, at.version = toolsOf(at.sorted()), p.version
+		group.tools = toolsOf(group.sorted())
+		group.version = p.version
 	}
-	return at.tools, at.version
+	return group.tools, group.version
 }
 
 // Status lists directory's servers by name. It starts them and does not wait.
@@ -121,7 +120,7 @@ func (p *Pool) Status(directory string, configured map[string]Config) []Status {
 	defer p.mu.Unlock()
 	list := []Status{}
 	for _, s := range p.use(directory, configured).sorted() {
-		list = append(list, Status{s.name, s.title, s.state})
+		list = append(list, Status{Name: s.name, Title: s.title, State: s.state})
 	}
 	return list
 }
@@ -131,7 +130,7 @@ func (p *Pool) Failures(directory string) map[string]State {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	failures := map[string]State{}
-	for _, s := range p.places[directory].sorted() {
+	for _, s := range p.groups[directory].sorted() {
 		if s.state.Error != "" {
 			failures[s.name] = s.state
 		}
@@ -139,12 +138,12 @@ func (p *Pool) Failures(directory string) map[string]State {
 	return failures
 }
 
-// Directories returns those with a server that is running or being restarted.
+// Directories returns the directories with a server that is running or being restarted.
 func (p *Pool) Directories() (directories []string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for directory, at := range p.places {
-		if slices.ContainsFunc(at.sorted(), (*server).awake) {
+	for directory, group := range p.groups {
+		if slices.ContainsFunc(group.sorted(), (*server).awake) {
 			directories = append(directories, directory)
 		}
 	}
@@ -157,7 +156,7 @@ func (p *Pool) Release(directory string) (all bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	all = true
-	for _, s := range p.places[directory].sorted() {
+	for _, s := range p.groups[directory].sorted() {
 		if s.calls > 0 {
 			all = false
 		} else {
@@ -172,9 +171,12 @@ func (p *Pool) makeRoom() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	var oldest *server
-	for _, at := range p.places {
-		for _, s := range at.servers {
-			if s.link != nil && s.calls == 0 && (oldest == nil || s.used.Before(oldest.used)) {
+	for _, group := range p.groups {
+		for _, s := range group.servers {
+			if s.connection == nil || s.calls > 0 {
+				continue
+			}
+			if oldest == nil || s.used.Before(oldest.used) {
 				oldest = s
 			}
 		}
@@ -188,97 +190,11 @@ func (p *Pool) makeRoom() {
 func (p *Pool) Close() {
 	p.mu.Lock()
 	p.closed = true
-	for _, at := range p.places {
-		for name := range at.servers {
-			at.drop(name)
+	for _, group := range p.groups {
+		for name := range group.servers {
+			group.drop(name)
 		}
 	}
 	p.mu.Unlock()
 	p.supervisors.Wait()
-}
-
-// settled is use, and then waits for first connections with p.mu released.
-func (p *Pool) settled(ctx context.Context, directory string, configured map[string]Config) *place {
-	at := p.use(directory, configured)
-	if at == nil {
-		return nil
-	}
-	var starting []*server
-	for _, s := range at.servers {
-		if !s.tried {
-			starting = append(starting, s)
-		}
-	}
-	for _, s := range starting {
-		s.await(ctx, s.created.Add(s.config.Startup), func() bool { return s.tried })
-	}
-	return at
-}
-
-// use makes directory's servers match their configuration, and keeps them
-// running. It returns nil if the directory has never had any.
-func (p *Pool) use(directory string, configured map[string]Config) *place {
-	if p.closed || len(configured) == 0 && p.places[directory] == nil {
-		return nil
-	}
-	at := p.place(directory)
-	for name, c := range configured {
-		_, overridden := at.overrides[name]
-		if s := at.servers[name]; !overridden && (s == nil || !s.config.equal(c.withDefaults())) {
-			p.replace(at, name, c)
-		}
-	}
-	for name, s := range at.servers {
-		if _, ok := configured[name]; ok || at.overrides[name] != nil {
-			s.wake()
-		} else {
-			at.drop(name)
-		}
-	}
-	return at
-}
-
-func (p *Pool) place(directory string) *place {
-	if at := p.places[directory]; at != nil {
-		return at
-	}
-	for _, at := range p.places {
-		if len(p.places) < p.limits.directories {
-			break
-		}
-		if len(at.overrides) == 0 && !slices.ContainsFunc(at.sorted(), (*server).awake) {
-			for name := range at.servers {
-				at.drop(name)
-			}
-			delete(p.places, at.directory)
-		}
-	}
-	at := &place{directory: directory, servers: map[string]*server{}, overrides: map[string]*Config{}}
-	p.places[directory] = at
-	return at
-}
-
-func (p *Pool) replace(at *place, name string, c Config) *server {
-	s := newServer(p, at, name, c)
-	if old := at.servers[name]; old != nil {
-		s.stopped = old.stopped // It may hold a port or a lock that s needs.
-		at.drop(name)
-	}
-	at.servers[name] = s
-	return s
-}
-
-func (at *place) drop(name string) {
-	if s := at.servers[name]; s != nil {
-		s.retire()
-		delete(at.servers, name)
-		at.version = 0
-	}
-}
-
-func (at *place) sorted() []*server {
-	if at == nil {
-		return nil
-	}
-	return slices.SortedFunc(maps.Values(at.servers), func(a, b *server) int { return cmp.Compare(a.name, b.name) })
 }

@@ -47,8 +47,8 @@ func TestCatalog(t *testing.T) {
 
 func TestNoServers(t *testing.T) {
 	f := newFixture(t)
-	if tools, version := f.tools(); tools != nil || version != 0 || len(f.pool.places) != 0 {
-		t.Errorf("got %v, %d, and %d places", tools, version, len(f.pool.places))
+	if tools, version := f.tools(); tools != nil || version != 0 || len(f.pool.groups) != 0 {
+		t.Errorf("got %v, %d, and %d groups", tools, version, len(f.pool.groups))
 	}
 }
 
@@ -82,7 +82,8 @@ func TestAddReconfigureRemoveClose(t *testing.T) {
 		t.Error("an added server shows in another directory")
 	}
 	last := f.text("s_pid", "")
-	if f.pool.Close(); alive(last) {
+	f.pool.Close()
+	if alive(last) {
 		t.Error("a server outlived Close")
 	}
 }
@@ -91,7 +92,7 @@ func TestIdleServerStopsAndACallWakesIt(t *testing.T) {
 	f := newFixture(t)
 	f.servers["s"] = f.local()
 	pid, echo := f.text("s_pid", ""), f.tool("s_echo")
-	s := f.pool.places[f.dir].servers["s"]
+	s := f.pool.groups[f.dir].servers["s"]
 	age := func() {
 		f.pool.mu.Lock()
 		defer f.pool.mu.Unlock()
@@ -106,7 +107,8 @@ func TestIdleServerStopsAndACallWakesIt(t *testing.T) {
 
 	f.start(t.Context(), "hang")
 	age()
-	if s.sleepIfIdle(); f.state("s").Status != Connected {
+	s.sleepIfIdle()
+	if f.state("s").Status != Connected {
 		t.Error("stopped during a call")
 	}
 }
@@ -121,7 +123,7 @@ func TestPoolLimits(t *testing.T) {
 	for i := range 10 {
 		f.pool.Status(fmt.Sprint("/", i), map[string]Config{"off": {Disabled: true}})
 	}
-	if n := len(f.pool.places); n > 3 || f.state("s").Status != Connected {
+	if n := len(f.pool.groups); n > 3 || f.state("s").Status != Connected {
 		t.Errorf("%d directories, and the one in use is %v", n, f.state("s"))
 	}
 }
@@ -158,7 +160,8 @@ func TestToolNames(t *testing.T) {
 	}
 	var names []string
 	for _, tool := range toolsOf(servers) {
-		if names = append(names, tool.Name); !regexp.MustCompile(`^[\w-]{1,64}$`).MatchString(tool.Name) {
+		names = append(names, tool.Name)
+		if !regexp.MustCompile(`^[\w-]{1,64}$`).MatchString(tool.Name) {
 			t.Errorf("unsafe name %q", tool.Name)
 		}
 	}

@@ -27,37 +27,49 @@ var errUnauthorized = errors.New("the server wants credentials; set them in its 
 // remote carries messages over streamable HTTP. It stands between the SDK and
 // the network, to add the headers and to bound what comes back.
 type remote struct {
-	link      *link
-	origin    *url.URL
-	headers   map[string]string
-	grace     time.Duration
-	transport *http.Transport
-	conn      sdk.Connection
+	connection *connection
+	origin     *url.URL
+	headers    map[string]string
+	grace      time.Duration
+	transport  *http.Transport
+	sdkConn    sdk.Connection
 
-	requests     context.Context // ends every request; outlives the link by the goodbye
+	requests     context.Context // parent of every request; outlives the connection, so that the session can be closed
 	abort        context.CancelFunc
 	unauthorized atomic.Bool // the last POST got 401
 }
 
-func newRemote(l *link, grace time.Duration, c Config) (*remote, error) {
+func newRemote(conn *connection, grace time.Duration, c Config) (*remote, error) {
 	origin, err := url.Parse(c.URL)
-	if err != nil || origin.Host == "" || origin.Scheme != "http" && origin.Scheme != "https" {
+	if err != nil || !isWebURL(origin) {
 		return nil, errors.New("it has neither a command nor a valid http or https URL")
 	}
-	r := &remote{link: l, origin: origin, headers: c.Headers, grace: grace, transport: &http.Transport{
-		Proxy: http.ProxyFromEnvironment, ForceAttemptHTTP2: true,
-		IdleConnTimeout: keepAlive, MaxResponseHeaderBytes: maxHeaders,
-	}}
+	r := &remote{
+		connection: conn,
+		origin:     origin,
+		headers:    c.Headers,
+		grace:      grace,
+		transport: &http.Transport{
+			Proxy:                  http.ProxyFromEnvironment,
+			ForceAttemptHTTP2:      true,
+			IdleConnTimeout:        keepAlive,
+			MaxResponseHeaderBytes: maxHeaders,
+		},
+	}
 	client := &http.Client{Transport: r, CheckRedirect: r.checkRedirect}
 	streamable := sdk.StreamableClientTransport{Endpoint: c.URL, HTTPClient: client, MaxEventSize: maxMessage}
-	if r.conn, err = streamable.Connect(l.life); err != nil { // This sends nothing.
+	if r.sdkConn, err = streamable.Connect(conn.ctx); err != nil { // This sends nothing.
 		return nil, err
 	}
 	r.requests, r.abort = context.WithCancel(context.Background())
 	return r, nil
 }
 
-func (r *remote) Connect(context.Context) (sdk.Connection, error) { return r.conn, nil }
+func isWebURL(u *url.URL) bool {
+	return (u.Scheme == "http" || u.Scheme == "https") && u.Host != ""
+}
+
+func (r *remote) Connect(context.Context) (sdk.Connection, error) { return r.sdkConn, nil }
 
 // checkRedirect keeps the headers, which hold credentials, with the configured origin.
 func (r *remote) checkRedirect(next *http.Request, via []*http.Request) error {
@@ -73,7 +85,10 @@ func (r *remote) checkRedirect(next *http.Request, via []*http.Request) error {
 func (r *remote) RoundTrip(request *http.Request) (*http.Response, error) {
 	ctx, cancel := context.WithCancel(request.Context())
 	unwatch := context.AfterFunc(r.requests, cancel)
-	release := func() { unwatch(); cancel() }
+	release := func() {
+		unwatch()
+		cancel()
+	}
 	request = request.Clone(ctx)
 	for name, value := range r.headers {
 		request.Header.Set(name, value)
@@ -91,14 +106,15 @@ func (r *remote) RoundTrip(request *http.Request) (*http.Response, error) {
 	}
 	media, _, _ := mime.ParseMediaType(response.Header.Get("Content-Type"))
 	events := media == "text/event-stream" && response.StatusCode == http.StatusOK
-	response.Body = &body{ReadCloser: response.Body, link: r.link, events: events, release: release}
+	response.Body = &body{ReadCloser: response.Body, connection: r.connection, events: events, release: release}
 	return response, nil
 }
 
-// hangUp gives the server the grace period to hear that the session is over.
-func (r *remote) hangUp() {
-	defer time.AfterFunc(r.grace, r.abort).Stop()
-	_ = r.conn.Close() // A server that missed it expires the session.
+// disconnect tells the server that the session is over, and waits at most the grace period for that.
+func (r *remote) disconnect() {
+	timeout := time.AfterFunc(r.grace, r.abort)
+	defer timeout.Stop()
+	_ = r.sdkConn.Close() // A server that missed it expires the session.
 	r.abort()
 	r.transport.CloseIdleConnections()
 }
@@ -114,20 +130,25 @@ func (r *remote) explain(err error) error {
 // SDK bounds the size of each event.
 type body struct {
 	io.ReadCloser
-	link    *link
-	events  bool
-	size    int
-	release func()
+	connection *connection
+	events     bool
+	size       int
+	release    func()
 }
 
 func (b *body) Read(p []byte) (int, error) {
 	n, err := b.ReadCloser.Read(p)
 	if b.events {
-		if err := b.link.count(bytes.Count(p[:n], []byte("\n\n")) + bytes.Count(p[:n], []byte("\n\r\n"))); err != nil {
+		// A blank line ends each event.
+		events := bytes.Count(p[:n], []byte("\n\n")) + bytes.Count(p[:n], []byte("\n\r\n"))
+		if err := b.connection.count(events); err != nil {
 			return 0, err
 		}
-	} else if b.size += n; b.size > maxMessage {
-		return 0, b.link.fail(errMessageSize)
+		return n, err
+	}
+	b.size += n
+	if b.size > maxMessage {
+		return 0, b.connection.fail(errMessageSize)
 	}
 	return n, err
 }

@@ -60,7 +60,8 @@ func TestErrorsLeaveOutTheURLsSecrets(t *testing.T) {
 	config := f.intercept("initialize", func(http.ResponseWriter, string) { panic(http.ErrAbortHandler) })
 	config.URL += "?key=secret"
 	f.servers["s"] = config
-	if f.untilFailed("s", "initialize"); strings.Contains(f.state("s").Error, "secret") {
+	f.untilFailed("s", "initialize")
+	if strings.Contains(f.state("s").Error, "secret") {
 		t.Error(f.state("s"))
 	}
 }

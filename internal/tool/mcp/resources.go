@@ -46,7 +46,7 @@ type Template struct {
 func (p *Pool) Resources(ctx context.Context, directory string, configured map[string]Config) Catalog {
 	p.mu.Lock()
 	var servers []*server
-	for _, s := range p.settled(ctx, directory, configured).sorted() {
+	for _, s := range p.useAndWait(ctx, directory, configured).sorted() {
 		if s.tried && (s.state.Status == Connected || s.state.Status == Pending) {
 			servers = append(servers, s)
 		}
@@ -64,54 +64,90 @@ func (p *Pool) Resources(ctx context.Context, directory string, configured map[s
 		})
 	}
 	asking.Wait()
-	all := Catalog{[]Resource{}, []Template{}}
+	all := Catalog{Resources: []Resource{}, Templates: []Template{}}
 	for _, part := range parts {
-		all.Resources, all.Templates = append(all.Resources, part.Resources...), append(all.Templates, part.Templates...)
+		all.Resources = append(all.Resources, part.Resources...)
+		all.Templates = append(all.Templates, part.Templates...)
 	}
 	return all
 }
 
 func (s *server) listResources(ctx context.Context, c *Catalog) error {
-	l, err := s.ready(ctx)
-	if err != nil || l.capabilities().Resources == nil {
+	conn, err := s.ready(ctx)
+	if err != nil || conn.capabilities().Resources == nil {
 		return err
 	}
-	ctx, cancel := within(ctx, s.config.Catalog)
+	ctx, cancel := requestContext(ctx, s.config.Catalog)
 	defer cancel()
-	var count, size int
-	full := func(text string) bool {
-		count, size = count+1, size+len(text)
-		return count > maxResources || size > maxResourceBytes
+	listing := resourceListing{server: s.name, session: conn.session, catalog: c}
+	resourcesErr := eachPage(ctx, func(cursor string) (string, error) { return listing.addResources(ctx, cursor) })
+	templatesErr := eachPage(ctx, func(cursor string) (string, error) { return listing.addTemplates(ctx, cursor) })
+	return errors.Join(resourcesErr, templatesErr)
+}
+
+// A resourceListing collects one server's resources and templates, up to their shared limits.
+type resourceListing struct {
+	server  string
+	session *sdk.ClientSession
+	catalog *Catalog
+	count   int
+	size    int
+}
+
+// charge counts one entry with this text, and fails if that exceeds a limit.
+func (l *resourceListing) charge(text string) error {
+	l.count++
+	l.size += len(text)
+	if l.count > maxResources || l.size > maxResourceBytes {
+		return fmt.Errorf("there are more than %d, or than %d bytes of them", maxResources, maxResourceBytes)
 	}
-	errFull := fmt.Errorf("there are more than %d, or than %d bytes of them", maxResources, maxResourceBytes)
-	resourcesErr := eachPage(ctx, func(cursor string) (string, error) {
-		page, err := l.session.ListResources(ctx, &sdk.ListResourcesParams{Cursor: cursor})
-		if err != nil {
+	return nil
+}
+
+// addResources adds one page of resources, and returns the cursor of the next.
+func (l *resourceListing) addResources(ctx context.Context, cursor string) (string, error) {
+	page, err := l.session.ListResources(ctx, &sdk.ListResourcesParams{Cursor: cursor})
+	if err != nil {
+		return "", err
+	}
+	for _, r := range page.Resources {
+		if r == nil {
+			continue
+		}
+		if err := l.charge(r.Name + r.URI + r.Description + r.MIMEType); err != nil {
 			return "", err
 		}
-		for _, r := range page.Resources {
-			if r == nil {
-				continue
-			} else if full(r.Name + r.URI + r.Description + r.MIMEType) {
-				return "", errFull
-			}
-			c.Resources = append(c.Resources, Resource{s.name, r.Name, r.URI, r.Description, r.MIMEType})
+		l.catalog.Resources = append(l.catalog.Resources, Resource{
+			Server:      l.server,
+			Name:        r.Name,
+			URI:         r.URI,
+			Description: r.Description,
+			MIMEType:    r.MIMEType,
+		})
+	}
+	return page.NextCursor, nil
+}
+
+// addTemplates adds one page of templates, and returns the cursor of the next.
+func (l *resourceListing) addTemplates(ctx context.Context, cursor string) (string, error) {
+	page, err := l.session.ListResourceTemplates(ctx, &sdk.ListResourceTemplatesParams{Cursor: cursor})
+	if err != nil {
+		return "", err
+	}
+	for _, t := range page.ResourceTemplates {
+		if t == nil {
+			continue
 		}
-		return page.NextCursor, nil
-	})
-	return errors.Join(resourcesErr, eachPage(ctx, func(cursor string) (string, error) {
-		page, err := l.session.ListResourceTemplates(ctx, &sdk.ListResourceTemplatesParams{Cursor: cursor})
-		if err != nil {
+		if err := l.charge(t.Name + t.URITemplate + t.Description + t.MIMEType); err != nil {
 			return "", err
 		}
-		for _, t := range page.ResourceTemplates {
-			if t == nil {
-				continue
-			} else if full(t.Name + t.URITemplate + t.Description + t.MIMEType) {
-				return "", errFull
-			}
-			c.Templates = append(c.Templates, Template{s.name, t.Name, t.URITemplate, t.Description, t.MIMEType})
-		}
-		return page.NextCursor, nil
-	}))
+		l.catalog.Templates = append(l.catalog.Templates, Template{
+			Server:      l.server,
+			Name:        t.Name,
+			URITemplate: t.URITemplate,
+			Description: t.Description,
+			MIMEType:    t.MIMEType,
+		})
+	}
+	return page.NextCursor, nil
 }

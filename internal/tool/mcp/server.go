@@ -15,24 +15,25 @@ import (
 // relistPause is the least time between two listings of a server's tools.
 const relistPause = 100 * time.Millisecond
 
-// A server is one configuration in one directory. While it is awake, a
-// supervisor keeps a link to it. Asleep, it keeps its tools, and a call wakes it.
+// A server is one configuration in one directory. While it is awake, a supervisor
+// goroutine keeps it connected. An unused server is put to sleep: it is disconnected,
+// but its tools stay listed, and the next call wakes it.
 type server struct {
 	pool    *Pool
-	place   *place
+	group   *serverGroup
 	name    string
 	config  Config
 	created time.Time
 
 	// Under Pool.mu.
-	state   State
-	title   string
-	tools   []definition
-	link    *link         // nil unless connected
-	tried   bool          // the first attempt to connect has ended
-	down    bool          // the last attempt to connect failed
-	retired bool          // removed or replaced
-	changed chan struct{} // closed and replaced when any of the above changes
+	state      State
+	title      string
+	tools      []definition
+	connection *connection   // nil unless connected
+	tried      bool          // the first attempt to connect has ended
+	down       bool          // the last attempt to connect failed
+	retired    bool          // removed or replaced
+	changed    chan struct{} // closed and replaced when any of the above changes
 
 	calls   int
 	used    time.Time
@@ -41,11 +42,19 @@ type server struct {
 	stopped chan struct{}           // the last supervisor has ended; nil if there was none
 }
 
-func newServer(p *Pool, at *place, name string, c Config) *server {
-	s := &server{pool: p, place: at, name: name, config: c.withDefaults(), created: time.Now()}
-	s.state, s.changed = State{Status: Pending}, make(chan struct{})
+func newServer(p *Pool, group *serverGroup, name string, c Config) *server {
+	s := &server{
+		pool:    p,
+		group:   group,
+		name:    name,
+		config:  c.withDefaults(),
+		created: time.Now(),
+		state:   State{Status: Pending},
+		changed: make(chan struct{}),
+	}
 	if c.Disabled {
-		s.state, s.tried = State{Status: Disabled}, true
+		s.state = State{Status: Disabled}
+		s.tried = true
 	}
 	return s
 }
@@ -59,8 +68,10 @@ func (s *server) wake() {
 		return
 	}
 	ctx, stop := context.WithCancelCause(context.Background())
-	previous, stopped := s.stopped, make(chan struct{})
-	s.stop, s.stopped = stop, stopped
+	previous := s.stopped
+	stopped := make(chan struct{})
+	s.stop = stop
+	s.stopped = stopped
 	s.idle = time.AfterFunc(s.pool.limits.idle, s.sleepIfIdle)
 	s.pool.supervisors.Go(func() {
 		defer close(stopped)
@@ -88,7 +99,10 @@ func (s *server) sleep() {
 	if s.awake() {
 		s.stop(errors.New("it was stopped"))
 		s.idle.Stop()
-		s.stop, s.link, s.down, s.state = nil, nil, false, State{Status: Pending}
+		s.stop = nil
+		s.connection = nil
+		s.down = false
+		s.state = State{Status: Pending}
 	}
 }
 
@@ -118,7 +132,8 @@ func (s *server) await(ctx context.Context, deadline time.Time, done func() bool
 	}
 }
 
-// publish makes a change for the supervisor of ctx, unless that was dismissed.
+// publish runs a supervisor's change under Pool.mu, and tells those who wait for it. It does
+// nothing if ctx, the supervisor's context, has ended: another supervisor may have taken over.
 func (s *server) publish(ctx context.Context, change func()) {
 	s.pool.mu.Lock()
 	if ctx.Err() != nil {
@@ -127,20 +142,20 @@ func (s *server) publish(ctx context.Context, change func()) {
 	}
 	state, tools := s.state, s.tools
 	change()
-	retooled := !slices.Equal(tools, s.tools)
-	if retooled {
-		s.place.version = 0
+	toolsChanged := !slices.Equal(tools, s.tools)
+	if toolsChanged {
+		s.group.version = 0
 	}
-	news := retooled || state != s.state
+	changed := toolsChanged || state != s.state
 	s.tried = true
 	s.broadcast()
 	s.pool.mu.Unlock()
-	if news {
+	if changed {
 		s.notify()
 	}
 }
 
-func (s *server) notify() { s.pool.options.OnChange(s.place.directory, s.name) }
+func (s *server) notify() { s.pool.options.OnChange(s.group.directory, s.name) }
 
 // supervise keeps the server connected until ctx ends.
 func (s *server) supervise(ctx context.Context) {
@@ -154,11 +169,11 @@ func (s *server) supervise(ctx context.Context) {
 			failures = 1
 		}
 		pause := restarts.Delay(failures)
-		state := State{Failed, s.config.describe(err)}
+		state := State{Status: Failed, Error: s.config.describe(err)}
 		if errors.Is(err, errUnauthorized) {
 			state.Status = NeedsAuth
 		}
-		s.pool.options.Logger.Warn("MCP server failed", zap.String("directory", s.place.directory),
+		s.pool.options.Logger.Warn("MCP server failed", zap.String("directory", s.group.directory),
 			zap.String("server", s.name), zap.String("error", state.Error), zap.Duration("retry", pause))
 		s.publish(ctx, func() {
 			// The tools outlast a crash, so that a restart does not change the model's prompt.
@@ -172,58 +187,63 @@ func (s *server) supervise(ctx context.Context) {
 	}
 }
 
-// serve is the life of one link. uptime is zero if it never became usable.
+// serve connects, and returns when the connection ends. uptime is zero if it never became usable.
 func (s *server) serve(ctx context.Context) (uptime time.Duration, err error) {
 	p := s.pool
-	if !p.reserve(&p.running, p.limits.running) {
+	reserved := p.reserve(&p.running, p.limits.running)
+	if !reserved {
 		p.makeRoom() // for the next attempt
 		return 0, fmt.Errorf("the host already runs %d MCP servers, which is its limit", p.limits.running)
 	}
 	defer p.free(&p.running)
-	l, err := s.connect(ctx)
+	conn, err := s.connect(ctx)
 	if err != nil {
 		return 0, err
 	}
-	if err := s.relist(ctx, l); err != nil {
-		return 0, l.close(err)
+	if err := s.relist(ctx, conn); err != nil {
+		return 0, conn.close(err)
 	}
 	began := time.Now()
-	err = s.follow(ctx, l)
-	s.publish(ctx, func() { s.link = nil })
-	return max(time.Since(began), 1), l.close(err)
+	err = s.follow(ctx, conn)
+	s.publish(ctx, func() { s.connection = nil })
+	return max(time.Since(began), 1), conn.close(err)
 }
 
-// follow keeps the tools up to date until the link ends. A listing also tests a
+// follow keeps the tools up to date until the connection ends. A listing also tests a
 // server that left a call unanswered.
-func (s *server) follow(ctx context.Context, l *link) error {
+func (s *server) follow(ctx context.Context, conn *connection) error {
 	for {
 		select {
-		case <-l.life.Done():
-			return context.Cause(l.life)
-		case <-l.resourcesChanged:
+		case <-conn.ctx.Done():
+			return context.Cause(conn.ctx)
+		case <-conn.resourcesChanged:
 			s.notify()
-		case <-l.toolsInDoubt:
-			if err := s.relist(ctx, l); err != nil {
+		case <-conn.toolsStale:
+			if err := s.relist(ctx, conn); err != nil {
 				if !s.busy() {
 					return err
 				}
-				l.toolsInDoubt.Raise() // It may do one thing at a time, and be at work.
+				conn.toolsStale.Raise() // The server may handle one request at a time. Try again later.
 			}
 		}
 		select {
-		case <-l.life.Done():
+		case <-conn.ctx.Done():
 		case <-time.After(relistPause):
 		}
 	}
 }
 
-func (s *server) relist(ctx context.Context, l *link) error {
-	tools, err := l.listTools(s.config.Catalog)
+func (s *server) relist(ctx context.Context, conn *connection) error {
+	tools, err := conn.listTools(s.config.Catalog)
 	if err != nil {
 		return fmt.Errorf("list its tools: %w", err)
 	}
 	s.publish(ctx, func() {
-		s.state, s.link, s.down, s.tools, s.title = State{Status: Connected}, l, false, tools, l.title()
+		s.state = State{Status: Connected}
+		s.connection = conn
+		s.down = false
+		s.tools = tools
+		s.title = conn.title()
 	})
 	return nil
 }
@@ -234,7 +254,7 @@ func (s *server) busy() bool {
 	return s.calls > 0
 }
 
-// reserve counts one more, unless that would pass limit.
+// reserve increments a counter that p.mu guards. It returns false if the counter is at its limit.
 func (p *Pool) reserve(count *int, limit int) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()

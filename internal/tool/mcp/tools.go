@@ -47,15 +47,15 @@ type Tool struct {
 // A definition is a tool as its server listed it.
 type definition struct{ name, description, schema string }
 
-func (l *link) listTools(timeout time.Duration) ([]definition, error) {
-	if l.capabilities().Tools == nil {
+func (c *connection) listTools(timeout time.Duration) ([]definition, error) {
+	if c.capabilities().Tools == nil {
 		return nil, nil
 	}
-	ctx, cancel := within(context.Background(), timeout)
+	ctx, cancel := requestContext(context.Background(), timeout)
 	defer cancel()
 	var tools []definition
 	err := eachPage(ctx, func(cursor string) (string, error) {
-		page, err := l.session.ListTools(ctx, &sdk.ListToolsParams{Cursor: cursor})
+		page, err := c.session.ListTools(ctx, &sdk.ListToolsParams{Cursor: cursor})
 		if err != nil {
 			return "", err
 		}
@@ -64,7 +64,8 @@ func (l *link) listTools(timeout time.Duration) ([]definition, error) {
 			if len(d.name)+len(d.schema) > maxDefinition {
 				return "", fmt.Errorf("the tool %.64q takes over %d bytes", d.name, maxDefinition)
 			}
-			if tools = append(tools, d); len(tools) > maxTools {
+			tools = append(tools, d)
+			if len(tools) > maxTools {
 				return "", fmt.Errorf("there are more than %d", maxTools)
 			}
 		}
@@ -79,8 +80,9 @@ func eachPage(ctx context.Context, fetch func(cursor string) (next string, err e
 	var cursor string
 	for range maxPages {
 		if cursor, err = fetch(cursor); err != nil {
-			return cmp.Or(context.Cause(ctx), err)
-		} else if cursor == "" {
+			return causeOr(ctx, err)
+		}
+		if cursor == "" {
 			return nil
 		}
 	}
@@ -117,10 +119,15 @@ func toolsOf(servers []*server) (tools []Tool) {
 			if len(name) > maxName || claims[name] > 1 {
 				name = hashedName(s.name, d.name)
 			}
-			tools = append(tools, Tool{name, s.name, d.description, json.RawMessage(d.schema),
-				func(ctx context.Context, input json.RawMessage) (session.Result, error) {
+			tools = append(tools, Tool{
+				Name:        name,
+				Server:      s.name,
+				Description: d.description,
+				Parameters:  json.RawMessage(d.schema),
+				Call: func(ctx context.Context, input json.RawMessage) (session.Result, error) {
 					return s.call(ctx, d.name, input)
-				}})
+				},
+			})
 		}
 	}
 	slices.SortFunc(tools, func(a, b Tool) int { return cmp.Compare(a.Name, b.Name) })
@@ -129,10 +136,12 @@ func toolsOf(servers []*server) (tools []Tool) {
 
 func plainName(server, tool string) string {
 	return strings.Map(func(r rune) rune {
-		if 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' || '0' <= r && r <= '9' || r == '-' {
+		switch {
+		case 'a' <= r && r <= 'z', 'A' <= r && r <= 'Z', '0' <= r && r <= '9', r == '-':
 			return r
+		default:
+			return '_'
 		}
-		return '_'
 	}, server+"_"+tool)
 }
 

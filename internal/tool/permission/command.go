@@ -4,7 +4,6 @@ import (
 	"errors"
 	"io"
 	"path"
-	"regexp"
 	"runtime"
 	"slices"
 	"strings"
@@ -12,7 +11,7 @@ import (
 	"mvdan.cc/sh/v3/syntax"
 )
 
-// A line past one of these limits is opaque.
+// A line that exceeds one of these limits is not analysed, and is marked [Access.Opaque].
 const (
 	// maxLine is the most that the shell tool runs.
 	maxLine = 512 << 10
@@ -25,7 +24,7 @@ const (
 	maxText = 4 * maxLine
 )
 
-// Line is what a shell line needs, and where it reaches.
+// Line holds the permission that a shell line needs, and the paths that it uses.
 type Line struct {
 	// Each simple command is a resource of Access, with its quotes removed, and so is
 	// each command that one of those runs in turn, as sudo and "sh -c" do.
@@ -36,7 +35,7 @@ type Line struct {
 	TooManyPlaces bool
 }
 
-// Command reads a shell line.
+// Command parses a shell line, and returns the commands and the paths in it.
 func Command(line string) Line {
 	c := collector{Access: Access{Action: "shell"}, seen: map[string]bool{}, saved: map[string]bool{}}
 	c.script(line, 0)
@@ -56,7 +55,7 @@ type collector struct {
 
 	places        []Place
 	cwd, previous Place
-	firstMove     syntax.Node // the line's first statement with a cd in it
+	firstCd       syntax.Node // the line's first statement with a cd in it
 }
 
 // A scope is a node, and the directory in which it began.
@@ -73,7 +72,10 @@ func (c *collector) script(source string, depth int) {
 	// A shell runs the statements before a syntax error, so deny rules see those.
 	var failed bool
 	for stmt, err := range syntax.NewParser().StmtsSeq(shallowReader{strings.NewReader(source)}) {
-		if failed = failed || err != nil; !failed {
+		if err != nil {
+			failed = true
+		}
+		if !failed {
 			syntax.Walk(stmt, func(node syntax.Node) bool { return c.visit(source, node, depth) })
 		}
 	}
@@ -114,22 +116,30 @@ func (c *collector) visit(source string, node syntax.Node, depth int) bool {
 	c.open = append(c.open, scope{node, c.cwd})
 	switch node := node.(type) {
 	case *syntax.Stmt:
-		c.useRedirections(source, node)
-		call, ok := node.Cmd.(*syntax.CallExpr)
-		if ok && len(call.Args) > 0 {
-			words := make([]word, len(call.Args))
-			for i, arg := range call.Args {
-				words[i] = unquote(source, arg)
-			}
-			c.command(words, stdin(source, node), depth)
-		} else if len(node.Redirs) > 0 && (ok || node.Cmd == nil) {
-			c.add(sourceOf(source, node.Redirs[0])) // A bare "> file" empties it.
-		}
+		c.statement(source, node, depth)
 	case *syntax.DeclClause:
 		c.add(sourceOf(source, node))
 		c.save(node.Variant.Value + " *")
 	}
 	return true
+}
+
+// statement records the redirections of stmt, and its command if that is a simple one.
+func (c *collector) statement(source string, stmt *syntax.Stmt, depth int) {
+	c.useRedirections(source, stmt)
+	call, isCall := stmt.Cmd.(*syntax.CallExpr)
+	if !isCall && stmt.Cmd != nil {
+		return // The walk visits the statements inside a compound command.
+	}
+	if isCall && len(call.Args) > 0 {
+		words := make([]word, len(call.Args))
+		for i, arg := range call.Args {
+			words[i] = unquote(source, arg)
+		}
+		c.command(words, stdin(source, stmt), depth)
+	} else if len(stmt.Redirs) > 0 {
+		c.add(sourceOf(source, stmt.Redirs[0])) // A bare "> file" empties the file.
+	}
 }
 
 // command records one simple command, and those that it runs. input is its
@@ -146,8 +156,8 @@ func (c *collector) command(words []word, input word, depth int) {
 	resource := join(words)
 	c.add(resource)
 	c.alias(resource, join(append([]word{{text: name}}, args...)))
-	if valued, ok := subcommands[name]; ok {
-		c.alias(resource, join(append([]word{{text: name}}, operands(args, valued)...)))
+	if valueOptions, ok := subcommands[name]; ok {
+		c.alias(resource, join(append([]word{{text: name}}, operands(args, valueOptions)...)))
 	}
 	if words[0].literal {
 		c.save(savePattern(name, words))
@@ -201,88 +211,11 @@ var subcommands = map[string]string{
 // if it has one.
 func savePattern(name string, words []word) string {
 	keep := 1
-	if valued, ok := subcommands[name]; ok {
+	if valueOptions, ok := subcommands[name]; ok {
 		if len(words) == 1 {
 			return words[0].text // "git *" would cover every subcommand.
 		}
-		keep = min(len(words), len(words)-len(operands(words[1:], valued))+1)
+		keep = min(len(words), len(words)-len(operands(words[1:], valueOptions))+1)
 	}
 	return join(words[:keep]) + " *"
-}
-
-// word is a shell word with its quotes removed. Expansions stay as they were
-// written, and then the word is not literal.
-type word struct {
-	text    string
-	literal bool
-}
-
-func join(words []word) string {
-	texts := make([]string, len(words))
-	for i, w := range words {
-		texts[i] = w.text
-	}
-	return strings.Join(texts, " ")
-}
-
-// expanding finds an unquoted glob or brace expansion.
-var expanding = regexp.MustCompile(`[*?]|\[.+\]|\{.*(,|\.\.).*\}`)
-
-func unquote(source string, w *syntax.Word) word {
-	var b strings.Builder
-	literal := true
-	var write func(parts []syntax.WordPart, quoted bool)
-	write = func(parts []syntax.WordPart, quoted bool) {
-		for _, part := range parts {
-			switch part := part.(type) {
-			case *syntax.Lit:
-				literal = literal && (quoted || !expanding.MatchString(part.Value))
-				b.WriteString(unescape(part.Value, quoted))
-			case *syntax.SglQuoted:
-				literal = literal && (!part.Dollar || !strings.Contains(part.Value, `\`))
-				b.WriteString(part.Value)
-			case *syntax.DblQuoted:
-				write(part.Parts, true)
-			default:
-				literal = false
-				b.WriteString(sourceOf(source, part))
-			}
-		}
-	}
-	write(w.Parts, false)
-	return word{b.String(), literal}
-}
-
-// unescape removes backslashes, which between double quotes escape only a few characters.
-func unescape(s string, quoted bool) string {
-	var b strings.Builder
-	for i := 0; i < len(s); i++ {
-		if s[i] == '\\' && i+1 < len(s) && (!quoted || strings.IndexByte("$`\"\\", s[i+1]) >= 0) {
-			i++
-		}
-		b.WriteByte(s[i])
-	}
-	return b.String()
-}
-
-// stdin returns the here-document or here-string of stmt. Any other input is
-// an empty word that is not literal.
-func stdin(source string, stmt *syntax.Stmt) (input word) {
-	for _, r := range stmt.Redirs {
-		switch {
-		case r.Op == syntax.WordHdoc:
-			input = unquote(source, r.Word)
-		case r.Hdoc != nil:
-			input = word{text: r.Hdoc.Lit(), literal: true}
-			if input.text == "" {
-				input = unquote(source, &syntax.Word{Parts: []syntax.WordPart{&syntax.DblQuoted{Parts: r.Hdoc.Parts}}})
-			}
-		}
-	}
-	return input
-}
-
-func sourceOf(source string, node syntax.Node) string {
-	end := min(int(node.End().Offset()), len(source))
-	return source[min(int(node.Pos().Offset()), end):end]
 }

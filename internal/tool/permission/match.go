@@ -5,7 +5,7 @@ import (
 	"unicode/utf8"
 )
 
-// Covers matches a resource. A final " *" is optional, so that "touch *"
+// Covers reports whether pattern matches resource. A final " *" is optional, so that "touch *"
 // covers a bare "touch".
 func Covers(pattern, resource string) bool {
 	if match(pattern, resource) {
@@ -19,21 +19,26 @@ func Covers(pattern, resource string) bool {
 // and slashes included, and "?" is any one character. It never returns to an
 // earlier star, so it takes at most len(pattern) steps for each byte of s.
 func match(pattern, s string) bool {
-	p, i := 0, 0
-	afterStar, resume := -1, 0
+	p := 0          // position in pattern
+	i := 0          // position in s
+	afterStar := -1 // position in pattern after the latest star
+	resume := 0     // position in s where the text that this star matches ends
 	for i < len(s) {
 		switch {
 		case p < len(pattern) && pattern[p] == '*':
-			if p++; p == len(pattern) {
+			p++
+			if p == len(pattern) {
 				return true
 			}
 			afterStar, resume = p, i
 		case p < len(pattern) && pattern[p] == '?':
 			_, size := utf8.DecodeRuneInString(s[i:])
-			p, i = p+1, i+size
+			p++
+			i += size
 		case p < len(pattern) && pattern[p] == s[i]:
-			p, i = p+1, i+1
-		case afterStar >= 0:
+			p++
+			i++
+		case afterStar >= 0: // A mismatch: let the star take one more character, and try again.
 			_, size := utf8.DecodeRuneInString(s[resume:])
 			resume += size
 			p, i = afterStar, resume

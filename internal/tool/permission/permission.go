@@ -2,7 +2,7 @@
 //
 // It guarantees that a deny rule sees every command that is written out in a
 // shell line, however it is spelled, and that a saved approval never overrides
-// a deny. Everything here is pure. Callers owe it rules that passed [Validate].
+// a deny. Everything here is pure. Callers must pass only rules that passed [Validate].
 //
 // Rules guard against mistakes. They are no security boundary: an allowed
 // program, such as an interpreter, can do anything that a denied one can.
@@ -30,7 +30,7 @@ type Access struct {
 	Resources []string
 	// Save holds the patterns that an "always" approves.
 	Save []string
-	// Opaque marks a call that could not be understood. It is asked unless denied.
+	// Opaque marks a call that could not be understood. It needs approval, unless it is denied.
 	Opaque bool
 	// Dynamic marks a call that learns part of what it does only as it runs.
 	// It is opaque if a rule for the action restricts anything.
@@ -42,9 +42,9 @@ type Access struct {
 	// Roots holds the spellings of the directory that relative resources are
 	// in, if they are paths. A rule for an absolute path sees them under it.
 	Roots []string
-	// Approved marks an access that needs no question. A deny rule still holds.
+	// Approved marks an access that needs no approval. A deny rule still holds.
 	Approved bool
-	// Implied marks an access that needs no question of its own once a person has
+	// Implied marks an access that needs no approval of its own once a person has
 	// approved another of the same call.
 	Implied bool
 	// Answered holds resources such as "src/*" that the call has been cleared for.
@@ -115,7 +115,9 @@ func Evaluate(rules []session.Rule, saved []session.Approval, a Access) (session
 	switch {
 	case len(denied) > 0:
 		return session.Deny, denied
-	case a.Opaque, a.Dynamic && !only(rules, a.Action, session.Allow):
+	case a.Opaque:
+		return session.Ask, resources
+	case a.Dynamic && !alwaysHasEffect(rules, a.Action, session.Allow):
 		return session.Ask, resources
 	case len(asked) > 0:
 		return session.Ask, asked
@@ -144,20 +146,27 @@ func (a *Access) decide(rules []session.Rule, resource string) session.Effect {
 	effect, at := a.last(rules, resource)
 	later := rules[at+1:]
 	for _, alias := range a.Aliases[resource] {
-		if e, i := a.last(later, alias); i >= 0 && e != session.Allow && effect != session.Deny {
-			effect = e
+		if effect == session.Deny {
+			break
+		}
+		aliasEffect, index := a.last(later, alias)
+		if index >= 0 && aliasEffect != session.Allow {
+			effect = aliasEffect
 		}
 	}
 	return effect
 }
 
-// last returns the effect and index of the last matching rule, or Ask and -1.
+// last returns the effect and index of the last matching rule, or Ask and -1. An ask rule
+// that [Access.Answered] covers counts as an allow, unless the next matching rule before it
+// is an ask that has not been answered.
 func (a *Access) last(rules []session.Rule, resource string) (session.Effect, int) {
 	answered := -1
 	for i, rule := range slices.Backward(rules) {
 		switch {
 		case !a.matches(rule, resource):
-		case rule.Effect == session.Ask && slices.ContainsFunc(a.Answered, func(r string) bool { return a.matches(rule, r) }):
+			continue
+		case rule.Effect == session.Ask && a.isAnswered(rule):
 			answered = max(answered, i)
 		case rule.Effect == session.Ask || answered < 0:
 			return rule.Effect, i
@@ -171,13 +180,23 @@ func (a *Access) last(rules []session.Rule, resource string) (session.Effect, in
 	return session.Ask, -1
 }
 
+// isAnswered reports whether rule matches a resource that the call was already approved for.
+func (a *Access) isAnswered(rule session.Rule) bool {
+	return slices.ContainsFunc(a.Answered, func(resource string) bool { return a.matches(rule, resource) })
+}
+
 func (a *Access) matches(rule session.Rule, resource string) bool {
-	return match(rule.Action, a.Action) && (Covers(rule.Resource, resource) || a.coversUnderRoot(rule.Resource, resource))
+	if !match(rule.Action, a.Action) {
+		return false
+	}
+	return Covers(rule.Resource, resource) || a.coversUnderRoot(rule.Resource, resource)
 }
 
 func (a *Access) coversUnderRoot(pattern, resource string) bool {
-	return path.IsAbs(pattern) && !path.IsAbs(resource) &&
-		slices.ContainsFunc(a.Roots, func(root string) bool { return Covers(pattern, path.Join(root, resource)) })
+	if !path.IsAbs(pattern) || path.IsAbs(resource) {
+		return false
+	}
+	return slices.ContainsFunc(a.Roots, func(root string) bool { return Covers(pattern, path.Join(root, resource)) })
 }
 
 func approved(saved []session.Approval, action, resource string) bool {
@@ -189,11 +208,11 @@ func approved(saved []session.Approval, action, resource string) bool {
 // Offered reports whether a model should be told of the tools with this
 // action. It is false when the rules deny the action for every resource.
 func Offered(rules []session.Rule, action string) bool {
-	return !only(rules, action, session.Deny)
+	return !alwaysHasEffect(rules, action, session.Deny)
 }
 
-// only reports whether the rules give every resource of action this effect.
-func only(rules []session.Rule, action string, effect session.Effect) bool {
+// alwaysHasEffect reports whether the rules give every resource of action this effect.
+func alwaysHasEffect(rules []session.Rule, action string, effect session.Effect) bool {
 	for _, rule := range slices.Backward(rules) {
 		switch {
 		case !match(rule.Action, action):

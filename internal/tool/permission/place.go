@@ -46,12 +46,14 @@ func (c *collector) changeDirectory(args []word) {
 		return
 	}
 	dir := c.placeOf(to)
-	c.cwd, c.previous = dir, c.cwd
-	if c.firstMove == nil {
-		c.firstMove = c.open[0].node
+	c.previous = c.cwd
+	c.cwd = dir
+	if c.firstCd == nil {
+		c.firstCd = c.open[0].node
 	}
-	dir.Entered, dir.Conditional = true, c.maySkip()
-	if to.literal && dir.Path != to.text && !c.followsAllMoves() {
+	dir.Entered = true
+	dir.Conditional = c.maySkip()
+	if to.literal && dir.Path != to.text && !c.followsEveryCd() {
 		dir.FromStart = to.text
 	}
 	c.addPlace(dir)
@@ -72,25 +74,29 @@ func (c *collector) maySkip() bool {
 	return false
 }
 
-// followsAllMoves reports whether "&&" ties the current command to every cd before it.
-func (c *collector) followsAllMoves() bool {
+// followsEveryCd reports whether "&&" ties the current command to every cd before it.
+func (c *collector) followsEveryCd() bool {
 	for _, s := range c.open {
 		_, isStatement := s.node.(*syntax.Stmt)
 		list, isList := s.node.(*syntax.BinaryCmd)
-		if !isStatement && (!isList || list.Op != syntax.AndStmt) {
+		isAnd := isList && list.Op == syntax.AndStmt
+		if !isStatement && !isAnd {
 			return false
 		}
 	}
-	return c.open[0].node == c.firstMove
+	return c.open[0].node == c.firstCd
 }
 
-// useFile records a file that a command names. Devices such as /dev/null are
-// nobody's files, and a name in a variable is too common to hold against a line.
+// useFile records a file that a command names. It skips devices such as /dev/null, which
+// hold no data, and names in variables, which are too common to restrict a line for.
 func (c *collector) useFile(w word) {
 	if !strings.ContainsAny(w.text, "$`") {
-		w.literal = true // A glob's matches are where the glob is.
+		w.literal = true // A glob is checked like a path, since its matches are in its directory.
 	}
-	if p := c.placeOf(w); !p.Unknown && path.Dir(p.Path) != "/dev" && path.Dir(p.Path) != "/dev/fd" {
+	p := c.placeOf(w)
+	dir := path.Dir(p.Path)
+	isDevice := dir == "/dev" || dir == "/dev/fd"
+	if !p.Unknown && !isDevice {
 		c.addPlace(p)
 	}
 }
@@ -111,13 +117,29 @@ func (c *collector) useRedirections(source string, stmt *syntax.Stmt) {
 	}
 }
 
-func (c *collector) placeOf(w word) Place {
-	for variable, value := range map[string]string{"$HOME": "~", "${HOME}": "~", "$PWD": ".", "${PWD}": "."} {
+// knownVariables are the variables whose value is known before the line runs.
+var knownVariables = map[string]string{"$HOME": "~", "${HOME}": "~", "$PWD": ".", "${PWD}": "."}
+
+// expandKnown makes w literal if its only variable is a leading $HOME or $PWD.
+func expandKnown(w word) word {
+	if w.literal {
+		return w
+	}
+	for variable, value := range knownVariables {
 		rest, ok := strings.CutPrefix(w.text, variable)
-		if ok && !w.literal && strings.HasPrefix(rest+"/", "/") && !strings.ContainsAny(rest, "$`") {
-			w = word{text: value + rest, literal: true}
+		if !ok || strings.ContainsAny(rest, "$`") {
+			continue
+		}
+		if rest == "" || rest[0] == '/' {
+			return word{text: value + rest, literal: true}
 		}
 	}
+	return w
+}
+
+// placeOf resolves w against the directory that the line has reached.
+func (c *collector) placeOf(w word) Place {
+	w = expandKnown(w)
 	home := strings.HasPrefix(w.text+"/", "~/")
 	switch {
 	case !w.literal, strings.HasPrefix(w.text, "~") && !home:

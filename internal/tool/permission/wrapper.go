@@ -7,29 +7,29 @@ import (
 
 // wrapper describes a program that runs its arguments as a command.
 type wrapper struct {
-	valued string // its options that take a value
-	skip   int    // how many operands come before the command
+	valueOptions string // its options that take a value
+	skip         int    // how many operands come before the command
 }
 
 var wrappers = map[string]wrapper{
 	"builtin": {},
 	"busybox": {},
-	"chroot":  {valued: "--userspec --groups", skip: 1},
+	"chroot":  {valueOptions: "--userspec --groups", skip: 1},
 	"command": {},
-	"doas":    {valued: "-u -C"},
-	"env":     {valued: "-u -C -P -a --unset --chdir --argv0"},
-	"exec":    {valued: "-a"},
-	"flock":   {valued: "-w -E --timeout --conflict-exit-code", skip: 1},
-	"ionice":  {valued: "-c -n --class --classdata"},
-	"nice":    {valued: "-n --adjustment"},
+	"doas":    {valueOptions: "-u -C"},
+	"env":     {valueOptions: "-u -C -P -a --unset --chdir --argv0"},
+	"exec":    {valueOptions: "-a"},
+	"flock":   {valueOptions: "-w -E --timeout --conflict-exit-code", skip: 1},
+	"ionice":  {valueOptions: "-c -n --class --classdata"},
+	"nice":    {valueOptions: "-n --adjustment"},
 	"nohup":   {},
 	"setsid":  {},
-	"stdbuf":  {valued: "-i -o -e --input --output --error"},
-	"sudo":    {valued: "-u -g -C -D -h -p -R -r -t -T -U --user --group --chdir --host --prompt"},
+	"stdbuf":  {valueOptions: "-i -o -e --input --output --error"},
+	"sudo":    {valueOptions: "-u -g -C -D -h -p -R -r -t -T -U --user --group --chdir --host --prompt"},
 	"taskset": {skip: 1},
-	"time":    {valued: "-f -o --format --output"},
-	"timeout": {valued: "-k -s --kill-after --signal", skip: 1},
-	"xargs":   {valued: "-a -d -E -I -J -L -n -P -s --arg-file --delimiter --max-args --max-procs --max-chars"},
+	"time":    {valueOptions: "-f -o --format --output"},
+	"timeout": {valueOptions: "-k -s --kill-after --signal", skip: 1},
+	"xargs":   {valueOptions: "-a -d -E -I -J -L -n -P -s --arg-file --delimiter --max-args --max-procs --max-chars"},
 }
 
 var standardInput = []string{"/dev/stdin", "/dev/fd/0", "/proc/self/fd/0"}
@@ -67,7 +67,7 @@ func (c *collector) unwrap(name string, args []word, input word, depth int) {
 }
 
 func (c *collector) wrapped(name string, w wrapper, args []word, input word, depth int) {
-	rest := operands(args, w.valued)
+	rest := operands(args, w.valueOptions)
 	options := args[:len(args)-len(rest)]
 	rest = rest[min(w.skip, len(rest)):]
 	for len(rest) > 0 && isAssignment(rest[0].text) {
@@ -95,6 +95,7 @@ func (c *collector) shell(args []word, input word, depth int) {
 	case hasFlag(options, "c"):
 		c.text(rest[:min(1, len(rest))], depth)
 	case join(options) == "--version":
+		// It runs nothing.
 	case len(rest) == 0 || hasFlag(options, "s") || slices.Contains(standardInput, rest[0].text):
 		c.text([]word{input}, depth)
 	case !rest[0].literal:
@@ -108,7 +109,8 @@ func (c *collector) text(words []word, depth int) {
 	c.script(join(words), depth)
 	if slices.ContainsFunc(words, func(w word) bool { return !w.literal }) {
 		// The shell will parse other text than this, so an error here means nothing.
-		c.Opaque, c.Dynamic = opaque, true
+		c.Opaque = opaque
+		c.Dynamic = true
 	}
 }
 
@@ -118,7 +120,7 @@ func (c *collector) find(args []word, depth int) {
 		case "-exec", "-execdir", "-ok", "-okdir":
 			i++
 			start := i
-			for i < len(args) && args[i].text != ";" && (args[i].text != "+" || args[i-1].text != "{}") {
+			for i < len(args) && !endsExec(args[i-1], args[i]) {
 				i++
 			}
 			if start < i && args[start].text == "{}" {
@@ -129,10 +131,18 @@ func (c *collector) find(args []word, depth int) {
 	}
 }
 
+// endsExec reports whether current ends the command of a find -exec.
+func endsExec(previous, current word) bool {
+	if current.text == "+" {
+		return previous.text == "{}"
+	}
+	return current.text == ";"
+}
+
 // operands returns args without their leading options, of which those listed
-// in valued take a value.
-func operands(args []word, valued string) []word {
-	takesValue := strings.Fields(valued)
+// in valueOptions take a value.
+func operands(args []word, valueOptions string) []word {
+	takesValue := strings.Fields(valueOptions)
 	for len(args) > 0 {
 		option := args[0].text
 		switch {
@@ -166,7 +176,8 @@ func lastOption(option string, takesValue []string) string {
 // hasFlag reports whether a short option holds one of the letters.
 func hasFlag(options []word, letters string) bool {
 	return slices.ContainsFunc(options, func(w word) bool {
-		return strings.HasPrefix(w.text, "-") && !strings.HasPrefix(w.text, "--") && strings.ContainsAny(w.text, letters)
+		isShort := strings.HasPrefix(w.text, "-") && !strings.HasPrefix(w.text, "--")
+		return isShort && strings.ContainsAny(w.text, letters)
 	})
 }
 
