@@ -11,13 +11,13 @@ import (
 	"time"
 )
 
-// attachPatience is how long after the host's start a server may still come. A
-// recovered turn can load plugins before it has.
-const attachPatience = 5 * time.Second
+// attachTimeout is how long after the host's start a plugin's request waits for a server
+// to attach its handler. A recovered turn can load plugins before the server is up.
+const attachTimeout = 5 * time.Second
 
 // api is the host's HTTP API, if it has one.
 type api struct {
-	due      time.Time
+	deadline time.Time
 	once     sync.Once
 	attached chan struct{}
 	handler  http.Handler
@@ -33,7 +33,7 @@ func (a *api) attach(h http.Handler) {
 func (a *api) await(ctx context.Context) (http.Handler, error) {
 	select {
 	case <-a.attached:
-	case <-time.After(time.Until(a.due)):
+	case <-time.After(time.Until(a.deadline)):
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
@@ -63,18 +63,7 @@ func (c apiClient) RoundTrip(req *http.Request) (*http.Response, error) {
 	l := c.owner.location
 	ctx, cancel := context.WithCancel(context.WithValue(req.Context(), fromPlugin{}, l))
 	served := req.Clone(ctx)
-	served.RequestURI, served.RemoteAddr = req.URL.RequestURI(), "plugin "+c.owner.ID
-	if req.Body == nil {
-		served.Body = http.NoBody
-	} else if req.Body != http.NoBody && req.ContentLength == 0 {
-		served.ContentLength = -1 // A client's zero means that it does not know.
-	}
-	if served.Header == nil {
-		served.Header = http.Header{}
-	}
-	if served.Header.Get("X-Opencode-Directory") == "" {
-		served.Header.Set("X-Opencode-Directory", url.PathEscape(l.at.Directory))
-	}
+	c.prepareForHandler(served)
 	body, out := io.Pipe()
 	w := &reply{header: http.Header{}, out: out, head: make(chan *http.Response, 1)}
 	context.AfterFunc(ctx, func() { out.CloseWithError(ctx.Err()) })
@@ -84,7 +73,10 @@ func (c apiClient) RoundTrip(req *http.Request) (*http.Response, error) {
 		defer served.Body.Close()
 		handler, err := l.manager.api.await(ctx)
 		if err == nil {
-			err = guard(func() error { handler.ServeHTTP(w, served); return nil })
+			err = catchPanic(func() error {
+				handler.ServeHTTP(w, served)
+				return nil
+			})
 		}
 		if err == nil {
 			w.WriteHeader(http.StatusOK)
@@ -99,10 +91,31 @@ func (c apiClient) RoundTrip(req *http.Request) (*http.Response, error) {
 	case resp := <-w.head:
 		stop := func() bool { return false }
 		if resp.Header.Get("Content-Type") == "text/event-stream" {
-			stop = context.AfterFunc(c.owner.life, cancel)
+			stop = context.AfterFunc(c.owner.ctx, cancel)
 		}
-		resp.Request, resp.Body = req, replyBody{body, func() { stop(); cancel() }}
+		resp.Request = req
+		resp.Body = replyBody{Reader: body, onClose: func() {
+			stop()
+			cancel()
+		}}
 		return resp, nil
+	}
+}
+
+// prepareForHandler turns a client's request into one as a server would receive it.
+func (c apiClient) prepareForHandler(req *http.Request) {
+	req.RequestURI = req.URL.RequestURI()
+	req.RemoteAddr = "plugin " + c.owner.ID
+	if req.Body == nil {
+		req.Body = http.NoBody
+	} else if req.Body != http.NoBody && req.ContentLength == 0 {
+		req.ContentLength = -1 // In a client's request, zero means that the length is unknown.
+	}
+	if req.Header == nil {
+		req.Header = http.Header{}
+	}
+	if req.Header.Get("X-Opencode-Directory") == "" {
+		req.Header.Set("X-Opencode-Directory", url.PathEscape(c.owner.location.at.Directory))
 	}
 }
 
@@ -120,8 +133,13 @@ func (w *reply) WriteHeader(status int) {
 	if !w.sent {
 		w.sent = true
 		w.head <- &http.Response{
-			Status: fmt.Sprint(status, " ", http.StatusText(status)), StatusCode: status,
-			Proto: "HTTP/1.1", ProtoMajor: 1, ProtoMinor: 1, Header: w.header.Clone(), ContentLength: -1,
+			Status:        fmt.Sprint(status, " ", http.StatusText(status)),
+			StatusCode:    status,
+			Proto:         "HTTP/1.1",
+			ProtoMajor:    1,
+			ProtoMinor:    1,
+			Header:        w.header.Clone(),
+			ContentLength: -1,
 		}
 	}
 }
@@ -135,10 +153,10 @@ func (w *reply) Flush() { w.WriteHeader(http.StatusOK) }
 
 type replyBody struct {
 	io.Reader
-	hangUp func()
+	onClose func()
 }
 
 func (b replyBody) Close() error {
-	b.hangUp()
+	b.onClose()
 	return nil
 }

@@ -28,7 +28,7 @@ const (
 // errReleased ends a location whose plugins load again at their next use.
 var errReleased = errors.New("the directory's plugins were unloaded")
 
-// Directories returns those whose plugins are loaded.
+// Directories returns the directories whose plugins are loaded.
 func (m *Manager) Directories() []string {
 	m.mu.RLock()
 	defer m.mu.RUnlock()
@@ -49,22 +49,23 @@ func (m *Manager) Release(directory string) bool {
 	if l.calls > 0 {
 		return false
 	}
-	l.end(errReleased)
+	l.cancel(errReleased)
 	return true
 }
 
-// evict unloads the location that has been idle longest, among those that may go. It
-// returns nil if none has been idle for longer than atLeast. The caller holds the lock.
-func (m *Manager) evict(atLeast time.Duration, mayGo func(*Location) bool) *Location {
+// evict unloads the location that has been idle longest, among those that eligible accepts.
+// It returns nil if none has been idle for longer than atLeast. The caller holds the lock.
+func (m *Manager) evict(atLeast time.Duration, eligible func(*Location) bool) *Location {
 	var oldest *Location
 	longest := atLeast
 	for _, l := range m.locations {
-		if idle := l.idleFor(); idle > longest && mayGo(l) {
-			oldest, longest = l, idle
+		if idle := l.idleFor(); idle > longest && eligible(l) {
+			oldest = l
+			longest = idle
 		}
 	}
 	if oldest != nil {
-		oldest.end(errReleased)
+		oldest.cancel(errReleased)
 		delete(m.locations, oldest.at.Directory)
 	}
 	return oldest
@@ -76,42 +77,52 @@ func (m *Manager) scriptsIn(entries []config.Plugin) int {
 	for _, entry := range entries {
 		selector := strings.HasPrefix(entry.Target, "-") || strings.HasSuffix(entry.Target, "*")
 		own := slices.ContainsFunc(m.options.Plugins, func(p plugin.Plugin) bool { return p.ID == entry.Target })
-		if source := sourceOf(entry.Target); !selector && !own && source.Type != "builtin" {
+		if selector || own {
+			continue
+		}
+		if source := sourceOf(entry.Target); source.Type != "builtin" {
 			scripts[source] = true
 		}
 	}
 	return min(len(scripts), maxPlugins)
 }
 
-// reserve waits until the host has room for n processes of l's. It takes all at once,
-// or directories that load side by side could each hold half of what they need.
+// reserve waits until the host has room for n processes of this location. It reserves them all
+// at once: otherwise two directories that load together could each hold half of what they need.
 func (l *Location) reserve(n int) error {
-	m, limit := l.manager, l.manager.options.MaxProcesses
+	limit := l.manager.options.MaxProcesses
 	if n > limit {
-		return fmt.Errorf("%w: the directory has %d plugins, and limits.plugin_processes is %d", session.ErrLimit, n, limit)
+		return fmt.Errorf("%w: the directory has %d plugins, and limits.plugin_processes is %d",
+			session.ErrLimit, n, limit)
 	}
 	deadline := time.Now().Add(roomTimeout)
-	for !m.tryReserve(l, n) {
-		if time.Now().After(deadline) {
-			return fmt.Errorf("%w: other directories are using all %d plugin processes (limits.plugin_processes)", session.ErrLimit, limit)
+	for {
+		reserved := l.manager.tryReserve(l, n)
+		if reserved {
+			return nil
 		}
-		if !await.Sleep(l.life, roomPoll) {
+		if time.Now().After(deadline) {
+			return fmt.Errorf("%w: other directories are using all %d plugin processes (limits.plugin_processes)",
+				session.ErrLimit, limit)
+		}
+		if !await.Sleep(l.ctx, roomPoll) {
 			return errClosed
 		}
 	}
-	return nil
 }
 
-// tryReserve reports false if there is no room yet, and then makes what room it can.
+// tryReserve reserves n processes for l if there is room. Otherwise it starts to unload idle
+// locations to make room, and returns false.
 func (m *Manager) tryReserve(l *Location, n int) bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	excess, leaving := n-m.options.MaxProcesses, 0
+	excess := n - m.options.MaxProcesses // how far the reservation would exceed the limit
+	leaving := 0                         // processes of locations that are being unloaded
 	for other, held := range m.reserved {
 		if other != l {
 			excess += held
 		}
-		if other.life.Err() != nil {
+		if other.ctx.Err() != nil {
 			leaving += held
 		}
 	}
@@ -119,8 +130,11 @@ func (m *Manager) tryReserve(l *Location, n int) bool {
 		m.reserved[l] = n
 		return true
 	}
+	holdsProcesses := func(other *Location) bool {
+		return other != l && other.ctx.Err() == nil && m.reserved[other] > 0
+	}
 	for leaving < excess {
-		evicted := m.evict(minIdle, func(other *Location) bool { return other != l && other.life.Err() == nil && m.reserved[other] > 0 })
+		evicted := m.evict(minIdle, holdsProcesses)
 		if evicted == nil {
 			break
 		}

@@ -48,7 +48,8 @@ func (f *finder) find(ctx context.Context, configured []config.Plugin) (wanted [
 		matched := disable || strings.HasSuffix(selector, "*")
 		for _, e := range list {
 			if selects(selector, e.ID) || e.source == sourceOf(selector) {
-				matched, e.disabled = true, disable
+				matched = true
+				e.disabled = disable
 				e.configure(c.Options)
 			}
 		}
@@ -58,13 +59,15 @@ func (f *finder) find(ctx context.Context, configured []config.Plugin) (wanted [
 		e := &entry{candidate: candidate{source: source}}
 		switch {
 		case len(list) >= maxPlugins:
-			e.err, e.revision = fmt.Errorf("a directory may have at most %d plugins", maxPlugins), "too many"
+			e.err = fmt.Errorf("a directory may have at most %d plugins", maxPlugins)
+			e.revision = "too many"
 		case source.Type == "builtin":
 			e.Plugin = f.location.manager.lore
 		default:
 			var watch []string
 			e.candidate, watch = f.script(ctx, source, c.Dir)
-			loaded[source], files = e.candidate, append(files, watch...)
+			loaded[source] = e.candidate
+			files = append(files, watch...)
 		}
 		e.configure(c.Options)
 		list = append(list, e)
@@ -87,7 +90,9 @@ func (e *entry) configure(options json.RawMessage) {
 // finish settles the candidate's revision, given the plugins before it.
 func (e *entry) finish(earlier []*candidate) *candidate {
 	c := &e.candidate
-	if c.taken = c.ID != "" && slices.ContainsFunc(earlier, func(other *candidate) bool { return other.ID == c.ID }); c.taken {
+	sameID := func(other *candidate) bool { return other.ID == c.ID }
+	c.taken = c.ID != "" && slices.ContainsFunc(earlier, sameID)
+	if c.taken {
 		c.err = fmt.Errorf("another plugin has the id %q", c.ID)
 	}
 	c.revision = fmt.Sprint(c.revision, " ", c.taken, " ", c.err != nil, " ", string(c.options))
@@ -96,8 +101,11 @@ func (e *entry) finish(earlier []*candidate) *candidate {
 
 // selects reports whether a selector is id itself, "*", or a "prefix.*" that covers it.
 func selects(selector, id string) bool {
+	if selector == id || selector == "*" {
+		return true
+	}
 	prefix, wild := strings.CutSuffix(selector, ".*")
-	return selector == id || selector == "*" || wild && strings.HasPrefix(id, prefix+".")
+	return wild && strings.HasPrefix(id, prefix+".")
 }
 
 func sourceOf(target string) Source {
@@ -128,18 +136,25 @@ type script struct {
 
 func compileScript(l *Location, target, dir string) script {
 	s := js.Compile(withoutVersion(target), dir)
-	return script{revision: s.Revision, files: s.Watch, guards: s.Guards, load: func(ctx context.Context) (plugin.Plugin, error) {
+	load := func(ctx context.Context) (plugin.Plugin, error) {
+		processes := l.manager.options.Processes
 		return s.Load(ctx, js.Options{
-			Processes: l.manager.options.Processes, Dir: l.at.Directory, Env: l.manager.options.Processes.Secrets().Environ(),
-			Log: slog.New(zapslog.NewHandler(l.log.Core())),
+			Processes: processes,
+			Dir:       l.at.Directory,
+			Env:       processes.Secrets().Environ(),
+			Log:       slog.New(zapslog.NewHandler(l.log.Core())),
 		})
-	}}
+	}
+	return script{revision: s.Revision, files: s.Watch, guards: s.Guards, load: load}
 }
 
 // script returns a script's current revision, and the files that it depends on.
 func (f *finder) script(ctx context.Context, source Source, dir string) (candidate, []string) {
-	l, earlier := f.location, f.loaded[source]
-	s, err := workspace.Read(ctx, l.at.Directory, func() (script, error) { return l.manager.compile(l, source.Target, dir), nil })
+	l := f.location
+	earlier := f.loaded[source]
+	s, err := workspace.Read(ctx, l.at.Directory, func() (script, error) {
+		return l.manager.compile(l, source.Target, dir), nil
+	})
 	if err != nil {
 		return candidate{source: source, err: err}, nil // The location is being unloaded.
 	}
@@ -154,11 +169,12 @@ func (f *finder) script(ctx context.Context, source Source, dir string) (candida
 	if source.Type == "package" {
 		c.resolvedFrom = dir
 	}
-	if c.Plugin, c.err = s.load(ctx); c.err == nil && !validID.MatchString(c.ID) {
+	c.Plugin, c.err = s.load(ctx)
+	if c.err == nil && !validID.MatchString(c.ID) {
 		c.err = fmt.Errorf("its id %.100q does not match %s", c.ID, validID)
 	}
 	if c.err != nil {
-		c.ID = earlier.ID // Selectors go on finding it, and so does the user.
+		c.ID = earlier.ID // Keep the last known id, so that selectors and the user still find it.
 	}
 	if c.crashedLoading() {
 		c.loads.schedule(l.rescan.Raise)

@@ -63,7 +63,7 @@ func TestNoCleanUpDelaysAReplacement(t *testing.T) {
 		w.loads("+first@1 +slow@1")
 		began := time.Now()
 		w.at().activate(nil)
-		equal(w, time.Since(began), cleanupPatience)
+		equal(w, time.Since(began), cleanupWait)
 		w.pass(0, "-slow@1")
 		w.script("b", "slow 2 hang-cleanup")
 		w.reloads("+first@1 +slow@2")
@@ -252,7 +252,8 @@ func TestAPluginThatReloadsWithoutEndFails(t *testing.T) {
 		unawaited, cancel := context.WithCancel(w.Context())
 		cancel()
 		h.Register(plugin.On(func(context.Context, *plugin.Tools) error {
-			if rounds++; rounds < 2*maxRounds {
+			rounds++
+			if rounds < 2*maxRounds {
 				h.Reload(unawaited)
 			}
 			return nil
@@ -300,14 +301,14 @@ func TestAnUnusedDirectoryIsUnloaded(t *testing.T) {
 	run(t, "", func(w *world) {
 		first := w.at()
 		time.Sleep(2 * idleTimeout)
-		equal(w, first.life.Err() != nil, true)
+		equal(w, first.ctx.Err() != nil, true)
 		first = w.at()
 		for range maxLocations {
 			time.Sleep(time.Millisecond)
-			equal(w, first.life.Err(), nil)
+			equal(w, first.ctx.Err(), nil)
 			w.dir = w.TempDir()
 			w.at()
 		}
-		equal(w, first.life.Err() != nil, true)
+		equal(w, first.ctx.Err() != nil, true)
 	}, plugin.Plugin{ID: "own", Setup: func(context.Context, plugin.Host) error { return nil }})
 }

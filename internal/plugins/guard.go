@@ -26,7 +26,7 @@ import (
 const (
 	// guardsID names the storage of the records. No plugin's id has a space.
 	guardsID = "troupe guards"
-	// syncRetry is the pause after the journal has failed.
+	// syncRetry is the pause before a failed read or write of a record is tried again.
 	syncRetry = time.Second
 )
 
@@ -42,21 +42,23 @@ func isGuardHook(name string) bool {
 
 // guardRecord is what the journal holds of a guard, for all directories and nodes.
 type guardRecord struct {
-	// Code is the revision that had the hooks. Only other code can do without them,
-	// since the same code may guard one directory and not the next.
+	// Code is the revision that had the hooks. Only another revision can remove a hook
+	// from the record, since one revision may register it in one directory and not another.
 	Code  string   `json:"code"`
 	Hooks []string `json:"hooks"`
 	// Path is that of a local plugin.
 	Path string `json:"path,omitempty"`
 }
 
-// guarding is what a slot knows of its plugin's guard hooks.
-type guarding struct {
+// guardState is what a slot knows of its plugin's guard hooks.
+type guardState struct {
 	hooks []string // sorted; the slice is replaced, never changed
-	// recalled says that the journal has been read, and synced that it is up to date.
-	recalled, synced bool
-	// proven says that the slot's own revision has been set up, so hooks are its own.
-	proven bool
+	// recordRead says that the journal's record has been merged into hooks.
+	recordRead bool
+	// synced says that the journal's record is up to date.
+	synced bool
+	// confirmed says that the slot's own revision has been set up, so hooks are known to be its own.
+	confirmed bool
 }
 
 func union(a, b []string) []string {
@@ -66,22 +68,23 @@ func union(a, b []string) []string {
 // noteGuard records that g has a guard hook. The caller holds the lock.
 func (g *generation) noteGuard(hook string) {
 	g.guardHooks = union(g.guardHooks, []string{hook})
-	if known := &g.slot.guarding; !slices.Contains(known.hooks, hook) {
-		known.hooks, known.synced = union(known.hooks, g.guardHooks), false
+	if known := &g.slot.guardState; !slices.Contains(known.hooks, hook) {
+		known.hooks = union(known.hooks, g.guardHooks)
+		known.synced = false
 		g.location.upkeep.Raise()
 	}
 }
 
-// misses reports whether the plugin has failed, and last had this guard hook. Until
-// the journal has been read, it may have had any. The caller holds the lock.
-func (s *slot) misses(hook string) bool {
+// missesGuard reports whether the plugin has failed and had this guard hook. Until the
+// journal has been read, it is assumed to have had every one. The caller holds the lock.
+func (s *slot) missesGuard(hook string) bool {
 	if s.failed() == nil || !isGuardHook(hook) {
 		return false
 	}
-	if !s.guarding.proven && slices.Contains(s.namedGuards, hook) {
+	if !s.guardState.confirmed && slices.Contains(s.namedGuards, hook) {
 		return true
 	}
-	return !s.guarding.recalled || slices.Contains(s.guarding.hooks, hook)
+	return !s.guardState.recordRead || slices.Contains(s.guardState.hooks, hook)
 }
 
 // Unguarded says why a guard will not see events like e, or returns "" if all will.
@@ -96,7 +99,7 @@ func (l *Location) Unguarded(e plugin.Event) (reason string) {
 
 func (l *Location) unguarded(hook string) (reason string) {
 	for _, s := range l.slots {
-		if s.misses(hook) {
+		if s.missesGuard(hook) {
 			return unguardedReason(s.name(), s.failed().Message)
 		}
 	}
@@ -109,18 +112,18 @@ func unguardedReason(name, cause string) string {
 
 // syncGuards brings the slots and the journal up to date with each other.
 func (l *Location) syncGuards() {
-	for _, s := range l.slots { // Only this goroutine writes them.
+	for _, s := range l.slots { // Only this goroutine writes l.slots.
 		l.mu.Lock()
-		synced := s.guarding.synced
-		s.guarding.synced = true
+		synced := s.guardState.synced
+		s.guardState.synced = true
 		l.mu.Unlock()
-		if synced || l.life.Err() != nil {
+		if synced || l.ctx.Err() != nil {
 			continue
 		}
 		if err := l.syncGuard(s); err != nil {
 			l.log.Warn("cannot record a plugin's hooks; trying again", zap.String("plugin", s.name()), zap.Error(err))
 			l.mu.Lock()
-			s.guarding.synced = false
+			s.guardState.synced = false
 			l.mu.Unlock()
 			time.AfterFunc(syncRetry, l.upkeep.Raise)
 		}
@@ -129,7 +132,8 @@ func (l *Location) syncGuards() {
 
 func (l *Location) syncGuard(s *slot) error {
 	storage := l.manager.options.Host.Storage(guardsID)
-	key := fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%q %q %q", s.source.Type, s.source.Target, s.resolvedFrom)))
+	identity := fmt.Appendf(nil, "%q %q %q", s.source.Type, s.source.Target, s.resolvedFrom)
+	key := fmt.Sprintf("%x", sha256.Sum256(identity))
 	var record guardRecord
 	stored, err := storage.Get(key)
 	if stored != nil {
@@ -140,14 +144,15 @@ func (l *Location) syncGuard(s *slot) error {
 	}
 
 	l.mu.Lock()
-	known := &s.guarding
-	if !known.proven || record.Code == s.code {
+	known := &s.guardState
+	if !known.confirmed || record.Code == s.code {
 		known.hooks = union(known.hooks, record.Hooks)
 	}
-	if known.proven {
+	if known.confirmed {
 		record.Code = s.code
 	}
-	known.recalled, record.Hooks = true, known.hooks
+	known.recordRead = true
+	record.Hooks = known.hooks
 	l.mu.Unlock()
 
 	if len(record.Hooks) == 0 {
@@ -167,7 +172,7 @@ func (l *Location) syncGuard(s *slot) error {
 	return err
 }
 
-// forgetDeletedGuards makes room among the records.
+// forgetDeletedGuards removes the records of local plugins whose files are gone, to free storage.
 func forgetDeletedGuards(storage plugin.Storage) error {
 	entries, err := storage.Scan("", "", 0)
 	if err != nil {
@@ -175,10 +180,12 @@ func forgetDeletedGuards(storage plugin.Storage) error {
 	}
 	for _, entry := range entries {
 		var record guardRecord
-		if json.Unmarshal(entry.Value, &record) != nil || record.Path == "" {
+		if err := json.Unmarshal(entry.Value, &record); err != nil || record.Path == "" {
 			continue
 		}
-		_, err := workspace.Lookup(filepath.Dir(record.Path), func() (fs.FileInfo, error) { return os.Lstat(record.Path) })
+		_, err := workspace.Lookup(filepath.Dir(record.Path), func() (fs.FileInfo, error) {
+			return os.Lstat(record.Path)
+		})
 		if !errors.Is(err, fs.ErrNotExist) {
 			continue
 		}
@@ -189,9 +196,10 @@ func forgetDeletedGuards(storage plugin.Storage) error {
 	return nil
 }
 
-// restrictions returns a function that reports whether e has since lost a tool, or an
-// agent has other rules. Without the plugin that did so, more might be allowed.
-func restrictions(e plugin.Event) (changed func() bool) {
+// watchRestrictions returns a function that reports whether, since this call, e has lost a
+// tool or an agent's rules have changed. A plugin that does either counts as a guard,
+// because without it more might be allowed.
+func watchRestrictions(e plugin.Event) (changed func() bool) {
 	switch e := e.(type) {
 	case *plugin.Tools:
 		names := inOrder(e.ByName, nil)

@@ -24,15 +24,15 @@ func (l *Location) hooks(name string) (found []*hook) {
 }
 
 // Has reports whether there is a hook for the type of any of the events, or a failed
-// guard had one. While plugins are reloaded or unloaded there may be, and
-// [Location.Run] waits to see.
+// guard had one. While plugins are being reloaded or unloaded it reports true, and
+// [Location.Run] waits for the outcome.
 func (l *Location) Has(events ...plugin.Event) bool {
 	if l == nil {
 		return false
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.loading || l.life.Err() != nil {
+	if l.loading || l.ctx.Err() != nil {
 		return true
 	}
 	return slices.ContainsFunc(events, func(e plugin.Event) bool {
@@ -43,7 +43,8 @@ func (l *Location) Has(events ...plugin.Event) bool {
 // Run passes e through its hooks. provider is that of e's model, if it has one. The
 // error is ctx's, or says that the plugins cannot be loaded.
 func (l *Location) Run(ctx context.Context, provider string, e plugin.Event) error {
-	return (&hookRun{event: e, provider: provider}).at(ctx, l)
+	run := &hookRun{event: e, provider: provider}
+	return run.runIn(ctx, l)
 }
 
 // Check is [Location.Run] for the events of a tool call that guards see. The error may
@@ -51,11 +52,11 @@ func (l *Location) Run(ctx context.Context, provider string, e plugin.Event) err
 // must not run unless a person allows it.
 func (l *Location) Check(ctx context.Context, e plugin.Event) (unguarded string, err error) {
 	run := &hookRun{event: e}
-	err = run.at(ctx, l)
+	err = run.runIn(ctx, l)
 	return run.unguarded, err
 }
 
-// hookRun is one event's way through the hooks.
+// A hookRun passes one event through the hooks, even if plugins are reloaded meanwhile.
 type hookRun struct {
 	event    plugin.Event
 	provider string
@@ -64,13 +65,15 @@ type hookRun struct {
 	unguarded string
 }
 
-func (r *hookRun) at(ctx context.Context, l *Location) error {
+// runIn runs the hooks of l. After a reload it goes on with the hooks that have not run yet.
+func (r *hookRun) runIn(ctx context.Context, l *Location) error {
 	name := r.event.HookName()
 	for l != nil {
 		var hooks []*hook
 		var unguarded string
 		err := l.await(ctx, func() bool {
-			hooks, unguarded = l.hooks(name), l.unguarded(name)
+			hooks = l.hooks(name)
+			unguarded = l.unguarded(name)
 			return !l.loading
 		})
 		if errors.Is(err, errReleased) {
@@ -83,24 +86,24 @@ func (r *hookRun) at(ctx context.Context, l *Location) error {
 		}
 		r.unguarded = cmp.Or(r.unguarded, unguarded)
 		hooks = slices.DeleteFunc(hooks, func(h *hook) bool { return h.Provider != "" && h.Provider != r.provider })
-		if done, err := r.through(ctx, hooks); done {
+		if done, err := r.runHooks(ctx, hooks); done {
 			return err
 		}
 	}
 	return nil
 }
 
-// through reports false if a plugin is unloaded before its hook is through, so that
-// its replacement is asked.
-func (r *hookRun) through(ctx context.Context, hooks []*hook) (done bool, _ error) {
+// runHooks runs those of hooks that have not seen the event. It returns done as false if a
+// plugin is unloaded before its hook has finished, so that the caller asks the replacement.
+func (r *hookRun) runHooks(ctx context.Context, hooks []*hook) (done bool, _ error) {
 	if r.ran == nil {
 		r.ran = map[Source]int{}
 	}
-	place := map[Source]int{}
+	position := map[Source]int{}
 	for _, h := range hooks {
 		source := h.owner.source
-		place[source]++
-		if place[source] <= r.ran[source] {
+		position[source]++
+		if position[source] <= r.ran[source] {
 			continue
 		}
 		err := h.run(ctx, r.event)
@@ -108,8 +111,9 @@ func (r *hookRun) through(ctx context.Context, hooks []*hook) (done bool, _ erro
 		case ctx.Err() != nil:
 			return true, ctx.Err()
 		case err == nil:
+			// Go on with the next hook.
 		case isGuardHook(h.Name) && (errors.Is(err, plugin.ErrCrashed) || h.owner.hasFailed()):
-			r.unguarded = h.missed(err)
+			r.unguarded = h.missedReason(err)
 		case h.Name == beforeHook:
 			return true, err
 		case h.owner.closed.Load():
@@ -119,7 +123,7 @@ func (r *hookRun) through(ctx context.Context, hooks []*hook) (done bool, _ erro
 		default:
 			h.owner.log.Warn("a hook failed", zap.String("hook", h.Name), zap.Error(err))
 			if h.Name == permissionHook {
-				r.unguarded = h.missed(err)
+				r.unguarded = h.missedReason(err)
 			}
 		}
 		r.ran[source]++
@@ -135,12 +139,13 @@ type hook struct {
 }
 
 func (h *hook) run(ctx context.Context, e plugin.Event) error {
-	switch disposed := h.disposed.Load(); {
-	case h.owner.closed.Load():
-		// To pass over it in silence would let a call past a guard that is being
-		// replaced, and whose clean-up may have disposed of it.
+	// Read disposed before closed. A clean-up disposes of hooks after closed is set, and
+	// skipping such a hook would let a call past a guard that is being replaced.
+	disposed := h.disposed.Load()
+	if h.owner.closed.Load() {
 		return fmt.Errorf("the plugin %s was unloaded before its %s hook ran", h.owner.ID, h.Name)
-	case disposed:
+	}
+	if disposed {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, hookTimeout)
@@ -152,7 +157,7 @@ func (h *hook) run(ctx context.Context, e plugin.Event) error {
 	return err
 }
 
-// missed says why the hook has not checked a call.
-func (h *hook) missed(cause error) string {
+// missedReason says why the hook has not checked a call.
+func (h *hook) missedReason(cause error) string {
 	return unguardedReason(h.owner.ID, h.owner.location.redact(cause.Error()))
 }

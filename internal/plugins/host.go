@@ -10,14 +10,11 @@ import (
 	"log/slog"
 	"net/http"
 	"slices"
-	"sync/atomic"
 
-	"github.com/google/uuid"
 	"go.uber.org/zap"
 	"go.uber.org/zap/exp/zapslog"
 
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/exec/process"
 	"github.com/troupe/troupe/plugin"
 )
 
@@ -30,8 +27,8 @@ const (
 // maxProgramsInAll bounds the programs of all plugins in all directories.
 const maxProgramsInAll = 1024
 
-// maxRounds bounds how often in a row reloads may overtake the transforms, since
-// all the directory's work waits for those to rest.
+// maxRounds bounds how often in a row a reload may invalidate the catalog while it is being
+// built. All work in the directory waits for the build, so it must end.
 const maxRounds = 256
 
 var errUnloaded = errors.New("the plugin has been unloaded")
@@ -67,41 +64,51 @@ func (g *generation) Register(h plugin.Hook) (dispose func()) {
 		g.Warn(fmt.Sprintf("Troupe has no hook %.100q, so it will never run.", h.Name))
 		return func() {}
 	}
-	added, l := &hook{Hook: h, owner: g}, g.location
-	edit := func(change func([]*hook) []*hook) int {
-		l.mu.Lock()
-		defer l.mu.Unlock()
-		g.hooks[h.Name] = change(slices.Clone(g.hooks[h.Name]))
-		if isGuardHook(h.Name) && !g.closed.Load() {
-			g.noteGuard(h.Name)
-		}
-		if transformNames[h.Name] && !g.closed.Load() {
-			l.invalidate()
-		}
-		return len(g.hooks[h.Name])
-	}
+	added := &hook{Hook: h, owner: g}
 	dispose = func() {
-		if !added.disposed.Swap(true) {
-			edit(func(hooks []*hook) []*hook { return slices.DeleteFunc(hooks, func(h *hook) bool { return h == added }) })
+		wasDisposed := added.disposed.Swap(true)
+		if wasDisposed {
+			return
 		}
+		g.editHooks(h.Name, func(hooks []*hook) []*hook {
+			return slices.DeleteFunc(hooks, func(other *hook) bool { return other == added })
+		})
 	}
-	if edit(func(hooks []*hook) []*hook { return append(hooks, added) }) > maxHooks {
+	count := g.editHooks(h.Name, func(hooks []*hook) []*hook { return append(hooks, added) })
+	if count > maxHooks {
 		dispose()
 		g.Fail(fmt.Errorf("it has registered more than %d %s hooks", maxHooks, h.Name))
 	}
 	return dispose
 }
 
+// editHooks replaces the hooks of a name with a changed copy, and returns their number.
+func (g *generation) editHooks(name string, change func([]*hook) []*hook) int {
+	l := g.location
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	g.hooks[name] = change(slices.Clone(g.hooks[name]))
+	if isGuardHook(name) && !g.closed.Load() {
+		g.noteGuard(name)
+	}
+	if transformNames[name] && !g.closed.Load() {
+		l.invalidate()
+	}
+	return len(g.hooks[name])
+}
+
 func (g *generation) Reload(ctx context.Context) {
 	l := g.location
 	l.mu.Lock()
-	l.stale = l.stale || !g.closed.Load()
+	if !g.closed.Load() {
+		l.stale = true
+	}
 	endless := l.rounds >= maxRounds
 	l.mu.Unlock()
 	if endless {
 		g.Fail(fmt.Errorf("it asked for a reload when the transforms had run %d times without a rest", maxRounds))
 	}
-	_ = l.await(ctx, l.built) // The caller can see that its context has ended.
+	_ = l.awaitCatalog(ctx) // The caller can see that its context has ended.
 }
 
 func (g *generation) Defer(cleanup func()) {
@@ -131,7 +138,7 @@ func (g *generation) Prompt(ctx context.Context, in plugin.Input) (session.Item,
 // whileLoaded returns a context that also ends when the plugin is unloaded.
 func (g *generation) whileLoaded(ctx context.Context) (context.Context, context.CancelFunc) {
 	ctx, cancel := context.WithCancel(ctx)
-	stop := context.AfterFunc(g.life, cancel)
+	stop := context.AfterFunc(g.ctx, cancel)
 	context.AfterFunc(ctx, func() { stop() })
 	return ctx, cancel
 }
@@ -142,7 +149,10 @@ func (g *generation) Events(ctx context.Context) iter.Seq2[session.Event, error]
 	return func(yield func(session.Event, error) bool) {
 		defer cancel()
 		for e, err := range events {
-			if (err != nil || e.Directory == g.location.at.Directory) && !yield(e, err) {
+			if err == nil && e.Directory != g.location.at.Directory {
+				continue
+			}
+			if !yield(e, err) {
 				return
 			}
 		}
@@ -151,59 +161,12 @@ func (g *generation) Events(ctx context.Context) iter.Seq2[session.Event, error]
 
 func (g *generation) API() http.RoundTripper { return apiClient{g} }
 
-func (g *generation) Start(p plugin.Program) (plugin.Process, error) {
-	l := g.location
-	running := l.manager.programs.Add(1)
-	started := &program{owner: g, tree: l.manager.options.Processes.Tree(uuid.NewString())}
-	var err error
-	l.mu.Lock()
-	switch {
-	case g.stopped:
-		err = errUnloaded
-	case len(g.programs) >= maxPrograms:
-		err = fmt.Errorf("%w: the plugin has started %d programs and not stopped them", session.ErrLimit, maxPrograms)
-	case running > maxProgramsInAll:
-		err = fmt.Errorf("%w: the host's plugins have started %d programs and not stopped them", session.ErrLimit, maxProgramsInAll)
-	case !p.Shared:
-		g.programs[started] = true
-	}
-	l.mu.Unlock()
-	if err == nil {
-		started.Process, err = started.tree.Start(process.Command{
-			Argv: p.Argv, Dir: cmp.Or(p.Dir, l.at.Directory), Env: append(l.manager.options.Processes.Secrets().Environ(), p.Env...),
-			Output: p.Output, Stdin: p.Stdin, Stdout: p.Stdout,
-		})
-	}
-	if err != nil {
-		started.Stop()
-		return nil, err
-	}
-	return started, nil
-}
-
-type program struct {
-	*process.Process
-	owner   *generation
-	tree    *process.Tree
-	stopped atomic.Bool
-}
-
-func (p *program) Stop() {
-	p.tree.Stop()
-	if !p.stopped.Swap(true) {
-		p.owner.location.manager.programs.Add(-1)
-	}
-	p.owner.location.mu.Lock()
-	defer p.owner.location.mu.Unlock()
-	delete(p.owner.programs, p)
-}
-
 func (g *generation) Log() *slog.Logger { return slog.New(zapslog.NewHandler(g.log.Core())) }
 
 func (g *generation) Warn(message string) {
-	message = fit(message)
+	message = clipMessage(message)
 	g.log.Warn("a plugin warns", zap.String("warning", message))
 	g.location.announce(Warning{Plugin: g.ID, Message: message})
 }
 
-func (l *Location) announce(news any) { l.manager.announce(l.at.Directory, news) }
+func (l *Location) announce(notification any) { l.manager.announce(l.at.Directory, notification) }

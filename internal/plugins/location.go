@@ -28,53 +28,62 @@ type Location struct {
 	manager *Manager
 	at      plugin.Location
 	log     *zap.Logger
-	life    context.Context
-	end     context.CancelCauseFunc
-	// rescan asks for the plugins to be found again, and upkeep for crashed ones to
-	// be restarted and for guards to be recorded.
-	rescan, upkeep await.Flag
-	catalog        atomic.Pointer[Catalog]
+	ctx     context.Context
+	cancel  context.CancelCauseFunc
+	// rescan asks for the plugins to be found again.
+	rescan await.Flag
+	// upkeep asks for crashed plugins to be restarted, and for guards to be recorded.
+	upkeep  await.Flag
+	catalog atomic.Pointer[Catalog]
 
 	// mu guards the rest, and the state of the slots and their generations.
 	mu      sync.Mutex
 	changed chan struct{} // closed and replaced when the location may have settled
 	base    *profile.Profile
 	slots   []*slot
-	// The list of plugins is out of date while served lags behind asked.
-	asked, served int
-	loading       bool
-	// stale says that the transforms must run again, and news that listeners have
-	// yet to hear of a change in the list.
-	stale, building, news bool
-	used                  time.Time
-	calls                 int
-	// rounds counts the times that the transforms have run without a rest.
-	rounds int
+	// The list of plugins is out of date while scansDone is less than scansRequested.
+	scansRequested int
+	scansDone      int
+
+	loading     bool // plugins are being unloaded and loaded
+	stale       bool // the transforms must run again
+	building    bool // the transforms are running
+	rounds      int  // how often the transforms have run in the current build
+	listChanged bool // listeners have not yet been told of a change in the list of plugins
+
+	used  time.Time
+	calls int // calls into plugins that are under way
 }
 
 func newLocation(m *Manager, base *profile.Profile) *Location {
 	at := base.Location
 	l := &Location{
-		manager: m, at: plugin.Location{Directory: at.Directory, Project: at.Project, Worktree: at.Root},
-		log:    m.options.Logger.With(zap.String("directory", at.Directory)),
-		rescan: await.NewFlag(), upkeep: await.NewFlag(),
-		changed: make(chan struct{}), base: base, asked: 1, used: time.Now(),
+		manager:        m,
+		at:             plugin.Location{Directory: at.Directory, Project: at.Project, Worktree: at.Root},
+		log:            m.options.Logger.With(zap.String("directory", at.Directory)),
+		rescan:         await.NewFlag(),
+		upkeep:         await.NewFlag(),
+		changed:        make(chan struct{}),
+		base:           base,
+		scansRequested: 1,
+		used:           time.Now(),
 	}
-	l.life, l.end = context.WithCancelCause(m.life)
+	l.ctx, l.cancel = context.WithCancelCause(m.ctx)
 	return l
 }
 
-// follow notes a use of the location. It reports false if that has been unloaded.
-func (l *Location) follow() bool {
-	l.rebase()
+// use applies any change of config and marks the location as used. It returns false if the
+// location has been unloaded.
+func (l *Location) use() bool {
+	l.refreshProfile()
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.used = time.Now()
-	return l.life.Err() == nil
+	return l.ctx.Err() == nil
 }
 
-// rebase takes up a change in the directory's config.
-func (l *Location) rebase() {
+// refreshProfile applies a change in the directory's config.
+func (l *Location) refreshProfile() {
 	// Actors take the lock, so the files are read outside it. The result is fetched
 	// under it, so that an older one never replaces a newer.
 	profiles := l.manager.options.Profiles
@@ -86,7 +95,7 @@ func (l *Location) rebase() {
 		return
 	}
 	if !reflect.DeepEqual(base.Plugins, l.base.Plugins) {
-		l.asked++
+		l.scansRequested++
 		l.rescan.Raise()
 	}
 	l.base = base
@@ -94,7 +103,7 @@ func (l *Location) rebase() {
 }
 
 func (l *Location) settled() bool {
-	return l.served == l.asked && !l.loading && !l.stale && !l.building
+	return l.scansDone == l.scansRequested && !l.loading && l.catalogIsCurrent()
 }
 
 func (l *Location) broadcast() {
@@ -104,32 +113,35 @@ func (l *Location) broadcast() {
 
 // await waits until done, which runs under the lock, reports true.
 func (l *Location) await(ctx context.Context, done func() bool) error {
-	for l.life.Err() == nil {
+	for l.ctx.Err() == nil {
 		l.mu.Lock()
-		// The slots are emptied after life has ended, and done must not judge by that.
-		ok, changed := done() && l.life.Err() == nil, l.changed
+		ok := done()
+		if l.ctx.Err() != nil {
+			ok = false // Unloading empties the slots, so done may have seen an empty list.
+		}
+		changed := l.changed
 		l.mu.Unlock()
 		if ok {
 			return nil
 		}
 		select {
 		case <-changed:
-		case <-l.life.Done():
+		case <-l.ctx.Done():
 		case <-ctx.Done():
 			return ctx.Err()
 		}
 	}
-	if l.manager.life.Err() != nil {
+	if l.manager.ctx.Err() != nil {
 		return errClosed
 	}
-	return context.Cause(l.life)
+	return context.Cause(l.ctx)
 }
 
 // settle waits for the plugins to be loaded. A plugin's own request waits only
 // for the transforms, since the loading may be waiting for that request.
 func (l *Location) settle(ctx context.Context) error {
 	if FromPlugin(ctx) {
-		return l.await(ctx, l.built)
+		return l.awaitCatalog(ctx)
 	}
 	return l.await(ctx, l.settled)
 }
@@ -149,9 +161,10 @@ func (l *Location) call(f func() error) error {
 	count := func(n int) {
 		l.mu.Lock()
 		defer l.mu.Unlock()
-		l.calls, l.used = l.calls+n, time.Now()
+		l.calls += n
+		l.used = time.Now()
 	}
 	count(1)
 	defer count(-1)
-	return guard(f)
+	return catchPanic(f)
 }

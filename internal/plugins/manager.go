@@ -9,16 +9,15 @@
 //     failure its revision is not.
 //  4. [Location.Check] tells when a plugin that can stop tool calls has not seen one,
 //     even if that plugin has not loaded since the host started.
-//  5. No clean-up holds up a replacement for longer than [cleanupPatience].
+//  5. No clean-up holds up a replacement for longer than [cleanupWait].
 //  6. At most [Options.MaxProcesses] scripts are set up at once.
 //
-// Callers owe it a [Manager.Close], and listeners that do not block.
+// Callers must call [Manager.Close], and their listeners must not block.
 package plugins
 
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"iter"
@@ -38,12 +37,12 @@ import (
 	"github.com/troupe/troupe/plugin"
 )
 
-// maxReopenings bounds how often one use finds its directory unloaded under it.
+// maxReopenings bounds how often [Manager.At] loads a directory again that was unloaded while it waited.
 const maxReopenings = 4
 
 var errClosed = fmt.Errorf("%w: the plugins are being unloaded", session.ErrUnavailable)
 
-// Host is what plugins reach of the host.
+// Host is the part of the host that plugins can use.
 type Host interface {
 	Session(ctx context.Context, id string) (session.Info, error)
 	Prompt(ctx context.Context, in plugin.Input) (session.Item, error)
@@ -72,14 +71,14 @@ type Options struct {
 // Manager holds the plugins of all directories. It is safe for concurrent use.
 type Manager struct {
 	options Options
-	life    context.Context
-	end     context.CancelFunc
+	ctx     context.Context
+	cancel  context.CancelFunc
 	work    sync.WaitGroup
 	api     api
 	lore    plugin.Plugin
 	compile compileFunc
 
-	listeners sync.Map // of *func(directory string, news any)
+	listeners sync.Map // of *func(directory string, notification any)
 	restarts  atomic.Int64
 	programs  atomic.Int64 // that plugins have started and not stopped
 
@@ -92,31 +91,13 @@ type Manager struct {
 // A compileFunc compiles the script at target, which is relative to dir.
 type compileFunc func(l *Location, target, dir string) script
 
-// The news that listeners hear.
-type (
-	// Updated says that agents and commands may have changed, and with Plugins
-	// that the list of plugins has.
-	Updated struct{ Plugins bool }
-	// Warning is for the user to see.
-	Warning struct{ Plugin, Message string }
-	// Emitted is an event of an RPC.
-	Emitted struct {
-		RPC, Event string
-		Data       json.RawMessage
-	}
-	// Progress is from a running tool.
-	Progress struct {
-		plugin.Call
-		Metadata json.RawMessage
-	}
-)
-
 // Check says what is wrong with an embedding program's plugins, if anything.
 func Check(list []plugin.Plugin) error {
 	taken := map[string]bool{}
 	for _, p := range list {
 		if !validID.MatchString(p.ID) || taken[p.ID] || p.Setup == nil {
-			return fmt.Errorf("%w: the plugin %.100q needs Setup, and an id of its own that matches %s", session.ErrInvalid, p.ID, validID)
+			return fmt.Errorf("%w: the plugin %.100q needs Setup, and an id of its own that matches %s",
+				session.ErrInvalid, p.ID, validID)
 		}
 		taken[p.ID] = true
 	}
@@ -135,15 +116,15 @@ func newManager(o Options, compile compileFunc) *Manager {
 		locations: map[string]*Location{},
 		reserved:  map[*Location]int{},
 	}
-	m.api = api{attached: make(chan struct{}), due: time.Now().Add(attachPatience)}
-	m.life, m.end = context.WithCancel(context.Background())
+	m.api = api{attached: make(chan struct{}), deadline: time.Now().Add(attachTimeout)}
+	m.ctx, m.cancel = context.WithCancel(context.Background())
 	return m
 }
 
 // Close unloads all plugins, and waits for their clean-ups.
 func (m *Manager) Close() {
 	m.mu.Lock()
-	m.end()
+	m.cancel()
 	m.mu.Unlock()
 	m.work.Wait()
 }
@@ -151,26 +132,15 @@ func (m *Manager) Close() {
 // Attach gives plugins the host's HTTP API. Only the first call counts.
 func (m *Manager) Attach(h http.Handler) { m.api.attach(h) }
 
-// Listen calls f with the news of every directory, until stop.
-func (m *Manager) Listen(f func(directory string, news any)) (stop func()) {
-	m.listeners.Store(&f, nil)
-	return func() { m.listeners.Delete(&f) }
-}
-
-func (m *Manager) announce(directory string, news any) {
-	for f := range m.listeners.Range {
-		if err := guard(func() error { (*f.(*func(string, any)))(directory, news); return nil }); err != nil {
-			m.options.Logger.Error("an observer of plugins failed", zap.Error(err))
-		}
-	}
-}
-
 // find returns a directory's location, or nil, and whether it should have one.
 func (m *Manager) find(base *profile.Profile) (l *Location, wanted bool) {
 	m.mu.RLock()
 	defer m.mu.RUnlock()
 	l = m.locations[base.Location.Directory]
-	return l, l != nil || !m.options.Passive && m.configured(base)
+	if l != nil {
+		return l, true
+	}
+	return nil, !m.options.Passive && m.configured(base)
 }
 
 func (m *Manager) configured(base *profile.Profile) bool {
@@ -178,10 +148,12 @@ func (m *Manager) configured(base *profile.Profile) bool {
 }
 
 // At returns a directory's plugins once each is active or has failed. It returns
-// nil for a directory that has none, or that cannot be read. One that hangs may have
-// some, so that is an error.
+// nil for a directory that has none, or that cannot be read. A directory whose file
+// system hangs may have plugins, so that is an error.
 func (m *Manager) At(ctx context.Context, directory string) (*Location, error) {
-	if caller := callingPlugin(ctx); caller != nil && caller.at.Directory == directory && caller.life.Err() != nil {
+	caller := callingPlugin(ctx)
+	fromSameDirectory := caller != nil && caller.at.Directory == directory
+	if fromSameDirectory && caller.ctx.Err() != nil {
 		return nil, nil //nolint:nilerr // A clean-up's request must not load what is being unloaded.
 	}
 	for range maxReopenings {
@@ -204,7 +176,11 @@ func (m *Manager) at(ctx context.Context, directory string) (*Location, error) {
 	if !wanted {
 		return nil, nil
 	}
-	if l == nil || !l.follow() {
+	loaded := false
+	if l != nil {
+		loaded = l.use()
+	}
+	if !loaded {
 		if l, err = m.open(base); err != nil {
 			return nil, err
 		}
@@ -229,13 +205,18 @@ func (m *Manager) open(base *profile.Profile) (*Location, error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	directory := base.Location.Directory
-	switch l := m.locations[directory]; {
-	case m.life.Err() != nil:
+	if m.ctx.Err() != nil {
 		return nil, errClosed
-	case l != nil && l.life.Err() == nil:
-		return l, nil
-	case l == nil && len(m.locations) >= maxLocations && m.evict(0, func(*Location) bool { return true }) == nil:
-		return nil, fmt.Errorf("%w: the plugins of %d directories are in use", session.ErrLimit, maxLocations)
+	}
+	existing := m.locations[directory]
+	if existing != nil && existing.ctx.Err() == nil {
+		return existing, nil
+	}
+	if existing == nil && len(m.locations) >= maxLocations {
+		evicted := m.evict(0, func(*Location) bool { return true })
+		if evicted == nil {
+			return nil, fmt.Errorf("%w: the plugins of %d directories are in use", session.ErrLimit, maxLocations)
+		}
 	}
 	l := newLocation(m, base)
 	m.locations[directory] = l
@@ -278,7 +259,8 @@ func (m *Manager) catalogOf(base *profile.Profile) Catalog {
 			return *built
 		}
 	}
-	// A compaction can wait for the plugins' say, and cannot be taken back.
+	// A plugin may turn automatic compaction off, and a compaction cannot be undone. So it
+	// stays off until the plugins have loaded.
 	return Catalog{Profile: base, Tools: m.options.Tools, Settings: plugin.Settings{NoAutoCompaction: wanted}}
 }
 
@@ -294,13 +276,13 @@ func (m *Manager) MayHook(directory string, e plugin.Event) bool {
 		return wanted
 	}
 	l.mu.Lock()
-	unsure := l.base != base || !l.settled() || l.life.Err() != nil
+	unsure := l.base != base || !l.settled() || l.ctx.Err() != nil
 	l.mu.Unlock()
 	return unsure || l.Has(e)
 }
 
-// guard returns f's error, or its panic as one.
-func guard(f func() error) (err error) {
+// catchPanic calls f, and turns a panic into an error.
+func catchPanic(f func() error) (err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			err = fmt.Errorf("%w: %.500v", errPanic, fmt.Sprint(cause))

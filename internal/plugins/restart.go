@@ -8,8 +8,8 @@ import (
 	"github.com/troupe/troupe/internal/base/backoff"
 )
 
-// The pause before a crashed plugin is started again doubles between these. One that
-// has run for longer than the slowest begins anew with the first.
+// The pause before a crashed plugin is started again doubles from firstRestart up to
+// slowestRestart. It is reset once the plugin has run for longer than slowestRestart.
 const (
 	firstRestart   = 250 * time.Millisecond
 	slowestRestart = time.Minute
@@ -31,8 +31,8 @@ func (t *restartTimer) schedule(wake func()) {
 
 func (t *restartTimer) due() bool { return !time.Now().Before(t.next) }
 
-// scheduleRestart follows the crash of g, or its failure to take a crashed
-// generation's place. The caller holds the lock.
+// scheduleRestart is called when g has crashed, or when g was a restart whose setup failed.
+// The caller holds the lock.
 func (g *generation) scheduleRestart() {
 	s := g.slot
 	if s.crash == nil && time.Since(g.began) > slowestRestart {
@@ -45,7 +45,7 @@ func (g *generation) scheduleRestart() {
 // restartCrashed sets up the crashed plugins that are due. Unlike a reload, that
 // unloads no other plugin, and no hook waits for it.
 func (l *Location) restartCrashed() {
-	for _, s := range l.slots { // Only this goroutine writes them.
+	for _, s := range l.slots { // Only this goroutine writes l.slots.
 		l.mu.Lock()
 		due := s.crash != nil && s.restarts.due()
 		l.mu.Unlock()
@@ -53,10 +53,10 @@ func (l *Location) restartCrashed() {
 			continue
 		}
 		l.manager.restarts.Add(1)
-		if l.setUp(s, s.gen.candidate) {
+		if ok := l.setUp(s, s.gen.candidate); ok {
 			l.log.Info("a plugin has been restarted", zap.String("plugin", s.name()))
 			l.mu.Lock()
-			l.news = true
+			l.listChanged = true
 			l.invalidate()
 			l.mu.Unlock()
 		}

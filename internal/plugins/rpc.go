@@ -1,16 +1,12 @@
 package plugins
 
 import (
-	"bytes"
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"regexp"
-	"strings"
 
-	"github.com/google/jsonschema-go/jsonschema"
 	"go.uber.org/zap"
 
 	"github.com/troupe/troupe/plugin"
@@ -43,16 +39,26 @@ type method struct {
 	input, output schema
 }
 
+func newMethod(m plugin.Method) (method, error) {
+	input, err := compileSchema(m.Input)
+	if err != nil {
+		return method{}, err
+	}
+	output, err := compileSchema(m.Output)
+	if err != nil {
+		return method{}, err
+	}
+	return method{Method: m, input: input, output: output}, nil
+}
+
 // Serve implements [plugin.Host].
 func (g *generation) Serve(r plugin.RPC) (dispose func(), err error) {
 	served := &rpc{map[string]method{}}
 	for name, m := range r.Methods {
-		input, inErr := compile(m.Input)
-		output, outErr := compile(m.Output)
-		if err := cmp.Or(inErr, outErr); err != nil {
+		served.methods[name], err = newMethod(m)
+		if err != nil {
 			return nil, fmt.Errorf("the method %.100q: %w", name, err)
 		}
-		served.methods[name] = method{m, input, output}
 	}
 	l := g.location
 	l.mu.Lock()
@@ -102,78 +108,54 @@ func (g *generation) Emit(id, event string, data json.RawMessage) error {
 }
 
 // Call calls a method of an RPC. Its error is a [*plugin.Error] with a type.
-func (l *Location) Call(ctx context.Context, id, name string, input json.RawMessage) (output json.RawMessage, err error) {
+func (l *Location) Call(ctx context.Context, id, name string, input json.RawMessage) (json.RawMessage, error) {
 	var g *generation
 	var m method
 	var found bool
 	if l != nil {
 		l.mu.Lock()
-		if g = l.server(id); g != nil {
+		g = l.server(id)
+		if g != nil {
 			m, found = g.rpcs[id].methods[name]
 		}
 		l.mu.Unlock()
 	}
 	switch {
 	case g == nil:
-		return nil, &plugin.Error{Type: rpcUnavailable, Message: fit("No plugin serves " + id)}
+		return nil, &plugin.Error{Type: rpcUnavailable, Message: clipMessage("No plugin serves " + id)}
 	case !found:
-		return nil, &plugin.Error{Type: rpcNoMethod, Message: fit("The RPC " + id + " has no method " + name)}
+		return nil, &plugin.Error{Type: rpcNoMethod, Message: clipMessage("The RPC " + id + " has no method " + name)}
 	}
 	if err := m.input.check(input); err != nil {
-		return nil, &plugin.Error{Type: rpcInvalidInput, Message: fit(err.Error())}
+		return nil, &plugin.Error{Type: rpcInvalidInput, Message: clipMessage(err.Error())}
 	}
-	err = l.call(func() (err error) { output, err = m.Call(ctx, input); return err })
-	declared, _ := errors.AsType[*plugin.Error](err)
-	switch {
-	case declared != nil && declared.Type != "" && (len(declared.Data) == 0 || json.Valid(declared.Data)):
+	var output json.RawMessage
+	err := l.call(func() (err error) {
+		output, err = m.Call(ctx, input)
+		return err
+	})
+	if declared := declaredError(err); declared != nil {
 		return nil, declared
-	case err != nil:
+	}
+	if err != nil {
 		g.log.Warn("an RPC failed", zap.String("rpc", id), zap.String("method", name), zap.Error(err))
 		return nil, &plugin.Error{Type: RPCInternal, Message: "The RPC failed. Check server logs for details."}
 	}
 	if err := m.output.check(output); err != nil {
-		return nil, &plugin.Error{Type: RPCInvalidOutput, Message: fit(err.Error())}
+		return nil, &plugin.Error{Type: RPCInvalidOutput, Message: clipMessage(err.Error())}
 	}
 	return output, nil
 }
 
-// schema checks JSON values. The zero one takes any.
-type schema struct{ resolved *jsonschema.Resolved }
-
-// compile refuses only what is no schema at all. One that is beyond the
-// validator, say for a pattern with a look-ahead, is not enforced.
-func compile(text json.RawMessage) (schema, error) {
-	if len(text) > 0 && !isObject(text) {
-		return schema{}, errors.New("a schema is not a JSON object")
-	}
-	var parsed jsonschema.Schema
-	var s schema
-	if json.Unmarshal(text, &parsed) == nil {
-		// The validator knows two versions, each by one spelling.
-		if strings.Contains(parsed.Schema, "draft-0") {
-			parsed.Schema = "http://json-schema.org/draft-07/schema#"
-		} else {
-			parsed.Schema = ""
-		}
-		s.resolved, _ = parsed.Resolve(nil)
-	}
-	return s, nil
-}
-
-// check takes an absent value for null.
-func (s schema) check(text json.RawMessage) error {
-	var value any
-	if len(text) > 0 {
-		if err := json.Unmarshal(text, &value); err != nil {
-			return err
-		}
-	}
-	if s.resolved == nil {
+// declaredError returns the error that a method means its caller to see: one with a type,
+// and with valid JSON or nothing as its data. It returns nil for any other error.
+func declaredError(err error) *plugin.Error {
+	declared, _ := errors.AsType[*plugin.Error](err)
+	if declared == nil || declared.Type == "" {
 		return nil
 	}
-	return s.resolved.Validate(value)
-}
-
-func isObject(text []byte) bool {
-	return bytes.HasPrefix(bytes.TrimSpace(text), []byte("{")) && json.Valid(text)
+	if len(declared.Data) > 0 && !json.Valid(declared.Data) {
+		return nil
+	}
+	return declared
 }

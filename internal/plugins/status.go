@@ -34,7 +34,12 @@ func (l *Location) list() (list []Status) {
 	defer l.mu.Unlock()
 	for _, s := range l.slots {
 		g := s.running()
-		list = append(list, Status{ID: s.ID, Source: s.source, RPC: g != nil && len(g.rpcs) > 0, Failure: s.failed()})
+		list = append(list, Status{
+			ID:      s.ID,
+			Source:  s.source,
+			RPC:     g != nil && len(g.rpcs) > 0,
+			Failure: s.failed(),
+		})
 	}
 	return list
 }
@@ -48,7 +53,7 @@ type Health struct {
 	Failed   []session.FailedPlugin
 }
 
-// Health waits for no plugin, and loads none.
+// Health returns the current state. It neither loads plugins nor waits for them.
 func (m *Manager) Health() Health {
 	m.mu.RLock()
 	locations := slices.SortedFunc(maps.Values(m.locations), func(a, b *Location) int {
@@ -65,7 +70,7 @@ func (m *Manager) Health() Health {
 // maxListedFailures bounds what one node adds to the list of what needs a person.
 const maxListedFailures = 25
 
-// Failed returns the first of the failed plugins, guards before others, as those of a node.
+// Failed returns up to maxListedFailures failed plugins, guards first, each labelled with node.
 func (m *Manager) Failed(node string) []session.FailedPlugin {
 	var guards, others []session.FailedPlugin
 	for _, failed := range m.Health().Failed {
@@ -89,8 +94,10 @@ func (l *Location) addHealth(h *Health) {
 		}
 		if f := s.failed(); f != nil {
 			h.Failed = append(h.Failed, session.FailedPlugin{
-				Plugin: s.name(), Directory: l.at.Directory, Error: f.Message,
-				Guard:      s.misses(beforeHook) || s.misses(permissionHook) || s.misses(shellHook),
+				Plugin:     s.name(),
+				Directory:  l.at.Directory,
+				Error:      f.Message,
+				Guard:      s.missesGuard(beforeHook) || s.missesGuard(permissionHook) || s.missesGuard(shellHook),
 				Restarting: s.crash != nil || s.crashedLoading(),
 			})
 		}

@@ -59,20 +59,24 @@ func (l *Location) adoptTools(e *plugin.Tools, own []tool.Tool) (tools []tool.To
 		} else {
 			adopted.Plan = l.planner(adopted.Action, t)
 		}
-		adopted.Description, adopted.Parameters = t.Description, t.Input
+		adopted.Description = t.Description
+		adopted.Parameters = t.Input
 		tools = append(tools, adopted)
 	}
 	return tools
 }
 
 func (l *Location) planner(action string, t plugin.Tool) func(*tool.Env, json.RawMessage) (*tool.Plan, error) {
-	inputSchema, _ := compile(t.Input) // Both have been checked.
-	outputSchema, _ := compile(t.Output)
+	inputSchema, _ := compileSchema(t.Input) // Both have been checked.
+	outputSchema, _ := compileSchema(t.Output)
 	return func(env *tool.Env, input json.RawMessage) (*tool.Plan, error) {
 		if err := inputSchema.check(input); err != nil {
 			return nil, fmt.Errorf("the input does not fit the tool's schema: %w", err)
 		}
-		call := plugin.ToolCall{Call: plugin.Call{SessionID: env.Session, Agent: env.Agent, MessageID: env.Message, ID: env.Call}, Input: input}
+		call := plugin.ToolCall{
+			Call:  plugin.Call{SessionID: env.Session, Agent: env.Agent, MessageID: env.Message, ID: env.Call},
+			Input: input,
+		}
 		call.Progress = func(metadata json.RawMessage) {
 			if isObject(metadata) && len(metadata) <= maxEventBytes {
 				l.announce(Progress{call.Call, metadata})
@@ -80,7 +84,10 @@ func (l *Location) planner(action string, t plugin.Tool) func(*tool.Env, json.Ra
 		}
 		run := func(ctx context.Context) (session.Result, error) {
 			var result plugin.ToolResult
-			err := l.call(func() (err error) { result, err = t.Execute(ctx, call); return err })
+			err := l.call(func() (err error) {
+				result, err = t.Execute(ctx, call)
+				return err
+			})
 			switch {
 			case errors.Is(err, plugin.ErrInDoubt), errors.Is(err, errPanic):
 				return ResultOf(result), &session.Failure{Type: session.FailureUnknown, Message: err.Error()}
@@ -103,7 +110,8 @@ func ResultOf(r plugin.ToolResult) session.Result {
 	result := session.Result{Metadata: r.Metadata}
 	for _, part := range r.Content {
 		if part.Type != "text" {
-			part.Text = fmt.Sprintf("[A file of the type %.100q is left out: a tool's result holds only text.]", part.MediaType)
+			part.Text = fmt.Sprintf("[A file of the type %.100q is left out: a tool's result holds only text.]",
+				part.MediaType)
 		}
 		result.Output = append(result.Output, part.Text)
 	}
@@ -125,7 +133,7 @@ func FailureOf(err error) (session.Result, error) {
 // Text returns a JSON string's text, and any other value as it is written.
 func Text(value json.RawMessage) string {
 	var text string
-	if json.Unmarshal(value, &text) != nil {
+	if err := json.Unmarshal(value, &text); err != nil {
 		return string(value)
 	}
 	return text

@@ -27,9 +27,10 @@ type stamp struct {
 
 type stamps map[string]stamp
 
-// stampsOf waits for as long as the directory hangs, or until the location is unloaded.
+// stampsOf stats the paths. If the directory's file system hangs, it waits until that
+// answers or the location is unloaded.
 func (l *Location) stampsOf(paths []string) stamps {
-	all, _ := workspace.Read(l.life, l.at.Directory, func() (stamps, error) {
+	all, _ := workspace.Read(l.ctx, l.at.Directory, func() (stamps, error) {
 		now := make(stamps, len(paths))
 		for _, path := range paths {
 			if info, err := os.Stat(path); err == nil {
@@ -52,31 +53,34 @@ func (l *Location) keepLoaded() {
 	f := &finder{location: l}
 	var files []string
 	for {
-		// The stamps are older than the reading, so no edit slips between them. A
-		// file that is new to the list has none, which costs one more search.
+		// Take the stamps before reading the files, so that an edit in between is noticed.
+		// A file that is new to the list has no stamp yet, which costs one more search.
 		seen := l.stampsOf(files)
 		l.mu.Lock()
-		base, asked := l.base, l.asked
+		base := l.base
+		scansRequested := l.scansRequested
 		l.mu.Unlock()
 		if err := l.reserve(l.manager.scriptsIn(base.Plugins)); err != nil {
-			l.end(err)
+			l.cancel(err)
 			return
 		}
-		wanted, scripts := f.find(l.life, base.Plugins)
-		if l.life.Err() != nil {
+		wanted, scripts := f.find(l.ctx, base.Plugins)
+		if l.ctx.Err() != nil {
 			return
 		}
 		l.activate(wanted)
 		l.mu.Lock()
-		if l.served = asked; l.catalog.Load() == nil && !l.building {
+		l.scansDone = scansRequested
+		if l.catalog.Load() == nil && !l.building {
 			l.invalidate() // Even with no plugin enabled, the catalog must say that they have loaded.
 		}
 		l.broadcast()
 		l.mu.Unlock()
-		if files = nil; len(base.Plugins) > 0 {
+		files = nil
+		if len(base.Plugins) > 0 {
 			files = slices.Concat(scripts, base.PluginSources)
 		}
-		if !l.awaitChange(files, seen) {
+		if changed := l.awaitChange(files, seen); !changed {
 			return
 		}
 	}
@@ -89,9 +93,10 @@ func (l *Location) awaitChange(files []string, seen stamps) bool {
 	if len(files) == 0 {
 		pause = idleTimeout / 4
 	}
-	for changed := false; ; {
+	changed := false
+	for {
 		select {
-		case <-l.life.Done():
+		case <-l.ctx.Done():
 			return false
 		case <-l.rescan:
 			return true
@@ -101,15 +106,18 @@ func (l *Location) awaitChange(files []string, seen stamps) bool {
 			continue
 		case <-time.After(pause):
 		}
-		switch now := l.stampsOf(files); {
+		now := l.stampsOf(files)
+		switch {
 		case len(files) > 0 && !maps.Equal(now, seen):
-			seen, changed, pause = now, true, debounce
+			seen = now
+			changed = true
+			pause = debounce
 		case changed:
 			l.manager.options.Profiles.Expire(l.at.Directory)
-			l.rebase()
+			l.refreshProfile()
 			return true
 		case l.idleFor() >= idleTimeout:
-			l.end(errReleased)
+			l.cancel(errReleased)
 		}
 	}
 }

@@ -196,7 +196,8 @@ func (w *world) setUpFake(h plugin.Host, words []string) error {
 		<-w.release
 	}
 	h.Defer(func() {
-		if w.note("-" + name); does("hang-cleanup") {
+		w.note("-" + name)
+		if does("hang-cleanup") {
 			<-w.release
 		}
 	})

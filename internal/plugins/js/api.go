@@ -56,7 +56,7 @@ func (b *bridge) closeStream(id int64) error {
 type apiCall struct {
 	Method, Path string
 	Body         json.RawMessage
-	// Run is that of the command which makes the call, if one does.
+	// Run is the number of the command run that makes the call, or 0.
 	Run int64
 }
 
@@ -76,10 +76,12 @@ func (b *bridge) roundTrip(ctx context.Context, call apiCall) (status int, body 
 // request calls the host's API, whose shapes are those that scripts expect.
 func (b *bridge) request(ctx context.Context, call apiCall) (any, error) {
 	if command, running := b.commands.get(call.Run); running {
-		within, cancel := context.WithCancel(command)
+		// The request ends with the command, or when the script cancels it.
+		commandCtx, cancel := context.WithCancel(command)
 		defer cancel()
-		defer context.AfterFunc(ctx, cancel)()
-		ctx = within
+		stop := context.AfterFunc(ctx, cancel)
+		defer stop()
+		ctx = commandCtx
 	}
 	status, body, err := b.roundTrip(ctx, call)
 	if err != nil {
@@ -101,11 +103,16 @@ func (b *bridge) subscribe(_ context.Context, types []string) (any, error) {
 		cancel()
 		return nil, err
 	}
-	s := &subscription{bridge: b, types: types, events: sse.NewReader(body, maxMessageBytes), stop: func() {
-		cancel()
-		body.Close()
-	}}
-	// Nothing is missed after the first event, which says only that.
+	s := &subscription{
+		bridge: b,
+		types:  types,
+		events: sse.NewReader(body, maxMessageBytes),
+		stop: func() {
+			cancel()
+			body.Close()
+		},
+	}
+	// The first event only confirms the subscription. No event after it is missed.
 	if _, err := s.events.Next(); err != nil {
 		s.close()
 		return nil, fmt.Errorf("subscribe to events: status %d: %w", status, err)
@@ -138,7 +145,7 @@ func (s *subscription) next() (any, error) {
 	}
 }
 
-// whyEnded is nil for an unloaded plugin, whose events just end.
+// whyEnded returns the error for the end of the events, or nil if the plugin was unloaded.
 func (s *subscription) whyEnded() error {
 	select {
 	case <-s.bridge.loaded.Done():
@@ -148,7 +155,8 @@ func (s *subscription) whyEnded() error {
 	}
 }
 
-// wants keeps out other directories' events, which have setups of their own.
+// wants reports whether event has a subscribed type and belongs to this directory. Other
+// directories run their own copies of the plugin.
 func (s *subscription) wants(event gjson.Result) bool {
 	if s.types != nil && !slices.Contains(s.types, event.Get("type").Str) {
 		return false

@@ -16,7 +16,7 @@ const (
 	apiVersion = "2.3.0"
 	// maxRegistrations bounds the hooks, transforms and RPCs of one setup.
 	maxRegistrations = 1024
-	// maxWarnings bounds the things that one setup is told it lacks.
+	// maxWarnings bounds one setup's warnings about parts of the API that Troupe lacks.
 	maxWarnings  = 64
 	maxNameWidth = 100
 )
@@ -28,13 +28,14 @@ type bridge struct {
 	loaded   context.Context // ends when the plugin is unloaded, before its clean-up
 	streams  table[stream]
 	progress table[func(json.RawMessage)]
-	commands table[context.Context] // under way
+	commands table[context.Context] // the commands that are running
 
 	// Only ordered handlers use these.
 	registered map[int64]func()
 	warned     map[string]bool
 
-	// earlier holds, for each transform, the tools that it last began with.
+	// earlier holds, for each transform, the tools as they were before its latest run. A
+	// tool that the script has replaced can call the original through it.
 	earlier sync.Map
 }
 
@@ -48,21 +49,24 @@ func setUp(ctx context.Context, c *child, h plugin.Host) error {
 	})
 	h.Defer(func() {
 		if err := c.cleanUp(); err != nil {
-			h.Log().Warn("a plugin's clean-up failed", "error", withPlace(err))
+			h.Log().Warn("a plugin's clean-up failed", "error", withSourceLine(err))
 		}
 	})
 	l := h.Location()
 	err := c.call(ctx, "setup", object{
-		"app":      object{"name": "troupe", "version": apiVersion, "channel": "latest"},
-		"location": object{"directory": l.Directory, "project": object{"id": l.Project, "directory": l.Worktree, "canonical": l.Worktree}},
-		"options":  h.Options(),
+		"app": object{"name": "troupe", "version": apiVersion, "channel": "latest"},
+		"location": object{
+			"directory": l.Directory,
+			"project":   object{"id": l.Project, "directory": l.Worktree, "canonical": l.Worktree},
+		},
+		"options": h.Options(),
 	}, nil)
 	if errors.Is(err, plugin.ErrInDoubt) {
 		c.end(context.Cause(ctx))
 		return context.Cause(c.ctx)
 	}
 	if err != nil {
-		return withPlace(err)
+		return withSourceLine(err)
 	}
 	context.AfterFunc(c.ctx, func() {
 		if ctx.Err() == nil {
@@ -85,13 +89,13 @@ func (b *bridge) methods() map[string]handler {
 	}
 	storage := b.host.Storage()
 	return map[string]handler{
-		"register":       command(b.register),
-		"dispose":        command(b.dispose),
-		"lacks":          command(b.lacks),
-		"progress":       command(b.showProgress),
-		"emit":           command(func(e emitted) error { return b.host.Emit(e.RPC, e.Event, e.Data) }),
-		"storage.set":    command(func(e entry) error { return storage.Set(e.Key, e.Value) }),
-		"storage.remove": command(func(e entry) error { return storage.Remove(e.Key) }),
+		"register":       orderedNoResult(b.register),
+		"dispose":        orderedNoResult(b.dispose),
+		"lacks":          orderedNoResult(b.warnUnsupported),
+		"progress":       orderedNoResult(b.showProgress),
+		"emit":           orderedNoResult(func(e emitted) error { return b.host.Emit(e.RPC, e.Event, e.Data) }),
+		"storage.set":    orderedNoResult(func(e entry) error { return storage.Set(e.Key, e.Value) }),
+		"storage.remove": orderedNoResult(func(e entry) error { return storage.Remove(e.Key) }),
 		"storage.scan":   ordered(func(e entry) (any, error) { return storage.Scan(e.Prefix, e.After, e.Limit) }),
 		"storage.get": ordered(func(e entry) (any, error) {
 			value, err := storage.Get(e.Key)
@@ -107,7 +111,7 @@ func (b *bridge) methods() map[string]handler {
 		"api":       concurrent(b.request),
 		"subscribe": concurrent(b.subscribe),
 		"next":      concurrent(b.next),
-		"close":     command(b.closeStream),
+		"close":     orderedNoResult(b.closeStream),
 		"tool":      concurrent(b.runEarlierTool),
 	}
 }
@@ -136,11 +140,13 @@ func (b *bridge) register(r registration) error {
 		}
 		b.registered[r.Key] = dispose
 	case known:
-		b.registered[r.Key] = b.host.Register(plugin.Hook{Name: r.Name, Provider: r.Provider, Run: func(ctx context.Context, e plugin.Event) error {
-			return run(ctx, callback{b, r.Key}, e)
-		}})
+		b.registered[r.Key] = b.host.Register(plugin.Hook{
+			Name:     r.Name,
+			Provider: r.Provider,
+			Run:      func(ctx context.Context, e plugin.Event) error { return run(ctx, callback{b, r.Key}, e) },
+		})
 	default:
-		return b.lacks(r.Name)
+		return b.warnUnsupported(r.Name)
 	}
 	return nil
 }
@@ -154,9 +160,11 @@ func (b *bridge) dispose(key int64) error {
 	return nil
 }
 
-// lacks warns once of a part of OpenCode's API that the script has used.
-func (b *bridge) lacks(name string) error {
-	if name = term.Line(name, maxNameWidth); !b.warned[name] && len(b.warned) < maxWarnings {
+// warnUnsupported warns, once for each name, that the script uses a part of OpenCode's API
+// that Troupe lacks.
+func (b *bridge) warnUnsupported(name string) error {
+	name = term.Line(name, maxNameWidth)
+	if !b.warned[name] && len(b.warned) < maxWarnings {
 		b.warned[name] = true
 		b.host.Warn(fmt.Sprintf("the plugin uses %s, which Troupe lacks", name))
 	}
@@ -166,10 +174,11 @@ func (b *bridge) lacks(name string) error {
 func (b *bridge) rpc(r registration) plugin.RPC {
 	rpc := plugin.RPC{ID: r.RPC.ID, Methods: map[string]plugin.Method{}}
 	for name, m := range r.RPC.Methods {
-		rpc.Methods[name] = plugin.Method{Input: m.Input, Output: m.Output, Call: func(ctx context.Context, input json.RawMessage) (output json.RawMessage, err error) {
+		call := func(ctx context.Context, input json.RawMessage) (output json.RawMessage, err error) {
 			err = callback{b, r.Key}.invoke(ctx, name, input, &output)
 			return output, err
-		}}
+		}
+		rpc.Methods[name] = plugin.Method{Input: m.Input, Output: m.Output, Call: call}
 	}
 	return rpc
 }
@@ -195,44 +204,4 @@ func (c callback) invoke(ctx context.Context, name string, input, result any) er
 		Name  string          `json:"name"`
 		Input json.RawMessage `json:"input,omitempty"`
 	}{c.key, name, encoded}, result)
-}
-
-// A table numbers values, so that a script can refer to them.
-type table[T any] struct {
-	mu     sync.Mutex
-	last   int64
-	values map[int64]T
-}
-
-func (t *table[T]) add(value T) (id int64, size int) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.values == nil {
-		t.values = map[int64]T{}
-	}
-	t.last++
-	t.values[t.last] = value
-	return t.last, len(t.values)
-}
-
-func (t *table[T]) get(id int64) (value T, ok bool) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	value, ok = t.values[id]
-	return value, ok
-}
-
-func (t *table[T]) remove(id int64) (value T, ok bool) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	value, ok = t.values[id]
-	delete(t.values, id)
-	return value, ok
-}
-
-func (t *table[T]) drain() (values map[int64]T) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	values, t.values = t.values, nil
-	return values
 }

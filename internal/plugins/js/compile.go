@@ -35,8 +35,8 @@ type Script struct {
 	// Watch lists the files on which Revision depends. Some of them do not
 	// exist, and neither may their folders.
 	Watch []string
-	// Guards lists the hooks that can stop a tool call and that its sources name. Of
-	// a script that does not load, nothing better is known.
+	// Guards lists the hooks that can stop a tool call and that its sources name. If
+	// the script does not load, this is the only way to tell that it is a guard.
 	Guards []string
 
 	code   []byte
@@ -51,20 +51,32 @@ type Script struct {
 func Compile(target, dir string) *Script {
 	c := &compiler{digests: map[string][sha256.Size]byte{}, guards: map[string]bool{}}
 	result := api.Build(api.BuildOptions{
-		EntryPoints: []string{target}, AbsWorkingDir: "/", Outfile: "/plugin.mjs",
-		Bundle: true, Format: api.FormatESModule, Platform: api.PlatformNode,
-		Engines:    []api.Engine{{Name: api.EngineNode, Version: "20"}},
-		Conditions: []string{"node"}, // Without any, esbuild prefers builds that only bundlers can load.
-		Loader:     map[string]api.Loader{".md": api.LoaderText},
-		Sourcemap:  api.SourceMapInline, SourceRoot: "/", SourcesContent: api.SourcesContentExclude,
+		EntryPoints:    []string{target},
+		AbsWorkingDir:  "/",
+		Outfile:        "/plugin.mjs",
+		Bundle:         true,
+		Format:         api.FormatESModule,
+		Platform:       api.PlatformNode,
+		Engines:        []api.Engine{{Name: api.EngineNode, Version: "20"}},
+		Conditions:     []string{"node"}, // Without any, esbuild prefers builds that only bundlers can load.
+		Loader:         map[string]api.Loader{".md": api.LoaderText},
+		Sourcemap:      api.SourceMapInline,
+		SourceRoot:     "/",
+		SourcesContent: api.SourcesContentExclude,
 		Plugins: []api.Plugin{{Name: "troupe", Setup: func(build api.PluginBuild) {
-			c.build, c.dir = build, dir
+			c.build = build
+			c.dir = dir
 			build.OnResolve(api.OnResolveOptions{Filter: "."}, c.resolve)
 			build.OnLoad(api.OnLoadOptions{Filter: ".", Namespace: "file"}, c.load)
 			build.OnLoad(api.OnLoadOptions{Filter: ".", Namespace: providedNamespace}, loadProvided)
 		}}},
 	})
-	s := &Script{Entry: c.entry, Watch: slices.Sorted(maps.Keys(c.digests)), Guards: slices.Sorted(maps.Keys(c.guards)), effect: c.effect}
+	s := &Script{
+		Entry:  c.entry,
+		Watch:  slices.Sorted(maps.Keys(c.digests)),
+		Guards: slices.Sorted(maps.Keys(c.guards)),
+		effect: c.effect,
+	}
 	if len(result.Errors) > 0 {
 		s.err = compileError(result.Errors)
 	} else {
@@ -116,28 +128,40 @@ func (c *compiler) watch(paths ...string) {
 }
 
 var (
-	ownPlace      = regexp.MustCompile(`import\.meta|__dirname|__filename`)
-	scriptLoaders = map[string]api.Loader{
+	ownPathPattern = regexp.MustCompile(`import\.meta|__dirname|__filename`)
+	scriptLoaders  = map[string]api.Loader{
 		".js": api.LoaderJS, ".mjs": api.LoaderJS, ".cjs": api.LoaderJS, ".jsx": api.LoaderJSX,
 		".ts": api.LoaderTS, ".mts": api.LoaderTS, ".cts": api.LoaderTS, ".tsx": api.LoaderTSX,
 	}
 )
 
-// load lets a file that asks where it is learn its own place, not the bundle's.
+// load reads a source file. It replaces import.meta, __dirname and __filename with the
+// file's own path, since they would otherwise name the compiled bundle.
 func (c *compiler) load(args api.OnLoadArgs) (api.OnLoadResult, error) {
 	text, err := c.read(args.Path)
 	c.noteGuards(text)
 	loader, isScript := scriptLoaders[filepath.Ext(args.Path)]
-	if err != nil || !isScript || !ownPlace.Match(text) {
+	if err != nil {
 		return api.OnLoadResult{}, err
 	}
-	file, dir := quote(args.Path), quote(filepath.Dir(args.Path))
+	if !isScript || !ownPathPattern.Match(text) {
+		return api.OnLoadResult{}, nil // esbuild loads the file as usual.
+	}
+	file := quote(args.Path)
+	dir := quote(filepath.Dir(args.Path))
 	result := api.Transform(string(text), api.TransformOptions{
-		Loader: loader, Sourcefile: args.Path, Sourcemap: api.SourceMapInline,
+		Loader:     loader,
+		Sourcefile: args.Path,
+		Sourcemap:  api.SourceMapInline,
 		Define: map[string]string{
-			"import.meta.url": quote(fileURL(args.Path)), "import.meta.main": "false",
-			"import.meta.filename": file, "import.meta.path": file, "__filename": file,
-			"import.meta.dirname": dir, "import.meta.dir": dir, "__dirname": dir,
+			"import.meta.url":      quote(fileURL(args.Path)),
+			"import.meta.main":     "false",
+			"import.meta.filename": file,
+			"import.meta.path":     file,
+			"__filename":           file,
+			"import.meta.dirname":  dir,
+			"import.meta.dir":      dir,
+			"__dirname":            dir,
 		},
 	})
 	code := string(result.Code)

@@ -147,7 +147,7 @@ func TestOutputIsCleanedAndBounded(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var logged strings.Builder
 		var flooded error
-		o := &output{log: slog.New(slog.NewJSONHandler(&logged, nil)), flood: maxOutputBytes, flooded: func(err error) { flooded = err }}
+		o := &output{log: slog.New(slog.NewJSONHandler(&logged, nil)), limit: maxOutputBytes, onExceeded: func(err error) { flooded = err }}
 		chunk := []byte(strings.Repeat("x", 1<<20))
 		for range maxOutputBytes / len(chunk) {
 			_, _ = o.Write(chunk)
@@ -160,7 +160,7 @@ func TestOutputIsCleanedAndBounded(t *testing.T) {
 
 		time.Sleep(outputWindow)
 		fmt.Fprint(o, "\x1b[2Jagain")
-		if text := logged.String() + o.lastWords(); strings.Count(text, "again") != 2 || strings.Contains(text, "u001b") || strings.Contains(text, "\x1b") {
+		if text := logged.String() + o.tailNote(); strings.Count(text, "again") != 2 || strings.Contains(text, "u001b") || strings.Contains(text, "\x1b") {
 			t.Errorf("the next minute's output is %q", text[max(0, len(text)-600):])
 		}
 	})

@@ -32,11 +32,11 @@ type message struct {
 	Params json.RawMessage `json:"params,omitempty"`
 	Cancel bool            `json:"cancel,omitempty"`
 	Result json.RawMessage `json:"result,omitempty"`
-	Error  *thrown         `json:"error,omitempty"`
+	Error  *wireError      `json:"error,omitempty"`
 }
 
-// thrown is an error as it travels.
-type thrown struct {
+// wireError is an error as it is sent between the host and a script.
+type wireError struct {
 	Type     string          `json:"type,omitempty"`
 	Message  string          `json:"message"`
 	Data     json.RawMessage `json:"data,omitempty"`
@@ -45,9 +45,9 @@ type thrown struct {
 	Place string `json:"place,omitempty"`
 }
 
-func (t *thrown) Error() string { return t.Message }
+func (t *wireError) Error() string { return t.Message }
 
-func (t *thrown) Unwrap() error {
+func (t *wireError) Unwrap() error {
 	return &plugin.Error{Type: t.Type, Message: t.Message, Data: t.Data, Metadata: t.Metadata}
 }
 
@@ -70,8 +70,11 @@ type conn struct {
 
 func newConn(limits Limits) *conn {
 	c := &conn{
-		limits: limits, outgoing: make(chan []byte), lastOrdered: make(chan struct{}),
-		waiting: map[int64]chan message{}, serving: map[int64]context.CancelFunc{},
+		limits:      limits,
+		outgoing:    make(chan []byte),
+		lastOrdered: make(chan struct{}),
+		waiting:     map[int64]chan message{},
+		serving:     map[int64]context.CancelFunc{},
 	}
 	c.ctx, c.cancel = context.WithCancelCause(context.Background())
 	close(c.lastOrdered)
@@ -86,7 +89,7 @@ func (c *conn) end(cause error) {
 	c.cancel(cause)
 }
 
-// crash is a [plugin.ErrCrashed] that reads as its cause.
+// crash wraps [plugin.ErrCrashed], but has only its cause as its message.
 type crash struct{ error }
 
 func (c crash) Unwrap() []error { return []error{c.error, plugin.ErrCrashed} }
@@ -101,7 +104,7 @@ func (c *conn) call(ctx context.Context, method string, params, result any) erro
 	id, answer := c.expect()
 	defer c.forget(id)
 	if err := c.send(ctx, message{ID: id, Method: method, Params: encoded}); err != nil {
-		go c.checkPulse()
+		go c.checkResponsive()
 		return err
 	}
 	m, err := c.await(ctx, answer)
@@ -109,9 +112,10 @@ func (c *conn) call(ctx context.Context, method string, params, result any) erro
 		grace, cancel := context.WithTimeout(c.ctx, c.limits.Grace)
 		defer cancel()
 		_ = c.send(grace, message{ID: id, Cancel: true}) // If that fails, so does the wait.
-		var late error
-		if m, late = c.await(grace, answer); late != nil {
-			go c.checkPulse()
+		var graceErr error
+		m, graceErr = c.await(grace, answer)
+		if graceErr != nil {
+			go c.checkResponsive()
 			return fmt.Errorf("%w: %w", plugin.ErrInDoubt, err)
 		}
 	}
@@ -151,15 +155,16 @@ func (c *conn) await(ctx context.Context, answer <-chan message) (message, error
 	}
 }
 
-// checkPulse tells a script that only ignores a cancel from one that spins.
-func (c *conn) checkPulse() {
+// checkResponsive pings a script that has left a call unanswered. One that merely ignores
+// cancellation answers the ping. One whose event loop is stuck does not, and is ended.
+func (c *conn) checkResponsive() {
 	stall := time.AfterFunc(c.limits.Stall, func() {
 		c.end(fmt.Errorf("the plugin's process did not respond for %v", c.limits.Stall))
 	})
 	defer stall.Stop()
 	id, answer := c.expect()
 	defer c.forget(id)
-	if c.send(c.ctx, message{ID: id, Method: "ping"}) == nil {
+	if err := c.send(c.ctx, message{ID: id, Method: "ping"}); err == nil {
 		_, _ = c.await(c.ctx, answer) // Either outcome ends the check.
 	}
 }
@@ -236,8 +241,9 @@ func (c *conn) receive(m message) {
 			delete(c.waiting, m.ID)
 			answer <- m
 		}
-	case len(c.serving) >= maxCalls || c.servedBytes+len(m.Params) > maxCallBytes || c.serving[m.ID] != nil:
-		c.end(fmt.Errorf("the plugin has more than %d calls, or %d MiB of calls, under way", maxCalls, maxCallBytes>>20))
+	case !c.canServe(m):
+		c.end(fmt.Errorf("the plugin has more than %d calls, or %d MiB of calls, under way",
+			maxCalls, maxCallBytes>>20))
 	default:
 		c.serve(m)
 	}

@@ -15,8 +15,8 @@ func TestOrderedCallsWaitForEachOtherAndNoOthersDo(t *testing.T) {
 		defer c.end(errUnloaded)
 		go c.write(io.Discard)
 		c.handle(map[string]handler{
-			"slow":  command(func(any) error { <-release; ran <- "slow"; return nil }),
-			"next":  command(func(any) error { ran <- "next"; return nil }),
+			"slow":  orderedNoResult(func(any) error { <-release; ran <- "slow"; return nil }),
+			"next":  orderedNoResult(func(any) error { ran <- "next"; return nil }),
 			"aside": concurrent(func(context.Context, any) (any, error) { ran <- "aside"; return nil, nil }),
 		})
 		for i, method := range []string{"slow", "next", "aside"} {

@@ -1,8 +1,8 @@
 // Package js presents a JavaScript or TypeScript plugin, written for
 // OpenCode's promise API, as an ordinary [plugin.Plugin].
 //
-//	script := jsplugin.Compile(target, configDir) // watch script.Watch
-//	p, err := script.Load(ctx, options)           // once for each new script.Revision
+//	script := js.Compile(target, configDir) // watch script.Watch
+//	p, err := script.Load(ctx, options)     // once for each new script.Revision
 //
 // Each setup has a Node or Bun process of its own. The package guarantees:
 //
@@ -15,6 +15,6 @@
 //
 // It is no sandbox: a script has all the rights of the host's user.
 //
-// Callers owe it a context with a deadline for each hook, and the clean-ups of
-// each setup, failed or not.
+// Callers must give each hook a context with a deadline, and must run the clean-ups
+// of each setup, even of one that failed.
 package js

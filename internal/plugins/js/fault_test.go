@@ -53,7 +53,8 @@ func TestAScriptThatDiesIsReported(t *testing.T) {
 		t.Run(cause, func(t *testing.T) {
 			h := running(t, `c.tool.transform((e) => e.add({ name: "t", input: {}, async execute() { `+body+`; await never } }))`)
 			_, err := h.tools(nil)["t"].Execute(t.Context(), plugin.ToolCall{})
-			if failsWith(t, err, cause); !errors.Is(err, plugin.ErrInDoubt) {
+			failsWith(t, err, cause)
+			if !errors.Is(err, plugin.ErrInDoubt) {
 				t.Errorf("the call is not in doubt: %v", err)
 			}
 			failsWith(t, receive(t, h.failed), cause)
@@ -74,12 +75,14 @@ func TestAScriptSurvivesItsOwnErrorsAndOutput(t *testing.T) {
 		})`)
 	for tool, cause := range map[string]string{"circular": "structure", "shape": "wrong shape"} {
 		e := &plugin.ToolBefore{Tool: tool}
-		if failsWith(t, h.run(t.Context(), e), cause); e.Tool != tool {
+		failsWith(t, h.run(t.Context(), e), cause)
+		if e.Tool != tool {
 			t.Errorf("a failed hook changed the tool to %q", e.Tool)
 		}
 	}
 	e := &plugin.ToolBefore{Tool: "good"}
-	if must(t, h.run(t.Context(), e)); e.Tool != "better" {
+	must(t, h.run(t.Context(), e))
+	if e.Tool != "better" {
 		t.Errorf("the tool is %q", e.Tool)
 	}
 }
@@ -109,7 +112,8 @@ func TestAHookThatIgnoresACancelIsAbandoned(t *testing.T) {
 		t.Errorf("the hook returned %v", err)
 	}
 	e := &plugin.ToolBefore{}
-	if must(t, h.run(t.Context(), e)); e.Tool != "alive" {
+	must(t, h.run(t.Context(), e))
+	if e.Tool != "alive" {
 		t.Errorf("the next call gave %q", e.Tool)
 	}
 }
@@ -152,7 +156,8 @@ func TestAPluginThatIsNeverSetUpLeavesNoProcess(t *testing.T) {
 			t.Fatal("the process is still there")
 		}
 	}
-	if must(t, h.setUp(p)); alive(t, h.dir) == "" {
+	must(t, h.setUp(p))
+	if alive(t, h.dir) == "" {
 		t.Error("a late setup has no process")
 	}
 }
@@ -161,7 +166,8 @@ func TestACleanUpThatSpinsIsCutShort(t *testing.T) {
 	h := newStandIn(t, script(`fs.writeFileSync("pids", String(process.pid)); return () => { for (;;); }`))
 	h.options.Limits.Cleanup = 50 * time.Millisecond
 	must(t, h.start())
-	if h.unload(); alive(t, h.dir) != "" || len(h.failed) > 0 {
+	h.unload()
+	if alive(t, h.dir) != "" || len(h.failed) > 0 {
 		t.Error("the process is left, or its end was reported as a failure")
 	}
 }

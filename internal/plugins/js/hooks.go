@@ -9,25 +9,34 @@ import (
 // A hook runs a script's callback on an event.
 type hook func(context.Context, callback, plugin.Event) error
 
-// hooks holds, by name, all that a script can register but RPCs.
+// hooks holds, by name, every hook and transform that a script can register. In each
+// function, e is the host's event and to is the event as the script returned it.
 var hooks = hookTable(
-	changes(func(_, _ *plugin.SessionFork) {}),
-	changes(func(e, to *plugin.SessionPrompt) {
-		e.Prompt, e.Metadata, e.Delivery = to.Prompt, to.Metadata, to.Delivery
+	jsonHook(func(_, _ *plugin.SessionFork) {}),
+	jsonHook(func(e, to *plugin.SessionPrompt) {
+		e.Prompt = to.Prompt
+		e.Metadata = to.Metadata
+		e.Delivery = to.Delivery
 	}),
-	changes(changeContext),
-	changes(func(e, to *plugin.SessionCompaction) {
+	jsonHook(changeContext),
+	jsonHook(func(e, to *plugin.SessionCompaction) {
 		changeContext(&e.SessionContext, &to.SessionContext)
 		e.Result = to.Result
 	}),
-	changes(func(e, to *plugin.SessionTitle) {
+	jsonHook(func(e, to *plugin.SessionTitle) {
 		changeContext(&e.SessionContext, &to.SessionContext)
 		e.Result = to.Result
 	}),
-	changes(func(e, to *plugin.ModelRequest) { e.BaseURL, e.Headers = to.BaseURL, orEmpty(to.Headers) }),
-	changes(func(e, to *plugin.SessionRetry) { e.Decision = to.Decision }),
-	changes(func(e, to *plugin.ToolBefore) { e.Tool, e.Input = to.Tool, to.Input }),
-	changes(func(e, to *plugin.ToolAfter) {
+	jsonHook(func(e, to *plugin.ModelRequest) {
+		e.BaseURL = to.BaseURL
+		e.Headers = orEmpty(to.Headers)
+	}),
+	jsonHook(func(e, to *plugin.SessionRetry) { e.Decision = to.Decision }),
+	jsonHook(func(e, to *plugin.ToolBefore) {
+		e.Tool = to.Tool
+		e.Input = to.Input
+	}),
+	jsonHook(func(e, to *plugin.ToolAfter) {
 		if e.Result != nil && to.Result != nil {
 			e.Result = to.Result
 		}
@@ -35,23 +44,29 @@ var hooks = hookTable(
 			e.Error = to.Error
 		}
 	}),
-	changes(func(e, to *plugin.PermissionEvaluate) { e.Effect, e.Message = to.Effect, to.Message }),
-	changes(func(e, to *plugin.ShellCreate) {
+	jsonHook(func(e, to *plugin.PermissionEvaluate) {
+		e.Effect = to.Effect
+		e.Message = to.Message
+	}),
+	jsonHook(func(e, to *plugin.ShellCreate) {
 		*e = *to
 		e.Env = orEmpty(to.Env)
 	}),
-	runs(callback.httpRequest),
-	runs(callback.httpResponse),
-	runs(callback.transformCommands),
-	runs(callback.transformTools),
-	runs(callback.transformAgents),
+	customHook(callback.httpRequest),
+	customHook(callback.httpResponse),
+	customHook(callback.transformCommands),
+	customHook(callback.transformTools),
+	customHook(callback.transformAgents),
 )
 
 func changeContext(e, to *plugin.SessionContext) {
-	e.System, e.Messages, e.Options, e.Tools = to.System, to.Messages, orEmpty(to.Options), orEmpty(to.Tools)
+	e.System = to.System
+	e.Messages = to.Messages
+	e.Options = orEmpty(to.Options)
+	e.Tools = orEmpty(to.Tools)
 }
 
-// orEmpty spares the next hook, which may be a Go plugin's, a nil map.
+// orEmpty replaces a nil map, since the next hook may be a Go plugin's that writes to it.
 func orEmpty[V any](m map[string]V) map[string]V {
 	if m == nil {
 		return map[string]V{}
@@ -77,15 +92,19 @@ func hookTable(all ...namedHook) map[string]hook {
 	return byName
 }
 
-func runs[E plugin.Event](f func(callback, context.Context, E) error) namedHook {
+// customHook makes a hook that converts its event itself.
+func customHook[E plugin.Event](f func(callback, context.Context, E) error) namedHook {
 	var none E
-	return namedHook{none.HookName(), func(ctx context.Context, c callback, e plugin.Event) error { return f(c, ctx, e.(E)) }}
+	return namedHook{
+		name: none.HookName(),
+		run:  func(ctx context.Context, c callback, e plugin.Event) error { return f(c, ctx, e.(E)) },
+	}
 }
 
-// changes makes the hook of an event that is plain JSON. apply copies what may
+// jsonHook makes the hook of an event that is plain JSON. apply copies what may
 // change, so a hook that fails, or changes nothing, leaves the event as it was.
-func changes[E event](apply func(e, to E)) namedHook {
-	return runs(func(c callback, ctx context.Context, e E) error {
+func jsonHook[E event](apply func(e, to E)) namedHook {
+	return customHook(func(c callback, ctx context.Context, e E) error {
 		var to, none E
 		if err := c.invoke(ctx, "", e, &to); err != nil || to == none {
 			return err

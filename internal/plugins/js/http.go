@@ -19,8 +19,8 @@ const (
 	maxLentBytes = 16 << 20
 )
 
-// wireRequest is a fetch Request as it travels. A hook that keeps the request
-// sends back no Body.
+// wireRequest is a fetch Request as it is sent to and from a script. A hook that does not
+// replace the request sends back no Body.
 type wireRequest struct {
 	URL     string      `json:"url"`
 	Method  string      `json:"method"`
@@ -28,8 +28,8 @@ type wireRequest struct {
 	Body    *[]byte     `json:"body,omitempty"`
 }
 
-// wireResponse is a fetch Response as it travels. Stream numbers the sender's
-// body, and is 0 on the way back if the hook has left the body alone.
+// wireResponse is a fetch Response as it is sent to and from a script. Stream is the number
+// of the sender's body. It is 0 on the way back if the hook has not replaced the body.
 type wireResponse struct {
 	Status  int         `json:"status"`
 	Headers http.Header `json:"headers"`
@@ -51,7 +51,8 @@ func describe(r *http.Request) (wireRequest, error) {
 	return w, err
 }
 
-// canonical respells a script's headers. Their length is the body's to say.
+// canonical gives a script's headers their canonical names. It drops Content-Length, since
+// the hook may have changed the body.
 func canonical(from http.Header) http.Header {
 	header := http.Header{}
 	for name, values := range from {
@@ -80,7 +81,8 @@ func (c callback) httpRequest(ctx context.Context, e *plugin.HTTPRequest) error 
 	if err != nil {
 		return err
 	}
-	request.Header, e.HTTP = canonical(to.Headers), request
+	request.Header = canonical(to.Headers)
+	e.HTTP = request
 	return nil
 }
 
@@ -99,7 +101,8 @@ func (c callback) httpResponse(ctx context.Context, e *plugin.HTTPResponse) erro
 	err = c.invoke(ctx, "", object{"about": e.Request, "request": request, "response": from}, &to)
 	answered := err == nil && to != nil
 	if answered {
-		e.Response.StatusCode, e.Response.Header = to.Status, canonical(to.Headers)
+		e.Response.StatusCode = to.Status
+		e.Response.Header = canonical(to.Headers)
 		e.Response.Status = strconv.Itoa(to.Status) + " " + http.StatusText(to.Status)
 	}
 	if !answered || to.Stream == 0 {
@@ -107,10 +110,11 @@ func (c callback) httpResponse(ctx context.Context, e *plugin.HTTPResponse) erro
 		e.Response.Body = lent
 		return err
 	}
-	lent.giveAway()
+	lent.stopKeeping()
 	body := &scriptBody{bridge: c.bridge, id: to.Stream, source: id, original: lent}
 	body.ctx, body.cancel = context.WithCancel(e.HTTP.Context())
-	e.Response.Body, e.Response.ContentLength = body, -1
+	e.Response.Body = body
+	e.Response.ContentLength = -1
 	return nil
 }
 
@@ -147,10 +151,12 @@ func (l *lentBody) next() (any, error) {
 // close leaves the body open: it is the host's to close.
 func (*lentBody) close() {}
 
-func (l *lentBody) giveAway() {
+// stopKeeping is called once the script has replaced the body, so the host needs no copy.
+func (l *lentBody) stopKeeping() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.keeps, l.kept = false, bytes.Buffer{}
+	l.keeps = false
+	l.kept = bytes.Buffer{}
 }
 
 func (l *lentBody) Read(p []byte) (int, error) {

@@ -35,7 +35,7 @@ type Limits struct {
 	Spare time.Duration
 	// Grace is the time to answer a call that is cancelled.
 	Grace time.Duration
-	// Stall is the time to show, after a call has gone unanswered, that it is not stuck.
+	// Stall is the time to answer the ping that follows an unanswered call.
 	Stall time.Duration
 	// Cleanup is the time to unload.
 	Cleanup time.Duration
@@ -52,7 +52,7 @@ var defaultLimits = Limits{
 	OutputBytes: maxOutputBytes,
 }
 
-// Load evaluates the script, which alone tells its id. The first setup takes
+// Load starts a process and evaluates the script, to learn its id. The first setup takes
 // over that process. If none comes soon, or ctx ends first, the process ends, so a
 // plugin that is never set up needs no closing.
 func (s *Script) Load(ctx context.Context, o Options) (plugin.Plugin, error) {
@@ -99,18 +99,23 @@ func (s *Script) evaluate(ctx context.Context, o Options) (c *child, id string, 
 	if c, err = start(files.main(), o); err != nil {
 		return nil, "", err
 	}
-	defer context.AfterFunc(ctx, func() { c.end(context.Cause(ctx)) })() // A module has no signal to heed.
+	// An import cannot be cancelled, so a timeout ends the process.
+	stop := context.AfterFunc(ctx, func() { c.end(context.Cause(ctx)) })
+	defer stop()
 	err = c.call(ctx, "load", object{"url": fileURL(files.script()), "entry": s.Entry, "effect": s.effect}, &id)
 	if err != nil {
 		c.stop()
-		return nil, "", cmp.Or(context.Cause(ctx), withPlace(err))
+		if cause := context.Cause(ctx); cause != nil {
+			return nil, "", cause
+		}
+		return nil, "", withSourceLine(err)
 	}
 	return c, id, nil
 }
 
-// withPlace adds to a script's error where it was thrown.
-func withPlace(err error) error {
-	if t, ok := errors.AsType[*thrown](err); ok && t.Place != "" {
+// withSourceLine adds to a script's error where it was thrown.
+func withSourceLine(err error) error {
+	if t, ok := errors.AsType[*wireError](err); ok && t.Place != "" {
 		return fmt.Errorf("%w (%s)", err, t.Place)
 	}
 	return err

@@ -16,15 +16,15 @@ const (
 	// even dropping it costs the host too much, and the process is ended.
 	maxLoggedBytes = 64 << 10
 	maxOutputBytes = 256 << 20
-	// lastWordsBytes is how much of its output a process's failure quotes.
-	lastWordsBytes = 400
+	// tailBytes is how much of its output a process's failure quotes.
+	tailBytes = 400
 )
 
 // output takes what a process prints.
 type output struct {
-	log     *slog.Logger
-	flood   int
-	flooded func(error)
+	log        *slog.Logger
+	limit      int         // the most bytes in one window
+	onExceeded func(error) // called when that is exceeded
 
 	mu    sync.Mutex
 	since time.Time
@@ -36,30 +36,32 @@ func (o *output) Write(b []byte) (int, error) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if time.Since(o.since) >= outputWindow {
-		o.since, o.bytes = time.Now(), 0
+		o.since = time.Now()
+		o.bytes = 0
 	}
 	room := maxLoggedBytes - o.bytes
 	o.bytes += len(b)
-	if text := strings.TrimSpace(string(b[:max(0, min(room, len(b)))])); text != "" {
+	logged := b[:max(0, min(room, len(b)))]
+	if text := strings.TrimSpace(string(logged)); text != "" {
 		o.log.Info("a plugin printed", "text", term.Clean(text))
 	}
 	if 0 <= room && room < len(b) {
 		o.log.Warn("a plugin prints too much, so the rest of this minute's output is dropped")
 	}
-	if o.bytes > o.flood {
-		o.flooded(fmt.Errorf("the plugin printed more than %d MiB in a minute", o.flood>>20))
+	if o.bytes > o.limit {
+		o.onExceeded(fmt.Errorf("the plugin printed more than %d MiB in a minute", o.limit>>20))
 	}
-	o.last = append(o.last, b[max(0, len(b)-lastWordsBytes):]...)
-	o.last = o.last[max(0, len(o.last)-lastWordsBytes):]
+	o.last = append(o.last, b[max(0, len(b)-tailBytes):]...)
+	o.last = o.last[max(0, len(o.last)-tailBytes):]
 	return len(b), nil
 }
 
-// lastWords returns the end of the output, as the end of a message.
-func (o *output) lastWords() string {
+// tailNote returns the end of the output, worded to be appended to an error message.
+func (o *output) tailNote() string {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if words := strings.TrimSpace(string(o.last)); words != "" {
-		return " after printing: " + term.Line(words, lastWordsBytes)
+	if text := strings.TrimSpace(string(o.last)); text != "" {
+		return " after printing: " + term.Line(text, tailBytes)
 	}
 	return ""
 }

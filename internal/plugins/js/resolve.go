@@ -76,15 +76,21 @@ func (c *compiler) resolve(args api.OnResolveArgs) (api.OnResolveResult, error) 
 	return api.OnResolveResult{Path: fileURL(found.Path), External: true}, nil
 }
 
+// staysInPlace reports whether an import is left out of the bundle: a native module, or
+// JavaScript from an installed package.
 func staysInPlace(specifier, file string) bool {
 	ext := filepath.Ext(file)
+	if ext == ".node" {
+		return true
+	}
 	installed := !isPath(specifier) && strings.Contains(file, "/node_modules/")
-	return ext == ".node" || installed && slices.Contains([]string{".js", ".mjs", ".cjs"}, ext)
+	return installed && slices.Contains([]string{".js", ".mjs", ".cjs"}, ext)
 }
 
 func (c *compiler) resolveMissing(specifier string, args api.OnResolveArgs) (api.OnResolveResult, error) {
 	c.watch(candidates(specifier, args.ResolveDir)...)
-	switch file, ok := provided[specifier]; {
+	file, ok := provided[specifier]
+	switch {
 	case ok:
 		return api.OnResolveResult{Path: file, Namespace: providedNamespace}, nil
 	case args.Kind != api.ResolveJSImportStatement:
@@ -97,13 +103,15 @@ func (c *compiler) resolveMissing(specifier string, args api.OnResolveArgs) (api
 
 // resolveEntry prefers a package's or a folder's "server" entry to its main one.
 func (c *compiler) resolveEntry(target string) (api.OnResolveResult, error) {
-	name, dir := target, c.dir
+	name := target
+	dir := c.dir
 	if filepath.IsAbs(target) {
 		dir = "/"
 		if info, err := os.Stat(target); err == nil && info.IsDir() {
 			manifest, _ := c.read(filepath.Join(target, "package.json")) // A folder needs none.
 			if own := gjson.GetBytes(manifest, "name").Str; own != "" && gjson.GetBytes(manifest, "exports").Exists() {
-				name, dir = own, target
+				name = own
+				dir = target
 			}
 		}
 	}
@@ -117,7 +125,8 @@ func (c *compiler) resolveEntry(target string) (api.OnResolveResult, error) {
 	if filepath.IsAbs(target) {
 		return api.OnResolveResult{}, fmt.Errorf("there is no plugin at %s", target)
 	}
-	return api.OnResolveResult{}, fmt.Errorf("cannot find the package %q from %s: install it there, since Troupe installs no packages", target, c.dir)
+	return api.OnResolveResult{}, fmt.Errorf(
+		"cannot find the package %q from %s: install it there, since Troupe installs no packages", target, c.dir)
 }
 
 // candidates returns the files whose creation could make an import resolve.
@@ -132,7 +141,7 @@ func candidates(specifier, dir string) (files []string) {
 	// A package manager installs beside a package.json. The importer's folder
 	// and the one above it are where a user would begin one.
 	for depth := 0; ; depth, dir = depth+1, filepath.Dir(dir) {
-		if depth < 2 || exists(filepath.Join(dir, "package.json")) || exists(filepath.Join(dir, "node_modules")) {
+		if depth < 2 || isPackageRoot(dir) {
 			root := filepath.Join(dir, "node_modules", name)
 			files = append(files, filepath.Join(root, "package.json"))
 			if exists(root) { // It is half installed.
@@ -146,6 +155,10 @@ func candidates(specifier, dir string) (files []string) {
 			return files
 		}
 	}
+}
+
+func isPackageRoot(dir string) bool {
+	return exists(filepath.Join(dir, "package.json")) || exists(filepath.Join(dir, "node_modules"))
 }
 
 // spellings returns the files that an import of a path may mean.
@@ -167,6 +180,7 @@ func declaredFiles(root string) (files []string) {
 	collect = func(key, value gjson.Result) bool {
 		switch {
 		case strings.HasPrefix(key.Str, "./"):
+			// A subpath export is not the main entry.
 		case value.Type == gjson.String:
 			files = append(files, filepath.Join(root, value.Str))
 		case value.Type == gjson.JSON:

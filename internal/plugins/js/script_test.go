@@ -33,7 +33,8 @@ func TestAModuleRunsOnceForEachSetupAndKnowsItsPlace(t *testing.T) {
 		"node_modules/cjs/index.js": `module.exports = require("node:path").basename(__dirname)`,
 	})
 	p, err := h.load()
-	if must(t, err); p.ID != "its.id" {
+	must(t, err)
+	if p.ID != "its.id" {
 		t.Errorf("the id is %q", p.ID)
 	}
 	for range 2 {

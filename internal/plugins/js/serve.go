@@ -14,18 +14,29 @@ type handler struct {
 	ordered bool
 }
 
+// canServe reports whether a call has an id of its own and fits the limits. c.mu is held.
+func (c *conn) canServe(m message) bool {
+	if c.serving[m.ID] != nil {
+		return false
+	}
+	return len(c.serving) < maxCalls && c.servedBytes+len(m.Params) <= maxCallBytes
+}
+
 // serve starts to answer a call. c.mu is held.
 func (c *conn) serve(m message) {
 	ctx, cancel := context.WithCancel(c.ctx)
-	c.serving[m.ID], c.servedBytes = cancel, c.servedBytes+len(m.Params)
-	h, turn, done := c.handlers[m.Method], c.lastOrdered, make(chan struct{})
+	c.serving[m.ID] = cancel
+	c.servedBytes += len(m.Params)
+	h := c.handlers[m.Method]
+	previous := c.lastOrdered
+	done := make(chan struct{})
 	if h.ordered {
 		c.lastOrdered = done
 	}
 	go func() {
 		defer cancel()
 		if h.ordered {
-			<-turn
+			<-previous
 		}
 		reply := h.answer(ctx, m)
 		close(done)
@@ -41,7 +52,7 @@ func (h handler) answer(ctx context.Context, m message) (reply message) {
 	reply.ID = m.ID
 	defer func() {
 		if p := recover(); p != nil { // It may have called another plugin's tool.
-			reply.Error = &thrown{Message: fmt.Sprint("panic: ", p)}
+			reply.Error = &wireError{Message: fmt.Sprint("panic: ", p)}
 		}
 	}()
 	var result any
@@ -56,7 +67,7 @@ func (h handler) answer(ctx context.Context, m message) (reply message) {
 		reply.Result, err = json.Marshal(result)
 	}
 	if err != nil {
-		reply.Error = &thrown{Message: err.Error()}
+		reply.Error = &wireError{Message: err.Error()}
 	}
 	return reply
 }
@@ -78,13 +89,14 @@ func concurrent[P any](f func(context.Context, P) (any, error)) handler {
 	}}
 }
 
-// ordered and command make ordered handlers, with a result and without.
+// ordered makes an ordered handler that has a result.
 func ordered[P any](f func(P) (any, error)) handler {
 	h := concurrent(func(_ context.Context, p P) (any, error) { return f(p) })
 	h.ordered = true
 	return h
 }
 
-func command[P any](f func(P) error) handler {
+// orderedNoResult makes an ordered handler that has no result.
+func orderedNoResult[P any](f func(P) error) handler {
 	return ordered(func(p P) (any, error) { return nil, f(p) })
 }

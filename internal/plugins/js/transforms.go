@@ -12,7 +12,7 @@ import (
 func (c callback) transformCommands(ctx context.Context, e *plugin.Commands) error {
 	var added map[string]plugin.Command
 	if err := c.invoke(ctx, "", nil, &added); err != nil {
-		return withPlace(err)
+		return withSourceLine(err)
 	}
 	for name, added := range added {
 		added.Execute = c.command(name)
@@ -27,19 +27,22 @@ func (c callback) command(name string) func(context.Context, plugin.Input) error
 	return func(ctx context.Context, in plugin.Input) error {
 		// Calls that the script does not await go on when the command has returned.
 		calls, cancel := context.WithCancel(context.WithoutCancel(ctx))
-		defer context.AfterFunc(ctx, cancel)()
+		stop := context.AfterFunc(ctx, cancel)
+		defer stop()
 		run, _ := c.commands.add(calls)
 		defer c.commands.remove(run)
-		return c.invoke(ctx, name, object{"run": run, "sessionID": in.SessionID, "prompt": in.Prompt, "delivery": in.Delivery}, nil)
+		input := object{"run": run, "sessionID": in.SessionID, "prompt": in.Prompt, "delivery": in.Delivery}
+		return c.invoke(ctx, name, input, nil)
 	}
 }
 
 func (c callback) transformAgents(ctx context.Context, e *plugin.Agents) error {
 	var to *plugin.Agents
 	if err := c.invoke(ctx, "", e, &to); err != nil || to == nil {
-		return withPlace(err)
+		return withSourceLine(err)
 	}
-	e.Default, e.ByID = to.Default, orEmpty(to.ByID)
+	e.Default = to.Default
+	e.ByID = orEmpty(to.ByID)
 	return nil
 }
 
@@ -50,7 +53,7 @@ func (c callback) transformTools(ctx context.Context, e *plugin.Tools) error {
 		Own bool // whether the script runs it
 	}
 	if err := c.invoke(ctx, "", e.ByName, &changed); err != nil {
-		return withPlace(err)
+		return withSourceLine(err)
 	}
 	c.earlier.Store(c.key, maps.Clone(e.ByName))
 	for name, to := range changed {
@@ -68,7 +71,7 @@ func (c callback) transformTools(ctx context.Context, e *plugin.Tools) error {
 	return nil
 }
 
-// A toolCall is a call of a tool as it travels, either way.
+// A toolCall is a call of a tool as it is sent to or from a script.
 type toolCall struct {
 	plugin.ToolCall
 	// Reporter is the number of its Progress.
@@ -108,7 +111,8 @@ func (b *bridge) runEarlierTool(ctx context.Context, p earlierCall) (any, error)
 	tools, _ := stored.(map[string]plugin.Tool)
 	execute := tools[p.Name].Execute
 	if execute == nil {
-		return nil, fmt.Errorf("a plugin cannot call Troupe's own tool %q: use the hooks execute.before and execute.after", p.Name)
+		return nil, fmt.Errorf(
+			"a plugin cannot call Troupe's own tool %q: use the hooks execute.before and execute.after", p.Name)
 	}
 	p.Call.Progress = func(metadata json.RawMessage) { _ = b.showProgress(progress{p.Call.Reporter, metadata}) }
 	return execute(ctx, p.Call.ToolCall)

@@ -56,10 +56,19 @@ func (c *cache[K, V]) remove(key K) {
 	}
 }
 
-func (c *cache[K, V]) use(key K) (value V, ok bool) {
-	for c.byUse.Len() > 0 && time.Since(c.byUse.Front().Value.(*entry[K, V]).used) >= maxIdle {
-		c.drop(c.byUse.Front())
+func (c *cache[K, V]) dropExpired() {
+	for c.byUse.Len() > 0 {
+		idlest := c.byUse.Front()
+		if time.Since(idlest.Value.(*entry[K, V]).used) < maxIdle {
+			return
+		}
+		c.drop(idlest)
 	}
+}
+
+// use returns the value of key, and marks it as just used. The caller holds the lock.
+func (c *cache[K, V]) use(key K) (value V, ok bool) {
+	c.dropExpired()
 	element := c.byKey[key]
 	if element == nil {
 		return value, false

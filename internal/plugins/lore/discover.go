@@ -13,18 +13,16 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/troupe/troupe/plugin"
 )
 
 const (
-	probeTimeout = 1500 * time.Millisecond
 	// maxPortFileBytes is more than any port needs.
 	maxPortFileBytes = 64
 )
 
-// A gateway is one that has answered.
+// A gateway is a Lore server that has answered a health check.
 type gateway struct {
 	url    *url.URL // with no slash at its end
 	remote bool     // whether it is LORE_REMOTE_URL
@@ -45,42 +43,46 @@ func (g *gateway) running() bool {
 
 // A finder finds the one gateway of a host.
 type finder struct {
-	getenv       func(string) string
-	ports        []int
-	transport    http.RoundTripper
-	probeTimeout time.Duration
-	startTimeout time.Duration
+	getenv    func(string) string
+	ports     []int
+	transport http.RoundTripper
+	timeouts  timeouts
 
-	// turn is a lock on the fields below that a caller can stop waiting for.
-	turn     chan struct{}
-	found    *gateway
-	unfound  error            // why the search failed, once it has
-	failures map[string]error // why each command failed
+	// lock guards the fields below. It is a channel so that a wait for it can be cancelled.
+	lock      chan struct{}
+	found     *gateway
+	searchErr error            // why the search failed, once it has
+	failures  map[string]error // why each command failed
 }
 
-func newFinder(getenv func(string) string, ports []int) *finder {
+func newFinder(getenv func(string) string, limits timeouts, ports []int) *finder {
 	return &finder{
-		getenv: getenv, ports: ports, probeTimeout: probeTimeout, startTimeout: startTimeout,
+		getenv:    getenv,
+		ports:     ports,
+		timeouts:  limits,
 		transport: &http.Transport{Proxy: http.ProxyFromEnvironment, DisableKeepAlives: true},
-		turn:      make(chan struct{}, 1), failures: map[string]error{},
+		lock:      make(chan struct{}, 1),
+		failures:  map[string]error{},
 	}
 }
 
-// find searches once, and then tries each command once, or again if the gateway
-// that it started has exited. What a caller's leaving cut short does not count.
+// find returns the gateway. It searches for a running one only once. If there is none, it
+// starts one with command, and again whenever that one has exited. A command that failed is
+// not tried again, unless it failed because ctx ended.
 func (f *finder) find(ctx context.Context, h plugin.Host, command []string) (*gateway, error) {
 	select {
-	case f.turn <- struct{}{}:
-		defer func() { <-f.turn }()
+	case f.lock <- struct{}{}:
+		defer func() { <-f.lock }()
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
-	if f.found == nil && f.unfound == nil {
+	if f.found == nil && f.searchErr == nil {
 		found, err := f.search(ctx)
 		if ctx.Err() != nil {
 			return nil, ctx.Err()
 		}
-		f.found, f.unfound = found, err
+		f.found = found
+		f.searchErr = err
 	}
 	if f.found != nil {
 		if f.found.running() {
@@ -89,7 +91,7 @@ func (f *finder) find(ctx context.Context, h plugin.Host, command []string) (*ga
 		command = f.found.command // This directory may have none of its own.
 	}
 	if len(command) == 0 {
-		return nil, fmt.Errorf(`%w; start one, or give the plugin's option "command"`, f.unfound)
+		return nil, fmt.Errorf(`%w; start one, or give the plugin's option "command"`, f.searchErr)
 	}
 	key := fmt.Sprintf("%q", command)
 	if err := f.failures[key]; err != nil {
@@ -111,28 +113,32 @@ func (f *finder) search(ctx context.Context) (*gateway, error) {
 	var tried []string
 	for _, name := range []string{"LORE_REMOTE_URL", "LORE_GATEWAY_URL"} {
 		text := strings.TrimRight(strings.TrimSpace(f.getenv(name)), "/")
-		if u, err := url.Parse(text); err == nil && u.Host != "" && (u.Scheme == "http" || u.Scheme == "https") {
+		if u, err := url.Parse(text); err == nil && isWebURL(u) {
 			candidates = append(candidates, &gateway{url: u, remote: name == "LORE_REMOTE_URL"})
 		} else if text != "" {
 			tried = append(tried, name+" (not an HTTP URL)")
 		}
 	}
-	for _, port := range append(f.filedPort(), f.ports...) {
+	for _, port := range append(f.portFromFile(), f.ports...) {
 		candidates = append(candidates, &gateway{url: loopback(port)})
 	}
 	for _, g := range candidates {
-		if place := origin(g.url) + g.url.Path; !slices.Contains(tried, place) {
+		if address := origin(g.url) + g.url.Path; !slices.Contains(tried, address) {
 			if f.healthy(ctx, g.url) {
 				return g, nil
 			}
-			tried = append(tried, place)
+			tried = append(tried, address)
 		}
 	}
 	return nil, errors.New("none answers at " + strings.Join(tried, ", "))
 }
 
-// filedPort returns the port that a gateway has left in its file, if any.
-func (f *finder) filedPort() []int {
+func isWebURL(u *url.URL) bool {
+	return (u.Scheme == "http" || u.Scheme == "https") && u.Host != ""
+}
+
+// portFromFile returns the port that a gateway has written to its port file, if any.
+func (f *finder) portFromFile() []int {
 	file, err := os.Open(filepath.Join(f.dataFolder(), "gateway.port"))
 	if err != nil {
 		return nil
@@ -146,11 +152,12 @@ func (f *finder) filedPort() []int {
 }
 
 func (f *finder) dataFolder() string {
-	return filepath.Join(cmp.Or(f.getenv("XDG_DATA_HOME"), filepath.Join("/", f.getenv("HOME"), ".local", "share")), "lore")
+	defaultHome := filepath.Join("/", f.getenv("HOME"), ".local", "share")
+	return filepath.Join(cmp.Or(f.getenv("XDG_DATA_HOME"), defaultHome), "lore")
 }
 
 func (f *finder) healthy(ctx context.Context, base *url.URL) bool {
-	ctx, cancel := context.WithTimeout(ctx, f.probeTimeout)
+	ctx, cancel := context.WithTimeout(ctx, f.timeouts.probe)
 	defer cancel()
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, base.JoinPath("health").String(), nil)
 	if err != nil {

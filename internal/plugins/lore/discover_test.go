@@ -44,13 +44,13 @@ func TestTheFirstGatewayThatAnswersWins(t *testing.T) {
 }
 
 func TestThePortFile(t *testing.T) {
-	equal(t, "the folder", newLore(func(name string) string { return env{"HOME": "/h"}[name] }).finder.dataFolder(), "/h/.local/share/lore")
+	equal(t, "the folder", forTest(t, env{"HOME": "/h"}).finder.dataFolder(), "/h/.local/share/lore")
 	data := t.TempDir()
 	l := forTest(t, env{"XDG_DATA_HOME": data})
 	equal(t, "the folder", l.finder.dataFolder(), data+"/lore")
 	for text, want := range map[string]string{"  80\n\n": "[80]", "": "[]", "0": "[]", "65536": "[]", "80@host": "[]", strings.Repeat(" ", maxPortFileBytes) + "80": "[]"} {
 		writePortFile(t, l, text)
-		equal(t, text, fmt.Sprint(l.finder.filedPort()), want)
+		equal(t, text, fmt.Sprint(l.finder.portFromFile()), want)
 	}
 }
 
@@ -66,7 +66,7 @@ func TestAMissingGatewayIsShownAndChangesNothing(t *testing.T) {
 	h := newHost(t)
 	l := forTest(t, env{"LORE_REMOTE_URL": "https://me:secret@lore.invalid", "LORE_GATEWAY_URL": "nonsense"}, 1, 1)
 	synctest.Test(t, func(t *testing.T) {
-		l.finder = newFinder(l.getenv, l.finder.ports)
+		l.finder = newFinder(l.getenv, defaultTimeouts, l.finder.ports)
 		l.finder.transport = silence{}
 		leaving, cancel := context.WithTimeout(t.Context(), time.Second)
 		defer cancel()
@@ -115,7 +115,7 @@ func TestTheCommandIsStartedOnAPortThatWorksAndStartedAgain(t *testing.T) {
 	taken := serve(t, http.StatusNotFound)
 	self, err := os.Executable()
 	must(t, err)
-	refused, err := free(0)
+	refused, err := freePort(0)
 	must(t, err)
 	link := filepath.Join(t.TempDir(), "lore")
 	must(t, os.Symlink(self, link))
@@ -150,9 +150,9 @@ func TestTheCommandIsStartedOnAPortThatWorksAndStartedAgain(t *testing.T) {
 func TestACommandThatFailsIsNotTriedAgain(t *testing.T) {
 	for script, cause := range map[string]string{"exit 4": "exited with code 4; its output is in", "sleep 600": "did not answer within"} {
 		l, h := forTest(t, nil), newHost(t)
-		l.finder.transport, l.finder.probeTimeout = silence{}, time.Millisecond
+		l.finder.transport, l.finder.timeouts.probe = silence{}, time.Millisecond
 		if script == "sleep 600" {
-			l.finder.startTimeout = 50 * time.Millisecond
+			l.finder.timeouts.start = 50 * time.Millisecond
 		}
 		h.options = fmt.Sprintf(`{"command":["sh","-c",%q]}`, script)
 		for range 2 {

@@ -5,8 +5,8 @@
 // gateway, with Lore's headers and settings, or has none of these and is told
 // why. It knows the host only through package plugin, and prints nothing.
 //
-// Callers owe it one call of [New] for each host, and a user's explicit wish:
-// the gateway gets the providers' keys.
+// Callers must call [New] once for each host, and set the plugin up only where a
+// user has asked for it, because the gateway gets the providers' keys.
 package lore
 
 import (
@@ -31,8 +31,21 @@ var workers = map[string]string{
 	"lore-query-expand": "Lore query expansion worker",
 }
 
+// timeouts bound the plugin's waits for other programs.
+type timeouts struct {
+	probe time.Duration // for one health check
+	start time.Duration // for a gateway that the plugin starts to answer
+	git   time.Duration // for git to list the remotes
+}
+
+// The search and the start together must fit in the time that the host gives a setup.
+var defaultTimeouts = timeouts{probe: 1500 * time.Millisecond, start: 20 * time.Second, git: 10 * time.Second}
+
+// defaultPorts are the ports on which a gateway usually listens.
+var defaultPorts = []int{3207, 5673}
+
 // New returns the plugin. All its setups share one gateway.
-func New() plugin.Plugin { return newLore(os.Getenv, 3207, 5673).plugin() }
+func New() plugin.Plugin { return newLore(os.Getenv, defaultTimeouts, defaultPorts).plugin() }
 
 type lore struct {
 	getenv     func(string) string
@@ -42,8 +55,8 @@ type lore struct {
 	parents    cache[string, *parentLookup]
 }
 
-func newLore(getenv func(string) string, ports ...int) *lore {
-	return &lore{getenv: getenv, finder: newFinder(getenv, ports), gitTimeout: gitTimeout}
+func newLore(getenv func(string) string, limits timeouts, ports []int) *lore {
+	return &lore{getenv: getenv, finder: newFinder(getenv, limits, ports), gitTimeout: limits.git}
 }
 
 func (l *lore) plugin() plugin.Plugin { return plugin.Plugin{ID: ID, Setup: l.setUp} }
@@ -68,7 +81,7 @@ func (l *lore) setUp(ctx context.Context, h plugin.Host) error {
 		return fmt.Errorf(`the only option is "command", a list of a program and its arguments: %w`, err)
 	}
 	if _, err := l.finder.find(ctx, h, options.Command); err != nil {
-		return giveUp(ctx, h, err)
+		return warnNoGateway(ctx, h, err)
 	}
 	h.Register(plugin.On(func(_ context.Context, e *plugin.Settings) error {
 		e.NoAutoCompaction = true // The gateway manages the context.
@@ -79,19 +92,22 @@ func (l *lore) setUp(ctx context.Context, h plugin.Host) error {
 	h.Register(plugin.On(func(ctx context.Context, e *plugin.HTTPRequest) error {
 		g, err := l.finder.find(ctx, h, options.Command)
 		if err != nil {
-			if err = giveUp(ctx, h, err); ctx.Err() == nil {
+			err = warnNoGateway(ctx, h, err)
+			if ctx.Err() == nil {
 				h.Fail(err)
 			}
 			return err
 		}
-		l.label(ctx, h, e, g)
+		l.addHeaders(ctx, h, e, g)
 		l.reroute(e, g)
 		return nil
 	}))
 	return nil
 }
 
-func giveUp(ctx context.Context, h plugin.Host, err error) error {
+// warnNoGateway warns the user that no gateway was found, unless ctx has ended, and returns
+// the error to report.
+func warnNoGateway(ctx context.Context, h plugin.Host, err error) error {
 	if ctx.Err() != nil {
 		return err
 	}
@@ -103,7 +119,9 @@ func giveUp(ctx context.Context, h plugin.Host, err error) error {
 func addWorkers(_ context.Context, e *plugin.Agents) error {
 	for id, description := range workers {
 		agent := e.ByID[id] // A user may have given it a model.
-		agent.Description, agent.Mode, agent.Hidden = description, "subagent", true
+		agent.Description = description
+		agent.Mode = "subagent"
+		agent.Hidden = true
 		e.ByID[id] = agent
 	}
 	return nil

@@ -8,22 +8,22 @@ import (
 )
 
 const (
-	// parentWait is how long a lookup may hold up requests, all of them together.
-	// It is not lost after that: a later request gets its answer.
+	// parentWait is how long after its start a lookup may delay requests. A slower lookup
+	// goes on, and later requests get its answer.
 	parentWait    = 100 * time.Millisecond
 	parentTimeout = 30 * time.Second
 )
 
-// A parentLookup asks the host once which session a session works for.
+// A parentLookup asks the host once for a session's parent.
 type parentLookup struct {
-	late   time.Time
-	done   chan struct{}
-	parent string
+	deadline time.Time
+	done     chan struct{}
+	parent   string
 }
 
 // parentOf returns "" if the session has no parent, or that is not known in time.
 func (l *lore) parentOf(ctx context.Context, h plugin.Host, id string) string {
-	fresh := &parentLookup{late: time.Now().Add(parentWait), done: make(chan struct{})}
+	fresh := &parentLookup{deadline: time.Now().Add(parentWait), done: make(chan struct{})}
 	lookup := l.parents.add(id, fresh)
 	if lookup == fresh {
 		go func() {
@@ -39,9 +39,9 @@ func (l *lore) parentOf(ctx context.Context, h plugin.Host, id string) string {
 	}
 	select {
 	case <-lookup.done:
-	case <-time.After(time.Until(lookup.late)):
+	case <-time.After(time.Until(lookup.deadline)):
 	}
-	select { // Both were ready, if the answer is an old one.
+	select { // Check again: if both cases above were ready, select may have taken the timer.
 	case <-lookup.done:
 		return lookup.parent
 	default:

@@ -6,7 +6,6 @@ import (
 	"net/url"
 	"regexp"
 	"strings"
-	"time"
 
 	"golang.org/x/net/http/httpguts"
 
@@ -14,7 +13,6 @@ import (
 )
 
 const (
-	gitTimeout = 10 * time.Second
 	// maxGitBytes bounds the list of remotes that is read.
 	maxGitBytes = 64 << 10
 )
@@ -64,7 +62,8 @@ func remoteOf(ctx context.Context, h plugin.Host, dir string) (string, error) {
 	if _, err := git.Wait(ctx); err != nil {
 		return "", err
 	}
-	remotes, first := map[string]string{}, ""
+	remotes := map[string]string{}
+	first := ""
 	for _, match := range fetchLine.FindAllStringSubmatch(string(listing), -1) {
 		remotes[match[1]] = normalize(match[2])
 		first = cmp.Or(first, remotes[match[1]])
@@ -92,7 +91,8 @@ func normalize(remote string) string {
 	} else if u, err := url.Parse(remote); err == nil {
 		host, path = u.Hostname(), u.Path
 	}
-	if path = strings.TrimSuffix(strings.Trim(path, "/"), ".git"); host == "" || path == "" {
+	path = strings.TrimSuffix(strings.Trim(path, "/"), ".git")
+	if host == "" || path == "" {
 		return ""
 	}
 	return strings.ToLower(host) + "/" + path

@@ -18,66 +18,80 @@ const (
 	extraHeadersVariable = "LORE_UPSTREAM_EXTRA_HEADERS"
 	upstreamHeader       = "X-Lore-Upstream-Url"
 
-	messages, chat, responses = "/messages", "/chat/completions", "/responses"
+	// The gateway's endpoints, one for each protocol.
+	messages  = "/messages"
+	chat      = "/chat/completions"
+	responses = "/responses"
 )
 
-// label tells the gateway whose request this is.
-func (l *lore) label(ctx context.Context, h plugin.Host, e *plugin.HTTPRequest, g *gateway) {
+// addHeaders tells the gateway which session, agent and project a request belongs to.
+func (l *lore) addHeaders(ctx context.Context, h plugin.Host, e *plugin.HTTPRequest, g *gateway) {
 	header := e.HTTP.Header
 	for line := range strings.Lines(l.getenv(extraHeadersVariable)) {
 		name, value, ok := strings.Cut(line, ":")
-		if name = strings.TrimSpace(name); ok && httpguts.ValidHeaderFieldName(name) && !reserved(name) {
-			set(header, name, strings.TrimSpace(value))
+		name = strings.TrimSpace(name)
+		if ok && httpguts.ValidHeaderFieldName(name) && !reserved(name) {
+			setHeader(header, name, strings.TrimSpace(value))
 		}
 	}
-	set(header, "X-Lore-Session-Id", e.SessionID)
-	set(header, "X-Lore-Agent", e.Agent)
-	set(header, "X-Lore-Provider", e.Model.ProviderID)
-	set(header, "X-Parent-Session-Id", l.parentOf(ctx, h, e.SessionID))
+	setHeader(header, "X-Lore-Session-Id", e.SessionID)
+	setHeader(header, "X-Lore-Agent", e.Agent)
+	setHeader(header, "X-Lore-Provider", e.Model.ProviderID)
+	setHeader(header, "X-Parent-Session-Id", l.parentOf(ctx, h, e.SessionID))
 	p := l.projectOf(ctx, h)
-	set(header, "X-Lore-Project", p.path)
-	set(header, "X-Lore-Git-Remote", p.remote)
+	setHeader(header, "X-Lore-Project", p.path)
+	setHeader(header, "X-Lore-Git-Remote", p.remote)
 	if g.remote {
-		set(header, "X-Lore-Gateway-Token", l.getenv("LORE_GATEWAY_AUTH_TOKEN"))
+		setHeader(header, "X-Lore-Gateway-Token", l.getenv("LORE_GATEWAY_AUTH_TOKEN"))
 	}
 }
 
 func reserved(name string) bool {
 	name = strings.ToLower(name)
-	return strings.HasPrefix(name, "x-lore-") || slices.Contains([]string{"authorization", "x-api-key", "x-goog-api-key"}, name)
+	isCredential := slices.Contains([]string{"authorization", "x-api-key", "x-goog-api-key"}, name)
+	return isCredential || strings.HasPrefix(name, "x-lore-")
 }
 
-// set leaves a header out if its value is empty, or would fail the request.
-func set(header http.Header, name, value string) {
-	if header.Del(name); value != "" && httpguts.ValidHeaderFieldValue(value) {
+// setHeader replaces a header. It removes the header if value is empty, or would fail the request.
+func setHeader(header http.Header, name, value string) {
+	header.Del(name)
+	if value != "" && httpguts.ValidHeaderFieldValue(value) {
 		header.Set(name, value)
 	}
 }
 
 // reroute aims a request at the gateway, and tells it where the request was going.
 func (l *lore) reroute(e *plugin.HTTPRequest, g *gateway) {
-	r, from := e.HTTP, e.HTTP.URL
+	r := e.HTTP
+	from := r.URL
 	upstream := cmp.Or(r.Header.Get(upstreamHeader), l.upstreamOf(e.Model.ProviderID))
 	if g.serves(from) {
-		set(r.Header, upstreamHeader, upstream)
+		setHeader(r.Header, upstreamHeader, upstream)
 		return
 	}
 	base, endpoint := split(r)
-	set(r.Header, upstreamHeader, cmp.Or(upstream, origin(from)+base))
-	set(r.Header, "X-Lore-Upstream-Path", from.RequestURI())
+	setHeader(r.Header, upstreamHeader, cmp.Or(upstream, origin(from)+base))
+	setHeader(r.Header, "X-Lore-Upstream-Path", from.RequestURI())
 	if password, _ := from.User.Password(); from.User != nil && r.Header.Get("Authorization") == "" {
 		r.SetBasicAuth(from.User.Username(), password)
 	}
-	to := &url.URL{Scheme: g.url.Scheme, Host: g.url.Host, RawPath: g.url.EscapedPath() + endpoint, RawQuery: from.RawQuery}
+	to := &url.URL{
+		Scheme:   g.url.Scheme,
+		Host:     g.url.Host,
+		RawPath:  g.url.EscapedPath() + endpoint,
+		RawQuery: from.RawQuery,
+	}
 	to.Path, _ = url.PathUnescape(to.RawPath) // Both parts were escaped by package url.
-	r.URL, r.Host = to, ""
+	r.URL = to
+	r.Host = ""
 }
 
 func (l *lore) upstreamOf(provider string) string {
-	if name := "LORE_UPSTREAM_" + strings.ToUpper(strings.ReplaceAll(provider, "-", "_")); name != extraHeadersVariable {
-		return l.getenv(name)
+	name := "LORE_UPSTREAM_" + strings.ToUpper(strings.ReplaceAll(provider, "-", "_"))
+	if name == extraHeadersVariable {
+		return ""
 	}
-	return ""
+	return l.getenv(name)
 }
 
 // serves reports whether a URL is already the gateway's.
@@ -91,7 +105,8 @@ func address(u *url.URL) [3]string {
 	if host == "localhost" || host == "::1" {
 		host = "127.0.0.1"
 	}
-	return [3]string{u.Scheme, host, cmp.Or(u.Port(), map[string]string{"http": "80", "https": "443"}[u.Scheme])}
+	schemePorts := map[string]string{"http": "80", "https": "443"}
+	return [3]string{u.Scheme, host, cmp.Or(u.Port(), schemePorts[u.Scheme])}
 }
 
 // split returns the provider's own part of a request's path, and the gateway's endpoint for it.
@@ -122,7 +137,7 @@ func protocolOf(r *http.Request) string {
 	}
 	defer body.Close()
 	var fields struct{ Input json.RawMessage }
-	if json.NewDecoder(body).Decode(&fields) == nil && fields.Input != nil {
+	if err := json.NewDecoder(body).Decode(&fields); err == nil && fields.Input != nil {
 		return responses
 	}
 	return chat

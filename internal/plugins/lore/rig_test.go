@@ -80,9 +80,8 @@ type env = map[string]string
 // forTest returns a plugin that knows only these ports, never the usual ones.
 func forTest(t *testing.T, vars env, ports ...int) *lore {
 	defaults := env{"LORE_OPENCODE_FORCE_ACTIVE": "1", "HOME": t.TempDir()}
-	l := newLore(func(name string) string { return cmp.Or(vars[name], defaults[name]) }, ports...)
-	l.finder.probeTimeout, l.finder.startTimeout, l.gitTimeout = long, long, long
-	return l
+	getenv := func(name string) string { return cmp.Or(vars[name], defaults[name]) }
+	return newLore(getenv, timeouts{probe: long, start: long, git: long}, ports)
 }
 
 // host is a stand-in for one setup.

@@ -14,16 +14,15 @@ import (
 )
 
 const (
-	// startTimeout, with the search before it, fits in the time that a setup has.
-	startTimeout = 20 * time.Second
-	startPoll    = 50 * time.Millisecond
+	startPoll = 50 * time.Millisecond
 	// maxLogBytes is the size at which the gateway's log begins anew.
 	maxLogBytes = 8 << 20
 )
 
 // start runs a gateway on the first port that it can take.
 func (f *finder) start(ctx context.Context, h plugin.Host, command []string) (g *gateway, err error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, f.startTimeout, fmt.Errorf("it did not answer within %v", f.startTimeout))
+	tooSlow := fmt.Errorf("it did not answer within %v", f.timeouts.start)
+	ctx, cancel := context.WithTimeoutCause(ctx, f.timeouts.start, tooSlow)
 	defer cancel()
 	if err := os.MkdirAll(f.dataFolder(), 0o700); err != nil {
 		return nil, err
@@ -31,7 +30,7 @@ func (f *finder) start(ctx context.Context, h plugin.Host, command []string) (g 
 	logPath := filepath.Join(f.dataFolder(), "troupe-gateway.log")
 	// A free port gets two tries, since another program may take it first.
 	for _, port := range append(slices.Clone(f.ports), 0, 0) {
-		if port, err = free(port); err != nil {
+		if port, err = freePort(port); err != nil {
 			continue
 		}
 		if g, err = f.startOn(ctx, h, command, port, logPath); err == nil {
@@ -44,8 +43,8 @@ func (f *finder) start(ctx context.Context, h plugin.Host, command []string) (g 
 	return nil, fmt.Errorf("%s did not start: %w; its output is in %s", command[0], err, logPath)
 }
 
-// free returns the port if nothing listens there. For 0 it picks one.
-func free(port int) (int, error) {
+// freePort returns the port if nothing listens there. For 0 it picks one.
+func freePort(port int) (int, error) {
 	listener, err := net.Listen("tcp", loopback(port).Host)
 	if err != nil {
 		return 0, err
@@ -54,14 +53,20 @@ func free(port int) (int, error) {
 	return listener.Addr().(*net.TCPAddr).Port, nil
 }
 
-func (f *finder) startOn(ctx context.Context, h plugin.Host, command []string, port int, logPath string) (*gateway, error) {
+// startOn runs a gateway on port, and waits until it answers.
+func (f *finder) startOn(
+	ctx context.Context, h plugin.Host, command []string, port int, logPath string,
+) (*gateway, error) {
 	file, err := os.OpenFile(logPath, os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o600)
 	if err != nil {
 		return nil, err
 	}
 	process, err := h.Start(plugin.Program{
-		Argv: command, Dir: f.dataFolder(), Output: logFile{file}, Shared: true,
-		Env: []string{"LORE_LISTEN_HOST=127.0.0.1", "LORE_LISTEN_PORT=" + strconv.Itoa(port)},
+		Argv:   command,
+		Dir:    f.dataFolder(),
+		Output: logFile{file},
+		Shared: true,
+		Env:    []string{"LORE_LISTEN_HOST=127.0.0.1", "LORE_LISTEN_PORT=" + strconv.Itoa(port)},
 	})
 	if err != nil {
 		file.Close()

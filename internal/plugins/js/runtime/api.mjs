@@ -28,10 +28,15 @@ export async function request(method, path, body, signal) {
 function queryOf(fields) {
   const query = new URLSearchParams();
   for (const [name, value] of Object.entries(fields)) {
-    if (Array.isArray(value)) for (const item of value) query.append(name, item);
-    else if (value && typeof value === "object") {
-      for (const [key, item] of Object.entries(value)) if (item !== undefined) query.append(`${name}[${key}]`, item);
-    } else if (value !== undefined) query.append(name, String(value));
+    if (Array.isArray(value)) {
+      for (const item of value) query.append(name, item);
+    } else if (value && typeof value === "object") {
+      for (const [key, item] of Object.entries(value)) {
+        if (item !== undefined) query.append(`${name}[${key}]`, item);
+      }
+    } else if (value !== undefined) {
+      query.append(name, String(value));
+    }
   }
   return query.toString() ? `?${query}` : "";
 }
@@ -59,6 +64,7 @@ export function route(method, template, { query = method === "GET" || method ===
       const _tag = json?._tag === "SessionNotFoundError" ? "Session.NotFoundError" : json?._tag;
       throw Object.assign(new Error(`${method} ${path} failed`), json, { _tag });
     }
-    return json && Object.keys(json).join() === "data" ? json.data : json;
+    const hasOnlyData = json && Object.keys(json).join() === "data";
+    return hasOnlyData ? json.data : json;
   };
 }

@@ -10,7 +10,7 @@ import { editAgents, editCommands } from "./transforms.mjs";
 import { call } from "./wire.mjs";
 
 /** The parts of OpenCode's context that Troupe lacks. */
-const absent = `
+const unsupported = `
   credential.activate generate.text permission.assert session.generate tool.list
   experimental.terminal.read experimental.artifact.transform experimental.artifact.reload
   experimental.generate.text experimental.generate.image experimental.generate.decisions
@@ -24,11 +24,11 @@ const absent = `
   worktree.list worktree.create worktree.remove worktree.refresh worktree.transform worktree.reload`;
 
 /**
- * An absent registration does nothing, so the rest of the plugin still works.
- * An absent call fails, since there is no result to give.
+ * Makes the stub for an unsupported part. A transform or a reload does nothing, so the rest
+ * of the plugin still works. Any other call fails, since there is no result to give.
  * @param {string} name
  */
-const standIn = (name) => async () => {
+const stubFor = (name) => async () => {
   await lacks(name);
   if (name.endsWith(".transform")) return { dispose: async () => {} };
   if (!name.endsWith(".reload")) throw new Error(`Troupe lacks ${name}`);
@@ -135,11 +135,14 @@ export function makeContext(given) {
       branch: { list: get("vcs/branch") },
     },
   };
-  for (const name of absent.trim().split(/\s+/)) {
+  for (const name of unsupported.trim().split(/\s+/)) {
     const path = name.split(".");
     let parent = context;
-    for (const key of path.slice(0, -1)) parent = parent[key] ??= {};
-    parent[path[path.length - 1]] = standIn(name);
+    for (const key of path.slice(0, -1)) {
+      parent[key] ??= {};
+      parent = parent[key];
+    }
+    parent[path[path.length - 1]] = stubFor(name);
   }
   return context;
 }

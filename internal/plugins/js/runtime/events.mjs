@@ -20,7 +20,8 @@ export const subscribe = ({ types, signal } = {}) => ({
     const stream = track(call("subscribe", types));
     const finished = /** @type {const} */ ({ done: true, value: undefined });
     const end = () => {
-      if (!open.delete(end)) return;
+      if (!open.has(end)) return;
+      open.delete(end);
       signal?.removeEventListener("abort", end);
       stream.then((id) => call("close", id)).catch(() => {});
     };
@@ -30,7 +31,8 @@ export const subscribe = ({ types, signal } = {}) => ({
     return {
       async next() {
         try {
-          const value = open.has(end) && (await call("next", await stream));
+          if (!open.has(end)) return finished;
+          const value = await call("next", await stream);
           if (value && open.has(end)) return { done: false, value };
         } catch (error) {
           if (open.has(end)) throw error;

@@ -37,7 +37,9 @@ const modelRequest = {
     event.tools ??= {};
     for (const message of event.messages) {
       message.content ??= [];
-      for (const part of message.content) if (part.type === "text" || part.type === "reasoning") part.text ??= "";
+      for (const part of message.content) {
+        if (part.type === "text" || part.type === "reasoning") part.text ??= "";
+      }
     }
     event.messages = event.messages.flatMap(splitResults);
   },

@@ -16,7 +16,9 @@ let lastBody = 0;
 /** @param {WireHeaders | null} wire */
 function headersFrom(wire) {
   const headers = new Headers();
-  for (const [name, values] of Object.entries(wire ?? {})) for (const value of values) headers.append(name, value);
+  for (const [name, values] of Object.entries(wire ?? {})) {
+    for (const value of values) headers.append(name, value);
+  }
   return headers;
 }
 
@@ -64,9 +66,11 @@ export async function onResponse(callback, input) {
   await callback(event);
   const { response } = event;
   const wire = { status: response.status, headers: headersTo(response.headers), stream: 0 };
-  // The host then reads the body itself, from its start.
-  if (response === original && (response.bodyUsed || response.body === source || bodiless)) return wire;
-  bodies.set(++lastBody, (response.body ?? new Blob([]).stream()).getReader());
+  const keepsBody = response === original && (response.bodyUsed || response.body === source || bodiless);
+  // With stream 0 the host reads the original body itself, from its start.
+  if (keepsBody) return wire;
+  lastBody += 1;
+  bodies.set(lastBody, (response.body ?? new Blob([]).stream()).getReader());
   return { ...wire, stream: lastBody };
 }
 

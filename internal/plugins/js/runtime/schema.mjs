@@ -37,9 +37,9 @@ export async function decode(schema, value) {
   const result = await standard["~standard"].validate(value);
   if (!result.issues) return result.value;
   /** @param {{ message: string, path?: any[] }} issue */
-  const tell = ({ message, path }) =>
+  const describeIssue = ({ message, path }) =>
     path?.length ? `${path.map((step) => String(step?.key ?? step)).join(".")}: ${message}` : message;
-  throw new Error(result.issues.map(tell).join("; "));
+  throw new Error(result.issues.map(describeIssue).join("; "));
 }
 
 /**

@@ -8,7 +8,10 @@ import { call } from "./wire.mjs";
  * @typedef {{ output?: unknown, content?: string | any[], metadata?: object }} Result
  * @typedef {(input: unknown, context: any) => Promise<Result>} Execute
  * @typedef {{ namespace?: string, permission?: string, codemode?: boolean }} Options
- * @typedef {{ name: string, description: string, input: unknown, output?: unknown, freeform?: unknown, options?: Options, execute: Execute }} Tool
+ * @typedef {{
+ *   name: string, description: string, input: unknown, output?: unknown,
+ *   freeform?: unknown, options?: Options, execute: Execute
+ * }} Tool
  * @typedef {{ description: string, input?: unknown, output?: unknown, permission?: string }} WireTool
  */
 
@@ -115,7 +118,9 @@ export function editTools(callback, given, entry) {
     },
     /** @param {string} id */
     remove(id) {
-      if (tools.delete(id)) touched.add(id);
+      if (!tools.has(id)) return;
+      tools.delete(id);
+      touched.add(id);
     },
   });
   /** @type {typeof entry.named} */

@@ -4,7 +4,8 @@ import { commandRun } from "./api.mjs";
 import { lacks } from "./registry.mjs";
 
 /**
- * @typedef {{ name: string, description?: string, execute: (input: unknown, options: { signal: AbortSignal }) => Promise<void> }} Command
+ * @typedef {(input: unknown, options: { signal: AbortSignal }) => Promise<void>} Execute
+ * @typedef {{ name: string, description?: string, execute: Execute }} Command
  * @typedef {{ id: string, request?: Record<string, object>, [field: string]: unknown }} Agent
  */
 

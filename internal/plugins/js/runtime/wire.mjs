@@ -33,7 +33,8 @@ export class Declared extends Error {
 /** @param {Message} message */
 function send(message) {
   const line = Buffer.from(`${JSON.stringify(message)}\n`);
-  for (let sent = 0; sent < line.length; ) sent += writeSync(9, line, sent);
+  let sent = 0;
+  while (sent < line.length) sent += writeSync(9, line, sent);
 }
 
 /**
@@ -67,6 +68,7 @@ export function call(method, params, signal) {
  */
 function describe(error) {
   const message = typeof error?.message === "string" && error.message ? error.message : String(error);
+  // The first stack frame that is in the plugin's own files, not in the runtime's folder.
   const frame = /^\s+at (?:.*\()?(?:file:\/\/)?(\/(?!.*troupe-plugin-).*:\d+):\d+\)?$/m.exec(String(error?.stack));
   if (error instanceof Declared) return { message, type: error.type, data: error.data };
   return { message, metadata: error?._tag === "Tool.Error" ? error.metadata : undefined, place: frame?.[1] };
