@@ -21,8 +21,7 @@ func define[T any](t Tool, plan func(env *Env, args T) (*Plan, error)) Tool {
 	t.Plan = func(env *Env, input json.RawMessage) (*Plan, error) {
 		var args T
 		if err := schema.decode(input, &args); err != nil {
-			return nil, failf("Invalid arguments for tool %q:\n- %w\n\nUpdate the arguments and call the tool again.",
-				t.Name, err)
+			return nil, invalidArguments(t.Name, err)
 		}
 		return plan(env, args)
 	}
