@@ -8,8 +8,8 @@ import (
 	"github.com/troupe/troupe/internal/relay/wire"
 )
 
-// withBlobs returns one of the API's shapes with the content of the blobs that it
-// names. It reports false if no frame could hold them, or they cannot be read.
+// withBlobs replaces the blob placeholders in an API value with the blobs' content. It reports
+// false if they are too large for a frame, or cannot be read.
 func (u *uplink) withBlobs(text json.RawMessage) (json.RawMessage, bool) {
 	if !splice.Holds(text) {
 		return text, true

@@ -21,8 +21,8 @@ const (
 
 var placeholder = regexp.MustCompile(`\$(?:ARGUMENTS|[1-9]\d?)`)
 
-// profileOf returns a session and what its directory offers. With no id, that is
-// the host's own directory.
+// profileOf returns a session and the profile of its directory. With no id, it returns the
+// profile of the host's own directory.
 func (u *uplink) profileOf(ctx context.Context, id string) (info session.Info, offered *profile.Profile, err error) {
 	if id != "" {
 		if info, _, err = u.owned(ctx, id); err != nil {
@@ -33,13 +33,13 @@ func (u *uplink) profileOf(ctx context.Context, id string) (info session.Info, o
 	return info, offered, err
 }
 
-func (u *uplink) listCommands(ctx context.Context, c *command) (any, error) {
-	if c.SessionID == "" || !strict(c.Data, new(wire.Bare)) {
-		return nil, errors.New("invalid list_commands request")
+func (u *uplink) listCommands(ctx context.Context, c *command) (wire.SlashCommands, error) {
+	if c.SessionID == "" || !isBare(c.Data) {
+		return wire.SlashCommands{}, errors.New("invalid list_commands request")
 	}
 	_, offered, err := u.profileOf(ctx, c.SessionID)
 	if err != nil {
-		return nil, u.failure("failed to list commands", err)
+		return wire.SlashCommands{}, u.failure("failed to list commands", err)
 	}
 	list := []wire.SlashCommand{{Name: compact, Description: "Summarise the context", Hints: []string{}}}
 	for _, command := range offered.Commands {
@@ -57,8 +57,12 @@ func slashCommandOf(c profile.Command) wire.SlashCommand {
 	hints := append([]string{}, placeholder.FindAllString(c.Template, -1)...)
 	slices.Sort(hints)
 	out := wire.SlashCommand{
-		Name: c.Name, Description: wire.Clip(c.Description, maxDescription), Agent: c.Agent,
-		Source: "command", Hints: slices.Compact(hints), Subtask: c.Subagent,
+		Name:        c.Name,
+		Description: wire.Clip(c.Description, maxDescription),
+		Agent:       c.Agent,
+		Source:      "command",
+		Hints:       slices.Compact(hints),
+		Subtask:     c.Subagent,
 	}
 	if c.Model != (session.ModelRef{}) {
 		out.Model = c.Model.String()
@@ -66,15 +70,21 @@ func slashCommandOf(c profile.Command) wire.SlashCommand {
 	return out
 }
 
-func (u *uplink) listModels(ctx context.Context, c *command) (any, error) {
-	if !strict(c.Data, new(wire.Bare)) {
-		return nil, errors.New("invalid list_models command")
+func (u *uplink) listModels(ctx context.Context, c *command) (wire.Models, error) {
+	if !isBare(c.Data) {
+		return wire.Models{}, errors.New("invalid list_models command")
 	}
 	info, offered, err := u.profileOf(ctx, c.SessionID)
 	if err != nil {
-		return nil, u.failure("failed to list models", err)
+		return wire.Models{}, u.failure("failed to list models", err)
 	}
-	out := wire.Models{ProtocolVersion: wire.Version, All: []wire.Provider{}, Default: map[string]string{}, Connected: []string{}, Failed: []string{}}
+	out := wire.Models{
+		ProtocolVersion: wire.Version,
+		All:             []wire.Provider{},
+		Default:         map[string]string{},
+		Connected:       []string{},
+		Failed:          []string{},
+	}
 	for _, a := range offered.Agents {
 		if !a.Hidden && a.Mode != "subagent" && len(out.Agents) < maxAgents {
 			out.Agents = append(out.Agents, wire.Agent{Name: a.ID, Description: wire.Clip(a.Description, maxDescription)})
@@ -92,8 +102,8 @@ func (u *uplink) listModels(ctx context.Context, c *command) (any, error) {
 	return out, nil
 }
 
-// addModels adds as many models as the relay's limit allows. They come newest
-// first, so the oldest are left out.
+// addModels adds as many models as the relay's limit allows. models is sorted
+// newest first, so the oldest are left out.
 func addModels(out *wire.Models, providers []config.ProviderInfo, models []config.ModelInfo) {
 	lists := map[string]map[string]wire.ModelInfo{}
 	for _, p := range providers {

@@ -16,10 +16,10 @@ import (
 )
 
 const (
-	// maxStatuses bounds the sessions that are read one by one, because they are
-	// watched or at work. The rest of a heartbeat is kept for the most recent ones.
+	// maxStatuses limits the sessions whose status is read one by one, because they are watched or
+	// busy. The rest of a heartbeat is kept for the most recently updated sessions.
 	maxStatuses = wire.MaxSessions * 3 / 4
-	// maxListed bounds the entries of the list that are read to find those.
+	// maxListed limits the entries of the session list that are read to find recent sessions.
 	maxListed = 16 * wire.MaxSessions
 	// maxGitText bounds a checkout's URL and branch.
 	maxGitText = 256
@@ -42,7 +42,7 @@ func (u *uplink) claims(ctx context.Context, focus string) ([]wire.Session, erro
 		return nil, err
 	}
 	r := selection{uplink: u, activities: activities, seen: map[string]bool{"": true}}
-	r.readStatuses(ctx, slices.Concat([]string{focus}, u.feed.subscribed(), r.working()))
+	r.readStatuses(ctx, slices.Concat([]string{focus}, u.feed.subscribed(), r.candidates()))
 	if err := r.fill(ctx); err != nil {
 		return nil, err
 	}
@@ -54,8 +54,12 @@ func (u *uplink) claims(ctx context.Context, focus string) ([]wire.Session, erro
 	for i, s := range r.chosen {
 		git := u.heartbeats.checkouts.of(s.Info.Directory)
 		sessions[i] = wire.Session{
-			ID: s.Info.ID, Status: statusFor(s.Requests, activities[s.Info.ID]), Title: claimedTitle(s.Info),
-			GitURL: git.url, GitBranch: git.branch, Platform: runtime.GOOS,
+			ID:        s.Info.ID,
+			Status:    statusFor(s.Requests, activities[s.Info.ID]),
+			Title:     claimedTitle(s.Info),
+			GitURL:    git.url,
+			GitBranch: git.branch,
+			Platform:  runtime.GOOS,
 		}
 		if s.Info.Remote.Registered != u.registration(s.Info) {
 			unregistered = append(unregistered, s.Info.ID)
@@ -65,8 +69,8 @@ func (u *uplink) claims(ctx context.Context, focus string) ([]wire.Session, erro
 	return sessions, nil
 }
 
-// working returns the sessions whose statuses are worth reading, the most urgent first.
-func (r *selection) working() (ids []string) {
+// candidates returns the sessions whose statuses are worth reading, the most urgent first.
+func (r *selection) candidates() (ids []string) {
 	if r.interactive() {
 		for id := range r.attached.Range {
 			ids = append(ids, id.(string))
@@ -74,7 +78,8 @@ func (r *selection) working() (ids []string) {
 		return ids
 	}
 	rank := func(id string) int {
-		switch a := r.activities[id]; {
+		a := r.activities[id]
+		switch {
 		case a.Asking:
 			return 0
 		case a.Busy:
@@ -90,7 +95,7 @@ func (r *selection) working() (ids []string) {
 // readStatuses reads the status of each session and of its ancestors. One that does not
 // answer in time may still be added from the list.
 func (r *selection) readStatuses(ctx context.Context, ids []string) {
-	ctx, cancel := context.WithTimeout(ctx, r.timing.status)
+	ctx, cancel := context.WithTimeout(ctx, r.Timing.Status)
 	defer cancel()
 	for _, id := range ids {
 		for !r.seen[id] && len(r.seen) <= maxStatuses {
@@ -104,7 +109,8 @@ func (r *selection) readStatuses(ctx context.Context, ids []string) {
 	}
 }
 
-// fill takes the most recent sessions from the list, which wakes none of them.
+// fill adds the most recently updated sessions. It reads them from the list, so it activates
+// none of them.
 func (r *selection) fill(ctx context.Context) error {
 	q := session.ListQuery{Limit: wire.MaxSessions}
 	for listed := 0; listed < maxListed && len(r.chosen) < wire.MaxSessions; listed += q.Limit {
@@ -121,12 +127,16 @@ func (r *selection) fill(ctx context.Context) error {
 	return nil
 }
 
+// consider chooses a session if viewers may see it and the heartbeat has room.
 func (r *selection) consider(s session.Status) {
-	shown := s.Info.Parent == "" && (s.Info.Archived == 0 || r.interactive())
-	if shown && !r.seen[s.Info.ID] && r.offered(s.Info) && len(r.chosen) < wire.MaxSessions {
-		r.chosen = append(r.chosen, s)
+	if r.seen[s.Info.ID] {
+		return
 	}
 	r.seen[s.Info.ID] = true
+	listed := s.Info.Parent == "" && (s.Info.Archived == 0 || r.interactive())
+	if listed && r.offered(s.Info) && len(r.chosen) < wire.MaxSessions {
+		r.chosen = append(r.chosen, s)
+	}
 }
 
 func statusFor(requests []session.Request, a port.Activity) string {
@@ -155,7 +165,7 @@ func fitTitle(title string) string {
 
 type checkout struct{ url, branch string }
 
-// checkouts remembers, for one heartbeat interval, what directories have checked out.
+// checkouts caches each directory's Git URL and branch for one heartbeat interval.
 type checkouts struct {
 	since time.Time
 	known map[string]checkout
@@ -163,7 +173,7 @@ type checkouts struct {
 
 func (c *checkouts) of(directory string) checkout {
 	if time.Since(c.since) >= wire.HeartbeatInterval {
-		*c = checkouts{time.Now(), map[string]checkout{}}
+		*c = checkouts{since: time.Now(), known: map[string]checkout{}}
 	}
 	git, known := c.known[directory]
 	if known {
@@ -171,7 +181,7 @@ func (c *checkouts) of(directory string) checkout {
 	}
 	if at, err := workspace.Resolve(directory); err == nil && at.Git {
 		branch, _ := at.Branches()
-		git = checkout{wire.Clip(at.Origin(), maxGitText), wire.Clip(branch, maxGitText)}
+		git = checkout{url: wire.Clip(at.Origin(), maxGitText), branch: wire.Clip(branch, maxGitText)}
 	}
 	c.known[directory] = git
 	return git

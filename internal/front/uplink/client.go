@@ -21,14 +21,17 @@ const maxReplyBytes = 64 << 10
 
 // client makes requests to the relay. It alone holds the token.
 type client struct {
-	base, token string
-	http        *http.Client
-	hidden      *strings.Replacer
+	base     string
+	token    string
+	http     *http.Client
+	redactor *strings.Replacer // removes the token from a text
 }
 
 func newClient(base, token string) *client {
 	return &client{
-		base: base, token: token, hidden: strings.NewReplacer(token, "[redacted]", url.QueryEscape(token), "[redacted]"),
+		base:     base,
+		token:    token,
+		redactor: strings.NewReplacer(token, "[redacted]", url.QueryEscape(token), "[redacted]"),
 		http: &http.Client{
 			Transport: &http.Transport{Proxy: http.ProxyFromEnvironment, IdleConnTimeout: wire.SilenceTimeout},
 			// A redirect would take the token elsewhere.
@@ -38,14 +41,15 @@ func newClient(base, token string) *client {
 }
 
 // scrub returns err without the token, which a URL or the relay may have put there.
-func (c *client) scrub(err error) error { return errors.New(c.hidden.Replace(err.Error())) }
+func (c *client) scrub(err error) error { return errors.New(c.redactor.Replace(err.Error())) }
 
 func (c *client) dial(ctx context.Context, connectionID string) (*websocket.Conn, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	query := url.Values{"token": {c.token}, "connectionId": {connectionID}}
+	options := &websocket.DialOptions{HTTPClient: c.http}
 	//nolint:bodyclose // Dial closes the body.
-	socket, response, err := websocket.Dial(ctx, c.base+wire.PathHost+"?"+query.Encode(), &websocket.DialOptions{HTTPClient: c.http})
+	socket, response, err := websocket.Dial(ctx, c.base+wire.PathHost+"?"+query.Encode(), options)
 	switch {
 	case err == nil:
 		socket.SetReadLimit(2 * wire.MaxFrameBytes) // The relay adds to a viewer's frame.
@@ -74,8 +78,8 @@ func statusOf(err error) int {
 	return 0
 }
 
-// final reports whether err is a refusal that another try would only repeat.
-func final(err error) bool {
+// isPermanent reports whether err is a refusal that a retry would only repeat.
+func isPermanent(err error) bool {
 	switch status := statusOf(err); status {
 	case http.StatusUnauthorized, http.StatusForbidden, http.StatusNotFound, http.StatusRequestTimeout,
 		http.StatusConflict, http.StatusTooEarly, http.StatusTooManyRequests:
@@ -92,7 +96,7 @@ func (c *client) post(ctx context.Context, path string, body, result any) error 
 }
 
 func (c *client) do(ctx context.Context, method, path string, body []byte, result any) error {
-	if !strings.HasPrefix(path, "/") { // It could turn the base into another host's name.
+	if !strings.HasPrefix(path, "/") { // Appended to the base, anything else could change the host's name.
 		return c.scrub(fmt.Errorf("the relay names %.200q, which is not a path", path))
 	}
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
@@ -109,12 +113,12 @@ func (c *client) do(ctx context.Context, method, path string, body []byte, resul
 	}
 	defer response.Body.Close()
 	text, err := io.ReadAll(io.LimitReader(response.Body, maxReplyBytes))
-	switch {
-	case response.StatusCode != http.StatusOK:
+	if response.StatusCode != http.StatusOK {
 		var failure wire.Failure
-		_ = json.Unmarshal(text, &failure) // A proxy's page has no reason.
-		return &refusal{response.StatusCode, c.hidden.Replace(failure.Error)}
-	case err == nil && result != nil:
+		_ = json.Unmarshal(text, &failure) // A proxy's error page is not JSON, and leaves the reason empty.
+		return &refusal{status: response.StatusCode, reason: c.redactor.Replace(failure.Error)}
+	}
+	if err == nil && result != nil {
 		err = json.Unmarshal(text, result)
 	}
 	if err != nil {

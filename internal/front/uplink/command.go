@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"slices"
 	"sync"
 	"time"
 
@@ -20,53 +19,73 @@ const (
 	maxError = 1000
 )
 
-// A handler carries out a command. Its error's text goes to the viewer.
-type handler func(u *uplink, ctx context.Context, c *command) (result any, err error)
+// A handler runs a command, and returns its result as JSON. The text of its error goes to the viewer.
+type handler func(u *uplink, ctx context.Context, c *command) (json.RawMessage, error)
 
 var handlers = map[string]handler{
-	wire.SendMessage:       (*uplink).sendMessage,
-	wire.SendCommand:       (*uplink).sendCommand,
-	wire.PermissionRespond: (*uplink).respondToPermission,
-	wire.QuestionReply:     (*uplink).replyToQuestion,
-	wire.QuestionReject:    (*uplink).rejectQuestion,
-	wire.Interrupt:         (*uplink).interrupt,
-	wire.ExitCLI:           (*uplink).exit,
-	wire.CreateSession:     (*uplink).createSession,
-	wire.ListCommands:      (*uplink).listCommands,
-	wire.ListModels:        (*uplink).listModels,
+	wire.SendMessage:       withoutResult((*uplink).sendMessage),
+	wire.SendCommand:       withoutResult((*uplink).sendCommand),
+	wire.PermissionRespond: withoutResult((*uplink).respondToPermission),
+	wire.QuestionReply:     withoutResult((*uplink).replyToQuestion),
+	wire.QuestionReject:    withoutResult((*uplink).rejectQuestion),
+	wire.Interrupt:         withoutResult((*uplink).interrupt),
+	wire.ExitCLI:           withoutResult((*uplink).exit),
+	wire.CreateSession:     withResult((*uplink).createSession),
+	wire.ListCommands:      withResult((*uplink).listCommands),
+	wire.ListModels:        withResult((*uplink).listModels),
 }
 
-// done is the result of a command that has nothing to tell.
-var done = struct{}{}
-
-// command is one that is under way.
-type command struct {
-	wire.Frame
-	// ahead, unless it is nil, is closed when the command before this one in its
-	// lane is over.
-	ahead <-chan struct{}
-	// last ends the uplink after the response.
-	last bool
-}
-
-// awaitTurn returns when the commands ahead are over, which their deadlines bound.
-func (c *command) awaitTurn() {
-	if c.ahead != nil {
-		<-c.ahead
+func withResult[T any](run func(*uplink, context.Context, *command) (T, error)) handler {
+	return func(u *uplink, ctx context.Context, c *command) (json.RawMessage, error) {
+		result, err := run(u, ctx, c)
+		if err != nil {
+			return nil, err
+		}
+		return wire.JSON(result), nil
 	}
 }
 
-// commands run side by side, but those that start or stop a session's work take
-// effect in the order of their arrival: each session has a lane for them.
+// withoutResult returns a handler whose result is an empty object.
+func withoutResult(run func(*uplink, context.Context, *command) error) handler {
+	return func(u *uplink, ctx context.Context, c *command) (json.RawMessage, error) {
+		if err := run(u, ctx, c); err != nil {
+			return nil, err
+		}
+		return json.RawMessage("{}"), nil
+	}
+}
+
+// command is a viewer's command that is running.
+type command struct {
+	wire.Frame
+	// previous is closed when the command before this one in its lane has finished.
+	// It is nil if there is none.
+	previous <-chan struct{}
+	// endsUplink makes the uplink stop once the response is sent.
+	endsUplink bool
+}
+
+// awaitPrevious waits for the earlier commands in c's lane. Their deadlines limit the wait.
+func (c *command) awaitPrevious() {
+	if c.previous != nil {
+		<-c.previous
+	}
+}
+
+// commands tracks the running commands. They run concurrently, but those that start or
+// stop a session's work must take effect in the order in which they arrived. So each
+// session has a lane, in which a command waits for the one before it.
 type commands struct {
 	mu      sync.Mutex
 	running int
-	lanes   map[string]chan struct{}
+	// lanes holds, by session, the channel that the lane's latest command closes when it finishes.
+	lanes map[string]chan struct{}
 }
 
-// enter admits c, unless too many are under way.
-func (all *commands) enter(c *command) (leave func(), ok bool) {
-	lane, over := laneOf(c.Frame), make(chan struct{})
+// begin adds c to its lane, unless too many commands are running. The caller must call finish.
+func (all *commands) begin(c *command) (finish func(), ok bool) {
+	lane := laneOf(c.Frame)
+	finished := make(chan struct{})
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	if all.running == wire.MaxPendingCommands {
@@ -77,20 +96,22 @@ func (all *commands) enter(c *command) (leave func(), ok bool) {
 		if all.lanes == nil {
 			all.lanes = map[string]chan struct{}{}
 		}
-		c.ahead, all.lanes[lane] = all.lanes[lane], over
+		c.previous = all.lanes[lane]
+		all.lanes[lane] = finished
 	}
 	return func() {
-		c.awaitTurn()
+		c.awaitPrevious() // A command that failed early must not let the next overtake those before it.
 		all.mu.Lock()
 		defer all.mu.Unlock()
 		all.running--
-		if all.lanes[lane] == over {
+		if all.lanes[lane] == finished {
 			delete(all.lanes, lane)
 		}
-		close(over)
+		close(finished)
 	}, true
 }
 
+// laneOf returns the session whose lane a command belongs in, or "" if its order does not matter.
 func laneOf(f wire.Frame) string {
 	switch f.Command {
 	case wire.SendMessage:
@@ -104,65 +125,45 @@ func laneOf(f wire.Frame) string {
 }
 
 func (u *uplink) dispatch(ctx context.Context, f wire.Frame) {
-	c, handle := &command{Frame: f}, handlers[f.Command]
+	c := &command{Frame: f}
+	handle := handlers[f.Command]
 	if handle == nil {
 		u.respond(c, nil, errors.New(wire.UnknownCommand+f.Command))
 		return
 	}
-	leave, ok := u.commands.enter(c)
+	finish, ok := u.commands.begin(c)
 	if !ok {
 		u.respond(c, nil, errors.New("too many commands are under way"))
 		return
 	}
 	u.work.Go(func() {
-		defer leave()
+		defer finish()
 		ctx, cancel := context.WithTimeout(ctx, commandTimeout)
 		defer cancel()
 		result, err := handle(u, ctx, c)
 		u.respond(c, result, err)
-		if c.last {
+		if c.endsUplink {
 			u.end()
 		}
 	})
 }
 
-func (u *uplink) respond(c *command, result any, err error) {
+func (u *uplink) respond(c *command, result json.RawMessage, err error) {
 	f := wire.Frame{Type: wire.TypeResponse, ID: c.ID}
 	if err != nil {
 		f.Error = wire.JSON(wire.Clip(err.Error(), maxError))
 	} else {
-		f.Result = wire.JSON(result)
+		f.Result = result
 	}
-	if !u.link.send(f) {
+	fits := u.link.send(f)
+	if !fits {
 		u.respond(c, nil, errors.New("the result is too large"))
 	}
 }
 
-// failure returns an error whose wording the protocol fixes, and logs its cause.
+// failure logs the cause of a failed command, and returns an error with the exact wording that
+// the protocol requires.
 func (u *uplink) failure(wording string, cause error) error {
 	u.Logger.Warn("a viewer's command failed: "+wording, zap.Error(cause))
 	return errors.New(wording)
-}
-
-// strict reads the data of a strict command, which may have the given keys beside
-// the version, and reports whether it is sound.
-func strict(data json.RawMessage, into any, keys ...string) bool {
-	var bare wire.Bare
-	return hasOnly(data, append(keys, "protocolVersion")...) &&
-		json.Unmarshal(data, &bare) == nil && bare.ProtocolVersion == wire.Version && json.Unmarshal(data, into) == nil
-}
-
-// hasOnly reports whether data is an object with no null and no other key. The
-// decoder alone would take a key in any case, and a null for an absence.
-func hasOnly(data json.RawMessage, keys ...string) bool {
-	var members map[string]json.RawMessage
-	if json.Unmarshal(data, &members) != nil {
-		return false
-	}
-	for key, value := range members {
-		if !slices.Contains(keys, key) || string(value) == "null" {
-			return false
-		}
-	}
-	return members != nil
 }

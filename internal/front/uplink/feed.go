@@ -11,13 +11,13 @@ import (
 const (
 	// maxSubscriptions bounds the sessions that viewers watch. One more replaces the oldest.
 	maxSubscriptions = 128
-	// maxDescendants bounds those that are remembered under each. One that has been
-	// forgotten is found again by its next journaled event.
+	// maxDescendants limits the descendants that one subscription remembers. A forgotten one is
+	// found again at its next journaled event.
 	maxDescendants = 256
-	// maxSnapshots bounds the snapshots under way.
-	maxSnapshots = 32
+	// maxSyncFrames bounds the sync frames under way.
+	maxSyncFrames = 32
 	// maxQueued bounds the events that wait for the relay. Past it they are all
-	// dropped, and snapshots take their place.
+	// dropped, and sync frames take their place.
 	maxQueued = 8192
 )
 
@@ -30,22 +30,25 @@ type feed struct {
 	subscriptions []*subscription // the oldest first
 	queue         []queued
 	serial        int
-	// snapshotting holds the subscriptions whose snapshots are under way.
-	snapshotting []*subscription
+	// syncing holds the subscriptions whose sync frames are under way.
+	syncing []*subscription
 }
 
 type subscription struct {
 	id string
-	// The feed's lock guards these. A stale subscription needs a new snapshot, and
-	// descendants numbers the sessions in the order of their latest events.
-	stale       bool
+	// stale says that the subscription needs a new sync frame. The feed's lock guards it.
+	stale bool
+	// descendants maps each descendant to the feed's serial at the time it was last seen,
+	// so that the oldest can be evicted. The feed's lock guards it.
 	descendants map[string]int
 
-	// The forwarder and the sender of a snapshot use these in turn. root is empty until the first snapshot.
+	// root and since need no lock: the forwarder and the sender of a sync frame never use them
+	// at the same time. root is empty until the first sync frame.
 	root  string
-	since snapshotPoint
+	since syncPoint
 }
 
+// queued is an event, with the subscription that it is sent for.
 type queued struct {
 	session.Event
 	under *subscription
@@ -72,12 +75,15 @@ func (f *feed) unsubscribe(id string) {
 	f.remove(id)
 }
 
-// abandon ends a subscription whose session was not on offer. One that the relay
-// has asked for again since stays, as the session may be back.
+// abandon ends a subscription to a session that viewers may not reach. It keeps one that the
+// relay has asked for again in the meantime, because the session may be back.
 func (f *feed) abandon(s *subscription) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.subscriptions = slices.DeleteFunc(f.subscriptions, func(other *subscription) bool { return other == s && !s.stale })
+	if s.stale {
+		return
+	}
+	f.subscriptions = slices.DeleteFunc(f.subscriptions, func(other *subscription) bool { return other == s })
 }
 
 func (f *feed) remove(id string) *subscription {
@@ -90,14 +96,14 @@ func (f *feed) remove(id string) *subscription {
 	return nil
 }
 
-// resubscribe has a new snapshot sent for every subscription.
+// resubscribe schedules a new sync frame for every subscription.
 func (f *feed) resubscribe() {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.markStale(f.subscriptions...)
 }
 
-// refresh has a new snapshot sent for one subscription.
+// refresh schedules a new sync frame for one subscription.
 func (f *feed) refresh(s *subscription) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -124,18 +130,19 @@ func (f *feed) subscribed() (ids []string) {
 func (f *feed) follow(s *subscription, id string) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.adopt(s, id)
+	f.addDescendant(s, id)
 }
 
-func (f *feed) adopt(s *subscription, id string) {
+// addDescendant adds a descendant to s, and evicts the oldest if s has too many.
+func (f *feed) addDescendant(s *subscription, id string) {
 	f.serial++
 	s.descendants[id] = f.serial
 	if len(s.descendants) <= maxDescendants {
 		return
 	}
 	oldest := id
-	for other, heard := range s.descendants {
-		if heard < s.descendants[oldest] {
+	for other, lastSeen := range s.descendants {
+		if lastSeen < s.descendants[oldest] {
 			oldest = other
 		}
 	}
@@ -144,7 +151,7 @@ func (f *feed) adopt(s *subscription, id string) {
 
 func (s *subscription) covers(id string) bool { return s.id == id || s.descendants[id] != 0 }
 
-// add takes one session's events, inside its actor.
+// add queues one session's events. It runs inside that session's actor, so it must not block.
 func (f *feed) add(events []session.Event) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -157,15 +164,15 @@ func (f *feed) add(events []session.Event) {
 			f.queue = nil
 			f.markStale(f.subscriptions...)
 		}
-		f.queue = append(f.queue, queued{e, under})
+		f.queue = append(f.queue, queued{Event: e, under: under})
 		f.grown.Raise()
 	}
 }
 
-// route returns the subscription that e falls under, its session's own if it has
-// one, and lets all of them follow a child that e tells of.
+// route returns the subscription that e is sent for, preferring the one to e's own session. If
+// e announces a child, every subscription that covers the parent starts to follow it.
 func (f *feed) route(e session.Event) (under *subscription) {
-	parent, child := "", ""
+	var parent, child string
 	switch d := e.Data.(type) {
 	case session.Created:
 		parent = d.Parent
@@ -174,20 +181,20 @@ func (f *feed) route(e session.Event) (under *subscription) {
 		parent = e.Session
 		child = d.Child
 	}
-	f.recall(e)
+	f.restoreEvicted(e)
 	for _, s := range f.subscriptions {
 		if parent != "" && s.covers(parent) {
-			f.adopt(s, child)
+			f.addDescendant(s, child)
 		}
-		if s.id == e.Session || under == nil && s.covers(e.Session) {
+		if s.id == e.Session || (under == nil && s.covers(e.Session)) {
 			under = s
 		}
 	}
 	return under
 }
 
-// recall adds e's session back to the full subscriptions that may have dropped it.
-func (f *feed) recall(e session.Event) {
+// restoreEvicted adds e's session back to the full subscriptions that may have evicted it.
+func (f *feed) restoreEvicted(e session.Event) {
 	if _, isDelta := e.Data.(session.Delta); isDelta {
 		return
 	}
@@ -197,19 +204,19 @@ func (f *feed) recall(e session.Event) {
 			continue
 		}
 		if s.descendants[e.Session] != 0 || slices.Contains(ancestors(), s.id) {
-			f.adopt(s, e.Session)
+			f.addDescendant(s, e.Session)
 		}
 	}
 }
 
 // take returns the events that may be sent now, and the subscriptions that need a
-// snapshot after them. The caller must [feed.release] each of those.
+// sync frame after them. The caller must [feed.release] each of those.
 func (f *feed) take() (events []queued, stale []*subscription) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	var held []queued
 	for _, e := range f.queue {
-		if f.awaitsSnapshot(e) {
+		if f.awaitsSyncFrame(e) {
 			held = append(held, e)
 		} else {
 			events = append(events, e)
@@ -217,26 +224,26 @@ func (f *feed) take() (events []queued, stale []*subscription) {
 	}
 	f.queue = held
 	for _, s := range f.subscriptions {
-		// An earlier subscription's snapshot of the same session must go first.
-		underWay := slices.ContainsFunc(f.snapshotting, func(other *subscription) bool { return other.id == s.id })
-		if s.stale && !underWay && len(f.snapshotting) < maxSnapshots {
+		// An earlier subscription's sync frame of the same session must go first.
+		inProgress := slices.ContainsFunc(f.syncing, func(other *subscription) bool { return other.id == s.id })
+		if s.stale && !inProgress && len(f.syncing) < maxSyncFrames {
 			s.stale = false
 			stale = append(stale, s)
-			f.snapshotting = append(f.snapshotting, s)
+			f.syncing = append(f.syncing, s)
 		}
 	}
 	return events, stale
 }
 
-// awaitsSnapshot reports whether e must follow a snapshot that is under way.
-func (f *feed) awaitsSnapshot(e queued) bool {
-	return slices.ContainsFunc(f.snapshotting, func(s *subscription) bool { return s == e.under || s.covers(e.Session) })
+// awaitsSyncFrame reports whether e must follow a sync frame that is under way.
+func (f *feed) awaitsSyncFrame(e queued) bool {
+	return slices.ContainsFunc(f.syncing, func(s *subscription) bool { return s == e.under || s.covers(e.Session) })
 }
 
-// release lets the events go on that a snapshot has held back.
+// release lets through the events that were held back for the sync frame of s.
 func (f *feed) release(s *subscription) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.snapshotting = slices.DeleteFunc(f.snapshotting, func(other *subscription) bool { return other == s })
+	f.syncing = slices.DeleteFunc(f.syncing, func(other *subscription) bool { return other == s })
 	f.grown.Raise()
 }

@@ -16,11 +16,11 @@ import (
 // maxJoinedBytes bounds a delta that is made of several.
 const maxJoinedBytes = 16 << 10
 
-// forwardEvents is the one sender of events, which keeps them in order. Snapshots are
-// sent beside it, since a session whose node has died takes long to answer. The feed
-// holds a session's events back while its snapshot is under way.
+// forwardEvents is the only sender of events, which keeps them in order. Each sync frame is sent
+// from a goroutine of its own, because a session whose node has died takes long to answer. The
+// feed holds a session's events back until its sync frame is sent.
 func (u *uplink) forwardEvents(ctx context.Context) {
-	for await.Sleep(ctx, u.timing.pace) {
+	for await.Sleep(ctx, u.Timing.BatchGap) {
 		select {
 		case <-u.feed.grown:
 		case <-ctx.Done():
@@ -31,45 +31,54 @@ func (u *uplink) forwardEvents(ctx context.Context) {
 			u.forward(e)
 		}
 		for _, s := range stale {
-			u.work.Go(func() { u.sendSnapshot(ctx, s) })
+			u.work.Go(func() { u.resync(ctx, s) })
 		}
 	}
 }
 
-func (u *uplink) sendSnapshot(ctx context.Context, s *subscription) {
+func (u *uplink) resync(ctx context.Context, s *subscription) {
 	defer u.feed.release(s)
-	switch err := u.snapshot(ctx, s); {
+	err := u.sendState(ctx, s)
+	switch {
 	case errors.Is(err, errNotOwned), errors.Is(err, session.ErrNotFound):
 		u.feed.abandon(s) // A relay asks every host for a session that has no owner.
 	case err != nil && ctx.Err() == nil:
 		u.Logger.Warn("cannot read a session for a viewer", zap.String("session", s.id), zap.Error(err))
 		u.feed.refresh(s)
-		await.Sleep(ctx, u.timing.retry.Min)
+		await.Sleep(ctx, u.Timing.Retry.Min)
 	}
 }
 
-// joinDeltas makes one delta of each run that continues a part.
+// joinDeltas merges consecutive deltas of the same part. It reuses the memory of events.
 func joinDeltas(events []queued) []queued {
 	joined := events[:0]
 	for _, e := range events {
-		if next, ok := e.Data.(session.Delta); ok && len(joined) > 0 {
-			last := &joined[len(joined)-1]
-			if d, ok := last.Data.(session.Delta); ok && last.Session == e.Session && last.Seq == e.Seq &&
-				d.PartRef == next.PartRef && len(d.Text) < maxJoinedBytes {
-				d.Text += next.Text
-				last.Data = d
-				continue
-			}
+		if last := len(joined) - 1; last >= 0 && canJoin(joined[last], e) {
+			d := joined[last].Data.(session.Delta)
+			d.Text += e.Data.(session.Delta).Text
+			joined[last].Data = d
+		} else {
+			joined = append(joined, e)
 		}
-		joined = append(joined, e)
 	}
 	return joined
+}
+
+// canJoin reports whether a and b are deltas of the same part, and a has room for more text.
+func canJoin(a, b queued) bool {
+	first, firstIsDelta := a.Data.(session.Delta)
+	second, secondIsDelta := b.Data.(session.Delta)
+	if !firstIsDelta || !secondIsDelta {
+		return false
+	}
+	samePart := a.Session == b.Session && a.Seq == b.Seq && first.PartRef == second.PartRef
+	return samePart && len(first.Text) < maxJoinedBytes
 }
 
 func (u *uplink) forward(q queued) {
 	s := q.under
 	if s.root == "" {
-		return // Its first snapshot is still to come.
+		return // Its first sync frame is still to come.
 	}
 	if q.Session == s.id {
 		isNew := s.since.trim(&q.Event)
@@ -78,10 +87,11 @@ func (u *uplink) forward(q queued) {
 		}
 	}
 	if asked, ok := q.Data.(session.Asked); ok {
-		q.Data = session.Asked{Request: fitted(asked.Request)}
+		q.Data = session.Asked{Request: fitToFrame(asked.Request)}
 	}
 	for _, n := range httpapi.Notices(q.Event) {
-		if !u.emit(s, q.Session, n.Type, n.Data) {
+		fits := u.emit(s, q.Session, n.Type, n.Data)
+		if !fits {
 			u.feed.refresh(s)
 		}
 	}
@@ -93,9 +103,10 @@ func (u *uplink) forward(q queued) {
 	}
 }
 
-// fitted returns a request that a frame can hold. A viewer is told of one that is too
-// large, so that it neither goes unseen nor is approved on a part of it.
-func fitted(r session.Request) session.Request {
+// fitToFrame returns an approval that fits in a frame. One that is too large loses its details
+// and is marked so. The viewer then still sees it, but cannot approve it after seeing only a
+// part.
+func fitToFrame(r session.Request) session.Request {
 	permissions, _ := httpapi.Requests([]session.Request{r})
 	if len(wire.JSON(permissions)) > wire.MaxSnapshotBytes {
 		r.Resources = nil
@@ -105,7 +116,8 @@ func fitted(r session.Request) session.Request {
 	return r
 }
 
-// emit sends an event of a session under s. It reports false if that is too large.
+// emit sends an event of the session id to the viewers of s. It reports false if the event is
+// too large.
 func (u *uplink) emit(s *subscription, id, event string, data json.RawMessage) bool {
 	data, fits := u.withBlobs(data)
 	if !fits {
@@ -118,29 +130,30 @@ func (u *uplink) emit(s *subscription, id, event string, data json.RawMessage) b
 	return u.link.send(f)
 }
 
-// snapshotPoint is the place in a session's events where its last snapshot was taken. Events
+// syncPoint is the place in a session's events where its last sync frame was taken. Events
 // from before it may still be queued, or on their way from another node.
-type snapshotPoint struct {
+type syncPoint struct {
 	seq uint64
-	// streamed has the bytes of each open part that the snapshot held.
+	// streamed has the bytes of each open part that the sync frame held.
 	streamed map[session.PartRef]int
 }
 
-// trim cuts e down to what the snapshot lacked, and reports whether anything is left.
-func (c *snapshotPoint) trim(e *session.Event) bool {
+// trim cuts e down to what the sync frame lacked, and reports whether anything is left.
+func (c *syncPoint) trim(e *session.Event) bool {
 	d, isDelta := e.Data.(session.Delta)
 	switch {
 	case !isDelta:
-		if _, anew := e.Data.(session.StepStarted); anew && e.Seq > c.seq {
+		if _, isStart := e.Data.(session.StepStarted); isStart && e.Seq > c.seq {
 			c.streamed = nil // Another attempt begins the same parts again.
 		}
 		return e.Seq > c.seq
 	case d.Kind == session.SummaryPart:
-		return true // A snapshot has nothing of a summary until it is complete.
+		return true // A sync frame has nothing of a summary until it is complete.
 	case e.Seq < c.seq:
 		return false
 	}
-	d.Text = d.Text[min(max(c.streamed[d.PartRef]-d.Offset, 0), len(d.Text)):]
+	alreadySent := max(c.streamed[d.PartRef]-d.Offset, 0)
+	d.Text = d.Text[min(alreadySent, len(d.Text)):]
 	e.Data = d
 	return d.Text != ""
 }

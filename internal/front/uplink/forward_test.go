@@ -51,7 +51,7 @@ func TestACutLetsThroughOnlyWhatItsSnapshotLacked(t *testing.T) {
 	delta := func(offset int, text string) session.Data {
 		return session.Delta{PartRef: part, Offset: offset, Text: text}
 	}
-	c := snapshotPoint{seq: 5, streamed: map[session.PartRef]int{part: 4}}
+	c := syncPoint{seq: 5, streamed: map[session.PartRef]int{part: 4}}
 	var got []string
 	for _, e := range []session.Event{
 		{Seq: 2, Data: delta(0, "an earlier attempt")}, {Seq: 4, Data: session.StepStarted{}}, {Seq: 5, Data: session.PartStarted{}},

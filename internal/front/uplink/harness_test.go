@@ -33,10 +33,10 @@ const (
 )
 
 // quick has no interval, so that a test fails if only a late heartbeat would do.
-var quick = timing{
-	heartbeat: time.Hour, silence: time.Hour, overtake: time.Hour, status: time.Hour, join: time.Hour, gap: time.Millisecond, pace: time.Millisecond,
-	redial: backoff.Policy{Min: time.Millisecond, Max: 10 * time.Millisecond},
-	retry:  backoff.Policy{Min: time.Millisecond, Max: 50 * time.Millisecond},
+var quick = Timing{
+	Heartbeat: time.Hour, Silence: time.Hour, InterruptRepeat: time.Hour, Status: time.Hour, Stop: time.Hour, HeartbeatGap: time.Millisecond, BatchGap: time.Millisecond,
+	Redial: backoff.Policy{Min: time.Millisecond, Max: 10 * time.Millisecond},
+	Retry:  backoff.Policy{Min: time.Millisecond, Max: 50 * time.Millisecond},
 }
 
 // rig is a real host, whose model is script, with an uplink to a fake relay.
@@ -101,7 +101,7 @@ func newRig(t *testing.T) *rig {
 	core, logs := observer.New(zap.DebugLevel)
 	r := &rig{T: t, ctx: t.Context(), relay: newFakeRelay(), logs: logs, stop: func() {}}
 	t.Cleanup(r.relay.Close)
-	r.options = Options{URL: r.relay.URL, Token: token, Directory: t.TempDir(), Logger: zap.New(core), timing: quick}
+	r.options = Options{URL: r.relay.URL, Token: token, Directory: t.TempDir(), Logger: zap.New(core), Timing: quick}
 	r.opening = actors.Options{DataDir: t.TempDir(), Config: string(wire.JSON(object{
 		"model": "test/small", "shell": "/bin/sh", "retry": object{"min_delay": 600_000, "max_delay": 600_000},
 		"providers": object{"test": object{"settings": object{"baseURL": model.URL}, "models": object{

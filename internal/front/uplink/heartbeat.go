@@ -23,8 +23,8 @@ type heartbeats struct {
 	// changed is raised when the claims may have changed.
 	changed await.Flag
 
-	// mu is held from a look at the sessions until its heartbeat is written, so
-	// that no heartbeat follows a newer one.
+	// mu is held from reading the sessions until their heartbeat is written, so
+	// that heartbeats go out in order.
 	mu        sync.Mutex
 	last      []wire.Session
 	checkouts checkouts
@@ -34,7 +34,8 @@ type heartbeats struct {
 // after each change.
 func (u *uplink) sendHeartbeats(ctx context.Context, c *connection) {
 	beat := func(always bool) {
-		if _, err := u.beat(ctx, c, "", always); err != nil && ctx.Err() == nil && !errors.Is(err, errDown) {
+		_, err := u.beat(ctx, c, "", always)
+		if err != nil && ctx.Err() == nil && !errors.Is(err, errDown) {
 			u.Logger.Warn("cannot list the sessions for the relay", zap.Error(err))
 		}
 	}
@@ -42,9 +43,9 @@ func (u *uplink) sendHeartbeats(ctx context.Context, c *connection) {
 	u.feed.resubscribe() // What was written to the last connection may be lost.
 	u.link.use(c)
 	u.titles.due.Raise()
-	interval := time.NewTicker(u.timing.heartbeat)
+	interval := time.NewTicker(u.Timing.Heartbeat)
 	defer interval.Stop()
-	for await.Sleep(ctx, u.timing.gap) {
+	for await.Sleep(ctx, u.Timing.HeartbeatGap) {
 		select {
 		case <-interval.C:
 			beat(true)
@@ -55,15 +56,18 @@ func (u *uplink) sendHeartbeats(ctx context.Context, c *connection) {
 	}
 }
 
-// beat sends a heartbeat, always or only if the claims have changed. It returns a
-// channel that its ack closes.
+// beat sends a heartbeat, and returns a channel that is closed when the relay acknowledges it.
+// Unless always is set, it sends nothing if the claims have not changed.
 func (u *uplink) beat(ctx context.Context, c *connection, focus string, always bool) (<-chan struct{}, error) {
 	p := &u.heartbeats
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	sessions, err := u.claims(ctx, focus)
-	if err != nil || !always && slices.Equal(sessions, p.last) {
+	if err != nil {
 		return nil, err
+	}
+	if !always && slices.Equal(sessions, p.last) {
+		return nil, nil
 	}
 	acked := make(chan struct{})
 	select {
@@ -73,19 +77,22 @@ func (u *uplink) beat(ctx context.Context, c *connection, focus string, always b
 		return nil, errDown
 	}
 	p.last = sessions
-	name, _ := os.Hostname() // A host may go without a name.
+	name, _ := os.Hostname() // The name is optional.
 	return acked, c.write(wire.JSON(wire.Frame{
-		Type: wire.TypeHeartbeat, Sessions: sessions, ProtocolVersion: "1", Capabilities: &wire.Capabilities{},
+		Type:            wire.TypeHeartbeat,
+		Sessions:        sessions,
+		ProtocolVersion: "1",
+		Capabilities:    &wire.Capabilities{},
 		Instance: &wire.Instance{
-			Name: wire.Clip(name, wire.MaxInstanceName), ProjectName: wire.Clip(filepath.Base(u.Directory), wire.MaxProjectName),
-			Version: wire.Clip(u.Version, wire.MaxInstanceVersion),
+			Name:        wire.Clip(name, wire.MaxInstanceName),
+			ProjectName: wire.Clip(filepath.Base(u.Directory), wire.MaxProjectName),
+			Version:     wire.Clip(u.Version, wire.MaxInstanceVersion),
 		},
 	}))
 }
 
-// announce returns once the relay has acknowledged a new heartbeat, on this
-// connection or a later one. That heartbeat has the session focus, if one is
-// named, as it stands now.
+// announce returns once the relay has acknowledged a new heartbeat, on this connection or a
+// later one. If focus names a session, that heartbeat has its current state.
 func (u *uplink) announce(ctx context.Context, focus string) error {
 	for {
 		c, opened := u.link.connection()

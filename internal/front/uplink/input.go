@@ -3,10 +3,8 @@ package uplink
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/troupe/troupe/actors/session"
@@ -16,64 +14,54 @@ import (
 // compact is the slash command that every session has.
 const compact = "compact"
 
-// read decodes the data of a command that is not strict. check names what it lacks.
-func (c *command) read(into any, check func() string) error {
-	var detail string
-	err := json.Unmarshal(c.Data, into)
-	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok && wrong.Field != "" {
-		detail = wrong.Field + " has the wrong type"
-	} else if err != nil {
-		detail = "it is not of the expected form"
-	} else {
-		detail = check()
+func (u *uplink) sendMessage(ctx context.Context, c *command) error {
+	m, text, err := readMessage(c)
+	if err != nil {
+		return err
 	}
-	if detail == "" {
-		return nil
-	}
-	return fmt.Errorf("invalid %s data: %s", c.Command, detail)
-}
-
-func (u *uplink) sendMessage(ctx context.Context, c *command) (any, error) {
-	var m wire.Message
-	var texts []string
-	if err := c.read(&m, func() string {
-		for _, part := range m.Parts {
-			texts = append(texts, part.Text)
-			if part.Type != "text" {
-				return "this host takes only parts of the type text"
-			}
-		}
-		switch {
-		case m.SessionID == "":
-			return "sessionID is missing"
-		case strings.Join(texts, "") == "":
-			return "parts has no text"
-		case !whole(m.Model):
-			return "model needs a providerID and a modelID"
-		}
-		return ""
-	}); err != nil {
-		return nil, err
-	}
-	c.awaitTurn()
+	c.awaitPrevious()
 	info, _, err := u.owned(ctx, m.SessionID)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	if err = u.choose(ctx, info, m.Agent, m.Model, m.Variant); err == nil {
-		_, err = u.host.Prompt(ctx, info.ID, session.Prompt{Text: strings.Join(texts, "\n")})
+	if err := u.switchTo(ctx, info, m.Agent, m.Model, m.Variant); err != nil {
+		return fmt.Errorf("failed to send message: %w", err)
 	}
-	if err != nil {
-		return nil, fmt.Errorf("failed to send message: %w", err)
+	if _, err := u.host.Prompt(ctx, info.ID, session.Prompt{Text: text}); err != nil {
+		return fmt.Errorf("failed to send message: %w", err)
 	}
-	return done, nil
+	return nil
 }
 
-func whole(m *wire.Model) bool { return m == nil || m.ProviderID != "" && m.ModelID != "" }
+// readMessage decodes and checks the data of send_message. text is its parts, one to a line.
+func readMessage(c *command) (m wire.Message, text string, err error) {
+	if err := c.decode(&m); err != nil {
+		return m, "", err
+	}
+	var texts []string
+	for _, part := range m.Parts {
+		if part.Type != "text" {
+			return m, "", c.invalidData("this host takes only parts of the type text")
+		}
+		texts = append(texts, part.Text)
+	}
+	switch {
+	case m.SessionID == "":
+		return m, "", c.invalidData("sessionID is missing")
+	case strings.Join(texts, "") == "":
+		return m, "", c.invalidData("parts has no text")
+	case isIncomplete(m.Model):
+		return m, "", c.invalidData("model needs a providerID and a modelID")
+	}
+	return m, strings.Join(texts, "\n"), nil
+}
 
-// choose switches a session to what a prompt names. A variant alone is one of the
-// model that the session has.
-func (u *uplink) choose(ctx context.Context, info session.Info, agent string, model *wire.Model, variant string) error {
+// isIncomplete reports whether a model is given without its provider or its id.
+func isIncomplete(m *wire.Model) bool { return m != nil && (m.ProviderID == "" || m.ModelID == "") }
+
+// switchTo switches a session to the agent and model that a prompt names. A variant without a
+// model applies to the session's current model.
+func (u *uplink) switchTo(ctx context.Context, info session.Info, agent string, model *wire.Model, variant string) error {
 	var ref session.ModelRef
 	switch {
 	case model != nil:
@@ -98,94 +86,29 @@ func (u *uplink) modelOf(ctx context.Context, info session.Info) session.ModelRe
 	return info.Model
 }
 
-func (u *uplink) sendCommand(ctx context.Context, c *command) (any, error) {
+func (u *uplink) sendCommand(ctx context.Context, c *command) error {
 	const failed = "failed to send command"
-	var in wire.Invocation
-	if !strict(c.Data, &in, "command", "arguments", "messageID", "model", "variant") ||
-		c.SessionID == "" || in.Command == "" || !whole(in.Model) {
-		return nil, errors.New("invalid send_command request")
+	in, ok := decodeStrict[wire.Invocation](c.Data, "command", "arguments", "messageID", "model", "variant")
+	if !ok || c.SessionID == "" || in.Command == "" || isIncomplete(in.Model) {
+		return errors.New("invalid send_command request")
 	}
-	c.awaitTurn()
+	c.awaitPrevious()
 	info, offered, err := u.profileOf(ctx, c.SessionID)
 	if err != nil {
-		return nil, u.failure(failed, err)
+		return u.failure(failed, err)
 	}
 	prompt := session.Prompt{ID: in.MessageID, Command: in.Command, Text: in.Arguments}
 	if offered.Command(in.Command) == nil {
 		if in.Command != compact {
-			return nil, errors.New("unknown slash command")
+			return errors.New("unknown slash command")
 		}
 		prompt = session.Prompt{ID: in.MessageID, Kind: session.CompactionItem}
 	}
-	if err = u.choose(ctx, info, "", in.Model, in.Variant); err == nil {
-		_, err = u.host.Prompt(ctx, info.ID, prompt)
+	if err := u.switchTo(ctx, info, "", in.Model, in.Variant); err != nil {
+		return u.failure(failed, err)
 	}
-	if err != nil {
-		return nil, u.failure(failed, err)
+	if _, err := u.host.Prompt(ctx, info.ID, prompt); err != nil {
+		return u.failure(failed, err)
 	}
-	return done, nil
-}
-
-func (u *uplink) respondToPermission(ctx context.Context, c *command) (any, error) {
-	var in wire.PermissionReply
-	if err := c.read(&in, func() string {
-		if !slices.Contains([]session.Decision{session.Once, session.Always, session.Reject}, session.Decision(in.Reply)) {
-			return "reply must be once, always or reject"
-		}
-		return lacksID(in.RequestID)
-	}); err != nil {
-		return nil, err
-	}
-	return u.answer(ctx, c, in.RequestID, session.Answer{Decision: session.Decision(in.Reply), Feedback: in.Message})
-}
-
-func (u *uplink) replyToQuestion(ctx context.Context, c *command) (any, error) {
-	var in wire.Answers
-	if err := c.read(&in, func() string {
-		if in.Answers == nil {
-			return "answers is missing"
-		}
-		return lacksID(in.RequestID)
-	}); err != nil {
-		return nil, err
-	}
-	return u.answer(ctx, c, in.RequestID, session.Answer{Decision: session.Once, Choices: in.Answers})
-}
-
-func (u *uplink) rejectQuestion(ctx context.Context, c *command) (any, error) {
-	var in wire.Answers
-	if err := c.read(&in, func() string { return lacksID(in.RequestID) }); err != nil {
-		return nil, err
-	}
-	return u.answer(ctx, c, in.RequestID, session.Answer{Decision: session.Reject})
-}
-
-func lacksID(request string) string {
-	if request == "" {
-		return "requestID is missing"
-	}
-	return ""
-}
-
-// answer settles a request. The frame need not name its session.
-func (u *uplink) answer(ctx context.Context, c *command, request string, a session.Answer) (any, error) {
-	r, _, err := u.host.Request(ctx, c.SessionID, request)
-	if err != nil {
-		open, err := u.host.Requests(ctx, "")
-		if err != nil {
-			return nil, err
-		}
-		i := slices.IndexFunc(open, func(r session.Request) bool { return r.ID == request })
-		if i < 0 {
-			return nil, fmt.Errorf("request %.200s is not pending", request)
-		}
-		r = open[i]
-	}
-	if _, _, err := u.owned(ctx, r.Session); err != nil {
-		return nil, err
-	}
-	if isQuestion := len(r.Questions) > 0; isQuestion == (c.Command == wire.PermissionRespond) {
-		return nil, fmt.Errorf("invalid %s data: the request is of another kind", c.Command)
-	}
-	return done, u.host.Answer(ctx, r.Session, request, a)
+	return nil
 }

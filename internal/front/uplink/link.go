@@ -30,16 +30,17 @@ type connection struct {
 func (c *connection) write(frame []byte) error {
 	ctx, cancel := context.WithTimeout(context.Background(), wire.SilenceTimeout)
 	defer cancel()
-	if c.socket.Write(ctx, websocket.MessageText, frame) != nil {
-		_ = c.socket.CloseNow() // The reader tells why.
+	if err := c.socket.Write(ctx, websocket.MessageText, frame); err != nil {
+		_ = c.socket.CloseNow() // The read loop then fails, and reports the cause.
 		return errDown
 	}
 	return nil
 }
 
-// link is the way out for events and responses, whichever connection carries them.
+// link sends events and responses over the current connection, and buffers them while there is
+// none.
 type link struct {
-	// writing keeps frames in order, and a sender to the relay's own pace.
+	// writing keeps frames in order, and makes senders wait while the relay is slow.
 	writing sync.Mutex
 	backlog [][]byte
 
@@ -49,8 +50,8 @@ type link struct {
 	opened chan struct{}
 }
 
-// send writes a frame, or keeps it among the newest for the next connection. It
-// reports false for one that is too large for the relay.
+// send writes a frame, or buffers it for the next connection. A full buffer drops its oldest
+// frame. send reports false if the frame is too large for the relay.
 func (l *link) send(f wire.Frame) bool {
 	frame := wire.JSON(f)
 	if len(frame) > wire.MaxFrameBytes {
@@ -68,7 +69,13 @@ func (l *link) send(f wire.Frame) bool {
 
 func (l *link) flush() {
 	c, _ := l.connection()
-	for c != nil && len(l.backlog) > 0 && c.write(l.backlog[0]) == nil {
+	if c == nil {
+		return
+	}
+	for len(l.backlog) > 0 {
+		if err := c.write(l.backlog[0]); err != nil {
+			return // The frame stays for the next connection.
+		}
 		l.backlog = slices.Delete(l.backlog, 0, 1)
 	}
 }
@@ -87,14 +94,15 @@ func (l *link) use(c *connection) {
 	l.flush()
 }
 
-// connection returns the current one, or nil, and a channel that the next closes.
+// connection returns the current connection, or nil, and a channel that is closed when the
+// next one opens.
 func (l *link) connection() (*connection, <-chan struct{}) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.current, l.opened
 }
 
-// stayConnected dials again and again, until ctx ends or a close is final.
+// stayConnected reconnects until ctx ends or the relay closes with a final code.
 func (u *uplink) stayConnected(ctx context.Context) error {
 	id := uuid.NewString()
 	for failures := 1; ; failures++ {
@@ -110,7 +118,7 @@ func (u *uplink) stayConnected(ctx context.Context) error {
 		if wire.Final(int(websocket.CloseStatus(err))) {
 			return fmt.Errorf("the relay has turned this host away: %w", u.relay.scrub(err))
 		}
-		delay := u.timing.redial.Delay(failures)
+		delay := u.Timing.Redial.Delay(failures)
 		u.Logger.Warn("no connection to the relay", zap.Error(u.relay.scrub(err)), zap.Duration("redial", delay))
 		if !await.Sleep(ctx, delay) {
 			break
@@ -119,11 +127,11 @@ func (u *uplink) stayConnected(ctx context.Context) error {
 	return nil //nolint:nilerr // The end of ctx is no failure.
 }
 
-// serve returns why a connection ended.
+// serve reads frames from a connection until it ends, and returns why it did.
 func (u *uplink) serve(ctx context.Context, socket *websocket.Conn) error {
 	c := &connection{socket: socket, ended: make(chan struct{}), unacked: make(chan chan struct{}, maxUnacked)}
 	life, end := context.WithCancel(ctx)
-	silence := time.NewTimer(u.timing.silence)
+	silence := time.NewTimer(u.Timing.Silence)
 	var helpers sync.WaitGroup
 	helpers.Go(func() { u.sendHeartbeats(life, c) })
 	helpers.Go(func() {
@@ -148,10 +156,13 @@ func (u *uplink) serve(ctx context.Context, socket *websocket.Conn) error {
 		if err != nil {
 			return err
 		}
-		silence.Reset(u.timing.silence)
-		if f, err := wire.Decode(text); err != nil {
-			u.Logger.Debug("dropped a frame of the relay's", zap.Error(err))
-		} else if ctx.Err() == nil {
+		silence.Reset(u.Timing.Silence)
+		f, err := wire.Decode(text)
+		if err != nil {
+			u.Logger.Debug("dropped an invalid frame from the relay", zap.Error(err))
+			continue
+		}
+		if ctx.Err() == nil {
 			u.receive(ctx, c, f)
 		}
 	}

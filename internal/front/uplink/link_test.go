@@ -46,7 +46,7 @@ func TestAHeartbeatDescribesTheHostAndItsRoots(t *testing.T) {
 		_, err := r.host.Create(r.ctx, n)
 		must(t, err)
 	}
-	r.options.Version, r.options.timing.heartbeat = strings.Repeat("v", 40), time.Millisecond
+	r.options.Version, r.options.Timing.Heartbeat = strings.Repeat("v", 40), time.Millisecond
 	r.start()
 	beat := r.relay.received(wire.TypeHeartbeat)[0]
 	equal(t, beat.Sessions, []wire.Session{{
@@ -142,7 +142,7 @@ func TestOnlyTheNewestFramesAwaitAConnection(t *testing.T) {
 func TestRedialsBackOffAndResetOnOpen(t *testing.T) {
 	var delays []time.Duration
 	for i := range 8 {
-		delays = append(delays, defaultTiming.redial.Delay(i+1)/time.Second)
+		delays = append(delays, defaultTiming.Redial.Delay(i+1)/time.Second)
 	}
 	equal(t, delays, []time.Duration{1, 2, 4, 8, 16, 32, 60, 60})
 
@@ -183,7 +183,7 @@ func TestOnlySomeCloseCodesAreFinal(t *testing.T) {
 func TestASilentRelayIsLeft(t *testing.T) {
 	r := newRig(t)
 	r.relay.with(func(s *relayState) { s.mute = true })
-	r.options.timing.silence = 10 * time.Millisecond
+	r.options.Timing.Silence = 10 * time.Millisecond
 	r.run()
 	r.until("a close and a dial", func() bool {
 		return look(r.relay, func(s *relayState) bool {
@@ -197,7 +197,7 @@ func TestASilentRelayIsLeft(t *testing.T) {
 func TestARelayThatNeverAcknowledgesIsLeft(t *testing.T) {
 	r := newRig(t)
 	r.relay.with(func(s *relayState) { s.mute = true })
-	r.options.timing.gap, r.options.timing.heartbeat = 0, time.Microsecond
+	r.options.Timing.HeartbeatGap, r.options.Timing.Heartbeat = 0, time.Microsecond
 	r.start()
 	r.until("a dial", func() bool { return len(r.dials()) > 1 })
 }

@@ -12,11 +12,12 @@ import (
 	"github.com/troupe/troupe/internal/base/backoff"
 )
 
-// maxFailing bounds the tasks that wait for another try. So many mean that the
-// relay itself is failing, and the others wait in the journal.
+// maxFailing limits the tasks that wait for a retry. That many failures mean that the relay
+// itself is failing, so further tasks stay in the journal until it recovers.
 const maxFailing = 512
 
-// task is the report of a title or, with none, a registration.
+// task is the report of a session's title. Without a title, it is the session's registration
+// or deletion.
 type task struct{ session, title string }
 
 type retry struct {
@@ -24,8 +25,8 @@ type retry struct {
 	failures int
 }
 
-// retries spaces out the tries of each task, so that one which keeps failing holds
-// up no other. Losing it only makes the next tries come sooner.
+// retries gives each task its own backoff, so that one which keeps failing delays no other. It
+// is not stored: after a restart the retries just come sooner.
 type retries struct {
 	delays backoff.Policy
 	log    *zap.Logger
@@ -52,7 +53,8 @@ func (r *retries) admit(t task) bool {
 
 // try runs a task if it is due.
 func (r *retries) try(ctx context.Context, t task, run func(context.Context) error) {
-	if !r.admit(t) {
+	due := r.admit(t)
+	if !due {
 		return
 	}
 	bounded, cancel := context.WithTimeout(ctx, 4*requestTimeout)

@@ -65,7 +65,7 @@ func TestAnInterruptLeavesAnyStateIdleAndReady(t *testing.T) {
 func TestAnInterruptOvertakesASlowCommand(t *testing.T) {
 	r := newRig(t)
 	id := r.create("Slow")
-	r.options.timing.overtake = time.Millisecond
+	r.options.Timing.InterruptRepeat = time.Millisecond
 	r.start()
 	slow := r.order(wire.SendCommand, id, v1(`"command":"slow","arguments":""`))
 	r.until("its template", func() bool {
@@ -89,7 +89,7 @@ func TestAnInterruptDoesNotReportWorkAsStoppedThatRunsOn(t *testing.T) {
 	}}}
 	r.open()
 	defer close(release)
-	r.options.timing.join = time.Millisecond
+	r.options.Timing.Stop = time.Millisecond
 	r.start()
 	id := r.create("Stubborn")
 	r.say(id, "stubborn")

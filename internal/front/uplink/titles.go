@@ -35,8 +35,10 @@ type titles struct {
 	// due is raised when there may be something to report or to register.
 	due await.Flag
 
-	// adopting is held through an adoption, so a report reads the title after it.
-	adopting  sync.Mutex
+	// adopting is held while a rename is adopted, so a report reads the title after that.
+	adopting sync.Mutex
+	// reporting lists the sessions whose titles are being reported, and skipped says
+	// that a rename of one of them was ignored. adopting guards both.
 	reporting []session.Info
 	skipped   bool
 
@@ -62,9 +64,9 @@ func (t *titles) takeUnregistered() (ids []string) {
 	return ids
 }
 
-// hold keeps renames of these sessions, and no others, from being adopted. It
-// reports whether the last hold made any wait.
-func (t *titles) hold(sessions []session.Info) (skipped bool) {
+// setReporting replaces the list of sessions whose renames are ignored. It reports whether any
+// rename was ignored under the previous list.
+func (t *titles) setReporting(sessions []session.Info) (skipped bool) {
 	t.adopting.Lock()
 	defer t.adopting.Unlock()
 	skipped = t.skipped
@@ -73,11 +75,11 @@ func (t *titles) hold(sessions []session.Info) (skipped bool) {
 	return skipped
 }
 
-// adopt takes a rename from the relay. It runs in the reader, since it must be
-// over before the next ack counts. If it fails, the relay repeats the rename.
+// adopt applies a rename from the relay. It runs in the read loop, because it must finish
+// before the next heartbeat's ack is handled. If it fails, the relay repeats the rename.
 func (u *uplink) adopt(ctx context.Context, data json.RawMessage) {
 	var renamed wire.Renamed
-	if json.Unmarshal(data, &renamed) != nil || fitTitle(renamed.Title) == "" {
+	if err := json.Unmarshal(data, &renamed); err != nil || fitTitle(renamed.Title) == "" {
 		return
 	}
 	t := &u.titles
@@ -101,7 +103,7 @@ func (u *uplink) adopt(ctx context.Context, data json.RawMessage) {
 // syncTitles reports the titles that the journal lists as unsynced and the sessions that
 // were deleted, and registers the claimed sessions, in one round after another.
 func (u *uplink) syncTitles(ctx context.Context) {
-	r := &retries{delays: u.timing.retry, log: u.Logger, failed: map[task]retry{}}
+	r := &retries{delays: u.Timing.Retry, log: u.Logger, failed: map[task]retry{}}
 	for wait := r.delays.Max; ctx.Err() == nil; {
 		select {
 		case <-u.titles.due:
@@ -125,7 +127,7 @@ func (u *uplink) syncTitles(ctx context.Context) {
 			})
 		}
 		wait = r.end(time.Now())
-		await.Sleep(ctx, u.timing.pace)
+		await.Sleep(ctx, u.Timing.BatchGap)
 	}
 }
 
@@ -152,18 +154,18 @@ func (u *uplink) reportUnsynced(ctx context.Context, r *retries) error {
 	return nil
 }
 
-func taskOf(info session.Info) task { return task{info.ID, info.Title} }
+func taskOf(info session.Info) task { return task{session: info.ID, title: info.Title} }
 
 func (u *uplink) reportBatch(ctx context.Context, r *retries, batch []session.Info) error {
 	if err := u.announce(ctx, ""); err != nil {
 		return err
 	}
-	u.titles.hold(batch)
+	u.titles.setReporting(batch)
 	for _, info := range batch {
 		r.try(ctx, taskOf(info), func(ctx context.Context) error { return u.report(ctx, info) })
 	}
 	err := u.announce(ctx, "")
-	skipped := u.titles.hold(nil)
+	skipped := u.titles.setReporting(nil)
 	if skipped && err == nil {
 		err = u.announce(ctx, "") // The relay repeats a rename with each heartbeat.
 	}
@@ -172,12 +174,7 @@ func (u *uplink) reportBatch(ctx context.Context, r *retries, batch []session.In
 
 // report posts the title that a session was listed with, if that is still unsynced.
 func (u *uplink) report(ctx context.Context, listed session.Info) error {
-	info, err := u.host.Info(ctx, listed.ID)
-	if err == nil && info.Remote.Registered.Relay != u.URL {
-		if err = u.register(ctx, info); err == nil || errors.Is(err, errOrgRefused) {
-			info, err = u.host.Info(ctx, listed.ID)
-		}
-	}
+	info, err := u.ensureRegistered(ctx, listed.ID)
 	var outcome session.TitleSynced
 	if err == nil {
 		if info.Remote.Unsynced == 0 || info.Title != listed.Title {
@@ -185,12 +182,25 @@ func (u *uplink) report(ctx context.Context, listed session.Info) error {
 		}
 		outcome, err = u.postTitle(ctx, info)
 	}
-	if final(err) {
+	if isPermanent(err) {
 		u.Logger.Warn("the relay refuses a title for good", zap.String("session", info.ID), zap.Error(err))
 	} else if err != nil {
 		return err
 	}
 	return u.relayed.SyncTitle(ctx, info.ID, info.Remote.Unsynced, outcome)
+}
+
+// ensureRegistered registers a session with the relay if needed, and returns its latest info.
+// A refused organization is no error here, since the title can be reported without one.
+func (u *uplink) ensureRegistered(ctx context.Context, id string) (session.Info, error) {
+	info, err := u.host.Info(ctx, id)
+	if err != nil || info.Remote.Registered.Relay == u.URL {
+		return info, err
+	}
+	if err := u.register(ctx, info); err != nil && !errors.Is(err, errOrgRefused) {
+		return info, err
+	}
+	return u.host.Info(ctx, id)
 }
 
 func (u *uplink) postTitle(ctx context.Context, info session.Info) (outcome session.TitleSynced, err error) {

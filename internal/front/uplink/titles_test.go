@@ -292,7 +292,7 @@ func TestBothEndsConvergeUnderRandomRenamesDropsAndRestarts(t *testing.T) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			r, rng := newRig(t), rand.New(rand.NewPCG(seed, 0))
 			ids := []string{r.create("A"), r.create("A")}
-			r.options.timing.heartbeat = 20 * time.Millisecond
+			r.options.Timing.Heartbeat = 20 * time.Millisecond
 			r.start()
 			var posts atomic.Int64
 			r.failTitles(func(post) int { return []int{0, 0, hangUp, 0, 503}[posts.Add(1)%5] })

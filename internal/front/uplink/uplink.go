@@ -1,16 +1,16 @@
 // Package uplink is a host's end of the relay protocol: it dials a relay, claims
 // the host's sessions, forwards their events, carries out viewers' commands and
-// keeps titles in step. docs/remote-host.md is its manual.
+// keeps titles in step.
 //
 // It guarantees:
 //  1. What must outlive a connection is in the journal, so [Run] may be ended at
 //     any moment and started again, on any node of a cluster.
-//  2. The events that follow a snapshot lose and double nothing on top of it.
+//  2. After a sync frame, a viewer gets every later event exactly once.
 //  3. A title from the relay is never reported back, and any other is reported
 //     until it is accepted, refused for good or superseded.
 //  4. The token is in no log line and no error.
 //
-// Callers owe it that only one Run at a time serves a host, or a cluster.
+// Callers must make sure that only one Run at a time serves a host, or a cluster.
 package uplink
 
 import (
@@ -18,91 +18,19 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/url"
 	"os"
 	"strings"
 	"sync"
-	"time"
 
 	"go.uber.org/zap"
 
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/base/await"
-	"github.com/troupe/troupe/internal/base/backoff"
 	"github.com/troupe/troupe/internal/directory"
 	"github.com/troupe/troupe/internal/identity"
 	"github.com/troupe/troupe/internal/port"
 	"github.com/troupe/troupe/internal/relay/wire"
 )
-
-// Options configure an uplink. URL and Token are required.
-type Options struct {
-	// URL is the relay's base, with the scheme http or https.
-	URL   string
-	Token string
-	// Org is the organization of the sessions whose metadata names none.
-	Org string
-	// Directory is where a session starts that is not started from another. The
-	// default is the working directory.
-	Directory string
-	// Session, if set, makes the host interactive: it offers only that session and
-	// those that viewers create, and [Run] ends once they have exited them all.
-	Session string
-	// Version is Troupe's own, for viewers.
-	Version string
-	Logger  *zap.Logger
-
-	timing timing
-}
-
-// timing says how long an uplink waits.
-type timing struct {
-	// heartbeat is the time between regular heartbeats, and gap the least time before one
-	// that only tells of a change.
-	heartbeat, gap time.Duration
-	// silence is how long the relay may send nothing before the connection is closed.
-	silence time.Duration
-	// pace is the least time between batches of events.
-	pace time.Duration
-	// overtake is how long an interrupt waits for the commands before it.
-	overtake time.Duration
-	// status is how long a heartbeat waits for the sessions' statuses.
-	status time.Duration
-	// join is how long an interrupt waits for the work to stop.
-	join          time.Duration
-	redial, retry backoff.Policy
-}
-
-var defaultTiming = timing{
-	heartbeat: wire.HeartbeatInterval,
-	gap:       250 * time.Millisecond,
-	silence:   wire.SilenceTimeout,
-	pace:      20 * time.Millisecond,
-	overtake:  500 * time.Millisecond,
-	status:    requestTimeout / 2,
-	join:      requestTimeout,
-	redial:    backoff.Policy{Min: wire.MinRedial, Max: wire.MaxRedial},
-	retry:     backoff.Policy{Min: time.Second, Max: time.Minute},
-}
-
-// requestTimeout bounds one request to the relay, and one read of a session.
-const requestTimeout = 10 * time.Second
-
-// Check returns what is wrong with the URL or the token.
-func (o Options) Check() error {
-	base, err := url.Parse(o.URL)
-	switch {
-	case err != nil || base.Host == "" || base.Scheme != "http" && base.Scheme != "https":
-		return errors.New("the relay's URL must begin with http:// or https://")
-	case base.User != nil || strings.ContainsAny(o.URL, "?#"):
-		return errors.New("the relay's URL may hold no password, query or fragment: the token goes in TROUPE_RELAY_TOKEN")
-	case o.Token == "":
-		return errors.New("a relay needs a token in TROUPE_RELAY_TOKEN")
-	case strings.ContainsFunc(o.Token, func(r rune) bool { return r <= ' ' || r > '~' }):
-		return errors.New("TROUPE_RELAY_TOKEN holds a space or a character that no token has")
-	}
-	return nil
-}
 
 type uplink struct {
 	Options
@@ -136,7 +64,7 @@ func Run(ctx context.Context, h Host, o Options) error {
 		o.Directory, _ = os.Getwd() // Without one, sessions start only from others.
 	}
 	o.URL = strings.TrimRight(o.URL, "/")
-	o.timing = cmp.Or(o.timing, defaultTiming)
+	o.Timing = cmp.Or(o.Timing, defaultTiming)
 	o.Logger = cmp.Or(o.Logger, zap.NewNop())
 	ctx = identity.With(ctx, identity.Caller{Kind: identity.Viewer})
 	u := &uplink{Options: o, host: h.Sessions, relayed: h.Relayed, offer: h.Offer, relay: newClient(o.URL, o.Token)}
@@ -156,8 +84,10 @@ func Run(ctx context.Context, h Host, o Options) error {
 	ctx, u.end = context.WithCancel(ctx)
 	defer u.work.Wait()
 	defer u.end()
-	defer u.host.Watch("", u.observe)()
-	defer u.host.OnGap(u.feed.resubscribe)()
+	stopWatching := u.host.Watch("", u.observe)
+	defer stopWatching()
+	stopGaps := u.host.OnGap(u.feed.resubscribe)
+	defer stopGaps()
 	u.work.Go(func() { u.forwardEvents(ctx) })
 	u.work.Go(func() { u.syncTitles(ctx) })
 	u.work.Go(func() {
@@ -172,7 +102,7 @@ func Run(ctx context.Context, h Host, o Options) error {
 
 func (u *uplink) interactive() bool { return u.Session != "" }
 
-// observe runs inside the sessions' actors.
+// observe queues events for viewers, and notes what they change. It runs inside the sessions' actors.
 func (u *uplink) observe(events []session.Event) {
 	u.feed.add(events)
 	for _, e := range events {
@@ -192,7 +122,10 @@ func (u *uplink) observe(events []session.Event) {
 func (u *uplink) offered(root session.Info) bool {
 	_, attached := u.attached.Load(root.ID)
 	_, creating := u.creating.Load(root.ID)
-	return (attached || !u.interactive()) && !creating && !root.Remote.Detached && len(root.ID) <= wire.MaxID
+	if u.interactive() && !attached {
+		return false
+	}
+	return !creating && !root.Remote.Detached && len(root.ID) <= wire.MaxID
 }
 
 var errNotOwned = errors.New("session not owned by this CLI")

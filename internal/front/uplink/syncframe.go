@@ -17,47 +17,52 @@ const (
 	eventQuestion = "question.asked"
 )
 
-// snapshot sends a subscription's session as it stands, and the protocol's replays.
-func (u *uplink) snapshot(ctx context.Context, s *subscription) error {
+// sendState sends the current state of a subscription's session in a sync frame, and then
+// replays what is still open.
+func (u *uplink) sendState(ctx context.Context, s *subscription) error {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	_, root, err := u.owned(ctx, s.id)
 	if err != nil {
 		return err
 	}
-	// They are followed first, so that no answer to a request in the snapshot is missed.
+	// Follow the descendants first, so that no answer to one of their approvals or questions is missed.
 	descendants, err := u.followDescendants(ctx, s)
 	if err != nil {
 		return err
 	}
-	shot, room := wire.Snapshot{Messages: []json.RawMessage{}}, wire.MaxSnapshotBytes
+	state := wire.Snapshot{Messages: []json.RawMessage{}}
+	room := wire.MaxSnapshotBytes
 	moment, err := u.relayed.Moment(ctx, s.id, func(m session.Message) bool {
 		text, fits := u.withBlobs(wire.JSON(httpapi.Message(m)))
 		room -= len(text) + len(",")
-		shot.Truncated = !fits || room < 0
-		if !shot.Truncated {
-			shot.Messages = append(shot.Messages, text)
+		state.Truncated = !fits || room < 0
+		if !state.Truncated {
+			state.Messages = append(state.Messages, text)
 		}
-		return !shot.Truncated
+		return !state.Truncated
 	})
 	if err != nil {
 		return err
 	}
-	slices.Reverse(shot.Messages)
+	slices.Reverse(state.Messages)
 	for i, r := range moment.Requests {
-		moment.Requests[i] = fitted(r)
+		moment.Requests[i] = fitToFrame(r)
 	}
 	permissions, forms := httpapi.Requests(moment.Requests)
-	shot.Session = wire.JSON(httpapi.Session(moment.Info))
-	shot.Status = statusFor(nil, moment.Activity)
-	shot.Permissions = encodeEach(permissions)
-	shot.Forms = encodeEach(forms)
+	state.Session = wire.JSON(httpapi.Session(moment.Info))
+	state.Status = statusFor(nil, moment.Activity)
+	state.Permissions = encodeEach(permissions)
+	state.Forms = encodeEach(forms)
 
 	s.root = root
-	s.since = snapshotPoint{moment.Seq, moment.Streamed}
-	if !u.emit(s, s.id, wire.EventSnapshot, wire.JSON(shot)) {
-		shot.Permissions, shot.Forms = []json.RawMessage{}, []json.RawMessage{} // Each has a replay of its own.
-		u.emit(s, s.id, wire.EventSnapshot, wire.JSON(shot))
+	s.since = syncPoint{seq: moment.Seq, streamed: moment.Streamed}
+	fits := u.emit(s, s.id, wire.EventSnapshot, wire.JSON(state))
+	if !fits {
+		// Leave out the approvals and questions. The replay sends each in a frame of its own.
+		state.Permissions = []json.RawMessage{}
+		state.Forms = []json.RawMessage{}
+		u.emit(s, s.id, wire.EventSnapshot, wire.JSON(state))
 	}
 	u.replay(s, moment, descendants)
 	return nil
@@ -71,12 +76,13 @@ func encodeEach[T any](values []T) []json.RawMessage {
 	return texts
 }
 
-// followDescendants makes s follow the most recent of them, and returns those,
+// followDescendants makes s follow its session's most recent descendants, and returns them,
 // each after its parent.
 func (u *uplink) followDescendants(ctx context.Context, s *subscription) ([]session.Info, error) {
 	family := []session.Info{{ID: s.id}}
 	for i := 0; i < len(family) && len(family) <= maxDescendants; i++ {
-		children, err := u.host.List(ctx, session.ListQuery{Parent: new(family[i].ID), Limit: maxDescendants + 1 - len(family)})
+		q := session.ListQuery{Parent: new(family[i].ID), Limit: maxDescendants + 1 - len(family)}
+		children, err := u.host.List(ctx, q)
 		if err != nil {
 			return nil, err
 		}
@@ -88,28 +94,32 @@ func (u *uplink) followDescendants(ctx context.Context, s *subscription) ([]sess
 	return family[1:], nil
 }
 
-// replay sends the events that began what is still open. An undelivered prompt is
-// among them, since the event that delivers it does not repeat its text.
+// replay sends again the events that announced each descendant, open approval, open question
+// and undelivered prompt. Prompts are included because the event that delivers one does not
+// repeat its text.
 func (u *uplink) replay(s *subscription, m port.Moment, descendants []session.Info) {
-	again := func(id string, data session.Data) {
+	resend := func(id string, data session.Data) {
 		for _, n := range httpapi.Notices(session.Event{Session: id, Data: data}) {
 			u.emit(s, id, n.Type, n.Data)
 		}
 	}
 	for _, info := range descendants {
 		u.emit(s, info.ID, eventCreated, wire.JSON(object{
-			"info": httpapi.Session(info), "sessionID": info.ID, "parentID": info.Parent, "title": info.Title,
+			"info":      httpapi.Session(info),
+			"sessionID": info.ID,
+			"parentID":  info.Parent,
+			"title":     info.Title,
 		}))
 	}
 	for _, r := range m.Requests {
 		if len(r.Questions) > 0 {
 			u.emit(s, r.Session, eventQuestion, wire.JSON(questionOf(r)))
 		} else {
-			again(r.Session, session.Asked{Request: r})
+			resend(r.Session, session.Asked{Request: r})
 		}
 	}
 	for _, item := range m.Inbox {
-		again(s.id, session.Admitted{Item: item.ID, Kind: item.Kind, Input: item.Input, Delivery: item.Delivery})
+		resend(s.id, session.Admitted{Item: item.ID, Kind: item.Kind, Input: item.Input, Delivery: item.Delivery})
 	}
 }
 
@@ -118,7 +128,17 @@ type object = map[string]any
 func questionOf(r session.Request) object {
 	questions := make([]object, len(r.Questions))
 	for i, q := range r.Questions {
-		questions[i] = object{"question": q.Text, "header": q.Header, "options": encodeEach(q.Options), "multiple": q.Multiple}
+		questions[i] = object{
+			"question": q.Text,
+			"header":   q.Header,
+			"options":  encodeEach(q.Options),
+			"multiple": q.Multiple,
+		}
 	}
-	return object{"id": r.ID, "sessionID": r.Session, "questions": questions, "tool": object{"messageID": r.Message, "callID": r.Call}}
+	return object{
+		"id":        r.ID,
+		"sessionID": r.Session,
+		"questions": questions,
+		"tool":      object{"messageID": r.Message, "callID": r.Call},
+	}
 }
