@@ -6,17 +6,17 @@ import (
 	"github.com/troupe/troupe/internal/front/protocol"
 )
 
-// absentRoutes answer for the things that clients always ask about, and that
-// Troupe has none of.
+// absentRoutes answer with empty results for features that Troupe lacks, but that OpenCode's
+// clients always ask about.
 func absentRoutes() []route {
 	return []route{
-		replies("GET /api/integration", "integration.list", "List ways to log in: there are none", (*Server).listNothing),
-		replies("GET /api/reference", "reference.list", "List references: there are none", (*Server).listNothing),
-		replies("GET /api/experimental/session/{sessionID}/terminal", "session.terminal.list",
+		jsonRoute("GET /api/integration", "integration.list", "List ways to log in: there are none", (*Server).listNothing),
+		jsonRoute("GET /api/reference", "reference.list", "List references: there are none", (*Server).listNothing),
+		jsonRoute("GET /api/experimental/session/{sessionID}/terminal", "session.terminal.list",
 			"List terminals: there are none", (*Server).listTerminals),
-		replies("GET /api/experimental/migration/v1", "migration.v1.status",
+		jsonRoute("GET /api/experimental/migration/v1", "migration.v1.status",
 			"Say that there is nothing to migrate", (*Server).migration),
-		replies("GET /api/experimental/usage/limits", "usage.limits",
+		jsonRoute("GET /api/experimental/usage/limits", "usage.limits",
 			"Get an OpenCode Console allowance: there is none", (*Server).usageLimits),
 	}
 }

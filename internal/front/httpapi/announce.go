@@ -11,24 +11,24 @@ import (
 	"github.com/troupe/troupe/internal/front/protocol"
 )
 
-// maxAudience bounds the directories that are told of new models.
-const maxAudience = 256
+// maxRecentDirectories limits the directories that get an event when the models change.
+const maxRecentDirectories = 256
 
-// audience holds the directories whose models were listed most recently. Models are the
+// recentDirectories holds the directories whose models were listed most recently. Models are the
 // same everywhere, but clients ignore an event about them unless it names their directory.
-type audience struct {
+type recentDirectories struct {
 	mu          sync.Mutex
 	directories []string
 }
 
-func (a *audience) add(directory string) {
+func (a *recentDirectories) add(directory string) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	others := slices.DeleteFunc(a.directories, func(d string) bool { return d == directory })
-	a.directories = slices.Insert(others[:min(len(others), maxAudience-1)], 0, directory)
+	a.directories = slices.Insert(others[:min(len(others), maxRecentDirectories-1)], 0, directory)
 }
 
-func (a *audience) list() []string {
+func (a *recentDirectories) list() []string {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	return slices.Clone(a.directories)
@@ -40,13 +40,13 @@ func (s *Server) announce(c directory.Change) {
 	add := func(directory string, data any, kinds ...string) {
 		at := session.Event{Directory: directory, Time: session.Millis(time.Now().UnixMilli())}
 		for _, kind := range kinds {
-			burst.addNotice(at, notice{id: ids.New("evt_"), kind: kind, data: data})
+			burst.addEvent(at, apiEvent{id: ids.New("evt_"), kind: kind, data: data})
 		}
 	}
 	if c.Server != "" {
 		add(c.Directory, protocol.MCPData{Server: c.Server}, protocol.EventMCPStatus, protocol.EventMCPResources)
 	} else {
-		for _, directory := range s.audience.list() {
+		for _, directory := range s.recentDirectories.list() {
 			add(directory, none{}, protocol.EventProviders, protocol.EventModels)
 		}
 	}

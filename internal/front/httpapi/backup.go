@@ -10,14 +10,15 @@ import (
 )
 
 func backupRoute() route {
-	rt := bound("GET /api/troupe/backup", "troupe.backup", "Download a backup of all sessions", (*Server).sendBackup)
+	rt := rawRoute("GET /api/troupe/backup", "troupe.backup", "Download a backup of all sessions", (*Server).sendBackup)
 	rt.download = true
 	return rt
 }
 
-// sendBackup answers 200 at once. A backup says itself whether it is whole.
+// sendBackup answers 200 before it knows whether the backup will succeed. The file itself
+// records whether it is complete.
 func (s *Server) sendBackup(w http.ResponseWriter, r *http.Request, _ none) error {
-	if s.life.Err() != nil {
+	if s.lifetime.Err() != nil {
 		return errClosing
 	}
 	out := s.newStream(w, r)
@@ -32,7 +33,8 @@ func (s *Server) sendBackup(w http.ResponseWriter, r *http.Request, _ none) erro
 	return nil
 }
 
-// rawStream has a stream's deadlines, and neither its events nor its heartbeats.
+// rawStream writes plain bytes with a stream's deadlines, and without event framing or
+// heartbeats.
 type rawStream struct{ *stream }
 
 func (s rawStream) Write(p []byte) (int, error) {
@@ -51,7 +53,8 @@ func (s *Server) verify(out *stream, _ none) error {
 	}
 	out.start()
 	out.flush()
-	report, err := s.host.Backups.Verify(out.ctx, backup.Paced(func(p backup.Progress) { send(backup.Step{Progress: &p}) }))
+	progress := backup.Paced(func(p backup.Progress) { send(backup.Step{Progress: &p}) })
+	report, err := s.host.Backups.Verify(out.ctx, progress)
 	if err != nil {
 		send(backup.Step{Error: err.Error()})
 	} else {

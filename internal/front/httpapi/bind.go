@@ -25,17 +25,22 @@ const bodyField = "Body"
 // with; enum, its values with commas between; min and max for a number; and doc.
 type param struct {
 	reflect.StructField
-	in, name string
+	in   string // "path", "query" or "header"
+	name string
 }
 
-var kindOfSource = map[string]string{"path": protocol.KindParams, "query": protocol.KindQuery, "header": protocol.KindHeaders}
+var kindOfSource = map[string]string{
+	"path":   protocol.KindParams,
+	"query":  protocol.KindQuery,
+	"header": protocol.KindHeaders,
+}
 
 func paramsOf(input reflect.Type) []param {
 	var params []param
 	for _, f := range reflect.VisibleFields(input) {
 		for in := range kindOfSource {
 			if name := f.Tag.Get(in); name != "" {
-				params = append(params, param{f, in, name})
+				params = append(params, param{StructField: f, in: in, name: name})
 			}
 		}
 	}
@@ -86,7 +91,8 @@ func (p param) set(v reflect.Value, values []string) error {
 		v.Set(reflect.New(v.Type().Elem()))
 		v = v.Elem()
 	}
-	switch text := values[0]; {
+	text := values[0]
+	switch {
 	case v.CanUint():
 		return p.setNumber(v, text)
 	case v.Kind() == reflect.Bool:
@@ -109,17 +115,17 @@ func (p param) setNumber(v reflect.Value, text string) error {
 	if err != nil {
 		return fmt.Errorf("a whole number that is not negative, got %.100q", text)
 	}
-	if low, ok := p.bound("min"); ok && n < low {
+	if low, ok := p.limit("min"); ok && n < low {
 		return fmt.Errorf("a value greater than or equal to %d", low)
 	}
-	if high, ok := p.bound("max"); ok && n > high {
+	if high, ok := p.limit("max"); ok && n > high {
 		return fmt.Errorf("a value less than or equal to %d", high)
 	}
 	v.SetUint(n)
 	return nil
 }
 
-func (p param) bound(tag string) (uint64, bool) {
+func (p param) limit(tag string) (uint64, bool) {
 	n, err := strconv.ParseUint(p.Tag.Get(tag), 10, 64)
 	return n, err == nil
 }

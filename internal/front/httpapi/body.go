@@ -18,8 +18,8 @@ import (
 const (
 	// maxNesting bounds the objects and arrays that are open at once in a body.
 	maxNesting = 64
-	// maxEntries bounds each list and map that is decoded, since a short entry
-	// takes far more memory than text.
+	// maxEntries limits each decoded list and map, because a short entry takes far more memory
+	// decoded than as text.
 	maxEntries = 4096
 	// maxUntypedBytes does the same for a value that may be of any type.
 	maxUntypedBytes = 1 << 20
@@ -47,15 +47,17 @@ func decodeBody(body []byte, into reflect.Value) error {
 	return decode(gjson.ParseBytes(body), into, "")
 }
 
+// tooDeep reports whether the JSON in text nests more than limit objects and arrays.
 func tooDeep(text []byte, limit int) bool {
-	depth, quoted := 0, false
+	depth := 0
+	quoted := false
 	for i := 0; i < len(text) && depth <= limit; i++ {
 		switch c := text[i]; {
 		case c == '"':
 			quoted = !quoted
 		case quoted && c == '\\':
-			i++
-		case quoted:
+			i++ // Skip the escaped character.
+		case quoted: // Brackets inside a string do not count.
 		case c == '{' || c == '[':
 			depth++
 		case c == '}' || c == ']':
@@ -102,7 +104,8 @@ func decodeStruct(from gjson.Result, into reflect.Value, path string) error {
 		if i := slices.IndexFunc(fields, func(f jsonField) bool { return f.name == key.Str }); i >= 0 {
 			values[i] = value
 		} else if into.Type() == budgetType {
-			return invalidAt(protocol.KindPayload, fmt.Sprintf("Expected cost, tokens, steps or timeMs, got %.40q", key.Str), path)
+			message := fmt.Sprintf("Expected cost, tokens, steps or timeMs, got %.40q", key.Str)
+			return invalidAt(protocol.KindPayload, message, path)
 		}
 	}
 	for i, f := range fields {
@@ -119,7 +122,8 @@ func decodeStruct(from gjson.Result, into reflect.Value, path string) error {
 }
 
 func decodeEntries(from gjson.Result, into reflect.Value, path string) error {
-	t, n := into.Type(), 0
+	t := into.Type()
+	n := 0
 	if t.Kind() == reflect.Map {
 		into.Set(reflect.MakeMap(t))
 	} else {
@@ -152,7 +156,7 @@ type jsonField struct {
 	optional bool
 }
 
-// knownFields saves listing a type's fields for every request.
+// knownFields caches the result of jsonFields, by type.
 var knownFields sync.Map
 
 func jsonFields(t reflect.Type) []jsonField {
@@ -162,7 +166,7 @@ func jsonFields(t reflect.Type) []jsonField {
 	var fields []jsonField
 	for _, f := range reflect.VisibleFields(t) {
 		if name, options, _ := strings.Cut(f.Tag.Get("json"), ","); name != "" && name != "-" {
-			fields = append(fields, jsonField{f, name, strings.Contains(options, "omit")})
+			fields = append(fields, jsonField{StructField: f, name: name, optional: strings.Contains(options, "omit")})
 		}
 	}
 	knownFields.Store(t, fields)

@@ -9,21 +9,23 @@ import (
 )
 
 func budgetRoutes() []route {
-	const one, day = "/api/troupe/session/{sessionID}/budget", "/api/troupe/budget"
+	const one = "/api/troupe/session/{sessionID}/budget"
+	const day = "/api/troupe/budget"
 	return []route{
-		replies("GET "+one, "troupe.session.budget.get",
+		jsonRoute("GET "+one, "troupe.session.budget.get",
 			"Get the budget and spend of a session with its descendants", (*Server).budget),
-		replies("PUT "+one, "troupe.session.budget.set", "Replace a session's budget", (*Server).setBudget),
-		replies("DELETE "+one, "troupe.session.budget.reset",
+		jsonRoute("PUT "+one, "troupe.session.budget.set", "Replace a session's budget", (*Server).setBudget),
+		jsonRoute("DELETE "+one, "troupe.session.budget.reset",
 			"Return a session to the default budget", (*Server).resetBudget),
-		replies("GET "+day, "troupe.budget.get", "Get the host's budget for a day, and today's spend", (*Server).dayBudget),
-		replies("PUT "+day, "troupe.budget.set", "Replace the host's budget for a day", (*Server).setDayBudget),
-		replies("DELETE "+day, "troupe.budget.reset",
+		jsonRoute("GET "+day, "troupe.budget.get", "Get the host's budget for a day, and today's spend", (*Server).dayBudget),
+		jsonRoute("PUT "+day, "troupe.budget.set", "Replace the host's budget for a day", (*Server).setDayBudget),
+		jsonRoute("DELETE "+day, "troupe.budget.reset",
 			"Return the host to the default budget for a day", (*Server).resetDayBudget),
 	}
 }
 
-// budgetType takes no unknown key, since a misspelt limit would be no limit.
+// budgetType is the one type for which decoding refuses an unknown key: a misspelt limit would
+// otherwise mean no limit.
 var budgetType = reflect.TypeFor[session.Budget]()
 
 type account = protocol.Data[session.Account]

@@ -10,16 +10,17 @@ import (
 
 func catalogRoutes() []route {
 	return []route{
-		replies("GET /api/config", "config.get",
+		jsonRoute("GET /api/config", "config.get",
 			"List the config files in force, without their secrets", (*Server).listConfig),
-		replies("GET /api/agent", "agent.list", "List agents, the default one first", (*Server).listAgents),
-		replies("GET /api/agent/{agentID}", "agent.get", "Get an agent", (*Server).getAgent),
-		replies("GET /api/command", "command.list", "List slash commands", (*Server).listCommands),
-		replies("GET /api/skill", "skill.list", "List skills", (*Server).listSkills),
+		jsonRoute("GET /api/agent", "agent.list", "List agents, the default one first", (*Server).listAgents),
+		jsonRoute("GET /api/agent/{agentID}", "agent.get", "Get an agent", (*Server).getAgent),
+		jsonRoute("GET /api/command", "command.list", "List slash commands", (*Server).listCommands),
+		jsonRoute("GET /api/skill", "skill.list", "List skills", (*Server).listSkills),
 	}
 }
 
-// profileAt returns what a request's location offers.
+// profileAt returns the profile of a request's location: its agents, commands, skills and
+// config.
 func (s *Server) profileAt(in atLocation) (*profile.Profile, error) {
 	location, err := s.resolve(in)
 	if err != nil {
@@ -28,8 +29,8 @@ func (s *Server) profileAt(in atLocation) (*profile.Profile, error) {
 	return s.offer.Profiles.Load(location.Directory)
 }
 
-// offered answers with a part of what a request's location offers.
-func offered[T any](s *Server, in atLocation, pick func(*profile.Profile) T) (protocol.Located[T], error) {
+// fromProfile answers with the part of a location's profile that pick selects.
+func fromProfile[T any](s *Server, in atLocation, pick func(*profile.Profile) T) (protocol.Located[T], error) {
 	p, err := s.profileAt(in)
 	if err != nil {
 		return protocol.Located[T]{}, err
@@ -37,13 +38,16 @@ func offered[T any](s *Server, in atLocation, pick func(*profile.Profile) T) (pr
 	return located(p.Location, pick(p)), nil
 }
 
-// extended is like offered, for the lists that plugins add to. It waits for the plugins to load.
-func extended[T any](ctx context.Context, s *Server, in atLocation, pick func(*profile.Profile) T) (list protocol.Located[T], err error) {
+// fromPluginProfile is like fromProfile, but includes what plugins add. It waits for the
+// plugins to load.
+func fromPluginProfile[T any](
+	ctx context.Context, s *Server, in atLocation, pick func(*profile.Profile) T,
+) (list protocol.Located[T], err error) {
 	location, err := s.resolve(in)
-	if err == nil {
-		_, err = s.offer.Plugins.At(ctx, location.Directory)
-	}
 	if err != nil {
+		return list, err
+	}
+	if _, err := s.offer.Plugins.At(ctx, location.Directory); err != nil {
 		return list, err
 	}
 	catalog, err := s.offer.Plugins.Catalog(location.Directory)
@@ -64,7 +68,7 @@ func (s *Server) listConfig(_ context.Context, in atLocation) ([]protocol.Config
 }
 
 func (s *Server) listAgents(ctx context.Context, in atLocation) (protocol.Located[[]protocol.Agent], error) {
-	return extended(ctx, s, in, func(p *profile.Profile) []protocol.Agent { return each(p.Agents, agentOf) })
+	return fromPluginProfile(ctx, s, in, func(p *profile.Profile) []protocol.Agent { return each(p.Agents, agentOf) })
 }
 
 type inAgent struct {
@@ -87,7 +91,7 @@ func (s *Server) getAgent(ctx context.Context, in inAgent) (protocol.Located[pro
 }
 
 func (s *Server) listCommands(ctx context.Context, in atLocation) (protocol.Located[[]protocol.Command], error) {
-	return extended(ctx, s, in, func(p *profile.Profile) []protocol.Command {
+	return fromPluginProfile(ctx, s, in, func(p *profile.Profile) []protocol.Command {
 		return each(p.Commands, func(c profile.Command) protocol.Command {
 			return protocol.Command{Name: c.Name, Description: c.Description}
 		})
@@ -95,7 +99,7 @@ func (s *Server) listCommands(ctx context.Context, in atLocation) (protocol.Loca
 }
 
 func (s *Server) listSkills(_ context.Context, in atLocation) (protocol.Located[[]protocol.Skill], error) {
-	return offered(s, in, func(p *profile.Profile) []protocol.Skill {
+	return fromProfile(s, in, func(p *profile.Profile) []protocol.Skill {
 		return each(p.Skills, func(k profile.Skill) protocol.Skill {
 			return protocol.Skill{ID: k.ID, Name: k.Name, Description: k.Description, Path: k.Path, Content: k.Content}
 		})
@@ -104,7 +108,14 @@ func (s *Server) listSkills(_ context.Context, in atLocation) (protocol.Located[
 
 func agentOf(a profile.Agent) protocol.Agent {
 	return protocol.Agent{
-		ID: a.ID, Name: a.Name, Model: modelOf(a.Model), Description: a.Description,
-		Mode: a.Mode, Hidden: a.Hidden, Color: a.Color, Steps: a.Steps, Permissions: orEmpty(a.Rules),
+		ID:          a.ID,
+		Name:        a.Name,
+		Model:       modelOf(a.Model),
+		Description: a.Description,
+		Mode:        a.Mode,
+		Hidden:      a.Hidden,
+		Color:       a.Color,
+		Steps:       a.Steps,
+		Permissions: orEmpty(a.Rules),
 	}
 }

@@ -71,10 +71,10 @@ func TestNewModelsAreAnnouncedWhereTheyWereListed(t *testing.T) {
 	r.call(200, "GET /api/model", "")
 	r.server.announce(directory.Change{})
 	equal(t, "location", events.last(protocol.EventModels).event().Location.Directory, r.dir)
-	for i := range maxAudience {
-		r.server.audience.add(fmt.Sprint("/", i))
+	for i := range maxRecentDirectories {
+		r.server.recentDirectories.add(fmt.Sprint("/", i))
 	}
-	equal(t, "the oldest is kept", slices.Contains(r.server.audience.list(), r.dir), false)
+	equal(t, "the oldest is kept", slices.Contains(r.server.recentDirectories.list(), r.dir), false)
 }
 
 func TestMCPServersComeAndGo(t *testing.T) {

@@ -16,9 +16,12 @@ var (
 
 func clusterRoutes() []route {
 	return []route{
-		replies("GET /api/troupe/cluster", "troupe.cluster.status", "List the cluster's nodes and the leaders of its log", (*Server).clusterStatus),
-		acts("POST /api/troupe/cluster/drain", "troupe.cluster.drain", "Have a node hand its sessions over", (*Server).drainNode),
-		replies("GET /api/troupe/cluster/drain/{node}", "troupe.cluster.drain.status", "List what a node's drain waits for and has killed", (*Server).drainStatus),
+		jsonRoute("GET /api/troupe/cluster", "troupe.cluster.status",
+			"List the cluster's nodes and the leaders of its log", (*Server).clusterStatus),
+		noContentRoute("POST /api/troupe/cluster/drain", "troupe.cluster.drain",
+			"Have a node hand its sessions over", (*Server).drainNode),
+		jsonRoute("GET /api/troupe/cluster/drain/{node}", "troupe.cluster.drain.status",
+			"List what a node's drain waits for and has killed", (*Server).drainStatus),
 	}
 }
 

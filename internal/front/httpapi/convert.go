@@ -36,8 +36,8 @@ func modelOf(m session.ModelRef) protocol.Model {
 	return protocol.Model{ID: m.ID, ProviderID: m.Provider, Variant: m.Variant}
 }
 
-// refOf undoes modelOf. Clients name the plain model with or without the variant
-// "default", and that is no switch.
+// refOf is the inverse of modelOf. It drops the variant "default": clients name the same model
+// with or without it, and that must not count as a switch.
 func refOf(m protocol.Model) session.ModelRef {
 	if m.Variant == "default" {
 		m.Variant = ""
@@ -88,8 +88,10 @@ func reasonOf(manual bool) string {
 
 func tokensOf(u session.Usage) protocol.Tokens {
 	return protocol.Tokens{
-		Input: u.Input, Output: u.Output, Reasoning: u.Reasoning,
-		Cache: protocol.CacheTokens{Read: u.CacheRead, Write: u.CacheWrite},
+		Input:     u.Input,
+		Output:    u.Output,
+		Reasoning: u.Reasoning,
+		Cache:     protocol.CacheTokens{Read: u.CacheRead, Write: u.CacheWrite},
 	}
 }
 
@@ -98,8 +100,11 @@ func failureOf(f *session.Failure) *protocol.Failure {
 		return nil
 	}
 	return &protocol.Failure{
-		Type: f.Type, Message: f.Message, Status: f.Status,
-		Response: protocol.FailureResponse{Body: f.Body}, RetryAfterMs: f.RetryAfterMs,
+		Type:         f.Type,
+		Message:      f.Message,
+		Status:       f.Status,
+		Response:     protocol.FailureResponse{Body: f.Body},
+		RetryAfterMs: f.RetryAfterMs,
 	}
 }
 
@@ -112,37 +117,49 @@ func fileOf(f session.File) protocol.File {
 	if f.URI != "" {
 		source = protocol.FileSource{Type: "uri", URI: f.URI}
 	}
-	return protocol.File{Data: orEmpty(f.Data), MIME: f.MIME, Source: source, Name: f.Name, Description: f.Description, Mention: f.Mention}
+	return protocol.File{
+		Data:        orEmpty(f.Data),
+		MIME:        f.MIME,
+		Source:      source,
+		Name:        f.Name,
+		Description: f.Description,
+		Mention:     f.Mention,
+	}
 }
 
 // contentOf gives a success at least one block, as the protocol demands.
 func contentOf(r session.Result) []protocol.ToolContent {
-	if len(r.Output)+len(r.Files) == 0 && r.Failure == nil {
+	if len(r.Output) == 0 && len(r.Files) == 0 && r.Failure == nil {
 		r.Output = []string{""}
 	}
-	content := each(r.Output, func(text string) protocol.ToolContent { return protocol.ToolContent{Type: "text", Text: &text} })
+	content := each(r.Output, func(text string) protocol.ToolContent {
+		return protocol.ToolContent{
+			Type: "text",
+			Text: &text,
+		}
+	})
 	for _, f := range r.Files {
 		content = append(content, protocol.ToolContent{Type: "file", URI: f.URI, MIME: f.MIME, Name: f.Name})
 	}
 	return content
 }
 
-// nativeOf returns what a provider wants back with a part, or nil.
+// nativeOf returns the provider's own data for a part, or nil.
 func nativeOf(native json.RawMessage, reasoningField string) json.RawMessage {
 	if len(native) > 0 && !json.Valid(native) {
-		native = nil // A call's is stored as text.
+		native = nil // A tool call stores it as a string, which need not be JSON.
 	}
 	return withMember(native, "reasoningField", reasoningField)
 }
 
-// withMember returns a JSON object, which may be nil, with key set to a value
-// that is not empty.
+// withMember returns the JSON object raw, which may be nil, with key set to value. An empty
+// value changes nothing.
 func withMember(raw json.RawMessage, key, value string) json.RawMessage {
 	if value == "" {
 		return raw
 	}
 	var members map[string]json.RawMessage
-	if json.Unmarshal(raw, &members) != nil || members == nil {
+	if err := json.Unmarshal(raw, &members); err != nil || members == nil {
 		members = map[string]json.RawMessage{}
 	}
 	members[key] = appendJSON(nil, value)

@@ -11,14 +11,14 @@ import (
 // add appends the live frames of e.
 func (f *frames) add(e session.Event) {
 	for _, n := range translate(e) {
-		f.addNotice(e, n)
+		f.addEvent(e, n)
 	}
 }
 
-func (f *frames) addNotice(e session.Event, n notice) {
+func (f *frames) addEvent(e session.Event, n apiEvent) {
 	before := len(f.text)
-	f.text = appendNotice(f.text, e, n)
-	f.marks = append(f.marks, mark{kind: n.kind, size: len(f.text) - before})
+	f.text = appendEvent(f.text, e, n)
+	f.infos = append(f.infos, frameInfo{kind: n.kind, size: len(f.text) - before})
 }
 
 func appendID(b []byte, seq uint64) []byte {
@@ -30,13 +30,13 @@ func appendFrame(b []byte, v any) []byte {
 }
 
 func appendJSON(b []byte, v any) []byte {
-	text, _ := json.Marshal(v) // All that events hold has been through the journal's JSON.
+	text, _ := json.Marshal(v) // This cannot fail: the journal has encoded the same values.
 	return append(b, text...)
 }
 
-// appendNotice appends the frame of a [protocol.Event]. The envelope and deltas are
+// appendEvent appends the frame of a [protocol.Event]. The envelope and deltas are
 // written by hand, since they are most of what a busy server sends.
-func appendNotice(b []byte, e session.Event, n notice) []byte {
+func appendEvent(b []byte, e session.Event, n apiEvent) []byte {
 	b = appendString(append(b, `data: {"id":`...), n.id)
 	b = strconv.AppendInt(append(b, `,"created":`...), int64(e.Time), 10)
 	b = appendString(append(b, `,"type":`...), n.kind)
@@ -69,7 +69,7 @@ func appendDelta(b []byte, sessionID string, d session.Delta) []byte {
 func appendString(b []byte, s string) []byte {
 	const hex = "0123456789abcdef"
 	b = append(b, '"')
-	plain := 0
+	plain := 0 // s[plain:i] needs no escaping, and is not appended yet.
 	for i := 0; i < len(s); {
 		r, size := rune(s[i]), 1
 		if r >= utf8.RuneSelf {

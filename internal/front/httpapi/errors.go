@@ -55,7 +55,7 @@ func noMessage(sessionID, id string) *protocol.Error {
 }
 
 func (s *Server) fail(w http.ResponseWriter, r *http.Request, err error) {
-	e := describe(r, err)
+	e := toAPIError(r, err)
 	if s.closing() {
 		w.Header().Set(protocol.DrainingHeader, "true")
 	}
@@ -68,8 +68,8 @@ func (s *Server) fail(w http.ResponseWriter, r *http.Request, err error) {
 	_ = s.reply(w, e.Status, e) // strings always encode
 }
 
-// describe returns what a client is told of err.
-func describe(r *http.Request, err error) *protocol.Error {
+// toAPIError returns the response for err.
+func toAPIError(r *http.Request, err error) *protocol.Error {
 	if e, ok := errors.AsType[*protocol.Error](err); ok {
 		return e
 	}
@@ -77,7 +77,7 @@ func describe(r *http.Request, err error) *protocol.Error {
 	case errors.Is(err, session.ErrUnavailable):
 		return refusal(http.StatusServiceUnavailable, protocol.TagUnavailable, err.Error())
 	case errors.Is(err, context.Canceled): // Either the client has left, or the server is closing.
-		return describe(r, errClosing)
+		return toAPIError(r, errClosing)
 	case errors.Is(err, session.ErrInvalid), errors.Is(err, session.ErrNoDirectory):
 		if r.Method == http.MethodGet || r.Method == http.MethodDelete {
 			return invalid(protocol.KindQuery, err.Error())
@@ -99,9 +99,12 @@ func describe(r *http.Request, err error) *protocol.Error {
 	return refusal(http.StatusInternalServerError, protocol.TagUnknown, err.Error())
 }
 
-// noEntry says that what r's path names within its session is missing or settled.
+// noEntry returns the error for a message, approval, form or inbox item that r's path names,
+// and that is missing or already settled.
 func noEntry(r *http.Request, settled bool) (e *protocol.Error) {
-	message, request, form := r.PathValue("messageID"), r.PathValue("requestID"), r.PathValue("formID")
+	message := r.PathValue("messageID")
+	request := r.PathValue("requestID")
+	form := r.PathValue("formID")
 	switch {
 	case message != "":
 		e = noMessage(r.PathValue("sessionID"), message)

@@ -12,8 +12,8 @@ import (
 
 func eventRoutes() []route {
 	return []route{
-		streams[protocol.Event]("GET /api/event", "event.subscribe", "Follow all sessions from now on", (*Server).events),
-		streams[protocol.Event]("GET /api/experimental/session/{sessionID}/log", "session.log",
+		streamRoute[protocol.Event]("GET /api/event", "event.subscribe", "Follow all sessions from now on", (*Server).events),
+		streamRoute[protocol.Event]("GET /api/experimental/session/{sessionID}/log", "session.log",
 			"Read a session's durable events", (*Server).eventLog),
 	}
 }
@@ -27,10 +27,15 @@ func (s *Server) events(out *stream, in eventQuery) error {
 	sub := s.feed.subscribe(in.Types, func() { out.cancel(errBehind) })
 	defer sub.leave()
 	out.start()
-	greeting := appendFrame(nil, protocol.Event{ID: ids.New("evt_"), Type: protocol.EventConnected, Data: json.RawMessage("{}")})
+	greeting := appendFrame(nil, protocol.Event{
+		ID:   ids.New("evt_"),
+		Type: protocol.EventConnected,
+		Data: json.RawMessage("{}"),
+	})
 	out.write(append(greeting, heartbeat...))
 	for out.ctx.Err() == nil {
-		if grown := sub.drain(out.write); grown != nil {
+		grown := sub.drain(out.write)
+		if grown != nil {
 			out.flush()
 			select {
 			case <-grown:
@@ -48,13 +53,14 @@ type logQuery struct {
 	Follow      bool    `query:"follow" doc:"Go on with new events."`
 }
 
-// logFormat is one of the ways to show a journal.
+// logFormat says how a journal is sent: as OpenCode's events, or as Troupe's own.
 type logFormat struct {
-	// stride is the seq that the format gives to journal event 1.
+	// stride is how many sequence numbers the format uses for each journal event.
 	stride uint64
 	// frames appends e's frames, but none with a seq below from.
 	frames func(b []byte, e session.Event, from uint64) []byte
-	synced func(seq uint64) any
+	// syncedFrame returns the frame that tells the client that it has caught up, at seq.
+	syncedFrame func(seq uint64) []byte
 }
 
 func (s *Server) eventLog(out *stream, in logQuery) error {
@@ -63,13 +69,13 @@ func (s *Server) eventLog(out *stream, in logQuery) error {
 		frames: func(b []byte, e session.Event, from uint64) []byte {
 			for _, n := range translate(e) {
 				if n.version != live && n.seq >= from {
-					b = appendNotice(appendID(b, n.seq), e, n)
+					b = appendEvent(appendID(b, n.seq), e, n)
 				}
 			}
 			return b
 		},
-		synced: func(seq uint64) any {
-			return protocol.Event{Type: protocol.EventLogSynced, AggregateID: in.Session, Seq: &seq}
+		syncedFrame: func(seq uint64) []byte {
+			return appendFrame(nil, protocol.Event{Type: protocol.EventLogSynced, AggregateID: in.Session, Seq: &seq})
 		},
 	})
 }
@@ -79,7 +85,8 @@ func (s *Server) sendLog(out *stream, in logQuery, format logFormat) error {
 	if err != nil {
 		return err
 	}
-	q, from := session.LogQuery{Follow: in.Follow}, uint64(0)
+	q := session.LogQuery{Follow: in.Follow}
+	var from uint64
 	if after := cmp.Or(in.LastEventID, in.After); after != nil {
 		if end := status.Seq * format.stride; *after > end {
 			return invalidCursor(fmt.Sprintf("The cursor %d is beyond the log's end at %d", *after, end))
@@ -90,7 +97,7 @@ func (s *Server) sendLog(out *stream, in logQuery, format logFormat) error {
 	synced := false
 	q.CaughtUp = func(last uint64) {
 		if !synced {
-			out.write(appendFrame(nil, format.synced(last*format.stride)))
+			out.write(format.syncedFrame(last * format.stride))
 			synced = true
 		}
 		out.flush()

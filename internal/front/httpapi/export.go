@@ -17,8 +17,9 @@ type exportQuery struct {
 	Sanitize bool `query:"sanitize" doc:"Replaces texts, files and paths with placeholders."`
 }
 
-// exportSession holds a few messages at a time, so it encodes them twice. The first
-// pass finds the length, by which a client tells a whole export from one that is cut off.
+// exportSession encodes the session twice, so that it never holds all of it in memory. The
+// first pass only finds the Content-Length, which lets a client detect an export that was cut
+// off.
 func (s *Server) exportSession(w http.ResponseWriter, r *http.Request, in exportQuery) error {
 	info, messages, err := s.host.Transcript(r.Context(), in.Session)
 	if err != nil {
@@ -87,7 +88,7 @@ func (e export) encode(emit func(text []byte) error) error {
 }
 
 func (e export) encodeMessage(m session.Message) ([]byte, error) {
-	out, err := exported(m)
+	out, err := exportedMessage(m)
 	if err != nil {
 		return nil, err
 	}
@@ -97,8 +98,8 @@ func (e export) encodeMessage(m session.Message) ([]byte, error) {
 	return json.Marshal(out)
 }
 
-// withoutDiscarded drops the steps that were repeated. The format cannot mark
-// them, so the next host would show them to its model.
+// withoutDiscarded drops the steps that were discarded and run again. The export format cannot
+// mark them, so the importing host would show them to its model.
 func withoutDiscarded(messages iter.Seq2[session.Message, error]) iter.Seq2[session.Message, error] {
 	return func(yield func(session.Message, error) bool) {
 		successor := map[string]string{}

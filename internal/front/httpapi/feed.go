@@ -9,15 +9,15 @@ import (
 const (
 	// segmentBytes is the size of the feed's shared buffers.
 	segmentBytes = 64 << 10
-	// What a session publishes at once counts as at most 1/burstShare of the
-	// limit, so that no single event, however large, drops a healthy reader.
+	// One batch of events counts as at most 1/burstShare of a subscriber's limit, so that no
+	// single large event disconnects a healthy reader.
 	burstShare = 4
 )
 
-// feed fans the host's events out. They are encoded once, onto the end of a chain
-// of segments, and a subscriber is only a place in that chain. So publishing costs
-// the same for any number of subscribers, whoever is behind catches up in a few
-// large writes, and a segment is freed when the slowest has passed it.
+// feed sends the host's events to all subscribers. Each event is encoded once and appended to
+// a linked list of segments, and a subscriber is only a position in that list. So publishing
+// costs the same for any number of subscribers, one that is behind catches up in a few large
+// writes, and a segment is freed once the slowest subscriber has passed it.
 type feed struct {
 	watch     func(id string, f func([]session.Event)) (stop func())
 	ancestors func(id string) []string
@@ -29,9 +29,11 @@ type feed struct {
 	tail        *segment
 	// grown is closed by the next publish. It is nil while nobody waits.
 	grown chan struct{}
-	// total counts the bytes published. No subscriber has taken fewer than floor,
-	// so there is no need to look at them until the two are a limit apart.
-	total, floor int64
+	// total counts the bytes published.
+	total int64
+	// floor is at most what the slowest subscriber has taken. No subscriber can be over
+	// the limit, and so none needs checking, until total and floor are that far apart.
+	floor int64
 }
 
 // segment holds whole frames. It only grows, so readers need no lock for what
@@ -46,11 +48,11 @@ type segment struct {
 // frames is a run of encoded events.
 type frames struct {
 	text  []byte
-	marks []mark
+	infos []frameInfo
 }
 
-// mark describes a frame.
-type mark struct {
+// frameInfo gives the event type and the size of one frame in frames.text.
+type frameInfo struct {
 	kind string
 	size int
 }
@@ -62,9 +64,10 @@ type subscriber struct {
 	drop  func()
 
 	// The feed's lock guards the position. segment is nil once the subscriber is gone.
-	segment     *segment
-	bytes, read int // of segment's text and marks
-	taken       int64
+	segment *segment
+	bytes   int   // how much of segment.text it has taken
+	read    int   // how many of segment.infos it has taken
+	taken   int64 // the feed's total at its position
 }
 
 var scratch = sync.Pool{New: func() any { return new(frames) }}
@@ -92,20 +95,20 @@ func (f *feed) subscribe(kinds []string, drop func()) *subscriber {
 	f.subscribers[s] = struct{}{}
 	s.segment = f.tail
 	s.bytes = len(f.tail.text)
-	s.read = len(f.tail.marks)
+	s.read = len(f.tail.infos)
 	s.taken = f.total
 	return s
 }
 
-// publish runs in the sessions' actors, which encode side by side.
+// publish runs in the sessions' actors, so events are encoded concurrently and outside the lock.
 func (f *feed) publish(events []session.Event) {
 	burst := scratch.Get().(*frames)
 	burst.text = burst.text[:0]
-	burst.marks = burst.marks[:0]
+	burst.infos = burst.infos[:0]
 	for _, e := range events {
 		burst.add(e)
-		// A session's lists show its subagents' requests. A client drops a request only
-		// from the list of the session that an event names, so each needs the answer.
+		// A session also lists the approvals and questions of its subagents. A client removes
+		// one only from the session that the event names, so each ancestor gets the answer too.
 		if _, answered := e.Data.(session.Answered); answered {
 			for _, ancestor := range f.ancestors(e.Session) {
 				e.Session = ancestor
@@ -120,7 +123,7 @@ func (f *feed) publish(events []session.Event) {
 }
 
 func (f *feed) append(burst *frames) {
-	if len(burst.marks) == 0 {
+	if len(burst.infos) == 0 {
 		return
 	}
 	f.mu.Lock()
@@ -134,19 +137,19 @@ func (f *feed) append(burst *frames) {
 	}
 	f.total += min(int64(len(burst.text)), f.limit/burstShare)
 	f.tail.text = append(f.tail.text, burst.text...)
-	f.tail.marks = append(f.tail.marks, burst.marks...)
+	f.tail.infos = append(f.tail.infos, burst.infos...)
 	f.tail.total = f.total
 	if f.grown != nil {
 		close(f.grown)
 		f.grown = nil
 	}
 	if f.total-f.floor > f.limit {
-		f.shed()
+		f.dropSlow()
 	}
 }
 
-// shed drops the subscribers whose backlog is over the limit.
-func (f *feed) shed() {
+// dropSlow drops the subscribers whose backlog is over the limit.
+func (f *feed) dropSlow() {
 	f.floor = f.total
 	for s := range f.subscribers {
 		if f.total-s.taken > f.limit {
@@ -158,7 +161,8 @@ func (f *feed) shed() {
 	}
 }
 
-// dropAll drops every subscriber, so that none takes a stream with a gap for a whole one.
+// dropAll disconnects every subscriber. It is called when an event was lost, so that no client
+// misses one without noticing.
 func (f *feed) dropAll() {
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -196,7 +200,7 @@ func (s *subscriber) drain(write func([]byte)) <-chan struct{} {
 		}
 		return grown
 	}
-	for _, m := range next.marks {
+	for _, m := range next.infos {
 		if s.kinds[m.kind] {
 			write(next.text[:m.size])
 		}
@@ -209,20 +213,20 @@ func (s *subscriber) take() (frames, <-chan struct{}) {
 	f := s.feed
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if s.segment != nil && s.read == len(s.segment.marks) && s.segment.next != nil {
+	if s.segment != nil && s.read == len(s.segment.infos) && s.segment.next != nil {
 		s.segment = s.segment.next
 		s.bytes = 0
 		s.read = 0
 	}
-	if s.segment == nil || s.read == len(s.segment.marks) {
+	if s.segment == nil || s.read == len(s.segment.infos) {
 		if f.grown == nil {
 			f.grown = make(chan struct{})
 		}
 		return frames{}, f.grown
 	}
-	next := frames{text: s.segment.text[s.bytes:], marks: s.segment.marks[s.read:]}
+	next := frames{text: s.segment.text[s.bytes:], infos: s.segment.infos[s.read:]}
 	s.bytes = len(s.segment.text)
-	s.read = len(s.segment.marks)
+	s.read = len(s.segment.infos)
 	s.taken = s.segment.total
 	return next, nil
 }

@@ -21,11 +21,12 @@ import (
 const defaultMatches = 50
 
 func fileRoutes() []route {
-	read := bound("GET /api/fs/read/{path...}", "fs.read", "Read a file inside a location; ranges and conditions work", (*Server).readFile)
+	read := rawRoute("GET /api/fs/read/{path...}", "fs.read",
+		"Read a file inside a location; ranges and conditions work", (*Server).readFile)
 	read.download = true
 	return []route{
-		replies("GET /api/fs/list", "fs.list", "List a directory's children", (*Server).listFiles),
-		replies("GET /api/fs/find", "fs.find", "Find files by name, the best match first", (*Server).findFiles),
+		jsonRoute("GET /api/fs/list", "fs.list", "List a directory's children", (*Server).listFiles),
+		jsonRoute("GET /api/fs/find", "fs.find", "Find files by name, the best match first", (*Server).findFiles),
 		read,
 	}
 }
@@ -67,7 +68,10 @@ func (s *Server) findFiles(ctx context.Context, in search) (reply protocol.Locat
 		return reply, err
 	}
 	query := files.Query{
-		Text: in.Query, Files: in.Type != "directory", Dirs: in.Type != "file", Limit: cmp.Or(int(in.Limit), defaultMatches),
+		Text:  in.Query,
+		Files: in.Type != "directory",
+		Dirs:  in.Type != "file",
+		Limit: cmp.Or(int(in.Limit), defaultMatches),
 	}
 	paths, err := workspace.ReadOrFail(ctx, location.Directory, func() ([]string, error) {
 		return files.Find(ctx, location, query)
@@ -91,7 +95,7 @@ func (s *Server) readFile(w http.ResponseWriter, r *http.Request, in inFile) err
 		file *os.File
 		info fs.FileInfo
 	}
-	// A file that opens after the request has given up is closed by the collector.
+	// A file that opens after the request has given up is closed by the garbage collector.
 	found, err := workspace.ReadOrFail(r.Context(), p.Location.Directory, func() (opened, error) {
 		file, info, err := files.Open(p.Location.Directory, in.Path, configs)
 		return opened{file, info}, err
@@ -99,26 +103,28 @@ func (s *Server) readFile(w http.ResponseWriter, r *http.Request, in inFile) err
 	if err != nil {
 		return noFile(in.Path, err)
 	}
-	file, info := found.file, found.info
+	file := found.file
+	info := found.info
 	defer file.Close()
-	// A workspace's page must not run with the browser's remembered password.
+	// An HTML file of the workspace must not run scripts on this origin, where the browser sends the password.
 	w.Header().Set("Content-Security-Policy", "sandbox")
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	w.Header().Set("ETag", fmt.Sprintf(`"%x-%x"`, info.Size(), info.ModTime().UnixNano()))
 	if strings.Contains(r.Header.Get("Range"), ",") {
 		r.Header.Del("Range") // Several ranges get the whole file.
 	}
-	http.ServeContent(pacedWriter{w, s.timeouts.write}, r, info.Name(), info.ModTime(), io.NewSectionReader(file, 0, info.Size()))
+	content := io.NewSectionReader(file, 0, info.Size())
+	http.ServeContent(deadlineWriter{w, s.timeouts.write}, r, info.Name(), info.ModTime(), content)
 	return nil
 }
 
-// pacedWriter gives each write its own deadline.
-type pacedWriter struct {
+// deadlineWriter gives each write its own deadline.
+type deadlineWriter struct {
 	http.ResponseWriter
 	timeout time.Duration
 }
 
-func (w pacedWriter) Write(b []byte) (int, error) {
+func (w deadlineWriter) Write(b []byte) (int, error) {
 	_ = http.NewResponseController(w.ResponseWriter).SetWriteDeadline(time.Now().Add(w.timeout))
 	return w.ResponseWriter.Write(b)
 }

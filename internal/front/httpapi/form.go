@@ -15,12 +15,12 @@ import (
 func formRoutes() []route {
 	const one = "/api/session/{sessionID}/form/{formID}"
 	return []route{
-		replies("GET /api/session/{sessionID}/form", "session.form.list",
+		jsonRoute("GET /api/session/{sessionID}/form", "session.form.list",
 			"List a session's open questions", (*Server).listForms),
-		replies("GET "+one, "session.form.get", "Get a form and its state", (*Server).getForm),
-		acts("POST "+one+"/reply", "session.form.reply", "Answer a form", (*Server).replyForm),
-		acts("DELETE "+one, "session.form.cancel", "Dismiss a form", (*Server).cancelForm),
-		replies("GET /api/form", "form.list", "List a location's open questions", (*Server).locateForms),
+		jsonRoute("GET "+one, "session.form.get", "Get a form and its state", (*Server).getForm),
+		noContentRoute("POST "+one+"/reply", "session.form.reply", "Answer a form", (*Server).replyForm),
+		noContentRoute("DELETE "+one, "session.form.cancel", "Dismiss a form", (*Server).cancelForm),
+		jsonRoute("GET /api/form", "form.list", "List a location's open questions", (*Server).locateForms),
 	}
 }
 
@@ -72,7 +72,12 @@ func (s *Server) replyForm(ctx context.Context, in formReply) error {
 	}
 	choices, problem := choicesOf(in.Body.Answer, request.Questions)
 	if problem != "" {
-		return &protocol.Error{Status: http.StatusBadRequest, Tag: protocol.TagFormInvalidAnswer, ID: in.Form, Message: problem}
+		return &protocol.Error{
+			Status:  http.StatusBadRequest,
+			Tag:     protocol.TagFormInvalidAnswer,
+			ID:      in.Form,
+			Message: problem,
+		}
 	}
 	return s.host.Answer(ctx, in.Session, in.Form, session.Answer{Decision: session.Once, Choices: choices})
 }
@@ -91,8 +96,10 @@ func formsOf(requests []session.Request) []protocol.Form {
 
 func formOf(r session.Request) protocol.Form {
 	form := protocol.Form{
-		ID: r.ID, SessionID: r.Session, Title: "Questions",
-		Metadata: protocol.FormMetadata{Kind: "question", Tool: protocol.CallRef{MessageID: r.Message, ID: r.Call}},
+		ID:        r.ID,
+		SessionID: r.Session,
+		Title:     "Questions",
+		Metadata:  protocol.FormMetadata{Kind: "question", Tool: protocol.CallRef{MessageID: r.Message, ID: r.Call}},
 	}
 	for i, q := range r.Questions {
 		field := protocol.FormField{Key: fieldKey(i), Title: q.Header, Description: q.Text, Type: "string", Custom: true}
@@ -107,45 +114,65 @@ func formOf(r session.Request) protocol.Form {
 	return form
 }
 
-// choicesOf returns the answers to each question, or what is wrong with them. A
-// question may be left out.
+// choicesOf returns the choices for each question. A question may be left unanswered. If
+// the answer is invalid, problem is the message for the client.
 func choicesOf(answer protocol.FormAnswer, questions []session.Question) (choices [][]string, problem string) {
-	answer = maps.Clone(answer)
+	unused := maps.Clone(answer)
 	for i, q := range questions {
 		key := fieldKey(i)
-		value, given := answer[key]
-		delete(answer, key)
-		list, ok := value.([]any)
-		expected := "string array"
-		if !q.Multiple {
-			list = []any{value}
-			ok = true
-			expected = "string"
-		}
+		value, given := unused[key]
+		delete(unused, key)
 		switch {
 		case !given:
 			choices = append(choices, []string{})
-		case !ok || slices.ContainsFunc(list, func(v any) bool { _, text := v.(string); return !text }):
-			return nil, fmt.Sprintf("Expected %s for form field: %s", expected, key)
+		case q.Multiple:
+			list, ok := stringList(value)
+			if !ok {
+				return nil, "Expected string array for form field: " + key
+			}
+			choices = append(choices, list)
 		default:
-			choices = append(choices, each(list, func(v any) string { return v.(string) }))
+			text, ok := value.(string)
+			if !ok {
+				return nil, "Expected string for form field: " + key
+			}
+			choices = append(choices, []string{text})
 		}
 	}
-	if len(answer) > 0 {
-		return nil, fmt.Sprintf("Unknown form field: %.100s", slices.Min(slices.Collect(maps.Keys(answer))))
+	if len(unused) > 0 {
+		return nil, fmt.Sprintf("Unknown form field: %.100s", slices.Min(slices.Collect(maps.Keys(unused))))
 	}
 	return choices, ""
 }
 
-// answerOf undoes choicesOf. An event lacks the questions, and then a single
-// choice is taken for a string.
+// stringList converts a decoded JSON value, and reports whether it is an array of strings.
+func stringList(value any) ([]string, bool) {
+	values, ok := value.([]any)
+	if !ok {
+		return nil, false
+	}
+	list := make([]string, len(values))
+	for i, v := range values {
+		list[i], ok = v.(string)
+		if !ok {
+			return nil, false
+		}
+	}
+	return list, true
+}
+
+// answerOf is the inverse of choicesOf. questions may be nil, as it is for an event. A single
+// choice then becomes a string and not a list.
 func answerOf(choices [][]string, questions []session.Question) protocol.FormAnswer {
 	answer := protocol.FormAnswer{}
 	for i, choice := range choices {
+		multiple := i < len(questions) && questions[i].Multiple
 		switch {
-		case len(choice) > 1, len(choice) == 1 && i < len(questions) && questions[i].Multiple:
+		case len(choice) == 0:
+			continue
+		case len(choice) > 1 || multiple:
 			answer[fieldKey(i)] = choice
-		case len(choice) == 1:
+		default:
 			answer[fieldKey(i)] = choice[0]
 		}
 	}

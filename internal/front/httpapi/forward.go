@@ -138,7 +138,7 @@ func (s *Server) proxyTo(address string, w http.ResponseWriter, r *http.Request)
 	}
 	maps.Copy(w.Header(), head.Header)
 	w.WriteHeader(head.Status)
-	if _, err := io.Copy(pacedWriter{w, s.timeouts.write}, body); err != nil {
+	if _, err := io.Copy(deadlineWriter{w, s.timeouts.write}, body); err != nil {
 		panic(http.ErrAbortHandler) // The client must not take a part of the reply for the whole.
 	}
 	return true, nil
@@ -190,7 +190,7 @@ func (discardedReply) Write(b []byte) (int, error) { return len(b), nil }
 // what is to be removed, has nothing to do. Any other failure is the request's.
 func (s *Server) serveEverywhere(rt route, w http.ResponseWriter, r *http.Request) error {
 	ownErr := rt.serve(s, discardedReply{}, r)
-	if ownErr != nil && describe(r, ownErr).Status != http.StatusNotFound && !lacksDirectory(ownErr) {
+	if ownErr != nil && toAPIError(r, ownErr).Status != http.StatusNotFound && !lacksDirectory(ownErr) {
 		return ownErr
 	}
 	// The other nodes make the change even if the client leaves.

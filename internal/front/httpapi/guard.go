@@ -10,7 +10,7 @@ import (
 	"github.com/troupe/troupe/internal/front/protocol"
 )
 
-// Guard puts a handler that is no part of the API behind the same checks as the API.
+// Guard puts a handler that is not part of the API behind the same checks as the API.
 func Guard(password string, next http.Handler) http.Handler {
 	g := newGuard(password)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -51,7 +51,7 @@ func (g *guard) check(w http.ResponseWriter, r *http.Request) *protocol.Error {
 	return nil
 }
 
-// hashCredentials gives all credentials one length, so that the time to compare them tells nothing.
+// hashCredentials gives all credentials one length, so that the time to compare them reveals nothing.
 func hashCredentials(user, password string) [sha256.Size]byte {
 	return sha256.Sum256([]byte(user + ":" + password))
 }

@@ -11,16 +11,19 @@ import (
 func historyRoutes() []route {
 	const one = "/api/session/{sessionID}"
 	return []route{
-		replies("POST "+one+"/fork", "session.fork", "Copy a session's messages into a new one", (*Server).fork),
-		replies("POST "+one+"/revert/stage", "session.revert.stage",
+		jsonRoute("POST "+one+"/fork", "session.fork", "Copy a session's messages into a new one", (*Server).fork),
+		jsonRoute("POST "+one+"/revert/stage", "session.revert.stage",
 			"Undo a message and all that follow it", (*Server).stageRevert),
-		acts("DELETE "+one+"/revert", "session.revert.clear", "Take a staged revert back", (*Server).clearRevert),
-		acts("POST "+one+"/revert/commit", "session.revert.commit", "Make a staged revert final", (*Server).commitRevert),
-		replies("GET "+one+"/diff", "session.diff", "Show what some turns have changed in the workspace", (*Server).diff),
+		noContentRoute("DELETE "+one+"/revert", "session.revert.clear", "Take a staged revert back", (*Server).clearRevert),
+		noContentRoute("POST "+one+"/revert/commit", "session.revert.commit",
+			"Make a staged revert final", (*Server).commitRevert),
+		jsonRoute("GET "+one+"/diff", "session.diff", "Show what some turns have changed in the workspace", (*Server).diff),
 	}
 }
 
-func (s *Server) fork(ctx context.Context, in sessionBody[*protocol.ForkSession]) (protocol.Data[protocol.Session], error) {
+func (s *Server) fork(
+	ctx context.Context, in sessionBody[*protocol.ForkSession],
+) (protocol.Data[protocol.Session], error) {
 	var before string
 	if in.Body != nil {
 		before = in.Body.Before
@@ -29,8 +32,10 @@ func (s *Server) fork(ctx context.Context, in sessionBody[*protocol.ForkSession]
 	return data(sessionOf(info)), in.nameMessage(before, err)
 }
 
-func (s *Server) stageRevert(ctx context.Context, in sessionBody[protocol.StageRevert]) (protocol.Data[protocol.Revert], error) {
-	revert, err := s.host.StageRevert(ctx, in.Session, in.Body.MessageID, !declined(in.Body.Files))
+func (s *Server) stageRevert(
+	ctx context.Context, in sessionBody[protocol.StageRevert],
+) (protocol.Data[protocol.Revert], error) {
+	revert, err := s.host.StageRevert(ctx, in.Session, in.Body.MessageID, !isFalse(in.Body.Files))
 	return data(*revertOf(&revert)), in.nameMessage(in.Body.MessageID, err)
 }
 
@@ -64,7 +69,7 @@ func (s *Server) diff(ctx context.Context, in diffQuery) (protocol.Data[[]sessio
 	return data(orEmpty(diffs)), in.nameMessage(missing, err)
 }
 
-// nameMessage turns an error that a message is missing into one that names it.
+// nameMessage turns [session.ErrNoEntry] into a "not found" error that names the message.
 func (in inSession) nameMessage(message string, err error) error {
 	if errors.Is(err, session.ErrNoEntry) {
 		return noMessage(in.Session, message)

@@ -199,7 +199,7 @@ func TestSubagentAsksThroughItsParent(t *testing.T) {
 
 func TestRareHistory(t *testing.T) {
 	types := func(d session.Data) string {
-		return strings.Join(each(translate(session.Event{Data: d}), func(n notice) string { return n.kind }), " ")
+		return strings.Join(each(translate(session.Event{Data: d}), func(n apiEvent) string { return n.kind }), " ")
 	}
 	equal(t, "title", types(session.Titled{Title: "t"}), protocol.EventUsage+" "+protocol.EventRenamed)
 	for _, d := range []session.Data{

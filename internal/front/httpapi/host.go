@@ -25,8 +25,10 @@ type Host struct {
 	Redact func(text string) string
 	// UploadDir is where a large upload waits, in a file with no name.
 	UploadDir string
-	// RequestBytes bounds a request's body, and SubscriberBytes the events that wait for one client.
-	RequestBytes, SubscriberBytes int
+	// RequestBytes bounds a request's body.
+	RequestBytes int
+	// SubscriberBytes bounds the events that wait for one client.
+	SubscriberBytes int
 }
 
 // Sessions reaches a host's sessions. In what it returns, large content is only named by a

@@ -12,11 +12,11 @@ import (
 
 func inboxRoutes() []route {
 	return []route{
-		replies("GET /api/session/{sessionID}/inbox", "session.inbox.list",
+		jsonRoute("GET /api/session/{sessionID}/inbox", "session.inbox.list",
 			"List undelivered prompts", (*Server).listInbox),
-		acts("PATCH /api/session/{sessionID}/inbox/{inboxID}", "session.inbox.update",
+		noContentRoute("PATCH /api/session/{sessionID}/inbox/{inboxID}", "session.inbox.update",
 			"Change when a prompt is delivered", (*Server).updateItem),
-		acts("DELETE /api/session/{sessionID}/inbox/{inboxID}", "session.inbox.cancel",
+		noContentRoute("DELETE /api/session/{sessionID}/inbox/{inboxID}", "session.inbox.cancel",
 			"Discard an undelivered prompt", (*Server).dropItem),
 	}
 }
@@ -33,7 +33,7 @@ type itemUpdate struct {
 
 func (s *Server) listInbox(ctx context.Context, in inSession) (protocol.Data[[]protocol.InboxItem], error) {
 	items, err := s.host.Inbox(ctx, in.Session)
-	items = slices.DeleteFunc(slices.Clone(items), func(i session.Item) bool { return hidden(i.Kind) })
+	items = slices.DeleteFunc(slices.Clone(items), func(i session.Item) bool { return isHiddenItem(i.Kind) })
 	return data(each(items, in.itemOf)), err
 }
 
@@ -47,7 +47,10 @@ func (s *Server) dropItem(ctx context.Context, in inItem) error {
 
 func (in inSession) itemOf(i session.Item) protocol.InboxItem {
 	return protocol.InboxItem{
-		ID: i.ID, SessionID: in.Session, Time: protocol.InboxTime{Created: i.Created}, InboxEntry: entryOf(i.Kind, i.Input, i.Delivery),
+		ID:         i.ID,
+		SessionID:  in.Session,
+		Time:       protocol.InboxTime{Created: i.Created},
+		InboxEntry: entryOf(i.Kind, i.Input, i.Delivery),
 	}
 }
 
@@ -65,16 +68,23 @@ func entryOf(kind session.ItemKind, in session.Input, d session.Delivery) protoc
 func payloadOf(in session.Input) protocol.Payload {
 	in = splice.Input(in)
 	return protocol.Payload{
-		Text: &in.Text, Files: each(in.Files, fileOf), Description: in.Description, Metadata: in.Metadata,
+		Text:        &in.Text,
+		Files:       each(in.Files, fileOf),
+		Description: in.Description,
+		Metadata:    in.Metadata,
 		Agents: each(in.Agents, func(r session.Reference) protocol.NamedAgent {
 			return protocol.NamedAgent{Name: r.ID, Mention: r.Mention}
 		}),
 		Skills: each(in.Skills, func(r session.Reference) protocol.NamedSkill {
-			return protocol.NamedSkill{PromptSkill: protocol.PromptSkill{ID: r.ID, Mention: r.Mention}, Name: r.Name, Text: r.Text}
+			return protocol.NamedSkill{
+				PromptSkill: protocol.PromptSkill{ID: r.ID, Mention: r.Mention},
+				Name:        r.Name,
+				Text:        r.Text,
+			}
 		}),
 	}
 }
 
-// hidden reports whether the protocol has no such item. Clients see a user's
-// shell command only as the step that runs it.
-func hidden(kind session.ItemKind) bool { return kind == session.ShellItem }
+// isHiddenItem reports whether OpenCode's protocol lacks this kind of inbox item. Clients see
+// a user's shell command only as the step that runs it.
+func isHiddenItem(kind session.ItemKind) bool { return kind == session.ShellItem }

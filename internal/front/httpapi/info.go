@@ -15,11 +15,11 @@ import (
 
 func infoRoutes() []route {
 	return []route{
-		public(replies("GET /healthz", "health", "Check that the process answers", (*Server).health)),
-		public(replies("GET /readyz", "ready", "Check that the host takes new work", (*Server).ready)),
-		replies("GET /openapi.json", "openapi", "Get this document", (*Server).describeAPI),
-		replies("GET /api/info", "server.info", "Describe the server", (*Server).info),
-		replies("GET /api/location", "location.get", "Resolve a location", (*Server).location),
+		public(jsonRoute("GET /healthz", "health", "Check that the process answers", (*Server).health)),
+		public(jsonRoute("GET /readyz", "ready", "Check that the host takes new work", (*Server).ready)),
+		jsonRoute("GET /openapi.json", "openapi", "Get this document", (*Server).describeAPI),
+		jsonRoute("GET /api/info", "server.info", "Describe the server", (*Server).info),
+		jsonRoute("GET /api/location", "location.get", "Resolve a location", (*Server).location),
 	}
 }
 
@@ -39,8 +39,11 @@ func (s *Server) describeAPI(context.Context, none) (json.RawMessage, error) { r
 func (s *Server) info(context.Context, none) (protocol.ServerInfo, error) {
 	hostname, _ := os.Hostname() // It is optional.
 	return protocol.ServerInfo{
-		Version: protocol.Version, PID: os.Getpid(), Hostname: hostname,
-		URLs: orEmpty(s.options.URLs), Paths: protocol.Paths{Tmp: os.TempDir()},
+		Version:  protocol.Version,
+		PID:      os.Getpid(),
+		Hostname: hostname,
+		URLs:     orEmpty(s.options.URLs),
+		Paths:    protocol.Paths{Tmp: os.TempDir()},
 	}, nil
 }
 
@@ -66,5 +69,8 @@ func (s *Server) resolve(in atLocation) (workspace.Location, error) {
 
 func (s *Server) location(_ context.Context, in atLocation) (protocol.LocationInfo, error) {
 	l, err := s.resolve(in)
-	return protocol.LocationInfo{Directory: l.Directory, Project: protocol.Project{ID: l.Project, Directory: l.Root, Canonical: l.Canonical()}}, err
+	return protocol.LocationInfo{
+		Directory: l.Directory,
+		Project:   protocol.Project{ID: l.Project, Directory: l.Root, Canonical: l.Canonical()},
+	}, err
 }

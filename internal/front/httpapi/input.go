@@ -12,14 +12,14 @@ import (
 func inputRoutes() []route {
 	const one = "/api/session/{sessionID}"
 	routes := []route{
-		replies("POST "+one+"/prompt", "session.prompt", "Admit a prompt, durably", (*Server).prompt),
-		acts("POST "+one+"/command", "session.command", "Admit the prompt of a slash command", (*Server).command),
-		acts("POST /api/experimental/session/{sessionID}/skill", "session.skill",
+		jsonRoute("POST "+one+"/prompt", "session.prompt", "Admit a prompt, durably", (*Server).prompt),
+		noContentRoute("POST "+one+"/command", "session.command", "Admit the prompt of a slash command", (*Server).command),
+		noContentRoute("POST /api/experimental/session/{sessionID}/skill", "session.skill",
 			"Admit a prompt that holds a skill", (*Server).skill),
-		replies("POST "+one+"/synthetic", "session.synthetic", "Admit text that no user has typed", (*Server).synthetic),
-		replies("POST "+one+"/compact", "session.compact", "Ask for the context to be summarised", (*Server).compact),
-		acts("POST "+one+"/move", "session.move", "Ask to move to another directory", (*Server).move),
-		acts("POST "+one+"/shell", "session.shell", "Admit a user's own shell command", (*Server).shell),
+		jsonRoute("POST "+one+"/synthetic", "session.synthetic", "Admit text that no user has typed", (*Server).synthetic),
+		jsonRoute("POST "+one+"/compact", "session.compact", "Ask for the context to be summarised", (*Server).compact),
+		noContentRoute("POST "+one+"/move", "session.move", "Ask to move to another directory", (*Server).move),
+		noContentRoute("POST "+one+"/shell", "session.shell", "Admit a user's own shell command", (*Server).shell),
 	}
 	for i := range routes {
 		routes[i].admits = true
@@ -67,20 +67,31 @@ func (s *Server) skill(ctx context.Context, in sessionBody[protocol.UseSkill]) e
 		return missing
 	}
 	_, err = s.host.Prompt(ctx, in.Session, session.Prompt{
-		Text: "Use the skill " + id + ".", Skills: []session.Reference{{ID: id}}, AdmitOnly: declined(in.Body.Resume),
+		Text:      "Use the skill " + id + ".",
+		Skills:    []session.Reference{{ID: id}},
+		AdmitOnly: isFalse(in.Body.Resume),
 	})
 	return err
 }
 
-func (s *Server) synthetic(ctx context.Context, in sessionBody[protocol.Synthetic]) (protocol.Data[protocol.InboxItem], error) {
+func (s *Server) synthetic(
+	ctx context.Context, in sessionBody[protocol.Synthetic],
+) (protocol.Data[protocol.InboxItem], error) {
 	b := in.Body
 	return s.enqueue(ctx, in.inSession, session.Prompt{
-		ID: b.ID, Kind: session.SyntheticItem, Text: b.Text, Description: b.Description,
-		Metadata: b.Metadata, Delivery: b.Delivery, AdmitOnly: declined(b.Resume),
+		ID:          b.ID,
+		Kind:        session.SyntheticItem,
+		Text:        b.Text,
+		Description: b.Description,
+		Metadata:    b.Metadata,
+		Delivery:    b.Delivery,
+		AdmitOnly:   isFalse(b.Resume),
 	})
 }
 
-func (s *Server) compact(ctx context.Context, in sessionBody[*protocol.Compact]) (protocol.Data[protocol.InboxItem], error) {
+func (s *Server) compact(
+	ctx context.Context, in sessionBody[*protocol.Compact],
+) (protocol.Data[protocol.InboxItem], error) {
 	p := session.Prompt{Kind: session.CompactionItem}
 	if in.Body != nil {
 		p.ID = in.Body.ID
@@ -90,7 +101,11 @@ func (s *Server) compact(ctx context.Context, in sessionBody[*protocol.Compact])
 }
 
 func (s *Server) move(ctx context.Context, in sessionBody[protocol.Move]) error {
-	_, err := s.host.Prompt(ctx, in.Session, session.Prompt{Kind: session.MoveItem, Text: in.Body.Directory, Delivery: in.Body.Delivery})
+	_, err := s.host.Prompt(ctx, in.Session, session.Prompt{
+		Kind:     session.MoveItem,
+		Text:     in.Body.Directory,
+		Delivery: in.Body.Delivery,
+	})
 	return err
 }
 
@@ -104,7 +119,11 @@ func (s *Server) shell(ctx context.Context, in sessionBody[protocol.RunShell]) e
 
 func promptOf(b protocol.Prompt) session.Prompt {
 	return session.Prompt{
-		ID: b.ID, Text: b.Text, Metadata: b.Metadata, Delivery: b.Delivery, AdmitOnly: declined(b.Resume),
+		ID:        b.ID,
+		Text:      b.Text,
+		Metadata:  b.Metadata,
+		Delivery:  b.Delivery,
+		AdmitOnly: isFalse(b.Resume),
 		Files: each(b.Files, func(f protocol.PromptFile) session.File {
 			return session.File{URI: f.URI, Name: f.Name, Description: f.Description, Mention: f.Mention}
 		}),
@@ -117,5 +136,5 @@ func promptOf(b protocol.Prompt) session.Prompt {
 	}
 }
 
-// declined reads a flag whose default is true.
-func declined(flag *bool) bool { return flag != nil && !*flag }
+// isFalse reports whether an optional flag, whose default is true, was set to false.
+func isFalse(flag *bool) bool { return flag != nil && !*flag }

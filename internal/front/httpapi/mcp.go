@@ -15,11 +15,13 @@ const maxServerName = 256
 
 func mcpRoutes() []route {
 	return []route{
-		replies("GET /api/mcp", "mcp.list", "List MCP servers and their status", (*Server).listMCP),
-		replies("GET /api/mcp/resource", "mcp.resource.catalog",
+		jsonRoute("GET /api/mcp", "mcp.list", "List MCP servers and their status", (*Server).listMCP),
+		jsonRoute("GET /api/mcp/resource", "mcp.resource.catalog",
 			"List the MCP servers' resources", (*Server).listResources),
-		everywhere(acts("PUT /api/experimental/mcp/{server}", "mcp.add", "Add or replace an MCP server until the host ends", (*Server).addMCP)),
-		everywhere(acts("DELETE /api/experimental/mcp/{server}", "mcp.remove", "Remove an MCP server until the host ends", (*Server).removeMCP)),
+		everywhere(noContentRoute("PUT /api/experimental/mcp/{server}", "mcp.add",
+			"Add or replace an MCP server until the host ends", (*Server).addMCP)),
+		everywhere(noContentRoute("DELETE /api/experimental/mcp/{server}", "mcp.remove",
+			"Remove an MCP server until the host ends", (*Server).removeMCP)),
 	}
 }
 
@@ -34,7 +36,7 @@ type mcpAddition struct {
 }
 
 func (s *Server) listMCP(ctx context.Context, in atLocation) (protocol.Located[[]mcp.Status], error) {
-	return offered(s, in, func(p *profile.Profile) []mcp.Status {
+	return fromProfile(s, in, func(p *profile.Profile) []mcp.Status {
 		directory := p.Location.Directory
 		return orEmpty(s.withPeersFailures(ctx, directory, s.offer.MCP.Status(directory, p.MCP)))
 	})
@@ -43,7 +45,7 @@ func (s *Server) listMCP(ctx context.Context, in atLocation) (protocol.Located[[
 func (s *Server) listResources(ctx context.Context, in atLocation) (protocol.Located[mcp.Catalog], error) {
 	ctx, cancel := s.whileOpen(ctx)
 	defer cancel()
-	return offered(s, in, func(p *profile.Profile) mcp.Catalog {
+	return fromProfile(s, in, func(p *profile.Profile) mcp.Catalog {
 		c := s.offer.MCP.Resources(ctx, p.Location.Directory, p.MCP)
 		return mcp.Catalog{Resources: orEmpty(c.Resources), Templates: orEmpty(c.Templates)}
 	})
@@ -75,8 +77,12 @@ func (s *Server) addMCP(_ context.Context, in mcpAddition) error {
 
 func (s *Server) removeMCP(_ context.Context, in inMCP) error {
 	p, err := s.profileAt(in.atLocation)
-	if err != nil || s.offer.MCP.Remove(p.Location.Directory, in.Server, p.MCP) {
+	if err != nil {
 		return err
+	}
+	removed := s.offer.MCP.Remove(p.Location.Directory, in.Server, p.MCP)
+	if removed {
+		return nil
 	}
 	missing := notFound(protocol.TagMCPServerNotFound, "MCP server", in.Server)
 	missing.Server = in.Server

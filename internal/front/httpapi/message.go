@@ -13,10 +13,10 @@ import (
 
 func messageRoutes() []route {
 	return []route{
-		replies("GET /api/session/{sessionID}/message", "session.message.list", "List messages", (*Server).listMessages),
-		replies("GET /api/session/{sessionID}/message/{messageID}", "session.message.get",
+		jsonRoute("GET /api/session/{sessionID}/message", "session.message.list", "List messages", (*Server).listMessages),
+		jsonRoute("GET /api/session/{sessionID}/message/{messageID}", "session.message.get",
 			"Get a message", (*Server).getMessage),
-		replies("GET /api/session/{sessionID}/context", "session.context",
+		jsonRoute("GET /api/session/{sessionID}/context", "session.context",
 			"Get the last completed compaction and all that follows it", (*Server).getContext),
 	}
 }
@@ -40,12 +40,16 @@ func (s *Server) listMessages(ctx context.Context, in messageQuery) (page protoc
 		}
 	}
 	messages, err := s.host.Messages(ctx, in.Session, session.MessageQuery{
-		Limit: int(in.Limit), OldestFirst: c.oldestFirst(), After: c.ID, Kind: session.MessageKind(in.Type),
+		Limit:       int(in.Limit),
+		OldestFirst: c.oldestFirst(),
+		After:       c.ID,
+		Kind:        session.MessageKind(in.Type),
 	})
 	if errors.Is(err, session.ErrNoEntry) {
 		return page, invalidCursor("The cursor is not from this session")
 	}
-	return pageOf(c, each(messages, messageOf), func(m protocol.Message) (string, session.Millis) { return m.ID, 0 }), err
+	position := func(m protocol.Message) (string, session.Millis) { return m.ID, 0 }
+	return pageOf(c, each(messages, messageOf), position), err
 }
 
 type inMessage struct {
@@ -60,39 +64,49 @@ func (s *Server) getMessage(ctx context.Context, in inMessage) (protocol.Data[pr
 
 func (s *Server) getContext(ctx context.Context, in inSession) (protocol.Data[[]protocol.Message], error) {
 	all := []protocol.Message{}
-	for q := (session.MessageQuery{Limit: maxHostPage}); ; q.After = all[len(all)-1].ID {
+	// Read from the newest message back, a page at a time, until a completed compaction.
+	q := session.MessageQuery{Limit: maxHostPage}
+	for {
 		messages, err := s.host.Messages(ctx, in.Session, q)
+		if err != nil {
+			return protocol.Data[[]protocol.Message]{}, err
+		}
 		page := each(messages, messageOf)
 		summary := slices.IndexFunc(page, func(m protocol.Message) bool { return m.Status == protocol.CompactionCompleted })
 		if summary >= 0 {
 			page = page[:summary+1]
 		}
 		all = append(all, page...)
-		if err != nil || summary >= 0 || len(page) < q.Limit {
+		if summary >= 0 || len(page) < q.Limit {
 			slices.Reverse(all)
-			return data(all), err
+			return data(all), nil
 		}
+		q.After = all[len(all)-1].ID
 	}
 }
 
 func messageOf(m session.Message) protocol.Message {
 	out := protocol.Message{
-		ID: m.ID, Type: m.Kind, Time: protocol.MessageTime{Created: m.Created}, Metadata: m.Input.Metadata, Error: failureOf(m.Failure),
+		ID:       m.ID,
+		Type:     m.Kind,
+		Time:     protocol.MessageTime{Created: m.Created},
+		Metadata: m.Input.Metadata,
+		Error:    failureOf(m.Failure),
 	}
 	switch m.Kind {
 	case session.UserMessage, session.SyntheticMessage, session.SystemMessage:
-		said := payloadOf(m.Input)
-		out.Text = said.Text
-		out.Files = said.Files
-		out.Agents = said.Agents
-		out.Skills = said.Skills
-		out.Description = said.Description
+		payload := payloadOf(m.Input)
+		out.Text = payload.Text
+		out.Files = payload.Files
+		out.Agents = payload.Agents
+		out.Skills = payload.Skills
+		out.Description = payload.Description
 	case session.IdleMessage:
 		out.Outcome = m.Outcome
 	case session.AssistantMessage:
-		showStep(&out, m)
+		fillStep(&out, m)
 	case session.CompactionMessage:
-		showCompaction(&out, m)
+		fillCompaction(&out, m)
 	case session.AgentMessage, session.ModelMessage, session.MoveMessage:
 		out.Agent = m.Agent
 		out.Model = modelOf(m.Model)
@@ -102,7 +116,7 @@ func messageOf(m session.Message) protocol.Message {
 	return out
 }
 
-func showStep(out *protocol.Message, m session.Message) {
+func fillStep(out *protocol.Message, m session.Message) {
 	out.Time.Streamed = m.Streamed
 	out.Time.Completed = m.Completed
 	out.Agent = m.Agent
@@ -125,7 +139,7 @@ func showStep(out *protocol.Message, m session.Message) {
 	}
 }
 
-func showCompaction(out *protocol.Message, m session.Message) {
+func fillCompaction(out *protocol.Message, m session.Message) {
 	out.Reason = reasonOf(m.Manual)
 	switch {
 	case m.Open():
@@ -161,8 +175,13 @@ func partOf(p session.Part) protocol.Part {
 	switch p.Kind {
 	case session.ToolPart:
 		return protocol.Part{
-			Type: p.Kind, ID: p.Call.ID, Name: p.Call.Tool, Executed: new(false),
-			Native: nativeOf([]byte(p.Call.Native), ""), State: stateOf(p), Time: when,
+			Type:     p.Kind,
+			ID:       p.Call.ID,
+			Name:     p.Call.Tool,
+			Executed: new(false),
+			Native:   nativeOf([]byte(p.Call.Native), ""),
+			State:    stateOf(p),
+			Time:     when,
 		}
 	case session.ReasoningPart:
 		return protocol.Part{Type: p.Kind, Text: &p.Text, Native: nativeOf(p.Native, p.Field), Time: when}
@@ -176,8 +195,11 @@ func stateOf(p session.Part) *protocol.ToolState {
 		return &protocol.ToolState{Status: protocol.ToolRunning, Input: input, Metadata: runningMetadata(p.Child)}
 	}
 	state := &protocol.ToolState{
-		Status: protocol.ToolCompleted, Input: input,
-		Content: contentOf(*p.Result), Error: failureOf(p.Result.Failure), Metadata: p.Result.Metadata,
+		Status:   protocol.ToolCompleted,
+		Input:    input,
+		Content:  contentOf(*p.Result),
+		Error:    failureOf(p.Result.Failure),
+		Metadata: p.Result.Metadata,
 	}
 	if state.Error != nil {
 		state.Status = protocol.ToolError
@@ -185,7 +207,8 @@ func stateOf(p session.Part) *protocol.ToolState {
 	return state
 }
 
-// runningMetadata leads clients from a running call to its subagent, if it has one.
+// runningMetadata returns the metadata of a running tool call. It links to the subagent, if
+// there is one.
 func runningMetadata(child string) json.RawMessage {
 	if child == "" {
 		return json.RawMessage("{}")

@@ -14,11 +14,11 @@ import (
 
 func modelRoutes() []route {
 	return []route{
-		replies("GET /api/model", "model.list", "List the usable models, newest first", (*Server).listModels),
-		replies("GET /api/model/default", "model.default",
+		jsonRoute("GET /api/model", "model.list", "List the usable models, newest first", (*Server).listModels),
+		jsonRoute("GET /api/model/default", "model.default",
 			"Get the model of the sessions that name none", (*Server).defaultModel),
-		replies("GET /api/provider", "provider.list", "List the usable providers", (*Server).listProviders),
-		replies("GET /api/provider/{providerID}", "provider.get", "Get a provider", (*Server).getProvider),
+		jsonRoute("GET /api/provider", "provider.list", "List the usable providers", (*Server).listProviders),
+		jsonRoute("GET /api/provider/{providerID}", "provider.get", "Get a provider", (*Server).getProvider),
 	}
 }
 
@@ -28,11 +28,11 @@ type modelQuery struct {
 }
 
 func (s *Server) listModels(_ context.Context, in modelQuery) (protocol.Located[[]protocol.ModelInfo], error) {
-	return offered(s, in.atLocation, func(p *profile.Profile) []protocol.ModelInfo {
+	return fromProfile(s, in.atLocation, func(p *profile.Profile) []protocol.ModelInfo {
 		if in.Types != nil && !slices.Contains(in.Types, "chat") {
 			return []protocol.ModelInfo{}
 		}
-		s.audience.add(p.Location.Directory)
+		s.recentDirectories.add(p.Location.Directory)
 		return each(s.modelsOf(p), modelInfoOf)
 	})
 }
@@ -41,7 +41,9 @@ func (s *Server) listModels(_ context.Context, in modelQuery) (protocol.Located[
 func (s *Server) modelsOf(p *profile.Profile) []config.ModelInfo {
 	named := p.NamedModels()
 	return slices.DeleteFunc(s.offer.Config.Models(named...), func(m config.ModelInfo) bool {
-		isNamed := slices.ContainsFunc(named, func(ref session.ModelRef) bool { return ref.Provider == m.Provider && ref.ID == m.ID })
+		isNamed := slices.ContainsFunc(named, func(ref session.ModelRef) bool {
+			return ref.Provider == m.Provider && ref.ID == m.ID
+		})
 		return !isNamed && p.Policies.Model(session.ModelRef{Provider: m.Provider, ID: m.ID}) != nil
 	})
 }
@@ -56,7 +58,7 @@ func (s *Server) providersOf(p *profile.Profile) []config.ProviderInfo {
 }
 
 func (s *Server) defaultModel(_ context.Context, in atLocation) (protocol.Located[*protocol.ModelInfo], error) {
-	return offered(s, in, func(p *profile.Profile) *protocol.ModelInfo {
+	return fromProfile(s, in, func(p *profile.Profile) *protocol.ModelInfo {
 		ref := cmp.Or(p.Model, s.offer.Config.Model)
 		for _, m := range s.modelsOf(p) {
 			if m.Provider == ref.Provider && m.ID == ref.ID {
@@ -68,7 +70,7 @@ func (s *Server) defaultModel(_ context.Context, in atLocation) (protocol.Locate
 }
 
 func (s *Server) listProviders(_ context.Context, in atLocation) (protocol.Located[[]protocol.Provider], error) {
-	return offered(s, in, func(p *profile.Profile) []protocol.Provider { return each(s.providersOf(p), providerOf) })
+	return fromProfile(s, in, func(p *profile.Profile) []protocol.Provider { return each(s.providersOf(p), providerOf) })
 }
 
 type inProvider struct {
@@ -101,19 +103,33 @@ func providerOf(p config.ProviderInfo) protocol.Provider {
 
 func modelInfoOf(m config.ModelInfo) protocol.ModelInfo {
 	return protocol.ModelInfo{
-		ID: m.ID, ModelID: m.ModelID, ProviderID: m.Provider, Family: m.Family, Name: m.Name, Package: m.Package,
-		Capabilities: protocol.Capabilities{Tools: m.Tools, Input: orEmpty(m.Input), Output: orEmpty(m.Output), Temperature: m.Temperature},
-		Variants:     each(m.Variants, func(id string) protocol.Variant { return protocol.Variant{ID: id} }),
-		Time:         protocol.ModelTime{Released: m.Released},
-		Cost:         each(m.Cost, costOf),
-		Status:       m.Status,
-		Enabled:      true,
-		Limit:        protocol.ModelLimit{Context: m.Context, Input: m.MaxInput, Output: m.MaxOutput},
+		ID:         m.ID,
+		ModelID:    m.ModelID,
+		ProviderID: m.Provider,
+		Family:     m.Family,
+		Name:       m.Name,
+		Package:    m.Package,
+		Capabilities: protocol.Capabilities{
+			Tools:       m.Tools,
+			Input:       orEmpty(m.Input),
+			Output:      orEmpty(m.Output),
+			Temperature: m.Temperature,
+		},
+		Variants: each(m.Variants, func(id string) protocol.Variant { return protocol.Variant{ID: id} }),
+		Time:     protocol.ModelTime{Released: m.Released},
+		Cost:     each(m.Cost, costOf),
+		Status:   m.Status,
+		Enabled:  true,
+		Limit:    protocol.ModelLimit{Context: m.Context, Input: m.MaxInput, Output: m.MaxOutput},
 	}
 }
 
 func costOf(t model.Tier) protocol.ModelCost {
-	cost := protocol.ModelCost{Input: t.Input, Output: t.Output, Cache: protocol.CacheCost{Read: t.CacheRead, Write: t.CacheWrite}}
+	cost := protocol.ModelCost{
+		Input:  t.Input,
+		Output: t.Output,
+		Cache:  protocol.CacheCost{Read: t.CacheRead, Write: t.CacheWrite},
+	}
 	if t.Above > 0 {
 		cost.Tier = protocol.CostTier{Type: "context", Size: t.Above}
 	}

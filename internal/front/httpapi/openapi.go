@@ -39,7 +39,10 @@ func openAPI() ([]byte, error) {
 		}
 		paths[path][strings.ToLower(method)] = c.operation(rt)
 	}
-	failure := object{"description": "A failure; _tag says which.", "content": c.content("application/json", reflect.TypeFor[protocol.Error]())}
+	failure := object{
+		"description": "A failure; _tag says which.",
+		"content":     c.content("application/json", reflect.TypeFor[protocol.Error]()),
+	}
 	c.allowNulls()
 	text, err := json.MarshalIndent(object{
 		"openapi":  "3.1.0",
@@ -65,7 +68,10 @@ func (c components) operation(rt route) object {
 	responses := object{"default": object{"$ref": "#/components/responses/Error"}}
 	switch {
 	case rt.streams:
-		responses["200"] = object{"description": "Server-sent events, each with this as its data.", "content": c.content("text/event-stream", rt.out)}
+		responses["200"] = object{
+			"description": "Server-sent events, each with this as its data.",
+			"content":     c.content("text/event-stream", rt.out),
+		}
 	case rt.download:
 		responses["200"] = object{"description": "The file.", "content": object{"*/*": object{}}}
 	case rt.out != nil:
@@ -78,7 +84,10 @@ func (c components) operation(rt route) object {
 		op["parameters"] = each(params, c.parameter)
 	}
 	if body, ok := rt.in.FieldByName(bodyField); ok {
-		op["requestBody"] = object{"required": body.Type.Kind() != reflect.Pointer, "content": c.content("application/json", body.Type)}
+		op["requestBody"] = object{
+			"required": body.Type.Kind() != reflect.Pointer,
+			"content":  c.content("application/json", body.Type),
+		}
 	}
 	if rt.public {
 		op["security"] = []object{}
@@ -106,7 +115,12 @@ func (c components) content(mediaType string, t reflect.Type) object {
 }
 
 func (c components) schema(t reflect.Type) *jsonschema.Schema {
-	reflector := jsonschema.Reflector{Anonymous: true, AllowAdditionalProperties: true, Namer: c.name, Mapper: specialSchema}
+	reflector := jsonschema.Reflector{
+		Anonymous:                 true,
+		AllowAdditionalProperties: true,
+		Namer:                     c.name,
+		Mapper:                    specialSchema,
+	}
 	schema := reflector.ReflectFromType(t)
 	maps.Copy(c.schemas, schema.Definitions)
 	schema.Version = ""
@@ -166,7 +180,8 @@ func (c components) allowNulls() {
 		}
 		for _, f := range jsonFields(c.types[name]) {
 			if f.Type.Kind() == reflect.Pointer && !f.optional {
-				schema.Properties.Set(f.name, &jsonschema.Schema{AnyOf: []*jsonschema.Schema{schema.Properties.Value(f.name), {Type: "null"}}})
+				valueOrNull := []*jsonschema.Schema{schema.Properties.Value(f.name), {Type: "null"}}
+				schema.Properties.Set(f.name, &jsonschema.Schema{AnyOf: valueOrNull})
 			}
 		}
 	}

@@ -13,7 +13,8 @@ import (
 // maxHostPage is the longest page that a host returns.
 const maxHostPage = 1000
 
-// cursor is a place in a list, with all that is needed to go on from there.
+// cursor is a position in a list, with the order and filters that are needed to continue from
+// there.
 type cursor struct {
 	// ID and Updated are those of the entry beside the page.
 	ID      string         `json:"id"`
@@ -27,7 +28,10 @@ type cursor struct {
 // parseCursor reads a cursor of the list whose ids begin with prefix.
 func parseCursor(text, prefix string) (c cursor, err error) {
 	raw, err := base64.RawURLEncoding.DecodeString(text)
-	if err != nil || json.Unmarshal(raw, &c) != nil || !ids.Valid(prefix, c.ID) {
+	if err != nil {
+		return c, invalidCursor("Invalid cursor")
+	}
+	if err := json.Unmarshal(raw, &c); err != nil || !ids.Valid(prefix, c.ID) {
 		return c, invalidCursor("Invalid cursor")
 	}
 	return c, nil
@@ -42,7 +46,7 @@ func (c cursor) encode() *string {
 func (c cursor) oldestFirst() bool { return c.Ascending != c.Back }
 
 // pageOf returns the page of the entries that were read from c.
-func pageOf[T any](c cursor, entries []T, place func(T) (string, session.Millis)) protocol.Page[T] {
+func pageOf[T any](c cursor, entries []T, position func(T) (string, session.Millis)) protocol.Page[T] {
 	page := protocol.Page[T]{Data: entries}
 	if len(entries) == 0 {
 		return page
@@ -53,8 +57,8 @@ func pageOf[T any](c cursor, entries []T, place func(T) (string, session.Millis)
 	previous, next := c, c
 	previous.Back = true
 	next.Back = false
-	previous.ID, previous.Updated = place(entries[0])
-	next.ID, next.Updated = place(entries[len(entries)-1])
+	previous.ID, previous.Updated = position(entries[0])
+	next.ID, next.Updated = position(entries[len(entries)-1])
 	page.Cursor = protocol.Cursors{Previous: previous.encode(), Next: next.encode()}
 	return page
 }

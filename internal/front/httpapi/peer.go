@@ -14,13 +14,13 @@ import (
 	"github.com/troupe/troupe/internal/tool/mcp"
 )
 
-// Plugins and MCP servers run on each node by itself. The messages here let any node
-// speak for all of them.
+// Each node runs its own plugins and MCP servers. The messages here let any node answer
+// a client for the whole cluster.
 
 const (
 	// peerTimeout is how long a list waits for another node's part of it.
 	peerTimeout = 2 * time.Second
-	// joinPoll is how often a node looks whether it has joined its cluster anew.
+	// joinPoll is how often a node checks whether it has rejoined its cluster.
 	joinPoll = 100 * time.Millisecond
 )
 
@@ -28,8 +28,8 @@ const (
 type peerMessage struct {
 	// Request is a client's or a plugin's.
 	Request *forwardedRequest `json:",omitempty"`
-	// News is for the receiver's subscribers.
-	News []pluginNews `json:",omitempty"`
+	// News holds plugin events for the receiver's subscribers.
+	News []pluginEvent `json:",omitempty"`
 	// FailedMCP asks for the failed MCP servers of this directory.
 	FailedMCP string `json:",omitempty"`
 	// MCPOverrides asks for the MCP servers that clients have added or removed.
@@ -54,7 +54,7 @@ func (s *Server) servePeer(ctx context.Context, request []byte, reply port.Reply
 	case m.FailedPlugins:
 		return writeToPeer(reply, s.offer.Plugins.Failed(s.node.Membership.Address()))
 	}
-	s.publishNews(m.News)
+	s.publishPluginEvents(m.News)
 	return writeToPeer(reply, none{})
 }
 
@@ -134,7 +134,7 @@ func (s *Server) withPeersFailures(ctx context.Context, directory string, list [
 	return list
 }
 
-// peersFailedPlugins leaves out those of a node that does not answer in time.
+// peersFailedPlugins lists the other nodes' failed plugins. It skips a node that does not answer in time.
 func (s *Server) peersFailedPlugins(ctx context.Context) (failed []session.FailedPlugin) {
 	ctx, cancel := context.WithTimeout(ctx, peerTimeout)
 	defer cancel()
@@ -151,7 +151,7 @@ func (s *Server) followMCPOverrides() {
 		return // No other node can reach this one, so there is nothing to poll for.
 	}
 	caughtUp := false
-	for await.Sleep(s.life, joinPoll) {
+	for await.Sleep(s.lifetime, joinPoll) {
 		if s.node.Membership.Ready() != nil {
 			caughtUp = false
 		} else if !caughtUp {
@@ -162,7 +162,7 @@ func (s *Server) followMCPOverrides() {
 
 // adoptMCPOverrides reports whether every other node has answered.
 func (s *Server) adoptMCPOverrides() (complete bool) {
-	ctx, cancel := context.WithTimeout(s.life, peerTimeout)
+	ctx, cancel := context.WithTimeout(s.lifetime, peerTimeout)
 	defer cancel()
 	complete = true
 	for _, answer := range askPeers[map[string]mcp.Overrides](ctx, s, peerMessage{MCPOverrides: true}) {

@@ -11,14 +11,15 @@ import (
 func permissionRoutes() []route {
 	const one = "/api/session/{sessionID}/permission/{requestID}"
 	return []route{
-		replies("GET /api/session/{sessionID}/permission", "session.permission.list",
+		jsonRoute("GET /api/session/{sessionID}/permission", "session.permission.list",
 			"List a session's open permission requests", (*Server).listPermissions),
-		replies("GET "+one, "session.permission.get", "Get an open permission request", (*Server).getPermission),
-		acts("POST "+one+"/reply", "session.permission.reply", "Approve or reject a call", (*Server).replyPermission),
-		replies("GET /api/permission/request", "permission.request.list",
+		jsonRoute("GET "+one, "session.permission.get", "Get an open permission request", (*Server).getPermission),
+		noContentRoute("POST "+one+"/reply", "session.permission.reply",
+			"Approve or reject a call", (*Server).replyPermission),
+		jsonRoute("GET /api/permission/request", "permission.request.list",
 			"List a location's open permission requests", (*Server).locatePermissions),
-		replies("GET /api/permission/saved", "permission.saved.list", "List saved approvals", (*Server).listSaved),
-		acts("DELETE /api/permission/saved/{id}", "permission.saved.remove",
+		jsonRoute("GET /api/permission/saved", "permission.saved.list", "List saved approvals", (*Server).listSaved),
+		noContentRoute("DELETE /api/permission/saved/{id}", "permission.saved.remove",
 			"Delete a saved approval", (*Server).removeSaved),
 	}
 }
@@ -62,7 +63,9 @@ func (s *Server) locatePermissions(ctx context.Context, in atLocation) (protocol
 	return requestsAt(ctx, s, in, permissionsOf)
 }
 
-func requestsAt[T any](ctx context.Context, s *Server, in atLocation, convert func([]session.Request) T) (protocol.Located[T], error) {
+func requestsAt[T any](
+	ctx context.Context, s *Server, in atLocation, convert func([]session.Request) T,
+) (protocol.Located[T], error) {
 	location, err := s.resolve(in)
 	if err != nil {
 		return protocol.Located[T]{}, err
@@ -75,8 +78,11 @@ func (s *Server) listSaved(ctx context.Context, in savedQuery) (protocol.Data[[]
 	approvals, err := s.host.Approvals(ctx, in.Project)
 	return data(each(approvals, func(a session.Approval) protocol.SavedPermission {
 		return protocol.SavedPermission{
-			ID: a.ID, ProjectID: a.Project, Action: a.Action, Resource: a.Resource,
-			Time: protocol.SavedTime{Created: a.Created, Updated: a.Created},
+			ID:        a.ID,
+			ProjectID: a.Project,
+			Action:    a.Action,
+			Resource:  a.Resource,
+			Time:      protocol.SavedTime{Created: a.Created, Updated: a.Created},
 		}
 	})), err
 }

@@ -14,8 +14,8 @@ import (
 
 func pluginRoutes() []route {
 	return []route{
-		replies("GET /api/plugin", "plugin.list", "List plugins, once each is active or has failed", (*Server).listPlugins),
-		replies("POST /api/rpc/{rpcID}/{method}", "rpc.call", "Call a method of a plugin", (*Server).callRPC),
+		jsonRoute("GET /api/plugin", "plugin.list", "List plugins, once each is active or has failed", (*Server).listPlugins),
+		jsonRoute("POST /api/rpc/{rpcID}/{method}", "rpc.call", "Call a method of a plugin", (*Server).callRPC),
 	}
 }
 
@@ -30,8 +30,10 @@ func (s *Server) listPlugins(ctx context.Context, in atLocation) (list protocol.
 
 func pluginOf(status plugins.Status) protocol.Plugin {
 	p := protocol.Plugin{
-		ID: status.ID, Source: protocol.PluginSource{Type: status.Source.Type},
-		Features: protocol.PluginFeatures{Server: true, RPC: status.RPC}, State: protocol.PluginState{Status: "active"},
+		ID:       status.ID,
+		Source:   protocol.PluginSource{Type: status.Source.Type},
+		Features: protocol.PluginFeatures{Server: true, RPC: status.RPC},
+		State:    protocol.PluginState{Status: "active"},
 	}
 	switch status.Source.Type {
 	case "local":

@@ -14,9 +14,9 @@ import (
 
 func projectRoutes() []route {
 	return []route{
-		replies("GET /api/project", "project.list",
+		jsonRoute("GET /api/project", "project.list",
 			"List the projects of the latest sessions, and the server's own", (*Server).listProjects),
-		replies("GET /api/vcs", "vcs.get", "Get a checkout's branches", (*Server).getVCS),
+		jsonRoute("GET /api/vcs", "vcs.get", "Get a checkout's branches", (*Server).getVCS),
 	}
 }
 
@@ -60,7 +60,12 @@ func addProject(projects []protocol.ProjectInfo, l workspace.Location, span prot
 	i := slices.IndexFunc(projects, func(p protocol.ProjectInfo) bool { return p.ID == l.Project })
 	if i < 0 {
 		i = len(projects)
-		projects = append(projects, protocol.ProjectInfo{ID: l.Project, Canonical: l.Canonical(), VCS: vcsOf(l), Sandboxes: []string{}})
+		projects = append(projects, protocol.ProjectInfo{
+			ID:        l.Project,
+			Canonical: l.Canonical(),
+			VCS:       vcsOf(l),
+			Sandboxes: []string{},
+		})
 	}
 	p := &projects[i]
 	p.Time = widen(p.Time, span.Created, span.Updated)
@@ -70,6 +75,7 @@ func addProject(projects []protocol.ProjectInfo, l workspace.Location, span prot
 	return projects
 }
 
+// widen extends t to include the times first and last.
 func widen(t protocol.ProjectTime, first, last session.Millis) protocol.ProjectTime {
 	last = max(t.Updated, last)
 	return protocol.ProjectTime{Created: min(cmp.Or(t.Created, first), first), Updated: last, Active: last}

@@ -16,50 +16,51 @@ import (
 
 var errTooLarge = errors.New("the body is too large")
 
-// heldBody replaces the body of a request once that is in memory. Close gives its
-// room back to the budget for bytes in flight.
-type heldBody struct {
+// bufferedBody replaces a request's body once that has been read into memory. Close returns
+// the memory to the budget for bytes in flight.
+type bufferedBody struct {
 	text  []byte
 	claim *inflight.Claim
 	// rest is what follows text in an upload that is too large for memory, or nil.
 	rest io.Reader
 }
 
-func (*heldBody) Read([]byte) (int, error) { return 0, io.EOF }
+func (*bufferedBody) Read([]byte) (int, error) { return 0, io.EOF }
 
-func (b *heldBody) Close() error {
+func (b *bufferedBody) Close() error {
 	b.release()
 	return nil
 }
 
-func (b *heldBody) release() {
+func (b *bufferedBody) release() {
 	b.claim.Release()
 	b.text = nil
 	b.claim = nil
 }
 
-func bodyOf(r *http.Request) *heldBody {
-	if b, held := r.Body.(*heldBody); held {
+func bodyOf(r *http.Request) *bufferedBody {
+	if b, held := r.Body.(*bufferedBody); held {
 		return b
 	}
-	return &heldBody{}
+	return &bufferedBody{}
 }
 
-// receive reads r's body, and returns the request to serve. It returns nil if it has
-// refused the body. Even one that the route does not use is read: until then net/http
-// would not notice that the client has left.
-func (s *Server) receive(rt route, w http.ResponseWriter, r *http.Request) *http.Request {
+// readBody reads r's body, and returns the request to serve. If it refuses the body, it writes
+// the error and returns nil. It reads even a body that the route does not use, because until
+// then net/http would not notice that the client has left.
+func (s *Server) readBody(rt route, w http.ResponseWriter, r *http.Request) *http.Request {
 	if r.ContentLength == 0 {
 		return r
 	}
 	limit := int64(s.host.RequestBytes)
-	body := &heldBody{}
+	body := &bufferedBody{}
 	var err error
-	switch _, used := rt.in.FieldByName(bodyField); {
+	_, used := rt.in.FieldByName(bodyField)
+	switch {
 	case r.ContentLength > limit:
 		err = errTooLarge
 	case used:
-		err = s.hold(body, w, r, limit)
+		err = s.buffer(body, w, r, limit)
 	default:
 		err = discard(r.Body, limit)
 	}
@@ -91,9 +92,10 @@ func discard(body io.Reader, limit int64) error {
 	return err
 }
 
-// hold reads a body into memory that it has claimed first. One of unknown length
-// claims more in steps, so that a small one never waits for large ones.
-func (s *Server) hold(body *heldBody, w http.ResponseWriter, r *http.Request, limit int64) error {
+// buffer reads a body into memory, which it first claims from the budget. For a body of
+// unknown length it claims in growing steps, so that a small body never waits behind large
+// ones.
+func (s *Server) buffer(body *bufferedBody, w http.ResponseWriter, r *http.Request, limit int64) error {
 	sizes := []int64{r.ContentLength}
 	if r.ContentLength < 0 {
 		sizes = []int64{min(inflight.FreeBytes, limit), min(inflight.SmallBytes, limit), limit}
@@ -110,15 +112,16 @@ func (s *Server) hold(body *heldBody, w http.ResponseWriter, r *http.Request, li
 		body.claim = claim
 		// The extra byte tells a body that ends here from one that goes on.
 		body.text = append(make([]byte, 0, size+1), body.text...)
-		if ended, err := body.fill(w, r.Body); ended || err != nil {
+		ended, err := body.fill(w, r.Body)
+		if ended || err != nil {
 			return err
 		}
 	}
 	return errTooLarge
 }
 
-// fill reads until the text has its capacity, or the body has ended.
-func (b *heldBody) fill(w http.ResponseWriter, from io.Reader) (ended bool, err error) {
+// fill reads until b.text is full, or the body has ended.
+func (b *bufferedBody) fill(w http.ResponseWriter, from io.Reader) (ended bool, err error) {
 	transfer := b.claim.Watch(func() { _ = http.NewResponseController(w).SetReadDeadline(time.Now()) })
 	for err == nil && len(b.text) < cap(b.text) {
 		var n int
@@ -126,7 +129,8 @@ func (b *heldBody) fill(w http.ResponseWriter, from io.Reader) (ended bool, err 
 		b.text = b.text[:len(b.text)+n]
 		transfer.Moved(n)
 	}
-	if evicted := transfer.Stop(); evicted {
+	evicted := transfer.Stop()
+	if evicted {
 		return false, fmt.Errorf("%w, and this body has stalled", inflight.ErrFull)
 	}
 	if errors.Is(err, io.EOF) {

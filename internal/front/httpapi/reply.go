@@ -27,9 +27,9 @@ func (s *Server) reply(w http.ResponseWriter, status int, v any) error {
 	return s.send(w, status, text, nil)
 }
 
-// replyToRead is reply for a request that has changed nothing, and so may still be
-// refused for want of room.
-func (s *Server) replyToRead(w http.ResponseWriter, r *http.Request, read func(context.Context) (any, error)) error {
+// replyToRead is reply for a request that changes nothing. Such a request can still be
+// refused after read has run, if the reply does not fit in the budget for bytes in flight.
+func replyToRead[T any](s *Server, w http.ResponseWriter, r *http.Request, read func(context.Context) (T, error)) error {
 	ctx, draft := s.inFlight.Draft(r.Context())
 	defer draft.Done()
 	v, err := read(ctx)
@@ -76,7 +76,7 @@ func (s *Server) writeWithBlobs(w http.ResponseWriter, text []byte, claim *infli
 	if splice.Holds(text) {
 		body = splice.Parse(text).Reader(s.host.OpenBlob)
 	}
-	out := &replyWriter{paced: pacedWriter{w, s.timeouts.write}}
+	out := &replyWriter{out: deadlineWriter{w, s.timeouts.write}}
 	out.transfer = claim.Watch(func() { _ = http.NewResponseController(w).SetWriteDeadline(time.Now()) })
 	defer out.transfer.Stop()
 	_, err := io.Copy(out, body)
@@ -88,14 +88,14 @@ func (s *Server) writeWithBlobs(w http.ResponseWriter, text []byte, claim *infli
 
 // replyWriter writes in pieces, and counts each as progress.
 type replyWriter struct {
-	paced    pacedWriter
+	out      deadlineWriter
 	transfer *inflight.Transfer
 	gone     bool
 }
 
 func (w *replyWriter) Write(text []byte) (written int, err error) {
 	for piece := range slices.Chunk(text, writePiece) {
-		n, err := w.paced.Write(piece)
+		n, err := w.out.Write(piece)
 		written += n
 		if err != nil {
 			w.gone = true

@@ -13,12 +13,15 @@ import (
 // route is one row of the table from which both the mux and the OpenAPI document
 // are made. To add one, write a handler and list it in its group.
 type route struct {
-	pattern, id, summary string
+	pattern string // as for [http.ServeMux]
+	id      string // the OpenAPI operationId
+	summary string
 	// public routes need no password.
 	public bool
-	// in is the struct that [bind] fills. out is the reply, or each frame
-	// of it if the route streams.
-	in, out reflect.Type
+	// in is the struct that [bind] fills.
+	in reflect.Type
+	// out is the type of the reply, or of each frame if the route streams.
+	out     reflect.Type
 	streams bool
 	// download routes answer with a file.
 	download bool
@@ -32,35 +35,58 @@ type route struct {
 }
 
 func routes() []route {
-	return slices.Concat(infoRoutes(), sessionRoutes(), inboxRoutes(), executionRoutes(), messageRoutes(),
-		permissionRoutes(), formRoutes(), eventRoutes(), troupeRoutes(), budgetRoutes(), consoleRoutes(), clusterRoutes(), transferRoutes(),
-		inputRoutes(), historyRoutes(), settingRoutes(), fileRoutes(),
-		catalogRoutes(), modelRoutes(), mcpRoutes(), projectRoutes(), vcsRoutes(), shellRoutes(), pluginRoutes(), absentRoutes())
+	return slices.Concat(
+		infoRoutes(),
+		sessionRoutes(),
+		inboxRoutes(),
+		executionRoutes(),
+		messageRoutes(),
+		permissionRoutes(),
+		formRoutes(),
+		eventRoutes(),
+		troupeRoutes(),
+		budgetRoutes(),
+		consoleRoutes(),
+		clusterRoutes(),
+		transferRoutes(),
+		inputRoutes(),
+		historyRoutes(),
+		settingRoutes(),
+		fileRoutes(),
+		catalogRoutes(),
+		modelRoutes(),
+		mcpRoutes(),
+		projectRoutes(),
+		vcsRoutes(),
+		shellRoutes(),
+		pluginRoutes(),
+		absentRoutes(),
+	)
 }
 
 // none is the input of a route that takes nothing.
 type none struct{}
 
-// replies makes a route that answers with JSON.
-func replies[In, Out any](pattern, id, summary string, f func(*Server, context.Context, In) (Out, error)) route {
-	rt := bound(pattern, id, summary, func(s *Server, w http.ResponseWriter, r *http.Request, in In) error {
+// jsonRoute makes a route that answers with JSON.
+func jsonRoute[In, Out any](pattern, id, summary string, f func(*Server, context.Context, In) (Out, error)) route {
+	rt := rawRoute(pattern, id, summary, func(s *Server, w http.ResponseWriter, r *http.Request, in In) error {
 		if r.Method == http.MethodGet {
-			return s.replyToRead(w, r, func(ctx context.Context) (any, error) { return f(s, ctx, in) })
+			return replyToRead(s, w, r, func(ctx context.Context) (Out, error) { return f(s, ctx, in) })
 		}
 		out, err := f(s, r.Context(), in)
 		if err != nil {
 			return err
 		}
-		bodyOf(r).release() // A slow reader of the reply must not keep the room.
+		bodyOf(r).release() // A slow reader of the reply must not hold the body's memory.
 		return s.reply(w, http.StatusOK, out)
 	})
 	rt.out = reflect.TypeFor[Out]()
 	return rt
 }
 
-// acts makes a route that answers 204.
-func acts[In any](pattern, id, summary string, f func(*Server, context.Context, In) error) route {
-	return bound(pattern, id, summary, func(s *Server, w http.ResponseWriter, r *http.Request, in In) error {
+// noContentRoute makes a route that answers 204.
+func noContentRoute[In any](pattern, id, summary string, f func(*Server, context.Context, In) error) route {
+	return rawRoute(pattern, id, summary, func(s *Server, w http.ResponseWriter, r *http.Request, in In) error {
 		if err := f(s, r.Context(), in); err != nil {
 			return err
 		}
@@ -69,11 +95,11 @@ func acts[In any](pattern, id, summary string, f func(*Server, context.Context, 
 	})
 }
 
-// streams makes a route that answers with server-sent events of type Frame. Until
+// streamRoute makes a route that answers with server-sent events of type Frame. Until
 // f calls [stream.start], its error is the reply.
-func streams[Frame, In any](pattern, id, summary string, f func(*Server, *stream, In) error) route {
-	rt := bound(pattern, id, summary, func(s *Server, w http.ResponseWriter, r *http.Request, in In) error {
-		if s.life.Err() != nil {
+func streamRoute[Frame, In any](pattern, id, summary string, f func(*Server, *stream, In) error) route {
+	rt := rawRoute(pattern, id, summary, func(s *Server, w http.ResponseWriter, r *http.Request, in In) error {
+		if s.lifetime.Err() != nil {
 			return errClosing
 		}
 		out := s.newStream(w, r)
@@ -82,17 +108,17 @@ func streams[Frame, In any](pattern, id, summary string, f func(*Server, *stream
 		if !out.started {
 			return err
 		}
-		s.ended(out, r, err)
+		s.finishStream(out, r, err)
 		return nil
 	})
 	rt.out = reflect.TypeFor[Frame]()
 	rt.streams = true
-	return lasting(rt)
+	return longLived(rt)
 }
 
-// lasting marks a route that keeps its connection for as long as the client likes.
+// longLived marks a route that keeps its connection for as long as the client likes.
 // Only so many are served at once, so that other requests still find a connection.
-func lasting(rt route) route {
+func longLived(rt route) route {
 	serve := rt.serve
 	rt.serve = func(s *Server, w http.ResponseWriter, r *http.Request) error {
 		if err := connlimit.Hold(r.Context()); err != nil {
@@ -104,7 +130,8 @@ func lasting(rt route) route {
 	return rt
 }
 
-func bound[In any](pattern, id, summary string, f func(*Server, http.ResponseWriter, *http.Request, In) error) route {
+// rawRoute makes a route that binds its input, and leaves the reply to f.
+func rawRoute[In any](pattern, id, summary string, f func(*Server, http.ResponseWriter, *http.Request, In) error) route {
 	params := sync.OnceValue(func() []param { return paramsOf(reflect.TypeFor[In]()) })
 	serve := func(s *Server, w http.ResponseWriter, r *http.Request) error {
 		var in In
@@ -116,6 +143,7 @@ func bound[In any](pattern, id, summary string, f func(*Server, http.ResponseWri
 	return route{pattern: pattern, id: id, summary: summary, in: reflect.TypeFor[In](), serve: serve}
 }
 
+// public marks a route that needs no password.
 func public(rt route) route {
 	rt.public = true
 	return rt

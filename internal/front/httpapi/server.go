@@ -3,12 +3,12 @@
 //
 // A server guarantees:
 //  1. Nothing but the two probes is answered without the password.
-//  2. A request that is refused for its form has changed nothing.
+//  2. A request that is refused as malformed has changed nothing.
 //  3. No client can hold memory or a goroutine for ever, or slow another down.
-//  4. An event stream has no holes: a reader that falls behind is disconnected.
+//  4. An event stream has no gaps: a reader that falls behind is disconnected.
 //
-// Callers owe it a [Server.Close], and an [http.Server] that limits the time for
-// headers but sets no ReadTimeout or WriteTimeout, which would cut streams short.
+// Callers must call [Server.Close]. Their [http.Server] should limit the time for
+// headers, and must set no ReadTimeout or WriteTimeout, which would cut streams short.
 package httpapi
 
 import (
@@ -55,26 +55,26 @@ var defaultTimeouts = timeouts{body: time.Minute, write: time.Minute, lastWrite:
 
 // Server is the [http.Handler] of a host.
 type Server struct {
-	host     Host
-	node     port.Node
-	offer    *directory.Offer
-	options  Options
-	log      *zap.Logger
-	timeouts timeouts
-	guard    *guard
-	mux      *http.ServeMux
-	feed     *feed
-	document func() ([]byte, error)
-	audience audience
-	outbox   newsOutbox
-	started  session.Millis
-	inFlight *inflight.Budget
-	uploads  atomic.Int64
+	host              Host
+	node              port.Node
+	offer             *directory.Offer
+	options           Options
+	log               *zap.Logger
+	timeouts          timeouts
+	guard             *guard
+	mux               *http.ServeMux
+	feed              *feed
+	document          func() ([]byte, error)
+	recentDirectories recentDirectories
+	outbox            peerOutbox
+	started           session.Millis
+	inFlight          *inflight.Budget
+	uploads           atomic.Int64
 
-	// life ends when the server or its host begins to close.
-	life    context.Context
-	end     context.CancelFunc
-	watcher sync.WaitGroup
+	// lifetime ends when the server or its host begins to close.
+	lifetime context.Context
+	end      context.CancelFunc
+	watcher  sync.WaitGroup
 }
 
 // New returns the server of h.
@@ -100,8 +100,8 @@ func New(h Host, o Options) *Server {
 		s.mux.HandleFunc(rt.pattern, func(w http.ResponseWriter, r *http.Request) { s.serve(rt, w, r) })
 	}
 	s.mountConsole()
-	s.mux.HandleFunc("/", s.unknown)
-	s.life, s.end = context.WithCancel(context.Background())
+	s.mux.HandleFunc("/", s.notFound)
+	s.lifetime, s.end = context.WithCancel(context.Background())
 	s.node.Peers.Serve(s.servePeer)
 	s.watcher.Go(s.followMCPOverrides)
 	unlisten := s.offer.Listen(s.announce)
@@ -115,7 +115,7 @@ func New(h Host, o Options) *Server {
 		select {
 		case <-h.Closing():
 			s.end()
-		case <-s.life.Done():
+		case <-s.lifetime.Done():
 		}
 	})
 	return s
@@ -134,7 +134,7 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(s.timeouts.body))
 	}
 	if p := r.URL.EscapedPath(); !path.IsAbs(p) || p != path.Clean(p) {
-		s.unknown(w, r) // The mux would redirect.
+		s.notFound(w, r) // The mux would redirect.
 		return
 	}
 	s.mux.ServeHTTP(w, r)
@@ -142,13 +142,16 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 func (s *Server) serve(rt route, w http.ResponseWriter, r *http.Request) {
 	if r.Method == http.MethodHead && !rt.public {
-		s.unknown(w, r) // The mux takes it for a GET, which may never end.
+		s.notFound(w, r) // The mux takes it for a GET, which may never end.
 		return
 	}
-	if !rt.public && !s.admit(w, r) {
-		return
+	if !rt.public {
+		allowed := s.authorize(w, r)
+		if !allowed {
+			return
+		}
 	}
-	r = s.receive(rt, w, withCaller(r))
+	r = s.readBody(rt, w, withCaller(r))
 	if r == nil {
 		return
 	}
@@ -158,35 +161,38 @@ func (s *Server) serve(rt route, w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-func (s *Server) unknown(w http.ResponseWriter, r *http.Request) {
-	if s.admit(w, r) {
+func (s *Server) notFound(w http.ResponseWriter, r *http.Request) {
+	allowed := s.authorize(w, r)
+	if allowed {
 		w.WriteHeader(http.StatusNotFound)
 	}
 }
 
-// admit reports whether r may go on, and answers it if not.
-func (s *Server) admit(w http.ResponseWriter, r *http.Request) bool {
+// authorize reports whether r may be served. If not, it has written the error.
+func (s *Server) authorize(w http.ResponseWriter, r *http.Request) bool {
 	// Plugins and other nodes need no password. Only this process can put their marks in a context.
 	if plugins.FromPlugin(r.Context()) || replyToPeer(r.Context()) != nil {
 		return true
 	}
-	if refused := s.guard.check(w, r); refused != nil {
+	refused := s.guard.check(w, r)
+	if refused != nil {
 		s.fail(w, r, refused)
 		return false
 	}
 	return true
 }
 
-// guarded lets next serve only the requests that are admitted.
+// guarded lets next serve only the requests that are authorized.
 func (s *Server) guarded(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if s.admit(w, r) {
+		allowed := s.authorize(w, r)
+		if allowed {
 			next.ServeHTTP(w, r)
 		}
 	})
 }
 
-// withCaller says in r's context who asks. A plugin's context may say so already.
+// withCaller records in r's context who makes the request. A plugin's context may already name one.
 func withCaller(r *http.Request) *http.Request {
 	ctx := r.Context()
 	caller := identity.Caller{Kind: identity.Client}
@@ -200,7 +206,7 @@ func withCaller(r *http.Request) *http.Request {
 // whileOpen returns a context that also ends when the server or its host closes.
 func (s *Server) whileOpen(ctx context.Context) (context.Context, context.CancelFunc) {
 	ctx, cancel := context.WithCancel(ctx)
-	stop := context.AfterFunc(s.life, cancel)
+	stop := context.AfterFunc(s.lifetime, cancel)
 	return ctx, func() {
 		stop()
 		cancel()

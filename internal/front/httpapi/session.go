@@ -11,11 +11,12 @@ import (
 
 func sessionRoutes() []route {
 	return []route{
-		replies("POST /api/session", "session.create", "Create a session", (*Server).createSession),
-		replies("GET /api/session", "session.list", "List sessions by their last update", (*Server).listSessions),
-		replies("GET /api/session/{sessionID}", "session.get", "Get a session", (*Server).getSession),
-		acts("PATCH /api/session/{sessionID}", "session.update", "Change a session's properties", (*Server).updateSession),
-		acts("DELETE /api/session/{sessionID}", "session.remove",
+		jsonRoute("POST /api/session", "session.create", "Create a session", (*Server).createSession),
+		jsonRoute("GET /api/session", "session.list", "List sessions by their last update", (*Server).listSessions),
+		jsonRoute("GET /api/session/{sessionID}", "session.get", "Get a session", (*Server).getSession),
+		noContentRoute("PATCH /api/session/{sessionID}", "session.update",
+			"Change a session's properties", (*Server).updateSession),
+		noContentRoute("DELETE /api/session/{sessionID}", "session.remove",
 			"Stop and erase a session and its children", (*Server).deleteSession),
 	}
 }
@@ -31,12 +32,19 @@ type sessionBody[T any] struct {
 	Body T
 }
 
-func (s *Server) createSession(ctx context.Context, in struct{ Body protocol.CreateSession }) (protocol.Data[protocol.Session], error) {
+func (s *Server) createSession(
+	ctx context.Context, in struct{ Body protocol.CreateSession },
+) (protocol.Data[protocol.Session], error) {
 	b := in.Body
 	info, err := s.host.Create(ctx, session.NewSession{
-		ID: b.ID, Parent: b.ParentID, Directory: cmp.Or(b.Location.Directory, s.options.Directory),
-		Title: b.Title, Agent: b.Agent, Metadata: b.Metadata, Rules: b.Permissions,
-		Model: refOf(b.Model),
+		ID:        b.ID,
+		Parent:    b.ParentID,
+		Directory: cmp.Or(b.Location.Directory, s.options.Directory),
+		Title:     b.Title,
+		Agent:     b.Agent,
+		Metadata:  b.Metadata,
+		Rules:     b.Permissions,
+		Model:     refOf(b.Model),
 	})
 	if errors.Is(err, session.ErrNotFound) {
 		err = noSession(cmp.Or(b.ParentID, b.ID))
@@ -73,10 +81,19 @@ func (s *Server) listSessions(ctx context.Context, in sessionQuery) (page protoc
 		f.Parent = new("")
 	}
 	infos, err := s.host.List(ctx, session.ListQuery{
-		Limit: int(min(in.Limit, maxHostPage)), OldestFirst: c.oldestFirst(), AfterID: c.ID, AfterUpdated: c.Updated,
-		Directory: f.Directory, Project: f.Project, Subpath: f.Subpath, Parent: f.Parent, Archived: f.Archived, Search: f.Search,
+		Limit:        int(min(in.Limit, maxHostPage)),
+		OldestFirst:  c.oldestFirst(),
+		AfterID:      c.ID,
+		AfterUpdated: c.Updated,
+		Directory:    f.Directory,
+		Project:      f.Project,
+		Subpath:      f.Subpath,
+		Parent:       f.Parent,
+		Archived:     f.Archived,
+		Search:       f.Search,
 	})
-	return pageOf(c, each(infos, sessionOf), func(s protocol.Session) (string, session.Millis) { return s.ID, s.Time.Updated }), err
+	position := func(s protocol.Session) (string, session.Millis) { return s.ID, s.Time.Updated }
+	return pageOf(c, each(infos, sessionOf), position), err
 }
 
 func (s *Server) getSession(ctx context.Context, in inSession) (protocol.Data[protocol.Session], error) {
@@ -86,7 +103,12 @@ func (s *Server) getSession(ctx context.Context, in inSession) (protocol.Data[pr
 
 func (s *Server) updateSession(ctx context.Context, in sessionBody[protocol.UpdateSession]) error {
 	b := in.Body
-	return s.host.Change(ctx, in.Session, session.Changed{Title: b.Title, Metadata: b.Metadata, Rules: b.Permissions, Archived: b.Archived})
+	return s.host.Change(ctx, in.Session, session.Changed{
+		Title:    b.Title,
+		Metadata: b.Metadata,
+		Rules:    b.Permissions,
+		Archived: b.Archived,
+	})
 }
 
 func (s *Server) deleteSession(ctx context.Context, in inSession) error {
@@ -95,10 +117,28 @@ func (s *Server) deleteSession(ctx context.Context, in inSession) error {
 
 func sessionOf(i session.Info) protocol.Session {
 	return protocol.Session{
-		ID: i.ID, ParentID: i.Parent, ProjectID: i.Project, Agent: i.Agent, Model: modelOf(i.Model),
-		Cost: i.Usage.Cost, Tokens: tokensOf(i.Usage), Outcome: i.Outcome, Fork: forkOf(i.Fork), Revert: revertOf(i.Revert),
-		Time:  protocol.SessionTime{Created: i.Created, Updated: i.Updated, Busy: i.Busy, Idle: i.Idle, Viewed: i.Viewed, Archived: i.Archived},
-		Title: i.Title, Subpath: i.Subpath, Metadata: i.Metadata, Permissions: i.Rules,
-		Location: protocol.Location{Directory: i.Directory},
+		ID:        i.ID,
+		ParentID:  i.Parent,
+		ProjectID: i.Project,
+		Agent:     i.Agent,
+		Model:     modelOf(i.Model),
+		Cost:      i.Usage.Cost,
+		Tokens:    tokensOf(i.Usage),
+		Outcome:   i.Outcome,
+		Fork:      forkOf(i.Fork),
+		Revert:    revertOf(i.Revert),
+		Time: protocol.SessionTime{
+			Created:  i.Created,
+			Updated:  i.Updated,
+			Busy:     i.Busy,
+			Idle:     i.Idle,
+			Viewed:   i.Viewed,
+			Archived: i.Archived,
+		},
+		Title:       i.Title,
+		Subpath:     i.Subpath,
+		Metadata:    i.Metadata,
+		Permissions: i.Rules,
+		Location:    protocol.Location{Directory: i.Directory},
 	}
 }

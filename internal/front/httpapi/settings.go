@@ -15,16 +15,16 @@ import (
 func settingRoutes() []route {
 	const entries = "/api/experimental/session/{sessionID}/instructions/entries"
 	return []route{
-		acts("POST /api/session/{sessionID}/agent", "session.switchAgent",
+		noContentRoute("POST /api/session/{sessionID}/agent", "session.switchAgent",
 			"Select the agent, from the next step on", (*Server).switchAgent),
-		acts("POST /api/session/{sessionID}/model", "session.switchModel",
+		noContentRoute("POST /api/session/{sessionID}/model", "session.switchModel",
 			"Select the model, from the next step on", (*Server).switchModel),
-		acts("POST /api/session/{sessionID}/view", "session.view",
+		noContentRoute("POST /api/session/{sessionID}/view", "session.view",
 			"Note that a person has seen the session", (*Server).view),
-		replies("GET "+entries, "session.instructions.entry.list", "List instruction entries", (*Server).listInstructions),
-		acts("PUT "+entries+"/{key}", "session.instructions.entry.put",
+		jsonRoute("GET "+entries, "session.instructions.entry.list", "List instruction entries", (*Server).listInstructions),
+		noContentRoute("PUT "+entries+"/{key}", "session.instructions.entry.put",
 			"Set an entry of the system prompt", (*Server).putInstruction),
-		acts("DELETE "+entries+"/{key}", "session.instructions.entry.remove",
+		noContentRoute("DELETE "+entries+"/{key}", "session.instructions.entry.remove",
 			"Remove an instruction entry", (*Server).removeInstruction),
 	}
 }
@@ -66,7 +66,8 @@ func (s *Server) listInstructions(ctx context.Context, in inSession) (protocol.D
 
 func (s *Server) putInstruction(ctx context.Context, in instructionUpdate) error {
 	var value bytes.Buffer
-	if json.Compact(&value, []byte(in.Body.Value)) == nil && value.Len() > port.MaxInstructionBytes {
+	err := json.Compact(&value, []byte(in.Body.Value))
+	if err == nil && value.Len() > port.MaxInstructionBytes {
 		e := refusal(http.StatusRequestEntityTooLarge, protocol.TagEntryTooLarge,
 			fmt.Sprintf("The entry's value of %d bytes is over the limit of %d", value.Len(), port.MaxInstructionBytes))
 		e.ActualBytes = value.Len()

@@ -10,19 +10,19 @@ import (
 // These functions give the API's shapes to the uplink, which sends them to the relay. They hold
 // placeholders for blobs, which package splice replaces.
 
-// Notice is an event of /api/event, without its envelope.
-type Notice struct {
+// Event is an event of /api/event, without its envelope.
+type Event struct {
 	Type string
 	Data json.RawMessage
 }
 
-// Notices returns what e is on /api/event, which may be nothing.
-func Notices(e session.Event) []Notice {
-	return each(noticesOf(e), func(n notice) Notice {
+// Events returns the events of /api/event that stand for e. There may be none.
+func Events(e session.Event) []Event {
+	return each(apiEventsOf(e), func(n apiEvent) Event {
 		if d, ok := n.data.(session.Delta); ok {
-			return Notice{n.kind, appendDelta(nil, e.Session, d)}
+			return Event{Type: n.kind, Data: appendDelta(nil, e.Session, d)}
 		}
-		return Notice{n.kind, appendJSON(nil, n.data)}
+		return Event{Type: n.kind, Data: appendJSON(nil, n.data)}
 	})
 }
 

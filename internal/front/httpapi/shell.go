@@ -9,7 +9,8 @@ import (
 )
 
 func shellRoutes() []route {
-	return []route{replies("GET /api/shell", "shell.list", "List the background jobs of a location's sessions", (*Server).listShells)}
+	return []route{jsonRoute("GET /api/shell", "shell.list",
+		"List the background jobs of a location's sessions", (*Server).listShells)}
 }
 
 func (s *Server) listShells(ctx context.Context, in atLocation) (reply protocol.Located[[]protocol.Shell], err error) {
@@ -20,8 +21,12 @@ func (s *Server) listShells(ctx context.Context, in atLocation) (reply protocol.
 	jobs, err := s.host.Jobs(ctx, l.Directory)
 	return located(l, each(jobs, func(job session.SessionJob) protocol.Shell {
 		shell := protocol.Shell{
-			ID: "sh_" + job.ID, Status: "running", Command: job.Command, Cwd: l.Directory,
-			Metadata: protocol.ShellOwner{Session: job.Session, Call: job.Call}, Time: protocol.ShellTime{Started: job.Started},
+			ID:       "sh_" + job.ID,
+			Status:   "running",
+			Command:  job.Command,
+			Cwd:      l.Directory,
+			Metadata: protocol.ShellOwner{Session: job.Session, Call: job.Call},
+			Time:     protocol.ShellTime{Started: job.Started},
 		}
 		if job.Awaited {
 			shell.File = tool.JobLog(job.ID)

@@ -40,15 +40,16 @@ type stream struct {
 	// unhook stops the callbacks that would end the stream.
 	unhook []func() bool
 
-	// writing is held for all use of w, which the heartbeat's timer shares.
-	writing sync.Mutex
-	beat    *time.Timer
+	// writeMu is held for all use of w, which the heartbeat's timer shares.
+	writeMu        sync.Mutex
+	heartbeatTimer *time.Timer
 
-	// timing is held to move the deadline, which must work during a blocked write.
-	timing sync.Mutex
-	// final says that the deadline stays as it is.
-	final bool
-	// stall cuts a write short. A deadline would also count a pause of the host.
+	// deadlineMu is held to move the deadline, which must work during a blocked write.
+	deadlineMu sync.Mutex
+	// deadlineFinal says that the last deadline has been set.
+	deadlineFinal bool
+	// stall ends a write that takes too long. Unlike a deadline on the connection, it does
+	// not count time during which the host itself was paused.
 	stall *lag.Timer
 }
 
@@ -56,7 +57,7 @@ func (s *Server) newStream(w http.ResponseWriter, r *http.Request) *stream {
 	out := &stream{w: w, control: http.NewResponseController(w), timeouts: s.timeouts, blobs: s.openForStream}
 	out.ctx, out.cancel = context.WithCancelCause(r.Context())
 	out.unhook = []func() bool{
-		context.AfterFunc(s.life, func() { out.cancel(errClosing) }),
+		context.AfterFunc(s.lifetime, func() { out.cancel(errClosing) }),
 		context.AfterFunc(out.ctx, func() { out.setLastDeadline(out.timeouts.lastWrite) }),
 	}
 	return out
@@ -64,29 +65,29 @@ func (s *Server) newStream(w http.ResponseWriter, r *http.Request) *stream {
 
 // start commits to a reply of 200.
 func (s *stream) start() {
-	s.writing.Lock()
-	defer s.writing.Unlock()
+	s.writeMu.Lock()
+	defer s.writeMu.Unlock()
 	s.started = true
 	s.w.Header().Set("Content-Type", "text/event-stream")
 	s.w.Header().Set("Cache-Control", "no-cache, no-transform")
 	s.w.Header().Set("X-Accel-Buffering", "no")
-	s.beat = time.AfterFunc(s.timeouts.heartbeat, s.sendHeartbeat)
+	s.heartbeatTimer = time.AfterFunc(s.timeouts.heartbeat, s.sendHeartbeat)
 }
 
 func (s *stream) sendHeartbeat() {
 	s.write([]byte(heartbeat))
 	s.flush()
-	s.writing.Lock()
-	defer s.writing.Unlock()
+	s.writeMu.Lock()
+	defer s.writeMu.Unlock()
 	if s.ctx.Err() == nil {
-		s.beat.Reset(s.timeouts.heartbeat)
+		s.heartbeatTimer.Reset(s.timeouts.heartbeat)
 	}
 }
 
 // write sends whole frames, which may wait in a buffer until the next flush.
 func (s *stream) write(frames []byte) {
-	s.writing.Lock()
-	defer s.writing.Unlock()
+	s.writeMu.Lock()
+	defer s.writeMu.Unlock()
 	if s.ctx.Err() != nil {
 		return
 	}
@@ -117,8 +118,8 @@ func (w frameWriter) Write(text []byte) (written int, err error) {
 }
 
 func (s *stream) flush() {
-	s.writing.Lock()
-	defer s.writing.Unlock()
+	s.writeMu.Lock()
+	defer s.writeMu.Unlock()
 	if s.ctx.Err() != nil {
 		return
 	}
@@ -127,20 +128,20 @@ func (s *stream) flush() {
 	}
 }
 
-// sayDraining writes a last comment, even if the stream's context has ended. It tells
+// writeDraining writes a last comment, even if the stream's context has ended. It tells
 // the client to wait for a restart, and clients that do not know it skip it.
-func (s *stream) sayDraining() {
-	s.writing.Lock()
-	defer s.writing.Unlock()
+func (s *stream) writeDraining() {
+	s.writeMu.Lock()
+	defer s.writeMu.Unlock()
 	_, _ = io.WriteString(s.w, ": "+protocol.DrainingComment+"\n\n") // The client may have gone.
 }
 
 // extendDeadline gives writes d from now, unless the last deadline is set.
 func (s *stream) extendDeadline(d time.Duration) {
-	s.timing.Lock()
-	defer s.timing.Unlock()
+	s.deadlineMu.Lock()
+	defer s.deadlineMu.Unlock()
 	switch {
-	case s.final:
+	case s.deadlineFinal:
 	case s.stall == nil:
 		s.stall = lag.AfterFunc(d, func() { s.setLastDeadline(0) })
 	default:
@@ -150,12 +151,12 @@ func (s *stream) extendDeadline(d time.Duration) {
 
 // setLastDeadline gives writes d from now, and no more. Only the first call counts.
 func (s *stream) setLastDeadline(d time.Duration) {
-	s.timing.Lock()
-	defer s.timing.Unlock()
-	if s.final {
+	s.deadlineMu.Lock()
+	defer s.deadlineMu.Unlock()
+	if s.deadlineFinal {
 		return
 	}
-	s.final = true
+	s.deadlineFinal = true
 	if s.stall != nil {
 		s.stall.Stop()
 	}
@@ -172,10 +173,10 @@ func (s *stream) close() {
 		stop()
 	}
 	s.cancel(nil)
-	s.writing.Lock()
-	defer s.writing.Unlock()
-	if s.beat != nil {
-		s.beat.Stop()
+	s.writeMu.Lock()
+	defer s.writeMu.Unlock()
+	if s.heartbeatTimer != nil {
+		s.heartbeatTimer.Stop()
 	}
 }
 
@@ -189,17 +190,21 @@ func (s *Server) closing() bool {
 	}
 }
 
-// ended finishes a stream, and logs why it is over unless the cause is an ordinary one.
-func (s *Server) ended(out *stream, r *http.Request, err error) {
+// finishStream ends a stream, and logs why it is over unless the cause is an ordinary one.
+func (s *Server) finishStream(out *stream, r *http.Request, err error) {
 	if s.closing() {
-		out.sayDraining()
+		out.writeDraining()
 	}
-	switch cause := context.Cause(out.ctx); {
-	case errors.Is(cause, errBehind):
+	cause := context.Cause(out.ctx)
+	if errors.Is(cause, errBehind) {
 		s.log.Warn("disconnected a subscriber", zap.String("client", r.RemoteAddr), zap.Error(cause))
-	case cause != nil, err == nil, errors.Is(err, session.ErrNotFound), errors.Is(err, session.ErrUnavailable):
-	default:
-		s.log.Error("stream failed", zap.String("route", r.Pattern), zap.Error(err))
-		panic(http.ErrAbortHandler) // The client must not take this for the log's end.
 	}
+	if cause != nil || err == nil {
+		return // The stream was cancelled, or it is complete.
+	}
+	if errors.Is(err, session.ErrNotFound) || errors.Is(err, session.ErrUnavailable) {
+		return
+	}
+	s.log.Error("stream failed", zap.String("route", r.Pattern), zap.Error(err))
+	panic(http.ErrAbortHandler) // The client must not take this for the log's end.
 }

@@ -18,41 +18,54 @@ import (
 	"github.com/troupe/troupe/internal/front/transfer"
 )
 
-// maxMessageNesting is nearly all that encoding/json reads, since a model may nest a
-// call's arguments as it likes.
+// maxMessageNesting is just under the limit of encoding/json, because a model can nest a tool
+// call's arguments to any depth.
 const maxMessageNesting = 9000
 
-// A shape lists, for each value of an object's "type" or "status", the keys that
-// it must have.
-type shape map[string]string
+// requiredKeys maps each allowed value of an object's "type" or "status" to the keys that the
+// object must then have, separated by spaces.
+type requiredKeys map[string]string
 
 var (
-	messageShapes = shape{
-		"user": "text", "synthetic": "text", "system": "text", "skill": "skill name text", "idle": "outcome",
-		"shell": "shellID command status", "compaction": "status reason", "assistant": "agent model.id model.providerID content",
-		"agent-switched": "agent", "model-switched": "model.id model.providerID", "location-switched": "location.directory",
+	messageKeys = requiredKeys{
+		"user":              "text",
+		"synthetic":         "text",
+		"system":            "text",
+		"skill":             "skill name text",
+		"idle":              "outcome",
+		"shell":             "shellID command status",
+		"compaction":        "status reason",
+		"assistant":         "agent model.id model.providerID content",
+		"agent-switched":    "agent",
+		"model-switched":    "model.id model.providerID",
+		"location-switched": "location.directory",
 	}
-	compactionShapes = shape{"running": "", "completed": "summary", "failed": "error.message"}
-	shellShapes      = shape{"running": "", "exited": "", "timeout": "", "killed": ""}
-	outcomeShapes    = shape{"succeeded": "", "failed": "", "interrupted": ""}
-	partShapes       = shape{"text": "text", "reasoning": "text", "tool": "id name state"}
-	stateShapes      = shape{"streaming": "input", "running": "input", "completed": "input content", "error": "input error.message"}
-	contentShapes    = shape{"text": "text", "file": "uri mime"}
-	finishes         = []string{"", "stop", "length", "tool-calls", "content-filter", "error", "unknown"}
+	compactionKeys = requiredKeys{"running": "", "completed": "summary", "failed": "error.message"}
+	shellKeys      = requiredKeys{"running": "", "exited": "", "timeout": "", "killed": ""}
+	outcomeKeys    = requiredKeys{"succeeded": "", "failed": "", "interrupted": ""}
+	partKeys       = requiredKeys{"text": "text", "reasoning": "text", "tool": "id name state"}
+	stateKeys      = requiredKeys{
+		"streaming": "input",
+		"running":   "input",
+		"completed": "input content",
+		"error":     "input error.message",
+	}
+	contentKeys = requiredKeys{"text": "text", "file": "uri mime"}
+	finishes    = []string{"", "stop", "length", "tool-calls", "content-filter", "error", "unknown"}
 )
 
-func (s shape) check(v gjson.Result, key string) error {
+func (s requiredKeys) check(v gjson.Result, key string) error {
 	keys, known := s[v.Get(key).Str]
 	if !known {
-		if err := need(v, key); err != nil {
+		if err := requireKeys(v, key); err != nil {
 			return err
 		}
 		return fmt.Errorf("the %s %.50s is not known", key, v.Get(key).Raw)
 	}
-	return need(v, keys)
+	return requireKeys(v, keys)
 }
 
-func need(v gjson.Result, keys string) error {
+func requireKeys(v gjson.Result, keys string) error {
 	for key := range strings.FieldsSeq(keys) {
 		if v.Get(key).Type == gjson.Null {
 			return fmt.Errorf("%q is missing", key)
@@ -74,7 +87,7 @@ func (f exportFile) scan(visit func(json.RawMessage) error) (transfer.File, erro
 
 // check returns the session, if the whole file is sound. An error says where the damage is.
 func (f exportFile) check() (info session.Info, err error) {
-	// Damage to the JSON or to the session is reported before that to a message.
+	// An error in the JSON or in the info takes precedence over one in a message.
 	var damaged error
 	positions := map[[sha256.Size]byte]int{} // by the hash of an id, which may be of any length
 	file, err := f.scan(func(raw json.RawMessage) error {
@@ -82,7 +95,8 @@ func (f exportFile) check() (info session.Info, err error) {
 			return nil //nolint:nilerr // It is returned once the rest has been scanned.
 		}
 		m, err := readMessage(raw)
-		id, position := sha256.Sum256([]byte(m.ID)), len(positions)+1
+		id := sha256.Sum256([]byte(m.ID))
+		position := len(positions) + 1
 		if first := positions[id]; err == nil && first > 0 {
 			err = fmt.Errorf("message %d has the id %.100q too", first, m.ID)
 		}
@@ -113,14 +127,15 @@ func (f exportFile) check() (info session.Info, err error) {
 
 // messages yields the messages of a file that check has passed.
 func (f exportFile) messages(yield func(session.Message, error) bool) {
-	stopped, first := errors.New("no more messages are wanted"), ""
+	stopped := errors.New("no more messages are wanted")
+	var first string // the id of the first message
 	_, err := f.scan(func(raw json.RawMessage) error {
 		m, err := readMessage(raw)
 		if err != nil {
 			return err
 		}
 		if m.Kind == session.CompactionMessage && m.Input.Text == "" {
-			// Only its provider can read such a summary, so all that it replaced stays.
+			// The summary is in a form that only its provider can read, so keep every message it replaced.
 			m.Keep = first
 		}
 		first = cmp.Or(first, m.ID)
@@ -140,18 +155,28 @@ func readInfo(raw json.RawMessage) (session.Info, error) {
 		return session.Info{}, err
 	}
 	info := session.Info{
-		ID: s.ID, Usage: importedUsage(&s.Tokens, &s.Cost), Outcome: s.Outcome,
-		Created: s.Time.Created, Busy: s.Time.Busy, Idle: s.Time.Idle, Archived: s.Time.Archived,
+		ID:       s.ID,
+		Usage:    importedUsage(&s.Tokens, &s.Cost),
+		Outcome:  s.Outcome,
+		Created:  s.Time.Created,
+		Busy:     s.Time.Busy,
+		Idle:     s.Time.Idle,
+		Archived: s.Time.Archived,
 		Setup: session.Setup{
-			Parent: s.ParentID, Directory: s.Location.Directory, Title: s.Title,
-			Agent: s.Agent, Model: refOf(s.Model), Metadata: s.Metadata, Rules: s.Permissions,
+			Parent:    s.ParentID,
+			Directory: s.Location.Directory,
+			Title:     s.Title,
+			Agent:     s.Agent,
+			Model:     refOf(s.Model),
+			Metadata:  s.Metadata,
+			Rules:     s.Permissions,
 		},
 	}
 	if f := s.Fork; f != nil {
 		info.Fork = &session.Fork{Session: f.SessionID, Message: f.Boundary.MessageID, Before: f.Boundary.Type == "before"}
 	}
 	if s.Outcome != "" {
-		return info, outcomeShapes.check(gjson.ParseBytes(raw), "outcome")
+		return info, outcomeKeys.check(gjson.ParseBytes(raw), "outcome")
 	}
 	return info, nil
 }
@@ -171,33 +196,33 @@ func readMessage(raw json.RawMessage) (session.Message, error) {
 	if err := checkMessage(gjson.ParseBytes(raw)); err != nil {
 		return session.Message{}, err
 	}
-	return imported(m)
+	return importedMessage(m)
 }
 
 func checkAttachments(m gjson.Result) error {
-	if err := checkEach(m, "files", func(f gjson.Result) error { return need(f, "data mime") }); err != nil {
+	if err := checkEach(m, "files", func(f gjson.Result) error { return requireKeys(f, "data mime") }); err != nil {
 		return err
 	}
-	if err := checkEach(m, "agents", func(a gjson.Result) error { return need(a, "name") }); err != nil {
+	if err := checkEach(m, "agents", func(a gjson.Result) error { return requireKeys(a, "name") }); err != nil {
 		return err
 	}
-	return checkEach(m, "skills", func(s gjson.Result) error { return need(s, "id name") })
+	return checkEach(m, "skills", func(s gjson.Result) error { return requireKeys(s, "id name") })
 }
 
 func checkMessage(m gjson.Result) error {
-	if err := messageShapes.check(m, "type"); err != nil {
+	if err := messageKeys.check(m, "type"); err != nil {
 		return err
 	}
-	if err := need(m, "id time.created"); err != nil {
+	if err := requireKeys(m, "id time.created"); err != nil {
 		return err
 	}
 	switch m.Get("type").Str {
 	case "compaction":
-		return compactionShapes.check(m, "status")
+		return compactionKeys.check(m, "status")
 	case "shell":
-		return shellShapes.check(m, "status")
+		return shellKeys.check(m, "status")
 	case "idle":
-		return outcomeShapes.check(m, "outcome")
+		return outcomeKeys.check(m, "outcome")
 	case "user":
 		return checkAttachments(m)
 	}
@@ -208,17 +233,20 @@ func checkMessage(m gjson.Result) error {
 }
 
 func checkPart(p gjson.Result) error {
-	if err := partShapes.check(p, "type"); err != nil || p.Get("type").Str != "tool" {
+	if err := partKeys.check(p, "type"); err != nil {
 		return err
 	}
+	if p.Get("type").Str != "tool" {
+		return nil
+	}
 	state := p.Get("state")
-	if err := stateShapes.check(state, "status"); err != nil {
+	if err := stateKeys.check(state, "status"); err != nil {
 		return err
 	}
 	if state.Get("status").Str != "streaming" && !state.Get("input").IsObject() {
 		return errors.New("the input is no object")
 	}
-	return checkEach(state, "content", func(c gjson.Result) error { return contentShapes.check(c, "type") })
+	return checkEach(state, "content", func(c gjson.Result) error { return contentKeys.check(c, "type") })
 }
 
 func checkEach(v gjson.Result, key string, check func(gjson.Result) error) error {

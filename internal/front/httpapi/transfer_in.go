@@ -14,33 +14,44 @@ import (
 
 // The keys of a message's metadata that a transfer reads and writes.
 const (
-	keepKey      = "keepID"
-	remainderKey = "troupe.imported"
+	keepKey        = "keepID"
+	extraFieldsKey = "troupe.imported"
 )
 
-// remainder is what an imported message holds and Troupe has no use for. It waits
-// in the message's metadata for the next export.
-type remainder struct {
+// extraFields holds the fields of an imported message that Troupe does not use. They are kept
+// in the message's metadata, so that the next export has them.
+type extraFields struct {
 	Native protocol.Fields `json:"native,omitzero"`
-	// Ran and Executed are those of the calls, by their ids.
+	// Ran and Executed hold those fields of the tool calls, by call id.
 	Ran      map[string]session.Millis `json:"ran,omitempty"`
 	Executed []string                  `json:"executed,omitempty"`
 	// Original is a skill or shell message, without its long text.
 	Original *protocol.TransferMessage `json:"original,omitempty"`
 }
 
-// imported converts a message that [checkMessage] has passed.
-func imported(in protocol.TransferMessage) (m session.Message, err error) {
+// importedMessage converts a message that [checkMessage] has passed.
+func importedMessage(in protocol.TransferMessage) (m session.Message, err error) {
 	m = session.Message{
-		ID: in.ID, Kind: in.Type, Created: in.Time.Created, Streamed: in.Time.Streamed, Completed: in.Time.Completed,
-		Input: importedInput(in), Agent: in.Agent, Model: refOf(in.Model), Finish: in.Finish, RawFinish: in.RawFinish,
-		Usage: importedUsage(in.Tokens, in.Cost), Outcome: in.Outcome, Failure: importedFailure(in.Error),
+		ID:        in.ID,
+		Kind:      in.Type,
+		Created:   in.Time.Created,
+		Streamed:  in.Time.Streamed,
+		Completed: in.Time.Completed,
+		Input:     importedInput(in),
+		Agent:     in.Agent,
+		Model:     refOf(in.Model),
+		Finish:    in.Finish,
+		RawFinish: in.RawFinish,
+		Usage:     importedUsage(in.Tokens, in.Cost),
+		Outcome:   in.Outcome,
+		Failure:   importedFailure(in.Error),
 	}
-	rest, metadata := remainder{Native: in.Native}, in.Metadata
-	delete(metadata, remainderKey)
+	extra := extraFields{Native: in.Native}
+	metadata := in.Metadata
+	delete(metadata, extraFieldsKey)
 	switch in.Type {
 	case session.AssistantMessage:
-		importStep(&m, &rest, in)
+		importStep(&m, &extra, in)
 	case session.CompactionMessage:
 		m.Input.Text = orZero(in.Summary)
 		m.Manual = in.Reason == "manual"
@@ -54,14 +65,14 @@ func imported(in protocol.TransferMessage) (m session.Message, err error) {
 	case "skill":
 		m.Kind = session.SyntheticMessage
 		m.Input.Description = "Skill: " + in.Name
-		rest.Original = &protocol.TransferMessage{Message: protocol.Message{Type: in.Type}, Skill: in.Skill, Name: in.Name}
+		extra.Original = &protocol.TransferMessage{Message: protocol.Message{Type: in.Type}, Skill: in.Skill, Name: in.Name}
 	case "shell":
-		importShell(&m, &rest, in)
+		importShell(&m, &extra, in)
 	case session.AgentMessage, session.ModelMessage, session.MoveMessage:
 		err = importSwitch(&m, in)
 	}
-	if !reflect.ValueOf(rest).IsZero() {
-		metadata = withField(metadata, remainderKey, rest)
+	if !reflect.ValueOf(extra).IsZero() {
+		metadata = withField(metadata, extraFieldsKey, extra)
 	}
 	m.Input.Metadata = objectOf(metadata)
 	return m, err
@@ -71,7 +82,12 @@ func importedInput(in protocol.TransferMessage) session.Input {
 	input := session.Input{Text: orZero(in.Text), Description: in.Description}
 	for _, f := range in.Files {
 		input.Files = append(input.Files, session.File{
-			URI: f.Source.URI, Name: f.Name, Description: f.Description, Mention: f.Mention, MIME: f.MIME, Data: f.Data,
+			URI:         f.Source.URI,
+			Name:        f.Name,
+			Description: f.Description,
+			Mention:     f.Mention,
+			MIME:        f.MIME,
+			Data:        f.Data,
 		})
 	}
 	for _, a := range in.Agents {
@@ -83,20 +99,20 @@ func importedInput(in protocol.TransferMessage) session.Input {
 	return input
 }
 
-func importStep(m *session.Message, rest *remainder, in protocol.TransferMessage) {
+func importStep(m *session.Message, extra *extraFields, in protocol.TransferMessage) {
 	if s := in.Snapshot; s != nil {
 		m.Snapshot = &session.Snapshot{Start: s.Start, End: s.End, Files: s.Files}
 	}
 	for _, p := range in.Content {
 		m.Parts = append(m.Parts, importedPart(p))
 		if orZero(p.Executed) {
-			rest.Executed = append(rest.Executed, p.ID)
+			extra.Executed = append(extra.Executed, p.ID)
 		}
 		if p.Time.Ran != 0 {
-			if rest.Ran == nil {
-				rest.Ran = map[string]session.Millis{}
+			if extra.Ran == nil {
+				extra.Ran = map[string]session.Millis{}
 			}
-			rest.Ran[p.ID] = p.Time.Ran
+			extra.Ran[p.ID] = p.Time.Ran
 		}
 	}
 }
@@ -114,9 +130,14 @@ func importedPart(in protocol.TransferPart) session.Part {
 		return p
 	}
 	state := in.State
-	p.Call = session.Call{ID: in.ID, Tool: in.Name, Arguments: importedArguments(state.Input), Native: string(objectOf(in.Native))}
+	p.Call = session.Call{
+		ID:        in.ID,
+		Tool:      in.Name,
+		Arguments: importedArguments(state.Input),
+		Native:    string(objectOf(in.Native)),
+	}
 	if state.Status != protocol.ToolCompleted && state.Status != protocol.ToolError {
-		return p // The host closes it.
+		return p // It has no result. The host settles it.
 	}
 	p.Result = &session.Result{Metadata: objectOf(state.Metadata), Failure: importedFailure(state.Error)}
 	for _, c := range state.Content {
@@ -132,7 +153,7 @@ func importedPart(in protocol.TransferPart) session.Part {
 	return p
 }
 
-// importedArguments leaves out a file's indentation, which a model would pay for.
+// importedArguments removes the export file's indentation, which would cost tokens in every model call.
 func importedArguments(input json.RawMessage) string {
 	if v := gjson.ParseBytes(input); v.Type == gjson.String {
 		return v.Str
@@ -142,15 +163,22 @@ func importedArguments(input json.RawMessage) string {
 	return compact.String()
 }
 
-// importShell makes a user's command the step that the host would have made of it.
-func importShell(m *session.Message, rest *remainder, in protocol.TransferMessage) {
+// importShell turns a user's shell command into the step that Troupe would have recorded for it.
+func importShell(m *session.Message, extra *extraFields, in protocol.TransferMessage) {
 	original := protocol.TransferMessage{
-		Message: protocol.Message{Type: in.Type, Status: in.Status}, ShellID: in.ShellID, Command: in.Command, Exit: in.Exit,
+		Message: protocol.Message{Type: in.Type, Status: in.Status},
+		ShellID: in.ShellID,
+		Command: in.Command,
+		Exit:    in.Exit,
 	}
 	result := &session.Result{}
 	if in.Output != nil {
 		result.Output = []string{in.Output.Output}
-		original.Output = &protocol.TransferOutput{Cursor: in.Output.Cursor, Size: in.Output.Size, Truncated: in.Output.Truncated}
+		original.Output = &protocol.TransferOutput{
+			Cursor:    in.Output.Cursor,
+			Size:      in.Output.Size,
+			Truncated: in.Output.Truncated,
+		}
 	}
 	if exit, ok := in.Exit.(float64); ok {
 		result.Metadata = objectOf(withField(nil, "exit", exit))
@@ -159,15 +187,24 @@ func importShell(m *session.Message, rest *remainder, in protocol.TransferMessag
 		original.Status = "killed"
 	}
 	if original.Status != "exited" {
-		result.Failure = &session.Failure{Type: session.FailureAborted, Message: "The command did not finish: " + original.Status + "."}
+		result.Failure = &session.Failure{
+			Type:    session.FailureAborted,
+			Message: "The command did not finish: " + original.Status + ".",
+		}
 	}
 	m.Kind = session.AssistantMessage
 	m.Manual = true
 	m.Finish = session.FinishStop
 	m.Completed = max(m.Completed, m.Created, 1)
 	call := session.Call{ID: in.ShellID, Tool: "shell", Arguments: string(objectOf(withField(nil, "command", in.Command)))}
-	m.Parts = []session.Part{{Kind: session.ToolPart, Call: call, Result: result, Created: m.Created, Completed: m.Completed}}
-	rest.Original = &original
+	m.Parts = []session.Part{{
+		Kind:      session.ToolPart,
+		Call:      call,
+		Result:    result,
+		Created:   m.Created,
+		Completed: m.Completed,
+	}}
+	extra.Original = &original
 }
 
 func importSwitch(m *session.Message, in protocol.TransferMessage) (err error) {
@@ -203,7 +240,12 @@ func importedPlace(p protocol.Place) *session.Location {
 func importedUsage(tokens *protocol.Tokens, cost *float64) session.Usage {
 	t := orZero(tokens)
 	return session.Usage{
-		Input: t.Input, Output: t.Output, Reasoning: t.Reasoning, CacheRead: t.Cache.Read, CacheWrite: t.Cache.Write, Cost: orZero(cost),
+		Input:      t.Input,
+		Output:     t.Output,
+		Reasoning:  t.Reasoning,
+		CacheRead:  t.Cache.Read,
+		CacheWrite: t.Cache.Write,
+		Cost:       orZero(cost),
 	}
 }
 
@@ -211,7 +253,13 @@ func importedFailure(f *protocol.Failure) *session.Failure {
 	if f == nil {
 		return nil
 	}
-	return &session.Failure{Type: f.Type, Message: f.Message, Status: f.Status, Body: f.Response.Body, RetryAfterMs: f.RetryAfterMs}
+	return &session.Failure{
+		Type:         f.Type,
+		Message:      f.Message,
+		Status:       f.Status,
+		Body:         f.Response.Body,
+		RetryAfterMs: f.RetryAfterMs,
+	}
 }
 
 func orZero[T any](p *T) (v T) {

@@ -9,8 +9,8 @@ import (
 	"github.com/troupe/troupe/internal/front/protocol"
 )
 
-// exported returns a message as clients see it, with the fields that an import kept in its metadata.
-func exported(m session.Message) (out protocol.TransferMessage, err error) {
+// exportedMessage returns a message as clients see it, with the fields that an import kept in its metadata.
+func exportedMessage(m session.Message) (out protocol.TransferMessage, err error) {
 	if out, err = recode[protocol.TransferMessage](messageOf(m)); err != nil {
 		return out, err
 	}
@@ -23,19 +23,22 @@ func exported(m session.Message) (out protocol.TransferMessage, err error) {
 	if m.Keep != "" && m.Input.Text != "" {
 		out.Metadata = withField(out.Metadata, keepKey, m.Keep)
 	}
-	// A client may have used the key for something else.
-	var rest remainder
-	if ours := m.Kind != session.UserMessage && json.Unmarshal(out.Metadata[remainderKey], &rest) == nil; !ours {
+	// A client may have used the key for something else. Then the metadata stays as it is.
+	if m.Kind == session.UserMessage {
 		return out, nil
 	}
-	delete(out.Metadata, remainderKey)
+	var extra extraFields
+	if err := json.Unmarshal(out.Metadata[extraFieldsKey], &extra); err != nil {
+		return out, nil //nolint:nilerr // The key is absent, or no import wrote it.
+	}
+	delete(out.Metadata, extraFieldsKey)
 	if len(out.Metadata) == 0 {
 		out.Metadata = nil
 	}
-	return rest.restore(out, m), nil
+	return extra.restore(out, m), nil
 }
 
-func (r remainder) restore(out protocol.TransferMessage, m session.Message) protocol.TransferMessage {
+func (r extraFields) restore(out protocol.TransferMessage, m session.Message) protocol.TransferMessage {
 	if o := r.Original; o != nil {
 		o.ID = m.ID
 		o.Metadata = out.Metadata
@@ -51,7 +54,8 @@ func (r remainder) restore(out protocol.TransferMessage, m session.Message) prot
 	out.Native = r.Native
 	for i, p := range out.Content {
 		if p.Type == session.ToolPart {
-			out.Content[i].Time.Ran, out.Content[i].Executed = r.Ran[p.ID], new(slices.Contains(r.Executed, p.ID))
+			out.Content[i].Time.Ran = r.Ran[p.ID]
+			out.Content[i].Executed = new(slices.Contains(r.Executed, p.ID))
 		}
 	}
 	return out

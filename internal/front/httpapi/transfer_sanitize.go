@@ -101,7 +101,8 @@ func (r redactor) message(m *protocol.TransferMessage) {
 
 func redactAttachments(m *protocol.TransferMessage) {
 	for i := range m.Files {
-		f, r := &m.Files[i], redactor(strconv.Itoa(i))
+		f := &m.Files[i]
+		r := redactor(strconv.Itoa(i))
 		f.Data = []byte{}
 		f.Source = protocol.FileSource{Type: "inline"}
 		r.text("file-name", &f.Name)
@@ -109,12 +110,14 @@ func redactAttachments(m *protocol.TransferMessage) {
 		r.mention("file-mention", f.Mention)
 	}
 	for i := range m.Agents {
-		a, r := &m.Agents[i], redactor(strconv.Itoa(i))
+		a := &m.Agents[i]
+		r := redactor(strconv.Itoa(i))
 		r.text("agent-name", &a.Name)
 		r.mention("agent-mention", a.Mention)
 	}
 	for i := range m.Skills {
-		s, r := &m.Skills[i], redactor(strconv.Itoa(i))
+		s := &m.Skills[i]
+		r := redactor(strconv.Itoa(i))
 		r.text("skill-name", &s.Name)
 		r.text("skill", &s.Text)
 		r.mention("skill-mention", s.Mention)

@@ -20,8 +20,8 @@ const stride = 4
 // live is the version of an event that is not durable.
 const live = 0
 
-// notice is one of the protocol's events.
-type notice struct {
+// apiEvent is an event of OpenCode's protocol, before it is encoded.
+type apiEvent struct {
 	kind    string
 	data    any
 	version int
@@ -31,31 +31,32 @@ type notice struct {
 	seq       uint64
 }
 
-func durable(kind string, data any) notice { return notice{kind: kind, data: data, version: 1} }
+func durable(kind string, data any) apiEvent { return apiEvent{kind: kind, data: data, version: 1} }
 
-func (n notice) v2() notice {
+func (n apiEvent) v2() apiEvent {
 	n.version = 2
 	return n
 }
 
-func (n notice) anywhere() notice {
+func (n apiEvent) withoutLocation() apiEvent {
 	n.unlocated = true
 	return n
 }
 
-// as gives n the id that clients turn into that of the message it adds.
-func (n notice) as(message string) notice {
+// forMessage derives the event's id from a message's id. Clients derive the id of the message
+// that an event adds from the event's own.
+func (n apiEvent) forMessage(message string) apiEvent {
 	n.id = "evt_" + strings.TrimPrefix(message, "msg_")
 	return n
 }
 
-// translate returns what e is in the protocol, which may be nothing. It needs no
-// state, so the live feed and the log agree on every durable event.
-func translate(e session.Event) []notice {
-	notices := noticesOf(e)
+// translate returns the protocol's events for e, with their ids and sequence numbers. There
+// may be none. It needs no state, so the live feed and the log agree on every durable event.
+func translate(e session.Event) []apiEvent {
+	events := apiEventsOf(e)
 	seq := stride * e.Seq
-	for i := len(notices) - 1; i >= 0; i-- {
-		n := &notices[i]
+	for i := len(events) - 1; i >= 0; i-- {
+		n := &events[i]
 		if n.version == live {
 			n.id = ids.New("evt_")
 			continue
@@ -63,44 +64,47 @@ func translate(e session.Event) []notice {
 		n.seq = seq
 		seq--
 		if n.id == "" {
-			// The scope differs from that of the session's messages, whose ids events may take.
+			// Use another scope than the session's messages do: some events take their ids from those.
 			n.id = ids.Derive("evt_", int64(e.Time), "event "+e.Session, n.seq)
 		}
 	}
-	return notices
+	return events
 }
 
-func noticesOf(e session.Event) []notice {
+func apiEventsOf(e session.Event) []apiEvent {
 	ref := protocol.SessionRef{SessionID: e.Session}
 	switch d := e.Data.(type) {
 	case session.Delta:
 		if d.Kind == session.SummaryPart {
-			return []notice{{kind: protocol.EventCompactionDelta, data: protocol.CompactionDeltaData{SessionRef: ref, Text: d.Text}}}
+			return []apiEvent{{
+				kind: protocol.EventCompactionDelta,
+				data: protocol.CompactionDeltaData{SessionRef: ref, Text: d.Text},
+			}}
 		}
-		return []notice{{kind: byKind(d.Kind, protocol.EventTextDelta, protocol.EventReasoningDelta), data: e.Data}}
+		return []apiEvent{{kind: byKind(d.Kind, protocol.EventTextDelta, protocol.EventReasoningDelta), data: e.Data}}
 	case session.Created:
-		return []notice{created(ref, d)}
+		return []apiEvent{created(ref, d)}
 	case session.Changed:
 		return changed(ref, d)
 	case session.Deleted:
-		return []notice{durable(protocol.EventDeleted, ref).v2().anywhere()}
+		return []apiEvent{durable(protocol.EventDeleted, ref).v2().withoutLocation()}
 	case session.Admitted, session.DeliveryChanged, session.Dropped, session.Delivered:
-		return inboxNotices(ref, d)
+		return inboxEvents(ref, d)
 	case session.ExecutionStarted:
-		return []notice{durable(protocol.EventExecutionStarted, ref).anywhere()}
+		return []apiEvent{durable(protocol.EventExecutionStarted, ref).withoutLocation()}
 	case session.ExecutionEnded:
-		return []notice{executionEnded(ref, d).as(d.Message).anywhere()}
+		return []apiEvent{executionEnded(ref, d).forMessage(d.Message).withoutLocation()}
 	case session.Paused:
-		return []notice{{kind: protocol.EventToast, data: pauseToast(e.Session, d)}}
+		return []apiEvent{{kind: protocol.EventToast, data: pauseToast(e.Session, d)}}
 	case session.Asked:
 		if isForm(d.Request) {
-			return []notice{{kind: protocol.EventFormCreated, data: protocol.FormCreatedData{Form: formOf(d.Request)}}}
+			return []apiEvent{{kind: protocol.EventFormCreated, data: protocol.FormCreatedData{Form: formOf(d.Request)}}}
 		}
-		return []notice{{kind: protocol.EventPermissionAsked, data: permissionOf(d.Request)}}
+		return []apiEvent{{kind: protocol.EventPermissionAsked, data: permissionOf(d.Request)}}
 	case session.Answered:
-		return []notice{answered(ref, d)}
+		return []apiEvent{answered(ref, d)}
 	}
-	return stepNotices(e)
+	return stepEvents(e)
 }
 
 // pauseToast is the only way to tell OpenCode's clients of a pause. They show the
@@ -113,30 +117,43 @@ func pauseToast(id string, p session.Paused) protocol.ToastData {
 	if p.Unpriced.ID != "" {
 		reason = fmt.Sprintf("A budget limits cost, and the model %s has no price.", term.Clean(p.Unpriced.String()))
 	}
-	return protocol.ToastData{Title: "Paused", Message: reason + " See `troupe session show " + id + "`.", Variant: "warning"}
+	return protocol.ToastData{
+		Title:   "Paused",
+		Message: reason + " See `troupe session show " + id + "`.",
+		Variant: "warning",
+	}
 }
 
-func inboxNotices(ref protocol.SessionRef, data session.Data) []notice {
+func inboxEvents(ref protocol.SessionRef, data session.Data) []apiEvent {
 	switch d := data.(type) {
 	case session.Admitted:
-		if !hidden(d.Kind) {
+		if !isHiddenItem(d.Kind) {
 			item := entryOf(d.Kind, d.Input, d.Delivery)
-			return []notice{durable(protocol.EventEnqueued, protocol.InboxData{SessionRef: ref, InboxID: d.Item, Item: &item})}
+			payload := protocol.InboxData{
+				SessionRef: ref,
+				InboxID:    d.Item,
+				Item:       &item,
+			}
+			return []apiEvent{durable(protocol.EventEnqueued, payload)}
 		}
 	case session.DeliveryChanged:
 		change := protocol.InboxData{SessionRef: ref, InboxID: d.Item, Delivery: d.Delivery}
-		return []notice{durable(protocol.EventDeliveryChanged, change).anywhere()}
+		return []apiEvent{durable(protocol.EventDeliveryChanged, change).withoutLocation()}
 	case session.Dropped:
-		return []notice{durable(protocol.EventItemCancelled, protocol.InboxData{SessionRef: ref, InboxID: d.Item}).anywhere()}
+		payload := protocol.InboxData{
+			SessionRef: ref,
+			InboxID:    d.Item,
+		}
+		return []apiEvent{durable(protocol.EventItemCancelled, payload).withoutLocation()}
 	case session.Delivered:
-		if !hidden(d.Kind) {
-			return []notice{durable(protocol.EventDelivered, protocol.InboxData{SessionRef: ref, InboxID: d.Item})}
+		if !isHiddenItem(d.Kind) {
+			return []apiEvent{durable(protocol.EventDelivered, protocol.InboxData{SessionRef: ref, InboxID: d.Item})}
 		}
 	}
 	return nil
 }
 
-func stepNotices(e session.Event) []notice {
+func stepEvents(e session.Event) []apiEvent {
 	step := func(message string) protocol.StepRef {
 		return protocol.StepRef{SessionRef: protocol.SessionRef{SessionID: e.Session}, AssistantMessageID: message}
 	}
@@ -145,27 +162,34 @@ func stepNotices(e session.Event) []notice {
 	}
 	switch d := e.Data.(type) {
 	case session.StepStarted:
-		started := protocol.StepStartedData{StepRef: step(d.Message), Agent: d.Agent, Model: modelOf(d.Model), Started: e.Time}
-		return []notice{durable(protocol.EventStepStarted, started)}
+		started := protocol.StepStartedData{
+			StepRef: step(d.Message),
+			Agent:   d.Agent,
+			Model:   modelOf(d.Model),
+			Started: e.Time,
+		}
+		return []apiEvent{durable(protocol.EventStepStarted, started)}
 	case session.PartStarted:
-		return []notice{durable(byKind(d.Kind, protocol.EventTextStarted, protocol.EventReasoningStarted), part(d.PartRef, nil, nil))}
+		kind := byKind(d.Kind, protocol.EventTextStarted, protocol.EventReasoningStarted)
+		return []apiEvent{durable(kind, part(d.PartRef, nil, nil))}
 	case session.PartEnded:
-		return []notice{durable(byKind(d.Kind, protocol.EventTextEnded, protocol.EventReasoningEnded), part(d.PartRef, &d.Text, d.Native))}
+		kind := byKind(d.Kind, protocol.EventTextEnded, protocol.EventReasoningEnded)
+		return []apiEvent{durable(kind, part(d.PartRef, &d.Text, d.Native))}
 	case session.ToolCalled:
 		return toolCalled(step(d.Message), d.Call)
 	case session.StepStreamed:
-		return []notice{durable(protocol.EventStepStreamed, step(d.Message))}
+		return []apiEvent{durable(protocol.EventStepStreamed, step(d.Message))}
 	case session.RetryScheduled:
-		return []notice{durable(protocol.EventRetry, protocol.RetryData{StepRef: step(d.Message), Retry: retryOf(d)})}
+		return []apiEvent{durable(protocol.EventRetry, protocol.RetryData{StepRef: step(d.Message), Retry: retryOf(d)})}
 	case session.ToolSettled:
-		return []notice{toolSettled(step(d.Message), d)}
+		return []apiEvent{toolSettled(step(d.Message), d)}
 	case session.Delegated:
 		progress := protocol.ToolProgressData{StepRef: step(d.Message), ID: d.Call, Metadata: runningMetadata(d.Child)}
-		return []notice{{kind: protocol.EventToolProgress, data: progress}}
+		return []apiEvent{{kind: protocol.EventToolProgress, data: progress}}
 	case session.StepEnded:
 		return stepEnded(step(d.Message), d)
 	}
-	return historyNotices(e)
+	return historyEvents(e)
 }
 
 func byKind(kind session.PartKind, text, reasoning string) string {
@@ -175,19 +199,30 @@ func byKind(kind session.PartKind, text, reasoning string) string {
 	return text
 }
 
-func created(ref protocol.SessionRef, d session.Created) notice {
+func created(ref protocol.SessionRef, d session.Created) apiEvent {
 	if fork := forkOf(d.Fork); fork != nil {
-		return durable(protocol.EventForked, protocol.ForkedData{SessionRef: ref, ParentID: fork.SessionID, Boundary: fork.Boundary}).v2().anywhere()
+		forked := protocol.ForkedData{SessionRef: ref, ParentID: fork.SessionID, Boundary: fork.Boundary}
+		return durable(protocol.EventForked, forked).v2().withoutLocation()
 	}
-	return durable(protocol.EventCreated, protocol.CreatedData{
-		SessionRef: ref, Slug: ref.SessionID, Version: protocol.Version,
-		ProjectID: d.Project, Location: protocol.Location{Directory: d.Directory}, Subpath: d.Subpath, ParentID: d.Parent,
-		Title: d.Title, Agent: d.Agent, Model: modelOf(d.Model), Metadata: d.Metadata, Permissions: d.Rules,
-	})
+	payload := protocol.CreatedData{
+		SessionRef:  ref,
+		Slug:        ref.SessionID,
+		Version:     protocol.Version,
+		ProjectID:   d.Project,
+		Location:    protocol.Location{Directory: d.Directory},
+		Subpath:     d.Subpath,
+		ParentID:    d.Parent,
+		Title:       d.Title,
+		Agent:       d.Agent,
+		Model:       modelOf(d.Model),
+		Metadata:    d.Metadata,
+		Permissions: d.Rules,
+	}
+	return durable(protocol.EventCreated, payload)
 }
 
-func changed(ref protocol.SessionRef, d session.Changed) (notices []notice) {
-	add := func(kind string, data any) { notices = append(notices, durable(kind, data).anywhere()) }
+func changed(ref protocol.SessionRef, d session.Changed) (events []apiEvent) {
+	add := func(kind string, data any) { events = append(events, durable(kind, data).withoutLocation()) }
 	if d.Title != nil {
 		add(protocol.EventRenamed, protocol.RenamedData{SessionRef: ref, Title: *d.Title})
 	}
@@ -197,15 +232,17 @@ func changed(ref protocol.SessionRef, d session.Changed) (notices []notice) {
 	if d.Rules != nil {
 		add(protocol.EventPermissions, protocol.PermissionsData{SessionRef: ref, Permissions: orEmpty(*d.Rules)})
 	}
-	if d.Archived != nil && *d.Archived {
-		add(protocol.EventArchived, ref)
-	} else if d.Archived != nil {
-		add(protocol.EventUnarchived, ref)
+	if d.Archived != nil {
+		if *d.Archived {
+			add(protocol.EventArchived, ref)
+		} else {
+			add(protocol.EventUnarchived, ref)
+		}
 	}
-	return notices
+	return events
 }
 
-func executionEnded(ref protocol.SessionRef, d session.ExecutionEnded) notice {
+func executionEnded(ref protocol.SessionRef, d session.ExecutionEnded) apiEvent {
 	switch d.Outcome {
 	case session.Succeeded:
 		return durable(protocol.EventExecutionSucceeded, ref)
@@ -215,51 +252,63 @@ func executionEnded(ref protocol.SessionRef, d session.ExecutionEnded) notice {
 	return durable(protocol.EventExecutionFailed, protocol.ExecutionData{SessionRef: ref, Error: failureOf(d.Failure)})
 }
 
-func answered(ref protocol.SessionRef, d session.Answered) notice {
-	decision, form := d.Answer.Decision, protocol.FormSettledData{SessionRef: ref, ID: d.Request}
+func answered(ref protocol.SessionRef, d session.Answered) apiEvent {
+	form := protocol.FormSettledData{SessionRef: ref, ID: d.Request}
+	decision := d.Answer.Decision
 	if decision == session.Withdrawn {
 		decision = session.Reject
 	}
 	switch {
 	case !d.Question:
 		reply := protocol.PermissionRepliedData{SessionRef: ref, RequestID: d.Request, Reply: decision}
-		return notice{kind: protocol.EventPermissionReplied, data: reply}
+		return apiEvent{kind: protocol.EventPermissionReplied, data: reply}
 	case decision == session.Reject:
-		return notice{kind: protocol.EventFormCancelled, data: form}
+		return apiEvent{kind: protocol.EventFormCancelled, data: form}
 	}
 	form.Answer = answerOf(d.Answer.Choices, nil)
-	return notice{kind: protocol.EventFormReplied, data: form}
+	return apiEvent{kind: protocol.EventFormReplied, data: form}
 }
 
-func toolCalled(step protocol.StepRef, c session.Call) []notice {
-	notices := []notice{
+func toolCalled(step protocol.StepRef, c session.Call) []apiEvent {
+	events := []apiEvent{
 		durable(protocol.EventToolInputStarted, protocol.ToolStartedData{StepRef: step, ID: c.ID, Name: c.Tool}),
 		durable(protocol.EventToolInputEnded, protocol.ToolInputData{StepRef: step, ID: c.ID, Text: c.Arguments}),
 	}
 	if input, ok := c.Input(); ok {
 		called := protocol.ToolData{StepRef: step, ID: c.ID, Input: input, Native: nativeOf([]byte(c.Native), "")}
-		notices = append(notices, durable(protocol.EventToolCalled, called))
+		events = append(events, durable(protocol.EventToolCalled, called))
 	}
-	return notices
+	return events
 }
 
-func toolSettled(step protocol.StepRef, d session.ToolSettled) notice {
+func toolSettled(step protocol.StepRef, d session.ToolSettled) apiEvent {
 	r := d.Result
-	result := protocol.ToolData{StepRef: step, ID: d.Call, Content: contentOf(r), Error: failureOf(r.Failure), Metadata: r.Metadata}
+	result := protocol.ToolData{
+		StepRef:  step,
+		ID:       d.Call,
+		Content:  contentOf(r),
+		Error:    failureOf(r.Failure),
+		Metadata: r.Metadata,
+	}
 	if r.Failure != nil {
 		return durable(protocol.EventToolFailed, result).v2()
 	}
 	return durable(protocol.EventToolSuccess, result).v2()
 }
 
-func stepEnded(step protocol.StepRef, d session.StepEnded) []notice {
-	kind, end := protocol.EventStepEnded, protocol.StepEndedData{
-		StepRef: step, Finish: cmp.Or(d.Finish, session.FinishUnknown), Error: failureOf(d.Failure),
-		RawFinish: d.RawFinish, Tokens: tokensOf(d.Usage), Cost: d.Usage.Cost,
+func stepEnded(step protocol.StepRef, d session.StepEnded) []apiEvent {
+	kind := protocol.EventStepEnded
+	end := protocol.StepEndedData{
+		StepRef:   step,
+		Finish:    cmp.Or(d.Finish, session.FinishUnknown),
+		Error:     failureOf(d.Failure),
+		RawFinish: d.RawFinish,
+		Tokens:    tokensOf(d.Usage),
+		Cost:      d.Usage.Cost,
 	}
 	if d.Failure != nil {
-		// This is the only finish that the protocol lets a failed step have.
 		kind = protocol.EventStepFailed
+		// The protocol allows a failed step no other finish than this one.
 		if d.Finish != session.FinishContentFilter {
 			end.Finish = ""
 		}
@@ -268,10 +317,10 @@ func stepEnded(step protocol.StepRef, d session.StepEnded) []notice {
 		end.Snapshot = d.Snapshot.End
 		end.Files = d.Snapshot.Files
 	}
-	return []notice{durable(kind, end), usageUpdated(step.SessionRef, d.Total)}
+	return []apiEvent{durable(kind, end), usageUpdated(step.SessionRef, d.Total)}
 }
 
-func usageUpdated(ref protocol.SessionRef, total session.Usage) notice {
+func usageUpdated(ref protocol.SessionRef, total session.Usage) apiEvent {
 	usage := protocol.UsageData{SessionRef: ref, Cost: total.Cost, Tokens: tokensOf(total)}
-	return notice{kind: protocol.EventUsage, data: usage, unlocated: true}
+	return apiEvent{kind: protocol.EventUsage, data: usage, unlocated: true}
 }

@@ -8,43 +8,58 @@ import (
 	"github.com/troupe/troupe/internal/front/protocol"
 )
 
-// historyNotices translates the events that change a session's settings or
+// historyEvents translates the events that change a session's settings or
 // rework its transcript. Any other is only in Troupe's own log.
-func historyNotices(e session.Event) []notice {
+func historyEvents(e session.Event) []apiEvent {
 	ref := protocol.SessionRef{SessionID: e.Session}
 	switch d := e.Data.(type) {
 	case session.Titled:
-		return []notice{usageUpdated(ref, d.Total), durable(protocol.EventRenamed, protocol.RenamedData{SessionRef: ref, Title: d.Title})}
+		renamed := protocol.RenamedData{SessionRef: ref, Title: d.Title}
+		return []apiEvent{usageUpdated(ref, d.Total), durable(protocol.EventRenamed, renamed)}
 	case session.Switched:
-		return []notice{switched(ref, d).as(d.Message)}
+		return []apiEvent{switched(ref, d).forMessage(d.Message)}
 	case session.Viewed:
-		return []notice{durable(protocol.EventViewed, protocol.ViewedData{SessionRef: ref, Idle: d.Idle}).anywhere()}
+		return []apiEvent{durable(protocol.EventViewed, protocol.ViewedData{SessionRef: ref, Idle: d.Idle}).withoutLocation()}
 	case session.Instructed:
-		return []notice{instructed(ref, d)}
+		return []apiEvent{instructed(ref, d)}
 	case session.CompactionStarted:
 		if d.Attempt == 1 {
-			return []notice{compactionStarted(ref, d)}
+			return []apiEvent{compactionStarted(ref, d)}
 		}
 	case session.CompactionEnded:
-		return []notice{compactionEnded(ref, d), usageUpdated(ref, d.Total)}
+		return []apiEvent{compactionEnded(ref, d), usageUpdated(ref, d.Total)}
 	case session.RevertEnded:
 		switch {
 		case d.Failure != nil:
+			return nil
 		case d.Revert == nil:
-			return []notice{durable(protocol.EventRevertCleared, ref)}
+			return []apiEvent{durable(protocol.EventRevertCleared, ref)}
 		default:
-			return []notice{durable(protocol.EventRevertStaged, protocol.RevertData{SessionRef: ref, Revert: revertOf(d.Revert)})}
+			payload := protocol.RevertData{
+				SessionRef: ref,
+				Revert:     revertOf(d.Revert),
+			}
+			return []apiEvent{durable(protocol.EventRevertStaged, payload)}
 		}
 	case session.RevertCommitted:
-		return []notice{durable(protocol.EventRevertCommitted, protocol.RevertData{SessionRef: ref, To: d.Message}).anywhere()}
+		payload := protocol.RevertData{
+			SessionRef: ref,
+			To:         d.Message,
+		}
+		return []apiEvent{durable(protocol.EventRevertCommitted, payload).withoutLocation()}
 	}
 	return nil
 }
 
-func switched(ref protocol.SessionRef, d session.Switched) notice {
+func switched(ref protocol.SessionRef, d session.Switched) apiEvent {
 	switch {
 	case d.To.Agent != "":
-		return durable(protocol.EventAgentSelected, protocol.AgentSelectedData{SessionRef: ref, Agent: d.To.Agent, Previous: d.Previous.Agent})
+		payload := protocol.AgentSelectedData{
+			SessionRef: ref,
+			Agent:      d.To.Agent,
+			Previous:   d.Previous.Agent,
+		}
+		return durable(protocol.EventAgentSelected, payload)
 	case d.To.Location != nil:
 		return durable(protocol.EventMoved, protocol.MovedData{SessionRef: ref, Place: placeOf(d.To.Location)})
 	}
@@ -52,7 +67,7 @@ func switched(ref protocol.SessionRef, d session.Switched) notice {
 	return durable(protocol.EventModelSelected, selected)
 }
 
-func instructed(ref protocol.SessionRef, d session.Instructed) notice {
+func instructed(ref protocol.SessionRef, d session.Instructed) apiEvent {
 	state := "removed"
 	if len(d.Value) > 0 {
 		state = fmt.Sprintf("%x", sha256.Sum256(d.Value))
@@ -63,17 +78,22 @@ func instructed(ref protocol.SessionRef, d session.Instructed) notice {
 
 // compactionStarted names the message as clients expect: by its input if it has
 // one, and otherwise by the event's own id.
-func compactionStarted(ref protocol.SessionRef, d session.CompactionStarted) notice {
+func compactionStarted(ref protocol.SessionRef, d session.CompactionStarted) apiEvent {
 	started := protocol.CompactionData{SessionRef: ref, Reason: reasonOf(d.Manual)}
 	if !d.Manual {
-		return durable(protocol.EventCompactionStarted, started).as(d.Message)
+		return durable(protocol.EventCompactionStarted, started).forMessage(d.Message)
 	}
 	started.InputID = d.Message
 	return durable(protocol.EventCompactionStarted, started)
 }
 
-func compactionEnded(ref protocol.SessionRef, d session.CompactionEnded) notice {
-	ended := protocol.CompactionData{SessionRef: ref, Reason: reasonOf(d.Manual), Tokens: new(tokensOf(d.Usage)), Cost: &d.Usage.Cost}
+func compactionEnded(ref protocol.SessionRef, d session.CompactionEnded) apiEvent {
+	ended := protocol.CompactionData{
+		SessionRef: ref,
+		Reason:     reasonOf(d.Manual),
+		Tokens:     new(tokensOf(d.Usage)),
+		Cost:       &d.Usage.Cost,
+	}
 	if d.Failure == nil {
 		ended.Model = modelOf(d.Model)
 		ended.Text = d.Summary

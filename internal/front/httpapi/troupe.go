@@ -12,16 +12,16 @@ import (
 func troupeRoutes() []route {
 	const one = "/api/troupe/session/{sessionID}"
 	return []route{
-		replies("GET "+one, "troupe.session.status",
+		jsonRoute("GET "+one, "troupe.session.status",
 			"Get a session's state, its reason and the next step", (*Server).status),
-		replies("POST "+one+"/resume", "troupe.session.resume", "Lift a hold, and wake parked input", (*Server).resume),
-		replies("GET "+one+"/inbox", "troupe.inbox.list", "List undelivered inputs with their wakes", (*Server).listItems),
-		replies("GET "+one+"/inbox/{inboxID}", "troupe.inbox.get",
+		jsonRoute("POST "+one+"/resume", "troupe.session.resume", "Lift a hold, and wake parked input", (*Server).resume),
+		jsonRoute("GET "+one+"/inbox", "troupe.inbox.list", "List undelivered inputs with their wakes", (*Server).listItems),
+		jsonRoute("GET "+one+"/inbox/{inboxID}", "troupe.inbox.get",
 			"Get an input, whatever has become of it", (*Server).getItem),
-		streams[protocol.LogEntry]("GET "+one+"/log", "troupe.session.log", "Read a session's journal", (*Server).journal),
+		streamRoute[protocol.LogEntry]("GET "+one+"/log", "troupe.session.log", "Read a session's journal", (*Server).journal),
 		backupRoute(),
-		streams[backup.Step]("GET /api/troupe/verify", "troupe.verify",
-			"Check every journal against its snapshot and indexes", (*Server).verify),
+		streamRoute[backup.Step]("GET /api/troupe/verify", "troupe.verify",
+			"Check every journal against its state cache and indexes", (*Server).verify),
 	}
 }
 
@@ -56,6 +56,8 @@ func (s *Server) journal(out *stream, in logQuery) error {
 		frames: func(b []byte, e session.Event, _ uint64) []byte {
 			return appendFrame(appendID(b, e.Seq), logEntryOf(e))
 		},
-		synced: func(seq uint64) any { return protocol.LogEntry{Seq: seq, Type: protocol.EventLogSynced} },
+		syncedFrame: func(seq uint64) []byte {
+			return appendFrame(nil, protocol.LogEntry{Seq: seq, Type: protocol.EventLogSynced})
+		},
 	})
 }

@@ -16,7 +16,8 @@ import (
 const (
 	// maxUploads bounds the bodies that are on disk because memory cannot hold them.
 	maxUploads = 4
-	// uploadPiece must arrive within the time for a whole ordinary body.
+	// An upload is read in pieces of uploadPiece bytes. Each has as long to arrive as a whole
+	// ordinary body.
 	uploadPiece = 1 << 20
 )
 
@@ -30,8 +31,9 @@ func (s *Server) withUpload(w http.ResponseWriter, r *http.Request, use func(*io
 		return use(io.NewSectionReader(bytes.NewReader(body.text), 0, int64(len(body.text))))
 	}
 	w.Header().Set("Connection", "close") // so that a refusal does not wait for the rest
+	running := s.uploads.Add(1)
 	defer s.uploads.Add(-1)
-	if s.uploads.Add(1) > maxUploads {
+	if running > maxUploads {
 		return errTooManyUploads
 	}
 	file, err := unnamedFile(s.host.UploadDir)
@@ -43,7 +45,7 @@ func (s *Server) withUpload(w http.ResponseWriter, r *http.Request, use func(*io
 	if err != nil {
 		return err
 	}
-	// This is room for the messages that are decoded at one time.
+	// Claim memory for the messages that are decoded at one time.
 	claim, err := s.inFlight.Await(r.Context(), inflight.Body, size)
 	if err != nil {
 		return err
@@ -53,7 +55,7 @@ func (s *Server) withUpload(w http.ResponseWriter, r *http.Request, use func(*io
 }
 
 // spool copies a body to a file. Its only limit is the disk's reserve.
-func (s *Server) spool(w http.ResponseWriter, file *os.File, body *heldBody) (size int64, err error) {
+func (s *Server) spool(w http.ResponseWriter, file *os.File, body *bufferedBody) (size int64, err error) {
 	size = int64(len(body.text))
 	_, err = file.Write(body.text)
 	body.release()

@@ -14,14 +14,16 @@ const defaultBranches = 50
 
 func vcsRoutes() []route {
 	return []route{
-		replies("GET /api/vcs/status", "vcs.status", "List a location's uncommitted changes", (*Server).vcsStatus),
-		replies("GET /api/vcs/diff", "vcs.diff", "Get the patches of a location's changes", (*Server).vcsDiff),
-		replies("GET /api/vcs/base", "vcs.base", "Get the default branch, as the base of a review", (*Server).vcsBase),
-		replies("GET /api/vcs/branch", "vcs.branch.list", "List local and remote branches", (*Server).vcsBranches),
+		jsonRoute("GET /api/vcs/status", "vcs.status", "List a location's uncommitted changes", (*Server).vcsStatus),
+		jsonRoute("GET /api/vcs/diff", "vcs.diff", "Get the patches of a location's changes", (*Server).vcsDiff),
+		jsonRoute("GET /api/vcs/base", "vcs.base", "Get the default branch, as the base of a review", (*Server).vcsBase),
+		jsonRoute("GET /api/vcs/branch", "vcs.branch.list", "List local and remote branches", (*Server).vcsBranches),
 	}
 }
 
-func (s *Server) vcsStatus(ctx context.Context, in atLocation) (reply protocol.Located[[]protocol.FileStatus], err error) {
+func (s *Server) vcsStatus(
+	ctx context.Context, in atLocation,
+) (reply protocol.Located[[]protocol.FileStatus], err error) {
 	l, err := s.resolve(in)
 	if err != nil {
 		return reply, err

@@ -89,7 +89,7 @@ func (u *uplink) forward(q queued) {
 	if asked, ok := q.Data.(session.Asked); ok {
 		q.Data = session.Asked{Request: fitToFrame(asked.Request)}
 	}
-	for _, n := range httpapi.Notices(q.Event) {
+	for _, n := range httpapi.Events(q.Event) {
 		fits := u.emit(s, q.Session, n.Type, n.Data)
 		if !fits {
 			u.feed.refresh(s)

@@ -99,7 +99,7 @@ func (u *uplink) followDescendants(ctx context.Context, s *subscription) ([]sess
 // repeat its text.
 func (u *uplink) replay(s *subscription, m port.Moment, descendants []session.Info) {
 	resend := func(id string, data session.Data) {
-		for _, n := range httpapi.Notices(session.Event{Session: id, Data: data}) {
+		for _, n := range httpapi.Events(session.Event{Session: id, Data: data}) {
 			u.emit(s, id, n.Type, n.Data)
 		}
 	}

@@ -1,0 +1,145 @@
+package httpapi
+
+import (
+	"encoding/json"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/base/ids"
+	"github.com/troupe/troupe/internal/base/term"
+	"github.com/troupe/troupe/internal/front/protocol"
+	"github.com/troupe/troupe/internal/plugins"
+)
+
+const (
+	// maxQueuedEventBytes limits the events queued for one other node. The queues share the
+	// events' data.
+	maxQueuedEventBytes = 8 << 20
+	// eventOverheadBytes is roughly the size of an event without its data.
+	eventOverheadBytes = 256
+)
+
+// pluginEvent is a live event that a plugin has caused. It is in no journal, so in a cluster
+// its node sends it to the others.
+type pluginEvent struct {
+	ID        string
+	Kind      string
+	Directory string
+	Time      session.Millis
+	Data      json.RawMessage
+}
+
+// announcePlugins sends a plugin's notification as events to the subscribers of every node.
+func (s *Server) announcePlugins(directory string, notification any) {
+	var batch []pluginEvent
+	add := func(kind string, data any) {
+		text, _ := json.Marshal(data) // What came from a plugin has been checked.
+		batch = append(batch, pluginEvent{
+			ID:        ids.New("evt_"),
+			Kind:      kind,
+			Directory: directory,
+			Time:      session.Millis(time.Now().UnixMilli()),
+			Data:      text,
+		})
+	}
+	switch n := notification.(type) {
+	case plugins.Updated:
+		add(protocol.EventAgents, none{})
+		add(protocol.EventCommands, none{})
+		if n.Plugins {
+			add(protocol.EventPlugins, none{})
+		}
+	case plugins.Warning:
+		add(protocol.EventToast, protocol.ToastData{Title: n.Plugin, Message: term.Clean(n.Message), Variant: "warning"})
+	case plugins.Emitted:
+		add("rpc."+n.RPC+"."+n.Event, n.Data)
+	case plugins.Progress:
+		step := protocol.StepRef{SessionRef: protocol.SessionRef{SessionID: n.SessionID}, AssistantMessageID: n.MessageID}
+		add(protocol.EventToolProgress, protocol.ToolProgressData{StepRef: step, ID: n.ID, Metadata: n.Metadata})
+	}
+	s.publishPluginEvents(batch)
+	for _, address := range s.node.Peers.Others() {
+		first := s.outbox.add(address, batch)
+		if first {
+			go s.sendPluginEvents(address)
+		}
+	}
+}
+
+func (s *Server) publishPluginEvents(batch []pluginEvent) {
+	var burst frames
+	for _, n := range batch {
+		burst.addEvent(session.Event{Directory: n.Directory, Time: n.Time}, apiEvent{id: n.ID, kind: n.Kind, data: n.Data})
+	}
+	s.feed.append(&burst)
+}
+
+// sendPluginEvents empties one node's queue, in order. A slow node holds up no other.
+func (s *Server) sendPluginEvents(address string) {
+	for {
+		queue := s.outbox.take(address)
+		if len(queue.events) == 0 {
+			return
+		}
+		_, err := askPeer[none](s.lifetime, s, address, peerMessage{News: queue.events})
+		if err != nil {
+			queue.dropped += len(queue.events)
+		}
+		if queue.dropped > 0 && s.lifetime.Err() == nil {
+			s.log.Warn("another node's subscribers miss events of plugins",
+				zap.String("node", address), zap.Int("events", queue.dropped), zap.Error(err))
+		}
+	}
+}
+
+// peerOutbox holds the plugin events that are still to be sent to other nodes.
+type peerOutbox struct {
+	mu     sync.Mutex
+	queues map[string]*peerQueue // by address, for as long as its sender runs
+}
+
+type peerQueue struct {
+	events  []pluginEvent
+	bytes   int
+	dropped int
+}
+
+// add queues events for a node, and reports whether the caller must start a sender for the node.
+func (o *peerOutbox) add(address string, batch []pluginEvent) (first bool) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.queues == nil {
+		o.queues = map[string]*peerQueue{}
+	}
+	queue := o.queues[address]
+	if queue == nil {
+		first = true
+		queue = &peerQueue{}
+		o.queues[address] = queue
+	}
+	for _, n := range batch {
+		if queue.bytes >= maxQueuedEventBytes {
+			queue.dropped++
+			continue
+		}
+		queue.events = append(queue.events, n)
+		queue.bytes += eventOverheadBytes + len(n.Data)
+	}
+	return first
+}
+
+// take empties a node's queue. If it was already empty, the sender must stop.
+func (o *peerOutbox) take(address string) peerQueue {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	queue := o.queues[address]
+	if len(queue.events) == 0 {
+		delete(o.queues, address)
+	} else {
+		o.queues[address] = &peerQueue{}
+	}
+	return *queue
+}
