@@ -17,7 +17,7 @@ type Options struct {
 	// DataDir is the folder that holds the journal. One host has it at a time.
 	DataDir string
 	// ConfigFile is a JSONC file, and Config is JSONC text that is merged over
-	// it. docs/configuration.md lists the keys.
+	// it. docs/reference/configuration.md lists the keys.
 	ConfigFile string
 	Config     string
 	// InheritConfig also obeys the restrictions in the user's and the system's OpenCode

@@ -3,7 +3,7 @@
 //
 // A figure is reported only if every turn behind it succeeded and every event
 // arrived. All load goes to loopback, and what a run makes is removed when its
-// context ends. docs/benchmarks.md describes the workloads.
+// context ends. docs/reference/bench.md describes the workloads.
 package bench
 
 import (

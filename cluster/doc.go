@@ -1,5 +1,5 @@
 // Package cluster makes several hosts act as one. Give a [Config] to
-// actors.Options.Cluster. docs/cluster.md is the manual.
+// actors.Options.Cluster. docs/how-to/cluster.md is the manual.
 //
 // Every commit is one message of a replicated log, which JetStream keeps in
 // partitions. Each node follows the whole log, for the lists, the recovery index

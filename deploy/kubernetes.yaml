@@ -1,4 +1,4 @@
-# Three voters. docs/deploying.md names the image and the secret that they need.
+# Three voters. docs/how-to/deploy.md names the image and the secret that they need.
 apiVersion: v1
 kind: ConfigMap
 metadata:

@@ -1,5 +1,5 @@
 // Package tests uses the built binary as its users do: through its command
-// line, its HTTP API, signals and the disk. See docs/testing.md.
+// line, its HTTP API, signals and the disk. See CONTRIBUTING.md.
 package tests
 
 import (

@@ -3,7 +3,7 @@ package session
 // State is where a session stands in its lifecycle.
 type State string
 
-// The states of a session. docs/guarantees.md draws the moves between them.
+// The states of a session. docs/explanation/guarantees.md draws the moves between them.
 const (
 	Idle        State = "idle"
 	Running     State = "running"

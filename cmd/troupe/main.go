@@ -1,5 +1,5 @@
 // Troupe is a durable host for coding-agent sessions that speaks OpenCode 2's
-// HTTP API. Run "troupe help", or read docs/cli.md.
+// HTTP API. Run "troupe help", or read docs/reference/cli.md.
 package main
 
 import (

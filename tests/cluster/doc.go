@@ -1,4 +1,4 @@
 // Package cluster tests clusters of the built binary: as their users use them, and
 // under crashes, partitions and damaged disks. Its tests need the build tag "slow".
-// See docs/testing.md.
+// See CONTRIBUTING.md.
 package cluster

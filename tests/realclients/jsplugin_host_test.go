@@ -40,7 +40,7 @@ func awaitPlugin(t *testing.T, site *rig.Site, name, status string) (state gjson
 
 func TestTheManualsJavaScriptPluginWorks(t *testing.T) {
 	t.Parallel()
-	page, err := os.ReadFile(filepath.Join(rig.ModuleRoot(), "docs", "plugins-javascript.md"))
+	page, err := os.ReadFile(filepath.Join(rig.ModuleRoot(), "docs", "reference", "javascript-plugins.md"))
 	rig.Must(t, err)
 	site := rig.New(t)
 	installScript(t, site, "notes.ts", string(regexp.MustCompile("(?s)```ts\n(.*?)```").FindSubmatch(page)[1]))

@@ -15,7 +15,7 @@ import (
 
 func TestTheManualsGuardInAWorkspace(t *testing.T) {
 	t.Parallel()
-	page, err := os.ReadFile(filepath.Join(rig.ModuleRoot(), "docs", "plugins.md"))
+	page, err := os.ReadFile(filepath.Join(rig.ModuleRoot(), "docs", "how-to", "plugin.md"))
 	rig.Must(t, err)
 	site := rig.New(t)
 	site.Write(".troupe/plugins/guard.ts", string(regexp.MustCompile("(?s)```ts\n(.*?)```").FindSubmatch(page)[1]))
