@@ -2,6 +2,7 @@ package actors
 
 import (
 	"context"
+	"errors"
 	"runtime"
 	"runtime/debug"
 	"strings"
@@ -9,6 +10,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/troupe/troupe/actors/internal/lifecycle"
+	"github.com/troupe/troupe/actors/internal/op"
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/base/clock"
 	"github.com/troupe/troupe/persistence"
@@ -65,6 +68,60 @@ func TestACoordinatorThatPanicsIsRebuilt(t *testing.T) {
 	g.open()
 	neighbour.wait().wantTranscript("user: work", "assistant: gate=passed", "assistant: done", "idle: succeeded")
 	equal(t, g.entered.Load(), 2)
+}
+
+func TestAPanicOnOneRetryOfAPromptAnswersThemAll(t *testing.T) {
+	g := newGate("gate")
+	w := start(t, nil, g.preparing)
+	c := w.chat()
+	send := func(admitOnly bool) func() error {
+		return inBackground(func() error { return errOf(c.send(Prompt{ID: "msg_1", Text: "hi", AdmitOnly: admitOnly})) })
+	}
+	first := send(true)
+	w.awaitCount(&g.entered, 1)
+	retries := []func() error{send(false), send(false)}
+	w.eventually("the retries to wait", func() bool { return w.supervisor.Requests() == 3 })
+	c.status() // The coordinator has taken what was sent before this.
+
+	w.faults.onFirst(session.ExecutionRequested{}, panics)
+	g.open()
+	must(t, first())
+	wantErr(t, errors.Join(retries[0](), retries[1]()), session.ErrUnavailable)
+	equal(t, w.supervisor.Requests(), 0)
+}
+
+func TestAbandonEndsAJobWhoseReportIsStillInTheMailbox(t *testing.T) {
+	oneShard := configured(`"limits":{"resident_sessions":1}`)
+	w := start(t, script{"job": calls(shell(`sleep 600 >/dev/null 2>&1 & echo $! > pid`))}, oneShard)
+	c := w.chat()
+	// A runner has its job counted just before it reports. The coordinator is held there, and
+	// in a change after it, so that the order to abandon comes just ahead of the report.
+	entered, release := make(chan struct{}), make(chan struct{})
+	w.faults.onAppend(func(commit *persistence.Commit, write func() error) error {
+		if holds(commit, session.TreeUsed{}) || holds(commit, session.Changed{}) {
+			entered <- struct{}{}
+			<-release
+		}
+		return write()
+	})
+	c.prompt("job")
+	<-entered
+	w.supervisor.Enqueue(op.Envelope{Session: c.id, Request: op.Command{Command: lifecycle.Change{Title: new("t")}}})
+	abandoned := w.supervisor.Abandon()
+	chat{w, "ses_none"}.gone() // The shard has passed on what was sent before this.
+	release <- struct{}{}
+	<-entered
+	w.eventually("the call's runner to end", func() bool { return !anyGoroutineIn("supervise.(*runner).receive") })
+	close(release)
+
+	equal(t, abandoned(w.ctx), true)
+	pid := w.pidIn("pid")
+	w.eventually("the job to end", func() bool { return !alive(pid) })
+}
+
+func anyGoroutineIn(function string) bool {
+	stacks := make([]byte, 1<<20)
+	return strings.Contains(string(stacks[:runtime.Stack(stacks, true)]), function)
 }
 
 func TestAPanicThatKeepsComingBackQuarantines(t *testing.T) {
@@ -140,13 +197,13 @@ func TestACloseDoesNotWaitForABackoff(t *testing.T) {
 	w.restart()
 }
 
-// shardBomb is a clock that panics once when it is armed, and a shard puts a session to rest.
-type shardBomb struct {
+// panickingClock is a clock that panics once when it is armed, and a shard puts a session to rest.
+type panickingClock struct {
 	clock.Clock
 	armed atomic.Bool
 }
 
-func (b *shardBomb) Now() time.Time {
+func (b *panickingClock) Now() time.Time {
 	if b.armed.Load() && strings.Contains(string(debug.Stack()), "(*shard).rest(") {
 		b.armed.Store(false)
 		panic("boom")
@@ -156,16 +213,16 @@ func (b *shardBomb) Now() time.Time {
 
 func TestAShardsFailureLeavesItsSessionsAlone(t *testing.T) {
 	g := newGate("gate")
-	bomb := &shardBomb{}
+	panicking := &panickingClock{}
 	oneShard := configured(`"limits":{"resident_sessions":1}`)
 	w := start(t, script{"work": calls(use("gate"))}, g.install, oneShard, func(w *world) {
-		bomb.Clock = w.time
-		w.deps.clock = bomb
+		panicking.Clock = w.time
+		w.deps.clock = panicking
 	})
 	working := w.chat().prompt("work")
 	w.awaitCount(&g.entered, 1)
 
-	bomb.armed.Store(true)
+	panicking.armed.Store(true)
 	w.chat()
 	w.eventually("the failure", func() bool { return w.logs.FilterMessage("resuming a shard").Len() == 1 })
 	// The shard has missed the new session's word that it is at rest, and must ask again.

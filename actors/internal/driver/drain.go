@@ -11,7 +11,11 @@ type ToolRun struct {
 // drain stops the session's work, so that another node or the next start can go on with
 // it. A call with effects may run to its end first, until the deadline.
 func (d *Driver) drain() {
-	if !d.env.Draining || d.drained || !d.Recovered() || d.state.Next == 0 {
+	if !d.env.Draining || !d.Recovered() || d.state.Next == 0 {
+		return
+	}
+	if d.drained {
+		d.stopOverduePreparations()
 		return
 	}
 	if !d.env.Overdue && d.anyRunner(d.delaysDrain) {
@@ -24,6 +28,16 @@ func (d *Driver) drain() {
 		}
 	}
 	d.stopRunners(true)
+}
+
+// stopOverduePreparations deals with prompts that have come after the drain stopped all work.
+// They are admitted for the next owner if they are ready before the deadline.
+func (d *Driver) stopOverduePreparations() {
+	for _, r := range d.running {
+		if d.env.Overdue && is[Prepare](r) {
+			d.cancel(r)
+		}
+	}
 }
 
 // delaysDrain reports whether the drain lets r finish. A passive host is in no hurry, so

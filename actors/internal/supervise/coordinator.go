@@ -2,6 +2,7 @@ package supervise
 
 import (
 	"fmt"
+	"sync/atomic"
 
 	"github.com/asynkron/protoactor-go/actor"
 	"go.uber.org/zap"
@@ -26,6 +27,8 @@ type coordinator struct {
 	owner store.Owner
 	// seen is the serial of the last message from the shard.
 	seen uint64
+	// refuseThrough is the resident's. See [resident.refuseThrough].
+	refuseThrough *atomic.Uint64
 
 	// driver is nil until the session is loaded.
 	driver *driver.Driver
@@ -60,11 +63,13 @@ type coordinator struct {
 type (
 	retryDue     struct{}
 	draftChanged struct{ draft *feed.Draft }
+	// messageCutShort is sent by an instance whose work on a message has not returned.
+	messageCutShort struct{ instance *coordinator }
 )
 
-func coordinatorProps(host *Supervisor, id string) *actor.Props {
+func coordinatorProps(host *Supervisor, r *resident) *actor.Props {
 	return actor.PropsFromProducer(func() actor.Actor {
-		return &coordinator{host: host, owner: store.Owner{Session: id}}
+		return &coordinator{host: host, owner: store.Owner{Session: r.session}, refuseThrough: &r.refuseThrough}
 	}, actor.WithDispatcher(dispatcher{}))
 }
 
@@ -73,6 +78,10 @@ func (c *coordinator) Receive(ctx actor.Context) {
 	switch msg := ctx.Message().(type) {
 	case *request:
 		c.seen = msg.serial
+		if c.abandoned || msg.serial <= c.refuseThrough.Load() {
+			msg.fail(errRestarted) // The nudge that follows a restart finds out if the session is at rest.
+			return
+		}
 		c.handle(func() { c.serve(msg) })
 	case runnerDone:
 		c.runnerDone(msg)
@@ -85,6 +94,11 @@ func (c *coordinator) Receive(ctx actor.Context) {
 		c.handle(c.retry)
 	case passivate:
 		c.passivate(msg)
+	case messageCutShort:
+		// A panic replaces the instance, so this one gets the message only after a runtime.Goexit.
+		if msg.instance == c {
+			panic(errGoexit)
+		}
 	case *actor.Restarting:
 		c.abandon()
 	}
@@ -154,6 +168,7 @@ func (c *coordinator) fail() {
 		r.fail(errRestarted) // Proto.Actor drops the message on which an actor fails.
 	}
 	c.abandon()
+	c.actor.Send(c.actor.Self(), messageCutShort{c})
 	// The next instance goes on with the turn. Recovery counts that as a crash, which ends a loop of them.
 	if c.serving && !c.host.closed() {
 		c.host.Sessions.Wake(c.owner.Session, op.Wake{})
@@ -166,7 +181,7 @@ func (c *coordinator) abandon() {
 	c.host.cancels.Delete(c.owner.Session)
 	c.host.drainReport.await(c.owner.Session, nil)
 	for _, r := range c.runners {
-		r.cancel()
+		r.abandon()
 	}
 	c.host.runners.Add(-int64(len(c.runners)))
 	c.runners = nil

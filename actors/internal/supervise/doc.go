@@ -12,7 +12,8 @@
 //     without a report. If it was part of a turn, the session becomes unknown.
 //  2. A failed coordinator is restarted from the journal, with back-off if it keeps
 //     failing. Its runners are stopped at once, and the requests that it has taken get
-//     [session.ErrUnavailable]. Those still in its mailbox wait for the restart.
+//     [session.ErrUnavailable]. Those still in its mailbox wait for the restart,
+//     and get the same error if it fails again before it comes to them.
 //  3. A failed shard is resumed, and sets its books right. Its sessions do not notice,
 //     and no request is lost.
 //

@@ -13,8 +13,8 @@ import (
 // failureMemory is how long an actor must go without failing for its back-off to start afresh.
 const failureMemory = time.Minute
 
-// restartBackoff gives the delays from an actor's second failure on. Its longest is how
-// long a request may wait for a session that keeps failing.
+// restartBackoff gives the delays from an actor's second failure on. A request to a
+// session that keeps failing waits for two of them at most.
 var restartBackoff = backoff.Policy{Min: 100 * time.Millisecond, Max: 5 * time.Second}
 
 // failureHistory is an actor's recent failures.
@@ -80,6 +80,8 @@ func (s *shard) restart(r *resident) {
 		return
 	}
 	r.failed = false
+	r.refuseThrough.Store(r.sentAtRestart)
+	r.sentAtRestart = r.sent
 	s.actor.(actor.Supervisor).RestartChildren(r.pid)
 	// The message on which it failed is gone, and may have been either of these.
 	if r.order != nil {

@@ -34,6 +34,8 @@ type preparation struct {
 	runner  driver.RunnerID
 	// started says that the start of its command is journaled.
 	started bool
+	// finished says that its retries are being performed, and must not wait for it again.
+	finished bool
 }
 
 // answer answers the prompt and its retries, with no item.
@@ -55,7 +57,7 @@ func (p *preparation) addRetry(r *request, retry op.Prompt) {
 // firstTry returns the preparation that has taken the prompt's id, or nil.
 func (c *coordinator) firstTry(prompt op.Prompt) *preparation {
 	for _, p := range c.preparations {
-		if p.prompt.Item != prompt.Item {
+		if p.finished || p.prompt.Item != prompt.Item {
 			continue
 		}
 		if !p.started && c.driver.Stopping(p.runner) {
@@ -134,15 +136,12 @@ func (c *coordinator) finishPreparation(p *preparation, done result) {
 		c.startCommand(p, done.prepared.Template)
 	default:
 		p.request.answer(c.admitPrepared(p.request, done.prepared))
-		c.removePreparation(p)
+		// It stays in the list, so that the retries are answered even if one of them panics.
+		p.finished = true
 		for _, retry := range p.retries {
 			c.perform(retry) // It finds the admission, and may ask for a wake.
 		}
 	}
-	c.removePreparation(p)
-}
-
-func (c *coordinator) removePreparation(p *preparation) {
 	c.preparations = slices.DeleteFunc(c.preparations, func(other *preparation) bool { return other == p })
 }
 

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"runtime/debug"
 	"slices"
+	"sync/atomic"
 
 	"github.com/asynkron/protoactor-go/actor"
 	"go.uber.org/zap"
@@ -32,6 +33,9 @@ type runner struct {
 	work func(context.Context) result
 	// tree holds the work's processes, if it may have any. The finalizer stops them.
 	tree *process.Tree
+	// jobAtRisk is set by the runner when it leaves a job, and by the coordinator when it
+	// abandons the runner. Whichever comes second stops the job, which nothing would watch.
+	jobAtRisk atomic.Bool
 
 	// These are the coordinator's to read once it has heard of the runner.
 	result result
@@ -85,10 +89,7 @@ func (r *runner) run(ctx actor.Context) {
 	r.gate.RunnerStarted()
 	returned := false
 	defer func() {
-		if r.tree != nil && !r.result.leavesJob {
-			r.ended = r.tree.Stop()
-		}
-		r.cancel()
+		r.finalize()
 		r.gate.RunnerEnded()
 		if !returned {
 			r.stack = debug.Stack()
@@ -97,6 +98,29 @@ func (r *runner) run(ctx actor.Context) {
 	}()
 	r.result = r.work(r.ctx)
 	returned = true
+}
+
+// finalize stops the work's processes, unless they go on as a job.
+func (r *runner) finalize() {
+	defer r.cancel()
+	if r.result.leavesJob {
+		abandoned := r.jobAtRisk.Swap(true)
+		if !abandoned {
+			return
+		}
+	}
+	if r.tree != nil {
+		r.ended = r.tree.Stop()
+	}
+}
+
+// abandon stops a runner whose report nobody will read. Recovery deals with its call.
+func (r *runner) abandon() {
+	r.cancel()
+	leftJob := r.jobAtRisk.Swap(true)
+	if leftJob {
+		go r.tree.Stop()
+	}
 }
 
 // HandleFailure is called by Proto.Actor when a runner has panicked. Work is never
@@ -119,11 +143,6 @@ func (c *coordinator) runnerDone(msg runnerDone) {
 	r := msg.runner
 	if slices.Contains(c.runners, r) {
 		c.handle(func() { c.finishRunner(r) })
-		return
-	}
-	// It was abandoned, and recovery deals with its call. Nothing will ever watch its job.
-	if r.result.leavesJob {
-		go r.tree.Stop()
 	}
 }
 

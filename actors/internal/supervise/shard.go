@@ -66,6 +66,12 @@ type resident struct {
 
 	// failed is set from the coordinator's failure until its restart.
 	failed bool
+	// sentAtRestart is what sent was at the coordinator's latest restart.
+	sentAtRestart uint64
+	// refuseThrough is the serial of the last request that has waited through two failures.
+	// The coordinator refuses those unread. Otherwise each could cost a back-off of its own,
+	// and one session's queue would grow until it reached the whole host's limit.
+	refuseThrough atomic.Uint64
 }
 
 // The messages between a shard and its coordinators.
@@ -171,7 +177,8 @@ func (s *shard) mayActivate(req *request) bool {
 }
 
 func (s *shard) activate(id string) *resident {
-	r := &resident{session: id, pid: s.actor.Spawn(coordinatorProps(s.host, id))}
+	r := &resident{session: id}
+	r.pid = s.actor.Spawn(coordinatorProps(s.host, r))
 	s.residents[id] = r
 	s.byActor[r.pid.Id] = r
 	s.size.Store(int64(len(s.residents)))

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"runtime/debug"
 	"strings"
 	"sync"
@@ -165,4 +166,38 @@ func TestRequestsInFlightAreBoundedAndInterruptsGoOn(t *testing.T) {
 			t.Errorf("%d requests are counted after the answers", n)
 		}
 	})
+}
+
+// brokenJournal makes every coordinator fail while it loads its session.
+type brokenJournal struct {
+	emptyJournal
+	fail func()
+}
+
+func (j brokenJournal) Head(string) (persistence.Head, error) {
+	j.fail()
+	return persistence.Head{}, nil
+}
+
+func TestRequestsDoNotPileUpAtASessionThatKeepsFailing(t *testing.T) {
+	for name, fail := range map[string]func(){"panic": func() { panic("boom") }, "goroutine exit": runtime.Goexit} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				s, _ := startOneShard(t, func(string) bool { return false })
+				s.Store = store.New(brokenJournal{fail: fail})
+				var senders sync.WaitGroup
+				for range 100 {
+					senders.Go(func() {
+						began := time.Now()
+						err := read(t.Context(), s, "ses_1")
+						if took := time.Since(began); !errors.Is(err, errRestarted) || took > 2*restartBackoff.Max {
+							t.Errorf("got %v after %v", err, took)
+						}
+					})
+					time.Sleep(300 * time.Millisecond)
+				}
+				senders.Wait()
+			})
+		})
+	}
 }
