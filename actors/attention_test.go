@@ -30,20 +30,20 @@ func (w *world) wantAttention(want map[string]session.State) {
 }
 
 func TestAttentionFollowsHoldsAndStuckCancels(t *testing.T) {
-	deaf := newGate("deaf")
-	deaf.deaf = true
-	w := start(t, script{"go": calls(use("deaf"))}, deaf.install)
+	stuck := newGate("stuck")
+	stuck.ignoreCancel = true
+	w := start(t, script{"go": calls(use("stuck"))}, stuck.install)
 	w.chat().turn("idle")
 	resumed, prompted, cancelled := w.chat().prompt("go"), w.chat().prompt("go"), w.chat().prompt("go")
-	w.awaitCount(&deaf.entered, 3)
+	w.awaitCount(&stuck.entered, 3)
 	cancelled.interrupt(Interrupt{})
-	w.awaitCount(&deaf.cancelled, 1)
+	w.awaitCount(&stuck.cancelled, 1)
 	w.wantAttention(map[string]session.State{})
 	w.elapse(time.Hour, "a stuck cancel", func() bool { return cancelled.status().Stuck })
 	w.wantAttention(map[string]session.State{cancelled.id: session.Cancelling})
 
 	w.faults.onAppend(refuseAll)
-	deaf.open()
+	stuck.open()
 	w.crash()
 	resumed.until(session.Unknown)
 	prompted.until(session.Unknown)

@@ -79,11 +79,11 @@ func TestCancelEndsAStubbornTreeBeforeItSaysSo(t *testing.T) {
 }
 
 func TestNothingIsSaidBeforeTheJoin(t *testing.T) {
-	deaf, quick := newGate("deaf"), newGate("quick")
-	deaf.deaf, deaf.Repeatable, quick.Repeatable = true, true, true
-	w := start(t, script{"go": calls(use("deaf"), use("quick"))}, deaf.install, quick.install)
+	stuck, quick := newGate("stuck"), newGate("quick")
+	stuck.ignoreCancel, stuck.Repeatable, quick.Repeatable = true, true, true
+	w := start(t, script{"go": calls(use("stuck"), use("quick"))}, stuck.install, quick.install)
 	c := w.chat().prompt("go")
-	w.awaitCount(&deaf.entered, 1)
+	w.awaitCount(&stuck.entered, 1)
 	w.awaitCount(&quick.entered, 1)
 	seen := c.watch()
 	c.interrupt(Interrupt{})
@@ -100,8 +100,8 @@ func TestNothingIsSaidBeforeTheJoin(t *testing.T) {
 	}
 	equal(t, types, []string{"cancelling", "inbox.admitted"})
 
-	deaf.open()
-	c.wait().wantTranscript("user: go", "assistant: deaf!aborted quick!aborted !aborted", "idle: interrupted",
+	stuck.open()
+	c.wait().wantTranscript("user: go", "assistant: stuck!aborted quick!aborted !aborted", "idle: interrupted",
 		"user: meanwhile", "assistant: done", "idle: succeeded")
 }
 
@@ -118,7 +118,7 @@ func TestCancelInARetryWait(t *testing.T) {
 
 func TestCancelInPreparationAdmitsNothing(t *testing.T) {
 	g := newGate("hook")
-	g.deaf = true
+	g.ignoreCancel = true
 	w := start(t, nil, g.preparing)
 	c := w.chat()
 	sent := inBackground(func() error { return errOf(c.send(Prompt{ID: "msg_1", Text: "hi"})) })

@@ -86,7 +86,7 @@ func TestAFailedCommandIsNotRunAgainUnderItsID(t *testing.T) {
 
 func TestAnInterruptReachesAPluginsCommand(t *testing.T) {
 	g := newGate("gate")
-	g.deaf = true
+	g.ignoreCancel = true
 	var late atomic.Pointer[error]
 	var w *world
 	w = start(t, nil, withCommand(func(ctx context.Context, in plugin.Input) error {

@@ -62,7 +62,7 @@ func TestDeleteInEveryState(t *testing.T) {
 
 func TestDeleteWaitsForItsDescendantsWork(t *testing.T) {
 	g := newGate("gate")
-	g.deaf = true
+	g.ignoreCancel = true
 	w := start(t, script{"go": calls(use("gate"))}, g.install)
 	root := w.chat()
 	for range read.DefaultPage + 1 {

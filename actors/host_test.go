@@ -72,7 +72,7 @@ func TestTheDrainsDeadlineKillsATool(t *testing.T) {
 
 func TestCloseGivesUpOnAToolThatWillNotStop(t *testing.T) {
 	g := newGate("gate")
-	g.deaf = true
+	g.ignoreCancel = true
 	w := start(t, script{"go": calls(use("gate"))}, g.install)
 	c := w.chat().prompt("go")
 	w.awaitCount(&g.entered, 1)

@@ -19,18 +19,18 @@ func (w *world) vitals() port.Vitals {
 }
 
 func TestVitalsFollowAStuckCancel(t *testing.T) {
-	deaf := newGate("deaf")
-	deaf.deaf, deaf.Repeatable = true, true
-	w := start(t, script{"go": calls(use("deaf"))}, deaf.install)
+	stuck := newGate("stuck")
+	stuck.ignoreCancel, stuck.Repeatable = true, true
+	w := start(t, script{"go": calls(use("stuck"))}, stuck.install)
 	c := w.chat().prompt("go")
-	w.awaitCount(&deaf.entered, 1)
+	w.awaitCount(&stuck.entered, 1)
 	c.interrupt(Interrupt{})
 	equal(t, w.vitals().Active, map[session.State]int{session.Cancelling: 1})
 	equal(t, w.vitals().Stuck, 0)
 	w.elapse(time.Hour, "the cancel is stuck", func() bool { return w.vitals().Stuck == 1 })
 	equal(t, w.vitals().Resident, 1)
 
-	deaf.open()
+	stuck.open()
 	c.wait()
 	equal(t, w.vitals().Stuck, 0)
 	w.elapse(time.Hour, "the session leaves memory", func() bool { return w.vitals().Resident == 0 })

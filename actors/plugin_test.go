@@ -108,7 +108,7 @@ func TestACancelWaitsForAHook(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			g := newGate("gate")
-			g.deaf = true
+			g.ignoreCancel = true
 			w := start(t, script{"go": calls(shell("echo > ran"))}, g.install, withHooks(hook(g)))
 			c := w.chat().prompt("go")
 			w.awaitCount(&g.entered, 1)

@@ -164,10 +164,10 @@ func TestToolsDoNotInheritSecrets(t *testing.T) {
 
 func TestAVanishedDirectoryOrModelFailsVisibly(t *testing.T) {
 	w := start(t, nil)
-	homeless := w.create(NewSession{Directory: t.TempDir()})
+	noDirectory := w.create(NewSession{Directory: t.TempDir()})
 	orphan := w.create(NewSession{Model: session.ModelRef{Provider: "mock", ID: "m"}})
-	must(t, os.Remove(homeless.status().Info.Directory))
-	homeless.turn("hi").wantTranscript("user: hi", "assistant: !workspace", "idle: failed !workspace")
+	must(t, os.Remove(noDirectory.status().Info.Directory))
+	noDirectory.turn("hi").wantTranscript("user: hi", "assistant: !workspace", "idle: failed !workspace")
 	w.restart(func(w *world) { w.options.Config = "{}" })
 	orphan.turn("hi").wantTranscript("user: hi", "assistant: !provider.no-route", "idle: failed !provider.no-route")
 	contains(t, orphan.messages()[2].Failure.Message, "mock")

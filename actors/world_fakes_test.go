@@ -187,8 +187,8 @@ func stalls(text ...string) []scripted.Reply {
 // gate is a tool whose calls wait until it is opened.
 type gate struct {
 	Tool
-	// deaf calls do not return when they are cancelled.
-	deaf               bool
+	// ignoreCancel makes a call that is cancelled wait until the gate is opened.
+	ignoreCancel       bool
 	entered, cancelled atomic.Int32
 	open               func()
 }
@@ -204,7 +204,7 @@ func newGate(name string) *gate {
 		case <-ctx.Done():
 		}
 		g.cancelled.Add(1)
-		if g.deaf {
+		if g.ignoreCancel {
 			<-opened
 		}
 		return "half", ctx.Err()
@@ -216,7 +216,7 @@ func newGate(name string) *gate {
 func (g *gate) install(w *world) {
 	withTools(g.Tool)(w)
 	context.AfterFunc(w.t.Context(), func() {
-		if g.deaf {
+		if g.ignoreCancel {
 			g.open()
 		}
 	})

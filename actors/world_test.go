@@ -23,8 +23,8 @@ import (
 	"github.com/troupe/troupe/scripted"
 )
 
-// patience is how long a test may wait in all. Only one that fails uses it up.
-const patience = time.Minute
+// testTimeout is how long a test may wait in all. Only one that fails uses it up.
+const testTimeout = time.Minute
 
 // The tests set the clock and their sizes by these figures of the coordinator's.
 const (
@@ -103,7 +103,7 @@ func startWith(t *testing.T, model scripted.Script, options ...option) *world {
 // newWorld returns a world whose host has yet to be opened.
 func newWorld(t *testing.T, model scripted.Script, options ...option) *world {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	ctx, cancel := context.WithTimeout(context.Background(), testTimeout)
 	t.Cleanup(cancel)
 	core, logs := observer.New(zap.WarnLevel)
 	w := &world{t: t, ctx: ctx, dir: t.TempDir(), disk: vfs.NewCrashableMem(), time: newFakeClock(), logs: logs}

@@ -7,9 +7,9 @@ import (
 	"github.com/troupe/troupe/actors/session"
 )
 
-// books is the world's side of budgets: one account outside the session, which
+// budgets is the world's side of budgets: one account outside the session, which
 // stands for its ancestors and for the day.
-type books struct {
+type budgets struct {
 	budgeted  bool
 	setup     session.Setup
 	fallbacks []session.ModelRef
@@ -28,8 +28,8 @@ type meter struct {
 	// owedSteps counts the steps that the outside account must get.
 	owedSteps int64
 
-	fellBack  session.FellBack
-	fallingOf session.ModelRef
+	fellBack     session.FellBack
+	fellBackFrom session.ModelRef
 }
 
 func (s *sim) chooseBudgets() {
@@ -37,10 +37,13 @@ func (s *sim) chooseBudgets() {
 	if s.chance(30) {
 		s.fallbacks = []session.ModelRef{{ID: "second"}, {ID: "third"}}
 	}
-	if s.budgeted = s.chance(25); !s.budgeted {
+	s.budgeted = s.chance(25)
+	if !s.budgeted {
 		return
 	}
-	s.setup.Parent, s.env.Daily, s.env.Budget.Steps = pick(s, "", "ses_parent"), s.chance(50), pick[int64](s, 0, 0, 3)
+	s.setup.Parent = pick(s, "", "ses_parent")
+	s.env.Daily = s.chance(50)
+	s.env.Budget.Steps = pick[int64](s, 0, 0, 3)
 	s.outside = session.Account{Session: "ses_outside", Budget: session.Budget{Steps: 2}}
 }
 
@@ -128,7 +131,8 @@ func (s *sim) enterBudget(e session.Event) bool {
 		}
 	case session.Paused:
 		s.must(l.execution != "" && l.open == nil, ruleBudget, "the pause is not between two steps")
-		if l.paused = true; d.Session == sessionID {
+		l.paused = true
+		if d.Session == sessionID {
 			s.must(s.ownReached(), ruleBudget, "the session's budget has room")
 			s.reach("paused by its own budget")
 		} else {
@@ -140,7 +144,7 @@ func (s *sim) enterBudget(e session.Event) bool {
 	case session.FellBack:
 		s.must(d.From == l.open.Model && l.tries(d.Message, d.Attempt) >= s.env.MaxAttempts, ruleFallback, "the model has attempts left")
 		s.must(d.To == s.fallbacks[slices.Index(s.fallbacks, d.From)+1], ruleFallback, "it is not the next in the list")
-		l.fellBack, l.fallingOf = d, l.selected.Model
+		l.fellBack, l.fellBackFrom = d, l.selected.Model
 	default:
 		l.meterEvent(e)
 		return false
@@ -164,7 +168,7 @@ func (l *ledger) meterEvent(e session.Event) {
 }
 
 func (l *ledger) model() session.ModelRef {
-	if l.fellBack.Attempt > 0 && l.fallingOf == l.selected.Model {
+	if l.fellBack.Attempt > 0 && l.fellBackFrom == l.selected.Model {
 		return l.fellBack.To
 	}
 	return l.selected.Model
@@ -196,8 +200,8 @@ func (s *sim) checkAffords() {
 	}
 }
 
-// checkBooks holds for a session that is in memory, with nothing left to write.
-func (s *sim) checkBooks() {
+// checkBilling holds for a session that is in memory, with nothing left to write.
+func (s *sim) checkBilling() {
 	l := &s.ledger
 	s.must(!l.metered || l.charged == l.replies, ruleSpend, "a reply is not charged")
 	s.must((s.note.Paused != nil) == l.paused, ruleStatus, "the index is wrong about the pause")

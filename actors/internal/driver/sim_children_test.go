@@ -33,12 +33,12 @@ func (s *sim) endPoll(r *runner) driver.Outcome {
 		return nil
 	case slices.Contains(s.working, prompt):
 		return nil
-	case !s.calm && s.chance(10):
+	case !s.settling && s.chance(10):
 		s.reach("child in doubt")
 		return driver.ChildInDoubt{Prompt: prompt, Text: "The child is unknown.", Outcome: session.Failed}
 	}
 	ended := lifecycle.ChildEnded{Prompt: prompt, Text: prompt, Outcome: pick(s, session.Succeeded, session.Failed)}
-	s.haunt(ended)
+	s.keepOldReport(ended)
 	return driver.Reported{Command: ended}
 }
 
@@ -108,7 +108,7 @@ func (s *sim) enterChild(cmd lifecycle.Command, e session.Event) bool {
 	return true
 }
 
-func (s *sim) checkDelegates(v verdict) {
+func (s *sim) checkDelegates(v decision) {
 	l := &s.ledger
 	s.must(v.err == nil || l.cancelling, ruleSettles, "a current report is refused")
 	if v.err == nil && len(l.children) >= s.env.MaxChildren {

@@ -9,18 +9,18 @@ import (
 	"github.com/troupe/troupe/actors/session"
 )
 
-// verdict is a decision under review. The ledger does not hold its events yet.
-type verdict struct {
+// decision is what Decide has made of a command. The ledger does not hold its events yet.
+type decision struct {
 	lifecycle.Decision
 	cmd lifecycle.Command
 	err error
 }
 
-func (v verdict) has(match func(session.Event) bool) bool {
+func (v decision) has(match func(session.Event) bool) bool {
 	return slices.ContainsFunc(v.Events, match)
 }
 
-func (v verdict) held() session.State {
+func (v decision) held() session.State {
 	if i := slices.IndexFunc(v.Events, is[session.Held]); i >= 0 {
 		return v.Events[i].Data.(session.Held).State
 	}
@@ -28,7 +28,7 @@ func (v verdict) held() session.State {
 }
 
 // checkDecision holds a decision to what its command promises.
-func (s *sim) checkDecision(v verdict) {
+func (s *sim) checkDecision(v decision) {
 	l, cmd, err := &s.ledger, v.cmd, v.err
 	switch cmd.(type) {
 	case lifecycle.Adopt, lifecycle.Register, lifecycle.Detach,
@@ -99,7 +99,7 @@ func isWork(effect lifecycle.Effect) bool {
 	return false
 }
 
-func (s *sim) checkAdmit(c lifecycle.Admit, v verdict) {
+func (s *sim) checkAdmit(c lifecycle.Admit, v decision) {
 	l := &s.ledger
 	switch prior := l.item(c.Item); {
 	case prior != nil && prior.Digest != c.Digest:
@@ -122,7 +122,7 @@ func (s *sim) checkAdmit(c lifecycle.Admit, v verdict) {
 	}
 }
 
-func (s *sim) checkInterrupt(c lifecycle.Interrupt, v verdict) {
+func (s *sim) checkInterrupt(c lifecycle.Interrupt, v decision) {
 	l := &s.ledger
 	besides := c.Unjournaled || c.All && len(l.jobs)+len(l.children) > 0
 	busy := l.phase().Busy() || besides
@@ -189,7 +189,7 @@ func (s *sim) recoveryRow(c lifecycle.Recover) (string, session.State) {
 	return rowNothing, ""
 }
 
-func (s *sim) checkRecovery(c lifecycle.Recover, v verdict) {
+func (s *sim) checkRecovery(c lifecycle.Recover, v decision) {
 	l := &s.ledger
 	row, hold := s.recoveryRow(c)
 	s.reach(row)

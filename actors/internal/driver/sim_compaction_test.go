@@ -64,7 +64,7 @@ func (s *sim) enterCompaction(e session.Event) bool {
 	return true
 }
 
-func (s *sim) checkFailure(c lifecycle.StreamFailed, v verdict) {
+func (s *sim) checkFailure(c lifecycle.StreamFailed, v decision) {
 	l := &s.ledger
 	s.must(v.err == nil || l.cancelling, ruleSettles, "a current report is refused")
 	if v.err == nil && c.Failure.Type == session.FailureOverflow {

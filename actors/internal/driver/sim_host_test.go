@@ -31,15 +31,15 @@ type memory struct {
 	driver *driver.Driver // nil while the session is out of memory
 	state  *lifecycle.State
 	// decided holds the decisions of the latest step. The last may be on its way to the disk.
-	decided []verdict
+	decided []decision
 	// draft is the text of the stream under way.
 	draft    lifecycle.Streaming
 	retryDue bool
 	erasing  bool
 	// polled holds the delegations that were polled since the last join began.
 	polled []string
-	// dying means that the host has crashed in the middle of this move.
-	dying bool
+	// crashed means that the host has crashed in the middle of this move.
+	crashed bool
 }
 
 var errDisk = errors.New("the disk has failed")
@@ -62,7 +62,7 @@ func (s *sim) activate() {
 	s.must(same(s.state, &s.replayed), ruleReplay, "the state cache plus the tail is not the full replay")
 	s.env.Epoch++
 	s.driver = driver.New(s.state, s.consult)
-	s.send(driver.Recover{Foreign: !s.calm && s.chance(10)})
+	s.send(driver.Recover{Foreign: !s.settling && s.chance(10)})
 	// Requests wait for the recovery, so nothing can come between.
 	if i := slices.IndexFunc(s.runners, ofKind(endingLeftovers)); i >= 0 {
 		s.must(!s.driver.Recovered(), ruleRecovery, "it is decided before the previous owner's work has ended")
@@ -107,10 +107,10 @@ func (s *sim) send(in driver.Input) (reply *driver.Reply) {
 // consult is the driver's Decide.
 func (s *sim) consult(state *lifecycle.State, env lifecycle.Env, cmd lifecycle.Command) (lifecycle.Decision, error) {
 	d, err := s.decide(state, env, cmd)
-	s.decided = append(s.decided, verdict{d, cmd, err})
+	s.decided = append(s.decided, decision{d, cmd, err})
 	s.reached["decision"]++
 	if s.print != nil {
-		s.trace = append(s.trace, fmt.Sprintf("  %T at %v, owner %d", cmd, lifecycletest.Between(dawn, env.Now), env.Epoch))
+		s.trace = append(s.trace, fmt.Sprintf("  %T at %v, owner %d", cmd, lifecycletest.Between(startTime, env.Now), env.Epoch))
 		for _, line := range s.print.Decision(d, err, env.Now) {
 			s.trace = append(s.trace, "    "+line)
 		}
@@ -143,12 +143,12 @@ func (s *sim) write(w driver.Write) driver.Input {
 	case driver.Append:
 		return driver.Appended{Err: s.tryAppend(s.decided[len(s.decided)-1].cmd, w.Events)}
 	case driver.ReadHead:
-		if s.dying || s.faults > 0 && s.chance(40) {
+		if s.crashed || s.faults > 0 && s.chance(40) {
 			return driver.Head{Err: errDisk}
 		}
 		return driver.Head{Epoch: s.epoch, Next: s.replayed.Next}
 	case driver.EraseJournal:
-		if s.dying || s.chance(s.faults) {
+		if s.crashed || s.chance(s.faults) {
 			s.reach("erasure failed")
 			return driver.JournalErased{Err: errDisk}
 		}
@@ -161,34 +161,34 @@ func (s *sim) write(w driver.Write) driver.Input {
 
 // tryAppend may fail, with the events on disk or not, and may take the host with it.
 func (s *sim) tryAppend(cmd lifecycle.Command, events []session.Event) error {
-	if s.dying {
+	if s.crashed {
 		return errDisk
 	}
 	if joined, ok := cmd.(lifecycle.Joined); ok {
-		s.haunt(lifecycle.Joined{Epoch: joined.Epoch})
+		s.keepOldReport(lifecycle.Joined{Epoch: joined.Epoch})
 	}
 	if !s.chance(s.faults) {
 		s.append(cmd, events)
 		return nil
 	}
 	landed := s.chance(50)
-	s.dying = s.chance(30)
+	s.crashed = s.chance(30)
 	switch {
-	case s.dying && landed:
+	case s.crashed && landed:
 		s.reach("crash after the sync")
 		// The core clears a cancelled execution in the same append. Recovery must
 		// not depend on that.
 		if i := slices.IndexFunc(events, is[session.Cancelled]); i >= 0 {
 			events = events[:i+1]
 		}
-	case s.dying:
+	case s.crashed:
 		s.reach("crash before the sync")
 	case landed:
 		s.reach("append in doubt")
 	default:
 		s.reach("append refused")
 	}
-	if _, recovering := cmd.(lifecycle.Recover); recovering && s.dying {
+	if _, recovering := cmd.(lifecycle.Recover); recovering && s.crashed {
 		s.reach("crash in recovery")
 	}
 	if landed {

@@ -50,7 +50,7 @@ var moves = []move{
 	{"a child takes a step", 1, 0, func(s *sim) { _ = s.command(lifecycle.UseTree{Total: session.TreeSteps}) }},
 	{"the model writes", 5, 0, (*sim).streamText},
 	{"a runner is lost", 1, 0, (*sim).loseRunner},
-	{"an old report comes", 4, 0, (*sim).sendGhost},
+	{"an old report comes", 4, 0, (*sim).sendOldReport},
 
 	{"a timer fires", 3, 1, (*sim).fire},
 	{"sweep", 2, 1, (*sim).sweep},
@@ -115,7 +115,7 @@ func (s *sim) answer() {
 	if r := s.ledger.request(); r != nil {
 		cmd.Request, cmd.Known, cmd.Answer.Choices = r.ID, true, make([][]string, len(r.Questions))
 	}
-	if !s.calm {
+	if !s.settling {
 		cmd.Answer.Decision = pick(s, session.Once, session.Once, session.Always, session.Reject, session.Reject)
 		cmd.Answer.Feedback = pick(s, "", "no")
 	}
@@ -200,7 +200,7 @@ func (s *sim) drain() {
 
 func (s *sim) crash() {
 	for _, r := range s.runners {
-		s.haunt(s.outcome(r))
+		s.keepOldReport(s.outcome(r))
 	}
 	s.memory = memory{}
 	s.runners, s.timers, s.armed, s.results = nil, nil, 0, nil

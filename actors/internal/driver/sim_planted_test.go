@@ -20,16 +20,16 @@ func TestPlantedBugs(t *testing.T) {
 		subject
 		breaks rule
 	}{
-		{"cancelled before the join", subject{cancelWithoutJoin, sound.stepDriver}, ruleJoin},
-		{"a double settlement", subject{settleTwice, sound.stepDriver}, ruleSettleOnce},
-		{"a conflict that arms the wake", subject{wakeOnConflict, sound.stepDriver}, ruleConflict},
-		{"a stale report accepted", subject{ignoreTicket, sound.stepDriver}, ruleStale},
-		{"news that wakes a cancelled session", subject{forgetMuting, sound.stepDriver}, ruleNews},
-		{"a child's result dropped", subject{dropResult, sound.stepDriver}, ruleChild},
-		{"a step with the agent from before its prompt", subject{keepRoute, sound.stepDriver}, ruleSetting},
-		{"an effect before its sync", subject{sound.decide, runBeforeSync}, ruleJournalFirst},
-		{"an append in doubt taken for refused", subject{sound.decide, ignoreReadBack}, ruleResolve},
-		{"a join that does not wait for a runner", subject{sound.decide, joinOnSignal}, ruleJoin},
+		{"cancelled before the join", subject{cancelWithoutJoin, realCode.stepDriver}, ruleJoin},
+		{"a double settlement", subject{settleTwice, realCode.stepDriver}, ruleSettleOnce},
+		{"a conflict that arms the wake", subject{wakeOnConflict, realCode.stepDriver}, ruleConflict},
+		{"a stale report accepted", subject{ignoreTicket, realCode.stepDriver}, ruleStale},
+		{"news that wakes a cancelled session", subject{forgetMuting, realCode.stepDriver}, ruleNews},
+		{"a child's result dropped", subject{dropResult, realCode.stepDriver}, ruleChild},
+		{"a step with the agent from before its prompt", subject{keepRoute, realCode.stepDriver}, ruleSetting},
+		{"an effect before its sync", subject{realCode.decide, runBeforeSync}, ruleJournalFirst},
+		{"an append in doubt taken for refused", subject{realCode.decide, ignoreReadBack}, ruleResolve},
+		{"a join that does not wait for a runner", subject{realCode.decide, joinOnSignal}, ruleJoin},
 	} {
 		t.Run(bug.name, func(t *testing.T) {
 			caught, seed := 0, uint64(0)
@@ -39,7 +39,8 @@ func TestPlantedBugs(t *testing.T) {
 				if broken == nil {
 					continue
 				}
-				if caught++; broken.rule != bug.breaks {
+				caught++
+				if broken.rule != bug.breaks {
 					trace, _ := traced(seed, bug.subject)
 					t.Fatalf("seed %d:\n%s\n%v\nwant: %s", seed, trace, broken, bug.breaks)
 				}
@@ -134,7 +135,7 @@ func keepRoute(s *lifecycle.State, env lifecycle.Env, cmd lifecycle.Command) (li
 
 // runBeforeSync starts a tool with effects while its start event is being written.
 func runBeforeSync(s *sim, in driver.Input) driver.Ready {
-	ready := s.stepSoundly(in)
+	ready := s.stepRealDriver(in)
 	if _, appending := ready.Write.(driver.Append); !appending {
 		return ready
 	}
@@ -151,17 +152,17 @@ func ignoreReadBack(s *sim, in driver.Input) driver.Ready {
 	if head, ok := in.(driver.Head); ok && head.Err == nil {
 		in = driver.Head{}
 	}
-	return s.stepSoundly(in)
+	return s.stepRealDriver(in)
 }
 
 // joinOnSignal has the driver count a stream as finished as soon as it is told to stop.
 func joinOnSignal(s *sim, in driver.Input) driver.Ready {
-	ready := s.stepSoundly(in)
+	ready := s.stepRealDriver(in)
 	stream := first(s.runners, ofKind(streaming))
 	if stream == nil || ready.Write != nil || s.driver.InDoubt() || !slices.Equal(ready.Stop, []driver.RunnerID{stream.id}) {
 		return ready
 	}
-	joined := s.stepSoundly(driver.Finished{Runner: stream.id, Outcome: driver.Failed{Err: context.Canceled}, Parts: s.draft.Parts})
+	joined := s.stepRealDriver(driver.Finished{Runner: stream.id, Outcome: driver.Failed{Err: context.Canceled}, Parts: s.draft.Parts})
 	ready.Write = joined.Write
 	ready.Start = append(ready.Start, joined.Start...)
 	return ready

@@ -27,7 +27,8 @@ func (s *sim) enterRevert(cmd lifecycle.Command, e session.Event) bool {
 		l.reverting = true
 	case session.RevertEnded:
 		s.must(l.reverting && !s.running(ofKind(restoring)), ruleRevert, "it has not begun, or its files still change")
-		if l.reverting = false; d.Failure == nil {
+		l.reverting = false
+		if d.Failure == nil {
 			l.staged = d.Revert != nil
 		}
 	case session.RevertCommitted:

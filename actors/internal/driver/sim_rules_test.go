@@ -99,7 +99,8 @@ func (l *ledger) steering() *item {
 func (s *sim) checkStepStart(d session.StepStarted, now session.Millis) {
 	l := &s.ledger
 	s.must((d.Manual || d.Model == l.model()) && d.Agent == l.selected.Agent, ruleSetting, "the step has an earlier agent or model")
-	if s.checkAttempt(d.Message, d.Attempt, now); d.Attempt > 1 || d.Manual {
+	s.checkAttempt(d.Message, d.Attempt, now)
+	if d.Attempt > 1 || d.Manual {
 		return
 	}
 	s.must(l.due == nil && !s.full(), ruleCompaction, "a step overtakes it")
@@ -219,7 +220,7 @@ func (s *sim) checkErase() {
 	s.must(s.ledger.deleting && len(s.ledger.children) == 0 && s.ledger.execution == "" && !s.running(live), ruleDelete, "the session is erased too soon")
 }
 
-func (s *sim) checkGhost(err error) {
+func (s *sim) checkOldReport(err error) {
 	s.must(errors.Is(err, lifecycle.ErrStale), ruleStale, "the report was accepted")
 	s.reach("stale report")
 }
@@ -258,7 +259,7 @@ func (s *sim) checkRest() {
 		return
 	}
 	s.must(first(l.children, func(c *delegation) bool { return !slices.Contains(s.polled, c.Prompt) }) == nil, ruleSettles, "a child is not polled")
-	s.checkBooks()
+	s.checkBilling()
 	between := l.execution != "" && l.open == nil && !l.paused && s.running(ofKind(billing))
 	between = between || phase == session.Running && s.running((*runner).findsRoute)
 	s.must((phase == session.Running && !l.reverting) == (between || s.running((*runner).works)), ruleSettles, "the session's work does not match its phase")

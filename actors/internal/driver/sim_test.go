@@ -51,7 +51,7 @@ func defaultHistories() uint64 {
 
 func TestSimulation(t *testing.T) {
 	if *onlySeed != 0 {
-		trace, broken := traced(*onlySeed, sound)
+		trace, broken := traced(*onlySeed, realCode)
 		t.Log("\n" + trace)
 		if broken != nil {
 			t.Fatal(broken)
@@ -62,8 +62,8 @@ func TestSimulation(t *testing.T) {
 	defer debug.SetGCPercent(debug.SetGCPercent(800))
 	reached, began := map[string]int{}, time.Now()
 	for seed := *firstSeed; seed < *firstSeed+*histories; seed++ {
-		if broken := newSim(seed, sound, reached).run(); broken != nil {
-			trace, _ := traced(seed, sound)
+		if broken := newSim(seed, realCode, reached).run(); broken != nil {
+			trace, _ := traced(seed, realCode)
 			t.Fatalf("%s\n%v\nreplay it with -run TestSimulation -seed %d", trace, broken, seed)
 		}
 	}
@@ -71,7 +71,7 @@ func TestSimulation(t *testing.T) {
 	if *histories < usualHistories {
 		return
 	}
-	for _, goal := range slices.Concat(journaledTypes(t), recoveryRows, landmarks) {
+	for _, goal := range slices.Concat(journaledTypes(t), recoveryRows, coverageGoals) {
 		t.Logf("%8d %s", reached[goal], goal)
 		if reached[goal] == 0 {
 			t.Errorf("no history reached %q", goal)
@@ -81,8 +81,8 @@ func TestSimulation(t *testing.T) {
 
 func TestSeedDecidesHistory(t *testing.T) {
 	for seed := range uint64(20) {
-		first, _ := traced(seed, sound)
-		if second, _ := traced(seed, sound); first != second {
+		first, _ := traced(seed, realCode)
+		if second, _ := traced(seed, realCode); first != second {
 			t.Fatalf("seed %d gave two histories:\n%s\n\n%s", seed, first, second)
 		}
 	}
@@ -113,13 +113,13 @@ type subject struct {
 	stepDriver func(*sim, driver.Input) driver.Ready
 }
 
-var sound = subject{lifecycle.Decide, (*sim).stepSoundly}
+var realCode = subject{lifecycle.Decide, (*sim).stepRealDriver}
 
-func (s *sim) stepSoundly(in driver.Input) driver.Ready { return s.driver.Step(s.env, in) }
+func (s *sim) stepRealDriver(in driver.Input) driver.Ready { return s.driver.Step(s.env, in) }
 
 const (
 	sessionID                = "ses_1"
-	dawn      session.Millis = 1_700_000_000_000
+	startTime session.Millis = 1_700_000_000_000
 )
 
 // sim is one history.
@@ -129,14 +129,14 @@ type sim struct {
 	env driver.Env
 	// faults is the chance, in percent, that an append goes wrong.
 	faults int
-	// calm is set for the end of the history, when nothing goes wrong any more.
-	calm bool
+	// settling is set for the end of the history, when nothing goes wrong any more.
+	settling bool
 
 	disk
 	memory
 	world
 	ledger ledger
-	books
+	budgets
 
 	reached map[string]int
 	print   *lifecycletest.Printer // nil unless tracing
@@ -147,7 +147,7 @@ func newSim(seed uint64, sub subject, reached map[string]int) *sim {
 	s := &sim{subject: sub, rng: rand.New(rand.NewPCG(seed, 0)), reached: reached}
 	s.journal = make([]session.Event, 0, 128)
 	s.env.Titles = s.chance(40)
-	s.env.Env = lifecycle.Env{Now: dawn, Policy: &lifecycle.Policy{
+	s.env.Env = lifecycle.Env{Now: startTime, Policy: &lifecycle.Policy{
 		MaxInbox: 2 + s.rng.IntN(6), MaxSteps: 1 + s.rng.IntN(6), MaxRepeats: 2 + s.rng.IntN(2),
 		MaxAttempts: 1 + s.rng.IntN(4), MinRetryDelay: time.Second, MaxRetryDelay: 5 * time.Second,
 		MaxAge: time.Hour, ContinueUnknown: s.chance(30),
@@ -206,7 +206,7 @@ func (s *sim) step(m *move) {
 	if s.driver != nil {
 		s.send(driver.Look{})
 	}
-	if s.dying {
+	if s.crashed {
 		s.crash()
 	}
 	s.checkRest()
@@ -218,7 +218,7 @@ const maxSettling = 500
 // settle ends the faults, and lets the work run out. Only then does it resume the
 // session, so that a resume cannot hide a stranded wake.
 func (s *sim) settle() {
-	s.calm, s.faults = true, 0
+	s.settling, s.faults = true, 0
 	for n := 0; !s.erased; n++ {
 		s.must(n < maxSettling, ruleSettles, "the session is still "+string(s.ledger.phase()))
 		switch l := &s.ledger; {
@@ -252,15 +252,15 @@ func (s *sim) chance(percent int) bool { return s.rng.IntN(100) < percent }
 func pick[T any](s *sim, choices ...T) T { return choices[s.rng.IntN(len(choices))] }
 
 // reach counts something that the simulation is meant to get to.
-func (s *sim) reach(landmark string) {
-	s.reached[landmark]++
+func (s *sim) reach(goal string) {
+	s.reached[goal]++
 	if s.print != nil {
-		s.trace = append(s.trace, "    ("+landmark+")")
+		s.trace = append(s.trace, "    ("+goal+")")
 	}
 }
 
-// landmarks are what the usual run must reach, beside events and recovery rows.
-var landmarks = []string{
+// coverageGoals are what the usual run must reach, beside events and recovery rows.
+var coverageGoals = []string{
 	"append refused", "append in doubt", "crash before the sync", "crash after the sync", "crash in recovery",
 	"passivation", "state cache and tail", "clean exit", "lost runner", "lost wake", "stale report", "conflict",
 	"prompt stopped in preparation", "full inbox", session.FailureStepLimit, session.FailureLoop, "erased", "settled",

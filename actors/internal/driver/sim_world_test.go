@@ -34,8 +34,8 @@ type world struct {
 	working, begun []string
 	// survivors are the stray jobs that an attempt has failed to end.
 	survivors []string
-	// ghosts are reports of runners that have ended, ready to come again.
-	ghosts []lifecycle.Command
+	// oldReports are reports of runners that have ended, ready to come again.
+	oldReports []lifecycle.Command
 }
 
 type runnerKind int
@@ -146,7 +146,7 @@ func (s *sim) endRunner() {
 	switch {
 	case r.kind == billing && r.bill.Accounts == nil:
 		s.readAccounts(r)
-	case r.kind != watching || r.asked || s.calm || s.chance(10):
+	case r.kind != watching || r.asked || s.settling || s.chance(10):
 		s.end(r)
 	}
 }
@@ -154,7 +154,7 @@ func (s *sim) endRunner() {
 func (s *sim) loseRunner() {
 	r := first(s.runners, func(r *runner) bool { return r.works() && !r.asked })
 	if r != nil {
-		s.haunt(s.outcome(r))
+		s.keepOldReport(s.outcome(r))
 		s.reach("lost runner")
 		s.finish(r, driver.Failed{Err: errors.New("panic")})
 	}
@@ -204,7 +204,7 @@ func (s *sim) end(r *runner) {
 }
 
 func (s *sim) mayFail(percent int, otherwise driver.Outcome) driver.Outcome {
-	if !s.calm && s.chance(percent) {
+	if !s.settling && s.chance(percent) {
 		return driver.Failed{Err: errors.New("it has failed")}
 	}
 	return otherwise
@@ -235,7 +235,7 @@ func (s *sim) endJob(r *runner) driver.Outcome {
 
 func (s *sim) endWork(r *runner) driver.Outcome {
 	report := s.outcome(r)
-	s.haunt(report)
+	s.keepOldReport(report)
 	call, finished := report.(lifecycle.CallFinished)
 	if finished && r.asked && s.chance(70) {
 		return driver.Cut{Ticket: r.ticket, Snapshot: call.Snapshot}
@@ -252,7 +252,7 @@ func (s *sim) outcome(r *runner) lifecycle.Command {
 	switch {
 	case r.kind == streaming:
 		return s.reply(r.ticket)
-	case r.kind == summarising && !s.calm && s.chance(30):
+	case r.kind == summarising && !s.settling && s.chance(30):
 		return s.failure(r.ticket, nil)
 	case r.kind == summarising:
 		return lifecycle.Summarised{Ticket: r.ticket, Summary: "In short.", Usage: session.Usage{Output: 1}}
@@ -260,7 +260,7 @@ func (s *sim) outcome(r *runner) lifecycle.Command {
 		return nil
 	case e.Marker == "" && len(e.Granted) == 0 && !r.ticket.Hooked && s.chance(10):
 		return lifecycle.CallHooked{Ticket: r.ticket}
-	case e.Marker == "" && len(e.Granted) == 0 && !s.calm && s.chance(20):
+	case e.Marker == "" && len(e.Granted) == 0 && !s.settling && s.chance(20):
 		request := pick(s, session.Request{Action: "shell"}, session.Request{Questions: []session.Question{{Text: "Which?"}}})
 		return lifecycle.CallAsks{Ticket: r.ticket, Request: request}
 	case e.Call.Tool == "subagent":
@@ -301,11 +301,11 @@ func (s *sim) failure(t lifecycle.Ticket, parts []lifecycle.Part) lifecycle.Stre
 }
 
 func (s *sim) reply(t lifecycle.Ticket) lifecycle.Command {
-	if !s.calm && s.chance(20+30*s.ledger.overflows) {
+	if !s.settling && s.chance(20+30*s.ledger.overflows) {
 		return s.failure(t, s.draft.Parts)
 	}
 	ended := lifecycle.StreamEnded{Ticket: t, Parts: s.draft.Parts, Usage: session.Usage{Input: s.rng.Int64N(compactAt * 5 / 4), Output: 1}}
-	for n := pick(s, 0, 0, 1, 1, 1, 2, 4); n > 0 && !s.calm; n-- {
+	for n := pick(s, 0, 0, 1, 1, 1, 2, 4); n > 0 && !s.settling; n-- {
 		s.calls++
 		tool := pick(s, "read", "shell", "shell", "subagent", "subagent")
 		call := session.Call{ID: "call_" + strconv.Itoa(s.calls), Tool: tool, Arguments: "{}"}
@@ -332,24 +332,24 @@ func (s *sim) streamText() {
 	}
 }
 
-func (s *sim) haunt(report lifecycle.Command) {
+func (s *sim) keepOldReport(report lifecycle.Command) {
 	if report != nil {
-		s.ghosts = append(s.ghosts, report)
+		s.oldReports = append(s.oldReports, report)
 	}
 }
 
-// sendGhost delivers a report for a second time, or one that a runner did not live
+// sendOldReport delivers a report for a second time, or one that a runner did not live
 // to send. Recent ones are the likeliest to be mistaken for current.
-func (s *sim) sendGhost() {
-	if len(s.ghosts) == 0 || s.flush() != nil {
+func (s *sim) sendOldReport() {
+	if len(s.oldReports) == 0 || s.flush() != nil {
 		return
 	}
-	ghost := pick(s, s.ghosts[max(0, len(s.ghosts)-pick(s, 1, 3, 100)):]...)
+	report := pick(s, s.oldReports[max(0, len(s.oldReports)-pick(s, 1, 3, 100)):]...)
 	l := &s.ledger
-	if j, ok := ghost.(lifecycle.Joined); ok && j.Epoch == s.env.Epoch && (l.cancelling || s.env.Draining) {
+	if j, ok := report.(lifecycle.Joined); ok && j.Epoch == s.env.Epoch && (l.cancelling || s.env.Draining) {
 		return // A join names only its owner, who vouches for it.
 	}
-	if ended, ok := ghost.(lifecycle.ChildEnded); ok && l.child(ended.Prompt) != nil && !l.cancelling {
+	if ended, ok := report.(lifecycle.ChildEnded); ok && l.child(ended.Prompt) != nil && !l.cancelling {
 		return // It is as good as the next poll's.
 	}
 	if (s.driver.Joining() || s.env.Draining) && !l.cancelling && !l.suspended {
@@ -357,6 +357,6 @@ func (s *sim) sendGhost() {
 	}
 	env := s.env.Env
 	env.Route = env.Reroute(&s.state.Info)
-	_, err := s.consult(s.state, env, ghost)
-	s.checkGhost(err)
+	_, err := s.consult(s.state, env, report)
+	s.checkOldReport(err)
 }

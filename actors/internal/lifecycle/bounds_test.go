@@ -50,7 +50,8 @@ func TestInstructionsAreBounded(t *testing.T) {
 	if !errors.Is(s.err, session.ErrInvalid) || len(s.state.Instructions) != lifecycle.MaxInstructions {
 		t.Fatalf("there are %d entries, and the last gave %v", len(s.state.Instructions), s.err)
 	}
-	if s.decide(lifecycle.Instruct{Key: "0", Value: []byte("2")}); s.err != nil {
+	s.decide(lifecycle.Instruct{Key: "0", Value: []byte("2")})
+	if s.err != nil {
 		t.Fatalf("changing an entry at the limit: %v", s.err)
 	}
 }
@@ -61,11 +62,13 @@ func TestResultWaitsForRoomInTheInbox(t *testing.T) {
 		s.state.Apply(session.Event{Seq: s.state.Next, Data: session.Admitted{Item: fmt.Sprint(i), Delivery: session.Queue}})
 	}
 	result := lifecycle.ChildEnded{Prompt: s.state.Children[0].Prompt, Outcome: session.Succeeded}
-	if s.decide(result); !errors.Is(s.err, session.ErrLimit) {
+	s.decide(result)
+	if !errors.Is(s.err, session.ErrLimit) {
 		t.Fatalf("a full inbox gave %v, and left %d children", s.err, len(s.state.Children))
 	}
 	s.decide(lifecycle.DropItem{Item: "0"})
-	if s.decide(result); s.err != nil || s.state.Step() == nil {
+	s.decide(result)
+	if s.err != nil || s.state.Step() == nil {
 		t.Fatalf("with room, the result gave %v, and the session is %s", s.err, s.state.Phase())
 	}
 }

@@ -2,6 +2,7 @@ package lifecycle_test
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"strconv"
 	"strings"
@@ -38,7 +39,7 @@ func TestScenarios(t *testing.T) {
 
 const (
 	sessionID                = "ses_1"
-	dawn      session.Millis = 1_700_000_000_000
+	startTime session.Millis = 1_700_000_000_000
 )
 
 var create = lifecycle.Create{ID: sessionID, Setup: session.Setup{Directory: "/project"}}
@@ -67,7 +68,7 @@ type scenario struct {
 
 func given(a args, setup string) *scenario {
 	s := &scenario{state: &lifecycle.State{}, tickets: map[string][]lifecycle.Ticket{}, print: lifecycletest.NewPrinter()}
-	s.env = lifecycle.Env{Now: dawn, Epoch: 1, Policy: &lifecycle.Policy{
+	s.env = lifecycle.Env{Now: startTime, Epoch: 1, Policy: &lifecycle.Policy{
 		MaxInbox: a.number("inbox", 8), MaxSteps: a.number("steps", 8), MaxRepeats: a.number("repeats", 8),
 		MaxAttempts: a.number("attempts", 8), MinRetryDelay: time.Second, MaxRetryDelay: 10 * time.Second,
 		MaxAge: 24 * time.Hour, ContinueUnknown: a.has("continue-unknown"),
@@ -91,7 +92,7 @@ func given(a args, setup string) *scenario {
 		if err == nil {
 			s.run(verb, args{a.t, a.pos, list, map[string]bool{}})
 		}
-		if err := cmp.Or(err, s.err); err != nil {
+		if err := errors.Join(err, s.err); err != nil {
 			a.t.Fatalf("%s: %q: %v", a.pos, line, err)
 		}
 	}

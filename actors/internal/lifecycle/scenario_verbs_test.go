@@ -3,6 +3,7 @@ package lifecycle_test
 import (
 	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 
 	"github.com/troupe/troupe/actors/internal/explain"
@@ -234,7 +235,7 @@ func (s *scenario) restart(a args) lifecycle.Command {
 	from := &lifecycle.State{}
 	if a.has("snapshot") {
 		data, err := json.Marshal(s.state)
-		if err := cmp.Or(err, json.Unmarshal(data, from)); err != nil {
+		if err := errors.Join(err, json.Unmarshal(data, from)); err != nil {
 			a.t.Fatal(err)
 		}
 	}

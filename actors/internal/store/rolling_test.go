@@ -86,15 +86,15 @@ func TestRewrittenStateDoesNotGrow(t *testing.T) {
 	}
 }
 
-// dying is the journal of a node that stops after some writes.
-type dying struct {
+// crashingJournal is the journal of a node that stops after some writes.
+type crashingJournal struct {
 	Journal
 	left int
 }
 
 var errDead = errors.New("the node has stopped")
 
-func (j *dying) Append(c *persistence.Commit) error {
+func (j *crashingJournal) Append(c *persistence.Commit) error {
 	j.left--
 	if j.left < 0 {
 		return errDead
@@ -102,7 +102,7 @@ func (j *dying) Append(c *persistence.Commit) error {
 	return j.Journal.Append(c)
 }
 
-func (j *dying) Erase(stream string, epoch uint64) error {
+func (j *crashingJournal) Erase(stream string, epoch uint64) error {
 	j.left--
 	if j.left < 0 {
 		return errDead
@@ -115,7 +115,7 @@ func TestACompactionCanStopAtAnyWrite(t *testing.T) {
 		j := journalInMemory(t)
 		early := New(j).Values("p")
 		wantValue(t, early, "0", nil)
-		want, doomed := map[string][]byte{}, New(&dying{j, writes}).Values("p")
+		want, doomed := map[string][]byte{}, New(&crashingJournal{j, writes}).Values("p")
 		for i := 0; doomed.Set(fmt.Sprint(i%4), bulky(i)) == nil; i++ {
 			want[fmt.Sprint(i%4)] = bulky(i)
 		}
