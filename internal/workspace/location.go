@@ -13,6 +13,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
 	"strings"
 
@@ -71,7 +72,7 @@ func ResolveUnbounded(dir string) (Location, error) {
 	// The final separator makes anything but a directory an error.
 	real, err := filepath.EvalSymlinks(dir + "/")
 	if err != nil {
-		return Location{}, fmt.Errorf("%w: %.200q: %.300w", session.ErrNoDirectory, dir, err)
+		return Location{}, noDirectory(dir, err)
 	}
 	loc := Location{Directory: dir, Root: dir}
 	identity := real
@@ -149,4 +150,16 @@ func readHead(path string, limit int) ([]byte, error) {
 		return nil, nil
 	}
 	return data, err
+}
+
+// CheckExists is [ResolveUnbounded] for a caller that needs only the error.
+func CheckExists(dir string) error {
+	if _, err := os.Stat(dir + "/"); err != nil {
+		return noDirectory(dir, err)
+	}
+	return nil
+}
+
+func noDirectory(dir string, cause error) error {
+	return fmt.Errorf("%w: %.200q: %.300w", session.ErrNoDirectory, dir, cause)
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/troupe/troupe/internal/base/lag"
+	"github.com/troupe/troupe/internal/base/stack"
 )
 
 // These limit the reads in flight, and so the threads that a hung mount can tie up.
@@ -79,6 +80,7 @@ func runInSlot[T any](ctx context.Context, s *slots, dir string, f func() (T, er
 	}
 	done := make(chan outcome, 1)
 	go func() {
+		stack.Grow()
 		out := outcome{crash: "a read's goroutine exited"}
 		defer func() {
 			if cause := recover(); cause != nil {

@@ -193,7 +193,7 @@ func (s *step) systemText(
 	now := s.Clock.Now()
 	system, err := workspace.Read(ctx, dir, func() (string, error) {
 		// The profile is cached, and may outlast its directory.
-		if _, err := workspace.ResolveUnbounded(dir); err != nil {
+		if err := workspace.CheckExists(dir); err != nil {
 			return "", err
 		}
 		return offered.SystemPrompt(agent, rules, now)

@@ -103,7 +103,7 @@ func (d *Driver) advance() bool {
 	case len(d.backlog) > 0 && !d.failed && !settling:
 		d.commit(d.backlog[0], fromBacklog)
 	case settling, flushing:
-		d.reply(nil, false)
+		d.reply(nil, nil)
 		return false // The caller is about to read the journal, so no new doubt may arise.
 	case d.request != nil:
 		d.commitRequest()

@@ -198,7 +198,7 @@ func TestADrainWaitsForRecovery(t *testing.T) {
 func TestAnInterruptSparesTheCommandThatAsksForIt(t *testing.T) {
 	f := newFixture(t)
 	command := f.StartPreparing().ID
-	f.must(!f.send(driver.Interrupt{Spare: command}).Changed, "the command counts as work to stop")
+	f.must(!f.send(driver.Interrupt{Spare: command}).FoundWork, "the command counts as work to stop")
 	other := f.StartPreparing().ID
 	f.send(driver.Interrupt{Spare: command})
 	f.must(f.wasStopped(other) && !f.wasStopped(command), "the wrong runners are stopped")

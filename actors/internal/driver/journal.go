@@ -68,7 +68,7 @@ func (d *Driver) refused(from source, err error) {
 	case fromBacklog:
 		d.dropOldestReport() // It is stale: the state no longer waits for it.
 	case fromRequest:
-		d.reply(err, false)
+		d.reply(nil, err)
 	case fromJoin:
 		d.endJoin()
 	}
@@ -77,7 +77,7 @@ func (d *Driver) refused(from source, err error) {
 func (d *Driver) succeeded(a attempt) {
 	d.adopt(a)
 	if a.source == fromRequest {
-		d.reply(nil, len(a.Events) > 0)
+		d.reply(a.Events, nil)
 	}
 }
 
@@ -126,7 +126,7 @@ func (d *Driver) writeFailed(cause error) {
 		d.interruptUnjournaled(interrupt)
 	}
 	if d.request != nil {
-		d.reply(fmt.Errorf("%w: %w", session.ErrUnavailable, cause), false)
+		d.reply(nil, fmt.Errorf("%w: %w", session.ErrUnavailable, cause))
 	}
 }
 

@@ -42,9 +42,10 @@ type Reply struct {
 	Err error
 	// State is the state right after the request.
 	State *lifecycle.State
-	// Changed says that a [Submit] has journaled events, or that an [Interrupt] has found
-	// work to stop.
-	Changed bool
+	// Events are those that the request has journaled.
+	Events []session.Event
+	// FoundWork says that an [Interrupt] has found work to stop.
+	FoundWork bool
 }
 
 // Write is something to do with the journal.

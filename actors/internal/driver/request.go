@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/troupe/troupe/actors/internal/lifecycle"
+	"github.com/troupe/troupe/actors/session"
 )
 
 // commitRequest takes up the request under way, once nothing is ahead of it.
@@ -22,12 +23,10 @@ func (d *Driver) commitRequest() {
 	}
 }
 
-func (d *Driver) reply(err error, changed bool) {
-	if _, ok := d.request.(Interrupt); ok {
-		changed = d.interruptFoundWork
-	}
+func (d *Driver) reply(events []session.Event, err error) {
+	d.ready.Reply = &Reply{Err: err, State: d.state, Events: events, FoundWork: d.interruptFoundWork}
 	d.request = nil
-	d.ready.Reply = &Reply{Err: err, State: d.state, Changed: changed}
+	d.interruptFoundWork = false
 }
 
 func (d *Driver) beginInterrupt(in Interrupt) {

@@ -47,5 +47,5 @@ func (r *Reader) item(state *lifecycle.State, item string) (session.Item, error)
 	if admitted == nil || admitted.Seq >= state.Next {
 		return session.Item{}, op.NoEntry("inbox item", item)
 	}
-	return r.store.Item(state, &admitted.Data, admitted.Time)
+	return r.store.Item(state, &admitted.Data, admitted.Time, nil)
 }

@@ -8,13 +8,22 @@ import (
 )
 
 // Item returns an input that was admitted at the given time, with what has become of it by state.
-func (s *Store) Item(state *lifecycle.State, a *session.Admitted, at session.Millis) (session.Item, error) {
+// If its delivery is among the recent events, it reads nothing.
+func (s *Store) Item(
+	state *lifecycle.State, a *session.Admitted, at session.Millis, recent []session.Event,
+) (session.Item, error) {
 	item := session.Item{ID: a.Item, Kind: a.Kind, Created: at, Input: a.Input, Delivery: a.Delivery}
 	if pending := state.Item(a.Item); pending != nil {
 		item.Delivery = pending.Delivery
 		item.WakePending = pending.Wake
 		item.Parked = pending.Parked
 		return item, nil
+	}
+	for _, e := range recent {
+		if delivered, ok := e.Data.(session.Delivered); ok && delivered.Item == a.Item {
+			item.PromotedSeq = new(e.Seq)
+			return item, nil
+		}
 	}
 	delivered, err := s.DeliverySeq(state.Info.ID, a.Item)
 	item.PromotedSeq = delivered

@@ -1,13 +1,13 @@
 package supervise
 
-import "github.com/asynkron/protoactor-go/actor"
+import (
+	"github.com/asynkron/protoactor-go/actor"
 
-const (
-	// usualStack is about what an append or a model call needs.
-	usualStack = 12 << 10
-	// throughput is Proto.Actor's default for the messages between two yields.
-	throughput = 300
+	"github.com/troupe/troupe/internal/base/stack"
 )
+
+// throughput is Proto.Actor's default for the messages between two yields.
+const throughput = 300
 
 // dispatcher runs a mailbox on a goroutine of its own, as Proto.Actor's default does.
 type dispatcher struct{}
@@ -26,17 +26,8 @@ func (d dispatcher) Schedule(runMailbox func()) {
 				d.Schedule(runMailbox)
 			}
 		}()
-		growStack(0)
+		stack.Grow()
 		runMailbox()
 		returned = true
 	}()
-}
-
-// growStack makes a new goroutine grow its stack once, while there is nothing on it. Left
-// alone, it copies a deep stack three times, which costs a tenth of a turn's CPU.
-//
-//go:noinline
-func growStack(i int) byte {
-	var frame [usualStack]byte
-	return frame[i]
 }

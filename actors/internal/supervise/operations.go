@@ -29,7 +29,7 @@ func (c *coordinator) create(q op.Create) (op.Created, error) {
 func (c *coordinator) interrupt(q op.Interrupt, caller identity.Caller) (op.Interrupted, error) {
 	turnedAway := c.host.Gate.TurnAway(c.owner.Session)
 	reply := c.step(driver.Interrupt{Resume: q.Resume, Drop: q.Drop, All: q.All, Spare: c.commandRunner(caller)})
-	return op.Interrupted{Any: reply.Changed || turnedAway, State: reply.State}, reply.Err
+	return op.Interrupted{Any: reply.FoundWork || turnedAway, State: reply.State}, reply.Err
 }
 
 func (c *coordinator) view() (op.View, error) {

@@ -103,14 +103,18 @@ func (c *coordinator) prepare(p *preparation) {
 	tree := runtime.Tree(scope, uuid.NewString())
 	c.spawn(&runner{id: started.ID, kind: started.Work, tree: tree}, caller, func(ctx context.Context) result {
 		prepared, err := runtime.Prepare(ctx, scope, prompt, journaled, tree)
-		return result{outcome: failedOr(nil, err), prepared: prepared}
+		return result{outcome: failedOr(nil, err), prepared: &prepared}
 	})
 }
 
 // finishPreparation admits a prepared prompt, takes its command a stage on, or says why not.
 func (c *coordinator) finishPreparation(p *preparation, done result) {
 	failure, _ := done.outcome.(driver.Failed)
-	status := done.prepared.Status
+	var prepared agent.Prepared
+	if failure.Err == nil {
+		prepared = *done.prepared
+	}
+	status := prepared.Status
 	stopped := c.driver.Stopping(p.runner)
 	// In a cluster, the next owner goes on with a prompt that this one admits.
 	handedOver := status == agent.Ready && !stopped && c.host.Node.Ownership.Transferable()
@@ -133,9 +137,9 @@ func (c *coordinator) finishPreparation(p *preparation, done result) {
 		c.endCommand(p, failure.Err.Error())
 		p.answer(failure.Err)
 	case status == agent.HasEffects:
-		c.startCommand(p, done.prepared.Template)
+		c.startCommand(p, prepared.Template)
 	default:
-		p.request.answer(c.admitPrepared(p.request, done.prepared))
+		p.request.answer(c.admitPrepared(p.request, prepared))
 		// It stays in the list, so that the retries are answered even if one of them panics.
 		p.finished = true
 		for _, retry := range p.retries {

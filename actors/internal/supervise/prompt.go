@@ -63,6 +63,6 @@ func (c *coordinator) admit(cmd lifecycle.Admit, prior *admission) (op.Admitted,
 	if prior == nil {
 		prior = &admission{Data: cmd.Admitted, Time: reply.State.Last}
 	}
-	item, err := c.host.Store.Item(c.state(), &prior.Data, prior.Time)
+	item, err := c.host.Store.Item(c.state(), &prior.Data, prior.Time, reply.Events)
 	return op.Admitted{Item: item}, err
 }

@@ -49,7 +49,7 @@ type result struct {
 	panicked bool
 
 	// The rest is for the coordinator, from the kinds of work that have it.
-	prepared agent.Prepared
+	prepared *agent.Prepared
 	routing  *agent.Routing
 	// leavesJob says that the tree goes on as a job, and news is for the runner that watches it.
 	leavesJob bool

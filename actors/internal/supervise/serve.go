@@ -80,7 +80,7 @@ func (c *coordinator) perform(r *request) {
 		r.answer(op.Done{}, nil)
 	case op.Command:
 		reply := c.submit(q.Command)
-		r.answer(op.Done{Changed: reply.Changed}, reply.Err)
+		r.answer(op.Done{Changed: len(reply.Events) > 0}, reply.Err)
 	case op.Create:
 		r.answer(c.create(q))
 	case op.Answer:
