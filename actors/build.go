@@ -30,7 +30,7 @@ import (
 // buildSessions builds the way to sessions, and the way back for their events.
 func (h *Host) buildSessions() {
 	h.gate = upkeep.NewGate(h.config.Limits.MaxLag, h.cluster.Ownership, h.log)
-	h.sessions = dispatch.New(h.untilDrained, h.cluster.Router, localSessions{h})
+	h.sessions = dispatch.New(h.untilDrained, h.cluster.Router, h.supervisor)
 	h.read = read.New(h.store, h.sessions, h.passive)
 	h.publisher = feed.Publisher{Broadcast: h.cluster.Broadcast, Now: h.clock.Now}
 	h.mirror = &feed.Mirror{Hub: &h.hub, Store: h.store, Now: h.clock.Now, Log: h.log}
@@ -95,7 +95,7 @@ func (h *Host) buildAgent(tools toolbox.Set, executor exec.Executor) {
 		Secrets:        h.secrets,
 		InFlight:       h.bytesInFlight,
 		PublishSummary: h.publisher.Summary,
-		Leaving:        h.leaving,
+		Leaving:        h.supervisor.Leaving,
 		Observers:      h.services.Observers,
 		Clock:          h.clock,
 		Log:            h.log,
@@ -111,7 +111,7 @@ func (h *Host) buildFamily() {
 		Clock:    h.clock,
 		Log:      h.log,
 		Closing:  h.untilClose,
-		Leaving:  h.leaving,
+		Leaving:  h.supervisor.Leaving,
 	}
 	h.undo = &undo.Service{
 		Sessions:  h.sessions,
@@ -180,7 +180,7 @@ func (h *Host) startSupervisor(journal port.Journal) {
 	if announce := h.services.Announce; announce != nil {
 		o.Announce = func(info *session.Info, events []session.Event) error { return announce(journal, info, events) }
 	}
-	h.supervisor = supervise.Start(o)
+	h.supervisor.Start(o)
 }
 
 // buildUpkeep builds the parts that look after the host as a whole.

@@ -11,7 +11,6 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/troupe/troupe/actors/internal/dispatch"
-	"github.com/troupe/troupe/actors/internal/op"
 	"github.com/troupe/troupe/actors/internal/store"
 	"github.com/troupe/troupe/actors/internal/supervise"
 	"github.com/troupe/troupe/actors/session"
@@ -40,7 +39,7 @@ func (h *Host) openNode(cluster port.Cluster) (err error) {
 		FS:       h.services.FS,
 		Single:   h.journal,
 		MovingIn: h.snapshotSharer(),
-		Sessions: dispatch.Receiver{Local: localSessions{h}, Memory: h.bytesInFlight},
+		Sessions: dispatch.Receiver{Local: h.supervisor, Memory: h.bytesInFlight},
 		Feed:     clusterFeed{h},
 		Workload: workload{h},
 		Logger:   h.log,
@@ -51,17 +50,6 @@ func (h *Host) openNode(cluster port.Cluster) (err error) {
 	h.snapshots = snapshot.NewSharedStore(h.dataDir, h.cluster.Membership.ID())
 	return nil
 }
-
-// localSessions is the sessions of this node, behind its admission gate.
-type localSessions struct{ host *Host }
-
-func (s localSessions) Deliver(ctx context.Context, e op.Envelope, anywhere bool) (op.Reply, error) {
-	return s.host.gate.Send(ctx, e, func(ctx context.Context, e op.Envelope) (op.Reply, error) {
-		return s.host.supervisor.Deliver(ctx, e, anywhere)
-	})
-}
-
-func (s localSessions) Enqueue(e op.Envelope) { s.host.supervisor.Enqueue(e) }
 
 // publishLocal takes a single node's events.
 func (h *Host) publishLocal(events []session.Event, busy bool) {

@@ -142,7 +142,4 @@ func (h *Host) Close(ctx context.Context) error {
 	return h.closeErr
 }
 
-// leaving reports whether the sessions here are to go on elsewhere, or later.
-func (h *Host) leaving() bool { return h.supervisor.Leaving() }
-
 func (h *Host) closed() bool { return h.untilClose.Err() != nil }

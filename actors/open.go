@@ -13,6 +13,7 @@ import (
 	"github.com/troupe/troupe/actors/internal/agent/toolbox"
 	"github.com/troupe/troupe/actors/internal/lifecycle"
 	"github.com/troupe/troupe/actors/internal/store"
+	"github.com/troupe/troupe/actors/internal/supervise"
 	"github.com/troupe/troupe/actors/internal/upkeep"
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/base/await"
@@ -105,6 +106,7 @@ func configure(o Options, c clock.Clock) (*Host, error) {
 		clock:         c,
 		log:           cmp.Or(o.Logger, zap.NewNop()),
 		bytesInFlight: inflight.New(cfg.Limits.InFlightBytes),
+		supervisor:    &supervise.Supervisor{},
 		sweepNow:      await.NewFlag(),
 	}
 	if o.Services != nil {

@@ -28,7 +28,7 @@ func (g gateway) Route(ctx context.Context, call port.SessionCall) error {
 	if err != nil {
 		return err
 	}
-	receiver := dispatch.Receiver{Local: localSessions{g.owner}, Memory: g.owner.bytesInFlight}
+	receiver := dispatch.Receiver{Local: g.owner.supervisor, Memory: g.owner.bytesInFlight}
 	result, err := receiver.Perform(ctx, call.Session(), operation, false)
 	if err != nil {
 		return err

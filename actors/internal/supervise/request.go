@@ -62,6 +62,13 @@ func (r *request) isInterrupt() bool {
 // Deliver has a request performed on this node. If ctx ends first, it may be performed all
 // the same. With anywhere, the node takes the session even if it lacks its directory.
 func (s *Supervisor) Deliver(ctx context.Context, e op.Envelope, anywhere bool) (op.Reply, error) {
+	return s.Gate.Send(ctx, e, func(ctx context.Context, e op.Envelope) (op.Reply, error) {
+		return s.askWithDirectory(ctx, e, anywhere)
+	})
+}
+
+// askWithDirectory looks for the session's directory whenever its coordinator needs to know.
+func (s *Supervisor) askWithDirectory(ctx context.Context, e op.Envelope, anywhere bool) (op.Reply, error) {
 	var directory checkedDirectory
 	for range maxDirectoryChecks {
 		reply, err := s.ask(ctx, &request{Envelope: e, anywhere: anywhere, directory: directory})

@@ -18,6 +18,7 @@ import (
 
 	"github.com/troupe/troupe/actors/internal/op"
 	"github.com/troupe/troupe/actors/internal/store"
+	"github.com/troupe/troupe/actors/internal/upkeep"
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/base/clock"
 	"github.com/troupe/troupe/internal/config"
@@ -52,7 +53,9 @@ func startOneShard(t *testing.T, fails func(stack string) bool) (*Supervisor, *o
 	core, logs := observer.New(zap.ErrorLevel)
 	cfg := &config.Config{}
 	cfg.Limits.ResidentSessions = 1
-	s := Start(Options{
+	s := &Supervisor{}
+	s.Start(Options{
+		Gate:   upkeep.NewGate(0, nil, nil),
 		Open:   faultyContext{t.Context(), fails},
 		Config: cfg,
 		Node:   port.Single(nil, nil),

@@ -61,6 +61,8 @@ type Options struct {
 
 // Gate holds prompts back while the host is overloaded. It measures the load in runners.
 type Gate interface {
+	// Send passes a request on to deliver, once it may go in.
+	Send(ctx context.Context, e op.Envelope, deliver func(context.Context, op.Envelope) (op.Reply, error)) (op.Reply, error)
 	RunnerStarted()
 	RunnerEnded()
 	// TurnAway refuses the prompts that are held for a session, and reports whether there were any.
@@ -68,6 +70,9 @@ type Gate interface {
 }
 
 // Supervisor is the root of a node's actors. It is safe for concurrent use.
+//
+// The zero value can be handed to the parts that send it requests, some of which it needs
+// in its own [Options]. It must be started before the first request.
 type Supervisor struct {
 	Options
 	system   *actor.ActorSystem
@@ -87,9 +92,10 @@ type Supervisor struct {
 }
 
 // Start starts the shards. The caller owes a [Supervisor.Drain] and a [Supervisor.Shutdown].
-func Start(o Options) *Supervisor {
+func (s *Supervisor) Start(o Options) {
 	warnings := o.Log.WithOptions(zap.IncreaseLevel(max(zap.WarnLevel, o.Log.Level())))
-	s := &Supervisor{Options: o, hashSeed: maphash.MakeSeed()}
+	s.Options = o
+	s.hashSeed = maphash.MakeSeed()
 	s.system = actor.NewActorSystem(
 		actor.WithLoggerFactory(func(*actor.ActorSystem) *slog.Logger {
 			return slog.New(zapslog.NewHandler(warnings.Core()))
@@ -103,7 +109,6 @@ func Start(o Options) *Supervisor {
 	for range count {
 		s.shards = append(s.shards, s.startShard(capacity/count))
 	}
-	return s
 }
 
 // Shutdown ends the actor system, after a drain.

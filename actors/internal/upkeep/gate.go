@@ -74,7 +74,7 @@ func (g *Gate) RunnerStarted() {
 func (g *Gate) RunnerEnded() { g.runners.Add(-1) }
 
 // Deliver performs a request on this node.
-type Deliver func(context.Context, op.Envelope) (op.Reply, error)
+type Deliver = func(context.Context, op.Envelope) (op.Reply, error)
 
 // Send passes a request on to deliver. Under overload, a prompt that starts new work waits
 // first, and may be refused with [session.ErrLimit]. No other request waits.
