@@ -2,6 +2,7 @@ package member
 
 import (
 	"context"
+	"fmt"
 	"slices"
 
 	"github.com/troupe/troupe/cluster/internal/replog"
@@ -12,6 +13,16 @@ import (
 // ends or one cannot be read. Unlike Follow it needs no replica, and may miss any of them.
 func (t *Table) WatchLive(ctx context.Context, log replog.Log) error {
 	return log.WatchLive(ctx, t.apply)
+}
+
+// CheckFormat returns an error if the member runs a release with an older data format.
+// Nothing may be sent to such a node, since a message that it cannot decode crashes it.
+func (m Member) CheckFormat() error {
+	if m.format >= replog.Format {
+		return nil
+	}
+	return fmt.Errorf("node %s has data format %d, and this node has %d: run the same release of troupe on all nodes",
+		m.Address, m.format, replog.Format)
 }
 
 // Outdated returns the addresses of the nodes, other than self, that are running a

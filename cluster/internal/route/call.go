@@ -39,6 +39,9 @@ func (c *outgoingCall) end(reply *wire.Reply, err error) {
 
 // call has a node perform a request, and returns its reply, which may be a failure.
 func (r *Router) call(ctx context.Context, to member.Member, request *wire.Request) (*wire.Reply, error) {
+	if err := to.CheckFormat(); err != nil {
+		return nil, err
+	}
 	c := r.beginCall(to.Address, nil)
 	defer r.endCall(c)
 	return r.exchange(ctx, c, to, request)

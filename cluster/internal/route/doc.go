@@ -22,4 +22,5 @@
 //     than one window of it.
 //  4. A call for this node is not encoded.
 //  5. A node of another protocol version or data format is refused, and both sides say why.
+//     One whose record in the log has an older format is sent nothing at all.
 package route

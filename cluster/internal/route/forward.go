@@ -47,6 +47,9 @@ func (r *Router) Forward(ctx context.Context, address string, body []byte) (io.R
 	if !to.Alive() {
 		return nil, replog.Unavailable(fmt.Errorf("node %s is down", address))
 	}
+	if err := to.CheckFormat(); err != nil {
+		return nil, replog.Unavailable(err)
+	}
 	admitted := r.reading.TryAcquire(1)
 	if !admitted {
 		return nil, replog.Unavailable(errTooManyStreams)
