@@ -198,7 +198,7 @@ func (f *feed) restoreEvicted(e session.Event) {
 	if _, isDelta := e.Data.(session.Delta); isDelta {
 		return
 	}
-	ancestors := sync.OnceValue(func() []string { return f.ancestors(e.Session) })
+	ancestors := sync.OnceValue(func() []string { return f.ancestorsOf(e) })
 	for _, s := range f.subscriptions {
 		if len(s.descendants) < maxDescendants {
 			continue
@@ -207,6 +207,15 @@ func (f *feed) restoreEvicted(e session.Event) {
 			f.addDescendant(s, e.Session)
 		}
 	}
+}
+
+// ancestorsOf returns the ancestors of e's session. A new session's parent is taken from
+// the event, since one that is being imported is not listed under its parent yet.
+func (f *feed) ancestorsOf(e session.Event) []string {
+	if created, ok := e.Data.(session.Created); ok && created.Parent != "" {
+		return append(f.ancestors(created.Parent), created.Parent)
+	}
+	return f.ancestors(e.Session)
 }
 
 // take returns the events that may be sent now, and the subscriptions that need a

@@ -259,6 +259,13 @@ func TestTheFeedsLimits(t *testing.T) {
 	f.add([]session.Event{{Session: "child0", Data: session.Asked{}}, {Session: "stranger", Data: session.Asked{}}})
 	sessions, _ := f.drain()
 	equal(t, sessions, []string{"child0"})
+	// So must an import under a forgotten child, though it has no ancestors until it is done.
+	f.add([]session.Event{
+		{Session: "imported", Data: session.Created{Setup: session.Setup{Parent: "child1"}, Seeding: true}},
+		{Session: "imported", Data: session.Copied{}},
+	})
+	sessions, _ = f.drain()
+	equal(t, sessions, []string{"imported", "imported"})
 
 	f.add(slices.Repeat([]session.Event{{Session: "1"}}, maxQueued+1))
 	sessions, snapshots := f.drain()
