@@ -179,3 +179,22 @@ func TestANodeThatCannotFollowTheLogStopsItsWork(t *testing.T) {
 		}
 	})
 }
+
+func TestANodeCatchesUpEachTimeThatItJoins(t *testing.T) {
+	simulate(t, func(w *world, a, b, _ *peer) {
+		var calls atomic.Int64
+		failsOnce := func() bool { return calls.Add(1) > 1 }
+		go a.OnJoin(w.Context(), failsOnce)
+		time.Sleep(DefaultLease)
+		w.equal("the calls until one has succeeded", calls.Load(), 2)
+
+		w.cut(a, true)
+		time.Sleep(2 * DefaultLease)
+		w.equal("the calls while it is cut off", calls.Load(), 2)
+
+		w.cut(a, false)
+		w.awaitUp(a, b)
+		time.Sleep(DefaultLease)
+		w.equal("the calls once it is back", calls.Load(), 3)
+	})
+}

@@ -25,6 +25,8 @@ const (
 	replicaFolder = "replica"
 	// lingerTime is how long a node that has left stays to tell callers so.
 	lingerTime = 250 * time.Millisecond
+	// joinPoll is how often a node looks whether it has joined its cluster anew.
+	joinPoll = 100 * time.Millisecond
 )
 
 // logBroker is the part of a [broker.Broker] that a node uses.
@@ -241,6 +243,17 @@ func (n *node) watchMembers() {
 func (n *node) awaitReady() {
 	for n.Ready() != nil && n.life.Err() == nil {
 		await.Sleep(n.life, replog.RetryDelay)
+	}
+}
+
+func (n *node) OnJoin(ctx context.Context, catchUp func() (done bool)) {
+	caughtUp := false
+	for await.Sleep(ctx, joinPoll) {
+		if n.Ready() != nil {
+			caughtUp = false
+		} else if !caughtUp {
+			caughtUp = catchUp()
+		}
 	}
 }
 

@@ -143,6 +143,10 @@ type Membership interface {
 	Failed() <-chan error
 	// Ready returns why nothing can be written now, or nil.
 	Ready() error
+	// OnJoin calls catchUp each time that the node has joined other nodes or is back among
+	// them, and again until that reports success. It returns when ctx ends, or at once if
+	// there can be no other node.
+	OnJoin(ctx context.Context, catchUp func() (done bool))
 	// Retire makes the node take no more sessions.
 	Retire()
 	// Close leaves the cluster.

@@ -76,6 +76,8 @@ func (singleMembership) Close() error         { return nil }
 func (singleMembership) ID() string           { return "" }
 func (singleMembership) Address() string      { return "" }
 
+func (singleMembership) OnJoin(context.Context, func() bool) {}
+
 type singleAdmin struct{}
 
 func (singleAdmin) Status(context.Context) Status {

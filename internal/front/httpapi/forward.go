@@ -16,6 +16,7 @@ import (
 
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/front/protocol"
+	"github.com/troupe/troupe/internal/identity"
 	"github.com/troupe/troupe/internal/plugins"
 	"github.com/troupe/troupe/internal/port"
 )
@@ -33,6 +34,7 @@ func everywhere(rt route) route {
 // forwardedRequest is an HTTP request on its way to another node. The reply is a stream:
 // a [forwardedHead] as JSON, and right after it the body.
 type forwardedRequest struct {
+	Caller identity.Caller
 	Method string
 	URI    string
 	Header http.Header
@@ -89,6 +91,7 @@ func replyToPeer(ctx context.Context) *forwardedWriter {
 func (s *Server) serveForwarded(ctx context.Context, request *forwardedRequest, stream port.ReplyWriter) error {
 	w := &forwardedWriter{stream: stream, head: forwardedHead{Status: http.StatusOK, Header: http.Header{}}}
 	ctx = context.WithValue(ctx, forwardedKey{}, w)
+	ctx = identity.With(ctx, request.Caller)
 	r, err := http.NewRequestWithContext(ctx, request.Method, request.URI, bytes.NewReader(request.Body))
 	if err != nil {
 		return err
@@ -146,7 +149,13 @@ func (s *Server) proxyTo(address string, w http.ResponseWriter, r *http.Request)
 
 // forward sends a request to another node. The caller must close the reply's body.
 func (s *Server) forward(ctx context.Context, address string, r *http.Request) (forwardedHead, io.ReadCloser, error) {
-	request := &forwardedRequest{Method: r.Method, URI: r.RequestURI, Header: r.Header, Body: bodyOf(r).text}
+	request := &forwardedRequest{
+		Caller: identity.From(r.Context()),
+		Method: r.Method,
+		URI:    r.RequestURI,
+		Header: r.Header,
+		Body:   bodyOf(r).text,
+	}
 	stream, err := s.sendToPeer(ctx, address, peerMessage{Request: request})
 	if err != nil {
 		return forwardedHead{}, nil, err

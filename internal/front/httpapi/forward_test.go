@@ -2,15 +2,19 @@ package httpapi
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"io"
 	"net/http"
+	"net/http/httptest"
 	"net/url"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/troupe/troupe/internal/identity"
 	"github.com/troupe/troupe/internal/port"
+	"github.com/troupe/troupe/plugin"
 )
 
 // scriptedPeers are other nodes whose replies are given, by address.
@@ -74,4 +78,37 @@ func TestANodeAnswersAForwardedRequestWithAHeadAndTheBody(t *testing.T) {
 	if reply := read(r.dir + "/elsewhere"); !strings.Contains(reply, `"LacksDirectory":true}`) {
 		t.Errorf("a missing directory came as %q", reply)
 	}
+}
+
+// loopedPeers has a server answer what it forwards itself.
+type loopedPeers struct {
+	port.Peers
+	server *Server
+}
+
+func (p loopedPeers) Forward(_ context.Context, _ string, request []byte) (io.ReadCloser, error) {
+	var reply bufferedReply
+	err := p.server.servePeer(context.Background(), request, &reply) // No context crosses between nodes.
+	return io.NopCloser(strings.NewReader(reply.String())), err
+}
+
+func TestAForwardedRequestKeepsItsCaller(t *testing.T) {
+	r, h := pluginHost(t)
+	r.server.node.Peers = loopedPeers{server: r.server}
+	var got identity.Caller
+	noteCaller := func(ctx context.Context, _ json.RawMessage) (json.RawMessage, error) {
+		got = identity.From(ctx)
+		return nil, nil
+	}
+	_, err := h.Serve(plugin.RPC{ID: "acme", Methods: map[string]plugin.Method{"who": {Call: noteCaller}}})
+	must(t, err)
+
+	want := identity.Caller{Kind: identity.Plugin, Session: "ses_1", Command: "msg_1"}
+	ctx := identity.With(t.Context(), want)
+	request := httptest.NewRequestWithContext(ctx, http.MethodPost, "/api/rpc/acme/who", nil)
+	request.Body = &bufferedBody{text: []byte("{}")}
+	reply, err := r.server.forwardForShortReply(ctx, "holder:1", request)
+	must(t, err)
+	equal(t, "the status", reply.Status, http.StatusOK)
+	equal(t, "the caller", got, want)
 }

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/base/await"
 	"github.com/troupe/troupe/internal/port"
 	"github.com/troupe/troupe/internal/tool/mcp"
 )
@@ -17,12 +16,8 @@ import (
 // Each node runs its own plugins and MCP servers. The messages here let any node answer
 // a client for the whole cluster.
 
-const (
-	// peerTimeout is how long a list waits for another node's part of it.
-	peerTimeout = 2 * time.Second
-	// joinPoll is how often a node checks whether it has rejoined its cluster.
-	joinPoll = 100 * time.Millisecond
-)
+// peerTimeout is how long a list waits for another node's part of it.
+const peerTimeout = 2 * time.Second
 
 // peerMessage is what one node's server sends to another's. It has one field set.
 type peerMessage struct {
@@ -144,23 +139,8 @@ func (s *Server) peersFailedPlugins(ctx context.Context) (failed []session.Faile
 	return failed
 }
 
-// followMCPOverrides fetches, each time that this node joins its cluster, the MCP
-// servers that clients have added or removed while it was away.
-func (s *Server) followMCPOverrides() {
-	if s.node.Membership.Address() == "" {
-		return // No other node can reach this one, so there is nothing to poll for.
-	}
-	caughtUp := false
-	for await.Sleep(s.lifetime, joinPoll) {
-		if s.node.Membership.Ready() != nil {
-			caughtUp = false
-		} else if !caughtUp {
-			caughtUp = s.adoptMCPOverrides()
-		}
-	}
-}
-
-// adoptMCPOverrides reports whether every other node has answered.
+// adoptMCPOverrides fetches the MCP servers that clients have added or removed while this
+// node was away. It reports whether every other node has answered.
 func (s *Server) adoptMCPOverrides() (complete bool) {
 	ctx, cancel := context.WithTimeout(s.lifetime, peerTimeout)
 	defer cancel()

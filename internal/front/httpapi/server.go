@@ -103,7 +103,7 @@ func New(h Host, o Options) *Server {
 	s.mux.HandleFunc("/", s.notFound)
 	s.lifetime, s.end = context.WithCancel(context.Background())
 	s.node.Peers.Serve(s.servePeer)
-	s.watcher.Go(s.followMCPOverrides)
+	s.watcher.Go(func() { s.node.Membership.OnJoin(s.lifetime, s.adoptMCPOverrides) })
 	unlisten := s.offer.Listen(s.announce)
 	unlistenPlugins := s.offer.Plugins.Listen(s.announcePlugins)
 	unlistenGaps := h.OnGap(s.feed.dropAll)
@@ -193,12 +193,15 @@ func (s *Server) guarded(next http.Handler) http.Handler {
 }
 
 // withCaller records in r's context who makes the request. A plugin's context may already name one.
+// A forwarded request keeps the caller that it had on the other node.
 func withCaller(r *http.Request) *http.Request {
 	ctx := r.Context()
 	caller := identity.Caller{Kind: identity.Client}
 	if plugins.FromPlugin(ctx) {
 		caller = identity.From(ctx)
 		caller.Kind = identity.Plugin
+	} else if replyToPeer(ctx) != nil {
+		return r
 	}
 	return r.WithContext(identity.With(ctx, caller))
 }
