@@ -7,6 +7,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/troupe/troupe/tests/internal/rig"
 )
@@ -129,7 +130,8 @@ func TestANodeOutsideTheSkewBoundOwnsNothing(t *testing.T) {
 	s := newFixture(t, "--lease=1m", "--max-skew=5m")
 	nodes := s.Nodes()
 	skewed := s.Add()
-	nodes[1].Env[clockOffset], skewed.Env[clockOffset] = "1m", "-1h"
+	nodes[1].SetClockOffset(time.Minute)
+	skewed.SetClockOffset(-time.Hour)
 	for _, n := range nodes {
 		n.Start()
 	}

@@ -16,7 +16,6 @@ import (
 )
 
 const (
-	clockOffset = "TROUPE_CLOCK_OFFSET"
 	// leaseAndSkew is the default lease and skew bound. A brief fault lasts up to that
 	// long, so some end just as the lease does.
 	leaseAndSkew = 17 * time.Second
@@ -167,9 +166,10 @@ func (r *round) damage() {
 
 // skew brings the victim back with a clock that is far off, either way.
 func (r *round) skew() {
-	usual := r.victim.Env[clockOffset]
+	usual := r.victim.ClockOffset()
 	r.victim.Process().Kill()
-	r.victim.Env[clockOffset] = []string{"10s", "-10s", "1h", "-1h"}[r.random.IntN(4)]
+	offsets := []time.Duration{10 * time.Second, -10 * time.Second, time.Hour, -time.Hour}
+	r.victim.SetClockOffset(offsets[r.random.IntN(len(offsets))])
 	r.victim.Start()
 	for _, n := range r.Nodes() {
 		n.AwaitState(r.victim, "skewed")
@@ -179,9 +179,9 @@ func (r *round) skew() {
 		id := fmt.Sprint("ses_skew", r.began.UnixNano(), "_", i)
 		r.load.Open(id).Close()
 		if r.load.Status(id).Get("node").Str == r.victim.Addr {
-			r.t.Errorf("%s is owned by a node whose clock is off by %s", id, r.victim.Env[clockOffset])
+			r.t.Errorf("%s is owned by a node whose clock is off by %s", id, r.victim.ClockOffset())
 		}
 	}
 	r.victim.Stop()
-	r.victim.Env[clockOffset] = usual
+	r.victim.SetClockOffset(usual)
 }

@@ -105,7 +105,7 @@ func newLoadedCluster(t *testing.T, seed uint64, times *timings) *loadedCluster 
 	c.Write(".gitignore", "effects\n")
 	c.Write(recordedFolder+"/keep", "")
 	for _, n := range c.Nodes() {
-		n.Env[clockOffset] = (c.upTo(2*drift) - drift).String()
+		n.SetClockOffset(c.upTo(2*drift) - drift)
 	}
 	c.startAll()
 	c.load = load.New(t, c.Site, c.Cluster, seed)

@@ -15,6 +15,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"syscall"
+	"time"
 
 	"github.com/tidwall/gjson"
 )
@@ -182,6 +183,8 @@ type Node struct {
 	port      int
 	namespace []string // the command that enters its network namespace, if it has one
 	process   atomic.Pointer[Process]
+
+	clockOffset time.Duration
 }
 
 // Process returns the node's latest process.
@@ -273,6 +276,21 @@ func (n *Node) AwaitState(other *Node, states ...string) {
 		return slices.Contains(states, other.StateIn(view))
 	})
 }
+
+// SetClockOffset makes the node's wall clock wrong by offset from its next start. It fails
+// the test if the binary would ignore that.
+func (n *Node) SetClockOffset(offset time.Duration) {
+	t := n.cluster.site.t
+	t.Helper()
+	if err := checkBuildTag(binary, clockOffsetTag); err != nil {
+		t.Fatal(err)
+	}
+	n.clockOffset = offset
+	n.Env["TROUPE_CLOCK_OFFSET"] = offset.String()
+}
+
+// ClockOffset returns what [Node.SetClockOffset] has set.
+func (n *Node) ClockOffset() time.Duration { return n.clockOffset }
 
 // StateIn returns the node's state in a view of the cluster, or "" if it is not there.
 func (n *Node) StateIn(view gjson.Result) string {
