@@ -1,5 +1,5 @@
 // Package httpapi serves a host over HTTP: OpenCode 2's routes under /api/, and
-// Troupe's own under /api/troupe/. docs/api.md is its manual.
+// Troupe's own under /api/troupe/. docs/reference/http-api.md is its manual.
 //
 // A server guarantees:
 //  1. Nothing but the two probes is answered without the password.
