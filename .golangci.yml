@@ -31,6 +31,10 @@ linters:
     rules:
       - path: _test\.go
         linters: [funlen]
+      # Examples end with log.Fatal, as those of the standard library do.
+      - path: example.*_test\.go
+        linters: [gocritic]
+        text: exitAfterDefer
       # A command that cannot fail still has the signature of all commands.
       - path: actors/internal/lifecycle/
         linters: [unparam]

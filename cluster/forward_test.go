@@ -40,7 +40,7 @@ func (p *peer) serveEndlessly(prepare func(port.ReplyWriter)) (*atomic.Int64, <-
 			written.Add(int64(n))
 			if err != nil {
 				ended <- err
-				return nil
+				return err
 			}
 		}
 	})

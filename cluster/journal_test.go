@@ -249,7 +249,9 @@ func TestMovingInGoesOnAfterACrash(t *testing.T) {
 			return land()
 		}
 		first.Start()
-		<-first.Failed()
+		if err := <-first.Failed(); err == nil {
+			t.Fatal("the move has not failed")
+		}
 		w.kill(first)
 		_, err = a.journal.Claim(id)
 		w.fails(err, replica.ErrMovingIn)

@@ -18,6 +18,24 @@ import (
 
 const defaultPort = 4096
 
+const serveHelp = `Run a host. It resumes the turns that were running when the last one stopped.
+
+Clients log in as "opencode". The password is $TROUPE_PASSWORD, else
+$OPENCODE_PASSWORD, else one that is generated once and kept in the data folder.
+
+SIGTERM or Ctrl-C lets running tools finish, and the next start goes on with
+their turns. A second signal kills the tools.`
+
+const serveExamples = `  OPENAI_API_KEY=... troupe serve --model openai/gpt-5
+  troupe serve --port 0 --data /srv/troupe --config /etc/troupe.json
+
+  # One of a cluster's three nodes.
+  TROUPE_PASSWORD=... TROUPE_CLUSTER_SECRET=... troupe serve --hostname 0.0.0.0 \
+    --cluster-addr host1:7100 --peers host1:7100,host2:7100,host3:7100
+
+  # Attach OpenCode to it.
+  OPENCODE_PASSWORD=$(cat ~/.local/share/troupe/password) opencode --server http://127.0.0.1:4096`
+
 // newServeCommand returns troupe serve. Its journal is on the real file system if fs is nil.
 func newServeCommand(fs vfs.FS) *cobra.Command {
 	var (
@@ -28,24 +46,10 @@ func newServeCommand(fs vfs.FS) *cobra.Command {
 		operator operatorFlags
 	)
 	cmd := &cobra.Command{
-		Use:   "serve",
-		Short: "Run a host that OpenCode's clients can attach to",
-		Long: `Run a host. It resumes the turns that were running when the last one stopped.
-
-Clients log in as "opencode". The password is $TROUPE_PASSWORD, else
-$OPENCODE_PASSWORD, else one that is generated once and kept in the data folder.
-
-SIGTERM or Ctrl-C lets running tools finish, and the next start goes on with
-their turns. A second signal kills the tools.`,
-		Example: `  OPENAI_API_KEY=... troupe serve --model openai/gpt-5
-  troupe serve --port 0 --data /srv/troupe --config /etc/troupe.json
-
-  # One of a cluster's three nodes.
-  TROUPE_PASSWORD=... TROUPE_CLUSTER_SECRET=... troupe serve --hostname 0.0.0.0 \
-    --cluster-addr host1:7100 --peers host1:7100,host2:7100,host3:7100
-
-  # Attach OpenCode to it.
-  OPENCODE_PASSWORD=$(cat ~/.local/share/troupe/password) opencode --server http://127.0.0.1:4096`,
+		Use:               "serve",
+		Short:             "Run a host that OpenCode's clients can attach to",
+		Long:              serveHelp,
+		Example:           serveExamples,
 		Args:              cobra.NoArgs,
 		ValidArgsFunction: cobra.NoFileCompletions,
 	}

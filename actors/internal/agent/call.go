@@ -118,7 +118,7 @@ func (c *call) run(ctx context.Context) (CallOutcome, error) {
 	request, err := c.authorize(ctx, plan)
 	switch {
 	case err != nil || ctx.Err() != nil:
-		return c.failed(ctx, err), nil
+		return c.failed(ctx, err), nil //nolint:nilerr // A call's failure is its outcome.
 	case request != nil:
 		return CallOutcome{Command: lifecycle.CallAsks{Ticket: c.Ticket, Request: *request}}, nil
 	case plan.Delegate != nil:

@@ -129,7 +129,7 @@ func (r *runner) retryVerdict(ctx context.Context, header plugin.Request, failed
 		delay := max(float64(r.retryDelay(tries).Milliseconds()), float64(failed.Failure.RetryAfterMs))
 		planned = plugin.RetryDecision{Retry: true, Delay: min(delay, float64(r.Policy.MaxRetryDelay.Milliseconds()))}
 	}
-	e := &plugin.SessionRetry{Request: header, Error: failed.Failure, Attempt: failed.Ticket.Attempt + 1, Decision: planned}
+	e := &plugin.SessionRetry{Request: header, Error: failed.Failure, Attempt: failed.Attempt + 1, Decision: planned}
 	if err := loaded.Run(ctx, header.Model.ProviderID, e); err != nil || e.Decision == planned {
 		return nil
 	}

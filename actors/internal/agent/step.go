@@ -82,6 +82,7 @@ func (rt *Runtime) AskModel(ctx context.Context, scope Scope, e lifecycle.AskMod
 		return s.streamFailed(ctx, s.header(primaryKind, s.Agent, s.Model), report, err)
 	}
 	if failure := s.checkReply(reply, parts); failure != nil {
+		//nolint:nilerr // A step's failure is its report.
 		return lifecycle.StreamFailed{Ticket: s.Ticket, Parts: parts, Failure: *failure, Usage: reply.Usage}, nil
 	}
 	ended := lifecycle.StreamEnded{

@@ -246,7 +246,7 @@ func (s *State) applyStepEnded(d session.StepEnded) {
 		s.Context.measure(d.Usage)
 		s.Exec.complete()
 	case d.Failure != nil && d.Failure.Type == session.FailureOverflow:
-		s.Exec.Overflows = s.Exec.Overflows + 1
+		s.Exec.Overflows++
 		s.Exec.Compact = &Compact{}
 	}
 	if d.Discarded {
@@ -273,8 +273,8 @@ func (step *Step) part(ref session.PartRef) *Part {
 func (x *Execution) complete() {
 	var calls, results uint64
 	for _, c := range x.Step.Calls {
-		calls = calls + c.Digest
-		results = results + c.ResultDigest
+		calls += c.Digest
+		results += c.ResultDigest
 	}
 	x.Polls = x.Polls.extend(calls)
 	x.Repeats = x.Repeats.extend(calls + results)

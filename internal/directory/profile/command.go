@@ -135,10 +135,8 @@ func (c *Command) attach(files []session.File, prose string, args arguments, dir
 		}
 		exists, err := workspace.Lookup(directory, func() (bool, error) {
 			info, err := os.Stat(path)
-			if err != nil || !info.Mode().IsRegular() {
-				return false, nil
-			}
-			return c.guard.check(path) == nil, nil
+			isFile := err == nil && info.Mode().IsRegular()
+			return isFile && c.guard.check(path) == nil, nil
 		})
 		if err != nil {
 			return nil, err
