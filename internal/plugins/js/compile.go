@@ -16,6 +16,7 @@ import (
 	"github.com/evanw/esbuild/pkg/api"
 
 	"github.com/troupe/troupe/internal/base/safefile"
+	"github.com/troupe/troupe/internal/base/text"
 	"github.com/troupe/troupe/plugin"
 )
 
@@ -104,21 +105,21 @@ type compiler struct {
 	entry, effect string
 }
 
-// read returns a file's text, and makes the revision depend on it.
+// read returns a file's content, and makes the revision depend on it.
 func (c *compiler) read(path string) ([]byte, error) {
-	text, info, err := safefile.ReadHead(path, maxSourceBytes, 0)
+	data, info, err := safefile.ReadHead(path, maxSourceBytes, 0)
 	if err == nil && info.Size() > maxSourceBytes {
-		text = nil
+		data = nil
 		err = fmt.Errorf("%s is larger than %d MiB", path, maxSourceBytes>>20)
 	}
 	var digest [sha256.Size]byte
 	if err == nil {
-		digest = sha256.Sum256(text)
+		digest = sha256.Sum256(data)
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.digests[path] = digest
-	return text, err
+	return data, err
 }
 
 func (c *compiler) watch(paths ...string) {
@@ -135,21 +136,25 @@ var (
 	}
 )
 
-// load reads a source file. It replaces import.meta, __dirname and __filename with the
-// file's own path, since they would otherwise name the compiled bundle.
+// load reads and decodes a source file. It replaces import.meta, __dirname and __filename
+// with the file's own path, since they would otherwise name the compiled bundle.
 func (c *compiler) load(args api.OnLoadArgs) (api.OnLoadResult, error) {
-	text, err := c.read(args.Path)
-	c.noteGuards(text)
+	data, err := c.read(args.Path)
+	source := text.Decode(data)
+	c.noteGuards(source)
 	loader, isScript := scriptLoaders[filepath.Ext(args.Path)]
 	if err != nil {
 		return api.OnLoadResult{}, err
 	}
-	if !isScript || !ownPathPattern.Match(text) {
+	if !isScript {
 		return api.OnLoadResult{}, nil // esbuild loads the file as usual.
+	}
+	if !ownPathPattern.MatchString(source) {
+		return api.OnLoadResult{Contents: &source, Loader: api.LoaderDefault}, nil
 	}
 	file := quote(args.Path)
 	dir := quote(filepath.Dir(args.Path))
-	result := api.Transform(string(text), api.TransformOptions{
+	result := api.Transform(source, api.TransformOptions{
 		Loader:     loader,
 		Sourcefile: args.Path,
 		Sourcemap:  api.SourceMapInline,
@@ -175,9 +180,9 @@ var guardSpellings = map[string]*regexp.Regexp{
 	(*plugin.PermissionEvaluate)(nil).HookName(): regexp.MustCompile(`permission\.(hook|ask)\b|hook\(\s*.evaluate\b`),
 }
 
-func (c *compiler) noteGuards(source []byte) {
+func (c *compiler) noteGuards(source string) {
 	for hook, spelling := range guardSpellings {
-		if spelling.Match(source) {
+		if spelling.MatchString(source) {
 			c.mu.Lock()
 			c.guards[hook] = true
 			c.mu.Unlock()
@@ -201,7 +206,7 @@ func compileError(messages []api.Message) error {
 
 func fileURL(path string) string { return (&url.URL{Scheme: "file", Path: path}).String() }
 
-func quote(text string) string {
-	quoted, _ := json.Marshal(text) // A string always has a JSON form.
+func quote(s string) string {
+	quoted, _ := json.Marshal(s) // A string always has a JSON form.
 	return string(quoted)
 }

@@ -165,3 +165,21 @@ func TestOutputIsCleanedAndBounded(t *testing.T) {
 		}
 	})
 }
+
+func TestAScriptInUTF16IsCompiledAndKnownAsAGuard(t *testing.T) {
+	const source = `import "./lib.js"; const hook: string = "execute.before"; console.log(hook);` + emptyPlugin
+	dir := folder(t, files{"p.ts": source, "lib.js": "console.log(import.meta.url)"})
+	clean := Compile(filepath.Join(dir, "p.ts"), dir)
+	must(t, clean.err)
+
+	utf16 := func(ascii string) string { return "\xff\xfe" + strings.Join(strings.Split(ascii, ""), "\x00") + "\x00" }
+	write(t, dir, files{"p.ts": utf16(source), "lib.js": utf16("console.log(import.meta.url)")})
+	got := Compile(filepath.Join(dir, "p.ts"), dir)
+	if len(got.Guards) != 1 {
+		t.Errorf("got the guards %q, want %q", got.Guards, clean.Guards)
+	}
+	must(t, got.err)
+	if string(got.code) != string(clean.code) {
+		t.Errorf("got\n%s\nwant\n%s", got.code, clean.code)
+	}
+}
