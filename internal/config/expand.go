@@ -4,6 +4,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/troupe/troupe/internal/base/safefile"
 )
@@ -96,6 +97,9 @@ func (r *reader) include(n *node, name string) (text string, allowed bool) {
 		}
 	}
 	text, err := r.readText(path)
+	if err == nil && !utf8.ValidString(text) {
+		err = errEncoding
+	}
 	if err != nil {
 		// Name it as written: a variable in it may hold a key, not a path.
 		r.fail(n, "cannot read %q: %v", name, err)

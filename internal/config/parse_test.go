@@ -125,3 +125,11 @@ func FuzzLoad(f *testing.F) {
 		}
 	})
 }
+
+// A rule with such bytes would match nothing, and so deny nothing.
+func TestAnIncludedFileInLatin1IsRefused(t *testing.T) {
+	s := source(t, `{"permissions": [{"action": "edit", "resource": "{file:rule}", "effect": "deny"}]}`, nil)
+	write(t, filepath.Dir(s.File), "rule", "caf\xe9/*")
+	_, err := Load(s)
+	wantError(t, err, `cannot read "rule": the text is not UTF-8`)
+}
