@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/troupe/troupe/internal/base/atomicfile"
+	"github.com/troupe/troupe/internal/base/text"
 )
 
 // DefaultDataDir returns the data folder of a user who names none.
@@ -38,11 +39,11 @@ func PasswordFile(dataDir string) string { return filepath.Join(dataDir, "passwo
 
 // KeptPassword returns the password in a data folder, or "" if there is none.
 func KeptPassword(dataDir string) (string, error) {
-	text, err := os.ReadFile(PasswordFile(dataDir))
+	data, err := os.ReadFile(PasswordFile(dataDir))
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return "", fmt.Errorf("read the password: %w", err)
 	}
-	return strings.TrimSpace(string(text)), nil
+	return strings.TrimSpace(text.Decode(data)), nil
 }
 
 // keepPassword returns the folder's password, and generates it the first time.

@@ -196,3 +196,15 @@ func TestLingerWaitsForSubscribers(t *testing.T) {
 		t.Error("waited for nobody")
 	}
 }
+
+func TestThePasswordFileMayHaveAByteOrderMark(t *testing.T) {
+	dir := t.TempDir()
+	for _, saved := range []string{"pw\n", "\uFEFFpw\r\n", "\xff\xfep\x00w\x00\r\x00\n\x00"} {
+		if err := os.WriteFile(PasswordFile(dir), []byte(saved), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		if got := must(KeptPassword(dir)); got != "pw" {
+			t.Errorf("%q gives the password %q", saved, got)
+		}
+	}
+}
