@@ -27,6 +27,7 @@ import (
 
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/base/safefile"
+	"github.com/troupe/troupe/internal/base/text"
 	"github.com/troupe/troupe/internal/workspace"
 )
 
@@ -58,17 +59,25 @@ func Load(ctx context.Context, files []session.File, b Bounds) ([]session.File, 
 		if err := ctx.Err(); err != nil {
 			return nil, err
 		}
-		uri := files[i].URI
+		name := nameOf(files[i])
 		err := load(&files[i], b)
 		if errors.Is(err, workspace.ErrHung) {
 			return nil, err
 		}
 		if err != nil {
-			return nil, fmt.Errorf("%w: cannot attach %.200q: %w", session.ErrInvalid, uri, err)
+			return nil, fmt.Errorf("%w: cannot attach %.200q: %w", session.ErrInvalid, name, err)
 		}
 		b.Bytes -= len(files[i].Data)
 	}
 	return files, nil
+}
+
+// nameOf names a file in an error. A data: URI is the last resort, since it tells a person nothing.
+func nameOf(f session.File) string {
+	if f.Name != "" && strings.HasPrefix(f.URI, "data:") {
+		return f.Name
+	}
+	return f.URI
 }
 
 // BytesOnDisk returns about how much [Load] will read of the files.
@@ -94,6 +103,7 @@ func load(f *session.File, b Bounds) (err error) {
 	if inline, ok := strings.CutPrefix(f.URI, "data:"); ok {
 		f.URI = ""
 		f.Data, err = decode(inline)
+		f.Data = withoutMark(f.Data)
 	} else {
 		f.Data, err = read(f.URI, b)
 	}
@@ -116,6 +126,16 @@ func load(f *session.File, b Bounds) (err error) {
 	return nil
 }
 
+// withoutMark turns text that has a byte order mark into plain UTF-8. It returns other data,
+// and malformed UTF-16, as it is.
+func withoutMark(data []byte) []byte {
+	isUTF16 := strings.HasPrefix(http.DetectContentType(data), "text/plain; charset=utf-16")
+	if isUTF16 && text.Valid(data) {
+		return []byte(text.Decode(data))
+	}
+	return bytes.TrimPrefix(data, []byte("\uFEFF"))
+}
+
 func decode(inline string) ([]byte, error) {
 	header, content, ok := strings.Cut(inline, ",")
 	if !ok {
@@ -124,8 +144,8 @@ func decode(inline string) ([]byte, error) {
 	if strings.HasSuffix(header, ";base64") {
 		return base64.StdEncoding.DecodeString(content)
 	}
-	text, err := url.PathUnescape(content)
-	return []byte(text), err
+	unescaped, err := url.PathUnescape(content)
+	return []byte(unescaped), err
 }
 
 func read(uri string, b Bounds) ([]byte, error) {
@@ -153,6 +173,7 @@ func read(uri string, b Bounds) ([]byte, error) {
 	if err != nil || len(data) > b.Bytes {
 		return data, err // The caller reports a file that is too large.
 	}
+	data = withoutMark(data)
 	if query := u.Query(); query.Has("start") || query.Has("end") {
 		return selectLines(data, query)
 	}
@@ -175,7 +196,7 @@ func isWithin(path, dir string) bool {
 
 // selectLines returns the lines from start to end, which count from 1 and are
 // both included. They default to the first line and the last.
-func selectLines(text []byte, query url.Values) ([]byte, error) {
+func selectLines(data []byte, query url.Values) ([]byte, error) {
 	start, startErr := strconv.Atoi(cmp.Or(query.Get("start"), "1"))
 	end, endErr := strconv.Atoi(cmp.Or(query.Get("end"), strconv.Itoa(math.MaxInt)))
 	if startErr != nil || endErr != nil || start < 1 || end < start {
@@ -183,7 +204,7 @@ func selectLines(text []byte, query url.Values) ([]byte, error) {
 	}
 	var selected []byte
 	n := 0
-	for line := range bytes.Lines(text) {
+	for line := range bytes.Lines(data) {
 		n++
 		if start <= n && n <= end {
 			selected = append(selected, line...)

@@ -3,6 +3,7 @@ package attachment
 import (
 	"context"
 	"errors"
+	"net/url"
 	"os"
 	"slices"
 	"strconv"
@@ -128,5 +129,37 @@ func TestLoadStopsWithItsContext(t *testing.T) {
 	cancel()
 	if _, err := Load(ctx, []session.File{{URI: "data:,"}}, Bounds{}); !errors.Is(err, context.Canceled) {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestAByteOrderMarkChoosesTheEncoding(t *testing.T) {
+	path := t.TempDir() + "/text"
+	for _, saved := range []string{"\uFEFFa\né", "\xff\xfea\x00\n\x00\xe9\x00", "\xfe\xff\x00a\x00\n\x00\xe9"} {
+		if err := os.WriteFile(path, []byte(saved), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		for uri, want := range map[string]string{
+			"data:," + url.PathEscape(saved): "a\né",
+			"file://" + path:                 "a\né",
+			"file://" + path + "?start=2":    "é",
+		} {
+			got, err := Load(t.Context(), []session.File{{URI: uri}}, Bounds{Bytes: limit})
+			if err != nil || string(got[0].Data) != want {
+				t.Errorf("%q as %s: got %v, %v", saved, uri, got, err)
+			}
+		}
+		// The decoded text would fit, but not all of it was read.
+		if _, err := Load(t.Context(), []session.File{{URI: "file://" + path}}, Bounds{Bytes: 5}); err == nil {
+			t.Errorf("%q was attached beyond the limit", saved)
+		}
+	}
+}
+
+func TestARefusedInlineFileIsNamed(t *testing.T) {
+	for _, uri := range []string{"data:,caf%E9", "data:,%FF%FEa%00%00%D8"} {
+		_, err := Load(t.Context(), []session.File{{URI: uri, Name: "notes.txt"}}, Bounds{Bytes: limit})
+		if err == nil || !strings.Contains(err.Error(), `cannot attach "notes.txt": it is not UTF-8`) {
+			t.Errorf("%s: got %v", uri, err)
+		}
 	}
 }
