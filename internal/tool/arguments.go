@@ -75,6 +75,9 @@ func dropIgnoredKeys(schema *jsonschema.Schema, value any) {
 			dropIgnoredKeys(schema.Items, item)
 		}
 	case map[string]any:
+		if schema.Properties == nil {
+			return // The error is to quote the value as it was sent.
+		}
 		for key, member := range value {
 			property := schema.Properties[key]
 			if property == nil || member == nil {
@@ -91,6 +94,9 @@ var (
 	// of the schema. Its group is the innermost level.
 	schemaPath   = regexp.MustCompile(`^(?:validating (\S+): )+`)
 	argumentPath = strings.NewReplacer("/properties/", ".", "/items", "[]")
+	// brokenBound matches an error about a whole number's range, which the validator
+	// spells as in "minimum: -1/1 is less than 0.000000".
+	brokenBound = regexp.MustCompile(`^(\w+imum: -?\d+)/1( .* -?\d+)\.0+$`)
 )
 
 // describeProblem shortens the validator's error to the argument and its problem.
@@ -105,6 +111,7 @@ func describeProblem(err error) error {
 	}
 	problem := strings.TrimPrefix(err.Error(), match[0])
 	problem = strings.Replace(problem, "<invalid reflect.Value>", "null", 1)
+	problem = brokenBound.ReplaceAllString(problem, "$1$2")
 	if len(problem) > maxProblemBytes {
 		// What was expected comes after the value.
 		const half = maxProblemBytes / 2
