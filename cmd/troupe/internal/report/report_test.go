@@ -80,3 +80,11 @@ func TestNoTextReachesTheTerminalRaw(t *testing.T) {
 		t.Errorf("the JSON decodes to %q, %v", decoded, err)
 	}
 }
+
+func TestStatusCountsParkedInputOnlyIfThereIsAny(t *testing.T) {
+	for parked, want := range []string{"2 queued\n", "2 queued, of which 1 will not run until a resume or a new prompt\n"} {
+		if got := Status(session.Status{Pending: 2, Parked: parked}, term.Style{}); !strings.Contains(got, want) {
+			t.Errorf("got\n%s\nwant a line with %q", got, want)
+		}
+	}
+}

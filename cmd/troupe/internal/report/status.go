@@ -45,8 +45,10 @@ func Status(st session.Status, style term.Style) string {
 	row("State", state(st, style))
 	row("Reason", term.Clean(st.Reason))
 	row("Next", term.Clean(st.Next))
-	if st.Pending > 0 {
+	if st.Parked > 0 {
 		row("Inbox", fmt.Sprintf("%d queued, of which %d will not run until a resume or a new prompt", st.Pending, st.Parked))
+	} else if st.Pending > 0 {
+		row("Inbox", fmt.Sprintf("%d queued", st.Pending))
 	}
 	if r := st.Receipt; r != nil {
 		row("Receipt", "Interrupted at "+r.Requested.Time().Format(timeLayout)+".\n"+Receipt(*r))
