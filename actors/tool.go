@@ -52,7 +52,8 @@ type ToolCall struct {
 // The schema comes from In's fields. A json tag names a field, which is required unless the
 // tag has omitempty or omitzero, and a jsonschema tag describes it. Input that does not
 // match the schema never reaches run: the model is told what is wrong, and can call again.
-// If In has no schema, [Open] fails.
+// [Open] fails if In has no schema, as with a channel, an embedded struct that has a json
+// name, or the json option string.
 //
 // If In has the method
 //

@@ -128,11 +128,37 @@ func TestATypedToolGetsItsInputWhole(t *testing.T) {
 	equal(t, ran.all(), []deployment{{Target: "qa", Build: 9007199254740993, Labels: map[string]string{"a": "b"}}})
 }
 
+func TestATypedToolTakesRawJSONAndBytes(t *testing.T) {
+	type upload struct {
+		Options json.RawMessage `json:"options"`
+		Content []byte          `json:"content"`
+	}
+	echo := NewTool("echo", "", func(_ context.Context, _ ToolCall, in upload) (string, error) {
+		return string(in.Options) + string(in.Content), nil
+	})
+	got, err := echo.Run(t.Context(), ToolCall{Input: json.RawMessage(`{"options":{"a":1},"content":"aGk="}`)})
+	must(t, err)
+	equal(t, got, `{"a":1}hi`)
+}
+
+func toolOf[In any]() Tool {
+	return NewTool("bad", "", func(context.Context, ToolCall, In) (string, error) { return "", nil })
+}
+
 func TestOpenRefusesAToolWhoseInputHasNoSchema(t *testing.T) {
+	type named struct {
+		deployment `json:"to"`
+	}
+	type quoted struct {
+		Count int `json:"count,string"`
+	}
+	must(t, toolOf[struct{ deployment }]().err)
 	for problem, bad := range map[string]Tool{
-		"must be a struct": NewTool("bad", "", func(context.Context, ToolCall, string) (string, error) { return "", nil }),
-		"chan int":         NewTool("bad", "", func(context.Context, ToolCall, struct{ C chan int }) (string, error) { return "", nil }),
-		"needs Run":        NewTool[deployment]("bad", "", nil),
+		"embedded field deployment":   toolOf[struct{ List []*named }](),
+		"Count has the option string": toolOf[quoted](),
+		"must be a struct":            NewTool("bad", "", func(context.Context, ToolCall, string) (string, error) { return "", nil }),
+		"chan int":                    NewTool("bad", "", func(context.Context, ToolCall, struct{ C chan int }) (string, error) { return "", nil }),
+		"needs Run":                   NewTool[deployment]("bad", "", nil),
 	} {
 		_, err := Open(Options{DataDir: t.TempDir(), Tools: []Tool{bad}})
 		wantErr(t, err, session.ErrInvalid)

@@ -3,6 +3,9 @@ package tool
 import (
 	"encoding/json"
 	"fmt"
+	"reflect"
+	"slices"
+	"strings"
 
 	"github.com/google/jsonschema-go/jsonschema"
 )
@@ -17,10 +20,19 @@ type Input[T any] struct {
 	resolved *jsonschema.Resolved
 }
 
+// byteSchemas describe the byte slices that encoding/json does not decode from arrays of numbers.
+var byteSchemas = map[reflect.Type]*jsonschema.Schema{
+	reflect.TypeFor[json.RawMessage](): {},
+	reflect.TypeFor[[]byte]():          {Type: "string", ContentEncoding: "base64"},
+}
+
 // InputOf infers the schema of T.
 func InputOf[T any]() (Input[T], error) {
-	schema, err := jsonschema.For[T](nil)
+	schema, err := jsonschema.For[T](&jsonschema.ForOptions{TypeSchemas: byteSchemas})
 	if err != nil {
+		return Input[T]{}, err
+	}
+	if err := checkTags(reflect.TypeFor[T](), map[reflect.Type]bool{}); err != nil {
 		return Input[T]{}, err
 	}
 	if schema.Type != "object" {
@@ -35,6 +47,40 @@ func InputOf[T any]() (Input[T], error) {
 	}
 	text, err := json.Marshal(schema)
 	return Input[T]{Schema: text, resolved: resolved}, err
+}
+
+// checkTags refuses the json tags that encoding/json obeys and the inferred schema does not.
+// With one of them, input that matches the schema would be dropped, or could not be decoded.
+func checkTags(t reflect.Type, seen map[reflect.Type]bool) error {
+	if seen[t] {
+		return nil
+	}
+	seen[t] = true
+	switch t.Kind() {
+	case reflect.Pointer, reflect.Slice, reflect.Array, reflect.Map:
+		return checkTags(t.Elem(), seen)
+	case reflect.Struct:
+		for field := range t.Fields() {
+			if err := checkFieldTags(field, seen); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func checkFieldTags(field reflect.StructField, seen map[reflect.Type]bool) error {
+	tag := field.Tag.Get("json")
+	name, options, _ := strings.Cut(tag, ",")
+	switch {
+	case field.Anonymous && name != "":
+		return fmt.Errorf("the embedded field %s has a json name; make it an ordinary field", field.Name)
+	case tag == "-", !field.IsExported() && !field.Anonymous:
+		return nil
+	case slices.Contains(strings.Split(options, ","), "string"):
+		return fmt.Errorf("the field %s has the option string in its json tag; remove it", field.Name)
+	}
+	return checkTags(field.Type, seen)
 }
 
 // Decode checks a call's input against the schema. Its error is written for the model.
