@@ -2,6 +2,7 @@ package actors
 
 import (
 	"context"
+	"errors"
 	"iter"
 
 	"github.com/troupe/troupe/actors/internal/turn"
@@ -11,9 +12,10 @@ import (
 // The ways in which a turn can end without success or failure. Test for them with
 // [errors.Is]. A turn that fails ends with a [*session.Failure].
 var (
-	// ErrInterrupted means that someone stopped the turn, or discarded its prompt.
+	// ErrInterrupted means that someone stopped the turn, discarded its prompt, or
+	// rejected one of its calls without feedback.
 	ErrInterrupted = turn.ErrInterrupted
-	// ErrDeleted means that the turn's session is gone.
+	// ErrDeleted means that the turn's session is gone, or is being deleted.
 	ErrDeleted = turn.ErrDeleted
 )
 
@@ -87,20 +89,34 @@ func (t *Turn) Events(ctx context.Context) iter.Seq2[Event, error] {
 	}
 }
 
-// Stop interrupts the turn, discards its prompt if that is still pending, and waits until
-// the work has stopped. If the turn waits for subagents, Stop ends the session's background
-// work too. It does nothing to a turn that has ended. Any goroutine may call it.
+// Stop ends the turn. If its prompt is still pending, Stop only discards that, and the session's
+// other work goes on. Otherwise it interrupts the session, and waits until the work has stopped.
+// If the turn waits for subagents, that includes the session's background work.
+//
+// Stop does nothing to a turn that has ended. Any goroutine may call it.
 func (t *Turn) Stop(ctx context.Context) error {
-	h, id := t.host, t.spec.Session
-	ended, err := turn.Ended(ctx, h.turnSource(), t.spec)
+	follower := turn.New(t.host.turnSource(), t.spec) // A loop over Events may be using the turn's own.
+	err := t.requestStop(ctx, follower)
+	if err != nil && !errors.Is(err, session.ErrNotFound) { // A deletion stops the turn too.
+		return err
+	}
+	return follower.SkipToEnd(ctx)
+}
+
+// requestStop discards the turn's prompt, or interrupts its session if it is too late for that.
+func (t *Turn) requestStop(ctx context.Context, follower *turn.Follower) error {
+	h := t.host
+	ended, err := follower.SkipToPresent(ctx)
 	if ended || err != nil {
 		return err
 	}
-	if _, err := h.Interrupt(ctx, id, Interrupt{All: t.spec.WaitForSubagents}); err != nil {
+	if err := h.DropItem(ctx, t.spec.Session, t.spec.Prompt); err != nil {
 		return err
 	}
-	if err := h.DropItem(ctx, id, t.spec.Prompt); err != nil {
+	ended, err = follower.SkipToPresent(ctx)
+	if ended || err != nil {
 		return err
 	}
-	return h.Wait(ctx, id)
+	_, err = h.Interrupt(ctx, t.spec.Session, Interrupt{All: t.spec.WaitForSubagents})
+	return err
 }

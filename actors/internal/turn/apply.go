@@ -1,6 +1,7 @@
 package turn
 
 import (
+	"errors"
 	"slices"
 
 	"github.com/troupe/troupe/actors/session"
@@ -51,8 +52,12 @@ func (f *Follower) applyToTurn(data session.Data) {
 		}
 	case session.StepEnded:
 		f.answered = f.delivered && len(f.root.calls) == 0 && d.Failure == nil && !d.Discarded
+	case session.DeleteRequested:
+		f.deleting = true
 	case session.CancelRequested:
-		if f.succeeded { // The session may be idle, and then no execution ends.
+		f.cancelled = f.succeeded
+	case session.Cancelled:
+		if f.cancelled { // The session may be idle, and then no execution ends.
 			f.end(ErrInterrupted)
 		}
 	case session.ExecutionEnded:
@@ -138,6 +143,15 @@ func (f *Follower) succeed() {
 	}
 }
 
+// endIdle ends a turn that has no more subagents to wait for.
+func (f *Follower) endIdle() {
+	if f.cancelled { // The host was lost before the cancel could finish.
+		f.end(ErrInterrupted)
+		return
+	}
+	f.end(nil)
+}
+
 // endParked ends a turn whose prompt waits for a resume.
 func (f *Follower) endParked() {
 	if f.earlierFailure != nil {
@@ -149,8 +163,12 @@ func (f *Follower) endParked() {
 
 // end sets the turn's outcome, unless it has one.
 func (f *Follower) end(outcome error) {
-	if !f.ended {
-		f.ended = true
-		f.outcome = outcome
+	if f.ended {
+		return
+	}
+	f.ended = true
+	f.outcome = outcome
+	if f.deleting && errors.Is(outcome, ErrInterrupted) {
+		f.outcome = ErrDeleted // A deletion begins with a cancel.
 	}
 }

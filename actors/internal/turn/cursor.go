@@ -71,7 +71,7 @@ func (f *Follower) readTurn(ctx context.Context, w *watcher) (finding, error) {
 	case err != nil:
 		return found, err
 	case f.succeeded && !found.more && !found.busy:
-		f.end(nil)
+		f.endIdle()
 	}
 	return found, nil
 }

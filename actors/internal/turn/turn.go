@@ -77,6 +77,10 @@ type Follower struct {
 	answered bool
 	// succeeded says that the prompt's own work is done, so only subagents keep the turn open.
 	succeeded bool
+	// cancelled says that a cancel began after the prompt's own work had succeeded.
+	cancelled bool
+	// deleting says that the session's deletion has begun.
+	deleting bool
 	// earlierFailure is that of an execution which failed while the prompt was pending.
 	earlierFailure *session.Failure
 	ended          bool
@@ -147,10 +151,22 @@ func (f *Follower) wait(ctx context.Context, w *watcher, cancelling bool) error 
 	return nil
 }
 
-// Ended reports whether a turn is over, by reading it from its start.
-func Ended(ctx context.Context, source Source, spec Spec) (bool, error) {
-	f := New(source, spec)
-	w := newWatcher(source.Hub)
+// SkipToEnd discards updates until the turn has ended, however it ends.
+func (f *Follower) SkipToEnd(ctx context.Context) error {
+	w := newWatcher(f.source.Hub)
+	defer w.close()
+	for !f.ended {
+		f.queue = nil
+		if err := f.fillQueue(ctx, w); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// SkipToPresent discards the updates so far, and reports whether the turn has ended.
+func (f *Follower) SkipToPresent(ctx context.Context) (ended bool, err error) {
+	w := newWatcher(f.source.Hub)
 	defer w.close()
 	for !f.ended {
 		f.queue = nil
