@@ -51,7 +51,7 @@ func (r LogReader) read(
 	for ctx.Err() == nil {
 		batch, err := cursor.readBatch()
 		if q.Follow && errors.Is(err, session.ErrNotFound) {
-			return changes.yieldDeleted(ctx, yield)
+			return changes.yieldDeleted(ctx, r.Closing, yield)
 		}
 		if err != nil {
 			return err
@@ -147,12 +147,16 @@ func (c logChanges) note(events []session.Event, _ bool) {
 }
 
 // yieldDeleted ends a log whose journal is gone with the event that says so.
-func (c logChanges) yieldDeleted(ctx context.Context, yield func(session.Event, error) bool) error {
+func (c logChanges) yieldDeleted(
+	ctx context.Context, closing <-chan struct{}, yield func(session.Event, error) bool,
+) error {
 	select {
 	case e := <-c.deleted:
 		yield(e, nil)
 		return nil
 	case <-ctx.Done():
 		return ctx.Err()
+	case <-closing:
+		return op.ErrClosing
 	}
 }

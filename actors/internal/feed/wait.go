@@ -2,6 +2,7 @@ package feed
 
 import (
 	"context"
+	"errors"
 	"math"
 	"sync/atomic"
 
@@ -22,7 +23,13 @@ func (h *Hub) WaitForTurn(
 	// the end of this turn from that of an earlier one.
 	var idleAt atomic.Uint64
 	changed := await.NewFlag()
-	stop := h.Listen(id, Listener{Events: func(events []session.Event, busy bool) {
+	// missed says that an event was not delivered, which may have been the end.
+	var missed atomic.Bool
+	onGap := func() {
+		missed.Store(true)
+		changed.Raise()
+	}
+	stop := h.Listen(id, Listener{Gap: onGap, Events: func(events []session.Event, busy bool) {
 		if busy {
 			return
 		}
@@ -45,6 +52,17 @@ func (h *Hub) WaitForTurn(
 	}
 	for idleAt.Load() < state.Next {
 		if err := waitForFlag(ctx, closing, changed); err != nil {
+			return err
+		}
+		mustRead := missed.Swap(false)
+		if !mustRead {
+			continue
+		}
+		now, err := read()
+		if errors.Is(err, session.ErrNotFound) {
+			return nil // A deletion ends the turn too.
+		}
+		if err != nil || !now.Phase().Busy() {
 			return err
 		}
 	}
