@@ -32,8 +32,8 @@ const (
 	late   = 8 * time.Second
 	// tight is Troupe's timeout for the tool and the model's stream. The freeze is
 	// longer, and must not count.
-	tight    = 30 * time.Second
-	patience = 10 * time.Minute
+	tight   = 30 * time.Second
+	timeout = 10 * time.Minute
 )
 
 type object = map[string]any
@@ -52,7 +52,7 @@ func main() {
 func run(binary string) error {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	binary, err := exec.LookPath(binary)
 	if err == nil {

@@ -3,11 +3,24 @@ package permission
 import (
 	"strings"
 	"unicode/utf8"
+
+	"golang.org/x/text/unicode/norm"
 )
 
 // Covers reports whether pattern matches resource. A final " *" is optional, so that "touch *"
-// covers a bare "touch".
+// covers a bare "touch". An accent matches however it is spelled, as one character or as a
+// letter and a mark, since keyboards and file systems differ in that.
 func Covers(pattern, resource string) bool {
+	if coversAsSpelled(pattern, resource) {
+		return true
+	}
+	if norm.NFC.IsNormalString(pattern) && norm.NFC.IsNormalString(resource) {
+		return false
+	}
+	return coversAsSpelled(norm.NFC.String(pattern), norm.NFC.String(resource))
+}
+
+func coversAsSpelled(pattern, resource string) bool {
 	if match(pattern, resource) {
 		return true
 	}
