@@ -152,6 +152,7 @@ func (j *Journal) pebbleOptions() *pebble.Options {
 		L0StopWritesThreshold:       64,
 		// An idle host would otherwise never give back an erased stream's space.
 		FlushDelayDeleteRange: 10 * time.Second,
+		WALMinSyncInterval:    new(syncSharer).afterSync,
 	}
 	// Pebble crashes when it cannot start a new log, so report the cause before it does.
 	o.EventListener = &pebble.EventListener{WALCreated: func(info pebble.WALCreateInfo) {

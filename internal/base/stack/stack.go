@@ -9,10 +9,15 @@ package stack
 const usualBytes = 12 << 10
 
 // Grow grows the calling goroutine's stack once. Call it first, while the stack is empty.
-func Grow() { _ = readFrame(0) }
+func Grow() { _ = readFrame(-1) }
 
+// readFrame gets room for its frame on entry. Returning early saves clearing it.
+//
 //go:noinline
 func readFrame(i int) byte {
+	if i < 0 {
+		return 0
+	}
 	var frame [usualBytes]byte
 	return frame[i]
 }
