@@ -38,7 +38,7 @@ func TestNothingIsSentToANodeOfAnOlderFormat(t *testing.T) {
 
 		_, routed := a.ask(w.Context(), id, []byte("one"), port.Repeatable)
 		_, forwarded := a.router.Forward(w.Context(), "old:1", nil)
-		drained := a.node.Drain(w.Context(), port.Drain{Node: "old:1"})
+		drained := a.Drain(w.Context(), port.Drain{Node: "old:1"})
 		for _, err := range []error{routed, forwarded, drained} {
 			if !errors.Is(err, session.ErrUnavailable) || !strings.Contains(err.Error(), "node old:1 has data format") {
 				w.Errorf("the caller got %v", err)
