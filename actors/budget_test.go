@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/troupe/troupe/actors/internal/store"
 	"github.com/troupe/troupe/actors/internal/upkeep"
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/persistence"
@@ -200,4 +201,26 @@ func TestOneRefusalHoldsEverySessionBack(t *testing.T) {
 	other.prompt("again")
 	w.time.advance(10 * time.Minute)
 	equal(t, other.wait().status().Info.Outcome, session.Succeeded)
+}
+
+// In a cluster that read may wait for other nodes, which a status or a delta must not.
+func TestOnlyADecisionReadsTheDaysBudget(t *testing.T) {
+	w := start(t, nil)
+	c := w.chat()
+	readsOfBudget := func() (n int) {
+		for _, stream := range w.faults.opened.all() {
+			if store.IsBudgetStream(stream) {
+				n++
+			}
+		}
+		return n
+	}
+	w.budgets.DayBudgetChanged()
+	before := readsOfBudget()
+	c.status()
+	c.status() // The coordinator has finished with the first.
+	equal(t, readsOfBudget(), before)
+
+	must(t, w.Change(w.ctx, c.id, session.Changed{Title: new("t")}))
+	equal(t, readsOfBudget() > before, true)
 }

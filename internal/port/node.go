@@ -21,6 +21,9 @@ var (
 	ErrSingleNode = errors.New("this host is a single node, and part of no cluster")
 )
 
+// IsRefusal reports whether err only sends a request on to another node.
+func IsRefusal(err error) bool { return errors.Is(err, ErrMoved) || errors.Is(err, ErrNoWorkspace) }
+
 // Node is a host's place in a cluster, which may be a cluster of one. No field is nil.
 // Errors that mean "not now" wrap [session.ErrUnavailable].
 type Node struct {

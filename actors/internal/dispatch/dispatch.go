@@ -6,7 +6,6 @@ package dispatch
 
 import (
 	"context"
-	"errors"
 
 	"github.com/troupe/troupe/actors/internal/op"
 	"github.com/troupe/troupe/internal/port"
@@ -70,7 +69,7 @@ func (c *call) Idempotency() port.Idempotency {
 
 func (c *call) Perform(ctx context.Context, anywhere bool) error {
 	reply, err := c.local.Deliver(ctx, c.envelope, anywhere)
-	if isRefusal(err) {
+	if port.IsRefusal(err) {
 		return err
 	}
 	c.reply, c.err = reply, err
@@ -78,11 +77,6 @@ func (c *call) Perform(ctx context.Context, anywhere bool) error {
 }
 
 func (c *call) Enqueue() { c.local.Enqueue(c.envelope) }
-
-// isRefusal reports whether err sends a request on to another node.
-func isRefusal(err error) bool {
-	return errors.Is(err, port.ErrMoved) || errors.Is(err, port.ErrNoWorkspace)
-}
 
 func (c *call) Encode() (port.Operation, error) {
 	name, err := op.Name(c.envelope.Request)

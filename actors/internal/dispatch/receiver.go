@@ -30,7 +30,7 @@ func (r Receiver) Perform(ctx context.Context, session string, o port.Operation,
 	switch {
 	case ctx.Err() != nil:
 		return port.Result{}, ctx.Err()
-	case isRefusal(err):
+	case port.IsRefusal(err):
 		return port.Result{}, err
 	case err != nil:
 		return failure(err), nil

@@ -7,7 +7,6 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/troupe/troupe/actors/internal/driver"
-	"github.com/troupe/troupe/actors/internal/lifecycle"
 	"github.com/troupe/troupe/actors/internal/op"
 	"github.com/troupe/troupe/internal/port"
 	"github.com/troupe/troupe/internal/workspace"
@@ -42,7 +41,7 @@ type checkedDirectory struct {
 // redirects reports whether err only sends a request on to another node, or round again.
 func redirects(err error) bool {
 	_, unchecked := errors.AsType[uncheckedDirectory](err)
-	return unchecked || errors.Is(err, port.ErrMoved) || errors.Is(err, port.ErrNoWorkspace)
+	return unchecked || port.IsRefusal(err)
 }
 
 // load makes sure that this node owns the session, and has its latest state in memory.
@@ -68,7 +67,7 @@ func (c *coordinator) load(r *request) error {
 	if err != nil {
 		return err
 	}
-	c.driver = driver.New(state, lifecycle.Decide)
+	c.driver = driver.New(state, c.host.decide)
 	c.uncached = replayed
 	c.erased = head.Erased
 	return nil

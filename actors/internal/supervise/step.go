@@ -70,13 +70,19 @@ func (c *coordinator) env() driver.Env {
 			Epoch:    c.owner.Epoch,
 			Node:     c.host.Node.Membership.Address(),
 			Draining: leaving || c.passive(),
-			Daily:    c.host.Budgets.HasDayBudget(),
 			Reroute:  c.route,
 		},
 		Leaving: leaving,
 		Overdue: c.host.overdue.Load(),
 		Titles:  c.host.Config.Titles,
 	}
+}
+
+// decide asks for the day's budget only when there is something to decide. That may read
+// the journal, and most steps decide nothing.
+func (s *Supervisor) decide(state *lifecycle.State, env lifecycle.Env, cmd lifecycle.Command) (lifecycle.Decision, error) {
+	env.Daily = s.Budgets.HasDayBudget()
+	return lifecycle.Decide(state, env, cmd)
 }
 
 func (c *coordinator) route(info *session.Info) lifecycle.Route {

@@ -95,7 +95,7 @@ func (g *Gate) Send(ctx context.Context, e op.Envelope, deliver Deliver) (op.Rep
 		return nil, err
 	}
 	reply, err := deliver(ctx, e)
-	if errors.Is(err, port.ErrMoved) || errors.Is(err, port.ErrNoWorkspace) {
+	if port.IsRefusal(err) {
 		// The new owner may have had an interrupt meanwhile, so the prompt must not follow the session.
 		return nil, fmt.Errorf(
 			"%w: the session moved to another node while an overload held the prompt, which was not admitted",
