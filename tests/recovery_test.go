@@ -54,6 +54,7 @@ func TestAKillMidEffectIsUnknownUntilResumed(t *testing.T) {
 
 func TestThePolicyCanGoOnFromUnknown(t *testing.T) {
 	site := newSite(t)
+	site.UseSingleNode("a cluster may recover the session on another node, which cannot see the tool end")
 	site.Config["recovery"] = rig.Object{"unknown": "continue"}
 	host, s := begin(site, rig.Shell(gated), scripted.Say("Checked."))
 	site.AwaitFile("effects")
