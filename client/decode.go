@@ -129,13 +129,7 @@ func failure(f *protocol.Failure) error {
 	if f == nil {
 		return nil
 	}
-	return &session.Failure{
-		Type:         f.Type,
-		Message:      f.Message,
-		Status:       f.Status,
-		Body:         f.Response.Body,
-		RetryAfterMs: f.RetryAfterMs,
-	}
+	return f.ToSession()
 }
 
 // failureOrUnknown is like failure, but never returns nil.

@@ -56,16 +56,15 @@ func (r *runner) readRules(ctx context.Context, offered *profile.Profile, agent 
 
 // ancestorRules returns the rules of one ancestor, and the id of its parent.
 func (r *runner) ancestorRules(ctx context.Context, id string) (rules []session.Rule, parent string, err error) {
-	view, err := op.Ask(ctx, r.Sessions, id, op.Read{})
+	info, err := r.sessionInfo(ctx, id)
 	if err != nil {
 		return nil, "", err
 	}
-	info := &view.State.Info
-	_, agent, err := r.Resolve(info, r.caller).Place.Agent(info.Agent)
+	_, agent, err := r.Resolve(&info, r.caller).Place.Agent(info.Agent)
 	if err != nil {
 		return nil, "", err
 	}
-	return rulesOf(agent, info), info.Parent, nil
+	return rulesOf(agent, &info), info.Parent, nil
 }
 
 // rulesOf returns an agent's rules, followed by a session's own.

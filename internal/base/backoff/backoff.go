@@ -7,6 +7,8 @@ import (
 	"context"
 	"math/rand/v2"
 	"time"
+
+	"github.com/troupe/troupe/internal/base/await"
 )
 
 // A Policy describes a series of delays. It has no state, so it can be shared.
@@ -38,10 +40,5 @@ func (p Policy) Delay(attempt int) time.Duration {
 
 // Sleep waits for Delay(attempt). It reports false if ctx ended first.
 func (p Policy) Sleep(ctx context.Context, attempt int) bool {
-	select {
-	case <-time.After(p.Delay(attempt)):
-		return true
-	case <-ctx.Done():
-		return false
-	}
+	return await.Sleep(ctx, p.Delay(attempt))
 }

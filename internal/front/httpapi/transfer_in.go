@@ -44,7 +44,7 @@ func importedMessage(in protocol.TransferMessage) (m session.Message, err error)
 		RawFinish: in.RawFinish,
 		Usage:     importedUsage(in.Tokens, in.Cost),
 		Outcome:   in.Outcome,
-		Failure:   importedFailure(in.Error),
+		Failure:   in.Error.ToSession(),
 	}
 	extra := extraFields{Native: in.Native}
 	metadata := in.Metadata
@@ -139,7 +139,7 @@ func importedPart(in protocol.TransferPart) session.Part {
 	if state.Status != protocol.ToolCompleted && state.Status != protocol.ToolError {
 		return p // It has no result. The host settles it.
 	}
-	p.Result = &session.Result{Metadata: objectOf(state.Metadata), Failure: importedFailure(state.Error)}
+	p.Result = &session.Result{Metadata: objectOf(state.Metadata), Failure: state.Error.ToSession()}
 	for _, c := range state.Content {
 		if c.Type == "text" {
 			p.Result.Output = append(p.Result.Output, *c.Text)
@@ -246,19 +246,6 @@ func importedUsage(tokens *protocol.Tokens, cost *float64) session.Usage {
 		CacheRead:  t.Cache.Read,
 		CacheWrite: t.Cache.Write,
 		Cost:       orZero(cost),
-	}
-}
-
-func importedFailure(f *protocol.Failure) *session.Failure {
-	if f == nil {
-		return nil
-	}
-	return &session.Failure{
-		Type:         f.Type,
-		Message:      f.Message,
-		Status:       f.Status,
-		Body:         f.Response.Body,
-		RetryAfterMs: f.RetryAfterMs,
 	}
 }
 

@@ -137,6 +137,20 @@ type Failure struct {
 	RetryAfterMs int64           `json:"retryAfterMs,omitempty"`
 }
 
+// ToSession returns the failure as the host holds it, or nil for nil.
+func (f *Failure) ToSession() *session.Failure {
+	if f == nil {
+		return nil
+	}
+	return &session.Failure{
+		Type:         f.Type,
+		Message:      f.Message,
+		Status:       f.Status,
+		Body:         f.Response.Body,
+		RetryAfterMs: f.RetryAfterMs,
+	}
+}
+
 // FailureResponse is what a provider answered.
 type FailureResponse struct {
 	Body string `json:"body"`
