@@ -87,6 +87,8 @@ func (s *Server) replyError(w http.ResponseWriter, r *http.Request, err error) {
 		s.log.Error("a request failed", route, zap.Error(err))
 		refused = refusal{http.StatusInternalServerError, "The relay failed; its log says why"}
 	}
+	// A client that is still sending would see only a reset. The read timeout bounds this.
+	_, _ = io.CopyN(io.Discard, r.Body, maxIngestBytes)
 	reply(w, refused.status, wire.Failure{Error: refused.message})
 }
 

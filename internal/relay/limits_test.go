@@ -1,8 +1,10 @@
 package relay
 
 import (
+	"bufio"
 	"context"
 	"io"
+	"net/http"
 	"strconv"
 	"strings"
 	"testing"
@@ -184,5 +186,33 @@ func TestIngestsShareOneBudget(t *testing.T) {
 		w.call(w.ada, ingest, "{'data':[]}", 200, "{}")
 		all.Release()
 		w.call(w.ada, ingest, large, 200, "{}")
+	})
+}
+
+// Many clients read nothing until they have sent all of a request.
+func TestARefusalReachesAClientThatIsStillSending(t *testing.T) {
+	inWorld(t, func(w *world) {
+		for _, refused := range []struct {
+			token  string
+			status int
+		}{{"wrong", http.StatusUnauthorized}, {w.ada, http.StatusTooManyRequests}} {
+			all, err := w.server.bodies.Claim(context.Background(), inflight.Body, inFlightBytes)
+			w.must(err)
+			body := strings.NewReader(strings.Repeat(" ", 2*inflight.SmallBytes))
+			r, err := http.NewRequest(http.MethodPost, "http://relay/api/session/s/ingest", body)
+			w.must(err)
+			r.Header.Set("Authorization", "Bearer "+refused.token)
+			conn := w.pipes.dial()
+			w.must(conn.SetDeadline(time.Now().Add(requestTimeout)))
+			w.must(r.Write(conn))
+			resp, err := http.ReadResponse(bufio.NewReader(conn), r)
+			w.must(err)
+			if resp.StatusCode != refused.status {
+				t.Errorf("got %s, want %d", resp.Status, refused.status)
+			}
+			w.must(resp.Body.Close())
+			w.must(conn.Close())
+			all.Release()
+		}
 	})
 }
