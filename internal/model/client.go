@@ -77,7 +77,7 @@ type decoder func(body io.Reader, progress func()) error
 
 // post makes one attempt. It returns nil, ctx's error or a scrubbed *Error.
 func (c *Client) post(ctx context.Context, e *Endpoint, r request, decode decoder) error {
-	attempt, timeouts := watch(ctx, e)
+	attempt, timeouts := watch(withAuthorization(ctx, e), e)
 	defer timeouts.stop()
 
 	err := c.exchange(attempt, e, r, timeouts, decode)
@@ -96,13 +96,16 @@ func (c *Client) post(ctx context.Context, e *Endpoint, r request, decode decode
 	default:
 		failure = transportFailure(err)
 	}
-	return scrub(failure, e)
+	return scrub(failure, e, authorizedSecrets(attempt)...)
 }
 
 // exchange sends r, and passes a successful response to decode.
 func (c *Client) exchange(ctx context.Context, e *Endpoint, r request, timeouts *watchdog, decode decoder) error {
 	req, err := r.build(ctx, e, c.Blobs)
 	if err != nil {
+		return err
+	}
+	if err := authorize(req); err != nil {
 		return err
 	}
 	resp, err := c.http.Do(req)

@@ -49,7 +49,10 @@ func (ic *Interceptor) apply(ctx context.Context, c *Client, e *Endpoint) (*Clie
 		}
 	}
 	client := *c
+	if e.Credentials != nil {
+		client.http.Transport = reauthorizer{c.http.Transport}
+	}
 	var err error
-	client.http.Transport, err = ic.Endpoint(ctx, &own, c.http.Transport)
+	client.http.Transport, err = ic.Endpoint(ctx, &own, client.http.Transport)
 	return &client, &own, err
 }

@@ -3,7 +3,7 @@
 // It guarantees that the history it sends is well formed for the endpoint,
 // whichever models wrote it, that the history only grows at its end unless the
 // provider refuses its own signed reasoning, that a reply is either whole or an
-// error, and that no error holds the API key. Callers own retries: Stream makes
+// error, and that no error holds a key or a token. Callers own retries: Stream makes
 // one attempt, and says whether another is worth making.
 //
 // A Client, an Endpoint and a Prompt may be shared by any number of
@@ -38,6 +38,8 @@ type Endpoint struct {
 	Name    string
 	BaseURL string
 	APIKey  string
+	// Credentials, if set, authorize each request once it is finished.
+	Credentials Credentials
 	// Headers are sent with every request, and win over the client's own.
 	Headers map[string]string
 	// Body holds extra top-level request fields. They win over the client's

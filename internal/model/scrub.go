@@ -20,11 +20,14 @@ const (
 
 // scrub makes err safe to store and to show. It redacts secrets before it truncates
 // to the final length, so that truncating never leaves part of a secret.
-func scrub(err *Error, e *Endpoint) *Error {
+func scrub(err *Error, e *Endpoint, tokens ...string) *Error {
 	f := &err.Failure
 	f.Message = clip(f.Message, maxErrorRead)
 	f.Body = clip(f.Body, maxErrorRead)
-	for _, key := range e.secrets() {
+	for _, key := range append(e.secrets(), tokens...) {
+		if key == "" {
+			continue
+		}
 		pattern := spellings(key)
 		f.Message = pattern.ReplaceAllLiteralString(f.Message, "[redacted]")
 		f.Body = pattern.ReplaceAllLiteralString(f.Body, "[redacted]")
