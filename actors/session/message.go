@@ -151,7 +151,8 @@ func (c Call) Input() (json.RawMessage, bool) {
 type Result struct {
 	// Output holds blocks of text. The model reads them joined by newlines.
 	Output []string `json:"output,omitempty"`
-	// Files are links that came with an imported result. Models do not see them.
+	// Files are images and PDFs, which the model sees after the text. A tool sets Data,
+	// and perhaps Name. A file with only a URI is a link from an import, for clients alone.
 	Files []File `json:"files,omitempty"`
 	// Metadata is a JSON object for clients. The model does not see it.
 	Metadata json.RawMessage `json:"metadata,omitempty"`

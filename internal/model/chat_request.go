@@ -88,6 +88,9 @@ func addChatStep(h *history, e *Endpoint, s step) {
 		b = append(appendString(b, `,"content":`, call.result), '}')
 	}
 	h.bytes = b
+	if files := s.resultMedia(); files.media != nil {
+		addChatUser(h, files)
+	}
 }
 
 func textOf(parts []session.Part, kind session.PartKind) string {

@@ -41,30 +41,39 @@ type media struct {
 	size int
 }
 
-// contentOf converts a user's input for e. A file that e cannot take as media becomes text.
-func contentOf(e *Endpoint, in session.Input) content {
-	var c content
-	var texts []string
-	if !blank(in.Text) {
-		texts = append(texts, in.Text)
+// contentOf converts a user's input.
+func (c *Conversation) contentOf(in session.Input) content {
+	out := c.withFiles(in.Text, in.Files)
+	if out.text == "" && out.media == nil {
+		out.text = noText
 	}
-	for _, f := range in.Files {
+	return out
+}
+
+// withFiles joins a text and its files, and counts the tokens that their length does not
+// show. A file that the endpoint cannot take as media becomes text.
+func (c *Conversation) withFiles(text string, files []session.File) content {
+	var out content
+	var texts []string
+	if !blank(text) {
+		texts = append(texts, text)
+	}
+	for _, f := range files {
 		m := media{name: cmp.Or(f.Name, f.URI, "attachment"), data: f.Data, blob: f.Blob, size: int(f.Size())}
 		if f.Blob != nil {
 			m.data = splice.Data(*f.Blob)
 		}
 		m.kind, _, _ = mime.ParseMediaType(f.MIME)
-		if text := m.asText(e); text != "" {
-			texts = append(texts, text)
-		} else {
-			c.media = append(c.media, m)
+		if note := m.asText(c.endpoint); note != "" {
+			texts = append(texts, note)
+			continue
 		}
+		out.media = append(out.media, m)
+		c.mediaBytes += base64.StdEncoding.EncodedLen(len(m.data))
+		c.mediaTokens += m.tokens()
 	}
-	c.text = strings.Join(texts, "\n\n")
-	if c.text == "" && c.media == nil {
-		c.text = noText
-	}
-	return c
+	out.text = strings.Join(texts, "\n\n")
+	return out
 }
 
 // asText returns the text to send in place of m, or "" if e accepts m as it is.

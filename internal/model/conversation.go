@@ -2,7 +2,6 @@ package model
 
 import (
 	"context"
-	"encoding/base64"
 	"io"
 
 	"github.com/troupe/troupe/actors/session"
@@ -49,11 +48,7 @@ func (c *Conversation) Add(m session.Message) {
 	f := &formats[c.endpoint.Protocol]
 	switch m.Kind {
 	case session.UserMessage, session.SyntheticMessage:
-		in := contentOf(c.endpoint, m.Input)
-		for _, file := range in.media {
-			c.mediaBytes += base64.StdEncoding.EncodedLen(len(file.data))
-			c.mediaTokens += file.tokens()
-		}
+		in := c.contentOf(m.Input)
 		c.mediaTokens += int(splice.Parse([]byte(in.text)).StoredBytes()) / bytesPerToken
 		f.addUser(&c.history, in)
 	case session.AssistantMessage:

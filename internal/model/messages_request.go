@@ -113,18 +113,22 @@ func (h *history) startBlock(role string) {
 func addMessagesUser(h *history, c content) {
 	for _, m := range c.media {
 		h.startBlock("user")
-		if m.kind == pdfType {
-			h.bytes = appendString(h.bytes, `{"type":"document","title":`, clip(m.name, maxLabel))
-		} else {
-			h.bytes = append(h.bytes, `{"type":"image"`...)
-		}
-		h.bytes = fmt.Appendf(h.bytes, `,"source":{"type":"base64","media_type":%q,"data":"`, m.kind)
-		h.bytes = append(base64.StdEncoding.AppendEncode(h.bytes, m.data), `"}}`...)
+		h.bytes = appendMessagesMedia(h.bytes, m)
 	}
 	if c.text != "" {
 		h.startBlock("user")
 		h.bytes = append(appendString(h.bytes, `{"type":"text","text":`, c.text), '}')
 	}
+}
+
+func appendMessagesMedia(b []byte, m media) []byte {
+	if m.kind == pdfType {
+		b = appendString(b, `{"type":"document","title":`, clip(m.name, maxLabel))
+	} else {
+		b = append(b, `{"type":"image"`...)
+	}
+	b = fmt.Appendf(b, `,"source":{"type":"base64","media_type":%q,"data":"`, m.kind)
+	return append(base64.StdEncoding.AppendEncode(b, m.data), `"}}`...)
 }
 
 // addMessagesStep appends an assistant message, and opens a user message with its calls' results.
@@ -151,12 +155,24 @@ func addMessagesStep(h *history, _ *Endpoint, s step) {
 	h.bytes = h.bytes[:len(h.bytes)-1]
 	for _, call := range s.calls {
 		h.startBlock("user")
-		h.bytes = appendString(h.bytes, `{"type":"tool_result","tool_use_id":`, call.id)
-		if call.failed {
-			h.bytes = append(h.bytes, `,"is_error":true`...)
-		}
-		h.bytes = append(appendString(h.bytes, `,"content":`, call.result), '}')
+		h.bytes = appendMessagesResult(h.bytes, call)
 	}
+}
+
+func appendMessagesResult(b []byte, call answeredCall) []byte {
+	b = appendString(b, `{"type":"tool_result","tool_use_id":`, call.id)
+	if call.media == nil {
+		if call.failed {
+			b = append(b, `,"is_error":true`...)
+		}
+		return append(appendString(b, `,"content":`, call.result), '}')
+	}
+	// The protocol refuses media beside is_error, so only the text tells of a failure.
+	b = append(appendString(b, `,"content":[{"type":"text","text":`, call.result), "},"...)
+	for _, m := range call.media {
+		b = append(appendMessagesMedia(b, m), ',')
+	}
+	return append(closeList(b), '}')
 }
 
 // thinkingBlock returns a block without its closing brace, or nil for a part

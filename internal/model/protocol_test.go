@@ -190,7 +190,7 @@ func TestMediaBecomesANote(t *testing.T) {
 		}
 	})
 	const largest = maxMessagesImage / 4 * 3
-	c := contentOf(&Endpoint{Protocol: Messages}, user("", image(largest), image(largest+1)).Input)
+	c := (&Conversation{endpoint: &Endpoint{Protocol: Messages}}).contentOf(user("", image(largest), image(largest+1)).Input)
 	if len(c.media) != 1 || !strings.Contains(c.text, "too large") {
 		t.Errorf("got %d images and %q", len(c.media), c.text)
 	}

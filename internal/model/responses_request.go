@@ -49,8 +49,12 @@ func appendResponsesTool(b []byte, t Tool) []byte {
 }
 
 func addResponsesUser(h *history, c content) {
-	b := h.bytes
-	b = append(b, `,{"type":"message","role":"user","content":[`...)
+	h.bytes = append(h.bytes, `,{"type":"message","role":"user","content":`...)
+	h.bytes = append(appendResponsesContent(h.bytes, c), '}')
+}
+
+func appendResponsesContent(b []byte, c content) []byte {
+	b = append(b, '[')
 	if c.text != "" {
 		b = append(appendString(b, `{"type":"input_text","text":`, c.text), "},"...)
 	}
@@ -62,7 +66,7 @@ func addResponsesUser(h *history, c content) {
 		}
 		b = append(b, "},"...)
 	}
-	h.bytes = append(closeList(b), '}')
+	return closeList(b)
 }
 
 // addResponsesStep sends items' ids only after their reasoning. The provider
@@ -103,7 +107,13 @@ func addResponsesStep(h *history, _ *Endpoint, s step) {
 	}
 	for _, call := range s.calls {
 		h.bytes = appendString(h.bytes, `,{"type":"function_call_output","call_id":`, call.id)
-		h.bytes = append(appendString(h.bytes, `,"output":`, call.result), '}')
+		h.bytes = append(h.bytes, `,"output":`...)
+		if call.media == nil {
+			h.bytes = appendString(h.bytes, "", call.result)
+		} else {
+			h.bytes = appendResponsesContent(h.bytes, content{text: call.result, media: call.media})
+		}
+		h.bytes = append(h.bytes, '}')
 	}
 }
 

@@ -35,8 +35,25 @@ type step struct {
 
 type answeredCall struct {
 	id, tool, arguments, native string
-	result                      string
-	failed                      bool
+	// result is never empty. It has a note for each file that is not in media.
+	result string
+	media  []media
+	failed bool
+}
+
+// resultMedia returns the media of the step's results as a user message, for a format
+// whose results hold only text. It belongs after the last result, and only if it has media.
+func (s step) resultMedia() content {
+	var c content
+	var labels []string
+	for _, call := range s.calls {
+		for _, m := range call.media {
+			c.media = append(c.media, m)
+			labels = append(labels, fmt.Sprintf("%q from the call %s", m.name, call.id))
+		}
+	}
+	c.text = "These files belong to the tool results above: " + strings.Join(labels, ", ") + "."
+	return c
 }
 
 // stepOf converts an assistant message into a form that the conversation's endpoint accepts.
@@ -54,12 +71,14 @@ func (c *Conversation) stepOf(m session.Message) step {
 			s.parts = append(s.parts, part)
 		case session.ToolPart:
 			arguments, _ := part.Call.Input()
+			result := c.resultOf(part.Result)
 			s.calls = append(s.calls, answeredCall{
 				id:        c.callID(part.Call.ID, s.foreign),
 				tool:      toolName(part.Call.Tool),
 				arguments: validText(string(arguments)),
 				native:    part.Call.Native,
-				result:    resultText(part.Result),
+				result:    result.text,
+				media:     result.media,
 				failed:    part.Result == nil || part.Result.Failure != nil,
 			})
 		}
@@ -119,18 +138,19 @@ func nameRune(r rune) rune {
 	return '_'
 }
 
-func resultText(r *session.Result) string {
+// resultOf converts a call's result. Its text is never empty.
+func (c *Conversation) resultOf(r *session.Result) content {
 	if r == nil {
-		return noResult
+		return content{text: noResult}
 	}
 	blocks := r.Output
 	if r.Failure != nil {
 		blocks = append([]string{cmp.Or(r.Failure.Message, r.Failure.Type)}, blocks...)
 	}
-	if text := strings.Join(blocks, "\n"); !blank(text) {
-		return text
-	}
-	return noOutput
+	isLink := func(f session.File) bool { return f.Size() == 0 }
+	result := c.withFiles(strings.Join(blocks, "\n"), slices.DeleteFunc(slices.Clone(r.Files), isLink))
+	result.text = cmp.Or(result.text, noOutput)
+	return result
 }
 
 func blank(s string) bool { return strings.TrimSpace(s) == "" }
