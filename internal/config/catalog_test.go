@@ -71,7 +71,7 @@ func TestCatalogDescribesModels(t *testing.T) {
 
 	e := endpoint(t, c, sonnet)
 	equal(t, []any{e.BaseURL, e.Context, e.MaxInput, e.MaxOutput, e.NoImages, e.NoPDFs, e.Price.Output, e.Tiers[0].Above},
-		[]any{anthropicURL, 900000, 800000, 32000, false, true, 15.0, 200000})
+		[]any{model.Packages[model.PackageAnthropic].BaseURL, 900000, 800000, 32000, false, true, 15.0, 200000})
 	e = endpoint(t, c, "acme/relayed")
 	equal(t, []any{e.Protocol, e.BaseURL, e.APIKey, endpoint(t, c, "acme/plain").MaxOutput}, []any{model.Messages, "http://127.0.0.1:4/v1", "SECRET2", 4000})
 	equal(t, modelNames(c), []string{sonnet, "anthropic/claude-sonnet-4-5", "acme/plain", "acme/relayed"})
@@ -199,3 +199,5 @@ func TestGeneratedVariants(t *testing.T) {
 	_, err := resolve(c, "openai/gpt-4.1#low")
 	wantError(t, err, "which are: none")
 }
+
+const openAIURL = "https://api.openai.com/v1"

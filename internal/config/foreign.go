@@ -2,6 +2,8 @@ package config
 
 import (
 	"strings"
+
+	"github.com/troupe/troupe/internal/model"
 )
 
 // Only the host's config defines providers. Another file's "providers" cannot be
@@ -79,7 +81,7 @@ func (reg *registry) otherAddress(p *node) *node {
 	}
 	// Without an address, a package stands for its hosted service.
 	pkg := p.peek("package")
-	if pkg != nil && dialects[packageName(pkg.literal)].baseURL != dialects[host.pkg].baseURL {
+	if pkg != nil && model.Packages[packageName(pkg.literal)].BaseURL != model.Packages[host.pkg].BaseURL {
 		return pkg
 	}
 	return nil

@@ -118,7 +118,7 @@ func (reg *registry) offered(cat *catalog.Catalog, named ...session.ModelRef) []
 		p := reg.provider(cat, id)
 		switch {
 		case slices.Contains(always, id):
-			offered = append(offered, cmp.Or(p, &provider{id: id, pkg: packageCompatible}))
+			offered = append(offered, cmp.Or(p, &provider{id: id, pkg: model.PackageCompatible}))
 		case p != nil && p.active() && reg.policies.Provider(id) == nil:
 			offered = append(offered, p)
 		}
@@ -167,8 +167,8 @@ func (m *resolvedModel) info(provider, id string) ModelInfo {
 // of a built-in provider that has a key. It returns zero if there is none. It skips a
 // provider with a custom address, since the catalogue cannot know what that server hosts.
 func (reg *registry) newestModel() session.ModelRef {
-	for _, id := range slices.Sorted(maps.Keys(builtins)) {
-		family := builtins[id].family
+	for _, id := range slices.Sorted(maps.Keys(model.Builtins)) {
+		family := model.Builtins[id].Family
 		if p := reg.provider(nil, id); family == "" || p.custom || !p.active() {
 			continue
 		}

@@ -54,7 +54,7 @@ func (o options) body(pkg string) map[string]any {
 		}
 		body[key] = value
 	}
-	protocol := dialects[pkg].protocol
+	protocol := model.Packages[pkg].Protocol
 	switch {
 	case protocol == model.Messages:
 		set("output_config.effort", o.effort)
@@ -65,7 +65,7 @@ func (o options) body(pkg string) map[string]any {
 		set("reasoning.effort", o.effort)
 		set("reasoning.summary", o.summary)
 		set("text.verbosity", o.verbosity)
-	case pkg == packageOpenRouter:
+	case pkg == model.PackageOpenRouter:
 		set("reasoning.effort", o.effort)
 		set("reasoning.max_tokens", o.budget)
 		set("verbosity", o.verbosity)

@@ -74,22 +74,22 @@ func (r *reader) registry(n *node, limits Limits) *registry {
 		}
 		reg.providers[member.key] = r.provider(reg, member.key, r.object(member))
 	}
-	for id, b := range builtins {
+	for id, b := range model.Builtins {
 		if reg.providers[id] == nil {
 			reg.providers[id] = r.provider(reg, id, nil)
 		}
-		r.secrets.addVars(r.getenv, b.keyVars...) // They are secret even if the config names other variables.
+		r.secrets.addVars(r.getenv, b.KeyVars...) // They are secret even if the config names other variables.
 	}
 	return reg
 }
 
 // provider reads the provider id from n, which is nil for a plain built-in one.
 func (r *reader) provider(reg *registry, id string, n *node) *provider {
-	b, isBuiltin := builtins[id]
+	b, isBuiltin := model.Builtins[id]
 	p := &provider{id: id, models: map[string]*listedModel{}, configured: n != nil}
 	r.text(n.get("name"), &p.name)
 	t := r.commonKeys(n, reg.base)
-	p.pkg = cmp.Or(t.pkg, b.pkg, packageCompatible)
+	p.pkg = cmp.Or(t.pkg, b.Package, model.PackageCompatible)
 
 	settings := r.object(n.get("settings"))
 	r.timeout(settings.get("timeout"), &t.Timeout)
@@ -97,10 +97,10 @@ func (r *reader) provider(reg *registry, id string, n *node) *provider {
 	r.timeout(settings.get("chunkTimeout"), &t.IdleTimeout)
 	t.BaseURL, p.problem = r.baseURL(id, settings.get("baseURL"))
 	r.secrets.addURL(t.BaseURL)
-	isDefaultURL := t.BaseURL == "" || (isBuiltin && t.BaseURL == dialects[b.pkg].baseURL)
+	isDefaultURL := t.BaseURL == "" || (isBuiltin && t.BaseURL == model.Packages[b.Package].BaseURL)
 	p.custom = p.problem != nil || !isDefaultURL
-	if p.custom && t.pkg == "" && p.pkg == packageOpenAI {
-		p.pkg = packageOpenAIChat // Few of the servers that stand in for OpenAI have Responses.
+	if p.custom && t.pkg == "" && p.pkg == model.PackageOpenAI {
+		p.pkg = model.PackageOpenAIChat // Few of the servers that stand in for OpenAI have Responses.
 	}
 	t.APIKey, p.noKey = r.apiKey(id, settings.get("apiKey"), n.get("env"))
 	p.keyed = t.APIKey != "" || p.noKey != nil
@@ -134,10 +134,10 @@ func (r *reader) baseURL(id string, n *node) (string, error) {
 		}
 		return address, nil
 	}
-	if b := builtins[id]; b.urlVar != "" {
-		if address := b.url(r.getenv(b.urlVar)); address != "" {
+	if b := model.Builtins[id]; b.URLVar != "" {
+		if address := b.URL(r.getenv(b.URLVar)); address != "" {
 			if err := checkURL(address); err != nil {
-				return "", fmt.Errorf("%s %w", b.urlVar, err)
+				return "", fmt.Errorf("%s %w", b.URLVar, err)
 			}
 			return strings.TrimRight(address, "/"), nil
 		}
@@ -148,7 +148,7 @@ func (r *reader) baseURL(id string, n *node) (string, error) {
 // apiKey returns a provider's key, or why a key that it should have is missing.
 // A provider that names no source for one needs none.
 func (r *reader) apiKey(id string, setting, env *node) (string, error) {
-	vars := builtins[id].keyVars
+	vars := model.Builtins[id].KeyVars
 	if env != nil {
 		vars = nil
 		for _, item := range r.list(env) {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/config/catalog"
+	"github.com/troupe/troupe/internal/model"
 )
 
 // catalogSource says where the catalogue is kept, and whether it may be fetched.
@@ -78,14 +79,14 @@ func (c *Config) Refresh(ctx context.Context) (changed bool, err error) {
 // own, so that a host with only local models never dials out.
 func (reg *registry) wantsCatalog() bool {
 	for _, p := range reg.offered(reg.catalog()) {
-		_, isBuiltin := builtins[p.id]
+		_, isBuiltin := model.Builtins[p.id]
 		usesCatalog := !p.custom || (isBuiltin && reg.source.ownURL)
 		if p.active() && usesCatalog {
 			return true
 		}
 	}
 	for id, p := range reg.providers {
-		if _, isBuiltin := builtins[id]; !isBuiltin && !p.custom {
+		if _, isBuiltin := model.Builtins[id]; !isBuiltin && !p.custom {
 			return true
 		}
 	}
@@ -95,7 +96,7 @@ func (reg *registry) wantsCatalog() bool {
 // awaitsCatalog reports whether a fetch might make ref usable: its provider is
 // configured without an address, or the environment holds a key under its name.
 func (reg *registry) awaitsCatalog(ref session.ModelRef) bool {
-	if _, isBuiltin := builtins[ref.Provider]; isBuiltin || !reg.source.fetch || ref.Provider == "" {
+	if _, isBuiltin := model.Builtins[ref.Provider]; isBuiltin || !reg.source.fetch || ref.Provider == "" {
 		return false
 	}
 	if p := reg.providers[ref.Provider]; p != nil {

@@ -53,7 +53,7 @@ func (reg *registry) resolve(cat *catalog.Catalog, ref session.ModelRef) (*model
 	if err := p.checkUsable(t); err != nil {
 		return nil, err
 	}
-	if t.pkg == packageAnthropic && !p.custom && claudeVersionOf(cmp.Or(t.Name, ref.ID)).bindsThinking() {
+	if t.pkg == model.PackageAnthropic && !p.custom && claudeVersionOf(cmp.Or(t.Name, ref.ID)).bindsThinking() {
 		t = dropStaleThinking(t)
 	}
 	return t.endpoint(ref)
@@ -70,20 +70,20 @@ func (reg *registry) provider(cat *catalog.Catalog, id string) *provider {
 		return nil
 	}
 	if p.custom {
-		isHostedService := p.base.BaseURL != "" && p.base.BaseURL == dialects[p.pkg].baseURL
+		isHostedService := p.base.BaseURL != "" && p.base.BaseURL == model.Packages[p.pkg].BaseURL
 		if isHostedService && !p.keyed {
 			p.noKey = missingKey(id, nil)
 		}
 		return &p
 	}
 	var vars []string
-	if _, isBuiltin := builtins[id]; entry != nil && !isBuiltin {
+	if _, isBuiltin := model.Builtins[id]; entry != nil && !isBuiltin {
 		p.pkg = cmp.Or(p.base.pkg, packageOf(entry.Route))
 		p.anyModel = true
 		p.base.BaseURL = entry.API
 		vars = reg.keyVars(entry)
 	}
-	p.base.BaseURL = cmp.Or(p.base.BaseURL, dialects[p.pkg].baseURL)
+	p.base.BaseURL = cmp.Or(p.base.BaseURL, model.Packages[p.pkg].BaseURL)
 	if !p.keyed {
 		for _, name := range vars {
 			p.base.APIKey = cmp.Or(p.base.APIKey, strings.TrimSpace(reg.getenv(name)))
@@ -115,9 +115,9 @@ func (reg *registry) keyVars(entry *catalog.Provider) []string {
 func packageOf(r catalog.Route) string {
 	pkg := packageName(r.Package)
 	switch {
-	case pkg == packageOpenAI && r.Shape == "completions":
-		return packageOpenAIChat
-	case pkg == packageCompatible && r.Shape == "responses":
+	case pkg == model.PackageOpenAI && r.Shape == "completions":
+		return model.PackageOpenAIChat
+	case pkg == model.PackageCompatible && r.Shape == "responses":
 		return "openai-compatible/responses"
 	default:
 		return pkg
@@ -126,7 +126,7 @@ func packageOf(r catalog.Route) string {
 
 // checkUsable says why p cannot be called with the settings in t, or returns nil.
 func (p *provider) checkUsable(t template) error {
-	_, supported := dialects[t.pkg]
+	_, supported := model.Packages[t.pkg]
 	hasPlaceholder := !p.custom && strings.Contains(t.BaseURL, "${") // The catalogue has such addresses.
 	switch {
 	case !supported:
@@ -163,14 +163,14 @@ func (p *provider) model(cat *catalog.Catalog, id string) (*resolvedModel, error
 	m.APIKey = p.base.APIKey
 	name := cmp.Or(m.Name, id)
 	facts := cat.Provider(p.id).Models()[name]
-	if _, isBuiltin := builtins[p.id]; facts != nil && !p.custom && !isBuiltin {
+	if _, isBuiltin := model.Builtins[p.id]; facts != nil && !p.custom && !isBuiltin {
 		m.pkg = cmp.Or(m.pkg, packageOf(facts.Route))
 		m.BaseURL = cmp.Or(facts.Route.API, m.BaseURL)
 	}
 	m.pkg = cmp.Or(m.pkg, p.pkg)
 	m.complete(name, facts)
 
-	_, supported := dialects[m.pkg]
+	_, supported := model.Packages[m.pkg]
 	switch {
 	case listed == nil && !p.anyModel:
 		return m, fmt.Errorf("unknown model; add it to providers.%s.models, which has: %s", p.id, names(p.models))

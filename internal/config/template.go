@@ -31,7 +31,7 @@ type template struct {
 func (r *reader) commonKeys(n *node, t template) template {
 	if pkg := n.get("package"); pkg != nil {
 		t.pkg = packageName(r.strictText(pkg))
-		if _, ok := dialects[t.pkg]; !ok {
+		if _, ok := model.Packages[t.pkg]; !ok {
 			r.warn(pkg, "not supported: %s", unsupportedPackage)
 		}
 	}
@@ -112,8 +112,9 @@ func (t template) endpoint(ref session.ModelRef) (*model.Endpoint, error) {
 	e := t.Endpoint
 	e.Ref = ref
 	e.Name = cmp.Or(e.Name, ref.ID)
-	e.MaxTokensField = cmp.Or(e.MaxTokensField, dialects[t.pkg].maxTokensField)
-	e.Protocol = dialects[t.pkg].protocol
+	e.MaxTokensField = cmp.Or(e.MaxTokensField, model.Packages[t.pkg].MaxTokensField)
+	e.Protocol = model.Packages[t.pkg].Protocol
+	e.Quirks = model.QuirksOf(t.pkg, ref.Provider, e.BaseURL, e.Name)
 	if e.Protocol == model.Messages && t.options.budget > 0 {
 		// The limit counts the thinking, and must leave room for an answer.
 		wanted := max(cmp.Or(e.MaxOutput, model.DefaultMaxOutput), t.options.budget+answerTokens)

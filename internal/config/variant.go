@@ -85,13 +85,13 @@ func generateVariants(t template, name string, facts *catalog.Model) []variant {
 			budget = &controls[i]
 		}
 	}
-	protocol := dialects[t.pkg].protocol
+	protocol := model.Packages[t.pkg].Protocol
 	switch {
 	case protocol == model.Messages && claudeVersionOf(name).needsBudget():
 		return budgetVariants(t, *cmp.Or(budget, &catalog.Option{}))
 	case effort != nil:
 		return effortVariants(protocol, orElse(effort.Values, []string{"low", "medium", "high"}))
-	case budget != nil && (protocol == model.Messages || t.pkg == packageOpenRouter):
+	case budget != nil && (protocol == model.Messages || t.pkg == model.PackageOpenRouter):
 		return budgetVariants(t, *budget)
 	}
 	return nil

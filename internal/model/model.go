@@ -61,6 +61,9 @@ type Endpoint struct {
 	// the model has none to ask for.
 	NoImages, NoPDFs, NoReasoning bool
 
+	// Quirks is how the provider or the model differs from others of its protocol.
+	Quirks Quirks
+
 	// Priced says that Price is known. A zero Price then means that the model is free.
 	Priced bool
 	Price  Price

@@ -1,0 +1,64 @@
+package model
+
+import (
+	"cmp"
+	"net"
+	"strings"
+)
+
+// A Builtin is a provider that needs no config.
+type Builtin struct {
+	Package string
+	KeyVars []string
+	URLVar  string
+	URL     func(value string) string // turns URLVar's value into a base URL
+	// Family is the family of models from which the default model is chosen.
+	Family string
+}
+
+// Builtins holds the built-in providers by id.
+var Builtins = map[string]Builtin{
+	"anthropic": {
+		Package: PackageAnthropic,
+		KeyVars: []string{"ANTHROPIC_API_KEY"},
+		URLVar:  "ANTHROPIC_BASE_URL",
+		URL:     withVersion,
+		Family:  "claude-sonnet",
+	},
+	"openai": {
+		Package: PackageOpenAI,
+		KeyVars: []string{"OPENAI_API_KEY"},
+		URLVar:  "OPENAI_BASE_URL",
+		URL:     strings.TrimSpace,
+		Family:  "gpt",
+	},
+	"openrouter": {Package: PackageOpenRouter, KeyVars: []string{"OPENROUTER_API_KEY"}},
+	"ollama":     {Package: PackageCompatible, URLVar: "OLLAMA_HOST", URL: ollamaURL},
+}
+
+// ollamaURL reads OLLAMA_HOST, which may be a URL, a host, a port or both. It
+// is also what the server binds to, so 0.0.0.0 is common and means this machine.
+func ollamaURL(value string) string {
+	value = strings.Trim(value, " \t\r\n\"'")
+	if !strings.Contains(value, "://") {
+		address, path, _ := strings.Cut(value, "/")
+		host, port, err := net.SplitHostPort(address)
+		if err != nil {
+			host = strings.Trim(address, "[]")
+		}
+		if host == "" || net.ParseIP(host).IsUnspecified() {
+			host = "localhost"
+		}
+		value = "http://" + net.JoinHostPort(host, cmp.Or(port, "11434")) + "/" + path
+	}
+	return withVersion(value)
+}
+
+// withVersion ends an address in /v1, which some SDKs add and others expect.
+func withVersion(value string) string {
+	value = strings.TrimSpace(value)
+	if value == "" {
+		return ""
+	}
+	return strings.TrimSuffix(strings.TrimRight(value, "/"), "/v1") + "/v1"
+}
