@@ -130,9 +130,18 @@ func sameItem(parts []session.Part) int {
 	return max(n, 1)
 }
 
-// reasoningItem returns nil without encrypted content, since the provider has
-// stored nothing under the id.
+// reasoningItem returns nil for mere summaries without encrypted content, since the
+// provider has stored nothing under the id.
 func reasoningItem(parts []session.Part) []byte {
+	b := []byte(`,{"type":"reasoning"`)
+	if id := nativeField(string(parts[0].Native), "itemId").Str; id != "" {
+		b = appendString(b, `,"id":`, id)
+	}
+	if nativeField(string(parts[0].Native), "reasoningField").Str == plainReasoning {
+		b = appendString(b, `,"summary":[],"content":[{"type":`, plainReasoning)
+		return append(appendString(b, `,"text":`, textOf(parts, session.ReasoningPart)), "}]}"...)
+	}
+
 	var encrypted string
 	var summary []byte
 	for _, part := range parts {
@@ -143,10 +152,6 @@ func reasoningItem(parts []session.Part) []byte {
 	}
 	if encrypted == "" {
 		return nil
-	}
-	b := []byte(`,{"type":"reasoning"`)
-	if id := nativeField(string(parts[0].Native), "itemId").Str; id != "" {
-		b = appendString(b, `,"id":`, id)
 	}
 	b = appendString(b, `,"encrypted_content":`, encrypted)
 	return fmt.Appendf(b, `,"summary":[%s]}`, bytes.TrimPrefix(summary, []byte(",")))

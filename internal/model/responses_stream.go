@@ -18,6 +18,9 @@ const (
 	itemCall      = "function_call"
 )
 
+// plainReasoning is the type of content that holds a model's reasoning in full.
+const plainReasoning = "reasoning_text"
+
 // responsesDecoder folds the events of an OpenAI response into a Reply.
 type responsesDecoder struct {
 	stream
@@ -32,8 +35,10 @@ type item struct {
 	label
 	phase   string
 	summary int64 // the index of the summary being written
-	call    *call
-	done    bool
+	// plain marks reasoning that arrived in full and unencrypted, as open models send it.
+	plain bool
+	call  *call
+	done  bool
 }
 
 // A label says which item an event is about. Some servers leave out the index,
@@ -172,6 +177,10 @@ func (d *responsesDecoder) delta(itemType string, event gjson.Result) (err error
 	case itemType == itemMessage && !it.begun:
 		// Send Native with the first text, so that a reply that is cut short has it too.
 		return d.write(&it.part, text, it.native("phase", it.phase))
+	case !it.begun && event.Get("type").Str == "response.reasoning_text.delta":
+		// Servers may finish the item only after the answer, when its part has long ended.
+		it.plain = true
+		return d.write(&it.part, text, it.native("reasoningField", plainReasoning))
 	case itemType == itemReasoning:
 		summary := event.Get("summary_index").Int()
 		if it.begun && summary != it.summary {
@@ -211,11 +220,7 @@ func (d *responsesDecoder) finishItem(it *item, l label, body gjson.Result) (err
 		it.updateCall(body)
 		return d.replaceArguments(it.call, body.Get("arguments"))
 	case itemReasoning:
-		var text string
-		if !it.begun {
-			text = cmp.Or(joinTexts(body.Get("summary"), "\n\n"), joinTexts(body.Get("content"), ""))
-		}
-		return d.write(&it.part, text, it.native("reasoningEncryptedContent", body.Get("encrypted_content").Str))
+		return d.finishReasoning(it, body)
 	case itemMessage:
 		phase := cmp.Or(clip(body.Get("phase").Str, maxLabel), it.phase)
 		if text := joinTexts(body.Get("content"), ""); !it.begun && text != "" {
@@ -226,6 +231,24 @@ func (d *responsesDecoder) finishItem(it *item, l label, body gjson.Result) (err
 		}
 	}
 	return nil
+}
+
+// finishReasoning sends what an item of reasoning needs to be replayed, and its text if
+// that was not streamed.
+func (d *responsesDecoder) finishReasoning(it *item, body gjson.Result) error {
+	var summary, content string
+	if !it.begun {
+		summary = joinTexts(body.Get("summary"), "\n\n")
+		content = joinTexts(body.Get("content"), "")
+	}
+	encrypted := body.Get("encrypted_content").Str
+	switch {
+	case encrypted == "" && it.plain:
+		return nil
+	case encrypted == "" && content != "":
+		return d.write(&it.part, content, it.native("reasoningField", plainReasoning))
+	}
+	return d.write(&it.part, cmp.Or(summary, content), it.native("reasoningEncryptedContent", encrypted))
 }
 
 func joinTexts(list gjson.Result, separator string) string {

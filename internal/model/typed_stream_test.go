@@ -133,6 +133,11 @@ var streams = []struct {
 		itemEvent("done", out1, `"message","id":"m","phase":"commentary","content":[{"text":"a"}]`) +
 		ended("completed", `"output":[{"type":"message","id":"other","content":[{"text":"a"}]}]`),
 		"r:h\n\nm" + `{"itemId":"r","reasoningEncryptedContent":"e"}|t:a{"itemId":"m","phase":"commentary"}|stop`},
+	{"plain reasoning that is finished late", Responses, itemEvent("added", out0, `"reasoning","id":"r"`) + itemDelta("reasoning_text", out0, "hm") +
+		itemDelta("output_text", out1, "a") + itemEvent("done", out0, `"reasoning","id":"r","encrypted_content":""`) + completed,
+		`r:hm{"itemId":"r","reasoningField":"reasoning_text"}|t:a|stop`},
+	{"plain reasoning in one piece", Responses, itemEvent("done", out0, `"reasoning","id":"r","content":[{"text":"hm"}]`) + completed,
+		`r:hm{"itemId":"r","reasoningField":"reasoning_text"}|stop`},
 	{"interleaved calls", Responses, itemEvent("added", out0, callA+`,"id":"i"`) + itemEvent("added", out1, callB) + itemDelta(arguments, `"item_id":"i",`, `{"x"`) +
 		itemDelta(arguments, out1, `{"a":`) + itemDelta(arguments, out0+`"item_id":"changed",`, ":1}") + completed, `a f {"x":1}{"itemId":"i"}|b g {"a":|tool-calls`},
 	{"only finished calls", Responses, itemEvent("done", out0, callA+`,"arguments":"{}"`) + itemEvent("done", out0, callA+`,"arguments":""`) + completed, "a f {}|? f |tool-calls"},
