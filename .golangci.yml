@@ -48,5 +48,5 @@ issues:
   max-issues-per-linter: 0
   max-same-issues: 0
 run:
-  build-tags: [slow, realclients]
+  build-tags: [slow, realclients, llamacpp]
   allow-parallel-runners: true

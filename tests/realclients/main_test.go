@@ -9,7 +9,6 @@ import (
 	"errors"
 	"io/fs"
 	"log"
-	"net"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -25,15 +24,7 @@ func TestMain(m *testing.M) {
 	if !filepath.IsAbs(nodeModules) {
 		log.Fatal("TROUPE_NODE_MODULES must be the absolute path of a node_modules with the packages of package.json")
 	}
-	interfaces, err := net.Interfaces()
-	if err != nil {
-		log.Fatal(err)
-	}
-	for _, i := range interfaces {
-		if i.Flags&net.FlagUp != 0 && i.Flags&net.FlagLoopback == 0 {
-			log.Fatalf("these tests run others' programs, so they allow no network but loopback, and %s is up: use .ci/run realclients", i.Name)
-		}
-	}
+	rig.RequireOnlyLoopback("realclients")
 	rig.Main(m)
 }
 

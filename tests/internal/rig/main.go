@@ -18,6 +18,8 @@ import (
 	"flag"
 	"fmt"
 	"io/fs"
+	"log"
+	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -52,6 +54,20 @@ func Main(m *testing.M) {
 		poll = slowPoll
 	}
 	withBinary(func() { m.Run() })
+}
+
+// RequireOnlyLoopback ends the tests if there is any other network. It is for those that
+// run others' programs. stage names the part of .ci/run that runs them properly.
+func RequireOnlyLoopback(stage string) {
+	interfaces, err := net.Interfaces()
+	if err != nil {
+		log.Fatal(err)
+	}
+	for _, i := range interfaces {
+		if i.Flags&net.FlagUp != 0 && i.Flags&net.FlagLoopback == 0 {
+			log.Fatalf("these tests allow no network but loopback, and %s is up: use .ci/run %s", i.Name, stage)
+		}
+	}
 }
 
 func withBinary(use func()) {
