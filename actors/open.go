@@ -127,6 +127,7 @@ func policyOf(cfg *config.Config) lifecycle.Policy {
 		MaxAttempts:     cfg.Retry.Attempts,
 		MinRetryDelay:   cfg.Retry.MinDelay,
 		MaxRetryDelay:   cfg.Retry.MaxDelay,
+		MaxAskedDelay:   cfg.Retry.MaxAsked,
 		MaxAge:          cfg.Recovery.MaxAge,
 		ContinueUnknown: cfg.Recovery.Continue,
 		AutoCompact:     cfg.Compaction.Auto,

@@ -127,6 +127,9 @@ type Limits struct {
 type Retry struct {
 	Attempts           int
 	MinDelay, MaxDelay time.Duration
+	// MaxAsked is the longest wait that a provider may ask for. It is zero if the
+	// user has set MaxDelay, which then bounds every wait.
+	MaxAsked time.Duration
 }
 
 // Recovery says which turns continue automatically after a crash.

@@ -82,7 +82,7 @@ func TestDefaults(t *testing.T) {
 		Snapshots:  true,
 		Titles:     true,
 		Compaction: Compaction{Auto: true},
-		Retry:      Retry{7, 500 * time.Millisecond, time.Minute},
+		Retry:      Retry{7, 500 * time.Millisecond, time.Minute, 15 * time.Minute},
 		Recovery:   Recovery{false, 24 * time.Hour},
 		Lifecycle:  Lifecycle{2 * time.Second, 25 * time.Second, time.Minute},
 	})
@@ -127,7 +127,7 @@ func TestEveryKey(t *testing.T) {
 		Limits:       Limits{3 << 19, 9 << 20, 2, 3000, 4, 5, 6, 7000, 8, 14, 50 * time.Millisecond, 0, 9, 10, 11, 12, 13},
 		Home:         "/me",
 		Compaction:   Compaction{KeepTokens: 11, BufferPercent: 12.5},
-		Retry:        Retry{1, 10 * time.Millisecond, 500 * time.Millisecond},
+		Retry:        Retry{1, 10 * time.Millisecond, 500 * time.Millisecond, 0},
 		Recovery:     Recovery{true, 7 * 24 * time.Hour},
 		Lifecycle:    Lifecycle{0, 250 * time.Millisecond, 2 * time.Minute},
 	})

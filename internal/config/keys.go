@@ -157,6 +157,9 @@ func (r *reader) retry(n *node) Retry {
 	r.count(n.get("attempts"), &v.Attempts, 1)
 	r.duration(n.get("min_delay"), &v.MinDelay, time.Millisecond)
 	r.duration(n.get("max_delay"), &v.MaxDelay, time.Millisecond)
+	if n.get("max_delay") == nil {
+		v.MaxAsked = 15 * time.Minute
+	}
 	if v.MinDelay > v.MaxDelay {
 		r.fail(n, "min_delay (%v) must not exceed max_delay (%v)", v.MinDelay, v.MaxDelay)
 	}

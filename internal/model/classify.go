@@ -5,16 +5,15 @@ import (
 	"net/http"
 	"regexp"
 	"strings"
+	"time"
 )
+
+// shortWait is the longest wait after which a quota counts as a rate limit.
+const shortWait = 5 * time.Minute
 
 // Statuses alone mislead: llama.cpp reports an overflow as 500, and OpenAI a
 // spent quota as 429. These are the providers' words for each cause.
 var (
-	overflowWords = []string{
-		"context_length_exceeded", "context length", "context size", "context window", "exceed_context",
-		"prompt is too long", "input is too long", "maximum model length", "maximum prompt length",
-		"input token count", "request too large", "request_too_large", "context limit",
-	}
 	quotaSpentWords = []string{
 		"insufficient_quota", "insufficient credit", "insufficient balance", "credit balance", "out of credits",
 		"billing_hard_limit", "billing_error", "spending limit", "perday", "per-day",
@@ -22,12 +21,14 @@ var (
 	// Some providers call a limit that lifts within a minute a quota too.
 	shortLimitWords = []string{
 		"perminute", "per minute", "per_minute", "retry in", "retry after", "try again in", "check quota",
+		"token_quota_exceeded",
 	}
 	filterWords = []string{
 		"content_filter", "content_policy", "bio_policy", "policy_violation", "content management policy", "moderation",
 	}
 	rateWords = []string{
 		"rate limit", "rate_limit", "rate-limit", "ratelimit", "too many requests", "resource_exhausted",
+		"throttl", "too many tokens, please wait",
 	}
 	authWords           = []string{"api key", "api_key", "authentication", "unauthorized", "permission_error"}
 	invalidRequestWords = []string{
@@ -36,8 +37,8 @@ var (
 	}
 )
 
-// classify returns the type of a failure with the given lower-case text.
-func classify(status int, text string, toldToRetry bool) string {
+// classify returns the type of a failure with the given lower-case text, which asks for a wait or none.
+func classify(status int, text string, wait time.Duration) string {
 	says := func(words ...string) bool {
 		for _, word := range words {
 			if strings.Contains(text, word) {
@@ -46,17 +47,19 @@ func classify(status int, text string, toldToRetry bool) string {
 		}
 		return false
 	}
+	liftsSoon := says(shortLimitWords...) || (wait > 0 && wait <= shortWait)
+	mayHideRateLimit := status == 0 || status == http.StatusBadRequest || status == http.StatusRequestEntityTooLarge
 	switch {
 	case status == http.StatusUnauthorized:
 		return FailureAuth
-	case says(overflowWords...) && (status != http.StatusTooManyRequests || says("request too large")):
+	case overflows(status, text):
 		return FailureContextOverflow
-	case status == http.StatusPaymentRequired && toldToRetry:
+	case status == http.StatusPaymentRequired && wait > 0:
 		return FailureRateLimit // OpenRouter's budget for requests in flight.
 	case status == http.StatusPaymentRequired, says(quotaSpentWords...),
-		status < 500 && says("quota", "usage limit") && !says(shortLimitWords...):
+		status < 500 && says("quota", "usage limit") && !liftsSoon:
 		return FailureQuota
-	case status == http.StatusTooManyRequests, status == 0 && (says(rateWords...) || says("quota")):
+	case status == http.StatusTooManyRequests, mayHideRateLimit && says(rateWords...), status == 0 && says("quota"):
 		return FailureRateLimit
 	case status < 500 && says(filterWords...):
 		return FailureContentFilter

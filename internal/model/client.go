@@ -117,13 +117,13 @@ func (c *Client) exchange(ctx context.Context, e *Endpoint, r request, timeouts 
 	if resp.StatusCode/100 != 2 {
 		timeouts.expect("the rest of its error", errorWait)
 		body, _ := io.ReadAll(io.LimitReader(resp.Body, maxErrorRead)) // Without a body, the status is enough.
-		return providerError(resp.StatusCode, retryAfter(resp.Header), string(body))
+		return providerError(resp.StatusCode, retryAfter(resp.Header), string(body)).addWait(resp.Header)
 	}
 	progress := func() { timeouts.expect("output", e.IdleTimeout) }
 	progress()
 	if err := decode(resp.Body, progress); err != nil {
 		if failure, ok := errors.AsType[*Error](err); ok {
-			failure.Failure.RetryAfterMs = retryAfter(resp.Header)
+			return failure.addWait(resp.Header)
 		}
 		return err
 	}

@@ -28,12 +28,8 @@ const (
 	FailureTransport       = "provider.transport"
 )
 
-const (
-	// maxErrorRead is how many bytes of a provider's error are examined.
-	maxErrorRead = 64 << 10
-	// maxRetryAfter only keeps the arithmetic safe. Callers set the real ceiling.
-	maxRetryAfter = 365 * 24 * time.Hour
-)
+// maxErrorRead is how many bytes of a provider's error are examined.
+const maxErrorRead = 64 << 10
 
 // permanent returns a failure that another attempt would repeat.
 func permanent(kind, format string, args ...any) *Error {
@@ -61,7 +57,14 @@ func providerError(status int, retryAfterMs int64, body string) *Error {
 	case message == "":
 		message = fmt.Sprintf("The provider answered %d %s", status, http.StatusText(status))
 	}
-	kind := classify(status, strings.ToLower(message+" "+labels), retryAfterMs > 0)
+	if status != http.StatusPaymentRequired { // Spent credit may come with the time of the next refill.
+		retryAfterMs = max(retryAfterMs, waitIn(body))
+	}
+	text := strings.ToLower(message + " " + labels)
+	kind := classify(status, text, time.Duration(retryAfterMs)*time.Millisecond)
+	if kind == FailureInvalidRequest && asksTooMuchOutput(text) {
+		message += " (Lower the model's limit.output in the config.)"
+	}
 	return &Error{
 		Failure: session.Failure{
 			Type:         kind,

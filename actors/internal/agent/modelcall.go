@@ -91,8 +91,7 @@ func (r *runner) pauseAfter(err error) time.Duration {
 	if !ok || failed.Failure.Type != model.FailureRateLimit {
 		return 0
 	}
-	asked := time.Duration(failed.Failure.RetryAfterMs) * time.Millisecond
-	return min(max(asked, r.Policy.MinRetryDelay), r.Policy.MaxRetryDelay)
+	return max(r.Policy.AskedDelay(failed.Failure.RetryAfterMs), r.Policy.MinRetryDelay)
 }
 
 func (r *runner) retryDelay(attempt int) time.Duration {
@@ -126,8 +125,8 @@ func (r *runner) retryVerdict(ctx context.Context, header plugin.Request, failed
 	}
 	var planned plugin.RetryDecision
 	if tries := r.State.Tries(failed.Ticket); failed.Retryable && tries < r.Policy.MaxAttempts {
-		delay := max(float64(r.retryDelay(tries).Milliseconds()), float64(failed.Failure.RetryAfterMs))
-		planned = plugin.RetryDecision{Retry: true, Delay: min(delay, float64(r.Policy.MaxRetryDelay.Milliseconds()))}
+		delay := max(r.retryDelay(tries), r.Policy.AskedDelay(failed.Failure.RetryAfterMs))
+		planned = plugin.RetryDecision{Retry: true, Delay: float64(delay.Milliseconds())}
 	}
 	e := &plugin.SessionRetry{Request: header, Error: failed.Failure, Attempt: failed.Attempt + 1, Decision: planned}
 	if err := loaded.Run(ctx, header.Model.ProviderID, e); err != nil || e.Decision == planned {

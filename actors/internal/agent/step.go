@@ -258,6 +258,8 @@ func (s *step) checkReply(reply model.Reply, parts []lifecycle.Part) *session.Fa
 	case s.Last && hasCalls:
 		message := fmt.Sprintf("The agent %s reached its limit on steps.", s.Agent)
 		return &session.Failure{Type: session.FailureStepLimit, Message: message}
+	case reply.Overflowed():
+		return &session.Failure{Type: session.FailureOverflow, Message: "The model's context filled up during its reply."}
 	case reply.Finish == session.FinishContentFilter:
 		message := fmt.Sprintf("The provider stopped the reply (%s).", reply.RawFinish)
 		return &session.Failure{Type: model.FailureContentFilter, Message: message}

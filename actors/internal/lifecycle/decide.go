@@ -63,6 +63,8 @@ type Policy struct {
 
 	MaxAttempts                  int
 	MinRetryDelay, MaxRetryDelay time.Duration
+	// MaxAskedDelay is the longest wait that a provider may ask for beyond MaxRetryDelay.
+	MaxAskedDelay time.Duration
 
 	MaxAge          time.Duration
 	ContinueUnknown bool

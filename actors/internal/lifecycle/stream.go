@@ -86,6 +86,14 @@ func (d *decision) canCompactAndRetry() bool {
 	return d.autoCompacts() && !d.Step().Compaction && d.Exec.Overflows < maxOverflows
 }
 
+// AskedDelay returns how much is kept of a wait that a provider has asked for.
+func (p *Policy) AskedDelay(ms int64) time.Duration {
+	if ms > p.MaxAskedDelay.Milliseconds() {
+		ms = min(ms, p.MaxRetryDelay.Milliseconds())
+	}
+	return time.Duration(max(ms, 0)) * time.Millisecond
+}
+
 // backoff doubles with each attempt, or follows the provider if that asks for more.
 // Up to a quarter is added, so that sessions do not all retry at once.
 func (d *decision) backoff(attempt int, retryAfterMs int64) time.Duration {
@@ -96,7 +104,10 @@ func (d *decision) backoff(attempt int, retryAfterMs int64) time.Duration {
 		delay *= 2
 	}
 
-	asked := time.Duration(min(max(retryAfterMs, 0), ceiling.Milliseconds())) * time.Millisecond
+	asked := d.env.AskedDelay(retryAfterMs)
+	if asked > ceiling {
+		ceiling += asked
+	}
 	delay = max(delay, asked)
 	if retryAfterMs <= ceiling.Milliseconds() {
 		floor = max(floor, asked) // The provider's delay is never cut short if it is within the ceiling.
