@@ -164,3 +164,16 @@ func (s callSet) finish() []session.Call {
 	}
 	return calls
 }
+
+// finishBlocks is finish for a format in which empty arguments mean a call with no
+// parameters, unless the reply was cut short in that call.
+func (s callSet) finishBlocks(reason string) []session.Call {
+	calls := s.finish()
+	for i := range calls {
+		complete := i < len(calls)-1 || finishOf(reason) == session.FinishStop
+		if calls[i].Arguments == "" && complete {
+			calls[i].Arguments = "{}"
+		}
+	}
+	return calls
+}

@@ -84,7 +84,7 @@ func (m media) asText(e *Endpoint) string {
 		return fmt.Sprintf("The attached file %q is empty.", m.name)
 	case image && e.NoImages, m.kind == pdfType && e.NoPDFs:
 		return fmt.Sprintf("The attached file %q has the type %q, which this model cannot read.", m.name, m.kind)
-	case image && e.Protocol == Messages && m.encodedLen() > maxMessagesImage:
+	case image && (e.Protocol == Messages || e.Protocol == Converse) && m.encodedLen() > maxMessagesImage:
 		return fmt.Sprintf("The attached image %q is too large for this model.", m.name)
 	case image, m.kind == pdfType:
 		return ""

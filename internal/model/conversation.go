@@ -22,6 +22,7 @@ var formats = [protocols]format{
 	Chat:      {addChatUser, addChatStep, chatRequest, decodeChat},
 	Messages:  {addMessagesUser, addMessagesStep, messagesRequest, decodeMessages},
 	Responses: {addResponsesUser, addResponsesStep, responsesRequest, decodeResponses},
+	Converse:  {addConverseUser, addConverseStep, converseRequest, decodeConverse},
 }
 
 // Conversation is a session's history, encoded for one endpoint.
@@ -73,18 +74,37 @@ func (c *Conversation) Tokens() int {
 // The error is an *Error, or ctx's error if ctx has ended. The deltas before
 // an error are then part of no reply.
 func (c *Conversation) Stream(ctx context.Context, p *Prompt, onDelta func(Delta)) (Reply, error) {
-	gotDelta := false
-	reply, err := c.exchange(ctx, p, func(d Delta) {
-		gotDelta = true
-		onDelta(d)
-	})
-	if err == nil || gotDelta || !refusesSignedReasoning(err) || len(c.history.signed) == 0 {
-		return reply, err
+	for {
+		gotDelta := false
+		reply, err := c.exchange(ctx, p, func(d Delta) {
+			gotDelta = true
+			onDelta(d)
+		})
+		if err == nil || gotDelta {
+			return reply, err
+		}
+		mended := c.mend(err)
+		if !mended {
+			return reply, err
+		}
 	}
-	// The provider refused its own signed reasoning, and would do so in every later
-	// turn of the session too. Try once more without it.
-	c.history.dropSigned()
-	return c.exchange(ctx, p, onDelta)
+}
+
+// mend removes the cause of a refusal that every later turn of the session would meet too,
+// and reports whether it could. It can remove each cause only once.
+func (c *Conversation) mend(err error) bool {
+	switch {
+	case refusesSignedReasoning(err) && len(c.history.signed) > 0:
+		c.history.dropSigned()
+	case needsInferenceProfile(err) && c.endpoint.InferenceProfile != "":
+		e := *c.endpoint
+		e.Name = e.InferenceProfile
+		e.InferenceProfile = ""
+		c.endpoint = &e
+	default:
+		return false
+	}
+	return true
 }
 
 func (c *Conversation) exchange(ctx context.Context, p *Prompt, onDelta func(Delta)) (Reply, error) {

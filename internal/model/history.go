@@ -8,11 +8,15 @@ type history struct {
 	// it. The history is well formed without them.
 	signed []span
 
-	// The other fields are only for the Messages protocol, whose last message is left
+	// The other fields are only for Messages and Converse, whose last message is left
 	// open so that more blocks can be added to it.
 	role        string // of the open message
 	previousEnd int    // where the previous request ended: just before the last assistant message
 	hasCalls    bool   // the history has a tool call
+
+	// These are only for Converse.
+	documents    int  // how many the history has
+	closedToText bool // the open message has results, and its model takes no text beside them
 }
 
 type span struct{ from, to int }

@@ -85,16 +85,20 @@ func messagesSystem(text string) []byte {
 
 func appendMessagesTool(b []byte, t Tool) []byte {
 	b = appendString(appendString(b, `{"name":`, t.Name), `,"description":`, t.Description)
-	schema := gjson.ParseBytes(t.Parameters)
+	return fmt.Appendf(b, `,"input_schema":%s}`, objectSchema(t.Parameters))
+}
+
+// objectSchema returns a tool's schema with the type that Messages and Converse demand.
+func objectSchema(parameters []byte) []byte {
+	schema := gjson.ParseBytes(parameters)
 	switch {
 	case schema.Get("type").Exists():
-		// The schema is fine as it is.
-	case schema.IsObject() && schema.Raw != "{}": // The protocol demands the type.
-		t.Parameters = []byte(`{"type":"object",` + schema.Raw[1:])
+		return parameters
+	case schema.IsObject() && schema.Raw != "{}":
+		return []byte(`{"type":"object",` + schema.Raw[1:])
 	default:
-		t.Parameters = []byte(noParameters)
+		return []byte(noParameters)
 	}
-	return fmt.Appendf(b, `,"input_schema":%s}`, t.Parameters)
 }
 
 // startBlock prepares for a block of role. Consecutive blocks of one role share a message.

@@ -33,17 +33,9 @@ func decodeMessages(e *Endpoint, body io.Reader, progress func(), onDelta func(D
 	if err := d.read(e, body, progress, d.event); err != nil {
 		return Reply{}, err
 	}
-	calls := d.calls.finish()
-	for i := range calls {
-		// Empty arguments mean a call with no parameters, unless the reply was cut short in this call.
-		complete := i < len(calls)-1 || finishOf(d.finish) == session.FinishStop
-		if calls[i].Arguments == "" && complete {
-			calls[i].Arguments = "{}"
-		}
-	}
 	d.usage.Output = max(d.usage.Output-d.usage.Reasoning, 0)
 	d.usage.Cost = e.cost(d.usage)
-	return d.reply(calls, d.usage), nil
+	return d.reply(d.calls.finishBlocks(d.finish), d.usage), nil
 }
 
 func (d *messagesDecoder) event(data string) error {

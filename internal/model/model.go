@@ -26,6 +26,7 @@ const (
 	Chat      Protocol = iota // OpenAI's chat completions
 	Messages                  // Anthropic's Messages
 	Responses                 // OpenAI's Responses
+	Converse                  // Amazon Bedrock's ConverseStream
 
 	protocols = iota
 )
@@ -35,9 +36,11 @@ type Endpoint struct {
 	Ref      session.ModelRef
 	Protocol Protocol
 	// Name is the model's id on the wire.
-	Name    string
-	BaseURL string
-	APIKey  string
+	Name string
+	// InferenceProfile replaces Name if Bedrock says that it serves the model only through one.
+	InferenceProfile string
+	BaseURL          string
+	APIKey           string
 	// Credentials, if set, authorize each request once it is finished.
 	Credentials Credentials
 	// Headers are sent with every request, and win over the client's own.

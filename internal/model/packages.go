@@ -10,6 +10,9 @@ type Package struct {
 // The packages that are named outside the table.
 const (
 	PackageAnthropic  = "anthropic"
+	PackageAzure      = "azure"
+	PackageAzureChat  = "azure/chat"
+	PackageBedrock    = "amazon-bedrock"
 	PackageCompatible = "openai-compatible"
 	PackageOpenAI     = "openai"
 	PackageOpenAIChat = "openai/chat"

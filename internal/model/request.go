@@ -111,16 +111,24 @@ func (h *head) finish() ([]byte, error) {
 			continue
 		}
 		if !json.Valid(h.e.Body[key]) {
-			return nil, permanent(FailureInvalidRequest, "The request field %q of %s is not JSON", key, h.e.Ref)
+			return nil, fieldNotJSON(h.e, key)
 		}
 		h.add(key, string(h.e.Body[key]))
 	}
 	return h.bytes, nil
 }
 
+func fieldNotJSON(e *Endpoint, key string) *Error {
+	return permanent(FailureInvalidRequest, "The request field %q of %s is not JSON", key, e.Ref)
+}
+
 func bearer(e *Endpoint) http.Header {
 	header := http.Header{"Accept": {"text/event-stream"}}
-	if e.APIKey != "" {
+	switch {
+	case e.APIKey == "":
+	case e.Quirks.KeyHeader != "":
+		header.Set(e.Quirks.KeyHeader, e.APIKey)
+	default:
 		header.Set("Authorization", "Bearer "+e.APIKey)
 	}
 	return header

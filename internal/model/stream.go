@@ -47,7 +47,7 @@ func (s *stream) read(e *Endpoint, body io.Reader, progress func(), handle func(
 	for !s.ended {
 		event, err := events.Next()
 		if errors.Is(err, sse.ErrTooLong) {
-			return permanent(FailureOutputLimit, "The provider sent an event of more than %d bytes", maxLine)
+			return eventTooLong(maxLine)
 		}
 		data := strings.TrimSpace(string(event.Data))
 		if event.Type == "error" {
@@ -64,22 +64,38 @@ func (s *stream) read(e *Endpoint, body io.Reader, progress func(), handle func(
 			continue
 		}
 		if !validJSON(data) {
-			failure := transient(FailureInvalidOutput, "The provider sent an event that is not JSON: %s", data)
-			failure.Failure.Body = data
-			return failure
+			return notJSON(data)
 		}
-		sizeBefore := s.size
-		hadFinish := s.finish != ""
-		s.begun = true
-		if err := handle(data); err != nil {
+		if err := s.advance(progress, func() error { return handle(data) }); err != nil {
 			return err
-		}
-		gotFinish := !hadFinish && s.finish != ""
-		if s.size > sizeBefore || gotFinish {
-			progress()
 		}
 	}
 	return s.end("", io.EOF, handle)
+}
+
+// advance handles one event, and calls progress if that took the reply further.
+func (s *stream) advance(progress func(), handle func() error) error {
+	sizeBefore := s.size
+	hadFinish := s.finish != ""
+	s.begun = true
+	if err := handle(); err != nil {
+		return err
+	}
+	gotFinish := !hadFinish && s.finish != ""
+	if s.size > sizeBefore || gotFinish {
+		progress()
+	}
+	return nil
+}
+
+func eventTooLong(limit int) *Error {
+	return permanent(FailureOutputLimit, "The provider sent an event of more than %d bytes", limit)
+}
+
+func notJSON(data string) *Error {
+	failure := transient(FailureInvalidOutput, "The provider sent an event that is not JSON: %s", data)
+	failure.Failure.Body = data
+	return failure
 }
 
 // end returns nil if the stream ended with a complete reply, and otherwise why not.
@@ -201,7 +217,7 @@ func finishOf(reason string) session.Finish {
 	switch strings.ToLower(reason) {
 	case "length", "max_tokens", "model_length", "max_output_tokens", "model_context_window_exceeded", "incomplete":
 		return session.FinishLength
-	case "content_filter", "safety", "refusal":
+	case "content_filter", "safety", "refusal", "content_filtered", "guardrail_intervened":
 		return session.FinishContentFilter
 	case "stop", "eos", "end_turn", "stop_sequence", "completed", "tool_calls", "tool_use", "function_call":
 		return session.FinishStop
