@@ -12,7 +12,7 @@
 // Only the model is fake: the host really runs the tools that a reply calls.
 // To choose a reply by what the host has sent, write a [Script].
 //
-// The server speaks OpenAI's Chat Completions and Responses, and Anthropic's
-// Messages. Like a real provider it answers 400 to a malformed history, so a
-// Script never sees one.
+// The server speaks OpenAI's Chat Completions and Responses, Anthropic's
+// Messages, also in Vertex AI's form, and Gemini's generateContent. Like a real
+// provider it answers 400 to a malformed history, so a Script never sees one.
 package scripted

@@ -24,8 +24,23 @@ type messagesParser struct {
 	breakpoints int
 }
 
-func parseMessages(header http.Header, body []byte) (*Request, error) {
-	r, root, err := parseHead(header, body)
+func parseMessages(from *http.Request, body []byte) (*Request, error) {
+	if from.Header.Get("Anthropic-Version") == "" {
+		return nil, errors.New("the anthropic-version header is required")
+	}
+	return parseMessagesBody(from.Header, body, "")
+}
+
+// parseRawPredict reads Vertex AI's form, which has the model in the path and the version in the body.
+func parseRawPredict(from *http.Request, body []byte) (*Request, error) {
+	if gjson.GetBytes(body, "model").Exists() || !gjson.GetBytes(body, "anthropic_version").Exists() {
+		return nil, errors.New("anthropic_version is required, and model is not permitted")
+	}
+	return parseMessagesBody(from.Header, body, modelInPath(from))
+}
+
+func parseMessagesBody(header http.Header, body []byte, model string) (*Request, error) {
+	r, root, err := parseHead(header, body, model)
 	if err != nil {
 		return nil, err
 	}
@@ -44,8 +59,6 @@ func parseMessages(header http.Header, body []byte) (*Request, error) {
 	limit := root.Get("max_tokens").Int()
 	budget := root.Get("thinking.budget_tokens").Int()
 	switch {
-	case header.Get("Anthropic-Version") == "":
-		return nil, errors.New("the anthropic-version header is required")
 	case limit <= 0:
 		return nil, errors.New("max_tokens is required")
 	case root.Get("thinking.type").Str == "enabled" && (budget < minBudget || budget >= limit):

@@ -1,6 +1,7 @@
 package scripted
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"crypto/sha256"
@@ -18,7 +19,7 @@ import (
 // its replies.
 type protocol struct {
 	suffix           string
-	parse            func(http.Header, []byte) (*Request, error)
+	parse            func(*http.Request, []byte) (*Request, error)
 	stream, complete func(context.Context, http.ResponseWriter, *Request, Reply)
 }
 
@@ -26,6 +27,9 @@ var protocols = []protocol{
 	{"/chat/completions", parseRequest, stream, complete},
 	{"/messages", parseMessages, streamMessage, completeMessage},
 	{"/responses", parseResponses, streamResponse, completeResponse},
+	{":streamGenerateContent", parseGemini, streamGemini, completeGemini},
+	{":generateContent", parseGemini, streamGemini, completeGemini},
+	{":streamRawPredict", parseRawPredict, streamMessage, completeMessage},
 }
 
 func protocolAt(path string) *protocol {
@@ -37,13 +41,15 @@ func protocolAt(path string) *protocol {
 	return nil
 }
 
-// parseHead reads the fields that Messages and Responses have in common.
-func parseHead(header http.Header, body []byte) (*Request, gjson.Result, error) {
+// parseHead reads the fields that Messages and Responses have in common. model is the
+// one that the path names, if any.
+func parseHead(header http.Header, body []byte, model string) (*Request, gjson.Result, error) {
 	if !gjson.ValidBytes(body) {
 		return nil, gjson.Result{}, errors.New("the body is not JSON")
 	}
 	root := gjson.ParseBytes(body)
-	r := &Request{Header: header, Body: body, Model: root.Get("model").Str, stream: root.Get("stream").Bool()}
+	r := &Request{Header: header, Body: body, stream: root.Get("stream").Bool()}
+	r.Model = cmp.Or(model, root.Get("model").Str)
 	for _, tool := range root.Get("tools").Array() {
 		r.Tools = append(r.Tools, tool.Get("name").Str)
 	}

@@ -60,3 +60,23 @@ func TestMalformedResponsesAreRefused(t *testing.T) {
 		`,{"role":"assistant","content":[{"type":"input_text","text":"a"}]}`:               "output_text",
 	})
 }
+
+func TestMalformedContentsAreRefused(t *testing.T) {
+	turn := func(role, parts string) string { return `,{"role":"` + role + `","parts":[` + parts + `]}` }
+	const text, unsigned = `{"text":"a"}`, `{"functionCall":{"name":"f"}}`
+	const call = `{"functionCall":{"name":"f"},"thoughtSignature":"skip_thought_signature_validator"}`
+	const result = `{"functionResponse":{"name":"f","response":{}}}`
+	wantRefusals(t, "/v1/models/m:generateContent", `{"contents":[`+turn("user", text)[1:], map[string]string{
+		turn("model", call+","+unsigned) + turn("user", result+","+result):         "",
+		turn("model", call+","+unsigned) + strings.Repeat(turn("user", result), 2): "must equal",
+		turn("model", call) + turn("user", result+","+text):                        "must equal",
+		turn("model", unsigned) + turn("user", result):                             "missing a thought_signature",
+		turn("model", `{"text":"a","thoughtSignature":"x"}`) + turn("user", text):  "corrupted",
+		turn("model", call) + turn("user", text):                                   "no result",
+		turn("model", text) + turn("model", call):                                  "after one",
+		turn("model", text): "last turn",
+		turn("user", ""):    "empty",
+		`],"stream":[`:      "unknown name",
+	})
+	wantRefusals(t, "/v1/m:streamRawPredict", `{"model":"m","messages":[`, map[string]string{"": "not permitted"})
+}

@@ -82,11 +82,11 @@ func (r *Request) last(role string) int {
 	return -1
 }
 
-func parseRequest(header http.Header, body []byte) (*Request, error) {
+func parseRequest(from *http.Request, body []byte) (*Request, error) {
 	if !gjson.ValidBytes(body) {
 		return nil, errors.New("the body is not JSON")
 	}
-	r := &Request{Header: header, Body: body}
+	r := &Request{Header: from.Header, Body: body}
 	for key, value := range gjson.ParseBytes(body).ForEach {
 		switch key.Str {
 		case "model":

@@ -15,8 +15,8 @@ const maxCallID = 64
 
 // parseResponses reads a request to OpenAI's Responses. Nothing is stored here,
 // so reasoning must come with its encrypted content.
-func parseResponses(header http.Header, body []byte) (*Request, error) {
-	r, root, err := parseHead(header, body)
+func parseResponses(from *http.Request, body []byte) (*Request, error) {
+	r, root, err := parseHead(from.Header, body, "")
 	if err != nil {
 		return nil, err
 	}

@@ -19,12 +19,13 @@ const (
 )
 
 // Handler serves a script from a server of your own, such as one with TLS. It
-// answers a POST to any path that ends in /chat/completions, /messages or /responses.
+// answers a POST to any path that ends in /chat/completions, /messages or /responses,
+// or in a model and :streamGenerateContent, :generateContent or :streamRawPredict.
 func Handler(s Script) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		p := protocolAt(r.URL.Path)
 		if r.Method != http.MethodPost || p == nil {
-			refuse(w, http.StatusNotFound, "only POST /chat/completions, /messages and /responses are served")
+			refuse(w, http.StatusNotFound, "only POST /chat/completions, /messages, /responses and Gemini's are served")
 			return
 		}
 		body := bytes.NewBuffer(make([]byte, 0, min(r.ContentLength, maxPrealloc)+bytes.MinRead))
@@ -32,7 +33,7 @@ func Handler(s Script) http.Handler {
 			refuse(w, http.StatusBadRequest, err.Error())
 			return
 		}
-		req, err := p.parse(r.Header, body.Bytes())
+		req, err := p.parse(r, body.Bytes())
 		if err != nil {
 			refuse(w, http.StatusBadRequest, err.Error())
 			return
@@ -58,7 +59,7 @@ func refuse(w http.ResponseWriter, status int, message string) {
 	_, _ = io.WriteString(w, errorBody(message))
 }
 
-// errorBody returns an error in a form that all three protocols accept.
+// errorBody returns an error in a form that every protocol accepts.
 func errorBody(message string) string {
 	return fmt.Sprintf(`{"type":"error","error":{"message":%s,"type":"invalid_request_error"}}`, quote(message))
 }

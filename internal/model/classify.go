@@ -50,7 +50,7 @@ func classify(status int, text string, wait time.Duration) string {
 	liftsSoon := says(shortLimitWords...) || (wait > 0 && wait <= shortWait)
 	mayHideRateLimit := status == 0 || status == http.StatusBadRequest || status == http.StatusRequestEntityTooLarge
 	switch {
-	case status == http.StatusUnauthorized:
+	case status == http.StatusUnauthorized, says("api_key_invalid"): // Google's status for a bad key is 400.
 		return FailureAuth
 	case overflows(status, text):
 		return FailureContextOverflow

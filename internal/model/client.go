@@ -64,8 +64,9 @@ func (c *Client) Close() { c.http.CloseIdleConnections() }
 
 // request is what a wire format asks the transport to send.
 type request struct {
-	path   string
-	header http.Header
+	// path and query are escaped, and are added to those of the base URL.
+	path, query string
+	header      http.Header
 	// body is sent piece by piece. The transport may read it even after post
 	// has returned, so its bytes must never change.
 	body [][]byte
@@ -137,7 +138,9 @@ func (r request) build(ctx context.Context, e *Endpoint, blobs splice.Opener) (*
 	if err != nil || !isHTTP(req.URL) {
 		return nil, permanent(FailureInvalidRequest, "The base URL of %s is not an http or https URL", e.Ref)
 	}
-	req.URL.Path = strings.TrimRight(req.URL.Path, "/") + r.path
+	req.URL.RawPath = strings.TrimRight(req.URL.EscapedPath(), "/") + r.path
+	req.URL.Path, _ = url.PathUnescape(req.URL.RawPath) // Both halves are escaped well.
+	req.URL.RawQuery = strings.Trim(req.URL.RawQuery+"&"+r.query, "&")
 
 	req.Header = r.header
 	req.Header.Set("Content-Type", "application/json")

@@ -82,7 +82,7 @@ func (m media) asText(e *Endpoint) string {
 	switch {
 	case m.size == 0:
 		return fmt.Sprintf("The attached file %q is empty.", m.name)
-	case image && e.NoImages, m.kind == pdfType && e.NoPDFs:
+	case image && e.NoImages, m.kind == pdfType && e.NoPDFs, m.kind == "image/gif" && e.Quirks.NoGIFs:
 		return fmt.Sprintf("The attached file %q has the type %q, which this model cannot read.", m.name, m.kind)
 	case image && (e.Protocol == Messages || e.Protocol == Converse) && m.encodedLen() > maxMessagesImage:
 		return fmt.Sprintf("The attached image %q is too large for this model.", m.name)

@@ -3,6 +3,7 @@ package model
 import (
 	"context"
 	"io"
+	"net/url"
 
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/base/splice"
@@ -23,6 +24,7 @@ var formats = [protocols]format{
 	Messages:  {addMessagesUser, addMessagesStep, messagesRequest, decodeMessages},
 	Responses: {addResponsesUser, addResponsesStep, responsesRequest, decodeResponses},
 	Converse:  {addConverseUser, addConverseStep, converseRequest, decodeConverse},
+	Gemini:    {addGeminiUser, addGeminiStep, geminiRequest, decodeGemini},
 }
 
 // Conversation is a session's history, encoded for one endpoint.
@@ -116,6 +118,9 @@ func (c *Conversation) exchange(ctx context.Context, p *Prompt, onDelta func(Del
 	req, err := f.request(e, p, &c.history)
 	if err != nil {
 		return Reply{}, err
+	}
+	if e.Quirks.RawPredict {
+		req.path = "/" + url.PathEscape(e.Name) + ":streamRawPredict"
 	}
 	var reply Reply
 	written := 0

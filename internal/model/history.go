@@ -8,22 +8,32 @@ type history struct {
 	// it. The history is well formed without them.
 	signed []span
 
-	// The other fields are only for Messages and Converse, whose last message is left
+	// role is that of the last message, in the protocols whose roles take turns.
+	role string
+
+	// These are only for Messages and Converse, whose last message is left
 	// open so that more blocks can be added to it.
-	role        string // of the open message
-	previousEnd int    // where the previous request ended: just before the last assistant message
-	hasCalls    bool   // the history has a tool call
+	previousEnd int  // where the previous request ended: just before the last assistant message
+	hasCalls    bool // the history has a tool call
 
 	// These are only for Converse.
 	documents    int  // how many the history has
 	closedToText bool // the open message has results, and its model takes no text beside them
 }
 
-type span struct{ from, to int }
+type span struct {
+	from, to int
+	instead  string // what stands in its place once it is dropped
+}
 
 // appendSigned appends b, and records it as a span of signed reasoning.
-func (h *history) appendSigned(b []byte) {
-	h.signed = append(h.signed, span{len(h.bytes), len(h.bytes) + len(b)})
+func (h *history) appendSigned(b []byte) { h.appendSignedOr(b, "") }
+
+// appendSignedOr is appendSigned for a span that cannot just be left out.
+func (h *history) appendSignedOr(b []byte, instead string) {
+	if len(b) > 0 {
+		h.signed = append(h.signed, span{len(h.bytes), len(h.bytes) + len(b), instead})
+	}
 	h.bytes = append(h.bytes, b...)
 }
 
@@ -34,6 +44,7 @@ func (h *history) dropSigned() {
 	from := 0
 	for _, s := range h.signed {
 		kept = append(kept, h.bytes[from:s.from]...)
+		kept = append(kept, s.instead...)
 		from = s.to
 	}
 	h.bytes = append(kept, h.bytes[from:]...)

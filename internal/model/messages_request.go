@@ -14,6 +14,7 @@ import (
 
 const (
 	messagesVersion = "2023-06-01"
+	vertexVersion   = `"vertex-2023-10-16"`
 	// DefaultMaxOutput is the limit of a Messages endpoint that has none, since
 	// the protocol demands one.
 	DefaultMaxOutput = 32000
@@ -35,6 +36,10 @@ func messagesRequest(e *Endpoint, p *Prompt, h *history) (request, error) {
 		return request{}, err
 	}
 	head := newHead(e, "system", "messages")
+	if e.Quirks.RawPredict { // The path names the model.
+		head.bytes = []byte(`{"stream":true`)
+		head.addDefault("anthropic_version", vertexVersion)
+	}
 	head.addDefault("max_tokens", strconv.Itoa(cmp.Or(e.MaxOutput, DefaultMaxOutput)))
 	tools := prompt.tools
 	if len(tools) == 0 && h.hasCalls {

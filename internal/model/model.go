@@ -27,6 +27,7 @@ const (
 	Messages                  // Anthropic's Messages
 	Responses                 // OpenAI's Responses
 	Converse                  // Amazon Bedrock's ConverseStream
+	Gemini                    // Google's generateContent
 
 	protocols = iota
 )

@@ -14,9 +14,16 @@ const (
 	PackageAzureChat  = "azure/chat"
 	PackageBedrock    = "amazon-bedrock"
 	PackageCompatible = "openai-compatible"
+	PackageGoogle     = "google"
 	PackageOpenAI     = "openai"
 	PackageOpenAIChat = "openai/chat"
 	PackageOpenRouter = "openrouter"
+
+	PackageVertex          = "google-vertex"
+	PackageVertexChat      = "google-vertex/chat"
+	PackageVertexMessages  = "google-vertex/messages"
+	PackageVertexMistral   = "google-vertex/mistral"
+	PackageVertexResponses = "google-vertex/responses"
 )
 
 const (
@@ -34,6 +41,8 @@ var Packages = map[string]Package{
 	"openai-compatible/responses": {Protocol: Responses},
 	"openai-compatible-responses": {Protocol: Responses},
 	"xai":                         {Protocol: Responses, BaseURL: "https://api.x.ai/v1"},
+
+	PackageGoogle: {Protocol: Gemini, BaseURL: "https://generativelanguage.googleapis.com/v1beta"},
 
 	PackageCompatible: {MaxTokensField: "max_tokens"},
 	PackageOpenAIChat: {BaseURL: openAIURL, MaxTokensField: "max_completion_tokens"},

@@ -58,8 +58,8 @@ func (p peer) step(t *testing.T, prompt *Prompt, history ...session.Message) (*s
 }
 
 func eachProtocol(t *testing.T, test func(*testing.T, Protocol)) {
-	for p, name := range []string{"chat", "messages", "responses"} {
-		t.Run(name, func(t *testing.T) { test(t, Protocol(p)) })
+	for p, name := range map[Protocol]string{Chat: "chat", Messages: "messages", Responses: "responses", Gemini: "gemini"} {
+		t.Run(name, func(t *testing.T) { test(t, p) })
 	}
 }
 
@@ -67,6 +67,7 @@ func TestSessionChangesModel(t *testing.T) {
 	peers := []peer{
 		newPeer(t, Chat, "c", "m"), newPeer(t, Messages, "a", "m"), newPeer(t, Messages, "a", "n"),
 		newPeer(t, Responses, "o", "m"), newPeer(t, Responses, "o", "n"),
+		newPeer(t, Gemini, "g", "m"), newPeer(t, Gemini, "g", "n"),
 	}
 	history := []session.Message{user("hi")}
 	for round := range 3 {
@@ -157,7 +158,7 @@ func TestSummariesOfOneItemAreJoined(t *testing.T) {
 }
 
 func TestPromptOverrides(t *testing.T) {
-	eachProtocol(t, func(t *testing.T, protocol Protocol) {
+	for _, protocol := range []Protocol{Chat, Messages, Responses} { // TestGeminiSettings has Gemini's.
 		p := newPeer(t, protocol, "p", "m")
 		p.APIKey, p.Headers = "key", map[string]string{"X-A": "model", "X-B": "model"}
 		p.Body = map[string]json.RawMessage{"a": []byte("1"), "b": []byte("1"), "tool_choice": []byte(`"auto"`)}
@@ -174,7 +175,7 @@ func TestPromptOverrides(t *testing.T) {
 		if got != want || bytes.Contains(req.Body, []byte("auto")) || p.Headers["X-A"] != "model" {
 			t.Errorf("got %s from %s", got, req.Body)
 		}
-	})
+	}
 }
 
 func TestMediaBecomesANote(t *testing.T) {

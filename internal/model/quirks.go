@@ -6,6 +6,12 @@ type Quirks struct {
 	SignedCalls bool
 	// KeyHeader carries the API key in place of Authorization, in OpenAI's protocols.
 	KeyHeader string
+	// RawPredict says that Vertex AI serves the model's own protocol at a path that names the model.
+	RawPredict bool
+	// PlainResults says that a result in Gemini's protocol can have neither media nor an id of ours.
+	PlainResults bool
+	// NoGIFs turns images of that type into notes.
+	NoGIFs bool
 
 	// The next few are for Converse, which passes on the rules of each model.
 
@@ -25,6 +31,8 @@ type Quirks struct {
 var (
 	googleAI    = service{hosts: words{"generativelanguage.googleapis.com"}}
 	azureOpenAI = service{packages: []string{PackageAzure, PackageAzureChat}}
+	gemini      = service{packages: []string{PackageGoogle, PackageVertex}}
+	vertexRaw   = service{packages: []string{PackageVertexMessages, PackageVertexMistral}}
 	converse    = service{packages: []string{PackageBedrock}}
 )
 
@@ -33,6 +41,11 @@ var (
 var quirks = []row{
 	// Gemini checks the thought signatures of calls, also of those that another model made.
 	{at: services{googleAI}, set: func(q *Quirks) { q.SignedCalls = true }},
+	// Gemini reads no GIF. Ids of calls and media in their results came with its version 3.
+	{at: services{gemini, googleAI}, set: func(q *Quirks) { q.NoGIFs = true }},
+	{models: words{"gemini-1", "gemini-2"}, set: func(q *Quirks) { q.PlainResults = true }},
+	// Vertex AI passes a request on to Anthropic's or Mistral's server as it is.
+	{at: services{vertexRaw}, set: func(q *Quirks) { q.RawPredict = true }},
 
 	// Azure reads a bearer token as one of Entra ID.
 	{at: services{azureOpenAI}, set: func(q *Quirks) { q.KeyHeader = "Api-Key" }},

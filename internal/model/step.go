@@ -31,6 +31,8 @@ type step struct {
 	calls []answeredCall
 	// foreign says that another provider wrote the step.
 	foreign bool
+	// sameModel says that the endpoint's own model wrote it.
+	sameModel bool
 }
 
 type answeredCall struct {
@@ -60,9 +62,9 @@ func (s step) resultMedia() content {
 func (c *Conversation) stepOf(m session.Message) step {
 	ref := c.endpoint.Ref
 	s := step{foreign: m.Model.Provider != "" && m.Model.Provider != ref.Provider}
-	sameModel := m.Model.Provider == ref.Provider && m.Model.ID == ref.ID
+	s.sameModel = m.Model.Provider == ref.Provider && m.Model.ID == ref.ID
 	for _, part := range m.Parts {
-		if !sameModel {
+		if !s.sameModel {
 			part.Native = nil
 			part.Call.Native = ""
 		}

@@ -131,7 +131,7 @@ func (s *stream) end(leftover string, cause error, handle func(string) error) er
 }
 
 func partOfReply(object string) bool {
-	return gjson.Get(object, "choices").Exists() || gjson.Get(object, "type").Exists()
+	return gjson.Get(object, "[choices,candidates,0.candidates,type].0").Exists()
 }
 
 func validJSON(s string) bool {
@@ -215,9 +215,12 @@ func (s *stream) reply(calls []session.Call, usage session.Usage) Reply {
 // finishOf knows every format's reasons, since gateways pass them through.
 func finishOf(reason string) session.Finish {
 	switch strings.ToLower(reason) {
-	case "length", "max_tokens", "model_length", "max_output_tokens", "model_context_window_exceeded", "incomplete":
+	case "length", "max_tokens", "model_length", "max_output_tokens", "model_context_window_exceeded", "incomplete",
+		"continuation":
 		return session.FinishLength
-	case "content_filter", "safety", "refusal", "content_filtered", "guardrail_intervened":
+	case "content_filter", "safety", "refusal", "content_filtered", "guardrail_intervened",
+		"recitation", "blocklist", "prohibited_content", "spii", "model_armor", "language",
+		"image_safety", "image_prohibited_content", "image_recitation":
 		return session.FinishContentFilter
 	case "stop", "eos", "end_turn", "stop_sequence", "completed", "tool_calls", "tool_use", "function_call":
 		return session.FinishStop

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"testing"
 	"testing/iotest"
@@ -100,11 +101,13 @@ func outcome(p Protocol, body io.Reader) string {
 
 const unfinished = "invalid-output true: The provider's reply ended with no finish reason"
 
-var streams = []struct {
+type streamCase struct {
 	name       string
 	protocol   Protocol
 	body, want string
-}{
+}
+
+var streams = []streamCase{
 	{"thinking", Messages, begin(0, `"redacted_thinking","data":"d"`) + begin(1, `"thinking"`) + more(1, "thinking", "h") + more(1, "signature", "s") +
 		more(1, "signature", "2") + begin(2, `"text"`) + more(2, "text", "a") + begin(3, `"thinking"`) + more(3, "signature", "t") + stopFor("end_turn"),
 		`r:{"redactedData":"d"}|r:h{"signature":"s2"}|t:a|r:{"signature":"t"}|stop`},
@@ -163,7 +166,7 @@ var streams = []struct {
 }
 
 func TestStreams(t *testing.T) {
-	for _, tc := range streams {
+	for _, tc := range slices.Concat(streams, geminiStreams) {
 		for _, body := range []io.Reader{strings.NewReader(tc.body), iotest.OneByteReader(strings.NewReader(strings.ReplaceAll(tc.body, "\n\n", "\r\n: hi\r\r")))} {
 			if got := outcome(tc.protocol, body); got != tc.want {
 				t.Errorf("%s in protocol %d:\n got %s\nwant %s", tc.name, tc.protocol, got, tc.want)
@@ -236,7 +239,7 @@ func TestTypedTimeouts(t *testing.T) {
 
 // FuzzDecodeAndReplay also holds that whatever is decoded can be sent back.
 func FuzzDecodeAndReplay(f *testing.F) {
-	for _, tc := range streams {
+	for _, tc := range slices.Concat(streams, geminiStreams) {
 		f.Add(uint8(tc.protocol), tc.body)
 	}
 	f.Fuzz(func(t *testing.T, n uint8, body string) {
