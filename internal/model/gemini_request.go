@@ -109,9 +109,30 @@ func geminiSystem(text string) []byte {
 }
 
 func appendGeminiTool(b []byte, t Tool) []byte {
-	b = appendString(appendString(b, `{"name":`, t.Name), `,"description":`, t.Description)
+	b = appendString(appendString(b, `{"name":`, geminiName(t.Name)), `,"description":`, t.Description)
 	// The older field "parameters" takes only a subset of OpenAPI's schemas.
 	return fmt.Appendf(b, `,"parametersJsonSchema":%s}`, t.Parameters)
+}
+
+// geminiName returns a tool's name on the wire, where it must begin with a letter or an underscore.
+// One that differs from such a name only by underscores also gets one more, so that no two meet.
+func geminiName(tool string) string {
+	if startsOddly(tool) {
+		return "_" + tool
+	}
+	return tool
+}
+
+// toolOfGeminiName is the inverse of geminiName.
+func toolOfGeminiName(name string) string {
+	if startsOddly(name) {
+		return strings.TrimPrefix(name, "_")
+	}
+	return name
+}
+
+func startsOddly(name string) bool {
+	return strings.IndexAny(strings.TrimLeft(name, "_"), "0123456789-") == 0
 }
 
 // startTurn opens a turn of role. Each of its parts ends in a comma, until endTurn.
@@ -199,7 +220,7 @@ func addGeminiResults(h *history, e *Endpoint, s step) {
 // The model's own call gets the id that it came with, or none: a model that gives ids answers
 // with nothing unless it gets them back, and a server that gives none may refuse them.
 func appendCallLabels(b []byte, raw string, e *Endpoint, call answeredCall) []byte {
-	b = appendString(append(b, raw...), `{"name":`, call.tool)
+	b = appendString(append(b, raw...), `{"name":`, geminiName(call.tool))
 	id := call.id
 	if given := nativeField(call.native, "functionCallId"); given.Type == gjson.String {
 		id = given.Str

@@ -93,7 +93,11 @@ func (d *geminiDecoder) call(f gjson.Result, signature string) error {
 	if len(d.calls) == maxCalls {
 		return tooManyCalls()
 	}
-	c := &call{id: clip(f.Get("id").Str, maxLabel), name: clip(f.Get("name").Str, maxLabel), arguments: []byte("{}")}
+	c := &call{
+		id:        clip(f.Get("id").Str, maxLabel),
+		name:      toolOfGeminiName(clip(f.Get("name").Str, maxLabel)),
+		arguments: []byte("{}"),
+	}
 	if args := f.Get("args"); args.Type != gjson.Null {
 		c.arguments = []byte(args.Raw)
 	}

@@ -33,6 +33,8 @@ var geminiStreams = []streamCase{
 		`a f {"x":1}{"functionCallId":"a","thoughtSignature":"s"}|? g {}{}|tool-calls`},
 	{"equal calls without ids", Gemini, geminiParts(`{"functionCall":{"id":null,"name":"f","args":null}},{"functionCall":{"name":"f","args":{}}}`) + geminiEnd("STOP"),
 		`? f {}{"functionCallId":""}|? f {}{"functionCallId":""}|tool-calls`},
+	{"odd names", Gemini, geminiParts(`{"functionCall":{"name":"_1f"}},{"functionCall":{"name":"__1f"}},{"functionCall":{"name":"_f"}}`) + geminiEnd("STOP"),
+		`? 1f {}{"functionCallId":""}|? _1f {}{"functionCallId":""}|? _f {}{"functionCallId":""}|tool-calls`},
 	{"other parts", Gemini, geminiParts(`{"inlineData":{"data":"AA=="}},{"executableCode":{}},{"text":"a","thought":null}`) + geminiEnd("STOP"), "t:a|stop"},
 	{"a list", Gemini, "[" + geminiChunk(`{"text":"a"}`, "") + ",\n" + geminiChunk(`{"text":"b"}`, `,"finishReason":"STOP"`) + "]", "t:ab|stop"},
 	{"no content", Gemini, event(`{"candidates":[{"finishReason":"STOP"}]}`), "stop"},
@@ -121,12 +123,15 @@ func TestGeminiSettings(t *testing.T) {
 	p.APIKey, p.MaxOutput = "key", 9
 	p.Body = map[string]json.RawMessage{"generationConfig": []byte(`{"temperature":2,"topK":3}`), "labels": []byte(`{}`)}
 	req, _ := p.step(t, &Prompt{
-		Tools: []Tool{{Name: "f"}}, NoCalls: true,
+		Tools: []Tool{{Name: "1f"}, {Name: "_1f"}, {Name: "_f"}}, NoCalls: true,
 		Body: map[string]json.RawMessage{"temperature": []byte("1"), "top_p": []byte("0.5")},
 	}, user("hi"))
 	got := gjson.GetBytes(req.Body, "[generationConfig,toolConfig.functionCallingConfig.mode,labels]").Raw
 	if got != `[{"maxOutputTokens":9,"temperature":1,"topK":3,"topP":0.5},"NONE",{}]` || req.Header.Get("X-Goog-Api-Key") != "key" {
 		t.Errorf("got %s and %v", got, req.Header)
+	}
+	if got := strings.Join(req.Tools, " "); got != "_1f __1f _f" {
+		t.Errorf("got the tools %s", got)
 	}
 }
 
