@@ -1,0 +1,223 @@
+package match
+
+import (
+	"fmt"
+	"iter"
+	"regexp"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+)
+
+const (
+	// maxProbeBytes is how much of old is used to look for its like.
+	maxProbeBytes = 16 << 10
+	// maxUses bounds the lines of old that one trigram counts for, and so the work for a byte.
+	maxUses = 4
+	// minLikeness is the share of old's trigrams that the closest lines must have.
+	minLikeness = 0.25
+	// maxShownLines bounds [Miss.Lines].
+	maxShownLines = 20
+	// maxQuotedBytes bounds each side of a difference that is quoted.
+	maxQuotedBytes = 60
+)
+
+// A Miss is the part of a text that is most like one that it does not hold.
+type Miss struct {
+	// First is the number of the first of Lines, counting from 1.
+	First int
+	Lines []string
+	// Difference is a sentence on the first line that differs.
+	Difference string
+}
+
+// Closest returns the lines of text that are most like old, or false if none is like it.
+func Closest(text, old string) (Miss, bool) {
+	wanted := strings.Split(strings.TrimSuffix(old, "\n"), "\n")
+	start, ok := align(text, old[:min(len(old), maxProbeBytes)])
+	if !ok {
+		return Miss{}, false
+	}
+	miss := Miss{First: max(start, 0) + 1}
+	if start < 0 {
+		miss.Difference = "oldString begins before the start of the file."
+	}
+	i := -start - 1 // the index in wanted of the text's current line
+	after := 0      // the lines that follow the difference
+	for line := range strings.Lines(text) {
+		i++
+		if i < 0 {
+			continue
+		}
+		if i >= len(wanted) || (len(miss.Lines) == maxShownLines && after >= maxShownLines/2) {
+			break
+		}
+		line = strings.TrimSuffix(line, "\n")
+		if miss.Difference != "" {
+			after++
+		} else if !fitsLine(line, wanted[i], i == 0, i == len(wanted)-1 && !strings.HasSuffix(old, "\n")) {
+			miss.Difference = fmt.Sprintf("Line %d %s.", start+i+1, difference(Fold(line), Fold(wanted[i])))
+		}
+		miss.Lines = append(miss.Lines, line)
+		if len(miss.Lines) > maxShownLines {
+			miss.Lines = miss.Lines[1:]
+			miss.First++
+		}
+	}
+	if miss.Difference == "" && i < len(wanted)-1 {
+		miss.Difference = "oldString goes on past the end of the file."
+	}
+	return miss, true
+}
+
+// A gram is a trigram of old.
+type gram struct {
+	lines []int // of old, that have it
+	seen  int   // the latest line of the text that has it, counting from 1
+}
+
+// align returns the index of the text's line at which old fits best, which may be negative.
+// Each trigram that a line shares with a line of old votes for the start that pairs the two.
+func align(text, old string) (start int, ok bool) {
+	grams := map[uint32]*gram{}
+	var sizes []int
+	total := 0
+	for line := range strings.Lines(old) {
+		for key := range trigrams(line) {
+			g := grams[key]
+			if g == nil {
+				g = &gram{}
+				grams[key] = g
+			}
+			if n := len(g.lines); n == 0 || (n < maxUses && g.lines[n-1] != len(sizes)) {
+				g.lines = append(g.lines, len(sizes))
+				total++
+			}
+		}
+		sizes = append(sizes, len(strings.TrimSpace(line)))
+	}
+	votes := make([]float32, strings.Count(text, "\n")+len(sizes)+2)
+	best, number := 0, 0
+	for line := range strings.Lines(text) {
+		number++
+		size := len(strings.TrimSpace(line))
+		for key := range trigrams(line) {
+			g := grams[key]
+			if g == nil || g.seen == number {
+				continue
+			}
+			g.seen = number
+			for _, i := range g.lines {
+				at := number - i + len(sizes)
+				// A very long line has most trigrams by chance, so a like length counts too.
+				votes[at] += 0.5 + 0.5*float32(min(size, sizes[i])+1)/float32(max(size, sizes[i])+1)
+				if votes[at] > votes[best] {
+					best = at
+				}
+			}
+		}
+	}
+	return best - len(sizes) - 1, total > 0 && votes[best] >= minLikeness*float32(total)
+}
+
+// trigrams yields each byte of a line with the two before it, ignoring blanks and case.
+func trigrams(line string) iter.Seq[uint32] {
+	return func(yield func(uint32) bool) {
+		var key uint32
+		for i := range len(line) {
+			b := line[i]
+			if b <= ' ' {
+				continue
+			}
+			if 'A' <= b && b <= 'Z' {
+				b += 'a' - 'A'
+			}
+			key = (key<<8 | uint32(b)) & 0xFFFFFF
+			if !yield(key) {
+				return
+			}
+		}
+	}
+}
+
+// fitsLine reports whether a line of old, which may start or end inside the text's, matches that.
+func fitsLine(line, wanted string, openStart, openEnd bool) bool {
+	line, wanted = Fold(line), Fold(wanted)
+	switch {
+	case openStart && openEnd:
+		return strings.Contains(line, wanted)
+	case openStart:
+		return strings.HasSuffix(line, wanted)
+	case openEnd:
+		return strings.HasPrefix(line, wanted)
+	}
+	return line == wanted
+}
+
+// lineNumber matches what read, and the tools of other agents, put before a line.
+var lineNumber = regexp.MustCompile(`^\s*\d+(: ?|\t|\| ?|→)`)
+
+// difference says how line differs from wanted, as the rest of a sentence.
+func difference(line, wanted string) string {
+	body, wantedBody := strings.TrimLeft(line, " \t"), strings.TrimLeft(wanted, " \t")
+	unspaced := func(s string) string { return strings.Join(strings.FieldsFunc(s, unicode.IsSpace), "") }
+	switch {
+	case lineNumber.MatchString(wanted) && !lineNumber.MatchString(line):
+		return "does not begin with a line number; leave those out of oldString and newString"
+	case wantedBody != "" && strings.HasPrefix(body, wantedBody) && indentation(line) != indentation(wanted):
+		return fmt.Sprintf("is indented with %s, but oldString has %s", indentation(line), indentation(wanted))
+	case body == "":
+		return "is empty, but not in oldString"
+	case wantedBody == "":
+		return "is not empty, as it is in oldString"
+	}
+	kind := "differs"
+	if strings.Contains(unspaced(body), unspaced(wantedBody)) && !strings.Contains(body, wantedBody) {
+		kind = "differs in its spaces or tabs"
+	} else if strings.EqualFold(body, wantedBody) {
+		kind = "differs in case"
+	}
+	has, wants := firstDifference(body, wantedBody)
+	return fmt.Sprintf("%s: the file has %q where oldString has %q", kind, has, wants)
+}
+
+func indentation(line string) string {
+	blanks := line[:len(line)-len(strings.TrimLeft(line, " \t"))]
+	tabs := strings.Count(blanks, "\t")
+	spaces := len(blanks) - tabs
+	switch {
+	case blanks == "":
+		return "no blanks"
+	case tabs == 0:
+		return counted(spaces, "space")
+	case spaces == 0:
+		return counted(tabs, "tab")
+	}
+	return fmt.Sprintf("%s and %s (%.40q)", counted(tabs, "tab"), counted(spaces, "space"), blanks)
+}
+
+func counted(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return fmt.Sprintf("%d %s", n, noun)
+}
+
+// firstDifference returns both texts from a little before the place where they part. wanted
+// may begin inside line.
+func firstDifference(line, wanted string) (has, wants string) {
+	const lead = maxQuotedBytes / 4
+	if i := strings.Index(line, wanted[:min(len(wanted), lead)]); i > 0 && line[i:] != wanted {
+		line = line[i:]
+	}
+	same := 0
+	for same < min(len(line), len(wanted)) && line[same] == wanted[same] {
+		same++
+	}
+	from := max(0, same-lead)
+	for from > 0 && !utf8.RuneStart(line[from]) {
+		from--
+	}
+	quoted := func(s string) string { return strings.ToValidUTF8(s[from:min(len(s), from+maxQuotedBytes)], "") }
+	return quoted(line), quoted(wanted)
+}

@@ -1,0 +1,175 @@
+package repair
+
+import (
+	"bytes"
+	"encoding/json"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/tidwall/gjson"
+)
+
+// A member is one key of an object with its value.
+type member struct {
+	key, rawKey string
+	value       gjson.Result
+}
+
+// membersOf returns an object's members in order, also those whose key is repeated.
+func membersOf(object gjson.Result) (members []member) {
+	if !object.IsObject() {
+		return nil
+	}
+	for key, value := range object.ForEach {
+		members = append(members, member{key.Str, key.Raw, value})
+	}
+	return members
+}
+
+// object repairs the keys and values of an object.
+func (p *pass) object(s schema, object gjson.Result, depth int) string {
+	sent := membersOf(object)
+	// meant holds the members under their real names, but a key that is in conflict keeps its own.
+	meant := make([]member, len(sent))
+	values := map[string]string{}
+	conflicts := map[string]bool{}
+	for i, m := range sent {
+		meant[i] = p.member(s, m, object, depth)
+		key, raw := meant[i].key, meant[i].value.Raw
+		if raw != "" {
+			conflicts[key] = conflicts[key] || (values[key] != "" && values[key] != raw)
+			values[key] = raw
+		}
+	}
+	var parts []string
+	changed := false
+	written := map[string]bool{}
+	for i, m := range meant {
+		switch {
+		case m.value.Raw == "" || written[m.key]:
+			changed = true
+			continue
+		case conflicts[m.key]:
+			m = sent[i]
+		default:
+			written[m.key] = true
+		}
+		changed = changed || m.key != sent[i].key || m.value.Raw != sent[i].value.Raw
+		parts = append(parts, m.rawKey+":"+m.value.Raw)
+	}
+	if !changed {
+		return object.Raw
+	}
+	return "{" + strings.Join(parts, ",") + "}"
+}
+
+// member returns m as it was meant. Its value is empty if it stands for no value at all.
+func (p *pass) member(s schema, m member, object gjson.Result, depth int) member {
+	name := p.property(s, m.key, depth)
+	if name == "" {
+		if s["additionalProperties"] == false && !s.invitesOtherKeys() && m.value.Type == gjson.Null {
+			return member{}
+		}
+		if s["patternProperties"] == nil {
+			m.value = gjson.Parse(p.value(s.child("additionalProperties"), m.value, depth+1))
+		}
+		return m
+	}
+	property := s.child("properties").child(name)
+	renamed := name != m.key
+	if (renamed || !s.requires(name)) && p.standsForNothing(property, m.value) {
+		return member{}
+	}
+	value := gjson.Parse(p.value(property, p.idiom(name, property, m.value, object), depth+1))
+	if renamed && slices.Contains(opposites[fold(name)], fold(m.key)) {
+		if !value.IsBool() {
+			return m
+		}
+		value = gjson.Parse(strconv.FormatBool(!value.Bool()))
+	}
+	if renamed {
+		m.key, m.rawKey = name, quote(name)
+	}
+	m.value = value
+	return m
+}
+
+// property returns the one property of s that a key stands for, or "".
+func (p *pass) property(s schema, key string, depth int) string {
+	properties := s.child("properties")
+	if _, ok := properties[key]; ok {
+		return key
+	}
+	p.steps += len(properties)
+	if p.steps > maxSteps {
+		return ""
+	}
+	key = fold(key)
+	var spelled, synonyms []string
+	for name := range properties {
+		switch {
+		case s.invitesOtherKeys() && !s.requires(name):
+		case key != "" && fold(name) == key:
+			spelled = append(spelled, name)
+		case areSynonyms(fold(name), key), depth == 0 && slices.Contains(builtinParameters[p.tool][name], key):
+			synonyms = append(synonyms, name)
+		}
+	}
+	if len(spelled) == 0 {
+		spelled = synonyms
+	}
+	if len(spelled) != 1 {
+		return ""
+	}
+	return spelled[0]
+}
+
+// standsForNothing reports whether value is a placeholder that the schema does not allow.
+// Models fill parameters with those if they think that all are required.
+func (p *pass) standsForNothing(s schema, value gjson.Result) bool {
+	placeholder := slices.Contains([]string{"null", `""`, `"null"`, `"None"`, "{}", "[]"}, value.Raw)
+	return placeholder && !slices.ContainsFunc(p.alternatives(s, 0), func(s schema) bool { return s.allows(value) })
+}
+
+// idiom returns the string that a list or an object stands for in a parameter that is known
+// by its name, or else value. In other text, it could as well be the text itself.
+func (p *pass) idiom(name string, s schema, value, object gjson.Result) gjson.Result {
+	if value.Type != gjson.JSON || s["type"] != "string" {
+		return value
+	}
+	if p.tool == "write" && name == "content" && p.namesJSONFile(object) {
+		// A server that parses a model's markup takes the text of a JSON file for a value.
+		var text bytes.Buffer
+		_ = json.Indent(&text, []byte(value.Raw), "", "  ") // It has been parsed.
+		return gjson.Parse(quote(text.String() + "\n"))
+	}
+	if !value.IsArray() || !slices.Contains(singleValued, fold(name)) {
+		return value
+	}
+	items := value.Array()
+	switch {
+	case len(items) == 1 && items[0].Type == gjson.String:
+		return items[0]
+	case p.tool == "shell" && name == "command" && len(items) == 3 && items[2].Type == gjson.String:
+		if slices.Contains(shellInvocations, items[0].Str+" "+items[1].Str) {
+			return items[2]
+		}
+	}
+	return value
+}
+
+func (p *pass) namesJSONFile(object gjson.Result) bool {
+	return slices.ContainsFunc(membersOf(object), func(m member) bool {
+		return p.property(p.top(), m.key, 0) == "path" && strings.HasSuffix(m.value.Str, ".json")
+	})
+}
+
+// quote returns text as a JSON string that a model reads easily: "<" and "&" stay as they are.
+func quote(text string) string {
+	var b strings.Builder
+	encoder := json.NewEncoder(&b)
+	encoder.SetEscapeHTML(false)
+	_ = encoder.Encode(text) // A string always encodes.
+	return strings.TrimSuffix(b.String(), "\n")
+}
