@@ -61,7 +61,7 @@ type ToolCall struct {
 //
 // that gives the tool's Resource.
 func NewTool[In any](name, description string, run func(context.Context, ToolCall, In) (string, error)) Tool {
-	input, err := tool.InputOf[In]()
+	input, err := tool.InputOf[In](name)
 	if err != nil || run == nil {
 		return Tool{Name: name, err: err}
 	}
@@ -70,14 +70,14 @@ func NewTool[In any](name, description string, run func(context.Context, ToolCal
 		Description: description,
 		Parameters:  input.Schema,
 		Run: func(ctx context.Context, call ToolCall) (string, error) {
-			in, err := input.Decode(name, call.Input)
+			in, err := input.Decode(call.Input)
 			if err != nil {
 				return "", err
 			}
 			return run(ctx, call, in)
 		},
 		Resource: func(call ToolCall) (string, error) {
-			in, err := input.Decode(name, call.Input)
+			in, err := input.Decode(call.Input)
 			if err != nil {
 				return "", err
 			}

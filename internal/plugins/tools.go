@@ -57,7 +57,7 @@ func (l *Location) adoptTools(e *plugin.Tools, own []tool.Tool) (tools []tool.To
 		if t.Execute == nil {
 			adopted = own[slices.Index(known, name)]
 		} else {
-			adopted.Plan = l.planner(adopted.Action, t)
+			adopted.Plan = l.planner(name, adopted.Action, t)
 		}
 		adopted.Description = t.Description
 		adopted.Parameters = t.Input
@@ -66,12 +66,13 @@ func (l *Location) adoptTools(e *plugin.Tools, own []tool.Tool) (tools []tool.To
 	return tools
 }
 
-func (l *Location) planner(action string, t plugin.Tool) func(*tool.Env, json.RawMessage) (*tool.Plan, error) {
+func (l *Location) planner(name, action string, t plugin.Tool) func(*tool.Env, json.RawMessage) (*tool.Plan, error) {
 	inputSchema, _ := compileSchema(t.Input) // Both have been checked.
 	outputSchema, _ := compileSchema(t.Output)
+	checker := tool.NewChecker(name, t.Input, inputSchema.resolved)
 	return func(env *tool.Env, input json.RawMessage) (*tool.Plan, error) {
-		if err := inputSchema.check(input); err != nil {
-			return nil, fmt.Errorf("the input does not fit the tool's schema: %w", err)
+		if err := checker.Check(input); err != nil {
+			return nil, err
 		}
 		call := plugin.ToolCall{
 			Call:  plugin.Call{SessionID: env.Session, Agent: env.Agent, MessageID: env.Message, ID: env.Call},

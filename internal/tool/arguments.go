@@ -2,33 +2,26 @@ package tool
 
 import (
 	"encoding/json"
-	"fmt"
-	"regexp"
-	"strings"
 
 	"github.com/google/jsonschema-go/jsonschema"
 )
 
-const (
-	// maxInteger keeps an integer argument exact as a float64, and lets a
-	// count of milliseconds become a time.Duration without overflow.
-	maxInteger = 1 << 40
-	// maxProblemBytes bounds the description of a bad argument, which quotes its value.
-	maxProblemBytes = 400
-)
+// maxInteger keeps an integer argument exact as a float64, and lets a
+// count of milliseconds become a time.Duration without overflow.
+const maxInteger = 1 << 40
 
 // An argumentSchema checks and decodes a tool's input. Unknown keys are ignored, and
 // a null counts as absent, since models send both.
-type argumentSchema struct{ resolved *jsonschema.Resolved }
+type argumentSchema struct{ Checker }
 
-func compileArguments(parameters json.RawMessage) (argumentSchema, error) {
+func compileArguments(tool string, parameters json.RawMessage) (argumentSchema, error) {
 	var schema jsonschema.Schema
 	if err := json.Unmarshal(parameters, &schema); err != nil {
 		return argumentSchema{}, err
 	}
 	boundIntegers(&schema)
 	resolved, err := schema.Resolve(nil)
-	return argumentSchema{resolved}, err
+	return argumentSchema{NewChecker(tool, parameters, resolved)}, err
 }
 
 // boundIntegers gives maxInteger to the integers that have no maximum.
@@ -45,15 +38,15 @@ func boundIntegers(schema *jsonschema.Schema) {
 	}
 }
 
-// decode fills args, a pointer, from input if that matches the schema.
+// decode fills args, a pointer, from input if that matches the schema. Its error is written for the model.
 func (s argumentSchema) decode(input json.RawMessage, args any) error {
 	var value any
 	if err := json.Unmarshal(input, &value); err != nil {
-		return err
+		return s.invalid(err.Error())
 	}
 	dropIgnoredKeys(s.resolved.Schema(), value)
-	if err := s.resolved.Validate(value); err != nil {
-		return describeProblem(err)
+	if err := s.check(input, value); err != nil {
+		return err
 	}
 	// Decoding value rather than input leaves out the dropped keys, which
 	// encoding/json would match regardless of case, and turns 5.0 into 5.
@@ -87,35 +80,4 @@ func dropIgnoredKeys(schema *jsonschema.Schema, value any) {
 			dropIgnoredKeys(property, member)
 		}
 	}
-}
-
-var (
-	// schemaPath matches the prefixes of the validator's errors, one for each level
-	// of the schema. Its group is the innermost level.
-	schemaPath   = regexp.MustCompile(`^(?:validating (\S+): )+`)
-	argumentPath = strings.NewReplacer("/properties/", ".", "/items", "[]")
-	// brokenBound matches an error about a whole number's range, which the validator
-	// spells as in "minimum: -1/1 is less than 0.000000".
-	brokenBound = regexp.MustCompile(`^(\w+imum: -?\d+)/1( .* -?\d+)\.0+$`)
-)
-
-// describeProblem shortens the validator's error to the argument and its problem.
-func describeProblem(err error) error {
-	match := schemaPath.FindStringSubmatch(err.Error())
-	if match == nil {
-		return err
-	}
-	argument := strings.TrimPrefix(argumentPath.Replace(match[1]), ".")
-	if match[1] == "root" {
-		argument = "arguments"
-	}
-	problem := strings.TrimPrefix(err.Error(), match[0])
-	problem = strings.Replace(problem, "<invalid reflect.Value>", "null", 1)
-	problem = brokenBound.ReplaceAllString(problem, "$1$2")
-	if len(problem) > maxProblemBytes {
-		// What was expected comes after the value.
-		const half = maxProblemBytes / 2
-		problem = strings.ToValidUTF8(problem[:half]+"…"+problem[len(problem)-half:], "")
-	}
-	return fmt.Errorf("%s: %s", argument, problem)
 }

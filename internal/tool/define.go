@@ -11,7 +11,7 @@ import (
 // define completes t with a Plan that checks the input against t.Parameters,
 // decodes it into a T and passes that to plan.
 func define[T any](t Tool, plan func(env *Env, args T) (*Plan, error)) Tool {
-	schema, err := compileArguments(t.Parameters)
+	schema, err := compileArguments(t.Name, t.Parameters)
 	if err != nil {
 		panic(fmt.Sprintf("parameters of tool %s: %v", t.Name, err))
 	}
@@ -21,7 +21,7 @@ func define[T any](t Tool, plan func(env *Env, args T) (*Plan, error)) Tool {
 	t.Plan = func(env *Env, input json.RawMessage) (*Plan, error) {
 		var args T
 		if err := schema.decode(input, &args); err != nil {
-			return nil, invalidArguments(t.Name, err)
+			return nil, err
 		}
 		return plan(env, args)
 	}

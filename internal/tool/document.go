@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"strings"
 	"unicode/utf8"
 
@@ -47,32 +48,30 @@ func newDocument(raw []byte) (*document, error) {
 	if isBinary([]byte(decoded[:min(len(decoded), binaryProbeBytes)])) {
 		return nil, errBinary
 	}
-	shown := strings.ReplaceAll(strings.ToValidUTF8(decoded, "\uFFFD"), "\r\n", "\n")
-	return &document{raw: raw, decoded: decoded, text: shown}, nil
+	return &document{raw: raw, decoded: decoded, text: shownText(decoded)}, nil
 }
 
-// replace returns the file's bytes with each old in its text changed to new.
-func (d *document) replace(ctx context.Context, old, new string) ([]byte, error) {
-	edits := narrowEdits(old, new)
-	if err := d.checkEncodable(edits); err != nil {
-		return nil, err
-	}
+func shownText(decoded string) string {
+	return strings.ReplaceAll(strings.ToValidUTF8(decoded, "\uFFFD"), "\r\n", "\n")
+}
+
+// apply returns the file's bytes after edits of its text, which must be in order.
+func (d *document) apply(ctx context.Context, edits iter.Seq[linediff.Edit]) ([]byte, error) {
 	firstLine, _, hasEnding := strings.Cut(d.decoded, "\n")
 	c := cursor{
 		out:  text.NewSplicer(d.raw),
 		rest: d.decoded,
 		crlf: hasEnding && strings.HasSuffix(firstLine, "\r"),
 	}
-	for at := 0; ; at += len(old) {
-		i := strings.Index(d.text[at:], old)
-		if i < 0 {
-			return c.out.Finish(), nil
+	// The encoding of a file that cannot be decoded whole is unknown, so only ASCII is safe to add.
+	onlyASCII := strings.ContainsRune(d.text, utf8.RuneError) && !text.Valid(d.raw)
+	for e := range edits {
+		if i := strings.IndexFunc(e.New, isNotASCII); onlyASCII && i >= 0 {
+			char, _ := utf8.DecodeRuneInString(e.New[i:])
+			return nil, undecodableError(char)
 		}
-		at += i
-		for _, e := range edits {
-			c.keepUntil(at + e.Start)
-			c.replaceUntil(at+e.End, e.New)
-		}
+		c.keepUntil(e.Start)
+		c.replaceUntil(e.End, e.New)
 		if c.out.Len() > maxFileBytes {
 			return nil, errTooLarge
 		}
@@ -80,55 +79,10 @@ func (d *document) replace(ctx context.Context, old, new string) ([]byte, error)
 			return nil, err
 		}
 	}
+	return c.out.Finish(), nil
 }
 
-// checkEncodable allows only ASCII to be added to a file that cannot be decoded whole.
-func (d *document) checkEncodable(edits []linediff.Edit) error {
-	if !strings.ContainsRune(d.text, utf8.RuneError) || text.Valid(d.raw) {
-		return nil
-	}
-	for _, e := range edits {
-		for _, char := range e.New {
-			if char >= utf8.RuneSelf {
-				return undecodableError(char)
-			}
-		}
-	}
-	return nil
-}
-
-// narrowEdits turns old into new while touching little: models repeat unchanged
-// lines for context, and those must keep their bytes.
-func narrowEdits(old, new string) []linediff.Edit {
-	edits := linediff.Compare(old, new).Edits
-	for i := range edits {
-		e := &edits[i]
-		head, tail := commonEnds(old[e.Start:e.End], e.New)
-		e.Start += head
-		e.End -= tail
-		e.New = e.New[head : len(e.New)-tail]
-	}
-	return edits
-}
-
-// commonEnds returns how many bytes of whole characters a and b share at their
-// start, and then at their end.
-func commonEnds(a, b string) (head, tail int) {
-	shortest := min(len(a), len(b))
-	for head < shortest && a[head] == b[head] {
-		head++
-	}
-	for head < shortest && !utf8.RuneStart(a[head]) {
-		head--
-	}
-	for tail < shortest-head && a[len(a)-1-tail] == b[len(b)-1-tail] {
-		tail++
-	}
-	for tail > 0 && !utf8.RuneStart(a[len(a)-tail]) {
-		tail--
-	}
-	return head, tail
-}
+func isNotASCII(char rune) bool { return char >= utf8.RuneSelf }
 
 // A cursor moves through a document's text and its decoded form in step.
 type cursor struct {

@@ -1,12 +1,16 @@
 package tool
 
 import (
+	"bytes"
 	"context"
 	_ "embed"
+	"errors"
 	"fmt"
 	"strings"
 
 	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/base/text"
+	"github.com/troupe/troupe/internal/tool/match"
 	"github.com/troupe/troupe/internal/workspace/linediff"
 )
 
@@ -63,64 +67,67 @@ func planEdit(env *Env, args editArgs) (*Plan, error) {
 	read := t.readAccess()
 	read.Implied = true
 	return &Plan{
-		Access:  append(t.editAccess(), read),
-		Preview: func(_ context.Context, p *session.Preview) (string, error) { return previewEdit(t, args, p), nil },
-		Writes:  t.real,
-		Run:     func(ctx context.Context) (session.Result, error) { return runEdit(ctx, env, t, args) },
+		Access: append(t.editAccess(), read),
+		Preview: func(ctx context.Context, p *session.Preview) (string, error) {
+			return previewEdit(ctx, t, args, p), nil
+		},
+		Writes: t.real,
+		Run:    func(ctx context.Context) (session.Result, error) { return runEdit(ctx, env, t, args) },
 	}, nil
 }
 
 func runEdit(ctx context.Context, env *Env, t *target, args editArgs) (session.Result, error) {
-	var before string
-	var count int
+	var r revision
 	err := env.change(ctx, t, func(now *target) ([]byte, error) {
-		doc, err := loadDocument(now)
+		raw, err := now.load()
 		if err != nil {
-			return nil, err
+			return nil, env.withSuggestions(ctx, now, err)
 		}
-		before = doc.text
-		if count, err = countMatches(t.name(), before, args); err != nil {
-			return nil, err
-		}
-		raw, err := doc.replace(ctx, args.Old, args.New)
-		return raw, fileError(t.name(), err)
+		r, err = revise(ctx, t.name(), raw, args)
+		return r.raw, err
 	})
+	if errors.Is(err, errNoMatch) {
+		err = env.missError(ctx, t, r.before, args)
+	}
 	if err != nil {
 		return session.Result{}, err
 	}
 	noun := "replacements"
-	if count == 1 {
+	if r.found.Count == 1 {
 		noun = "replacement"
 	}
-	diff, cut := linediff.Text(t.name(), before, strings.ReplaceAll(before, args.Old, args.New), maxPatch)
-	summary := fmt.Sprintf("Edited %s (%d %s)", t.name(), count, noun)
+	diff, cut := linediff.Text(t.name(), r.before, r.after(), maxPatch)
+	summary := fmt.Sprintf("Edited %s (%d %s)", t.name(), r.found.Count, noun)
 	return textResult(summary, editMetadata{Files: []session.FileDiff{diff}, Truncated: cut})
 }
 
-func loadDocument(t *target) (*document, error) {
-	raw, err := t.load()
-	if err != nil {
-		return nil, err
-	}
-	doc, err := newDocument(raw)
-	return doc, fileError(t.name(), err)
+// A revision is what an edit makes of a file. The preview and the edit both come from it.
+type revision struct {
+	before string
+	found  *match.Matches
+	raw    []byte
 }
 
-func countMatches(name, text string, args editArgs) (int, error) {
-	count := strings.Count(text, args.Old)
-	if count == 1 && !args.All {
-		// Count skips overlapping matches, which are ambiguous too.
-		if strings.Index(text, args.Old) != strings.LastIndex(text, args.Old) {
-			count++
-		}
+func (r revision) after() string { return shownText(text.Decode(r.raw)) }
+
+var errNoMatch = errors.New("oldString is not in the file")
+
+// revise applies an edit to a file's bytes. With errNoMatch, it still returns the text before.
+func revise(ctx context.Context, name string, raw []byte, args editArgs) (revision, error) {
+	doc, err := newDocument(raw)
+	if err != nil {
+		return revision{}, fileError(name, err)
 	}
+	r := revision{before: doc.text, found: match.Find(doc.text, args.Old)}
 	switch {
-	case count == 0:
-		return 0, failf("Could not find oldString in %s. "+
-			"It must match exactly, including whitespace and indentation.", name)
-	case count > 1 && !args.All:
-		return 0, failf("Found %d matches for oldString, but expected exactly one. "+
-			"Include more of the lines around it, or set replaceAll to change them all.", count)
+	case r.found.Count == 0:
+		return r, errNoMatch
+	case r.found.Ambiguous && !args.All:
+		return r, ambiguityError(r.found)
 	}
-	return count, nil
+	r.raw, err = doc.apply(ctx, r.found.Edits(args.New))
+	if err == nil && bytes.Equal(r.raw, raw) {
+		return r, failf("%s already has newString, on line %d, so there is nothing to change.", name, r.found.Lines[0])
+	}
+	return r, fileError(name, err)
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/base/text"
+	"github.com/troupe/troupe/internal/tool/match"
 )
 
 const (
@@ -51,6 +52,9 @@ func TestEditKeepsEveryOtherByte(t *testing.T) {
 		"UTF-16LE":          {inUTF16(utf16LE, "😀a\r\nb"), "a\nb", "é\n😁\n", inUTF16(utf16LE, "😀é\r\n😁\r\n")},
 		"UTF-16BE":          {inUTF16(utf16BE, "a\nb\n"), "b", "c", inUTF16(utf16BE, "a\nc\n")},
 		"broken UTF-16":     {"\xff\xfe\x00\xd8a\x00!", "a", "b", "\xff\xfe\x00\xd8b\x00!"},
+		"loose, with CRLF":  {"\uFEFF“a” \r\nb\t\r\n", "\"a\"\nb", "\"x\"\ny\nb", "\uFEFF“x” \r\ny\r\nb\t\r\n"},
+		"loose, in UTF-16":  {inUTF16(utf16LE, "it’s a \r\nb"), "it's a\n", "it's c\n", inUTF16(utf16LE, "it’s c \r\nb")},
+		"loose, in Latin-1": {"\xe9 a \nb\n", "\uFFFD a\nb", "\uFFFD x\nb", "\xe9 x \nb\n"},
 		"dollars":           {"a", "a", "$0 $&", "$0 $&"},
 	} {
 		f.put("a", tc.file)
@@ -82,6 +86,39 @@ func TestEditRefusals(t *testing.T) {
 	f.fails(edit(), onFile("."), "is a directory")
 	if got := f.get("a"); got != content {
 		t.Errorf("a refused edit left %.100q", got)
+	}
+}
+
+func TestEditExplainsAMiss(t *testing.T) {
+	const content = "func a() {\n\treturn theFirstValue\n}\n\nfunc b() {\n\treturn “second”\n}\n"
+	f := newFixture(t, map[string]string{"a": content})
+	spaced := replacing("func a() {\n    return theFirstValue", "x")
+	f.fails(edit(), spaced, "The closest lines are:\n1: func a() {\n2: \treturn theFirstValue\n"+
+		"Line 2 is indented with 1 tab, but oldString has 4 spaces.")
+	f.fails(edit(), replacing("return", "x"), "Found 2 matches for oldString, on lines 2, 6, but")
+	f.fails(edit(), replacing("return theOldValue", "return theFirstValue"), "may have been made")
+	f.fails(edit(), replacing(`"second"`, "“second”"), "already has newString, on line 6")
+	f.fails(edit(), replacing("SELECT 1", "x"), "No lines are like it")
+	if got := f.get("a"); got != content {
+		t.Errorf("a refused edit left %q", got)
+	}
+	f.rules("ask read a")
+	if _, err := f.call(t.Context(), edit(), spaced); err == nil || strings.Contains(err.Error(), "theFirstValue") {
+		t.Errorf("a file that needs approval to be read gave: %v", err)
+	}
+}
+
+func TestEditPreviewShowsWhatIsWritten(t *testing.T) {
+	f := newFixture(t, map[string]string{"a": "say “a” \nend\n"})
+	plan, err := f.plan(edit(), replacing("say \"a\"\nend", "say \"b\"\nend"))
+	f.must(err)
+	var p session.Preview
+	_, err = plan.Preview(t.Context(), &p)
+	f.must(err)
+	_, err = plan.Run(t.Context())
+	f.must(err)
+	if !strings.HasSuffix(p.Files[0].Patch, "\n-say “a” \n+say “b” \n end\n") || f.get("a") != "say “b” \nend\n" {
+		t.Errorf("shown %q, written %q", p.Files[0].Patch, f.get("a"))
 	}
 }
 
@@ -152,13 +189,14 @@ func FuzzReplace(f *testing.F) {
 		if err != nil || old == "" || !strings.Contains(doc.text, old) {
 			return
 		}
-		if same, err := doc.replace(t.Context(), old, old); err != nil || string(same) != string(raw) {
+		found := match.Find(doc.text, old)
+		if same, err := doc.apply(t.Context(), found.Edits(old)); err != nil || string(same) != string(raw) {
 			t.Fatalf("replacing %q with itself gave %q, %v", old, same, err)
 		}
 		// Malformed bytes or a lone CR can join with their new neighbours.
 		want := strings.ReplaceAll(doc.text, old, new)
 		plain := text.Valid(raw) && !strings.ContainsAny(want, "\r\uFEFF")
-		got, err := doc.replace(t.Context(), old, new)
+		got, err := doc.apply(t.Context(), found.Edits(new))
 		if err == nil && plain && strings.ReplaceAll(text.Decode(got), "\r\n", "\n") != want {
 			t.Fatalf("got %q, want %q", got, want)
 		}

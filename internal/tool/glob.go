@@ -55,7 +55,7 @@ func planGlob(env *Env, args globArgs) (*Plan, error) {
 	if !filepath.IsAbs(base) {
 		base = filepath.Join(args.Path, base)
 	}
-	t, err := env.locate(base)
+	t, err := env.locateToRead(base)
 	if err != nil {
 		return nil, err
 	}
@@ -70,7 +70,7 @@ func planGlob(env *Env, args globArgs) (*Plan, error) {
 func runGlob(ctx context.Context, env *Env, t *target, pattern string, args globArgs) (session.Result, error) {
 	isDir, err := searchable(t)
 	if err != nil {
-		return session.Result{}, err
+		return session.Result{}, env.withSuggestions(ctx, t, err)
 	}
 	if !isDir {
 		return session.Result{}, failf("%s is not a directory.", t.name())

@@ -65,7 +65,7 @@ func planGrep(env *Env, args grepArgs) (*Plan, error) {
 	if err := checkGlob(include); err != nil {
 		return nil, err
 	}
-	t, err := env.locate(args.Path)
+	t, err := env.locateToRead(args.Path)
 	if err != nil {
 		return nil, err
 	}
@@ -135,7 +135,7 @@ type grepper struct {
 func (g *grepper) run(ctx context.Context, env *Env) (session.Result, error) {
 	isDir, err := searchable(g.target)
 	if err != nil {
-		return session.Result{}, err
+		return session.Result{}, env.withSuggestions(ctx, g.target, err)
 	}
 	ctx, cancel := lag.WithTimeout(ctx, scanTimeout, nil)
 	defer cancel()

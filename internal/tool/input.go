@@ -16,8 +16,8 @@ import (
 // a misspelling of one that changes what the call does.
 type Input[T any] struct {
 	// Schema is the JSON Schema for the model.
-	Schema   json.RawMessage
-	resolved *jsonschema.Resolved
+	Schema  json.RawMessage
+	checker Checker
 }
 
 // byteSchemas describe the byte slices that encoding/json does not decode from arrays of numbers.
@@ -26,8 +26,8 @@ var byteSchemas = map[reflect.Type]*jsonschema.Schema{
 	reflect.TypeFor[[]byte]():          {Type: "string", ContentEncoding: "base64"},
 }
 
-// InputOf infers the schema of T.
-func InputOf[T any]() (Input[T], error) {
+// InputOf infers the schema of T, the input of the named tool.
+func InputOf[T any](tool string) (Input[T], error) {
 	schema, err := jsonschema.For[T](&jsonschema.ForOptions{TypeSchemas: byteSchemas})
 	if err != nil {
 		return Input[T]{}, err
@@ -46,7 +46,7 @@ func InputOf[T any]() (Input[T], error) {
 		return Input[T]{}, err
 	}
 	text, err := json.Marshal(schema)
-	return Input[T]{Schema: text, resolved: resolved}, err
+	return Input[T]{Schema: text, checker: NewChecker(tool, text, resolved)}, err
 }
 
 // checkTags refuses the json tags that encoding/json obeys and the inferred schema does not.
@@ -84,22 +84,13 @@ func checkFieldTags(field reflect.StructField, seen map[reflect.Type]bool) error
 }
 
 // Decode checks a call's input against the schema. Its error is written for the model.
-func (s Input[T]) Decode(toolName string, input json.RawMessage) (T, error) {
+func (s Input[T]) Decode(input json.RawMessage) (T, error) {
 	var decoded T
-	var value any
-	if err := json.Unmarshal(input, &value); err != nil {
-		return decoded, invalidArguments(toolName, err)
+	if err := s.checker.Check(input); err != nil {
+		return decoded, err
 	}
-	if err := s.resolved.Validate(value); err != nil {
-		return decoded, invalidArguments(toolName, describeProblem(err))
-	}
-	// Decoding input rather than value keeps large integers exact.
 	if err := json.Unmarshal(input, &decoded); err != nil {
-		return decoded, invalidArguments(toolName, err)
+		return decoded, s.checker.invalid(err.Error())
 	}
 	return decoded, nil
-}
-
-func invalidArguments(toolName string, problem error) error {
-	return failf("Invalid arguments for tool %q:\n- %w\n\nUpdate the arguments and call the tool again.", toolName, problem)
 }

@@ -5,7 +5,6 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"math"
-	"strings"
 	"unicode/utf8"
 
 	"github.com/troupe/troupe/actors/session"
@@ -67,20 +66,16 @@ func previewWrite(t *target, content string, p *session.Preview) (version string
 
 // previewEdit gives no diff for an edit that is going to fail. Failing now would
 // tell the model about a file that it may not be allowed to read.
-func previewEdit(t *target, args editArgs, p *session.Preview) (version string) {
+func previewEdit(ctx context.Context, t *target, args editArgs, p *session.Preview) (version string) {
 	raw, version, ok := t.previewChange(p)
 	if !ok {
 		return version
 	}
-	doc, err := newDocument(raw)
+	r, err := revise(ctx, t.name(), raw, args)
 	if err != nil {
 		return version
 	}
-	count, err := countMatches(t.name(), doc.text, args)
-	if err != nil || count*(len(args.New)-len(args.Old)) > maxFileBytes {
-		return version
-	}
-	diff, cut := linediff.Text(t.name(), doc.text, strings.ReplaceAll(doc.text, args.Old, args.New), maxPreviewPatch)
+	diff, cut := linediff.Text(t.name(), r.before, r.after(), maxPreviewPatch)
 	if cut {
 		return version
 	}

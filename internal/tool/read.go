@@ -46,7 +46,7 @@ func read() Tool {
 }
 
 func planRead(env *Env, args readArgs) (*Plan, error) {
-	t, err := env.locate(args.Path)
+	t, err := env.locateToRead(args.Path)
 	if err != nil {
 		return nil, err
 	}
@@ -63,7 +63,7 @@ func planRead(env *Env, args readArgs) (*Plan, error) {
 func runRead(ctx context.Context, env *Env, t *target, offset int, p *page) (session.Result, error) {
 	f, info, err := t.open()
 	if err != nil {
-		return session.Result{}, err
+		return session.Result{}, env.withSuggestions(ctx, t, err)
 	}
 	defer f.Close()
 	kind, unit := "file", "lines"

@@ -175,9 +175,28 @@ func TestArguments(t *testing.T) {
 	f.fails(read(), input{"path": strings.Repeat("a/", maxPath)}, "Invalid path")
 	f.fails(glob(), input{"pattern": "*", "limit": 0}, "- limit: exclusiveMinimum: ")
 	f.fails(grep(), input{"pattern": ""}, "- pattern: minLength: ")
-	f.fails(question(), input{"questions": []any{nil}}, `- questions[]: type: null has type "null", want "object"`)
+	f.fails(question(), input{"questions": []any{nil}}, `- questions[0]: type: null has type "null", want "object"`)
 	f.fails(read(), input{"path": "a", "limit": strings.Repeat("x", 1<<20)}, "x…x")
-	f.returns(read(), input{"path": "a", "offset": nil, "LIMIT": -1, "limit": json.RawMessage("2.0")}, "Read file a, lines 1-2\n1: 1\n2: 2")
+	f.returns(read(), input{"path": "a", "offset": nil, "other": -1, "limit": json.RawMessage("2.0")}, "Read file a, lines 1-2\n1: 1\n2: 2")
+}
+
+func TestAllProblemsAreReportedAtOnce(t *testing.T) {
+	f := newFixture(t, nil)
+	f.fails(edit(), input{"path": "a", "file_path": "b", "oldString": []int{}, "replaceAll": "maybe"}, `
+- path: given twice with different values, as "file_path" and as "path"; send only one
+- arguments: required: missing properties: ["newString"]
+- oldString: type: [] has type "array", want "string"
+- replaceAll: type: maybe has type "string", want "boolean"
+`)
+	f.fails(question(), input{"questions": []input{{"question": "a", "header": "b"}, {"question": "a", "options": 1}}}, `
+- questions[0]: required: missing properties: ["options"]
+- questions[1]: required: missing properties: ["header"]
+- questions[1].options: type: 1 has type "integer", want "array"
+`)
+	_, err := f.plan(question(), input{"questions": make([]input, 10_000)})
+	if got := strings.Count(err.Error(), "\n- "); got != maxProblems {
+		t.Errorf("%d problems are reported", got)
+	}
 }
 
 func TestSpecialFilesAreRefused(t *testing.T) {

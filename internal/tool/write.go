@@ -41,10 +41,11 @@ func planWrite(env *Env, args writeArgs) (*Plan, error) {
 		return nil, err
 	}
 	run := func(ctx context.Context) (session.Result, error) {
-		verb := "Created"
-		err := env.change(ctx, t, func(now *target) ([]byte, error) {
+		verb, note := "Created", ""
+		err := env.change(ctx, t, func(now *target) (content []byte, err error) {
 			if now.info == nil {
-				return []byte(args.Content), nil
+				note, err = env.checkTwins(ctx, now)
+				return []byte(args.Content), err
 			}
 			verb = "Wrote"
 			return []byte(args.Content), checkNothingLost(now, args.Content)
@@ -52,7 +53,7 @@ func planWrite(env *Env, args writeArgs) (*Plan, error) {
 		if err != nil {
 			return session.Result{}, err
 		}
-		return textResult(verb+" file successfully: "+t.name(), truncation{})
+		return textResult(verb+" file successfully: "+t.name()+note, truncation{})
 	}
 	preview := func(_ context.Context, p *session.Preview) (string, error) {
 		return previewWrite(t, args.Content, p), nil

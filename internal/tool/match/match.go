@@ -15,8 +15,8 @@ import (
 )
 
 const (
-	// maxLinesNamed bounds [Matches.Lines].
-	maxLinesNamed = 10
+	// MaxLines bounds [Matches.Lines].
+	MaxLines = 10
 	// maxWastedBytes bounds the comparisons of candidates that then prove to be no match. In
 	// a text that repeats itself, their cost would be the product of the two lengths.
 	maxWastedBytes = 256 << 20
@@ -48,7 +48,7 @@ func Find(text, old string) *Matches {
 		if m.Count == 1 {
 			first = at.start
 		}
-		if len(m.Lines) < maxLinesNamed {
+		if len(m.Lines) < MaxLines {
 			start := m.sourceOffset(at.start)
 			line += strings.Count(text[counted:start], "\n")
 			counted = start
@@ -70,9 +70,6 @@ func (m *Matches) addLine(line int) {
 		m.Lines = append(m.Lines, line)
 	}
 }
-
-// Exact reports whether the matches are letter for letter.
-func (m *Matches) Exact() bool { return m.loose == nil }
 
 // A span is a match: in the text if it is exact, and otherwise in the folded text.
 type span struct{ start, end int }
