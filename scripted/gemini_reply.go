@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 
 	"github.com/tidwall/gjson"
@@ -47,7 +48,8 @@ func streamGemini(ctx context.Context, w http.ResponseWriter, req *Request, repl
 }
 
 func completeGemini(ctx context.Context, w http.ResponseWriter, req *Request, reply Reply) {
-	sendWhole(ctx, w, reply, geminiResponse(req, reply, strings.Join(geminiParts(req, reply), ",")))
+	parts := slices.DeleteFunc(geminiParts(req, reply), func(part string) bool { return part == `{"text":""}` })
+	sendWhole(ctx, w, reply, geminiResponse(req, reply, strings.Join(parts, ",")))
 }
 
 func geminiResponse(req *Request, reply Reply, parts string) string {

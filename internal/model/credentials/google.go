@@ -19,9 +19,6 @@ import (
 	"golang.org/x/sync/singleflight"
 )
 
-// GoogleProject stands in an address for the project that the credentials belong to.
-const GoogleProject = "$GOOGLE_VERTEX_PROJECT"
-
 const (
 	googleScope = "https://www.googleapis.com/auth/cloud-platform"
 	// googleTimeout bounds a search for a token, which outlives the request that began it.
@@ -43,12 +40,9 @@ type Google struct {
 	found  *auth.Credentials // used only inside flight
 }
 
-type googleToken struct {
-	value, quotaProject string
-	from                *auth.Credentials
-}
+type googleToken struct{ value, quotaProject string }
 
-// Authorize gives req a bearer token, and fills in a [GoogleProject] in its path.
+// Authorize gives req a bearer token.
 func (g *Google) Authorize(ctx context.Context, req *http.Request) ([]string, error) {
 	var result singleflight.Result
 	select {
@@ -60,15 +54,6 @@ func (g *Google) Authorize(ctx context.Context, req *http.Request) ([]string, er
 		return nil, fmt.Errorf("%w; %s", result.Err, googleHelp)
 	}
 	t := result.Val.(googleToken)
-	if strings.Contains(req.URL.Path, GoogleProject) {
-		project, _ := t.from.ProjectID(ctx) // The error below says what to do.
-		project = cmp.Or(project, t.quotaProject)
-		if project == "" {
-			return nil, errors.New("they name no project; set GOOGLE_CLOUD_PROJECT, or the provider's settings.project")
-		}
-		req.URL.Path = strings.Replace(req.URL.Path, GoogleProject, project, 1)
-		req.URL.RawPath = strings.Replace(req.URL.RawPath, GoogleProject, url.PathEscape(project), 1)
-	}
 	req.Header.Set("Authorization", "Bearer "+t.value)
 	if t.quotaProject != "" && req.Header.Get("X-Goog-User-Project") == "" {
 		req.Header.Set("X-Goog-User-Project", t.quotaProject)
@@ -94,7 +79,7 @@ func (g *Google) token() (googleToken, error) {
 		return googleToken{}, withoutSecrets(err, found.JSON())
 	}
 	quotaProject, err := found.QuotaProjectID(ctx)
-	return googleToken{token.Value, quotaProject, found}, err
+	return googleToken{token.Value, quotaProject}, err
 }
 
 func findGoogle(path string) (*auth.Credentials, error) {
@@ -125,6 +110,12 @@ func readGoogleFile(path string) ([]byte, error) {
 	}
 	file, err := os.ReadFile(path)
 	return bytes.TrimPrefix(file, []byte("\uFEFF")), err
+}
+
+// GoogleProject returns the project that a credentials file names, or "".
+func GoogleProject(path string) string {
+	file, _ := readGoogleFile(path) // The first request reports it.
+	return cmp.Or(gjson.GetBytes(file, "project_id").Str, gjson.GetBytes(file, "quota_project_id").Str)
 }
 
 // GoogleSecrets returns the secrets in a credentials file, or none if it cannot be read.

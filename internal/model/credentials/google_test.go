@@ -44,7 +44,7 @@ func grant(w http.ResponseWriter, _ *http.Request) {
 }
 
 func authorizeGoogle(ctx context.Context, g *Google) (*http.Request, error) {
-	req := httptest.NewRequest(http.MethodPost, "/projects/"+GoogleProject+"/a%2Fb", nil)
+	req := httptest.NewRequest(http.MethodPost, "/", nil)
 	secrets, err := g.Authorize(ctx, req)
 	if err == nil && !slices.Equal(secrets, []string{"token"}) {
 		err = fmt.Errorf("the secrets are %q", secrets)
@@ -60,8 +60,8 @@ func TestGoogleSharesOneToken(t *testing.T) {
 	private := string(pem.EncodeToMemory(&pem.Block{Type: "RSA PRIVATE KEY", Bytes: x509.MarshalPKCS1PrivateKey(key)}))
 	account := fmt.Sprintf(`"type":"service_account","project_id":"own","client_email":"a@b","private_key":%q`, private)
 	for _, tc := range []struct{ members, want, secret string }{
-		{account, "/projects/own/a%2Fb Bearer token ", strings.Split(private, "\n")[2]},
-		{userMembers(`,"quota_project_id":"billed"`), "/projects/billed/a%2Fb Bearer token billed", refreshToken},
+		{account, "own Bearer token ", strings.Split(private, "\n")[2]},
+		{userMembers(`,"quota_project_id":"billed"`), "billed Bearer token billed", refreshToken},
 	} {
 		var grants atomic.Int32
 		g := googleFile(t, tc.members, func(w http.ResponseWriter, r *http.Request) {
@@ -72,7 +72,7 @@ func TestGoogleSharesOneToken(t *testing.T) {
 		for range 8 {
 			requests.Go(func() {
 				req, err := authorizeGoogle(t.Context(), g)
-				got := req.URL.EscapedPath() + " " + req.Header.Get("Authorization") + " " + req.Header.Get("X-Goog-User-Project")
+				got := GoogleProject(g.File()) + " " + req.Header.Get("Authorization") + " " + req.Header.Get("X-Goog-User-Project")
 				if err != nil || got != tc.want {
 					t.Errorf("got %q and %v, want %q", got, err, tc.want)
 				}
@@ -98,7 +98,6 @@ func TestGoogleFailures(t *testing.T) {
 	}{
 		{googleFile(t, userMembers(""), refuse(http.StatusBadRequest)), "bad [redacted]", false},
 		{googleFile(t, userMembers(""), refuse(http.StatusServiceUnavailable)), "503", true},
-		{googleFile(t, userMembers(""), grant), "set GOOGLE_CLOUD_PROJECT", false},
 		{googleFile(t, `"type":"other"`, grant), "key.json", false},
 		{&Google{File: func() string { return filepath.Join(t.TempDir(), "none") }}, "gcloud auth", false},
 		{&Google{File: func() string { return `{"refresh_token":"` + refreshToken + `"}` }}, "not its content", false},
@@ -117,7 +116,7 @@ func TestGoogleTakesANewSignIn(t *testing.T) {
 	if _, err := authorizeGoogle(t.Context(), g); err == nil {
 		t.Fatal("the old sign-in works")
 	}
-	if err := os.Rename(googleFile(t, userMembers(`,"quota_project_id":"p"`), grant).File(), g.File()); err != nil {
+	if err := os.Rename(googleFile(t, userMembers(""), grant).File(), g.File()); err != nil {
 		t.Fatal(err)
 	}
 	if _, err := authorizeGoogle(t.Context(), g); err != nil {
@@ -128,7 +127,7 @@ func TestGoogleTakesANewSignIn(t *testing.T) {
 func TestGoogleIsNotAwaitedAfterAnInterrupt(t *testing.T) {
 	ctx, interrupt := context.WithCancel(t.Context())
 	release := make(chan struct{})
-	g := googleFile(t, userMembers(`,"quota_project_id":"p"`), func(w http.ResponseWriter, r *http.Request) {
+	g := googleFile(t, userMembers(""), func(w http.ResponseWriter, r *http.Request) {
 		interrupt()
 		<-release
 		grant(w, r)
