@@ -112,6 +112,7 @@ func configure(o Options, c clock.Clock) (*Host, error) {
 	if o.Services != nil {
 		h.services = *o.Services
 	}
+	cfg.OnNewSecrets(func() { h.secrets.Add(cfg.Secrets()) })
 	h.secrets.Add(cfg.Secrets())
 	return h, nil
 }

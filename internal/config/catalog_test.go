@@ -29,7 +29,7 @@ const publishedModels = `{
 	"acme": {"name": "Acme", "env": ["ACME_API_KEY"], "npm": "@ai-sdk/openai-compatible", "api": "http://127.0.0.1:3/v1", "models": {
 		"plain": {` + chatty + `, "limit": {"context": 8000, "output": 8000}},
 		"relayed": {` + chatty + `, "provider": {"npm": "@ai-sdk/anthropic", "api": "http://127.0.0.1:4/v1"}},
-		"alien": {` + chatty + `, "provider": {"npm": "@ai-sdk/google"}}}},
+		"alien": {` + chatty + `, "provider": {"npm": "@ai-sdk/alien"}}}},
 	"forge": {"env": ["FORGE_TOKEN"], "npm": "@ai-sdk/openai-compatible", "api": "http://127.0.0.1:5", "models": {"m": {` + chatty + `}}}}`
 
 // withCatalog returns a source with a catalogue to fetch, and the count of fetches.

@@ -169,13 +169,13 @@ func TestWarnings(t *testing.T) {
 		"//": "one", "//": "two",
 		"recovery": {"maxAge": 1},
 		"providers": {"p": {
-			"package": "@ai-sdk/google",
+			"package": "@ai-sdk/alien",
 			"options": {"apiKey": "SECRET"},
 			"headers": {"X-Team": "{env:TEAM}"},
 			"models": {"m": {"cost": [{"tier": {}, "input": 9}, {"input": 1}]}}}},
 		"instructions": ["https://example.invalid/a.md"],
 		"permissions": [{"action": "deploy", "resource": "*", "effect": "ask"}],
-		"model": "google/x"
+		"model": "nobody/x"
 	}`, nil)
 	c := load(t, s)
 	want := []string{
@@ -187,7 +187,7 @@ func TestWarnings(t *testing.T) {
 		`:10: providers.p.headers.X-Team: not sent: the variable "TEAM" is not set`,
 		`:12: instructions[0]: ignored`,
 		`:13: permissions[0].action: not a built-in action`,
-		`:14: model: cannot use model "google/x": unknown provider`,
+		`:14: model: cannot use model "nobody/x": unknown provider`,
 	}
 	all := strings.Join(c.Warnings, "\n")
 	for _, w := range want {

@@ -44,6 +44,8 @@ type registry struct {
 	mu        sync.RWMutex
 	cat       *catalog.Catalog
 	endpoints map[session.ModelRef]*model.Endpoint
+	signedIn  []string // the providers whose credentials a resolved model has
+	onSecrets func()
 }
 
 // Endpoint resolves a model, or says how to make it usable. The same ref gives
@@ -69,6 +71,9 @@ func (reg *registry) endpoint(ref session.ModelRef) (*model.Endpoint, error) {
 	e, err := reg.resolve(cat, ref)
 	if err != nil {
 		return nil, fmt.Errorf("model %.100q: %w", ref.String(), err)
+	}
+	if e.Credentials != nil {
+		reg.markSignedIn(ref.Provider)
 	}
 
 	reg.mu.Lock()

@@ -96,7 +96,7 @@ func TestPackageSpellings(t *testing.T) {
 func TestUnusableModels(t *testing.T) {
 	s := source(t, layered, env{"OLLAMA_HOST": "ftp://me:SECRET@host", "LINES": "SECRET\nmore"})
 	s.Inline = `{"providers": {
-		"alien": {"package": "@ai-sdk/google"},
+		"alien": {"package": "@ai-sdk/alien"},
 		"nowhere": {},
 		"hosted": {"package": "openai"},
 		"moved": {"package": "openai", "settings": {"baseURL": "{env:URL}", "apiKey": "SECRET"}},
@@ -106,13 +106,13 @@ func TestUnusableModels(t *testing.T) {
 	c := load(t, s)
 	for name, want := range map[string]string{
 		"":          NoModelHelp,
-		"x/m":       "unknown provider; use one of alien, anthropic, hosted,",
+		"x/m":       "unknown provider; use one of alien, amazon-bedrock,",
 		"p/m":       "add it to providers.p.models, which has: a, off, z/m",
 		"p/off":     "disabled",
 		"p/z/m#low": "which are: high",
 		"openai/m":  "set OPENAI_API_KEY",
 		"ollama/m":  "OLLAMA_HOST must be a URL",
-		"alien/m":   `unsupported package "google"`,
+		"alien/m":   `unsupported package "alien"`,
 		"nowhere/m": "set providers.nowhere.settings.baseURL",
 		"hosted/m":  "set providers.hosted.settings.apiKey",
 		"moved/m":   `set the variable "URL"`,
@@ -172,6 +172,10 @@ func TestSecrets(t *testing.T) {
 		Getenv: env{"OPENAI_API_KEY": "builtin", "KEY": "key", "TOKEN": "token", "TITLE": "title"}.get,
 	})
 	vars, values := c.Secrets()
-	equal(t, vars, []string{"ANTHROPIC_API_KEY", "KEY", "OPENAI_API_KEY", "OPENCODE_CONFIG_CONTENT", "OPENROUTER_API_KEY", "OWN", "TOKEN"})
+	want := []string{"KEY", "OPENCODE_CONFIG_CONTENT", "OWN", "TOKEN"}
+	for _, b := range model.Builtins {
+		want = sortedUnion(want, b.KeyVars)
+	}
+	equal(t, vars, want)
 	equal(t, values, []string{"Bearer token", "builtin", "header", "key", "literal", "password", "token"})
 }

@@ -87,12 +87,19 @@ func (reg *registry) otherAddress(p *node) *node {
 	return nil
 }
 
+// routingKeys choose a cloud's region or account, or where a gateway forwards requests.
+var routingKeys = []string{
+	"headers", "body", "settings.provider", "settings.region", "settings.profile", "settings.resourceName",
+	"settings.gateway", "settings.only", "settings.zeroDataRetention",
+}
+
 // otherRouting compares the provider or model n with the host's. It returns a key that
-// could make a gateway forward requests elsewhere, and that the host lacks, or nil.
+// could send requests elsewhere, and that the host lacks, or nil.
 func otherRouting(n, host *node) *node {
-	for _, path := range [][]string{{"headers"}, {"body"}, {"settings", "provider"}} {
-		if key := n.peek(path...).missingFrom(host.peek(path...)); key != nil {
-			return key
+	for _, key := range routingKeys {
+		path := strings.Split(key, ".")
+		if missing := n.peek(path...).missingFrom(host.peek(path...)); missing != nil {
+			return missing
 		}
 	}
 	return nil

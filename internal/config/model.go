@@ -40,10 +40,11 @@ func (r *reader) model(n *node, t template) *listedModel {
 		if r.isTrue(item.get("disabled")) {
 			m.disabledVariants = append(m.disabledVariants, id)
 		}
-		request := r.request(item, template{})
+		settings := r.object(item.get("settings"))
+		request := r.request(item, r.packageSettings(settings, template{settings: t.settings}))
 		m.variants = append(m.variants, variant{
 			id:      id,
-			options: r.options(r.object(item.get("settings")), options{}),
+			options: r.options(settings, options{}),
 			headers: request.Headers,
 			body:    request.body,
 		})

@@ -24,6 +24,8 @@ func (r *reader) upgradeV1Provider(p *node) {
 	if p.peek("api") != nil {
 		r.move(p, "api", p.section("settings"), "baseURL")
 	}
+	r.move(p.peek("settings"), "endpoint", p.peek("settings"), "baseURL")
+	r.move(p.peek("settings"), "bearerToken", p.peek("settings"), "apiKey")
 	r.move(p.peek("settings"), "headers", p, "headers")
 	r.move(p.peek("settings"), "body", p, "body")
 	for _, m := range p.peek("models").items() {

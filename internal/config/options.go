@@ -24,6 +24,11 @@ func (r *reader) options(n *node, o options) options {
 	r.text(thinking.get("type"), &o.thinking)
 	r.text(thinking.get("display"), &o.display)
 	r.count(thinking.get("budgetTokens"), &o.budget, minBudget)
+	v1 := r.object(n.get("reasoningConfig")) // OpenCode 1's spelling for Bedrock
+	r.text(v1.get("type"), &o.thinking)
+	r.text(v1.get("display"), &o.display)
+	r.text(v1.get("maxReasoningEffort"), &o.effort)
+	r.count(v1.get("budgetTokens"), &o.budget, minBudget)
 	return o
 }
 
@@ -42,21 +47,23 @@ func (o options) over(base options) options {
 }
 
 // body returns o as fields of a request, in the spelling of the provider package pkg.
-func (o options) body(pkg string) map[string]any {
+func (o options) body(pkg string, quirks model.Quirks) map[string]any {
 	body := map[string]any{}
 	set := func(path string, value any) {
 		if value == "" || value == 0 {
 			return
 		}
-		key, inner, nested := strings.Cut(path, ".")
-		if nested {
-			value = overlay(body[key], map[string]any{inner: value})
-		}
-		body[key] = value
+		body = overlay(body, nested(path, value)).(map[string]any)
 	}
 	protocol := model.Packages[pkg].Protocol
 	switch {
-	case protocol == model.Messages:
+	// Only Claude has a budget or adaptive thinking on Bedrock, whatever an ARN may hide.
+	case quirks.EffortField != "" && o.budget == 0 && o.thinking != thinkingAdaptive:
+		set(quirks.EffortField, o.effort)
+		if o.effort != "" && strings.HasPrefix(quirks.EffortField, "reasoningConfig.") {
+			set("reasoningConfig.type", cmp.Or(o.thinking, "enabled"))
+		}
+	case protocol == model.Messages, protocol == model.Converse:
 		set("output_config.effort", o.effort)
 		set("thinking.type", o.thinking)
 		set("thinking.display", o.display)

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"net/url"
 	"strings"
@@ -14,6 +15,8 @@ const (
 		"), OpenAI's Responses (" + model.PackageOpenAI + ") and Anthropic's Messages (" + model.PackageAnthropic + ")"
 )
 
+var packageAliases = map[string]string{"gateway": model.PackageVercel, "amazon-bedrock-mantle": model.PackageMantle}
+
 // packageName reduces the spellings of a package to its key in model.Packages.
 func packageName(s string) string {
 	s = strings.TrimPrefix(s, "aisdk:")
@@ -23,7 +26,8 @@ func packageName(s string) string {
 	for _, scope := range []string{packageScope, "@opencode-ai/ai/providers/", "@ai-sdk/", "@"} {
 		s = strings.TrimPrefix(s, scope)
 	}
-	if s == model.PackageOpenAIChat {
+	s = cmp.Or(packageAliases[s], s)
+	if _, known := model.Packages[s]; known {
 		return s
 	}
 	return strings.TrimSuffix(strings.TrimSuffix(s, "/chat"), "/ai-sdk-provider")

@@ -24,7 +24,8 @@ type provider struct {
 	pkg      string
 	base     template // for a model that is not listed
 	models   map[string]*listedModel
-	anyModel bool // models that are not listed may be used too
+	anyModel bool  // models that are not listed may be used too
+	cloud    cloud // nil for a provider with one address and a key
 
 	configured bool // the config has an entry for it
 	custom     bool // the user gave its address
@@ -88,7 +89,9 @@ func (r *reader) provider(reg *registry, id string, n *node) *provider {
 	b, isBuiltin := model.Builtins[id]
 	p := &provider{id: id, models: map[string]*listedModel{}, configured: n != nil}
 	r.text(n.get("name"), &p.name)
-	t := r.commonKeys(n, reg.base)
+	t := reg.base
+	t.settings = model.Packages[b.Package].Settings
+	t = r.commonKeys(n, t)
 	p.pkg = cmp.Or(t.pkg, b.Package, model.PackageCompatible)
 
 	settings := r.object(n.get("settings"))
@@ -105,12 +108,13 @@ func (r *reader) provider(reg *registry, id string, n *node) *provider {
 	t.APIKey, p.noKey = r.apiKey(id, settings.get("apiKey"), n.get("env"))
 	p.keyed = t.APIKey != "" || p.noKey != nil
 	p.base = t
+	p.cloud = r.cloud(p, n)
 
 	for _, member := range r.members(n.get("models")) {
 		if member.key == "" || strings.Contains(member.key, "#") {
 			r.fail(member, "a model's name must not be empty or hold #")
 		}
-		m := r.model(r.object(member), t)
+		m := r.model(r.object(member), p.base)
 		p.models[member.key] = m
 		if !m.disabled {
 			reg.listed = append(reg.listed, session.ModelRef{Provider: id, ID: member.key})
@@ -129,7 +133,7 @@ func (r *reader) baseURL(id string, n *node) (string, error) {
 			return "", errors.New(n.sprintf("set the variable %q", v.unset))
 		}
 		address := strings.TrimRight(strings.TrimSpace(v.text), "/")
-		if err := checkURL(address); err != nil {
+		if err := checkURL(fillPlaceholders(address, "name")); err != nil {
 			r.fail(n, "%v", err)
 		}
 		return address, nil

@@ -99,7 +99,11 @@ func (reg *registry) provider(cat *catalog.Catalog, id string) *provider {
 // catalogue. One such as GITHUB_TOKEN has other uses, so it counts only for a
 // provider that the user has named.
 func (reg *registry) keyVars(entry *catalog.Provider) []string {
-	named := reg.providers[entry.ID] != nil || reg.defaultModel.Provider == entry.ID
+	p := reg.providers[entry.ID]
+	if p != nil && p.cloud != nil {
+		return nil // It knows better which of them are in use.
+	}
+	named := p != nil || reg.defaultModel.Provider == entry.ID
 	var vars []string
 	for _, name := range entry.Env {
 		if !variableName.MatchString(name) {
@@ -117,6 +121,8 @@ func packageOf(r catalog.Route) string {
 	switch {
 	case pkg == model.PackageOpenAI && r.Shape == "completions":
 		return model.PackageOpenAIChat
+	case pkg == model.PackageMantle && r.Shape == "responses":
+		return model.PackageMantle + "/responses"
 	case pkg == model.PackageCompatible && r.Shape == "responses":
 		return "openai-compatible/responses"
 	default:
@@ -147,8 +153,21 @@ func (p *provider) checkUsable(t template) error {
 // active reports whether p is usable, and the user has done something to make it so.
 func (p *provider) active() bool {
 	t := p.base
-	t.pkg = p.pkg
-	return (p.configured || t.APIKey != "") && p.checkUsable(t) == nil
+	isChosen := p.configured || t.APIKey != "" || (p.cloud != nil && p.cloud.detected())
+	return isChosen && p.route(&t, "", nil) == nil && p.checkUsable(t) == nil
+}
+
+// route completes the package of t for the model name, and its address and credentials if a cloud decides them.
+func (p *provider) route(t *template, name string, facts *catalog.Model) error {
+	var err error
+	if p.cloud != nil {
+		err = p.cloud.route(t, name, facts)
+	}
+	t.pkg = model.PackageFor(cmp.Or(t.pkg, p.pkg), t.known)
+	if p.problem != nil {
+		return nil // checkUsable reports it, and it may be why there is no address.
+	}
+	return err
 }
 
 // model returns what is known of the model id, even with an error that says
@@ -162,13 +181,14 @@ func (p *provider) model(cat *catalog.Catalog, id string) (*resolvedModel, error
 	m.BaseURL = p.base.BaseURL
 	m.APIKey = p.base.APIKey
 	name := cmp.Or(m.Name, id)
-	facts := cat.Provider(p.id).Models()[name]
+	m.known = p.knownName(cat, id, name)
+	facts := factsOf(cat.Provider(p.id), m.known)
 	if _, isBuiltin := model.Builtins[p.id]; facts != nil && !p.custom && !isBuiltin {
 		m.pkg = cmp.Or(m.pkg, packageOf(facts.Route))
 		m.BaseURL = cmp.Or(facts.Route.API, m.BaseURL)
 	}
-	m.pkg = cmp.Or(m.pkg, p.pkg)
-	m.complete(name, facts)
+	unroutable := p.route(&m.template, name, facts)
+	m.complete(m.known, facts)
 
 	_, supported := model.Packages[m.pkg]
 	switch {
@@ -181,7 +201,17 @@ func (p *provider) model(cat *catalog.Catalog, id string) (*resolvedModel, error
 	case !supported:
 		return m, p.checkUsable(m.template)
 	}
-	return m, nil
+	return m, unroutable
+}
+
+// knownName returns the name that says which model the config calls id, and sends as name. A cloud's
+// deployment or ARN may say nothing, so users give the model's own name as its id.
+func (p *provider) knownName(cat *catalog.Catalog, id, name string) string {
+	isKnown := func(name string) bool { return factsOf(cat.Provider(p.id), name) != nil || claudeVersionOf(name) > 0 }
+	if p.cloud != nil && name != id && !isKnown(name) && isKnown(id) {
+		return id
+	}
+	return name
 }
 
 // complete derives the endpoint's limits, prices and variants. facts is the model's

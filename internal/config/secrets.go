@@ -14,7 +14,8 @@ var variableName = regexp.MustCompile(`^[A-Za-z_]\w*$`)
 // Secrets returns the variables that hold providers' keys, and the keys and
 // other credentials themselves, so that tools never inherit them. A value is
 // never empty, but may be a placeholder as short as "x". The catalogue
-// names some of the variables, so ask again when [Config.Refresh] reports a change.
+// names some of the variables, so ask again when [Config.Refresh] reports a change,
+// and when [Config.OnNewSecrets] does.
 func (c *Config) Secrets() (envNames, values []string) {
 	s := secrets{vars: slices.Clone(c.secrets.vars), values: slices.Clone(c.secrets.values)}
 	reg := c.registry
@@ -25,6 +26,7 @@ func (c *Config) Secrets() (envNames, values []string) {
 			}
 		}
 	}
+	reg.cloudSecrets(&s)
 	slices.Sort(s.vars)
 	slices.Sort(s.values)
 	return slices.Compact(s.vars), slices.Compact(s.values)
@@ -55,6 +57,23 @@ func (s *secrets) addHeader(name, value string) {
 		s.add(value)
 		_, afterScheme, _ := strings.Cut(value, " ")
 		s.add(afterScheme)
+	}
+}
+
+// addFields adds the credentials inside a field of a request, such as the keys that a gateway passes on.
+func (s *secrets) addFields(value any) {
+	switch v := value.(type) {
+	case map[string]any:
+		for name, member := range v {
+			if text, ok := member.(string); ok {
+				s.addHeader(name, text)
+			}
+			s.addFields(member)
+		}
+	case []any:
+		for _, item := range v {
+			s.addFields(item)
+		}
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"net/textproto"
 	"regexp"
+	"slices"
 	"strings"
 	"unicode"
 
@@ -20,8 +21,15 @@ import (
 type template struct {
 	model.Endpoint
 	// pkg is empty unless the config names one.
-	pkg     string
-	options options
+	pkg string
+	// known is the name that says which model this is. On the wire it may be a deployment's or an ARN.
+	known string
+	// settings are those of the provider's package, as in [model.Package].
+	settings map[string]string
+	options  options
+	// region and prefersChat are for the clouds that have a choice of them.
+	region      string
+	prefersChat bool
 	// ceiling is how far MaxOutput may rise if the config does not set it.
 	ceiling int
 	body    map[string]any
@@ -34,6 +42,7 @@ func (r *reader) commonKeys(n *node, t template) template {
 		if _, ok := model.Packages[t.pkg]; !ok {
 			r.warn(pkg, "not supported: %s", unsupportedPackage)
 		}
+		t.settings = model.Packages[t.pkg].Settings
 	}
 	compatibility := r.object(n.get("compatibility"))
 	r.text(compatibility.get("reasoningField"), &t.ReasoningField)
@@ -43,12 +52,41 @@ func (r *reader) commonKeys(n *node, t template) template {
 	t.NoStreamUsage = !usage
 	settings := r.object(n.get("settings"))
 	t.options = r.options(settings, t.options)
+	r.text(settings.get("region"), &t.region)
+	r.boolean(settings.get("useCompletionUrls"), &t.prefersChat)
+	t = r.packageSettings(settings, t)
 	routing := r.object(settings.get("provider"))
 	if routing != nil {
 		// It says which of a gateway's upstream providers may get the prompt.
 		t.body = overlay(t.body, map[string]any{"provider": r.value(routing)}).(map[string]any)
 	}
 	return r.request(n, t)
+}
+
+// packageSettings returns t with the fields that its package's own settings in n stand for.
+func (r *reader) packageSettings(n *node, t template) template {
+	for _, path := range slices.Sorted(maps.Keys(t.settings)) {
+		setting := n
+		for key := range strings.SplitSeq(path, ".") {
+			setting = r.object(setting).get(key)
+		}
+		if setting != nil {
+			t.body = overlay(t.body, nested(t.settings[path], r.value(setting))).(map[string]any)
+		}
+	}
+	if keys := n.peek("gateway", "byok"); keys != nil {
+		r.secrets.addFields(r.value(keys))
+	}
+	return t
+}
+
+// nested returns an object that has value at path.
+func nested(path string, value any) map[string]any {
+	key, rest, isNested := strings.Cut(path, ".")
+	if isNested {
+		value = nested(rest, value)
+	}
+	return map[string]any{key: value}
 }
 
 var headerName = regexp.MustCompile("^[\\w!#$%&'*+.^`|~-]+$")
@@ -114,14 +152,14 @@ func (t template) endpoint(ref session.ModelRef) (*model.Endpoint, error) {
 	e.Name = cmp.Or(e.Name, ref.ID)
 	e.MaxTokensField = cmp.Or(e.MaxTokensField, model.Packages[t.pkg].MaxTokensField)
 	e.Protocol = model.Packages[t.pkg].Protocol
-	e.Quirks = model.QuirksOf(t.pkg, ref.Provider, e.BaseURL, e.Name)
-	if e.Protocol == model.Messages && t.options.budget > 0 {
+	e.Quirks = model.QuirksOf(t.pkg, ref.Provider, e.BaseURL, t.known)
+	if (e.Protocol == model.Messages || e.Protocol == model.Converse) && t.options.budget > 0 {
 		// The limit counts the thinking, and must leave room for an answer.
 		wanted := max(cmp.Or(e.MaxOutput, model.DefaultMaxOutput), t.options.budget+answerTokens)
 		e.MaxOutput = min(wanted, cmp.Or(t.ceiling, e.MaxOutput, wanted))
 		t.options.budget = min(t.options.budget, e.MaxOutput-1)
 	}
-	body := overlay(t.options.body(t.pkg), t.body).(map[string]any)
+	body := overlay(t.options.body(t.pkg, e.Quirks), t.body).(map[string]any)
 	if len(body) > 0 {
 		e.Body = make(map[string]json.RawMessage, len(body))
 	}

@@ -86,6 +86,9 @@ func generateVariants(t template, name string, facts *catalog.Model) []variant {
 		}
 	}
 	protocol := model.Packages[t.pkg].Protocol
+	if protocol == model.Converse && claudeVersionOf(name) > 0 {
+		protocol = model.Messages // Bedrock passes Claude's own fields on.
+	}
 	switch {
 	case protocol == model.Messages && claudeVersionOf(name).needsBudget():
 		return budgetVariants(t, *cmp.Or(budget, &catalog.Option{}))

@@ -34,6 +34,15 @@ var Builtins = map[string]Builtin{
 	},
 	"openrouter": {Package: PackageOpenRouter, KeyVars: []string{"OPENROUTER_API_KEY"}},
 	"ollama":     {Package: PackageCompatible, URLVar: "OLLAMA_HOST", URL: ollamaURL},
+
+	"amazon-bedrock": {Package: PackageBedrock, KeyVars: []string{"AWS_BEARER_TOKEN_BEDROCK"}},
+	"azure": {
+		Package: PackageAzure,
+		KeyVars: []string{"AZURE_API_KEY", "AZURE_OPENAI_API_KEY", "AZURE_COGNITIVE_SERVICES_API_KEY"},
+	},
+	"azure-cognitive-services": {Package: PackageAzure, KeyVars: []string{"AZURE_COGNITIVE_SERVICES_API_KEY"}},
+	"mistral":                  {Package: PackageMistral, KeyVars: []string{"MISTRAL_API_KEY"}},
+	"vercel":                   {Package: PackageVercel, KeyVars: []string{"AI_GATEWAY_API_KEY", "VERCEL_OIDC_TOKEN"}},
 }
 
 // ollamaURL reads OLLAMA_HOST, which may be a URL, a host, a port or both. It

@@ -51,9 +51,7 @@ func messagesRequest(e *Endpoint, p *Prompt, h *history) (request, error) {
 	start, err := head.finish()
 
 	header := http.Header{"Accept": {"text/event-stream"}, "Anthropic-Version": {messagesVersion}}
-	if e.APIKey != "" {
-		header.Set("X-Api-Key", e.APIKey)
-	}
+	setKey(header, e, "X-Api-Key")
 	body := append([][]byte{start, tools, prompt.system, []byte(`,"messages":[`)}, h.withBreakpoints()...)
 	return request{path: "/messages", header: header, body: append(body, []byte("]}]}"))}, err
 }

@@ -1,23 +1,35 @@
 package model
 
+import "strings"
+
 // A Package is what one of OpenCode's provider packages implies.
 type Package struct {
 	Protocol       Protocol
 	BaseURL        string // the hosted service, if the package has one
 	MaxTokensField string // the name of the output limit in a chat completions request
+	// Settings maps the package's own settings to the fields of a request.
+	Settings map[string]string
+
+	delegates []delegate
 }
 
 // The packages that are named outside the table.
 const (
 	PackageAnthropic  = "anthropic"
-	PackageAzure      = "azure"
-	PackageAzureChat  = "azure/chat"
-	PackageBedrock    = "amazon-bedrock"
 	PackageCompatible = "openai-compatible"
 	PackageGoogle     = "google"
 	PackageOpenAI     = "openai"
 	PackageOpenAIChat = "openai/chat"
 	PackageOpenRouter = "openrouter"
+
+	PackageAzure          = "azure"
+	PackageAzureChat      = "azure/chat"
+	PackageAzureMessages  = "azure/messages"
+	PackageAzureResponses = "azure/responses"
+	PackageBedrock        = "amazon-bedrock"
+	PackageMantle         = "amazon-bedrock/mantle"
+	PackageMistral        = "mistral"
+	PackageVercel         = "vercel-ai-gateway"
 
 	PackageVertex          = "google-vertex"
 	PackageVertexChat      = "google-vertex/chat"
@@ -29,6 +41,7 @@ const (
 const (
 	anthropicURL = "https://api.anthropic.com/v1"
 	openAIURL    = "https://api.openai.com/v1"
+	vercelURL    = "https://ai-gateway.vercel.sh/v1"
 )
 
 // Packages holds OpenCode's packages, each with the protocol that it has there.
@@ -51,4 +64,43 @@ var Packages = map[string]Package{
 	"deepinfra":       {BaseURL: "https://api.deepinfra.com/v1/openai", MaxTokensField: "max_tokens"},
 	"groq":            {BaseURL: "https://api.groq.com/openai/v1", MaxTokensField: "max_completion_tokens"},
 	"togetherai":      {BaseURL: "https://api.together.xyz/v1", MaxTokensField: "max_tokens"},
+	PackageMistral:    {BaseURL: "https://api.mistral.ai/v1", MaxTokensField: "max_tokens", Settings: mistralSettings},
+
+	PackageAzure:          {Protocol: Responses, delegates: []delegate{{words{"claude"}, PackageAzureMessages}}},
+	PackageAzureChat:      {MaxTokensField: "max_completion_tokens"},
+	PackageAzureMessages:  {Protocol: Messages},
+	PackageAzureResponses: {Protocol: Responses},
+
+	PackageBedrock: {Protocol: Converse, Settings: bedrockSettings},
+	PackageMantle: {Protocol: Responses, delegates: []delegate{
+		{words{"anthropic."}, PackageMantle + "/messages"}, {words{"gpt-oss"}, PackageMantle + "/chat"},
+	}},
+	PackageMantle + "/chat":      {MaxTokensField: "max_completion_tokens"},
+	PackageMantle + "/messages":  {Protocol: Messages},
+	PackageMantle + "/responses": {Protocol: Responses},
+
+	// The gateway translates between protocols. Each model gets one that carries its reasoning from step to step.
+	PackageVercel: {Protocol: Messages, BaseURL: vercelURL, Settings: vercelSettings, delegates: []delegate{
+		{words{"openai/gpt-", "xai/grok-", "spacexai/grok-"}, PackageVercel + "/responses"},
+		{words{"meta/muse-"}, PackageVercel + "/chat"},
+	}},
+	PackageVercel + "/chat":      {BaseURL: vercelURL, MaxTokensField: "max_tokens", Settings: vercelSettings},
+	PackageVercel + "/messages":  {Protocol: Messages, BaseURL: vercelURL, Settings: vercelSettings},
+	PackageVercel + "/responses": {Protocol: Responses, BaseURL: vercelURL, Settings: vercelSettings},
+}
+
+// A delegate is the package that serves some of another package's models.
+type delegate struct {
+	models words
+	pkg    string
+}
+
+// PackageFor returns the package that serves the model name in place of pkg, or pkg.
+func PackageFor(pkg, name string) string {
+	for _, d := range Packages[pkg].delegates {
+		if d.models.in(strings.ToLower(name)) {
+			return d.pkg
+		}
+	}
+	return pkg
 }

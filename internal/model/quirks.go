@@ -4,7 +4,7 @@ package model
 type Quirks struct {
 	// SignedCalls says that a step's first tool call is refused unless it carries a signature.
 	SignedCalls bool
-	// KeyHeader carries the API key in place of Authorization, in OpenAI's protocols.
+	// KeyHeader carries the API key in place of the protocol's own header.
 	KeyHeader string
 	// RawPredict says that Vertex AI serves the model's own protocol at a path that names the model.
 	RawPredict bool
@@ -30,10 +30,15 @@ type Quirks struct {
 // The services that rows name.
 var (
 	googleAI    = service{hosts: words{"generativelanguage.googleapis.com"}}
-	azureOpenAI = service{packages: []string{PackageAzure, PackageAzureChat}}
-	gemini      = service{packages: []string{PackageGoogle, PackageVertex}}
-	vertexRaw   = service{packages: []string{PackageVertexMessages, PackageVertexMistral}}
-	converse    = service{packages: []string{PackageBedrock}}
+	azureOpenAI = service{packages: []string{PackageAzure, PackageAzureChat, PackageAzureResponses}}
+	mantle      = service{packages: []string{PackageMantle + "/messages"}}
+	vercel      = service{
+		packages: []string{PackageVercel, PackageVercel + "/chat", PackageVercel + "/messages", PackageVercel + "/responses"},
+		hosts:    words{"ai-gateway.vercel.sh"},
+	}
+	gemini    = service{packages: []string{PackageGoogle, PackageVertex}}
+	vertexRaw = service{packages: []string{PackageVertexMessages, PackageVertexMistral}}
+	converse  = service{packages: []string{PackageBedrock}}
 )
 
 // quirks is the one table of what differs by provider or model. Every row that
@@ -49,6 +54,8 @@ var quirks = []row{
 
 	// Azure reads a bearer token as one of Entra ID.
 	{at: services{azureOpenAI}, set: func(q *Quirks) { q.KeyHeader = "Api-Key" }},
+	// These take their tokens in one way, whatever the protocol.
+	{at: services{mantle, vercel}, set: func(q *Quirks) { q.KeyHeader = "Authorization" }},
 
 	// On Bedrock, Claude has had a cache since 3.5 Haiku and 3.7 Sonnet.
 	{at: services{converse}, models: words{"claude"}, set: func(q *Quirks) { q.CachePoints = true }},

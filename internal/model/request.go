@@ -1,6 +1,7 @@
 package model
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -124,14 +125,19 @@ func fieldNotJSON(e *Endpoint, key string) *Error {
 
 func bearer(e *Endpoint) http.Header {
 	header := http.Header{"Accept": {"text/event-stream"}}
-	switch {
-	case e.APIKey == "":
-	case e.Quirks.KeyHeader != "":
-		header.Set(e.Quirks.KeyHeader, e.APIKey)
-	default:
-		header.Set("Authorization", "Bearer "+e.APIKey)
-	}
+	setKey(header, e, "Authorization")
 	return header
+}
+
+// setKey puts e's key, if it has one, in the protocol's usual header or the one that e wants.
+func setKey(header http.Header, e *Endpoint, usual string) {
+	switch name := cmp.Or(e.Quirks.KeyHeader, usual); {
+	case e.APIKey == "":
+	case name == "Authorization":
+		header.Set(name, "Bearer "+e.APIKey)
+	default:
+		header.Set(name, e.APIKey)
+	}
 }
 
 // appendString appends raw as it is, then s as a JSON string.

@@ -19,6 +19,9 @@ import (
 	"github.com/aws/smithy-go/logging"
 )
 
+// DefaultAWSRegion is used where nothing names another.
+const DefaultAWSRegion = "us-east-1"
+
 const (
 	// awsChainTimeout bounds a search for keys, which outlives the request that began it.
 	awsChainTimeout = time.Minute
@@ -42,7 +45,8 @@ type AWS struct {
 }
 
 // NewAWS returns the identity that has keys or, if they are zero, the one that the SDK's default
-// chain finds for profile. An empty profile means AWS_PROFILE's. The chain asks for tokens in region.
+// chain finds for profile. An empty profile means AWS_PROFILE's. The chain asks for tokens in
+// region, unless it is empty.
 func NewAWS(keys AWSKeys, profile, region string) *AWS {
 	find := func(ctx context.Context) (aws.Credentials, error) {
 		if keys != (AWSKeys{}) {
@@ -58,8 +62,8 @@ func NewAWS(keys AWSKeys, profile, region string) *AWS {
 func searchAWSChain(ctx context.Context, profile, region string) (aws.Credentials, error) {
 	ctx, cancel := context.WithTimeout(ctx, awsChainTimeout)
 	defer cancel()
-	cfg, err := config.LoadDefaultConfig(ctx,
-		config.WithSharedConfigProfile(profile), config.WithRegion(region), config.WithLogger(logging.Nop{}))
+	cfg, err := config.LoadDefaultConfig(ctx, config.WithSharedConfigProfile(profile),
+		config.WithRegion(region), config.WithDefaultRegion(DefaultAWSRegion), config.WithLogger(logging.Nop{}))
 	if err != nil {
 		return aws.Credentials{}, err
 	}
