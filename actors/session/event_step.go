@@ -68,6 +68,8 @@ type StepStreamed struct {
 	Finish    Finish `json:"finish"`
 	RawFinish string `json:"rawFinish,omitempty"`
 	Usage     Usage  `json:"usage,omitzero"`
+	// Silent says that the reply has no text but white space.
+	Silent bool `json:"silent,omitempty"`
 }
 
 // RetryScheduled says that attempt number Attempt of a step starts at At.
@@ -76,6 +78,8 @@ type RetryScheduled struct {
 	Attempt int     `json:"attempt"`
 	At      Millis  `json:"at"`
 	Failure Failure `json:"failure"`
+	// Trial, if set, holds for this attempt and the model's later ones.
+	Trial *Trial `json:"trial,omitempty"`
 }
 
 // ToolHooked says that the plugins have seen a call, and are not to see it again.
@@ -147,6 +151,7 @@ type CompactionEnded struct {
 	Summary string   `json:"summary,omitempty"`
 	// Keep is the first message that stays in the context beside the summary.
 	Keep    string   `json:"keep,omitempty"`
+	Carry   Carry    `json:"carry,omitzero"`
 	Failure *Failure `json:"failure,omitempty"`
 	// Discarded says that the host stopped, and will try again.
 	Discarded bool  `json:"discarded,omitempty"`

@@ -61,4 +61,6 @@ func (ChildCharged) EventType() string       { return "budget.child.charged" }
 func (Billed) EventType() string             { return "budget.billed" }
 func (Paused) EventType() string             { return "budget.paused" }
 func (Unpaused) EventType() string           { return "budget.unpaused" }
+func (Noted) EventType() string              { return "noted" }
+func (Withheld) EventType() string           { return "attachments.withheld" }
 func (FellBack) EventType() string           { return "model.fallback" }

@@ -144,7 +144,7 @@ func (s *sim) enterBudget(e session.Event) bool {
 	case session.FellBack:
 		s.must(d.From == l.open.Model && l.tries(d.Message, d.Attempt) >= s.env.MaxAttempts, ruleFallback, "the model has attempts left")
 		s.must(d.To == s.fallbacks[slices.Index(s.fallbacks, d.From)+1], ruleFallback, "it is not the next in the list")
-		l.fellBack, l.fellBackFrom = d, l.selected.Model
+		l.fellBack, l.fellBackFrom, l.trial = d, l.selected.Model, session.Trial{}
 	default:
 		l.meterEvent(e)
 		return false
@@ -175,6 +175,7 @@ func (l *ledger) model() session.ModelRef {
 }
 
 func (l *ledger) tries(message string, attempt int) int {
+	attempt -= l.trial.Number
 	if l.fellBack.Message == message {
 		return attempt - l.fellBack.Attempt
 	}

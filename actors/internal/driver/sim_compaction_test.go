@@ -9,6 +9,8 @@ const (
 	compactAt = 100
 	// overflowCompactions is how many one step may cause.
 	overflowCompactions = 2
+	// futileCompactions is how many in a row may leave the context full.
+	futileCompactions = 3
 )
 
 // full reports whether the context calls for an automatic compaction.
@@ -19,6 +21,12 @@ func (s *sim) measure(d session.StepEnded) {
 	switch l := &s.ledger; {
 	case d.Failure == nil && !l.open.Manual:
 		l.tokens, l.overflows = d.Usage.Input+d.Usage.Output, 0
+		if l.compacted {
+			l.compacted, l.futile = false, min(l.futile+1, futileCompactions)
+			if l.tokens < compactAt {
+				l.futile = 0
+			}
+		}
 	case d.Discarded && d.Failure.Type == session.FailureOverflow:
 		l.due, l.overflows = &lifecycle.Compact{}, l.overflows+1
 	}
@@ -41,9 +49,10 @@ func (s *sim) enterCompaction(e session.Event) bool {
 			s.must(l.item(d.Message) != nil, ruleCompaction, "nobody has asked for it")
 		default:
 			s.must(s.full() && l.unanswered, ruleCompaction, "the context has room, or no step follows")
+			s.must(l.futile < futileCompactions, ruleLimits, "compactions go on although they make no room")
 			s.reach("automatic compaction")
 		}
-		l.due = nil
+		l.due, l.trial = nil, session.Trial{}
 		l.open = &step{StepStarted: session.StepStarted{Message: d.Message, Attempt: d.Attempt, Model: d.Model, Manual: d.Manual}, compaction: true}
 	case session.CompactionEnded:
 		l.spent += d.Usage.Output
@@ -52,7 +61,7 @@ func (s *sim) enterCompaction(e session.Event) bool {
 		s.must((d.Summary == "") == (d.Failure != nil) && d.Total.Output == l.spent, ruleHistory, "the summary or the usage is wrong")
 		switch {
 		case d.Failure == nil:
-			l.tokens, l.crashes = 0, 0
+			l.tokens, l.crashes, l.compacted = 0, 0, true
 		case d.Discarded:
 			l.due = &lifecycle.Compact{Manual: l.open.Manual}
 			s.reach("compaction repeated")
@@ -67,7 +76,7 @@ func (s *sim) enterCompaction(e session.Event) bool {
 func (s *sim) checkFailure(c lifecycle.StreamFailed, v decision) {
 	l := &s.ledger
 	s.must(v.err == nil || l.cancelling, ruleSettles, "a current report is refused")
-	if v.err == nil && c.Failure.Type == session.FailureOverflow {
+	if v.err == nil && c.Failure.Type == session.FailureOverflow && !v.has(is[session.RetryScheduled]) {
 		mended := s.env.AutoCompact && !l.open.compaction && l.overflows < overflowCompactions
 		s.must(v.has(is[session.ExecutionEnded]) != mended, ruleCompaction, "an overflow is given up too soon, or too late")
 	}

@@ -18,7 +18,7 @@ func (s *sim) enter(cmd lifecycle.Command, e session.Event) {
 		s.checkOrder(e)
 	}
 	if !s.enterBudget(e) && !s.enterInbox(cmd, e) && !s.enterExecution(e) && !s.enterStep(cmd, e) && !s.enterCall(cmd, e) && !s.enterStop(cmd, e) &&
-		!s.enterChild(cmd, e) && !s.enterCompaction(e) && !s.enterRevert(cmd, e) && !s.enterSetting(e) {
+		!s.enterChild(cmd, e) && !s.enterCompaction(e) && !s.enterRevert(cmd, e) && !s.enterSetting(e) && !s.enterReply(cmd, e) {
 		panic(fmt.Sprintf("the ledger does not know the event %s", e.Data.EventType()))
 	}
 }
@@ -54,7 +54,8 @@ func (s *sim) enterInbox(cmd lifecycle.Command, e session.Event) bool {
 		if d.Kind == session.PromptItem || d.Kind == session.SyntheticItem {
 			l.unanswered = true
 			if d.Kind == session.PromptItem {
-				l.steps, l.treeSteps = 0, 0
+				l.steps, l.treeSteps, l.futile = 0, 0, 0
+				l.lapses, l.owesAnswer = 0, true
 			}
 		} else {
 			l.order = l.item(d.Item)
@@ -103,6 +104,7 @@ func (s *sim) enterExecution(e session.Event) bool {
 		s.must(l.execution == "", ruleOneExecution, "another execution is open")
 		s.must(l.woken(), ruleWake, "nothing has asked for this execution")
 		s.checkMayWork()
+		l.lapsed, l.futile, l.compacted = lapsed{owesAnswer: l.owed}, 0, false
 		l.execution, l.unanswered, l.owed, l.steps = d.Execution, l.owed, false, 0
 		l.stopped = first(l.inbox, func(it *item) bool { return it.parked }) != nil
 	case session.ExecutionEnded:
@@ -110,7 +112,9 @@ func (s *sim) enterExecution(e session.Event) bool {
 		s.must(!l.cancelling || l.cancelled, ruleJoin, "the execution ends in the middle of a cancel")
 		s.must((d.Outcome == session.Interrupted) == l.cancelled, ruleOneExecution, "interrupted is the outcome of a cancel, and of nothing else")
 		s.must(d.Outcome != session.Succeeded || !l.unanswered && l.due == nil && !l.woken(), ruleOneExecution, "the execution succeeds with work left")
+		s.checkAnswered(d)
 		if d.Failure != nil {
+			s.must(d.Failure.Type != session.FailureCompaction || l.futile == futileCompactions, ruleCompaction, "it was still making room")
 			spent := l.steps == s.env.MaxSteps || l.treeSteps == s.env.MaxTree.Steps
 			s.must(d.Failure.Type != session.FailureStepLimit || spent, ruleLimits, "the turn had steps left")
 			s.reached[d.Failure.Type]++
@@ -129,6 +133,9 @@ func (s *sim) enterStep(cmd lifecycle.Command, e session.Event) bool {
 	switch d := e.Data.(type) {
 	case session.StepStarted:
 		s.checkStepStart(d, e.Time)
+		if d.Attempt == 1 || d.Model != l.open.Model {
+			l.trial = session.Trial{}
+		}
 		l.open = &step{StepStarted: d}
 		if d.Attempt == 1 && !d.Manual {
 			l.steps++
@@ -147,6 +154,7 @@ func (s *sim) enterStep(cmd lifecycle.Command, e session.Event) bool {
 		s.checkRetry(d, lifecycletest.Between(e.Time, d.At))
 		l.open.retryAt = d.At
 	case session.StepStreamed:
+		s.enterStreamed(d)
 		l.open.streamed, l.open.cost = true, d.Usage.Output
 	case session.StepEnded:
 		l.spent += l.open.cost
@@ -154,6 +162,7 @@ func (s *sim) enterStep(cmd lifecycle.Command, e session.Event) bool {
 		s.measure(d)
 		if d.Failure == nil && !l.open.Manual {
 			l.crashes, l.unanswered = 0, len(l.open.calls) > 0
+			l.countReply()
 		}
 		if d.Discarded {
 			l.steps--

@@ -42,12 +42,16 @@ type ledger struct {
 	due       *lifecycle.Compact
 	overflows int
 	tokens    int64
+	// futile counts the latest compactions after which the first step was full again.
+	futile    int
+	compacted bool
 
 	seeding, staged, reverting bool
 	title                      string
 	selected                   lifecycle.Switch
 
 	meter
+	lapsed
 }
 
 type item struct {
@@ -60,6 +64,7 @@ type step struct {
 	session.StepStarted
 	retryAt              session.Millis
 	streamed, compaction bool
+	cut, silent          bool
 	// kept says that a person or a child has put work into the step.
 	kept             bool
 	snapshot         *session.Snapshot

@@ -37,6 +37,8 @@ const (
 	ruleChild        rule = "a child's result comes once, unless a cancel or a hold lets it go"
 	ruleNews         rule = "news wakes a session, unless it was stopped or has a revert"
 	ruleCompaction   rule = "a compaction comes when it is due, and only then"
+	ruleReply        rule = "a cut or empty reply ends in an answer or a failure"
+	ruleRefusal      rule = "an attachment is withheld only if a trial without it is accepted"
 	ruleSnapshot     rule = "a step keeps its first start and its latest end"
 	ruleRevert       rule = "a revert and an execution never overlap"
 	ruleSetting      rule = "a step runs as the session is set, and a title replaces none"
@@ -107,6 +109,7 @@ func (s *sim) checkStepStart(d session.StepStarted, now session.Millis) {
 	s.must(l.unanswered, ruleHistory, "the model has nothing to answer")
 	s.must(l.steering() == nil, ruleOrder, "steering input has missed its boundary")
 	s.must(l.steps < s.env.MaxSteps, ruleLimits, "the turn has too many steps")
+	s.must(l.lapses <= reminders || !l.owesAnswer, ruleReply, "the model is asked again too often")
 	s.countTreeStep()
 }
 
@@ -124,6 +127,10 @@ func (s *sim) checkAttempt(message string, attempt int, now session.Millis) {
 }
 
 func (s *sim) checkRetry(d session.RetryScheduled, delay time.Duration) {
+	if d.Trial != nil {
+		s.enterTrial(*d.Trial)
+		return
+	}
 	if s.ledger.tries(d.Message, d.Attempt) == 1 {
 		return // A fallback has its first attempt at once.
 	}
@@ -158,6 +165,11 @@ func (s *sim) checkSettlement(cmd lifecycle.Command, d session.ToolSettled) {
 	s.must(!s.running(func(r *runner) bool { return r.ticket.Call == d.Call }), ruleJoin, "the call is settled while it runs")
 	if i := slices.IndexFunc(s.results, func(f lifecycle.CallFinished) bool { return f.Call == d.Call }); i >= 0 {
 		s.must(same(&d.Result, &s.results[i].Result), ruleHistory, "the call's real result is lost")
+		return
+	}
+	if c == s.ledger.cutCall() {
+		s.must(d.Result.Failure != nil && d.Result.Failure.Type == session.FailureToolCut, ruleReply, "the model is not told of the cut")
+		s.reach("cut call")
 		return
 	}
 	switch cmd := cmd.(type) {
@@ -205,6 +217,7 @@ func (s *sim) checkRun(e driver.RunCall) {
 	c := l.call(e.Call.ID)
 	s.must(c != nil && l.open.streamed && c.marker == e.Marker, ruleJournalFirst, "the stream's end or the call's start is not on disk")
 	s.checkMayWork()
+	s.must(c != l.cutCall(), ruleReply, "a cut call runs")
 	clashes := func(r *runner) bool {
 		return r.works() && (r.ticket.Call == e.Call.ID || !r.call.Repeatable || !e.Repeatable)
 	}

@@ -29,7 +29,7 @@ import (
 //   - sim_rules_test.go: what events and effects must obey. Add a rule.
 //   - sim_commands_test.go: what each command promises, and the recovery table.
 //
-// Subagents, compaction, reverts, settings and budgets have all their parts in a file each.
+// Subagents, compaction, spoilt replies, reverts, settings and budgets have all their parts in a file each.
 //
 // For a longer run, add -timeout 0 -histories 1000000 after the package.
 var (
@@ -155,6 +155,7 @@ func newSim(seed uint64, sub subject, reached map[string]int) *sim {
 		MaxChildren: 1 + s.rng.IntN(3), AutoCompact: s.chance(80),
 	}}
 	s.chooseBudgets()
+	s.chooseHabit()
 	s.env.Reroute = func(info *session.Info) lifecycle.Route {
 		return lifecycle.Route{Agent: info.Agent, Model: info.Model, CompactAt: compactAt, Fallbacks: s.fallbacks, Stale: s.staleRoute}
 	}
@@ -268,5 +269,7 @@ var coverageGoals = []string{
 	"automatic compaction", "manual compaction", "compaction after an overflow", "compaction repeated", session.FailureOverflow,
 	"user's command", "move", "revert finished by recovery", "revert committed by a wake", "late title",
 	"paused by its own budget", "paused by another's budget", "charge sent again", "charge sent by an erasure", "raise during a reading",
+	"cut call", "note: cut", "note: empty", "note: refused", "note: shortened", session.FailureOutputLimit, session.FailureEmptyReply,
+	session.FailureCompaction,
 	"interrupt not journaled", "children not reached", "children dismissed", "stray job", "erasure failed",
 }

@@ -15,6 +15,7 @@ import (
 type world struct {
 	runners []*runner
 	timers  []session.Millis
+	habit   habit
 	// armed is the time of the latest timer, even if its wake was lost.
 	armed session.Millis
 	// staleRoute says that the files which choose the agent and the model must be read again.
@@ -255,7 +256,7 @@ func (s *sim) outcome(r *runner) lifecycle.Command {
 	case r.kind == summarising && !s.settling && s.chance(30):
 		return s.failure(r.ticket, nil)
 	case r.kind == summarising:
-		return lifecycle.Summarised{Ticket: r.ticket, Summary: "In short.", Usage: session.Usage{Output: 1}}
+		return lifecycle.Summarised{Ticket: r.ticket, Summary: "In short.", Shortened: s.chance(10), Usage: session.Usage{Output: 1}}
 	case r.kind != calling:
 		return nil
 	case e.Marker == "" && len(e.Granted) == 0 && !r.ticket.Hooked && s.chance(10):
@@ -302,7 +303,9 @@ func (s *sim) failure(t lifecycle.Ticket, parts []lifecycle.Part) lifecycle.Stre
 
 func (s *sim) reply(t lifecycle.Ticket) lifecycle.Command {
 	if !s.settling && s.chance(20+30*s.ledger.overflows) {
-		return s.failure(t, s.draft.Parts)
+		failed := s.failure(t, s.draft.Parts)
+		s.refuse(&failed)
+		return failed
 	}
 	ended := lifecycle.StreamEnded{Ticket: t, Parts: s.draft.Parts, Usage: session.Usage{Input: s.rng.Int64N(compactAt * 5 / 4), Output: 1}}
 	for n := pick(s, 0, 0, 1, 1, 1, 2, 4); n > 0 && !s.settling; n-- {
@@ -311,6 +314,7 @@ func (s *sim) reply(t lifecycle.Ticket) lifecycle.Command {
 		call := session.Call{ID: "call_" + strconv.Itoa(s.calls), Tool: tool, Arguments: "{}"}
 		ended.Calls = append(ended.Calls, lifecycle.Call{Call: call, Repeatable: tool != "shell"})
 	}
+	s.spoil(&ended)
 	return ended
 }
 

@@ -122,16 +122,12 @@ func (s *State) applyInbox(e session.Event) bool {
 		s.removeItem(d.Item)
 	case session.Delivered:
 		if it := s.Item(d.Item); it != nil && d.Kind == session.PromptItem {
-			s.Tree = Tree{Root: it.Root}
+			s.takePrompt(it)
 		}
 		s.removeItem(d.Item)
 		s.Exec.Continue = s.Exec.Continue || needsAnswer(d.Kind)
-		if d.Kind == session.PromptItem {
-			// Only a prompt resets the limits. Results of background work must not give the model more steps.
-			s.Exec.Steps = 0
-			s.Exec.Repeats = Streak{}
-			s.Exec.Polls = Streak{}
-		}
+	case session.Noted:
+		s.Exec.Continue = s.Exec.Continue || d.Cause.ForModel()
 	case session.CommandStarted, session.CommandEnded:
 		// They change no state. A retry of the command looks them up by its id.
 	case session.Resumed:
@@ -150,6 +146,25 @@ func (s *State) applyInbox(e session.Event) bool {
 		return false
 	}
 	return true
+}
+
+// takePrompt counts a delivered prompt, and resets the turn's limits. Only a prompt does:
+// results of background work must not give the model more steps.
+func (s *State) takePrompt(it *Item) {
+	x := s.Exec
+	steersTurn := x.Continue || (it.Delivery == session.Steer && x.Steps > 0)
+	if !steersTurn {
+		s.Context.Prompts = 0
+	}
+	s.Context.Prompts++
+	s.Tree = Tree{Root: it.Root}
+	s.Media.retest()
+	x.OwesAnswer = true
+	x.Steps = 0
+	x.Lapses = 0
+	x.Floors = nil
+	x.Repeats = Streak{}
+	x.Polls = Streak{}
 }
 
 func (s *State) removeItem(id string) {
@@ -182,7 +197,7 @@ func (s *State) unpark() {
 func (s *State) applyExecution(e session.Event) bool {
 	switch d := e.Data.(type) {
 	case session.ExecutionStarted:
-		s.Exec = &Execution{ID: d.Execution, Continue: s.Owed}
+		s.Exec = &Execution{ID: d.Execution, Continue: s.Owed, OwesAnswer: s.Owed}
 		s.Owed = false
 		s.Misconfigured = ""
 		s.Info.Busy = e.Time
@@ -207,10 +222,16 @@ func (s *State) applyExecution(e session.Event) bool {
 		s.Step().part(d.PartRef).Ended = true
 	case session.RetryScheduled:
 		s.Step().Retry = &d
+		s.Exec.Trial = cmp.Or(d.Trial, s.Exec.Trial)
+	case session.Withheld:
+		s.Media.withhold(d)
 	case session.FellBack:
 		s.Exec.fallBack(d)
 	case session.StepStreamed:
 		s.Step().Streamed = &d
+		if !s.Step().Manual {
+			s.Media.accept(s.Step())
+		}
 	case session.StepEnded:
 		s.applyStepEnded(d)
 	default:
@@ -244,6 +265,8 @@ func (s *State) applyStepEnded(d session.StepEnded) {
 		s.Crashes = 0
 		s.Exec.Overflows = 0
 		s.Context.measure(d.Usage)
+		s.Exec.measureFloor(s.Context.Tokens)
+		s.Exec.countReply()
 		s.Exec.complete()
 	case d.Failure != nil && d.Failure.Type == session.FailureOverflow:
 		s.Exec.Overflows++
@@ -261,6 +284,9 @@ func (x *Execution) open(seq uint64, step Step) {
 	if x.Step != nil {
 		step.Seq = x.Step.Seq // A retry continues the same message.
 	}
+	if x.Step == nil || x.Step.Model != step.Model {
+		x.Trial = nil
+	}
 	x.Step = &step
 }
 
@@ -271,6 +297,10 @@ func (step *Step) part(ref session.PartRef) *Part {
 // complete updates the loop detection after a successful step. The model is asked again
 // if it has made calls.
 func (x *Execution) complete() {
+	x.Continue = len(x.Step.Calls) > 0
+	if x.Lapses > 0 {
+		return // Cut and empty replies have a limit of their own.
+	}
 	var calls, results uint64
 	for _, c := range x.Step.Calls {
 		calls += c.Digest
@@ -278,7 +308,6 @@ func (x *Execution) complete() {
 	}
 	x.Polls = x.Polls.extend(calls)
 	x.Repeats = x.Repeats.extend(calls + results)
-	x.Continue = len(x.Step.Calls) > 0
 }
 
 func (s *State) applyCall(e session.Event) bool {

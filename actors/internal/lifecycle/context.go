@@ -15,6 +15,8 @@ type Context struct {
 	Reverted []Span `json:",omitempty"`
 	// Tokens is the context's size as the provider last gave it; 0 if unknown.
 	Tokens int64 `json:",omitempty"`
+	// Prompts counts those of the latest turn: the one that began it, and those that steered it.
+	Prompts int `json:",omitempty"`
 	// Edition changes when the history is rewritten, by a compaction or a revert.
 	Edition uint64 `json:",omitempty"`
 }
@@ -39,6 +41,7 @@ func (c *Context) revert(s Span) {
 	c.Compactions = without(c.Compactions, func(seq uint64) bool { return seq >= s.From })
 	c.Reverted = append(slices.Clip(c.Reverted), s)
 	c.Tokens = 0
+	c.Prompts = 0
 	c.Edition = s.Before
 }
 
@@ -57,6 +60,7 @@ func (s *State) applyContext(e session.Event) bool {
 		switch {
 		case d.Failure == nil:
 			s.Crashes = 0
+			s.Exec.Compacted = true
 			s.Context.compact(s.Step().Seq, e.Seq)
 		case d.Discarded:
 			s.Exec.Compact = &Compact{Manual: d.Manual}

@@ -26,7 +26,7 @@ func (d *decision) advance() bool {
 	case d.Cancel != nil, d.Hold != nil, d.Deleting, d.Reverting != nil:
 		return false
 	case step != nil && step.done():
-		d.endStep(nil, false)
+		d.finishStep()
 	case d.executionDone():
 		if len(d.Meter.Unbilled) > 0 && !d.env.Draining {
 			return false // A parent must have a child's spending before it has its result.
@@ -102,15 +102,10 @@ func (d *decision) nextStep() {
 	case d.Tree.Used.Steps >= d.env.MaxTree.Steps:
 		d.endExecution(session.Failed, d.treeLimitFailure(session.TreeSteps))
 	case d.autoCompacts() && d.contextFull():
-		d.startCompaction(d.newID("msg_"), 1, false)
+		d.makeRoom()
 	default:
 		d.startStep(d.newID("msg_"), 1)
 	}
-}
-
-func (d *decision) contextFull() bool {
-	limit := d.env.Route.CompactAt
-	return limit > 0 && d.Context.Tokens >= limit
 }
 
 func (d *decision) startStep(message string, attempt int) {

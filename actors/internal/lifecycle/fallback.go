@@ -17,6 +17,7 @@ func (x *Execution) fallBack(d session.FellBack) {
 		next.Used = old.Used + 1
 	}
 	x.Fallback = next
+	x.Trial = nil
 }
 
 // fallback returns the fallback that is in force, or nil. A switch of model ends it.
@@ -36,12 +37,16 @@ func (d *decision) model() session.ModelRef {
 }
 
 // Tries counts the current model's attempts at t's step, including t. The count starts
-// again after a fallback.
+// again after a fallback, and leaves out trials.
 func (s *State) Tries(t Ticket) int {
+	tries := t.Attempt
 	if f := s.Exec.Fallback; f != nil && f.Message == t.Message {
-		return t.Attempt - f.Attempt
+		tries -= f.Attempt
 	}
-	return t.Attempt
+	if trial := s.Exec.Trial; trial != nil {
+		tries -= trial.Number
+	}
+	return tries
 }
 
 // nextFallback returns the model that takes over a step whose retries are used up, if any.

@@ -75,6 +75,33 @@ func (s *scenario) context(args) lifecycle.Command {
 	return nil
 }
 
+// attachments returns those with these names. "A2" is the second file of the prompt A.
+func (s *scenario) attachments(names []string) (list []lifecycle.Attachment) {
+	for _, name := range names {
+		for _, e := range s.journal {
+			if d, ok := e.Data.(session.Delivered); ok && d.Item == name[:1] {
+				list = append(list, lifecycle.Attachment{FilePosition: session.FilePosition{Seq: e.Seq, Index: int(name[1] - '1')}, Name: name})
+			}
+		}
+	}
+	return list
+}
+
+// refusal reads [files=(FILE,FILE)] [blamed].
+func (s *scenario) refusal(a args) lifecycle.Refusal {
+	return lifecycle.Refusal{Attachments: s.attachments(a.values("files")), Blamed: a.has("blamed")}
+}
+
+// withheld files=(FILE,FILE) shows which of them the open step does not send.
+func (s *scenario) withheld(a args) lifecycle.Command {
+	var names []string
+	for _, file := range s.attachments(a.values("files")) {
+		names = append(names, lifecycletest.When(file.In(s.state.LeftOut()), file.Name))
+	}
+	s.say("without: %s", cmp.Or(lifecycletest.Words(names...), "nothing"))
+	return nil
+}
+
 func selection(a args) lifecycle.Switch {
 	return lifecycle.Switch{Agent: a.text("agent"), Model: session.ModelRef{ID: a.text("model")}}
 }

@@ -43,12 +43,13 @@ var verbs = map[string]func(*scenario, args) lifecycle.Command{
 		s.basis = s.state
 		return nil
 	},
-	"revert":  (*scenario).revert,
-	"commit":  func(*scenario, args) lifecycle.Command { return lifecycle.CommitRevert{} },
-	"context": (*scenario).context,
-	"budget":  (*scenario).budget,
-	"meter":   func(*scenario, args) lifecycle.Command { return lifecycle.StartMeter{} },
-	"spent":   (*scenario).spent,
+	"revert":   (*scenario).revert,
+	"commit":   func(*scenario, args) lifecycle.Command { return lifecycle.CommitRevert{} },
+	"context":  (*scenario).context,
+	"withheld": (*scenario).withheld,
+	"budget":   (*scenario).budget,
+	"meter":    func(*scenario, args) lifecycle.Command { return lifecycle.StartMeter{} },
+	"spent":    (*scenario).spent,
 
 	// What runners report. With "late", it is the runner before the latest.
 	"stream": func(s *scenario, a args) lifecycle.Command { return s.stream(a) },
@@ -59,7 +60,9 @@ var verbs = map[string]func(*scenario, args) lifecycle.Command{
 		if a.has("overflow") {
 			f = session.Failure{Type: session.FailureOverflow, Message: "Too long."}
 		}
-		return lifecycle.StreamFailed{Ticket: stream.Ticket, Parts: stream.Parts, Failure: f, Retryable: a.has("passing"), Usage: usage(a)}
+		return lifecycle.StreamFailed{
+			Ticket: stream.Ticket, Parts: stream.Parts, Failure: f, Retryable: a.has("passing"), Usage: usage(a), Refusal: s.refusal(a),
+		}
 	},
 	"clear": func(s *scenario, a args) lifecycle.Command {
 		return lifecycle.CallCleared{Ticket: s.ticket(a.word(0), a), Snapshot: snapshot(a)}
@@ -76,7 +79,7 @@ var verbs = map[string]func(*scenario, args) lifecycle.Command{
 	"delegate": (*scenario).delegate,
 	"result":   (*scenario).result,
 	"summary": func(s *scenario, a args) lifecycle.Command {
-		return lifecycle.Summarised{Ticket: s.ticket("", a), Summary: "In short.", Usage: usage(a)}
+		return lifecycle.Summarised{Ticket: s.ticket("", a), Summary: "In short.", Shortened: a.has("shortened"), Usage: usage(a)}
 	},
 	"title": func(_ *scenario, a args) lifecycle.Command {
 		return lifecycle.TitleWritten{Title: a.word(0), Usage: usage(a)}
@@ -168,10 +171,13 @@ func (s *scenario) stream(a args) lifecycle.Streaming {
 	return cmd
 }
 
-// reply [text=TEXT] [calls=(TOOL,TOOL)] [tokens=N], where only shell has effects.
+// reply [text=TEXT] [calls=(TOOL,TOOL)] [tokens=N] [cut] [silent], where only shell has effects.
 func (s *scenario) reply(a args) lifecycle.Command {
 	stream := s.stream(a)
-	cmd := lifecycle.StreamEnded{Ticket: stream.Ticket, Parts: stream.Parts, Usage: usage(a)}
+	cmd := lifecycle.StreamEnded{Ticket: stream.Ticket, Parts: stream.Parts, Usage: usage(a), Silent: a.has("silent")}
+	if a.has("cut") {
+		cmd.Finish = session.FinishLength
+	}
 	for _, tool := range a.values("calls") {
 		s.calls++
 		call := session.Call{ID: fmt.Sprint("call_", s.calls), Tool: tool, Arguments: "{}"}

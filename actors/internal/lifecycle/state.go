@@ -43,6 +43,7 @@ type State struct {
 
 	Instructions []session.Instruction `json:",omitempty"`
 	Context      Context
+	Media        Media `json:",omitzero"`
 	Meter        Meter `json:",omitzero"`
 	Tree         Tree  `json:",omitzero"`
 	// Staged is the staged revert, and Reverting one that is changing files.
@@ -71,6 +72,10 @@ type Execution struct {
 	ID string
 	// Continue means that the model has yet to answer the end of the history.
 	Continue bool
+	// OwesAnswer means that the model has said nothing whole since the last prompt or cut reply.
+	OwesAnswer bool
+	// Lapses counts the latest replies that were cut off or empty.
+	Lapses int
 	// Steps counts the steps since the last prompt.
 	Steps int
 	// Polls counts the latest steps that have made the same calls. Repeats counts those
@@ -79,6 +84,10 @@ type Execution struct {
 	// Overflows counts how often the provider has refused the history as too long since
 	// a step last completed.
 	Overflows int
+	// Compacted means that no step has completed since a compaction. Floors holds the
+	// context's size at the first step after each of the turn's latest compactions.
+	Compacted bool
+	Floors    []int64 `json:",omitempty"`
 	// Compact is set when a compaction is due, and says who wants it.
 	Compact *Compact `json:",omitempty"`
 	// Suspended means that the owner has shut down cleanly, and no other has recovered it yet.
@@ -87,6 +96,8 @@ type Execution struct {
 	// Paused is set, between two steps, while a budget has no room for the next.
 	Paused   *session.Paused `json:",omitempty"`
 	Fallback *Fallback       `json:",omitempty"`
+	// Trial is set while the open step looks for an attachment that its model refuses.
+	Trial *session.Trial `json:",omitempty"`
 }
 
 // Step is the open step: a model's reply, a compaction or a user's command.
@@ -268,6 +279,9 @@ func (s *State) retryAt() session.Millis {
 func without[T any](items []T, match func(T) bool) []T {
 	return orNil(slices.DeleteFunc(slices.Clone(items), match))
 }
+
+// newest returns the last n items, or nil if there are none.
+func newest[T any](items []T, n int) []T { return orNil(items[max(0, len(items)-n):]) }
 
 func orNil[T any](items []T) []T {
 	if len(items) == 0 {

@@ -28,6 +28,8 @@ type StreamEnded struct {
 	Finish    session.Finish
 	RawFinish string
 	Usage     session.Usage
+	// Silent says that the parts have no text but white space.
+	Silent bool
 }
 
 func (c StreamEnded) decide(d *decision) error {
@@ -38,7 +40,9 @@ func (c StreamEnded) decide(d *decision) error {
 	for _, call := range c.Calls {
 		d.emit(session.ToolCalled{Message: c.Message, Call: call.Call, Repeatable: call.Repeatable})
 	}
-	d.emit(session.StepStreamed{Message: c.Message, Finish: c.Finish, RawFinish: c.RawFinish, Usage: c.Usage})
+	d.withholdRefused()
+	d.emit(session.StepStreamed{Message: c.Message, Finish: c.Finish, RawFinish: c.RawFinish, Usage: c.Usage, Silent: c.Silent})
+	d.settleCutCall()
 	return nil
 }
 
@@ -53,6 +57,8 @@ type StreamFailed struct {
 	Verdict *Verdict
 	// Usage is set if a reply arrived and was paid for, but could not be used.
 	Usage session.Usage
+	// Refusal is set if attachments may be the cause.
+	Refusal Refusal
 }
 
 func (c StreamFailed) decide(d *decision) error {
@@ -60,6 +66,10 @@ func (c StreamFailed) decide(d *decision) error {
 		return err
 	}
 	d.chargeUnused(c.Usage)
+	if trial := d.nextTrial(c); trial != nil {
+		d.startTrial(trial, c)
+		return nil
+	}
 	if d.shouldRetry(c) {
 		d.retractParts()
 		at := d.env.Now + session.Millis(d.retryDelay(c).Milliseconds())

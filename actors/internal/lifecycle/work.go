@@ -44,8 +44,11 @@ type AskModel struct {
 type Summarise struct {
 	Ticket
 	Model session.ModelRef
-	// Hard says that the history was too long even after a compaction, so less must be kept.
-	Hard bool
+	// Prompts is how many of the latest prompts belong to an unfinished turn. They stay in the context.
+	Prompts int
+	// Overflowed says that the provider has refused the history as too long, and Hard that
+	// it did so even after a compaction. Each means that less must be kept.
+	Overflowed, Hard bool
 }
 
 // FindRoute reads the files that the [Route] comes from, and then sends [Wake] with
@@ -187,7 +190,7 @@ func (d *decision) effectFor(t Ticket) Effect {
 	step := d.Step()
 	switch {
 	case step.Compaction:
-		return Summarise{Ticket: t, Model: step.Model, Hard: d.Exec.Overflows > 1}
+		return d.summarise(t)
 	case t.Call == "":
 		limit := d.env.Route.Steps
 		return AskModel{Ticket: t, Agent: step.Agent, Model: step.Model, Last: limit > 0 && d.Exec.Steps >= limit}

@@ -33,6 +33,8 @@ func messageBegunBy(data session.Data) (id string, kind session.MessageKind) {
 			return d.Message, session.MoveMessage
 		}
 		return d.Message, session.ModelMessage
+	case session.Noted:
+		return d.Message, session.SyntheticMessage
 	case session.Copied:
 		return d.Message.ID, d.Message.Kind
 	case session.ExecutionEnded:
@@ -44,8 +46,8 @@ func messageBegunBy(data session.Data) (id string, kind session.MessageKind) {
 // Transcript visits the messages that begin at from or later, as they stand in
 // state and in order, until visit returns false. One of them may be open.
 func (s *Store) Transcript(state *lifecycle.State, from uint64, visit func(session.Message) bool) error {
-	// A switch of agent or model can be journaled during a step. Its message waits in the
-	// queue until the step's message is complete.
+	// A note, or a switch of agent or model, can be journaled during a step. Its message waits
+	// in the queue until the step's message is complete.
 	var queue []session.Message
 	var failed error
 	more := true
@@ -100,6 +102,8 @@ func (s *Store) begin(m *session.Message, e session.Event) error {
 		if d.Previous != (session.Selection{}) {
 			m.Previous = &d.Previous
 		}
+	case session.Noted:
+		m.Input = d.Input()
 	case session.Copied:
 		*m = d.Message
 		m.Seq = e.Seq
@@ -127,6 +131,7 @@ func foldStep(m *session.Message, e session.Event) {
 		m.Retry = nil
 	case session.CompactionEnded:
 		m.Input.Text = d.Summary
+		m.Input.Metadata = d.Carry.Metadata()
 		m.Keep = d.Keep
 		m.Usage = d.Usage
 		m.Failure = d.Failure

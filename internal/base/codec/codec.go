@@ -89,6 +89,8 @@ var kinds = []kind{
 	kindOf[session.CommandStarted](),
 	kindOf[session.CommandEnded](),
 	kindOf[session.TreeUsed](),
+	kindOf[session.Noted](),
+	kindOf[session.Withheld](),
 }
 
 var kindByType = func() map[string]kind {

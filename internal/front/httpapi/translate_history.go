@@ -18,6 +18,11 @@ func historyEvents(e session.Event) []apiEvent {
 		return []apiEvent{usageUpdated(ref, d.Total), durable(protocol.EventRenamed, renamed)}
 	case session.Switched:
 		return []apiEvent{switched(ref, d).forMessage(d.Message)}
+	case session.Noted:
+		// Clients know a synthetic message as an input that is enqueued and delivered.
+		admitted := session.Admitted{Item: d.Message, Kind: session.SyntheticItem, Input: d.Input(), Delivery: session.Steer}
+		delivered := session.Delivered{Item: d.Message, Kind: session.SyntheticItem}
+		return append(inboxEvents(ref, admitted), inboxEvents(ref, delivered)...)
 	case session.Viewed:
 		return []apiEvent{durable(protocol.EventViewed, protocol.ViewedData{SessionRef: ref, Idle: d.Idle}).withoutLocation()}
 	case session.Instructed:

@@ -90,7 +90,7 @@ func (p *Printer) event(e session.Event) string {
 	case session.PartEnded:
 		return fmt.Sprintf("%q", d.Text)
 	case session.RetryScheduled:
-		return Words(p.attempt(d.Message, d.Attempt), "in", Between(e.Time, d.At).String())
+		return Words(p.attempt(d.Message, d.Attempt), "in", Between(e.Time, d.At).String(), showTrial(d.Trial))
 	case session.StepEnded:
 		return Words(p.attempt(d.Message, 1), showFailure(d.Failure, false), When(d.Discarded, "discarded"), showSnapshot(d.Snapshot))
 	case session.ToolCalled:
@@ -134,6 +134,10 @@ func (p *Printer) detail(e session.Event) string {
 		return Words(p.attempt(d.Message, d.Attempt), When(d.Manual, "manual"))
 	case session.CompactionEnded:
 		return Words(p.attempt(d.Message, 1), showFailure(d.Failure, false), When(d.Discarded, "discarded"), showTotal(d.Total))
+	case session.Noted:
+		return Words(string(d.Cause), d.Description)
+	case session.Withheld:
+		return Words(d.Model.ID, When(d.Unsure, "unsure"))
 	case session.Snapshotted:
 		return showSnapshot(&d.Snapshot)
 	case session.Titled:
@@ -155,7 +159,13 @@ func (p *Printer) detail(e session.Event) string {
 	return p.budgetDetail(e)
 }
 
-// NewsDigest marks the items that the core admits by itself.
+func showTrial(t *session.Trial) string {
+	if t == nil {
+		return ""
+	}
+	return "without " + cmp.Or(t.Names, "nothing")
+}
+
 // NewsDigest is the digest of an input that the lifecycle itself admits.
 const NewsDigest = "-"
 
@@ -185,7 +195,7 @@ func (p *Printer) effect(effect lifecycle.Effect, now session.Millis) string {
 	case lifecycle.AskModel:
 		return Words("ask the model", p.attempt(e.Message, e.Attempt), When(e.Last, "last"))
 	case lifecycle.Summarise:
-		return Words("summarise", p.attempt(e.Message, e.Attempt), When(e.Hard, "hard"))
+		return Words("summarise", p.attempt(e.Message, e.Attempt), When(e.Hard, "hard"), When(e.Prompts > 1, fmt.Sprint("prompts=", e.Prompts)))
 	case lifecycle.PollChild:
 		return Words("poll", p.name("child", e.Child), p.name("task", e.Prompt))
 	case lifecycle.RestoreFiles:

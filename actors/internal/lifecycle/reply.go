@@ -1,0 +1,78 @@
+package lifecycle
+
+import "github.com/troupe/troupe/actors/session"
+
+// maxReminders bounds how often in a row a model is asked again after a reply that was
+// cut off or empty.
+const maxReminders = 3
+
+// What the model is told of such a reply.
+const (
+	cutAnswerNote = "Your reply reached the output token limit and was cut off. Continue exactly where it stopped, " +
+		"even in the middle of a word. Do not repeat anything, and add no introduction."
+	cutReasoningNote = "Your reasoning reached the output token limit and was cut off before you said anything. " +
+		"Think less this time, and continue with your answer or with one small step."
+	cutCallNote = "This call did not run: your reply reached the output token limit, and the call was cut off. " +
+		"The same call would be cut off again, so do the work in smaller parts. " +
+		"To write a long file, write its first part, and add the rest with further calls."
+	emptyNote = "Your reply was empty. Continue with the task. If it is done, say briefly what the outcome is."
+)
+
+// cut reports whether the reply has reached the model's output limit.
+func (step *Step) cut() bool { return step.Streamed.Finish == session.FinishLength }
+
+// empty reports whether the reply has neither text nor a call.
+func (step *Step) empty() bool { return step.Streamed.Silent && len(step.Calls) == 0 }
+
+// countReply notes whether a step that has ended without a failure was whole, and whether it spoke.
+func (x *Execution) countReply() {
+	switch step := x.Step; {
+	case step.cut():
+		x.Lapses++
+		x.OwesAnswer = true
+	case step.empty():
+		x.Lapses++
+	default:
+		x.Lapses = 0
+		x.OwesAnswer = x.OwesAnswer && step.Streamed.Silent
+	}
+}
+
+// settleCutCall fails the last call of a reply that was cut off. Its arguments prove
+// nothing even if they are valid, since some servers close the JSON themselves.
+func (d *decision) settleCutCall() {
+	if calls := d.calls(); len(calls) > 0 && d.Step().cut() {
+		d.settle(calls[len(calls)-1].ID, failed(session.FailureToolCut, cutCallNote))
+	}
+}
+
+// finishStep ends a step that is done. If its reply was cut off or empty, the model is
+// asked again, or the turn fails.
+func (d *decision) finishStep() {
+	step := d.Step()
+	d.endStep(nil, false)
+	lapses := d.Exec.Lapses
+	switch {
+	case !step.cut() && !step.empty():
+	case !d.Exec.OwesAnswer && lapses > 1:
+		// The model has spoken in this turn, and has shown twice that it has nothing to add.
+	case lapses > maxReminders && step.cut():
+		d.endExecution(session.Failed, failure(session.FailureOutputLimit,
+			"The reply was cut off at the model's output limit, and was still incomplete after %d more tries. "+
+				"Ask for less at a time, or raise the model's limit.output.", maxReminders))
+	case lapses > maxReminders:
+		d.endExecution(session.Failed, failure(session.FailureEmptyReply,
+			"The model's reply was empty, although it was asked %d more times for a whole answer.", maxReminders))
+	case len(step.Calls) > 0: // The cut call's result tells the model.
+	case !step.cut():
+		d.note(session.CauseEmpty, emptyNote, "The reply was empty, so the model is asked again.")
+	case step.empty():
+		d.note(session.CauseCut, cutReasoningNote, "The reasoning reached the output limit, so the model is asked again.")
+	default:
+		d.note(session.CauseCut, cutAnswerNote, "The reply reached the output limit, so the model is asked to go on.")
+	}
+}
+
+func (d *decision) note(cause session.Cause, text, description string) {
+	d.emit(session.Noted{Message: d.newID("msg_"), Cause: cause, Text: text, Description: description})
+}
