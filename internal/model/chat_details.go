@@ -4,11 +4,12 @@ import (
 	"encoding/json"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/tidwall/gjson"
 )
 
-// A detail is an entry of OpenRouter's reasoning_details.
+// A detail is an entry of reasoning_details, which OpenRouter and Kimi send.
 type detail struct {
 	kind  string
 	index int64
@@ -17,15 +18,23 @@ type detail struct {
 	others map[string]string
 }
 
+// The types of Kimi's details.
+const (
+	kimiSummary   = "summary"
+	kimiEncrypted = "encrypted"
+)
+
 // textKeys names the member that is streamed in pieces, by the type of detail.
-var textKeys = map[string]string{"reasoning.text": "text", "reasoning.summary": "summary"}
+var textKeys = map[string]string{"reasoning.text": "text", "reasoning.summary": "summary", kimiSummary: "summary"}
 
 // details joins streamed pieces into the entries that the provider wants back.
 type details []*detail
 
-// add merges pieces into the entries. It returns their text, and how many bytes the entries grew by.
-func (ds *details) add(pieces gjson.Result) (shown string, grown int) {
+// add merges pieces into the entries. It returns their text, the field that such text
+// is sent back in, and how many bytes the entries grew by.
+func (ds *details) add(pieces gjson.Result) (shown, field string, grown int) {
 	var text []byte
+	field = "reasoning"
 	for _, piece := range pieces.ForEach {
 		if !piece.IsObject() {
 			continue
@@ -33,6 +42,9 @@ func (ds *details) add(pieces gjson.Result) (shown string, grown int) {
 		kind := piece.Get("type").Str
 		index := piece.Get("index").Int()
 		textKey := textKeys[kind]
+		if kind == kimiSummary {
+			field = reasoningContent
+		}
 		var d *detail
 		if n := len(*ds); n > 0 && textKey != "" {
 			d = (*ds)[n-1]
@@ -58,7 +70,7 @@ func (ds *details) add(pieces gjson.Result) (shown string, grown int) {
 			}
 		}
 	}
-	return string(text), grown
+	return string(text), field, grown
 }
 
 // take empties ds, and returns its entries as a part's Native, or nil if there were none.
@@ -85,4 +97,20 @@ func (ds *details) take(field string) json.RawMessage {
 	}
 	*ds = nil
 	return append(closeList(b), '}')
+}
+
+// replayedDetail returns a stored entry as it is sent back. Kimi refuses the index that it streams.
+func replayedDetail(e *Endpoint, detail gjson.Result) string {
+	kind := detail.Get("type").Str
+	dropsIndex := e.Quirks.NoDetailIndex || kind == kimiSummary || kind == kimiEncrypted
+	if !dropsIndex || !detail.IsObject() {
+		return detail.Raw
+	}
+	var members []string
+	for key, value := range detail.ForEach {
+		if key.Str != "index" {
+			members = append(members, key.Raw+":"+value.Raw)
+		}
+	}
+	return "{" + strings.Join(members, ",") + "}"
 }

@@ -10,6 +10,12 @@ import (
 	"github.com/troupe/troupe/actors/session"
 )
 
+const (
+	reasoningContent = "reasoning_content"
+	// chunkField is the Field of reasoning that came as a chunk of the content, as Mistral's does.
+	chunkField = "thinking"
+)
+
 // chatDecoder folds the chunks of a chat completion into a Reply.
 type chatDecoder struct {
 	stream
@@ -19,12 +25,14 @@ type chatDecoder struct {
 	details details
 
 	textStarted bool
+	// hasOwnText says that reasoning has come in a field of its own, and not only in details.
+	hasOwnText bool
 }
 
 func decodeChat(e *Endpoint, body io.Reader, progress func(), onDelta func(Delta)) (Reply, error) {
 	d := chatDecoder{stream: stream{replyName: "a chat completion", onDelta: onDelta}}
 	if err := d.read(e, body, progress, d.chunk); err != nil {
-		return Reply{}, err
+		return Reply{Usage: chatUsage(d.usage, e)}, err
 	}
 	d.sendDetails()
 	return d.reply(d.calls.finish(), chatUsage(d.usage, e)), nil
@@ -62,6 +70,10 @@ func (d *chatDecoder) chunk(data string) error {
 			delta = value
 		case "message":
 			message = value
+		case "usage": // Kimi's place for it
+			if value.IsObject() && !root.Get("usage").IsObject() {
+				d.usage = value.Raw
+			}
 		case "finish_reason":
 			finish = value.Str
 		case "error":
@@ -121,7 +133,11 @@ func (d *chatDecoder) delta(delta gjson.Result) error {
 		switch key.Str {
 		case "content", "refusal":
 			text += contentText(value)
-		case "reasoning_content", "reasoning", "reasoning_text":
+			if thinking := thinkingText(value); thinking != "" {
+				reasoning = thinking
+				field = chunkField
+			}
+		case reasoningContent, "reasoning", "reasoning_text":
 			if reasoning == "" { // Some servers send the same text under two names.
 				reasoning = value.Str
 				field = key.Str
@@ -133,12 +149,15 @@ func (d *chatDecoder) delta(delta gjson.Result) error {
 		}
 	}
 	before := d.size
+	d.hasOwnText = d.hasOwnText || reasoning != ""
 	if details.IsArray() {
-		shown, grown := d.details.add(details)
+		shown, shownField, grown := d.details.add(details)
 		d.size += grown
-		if reasoning == "" {
+		// Kimi's details only summarize what it sends in the field.
+		isSummary := d.hasOwnText && shownField == reasoningContent
+		if reasoning == "" && !isSummary {
 			reasoning = shown
-			field = "reasoning"
+			field = shownField
 		}
 	}
 	if calls.IsArray() {
@@ -158,6 +177,12 @@ func (d *chatDecoder) delta(delta gjson.Result) error {
 	if d.size != before {
 		d.complete = false
 	}
+	d.send(reasoning, field, text)
+	return nil
+}
+
+// send passes on a chunk's reasoning, which came in field, and its text.
+func (d *chatDecoder) send(reasoning, field, text string) {
 	if reasoning != "" {
 		d.field = cmp.Or(d.field, field)
 		d.onDelta(Delta{Kind: session.ReasoningPart, Ordinal: d.reasoningParts, Field: d.field, Text: reasoning})
@@ -169,7 +194,6 @@ func (d *chatDecoder) delta(delta gjson.Result) error {
 		}
 		d.onDelta(Delta{Kind: session.TextPart, Text: text})
 	}
-	return nil
 }
 
 // sendDetails ends the current reasoning part. Details that come later start a new one.
@@ -189,6 +213,18 @@ func contentText(content gjson.Result) string {
 	var text strings.Builder
 	for _, part := range content.ForEach {
 		text.WriteString(part.Get("text").Str)
+	}
+	return text.String()
+}
+
+// thinkingText reads the thinking chunks of content that is a list of parts.
+func thinkingText(content gjson.Result) string {
+	if !content.IsArray() {
+		return ""
+	}
+	var text strings.Builder
+	for _, part := range content.ForEach {
+		text.WriteString(contentText(part.Get("thinking")))
 	}
 	return text.String()
 }

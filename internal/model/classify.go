@@ -78,7 +78,7 @@ func classify(status int, text string, wait time.Duration) string {
 
 // signedReasoningWords match a provider's refusal of reasoning that it signed or encrypted.
 // That happens when the history before it has changed, or the account has.
-var signedReasoningWords = regexp.MustCompile("(?i)signature|thinking`? block|encrypted.content|'rs_|type 'reasoning'")
+var signedReasoningWords = regexp.MustCompile("(?i)signature|thinking`? block|encrypted.content|reasoning_details|'rs_|type 'reasoning'")
 
 func refusesSignedReasoning(err error) bool {
 	e, ok := errors.AsType[*Error](err)

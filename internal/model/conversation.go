@@ -13,7 +13,7 @@ const bytesPerToken = 4
 
 // A format is how one protocol is written and read.
 type format struct {
-	addUser func(*history, content)
+	addUser func(*history, *Endpoint, content)
 	addStep func(*history, *Endpoint, step)
 	request func(*Endpoint, *Prompt, *history) (request, error)
 	decode  func(e *Endpoint, body io.Reader, progress func(), onDelta func(Delta)) (Reply, error)
@@ -29,10 +29,15 @@ var formats = [protocols]format{
 
 // Conversation is a session's history, encoded for one endpoint.
 type Conversation struct {
+	// SessionID lets a provider send all of a session's requests to one cache.
+	SessionID string
+
 	client   *Client
 	endpoint *Endpoint
 	history  history
 	callIDs  map[string]bool
+	// refused holds the optional fields of a request that the provider has refused.
+	refused []string
 	// Tokens counts the history's mediaBytes as mediaTokens, instead of by their length.
 	mediaBytes, mediaTokens int
 }
@@ -53,7 +58,7 @@ func (c *Conversation) Add(m session.Message) {
 	case session.UserMessage, session.SyntheticMessage:
 		in := c.contentOf(m.Input)
 		c.mediaTokens += int(splice.Parse([]byte(in.text)).StoredBytes()) / bytesPerToken
-		f.addUser(&c.history, in)
+		f.addUser(&c.history, c.endpoint, in)
 	case session.AssistantMessage:
 		if m.Discarded {
 			return
@@ -74,7 +79,8 @@ func (c *Conversation) Tokens() int {
 // caller's goroutine as text arrives. It does not add the reply to c.
 //
 // The error is an *Error, or ctx's error if ctx has ended. The deltas before
-// an error are then part of no reply.
+// an error are then part of no reply, and the Reply holds only the Usage, if the
+// provider had reported any.
 func (c *Conversation) Stream(ctx context.Context, p *Prompt, onDelta func(Delta)) (Reply, error) {
 	for {
 		gotDelta := false
@@ -95,7 +101,14 @@ func (c *Conversation) Stream(ctx context.Context, p *Prompt, onDelta func(Delta
 // mend removes the cause of a refusal that every later turn of the session would meet too,
 // and reports whether it could. It can remove each cause only once.
 func (c *Conversation) mend(err error) bool {
+	field := c.refusedField(err)
 	switch {
+	case field != "":
+		c.refused = append(c.refused, field)
+	case refusesField(err, "cache_control") && c.endpoint.Quirks.Breakpoints:
+		e := *c.endpoint
+		e.Quirks.Breakpoints = false
+		c.endpoint = &e
 	case refusesSignedReasoning(err) && len(c.history.signed) > 0:
 		c.history.dropSigned()
 	case needsInferenceProfile(err) && c.endpoint.InferenceProfile != "":
@@ -114,6 +127,7 @@ func (c *Conversation) exchange(ctx context.Context, p *Prompt, onDelta func(Del
 	if err != nil {
 		return Reply{}, err
 	}
+	e = c.withFields(e)
 	f := &formats[e.Protocol]
 	req, err := f.request(e, p, &c.history)
 	if err != nil {
@@ -122,18 +136,23 @@ func (c *Conversation) exchange(ctx context.Context, p *Prompt, onDelta func(Del
 	if e.Quirks.RawPredict {
 		req.path = "/" + url.PathEscape(e.Name) + ":streamRawPredict"
 	}
+	if name := e.Quirks.SessionHeader; name != "" {
+		req.header.Set(name, c.sessionKey())
+	}
 	var reply Reply
+	splitter := thinkSplitter{onDelta: onDelta}
 	written := 0
 	count := func(d Delta) {
 		written += len(d.Text)
-		onDelta(d)
+		splitter.write(d)
 	}
 	err = client.post(ctx, e, req, func(body io.Reader, progress func()) (err error) {
 		reply, err = f.decode(e, body, progress, count)
 		return err
 	})
+	splitter.flush()
 	if err != nil {
-		return Reply{}, err
+		return Reply{Usage: e.usageSoFar(reply.Usage, written)}, err
 	}
 	if reply.Usage == (session.Usage{}) {
 		reply.Usage = c.estimateUsage(e, p, written, reply.Calls)

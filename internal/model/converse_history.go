@@ -18,7 +18,7 @@ const (
 	maxDocumentName = 150
 )
 
-func addConverseUser(h *history, c content) {
+func addConverseUser(h *history, _ *Endpoint, c content) {
 	if h.closedToText {
 		h.startBlock("assistant")
 		h.bytes = appendConverseText(h.bytes, "Done.")
@@ -61,7 +61,7 @@ func addConverseStep(h *history, e *Endpoint, s step) {
 		h.addConverseResult(call, e.Quirks.RichResults)
 	}
 	if files := s.resultMedia(); files.media != nil && !e.Quirks.RichResults {
-		addConverseUser(h, files)
+		addConverseUser(h, e, files)
 	}
 }
 

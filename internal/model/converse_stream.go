@@ -28,10 +28,11 @@ type converseBlock struct {
 
 func decodeConverse(e *Endpoint, body io.Reader, progress func(), onDelta func(Delta)) (Reply, error) {
 	d := converseDecoder{stream: stream{replyName: "a Bedrock event stream", onDelta: onDelta}}
-	if err := d.readFrames(e, body, progress, d.event); err != nil {
-		return Reply{}, err
-	}
+	err := d.readFrames(e, body, progress, d.event)
 	d.usage.Cost = e.cost(d.usage)
+	if err != nil {
+		return Reply{Usage: d.usage}, err
+	}
 	return d.reply(d.calls.finishBlocks(d.finish), d.usage), nil
 }
 

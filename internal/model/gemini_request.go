@@ -144,7 +144,7 @@ func (h *history) startTurn(role string) {
 func (h *history) endTurn() { h.bytes = append(closeList(h.bytes), '}') }
 
 // addGeminiUser never joins the turn before it, since a turn of results may hold nothing else.
-func addGeminiUser(h *history, c content) {
+func addGeminiUser(h *history, _ *Endpoint, c content) {
 	h.startTurn("user")
 	h.bytes = appendInlineData(h.bytes, c.media)
 	if c.text != "" {
@@ -212,7 +212,7 @@ func addGeminiResults(h *history, e *Endpoint, s step) {
 	}
 	h.endTurn()
 	if files := s.resultMedia(); files.media != nil && e.Quirks.PlainResults {
-		addGeminiUser(h, files)
+		addGeminiUser(h, e, files)
 	}
 }
 

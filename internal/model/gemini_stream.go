@@ -1,7 +1,6 @@
 package model
 
 import (
-	"cmp"
 	"encoding/json"
 	"io"
 	"slices"
@@ -147,6 +146,6 @@ func geminiUsage(f usageJSON, e *Endpoint) session.Usage {
 	if total := f.count("totalTokenCount"); total > 0 {
 		u.Output = max(total-in-u.Reasoning, 0)
 	}
-	u.Cost = cmp.Or(f.number("cost"), e.cost(u))
+	u.Cost = f.bill(e, u)
 	return u
 }

@@ -9,12 +9,15 @@ type history struct {
 	signed []span
 
 	// role is that of the last message, in the protocols whose roles take turns.
+	// Messages and Converse leave it open, so that more blocks can be added to it.
 	role string
 
-	// These are only for Messages and Converse, whose last message is left
-	// open so that more blocks can be added to it.
-	previousEnd int  // where the previous request ended: just before the last assistant message
-	hasCalls    bool // the history has a tool call
+	// previousEnd is where the previous request ended: before the last assistant message.
+	previousEnd int
+	// textEnd is where the last text block of a user or a tool ends, in chat completions.
+	textEnd int
+	// hasCalls says that the history has a tool call, in Messages and Converse.
+	hasCalls bool
 
 	// These are only for Converse.
 	documents    int  // how many the history has
@@ -42,10 +45,14 @@ func (h *history) appendSignedOr(b []byte, instead string) {
 func (h *history) dropSigned() {
 	kept := make([]byte, 0, len(h.bytes))
 	from := 0
+	textEnd := h.textEnd
 	for _, s := range h.signed {
 		kept = append(kept, h.bytes[from:s.from]...)
 		kept = append(kept, s.instead...)
 		from = s.to
+		if s.to <= textEnd {
+			h.textEnd += len(s.instead) - (s.to - s.from)
+		}
 	}
 	h.bytes = append(kept, h.bytes[from:]...)
 	h.signed = nil

@@ -117,7 +117,7 @@ func (h *history) startBlock(role string) {
 	h.role = role
 }
 
-func addMessagesUser(h *history, c content) {
+func addMessagesUser(h *history, _ *Endpoint, c content) {
 	for _, m := range c.media {
 		h.startBlock("user")
 		h.bytes = appendMessagesMedia(h.bytes, m)

@@ -16,6 +16,8 @@ type messagesDecoder struct {
 	blocks []*block
 	calls  callSet
 	usage  session.Usage // with the reasoning still inside Output
+	// lastUsage is the latest usage object, to which a gateway adds its bill.
+	lastUsage usageJSON
 }
 
 // A block is one content block. Those of the provider's own tools are ignored.
@@ -31,11 +33,16 @@ type block struct {
 func decodeMessages(e *Endpoint, body io.Reader, progress func(), onDelta func(Delta)) (Reply, error) {
 	d := messagesDecoder{stream: stream{replyName: "an Anthropic message", onDelta: onDelta}}
 	if err := d.read(e, body, progress, d.event); err != nil {
-		return Reply{}, err
+		return Reply{Usage: d.pricedUsage(e)}, err
 	}
-	d.usage.Output = max(d.usage.Output-d.usage.Reasoning, 0)
-	d.usage.Cost = e.cost(d.usage)
-	return d.reply(d.calls.finishBlocks(d.finish), d.usage), nil
+	return d.reply(d.calls.finishBlocks(d.finish), d.pricedUsage(e)), nil
+}
+
+func (d *messagesDecoder) pricedUsage(e *Endpoint) session.Usage {
+	u := d.usage
+	u.Output = max(u.Output-u.Reasoning, 0)
+	u.Cost = d.lastUsage.bill(e, u)
+	return u
 }
 
 func (d *messagesDecoder) event(data string) error {
@@ -92,6 +99,7 @@ func (d *messagesDecoder) start(index int64, content gjson.Result) error {
 	b := &block{index: index, kind: clip(content.Get("type").Str, maxLabel), part: part{kind: session.ReasoningPart}}
 	d.blocks = append(d.blocks, b)
 	d.complete = false
+	d.thinking = b.kind == "thinking" || b.kind == "redacted_thinking"
 	switch b.kind {
 	case "text":
 		b.part.kind = session.TextPart
@@ -148,6 +156,7 @@ func (d *messagesDecoder) delta(index, delta gjson.Result) error {
 
 // stop ends a block. A thinking block's signature is complete only now, so it is sent here.
 func (d *messagesDecoder) stop(b *block) error {
+	d.thinking = false
 	if b == nil || b.stopped || b.kind != "thinking" {
 		return nil
 	}
@@ -174,6 +183,7 @@ func (d *messagesDecoder) finishReply(reason string, event gjson.Result) error {
 // updateUsage records running totals. An event may leave out any of them.
 func (d *messagesDecoder) updateUsage(usage gjson.Result) {
 	f := usageJSON(usage.Raw)
+	d.lastUsage = cmp.Or(f, d.lastUsage)
 	u := &d.usage
 	u.Input = cmp.Or(f.count("input_tokens"), u.Input)
 	u.Output = cmp.Or(f.count("output_tokens"), u.Output)

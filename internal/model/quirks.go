@@ -2,6 +2,48 @@ package model
 
 // Quirks is how an endpoint differs from the plain form of its protocol. The zero value has none.
 type Quirks struct {
+	// SessionHeader carries the session's id.
+	SessionHeader string
+	// FixedSampling says that the model refuses temperature and the like.
+	FixedSampling bool
+	// NoReasoning says that a model which the catalogue lacks has no reasoning to ask for.
+	NoReasoning bool
+	// ShortCallIDs says that a call's id must be nine letters and digits.
+	ShortCallIDs bool
+
+	// The next few are about Claude's thinking.
+
+	// NeedsBudget says that the model is too old for adaptive thinking.
+	NeedsBudget bool
+	// ThinksByDefault says that it thinks without being asked.
+	ThinksByDefault bool
+	// HidesThinking says that it streams nothing of its thinking unless it is asked for a summary.
+	HidesThinking bool
+	// BindsThinking says that it refuses its earlier thinking once anything before that has changed.
+	BindsThinking bool
+	// ThinkingFixesSampling says that FixedSampling holds while thinking is on.
+	ThinkingFixesSampling bool
+
+	// The next few are for chat completions.
+
+	// Breakpoints says that only what a request marks with cache_control is cached.
+	Breakpoints bool
+	// CacheKey says that prompt_cache_key is taken.
+	CacheKey bool
+	// ReasoningField is the field that reasoning is sent back in, whichever it came in.
+	ReasoningField string
+	// NeedsReasoning says that every assistant message must have that field, even if it is empty.
+	NeedsReasoning bool
+	// NoDetailIndex says that reasoning_details must come back without their index.
+	NoDetailIndex bool
+	// StrictOrder says that the user and the assistant must take turns, and that the user
+	// may not follow a tool.
+	StrictOrder bool
+	// MistralChunks says that reasoning and PDFs are taken only as Mistral's chunks of content.
+	MistralChunks bool
+	// NoStreamOptions says that stream_options is refused.
+	NoStreamOptions bool
+
 	// SignedCalls says that a step's first tool call is refused unless it carries a signature.
 	SignedCalls bool
 	// KeyHeader carries the API key in place of the protocol's own header.
@@ -29,11 +71,26 @@ type Quirks struct {
 
 // The services that rows name.
 var (
+	alibaba     = service{ids: words{"alibaba", "dashscope"}, hosts: words{"dashscope", "maas.aliyuncs.com"}}
+	cerebras    = service{packages: []string{"cerebras"}, ids: words{"cerebras"}, hosts: words{"cerebras"}}
+	cloudflare  = service{ids: words{"cloudflare"}, hosts: words{"cloudflare.com"}}
+	deepInfra   = service{packages: []string{"deepinfra"}, ids: words{"deepinfra"}, hosts: words{"deepinfra"}}
+	deepSeek    = service{packages: []string{"deepseek"}, ids: words{"deepseek"}, hosts: words{"deepseek.com"}}
+	fireworks   = service{ids: words{"fireworks"}, hosts: words{"fireworks.ai"}}
+	groq        = service{packages: []string{"groq"}, ids: words{"groq"}, hosts: words{"groq"}}
+	mistralAI   = service{packages: []string{PackageMistral, PackageVertexMistral}, ids: words{"mistral"}, hosts: words{"mistral.ai"}}
+	moonshot    = service{packages: []string{"moonshot"}, ids: words{"moonshot", "kimi"}, hosts: words{"moonshot", "api.kimi."}}
+	openAI      = service{hosts: words{"api.openai.com"}}
+	openCode    = service{ids: words{"opencode"}, hosts: words{"opencode.ai"}}
+	openRouter  = service{packages: []string{PackageOpenRouter}, ids: words{"openrouter"}, hosts: words{"openrouter"}}
+	venice      = service{ids: words{"venice"}, hosts: words{"venice.ai"}}
+	xAI         = service{packages: []string{"xai"}, ids: words{"xai"}, hosts: words{"api.x.ai"}}
 	googleAI    = service{hosts: words{"generativelanguage.googleapis.com"}}
 	azureOpenAI = service{packages: []string{PackageAzure, PackageAzureChat, PackageAzureResponses}}
 	mantle      = service{packages: []string{PackageMantle + "/messages"}}
 	vercel      = service{
 		packages: []string{PackageVercel, PackageVercel + "/chat", PackageVercel + "/messages", PackageVercel + "/responses"},
+		ids:      words{"vercel"},
 		hosts:    words{"ai-gateway.vercel.sh"},
 	}
 	gemini    = service{packages: []string{PackageGoogle, PackageVertex}}
@@ -41,9 +98,65 @@ var (
 	converse  = service{packages: []string{PackageBedrock}}
 )
 
+var mistralModels = words{
+	"mistral", "ministral", "magistral", "devstral", "codestral", "pixtral", "mixtral", "voxtral", "leanstral",
+}
+
 // quirks is the one table of what differs by provider or model. Every row that
 // matches is applied, in order, so a later row can make an exception to an earlier one.
 var quirks = []row{
+	// These route a session's requests to the machine that has its cache. OpenCode refuses a request without the id.
+	{at: services{openRouter}, set: func(q *Quirks) { q.SessionHeader = "X-Session-Id" }},
+	{at: services{cloudflare, fireworks, vercel}, set: func(q *Quirks) { q.SessionHeader = "X-Session-Affinity" }},
+	{at: services{xAI}, set: func(q *Quirks) { q.SessionHeader = "X-Grok-Conv-Id" }},
+	{at: services{openCode}, set: func(q *Quirks) { q.SessionHeader = "X-Opencode-Session" }},
+	// Strict servers refuse a field that they do not know, so the cache key goes only to these.
+	{
+		at:  services{azureOpenAI, cerebras, deepInfra, fireworks, mistralAI, moonshot, openAI, openRouter, venice},
+		set: func(q *Quirks) { q.CacheKey = true },
+	},
+	// Claude, through any gateway, and Alibaba's Qwen cache only what is marked. Gemini caches
+	// unasked, and would write a whole new cache at each step's last mark, which costs more.
+	{models: words{"claude", "anthropic/"}, set: func(q *Quirks) { q.Breakpoints = true }},
+	{at: services{alibaba, openRouter, vercel}, models: words{"qwen"}, set: func(q *Quirks) { q.Breakpoints = true }},
+
+	// DeepSeek and Kimi refuse an assistant message without reasoning_content while they think.
+	{models: words{"deepseek", "kimi"}, set: func(q *Quirks) { q.NeedsReasoning = true }},
+	{at: services{deepSeek, moonshot}, set: func(q *Quirks) { q.NeedsReasoning, q.ReasoningField = true, reasoningContent }},
+	// These hosts have a field of their own for every model, and some refuse any other.
+	{
+		at:  services{cerebras, groq, openRouter, vercel},
+		set: func(q *Quirks) { q.NeedsReasoning, q.ReasoningField = false, "reasoning" },
+	},
+	// Kimi refuses the index that it streams. OpenRouter's details are its own.
+	{models: words{"kimi"}, set: func(q *Quirks) { q.NoDetailIndex = true }},
+	{at: services{moonshot}, set: func(q *Quirks) { q.NoDetailIndex = true }},
+	{at: services{openRouter}, set: func(q *Quirks) { q.NoDetailIndex = false }},
+
+	// Mistral's tokenizer checks ids and the order of roles, wherever it runs.
+	{models: mistralModels, set: func(q *Quirks) { q.ShortCallIDs, q.StrictOrder = true, true }},
+	{at: services{mistralAI}, set: func(q *Quirks) { q.ShortCallIDs, q.StrictOrder = true, true }},
+	// Its API refuses every field that it does not define.
+	{at: services{mistralAI}, set: func(q *Quirks) { q.MistralChunks, q.NoStreamOptions = true, true }},
+
+	// OpenAI's reasoning models, Kimi since K2.5 and Claude since 4.7 set their own sampling.
+	{models: words{"o1", "o3", "o4", "gpt-5", "gpt-6"}, set: func(q *Quirks) { q.FixedSampling = true }},
+	{models: words{"gpt-5-chat"}, set: func(q *Quirks) { q.FixedSampling = false }},
+	{
+		at:     services{moonshot},
+		models: words{"k2.5", "k2.6", "k2.7", "k3", "kimi-for-coding"},
+		set:    func(q *Quirks) { q.FixedSampling = true },
+	},
+	{when: claudeSince407, set: func(q *Quirks) { q.FixedSampling = true }},
+	{models: words{"claude"}, set: func(q *Quirks) { q.ThinkingFixesSampling = true }},
+
+	// Each generation of Claude is asked to think in its own way. GPT had no reasoning before 5.
+	{when: claudeBefore406, set: func(q *Quirks) { q.NeedsBudget = true }},
+	{when: claudeSince407, set: func(q *Quirks) { q.HidesThinking = true }},
+	{when: claudeSince500, set: func(q *Quirks) { q.ThinksByDefault = true }},
+	{when: claudeSince501, set: func(q *Quirks) { q.BindsThinking = true }},
+	{models: words{"gpt-3", "gpt-4"}, set: func(q *Quirks) { q.NoReasoning = true }},
+
 	// Gemini checks the thought signatures of calls, also of those that another model made.
 	{at: services{googleAI}, set: func(q *Quirks) { q.SignedCalls = true }},
 	// Gemini reads no GIF. Ids of calls and media in their results came with its version 3.

@@ -48,7 +48,7 @@ func appendResponsesTool(b []byte, t Tool) []byte {
 	return fmt.Appendf(b, `,"parameters":%s,"strict":false}`, t.Parameters)
 }
 
-func addResponsesUser(h *history, c content) {
+func addResponsesUser(h *history, _ *Endpoint, c content) {
 	h.bytes = append(h.bytes, `,{"type":"message","role":"user","content":`...)
 	h.bytes = append(appendResponsesContent(h.bytes, c), '}')
 }

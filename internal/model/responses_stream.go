@@ -59,9 +59,9 @@ func labelOf(itemType string, id, index gjson.Result) label {
 func decodeResponses(e *Endpoint, body io.Reader, progress func(), onDelta func(Delta)) (Reply, error) {
 	d := responsesDecoder{stream: stream{replyName: "an OpenAI response", onDelta: onDelta}}
 	if err := d.read(e, body, progress, d.event); err != nil {
-		return Reply{}, err
+		return Reply{Usage: responsesUsage(d.usage, e)}, err
 	}
-	return d.reply(d.calls.finish(), d.usage.split("input_tokens", "output_tokens", e)), nil
+	return d.reply(d.calls.finish(), responsesUsage(d.usage, e)), nil
 }
 
 func (d *responsesDecoder) event(data string) error {
@@ -121,6 +121,7 @@ func (d *responsesDecoder) add(l label, body gjson.Result) (*item, error) {
 	}
 	it := &item{label: l, part: part{kind: session.TextPart}, phase: clip(body.Get("phase").Str, maxLabel)}
 	d.items = append(d.items, it)
+	d.thinking = l.itemType == itemReasoning
 	switch l.itemType {
 	case itemReasoning:
 		it.kind = session.ReasoningPart
@@ -214,6 +215,7 @@ func (d *responsesDecoder) finishItem(it *item, l label, body gjson.Result) (err
 		return nil
 	}
 	it.done = true
+	d.thinking = false
 	it.id = cmp.Or(l.id, it.id)
 	switch it.itemType {
 	case itemCall:
@@ -261,6 +263,7 @@ func joinTexts(list gjson.Result, separator string) string {
 
 // finishReply handles the final response object: its status, its usage, and any item that was not streamed.
 func (d *responsesDecoder) finishReply(status string, response gjson.Result) error {
+	d.usage = usageJSON(response.Get("usage").Raw)
 	if failure := response.Get("error"); status == "failed" || isSet(failure) {
 		// Keep only the error: the rest of a response repeats the whole prompt.
 		return providerError(0, 0, `{"error":`+cmp.Or(failure.Raw, "null")+"}")
@@ -279,7 +282,6 @@ func (d *responsesDecoder) finishReply(status string, response gjson.Result) err
 			return err
 		}
 	}
-	d.usage = usageJSON(response.Get("usage").Raw)
 	d.finish = cmp.Or(response.Get("incomplete_details.reason").Str, status)
 	d.complete = true
 	d.ended = true

@@ -16,6 +16,8 @@ const (
 	// maxToolName and maxCallID are the longest that every provider takes.
 	maxToolName = 64
 	maxCallID   = 40
+	// shortCallID is the one length that Mistral's models take.
+	shortCallID = 9
 
 	// Providers refuse empty messages and unanswered calls, so these placeholders are sent instead.
 	noText   = "(empty message)"
@@ -63,7 +65,11 @@ func (c *Conversation) stepOf(m session.Message) step {
 	ref := c.endpoint.Ref
 	s := step{foreign: m.Model.Provider != "" && m.Model.Provider != ref.Provider}
 	s.sameModel = m.Model.Provider == ref.Provider && m.Model.ID == ref.ID
+	otherModel := s.foreign || (m.Model.ID != "" && m.Model.ID != ref.ID)
 	for _, part := range m.Parts {
+		if !s.sameModel && isTagged(part) {
+			continue
+		}
 		if !s.sameModel {
 			part.Native = nil
 			part.Call.Native = ""
@@ -75,7 +81,7 @@ func (c *Conversation) stepOf(m session.Message) step {
 			arguments, _ := part.Call.Input()
 			result := c.resultOf(part.Result)
 			s.calls = append(s.calls, answeredCall{
-				id:        c.callID(part.Call.ID, s.foreign),
+				id:        c.callID(part.Call.ID, otherModel),
 				tool:      toolName(part.Call.Tool),
 				arguments: validText(string(arguments)),
 				native:    part.Call.Native,
@@ -94,6 +100,7 @@ func (c *Conversation) stepOf(m session.Message) step {
 			}
 		}
 	}
+	s.parts = withThinkTags(s.parts)
 	return s
 }
 
@@ -110,19 +117,30 @@ func nativeField(object, key string) gjson.Result {
 
 // callID returns id, or a replacement if the endpoint might refuse it
 // as malformed or as used before. The same history always gets the same ids.
-func (c *Conversation) callID(id string, foreign bool) string {
-	if c.endpoint.Protocol == Chat && !foreign && id != "" {
+func (c *Conversation) callID(id string, otherModel bool) string {
+	isShort := c.endpoint.Quirks.ShortCallIDs
+	if c.endpoint.Protocol == Chat && !otherModel && !isShort && id != "" {
 		return id // Some chat templates read the tool's name out of it.
 	}
-	for id == "" || len(id) > maxCallID || c.callIDs[id] || strings.Map(nameRune, id) != id {
+	for c.callIDs[id] || !isCallID(id, isShort) {
 		sum := sha256.Sum256(fmt.Append(nil, len(c.callIDs), id))
 		id = fmt.Sprintf("call_%x", sum[:12])
+		if isShort {
+			id = id[len(id)-shortCallID:]
+		}
 	}
 	if c.callIDs == nil {
 		c.callIDs = map[string]bool{}
 	}
 	c.callIDs[id] = true
 	return id
+}
+
+func isCallID(id string, isShort bool) bool {
+	if isShort {
+		return len(id) == shortCallID && !strings.ContainsFunc(id, func(r rune) bool { return !isAlphanumeric(r) })
+	}
+	return id != "" && len(id) <= maxCallID && strings.Map(nameRune, id) == id
 }
 
 // toolName repairs a name that a model made up, which would otherwise fail
@@ -132,9 +150,7 @@ func toolName(name string) string {
 }
 
 func nameRune(r rune) rune {
-	isLetter := (r >= 'a' && r <= 'z') || (r >= 'A' && r <= 'Z')
-	isDigit := r >= '0' && r <= '9'
-	if isLetter || isDigit || r == '-' {
+	if isAlphanumeric(r) || r == '-' {
 		return r
 	}
 	return '_'

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"strings"
+	"time"
 
 	"github.com/tidwall/gjson"
 
@@ -24,6 +25,8 @@ const (
 	// maxShallow is the most bytes given to gjson's validator. It is fast, but recurses
 	// without a limit, so a large input could overflow the stack.
 	maxShallow = 64 << 10
+	// maxSilentThinking is how long pings count as progress while a model thinks.
+	maxSilentThinking = time.Hour
 )
 
 // stream is the part of decoding that every wire format shares.
@@ -36,6 +39,12 @@ type stream struct {
 	finish   string // the provider's reason
 	complete bool   // the stream may end here
 	ended    bool   // the format's last event has arrived
+
+	// thinking says that a block of reasoning is open. A provider may hide the
+	// reasoning, and send only pings for many minutes.
+	thinking bool
+	// silentSince is when such pings began. It is zero after real progress.
+	silentSince time.Time
 
 	textParts, reasoningParts int // how many parts of each kind have begun
 }
@@ -61,6 +70,9 @@ func (s *stream) read(e *Endpoint, body io.Reader, progress func(), handle func(
 			return s.end(string(events.Leftover()), err, handle)
 		}
 		if data == "" || event.Type == "ping" {
+			if err := s.ping(progress); err != nil {
+				return err
+			}
 			continue
 		}
 		if !validJSON(data) {
@@ -82,9 +94,27 @@ func (s *stream) advance(progress func(), handle func() error) error {
 		return err
 	}
 	gotFinish := !hadFinish && s.finish != ""
-	if s.size > sizeBefore || gotFinish {
-		progress()
+	if s.size <= sizeBefore && !gotFinish {
+		return s.ping(progress)
 	}
+	s.silentSince = time.Time{}
+	progress()
+	return nil
+}
+
+// ping takes an event that adds nothing to the reply. It is progress only while the model thinks.
+func (s *stream) ping(progress func()) error {
+	if !s.thinking {
+		return nil
+	}
+	if s.silentSince.IsZero() {
+		s.silentSince = time.Now()
+	}
+	if time.Since(s.silentSince) >= maxSilentThinking {
+		// It is not retried, since each attempt would be paid for as long.
+		return permanent(FailureTimeout, "The model thought for %v without any output", maxSilentThinking)
+	}
+	progress()
 	return nil
 }
 

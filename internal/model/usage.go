@@ -1,6 +1,8 @@
 package model
 
 import (
+	"cmp"
+
 	"github.com/tidwall/gjson"
 
 	"github.com/troupe/troupe/actors/session"
@@ -26,27 +28,69 @@ func chatUsage(object string, e *Endpoint) session.Usage {
 	return usageJSON(object).split("prompt_tokens", "completion_tokens", e)
 }
 
+func responsesUsage(object usageJSON, e *Endpoint) session.Usage {
+	return object.split("input_tokens", "output_tokens", e)
+}
+
+// largest returns the largest count at any of the paths, which are providers' names for one thing.
+func (f usageJSON) largest(paths ...string) (n int64) {
+	for _, path := range paths {
+		n = max(n, f.count(path))
+	}
+	return n
+}
+
 // split turns OpenAI's totals, which include their details, into counts that
 // do not overlap.
 func (f usageJSON) split(input, output string, e *Endpoint) session.Usage {
 	in := f.count(input)
 	out := f.count(output)
 	u := session.Usage{
-		CacheRead:  max(f.count(input+"_details.cached_tokens"), f.count("prompt_cache_hit_tokens")),
-		CacheWrite: f.count(input + "_details.cache_write_tokens"),
-		Reasoning:  f.count(output + "_details.reasoning_tokens"),
-		Output:     out,
+		CacheRead: f.largest(input+"_details.cached_tokens", "prompt_cache_hit_tokens", "cached_tokens",
+			"num_cached_tokens", "cache_read_input_tokens"),
+		CacheWrite: f.largest(input+"_details.cache_write_tokens", input+"_details.cache_creation_input_tokens",
+			"cache_creation_input_tokens", "cache_created_input_tokens"),
+		Reasoning: f.largest(output+"_details.reasoning_tokens", "reasoning_tokens"),
 	}
-	u.Input = max(in-u.CacheRead-u.CacheWrite, 0)
-	// Most providers include reasoning in the output. One whose total is large enough
-	// to hold both has counted it separately.
-	if f.count("total_tokens") < in+out+u.Reasoning {
-		u.Output = max(out-u.Reasoning, 0)
+	cached := u.CacheRead + u.CacheWrite
+	// What the total has beyond the input and the output was counted beside them. That is
+	// the cache at some gateways, and otherwise reasoning, which Gemini does not even name.
+	extra := max(f.count("total_tokens")-in-out, 0)
+	if cached > 0 && extra >= cached && (cached > in || (extra == cached && extra != u.Reasoning)) {
+		in += cached
+		extra -= cached
 	}
-	u.Cost = f.number("cost")
-	if u.Cost == 0 {
-		u.Cost = e.cost(u)
+	if in == 0 {
+		in, extra = extra, 0
 	}
+	u.Input = max(in-cached, 0)
+	u.Reasoning = max(u.Reasoning, extra)
+	u.Output = max(out+extra-u.Reasoning, 0)
+	u.Cost = f.bill(e, u)
+	return u
+}
+
+// bill returns what the provider says that u has cost, or else its cost at e's prices.
+func (f usageJSON) bill(e *Endpoint, u session.Usage) float64 {
+	const ticksPerDollar = 1e10 // xAI's unit
+	charged := cmp.Or(f.number("cost"), f.number("cost.total_cost"), f.number("cost_in_usd_ticks")/ticksPerDollar)
+	if gjson.Get(string(f), "is_byok").Bool() {
+		// The gateway has used the user's own key upstream, and charges only its fee.
+		return charged + cmp.Or(f.number("cost_details.upstream_inference_cost"), e.cost(u))
+	}
+	return cmp.Or(charged, e.cost(u))
+}
+
+// usageSoFar completes the usage that was reported before an attempt failed. Most
+// providers count the output only at the end, so that is estimated from its length in bytes.
+func (e *Endpoint) usageSoFar(reported session.Usage, written int) session.Usage {
+	uncounted := int64(written/bytesPerToken) - reported.Output - reported.Reasoning
+	if reported == (session.Usage{}) || uncounted <= 0 {
+		return reported
+	}
+	u := reported
+	u.Output += uncounted
+	u.Cost += e.cost(u) - e.cost(reported)
 	return u
 }
 
