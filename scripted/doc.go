@@ -13,6 +13,7 @@
 // To choose a reply by what the host has sent, write a [Script].
 //
 // The server speaks OpenAI's Chat Completions and Responses, Anthropic's
-// Messages, also in Vertex AI's form, and Gemini's generateContent. Like a real
-// provider it answers 400 to a malformed history, so a Script never sees one.
+// Messages, also in Vertex AI's form, Gemini's generateContent and Bedrock's
+// ConverseStream. Like a real provider it answers 400 to a malformed history,
+// so a Script never sees one.
 package scripted

@@ -30,6 +30,7 @@ var protocols = []protocol{
 	{":streamGenerateContent", parseGemini, streamGemini, completeGemini},
 	{":generateContent", parseGemini, streamGemini, completeGemini},
 	{":streamRawPredict", parseRawPredict, streamMessage, completeMessage},
+	{"/converse-stream", parseConverse, streamConverse, nil},
 }
 
 func protocolAt(path string) *protocol {

@@ -20,12 +20,12 @@ const (
 
 // Handler serves a script from a server of your own, such as one with TLS. It
 // answers a POST to any path that ends in /chat/completions, /messages or /responses,
-// or in a model and :streamGenerateContent, :generateContent or :streamRawPredict.
+// or in a model and :streamGenerateContent, :generateContent, :streamRawPredict or /converse-stream.
 func Handler(s Script) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		p := protocolAt(r.URL.Path)
 		if r.Method != http.MethodPost || p == nil {
-			refuse(w, http.StatusNotFound, "only POST /chat/completions, /messages, /responses and Gemini's are served")
+			refuse(w, http.StatusNotFound, "only POST /chat/completions, /messages, /responses, Gemini's and Bedrock's are served")
 			return
 		}
 		body := bytes.NewBuffer(make([]byte, 0, min(r.ContentLength, maxPrealloc)+bytes.MinRead))

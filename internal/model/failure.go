@@ -95,7 +95,7 @@ func describe(body string) (message, labels string, status int) {
 		}
 	}
 	message = cmp.Or(
-		firstString(node, "message", "detail", "detail.message", "detail.0.msg", "msg", "errors.0"),
+		firstString(node, "message", "Message", "detail", "detail.message", "detail.0.msg", "msg", "errors.0"),
 		firstString(root, "message", "error", "choices.0.error"),
 		firstString(node, "code", "type"),
 	)

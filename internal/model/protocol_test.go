@@ -58,7 +58,7 @@ func (p peer) step(t *testing.T, prompt *Prompt, history ...session.Message) (*s
 }
 
 func eachProtocol(t *testing.T, test func(*testing.T, Protocol)) {
-	for p, name := range map[Protocol]string{Chat: "chat", Messages: "messages", Responses: "responses", Gemini: "gemini"} {
+	for p, name := range map[Protocol]string{Chat: "chat", Messages: "messages", Responses: "responses", Gemini: "gemini", Converse: "converse"} {
 		t.Run(name, func(t *testing.T) { test(t, p) })
 	}
 }
@@ -67,7 +67,7 @@ func TestSessionChangesModel(t *testing.T) {
 	peers := []peer{
 		newPeer(t, Chat, "c", "m"), newPeer(t, Messages, "a", "m"), newPeer(t, Messages, "a", "n"),
 		newPeer(t, Responses, "o", "m"), newPeer(t, Responses, "o", "n"),
-		newPeer(t, Gemini, "g", "m"), newPeer(t, Gemini, "g", "n"),
+		newPeer(t, Gemini, "g", "m"), newPeer(t, Gemini, "g", "n"), newPeer(t, Converse, "b", "m"), newPeer(t, Converse, "b", "n"),
 	}
 	history := []session.Message{user("hi")}
 	for round := range 3 {
@@ -120,7 +120,7 @@ func TestBreakpointsKeepThePrefix(t *testing.T) {
 }
 
 func TestRefusedReasoningIsDropped(t *testing.T) {
-	for _, protocol := range []Protocol{Messages, Responses} {
+	for _, protocol := range []Protocol{Messages, Responses, Converse} {
 		p := newPeer(t, protocol, "p", "m")
 		_, m := p.step(t, &Prompt{}, user("hi"))
 		m.Parts[1].Text = "altered"
