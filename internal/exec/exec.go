@@ -18,12 +18,13 @@ type Executor interface {
 	// Reap kills what a previous owner has left of the trees with these markers. It
 	// returns nil only once they are seen to be gone.
 	Reap(ctx context.Context, markers ...string) (process.Ended, error)
-	// Environ returns the environment that commands start with. It has none of the host's secrets.
+	// Environ returns the environment that commands start with. It has none of the host's
+	// secrets, and lets no editor, pager, browser or password dialog open.
 	Environ() []string
 }
 
 // Local runs programs on the host's machine, as the host's user.
 type Local struct{ *process.Manager }
 
-// Environ returns the host's environment without its secrets.
-func (l Local) Environ() []string { return l.Secrets().Environ() }
+// Environ returns the host's environment without its secrets, for a command that nobody attends.
+func (l Local) Environ() []string { return unattended(l.Secrets().Environ()) }

@@ -1,0 +1,47 @@
+package exec
+
+import "slices"
+
+// gitEditor leaves git's file as it is, so that a merge or a rebase goes on with the message
+// that git proposes. It says so, since "git rebase -i" would else seem to have worked.
+const gitEditor = `echo "No editor can open here, so the text stays as git wrote it.` +
+	` To change it, pass -m, or set GIT_EDITOR or GIT_SEQUENCE_EDITOR to a command that edits the file." >&2; :`
+
+// unattendedVariables keep programs from opening something in which they would wait for a
+// person. Each wins over its program's config files. A command has no terminal and no input,
+// so a plain question fails by itself, and none of these answers one with yes.
+var unattendedVariables = slices.Concat(
+	setAll("true", "EDITOR", "VISUAL", "SUDO_EDITOR", "SYSTEMD_EDITOR", "HGEDITOR", "SVN_EDITOR", "CVSEDITOR",
+		"JJ_EDITOR", "GH_EDITOR", "KUBE_EDITOR", "PSQL_EDITOR", "SOPS_EDITOR", "BUNDLER_EDITOR", "FCEDIT",
+		"HOMEBREW_EDITOR", "npm_config_editor"),
+	setAll("cat", "PAGER", "MANPAGER", "GIT_PAGER", "GH_PAGER", "SYSTEMD_PAGER", "PSQL_PAGER", "AWS_PAGER",
+		"BAT_PAGER", "DELTA_PAGER"),
+	setAll("echo", "BROWSER", "GH_BROWSER"), // The model gets the address instead.
+	setAll("false", "SSH_ASKPASS", "SUDO_ASKPASS"),
+	[]string{
+		"GIT_EDITOR=" + gitEditor,
+		// A command that sets GIT_EDITOR for a rebase means it for the list of commits too.
+		`GIT_SEQUENCE_EDITOR=sh -c "$GIT_EDITOR \"\$@\"" editor`,
+		"GIT_ASKPASS=", // Empty, it also hides core.askPass. Credential helpers still work.
+		"GIT_TERMINAL_PROMPT=0",
+		"GCM_INTERACTIVE=never",
+		"SSH_ASKPASS_REQUIRE=never",
+		"GPG_TTY=", // GnuPG's agent would ask on the host's own terminal.
+		"GH_PROMPT_DISABLED=1",
+		"PIP_NO_INPUT=1",
+		"DEBIAN_FRONTEND=noninteractive",
+		"APT_LISTCHANGES_FRONTEND=none",
+	},
+)
+
+func setAll(value string, names ...string) []string {
+	for i := range names {
+		names[i] += "=" + value
+	}
+	return names
+}
+
+// unattended returns environ with unattendedVariables in the place of its own.
+func unattended(environ []string) []string {
+	return slices.Concat(environ, unattendedVariables) // Of two entries with one name, the last wins.
+}
