@@ -46,7 +46,7 @@ var allowed = map[string]string{
 	"internal/base":      "common",
 	"internal/identity":  "",
 	"internal/secret":    "common",
-	"internal/model":     "common internal/secret",
+	"internal/model":     "common internal/model/schema internal/secret",
 	"internal/workspace": "common internal/workspace/...",
 	"internal/exec":      "common internal/exec/... internal/secret internal/workspace",
 	"internal/tool": `common internal/tool/... internal/exec/process internal/secret internal/workspace/...

@@ -10,7 +10,7 @@ import (
 // chatRequest puts a chat completions request together around the encoded
 // prompt and history, without copying either.
 func chatRequest(e *Endpoint, p *Prompt, h *history) (request, error) {
-	prompt, err := p.encode(Chat, chatSystem, appendChatTool)
+	prompt, err := p.encode(e, chatSystem, appendChatTool)
 	if err != nil {
 		return request{}, err
 	}

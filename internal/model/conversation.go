@@ -152,7 +152,7 @@ func (c *Conversation) exchange(ctx context.Context, p *Prompt, onDelta func(Del
 	})
 	splitter.flush()
 	if err != nil {
-		return Reply{Usage: e.usageSoFar(reply.Usage, written)}, err
+		return Reply{Usage: e.usageSoFar(reply.Usage, written)}, nameTool(err, p.Tools)
 	}
 	if reply.Usage == (session.Usage{}) {
 		reply.Usage = c.estimateUsage(e, p, written, reply.Calls)

@@ -24,7 +24,7 @@ const (
 // converseRequest puts a request for Bedrock's ConverseStream together. The protocol cannot forbid
 // calls, so a prompt's NoCalls is left to its words.
 func converseRequest(e *Endpoint, p *Prompt, h *history) (request, error) {
-	prompt, err := p.encode(Converse, converseSystem, appendConverseTool)
+	prompt, err := p.encode(e, converseSystem, appendConverseTool)
 	if err != nil {
 		return request{}, err
 	}
@@ -152,5 +152,5 @@ func appendConverseTool(b []byte, t Tool) []byte {
 	if !blank(t.Description) {
 		b = appendString(b, `,"description":`, t.Description)
 	}
-	return fmt.Appendf(b, `,"inputSchema":{"json":%s}}}`, objectSchema(t.Parameters))
+	return fmt.Appendf(b, `,"inputSchema":{"json":%s}}}`, t.Parameters)
 }

@@ -38,7 +38,7 @@ var generationFields = map[string]string{
 }
 
 func geminiRequest(e *Endpoint, p *Prompt, h *history) (request, error) {
-	prompt, err := p.encode(Gemini, geminiSystem, appendGeminiTool)
+	prompt, err := p.encode(e, geminiSystem, appendGeminiTool)
 	if err != nil {
 		return request{}, err
 	}

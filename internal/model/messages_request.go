@@ -31,7 +31,7 @@ const (
 )
 
 func messagesRequest(e *Endpoint, p *Prompt, h *history) (request, error) {
-	prompt, err := p.encode(Messages, messagesSystem, appendMessagesTool)
+	prompt, err := p.encode(e, messagesSystem, appendMessagesTool)
 	if err != nil {
 		return request{}, err
 	}
@@ -88,20 +88,7 @@ func messagesSystem(text string) []byte {
 
 func appendMessagesTool(b []byte, t Tool) []byte {
 	b = appendString(appendString(b, `{"name":`, t.Name), `,"description":`, t.Description)
-	return fmt.Appendf(b, `,"input_schema":%s}`, objectSchema(t.Parameters))
-}
-
-// objectSchema returns a tool's schema with the type that Messages and Converse demand.
-func objectSchema(parameters []byte) []byte {
-	schema := gjson.ParseBytes(parameters)
-	switch {
-	case schema.Get("type").Exists():
-		return parameters
-	case schema.IsObject() && schema.Raw != "{}":
-		return []byte(`{"type":"object",` + schema.Raw[1:])
-	default:
-		return []byte(noParameters)
-	}
+	return fmt.Appendf(b, `,"input_schema":%s}`, t.Parameters)
 }
 
 // startBlock prepares for a block of role. Consecutive blocks of one role share a message.

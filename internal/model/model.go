@@ -13,6 +13,7 @@ package model
 
 import (
 	"encoding/json"
+	"sync"
 	"time"
 
 	"github.com/troupe/troupe/actors/session"
@@ -93,7 +94,8 @@ type Tier struct {
 	Price
 }
 
-// Tool describes a tool to a model. Parameters is a JSON Schema.
+// Tool describes a tool to a model. Parameters is a JSON Schema, which is sent as
+// package schema repairs it.
 type Tool struct {
 	Name        string
 	Description string
@@ -113,7 +115,7 @@ type Prompt struct {
 	Body        map[string]json.RawMessage
 	Interceptor *Interceptor
 
-	encoded [protocols]encodedPrompt
+	encoded sync.Map // of *encodedPrompt, by encoding
 }
 
 // Delta is the next piece of a text or reasoning part.

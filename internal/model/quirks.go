@@ -1,5 +1,7 @@
 package model
 
+import "github.com/troupe/troupe/internal/model/schema"
+
 // Quirks is how an endpoint differs from the plain form of its protocol. The zero value has none.
 type Quirks struct {
 	// SessionHeader carries the session's id.
@@ -43,6 +45,11 @@ type Quirks struct {
 	MistralChunks bool
 	// NoStreamOptions says that stream_options is refused.
 	NoStreamOptions bool
+
+	// Schema is what the tools' schemas are repaired to.
+	Schema schema.Dialect
+	// MaxTools is how many tools a request may have. Zero means that no limit is known.
+	MaxTools int
 
 	// SignedCalls says that a step's first tool call is refused unless it carries a signature.
 	SignedCalls bool
@@ -185,4 +192,34 @@ var quirks = []row{
 	{at: services{converse}, models: words{"openai", "xai"}, set: func(q *Quirks) { q.EffortField = "reasoning.effort" }},
 	{at: services{converse}, models: words{"gpt-oss"}, set: func(q *Quirks) { q.EffortField = "reasoning_effort" }},
 	{at: services{converse}, models: words{"claude"}, set: func(q *Quirks) { q.EffortField = "" }},
+
+	// A limit on tools that is missing here is learned from the provider's first refusal.
+	{at: services{openAI, azureOpenAI, groq, deepSeek}, set: func(q *Quirks) { q.MaxTools = 128 }},
+	{at: services{{ids: words{"openai"}}}, models: words{"gpt-", "o1", "o3", "o4"}, set: func(q *Quirks) { q.MaxTools = 128 }},
+	{at: services{xAI}, set: func(q *Quirks) { q.MaxTools = 200 }},
+	{models: words{"gemini"}, set: func(q *Quirks) { q.MaxTools = 512 }},
+
+	// Behind another protocol than its own, Gemini gets a subset of OpenAPI's schemas.
+	{
+		models: words{"gemini"},
+		set: func(q *Quirks) {
+			q.Schema = schema.Dialect{NoRefs: true, NoTuples: true, NoFormats: true, PlainUnions: true}
+		},
+	},
+	// In its own, it refuses only a loop of references through required properties.
+	{at: services{gemini}, set: func(q *Quirks) { q.Schema = schema.Dialect{NoRefs: true} }},
+	// Moonshot refuses tuples, and any type beside an anyOf or a $ref.
+	{at: services{moonshot}, set: moonshotSchemas},
+	{models: words{"kimi"}, set: moonshotSchemas},
+	// Claude refuses a parameter with a name such as "$top", whoever serves it.
+	{models: words{"claude"}, set: func(q *Quirks) { q.Schema.PlainNames = true }},
+	{at: services{{packages: []string{PackageAnthropic}}}, set: func(q *Quirks) { q.Schema.PlainNames = true }},
+	// Nova takes only type, properties and required at the top.
+	{at: services{converse}, models: words{"nova"}, set: func(q *Quirks) { q.Schema = schema.Dialect{NoRefs: true, BareRoot: true} }},
+	// Cerebras decodes by a grammar, which has neither patterns nor formats.
+	{at: services{cerebras}, set: func(q *Quirks) { q.Schema = schema.Dialect{NoPatterns: true, NoFormats: true} }},
+}
+
+func moonshotSchemas(q *Quirks) {
+	q.Schema = schema.Dialect{NoRefs: true, NoTuples: true, PlainUnions: true}
 }

@@ -11,11 +11,19 @@ import (
 	"sync"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/troupe/troupe/internal/model/schema"
 )
 
 const noParameters = `{"type":"object","properties":{}}`
 
-// encodedPrompt is a Prompt in one format.
+// An encoding is all that a Prompt's bytes depend on.
+type encoding struct {
+	protocol Protocol
+	dialect  schema.Dialect
+}
+
+// encodedPrompt is a Prompt in one encoding.
 type encodedPrompt struct {
 	once   sync.Once
 	system []byte
@@ -25,11 +33,16 @@ type encodedPrompt struct {
 	err   error
 }
 
-// encode returns p in a protocol's encoding. It calls system and tool only the first time.
+// encode returns p in e's encoding. It calls system and tool only the first time.
 func (p *Prompt) encode(
-	protocol Protocol, system func(string) []byte, tool func(b []byte, t Tool) []byte,
+	e *Endpoint, system func(string) []byte, tool func(b []byte, t Tool) []byte,
 ) (*encodedPrompt, error) {
-	enc := &p.encoded[protocol]
+	key := encoding{e.Protocol, e.Quirks.Schema}
+	cached, ok := p.encoded.Load(key)
+	if !ok {
+		cached, _ = p.encoded.LoadOrStore(key, &encodedPrompt{})
+	}
+	enc := cached.(*encodedPrompt)
 	enc.once.Do(func() {
 		if !blank(p.System) {
 			enc.system = system(p.System)
@@ -43,7 +56,7 @@ func (p *Prompt) encode(
 				t.Parameters = []byte(noParameters)
 			}
 			var err error
-			if t.Parameters, err = json.Marshal(t.Parameters); err != nil {
+			if t.Parameters, err = schema.Repair(t.Parameters, key.dialect); err != nil {
 				enc.err = fmt.Errorf("parameters of the tool %q: %w", t.Name, err)
 				return
 			}

@@ -16,7 +16,7 @@ const minResponsesOutput = 16
 // responsesRequest asks the provider to store nothing: the journal is the only
 // history, so reasoning comes back encrypted.
 func responsesRequest(e *Endpoint, p *Prompt, h *history) (request, error) {
-	prompt, err := p.encode(Responses, responsesSystem, appendResponsesTool)
+	prompt, err := p.encode(e, responsesSystem, appendResponsesTool)
 	if err != nil {
 		return request{}, err
 	}
