@@ -7,7 +7,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"net"
 	"time"
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
@@ -34,23 +33,36 @@ func (s *server) call(ctx context.Context, tool string, input json.RawMessage) (
 		return session.Result{}, fmt.Errorf("MCP server %q has %d calls in flight, which is the limit", s.name, limit)
 	}
 	defer s.pool.free(&s.calls)
+	result, err := s.send(ctx, params)
+	if errors.Is(err, errExpired) {
+		return s.send(ctx, params) // It has not run, so the new session may have it.
+	}
+	return result, err
+}
+
+// send makes one attempt at a call.
+func (s *server) send(ctx context.Context, params *sdk.CallToolParams) (session.Result, error) {
 	conn, err := s.ready(ctx)
 	if err != nil {
-		return session.Result{}, err
+		return session.Result{}, fmt.Errorf("the call did not run: %w", err)
 	}
+	defer conn.users.Done()
 	ctx, cancel := requestContext(ctx, s.config.Execution)
 	defer cancel()
 	answer, err := conn.session.CallTool(ctx, params) // When ctx ends, the SDK tells the server.
 	if err == nil {
 		return resultOf(answer), nil
 	}
+	if rejected, ok := errors.AsType[*rejection](err); ok {
+		if rejected.lasting {
+			conn.toolsStale.Raise()
+		}
+		return session.Result{}, fmt.Errorf("the call did not run: MCP server %q %w", s.name, rejected)
+	}
 	if refused := refusal(err); refused != nil {
 		return failure(s.config.describe(refused)), nil
 	}
 	conn.toolsStale.Raise()
-	if failed, ok := errors.AsType[*net.OpError](err); ok && failed.Op == "dial" {
-		return session.Result{}, fmt.Errorf("MCP server %q cannot be reached: %w", s.name, failed)
-	}
 	if ctx.Err() == nil {
 		reason := s.config.describe(causeOr(conn.ctx, err))
 		return session.Result{}, fmt.Errorf("MCP server %q gave no answer (%s): %w", s.name, reason, ErrInDoubt)
@@ -65,11 +77,12 @@ func (s *server) call(ctx context.Context, tool string, input json.RawMessage) (
 }
 
 // ready returns the connection, and waits for it if the server is stopped or restarting.
+// The caller must call Done on its users.
 func (s *server) ready(ctx context.Context) (*connection, error) {
 	s.pool.mu.Lock()
 	defer s.pool.mu.Unlock()
 	s.wake()
-	usable := func() bool { return s.connection != nil && s.connection.ctx.Err() == nil }
+	usable := func() bool { return s.connection != nil && s.connection.current.Err() == nil }
 	s.await(ctx, time.Now().Add(s.config.Startup), func() bool { return usable() || s.down })
 	switch {
 	case ctx.Err() != nil:
@@ -79,5 +92,6 @@ func (s *server) ready(ctx context.Context) (*connection, error) {
 	case !usable():
 		return nil, fmt.Errorf("MCP server %q is not connected: %s", s.name, cmp.Or(s.state.Error, "it is still starting"))
 	}
+	s.connection.users.Add(1)
 	return s.connection, nil
 }

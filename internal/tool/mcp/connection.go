@@ -2,11 +2,13 @@ package mcp
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net/url"
 	"path/filepath"
 	"runtime/debug"
+	"strings"
 	"sync"
 	"time"
 
@@ -21,6 +23,8 @@ const (
 	// maxMessage bounds one message from a server, in bytes.
 	maxMessage = 16 << 20
 	maxTitle   = 200
+	// maxInstructions is where a server's instructions are cut.
+	maxInstructions = 8 << 10
 
 	// lastHandshake is the last version of the protocol that begins with
 	// initialize. Some older servers crash on any other first request.
@@ -32,12 +36,16 @@ const (
 
 var (
 	errClosed      = errors.New("the connection has closed")
+	errExpired     = errors.New("the session has expired")
 	errMessageSize = fmt.Errorf("it sent a message of over %d bytes", maxMessage)
 )
 
 // A transport carries a connection's messages, over stdio or HTTP.
 type transport interface {
-	sdk.Transport
+	sdk.Connection
+	// agree is told the version of the protocol, and begin that the handshake is over.
+	agree(version string)
+	begin()
 	// disconnect frees the transport's resources. Requests that are waiting for an answer fail.
 	disconnect()
 	// explain adds what the transport knows of a failure, after disconnect.
@@ -51,6 +59,12 @@ type connection struct {
 	transport    transport
 	disconnected chan struct{} // closed once disconnect has returned
 	session      *sdk.ClientSession
+
+	// current ends with ctx, or once the server has forgotten the session. The connection then
+	// gets no new users, but those that it has may still be answered.
+	current context.Context
+	expire  context.CancelCauseFunc
+	users   sync.WaitGroup
 
 	toolsStale       await.Flag // the tools must be listed again
 	resourcesChanged await.Flag
@@ -82,6 +96,7 @@ func (s *server) dial(ctx context.Context, deadline time.Time, version string) (
 		resourcesChanged: await.NewFlag(),
 	}
 	conn.ctx, conn.cancel = context.WithCancelCause(ctx)
+	conn.current, conn.expire = context.WithCancelCause(conn.ctx)
 	if len(s.config.Command) > 0 {
 		conn.transport, err = startLocal(conn, s.pool.options, s.group.directory, s.config)
 	} else {
@@ -100,10 +115,14 @@ func (s *server) dial(ctx context.Context, deadline time.Time, version string) (
 	})
 	defer startupTimer.Stop()
 	client := conn.newClient(s.group.directory, version)
-	conn.session, err = client.Connect(conn.ctx, conn.transport, &sdk.ClientSessionOptions{ProtocolVersion: version})
+	exact := &exactNumbers{Connection: conn.transport, waiting: map[jsonrpc.ID]*json.RawMessage{}}
+	client.AddSendingMiddleware(exact.restore, conn.noteHandshake)
+	conn.session, err = client.Connect(conn.ctx, exact, &sdk.ClientSessionOptions{ProtocolVersion: version})
 	if err != nil {
 		return nil, conn.close(err)
 	}
+	conn.transport.agree(conn.session.InitializeResult().ProtocolVersion)
+	conn.transport.begin()
 	go func() {
 		err := conn.session.Wait()
 		if err == nil {
@@ -135,6 +154,17 @@ func (c *connection) newClient(directory, version string) *sdk.Client {
 	return client
 }
 
+// noteHandshake tells the transport of the protocol's version, which the next request needs.
+func (c *connection) noteHandshake(next sdk.MethodHandler) sdk.MethodHandler {
+	return func(ctx context.Context, method string, request sdk.Request) (sdk.Result, error) {
+		result, err := next(ctx, method, request)
+		if agreed, ok := result.(*sdk.InitializeResult); ok && err == nil {
+			c.transport.agree(agreed.ProtocolVersion)
+		}
+		return result, err
+	}
+}
+
 // close ends the connection and waits until its resources are freed. It returns the reason why
 // the connection ended, which is an earlier one if it had ended already.
 func (c *connection) close(reason error) error {
@@ -151,6 +181,15 @@ func (c *connection) title() string {
 		return clip(info.Title, maxTitle)
 	}
 	return ""
+}
+
+// instructions returns what the server wants a model to know of its tools.
+func (c *connection) instructions() string {
+	text := strings.TrimSpace(c.session.InitializeResult().Instructions)
+	if len(text) > maxInstructions {
+		return clip(text, maxInstructions) + "\n[Truncated.]"
+	}
+	return text
 }
 
 func (c *connection) capabilities() *sdk.ServerCapabilities {

@@ -2,13 +2,14 @@
 //
 // The package guarantees:
 //
-//  1. A call is sent at most once. If it may have reached the server and has no
-//     answer, its error wraps [ErrInDoubt].
+//  1. A call runs at most once. It is sent again only if the server has refused it for
+//     its expired session. If it may have run and has no answer, its error wraps [ErrInDoubt].
 //  2. A cancelled call is cancelled at the server and given the grace period.
 //     Its late answer is ignored.
 //  3. A server that hangs, crashes or floods fails only its own calls, and is
 //     started again, ever more slowly.
 //  4. A local server runs in a process tree, so it does not outlive the host.
+//  5. Numbers in arguments, results and schemas keep all their digits.
 //
 // Callers must check permissions before a call, limit the size of the result that
 // they keep, and call [Pool.Close] before they close the process manager. Neither

@@ -45,7 +45,7 @@ func newTestServer(dir string, over <-chan struct{}) *sdk.Server {
 			f.Close()
 		}
 	}
-	s := sdk.NewServer(&sdk.Implementation{Name: "test", Title: "Test"}, &sdk.ServerOptions{PageSize: 5})
+	s := sdk.NewServer(&sdk.Implementation{Name: "test", Title: "Test"}, &sdk.ServerOptions{PageSize: 5, Instructions: " Call echo first.\n"})
 	add := func(name string, run func(ctx context.Context, input string) string) {
 		tool := &sdk.Tool{Name: name, InputSchema: json.RawMessage(`{"type":"object"}`)}
 		s.AddTool(tool, func(ctx context.Context, r *sdk.CallToolRequest) (*sdk.CallToolResult, error) {
@@ -87,6 +87,10 @@ func newTestServer(dir string, over <-chan struct{}) *sdk.Server {
 	} {
 		add(name, run)
 	}
+	exact := &sdk.Tool{Name: "exact", InputSchema: json.RawMessage(`{"type":"object","maxProperties":9223372036854775807}`)}
+	s.AddTool(exact, func(_ context.Context, r *sdk.CallToolRequest) (*sdk.CallToolResult, error) {
+		return &sdk.CallToolResult{StructuredContent: r.Params.Arguments}, nil
+	})
 	read := func(context.Context, *sdk.ReadResourceRequest) (*sdk.ReadResourceResult, error) { return nil, io.EOF }
 	s.AddResource(&sdk.Resource{Name: "r", URI: "test://r", MIMEType: "text/plain"}, read)
 	s.AddResourceTemplate(&sdk.ResourceTemplate{Name: "t", URITemplate: "test://t/{id}"}, read)

@@ -15,7 +15,6 @@ import (
 
 	"github.com/google/uuid"
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
-	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/troupe/troupe/internal/exec/process"
 	"github.com/troupe/troupe/internal/secret"
@@ -100,7 +99,9 @@ func (s *local) start(command process.Command) (root *process.Process, err error
 	return s.tree.Start(command)
 }
 
-func (s *local) Connect(context.Context) (sdk.Connection, error) { return s, nil }
+func (s *local) agree(string) {}
+
+func (s *local) begin() {}
 
 func (s *local) SessionID() string { return "" }
 

@@ -23,7 +23,7 @@ func TestCatalog(t *testing.T) {
 			f.Errorf("at first the server is %s", got)
 		}
 		tools, version := f.tools()
-		if len(tools) != 10 || tools[0].Name != "s_crash" || string(tools[0].Parameters) != `{"properties":{},"type":"object"}` {
+		if len(tools) != 11 || tools[0].Name != "s_crash" || string(tools[0].Parameters) != `{"type":"object"}` {
 			f.Fatalf("tools: %v", tools)
 		}
 		got, _ := json.Marshal([]any{f.pool.Status(f.dir, f.servers), f.pool.Resources(f.Context(), f.dir, f.servers)})
@@ -39,7 +39,7 @@ func TestCatalog(t *testing.T) {
 		<-f.changes // The connection.
 		f.text("s_grow", "")
 		<-f.changes
-		if tools, next := f.tools(); len(tools) != 11 || next == version {
+		if tools, next := f.tools(); len(tools) != 12 || next == version {
 			f.Errorf("after a change: %d tools, version %d then %d", len(tools), version, next)
 		}
 	})

@@ -8,10 +8,12 @@ import (
 	"io"
 	"mime"
 	"net/http"
+	"net/http/httptrace"
 	"net/url"
 	"sync/atomic"
 	"time"
 
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 )
 
@@ -20,19 +22,32 @@ const (
 	maxHeaders   = 64 << 10
 	// keepAlive is how long an unused HTTP connection stays open.
 	keepAlive = 30 * time.Second
+
+	sessionHeader = "Mcp-Session-Id"
+	versionHeader = "Mcp-Protocol-Version"
 )
 
 var errUnauthorized = errors.New("the server wants credentials; set them in its headers")
 
 // remote carries messages over streamable HTTP. It stands between the SDK and
-// the network, to add the headers and to bound what comes back.
+// the network, to add the headers, to bound what comes back, and to keep a refused
+// request from ending the connection.
 type remote struct {
+	sdk.Connection // sends the POSTs and reads their answers
+
 	connection *connection
 	origin     *url.URL
-	headers    map[string]string
+	config     Config
 	grace      time.Duration
 	transport  *http.Transport
-	sdkConn    sdk.Connection
+	client     *http.Client
+
+	incoming chan jsonrpc.Message // from the answers and the GET stream
+	failed   chan struct{}        // no more answers come, because of readErr
+	readErr  error
+
+	version     atomic.Value // of the protocol, once agreed
+	established atomic.Bool  // the handshake is over
 
 	requests     context.Context // parent of every request; outlives the connection, so that the session can be closed
 	abort        context.CancelFunc
@@ -47,7 +62,9 @@ func newRemote(conn *connection, grace time.Duration, c Config) (*remote, error)
 	r := &remote{
 		connection: conn,
 		origin:     origin,
-		headers:    c.Headers,
+		config:     c,
+		incoming:   make(chan jsonrpc.Message),
+		failed:     make(chan struct{}),
 		grace:      grace,
 		transport: &http.Transport{
 			Proxy:                  http.ProxyFromEnvironment,
@@ -56,12 +73,18 @@ func newRemote(conn *connection, grace time.Duration, c Config) (*remote, error)
 			MaxResponseHeaderBytes: maxHeaders,
 		},
 	}
-	client := &http.Client{Transport: r, CheckRedirect: r.checkRedirect}
-	streamable := sdk.StreamableClientTransport{Endpoint: c.URL, HTTPClient: client, MaxEventSize: maxMessage}
-	if r.sdkConn, err = streamable.Connect(conn.ctx); err != nil { // This sends nothing.
+	r.client = &http.Client{Transport: r, CheckRedirect: r.checkRedirect}
+	streamable := sdk.StreamableClientTransport{
+		Endpoint:             c.URL,
+		HTTPClient:           r.client,
+		MaxEventSize:         maxMessage,
+		DisableStandaloneSSE: true, // See listen.
+	}
+	if r.Connection, err = streamable.Connect(conn.ctx); err != nil { // This sends nothing.
 		return nil, err
 	}
 	r.requests, r.abort = context.WithCancel(context.Background())
+	go r.readAnswers()
 	return r, nil
 }
 
@@ -69,7 +92,42 @@ func isWebURL(u *url.URL) bool {
 	return (u.Scheme == "http" || u.Scheme == "https") && u.Host != ""
 }
 
-func (r *remote) Connect(context.Context) (sdk.Connection, error) { return r.sdkConn, nil }
+func (r *remote) agree(version string) { r.version.Store(version) }
+
+func (r *remote) begin() {
+	r.established.Store(true)
+	if version, _ := r.version.Load().(string); version <= lastHandshake { // Later ones have no GET stream.
+		go r.listen()
+	}
+}
+
+func (r *remote) readAnswers() {
+	defer close(r.failed)
+	for {
+		message, err := r.Connection.Read(r.requests)
+		if err != nil {
+			r.readErr = err
+			return
+		}
+		r.deliver(message)
+	}
+}
+
+func (r *remote) deliver(message jsonrpc.Message) {
+	select {
+	case r.incoming <- message:
+	case <-r.connection.ctx.Done():
+	}
+}
+
+func (r *remote) Read(context.Context) (jsonrpc.Message, error) {
+	select {
+	case message := <-r.incoming:
+		return message, nil
+	case <-r.failed:
+		return nil, r.readErr
+	}
+}
 
 // checkRedirect keeps the headers, which hold credentials, with the configured origin.
 func (r *remote) checkRedirect(next *http.Request, via []*http.Request) error {
@@ -89,8 +147,13 @@ func (r *remote) RoundTrip(request *http.Request) (*http.Response, error) {
 		unwatch()
 		cancel()
 	}
-	request = request.Clone(ctx)
-	for name, value := range r.headers {
+	var connected atomic.Bool
+	trace := &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { connected.Store(true) }}
+	request = request.Clone(httptrace.WithClientTrace(ctx, trace))
+	if version, ok := r.version.Load().(string); ok {
+		request.Header.Set(versionHeader, version)
+	}
+	for name, value := range r.config.Headers {
 		request.Header.Set(name, value)
 	}
 	if request.Header["Idempotency-Key"] != nil || request.Header["X-Idempotency-Key"] != nil {
@@ -99,22 +162,33 @@ func (r *remote) RoundTrip(request *http.Request) (*http.Response, error) {
 	response, err := r.transport.RoundTrip(request)
 	if err != nil {
 		release()
+		if request.Method == http.MethodPost && !connected.Load() {
+			return nil, &rejection{reason: "cannot be reached: " + r.config.describe(err), lasting: true}
+		}
 		return nil, err
 	}
 	if request.Method == http.MethodPost {
 		r.unauthorized.Store(response.StatusCode == http.StatusUnauthorized)
+		if r.established.Load() && rejects(response.StatusCode) {
+			defer release()
+			return nil, r.rejectionOf(response)
+		}
 	}
-	media, _, _ := mime.ParseMediaType(response.Header.Get("Content-Type"))
-	events := media == "text/event-stream" && response.StatusCode == http.StatusOK
+	events := isEventStream(response)
 	response.Body = &body{ReadCloser: response.Body, connection: r.connection, events: events, release: release}
 	return response, nil
+}
+
+func isEventStream(response *http.Response) bool {
+	media, _, _ := mime.ParseMediaType(response.Header.Get("Content-Type"))
+	return media == "text/event-stream" && response.StatusCode == http.StatusOK
 }
 
 // disconnect tells the server that the session is over, and waits at most the grace period for that.
 func (r *remote) disconnect() {
 	timeout := time.AfterFunc(r.grace, r.abort)
 	defer timeout.Stop()
-	_ = r.sdkConn.Close() // A server that missed it expires the session.
+	_ = r.Close() // A server that missed it expires the session.
 	r.abort()
 	r.transport.CloseIdleConnections()
 }

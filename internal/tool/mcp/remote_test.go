@@ -70,7 +70,6 @@ func TestBrokenAnswersAreInDoubt(t *testing.T) {
 	for name, answer := range map[string]func(http.ResponseWriter){
 		"dropped": func(http.ResponseWriter) { panic(http.ErrAbortHandler) },
 		"502":     func(w http.ResponseWriter) { w.WriteHeader(http.StatusBadGateway) },
-		"expired": func(w http.ResponseWriter) { w.WriteHeader(http.StatusNotFound) },
 		"garbled": func(w http.ResponseWriter) { fmt.Fprint(w, "{") },
 		"a message of over": func(w http.ResponseWriter) {
 			_, _ = w.Write(make([]byte, maxMessage+1))

@@ -74,8 +74,12 @@ func (p *Pool) Resources(ctx context.Context, directory string, configured map[s
 
 func (s *server) listResources(ctx context.Context, c *Catalog) error {
 	conn, err := s.ready(ctx)
-	if err != nil || conn.capabilities().Resources == nil {
+	if err != nil {
 		return err
+	}
+	defer conn.users.Done()
+	if conn.capabilities().Resources == nil {
+		return nil
 	}
 	ctx, cancel := requestContext(ctx, s.config.Catalog)
 	defer cancel()

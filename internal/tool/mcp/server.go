@@ -26,14 +26,15 @@ type server struct {
 	created time.Time
 
 	// Under Pool.mu.
-	state      State
-	title      string
-	tools      []definition
-	connection *connection   // nil unless connected
-	tried      bool          // the first attempt to connect has ended
-	down       bool          // the last attempt to connect failed
-	retired    bool          // removed or replaced
-	changed    chan struct{} // closed and replaced when any of the above changes
+	state        State
+	title        string
+	tools        []definition
+	instructions string
+	connection   *connection   // nil unless connected
+	tried        bool          // the first attempt to connect has ended
+	down         bool          // the last attempt to connect failed
+	retired      bool          // removed or replaced
+	changed      chan struct{} // closed and replaced when any of the above changes
 
 	calls   int
 	used    time.Time
@@ -140,9 +141,9 @@ func (s *server) publish(ctx context.Context, change func()) {
 		s.pool.mu.Unlock()
 		return
 	}
-	state, tools := s.state, s.tools
+	state, tools, instructions := s.state, s.tools, s.instructions
 	change()
-	toolsChanged := !slices.Equal(tools, s.tools)
+	toolsChanged := !slices.Equal(tools, s.tools) || instructions != s.instructions
 	if toolsChanged {
 		s.group.version = 0
 	}
@@ -164,6 +165,10 @@ func (s *server) supervise(ctx context.Context) {
 		uptime, err := s.serve(ctx)
 		if ctx.Err() != nil {
 			return
+		}
+		if uptime > 0 && errors.Is(err, errExpired) {
+			failures = 0
+			continue // Nothing has failed, and a call waits for the new session.
 		}
 		if uptime > restarts.Max {
 			failures = 1
@@ -206,7 +211,16 @@ func (s *server) serve(ctx context.Context) (uptime time.Duration, err error) {
 	began := time.Now()
 	err = s.follow(ctx, conn)
 	s.publish(ctx, func() { s.connection = nil })
-	return max(time.Since(began), 1), conn.close(err)
+	uptime = max(time.Since(began), 1)
+	if !errors.Is(err, errExpired) {
+		return uptime, conn.close(err)
+	}
+	// Closing now would leave the calls in flight in doubt.
+	p.supervisors.Go(func() {
+		conn.users.Wait()
+		_ = conn.close(errExpired) // The reason is known.
+	})
+	return uptime, errExpired
 }
 
 // follow keeps the tools up to date until the connection ends. A listing also tests a
@@ -214,8 +228,8 @@ func (s *server) serve(ctx context.Context) (uptime time.Duration, err error) {
 func (s *server) follow(ctx context.Context, conn *connection) error {
 	for {
 		select {
-		case <-conn.ctx.Done():
-			return context.Cause(conn.ctx)
+		case <-conn.current.Done():
+			return context.Cause(conn.current)
 		case <-conn.resourcesChanged:
 			s.notify()
 		case <-conn.toolsStale:
@@ -227,7 +241,7 @@ func (s *server) follow(ctx context.Context, conn *connection) error {
 			}
 		}
 		select {
-		case <-conn.ctx.Done():
+		case <-conn.current.Done():
 		case <-time.After(relistPause):
 		}
 	}
@@ -244,6 +258,7 @@ func (s *server) relist(ctx context.Context, conn *connection) error {
 		s.down = false
 		s.tools = tools
 		s.title = conn.title()
+		s.instructions = conn.instructions()
 	})
 	return nil
 }

@@ -6,7 +6,6 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -34,13 +33,14 @@ type Tool struct {
 	// Name is "server_tool", in at most 64 letters, digits, dashes and
 	// underscores. One that is too long or not unique ends in a hash.
 	Name string
-	// Server is the configured name of the server that has it.
-	Server      string
-	Description string
-	// Parameters is the JSON Schema of the input.
+	// Server is the configured name of the server that has it, and Instructions what
+	// that server wants a model to know of all its tools.
+	Server, Instructions string
+	Description          string
+	// Parameters is the JSON Schema of the input, with whatever faults the server gave it.
 	Parameters json.RawMessage
 	// Call returns the server's answer; a refusal is a result with a Failure.
-	// An error that does not wrap ErrInDoubt means that nothing was sent.
+	// An error that does not wrap ErrInDoubt means that the call did not run.
 	Call func(ctx context.Context, input json.RawMessage) (session.Result, error)
 }
 
@@ -60,7 +60,8 @@ func (c *connection) listTools(timeout time.Duration) ([]definition, error) {
 			return "", err
 		}
 		for _, t := range page.Tools {
-			d := definition{t.Name, clip(t.Description, maxDescription), objectSchema(t.InputSchema)}
+			schema, _ := json.Marshal(t.InputSchema) // It was decoded from JSON.
+			d := definition{t.Name, clip(t.Description, maxDescription), string(schema)}
 			if len(d.name)+len(d.schema) > maxDefinition {
 				return "", fmt.Errorf("the tool %.64q takes over %d bytes", d.name, maxDefinition)
 			}
@@ -89,20 +90,6 @@ func eachPage(ctx context.Context, fetch func(cursor string) (next string, err e
 	return fmt.Errorf("the list has more than %d pages", maxPages)
 }
 
-// objectSchema encodes a schema with the two keys that providers insist on.
-func objectSchema(listed any) string {
-	schema := map[string]any{}
-	if fields, ok := listed.(map[string]any); ok {
-		maps.Copy(schema, fields)
-	}
-	schema["type"] = "object"
-	if _, ok := schema["properties"].(map[string]any); !ok {
-		schema["properties"] = struct{}{}
-	}
-	encoded, _ := json.Marshal(schema) // It was decoded from JSON.
-	return string(encoded)
-}
-
 // toolsOf names the tools of servers. All that would share a name get a hash,
 // so that none inherits a permission which was meant for another.
 func toolsOf(servers []*server) (tools []Tool) {
@@ -120,10 +107,11 @@ func toolsOf(servers []*server) (tools []Tool) {
 				name = hashedName(s.name, d.name)
 			}
 			tools = append(tools, Tool{
-				Name:        name,
-				Server:      s.name,
-				Description: d.description,
-				Parameters:  json.RawMessage(d.schema),
+				Name:         name,
+				Server:       s.name,
+				Instructions: s.instructions,
+				Description:  d.description,
+				Parameters:   json.RawMessage(d.schema),
 				Call: func(ctx context.Context, input json.RawMessage) (session.Result, error) {
 					return s.call(ctx, d.name, input)
 				},
