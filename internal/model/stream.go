@@ -46,6 +46,9 @@ type stream struct {
 	// silentSince is when such pings began. It is zero after real progress.
 	silentSince time.Time
 
+	// billed is the cost that a gateway has reported outside the usage, or zero.
+	billed float64
+
 	textParts, reasoningParts int // how many parts of each kind have begun
 }
 
@@ -78,6 +81,7 @@ func (s *stream) read(e *Endpoint, body io.Reader, progress func(), handle func(
 		if !validJSON(data) {
 			return notJSON(data)
 		}
+		s.billed = cmp.Or(gatewayBill(data), s.billed)
 		if err := s.advance(progress, func() error { return handle(data) }); err != nil {
 			return err
 		}
@@ -235,6 +239,7 @@ func (s *stream) write(p *part, text string, native json.RawMessage) error {
 }
 
 func (s *stream) reply(calls []session.Call, usage session.Usage) Reply {
+	usage.Cost = cmp.Or(s.billed, usage.Cost)
 	r := Reply{Calls: calls, Finish: finishOf(s.finish), RawFinish: clip(s.finish, maxLabel), Usage: usage}
 	if len(calls) > 0 && (r.Finish == session.FinishStop || r.Finish == session.FinishUnknown) {
 		r.Finish = session.FinishToolCalls

@@ -2,6 +2,7 @@ package model
 
 import (
 	"cmp"
+	"strings"
 
 	"github.com/tidwall/gjson"
 
@@ -79,6 +80,22 @@ func (f usageJSON) bill(e *Endpoint, u session.Usage) float64 {
 		return charged + cmp.Or(f.number("cost_details.upstream_inference_cost"), e.cost(u))
 	}
 	return cmp.Or(charged, e.cost(u))
+}
+
+// gatewayBill returns the cost that Vercel's gateway has put in an event, or zero. It is the
+// price of whichever provider served the request, which the catalogue cannot know.
+func gatewayBill(event string) float64 {
+	if !strings.Contains(event, `"provider_metadata"`) {
+		return 0
+	}
+	for _, holder := range []string{"", "response.", "choices.0.delta."} {
+		gateway := gjson.Get(event, holder+"provider_metadata.gateway")
+		// With the user's own key upstream, the gateway charges nothing and the provider its market price.
+		if cost := cmp.Or(gateway.Get("cost").Float(), gateway.Get("marketCost").Float()); cost > 0 {
+			return min(cost, maxCount)
+		}
+	}
+	return 0
 }
 
 // usageSoFar completes the usage that was reported before an attempt failed. Most

@@ -71,3 +71,22 @@ func TestAFailedAttemptHasItsCost(t *testing.T) {
 		}
 	}
 }
+
+func TestGatewayReportsItsBill(t *testing.T) {
+	const usage = `"usage":{"input_tokens":7,"prompt_tokens":7}`
+	for gateway, want := range map[string]float64{
+		`"cost":"0.25","marketCost":"0.5"`: 0.25, `"cost":"0","marketCost":"0.5"`: 0.5, `"cost":"NaN"`: 7, `"cost":"1e99"`: maxCount,
+	} {
+		bill := `"provider_metadata":{"gateway":{` + gateway + "}}"
+		for protocol, body := range map[Protocol]string{
+			Chat:      delta("{"+bill+"}") + finish("stop") + event(`{"choices":[],`+usage+"}"),
+			Messages:  typed("message_delta", `"delta":{"stop_reason":"end_turn"},`+usage+","+bill),
+			Responses: ended("completed", usage+","+bill),
+		} {
+			_, reply, err := decodeAs(protocol, &Endpoint{Price: Price{Input: 1e6}}, strings.NewReader(body))
+			if err != nil || reply.Usage.Cost != want {
+				t.Errorf("%s in protocol %d: got %v and %v, want %v", gateway, protocol, reply.Usage.Cost, err, want)
+			}
+		}
+	}
+}
