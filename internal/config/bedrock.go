@@ -165,7 +165,7 @@ func inferenceProfile(name, region string) string {
 func factsOf(entry *catalog.Provider, name string) *catalog.Model {
 	models := entry.Models()
 	if models[name] != nil || entry == nil || entry.ID != model.PackageBedrock {
-		return models[name]
+		return cmp.Or(models[name], models[name+"@default"]) // That is Vertex AI's version for a name without one.
 	}
 	id := name[strings.LastIndexByte(name, '/')+1:]
 	bare := profilePrefix.ReplaceAllString(name, "")

@@ -30,6 +30,11 @@ func (r *reader) cloud(p *provider, n *node) cloud {
 		return r.bedrock(p, n)
 	case model.PackageAzure:
 		return r.azure(p, n)
+	case model.PackageVertex:
+		return r.vertex(p, n)
+	}
+	if p.id == model.PackageVertex { // OpenCode also signs in for it under a plain protocol's package.
+		return r.vertex(p, n)
 	}
 	return nil
 }
@@ -61,8 +66,11 @@ func firstSet(getenv func(string) string, names ...string) string {
 // anything else in it could send the key elsewhere.
 var hostLabel = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9-]*$`)
 
-// placeholders stand for a region or a resource's name in an address.
-var placeholders = []string{"${AWS_REGION}", "${AZURE_RESOURCE_NAME}", "${AZURE_COGNITIVE_SERVICES_RESOURCE_NAME}"}
+// placeholders stand for a region, a resource's name or the like in an address.
+var placeholders = []string{
+	"${AWS_REGION}", "${AZURE_RESOURCE_NAME}", "${AZURE_COGNITIVE_SERVICES_RESOURCE_NAME}",
+	vertexHost, vertexProject, vertexLocation,
+}
 
 func fillPlaceholders(address, value string) string {
 	for _, placeholder := range placeholders {

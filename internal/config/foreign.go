@@ -90,6 +90,7 @@ func (reg *registry) otherAddress(p *node) *node {
 // routingKeys choose a cloud's region or account, or where a gateway forwards requests.
 var routingKeys = []string{
 	"headers", "body", "settings.provider", "settings.region", "settings.profile", "settings.resourceName",
+	"settings.project", "settings.location",
 	"settings.gateway", "settings.only", "settings.zeroDataRetention",
 }
 

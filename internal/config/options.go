@@ -29,7 +29,7 @@ func (r *reader) options(n *node, o options) options {
 	r.text(v1.get("display"), &o.display)
 	r.text(v1.get("maxReasoningEffort"), &o.effort)
 	r.count(v1.get("budgetTokens"), &o.budget, minBudget)
-	return o
+	return r.thinkingConfig(r.object(n.get("thinkingConfig")), o)
 }
 
 // over returns o, with its unset fields taken from base.
@@ -68,6 +68,10 @@ func (o options) body(pkg string, quirks model.Quirks) map[string]any {
 		set("thinking.type", o.thinking)
 		set("thinking.display", o.display)
 		set("thinking.budget_tokens", o.budget)
+	case protocol == model.Gemini:
+		for key, value := range o.thinkingConfig(quirks) {
+			body = overlay(body, nested("generationConfig.thinkingConfig."+key, value)).(map[string]any)
+		}
 	case protocol == model.Responses:
 		set("reasoning.effort", o.effort)
 		set("reasoning.summary", o.summary)

@@ -12,10 +12,21 @@ import (
 const (
 	packageScope       = "@opencode/ai/providers/"
 	unsupportedPackage = "Troupe speaks chat completions (the package " + model.PackageCompatible +
-		"), OpenAI's Responses (" + model.PackageOpenAI + ") and Anthropic's Messages (" + model.PackageAnthropic + ")"
+		"), OpenAI's Responses (" + model.PackageOpenAI + "), Anthropic's Messages (" + model.PackageAnthropic +
+		"), Gemini's generateContent (" + model.PackageGoogle + ") and Bedrock's Converse (" + model.PackageBedrock + ")"
 )
 
-var packageAliases = map[string]string{"gateway": model.PackageVercel, "amazon-bedrock-mantle": model.PackageMantle}
+var packageAliases = map[string]string{
+	"gateway":                 model.PackageVercel,
+	"amazon-bedrock-mantle":   model.PackageMantle,
+	"google-vertex/anthropic": model.PackageVertexMessages,
+	"google-vertex/gemini":    model.PackageVertex,
+	"google-vertex/maas":      model.PackageVertexChat,
+	"google-vertex-chat":      model.PackageVertexChat,
+	"google-vertex-messages":  model.PackageVertexMessages,
+	"google-vertex-mistral":   model.PackageVertexMistral,
+	"google-vertex-responses": model.PackageVertexResponses,
+}
 
 // packageName reduces the spellings of a package to its key in model.Packages.
 func packageName(s string) string {

@@ -105,6 +105,9 @@ func (r *reader) provider(reg *registry, id string, n *node) *provider {
 	if p.custom && t.pkg == "" && p.pkg == model.PackageOpenAI {
 		p.pkg = model.PackageOpenAIChat // Few of the servers that stand in for OpenAI have Responses.
 	}
+	if t.pkg == "" && p.pkg == model.PackageGoogle && strings.HasSuffix(t.BaseURL, "/openai") {
+		p.pkg = model.PackageCompatible // That is where Google serves chat completions.
+	}
 	t.APIKey, p.noKey = r.apiKey(id, settings.get("apiKey"), n.get("env"))
 	p.keyed = t.APIKey != "" || p.noKey != nil
 	p.base = t

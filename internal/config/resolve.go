@@ -144,7 +144,7 @@ func (p *provider) checkUsable(t template) error {
 		return fmt.Errorf("provider %q has no address; set providers.%s.settings.baseURL", p.id, p.id)
 	case strings.ContainsFunc(t.APIKey, unicode.IsControl):
 		return fmt.Errorf("the API key of provider %q holds a line break or control character; give only the key", p.id)
-	case t.Headers["Authorization"] == "" && t.Headers["X-Api-Key"] == "":
+	case t.Headers["Authorization"] == "" && t.Headers["X-Api-Key"] == "" && t.Headers["X-Goog-Api-Key"] == "":
 		return p.noKey
 	}
 	return nil

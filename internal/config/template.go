@@ -53,6 +53,7 @@ func (r *reader) commonKeys(n *node, t template) template {
 	settings := r.object(n.get("settings"))
 	t.options = r.options(settings, t.options)
 	r.text(settings.get("region"), &t.region)
+	r.text(settings.get("location"), &t.region)
 	r.boolean(settings.get("useCompletionUrls"), &t.prefersChat)
 	t = r.packageSettings(settings, t)
 	routing := r.object(settings.get("provider"))
@@ -153,7 +154,7 @@ func (t template) endpoint(ref session.ModelRef) (*model.Endpoint, error) {
 	e.MaxTokensField = cmp.Or(e.MaxTokensField, model.Packages[t.pkg].MaxTokensField)
 	e.Protocol = model.Packages[t.pkg].Protocol
 	e.Quirks = model.QuirksOf(t.pkg, ref.Provider, e.BaseURL, t.known)
-	if (e.Protocol == model.Messages || e.Protocol == model.Converse) && t.options.budget > 0 {
+	if e.Protocol != model.Chat && e.Protocol != model.Responses && t.options.budget > 0 {
 		// The limit counts the thinking, and must leave room for an answer.
 		wanted := max(cmp.Or(e.MaxOutput, model.DefaultMaxOutput), t.options.budget+answerTokens)
 		e.MaxOutput = min(wanted, cmp.Or(t.ceiling, e.MaxOutput, wanted))

@@ -94,7 +94,7 @@ func generateVariants(t template, name string, facts *catalog.Model) []variant {
 		return budgetVariants(t, *cmp.Or(budget, &catalog.Option{}))
 	case effort != nil:
 		return effortVariants(protocol, orElse(effort.Values, []string{"low", "medium", "high"}))
-	case budget != nil && (protocol == model.Messages || t.pkg == model.PackageOpenRouter):
+	case budget != nil && (protocol == model.Messages || protocol == model.Gemini || t.pkg == model.PackageOpenRouter):
 		return budgetVariants(t, *budget)
 	}
 	return nil
@@ -113,6 +113,8 @@ func effortVariants(protocol model.Protocol, efforts []string) []variant {
 		case protocol == model.Messages:
 			o.thinking = thinkingAdaptive
 			o.display = "summarized"
+		case protocol == model.Gemini:
+			o.thinking = thinkingAdaptive // It replaces a budget.
 		case protocol == model.Responses && effort != effortNone:
 			o.summary = "auto"
 		}

@@ -3,6 +3,7 @@ package model
 import (
 	"cmp"
 	"net"
+	"path"
 	"strings"
 )
 
@@ -34,6 +35,16 @@ var Builtins = map[string]Builtin{
 	},
 	"openrouter": {Package: PackageOpenRouter, KeyVars: []string{"OPENROUTER_API_KEY"}},
 	"ollama":     {Package: PackageCompatible, URLVar: "OLLAMA_HOST", URL: ollamaURL},
+
+	"google": {
+		Package: PackageGoogle,
+		// The last may be a key for any of Google's services.
+		KeyVars: []string{"GOOGLE_GENERATIVE_AI_API_KEY", "GEMINI_API_KEY", "GOOGLE_API_KEY"},
+		URLVar:  "GOOGLE_GEMINI_BASE_URL",
+		URL:     geminiURL,
+	},
+	"google-vertex":           {Package: PackageVertex, KeyVars: []string{"GOOGLE_VERTEX_API_KEY"}},
+	"google-vertex-anthropic": {Package: PackageVertexMessages},
 
 	"amazon-bedrock": {Package: PackageBedrock, KeyVars: []string{"AWS_BEARER_TOKEN_BEDROCK"}},
 	"azure": {
@@ -70,4 +81,13 @@ func withVersion(value string) string {
 		return ""
 	}
 	return strings.TrimSuffix(strings.TrimRight(value, "/"), "/v1") + "/v1"
+}
+
+// geminiURL ends an address in a version of the API, as Google's SDKs do, unless it has one.
+func geminiURL(value string) string {
+	value = strings.TrimRight(strings.TrimSpace(value), "/")
+	if value == "" || strings.HasPrefix(path.Base(value), "v1") {
+		return value
+	}
+	return value + "/v1beta"
 }

@@ -14,6 +14,16 @@ var (
 		"serviceTier":                    "serviceTier.type",
 		"topP":                           "top_p",
 	}
+	googleSettings = map[string]string{
+		"cachedContent":  "cachedContent",
+		"safetySettings": "safetySettings",
+		"serviceTier":    "serviceTier",
+	}
+	vertexSettings = map[string]string{
+		"cachedContent":  "cachedContent",
+		"labels":         "labels",
+		"safetySettings": "safetySettings",
+	}
 	mistralSettings = map[string]string{
 		"documentImageLimit": "document_image_limit",
 		"documentPageLimit":  "document_page_limit",

@@ -55,7 +55,14 @@ var Packages = map[string]Package{
 	"openai-compatible-responses": {Protocol: Responses},
 	"xai":                         {Protocol: Responses, BaseURL: "https://api.x.ai/v1"},
 
-	PackageGoogle: {Protocol: Gemini, BaseURL: "https://generativelanguage.googleapis.com/v1beta"},
+	PackageGoogle: {Protocol: Gemini, BaseURL: "https://generativelanguage.googleapis.com/v1beta", Settings: googleSettings},
+	PackageVertex: {Protocol: Gemini, Settings: vertexSettings, delegates: []delegate{
+		{words{"claude"}, PackageVertexMessages}, {words{"mistral", "codestral"}, PackageVertexMistral},
+	}},
+	PackageVertexChat:      {MaxTokensField: "max_tokens"},
+	PackageVertexMessages:  {Protocol: Messages},
+	PackageVertexMistral:   {MaxTokensField: "max_tokens"},
+	PackageVertexResponses: {Protocol: Responses},
 
 	PackageCompatible: {MaxTokensField: "max_tokens"},
 	PackageOpenAIChat: {BaseURL: openAIURL, MaxTokensField: "max_completion_tokens"},

@@ -59,6 +59,8 @@ type Quirks struct {
 	RawPredict bool
 	// PlainResults says that a result in Gemini's protocol can have neither media nor an id of ours.
 	PlainResults bool
+	// BudgetOnly says that a Gemini model takes a budget for thinking, and no level.
+	BudgetOnly bool
 	// NoGIFs turns images of that type into notes.
 	NoGIFs bool
 
@@ -100,9 +102,10 @@ var (
 		ids:      words{"vercel"},
 		hosts:    words{"ai-gateway.vercel.sh"},
 	}
-	gemini    = service{packages: []string{PackageGoogle, PackageVertex}}
-	vertexRaw = service{packages: []string{PackageVertexMessages, PackageVertexMistral}}
-	converse  = service{packages: []string{PackageBedrock}}
+	gemini     = service{packages: []string{PackageGoogle, PackageVertex}}
+	vertexChat = service{packages: []string{PackageVertexChat}}
+	vertexRaw  = service{packages: []string{PackageVertexMessages, PackageVertexMistral}}
+	converse   = service{packages: []string{PackageBedrock}}
 )
 
 var mistralModels = words{
@@ -166,11 +169,20 @@ var quirks = []row{
 
 	// Gemini checks the thought signatures of calls, also of those that another model made.
 	{at: services{googleAI}, set: func(q *Quirks) { q.SignedCalls = true }},
+	{at: services{vertexChat}, models: words{"gemini"}, set: func(q *Quirks) { q.SignedCalls = true }},
 	// Gemini reads no GIF. Ids of calls and media in their results came with its version 3.
 	{at: services{gemini, googleAI}, set: func(q *Quirks) { q.NoGIFs = true }},
 	{models: words{"gemini-1", "gemini-2"}, set: func(q *Quirks) { q.PlainResults = true }},
-	// Vertex AI passes a request on to Anthropic's or Mistral's server as it is.
-	{at: services{vertexRaw}, set: func(q *Quirks) { q.RawPredict = true }},
+	// So did levels of thinking. These older and smaller models think only if they are asked to.
+	{models: words{"gemini-2"}, set: func(q *Quirks) { q.BudgetOnly = true }},
+	{at: services{gemini}, models: words{"gemini"}, set: func(q *Quirks) { q.ThinksByDefault = true }},
+	{
+		at:     services{gemini},
+		models: words{"gemini-1", "gemini-2.0", "gemini-2.5-flash-lite", "gemini-flash-lite", "image"},
+		set:    func(q *Quirks) { q.ThinksByDefault = false },
+	},
+	// Vertex AI passes a request on to Anthropic's or Mistral's server as it is, but refuses a cache key.
+	{at: services{vertexRaw}, set: func(q *Quirks) { q.RawPredict, q.CacheKey = true, false }},
 
 	// Azure reads a bearer token as one of Entra ID.
 	{at: services{azureOpenAI}, set: func(q *Quirks) { q.KeyHeader = "Api-Key" }},
