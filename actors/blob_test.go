@@ -6,6 +6,9 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"errors"
+	"image"
+	"image/png"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"strings"
@@ -25,14 +28,27 @@ import (
 var (
 	longText  = strings.Repeat("é\"<世\n", 150_000) + "end"
 	longNotes = strings.Repeat("a note, 世界\n", 10_000)
-	largeGIF  = append([]byte("GIF89a"), bytes.Repeat([]byte{0, 1, 0xfe}, 100_000)...)
+	largePNG  = noisyPNG(300, 300)
 )
+
+// noisyPNG returns an image of about four bytes for each pixel.
+func noisyPNG(width, height int) []byte {
+	pixels := image.NewNRGBA(image.Rect(0, 0, width, height))
+	_, _ = rand.NewChaCha8([32]byte{}).Read(pixels.Pix)
+	var out bytes.Buffer
+	_ = png.Encode(&out, pixels) // A buffer takes everything.
+	return out.Bytes()
+}
+
+func dataURI(png []byte) string {
+	return "data:image/png;base64," + base64.StdEncoding.EncodeToString(png)
+}
 
 func (w *world) largePrompt() Prompt {
 	path := filepath.Join(w.dir, "notes.txt")
 	must(w.t, os.WriteFile(path, []byte(longNotes), 0o600))
 	return Prompt{Text: longText, Files: []session.File{
-		{URI: "file://" + path}, {URI: "data:image/gif;base64," + base64.StdEncoding.EncodeToString(largeGIF)},
+		{URI: "file://" + path}, {URI: dataURI(largePNG)},
 	}}
 }
 
@@ -41,7 +57,7 @@ func (w *world) wantLargePromptSent() {
 	r := w.lastRequest()
 	text := r.Messages[1].Text
 	equal(w.t, strings.Contains(text, longText) && strings.Contains(text, longNotes), true)
-	equal(w.t, bytes.Contains(r.Body, base64.StdEncoding.AppendEncode([]byte("base64,"), largeGIF)), true)
+	equal(w.t, bytes.Contains(r.Body, base64.StdEncoding.AppendEncode([]byte("base64,"), largePNG)), true)
 }
 
 func TestALargePromptIsStoredBesideItsEventAndSentWhole(t *testing.T) {
@@ -70,7 +86,7 @@ func TestAnEmbeddingProgramSeesALargePromptWhole(t *testing.T) {
 	c := w.chat()
 	wantWhole := func(from string, in session.Input) {
 		t.Helper()
-		if in.Text != longText || string(in.Files[0].Data) != longNotes || !bytes.Equal(in.Files[1].Data, largeGIF) {
+		if in.Text != longText || string(in.Files[0].Data) != longNotes || !bytes.Equal(in.Files[1].Data, largePNG) {
 			t.Errorf("%s gives only a part of the prompt", from)
 		}
 	}
@@ -130,7 +146,7 @@ func TestPluginsSeeALargePromptWhole(t *testing.T) {
 	host().Register(on(func(e *plugin.SessionContext) {
 		e.Messages = e.Messages[2:]
 		parts := e.Messages[0].Content
-		whole.add(parts[0].Text == longText && string(parts[1].Data) == longNotes && bytes.Equal(parts[2].Data, largeGIF))
+		whole.add(parts[0].Text == longText && string(parts[1].Data) == longNotes && bytes.Equal(parts[2].Data, largePNG))
 	}))
 	must(t, errOf(c.send(w.largePrompt())))
 	c.wait()

@@ -149,6 +149,7 @@ func (h *Host) buildFamily() {
 		Store:    h.store,
 		Reader:   env.Reader,
 		InFlight: h.bytesInFlight,
+		Images:   h.config.Ceilings().Images,
 		Ready:    h.Ready,
 		BeforeFork: func(ctx context.Context, info *session.Info) error {
 			return h.offer.At(info.Directory).BeforeFork(ctx, info.ID)

@@ -159,7 +159,7 @@ func TestAttachmentsAreReadOnceAndReachTheModel(t *testing.T) {
 	c := w.chat()
 	path := filepath.Join(w.dir, "notes.txt")
 	must(t, os.WriteFile(path, []byte("the content"), 0o600))
-	p := Prompt{ID: "msg_1", Text: "look", Files: []session.File{{URI: "file://" + path}, {URI: "data:image/gif,GIF89a"}}}
+	p := Prompt{ID: "msg_1", Text: "look", Files: []session.File{{URI: "file://" + path}, {URI: dataURI(noisyPNG(1, 1))}}}
 	must(t, errOf(c.send(p)))
 	c.wait()
 	must(t, os.Remove(path))
@@ -169,7 +169,7 @@ func TestAttachmentsAreReadOnceAndReachTheModel(t *testing.T) {
 	equal(t, string(item.Input.Files[0].Data), "the content")
 	c.turn("again")
 	contains(t, string(w.lastRequest().Body), "the content")
-	contains(t, string(w.lastRequest().Body), "data:image/gif;base64,R0lGODlh")
+	contains(t, string(w.lastRequest().Body), dataURI(noisyPNG(1, 1)))
 
 	must(t, os.MkdirAll(w.options.DataDir, 0o700))
 	must(t, os.WriteFile(w.options.DataDir+"/format", []byte("1"), 0o600))

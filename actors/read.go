@@ -55,7 +55,7 @@ func (h *Host) Messages(ctx context.Context, id string, q MessageQuery) ([]sessi
 		return nil, err
 	}
 	for i, m := range messages {
-		messages[i].Input, err = h.store.LoadBlobs(m.Input)
+		messages[i], err = h.store.LoadMessage(m)
 		if err != nil {
 			return nil, err
 		}
@@ -69,8 +69,7 @@ func (h *Host) Message(ctx context.Context, id, message string) (session.Message
 	if err != nil {
 		return session.Message{}, err
 	}
-	m.Input, err = h.store.LoadBlobs(m.Input)
-	return m, err
+	return h.store.LoadMessage(m)
 }
 
 // Inbox returns a session's undelivered inputs, in the order of their admission.

@@ -168,7 +168,6 @@ func Load(s Source) (*Config, error) {
 	}
 	r.defaultModel(c, root.get("model"), s.Model)
 	c.Sharing = r.sharing(root.get("providers"), c.registry)
-	r.refuseUnsupported(root)
 	r.refuseDuplicates(root)
 	r.checkUnread(root)
 	if r.err != nil {

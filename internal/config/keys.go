@@ -31,6 +31,7 @@ func (r *reader) config(root *node) *Config {
 		Budgets:      r.budgets(r.object(root.get("budget"))),
 	}
 	c.host.outputLines = ceilings.OutputLines
+	c.host.images = ceilings.Images
 	r.timeout(r.object(root.get("retention")).get("max_age"), &c.Retention.MaxAge)
 	r.boolean(root.get("snapshot"), &c.Snapshots) // OpenCode 1's key.
 	r.boolean(root.get("snapshots"), &c.Snapshots)

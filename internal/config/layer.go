@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/base/media"
 	"github.com/troupe/troupe/internal/tool/mcp"
 )
 
@@ -66,6 +67,7 @@ type hostSettings struct {
 	getenv   func(string) string
 
 	outputLines int
+	images      media.Limits
 	inherited   []Inherited
 }
 
@@ -136,7 +138,6 @@ func (c *Config) ReadLayer(path string, guard ReadGuard) (*Layer, error) {
 func (r *reader) restrict(c *Config, root *node, l *Layer, hostOverrides bool) {
 	root.get("$schema")
 	r.upgradeV1(root)
-	r.refuseUnsupported(root)
 	model := root.get("model")
 	l.Model = r.modelRef(model)
 	l.ModelAt = model.place()

@@ -91,17 +91,6 @@ func holdsDenial(n *node) bool {
 	return slices.ContainsFunc(n.children, holdsDenial)
 }
 
-// refuseUnsupported fails for OpenCode's limits that Troupe cannot enforce.
-func (r *reader) refuseUnsupported(root *node) {
-	for _, section := range []string{"media", "attachment"} {
-		for _, limit := range root.peek(section, "image").items() {
-			if strings.HasPrefix(limit.key, "max_") && !limit.is(kindNull) {
-				r.fail(limit, "Troupe does not resize or limit images; remove the key")
-			}
-		}
-	}
-}
-
 var separators = strings.NewReplacer("_", "", "-", "", " ", "")
 
 // nearest returns the first candidate that differs from word only in case,

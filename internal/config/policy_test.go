@@ -108,7 +108,7 @@ func TestNoRestrictionIsIgnored(t *testing.T) {
 		`"rules": {"bash": "deny"}`:                             "rules: this looks like",
 		`"budget": {"day": {"dollars": 5}}`:                     "budget.day.dollars: this looks like",
 		`"experimental": {"primary_tools": ["bash"]}`:           "experimental.primary_tools: this looks like",
-		`"media": {"image": {"max_width": 100}}`:                "media.image.max_width: Troupe does not resize",
+		`"media": {"image": {"max_width": 0}}`:                  "media.image.max_width: must be a whole number",
 		`"provider": {"ollama": {"baseURL": "http://h"}}`:       "provider.ollama.baseURL: this looks like",
 		`"provider": {"ollama": {"options": {"baseUrl": "h"}}}`: `provider.ollama.options.baseUrl: unknown key; did you mean "baseURL"?`,
 		`"provider": {}, "provider": {}`:                        "provider: is already set",
@@ -195,11 +195,11 @@ func TestOwnConfigKeepsOpenCodesRestrictions(t *testing.T) {
 
 func TestHarmlessKeysAreOnlyWarnedOf(t *testing.T) {
 	c := load(t, source(t, `{"share": "disabled", "autoupdate": false, "theme": "x", "tools": {"Read": true, "web_search": true}, "websearch": {"provider": "exa"},
-		"formatter": {"prettier": {"disabled": true}}, "watcher": {"ignore": ["a"]}, "media": {"image": {"auto_resize": true}},
+		"formatter": {"prettier": {"disabled": true}}, "watcher": {"ignore": ["a"]},
 		"command": {"c": {"template": "x", "mode": "agent", "allowed-tools": "Bash"}},
 		"agent": {"a": {"enabled": true, "skills": ["s"]}},
 		"provider": {"ollama": {"models": {"m": {"tool_call": true, "tools": true, "variants": {"default": {}}}}}}}`, nil))
-	equal(t, len(c.Warnings), 15)
+	equal(t, len(c.Warnings), 14)
 }
 
 func TestRefusalsOfOtherProgramsForms(t *testing.T) {

@@ -13,6 +13,7 @@ import (
 	"github.com/troupe/troupe/actors/internal/agent/toolbox"
 	"github.com/troupe/troupe/actors/internal/lifecycle"
 	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/config"
 	"github.com/troupe/troupe/internal/directory/profile"
 	"github.com/troupe/troupe/internal/exec/process"
 	"github.com/troupe/troupe/internal/plugins"
@@ -234,12 +235,14 @@ func (c *call) execute(ctx context.Context, plan *tool.Plan) (CallOutcome, error
 		if _, own := errors.AsType[*session.Failure](err); !own {
 			err = nil
 		}
+		result.Files = nil // The lifecycle keeps only the text of a call that was cut short.
 		return CallOutcome{Command: c.finished(result, err), Cut: true}, nil
 	}
 	if errors.Is(err, context.Canceled) {
 		return CallOutcome{}, errCancelledFromOutside
 	}
 	result, err = c.runAfterHook(ctx, result, err)
+	result = c.storeFiles(ctx, result)
 	job, refusal := c.claimJob(ctx, plan)
 	if refusal != nil {
 		result.Output = append(result.Output, "The processes that this call left running were stopped. "+refusal.Error())
@@ -271,14 +274,19 @@ func (c *call) finished(result session.Result, err error) lifecycle.CallFinished
 	} else if err != nil {
 		result.Failure = &session.Failure{Type: session.FailureTool, Message: err.Error()}
 	}
-	ceilings := c.Config.Ceilings()
-	if c.offered != nil {
-		ceilings = c.offered.Ceilings
-	}
+	ceilings := c.ceilings()
 	result = redactResult(c.Secrets, result)
 	result = tool.LimitLines(result, ceilings.OutputLines)
 	result = tool.Limit(result, ceilings.OutputBytes)
 	return lifecycle.CallFinished{Ticket: c.Ticket, Result: result}
+}
+
+// ceilings returns the directory's limits, or the host's if the call has failed before those were known.
+func (c *call) ceilings() config.Ceilings {
+	if c.offered == nil {
+		return c.Config.Ceilings()
+	}
+	return c.offered.Ceilings
 }
 
 // redactResult keeps secrets out of a tool's result: a model may well read the config

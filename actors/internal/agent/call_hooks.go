@@ -74,7 +74,7 @@ func (c *call) runAfterHook(ctx context.Context, result session.Result, toolErr 
 	e := &plugin.ToolAfter{Call: c.pluginCall(), Tool: c.Call.Tool, Input: bytes.Clone(input)}
 	if toolErr == nil {
 		e.Status = "completed"
-		e.Result = &plugin.ToolResult{Content: hooks.TextParts(result.Output...), Metadata: result.Metadata}
+		e.Result = &plugin.ToolResult{Content: hooks.ResultParts(result), Metadata: result.Metadata}
 	} else {
 		e.Status = "error"
 		e.Error = &plugin.Error{Message: toolErr.Error(), Metadata: result.Metadata}

@@ -37,6 +37,7 @@ type Transcript interface {
 	history.Source
 	Check(owner store.Owner) error
 	PutBlobs(owner store.Owner, in session.Input) (session.Input, error)
+	PutFile(owner store.Owner, f session.File) (session.File, error)
 }
 
 // Models are the models that a session may call.

@@ -17,6 +17,7 @@ import (
 	"github.com/troupe/troupe/actors/internal/store"
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/base/inflight"
+	"github.com/troupe/troupe/internal/base/media"
 	"github.com/troupe/troupe/internal/directory/profile"
 	"github.com/troupe/troupe/internal/exec/process"
 	"github.com/troupe/troupe/internal/plugins"
@@ -80,6 +81,8 @@ type preparation struct {
 
 	plugins  *plugins.Location
 	selected lifecycle.Switch
+	// images are the directory's limits. They are set whenever the prompt has files.
+	images media.Limits
 }
 
 // Prepare expands a prompt's slash command, runs its hooks, reads its attachments and stores
@@ -108,6 +111,7 @@ func (rt *Runtime) Prepare(
 	if err := catalog.Profile.Err(); err != nil && namesEntries(p.Prompt) {
 		return Prepared{}, fmt.Errorf("%w: %w", session.ErrInvalid, err)
 	}
+	p.images = catalog.Profile.Ceilings.Images
 	if catalog.Executes(p.Command) {
 		return p.runPluginCommand(ctx, catalog)
 	}
@@ -221,6 +225,10 @@ func (p *preparation) attach(ctx context.Context) (Prepared, error) {
 			return attachment.Load(ctx, files, bounds)
 		})
 		if err != nil {
+			return Prepared{}, err
+		}
+		// This is apart from the reading, so that a slow resize is not taken for a hung disk.
+		if err := attachment.Fit(ctx, p.Input.Files, p.images); err != nil {
 			return Prepared{}, err
 		}
 	}

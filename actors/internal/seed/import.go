@@ -8,6 +8,7 @@ import (
 
 	"github.com/troupe/troupe/actors/internal/op"
 	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/base/media"
 )
 
 var messageKinds = []session.MessageKind{
@@ -33,11 +34,11 @@ func (s *Seeder) Import(ctx context.Context, info session.Info, messages Message
 		Idle:     info.Idle,
 		Archived: info.Archived,
 	}
-	return s.create(ctx, op.Seed{ID: info.ID, Setup: info.Setup, Done: totals}, importable(messages))
+	return s.create(ctx, op.Seed{ID: info.ID, Setup: info.Setup, Done: totals}, s.importable(ctx, messages))
 }
 
 // importable yields the messages as they are to be stored. It ends with an error at the first bad one.
-func importable(messages Messages) Messages {
+func (s *Seeder) importable(ctx context.Context, messages Messages) Messages {
 	return func(yield func(session.Message, error) bool) {
 		seen := map[string]bool{}
 		for m, err := range messages {
@@ -50,11 +51,22 @@ func importable(messages Messages) Messages {
 				return
 			}
 			seen[m.ID] = true
-			if !yield(withoutLocalState(m), nil) {
+			m, err = withoutLocalState(m).MapFiles(func(f session.File) (session.File, error) { return s.fit(ctx, f) })
+			if !yield(m, err) || err != nil {
 				return
 			}
 		}
 	}
+}
+
+// fit fits an image to what providers take. One that cannot be fitted stays as it is, since
+// it is part of a history. If a provider refuses it, the step is repeated without it.
+func (s *Seeder) fit(ctx context.Context, f session.File) (session.File, error) {
+	if fitted, err := media.Fit(ctx, f.Data, s.Images); err == nil {
+		f.MIME = fitted.Type
+		f.Data = fitted.Data
+	}
+	return f, ctx.Err()
 }
 
 func checkMessage(m session.Message, seen map[string]bool) error {

@@ -16,6 +16,7 @@ import (
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/base/codec"
 	"github.com/troupe/troupe/internal/base/inflight"
+	"github.com/troupe/troupe/internal/base/media"
 )
 
 // PartBytes is about how much of a transcript goes to its new session in one request.
@@ -31,6 +32,8 @@ type Seeder struct {
 	Reader   *read.Reader
 	// InFlight is charged for the blobs of a part while they are in memory.
 	InFlight *inflight.Budget
+	// Images are the limits to which imported images are fitted.
+	Images media.Limits
 	// Ready returns why the host takes no new work, or nil.
 	Ready func() error
 	// BeforeFork may refuse a fork of the given session.
@@ -89,7 +92,7 @@ func (u *upload) add(m session.Message) error {
 		return fmt.Errorf("%w: message %s: %w", session.ErrInvalid, m.ID, err)
 	}
 	u.messageBytes += int64(len(record))
-	for _, blob := range m.Input.Blobs() {
+	for _, blob := range m.Blobs() {
 		u.blobBytes += blob.Size
 	}
 	u.part.Messages = append(u.part.Messages, m)
@@ -117,7 +120,7 @@ func (u *upload) send(ctx context.Context, more bool) (op.Seeded, error) {
 	u.blobBytes = 0
 	// The blobs' content goes along, so that the copy outlives the original.
 	for i, m := range part.Messages {
-		part.Messages[i].Input, err = u.seeder.Store.LoadBlobs(m.Input)
+		part.Messages[i], err = u.seeder.Store.LoadMessage(m)
 		if err != nil {
 			return op.Seeded{}, err
 		}

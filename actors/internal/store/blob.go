@@ -46,18 +46,26 @@ func (s *Store) PutBlobs(o Owner, in session.Input) (session.Input, error) {
 		}
 		in.Text = strings.Clone(in.Text[:cut]) // A substring would keep the whole in memory.
 	}
-	in.Files = slices.Clone(in.Files)
-	for i, f := range in.Files {
-		if len(f.Data) <= maxInlineFile {
-			continue
-		}
-		in.Files[i].Data = nil
-		in.Files[i].Blob, err = s.putBlob(o, f.Data)
-		if err != nil {
-			return in, err
-		}
+	in.Files, err = session.MapFiles(in.Files, func(f session.File) (session.File, error) { return s.PutFile(o, f) })
+	return in, err
+}
+
+// PutMessage is [Store.PutBlobs] for a message of a fork or an import.
+func (s *Store) PutMessage(o Owner, m session.Message) (_ session.Message, err error) {
+	if m.Kind == session.UserMessage || m.Kind == session.SyntheticMessage {
+		m.Input, err = s.PutBlobs(o, m.Input)
+		return m, err
 	}
-	return in, nil
+	return m.MapFiles(func(f session.File) (session.File, error) { return s.PutFile(o, f) })
+}
+
+// PutFile is [Store.PutBlobs] for one file.
+func (s *Store) PutFile(o Owner, f session.File) (_ session.File, err error) {
+	if len(f.Data) > maxInlineFile {
+		f.Blob, err = s.putBlob(o, f.Data)
+		f.Data = nil
+	}
+	return f, err
 }
 
 func (s *Store) putBlob(o Owner, data []byte) (*session.Blob, error) {
@@ -133,31 +141,39 @@ func (s *Store) LoadBlobs(in session.Input) (session.Input, error) {
 		in.Text += string(more)
 		in.MoreText = nil
 	}
-	in.Files = slices.Clone(in.Files)
-	for i, f := range in.Files {
-		if f.Blob == nil {
-			continue
-		}
-		data, err := s.ReadBlob(*f.Blob)
-		if err != nil {
-			return in, err
-		}
-		in.Files[i].Data = data
-		in.Files[i].Blob = nil
+	var err error
+	in.Files, err = session.MapFiles(in.Files, s.loadFile)
+	return in, err
+}
+
+// LoadMessage undoes [Store.PutMessage].
+func (s *Store) LoadMessage(m session.Message) (_ session.Message, err error) {
+	if m.Input, err = s.LoadBlobs(m.Input); err != nil {
+		return m, err
 	}
-	return in, nil
+	return m.MapFiles(s.loadFile)
+}
+
+func (s *Store) loadFile(f session.File) (_ session.File, err error) {
+	if f.Blob != nil {
+		f.Data, err = s.ReadBlob(*f.Blob)
+		f.Blob = nil
+	}
+	return f, err
 }
 
 // checkBlobs reads the blobs that an event names, and returns an error if one is damaged or gone.
 func (s *Store) checkBlobs(e session.Event) error {
-	var in session.Input
+	var blobs []session.Blob
 	switch d := e.Data.(type) {
 	case session.Admitted:
-		in = d.Input
+		blobs = d.Input.Blobs()
+	case session.ToolSettled:
+		blobs = session.BlobsOf(d.Result.Files)
 	case session.Copied:
-		in = d.Message.Input
+		blobs = d.Message.Blobs()
 	}
-	for _, b := range in.Blobs() {
+	for _, b := range blobs {
 		_, err := io.Copy(io.Discard, s.OpenBlob(b))
 		if errors.Is(err, session.ErrNotFound) {
 			return persistence.ErrErased

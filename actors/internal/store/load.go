@@ -9,8 +9,11 @@ func (s *Store) LoadEvent(e session.Event) (session.Event, error) {
 	case session.Admitted:
 		d.Input, err = s.LoadBlobs(d.Input)
 		e.Data = d
+	case session.ToolSettled:
+		d.Result.Files, err = session.MapFiles(d.Result.Files, s.loadFile)
+		e.Data = d
 	case session.Copied:
-		d.Message.Input, err = s.LoadBlobs(d.Message.Input)
+		d.Message, err = s.LoadMessage(d.Message)
 		e.Data = d
 	}
 	return e, err

@@ -69,14 +69,11 @@ func (c *coordinator) writeSeed(part op.Seed) error {
 		}
 	}
 	for i, m := range part.Messages {
-		if m.Kind != session.UserMessage && m.Kind != session.SyntheticMessage {
-			continue // Only a prompt has blobs.
-		}
-		input, err := c.host.Store.PutBlobs(c.owner, m.Input)
+		stored, err := c.host.Store.PutMessage(c.owner, m)
 		if err != nil {
 			return fmt.Errorf("%w: %w", session.ErrUnavailable, err)
 		}
-		part.Messages[i].Input = input
+		part.Messages[i] = stored
 	}
 	for batch := range slices.Chunk(part.Messages, seedBatch) {
 		if err := c.submit(lifecycle.Seed{Messages: batch}).Err; err != nil {

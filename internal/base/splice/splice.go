@@ -54,14 +54,23 @@ func Input(in session.Input) session.Input {
 		in.Text += Text(*in.MoreText)
 		in.MoreText = nil
 	}
-	in.Files = slices.Clone(in.Files)
-	for i, f := range in.Files {
-		if f.Blob != nil {
-			in.Files[i].Data = Data(*f.Blob)
-			in.Files[i].Blob = nil
-		}
-	}
+	in.Files, _ = session.MapFiles(in.Files, file)
 	return in
+}
+
+// file returns f with a placeholder for its blob. It has no error, but the form that MapFiles needs.
+func file(f session.File) (session.File, error) {
+	f.Data = Content(f)
+	f.Blob = nil
+	return f, nil
+}
+
+// Content returns a file's data, or the placeholder for its blob.
+func Content(f session.File) []byte {
+	if f.Blob != nil {
+		return Data(*f.Blob)
+	}
+	return f.Data
 }
 
 // Event returns an event's data with placeholders for its blobs.
@@ -70,8 +79,12 @@ func Event(data session.Data) session.Data {
 	case session.Admitted:
 		d.Input = Input(d.Input)
 		return d
+	case session.ToolSettled:
+		d.Result.Files, _ = session.MapFiles(d.Result.Files, file)
+		return d
 	case session.Copied:
 		d.Message.Input = Input(d.Message.Input)
+		d.Message, _ = d.Message.MapFiles(file)
 		return d
 	}
 	return data

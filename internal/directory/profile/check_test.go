@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"testing"
 
+	"github.com/troupe/troupe/internal/base/media"
 	"github.com/troupe/troupe/internal/config"
 	"github.com/troupe/troupe/internal/tool/permission"
 )
@@ -58,6 +59,7 @@ func TestPoliciesOfEveryFileHold(t *testing.T) {
 	f := newFixture(t, trusting+`"mcp": {"servers": {"a": {"command": ["x"]}, "b": {"command": ["x"]}}},
 		"plugins": ["good", "bad@1.2"], "disabled_providers": ["openai"]`, files{
 		"work/opencode.json": `{"enabled_providers": ["openai", "ollama"], "subagent_depth": 1, "tool_output": {"max_lines": 7},
+			"media": {"image": {"max_width": 9, "max_height": 9000, "auto_resize": false}}, "attachment": {"image": {"max_base64_bytes": 99}},
 			"policies": [` + deny("mcp.use", "a") + `,` + deny("integration.use", "skill:s*") + `,` + deny("plugin.use", "bad") + `,` + deny("tool.use", "shell:rm *") + `]}`,
 		"work/.opencode/opencode.json":        `{"policies": [{"action": "tool.use", "resource": "*", "effect": "allow"}]}`,
 		"work/.opencode/skills/secret.md":     "x",
@@ -69,7 +71,8 @@ func TestPoliciesOfEveryFileHold(t *testing.T) {
 	holds(t, checkModel(p, "title", "anthropic/m", false), "work/opencode.json:1: enabled_providers: does not list it")
 	equal(t, checkModel(p, "build", "ollama/m", true), "<nil>")
 	equal(t, []any{len(p.MCP), len(p.Skills), p.Skills[0].ID, len(p.Plugins), p.Plugins[0].Target}, []any{1, 1, "open", 1, "good"})
-	equal(t, p.Ceilings, config.Ceilings{SubagentDepth: 1, OutputBytes: 50 << 10, OutputLines: 7})
+	images := media.Limits{Width: 9, Height: 2000, Base64Bytes: 99, NoResize: true}
+	equal(t, p.Ceilings, config.Ceilings{SubagentDepth: 1, OutputBytes: 50 << 10, OutputLines: 7, Images: images})
 	effect, _ := permission.Layers(p.ToolPolicies).Evaluate(nil, permission.Command("ls && /bin/rm x").Access)
 	equal(t, effect, "deny")
 }

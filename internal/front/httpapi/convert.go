@@ -1,11 +1,13 @@
 package httpapi
 
 import (
+	"encoding/base64"
 	"encoding/json"
 	"fmt"
 	"slices"
 
 	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/base/splice"
 	"github.com/troupe/troupe/internal/front/protocol"
 	"github.com/troupe/troupe/internal/workspace"
 )
@@ -139,10 +141,16 @@ func contentOf(r session.Result) []protocol.ToolContent {
 		}
 	})
 	for _, f := range r.Files {
+		if f.Size() > 0 {
+			f.URI = dataPrefix(f.MIME) + base64.StdEncoding.EncodeToString(splice.Content(f))
+		}
 		content = append(content, protocol.ToolContent{Type: "file", URI: f.URI, MIME: f.MIME, Name: f.Name})
 	}
 	return content
 }
+
+// dataPrefix is how the URI of a file in a tool's result begins, if it holds the content.
+func dataPrefix(mime string) string { return "data:" + mime + ";base64," }
 
 // nativeOf returns the provider's own data for a part, or nil.
 func nativeOf(native json.RawMessage, reasoningField string) json.RawMessage {

@@ -2,9 +2,11 @@ package httpapi
 
 import (
 	"bytes"
+	"encoding/base64"
 	"encoding/json"
 	"fmt"
 	"reflect"
+	"strings"
 
 	"github.com/tidwall/gjson"
 
@@ -117,6 +119,16 @@ func importStep(m *session.Message, extra *extraFields, in protocol.TransferMess
 	}
 }
 
+// importedFile returns a file of a tool's result, with its content if the URI holds that.
+func importedFile(c protocol.ToolContent) session.File {
+	if encoded, ok := strings.CutPrefix(c.URI, dataPrefix(c.MIME)); ok {
+		if data, err := base64.StdEncoding.DecodeString(encoded); err == nil && len(data) > 0 {
+			return session.File{MIME: c.MIME, Name: c.Name, Data: data}
+		}
+	}
+	return session.File{URI: c.URI, MIME: c.MIME, Name: c.Name}
+}
+
 func importedPart(in protocol.TransferPart) session.Part {
 	p := session.Part{Kind: in.Type, Text: orZero(in.Text), Created: in.Time.Created, Completed: in.Time.Completed}
 	if in.Type != session.ToolPart {
@@ -144,7 +156,7 @@ func importedPart(in protocol.TransferPart) session.Part {
 		if c.Type == "text" {
 			p.Result.Output = append(p.Result.Output, *c.Text)
 		} else {
-			p.Result.Files = append(p.Result.Files, session.File{URI: c.URI, MIME: c.MIME, Name: c.Name})
+			p.Result.Files = append(p.Result.Files, importedFile(c))
 		}
 	}
 	if in.Name == "subagent" {

@@ -86,8 +86,12 @@ func (u *uplink) forward(q queued) {
 			return
 		}
 	}
-	if asked, ok := q.Data.(session.Asked); ok {
-		q.Data = session.Asked{Request: fitToFrame(asked.Request)}
+	switch d := q.Data.(type) {
+	case session.Asked:
+		q.Data = session.Asked{Request: fitToFrame(d.Request)}
+	case session.ToolSettled:
+		d.Result.Files = nil // See withoutResultFiles.
+		q.Data = d
 	}
 	for _, n := range httpapi.Events(q.Event) {
 		fits := u.emit(s, q.Session, n.Type, n.Data)

@@ -34,7 +34,7 @@ func (u *uplink) sendState(ctx context.Context, s *subscription) error {
 	state := wire.Snapshot{Messages: []json.RawMessage{}}
 	room := wire.MaxSnapshotBytes
 	moment, err := u.relayed.Moment(ctx, s.id, func(m session.Message) bool {
-		text, fits := u.withBlobs(wire.JSON(httpapi.Message(m)))
+		text, fits := u.withBlobs(wire.JSON(httpapi.Message(withoutResultFiles(m))))
 		room -= len(text) + len(",")
 		state.Truncated = !fits || room < 0
 		if !state.Truncated {

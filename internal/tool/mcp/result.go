@@ -9,6 +9,7 @@ import (
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/base/media"
 )
 
 func failure(message string) session.Result {
@@ -20,8 +21,11 @@ func resultOf(answer *sdk.CallToolResult) session.Result {
 		return failure("The tool asks for more input, which this host cannot give.")
 	}
 	var blocks []string
+	var files []session.File
 	for _, content := range answer.Content {
-		if text := textOf(content); text != "" {
+		if file, ok := fileOf(content); ok {
+			files = append(files, file)
+		} else if text := textOf(content); text != "" {
 			blocks = append(blocks, text)
 		}
 	}
@@ -29,13 +33,30 @@ func resultOf(answer *sdk.CallToolResult) session.Result {
 		encoded, _ := json.Marshal(answer.StructuredContent) // It was decoded from JSON.
 		blocks = []string{string(encoded)}
 	}
+	result := session.Result{Output: blocks}
 	switch {
 	case answer.IsError:
-		return failure(cmp.Or(strings.Join(blocks, "\n"), "The tool failed and gave no reason."))
-	case len(blocks) == 0:
-		blocks = []string{"(no output)"}
+		result = failure(cmp.Or(strings.Join(blocks, "\n"), "The tool failed and gave no reason."))
+	case len(blocks)+len(files) == 0:
+		result.Output = []string{"(no output)"}
 	}
-	return session.Result{Output: blocks}
+	result.Files = files
+	return result
+}
+
+// fileOf returns content if it is an image or a PDF, whatever the server calls it.
+func fileOf(content sdk.Content) (f session.File, ok bool) {
+	switch c := content.(type) {
+	case *sdk.ImageContent:
+		f.Data = c.Data
+	case *sdk.EmbeddedResource:
+		if c.Resource != nil {
+			f.Name = c.Resource.URI
+			f.Data = c.Resource.Blob
+		}
+	}
+	f.MIME = media.Type(f.Data)
+	return f, f.MIME != ""
 }
 
 // textOf returns content as text, or else says what it was.

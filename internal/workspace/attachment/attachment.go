@@ -1,7 +1,7 @@
 // Package attachment reads the files that come with a prompt.
 //
-// It guarantees that what it returns is text, an image or a PDF that a model can
-// be sent, within a bound, and that it never waits on a pipe or a device. A
+// It guarantees that what [Load] and then [Fit] leave is text, an image or a PDF that a
+// model can be sent, within a bound, and that it never waits on a pipe or a device. A
 // directory becomes a listing, and a file: URI may select lines of a text with
 // ?start=&end=.
 package attachment
@@ -26,6 +26,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/base/media"
 	"github.com/troupe/troupe/internal/base/safefile"
 	"github.com/troupe/troupe/internal/base/text"
 	"github.com/troupe/troupe/internal/workspace"
@@ -36,9 +37,9 @@ const (
 	MaxFiles = 100
 	// maxEntries bounds the listing of a directory.
 	maxEntries = 1000
-)
 
-var mediaTypes = []string{"image/png", "image/jpeg", "image/gif", "image/webp", "application/pdf"}
+	textType = "text/plain"
+)
 
 // Bounds say what may be attached.
 type Bounds struct {
@@ -65,11 +66,35 @@ func Load(ctx context.Context, files []session.File, b Bounds) ([]session.File, 
 			return nil, err
 		}
 		if err != nil {
-			return nil, fmt.Errorf("%w: cannot attach %.200q: %w", session.ErrInvalid, name, err)
+			return nil, refusal(name, err)
 		}
 		b.Bytes -= len(files[i].Data)
 	}
 	return files, nil
+}
+
+// Fit fits the images among loaded files to the limits, in place. An image that cannot be
+// fitted gives an error that wraps [session.ErrInvalid].
+func Fit(ctx context.Context, files []session.File, limits media.Limits) error {
+	for i, f := range files {
+		if f.MIME == textType {
+			continue
+		}
+		fitted, err := media.Fit(ctx, f.Data, limits)
+		if ctx.Err() != nil {
+			return ctx.Err()
+		}
+		if err != nil {
+			return refusal(cmp.Or(f.URI, f.Name, fmt.Sprint("file ", i+1)), err)
+		}
+		files[i].MIME = fitted.Type
+		files[i].Data = fitted.Data
+	}
+	return nil
+}
+
+func refusal(name string, err error) error {
+	return fmt.Errorf("%w: cannot attach %.200q: %w", session.ErrInvalid, name, err)
 }
 
 // nameOf names a file in an error. A data: URI is the last resort, since it tells a person nothing.
@@ -112,16 +137,16 @@ func load(f *session.File, b Bounds) (err error) {
 	}
 	// Go by the content, not the label: a mislabelled file in the history would make the
 	// provider refuse every later request.
-	f.MIME = http.DetectContentType(f.Data)
+	f.MIME = media.Type(f.Data)
 	switch {
 	case len(f.Data) > b.Bytes:
 		return errors.New("the attachments are larger than limits.request_bytes")
-	case slices.Contains(mediaTypes, f.MIME):
+	case f.MIME != "":
 		// An image or a PDF keeps its type.
 	case utf8.Valid(f.Data) && !bytes.ContainsRune(f.Data, 0):
-		f.MIME = "text/plain"
+		f.MIME = textType
 	default:
-		return errors.New("it is not UTF-8 text, a PNG, JPEG, GIF or WebP image, or a PDF")
+		return errors.New("it is not UTF-8 text, a PNG, JPEG, GIF, WebP, BMP or TIFF image, or a PDF")
 	}
 	return nil
 }

@@ -50,16 +50,26 @@ func TextParts(texts ...string) []plugin.Part {
 	return parts
 }
 
-func userMessage(m session.Message) plugin.Message {
-	content := TextParts(m.Input.Text)
-	for _, f := range m.Input.Files {
-		content = append(content, plugin.Part{
+// ResultParts returns the text and the files of a tool's result.
+func ResultParts(r session.Result) []plugin.Part {
+	return append(TextParts(r.Output...), mediaParts(r.Files)...)
+}
+
+func mediaParts(files []session.File) []plugin.Part {
+	var parts []plugin.Part
+	for _, f := range files {
+		parts = append(parts, plugin.Part{
 			Type:      "media",
 			MediaType: f.MIME,
 			Filename:  cmp.Or(f.Name, f.URI),
 			Data:      bytes.Clone(f.Data),
 		})
 	}
+	return parts
+}
+
+func userMessage(m session.Message) plugin.Message {
+	content := append(TextParts(m.Input.Text), mediaParts(m.Input.Files)...)
 	return plugin.Message{ID: m.ID, Role: "user", Content: content, Metadata: bytes.Clone(m.Input.Metadata)}
 }
 
@@ -127,15 +137,17 @@ func MessagesFrom(changed []plugin.Message, original []session.Message) []sessio
 		byID[m.ID] = m
 	}
 	var messages []session.Message
-	var lastStep []session.Part // the parts of the latest assistant message
+	var lastStep, lastOriginal []session.Part // the parts of the latest assistant message
 	for _, m := range changed {
 		switch m.Role {
 		case "assistant":
 			step := stepFrom(m, byID[m.ID])
 			lastStep = step.Parts
+			lastOriginal = byID[m.ID].Parts
 			messages = append(messages, step)
 		case "tool":
 			setResults(lastStep, m.Content)
+			restoreFiles(lastStep, lastOriginal)
 		default:
 			messages = append(messages, noteFrom(m))
 		}
@@ -190,6 +202,22 @@ func setResults(parts []session.Part, results []plugin.Part) {
 			parts[i].Result = &session.Result{Failure: &session.Failure{Type: session.FailureTool, Message: text}}
 		} else {
 			parts[i].Result = &session.Result{Output: []string{text}}
+		}
+	}
+}
+
+// restoreFiles gives results their files back, which plugins are not shown. A result whose
+// text a plugin has cut or replaced goes without them.
+func restoreFiles(parts, original []session.Part) {
+	for _, was := range original {
+		if was.Result == nil || len(was.Result.Files) == 0 {
+			continue
+		}
+		for _, p := range parts {
+			sameCall := p.Result != nil && p.Call.ID == was.Call.ID
+			if sameCall && strings.Contains(history.ResultText(p.Result), history.ResultText(was.Result)) {
+				p.Result.Files = was.Result.Files
+			}
 		}
 	}
 }
