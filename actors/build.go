@@ -23,6 +23,7 @@ import (
 	"github.com/troupe/troupe/internal/plugins"
 	"github.com/troupe/troupe/internal/port"
 	"github.com/troupe/troupe/internal/tool/mcp"
+	"github.com/troupe/troupe/internal/tool/outputs"
 	"github.com/troupe/troupe/internal/workspace"
 	"github.com/troupe/troupe/plugin"
 )
@@ -63,6 +64,14 @@ func (h *Host) buildAgent(tools toolbox.Set, executor exec.Executor) {
 	if executor == nil {
 		executor = exec.Local{Manager: h.processes}
 	}
+	h.outputs = outputs.New(outputs.Options{
+		DataDir:      h.dataDir,
+		Secrets:      h.secrets,
+		FreeBytes:    h.journal.FreeBytes,
+		MinFreeBytes: int64(h.config.Limits.MinFreeBytes),
+		Deleted:      h.store.Absent,
+		Clock:        h.clock,
+	})
 	h.models = agent.NewHostModels(h.config, h.clock, h.store.OpenBlob)
 	overlaps := &overlap.Watcher{
 		Tracker: &h.overlaps,
@@ -80,6 +89,7 @@ func (h *Host) buildAgent(tools toolbox.Set, executor exec.Executor) {
 			Place:      h.offer.At(info.Directory),
 			Overlaps:   overlaps,
 			Executor:   executor,
+			Outputs:    h.outputs.Folder(info.ID),
 			Models:     h.models,
 			Transcript: h.store,
 			Approvals:  h.approvals,
@@ -141,6 +151,7 @@ func (h *Host) buildFamily() {
 		Drained:         h.untilDrained,
 		Ready:           h.Ready,
 		ForgetSnapshots: h.undo.ForgetSnapshots,
+		Outputs:         h.outputs,
 		MaxTaskBytes:    h.config.Limits.RequestBytes,
 		MaxResultBytes:  h.config.Limits.ToolOutputBytes,
 	})

@@ -114,6 +114,6 @@ func TestAWorkspaceLowersLimitsAndTurnsTitlesOff(t *testing.T) {
 	w.chat().turn("go")
 	equal(t, w.modelsAsked(), []string{"m", "m"})
 	results := w.lastRequest().Results()
-	equal(t, results[0], "1\n2\n[Output truncated to 2 lines.]")
+	contains(t, results[0], "1\n2\n[Output truncated to 2 lines. To see all of it, grep or read ")
 	contains(t, results[1], "nested 0 deep")
 }

@@ -8,11 +8,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/troupe/troupe/actors/internal/agent"
-	"github.com/troupe/troupe/actors/internal/lifecycle"
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/base/lag"
-	"github.com/troupe/troupe/internal/tool"
 	"github.com/troupe/troupe/persistence"
 	"github.com/troupe/troupe/scripted"
 )
@@ -34,17 +31,6 @@ func TestAReplyThatWasCutOffIsNoSuccess(t *testing.T) {
 	equal(t, w.chat().turn("filtered").transcript()[2], "idle: failed !provider.content-filter")
 	equal(t, w.chat().turn("spent").transcript()[2], "idle: failed !provider.output-limit")
 	equal(t, w.chat().turn("long").transcript()[2], "idle: succeeded")
-}
-
-func TestACrashLeavesNoJobLog(t *testing.T) {
-	w := start(t, nil)
-	const marker = "6f1c0a52-left-by-a-crash"
-	t.Setenv("TMPDIR", t.TempDir())
-	must(t, os.WriteFile(tool.JobLog(marker), nil, 0o600))
-	must(t, errOf(w.agent.Reap(w.ctx, agent.Scope{State: &lifecycle.State{}}, marker)))
-	if _, err := os.Stat(tool.JobLog(marker)); err == nil {
-		t.Error("the log outlived its job")
-	}
 }
 
 func TestADamagedSessionCanBeDeleted(t *testing.T) {

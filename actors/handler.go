@@ -48,6 +48,7 @@ func (h *Host) Handler(o HandlerOptions) (http.Handler, error) {
 		Backups:         h.backups,
 		InFlight:        h.bytesInFlight,
 		Redact:          h.secrets.Redact,
+		JobLog:          h.outputs.LogPath,
 		UploadDir:       h.dataDir,
 		RequestBytes:    h.config.Limits.RequestBytes,
 		SubscriberBytes: h.config.Limits.SubscriberBytes,

@@ -30,6 +30,7 @@ import (
 	"github.com/troupe/troupe/internal/port"
 	"github.com/troupe/troupe/internal/port/service"
 	"github.com/troupe/troupe/internal/secret"
+	"github.com/troupe/troupe/internal/tool/outputs"
 	"github.com/troupe/troupe/internal/workspace/snapshot"
 	"github.com/troupe/troupe/persistence"
 )
@@ -68,6 +69,7 @@ type Host struct {
 	agent     *agent.Runtime
 	models    *agent.HostModels
 	processes *process.Manager
+	outputs   *outputs.Store
 	offer     *directory.Offer
 	overlaps  overlap.Tracker
 

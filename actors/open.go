@@ -177,7 +177,7 @@ func (h *Host) startUpkeep() {
 		Trigger:   h.sweepNow,
 		MayResume: h.budgets.BeginSweep,
 	}
-	loops := []func(context.Context){sweeper.Run, h.retention.Run, h.gate.Run, h.releaser.Run, h.offer.Refresh}
+	loops := []func(context.Context){sweeper.Run, h.retention.Run, h.gate.Run, h.releaser.Run, h.outputs.Run, h.offer.Refresh}
 	for _, run := range loops {
 		h.upkeepLoops.Go(func() { run(h.untilClose) })
 	}

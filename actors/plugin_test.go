@@ -248,7 +248,7 @@ func TestAPluginsTools(t *testing.T) {
 	equal(t, w.chat().turn("go").transcript()[1],
 		"assistant: own=build own!tool.execution own!tool.execution own!tool.execution own!unknown own!unknown effect!tool.execution secret!permission.rejected")
 	equal(t, w.lastRequest().Tools, []string{"own"})
-	contains(t, w.chat().turn("draw").transcript()[1], `"image/png" is left out`)
+	contains(t, w.chat().turn("draw").transcript()[1], `"file 1" is not shown: it is not a PNG`)
 }
 
 func TestAPluginsAgentIsTheDefaultAndKeepsTheHostsRules(t *testing.T) {

@@ -54,7 +54,7 @@ type ToolCall struct {
 }
 
 // ToolResult is what a call returns. The model reads Content, or Output if there is
-// no Content. A part that is not text is replaced by a note.
+// no Content. It sees a "media" part that is an image or a PDF, and a note in place of any other.
 type ToolResult struct {
 	Output  json.RawMessage `json:"output,omitempty"`
 	Content []Part          `json:"content,omitempty"`

@@ -21,7 +21,7 @@ var allowed = map[string]string{
 	"~agent": `common ~lifecycle ~op ~store ~undo ~agent/... internal/config internal/directory/...
 		internal/exec/... internal/model/... internal/plugins internal/port internal/secret
 		internal/tool/... internal/workspace/... plugin`,
-	"~family": "common ~lifecycle ~op ~store ~feed ~read ~explain ~agent/history internal/workspace persistence",
+	"~family": "common ~lifecycle ~op ~store ~feed ~read ~explain ~agent/history internal/tool/outputs internal/workspace persistence",
 	"~undo":   "common ~lifecycle ~op ~store ~read internal/tool internal/workspace/... persistence",
 	"~seed":   "common ~lifecycle ~op ~store ~read",
 	"~read":   "common ~lifecycle ~op ~store ~explain internal/port internal/workspace persistence",

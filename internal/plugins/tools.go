@@ -110,11 +110,11 @@ func (l *Location) planner(name, action string, t plugin.Tool) func(*tool.Env, j
 func ResultOf(r plugin.ToolResult) session.Result {
 	result := session.Result{Metadata: r.Metadata}
 	for _, part := range r.Content {
-		if part.Type != "text" {
-			part.Text = fmt.Sprintf("[A file of the type %.100q is left out: a tool's result holds only text.]",
-				part.MediaType)
+		if part.Type == "text" {
+			result.Output = append(result.Output, part.Text)
+		} else {
+			result.Files = append(result.Files, session.File{Name: part.Filename, MIME: part.MediaType, Data: part.Data})
 		}
-		result.Output = append(result.Output, part.Text)
 	}
 	if len(r.Content) == 0 && len(r.Output) > 0 {
 		result.Output = []string{Text(r.Output)}

@@ -40,8 +40,9 @@ type List struct {
 
 // filters are computed once for each change, since every tool call uses them.
 type filters struct {
-	environ  []string
-	replacer *strings.Replacer // nil if there is nothing to redact
+	environ   []string
+	spellings []string          // of the secrets that are redacted, longest first
+	replacer  *strings.Replacer // nil if there is nothing to redact
 }
 
 // NewList returns the secrets that the process's environment holds at this moment.
@@ -57,7 +58,8 @@ func (l *List) Add(names, values []string) {
 	defer l.mu.Unlock()
 	l.names = union(l.names, names)
 	l.values = union(l.values, values)
-	l.current.Store(&filters{environ: l.scrubbed(), replacer: replacerOf(l.values)})
+	spellings := spellingsOf(l.values)
+	l.current.Store(&filters{environ: l.scrubbed(), spellings: spellings, replacer: replacerOf(spellings)})
 }
 
 // AddPassword adds a secret that a person may have chosen.
@@ -112,17 +114,43 @@ func (l *List) Redact(text string) string {
 	return replacer.Replace(text)
 }
 
-func replacerOf(values []string) *strings.Replacer {
+// RedactPiece is Redact for a text that more will follow. It holds back an end that may
+// be the start of a secret, which the caller must put before the next piece.
+func (l *List) RedactPiece(text string) (redacted, held string) {
+	redacted = l.Redact(text)
+	spellings := l.current.Load().spellings
+	if len(spellings) == 0 {
+		return redacted, ""
+	}
+	for i := max(0, len(text)-len(spellings[0])); i < len(text); i++ {
+		end := text[i:]
+		begins := func(secret string) bool { return len(secret) > len(end) && strings.HasPrefix(secret, end) }
+		if !slices.ContainsFunc(spellings, begins) {
+			continue
+		}
+		// This fails if the end overlaps a whole secret, which has been replaced already.
+		if before, ok := strings.CutSuffix(redacted, l.Redact(end)); ok {
+			return before, end
+		}
+	}
+	return redacted, ""
+}
+
+func spellingsOf(values []string) []string {
 	var spellings []string
 	for _, value := range withoutShort(slices.Clone(values)) {
 		// Log lines and results' metadata are JSON, in which a secret may be escaped.
 		spellings = union(spellings, []string{value, escapeJSON(value, false), escapeJSON(value, true)})
 	}
+	// Longest first. Otherwise a secret that is a prefix of another would leave the other's end visible.
+	slices.SortFunc(spellings, func(a, b string) int { return cmp.Compare(len(b), len(a)) })
+	return spellings
+}
+
+func replacerOf(spellings []string) *strings.Replacer {
 	if len(spellings) == 0 {
 		return nil
 	}
-	// Longest first. Otherwise a secret that is a prefix of another would leave the other's end visible.
-	slices.SortFunc(spellings, func(a, b string) int { return cmp.Compare(len(b), len(a)) })
 	var pairs []string
 	for _, spelling := range spellings {
 		pairs = append(pairs, spelling, "[redacted]")

@@ -37,3 +37,19 @@ func TestRedactFindsEverySpelling(t *testing.T) {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }
+
+func TestRedactingInPiecesIsRedactingTheWhole(t *testing.T) {
+	l := NewList()
+	l.Add(nil, []string{"sk-0123456789s", "sk-0123456789s-longer", "two\nlines of a key"})
+	const text = "s sk-0123456789s sk-0123456789s-longer, sk-01 two\nlines of a keysk-0123456789s"
+	for size := 1; size <= len(text); size++ {
+		var got, redacted, held string
+		for piece := range slices.Chunk([]byte(text), size) {
+			redacted, held = l.RedactPiece(held + string(piece))
+			got += redacted
+		}
+		if got += l.Redact(held); got != l.Redact(text) {
+			t.Errorf("in pieces of %d: %q", size, got)
+		}
+	}
+}

@@ -14,7 +14,7 @@ const externalDirectory = "external_directory"
 // externalAccess returns the external_directory permission that t needs, or nil if t is in
 // the workspace. The resource is t itself if isDir is set, and otherwise t's parent.
 func (t *target) externalAccess(isDir bool) []permission.Access {
-	if _, inside := relative(t.root, t.real); inside {
+	if _, inside := relative(t.root, t.real); inside || t.kept {
 		return nil
 	}
 	within := func(path string) string {
@@ -41,13 +41,8 @@ func (env *Env) externalReadAccess(t *target) []permission.Access {
 	return access
 }
 
-// isHostProvided reports whether t is a job's log, or lies in one of env.Named.
+// isHostProvided reports whether t lies in one of env.Named.
 func (env *Env) isHostProvided(t *target) bool {
-	if isLog, _ := filepath.Match(filepath.Base(JobLog("*")), filepath.Base(t.real)); isLog {
-		if log, _, err := follow(filepath.Dir(JobLog(""))); err == nil && log == filepath.Dir(t.real) {
-			return true
-		}
-	}
 	return slices.ContainsFunc(env.Named, func(named string) bool {
 		real, _, err := follow(named)
 		_, inside := relative(real, t.real)
@@ -56,7 +51,7 @@ func (env *Env) isHostProvided(t *target) bool {
 }
 
 func (t *target) readAccess() permission.Access {
-	return permission.Access{Action: "read", Resources: t.resources, Save: t.resources, Roots: t.roots}
+	return permission.Access{Action: "read", Resources: t.resources, Save: t.resources, Roots: t.roots, Approved: t.kept}
 }
 
 func (t *target) editAccess() []permission.Access {

@@ -98,9 +98,7 @@ func TestWhatTheHostNamesIsReadUnasked(t *testing.T) {
 	f := newFixture(t, map[string]string{"../skill/notes": "", "../tmp/other": "", "../secret": ""})
 	f.link("../skill/link", "../secret")
 	f.Named = []string{f.outside + "/skill"}
-	t.Setenv("TMPDIR", f.outside+"/tmp")
 	f.meets(read(), onFile("../skill/notes"), session.Allow)
-	f.meets(read(), onFile(JobLog("m")), session.Allow)
 	f.meets(read(), onFile("../tmp/other"), session.Ask)
 	f.meets(read(), onFile("../skill/link"), session.Ask)
 	f.meets(write(), onFile("../skill/notes"), session.Ask)

@@ -70,7 +70,8 @@ func planGrep(env *Env, args grepArgs) (*Plan, error) {
 		return nil, err
 	}
 	access := env.externalReadAccess(t)
-	access = append(access, permission.Access{Action: "grep", Resources: []string{args.Pattern}, Save: []string{"*"}})
+	search := permission.Access{Action: "grep", Resources: []string{args.Pattern}, Save: []string{"*"}, Approved: t.kept}
+	access = append(access, search)
 	access = append(access, env.contentAccess(t)...)
 	run := func(ctx context.Context) (session.Result, error) {
 		g := grepper{
@@ -199,7 +200,7 @@ func (g *grepper) scan(ctx context.Context, f io.Reader, path string) error {
 	}
 	number := 0
 	partial := false
-	err := eachLine(ctx, f, maxSearchedLine, func(line []byte, cut bool) bool {
+	err := eachLine(ctx, g.target.text(f), maxSearchedLine, func(line []byte, cut bool) bool {
 		number++
 		partial = partial || cut
 		if !g.re.Match(line) {

@@ -4,38 +4,75 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"math"
 	"strings"
+	"sync"
 	"unicode/utf8"
 
+	"github.com/tidwall/gjson"
+
 	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/tool/outputs"
 )
 
 // maxMetadata bounds a result's metadata, which clients get and the model does not.
 const maxMetadata = 128 << 10
 
-// Limit makes r fit to store and to show. It replaces invalid UTF-8 and NUL,
-// and cuts the text, with a note, to max bytes in all. Metadata that is no JSON
+// outputPathKey is where OpenCode's clients find, in the metadata, the file with the whole output.
+const outputPathKey = "outputPath"
+
+// Bounds say how much of a result the model is shown.
+type Bounds struct {
+	Bytes, Lines int
+	// Save keeps the whole of a text that is over them.
+	Save func(text string) outputs.Kept
+}
+
+// Limit makes r fit to store and to show. It replaces invalid UTF-8 and NUL, and cuts
+// the text to the bounds, with a note that says where the rest is. Metadata that is no JSON
 // object or is too large is dropped. Limit does not modify r's contents.
-func Limit(r session.Result, max int) session.Result {
-	if r.Failure != nil {
-		failure := *r.Failure
-		message, _ := fit([]string{failure.Message}, max)
-		failure.Message = strings.Join(message, "\n")
-		r.Failure = &failure
-	}
-	var cut bool
-	r.Output, cut = fit(r.Output, max)
+func Limit(r session.Result, b Bounds) session.Result {
+	added := map[string]any{}
 	if len(r.Metadata) > 0 && !validMetadata(r.Metadata) {
 		r.Metadata = nil
-		cut = true
+		added["truncated"] = true
 	}
-	if cut {
+	whole := r
+	whereIsTheRest := sync.OnceValue(func() string {
+		added["truncated"] = true
+		kept := keep(whole, b)
+		if kept.Path != "" {
+			added[outputPathKey] = kept.Path
+		}
+		return kept.Note
+	})
+	if r.Failure != nil {
+		failure := *r.Failure
+		failure.Message = strings.Join(fit([]string{failure.Message}, b.Bytes, math.MaxInt, whereIsTheRest), "\n")
+		r.Failure = &failure
+	}
+	r.Output = fit(r.Output, b.Bytes, b.Lines, whereIsTheRest)
+	if len(added) > 0 {
 		fields := map[string]json.RawMessage{}
 		_ = json.Unmarshal(r.Metadata, &fields) // It is an object, or absent.
-		fields["truncated"] = json.RawMessage("true")
+		for key, value := range added {
+			fields[key], _ = json.Marshal(value) // They are plain values.
+		}
 		r.Metadata, _ = json.Marshal(fields)
 	}
 	return r
+}
+
+// keep saves r's text, unless the tool has cut it already and has saved more.
+func keep(r session.Result, b Bounds) outputs.Kept {
+	if path := gjson.GetBytes(r.Metadata, outputPathKey).Str; outputs.MayName(path) {
+		return outputs.Kept{Path: path, Note: "More of it is in " + path}
+	}
+	blocks := r.Output
+	if r.Failure != nil {
+		blocks = append([]string{r.Failure.Message}, blocks...)
+	}
+	return b.Save(cleanText(strings.Join(blocks, "\n")))
 }
 
 // validMetadata reports whether raw is a JSON object of at most maxMetadata bytes.
@@ -49,38 +86,38 @@ func validMetadata(raw json.RawMessage) bool {
 	return bytes.TrimSpace(raw)[0] == '{'
 }
 
-// LimitLines cuts r's output, with a note, to its first lines. It does not modify
-// r's contents.
-func LimitLines(r session.Result, lines int) session.Result {
-	room := lines
-	for i, block := range r.Output {
+// firstLines returns the blocks up to so many lines, and whether that leaves any out.
+func firstLines(blocks []string, lines int) (_ []string, cut bool) {
+	for i, block := range blocks {
 		end := 0
 		for line := range strings.Lines(block) {
-			if room == 0 {
-				note := fmt.Sprintf("[Output truncated to %d lines.]", lines)
-				r.Output = append(r.Output[:i:i], block[:end]+note)
-				return r
+			if lines == 0 {
+				return append(blocks[:i:i], strings.TrimSuffix(block[:end], "\n")), true
 			}
-			room--
+			lines--
 			end += len(line)
 		}
 	}
-	return r
+	return blocks, false
 }
 
-// fit cleans blocks and cuts them so that, joined by newlines, they take at
-// most limit bytes.
-func fit(blocks []string, limit int) (out []string, cut bool) {
+// fit cleans blocks and cuts them so that, joined by newlines, they take at most limit
+// bytes, and so many lines before the note.
+func fit(blocks []string, limit, lines int, whereIsTheRest func() string) (out []string) {
 	total := -1
 	for _, block := range blocks {
 		block = cleanText(block)
 		out = append(out, block)
 		total += len(block) + 1
 	}
-	if total <= limit {
-		return out, false
+	out, tooManyLines := firstLines(out, lines)
+	if total <= limit && !tooManyLines {
+		return out
 	}
-	note := fmt.Sprintf("[Output truncated: it had %d bytes.]", total)
+	note := fmt.Sprintf("[Output truncated: it had %d bytes. %s]", total, whereIsTheRest())
+	if total <= limit {
+		note = fmt.Sprintf("[Output truncated to %d lines. %s]", lines, whereIsTheRest())
+	}
 	room := limit - len(note)
 	kept := out[:0]
 	for _, block := range out {
@@ -91,7 +128,7 @@ func fit(blocks []string, limit int) (out []string, cut bool) {
 		kept = append(kept, strings.Clone(prefixOf(block, room-1)))
 		room -= len(block) + 1
 	}
-	return append(kept, prefixOf(note, limit)), true
+	return append(kept, prefixOf(note, limit))
 }
 
 // cleanText replaces what providers and JSON stores reject: invalid UTF-8 and NUL.

@@ -115,6 +115,9 @@ func (env *Env) existingVariants(t *target, alike func(a, b string) bool) (found
 // locateToRead is locate for a tool that only reads. In place of a path that is missing, it
 // returns the one that looks like it, if there is just one.
 func (env *Env) locateToRead(path string) (*target, error) {
+	if kept, err := env.locateKept(path); kept != nil || err != nil {
+		return kept, err
+	}
 	t, err := env.locate(path)
 	if err != nil || t.info != nil || env.deniesReading(t) {
 		return t, err

@@ -27,6 +27,8 @@ type target struct {
 	resources []string
 	// previewed says that a change is approved only for the file that info describes.
 	previewed bool
+	// kept says that t is the session's kept output, which is read without an approval.
+	kept bool
 }
 
 // name is what results and errors call t.
@@ -88,6 +90,7 @@ func (t *target) below(rel string) *target {
 		real:    filepath.Join(t.real, rel),
 		root:    t.root,
 		roots:   t.roots,
+		kept:    t.kept,
 	}
 	inner.resources = inner.names()
 	return inner

@@ -66,8 +66,11 @@ func runRead(ctx context.Context, env *Env, t *target, offset int, p *page) (ses
 		return session.Result{}, env.withSuggestions(ctx, t, err)
 	}
 	defer f.Close()
+	if kind := mediaType(f); kind != "" {
+		return readMedia(ctx, env, t, f, kind, info.Size())
+	}
 	kind, unit := "file", "lines"
-	fill := readLines
+	fill := t.readLines
 	shown := &filter{env: env, dir: t}
 	if info.IsDir() {
 		kind, unit = "directory", "entries"
@@ -97,8 +100,8 @@ func runRead(ctx context.Context, env *Env, t *target, offset int, p *page) (ses
 
 // readLines fills p from line offset. It returns how many lines it saw, and
 // whether it cut any.
-func readLines(ctx context.Context, f *os.File, offset int, p *page) (seen int, cut bool, err error) {
-	err = eachLine(ctx, f, maxShownLine, func(line []byte, long bool) bool {
+func (t *target) readLines(ctx context.Context, f *os.File, offset int, p *page) (seen int, cut bool, err error) {
+	err = eachLine(ctx, t.text(f), maxShownLine, func(line []byte, long bool) bool {
 		seen++
 		if seen < offset {
 			return true

@@ -30,7 +30,7 @@ func TestReadEncodings(t *testing.T) {
 	}
 	f.put("a", "caf\xe9\xe8 b")
 	f.returns(read(), input{"path": "a"}, "Read file a, lines 1-1\n1: caf\uFFFD b")
-	for _, content := range []string{"a\x00b", "%PDF-1.7", "\xff\xfe\x00\x00a\x00\x00\x00"} {
+	for _, content := range []string{"a\x00b", "\xff\xfe\x00\x00a\x00\x00\x00"} {
 		f.put("a", content)
 		f.fails(read(), onFile("a"), "binary")
 		f.fails(edit(), onFile("a"), "binary")

@@ -37,10 +37,11 @@ type shellArgs struct {
 }
 
 type shellMetadata struct {
-	Status    string `json:"status"`
-	Truncated bool   `json:"truncated"`
-	Exit      *int   `json:"exit,omitempty"`
-	Timeout   bool   `json:"timeout,omitempty"`
+	Status     string `json:"status"`
+	Truncated  bool   `json:"truncated"`
+	Exit       *int   `json:"exit,omitempty"`
+	Timeout    bool   `json:"timeout,omitempty"`
+	OutputPath string `json:"outputPath,omitempty"`
 }
 
 func shell() Tool {
@@ -110,12 +111,13 @@ func planShell(env *Env, args shellArgs) (*Plan, error) {
 
 func runShell(ctx context.Context, env *Env, command process.Command, timeout time.Duration) (session.Result, error) {
 	tree := env.Processes
-	output := &capture{limit: env.MaxOutput}
+	output := &capture{limit: env.MaxOutput, folder: env.Outputs}
 	command.Output = output
 	root, err := tree.Start(command)
 	if err != nil {
 		return session.Result{}, failf("The command did not run: %w.", err)
 	}
+	defer output.close()
 	exit, stopped, err := awaitShell(ctx, tree, root, timeout)
 	switch {
 	case stopped && ctx.Err() != nil:

@@ -1,44 +1,122 @@
 package tool
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
 	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/tool/outputs"
 )
 
-const cutNote = "\n[Output truncated: %d of %d bytes left out here.]\n"
+const (
+	cutNote = "\n[Output truncated: %d of %d bytes left out here. %s]\n"
+	escape  = 0x1b
+	// maxEscape bounds the part of an escape sequence that waits for the next write.
+	maxEscape = 64
+)
 
-// terminalCodes matches what drives a terminal and means nothing as text.
-var terminalCodes = regexp.MustCompile(strings.Join([]string{
+// escapeSequence matches, at the start of a text, what drives a terminal and means nothing as text.
+var escapeSequence = regexp.MustCompile("^(?:" + strings.Join([]string{
 	`\x1b\[[0-?]*[ -/]*[@-~]?`,                  // colours and cursor moves
 	`\x1b[\]P^_X][^\x07\x1b\n]*(?:\x07|\x1b\\)`, // titles and links
 	`\x1b[ -/]*[0-~]?`,                          // other escapes
-	`[\x01-\x08\x0b\x0c\x0e-\x1f\x7f]`,          // controls, other than NUL, tab and line ends
-}, "|"))
+}, "|") + ")")
 
+// isControl is true of the control characters other than NUL, tab and line ends.
+func isControl(b byte) bool {
+	return b == 0x7f || (b < ' ' && b != 0 && b != '\t' && b != '\n' && b != '\r')
+}
+
+// cleanOutput removes escape sequences and control characters. A search with the
+// expression alone would be far slower than a command can print.
 func cleanOutput(raw []byte) string {
-	return cleanText(string(terminalCodes.ReplaceAll(raw, nil)))
+	var text strings.Builder
+	text.Grow(len(raw))
+	for {
+		i := slices.IndexFunc(raw, isControl)
+		if i < 0 {
+			text.Write(raw)
+			return cleanText(text.String())
+		}
+		text.Write(raw[:i])
+		length := 1
+		if raw[i] == escape {
+			length = len(escapeSequence.Find(raw[i:]))
+		}
+		raw = raw[i+length:]
+	}
+}
+
+// wholeLength returns the length of raw without a character or an escape sequence that may be incomplete.
+func wholeLength(raw []byte) int {
+	from := max(0, len(raw)-maxEscape)
+	if i := bytes.LastIndexByte(raw[from:], escape); i >= 0 {
+		if last := raw[from+i:]; len(escapeSequence.Find(last)) == len(last) {
+			return from + i
+		}
+	}
+	if last := charStart(raw, max(0, len(raw)-1)); !utf8.FullRune(raw[last:]) {
+		return last
+	}
+	return len(raw)
 }
 
 // A capture keeps the head and the tail of a command's output, in memory that
-// depends only on limit.
+// depends only on limit. Once the output is too long for that, all of it goes to a file too.
 type capture struct {
-	limit int
-	kept  []byte // the first limit bytes, and then the latest ones
-	total int64
+	limit  int
+	folder outputs.Folder
+	kept   []byte // the first limit bytes, and then the latest ones
+	total  int64
+
+	file    *outputs.File // nil until it is needed, and after close
+	pending []byte        // what has yet to be written to it
+	saved   outputs.Kept
 }
 
 func (c *capture) Write(p []byte) (int, error) {
 	c.total += int64(len(p))
 	c.kept = append(c.kept, p...)
+	if c.file != nil {
+		c.save(p)
+	}
 	if len(c.kept) > 4*c.limit {
+		c.startFile()
 		c.kept = append(c.kept[:c.limit], c.kept[len(c.kept)-c.limit:]...)
 	}
 	return len(p), nil
+}
+
+// startFile begins the file with the output so far, unless it has been begun.
+func (c *capture) startFile() {
+	if c.file == nil {
+		c.file = c.folder.Create()
+		c.save(c.kept)
+	}
+}
+
+func (c *capture) save(p []byte) {
+	if c.file.Stopped() {
+		return
+	}
+	c.pending = append(c.pending, p...)
+	n := wholeLength(c.pending)
+	c.file.Add(cleanOutput(c.pending[:n]))
+	c.pending = append(c.pending[:0], c.pending[n:]...)
+}
+
+// close ends the file, if one is open.
+func (c *capture) close() {
+	if c.file != nil {
+		c.file.Add(cleanOutput(c.pending))
+		c.saved = c.file.Close()
+		c.file = nil
+	}
 }
 
 // result returns the output followed by suffix, and then each note as a block
@@ -50,6 +128,7 @@ func (c *capture) result(metadata shellMetadata, suffix string, notes ...string)
 	}
 	text, cut := c.text(room)
 	metadata.Truncated = cut
+	metadata.OutputPath = c.saved.Path
 	if text == "" {
 		text = "(no output)"
 	}
@@ -65,10 +144,12 @@ func (c *capture) text(room int) (text string, cut bool) {
 			return text, false
 		}
 	}
-	half := max(room-len(fmt.Sprintf(cutNote, c.total, c.total)), 0) / 2
+	c.startFile()
+	c.close()
+	half := max(room-len(fmt.Sprintf(cutNote, c.total, c.total, c.saved.Note)), 0) / 2
 	head, headSize := c.end(half, func(n int) []byte { return c.kept[:c.runeStart(n, -1)] })
 	tail, tailSize := c.end(half, func(n int) []byte { return c.kept[c.runeStart(len(c.kept)-n, 1):] })
-	return head + fmt.Sprintf(cutNote, c.total-int64(headSize+tailSize), c.total) + tail, true
+	return head + fmt.Sprintf(cutNote, c.total-int64(headSize+tailSize), c.total, c.saved.Note) + tail, true
 }
 
 // end returns the head or the tail of the output, cleaned, in at most room bytes, and its

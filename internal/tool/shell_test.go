@@ -33,7 +33,9 @@ func newShellEnv(t *testing.T) *Env {
 			t.Error(err)
 		}
 	})
-	return &Env{Directory: dir, Root: dir, MaxOutput: 2000, Shell: &ShellConfig{}, Processes: m.Tree(uuid.NewString())}
+	env := &Env{Directory: dir, Root: dir, MaxOutput: 2000, Shell: &ShellConfig{}, Processes: m.Tree(uuid.NewString())}
+	env.Outputs = newOutputs(t.TempDir()).Folder("ses_own")
+	return env
 }
 
 func callShell(ctx context.Context, env *Env, input shellInput) (session.Result, error) {
@@ -177,23 +179,24 @@ func TestShellBackground(t *testing.T) {
 	}
 
 	env := newShellEnv(t)
-	flood := fmt.Sprintf("head -c %d /dev/zero | tr '\\0' x; echo ready", maxJobLog+maxJobLog/2)
+	flood := "head -c 100000 /dev/zero | tr '\\0' x; echo ready"
 	plan, log := start(env, shellInput{"command": flood + "; until [ -e go ]; do sleep 0.01; done; exit 3", "background": true})
 	var text []byte
 	for deadline := time.Now().Add(time.Minute); !strings.HasSuffix(string(text), "ready\n"); time.Sleep(5 * time.Millisecond) {
 		text, _ = os.ReadFile(log)
-		if len(text) > maxJobLog || time.Now().After(deadline) {
+		if time.Now().After(deadline) {
 			t.Fatalf("the log has %d bytes, and not the latest output", len(text))
 		}
 	}
 	if err := os.WriteFile(filepath.Join(env.Directory, "go"), nil, 0o600); err != nil {
 		t.Fatal(err)
 	}
-	if news := plan.News(t.Context()); !strings.Contains(news, "exited with code 3") || !strings.HasSuffix(news, "ready\n") {
+	news := plan.News(t.Context())
+	if !strings.Contains(news, "exited with code 3") || !strings.Contains(news, log) || !strings.HasSuffix(news, "ready\n") {
 		t.Errorf("the news is %q", news)
 	}
-	if _, err := os.Stat(log); err == nil {
-		t.Error("the log outlived the job")
+	if text, _ := os.ReadFile(log); len(text) != 100_000+len("ready\n") {
+		t.Errorf("after the job, its log has %d bytes", len(text))
 	}
 
 	env = newShellEnv(t)
@@ -217,24 +220,28 @@ func TestShellFloodIsCappedInFlatMemory(t *testing.T) {
 		!strings.Contains(string(got.Metadata), `"truncated":true`) {
 		t.Errorf("got %q %s, %v", text, got.Metadata, err)
 	}
-	if allocated := after.TotalAlloc - before.TotalAlloc; allocated > 30<<20 {
-		t.Errorf("allocated %d bytes", allocated)
+	if !strings.Contains(text, "Only its first 134217728 bytes are in") {
+		t.Errorf("the note does not tell of the file's limit: %q", text)
+	}
+	if grown := int64(after.HeapSys) - int64(before.HeapSys); grown > 100<<20 {
+		t.Errorf("the heap has grown by %d bytes", grown)
 	}
 }
 
 func FuzzShellCapture(f *testing.F) {
 	for _, unit := range []string{"a", "é", "世", "\x00", "\xff\x80a", "\x1b[0mx", "\x1b]"} {
-		for _, repeat := range []uint16{0, 90, 194, 195, 500, 5000} {
+		for _, repeat := range []uint16{0, 90, 394, 395, 500, 5000} {
 			f.Add(unit, repeat)
 		}
 	}
 	f.Fuzz(func(t *testing.T, unit string, repeat uint16) {
-		c := capture{limit: 200}
+		c := capture{limit: 400, folder: newOutputs(t.TempDir()).Folder("ses_own")}
 		for range repeat {
 			_, _ = c.Write([]byte(unit))
 		}
 		text := strings.Join(c.result(shellMetadata{}, "!", "note").Output, "\n")
-		if len(text) > c.limit || !utf8.ValidString(text) || strings.ContainsAny(text, "\x00\x1b") {
+		if len(text) > max(c.limit, len(c.saved.Note)+100) || // The note is always whole.
+			!utf8.ValidString(text) || strings.ContainsAny(text, "\x00\x1b") {
 			t.Fatalf("%d bytes: %q", len(text), text)
 		}
 		if unit != "a" && unit != "é" && unit != "世" {
@@ -244,9 +251,12 @@ func FuzzShellCapture(f *testing.F) {
 		if _, note, ok := strings.Cut(text, "truncated: "); ok {
 			_, _ = fmt.Sscan(note, &cut)
 		}
-		shown := strings.Replace(text, fmt.Sprintf(cutNote, cut, c.total), "", 1)
+		shown := strings.Replace(text, fmt.Sprintf(cutNote, cut, c.total, c.saved.Note), "", 1)
 		if got := strings.Count(shown, unit)*len(unit) + cut; int64(got) != c.total || strings.Contains(text, "\uFFFD") {
 			t.Errorf("accounts for %d of %d bytes: %q", got, c.total, text)
+		}
+		if whole, _ := os.ReadFile(c.saved.Path); cut > 0 && string(whole) != strings.Repeat(unit, int(repeat)) {
+			t.Errorf("the file has %d of %d bytes", len(whole), c.total)
 		}
 	})
 }

@@ -2,9 +2,9 @@
 //
 // A call has two stages. [Tool.Plan] checks the input and says which
 // permissions the call needs, with no effects. [Plan.Run] then does the work.
-// The package guarantees that the file tools refuse the data folder, show
-// nothing of a file that read may not, never leave half a file, lose no edit to
-// another call in this process, and use bounded memory whatever they are pointed at.
+// The package guarantees that the file tools refuse the data folder (but may read their
+// session's kept output), show nothing of a file that read may not, never leave half a file,
+// lose no edit to another call in this process, and use bounded memory whatever they are pointed at.
 //
 // Callers must evaluate every [Plan.Access] before Run, and pass each result through
 // [Limit]. An error from either stage is written for the model, and must be handed to it.
@@ -16,6 +16,7 @@ import (
 
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/exec/process"
+	"github.com/troupe/troupe/internal/tool/outputs"
 	"github.com/troupe/troupe/internal/tool/permission"
 	"github.com/troupe/troupe/plugin"
 )
@@ -88,7 +89,11 @@ type Env struct {
 	Named []string
 	// MaxOutput is how many bytes of a result the model is shown.
 	MaxOutput int
-	Shell     *ShellConfig
+	// Outputs keeps the session's output that is longer than that.
+	Outputs outputs.Folder
+	// Reserve, if set, waits for room to hold so many bytes until the call's result is stored.
+	Reserve func(ctx context.Context, bytes int64) error
+	Shell   *ShellConfig
 	// Processes is set only while a call with effects runs.
 	Processes *process.Tree
 	// BeforeShell, if set, may change a command that is about to start.

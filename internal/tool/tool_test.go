@@ -12,6 +12,9 @@ import (
 	"testing"
 
 	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/base/clock"
+	"github.com/troupe/troupe/internal/secret"
+	"github.com/troupe/troupe/internal/tool/outputs"
 	"github.com/troupe/troupe/internal/tool/permission"
 )
 
@@ -33,6 +36,7 @@ func newFixture(t testing.TB, files map[string]string) *fixture {
 	}
 	root := filepath.Join(base, "work")
 	f := &fixture{t: t, outside: base, Env: &Env{Directory: root, Root: root, DataDir: base + "/data", MaxOutput: 50 << 10}}
+	f.Outputs = newOutputs(f.DataDir).Folder("ses_own")
 	f.rules()
 	f.must(os.Mkdir(root, 0o755))
 	f.must(os.Mkdir(f.DataDir, 0o755))
@@ -40,6 +44,16 @@ func newFixture(t testing.TB, files map[string]string) *fixture {
 		f.put(name, content)
 	}
 	return f
+}
+
+// testSecret is redacted from kept output.
+const testSecret = "sk-0123456789abcdef"
+
+func newOutputs(dataDir string) *outputs.Store {
+	secrets := secret.NewList()
+	secrets.Add(nil, []string{testSecret})
+	free := func() (uint64, error) { return 1 << 40, nil }
+	return outputs.New(outputs.Options{DataDir: dataDir, Secrets: secrets, FreeBytes: free, Clock: clock.System{}})
 }
 
 // rules sets the default rules, followed by some in the form "EFFECT ACTION RESOURCE".

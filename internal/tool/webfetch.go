@@ -15,6 +15,7 @@ import (
 
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/base/lag"
+	"github.com/troupe/troupe/internal/base/media"
 	"github.com/troupe/troupe/internal/tool/permission"
 )
 
@@ -187,7 +188,13 @@ func readResponse(ctx context.Context, resp *http.Response, format string) (sess
 		status := http.StatusText(resp.StatusCode)
 		return session.Result{}, failf("The server answered %d %s.\n%s", resp.StatusCode, status, text)
 	}
-	body, err := io.ReadAll(io.LimitReader(resp.Body, maxFetchBytes+1))
+	buffer := buffered(&cancelReader{ctx: ctx, r: resp.Body})
+	defer release(buffer)
+	head, _ := buffer.Peek(media.HeadBytes) // The next read has the same error.
+	if kind := media.Type(head); kind != "" {
+		return readMediaResponse(buffer, session.File{Name: resp.Request.URL.String(), MIME: kind}, metadata)
+	}
+	body, err := io.ReadAll(io.LimitReader(buffer, maxFetchBytes+1))
 	if err != nil {
 		return session.Result{}, failf("The response broke off: %w.", err)
 	}
@@ -200,4 +207,16 @@ func readResponse(ctx context.Context, resp *http.Response, format string) (sess
 		text = fmt.Sprintf("[Only the first %d MiB were read.]\n%s", maxFetchBytes>>20, text)
 	}
 	return textResult(cmp.Or(text, "The response has no text."), metadata)
+}
+
+func readMediaResponse(body io.Reader, f session.File, metadata any) (_ session.Result, err error) {
+	f.Data, err = io.ReadAll(io.LimitReader(body, media.MaxBytes+1))
+	if err != nil {
+		return session.Result{}, failf("The response broke off: %w.", err)
+	}
+	if len(f.Data) > media.MaxBytes {
+		return session.Result{}, failf("The response is %s of more than %d MiB. To save it, use the shell.",
+			f.MIME, media.MaxBytes>>20)
+	}
+	return mediaResult("Fetched", f, metadata)
 }

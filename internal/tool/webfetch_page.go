@@ -37,9 +37,8 @@ func pageText(ctx context.Context, body []byte, contentType, format string, at *
 	}
 	kind, _, _ := mime.ParseMediaType(contentType)
 	isHTML := kind == "text/html" || kind == "application/xhtml+xml"
-	isImage := strings.HasPrefix(kind, "image/") && kind != "image/svg+xml"
 	content := decodePage(body, contentType, isHTML)
-	if isImage || kind == "application/pdf" || isBinary([]byte(prefixOf(content, binaryProbeBytes))) {
+	if isBinary([]byte(prefixOf(content, binaryProbeBytes))) {
 		return "", failf("The response is %.100q, which is not text. To save it, use the shell.", kind)
 	}
 	if format == "html" || !isHTML {

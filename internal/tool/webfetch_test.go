@@ -56,7 +56,7 @@ func TestWebfetchFormats(t *testing.T) {
 	} {
 		f.returns(webfetch(), input{"url": servePage(t, tc.contentType, tc.body)}, tc.want)
 	}
-	f.fails(webfetch(), input{"url": servePage(t, "image/png", "\x89PNG")}, `"image/png", which is not text`)
+	f.fails(webfetch(), input{"url": servePage(t, "image/avif", "\x00\x00\x00 ftypavif")}, `"image/avif", which is not text`)
 	f.fails(webfetch(), input{"url": servePage(t, "application/zip", "PK\x00")}, "not text")
 }
 

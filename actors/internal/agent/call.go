@@ -13,6 +13,7 @@ import (
 	"github.com/troupe/troupe/actors/internal/agent/toolbox"
 	"github.com/troupe/troupe/actors/internal/lifecycle"
 	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/base/inflight"
 	"github.com/troupe/troupe/internal/config"
 	"github.com/troupe/troupe/internal/directory/profile"
 	"github.com/troupe/troupe/internal/exec/process"
@@ -68,6 +69,8 @@ type call struct {
 	toolName string
 	// succeeded is set once the tool has run without an error, whatever plugins make of that.
 	succeeded bool
+	// claim holds room for a file that the tool has read.
+	claim *inflight.Claim
 }
 
 var errCancelledFromOutside = errors.New("its context was cancelled from outside")
@@ -77,6 +80,7 @@ var errCancelledFromOutside = errors.New("its context was cancelled from outside
 func (rt *Runtime) RunCall(ctx context.Context, scope Scope, e lifecycle.RunCall, tree *process.Tree) (CallOutcome, error) {
 	c := &call{runner: rt.newRunner(ctx, scope), RunCall: e, tree: tree}
 	start := time.Now()
+	defer func() { c.claim.Release() }()
 	outcome, err := c.run(ctx)
 	if err != nil {
 		return CallOutcome{}, err
@@ -179,6 +183,7 @@ func (c *call) plan(ctx context.Context) (*tool.Plan, error) {
 	env.Agent = agent.ID
 	env.Message = c.Ticket.Message
 	env.MaxOutput = c.offered.Ceilings.OutputBytes
+	env.Reserve = c.reserve
 	env.Rules = c.rules
 	env.Judge = c.judgeWhileRunning
 	env.Named = skillFolders(c.offered)
@@ -205,6 +210,7 @@ func (r *runner) toolEnv(at workspace.Location, tree *process.Tree) *tool.Env {
 		Root:      at.Root,
 		DataDir:   r.DataDir,
 		MaxOutput: r.Config.Limits.ToolOutputBytes,
+		Outputs:   r.Outputs,
 		Processes: tree,
 		Shell: &tool.ShellConfig{
 			Path:    r.Config.Shell.Path,
@@ -276,8 +282,7 @@ func (c *call) finished(result session.Result, err error) lifecycle.CallFinished
 	}
 	ceilings := c.ceilings()
 	result = redactResult(c.Secrets, result)
-	result = tool.LimitLines(result, ceilings.OutputLines)
-	result = tool.Limit(result, ceilings.OutputBytes)
+	result = tool.Limit(result, tool.Bounds{Bytes: ceilings.OutputBytes, Lines: ceilings.OutputLines, Save: c.Outputs.Save})
 	return lifecycle.CallFinished{Ticket: c.Ticket, Result: result}
 }
 

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/base/inflight"
 	"github.com/troupe/troupe/internal/base/media"
 )
 
@@ -17,6 +18,12 @@ const (
 	maxResultFileBytes = 18 << 20
 	maxFileName        = 1024
 )
+
+// reserve is the call's [tool.Env.Reserve].
+func (c *call) reserve(ctx context.Context, bytes int64) (err error) {
+	c.claim, err = c.InFlight.Await(ctx, inflight.Loaded, bytes)
+	return err
+}
 
 // storeFiles fits a result's files to what providers take, and moves the large ones into
 // blobs. A note takes the place of a file that cannot be sent.

@@ -3,7 +3,6 @@ package agent
 import (
 	"context"
 	"fmt"
-	"os"
 
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/exec/process"
@@ -28,12 +27,9 @@ func (rt *Runtime) WatchJob(
 	return &session.Input{Text: rt.Redact(news(ctx)), Description: "Background command ended: " + job.Command}
 }
 
-// Reap ends the processes that a previous owner has left under these markers, and removes
-// their logs. It returns nil only once they are seen to be gone, so ctx needs a deadline.
+// Reap ends the processes that a previous owner has left under these markers. It returns
+// nil only once they are seen to be gone, so ctx needs a deadline.
 func (rt *Runtime) Reap(ctx context.Context, scope Scope, markers ...string) (process.Ended, error) {
-	for _, marker := range markers {
-		_ = os.Remove(tool.JobLog(marker)) // Most trees have none.
-	}
 	return rt.newRunner(ctx, scope).Executor.Reap(ctx, markers...)
 }
 

@@ -10,6 +10,7 @@ import (
 	"github.com/troupe/troupe/internal/identity"
 	"github.com/troupe/troupe/internal/model"
 	"github.com/troupe/troupe/internal/model/slots"
+	"github.com/troupe/troupe/internal/tool/outputs"
 	"github.com/troupe/troupe/internal/workspace"
 )
 
@@ -20,6 +21,7 @@ type Ports struct {
 	Place      directory.Place
 	Overlaps   Overlaps
 	Executor   exec.Executor
+	Outputs    outputs.Folder
 	Models     Models
 	Transcript Transcript
 	Approvals  Approvals

@@ -20,6 +20,7 @@ import (
 	"github.com/troupe/troupe/actors/internal/store"
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/base/clock"
+	"github.com/troupe/troupe/internal/tool/outputs"
 	"github.com/troupe/troupe/persistence"
 )
 
@@ -98,6 +99,8 @@ type Options struct {
 	Ready func() error
 	// ForgetSnapshots is called for each session that is about to be erased.
 	ForgetSnapshots func(context.Context, session.Info)
+	// Outputs loses an erased session's files, and keeps the whole of a subagent's long answer.
+	Outputs *outputs.Store
 	// MaxTaskBytes bounds a subagent's task, and MaxResultBytes the text that it returns.
 	MaxTaskBytes, MaxResultBytes int
 }

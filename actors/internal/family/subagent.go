@@ -119,7 +119,11 @@ func (f *Family) result(child *lifecycle.State, work session.Delegated) (Poll, e
 	if last.Failure != nil {
 		text = last.Failure.Message
 	}
-	return ended(work, outcome, history.Clip(text, f.MaxResultBytes)), nil
+	if len(text) > f.MaxResultBytes {
+		kept := f.Outputs.Folder(child.Info.Parent).Save(text)
+		text = fmt.Sprintf("%s\n[The middle of the answer is left out. %s]", history.Clip(text, f.MaxResultBytes), kept.Note)
+	}
+	return ended(work, outcome, text), nil
 }
 
 // start creates a subagent's session and sends it its task. It can be repeated, since

@@ -329,6 +329,9 @@ func (s *State) applyCall(e session.Event) bool {
 		if d.Result.Failure != nil {
 			c.ResultDigest += digestOf(d.Result.Failure.Message)
 		}
+		for _, f := range d.Result.Files { // Screenshots differ although their text does not.
+			c.ResultDigest += digestOf(string(f.Data), cmp.Or(f.Blob, &session.Blob{}).Digest)
+		}
 		c.Settled = true
 		c.Arguments = ""
 	case session.Asked:

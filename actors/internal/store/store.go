@@ -53,6 +53,12 @@ func (s *Store) Head(id string) (persistence.Head, error) {
 	return head, readError(id, err)
 }
 
+// Absent reports whether a session is known not to exist. It is false if that cannot be told now.
+func (s *Store) Absent(id string) bool {
+	head, err := s.Head(id)
+	return err == nil && head.Next == 0
+}
+
 // Erase removes a session for good. After an error it checks whether the erasure has
 // landed after all, because the session would then be gone from the recovery index, and
 // nothing would finish the deletion.

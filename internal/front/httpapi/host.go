@@ -23,6 +23,8 @@ type Host struct {
 	InFlight *inflight.Budget
 	// Redact takes the host's secrets out of a text.
 	Redact func(text string) string
+	// JobLog returns the file that has a job's output.
+	JobLog func(session, job string) string
 	// UploadDir is where a large upload waits, in a file with no name.
 	UploadDir string
 	// RequestBytes bounds a request's body.

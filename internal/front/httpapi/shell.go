@@ -5,7 +5,6 @@ import (
 
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/front/protocol"
-	"github.com/troupe/troupe/internal/tool"
 )
 
 func shellRoutes() []route {
@@ -29,7 +28,7 @@ func (s *Server) listShells(ctx context.Context, in atLocation) (reply protocol.
 			Time:     protocol.ShellTime{Started: job.Started},
 		}
 		if job.Awaited {
-			shell.File = tool.JobLog(job.ID)
+			shell.File = s.host.JobLog(job.Session, job.ID)
 		}
 		return shell
 	})), err

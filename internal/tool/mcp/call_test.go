@@ -143,3 +143,17 @@ func TestResultOf(t *testing.T) {
 		}
 	}
 }
+
+func TestImagesAndPDFsBecomeFiles(t *testing.T) {
+	png, pdf := []byte("\x89PNG\r\n\x1a\n"), []byte("%PDF-1.7")
+	got := resultOf(&sdk.CallToolResult{IsError: true, Content: []sdk.Content{
+		&sdk.ImageContent{MIMEType: "image/jpeg", Data: png},
+		&sdk.TextContent{Text: "no such button"},
+		&sdk.EmbeddedResource{Resource: &sdk.ResourceContents{URI: "test://r", Blob: pdf}},
+	}})
+	want := failure("no such button")
+	want.Files = []session.File{{MIME: "image/png", Data: png}, {Name: "test://r", MIME: "application/pdf", Data: pdf}}
+	if diff := cmp.Diff(want, got); diff != "" {
+		t.Error(diff)
+	}
+}

@@ -53,12 +53,14 @@ func useReferenceServer(f *fixture) {
 	for _, c := range [][3]string{
 		{"s_echo", `{"message":"héllo"}`, "héllo"},
 		{"s_get-sum", `{"a":2,"b":40}`, "42"},
-		{"s_get-tiny-image", `{}`, "image/png"},
 		{"s_get-structured-content", `{"location":"Chicago"}`, "temperature"},
 	} {
 		if got := f.text(c[0], c[1]); !strings.Contains(got, c[2]) {
 			f.Errorf("%s: %q", c[0], got)
 		}
+	}
+	if result, err := f.call("s_get-tiny-image", `{}`); err != nil || len(result.Files) != 1 {
+		f.Errorf("an image: %v, %v", result, err)
 	}
 	if result, err := f.call("s_get-sum", `{"a":"two"}`); err != nil || result.Failure == nil {
 		f.Errorf("bad input: %v, %v", result, err)

@@ -52,7 +52,10 @@ func (r Reader) Entries(ctx context.Context, limit int) (Entries, error) {
 func entryOf(id string, m session.Message) entry {
 	if m.Kind != session.AssistantMessage {
 		e := entry{id: id, prompt: true, size: len(m.Input.Text), text: "[User]\n" + m.Input.Text}
-		e.addFiles(m.Input.Files)
+		for _, f := range m.Input.Files {
+			e.size += int(f.Size())
+			e.text += fmt.Sprintf("\n[Attached: %s]", cmp.Or(f.Name, f.URI, f.MIME))
+		}
 		return e
 	}
 	e := entry{id: id, text: "[Assistant]\n" + TextOf(&m)}
@@ -63,18 +66,8 @@ func entryOf(id string, m session.Message) entry {
 			e.text += fmt.Sprintf("\n[Call] %s %s\n[Result] %s",
 				p.Call.Tool, Clip(p.Call.Arguments, maxCallBytes), Clip(result, maxCallBytes))
 		}
-		if p.Result != nil {
-			e.addFiles(p.Result.Files)
-		}
 	}
 	return e
-}
-
-func (e *entry) addFiles(files []session.File) {
-	for _, f := range files {
-		e.size += int(f.Size())
-		e.text += fmt.Sprintf("\n[Attached: %s]", Clip(cmp.Or(f.Name, f.URI, f.MIME), maxCallBytes))
-	}
 }
 
 // Text joins the entries.
