@@ -47,7 +47,7 @@ func (c Checker) Check(input json.RawMessage) error {
 
 // check is Check for input that has been decoded to value.
 func (c Checker) check(input json.RawMessage, value any) error {
-	found := problems{list: c.parameters.Conflicts(input)}
+	found := problems{list: c.parameters.Doubts(input)}
 	if c.resolved != nil {
 		if err := c.resolved.Validate(value); err != nil {
 			found.root = c.resolved.Schema()

@@ -12,10 +12,10 @@ import (
 const (
 	// maxProbeBytes is how much of old is used to look for its like.
 	maxProbeBytes = 16 << 10
-	// maxUses bounds the lines of old that one trigram counts for, and so the work for a byte.
+	// maxUses bounds the lines of old that one gram counts for, and so the work for a byte.
 	maxUses = 4
-	// minLikeness is the share of old's trigrams that the closest lines must have.
-	minLikeness = 0.25
+	// minLikeness is the share of old's grams that the closest lines must have.
+	minLikeness = 0.2
 	// maxShownLines bounds [Miss.Lines].
 	maxShownLines = 20
 	// maxQuotedBytes bounds each side of a difference that is quoted.
@@ -70,20 +70,20 @@ func Closest(text, old string) (Miss, bool) {
 	return miss, true
 }
 
-// A gram is a trigram of old.
+// A gram is a short run of bytes in old.
 type gram struct {
 	lines []int // of old, that have it
 	seen  int   // the latest line of the text that has it, counting from 1
 }
 
 // align returns the index of the text's line at which old fits best, which may be negative.
-// Each trigram that a line shares with a line of old votes for the start that pairs the two.
+// Each gram that a line shares with a line of old votes for the start that pairs the two.
 func align(text, old string) (start int, ok bool) {
-	grams := map[uint32]*gram{}
+	grams := map[uint64]*gram{}
 	var sizes []int
 	total := 0
 	for line := range strings.Lines(old) {
-		for key := range trigrams(line) {
+		for key := range gramsOf(line) {
 			g := grams[key]
 			if g == nil {
 				g = &gram{}
@@ -101,7 +101,7 @@ func align(text, old string) (start int, ok bool) {
 	for line := range strings.Lines(text) {
 		number++
 		size := len(strings.TrimSpace(line))
-		for key := range trigrams(line) {
+		for key := range gramsOf(line) {
 			g := grams[key]
 			if g == nil || g.seen == number {
 				continue
@@ -109,7 +109,7 @@ func align(text, old string) (start int, ok bool) {
 			g.seen = number
 			for _, i := range g.lines {
 				at := number - i + len(sizes)
-				// A very long line has most trigrams by chance, so a like length counts too.
+				// A very long line has most grams by chance, so a like length counts too.
 				votes[at] += 0.5 + 0.5*float32(min(size, sizes[i])+1)/float32(max(size, sizes[i])+1)
 				if votes[at] > votes[best] {
 					best = at
@@ -120,10 +120,11 @@ func align(text, old string) (start int, ok bool) {
 	return best - len(sizes) - 1, total > 0 && votes[best] >= minLikeness*float32(total)
 }
 
-// trigrams yields each byte of a line with the two before it, ignoring blanks and case.
-func trigrams(line string) iter.Seq[uint32] {
-	return func(yield func(uint32) bool) {
-		var key uint32
+// gramsOf yields each run of three and of eight bytes in a line, ignoring blanks and case. The
+// short ones survive a typo, and the long ones tell lines apart that differ only in a number.
+func gramsOf(line string) iter.Seq[uint64] {
+	return func(yield func(uint64) bool) {
+		var key uint64
 		for i := range len(line) {
 			b := line[i]
 			if b <= ' ' {
@@ -132,8 +133,8 @@ func trigrams(line string) iter.Seq[uint32] {
 			if 'A' <= b && b <= 'Z' {
 				b += 'a' - 'A'
 			}
-			key = (key<<8 | uint32(b)) & 0xFFFFFF
-			if !yield(key) {
+			key = key<<8 | uint64(b)
+			if !yield(key&0xFFFFFF) || !yield(key) {
 				return
 			}
 		}

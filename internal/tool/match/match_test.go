@@ -179,12 +179,18 @@ func TestClosest(t *testing.T) {
 	}
 }
 
-func TestClosestShowsADifferenceFarDown(t *testing.T) {
+func TestClosestAmongLinesThatAreAllAlike(t *testing.T) {
 	var b strings.Builder
 	for i := range 5000 {
 		fmt.Fprintf(&b, "entry %d is here\n", i+1)
 	}
 	text := b.String()
+	if miss, _ := Closest(text, "entry  1000 is here"); miss.First != 1000 {
+		t.Errorf("got %+v", miss)
+	}
+	if miss, _ := Closest(text, "entry  1111 is"); miss.First != 1111 {
+		t.Errorf("got %+v", miss)
+	}
 	old := text[strings.Index(text, "entry 3000 "):strings.Index(text, "entry 3100 ")]
 	miss, _ := Closest(text, strings.Replace(old, "3060 is", "3060 was", 1))
 	if len(miss.Lines) != maxShownLines || miss.Lines[3060-miss.First] != "entry 3060 is here" {

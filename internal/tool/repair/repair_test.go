@@ -128,11 +128,13 @@ func TestAlternativesThatMultiplyAreBounded(t *testing.T) {
 	}
 }
 
-func TestConflicts(t *testing.T) {
-	got := For("demo", []byte(everything)).Conflicts([]byte(`{"path":"a","file":"b","count":1,"count":2,"text":"a","Text":"a"}`))
+func TestDoubts(t *testing.T) {
+	const input = `{"path":"a","file":"b","count":1,"count":2,"text":"a","Text":"a","dryRun":true,"append":false,"mode":"append"}`
+	got := For("demo", []byte(everything)).Doubts([]byte(input))
 	want := []string{
 		`path: given twice with different values, as "path" and as "file"; send only one`,
 		`count: given twice with different values, as "count" and as "count"; send only one`,
+		`mode: the tool has no such option, so it has done nothing`,
 	}
 	if !slices.Equal(got, want) {
 		t.Errorf("got %q", got)
@@ -173,7 +175,7 @@ func FuzzRepair(f *testing.F) {
 		if !json.Valid([]byte(text)) || !strings.HasPrefix(text, "{") {
 			return
 		}
-		p.Conflicts([]byte(got))
+		p.Doubts([]byte(got))
 		whole := strings.TrimSpace(text)
 		if cut := whole[:1+len(schema)%(len(whole)-1)]; p.Repair(cut) != cut {
 			t.Fatalf("the cut text %q became %q", cut, p.Repair(cut))
