@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/tool/match"
@@ -175,6 +176,17 @@ func (env *Env) withSuggestions(ctx context.Context, t *target, err error) error
 		return fmt.Errorf("%w\nDid you mean one of these?\n%s", err, names)
 	}
 	return err
+}
+
+// checkWorkdir fails if a command's directory is missing, and names those that may be meant.
+func (env *Env) checkWorkdir(ctx context.Context, dir string) error {
+	if dir == env.Directory {
+		return nil
+	}
+	if t, _, _ := env.resolve(dir); t != nil && t.info == nil {
+		return env.withSuggestions(ctx, t, failf("The command did not run: working directory %s: %w.", dir, syscall.ENOENT))
+	}
+	return nil // Starting the command reports any other fault.
 }
 
 // checkTwins refuses to create t beside a file or folder from which nobody could tell it.

@@ -80,3 +80,13 @@ func TestLookalikesRevealNothingThatIsHidden(t *testing.T) {
 		t.Errorf("a folder that needs approval gave: %v", err)
 	}
 }
+
+func TestAMissingWorkdirNamesItsLookalike(t *testing.T) {
+	env := newShellEnv(t)
+	if err := os.Mkdir(env.Directory+"/Bob’s", 0o755); err != nil {
+		t.Fatal(err)
+	}
+	f := &fixture{Env: env, t: t}
+	f.rules()
+	f.fails(shell(), input{"command": "true", "workdir": "Bob's"}, "these?\nBob’s")
+}

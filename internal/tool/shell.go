@@ -101,6 +101,9 @@ func planShell(env *Env, args shellArgs) (*Plan, error) {
 			return session.Result{}, err
 		}
 		env.Processes.SetDescription(args.Command)
+		if err := env.checkWorkdir(ctx, l.command.Dir); err != nil {
+			return session.Result{}, err
+		}
 		if args.Background {
 			return startJob(plan, env, l.command, l.timeout)
 		}
