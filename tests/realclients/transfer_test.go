@@ -4,13 +4,9 @@ package realclients
 
 import (
 	"encoding/json"
-	"fmt"
-	"net/http"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strings"
-	"sync/atomic"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -21,38 +17,6 @@ import (
 )
 
 const movedSession = "ses_moved"
-
-// keeper is Troupe or OpenCode, as a server and a command.
-type keeper struct {
-	*rig.Site
-	t       *testing.T
-	url     string
-	command func(args ...string) *rig.Process
-}
-
-// keepers starts both on one checkout and one model, whose latest request it returns too.
-func keepers(t *testing.T) (troupe, opencode keeper, latest func() string) {
-	t.Parallel()
-	site := rig.New(t)
-	var last atomic.Pointer[scripted.Request]
-	model, err := scripted.Serve(func(r *scripted.Request) scripted.Reply {
-		last.Store(r)
-		return movedReply(r)
-	})
-	rig.Must(t, err)
-	t.Cleanup(model.Close)
-	// Both read this. It keeps so little that a compaction leaves the first turn out.
-	site.Config, site.Env["OPENCODE_CONFIG_CONTENT"] = nil, fmt.Sprintf(`{
-		"model": "test/scripted", "compaction": {"keep": {"tokens": 200}},
-		"providers": {"test": {"package": "@opencode/ai/providers/openai-compatible", "settings": {"baseURL": %q, "apiKey": "none"},
-			"models": {"scripted": {"limit": {"context": 100000, "output": 4000}, "cost": {"input": 3, "output": 15}}}}}}`, model.URL)
-
-	original := func(args ...string) *rig.Process { return site.Start(site.Command(program(), args...)) }
-	server, address := original("serve", "--hostname", "127.0.0.1", "--port", "0"), regexp.MustCompile(`http://127\.0\.0\.1:\d+\b`)
-	troupe = keeper{site, t, site.Serve().URL, site.Troupe}
-	rig.Until(t, "OpenCode is ready", func() bool { return address.MatchString(server.Stdout()) })
-	return troupe, keeper{site, t, address.FindString(server.Stdout()), original}, func() string { return string(last.Load().Body) }
-}
 
 func movedReply(r *scripted.Request) scripted.Reply {
 	switch prompt := r.Prompt(); {
@@ -66,22 +30,6 @@ func movedReply(r *scripted.Request) scripted.Reply {
 		}}
 	}
 	return scripted.Reply{Reasoning: []string{"Look first."}, Calls: []scripted.Call{scripted.Use("read", rig.Object{"path": "add.sh"})}}
-}
-
-func (k keeper) post(path string, body rig.Object) {
-	k.t.Helper()
-	text, err := json.Marshal(body)
-	rig.Must(k.t, err)
-	request, err := http.NewRequestWithContext(k.t.Context(), http.MethodPost, k.url+path, strings.NewReader(string(text)))
-	rig.Must(k.t, err)
-	request.Header.Set("Content-Type", "application/json")
-	request.SetBasicAuth("opencode", k.Env["OPENCODE_PASSWORD"])
-	response, err := (&http.Client{Timeout: rig.Timeout}).Do(request)
-	rig.Must(k.t, err)
-	defer response.Body.Close()
-	if response.StatusCode/100 != 2 {
-		k.t.Fatalf("POST %s: %s", path, response.Status)
-	}
 }
 
 // do posts to the session, and waits until it is idle.
@@ -131,11 +79,11 @@ func move(t *testing.T, from, to keeper, latest func() string) {
 }
 
 func TestASessionMovesInFromOpenCode(t *testing.T) {
-	troupe, opencode, latest := keepers(t)
+	troupe, opencode, latest := keepers(t, movedReply)
 	move(t, opencode, troupe, latest)
 }
 
 func TestASessionMovesOutToOpenCode(t *testing.T) {
-	troupe, opencode, latest := keepers(t)
+	troupe, opencode, latest := keepers(t, movedReply)
 	move(t, troupe, opencode, latest)
 }
