@@ -3,11 +3,16 @@
 package sdktest
 
 import (
+	"encoding/json"
+	"net/http"
+	"net/http/httptest"
+	"sync/atomic"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/config"
 	"github.com/troupe/troupe/internal/model"
 	"github.com/troupe/troupe/scripted"
 )
@@ -46,9 +51,17 @@ func request(t *testing.T, protocol model.Protocol) []byte {
 	t.Helper()
 	bodies := make(chan []byte, 2)
 	url := serveScript(t, func(r *scripted.Request) scripted.Reply { bodies <- r.Body; return full })
+	converse(t, &model.Endpoint{Protocol: protocol, Name: "m", BaseURL: url, MaxOutput: 99})
+	<-bodies
+	return <-bodies
+}
+
+// converse sends e a prompt with files, and then the result of the call in its reply.
+func converse(t *testing.T, e *model.Endpoint) {
+	t.Helper()
 	client := model.NewClient()
 	defer client.Close()
-	c := client.NewConversation(&model.Endpoint{Protocol: protocol, Name: "m", BaseURL: url, MaxOutput: 99})
+	c := client.NewConversation(e)
 	c.Add(session.Message{Kind: session.UserMessage, Input: session.Input{Text: "look", Files: []session.File{
 		{Name: "a.json", MIME: "application/json", Data: []byte("[1]")},
 		{Name: "a.png", MIME: "image/png", Data: []byte("PNG")},
@@ -73,11 +86,43 @@ func request(t *testing.T, protocol model.Protocol) []byte {
 	if err != nil {
 		t.Fatal(err)
 	}
-	<-bodies
 	parts = append(parts, session.Part{Kind: session.ToolPart, Call: reply.Calls[0], Result: &session.Result{Output: []string{"out"}}})
-	c.Add(session.Message{Kind: session.AssistantMessage, Parts: parts})
+	c.Add(session.Message{Kind: session.AssistantMessage, Model: e.Ref, Parts: parts})
 	if _, err := c.Stream(t.Context(), prompt, func(model.Delta) {}); err != nil {
 		t.Fatal(err)
 	}
-	return <-bodies
+}
+
+// sent is a request as it has arrived.
+type sent struct {
+	*http.Request
+	body []byte
+}
+
+// record serves reply, and keeps the last request. The address has no path.
+func record(t *testing.T, reply scripted.Reply) (url string, last func() sent) {
+	var kept atomic.Pointer[sent]
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		scripted.Handler(func(parsed *scripted.Request) scripted.Reply {
+			kept.Store(&sent{r, parsed.Body})
+			return reply
+		}).ServeHTTP(w, r)
+	}))
+	t.Cleanup(server.Close)
+	return server.URL, func() sent { return *kept.Load() }
+}
+
+// configured resolves a model of a provider that has only these settings.
+func configured(t *testing.T, provider, name string, settings map[string]any) *model.Endpoint {
+	t.Helper()
+	text, _ := json.Marshal(map[string]any{"providers": map[string]any{provider: map[string]any{"settings": settings}}})
+	c, err := config.Load(config.Source{Inline: string(text), Getenv: func(string) string { return "" }})
+	if err != nil {
+		t.Fatal(err)
+	}
+	e, err := c.Endpoint(session.ModelRef{Provider: provider, ID: name})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return e
 }
