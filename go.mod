@@ -61,8 +61,13 @@ require (
 )
 
 require (
+	go.opentelemetry.io/contrib/instrumentation/google.golang.org/grpc/otelgrpc v0.61.0 // indirect
+	google.golang.org/api v0.264.0 // indirect
+)
+
+require (
 	github.com/aws/aws-sdk-go-v2/service/bedrockruntime v1.66.3
-	golang.org/x/oauth2 v0.36.0 // indirect
+	golang.org/x/oauth2 v0.36.0
 )
 
 require (
