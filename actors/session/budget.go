@@ -74,6 +74,14 @@ type BudgetSet struct {
 // journaled as [Charged].
 type Metered struct{}
 
+// Wasted records a model call that was paid for and is not used: one that failed
+// half-way, or was interrupted.
+type Wasted struct {
+	Usage Usage `json:"usage"`
+	// Total is the session's usage, this call included.
+	Total Usage `json:"total"`
+}
+
 // Charged is what the session itself has spent since its last charge. It is added to the
 // account of each ancestor, and of Day if that is set. The ID keeps it from being added twice.
 type Charged struct {

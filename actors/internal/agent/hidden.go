@@ -81,7 +81,7 @@ func (a *hiddenAgent) ask(ctx context.Context, message string, onText func(strin
 			Message: "The model's answer was cut off (" + reply.RawFinish + "), so it is not used.",
 		}
 	}
-	return withoutThinking(answer.String()), reply.Usage, err
+	return strings.TrimSpace(answer.String()), reply.Usage, err
 }
 
 // runHooks returns the model call as plugins have changed it, and the answer if one of
@@ -98,16 +98,4 @@ func (a *hiddenAgent) runHooks(ctx context.Context, e plugin.SessionContext) (pl
 		return compaction.SessionContext, "", err
 	}
 	return compaction.SessionContext, compaction.Result.Summary, err
-}
-
-// withoutThinking trims an answer, and drops the <think> block with which some local models begin it.
-func withoutThinking(answer string) string {
-	answer = strings.TrimSpace(answer)
-	if !strings.HasPrefix(answer, "<think>") {
-		return answer
-	}
-	if _, after, closed := strings.Cut(answer, "</think>"); closed {
-		return strings.TrimSpace(after)
-	}
-	return answer
 }

@@ -65,6 +65,7 @@ func (r *runner) callModel(
 	if err := r.CheckOwner(); err != nil {
 		return model.Reply{}, err
 	}
+	c.SessionID = r.Owner.Session
 	start := time.Now()
 	var first time.Time
 	reply, err = c.Stream(ctx, p, func(delta model.Delta) {
@@ -99,7 +100,8 @@ func (r *runner) retryDelay(attempt int) time.Duration {
 }
 
 // streamFailed completes the report on an attempt that err has ended. If err is neither
-// the provider's nor a [*session.Failure], the runner is lost, and err is returned.
+// the provider's nor a [*session.Failure], the runner is lost, and err is returned
+// too. Only the report's usage counts then.
 func (r *runner) streamFailed(
 	ctx context.Context, header plugin.Request, report lifecycle.StreamFailed, err error,
 ) (lifecycle.Command, error) {
@@ -113,7 +115,7 @@ func (r *runner) streamFailed(
 		report.Failure = *failure
 		return report, nil
 	}
-	return nil, err
+	return report, err
 }
 
 // retryVerdict asks plugins whether and when to try a failed model call again. It returns

@@ -60,7 +60,9 @@ func (r *runner) summarise(ctx context.Context, e lifecycle.Summarise) (lifecycl
 	publish := r.PublishSummary(r.State, e.Message)
 	for range maxHalvings + 1 {
 		message := "<transcript>\n" + transcript + "\n</transcript>\n\nWrite the summary of this conversation."
-		done.Summary, done.Usage, err = writer.ask(ctx, message, publish)
+		var spent session.Usage
+		done.Summary, spent, err = writer.ask(ctx, message, publish)
+		done.Usage = done.Usage.Plus(spent)
 		failed, _ := errors.AsType[*model.Error](err)
 		if failed == nil || failed.Failure.Type != session.FailureOverflow {
 			break

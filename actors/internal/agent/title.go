@@ -42,8 +42,10 @@ func (r *runner) title(ctx context.Context, stepModel session.ModelRef) (string,
 		return "", session.Usage{}, err
 	}
 	message := "Write the title for a conversation that begins with this message:\n\n" + history.Clip(first, titleSourceBytes)
+	var usage session.Usage
 	for attempt := 1; ; attempt++ {
-		answer, usage, err := writer.ask(ctx, message, func(string) {})
+		answer, spent, err := writer.ask(ctx, message, func(string) {})
+		usage = usage.Plus(spent)
 		if err == nil {
 			return cleanTitle(answer), usage, nil
 		}

@@ -92,7 +92,11 @@ type (
 	// Reported is work that has ended in a command.
 	Reported struct{ Command lifecycle.Command }
 	// Failed is work that has returned an error, or has panicked.
-	Failed struct{ Err error }
+	Failed struct {
+		Err error
+		// Usage is what a model call had cost by the time it was stopped.
+		Usage session.Usage
+	}
 	// Cut is a tool call that a cancel has ended, with its output so far.
 	Cut lifecycle.CallFinished
 	// ChildInDoubt is a [PollChild] that has found the child unknown or quarantined.

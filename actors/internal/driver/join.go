@@ -82,6 +82,9 @@ func (j *join) collect(f Finished) {
 		j.Cut = append(j.Cut, lifecycle.CallFinished(cut))
 		j.Snapshot = cmp.Or(cut.Snapshot, j.Snapshot)
 	}
+	if failed, ok := f.Outcome.(Failed); ok {
+		j.Usage = j.Usage.Plus(failed.Usage)
+	}
 	reported, _ := f.Outcome.(Reported)
 	switch report := reported.Command.(type) {
 	case lifecycle.CallFinished:

@@ -123,6 +123,9 @@ func (s *sim) enterBudget(e session.Event) bool {
 		if d.Spend != (session.Spend{}) && (d.Day != "" || s.setup.Parent != "") {
 			l.unbilled, l.owedSteps = append(l.unbilled, d.ID), l.owedSteps+d.Spend.Steps
 		}
+	case session.Wasted:
+		l.spent += d.Usage.Output
+		s.must(d.Total.Output == l.spent, ruleSpend, "the usage does not add up")
 	case session.ChildCharged:
 	case session.Billed:
 		for _, id := range d.Charges {

@@ -75,8 +75,8 @@ func (s *sim) checkDecision(v decision) {
 	case lifecycle.BeginRevert, lifecycle.CommitRevert:
 		s.must(errors.Is(err, session.ErrBusy) == (l.phase().Busy() || l.reverting), ruleRevert, "it misjudges whether the session is busy")
 	case lifecycle.TitleWritten:
-		s.must(err == nil || !l.metered, ruleSpend, "a late title is free")
-		if err != nil && c.Title != "" {
+		s.must(v.has(is[session.Titled]) || v.has(is[session.Wasted]) || c.Usage == (session.Usage{}), ruleSpend, "a late title is free")
+		if !v.has(is[session.Titled]) && c.Title != "" {
 			s.must(l.title != "", ruleSetting, "the first title is refused")
 			s.reach("late title")
 		}

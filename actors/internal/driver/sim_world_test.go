@@ -298,7 +298,7 @@ func (s *sim) failure(t lifecycle.Ticket, parts []lifecycle.Part) lifecycle.Stre
 		return lifecycle.StreamFailed{Ticket: t, Parts: parts, Failure: session.Failure{Type: session.FailureOverflow}}
 	}
 	f := session.Failure{Type: "provider.error", RetryAfterMs: pick[int64](s, 0, 0, -1<<62+1, 4500, 1<<62)}
-	return lifecycle.StreamFailed{Ticket: t, Parts: parts, Failure: f, Retryable: s.chance(85)}
+	return lifecycle.StreamFailed{Ticket: t, Parts: parts, Failure: f, Retryable: s.chance(85), Usage: session.Usage{Output: s.rng.Int64N(2)}}
 }
 
 func (s *sim) reply(t lifecycle.Ticket) lifecycle.Command {

@@ -21,7 +21,7 @@ type Recover struct {
 func (c Recover) decide(d *decision) error {
 	age := time.Duration(d.env.Now-d.Last) * time.Millisecond
 	if d.clocked() {
-		d.charge(session.Spend{}) // The time since the last event is not known to have been work.
+		d.charge() // The time since the last event is not known to have been work.
 	}
 	for c.Ended && len(d.Jobs) > 0 {
 		d.endJob(JobGone{Job: d.Jobs[0].ID})

@@ -49,7 +49,7 @@ func (c TitleWritten) decide(d *decision) error {
 	switch {
 	case d.Untitled() && c.Title != "":
 		d.emit(session.Titled{Title: c.Title, Total: d.Info.Usage.Plus(c.Usage)})
-	case d.Meter.On:
+	case c.Usage != (session.Usage{}):
 		d.chargeUnused(c.Usage)
 	default:
 		return ErrStale

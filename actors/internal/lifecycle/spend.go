@@ -57,6 +57,8 @@ func (s *State) accrue(e session.Event) {
 		if d.Failure == nil {
 			m.Accrued = m.Accrued.Plus(spendOf(d.Usage, 1))
 		}
+	case session.Wasted:
+		m.Accrued = m.Accrued.Plus(spendOf(d.Usage, 0))
 	case session.Titled:
 		total := spendOf(d.Total, 0)
 		before := spendOf(s.Info.Usage, 0)
@@ -70,6 +72,8 @@ func (s *State) accrue(e session.Event) {
 func (s *State) applyBudget(e session.Event) bool {
 	m := &s.Meter
 	switch d := e.Data.(type) {
+	case session.Wasted:
+		s.Info.Usage = d.Total
 	case session.Metered:
 		m.On = true
 	case session.BudgetSet:
@@ -120,25 +124,24 @@ func (d *decision) chargeAccrued() {
 		due.TimeMs = 0
 	}
 	if d.Meter.On && due != (session.Spend{}) {
-		d.charge(session.Spend{})
+		d.charge()
 	}
 }
 
-// chargeUnused charges for a reply that was paid for and is not used.
+// chargeUnused adds a reply that was paid for and is not used to the session's usage and its budgets.
 func (d *decision) chargeUnused(u session.Usage) {
-	if !d.Meter.On || u == (session.Usage{}) {
+	if u == (session.Usage{}) {
 		return
 	}
-	spend := spendOf(u, 0)
-	if d.clocked() {
-		spend.TimeMs = int64(max(d.env.Now-d.Last, 0))
+	d.emit(session.Wasted{Usage: u, Total: d.Info.Usage.Plus(u)})
+	if d.Meter.On {
+		d.charge()
 	}
-	d.charge(spend)
 }
 
-// charge journals what has accrued, plus extra.
-func (d *decision) charge(extra session.Spend) {
-	c := session.Charged{ID: d.newID("chg_"), Spend: d.Meter.Accrued.Plus(extra)}
+// charge journals what has accrued.
+func (d *decision) charge() {
+	c := session.Charged{ID: d.newID("chg_"), Spend: d.Meter.Accrued}
 	if d.env.Daily {
 		c.Day = Day(d.env.Now)
 	}

@@ -105,7 +105,7 @@ func changesInfo(e session.Event) bool {
 	case session.Held, session.Resumed, session.ExecutionRequested, session.JobStarted, session.JobEnded:
 		return true
 	case session.Created, session.Changed, session.ExecutionStarted, session.ExecutionEnded, session.StepEnded,
-		session.Seeded, session.Titled, session.Switched, session.Viewed, session.CompactionEnded,
+		session.Seeded, session.Titled, session.Wasted, session.Switched, session.Viewed, session.CompactionEnded,
 		session.RevertEnded, session.RevertCommitted, session.Registered, session.TitleSynced, session.Detached:
 		return true
 	}

@@ -150,6 +150,9 @@ func (t *task) endLeftovers(ctx context.Context, work driver.EndLeftovers) error
 }
 
 func reported(cmd lifecycle.Command, err error) driver.Outcome {
+	if stopped, ok := cmd.(lifecycle.StreamFailed); ok && err != nil {
+		return driver.Failed{Err: err, Usage: stopped.Usage}
+	}
 	return failedOr(driver.Reported{Command: cmd}, err)
 }
 

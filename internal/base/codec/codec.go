@@ -80,6 +80,7 @@ var kinds = []kind{
 	kindOf[session.Detached](),
 	kindOf[session.BudgetSet](),
 	kindOf[session.Metered](),
+	kindOf[session.Wasted](),
 	kindOf[session.Charged](),
 	kindOf[session.ChildCharged](),
 	kindOf[session.Billed](),

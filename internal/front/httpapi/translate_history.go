@@ -16,6 +16,8 @@ func historyEvents(e session.Event) []apiEvent {
 	case session.Titled:
 		renamed := protocol.RenamedData{SessionRef: ref, Title: d.Title}
 		return []apiEvent{usageUpdated(ref, d.Total), durable(protocol.EventRenamed, renamed)}
+	case session.Wasted:
+		return []apiEvent{usageUpdated(ref, d.Total)}
 	case session.Switched:
 		return []apiEvent{switched(ref, d).forMessage(d.Message)}
 	case session.Noted:

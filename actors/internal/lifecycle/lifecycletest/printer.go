@@ -305,6 +305,8 @@ func (p *Printer) budgetDetail(e session.Event) string {
 			return "default"
 		}
 		return Spend(session.Spend(*d.Budget))
+	case session.Wasted:
+		return showTotal(d.Total)
 	case session.Charged:
 		return Words(p.name("charge", d.ID), Spend(d.Spend), d.Day)
 	case session.ChildCharged:
