@@ -105,7 +105,7 @@ func (b *bedrock) route(t *template, name string, facts *catalog.Model) error {
 	if b.identity != nil {
 		t.Credentials = credentials.AWSSigner{Identity: b.identity, Service: service, Region: region}
 	}
-	if facts == nil && t.MaxOutput == 0 && claudeVersionOf(t.known) >= 307 {
+	if facts == nil && t.MaxOutput == 0 && model.ClaudeVersion(t.known) >= 307 {
 		t.MaxOutput = model.DefaultMaxOutput // Bedrock's own default would cut long calls short.
 	}
 	return nil

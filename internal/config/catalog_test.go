@@ -30,6 +30,11 @@ const publishedModels = `{
 		"plain": {` + chatty + `, "limit": {"context": 8000, "output": 8000}},
 		"relayed": {` + chatty + `, "provider": {"npm": "@ai-sdk/anthropic", "api": "http://127.0.0.1:4/v1"}},
 		"alien": {` + chatty + `, "provider": {"npm": "@ai-sdk/alien"}}}},
+	"picky": {"env": ["PICKY_API_KEY"], "npm": "@ai-sdk/openai-compatible", "api": "http://127.0.0.1:6", "models": {
+		"fixed": {"temperature": false, "interleaved": {"field": "reasoning_content"}, "cost": {"input": 2, "output": 4}},
+		"gpt-5.1": {"temperature": true, "interleaved": true, "reasoning": true, "reasoning_options": [{"type": "effort"}],
+			"cost": {"input": 2, "output": 4, "cache_read": 0}},
+		"detailed": {"interleaved": {"field": "reasoning_details"}}}},
 	"forge": {"env": ["FORGE_TOKEN"], "npm": "@ai-sdk/openai-compatible", "api": "http://127.0.0.1:5", "models": {"m": {` + chatty + `}}}}`
 
 // withCatalog returns a source with a catalogue to fetch, and the count of fetches.
@@ -77,7 +82,7 @@ func TestCatalogDescribesModels(t *testing.T) {
 	equal(t, modelNames(c), []string{sonnet, "anthropic/claude-sonnet-4-5", "acme/plain", "acme/relayed"})
 	equal(t, c.Models()[0], ModelInfo{
 		Provider: "anthropic", ID: "claude-sonnet-4-6", ModelID: "claude-sonnet-4-6", Name: "Sonnet", Family: "claude-sonnet",
-		Package: "@opencode/ai/providers/anthropic", Status: "active", Released: 1009843200000, Tools: true,
+		Package: "@opencode/ai/providers/anthropic", Status: "active", Released: 1009843200000, Tools: true, Temperature: true,
 		Input: []string{"text", "image"}, Output: []string{"text"}, Context: 900000, MaxInput: 800000, MaxOutput: 32000,
 		Cost:     []model.Tier{{Price: model.Price{Input: 3, Output: 15}}, {Above: 200000, Price: model.Price{Input: 6}}},
 		Variants: []string{"none", "low"},
@@ -188,8 +193,8 @@ func TestGeneratedVariants(t *testing.T) {
 		"openai/m#high":                        `{"reasoning":{"effort":"high","summary":"auto"}}`,
 		"anthropic/claude-opus-4-6#low":        `{"output_config":{"effort":"low"},"thinking":{"display":"summarized","type":"adaptive"}}`,
 		"anthropic/claude-opus-4-20250514#max": `{"thinking":{"budget_tokens":27904,"type":"enabled"}}`,
-		"anthropic/claude-opus-5":              `null`,
-		"anthropic/claude-opus-5-5":            `{"thinking":{"block_binding":{"prefix_mismatch_behavior":"drop_block"},"type":"adaptive"}}`,
+		"anthropic/claude-opus-4-8":            `null`,
+		"anthropic/claude-opus-5-5":            `{"thinking":{"block_binding":{"prefix_mismatch_behavior":"drop_block"},"display":"summarized","type":"adaptive"}}`,
 	} {
 		e := endpoint(t, c, name)
 		got, _ := json.Marshal(e.Body)

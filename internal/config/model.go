@@ -18,6 +18,7 @@ func (r *reader) model(n *node, t template) *listedModel {
 
 	m := &listedModel{template: t, cost: r.cost(n.get("cost"))}
 	m.partialPrice = m.cost != nil && !hasBasePrices(n.peek("cost"))
+	m.freeCacheReads = len(m.cost) > 0 && m.cost[0].CacheRead == 0 && hasCacheReadPrice(n.peek("cost"))
 	address := r.object(n.get("settings")).get("baseURL")
 	if address != nil {
 		const problem = "a model cannot have an address of its own; give it a provider of its own"
@@ -90,4 +91,12 @@ func hasBasePrices(cost *node) bool {
 		return slices.ContainsFunc(cost.children, hasBasePrices)
 	}
 	return cost.peek("tier", "size") == nil && cost.peek("input") != nil && cost.peek("output") != nil
+}
+
+// hasCacheReadPrice reports whether a cost, or the first of its tiers, has a price for reading the cache.
+func hasCacheReadPrice(cost *node) bool {
+	if cost.is(kindList) {
+		cost = cost.children[0]
+	}
+	return cost.peek("cache", "read") != nil
 }

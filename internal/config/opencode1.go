@@ -37,6 +37,15 @@ func (r *reader) upgradeV1Model(m *node) {
 	r.move(m, "id", m, "modelID")
 	r.move(m, "options", m, "settings")
 	r.move(m, "modalities", m, "capabilities")
+	if m.peek("temperature") != nil {
+		r.move(m, "temperature", m.section("capabilities"), "temperature")
+	}
+	if interleaved := m.peek("interleaved"); interleaved.is(kindString) {
+		r.move(m, "interleaved", m.section("compatibility"), "reasoningField")
+	} else if interleaved.peek("field") != nil {
+		r.move(interleaved, "field", m.section("compatibility"), "reasoningField")
+		interleaved.read = true
+	}
 	r.move(m.peek("provider"), "npm", m, "package")
 	if m.peek("provider", "api") != nil {
 		r.move(m.peek("provider"), "api", m.section("settings"), "baseURL")

@@ -45,11 +45,13 @@ type listedModel struct {
 	// problem says why the model cannot be used as the config describes it.
 	problem error
 	// These are nil unless the config sets them.
-	tools, temperature *bool
-	input, output      []string
-	cost               []model.Tier
+	tools         *bool
+	input, output []string
+	cost          []model.Tier
 	// partialPrice says that cost lacks the price of input or of output.
 	partialPrice bool
+	// freeCacheReads says that cost gives zero as their price, and does not just lack one.
+	freeCacheReads bool
 
 	variants []variant
 	// disabledVariants are the ids of those that must not be used.

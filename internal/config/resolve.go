@@ -53,7 +53,10 @@ func (reg *registry) resolve(cat *catalog.Catalog, ref session.ModelRef) (*model
 	if err := p.checkUsable(t); err != nil {
 		return nil, err
 	}
-	if t.pkg == model.PackageAnthropic && !p.custom && claudeVersionOf(cmp.Or(t.Name, ref.ID)).bindsThinking() {
+	t.Quirks = t.quirks(p.id)
+	t = showThinking(t)
+	takesBetas := t.pkg == model.PackageAnthropic || t.pkg == model.PackageBedrock
+	if takesBetas && !p.custom && t.Quirks.BindsThinking {
 		t = dropStaleThinking(t)
 	}
 	return t.endpoint(ref)
@@ -188,6 +191,7 @@ func (p *provider) model(cat *catalog.Catalog, id string) (*resolvedModel, error
 		m.BaseURL = cmp.Or(facts.Route.API, m.BaseURL)
 	}
 	unroutable := p.route(&m.template, name, facts)
+	m.Quirks = m.quirks(p.id)
 	m.complete(m.known, facts)
 
 	_, supported := model.Packages[m.pkg]
@@ -207,7 +211,9 @@ func (p *provider) model(cat *catalog.Catalog, id string) (*resolvedModel, error
 // knownName returns the name that says which model the config calls id, and sends as name. A cloud's
 // deployment or ARN may say nothing, so users give the model's own name as its id.
 func (p *provider) knownName(cat *catalog.Catalog, id, name string) string {
-	isKnown := func(name string) bool { return factsOf(cat.Provider(p.id), name) != nil || claudeVersionOf(name) > 0 }
+	isKnown := func(name string) bool {
+		return factsOf(cat.Provider(p.id), name) != nil || model.ClaudeVersion(name) > 0
+	}
 	if p.cloud != nil && name != id && !isKnown(name) && isKnown(id) {
 		return id
 	}
@@ -220,7 +226,7 @@ func (m *resolvedModel) complete(name string, facts *catalog.Model) {
 	if facts != nil {
 		m.fillFromCatalog(facts)
 	} else {
-		m.NoReasoning = strings.HasPrefix(name, "gpt-4") || strings.HasPrefix(name, "gpt-3")
+		m.NoReasoning = m.Quirks.NoReasoning
 	}
 	// Without facts the generated variants are guesses, which the user's own replace.
 	if !m.NoReasoning && (facts != nil || len(m.variants) == 0) {
@@ -235,6 +241,11 @@ func (m *resolvedModel) complete(name string, facts *catalog.Model) {
 		m.NoPDFs = !slices.Contains(m.input, "pdf")
 	}
 	for _, tier := range m.cost {
+		// Tokens without a price of their own cost as much as any input. Writing a cache is never free.
+		tier.CacheWrite = cmp.Or(tier.CacheWrite, tier.Input)
+		if !m.freeCacheReads {
+			tier.CacheRead = cmp.Or(tier.CacheRead, tier.Input)
+		}
 		if tier.Above == 0 {
 			m.Price = tier.Price
 		} else {
@@ -251,7 +262,8 @@ func (m *resolvedModel) fillFromCatalog(facts *catalog.Model) {
 	m.released = facts.Released
 	m.NoReasoning = !facts.Reasoning
 	m.tools = cmp.Or(m.tools, &facts.Tools)
-	m.temperature = cmp.Or(m.temperature, &facts.Temperature)
+	m.temperature = cmp.Or(m.temperature, facts.Temperature)
+	m.interleaved = string(facts.Interleaved)
 	m.input = orElse(m.input, facts.Modalities.Input)
 	m.output = orElse(m.output, facts.Modalities.Output)
 	m.Context = cmp.Or(m.Context, facts.Limit.Context)
@@ -266,11 +278,16 @@ func (m *resolvedModel) fillFromCatalog(facts *catalog.Model) {
 		}
 	}
 	if m.cost == nil && facts.Cost != nil {
-		m.cost = []model.Tier{{Price: model.Price(facts.Cost.Price)}}
+		m.freeCacheReads = facts.Cost.CacheRead != nil && *facts.Cost.CacheRead == 0
+		m.cost = []model.Tier{{Price: priceOf(facts.Cost.Price)}}
 		for _, tier := range facts.Cost.Tiers {
-			m.cost = append(m.cost, model.Tier{Above: tier.Above.Size, Price: model.Price(tier.Price)})
+			m.cost = append(m.cost, model.Tier{Above: tier.Above.Size, Price: priceOf(tier.Price)})
 		}
 	}
+}
+
+func priceOf(p catalog.Price) model.Price {
+	return model.Price{Input: p.Input, Output: p.Output, CacheRead: *cmp.Or(p.CacheRead, new(0.0)), CacheWrite: p.CacheWrite}
 }
 
 func orElse(list, fallback []string) []string {

@@ -20,6 +20,7 @@ import (
 // and that by a variant. Templates share maps, so a change copies them first.
 type template struct {
 	model.Endpoint
+	compatibility
 	// pkg is empty unless the config names one.
 	pkg string
 	// known is the name that says which model this is. On the wire it may be a deployment's or an ARN.
@@ -44,12 +45,7 @@ func (r *reader) commonKeys(n *node, t template) template {
 		}
 		t.settings = model.Packages[t.pkg].Settings
 	}
-	compatibility := r.object(n.get("compatibility"))
-	r.text(compatibility.get("reasoningField"), &t.ReasoningField)
-	r.choice(compatibility.get("maxTokensField"), &t.MaxTokensField, "max_completion_tokens", "max_tokens")
-	usage := !t.NoStreamUsage
-	r.boolean(compatibility.get("streamUsage"), &usage)
-	t.NoStreamUsage = !usage
+	t = r.compatibility(r.object(n.get("compatibility")), t)
 	settings := r.object(n.get("settings"))
 	t.options = r.options(settings, t.options)
 	r.text(settings.get("region"), &t.region)
@@ -153,7 +149,6 @@ func (t template) endpoint(ref session.ModelRef) (*model.Endpoint, error) {
 	e.Name = cmp.Or(e.Name, ref.ID)
 	e.MaxTokensField = cmp.Or(e.MaxTokensField, model.Packages[t.pkg].MaxTokensField)
 	e.Protocol = model.Packages[t.pkg].Protocol
-	e.Quirks = model.QuirksOf(t.pkg, ref.Provider, e.BaseURL, t.known)
 	if e.Protocol != model.Chat && e.Protocol != model.Responses && t.options.budget > 0 {
 		// The limit counts the thinking, and must leave room for an answer.
 		wanted := max(cmp.Or(e.MaxOutput, model.DefaultMaxOutput), t.options.budget+answerTokens)

@@ -86,11 +86,11 @@ func generateVariants(t template, name string, facts *catalog.Model) []variant {
 		}
 	}
 	protocol := model.Packages[t.pkg].Protocol
-	if protocol == model.Converse && claudeVersionOf(name) > 0 {
+	if protocol == model.Converse && model.ClaudeVersion(name) > 0 {
 		protocol = model.Messages // Bedrock passes Claude's own fields on.
 	}
 	switch {
-	case protocol == model.Messages && claudeVersionOf(name).needsBudget():
+	case protocol == model.Messages && t.Quirks.NeedsBudget:
 		return budgetVariants(t, *cmp.Or(budget, &catalog.Option{}))
 	case effort != nil:
 		return effortVariants(protocol, orElse(effort.Values, []string{"low", "medium", "high"}))

@@ -43,7 +43,7 @@ func (ds *details) add(pieces gjson.Result) (shown, field string, grown int) {
 		index := piece.Get("index").Int()
 		textKey := textKeys[kind]
 		if kind == kimiSummary {
-			field = reasoningContent
+			field = ReasoningContent
 		}
 		var d *detail
 		if n := len(*ds); n > 0 && textKey != "" {

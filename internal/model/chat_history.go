@@ -161,7 +161,7 @@ func addChatReasoning(h *history, e *Endpoint, s step) {
 		}
 	}
 	if text := textOf(parts, session.ReasoningPart); text != "" || e.Quirks.NeedsReasoning {
-		h.bytes = appendString(appendString(h.bytes, ",", cmp.Or(field, reasoningContent)), ":", text)
+		h.bytes = appendString(appendString(h.bytes, ",", cmp.Or(field, ReasoningContent)), ":", text)
 	}
 	if len(details) > 0 {
 		h.appendSigned(fmt.Appendf(nil, `,"reasoning_details":[%s]`, strings.Join(details, ",")))

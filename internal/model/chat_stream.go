@@ -11,7 +11,8 @@ import (
 )
 
 const (
-	reasoningContent = "reasoning_content"
+	// ReasoningContent is the usual field for reasoning in chat completions.
+	ReasoningContent = "reasoning_content"
 	// chunkField is the Field of reasoning that came as a chunk of the content, as Mistral's does.
 	chunkField = "thinking"
 )
@@ -137,7 +138,7 @@ func (d *chatDecoder) delta(delta gjson.Result) error {
 				reasoning = thinking
 				field = chunkField
 			}
-		case reasoningContent, "reasoning", "reasoning_text":
+		case ReasoningContent, "reasoning", "reasoning_text":
 			if reasoning == "" { // Some servers send the same text under two names.
 				reasoning = value.Str
 				field = key.Str
@@ -154,7 +155,7 @@ func (d *chatDecoder) delta(delta gjson.Result) error {
 		shown, shownField, grown := d.details.add(details)
 		d.size += grown
 		// Kimi's details only summarize what it sends in the field.
-		isSummary := d.hasOwnText && shownField == reasoningContent
+		isSummary := d.hasOwnText && shownField == ReasoningContent
 		if reasoning == "" && !isSummary {
 			reasoning = shown
 			field = shownField

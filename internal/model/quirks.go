@@ -8,6 +8,8 @@ type Quirks struct {
 	SessionHeader string
 	// FixedSampling says that the model refuses temperature and the like.
 	FixedSampling bool
+	// ThinkingFixesSampling says that it does so at least while it is asked to think.
+	ThinkingFixesSampling bool
 	// NoReasoning says that a model which the catalogue lacks has no reasoning to ask for.
 	NoReasoning bool
 	// ShortCallIDs says that a call's id must be nine letters and digits.
@@ -23,8 +25,6 @@ type Quirks struct {
 	HidesThinking bool
 	// BindsThinking says that it refuses its earlier thinking once anything before that has changed.
 	BindsThinking bool
-	// ThinkingFixesSampling says that FixedSampling holds while thinking is on.
-	ThinkingFixesSampling bool
 
 	// The next few are for chat completions.
 
@@ -132,7 +132,7 @@ var quirks = []row{
 
 	// DeepSeek and Kimi refuse an assistant message without reasoning_content while they think.
 	{models: words{"deepseek", "kimi"}, set: func(q *Quirks) { q.NeedsReasoning = true }},
-	{at: services{deepSeek, moonshot}, set: func(q *Quirks) { q.NeedsReasoning, q.ReasoningField = true, reasoningContent }},
+	{at: services{deepSeek, moonshot}, set: func(q *Quirks) { q.NeedsReasoning, q.ReasoningField = true, ReasoningContent }},
 	// These hosts have a field of their own for every model, and some refuse any other.
 	{
 		at:  services{cerebras, groq, openRouter, vercel},
@@ -158,7 +158,8 @@ var quirks = []row{
 		set:    func(q *Quirks) { q.FixedSampling = true },
 	},
 	{when: claudeSince407, set: func(q *Quirks) { q.FixedSampling = true }},
-	{models: words{"claude"}, set: func(q *Quirks) { q.ThinkingFixesSampling = true }},
+	// Their siblings that take a temperature do so only while they do not think.
+	{models: words{"claude", "gpt-5", "gpt-6"}, set: func(q *Quirks) { q.ThinkingFixesSampling = true }},
 
 	// Each generation of Claude is asked to think in its own way. GPT had no reasoning before 5.
 	{when: claudeBefore406, set: func(q *Quirks) { q.NeedsBudget = true }},

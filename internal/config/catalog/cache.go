@@ -13,6 +13,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"github.com/troupe/troupe/internal/base/atomicfile"
@@ -30,6 +31,9 @@ const (
 	// The file holds a line with the checksum of the rest, a line that lists
 	// the providers, and a line of models for each of them.
 	fileName = "models.jsonl"
+	// edition follows the checksum, and changes when more facts are kept. A copy of
+	// another edition is used, but is never fresh.
+	edition = "2"
 )
 
 // Cache downloads the catalogue from URL and saves it in Dir.
@@ -54,8 +58,12 @@ func (c Cache) decode(data []byte, fetched time.Time) *Catalog {
 	sum, rest, _ := bytes.Cut(data, []byte("\n"))
 	index, models, _ := bytes.Cut(rest, []byte("\n"))
 	catalog := &Catalog{sum: string(sum), fetched: fetched}
-	if catalog.sum != c.checksum(rest) {
+	checksum, itsEdition, _ := strings.Cut(catalog.sum, " ")
+	if checksum != c.checksum(rest) {
 		return nil
+	}
+	if itsEdition != edition {
+		catalog.fetched = time.Time{}
 	}
 	if err := json.Unmarshal(index, &catalog.providers); err != nil {
 		return nil
@@ -84,7 +92,7 @@ func (c Cache) Fetch(ctx context.Context) (*Catalog, error) {
 	if err != nil {
 		return nil, fmt.Errorf("fetching the model catalogue: %w", err)
 	}
-	data = append([]byte(c.checksum(data)+"\n"), data...)
+	data = append([]byte(c.checksum(data)+" "+edition+"\n"), data...)
 	if err = c.save(data); err != nil {
 		err = fmt.Errorf("saving the model catalogue: %w", err)
 	}

@@ -13,6 +13,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/tidwall/gjson"
 )
 
 // Catalog is one copy of the catalogue. Every method works on nil.
@@ -55,14 +57,17 @@ type Model struct {
 	// Route overrides the provider's.
 	Route Route `json:"provider,omitzero"`
 
-	Tools       bool     `json:"tool_call,omitempty"`
-	Temperature bool     `json:"temperature,omitempty"`
-	Reasoning   bool     `json:"reasoning,omitempty"`
-	Controls    []Option `json:"reasoning_options,omitempty"`
-	Modalities  struct {
+	Tools      bool     `json:"tool_call,omitempty"`
+	Reasoning  bool     `json:"reasoning,omitempty"`
+	Controls   []Option `json:"reasoning_options,omitempty"`
+	Modalities struct {
 		Input  []string `json:"input"`
 		Output []string `json:"output"`
 	} `json:"modalities,omitzero"`
+
+	// Temperature says whether the model takes one. It is nil if that is unknown.
+	Temperature *bool       `json:"temperature,omitempty"`
+	Interleaved Interleaved `json:"interleaved,omitempty"`
 
 	// Limit is in tokens. Zero means unknown.
 	Limit struct {
@@ -71,6 +76,16 @@ type Model struct {
 		Output  int `json:"output,omitempty"`
 	} `json:"limit,omitzero"`
 	Cost *Cost `json:"cost,omitempty"`
+}
+
+// Interleaved names the field in which a model wants its reasoning back, or is empty.
+type Interleaved string
+
+// UnmarshalJSON reads a name, or an object with one. Any other value, such as true, names no field.
+func (i *Interleaved) UnmarshalJSON(data []byte) error {
+	value := gjson.ParseBytes(data)
+	*i = Interleaved(cmp.Or(value.Str, value.Get("field").Str))
+	return nil
 }
 
 // Option is a way to steer a model's reasoning.
@@ -90,10 +105,10 @@ type Cost struct {
 
 // Price is in US dollars per million tokens.
 type Price struct {
-	Input      float64 `json:"input,omitempty"`
-	Output     float64 `json:"output,omitempty"`
-	CacheRead  float64 `json:"cache_read,omitempty"`
-	CacheWrite float64 `json:"cache_write,omitempty"`
+	Input      float64  `json:"input,omitempty"`
+	Output     float64  `json:"output,omitempty"`
+	CacheRead  *float64 `json:"cache_read,omitempty"` // nil if it is unknown
+	CacheWrite float64  `json:"cache_write,omitempty"`
 }
 
 // Tier is the price of a request with more than Above.Size tokens of input.

@@ -62,6 +62,19 @@ func TestFetchKeepsWhatMakesSense(t *testing.T) {
 	}
 }
 
+func TestAnOlderEditionIsUsedUntilItIsReplaced(t *testing.T) {
+	c := serve(t, new(published))
+	fetch(t, c)
+	path := filepath.Join(c.Dir, fileName)
+	data, _ := os.ReadFile(path)
+	if err := os.WriteFile(path, bytes.Replace(data, []byte(" "+edition+"\n"), []byte("\n"), 1), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	if old := c.Read(); old.Provider("b").Models()["m"] == nil || old.Fresh() {
+		t.Error("the copy is lost, or counts as fresh")
+	}
+}
+
 func TestDamagedCopyIsIgnored(t *testing.T) {
 	c := serve(t, new(published))
 	fetch(t, c)

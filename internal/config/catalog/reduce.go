@@ -2,6 +2,7 @@ package catalog
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -96,7 +97,8 @@ func (m *Model) valid() bool {
 }
 
 func (p Price) valid() bool {
-	lowest := min(p.Input, p.Output, p.CacheRead, p.CacheWrite)
-	highest := max(p.Input, p.Output, p.CacheRead, p.CacheWrite)
+	cacheRead := *cmp.Or(p.CacheRead, new(0.0))
+	lowest := min(p.Input, p.Output, cacheRead, p.CacheWrite)
+	highest := max(p.Input, p.Output, cacheRead, p.CacheWrite)
 	return lowest >= 0 && highest <= maxPrice
 }
