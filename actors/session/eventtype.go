@@ -55,7 +55,7 @@ func (TitleSynced) EventType() string        { return "relay.title.synced" }
 func (Detached) EventType() string           { return "relay.detached" }
 func (BudgetSet) EventType() string          { return "budget.set" }
 func (Metered) EventType() string            { return "budget.metered" }
-func (Wasted) EventType() string { return "usage.wasted" }
+func (Wasted) EventType() string             { return "usage.wasted" }
 func (Charged) EventType() string            { return "budget.charged" }
 func (TreeUsed) EventType() string           { return "tree.used" }
 func (ChildCharged) EventType() string       { return "budget.child.charged" }
