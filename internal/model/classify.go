@@ -11,6 +11,9 @@ import (
 // shortWait is the longest wait after which a quota counts as a rate limit.
 const shortWait = 5 * time.Minute
 
+// statusCancelled is what Google answers when it has given up a request itself.
+const statusCancelled = 499
+
 // Statuses alone mislead: llama.cpp reports an overflow as 500, and OpenAI a
 // spent quota as 429. These are the providers' words for each cause.
 var (
@@ -21,7 +24,7 @@ var (
 	// Some providers call a limit that lifts within a minute a quota too.
 	shortLimitWords = []string{
 		"perminute", "per minute", "per_minute", "retry in", "retry after", "try again in", "check quota",
-		"token_quota_exceeded",
+		"token_quota_exceeded", "per_base_model",
 	}
 	filterWords = []string{
 		"content_filter", "content_policy", "bio_policy", "policy_violation", "content management policy", "moderation",
@@ -67,7 +70,7 @@ func classify(status int, text string, wait time.Duration) string {
 		return FailureAuth
 	case status == http.StatusRequestTimeout, status == http.StatusGatewayTimeout:
 		return FailureTimeout
-	case status == http.StatusConflict, status == http.StatusTooEarly:
+	case status == http.StatusConflict, status == http.StatusTooEarly, status == statusCancelled:
 		return FailureInternal
 	case status > 0 && status < 500, status == http.StatusNotImplemented, status == 0 && says(invalidRequestWords...):
 		return FailureInvalidRequest

@@ -35,6 +35,8 @@ var failures = []struct {
 	{"400", 400, `{"error":{"message":"Bad request"}}`, FailureInvalidRequest, false, "Bad request"},
 	{"401", 401, `{"error":"who?"}`, FailureAuth, false, "who?"},
 	{"400 for a bad key", 400, `{"error":{"message":"API key not valid.","status":"INVALID_ARGUMENT","details":[{"reason":"API_KEY_INVALID"}]}}`, FailureAuth, false, "not valid"},
+	{"429 of Vertex AI", 429, `{"error":{"message":"Quota exceeded for aiplatform.googleapis.com/online_prediction_requests_per_base_model"}}`, FailureRateLimit, true, "Quota"},
+	{"499", 499, `{"error":{"message":"The operation was cancelled."}}`, FailureInternal, true, "cancelled"},
 	{"402", 402, `{"error":{"message":"pay"}}`, FailureQuota, false, "pay"},
 	{"429 usage limit by the minute", 429, `{"error":{"message":"usage limit of 60 requests per minute"}}`, FailureRateLimit, true, "usage limit"},
 	{"403 moderation", 403, `{"error":{"message":"flagged by moderation"}}`, FailureContentFilter, false, "flagged"},

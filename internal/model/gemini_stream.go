@@ -127,9 +127,11 @@ func (d *geminiDecoder) finishReply(reason, message string) error {
 	return nil
 }
 
-// geminiSlips are the finish reasons of a reply that the provider has thrown away. The model
-// seldom slips twice in a row.
-var geminiSlips = []string{"MALFORMED_FUNCTION_CALL", "MALFORMED_RESPONSE", "UNEXPECTED_TOOL_CALL", "TOO_MANY_TOOL_CALLS"}
+// geminiSlips are the finish reasons of a reply that the provider has thrown away or broken off.
+// That seldom happens twice in a row.
+var geminiSlips = []string{
+	"MALFORMED_FUNCTION_CALL", "MALFORMED_RESPONSE", "UNEXPECTED_TOOL_CALL", "TOO_MANY_TOOL_CALLS", "OTHER",
+}
 
 func isUnspecified(enum string) bool { return strings.HasSuffix(enum, "_UNSPECIFIED") }
 

@@ -44,6 +44,7 @@ var geminiStreams = []streamCase{
 	{"cut", Gemini, geminiParts(`{"functionCall":{"name":"f"}}`) + geminiEnd("FINISH_REASON_UNSPECIFIED"), unfinished},
 	{"malformed call", Gemini, event(`{"candidates":[{"finishReason":"MALFORMED_FUNCTION_CALL","finishMessage":"print(f("}]}`),
 		"invalid-output true: The model's reply could not be used (MALFORMED_FUNCTION_CALL). print(f("},
+	{"broken off", Gemini, geminiParts(`{"text":"a"}`) + geminiEnd("OTHER"), "invalid-output true: The model's reply could not be used (OTHER). "},
 	{"blocked", Gemini, event(`{"promptFeedback":{"blockReason":"PROHIBITED_CONTENT","blockReasonMessage":"No."}}`),
 		"content-filter false: The provider blocked the prompt (PROHIBITED_CONTENT). No."},
 	{"rated", Gemini, event(`{"promptFeedback":{"safetyRatings":[]}}`) + geminiEnd("STOP"), "stop"},

@@ -255,7 +255,7 @@ func finishOf(reason string) session.Finish {
 		return session.FinishLength
 	case "content_filter", "safety", "refusal", "content_filtered", "guardrail_intervened",
 		"recitation", "blocklist", "prohibited_content", "spii", "model_armor", "language",
-		"image_safety", "image_prohibited_content", "image_recitation":
+		"image_safety", "image_prohibited_content", "image_recitation", "escalation", "pup_limited_disabled":
 		return session.FinishContentFilter
 	case "stop", "eos", "end_turn", "stop_sequence", "completed", "tool_calls", "tool_use", "function_call":
 		return session.FinishStop
