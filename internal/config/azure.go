@@ -67,10 +67,8 @@ func (r *reader) azure(p *provider, n *node) cloud {
 		a.query.Set(param.key, value)
 	}
 	r.boolean(settings.get("useDeploymentBasedUrls"), &a.deploymentURLs)
-	// A gateway in front of Azure may take its key in a header of its own.
-	hasOwnHeader := slices.ContainsFunc(slices.Collect(maps.Keys(p.base.Headers)), secret.IsCredential)
 	signsIn := r.signsIn(p, n, keyVars)
-	if signsIn && !hasOwnHeader {
+	if signsIn {
 		a.entra = credentials.NewEntra()
 	}
 	return a
@@ -101,13 +99,15 @@ func (a *azure) route(t *template, name string, facts *catalog.Model) error {
 	}
 	u.RawQuery = query.Encode()
 	t.BaseURL = u.String()
-	if a.entra != nil {
+	// A gateway in front of Azure may take its key in a header of its own.
+	hasOwnHeader := slices.ContainsFunc(slices.Collect(maps.Keys(t.Headers)), secret.IsCredential)
+	if a.entra != nil && !hasOwnHeader {
 		t.Credentials = a.entra
 	}
 	return nil
 }
 
-// packageOf returns the package that serves the model of t.
+// packageOf returns the package that serves the model of t, and sets what follows from it.
 func (a *azure) packageOf(t *template, facts *catalog.Model) string {
 	pkg := model.PackageFor(cmp.Or(t.pkg, a.pkg), t.known)
 	if pkg != model.PackageAzure && pkg != model.PackageAzureResponses {
@@ -121,7 +121,10 @@ func (a *azure) packageOf(t *template, facts *catalog.Model) string {
 	switch routed := packageName(route.Package); {
 	case routed == model.PackageAnthropic:
 		return model.PackageAzureMessages
-	case t.prefersChat, route.Shape == "completions", routed == model.PackageCompatible:
+	case routed == model.PackageCompatible:
+		t.MaxTokensField = cmp.Or(t.MaxTokensField, model.Packages[routed].MaxTokensField)
+		return model.PackageAzureChat
+	case t.prefersChat, route.Shape == "completions":
 		return model.PackageAzureChat
 	}
 	return pkg

@@ -116,6 +116,11 @@ func TestCloudRoutes(t *testing.T) {
 	}
 }
 
+func TestOtherMakersOnAzureGetPlainChat(t *testing.T) {
+	e := endpoint(t, loadClouds(t, "", env{"AZURE_RESOURCE_NAME": "r"}), "azure/kimi")
+	equal(t, e.MaxTokensField, "max_tokens")
+}
+
 // None of these may fall back to another identity or address.
 func TestUnusableClouds(t *testing.T) {
 	for _, tc := range []struct{ id, settings, want string }{
