@@ -40,9 +40,10 @@ func (s *stream) readFrames(
 	if start, _ := frames.Peek(1); len(start) == 1 && start[0] >= '\t' {
 		// This is text, such as a web page. A frame's first byte is the highest of its length.
 		text, err := io.ReadAll(io.LimitReader(frames, maxErrorRead))
-		return s.end(string(text), cmp.Or(err, io.EOF), func(data string) error {
-			return gatewayError(gjson.Parse(data))
-		})
+		if err != nil {
+			return err
+		}
+		return s.end(string(text), io.EOF, func(data string) error { return gatewayError(gjson.Parse(data)) })
 	}
 	for !s.ended {
 		frame, err := nextFrame(frames, cmp.Or(e.MaxLine, defaultMaxLine))
