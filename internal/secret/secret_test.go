@@ -48,7 +48,8 @@ func TestRedactingInPiecesIsRedactingTheWhole(t *testing.T) {
 			redacted, held = l.RedactPiece(held + string(piece))
 			got += redacted
 		}
-		if got += l.Redact(held); got != l.Redact(text) {
+		got += l.Redact(held)
+		if got != l.Redact(text) {
 			t.Errorf("in pieces of %d: %q", size, got)
 		}
 	}
