@@ -23,6 +23,9 @@ const (
 	// each page, and pageBytes is a guess at the size of one.
 	imageTokens = 1600
 	pageBytes   = 50 << 10
+	// A large PDF more often has pictures than many pages. Without maxGuessedPages it would be
+	// summarised away unseen. The provider's own count replaces the guess after one step.
+	maxGuessedPages = 20
 )
 
 // content is a user message as any wire format may send it. Its text is empty
@@ -59,13 +62,15 @@ func (c *Conversation) withFiles(text string, files []session.File) content {
 		texts = append(texts, text)
 	}
 	for _, f := range files {
-		m := media{name: cmp.Or(f.Name, f.URI, "attachment"), data: f.Data, blob: f.Blob, size: int(f.Size())}
-		if f.Blob != nil {
-			m.data = splice.Data(*f.Blob)
-		}
+		m := media{name: cmp.Or(f.Name, f.URI, "attachment"), data: splice.Content(f), blob: f.Blob, size: int(f.Size())}
 		m.kind, _, _ = mime.ParseMediaType(f.MIME)
 		if note := m.asText(c.endpoint); note != "" {
 			texts = append(texts, note)
+			continue
+		}
+		inWindow := c.window.add(m)
+		if !inWindow {
+			texts = append(texts, fmt.Sprintf("The attached file %q is left out, to make room for later ones.", m.name))
 			continue
 		}
 		out.media = append(out.media, m)
@@ -86,6 +91,8 @@ func (m media) asText(e *Endpoint) string {
 		return fmt.Sprintf("The attached file %q has the type %q, which this model cannot read.", m.name, m.kind)
 	case image && (e.Protocol == Messages || e.Protocol == Converse) && m.encodedLen() > maxMessagesImage:
 		return fmt.Sprintf("The attached image %q is too large for this model.", m.name)
+	case (image || m.kind == pdfType) && m.encodedLen() > e.maxMedia().Bytes:
+		return fmt.Sprintf("The attached file %q is too large for this model.", m.name)
 	case image, m.kind == pdfType:
 		return ""
 	case m.blob != nil && (strings.HasPrefix(m.kind, "text/") || m.blob.Text):
@@ -102,7 +109,7 @@ func (m media) encodedLen() int { return base64.StdEncoding.EncodedLen(m.size) }
 
 func (m media) tokens() int {
 	if m.kind == pdfType {
-		return imageTokens * (1 + m.size/pageBytes)
+		return imageTokens * min(1+m.size/pageBytes, maxGuessedPages)
 	}
 	return imageTokens
 }

@@ -40,6 +40,7 @@ type Conversation struct {
 	refused []string
 	// Tokens counts the history's mediaBytes as mediaTokens, instead of by their length.
 	mediaBytes, mediaTokens int
+	window                  mediaWindow
 }
 
 // NewConversation returns an empty Conversation with e.
@@ -51,7 +52,7 @@ func (c *Client) NewConversation(e *Endpoint) *Conversation {
 func (c *Conversation) Model() session.ModelRef { return c.endpoint.Ref }
 
 // Add appends a finished message. It leaves out what a model should not see,
-// and repairs what a provider would refuse.
+// and repairs what a provider would refuse. See also [Conversation.Overfull].
 func (c *Conversation) Add(m session.Message) {
 	f := &formats[c.endpoint.Protocol]
 	switch m.Kind {
@@ -68,6 +69,7 @@ func (c *Conversation) Add(m session.Message) {
 			f.addStep(&c.history, c.endpoint, s)
 		}
 	}
+	c.window.endMessage(c.endpoint.maxMedia())
 }
 
 // Tokens estimates the size of the history, in constant time.

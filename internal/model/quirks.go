@@ -50,6 +50,8 @@ type Quirks struct {
 	Schema schema.Dialect
 	// MaxTools is how many tools a request may have. Zero means that no limit is known.
 	MaxTools int
+	// MaxMedia bounds a request's images and PDFs. A field that is zero has its default.
+	MaxMedia MediaLoad
 
 	// SignedCalls says that a step's first tool call is refused unless it carries a signature.
 	SignedCalls bool
@@ -205,6 +207,13 @@ var quirks = []row{
 	{at: services{converse}, models: words{"openai", "xai"}, set: func(q *Quirks) { q.EffortField = "reasoning.effort" }},
 	{at: services{converse}, models: words{"gpt-oss"}, set: func(q *Quirks) { q.EffortField = "reasoning_effort" }},
 	{at: services{converse}, models: words{"claude"}, set: func(q *Quirks) { q.EffortField = "" }},
+
+	// These take fewer images and PDFs, or a smaller request, than Anthropic.
+	{at: services{azureOpenAI}, set: func(q *Quirks) { q.MaxMedia.Files = 50 }},
+	{at: services{converse}, set: func(q *Quirks) { q.MaxMedia = MediaLoad{Files: 20, PDFs: 5, Bytes: 18 << 20} }},
+	{at: services{mistralAI}, set: func(q *Quirks) { q.MaxMedia.Files = 8 }},
+	{at: services{groq}, set: func(q *Quirks) { q.MaxMedia.Files = 5 }},
+	{models: words{"gemini"}, set: func(q *Quirks) { q.MaxMedia.Bytes = 18 << 20 }},
 
 	// A limit on tools that is missing here is learned from the provider's first refusal.
 	{at: services{openAI, azureOpenAI, groq, deepSeek}, set: func(q *Quirks) { q.MaxTools = 128 }},

@@ -43,9 +43,7 @@ func (r *runner) header(kind, agent string, ref session.ModelRef) plugin.Request
 
 func (r *runner) newConversation(endpoint *model.Endpoint, messages []session.Message) *model.Conversation {
 	conversation := r.Models.NewConversation(endpoint)
-	for _, m := range messages {
-		conversation.Add(m)
-	}
+	conversation.Set(messages)
 	return conversation
 }
 
