@@ -112,7 +112,7 @@ func TestBreakpointsKeepThePrefix(t *testing.T) {
 		if len(spans) != min(3+i, 4) || spans[len(spans)-1] != "}]}]}" || i > 0 && spans[0]+spans[1] != cached {
 			t.Fatalf("%s\nhas no breakpoint at its end or after\n%s", req.Body, cached)
 		}
-		if !strings.Contains(spans[0], `"input_schema":{"type":"object","properties":{}}`) {
+		if !strings.Contains(spans[0], `"input_schema":{"properties":{},"type":"object"}`) {
 			t.Errorf("got %s", spans[0])
 		}
 		cached, history = strings.Join(spans[:len(spans)-1], ""), append(history, m, user("steer"))
