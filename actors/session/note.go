@@ -20,6 +20,7 @@ const (
 	CauseEmpty     Cause = "empty"     // a reply had no text and no call
 	CauseRefused   Cause = "refused"   // the provider has refused an attachment
 	CauseShortened Cause = "shortened" // a compaction could not keep a prompt whole
+	CauseTools     Cause = "tools"     // the provider takes fewer tools than there are
 )
 
 // ForModel reports whether the model gets such a note, and must answer it. The others

@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -35,6 +36,9 @@ type History struct {
 	execution string
 	agent     *profile.Agent
 	system    string
+
+	// leftOut is the last note on tools that the transcript is known to have.
+	leftOut string
 }
 
 // Draft collects a model's reply while it streams.
@@ -62,6 +66,8 @@ type step struct {
 
 	plugins *plugins.Location
 	tools   toolbox.Set
+	// leftOut says which of the tools the provider has no room for.
+	leftOut string
 }
 
 // AskModel makes one attempt at a step. It returns a [lifecycle.StreamEnded] or a
@@ -78,7 +84,7 @@ func (rt *Runtime) AskModel(ctx context.Context, scope Scope, e lifecycle.AskMod
 	}
 	parts := s.Draft.Parts()
 	if err != nil {
-		report := lifecycle.StreamFailed{Ticket: s.Ticket, Parts: parts}
+		report := lifecycle.StreamFailed{Ticket: s.Ticket, Parts: parts, Usage: reply.Usage}
 		return s.streamFailed(ctx, s.header(primaryKind, s.Agent, s.Model), report, err)
 	}
 	if failure := s.checkReply(reply, parts); failure != nil {
@@ -86,11 +92,12 @@ func (rt *Runtime) AskModel(ctx context.Context, scope Scope, e lifecycle.AskMod
 		return lifecycle.StreamFailed{Ticket: s.Ticket, Parts: parts, Failure: *failure, Usage: reply.Usage}, nil
 	}
 	ended := lifecycle.StreamEnded{
-		Ticket:    s.Ticket,
-		Parts:     parts,
-		Finish:    reply.Finish,
-		RawFinish: reply.RawFinish,
-		Usage:     reply.Usage,
+		Ticket:       s.Ticket,
+		Parts:        parts,
+		Finish:       reply.Finish,
+		RawFinish:    reply.RawFinish,
+		Usage:        reply.Usage,
+		ToolsLeftOut: s.untoldLeftOut(),
 	}
 	for _, call := range reply.Calls {
 		ended.Calls = append(ended.Calls, lifecycle.Call{Call: call, Repeatable: s.repeatable(call.Tool)})
@@ -113,6 +120,15 @@ func (s *step) run(ctx context.Context) (model.Reply, error) {
 			return model.Reply{}, err
 		}
 	}
+	reply, err := s.ask(ctx)
+	if limit := model.MaxTools(err); limit > 0 {
+		s.prompts.LearnMaxTools(s.Model, limit)
+		return s.ask(ctx)
+	}
+	return reply, err
+}
+
+func (s *step) ask(ctx context.Context) (model.Reply, error) {
 	endpoint, prompt, err := s.buildPrompt(ctx)
 	if err != nil {
 		return model.Reply{}, err
@@ -122,6 +138,18 @@ func (s *step) run(ctx context.Context) (model.Reply, error) {
 		return model.Reply{}, err
 	}
 	return s.callModel(ctx, s.Model.Provider, conversation, prompt, s.Draft.Write)
+}
+
+// untoldLeftOut returns the note on the tools that were left out, unless the session has it already.
+func (s *step) untoldLeftOut() string {
+	if s.leftOut == "" || s.leftOut == s.History.leftOut {
+		return ""
+	}
+	if s.reader().HasNote(s.leftOut) {
+		s.History.leftOut = s.leftOut
+		return ""
+	}
+	return s.leftOut
 }
 
 var errRouteChanged = &session.Failure{
@@ -164,7 +192,12 @@ func (s *step) buildPrompt(ctx context.Context) (*model.Endpoint, *model.Prompt,
 	if err != nil {
 		return nil, nil, asFailure(session.FailureWorkspace, err)
 	}
-	spec := toolbox.PromptSpec{System: system + instructionsText(s.State.Instructions), Agent: agent, NoCalls: s.Last}
+	spec := toolbox.PromptSpec{
+		System:   system + instructionsText(s.State.Instructions),
+		Agent:    agent,
+		NoCalls:  s.Last,
+		MaxTools: cmp.Or(s.prompts.MaxTools(s.Model), endpoint.Quirks.MaxTools),
+	}
 	if s.Last {
 		spec.System += lastStepNote
 	}
@@ -175,7 +208,8 @@ func (s *step) buildPrompt(ctx context.Context) (*model.Endpoint, *model.Prompt,
 		}
 		return rules.Offered(t.Action)
 	})
-	return endpoint, prompt, nil
+	s.leftOut = prompt.LeftOut
+	return endpoint, prompt.Prompt, nil
 }
 
 // allTools returns a catalog's tools, and those of the directory's MCP servers.

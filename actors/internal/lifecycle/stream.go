@@ -30,6 +30,8 @@ type StreamEnded struct {
 	Usage     session.Usage
 	// Silent says that the parts have no text but white space.
 	Silent bool
+	// ToolsLeftOut, if set, tells people which tools the model was not given.
+	ToolsLeftOut string
 }
 
 func (c StreamEnded) decide(d *decision) error {
@@ -41,6 +43,9 @@ func (c StreamEnded) decide(d *decision) error {
 		d.emit(session.ToolCalled{Message: c.Message, Call: call.Call, Repeatable: call.Repeatable})
 	}
 	d.withholdRefused()
+	if c.ToolsLeftOut != "" {
+		d.note(session.CauseTools, c.ToolsLeftOut, c.ToolsLeftOut)
+	}
 	d.emit(session.StepStreamed{Message: c.Message, Finish: c.Finish, RawFinish: c.RawFinish, Usage: c.Usage, Silent: c.Silent})
 	d.settleCutCall()
 	return nil

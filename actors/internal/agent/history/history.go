@@ -54,6 +54,20 @@ func (r Reader) Messages() ([]session.Message, error) {
 	return messages, err
 }
 
+// HasNote reports whether the host has made a note with this text since the context began.
+// If the transcript cannot be read, it has not.
+func (r Reader) HasNote(text string) (found bool) {
+	_, from, err := r.Source.ContextStart(r.State)
+	if err != nil {
+		return false
+	}
+	err = r.Source.RecentTranscript(r.State, nil, from, func(m session.Message) bool {
+		found = found || m.Kind == session.SyntheticMessage && m.Input.Text == text
+		return !found
+	})
+	return found && err == nil
+}
+
 // FirstPrompt returns the text of the session's first prompt.
 func (r Reader) FirstPrompt() (string, error) {
 	first, err := r.Source.Messages(r.State, store.Page{Before: r.State.Next, Limit: 1, Kind: session.UserMessage})

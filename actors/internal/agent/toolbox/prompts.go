@@ -4,6 +4,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/directory/profile"
 	"github.com/troupe/troupe/internal/model"
 	"github.com/troupe/troupe/internal/tool"
@@ -15,8 +16,9 @@ const maxPrompts = 256
 // Prompts lets sessions with the same system text and tools share one [model.Prompt], and
 // so its encoding. The zero value is empty. It is safe for concurrent use.
 type Prompts struct {
-	mu     sync.Mutex
-	shared map[promptKey]*model.Prompt
+	mu       sync.Mutex
+	shared   map[promptKey]Prompt
+	maxTools map[session.ModelRef]int
 }
 
 // PromptSpec is all of a prompt but its tools.
@@ -25,6 +27,8 @@ type PromptSpec struct {
 	Agent  *profile.Agent
 	// NoCalls forbids the model to call a tool.
 	NoCalls bool
+	// MaxTools is how many tools the provider takes, or 0 for any number.
+	MaxTools int
 }
 
 type promptKey struct {
@@ -33,13 +37,21 @@ type promptKey struct {
 	mcpVersion uint64
 }
 
-// Get returns the prompt for spec, with those tools of set for which offer is true.
-func (p *Prompts) Get(spec PromptSpec, set Set, offer func(*tool.Tool) bool) *model.Prompt {
-	offered := make([]model.Tool, 0, len(set.Tools))
+// Prompt is a [model.Prompt] within its provider's limit on tools.
+type Prompt struct {
+	*model.Prompt
+	// LeftOut says, for a person, which tools did not fit. It is empty if all did.
+	LeftOut string
+}
+
+// Get returns the prompt for spec, with those tools of set for which offer is true and
+// the instructions of their MCP servers.
+func (p *Prompts) Get(spec PromptSpec, set Set, offer func(*tool.Tool) bool) Prompt {
+	offered := make([]*tool.Tool, 0, len(set.Tools))
 	var names strings.Builder
 	for i := range set.Tools {
 		if t := &set.Tools[i]; offer(t) {
-			offered = append(offered, model.Tool{Name: t.Name, Description: t.Description, Parameters: t.Parameters})
+			offered = append(offered, t)
 			names.WriteString(t.Name + " ")
 		}
 	}
@@ -47,19 +59,47 @@ func (p *Prompts) Get(spec PromptSpec, set Set, offer func(*tool.Tool) bool) *mo
 
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if prompt := p.shared[key]; prompt != nil {
+	if prompt, ok := p.shared[key]; ok {
 		return prompt
 	}
 	if p.shared == nil || len(p.shared) >= maxPrompts {
-		p.shared = map[promptKey]*model.Prompt{}
+		p.shared = map[promptKey]Prompt{}
 	}
-	prompt := &model.Prompt{
-		System:  spec.System,
-		Tools:   offered,
+	p.shared[key] = newPrompt(spec, set, offered)
+	return p.shared[key]
+}
+
+func newPrompt(spec PromptSpec, set Set, offered []*tool.Tool) Prompt {
+	kept, leftOut := set.fit(offered, spec.MaxTools)
+	prompt := Prompt{Prompt: &model.Prompt{
+		System:  spec.System + set.serverInstructions(kept),
 		NoCalls: spec.NoCalls,
 		Headers: spec.Agent.Headers,
 		Body:    spec.Agent.Body,
+	}}
+	for _, t := range kept {
+		prompt.Tools = append(prompt.Tools, model.Tool{Name: t.Name, Description: t.Description, Parameters: t.Parameters})
 	}
-	p.shared[key] = prompt
+	if len(leftOut) > 0 {
+		prompt.LeftOut = leftOutNote(leftOut, spec.MaxTools)
+		prompt.System += "\n\n# Missing tools\n\nIf the task needs one of these, tell the user. " + prompt.LeftOut
+	}
 	return prompt
+}
+
+// MaxTools returns the limit on tools that was learned for a model, or 0.
+func (p *Prompts) MaxTools(ref session.ModelRef) int {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.maxTools[ref]
+}
+
+// LearnMaxTools records the limit that a provider has named in a refusal.
+func (p *Prompts) LearnMaxTools(ref session.ModelRef, limit int) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.maxTools == nil || len(p.maxTools) >= maxPrompts {
+		p.maxTools = map[session.ModelRef]int{}
+	}
+	p.maxTools[ref] = limit
 }

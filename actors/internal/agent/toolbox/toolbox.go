@@ -30,6 +30,8 @@ func ValidName(name string) bool { return namePattern.MatchString(name) }
 // Set is a list of tools with distinct names.
 type Set struct {
 	Tools []tool.Tool
+	// served holds those of MCP servers, by name.
+	served map[string]*mcp.Tool
 	// mcpVersion changes when the tools of the MCP servers do.
 	mcpVersion uint64
 }
@@ -83,8 +85,12 @@ func abandonable(t tool.Tool) tool.Tool {
 // WithMCP returns s and the tools of MCP servers, except those whose names s has taken.
 func (s Set) WithMCP(served []mcp.Tool, version uint64) Set {
 	all := Set{Tools: slices.Clip(s.Tools), mcpVersion: version}
-	for _, t := range served {
+	if len(served) > 0 {
+		all.served = make(map[string]*mcp.Tool, len(served))
+	}
+	for i, t := range served {
 		if s.Find(t.Name) == nil {
+			all.served[t.Name] = &served[i]
 			all.Tools = append(all.Tools, fromMCP(t))
 		}
 	}
