@@ -324,7 +324,7 @@ func (s *State) applyCall(e session.Event) bool {
 		s.call(d.Call).Marker = d.Marker
 	case session.ToolSettled:
 		c := s.call(d.Call)
-		c.Digest = digestOf(c.Tool, c.Arguments)
+		c.Digest = digestOf(c.Tool, canonical(c.Arguments))
 		c.ResultDigest = digestOf(d.Result.Output...)
 		if d.Result.Failure != nil {
 			c.ResultDigest += digestOf(d.Result.Failure.Message)
