@@ -118,7 +118,7 @@ func TestCloudRoutes(t *testing.T) {
 
 func TestOtherMakersOnAzureGetPlainChat(t *testing.T) {
 	e := endpoint(t, loadClouds(t, "", env{"AZURE_RESOURCE_NAME": "r"}), "azure/kimi")
-	equal(t, e.MaxTokensField, "max_tokens")
+	equal(t, []any{e.MaxTokensField, e.Quirks.CacheKey}, []any{"max_tokens", false})
 }
 
 // None of these may fall back to another identity or address.
@@ -166,7 +166,7 @@ func TestProfilesAndARNsHaveTheirModelsFacts(t *testing.T) {
 	c := loadClouds(t, "", nil)
 	for _, name := range []string{id, "jp." + id, "arn:aws:bedrock:eu-west-1:1:inference-profile/eu." + id} {
 		e := endpoint(t, c, "amazon-bedrock/"+name)
-		equal(t, []any{e.Name, e.Context, e.Quirks.CachePoints}, []any{name, 200000, true})
+		equal(t, []any{e.Name, e.Context, e.Quirks.Breakpoints}, []any{name, 200000, true})
 	}
 }
 

@@ -37,7 +37,7 @@ func converseRequest(e *Endpoint, p *Prompt, h *history) (request, error) {
 		body = append(body, []byte(`"toolConfig":{`+noConverseTools+"},"))
 	}
 	var mark []byte
-	if e.Quirks.CachePoints {
+	if e.Quirks.Breakpoints {
 		mark = []byte(cachePoint)
 	}
 	if len(prompt.system) > 0 {

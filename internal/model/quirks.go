@@ -28,7 +28,8 @@ type Quirks struct {
 
 	// The next few are for chat completions.
 
-	// Breakpoints says that only what a request marks with cache_control is cached.
+	// Breakpoints says that only what a request marks with cache_control is cached. Converse has
+	// cache points in its place.
 	Breakpoints bool
 	// CacheKey says that prompt_cache_key is taken.
 	CacheKey bool
@@ -68,8 +69,6 @@ type Quirks struct {
 
 	// The next few are for Converse, which passes on the rules of each model.
 
-	// CachePoints says that the model caches only what a request marks. Others refuse the marks.
-	CachePoints bool
 	// RichResults says that a tool's result can have a status, images and documents.
 	RichResults bool
 	// ToolBlocksAlone says that text cannot share a message with calls or results.
@@ -124,9 +123,10 @@ var quirks = []row{
 	{at: services{openCode}, set: func(q *Quirks) { q.SessionHeader = "X-Opencode-Session" }},
 	// Strict servers refuse a field that they do not know, so the cache key goes only to these.
 	{
-		at:  services{azureOpenAI, cerebras, deepInfra, fireworks, mistralAI, moonshot, openAI, openRouter, venice},
+		at:  services{cerebras, deepInfra, fireworks, mistralAI, moonshot, openAI, openRouter, venice},
 		set: func(q *Quirks) { q.CacheKey = true },
 	},
+	{at: services{azureOpenAI}, models: words{"gpt", "o1", "o3", "o4"}, set: func(q *Quirks) { q.CacheKey = true }},
 	// Claude, through any gateway, and Alibaba's Qwen cache only what is marked. Gemini caches
 	// unasked, and would write a whole new cache at each step's last mark, which costs more.
 	{models: words{"claude", "anthropic/"}, set: func(q *Quirks) { q.Breakpoints = true }},
@@ -192,13 +192,13 @@ var quirks = []row{
 	// These take their tokens in one way, whatever the protocol.
 	{at: services{mantle, vercel}, set: func(q *Quirks) { q.KeyHeader = "Authorization" }},
 
-	// On Bedrock, Claude has had a cache since 3.5 Haiku and 3.7 Sonnet.
-	{at: services{converse}, models: words{"claude"}, set: func(q *Quirks) { q.CachePoints = true }},
+	// On Bedrock, Claude has had a cache since 3.5 Haiku and 3.7 Sonnet. Models without one refuse the marks.
 	{
 		at:     services{converse},
 		models: words{"claude-instant", "claude-v", "claude-3-haiku", "claude-3-sonnet", "claude-3-opus", "claude-3-5-sonnet"},
-		set:    func(q *Quirks) { q.CachePoints = false },
+		set:    func(q *Quirks) { q.Breakpoints = false },
 	},
+	// What Converse takes in a message is up to the model behind it.
 	{at: services{converse}, models: words{"claude", "nova"}, set: func(q *Quirks) { q.RichResults = true }},
 	{at: services{converse}, models: words{"llama", "mistral"}, set: func(q *Quirks) { q.ToolBlocksAlone = true }},
 	{at: services{converse}, models: words{"nova-2"}, set: func(q *Quirks) { q.UnboundedHighEffort = true }},
