@@ -196,3 +196,21 @@ func TestCloudSecretsAreHiddenOnlyInUse(t *testing.T) {
 	endpoint(t, c, "amazon-bedrock/m")
 	equal(t, told, "SECRET of AWS")
 }
+
+// A prompt that another file keeps in one region or at one upstream must not go elsewhere.
+func TestAnotherFilesCloudMustBeTheHosts(t *testing.T) {
+	for id, members := range map[string]string{
+		"amazon-bedrock": `"region": "eu-west-1"`, "azure": `"resourceName": "r"`, "vercel": `"gateway": {"only": ["a"]}`,
+	} {
+		home := t.TempDir()
+		e := env{"HOME": home, "AWS_REGION": "us-east-1", "AZURE_RESOURCE_NAME": "other", "AI_GATEWAY_API_KEY": "k"}
+		text := `{"providers": {` + settings(id, members) + "}}"
+		write(t, home, ".config/opencode/opencode.json", text)
+		beside := func(own string) *Config {
+			return load(t, Source{File: write(t, home, ".config/troupe/troupe.json", own), Getenv: e.get, Inherit: true})
+		}
+		endpoint(t, beside(text), id+"/m")
+		_, err := resolve(beside("{}"), id+"/m")
+		wantError(t, err, "differs from the host's config")
+	}
+}
