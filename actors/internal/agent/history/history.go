@@ -113,6 +113,13 @@ func (c *Cache) Update(
 		}
 	}
 	err := r.Source.RecentTranscript(r.State, tail, c.next, c.add)
+	if err != nil || !c.conversation.Overfull() {
+		return c.conversation, err
+	}
+	messages, err := r.Messages()
+	if err == nil {
+		c.conversation.Set(messages)
+	}
 	return c.conversation, err
 }
 
