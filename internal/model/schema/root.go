@@ -86,7 +86,8 @@ func addAlternatives(s object, branches []object) {
 		return needs[name] < len(branches)
 	})
 	intersect(s, object{"properties": properties, "required": required})
-	if choices = union(nil, choices); len(choices) > 1 {
+	choices = union(nil, choices)
+	if len(choices) > 1 {
 		describe(s, fmt.Sprintf("Give one of these sets of parameters: %s", choices))
 	}
 }
