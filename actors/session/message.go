@@ -154,7 +154,15 @@ type Result struct {
 	// Files are images and PDFs, which the model sees after the text. A tool sets Data,
 	// and perhaps Name. A file with only a URI is a link from an import, for clients alone.
 	Files []File `json:"files,omitempty"`
+	// Instructions are those that a read has added to the context. The model reads them after Output.
+	Instructions []FolderInstructions `json:"instructions,omitempty"`
 	// Metadata is a JSON object for clients. The model does not see it.
 	Metadata json.RawMessage `json:"metadata,omitempty"`
 	Failure  *Failure        `json:"failure,omitempty"`
+}
+
+// FolderInstructions is a folder's own AGENTS.md, as a model is given it.
+type FolderInstructions struct {
+	Path string `json:"path"`
+	Text string `json:"text"`
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/base/media"
+	"github.com/troupe/troupe/internal/tool/formatter"
 	"github.com/troupe/troupe/internal/tool/mcp"
 )
 
@@ -37,8 +38,9 @@ type Layer struct {
 	Skills []string
 	// MCP holds servers by name. One with neither a command nor a URL only
 	// turns an earlier layer's server on or off.
-	MCP     map[string]mcp.Config
-	Plugins []Plugin
+	MCP       map[string]mcp.Config
+	Formatter formatter.Setting
+	Plugins   []Plugin
 	// DisablesPluginAt says where an untrusted workspace tries to disable a plugin, as
 	// a message prefix. That entry is not in Plugins.
 	DisablesPluginAt string
@@ -87,10 +89,12 @@ func (r *reader) hostSettings(root *node) hostSettings {
 	return o
 }
 
-// definitions reads a file's MCP servers, agents, commands, skills and plugins into l, and
-// returns the servers' timeouts. Call it before reading rules, which may name the servers' tools.
+// definitions reads a file's MCP servers, formatters, agents, commands, skills and plugins
+// into l, and returns the servers' timeouts.
+// Call it before reading rules, which may name the servers' tools.
 func (r *reader) definitions(root *node, l *Layer, timeouts mcp.Config) mcp.Config {
 	l.MCP, timeouts = r.mcp(r.object(root.get("mcp")), timeouts)
+	l.Formatter = r.formatter(root.get("formatter"))
 	r.agentsAndDefault(root, l)
 	for _, key := range []string{"command", "commands"} {
 		for _, member := range r.members(root.get(key)) {

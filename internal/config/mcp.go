@@ -125,15 +125,21 @@ func (r *reader) localServer(n *node, s *mcp.Config) {
 		r.fail(n, `a local server needs a "command": a list of a program and its arguments`)
 	}
 	s.Dir = r.expandHome(n, r.serverText(n.get("cwd"), s))
-	s.Env = map[string]string{}
-	for _, variable := range r.members(n.get("environment")) {
+	s.Env = r.environment(n.get("environment"))
+}
+
+// environment reads the variables that are added to a program's.
+func (r *reader) environment(n *node) map[string]string {
+	env := map[string]string{}
+	for _, variable := range r.members(n) {
 		if variable.key == "" || strings.ContainsAny(variable.key, "=\x00") {
 			r.fail(variable.parent, "the key on line %d is not a variable's name", variable.line)
 		}
 		var value string
 		r.text(variable, &value)
-		s.Env[variable.key] = value
+		env[variable.key] = value
 	}
+	return env
 }
 
 func (r *reader) mcpTimeouts(n *node, s *mcp.Config) {

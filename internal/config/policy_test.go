@@ -195,7 +195,7 @@ func TestOwnConfigKeepsOpenCodesRestrictions(t *testing.T) {
 
 func TestHarmlessKeysAreOnlyWarnedOf(t *testing.T) {
 	c := load(t, source(t, `{"share": "disabled", "autoupdate": false, "theme": "x", "tools": {"Read": true, "web_search": true}, "websearch": {"provider": "exa"},
-		"formatter": {"prettier": {"disabled": true}}, "watcher": {"ignore": ["a"]},
+		"lsp": {"gopls": {"disabled": true}}, "watcher": {"ignore": ["a"]},
 		"command": {"c": {"template": "x", "mode": "agent", "allowed-tools": "Bash"}},
 		"agent": {"a": {"enabled": true, "skills": ["s"]}},
 		"provider": {"ollama": {"models": {"m": {"tool_call": true, "tools": true, "variants": {"default": {}}}}}}}`, nil))

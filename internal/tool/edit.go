@@ -2,6 +2,7 @@ package tool
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	_ "embed"
 	"errors"
@@ -96,9 +97,10 @@ func runEdit(ctx context.Context, env *Env, t *target, args editArgs) (session.R
 	if r.found.Count == 1 {
 		noun = "replacement"
 	}
-	diff, cut := linediff.Text(t.name(), r.before, r.after(), maxPatch)
+	formatted := env.format(ctx, t)
+	diff, cut := linediff.Text(t.name(), r.before, cmp.Or(formatted.text, r.after()), maxPatch)
 	summary := fmt.Sprintf("Edited %s (%d %s)", t.name(), r.found.Count, noun)
-	return textResult(summary, editMetadata{Files: []session.FileDiff{diff}, Truncated: cut})
+	return textResult(summary+formatted.note, editMetadata{Files: []session.FileDiff{diff}, Truncated: cut})
 }
 
 // A revision is what an edit makes of a file. The preview and the edit both come from it.

@@ -53,6 +53,7 @@ func planRead(env *Env, args readArgs) (*Plan, error) {
 	return &Plan{
 		Access:  append(env.externalReadAccess(t), t.readAccess()),
 		Preview: t.previewPath,
+		Reads:   t.real,
 		Run: func(ctx context.Context) (session.Result, error) {
 			p := env.newPage(cmp.Or(args.Limit, defaultReadLines), t.name())
 			return runRead(ctx, env, t, max(args.Offset, 1), p)

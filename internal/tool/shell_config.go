@@ -44,16 +44,20 @@ func (c *ShellConfig) command(env *Env, args shellArgs) process.Command {
 	if environ == nil {
 		environ = secret.NewList().Environ()
 	}
-	var argv []string
-	for _, arg := range c.Wrapper {
-		argv = append(argv, strings.ReplaceAll(arg, "{directory}", cmp.Or(env.Root, env.Directory)))
-	}
 	return process.Command{
-		Argv: append(argv, shellArgv(c.program(), args.Command)...),
+		Argv: append(c.wrapper(env), shellArgv(c.program(), args.Command)...),
 		Dir:  dir,
 		// PWD keeps the directory's name as given, through symbolic links.
 		Env: slices.Concat(environ, []string{"PWD=" + dir}),
 	}
+}
+
+// wrapper returns the words that come before a command.
+func (c *ShellConfig) wrapper(env *Env) (argv []string) {
+	for _, arg := range c.Wrapper {
+		argv = append(argv, strings.ReplaceAll(arg, "{directory}", cmp.Or(env.Root, env.Directory)))
+	}
+	return argv
 }
 
 func (c *ShellConfig) program() string {

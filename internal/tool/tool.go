@@ -16,6 +16,7 @@ import (
 
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/exec/process"
+	"github.com/troupe/troupe/internal/tool/formatter"
 	"github.com/troupe/troupe/internal/tool/outputs"
 	"github.com/troupe/troupe/internal/tool/permission"
 	"github.com/troupe/troupe/plugin"
@@ -48,6 +49,8 @@ type Plan struct {
 	// that there is none. With neither, Run may change anything in the workspace.
 	Writes        string
 	ChangesNoFile bool
+	// Reads is the real path that the read tool shows.
+	Reads string
 	// Outside lists the real paths outside the workspace that a command is known to use.
 	Outside []string
 	// Questions is set by the question tool only. Run is then nil, and the
@@ -94,6 +97,8 @@ type Env struct {
 	// Reserve, if set, waits for room to hold so many bytes until the call's result is stored.
 	Reserve func(ctx context.Context, bytes int64) error
 	Shell   *ShellConfig
+	// Formatters run on a file that has been written or edited.
+	Formatters formatter.Config
 	// Processes is set only while a call with effects runs.
 	Processes *process.Tree
 	// BeforeShell, if set, may change a command that is about to start.

@@ -53,7 +53,7 @@ func planWrite(env *Env, args writeArgs) (*Plan, error) {
 		if err != nil {
 			return session.Result{}, err
 		}
-		return textResult(verb+" file successfully: "+t.name()+note, truncation{})
+		return textResult(verb+" file successfully: "+t.name()+note+env.format(ctx, t).note, truncation{})
 	}
 	preview := func(_ context.Context, p *session.Preview) (string, error) {
 		return previewWrite(t, args.Content, p), nil

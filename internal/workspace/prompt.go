@@ -25,6 +25,8 @@ const (
 	maxFiles        = 256
 )
 
+const agentsFile = "AGENTS.md"
+
 //go:embed prompt.md
 var basePrompt string
 
@@ -52,15 +54,14 @@ func Prompt(base string, loc Location, patterns []string, now time.Time) (string
 		"\n# Environment\n\nWorking directory: %q\nWorkspace root: %q\nGit checkout: %s\nPlatform: %s\nDate (UTC): %s\n",
 		loc.Directory, loc.Root, git, runtime.GOOS, now.UTC().Format(time.DateOnly))
 
-	if err := writeInstructions(&b, paths); err != nil {
+	if err := writeInstructions(&b, paths, maxInstructions); err != nil {
 		return "", err
 	}
 	return b.String(), nil
 }
 
-// writeInstructions appends a section for each file that exists, within the limits.
-func writeInstructions(b *strings.Builder, paths []string) error {
-	room := maxInstructions
+// writeInstructions appends a section for each file that exists, within the limits and room bytes.
+func writeInstructions(b *strings.Builder, paths []string, room int) error {
 	files := 0
 	for _, path := range paths {
 		limit := min(maxFile, room)
@@ -92,7 +93,7 @@ func writeInstructions(b *strings.Builder, paths []string) error {
 func AgentsFiles(loc Location) []string {
 	paths := loc.Levels()
 	for i, dir := range paths {
-		paths[i] = filepath.Join(dir, "AGENTS.md")
+		paths[i] = filepath.Join(dir, agentsFile)
 	}
 	return paths
 }

@@ -185,6 +185,7 @@ func (c *call) plan(ctx context.Context) (*tool.Plan, error) {
 	env.MaxOutput = c.offered.Ceilings.OutputBytes
 	env.Reserve = c.reserve
 	env.Rules = c.rules
+	env.Formatters = c.offered.Formatters
 	env.Judge = c.judgeWhileRunning
 	env.Named = skillFolders(c.offered)
 	env.BeforeShell = hooks.BeforeShell(c.plugins, c.started() && c.needsGuards())
@@ -254,6 +255,9 @@ func (c *call) execute(ctx context.Context, plan *tool.Plan) (CallOutcome, error
 		result.Output = append(result.Output, "The processes that this call left running were stopped. "+refusal.Error())
 	}
 	finished := c.finished(result, err)
+	if plan.Reads != "" && finished.Result.Failure == nil {
+		finished.Result.Instructions = c.folderInstructions(ctx, plan.Reads)
+	}
 	if job == nil {
 		return CallOutcome{Command: finished}, nil
 	}

@@ -22,7 +22,6 @@ type builder struct {
 	*Profile
 	cfg    *config.Config
 	roster *roster
-	guard  *readGuard // set once the layers are an untrusted workspace's
 	// untrusted are the layers that may only restrict.
 	untrusted []*config.Layer
 	warnings  []string
@@ -53,6 +52,7 @@ func build(cfg *config.Config, host *scan, loc workspace.Location) (*Profile, []
 		b.guard = newReadGuard(loc.Root, append(b.Policies.Tools(), b.roster.rules(b.roster.defaultAgent())))
 		b.roster.confine(fmt.Sprintf("%s (add %q)", config.Untrusted, loc.Root))
 	}
+	b.Formatters.Trusted = b.guard == nil
 	s := scanWorkspace(cfg, loc, b.guard)
 	for _, l := range s.layers {
 		inForce := b.add(l)
@@ -161,6 +161,7 @@ func (b *builder) add(file *config.Layer) *config.Layer {
 		l.Instructions = b.instructionFiles(&l)
 	}
 	b.roster.add(&l)
+	b.Formatters.Add(l.Formatter)
 	b.Model = cmp.Or(l.Model, b.Model)
 	b.Instructions = append(b.Instructions, l.Instructions...)
 	for _, c := range l.Commands {

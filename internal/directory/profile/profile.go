@@ -18,6 +18,7 @@ import (
 
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/config"
+	"github.com/troupe/troupe/internal/tool/formatter"
 	"github.com/troupe/troupe/internal/tool/mcp"
 	"github.com/troupe/troupe/internal/workspace"
 )
@@ -46,6 +47,7 @@ type Profile struct {
 	// Instructions are the paths and globs that follow the AGENTS.md files.
 	Instructions []string
 	MCP          map[string]mcp.Config
+	Formatters   formatter.Config
 	// Documents are the config files in force, the host's first.
 	Documents []Document
 	// Plugins are as configured, in order. PluginSources are the folders and files,
@@ -53,7 +55,8 @@ type Profile struct {
 	Plugins       []config.Plugin
 	PluginSources []string
 
-	agentsFiles []string // the AGENTS.md files that may be read
+	agentsFiles []string   // the AGENTS.md files that may be read
+	guard       *readGuard // set once the layers are an untrusted workspace's
 	problems    []string
 	refused     refusals
 }

@@ -48,6 +48,19 @@ func (p *Profile) SystemPrompt(a *Agent, rules []session.Rule, now time.Time) (s
 	return text + skills.String() + subagents.String(), nil
 }
 
+// AgentsFilesFor returns the AGENTS.md files that apply to the real path, that the system prompt
+// lacks, and that the host may read for the workspace.
+func (p *Profile) AgentsFilesFor(path string) []string {
+	files := slices.DeleteFunc(workspace.AgentsFilesFor(p.Location, path), func(file string) bool {
+		return slices.Contains(p.agentsFiles, file) || p.guard.check(file) != nil
+	})
+	if len(files) == 0 {
+		return nil
+	}
+	configured, _ := workspace.Files(p.Location, p.Instructions) // The system prompt has reported a failure.
+	return slices.DeleteFunc(files, func(file string) bool { return slices.Contains(configured, file) })
+}
+
 // A list is a section of the prompt, which is empty until it has an entry.
 type list struct {
 	strings.Builder

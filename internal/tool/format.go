@@ -1,0 +1,153 @@
+package tool
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/troupe/troupe/internal/base/lag"
+	"github.com/troupe/troupe/internal/exec/process"
+	"github.com/troupe/troupe/internal/tool/formatter"
+	"github.com/troupe/troupe/internal/workspace/linediff"
+)
+
+const (
+	// formatTimeout bounds all the formatters of one call together.
+	formatTimeout = 20 * time.Second
+	// maxFormatOutput is how much of a failed formatter's output the model is shown,
+	// and maxFormatPatch how much of a formatter's changes.
+	maxFormatOutput = 2 << 10
+	maxFormatPatch  = 8 << 10
+)
+
+var errFormatTimeout = fmt.Errorf("it did not finish within %s", formatTimeout)
+
+// formatting is what the formatters have made of a file.
+type formatting struct {
+	// text is the file as a model sees it, or "" if no formatter has changed it.
+	text string
+	// note follows the call's summary.
+	note string
+}
+
+// format runs the first formatter that works on a file that the call has just saved. After
+// one that fails or is stopped, the file is again what the call had saved.
+func (env *Env) format(ctx context.Context, t *target) (f formatting) {
+	commands := env.Formatters.Commands(t.real, t.root)
+	if len(commands) == 0 {
+		return f
+	}
+	unlock, err := lockFile(ctx, t.real)
+	if err != nil {
+		return f
+	}
+	defer unlock()
+	ctx, cancel := lag.WithTimeout(ctx, formatTimeout, errFormatTimeout)
+	defer cancel()
+	for _, command := range commands {
+		before, after, err := env.formatWith(ctx, command, t)
+		switch {
+		case err != nil:
+			f.note += fmt.Sprintf("\n\nThe formatter %s failed: %v", command.Name, err)
+			if ctx.Err() == nil {
+				continue
+			}
+		case before != after:
+			f.text = after
+			f.note += formattedNote(command.Name, before, after)
+		}
+		break
+	}
+	return f
+}
+
+// formatWith runs one formatter, and returns the file's text before and after.
+func (env *Env) formatWith(ctx context.Context, command formatter.Command, t *target) (before, after string, err error) {
+	info, err := os.Lstat(t.real)
+	if err != nil {
+		return "", "", err
+	}
+	saved, err := loadDocument(t)
+	if err != nil {
+		return "", "", err
+	}
+	err = env.runFormatter(ctx, command)
+	now, loadErr := loadDocument(t)
+	switch {
+	case err != nil:
+	case loadErr != nil:
+		err = loadErr
+	case strings.TrimSpace(now.text) == "" && strings.TrimSpace(saved.text) != "":
+		err = errors.New("it emptied the file")
+	default:
+		return saved.text, now.text, nil
+	}
+	if loadErr != nil || !bytes.Equal(now.raw, saved.raw) {
+		if restoreErr := restore(t.real, saved.raw, info); restoreErr != nil {
+			return "", "", fmt.Errorf("%w\nIt has changed the file, which could not be put back: %w", err, restoreErr)
+		}
+	}
+	return "", "", fmt.Errorf("%w\nThe file is saved as you wrote it", err)
+}
+
+func loadDocument(t *target) (*document, error) {
+	raw, err := t.load()
+	if err != nil {
+		return nil, err
+	}
+	doc, err := newDocument(raw)
+	return doc, fileError(t.name(), err)
+}
+
+func (env *Env) runFormatter(ctx context.Context, command formatter.Command) error {
+	if command.Err != nil {
+		return command.Err
+	}
+	output := &capture{limit: maxFormatOutput, folder: env.Outputs}
+	defer output.close()
+	env.Processes.SetDescription("formatter " + command.Name)
+	root, err := env.Processes.Start(process.Command{
+		Argv:   append(env.Shell.wrapper(env), command.Argv...),
+		Dir:    env.Directory,
+		Env:    slices.Concat(env.Shell.Env, []string{"PWD=" + env.Directory}, command.Env),
+		Output: output,
+	})
+	if err != nil {
+		return err
+	}
+	exit, stopped, err := awaitShell(ctx, env.Processes, root, 0)
+	switch {
+	case stopped:
+		return context.Cause(ctx)
+	case err != nil:
+		return err
+	case exit != 0:
+		text, _ := output.text(maxFormatOutput)
+		return errors.New(strings.TrimSpace(fmt.Sprintf("it exited with code %d\n%s", exit, text)))
+	}
+	return nil
+}
+
+// restore puts data back at path, where a formatter may have left anything or nothing.
+func restore(path string, data []byte, was os.FileInfo) error {
+	now, _ := os.Lstat(path) // It is nil if the file has gone.
+	if err := save(path, data, now); err != nil {
+		return err
+	}
+	return os.Chmod(path, was.Mode())
+}
+
+// formattedNote shows the model a formatter's changes, so that its next edit matches the file.
+func formattedNote(name, before, after string) string {
+	note := fmt.Sprintf("\n\nThe formatter %s then changed the file", name)
+	hunks, complete := linediff.Compare(before, after).Hunks(1, maxFormatPatch)
+	if !complete {
+		return note + " in many places. Read it before you edit it again."
+	}
+	return note + ":\n" + hunks
+}
