@@ -93,6 +93,8 @@ func configure(o Options, c clock.Clock) (*Host, error) {
 		Model:    o.Model,
 		Getenv:   os.Getenv,
 		CacheDir: filepath.Join(dataDir, "cache"),
+		// A passive host runs no turns, so it needs no model.
+		AwaitCatalog: !o.Passive,
 	})
 	if err != nil {
 		return nil, err

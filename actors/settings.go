@@ -37,6 +37,7 @@ func (h *Host) Switch(ctx context.Context, id, agent string, model session.Model
 	if err := h.offer.At(info.Directory).CheckAgent(ctx, agent); err != nil {
 		return err
 	}
+	h.config.AwaitCatalog(ctx, model)
 	if err := op.CheckModel(h.config, model); err != nil {
 		return err
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -34,6 +35,7 @@ const (
 )
 
 func TestMain(m *testing.M) {
+	_ = os.Setenv("TROUPE_DISABLE_MODELS_FETCH", "1") // An unknown provider would be looked up.
 	// A journal whose disk has failed is never closed, since the process would exit.
 	var abandoned []goleak.Option
 	for _, name := range []string{

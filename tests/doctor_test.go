@@ -16,10 +16,42 @@ import (
 func TestDoctorPassesASoundSiteAndChangesNothing(t *testing.T) {
 	site := newSite(t)
 	rig.Contains(t, site.Troupe("doctor").Exits(0).Stdout(), "test/scripted is set up", "is a git checkout", "no host is found")
-	rig.Contains(t, site.Troupe("doctor", "--online").Exits(0).Stdout(), "test/scripted answers")
+	site.Model.Script(fetchCode)
+	online := site.Troupe("doctor", "--online").Exits(0)
+	rig.Contains(t, online.Stderr()+online.Stdout(), "spends a few tokens", "test/scripted answers, calls a tool and reads its result")
 	if _, err := os.Stat(site.Data); !os.IsNotExist(err) {
 		t.Errorf("the data folder was made: %v", err)
 	}
+}
+
+// fetchCode is a model that calls the tool on offer, and answers with its result.
+func fetchCode(r *scripted.Request) scripted.Reply {
+	if r.Step() == 0 {
+		return scripted.Run(scripted.Use(r.Tools[0], nil))
+	}
+	return scripted.Say(r.Results()[0])
+}
+
+func TestDoctorTriesEachProvider(t *testing.T) {
+	site := newSite(t)
+	site.Model.Script(func(r *scripted.Request) scripted.Reply {
+		switch {
+		case r.Model == "talks", r.Model == "forgets" && r.Step() > 0:
+			return scripted.Say("Hello.")
+		case r.Model == "chokes" && r.Step() > 0:
+			return rig.Refuse("No such role: tool")
+		}
+		return fetchCode(r)
+	})
+	for _, name := range []string{"talks", "forgets", "chokes"} {
+		site.Config["providers"].(rig.Object)[name] = rig.Object{
+			"settings": rig.Object{"baseURL": site.Model.URL}, "models": rig.Object{name: rig.Object{}},
+		}
+	}
+	rig.Contains(t, site.Troupe("doctor", "--online").Exits(1).Stdout(),
+		"test/scripted answers, calls", "talks/talks answers, but did not call", "not with the tool's result",
+		"chokes/chokes calls a tool, but does not answer after its result: No such role")
+	site.Troupe("doctor", "--online", "--model", "test/scripted").Exits(0)
 }
 
 func TestDoctorNamesEachProblem(t *testing.T) {

@@ -26,7 +26,11 @@ func newDoctorCommand() *cobra.Command {
 		Short: "Check the config, the keys, the data folder and a workspace",
 		Long: `Check what a host needs to work in a directory, by default the current one.
 Run it as the host's user, with the host's environment. It changes nothing, and
-exits 1 if a check fails.`,
+exits 1 if a check fails.
+
+With --online it runs a short turn with a tool call: with --model, or else with
+the default model and a model of each other provider. That spends a few hundred
+tokens with each. Without --online it calls no model.`,
 		Example: `  troupe doctor
   troupe doctor --online --config /etc/troupe/troupe.json /srv/workspaces/shop`,
 		Args:              cobra.MaximumNArgs(1),
@@ -34,7 +38,7 @@ exits 1 if a check fails.`,
 	}
 	host.register(cmd)
 	modelFlag(cmd, &model, "the default model, as `provider/name`")
-	cmd.Flags().BoolVar(&online, "online", false, "try the default model and its key with one short request")
+	cmd.Flags().BoolVar(&online, "online", false, "run a real tool call with each provider, which spends a few tokens")
 	isJSON := formatFlag(cmd)
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -51,6 +55,9 @@ exits 1 if a check fails.`,
 		}
 		if o.Directory, err = filepath.Abs(filepath.Join(args...)); err != nil {
 			return err
+		}
+		if online {
+			cmd.PrintErrln("Trying a real tool call. This spends a few tokens.")
 		}
 		findings := doctor.Examine(cmd.Context(), o)
 		if isJSON() {

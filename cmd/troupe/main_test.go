@@ -15,6 +15,7 @@ import (
 
 // TestMain is also the host that the demo starts.
 func TestMain(m *testing.M) {
+	_ = os.Setenv("TROUPE_DISABLE_MODELS_FETCH", "1") // An unknown provider would be looked up.
 	if len(os.Args) > 1 && os.Args[1] == "serve" {
 		main()
 	}

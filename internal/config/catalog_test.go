@@ -35,14 +35,18 @@ const publishedModels = `{
 		"gpt-5.1": {"temperature": true, "interleaved": true, "reasoning": true, "reasoning_options": [{"type": "effort"}],
 			"cost": {"input": 2, "output": 4, "cache_read": 0}},
 		"detailed": {"interleaved": {"field": "reasoning_details"}}}},
-	"forge": {"env": ["FORGE_TOKEN"], "npm": "@ai-sdk/openai-compatible", "api": "http://127.0.0.1:5", "models": {"m": {` + chatty + `}}}}`
+	"forge": {"env": ["FORGE_TOKEN"], "npm": "@ai-sdk/openai-compatible", "api": "https://forge.invalid", "models": {"m": {` + chatty + `}}}}`
 
 // withCatalog returns a source with a catalogue to fetch, and the count of fetches.
 func withCatalog(t *testing.T, text string, e env) (Source, *atomic.Int32) {
+	return servingCatalog(t, text, e, func() string { return publishedModels })
+}
+
+func servingCatalog(t *testing.T, text string, e env, published func() string) (Source, *atomic.Int32) {
 	var fetches atomic.Int32
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		fetches.Add(1)
-		_, _ = io.WriteString(w, publishedModels)
+		_, _ = io.WriteString(w, published())
 	}))
 	t.Cleanup(server.Close)
 	e["TROUPE_MODELS_URL"] = server.URL
@@ -51,10 +55,11 @@ func withCatalog(t *testing.T, text string, e env) (Source, *atomic.Int32) {
 	return s, &fetches
 }
 
-func refresh(t *testing.T, c *Config) bool {
+// refresh reports whether c has changed.
+func refresh(t *testing.T, c *Config) (changed bool) {
 	t.Helper()
-	changed, err := c.Refresh(t.Context())
-	if err != nil {
+	c.OnChange(func() { changed = true })
+	if err := c.Refresh(t.Context()); err != nil {
 		t.Fatal(err)
 	}
 	return changed
@@ -126,7 +131,7 @@ func TestWhenCatalogIsWanted(t *testing.T) {
 		{``, env{}, false},
 		{local, env{}, false},
 		{`{"model": "ollama/m"}`, env{}, false},
-		{`{"model": "typo/m"}`, env{}, false},
+		{`{"model": "unheard/m"}`, env{}, true},
 		{``, env{"OPENAI_API_KEY": "k", "OPENAI_BASE_URL": "http://127.0.0.1:1"}, false},
 		{``, env{"ANTHROPIC_API_KEY": "k", "ANTHROPIC_BASE_URL": "http://127.0.0.1:1"}, false},
 		{local, env{"OPENAI_API_KEY": "k"}, true},
@@ -152,17 +157,6 @@ func TestWhenCatalogIsWanted(t *testing.T) {
 	}
 }
 
-func TestStartNeedsNoCatalog(t *testing.T) {
-	s, _ := withCatalog(t, "", env{"ACME_API_KEY": "k"})
-	s.Model = "acme/plain"
-	c := load(t, s)
-	_, err := c.Endpoint(c.Model)
-	wantError(t, err, "has not been fetched")
-	equal(t, modelNames(c), []string{"acme/plain"})
-	refresh(t, c)
-	equal(t, endpoint(t, c, s.Model).APIKey, "k")
-}
-
 func TestProtocolChoice(t *testing.T) {
 	const local = "http://127.0.0.1:1"
 	moved := env{"OPENAI_API_KEY": "k", "OPENAI_BASE_URL": local, "ANTHROPIC_API_KEY": "k", "ANTHROPIC_BASE_URL": local}
@@ -174,7 +168,7 @@ func TestProtocolChoice(t *testing.T) {
 	}{
 		{"openai", ``, env{"OPENAI_API_KEY": "k"}, model.Responses, openAIURL},
 		{"openai", ``, env{"OPENAI_API_KEY": "k", "OPENAI_BASE_URL": openAIURL + "/"}, model.Responses, openAIURL},
-		{"openai", ``, moved, model.Chat, local},
+		{"openai", ``, moved, model.Chat, local}, // The model is not one of OpenAI's.
 		{"openai", `"package": "@opencode/ai/providers/openai"`, moved, model.Responses, local},
 		{"openai", `"package": "@opencode/ai/providers/openai/chat"`, env{"OPENAI_API_KEY": "k"}, model.Chat, openAIURL},
 		{"anthropic", ``, moved, model.Messages, local + "/v1"},

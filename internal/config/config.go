@@ -43,6 +43,10 @@ type Source struct {
 	Model string
 	// CacheDir keeps the catalogue of models. Without one, there is no catalogue.
 	CacheDir string
+	// ReadOnly leaves CacheDir as it is. A catalogue that is fetched then stays in memory.
+	ReadOnly bool
+	// AwaitCatalog lets Load fetch the catalogue if there is no usable default model without it.
+	AwaitCatalog bool
 	// Getenv reads the environment. Nil means [os.Getenv].
 	Getenv func(string) string
 }
@@ -162,7 +166,7 @@ func Load(s Source) (*Config, error) {
 	}
 	c := r.config(root)
 	c.registry.policies = policies
-	c.registry.source.open(s.CacheDir, r.getenv)
+	c.registry.source.open(s, r.getenv)
 	if s.Inherit && r.err == nil {
 		r.err = c.inherit(s.File)
 	}

@@ -3,7 +3,6 @@ package config
 import (
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"sync"
 
@@ -41,34 +40,59 @@ type registry struct {
 	getenv       func(string) string
 	source       catalogSource
 
+	onChange func()
+
 	mu        sync.RWMutex
 	cat       *catalog.Catalog
+	learned   map[session.ModelRef]learned
+	version   int // counts the changes of cat and learned
 	endpoints map[session.ModelRef]*model.Endpoint
 	signedIn  []string // the providers whose credentials a resolved model has
 	onSecrets func()
 }
 
+// OnChange has f called whenever the endpoints, the listings and the secrets may be new.
+// Call it before c is shared.
+func (c *Config) OnChange(f func()) { c.registry.onChange = f }
+
+// update calls change under the lock. If that reports a change, the cached endpoints are dropped.
+func (reg *registry) update(change func() bool) {
+	reg.mu.Lock()
+	changed := change()
+	if changed {
+		reg.version++
+		clear(reg.endpoints)
+	}
+	reg.mu.Unlock()
+	if changed && reg.onChange != nil {
+		reg.onChange()
+	}
+}
+
 // Endpoint resolves a model, or says how to make it usable. The same ref gives
-// the same pointer until [Config.Refresh] reports a change, or more than 1,024
+// the same pointer until [Config.OnChange] reports a change, or more than 1,024
 // refs have been resolved.
 func (c *Config) Endpoint(ref session.ModelRef) (*model.Endpoint, error) {
 	ref = dropDefaultVariant(ref)
-	if ref == (session.ModelRef{}) {
-		return nil, errors.New(NoModelHelp) //nolint:staticcheck // The text is whole sentences, for people.
+	if ref != (session.ModelRef{}) {
+		return c.registry.endpoint(ref)
 	}
-	return c.registry.endpoint(ref)
+	if err := c.registry.fetchFailure(); err != nil {
+		return nil, fmt.Errorf("no default model could be chosen, so name one with --model: %w", err)
+	}
+	return nil, errors.New(NoModelHelp) //nolint:staticcheck // The text is whole sentences, for people.
 }
 
 // endpoint returns the cached endpoint for ref, or resolves and caches it.
 func (reg *registry) endpoint(ref session.ModelRef) (*model.Endpoint, error) {
 	reg.mu.RLock()
 	e := reg.endpoints[ref]
+	version := reg.version
 	reg.mu.RUnlock()
 	if e != nil {
 		return e, nil
 	}
-	cat := reg.catalog()
-	e, err := reg.resolve(cat, ref)
+	e, err := reg.resolve(reg.catalog(), ref)
 	if err != nil {
 		return nil, fmt.Errorf("model %.100q: %w", ref.String(), err)
 	}
@@ -81,8 +105,8 @@ func (reg *registry) endpoint(ref session.ModelRef) (*model.Endpoint, error) {
 	if raced := reg.endpoints[ref]; raced != nil {
 		return raced, nil
 	}
-	if !cat.Equal(reg.cat) {
-		return e, nil // The catalogue was refreshed meanwhile, so e is too old to cache.
+	if version != reg.version {
+		return e, nil // It is already too old to cache.
 	}
 	// Evict arbitrary entries until there is room.
 	for other := range reg.endpoints {
@@ -95,51 +119,23 @@ func (reg *registry) endpoint(ref session.ModelRef) (*model.Endpoint, error) {
 	return e, nil
 }
 
-// defaultModel sets c.Model from the flag, else the key n, else the first configured
-// model that the policies allow, else the inherited files, else the catalogue.
-func (r *reader) defaultModel(c *Config, n *node, flag string) {
-	reg := c.registry
-	switch {
-	case r.err != nil:
-		// The config is already refused.
-	case flag != "":
-		n.skip()
-		ref, ok := parseRef(flag)
-		reg.defaultModel = ref
-		if !ok {
-			r.err = fmt.Errorf("--model %.100q: %s", flag, refForm)
-		} else if err := reg.check(reg.defaultModel); err != nil {
-			r.err = fmt.Errorf("--%w", err)
-		}
-	case n != nil:
-		// The file may be OpenCode's, with a provider that only OpenCode has.
-		reg.defaultModel = r.modelRef(n)
-		if err := reg.check(reg.defaultModel); err != nil {
-			r.warn(n, "cannot use %v", err)
-		}
-	case len(reg.listed) > 0:
-		allowed := slices.IndexFunc(reg.listed, func(ref session.ModelRef) bool { return reg.policies.Model(ref) == nil })
-		reg.defaultModel = reg.listed[max(allowed, 0)]
-	default:
-		reg.defaultModel = c.inheritedDefaults().Model
-		if reg.defaultModel.Provider == "" {
-			reg.defaultModel = reg.newestModel()
-		}
-	}
-	c.Model = reg.defaultModel
-}
-
 // check says why ref cannot be used, or returns nil. It reads the catalogue only if it
 // must. It accepts a model that may become usable once the catalogue is first fetched.
 func (reg *registry) check(ref session.ModelRef) error {
 	if _, err := reg.resolve(nil, ref); err == nil {
 		return nil
 	}
-	if reg.catalog() == nil && reg.awaitsCatalog(ref) && reg.policies.Model(ref) == nil {
+	if reg.awaitsProvider(reg.catalog(), ref) {
 		return nil
 	}
 	_, err := reg.endpoint(ref)
 	return err
+}
+
+// awaitsProvider reports whether a fetch might tell where ref's provider is.
+func (reg *registry) awaitsProvider(cat *catalog.Catalog, ref session.ModelRef) bool {
+	_, isBuiltin := model.Builtins[ref.Provider]
+	return !isBuiltin && cat.Provider(ref.Provider) == nil && reg.lacks(ref)
 }
 
 const refForm = `must be "provider/name" or "provider/name#variant"`

@@ -90,7 +90,9 @@ func (c *Config) Models(named ...session.ModelRef) []ModelInfo {
 		}
 		for _, id := range sortedUnion(ids, always) {
 			m, err := p.model(cat, id)
-			usable := err == nil && reg.policies.Model(session.ModelRef{Provider: p.id, ID: id}) == nil
+			ref := session.ModelRef{Provider: p.id, ID: id}
+			reg.applyLearned(ref, m)
+			usable := err == nil && reg.policies.Model(ref) == nil
 			if usable || slices.Contains(always, id) {
 				infos = append(infos, m.info(p.id, id))
 			}
@@ -161,33 +163,4 @@ func (m *resolvedModel) info(provider, id string) ModelInfo {
 		}
 	}
 	return info
-}
-
-// newestModel picks a default model: the latest tool-calling model in the default family
-// of a built-in provider that has a key. It returns zero if there is none. It skips a
-// provider with a custom address, since the catalogue cannot know what that server hosts.
-func (reg *registry) newestModel() session.ModelRef {
-	for _, id := range slices.Sorted(maps.Keys(model.Builtins)) {
-		family := model.Builtins[id].Family
-		if p := reg.provider(nil, id); family == "" || p.custom || !p.active() {
-			continue
-		}
-		var best, released string
-		models := reg.catalog().Provider(id).Models()
-		for _, name := range slices.Sorted(maps.Keys(models)) {
-			if reg.policies.Model(session.ModelRef{Provider: id, ID: name}) != nil {
-				continue
-			}
-			m := models[name]
-			suitable := m.Family == family && m.Tools && m.Status == ""
-			if suitable && m.Released > released {
-				best = name
-				released = m.Released
-			}
-		}
-		if best != "" {
-			return session.ModelRef{Provider: id, ID: best}
-		}
-	}
-	return session.ModelRef{}
 }

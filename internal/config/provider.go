@@ -64,6 +64,7 @@ func (r *reader) registry(n *node, limits Limits) *registry {
 		providers: map[string]*provider{},
 		written:   n,
 		getenv:    r.getenv,
+		learned:   map[session.ModelRef]learned{},
 		endpoints: map[session.ModelRef]*model.Endpoint{},
 	}
 	reg.base.Endpoint = model.Endpoint{
@@ -104,9 +105,6 @@ func (r *reader) provider(reg *registry, id string, n *node) *provider {
 	r.secrets.addURL(t.BaseURL)
 	isDefaultURL := t.BaseURL == "" || (isBuiltin && t.BaseURL == model.Packages[b.Package].BaseURL)
 	p.custom = p.problem != nil || !isDefaultURL
-	if p.custom && t.pkg == "" && p.pkg == model.PackageOpenAI {
-		p.pkg = model.PackageOpenAIChat // Few of the servers that stand in for OpenAI have Responses.
-	}
 	if t.pkg == "" && p.pkg == model.PackageGoogle && strings.HasSuffix(t.BaseURL, "/openai") {
 		p.pkg = model.PackageCompatible // That is where Google serves chat completions.
 	}

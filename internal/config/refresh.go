@@ -3,29 +3,47 @@ package config
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"strings"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/config/catalog"
 	"github.com/troupe/troupe/internal/model"
 )
 
+// refreshPause is how long after a fetch the background makes no other.
+const refreshPause = time.Minute
+
 // catalogSource says where the catalogue is kept, and whether it may be fetched.
 type catalogSource struct {
 	cache  catalog.Cache
 	ownURL bool // TROUPE_MODELS_URL is set
 	fetch  bool // fetching is allowed
+	await  bool // Load may wait for a fetch
 
-	read       sync.Once
-	refreshing sync.Mutex
+	read sync.Once
+	// fetching is a lock that a context can stop waiting for.
+	fetching chan struct{}
+	last     atomic.Pointer[fetchResult]
+	// failed says that the latest fetch failed, perhaps in an earlier process.
+	failed atomic.Bool
 }
 
-func (s *catalogSource) open(dir string, getenv func(string) string) {
+type fetchResult struct {
+	at  time.Time
+	err error
+}
+
+func (s *catalogSource) open(from Source, getenv func(string) string) {
 	address := strings.TrimSpace(getenv("TROUPE_MODELS_URL"))
-	s.cache = catalog.Cache{Dir: dir, URL: cmp.Or(address, catalog.DefaultURL)}
+	s.cache = catalog.Cache{Dir: from.CacheDir, URL: cmp.Or(address, catalog.DefaultURL), ReadOnly: from.ReadOnly}
 	s.ownURL = address != ""
-	s.fetch = dir != ""
+	s.fetch = from.CacheDir != ""
+	s.await = from.AwaitCatalog
+	s.fetching = make(chan struct{}, 1)
 	for _, name := range []string{"TROUPE_DISABLE_MODELS_FETCH", "OPENCODE_DISABLE_MODELS_FETCH"} {
 		if value := strings.ToLower(getenv(name)); value != "" && value != "0" && value != "false" {
 			s.fetch = false
@@ -35,9 +53,11 @@ func (s *catalogSource) open(dir string, getenv func(string) string) {
 
 // catalog returns the current catalogue, which may be nil.
 func (reg *registry) catalog() *catalog.Catalog {
-	reg.source.read.Do(func() {
-		if reg.source.cache.Dir != "" {
-			reg.replace(reg.source.cache.Read())
+	s := &reg.source
+	s.read.Do(func() {
+		if s.cache.Dir != "" {
+			reg.cat = s.cache.Read()
+			s.failed.Store(s.cache.FailedLately())
 		}
 	})
 	reg.mu.RLock()
@@ -45,43 +65,125 @@ func (reg *registry) catalog() *catalog.Catalog {
 	return reg.cat
 }
 
-// replace installs a catalogue. If it differs from the last, the cached endpoints are dropped.
-func (reg *registry) replace(cat *catalog.Catalog) (changed bool) {
-	reg.mu.Lock()
-	defer reg.mu.Unlock()
-	changed = !cat.Equal(reg.cat)
-	if changed {
-		clear(reg.endpoints)
-	}
-	reg.cat = cat
-	return changed
+// replace installs a catalogue.
+func (reg *registry) replace(cat *catalog.Catalog) {
+	reg.update(func() bool {
+		changed := !cat.Equal(reg.cat)
+		reg.cat = cat
+		return changed
+	})
 }
 
-// Refresh fetches the catalogue of models if the copy is a day old and a
-// provider in use could gain from it, and otherwise returns at once. Nothing
-// else waits for it. If it reports a change, which it may do with an error, the
-// endpoints, the listings and the secrets may be new; c.Model stays.
-func (c *Config) Refresh(ctx context.Context) (changed bool, err error) {
+// fetch fetches the catalogue, or shares a fetch that is under way.
+func (reg *registry) fetch(ctx context.Context) error {
+	s := &reg.source
+	before := s.last.Load()
+	select {
+	case s.fetching <- struct{}{}:
+		defer func() { <-s.fetching }()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	if last := s.last.Load(); last != before {
+		return last.err
+	}
+	if reg.catalog().Fresh() {
+		return nil
+	}
+	cat, err := s.cache.Fetch(ctx)
+	if cat != nil {
+		reg.replace(cat)
+	} else if ctx.Err() != nil {
+		return ctx.Err() // That says nothing of the server, so the next caller tries again.
+	}
+	s.last.Store(&fetchResult{at: time.Now(), err: err})
+	s.failed.Store(cat == nil)
+	return err
+}
+
+// Refresh fetches the catalogue of models if the copy is a day old and a provider in use
+// could gain from it, and otherwise returns at once. c.Model stays as it is.
+func (c *Config) Refresh(ctx context.Context) error {
 	reg := c.registry
-	reg.source.refreshing.Lock()
-	defer reg.source.refreshing.Unlock()
+	if last := reg.source.last.Load(); last != nil && time.Since(last.at) < refreshPause {
+		return last.err
+	}
 	if !reg.source.fetch || reg.catalog().Fresh() || !reg.wantsCatalog() {
-		return false, nil
+		return nil
 	}
-	cat, err := reg.source.cache.Fetch(ctx)
-	if cat == nil {
-		return false, err
-	}
-	return reg.replace(cat), err
+	return reg.fetch(ctx)
 }
 
-// wantsCatalog is false if every provider in use has an address of the user's
-// own, so that a host with only local models never dials out.
+// AwaitCatalog waits for one fetch of the catalogue if the copy lacks ref. After a failure it
+// waits again only for a model that cannot be used otherwise, whose error then has the cause.
+func (c *Config) AwaitCatalog(ctx context.Context, ref session.ModelRef) {
+	reg := c.registry
+	if reg.lacks(ref) && (!reg.source.failed.Load() || !reg.resolves(ref)) {
+		_ = reg.fetch(ctx)
+	}
+}
+
+// AwaitsCatalog reports whether the price and the limits of ref are still to be fetched. It does not block.
+func (c *Config) AwaitsCatalog(ref session.ModelRef) bool {
+	return c.registry.lacks(ref) && !c.registry.source.failed.Load()
+}
+
+// awaitDefault fetches the catalogue if there is no usable default model without it.
+func (reg *registry) awaitDefault() {
+	s := &reg.source
+	if !s.await || !s.fetch {
+		return
+	}
+	ref := reg.defaultModel
+	toChoose := ref.Provider == "" && reg.catalog() == nil && reg.hasKey()
+	if toChoose || (reg.lacks(ref) && !reg.resolves(ref)) {
+		_ = reg.fetch(context.Background()) // The fetch has its own timeout, and Endpoint reports its error.
+	}
+}
+
+func (reg *registry) resolves(ref session.ModelRef) bool {
+	_, err := reg.resolve(reg.catalog(), ref)
+	return err == nil
+}
+
+// fetchFailure returns why the latest fetch of this process gave no catalogue, or nil.
+func (reg *registry) fetchFailure() error {
+	last := reg.source.last.Load()
+	if last == nil || !reg.source.failed.Load() {
+		return nil
+	}
+	return fmt.Errorf("%w; check the network and HTTPS_PROXY, or name another source in TROUPE_MODELS_URL", last.err)
+}
+
+// lacks reports whether a fetch might tell more of ref than the copy does.
+func (reg *registry) lacks(ref session.ModelRef) bool {
+	if !reg.source.fetch || ref.Provider == "" {
+		return false
+	}
+	if p := reg.providers[ref.Provider]; p != nil && !reg.describes(p) {
+		return false
+	}
+	cat := reg.catalog()
+	if cat.Fresh() || factsOf(cat.Provider(ref.Provider), ref.ID) != nil || reg.policies.Model(ref) != nil {
+		return false
+	}
+	// A model that lacks its key needs no facts. A cloud may find its credentials later.
+	p := reg.provider(cat, ref.Provider)
+	_, isBuiltin := model.Builtins[ref.Provider]
+	return !isBuiltin || p.cloud != nil || p.active()
+}
+
+// describes reports whether the catalogue is fetched for p. It is not for a provider with an
+// address of the user's own, so that a host with only local models never dials out.
+func (reg *registry) describes(p *provider) bool {
+	_, isBuiltin := model.Builtins[p.id]
+	return !p.custom || (isBuiltin && reg.source.ownURL)
+}
+
+// wantsCatalog reports whether a provider in use could gain from the catalogue.
 func (reg *registry) wantsCatalog() bool {
 	for _, p := range reg.offered(reg.catalog()) {
-		_, isBuiltin := model.Builtins[p.id]
-		usesCatalog := !p.custom || (isBuiltin && reg.source.ownURL)
-		if p.active() && usesCatalog {
+		if p.chosen() && reg.describes(p) {
 			return true
 		}
 	}
@@ -90,17 +192,5 @@ func (reg *registry) wantsCatalog() bool {
 			return true
 		}
 	}
-	return reg.awaitsCatalog(reg.defaultModel)
-}
-
-// awaitsCatalog reports whether a fetch might make ref usable: its provider is
-// configured without an address, or the environment holds a key under its name.
-func (reg *registry) awaitsCatalog(ref session.ModelRef) bool {
-	if _, isBuiltin := model.Builtins[ref.Provider]; isBuiltin || !reg.source.fetch || ref.Provider == "" {
-		return false
-	}
-	if p := reg.providers[ref.Provider]; p != nil {
-		return !p.custom
-	}
-	return reg.getenv(strings.ToUpper(strings.ReplaceAll(ref.Provider, "-", "_"))+"_API_KEY") != ""
+	return reg.lacks(reg.defaultModel)
 }

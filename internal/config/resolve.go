@@ -2,8 +2,9 @@ package config
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
+	"net"
+	"net/url"
 	"slices"
 	"strings"
 	"unicode"
@@ -26,10 +27,11 @@ func (reg *registry) resolve(cat *catalog.Catalog, ref session.ModelRef) (*model
 		return nil, err
 	}
 	p := reg.provider(cat, ref.Provider)
+	isUnknown := p == nil || p.base.BaseURL == ""
+	if err := reg.fetchFailure(); err != nil && isUnknown && reg.awaitsProvider(cat, ref) {
+		return nil, fmt.Errorf(`its provider is not under "providers" in the config with an address, and %w`, err)
+	}
 	switch {
-	case p == nil && cat == nil && reg.awaitsCatalog(ref):
-		return nil, errors.New("the catalogue that describes its provider has not been fetched; " +
-			`try again, or add it under "providers" in the config`)
 	case p == nil:
 		return nil, fmt.Errorf(`unknown provider; use one of %s, or add it under "providers" in the config`,
 			names(reg.providers))
@@ -40,6 +42,7 @@ func (reg *registry) resolve(cat *catalog.Catalog, ref session.ModelRef) (*model
 	if err != nil {
 		return nil, err
 	}
+	reg.applyLearned(ref, m)
 	t := m.template
 	if ref.Variant != "" {
 		i := findVariant(m.variants, ref.Variant)
@@ -67,6 +70,10 @@ func (reg *registry) resolve(cat *catalog.Catalog, ref session.ModelRef) (*model
 func (reg *registry) provider(cat *catalog.Catalog, id string) *provider {
 	p := provider{id: id, base: reg.base}
 	entry := cat.Provider(id)
+	if local, ok := model.Locals[id]; ok && entry == nil {
+		entry = &catalog.Provider{ID: id, Env: []string{local.KeyVar}}
+		entry.Route = catalog.Route{Package: model.PackageCompatible, API: local.URL}
+	}
 	if configured := reg.providers[id]; configured != nil {
 		p = *configured
 	} else if entry == nil {
@@ -91,12 +98,21 @@ func (reg *registry) provider(cat *catalog.Catalog, id string) *provider {
 		for _, name := range vars {
 			p.base.APIKey = cmp.Or(p.base.APIKey, strings.TrimSpace(reg.getenv(name)))
 		}
-		if p.base.APIKey == "" {
+		if p.base.APIKey == "" && !isLoopback(p.base.BaseURL) {
 			p.noKey = missingKey(id, vars)
 		}
 	}
 	return &p
 }
+
+// isLoopback reports whether an address is on this machine. Such a server needs no key by default.
+func isLoopback(address string) bool {
+	u, err := url.Parse(address)
+	return err == nil && (u.Hostname() == "localhost" || net.ParseIP(u.Hostname()).IsLoopback())
+}
+
+// keySuffix ends the name of a variable that can only be meant for a provider.
+const keySuffix = "_API_KEY"
 
 // keyVars returns the variables that may hold the key of a provider in the
 // catalogue. One such as GITHUB_TOKEN has other uses, so it counts only for a
@@ -112,7 +128,7 @@ func (reg *registry) keyVars(entry *catalog.Provider) []string {
 		if !variableName.MatchString(name) {
 			continue
 		}
-		if strings.HasSuffix(name, "_API_KEY") || (named && secret.IsCredential(name)) {
+		if strings.HasSuffix(name, keySuffix) || (named && secret.IsCredential(name)) {
 			vars = append(vars, name)
 		}
 	}
@@ -189,6 +205,10 @@ func (p *provider) model(cat *catalog.Catalog, id string) (*resolvedModel, error
 	if _, isBuiltin := model.Builtins[p.id]; facts != nil && !p.custom && !isBuiltin {
 		m.pkg = cmp.Or(m.pkg, packageOf(facts.Route))
 		m.BaseURL = cmp.Or(facts.Route.API, m.BaseURL)
+	}
+	m.Guessed = p.custom && m.pkg == "" && p.pkg == model.PackageOpenAI
+	if m.Guessed && !model.QuirksOf(p.pkg, p.id, m.BaseURL, name).PrefersResponses {
+		m.pkg = model.PackageOpenAIChat
 	}
 	unroutable := p.route(&m.template, name, facts)
 	m.Quirks = m.quirks(p.id)

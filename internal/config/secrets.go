@@ -14,7 +14,7 @@ var variableName = regexp.MustCompile(`^[A-Za-z_]\w*$`)
 // Secrets returns the variables that hold providers' keys, and the keys and
 // other credentials themselves, so that tools never inherit them. A value is
 // never empty, but may be a placeholder as short as "x". The catalogue
-// names some of the variables, so ask again when [Config.Refresh] reports a change,
+// names some of the variables, so ask again when [Config.OnChange] reports a change,
 // and when [Config.OnNewSecrets] does.
 func (c *Config) Secrets() (envNames, values []string) {
 	s := secrets{vars: slices.Clone(c.secrets.vars), values: slices.Clone(c.secrets.values)}

@@ -41,6 +41,7 @@ type Change struct{ Directory, Server string }
 func New(cfg *config.Config, servers mcp.Options) *Offer {
 	o := &Offer{Config: cfg, Profiles: profile.NewLoader(cfg, servers.Logger), log: servers.Logger}
 	servers.OnChange = func(directory, server string) { o.announce(Change{directory, server}) }
+	cfg.OnChange(func() { o.announce(Change{}) })
 	o.MCP = mcp.NewPool(servers)
 	return o
 }
@@ -62,11 +63,7 @@ func (o *Offer) Refresh(ctx context.Context) {
 	tick := time.NewTicker(refreshInterval)
 	defer tick.Stop()
 	for ctx.Err() == nil {
-		changed, err := o.Config.Refresh(ctx)
-		switch {
-		case changed:
-			o.announce(Change{})
-		case err != nil && ctx.Err() == nil:
+		if err := o.Config.Refresh(ctx); err != nil && ctx.Err() == nil {
 			o.log.Info("cannot refresh the model catalogue", zap.Error(err))
 		}
 		select {

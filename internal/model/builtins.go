@@ -13,8 +13,6 @@ type Builtin struct {
 	KeyVars []string
 	URLVar  string
 	URL     func(value string) string // turns URLVar's value into a base URL
-	// Family is the family of models from which the default model is chosen.
-	Family string
 }
 
 // Builtins holds the built-in providers by id.
@@ -24,14 +22,12 @@ var Builtins = map[string]Builtin{
 		KeyVars: []string{"ANTHROPIC_API_KEY"},
 		URLVar:  "ANTHROPIC_BASE_URL",
 		URL:     withVersion,
-		Family:  "claude-sonnet",
 	},
 	"openai": {
 		Package: PackageOpenAI,
 		KeyVars: []string{"OPENAI_API_KEY"},
 		URLVar:  "OPENAI_BASE_URL",
 		URL:     strings.TrimSpace,
-		Family:  "gpt",
 	},
 	"openrouter": {Package: PackageOpenRouter, KeyVars: []string{"OPENROUTER_API_KEY"}},
 	"ollama":     {Package: PackageCompatible, URLVar: "OLLAMA_HOST", URL: ollamaURL},
@@ -54,6 +50,11 @@ var Builtins = map[string]Builtin{
 	"azure-cognitive-services": {Package: PackageAzure, KeyVars: []string{"AZURE_COGNITIVE_SERVICES_API_KEY"}},
 	"mistral":                  {Package: PackageMistral, KeyVars: []string{"MISTRAL_API_KEY"}},
 	"vercel":                   {Package: PackageVercel, KeyVars: []string{"AI_GATEWAY_API_KEY", "VERCEL_OIDC_TOKEN"}},
+}
+
+// Locals holds the catalogue's servers on this machine, so that they also work without a network.
+var Locals = map[string]struct{ URL, KeyVar string }{
+	"lmstudio": {"http://127.0.0.1:1234/v1", "LMSTUDIO_API_KEY"},
 }
 
 // ollamaURL reads OLLAMA_HOST, which may be a URL, a host, a port or both. It

@@ -97,7 +97,7 @@ func (c *Client) post(ctx context.Context, e *Endpoint, r request, decode decode
 	default:
 		failure = transportFailure(err)
 	}
-	return scrub(failure, e, authorizedSecrets(attempt)...)
+	return scrub(e.explainGuess(failure), e, authorizedSecrets(attempt)...)
 }
 
 // exchange sends r, and passes a successful response to decode.
@@ -143,6 +143,12 @@ func (r request) build(ctx context.Context, e *Endpoint, blobs splice.Opener) (*
 	req.URL.RawQuery = strings.Trim(req.URL.RawQuery+"&"+r.query, "&")
 
 	req.Header = r.header
+	setHeaders(req, e)
+
+	return req, setBody(req, r.body, blobs)
+}
+
+func setHeaders(req *http.Request, e *Endpoint) {
 	req.Header.Set("Content-Type", "application/json")
 	req.Header.Set("User-Agent", "troupe")
 	for name, value := range e.Headers {
@@ -151,8 +157,6 @@ func (r request) build(ctx context.Context, e *Endpoint, blobs splice.Opener) (*
 	if host := req.Header.Get("Host"); host != "" {
 		req.Host = host
 	}
-
-	return req, setBody(req, r.body, blobs)
 }
 
 func isHTTP(u *url.URL) bool { return u.Host != "" && (u.Scheme == "http" || u.Scheme == "https") }

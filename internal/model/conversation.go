@@ -130,6 +130,9 @@ func (c *Conversation) exchange(ctx context.Context, p *Prompt, onDelta func(Del
 		return Reply{}, err
 	}
 	e = c.withFields(e)
+	if err := c.checkFit(e, p); err != nil {
+		return Reply{}, err
+	}
 	f := &formats[e.Protocol]
 	req, err := f.request(e, p, &c.history)
 	if err != nil {

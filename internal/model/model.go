@@ -37,6 +37,8 @@ const (
 type Endpoint struct {
 	Ref      session.ModelRef
 	Protocol Protocol
+	// Guessed says that nobody has told which of OpenAI's protocols the server has.
+	Guessed bool
 	// Name is the model's id on the wire.
 	Name string
 	// InferenceProfile replaces Name if Bedrock says that it serves the model only through one.

@@ -56,6 +56,10 @@ type Quirks struct {
 
 	// SignedCalls says that a step's first tool call is refused unless it carries a signature.
 	SignedCalls bool
+	// Server is set for a local server, whose context must be asked for.
+	Server *LocalServer
+	// PrefersResponses says that a server which stands in for OpenAI is first sent Responses.
+	PrefersResponses bool
 	// KeyHeader carries the API key in place of the protocol's own header.
 	KeyHeader string
 	// RawPredict says that Vertex AI serves the model's own protocol at a path that names the model.
@@ -81,6 +85,11 @@ type Quirks struct {
 
 // The services that rows name.
 var (
+	ollama   = service{ids: words{"ollama"}, hosts: words{"11434/"}}
+	lmStudio = service{ids: words{"lmstudio", "lm-studio", "lm_studio"}, hosts: words{"1234/"}}
+	llamaCpp = service{ids: words{"llamacpp", "llama.cpp", "llama-cpp", "llama_cpp", "llama-server"}, hosts: words{"8080/"}}
+	vLLM     = service{ids: words{"vllm", "sglang"}, hosts: words{"8000/"}}
+
 	alibaba     = service{ids: words{"alibaba", "dashscope"}, hosts: words{"dashscope", "maas.aliyuncs.com"}}
 	cerebras    = service{packages: []string{"cerebras"}, ids: words{"cerebras"}, hosts: words{"cerebras"}}
 	cloudflare  = service{ids: words{"cloudflare"}, hosts: words{"cloudflare.com"}}
@@ -116,6 +125,20 @@ var mistralModels = words{
 // quirks is the one table of what differs by provider or model. Every row that
 // matches is applied, in order, so a later row can make an exception to an earlier one.
 var quirks = []row{
+	// A local server is known by the provider's id or by its usual port. Ollama's cloud is none.
+	{at: services{llamaCpp, vLLM}, set: func(q *Quirks) { q.Server = listingServer }},
+	{at: services{lmStudio}, set: func(q *Quirks) { q.Server = lmStudioServer }},
+	{at: services{ollama}, set: func(q *Quirks) { q.Server = ollamaServer }},
+	{at: services{{hosts: words{"ollama.com"}}}, set: func(q *Quirks) { q.Server = nil }},
+
+	// Chat completions refuses tools for OpenAI's current models. Its open ones run on any server.
+	{
+		at:     services{{packages: []string{PackageOpenAI}}},
+		models: words{"gpt-", "chatgpt", "chat-latest", "codex", "o1", "o3", "o4"},
+		set:    func(q *Quirks) { q.PrefersResponses = true },
+	},
+	{models: words{"gpt-oss"}, set: func(q *Quirks) { q.PrefersResponses = false }},
+
 	// These route a session's requests to the machine that has its cache. OpenCode refuses a request without the id.
 	{at: services{openRouter}, set: func(q *Quirks) { q.SessionHeader = "X-Session-Id" }},
 	{at: services{cloudflare, fireworks, vercel}, set: func(q *Quirks) { q.SessionHeader = "X-Session-Affinity" }},

@@ -126,14 +126,19 @@ func (e *Endpoint) cost(u session.Usage) float64 {
 // estimateUsage estimates the usage for a provider that reports none. Otherwise a
 // budget would never be reached. written is the length of the reply's text, in bytes.
 func (c *Conversation) estimateUsage(e *Endpoint, p *Prompt, written int, calls []session.Call) session.Usage {
+	for _, call := range calls {
+		written += len(call.Tool) + len(call.Arguments)
+	}
+	u := session.Usage{Input: int64(c.Tokens() + p.tokens()), Output: int64(written / bytesPerToken)}
+	u.Cost = e.cost(u)
+	return u
+}
+
+// tokens estimates the size of the system prompt and the tools.
+func (p *Prompt) tokens() int {
 	sent := len(p.System)
 	for _, tool := range p.Tools {
 		sent += len(tool.Name) + len(tool.Description) + len(tool.Parameters)
 	}
-	for _, call := range calls {
-		written += len(call.Tool) + len(call.Arguments)
-	}
-	u := session.Usage{Input: int64(c.Tokens() + sent/bytesPerToken), Output: int64(written / bytesPerToken)}
-	u.Cost = e.cost(u)
-	return u
+	return sent / bytesPerToken
 }

@@ -87,6 +87,7 @@ func (p *preparation) expandTemplate(ctx context.Context, offered *profile.Profi
 	if err := p.Place.CheckAgent(ctx, command.Agent); err != nil {
 		return err
 	}
+	p.Config.AwaitCatalog(ctx, command.Model)
 	return op.CheckModel(p.Models, command.Model)
 }
 

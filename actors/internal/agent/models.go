@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"context"
 	"io"
 
 	"github.com/troupe/troupe/actors/internal/op"
@@ -14,14 +15,14 @@ import (
 // HostModels are the [Models] of the host's config, whose keys all sessions share.
 type HostModels struct {
 	*model.Client
-	op.Endpoints
-	pools map[string]*slots.Pool
+	config *config.Config
+	pools  map[string]*slots.Pool
 }
 
 // NewHostModels returns the models of cfg. openBlob reads the large parts of prompts.
 // The caller must Close the result.
 func NewHostModels(cfg *config.Config, timers clock.Clock, openBlob func(session.Blob) io.Reader) *HostModels {
-	m := &HostModels{Client: model.NewClient(), Endpoints: cfg, pools: map[string]*slots.Pool{}}
+	m := &HostModels{Client: model.NewClient(), config: cfg, pools: map[string]*slots.Pool{}}
 	m.Blobs = openBlob
 	for provider, sharing := range cfg.Sharing {
 		if sharing.Concurrency > 0 {
@@ -29,6 +30,16 @@ func NewHostModels(cfg *config.Config, timers clock.Clock, openBlob func(session
 		}
 	}
 	return m
+}
+
+// Endpoint implements [Models].
+func (m *HostModels) Endpoint(ref session.ModelRef) (*model.Endpoint, error) {
+	return m.config.Endpoint(ref)
+}
+
+// Prepare implements [Models].
+func (m *HostModels) Prepare(ctx context.Context, ref session.ModelRef) (*model.Endpoint, error) {
+	return m.config.Prepare(ctx, m.Client, ref)
 }
 
 // Slots implements [Models].

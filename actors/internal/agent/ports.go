@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"context"
 	"github.com/troupe/troupe/actors/internal/agent/history"
 	"github.com/troupe/troupe/actors/internal/op"
 	"github.com/troupe/troupe/actors/internal/store"
@@ -45,6 +46,8 @@ type Transcript interface {
 // Models are the models that a session may call.
 type Models interface {
 	op.Endpoints
+	// Prepare is Endpoint just before a model call. It may wait for the catalogue or a local server.
+	Prepare(ctx context.Context, ref session.ModelRef) (*model.Endpoint, error)
 	NewConversation(endpoint *model.Endpoint) *model.Conversation
 	// Slots returns the pool that limits a provider's concurrent calls, or nil if there is no limit.
 	Slots(provider string) *slots.Pool

@@ -14,7 +14,8 @@ import (
 
 // A step's agent and model may be set by the workspace's files, and a coordinator must
 // never read those, since their mount may hang. So it decides by what was last read of
-// them. If that is too old, the step waits for a runner to read them again.
+// them. If that is too old, the step waits for a runner to read them again. It does
+// so too for a catalogue of models that is still to be fetched, since a budget needs its prices.
 
 // Routing is what [Runtime.FindRoute] has read of a directory's files. With only Directory
 // set, it says that they cannot be read. The step then starts, and fails with the cause.
@@ -32,7 +33,7 @@ func (rt *Runtime) Route(info *session.Info, found *Routing) lifecycle.Route {
 	}
 	catalog, fresh := ports.Place.CachedCatalog()
 	route := routeOf(rt.options.Config, ports.Models, catalog, info)
-	route.Stale = !fresh
+	route.Stale = !fresh || rt.options.Config.AwaitsCatalog(route.Model)
 	return route
 }
 
@@ -45,7 +46,10 @@ func (rt *Runtime) FindRoute(ctx context.Context, scope Scope) (*Routing, error)
 		return nil, err
 	}
 	catalog, _ := r.Place.Catalog()
-	return &Routing{Directory: scope.State.Info.Directory, catalog: catalog}, nil
+	if ref := routeOf(r.Config, r.Models, catalog, &scope.State.Info).Model; r.Config.AwaitsCatalog(ref) {
+		r.Config.AwaitCatalog(ctx, ref)
+	}
+	return &Routing{Directory: scope.State.Info.Directory, catalog: catalog}, ctx.Err()
 }
 
 // routeOf says how a session's next step would run under a catalog. A missing agent or

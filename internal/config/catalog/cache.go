@@ -26,11 +26,13 @@ const DefaultURL = "https://models.dev/api.json"
 const (
 	maxAge       = 24 * time.Hour
 	maxBytes     = 32 << 20
-	fetchTimeout = 30 * time.Second
+	fetchTimeout = 15 * time.Second
 
 	// The file holds a line with the checksum of the rest, a line that lists
 	// the providers, and a line of models for each of them.
 	fileName = "models.jsonl"
+	// failedName is an empty file whose time is that of the last fetch that failed.
+	failedName = "models.failed"
 	// edition follows the checksum, and changes when more facts are kept. A copy of
 	// another edition is used, but is never fresh.
 	edition = "2"
@@ -40,6 +42,8 @@ const (
 type Cache struct {
 	Dir string
 	URL string
+	// ReadOnly keeps Fetch from writing.
+	ReadOnly bool
 	// Transport, if set, is used for the download.
 	Transport http.RoundTripper
 }
@@ -86,17 +90,29 @@ func (c Cache) Fetch(ctx context.Context) (*Catalog, error) {
 	if err == nil {
 		data, err = reduce(data)
 	}
+	if errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil {
+		err = fmt.Errorf("it did not arrive within %v: %w", fetchTimeout, context.DeadlineExceeded)
+	}
 	if wrapper, ok := errors.AsType[*url.Error](err); ok {
 		err = wrapper.Err // The URL may hold a token.
 	}
 	if err != nil {
-		return nil, fmt.Errorf("fetching the model catalogue: %w", err)
+		if ctx.Err() == nil {
+			_ = c.save(failedName, nil) // Without the mark, the next process only waits once more.
+		}
+		return nil, fmt.Errorf("the model catalogue cannot be fetched: %w", err)
 	}
 	data = append([]byte(c.checksum(data)+" "+edition+"\n"), data...)
-	if err = c.save(data); err != nil {
+	if err = c.save(fileName, data); err != nil {
 		err = fmt.Errorf("saving the model catalogue: %w", err)
 	}
 	return c.decode(data, time.Now()), err
+}
+
+// FailedLately reports whether a fetch has failed within the last day.
+func (c Cache) FailedLately() bool {
+	info, err := os.Stat(filepath.Join(c.Dir, failedName))
+	return err == nil && time.Since(info.ModTime()).Abs() < maxAge
 }
 
 func (c Cache) download(ctx context.Context) ([]byte, error) {
@@ -127,11 +143,14 @@ func (c Cache) download(ctx context.Context) ([]byte, error) {
 	return data, err
 }
 
-func (c Cache) save(data []byte) error {
+func (c Cache) save(name string, data []byte) error {
+	if c.ReadOnly {
+		return nil
+	}
 	if err := os.MkdirAll(c.Dir, 0o700); err != nil {
 		return err
 	}
-	path := filepath.Join(c.Dir, fileName)
+	path := filepath.Join(c.Dir, name)
 	// Several processes may share the folder, so each has its own draft.
 	draft, err := atomicfile.NewDraft(path+"."+rand.Text(), 0o600)
 	if err != nil {

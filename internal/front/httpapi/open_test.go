@@ -11,6 +11,7 @@ import (
 
 // Package actors imports httpapi, so only this external test package can open a real host.
 func TestMain(m *testing.M) {
+	_ = os.Setenv("TROUPE_DISABLE_MODELS_FETCH", "1") // An unknown provider would be looked up.
 	httpapi.OpenTestHost = openHost
 	os.Exit(m.Run())
 }

@@ -2,7 +2,8 @@
 // its keys, its data folder and a workspace.
 //
 // It guarantees that it writes nothing, starts no plugin or MCP server, quotes no
-// secret, and uses the network only if it is told to.
+// secret, and calls a provider only if it is told to. It fetches the catalogue of models
+// if a model cannot be checked without it.
 //
 // A finding's text quotes files, so callers must clean it before they print it.
 package doctor
@@ -13,15 +14,9 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
-	"time"
 
-	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/config"
-	"github.com/troupe/troupe/internal/model"
 )
-
-// modelTimeout bounds the one request that goes to a model.
-const modelTimeout = time.Minute
 
 // Level says how much a finding matters.
 type Level string
@@ -45,7 +40,7 @@ type Options struct {
 	Config config.Source
 	// DataDir and Directory, a workspace, are absolute.
 	DataDir, Directory string
-	// Online sends the default model one short request.
+	// Online runs a short turn with a tool call, with a model of each provider.
 	Online bool
 }
 
@@ -58,6 +53,8 @@ type checker struct {
 func Examine(ctx context.Context, o Options) []Finding {
 	e := &checker{Options: o}
 	o.Config.CacheDir = filepath.Join(o.DataDir, "cache")
+	o.Config.ReadOnly = true
+	o.Config.AwaitCatalog = true
 	cfg, err := config.Load(o.Config)
 	if err != nil {
 		e.add(Failure, "config", "%v", err)
@@ -75,7 +72,7 @@ func Examine(ctx context.Context, o Options) []Finding {
 	e.checkDefaultModel(ctx, cfg)
 	e.checkDataFolder(cfg.Limits.MinFreeBytes)
 	e.shell(cfg.Shell)
-	e.workspace(cfg)
+	e.workspace(ctx, cfg)
 	return e.findings
 }
 
@@ -84,26 +81,15 @@ func (e *checker) add(level Level, topic, format string, args ...any) {
 }
 
 func (e *checker) checkDefaultModel(ctx context.Context, cfg *config.Config) {
-	endpoint, err := cfg.Endpoint(cfg.Model)
-	if err != nil {
+	if e.Online {
+		e.tryModels(ctx, cfg)
+		return
+	}
+	if _, err := cfg.Endpoint(cfg.Model); err != nil {
 		e.add(Failure, "model", "%v", err)
 		return
 	}
-	if !e.Online {
-		e.add(OK, "model", "%s is set up; --online tries it, with its key", cfg.Model)
-		return
-	}
-	ctx, cancel := context.WithTimeout(ctx, modelTimeout)
-	defer cancel()
-	client := model.NewClient()
-	defer client.Close()
-	conversation := client.NewConversation(endpoint)
-	conversation.Add(session.Message{Kind: session.UserMessage, Input: session.Input{Text: "Say OK."}})
-	if _, err := conversation.Stream(ctx, &model.Prompt{}, func(model.Delta) {}); err != nil {
-		e.add(Failure, "model", "%s does not answer: %v", cfg.Model, err)
-		return
-	}
-	e.add(OK, "model", "%s answers", cfg.Model)
+	e.add(OK, "model", "%s is set up; --online tries a tool call with it, for a few tokens", cfg.Model)
 }
 
 func (e *checker) shell(shell config.Shell) {

@@ -2,6 +2,7 @@ package doctor
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"maps"
 	"os"
@@ -18,7 +19,7 @@ import (
 	"github.com/troupe/troupe/internal/directory/profile"
 )
 
-func (e *checker) workspace(cfg *config.Config) {
+func (e *checker) workspace(ctx context.Context, cfg *config.Config) {
 	core, warnings := observer.New(zap.WarnLevel)
 	p, err := profile.NewLoader(cfg, zap.New(core)).Load(e.Directory)
 	if err != nil {
@@ -48,7 +49,7 @@ func (e *checker) workspace(cfg *config.Config) {
 			e.add(Warning, "workspace", "%s", warning)
 		}
 	}
-	e.checkModels(cfg, p)
+	e.checkModels(ctx, cfg, p)
 	e.checkMCPServers(p)
 	if slices.ContainsFunc(p.Plugins, isScript) {
 		runtimes := []string{"bun", "node"}
@@ -62,12 +63,17 @@ func (e *checker) workspace(cfg *config.Config) {
 func isScript(p config.Plugin) bool { return filepath.IsAbs(p.Target) }
 
 // checkModels checks the models that the workspace and its agents name.
-func (e *checker) checkModels(cfg *config.Config, p *profile.Profile) {
+func (e *checker) checkModels(ctx context.Context, cfg *config.Config, p *profile.Profile) {
 	check := func(owner string, ref session.ModelRef) {
 		if ref == (session.ModelRef{}) || ref == cfg.Model {
 			return
 		}
-		if _, err := cfg.Endpoint(ref); err != nil {
+		_, err := cfg.Endpoint(ref)
+		if err != nil && cfg.AwaitsCatalog(ref) {
+			cfg.AwaitCatalog(ctx, ref)
+			_, err = cfg.Endpoint(ref)
+		}
+		if err != nil {
 			e.add(Failure, "model", "%s cannot use its %v", owner, err)
 		}
 	}

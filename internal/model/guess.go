@@ -1,0 +1,44 @@
+package model
+
+import (
+	"errors"
+	"net/http"
+	"strings"
+)
+
+// A server that stands in for OpenAI may have Responses, chat completions or both,
+// and only a request finds out which. These patterns match lower-case text.
+var (
+	noResponsesWords = anyOf(`not implemented`, `(unexpected|unknown|unsupported) (endpoint|route|path|url)`,
+		`(not support|unsupported|no route|not found|invalid url).{0,40}(/responses|responses (api|endpoint))`,
+		`(/responses|responses (api|endpoint)).{0,40}(not (supported|found|available|enabled)|unsupported)`)
+	noChatWords = anyOf(`/responses`, `responses api`)
+)
+
+// WrongProtocol reports whether err says that e's protocol was guessed wrongly.
+func (e *Endpoint) WrongProtocol(err error) bool {
+	failed, ok := errors.AsType[*Error](err)
+	if !ok || !e.Guessed {
+		return false
+	}
+	text := strings.ToLower(failed.Failure.Message)
+	switch failed.Failure.Status {
+	case http.StatusNotFound, http.StatusMethodNotAllowed, http.StatusNotImplemented:
+		if !strings.Contains(text, "model") { // An unknown model is a 404 too.
+			return true
+		}
+	}
+	if e.Protocol == Chat {
+		return noChatWords().MatchString(text)
+	}
+	return noResponsesWords().MatchString(text) && !strings.Contains(text, "parameter")
+}
+
+// explainGuess names the way out of a failure that a wrong guess may have caused.
+func (e *Endpoint) explainGuess(err *Error) *Error {
+	f := &err.Failure
+	if e.Guessed && e.Protocol == Responses && (f.Type == FailureInvalidRequest || f.Type == FailureInvalidOutput) {
+		f.Message += ` (If the server has only chat completions, set providers.` + e.Ref.Provider + `.package to "openai/chat".)`
+	}
+	return err
+}
