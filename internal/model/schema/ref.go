@@ -25,7 +25,7 @@ func (r *repair) followRef(s object, ref any, depth int) {
 		return
 	}
 	if !r.NoRefs {
-		s["$ref"] = defsPrefix + r.define(pointer, target, depth)
+		s["$ref"] = defsPrefix + r.define(pointer, target)
 		return
 	}
 	if slices.Contains(r.open, pointer) || !r.afford(target) {
@@ -68,7 +68,7 @@ func (r *repair) resolve(pointer string) object {
 
 // define puts a reference's target under $defs, the one place where all providers look,
 // and returns its name there.
-func (r *repair) define(pointer string, target object, depth int) string {
+func (r *repair) define(pointer string, target object) string {
 	if name, ok := r.names[pointer]; ok {
 		return name
 	}
@@ -79,7 +79,7 @@ func (r *repair) define(pointer string, target object, depth int) string {
 	r.names[pointer] = name
 	r.defs[name] = object{} // This is what a loop finds.
 	if r.afford(target) {
-		r.defs[name] = r.node(target, depth)
+		r.defs[name] = r.node(target, 0) // Each is repaired once, so room bounds a chain of them.
 	}
 	return name
 }

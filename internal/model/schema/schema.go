@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	// maxDepth bounds the nesting of schemas, counting references. Any value is allowed below it.
+	// maxDepth bounds the nesting of schemas. Any value is allowed below it.
 	maxDepth = 32
 	// maxCopied bounds the bytes that references and unions may copy within one schema.
 	maxCopied = 256 << 10

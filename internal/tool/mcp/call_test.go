@@ -36,7 +36,7 @@ func TestAnswers(t *testing.T) {
 func TestCancel(t *testing.T) {
 	eachTransport(t, func(f *fixture) {
 		ctx, cancel := context.WithCancel(f.Context())
-		done := f.start(ctx, "hang")
+		done := f.hang(ctx)
 		f.text("s_echo", "") // A call that hangs holds up no other.
 		cancelled := time.Now()
 		cancel()
@@ -72,7 +72,7 @@ func TestCallLimitAndRemovalInFlight(t *testing.T) {
 		f.pool.limits.calls = 1
 		ctx, cancel := context.WithCancel(f.Context())
 		defer cancel()
-		done := f.start(ctx, "hang")
+		done := f.hang(ctx)
 		if _, err := f.call("s_echo", ""); err == nil || errors.Is(err, ErrInDoubt) {
 			f.Errorf("past the limit: %v", err)
 		}

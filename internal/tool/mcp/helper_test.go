@@ -226,14 +226,14 @@ func (f *fixture) untilFailed(name, cause string) {
 	})
 }
 
-// start makes a call in the background, and returns once the server has it.
-func (f *fixture) start(ctx context.Context, tool string) <-chan error {
-	call, done := f.tool("s_"+tool).Call, make(chan error, 1)
+// hang calls the tool of that name in the background, and returns once the server has it.
+func (f *fixture) hang(ctx context.Context) <-chan error {
+	call, done := f.tool("s_hang").Call, make(chan error, 1)
 	go func() {
 		_, err := call(ctx, nil)
 		done <- err
 	}()
-	f.until("the call arrives", func() bool { return f.noted(tool) > 0 })
+	f.until("the call arrives", func() bool { return f.noted("hang") > 0 })
 	return done
 }
 

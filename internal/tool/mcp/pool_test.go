@@ -105,7 +105,7 @@ func TestIdleServerStopsAndACallWakesIt(t *testing.T) {
 		t.Fatalf("got %v, %v", result, err)
 	}
 
-	f.start(t.Context(), "hang")
+	f.hang(t.Context())
 	age()
 	s.sleepIfIdle()
 	if f.state("s").Status != Connected {

@@ -55,7 +55,7 @@ func TestCallsGoOnInANewSession(t *testing.T) {
 			}))
 			echo := f.tool("s_echo")
 			_, version := f.tools()
-			hanging := f.start(t.Context(), "hang")
+			hanging := f.hang(t.Context())
 			forgotten.Store(latest.Load())
 
 			const calls = 8
@@ -108,7 +108,7 @@ func TestNoCallDiesWithTheStream(t *testing.T) {
 				}
 				next.ServeHTTP(w, r)
 			}))
-			hanging := f.start(t.Context(), "hang")
+			hanging := f.hang(t.Context())
 			tries := int32(2)
 			if name == "404" || name == "hanging" {
 				tries = 1
