@@ -183,8 +183,8 @@ func (p *provider) route(t *template, name string, facts *catalog.Model) error {
 		err = p.cloud.route(t, name, facts)
 	}
 	t.pkg = model.PackageFor(cmp.Or(t.pkg, p.pkg), t.known)
-	if p.problem != nil {
-		return nil // checkUsable reports it, and it may be why there is no address.
+	if err != nil && p.problem != nil {
+		return p.problem // It may be why there is no address.
 	}
 	return err
 }

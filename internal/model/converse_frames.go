@@ -2,14 +2,14 @@ package model
 
 import (
 	"bufio"
+	"bytes"
 	"cmp"
 	"encoding/binary"
-	"errors"
 	"io"
 	"net/http"
 	"strings"
 
-	"github.com/aws/aws-sdk-go-v2/aws/protocol/eventstream"
+	"github.com/aws/smithy-go/eventstream"
 	"github.com/tidwall/gjson"
 )
 
@@ -73,23 +73,24 @@ func nextFrame(frames *bufio.Reader, limit int) (eventstream.Message, error) {
 		return eventstream.Message{}, err
 	}
 	// The decoder has no limits of its own.
-	if int64(binary.BigEndian.Uint32(lengths)) > int64(limit) {
+	size := int64(binary.BigEndian.Uint32(lengths))
+	if size > int64(limit) {
 		return eventstream.Message{}, eventTooLong(limit)
 	}
 	if binary.BigEndian.Uint32(lengths[4:]) > maxFrameHeaders {
 		return eventstream.Message{}, transient(FailureInvalidOutput,
 			"The provider sent an event with more than %d bytes of headers", maxFrameHeaders)
 	}
-	frame, err := eventstream.NewDecoder().Decode(frames, nil)
-	_, badSum := errors.AsType[eventstream.ChecksumError](err)
-	_, badLength := errors.AsType[eventstream.LengthError](err)
-	switch {
-	case badSum, badLength:
-		return frame, transient(FailureInvalidOutput, "The provider sent a damaged event: %v", err)
-	case errors.Is(err, io.ErrUnexpectedEOF):
-		return frame, io.EOF
+	// Reading it first tells a lost connection from a damaged frame.
+	var whole bytes.Buffer
+	if _, err := io.CopyN(&whole, frames, size); err != nil {
+		return eventstream.Message{}, err
 	}
-	return frame, err
+	frame, err := eventstream.NewDecoder().Decode(&whole, nil)
+	if err != nil {
+		return frame, transient(FailureInvalidOutput, "The provider sent a damaged event: %v", err)
+	}
+	return frame, nil
 }
 
 // frameError returns the failure that a frame reports, or nil.

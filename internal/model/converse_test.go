@@ -12,7 +12,7 @@ import (
 	"testing/iotest"
 	"unicode/utf8"
 
-	"github.com/aws/aws-sdk-go-v2/aws/protocol/eventstream"
+	"github.com/aws/smithy-go/eventstream"
 	"github.com/tidwall/gjson"
 
 	"github.com/troupe/troupe/actors/session"
@@ -113,6 +113,7 @@ func TestConverseFrames(t *testing.T) {
 	const notBedrock = "invalid-output false: The provider's answer is not a Bedrock event stream; check its base URL"
 	for name, tc := range map[string][2]string{
 		"damaged":        {strings.Replace(whole, `"a"`, `"b"`, 1), "invalid-output true: The provider sent a damaged event"},
+		"damaged header": {strings.Replace(whole, "type\x07", "type\x0b", 1), "invalid-output true: The provider sent a damaged event"},
 		"too long":       {"\x01\x00\x00\x01\x00\x00\x00\x00", "output-limit false: The provider sent an event of more than 16777216 bytes"},
 		"long headers":   {"\x00\x01\x00\x00\x00\x00\x80\x01", "invalid-output true: The provider sent an event with more than 32768 bytes of headers"},
 		"error":          {frame("", ":message-type", "error", ":error-code", "ThrottlingException", ":error-message", "no"), "rate-limit true: no"},
