@@ -238,7 +238,7 @@ func TestAPluginsTools(t *testing.T) {
 		return plugin.ToolResult{Output: fmt.Appendf(nil, "%q", call.Agent)}, nil
 	}
 	do := func(what any) scripted.Call { return scripted.Use("own", map[string]any{"do": what}) }
-	w := start(t, script{"draw": calls(do("draw")), "go": calls(do("well"), do(1), do("lie"), do("cancel"), do("doubt"), do("panic"), effect("a"), use("secret"))},
+	w := start(t, script{"draw": calls(do("draw")), "go": calls(do("well"), do([]int{1}), do("lie"), do("cancel"), do("doubt"), do("panic"), effect("a"), use("secret"))},
 		configured(`"permissions":[{"action":"guarded","resource":"*","effect":"deny"}]`),
 		withHooks(on(func(e *plugin.Tools) {
 			clear(e.ByName)

@@ -19,9 +19,8 @@ type deployment struct {
 
 func (d deployment) PermissionResource() string { return d.Target }
 
-// startDeploying starts a world whose model passes each prompt to the tool deploy as its
-// arguments. The recorder has the calls that ran.
-func startDeploying(t *testing.T, rules string, change func(*Tool)) (*world, *recorder[deployment]) {
+// deployTool returns the tool deploy, and a recorder of the calls that ran.
+func deployTool(change func(*Tool)) (Tool, *recorder[deployment]) {
 	ran := &recorder[deployment]{}
 	deploy := NewTool("deploy", "Deploys.", func(_ context.Context, _ ToolCall, d deployment) (string, error) {
 		ran.add(d)
@@ -30,6 +29,12 @@ func startDeploying(t *testing.T, rules string, change func(*Tool)) (*world, *re
 	if change != nil {
 		change(&deploy)
 	}
+	return deploy, ran
+}
+
+// startDeploying starts a world whose model passes each prompt to the tool deploy as its arguments.
+func startDeploying(t *testing.T, rules string, change func(*Tool)) (*world, *recorder[deployment]) {
+	deploy, ran := deployTool(change)
 	model := func(r *scripted.Request) scripted.Reply {
 		if r.Step() == 0 {
 			return scripted.Run(scripted.Call{Tool: "deploy", Arguments: r.Prompt()})
@@ -106,7 +111,7 @@ func TestBadInputGoesBackToTheModelBeforeAnyoneIsAsked(t *testing.T) {
 	w, ran := startDeploying(t, rule("deploy", "*", session.Ask), nil)
 	for input, problem := range map[string]string{
 		`{}`:                              `missing properties: ["target"]`,
-		`{"target":5}`:                    `target: type: 5 has type "integer", want "string"`,
+		`{"target":[5]}`:                  `target: type: [5] has type "array", want "string"`,
 		`{"target":"qa","Target":"prod"}`: `additional properties ["Target"]`,
 		`{"target":"qa","build":1e30}`:    "build",
 		to(strings.Repeat("x", 5000)):     "resource has 5000 bytes",

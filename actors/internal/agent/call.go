@@ -163,7 +163,7 @@ func (c *call) plan(ctx context.Context) (*tool.Plan, error) {
 	c.agent = agent
 	t := c.findTool(ctx, catalog)
 	if t == nil {
-		return nil, fmt.Errorf("there is no tool named %.100q; use one of those that you were given", c.Call.Tool)
+		return nil, c.unknownTool(ctx, catalog)
 	}
 	if c.Repeatable && !toolbox.Repeatable(t) {
 		return nil, fmt.Errorf("the tool %s has changed since this call was made; call it again", t.Name)

@@ -18,6 +18,7 @@ import (
 	"github.com/troupe/troupe/internal/model"
 	"github.com/troupe/troupe/internal/plugins"
 	"github.com/troupe/troupe/internal/tool"
+	"github.com/troupe/troupe/internal/tool/permission"
 	"github.com/troupe/troupe/internal/workspace"
 	"github.com/troupe/troupe/plugin"
 )
@@ -137,7 +138,9 @@ func (s *step) ask(ctx context.Context) (model.Reply, error) {
 	if err != nil {
 		return model.Reply{}, err
 	}
-	return s.callModel(ctx, s.Model.Provider, conversation, prompt, s.Draft.Write)
+	reply, err := s.callModel(ctx, s.Model.Provider, conversation, prompt, s.Draft.Write)
+	s.repairCalls(reply, prompt.Tools)
+	return reply, err
 }
 
 // untoldLeftOut returns the note on the tools that were left out, unless the session has it already.
@@ -202,14 +205,17 @@ func (s *step) buildPrompt(ctx context.Context) (*model.Endpoint, *model.Prompt,
 		spec.System += lastStepNote
 	}
 	s.tools = s.allTools(ctx, catalog)
-	prompt := s.prompts.Get(spec, s.tools, func(t *tool.Tool) bool {
-		if t.Name == "skill" && len(offered.Skills) == 0 {
-			return false
-		}
-		return rules.Offered(t.Action)
-	})
+	prompt := s.prompts.Get(spec, s.tools, func(t *tool.Tool) bool { return isOffered(t, offered, rules) })
 	s.leftOut = prompt.LeftOut
 	return endpoint, prompt.Prompt, nil
+}
+
+// isOffered reports whether a model that is bound by rules is told of t.
+func isOffered(t *tool.Tool, offered *profile.Profile, rules permission.Layers) bool {
+	if t.Name == "skill" && len(offered.Skills) == 0 {
+		return false
+	}
+	return rules.Offered(t.Action)
 }
 
 // allTools returns a catalog's tools, and those of the directory's MCP servers.

@@ -68,6 +68,9 @@ var builtinParameters = map[string]map[string][]string{
 // envelopes are keys under which models put the whole input.
 var envelopes = []string{"arguments", "args", "input", "toolinput", "parameters", "params", "properties", "kwargs"}
 
+// remarks are keys under which other agents have a model say why it makes a call.
+var remarks = []string{"explanation", "justification", "rationale", "reasoning", "thought", "why"}
+
 // singleValued are the parameters whose text is never that of a JSON list.
 var singleValued = []string{"path", "filepath", "command", "workdir", "url", "include"}
 

@@ -68,7 +68,9 @@ func (p *pass) object(s schema, object gjson.Result, depth int) string {
 func (p *pass) member(s schema, m member, object gjson.Result, depth int) member {
 	name := p.property(s, m.key, depth)
 	if name == "" {
-		if s["additionalProperties"] == false && !s.invitesOtherKeys() && m.value.Type == gjson.Null {
+		// Any other unknown key may be meant to change what the call does, so the tool is to judge it.
+		idle := m.value.Type == gjson.Null || (depth == 0 && slices.Contains(remarks, fold(m.key)))
+		if idle && s["additionalProperties"] == false && !s.invitesOtherKeys() {
 			return member{}
 		}
 		if s["patternProperties"] == nil {

@@ -42,7 +42,7 @@ var repairs = map[string]string{
 	`{"maybe":"5","sizes":{"a":"1"},"path":["a"]}`:       `{"maybe":5,"sizes":{"a":1},"path":"a"}`,
 	`{"point":{"next":{"next":{"x":"1"}}}}`:              `{"point":{"next":{"next":{"x":1}}}}`,
 	`{"count":null,"ratio":"","dryRun":{},"format":""}`:  `{}`,
-	`{"other":null,"maybe":null,"text":""}`:              `{"maybe":null,"text":""}`,
+	`{"other":null,"why":"a","maybe":null,"text":""}`:    `{"maybe":null,"text":""}`,
 
 	`{"file_path":"a","dry_run":"true","-i":true}`: `{"path":"a","dryRun":true,"caseSensitive":false}`,
 	`{"filePath":"a","path":"a","file":null}`:      `{"path":"a"}`,
