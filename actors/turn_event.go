@@ -21,6 +21,8 @@ type Event struct {
 	Text string
 	// Part numbers a step's texts from 0. Its stretches of reasoning are numbered separately.
 	Part int
+	// Cut says that the output limit has cut off a step which makes no call.
+	Cut bool
 
 	// Call is the id of a tool call, which is unique within its step.
 	Call, Tool string
@@ -44,7 +46,8 @@ const (
 	EventText EventKind = "text"
 	// EventReasoning is the same for its reasoning.
 	EventReasoning EventKind = "reasoning"
-	// EventStreamed says that the step has all its text and reasoning.
+	// EventStreamed says that the step has all its text and reasoning. If it was Cut, the
+	// next step's text goes on with it, with nothing in between.
 	EventStreamed EventKind = "streamed"
 	// EventRetry takes back the step's text and reasoning. The model call has failed
 	// with Err, and the next Attempt starts at the time At.
@@ -61,6 +64,8 @@ const (
 	EventSettled EventKind = "settled"
 	// EventCompacted says that the context was summarised, unless it has an Err.
 	EventCompacted EventKind = "compacted"
+	// EventNote has a Text from the host for the person, such as that an attachment was left out.
+	EventNote EventKind = "note"
 )
 
 // eventOf returns an event with no Kind for an update that callers do not see.
@@ -73,7 +78,7 @@ func eventOf(u turn.Update) Event {
 			e.Kind = EventReasoning
 		}
 	case session.StepStreamed:
-		e = Event{Kind: EventStreamed, Message: d.Message}
+		e = Event{Kind: EventStreamed, Message: d.Message, Cut: u.Cut}
 	case session.RetryScheduled:
 		e = Event{Kind: EventRetry, Message: d.Message, Attempt: d.Attempt, At: d.At.Time(), Err: &d.Failure}
 	case session.StepEnded:
@@ -88,6 +93,10 @@ func eventOf(u turn.Update) Event {
 		e.Text = strings.Join(d.Result.Output, "\n")
 		e.Metadata = d.Result.Metadata
 		e.Err = errorOf(d.Result.Failure)
+	case session.Noted:
+		if !d.Cause.ForModel() {
+			e = Event{Kind: EventNote, Message: d.Message, Text: d.Description}
+		}
 	case session.CompactionEnded:
 		if !d.Discarded {
 			e = Event{Kind: EventCompacted, Message: d.Message, Err: errorOf(d.Failure)}

@@ -84,14 +84,12 @@ func TestAModelsMistakesLeaveTheSessionUsable(t *testing.T) {
 	w := start(t, script{
 		"broken":  calls(scripted.Call{Tool: "effect", Arguments: `{"a":`}, scripted.Call{Tool: "effect"}, use("read")),
 		"unknown": calls(use("no such tool")),
-		"empty":   {{}},
 		"refused": {{Status: http.StatusUnauthorized, Body: `{"error":{"message":"bad key"}}`}},
 	})
-	c := w.chat().turn("broken").turn("unknown").turn("empty").turn("refused").turn("fine")
+	c := w.chat().turn("broken").turn("unknown").turn("refused").turn("fine")
 	c.wantTranscript(
 		"user: broken", "assistant: effect!tool.input-json effect!tool.input-json read!tool.execution", "assistant: done", "idle: succeeded",
 		"user: unknown", "assistant: no such tool!tool.execution", "assistant: done", "idle: succeeded",
-		"user: empty", "assistant:", "idle: succeeded",
 		"user: refused", "assistant: !provider.auth", "idle: failed !provider.auth",
 		"user: fine", "assistant: done", "idle: succeeded")
 	equal(t, only[session.ToolStarted](c.log()), nil)

@@ -19,6 +19,8 @@ type Event struct {
 	Text string
 	// Part numbers a step's texts from 0. Its stretches of reasoning are numbered separately.
 	Part int
+	// Cut says that the output limit has cut off a step which makes no call.
+	Cut bool
 
 	// Call is the id of a tool call, which is unique within its step.
 	Call, Tool string
@@ -42,7 +44,8 @@ const (
 	EventText EventKind = "text"
 	// EventReasoning is the same for its reasoning.
 	EventReasoning EventKind = "reasoning"
-	// EventStreamed says that the step has all its text and reasoning.
+	// EventStreamed says that the step has all its text and reasoning. If it was Cut, the
+	// next step's text goes on with it, with nothing in between.
 	EventStreamed EventKind = "streamed"
 	// EventRetry takes back the step's text and reasoning. The model call has failed
 	// with Err, and the next Attempt starts at the time At.
@@ -62,6 +65,8 @@ const (
 
 	// EventCompacted says that the context was summarised, unless it has an Err.
 	EventCompacted EventKind = "compacted"
+	// EventNote has a Text from the host for the person, such as that an attachment was left out.
+	EventNote EventKind = "note"
 
 	// EventReconnecting says that the connection has failed with Err, and that Attempt follows.
 	EventReconnecting EventKind = "reconnecting"

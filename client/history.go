@@ -126,7 +126,8 @@ func eventsOf(id string, messages []historyEntry) (events []serverEvent) {
 		}
 		switch m.Type {
 		case session.UserMessage, session.SyntheticMessage:
-			item := &protocol.InboxEntry{Type: string(m.Type)}
+			payload := protocol.Payload{Description: m.Description, Metadata: m.Metadata}
+			item := &protocol.InboxEntry{Type: string(m.Type), Payload: payload}
 			add(protocol.EventDelivered, protocol.InboxData{InboxID: m.ID, Item: item})
 		case session.AssistantMessage:
 			stepEvents(m.Message, add)
@@ -195,6 +196,6 @@ func stepEvents(m protocol.Message, add func(kind string, data any)) {
 	if m.Time.Completed != 0 && m.Error != nil {
 		add(protocol.EventStepFailed, protocol.StepEndedData{Error: m.Error})
 	} else if m.Time.Completed != 0 {
-		add(protocol.EventStepEnded, protocol.StepEndedData{})
+		add(protocol.EventStepEnded, protocol.StepEndedData{Finish: m.Finish})
 	}
 }

@@ -114,6 +114,7 @@ func (t *Turn) apply(e serverEvent) {
 // session moves on to another.
 func (t *Turn) applyInbox(e serverEvent, d protocol.InboxData) {
 	if d.Item != nil && d.Item.Type == string(session.SyntheticMessage) {
+		t.applySynthetic(d.InboxID, d.Item.Payload)
 		t.ignoredItems[d.InboxID] = true
 	}
 	ours := d.InboxID == t.prompt
@@ -136,6 +137,18 @@ func (t *Turn) applyInbox(e serverEvent, d protocol.InboxData) {
 		t.succeed() // The execution goes on, but with someone else's prompt.
 	default:
 		t.ignoredItems[d.InboxID] = true
+	}
+}
+
+// applySynthetic handles a synthetic input that is new, if it is a note from the host.
+func (t *Turn) applySynthetic(id string, p protocol.Payload) {
+	cause := session.CauseOf(p.Metadata)
+	switch {
+	case cause == "" || !t.delivered || t.ignoredItems[id]:
+	case cause.ForModel():
+		t.sessions[t.session].answered = false // The reply was cut off or empty.
+	default:
+		t.emit(Event{Kind: EventNote, Session: t.session, Message: id, Text: p.Description})
 	}
 }
 

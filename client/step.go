@@ -96,12 +96,14 @@ func (p *sessionProgress) apply(e serverEvent, emit func(Event)) {
 	case protocol.ToolData:
 		s.applyTool(e, d, emitInStep)
 	case protocol.StepRef:
-		s.finishStream(emitInStep)
+		if len(s.calls) > 0 { // Otherwise the step's end comes next, and says whether it was cut.
+			s.finishStream(false, emitInStep)
+		}
 	case protocol.StepEndedData:
 		if e.kind == protocol.EventStepFailed {
 			p.failedStep = Event{Kind: EventDiscarded, Session: p.id, Message: e.message, Err: failureOrUnknown(d.Error)}
 		} else {
-			s.finishStream(emitInStep)
+			s.finishStream(d.Finish == session.FinishLength && len(s.calls) == 0, emitInStep)
 			p.answered = len(s.calls) == 0
 		}
 		s.ended = true
@@ -164,10 +166,10 @@ func (p *sessionProgress) markPartsIncomplete() {
 	}
 }
 
-func (s *step) finishStream(emit func(Event)) {
+func (s *step) finishStream(cut bool, emit func(Event)) {
 	if !s.streamed {
 		s.streamed = true
-		emit(Event{Kind: EventStreamed})
+		emit(Event{Kind: EventStreamed, Cut: cut})
 	}
 }
 

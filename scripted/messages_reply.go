@@ -95,6 +95,9 @@ func message(req *Request, reply Reply, content, stopReason string) string {
 }
 
 func (r Reply) stopReason() string {
+	if r.OutputLimit {
+		return `"max_tokens"`
+	}
 	if len(r.Calls) > 0 {
 		return `"tool_use"`
 	}

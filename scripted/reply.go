@@ -124,6 +124,9 @@ func (c Call) encode(index int) string {
 }
 
 func (r Reply) finish() string {
+	if r.OutputLimit {
+		return "length"
+	}
 	if len(r.Calls) > 0 {
 		return "tool_calls"
 	}

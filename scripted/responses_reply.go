@@ -107,7 +107,8 @@ func streamResponse(ctx context.Context, w http.ResponseWriter, req *Request, re
 	t.numbered = true
 	id := newID("resp_")
 	items := itemsOf(req, reply)
-	t.send("response.created", `,"response":%s,"status":"in_progress","output":[]}`, responseHead(id, req))
+	t.send("response.created", `,"response":%s,"status":"in_progress","incomplete_details":null,"output":[]}`,
+		responseHead(id, req))
 	for i, it := range items {
 		t.send("response.output_item.added", `,"output_index":%d,"item":%s`, i, it.added)
 		if len(it.deltas) > 0 {
@@ -117,7 +118,7 @@ func streamResponse(ctx context.Context, w http.ResponseWriter, req *Request, re
 	}
 	t.hold(reply)
 	if t.shouldFinish(reply) {
-		t.send("response.completed", `,"response":%s`, response(id, req, reply, items))
+		t.send("response."+reply.status(), `,"response":%s`, response(id, req, reply, items))
 	}
 }
 
@@ -125,8 +126,15 @@ func completeResponse(ctx context.Context, w http.ResponseWriter, req *Request, 
 	sendWhole(ctx, w, reply, response(newID("resp_"), req, reply, itemsOf(req, reply)))
 }
 
+func (r Reply) status() string {
+	if r.OutputLimit {
+		return "incomplete"
+	}
+	return "completed"
+}
+
 func responseHead(id string, req *Request) string {
-	return fmt.Sprintf(`{"id":%q,"object":"response","created_at":%d,"model":%s,"error":null,"incomplete_details":null`,
+	return fmt.Sprintf(`{"id":%q,"object":"response","created_at":%d,"model":%s,"error":null`,
 		id, time.Now().Unix(), quote(req.Model))
 }
 
@@ -136,8 +144,12 @@ func response(id string, req *Request, reply Reply, items []item) string {
 		output[i] = it.done
 	}
 	in, out := tokens(req, reply)
-	return fmt.Sprintf(`%s,"status":"completed","output":[%s],`+
+	details := "null"
+	if reply.OutputLimit {
+		details = `{"reason":"max_output_tokens"}`
+	}
+	return fmt.Sprintf(`%s,"status":%q,"incomplete_details":%s,"output":[%s],`+
 		`"usage":{"input_tokens":%d,"input_tokens_details":{"cached_tokens":0},`+
 		`"output_tokens":%d,"output_tokens_details":{"reasoning_tokens":%d},"total_tokens":%d}}`,
-		responseHead(id, req), strings.Join(output, ","), in, out, len(reply.Reasoning), in+out)
+		responseHead(id, req), reply.status(), details, strings.Join(output, ","), in, out, len(reply.Reasoning), in+out)
 }

@@ -45,6 +45,8 @@ type Reply struct {
 	Hold <-chan struct{}
 	// Cut breaks the stream off before its end, as a lost connection does.
 	Cut bool
+	// OutputLimit ends the reply as if it had reached the model's output limit.
+	OutputLimit bool
 
 	// Status, if set, makes the reply a plain HTTP response with this status,
 	// Header and Body. Use it to test a provider's errors, such as 429.

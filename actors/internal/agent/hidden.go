@@ -74,14 +74,26 @@ func (a *hiddenAgent) ask(ctx context.Context, message string, onText func(strin
 			onText(delta.Text)
 		}
 	})
-	cutOff := reply.Finish == session.FinishLength || reply.Finish == session.FinishContentFilter
-	if err == nil && cutOff {
-		err = &session.Failure{
-			Type:    model.FailureOutputLimit,
-			Message: "The model's answer was cut off (" + reply.RawFinish + "), so it is not used.",
-		}
+	if err == nil {
+		err = checkAnswer(reply)
 	}
 	return strings.TrimSpace(answer.String()), reply.Usage, err
+}
+
+var errCutOff = &session.Failure{
+	Type:    session.FailureOutputLimit,
+	Message: "The model's answer was cut off at its output limit, so it is not used.",
+}
+
+// checkAnswer returns why a hidden agent's answer is not whole, or nil.
+func checkAnswer(reply model.Reply) error {
+	if failure := checkFinish(reply); failure != nil {
+		return failure
+	}
+	if reply.Finish == session.FinishLength {
+		return errCutOff
+	}
+	return nil
 }
 
 // runHooks returns the model call as plugins have changed it, and the answer if one of

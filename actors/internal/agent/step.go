@@ -83,27 +83,10 @@ func (rt *Runtime) AskModel(ctx context.Context, scope Scope, e lifecycle.AskMod
 			Verdict: &lifecycle.Verdict{Retry: true},
 		}, nil
 	}
-	parts := s.Draft.Parts()
 	if err != nil {
-		report := lifecycle.StreamFailed{Ticket: s.Ticket, Parts: parts, Usage: reply.Usage}
-		return s.streamFailed(ctx, s.header(primaryKind, s.Agent, s.Model), report, err)
+		return s.reportFailure(ctx, reply, err)
 	}
-	if failure := s.checkReply(reply, parts); failure != nil {
-		//nolint:nilerr // A step's failure is its report.
-		return lifecycle.StreamFailed{Ticket: s.Ticket, Parts: parts, Failure: *failure, Usage: reply.Usage}, nil
-	}
-	ended := lifecycle.StreamEnded{
-		Ticket:       s.Ticket,
-		Parts:        parts,
-		Finish:       reply.Finish,
-		RawFinish:    reply.RawFinish,
-		Usage:        reply.Usage,
-		ToolsLeftOut: s.untoldLeftOut(),
-	}
-	for _, call := range reply.Calls {
-		ended.Calls = append(ended.Calls, lifecycle.Call{Call: call, Repeatable: s.repeatable(call.Tool)})
-	}
-	return ended, nil
+	return s.reportReply(reply), nil
 }
 
 func (s *step) run(ctx context.Context) (model.Reply, error) {
@@ -139,6 +122,9 @@ func (s *step) ask(ctx context.Context) (model.Reply, error) {
 		return model.Reply{}, err
 	}
 	reply, err := s.callModel(ctx, s.Model.Provider, conversation, prompt, s.Draft.Write)
+	if reply.Finish == session.FinishToolCalls && reply.HidesCut(endpoint) {
+		reply.Finish = session.FinishLength
+	}
 	s.repairCalls(reply, prompt.Tools)
 	return reply, err
 }
@@ -266,18 +252,20 @@ func (s *step) buildConversation(
 	ctx context.Context, endpoint *model.Endpoint, prompt *model.Prompt,
 ) (*model.Conversation, *model.Prompt, error) {
 	call := hooks.ModelCall{Plugins: s.plugins, Header: s.header(primaryKind, s.Agent, endpoint.Ref), Owner: &s.runner}
+	reader := s.reader()
+	reader.LeftOut = s.State.LeftOut()
 	if !s.plugins.Has((*plugin.SessionContext)(nil)) {
-		conversation, err := s.History.conversation.Update(s.reader(), s.Recent, s.Models, endpoint)
+		conversation, err := s.History.conversation.Update(reader, s.Recent, s.Models, endpoint)
 		if err != nil {
 			return nil, nil, asFailure(session.FailureStorage, err)
 		}
 		return conversation, call.Intercept(prompt, nil), nil
 	}
-	messages, err := s.reader().Messages()
+	messages, err := reader.Messages()
 	if err != nil {
 		return nil, nil, asFailure(session.FailureStorage, err)
 	}
-	loaded, err := s.reader().Load(ctx, messages)
+	loaded, err := reader.Load(ctx, messages)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -288,26 +276,6 @@ func (s *step) buildConversation(
 	}
 	conversation := s.newConversation(endpoint, loaded.Unload(hooks.MessagesFrom(e.Messages, messages)))
 	return conversation, call.Intercept(hooks.PromptFrom(&e, prompt), e.Options), nil
-}
-
-// checkReply returns why a reply that has arrived whole is a failure all the same, or nil.
-func (s *step) checkReply(reply model.Reply, parts []lifecycle.Part) *session.Failure {
-	hasCalls := len(reply.Calls) > 0
-	hasText := slices.ContainsFunc(parts, func(p lifecycle.Part) bool { return p.Kind == session.TextPart && p.Text != "" })
-	switch {
-	case s.Last && hasCalls:
-		message := fmt.Sprintf("The agent %s reached its limit on steps.", s.Agent)
-		return &session.Failure{Type: session.FailureStepLimit, Message: message}
-	case reply.Overflowed():
-		return &session.Failure{Type: session.FailureOverflow, Message: "The model's context filled up during its reply."}
-	case reply.Finish == session.FinishContentFilter:
-		message := fmt.Sprintf("The provider stopped the reply (%s).", reply.RawFinish)
-		return &session.Failure{Type: model.FailureContentFilter, Message: message}
-	case reply.Finish == session.FinishLength && !hasCalls && !hasText:
-		const message = "The model used up its output limit before it answered."
-		return &session.Failure{Type: model.FailureOutputLimit, Message: message}
-	}
-	return nil
 }
 
 // repeatable reports whether a call of the named tool may run again after a crash.

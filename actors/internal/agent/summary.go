@@ -18,9 +18,18 @@ const (
 	// assumedTokens is the window of a model whose limit is not known.
 	assumedTokens     = 128_000
 	defaultKeepTokens = 16_000
-	// maxHalvings bounds how often a transcript is halved to fit the model.
-	maxHalvings = 4
+	// The prompts of a turn get between these many bytes in a hard compaction.
+	minHardBytes = 4 << 10
+	maxHardBytes = 32 << 10
+
+	summaryRequest = "Write the summary of this conversation."
+	briefRequest   = " Keep it very short, since the output limit is low: begin with what remains to be done."
+	cutSummaryNote = "\n\n[The summary was cut off here, at the output limit.]"
 )
+
+// shrinkFactors say how much smaller a transcript gets each time that the model refuses it
+// as too long. They grow, because a limit that is not known may be far below the assumed one.
+var shrinkFactors = [...]int{2, 2, 4, 8}
 
 // Summarise makes one attempt at a compaction. It returns a [lifecycle.Summarised] or a
 // [lifecycle.StreamFailed], or an error if the runner is lost.
@@ -42,38 +51,98 @@ func (r *runner) summarise(ctx context.Context, e lifecycle.Summarise) (lifecycl
 	if err != nil {
 		return done, err
 	}
-	window := cmp.Or(usableTokens(r.Config, writer.endpoint), assumedTokens) * bytesPerToken
-	entries, err := r.reader().Entries(ctx, window)
+	window := r.windowBytes(writer.endpoint)
+	entries, carried, err := r.reader().Entries(ctx, window)
 	if err != nil {
 		return done, asFailure(session.FailureStorage, err)
 	}
 	if len(entries) == 0 {
 		return done, &session.Failure{Type: session.FailureCompaction, Message: "There is nothing to compact."}
 	}
-	keepBytes := 0
-	if !e.Hard {
-		keepBytes = min(cmp.Or(r.Config.Compaction.KeepTokens, defaultKeepTokens)*bytesPerToken, window/4)
+	s := summariser{hiddenAgent: writer, transcript: history.Clip(entries.Text(), window), window: window}
+	done.Summary, err = s.write(ctx, r.PublishSummary(r.State, e.Message))
+	done.Usage = s.usage
+	if err != nil {
+		return done, err
 	}
-	done.Keep = entries.FirstKept(keepBytes)
 
-	transcript := history.Clip(entries.Text(), window)
-	publish := r.PublishSummary(r.State, e.Message)
-	for range maxHalvings + 1 {
-		message := "<transcript>\n" + transcript + "\n</transcript>\n\nWrite the summary of this conversation."
-		var spent session.Usage
-		done.Summary, spent, err = writer.ask(ctx, message, publish)
-		done.Usage = done.Usage.Plus(spent)
-		failed, _ := errors.AsType[*model.Error](err)
-		if failed == nil || failed.Failure.Type != session.FailureOverflow {
-			break
-		}
-		transcript = history.Clip(transcript, len(transcript)/2)
+	kept, carry := r.planKept(e, entries, s.window)
+	if carried.TextOnly && e.Prompts > entries.Prompts() && !e.Hard {
+		carry = carried // This turn has had a hard compaction, and would need another.
 	}
-	if err == nil && done.Summary == "" {
+	carry.Prompts = e.Prompts - kept.Prompts()
+	done.Keep = kept.FirstID()
+	if carry.Prompts > 0 {
+		done.Carry = carry
+		done.Shortened, err = r.reader().Shortens(carry, kept)
+	}
+	return done, asFailure(session.FailureStorage, err)
+}
+
+// planKept returns the messages that stay beside a summary, and the room for the turn's
+// prompts before them. accepted is how many bytes a request is known to take.
+func (r *runner) planKept(e lifecycle.Summarise, entries history.Entries, accepted int) (history.Entries, session.Carry) {
+	window := accepted
+	if endpoint, err := r.Models.Endpoint(e.Model); err == nil { // The summary may be another model's.
+		window = r.windowBytes(endpoint)
+	}
+	// After an overflow, the real limit is below the context's size, whatever the window says.
+	safe := min(window/4, accepted/2, entries.Size()/2)
+	budget := min(cmp.Or(r.Config.Compaction.KeepTokens, defaultKeepTokens)*bytesPerToken, window/4)
+	switch {
+	case e.Hard:
+		return nil, session.Carry{Bytes: min(max(safe, minHardBytes), maxHardBytes), TextOnly: true}
+	case e.Overflowed:
+		budget = min(budget, safe)
+	case entries.EndsInCut(): // A model cannot continue a text that it does not see.
+		budget = window / 2
+	}
+	return entries.Kept(budget, r.State.Exec.Continue), session.Carry{Bytes: window / 2}
+}
+
+func (r *runner) windowBytes(e *model.Endpoint) int {
+	return cmp.Or(usableTokens(r.Config, e), assumedTokens) * bytesPerToken
+}
+
+// summariser asks for one compaction's summary, as often as that takes.
+type summariser struct {
+	*hiddenAgent
+	transcript string
+	// window is how many bytes the model takes, as far as that is known.
+	window int
+	usage  session.Usage
+}
+
+// write returns the summary. If the first is cut off or empty, it asks once more.
+func (s *summariser) write(ctx context.Context, publish func(string)) (string, error) {
+	summary, err := s.askToFit(ctx, summaryRequest, publish)
+	// Without an automatic compaction the session cannot go on, so a poor one is better than none.
+	needed := !s.State.Step().Manual
+	if errors.Is(err, errCutOff) || (needed && err == nil && summary == "") {
+		s.transcript = history.Clip(s.transcript, s.window/2) // A full context cuts a reply off too.
+		summary, err = s.askToFit(ctx, summaryRequest+briefRequest, func(string) {})
+	}
+	switch {
+	case needed && summary != "" && errors.Is(err, errCutOff):
+		return summary + cutSummaryNote, nil
+	case err == nil && summary == "":
 		const message = "The model gave an empty summary, so the context is unchanged."
-		err = &session.Failure{Type: session.FailureCompaction, Message: message}
+		return "", &session.Failure{Type: session.FailureCompaction, Message: message}
 	}
-	return done, err
+	return summary, err
+}
+
+// askToFit shrinks the transcript until the model accepts it.
+func (s *summariser) askToFit(ctx context.Context, request string, publish func(string)) (string, error) {
+	for refusals := 0; ; refusals++ {
+		summary, usage, err := s.ask(ctx, "<transcript>\n"+s.transcript+"\n</transcript>\n\n"+request, publish)
+		s.usage = s.usage.Plus(usage)
+		if failureType(err, "") != session.FailureOverflow || refusals == len(shrinkFactors) {
+			return summary, err
+		}
+		s.window = len(s.transcript) / shrinkFactors[refusals]
+		s.transcript = history.Clip(s.transcript, s.window)
+	}
 }
 
 // usableTokens returns how large a context may grow and still leave room for a step's

@@ -46,7 +46,8 @@ func (r *runner) title(ctx context.Context, stepModel session.ModelRef) (string,
 	for attempt := 1; ; attempt++ {
 		answer, spent, err := writer.ask(ctx, message, func(string) {})
 		usage = usage.Plus(spent)
-		if err == nil {
+		firstLineWhole := errors.Is(err, errCutOff) && strings.Contains(answer, "\n")
+		if err == nil || firstLineWhole {
 			return cleanTitle(answer), usage, nil
 		}
 		failed, _ := errors.AsType[*model.Error](err)

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/troupe/troupe/actors/internal/agent/history"
 	"github.com/troupe/troupe/actors/internal/lifecycle"
@@ -103,27 +104,28 @@ func (f *Family) result(child *lifecycle.State, work session.Delegated) (Poll, e
 		return interrupted, nil
 	}
 
-	kind := session.AssistantMessage
-	if outcome == session.Failed {
-		kind = session.IdleMessage // It holds the turn's failure.
-	}
-	last, err := f.Store.Last(child, kind, child.Next)
+	text, err := f.outcomeText(child, *delivered)
 	if err != nil {
 		return Poll{}, err
 	}
-	const noAnswer = "The subagent gave no answer."
-	if last == nil || last.Seq < *delivered {
-		return ended(work, outcome, noAnswer), nil
+	return ended(work, outcome, history.Clip(cmp.Or(text, "The subagent gave no answer."), f.MaxResultBytes)), nil
+}
+
+// outcomeText returns the answer or the failure of a child's turn that began at from.
+func (f *Family) outcomeText(child *lifecycle.State, from uint64) (string, error) {
+	reader := history.Reader{Source: f.Store, State: child}
+	if child.Info.Outcome != session.Failed {
+		return reader.Answer(from)
 	}
-	text := cmp.Or(history.TextOf(last), noAnswer)
-	if last.Failure != nil {
-		text = last.Failure.Message
+	idle, err := f.Store.Last(child, session.IdleMessage, child.Next)
+	if idle == nil || idle.Seq < from || idle.Failure == nil {
+		return "", err
 	}
-	if len(text) > f.MaxResultBytes {
-		kept := f.Outputs.Folder(child.Info.Parent).Save(text)
-		text = fmt.Sprintf("%s\n[The middle of the answer is left out. %s]", history.Clip(text, f.MaxResultBytes), kept.Note)
+	if idle.Failure.Type != session.FailureOutputLimit {
+		return idle.Failure.Message, nil
 	}
-	return ended(work, outcome, text), nil
+	answer, err := reader.Answer(from)
+	return strings.TrimSpace(idle.Failure.Message + "\n\n" + answer), err
 }
 
 // start creates a subagent's session and sends it its task. It can be repeated, since

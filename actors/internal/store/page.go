@@ -78,24 +78,24 @@ func (s *Store) Last(state *lifecycle.State, kind session.MessageKind, before ui
 	return &messages[0], err
 }
 
-// ContextStart returns the summary that a model's context begins with, if any,
-// and where the messages that follow it begin.
-func (s *Store) ContextStart(state *lifecycle.State) (summary string, from uint64, err error) {
+// ContextStart returns the content of the compaction that a model's context begins with,
+// if any, and where the messages that follow it begin.
+func (s *Store) ContextStart(state *lifecycle.State) (compaction session.Input, from uint64, err error) {
 	compactions := state.Context.Compactions
 	if len(compactions) == 0 {
-		return "", 0, nil
+		return compaction, 0, nil
 	}
 	from = compactions[len(compactions)-1]
 	messages, err := s.Messages(state, Page{From: from, Before: from + 1, Limit: 1})
 	if err != nil {
-		return "", 0, err
+		return compaction, 0, err
 	}
 	if len(messages) == 0 {
-		return "", 0, fmt.Errorf("%w: %s has no compaction at %d", persistence.ErrCorrupt, state.Info.ID, from)
+		return compaction, 0, fmt.Errorf("%w: %s has no compaction at %d", persistence.ErrCorrupt, state.Info.ID, from)
 	}
 	keep, err := s.MessageSeq(state.Info.ID, messages[0].Keep)
 	if keep != nil {
 		from = min(from, *keep)
 	}
-	return messages[0].Input.Text, from, err
+	return messages[0].Input, from, err
 }

@@ -20,7 +20,9 @@ func (f *Follower) apply(c *cursor, data session.Data) {
 		f.queueEvent(c, Update{Data: d})
 	case session.ToolSettled:
 		f.queueEvent(c, Update{Data: d, Call: c.calls[d.Call]})
-	case session.StepStreamed, session.RetryScheduled, session.StepEnded, session.CompactionEnded:
+	case session.StepStreamed:
+		f.queueEvent(c, Update{Data: d, Cut: d.Finish == session.FinishLength && len(c.calls) == 0})
+	case session.RetryScheduled, session.StepEnded, session.CompactionEnded, session.Noted:
 		f.queueEvent(c, Update{Data: d})
 	case session.Answered:
 		f.settle(c, func(r session.Request) bool { return r.ID == d.Request })
@@ -52,6 +54,8 @@ func (f *Follower) applyToTurn(data session.Data) {
 		}
 	case session.StepEnded:
 		f.answered = f.delivered && len(f.root.calls) == 0 && d.Failure == nil && !d.Discarded
+	case session.Noted:
+		f.answered = f.answered && !d.Cause.ForModel()
 	case session.DeleteRequested:
 		f.deleting = true
 	case session.CancelRequested:

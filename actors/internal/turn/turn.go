@@ -57,7 +57,9 @@ type Update struct {
 	// Data is a journaled event, or a [session.Delta] with the text since the previous one.
 	Data session.Data
 	// Call is the call that a [session.ToolSettled] is about.
-	Call           session.Call
+	Call session.Call
+	// Cut says that a [session.StepStreamed] has reached the output limit, and has no call.
+	Cut            bool
 	Asked, Settled *session.Request
 	// Blocked is the status of a session that cannot go on until a person acts.
 	Blocked *session.Status

@@ -2,6 +2,7 @@ package undo
 
 import (
 	"encoding/json"
+	"slices"
 
 	"github.com/troupe/troupe/actors/session"
 )
@@ -39,7 +40,8 @@ func NewStep(in session.Info, m session.Message) Step {
 }
 
 func (s *Step) add(call session.Call, failure *session.Failure) {
-	if failure != nil && (failure.Type == session.FailureRejected || failure.Type == session.FailureToolInput) {
+	refusals := []string{session.FailureRejected, session.FailureToolInput, session.FailureToolCut}
+	if failure != nil && slices.Contains(refusals, failure.Type) {
 		return // It never ran.
 	}
 	switch call.Tool {

@@ -1,13 +1,15 @@
 // Package history turns a session's transcript into what a model is sent.
 //
-// It guarantees that a model sees only the context: the latest summary and the finished
-// messages after it, without those that a revert has discarded. Large texts and files stay
+// It guarantees that a model sees only the context: the latest summary, the prompts
+// that it has carried over and the finished messages after it, without those that a revert
+// has discarded or the attachments that the model refuses. Large texts and files stay
 // in their blobs, and are loaded only within the host's budget of bytes in flight.
 package history
 
 import (
 	"errors"
 	"io"
+	"slices"
 
 	"github.com/troupe/troupe/actors/internal/lifecycle"
 	"github.com/troupe/troupe/actors/internal/store"
@@ -18,7 +20,7 @@ import (
 
 // Source is where transcripts are stored. [store.Store] documents the methods.
 type Source interface {
-	ContextStart(state *lifecycle.State) (summary string, from uint64, err error)
+	ContextStart(state *lifecycle.State) (compaction session.Input, from uint64, err error)
 	RecentTranscript(state *lifecycle.State, tail []session.Event, from uint64, visit func(session.Message) bool) error
 	Messages(state *lifecycle.State, page store.Page) ([]session.Message, error)
 	LoadBlobs(in session.Input) (session.Input, error)
@@ -30,23 +32,25 @@ type Reader struct {
 	Source   Source
 	State    *lifecycle.State
 	InFlight *inflight.Budget
+	// LeftOut are the attachments that the model gets as notes.
+	LeftOut []session.FileRange
 }
 
 // Messages returns all that a model is to see of the session.
 func (r Reader) Messages() ([]session.Message, error) {
-	summary, from, err := r.Source.ContextStart(r.State)
+	start, err := r.start()
 	if err != nil {
 		return nil, err
 	}
-	var messages []session.Message
-	if summary != "" {
-		messages = append(messages, summaryNote(summary))
+	messages, err := r.opening(start)
+	if err != nil {
+		return nil, err
 	}
-	err = r.Source.RecentTranscript(r.State, nil, from, func(m session.Message) bool {
+	err = r.Source.RecentTranscript(r.State, nil, start.from, func(m session.Message) bool {
 		if m.Open() {
 			return false
 		}
-		if shown, ok := forModel(m); ok {
+		if shown, ok := r.show(m); ok {
 			messages = append(messages, shown)
 		}
 		return true
@@ -82,6 +86,7 @@ func (r Reader) FirstPrompt() (string, error) {
 type Cache struct {
 	endpoint     *model.Endpoint
 	edition      uint64
+	leftOut      []session.FileRange
 	conversation *model.Conversation
 	next         uint64 // the first event that the conversation lacks
 }
@@ -92,13 +97,17 @@ type Models interface {
 }
 
 // Update brings the conversation up to the open step, and returns it. It starts afresh
-// after a change of model, a compaction or a revert. tail holds the session's last events,
-// if the caller has them.
+// after a compaction, a revert, or a change of the model or of what is left out. tail holds
+// the session's last events, if the caller has them.
 func (c *Cache) Update(
 	r Reader, tail []session.Event, models Models, endpoint *model.Endpoint,
 ) (*model.Conversation, error) {
-	if c.endpoint != endpoint || c.edition != r.State.Context.Edition {
-		summary, from, err := r.Source.ContextStart(r.State)
+	if c.endpoint != endpoint || c.edition != r.State.Context.Edition || !slices.Equal(c.leftOut, r.LeftOut) {
+		start, err := r.start()
+		if err != nil {
+			return nil, err
+		}
+		opening, err := r.opening(start)
 		if err != nil {
 			return nil, err
 		}
@@ -106,13 +115,14 @@ func (c *Cache) Update(
 			endpoint:     endpoint,
 			edition:      r.State.Context.Edition,
 			conversation: models.NewConversation(endpoint),
-			next:         from,
+			leftOut:      r.LeftOut,
+			next:         start.from,
 		}
-		if summary != "" {
-			c.conversation.Add(summaryNote(summary))
+		for _, m := range opening {
+			c.conversation.Add(m)
 		}
 	}
-	err := r.Source.RecentTranscript(r.State, tail, c.next, c.add)
+	err := r.Source.RecentTranscript(r.State, tail, c.next, func(m session.Message) bool { return c.add(r, m) })
 	if err != nil || !c.conversation.Overfull() {
 		return c.conversation, err
 	}
@@ -124,12 +134,12 @@ func (c *Cache) Update(
 }
 
 // add appends m unless it is still open, and reports whether it has.
-func (c *Cache) add(m session.Message) bool {
+func (c *Cache) add(r Reader, m session.Message) bool {
 	if m.Open() {
 		c.next = m.Seq
 		return false
 	}
-	if shown, ok := forModel(m); ok {
+	if shown, ok := r.show(m); ok {
 		c.conversation.Add(shown)
 	}
 	c.next = m.Seq + 1

@@ -29,7 +29,8 @@ func forModel(m session.Message) (session.Message, bool) {
 		}
 		return m, true
 	case session.SyntheticMessage, session.SystemMessage:
-		return Note(m.Input.Text), true
+		cause := session.CauseOf(m.Input.Metadata)
+		return Note(m.Input.Text), cause == "" || cause.ForModel()
 	case session.AssistantMessage:
 		if m.Manual && len(m.Parts) > 0 {
 			return manualCallNote(m.Parts[0]), true
@@ -51,9 +52,13 @@ func manualCallNote(part session.Part) session.Message {
 	return Note(fmt.Sprintf("The user ran a command themselves:\n$ %s\n%s", arguments.Command, result))
 }
 
-func summaryNote(summary string) session.Message {
-	return Note("The earlier part of this conversation was replaced by the summary below. " +
-		"Go on from it, and do not redo what it says is done.\n\n<summary>\n" + summary + "\n</summary>")
+func summaryNote(summary string, promptsFollow bool) session.Message {
+	text := "The earlier part of this conversation was replaced by the summary below. " +
+		"Go on from it, and do not redo what it says is done."
+	if promptsFollow {
+		text += " After it, the user's messages for the task under way are repeated as they were written."
+	}
+	return Note(text + "\n\n<summary>\n" + summary + "\n</summary>")
 }
 
 // Note returns a message from the host to the model.

@@ -27,6 +27,8 @@ type follower struct {
 	// number of its last part.
 	draft strings.Builder
 	part  int
+	// begun is the text of the steps before it that the output limit has cut off.
+	begun string
 
 	// outcome is set once the turn is known to be over.
 	outcome session.Outcome
@@ -188,13 +190,20 @@ func (f *follower) step(e client.Event, cause string) {
 		f.draft.WriteString(e.Text)
 		f.print(entry{Type: deltaEntry, Text: e.Text})
 	case client.EventStreamed:
-		f.flush()
+		if !e.Cut {
+			f.flush()
+			break
+		}
+		f.begun += f.draft.String()
+		f.draft.Reset()
 	case client.EventRetry:
 		f.draft.Reset()
 		f.print(entry{Type: retryEntry, Attempt: e.Attempt, At: session.Millis(e.At.UnixMilli()), Error: cause})
 	case client.EventDiscarded:
 		f.draft.Reset()
 		f.print(entry{Type: discardedEntry, Error: cause})
+	case client.EventNote:
+		f.print(entry{Type: noteEntry, Text: e.Text})
 	case client.EventCompacted:
 		f.print(entry{Type: compactionEntry, Error: cause})
 	}
@@ -202,8 +211,10 @@ func (f *follower) step(e client.Event, cause string) {
 
 // flush makes the draft final.
 func (f *follower) flush() {
-	if f.draft.Len() > 0 {
-		f.print(entry{Type: textEntry, Text: f.draft.String()})
-		f.draft.Reset()
+	text := f.begun + f.draft.String()
+	f.begun = ""
+	f.draft.Reset()
+	if text != "" {
+		f.print(entry{Type: textEntry, Text: text})
 	}
 }

@@ -61,6 +61,7 @@ const (
 
 	discardedEntry  = "discarded"
 	compactionEntry = "compaction"
+	noteEntry       = "note"
 	pausedEntry     = "paused"
 
 	reconnectingEntry = "reconnecting"
@@ -129,7 +130,7 @@ func (p *printer) print(e entry) {
 		}
 	case reconnectingEntry:
 		p.warn(fmt.Sprintf("↻ Reconnecting (attempt %d): ", e.Attempt), e.Error)
-	case pausedEntry:
+	case pausedEntry, noteEntry:
 		p.note(p.style.Warn("! " + term.Clean(e.Text)))
 	case skippedEntry:
 		p.warn("! ", e.Error)
