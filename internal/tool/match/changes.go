@@ -1,6 +1,7 @@
 package match
 
 import (
+	"strconv"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -94,8 +95,9 @@ func splitWords(text string) words {
 			}
 			w.starts = append(w.starts, u.start)
 		}
+		// A trailing blank must not pass for one between words, nor for the last, which may be either.
 		if u.folded == "" {
-			lines.WriteString("dropped") // A trailing blank must not pass for one between words.
+			lines.WriteString("dropped" + strconv.FormatBool(u.end == len(text)))
 		}
 		lines.WriteString(strings.TrimSuffix(text[u.start:u.end], "\n"))
 	}

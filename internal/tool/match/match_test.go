@@ -27,6 +27,7 @@ func TestLooseMatches(t *testing.T) {
 		"trailing blanks of old":      {"a\nb\n", "a \nb ", "a \nc ", "a\nc\n"},
 		"trailing blanks removed":     {"a \nb\n", "a   \nb", "a\nb", "a\nb\n"},
 		"a trailing blank gets a use": {"a\nb\n", "a \nb", "a x\nb", "a x\nb\n"},
+		"a blank joins two lines":     {"a\nb c\n", "a \nb", "a ", "a  c\n"},
 		"a line grows":                {"a \nb\n", "a\nb", "a;\nb", "a; \nb\n"},
 		"a line is added":             {"a \nb \n", "a\nb", "a\nb\nc", "a \nb \nc\n"},
 		"a line is deleted":           {"a \nb \nc \n", "a\nb\nc", "a\nc", "a \nc \n"},

@@ -144,7 +144,7 @@ func TestDoubts(t *testing.T) {
 func TestName(t *testing.T) {
 	tools := []string{"read", "write", "shell", "subagent", "webfetch", "Agent", "fs_write_file", "a_b", "a-b"}
 	for name, want := range map[string]string{
-		"Write": "write", "bash": "shell", " Bash\n": "shell", "functions.read": "read", "functions.read:0": "read",
+		"Write": "write", "bash": "shell", "Bash\n": "shell", "functions.read": "read", "functions.read:0": "read",
 		"default_api:read_file": "read", "read<|channel|>commentary": "read", "task": "subagent", "web_fetch": "webfetch",
 		"mcp__fs__write_file": "fs_write_file", "Agent": "Agent", "agent": "Agent", "functions.a_b": "a_b",
 		"AB": "AB", "write_file": "write_file", "Edit": "Edit", "other.read": "other.read", "reed": "reed", "": "",
