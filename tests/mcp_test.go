@@ -71,7 +71,7 @@ func TestMoreToolsThanTheProviderTakes(t *testing.T) {
 			}
 			site.Model.Expect(scripted.Say("Done."), scripted.Say("Done."))
 			site.Serve()
-			site.Troupe("run", "Go.").Exits(0)
+			rig.Contains(t, site.Troupe("run", "Go.").Exits(0).Stderr(), "at most 128 tools")
 			s := site.OnlySession()
 			s.Prompt("Again.")
 			s.Await("idle")

@@ -35,6 +35,7 @@ func forModel(m session.Message) (session.Message, bool) {
 		if m.Manual && len(m.Parts) > 0 {
 			return manualCallNote(m.Parts[0]), true
 		}
+		m.Parts = withFolderInstructions(m.Parts)
 		return m, true
 	default:
 		return m, false
