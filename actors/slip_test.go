@@ -67,6 +67,17 @@ func TestAProgramsToolGetsRepairedInput(t *testing.T) {
 	equal(t, ran.all(), []deployment{{Target: "qa", Build: 9007199254740993, Labels: map[string]string{"a": "1"}}})
 }
 
+func TestAToolThatRequiresNothingRunsWithoutArguments(t *testing.T) {
+	equal(t, startWith(t, callByPrompt).chat().turn("effect").results(), []string{"did "})
+}
+
+func TestNoArgumentsInAReplyThatWasCutRunNothing(t *testing.T) {
+	const cut = `data: {"choices":[{"delta":{"tool_calls":[{"id":"a","function":{"name":"effect"}}]},"finish_reason":"length"}]}`
+	w := start(t, script{"go": {{Status: 200, Body: cut + "\n\ndata: [DONE]\n\n"}}})
+	equal(t, len(only[session.ToolCalled](w.chat().turn("go").log())), 1)
+	equal(t, w.effects.all(), nil)
+}
+
 func TestSpellingsOfOneCallAreALoop(t *testing.T) {
 	spellings := []scripted.Call{
 		{Tool: "glob", Arguments: `{"pattern": "*", "limit": 1}`},

@@ -82,13 +82,13 @@ func TestTheHistoryIsTheSameAfterARestart(t *testing.T) {
 
 func TestAModelsMistakesLeaveTheSessionUsable(t *testing.T) {
 	w := start(t, script{
-		"broken":  calls(scripted.Call{Tool: "effect", Arguments: `{"a":`}, scripted.Call{Tool: "effect"}, use("read")),
+		"broken":  calls(scripted.Call{Tool: "effect", Arguments: `{"a":`}, scripted.Call{Tool: "shell"}, use("read")),
 		"unknown": calls(use("no such tool")),
 		"refused": {{Status: http.StatusUnauthorized, Body: `{"error":{"message":"bad key"}}`}},
 	})
 	c := w.chat().turn("broken").turn("unknown").turn("refused").turn("fine")
 	c.wantTranscript(
-		"user: broken", "assistant: effect!tool.input-json effect!tool.input-json read!tool.execution", "assistant: done", "idle: succeeded",
+		"user: broken", "assistant: effect!tool.input-json shell!tool.input-json read!tool.execution", "assistant: done", "idle: succeeded",
 		"user: unknown", "assistant: no such tool!tool.execution", "assistant: done", "idle: succeeded",
 		"user: refused", "assistant: !provider.auth", "idle: failed !provider.auth",
 		"user: fine", "assistant: done", "idle: succeeded")

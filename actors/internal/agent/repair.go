@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/troupe/troupe/actors/internal/agent/history"
+	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/model"
 	"github.com/troupe/troupe/internal/plugins"
 	"github.com/troupe/troupe/internal/tool/repair"
@@ -38,7 +39,9 @@ func (s *step) repairCalls(reply model.Reply, offered []model.Tool) {
 		call := &reply.Calls[i]
 		call.Tool = repair.Name(call.Tool, names)
 		schema, known := schemas[call.Tool]
-		if known && strings.TrimSpace(call.Arguments) != "" {
+		// No arguments at the end of a reply that was cut are not the model's choice.
+		cut := reply.Finish == session.FinishLength && strings.TrimSpace(call.Arguments) == ""
+		if known && !cut {
 			call.Arguments = repair.For(call.Tool, schema).Repair(call.Arguments)
 		}
 	}
