@@ -113,7 +113,8 @@ func (c *Config) Commands(file, root string) (commands []Command) {
 		if len(e.Command) > 0 || !e.covers(file) || b.runsProject && !c.Trusted {
 			continue
 		}
-		if e.Command = b.find(at); e.Command != nil {
+		e.Command = b.find(at)
+		if e.Command != nil {
 			commands = append(commands, e.commandFor(file))
 		}
 	}
