@@ -73,7 +73,7 @@ func TestTheTurnsPromptsOutlastItsCompactions(t *testing.T) {
 	for _, id := range []string{c.id, fork.ID} {
 		chat{w, id}.turn("next")
 		w.wantContext("the gist", "the task", "the steering", "done", "next")
-		w.wantPDFs(true, false)
+		w.wantPDFs(false)
 	}
 }
 

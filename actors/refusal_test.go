@@ -35,10 +35,10 @@ func hasPDF(r *scripted.Request, name string) bool {
 	return bytes.Contains(r.Body, []byte(pdfData(name)))
 }
 
-// wantPDFs checks which of the PDFs good.pdf and bad.pdf the last request had.
-func (w *world) wantPDFs(good, bad bool) {
+// wantPDFs checks that the last request had good.pdf, and whether it had bad.pdf.
+func (w *world) wantPDFs(bad bool) {
 	w.t.Helper()
-	equal(w.t, []bool{hasPDF(w.lastRequest(), "good.pdf"), hasPDF(w.lastRequest(), "bad.pdf")}, []bool{good, bad})
+	equal(w.t, []bool{hasPDF(w.lastRequest(), "good.pdf"), hasPDF(w.lastRequest(), "bad.pdf")}, []bool{true, bad})
 }
 
 // refusing is a provider whose model "m" gives this reply to any request with bad.pdf.
@@ -63,7 +63,7 @@ func TestARefusedAttachmentBecomesANote(t *testing.T) {
 			c := w.chat().attach("look", "bad.pdf", "good.pdf")
 			w.elapse(time.Minute, "the turn's end", func() bool { return c.status().State == session.Idle })
 			c.wantEnd("idle: succeeded")
-			w.wantPDFs(true, false)
+			w.wantPDFs(false)
 			contains(t, w.lastRequest().Prompt(), `"bad.pdf" was left out`)
 			contains(t, c.text(), `synthetic: The provider refused the request until the attached "bad.pdf" was left out.`)
 			c.wantPagesToAddUp()
@@ -73,12 +73,12 @@ func TestARefusedAttachmentBecomesANote(t *testing.T) {
 			before := len(w.requests.all())
 			c.turn("third")
 			equal(t, len(w.requests.all()), before+1)
-			w.wantPDFs(true, false)
+			w.wantPDFs(false)
 			equal(t, c.count(session.CompactionMessage), 0)
 
 			must(t, w.Switch(w.ctx, c.id, "", mock("other")))
 			c.turn("fourth")
-			w.wantPDFs(true, true)
+			w.wantPDFs(true)
 		})
 	}
 }
@@ -95,7 +95,7 @@ func TestARefusedResultBecomesANoteInAForkToo(t *testing.T) {
 	fork, err := w.Fork(w.ctx, c.id, "")
 	must(t, err)
 	chat{w, fork.ID}.turn("more").wantEnd("idle: succeeded")
-	w.wantPDFs(true, false)
+	w.wantPDFs(false)
 }
 
 func TestAnUnrelatedErrorCostsNoAttachment(t *testing.T) {
@@ -110,6 +110,6 @@ func TestAnUnrelatedErrorCostsNoAttachment(t *testing.T) {
 		c := w.chat().attach("look", "good.pdf").wait()
 		equal(t, strings.Contains(c.text(), "left out"), failures == 2)
 		c.turn("again").wantEnd("idle: succeeded")
-		w.wantPDFs(true, false)
+		w.wantPDFs(false)
 	}
 }

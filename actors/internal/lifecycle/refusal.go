@@ -126,14 +126,18 @@ func (d *decision) planTrials(all []Attachment, retested []session.FileRange) (p
 	groupSize := max(1, (len(fresh)+maxSuspects-1)/maxSuspects)
 	groups := slices.Collect(slices.Chunk(fresh, groupSize))
 	slices.Reverse(groups)
+	earlier := without(others, func(a Attachment) bool { return a.Seq == others[len(others)-1].Seq })
 	// The old ones go first. If there are merely too many, the model needs those least.
-	for _, group := range slices.Concat([][]Attachment{old}, groups, [][]Attachment{fresh, others}) {
-		if len(group) > 0 {
-			files := session.FileRange{First: group[0].FilePosition, Last: group[len(group)-1].FilePosition}
-			plan = append(plan, append(slices.Clip(retested), files))
+	for _, group := range slices.Concat([][]Attachment{old}, groups, [][]Attachment{earlier, fresh, others}) {
+		if len(group) == 0 {
+			continue
+		}
+		files := append(slices.Clip(retested), session.FileRange{First: group[0].FilePosition, Last: group[len(group)-1].FilePosition})
+		if !slices.ContainsFunc(plan, func(planned []session.FileRange) bool { return slices.Equal(planned, files) }) {
+			plan = append(plan, files)
 		}
 	}
-	return slices.CompactFunc(plan, slices.Equal)
+	return plan
 }
 
 func namesOf(all []Attachment, files []session.FileRange) string {
