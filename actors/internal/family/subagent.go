@@ -108,7 +108,11 @@ func (f *Family) result(child *lifecycle.State, work session.Delegated) (Poll, e
 	if err != nil {
 		return Poll{}, err
 	}
-	return ended(work, outcome, history.Clip(cmp.Or(text, "The subagent gave no answer."), f.MaxResultBytes)), nil
+	if len(text) > f.MaxResultBytes {
+		kept := f.Outputs.Folder(child.Info.Parent).Save(text)
+		text = fmt.Sprintf("%s\n[The middle of the answer is left out. %s]", history.Clip(text, f.MaxResultBytes), kept.Note)
+	}
+	return ended(work, outcome, cmp.Or(text, "The subagent gave no answer.")), nil
 }
 
 // outcomeText returns the answer or the failure of a child's turn that began at from.
