@@ -30,7 +30,7 @@ func loadWithKeys(t *testing.T, text string, keys ...string) *Config {
 		"mistral":        listing("MISTRAL_API_KEY", "mistral-medium-latest 7", "guest 4"),
 		"amazon-bedrock": listing("AWS_PROFILE", "global.anthropic.claude-sonnet-5 10", "jp.anthropic.claude-sonnet-5 11"),
 		"acme":           listing("ACME_API_KEY", "a1 1", "a2 2", "a3-mini 1", "a3-pro 3", "a3:free 0", "a3 60"),
-		"acme-cn":        listing("ACME_API_KEY", "a9 1"),
+		"ac-cn":          listing("ACME_API_KEY", "a9 1"),
 		"dear":           listing("DEAR_API_KEY", "d1 60"),
 	})
 	e := env{}

@@ -59,6 +59,9 @@ func Preference(provider string) int {
 	if i := slices.IndexFunc(lines, func(l line) bool { return l.provider == provider }); i >= 0 {
 		return i
 	}
+	if strings.Contains(provider, "-cn") {
+		return len(lines) + 1 // A maker's service for China reads the same variable as its global one.
+	}
 	return len(lines)
 }
 
