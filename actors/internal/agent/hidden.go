@@ -42,7 +42,7 @@ func (r *runner) hiddenAgent(ctx context.Context, kind string, sessionModel sess
 		return nil, asFailure(session.FailureConfig, err)
 	}
 	agent := offered.Agent(kind)
-	endpoint, err := r.endpoint(offered, agent, cmp.Or(agent.Model, sessionModel))
+	endpoint, err := r.endpoint(ctx, offered, agent, cmp.Or(agent.Model, sessionModel))
 	if err != nil {
 		return nil, err
 	}
@@ -67,12 +67,14 @@ func (a *hiddenAgent) ask(ctx context.Context, message string, onText func(strin
 		prompt = a.call.Intercept(hooks.PromptFrom(&e, prompt), e.Options)
 	}
 	var answer strings.Builder
-	conversation := a.newConversation(a.endpoint, messages)
-	reply, err := a.callModel(ctx, a.endpoint.Ref.Provider, conversation, prompt, func(delta model.Delta) {
-		if delta.Kind == session.TextPart && delta.Text != "" {
-			answer.WriteString(delta.Text)
-			onText(delta.Text)
-		}
+	reply, err := a.Config.Call(a.endpoint, func(endpoint *model.Endpoint) (model.Reply, error) {
+		conversation := a.newConversation(endpoint, messages)
+		return a.callModel(ctx, endpoint.Ref.Provider, conversation, prompt, func(delta model.Delta) {
+			if delta.Kind == session.TextPart && delta.Text != "" {
+				answer.WriteString(delta.Text)
+				onText(delta.Text)
+			}
+		})
 	})
 	if err == nil {
 		err = checkAnswer(reply)

@@ -26,13 +26,18 @@ const (
 
 // endpoint resolves the model for one of agent's calls, unless the directory's config
 // forbids it. The endpoint of every model call comes from here.
-func (r *runner) endpoint(offered *profile.Profile, agent *profile.Agent, ref session.ModelRef) (*model.Endpoint, error) {
+func (r *runner) endpoint(
+	ctx context.Context, offered *profile.Profile, agent *profile.Agent, ref session.ModelRef,
+) (*model.Endpoint, error) {
 	hidden := agent.ID == titleKind || agent.ID == compactionKind
 	pickedByUser := r.State.Info.Parent == "" && !hidden
 	if err := offered.CheckModel(agent, ref, pickedByUser); err != nil {
 		return nil, asFailure(session.FailureConfig, err)
 	}
-	endpoint, err := r.Models.Endpoint(ref)
+	endpoint, err := r.Models.Prepare(ctx, ref)
+	if ctx.Err() != nil {
+		return nil, ctx.Err()
+	}
 	return endpoint, asFailure(session.FailureNoModel, err)
 }
 

@@ -117,6 +117,12 @@ func (s *step) ask(ctx context.Context) (model.Reply, error) {
 	if err != nil {
 		return model.Reply{}, err
 	}
+	return s.Config.Call(endpoint, func(endpoint *model.Endpoint) (model.Reply, error) {
+		return s.send(ctx, endpoint, prompt)
+	})
+}
+
+func (s *step) send(ctx context.Context, endpoint *model.Endpoint, prompt *model.Prompt) (model.Reply, error) {
 	conversation, prompt, err := s.buildConversation(ctx, endpoint, prompt)
 	if err != nil {
 		return model.Reply{}, err
@@ -169,7 +175,7 @@ func (s *step) buildPrompt(ctx context.Context) (*model.Endpoint, *model.Prompt,
 		return nil, nil, err
 	}
 	offered := catalog.Profile
-	endpoint, err := s.endpoint(offered, agent, s.Model)
+	endpoint, err := s.endpoint(ctx, offered, agent, s.Model)
 	if err != nil {
 		return nil, nil, err
 	}

@@ -1,0 +1,112 @@
+package tests
+
+import (
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/troupe/troupe/scripted"
+	"github.com/troupe/troupe/tests/internal/rig"
+)
+
+func serveHTTP(t *testing.T, handle http.HandlerFunc) string {
+	server := httptest.NewServer(handle)
+	t.Cleanup(server.Close)
+	return server.URL
+}
+
+var sayDone = scripted.Handler(func(*scripted.Request) scripted.Reply { return scripted.Say("Done.") })
+
+// freshSite returns a site with no config, and a catalogue that knows the provider moonshotai.
+func freshSite(t *testing.T) *rig.Site {
+	site := rig.New(t)
+	site.Config = nil
+	delete(site.Env, "OPENCODE_DISABLE_MODELS_FETCH")
+	site.Env["MOONSHOT_API_KEY"] = "the-key-of-moonshot"
+	site.Env["TROUPE_MODELS_URL"] = serveHTTP(t, func(w http.ResponseWriter, _ *http.Request) {
+		fmt.Fprintf(w, `{"moonshotai":{"env":["MOONSHOT_API_KEY"],"npm":"@ai-sdk/openai-compatible","api":%q,
+			"models":{"kimi-k2":{"tool_call":true,"cost":{"input":1,"output":4}}}}}`, site.Model.URL)
+	})
+	return site
+}
+
+func TestAFirstRunWaitsForTheCatalogue(t *testing.T) {
+	for _, args := range [][]string{{"run", "-m", "moonshotai/kimi-k2", "Go."}, {"run", "Go."}} {
+		site := freshSite(t)
+		rig.Contains(t, site.Troupe("doctor").Exits(0).Stdout(), "moonshotai/kimi-k2 is set up")
+		site.Model.Expect(scripted.Say("Done."))
+		rig.Contains(t, site.Troupe(args...).Exits(0).Stdout(), "Done.")
+	}
+
+	site := freshSite(t)
+	site.Env["TROUPE_MODELS_URL"] = serveHTTP(t, http.NotFound)
+	rig.Contains(t, site.Troupe("run", "-m", "moonshotai/kimi-k2", "Go.").Exits(1).Stderr(), "catalogue", "answered 404")
+}
+
+func TestANewSessionWaitsForTheCatalogueWhoseKeysStaySecret(t *testing.T) {
+	site := freshSite(t)
+	site.Serve("--model", "ollama/unused")
+	created := site.Call(http.StatusOK, "POST", "/api/session", rig.Object{
+		"model": rig.Object{"providerID": "moonshotai", "id": "kimi-k2"},
+	})
+	site.Model.Expect(rig.Shell("echo key=$MOONSHOT_API_KEY."), scripted.Say("Done."))
+	s := site.Session(created.Get("data.id").Str)
+	s.Prompt("Go.")
+	s.AwaitHistory("user: Go. | shell completed | Done. | succeeded")
+	rig.Contains(t, site.Model.Await(2).Results()[0], "key=.")
+}
+
+func TestAServerInOpenAIsPlaceGetsTheProtocolThatItHas(t *testing.T) {
+	for _, tc := range []struct {
+		model, route string
+		guessesWell  bool
+	}{
+		{"gpt-6", "/v1/responses", true},
+		{"qwen3", "/v1/chat/completions", true},
+		{"gpt-4o", "/v1/chat/completions", false},
+	} {
+		site := rig.New(t)
+		var missed atomic.Bool
+		site.Config = nil
+		site.Env["OPENAI_API_KEY"] = "the-key"
+		site.Env["OPENAI_BASE_URL"] = serveHTTP(t, func(w http.ResponseWriter, r *http.Request) {
+			if r.URL.Path == tc.route {
+				sayDone.ServeHTTP(w, r)
+				return
+			}
+			missed.Store(true)
+			http.NotFound(w, r)
+		}) + "/v1"
+		rig.Contains(t, site.Troupe("run", "-m", "openai/"+tc.model, "Go.").Exits(0).Stdout(), "Done.")
+		rig.Equal(t, "a wrong route was tried for "+tc.model, missed.Load(), !tc.guessesWell)
+	}
+}
+
+func TestOllamasContextIsReadAndKeptTo(t *testing.T) {
+	site := rig.New(t)
+	var context atomic.Int64
+	var loaded, truncated atomic.Bool
+	site.Config = nil
+	site.Env["OLLAMA_HOST"] = serveHTTP(t, func(w http.ResponseWriter, r *http.Request) {
+		switch {
+		case r.URL.Path == "/api/generate":
+			loaded.Store(true)
+		case r.URL.Path == "/api/ps" && loaded.Load():
+			fmt.Fprintf(w, `{"models":[{"name":"m:latest","context_length":%d}]}`, context.Load())
+		default:
+			truncated.CompareAndSwap(false, r.ContentLength/4 > context.Load())
+			sayDone.ServeHTTP(w, r)
+		}
+	})
+	context.Store(2048)
+	rig.Contains(t, site.Troupe("run", "-m", "ollama/m", "Go.").Exits(1).Stderr(), "2048 tokens", "OLLAMA_CONTEXT_LENGTH")
+
+	context.Store(16384)
+	for range 3 {
+		site.Troupe("run", "-m", "ollama/m", "--continue", strings.Repeat("word ", 5000)).Exits(0)
+	}
+	rig.Equal(t, "a request was too long", truncated.Load(), false)
+}
