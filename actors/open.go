@@ -93,8 +93,7 @@ func configure(o Options, c clock.Clock) (*Host, error) {
 		Model:    o.Model,
 		Getenv:   os.Getenv,
 		CacheDir: filepath.Join(dataDir, "cache"),
-		// A passive host runs no turns, so it needs no model.
-		AwaitCatalog: !o.Passive,
+		Await:    startContext(o),
 	})
 	if err != nil {
 		return nil, err
@@ -117,6 +116,17 @@ func configure(o Options, c clock.Clock) (*Host, error) {
 	cfg.OnNewSecrets(func() { h.secrets.Add(cfg.Secrets()) })
 	h.secrets.Add(cfg.Secrets())
 	return h, nil
+}
+
+// startContext bounds the wait for a default model. It is nil for a passive host, which needs none.
+func startContext(o Options) context.Context {
+	switch {
+	case o.Passive:
+		return nil
+	case o.Services != nil && o.Services.Starting != nil:
+		return o.Services.Starting
+	}
+	return context.Background()
 }
 
 func policyOf(cfg *config.Config) lifecycle.Policy {

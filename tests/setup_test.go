@@ -46,6 +46,27 @@ func TestAFirstRunWaitsForTheCatalogue(t *testing.T) {
 	rig.Contains(t, site.Troupe("run", "-m", "moonshotai/kimi-k2", "Go.").Exits(1).Stderr(), "catalogue", "answered 404")
 }
 
+func TestABudgetHasItsPricesOnAFirstRun(t *testing.T) {
+	site := freshSite(t)
+	site.Config = rig.Object{"model": "openai/gpt-6", "budget": rig.Object{"session": rig.Object{"cost": 1}}}
+	site.Env["OPENAI_API_KEY"] = "the-key"
+	site.Env["OPENAI_BASE_URL"] = site.Model.URL
+	published := make(chan struct{})
+	site.Env["TROUPE_MODELS_URL"] = serveHTTP(t, func(w http.ResponseWriter, r *http.Request) {
+		select {
+		case <-published:
+			fmt.Fprint(w, `{"openai":{"models":{"gpt-6":{"cost":{"input":1,"output":4}}}}}`)
+		case <-r.Context().Done():
+		}
+	})
+	site.Model.Expect(scripted.Say("Done."))
+	site.Serve()
+	s := site.NewSession()
+	s.Prompt("Go.") // Its answer shows that the coordinator does not wait.
+	close(published)
+	s.AwaitHistory("user: Go. | Done. | succeeded")
+}
+
 func TestANewSessionWaitsForTheCatalogueWhoseKeysStaySecret(t *testing.T) {
 	site := freshSite(t)
 	site.Serve("--model", "ollama/unused")

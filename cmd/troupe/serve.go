@@ -103,6 +103,7 @@ func newServeCommand(fs vfs.FS) *cobra.Command {
 func serve(cmd *cobra.Command, o server.Options, link uplink.Options) error {
 	stop, force, release := signalContexts(cmd.Context())
 	defer release()
+	o.Starting = stop
 	s, err := server.Start(o)
 	if errors.Is(err, syscall.EADDRINUSE) && o.Cluster == nil {
 		return fmt.Errorf("%w: choose another with --port, or any free one with --port 0", err)

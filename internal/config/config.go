@@ -17,6 +17,7 @@
 package config
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -45,8 +46,9 @@ type Source struct {
 	CacheDir string
 	// ReadOnly leaves CacheDir as it is. A catalogue that is fetched then stays in memory.
 	ReadOnly bool
-	// AwaitCatalog lets Load fetch the catalogue if there is no usable default model without it.
-	AwaitCatalog bool
+	// Await, if set, lets Load fetch the catalogue when there is no usable default
+	// model without it. Load fails if Await ends during that fetch.
+	Await context.Context
 	// Getenv reads the environment. Nil means [os.Getenv].
 	Getenv func(string) string
 }
@@ -170,7 +172,7 @@ func Load(s Source) (*Config, error) {
 	if s.Inherit && r.err == nil {
 		r.err = c.inherit(s.File)
 	}
-	r.defaultModel(c, root.get("model"), s.Model)
+	r.defaultModel(c, root.get("model"), s)
 	c.Sharing = r.sharing(root.get("providers"), c.registry)
 	r.refuseDuplicates(root)
 	r.checkUnread(root)

@@ -19,7 +19,8 @@ const maxEverydayPrice = 20
 
 // defaultModel sets c.Model from the flag, else the key n, else the first configured
 // model that the policies allow, else the inherited files, else the catalogue.
-func (r *reader) defaultModel(c *Config, n *node, flag string) {
+func (r *reader) defaultModel(c *Config, n *node, s Source) {
+	flag := s.Model
 	reg := c.registry
 	switch {
 	case r.err != nil:
@@ -40,8 +41,11 @@ func (r *reader) defaultModel(c *Config, n *node, flag string) {
 	default:
 		reg.defaultModel = c.inheritedDefaults().Model
 	}
-	if r.err == nil {
-		reg.awaitDefault()
+	if r.err == nil && s.Await != nil {
+		r.err = reg.awaitDefault(s.Await)
+	}
+	if r.err != nil {
+		return
 	}
 	if reg.defaultModel.Provider == "" {
 		reg.defaultModel = reg.everydayModel()

@@ -39,7 +39,7 @@ func loadWithKeys(t *testing.T, text string, keys ...string) *Config {
 		t.Setenv(name, e[name])
 	}
 	s, _ := servingCatalog(t, text, e, func() string { return string(published) })
-	s.AwaitCatalog = true
+	s.Await = t.Context()
 	return load(t, s)
 }
 

@@ -22,7 +22,6 @@ type catalogSource struct {
 	cache  catalog.Cache
 	ownURL bool // TROUPE_MODELS_URL is set
 	fetch  bool // fetching is allowed
-	await  bool // Load may wait for a fetch
 
 	read sync.Once
 	// fetching is a lock that a context can stop waiting for.
@@ -42,7 +41,6 @@ func (s *catalogSource) open(from Source, getenv func(string) string) {
 	s.cache = catalog.Cache{Dir: from.CacheDir, URL: cmp.Or(address, catalog.DefaultURL), ReadOnly: from.ReadOnly}
 	s.ownURL = address != ""
 	s.fetch = from.CacheDir != ""
-	s.await = from.AwaitCatalog
 	s.fetching = make(chan struct{}, 1)
 	for _, name := range []string{"TROUPE_DISABLE_MODELS_FETCH", "OPENCODE_DISABLE_MODELS_FETCH"} {
 		if value := strings.ToLower(getenv(name)); value != "" && value != "0" && value != "false" {
@@ -129,16 +127,18 @@ func (c *Config) AwaitsCatalog(ref session.ModelRef) bool {
 }
 
 // awaitDefault fetches the catalogue if there is no usable default model without it.
-func (reg *registry) awaitDefault() {
-	s := &reg.source
-	if !s.await || !s.fetch {
-		return
-	}
+// It fails only if ctx ends meanwhile. Endpoint reports why a fetch has failed.
+func (reg *registry) awaitDefault(ctx context.Context) error {
 	ref := reg.defaultModel
-	toChoose := ref.Provider == "" && reg.catalog() == nil && reg.hasKey()
-	if toChoose || (reg.lacks(ref) && !reg.resolves(ref)) {
-		_ = reg.fetch(context.Background()) // The fetch has its own timeout, and Endpoint reports its error.
+	toChoose := reg.source.fetch && ref.Provider == "" && reg.catalog() == nil && reg.hasKey()
+	if !toChoose && (!reg.lacks(ref) || reg.resolves(ref)) {
+		return nil
 	}
+	_ = reg.fetch(ctx)
+	if err := ctx.Err(); err != nil {
+		return fmt.Errorf("waiting for the model catalogue: %w", err)
+	}
+	return nil
 }
 
 func (reg *registry) resolves(ref session.ModelRef) bool {

@@ -19,13 +19,24 @@ func TestLoadAwaitsTheCatalogOnlyIfItMust(t *testing.T) {
 	for name, want := range map[string]int32{"acme/plain": 1, "": 1, sonnetModel.String(): 0, "ollama/m": 0} {
 		s, fetches := withCatalog(t, "", env{"ACME_API_KEY": "k", "ANTHROPIC_API_KEY": "k"})
 		s.Model = name
-		s.AwaitCatalog = true
+		s.Await = t.Context()
 		s.ReadOnly = true
 		c := load(t, s)
 		endpoint(t, c, c.Model.String())
 		written, _ := os.ReadDir(s.CacheDir)
 		equal(t, []any{fetches.Load(), len(written)}, []any{want, 0})
 	}
+}
+
+func TestAnInterruptEndsLoadsWait(t *testing.T) {
+	ctx, interrupt := context.WithCancel(t.Context())
+	s, _ := servingCatalog(t, "", env{"ANTHROPIC_API_KEY": "k"}, func() string {
+		interrupt()
+		return ""
+	})
+	s.Await = ctx
+	_, err := Load(s)
+	wantError(t, err, "waiting for the model catalogue")
 }
 
 func TestThoseWhoWaitShareOneFetch(t *testing.T) {
@@ -51,7 +62,7 @@ func TestAFailedFetchSaysWhyAndHoldsUpNobodyElse(t *testing.T) {
 		}
 		return "<html>"
 	})
-	s.AwaitCatalog = true
+	s.Await = t.Context()
 	c := load(t, s)
 	for _, ref := range []session.ModelRef{c.Model, plainModel} {
 		_, err := c.Endpoint(ref)
@@ -71,6 +82,6 @@ func TestALocalServerNeedsNoKey(t *testing.T) {
 	equal(t, endpoint(t, load(t, source(t, "", env{})), "lmstudio/m").BaseURL, "http://127.0.0.1:1234/v1")
 	s, _ := withCatalog(t, "", env{})
 	s.Model = "acme/plain"
-	s.AwaitCatalog = true
+	s.Await = t.Context()
 	equal(t, endpoint(t, load(t, s), s.Model).APIKey, "")
 }

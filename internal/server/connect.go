@@ -65,7 +65,7 @@ func Connect(ctx context.Context, t Target) (*Connection, error) {
 		if live {
 			return t.recorded(record)
 		}
-		c, err := t.start()
+		c, err := t.start(ctx)
 		if !errors.Is(err, persistence.ErrLocked) {
 			return c, err
 		}
@@ -104,8 +104,8 @@ func (t Target) recorded(r Record) (*Connection, error) {
 	return dial(password, nil, transport, r.URL)
 }
 
-func (t Target) start() (*Connection, error) {
-	o := Options{Host: t.Host, Password: t.Password}
+func (t Target) start(ctx context.Context) (*Connection, error) {
+	o := Options{Host: t.Host, Starting: ctx, Password: t.Password}
 	if t.Host.Passive {
 		if persistence.IsUnused(t.Host.DataDir) { // Looking must not make a data folder.
 			return nil, fmt.Errorf("%w in %s", ErrNoData, t.Host.DataDir)

@@ -52,6 +52,8 @@ const maxHeaderBytes = 32 << 10
 // Options configure a server. Only Host.DataDir is required.
 type Options struct {
 	Host actors.Options
+	// Starting, if set, bounds what the host waits for as it opens.
+	Starting context.Context
 	// Hostname is [Loopback] if empty, and a Port of 0 picks a free one.
 	Hostname string
 	Port     int
@@ -128,6 +130,7 @@ func Start(o Options) (*Server, error) {
 // openHost opens the host with the server's services, and returns its handler.
 func (s *Server) openHost(o Options) (http.Handler, error) {
 	o.Host.Services = s.services.forHost()
+	o.Host.Services.Starting = o.Starting
 	if o.Cluster != nil {
 		node := *o.Cluster
 		node.URL = s.URL

@@ -2,6 +2,7 @@ package agent
 
 import (
 	"context"
+
 	"github.com/troupe/troupe/actors/internal/agent/history"
 	"github.com/troupe/troupe/actors/internal/op"
 	"github.com/troupe/troupe/actors/internal/store"

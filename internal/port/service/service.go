@@ -18,6 +18,8 @@ import (
 // Set is what a server adds to a host. Every field is optional. In a cluster, the
 // services hear only of the work of their own node.
 type Set struct {
+	// Starting, if set, bounds what the host waits for as it opens.
+	Starting context.Context
 	// FS holds the journal, in place of the real file system.
 	FS        vfs.FS
 	Observers []port.Observer

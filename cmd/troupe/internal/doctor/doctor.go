@@ -54,7 +54,7 @@ func Examine(ctx context.Context, o Options) []Finding {
 	e := &checker{Options: o}
 	o.Config.CacheDir = filepath.Join(o.DataDir, "cache")
 	o.Config.ReadOnly = true
-	o.Config.AwaitCatalog = true
+	o.Config.Await = ctx
 	cfg, err := config.Load(o.Config)
 	if err != nil {
 		e.add(Failure, "config", "%v", err)
