@@ -49,6 +49,10 @@ func TestAFirstRunWaitsForTheCatalogue(t *testing.T) {
 func TestABudgetHasItsPricesOnAFirstRun(t *testing.T) {
 	site := freshSite(t)
 	site.Config = rig.Object{"model": "openai/gpt-6", "budget": rig.Object{"session": rig.Object{"cost": 1}}}
+	site.Config["providers"] = rig.Object{"own": rig.Object{
+		"settings": rig.Object{"baseURL": site.Model.URL},
+		"models":   rig.Object{"m": rig.Object{"cost": rig.Object{"input": 0, "output": 0}}},
+	}}
 	site.Env["OPENAI_API_KEY"] = "the-key"
 	site.Env["OPENAI_BASE_URL"] = site.Model.URL
 	published := make(chan struct{})
@@ -59,10 +63,11 @@ func TestABudgetHasItsPricesOnAFirstRun(t *testing.T) {
 		case <-r.Context().Done():
 		}
 	})
-	site.Model.Expect(scripted.Say("Done."))
+	site.Model.Expect(scripted.Say("Meanwhile."), scripted.Say("Done."))
 	site.Serve()
 	s := site.NewSession()
 	s.Prompt("Go.") // Its answer shows that the coordinator does not wait.
+	rig.Contains(t, site.Troupe("run", "-m", "own/m", "Go.").Exits(0).Stdout(), "Meanwhile.")
 	close(published)
 	s.AwaitHistory("user: Go. | Done. | succeeded")
 }
