@@ -22,14 +22,6 @@ const (
 // A matrix is a list of rows. One with a single row is stored as a vector.
 type matrix [][]float32
 
-func zeros(rows, columns int) matrix {
-	m := make(matrix, rows)
-	for i := range m {
-		m[i] = make([]float32, columns)
-	}
-	return m
-}
-
 // encodeGGUF returns a model file, in version 3 of the format.
 func encodeGGUF(metadata map[string]any, tensors map[string]matrix) []byte {
 	file := put([]byte("GGUF"), uint32(3), uint64(len(tensors)), uint64(len(metadata)))

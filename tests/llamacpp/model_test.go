@@ -98,7 +98,7 @@ func modelFile() []byte {
 
 func weights(v *vocabulary) map[string]matrix {
 	pieces := slices.Concat(thinkingPieces, callPieces, answerPieces)
-	embedding := zeros(len(v.tokens), width)
+	embedding := zeros(len(v.tokens))
 	for id, token := range v.tokens {
 		switch {
 		case votes[token] != 0:
@@ -112,7 +112,7 @@ func weights(v *vocabulary) map[string]matrix {
 		}
 	}
 
-	output := zeros(len(v.tokens), width)
+	output := zeros(len(v.tokens))
 	output[v.id(thinkingPieces[0])][promptDimension] = 1
 	for _, branch := range [][]string{callPieces, answerPieces} {
 		path := slices.Concat(thinkingPieces, branch, []string{endTurn})
@@ -124,12 +124,12 @@ func weights(v *vocabulary) map[string]matrix {
 	output[v.id(callPieces[0])][tallyDimension] = 1
 
 	// With no queries or keys, attention takes the mean of the values of all tokens.
-	value, mix := zeros(width, width), zeros(width, width)
+	value, mix := zeros(width), zeros(width)
 	value[0][voteDimension] = 1
 	mix[tallyDimension][0] = 1
 
 	ones := matrix{slices.Repeat([]float32{1}, width)}
-	unused := zeros(width, width)
+	unused := zeros(width)
 	return map[string]matrix{
 		"token_embd.weight":        embedding,
 		"blk.0.attn_norm.weight":   ones,
@@ -144,4 +144,12 @@ func weights(v *vocabulary) map[string]matrix {
 		"output_norm.weight":       ones,
 		"output.weight":            output,
 	}
+}
+
+func zeros(rows int) matrix {
+	m := make(matrix, rows)
+	for i := range m {
+		m[i] = make([]float32, width)
+	}
+	return m
 }

@@ -48,3 +48,17 @@ func TestAnOverflowIsCompacted(t *testing.T) {
 		rig.Contains(t, compactions.Raw, answer)
 	})
 }
+
+func TestACallThatIsCutOffDoesNotRun(t *testing.T) {
+	inEachProtocol(t, func(t *testing.T, site *rig.Site, model rig.Object) {
+		// That ends the first reply inside the call's arguments, and leaves room for the answer.
+		limit := len(thinkingPieces) + len(answerPieces) + 1
+		model["limit"] = rig.Object{"output": limit}
+		model["body"] = rig.Object{"max_output_tokens": limit} // It is below the least that OpenAI takes.
+		site.Serve()
+		s := site.NewSession()
+		s.Prompt("Test it.")
+		s.AwaitHistory("user: Test it. | " + thought + " | shell error | " + thought + " | " + answer + " | succeeded")
+		rig.Contains(t, s.Messages().Get("1.content.1.state.error.message").Str, "output token limit", "smaller parts")
+	})
+}
