@@ -70,9 +70,7 @@ func TestABudgetHasItsPricesOnAFirstRun(t *testing.T) {
 	rig.Contains(t, site.Troupe("run", "-m", "own/m", "Go.").Exits(0).Stdout(), "Meanwhile.")
 	close(published)
 	s.AwaitHistory("user: Go. | Done. | succeeded")
-	for _, event := range s.Journal() {
-		rig.Equal(t, "a pause in "+event.Raw, strings.Contains(event.Get("type").Str, "paused"), false)
-	}
+	rig.Equal(t, "pauses", s.Count("budget.paused"), 0)
 }
 
 func TestANewSessionWaitsForTheCatalogueWhoseKeysStaySecret(t *testing.T) {
