@@ -23,7 +23,7 @@ var (
 	)
 	overflowWords = anyOf(
 		// OpenAI, Azure, Mistral, OpenRouter, vLLM, llama.cpp, LM Studio, Ollama and most others.
-		`context[ _-]?(length|size|window|limit|overflow)`,
+		`context[ _-]?(length|size|window|limit|overflow)`, `context (is )?(full|too (long|large))`,
 		`(exceeds?|exceeded|larger than|longer than|out of) (the )?(model'?s )?(available |max(imum)? )?context\b`,
 		// Anthropic, Bedrock, Z.ai and gateways.
 		`\b(prompt|input|conversation|messages?|history)( text| length| tokens?)?( \([^)]*\))?( is| are| was)?`+
@@ -32,10 +32,13 @@ var (
 		// Gemini, Nova, Copilot, DeepInfra, SGLang and Cohere.
 		`\b(prompt|input|messages?|total)[ _](tokens?|length|token count)\b[^.]{0,60}\b(exceed|longer than|more than)`,
 		`\b(prompt|input|request)( size| payload size)? exceed(s|ed) (the )?(max|limit|model)`, `input token count`,
+		`(token count|total number of tokens|total message size)[^.]{0,20} exceed`, `max bytes to request body`,
 		`max(imum)? (allowed )?(number of )?(model|prompt|input|sequence) (length|tokens)`, `max_(model|seq)_len`,
 		// Kimi, Groq, Alibaba, Z.ai, OpenCode Go and Text Generation Inference.
 		`model token limit`, `token limit exceeded`, `reduce the length of the (messages|prompt|input)`,
 		`range of input length`, `tokens in request more than`, `model'?s configured input limit`,
+		// vLLM gives the reply what is left of the context, and a proxy may pass on its SDK's words.
+		`max_tokens must be at least 1, got -`, `\b413 status code`,
 		"`inputs` (tokens \\+|must have less than)",
 		`(prompt|输入|上下文) ?(超长|过长)`, `(超过|超出).{0,12}(上下文|最大长度)`,
 	)
@@ -43,6 +46,12 @@ var (
 	throttleWords = anyOf(
 		`rate[ _-]?limit`, `too many requests`, `throttl`, `please wait`, `quota`,
 		`(tokens?|requests?) per (sec|min|hour|day)`, `\btp[md]\b`, `(daily|monthly) token`,
+	)
+	// otherCauseWords mark a failure that only mentions a context or a size, and that no compaction cures.
+	otherCauseWords = anyOf(
+		`(failed|unable) to load|error loading`, `out of memory|system (memory|resources)`, `service unavailable`,
+		`(unknown|unsupported|unrecognized) (parameter|field|request argument)`, `search_context_size`,
+		`\b(1m|long)[ -]context( window)? beta`, `\bimage (content|payload|size) `,
 	)
 	// outputLimitWords mark a limit for the reply that is over the model's, whatever the history holds.
 	outputLimitWords = anyOf(
@@ -61,14 +70,16 @@ var (
 // overflows reports whether a failure with the given lower-case text says that the history is too long.
 func overflows(status int, text string) bool {
 	switch {
-	case asksTooMuchOutput(text):
+	case asksTooMuchOutput(text), status == http.StatusTooManyRequests && waitIn(text) > 0:
 		return false
 	case overflowCodes().MatchString(text):
 		return true
 	case status == http.StatusTooManyRequests, status == http.StatusPaymentRequired, throttleWords().MatchString(text):
 		return false
+	case status == http.StatusRequestEntityTooLarge:
+		return true
 	}
-	return status == http.StatusRequestEntityTooLarge || overflowWords().MatchString(text)
+	return overflowWords().MatchString(text) && !otherCauseWords().MatchString(text)
 }
 
 // asksTooMuchOutput reports whether text blames the limit for the reply: it is over the model's,

@@ -40,6 +40,10 @@ func TestOverflowInEveryWording(t *testing.T) {
 		"Total tokens of image and text exceed max message tokens.",
 		"The request is too large for the model's configured input limit",
 		"tokens in request more than max tokens allowed",
+		"Invalid request: total message size 5943865 exceeds limit 2097152",
+		"The total number of tokens (140000) exceeds the limit of 128000",
+		"Exceeded limit on max bytes to request body : 6291456",
+		"max_tokens must be at least 1, got -1200.", "413 status code (no body)", "The context is full",
 		"litellm.ContextWindowExceededError", "model_context_window_exceeded",
 		"Prompt exceeds max length", "Prompt 超长", "Request Entity Too Large",
 	} {
@@ -67,6 +71,14 @@ func TestWhatOnlySoundsLikeOverflow(t *testing.T) {
 		{402, "Prompt tokens limit exceeded: 9000 > 4000. Add more credits", FailureQuota},
 		{500, "context deadline exceeded", FailureInternal},
 		{400, "Invalid 'tools': array too long. Expected an array with maximum length 128", FailureInvalidRequest},
+		{429, "Request too large for the tokens left this minute. Please try again in 10s.", FailureRateLimit},
+		{400, "Failed to load model. Try a smaller context length", FailureInvalidRequest},
+		{500, "CUDA is out of memory; reduce the context size", FailureInternal},
+		{503, "Service unavailable: too many tokens", FailureInternal},
+		{400, "Unknown parameter: 'context_length'", FailureInvalidRequest},
+		{400, "Invalid value for 'search_context_size'", FailureInvalidRequest},
+		{400, "This model does not support the 1M context window beta", FailureInvalidRequest},
+		{400, "image content too large", FailureInvalidRequest},
 		{400, "image exceeds 5 MB maximum", FailureInvalidRequest},
 	} {
 		if got := providerError(tc.status, 0, errorBody(tc.message)).Failure.Type; got != tc.kind {
