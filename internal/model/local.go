@@ -19,8 +19,8 @@ const (
 	askTimeout    = 5 * time.Second
 	loadTimeout   = 5 * time.Minute
 	maxAnswerRead = 4 << 20
-	// minRoom is the fewest tokens beside the system prompt and the tools in which work can be done.
-	minRoom = 1024
+	// replyShare is the part of the context that a request must leave for the reply: one in so many.
+	replyShare = 20
 	// oldOllamaContext is the default of the versions of Ollama that do not tell theirs.
 	oldOllamaContext = 4096
 )
@@ -68,26 +68,30 @@ func readOllama(ctx context.Context, a *asker) int {
 	name := append(appendString(nil, `{"model":`, a.Name), '}')
 	a.ask(ctx, "/api/generate", name, loadTimeout) // Without a prompt, it only loads.
 	tagged := func(name string) string { return strings.ToLower(strings.TrimSuffix(name, ":latest")) }
-	loaded := find(a.get(ctx, "/api/ps").Get("models"), func(m gjson.Result) bool {
+	running := a.get(ctx, "/api/ps").Get("models")
+	loaded := find(running, func(m gjson.Result) bool {
 		return tagged(cmp.Or(m.Get("name").Str, m.Get("model").Str)) == tagged(a.Name)
 	})
 	if n := loaded.Get("context_length").Int(); n > 0 {
 		return int(n)
 	}
 
-	// The model runs in Ollama's cloud, or this is an old version.
 	shown := a.ask(ctx, "/api/show", name, askTimeout)
 	trained := int(shown.Get(`model_info.*\.context_length`).Int())
-	var set int
-	if loaded.Exists() {
-		set = cmp.Or(a.Context, oldOllamaContext)
+	if trained == 0 && !loaded.Exists() {
+		return 0 // The server is down, or does not have the model.
 	}
+	if shown.Get("remote_model").Exists() {
+		return trained // It runs in Ollama's cloud.
+	}
+	// A copy of a model is listed under the name that loaded it first, and the latest used comes first.
+	set := cmp.Or(int(running.Get("0.context_length").Int()), a.Context, oldOllamaContext)
 	for line := range strings.Lines(shown.Get("parameters").Str) {
 		if value, ok := strings.CutPrefix(line, "num_ctx"); ok {
 			set, _ = strconv.Atoi(strings.TrimSpace(value))
 		}
 	}
-	return min(cmp.Or(set, trained), cmp.Or(trained, set))
+	return min(set, cmp.Or(trained, set))
 }
 
 // readLMStudio knows the context only once a first call has loaded the model.
@@ -172,16 +176,17 @@ func (c *Conversation) checkFit(e *Endpoint, p *Prompt) error {
 		return nil
 	}
 	fixed := p.tokens()
-	if fixed+minRoom > e.Context {
+	room := e.Context - e.Context/replyShare
+	if fixed >= room {
 		return permanent(FailureInvalidRequest,
 			"%s has a context of %d tokens, too few to work in: the system prompt and the tools take about %d. "+
 				"%s. If the config sets its limit.context, raise that too", e.Ref, e.Context, fixed, server.Help)
 	}
-	// Code takes more tokens than the estimate says, and the reply needs room too.
-	needed := fixed + c.Tokens()*8/7 + e.Context/10
-	if server.truncates && needed > e.Context {
+	needed := fixed + c.Tokens()*8/7 // Code takes more tokens than the estimate says.
+	if server.truncates && needed > room {
 		return permanent(FailureContextOverflow,
-			"The request needs about %d tokens, and %s has a context of %d. %s", needed, e.Ref, e.Context, server.Help)
+			"The request takes about %d tokens, and %s has a context of %d for it and the reply. %s",
+			needed, e.Ref, e.Context, server.Help)
 	}
 	return nil
 }
