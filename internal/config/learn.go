@@ -32,22 +32,30 @@ func (c *Config) Prepare(ctx context.Context, client *model.Client, ref session.
 }
 
 // Call makes a model call with e. If that shows that e's protocol was guessed wrongly,
-// it calls once more with the other protocol, which later calls then begin with.
+// it calls once more with the other protocol. If that works, later calls begin with it.
 func (c *Config) Call(e *model.Endpoint, call func(*model.Endpoint) (model.Reply, error)) (model.Reply, error) {
 	reply, err := call(e)
 	if !e.WrongProtocol(err) {
 		return reply, err
 	}
-	pkg := model.PackageOpenAIChat
+	first, second := model.PackageOpenAI, model.PackageOpenAIChat
 	if e.Protocol == model.Chat {
-		pkg = model.PackageOpenAI
+		first, second = second, first
 	}
-	c.registry.learn(e.Ref, func(l *learned) { l.pkg = pkg })
+	c.registry.learn(e.Ref, func(l *learned) { l.pkg = second })
 	other, unusable := c.Endpoint(e.Ref)
 	if unusable != nil {
 		return reply, err
 	}
-	return call(other)
+	reply, otherErr := call(other)
+	if otherErr != nil {
+		// One stray 404 must not leave a model with a protocol in which it cannot work.
+		c.registry.learn(e.Ref, func(l *learned) { l.pkg = first })
+	}
+	if other.WrongProtocol(otherErr) {
+		return reply, err
+	}
+	return reply, otherErr
 }
 
 func (reg *registry) learn(ref session.ModelRef, change func(*learned)) {

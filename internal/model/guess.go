@@ -11,8 +11,11 @@ import (
 var (
 	noResponsesWords = anyOf(`not implemented`, `(unexpected|unknown|unsupported) (endpoint|route|path|url)`,
 		`(not support|unsupported|no route|not found|invalid url).{0,40}(/responses|responses (api|endpoint))`,
-		`(/responses|responses (api|endpoint)).{0,40}(not (supported|found|available|enabled)|unsupported)`)
-	noChatWords = anyOf(`/responses`, `responses api`)
+		`(/responses|responses (api|endpoint)).{0,40}(not (supported|found|available|enabled)|unsupported)`,
+		// Some take any request for one of chat completions, and miss its messages.
+		`\bmessages\b.{0,30}(required|missing)`, `(missing|required).{0,30}\bmessages\b`)
+	noChatWords  = anyOf(`/responses`, `responses api`)
+	noModelWords = anyOf(`model[^,:{]{0,80}(not[ _]found|not exist)`, `(unknown|no such|invalid) model`)
 )
 
 // WrongProtocol reports whether err says that e's protocol was guessed wrongly.
@@ -21,10 +24,10 @@ func (e *Endpoint) WrongProtocol(err error) bool {
 	if !ok || !e.Guessed {
 		return false
 	}
-	text := strings.ToLower(failed.Failure.Message)
+	text := strings.ToLower(failed.Failure.Message + " " + failed.Failure.Body)
 	switch failed.Failure.Status {
 	case http.StatusNotFound, http.StatusMethodNotAllowed, http.StatusNotImplemented:
-		if !strings.Contains(text, "model") { // An unknown model is a 404 too.
+		if !noModelWords().MatchString(text) { // An unknown model is a 404 too.
 			return true
 		}
 	}
@@ -37,7 +40,9 @@ func (e *Endpoint) WrongProtocol(err error) bool {
 // explainGuess names the way out of a failure that a wrong guess may have caused.
 func (e *Endpoint) explainGuess(err *Error) *Error {
 	f := &err.Failure
-	if e.Guessed && e.Protocol == Responses && (f.Type == FailureInvalidRequest || f.Type == FailureInvalidOutput) {
+	// A gateway may answer 403 to a route that it does not list.
+	isRefusal := f.Type == FailureInvalidRequest || f.Type == FailureInvalidOutput || f.Status == http.StatusForbidden
+	if e.Guessed && e.Protocol == Responses && isRefusal {
 		f.Message += ` (If the server has only chat completions, set providers.` + e.Ref.Provider + `.package to "openai/chat".)`
 	}
 	return err

@@ -26,6 +26,8 @@ func TestALocalServerTellsItsContext(t *testing.T) {
 		{"ollama", answers{"/api/show": `{"parameters":"top_k 20\nnum_ctx    16384",` + trained + `}`}, 16384},
 		{"ollama", answers{"/api/show": `{"parameters":"num_ctx 99999",` + trained + `}`}, 40960},
 		{"ollama", answers{"/api/show": `{"remote_model":"m",` + trained + `}`}, 40960},
+		{"ollama", answers{"/api/show": `{` + trained + `}`}, 4096},
+		{"ollama", answers{"/api/ps": `{"models":[{"name":"original","context_length":8192}]}`, "/api/show": `{` + trained + `}`}, 8192},
 		{"ollama", answers{"/api/ps": `<html>`}, 0},
 		{"lmstudio", answers{"/api/v0/models": `{"data":[{"id":"m","max_context_length":9,"loaded_context_length":7}]}`}, 7},
 		{"lmstudio", answers{"/api/v0/models": `{"data":[{"id":"m","max_context_length":9}]}`}, 0},
@@ -52,10 +54,11 @@ func TestNothingIsSentThatWouldBeTruncated(t *testing.T) {
 	e := serve(t, func(*scripted.Request) scripted.Reply { return scripted.Say("ok") })
 	e.Quirks = QuirksOf(PackageCompatible, "mine", "http://gpu:11434/v1", "m")
 	e.Context = 4096
-	long := strings.Repeat("word ", 3000)
+	long := strings.Repeat("word ", 3200)
 	wantFailure(t, ask(t, e, &Prompt{System: long}, user("hi")), FailureInvalidRequest, false, "OLLAMA_CONTEXT_LENGTH")
 	wantFailure(t, ask(t, e, &Prompt{}, user(long)), FailureContextOverflow, false, "4096")
-	if err := ask(t, e, &Prompt{}, user(long[:10_000])); err != nil {
+	// This is about the size of the real system prompt and tools.
+	if err := ask(t, e, &Prompt{System: long[:13_000]}, user(long[:1000])); err != nil {
 		t.Error(err)
 	}
 }
@@ -71,6 +74,10 @@ func TestWhichFailuresShowAWrongProtocol(t *testing.T) {
 		{Responses, 405, "", true},
 		{Responses, 0, "Unexpected endpoint or method. (POST /v1/responses)", true},
 		{Responses, 400, "This model does not support the Responses API", true},
+		{Responses, 404, `OpenAIException - {"detail":"Not Found"}. Received Model Group=gpt-4o`, true},
+		{Responses, 400, "'messages' is required", true},
+		{Responses, 422, `{"detail":[{"loc":["body","messages"],"msg":"Field required"}]}`, true},
+		{Responses, 404, `{"error":{"message":"No access","code":"model_not_found"}}`, false},
 		{Responses, 404, "The model gpt-9 does not exist", false},
 		{Responses, 400, "Unsupported parameter: 'seed'. In the Responses API it has moved", false},
 		{Responses, 500, "down", false},
