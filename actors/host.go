@@ -114,8 +114,9 @@ func (h *Host) Limits() Limits {
 // DefaultModel returns the model of the sessions that name none. If there is no
 // usable one, the error says how to add it.
 func (h *Host) DefaultModel() (session.ModelRef, error) {
-	_, err := h.config.Endpoint(h.config.Model)
-	return h.config.Model, err
+	ref := h.config.Model()
+	_, err := h.config.Endpoint(ref)
+	return ref, err
 }
 
 // Closing is closed when [Host.Close] begins.

@@ -46,6 +46,30 @@ func TestAFirstRunWaitsForTheCatalogue(t *testing.T) {
 	rig.Contains(t, site.Troupe("run", "-m", "moonshotai/kimi-k2", "Go.").Exits(1).Stderr(), "catalogue", "answered 404")
 }
 
+func TestAHostGetsADefaultModelOnceTheCatalogueIsBack(t *testing.T) {
+	site := freshSite(t)
+	catalogue := site.Env["TROUPE_MODELS_URL"]
+	var back atomic.Bool
+	site.Env["TROUPE_MODELS_URL"] = serveHTTP(t, func(w http.ResponseWriter, r *http.Request) {
+		if back.Load() {
+			http.Redirect(w, r, catalogue, http.StatusFound)
+			return
+		}
+		http.NotFound(w, r)
+	})
+	site.Serve()
+	rig.Contains(t, site.Troupe("run", "Go.").Exits(1).Stderr(), "no default model", "answered 404")
+	back.Store(true)
+	site.Model.Expect(scripted.Say("Done."))
+	rig.Contains(t, site.Troupe("run", "Go.").Exits(0).Stdout(), "Done.")
+}
+
+func TestAProviderThatOnlyTheCatalogueHasSaysThatItsFetchIsOff(t *testing.T) {
+	site := freshSite(t)
+	site.Env["TROUPE_DISABLE_MODELS_FETCH"] = "1"
+	rig.Contains(t, site.Troupe("run", "-m", "moonshotai/kimi-k2", "Go.").Exits(1).Stderr(), "TROUPE_DISABLE_MODELS_FETCH")
+}
+
 func TestABudgetHasItsPricesOnAFirstRun(t *testing.T) {
 	site := freshSite(t)
 	site.Config = rig.Object{"model": "openai/gpt-6", "budget": rig.Object{"session": rig.Object{"cost": 1}}}
@@ -112,6 +136,27 @@ func TestAServerInOpenAIsPlaceGetsTheProtocolThatItHas(t *testing.T) {
 	}
 }
 
+func TestResponsesStaysIfChatCompletionsFailsToo(t *testing.T) {
+	site := rig.New(t)
+	var deployed atomic.Bool
+	site.Config = nil
+	site.Env["OPENAI_API_KEY"] = "the-key"
+	site.Env["OPENAI_BASE_URL"] = serveHTTP(t, func(w http.ResponseWriter, r *http.Request) {
+		switch {
+		case r.URL.Path != "/responses":
+			http.Error(w, "This model takes no tools here", http.StatusBadRequest)
+		case deployed.Load():
+			sayDone.ServeHTTP(w, r)
+		default:
+			http.NotFound(w, r)
+		}
+	})
+	site.Serve("--model", "openai/gpt-6")
+	site.Troupe("run", "Go.").Exits(1)
+	deployed.Store(true)
+	rig.Contains(t, site.Troupe("run", "Go.").Exits(0).Stdout(), "Done.")
+}
+
 func TestOllamasContextIsReadAndKeptTo(t *testing.T) {
 	site := rig.New(t)
 	var context atomic.Int64
@@ -130,6 +175,9 @@ func TestOllamasContextIsReadAndKeptTo(t *testing.T) {
 	})
 	context.Store(2048)
 	rig.Contains(t, site.Troupe("run", "-m", "ollama/m", "Go.").Exits(1).Stderr(), "2048 tokens", "OLLAMA_CONTEXT_LENGTH")
+
+	context.Store(4096) // Ollama's default.
+	rig.Contains(t, site.Troupe("run", "-m", "ollama/m", "Go.").Exits(0).Stdout(), "Done.")
 
 	context.Store(16384)
 	for range 3 {

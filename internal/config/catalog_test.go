@@ -76,7 +76,7 @@ func TestCatalogDescribesModels(t *testing.T) {
 	s, fetches := withCatalog(t, "", env{"ANTHROPIC_API_KEY": "SECRET", "ACME_API_KEY": "SECRET2", "FORGE_TOKEN": "other"})
 	c := load(t, s)
 	const sonnet = "anthropic/claude-sonnet-4-6"
-	equal(t, []any{c.Model, endpoint(t, c, sonnet).Context, len(c.Models()), fetches.Load()}, []any{session.ModelRef{}, 0, 0, int32(0)})
+	equal(t, []any{c.Model(), endpoint(t, c, sonnet).Context, len(c.Models()), fetches.Load()}, []any{session.ModelRef{}, 0, 0, int32(0)})
 	equal(t, []bool{refresh(t, c), refresh(t, c), refresh(t, load(t, s)), fetches.Load() == 1}, []bool{true, false, false, true})
 
 	e := endpoint(t, c, sonnet)
@@ -98,7 +98,7 @@ func TestCatalogDescribesModels(t *testing.T) {
 	})
 	vars, values := c.Secrets()
 	equal(t, []bool{slices.Contains(vars, "ACME_API_KEY"), slices.Contains(values, "SECRET2"), slices.Contains(vars, "FORGE_TOKEN")}, []bool{true, true, false})
-	equal(t, load(t, s).Model.String(), sonnet)
+	equal(t, load(t, s).Model().String(), sonnet)
 
 	s.Model = "forge/m"
 	equal(t, endpoint(t, load(t, s), s.Model).APIKey, "other")

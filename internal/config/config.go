@@ -60,8 +60,6 @@ type Config struct {
 	Dir string
 	// Warnings name, by file and line, what Troupe does not act on.
 	Warnings []string
-	// Model is the default model, or zero if there is none.
-	Model session.ModelRef
 	// Rules are the permission rules, in order.
 	Rules []session.Rule
 	// Instructions are files for the system prompt. Relative ones are relative

@@ -113,10 +113,10 @@ func TestEveryKey(t *testing.T) {
 	dir := filepath.Dir(s.File)
 	agents := write(t, dir, "AGENTS.md", "")
 	c := load(t, s)
+	equal(t, c.Model(), session.ModelRef{Provider: "ollama", ID: "a/b"})
 	c.registry, c.secrets, c.host = nil, secrets{}, hostSettings{}
 	equal(t, c, &Config{
-		Dir:   dir,
-		Model: session.ModelRef{Provider: "ollama", ID: "a/b"},
+		Dir: dir,
 		Rules: []session.Rule{
 			{Action: "shell", Resource: "~/bin/x *", Effect: session.Deny},
 			{Action: "read", Resource: "/me/.ssh/*", Effect: session.Ask},

@@ -17,7 +17,17 @@ import (
 // dollars for a million tokens of output.
 const maxEverydayPrice = 20
 
-// defaultModel sets c.Model from the flag, else the key n, else the first configured
+// Model returns the default model, or zero if there is none. It changes only from zero,
+// when the catalogue arrives late.
+func (c *Config) Model() session.ModelRef { return c.registry.model() }
+
+func (reg *registry) model() session.ModelRef {
+	reg.mu.RLock()
+	defer reg.mu.RUnlock()
+	return cmp.Or(reg.defaultModel, reg.everyday)
+}
+
+// defaultModel sets the default from the flag, else the key n, else the first configured
 // model that the policies allow, else the inherited files, else the catalogue.
 func (r *reader) defaultModel(c *Config, n *node, s Source) {
 	flag := s.Model
@@ -47,14 +57,13 @@ func (r *reader) defaultModel(c *Config, n *node, s Source) {
 	if r.err != nil {
 		return
 	}
-	if reg.defaultModel.Provider == "" {
-		reg.defaultModel = reg.everydayModel()
+	if reg.model().Provider == "" {
+		reg.everyday = reg.everydayModel(reg.catalog())
 	}
-	c.Model = reg.defaultModel
 	if flag == "" && n == nil {
 		return
 	}
-	switch err := reg.check(c.Model); {
+	switch err := reg.check(reg.defaultModel); {
 	case err == nil:
 	case flag != "":
 		r.err = fmt.Errorf("--%w", err)
@@ -98,8 +107,7 @@ func (reg *registry) chosenProviders(cat *catalog.Catalog) (chosen []*provider) 
 func (p *provider) chosen() bool { return (p.configured || p.base.APIKey != "") && p.active() }
 
 // everydayModel picks a default model from the catalogue, or returns zero if there is none.
-func (reg *registry) everydayModel() session.ModelRef {
-	cat := reg.catalog()
+func (reg *registry) everydayModel(cat *catalog.Catalog) session.ModelRef {
 	for _, p := range reg.chosenProviders(cat) {
 		if p.custom {
 			continue // The catalogue cannot know what that server hosts.
@@ -117,10 +125,10 @@ func (c *Config) OtherProviders() (refs []session.ModelRef) {
 	reg := c.registry
 	cat := reg.catalog()
 	providers := reg.chosenProviders(cat)
-	own := reg.provider(cat, c.Model.Provider)
+	own := reg.provider(cat, c.Model().Provider)
 	for _, p := range providers {
 		sharesKey := own != nil && reg.providers[p.id] == nil && own.base.APIKey == p.base.APIKey
-		if p.id == c.Model.Provider || sharesKey {
+		if p.id == c.Model().Provider || sharesKey {
 			continue
 		}
 		ref := session.ModelRef{Provider: p.id}

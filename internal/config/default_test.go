@@ -55,11 +55,11 @@ func TestTheDefaultIsAnEverydayModel(t *testing.T) {
 	} {
 		t.Run(keys, func(t *testing.T) {
 			want, _ := parseRef(want)
-			equal(t, loadWithKeys(t, "", strings.Fields(keys)...).Model, want)
+			equal(t, loadWithKeys(t, "", strings.Fields(keys)...).Model(), want)
 		})
 	}
 	c := loadWithKeys(t, `{"providers": {"openai": {"blacklist": ["gpt-6-sol"]}}}`, "OPENAI_API_KEY")
-	equal(t, c.Model.ID, "gpt-5")
+	equal(t, c.Model().ID, "gpt-5")
 }
 
 func TestOtherProvidersHaveOneModelEach(t *testing.T) {

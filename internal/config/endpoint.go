@@ -36,7 +36,7 @@ type registry struct {
 	listed       []session.ModelRef // the configured models, in order
 	written      *node              // the host's "providers" key, which other files are compared with
 	policies     Policies
-	defaultModel session.ModelRef
+	defaultModel session.ModelRef // as the user has named it, or zero
 	getenv       func(string) string
 	source       catalogSource
 
@@ -44,6 +44,7 @@ type registry struct {
 
 	mu        sync.RWMutex
 	cat       *catalog.Catalog
+	everyday  session.ModelRef // stands in for defaultModel, and stays once it is chosen
 	learned   map[session.ModelRef]learned
 	version   int // counts the changes of cat and learned
 	endpoints map[session.ModelRef]*model.Endpoint

@@ -128,11 +128,11 @@ func TestUnusableModels(t *testing.T) {
 
 func TestDefaultModel(t *testing.T) {
 	s := source(t, layered, nil)
-	equal(t, load(t, s).Model, session.ModelRef{Provider: "p", ID: "z/m"})
+	equal(t, load(t, s).Model(), session.ModelRef{Provider: "p", ID: "z/m"})
 	s.Inline = `{"model": "absent/m"}`
-	equal(t, load(t, s).Model, session.ModelRef{Provider: "absent", ID: "m"})
+	equal(t, load(t, s).Model(), session.ModelRef{Provider: "absent", ID: "m"})
 	s.Model = "p/z/m#high"
-	equal(t, load(t, s).Model, session.ModelRef{Provider: "p", ID: "z/m", Variant: "high"})
+	equal(t, load(t, s).Model(), session.ModelRef{Provider: "p", ID: "z/m", Variant: "high"})
 	equal(t, load(t, s).Warnings, nil)
 	for _, s.Model = range []string{"absent/m", "openai/m", "m", "p/", "p/a#"} {
 		_, err := Load(s)

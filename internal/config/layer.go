@@ -49,7 +49,7 @@ type Layer struct {
 // Layer returns the host's own layer, which comes before all others.
 func (c *Config) Layer() *Layer {
 	l := c.host.layer
-	l.Model = c.Model
+	l.Model = c.Model()
 	l.Rules = c.Rules
 	l.Instructions = c.Instructions
 	l.Policies = c.registry.policies

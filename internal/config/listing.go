@@ -71,11 +71,11 @@ func (c *Config) Providers(named ...session.ModelRef) []ProviderInfo {
 func (c *Config) Models(named ...session.ModelRef) []ModelInfo {
 	reg := c.registry
 	cat := reg.catalog()
-	named = append(slices.Clip(named), reg.defaultModel)
+	named = append(slices.Clip(named), reg.model())
 	var infos []ModelInfo
 	for _, p := range reg.offered(cat, named...) {
 		var ids, always []string
-		if p.active() || p.id == reg.defaultModel.Provider {
+		if p.active() || p.id == reg.model().Provider {
 			ids = slices.Collect(maps.Keys(p.models))
 			for id, m := range cat.Provider(p.id).Models() {
 				if m.Status != "deprecated" && m.Tools && slices.Contains(m.Modalities.Output, "text") {
@@ -110,7 +110,7 @@ func (reg *registry) offered(cat *catalog.Catalog, named ...session.ModelRef) []
 		ids = append(ids, entry.ID)
 	}
 	var always []string
-	for _, ref := range append(slices.Clip(named), reg.defaultModel) {
+	for _, ref := range append(slices.Clip(named), reg.model()) {
 		if ref.Provider != "" {
 			always = append(always, ref.Provider)
 		}

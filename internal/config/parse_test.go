@@ -120,7 +120,7 @@ func FuzzLoad(f *testing.F) {
 			if !strings.HasPrefix(err.Error(), "inline config:") {
 				t.Fatalf("the error names no place: %v", err)
 			}
-		} else if e, err := c.Endpoint(c.Model); err == nil && checkURL(e.BaseURL) != nil {
+		} else if e, err := c.Endpoint(c.Model()); err == nil && checkURL(e.BaseURL) != nil {
 			t.Fatalf("an endpoint has the address %q", e.BaseURL)
 		}
 	})

@@ -57,7 +57,7 @@ func TestDeniedProvidersAndModels(t *testing.T) {
 			listed = append(listed, m.Provider+"/"+m.ID)
 		}
 		equal(t, strings.Join(listed, " "), tc.want)
-		equal(t, c.Model.String(), listed[0])
+		equal(t, c.Model().String(), listed[0])
 	}
 
 	s := source(t, "{\n\"disabled_providers\": [\"ollama\"]}", nil)
@@ -181,11 +181,11 @@ func TestOwnConfigKeepsOpenCodesRestrictions(t *testing.T) {
 	}
 	c := load(t, own("{"+twoProviders+"}"))
 	equal(t, usable(c, "a/m", "a/n", "b/m", "ollama/m"), "a/m")
-	equal(t, c.Model.String(), "a/m")
+	equal(t, c.Model().String(), "a/m")
 	equal(t, c.Warnings, nil)
 
 	c = load(t, own("{}"))
-	_, err := c.Endpoint(c.Model)
+	_, err := c.Endpoint(c.Model())
 	wantError(t, err, "opencode.jsonc:2: provider.ollama.options.baseURL: differs from the host's config")
 
 	write(t, home, ".config/opencode/opencode.json", "{\n\"permission\": 1}")

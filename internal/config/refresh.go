@@ -63,11 +63,16 @@ func (reg *registry) catalog() *catalog.Catalog {
 	return reg.cat
 }
 
-// replace installs a catalogue.
+// replace installs a catalogue, and takes a default model from it if there is none.
 func (reg *registry) replace(cat *catalog.Catalog) {
+	var everyday session.ModelRef
+	if reg.model().Provider == "" {
+		everyday = reg.everydayModel(cat)
+	}
 	reg.update(func() bool {
 		changed := !cat.Equal(reg.cat)
 		reg.cat = cat
+		reg.everyday = cmp.Or(reg.everyday, everyday)
 		return changed
 	})
 }
@@ -100,16 +105,16 @@ func (reg *registry) fetch(ctx context.Context) error {
 }
 
 // Refresh fetches the catalogue of models if the copy is a day old and a provider in use
-// could gain from it, and otherwise returns at once. c.Model stays as it is.
+// could gain from it, and otherwise returns at once.
 func (c *Config) Refresh(ctx context.Context) error {
 	reg := c.registry
 	if last := reg.source.last.Load(); last != nil && time.Since(last.at) < refreshPause {
 		return last.err
 	}
-	if !reg.source.fetch || reg.catalog().Fresh() || !reg.wantsCatalog() {
-		return nil
+	if reg.source.fetch && !reg.catalog().Fresh() && (reg.wantsCatalog() || reg.lacksDefault()) {
+		return reg.fetch(ctx)
 	}
-	return reg.fetch(ctx)
+	return nil
 }
 
 // AwaitCatalog waits for one fetch of the catalogue if the copy lacks ref. After a failure it
@@ -126,12 +131,23 @@ func (c *Config) AwaitsCatalog(ref session.ModelRef) bool {
 	return c.registry.lacks(ref) && !c.registry.source.failed.Load()
 }
 
+// AwaitDefault waits for one fetch of the catalogue if that may give the host a default model.
+func (c *Config) AwaitDefault(ctx context.Context) {
+	if c.registry.lacksDefault() {
+		_ = c.registry.fetch(ctx) // Endpoint reports the failure.
+	}
+}
+
+// lacksDefault reports whether there is no default model for want of a catalogue.
+func (reg *registry) lacksDefault() bool {
+	return reg.source.fetch && reg.model().Provider == "" && reg.catalog() == nil && reg.hasKey()
+}
+
 // awaitDefault fetches the catalogue if there is no usable default model without it.
 // It fails only if ctx ends meanwhile. Endpoint reports why a fetch has failed.
 func (reg *registry) awaitDefault(ctx context.Context) error {
 	ref := reg.defaultModel
-	toChoose := reg.source.fetch && ref.Provider == "" && reg.catalog() == nil && reg.hasKey()
-	if !toChoose && (!reg.lacks(ref) || reg.resolves(ref)) {
+	if !reg.lacksDefault() && (!reg.lacks(ref) || reg.resolves(ref)) {
 		return nil
 	}
 	_ = reg.fetch(ctx)

@@ -22,7 +22,7 @@ func TestLoadAwaitsTheCatalogOnlyIfItMust(t *testing.T) {
 		s.Await = t.Context()
 		s.ReadOnly = true
 		c := load(t, s)
-		endpoint(t, c, c.Model.String())
+		endpoint(t, c, c.Model().String())
 		written, _ := os.ReadDir(s.CacheDir)
 		equal(t, []any{fetches.Load(), len(written)}, []any{want, 0})
 	}
@@ -64,7 +64,7 @@ func TestAFailedFetchSaysWhyAndHoldsUpNobodyElse(t *testing.T) {
 	})
 	s.Await = t.Context()
 	c := load(t, s)
-	for _, ref := range []session.ModelRef{c.Model, plainModel} {
+	for _, ref := range []session.ModelRef{c.Model(), plainModel} {
 		_, err := c.Endpoint(ref)
 		wantError(t, err, "cannot be fetched: it is not a JSON object")
 	}

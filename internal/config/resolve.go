@@ -32,6 +32,10 @@ func (reg *registry) resolve(cat *catalog.Catalog, ref session.ModelRef) (*model
 		return nil, fmt.Errorf(`its provider is not under "providers" in the config with an address, and %w`, err)
 	}
 	switch {
+	case p == nil && cat == nil && reg.source.cache.Dir != "" && !reg.source.fetch:
+		return nil, fmt.Errorf(`unknown provider, and the fetch of the model catalogue is turned off; `+
+			`unset TROUPE_DISABLE_MODELS_FETCH and OPENCODE_DISABLE_MODELS_FETCH, use one of %s, `+
+			`or add it under "providers" in the config`, names(reg.providers))
 	case p == nil:
 		return nil, fmt.Errorf(`unknown provider; use one of %s, or add it under "providers" in the config`,
 			names(reg.providers))

@@ -55,14 +55,14 @@ func (rt *Runtime) FindRoute(ctx context.Context, scope Scope) (*Routing, error)
 // routeOf says how a session's next step would run under a catalog. A missing agent or
 // model is left for that step to fail on, where the user sees it.
 func routeOf(cfg *config.Config, models op.Endpoints, catalog plugins.Catalog, info *session.Info) lifecycle.Route {
-	route := lifecycle.Route{Agent: info.Agent, Model: cmp.Or(info.Model, cfg.Model)}
+	route := lifecycle.Route{Agent: info.Agent, Model: cmp.Or(info.Model, cfg.Model())}
 	offered := catalog.Profile
 	var policies config.Policies
 	if offered != nil {
 		policies = offered.Policies
 		if agent := offered.Agent(cmp.Or(info.Agent, offered.DefaultAgent)); agent != nil {
 			route.Agent = agent.ID
-			route.Model = cmp.Or(info.Model, agent.Model, offered.Model, cfg.Model)
+			route.Model = cmp.Or(info.Model, agent.Model, offered.Model, cfg.Model())
 			route.Steps = agent.Steps
 			route.NoAutoCompact = catalog.Settings.NoAutoCompaction || offered.NoAutoCompact
 		}

@@ -95,6 +95,9 @@ func (s *step) run(ctx context.Context) (model.Reply, error) {
 	if err != nil {
 		return model.Reply{}, err
 	}
+	if s.Model == (session.ModelRef{}) {
+		s.Config.AwaitDefault(ctx) // If that gives a model, the route has changed.
+	}
 	if err := s.checkRoute(); err != nil {
 		return model.Reply{}, err
 	}

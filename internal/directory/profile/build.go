@@ -200,7 +200,7 @@ func (b *builder) refuseProviderChanges(l *config.Layer) {
 	l.Commands = slices.Clone(l.Commands)
 	// refusal returns why ref is refused, and warns of it, or returns "".
 	refusal := func(ref session.ModelRef, at, agent string) string {
-		host := b.cfg.Model
+		host := b.cfg.Model()
 		if d := b.roster.draft(agent); d != nil {
 			host = cmp.Or(d.Model, host)
 		}

@@ -59,7 +59,7 @@ func (s *Server) providersOf(p *profile.Profile) []config.ProviderInfo {
 
 func (s *Server) defaultModel(_ context.Context, in atLocation) (protocol.Located[*protocol.ModelInfo], error) {
 	return fromProfile(s, in, func(p *profile.Profile) *protocol.ModelInfo {
-		ref := cmp.Or(p.Model, s.offer.Config.Model)
+		ref := cmp.Or(p.Model, s.offer.Config.Model())
 		for _, m := range s.modelsOf(p) {
 			if m.Provider == ref.Provider && m.ID == ref.ID {
 				return new(modelInfoOf(m))

@@ -95,7 +95,7 @@ func (u *uplink) listModels(ctx context.Context, c *command) (wire.Models, error
 			out.CurrentModel = &wire.Selection{Model: wire.Model{ProviderID: m.Provider, ModelID: m.ID}, Variant: m.Variant}
 		}
 	}
-	if m := cmp.Or(offered.Model, u.offer.Config.Model); m.ID != "" {
+	if m := cmp.Or(offered.Model, u.offer.Config.Model()); m.ID != "" {
 		out.DefaultModel = &wire.Model{ProviderID: m.Provider, ModelID: m.ID}
 	}
 	addModels(&out, u.offer.Config.Providers(), u.offer.Config.Models())

@@ -67,7 +67,7 @@ func (u *uplink) switchTo(ctx context.Context, info session.Info, agent string, 
 	case model != nil:
 		ref = session.ModelRef{Provider: model.ProviderID, ID: model.ModelID}
 	case variant != "":
-		ref = cmp.Or(u.modelOf(ctx, info), u.offer.Config.Model)
+		ref = cmp.Or(u.modelOf(ctx, info), u.offer.Config.Model())
 	case agent == "":
 		return nil
 	}

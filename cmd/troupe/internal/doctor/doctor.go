@@ -85,11 +85,11 @@ func (e *checker) checkDefaultModel(ctx context.Context, cfg *config.Config) {
 		e.tryModels(ctx, cfg)
 		return
 	}
-	if _, err := cfg.Endpoint(cfg.Model); err != nil {
+	if _, err := cfg.Endpoint(cfg.Model()); err != nil {
 		e.add(Failure, "model", "%v", err)
 		return
 	}
-	e.add(OK, "model", "%s is set up; --online tries a tool call with it, for a few tokens", cfg.Model)
+	e.add(OK, "model", "%s is set up; --online tries a tool call with it, for a few tokens", cfg.Model())
 }
 
 func (e *checker) shell(shell config.Shell) {

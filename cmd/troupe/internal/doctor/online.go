@@ -29,7 +29,7 @@ const (
 
 // tryModels tries the default model, and one of each other provider unless --model names one.
 func (e *checker) tryModels(ctx context.Context, cfg *config.Config) {
-	refs := []session.ModelRef{cfg.Model}
+	refs := []session.ModelRef{cfg.Model()}
 	if e.Config.Model == "" {
 		if err := cfg.Refresh(ctx); err != nil {
 			e.add(Warning, "model", "%v", err)

@@ -65,7 +65,7 @@ func isScript(p config.Plugin) bool { return filepath.IsAbs(p.Target) }
 // checkModels checks the models that the workspace and its agents name.
 func (e *checker) checkModels(ctx context.Context, cfg *config.Config, p *profile.Profile) {
 	check := func(owner string, ref session.ModelRef) {
-		if ref == (session.ModelRef{}) || ref == cfg.Model {
+		if ref == (session.ModelRef{}) || ref == cfg.Model() {
 			return
 		}
 		_, err := cfg.Endpoint(ref)
