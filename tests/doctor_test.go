@@ -38,18 +38,21 @@ func TestDoctorTriesEachProvider(t *testing.T) {
 		switch {
 		case r.Model == "talks", r.Model == "forgets" && r.Step() > 0:
 			return scripted.Say("Hello.")
+		case r.Model == "strays" && r.Step() == 0:
+			return scripted.Run(scripted.Use("other", nil))
 		case r.Model == "chokes" && r.Step() > 0:
 			return rig.Refuse("No such role: tool")
 		}
 		return fetchCode(r)
 	})
-	for _, name := range []string{"talks", "forgets", "chokes"} {
+	for _, name := range []string{"talks", "forgets", "strays", "chokes"} {
 		site.Config["providers"].(rig.Object)[name] = rig.Object{
 			"settings": rig.Object{"baseURL": site.Model.URL}, "models": rig.Object{name: rig.Object{}},
 		}
 	}
 	rig.Contains(t, site.Troupe("doctor", "--online").Exits(1).Stdout(),
 		"test/scripted answers, calls", "talks/talks answers, but did not call", "not with the tool's result",
+		`strays/strays makes a call that cannot be run: "other"`,
 		"chokes/chokes calls a tool, but does not answer after its result: No such role")
 	site.Troupe("doctor", "--online", "--model", "test/scripted").Exits(0)
 }

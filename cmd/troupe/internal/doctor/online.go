@@ -73,6 +73,8 @@ func (e *checker) tryModel(ctx context.Context, cfg *config.Config, client *mode
 		e.add(Failure, "model", "%s calls a tool, but does not answer after its result: %v", ref, err)
 	case err != nil:
 		e.add(Failure, "model", "%s does not answer: %v", ref, err)
+	case t.stray != "":
+		e.add(Failure, "model", "%s makes a call that cannot be run: %.200s. Check its server's parser for tool calls", ref, t.stray)
 	case !t.called:
 		e.add(Failure, "model", "%s answers, but did not call the tool that it was told to, so it cannot do an agent's work. "+
 			"Check that the model and its server support tools. It said %.200q", ref, t.answer)
@@ -90,6 +92,7 @@ func (e *checker) tryModel(ctx context.Context, cfg *config.Config, client *mode
 type trial struct {
 	code   string
 	called bool
+	stray  string // describes a call that no tool could run
 	answer string
 	usage  session.Usage
 }
@@ -120,6 +123,10 @@ func (t *trial) run(ctx context.Context, conversation *model.Conversation) error
 		}
 		t.called = true
 		for _, call := range reply.Calls {
+			if _, ok := call.Input(); !ok || !strings.Contains(strings.ToLower(call.Tool), trialTool) {
+				t.stray = fmt.Sprintf("%q with %q", call.Tool, call.Arguments)
+				return nil
+			}
 			result := &session.Result{Output: []string{t.code}}
 			d.parts = append(d.parts, session.Part{Kind: session.ToolPart, Call: call, Result: result})
 		}
