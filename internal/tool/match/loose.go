@@ -2,6 +2,7 @@ package match
 
 import (
 	"strings"
+	"unicode/utf8"
 
 	"github.com/troupe/troupe/internal/workspace/linediff"
 )
@@ -17,6 +18,8 @@ type loose struct {
 	size int
 	// crOnly says that the text's lines end in a bare CR.
 	crOnly bool
+	// vague says that old must match exactly, or not at all.
+	vague  bool
 	wasted int
 }
 
@@ -29,12 +32,24 @@ func newLoose(text, old string) *loose {
 	}
 	l.text = newFolded(text)
 	l.old = newFolded(old)
+	l.vague = isVague(l.body)
 	return l
 }
 
+// isVague reports whether old, apart from what folding blurs, says nothing about its place.
+// An edit of a lone dash or quote is about that very character: if the file has no "—",
+// replacing them all must not replace every minus.
+func isVague(old string) bool {
+	isBlurred := func(r rune) bool { return r >= utf8.RuneSelf || strings.ContainsRune(`'"-.`, r) }
+	if strings.ContainsFunc(old, isLetter) {
+		return false
+	}
+	return strings.TrimSpace(old) == "" || strings.ContainsFunc(old, isBlurred)
+}
+
 func (l *loose) next(from int) (span, bool) {
-	if strings.TrimSpace(l.old.text) == "" {
-		return span{}, false // Blanks alone say nothing about the place.
+	if l.vague || l.old.text == "" {
+		return span{}, false
 	}
 	tail := foldBlanks(l.tail)
 	for l.wasted <= maxWastedBytes {
@@ -82,7 +97,7 @@ func (l *loose) place(e linediff.Edit, at span) linediff.Edit {
 	}
 	before, after = l.around(to)
 	placed.End = before
-	if takesAfter || l.fillsBlankLine(from, to, e.New) {
+	if takesAfter || l.fillsBlankLine(from, to, e.New) || l.bringsBlanks(to, e.New) {
 		placed.End = after
 	}
 	placed.End = max(placed.Start, placed.End)
@@ -134,6 +149,12 @@ func (l *loose) displacesBlanks(from, to int, new string) bool {
 func (l *loose) fillsBlankLine(from, to int, new string) bool {
 	text := l.text.text
 	return from == to && startsLine(text, from) && endsLine(text, from) && !strings.HasSuffix(new, "\n")
+}
+
+// bringsBlanks reports whether an edit ends a line with blanks, which replace those that it had.
+func (l *loose) bringsBlanks(to int, new string) bool {
+	last, _ := utf8.DecodeLastRuneInString(new)
+	return isBlank(last) && endsLine(l.text.text, to)
 }
 
 // withoutAddedNewline keeps a text that has no final newline that way.

@@ -28,6 +28,8 @@ func TestLooseMatches(t *testing.T) {
 		"trailing blanks removed":     {"a \nb\n", "a   \nb", "a\nb", "a\nb\n"},
 		"a trailing blank gets a use": {"a\nb\n", "a \nb", "a x\nb", "a x\nb\n"},
 		"a blank joins two lines":     {"a\nb c\n", "a \nb", "a ", "a  c\n"},
+		"new brings trailing blanks":  {"a  \nb\n", "a\nb", "a  \nc", "a  \nc\n"},
+		"brackets alone":              {"\t} \n}\n", "\t}\n}", "}", "}\n"},
 		"a line grows":                {"a \nb\n", "a\nb", "a;\nb", "a; \nb\n"},
 		"a line is added":             {"a \nb \n", "a\nb", "a\nb\nc", "a \nb \nc\n"},
 		"a line is deleted":           {"a \nb \nc \n", "a\nb\nc", "a\nc", "a \nc \n"},
@@ -70,6 +72,16 @@ func TestVisibleDifferencesNeverMatch(t *testing.T) {
 	}
 }
 
+func TestPunctuationAloneMustMatchExactly(t *testing.T) {
+	for _, tc := range [][2]string{
+		{"a - b\n", "—"}, {"a - b\n", " — "}, {"f(a...)\n", "…)"}, {"“a”\n", `"`}, {"a : b\n", "\u00a0:"},
+	} {
+		if m := Find(tc[0], tc[1]); m.Count != 0 {
+			t.Errorf("%q matches in %q", tc[1], tc[0])
+		}
+	}
+}
+
 func TestAmbiguousMatches(t *testing.T) {
 	for _, tc := range []struct {
 		text, old string
@@ -78,7 +90,7 @@ func TestAmbiguousMatches(t *testing.T) {
 		{"a\nb\na a\n", "a", []int{1, 3}},
 		{"x\naaa\n", "aa", []int{2}},
 		{"a \nb\nx\na\t\nb\n", "a\nb", []int{1, 4}},
-		{"’’’\n", "''", []int{1}},
+		{"a’a’a\n", "a'a", []int{1}},
 		{strings.Repeat("a\n", 50), "a", []int{1, 2, 3, 4, 5, 6, 7, 8, 9, 10}},
 	} {
 		if m := Find(tc.text, tc.old); !m.Ambiguous || !slices.Equal(m.Lines, tc.lines) {
@@ -132,9 +144,9 @@ func TestAnEditLooksAsTheModelMeantIt(t *testing.T) {
 		new, _ := drawText(t, "new")
 		_, after := drawText(t, "after")
 		const before = "it’s \n"
-		m := Find(before+"<"+stored+"|"+after+"\n", "<"+old)
-		got := replace(m, "<"+new)
-		if want := before + "<" + new + "|" + after + "\n"; Fold(got) != Fold(want) {
+		m := Find(before+"x<"+stored+"|"+after+"\n", "x<"+old)
+		got := replace(m, "x<"+new)
+		if want := before + "x<" + new + "|" + after + "\n"; Fold(got) != Fold(want) {
 			t.Fatalf("got %q, want the look of %q", got, want)
 		}
 		if !strings.HasPrefix(got, before) || !strings.HasSuffix(got, "|"+after+"\n") {
