@@ -41,6 +41,8 @@ type document struct {
 	decoded string
 	// text is what a model sees: LF line endings, and U+FFFD for each run of invalid bytes.
 	text string
+	// withCR says that text keeps the CR of each CRLF after all, as a character like any other.
+	withCR bool
 }
 
 func newDocument(raw []byte) (*document, error) {
@@ -48,20 +50,31 @@ func newDocument(raw []byte) (*document, error) {
 	if isBinary([]byte(decoded[:min(len(decoded), binaryProbeBytes)])) {
 		return nil, errBinary
 	}
-	return &document{raw: raw, decoded: decoded, text: shownText(decoded)}, nil
+	return &document{raw: raw, decoded: decoded, text: textOf(decoded, false)}, nil
 }
 
-func shownText(decoded string) string {
-	return strings.ReplaceAll(strings.ToValidUTF8(decoded, "\uFFFD"), "\r\n", "\n")
+// showCR makes the line endings a part of the text that can be edited.
+func (d *document) showCR() {
+	d.withCR = true
+	d.text = textOf(d.decoded, true)
+}
+
+func textOf(decoded string, withCR bool) string {
+	valid := strings.ToValidUTF8(decoded, "\uFFFD")
+	if withCR {
+		return valid
+	}
+	return strings.ReplaceAll(valid, "\r\n", "\n")
 }
 
 // apply returns the file's bytes after edits of its text, which must be in order.
 func (d *document) apply(ctx context.Context, edits iter.Seq[linediff.Edit]) ([]byte, error) {
 	firstLine, _, hasEnding := strings.Cut(d.decoded, "\n")
 	c := cursor{
-		out:  text.NewSplicer(d.raw),
-		rest: d.decoded,
-		crlf: hasEnding && strings.HasSuffix(firstLine, "\r"),
+		out:    text.NewSplicer(d.raw),
+		rest:   d.decoded,
+		crlf:   hasEnding && strings.HasSuffix(firstLine, "\r") && !d.withCR,
+		withCR: d.withCR,
 	}
 	// The encoding of a file that cannot be decoded whole is unknown, so only ASCII is safe to add.
 	onlyASCII := strings.ContainsRune(d.text, utf8.RuneError) && !text.Valid(d.raw)
@@ -86,17 +99,18 @@ func isNotASCII(char rune) bool { return char >= utf8.RuneSelf }
 
 // A cursor moves through a document's text and its decoded form in step.
 type cursor struct {
-	out  *text.Splicer
-	at   int    // the offset in the text
-	rest string // the decoded form from there on
-	crlf bool   // whether the latest line ended in CRLF
+	out    *text.Splicer
+	at     int    // the offset in the text
+	rest   string // the decoded form from there on
+	crlf   bool   // whether the latest line ended in CRLF
+	withCR bool   // as in the document
 }
 
 // step moves past one character of the text, and reports whether it ended a line.
 func (c *cursor) step() (endedLine bool) {
 	char, size := utf8.DecodeRuneInString(c.rest)
 	switch {
-	case strings.HasPrefix(c.rest, "\r\n"):
+	case strings.HasPrefix(c.rest, "\r\n") && !c.withCR:
 		char = '\n'
 		size = len("\r\n")
 		c.crlf = true

@@ -32,6 +32,12 @@ type editArgs struct {
 	All  bool   `json:"replaceAll"`
 }
 
+// changesEndings reports whether line endings are all that the edit changes. Any other edit
+// keeps those of the file.
+func (a editArgs) changesEndings() bool {
+	return strings.ReplaceAll(a.Old, "\r", "") == strings.ReplaceAll(a.New, "\r", "")
+}
+
 type editMetadata struct {
 	Files     []session.FileDiff `json:"files"`
 	Truncated bool               `json:"truncated"`
@@ -52,13 +58,15 @@ func edit() Tool {
 }
 
 func planEdit(env *Env, args editArgs) (*Plan, error) {
-	args.Old = strings.ReplaceAll(args.Old, "\r\n", "\n")
-	args.New = strings.ReplaceAll(args.New, "\r\n", "\n")
 	switch args.Old {
 	case "":
 		return nil, failf("oldString is empty. Give the text to replace, or use write to create a file.")
 	case args.New:
-		return nil, failf("oldString and newString are the same, line endings apart, so there is nothing to change.")
+		return nil, failf("oldString and newString are the same, so there is nothing to change.")
+	}
+	if !args.changesEndings() {
+		args.Old = strings.ReplaceAll(args.Old, "\r\n", "\n")
+		args.New = strings.ReplaceAll(args.New, "\r\n", "\n")
 	}
 	t, err := env.locate(args.Path)
 	if err != nil {
@@ -108,9 +116,11 @@ type revision struct {
 	before string
 	found  *match.Matches
 	raw    []byte
+	// withCR says that the texts keep the CR of each CRLF, so that a diff shows its change.
+	withCR bool
 }
 
-func (r revision) after() string { return shownText(text.Decode(r.raw)) }
+func (r revision) after() string { return textOf(text.Decode(r.raw), r.withCR) }
 
 var errNoMatch = errors.New("oldString is not in the file")
 
@@ -120,16 +130,28 @@ func revise(ctx context.Context, name string, raw []byte, args editArgs) (revisi
 	if err != nil {
 		return revision{}, fileError(name, err)
 	}
-	r := revision{before: doc.text, found: match.Find(doc.text, args.Old)}
+	if args.changesEndings() {
+		doc.showCR()
+	}
+	r := revision{before: doc.text, found: match.Find(doc.text, args.Old), withCR: doc.withCR}
 	switch {
+	case r.withCR && !strings.Contains(doc.text, args.Old):
+		return r, failf("Could not find oldString in %s. To change line endings, it must have those of the file.", name)
 	case r.found.Count == 0:
 		return r, errNoMatch
 	case r.found.Ambiguous && !args.All:
 		return r, ambiguityError(r.found)
 	}
 	r.raw, err = doc.apply(ctx, r.found.Edits(args.New))
-	if err == nil && bytes.Equal(r.raw, raw) {
-		return r, failf("%s already has newString, on line %d, so there is nothing to change.", name, r.found.Lines[0])
+	switch {
+	case err != nil:
+		return r, fileError(name, err)
+	case r.withCR && strings.Count(r.after(), "\r\r") > strings.Count(r.before, "\r\r"):
+		return r, failf("Nothing was changed, because lines of %s that already end in CRLF would get a second CR.", name)
+	case !bytes.Equal(r.raw, raw):
+		return r, nil
+	case strings.HasPrefix(args.Old, "\uFEFF"):
+		return r, failf("Nothing was changed, because edit keeps a byte order mark. Remove one with a shell command.")
 	}
-	return r, fileError(name, err)
+	return r, failf("%s already has newString, on line %d, so there is nothing to change.", name, r.found.Lines[0])
 }

@@ -55,6 +55,9 @@ func TestEditKeepsEveryOtherByte(t *testing.T) {
 		"loose, with CRLF":  {"\uFEFF“a” \r\nb\t\r\n", "\"a\"\nb", "\"x\"\ny\nb", "\uFEFF“x” \r\ny\r\nb\t\r\n"},
 		"loose, in UTF-16":  {inUTF16(utf16LE, "it’s a \r\nb"), "it's a\n", "it's c\n", inUTF16(utf16LE, "it’s c \r\nb")},
 		"loose, in Latin-1": {"\xe9 a \nb\n", "\uFFFD a\nb", "\uFFFD x\nb", "\xe9 x \nb\n"},
+		"CRLF to LF":        {"a\r\nb\r\nc\r\n", "a\r\nb\r\n", "a\nb\n", "a\nb\nc\r\n"},
+		"LF to CRLF":        {inUTF16(utf16LE, "a\r\nb\n"), "b\n", "b\r\n", inUTF16(utf16LE, "a\r\nb\r\n")},
+		"a CR removed":      {"#!/bin/sh\r\na\n", "sh\r", "sh", "#!/bin/sh\na\n"},
 		"dollars":           {"a", "a", "$0 $&", "$0 $&"},
 	} {
 		f.put("a", tc.file)
@@ -86,6 +89,21 @@ func TestEditRefusals(t *testing.T) {
 	f.fails(edit(), onFile("."), "is a directory")
 	if got := f.get("a"); got != content {
 		t.Errorf("a refused edit left %.100q", got)
+	}
+}
+
+func TestEditOfWhatCannotBeSeen(t *testing.T) {
+	f := newFixture(t, map[string]string{"a": "\uFEFFa\r\nb\n"})
+	f.fails(edit(), replacing("a\nb", "a\r\nb"), "it must have those of the file")
+	f.fails(edit(), replacingAll("\n", "\r\n"), "a second CR")
+	f.fails(edit(), replacing("\uFEFFa", "a"), "keeps a byte order mark")
+	plan, err := f.plan(edit(), replacingAll("\r\n", "\n"))
+	f.must(err)
+	var p session.Preview
+	_, err = plan.Preview(t.Context(), &p)
+	f.must(err)
+	if !strings.HasSuffix(p.Files[0].Patch, "\n-a\r\n+a\n b\n") {
+		t.Errorf("an approval shows %q", p.Files[0].Patch)
 	}
 }
 
