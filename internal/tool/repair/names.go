@@ -65,6 +65,12 @@ var builtinParameters = map[string]map[string][]string{
 	},
 }
 
+// timeoutsInSeconds are other names of the shell's timeout, which is in milliseconds.
+var timeoutsInSeconds = []string{"timeouts", "timeoutsec", "timeoutsecs", "timeoutseconds"}
+
+// zeroIsDefault names the parameter of a built-in tool that cannot be 0, which so stands for no value.
+var zeroIsDefault = map[string]string{"glob": "limit", "grep": "limit", "webfetch": "timeout"}
+
 // envelopes are keys under which models put the whole input.
 var envelopes = []string{"arguments", "args", "input", "toolinput", "parameters", "params", "properties", "kwargs"}
 

@@ -3,6 +3,8 @@ package repair
 import (
 	"bytes"
 	"encoding/json"
+	"maps"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -66,11 +68,12 @@ func (p *pass) object(s schema, object gjson.Result, depth int) string {
 
 // member returns m as it was meant. Its value is empty if it stands for no value at all.
 func (p *pass) member(s schema, m member, object gjson.Result, depth int) member {
+	if depth == 0 {
+		m = p.timeout(m)
+	}
 	name := p.property(s, m.key, depth)
 	if name == "" {
-		// Any other unknown key may be meant to change what the call does, so the tool is to judge it.
-		idle := m.value.Type == gjson.Null || (depth == 0 && slices.Contains(remarks, fold(m.key)))
-		if idle && s["additionalProperties"] == false && !s.invitesOtherKeys() {
+		if s["additionalProperties"] == false && !s.invitesOtherKeys() && p.isIdle(s, m, object, depth) {
 			return member{}
 		}
 		if s["patternProperties"] == nil {
@@ -84,6 +87,9 @@ func (p *pass) member(s schema, m member, object gjson.Result, depth int) member
 		return member{}
 	}
 	value := gjson.Parse(p.value(property, p.idiom(name, property, m.value, object), depth+1))
+	if depth == 0 && value.Raw == "0" && zeroIsDefault[p.tool] == name {
+		return member{}
+	}
 	if renamed && slices.Contains(opposites[fold(name)], fold(m.key)) {
 		if !value.IsBool() {
 			return m
@@ -95,6 +101,47 @@ func (p *pass) member(s schema, m member, object gjson.Result, depth int) member
 	}
 	m.value = value
 	return m
+}
+
+// isIdle reports whether m, which s does not know, can be dropped. A switch may be meant to
+// hold the call back, and while a parameter is missing, any key may be a wrong name for it. Those
+// stay for the tool to judge: without its filter, a call could delete everything.
+func (p *pass) isIdle(s schema, m member, object gjson.Result, depth int) bool {
+	switch {
+	case m.value.Type == gjson.Null, depth == 0 && slices.Contains(remarks, fold(m.key)):
+		return true
+	case m.value.IsBool(), asksToKeep(m), p.steps > maxSteps:
+		return false
+	}
+	missing := maps.Clone(s.child("properties"))
+	for _, other := range membersOf(object) {
+		p.steps++
+		delete(missing, p.property(s, other.key, depth))
+	}
+	return len(missing) == 0
+}
+
+// timeout converts a built-in tool's timeout whose unit is plainly not the tool's.
+func (p *pass) timeout(m member) member {
+	const perSecond = 1000
+	key, amount := fold(m.key), m.value.Float()
+	most, bounded := p.root.child("properties").child("timeout")["maximum"].(float64)
+	switch {
+	case amount <= 0:
+		return m
+	case p.tool == "shell" && slices.Contains(timeoutsInSeconds, key):
+		amount = math.Ceil(amount * perSecond)
+	case p.tool == "webfetch" && bounded && (key == "timeoutms" || (key == "timeout" && amount >= perSecond)):
+		// It takes seconds, but far fewer than that.
+		amount = min(amount/perSecond, most)
+	default:
+		return m
+	}
+	text := strconv.FormatFloat(amount, 'f', -1, 64)
+	if !number.MatchString(text) {
+		return m
+	}
+	return member{"timeout", quote("timeout"), gjson.Parse(text)}
 }
 
 // property returns the one property of s that a key stands for, or "".

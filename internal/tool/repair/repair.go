@@ -44,12 +44,22 @@ type pass struct {
 	steps int
 }
 
-// top returns the schema of the input itself.
+// top returns the schema of the input itself. A union becomes one object, as it does for the model.
 func (p *pass) top() schema {
-	if all := p.alternatives(p.root, 0); len(all) == 1 {
+	all := p.alternatives(p.root, 0)
+	if len(all) == 1 {
 		return all[0]
 	}
-	return nil
+	properties := schema{}
+	for _, s := range all {
+		if s["properties"] == nil {
+			return nil // It allows anything.
+		}
+		for name, property := range s.child("properties") {
+			properties[name] = map[string]any{"anyOf": append(properties.child(name).list("anyOf"), property)}
+		}
+	}
+	return schema{"properties": map[string]any(properties)}
 }
 
 // Repair returns a call's arguments as the tool takes them. The result is a JSON object, or
@@ -57,10 +67,11 @@ func (p *pass) top() schema {
 func (params Parameters) Repair(text string) string {
 	p := &pass{Parameters: params}
 	top := p.top()
-	if isEmpty(text) && len(top.list("required")) == 0 {
+	requiresNothing := func(s schema) bool { return len(s.list("required")) == 0 }
+	if isEmpty(text) && slices.ContainsFunc(p.alternatives(p.root, 0), requiresNothing) {
 		return "{}"
 	}
-	input, ok := parse(text)
+	input, ok := parse(withoutEcho(text))
 	for range maxWrappers {
 		inner, wrapped := p.unwrap(top, input)
 		if !wrapped {

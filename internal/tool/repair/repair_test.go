@@ -53,6 +53,8 @@ var repairs = map[string]string{
 	`{"arguments":{"path":"a"}}`:                   `{"path":"a"}`,
 	`{"input":"{\"file_path\":\"a\"}"}`:            `{"path":"a"}`,
 	`{"name":"Demo","parameters":{"path":"a"}}`:    `{"path":"a"}`,
+	`{}{"path":"a"}`:                               `{"path":"a"}`,
+	`{"path":"a"}{"path":"a"}`:                     `{"path":"a"}`,
 	`[{"input":{"arguments":{"path":"a"}}}]`:       `{"path":"a"}`,
 	"{\"text\":\"a\n\tb\\n\"}":                     `{"text":"a\n\tb\n"}`,
 	`{"text":"\d+ \"x\"","ids":[1,],}`:             `{"text":"\\d+ \"x\"","ids":[1]}`,
@@ -68,7 +70,7 @@ var unrepaired = []string{
 	`{"path":"a","file_path":"b"}`, `{"filePath":"a","file_path":"b"}`, `{"path":"a","path":"b"}`, `{"misspelt":true}`,
 	`{"path":"a","input":{"path":"b"}}`, `{"name":"other","arguments":{"path":"a"}}`, `{"args":{"unknown":1}}`,
 	``, `{"path":`, `{"path":"a`, `{"path":"a",`, `{"path":"a"`, `"{\"path\":\"a"`, "```json\n{\"path\":\"a\n```",
-	`{"arguments":"{\"path\":\"a"}`, `{"path":"a"}{"path":"b"}`, `[{"path":"a"},{"path":"b"}]`, `"a"`, `a`,
+	`{"arguments":"{\"path\":\"a"}`, `{}{"path":"a`, `{"path":"a"}{"path":"b"}`, `[{"path":"a"},{"path":"b"}]`, `"a"`, `a`,
 	`{"path":"C:\dir\new"}`, `{"text":"it\'s"}`, `{"text":"say "a" now"}`, `{"path":a}`,
 }
 
@@ -95,7 +97,28 @@ func TestTheSchemaDecides(t *testing.T) {
 		text, _ := json.Marshal(map[string]any{"properties": properties})
 		return string(text)
 	}
+	const (
+		closed = `{"properties":{"note":{"type":"string"},"n":{"type":"integer"}},"additionalProperties":false}`
+		union  = `{"anyOf":[{"properties":{"a":{"type":"integer"}},"required":["a"]},
+			{"properties":{"b":{"type":"boolean"}},"required":["b"]}]}`
+		timed = `{"properties":{"timeout":{"type":"number","maximum":120}}}`
+	)
 	for _, tc := range []struct{ tool, schema, text, want string }{
+		{"a", closed, `{"note":"a","n":1,"description":"b"}`, `{"note":"a","n":1}`},
+		{"a", closed, `{"note":"a","count":"two"}`, ""},
+		{"a", closed, `{"note":"a","n":1,"simulate":true}`, ""},
+		{"a", closed, `{"note":"a","n":1,"mode":"append"}`, ""},
+		{"a", `{"properties":{},"additionalProperties":false}`, `{"arguments":{}}`, `{}`},
+		{"a", union, `{"a":"1"}`, `{"a":1}`},
+		{"a", union, `{"input":{"b":"true"}}`, `{"b":true}`},
+		{"a", union, ``, ""},
+		{"shell", timed, `{"timeout_seconds":"1.5"}`, `{"timeout":1500}`},
+		{"shell", timed, `{"timeout_seconds":1e999}`, ""},
+		{"shell", timed, `{"timeout":0}`, ""},
+		{"webfetch", timed, `{"timeout":30000}`, `{"timeout":30}`},
+		{"webfetch", timed, `{"timeoutMs":600000}`, `{"timeout":120}`},
+		{"webfetch", timed, `{"timeout":"0"}`, `{}`},
+		{"a", timed, `{"timeout":30000}`, ""},
 		{"a", texts("file_path"), `{"path":"a"}`, `{"file_path":"a"}`},
 		{"a", texts("path", "file"), `{"file_path":"a"}`, ""},
 		{"a", texts("input"), `{"input":"{\"input\":\"a\"}"}`, ""},

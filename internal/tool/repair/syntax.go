@@ -30,6 +30,19 @@ func parse(text string) (gjson.Result, bool) {
 	return gjson.Parse(text), true
 }
 
+// withoutEcho drops what gateways add to the input when they join its deltas: an empty
+// object before it, or the whole of it once more.
+func withoutEcho(text string) string {
+	text = strings.TrimSpace(text)
+	if strings.HasPrefix(text, "{}{") {
+		return text[len("{}"):]
+	}
+	if half := text[:len(text)/2]; strings.HasPrefix(half, "{") && half == text[len(half):] {
+		return half
+	}
+	return text
+}
+
 func unfence(text string) string {
 	inner, opened := strings.CutPrefix(text, fence)
 	inner, closed := strings.CutSuffix(inner, fence)
