@@ -53,7 +53,7 @@ func planGlob(env *Env, args globArgs) (*Plan, error) {
 	// The walk starts below the pattern's fixed directories.
 	base, pattern := doublestar.SplitPattern(atAnyDepth(args.Pattern))
 	if !filepath.IsAbs(base) {
-		base = filepath.Join(args.Path, base)
+		base = filepath.Join(env.searchPath(args.Path), base)
 	}
 	t, err := env.locateToRead(base)
 	if err != nil {

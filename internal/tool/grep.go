@@ -65,7 +65,7 @@ func planGrep(env *Env, args grepArgs) (*Plan, error) {
 	if err := checkGlob(include); err != nil {
 		return nil, err
 	}
-	t, err := env.locateToRead(args.Path)
+	t, err := env.locateToRead(env.searchPath(args.Path))
 	if err != nil {
 		return nil, err
 	}

@@ -38,7 +38,8 @@ func (t *target) differsInCase(twin *target) bool {
 
 var separators = strings.NewReplacer("-", "", "_", "", " ", "")
 
-// resembles reports whether two names are the same but for their extensions and separators.
+// resembles reports whether two names are the same but for their extensions, their separators,
+// and letters such as é or a Cyrillic a in the place of one of ASCII.
 func resembles(a, b string) bool {
 	stem := func(name string) string {
 		if withoutExtension := strings.TrimSuffix(name, filepath.Ext(name)); withoutExtension != "" {
@@ -46,7 +47,15 @@ func resembles(a, b string) bool {
 		}
 		return separators.Replace(look(name))
 	}
-	return strings.EqualFold(stem(a), stem(b))
+	x, y := []rune(strings.ToLower(stem(a))), []rune(strings.ToLower(stem(b)))
+	same := 0
+	mayStandFor := func(p, q rune) bool {
+		if p == q {
+			same++
+		}
+		return p == q || isNotASCII(p) != isNotASCII(q)
+	}
+	return slices.EqualFunc(x, y, mayStandFor) && 2*same >= len(x)
 }
 
 // variants returns the paths that t would be if its first missing name were one that is alike.
@@ -131,6 +140,16 @@ func (env *Env) locateToRead(path string) (*target, error) {
 		return twins[0], nil
 	}
 	return t, nil
+}
+
+// searchPath returns the path of a search, or "" for the word that a model writes to give none.
+func (env *Env) searchPath(path string) string {
+	if slices.Contains([]string{"undefined", "null", "None"}, path) {
+		if t, err := env.locate(path); err == nil && t.info == nil {
+			return ""
+		}
+	}
+	return path
 }
 
 // mayName reports whether a call that was permitted for t may tell the model of other. As in a

@@ -36,6 +36,20 @@ a‘s (with escapes: "a\u2018s")
 a’s (with escapes: "a\u2019s")`)
 	f.fails(read(), input{"path": "my-app/main.ts"}, "these?\nmy_app/main.tsx")
 	f.fails(grep(), input{"path": "my-app", "pattern": "a"}, "these?\nmy_app")
+	f.fails(read(), input{"path": "my_app/m\u0430in.tsx"}, "these?\nmy_app/main.tsx")
+	if resembles("文件.txt", "ab.txt") {
+		t.Error("names with nothing in common resemble each other")
+	}
+}
+
+func TestAWordForNoPathSearchesTheDirectory(t *testing.T) {
+	f := newFixture(t, map[string]string{"a": "x", "null/b": "x"})
+	f.returns(glob(), input{"path": "undefined", "pattern": "a"}, "a")
+	for path, want := range map[string]string{"undefined": "Found 2 ", "null": "Found 1 "} {
+		if got, _ := f.ok(grep(), input{"path": path, "pattern": "x"}); !strings.HasPrefix(got, want) {
+			t.Errorf("grep in %s gave %q", path, got)
+		}
+	}
 }
 
 func TestAChangeNeverLandsOnALookalike(t *testing.T) {

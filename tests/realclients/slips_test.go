@@ -43,6 +43,7 @@ var plainSlips = []slip{
 	editSlip("trailing blanks, from inside a line", "x = a \nb\n", "a\nb", "a\nHIT"),
 	editSlip("CRLF in the file", "a\r\nb\r\n", "a\nb", "a\nHIT"),
 	editSlip("CRLF in oldString", "a\nb\n", "a\r\nb", "a\r\nHIT"),
+	{name: "a change of line endings", tool: "edit", text: "H\rIT\r\n", arguments: `{"path":"@/f","oldString":"\r","newString":"","replaceAll":true}`},
 	editSlip("no final newline", "a\nb", "b\n", "HIT\n"),
 	editSlip("curly quotes", "say “it’s”\n", `say "it's"`, `HIT "it's"`),
 	editSlip("dashes", "1–2 — a\n", "1-2 - a", "1-2 - HIT"),
@@ -68,6 +69,7 @@ var plainSlips = []slip{
 	{name: "a boolean as a string", tool: "edit", text: "a a", arguments: `{"path":"@/f","oldString":"a","newString":"HIT","replaceAll":"true"}`},
 	{name: "old_string", tool: "edit", text: "a", arguments: `{"path":"@/f","old_string":"a","new_string":"HIT"}`},
 	{name: "a raw newline", tool: "write", text: "a", arguments: "{\"path\":\"@/f\",\"content\":\"a\nHIT\"}"},
+	{name: "undefined for no path", tool: "glob", file: "HIT", arguments: `{"path":"undefined","pattern":"@/*"}`},
 	{name: "cmd", tool: "shell", arguments: `{"cmd":` + echo + `}`},
 
 	{name: "bash", tool: "bash", arguments: `{"command":` + echo + `}`},
@@ -87,8 +89,9 @@ var plainSlips = []slip{
 var unclearSlips = []slip{
 	editSlip("spaces for a tab", "a\n\tb\n", "a\n    b", "a\n    HIT"),
 	editSlip("two loose matches", "a \nb\na\t\nb\n", "a\nb", "HIT"),
+	editSlip("a dash that is not there", "a - b\n", "—", "HIT"),
 	readSlip("a word for a number", `{"path":"@/f","offset":"second"}`),
-	readSlip("two different paths", `{"path":"@/f","file_path":"@/g"}`),
+	readSlip("two different paths", `{"path":"@/g","path":"@/f"}`),
 	{name: "input that is cut", tool: "write", text: "a", arguments: `{"path":"@/f","content":"HIT and`},
 	{name: "an edit of a look-alike", tool: "edit", text: "a", arguments: `{"path":"@/f\u200b","oldString":"a","newString":"HIT"}`},
 }
