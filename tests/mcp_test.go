@@ -58,6 +58,15 @@ func TestMCPServersReachTheModel(t *testing.T) {
 		`{"properties":{"id":{"maximum":9223372036854775807}},"type":"object"}`)
 }
 
+func TestAnMCPServerGetsTheRepairedCall(t *testing.T) {
+	site := newSite(t)
+	site.Config["mcp"] = rig.Object{"a": mcpServer(t, 1, "")}
+	slip := scripted.Call{Tool: "mcp__a__t000", Arguments: `{"arguments":"{'ID':9007199254740993}"}`}
+	site.Model.Expect(scripted.Run(slip), scripted.Say("Done."))
+	site.Troupe("run", "--title", "A slip", "Go.").Exits(0)
+	rig.Equal(t, "the result", site.Model.Await(2).Results()[0], `{"id":9007199254740993}`)
+}
+
 func TestMoreToolsThanTheProviderTakes(t *testing.T) {
 	// The limit of the first is known, and that of the second is learned from its refusal.
 	for provider, refusals := range map[string]int{"groq": 0, "test": 1} {
