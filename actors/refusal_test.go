@@ -56,7 +56,8 @@ func TestARefusedAttachmentBecomesANote(t *testing.T) {
 		{Status: 400, Body: `{"error":{"message":"The PDF specified was not valid."}}`},
 		{Status: 404, Body: `{"error":{"message":"No endpoints found that support file input"}}`},
 		{Status: 200, Body: `{"error":{"message":"cannot parse the document"}}`},
-		{Status: 400}, {Status: 413}, {Status: 415}, {Status: 422}, {Status: 500},
+		{Status: 403, Body: `{"error":{"message":"This key may not send files"}}`},
+		{Status: 400}, {Status: 413}, {Status: 415}, {Status: 422}, {Status: 500}, {Status: 502},
 	} {
 		t.Run(fmt.Sprint(refusal.Status), func(t *testing.T) {
 			w := startWith(t, refusing(refusal, nil), withAgents("", ""))
@@ -65,7 +66,7 @@ func TestARefusedAttachmentBecomesANote(t *testing.T) {
 			c.wantEnd("idle: succeeded")
 			w.wantPDFs(false)
 			contains(t, w.lastRequest().Prompt(), `"bad.pdf" was left out`)
-			contains(t, c.text(), `synthetic: The provider refused the request until the attached "bad.pdf" was left out.`)
+			contains(t, c.text(), `synthetic: The provider refused the request, and accepted it without the attached "bad.pdf".`)
 			c.wantPagesToAddUp()
 
 			w.crash()

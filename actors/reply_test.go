@@ -1,6 +1,7 @@
 package actors
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -79,6 +80,23 @@ func TestACutCallNeverRuns(t *testing.T) {
 	}
 }
 
+func TestOtherCallsDoNotExcuseCutOnes(t *testing.T) {
+	const maxCutCalls = 8
+	for tool, want := range map[string]string{
+		"glob":   "idle: failed !" + session.FailureOutputLimit,
+		"effect": "idle: succeeded", // The model works in parts, as it was told to.
+	} {
+		var replies []scripted.Reply
+		for i := range maxCutCalls {
+			whole := scripted.Call{Tool: tool, Arguments: fmt.Sprintf(`{"name":"%d","pattern":"%d"}`, i, i)}
+			replies = append(replies, cutOff("", effect("long")), scripted.Run(whole))
+		}
+		w := startWith(t, scripted.InOrder(append(replies, scripted.Say("done"))...))
+		c := w.chat().turn("go")
+		c.wantEnd(want)
+	}
+}
+
 func TestAnEmptyReplyIsNoAnswer(t *testing.T) {
 	blank := scripted.Reply{Reasoning: []string{"hm"}, Text: []string{"\n "}}
 	w := startWith(t, scripted.InOrder(cutOff("I will.", effect("cut")), blank, scripted.Reply{}, blank, scripted.Say("done")))
@@ -89,10 +107,11 @@ func TestAnEmptyReplyIsNoAnswer(t *testing.T) {
 
 func TestASubagentGivesItsWholeAnswer(t *testing.T) {
 	spoke := scripted.Run(effect("x"))
-	spoke.Text = []string{"All done."}
+	spoke.Text = []string{"Let me look."}
 	for want, replies := range map[string][]scripted.Reply{
 		">\nOne, two.\n<":         {spoke, cutOff("One, t"), {}, scripted.Say("wo.")},
-		">\nAll done.\n<":         {cutOff("Hm"), scripted.Run(effect("x")), spoke, {}, {}},
+		">\nDone.\n<":             {cutOff("Hm"), scripted.Run(effect("x")), {}, scripted.Say("Done.")},
+		"reply was empty":         {spoke, {}, {}, {}, {}},
 		"limit.output.\n\nabcd\n": {cutOff("a"), cutOff("b"), cutOff("c"), cutOff("d")},
 	} {
 		child := scripted.InOrder(replies...)

@@ -3,6 +3,7 @@ package model
 import (
 	"net/http"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 )
@@ -13,6 +14,12 @@ var mediaWords = sync.OnceValue(func() *regexp.Regexp {
 		`\b(documents?|files?|vision|media|mime|png|jpe?g|gif|webp)(\b|_)`)
 })
 
+// vagueStatuses are those with which servers refuse an attachment without saying so. An
+// error inside a stream has none, and a gateway gives 502 when the model's server crashes.
+var vagueStatuses = []int{
+	0, http.StatusBadRequest, http.StatusUnprocessableEntity, http.StatusInternalServerError, http.StatusBadGateway,
+}
+
 // SuspectsMedia reports whether an image or a PDF in the request may have caused e, and
 // whether the provider has said as much.
 func (e *Error) SuspectsMedia() (suspected, blamed bool) {
@@ -21,9 +28,10 @@ func (e *Error) SuspectsMedia() (suspected, blamed bool) {
 		mediaWords().MatchString(f.Message)
 	switch f.Type {
 	case FailureInvalidRequest, FailureContentFilter, FailureInternal:
-		vague := f.Status == 0 || f.Status == http.StatusBadRequest || f.Status == http.StatusUnprocessableEntity ||
-			f.Status == http.StatusInternalServerError
-		return blamed || vague, blamed
+		return blamed || slices.Contains(vagueStatuses, f.Status), blamed
+	case FailureAuth: // A key may be good for text and not for images.
+		blamed = blamed && f.Status == http.StatusForbidden
+		return blamed, blamed
 	case FailureContextOverflow:
 		return blamed, blamed
 	}

@@ -113,7 +113,7 @@ func (l *ledger) countReply() {
 	if !step.cut && (!step.silent || len(step.calls) > 0) {
 		l.lapses = 0
 	}
-	l.owesAnswer = step.cut || l.owesAnswer && step.silent
+	l.owesAnswer = step.cut || len(step.calls) > 0 || l.owesAnswer && step.silent
 }
 
 func (s *sim) checkAnswered(d session.ExecutionEnded) {

@@ -162,6 +162,7 @@ func (s *State) takePrompt(it *Item) {
 	x.OwesAnswer = true
 	x.Steps = 0
 	x.Lapses = 0
+	x.CutCalls = Streak{}
 	x.Floors = nil
 	x.Repeats = Streak{}
 	x.Polls = Streak{}
@@ -267,6 +268,7 @@ func (s *State) applyStepEnded(d session.StepEnded) {
 		s.Context.measure(d.Usage)
 		s.Exec.measureFloor(s.Context.Tokens)
 		s.Exec.countReply()
+		s.Exec.countCutCalls()
 		s.Exec.complete()
 	case d.Failure != nil && d.Failure.Type == session.FailureOverflow:
 		s.Exec.Overflows++

@@ -173,6 +173,6 @@ func (d *decision) withholdRefused() {
 	plain := trial.Blamed && !trial.Retryable
 	refusedAgain := slices.Equal(trial.Without, filesOf(d.Media.Retested, model))
 	d.emit(session.Withheld{Model: model, Files: trial.Without, Unsure: !plain && !refusedAgain})
-	description := fmt.Sprintf("The provider refused the request until the attached %s was left out.", trial.Names)
+	description := fmt.Sprintf("The provider refused the request, and accepted it without the attached %s.", trial.Names)
 	d.note(session.CauseRefused, description+" It said: "+trial.Refusal, description)
 }

@@ -2,14 +2,19 @@ package lifecycle
 
 import "github.com/troupe/troupe/actors/session"
 
-// maxReminders bounds how often in a row a model is asked again after a reply that was
-// cut off or empty.
-const maxReminders = 3
+const (
+	// maxReminders bounds how often in a row a model is asked again after a reply that was
+	// cut off or empty.
+	maxReminders = 3
+	// maxCutCalls bounds [Execution.CutCalls], since each such call costs a whole output limit.
+	maxCutCalls = 8
+)
 
 // What the model is told of such a reply.
 const (
 	cutAnswerNote = "Your reply reached the output token limit and was cut off. Continue exactly where it stopped, " +
-		"even in the middle of a word. Do not repeat anything, and add no introduction."
+		"even in the middle of a word. Do not repeat anything, and add no introduction. " +
+		"If the user says something after this note, follow that instead."
 	cutReasoningNote = "Your reasoning reached the output token limit and was cut off before you said anything. " +
 		"Think less this time, and continue with your answer or with one small step."
 	cutCallNote = "This call did not run: your reply reached the output token limit, and the call was cut off. " +
@@ -24,7 +29,8 @@ func (step *Step) cut() bool { return step.Streamed.Finish == session.FinishLeng
 // empty reports whether the reply has neither text nor a call.
 func (step *Step) empty() bool { return step.Streamed.Silent && len(step.Calls) == 0 }
 
-// countReply notes whether a step that has ended without a failure was whole, and whether it spoke.
+// countReply notes whether a step that has ended without a failure was whole, and whether it has
+// answered. What a model says beside a call is no answer: it mostly announces the call.
 func (x *Execution) countReply() {
 	switch step := x.Step; {
 	case step.cut():
@@ -34,7 +40,20 @@ func (x *Execution) countReply() {
 		x.Lapses++
 	default:
 		x.Lapses = 0
-		x.OwesAnswer = x.OwesAnswer && step.Streamed.Silent
+		x.OwesAnswer = len(step.Calls) > 0
+	}
+}
+
+// countCutCalls keeps track of a model that does other things between its cut calls, but
+// never makes them smaller.
+func (x *Execution) countCutCalls() {
+	for i, c := range x.Step.Calls {
+		switch tool := digestOf(c.Tool); {
+		case x.Step.cut() && i == len(x.Step.Calls)-1:
+			x.CutCalls = x.CutCalls.extend(tool)
+		case tool == x.CutCalls.Digest:
+			x.CutCalls = Streak{}
+		}
 	}
 }
 
@@ -55,11 +74,15 @@ func (d *decision) finishStep() {
 	switch {
 	case !step.cut() && !step.empty():
 	case !d.Exec.OwesAnswer && lapses > 1:
-		// The model has spoken in this turn, and has shown twice that it has nothing to add.
+		// The model has answered the prompt, and has shown twice that it has nothing to add.
 	case lapses > maxReminders && step.cut():
 		d.endExecution(session.Failed, failure(session.FailureOutputLimit,
 			"The reply was cut off at the model's output limit, and was still incomplete after %d more tries. "+
 				"Ask for less at a time, or raise the model's limit.output.", maxReminders))
+	case d.Exec.CutCalls.Length >= maxCutCalls:
+		d.endExecution(session.Failed, failure(session.FailureOutputLimit,
+			"The model's last %d calls of one tool were all cut off at its output limit. "+
+				"Ask for less at a time, or raise the model's limit.output.", maxCutCalls))
 	case lapses > maxReminders:
 		d.endExecution(session.Failed, failure(session.FailureEmptyReply,
 			"The model's reply was empty, although it was asked %d more times for a whole answer.", maxReminders))

@@ -72,10 +72,12 @@ type Execution struct {
 	ID string
 	// Continue means that the model has yet to answer the end of the history.
 	Continue bool
-	// OwesAnswer means that the model has said nothing whole since the last prompt or cut reply.
+	// OwesAnswer means that no whole answer has followed the latest prompt, call or cut reply.
 	OwesAnswer bool
 	// Lapses counts the latest replies that were cut off or empty.
 	Lapses int
+	// CutCalls counts one tool's calls that were cut off, since its last whole one.
+	CutCalls Streak `json:",omitzero"`
 	// Steps counts the steps since the last prompt.
 	Steps int
 	// Polls counts the latest steps that have made the same calls. Repeats counts those
