@@ -109,7 +109,7 @@ func TestAnUnrelatedErrorCostsNoAttachment(t *testing.T) {
 			return scripted.Say("done")
 		})
 		c := w.chat().attach("look", "good.pdf").wait()
-		equal(t, strings.Contains(c.text(), "left out"), failures == 2)
+		equal(t, strings.Contains(c.text(), "accepted it without"), failures == 2)
 		c.turn("again").wantEnd("idle: succeeded")
 		w.wantPDFs(false)
 	}

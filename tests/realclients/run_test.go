@@ -64,6 +64,16 @@ func TestRunPrintsARetriedTextOnce(t *testing.T) {
 	rig.Equal(t, "stdout", strings.TrimSpace(s.opencode("Go.").Exits(0).Stdout()), "The answer is five.")
 }
 
+func TestRunGoesOnAfterARefusedFileAndACutOrEmptyReply(t *testing.T) {
+	s := newFixture(t)
+	s.Write("bad.pdf", "%PDF-1.4")
+	half := scripted.Reply{Text: []string{"It is"}, OutputLimit: true}
+	s.Model.Expect(rig.Refuse("The PDF is not valid."), half, scripted.Reply{}, scripted.Say("unreadable."))
+	s.Serve()
+	rig.Contains(t, s.opencode("--file", "bad.pdf", "Read it.").Exits(0).Stdout(), "It is", "unreadable.")
+	rig.Contains(t, string(s.Model.Await(4).Body), "was left out", "output token limit", "was empty")
+}
+
 // "opencode run" gives up when its connection breaks, but its turn goes on.
 func TestATurnOfRunCrossesARestart(t *testing.T) {
 	s := newFixture(t)
