@@ -3,7 +3,6 @@ package repair
 import (
 	"bytes"
 	"encoding/json"
-	"maps"
 	"math"
 	"slices"
 	"strconv"
@@ -73,7 +72,7 @@ func (p *pass) member(s schema, m member, object gjson.Result, depth int) member
 	}
 	name := p.property(s, m.key, depth)
 	if name == "" {
-		if s["additionalProperties"] == false && !s.invitesOtherKeys() && p.isIdle(s, m, object, depth) {
+		if s["additionalProperties"] == false && !s.invitesOtherKeys() && isIdle(m, depth) {
 			return member{}
 		}
 		if s["patternProperties"] == nil {
@@ -103,22 +102,12 @@ func (p *pass) member(s schema, m member, object gjson.Result, depth int) member
 	return m
 }
 
-// isIdle reports whether m, which s does not know, can be dropped. A switch may be meant to
-// hold the call back, and while a parameter is missing, any key may be a wrong name for it. Those
-// stay for the tool to judge: without its filter, a call could delete everything.
-func (p *pass) isIdle(s schema, m member, object gjson.Result, depth int) bool {
-	switch {
-	case m.value.Type == gjson.Null, depth == 0 && slices.Contains(remarks, fold(m.key)):
-		return true
-	case m.value.IsBool(), asksToKeep(m), p.steps > maxSteps:
-		return false
-	}
-	missing := maps.Clone(s.child("properties"))
-	for _, other := range membersOf(object) {
-		p.steps++
-		delete(missing, p.property(s, other.key, depth))
-	}
-	return len(missing) == 0
+// isIdle reports whether a member that the schema does not know can be dropped. Any other may
+// be meant to narrow the call, so the tool is to judge it: without its filter, a call could
+// delete everything.
+func isIdle(m member, depth int) bool {
+	empty := m.value.Type == gjson.Null || m.value.Raw == "{}"
+	return empty || (depth == 0 && slices.Contains(remarks, fold(m.key)))
 }
 
 // timeout converts a built-in tool's timeout whose unit is plainly not the tool's.

@@ -104,7 +104,8 @@ func TestTheSchemaDecides(t *testing.T) {
 		timed = `{"properties":{"timeout":{"type":"number","maximum":120}}}`
 	)
 	for _, tc := range []struct{ tool, schema, text, want string }{
-		{"a", closed, `{"note":"a","n":1,"description":"b"}`, `{"note":"a","n":1}`},
+		{"a", closed, `{"note":"a","n":1,"explanation":"b"}`, `{"note":"a","n":1}`},
+		{"a", closed, `{"note":"a","n":1,"where":"id = 7"}`, ""},
 		{"a", closed, `{"note":"a","count":"two"}`, ""},
 		{"a", closed, `{"note":"a","n":1,"simulate":true}`, ""},
 		{"a", closed, `{"note":"a","n":1,"mode":"append"}`, ""},
