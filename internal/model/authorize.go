@@ -9,6 +9,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"strings"
 	"sync"
 	"time"
 )
@@ -27,6 +28,9 @@ type Credentials interface {
 	// An error should say how to sign in, and hold no secret. Another attempt is worth making
 	// if it wraps a network error, or an error whose method Temporary reports true.
 	Authorize(ctx context.Context, req *http.Request) (secrets []string, err error)
+	// Forget drops what they have kept, so that the next request finds a new sign-in.
+	// It returns how to make one. It does not block.
+	Forget() (help string)
 }
 
 // authorization applies an endpoint's credentials to one attempt.
@@ -82,6 +86,19 @@ func authorizedSecrets(ctx context.Context) []string {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	return a.secrets
+}
+
+// forgetRefused makes the credentials of ctx start anew if the provider has refused them, and adds
+// to failure how to sign in. It reports whether they had lapsed, in which case new ones may work.
+func forgetRefused(ctx context.Context, failure *Error) (lapsed bool) {
+	a, ok := ctx.Value(authorizationKey{}).(*authorization)
+	f := &failure.Failure
+	if !ok || f.Type != FailureAuth || f.Status == 0 || authorizedSecrets(ctx) == nil {
+		return false
+	}
+	lapsed = f.Status == http.StatusUnauthorized || strings.Contains(f.Message, "expired") // AWS says so with a 403.
+	f.Message += " (To sign in again, or as someone else, " + a.endpoint.Credentials.Forget() + ".)"
+	return lapsed
 }
 
 func credentialsFailure(e *Endpoint, err error) *Error {

@@ -37,6 +37,21 @@ func (s signer) Authorize(_ context.Context, req *http.Request) ([]string, error
 	return []string{signed}, nil
 }
 
+func (signer) Forget() string { return "sign in" }
+
+// counter's token is the number of times that it has been forgotten.
+type counter struct{ forgotten int }
+
+func (c *counter) Authorize(_ context.Context, req *http.Request) ([]string, error) {
+	req.Header.Set("Authorization", fmt.Sprint(c.forgotten))
+	return []string{"token"}, nil
+}
+
+func (c *counter) Forget() string {
+	c.forgotten++
+	return "run login"
+}
+
 type transportFunc func(*http.Request) (*http.Response, error)
 
 func (f transportFunc) RoundTrip(req *http.Request) (*http.Response, error) { return f(req) }
@@ -86,5 +101,33 @@ func TestCredentials(t *testing.T) {
 			e.Ref.Provider = "p"
 			wantFailure(t, ask(t, e, tc.prompt, user("hi")), FailureAuth, tc.passing, tc.want)
 		})
+	}
+}
+
+func TestRefusedCredentialsAreRenewed(t *testing.T) {
+	const help = " (To sign in again, or as someone else, run login.)"
+	for _, tc := range []struct {
+		status        int
+		refusal, want string
+		forgotten     int
+	}{
+		{401, "Revoked.", "Token 1: Revoked." + help, 2},
+		{403, "It has expired.", "Token 1: It has expired." + help, 2},
+		{403, "No such role.", "Token 0: No such role." + help, 1},
+		{200, `{"error":{"code":401,"message":"Upstream."}}`, "Upstream.", 0},
+	} {
+		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			w.WriteHeader(tc.status)
+			if tc.status != http.StatusOK {
+				fmt.Fprintf(w, "Token %s: ", r.Header.Get("Authorization"))
+			}
+			fmt.Fprint(w, tc.refusal)
+		}))
+		tokens := &counter{}
+		wantFailure(t, ask(t, &Endpoint{BaseURL: server.URL, Credentials: tokens}, &Prompt{}, user("hi")), FailureAuth, false, tc.want)
+		if tokens.forgotten != tc.forgotten {
+			t.Errorf("%s: forgotten %d times", tc.refusal, tokens.forgotten)
+		}
+		server.Close()
 	}
 }

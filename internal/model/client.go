@@ -78,15 +78,26 @@ type decoder func(body io.Reader, progress func()) error
 
 // post makes one attempt. It returns nil, ctx's error or a scrubbed *Error.
 func (c *Client) post(ctx context.Context, e *Endpoint, r request, decode decoder) error {
+	lapsed, err := c.send(ctx, e, r, decode)
+	if lapsed {
+		_, err = c.send(ctx, e, r, decode)
+	}
+	return err
+}
+
+// send is post without its second try. lapsed says that the provider has refused a token that
+// could be renewed, before it began a reply.
+func (c *Client) send(ctx context.Context, e *Endpoint, r request, decode decoder) (lapsed bool, err error) {
 	attempt, timeouts := watch(withAuthorization(ctx, e), e)
 	defer timeouts.stop()
 
-	err := c.exchange(attempt, e, r, timeouts, decode)
-	if ctx.Err() != nil {
-		return ctx.Err()
-	}
-	if err == nil {
-		return nil
+	accepted := false
+	err = c.exchange(attempt, e, r, timeouts, func(body io.Reader, progress func()) error {
+		accepted = true
+		return decode(body, progress)
+	})
+	if err == nil || ctx.Err() != nil {
+		return false, ctx.Err()
 	}
 	failure, ok := errors.AsType[*Error](err)
 	switch {
@@ -97,7 +108,10 @@ func (c *Client) post(ctx context.Context, e *Endpoint, r request, decode decode
 	default:
 		failure = transportFailure(err)
 	}
-	return scrub(e.explainGuess(failure), e, authorizedSecrets(attempt)...)
+	if !accepted {
+		lapsed = forgetRefused(attempt, failure)
+	}
+	return lapsed, scrub(e.explainGuess(failure), e, authorizedSecrets(attempt)...)
 }
 
 // exchange sends r, and passes a successful response to decode.
@@ -142,7 +156,7 @@ func (r request) build(ctx context.Context, e *Endpoint, blobs splice.Opener) (*
 	req.URL.Path, _ = url.PathUnescape(req.URL.RawPath) // Both halves are escaped well.
 	req.URL.RawQuery = strings.Trim(req.URL.RawQuery+"&"+r.query, "&")
 
-	req.Header = r.header
+	req.Header = r.header.Clone()
 	setHeaders(req, e)
 
 	return req, setBody(req, r.body, blobs)

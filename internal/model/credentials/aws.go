@@ -40,7 +40,7 @@ type AWSKeys struct{ ID, Secret, Token string }
 
 // AWS is an identity that signs requests with Signature Version 4.
 type AWS struct {
-	keys   aws.CredentialsProvider
+	keys   *aws.CredentialsCache
 	signer *v4.Signer
 }
 
@@ -76,6 +76,10 @@ func searchAWSChain(ctx context.Context, profile, region string) (aws.Credential
 		keys.CanExpire = true
 		keys.Expires = time.Now().Add(awsMargin + awsFileKeysAge)
 	}
+	// Variables from a file with CRLF line ends keep the CR.
+	keys.AccessKeyID = strings.TrimSpace(keys.AccessKeyID)
+	keys.SecretAccessKey = strings.TrimSpace(keys.SecretAccessKey)
+	keys.SessionToken = strings.TrimSpace(keys.SessionToken)
 	return keys, err
 }
 
@@ -116,6 +120,12 @@ func (s AWSSigner) Authorize(ctx context.Context, req *http.Request) ([]string, 
 	sum := hex.EncodeToString(hash.Sum(nil))
 	err = s.Identity.signer.SignHTTP(ctx, keys, req, sum, s.Service, s.Region, time.Now())
 	return []string{keys.SecretAccessKey, keys.SessionToken}, err
+}
+
+// Forget drops the keys, and returns how to sign in.
+func (s AWSSigner) Forget() string {
+	s.Identity.keys.Invalidate()
+	return awsHelp
 }
 
 func awsFailure(err error) error {

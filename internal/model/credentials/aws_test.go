@@ -101,6 +101,19 @@ func TestAWSKeysAreReplacedInTheirFile(t *testing.T) {
 	})
 }
 
+func TestAWSForgetsKeysThatHaveNoExpiry(t *testing.T) {
+	awsHome(t)
+	t.Setenv("AWS_SECRET_ACCESS_KEY", "S\r")
+	a := NewAWS(AWSKeys{}, "", "")
+	for _, want := range []string{"old", "new"} {
+		t.Setenv("AWS_ACCESS_KEY_ID", want+"\r")
+		if id, secrets, err := signedBy(t, a); id != want || secrets[0] != "S" {
+			t.Errorf("got %q, %q and %v, want %s", id, secrets, err, want)
+		}
+		AWSSigner{Identity: a}.Forget()
+	}
+}
+
 func TestAWSFailuresHelpAndHoldNoSecret(t *testing.T) {
 	write := awsHome(t)
 	write("config", "[profile broken]\ncredential_process=echo SECRET\n")

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
@@ -13,8 +14,12 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/azidentity"
 )
 
-// entraMargin is how long before it expires a token is replaced.
-const entraMargin = 2 * time.Minute
+const (
+	// entraMargin is how long before it expires a token is replaced.
+	entraMargin = 2 * time.Minute
+
+	entraHelp = "run `az login`, or set AZURE_API_KEY"
+)
 
 // Entra authorizes requests with tokens of Microsoft Entra ID, from the SDK's default chain.
 type Entra struct {
@@ -23,6 +28,8 @@ type Entra struct {
 	chain azcore.TokenCredential
 	// tokens holds one for each scope. The SDK keeps none that it got from the Azure CLI.
 	tokens map[string]azcore.AccessToken
+	// stale says that the chain and the tokens must not be used again.
+	stale atomic.Bool
 }
 
 // NewEntra returns credentials that look for an identity at the first request.
@@ -34,10 +41,16 @@ func NewEntra() *Entra {
 func (c *Entra) Authorize(ctx context.Context, req *http.Request) ([]string, error) {
 	token, err := c.token(ctx, entraScope(req.URL))
 	if err != nil {
-		return nil, fmt.Errorf("set AZURE_API_KEY, or sign in to Entra ID, as with `az login`: %w", err)
+		return nil, fmt.Errorf("%s: %w", entraHelp, err) // The chain's error may be too long to show whole.
 	}
 	req.Header.Set("Authorization", "Bearer "+token)
 	return []string{token}, nil
+}
+
+// Forget drops the tokens, and returns how to sign in.
+func (c *Entra) Forget() string {
+	c.stale.Store(true)
+	return entraHelp
 }
 
 func (c *Entra) token(ctx context.Context, scope string) (string, error) {
@@ -46,6 +59,11 @@ func (c *Entra) token(ctx context.Context, scope string) (string, error) {
 		defer func() { <-c.turn }()
 	case <-ctx.Done():
 		return "", ctx.Err()
+	}
+	stale := c.stale.Swap(false)
+	if stale {
+		c.chain = nil
+		clear(c.tokens)
 	}
 	if token := c.tokens[scope]; time.Until(token.ExpiresOn) > entraMargin {
 		return token.Token, nil

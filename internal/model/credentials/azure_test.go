@@ -49,4 +49,6 @@ func TestEntraKeepsATokenForEachService(t *testing.T) {
 	check(responses, "second")
 	check("https://r.services.ai.azure.com/anthropic/v1/messages", "third", "https://ai.azure.com")
 	check("https://r.openai.azure.us/openai/v1/responses", "third", "https://cognitiveservices.azure.us")
+	entra.Forget()
+	check(responses, "third")
 }

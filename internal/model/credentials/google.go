@@ -11,6 +11,7 @@ import (
 	"net/url"
 	"os"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"cloud.google.com/go/auth"
@@ -26,7 +27,8 @@ const (
 	// minGoogleSecret leaves out the last line of a key if it is short enough to occur by chance.
 	minGoogleSecret = 12
 
-	googleHelp = "run `gcloud auth application-default login`, or set GOOGLE_APPLICATION_CREDENTIALS to a key file"
+	googleHelp = "run `gcloud auth application-default login`, or set GOOGLE_APPLICATION_CREDENTIALS " +
+		"to the path of a key"
 )
 
 // Google authorizes requests with Application Default Credentials.
@@ -38,6 +40,8 @@ type Google struct {
 	// flight lets one request get the token for all, and each stop waiting for it.
 	flight singleflight.Group
 	found  *auth.Credentials // used only inside flight
+	// stale says that found must not be used again.
+	stale atomic.Bool
 }
 
 type googleToken struct{ value, quotaProject string }
@@ -61,16 +65,23 @@ func (g *Google) Authorize(ctx context.Context, req *http.Request) ([]string, er
 	return []string{t.value}, nil
 }
 
+// Forget drops the token, and returns how to sign in.
+func (g *Google) Forget() string {
+	g.stale.Store(true)
+	return googleHelp
+}
+
 // token returns the token that the library keeps, or a new one.
 func (g *Google) token() (googleToken, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), googleTimeout)
 	defer cancel()
-	if g.found == nil {
-		found, err := findGoogle(g.File())
+	stale := g.stale.Swap(false)
+	if g.found == nil || stale {
+		var err error
+		g.found, err = findGoogle(g.File())
 		if err != nil {
 			return googleToken{}, err
 		}
-		g.found = found
 	}
 	found := g.found
 	token, err := found.Token(ctx)

@@ -122,6 +122,13 @@ func TestGoogleTakesANewSignIn(t *testing.T) {
 	if _, err := authorizeGoogle(t.Context(), g); err != nil {
 		t.Error(err)
 	}
+	if err := os.Rename(googleFile(t, userMembers(`,"quota_project_id":"other"`), grant).File(), g.File()); err != nil {
+		t.Fatal(err)
+	}
+	g.Forget()
+	if req, err := authorizeGoogle(t.Context(), g); req.Header.Get("X-Goog-User-Project") != "other" {
+		t.Errorf("got %v and %v after a refusal", req.Header, err)
+	}
 }
 
 func TestGoogleIsNotAwaitedAfterAnInterrupt(t *testing.T) {
