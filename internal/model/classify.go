@@ -24,7 +24,7 @@ var (
 	// Some providers call a limit that lifts within a minute a quota too.
 	shortLimitWords = []string{
 		"perminute", "per minute", "per_minute", "retry in", "retry after", "try again in", "check quota",
-		"token_quota_exceeded", "per_base_model",
+		"token_quota_exceeded", "per_base_model", "token rate limit",
 	}
 	filterWords = []string{
 		"content_filter", "content_policy", "bio_policy", "policy_violation", "content management policy", "moderation",
@@ -55,6 +55,8 @@ func classify(status int, text string, wait time.Duration) string {
 	switch {
 	case status == http.StatusUnauthorized, says("api_key_invalid"): // Google's status for a bad key is 400.
 		return FailureAuth
+	case status == http.StatusForbidden && says("quota project"): // Google's sign-in names no project to bill.
+		return FailureAuth
 	case overflows(status, text):
 		return FailureContextOverflow
 	case status == http.StatusPaymentRequired && wait > 0:
@@ -70,7 +72,8 @@ func classify(status int, text string, wait time.Duration) string {
 		return FailureAuth
 	case status == http.StatusRequestTimeout, status == http.StatusGatewayTimeout:
 		return FailureTimeout
-	case status == http.StatusConflict, status == http.StatusTooEarly, status == statusCancelled:
+	case status == http.StatusConflict, status == http.StatusTooEarly, status == statusCancelled,
+		status == http.StatusFailedDependency: // Bedrock's model has failed.
 		return FailureInternal
 	case status > 0 && status < 500, status == http.StatusNotImplemented, status == 0 && says(invalidRequestWords...):
 		return FailureInvalidRequest

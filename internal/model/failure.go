@@ -95,7 +95,8 @@ func describe(body string) (message, labels string, status int) {
 		}
 	}
 	message = cmp.Or(
-		firstString(node, "message", "Message", "detail", "detail.message", "detail.0.msg", "msg", "errors.0"),
+		firstString(node, "message", "Message", "detail", "detail.message", "msg", "errors.0"),
+		invalidField(node),
 		firstString(root, "message", "error", "choices.0.error"),
 		firstString(node, "code", "type"),
 	)
@@ -111,6 +112,20 @@ func describe(body string) (message, labels string, status int) {
 		}
 	}
 	return message, labels, status
+}
+
+// invalidField describes the first fault that a server written with Pydantic lists, or returns "".
+// Its words alone do not say which field they are about.
+func invalidField(node gjson.Result) string {
+	fault := node.Get("[detail.0,message.detail.0,message.0].0")
+	var path []string
+	for _, key := range fault.Get("loc").Array() {
+		path = append(path, key.String())
+	}
+	if path == nil {
+		return fault.Get("msg").Str
+	}
+	return strings.Join(path, ".") + ": " + fault.Get("msg").Str
 }
 
 func firstString(node gjson.Result, paths ...string) string {
