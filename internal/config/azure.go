@@ -20,7 +20,14 @@ const deploymentsVersion = "2025-04-01-preview"
 
 var (
 	// azureHost matches a resource's host. It captures its name, and the suffix of its cloud.
-	azureHost       = regexp.MustCompile(`^([^.]+)\.(?:openai|cognitiveservices|services\.ai)\.azure\.(com|us|cn)$`)
+	azureHost = regexp.MustCompile(`^([^.]+)\.(?:openai|cognitiveservices|services\.ai)\.azure\.(com|us|cn)$`)
+	// azureOperation matches the end of the addresses that the portal shows for a deployment.
+	azureOperation = regexp.MustCompile(`(/chat/completions|/responses|/messages)?/*$`)
+	// azureAPI matches the end of a resource's path, where that names one of its APIs.
+	azureAPI = regexp.MustCompile(`/(openai|anthropic)(/v1|/deployments(/[^/]+)?)?$`)
+	// azureChatPath matches a resource's paths that serve only chat completions.
+	azureChatPath = regexp.MustCompile(`/deployments/[^/]+$|^/models$`)
+
 	datedVersion    = regexp.MustCompile(`^\d{4}-`)
 	entraSecretVars = []string{
 		"AZURE_CLIENT_SECRET", "AZURE_CLIENT_CERTIFICATE_PASSWORD", "AZURE_PASSWORD", "IDENTITY_HEADER",
@@ -75,25 +82,29 @@ func (r *reader) azure(p *provider, n *node) cloud {
 }
 
 func (a *azure) route(t *template, name string, facts *catalog.Model) error {
-	t.pkg = a.packageOf(t, facts)
 	u, err := a.address(t.BaseURL)
 	if err != nil {
 		return err
 	}
 	// A gateway's address is taken as it is, while a resource has known paths.
 	isResource := t.BaseURL == "" || azureHost.MatchString(u.Hostname())
+	isChatPath := isResource && azureChatPath.MatchString(u.Path)
+	t.prefersChat = t.prefersChat || isChatPath
+	t.pkg = a.packageOf(t, facts)
 	query := u.Query()
 	maps.Copy(query, a.query)
-	root, isOpenAI := strings.CutSuffix(strings.TrimSuffix(u.Path, "/v1"), "/openai")
+	root := azureAPI.ReplaceAllString(u.Path, "")
 	protocol := model.Packages[t.pkg].Protocol
 	switch {
-	case protocol == model.Messages && (isOpenAI || isResource && u.Path == ""):
+	case protocol == model.Messages && (isResource || root != u.Path):
 		u.Host = azureHost.ReplaceAllString(u.Host, "$1.services.ai.azure.$2")
 		u.Path = root + "/anthropic/v1"
 		query.Del("api-version")
+	case isChatPath:
+		query.Set("api-version", cmp.Or(query.Get("api-version"), deploymentsVersion))
 	case protocol != model.Messages:
-		if isResource && u.Path == "" {
-			u.Path = "/openai"
+		if isResource {
+			u.Path = root + "/openai"
 		}
 		a.addVersion(u, query, protocol, name, isResource)
 	}
@@ -130,7 +141,7 @@ func (a *azure) packageOf(t *template, facts *catalog.Model) string {
 	return pkg
 }
 
-// address returns the user's address, or else the resource's, without a slash at its end.
+// address returns the user's address, or else the resource's, without an operation or a slash at its end.
 func (a *azure) address(own string) (*url.URL, error) {
 	address := cmp.Or(own, a.endpoint, "https://${AZURE_RESOURCE_NAME}.openai.azure.com")
 	switch {
@@ -148,7 +159,7 @@ func (a *azure) address(own string) (*url.URL, error) {
 	}
 	u, err := url.Parse(address)
 	if err == nil {
-		u.Path = strings.TrimRight(u.Path, "/")
+		u.Path = azureOperation.ReplaceAllString(u.Path, "")
 	}
 	return u, err
 }

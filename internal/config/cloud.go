@@ -39,6 +39,16 @@ func (r *reader) cloud(p *provider, n *node) cloud {
 	return nil
 }
 
+// entry returns what the catalogue has on p's models. A second account or resource of a cloud
+// needs an id of its own, but has that cloud's models and prices.
+func (p *provider) entry(cat *catalog.Catalog) *catalog.Provider {
+	if entry := cat.Provider(p.id); entry != nil || p.cloud == nil {
+		return entry
+	}
+	family, _, _ := strings.Cut(p.pkg, "/")
+	return cat.Provider(family)
+}
+
 // signsIn reports whether p is left to its cloud's own credentials: the config n says nothing
 // of a key, and none of keyVars holds one. Otherwise it gives p the first key that it finds.
 func (r *reader) signsIn(p *provider, n *node, keyVars []string) bool {

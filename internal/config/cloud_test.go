@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/config/catalog"
 	"github.com/troupe/troupe/internal/model"
 	"github.com/troupe/troupe/internal/model/credentials"
@@ -97,6 +98,15 @@ func TestCloudRoutes(t *testing.T) {
 		{"azure/claude-x", azure(`"baseURL": "https://r.openai.azure.com/openai/v1"`), nil, foundry + "entra"},
 		{"azure/m", azure(`"baseURL": "https://r.openai.azure.com/openai/v1/"`), resource, "responses" + openAI + "/v1 k"},
 		{"azure/m", azure(`"baseURL": "https://${AZURE_RESOURCE_NAME}.openai.azure.com"`), resource, "responses" + openAI + "/v1 k"},
+		{"azure/m", azure(`"baseURL": "https://r.openai.azure.com/openai/responses?api-version=2025-01-01"`), resource, "responses" + openAI + "?api-version=2025-01-01 k"},
+		{"azure/m", azure(`"baseURL": "https://r.openai.azure.com/openai/deployments/d/chat/completions?api-version=2025-01-01"`), resource,
+			"chat" + openAI + "/deployments/d?api-version=2025-01-01 k"},
+		{"azure/m", azure(`"baseURL": "https://r.openai.azure.com/openai/deployments/d"`), resource, "chat" + openAI + "/deployments/d?api-version=" + deploymentsVersion + " k"},
+		{"azure/claude-x", azure(`"baseURL": "https://r.services.ai.azure.com/anthropic"`), resource, foundry + "k"},
+		{"azure/claude-x", azure(`"baseURL": "https://r.services.ai.azure.com/anthropic/v1/messages"`), resource, foundry + "k"},
+		{"azure/m", azure(`"baseURL": "https://r.services.ai.azure.com/api/projects/p"`), resource, "responses https://r.services.ai.azure.com/api/projects/p/openai/v1 k"},
+		{"azure/m", "", env{"AZURE_OPENAI_ENDPOINT": local + "/team", "AZURE_API_KEY": "k"}, "responses " + local + "/team/openai/v1 k"},
+		{"p/fable", `"p": {"package": "azure"}`, resource, foundry + "k"},
 		{"azure/m", azure(`"apiVersion": "2025-01-01"`), resource, "responses" + openAI + "?api-version=2025-01-01 k"},
 		{"azure/a?b", azure(`"apiVersion": "2025-01-01", "useCompletionUrls": true`), resource, "chat" + openAI + "/deployments/a%3Fb?api-version=2025-01-01 k"},
 		{"azure/m", azure(own + `, "useDeploymentBasedUrls": true, "queryParams": {"a": "&"}`), resource,
@@ -170,6 +180,21 @@ func TestProfilesAndARNsHaveTheirModelsFacts(t *testing.T) {
 	}
 }
 
+func TestACloudUnderAnotherIdHasItsFacts(t *testing.T) {
+	c := loadClouds(t, `"work": {"package": "amazon-bedrock"}`, nil)
+	equal(t, endpoint(t, c, "work/anthropic.claude-sonnet-4-5-v1:0").Context, 200000)
+}
+
+func TestACloudUnderAnotherIdNeedsNoCatalogue(t *testing.T) {
+	const text = `{"providers": {"work": {"package": "azure", "settings": {"resourceName": "r", "apiKey": "k"}}}}`
+	s, fetches := servingCatalog(t, text, env{}, func() string { return "<html>" })
+	s.Await = t.Context()
+	c := load(t, s)
+	c.AwaitCatalog(t.Context(), session.ModelRef{Provider: "work", ID: "m"})
+	equal(t, fetches.Load() > 0, true)
+	endpoint(t, c, "work/m")
+}
+
 func TestCloudSecretsAreHiddenOnlyInUse(t *testing.T) {
 	e := env{"AWS_ACCESS_KEY_ID": "id", "AWS_SECRET_ACCESS_KEY": "SECRET of AWS", "AZURE_CLIENT_SECRET": "SECRET of Azure", "AZURE_RESOURCE_NAME": "r"}
 	hidden := func(c *Config) string {
@@ -199,8 +224,9 @@ func TestCloudSecretsAreHiddenOnlyInUse(t *testing.T) {
 
 // A prompt that another file keeps in one region or at one upstream must not go elsewhere.
 func TestAnotherFilesCloudMustBeTheHosts(t *testing.T) {
-	for id, members := range map[string]string{
-		"amazon-bedrock": `"region": "eu-west-1"`, "azure": `"resourceName": "r"`, "vercel": `"gateway": {"only": ["a"]}`,
+	for members, id := range map[string]string{
+		`"region": "eu-west-1"`: "amazon-bedrock", `"guardrail": {"identifier": "g"}`: "amazon-bedrock",
+		`"resourceName": "r"`: "azure", `"gateway": {"only": ["a"]}`: "vercel",
 	} {
 		home := t.TempDir()
 		e := env{"HOME": home, "AWS_REGION": "us-east-1", "AZURE_RESOURCE_NAME": "other", "AI_GATEWAY_API_KEY": "k"}

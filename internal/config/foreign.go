@@ -87,10 +87,10 @@ func (reg *registry) otherAddress(p *node) *node {
 	return nil
 }
 
-// routingKeys choose a cloud's region or account, or where a gateway forwards requests.
+// routingKeys choose a cloud's region, account or guardrail, or where a gateway forwards requests.
 var routingKeys = []string{
 	"headers", "body", "settings.provider", "settings.region", "settings.profile", "settings.resourceName",
-	"settings.project", "settings.location",
+	"settings.project", "settings.location", "settings.credentials.region", "settings.guardrail", "settings.guardrailConfig",
 	"settings.gateway", "settings.only", "settings.zeroDataRetention",
 }
 

@@ -75,9 +75,10 @@ func TestGoogleAccess(t *testing.T) {
 func TestUnusableVertex(t *testing.T) {
 	for settings, want := range map[string]string{
 		``: "set GOOGLE_CLOUD_PROJECT",
-		`"project": "p", "location": "example.com/"`:   "not a location",
-		`"project": "p", "location": "{env:UNSET}"`:    "location: is empty",
-		`"project": "p", "accessToken": "{env:UNSET}"`: "accessToken: is empty",
+		`"project": "p", "location": "example.com/"`:                                 "not a location",
+		`"project": "p", "location": "{env:UNSET}"`:                                  "location: is empty",
+		`"project": "p", "accessToken": "{env:UNSET}"`:                               "accessToken: is empty",
+		`"project": "p", "googleAuthOptions": {"credentials": {"private_key": "k"}}`: "give its path as keyFilename",
 	} {
 		c := load(t, source(t, `{"providers": {"google-vertex": {"settings": {`+settings+`}}}}`, nil))
 		if _, err := resolve(c, "google-vertex/m"); err == nil || !strings.Contains(err.Error(), want) {

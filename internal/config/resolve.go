@@ -27,7 +27,7 @@ func (reg *registry) resolve(cat *catalog.Catalog, ref session.ModelRef) (*model
 		return nil, err
 	}
 	p := reg.provider(cat, ref.Provider)
-	isUnknown := p == nil || p.base.BaseURL == ""
+	isUnknown := p == nil || (p.base.BaseURL == "" && p.cloud == nil)
 	if err := reg.fetchFailure(); err != nil && isUnknown && reg.awaitsProvider(cat, ref) {
 		return nil, fmt.Errorf(`its provider is not under "providers" in the config with an address, and %w`, err)
 	}
@@ -205,8 +205,8 @@ func (p *provider) model(cat *catalog.Catalog, id string) (*resolvedModel, error
 	m.APIKey = p.base.APIKey
 	name := cmp.Or(m.Name, id)
 	m.known = p.knownName(cat, id, name)
-	facts := factsOf(cat.Provider(p.id), m.known)
-	if _, isBuiltin := model.Builtins[p.id]; facts != nil && !p.custom && !isBuiltin {
+	facts := factsOf(p.entry(cat), m.known)
+	if _, isBuiltin := model.Builtins[p.id]; facts != nil && !p.custom && !isBuiltin && p.cloud == nil {
 		m.pkg = cmp.Or(m.pkg, packageOf(facts.Route))
 		m.BaseURL = cmp.Or(facts.Route.API, m.BaseURL)
 	}
@@ -236,7 +236,7 @@ func (p *provider) model(cat *catalog.Catalog, id string) (*resolvedModel, error
 // deployment or ARN may say nothing, so users give the model's own name as its id.
 func (p *provider) knownName(cat *catalog.Catalog, id, name string) string {
 	isKnown := func(name string) bool {
-		return factsOf(cat.Provider(p.id), name) != nil || model.ClaudeVersion(name) > 0
+		return factsOf(p.entry(cat), name) != nil || model.ClaudeVersion(name) > 0
 	}
 	if p.cloud != nil && name != id && !isKnown(name) && isKnown(id) {
 		return id

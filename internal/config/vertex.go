@@ -74,6 +74,10 @@ func (r *reader) vertex(p *provider, n *node) cloud {
 	v.identity = &credentials.Google{File: v.file}
 	v.project = required(settings.get("project"))
 	v.keyFile = required(cmp.Or(auth.get("keyFilename"), auth.get("keyFile")))
+	if key := auth.get("credentials"); key != nil {
+		r.secrets.addFields(r.value(key))
+		p.problem = errors.New(key.sprintf("not supported; save the key as a file, and give its path as keyFilename"))
+	}
 	location := required(settings.get("location"))
 	token := required(settings.get("accessToken"))
 	if token != "" {
