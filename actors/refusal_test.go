@@ -56,6 +56,7 @@ func TestARefusedAttachmentBecomesANote(t *testing.T) {
 		{Status: 400, Body: `{"error":{"message":"The PDF specified was not valid."}}`},
 		{Status: 404, Body: `{"error":{"message":"No endpoints found that support file input"}}`},
 		{Status: 200, Body: `{"error":{"message":"cannot parse the document"}}`},
+		{Status: 200, Body: `{"choices":[{"message":{},"finish_reason":"content_filter"}]}`},
 		{Status: 403, Body: `{"error":{"message":"This key may not send files"}}`},
 		{Status: 400}, {Status: 413}, {Status: 415}, {Status: 422}, {Status: 500}, {Status: 502},
 	} {

@@ -21,7 +21,12 @@ func (s *step) reportReply(reply model.Reply) lifecycle.Command {
 		failure = &session.Failure{Type: session.FailureStepLimit, Message: message}
 	}
 	if failure != nil {
-		return lifecycle.StreamFailed{Ticket: s.Ticket, Parts: parts, Failure: *failure, Usage: reply.Usage}
+		report := lifecycle.StreamFailed{Ticket: s.Ticket, Parts: parts, Failure: *failure, Usage: reply.Usage}
+		// A filter that stops a reply before it begins has objected to the request.
+		if failure.Type == model.FailureContentFilter && len(parts)+len(reply.Calls) == 0 {
+			report.Refusal = s.refusalOf(&model.Error{Failure: *failure})
+		}
+		return report
 	}
 	ended := lifecycle.StreamEnded{
 		Ticket:       s.Ticket,
