@@ -24,8 +24,9 @@ var vagueStatuses = []int{
 // whether the provider has said as much.
 func (e *Error) SuspectsMedia() (suspected, blamed bool) {
 	f := &e.Failure
-	blamed = f.Status == http.StatusRequestEntityTooLarge || f.Status == http.StatusUnsupportedMediaType ||
-		mediaWords().MatchString(f.Message)
+	// Vertex AI also answers 413 to a prompt that has too many tokens, however few its bytes.
+	tooManyBytes := f.Status == http.StatusRequestEntityTooLarge && !strings.Contains(f.Message, "is too long")
+	blamed = tooManyBytes || f.Status == http.StatusUnsupportedMediaType || mediaWords().MatchString(f.Message)
 	switch f.Type {
 	case FailureInvalidRequest, FailureContentFilter, FailureInternal:
 		return blamed || slices.Contains(vagueStatuses, f.Status), blamed

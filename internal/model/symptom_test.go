@@ -22,6 +22,7 @@ func TestSuspectsMedia(t *testing.T) {
 		{403, "Forbidden", false, false},
 		{401, "The key file has expired", false, false},
 		{413, "", true, true},
+		{413, "Prompt is too long", false, false},
 		{400, "prompt is too long", false, false},
 		{404, "no such model", false, false},
 		{429, "too many images per minute", false, false},
