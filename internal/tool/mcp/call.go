@@ -54,10 +54,7 @@ func (s *server) send(ctx context.Context, params *sdk.CallToolParams) (session.
 		return resultOf(answer), nil
 	}
 	if rejected, ok := errors.AsType[*rejection](err); ok {
-		if rejected.lasting {
-			conn.toolsStale.Raise()
-		}
-		return session.Result{}, fmt.Errorf("the call did not run: MCP server %q %w", s.name, rejected)
+		return s.rejected(ctx, conn, rejected)
 	}
 	if refused := refusal(err); refused != nil {
 		return failure(s.config.describe(refused)), nil
@@ -74,6 +71,25 @@ func (s *server) send(ctx context.Context, params *sdk.CallToolParams) (session.
 	case <-conn.disconnected:
 	}
 	return session.Result{}, fmt.Errorf("MCP server %q: %w: %w", s.name, context.Cause(ctx), ErrInDoubt)
+}
+
+// rejected returns the outcome of a rejected call. It wraps errExpired only if the call may be sent again.
+func (s *server) rejected(ctx context.Context, conn *connection, r *rejection) (session.Result, error) {
+	if r.lasting {
+		conn.toolsStale.Raise()
+	}
+	if r.expired && r.echoed {
+		// A tool that has run may report a 404 or an unknown session of its own, such as a
+		// browser's. If the server has lost our session, it refuses a harmless request too.
+		ctx, cancel := requestContext(ctx, s.config.Catalog)
+		defer cancel()
+		_, err := conn.session.ListTools(ctx, nil)
+		r.expired = errors.Is(err, errExpired)
+	}
+	if r.expired || r.notRun() {
+		return session.Result{}, fmt.Errorf("the call did not run: MCP server %q %w", s.name, r)
+	}
+	return failure(fmt.Sprintf("MCP server %q %v", s.name, r)), nil
 }
 
 // ready returns the connection, and waits for it if the server is stopped or restarting.

@@ -69,10 +69,7 @@ type connection struct {
 	toolsStale       await.Flag // the tools must be listed again
 	resourcesChanged await.Flag
 
-	mu          sync.Mutex
-	allowed     int // messages in a second
-	received    int // messages since windowStart
-	windowStart time.Time
+	rate rateLimit
 }
 
 // connect starts the server and shakes hands, within the startup timeout.
@@ -90,7 +87,7 @@ func (s *server) connect(ctx context.Context) (*connection, error) {
 // dial makes one attempt to connect, with this version of the protocol or, if it is empty, the newest.
 func (s *server) dial(ctx context.Context, deadline time.Time, version string) (_ *connection, err error) {
 	conn := &connection{
-		allowed:          s.pool.limits.messages,
+		rate:             rateLimit{allowed: s.pool.limits.messages},
 		disconnected:     make(chan struct{}),
 		toolsStale:       await.NewFlag(),
 		resourcesChanged: await.NewFlag(),
@@ -201,15 +198,8 @@ func (c *connection) capabilities() *sdk.ServerCapabilities {
 
 // count records messages from the server, and ends the connection if they exceed the rate limit.
 func (c *connection) count(messages int) error {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if now := time.Now(); now.Sub(c.windowStart) > time.Second {
-		c.windowStart = now
-		c.received = 0
-	}
-	c.received += messages
-	if c.received > c.allowed {
-		return c.fail(fmt.Errorf("it sent over %d messages in a second", c.allowed))
+	if err := c.rate.count(messages); err != nil {
+		return c.fail(err)
 	}
 	return nil
 }

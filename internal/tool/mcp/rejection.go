@@ -6,6 +6,7 @@ import (
 	"io"
 	"net/http"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/tidwall/gjson"
@@ -14,19 +15,29 @@ import (
 // maxRejection is how many bytes of a rejection's body are read.
 const maxRejection = 16 << 10
 
-// A rejection is the error of a request that certainly has not run.
+// A rejection is the error of a request that could not be sent, or that got a 4xx.
 type rejection struct {
 	reason string // follows the server's name, and holds no secret
 	// lasting says that other requests are likely to fail too, so the server must be tested.
 	lasting bool
 	expired bool
+	// echoed says that the error has the request's id. It may then be a tool's own, which
+	// its server has given a status after the tool ran.
+	echoed bool
+	status int
 }
 
 func (r *rejection) Error() string { return r.reason }
 
 func (r *rejection) Is(target error) bool { return r.expired && target == errExpired }
 
-// rejects reports whether a status says that the request has not run. A proxy may
+// notRun reports whether the request was turned away before it reached a tool.
+func (r *rejection) notRun() bool {
+	refusals := []int{http.StatusUnauthorized, http.StatusForbidden, http.StatusNotFound, http.StatusTooManyRequests}
+	return !r.echoed || slices.Contains(refusals, r.status)
+}
+
+// rejects reports whether a status says that the server has refused the request. A proxy may
 // report a timeout, or a client that has left, after it has passed the request on.
 func rejects(status int) bool {
 	const clientClosed = 499
@@ -66,5 +77,7 @@ func (r *remote) rejectionOf(response *http.Response) *rejection {
 		reason:  r.config.describe(errors.New(reason)),
 		lasting: status == http.StatusUnauthorized,
 		expired: expired,
+		echoed:  gjson.GetBytes(body, "id").Type == gjson.Number && gjson.GetBytes(body, "error").Exists(),
+		status:  status,
 	}
 }

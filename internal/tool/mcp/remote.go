@@ -174,9 +174,21 @@ func (r *remote) RoundTrip(request *http.Request) (*http.Response, error) {
 			return nil, r.rejectionOf(response)
 		}
 	}
-	events := isEventStream(response)
-	response.Body = &body{ReadCloser: response.Body, connection: r.connection, events: events, release: release}
+	response.Body = &body{ReadCloser: response.Body, connection: r.connection, count: r.counterFor(response), release: release}
 	return response, nil
+}
+
+// counterFor returns what counts the events of a response, or nil if it is no stream.
+func (r *remote) counterFor(response *http.Response) func(events int) error {
+	request := response.Request
+	switch {
+	case !isEventStream(response):
+		return nil
+	case request.Method == http.MethodGet && request.Header.Get("Last-Event-ID") == "":
+		// A flood on the optional stream ends only that stream.
+		return (&rateLimit{allowed: r.connection.rate.allowed}).count
+	}
+	return r.connection.count
 }
 
 func isEventStream(response *http.Response) bool {
@@ -205,17 +217,17 @@ func (r *remote) explain(err error) error {
 type body struct {
 	io.ReadCloser
 	connection *connection
-	events     bool
+	count      func(events int) error // nil unless it is a stream
 	size       int
 	release    func()
 }
 
 func (b *body) Read(p []byte) (int, error) {
 	n, err := b.ReadCloser.Read(p)
-	if b.events {
+	if b.count != nil {
 		// A blank line ends each event.
 		events := bytes.Count(p[:n], []byte("\n\n")) + bytes.Count(p[:n], []byte("\n\r\n"))
-		if err := b.connection.count(events); err != nil {
+		if err := b.count(events); err != nil {
 			return 0, err
 		}
 		return n, err

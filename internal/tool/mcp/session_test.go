@@ -21,7 +21,7 @@ func TestRejectedCallsDidNotRun(t *testing.T) {
 					return
 				}
 				w.WriteHeader(status)
-				fmt.Fprintf(w, `{"jsonrpc":"2.0","id":%s,"error":{"code":-32000,"message":"not with open-sesame"}}`, id)
+				fmt.Fprint(w, `{"jsonrpc":"2.0","id":null,"error":{"code":-32000,"message":"not with open-sesame"}}`)
 			})
 			config.Headers = map[string]string{"Authorization": "Bearer open-sesame"}
 			f.servers["s"] = config
@@ -35,8 +35,32 @@ func TestRejectedCallsDidNotRun(t *testing.T) {
 	}
 }
 
+func TestAToolsOwnErrorIsNoReasonToSendItAgain(t *testing.T) {
+	for status, notRun := range map[int]bool{400: false, 404: true, 422: false, 429: true} {
+		t.Run(fmt.Sprint(status), func(t *testing.T) {
+			f := newFixture(t)
+			var calls atomic.Int32
+			f.servers["s"] = f.intercept("tools/call", func(w http.ResponseWriter, id string) {
+				calls.Add(1)
+				w.WriteHeader(status)
+				fmt.Fprintf(w, `{"jsonrpc":"2.0","id":%s,"error":{"code":-32000,"message":"invalid session id"}}`, id)
+			})
+			result, err := f.call("s_echo", "")
+			said := fmt.Sprint(result.Failure, err)
+			if calls.Load() != 1 || !strings.Contains(said, "invalid session id") || strings.Contains(said, "did not run") != notRun {
+				t.Errorf("sent %d times: %s", calls.Load(), said)
+			}
+		})
+	}
+}
+
 func TestCallsGoOnInANewSession(t *testing.T) {
-	for status, body := range map[int]string{404: "", 400: `{"error":{"message":"Bad Request: No valid session ID provided"}}`} {
+	for body, status := range map[string]int{
+		"": 404,
+		`{"id":1,"error":{"message":"Session not found"}}`:                  404,
+		`{"error":{"message":"Bad Request: No valid session ID provided"}}`: 400,
+		`{"id":1,"error":{"message":"Invalid session"}}`:                    400,
+	} {
 		t.Run(fmt.Sprint(status), func(t *testing.T) {
 			f := newFixture(t)
 			next := f.handler()
@@ -88,6 +112,7 @@ func TestNoCallDiesWithTheStream(t *testing.T) {
 		"503":     func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusServiceUnavailable) },
 		"hanging": func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() },
 		"garbled": func(w http.ResponseWriter, _ *http.Request) { stream(w, "data: {\n\n") },
+		"flooded": func(w http.ResponseWriter, _ *http.Request) { stream(w, strings.Repeat(":\n\n", 100_000)) },
 		"cut": func(w http.ResponseWriter, _ *http.Request) {
 			stream(w, "data: {")
 			panic(http.ErrAbortHandler)
