@@ -1,6 +1,11 @@
 package exec
 
-import "slices"
+import (
+	"fmt"
+	"os/exec"
+	"slices"
+	"sync"
+)
 
 // gitEditor leaves git's file as it is, so that a merge or a rebase goes on with the message
 // that git proposes. It says so, since "git rebase -i" would else seem to have worked.
@@ -29,6 +34,7 @@ var unattendedVariables = slices.Concat(
 		"GPG_TTY=", // GnuPG's agent would ask on the host's own terminal.
 		"GH_PROMPT_DISABLED=1",
 		"PIP_NO_INPUT=1",
+		"MPLBACKEND=Agg", // Matplotlib's show would wait until its window is closed.
 		"DEBIAN_FRONTEND=noninteractive",
 		"APT_LISTCHANGES_FRONTEND=none",
 	},
@@ -41,7 +47,20 @@ func setAll(value string, names ...string) []string {
 	return names
 }
 
+// vimFunctions keep Vim from waiting when a command calls it by name. With no input, it takes
+// its keys from stderr, where a pipe never ends and /dev/null does. Its -c commands and piped keys
+// still work. They are functions in the form that bash exports, one for each name that is installed.
+var vimFunctions = sync.OnceValue(func() (functions []string) {
+	const format = `BASH_FUNC_%[1]s%%%%=() { if [ -t 2 ]; then command %[1]s "$@"; else command %[1]s "$@" 2</dev/null; fi; }`
+	for _, name := range []string{"vi", "vim", "view", "vimdiff"} {
+		if _, err := exec.LookPath(name); err == nil {
+			functions = append(functions, fmt.Sprintf(format, name))
+		}
+	}
+	return functions
+})
+
 // unattended returns environ with unattendedVariables in the place of its own.
 func unattended(environ []string) []string {
-	return slices.Concat(environ, unattendedVariables) // Of two entries with one name, the last wins.
+	return slices.Concat(environ, unattendedVariables, vimFunctions()) // Of two entries with one name, the last wins.
 }
