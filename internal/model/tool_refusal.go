@@ -58,7 +58,7 @@ func refusedTools(text string, tools []Tool) (names []string) {
 var toolLimit = anyOf(
 	`(?i)\b(?:tools|functions)['"]? ?: (?:array too long\D+|maximum number of items is )(\d+)`,
 	`(?:at most|maximum of|more than|up to) (\d+) (?:function|tool)(?:s| declarations)`,
-	`(?:number of|too many) (?:tools|functions)\D*(?:exceeds|max\w*|limit)\D{1,20}(\d+)`,
+	`(?i)(?:number of|too many) (?:tools|functions).{0,40}?(?:exceeds|max\w*|limit)\D{1,20}(\d+)`,
 	`\d+ tools have been provided but the maximum is (\d+)`,
 )
 

@@ -35,6 +35,8 @@ func TestTheLimitOnToolsIsRead(t *testing.T) {
 		"'tools' : maximum number of items is 128":                                          128,
 		"tools[0].function_declarations: At most 512 function declarations can be set":      512,
 		"Maximum tools limit reached. 230 tools have been provided but the maximum is 200.": 200,
+		"The number of tools (209) exceeds the maximum of 128.":                             128,
+		"Too many tools: 209. The limit is 128.":                                            128,
 		"number of tools exceeds 128":                                                       128,
 		"Invalid 'messages': array too long. Expected an array with maximum length 2048":    0,
 	} {
