@@ -25,6 +25,8 @@ type Preview struct {
 	// OldOmitted says that the replaced content is too large, unreadable or not
 	// UTF-8 text. The diff then has all of the new content, and none of the old.
 	OldOmitted bool `json:"oldOmitted,omitempty"`
+	// Formatters names those that are tried on the file afterwards. The diff is without their changes.
+	Formatters []string `json:"formatters,omitempty"`
 
 	// Arguments is the call's input as JSON, if it has no Command or Files.
 	Arguments string `json:"arguments,omitempty"`
@@ -61,6 +63,7 @@ func (p *Preview) Notes() []string {
 		notes = append(notes, "Uses "+p.Path+" with the tool "+p.Tool)
 	}
 	add(p.OldOmitted, "Its present content is not shown, and will be lost.")
+	add(len(p.Formatters) > 0, "The file is then formatted by "+strings.Join(p.Formatters, " or "))
 	add(p.Unguarded != "", p.Unguarded)
 	return notes
 }

@@ -78,6 +78,7 @@ func planEdit(env *Env, args editArgs) (*Plan, error) {
 	return &Plan{
 		Access: append(t.editAccess(), read),
 		Preview: func(ctx context.Context, p *session.Preview) (string, error) {
+			p.Formatters = env.formatterNames(t)
 			return previewEdit(ctx, t, args, p), nil
 		},
 		Writes: t.real,

@@ -35,6 +35,14 @@ type formatting struct {
 	note string
 }
 
+// formatterNames returns those that format would try on a file.
+func (env *Env) formatterNames(t *target) (names []string) {
+	for _, command := range env.Formatters.Commands(t.real, t.root) {
+		names = append(names, command.Name)
+	}
+	return names
+}
+
 // format runs the first formatter that works on a file that the call has just saved. After
 // one that fails or is stopped, the file is again what the call had saved.
 func (env *Env) format(ctx context.Context, t *target) (f formatting) {
@@ -57,24 +65,26 @@ func (env *Env) format(ctx context.Context, t *target) (f formatting) {
 			if ctx.Err() == nil {
 				continue
 			}
-		case before != after:
-			f.text = after
-			f.note += formattedNote(command.Name, before, after)
+		case before.text != after.text:
+			f.text = after.text
+			f.note += formattedNote(command.Name, before.text, after.text)
+		case !bytes.Equal(before.raw, after.raw):
+			f.note += fmt.Sprintf("\n\nThe formatter %s then changed the file's line endings or encoding.", command.Name)
 		}
 		break
 	}
 	return f
 }
 
-// formatWith runs one formatter, and returns the file's text before and after.
-func (env *Env) formatWith(ctx context.Context, command formatter.Command, t *target) (before, after string, err error) {
+// formatWith runs one formatter, and returns the file before and after.
+func (env *Env) formatWith(ctx context.Context, command formatter.Command, t *target) (before, after *document, err error) {
 	info, err := os.Lstat(t.real)
 	if err != nil {
-		return "", "", err
+		return nil, nil, err
 	}
 	saved, err := loadDocument(t)
 	if err != nil {
-		return "", "", err
+		return nil, nil, err
 	}
 	err = env.runFormatter(ctx, command)
 	now, loadErr := loadDocument(t)
@@ -85,14 +95,14 @@ func (env *Env) formatWith(ctx context.Context, command formatter.Command, t *ta
 	case strings.TrimSpace(now.text) == "" && strings.TrimSpace(saved.text) != "":
 		err = errors.New("it emptied the file")
 	default:
-		return saved.text, now.text, nil
+		return saved, now, nil
 	}
 	if loadErr != nil || !bytes.Equal(now.raw, saved.raw) {
 		if restoreErr := restore(t.real, saved.raw, info); restoreErr != nil {
-			return "", "", fmt.Errorf("%w\nIt has changed the file, which could not be put back: %w", err, restoreErr)
+			return nil, nil, fmt.Errorf("%w\nIt has changed the file, which could not be put back: %w", err, restoreErr)
 		}
 	}
-	return "", "", fmt.Errorf("%w\nThe file is saved as you wrote it", err)
+	return nil, nil, fmt.Errorf("%w\nThe file is saved as you wrote it", err)
 }
 
 func loadDocument(t *target) (*document, error) {

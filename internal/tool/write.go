@@ -56,6 +56,7 @@ func planWrite(env *Env, args writeArgs) (*Plan, error) {
 		return textResult(verb+" file successfully: "+t.name()+note+env.format(ctx, t).note, truncation{})
 	}
 	preview := func(_ context.Context, p *session.Preview) (string, error) {
+		p.Formatters = env.formatterNames(t)
 		return previewWrite(t, args.Content, p), nil
 	}
 	return &Plan{Access: t.editAccess(), Preview: preview, Writes: t.real, Run: run}, nil

@@ -41,6 +41,7 @@
  * @property {{patch: string, status: string}[]} [files]
  * @property {boolean} [replaces]
  * @property {boolean} [oldOmitted]
+ * @property {string[]} [formatters]
  * @property {string} [arguments]
  * @property {string} [unguarded]
  * @property {boolean} [tooLarge]

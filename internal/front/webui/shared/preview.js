@@ -45,6 +45,7 @@ function notesOf(p) {
   else if (p.files) notes.push(`${p.files[0]?.status === "added" ? "Creates" : "Changes"} ${p.path}`);
   else if (p.path) notes.push(`Uses ${p.path} with the tool ${p.tool}`);
   if (p.oldOmitted) notes.push("Its present content is not shown, and will be lost.");
+  if (p.formatters) notes.push(`The file is then formatted by ${p.formatters.join(" or ")}`);
   if (p.unguarded) notes.push(p.unguarded);
   return notes;
 }
