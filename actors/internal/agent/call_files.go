@@ -59,8 +59,11 @@ func (c *call) storeFiles(ctx context.Context, r session.Result) session.Result 
 
 func (c *call) fitFile(ctx context.Context, data []byte, room int) (media.File, error) {
 	fitted, err := media.Fit(ctx, data, c.ceilings().Images)
-	if err == nil && len(fitted.Data) > room {
-		err = fmt.Errorf("a result's files may have %d MiB in all", maxResultFileBytes>>20)
+	if err != nil {
+		return fitted, err
 	}
-	return fitted, err
+	if len(fitted.Data) > room {
+		return fitted, fmt.Errorf("a result's files may have %d MiB in all", maxResultFileBytes>>20)
+	}
+	return fitted, fitted.Verify(ctx) // A model that is told can make the image again.
 }

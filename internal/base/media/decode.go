@@ -3,6 +3,7 @@ package media
 import (
 	"bytes"
 	"context"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"image"
@@ -33,37 +34,48 @@ type source struct {
 	image.Config
 	kind string
 	data []byte
+	// err is why the header cannot be read.
+	err error
 }
 
-func inspect(kind string, data []byte) (source, error) {
+func inspect(kind string, data []byte) source {
 	config, err := formats[kind].config(bytes.NewReader(data))
-	s := source{Config: config, kind: kind, data: data}
-	switch {
-	case err != nil:
-		return s, s.explain(err)
-	case s.Width < 1 || s.Height < 1:
-		return s, s.explain(errors.New("no pixels"))
-	case s.Width > maxSide || s.Height > maxSide || s.memory() > maxMemory:
-		return s, fmt.Errorf("the image has %d × %d pixels, too many to resize; scale it down or crop it", s.Width, s.Height)
-	}
-	return s, nil
+	return source{Config: config, kind: kind, data: data, err: err}
 }
 
 // memory returns about how many bytes decoding takes.
 func (s source) memory() int64 {
-	const progressiveFrame = "\xff\xc2"
 	perPixel := int64(4)
 	switch {
 	case s.ColorModel == color.RGBA64Model || s.ColorModel == color.NRGBA64Model:
 		perPixel = 8
-	case s.kind == jpegType && bytes.Contains(s.data, []byte(progressiveFrame)):
+	case s.kind == jpegType && mayBeProgressive(s.data):
 		perPixel = 15 // The decoder holds every coefficient until the last scan.
 	}
 	return perPixel * int64(s.Width) * int64(s.Height)
 }
 
-// reserveMemory waits until there is room to decode s.
+// mayBeProgressive follows a JPEG's segments to its frame. A search for the marker would also
+// find it in a camera's metadata.
+func mayBeProgressive(data []byte) bool {
+	const baseline, extended, progressive = 0xc0, 0xc1, 0xc2
+	const firstRestart, lastStandalone = 0xd0, 0xd9
+	for i := len("\xff\xd8"); i+4 <= len(data) && data[i] == 0xff; i += 2 + int(binary.BigEndian.Uint16(data[i+2:])) {
+		switch marker := data[i+1]; {
+		case marker == baseline, marker == extended:
+			return false
+		case marker <= progressive, marker == 0xff, marker >= firstRestart && marker <= lastStandalone:
+			return true // It is progressive, or the marker has no length to go on by.
+		}
+	}
+	return true
+}
+
+// reserveMemory waits until there is room to decode s. It fails if there never will be.
 func (s source) reserveMemory(ctx context.Context) (release func(), err error) {
+	if s.Width > maxSide || s.Height > maxSide || s.memory() > maxMemory {
+		return nil, fmt.Errorf("the image has %d × %d pixels, too many to resize; scale it down or crop it", s.Width, s.Height)
+	}
 	size := max(s.memory(), maxMemory/maxDecoding)
 	if err := memory.Acquire(ctx, size); err != nil {
 		return nil, err
@@ -73,6 +85,12 @@ func (s source) reserveMemory(ctx context.Context) (release func(), err error) {
 
 // decode returns the pixels. Of an animated GIF, they are those of the first frame.
 func (s source) decode() (image.Image, error) {
+	if s.err != nil {
+		return nil, s.explain(s.err)
+	}
+	if s.Width < 1 || s.Height < 1 {
+		return nil, s.explain(errors.New("no pixels"))
+	}
 	if s.isAnimatedWebP() {
 		return nil, fmt.Errorf("%w: it is an animated WebP", errUnsupported)
 	}

@@ -1,9 +1,9 @@
 // Package media recognises images and PDFs by their content, and fits images to what
 // providers take.
 //
-// It guarantees that an image which [Fit] returns is a PNG, JPEG or WebP within the limits,
-// that one which was so already comes back byte for byte, and that the memory of all the
-// images that are being decoded is bounded, whatever size they declare.
+// It guarantees that an image which [Fit] returns is a PNG, JPEG or WebP that is not known to
+// be over a limit, that one which was so already comes back byte for byte, and that the memory
+// of all the images that are being decoded is bounded, whatever size they declare.
 package media
 
 import (
@@ -119,11 +119,11 @@ func Fit(ctx context.Context, data []byte, limits Limits) (File, error) {
 	case PDF:
 		return File{Type: kind, Data: data}, nil
 	}
-	s, err := inspect(kind, data)
-	if err != nil {
-		return File{}, err
-	}
+	s := inspect(kind, data)
 	fits := s.Width <= limits.Width && s.Height <= limits.Height && limits.takesBytes(len(data))
+	if fits && formats[kind].sendable {
+		return File{Type: kind, Data: data}, nil
+	}
 	if !fits && limits.NoResize {
 		return File{}, fmt.Errorf("the image has %d × %d pixels and %d bytes, which is over a limit in media.image, "+
 			"and auto_resize is off", s.Width, s.Height, len(data))
@@ -133,13 +133,27 @@ func Fit(ctx context.Context, data []byte, limits Limits) (File, error) {
 		return File{}, err
 	}
 	defer release()
-	// An image that fits is decoded too, since a provider refuses a whole request for a damaged one.
 	pixels, err := s.decode()
-	if fits && formats[kind].sendable && (err == nil || errors.Is(err, errUnsupported)) {
-		return File{Type: kind, Data: data}, nil
-	}
 	if err != nil {
 		return File{}, err
 	}
 	return shrink(ctx, upright(pixels, orientation(kind, data)), kind == jpegType, limits)
+}
+
+// Verify returns an error like those of [Fit] if f is a damaged image. Fit decodes only
+// the images that it changes.
+func (f File) Verify(ctx context.Context) error {
+	if f.Type == PDF || f.From != f.To {
+		return nil
+	}
+	s := inspect(f.Type, f.Data)
+	release, err := s.reserveMemory(ctx)
+	if err != nil {
+		return err
+	}
+	defer release()
+	if _, err := s.decode(); !errors.Is(err, errUnsupported) {
+		return err
+	}
+	return nil
 }

@@ -157,8 +157,8 @@ func TestWhatCannotBeSentIsRefused(t *testing.T) {
 	}{
 		{[]byte("BMW makes cars"), small, "it is not a PNG"},
 		{nil, small, "it is not a PNG"},
-		{sound[:12], small, "damaged"},
-		{sound[:len(sound)-30], small, "damaged"},
+		{[]byte("GIF89a"), small, "damaged"},
+		{sound[:len(sound)-30], Limits{Width: 10, Height: 10, Base64Bytes: 1 << 20}, "damaged"},
 		{declaring(t, 30_000, 30_000), small, "30000 × 30000 pixels, too many"},
 		{declaring(t, 90_000_000, 1), small, "too many"},
 		{blankWebP(16384, 16384), small, "too many"},
@@ -168,6 +168,45 @@ func TestWhatCannotBeSentIsRefused(t *testing.T) {
 	for _, tt := range tests {
 		if _, err := Fit(t.Context(), tt.data, tt.limits); err == nil || !strings.Contains(err.Error(), tt.want) {
 			t.Errorf("%.20q: got %v, want %q", tt.data, err, tt.want)
+		}
+	}
+}
+
+func TestAnImageThatFitsNeedNotDecode(t *testing.T) {
+	sound := encoded(t, asJPEG, marked(50, 50))
+	twelveBits := bytes.Replace(sound, []byte("\xff\xc0\x00\x11\x08"), []byte("\xff\xc1\x00\x11\x0c"), 1)
+	for data, damaged := range map[string]bool{
+		string(sound):                false,
+		string(twelveBits):           false,
+		string(sound[:len(sound)-2]): true,
+		string(sound[:12]):           true,
+	} {
+		f, err := Fit(t.Context(), []byte(data), small)
+		if err != nil || string(f.Data) != data {
+			t.Fatalf("%d bytes: got %d and %v", len(data), len(f.Data), err)
+		}
+		if err := f.Verify(t.Context()); (err != nil) != damaged {
+			t.Errorf("%d bytes: Verify gave %v", len(data), err)
+		}
+	}
+}
+
+func TestOnlyItsFrameMakesAJPEGProgressive(t *testing.T) {
+	baseline := encoded(t, asJPEG, marked(9, 9))
+	progressive := bytes.Replace(baseline, []byte("\xff\xc0"), []byte("\xff\xc2"), 1)
+	tests := []struct {
+		plain    []byte
+		inserted string
+		perPixel int64
+	}{
+		{baseline, "\xff\xe1\x00\x04\xff\xc2", 4},
+		{progressive, "\xff\xe1\x00\x04\xff\xc0", 15},
+		{progressive, "\xff", 15},
+	}
+	for _, tt := range tests {
+		data := slices.Concat(tt.plain[:2], []byte(tt.inserted), tt.plain[2:])
+		if got := inspect(jpegType, data).memory(); got != 9*9*tt.perPixel {
+			t.Errorf("with %q: %d bytes", tt.inserted, got)
 		}
 	}
 }
@@ -184,7 +223,7 @@ func TestDecodingWaitsForMemory(t *testing.T) {
 		ctx, cancel := context.WithCancel(t.Context())
 		done := make(chan error, 1)
 		go func() {
-			_, err := Fit(ctx, blankWebP(1, 1), small)
+			_, err := Fit(ctx, blankWebP(200, 1), small)
 			done <- err
 		}()
 		synctest.Wait()
@@ -207,7 +246,7 @@ func FuzzFit(f *testing.F) {
 		if _, isImage := formats[kind]; !isImage {
 			return
 		}
-		if s, _ := inspect(kind, data); s.memory() > 1<<20 {
+		if inspect(kind, data).memory() > 1<<20 {
 			return // It would only be slow.
 		}
 		got, err := Fit(t.Context(), data, limits)

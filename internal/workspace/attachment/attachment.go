@@ -74,7 +74,8 @@ func Load(ctx context.Context, files []session.File, b Bounds) ([]session.File, 
 }
 
 // Fit fits the images among loaded files to the limits, in place. An image that cannot be
-// fitted gives an error that wraps [session.ErrInvalid].
+// fitted gives an error that wraps [session.ErrInvalid]. A damaged one that needs no change
+// is left to the provider, whose refusal only puts a note in its place.
 func Fit(ctx context.Context, files []session.File, limits media.Limits) error {
 	for i, f := range files {
 		if f.MIME == textType {
