@@ -89,7 +89,7 @@ func (h *Host) buildAgent(tools toolbox.Set, executor exec.Executor) {
 			Place:      h.offer.At(info.Directory),
 			Overlaps:   overlaps,
 			Executor:   executor,
-			Outputs:    h.outputs.Folder(info.ID),
+			Outputs:    h.outputs.Folder(info.ID, origins(info)...),
 			Models:     h.models,
 			Transcript: h.store,
 			Approvals:  h.approvals,
@@ -231,4 +231,15 @@ func (h *Host) buildUpkeep() {
 		Clock:      h.clock,
 		StuckAfter: h.config.Lifecycle.Grace + supervise.KillTimeout,
 	}
+}
+
+// origins returns the sessions that info's was made from: its parent, and the one that it is a fork of.
+func origins(info *session.Info) (ids []string) {
+	if info.Parent != "" {
+		ids = append(ids, info.Parent)
+	}
+	if info.Fork != nil {
+		ids = append(ids, info.Fork.Session)
+	}
+	return ids
 }

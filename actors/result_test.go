@@ -58,8 +58,6 @@ func TestAResultsImageOutlastsItsFileAndItsSession(t *testing.T) {
 func TestImagesAreFittedOnEveryWayIn(t *testing.T) {
 	tall := noisyPNG(40, 9000)
 	w := start(t, script{"look": calls(reading("tall"), reading("damaged"))})
-	w.write("tall", string(tall))
-	w.write("damaged", string(tall[:1000]))
 
 	c := w.chat()
 	prompt := Prompt{ID: "msg_1", Text: "hi", Files: []session.File{{URI: dataURI(tall)}}}
@@ -71,6 +69,10 @@ func TestImagesAreFittedOnEveryWayIn(t *testing.T) {
 	_, err := c.send(Prompt{Files: []session.File{{Name: "cut.png", URI: dataURI(tall[:1000])}}})
 	wantErr(t, err, session.ErrInvalid)
 	contains(t, err.Error(), `"cut.png": it is a damaged`)
+	endless := largePNG[:len(largePNG)-12]
+	must(t, errOf(c.send(Prompt{Text: "hi", Files: []session.File{{URI: dataURI(endless)}}})))
+	c.wait()
+	equal(t, w.sentImages(), []string{"9x2000", "300x300"})
 
 	imported := chat{w, "ses_imported"}
 	messages := exported(2)
@@ -82,7 +84,7 @@ func TestImagesAreFittedOnEveryWayIn(t *testing.T) {
 	w.dir = t.TempDir()
 	w.write("opencode.json", `{"media":{"image":{"max_height":900}}}`)
 	w.write("tall", string(tall))
-	w.write("damaged", string(tall[:1000]))
+	w.write("damaged", string(largePNG[:1000]))
 	w.chat().turn("look")
 	equal(t, w.sentImages(), []string{"4x900"})
 	contains(t, w.lastRequest().Results()[0], "scaled down from 40 × 9000 to 4 × 900")
@@ -155,5 +157,30 @@ func TestLongOutputIsKeptUntilItsSessionIsDeleted(t *testing.T) {
 		equal(t, string(kept) == strings.Replace(long, secret, "[redacted]", 1), true)
 		must(t, w.Delete(w.ctx, c.id))
 		wantErr(t, errOf(os.Stat(filepath.Dir(path))), os.ErrNotExist)
+	}
+}
+
+func TestSubagentsAndForksReadKeptOutput(t *testing.T) {
+	var found recorder[string]
+	w := startWith(t, func(r *scripted.Request) scripted.Reply {
+		switch {
+		case r.Prompt() == "make" && r.Step() == 0:
+			return scripted.Run(shell("seq 50000"))
+		case r.Prompt() == "make" && r.Step() == 1:
+			path := keptPath.FindString(r.Results()[0])
+			return scripted.Run(scripted.Use("subagent", map[string]any{"agent": "explore", "description": "d", "prompt": path}))
+		case r.Prompt() == "make":
+		case r.Step() == 0:
+			return scripted.Run(scripted.Use("grep", map[string]any{"pattern": "^25000$", "path": keptPath.FindString(r.Prompt())}))
+		default:
+			found.add(r.Results()[0])
+		}
+		return scripted.Say("done")
+	})
+	c := w.chat().turn("make")
+	c.fork("").turn(keptPath.FindString(found.all()[0]))
+	equal(t, len(found.all()), 2)
+	for _, result := range found.all() {
+		contains(t, result, "Line 25000: 25000")
 	}
 }

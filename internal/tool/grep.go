@@ -200,13 +200,15 @@ func (g *grepper) scan(ctx context.Context, f io.Reader, path string) error {
 	}
 	number := 0
 	partial := false
+	matcher := lineMatcher{re: g.re, wrapped: g.target.kept}
 	err := eachLine(ctx, g.target.text(f), maxSearchedLine, func(line []byte, cut bool) bool {
 		number++
 		partial = partial || cut
-		if !g.re.Match(line) {
+		text, earlier, ok := matcher.match(line)
+		if !ok {
 			return true
 		}
-		entry := fmt.Sprintf("%s  Line %d: %s", heading, number, g.excerpt(line))
+		entry := fmt.Sprintf("%s  Line %d: %s", heading, number-earlier, g.excerpt(text))
 		heading = ""
 		return g.page.add(entry)
 	})

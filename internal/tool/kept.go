@@ -5,12 +5,13 @@ import (
 	"bytes"
 	"io"
 	"path/filepath"
+	"regexp"
 
 	"github.com/troupe/troupe/internal/tool/outputs"
 )
 
-// locateKept returns the target if path is in the session's kept output, and nil for any
-// ordinary path. It fails for kept output that is out of reach.
+// locateKept returns the target if path is in the kept output of the session or its origins,
+// and nil for any ordinary path. It fails for kept output that is out of reach.
 func (env *Env) locateKept(path string) (*target, error) {
 	t, _, err := env.resolve(path)
 	if err != nil || !outputs.MayName(t.real) {
@@ -20,16 +21,20 @@ func (env *Env) locateKept(path string) (*target, error) {
 	if err != nil {
 		return nil, fileError(path, err)
 	}
-	if _, inside := relative(own, t.real); inside && t.info != nil {
+	folder := filepath.Dir(t.real)
+	_, isOwn := relative(own, t.real)
+	onThisNode := filepath.Dir(folder) == filepath.Dir(own)
+	// An origin's folder cannot be listed, since it has output that the session was never told of.
+	inherited := env.Outputs.Inherits(filepath.Base(folder))
+	switch {
+	case t.info != nil && (isOwn || (onThisNode && inherited)):
 		t.kept = true
 		return t, nil
-	}
-	folder := filepath.Dir(t.real)
-	ofAnotherSession := filepath.Dir(folder) == filepath.Dir(own)
-	ofAnotherNode := filepath.Base(folder) == filepath.Base(own)
-	if t.info == nil || ofAnotherSession || ofAnotherNode {
-		return nil, failf("The output in %s is no longer available. It is kept for a limited time, only on the machine "+
-			"that ran the call, and only for the session that made it. Repeat the call if you need it and that is safe.", path)
+	case onThisNode && !isOwn && !inherited:
+		return nil, failf("The output in %s belongs to another session, and cannot be read from this one.", path)
+	case t.info == nil || inherited || filepath.Base(folder) == filepath.Base(own):
+		return nil, failf("The output in %s is no longer available. It is kept for a limited time, and only on the "+
+			"machine that ran the call. Repeat the call if you need it and that is safe.", path)
 	}
 	return nil, nil
 }
@@ -41,6 +46,38 @@ func (t *target) text(file io.Reader) io.Reader {
 		return file
 	}
 	return &wrapper{source: bufio.NewReaderSize(file, 16<<10)}
+}
+
+// wrapMark ends each piece of a wrapped line but the last.
+const wrapMark = "↩"
+
+// A lineMatcher matches the lines of one file in turn, also across the places where they are wrapped.
+type lineMatcher struct {
+	re      *regexp.Regexp
+	wrapped bool
+	// before is the previous line, if it goes on in the next and has no match of its own.
+	before []byte
+}
+
+// match returns the text that matches, and how many lines before this one it begins.
+func (m *lineMatcher) match(line []byte) (text []byte, earlier int, ok bool) {
+	if !m.wrapped {
+		return line, 0, m.re.Match(line)
+	}
+	before := m.before
+	m.before = nil
+	line, goesOn := bytes.CutSuffix(line, []byte(wrapMark))
+	if m.re.Match(line) {
+		return line, 0, true
+	}
+	if goesOn {
+		m.before = bytes.Clone(line)
+	}
+	if before == nil {
+		return nil, 0, false
+	}
+	before = append(before, line...)
+	return before, 1, m.re.Match(before)
 }
 
 // wrapper breaks the lines that are longer than maxShownLine, if it can after a comma or a space.
@@ -61,7 +98,7 @@ func (w *wrapper) Read(p []byte) (int, error) {
 		end := lineEnd(next)
 		w.line.Write(next[:end])
 		if end < len(next) && next[end-1] != '\n' {
-			w.line.WriteByte('\n')
+			w.line.WriteString(wrapMark + "\n")
 		}
 		_, _ = w.source.Discard(end) // They are in the buffer.
 	}
@@ -76,10 +113,11 @@ func lineEnd(text []byte) int {
 	if len(text) <= maxShownLine {
 		return len(text)
 	}
+	const room = maxShownLine - len(wrapMark)
 	for _, separator := range []byte(", ") {
-		if i := bytes.LastIndexByte(text[:maxShownLine], separator); i >= maxShownLine/2 {
+		if i := bytes.LastIndexByte(text[:room], separator); i >= room/2 {
 			return i + 1
 		}
 	}
-	return charStart(text, maxShownLine)
+	return charStart(text, room)
 }

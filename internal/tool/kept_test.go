@@ -11,13 +11,18 @@ import (
 	"github.com/troupe/troupe/actors/session"
 )
 
-func TestOnlyItsOwnSessionReadsKeptOutput(t *testing.T) {
+func TestOnlyItsSessionAndThoseMadeFromItReadKeptOutput(t *testing.T) {
 	f := newFixture(t, map[string]string{"../data/password": "a"})
+	f.Outputs = newOutputs(f.DataDir).Folder("ses_own", "ses_origin")
+	inherited := newOutputs(f.DataDir).Folder("ses_origin").Save("a").Path
 	own := f.Outputs.Save("a\n").Path
 	f.rules("ask read *", "ask grep *", "deny external_directory *")
 	for _, tool := range []Tool{read(), grep()} {
 		f.meets(tool, onFile(own), session.Allow)
-		f.fails(tool, onFile(newOutputs(f.DataDir).Folder("ses_other").Save("a").Path), "no longer available")
+		f.fails(tool, onFile(newOutputs(f.DataDir).Folder("ses_other").Save("a").Path), "another session")
+		f.meets(tool, onFile(inherited), session.Allow)
+		f.fails(tool, onFile(inherited+".gone"), "no longer available")
+		f.fails(tool, onFile(filepath.Dir(inherited)), "data folder")
 		f.fails(tool, onFile(newOutputs(f.outside+"/node").Folder("ses_own").Save("a").Path), "no longer available")
 		f.fails(tool, onFile(own+".gone"), "no longer available")
 		f.fails(tool, onFile(filepath.Dir(filepath.Dir(own))), "data folder")
@@ -43,15 +48,27 @@ func TestALongLineOfKeptOutputCanBeReadToItsEnd(t *testing.T) {
 	}
 }
 
+func TestGrepFindsWhatTheWrappingSplits(t *testing.T) {
+	f := newFixture(t, nil)
+	filler := strings.Repeat("x", maxShownLine-10)
+	split := f.Outputs.Save("first\n" + filler + " the needle " + filler).Path
+	if found, _ := f.ok(grep(), input{"path": split, "pattern": "the needle"}); !strings.Contains(found, "Line 2: ") {
+		t.Errorf("got %.200q", found)
+	}
+	apart := f.Outputs.Save(filler + " the \nneedle " + filler).Path
+	f.returns(grep(), input{"path": apart, "pattern": "the needle"}, "No matches found")
+}
+
 func FuzzWrapper(f *testing.F) {
 	for _, unit := range []string{"a", "世", "a b", "a,\n"} {
 		f.Add(unit, uint16(maxShownLine))
 		f.Add(unit, uint16(maxShownLine+1))
 	}
+	unwrapped := strings.NewReplacer(wrapMark+"\n", "").Replace
 	f.Fuzz(func(t *testing.T, unit string, repeat uint16) {
 		text := strings.Repeat(unit, int(repeat))
 		got, err := io.ReadAll((&target{kept: true}).text(strings.NewReader(text)))
-		if err != nil || strings.ReplaceAll(string(got), "\n", "") != strings.ReplaceAll(text, "\n", "") {
+		if err != nil || unwrapped(string(got)) != unwrapped(text) {
 			t.Fatalf("the text has changed: %v", err)
 		}
 		for line := range strings.SplitSeq(string(got), "\n") {

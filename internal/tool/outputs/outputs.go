@@ -88,10 +88,17 @@ func New(o Options) *Store {
 type Folder struct {
 	store   *Store
 	session string
+	origins []string
 }
 
-// Folder returns the folder of the session with the given valid id.
-func (s *Store) Folder(session string) Folder { return Folder{store: s, session: session} }
+// Folder returns the folder of the session with the given valid id. origins are the sessions
+// whose words it has inherited, and which may name their own files in them.
+func (s *Store) Folder(session string, origins ...string) Folder {
+	return Folder{store: s, session: session, origins: origins}
+}
+
+// Inherits reports whether the session may read the files of another that it is told of.
+func (f Folder) Inherits(session string) bool { return slices.Contains(f.origins, session) }
 
 // Path returns where the folder is. It need not exist.
 func (f Folder) Path() string { return filepath.Join(f.store.root, f.session) }
