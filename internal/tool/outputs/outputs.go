@@ -135,7 +135,7 @@ func (s *Store) Run(ctx context.Context) {
 	}
 }
 
-// sweep removes the files that are too old, and those of sessions that another node has deleted.
+// sweep removes the files that are too old or in the way, and those of sessions that another node has deleted.
 func (s *Store) sweep() {
 	folders, _ := os.ReadDir(s.root) // There is none until some output is long.
 	for _, folder := range folders {
@@ -148,6 +148,7 @@ func (s *Store) sweep() {
 	s.load()
 	oldest := s.options.Clock.Now().Add(-maxAge)
 	s.removeFunc(func(e *entry) bool { return !e.open && e.modified.Before(oldest) })
+	_ = s.makeRoom(0, 0) // Others may have filled the disk. What is open has to stay.
 }
 
 // load finds the files that an earlier host has left.

@@ -97,6 +97,14 @@ func TestTheOldestMakeRoom(t *testing.T) {
 	running.Close()
 }
 
+func TestASweepFreesADiskThatOthersHaveFilled(t *testing.T) {
+	s := newStore(t.TempDir())
+	files := []Kept{s.Folder("ses_a").Save(hundred), s.Folder("ses_a").Save(hundred)}
+	s.options.FreeBytes = func() (uint64, error) { return uint64(headroom + 150 - s.total), nil }
+	s.sweep()
+	wantLeft(t, "-x", files...)
+}
+
 func TestFilesGoWithTheirSessionAndWithAge(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := newStore(t.TempDir())
