@@ -325,6 +325,15 @@ async function longDiff() {
   assert.ok(height < 844, `a long diff makes its card ${height} px high`);
 }
 
+async function resultWithImage() {
+  const shown = await page.evaluate(async (module) => {
+    const { toolCall } = await import(module);
+    const content = [{ text: "Read image a.png" }, { uri: "data:image/png;base64,AAAA" }];
+    return toolCall({ name: "read", state: { status: "completed", content } }, false).lastChild.textContent;
+  }, `${address}tool.js`);
+  assert.equal(shown, "Read image a.png\nAttached: image/png");
+}
+
 async function revoked() {
   await ask("revoke");
   await sees("no longer accepts that token");
@@ -344,6 +353,7 @@ try {
   await olderHost();
   await longHistory();
   await longDiff();
+  await resultWithImage();
   await revoked();
   assert.deepEqual(faults, []);
 } catch (error) {

@@ -16,7 +16,7 @@ export function toolCall({ name, state = { status: "running" } }, waiting) {
   const subject = [...subjects.map((key) => state.input?.[key]), state.input?.questions?.[0]?.question].find(
     (value) => typeof value === "string",
   );
-  const output = state.content?.map((block) => block.text ?? block.uri).join("\n");
+  const output = state.content?.map((block) => block.text ?? fileLabel(block.uri)).join("\n");
   return h(
     "details",
     `fold tool ${status}`,
@@ -31,6 +31,15 @@ export function toolCall({ name, state = { status: "running" } }, waiting) {
     output?.trim() && h("pre", {}, output.trimEnd()),
     state.error && h("pre", "problem", state.error.message),
   );
+}
+
+/**
+ * Names a result's file. Of a data URI it gives the type, since the rest is megabytes of base64.
+ * @param {string} [uri]
+ */
+function fileLabel(uri = "") {
+  const type = /^data:([^;,]*)/.exec(uri)?.[1];
+  return type === undefined ? uri : `Attached: ${type || "a file"}`;
 }
 
 /** @type {(state: ToolState, waiting: boolean) => "error" | "completed" | "waiting" | "running"} */
