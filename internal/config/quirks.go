@@ -12,6 +12,7 @@ import (
 type compatibility struct {
 	temperature                              *bool
 	needsReasoning, strictOrder, hasCacheKey *bool
+	startsInThinking                         *bool
 	cacheFormat                              string
 	// interleaved is the catalogue's field for reasoning that must be sent back.
 	interleaved string
@@ -30,6 +31,7 @@ func (r *reader) compatibility(n *node, t template) template {
 	t.needsReasoning = cmp.Or(r.optionalBool(n.get("requireReasoning")), t.needsReasoning)
 	t.strictOrder = cmp.Or(r.optionalBool(n.get("requireAssistantAfterTool")), t.strictOrder)
 	t.hasCacheKey = cmp.Or(r.optionalBool(n.get("supportsPromptCacheKey")), t.hasCacheKey)
+	t.startsInThinking = cmp.Or(r.optionalBool(n.get("startsInThinking")), t.startsInThinking)
 	r.choice(n.get("cacheFormat"), &t.cacheFormat, "anthropic", "alibaba", "none")
 	return t
 }
@@ -44,6 +46,7 @@ func (t template) quirks(provider string) model.Quirks {
 	q.NeedsReasoning = *cmp.Or(t.needsReasoning, &q.NeedsReasoning)
 	q.StrictOrder = *cmp.Or(t.strictOrder, &q.StrictOrder)
 	q.CacheKey = *cmp.Or(t.hasCacheKey, &q.CacheKey)
+	q.StartsInThinking = *cmp.Or(t.startsInThinking, &q.StartsInThinking)
 	if t.cacheFormat != "" {
 		q.Breakpoints = t.cacheFormat != "none"
 	}
@@ -53,6 +56,8 @@ func (t template) quirks(provider string) model.Quirks {
 	thinking := t.thinking("type", t.options.thinking)
 	thinks := thinking == thinkingAdaptive || thinking == thinkingBudget || cmp.Or(t.options.effort, effortNone) != effortNone
 	q.FixedSampling = q.FixedSampling || (q.ThinkingFixesSampling && thinks)
+	isUnset := thinking == "" && t.options.effort == ""
+	q.ThinksSilently = q.HidesThinking && (thinks || (q.ThinksByDefault && isUnset))
 	return q
 }
 

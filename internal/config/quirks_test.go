@@ -1,6 +1,7 @@
 package config
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/troupe/troupe/internal/model"
@@ -11,7 +12,7 @@ func TestCatalogAndConfigCorrectTheQuirks(t *testing.T) {
 		"o3": {"temperature": true, "interleaved": {"field": "reasoning_content"}, "cost": {"input": 2, "cache": {"read": 0}}},
 		"m": {"capabilities": {"temperature": false}, "cost": {"input": 2},
 			"compatibility": {"cacheFormat": "anthropic", "supportsPromptCacheKey": true, "requireAssistantAfterTool": true}},
-		"deepseek": {"compatibility": {"requireReasoning": false}}}}}}`, env{"PICKY_API_KEY": "k"})
+		"deepseek": {"compatibility": {"requireReasoning": false, "startsInThinking": true}}}}}}`, env{"PICKY_API_KEY": "k"})
 	c := load(t, s)
 	refresh(t, c)
 	equal(t, c.Warnings, []string(nil))
@@ -22,7 +23,7 @@ func TestCatalogAndConfigCorrectTheQuirks(t *testing.T) {
 		"picky/detailed":     {},
 		"mine/o3":            {NeedsReasoning: true},
 		"mine/m":             {FixedSampling: true, Breakpoints: true, CacheKey: true, StrictOrder: true},
-		"mine/deepseek":      {},
+		"mine/deepseek":      {StartsInThinking: true},
 	} {
 		equal(t, []any{ref, endpoint(t, c, ref).Quirks}, []any{ref, want})
 	}
@@ -43,6 +44,8 @@ func TestHiddenThinkingIsSummarized(t *testing.T) {
 		"claude-opus-4-6": "", "claude-opus-4-7": "", "claude-opus-4-8": summarized, "claude-opus-5": summarized,
 		"claude-sonnet-5": `{"type":"disabled"}`, "claude-fable-5": `{"display":"omitted","type":"adaptive"}`,
 	} {
-		equal(t, name+string(endpoint(t, c, "proxy/"+name).Body["thinking"]), name+want)
+		e := endpoint(t, c, "proxy/"+name)
+		equal(t, name+string(e.Body["thinking"]), name+want)
+		equal(t, []any{name, e.Quirks.ThinksSilently}, []any{name, strings.Contains(want, "adaptive")})
 	}
 }

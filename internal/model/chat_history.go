@@ -145,8 +145,10 @@ func textOf(parts []session.Part, kind session.PartKind) string {
 // addChatReasoning adds a step's reasoning to its message, by default in the field that it arrived in.
 func addChatReasoning(h *history, e *Endpoint, s step) {
 	parts := s.parts
-	// Another provider's reasoning is sent only if the config names a field for it.
-	if (s.foreign && e.ReasoningField == "") || slices.ContainsFunc(parts, isThinkingChunk) {
+	// Another provider's reasoning is sent only if the config names a field for it. Another
+	// model's needs a known field too, since a gateway passes it on to a server that may refuse it.
+	hasNoField := s.foreign || (s.otherModel && e.Quirks.ReasoningField == "" && !e.Quirks.NeedsReasoning)
+	if (hasNoField && e.ReasoningField == "") || slices.ContainsFunc(parts, isThinkingChunk) {
 		parts = nil
 	}
 	field := cmp.Or(e.ReasoningField, e.Quirks.ReasoningField)

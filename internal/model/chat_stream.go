@@ -32,6 +32,7 @@ type chatDecoder struct {
 
 func decodeChat(e *Endpoint, body io.Reader, progress func(), onDelta func(Delta)) (Reply, error) {
 	d := chatDecoder{stream: stream{replyName: "a chat completion", onDelta: onDelta}}
+	d.thinking = e.Quirks.ThinksSilently // This format marks no blocks, so the thinking lasts until the answer begins.
 	if err := d.read(e, body, progress, d.chunk); err != nil {
 		return Reply{Usage: chatUsage(d.usage, e)}, err
 	}
@@ -98,6 +99,7 @@ func (d *chatDecoder) chunk(data string) error {
 		// Some servers send the reason early. If content follows it, the reply is
 		// incomplete again until [DONE].
 		d.finish = finish
+		d.thinking = false
 		d.complete = true
 	}
 	return nil
@@ -177,6 +179,9 @@ func (d *chatDecoder) delta(delta gjson.Result) error {
 	}
 	if d.size != before {
 		d.complete = false
+	}
+	if text != "" || len(d.calls) > 0 {
+		d.thinking = false
 	}
 	d.send(reasoning, field, text)
 	return nil

@@ -41,6 +41,8 @@ type Conversation struct {
 	// Tokens counts the history's mediaBytes as mediaTokens, instead of by their length.
 	mediaBytes, mediaTokens int
 	window                  mediaWindow
+	// cached is how many tokens the provider should have in its cache, going by the last step's usage.
+	cached int64
 }
 
 // NewConversation returns an empty Conversation with e.
@@ -65,6 +67,10 @@ func (c *Conversation) Add(m session.Message) {
 			return
 		}
 		s := c.stepOf(m)
+		c.cached = 0
+		if u := m.Usage; s.sameModel && u.CacheRead+u.CacheWrite > 0 {
+			c.cached = u.Input + u.CacheRead + u.CacheWrite
+		}
 		if len(s.parts)+len(s.calls) > 0 {
 			f.addStep(&c.history, c.endpoint, s)
 		}
@@ -81,8 +87,8 @@ func (c *Conversation) Tokens() int {
 // caller's goroutine as text arrives. It does not add the reply to c.
 //
 // The error is an *Error, or ctx's error if ctx has ended. The deltas before
-// an error are then part of no reply, and the Reply holds only the Usage, if the
-// provider had reported any.
+// an error are then part of no reply, and the Reply holds only the Usage, which is
+// estimated if the model had begun and the provider had reported none.
 func (c *Conversation) Stream(ctx context.Context, p *Prompt, onDelta func(Delta)) (Reply, error) {
 	for {
 		gotDelta := false
@@ -145,22 +151,26 @@ func (c *Conversation) exchange(ctx context.Context, p *Prompt, onDelta func(Del
 		req.header.Set(name, c.sessionKey())
 	}
 	var reply Reply
-	splitter := thinkSplitter{onDelta: onDelta}
+	splitter := thinkSplitter{onDelta: onDelta, mayBeOpen: e.Quirks.StartsInThinking}
 	written := 0
+	begun := false
 	count := func(d Delta) {
 		written += len(d.Text)
 		splitter.write(d)
 	}
 	err = client.post(ctx, e, req, func(body io.Reader, progress func()) (err error) {
-		reply, err = f.decode(e, body, progress, count)
+		reply, err = f.decode(e, body, func() {
+			begun = true
+			progress()
+		}, count)
 		return err
 	})
 	splitter.flush()
+	if reply.Usage == (session.Usage{}) && (err == nil || begun) {
+		reply.Usage = c.estimateUsage(e, p, written, reply.Calls)
+	}
 	if err != nil {
 		return Reply{Usage: e.usageSoFar(reply.Usage, written)}, nameTool(err, p.Tools)
-	}
-	if reply.Usage == (session.Usage{}) {
-		reply.Usage = c.estimateUsage(e, p, written, reply.Calls)
 	}
 	return reply, nil
 }

@@ -14,6 +14,9 @@ type Quirks struct {
 	NoReasoning bool
 	// ShortCallIDs says that a call's id must be nine letters and digits.
 	ShortCallIDs bool
+	// StartsInThinking says that the chat template ends the prompt with <think>, so
+	// that a reply which the server has not parsed has only the closing tag.
+	StartsInThinking bool
 
 	// The next few are about Claude's thinking.
 
@@ -25,6 +28,9 @@ type Quirks struct {
 	HidesThinking bool
 	// BindsThinking says that it refuses its earlier thinking once anything before that has changed.
 	BindsThinking bool
+	// ThinksSilently says that it hides its thinking, and that its settings let it think.
+	// It follows from those settings, so no row sets it.
+	ThinksSilently bool
 
 	// The next few are for chat completions.
 
@@ -167,6 +173,18 @@ var quirks = []row{
 	{models: words{"kimi"}, set: func(q *Quirks) { q.NoDetailIndex = true }},
 	{at: services{moonshot}, set: func(q *Quirks) { q.NoDetailIndex = true }},
 	{at: services{openRouter}, set: func(q *Quirks) { q.NoDetailIndex = false }},
+
+	// These models' templates open the block of thinking. Those of the second row do so only while
+	// thinking is on, and vLLM and SGLang leave the block in the text unless they are given a parser.
+	{
+		models: words{"deepseek-r1", "qwq", "minimax-m2", "a3b-thinking", "a22b-thinking", "thinking-2507"},
+		set:    func(q *Quirks) { q.StartsInThinking = true },
+	},
+	{
+		at:     services{vLLM},
+		models: words{"qwen3.5", "qwen3.6", "glm-4.7", "glm-5", "deepseek-v4", "nemotron"},
+		set:    func(q *Quirks) { q.StartsInThinking = true },
+	},
 
 	// Mistral's tokenizer checks ids and the order of roles, wherever it runs.
 	{models: mistralModels, set: func(q *Quirks) { q.ShortCallIDs, q.StrictOrder = true, true }},

@@ -218,6 +218,16 @@ func TestIDsOfAGatewaysOtherModelAreRepaired(t *testing.T) {
 	}
 }
 
+func TestReasoningOfAGatewaysOtherModelNeedsAField(t *testing.T) {
+	m := assistant(thought, text("a"))
+	m.Model.ID = "glm"
+	for ref, kept := range map[string]bool{"p/glm": true, "p/deepseek-v4": true, "p/mistral-large": false} {
+		if body, _ := record(t, ref).step(t, &Prompt{}, user("hi"), m); strings.Contains(body.Raw, "reasoning") != kept {
+			t.Errorf("%s got %s", ref, body.Raw)
+		}
+	}
+}
+
 func TestRefusedFieldsAreLeftOut(t *testing.T) {
 	prompt := &Prompt{Body: map[string]json.RawMessage{"temperature": []byte("0.5"), "top_p": []byte("0.9")}}
 	for _, tc := range []struct{ ref, refusal, want string }{

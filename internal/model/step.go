@@ -33,6 +33,8 @@ type step struct {
 	calls []answeredCall
 	// foreign says that another provider wrote the step.
 	foreign bool
+	// otherModel says that another model is known to have written it, at any provider.
+	otherModel bool
 	// sameModel says that the endpoint's own model wrote it.
 	sameModel bool
 }
@@ -65,7 +67,7 @@ func (c *Conversation) stepOf(m session.Message) step {
 	ref := c.endpoint.Ref
 	s := step{foreign: m.Model.Provider != "" && m.Model.Provider != ref.Provider}
 	s.sameModel = m.Model.Provider == ref.Provider && m.Model.ID == ref.ID
-	otherModel := s.foreign || (m.Model.ID != "" && m.Model.ID != ref.ID)
+	s.otherModel = s.foreign || (m.Model.ID != "" && m.Model.ID != ref.ID)
 	for _, part := range m.Parts {
 		if !s.sameModel && isTagged(part) {
 			continue
@@ -81,7 +83,7 @@ func (c *Conversation) stepOf(m session.Message) step {
 			arguments, _ := part.Call.Input()
 			result := c.resultOf(part.Result)
 			s.calls = append(s.calls, answeredCall{
-				id:        c.callID(part.Call.ID, otherModel),
+				id:        c.callID(part.Call.ID, s.otherModel),
 				tool:      toolName(part.Call.Tool),
 				arguments: validText(string(arguments)),
 				native:    part.Call.Native,

@@ -56,6 +56,7 @@ type stream struct {
 func (s *stream) read(e *Endpoint, body io.Reader, progress func(), handle func(string) error) error {
 	maxLine := cmp.Or(e.MaxLine, defaultMaxLine)
 	events := sse.NewReader(body, maxLine)
+	events.KeepAlives = true // Gateways send comments in place of pings.
 	for !s.ended {
 		event, err := events.Next()
 		if errors.Is(err, sse.ErrTooLong) {

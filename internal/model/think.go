@@ -1,6 +1,7 @@
 package model
 
 import (
+	"bytes"
 	"encoding/json"
 	"slices"
 	"strings"
@@ -24,6 +25,10 @@ const (
 // is something that the model is talking about, and stays text.
 type thinkSplitter struct {
 	onDelta func(Delta)
+	// mayBeOpen says that the prompt may have opened the first block. Text is then kept in
+	// undecided, until a closing tag makes it reasoning or the reply's end makes it the answer.
+	mayBeOpen bool
+	undecided []byte
 
 	state thinkState
 	// held is text whose meaning depends on what follows it.
@@ -64,7 +69,40 @@ func (s *thinkSplitter) write(d Delta) {
 	if d.Native != nil {
 		s.text.Native = d.Native
 	}
-	s.held += d.Text
+	if s.mayBeOpen {
+		s.awaitTag(d.Text)
+	} else {
+		s.held += d.Text
+	}
+	if !s.mayBeOpen {
+		s.split()
+	}
+}
+
+// awaitTag adds text to undecided. Once that has a tag, it becomes held. If the
+// tag closes a block, the opening one is supplied.
+func (s *thinkSplitter) awaitTag(text string) {
+	searched := max(len(s.undecided)-len(thinkClose), 0)
+	s.undecided = append(s.undecided, text...)
+	opens := bytes.Index(s.undecided[searched:], []byte(thinkOpen))
+	closes := bytes.Index(s.undecided[searched:], []byte(thinkClose))
+	if closes >= 0 && (opens < 0 || closes < opens) {
+		s.held = thinkOpen
+	}
+	if opens >= 0 || closes >= 0 {
+		s.decide()
+	}
+}
+
+// decide ends the wait for a tag.
+func (s *thinkSplitter) decide() {
+	s.held += string(s.undecided)
+	s.undecided = nil
+	s.mayBeOpen = false
+}
+
+// split sends as much of held as has a sure meaning.
+func (s *thinkSplitter) split() {
 	for again := true; again; {
 		if s.state == beforeAnswer {
 			again = s.open()
@@ -76,6 +114,7 @@ func (s *thinkSplitter) write(d Delta) {
 
 // passReasoning passes on the provider's own reasoning, with ordinals that leave room for the blocks' part.
 func (s *thinkSplitter) passReasoning(d Delta) {
+	s.decide() // This server parses the blocks itself.
 	if !s.begun {
 		s.ordinal = max(s.ordinal, d.Ordinal+1)
 	} else if d.Ordinal >= s.ordinal {
@@ -140,6 +179,7 @@ func (s *thinkSplitter) sendReasoning(text string) {
 
 // flush sends what is held, and looks for no more tags. It must be called when the reply ends.
 func (s *thinkSplitter) flush() {
+	s.decide()
 	switch s.state {
 	case beforeAnswer:
 		s.text.Kind = session.TextPart

@@ -10,8 +10,8 @@ import (
 )
 
 // splitThinking sends text through a splitter, in pieces of size bytes.
-func splitThinking(t *testing.T, text string, size int) (reasoning, answer string) {
-	s := thinkSplitter{onDelta: func(d Delta) {
+func splitThinking(t *testing.T, text string, size int, mayBeOpen bool) (reasoning, answer string) {
+	s := thinkSplitter{mayBeOpen: mayBeOpen, onDelta: func(d Delta) {
 		if d.Text == "" || d.Ordinal != 0 || (d.Kind == session.ReasoningPart && answer != "") {
 			t.Errorf("got %+v after the answer %q", d, answer)
 		}
@@ -44,24 +44,45 @@ var thinkCases = []struct{ text, reasoning, answer string }{
 
 func TestThinkTags(t *testing.T) {
 	for _, tc := range thinkCases {
-		for size := 1; size <= len(tc.text); size++ {
-			if reasoning, answer := splitThinking(t, tc.text, size); reasoning != tc.reasoning || answer != tc.answer {
-				t.Errorf("%q in pieces of %d gave %q and %q", tc.text, size, reasoning, answer)
-			}
+		wantSplit(t, tc.text, false, tc.reasoning, tc.answer)
+		wantSplit(t, tc.text, true, tc.reasoning, tc.answer)
+	}
+}
+
+func wantSplit(t *testing.T, text string, mayBeOpen bool, reasoning, answer string) {
+	t.Helper()
+	for size := 1; size <= len(text); size++ {
+		if r, a := splitThinking(t, text, size, mayBeOpen); r != reasoning || a != answer {
+			t.Errorf("%q in pieces of %d gave %q and %q", text, size, r, a)
+		}
+	}
+}
+
+func TestABlockThatThePromptOpened(t *testing.T) {
+	const reply = "hm\n</think>\n\nSo </think>."
+	wantSplit(t, reply, true, "hm\n", "So </think>.")
+	wantSplit(t, reply, false, "", reply)
+	wantSplit(t, "No thought.", true, "", "No thought.")
+
+	own := chatDelta(`{"reasoning_content":"own"}`)
+	for first, want := range map[string]string{"": "So </think>.", own: reply} {
+		_, m := record(t, "p/QwQ-32B", first+chatDelta(fmt.Sprintf(`{"content":%q}`, reply))+finish("stop")).step(t, &Prompt{}, user("hi"))
+		if got := textOf(m.Parts, session.TextPart); got != want {
+			t.Errorf("the answer after %q is %q", first, got)
 		}
 	}
 }
 
 func FuzzThinkTags(f *testing.F) {
 	for _, tc := range thinkCases {
-		f.Add(tc.text, uint8(2))
+		f.Add(tc.text, uint8(2), true)
 	}
-	f.Fuzz(func(t *testing.T, text string, size uint8) {
-		reasoning, answer := splitThinking(t, text, len(text))
-		if r, a := splitThinking(t, text, int(size)+1); r != reasoning || a != answer {
+	f.Fuzz(func(t *testing.T, text string, size uint8, mayBeOpen bool) {
+		reasoning, answer := splitThinking(t, text, len(text), mayBeOpen)
+		if r, a := splitThinking(t, text, int(size)+1, mayBeOpen); r != reasoning || a != answer {
 			t.Errorf("got %q and %q in pieces, but %q and %q whole", r, a, reasoning, answer)
 		}
-		hasBlock := strings.HasPrefix(strings.TrimLeft(text, spaces), thinkOpen)
+		hasBlock := (mayBeOpen && strings.Contains(text, thinkClose)) || strings.HasPrefix(strings.TrimLeft(text, spaces), thinkOpen)
 		if !strings.HasSuffix(text, answer) || (!hasBlock && answer != text) {
 			t.Errorf("the answer became %q", answer)
 		}

@@ -123,13 +123,15 @@ func (e *Endpoint) cost(u session.Usage) float64 {
 		p.CacheRead*float64(u.CacheRead) + p.CacheWrite*float64(u.CacheWrite)) / 1e6
 }
 
-// estimateUsage estimates the usage for a provider that reports none. Otherwise a
+// estimateUsage estimates the usage that a provider has not reported. Otherwise a
 // budget would never be reached. written is the length of the reply's text, in bytes.
 func (c *Conversation) estimateUsage(e *Endpoint, p *Prompt, written int, calls []session.Call) session.Usage {
 	for _, call := range calls {
 		written += len(call.Tool) + len(call.Arguments)
 	}
-	u := session.Usage{Input: int64(c.Tokens() + p.tokens()), Output: int64(written / bytesPerToken)}
+	input := int64(c.Tokens() + p.tokens())
+	cached := min(c.cached, input)
+	u := session.Usage{Input: input - cached, CacheRead: cached, Output: int64(written / bytesPerToken)}
 	u.Cost = e.cost(u)
 	return u
 }

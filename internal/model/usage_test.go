@@ -72,6 +72,22 @@ func TestAFailedAttemptHasItsCost(t *testing.T) {
 	}
 }
 
+func TestAnAttemptCutBeforeItsUsageIsEstimated(t *testing.T) {
+	r := record(t, "p/m", say("12345678"), refusal("no"))
+	r.endpoint.Price = Price{CacheRead: 1e6, Output: 10e6}
+	earlier := assistant(text("a"))
+	earlier.Model = r.endpoint.Ref
+	earlier.Usage = session.Usage{Input: 1, CacheWrite: 4}
+	r.Set([]session.Message{user("hi"), earlier, user("more")})
+	cut := session.Usage{Input: int64(r.Tokens()) - 5, CacheRead: 5, Output: 2, Cost: 25}
+	for _, want := range []session.Usage{cut, {}} {
+		reply, err := r.Stream(t.Context(), &Prompt{}, func(Delta) {})
+		if err == nil || reply.Usage != want {
+			t.Errorf("got %+v and %v, want %+v", reply.Usage, err, want)
+		}
+	}
+}
+
 func TestGatewayReportsItsBill(t *testing.T) {
 	const usage = `"usage":{"input_tokens":7,"prompt_tokens":7}`
 	for gateway, want := range map[string]float64{

@@ -38,6 +38,9 @@ type Event struct {
 
 // Reader reads the events of one stream.
 type Reader struct {
+	// KeepAlives makes Next return an empty event for each comment between events.
+	KeepAlives bool
+
 	src   io.Reader
 	limit int
 	err   error // from src, or ErrTooLong
@@ -98,6 +101,9 @@ func (r *Reader) Next() (Event, error) {
 			}
 		case "":
 			r.comment = append(r.comment[:0], value[:min(len(value), maxComment)]...)
+			if r.KeepAlives && len(r.data) == 0 && eventType == "" {
+				return Event{ID: r.id}, nil
+			}
 		case "retry":
 		default:
 			r.addLeftover(line)
