@@ -73,3 +73,24 @@ func TestAnAttemptCostsMoneyHoweverItEnds(t *testing.T) {
 	site.Serve()
 	rig.Equal(t, "the cost of both attempts", cost(), 2*one)
 }
+
+func TestDeepSeekUnderAnotherNameGetsItsReasoning(t *testing.T) {
+	t.Parallel()
+	site := rig.New(t)
+	useModel(site, "proxy", "openai-compatible", "coder")
+	glob := scripted.Run(scripted.Use("glob", rig.Object{"pattern": "*"}))
+	refusal := scripted.Reply{
+		Status: http.StatusBadRequest,
+		Body:   `{"error":{"message":"The reasoning_content in the thinking mode must be passed back to the API."}}`,
+	}
+	site.Model.Expect(glob, refusal, glob, scripted.Say("Done."))
+	site.Serve()
+	s := site.NewSession()
+	s.Prompt("Go.")
+	s.Await("idle")
+	var sent []string
+	for _, request := range site.Model.Requests() {
+		sent = append(sent, gjson.GetBytes(request.Body, "messages.#.reasoning_content").Raw)
+	}
+	rig.Equal(t, "the reasoning", strings.Join(sent, " "), `[] [] [""] ["",""]`)
+}

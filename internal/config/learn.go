@@ -13,6 +13,8 @@ import (
 type learned struct {
 	context int    // the context in force, or zero
 	pkg     string // replaces a package that was guessed
+	// needsReasoning is set for DeepSeek or Kimi under a name that does not say so.
+	needsReasoning bool
 }
 
 // Prepare is [Config.Endpoint] for a caller that may wait, just before a model call. It first
@@ -33,8 +35,16 @@ func (c *Config) Prepare(ctx context.Context, client *model.Client, ref session.
 
 // Call makes a model call with e. If that shows that e's protocol was guessed wrongly,
 // it calls once more with the other protocol. If that works, later calls begin with it.
+// It also calls once more if the server turns out to need reasoning on every message.
 func (c *Config) Call(e *model.Endpoint, call func(*model.Endpoint) (model.Reply, error)) (model.Reply, error) {
 	reply, err := call(e)
+	if e.LacksReasoning(err) {
+		c.registry.learn(e.Ref, func(l *learned) { l.needsReasoning = true })
+		mended, unusable := c.Endpoint(e.Ref)
+		if unusable == nil && mended.Quirks.NeedsReasoning {
+			return call(mended)
+		}
+	}
 	if !e.WrongProtocol(err) {
 		return reply, err
 	}
@@ -81,6 +91,9 @@ func (reg *registry) applyLearned(ref session.ModelRef, m *resolvedModel) {
 	l := reg.learned[ref]
 	reg.mu.RUnlock()
 	m.pkg = cmp.Or(l.pkg, m.pkg)
+	if l.needsReasoning {
+		m.needsReasoning = cmp.Or(m.needsReasoning, new(true))
+	}
 	if l.context > 0 {
 		m.Context = min(cmp.Or(m.Context, l.context), l.context)
 		m.MaxInput = min(m.MaxInput, m.Context)

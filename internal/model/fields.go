@@ -68,6 +68,18 @@ func refusesField(err error, field string) bool {
 	return strings.Contains(e.Failure.Message, field) && unwantedWords.MatchString(e.Failure.Message)
 }
 
+// missingWords say that a field is absent from a message that needs it.
+var missingWords = regexp.MustCompile(`(?i)missing|must be passed back`)
+
+// LacksReasoning reports whether err asks for the quirk NeedsReasoning, which e does not have.
+func (e *Endpoint) LacksReasoning(err error) bool {
+	failed, ok := errors.AsType[*Error](err)
+	if !ok || failed.Failure.Type != FailureInvalidRequest || e.Protocol != Chat || e.Quirks.NeedsReasoning {
+		return false
+	}
+	return strings.Contains(failed.Failure.Message, ReasoningContent) && missingWords.MatchString(failed.Failure.Message)
+}
+
 // refusedField returns a field that err refuses and that a request can do without, or "".
 func (c *Conversation) refusedField(err error) string {
 	for _, field := range append([]string{cacheKeyField}, samplingFields...) {
