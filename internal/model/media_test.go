@@ -57,6 +57,14 @@ func TestResultsCarryMediaInEachProtocolsForm(t *testing.T) {
 	}
 }
 
+func TestAResultOfOnlyAnImageIsNotCalledEmpty(t *testing.T) {
+	step := assistant(called("a", "shot", argX, &session.Result{Files: []session.File{shot}}))
+	req, _ := newPeer(t, Chat, "p", "m").step(t, &Prompt{}, user("go"), step)
+	if got := gjson.GetBytes(req.Body, "messages.2.content").Str; got != onlyFiles {
+		t.Errorf("got %q", got)
+	}
+}
+
 func TestTheOldestMediaMakeRoom(t *testing.T) {
 	tests := []struct {
 		limit MediaLoad

@@ -20,9 +20,10 @@ const (
 	shortCallID = 9
 
 	// Providers refuse empty messages and unanswered calls, so these placeholders are sent instead.
-	noText   = "(empty message)"
-	noOutput = "(no output)"
-	noResult = "The call has no result. It may not have run."
+	noText    = "(empty message)"
+	noOutput  = "(no output)"
+	onlyFiles = "The result is attached."
+	noResult  = "The call has no result. It may not have run."
 )
 
 // step is an assistant message as any wire format may send it.
@@ -169,6 +170,9 @@ func (c *Conversation) resultOf(r *session.Result) content {
 	}
 	isLink := func(f session.File) bool { return f.Size() == 0 }
 	result := c.withFiles(strings.Join(blocks, "\n"), slices.DeleteFunc(slices.Clone(r.Files), isLink))
+	if result.media != nil {
+		result.text = cmp.Or(result.text, onlyFiles)
+	}
 	result.text = cmp.Or(result.text, noOutput)
 	return result
 }
