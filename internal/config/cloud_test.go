@@ -129,6 +129,8 @@ func TestCloudRoutes(t *testing.T) {
 func TestOtherMakersOnAzureGetPlainChat(t *testing.T) {
 	e := endpoint(t, loadClouds(t, "", env{"AZURE_RESOURCE_NAME": "r"}), "azure/kimi")
 	equal(t, []any{e.MaxTokensField, e.Quirks.CacheKey}, []any{"max_tokens", false})
+	e = endpoint(t, loadClouds(t, settings("azure", `"resourceName": "r", "useCompletionUrls": true`), nil), "azure/Mistral-small")
+	equal(t, e.Quirks.NoStreamOptions, true)
 }
 
 // None of these may fall back to another identity or address.

@@ -191,6 +191,7 @@ var quirks = []row{
 	{at: services{mistralAI}, set: func(q *Quirks) { q.ShortCallIDs, q.StrictOrder = true, true }},
 	// Its API refuses every field that it does not define.
 	{at: services{mistralAI}, set: func(q *Quirks) { q.MistralChunks, q.NoStreamOptions = true, true }},
+	{at: services{azureOpenAI}, models: mistralModels, set: func(q *Quirks) { q.NoStreamOptions = true }},
 
 	// OpenAI's reasoning models, Kimi since K2.5 and Claude since 4.7 set their own sampling.
 	{models: words{"o1", "o3", "o4", "gpt-5", "gpt-6"}, set: func(q *Quirks) { q.FixedSampling = true }},

@@ -48,7 +48,7 @@ func (f usageJSON) split(input, output string, e *Endpoint) session.Usage {
 	out := f.count(output)
 	u := session.Usage{
 		CacheRead: f.largest(input+"_details.cached_tokens", "prompt_cache_hit_tokens", "cached_tokens",
-			"num_cached_tokens", "cache_read_input_tokens"),
+			"num_cached_tokens", "prompt_token_details.cached_tokens", "cache_read_input_tokens"),
 		CacheWrite: f.largest(input+"_details.cache_write_tokens", input+"_details.cache_creation_input_tokens",
 			"cache_creation_input_tokens", "cache_created_input_tokens"),
 		Reasoning: f.largest(output+"_details.reasoning_tokens", "reasoning_tokens"),

@@ -37,6 +37,7 @@ func TestTrueCost(t *testing.T) {
 		`"total_tokens":114,"completion_tokens_details":{"reasoning_tokens":4}`: {Input: 100, Output: 10, Reasoning: 4, Cost: 240},
 		`"total_tokens":160,"prompt_tokens_details":{"cached_tokens":20}`:       {Input: 80, CacheRead: 20, Output: 10, Reasoning: 50, Cost: 690},
 		`"total_tokens":510,"cache_read_input_tokens":400`:                      {Input: 100, CacheRead: 400, Output: 10, Cost: 400},
+		`"prompt_token_details":{"cached_tokens":40}`:                           {Input: 60, CacheRead: 40, Output: 10, Cost: 180},
 		`"cached_tokens":40`: {Input: 60, CacheRead: 40, Output: 10, Cost: 180},
 		`"cost":1,"is_byok":true,"cost_details":{"upstream_inference_cost":20}`: {Input: 100, Output: 10, Cost: 21},
 		`"cost":0,"is_byok":true,"cost_details":{"upstream_inference_cost":20}`: {Input: 100, Output: 10, Cost: 20},
