@@ -136,6 +136,14 @@ func TestAServerInOpenAIsPlaceGetsTheProtocolThatItHas(t *testing.T) {
 	}
 }
 
+func TestAnAddressWithNeitherRouteIsQuestioned(t *testing.T) {
+	site := rig.New(t)
+	site.Config = nil
+	site.Env["OPENAI_API_KEY"] = "the-key"
+	site.Env["OPENAI_BASE_URL"] = serveHTTP(t, http.NotFound)
+	rig.Contains(t, site.Troupe("run", "-m", "openai/gpt-6", "Go.").Exits(1).Stderr(), "Check the base URL")
+}
+
 func TestResponsesStaysIfChatCompletionsFailsToo(t *testing.T) {
 	site := rig.New(t)
 	var deployed atomic.Bool

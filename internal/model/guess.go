@@ -42,7 +42,11 @@ func (e *Endpoint) explainGuess(err *Error) *Error {
 	f := &err.Failure
 	// A gateway may answer 403 to a route that it does not list.
 	isRefusal := f.Type == FailureInvalidRequest || f.Type == FailureInvalidOutput || f.Status == http.StatusForbidden
-	if e.Guessed && e.Protocol == Responses && isRefusal {
+	switch {
+	case f.Status == http.StatusNotFound && e.WrongProtocol(err):
+		// The user sees this only if the other protocol's route is missing too.
+		f.Message += " (Check the base URL, which usually ends in /v1.)"
+	case e.Guessed && e.Protocol == Responses && isRefusal:
 		f.Message += ` (If the server has only chat completions, set providers.` + e.Ref.Provider + `.package to "openai/chat".)`
 	}
 	return err
