@@ -27,6 +27,7 @@ const childData = "TEST_HOST_DATA"
 
 // TestMain is also the host of the tests that need one in another process.
 func TestMain(m *testing.M) {
+	_ = os.Setenv("TROUPE_DISABLE_MODELS_FETCH", "1") // A key in the environment would start a fetch.
 	dir := os.Getenv(childData)
 	if dir == "" {
 		os.Exit(m.Run())
