@@ -280,8 +280,8 @@ var quirks = []row{
 	{at: services{{packages: []string{PackageAnthropic}}}, set: func(q *Quirks) { q.Schema.PlainNames = true }},
 	// Nova takes only type, properties and required at the top.
 	{at: services{converse}, models: words{"nova"}, set: func(q *Quirks) { q.Schema = schema.Dialect{NoRefs: true, BareRoot: true} }},
-	// Cerebras decodes by a grammar, which has neither patterns nor formats.
-	{at: services{cerebras}, set: func(q *Quirks) { q.Schema = schema.Dialect{NoPatterns: true, NoFormats: true} }},
+	// Cerebras decodes by a grammar, which has no patterns, formats or counts of items.
+	{at: services{cerebras}, set: func(q *Quirks) { q.Schema = schema.Dialect{NoPatterns: true, NoFormats: true, NoCounts: true} }},
 }
 
 func moonshotSchemas(q *Quirks) {

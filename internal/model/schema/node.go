@@ -212,6 +212,12 @@ func (r *repair) repairItems(s object) {
 	if s["items"] == nil && slices.Contains(typesOf(s), "array") {
 		s["items"] = object{}
 	}
+	for _, key := range []string{"minItems", "maxItems"} {
+		if count := s[key]; count != nil && r.NoCounts {
+			describe(s, key+": "+encode(count))
+			delete(s, key)
+		}
+	}
 }
 
 // unportable matches what Go's regular expressions have, and those of some provider lack:

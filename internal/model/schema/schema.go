@@ -29,6 +29,8 @@ type Dialect struct {
 	NoTuples bool
 	// NoPatterns and NoFormats move those keywords into the description.
 	NoPatterns, NoFormats bool
+	// NoCounts does so with minItems and maxItems.
+	NoCounts bool
 	// PlainUnions leaves only anyOf, with the types inside its branches.
 	PlainUnions bool
 	// PlainNames moves a parameter into the description unless its name matches plainName.

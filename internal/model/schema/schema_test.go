@@ -70,6 +70,11 @@ var repairs = []struct {
 		in:   of(`{"prefixItems":[{"const":1},{"const":2}],"items":false}`),
 		want: of(`{"items":{"anyOf":[{"const":1},{"const":2}]},"type":"array"}`),
 	},
+	{
+		name: "no counts", dialect: Dialect{NoCounts: true},
+		in:   of(`{"items":{},"minItems":1,"maxItems":2}`),
+		want: of(`{"description":"minItems: 1\nmaxItems: 2","items":{},"type":"array"}`),
+	},
 	{name: "lookahead", in: of(`{"pattern":"^(?!a)","description":"D."}`), want: of(`{"description":"D.\nPattern: ^(?!a)"}`)},
 	{name: "Unicode class", in: of(`{"pattern":"\\p{L}"}`), want: of(`{"description":"Pattern: \\p{L}"}`)},
 	{name: "plain pattern", in: of(`{"pattern":"^(?:a|b)$","format":"uri"}`), want: of(`{"pattern":"^(?:a|b)$","format":"uri"}`)},
