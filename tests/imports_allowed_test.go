@@ -57,6 +57,8 @@ var allowed = map[string]string{
 		internal/workspace plugin`,
 	"internal/plugins": `common internal/plugins/... internal/config internal/directory/profile
 		internal/exec/process internal/tool/... internal/workspace plugin`,
+	// The client of models cannot ask who a provider is. It sees only quirks.
+	"internal/model/providers": "internal/model internal/model/schema",
 	// Lore shows that the public interface is enough for a real plugin.
 	"internal/plugins/lore": "plugin",
 	"plugin":                "actors/session",

@@ -12,6 +12,7 @@ import (
 	"github.com/troupe/troupe/internal/config/catalog"
 	"github.com/troupe/troupe/internal/model"
 	"github.com/troupe/troupe/internal/model/credentials"
+	"github.com/troupe/troupe/internal/model/providers"
 	"github.com/troupe/troupe/internal/secret"
 )
 
@@ -49,10 +50,10 @@ type azure struct {
 func (r *reader) azure(p *provider, n *node) cloud {
 	settings := r.object(n.get("settings"))
 	a := &azure{id: p.id, pkg: p.pkg, getenv: r.getenv, query: url.Values{}}
-	keyVars := model.Builtins[model.PackageAzure].KeyVars
+	keyVars := providers.Builtins[providers.PackageAzure].KeyVars
 	resourceVars := []string{"AZURE_RESOURCE_NAME", "AZURE_COGNITIVE_SERVICES_RESOURCE_NAME"}
 	if p.id == "azure-cognitive-services" {
-		keyVars = model.Builtins[p.id].KeyVars
+		keyVars = providers.Builtins[p.id].KeyVars
 		resourceVars = resourceVars[1:]
 	}
 	switch name := settings.get("resourceName"); {
@@ -60,7 +61,7 @@ func (r *reader) azure(p *provider, n *node) cloud {
 		a.resource = strings.TrimSpace(r.expand(name).text)
 	case firstSet(r.getenv, resourceVars...) != "":
 		a.resource = firstSet(r.getenv, resourceVars...)
-	case p.id == model.PackageAzure:
+	case p.id == providers.PackageAzure:
 		a.endpoint = firstSet(r.getenv, "AZURE_OPENAI_ENDPOINT")
 	}
 	var version string
@@ -94,7 +95,7 @@ func (a *azure) route(t *template, name string, facts *catalog.Model) error {
 	query := u.Query()
 	maps.Copy(query, a.query)
 	root := azureAPI.ReplaceAllString(u.Path, "")
-	protocol := model.Packages[t.pkg].Protocol
+	protocol := providers.Packages[t.pkg].Protocol
 	switch {
 	case protocol == model.Messages && (isResource || root != u.Path):
 		u.Host = azureHost.ReplaceAllString(u.Host, "$1.services.ai.azure.$2")
@@ -120,23 +121,23 @@ func (a *azure) route(t *template, name string, facts *catalog.Model) error {
 
 // packageOf returns the package that serves the model of t, and sets what follows from it.
 func (a *azure) packageOf(t *template, facts *catalog.Model) string {
-	pkg := model.PackageFor(cmp.Or(t.pkg, a.pkg), t.known)
-	if pkg != model.PackageAzure && pkg != model.PackageAzureResponses {
+	pkg := providers.PackageFor(cmp.Or(t.pkg, a.pkg), t.known)
+	if pkg != providers.PackageAzure && pkg != providers.PackageAzureResponses {
 		return pkg
 	}
 	var route catalog.Route
-	if facts != nil && pkg == model.PackageAzure {
+	if facts != nil && pkg == providers.PackageAzure {
 		route = facts.Route
 	}
 	// Other makers' models are routed to a package of their own, but the resource serves them too.
-	switch routed := packageName(route.Package); {
-	case routed == model.PackageAnthropic:
-		return model.PackageAzureMessages
-	case routed == model.PackageCompatible:
-		t.MaxTokensField = cmp.Or(t.MaxTokensField, model.Packages[routed].MaxTokensField)
-		return model.PackageAzureChat
+	switch routed := providers.PackageName(route.Package); {
+	case routed == providers.PackageAnthropic:
+		return providers.PackageAzureMessages
+	case routed == providers.PackageCompatible:
+		t.MaxTokensField = cmp.Or(t.MaxTokensField, providers.Packages[routed].MaxTokensField)
+		return providers.PackageAzureChat
 	case t.prefersChat, route.Shape == "completions":
-		return model.PackageAzureChat
+		return providers.PackageAzureChat
 	}
 	return pkg
 }

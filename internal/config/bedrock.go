@@ -11,6 +11,7 @@ import (
 	"github.com/troupe/troupe/internal/config/catalog"
 	"github.com/troupe/troupe/internal/model"
 	"github.com/troupe/troupe/internal/model/credentials"
+	"github.com/troupe/troupe/internal/model/providers"
 )
 
 var (
@@ -46,7 +47,7 @@ func (r *reader) bedrock(p *provider, n *node) cloud {
 
 	b := &bedrock{pkg: p.pkg, getenv: r.getenv, usesChain: keys == credentials.AWSKeys{}}
 	b.profile = sync.OnceValues(func() (string, credentials.AWSKeys) { return credentials.AWSProfile(profile) })
-	keyVars := model.Builtins[model.PackageBedrock].KeyVars
+	keyVars := providers.Builtins[providers.PackageBedrock].KeyVars
 	signsIn := r.signsIn(p, n, keyVars)
 	switch {
 	case auth == "bearer" && signsIn:
@@ -85,15 +86,15 @@ func (b *bedrock) route(t *template, name string, facts *catalog.Model) error {
 	if !hostLabel.MatchString(region) {
 		return fmt.Errorf("%.40q is not an AWS region, such as %s", region, credentials.DefaultAWSRegion)
 	}
-	if t.pkg == "" && facts != nil && strings.HasPrefix(packageName(facts.Route.Package), model.PackageMantle) {
+	if t.pkg == "" && facts != nil && strings.HasPrefix(providers.PackageName(facts.Route.Package), providers.PackageMantle) {
 		t.pkg = packageOf(facts.Route)
 	}
-	t.pkg = model.PackageFor(cmp.Or(t.pkg, b.pkg), t.known)
+	t.pkg = providers.PackageFor(cmp.Or(t.pkg, b.pkg), t.known)
 
 	service, address := "bedrock", "https://bedrock-runtime."+region+".amazonaws.com"
-	if strings.HasPrefix(t.pkg, model.PackageMantle) {
+	if strings.HasPrefix(t.pkg, providers.PackageMantle) {
 		path := "/v1"
-		if model.Packages[t.pkg].Protocol == model.Messages {
+		if providers.Packages[t.pkg].Protocol == model.Messages {
 			path = "/anthropic/v1"
 		}
 		service, address = "bedrock-mantle", "https://bedrock-mantle."+region+".api.aws"+cmp.Or(catalogPath(facts), path)
@@ -105,7 +106,7 @@ func (b *bedrock) route(t *template, name string, facts *catalog.Model) error {
 	if b.identity != nil {
 		t.Credentials = credentials.AWSSigner{Identity: b.identity, Service: service, Region: region}
 	}
-	if facts == nil && t.MaxOutput == 0 && model.ClaudeVersion(t.known) >= 307 {
+	if facts == nil && t.MaxOutput == 0 && providers.ClaudeVersion(t.known) >= 307 {
 		t.MaxOutput = model.DefaultMaxOutput // Bedrock's own default would cut long calls short.
 	}
 	return nil
@@ -164,7 +165,7 @@ func inferenceProfile(name, region string) string {
 // profile that it lacks, that is the entry of the model behind it.
 func factsOf(entry *catalog.Provider, name string) *catalog.Model {
 	models := entry.Models()
-	if models[name] != nil || entry == nil || entry.ID != model.PackageBedrock {
+	if models[name] != nil || entry == nil || entry.ID != providers.PackageBedrock {
 		return cmp.Or(models[name], models[name+"@default"]) // That is Vertex AI's version for a name without one.
 	}
 	id := name[strings.LastIndexByte(name, '/')+1:]

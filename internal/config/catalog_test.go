@@ -13,6 +13,7 @@ import (
 
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/model"
+	"github.com/troupe/troupe/internal/model/providers"
 )
 
 const chatty = `"tool_call": true, "modalities": {"input": ["text", "image"], "output": ["text"]}`
@@ -81,7 +82,7 @@ func TestCatalogDescribesModels(t *testing.T) {
 
 	e := endpoint(t, c, sonnet)
 	equal(t, []any{e.BaseURL, e.Context, e.MaxInput, e.MaxOutput, e.NoImages, e.NoPDFs, e.Price.Output, e.Tiers[0].Above},
-		[]any{model.Packages[model.PackageAnthropic].BaseURL, 900000, 800000, 32000, false, true, 15.0, 200000})
+		[]any{providers.Packages[providers.PackageAnthropic].BaseURL, 900000, 800000, 32000, false, true, 15.0, 200000})
 	e = endpoint(t, c, "acme/relayed")
 	equal(t, []any{e.Protocol, e.BaseURL, e.APIKey, endpoint(t, c, "acme/plain").MaxOutput}, []any{model.Messages, "http://127.0.0.1:4/v1", "SECRET2", 4000})
 	equal(t, modelNames(c), []string{sonnet, "anthropic/claude-sonnet-4-5", "acme/plain", "acme/relayed"})

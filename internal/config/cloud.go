@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/troupe/troupe/internal/config/catalog"
-	"github.com/troupe/troupe/internal/model"
+	"github.com/troupe/troupe/internal/model/providers"
 )
 
 // A cloud is a provider whose address follows from its settings and from the model, and
@@ -26,14 +26,14 @@ type cloud interface {
 // cloud reads the settings that belong to the cloud of p's package. It returns nil if there is none.
 func (r *reader) cloud(p *provider, n *node) cloud {
 	switch family, _, _ := strings.Cut(p.pkg, "/"); family {
-	case model.PackageBedrock:
+	case providers.PackageBedrock:
 		return r.bedrock(p, n)
-	case model.PackageAzure:
+	case providers.PackageAzure:
 		return r.azure(p, n)
-	case model.PackageVertex:
+	case providers.PackageVertex:
 		return r.vertex(p, n)
 	}
-	if p.id == model.PackageVertex { // OpenCode also signs in for it under a plain protocol's package.
+	if p.id == providers.PackageVertex { // OpenCode also signs in for it under a plain protocol's package.
 		return r.vertex(p, n)
 	}
 	return nil

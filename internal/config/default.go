@@ -10,7 +10,7 @@ import (
 
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/config/catalog"
-	"github.com/troupe/troupe/internal/model"
+	"github.com/troupe/troupe/internal/model/providers"
 )
 
 // maxEverydayPrice is the most that a model costs which nobody has named, in US
@@ -75,7 +75,7 @@ func (r *reader) defaultModel(c *Config, n *node, s Source) {
 // hasKey reports whether a provider that the catalogue describes may have a key.
 func (reg *registry) hasKey() bool {
 	var builtinVars []string
-	for _, b := range model.Builtins {
+	for _, b := range providers.Builtins {
 		builtinVars = append(builtinVars, b.KeyVars...)
 	}
 	for _, variable := range os.Environ() {
@@ -90,11 +90,11 @@ func (reg *registry) hasKey() bool {
 // chosenProviders returns the usable providers that the user has configured or given a key, best
 // first. Of those that read the same variable, such as a maker's regions, it keeps only the first.
 func (reg *registry) chosenProviders(cat *catalog.Catalog) (chosen []*provider) {
-	providers := reg.offered(cat)
-	slices.SortStableFunc(providers, func(a, b *provider) int {
-		return cmp.Compare(model.Preference(a.id), model.Preference(b.id))
+	offered := reg.offered(cat)
+	slices.SortStableFunc(offered, func(a, b *provider) int {
+		return cmp.Compare(providers.Preference(a.id), providers.Preference(b.id))
 	})
-	for _, p := range providers {
+	for _, p := range offered {
 		sharesKey := slices.ContainsFunc(chosen, func(other *provider) bool { return other.base.APIKey == p.base.APIKey })
 		if p.chosen() && (reg.providers[p.id] != nil || !sharesKey) {
 			chosen = append(chosen, p)
@@ -124,9 +124,8 @@ func (reg *registry) everydayModel(cat *catalog.Catalog) session.ModelRef {
 func (c *Config) OtherProviders() (refs []session.ModelRef) {
 	reg := c.registry
 	cat := reg.catalog()
-	providers := reg.chosenProviders(cat)
 	own := reg.provider(cat, c.Model().Provider)
-	for _, p := range providers {
+	for _, p := range reg.chosenProviders(cat) {
 		sharesKey := own != nil && reg.providers[p.id] == nil && own.base.APIKey == p.base.APIKey
 		if p.id == c.Model().Provider || sharesKey {
 			continue
@@ -145,16 +144,16 @@ func (c *Config) OtherProviders() (refs []session.ModelRef) {
 // everydayModelOf returns the newest of a provider's models that fit daily work best, or "".
 func (reg *registry) everydayModelOf(cat *catalog.Catalog, provider string) string {
 	models := cat.Provider(provider).Models()
-	fitOf := model.FitOf(provider)
-	fits := map[string]model.Fit{}
+	fitOf := providers.FitOf(provider)
+	fits := map[string]providers.Fit{}
 	for id, m := range models {
 		fit := fitOf(id)
-		affordable := fit == model.Everyday // Without a price, only the name can vouch for it.
+		affordable := fit == providers.Everyday // Without a price, only the name can vouch for it.
 		if m.Cost != nil {
 			affordable = m.Cost.Output <= maxEverydayPrice
 		}
 		writesText := !slices.ContainsFunc(m.Modalities.Output, func(kind string) bool { return kind != "text" })
-		if fit != model.Unfit && affordable && writesText && m.Tools && m.Status == "" {
+		if fit != providers.Unfit && affordable && writesText && m.Tools && m.Status == "" {
 			fits[id] = fit
 		}
 	}

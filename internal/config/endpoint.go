@@ -9,6 +9,7 @@ import (
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/config/catalog"
 	"github.com/troupe/troupe/internal/model"
+	"github.com/troupe/troupe/internal/model/providers"
 )
 
 // NoModelHelp says how to add a model.
@@ -135,7 +136,7 @@ func (reg *registry) check(ref session.ModelRef) error {
 
 // awaitsProvider reports whether a fetch might tell where ref's provider is.
 func (reg *registry) awaitsProvider(cat *catalog.Catalog, ref session.ModelRef) bool {
-	_, isBuiltin := model.Builtins[ref.Provider]
+	_, isBuiltin := providers.Builtins[ref.Provider]
 	return !isBuiltin && cat.Provider(ref.Provider) == nil && reg.lacks(ref)
 }
 

@@ -10,6 +10,7 @@ import (
 
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/model"
+	"github.com/troupe/troupe/internal/model/providers"
 )
 
 const layered = `{"providers": {"p": {
@@ -89,7 +90,7 @@ func TestPackageSpellings(t *testing.T) {
 		"@openrouter/ai-sdk-provider":             "openrouter",
 		"@opencode/ai/providers/openai/responses": "openai/responses",
 	} {
-		equal(t, packageName(spelling), want)
+		equal(t, providers.PackageName(spelling), want)
 	}
 }
 
@@ -173,7 +174,7 @@ func TestSecrets(t *testing.T) {
 	})
 	vars, values := c.Secrets()
 	want := []string{"KEY", "OPENCODE_CONFIG_CONTENT", "OWN", "TOKEN"}
-	for _, b := range model.Builtins {
+	for _, b := range providers.Builtins {
 		want = sortedUnion(want, b.KeyVars)
 	}
 	equal(t, vars, want)

@@ -3,7 +3,7 @@ package config
 import (
 	"strings"
 
-	"github.com/troupe/troupe/internal/model"
+	"github.com/troupe/troupe/internal/model/providers"
 )
 
 // Only the host's config defines providers. Another file's "providers" cannot be
@@ -81,7 +81,7 @@ func (reg *registry) otherAddress(p *node) *node {
 	}
 	// Without an address, a package stands for its hosted service.
 	pkg := p.peek("package")
-	if pkg != nil && model.Packages[packageName(pkg.literal)].BaseURL != model.Packages[host.pkg].BaseURL {
+	if pkg != nil && providers.Packages[providers.PackageName(pkg.literal)].BaseURL != providers.Packages[host.pkg].BaseURL {
 		return pkg
 	}
 	return nil

@@ -6,6 +6,7 @@ import (
 
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/model"
+	"github.com/troupe/troupe/internal/model/providers"
 )
 
 // learned is what a model's server has shown of itself. It is kept only in memory,
@@ -48,7 +49,7 @@ func (c *Config) Call(e *model.Endpoint, call func(*model.Endpoint) (model.Reply
 	if !e.WrongProtocol(err) {
 		return reply, err
 	}
-	first, second := model.PackageOpenAI, model.PackageOpenAIChat
+	first, second := providers.PackageOpenAI, providers.PackageOpenAIChat
 	if e.Protocol == model.Chat {
 		first, second = second, first
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/config/catalog"
 	"github.com/troupe/troupe/internal/model"
+	"github.com/troupe/troupe/internal/model/providers"
 )
 
 const statusActive = "active"
@@ -58,7 +59,7 @@ func (c *Config) Providers(named ...session.ModelRef) []ProviderInfo {
 		infos = append(infos, ProviderInfo{
 			ID:         p.id,
 			Name:       cmp.Or(name, p.id),
-			Package:    packageScope + p.pkg,
+			Package:    providers.Scope + p.pkg,
 			Configured: p.configured,
 		})
 	}
@@ -120,7 +121,7 @@ func (reg *registry) offered(cat *catalog.Catalog, named ...session.ModelRef) []
 		p := reg.provider(cat, id)
 		switch {
 		case slices.Contains(always, id):
-			offered = append(offered, cmp.Or(p, &provider{id: id, pkg: model.PackageCompatible}))
+			offered = append(offered, cmp.Or(p, &provider{id: id, pkg: providers.PackageCompatible}))
 		case p != nil && p.active() && reg.policies.Provider(id) == nil:
 			offered = append(offered, p)
 		}
@@ -140,7 +141,7 @@ func (m *resolvedModel) info(provider, id string) ModelInfo {
 		Provider:    provider,
 		ID:          id,
 		ModelID:     cmp.Or(m.Name, id),
-		Package:     packageScope + m.pkg,
+		Package:     providers.Scope + m.pkg,
 		Name:        cmp.Or(m.name, id),
 		Family:      m.family,
 		Status:      m.status,

@@ -46,8 +46,8 @@ func (o options) over(base options) options {
 	return o
 }
 
-// body returns o as fields of a request, in the spelling of the provider package pkg.
-func (o options) body(pkg string, quirks model.Quirks) map[string]any {
+// body returns o as fields of a request, in the spelling of a protocol.
+func (o options) body(protocol model.Protocol, quirks model.Quirks) map[string]any {
 	body := map[string]any{}
 	set := func(path string, value any) {
 		if value == "" || value == 0 {
@@ -55,7 +55,6 @@ func (o options) body(pkg string, quirks model.Quirks) map[string]any {
 		}
 		body = overlay(body, nested(path, value)).(map[string]any)
 	}
-	protocol := model.Packages[pkg].Protocol
 	switch {
 	// Only Claude has a budget or adaptive thinking on Bedrock, whatever an ARN may hide.
 	case quirks.EffortField != "" && o.budget == 0 && o.thinking != thinkingAdaptive:
@@ -76,7 +75,7 @@ func (o options) body(pkg string, quirks model.Quirks) map[string]any {
 		set("reasoning.effort", o.effort)
 		set("reasoning.summary", o.summary)
 		set("text.verbosity", o.verbosity)
-	case pkg == model.PackageOpenRouter:
+	case quirks.ReasoningObject:
 		set("reasoning.effort", o.effort)
 		set("reasoning.max_tokens", o.budget)
 		set("verbosity", o.verbosity)

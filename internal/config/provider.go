@@ -5,12 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"net/url"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/model"
+	"github.com/troupe/troupe/internal/model/providers"
 )
 
 // defaultTimeout is long because a local server may first have to load its model.
@@ -78,7 +80,7 @@ func (r *reader) registry(n *node, limits Limits) *registry {
 		}
 		reg.providers[member.key] = r.provider(reg, member.key, r.object(member))
 	}
-	for id, b := range model.Builtins {
+	for id, b := range providers.Builtins {
 		if reg.providers[id] == nil {
 			reg.providers[id] = r.provider(reg, id, nil)
 		}
@@ -89,13 +91,13 @@ func (r *reader) registry(n *node, limits Limits) *registry {
 
 // provider reads the provider id from n, which is nil for a plain built-in one.
 func (r *reader) provider(reg *registry, id string, n *node) *provider {
-	b, isBuiltin := model.Builtins[id]
+	b, isBuiltin := providers.Builtins[id]
 	p := &provider{id: id, models: map[string]*listedModel{}, configured: n != nil}
 	r.text(n.get("name"), &p.name)
 	t := reg.base
-	t.settings = model.Packages[b.Package].Settings
+	t.settings = providers.Packages[b.Package].Settings
 	t = r.commonKeys(n, t)
-	p.pkg = cmp.Or(t.pkg, b.Package, model.PackageCompatible)
+	p.pkg = cmp.Or(t.pkg, b.Package, providers.PackageCompatible)
 
 	settings := r.object(n.get("settings"))
 	r.timeout(settings.get("timeout"), &t.Timeout)
@@ -103,10 +105,10 @@ func (r *reader) provider(reg *registry, id string, n *node) *provider {
 	r.timeout(settings.get("chunkTimeout"), &t.IdleTimeout)
 	t.BaseURL, p.problem = r.baseURL(id, settings.get("baseURL"))
 	r.secrets.addURL(t.BaseURL)
-	isDefaultURL := t.BaseURL == "" || (isBuiltin && t.BaseURL == model.Packages[b.Package].BaseURL)
+	isDefaultURL := t.BaseURL == "" || (isBuiltin && t.BaseURL == providers.Packages[b.Package].BaseURL)
 	p.custom = p.problem != nil || !isDefaultURL
-	if t.pkg == "" && p.pkg == model.PackageGoogle && strings.HasSuffix(t.BaseURL, "/openai") {
-		p.pkg = model.PackageCompatible // That is where Google serves chat completions.
+	if t.pkg == "" && p.pkg == providers.PackageGoogle && strings.HasSuffix(t.BaseURL, "/openai") {
+		p.pkg = providers.PackageCompatible // That is where Google serves chat completions.
 	}
 	t.APIKey, p.noKey = r.apiKey(id, settings.get("apiKey"), n.get("env"))
 	p.keyed = t.APIKey != "" || p.noKey != nil
@@ -141,7 +143,7 @@ func (r *reader) baseURL(id string, n *node) (string, error) {
 		}
 		return address, nil
 	}
-	if b := model.Builtins[id]; b.URLVar != "" {
+	if b := providers.Builtins[id]; b.URLVar != "" {
 		if address := b.URL(r.getenv(b.URLVar)); address != "" {
 			if err := checkURL(address); err != nil {
 				return "", fmt.Errorf("%s %w", b.URLVar, err)
@@ -152,10 +154,21 @@ func (r *reader) baseURL(id string, n *node) (string, error) {
 	return "", nil
 }
 
+// checkURL checks a base URL without quoting it, as it may hold a password.
+func checkURL(s string) error {
+	u, err := url.Parse(s)
+	if err != nil || !isHTTP(u) || u.Hostname() == "" {
+		return errors.New("must be a URL that starts with http:// or https://")
+	}
+	return nil
+}
+
+func isHTTP(u *url.URL) bool { return u.Scheme == "http" || u.Scheme == "https" }
+
 // apiKey returns a provider's key, or why a key that it should have is missing.
 // A provider that names no source for one needs none.
 func (r *reader) apiKey(id string, setting, env *node) (string, error) {
-	vars := model.Builtins[id].KeyVars
+	vars := providers.Builtins[id].KeyVars
 	if env != nil {
 		vars = nil
 		for _, item := range r.list(env) {

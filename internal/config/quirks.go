@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/troupe/troupe/internal/model"
+	"github.com/troupe/troupe/internal/model/providers"
 )
 
 // compatibility is what the config or the catalogue says of a model's quirks. It
@@ -38,7 +39,7 @@ func (r *reader) compatibility(n *node, t template) template {
 
 // quirks returns the table's quirks for t at a provider, as the catalogue and the config correct them.
 func (t template) quirks(provider string) model.Quirks {
-	q := model.QuirksOf(t.pkg, provider, t.BaseURL, t.known)
+	q := providers.QuirksOf(t.pkg, provider, t.BaseURL, t.known)
 	if q.ReasoningField == "" && t.interleaved == model.ReasoningContent {
 		q.ReasoningField = t.interleaved
 	}
@@ -72,7 +73,7 @@ func (t template) thinking(member, option string) string {
 // only pings for minutes. It does not make a model think that otherwise would not.
 func showThinking(t template) template {
 	q := t.Quirks
-	protocol := model.Packages[t.pkg].Protocol
+	protocol := providers.Packages[t.pkg].Protocol
 	if !q.HidesThinking || (protocol != model.Messages && protocol != model.Converse) {
 		return t
 	}

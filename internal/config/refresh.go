@@ -11,7 +11,7 @@ import (
 
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/config/catalog"
-	"github.com/troupe/troupe/internal/model"
+	"github.com/troupe/troupe/internal/model/providers"
 )
 
 // refreshPause is how long after a fetch the background makes no other.
@@ -185,14 +185,14 @@ func (reg *registry) lacks(ref session.ModelRef) bool {
 	}
 	// A model that lacks its key needs no facts. A cloud may find its credentials later.
 	p := reg.provider(cat, ref.Provider)
-	_, isBuiltin := model.Builtins[ref.Provider]
+	_, isBuiltin := providers.Builtins[ref.Provider]
 	return !isBuiltin || p.cloud != nil || p.active()
 }
 
 // describes reports whether the catalogue is fetched for p. It is not for a provider with an
 // address of the user's own, so that a host with only local models never dials out.
 func (reg *registry) describes(p *provider) bool {
-	_, isBuiltin := model.Builtins[p.id]
+	_, isBuiltin := providers.Builtins[p.id]
 	return !p.custom || (isBuiltin && reg.source.ownURL)
 }
 
@@ -204,7 +204,7 @@ func (reg *registry) wantsCatalog() bool {
 		}
 	}
 	for id, p := range reg.providers {
-		if _, isBuiltin := model.Builtins[id]; !isBuiltin && !p.custom {
+		if _, isBuiltin := providers.Builtins[id]; !isBuiltin && !p.custom {
 			return true
 		}
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/config/catalog"
 	"github.com/troupe/troupe/internal/model"
+	"github.com/troupe/troupe/internal/model/providers"
 	"github.com/troupe/troupe/internal/secret"
 )
 
@@ -62,8 +63,7 @@ func (reg *registry) resolve(cat *catalog.Catalog, ref session.ModelRef) (*model
 	}
 	t.Quirks = t.quirks(p.id)
 	t = showThinking(t)
-	takesBetas := t.pkg == model.PackageAnthropic || t.pkg == model.PackageBedrock
-	if takesBetas && !p.custom && t.Quirks.BindsThinking {
+	if t.Quirks.BindsThinking && t.Quirks.TakesBetas && !p.custom {
 		t = dropStaleThinking(t)
 	}
 	return t.endpoint(ref)
@@ -74,9 +74,9 @@ func (reg *registry) resolve(cat *catalog.Catalog, ref session.ModelRef) (*model
 func (reg *registry) provider(cat *catalog.Catalog, id string) *provider {
 	p := provider{id: id, base: reg.base}
 	entry := cat.Provider(id)
-	if local, ok := model.Locals[id]; ok && entry == nil {
+	if local, ok := providers.Locals[id]; ok && entry == nil {
 		entry = &catalog.Provider{ID: id, Env: []string{local.KeyVar}}
-		entry.Route = catalog.Route{Package: model.PackageCompatible, API: local.URL}
+		entry.Route = catalog.Route{Package: providers.PackageCompatible, API: local.URL}
 	}
 	if configured := reg.providers[id]; configured != nil {
 		p = *configured
@@ -84,20 +84,20 @@ func (reg *registry) provider(cat *catalog.Catalog, id string) *provider {
 		return nil
 	}
 	if p.custom {
-		isHostedService := p.base.BaseURL != "" && p.base.BaseURL == model.Packages[p.pkg].BaseURL
+		isHostedService := p.base.BaseURL != "" && p.base.BaseURL == providers.Packages[p.pkg].BaseURL
 		if isHostedService && !p.keyed {
 			p.noKey = missingKey(id, nil)
 		}
 		return &p
 	}
 	var vars []string
-	if _, isBuiltin := model.Builtins[id]; entry != nil && !isBuiltin {
+	if _, isBuiltin := providers.Builtins[id]; entry != nil && !isBuiltin {
 		p.pkg = cmp.Or(p.base.pkg, packageOf(entry.Route))
 		p.anyModel = true
 		p.base.BaseURL = entry.API
 		vars = reg.keyVars(entry)
 	}
-	p.base.BaseURL = cmp.Or(p.base.BaseURL, model.Packages[p.pkg].BaseURL)
+	p.base.BaseURL = cmp.Or(p.base.BaseURL, providers.Packages[p.pkg].BaseURL)
 	if !p.keyed {
 		for _, name := range vars {
 			p.base.APIKey = cmp.Or(p.base.APIKey, strings.TrimSpace(reg.getenv(name)))
@@ -140,13 +140,13 @@ func (reg *registry) keyVars(entry *catalog.Provider) []string {
 }
 
 func packageOf(r catalog.Route) string {
-	pkg := packageName(r.Package)
+	pkg := providers.PackageName(r.Package)
 	switch {
-	case pkg == model.PackageOpenAI && r.Shape == "completions":
-		return model.PackageOpenAIChat
-	case pkg == model.PackageMantle && r.Shape == "responses":
-		return model.PackageMantle + "/responses"
-	case pkg == model.PackageCompatible && r.Shape == "responses":
+	case pkg == providers.PackageOpenAI && r.Shape == "completions":
+		return providers.PackageOpenAIChat
+	case pkg == providers.PackageMantle && r.Shape == "responses":
+		return providers.PackageMantle + "/responses"
+	case pkg == providers.PackageCompatible && r.Shape == "responses":
 		return "openai-compatible/responses"
 	default:
 		return pkg
@@ -155,7 +155,7 @@ func packageOf(r catalog.Route) string {
 
 // checkUsable says why p cannot be called with the settings in t, or returns nil.
 func (p *provider) checkUsable(t template) error {
-	_, supported := model.Packages[t.pkg]
+	_, supported := providers.Packages[t.pkg]
 	hasPlaceholder := !p.custom && strings.Contains(t.BaseURL, "${") // The catalogue has such addresses.
 	switch {
 	case !supported:
@@ -186,7 +186,7 @@ func (p *provider) route(t *template, name string, facts *catalog.Model) error {
 	if p.cloud != nil {
 		err = p.cloud.route(t, name, facts)
 	}
-	t.pkg = model.PackageFor(cmp.Or(t.pkg, p.pkg), t.known)
+	t.pkg = providers.PackageFor(cmp.Or(t.pkg, p.pkg), t.known)
 	if err != nil && p.problem != nil {
 		return p.problem // It may be why there is no address.
 	}
@@ -206,19 +206,19 @@ func (p *provider) model(cat *catalog.Catalog, id string) (*resolvedModel, error
 	name := cmp.Or(m.Name, id)
 	m.known = p.knownName(cat, id, name)
 	facts := factsOf(p.entry(cat), m.known)
-	if _, isBuiltin := model.Builtins[p.id]; facts != nil && !p.custom && !isBuiltin && p.cloud == nil {
+	if _, isBuiltin := providers.Builtins[p.id]; facts != nil && !p.custom && !isBuiltin && p.cloud == nil {
 		m.pkg = cmp.Or(m.pkg, packageOf(facts.Route))
 		m.BaseURL = cmp.Or(facts.Route.API, m.BaseURL)
 	}
-	m.Guessed = p.custom && m.pkg == "" && p.pkg == model.PackageOpenAI
-	if m.Guessed && !model.QuirksOf(p.pkg, p.id, m.BaseURL, name).PrefersResponses {
-		m.pkg = model.PackageOpenAIChat
+	m.Guessed = p.custom && m.pkg == "" && p.pkg == providers.PackageOpenAI
+	if m.Guessed && !providers.QuirksOf(p.pkg, p.id, m.BaseURL, name).PrefersResponses {
+		m.pkg = providers.PackageOpenAIChat
 	}
 	unroutable := p.route(&m.template, name, facts)
 	m.Quirks = m.quirks(p.id)
 	m.complete(m.known, facts)
 
-	_, supported := model.Packages[m.pkg]
+	_, supported := providers.Packages[m.pkg]
 	switch {
 	case listed == nil && !p.anyModel:
 		return m, fmt.Errorf("unknown model; add it to providers.%s.models, which has: %s", p.id, names(p.models))
@@ -236,7 +236,7 @@ func (p *provider) model(cat *catalog.Catalog, id string) (*resolvedModel, error
 // deployment or ARN may say nothing, so users give the model's own name as its id.
 func (p *provider) knownName(cat *catalog.Catalog, id, name string) string {
 	isKnown := func(name string) bool {
-		return factsOf(p.entry(cat), name) != nil || model.ClaudeVersion(name) > 0
+		return factsOf(p.entry(cat), name) != nil || providers.ClaudeVersion(name) > 0
 	}
 	if p.cloud != nil && name != id && !isKnown(name) && isKnown(id) {
 		return id

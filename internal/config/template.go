@@ -13,8 +13,13 @@ import (
 
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/model"
+	"github.com/troupe/troupe/internal/model/providers"
 	"github.com/troupe/troupe/internal/secret"
 )
+
+const unsupportedPackage = "Troupe speaks chat completions (the package " + providers.PackageCompatible +
+	"), OpenAI's Responses (" + providers.PackageOpenAI + "), Anthropic's Messages (" + providers.PackageAnthropic +
+	"), Gemini's generateContent (" + providers.PackageGoogle + ") and Bedrock's Converse (" + providers.PackageBedrock + ")"
 
 // A template is a partly built endpoint. A provider's is refined by a model,
 // and that by a variant. Templates share maps, so a change copies them first.
@@ -25,7 +30,7 @@ type template struct {
 	pkg string
 	// known is the name that says which model this is. On the wire it may be a deployment's or an ARN.
 	known string
-	// settings are those of the provider's package, as in [model.Package].
+	// settings are those of the provider's package, as in [providers.Package].
 	settings map[string]string
 	options  options
 	// region and prefersChat are for the clouds that have a choice of them.
@@ -39,11 +44,11 @@ type template struct {
 // commonKeys returns t, overridden by the keys of n that both providers and models may have.
 func (r *reader) commonKeys(n *node, t template) template {
 	if pkg := n.get("package"); pkg != nil {
-		t.pkg = packageName(r.strictText(pkg))
-		if _, ok := model.Packages[t.pkg]; !ok {
+		t.pkg = providers.PackageName(r.strictText(pkg))
+		if _, ok := providers.Packages[t.pkg]; !ok {
 			r.warn(pkg, "not supported: %s", unsupportedPackage)
 		}
-		t.settings = model.Packages[t.pkg].Settings
+		t.settings = providers.Packages[t.pkg].Settings
 	}
 	t = r.compatibility(r.object(n.get("compatibility")), t)
 	settings := r.object(n.get("settings"))
@@ -147,15 +152,15 @@ func (t template) endpoint(ref session.ModelRef) (*model.Endpoint, error) {
 	e := t.Endpoint
 	e.Ref = ref
 	e.Name = cmp.Or(e.Name, ref.ID)
-	e.MaxTokensField = cmp.Or(e.MaxTokensField, model.Packages[t.pkg].MaxTokensField)
-	e.Protocol = model.Packages[t.pkg].Protocol
+	e.MaxTokensField = cmp.Or(e.MaxTokensField, providers.Packages[t.pkg].MaxTokensField)
+	e.Protocol = providers.Packages[t.pkg].Protocol
 	if e.Protocol != model.Chat && e.Protocol != model.Responses && t.options.budget > 0 {
 		// The limit counts the thinking, and must leave room for an answer.
 		wanted := max(cmp.Or(e.MaxOutput, model.DefaultMaxOutput), t.options.budget+answerTokens)
 		e.MaxOutput = min(wanted, cmp.Or(t.ceiling, e.MaxOutput, wanted))
 		t.options.budget = min(t.options.budget, e.MaxOutput-1)
 	}
-	body := overlay(t.options.body(t.pkg, e.Quirks), t.body).(map[string]any)
+	body := overlay(t.options.body(e.Protocol, e.Quirks), t.body).(map[string]any)
 	if len(body) > 0 {
 		e.Body = make(map[string]json.RawMessage, len(body))
 	}

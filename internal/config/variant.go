@@ -8,6 +8,7 @@ import (
 
 	"github.com/troupe/troupe/internal/config/catalog"
 	"github.com/troupe/troupe/internal/model"
+	"github.com/troupe/troupe/internal/model/providers"
 )
 
 const (
@@ -85,8 +86,8 @@ func generateVariants(t template, name string, facts *catalog.Model) []variant {
 			budget = &controls[i]
 		}
 	}
-	protocol := model.Packages[t.pkg].Protocol
-	if protocol == model.Converse && model.ClaudeVersion(name) > 0 {
+	protocol := providers.Packages[t.pkg].Protocol
+	if protocol == model.Converse && providers.ClaudeVersion(name) > 0 {
 		protocol = model.Messages // Bedrock passes Claude's own fields on.
 	}
 	switch {
@@ -94,7 +95,7 @@ func generateVariants(t template, name string, facts *catalog.Model) []variant {
 		return budgetVariants(t, *cmp.Or(budget, &catalog.Option{}))
 	case effort != nil:
 		return effortVariants(protocol, orElse(effort.Values, []string{"low", "medium", "high"}))
-	case budget != nil && (protocol == model.Messages || protocol == model.Gemini || t.pkg == model.PackageOpenRouter):
+	case budget != nil && (protocol == model.Messages || protocol == model.Gemini || t.Quirks.ReasoningObject):
 		return budgetVariants(t, *budget)
 	}
 	return nil

@@ -14,6 +14,7 @@ import (
 	"github.com/troupe/troupe/internal/config/catalog"
 	"github.com/troupe/troupe/internal/model"
 	"github.com/troupe/troupe/internal/model/credentials"
+	"github.com/troupe/troupe/internal/model/providers"
 )
 
 const (
@@ -35,18 +36,18 @@ var (
 
 	// vertexPaths holds where each package is served.
 	vertexPaths = map[string]string{
-		model.PackageVertex:          "/v1beta1" + vertexParent + "/publishers/google",
-		model.PackageVertexChat:      "/v1" + vertexParent + "/endpoints/openapi",
-		model.PackageVertexMessages:  "/v1" + vertexParent + "/publishers/anthropic/models",
-		model.PackageVertexMistral:   "/v1" + vertexParent + "/publishers/mistralai/models",
-		model.PackageVertexResponses: "/v1" + vertexParent + "/endpoints/openapi",
+		providers.PackageVertex:          "/v1beta1" + vertexParent + "/publishers/google",
+		providers.PackageVertexChat:      "/v1" + vertexParent + "/endpoints/openapi",
+		providers.PackageVertexMessages:  "/v1" + vertexParent + "/publishers/anthropic/models",
+		providers.PackageVertexMistral:   "/v1" + vertexParent + "/publishers/mistralai/models",
+		providers.PackageVertexResponses: "/v1" + vertexParent + "/endpoints/openapi",
 	}
 	// vertexForms maps a protocol to Vertex AI's package for it.
 	vertexForms = map[model.Protocol]string{
-		model.Chat:      model.PackageVertexChat,
-		model.Gemini:    model.PackageVertex,
-		model.Messages:  model.PackageVertexMessages,
-		model.Responses: model.PackageVertexResponses,
+		model.Chat:      providers.PackageVertexChat,
+		model.Gemini:    providers.PackageVertex,
+		model.Messages:  providers.PackageVertexMessages,
+		model.Responses: providers.PackageVertexResponses,
 	}
 )
 
@@ -86,7 +87,7 @@ func (r *reader) vertex(p *provider, n *node) cloud {
 		p.base = variant{headers: map[string]string{"Authorization": "Bearer " + token}}.over(p.base)
 	}
 
-	keyVars := model.Builtins[model.PackageVertex].KeyVars
+	keyVars := providers.Builtins[providers.PackageVertex].KeyVars
 	if v.project+v.keyFile+location+token != "" {
 		keyVars = nil // As in Google's SDKs, the config's choice of an account wins over a key in the environment.
 	}
@@ -96,9 +97,9 @@ func (r *reader) vertex(p *provider, n *node) cloud {
 
 func (v *vertex) route(t *template, name string, facts *catalog.Model) error {
 	t.pkg = v.packageOf(t, name, facts)
-	if t.pkg != model.PackageVertex {
+	if t.pkg != providers.PackageVertex {
 		t.body = maps.Clone(t.body)
-		for _, field := range model.Packages[model.PackageVertex].Settings {
+		for _, field := range providers.Packages[providers.PackageVertex].Settings {
 			delete(t.body, field) // The provider's settings for Gemini would fail other makers' requests.
 		}
 		if t.BaseURL == "" {
@@ -130,19 +131,19 @@ func (v *vertex) route(t *template, name string, facts *catalog.Model) error {
 // packageOf returns the package of Vertex AI that serves the model name.
 func (v *vertex) packageOf(t *template, name string, facts *catalog.Model) string {
 	pkg := cmp.Or(t.pkg, v.pkg)
-	if pkg == model.PackageVertex && facts != nil && facts.Route.Package != "" {
+	if pkg == providers.PackageVertex && facts != nil && facts.Route.Package != "" {
 		pkg = packageOf(facts.Route)
 	}
 	hasPublisher := strings.Contains(name, "/") && !strings.HasPrefix(name, "endpoints/")
 	switch {
-	case pkg == model.PackageVertex && hasPublisher:
-		return model.PackageVertexChat
-	case pkg == model.PackageMistral:
-		return model.PackageVertexMistral
+	case pkg == providers.PackageVertex && hasPublisher:
+		return providers.PackageVertexChat
+	case pkg == providers.PackageMistral:
+		return providers.PackageVertexMistral
 	case vertexPaths[pkg] != "":
-		return model.PackageFor(pkg, t.known)
+		return providers.PackageFor(pkg, t.known)
 	}
-	return cmp.Or(vertexForms[model.Packages[pkg].Protocol], pkg)
+	return cmp.Or(vertexForms[providers.Packages[pkg].Protocol], pkg)
 }
 
 // fill replaces the placeholders in address.
@@ -184,7 +185,7 @@ func (v *vertex) file() string {
 
 // detected wants more than a project, which many machines set for other programs.
 func (v *vertex) detected() bool {
-	if v.id != model.PackageVertex {
+	if v.id != providers.PackageVertex {
 		return false // Its models would be listed twice.
 	}
 	chosen, _ := strconv.ParseBool(v.getenv("GOOGLE_GENAI_USE_VERTEXAI"))

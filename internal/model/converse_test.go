@@ -163,7 +163,7 @@ func FuzzDecodeConverse(f *testing.F) {
 
 func bedrockPeer(t *testing.T, name string) peer {
 	p := newPeer(t, Converse, "amazon-bedrock", name)
-	p.Quirks = QuirksOf(PackageBedrock, "amazon-bedrock", "", name)
+	p.Quirks = QuirksOf("amazon-bedrock", "amazon-bedrock", "", name)
 	return p
 }
 

@@ -86,7 +86,7 @@ func TestGeminiCallsAndResults(t *testing.T) {
 		{"foreign", "gemini-3", "", "", `[["a","b"],[` + skip + "," + skip + `],["a","b"],[` + inline + `]]`},
 		{"foreign, for an old model", "gemini-2.5-pro", "", "", `[[],[` + skip + "," + skip + `],[],` + inline + `]`},
 	} {
-		e := &Endpoint{Protocol: Gemini, Name: tc.model, Quirks: QuirksOf(PackageGoogle, "p", "", tc.model)}
+		e := &Endpoint{Protocol: Gemini, Name: tc.model, Quirks: QuirksOf("google", "p", "", tc.model)}
 		first, second := called("a", "f", "{}", image), called("b", "g", "{}", failed)
 		first.Call.Native, second.Call.Native = tc.first, tc.second
 		m := assistant(first, second)

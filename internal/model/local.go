@@ -35,18 +35,20 @@ type LocalServer struct {
 	Help string
 }
 
+// The kinds of local server.
 var (
-	ollamaServer = &LocalServer{
+	Ollama = &LocalServer{
 		read:      readOllama,
 		truncates: true,
 		Help:      "Start Ollama with OLLAMA_CONTEXT_LENGTH=32768 or more, or raise the model's num_ctx",
 	}
-	lmStudioServer = &LocalServer{
+	LMStudio = &LocalServer{
 		read:      readLMStudio,
 		truncates: true,
 		Help:      "Load the model in LM Studio with a context length of 32768 or more",
 	}
-	listingServer = &LocalServer{
+	// ListingServer gives the context in its list of models, as llama.cpp, vLLM and SGLang do.
+	ListingServer = &LocalServer{
 		read: readListing,
 		Help: "Start the server with a larger one: --ctx-size for llama.cpp, --max-model-len for vLLM",
 	}

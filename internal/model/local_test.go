@@ -41,7 +41,7 @@ func TestALocalServerTellsItsContext(t *testing.T) {
 			_, _ = io.WriteString(w, tc.answers[r.URL.Path])
 		}))
 		client := NewClient()
-		e := &Endpoint{Name: "m", BaseURL: server.URL + "/v1", Quirks: QuirksOf(PackageCompatible, tc.provider, "", "m")}
+		e := &Endpoint{Name: "m", BaseURL: server.URL + "/v1", Quirks: QuirksOf("openai-compatible", tc.provider, "", "m")}
 		if got := client.ReadContext(t.Context(), e); got != tc.want {
 			t.Errorf("%s with %v: got %d, want %d", tc.provider, tc.answers, got, tc.want)
 		}
@@ -52,7 +52,7 @@ func TestALocalServerTellsItsContext(t *testing.T) {
 
 func TestNothingIsSentThatWouldBeTruncated(t *testing.T) {
 	e := serve(t, func(*scripted.Request) scripted.Reply { return scripted.Say("ok") })
-	e.Quirks = QuirksOf(PackageCompatible, "mine", "http://gpu:11434/v1", "m")
+	e.Quirks = QuirksOf("openai-compatible", "mine", "http://gpu:11434/v1", "m")
 	e.Context = 4096
 	long := strings.Repeat("word ", 3200)
 	wantFailure(t, ask(t, e, &Prompt{System: long}, user("hi")), FailureInvalidRequest, false, "OLLAMA_CONTEXT_LENGTH")

@@ -53,7 +53,7 @@ func record(t *testing.T, ref string, replies ...string) *recorder {
 	provider, name, _ := strings.Cut(ref, "/")
 	r.Conversation = client.NewConversation(&Endpoint{
 		Ref: session.ModelRef{Provider: provider, ID: name}, Name: name, BaseURL: server.URL,
-		Quirks: QuirksOf(PackageCompatible, provider, server.URL, name),
+		Quirks: QuirksOf("openai-compatible", provider, server.URL, name),
 	})
 	r.SessionID = "ses_1"
 	return r
@@ -93,11 +93,11 @@ func TestRowsFindAServiceByAnySign(t *testing.T) {
 	for _, tc := range []struct {
 		pkg, id, url, header string
 	}{
-		{PackageOpenRouter, "mine", "http://127.0.0.1", "X-Session-Id"},
-		{PackageCompatible, "My-OpenRouter", "http://127.0.0.1", "X-Session-Id"},
-		{PackageCompatible, "mine", "https://proxy.example/v1/openrouter", "X-Session-Id"},
-		{PackageAnthropic, "mine", "https://opencode.ai/zen/go/v1", "X-Opencode-Session"},
-		{PackageCompatible, "maxai", "https://openrouter:key@example.com/?openrouter", ""},
+		{"openrouter", "mine", "http://127.0.0.1", "X-Session-Id"},
+		{"openai-compatible", "My-OpenRouter", "http://127.0.0.1", "X-Session-Id"},
+		{"openai-compatible", "mine", "https://proxy.example/v1/openrouter", "X-Session-Id"},
+		{"anthropic", "mine", "https://opencode.ai/zen/go/v1", "X-Opencode-Session"},
+		{"openai-compatible", "maxai", "https://openrouter:key@example.com/?openrouter", ""},
 	} {
 		if got := QuirksOf(tc.pkg, tc.id, tc.url, "m").SessionHeader; got != tc.header {
 			t.Errorf("%+v: got %q", tc, got)

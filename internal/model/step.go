@@ -152,6 +152,10 @@ func toolName(name string) string {
 	return strings.Map(nameRune, clip(cmp.Or(name, "unnamed"), maxToolName))
 }
 
+func isAlphanumeric(r rune) bool {
+	return (r >= 'a' && r <= 'z') || (r >= 'A' && r <= 'Z') || (r >= '0' && r <= '9')
+}
+
 func nameRune(r rune) rune {
 	if isAlphanumeric(r) || r == '-' {
 		return r

@@ -53,7 +53,7 @@ func TestOnePromptIsRepairedForEachProvider(t *testing.T) {
 		"kimi-k3":  `"$a":{"items":{},"type":"array"}`,
 		"claude-5": `"properties":{}`,
 	} {
-		encoded, err := p.encode(&Endpoint{Quirks: QuirksOf(PackageOpenRouter, "openrouter", "", name)}, chatSystem, appendChatTool)
+		encoded, err := p.encode(&Endpoint{Quirks: QuirksOf("openrouter", "openrouter", "", name)}, chatSystem, appendChatTool)
 		if err != nil || !strings.Contains(string(encoded.tools), want) {
 			t.Errorf("%s: %v, %s", name, err, encoded.tools)
 		}

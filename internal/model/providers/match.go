@@ -1,9 +1,11 @@
-package model
+package providers
 
 import (
 	"net/url"
 	"slices"
 	"strings"
+
+	"github.com/troupe/troupe/internal/model"
 )
 
 // A row of the table of quirks applies to an endpoint that meets all the conditions that it has.
@@ -14,7 +16,7 @@ type row struct {
 	models words
 	// when tests the model's name, in lower case, for what words cannot say.
 	when func(name string) bool
-	set  func(*Quirks)
+	set  func(*model.Quirks)
 }
 
 // A service is recognized by any one of its signs, so that it is also found
@@ -36,7 +38,7 @@ type services []service
 type words []string
 
 // QuirksOf returns the quirks of the model name, as the provider with this package, id and address serves it.
-func QuirksOf(pkg, provider, baseURL, name string) Quirks {
+func QuirksOf(pkg, provider, baseURL, name string) model.Quirks {
 	provider = strings.ToLower(provider)
 	name = strings.ToLower(name)
 	var address string
@@ -46,7 +48,7 @@ func QuirksOf(pkg, provider, baseURL, name string) Quirks {
 	serves := func(s service) bool {
 		return slices.Contains(s.packages, pkg) || s.ids.in(provider) || s.hosts.in(address)
 	}
-	var q Quirks
+	var q model.Quirks
 	for _, r := range quirks {
 		isService := r.at == nil || slices.ContainsFunc(r.at, serves)
 		isModel := (r.models == nil || r.models.in(name)) && (r.when == nil || r.when(name))
@@ -57,10 +59,10 @@ func QuirksOf(pkg, provider, baseURL, name string) Quirks {
 	return q
 }
 
-// in reports whether s has one of the words.
+// in reports whether s, which is in lower case, has one of the words.
 func (ws words) in(s string) bool {
 	for i := range len(s) {
-		if i > 0 && isAlphanumeric(rune(s[i-1])) {
+		if i > 0 && isWordRune(rune(s[i-1])) {
 			continue
 		}
 		if slices.ContainsFunc(ws, func(word string) bool { return strings.HasPrefix(s[i:], word) }) {
@@ -70,6 +72,5 @@ func (ws words) in(s string) bool {
 	return false
 }
 
-func isAlphanumeric(r rune) bool {
-	return (r >= 'a' && r <= 'z') || (r >= 'A' && r <= 'Z') || (r >= '0' && r <= '9')
-}
+// isWordRune reports whether r can be part of a word in a lower-case name.
+func isWordRune(r rune) bool { return (r >= 'a' && r <= 'z') || (r >= '0' && r <= '9') }

@@ -1,4 +1,4 @@
-package model
+package providers
 
 // These map the settings that only some packages have to fields of a request. Both are paths.
 var (

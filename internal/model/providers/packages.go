@@ -1,10 +1,15 @@
-package model
+package providers
 
-import "strings"
+import (
+	"cmp"
+	"strings"
+
+	"github.com/troupe/troupe/internal/model"
+)
 
 // A Package is what one of OpenCode's provider packages implies.
 type Package struct {
-	Protocol       Protocol
+	Protocol       model.Protocol
 	BaseURL        string // the hosted service, if the package has one
 	MaxTokensField string // the name of the output limit in a chat completions request
 	// Settings maps the package's own settings to the fields of a request.
@@ -46,23 +51,23 @@ const (
 
 // Packages holds OpenCode's packages, each with the protocol that it has there.
 var Packages = map[string]Package{
-	PackageAnthropic:       {Protocol: Messages, BaseURL: anthropicURL},
-	"anthropic-compatible": {Protocol: Messages},
+	PackageAnthropic:       {Protocol: model.Messages, BaseURL: anthropicURL},
+	"anthropic-compatible": {Protocol: model.Messages},
 
-	PackageOpenAI:                 {Protocol: Responses, BaseURL: openAIURL},
-	"openai/responses":            {Protocol: Responses, BaseURL: openAIURL},
-	"openai-compatible/responses": {Protocol: Responses},
-	"openai-compatible-responses": {Protocol: Responses},
-	"xai":                         {Protocol: Responses, BaseURL: "https://api.x.ai/v1"},
+	PackageOpenAI:                 {Protocol: model.Responses, BaseURL: openAIURL},
+	"openai/responses":            {Protocol: model.Responses, BaseURL: openAIURL},
+	"openai-compatible/responses": {Protocol: model.Responses},
+	"openai-compatible-responses": {Protocol: model.Responses},
+	"xai":                         {Protocol: model.Responses, BaseURL: "https://api.x.ai/v1"},
 
-	PackageGoogle: {Protocol: Gemini, BaseURL: "https://generativelanguage.googleapis.com/v1beta", Settings: googleSettings},
-	PackageVertex: {Protocol: Gemini, Settings: vertexSettings, delegates: []delegate{
+	PackageGoogle: {Protocol: model.Gemini, BaseURL: "https://generativelanguage.googleapis.com/v1beta", Settings: googleSettings},
+	PackageVertex: {Protocol: model.Gemini, Settings: vertexSettings, delegates: []delegate{
 		{words{"claude"}, PackageVertexMessages}, {words{"mistral", "codestral"}, PackageVertexMistral},
 	}},
 	PackageVertexChat:      {MaxTokensField: "max_tokens"},
-	PackageVertexMessages:  {Protocol: Messages},
+	PackageVertexMessages:  {Protocol: model.Messages},
 	PackageVertexMistral:   {MaxTokensField: "max_tokens"},
-	PackageVertexResponses: {Protocol: Responses},
+	PackageVertexResponses: {Protocol: model.Responses},
 
 	PackageCompatible: {MaxTokensField: "max_tokens"},
 	PackageOpenAIChat: {BaseURL: openAIURL, MaxTokensField: "max_completion_tokens"},
@@ -73,27 +78,27 @@ var Packages = map[string]Package{
 	"togetherai":      {BaseURL: "https://api.together.xyz/v1", MaxTokensField: "max_tokens"},
 	PackageMistral:    {BaseURL: "https://api.mistral.ai/v1", MaxTokensField: "max_tokens", Settings: mistralSettings},
 
-	PackageAzure:          {Protocol: Responses, delegates: []delegate{{words{"claude"}, PackageAzureMessages}}},
+	PackageAzure:          {Protocol: model.Responses, delegates: []delegate{{words{"claude"}, PackageAzureMessages}}},
 	PackageAzureChat:      {MaxTokensField: "max_completion_tokens"},
-	PackageAzureMessages:  {Protocol: Messages},
-	PackageAzureResponses: {Protocol: Responses},
+	PackageAzureMessages:  {Protocol: model.Messages},
+	PackageAzureResponses: {Protocol: model.Responses},
 
-	PackageBedrock: {Protocol: Converse, Settings: bedrockSettings},
-	PackageMantle: {Protocol: Responses, delegates: []delegate{
+	PackageBedrock: {Protocol: model.Converse, Settings: bedrockSettings},
+	PackageMantle: {Protocol: model.Responses, delegates: []delegate{
 		{words{"anthropic."}, PackageMantle + "/messages"}, {words{"gpt-oss"}, PackageMantle + "/chat"},
 	}},
 	PackageMantle + "/chat":      {MaxTokensField: "max_completion_tokens"},
-	PackageMantle + "/messages":  {Protocol: Messages},
-	PackageMantle + "/responses": {Protocol: Responses},
+	PackageMantle + "/messages":  {Protocol: model.Messages},
+	PackageMantle + "/responses": {Protocol: model.Responses},
 
 	// The gateway translates between protocols. Each model gets one that carries its reasoning from step to step.
-	PackageVercel: {Protocol: Messages, BaseURL: vercelURL, Settings: vercelSettings, delegates: []delegate{
+	PackageVercel: {Protocol: model.Messages, BaseURL: vercelURL, Settings: vercelSettings, delegates: []delegate{
 		{words{"openai/gpt-", "xai/grok-", "spacexai/grok-"}, PackageVercel + "/responses"},
 		{words{"meta/muse-"}, PackageVercel + "/chat"},
 	}},
 	PackageVercel + "/chat":      {BaseURL: vercelURL, MaxTokensField: "max_tokens", Settings: vercelSettings},
-	PackageVercel + "/messages":  {Protocol: Messages, BaseURL: vercelURL, Settings: vercelSettings},
-	PackageVercel + "/responses": {Protocol: Responses, BaseURL: vercelURL, Settings: vercelSettings},
+	PackageVercel + "/messages":  {Protocol: model.Messages, BaseURL: vercelURL, Settings: vercelSettings},
+	PackageVercel + "/responses": {Protocol: model.Responses, BaseURL: vercelURL, Settings: vercelSettings},
 }
 
 // A delegate is the package that serves some of another package's models.
@@ -110,4 +115,35 @@ func PackageFor(pkg, name string) string {
 		}
 	}
 	return pkg
+}
+
+// Scope is what OpenCode 2 puts before the name of a package.
+const Scope = "@opencode/ai/providers/"
+
+var packageAliases = map[string]string{
+	"gateway":                 PackageVercel,
+	"amazon-bedrock-mantle":   PackageMantle,
+	"google-vertex/anthropic": PackageVertexMessages,
+	"google-vertex/gemini":    PackageVertex,
+	"google-vertex/maas":      PackageVertexChat,
+	"google-vertex-chat":      PackageVertexChat,
+	"google-vertex-messages":  PackageVertexMessages,
+	"google-vertex-mistral":   PackageVertexMistral,
+	"google-vertex-responses": PackageVertexResponses,
+}
+
+// PackageName reduces the spellings of a package to its key in Packages.
+func PackageName(s string) string {
+	s = strings.TrimPrefix(s, "aisdk:")
+	if i := strings.LastIndexByte(s, '@'); i > 0 {
+		s = s[:i] // Drop the version.
+	}
+	for _, scope := range []string{Scope, "@opencode-ai/ai/providers/", "@ai-sdk/", "@"} {
+		s = strings.TrimPrefix(s, scope)
+	}
+	s = cmp.Or(packageAliases[s], s)
+	if _, known := Packages[s]; known {
+		return s
+	}
+	return strings.TrimSuffix(strings.TrimSuffix(s, "/chat"), "/ai-sdk-provider")
 }

@@ -1,4 +1,4 @@
-package model
+package providers
 
 import (
 	"regexp"
@@ -72,7 +72,7 @@ func FitOf(provider string) func(id string) Fit {
 		everyday = regexp.MustCompile(`^` + lines[i].pattern + `$`)
 	}
 	return func(id string) Fit {
-		parts := strings.FieldsFunc(strings.ToLower(id), func(r rune) bool { return !isAlphanumeric(r) })
+		parts := strings.FieldsFunc(strings.ToLower(id), func(r rune) bool { return !isWordRune(r) })
 		has := func(words []string) bool {
 			return slices.ContainsFunc(parts, func(part string) bool { return slices.Contains(words, part) })
 		}
