@@ -57,6 +57,21 @@ func TestDoctorTriesEachProvider(t *testing.T) {
 	site.Troupe("doctor", "--online", "--model", "test/scripted").Exits(0)
 }
 
+func TestDoctorHidesAKeyThatAModelEchoes(t *testing.T) {
+	const key = "sk-echoed-0123456789"
+	site := newSite(t)
+	site.Config["providers"] = rig.Object{"test": rig.Object{"settings": rig.Object{"baseURL": site.Model.URL, "apiKey": key}}}
+	site.Model.Expect(
+		scripted.Say(strings.Repeat("a", 189)+key), // The quotation would end within the key.
+		scripted.Run(scripted.Use(key, rig.Object{"name": key})),
+	)
+	for range 2 {
+		out := site.Troupe("doctor", "--online").Exits(1).Stdout()
+		rig.Contains(t, out, "[redacted]")
+		rig.Equal(t, "the key is shown", strings.Contains(out, key[:9]), false)
+	}
+}
+
 func TestDoctorNamesEachProblem(t *testing.T) {
 	site := newSite(t)
 	const key = "a-key-that-is-refused"

@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"net/http"
 	"slices"
 	"strings"
 	"sync"
@@ -13,6 +14,7 @@ import (
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/config"
 	"github.com/troupe/troupe/internal/model"
+	"github.com/troupe/troupe/internal/secret"
 )
 
 const (
@@ -61,9 +63,10 @@ func (e *checker) tryModel(ctx context.Context, cfg *config.Config, client *mode
 		e.add(Failure, "model", "%v", err)
 		return
 	}
-	t := trial{code: rand.Text()[:8]}
+	t := trial{code: rand.Text()[:8], secrets: secret.NewList()}
+	t.secrets.Add(cfg.Secrets())
 	_, err = cfg.Call(endpoint, func(endpoint *model.Endpoint) (model.Reply, error) {
-		return model.Reply{}, t.run(ctx, client.NewConversation(endpoint))
+		return model.Reply{}, t.run(ctx, client.NewConversation(t.watch(endpoint)))
 	})
 	if errors.Is(err, context.DeadlineExceeded) {
 		err = fmt.Errorf("it took longer than %v", trialTimeout)
@@ -95,6 +98,29 @@ type trial struct {
 	stray  string // describes a call that no tool could run
 	answer string
 	usage  session.Usage
+	// secrets are kept out of stray and answer, since a server may echo what it was sent.
+	secrets *secret.List
+}
+
+// watch returns e with credentials that add their tokens to the trial's secrets.
+func (t *trial) watch(e *model.Endpoint) *model.Endpoint {
+	if e.Credentials == nil {
+		return e
+	}
+	watched := *e
+	watched.Credentials = watchedCredentials{e.Credentials, t.secrets}
+	return &watched
+}
+
+type watchedCredentials struct {
+	model.Credentials
+	secrets *secret.List
+}
+
+func (c watchedCredentials) Authorize(ctx context.Context, req *http.Request) ([]string, error) {
+	tokens, err := c.Credentials.Authorize(ctx, req)
+	c.secrets.Add(nil, tokens)
+	return tokens, err
 }
 
 func (t *trial) run(ctx context.Context, conversation *model.Conversation) error {
@@ -115,16 +141,16 @@ func (t *trial) run(ctx context.Context, conversation *model.Conversation) error
 		}
 		t.usage = t.usage.Plus(reply.Usage)
 		if len(reply.Calls) == 0 {
-			t.answer = d.text()
+			t.answer = t.secrets.Redact(d.text())
 			if t.answer == "" {
-				return fmt.Errorf("its reply is empty (%s)", reply.RawFinish)
+				return fmt.Errorf("its reply is empty (%s)", t.secrets.Redact(reply.RawFinish))
 			}
 			return nil
 		}
 		t.called = true
 		for _, call := range reply.Calls {
 			if _, ok := call.Input(); !ok || !strings.Contains(strings.ToLower(call.Tool), trialTool) {
-				t.stray = fmt.Sprintf("%q with %q", call.Tool, call.Arguments)
+				t.stray = fmt.Sprintf("%q with %q", t.secrets.Redact(call.Tool), t.secrets.Redact(call.Arguments))
 				return nil
 			}
 			result := &session.Result{Output: []string{t.code}}
