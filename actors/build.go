@@ -70,6 +70,7 @@ func (h *Host) buildAgent(tools toolbox.Set, executor exec.Executor) {
 		FreeBytes:    h.journal.FreeBytes,
 		MinFreeBytes: int64(h.config.Limits.MinFreeBytes),
 		Deleted:      h.store.Absent,
+		Ancestors:    h.store.Ancestors,
 		Clock:        h.clock,
 	})
 	h.models = agent.NewHostModels(h.config, h.clock, h.store.OpenBlob)
@@ -233,11 +234,8 @@ func (h *Host) buildUpkeep() {
 	}
 }
 
-// origins returns the sessions that info's was made from: its parent, and the one that it is a fork of.
+// origins returns the sessions that info's has copied messages from.
 func origins(info *session.Info) (ids []string) {
-	if info.Parent != "" {
-		ids = append(ids, info.Parent)
-	}
 	if info.Fork != nil {
 		ids = append(ids, info.Fork.Session)
 	}

@@ -184,3 +184,43 @@ func TestSubagentsAndForksReadKeptOutput(t *testing.T) {
 		contains(t, result, "Line 25000: 25000")
 	}
 }
+
+func TestAFamilyReadsItsKeptOutputAndAStrangerDoesNot(t *testing.T) {
+	var found recorder[string]
+	delegate := func(prompt string) scripted.Reply {
+		return scripted.Run(scripted.Use("subagent", map[string]any{"agent": "general", "description": "d", "prompt": prompt}))
+	}
+	search := func(text string) scripted.Reply {
+		return scripted.Run(scripted.Use("grep", map[string]any{"pattern": "^25000$", "path": keptPath.FindString(text)}))
+	}
+	w := startWith(t, func(r *scripted.Request) scripted.Reply {
+		switch fmt.Sprint(r.Prompt(), r.Step()) {
+		case "lead0":
+			return delegate("make")
+		case "make0":
+			return scripted.Run(shell("seq 50000"))
+		case "make1":
+			return scripted.Say(keptPath.FindString(r.Results()[0]))
+		case "lead1":
+			return search(r.Results()[0])
+		case "lead2":
+			found.add(r.Results()[0])
+			return delegate(keptPath.FindString(r.Results()[0]))
+		case "lead3":
+			return scripted.Say("done")
+		}
+		if r.Step() == 0 {
+			return search(r.Prompt())
+		}
+		found.add(r.Results()[0])
+		return scripted.Say("done")
+	})
+	c := w.chat().turn("lead")
+	path := keptPath.FindString(found.all()[0])
+	c.fork("").turn(path)
+	equal(t, len(found.all()), 3) // The parent, a sibling and the parent's fork have searched it.
+	for _, result := range found.all() {
+		contains(t, result, "Line 25000: 25000")
+	}
+	contains(t, w.chat().turn(path).results()[0], "belongs to another session")
+}

@@ -10,7 +10,7 @@ import (
 	"github.com/troupe/troupe/internal/tool/outputs"
 )
 
-// locateKept returns the target if path is in the kept output of the session or its origins,
+// locateKept returns the target if path is in the kept output of the session or its relatives,
 // and nil for any ordinary path. It fails for kept output that is out of reach.
 func (env *Env) locateKept(path string) (*target, error) {
 	t, _, err := env.resolve(path)
@@ -24,7 +24,7 @@ func (env *Env) locateKept(path string) (*target, error) {
 	folder := filepath.Dir(t.real)
 	_, isOwn := relative(own, t.real)
 	onThisNode := filepath.Dir(folder) == filepath.Dir(own)
-	// An origin's folder cannot be listed, since it has output that the session was never told of.
+	// A relative's folder cannot be listed, since it has output that the session was never told of.
 	inherited := env.Outputs.Inherits(filepath.Base(folder))
 	switch {
 	case t.info != nil && (isOwn || (onThisNode && inherited)):

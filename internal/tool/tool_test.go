@@ -53,7 +53,8 @@ func newOutputs(dataDir string) *outputs.Store {
 	secrets := secret.NewList()
 	secrets.Add(nil, []string{testSecret})
 	free := func() (uint64, error) { return 1 << 40, nil }
-	return outputs.New(outputs.Options{DataDir: dataDir, Secrets: secrets, FreeBytes: free, Clock: clock.System{}})
+	none := func(string) []string { return nil }
+	return outputs.New(outputs.Options{DataDir: dataDir, Secrets: secrets, FreeBytes: free, Ancestors: none, Clock: clock.System{}})
 }
 
 // rules sets the default rules, followed by some in the form "EFFECT ACTION RESOURCE".

@@ -44,7 +44,9 @@ type Options struct {
 	MinFreeBytes int64
 	// Deleted reports whether a session is known to be gone.
 	Deleted func(session string) bool
-	Clock   clock.Clock
+	// Ancestors returns a session's parent, that one's parent, and so on.
+	Ancestors func(session string) []string
+	Clock     clock.Clock
 }
 
 // Store holds the output of all of a host's sessions. It is safe for concurrent use.
@@ -92,13 +94,26 @@ type Folder struct {
 }
 
 // Folder returns the folder of the session with the given valid id. origins are the sessions
-// whose words it has inherited, and which may name their own files in them.
+// whose words it has copied, which may name their families' files.
 func (s *Store) Folder(session string, origins ...string) Folder {
 	return Folder{store: s, session: session, origins: origins}
 }
 
-// Inherits reports whether the session may read the files of another that it is told of.
-func (f Folder) Inherits(session string) bool { return slices.Contains(f.origins, session) }
+// Inherits reports whether the session may read the files of another that it is told of. It may
+// within its family and those of its origins, since tasks and answers pass paths up and down.
+func (f Folder) Inherits(session string) bool {
+	family := f.store.familyOf(session)
+	isRelated := func(other string) bool { return f.store.familyOf(other) == family }
+	return isRelated(f.session) || slices.ContainsFunc(f.origins, isRelated)
+}
+
+// familyOf returns the session's topmost ancestor, or else the session.
+func (s *Store) familyOf(session string) string {
+	if ancestors := s.options.Ancestors(session); len(ancestors) > 0 {
+		return ancestors[len(ancestors)-1]
+	}
+	return session
+}
 
 // Path returns where the folder is. It need not exist.
 func (f Folder) Path() string { return filepath.Join(f.store.root, f.session) }
