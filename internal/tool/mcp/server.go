@@ -167,8 +167,11 @@ func (s *server) supervise(ctx context.Context) {
 			return
 		}
 		if uptime > 0 && errors.Is(err, errExpired) {
+			// Nothing has failed, and a call waits for the new session. The pause only holds
+			// back the requests to a server that forgets each session at once.
+			await.Sleep(ctx, relistPause-uptime)
 			failures = 0
-			continue // Nothing has failed, and a call waits for the new session.
+			continue
 		}
 		if uptime > restarts.Max {
 			failures = 1

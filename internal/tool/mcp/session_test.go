@@ -1,13 +1,16 @@
 package mcp
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 )
 
 func TestRejectedCallsDidNotRun(t *testing.T) {
@@ -97,6 +100,36 @@ func TestCallsGoOnInANewSession(t *testing.T) {
 					f.noted("echo"), version, now, len(hanging))
 			}
 		})
+	}
+}
+
+func TestAServerThatForgetsEachSessionIsNotFlooded(t *testing.T) {
+	f := newFixture(t)
+	next := f.handler()
+	var listed sync.Map
+	var streams atomic.Int32
+	f.servers["s"] = f.serve(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		r.Body = io.NopCloser(bytes.NewReader(body))
+		if r.Method == http.MethodGet {
+			streams.Add(1)
+		}
+		// A session ends with its second listing, which the opening of its stream brings about.
+		if bytes.Contains(body, []byte("tools/list")) && !bytes.Contains(body, []byte("cursor")) {
+			_, again := listed.LoadOrStore(r.Header.Get(sessionHeader), true)
+			if again {
+				http.NotFound(w, r)
+				return
+			}
+		}
+		next.ServeHTTP(w, r)
+	}))
+	const sessions = 5
+	began := time.Now()
+	f.tools()
+	f.until("new sessions are started", func() bool { return streams.Load() >= sessions })
+	if took := time.Since(began); took < (sessions-1)*relistPause { // A slow machine only takes longer.
+		t.Errorf("%d sessions were started within %v", sessions, took)
 	}
 }
 
