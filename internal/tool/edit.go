@@ -114,9 +114,9 @@ func runEdit(ctx context.Context, env *Env, t *target, args editArgs) (session.R
 
 // A revision is what an edit makes of a file. The preview and the edit both come from it.
 type revision struct {
-	before string
+	before string // the file's text
 	found  *match.Matches
-	raw    []byte
+	raw    []byte // the file's bytes after the edit
 	// withCR says that the texts keep the CR of each CRLF, so that a diff shows its change.
 	withCR bool
 }
@@ -144,15 +144,22 @@ func revise(ctx context.Context, name string, raw []byte, args editArgs) (revisi
 		return r, ambiguityError(r.found)
 	}
 	r.raw, err = doc.apply(ctx, r.found.Edits(args.New))
-	switch {
-	case err != nil:
+	if err != nil {
 		return r, fileError(name, err)
-	case r.withCR && strings.Count(r.after(), "\r\r") > strings.Count(r.before, "\r\r"):
-		return r, failf("Nothing was changed, because lines of %s that already end in CRLF would get a second CR.", name)
-	case !bytes.Equal(r.raw, raw):
-		return r, nil
-	case strings.HasPrefix(args.Old, "\uFEFF"):
-		return r, failf("Nothing was changed, because edit keeps a byte order mark. Remove one with a shell command.")
 	}
-	return r, failf("%s already has newString, on line %d, so there is nothing to change.", name, r.found.Lines[0])
+	if bytes.Equal(r.raw, raw) {
+		return r, noChangeError(name, args, r.found)
+	}
+	if r.withCR && strings.Count(r.after(), "\r\r") > strings.Count(r.before, "\r\r") {
+		return r, failf("Nothing was changed, because lines of %s that already end in CRLF would get a second CR.", name)
+	}
+	return r, nil
+}
+
+// noChangeError explains an edit that matches, and yet leaves the file as it is.
+func noChangeError(name string, args editArgs, found *match.Matches) error {
+	if strings.HasPrefix(args.Old, "\uFEFF") {
+		return failf("Nothing was changed, because edit keeps a byte order mark. Remove one with a shell command.")
+	}
+	return failf("%s already has newString, on line %d, so there is nothing to change.", name, found.Lines[0])
 }

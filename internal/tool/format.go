@@ -35,7 +35,7 @@ type formatting struct {
 	note string
 }
 
-// formatterNames returns those that format would try on a file.
+// formatterNames returns the formatters that [Env.format] would try on a file.
 func (env *Env) formatterNames(t *target) (names []string) {
 	for _, command := range env.Formatters.Commands(t.real, t.root) {
 		names = append(names, command.Name)
@@ -59,19 +59,17 @@ func (env *Env) format(ctx context.Context, t *target) (f formatting) {
 	defer cancel()
 	for _, command := range commands {
 		before, after, err := env.formatWith(ctx, command, t)
-		switch {
-		case err != nil:
-			f.note += fmt.Sprintf("\n\nThe formatter %s failed: %v", command.Name, err)
-			if ctx.Err() == nil {
-				continue
+		if err == nil {
+			if before.text != after.text {
+				f.text = after.text
 			}
-		case before.text != after.text:
-			f.text = after.text
-			f.note += formattedNote(command.Name, before.text, after.text)
-		case !bytes.Equal(before.raw, after.raw):
-			f.note += fmt.Sprintf("\n\nThe formatter %s then changed the file's line endings or encoding.", command.Name)
+			f.note += formattedNote(command.Name, before, after)
+			return f
 		}
-		break
+		f.note += fmt.Sprintf("\n\nThe formatter %s failed: %v", command.Name, err)
+		if ctx.Err() != nil {
+			return f
+		}
 	}
 	return f
 }
@@ -86,10 +84,11 @@ func (env *Env) formatWith(ctx context.Context, command formatter.Command, t *ta
 	if err != nil {
 		return nil, nil, err
 	}
-	err = env.runFormatter(ctx, command)
+	runErr := env.runFormatter(ctx, command)
 	now, loadErr := loadDocument(t)
 	switch {
-	case err != nil:
+	case runErr != nil:
+		err = runErr
 	case loadErr != nil:
 		err = loadErr
 	case strings.TrimSpace(now.text) == "" && strings.TrimSpace(saved.text) != "":
@@ -153,9 +152,15 @@ func restore(path string, data []byte, was os.FileInfo) error {
 }
 
 // formattedNote shows the model a formatter's changes, so that its next edit matches the file.
-func formattedNote(name, before, after string) string {
+func formattedNote(name string, before, after *document) string {
+	if bytes.Equal(before.raw, after.raw) {
+		return ""
+	}
 	note := fmt.Sprintf("\n\nThe formatter %s then changed the file", name)
-	hunks, complete := linediff.Compare(before, after).Hunks(1, maxFormatPatch)
+	if before.text == after.text {
+		return note + "'s line endings or encoding."
+	}
+	hunks, complete := linediff.Compare(before.text, after.text).Hunks(1, maxFormatPatch)
 	if !complete {
 		return note + " in many places. Read it before you edit it again."
 	}

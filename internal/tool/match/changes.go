@@ -1,7 +1,6 @@
 package match
 
 import (
-	"strconv"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -95,9 +94,13 @@ func splitWords(text string) words {
 			}
 			w.starts = append(w.starts, u.start)
 		}
-		// A trailing blank must not pass for one between words, nor for the last, which may be either.
-		if u.folded == "" {
-			lines.WriteString("dropped" + strconv.FormatBool(u.end == len(text)))
+		// A mark keeps the diff from pairing a trailing blank with one between words. Blanks at the
+		// very end may be either, since the file's line may go on, so they get a mark of their own.
+		switch {
+		case u.folded == "" && u.end == len(text):
+			lines.WriteString("<last>")
+		case u.folded == "":
+			lines.WriteString("<dropped>")
 		}
 		lines.WriteString(strings.TrimSuffix(text[u.start:u.end], "\n"))
 	}

@@ -19,8 +19,7 @@ type loose struct {
 	// crOnly says that the text's lines end in a bare CR.
 	crOnly bool
 	// vague says that old must match exactly, or not at all.
-	vague  bool
-	wasted int
+	vague bool
 }
 
 func newLoose(text, old string) *loose {
@@ -47,12 +46,12 @@ func isVague(old string) bool {
 	return strings.TrimSpace(old) == "" || strings.ContainsFunc(old, isBlurred)
 }
 
-func (l *loose) next(from int) (span, bool) {
+func (l *loose) next(from int, wasted *int) (span, bool) {
 	if l.vague || l.old.text == "" {
 		return span{}, false
 	}
 	tail := foldBlanks(l.tail)
-	for l.wasted <= maxWastedBytes {
+	for *wasted <= maxWastedBytes {
 		i := strings.Index(l.text.text[from:], l.old.text)
 		if i < 0 {
 			break
@@ -65,10 +64,17 @@ func (l *loose) next(from int) (span, bool) {
 		if l.fits(at, tail) {
 			return at, true
 		}
-		l.wasted += at.end - at.start
+		*wasted += at.end - at.start
 	}
 	return span{}, false
 }
+
+func (l *loose) sourceOffset(at span) int {
+	_, after, _ := l.text.source(at.start)
+	return min(after, l.size)
+}
+
+func (*loose) changes(old, new string) []linediff.Edit { return changedWords(old, new) }
 
 // fits reports whether a candidate has its tail, and begins and ends between characters.
 func (l *loose) fits(at span, tail string) bool {

@@ -32,24 +32,41 @@ type Matches struct {
 	Lines []int
 
 	text, old string
-	loose     *loose // nil for exact matches
+	matcher   matcher
 }
+
+// A matcher is one way to look for old in a text: [exact] or [loose].
+type matcher interface {
+	// next returns the first match at or after from. It adds the bytes that it has
+	// compared in vain to wasted, and gives up once those are over [maxWastedBytes].
+	next(from int, wasted *int) (span, bool)
+	// sourceOffset returns where in the text a match starts.
+	sourceOffset(at span) int
+	// changes returns the edits that turn old into new.
+	changes(old, new string) []linediff.Edit
+	// place turns an edit of old into one of the text.
+	place(e linediff.Edit, at span) linediff.Edit
+}
+
+// A span is a match: in the text if it is exact, and otherwise in the folded text.
+type span struct{ start, end int }
 
 // Find returns the exact matches of old in text or, if there is none, those that differ
 // only as [Fold] allows. old must not be empty.
 func Find(text, old string) *Matches {
-	m := &Matches{text: text, old: old}
+	m := &Matches{text: text, old: old, matcher: exact{text, old}}
 	if !strings.Contains(text, old) {
-		m.loose = newLoose(text, old)
+		m.matcher = newLoose(text, old)
 	}
-	line, counted, first := 1, 0, 0
-	for at := range m.all() {
+	var first, counted, wasted int
+	line := 1
+	for at := range m.all(&wasted) {
 		m.Count++
 		if m.Count == 1 {
 			first = at.start
 		}
 		if len(m.Lines) < MaxLines {
-			start := m.sourceOffset(at.start)
+			start := m.matcher.sourceOffset(at)
 			line += strings.Count(text[counted:start], "\n")
 			counted = start
 			m.addLine(line)
@@ -57,9 +74,9 @@ func Find(text, old string) *Matches {
 	}
 	m.Ambiguous = m.Count > 1
 	if m.Count == 1 {
-		_, m.Ambiguous = m.next(first + 1)
+		_, m.Ambiguous = m.matcher.next(first+1, &wasted)
 	}
-	if m.loose != nil && m.loose.wasted > maxWastedBytes {
+	if wasted > maxWastedBytes {
 		return &Matches{} // The search has given up, so a match may not be the only one.
 	}
 	return m
@@ -71,34 +88,13 @@ func (m *Matches) addLine(line int) {
 	}
 }
 
-// A span is a match: in the text if it is exact, and otherwise in the folded text.
-type span struct{ start, end int }
-
-func (m *Matches) next(from int) (span, bool) {
-	if m.loose != nil {
-		return m.loose.next(from)
-	}
-	i := strings.Index(m.text[from:], m.old)
-	return span{from + i, from + i + len(m.old)}, i >= 0
-}
-
-func (m *Matches) all() iter.Seq[span] {
+func (m *Matches) all(wasted *int) iter.Seq[span] {
 	return func(yield func(span) bool) {
-		if m.loose != nil {
-			m.loose.wasted = 0
-		}
-		at, ok := m.next(0)
+		at, ok := m.matcher.next(0, wasted)
 		for ok && yield(at) {
-			at, ok = m.next(at.end)
+			at, ok = m.matcher.next(at.end, wasted)
 		}
 	}
-}
-
-func (m *Matches) sourceOffset(at int) int {
-	if m.loose != nil {
-		_, at, _ = m.loose.text.source(at)
-	}
-	return min(at, len(m.text))
 }
 
 // Edits returns the edits of the text that change every match to new, in order.
@@ -107,15 +103,11 @@ func (m *Matches) Edits(new string) iter.Seq[linediff.Edit] {
 		if m.Count == 0 {
 			return
 		}
-		changes := changedCharacters
-		if m.loose != nil {
-			changes = changedWords
-		}
-		edits := changes(m.old, new)
-		done := 0
-		for at := range m.all() {
+		edits := m.matcher.changes(m.old, new)
+		var done, wasted int
+		for at := range m.all(&wasted) {
 			for _, e := range edits {
-				e = m.place(e, at)
+				e = m.matcher.place(e, at)
 				// Two edits may both claim the blanks that lie between them.
 				e.Start = max(e.Start, done)
 				e.End = max(e.End, e.Start)
@@ -128,10 +120,18 @@ func (m *Matches) Edits(new string) iter.Seq[linediff.Edit] {
 	}
 }
 
-// place turns an edit of old into one of the text.
-func (m *Matches) place(e linediff.Edit, at span) linediff.Edit {
-	if m.loose != nil {
-		return m.loose.place(e, at)
-	}
+// exact matches old byte for byte.
+type exact struct{ text, old string }
+
+func (x exact) next(from int, _ *int) (span, bool) {
+	i := strings.Index(x.text[from:], x.old)
+	return span{from + i, from + i + len(x.old)}, i >= 0
+}
+
+func (exact) sourceOffset(at span) int { return at.start }
+
+func (exact) changes(old, new string) []linediff.Edit { return changedCharacters(old, new) }
+
+func (exact) place(e linediff.Edit, at span) linediff.Edit {
 	return linediff.Edit{Start: at.start + e.Start, End: at.start + e.End, New: e.New}
 }

@@ -2,7 +2,6 @@ package mcp
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net/url"
@@ -43,9 +42,10 @@ var (
 // A transport carries a connection's messages, over stdio or HTTP.
 type transport interface {
 	sdk.Connection
-	// agree is told the version of the protocol, and begin that the handshake is over.
-	agree(version string)
-	begin()
+	// setVersion sets the version of the protocol for the requests that follow.
+	setVersion(version string)
+	// handshakeDone is called once, when the connection is ready for use.
+	handshakeDone(version string)
 	// disconnect frees the transport's resources. Requests that are waiting for an answer fail.
 	disconnect()
 	// explain adds what the transport knows of a failure, after disconnect.
@@ -112,14 +112,13 @@ func (s *server) dial(ctx context.Context, deadline time.Time, version string) (
 	})
 	defer startupTimer.Stop()
 	client := conn.newClient(s.group.directory, version)
-	exact := &exactNumbers{Connection: conn.transport, waiting: map[jsonrpc.ID]*json.RawMessage{}}
-	client.AddSendingMiddleware(exact.restore, conn.noteHandshake)
+	exact := newExactNumbers(conn.transport)
+	client.AddSendingMiddleware(exact.restore, conn.noteVersion)
 	conn.session, err = client.Connect(conn.ctx, exact, &sdk.ClientSessionOptions{ProtocolVersion: version})
 	if err != nil {
 		return nil, conn.close(err)
 	}
-	conn.transport.agree(conn.session.InitializeResult().ProtocolVersion)
-	conn.transport.begin()
+	conn.transport.handshakeDone(conn.session.InitializeResult().ProtocolVersion)
 	go func() {
 		err := conn.session.Wait()
 		if err == nil {
@@ -151,12 +150,13 @@ func (c *connection) newClient(directory, version string) *sdk.Client {
 	return client
 }
 
-// noteHandshake tells the transport of the protocol's version, which the next request needs.
-func (c *connection) noteHandshake(next sdk.MethodHandler) sdk.MethodHandler {
+// noteVersion is the SDK's middleware that tells the transport of the protocol's version as
+// soon as the server has chosen it, since the handshake's last message must have it already.
+func (c *connection) noteVersion(next sdk.MethodHandler) sdk.MethodHandler {
 	return func(ctx context.Context, method string, request sdk.Request) (sdk.Result, error) {
 		result, err := next(ctx, method, request)
 		if agreed, ok := result.(*sdk.InitializeResult); ok && err == nil {
-			c.transport.agree(agreed.ProtocolVersion)
+			c.transport.setVersion(agreed.ProtocolVersion)
 		}
 		return result, err
 	}

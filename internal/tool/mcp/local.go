@@ -99,9 +99,9 @@ func (s *local) start(command process.Command) (root *process.Process, err error
 	return s.tree.Start(command)
 }
 
-func (s *local) agree(string) {}
+func (s *local) setVersion(string) {}
 
-func (s *local) begin() {}
+func (s *local) handshakeDone(string) {}
 
 func (s *local) SessionID() string { return "" }
 

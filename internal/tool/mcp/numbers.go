@@ -19,6 +19,10 @@ type exactNumbers struct {
 	waiting map[jsonrpc.ID]*json.RawMessage
 }
 
+func newExactNumbers(conn sdk.Connection) *exactNumbers {
+	return &exactNumbers{Connection: conn, waiting: map[jsonrpc.ID]*json.RawMessage{}}
+}
+
 // answerKey leads, in a request's context, to the place for its answer's JSON.
 type answerKey struct{}
 

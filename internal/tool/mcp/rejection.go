@@ -20,6 +20,7 @@ type rejection struct {
 	reason string // follows the server's name, and holds no secret
 	// lasting says that other requests are likely to fail too, so the server must be tested.
 	lasting bool
+	// expired says that the server seems to have forgotten the session.
 	expired bool
 	// echoed says that the error has the request's id. It may then be a tool's own, which
 	// its server has given a status after the tool ran.

@@ -92,11 +92,12 @@ func isWebURL(u *url.URL) bool {
 	return (u.Scheme == "http" || u.Scheme == "https") && u.Host != ""
 }
 
-func (r *remote) agree(version string) { r.version.Store(version) }
+func (r *remote) setVersion(version string) { r.version.Store(version) }
 
-func (r *remote) begin() {
+func (r *remote) handshakeDone(version string) {
+	r.setVersion(version)
 	r.established.Store(true)
-	if version, _ := r.version.Load().(string); version <= lastHandshake { // Later ones have no GET stream.
+	if version <= lastHandshake { // Later ones have no GET stream.
 		go r.listen()
 	}
 }

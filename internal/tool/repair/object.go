@@ -1,9 +1,7 @@
 package repair
 
 import (
-	"bytes"
 	"encoding/json"
-	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -31,7 +29,8 @@ func membersOf(object gjson.Result) (members []member) {
 // object repairs the keys and values of an object.
 func (p *pass) object(s schema, object gjson.Result, depth int) string {
 	sent := membersOf(object)
-	// meant holds the members under their real names, but a key that is in conflict keeps its own.
+	// meant holds the members under their real names. Those that give one name different
+	// values stay as they were sent, for [Parameters.Doubts] to report.
 	meant := make([]member, len(sent))
 	values := map[string]string{}
 	conflicts := map[string]bool{}
@@ -72,7 +71,7 @@ func (p *pass) member(s schema, m member, object gjson.Result, depth int) member
 	}
 	name := p.property(s, m.key, depth)
 	if name == "" {
-		if s["additionalProperties"] == false && !s.invitesOtherKeys() && isIdle(m, depth) {
+		if s["additionalProperties"] == false && !s.invitesOtherKeys() && isDispensable(m, depth) {
 			return member{}
 		}
 		if s["patternProperties"] == nil {
@@ -102,35 +101,12 @@ func (p *pass) member(s schema, m member, object gjson.Result, depth int) member
 	return m
 }
 
-// isIdle reports whether a member that the schema does not know can be dropped. Any other may
+// isDispensable reports whether a member that the schema does not know can be dropped. Any other may
 // be meant to narrow the call, so the tool is to judge it: without its filter, a call could
 // delete everything.
-func isIdle(m member, depth int) bool {
+func isDispensable(m member, depth int) bool {
 	empty := m.value.Type == gjson.Null || m.value.Raw == "{}"
 	return empty || (depth == 0 && slices.Contains(remarks, fold(m.key)))
-}
-
-// timeout converts a built-in tool's timeout whose unit is plainly not the tool's.
-func (p *pass) timeout(m member) member {
-	const perSecond = 1000
-	key, amount := fold(m.key), m.value.Float()
-	most, bounded := p.root.child("properties").child("timeout")["maximum"].(float64)
-	switch {
-	case amount <= 0:
-		return m
-	case p.tool == "shell" && slices.Contains(timeoutsInSeconds, key):
-		amount = math.Ceil(amount * perSecond)
-	case p.tool == "webfetch" && bounded && (key == "timeoutms" || (key == "timeout" && amount >= perSecond)):
-		// It takes seconds, but far fewer than that.
-		amount = min(amount/perSecond, most)
-	default:
-		return m
-	}
-	text := strconv.FormatFloat(amount, 'f', -1, 64)
-	if !number.MatchString(text) {
-		return m
-	}
-	return member{"timeout", quote("timeout"), gjson.Parse(text)}
 }
 
 // property returns the one property of s that a key stands for, or "".
@@ -168,39 +144,6 @@ func (p *pass) property(s schema, key string, depth int) string {
 func (p *pass) standsForNothing(s schema, value gjson.Result) bool {
 	placeholder := slices.Contains([]string{"null", `""`, `"null"`, `"None"`, "{}", "[]"}, value.Raw)
 	return placeholder && !slices.ContainsFunc(p.alternatives(s, 0), func(s schema) bool { return s.allows(value) })
-}
-
-// idiom returns the string that a list or an object stands for in a parameter that is known
-// by its name, or else value. In other text, it could as well be the text itself.
-func (p *pass) idiom(name string, s schema, value, object gjson.Result) gjson.Result {
-	if value.Type != gjson.JSON || s["type"] != "string" {
-		return value
-	}
-	if p.tool == "write" && name == "content" && p.namesJSONFile(object) {
-		// A server that parses a model's markup takes the text of a JSON file for a value.
-		var text bytes.Buffer
-		_ = json.Indent(&text, []byte(value.Raw), "", "  ") // It has been parsed.
-		return gjson.Parse(quote(text.String() + "\n"))
-	}
-	if !value.IsArray() || !slices.Contains(singleValued, fold(name)) {
-		return value
-	}
-	items := value.Array()
-	switch {
-	case len(items) == 1 && items[0].Type == gjson.String:
-		return items[0]
-	case p.tool == "shell" && name == "command" && len(items) == 3 && items[2].Type == gjson.String:
-		if slices.Contains(shellInvocations, items[0].Str+" "+items[1].Str) {
-			return items[2]
-		}
-	}
-	return value
-}
-
-func (p *pass) namesJSONFile(object gjson.Result) bool {
-	return slices.ContainsFunc(membersOf(object), func(m member) bool {
-		return p.property(p.top(), m.key, 0) == "path" && strings.HasSuffix(m.value.Str, ".json")
-	})
 }
 
 // quote returns text as a JSON string that a model reads easily: "<" and "&" stay as they are.
