@@ -63,7 +63,13 @@ func TestARefusedAttachmentBecomesANote(t *testing.T) {
 		t.Run(fmt.Sprint(refusal.Status), func(t *testing.T) {
 			w := startWith(t, refusing(refusal, nil), withAgents("", ""))
 			c := w.chat().attach("look", "bad.pdf", "good.pdf")
-			w.elapse(time.Minute, "the turn's end", func() bool { return c.status().State == session.Idle })
+			w.eventually("the turn's end", func() bool {
+				state := c.status().State
+				if state == session.Waiting { // Time stands still otherwise, so that a slow machine sees no timeout.
+					w.time.advance(time.Second)
+				}
+				return state == session.Idle
+			})
 			c.wantEnd("idle: succeeded")
 			w.wantPDFs(false)
 			contains(t, w.lastRequest().Prompt(), `"bad.pdf" was left out`)

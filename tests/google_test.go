@@ -51,6 +51,7 @@ func TestVertexSignsInOnceAModelIsCalled(t *testing.T) {
 	}))
 	defer tokens.Close()
 	site := rig.New(t)
+	site.UseSingleNode("each node signs in for itself")
 	site.Write("key.json", fmt.Sprintf(`{"type":"authorized_user","client_id":"id","client_secret":"secret",`+
 		`"refresh_token":%q,"token_uri":%q,"quota_project_id":"p"}`, refreshToken, tokens.URL))
 	site.Env["GOOGLE_APPLICATION_CREDENTIALS"] = filepath.Join(site.Dir, "key.json")

@@ -72,6 +72,7 @@ func TestAProviderThatOnlyTheCatalogueHasSaysThatItsFetchIsOff(t *testing.T) {
 
 func TestABudgetHasItsPricesOnAFirstRun(t *testing.T) {
 	site := freshSite(t)
+	site.UseSingleNode("the fetch, which the test holds up, would time out while a cluster forms")
 	site.Config = rig.Object{"model": "openai/gpt-6", "budget": rig.Object{"session": rig.Object{"cost": 1}}}
 	site.Config["providers"] = rig.Object{"own": rig.Object{
 		"settings": rig.Object{"baseURL": site.Model.URL},
