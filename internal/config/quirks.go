@@ -8,13 +8,14 @@ import (
 	"github.com/troupe/troupe/internal/model/providers"
 )
 
-// compatibility is what the config or the catalogue says of a model's quirks. It
+// compatibility is what the config, the catalogue or the server says of a model's quirks. It
 // overrides the table of quirks wherever it is set.
 type compatibility struct {
 	temperature                              *bool
 	needsReasoning, strictOrder, hasCacheKey *bool
 	startsInThinking                         *bool
 	cacheFormat                              string
+	maxTools                                 int
 	// interleaved is the catalogue's field for reasoning that must be sent back.
 	interleaved string
 }
@@ -37,7 +38,7 @@ func (r *reader) compatibility(n *node, t template) template {
 	return t
 }
 
-// quirks returns the table's quirks for t at a provider, as the catalogue and the config correct them.
+// quirks returns the table's quirks for t at a provider, as its compatibility corrects them.
 func (t template) quirks(provider string) model.Quirks {
 	q := providers.QuirksOf(t.pkg, provider, t.BaseURL, t.known)
 	if q.ReasoningField == "" && t.interleaved == model.ReasoningContent {
@@ -48,6 +49,7 @@ func (t template) quirks(provider string) model.Quirks {
 	q.StrictOrder = *cmp.Or(t.strictOrder, &q.StrictOrder)
 	q.CacheKey = *cmp.Or(t.hasCacheKey, &q.CacheKey)
 	q.StartsInThinking = *cmp.Or(t.startsInThinking, &q.StartsInThinking)
+	q.MaxTools = cmp.Or(t.maxTools, q.MaxTools)
 	if t.cacheFormat != "" {
 		q.Breakpoints = t.cacheFormat != "none"
 	}

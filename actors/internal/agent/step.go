@@ -1,7 +1,6 @@
 package agent
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -107,20 +106,23 @@ func (s *step) run(ctx context.Context) (model.Reply, error) {
 			return model.Reply{}, err
 		}
 	}
-	reply, err := s.ask(ctx)
-	if limit := model.MaxTools(err); limit > 0 {
-		s.prompts.LearnMaxTools(s.Model, limit)
-		return s.ask(ctx)
-	}
-	return reply, err
+	return s.ask(ctx)
 }
 
 func (s *step) ask(ctx context.Context) (model.Reply, error) {
-	endpoint, prompt, err := s.buildPrompt(ctx)
+	catalog, agent, err := s.Place.Agent(s.Agent)
+	if err != nil {
+		return model.Reply{}, err
+	}
+	endpoint, err := s.endpoint(ctx, catalog.Profile, agent, s.Model)
 	if err != nil {
 		return model.Reply{}, err
 	}
 	return s.Config.Call(endpoint, func(endpoint *model.Endpoint) (model.Reply, error) {
+		prompt, err := s.buildPrompt(ctx, catalog, agent, endpoint.Quirks.MaxTools)
+		if err != nil {
+			return model.Reply{}, err
+		}
 		return s.send(ctx, endpoint, prompt)
 	})
 }
@@ -171,30 +173,22 @@ func (s *step) checkRoute() error {
 	return nil
 }
 
-// buildPrompt returns the model's endpoint, and the system text with the tools that the rules leave.
-func (s *step) buildPrompt(ctx context.Context) (*model.Endpoint, *model.Prompt, error) {
-	catalog, agent, err := s.Place.Agent(s.Agent)
-	if err != nil {
-		return nil, nil, err
-	}
+// buildPrompt returns the system text, with the tools that the rules and maxTools leave.
+func (s *step) buildPrompt(ctx context.Context, catalog plugins.Catalog, agent *profile.Agent, maxTools int) (*model.Prompt, error) {
 	offered := catalog.Profile
-	endpoint, err := s.endpoint(ctx, offered, agent, s.Model)
-	if err != nil {
-		return nil, nil, err
-	}
 	rules, err := s.awaitRules(ctx, offered, agent)
 	if err != nil {
-		return nil, nil, asFailure(session.FailureNoAgent, err)
+		return nil, asFailure(session.FailureNoAgent, err)
 	}
 	system, err := s.systemText(ctx, offered, agent, rules[0])
 	if err != nil {
-		return nil, nil, asFailure(session.FailureWorkspace, err)
+		return nil, asFailure(session.FailureWorkspace, err)
 	}
 	spec := toolbox.PromptSpec{
 		System:   system + instructionsText(s.State.Instructions),
 		Agent:    agent,
 		NoCalls:  s.Last,
-		MaxTools: cmp.Or(s.prompts.MaxTools(s.Model), endpoint.Quirks.MaxTools),
+		MaxTools: maxTools,
 	}
 	if s.Last {
 		spec.System += lastStepNote
@@ -202,7 +196,7 @@ func (s *step) buildPrompt(ctx context.Context) (*model.Endpoint, *model.Prompt,
 	s.tools = s.allTools(ctx, catalog)
 	prompt := s.prompts.Get(spec, s.tools, func(t *tool.Tool) bool { return isOffered(t, offered, rules) })
 	s.leftOut = prompt.LeftOut
-	return endpoint, prompt.Prompt, nil
+	return prompt.Prompt, nil
 }
 
 // isOffered reports whether a model that is bound by rules is told of t.

@@ -4,7 +4,6 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/directory/profile"
 	"github.com/troupe/troupe/internal/model"
 	"github.com/troupe/troupe/internal/tool"
@@ -16,9 +15,8 @@ const maxPrompts = 256
 // Prompts lets sessions with the same system text and tools share one [model.Prompt], and
 // so its encoding. The zero value is empty. It is safe for concurrent use.
 type Prompts struct {
-	mu       sync.Mutex
-	shared   map[promptKey]Prompt
-	maxTools map[session.ModelRef]int
+	mu     sync.Mutex
+	shared map[promptKey]Prompt
 }
 
 // PromptSpec is all of a prompt but its tools.
@@ -85,21 +83,4 @@ func newPrompt(spec PromptSpec, set Set, offered []*tool.Tool) Prompt {
 		prompt.System += "\n\n# Missing tools\n\nIf the task needs one of these, tell the user. " + prompt.LeftOut
 	}
 	return prompt
-}
-
-// MaxTools returns the limit on tools that was learned for a model, or 0.
-func (p *Prompts) MaxTools(ref session.ModelRef) int {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.maxTools[ref]
-}
-
-// LearnMaxTools records the limit that a provider has named in a refusal.
-func (p *Prompts) LearnMaxTools(ref session.ModelRef, limit int) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.maxTools == nil || len(p.maxTools) >= maxPrompts {
-		p.maxTools = map[session.ModelRef]int{}
-	}
-	p.maxTools[ref] = limit
 }
