@@ -108,8 +108,8 @@ func credentialsFailure(e *Endpoint, err error) *Error {
 	failure := permanent(FailureAuth, "Cannot get credentials for %s: %v", e.Ref.Provider, err)
 	_, unreachable := errors.AsType[*net.OpError](err)
 	_, unanswered := errors.AsType[*url.Error](err)
-	var passing interface{ Temporary() bool }
-	failure.Retryable = unreachable || unanswered || errors.As(err, &passing) && passing.Temporary()
+	var temporary interface{ Temporary() bool }
+	failure.Retryable = unreachable || unanswered || errors.As(err, &temporary) && temporary.Temporary()
 	return failure
 }
 

@@ -11,7 +11,7 @@ import (
 
 const (
 	// geminiSkipSignature stands in for the signature of a call that Gemini did not make.
-	geminiSkipSignature = `{"google":{"thought_signature":"skip_thought_signature_validator"}}`
+	geminiSkipSignature = `{"google":{"thought_signature":` + noSignature + `}}`
 
 	// These stand between messages of roles that a model does not take in a row.
 	assistantBridge = `,{"role":"assistant","content":"Done."}`

@@ -22,7 +22,7 @@ type chatDecoder struct {
 	stream
 	field   string // the provider's name for the field that holds reasoning
 	calls   callSet
-	usage   string // the last usage object
+	usage   usageJSON // the last usage object
 	details details
 
 	textStarted bool
@@ -54,7 +54,7 @@ func (d *chatDecoder) chunk(data string) error {
 			choice = value.Get("0")
 		case "usage":
 			if value.IsObject() {
-				d.usage = value.Raw
+				d.usage = usageJSON(value.Raw)
 			}
 		case "error", "errors":
 			failed = failed || isSet(value)
@@ -74,7 +74,7 @@ func (d *chatDecoder) chunk(data string) error {
 			message = value
 		case "usage": // Kimi's place for it
 			if value.IsObject() && !root.Get("usage").IsObject() {
-				d.usage = value.Raw
+				d.usage = usageJSON(value.Raw)
 			}
 		case "finish_reason":
 			finish = value.Str

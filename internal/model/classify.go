@@ -1,9 +1,7 @@
 package model
 
 import (
-	"errors"
 	"net/http"
-	"regexp"
 	"strings"
 	"time"
 )
@@ -80,13 +78,4 @@ func classify(status int, text string, wait time.Duration) string {
 	default:
 		return FailureInternal
 	}
-}
-
-// signedReasoningWords match a provider's refusal of reasoning that it signed or encrypted.
-// That happens when the history before it has changed, or the account has.
-var signedReasoningWords = regexp.MustCompile("(?i)signature|thinking`? block|encrypted.content|reasoning_details|'rs_|type 'reasoning'")
-
-func refusesSignedReasoning(err error) bool {
-	e, ok := errors.AsType[*Error](err)
-	return ok && e.Failure.Type == FailureInvalidRequest && signedReasoningWords.MatchString(e.Failure.Message)
 }

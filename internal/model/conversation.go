@@ -85,6 +85,8 @@ func (c *Conversation) Tokens() int {
 
 // Stream makes one attempt at the next reply, and calls onDelta on the
 // caller's goroutine as text arrives. It does not add the reply to c.
+// If the provider refuses something that the request can do without, such as a
+// temperature, Stream sends it again without that, and c leaves it out from then on.
 //
 // The error is an *Error, or ctx's error if ctx has ended. The deltas before
 // an error are then part of no reply, and the Reply holds only the Usage, which is
@@ -104,30 +106,6 @@ func (c *Conversation) Stream(ctx context.Context, p *Prompt, onDelta func(Delta
 			return reply, err
 		}
 	}
-}
-
-// mend removes the cause of a refusal that every later turn of the session would meet too,
-// and reports whether it could. It can remove each cause only once.
-func (c *Conversation) mend(err error) bool {
-	field := c.refusedField(err)
-	switch {
-	case field != "":
-		c.refused = append(c.refused, field)
-	case refusesField(err, "cache_control") && c.endpoint.Quirks.Breakpoints:
-		e := *c.endpoint
-		e.Quirks.Breakpoints = false
-		c.endpoint = &e
-	case refusesSignedReasoning(err) && len(c.history.signed) > 0:
-		c.history.dropSigned()
-	case needsInferenceProfile(err) && c.endpoint.InferenceProfile != "":
-		e := *c.endpoint
-		e.Name = e.InferenceProfile
-		e.InferenceProfile = ""
-		c.endpoint = &e
-	default:
-		return false
-	}
-	return true
 }
 
 func (c *Conversation) exchange(ctx context.Context, p *Prompt, onDelta func(Delta)) (Reply, error) {

@@ -2,7 +2,6 @@ package model
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
 	"maps"
 	"net/url"
@@ -50,12 +49,6 @@ func converseRequest(e *Endpoint, p *Prompt, h *history) (request, error) {
 	// AWS's SDKs also escape the colons of a model's version and of an ARN.
 	name := strings.ReplaceAll(url.PathEscape(e.Name), ":", "%3A")
 	return request{path: "/model/" + name + "/converse-stream", header: header, body: append(body, []byte("]}]}"))}, err
-}
-
-// needsInferenceProfile reports whether Bedrock has refused a model's bare id.
-func needsInferenceProfile(err error) bool {
-	e, ok := errors.AsType[*Error](err)
-	return ok && e.Failure.Type == FailureInvalidRequest && strings.Contains(e.Failure.Message, "on-demand throughput")
 }
 
 // withCachePoints returns the messages, the last still open, with mark in the places

@@ -48,8 +48,8 @@ func (d *converseDecoder) event(kind string, event gjson.Result) error {
 			return d.stop()
 		}
 	case "messageStart":
-		if d.size > 0 { // A gateway's own retry, which would double the text.
-			return transient(FailureInvalidOutput, "The provider began its reply a second time")
+		if d.size > 0 {
+			return begunTwice()
 		}
 	case "messageStop":
 		d.finish = event.Get("stopReason").Str

@@ -2,6 +2,7 @@ package model
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"net/http"
 	"strconv"
@@ -41,6 +42,15 @@ func transient(kind, format string, args ...any) *Error {
 	err := permanent(kind, format, args...)
 	err.Retryable = true
 	return err
+}
+
+// invalidRequest returns the failure in err if it says that the request is invalid, or else nil.
+func invalidRequest(err error) *session.Failure {
+	e, ok := errors.AsType[*Error](err)
+	if !ok || e.Failure.Type != FailureInvalidRequest {
+		return nil
+	}
+	return &e.Failure
 }
 
 // providerError classifies an error that the provider sent. The status is zero

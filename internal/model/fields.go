@@ -5,9 +5,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
-	"errors"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 )
@@ -53,39 +51,4 @@ func (c *Conversation) sessionKey() string {
 	}
 	sum := sha256.Sum256([]byte(c.SessionID))
 	return hex.EncodeToString(sum[:])
-}
-
-// unwantedWords say that a field is not wanted, as against a value that is out of range.
-var unwantedWords = regexp.MustCompile(`(?i)unsupported|unknown|unrecognized|unexpected|deprecated|extra.(inputs|forbidden)` +
-	`|(not|n't) (be )?(support|allow|permit|accept)|cannot both|\bonly\b`)
-
-// refusesField reports whether err says that the provider does not want a field.
-func refusesField(err error, field string) bool {
-	e, ok := errors.AsType[*Error](err)
-	if !ok || e.Failure.Type != FailureInvalidRequest {
-		return false
-	}
-	return strings.Contains(e.Failure.Message, field) && unwantedWords.MatchString(e.Failure.Message)
-}
-
-// missingWords say that a field is absent from a message that needs it.
-var missingWords = regexp.MustCompile(`(?i)missing|must be passed back`)
-
-// LacksReasoning reports whether err asks for the quirk NeedsReasoning, which e does not have.
-func (e *Endpoint) LacksReasoning(err error) bool {
-	failed, ok := errors.AsType[*Error](err)
-	if !ok || failed.Failure.Type != FailureInvalidRequest || e.Protocol != Chat || e.Quirks.NeedsReasoning {
-		return false
-	}
-	return strings.Contains(failed.Failure.Message, ReasoningContent) && missingWords.MatchString(failed.Failure.Message)
-}
-
-// refusedField returns a field that err refuses and that a request can do without, or "".
-func (c *Conversation) refusedField(err error) string {
-	for _, field := range append([]string{cacheKeyField}, samplingFields...) {
-		if !slices.Contains(c.refused, field) && refusesField(err, field) {
-			return field
-		}
-	}
-	return ""
 }

@@ -119,7 +119,7 @@ func (d *geminiDecoder) finishReply(reason, message string) error {
 		return nil
 	case reason == "MISSING_THOUGHT_SIGNATURE":
 		return permanent(FailureInvalidRequest, "The provider wants a thought signature that the history lacks. %s", message)
-	case slices.Contains(geminiSlips, reason):
+	case slices.Contains(unusableFinishes, reason):
 		return transient(FailureInvalidOutput, "The model's reply could not be used (%s). %s", reason, message)
 	}
 	d.finish = reason
@@ -127,9 +127,9 @@ func (d *geminiDecoder) finishReply(reason, message string) error {
 	return nil
 }
 
-// geminiSlips are the finish reasons of a reply that the provider has thrown away or broken off.
+// unusableFinishes are the finish reasons of a reply that the provider has thrown away or broken off.
 // That seldom happens twice in a row.
-var geminiSlips = []string{
+var unusableFinishes = []string{
 	"MALFORMED_FUNCTION_CALL", "MALFORMED_RESPONSE", "UNEXPECTED_TOOL_CALL", "TOO_MANY_TOOL_CALLS", "OTHER",
 }
 

@@ -55,8 +55,8 @@ func (d *messagesDecoder) event(data string) error {
 	case "content_block_stop":
 		return d.stop(d.find(event.Get("index")))
 	case "message_start":
-		if len(d.blocks) > 0 { // A gateway's own retry, which would double the text.
-			return transient(FailureInvalidOutput, "The provider began its reply a second time")
+		if len(d.blocks) > 0 {
+			return begunTwice()
 		}
 		d.updateUsage(event.Get("message.usage"))
 	case "message_delta":

@@ -1,10 +1,18 @@
 // Package model asks language models for streamed replies.
 //
-// It guarantees that the history it sends is well formed for the endpoint,
-// whichever models wrote it, that the history only grows at its end unless the
-// provider refuses its own signed reasoning, that a reply is either whole or an
-// error, and that no error holds a key or a token. Callers own retries: Stream makes
-// one attempt, and says whether another is worth making.
+// It guarantees that:
+//   - the history that it sends is well formed for the endpoint, whichever models wrote it;
+//   - the history only grows at its end, so that providers' caches hit, unless the provider
+//     refuses its own signed reasoning or there are more images and PDFs than a request holds;
+//   - a reply is either whole or an error;
+//   - no error holds a key or a token.
+//
+// It knows protocols and [Quirks], and never asks who a provider is. Package providers knows that.
+//
+// Callers own retries: [Conversation.Stream] makes one attempt, and says whether another is
+// worth making. Within an attempt it repeats only a request that was refused before any
+// output, and only with the cause removed: once for each thing that a request can do without,
+// and each of those once more with a renewed token.
 //
 // A Client, an Endpoint and a Prompt may be shared by any number of
 // goroutines, and must not change once used. A Conversation serves one

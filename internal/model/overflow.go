@@ -1,17 +1,6 @@
 package model
 
-import (
-	"net/http"
-	"regexp"
-	"strconv"
-	"strings"
-	"sync"
-)
-
-// anyOf returns a pattern that matches any of the given ones. It is compiled on first use.
-func anyOf(patterns ...string) func() *regexp.Regexp {
-	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(strings.Join(patterns, "|")) })
-}
+import "net/http"
 
 // These patterns match lower-case text.
 var (
@@ -90,16 +79,6 @@ func asksTooMuchOutput(text string) bool {
 	}
 	context := firstNumber(statedContext(), text)
 	return context > 0 && firstNumber(statedOutput(), text) > context/4*3
-}
-
-// firstNumber returns the number that pattern captures in text, or zero.
-func firstNumber(pattern *regexp.Regexp, text string) int {
-	groups := pattern.FindStringSubmatch(text)
-	if groups == nil {
-		return 0
-	}
-	n, _ := strconv.Atoi(strings.Join(groups[1:], "")) // Only one alternative has matched.
-	return n
 }
 
 // Overflowed reports whether the model stopped because its context was full.

@@ -85,8 +85,8 @@ func (d *responsesDecoder) event(data string) error {
 	case "response.completed", "response.incomplete", "response.failed":
 		return d.finishReply(strings.TrimPrefix(kind, "response."), event.Get("response"))
 	case "response.created":
-		if len(d.items) > 0 { // A gateway's own retry, which would double the text.
-			return transient(FailureInvalidOutput, "The provider began its reply a second time")
+		if len(d.items) > 0 {
+			return begunTwice()
 		}
 		return nil
 	}

@@ -127,6 +127,11 @@ func eventTooLong(limit int) *Error {
 	return permanent(FailureOutputLimit, "The provider sent an event of more than %d bytes", limit)
 }
 
+// begunTwice is the failure for a gateway's own retry, which would double the text.
+func begunTwice() *Error {
+	return transient(FailureInvalidOutput, "The provider began its reply a second time")
+}
+
 func notJSON(data string) *Error {
 	failure := transient(FailureInvalidOutput, "The provider sent an event that is not JSON: %s", data)
 	failure.Failure.Body = data

@@ -2,17 +2,13 @@ package model
 
 import (
 	"net/http"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
 )
 
 // mediaWords match a provider's complaint about an image or a PDF.
-var mediaWords = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`(?i)image|pdf|attachment|multi-?modal|base64|pixel|file_data|input_file|inline_?data|` +
-		`\b(documents?|files?|vision|media|mime|png|jpe?g|gif|webp)(\b|_)`)
-})
+var mediaWords = anyOf(`(?i)image|pdf|attachment|multi-?modal|base64|pixel|file_data|input_file|inline_?data|` +
+	`\b(documents?|files?|vision|media|mime|png|jpe?g|gif|webp)(\b|_)`)
 
 // vagueStatuses are those with which servers refuse an attachment without saying so. An
 // error inside a stream has none, and a gateway gives 502 when the model's server crashes.

@@ -1,7 +1,6 @@
 package model
 
 import (
-	"errors"
 	"fmt"
 	"strconv"
 	"strings"
@@ -18,13 +17,13 @@ var schemaPath = anyOf(`(?:At path '|Found at \$\.)properties\.([^.'\s]+)`)
 
 // nameTool adds to a provider's refusal of a tool which one it is, since few providers say.
 func nameTool(err error, tools []Tool) error {
-	refusal, ok := errors.AsType[*Error](err)
-	if !ok || refusal.Failure.Type != FailureInvalidRequest || MaxTools(err) > 0 {
+	refusal := invalidRequest(err)
+	if refusal == nil || MaxTools(err) > 0 {
 		return err
 	}
-	if names := refusedTools(refusal.Failure.Message+" "+refusal.Failure.Body, tools); len(names) > 0 {
+	if names := refusedTools(refusal.Message+" "+refusal.Body, tools); len(names) > 0 {
 		const format = "The provider refuses the tool %s, which a permission rule can deny so that it is not sent: %s"
-		refusal.Failure.Message = fmt.Sprintf(format, strings.Join(names, " or "), refusal.Failure.Message)
+		refusal.Message = fmt.Sprintf(format, strings.Join(names, " or "), refusal.Message)
 	}
 	return err
 }
@@ -52,26 +51,4 @@ func refusedTools(text string, tools []Tool) (names []string) {
 		}
 	}
 	return names
-}
-
-// toolLimit matches the providers' refusals of too many tools. One group holds the limit.
-var toolLimit = anyOf(
-	`(?i)\b(?:tools|functions)['"]? ?: (?:array too long\D+|maximum number of items is )(\d+)`,
-	`(?:at most|maximum of|more than|up to) (\d+) (?:function|tool)(?:s| declarations)`,
-	`(?i)(?:number of|too many) (?:tools|functions).{0,40}?(?:exceeds|max\w*|limit)\D{1,20}(\d+)`,
-	`\d+ tools have been provided but the maximum is (\d+)`,
-)
-
-// MaxTools returns how many tools a provider takes, if err is its refusal of more, and else 0.
-func MaxTools(err error) int {
-	refusal, ok := errors.AsType[*Error](err)
-	if !ok || refusal.Retryable {
-		return 0
-	}
-	match := toolLimit().FindStringSubmatch(refusal.Failure.Message)
-	if match == nil {
-		return 0
-	}
-	limit, _ := strconv.Atoi(strings.Join(match[1:], "")) // An absurd one becomes the largest int.
-	return limit
 }

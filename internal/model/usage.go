@@ -25,8 +25,8 @@ func (f usageJSON) number(path string) float64 {
 
 func (f usageJSON) count(path string) int64 { return int64(f.number(path)) }
 
-func chatUsage(object string, e *Endpoint) session.Usage {
-	return usageJSON(object).split("prompt_tokens", "completion_tokens", e)
+func chatUsage(object usageJSON, e *Endpoint) session.Usage {
+	return object.split("prompt_tokens", "completion_tokens", e)
 }
 
 func responsesUsage(object usageJSON, e *Endpoint) session.Usage {

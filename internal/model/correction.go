@@ -6,6 +6,9 @@ import (
 	"strings"
 )
 
+// This file reads the refusals that show an Endpoint to be wrong about its server. Whoever
+// made the Endpoint corrects it. Those that a Conversation can get round are in mend.go.
+
 // A server that stands in for OpenAI may have Responses, chat completions or both,
 // and only a request finds out which. These patterns match lower-case text.
 var (
@@ -50,4 +53,33 @@ func (e *Endpoint) explainGuess(err *Error) *Error {
 		f.Message += ` (If the server has only chat completions, set providers.` + e.Ref.Provider + `.package to "openai/chat".)`
 	}
 	return err
+}
+
+// missingWords say that a field is absent from a message that needs it.
+var missingWords = anyOf(`(?i)missing|must be passed back`)
+
+// LacksReasoning reports whether err asks for the quirk NeedsReasoning, which e does not have.
+func (e *Endpoint) LacksReasoning(err error) bool {
+	refusal := invalidRequest(err)
+	if refusal == nil || e.Protocol != Chat || e.Quirks.NeedsReasoning {
+		return false
+	}
+	return strings.Contains(refusal.Message, ReasoningContent) && missingWords().MatchString(refusal.Message)
+}
+
+// toolLimit matches the providers' refusals of too many tools. One group holds the limit.
+var toolLimit = anyOf(
+	`(?i)\b(?:tools|functions)['"]? ?: (?:array too long\D+|maximum number of items is )(\d+)`,
+	`(?:at most|maximum of|more than|up to) (\d+) (?:function|tool)(?:s| declarations)`,
+	`(?i)(?:number of|too many) (?:tools|functions).{0,40}?(?:exceeds|max\w*|limit)\D{1,20}(\d+)`,
+	`\d+ tools have been provided but the maximum is (\d+)`,
+)
+
+// MaxTools returns how many tools a provider takes, if err is its refusal of more, and else 0.
+func MaxTools(err error) int {
+	refusal, ok := errors.AsType[*Error](err)
+	if !ok || refusal.Retryable {
+		return 0
+	}
+	return firstNumber(toolLimit(), refusal.Failure.Message)
 }
