@@ -133,7 +133,7 @@ func (s *sim) enterBudget(e session.Event) bool {
 			l.unbilled = slices.DeleteFunc(l.unbilled, func(other string) bool { return other == id })
 		}
 	case session.Paused:
-		s.must(l.execution != "" && l.open == nil, ruleBudget, "the pause is not between two steps")
+		s.must(l.execution != "" && (l.open == nil || l.retryAt() != 0), ruleBudget, "the pause is not between two attempts")
 		l.paused = true
 		if d.Session == sessionID {
 			s.must(s.ownReached(), ruleBudget, "the session's budget has room")

@@ -117,9 +117,9 @@ func (s *sim) checkStepStart(d session.StepStarted, now session.Millis) {
 func (s *sim) checkAttempt(message string, attempt int, now session.Millis) {
 	l := &s.ledger
 	s.checkMayWork()
+	s.checkAffords()
 	if attempt == 1 {
 		s.must(l.execution != "" && l.open == nil, ruleOneExecution, "the step has no execution, or is not its only one")
-		s.checkAffords()
 		return
 	}
 	s.must(l.retryAt() != 0 && l.retryAt() <= now, ruleLimits, "the retry is not due")
@@ -276,7 +276,8 @@ func (s *sim) checkRest() {
 	between := l.execution != "" && l.open == nil && !l.paused && s.running(ofKind(billing))
 	between = between || phase == session.Running && s.running((*runner).findsRoute)
 	s.must((phase == session.Running && !l.reverting) == (between || s.running((*runner).works)), ruleSettles, "the session's work does not match its phase")
-	s.must(l.retryAt() == 0 || l.retryAt() == s.armed || s.running((*runner).findsRoute), ruleSettles, "the retry has no timer")
+	heldBack := l.paused || s.running((*runner).findsRoute) || s.running(ofKind(billing))
+	s.must(l.retryAt() == 0 || l.retryAt() == s.armed || heldBack, ruleSettles, "the retry has no timer")
 	idle := func(c *call) bool {
 		return l.ready(c) && !s.running(func(r *runner) bool { return r.ticket.Call == c.Call.ID })
 	}

@@ -35,7 +35,7 @@ func (s *State) Account(p *Policy) session.Account {
 	return a
 }
 
-// Paused returns why the session's next step may not start, or nil.
+// Paused returns why the session's next step or retry may not start, or nil.
 func (s *State) Paused() *session.Paused {
 	if s.Exec == nil {
 		return nil
@@ -44,7 +44,7 @@ func (s *State) Paused() *session.Paused {
 }
 
 // enforceBudgets pauses or unpauses the execution, and reports whether every budget has
-// room for the next step.
+// room for the next step or retry.
 //
 // The accounts of the ancestors and the day are shared with other sessions, so they are
 // never stored. They count only in the decision on the [Billed] that brings them, and only

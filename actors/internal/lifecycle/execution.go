@@ -43,11 +43,19 @@ func (d *decision) advance() bool {
 	case d.env.Route.Stale:
 		d.wantsRoute = true
 		return false
+	default:
+		return d.startAttempt()
+	}
+	return true
+}
+
+// startAttempt starts the step or the retry that is due, and reports whether the budgets allowed it.
+func (d *decision) startAttempt() bool {
+	hasRoom := d.enforceBudgets()
+	switch step := d.Step(); {
+	case !hasRoom:
+		return false
 	case step == nil:
-		hasRoom := d.enforceBudgets()
-		if !hasRoom {
-			return false
-		}
 		d.nextStep()
 	case step.Compaction:
 		d.startCompaction(step.Message, step.Retry.Attempt, step.Manual)

@@ -251,7 +251,7 @@ func (s *State) woken() bool {
 
 // waiting reports whether the open step waits for a person, a child or a timer.
 func (s *State) waiting() bool {
-	return s.retryAt() != 0 || slices.ContainsFunc(s.calls(), Call.waits)
+	return s.awaitsRetry() || slices.ContainsFunc(s.calls(), Call.waits)
 }
 
 // waits reports whether the call waits for a person or a child.
@@ -268,10 +268,16 @@ func (s *State) blocked() bool {
 	return s.waiting() && !s.Exec.Suspended && !s.hasWork()
 }
 
-// retryAt returns when the open step is tried again, or 0.
+// awaitsRetry reports whether the open step is to be tried again.
+func (s *State) awaitsRetry() bool {
+	step := s.Step()
+	return step != nil && step.Retry != nil && s.Cancel == nil
+}
+
+// retryAt returns when the open step is tried again, or 0 if no timer decides that.
 func (s *State) retryAt() session.Millis {
-	if step := s.Step(); step != nil && step.Retry != nil && s.Cancel == nil {
-		return step.Retry.At
+	if s.awaitsRetry() && s.Paused() == nil {
+		return s.Step().Retry.At
 	}
 	return 0
 }

@@ -75,12 +75,6 @@ func (c StreamFailed) decide(d *decision) error {
 		d.startTrial(trial, c)
 		return nil
 	}
-	if d.shouldRetry(c) && d.hasSpentBudget(c) {
-		// Only a new step is held to the budget, so this one is repeated as a whole.
-		d.retractParts()
-		d.endStep(&c.Failure, true)
-		return nil
-	}
 	if d.shouldRetry(c) {
 		d.retractParts()
 		at := d.env.Now + session.Millis(d.retryDelay(c).Milliseconds())
@@ -101,12 +95,6 @@ func (c StreamFailed) decide(d *decision) error {
 	d.endStep(&c.Failure, false)
 	d.endExecution(session.Failed, &c.Failure)
 	return nil
-}
-
-// hasSpentBudget reports whether a failed attempt at a reply has used up the session's own budget.
-func (d *decision) hasSpentBudget(c StreamFailed) bool {
-	isPaid := c.Usage != (session.Usage{})
-	return isPaid && d.Meter.On && !d.Step().Compaction && d.Account(d.env.Policy).Reached() != ""
 }
 
 func (d *decision) canCompactAndRetry() bool {
