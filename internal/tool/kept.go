@@ -1,25 +1,20 @@
 package tool
 
 import (
-	"bufio"
-	"bytes"
-	"io"
 	"path/filepath"
-	"regexp"
 
 	"github.com/troupe/troupe/internal/tool/outputs"
 )
 
-// locateKept returns the target if path is in the kept output of the session or its relatives,
-// and nil for any ordinary path. It fails for kept output that is out of reach.
-func (env *Env) locateKept(path string) (*target, error) {
-	t, _, err := env.resolve(path)
-	if err != nil || !outputs.MayName(t.real) {
-		return nil, err
+// checkKept sets t.kept if t is in the kept output of the session or its relatives. It fails for
+// kept output that is out of reach. path is t as the model has spelled it.
+func (env *Env) checkKept(t *target, path string) error {
+	if !outputs.MayName(t.real) {
+		return nil
 	}
 	own, _, err := follow(env.Outputs.Path())
 	if err != nil {
-		return nil, fileError(path, err)
+		return fileError(path, err)
 	}
 	folder := filepath.Dir(t.real)
 	_, isOwn := relative(own, t.real)
@@ -29,95 +24,11 @@ func (env *Env) locateKept(path string) (*target, error) {
 	switch {
 	case t.info != nil && (isOwn || (onThisNode && inherited)):
 		t.kept = true
-		return t, nil
 	case onThisNode && !isOwn && !inherited:
-		return nil, failf("The output in %s belongs to another session, and cannot be read from this one.", path)
+		return failf("The output in %s belongs to another session, and cannot be read from this one.", path)
 	case t.info == nil || inherited || filepath.Base(folder) == filepath.Base(own):
-		return nil, failf("The output in %s is no longer available. It is kept for a limited time, and only on the "+
+		return failf("The output in %s is no longer available. It is kept for a limited time, and only on the "+
 			"machine that ran the call. Repeat the call if you need it and that is safe.", path)
 	}
-	return nil, nil
-}
-
-// text returns what read and grep see of a file at or below t. Kept output is often one long
-// line of JSON, of which they would show only the start, so its long lines are wrapped.
-func (t *target) text(file io.Reader) io.Reader {
-	if !t.kept {
-		return file
-	}
-	return &wrapper{source: bufio.NewReaderSize(file, 16<<10)}
-}
-
-// wrapMark ends each piece of a wrapped line but the last.
-const wrapMark = "↩"
-
-// A lineMatcher matches the lines of one file in turn, also across the places where they are wrapped.
-type lineMatcher struct {
-	re      *regexp.Regexp
-	wrapped bool
-	// before is the previous line, if it goes on in the next and has no match of its own.
-	before []byte
-}
-
-// match returns the text that matches, and how many lines before this one it begins.
-func (m *lineMatcher) match(line []byte) (text []byte, earlier int, ok bool) {
-	if !m.wrapped {
-		return line, 0, m.re.Match(line)
-	}
-	before := m.before
-	m.before = nil
-	line, goesOn := bytes.CutSuffix(line, []byte(wrapMark))
-	if m.re.Match(line) {
-		return line, 0, true
-	}
-	if goesOn {
-		m.before = bytes.Clone(line)
-	}
-	if before == nil {
-		return nil, 0, false
-	}
-	before = append(before, line...)
-	return before, 1, m.re.Match(before)
-}
-
-// wrapper breaks the lines that are longer than maxShownLine, if it can after a comma or a space.
-type wrapper struct {
-	source *bufio.Reader
-	line   bytes.Buffer
-}
-
-func (w *wrapper) Read(p []byte) (int, error) {
-	for w.line.Len() < len(p) {
-		next, err := w.source.Peek(maxShownLine + len("\n"))
-		if len(next) == 0 && w.line.Len() == 0 {
-			return 0, err
-		}
-		if len(next) == 0 {
-			break
-		}
-		end := lineEnd(next)
-		w.line.Write(next[:end])
-		if end < len(next) && next[end-1] != '\n' {
-			w.line.WriteString(wrapMark + "\n")
-		}
-		_, _ = w.source.Discard(end) // They are in the buffer.
-	}
-	return w.line.Read(p)
-}
-
-// lineEnd returns the length of the first line to show of text.
-func lineEnd(text []byte) int {
-	if i := bytes.IndexByte(text, '\n'); i >= 0 {
-		return i + 1
-	}
-	if len(text) <= maxShownLine {
-		return len(text)
-	}
-	const room = maxShownLine - len(wrapMark)
-	for _, separator := range []byte(", ") {
-		if i := bytes.LastIndexByte(text[:room], separator); i >= room/2 {
-			return i + 1
-		}
-	}
-	return charStart(text, room)
+	return nil
 }

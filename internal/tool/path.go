@@ -42,12 +42,49 @@ func (env *Env) locate(path string) (*target, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := env.checkOutsideData(path, trail); err != nil {
+		return nil, err
+	}
+	return t, nil
+}
+
+// locateToRead is locate for a tool that only reads. It also allows the session's kept output,
+// and in place of a missing path it returns the one that looks like it, if there is just one.
+func (env *Env) locateToRead(path string) (*target, error) {
+	t, trail, err := env.resolve(path)
+	if err != nil {
+		return nil, err
+	}
+	if err := env.checkKept(t, path); err != nil {
+		return nil, err
+	}
+	if t.kept {
+		return t, nil
+	}
+	if err := env.checkOutsideData(path, trail); err != nil {
+		return nil, err
+	}
+	return env.orTwin(t), nil
+}
+
+// searchPath returns the path of a search, or "" for the word that a model writes to give none.
+func (env *Env) searchPath(path string) string {
+	if slices.Contains([]string{"undefined", "null", "None"}, path) {
+		if t, err := env.locate(path); err == nil && t.info == nil {
+			return ""
+		}
+	}
+	return path
+}
+
+// checkOutsideData refuses a path whose trail crosses the host's data folder.
+func (env *Env) checkOutsideData(path string, trail []fs.FileInfo) error {
 	// Comparing files, not names, also covers bind mounts and a disk that ignores case.
 	data := env.dataDir()
 	if slices.ContainsFunc(trail, func(f fs.FileInfo) bool { return os.SameFile(f, data) }) {
-		return nil, failf("%s is in the host's data folder, which tools may not use.", path)
+		return failf("%s is in the host's data folder, which tools may not use.", path)
 	}
-	return t, nil
+	return nil
 }
 
 // resolve resolves a path against the working directory. It also returns the trail from [follow].

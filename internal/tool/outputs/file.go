@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"strings"
 	"syscall"
 )
@@ -38,6 +39,27 @@ func (f Folder) Create() *File {
 func (f Folder) CreateLog(marker string) *File {
 	file, e, err := f.create(logName(marker))
 	return &File{store: f.store, file: file, entry: e, err: err, isLog: true}
+}
+
+// create makes a new, empty file.
+func (f Folder) create(name string) (*os.File, *entry, error) {
+	s := f.store
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.load()
+	if err := s.makeRoom(0, 1); err != nil {
+		return nil, nil, err
+	}
+	if err := os.MkdirAll(f.Path(), 0o700); err != nil {
+		return nil, nil, err
+	}
+	e := &entry{session: f.session, path: filepath.Join(f.Path(), name), open: true}
+	file, err := os.OpenFile(e.path, os.O_WRONLY|os.O_CREATE|os.O_EXCL|os.O_APPEND, 0o600)
+	if err != nil {
+		return nil, nil, err
+	}
+	s.files = append(s.files, e)
+	return file, e, nil
 }
 
 // Save keeps text in a new file.

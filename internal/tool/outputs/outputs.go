@@ -14,7 +14,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -84,53 +83,6 @@ func New(o Options) *Store {
 		root:    filepath.Join(o.DataDir, rootName),
 		limits:  limits{fileBytes: maxFileBytes, totalBytes: maxTotalBytes, files: maxFiles},
 	}
-}
-
-// Folder is one session's part of a store.
-type Folder struct {
-	store   *Store
-	session string
-	origins []string
-}
-
-// Folder returns the folder of the session with the given valid id. origins are the sessions
-// whose words it has copied, which may name their families' files.
-func (s *Store) Folder(session string, origins ...string) Folder {
-	return Folder{store: s, session: session, origins: origins}
-}
-
-// Inherits reports whether the session may read the files of another that it is told of. It may
-// within its family and those of its origins, since tasks and answers pass paths up and down.
-func (f Folder) Inherits(session string) bool {
-	family := f.store.familyOf(session)
-	isRelated := func(other string) bool { return f.store.familyOf(other) == family }
-	return isRelated(f.session) || slices.ContainsFunc(f.origins, isRelated)
-}
-
-// familyOf returns the session's topmost ancestor, or else the session.
-func (s *Store) familyOf(session string) string {
-	if ancestors := s.options.Ancestors(session); len(ancestors) > 0 {
-		return ancestors[len(ancestors)-1]
-	}
-	return session
-}
-
-// Path returns where the folder is. It need not exist.
-func (f Folder) Path() string { return filepath.Join(f.store.root, f.session) }
-
-// LogPath returns where the output of the session's job with the given marker is.
-func (s *Store) LogPath(session, marker string) string {
-	return filepath.Join(s.Folder(session).Path(), logName(marker))
-}
-
-func logName(marker string) string { return marker + ".log" }
-
-// MayName reports whether path has the form of a session's folder or of a file in one, on any host.
-func MayName(path string) bool {
-	isFolder := func(path string) bool {
-		return filepath.Base(filepath.Dir(path)) == rootName && strings.HasPrefix(filepath.Base(path), "ses")
-	}
-	return isFolder(path) || isFolder(filepath.Dir(path))
 }
 
 // Forget removes a session's files.
@@ -235,27 +187,6 @@ func (s *Store) checkRoom(bytes int64, files int) error {
 		return errDisk
 	}
 	return nil
-}
-
-// create makes a new, empty file.
-func (f Folder) create(name string) (*os.File, *entry, error) {
-	s := f.store
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.load()
-	if err := s.makeRoom(0, 1); err != nil {
-		return nil, nil, err
-	}
-	if err := os.MkdirAll(f.Path(), 0o700); err != nil {
-		return nil, nil, err
-	}
-	e := &entry{session: f.session, path: filepath.Join(f.Path(), name), open: true}
-	file, err := os.OpenFile(e.path, os.O_WRONLY|os.O_CREATE|os.O_EXCL|os.O_APPEND, 0o600)
-	if err != nil {
-		return nil, nil, err
-	}
-	s.files = append(s.files, e)
-	return file, e, nil
 }
 
 // resize counts e as having the given size, if there is room.
