@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"net/url"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -21,15 +20,15 @@ const deploymentsVersion = "2025-04-01-preview"
 
 var (
 	// azureHost matches a resource's host. It captures its name, and the suffix of its cloud.
-	azureHost = regexp.MustCompile(`^([^.]+)\.(?:openai|cognitiveservices|services\.ai)\.azure\.(com|us|cn)$`)
+	azureHost = lazyPattern(`^([^.]+)\.(?:openai|cognitiveservices|services\.ai)\.azure\.(com|us|cn)$`)
 	// azureOperation matches the end of the addresses that the portal shows for a deployment.
-	azureOperation = regexp.MustCompile(`(/chat/completions|/responses|/messages)?/*$`)
+	azureOperation = lazyPattern(`(/chat/completions|/responses|/messages)?/*$`)
 	// azureAPI matches the end of a resource's path, where that names one of its APIs.
-	azureAPI = regexp.MustCompile(`/(openai|anthropic)(/v1|/deployments(/[^/]+)?)?$`)
+	azureAPI = lazyPattern(`/(openai|anthropic)(/v1|/deployments(/[^/]+)?)?$`)
 	// azureChatPath matches a resource's paths that serve only chat completions.
-	azureChatPath = regexp.MustCompile(`/deployments/[^/]+$|^/models$`)
+	azureChatPath = lazyPattern(`/deployments/[^/]+$|^/models$`)
 
-	datedVersion    = regexp.MustCompile(`^\d{4}-`)
+	datedVersion    = lazyPattern(`^\d{4}-`)
 	entraSecretVars = []string{
 		"AZURE_CLIENT_SECRET", "AZURE_CLIENT_CERTIFICATE_PASSWORD", "AZURE_PASSWORD", "IDENTITY_HEADER",
 	}
@@ -75,7 +74,7 @@ func (r *reader) azure(p *provider, n *node) cloud {
 		a.query.Set(param.key, value)
 	}
 	r.boolean(settings.get("useDeploymentBasedUrls"), &a.deploymentURLs)
-	signsIn := r.signsIn(p, n, keyVars)
+	signsIn := r.findKey(p, n, keyVars)
 	if signsIn {
 		a.entra = credentials.NewEntra()
 	}
@@ -88,17 +87,17 @@ func (a *azure) route(t *template, name string, facts *catalog.Model) error {
 		return err
 	}
 	// A gateway's address is taken as it is, while a resource has known paths.
-	isResource := t.BaseURL == "" || azureHost.MatchString(u.Hostname())
-	isChatPath := isResource && azureChatPath.MatchString(u.Path)
+	isResource := t.BaseURL == "" || azureHost().MatchString(u.Hostname())
+	isChatPath := isResource && azureChatPath().MatchString(u.Path)
 	t.prefersChat = t.prefersChat || isChatPath
 	t.pkg = a.packageOf(t, facts)
 	query := u.Query()
 	maps.Copy(query, a.query)
-	root := azureAPI.ReplaceAllString(u.Path, "")
+	root := azureAPI().ReplaceAllString(u.Path, "")
 	protocol := providers.Packages[t.pkg].Protocol
 	switch {
 	case protocol == model.Messages && (isResource || root != u.Path):
-		u.Host = azureHost.ReplaceAllString(u.Host, "$1.services.ai.azure.$2")
+		u.Host = azureHost().ReplaceAllString(u.Host, "$1.services.ai.azure.$2")
 		u.Path = root + "/anthropic/v1"
 		query.Del("api-version")
 	case isChatPath:
@@ -150,7 +149,7 @@ func (a *azure) address(own string) (*url.URL, error) {
 	case a.resource == "":
 		return nil, fmt.Errorf("provider %q has no address; set AZURE_RESOURCE_NAME in the host's environment, "+
 			"or providers.%s.settings.resourceName or baseURL", a.id, a.id)
-	case !hostLabel.MatchString(a.resource):
+	case !hostLabel().MatchString(a.resource):
 		return nil, fmt.Errorf("the resource name of provider %q must have only letters, digits and hyphens; "+
 			"an address belongs in providers.%s.settings.baseURL", a.id, a.id)
 	}
@@ -160,7 +159,7 @@ func (a *azure) address(own string) (*url.URL, error) {
 	}
 	u, err := url.Parse(address)
 	if err == nil {
-		u.Path = azureOperation.ReplaceAllString(u.Path, "")
+		u.Path = azureOperation().ReplaceAllString(u.Path, "")
 	}
 	return u, err
 }
@@ -168,7 +167,7 @@ func (a *azure) address(own string) (*url.URL, error) {
 // addVersion extends the path of u for the version in query. The v1 API takes the deployment from the
 // body. So do the dated ones for Responses, but for chat completions they have it in the path.
 func (a *azure) addVersion(u *url.URL, query url.Values, protocol model.Protocol, name string, isResource bool) {
-	isDated := datedVersion.MatchString(query.Get("api-version"))
+	isDated := datedVersion().MatchString(query.Get("api-version"))
 	isRoot := strings.HasSuffix(u.Path, "/openai")
 	switch {
 	case a.deploymentURLs, isRoot && isDated && protocol == model.Chat:

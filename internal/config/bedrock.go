@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"regexp"
 	"strings"
 	"sync"
 
@@ -48,7 +47,7 @@ func (r *reader) bedrock(p *provider, n *node) cloud {
 	b := &bedrock{pkg: p.pkg, getenv: r.getenv, usesChain: keys == credentials.AWSKeys{}}
 	b.profile = sync.OnceValues(func() (string, credentials.AWSKeys) { return credentials.AWSProfile(profile) })
 	keyVars := providers.Builtins[providers.PackageBedrock].KeyVars
-	signsIn := r.signsIn(p, n, keyVars)
+	signsIn := r.findKey(p, n, keyVars)
 	switch {
 	case auth == "bearer" && signsIn:
 		p.noKey = missingKey(p.id, keyVars)
@@ -83,7 +82,7 @@ func (r *reader) awsKeys(p *provider, n *node) (keys credentials.AWSKeys) {
 
 func (b *bedrock) route(t *template, name string, facts *catalog.Model) error {
 	region := b.region(t, name)
-	if !hostLabel.MatchString(region) {
+	if !hostLabel().MatchString(region) {
 		return fmt.Errorf("%.40q is not an AWS region, such as %s", region, credentials.DefaultAWSRegion)
 	}
 	if t.pkg == "" && facts != nil && strings.HasPrefix(providers.PackageName(facts.Route.Package), providers.PackageMantle) {
@@ -149,26 +148,14 @@ var geographies = [][2]string{
 }
 
 // profilePrefix matches what an inference profile, or an ARN, has before a model's bare id.
-var profilePrefix = regexp.MustCompile(`^(arn:[^/]*/)?((global|us-gov|apac|[a-z]{2})\.)?`)
+var profilePrefix = lazyPattern(`^(arn:[^/]*/)?((global|us-gov|apac|[a-z]{2})\.)?`)
 
 // inferenceProfile returns the profile for a model's bare id, or "" for any other name.
 func inferenceProfile(name, region string) string {
 	for _, geography := range geographies {
-		if strings.HasPrefix(region, geography[0]) && profilePrefix.FindString(name) == "" {
+		if strings.HasPrefix(region, geography[0]) && profilePrefix().FindString(name) == "" {
 			return geography[1] + name
 		}
 	}
 	return ""
-}
-
-// factsOf returns the catalogue's entry for the model name. For an ARN or an inference
-// profile that it lacks, that is the entry of the model behind it.
-func factsOf(entry *catalog.Provider, name string) *catalog.Model {
-	models := entry.Models()
-	if models[name] != nil || entry == nil || entry.ID != providers.PackageBedrock {
-		return cmp.Or(models[name], models[name+"@default"]) // That is Vertex AI's version for a name without one.
-	}
-	id := name[strings.LastIndexByte(name, '/')+1:]
-	bare := profilePrefix.ReplaceAllString(name, "")
-	return cmp.Or(models[id], models["us."+bare], models[bare])
 }

@@ -4,6 +4,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/troupe/troupe/internal/config/catalog"
 	"github.com/troupe/troupe/internal/model/providers"
@@ -39,19 +40,9 @@ func (r *reader) cloud(p *provider, n *node) cloud {
 	return nil
 }
 
-// entry returns what the catalogue has on p's models. A second account or resource of a cloud
-// needs an id of its own, but has that cloud's models and prices.
-func (p *provider) entry(cat *catalog.Catalog) *catalog.Provider {
-	if entry := cat.Provider(p.id); entry != nil || p.cloud == nil {
-		return entry
-	}
-	family, _, _ := strings.Cut(p.pkg, "/")
-	return cat.Provider(family)
-}
-
-// signsIn reports whether p is left to its cloud's own credentials: the config n says nothing
-// of a key, and none of keyVars holds one. Otherwise it gives p the first key that it finds.
-func (r *reader) signsIn(p *provider, n *node, keyVars []string) bool {
+// findKey gives p the first key in keyVars, unless the config n says where its key is. It
+// reports whether p is left without one, and so signs in with its cloud's own credentials.
+func (r *reader) findKey(p *provider, n *node, keyVars []string) (signsIn bool) {
 	if n.peek("settings", "apiKey") != nil || n.peek("env") != nil {
 		return false
 	}
@@ -62,19 +53,14 @@ func (r *reader) signsIn(p *provider, n *node, keyVars []string) bool {
 	return p.base.APIKey == ""
 }
 
-// firstSet returns the value of the first variable that has one.
-func firstSet(getenv func(string) string, names ...string) string {
-	for _, name := range names {
-		if value := strings.TrimSpace(getenv(name)); value != "" {
-			return value
-		}
-	}
-	return ""
+// lazyPattern compiles a pattern on first use, so that only a host with a cloud pays for it.
+func lazyPattern(pattern string) func() *regexp.Regexp {
+	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(pattern) })
 }
 
 // hostLabel matches a region or a resource's name. Either becomes part of a host's name, so
 // anything else in it could send the key elsewhere.
-var hostLabel = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9-]*$`)
+var hostLabel = lazyPattern(`^[A-Za-z0-9][A-Za-z0-9-]*$`)
 
 // placeholders stand for a region, a resource's name or the like in an address.
 var placeholders = []string{

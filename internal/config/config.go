@@ -12,6 +12,11 @@
 // A file is parsed into a tree of [node] values, which remember their line and
 // whether they were read. A [reader] turns nodes into Go values.
 //
+// A model's endpoint is resolved on first use, from the table in package providers, the
+// catalogue of models, and the config, which wins over both. What its server shows of itself
+// corrects it later: see [Config.Prepare] and [Config.Call]. The catalogue never changes the
+// host of a built-in provider, or of one that the user has given an address.
+//
 // Callers show the warnings, and change neither a Config nor an endpoint that
 // it returns: both are shared.
 package config

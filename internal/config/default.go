@@ -52,7 +52,7 @@ func (r *reader) defaultModel(c *Config, n *node, s Source) {
 		reg.defaultModel = c.inheritedDefaults().Model
 	}
 	if r.err == nil && s.Await != nil {
-		r.err = reg.awaitDefault(s.Await)
+		r.err = reg.fetchForLoad(s.Await)
 	}
 	if r.err != nil {
 		return
@@ -72,8 +72,8 @@ func (r *reader) defaultModel(c *Config, n *node, s Source) {
 	}
 }
 
-// hasKey reports whether a provider that the catalogue describes may have a key.
-func (reg *registry) hasKey() bool {
+// mayHaveKey reports whether a provider that the catalogue describes may have a key.
+func (reg *registry) mayHaveKey() bool {
 	var builtinVars []string
 	for _, b := range providers.Builtins {
 		builtinVars = append(builtinVars, b.KeyVars...)

@@ -184,10 +184,8 @@ func (r *reader) apiKey(id string, setting, env *node) (string, error) {
 	} else if key := strings.TrimSpace(v.text); key != "" {
 		return key, nil
 	}
-	for _, name := range vars {
-		if key := strings.TrimSpace(r.getenv(name)); key != "" {
-			return key, nil
-		}
+	if key := firstSet(r.getenv, vars...); key != "" {
+		return key, nil
 	}
 	if slices.ContainsFunc(vars, func(name string) bool { return !variableName.MatchString(name) }) {
 		// The invalid name may be the key itself, so it is not shown.
@@ -201,6 +199,16 @@ func (r *reader) apiKey(id string, setting, env *node) (string, error) {
 		return "", errors.New(setting.sprintf("refers to a file or variable that holds no key"))
 	}
 	return "", nil
+}
+
+// firstSet returns the value of the first variable that has one.
+func firstSet(getenv func(string) string, names ...string) string {
+	for _, name := range names {
+		if value := strings.TrimSpace(getenv(name)); value != "" {
+			return value
+		}
+	}
+	return ""
 }
 
 func missingKey(id string, vars []string) error {

@@ -2,7 +2,6 @@ package config
 
 import (
 	"cmp"
-	"strings"
 
 	"github.com/troupe/troupe/internal/model"
 	"github.com/troupe/troupe/internal/model/providers"
@@ -56,54 +55,10 @@ func (t template) quirks(provider string) model.Quirks {
 	if t.temperature != nil {
 		q.FixedSampling = !*t.temperature
 	}
-	thinking := t.thinking("type", t.options.thinking)
+	thinking := t.thinkingType()
 	thinks := thinking == thinkingAdaptive || thinking == thinkingBudget || cmp.Or(t.options.effort, effortNone) != effortNone
 	q.FixedSampling = q.FixedSampling || (q.ThinkingFixesSampling && thinks)
 	isUnset := thinking == "" && t.options.effort == ""
 	q.ThinksSilently = q.HidesThinking && (thinks || (q.ThinksByDefault && isUnset))
 	return q
-}
-
-// thinking returns a member of the request's "thinking" as the body sets it, or else its option.
-func (t template) thinking(member, option string) string {
-	inBody, _ := t.body["thinking"].(map[string]any)
-	value, _ := inBody[member].(string)
-	return cmp.Or(value, option)
-}
-
-// showThinking asks a Claude that thinks for a summary, without which its stream has
-// only pings for minutes. It does not make a model think that otherwise would not.
-func showThinking(t template) template {
-	q := t.Quirks
-	protocol := providers.Packages[t.pkg].Protocol
-	if !q.HidesThinking || (protocol != model.Messages && protocol != model.Converse) {
-		return t
-	}
-	thinking := t.thinking("type", t.options.thinking)
-	if thinking == "" && q.ThinksByDefault {
-		thinking = thinkingAdaptive
-		t.options.thinking = thinking
-	}
-	if thinking == thinkingAdaptive || thinking == thinkingBudget {
-		t.options.display = cmp.Or(t.options.display, "summarized")
-	}
-	return t
-}
-
-// dropStaleThinking asks the provider to drop thinking that is bound to an earlier history,
-// instead of refusing the request. Switching agents and compacting both make thinking stale.
-func dropStaleThinking(t template) template {
-	const header, beta = "Anthropic-Beta", "thinking-binding-controls-2026-08-01"
-	_, setInBody := t.body["thinking"]
-	isAdaptive := t.options.thinking == "" || t.options.thinking == thinkingAdaptive
-	if setInBody || !isAdaptive {
-		return t
-	}
-	return variant{
-		headers: map[string]string{header: strings.TrimPrefix(t.Headers[header]+","+beta, ",")},
-		body: map[string]any{"thinking": map[string]any{
-			"type":          thinkingAdaptive,
-			"block_binding": map[string]any{"prefix_mismatch_behavior": "drop_block"},
-		}},
-	}.over(t)
 }

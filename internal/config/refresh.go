@@ -140,12 +140,12 @@ func (c *Config) AwaitDefault(ctx context.Context) {
 
 // lacksDefault reports whether there is no default model for want of a catalogue.
 func (reg *registry) lacksDefault() bool {
-	return reg.source.fetch && reg.model().Provider == "" && reg.catalog() == nil && reg.hasKey()
+	return reg.source.fetch && reg.model().Provider == "" && reg.catalog() == nil && reg.mayHaveKey()
 }
 
-// awaitDefault fetches the catalogue if there is no usable default model without it.
+// fetchForLoad fetches the catalogue if there is no usable default model without it.
 // It fails only if ctx ends meanwhile. Endpoint reports why a fetch has failed.
-func (reg *registry) awaitDefault(ctx context.Context) error {
+func (reg *registry) fetchForLoad(ctx context.Context) error {
 	ref := reg.defaultModel
 	if !reg.lacksDefault() && (!reg.lacks(ref) || reg.resolves(ref)) {
 		return nil

@@ -99,9 +99,7 @@ func (reg *registry) provider(cat *catalog.Catalog, id string) *provider {
 	}
 	p.base.BaseURL = cmp.Or(p.base.BaseURL, providers.Packages[p.pkg].BaseURL)
 	if !p.keyed {
-		for _, name := range vars {
-			p.base.APIKey = cmp.Or(p.base.APIKey, strings.TrimSpace(reg.getenv(name)))
-		}
+		p.base.APIKey = cmp.Or(p.base.APIKey, firstSet(reg.getenv, vars...))
 		if p.base.APIKey == "" && !isLoopback(p.base.BaseURL) {
 			p.noKey = missingKey(id, vars)
 		}
@@ -137,20 +135,6 @@ func (reg *registry) keyVars(entry *catalog.Provider) []string {
 		}
 	}
 	return vars
-}
-
-func packageOf(r catalog.Route) string {
-	pkg := providers.PackageName(r.Package)
-	switch {
-	case pkg == providers.PackageOpenAI && r.Shape == "completions":
-		return providers.PackageOpenAIChat
-	case pkg == providers.PackageMantle && r.Shape == "responses":
-		return providers.PackageMantle + "/responses"
-	case pkg == providers.PackageCompatible && r.Shape == "responses":
-		return "openai-compatible/responses"
-	default:
-		return pkg
-	}
 }
 
 // checkUsable says why p cannot be called with the settings in t, or returns nil.
@@ -232,18 +216,6 @@ func (p *provider) model(cat *catalog.Catalog, id string) (*resolvedModel, error
 	return m, unroutable
 }
 
-// knownName returns the name that says which model the config calls id, and sends as name. A cloud's
-// deployment or ARN may say nothing, so users give the model's own name as its id.
-func (p *provider) knownName(cat *catalog.Catalog, id, name string) string {
-	isKnown := func(name string) bool {
-		return factsOf(p.entry(cat), name) != nil || providers.ClaudeVersion(name) > 0
-	}
-	if p.cloud != nil && name != id && !isKnown(name) && isKnown(id) {
-		return id
-	}
-	return name
-}
-
 // complete derives the endpoint's limits, prices and variants. facts is the model's
 // entry in the catalogue, or nil.
 func (m *resolvedModel) complete(name string, facts *catalog.Model) {
@@ -276,47 +248,4 @@ func (m *resolvedModel) complete(name string, facts *catalog.Model) {
 			m.Tiers = append(m.Tiers, tier)
 		}
 	}
-}
-
-// fillFromCatalog sets what the config does not.
-func (m *resolvedModel) fillFromCatalog(facts *catalog.Model) {
-	m.name = cmp.Or(m.name, facts.Name)
-	m.family = cmp.Or(m.family, facts.Family)
-	m.status = cmp.Or(m.status, facts.Status)
-	m.released = facts.Released
-	m.NoReasoning = !facts.Reasoning
-	m.tools = cmp.Or(m.tools, &facts.Tools)
-	m.temperature = cmp.Or(m.temperature, facts.Temperature)
-	m.interleaved = string(facts.Interleaved)
-	m.input = orElse(m.input, facts.Modalities.Input)
-	m.output = orElse(m.output, facts.Modalities.Output)
-	m.Context = cmp.Or(m.Context, facts.Limit.Context)
-	m.MaxInput = cmp.Or(m.MaxInput, facts.Limit.Input)
-	if m.MaxOutput == 0 {
-		// Servers reserve the requested output in the context, and a model's maximum may be
-		// its whole context. So ask for less than the maximum.
-		m.MaxOutput = min(facts.Limit.Output, model.DefaultMaxOutput)
-		m.ceiling = facts.Limit.Output
-		if m.Context > 0 {
-			m.MaxOutput = min(m.MaxOutput, m.Context/2)
-		}
-	}
-	if m.cost == nil && facts.Cost != nil {
-		m.freeCacheReads = facts.Cost.CacheRead != nil && *facts.Cost.CacheRead == 0
-		m.cost = []model.Tier{{Price: priceOf(facts.Cost.Price)}}
-		for _, tier := range facts.Cost.Tiers {
-			m.cost = append(m.cost, model.Tier{Above: tier.Above.Size, Price: priceOf(tier.Price)})
-		}
-	}
-}
-
-func priceOf(p catalog.Price) model.Price {
-	return model.Price{Input: p.Input, Output: p.Output, CacheRead: *cmp.Or(p.CacheRead, new(0.0)), CacheWrite: p.CacheWrite}
-}
-
-func orElse(list, fallback []string) []string {
-	if list == nil {
-		return fallback
-	}
-	return list
 }

@@ -16,11 +16,6 @@ const (
 	minBudget = 1024
 	// answerTokens is what is left for the answer beside a thinking budget.
 	answerTokens = 4096
-
-	effortNone       = "none"
-	thinkingBudget   = "enabled"
-	thinkingAdaptive = "adaptive"
-	thinkingOff      = "disabled"
 )
 
 // A variant is a named set of changes to a model's requests, such as "high" for more reasoning.
@@ -113,7 +108,7 @@ func effortVariants(protocol model.Protocol, efforts []string) []variant {
 			o = options{thinking: thinkingOff}
 		case protocol == model.Messages:
 			o.thinking = thinkingAdaptive
-			o.display = "summarized"
+			o.display = displaySummarized
 		case protocol == model.Gemini:
 			o.thinking = thinkingAdaptive // It replaces a budget.
 		case protocol == model.Responses && effort != effortNone:

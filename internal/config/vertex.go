@@ -91,7 +91,7 @@ func (r *reader) vertex(p *provider, n *node) cloud {
 	if v.project+v.keyFile+location+token != "" {
 		keyVars = nil // As in Google's SDKs, the config's choice of an account wins over a key in the environment.
 	}
-	r.signsIn(p, n, keyVars)
+	r.findKey(p, n, keyVars)
 	return v
 }
 
@@ -148,7 +148,7 @@ func (v *vertex) packageOf(t *template, name string, facts *catalog.Model) strin
 
 // fill replaces the placeholders in address.
 func (v *vertex) fill(address, location string) (string, error) {
-	if !hostLabel.MatchString(location) {
+	if !hostLabel().MatchString(location) {
 		return "", fmt.Errorf("%.40q is not a location of Vertex AI, such as global, eu or us-east5", location)
 	}
 	host := location + "-aiplatform.googleapis.com"

@@ -1,5 +1,6 @@
 // Package credentials gets tokens and signatures for providers through their makers' own libraries.
 //
-// Each constructor returns a value that satisfies model.Credentials. It reads no file and
-// reaches no address until the first request, and keeps a token for as long as it lasts.
+// [AWSSigner], [Entra] and [Google] satisfy model.Credentials, and are safe for concurrent use.
+// They read no file and reach no address until the first request, keep a token for as long as
+// it lasts, and find a new sign-in without a restart. A request can always stop waiting for them.
 package credentials

@@ -52,7 +52,7 @@ var Builtins = map[string]Builtin{
 	"vercel":                   {Package: PackageVercel, KeyVars: []string{"AI_GATEWAY_API_KEY", "VERCEL_OIDC_TOKEN"}},
 }
 
-// Locals holds the catalogue's servers on this machine, so that they also work without a network.
+// Locals repeats the catalogue's entries for servers on this machine, so that they work without it.
 var Locals = map[string]struct{ URL, KeyVar string }{
 	"lmstudio": {"http://127.0.0.1:1234/v1", "LMSTUDIO_API_KEY"},
 }

@@ -11,7 +11,7 @@ type Fit int
 
 // The degrees of fit.
 const (
-	Unfit    Fit = iota // restricted, unfinished, dear or made for another job
+	Unfit    Fit = iota // restricted, unfinished, costly or made for another job
 	Small               // a cut-down model
 	Plain               // nothing in its name speaks against it
 	Everyday            // of the line that its maker means for daily work
