@@ -7,11 +7,6 @@ import (
 	"sync"
 )
 
-// gitEditor leaves git's file as it is, so that a merge or a rebase goes on with the message
-// that git proposes. It says so, since "git rebase -i" would else seem to have worked.
-const gitEditor = `echo "No editor can open here, so the text stays as git wrote it.` +
-	` To change it, pass -m, or set GIT_EDITOR or GIT_SEQUENCE_EDITOR to a command that edits the file." >&2; :`
-
 // unattendedVariables keep programs from opening something in which they would wait for a
 // person. Each wins over its program's config files. A command has no terminal and no input,
 // so a plain question fails by itself, and none of these answers one with yes.
@@ -24,9 +19,6 @@ var unattendedVariables = slices.Concat(
 	setAll("echo", "BROWSER", "GH_BROWSER"), // The model gets the address instead.
 	setAll("false", "SSH_ASKPASS", "SUDO_ASKPASS"),
 	[]string{
-		"GIT_EDITOR=" + gitEditor,
-		// A command that sets GIT_EDITOR for a rebase means it for the list of commits too.
-		`GIT_SEQUENCE_EDITOR=sh -c "$GIT_EDITOR \"\$@\"" editor`,
 		"GIT_ASKPASS=", // Empty, it also hides core.askPass. Credential helpers still work.
 		"GIT_TERMINAL_PROMPT=0",
 		"GCM_INTERACTIVE=never",
@@ -62,5 +54,5 @@ var vimFunctions = sync.OnceValue(func() (functions []string) {
 
 // unattended returns environ with unattendedVariables in the place of its own.
 func unattended(environ []string) []string {
-	return slices.Concat(environ, unattendedVariables, vimFunctions()) // Of two entries with one name, the last wins.
+	return slices.Concat(withGitSettings(environ), unattendedVariables, vimFunctions()) // Of two entries with one name, the last wins.
 }
