@@ -91,3 +91,22 @@ func TestSpellingsOfOneCallAreALoop(t *testing.T) {
 	})
 	contains(t, fmt.Sprint(w.chat().turn("go").transcript()), session.FailureLoop)
 }
+
+func TestANameInAnotherCaseMeetsTheRulesOfTheRealOne(t *testing.T) {
+	w := startWith(t, callByPrompt, configured(`"permissions":[`+rule("subagent", "general", session.Deny)+`]`))
+	must(t, os.MkdirAll(filepath.Join(w.dir, ".opencode/skills/pdf"), 0o700))
+	w.write(".opencode/skills/pdf/SKILL.md", "---\nname: pdf\ndescription: d\n---\nRun x.")
+	contains(t, w.chat().turn(`skill {"name":"PDF"}`).results()[0], "Run x.")
+	contains(t, w.chat().turn(`subagent {"agent":"Explore","description":"d","prompt":"glob"}`).results()[0], "done")
+	contains(t, w.chat().turn(`subagent {"agent":"General","description":"d","prompt":"glob"}`).results()[0], "denies subagent")
+}
+
+func TestAFileURLIsItsPath(t *testing.T) {
+	w := startWith(t, callByPrompt, configured(`"permissions":[`+rule("read", "hidden", session.Deny)+`]`))
+	w.write("hidden", "")
+	result := func(format string) string { return w.chat().turn(fmt.Sprintf(format, w.dir)).results()[0] }
+	result(`write {"path":"file://%s/a%%20b#1","content":"file:///text"}`)
+	contains(t, result(`read {"path":"%s/a b#1"}`), "1: file:///text")
+	contains(t, result(`shell {"command":"ls","workdir":"file://localhost%s"}`), "a b#1")
+	contains(t, result(`read {"file_path":"file://%s/%%68idden"}`), "denies read")
+}

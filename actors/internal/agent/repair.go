@@ -42,9 +42,25 @@ func (s *step) repairCalls(reply model.Reply, offered []model.Tool) {
 		// No arguments at the end of a reply that was cut are not the model's choice.
 		cut := reply.Finish == session.FinishLength && strings.TrimSpace(call.Arguments) == ""
 		if known && !cut {
-			call.Arguments = repair.For(call.Tool, schema).Repair(call.Arguments)
+			call.Arguments = s.parametersOf(call.Tool, schema).Repair(call.Arguments)
 		}
 	}
+}
+
+// parametersOf returns a tool's parameters, with the ids that only the system prompt lists.
+func (s *step) parametersOf(tool string, schema json.RawMessage) repair.Parameters {
+	params := repair.For(tool, schema)
+	switch tool {
+	case "subagent":
+		for _, agent := range s.offered.Agents {
+			params.Expect("agent", agent.ID)
+		}
+	case "skill":
+		for _, skill := range s.offered.Skills {
+			params.Expect("id", skill.ID)
+		}
+	}
+	return params
 }
 
 // unknownTool is the failure of a call whose tool does not exist. It names those that the agent has.

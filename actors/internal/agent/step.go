@@ -65,6 +65,7 @@ type step struct {
 	prompts *toolbox.Prompts
 
 	plugins *plugins.Location
+	offered *profile.Profile
 	tools   toolbox.Set
 	// leftOut says which of the tools the provider has no room for.
 	leftOut string
@@ -193,6 +194,7 @@ func (s *step) buildPrompt(ctx context.Context, catalog plugins.Catalog, agent *
 	if s.Last {
 		spec.System += lastStepNote
 	}
+	s.offered = offered
 	s.tools = s.allTools(ctx, catalog)
 	prompt := s.prompts.Get(spec, s.tools, func(t *tool.Tool) bool { return isOffered(t, offered, rules) })
 	s.leftOut = prompt.LeftOut

@@ -2,6 +2,7 @@ package repair
 
 import (
 	"encoding/json"
+	"net/url"
 	"slices"
 	"strconv"
 	"strings"
@@ -88,6 +89,9 @@ func (p *pass) member(s schema, m member, object gjson.Result, depth int) member
 	if depth == 0 && value.Raw == "0" && zeroIsDefault[p.tool] == name {
 		return member{}
 	}
+	if depth == 0 && builtinParameters[p.tool] != nil && (name == "path" || name == "workdir") {
+		value = withoutFileScheme(value)
+	}
 	if renamed && slices.Contains(opposites[fold(name)], fold(m.key)) {
 		if !value.IsBool() {
 			return m
@@ -153,4 +157,18 @@ func quote(text string) string {
 	encoder.SetEscapeHTML(false)
 	_ = encoder.Encode(text) // A string always encodes.
 	return strings.TrimSuffix(b.String(), "\n")
+}
+
+// withoutFileScheme returns the path that a file: URL of this machine names, and any other
+// value as it is. A "#" or a "?" is taken for a part of the file's name.
+func withoutFileScheme(value gjson.Result) gjson.Result {
+	rest, isURL := strings.CutPrefix(value.Str, "file://")
+	path := strings.TrimPrefix(rest, "localhost")
+	if !isURL || !strings.HasPrefix(path, "/") {
+		return value
+	}
+	if unescaped, err := url.PathUnescape(path); err == nil {
+		path = unescaped
+	}
+	return gjson.Parse(quote(path))
 }

@@ -37,6 +37,14 @@ func For(tool string, jsonSchema json.RawMessage) Parameters {
 	return p
 }
 
+// Expect names a value that a parameter can have, where the schema leaves that open. A string
+// that differs only in case from just one such value is then repaired to it.
+func (params Parameters) Expect(parameter, value string) {
+	if property := params.root.child("properties").child(parameter); property != nil {
+		property["enum"] = append(property.list("enum"), value)
+	}
+}
+
 // A pass is the work on one call.
 type pass struct {
 	Parameters
