@@ -17,7 +17,7 @@ import (
 )
 
 func pdfData(name string) string {
-	return base64.StdEncoding.EncodeToString([]byte("%PDF-1.4 " + name))
+	return base64.StdEncoding.EncodeToString([]byte("%PDF-1.4\n1 0 obj " + name))
 }
 
 // attach sends a prompt that has PDFs with these names.
@@ -94,7 +94,7 @@ func TestARefusedAttachmentBecomesANote(t *testing.T) {
 func TestARefusedResultBecomesANoteInAForkToo(t *testing.T) {
 	refusal := scripted.Reply{Status: http.StatusBadRequest, Body: "invalid PDF"}
 	w := startWith(t, refusing(refusal, script{"go": calls(scripted.Use("read", map[string]string{"path": "bad.pdf"}))}))
-	must(t, os.WriteFile(filepath.Join(w.dir, "bad.pdf"), []byte("%PDF-1.4 bad.pdf"), 0o600))
+	must(t, os.WriteFile(filepath.Join(w.dir, "bad.pdf"), []byte("%PDF-1.4\n1 0 obj bad.pdf"), 0o600))
 	c := w.chat().turn("go")
 	c.wantEnd("idle: succeeded")
 	contains(t, w.lastRequest().Results()[0], "was left out")

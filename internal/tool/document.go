@@ -9,6 +9,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/troupe/troupe/internal/base/media"
 	"github.com/troupe/troupe/internal/base/text"
 	"github.com/troupe/troupe/internal/workspace/linediff"
 )
@@ -23,7 +24,7 @@ var (
 
 // isBinary judges a file by the first binaryProbeBytes of its decoded text.
 func isBinary(head []byte) bool {
-	return bytes.IndexByte(head, 0) >= 0 || bytes.HasPrefix(head, []byte("%PDF-"))
+	return bytes.IndexByte(head, 0) >= 0 || media.Type(head) == media.PDF
 }
 
 // undecodableError refuses to write char to a file that cannot be decoded whole. Its

@@ -10,7 +10,16 @@ import (
 
 func TestTheContentDecidesWhatIsAnImageOrAPDF(t *testing.T) {
 	f := newFixture(t, nil)
-	for content, kind := range map[string]string{"\x89PNG\r\n\x1a\nrest": "image/png", "%PDF-1.7": media.PDF, "BM is text": ""} {
+	for content, kind := range map[string]string{
+		"\x89PNG\r\n\x1a\nrest":           "image/png",
+		"GIF89a\x01\x00\x01\x00":          "image/gif",
+		"%PDF-1.7\r%\xe2\xe3\r12 0 obj<<": media.PDF,
+		"%PDF-1.7 comes before 1 0 obj":   "",
+		"GIF89a is text":                  "",
+		"RIFF or WEBPVP8 is text":         "",
+		"BM is text":                      "",
+		"II* is text":                     "",
+	} {
 		f.put("a.jpg", content)
 		in := input{"path": "a.jpg", "url": servePage(t, "image/jpeg", content)}
 		for _, tool := range []Tool{read(), webfetch()} {

@@ -66,7 +66,7 @@ func TestRunPrintsARetriedTextOnce(t *testing.T) {
 
 func TestRunGoesOnAfterARefusedFileAndACutOrEmptyReply(t *testing.T) {
 	s := newFixture(t)
-	s.Write("bad.pdf", "%PDF-1.4")
+	s.Write("bad.pdf", "%PDF-1.4\n1 0 obj")
 	half := scripted.Reply{Text: []string{"It is"}, OutputLimit: true}
 	s.Model.Expect(rig.Refuse("The PDF is not valid."), half, scripted.Reply{}, scripted.Say("unreadable."))
 	s.Serve()

@@ -17,6 +17,9 @@ import (
 	"image/png"
 	"io"
 	"net/http"
+	"regexp"
+	"slices"
+	"sync"
 
 	"golang.org/x/image/bmp"
 	"golang.org/x/image/tiff"
@@ -30,13 +33,14 @@ const (
 	pngType  = "image/png"
 	jpegType = "image/jpeg"
 	webpType = "image/webp"
+	gifType  = "image/gif"
 	bmpType  = "image/bmp"
 	tiffType = "image/tiff"
 )
 
 const (
 	// HeadBytes is how much of a file [Type] needs.
-	HeadBytes = 16
+	HeadBytes = 4096
 	// MaxBytes is the largest image or PDF that a tool may hand over.
 	MaxBytes = 32 << 20
 )
@@ -77,12 +81,12 @@ type format struct {
 }
 
 var formats = map[string]format{
-	pngType:     {png.DecodeConfig, png.Decode, true},
-	jpegType:    {jpeg.DecodeConfig, jpeg.Decode, true},
-	webpType:    {webp.DecodeConfig, webp.Decode, true},
-	"image/gif": {gif.DecodeConfig, gif.Decode, false},
-	bmpType:     {bmp.DecodeConfig, bmp.Decode, false},
-	tiffType:    {tiff.DecodeConfig, tiff.Decode, false},
+	pngType:  {png.DecodeConfig, png.Decode, true},
+	jpegType: {jpeg.DecodeConfig, jpeg.Decode, true},
+	webpType: {webp.DecodeConfig, webp.Decode, true},
+	gifType:  {gif.DecodeConfig, gif.Decode, false},
+	bmpType:  {bmp.DecodeConfig, bmp.Decode, false},
+	tiffType: {tiff.DecodeConfig, tiff.Decode, false},
 }
 
 // Type returns the media type of the image or PDF that begins with head, or "" for anything else.
@@ -90,15 +94,29 @@ func Type(head []byte) string {
 	if tiffOrder(head) != nil {
 		return tiffType
 	}
-	kind := http.DetectContentType(head[:min(len(head), HeadBytes)])
-	// A text may begin with "BM" too, but not with the zeros that follow in a bitmap.
-	if kind == bmpType && (len(head) < 10 || string(head[6:10]) != "\x00\x00\x00\x00") {
-		return ""
-	}
-	if _, isImage := formats[kind]; isImage || kind == PDF {
+	head = head[:min(len(head), HeadBytes)]
+	kind := http.DetectContentType(head)
+	if _, isImage := formats[kind]; (isImage || kind == PDF) && !isLookalike(kind, head) {
 		return kind
 	}
 	return ""
+}
+
+// pdfSyntax matches a line that only a PDF has: the start of an object, or the file's end.
+var pdfSyntax = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`[\r\n]\s*(\d+\s+\d+\s+obj|%%EOF)`) })
+
+// isLookalike reports whether head only begins with the letters that mark kind, as a text may.
+func isLookalike(kind string, head []byte) bool {
+	isText := !slices.ContainsFunc(head, func(b byte) bool { return b < '\t' })
+	switch kind {
+	case bmpType:
+		return len(head) < 10 || string(head[6:10]) != "\x00\x00\x00\x00"
+	case gifType, webpType:
+		return isText
+	case PDF: // A real one may be all text.
+		return isText && !pdfSyntax().Match(head)
+	}
+	return false
 }
 
 // File is an image or a PDF that can be sent.

@@ -157,7 +157,7 @@ func TestWhatCannotBeSentIsRefused(t *testing.T) {
 	}{
 		{[]byte("BMW makes cars"), small, "it is not a PNG"},
 		{nil, small, "it is not a PNG"},
-		{[]byte("GIF89a"), small, "damaged"},
+		{[]byte("GIF89a\x00"), small, "damaged"},
 		{sound[:len(sound)-30], Limits{Width: 10, Height: 10, Base64Bytes: 1 << 20}, "damaged"},
 		{declaring(t, 30_000, 30_000), small, "30000 × 30000 pixels, too many"},
 		{declaring(t, 90_000_000, 1), small, "too many"},

@@ -145,7 +145,7 @@ func TestResultOf(t *testing.T) {
 }
 
 func TestImagesAndPDFsBecomeFiles(t *testing.T) {
-	png, pdf := []byte("\x89PNG\r\n\x1a\n"), []byte("%PDF-1.7")
+	png, pdf := []byte("\x89PNG\r\n\x1a\n"), []byte("%PDF-1.7\n1 0 obj")
 	got := resultOf(&sdk.CallToolResult{IsError: true, Content: []sdk.Content{
 		&sdk.ImageContent{MIMEType: "image/jpeg", Data: png},
 		&sdk.TextContent{Text: "no such button"},

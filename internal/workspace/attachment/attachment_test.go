@@ -37,12 +37,12 @@ func setUp(t *testing.T) (dir string, b Bounds) {
 func TestTheContentDecidesTheType(t *testing.T) {
 	dir, bounds := setUp(t)
 	uri := "file://" + dir + "/data%20two"
-	files := []session.File{{URI: uri, Name: "n"}, {URI: "data:text/plain;base64,R0lGODlh"}, {URI: "data:image/png,%3Cb%3E", MIME: "image/png"}}
+	files := []session.File{{URI: uri, Name: "n"}, {URI: "data:text/plain;base64,R0lGODlhAA=="}, {URI: "data:image/png,%3Cb%3E", MIME: "image/png"}}
 	sent := slices.Clone(files)
 	got, err := Load(t.Context(), files, bounds)
 	want := []session.File{
 		{URI: uri, Name: "n", MIME: "text/plain", Data: []byte("text")},
-		{MIME: "image/gif", Data: []byte("GIF89a")},
+		{MIME: "image/gif", Data: []byte("GIF89a\x00")},
 		{MIME: "text/plain", Data: []byte("<b>")},
 	}
 	if diff := cmp.Diff(want, got) + cmp.Diff(sent, files); err != nil || diff != "" {
