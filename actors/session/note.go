@@ -27,25 +27,6 @@ const (
 // are only for people.
 func (c Cause) ForModel() bool { return c == CauseCut || c == CauseEmpty }
 
-// hostMetadata is what the host keeps in a message's metadata, which forks and exports preserve.
-type hostMetadata struct {
-	Cause Cause `json:"troupe.note,omitempty"`
-	Carry Carry `json:"troupe.carry,omitzero"`
-}
-
-func (m hostMetadata) encode() json.RawMessage {
-	if m == (hostMetadata{}) {
-		return nil
-	}
-	text, _ := json.Marshal(m) // Strings and numbers always encode.
-	return text
-}
-
-func decodeHostMetadata(metadata json.RawMessage) (m hostMetadata) {
-	_ = json.Unmarshal(metadata, &m) // Metadata of another shape is not the host's.
-	return m
-}
-
 // Input returns the note as the content of its message.
 func (n Noted) Input() Input {
 	return Input{Text: n.Text, Description: n.Description, Metadata: hostMetadata{Cause: n.Cause}.encode()}
@@ -53,18 +34,3 @@ func (n Noted) Input() Input {
 
 // CauseOf returns the cause in a synthetic message's metadata, or "" if it is not a [Noted].
 func CauseOf(metadata json.RawMessage) Cause { return decodeHostMetadata(metadata).Cause }
-
-// Carry says which prompts a compaction carries over: the last Prompts before the
-// messages that it keeps. Together they get about Bytes of the context.
-type Carry struct {
-	Prompts int `json:"prompts"`
-	Bytes   int `json:"bytes"`
-	// TextOnly leaves their images and PDFs out.
-	TextOnly bool `json:"textOnly,omitempty"`
-}
-
-// Metadata returns c as the metadata of its compaction's message.
-func (c Carry) Metadata() json.RawMessage { return hostMetadata{Carry: c}.encode() }
-
-// CarryOf returns what the compaction with this metadata carries over.
-func CarryOf(metadata json.RawMessage) Carry { return decodeHostMetadata(metadata).Carry }

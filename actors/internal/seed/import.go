@@ -8,6 +8,7 @@ import (
 
 	"github.com/troupe/troupe/actors/internal/op"
 	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/base/filemap"
 	"github.com/troupe/troupe/internal/base/media"
 )
 
@@ -51,7 +52,7 @@ func (s *Seeder) importable(ctx context.Context, messages Messages) Messages {
 				return
 			}
 			seen[m.ID] = true
-			m, err = withoutLocalState(m).MapFiles(func(f session.File) (session.File, error) { return s.fit(ctx, f) })
+			m, err = filemap.Message(withoutLocalState(m), func(f session.File) (session.File, error) { return s.fit(ctx, f) })
 			if !yield(m, err) || err != nil {
 				return
 			}

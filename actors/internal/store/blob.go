@@ -13,6 +13,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/base/filemap"
 	"github.com/troupe/troupe/persistence"
 )
 
@@ -46,7 +47,7 @@ func (s *Store) PutBlobs(o Owner, in session.Input) (session.Input, error) {
 		}
 		in.Text = strings.Clone(in.Text[:cut]) // A substring would keep the whole in memory.
 	}
-	in.Files, err = session.MapFiles(in.Files, func(f session.File) (session.File, error) { return s.PutFile(o, f) })
+	in.Files, err = filemap.List(in.Files, func(f session.File) (session.File, error) { return s.PutFile(o, f) })
 	return in, err
 }
 
@@ -56,7 +57,7 @@ func (s *Store) PutMessage(o Owner, m session.Message) (_ session.Message, err e
 		m.Input, err = s.PutBlobs(o, m.Input)
 		return m, err
 	}
-	return m.MapFiles(func(f session.File) (session.File, error) { return s.PutFile(o, f) })
+	return filemap.Message(m, func(f session.File) (session.File, error) { return s.PutFile(o, f) })
 }
 
 // PutFile is [Store.PutBlobs] for one file.
@@ -142,7 +143,7 @@ func (s *Store) LoadBlobs(in session.Input) (session.Input, error) {
 		in.MoreText = nil
 	}
 	var err error
-	in.Files, err = session.MapFiles(in.Files, s.loadFile)
+	in.Files, err = filemap.List(in.Files, s.loadFile)
 	return in, err
 }
 
@@ -151,7 +152,7 @@ func (s *Store) LoadMessage(m session.Message) (_ session.Message, err error) {
 	if m.Input, err = s.LoadBlobs(m.Input); err != nil {
 		return m, err
 	}
-	return m.MapFiles(s.loadFile)
+	return filemap.Message(m, s.loadFile)
 }
 
 func (s *Store) loadFile(f session.File) (_ session.File, err error) {
@@ -169,7 +170,7 @@ func (s *Store) checkBlobs(e session.Event) error {
 	case session.Admitted:
 		blobs = d.Input.Blobs()
 	case session.ToolSettled:
-		blobs = session.BlobsOf(d.Result.Files)
+		blobs = d.Result.Blobs()
 	case session.Copied:
 		blobs = d.Message.Blobs()
 	}

@@ -1,6 +1,9 @@
 package store
 
-import "github.com/troupe/troupe/actors/session"
+import (
+	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/base/filemap"
+)
 
 // LoadEvent returns e with the content of its blobs.
 func (s *Store) LoadEvent(e session.Event) (session.Event, error) {
@@ -10,7 +13,7 @@ func (s *Store) LoadEvent(e session.Event) (session.Event, error) {
 		d.Input, err = s.LoadBlobs(d.Input)
 		e.Data = d
 	case session.ToolSettled:
-		d.Result.Files, err = session.MapFiles(d.Result.Files, s.loadFile)
+		d.Result.Files, err = filemap.List(d.Result.Files, s.loadFile)
 		e.Data = d
 	case session.Copied:
 		d.Message, err = s.LoadMessage(d.Message)

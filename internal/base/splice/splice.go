@@ -19,6 +19,7 @@ import (
 	"strings"
 
 	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/base/filemap"
 )
 
 // A placeholder is the base64 of the token, a length of three bytes, and so many
@@ -54,11 +55,11 @@ func Input(in session.Input) session.Input {
 		in.Text += Text(*in.MoreText)
 		in.MoreText = nil
 	}
-	in.Files, _ = session.MapFiles(in.Files, file)
+	in.Files, _ = filemap.List(in.Files, file)
 	return in
 }
 
-// file returns f with a placeholder for its blob. It has no error, but the form that MapFiles needs.
+// file returns f with a placeholder for its blob. It has no error, but the form that filemap needs.
 func file(f session.File) (session.File, error) {
 	f.Data = Content(f)
 	f.Blob = nil
@@ -80,11 +81,11 @@ func Event(data session.Data) session.Data {
 		d.Input = Input(d.Input)
 		return d
 	case session.ToolSettled:
-		d.Result.Files, _ = session.MapFiles(d.Result.Files, file)
+		d.Result.Files, _ = filemap.List(d.Result.Files, file)
 		return d
 	case session.Copied:
 		d.Message.Input = Input(d.Message.Input)
-		d.Message, _ = d.Message.MapFiles(file)
+		d.Message, _ = filemap.Message(d.Message, file)
 		return d
 	}
 	return data
