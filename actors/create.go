@@ -33,8 +33,7 @@ func (h *Host) Create(ctx context.Context, n NewSession) (session.Info, error) {
 	if err := checkSetup(id, setup); err != nil {
 		return session.Info{}, err
 	}
-	h.config.AwaitCatalog(ctx, n.Model)
-	if err := op.CheckModel(h.config, n.Model); err != nil {
+	if err := op.CheckModel(ctx, h.config, n.Model); err != nil {
 		return session.Info{}, err
 	}
 	if err := h.family.Locate(ctx, &setup); err != nil {

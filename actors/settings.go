@@ -37,8 +37,7 @@ func (h *Host) Switch(ctx context.Context, id, agent string, model session.Model
 	if err := h.offer.At(info.Directory).CheckAgent(ctx, agent); err != nil {
 		return err
 	}
-	h.config.AwaitCatalog(ctx, model)
-	if err := op.CheckModel(h.config, model); err != nil {
+	if err := op.CheckModel(ctx, h.config, model); err != nil {
 		return err
 	}
 	return h.command(ctx, id, lifecycle.Switch{Agent: agent, Model: model})

@@ -10,6 +10,7 @@
 //  3. Ownership is checked just before each model call, tool start and snapshot.
 //  4. A tool with effects runs only after its start has been journaled, and does what a
 //     person has approved or nothing.
+//  5. A call is repaired before it is journaled, so everyone sees the call that runs.
 //
 // A failure of a model or a tool is part of the result. An error from [Runtime.AskModel],
 // [Runtime.Summarise] or [Runtime.RunCall] means that the runner is lost: unless it was

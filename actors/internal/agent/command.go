@@ -87,8 +87,7 @@ func (p *preparation) expandTemplate(ctx context.Context, offered *profile.Profi
 	if err := p.Place.CheckAgent(ctx, command.Agent); err != nil {
 		return err
 	}
-	p.Config.AwaitCatalog(ctx, command.Model)
-	return op.CheckModel(p.Models, command.Model)
+	return op.CheckModel(ctx, p.Models, command.Model)
 }
 
 // runShell runs a command line of a template. The user has asked for it, so only a deny

@@ -51,8 +51,7 @@ func (c *call) delegatedWork(ctx context.Context, d *tool.Delegation) (session.D
 			return session.Delegated{}, fmt.Errorf(format, d.Session)
 		}
 	}
-	c.Config.AwaitCatalog(ctx, ref)
-	if err := op.CheckModel(c.Models, ref); err != nil {
+	if err := op.CheckModel(ctx, c.Models, ref); err != nil {
 		return session.Delegated{}, err
 	}
 	return session.Delegated{

@@ -37,6 +37,11 @@ func (m *HostModels) Endpoint(ref session.ModelRef) (*model.Endpoint, error) {
 	return m.config.Endpoint(ref)
 }
 
+// AwaitCatalog implements [Models].
+func (m *HostModels) AwaitCatalog(ctx context.Context, ref session.ModelRef) {
+	m.config.AwaitCatalog(ctx, ref)
+}
+
 // Prepare implements [Models].
 func (m *HostModels) Prepare(ctx context.Context, ref session.ModelRef) (*model.Endpoint, error) {
 	return m.config.Prepare(ctx, m.Client, ref)

@@ -47,7 +47,7 @@ func (rt *Runtime) FindRoute(ctx context.Context, scope Scope) (*Routing, error)
 	}
 	catalog, _ := r.Place.Catalog()
 	if ref := routeOf(r.Config, r.Models, catalog, &scope.State.Info).Model; r.Config.AwaitsCatalog(ref) {
-		r.Config.AwaitCatalog(ctx, ref)
+		r.Models.AwaitCatalog(ctx, ref)
 	}
 	return &Routing{Directory: scope.State.Info.Directory, catalog: catalog}, ctx.Err()
 }

@@ -18,7 +18,8 @@ const (
 	// assumedTokens is the window of a model whose limit is not known.
 	assumedTokens     = 128_000
 	defaultKeepTokens = 16_000
-	// The prompts of a turn get between these many bytes in a hard compaction.
+	// minHardBytes and maxHardBytes bound the room for a turn's prompts in a compaction that
+	// is [lifecycle.Summarise.Hard].
 	minHardBytes = 4 << 10
 	maxHardBytes = 32 << 10
 

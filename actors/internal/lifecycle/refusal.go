@@ -15,8 +15,6 @@ import (
 const (
 	// maxSuspects bounds the groups of new attachments that are left out one at a time.
 	maxSuspects = 8
-	// maxWithheld bounds the refusals that a session remembers. An older one is found again.
-	maxWithheld = 256
 	// maxNamed bounds the attachments that a note names.
 	maxNamed = 4
 )
@@ -34,54 +32,6 @@ type Refusal struct {
 type Attachment struct {
 	session.FilePosition
 	Name string
-}
-
-// Media is what a session has learned of the attachments that its models accept.
-type Media struct {
-	Withheld []session.Withheld `json:",omitempty"`
-	// Retested are the unsure ones that a prompt has released, until their model replies.
-	Retested []session.Withheld `json:",omitempty"`
-	// Model is the last to have replied, which shows that it accepts the messages before Accepted.
-	Model    session.ModelRef `json:",omitzero"`
-	Accepted uint64           `json:",omitempty"`
-}
-
-func (m *Media) withhold(w session.Withheld) {
-	m.Withheld = newest(append(slices.Clip(m.Withheld), w), maxWithheld)
-}
-
-// retest releases the attachments that were withheld on weak evidence.
-func (m *Media) retest() {
-	released := without(m.Withheld, func(w session.Withheld) bool { return !w.Unsure })
-	m.Retested = newest(slices.Concat(m.Retested, released), maxWithheld)
-	m.Withheld = without(m.Withheld, func(w session.Withheld) bool { return w.Unsure })
-}
-
-func (m *Media) accept(step *Step) {
-	m.Model = step.Model
-	m.Accepted = step.Seq
-	m.Retested = without(m.Retested, func(w session.Withheld) bool { return w.Model == step.Model })
-}
-
-func filesOf(list []session.Withheld, model session.ModelRef) (files []session.FileRange) {
-	for _, w := range list {
-		if w.Model == model {
-			files = append(files, w.Files...)
-		}
-	}
-	return files
-}
-
-// Withheld returns the attachments that the open step's model is known to refuse.
-// Another model is offered them afresh.
-func (s *State) Withheld() []session.FileRange { return filesOf(s.Media.Withheld, s.Step().Model) }
-
-// LeftOut returns the attachments that the open step's attempt sends as notes.
-func (s *State) LeftOut() []session.FileRange {
-	if trial := s.Exec.Trial; trial != nil {
-		return append(s.Withheld(), trial.Without...)
-	}
-	return s.Withheld()
 }
 
 // nextTrial returns the trial that follows a failed attempt, or nil.
@@ -120,24 +70,33 @@ func (d *decision) planTrials(all []Attachment, retested []session.FileRange) (p
 	if len(others) < len(all) {
 		plan = append(plan, retested)
 	}
-	sameModel := d.Media.Model == d.Step().Model
-	fresh := without(others, func(a Attachment) bool { return sameModel && a.Seq < d.Media.Accepted })
-	old := others[:len(others)-len(fresh)]
-	groupSize := max(1, (len(fresh)+maxSuspects-1)/maxSuspects)
-	groups := slices.Collect(slices.Chunk(fresh, groupSize))
-	slices.Reverse(groups)
-	earlier := without(others, func(a Attachment) bool { return a.Seq == others[len(others)-1].Seq })
-	// The old ones go first. If there are merely too many, the model needs those least.
-	for _, group := range slices.Concat([][]Attachment{old}, groups, [][]Attachment{earlier, fresh, others}) {
-		if len(group) == 0 {
-			continue
-		}
-		files := append(slices.Clip(retested), session.FileRange{First: group[0].FilePosition, Last: group[len(group)-1].FilePosition})
+	for _, group := range d.suspects(others) {
+		left := session.FileRange{First: group[0].FilePosition, Last: group[len(group)-1].FilePosition}
+		files := append(slices.Clip(retested), left)
 		if !slices.ContainsFunc(plan, func(planned []session.FileRange) bool { return slices.Equal(planned, files) }) {
 			plan = append(plan, files)
 		}
 	}
 	return plan
+}
+
+// suspects returns the runs of attachments to leave out, in the order of their trials:
+//
+//  1. Those that the model has accepted before. If there are merely too many, it needs those least.
+//  2. Each group of new ones, the newest first.
+//  3. All but those of the last message that has any.
+//  4. All the new ones.
+//  5. All.
+func (d *decision) suspects(all []Attachment) [][]Attachment {
+	sameModel := d.Media.Model == d.Step().Model
+	fresh := without(all, func(a Attachment) bool { return sameModel && a.Seq < d.Media.Accepted })
+	accepted := all[:len(all)-len(fresh)]
+	groupSize := max(1, (len(fresh)+maxSuspects-1)/maxSuspects)
+	groups := slices.Collect(slices.Chunk(fresh, groupSize))
+	slices.Reverse(groups)
+	earlier := without(all, func(a Attachment) bool { return a.Seq == all[len(all)-1].Seq })
+	runs := slices.Concat([][]Attachment{accepted}, groups, [][]Attachment{earlier, fresh, all})
+	return slices.DeleteFunc(runs, func(run []Attachment) bool { return len(run) == 0 })
 }
 
 func namesOf(all []Attachment, files []session.FileRange) string {

@@ -70,22 +70,32 @@ func (d *decision) settleCutCall() {
 func (d *decision) finishStep() {
 	step := d.Step()
 	d.endStep(nil, false)
+	if !step.cut() && !step.empty() {
+		return
+	}
+	const advice = "Ask for less at a time, or raise the model's limit.output."
 	lapses := d.Exec.Lapses
 	switch {
-	case !step.cut() && !step.empty():
 	case !d.Exec.OwesAnswer && lapses > 1:
 		// The model has answered the prompt, and has shown twice that it has nothing to add.
 	case lapses > maxReminders && step.cut():
 		d.endExecution(session.Failed, failure(session.FailureOutputLimit,
-			"The reply was cut off at the model's output limit, and was still incomplete after %d more tries. "+
-				"Ask for less at a time, or raise the model's limit.output.", maxReminders))
+			"The reply was cut off at the model's output limit, and was still incomplete after %d more tries. %s",
+			maxReminders, advice))
 	case d.Exec.CutCalls.Length >= maxCutCalls:
 		d.endExecution(session.Failed, failure(session.FailureOutputLimit,
-			"The model's last %d calls of one tool were all cut off at its output limit. "+
-				"Ask for less at a time, or raise the model's limit.output.", maxCutCalls))
+			"The model's last %d calls of one tool were all cut off at its output limit. %s", maxCutCalls, advice))
 	case lapses > maxReminders:
 		d.endExecution(session.Failed, failure(session.FailureEmptyReply,
 			"The model's reply was empty, although it was asked %d more times for a whole answer.", maxReminders))
+	default:
+		d.remind(step)
+	}
+}
+
+// remind asks the model to go on after a reply that was cut off or empty.
+func (d *decision) remind(step *Step) {
+	switch {
 	case len(step.Calls) > 0: // The cut call's result tells the model.
 	case !step.cut():
 		d.note(session.CauseEmpty, emptyNote, "The reply was empty, so the model is asked again.")

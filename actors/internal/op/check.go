@@ -2,6 +2,7 @@ package op
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"fmt"
 
@@ -42,10 +43,14 @@ type Endpoints interface {
 	// Endpoint returns where a model is, with its key. It returns the same pointer for as
 	// long as nothing changes, and does not block.
 	Endpoint(ref session.ModelRef) (*model.Endpoint, error)
+	// AwaitCatalog waits for one fetch of the catalogue of models, if the copy lacks ref.
+	AwaitCatalog(ctx context.Context, ref session.ModelRef)
 }
 
-// CheckModel refuses a model that cfg cannot reach. The zero value, which means the default, passes.
-func CheckModel(models Endpoints, ref session.ModelRef) error {
+// CheckModel refuses a model that cannot be reached. It may wait for the catalogue first.
+// The zero value, which means the default, passes.
+func CheckModel(ctx context.Context, models Endpoints, ref session.ModelRef) error {
+	models.AwaitCatalog(ctx, ref)
 	if ref == (session.ModelRef{}) {
 		return nil
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/troupe/troupe/actors/internal/lifecycle"
 	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/base/media"
 )
 
 const (
@@ -19,7 +20,7 @@ const (
 	refusedReason = "the provider refused a request that held it"
 )
 
-func isPDF(f session.File) bool { return strings.HasPrefix(f.MIME, "application/pdf") }
+func isPDF(f session.File) bool { return strings.HasPrefix(f.MIME, media.PDF) }
 
 // isMedia reports whether f is an image or a PDF. Other files reach a model as text.
 func isMedia(f session.File) bool {

@@ -72,7 +72,7 @@ func (r Reader) Shortens(carry session.Carry, kept Entries) (bool, error) {
 }
 
 // fit returns prompts as a model is to see them, within carry's bound. The texts come first,
-// and only the longest are cut. The files share the rest, the newest first.
+// and only the longest are cut. The files share the rest.
 func (r Reader) fit(prompts []session.Message, carry session.Carry) (fitted []session.Message, shortened bool, err error) {
 	sizes := make([]int, len(prompts))
 	for i, m := range prompts {
@@ -94,21 +94,28 @@ func (r Reader) fit(prompts []session.Message, carry session.Carry) (fitted []se
 			shortened = true
 		}
 	}
-	for i := range slices.Backward(fitted) {
-		in := &fitted[i].Input
-		files := in.Files
-		in.Files = nil
-		for _, f := range files {
-			if weightOf(f) > room || (carry.TextOnly && isMedia(f)) {
+	dropped := fitFiles(fitted, room, carry.TextOnly)
+	return fitted, shortened || dropped, nil
+}
+
+// fitFiles puts notes in place of the prompts' files for which room is too small, and reports
+// whether there were any. The newest prompt is served first.
+func fitFiles(prompts []session.Message, room int, textOnly bool) (dropped bool) {
+	for i := range slices.Backward(prompts) {
+		in := &prompts[i].Input
+		var kept []session.File
+		for _, f := range in.Files {
+			if weightOf(f) > room || (textOnly && isMedia(f)) {
 				in.Text += "\n\n" + leftOutNote(f, noRoomReason)
-				shortened = true
+				dropped = true
 				continue
 			}
 			room -= weightOf(f)
-			in.Files = append(in.Files, f)
+			kept = append(kept, f)
 		}
+		in.Files = kept
 	}
-	return fitted, shortened, nil
+	return dropped
 }
 
 // withEndOfText replaces the blob of a very long text by its end. The rest would be cut anyway.

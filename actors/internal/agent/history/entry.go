@@ -136,17 +136,32 @@ func (entries Entries) EndsInCut() bool { return entries[len(entries)-1].cut }
 // about to answer always stays. If there is none, as much of the last turn stays as fits in
 // budget bytes. There must be at least one entry.
 func (entries Entries) Kept(budget int, stepFollows bool) Entries {
-	unanswered := stepFollows && entries[len(entries)-1].input
-	first := len(entries)
+	if stepFollows && entries[len(entries)-1].input {
+		return entries.lastInputs()
+	}
+	return entries.lastTurn(budget)
+}
+
+// lastInputs returns the inputs at the end.
+func (entries Entries) lastInputs() Entries {
 	for i, e := range slices.Backward(entries) {
-		budget -= e.size
-		if e.id == "" || (unanswered && !e.input) || (!unanswered && budget < 0) {
-			break
-		}
-		first = i
-		if e.input && !unanswered {
-			break
+		if e.id == "" || !e.input {
+			return entries[i+1:]
 		}
 	}
-	return entries[first:]
+	return entries
+}
+
+// lastTurn returns the entries from the last input on, or the last of those that fit in budget bytes.
+func (entries Entries) lastTurn(budget int) Entries {
+	for i, e := range slices.Backward(entries) {
+		budget -= e.size
+		if e.id == "" || budget < 0 {
+			return entries[i+1:]
+		}
+		if e.input {
+			return entries[i:]
+		}
+	}
+	return entries
 }

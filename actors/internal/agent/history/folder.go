@@ -10,11 +10,7 @@ const folderNote = "\n[From the host, and no part of the file above: instruction
 
 // FolderInstructions returns those that the context's finished steps hold.
 func (r Reader) FolderInstructions() (all []session.FolderInstructions, err error) {
-	_, from, err := r.Source.ContextStart(r.State)
-	if err != nil {
-		return nil, err
-	}
-	err = r.Source.RecentTranscript(r.State, nil, from, func(m session.Message) bool {
+	err = r.visitContext(func(m session.Message) bool {
 		if m.Open() || m.Discarded {
 			return true
 		}

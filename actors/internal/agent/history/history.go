@@ -60,16 +60,25 @@ func (r Reader) Messages() ([]session.Message, error) {
 
 // HasNote reports whether the host has made a note with this text since the context began.
 // If the transcript cannot be read, it has not.
-func (r Reader) HasNote(text string) (found bool) {
-	_, from, err := r.Source.ContextStart(r.State)
-	if err != nil {
-		return false
-	}
-	err = r.Source.RecentTranscript(r.State, nil, from, func(m session.Message) bool {
-		found = found || m.Kind == session.SyntheticMessage && m.Input.Text == text
+func (r Reader) HasNote(text string) bool {
+	found := false
+	err := r.visitContext(func(m session.Message) bool {
+		if m.Kind == session.SyntheticMessage && m.Input.Text == text {
+			found = true
+		}
 		return !found
 	})
 	return found && err == nil
+}
+
+// visitContext visits the stored messages of the context in order, until visit returns false.
+// It leaves out the prompts that a compaction has carried over.
+func (r Reader) visitContext(visit func(session.Message) bool) error {
+	_, from, err := r.Source.ContextStart(r.State)
+	if err != nil {
+		return err
+	}
+	return r.Source.RecentTranscript(r.State, nil, from, visit)
 }
 
 // FirstPrompt returns the text of the session's first prompt.
@@ -126,6 +135,7 @@ func (c *Cache) Update(
 	if err != nil || !c.conversation.Overfull() {
 		return c.conversation, err
 	}
+	// It has too many images and PDFs. Only a new encoding can leave out the earlier ones.
 	messages, err := r.Messages()
 	if err == nil {
 		c.conversation.Set(messages)

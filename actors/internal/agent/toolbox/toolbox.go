@@ -3,7 +3,8 @@
 //
 // It guarantees that a name means one tool, and that an MCP server cannot replace a tool of
 // the host's. Only a tool that the host, the program or a plugin has declared free of
-// effects counts as repeatable.
+// effects counts as repeatable. A prompt stays within its provider's limit on tools, and
+// names those that it leaves out.
 package toolbox
 
 import (
