@@ -15,6 +15,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
+	"sync"
 	"testing"
 	"time"
 
@@ -89,7 +90,15 @@ func (l *lore) setUp(ctx context.Context, h plugin.Host) error {
 	}))
 	h.Register(plugin.On(addWorkers))
 	h.Register(plugin.On(liftHeaderTimeout))
+	warnOfBypass := sync.OnceFunc(func() {
+		h.Warn("Lore cannot read Bedrock's and Vertex AI's own protocols, so those calls go straight to the provider, " +
+			"with no memory and no automatic compaction")
+	})
 	h.Register(plugin.On(func(ctx context.Context, e *plugin.HTTPRequest) error {
+		if !hasEndpoint(e.HTTP.URL) {
+			warnOfBypass()
+			return nil
+		}
 		g, err := l.finder.find(ctx, h, options.Command)
 		if err != nil {
 			err = warnNoGateway(ctx, h, err)

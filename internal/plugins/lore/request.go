@@ -22,6 +22,7 @@ const (
 	messages  = "/messages"
 	chat      = "/chat/completions"
 	responses = "/responses"
+	gemini    = "/v1beta/models/"
 )
 
 // addHeaders tells the gateway which session, agent and project a request belongs to.
@@ -58,6 +59,15 @@ func setHeader(header http.Header, name, value string) {
 	if value != "" && httpguts.ValidHeaderFieldValue(value) {
 		header.Set(name, value)
 	}
+}
+
+// hasEndpoint reports whether the gateway can read a call of u. It cannot read those that
+// Bedrock and Vertex AI take in forms of their own.
+func hasEndpoint(u *url.URL) bool {
+	if strings.HasSuffix(u.Path, ":streamGenerateContent") {
+		return strings.Contains(u.Path, gemini)
+	}
+	return !strings.HasSuffix(u.Path, "/converse-stream") && !strings.HasSuffix(u.Path, ":streamRawPredict")
 }
 
 // reroute aims a request at the gateway, and tells it where the request was going.
@@ -112,8 +122,10 @@ func address(u *url.URL) [3]string {
 // split returns the provider's own part of a request's path, and the gateway's endpoint for it.
 func split(r *http.Request) (base, endpoint string) {
 	path := r.URL.EscapedPath()
-	if i := strings.LastIndex(path, "/v1/"); i >= 0 {
-		return path[:i], path[i:]
+	for _, start := range []string{gemini, "/v1/"} {
+		if i := strings.LastIndex(path, start); i >= 0 {
+			return path[:i], path[i:]
+		}
 	}
 	for _, suffix := range []string{messages, chat, responses} {
 		if base, ok := strings.CutSuffix(path, suffix); ok {

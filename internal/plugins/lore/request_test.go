@@ -27,6 +27,7 @@ func TestRequestsAreRerouted(t *testing.T) {
 		{base: "https://a.invalid/v1/acct/openai", path: "/v1/a%2Fb/responses", want: "/v1/a%2Fb/responses"},
 		{base: "https://a.invalid/api/v4", path: "/chat/completions?v=1", want: "/v1/chat/completions?v=1"},
 		{base: "https://a.invalid/codex", path: "/responses", want: "/v1/responses"},
+		{base: "https://a.invalid", path: "/v1beta/models/m:streamGenerateContent?alt=sse", want: "/v1beta/models/m:streamGenerateContent?alt=sse"},
 		{base: "https://a.invalid", path: "/messages", want: "/v1/messages"},
 		{base: "https://a.invalid", path: "/ask", want: "/v1/messages", version: "2023-06-01"},
 		{base: "https://a.invalid", path: "/ask", want: "/v1/responses", body: `{"input":[]}`},
@@ -50,6 +51,23 @@ func TestRequestsAreRerouted(t *testing.T) {
 		equal(t, "one for the gateway", e.HTTP.URL.String()+header.Get(upstreamHeader)+header.Get("X-Lore-Upstream-Path"), aimed)
 		equal(t, "its session", header.Get("X-Lore-Session-Id"), "ses_1")
 	}
+}
+
+func TestCallsThatTheGatewayCannotReadGoStraightOn(t *testing.T) {
+	g := serve(t, http.StatusOK)
+	h := newHost(t).setUp(forTest(t, env{"LORE_GATEWAY_URL": g.url}))
+	for _, address := range []string{
+		"https://a.invalid/model/m/converse-stream",
+		"https://a.invalid/v1/projects/p/locations/l/publishers/anthropic/models/m:streamRawPredict",
+		"https://a.invalid/v1beta1/publishers/google/models/m:streamGenerateContent?alt=sse",
+	} {
+		e := h.request(address, "")
+		must(t, h.run(e))
+		equal(t, "the address", e.HTTP.URL.String(), address)
+		equal(t, "the project's header", e.HTTP.Header.Get("X-Lore-Project"), "")
+	}
+	equal(t, "warnings", len(h.warnings), 1)
+	holds(t, h.warnings, "no memory")
 }
 
 func git(t *testing.T, dir string, args ...string) {
