@@ -34,13 +34,25 @@ func (s *step) reportReply(reply model.Reply) lifecycle.Command {
 		Finish:       reply.Finish,
 		RawFinish:    reply.RawFinish,
 		Usage:        reply.Usage,
-		ToolsLeftOut: s.untoldLeftOut(),
+		ToolsLeftOut: s.newToolsNote(),
 		Silent:       !slices.ContainsFunc(parts, hasText),
 	}
 	for _, call := range reply.Calls {
 		ended.Calls = append(ended.Calls, lifecycle.Call{Call: call, Repeatable: s.repeatable(call.Tool)})
 	}
 	return ended
+}
+
+// newToolsNote returns the note on the tools that were left out, unless the session has it already.
+func (s *step) newToolsNote() string {
+	if s.toolsNote == "" || s.toolsNote == s.History.toolsNote {
+		return ""
+	}
+	if s.reader().HasNote(s.toolsNote) {
+		s.History.toolsNote = s.toolsNote
+		return ""
+	}
+	return s.toolsNote
 }
 
 func hasText(p lifecycle.Part) bool {

@@ -37,8 +37,8 @@ type History struct {
 	agent     *profile.Agent
 	system    string
 
-	// leftOut is the last note on tools that the transcript is known to have.
-	leftOut string
+	// toolsNote is the last note on missing tools that the transcript is known to have.
+	toolsNote string
 }
 
 // Draft collects a model's reply while it streams.
@@ -67,8 +67,8 @@ type step struct {
 	plugins *plugins.Location
 	offered *profile.Profile
 	tools   toolbox.Set
-	// leftOut says which of the tools the provider has no room for.
-	leftOut string
+	// toolsNote says which of the tools the provider has no room for, if any.
+	toolsNote string
 }
 
 // AskModel makes one attempt at a step. It returns a [lifecycle.StreamEnded] or a
@@ -110,6 +110,7 @@ func (s *step) run(ctx context.Context) (model.Reply, error) {
 	return s.ask(ctx)
 }
 
+// ask builds the prompt, and sends it.
 func (s *step) ask(ctx context.Context) (model.Reply, error) {
 	catalog, agent, err := s.Place.Agent(s.Agent)
 	if err != nil {
@@ -128,6 +129,7 @@ func (s *step) ask(ctx context.Context) (model.Reply, error) {
 	})
 }
 
+// send makes one model call, and returns its reply as the model has meant it.
 func (s *step) send(ctx context.Context, endpoint *model.Endpoint, prompt *model.Prompt) (model.Reply, error) {
 	conversation, prompt, err := s.buildConversation(ctx, endpoint, prompt)
 	if err != nil {
@@ -139,18 +141,6 @@ func (s *step) send(ctx context.Context, endpoint *model.Endpoint, prompt *model
 	}
 	s.repairCalls(reply, prompt.Tools)
 	return reply, err
-}
-
-// untoldLeftOut returns the note on the tools that were left out, unless the session has it already.
-func (s *step) untoldLeftOut() string {
-	if s.leftOut == "" || s.leftOut == s.History.leftOut {
-		return ""
-	}
-	if s.reader().HasNote(s.leftOut) {
-		s.History.leftOut = s.leftOut
-		return ""
-	}
-	return s.leftOut
 }
 
 var errRouteChanged = &session.Failure{
@@ -197,7 +187,7 @@ func (s *step) buildPrompt(ctx context.Context, catalog plugins.Catalog, agent *
 	s.offered = offered
 	s.tools = s.allTools(ctx, catalog)
 	prompt := s.prompts.Get(spec, s.tools, func(t *tool.Tool) bool { return isOffered(t, offered, rules) })
-	s.leftOut = prompt.LeftOut
+	s.toolsNote = prompt.LeftOut
 	return prompt.Prompt, nil
 }
 
