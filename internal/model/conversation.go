@@ -144,6 +144,9 @@ func (c *Conversation) exchange(ctx context.Context, p *Prompt, onDelta func(Del
 		return err
 	})
 	splitter.flush()
+	if err == nil && reply.Finish == session.FinishStop {
+		splitter.answerUnclosed()
+	}
 	if reply.Usage == (session.Usage{}) && (err == nil || begun) {
 		reply.Usage = c.estimateUsage(e, p, written, reply.Calls)
 	}

@@ -36,6 +36,9 @@ type thinkSplitter struct {
 	// text is the part that held belongs to. Its Native waits for the answer's first delta.
 	text Delta
 
+	// unclosed is the reasoning of the block that is open.
+	unclosed []byte
+
 	sawBlock bool
 	// ordinal is the place of the blocks' part among the reasoning parts. Until that
 	// part has begun, it counts the provider's own.
@@ -60,6 +63,7 @@ func (s *thinkSplitter) write(d Delta) {
 	}
 	if d.Ordinal != s.text.Ordinal {
 		s.flush()
+		s.unclosed = nil // The new part is the answer.
 	}
 	if s.state == inAnswer {
 		s.onDelta(d)
@@ -155,6 +159,7 @@ func (s *thinkSplitter) close() bool {
 	}
 	if closed {
 		s.state = beforeAnswer
+		s.unclosed = nil
 	}
 	return closed
 }
@@ -169,6 +174,7 @@ func (s *thinkSplitter) sendReasoning(text string) {
 	if text == "" {
 		return
 	}
+	s.unclosed = append(s.unclosed, text...)
 	d := Delta{Kind: session.ReasoningPart, Ordinal: s.ordinal, Text: text}
 	if !s.begun {
 		s.begun = true
@@ -196,6 +202,16 @@ func (s *thinkSplitter) flush() {
 	}
 	s.held = ""
 	s.state = inAnswer
+}
+
+// answerUnclosed sends a block that was never closed once more, as text. It follows flush if the
+// model has ended the reply itself and made no call: its answer is then in the block.
+func (s *thinkSplitter) answerUnclosed() {
+	s.text.Kind = session.TextPart
+	s.text.Text = string(bytes.TrimLeft(s.unclosed, spaces))
+	if s.text.Text != "" {
+		s.onDelta(s.text)
+	}
 }
 
 func isTagged(p session.Part) bool {

@@ -114,3 +114,19 @@ func TestThinkTagsAreReplayedToTheirModel(t *testing.T) {
 		}
 	})
 }
+
+func TestABlockThatIsNeverClosedHoldsTheAnswer(t *testing.T) {
+	const call = `{"tool_calls":[{"id":"a","function":{"name":"f","arguments":"{}"}}]}`
+	for reply, want := range map[string]string{
+		say("<think> It is ") + say("4 <") + finish("stop"):       "It is 4 <",
+		say("<think>hm</think><think>It is 4.") + finish("stop"):  "It is 4.",
+		say("<think>It is 4.</think>") + finish("stop"):           "",
+		say("<think>It is") + finish("length"):                    "",
+		say("<think>It is 4.") + chatDelta(call) + finish("stop"): "",
+	} {
+		_, m := record(t, "p/m", reply).step(t, &Prompt{}, user("hi"))
+		if got := textOf(m.Parts, session.TextPart); got != want {
+			t.Errorf("the answer is %q in %s", got, reply)
+		}
+	}
+}
