@@ -153,5 +153,8 @@ func (c *Conversation) exchange(ctx context.Context, p *Prompt, onDelta func(Del
 	if err != nil {
 		return Reply{Usage: e.usageSoFar(reply.Usage, written)}, nameTool(err, p.Tools)
 	}
+	for i, call := range reply.Calls {
+		reply.Calls[i].Tool = e.toolOf(call.Tool)
+	}
 	return reply, nil
 }

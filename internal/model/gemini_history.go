@@ -104,7 +104,7 @@ func addGeminiResults(h *history, e *Endpoint, s step) {
 // The model's own call gets the id that it came with, or none: a model that gives ids answers
 // with nothing unless it gets them back, and a server that gives none may refuse them.
 func appendCallLabels(b []byte, raw string, e *Endpoint, call answeredCall) []byte {
-	b = appendString(append(b, raw...), `{"name":`, geminiName(call.tool))
+	b = appendString(append(b, raw...), `{"name":`, call.tool)
 	id := call.id
 	if given := nativeField(call.native, "functionCallId"); given.Type == gjson.String {
 		id = given.Str

@@ -101,28 +101,7 @@ func geminiSystem(text string) []byte {
 }
 
 func appendGeminiTool(b []byte, t Tool) []byte {
-	b = appendString(appendString(b, `{"name":`, geminiName(t.Name)), `,"description":`, t.Description)
+	b = appendString(appendString(b, `{"name":`, t.Name), `,"description":`, t.Description)
 	// The older field "parameters" takes only a subset of OpenAPI's schemas.
 	return fmt.Appendf(b, `,"parametersJsonSchema":%s}`, t.Parameters)
-}
-
-// geminiName returns a tool's name on the wire, where it must begin with a letter or an underscore.
-// One that differs from such a name only by underscores also gets one more, so that no two meet.
-func geminiName(tool string) string {
-	if startsOddly(tool) {
-		return "_" + tool
-	}
-	return tool
-}
-
-// toolOfGeminiName is the inverse of geminiName.
-func toolOfGeminiName(name string) string {
-	if startsOddly(name) {
-		return strings.TrimPrefix(name, "_")
-	}
-	return name
-}
-
-func startsOddly(name string) bool {
-	return strings.IndexAny(strings.TrimLeft(name, "_"), "0123456789-") == 0
 }

@@ -94,7 +94,7 @@ func (d *geminiDecoder) call(f gjson.Result, signature string) error {
 	}
 	c := &call{
 		id:        clip(f.Get("id").Str, maxLabel),
-		name:      toolOfGeminiName(clip(f.Get("name").Str, maxLabel)),
+		name:      clip(f.Get("name").Str, maxLabel),
 		arguments: []byte("{}"),
 	}
 	if args := f.Get("args"); args.Type != gjson.Null {

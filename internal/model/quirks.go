@@ -28,6 +28,8 @@ type Quirks struct {
 	Schema schema.Dialect
 	// MaxTools is how many tools a request may have. Zero means that no limit is known.
 	MaxTools int
+	// NoLeadingDigits says that a tool's name may begin with neither a digit nor a dash.
+	NoLeadingDigits bool
 	// ShortCallIDs says that a call's id must be nine letters and digits.
 	ShortCallIDs bool
 	// MaxMedia bounds a request's images and PDFs. A field that is zero has its default.

@@ -252,3 +252,17 @@ func TestRefusedFieldsAreLeftOut(t *testing.T) {
 	_, err := record(t, "p/m", refusal("temperature must be at most 2")).Stream(t.Context(), prompt, func(Delta) {})
 	wantFailure(t, err, FailureInvalidRequest, false, "at most 2")
 }
+
+func TestAToolsNameBeginsWithALetterForGeminiBehindAGateway(t *testing.T) {
+	prompt := &Prompt{Tools: []Tool{{Name: "1password_get"}}}
+	for ref, sent := range map[string]string{"openrouter/google/gemini-3-pro": "_1password_get", "openrouter/other": "1password_get"} {
+		call := chatDelta(`{"tool_calls":[{"id":"a","function":{"name":"` + sent + `","arguments":"{}"}}]}`)
+		r := record(t, ref, call+finish("tool_calls"))
+		_, m := r.step(t, prompt, user("hi"))
+		body, _ := r.step(t, prompt)
+		offered, replayed := body.Get("tools.0.function.name").Str, body.Get("messages.1.tool_calls.0.function.name").Str
+		if called := m.Parts[0].Call.Tool; called != "1password_get" || offered != sent || replayed != sent {
+			t.Errorf("%s: offered %s, called %s and replayed %s", ref, offered, called, replayed)
+		}
+	}
+}

@@ -19,8 +19,9 @@ const noParameters = `{"type":"object","properties":{}}`
 
 // An encoding is all that a Prompt's bytes depend on.
 type encoding struct {
-	protocol Protocol
-	dialect  schema.Dialect
+	protocol      Protocol
+	dialect       schema.Dialect
+	prefixesNames bool
 }
 
 // encodedPrompt is a Prompt in one encoding.
@@ -37,7 +38,7 @@ type encodedPrompt struct {
 func (p *Prompt) encode(
 	e *Endpoint, system func(string) []byte, tool func(b []byte, t Tool) []byte,
 ) (*encodedPrompt, error) {
-	key := encoding{e.Protocol, e.Quirks.Schema}
+	key := encoding{e.Protocol, e.Quirks.Schema, e.prefixesNames()}
 	cached, ok := p.encoded.Load(key)
 	if !ok {
 		cached, _ = p.encoded.LoadOrStore(key, &encodedPrompt{})
@@ -60,6 +61,7 @@ func (p *Prompt) encode(
 				enc.err = fmt.Errorf("parameters of the tool %q: %w", t.Name, err)
 				return
 			}
+			t.Name = e.wireName(t.Name)
 			b = append(tool(b, t), ',')
 		}
 		enc.tools = closeList(b)

@@ -85,7 +85,7 @@ func (c *Conversation) stepOf(m session.Message) step {
 			result := c.resultOf(part.Result)
 			s.calls = append(s.calls, answeredCall{
 				id:        c.callID(part.Call.ID, s.otherModel),
-				tool:      toolName(part.Call.Tool),
+				tool:      c.endpoint.wireName(toolName(part.Call.Tool)),
 				arguments: validText(string(arguments)),
 				native:    part.Call.Native,
 				result:    result.text,

@@ -147,6 +147,8 @@ var quirks = []row{
 	{at: services{xAI}, set: func(q *model.Quirks) { q.MaxTools = 200 }},
 	{models: words{"gemini"}, set: func(q *model.Quirks) { q.MaxTools = 512 }},
 
+	// Gateways pass a tool's name on to Gemini as it is.
+	{models: words{"gemini"}, set: func(q *model.Quirks) { q.NoLeadingDigits = true }},
 	// Behind another protocol than its own, Gemini gets a subset of OpenAPI's schemas.
 	{
 		models: words{"gemini"},
