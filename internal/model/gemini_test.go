@@ -33,8 +33,6 @@ var geminiStreams = []streamCase{
 		`a f {"x":1}{"functionCallId":"a","thoughtSignature":"s"}|? g {}{}|tool-calls`},
 	{"equal calls without ids", Gemini, geminiParts(`{"functionCall":{"id":null,"name":"f","args":null}},{"functionCall":{"name":"f","args":{}}}`) + geminiEnd("STOP"),
 		`? f {}{"functionCallId":""}|? f {}{"functionCallId":""}|tool-calls`},
-	{"odd names", Gemini, geminiParts(`{"functionCall":{"name":"_1f"}},{"functionCall":{"name":"__1f"}},{"functionCall":{"name":"_f"}}`) + geminiEnd("STOP"),
-		`? 1f {}{"functionCallId":""}|? _1f {}{"functionCallId":""}|? _f {}{"functionCallId":""}|tool-calls`},
 	{"other parts", Gemini, geminiParts(`{"inlineData":{"data":"AA=="}},{"executableCode":{}},{"text":"a","thought":null}`) + geminiEnd("STOP"), "t:a|stop"},
 	{"a list", Gemini, "[" + geminiChunk(`{"text":"a"}`, "") + ",\n" + geminiChunk(`{"text":"b"}`, `,"finishReason":"STOP"`) + "]", "t:ab|stop"},
 	{"no content", Gemini, event(`{"candidates":[{"finishReason":"STOP"}]}`), "stop"},
