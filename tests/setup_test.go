@@ -194,3 +194,25 @@ func TestOllamasContextIsReadAndKeptTo(t *testing.T) {
 	}
 	rig.Equal(t, "a request was too long", truncated.Load(), false)
 }
+
+func TestARefusedKeyIsTracedToItsSource(t *testing.T) {
+	site := newSite(t)
+	site.Model.Script(func(*scripted.Request) scripted.Reply {
+		return scripted.Reply{Status: http.StatusUnauthorized, Body: `{"error":{"message":"Wrong key."}}`}
+	})
+	site.Env["OWN_KEY"], site.Env["OPENAI_API_KEY"], site.Env["AZURE_API_KEY"] = "own-key", "openai-key", "azure-key"
+	for _, tc := range []struct{ provider, apiKey, source string }{
+		{"openai", "", "OPENAI_API_KEY"},
+		{"azure", "", "AZURE_API_KEY"},
+		{"test", "{env:OWN_KEY}", "OWN_KEY"},
+		{"test", "literal-key", "providers.test.settings.apiKey"},
+	} {
+		settings := rig.Object{"baseURL": site.Model.URL}
+		if tc.apiKey != "" {
+			settings["apiKey"] = tc.apiKey
+		}
+		site.Config["providers"].(rig.Object)[tc.provider] = rig.Object{"settings": settings}
+		rig.Contains(t, site.Troupe("run", "--model", tc.provider+"/m", "Go.").Exits(1).Stderr(),
+			`Wrong key. (The API key for the provider "`+tc.provider+`" came from `+tc.source+".)")
+	}
+}

@@ -47,7 +47,7 @@ func (r *reader) findKey(p *provider, n *node, keyVars []string) (signsIn bool) 
 		return false
 	}
 	r.secrets.addVars(r.getenv, keyVars...)
-	p.base.APIKey = firstSet(r.getenv, keyVars...)
+	p.base.APIKey, p.base.KeySource = firstKey(r.getenv, keyVars)
 	p.noKey = nil
 	p.keyed = true
 	return p.base.APIKey == ""

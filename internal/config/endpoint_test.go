@@ -46,7 +46,7 @@ func TestEndpointLayers(t *testing.T) {
 	equal(t, c.Warnings, nil)
 	equal(t, endpoint(t, c, "p/z/m#high"), &model.Endpoint{
 		Ref:  session.ModelRef{Provider: "p", ID: "z/m", Variant: "high"},
-		Name: "wire", BaseURL: "http://127.0.0.1:1/v1", APIKey: "k",
+		Name: "wire", BaseURL: "http://127.0.0.1:1/v1", APIKey: "k", KeySource: "providers.p.settings.apiKey",
 		Headers: map[string]string{"A": "model", "B": "provider", "C": "variant"},
 		Body:    map[string]json.RawMessage{"seed": []byte("12345678901234567890"), "o": []byte(`{"x":1,"y":null}`)},
 		Context: 9, MaxOutput: 8, MaxTokensField: "max_completion_tokens", ReasoningField: "reasoning", NoStreamUsage: true,

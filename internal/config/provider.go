@@ -110,7 +110,7 @@ func (r *reader) provider(reg *registry, id string, n *node) *provider {
 	if t.pkg == "" && p.pkg == providers.PackageGoogle && strings.HasSuffix(t.BaseURL, "/openai") {
 		p.pkg = providers.PackageCompatible // That is where Google serves chat completions.
 	}
-	t.APIKey, p.noKey = r.apiKey(id, settings.get("apiKey"), n.get("env"))
+	t.APIKey, t.KeySource, p.noKey = r.apiKey(id, settings.get("apiKey"), n.get("env"))
 	p.keyed = t.APIKey != "" || p.noKey != nil
 	p.base = t
 	p.cloud = r.cloud(p, n)
@@ -167,7 +167,7 @@ func isHTTP(u *url.URL) bool { return u.Scheme == "http" || u.Scheme == "https" 
 
 // apiKey returns a provider's key, or why a key that it should have is missing.
 // A provider that names no source for one needs none.
-func (r *reader) apiKey(id string, setting, env *node) (string, error) {
+func (r *reader) apiKey(id string, setting, env *node) (key, source string, err error) {
 	vars := providers.Builtins[id].KeyVars
 	if env != nil {
 		vars = nil
@@ -182,23 +182,33 @@ func (r *reader) apiKey(id string, setting, env *node) (string, error) {
 	if v.unset != "" {
 		vars = append([]string{v.unset}, vars...)
 	} else if key := strings.TrimSpace(v.text); key != "" {
-		return key, nil
+		return key, cmp.Or(strings.Join(v.vars, " and "), "providers."+id+".settings.apiKey"), nil
 	}
-	if key := firstSet(r.getenv, vars...); key != "" {
-		return key, nil
+	if key, name := firstKey(r.getenv, vars); key != "" {
+		return key, name, nil
 	}
 	if slices.ContainsFunc(vars, func(name string) bool { return !variableName.MatchString(name) }) {
 		// The invalid name may be the key itself, so it is not shown.
 		const hint = "env and {env:} take the name of a variable, not its value"
-		return "", fmt.Errorf("provider %q has no API key; %s", id, hint)
+		return "", "", fmt.Errorf("provider %q has no API key; %s", id, hint)
 	}
 	if len(vars) > 0 {
-		return "", missingKey(id, vars)
+		return "", "", missingKey(id, vars)
 	}
 	if setting != nil && setting.literal != v.text {
-		return "", errors.New(setting.sprintf("refers to a file or variable that holds no key"))
+		return "", "", errors.New(setting.sprintf("refers to a file or variable that holds no key"))
 	}
-	return "", nil
+	return "", "", nil
+}
+
+// firstKey returns the value and the name of the first variable that has a value.
+func firstKey(getenv func(string) string, vars []string) (key, name string) {
+	for _, name := range vars {
+		if key := firstSet(getenv, name); key != "" {
+			return key, name
+		}
+	}
+	return "", ""
 }
 
 // firstSet returns the value of the first variable that has one.

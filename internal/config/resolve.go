@@ -99,7 +99,7 @@ func (reg *registry) provider(cat *catalog.Catalog, id string) *provider {
 	}
 	p.base.BaseURL = cmp.Or(p.base.BaseURL, providers.Packages[p.pkg].BaseURL)
 	if !p.keyed {
-		p.base.APIKey = cmp.Or(p.base.APIKey, firstSet(reg.getenv, vars...))
+		p.base.APIKey, p.base.KeySource = firstKey(reg.getenv, vars)
 		if p.base.APIKey == "" && !isLoopback(p.base.BaseURL) {
 			p.noKey = missingKey(id, vars)
 		}
@@ -187,6 +187,7 @@ func (p *provider) model(cat *catalog.Catalog, id string) (*resolvedModel, error
 	}
 	m.BaseURL = p.base.BaseURL
 	m.APIKey = p.base.APIKey
+	m.KeySource = p.base.KeySource
 	name := cmp.Or(m.Name, id)
 	m.known = p.knownName(cat, id, name)
 	facts := factsOf(p.entry(cat), m.known)

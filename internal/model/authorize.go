@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"net"
 	"net/http"
@@ -99,6 +100,14 @@ func forgetRefused(ctx context.Context, failure *Error) (lapsed bool) {
 	lapsed = f.Status == http.StatusUnauthorized || strings.Contains(f.Message, "expired") // AWS says so with a 403.
 	f.Message += " (To sign in again, or as someone else, " + a.endpoint.Credentials.Forget() + ".)"
 	return lapsed
+}
+
+// nameKeySource adds to a refusal of e's API key whose key that is, and where it came from.
+func (e *Endpoint) nameKeySource(failure *Error) {
+	f := &failure.Failure
+	if f.Type == FailureAuth && f.Status != 0 && e.APIKey != "" && e.KeySource != "" {
+		f.Message += fmt.Sprintf(" (The API key for the provider %q came from %s.)", e.Ref.Provider, e.KeySource)
+	}
 }
 
 func credentialsFailure(e *Endpoint, err error) *Error {

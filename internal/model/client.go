@@ -110,6 +110,7 @@ func (c *Client) send(ctx context.Context, e *Endpoint, r request, decode decode
 	}
 	if !accepted {
 		lapsed = forgetRefused(attempt, failure)
+		e.nameKeySource(failure)
 	}
 	return lapsed, scrub(e.explainGuess(failure), e, authorizedSecrets(attempt)...)
 }

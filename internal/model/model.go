@@ -53,6 +53,8 @@ type Endpoint struct {
 	InferenceProfile string
 	BaseURL          string
 	APIKey           string
+	// KeySource names the variable or the setting that APIKey came from.
+	KeySource string
 	// Credentials, if set, authorize each request once it is finished.
 	Credentials Credentials
 	// Headers are sent with every request, and win over the client's own.
