@@ -141,3 +141,19 @@ func freePort(t *testing.T) string {
 	t.Fatal("no port is free")
 	return ""
 }
+
+// Every command pays for what packages do before main.
+func TestNoPackageDoesHeavyWorkAtStart(t *testing.T) {
+	const maxBytes = 2 << 20
+	site := newSite(t)
+	site.Env["GODEBUG"] = "inittrace=1"
+	trace := site.Troupe("--version").Exits(0).Stderr()
+	rig.Contains(t, trace, "troupe/internal/plugins @")
+	for _, match := range regexp.MustCompile(`init (\S+) .* (\d+) bytes`).FindAllStringSubmatch(trace, -1) {
+		allocated, err := strconv.Atoi(match[2])
+		rig.Must(t, err)
+		if allocated > maxBytes {
+			t.Errorf("%s allocates %d bytes at start", match[1], allocated)
+		}
+	}
+}

@@ -186,7 +186,7 @@ func inOrder[T any](entries map[string]T, known []string) []string {
 
 func checkCommands(e *plugin.Commands) error {
 	return checkEntries("command", &e.ByName, func(name string, c plugin.Command) error {
-		if !validID.MatchString(name) || c.Execute == nil {
+		if !validID(name) || c.Execute == nil {
 			return errors.New("it needs a name without spaces, and something to execute")
 		}
 		return nil

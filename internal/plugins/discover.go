@@ -170,8 +170,8 @@ func (f *finder) script(ctx context.Context, source Source, dir string) (candida
 		c.resolvedFrom = dir
 	}
 	c.Plugin, c.err = s.load(ctx)
-	if c.err == nil && !validID.MatchString(c.ID) {
-		c.err = fmt.Errorf("its id %.100q does not match %s", c.ID, validID)
+	if c.err == nil && !validID(c.ID) {
+		c.err = fmt.Errorf("its id %.100q is not %s", c.ID, idForm)
 	}
 	if c.err != nil {
 		c.ID = earlier.ID // Keep the last known id, so that selectors and the user still find it.

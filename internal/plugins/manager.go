@@ -95,9 +95,9 @@ type compileFunc func(l *Location, target, dir string) script
 func Check(list []plugin.Plugin) error {
 	taken := map[string]bool{}
 	for _, p := range list {
-		if !validID.MatchString(p.ID) || taken[p.ID] || p.Setup == nil {
-			return fmt.Errorf("%w: the plugin %.100q needs Setup, and an id of its own that matches %s",
-				session.ErrInvalid, p.ID, validID)
+		if !validID(p.ID) || taken[p.ID] || p.Setup == nil {
+			return fmt.Errorf("%w: the plugin %.100q needs Setup, and an id of its own of %s",
+				session.ErrInvalid, p.ID, idForm)
 		}
 		taken[p.ID] = true
 	}
