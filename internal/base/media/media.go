@@ -19,7 +19,6 @@ import (
 	"net/http"
 	"regexp"
 	"slices"
-	"sync"
 
 	"golang.org/x/image/bmp"
 	"golang.org/x/image/tiff"
@@ -102,8 +101,8 @@ func Type(head []byte) string {
 	return ""
 }
 
-// pdfSyntax matches a line that only a PDF has: the start of an object, or the file's end.
-var pdfSyntax = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`[\r\n]\s*(\d+\s+\d+\s+obj|%%EOF)`) })
+// pdfHeader is all that a PDF must begin with. The rest may be text for any length.
+var pdfHeader = regexp.MustCompile(`^%PDF-\d\.\d`)
 
 // isLookalike reports whether head only begins with the letters that mark kind, as a text may.
 func isLookalike(kind string, head []byte) bool {
@@ -113,8 +112,8 @@ func isLookalike(kind string, head []byte) bool {
 		return len(head) < 10 || string(head[6:10]) != "\x00\x00\x00\x00"
 	case gifType, webpType:
 		return isText
-	case PDF: // A real one may be all text.
-		return isText && !pdfSyntax().Match(head)
+	case PDF:
+		return isText && !pdfHeader.Match(head)
 	}
 	return false
 }
