@@ -2,6 +2,7 @@ package workspace
 
 import (
 	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -17,6 +18,9 @@ func AgentsFilesFor(loc Location, path string) (files []string) {
 	}
 	for dir := rel; dir != "."; dir = filepath.Dir(dir) {
 		file := filepath.Join(loc.Root, dir, agentsFile)
+		if _, err := os.Lstat(file); err != nil {
+			continue // Most folders have none, and that is one system call instead of one for each level.
+		}
 		real, err := filepath.EvalSymlinks(file)
 		if err == nil && real != path {
 			files = append(files, file)

@@ -65,6 +65,9 @@ func (c *coordinator) stepInput(ticket lifecycle.Ticket, state *lifecycle.State)
 
 func (t *task) run(ctx context.Context) result {
 	switch work := t.work.(type) {
+	case driver.AskModel:
+		// Below the large frame of outcome, every step would outgrow its stack.
+		return result{outcome: reported(t.Agent.AskModel(ctx, t.scope, lifecycle.AskModel(work), t.step))}
 	case driver.RunCall:
 		return t.runCall(ctx, work)
 	case driver.FindRoute:
@@ -74,12 +77,10 @@ func (t *task) run(ctx context.Context) result {
 	return result{outcome: t.outcome(ctx)}
 }
 
-// outcome does the kinds of work whose result is all for the driver.
+// outcome does the other kinds of work, whose result is all for the driver.
 func (t *task) outcome(ctx context.Context) driver.Outcome {
 	state := t.scope.State
 	switch work := t.work.(type) {
-	case driver.AskModel:
-		return reported(t.Agent.AskModel(ctx, t.scope, lifecycle.AskModel(work), t.step))
 	case driver.Summarise:
 		return reported(t.Agent.Summarise(ctx, t.scope, lifecycle.Summarise(work)))
 	case driver.WriteTitle:

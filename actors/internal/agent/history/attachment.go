@@ -80,13 +80,12 @@ func filterMedia(m session.Message, keep func(session.FilePosition, session.File
 	return m
 }
 
-// show is [forModel], with notes in place of the attachments that are left out.
-func (r Reader) show(m session.Message) (session.Message, bool) {
-	m, ok := forModel(m)
-	if ok && len(r.LeftOut) > 0 {
-		m = filterMedia(m, func(p session.FilePosition, _ session.File) bool { return !p.In(r.LeftOut) })
+// leaveOut returns m with notes in place of the attachments that are left out.
+func (r Reader) leaveOut(m session.Message) session.Message {
+	if len(r.LeftOut) == 0 {
+		return m
 	}
-	return m, ok
+	return filterMedia(m, func(p session.FilePosition, _ session.File) bool { return !p.In(r.LeftOut) })
 }
 
 // Attachments returns the images and PDFs of the context that are not left out, oldest first.

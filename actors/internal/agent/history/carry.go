@@ -80,7 +80,8 @@ func (r Reader) fit(prompts []session.Message, carry session.Carry) (fitted []se
 		if err != nil {
 			return nil, false, err
 		}
-		m, _ = r.show(m)
+		m, _ = forModel(m)
+		m = r.leaveOut(m)
 		fitted = append(fitted, m)
 		sizes[i] = len(m.Input.Text)
 	}

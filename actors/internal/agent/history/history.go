@@ -50,8 +50,8 @@ func (r Reader) Messages() ([]session.Message, error) {
 		if m.Open() {
 			return false
 		}
-		if shown, ok := r.show(m); ok {
-			messages = append(messages, shown)
+		if shown, ok := forModel(m); ok {
+			messages = append(messages, r.leaveOut(shown))
 		}
 		return true
 	})
@@ -112,26 +112,11 @@ func (c *Cache) Update(
 	r Reader, tail []session.Event, models Models, endpoint *model.Endpoint,
 ) (*model.Conversation, error) {
 	if c.endpoint != endpoint || c.edition != r.State.Context.Edition || !slices.Equal(c.leftOut, r.LeftOut) {
-		start, err := r.start()
-		if err != nil {
+		if err := c.restart(r, models, endpoint); err != nil {
 			return nil, err
-		}
-		opening, err := r.opening(start)
-		if err != nil {
-			return nil, err
-		}
-		*c = Cache{
-			endpoint:     endpoint,
-			edition:      r.State.Context.Edition,
-			conversation: models.NewConversation(endpoint),
-			leftOut:      r.LeftOut,
-			next:         start.from,
-		}
-		for _, m := range opening {
-			c.conversation.Add(m)
 		}
 	}
-	err := r.Source.RecentTranscript(r.State, tail, c.next, func(m session.Message) bool { return c.add(r, m) })
+	err := r.Source.RecentTranscript(r.State, tail, c.next, func(m session.Message) bool { return c.add(r, &m) })
 	if err != nil || !c.conversation.Overfull() {
 		return c.conversation, err
 	}
@@ -143,14 +128,37 @@ func (c *Cache) Update(
 	return c.conversation, err
 }
 
+// restart begins a new conversation with what opens the context.
+func (c *Cache) restart(r Reader, models Models, endpoint *model.Endpoint) error {
+	start, err := r.start()
+	if err != nil {
+		return err
+	}
+	opening, err := r.opening(start)
+	if err != nil {
+		return err
+	}
+	*c = Cache{
+		endpoint:     endpoint,
+		edition:      r.State.Context.Edition,
+		conversation: models.NewConversation(endpoint),
+		leftOut:      r.LeftOut,
+		next:         start.from,
+	}
+	for _, m := range opening {
+		c.conversation.Add(m)
+	}
+	return nil
+}
+
 // add appends m unless it is still open, and reports whether it has.
-func (c *Cache) add(r Reader, m session.Message) bool {
+func (c *Cache) add(r Reader, m *session.Message) bool {
 	if m.Open() {
 		c.next = m.Seq
 		return false
 	}
-	if shown, ok := r.show(m); ok {
-		c.conversation.Add(shown)
+	if shown, ok := forModel(*m); ok {
+		c.conversation.Add(r.leaveOut(shown))
 	}
 	c.next = m.Seq + 1
 	return true
