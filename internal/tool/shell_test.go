@@ -10,6 +10,7 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 	"unicode/utf8"
@@ -206,24 +207,42 @@ func TestShellBackground(t *testing.T) {
 	}
 }
 
+// liveHeap leaves garbage out, whose amount depends on when the collector happens to run.
+func liveHeap() int64 {
+	var stats runtime.MemStats
+	runtime.GC()
+	runtime.ReadMemStats(&stats)
+	return int64(stats.HeapAlloc)
+}
+
 func TestShellFloodIsCappedInFlatMemory(t *testing.T) {
 	env := newShellEnv(t)
-	var before, after runtime.MemStats
-	runtime.ReadMemStats(&before)
+	pause := filepath.Join(env.Directory, "pause")
+	if err := syscall.Mkfifo(pause, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	before := liveHeap()
+	growth := make(chan int64, 1)
+	go func() {
+		// The command opens the pipe after its flood, and waits until this end is closed.
+		pipe, _ := os.OpenFile(pause, os.O_WRONLY, 0)
+		defer pipe.Close()
+		growth <- liveHeap() - before
+	}()
 	got, err := callShell(t.Context(), env, shellInput{
-		"command": "echo first; dd if=/dev/zero bs=1000000 count=300 2>/dev/null; echo last; exit 1",
+		"command": "echo first; dd if=/dev/zero bs=1000000 count=300 2>/dev/null; cat pause; echo last; exit 1",
 	})
-	runtime.ReadMemStats(&after)
 	text := strings.Join(got.Output, "\n")
 	if err != nil || len(text) > env.MaxOutput || !strings.HasPrefix(text, "first\n") ||
 		!strings.HasSuffix(text, "last\n\nExited with code 1") || !strings.Contains(text, "of 300000011 bytes left out") ||
 		!strings.Contains(string(got.Metadata), `"truncated":true`) {
-		t.Errorf("got %q %s, %v", text, got.Metadata, err)
+		t.Fatalf("got %q %s, %v", text, got.Metadata, err)
 	}
 	if !strings.Contains(text, "Only its first 134217728 bytes are in") {
 		t.Errorf("the note does not tell of the file's limit: %q", text)
 	}
-	if grown := int64(after.HeapSys) - int64(before.HeapSys); grown > 100<<20 {
+	grown := <-growth
+	if grown > 16<<20 {
 		t.Errorf("the heap has grown by %d bytes", grown)
 	}
 }
