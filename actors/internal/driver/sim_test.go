@@ -79,6 +79,13 @@ func TestSimulation(t *testing.T) {
 	}
 }
 
+// In this history the clock goes back while a retry that is due waits for a bill.
+func TestARetryOutlivesAClockThatGoesBack(t *testing.T) {
+	if trace, broken := traced(27602, realCode); broken != nil {
+		t.Fatalf("%s\n%v", trace, broken)
+	}
+}
+
 func TestSeedDecidesHistory(t *testing.T) {
 	for seed := range uint64(20) {
 		first, _ := traced(seed, realCode)

@@ -117,7 +117,9 @@ func (d *decision) planEffects(before *State, cmd Command) {
 		}
 	}
 	retryAt := d.retryAt()
-	needsTimer := woken || retryAt != before.retryAt()
+	// A retry that was due gets no timer while it awaits a bill. The clock may go back meanwhile.
+	_, billed := cmd.(Billed)
+	needsTimer := woken || retryAt != before.retryAt() || (billed && d.env.Now < retryAt)
 	if d.wantsRoute {
 		d.effects = append(d.effects, FindRoute{})
 	} else if retryAt != 0 && needsTimer && !d.wantsAccounts {
