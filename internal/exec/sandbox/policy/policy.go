@@ -1,0 +1,42 @@
+// Package policy says what the programs and the file tools of a session may reach.
+//
+// It is plain data, and the one source for all that enforces it: the sandbox of commands,
+// the proxy, and the checks of the file tools.
+package policy
+
+// Level is how far a session is confined.
+type Level string
+
+const (
+	// Off confines nothing.
+	Off Level = "off"
+	// Host allows all that the host's user can do, except to reach the host's own secrets.
+	Host Level = "host"
+	// Workspace allows only what a [Policy] lists.
+	Workspace Level = "workspace"
+)
+
+// Policy is one sandbox. Its paths are absolute and hold no symbolic link, and each covers
+// what is beneath it. Where several cover a file, the longest decides.
+type Policy struct {
+	Level Level `json:"level"`
+	// Hidden can be neither read nor changed: the data folder, config files and key files.
+	// A path that does not exist cannot be created.
+	Hidden []string `json:"hidden,omitempty"`
+	// Frozen cannot be changed, and grants nothing: what the host or a person's own git
+	// will run or obey later.
+	Frozen []string `json:"frozen,omitempty"`
+
+	// The rest applies at the level Workspace only.
+
+	// Group names the programs that see each other's processes and ports.
+	Group string `json:"group,omitempty"`
+	// Read can be read and run, and Write can be changed too.
+	Read  []string `json:"read,omitempty"`
+	Write []string `json:"write,omitempty"`
+	// Home and Temp are the group's private folders, which it can change.
+	Home string `json:"home,omitempty"`
+	Temp string `json:"temp,omitempty"`
+	// Network lists the hosts that the proxy lets the group reach.
+	Network []string `json:"network,omitempty"`
+}
