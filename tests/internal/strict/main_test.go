@@ -38,7 +38,7 @@ func TestOnlyARunOfRealTestsPasses(t *testing.T) {
 		{"-run=Passes . ./empty", "sample/empty ran no test", ""},
 		{"./untested", "no test passed", ""},
 		{"-run Passes .", "write -run as", ""},
-		{"-run=Passes|Fails .", "exit status 1", "the sum is wrong"},
+		{"-run=Passes|Fails .", "exit status 1", "s)\n    sample_test.go:6: the sum is wrong"},
 		{"-run=Panics .", "exit status 1", "out of range"},
 		{"./broken", "exit status 1", "undefined: missing"},
 	} {

@@ -31,6 +31,19 @@ type packageRun struct {
 	ranAny bool
 }
 
+// addLine puts a test's verdict before its output, as plain "go test" does. The cause then
+// stands next to the verdict, and not above pages of its processes' logs.
+func (p *packageRun) addLine(e event) {
+	first := -1
+	if strings.HasPrefix(e.Output, "--- FAIL") {
+		first = slices.IndexFunc(p.output, func(line event) bool { return line.Test == e.Test })
+	}
+	if first < 0 {
+		first = len(p.output)
+	}
+	p.output = slices.Insert(p.output, first, e)
+}
+
 func newResults(out io.Writer) *results {
 	return &results{out: out, running: map[string]*packageRun{}}
 }
@@ -46,7 +59,7 @@ func (r *results) add(e event) {
 	pkg := r.running[e.Package]
 	switch {
 	case e.Action == "output":
-		pkg.output = append(pkg.output, e)
+		pkg.addLine(e)
 	case e.Test == "":
 		r.addPackageEvent(pkg, e)
 	case e.Action == "run":
