@@ -10,6 +10,7 @@ import (
 	"github.com/troupe/troupe/actors/internal/family"
 	"github.com/troupe/troupe/actors/internal/feed"
 	"github.com/troupe/troupe/actors/internal/overlap"
+	"github.com/troupe/troupe/actors/internal/pluginhost"
 	"github.com/troupe/troupe/actors/internal/read"
 	"github.com/troupe/troupe/actors/internal/seed"
 	"github.com/troupe/troupe/actors/internal/supervise"
@@ -17,6 +18,7 @@ import (
 	"github.com/troupe/troupe/actors/internal/upkeep"
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/directory"
+	"github.com/troupe/troupe/internal/directory/confine"
 	"github.com/troupe/troupe/internal/exec"
 	"github.com/troupe/troupe/internal/exec/process"
 	"github.com/troupe/troupe/internal/identity"
@@ -41,11 +43,12 @@ func (h *Host) buildSessions() {
 // buildOffer builds what each directory offers, and the manager of the processes that it needs.
 func (h *Host) buildOffer(tools toolbox.Set, own []plugin.Plugin) {
 	h.processes = process.NewManager(process.Options{Secrets: h.secrets, Grace: h.config.Lifecycle.Grace, Logger: h.log})
-	h.offer = directory.New(h.config, mcp.Options{Processes: h.processes, Grace: h.config.Lifecycle.Grace, Logger: h.log})
+	sandboxes := confine.New(h.config, h.dataDir)
+	h.offer = directory.New(h.config, sandboxes, mcp.Options{Processes: h.processes, Grace: h.config.Lifecycle.Grace, Logger: h.log})
 	h.offer.Plugins = plugins.NewManager(plugins.Options{
 		Plugins:      slices.Clone(own),
 		Passive:      h.passive,
-		Host:         &pluginHost{host: h},
+		Host:         &pluginhost.Host{Sessions: h, Hub: &h.hub, Store: h.store, Closing: h.untilClose.Done()},
 		Profiles:     h.offer.Profiles,
 		Processes:    h.processes,
 		MaxProcesses: h.config.Limits.PluginProcesses,
@@ -90,6 +93,7 @@ func (h *Host) buildAgent(tools toolbox.Set, executor exec.Executor) {
 			Place:      h.offer.At(info.Directory),
 			Overlaps:   overlaps,
 			Executor:   executor,
+			Sandboxes:  h.offer.Sandboxes,
 			Outputs:    h.outputs.Folder(info.ID, origins(info)...),
 			Models:     h.models,
 			Transcript: h.store,

@@ -30,7 +30,7 @@ func (h *Host) Create(ctx context.Context, n NewSession) (session.Info, error) {
 		Metadata:  bytes.Clone(n.Metadata),
 		Rules:     slices.Clone(n.Rules),
 	}
-	if err := checkSetup(id, setup); err != nil {
+	if err := op.CheckSetup(id, setup); err != nil {
 		return session.Info{}, err
 	}
 	if err := op.CheckModel(ctx, h.config, n.Model); err != nil {
@@ -43,13 +43,6 @@ func (h *Host) Create(ctx context.Context, n NewSession) (session.Info, error) {
 		return session.Info{}, err
 	}
 	return h.family.Create(ctx, id, setup)
-}
-
-func checkSetup(id string, s session.Setup) error {
-	if err := op.CheckID("ses", id); err != nil {
-		return err
-	}
-	return op.CheckChange(session.Changed{Title: &s.Title, Metadata: s.Metadata, Rules: &s.Rules})
 }
 
 // Fork makes a new session with a copy of the messages before the given one, or
@@ -76,7 +69,7 @@ func (h *Host) Import(ctx context.Context, info session.Info, messages []session
 func (h *Host) ImportFrom(
 	ctx context.Context, info session.Info, messages iter.Seq2[session.Message, error],
 ) (session.Info, error) {
-	if err := checkImport(info); err != nil {
+	if err := op.CheckImport(info); err != nil {
 		return session.Info{}, err
 	}
 	info.Depth = 0
@@ -84,23 +77,6 @@ func (h *Host) ImportFrom(
 		return session.Info{}, err
 	}
 	return h.seeder.Import(ctx, info, messages)
-}
-
-func checkImport(info session.Info) error {
-	if err := checkSetup(info.ID, info.Setup); err != nil {
-		return err
-	}
-	names := info.Agent + info.Model.String() + info.Model.Variant
-	if err := op.CheckSize("the names of the agent and the model", len(names), op.MaxModelBytes); err != nil {
-		return err
-	}
-	if info.Fork == nil {
-		return nil
-	}
-	if err := op.CheckID("ses", info.Fork.Session); err != nil {
-		return err
-	}
-	return op.CheckID("msg_", info.Fork.Message)
 }
 
 // Delete cancels all of a session's work, waits for it to end, and erases the

@@ -29,8 +29,9 @@ var allowed = map[string]string{
 	"~feed":   "common ~lifecycle ~op ~store internal/model internal/port",
 	"~upkeep": `common ~lifecycle ~op ~store internal/ops/backup internal/plugins internal/port
 		internal/workspace/... persistence`,
-	"~store":   "common ~lifecycle ~overlap internal/port persistence plugin",
-	"~overlap": "common",
+	"~store":      "common ~lifecycle ~overlap internal/port persistence plugin",
+	"~overlap":    "common",
+	"~pluginhost": "common ~agent/hooks ~feed ~store plugin",
 
 	// The host is built from these, and cannot tell one node from a cluster.
 	"actors": `common actors/internal/... internal/config internal/directory/... internal/exec/...
@@ -52,9 +53,9 @@ var allowed = map[string]string{
 	"internal/tool": `common internal/tool/... internal/exec/... internal/secret internal/workspace/...
 		plugin`,
 	"internal/config": `common internal/config/... internal/model/... internal/secret internal/tool/...
-		internal/workspace`,
+		internal/exec/sandbox/policy internal/workspace`,
 	"internal/directory": `common internal/directory/... internal/config internal/plugins internal/tool/...
-		internal/workspace plugin`,
+		internal/exec/sandbox/policy internal/workspace/... plugin`,
 	"internal/plugins": `common internal/plugins/... internal/config internal/directory/profile
 		internal/exec/process internal/tool/... internal/workspace plugin`,
 	// The client of models cannot ask who a provider is. It sees only quirks.

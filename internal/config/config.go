@@ -80,6 +80,7 @@ type Config struct {
 
 	Compaction Compaction
 	Shell      Shell
+	Sandbox    Sandbox
 	Limits     Limits
 	Retry      Retry
 	Recovery   Recovery

@@ -77,6 +77,7 @@ func TestDefaults(t *testing.T) {
 	equal(t, c, &Config{
 		Dir:        "/nowhere/.config/troupe",
 		Shell:      Shell{Timeout: 2 * time.Minute},
+		Sandbox:    Sandbox{Level: defaultLevel()},
 		Limits:     Limits{32 << 20, 128 << 20, 1024, 16 << 20, 50 << 10, 1000, 8, 32 << 20, 4096, 64, 50 * time.Millisecond, 64 << 20, 3, 16, 64, 2000, 64},
 		Home:       "/nowhere",
 		Snapshots:  true,
@@ -98,6 +99,7 @@ func TestEveryKey(t *testing.T) {
 			{"action": "*", "resource": "$HOME/x", "effect": "allow"}],
 		"instructions": ["~/me.md", "docs/*.md"],
 		"shell": {"path": "~/sh", "wrapper": ["box", "--"], "timeout": "1h30m"},
+		"sandbox": {"level": "workspace", "read": ["~/docs/"], "write": ["/srv"], "network": ["*.Example.com:443", "::1"]},
 		"tool_output": {"max_bytes": 1},
 		"limits": {"request_bytes": "1.5 MiB", "in_flight_bytes": "9MiB", "inbox_items": 2, "model_line_bytes": "3kB", "tool_output_bytes": 4,
 			"steps": 5e0, "repeats": "6", "subscriber_bytes": 7000, "resident_sessions": 8.0, "min_free_bytes": 0,
@@ -124,6 +126,7 @@ func TestEveryKey(t *testing.T) {
 		},
 		Instructions: []string{"/me/me.md", "docs/*.md", agents},
 		Shell:        Shell{"/me/sh", []string{"box", "--"}, 90 * time.Minute},
+		Sandbox:      Sandbox{"workspace", []string{"/me/docs"}, []string{"/srv"}, []string{"*.example.com:443", "::1"}},
 		Limits:       Limits{3 << 19, 9 << 20, 2, 3000, 4, 5, 6, 7000, 8, 14, 50 * time.Millisecond, 0, 9, 10, 11, 12, 13},
 		Home:         "/me",
 		Compaction:   Compaction{KeepTokens: 11, BufferPercent: 12.5},

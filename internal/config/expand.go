@@ -96,6 +96,7 @@ func (r *reader) include(n *node, name string) (text string, allowed bool) {
 			return "", false
 		}
 	}
+	r.secrets.files = append(r.secrets.files, path)
 	text, err := r.readText(path)
 	if err == nil && !utf8.ValidString(text) {
 		err = errEncoding

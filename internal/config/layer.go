@@ -153,7 +153,7 @@ func (r *reader) restrict(c *Config, root *node, l *Layer, hostOverrides bool) {
 	r.boolean(r.object(root.get("compaction")).get("auto"), &auto)
 	l.NoAutoCompact = !auto
 
-	for _, n := range []*node{root.get("budget"), root.get("limits"), root.peek("shell", "wrapper")} {
+	for _, n := range []*node{root.get("budget"), root.get("limits"), root.get("sandbox"), root.peek("shell", "wrapper")} {
 		if n != nil {
 			r.fail(n, "only the host's config can set this; move it there")
 		}

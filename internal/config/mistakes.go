@@ -30,7 +30,7 @@ var (
 	// enclosingKeys may hold restrictingKeys, or choose a model or an agent. Misspelling one is an error.
 	enclosingKeys = []string{
 		"agents", "agent", "default_agent", "model", "small_model", "providers", "settings", "models",
-		"experimental", "limits", "shell", "subagent_depth", "tool_output", "disable-model-invocation",
+		"experimental", "limits", "shell", "sandbox", "subagent_depth", "tool_output", "disable-model-invocation",
 	}
 )
 
@@ -76,7 +76,7 @@ func mayRestrict(n, owner *node) bool {
 		return true // A rule that has lost its indentation.
 	}
 	top, _, _ := strings.Cut(n.path(), ".")
-	if n.parent.parent != nil && (top == "budget" || top == "limits") {
+	if n.parent.parent != nil && (top == "budget" || top == "limits" || top == "sandbox") {
 		return true
 	}
 	return holdsDenial(n)

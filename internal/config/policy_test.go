@@ -12,7 +12,7 @@ const twoProviders = `"providers": {
 	"a": {"settings": {"baseURL": "http://a"}, "models": {"m": {}, "n": {}}},
 	"b": {"settings": {"baseURL": "http://b"}, "models": {"m": {}}}}`
 
-func policy(action, resource, effect string) string {
+func policyOf(action, resource, effect string) string {
 	return `{"action": "` + action + `", "resource": "` + resource + `", "effect": "` + effect + `"}`
 }
 
@@ -29,13 +29,13 @@ func usable(c *Config, models ...string) string {
 }
 
 func TestDeniedProvidersAndModels(t *testing.T) {
-	denyA := policy("provider.use", "a", "deny")
+	denyA := policyOf("provider.use", "a", "deny")
 	for _, tc := range []struct{ file, inline, want string }{
 		{`"policies": [` + denyA + `]`, ``, "b/m"},
 		{`"experimental": {"policies": [` + denyA + `]}`, ``, "b/m"},
-		{`"policies": [` + policy("provider.use", "*", "deny") + `,` + policy("provider.use", "b", "allow") + `]`, ``, "b/m"},
-		{`"policies": [` + policy("integration.use", "a", "deny") + `,` + policy("provider.use", "*", "allow") + `]`, ``, "b/m"},
-		{`"policies": [` + denyA + `]`, `{"policies": [` + policy("provider.use", "*", "allow") + `]}`, "b/m"},
+		{`"policies": [` + policyOf("provider.use", "*", "deny") + `,` + policyOf("provider.use", "b", "allow") + `]`, ``, "b/m"},
+		{`"policies": [` + policyOf("integration.use", "a", "deny") + `,` + policyOf("provider.use", "*", "allow") + `]`, ``, "b/m"},
+		{`"policies": [` + denyA + `]`, `{"policies": [` + policyOf("provider.use", "*", "allow") + `]}`, "b/m"},
 		{`"disabled_providers": ["a"]`, `{"disabled_providers": []}`, "b/m"},
 		{`"disabled_providers": ["A."]`, ``, "b/m"},
 		{`"enabled_providers": ["a"]`, ``, "a/m a/n"},
@@ -77,7 +77,7 @@ func TestToolPolicies(t *testing.T) {
 		{"*:secret/*", "read secret/a", "read a"},
 		{"read:~/.ssh/*", "read /me/.ssh/id", "read a"},
 	} {
-		c := load(t, source(t, `{"policies": [`+policy("tool.use", tc.pattern, "deny")+`]}`, env{"HOME": "/me"}))
+		c := load(t, source(t, `{"policies": [`+policyOf("tool.use", tc.pattern, "deny")+`]}`, env{"HOME": "/me"}))
 		for call, want := range map[string]session.Effect{tc.denies: session.Deny, tc.allows: session.Allow} {
 			action, resource, _ := strings.Cut(call, " ")
 			got, _ := permission.Layers(c.Layer().Policies.Tools()).Evaluate(nil, permission.Access{Action: action, Resources: []string{resource}})
@@ -90,16 +90,16 @@ func TestToolPolicies(t *testing.T) {
 
 func TestNoRestrictionIsIgnored(t *testing.T) {
 	for members, want := range map[string]string{
-		`"policies": [` + policy("provider.us", "a", "deny") + `]`:   "policies[0].action: must be one of",
-		`"policies": [` + policy("tool.use", "bash:*", "deny") + `]`: `policies[0].resource: unknown action; did you mean "shell"?`,
-		`"policies": [` + policy("tool.use", "*", "ask") + `]`:       "policies[0].effect: must be one of allow, deny",
-		`"policies": [{"action": "tool.use"}]`:                       "policies[0]: needs an action",
-		`"polices": []`:                                              `polices: unknown key; did you mean "policies"?`,
-		`"disabledProviders": ["a"]`:                                 `disabledProviders: unknown key; did you mean "disabled_providers"?`,
-		`"disabled_providers": "a"`:                                  "disabled_providers: must be a list",
-		`"disabled_providers": ["a, b"]`:                             "disabled_providers[0]: must be one name",
-		`"permission": {"bash": {"rm\u200b *": "deny"}}`:             `permission.bash."rm\u200b *": holds the invisible character U+200B`,
-		`"permission": {"web search tool": "deny"}`:                  `permission."web search tool": unknown action`,
+		`"policies": [` + policyOf("provider.us", "a", "deny") + `]`:   "policies[0].action: must be one of",
+		`"policies": [` + policyOf("tool.use", "bash:*", "deny") + `]`: `policies[0].resource: unknown action; did you mean "shell"?`,
+		`"policies": [` + policyOf("tool.use", "*", "ask") + `]`:       "policies[0].effect: must be one of allow, deny",
+		`"policies": [{"action": "tool.use"}]`:                         "policies[0]: needs an action",
+		`"polices": []`:                                                `polices: unknown key; did you mean "policies"?`,
+		`"disabledProviders": ["a"]`:                                   `disabledProviders: unknown key; did you mean "disabled_providers"?`,
+		`"disabled_providers": "a"`:                                    "disabled_providers: must be a list",
+		`"disabled_providers": ["a, b"]`:                               "disabled_providers[0]: must be one name",
+		`"permission": {"bash": {"rm\u200b *": "deny"}}`:               `permission.bash."rm\u200b *": holds the invisible character U+200B`,
+		`"permission": {"web search tool": "deny"}`:                    `permission."web search tool": unknown action`,
 		`"agnets": {}`:                                          `agnets: unknown key; did you mean "agents"?`,
 		`"agents": {"a": {"policies": []}}`:                     "agents.a.policies: this looks like a restriction",
 		`"agents": {"a": {"enabled": false}}`:                   "agents.a.enabled: this looks like a restriction",

@@ -36,6 +36,7 @@ func (c *Config) Secrets() (envNames, values []string) {
 type secrets struct {
 	vars   []string // names of environment variables
 	values []string
+	files  []string
 }
 
 func (s *secrets) add(value string) {

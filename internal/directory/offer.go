@@ -13,6 +13,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/troupe/troupe/internal/config"
+	"github.com/troupe/troupe/internal/directory/confine"
 	"github.com/troupe/troupe/internal/directory/profile"
 	"github.com/troupe/troupe/internal/plugins"
 	"github.com/troupe/troupe/internal/tool/mcp"
@@ -23,9 +24,10 @@ const refreshInterval = time.Hour
 
 // Offer is what a host offers in all directories. It is safe for concurrent use.
 type Offer struct {
-	Config   *config.Config
-	Profiles *profile.Loader
-	MCP      *mcp.Pool
+	Config    *config.Config
+	Profiles  *profile.Loader
+	MCP       *mcp.Pool
+	Sandboxes *confine.Resolver
 	// Plugins is set by the host after New, because plugins call the host.
 	Plugins *plugins.Manager
 
@@ -38,8 +40,8 @@ type Offer struct {
 type Change struct{ Directory, Server string }
 
 // New returns what cfg offers.
-func New(cfg *config.Config, servers mcp.Options) *Offer {
-	o := &Offer{Config: cfg, Profiles: profile.NewLoader(cfg, servers.Logger), log: servers.Logger}
+func New(cfg *config.Config, sandboxes *confine.Resolver, servers mcp.Options) *Offer {
+	o := &Offer{Config: cfg, Sandboxes: sandboxes, Profiles: profile.NewLoader(cfg, servers.Logger), log: servers.Logger}
 	servers.OnChange = func(directory, server string) { o.announce(Change{directory, server}) }
 	cfg.OnChange(func() { o.announce(Change{}) })
 	o.MCP = mcp.NewPool(servers)

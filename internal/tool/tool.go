@@ -16,6 +16,7 @@ import (
 
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/exec/process"
+	"github.com/troupe/troupe/internal/exec/sandbox/policy"
 	"github.com/troupe/troupe/internal/tool/formatter"
 	"github.com/troupe/troupe/internal/tool/outputs"
 	"github.com/troupe/troupe/internal/tool/permission"
@@ -80,6 +81,8 @@ type Env struct {
 	// DataDir is the host's data folder. File tools refuse it, through
 	// symbolic links too, and searches skip it.
 	DataDir string
+	// Sandbox is what the call's programs and file tools may reach. Nil confines nothing.
+	Sandbox *policy.Policy
 	// Rules decide on what comes up only as a call runs: the files of a search or a
 	// listing, a redirect, and a command that a plugin has changed.
 	Rules permission.Layers

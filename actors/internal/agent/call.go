@@ -178,7 +178,10 @@ func (c *call) plan(ctx context.Context) (*tool.Plan, error) {
 	if err := c.loadRules(ctx); err != nil {
 		return nil, err
 	}
-	env := c.toolEnv(c.offered.Location, c.tree)
+	env, err := c.toolEnv(ctx, c.offered.Location, c.tree)
+	if err != nil {
+		return nil, err
+	}
 	env.Call = c.Call.ID
 	env.Agent = agent.ID
 	env.Message = c.Ticket.Message
@@ -204,12 +207,17 @@ func (c *call) findTool(ctx context.Context, catalog plugins.Catalog) *tool.Tool
 }
 
 // toolEnv returns where a tool runs. tree is nil for one that may start no process.
-func (r *runner) toolEnv(at workspace.Location, tree *process.Tree) *tool.Env {
+func (r *runner) toolEnv(ctx context.Context, at workspace.Location, tree *process.Tree) (*tool.Env, error) {
+	sandbox, err := r.sandbox(ctx)
+	if err != nil {
+		return nil, err
+	}
 	return &tool.Env{
 		Session:   r.Owner.Session,
 		Directory: at.Directory,
 		Root:      at.Root,
 		DataDir:   r.DataDir,
+		Sandbox:   sandbox,
 		MaxOutput: r.Config.Limits.ToolOutputBytes,
 		Outputs:   r.Outputs,
 		Processes: tree,
@@ -219,7 +227,7 @@ func (r *runner) toolEnv(at workspace.Location, tree *process.Tree) *tool.Env {
 			Timeout: r.Config.Shell.Timeout,
 			Env:     r.Executor.Environ(),
 		},
-	}
+	}, nil
 }
 
 // skillFolders returns the folders of the skills from outside the workspace, whose

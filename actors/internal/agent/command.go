@@ -102,7 +102,10 @@ func (p *preparation) runShell(ctx context.Context, line string) (string, error)
 		return "", err
 	}
 	input, _ := json.Marshal(map[string]string{"command": line}) // Strings always encode.
-	env := p.toolEnv(catalog.Profile.Location, p.tree)
+	env, err := p.toolEnv(ctx, catalog.Profile.Location, p.tree)
+	if err != nil {
+		return "", err
+	}
 	env.Rules = rules
 	env.BeforeShell = hooks.BeforeShell(p.plugins, false)
 	shell := p.Tools.Find("shell")

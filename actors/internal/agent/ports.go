@@ -8,6 +8,7 @@ import (
 	"github.com/troupe/troupe/actors/internal/store"
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/directory"
+	"github.com/troupe/troupe/internal/directory/confine"
 	"github.com/troupe/troupe/internal/exec"
 	"github.com/troupe/troupe/internal/identity"
 	"github.com/troupe/troupe/internal/model"
@@ -23,6 +24,7 @@ type Ports struct {
 	Place      directory.Place
 	Overlaps   Overlaps
 	Executor   exec.Executor
+	Sandboxes  *confine.Resolver
 	Outputs    outputs.Folder
 	Models     Models
 	Transcript Transcript

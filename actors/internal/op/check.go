@@ -108,3 +108,29 @@ func IsObject(text []byte) bool {
 
 // NoEntry is the error for a message, an inbox item or the like that a session does not have.
 func NoEntry(what, id string) error { return fmt.Errorf("%s %.300s: %w", what, id, session.ErrNoEntry) }
+
+// CheckSetup checks the id and the settings of a new session.
+func CheckSetup(id string, s session.Setup) error {
+	if err := CheckID("ses", id); err != nil {
+		return err
+	}
+	return CheckChange(session.Changed{Title: &s.Title, Metadata: s.Metadata, Rules: &s.Rules})
+}
+
+// CheckImport checks the description of a session that is imported.
+func CheckImport(info session.Info) error {
+	if err := CheckSetup(info.ID, info.Setup); err != nil {
+		return err
+	}
+	names := info.Agent + info.Model.String() + info.Model.Variant
+	if err := CheckSize("the names of the agent and the model", len(names), MaxModelBytes); err != nil {
+		return err
+	}
+	if info.Fork == nil {
+		return nil
+	}
+	if err := CheckID("ses", info.Fork.Session); err != nil {
+		return err
+	}
+	return CheckID("msg_", info.Fork.Message)
+}

@@ -1,0 +1,88 @@
+package config
+
+import (
+	"net/netip"
+	"path/filepath"
+	"runtime"
+	"strconv"
+	"strings"
+
+	"github.com/troupe/troupe/internal/exec/sandbox/policy"
+)
+
+// Sandbox says how far sessions are confined. The lists apply at the level "workspace".
+type Sandbox struct {
+	Level policy.Level
+	// Read and Write are absolute and clean, but may hold symbolic links.
+	Read, Write []string
+	// Network holds names, "*.name", addresses and "*", in lower case, each with or without a port.
+	Network []string
+}
+
+// defaultLevel is "off" where there is no sandbox to be had.
+func defaultLevel() policy.Level {
+	if runtime.GOOS == "linux" {
+		return policy.Host
+	}
+	return policy.Off
+}
+
+func (r *reader) sandbox(n *node) Sandbox {
+	level := string(defaultLevel())
+	r.choice(n.get("level"), &level, string(policy.Host), string(policy.Workspace), string(policy.Off))
+	s := Sandbox{
+		Level: policy.Level(level),
+		Read:  r.sandboxPaths(n.get("read")),
+		Write: r.sandboxPaths(n.get("write")),
+	}
+	for _, item := range r.list(n.get("network")) {
+		host := strings.ToLower(r.strictText(item))
+		if !isHostPattern(host) {
+			r.fail(item, `must be a host, such as "example.com", "*.example.com" or "127.0.0.1:4873", with no scheme or path`)
+		}
+		s.Network = append(s.Network, host)
+	}
+	for _, key := range []string{"read", "write", "network"} {
+		list := n.get(key)
+		switch {
+		case list == nil || len(list.children) == 0 || s.Level == policy.Workspace:
+		case n.get("level") == nil:
+			// Whoever lists what is allowed expects the rest to be refused.
+			r.fail(list, `applies only at the level "workspace"; set sandbox.level`)
+		default:
+			r.warn(list, `ignored: it applies only at the level "workspace"`)
+		}
+	}
+	return s
+}
+
+func (r *reader) sandboxPaths(n *node) []string {
+	var paths []string
+	for _, item := range r.list(n) {
+		path := r.expandHome(item, r.strictText(item))
+		switch {
+		case !filepath.IsAbs(path) || strings.ContainsRune(path, 0):
+			r.fail(item, "must be an absolute path, or start with ~/")
+		case strings.Contains(path, "*"):
+			r.fail(item, "must name a file or a folder, not a glob; a folder covers all that is in it")
+		}
+		paths = append(paths, filepath.Clean(path))
+	}
+	return paths
+}
+
+var hostPattern = lazyPattern(`^(\*|(\*\.)?[a-z0-9_-]+(\.[a-z0-9_-]+)*\.?|\[[0-9a-f:.]+\])(?::([0-9]+))?$`)
+
+// isHostPattern reports whether s has the form of an entry in sandbox.network.
+func isHostPattern(s string) bool {
+	if _, err := netip.ParseAddr(s); err == nil {
+		return true
+	}
+	match := hostPattern().FindStringSubmatch(s)
+	if match == nil {
+		return false
+	}
+	written := match[len(match)-1]
+	port, err := strconv.ParseUint(written, 10, 16)
+	return written == "" || err == nil && port > 0
+}
