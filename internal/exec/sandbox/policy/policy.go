@@ -26,6 +26,8 @@ type Policy struct {
 	// Frozen cannot be changed, and grants nothing: what the host or a person's own git
 	// will run or obey later.
 	Frozen []string `json:"frozen,omitempty"`
+	// Wrapped says that commands start with shell.wrapper, which may make namespaces.
+	Wrapped bool `json:"wrapped,omitempty"`
 
 	// The rest applies at the level Workspace only.
 

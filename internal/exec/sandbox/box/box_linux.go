@@ -1,0 +1,117 @@
+package box
+
+import (
+	"errors"
+	"os"
+	"os/signal"
+	"runtime"
+	"sync"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/troupe/troupe/internal/exec/sandbox/policy"
+	"github.com/troupe/troupe/internal/exec/sandbox/wire"
+)
+
+func init() {
+	if len(os.Args) == 1 && os.Args[0] == wire.ProgramName {
+		go run()
+		reapOrphans()
+	}
+}
+
+// A box serves the commands of one policy.
+type box struct {
+	policy   policy.Policy
+	way      way
+	confined chan func() // what is sent here runs on the confined thread
+
+	turn  sync.Mutex // held for each fork
+	forks int
+}
+
+// run serves the pool, and ends the process when that hangs up.
+func run() {
+	defer syscall.Exit(0) // os.Exit would pause for a second under the race detector.
+	syscall.CloseOnExec(wire.ControlFD)
+	control := wire.NewConn(os.NewFile(wire.ControlFD, "control"))
+	var setup wire.Setup
+	if _, err := control.Receive(&setup); err != nil {
+		return
+	}
+	b := &box{policy: setup.Policy, confined: make(chan func())}
+	files, err := b.confine(wire.Kind{Way: setup.Way, Level: setup.Policy.Level})
+	if err != nil {
+		_ = control.Send(wire.Confined{Error: err.Error()})
+		return
+	}
+	surviveSignals()
+	if err := control.Send(wire.Confined{}, files...); err != nil {
+		return
+	}
+	wire.CloseAll(files)
+	for {
+		sockets, err := control.Receive(&wire.Call{})
+		if err != nil && !errors.Is(err, syscall.EMFILE) {
+			return
+		}
+		for _, socket := range sockets {
+			go b.serve(wire.NewConn(socket))
+		}
+	}
+}
+
+func (b *box) confine(kind wire.Kind) (files []*os.File, err error) {
+	var ok bool
+	if b.way, ok = ways[kind]; !ok {
+		return nil, errors.New("it is not built for this level")
+	}
+	go func() {
+		runtime.LockOSThread() // From here on, the runtime makes no thread from this one.
+		for f := range b.confined {
+			f()
+		}
+	}()
+	b.onConfinedThread(func() { files, err = b.way.confine(b.policy) })
+	if err != nil {
+		return nil, err
+	}
+	return files, os.NewSyscallError("prctl", unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0))
+}
+
+func (b *box) onConfinedThread(f func()) {
+	done := make(chan struct{})
+	b.confined <- func() {
+		defer close(done)
+		f()
+	}
+	<-done
+}
+
+// surviveSignals keeps a command's "kill $PPID" from ending the box. The signals are caught
+// and not ignored, since commands would inherit that.
+func surviveSignals() {
+	dropped := make(chan os.Signal, 1)
+	for _, s := range []os.Signal{syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM} {
+		if !signal.Ignored(s) {
+			signal.Notify(dropped, s)
+		}
+	}
+}
+
+// reapOrphans does the duty of pid 1, and never returns. It must run on the main thread:
+// orphans become children of that thread, while commands are children of the confined
+// one and must stay zombies until they are released.
+func reapOrphans() {
+	if os.Getpid() != 1 {
+		select {}
+	}
+	exits := make(chan os.Signal, 1)
+	signal.Notify(exits, syscall.SIGCHLD)
+	for {
+		if pid, _ := unix.Wait4(-1, nil, unix.WNOHANG|unix.WNOTHREAD|unix.WALL, nil); pid <= 0 {
+			<-exits
+		}
+	}
+}

@@ -1,0 +1,2 @@
+// Package hide is the level host in a mount namespace.
+package hide

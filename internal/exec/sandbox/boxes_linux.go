@@ -1,0 +1,222 @@
+package sandbox
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/troupe/troupe/internal/exec/sandbox/policy"
+)
+
+const (
+	// maxBoxes limits the boxes of a pool, and maxIdle those of them that have no command.
+	maxBoxes = 1024
+	maxIdle  = 32
+
+	// idleLifetime is how long a box waits for another command.
+	idleLifetime = 5 * time.Minute
+
+	// maxAttempts is how many boxes one start tries.
+	maxAttempts = 3
+)
+
+var (
+	errClosed  = errors.New("the sandbox has been closed")
+	errTooMany = fmt.Errorf("%d sandboxes have commands running, which is the limit", maxBoxes)
+)
+
+// boxes keeps one box for each policy, and the retired ones that still have commands.
+type boxes struct {
+	log *zap.Logger
+
+	probing sync.Mutex
+	ways    map[policy.Level]Way // what the probes have found
+
+	mu      sync.Mutex
+	current map[string]*slot // by key
+	all     map[*slot]bool
+	closed  bool
+	ending  sync.WaitGroup
+}
+
+// A slot is a box and its place in the pool.
+type slot struct {
+	key  string
+	open func() (*client, error) // starts the box the first time
+
+	users     int // starts under way, and processes that are not released
+	idleSince time.Time
+	expiry    *time.Timer
+}
+
+func newBoxes(log *zap.Logger) *boxes {
+	return &boxes{
+		log:     log,
+		ways:    map[policy.Level]Way{},
+		current: map[string]*slot{},
+		all:     map[*slot]bool{},
+	}
+}
+
+func (b *boxes) start(p policy.Policy, c Command) (process *Process, err error) {
+	for range maxAttempts {
+		process, err = b.startOnce(p, c)
+		if !errors.Is(err, errNoAnswer) {
+			break
+		}
+		b.log.Warn("replacing a sandbox", zap.Error(err))
+	}
+	return process, err
+}
+
+func (b *boxes) startOnce(p policy.Policy, c Command) (*Process, error) {
+	s, err := b.acquire(p)
+	if err != nil {
+		return nil, err
+	}
+	box, err := s.open()
+	if err != nil {
+		b.release(s, true)
+		return nil, fmt.Errorf("set up the sandbox (sandbox.level is %s): %w", p.Level, err)
+	}
+	process, err := box.start(c)
+	if err != nil {
+		b.release(s, errors.Is(err, errNoAnswer))
+		return nil, err
+	}
+	reap := process.release
+	process.release = sync.OnceFunc(func() {
+		reap()
+		b.release(s, false)
+	})
+	return process, nil
+}
+
+// acquire returns the slot of p, which stays until it is released.
+func (b *boxes) acquire(p policy.Policy) (*slot, error) {
+	key, err := json.Marshal(p)
+	if err != nil {
+		return nil, err
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.closed {
+		return nil, errClosed
+	}
+	s := b.current[string(key)]
+	if s == nil {
+		if len(b.all) >= maxBoxes {
+			b.trim(0)
+		}
+		if len(b.all) >= maxBoxes {
+			return nil, errTooMany
+		}
+		s = &slot{key: string(key), open: sync.OnceValues(func() (*client, error) { return b.open(p) })}
+		b.current[s.key] = s
+		b.all[s] = true
+	}
+	s.users++
+	return s, nil
+}
+
+// release gives a slot back. A retired one gets no new commands, and ends with its last.
+func (b *boxes) release(s *slot, retire bool) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if retire && b.current[s.key] == s {
+		delete(b.current, s.key)
+	}
+	s.users--
+	if s.users > 0 {
+		return
+	}
+	if b.current[s.key] != s {
+		b.end(s)
+		return
+	}
+	s.idleSince = time.Now()
+	if s.expiry == nil {
+		s.expiry = time.AfterFunc(idleLifetime, func() { b.expire(s) })
+	}
+	s.expiry.Reset(idleLifetime)
+	b.trim(maxIdle)
+}
+
+func (b *boxes) expire(s *slot) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if s.users == 0 {
+		b.end(s)
+	}
+}
+
+// trim ends the boxes that have been idle longest, until at most keep are idle.
+func (b *boxes) trim(keep int) {
+	var idle []*slot
+	for s := range b.all {
+		if s.users == 0 {
+			idle = append(idle, s)
+		}
+	}
+	slices.SortFunc(idle, func(x, y *slot) int { return x.idleSince.Compare(y.idleSince) })
+	for _, s := range idle[:max(0, len(idle)-keep)] {
+		b.end(s)
+	}
+}
+
+// end takes a slot out of the pool, and stops its box in the background.
+func (b *boxes) end(s *slot) {
+	if !b.all[s] {
+		return
+	}
+	delete(b.all, s)
+	if b.current[s.key] == s {
+		delete(b.current, s.key)
+	}
+	if s.expiry != nil {
+		s.expiry.Stop()
+	}
+	b.ending.Go(func() {
+		if box, err := s.open(); err == nil {
+			box.stop()
+		}
+	})
+}
+
+func (b *boxes) close() {
+	b.mu.Lock()
+	b.closed = true
+	for s := range b.all {
+		b.end(s)
+	}
+	b.mu.Unlock()
+	b.ending.Wait()
+}
+
+func (b *boxes) open(p policy.Policy) (*client, error) {
+	way, err := b.way(p.Level)
+	if err != nil {
+		return nil, err
+	}
+	return open(way, p, b.log)
+}
+
+// way returns how a level is had on this machine. The probe decides that, and not a
+// policy's own box: else a bad path could move a session to the weaker way.
+func (b *boxes) way(level policy.Level) (Way, error) {
+	b.probing.Lock()
+	defer b.probing.Unlock()
+	if way, ok := b.ways[level]; ok {
+		return way, nil
+	}
+	way, err := Probe(level)
+	if err == nil {
+		b.ways[level] = way
+	}
+	return way, err
+}

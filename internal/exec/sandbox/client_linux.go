@@ -1,0 +1,242 @@
+package sandbox
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"runtime"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/troupe/troupe/internal/exec/sandbox/policy"
+	"github.com/troupe/troupe/internal/exec/sandbox/wire"
+)
+
+const (
+	// setUpTimeout is how long a box may take to confine itself.
+	setUpTimeout = 30 * time.Second
+
+	// maxStall is how long a command waits for its turn in a box that sessions share.
+	// The box may have been stopped, or be starting a program from a mount that hangs.
+	maxStall = 2 * time.Second
+)
+
+// errNoAnswer says that a box did not take a command, so that another may be asked.
+var errNoAnswer = errors.New("the sandbox does not answer")
+
+// A client is the pool's end of one box.
+type client struct {
+	process *os.Process
+	gone    chan struct{} // the process has been reaped
+	ownPids bool          // the box is pid 1 of a namespace
+	env     []string      // overrides each command's
+	unserve func()
+
+	sending sync.Mutex
+	control *wire.Conn
+}
+
+// Try reports why commands cannot be confined in this way at this level, or nil. It
+// starts a real box, since kernels and security modules refuse at many different steps.
+func Try(way Way, level policy.Level) error {
+	box, err := open(way, policy.Policy{Level: level}, zap.NewNop())
+	if err == nil {
+		box.stop()
+	}
+	return err
+}
+
+// open starts a box, and returns once it has confined itself.
+func open(way Way, p policy.Policy, log *zap.Logger) (*client, error) {
+	d, ok := drivers[wire.Kind{Way: way, Level: p.Level}]
+	if !ok {
+		return nil, fmt.Errorf("there is no level %q", p.Level)
+	}
+	attr := &syscall.SysProcAttr{}
+	if d.attr != nil {
+		attr = d.attr(p)
+	}
+	b, err := spawn(attr)
+	if err != nil {
+		return nil, err
+	}
+	files, err := b.confine(wire.Setup{Way: way, Policy: p})
+	if err == nil && d.serve != nil {
+		b.env, b.unserve, err = d.serve(p, files, log)
+	}
+	if err != nil {
+		b.stop()
+		return nil, err
+	}
+	return b, nil
+}
+
+func spawn(attr *syscall.SysProcAttr) (*client, error) {
+	control, theirs, err := wire.Pair()
+	if err != nil {
+		return nil, err
+	}
+	defer theirs.Close()
+	null, err := os.OpenFile(os.DevNull, os.O_RDWR, 0)
+	if err != nil {
+		control.Close()
+		return nil, err
+	}
+	defer null.Close()
+	attr.Setsid = true
+	attr.Pdeathsig = syscall.SIGKILL
+	b := &client{control: control, gone: make(chan struct{}), ownPids: attr.Cloneflags&syscall.CLONE_NEWPID != 0}
+	started := make(chan error)
+	go func() {
+		// The death signal comes when the thread that forked ends, so it must stay ours.
+		runtime.LockOSThread()
+		defer runtime.UnlockOSThread()
+		var err error
+		b.process, err = os.StartProcess("/proc/self/exe", []string{wire.ProgramName}, &os.ProcAttr{
+			Dir:   "/",
+			Env:   wire.Environ(),
+			Files: []*os.File{null, null, null, wire.ControlFD: theirs},
+			Sys:   attr,
+		})
+		started <- err
+		if err == nil {
+			_, _ = b.process.Wait()
+			close(b.gone)
+		}
+	}()
+	if err := <-started; err != nil {
+		control.Close()
+		return nil, explainRefusal(attr, err)
+	}
+	return b, nil
+}
+
+// explainRefusal names the usual causes of a failed clone, which its error numbers do not.
+func explainRefusal(attr *syscall.SysProcAttr, err error) error {
+	var errno syscall.Errno
+	if attr.Cloneflags == 0 || !errors.As(err, &errno) {
+		return err
+	}
+	switch errno {
+	case syscall.ENOSPC:
+		return errors.New("the kernel allows no more of them; see the sysctls user.max_*_namespaces")
+	case syscall.EPERM, syscall.EACCES:
+		return fmt.Errorf("a seccomp filter, a security module or a sysctl refuses them: %w", errno)
+	}
+	return err
+}
+
+func (b *client) confine(setup wire.Setup) ([]*os.File, error) {
+	b.control.SetDeadline(time.Now().Add(setUpTimeout))
+	defer b.control.SetDeadline(time.Time{})
+	var confined wire.Confined
+	var files []*os.File
+	err := b.control.Send(setup)
+	if err == nil {
+		files, err = b.control.Receive(&confined)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("its process did not report: %w", err)
+	}
+	if confined.Error != "" {
+		return nil, errors.New(confined.Error)
+	}
+	return files, nil
+}
+
+// stop ends the box. If that is pid 1, the kernel ends all that is left in it.
+func (b *client) stop() {
+	_ = b.process.Kill() // It may have died already.
+	<-b.gone
+	b.control.Close()
+	if b.unserve != nil {
+		b.unserve()
+	}
+}
+
+func (b *client) start(c Command) (*Process, error) {
+	conn, err := b.awaitTurn()
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", errNoAnswer, err)
+	}
+	p, err := b.run(conn, c)
+	if err != nil {
+		conn.Close()
+	}
+	return p, err
+}
+
+// awaitTurn returns a new connection, on which the box is ready to take a command.
+func (b *client) awaitTurn() (*wire.Conn, error) {
+	conn, theirs, err := wire.Pair()
+	if err != nil {
+		return nil, err
+	}
+	var deadline time.Time
+	if !b.ownPids { // Another box would part a group from its own processes and ports.
+		deadline = time.Now().Add(maxStall)
+	}
+	b.sending.Lock()
+	b.control.SetDeadline(deadline)
+	err = b.control.Send(wire.Call{}, theirs)
+	b.sending.Unlock()
+	theirs.Close()
+	if err == nil {
+		conn.SetDeadline(deadline)
+		_, err = conn.Receive(&wire.Turn{})
+		conn.SetDeadline(time.Time{})
+	}
+	if err != nil {
+		conn.Close()
+		return nil, err
+	}
+	return conn, nil
+}
+
+func (b *client) run(conn *wire.Conn, c Command) (*Process, error) {
+	request := wire.Start{
+		Path:   []byte(c.Path),
+		Dir:    []byte(c.Dir),
+		Argv:   wire.Bytes(c.Argv),
+		Env:    wire.Bytes(override(c.Env, b.env)),
+		Cgroup: c.Cgroup != nil,
+	}
+	var files []*os.File
+	for fd, f := range c.Files {
+		if f != nil {
+			request.FDs = append(request.FDs, fd)
+			files = append(files, f)
+		}
+	}
+	if request.Cgroup {
+		files = append(files, c.Cgroup)
+	}
+	if err := conn.Send(request, files...); err != nil {
+		return nil, fmt.Errorf("send the command to its sandbox: %w", err)
+	}
+	var started wire.Started
+	pidfds, err := conn.Receive(&started)
+	switch {
+	case err != nil:
+		return nil, fmt.Errorf("the sandbox ended while it started the command, which may have run: %w", err)
+	case started.Errno != 0:
+		return nil, &os.PathError{Op: "fork/exec", Path: c.Path, Err: started.Errno}
+	case started.Error != "":
+		return nil, errors.New(started.Error)
+	}
+	return b.follow(conn, started.Pid, pidfds)
+}
+
+// override returns env with the variables of other in place of its own.
+func override(env, other []string) []string {
+	kept := slices.DeleteFunc(slices.Clone(env), func(variable string) bool {
+		name, _, _ := strings.Cut(variable, "=")
+		return slices.ContainsFunc(other, func(o string) bool { return strings.HasPrefix(o, name+"=") })
+	})
+	return append(kept, other...)
+}

@@ -1,0 +1,31 @@
+package sandbox
+
+import (
+	"os"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/troupe/troupe/internal/exec/sandbox/box/rights"
+	"github.com/troupe/troupe/internal/exec/sandbox/policy"
+)
+
+// hostAttr gives a box at the level host a mount namespace, and leaves it all others.
+//
+// Root stays in the machine's user namespace if it may mount there, because low ports
+// and the like cannot be had from any other.
+func hostAttr(policy.Policy) *syscall.SysProcAttr {
+	attr := &syscall.SysProcAttr{Cloneflags: unix.CLONE_NEWNS}
+	uid, gid := os.Geteuid(), os.Getegid()
+	switch {
+	case uid == 0 && rights.Has(unix.CAP_SYS_ADMIN):
+	case uid == 0 && rights.Has(unix.CAP_SETUID, unix.CAP_SETGID):
+		rights.Nest(attr)
+	default:
+		attr.Cloneflags |= unix.CLONE_NEWUSER
+		attr.UidMappings = []syscall.SysProcIDMap{{ContainerID: uid, HostID: uid, Size: 1}}
+		attr.GidMappings = []syscall.SysProcIDMap{{ContainerID: gid, HostID: gid, Size: 1}}
+		attr.AmbientCaps = []uintptr{unix.CAP_SYS_ADMIN, unix.CAP_SETPCAP}
+	}
+	return attr
+}

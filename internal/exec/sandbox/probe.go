@@ -1,0 +1,35 @@
+package sandbox
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/troupe/troupe/internal/exec/sandbox/policy"
+	"github.com/troupe/troupe/internal/exec/sandbox/wire"
+)
+
+// A Way is a means of confining commands.
+type Way = wire.Way
+
+// The ways, of which the first confines best.
+const (
+	Namespaces = wire.Namespaces
+	Landlock   = wire.Landlock
+)
+
+// Probe returns the way in which this machine confines commands at a level, which is ""
+// at the level off. If there is none, the error says why each way failed.
+func Probe(level policy.Level) (Way, error) {
+	if !confines(level) {
+		return "", nil
+	}
+	var causes []string
+	for _, way := range []Way{Namespaces, Landlock} {
+		err := Try(way, level)
+		if err == nil {
+			return way, nil
+		}
+		causes = append(causes, fmt.Sprintf("%s: %v", way, err))
+	}
+	return "", fmt.Errorf("this machine cannot confine commands at the level %s (%s)", level, strings.Join(causes, "; "))
+}
