@@ -47,6 +47,11 @@ func (h *Host) Jobs(ctx context.Context, directory string) ([]Job, error) {
 	return h.read.Jobs(ctx, directory)
 }
 
+// Outputs returns the latest output of each command that runs in a directory's sessions.
+func (h *Host) Outputs(ctx context.Context, directory string) ([]session.Output, error) {
+	return h.read.Outputs(ctx, directory)
+}
+
 // Messages returns a page of a session's transcript, with the text so far of a
 // step that is streaming.
 func (h *Host) Messages(ctx context.Context, id string, q MessageQuery) ([]session.Message, error) {

@@ -17,6 +17,8 @@ type Event struct {
 
 	// Text is the next piece of text or reasoning, or the output of a call.
 	Text string
+	// Offset counts the bytes of a running command's output that come before Text.
+	Offset int64
 	// Part numbers a step's texts from 0. Its stretches of reasoning are numbered separately.
 	Part int
 	// Cut says that the output limit has cut off a step which makes no call.
@@ -55,6 +57,9 @@ const (
 
 	// EventCall has a Call of a Tool, with its Input.
 	EventCall EventKind = "call"
+	// EventOutput has the same, with the next Text that a running command has printed. Its Offset
+	// shows if some is missing. A quick command has none, and the result has the output again.
+	EventOutput EventKind = "output"
 	// EventResult has the same, with the call's Text and Metadata, and Err if it failed.
 	EventResult EventKind = "result"
 

@@ -86,8 +86,11 @@ func (t *Turn) apply(e serverEvent) {
 		t.ask(fromPermission(d))
 	case protocol.FormCreatedData:
 		t.ask(fromForm(d.Form))
-	case protocol.ToolProgressData: // A subagent from an earlier turn has no event for its creation.
-		t.track(subagentOf(d.Metadata))
+	case protocol.ToolProgressData:
+		t.track(subagentOf(d.Metadata)) // A subagent from an earlier turn has no event for its creation.
+		if t.delivered && s.steps[e.message] != nil {
+			s.apply(e, t.emit)
+		}
 	case protocol.InboxData:
 		if own {
 			t.applyInbox(e, d)

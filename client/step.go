@@ -56,6 +56,8 @@ type call struct {
 	input []byte
 	// called and settled are true once EventCall and EventResult were emitted.
 	called, settled bool
+	// shown is the offset that follows the last EventOutput.
+	shown int64
 }
 
 func (p *sessionProgress) apply(e serverEvent, emit func(Event)) {
@@ -95,6 +97,8 @@ func (p *sessionProgress) apply(e serverEvent, emit func(Event)) {
 		}
 	case protocol.ToolData:
 		s.applyTool(e, d, emitInStep)
+	case protocol.ToolProgressData:
+		s.applyOutput(d, emitInStep)
 	case protocol.StepRef:
 		if len(s.calls) > 0 { // Otherwise the step's end comes next, and says whether it was cut.
 			s.finishStream(false, emitInStep)

@@ -206,6 +206,8 @@ func (t *Turn) emit(e Event) {
 	switch n := len(t.queue); {
 	case n > 0 && continues(t.queue[n-1], e):
 		t.queue[n-1].Text += e.Text
+	case e.Kind == EventOutput && n >= maxQueuedOutputs:
+		// The caller is behind. The next output's offset shows the gap.
 	case n == maxBacklog:
 		t.end(errBacklog)
 	default:

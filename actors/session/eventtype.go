@@ -17,6 +17,7 @@ func (ExecutionStarted) EventType() string   { return "execution.started" }
 func (ExecutionEnded) EventType() string     { return "execution.ended" }
 func (StepStarted) EventType() string        { return "step.started" }
 func (PartStarted) EventType() string        { return "part.started" }
+func (Output) EventType() string             { return "tool.output" }
 func (Delta) EventType() string              { return "part.delta" }
 func (PartEnded) EventType() string          { return "part.ended" }
 func (ToolCalled) EventType() string         { return "tool.called" }

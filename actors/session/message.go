@@ -107,6 +107,8 @@ type Part struct {
 	// Call is set on tool parts, and Result once the call has settled.
 	Call   Call    `json:"call,omitzero"`
 	Result *Result `json:"result,omitempty"`
+	// Output is the latest that a command has printed, while it runs. It is never stored.
+	Output *Output `json:"-"`
 	// Child is the session that a subagent call has started, with ChildPrompt.
 	Child       string `json:"child,omitempty"`
 	ChildPrompt string `json:"childPrompt,omitempty"`

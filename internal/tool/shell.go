@@ -115,7 +115,9 @@ func planShell(env *Env, args shellArgs) (*Plan, error) {
 func runShell(ctx context.Context, env *Env, command process.Command, timeout time.Duration) (session.Result, error) {
 	tree := env.Processes
 	output := &capture{limit: env.MaxOutput, folder: env.Outputs}
-	command.Output = output
+	live := env.showLive(tree.Describe(), output)
+	defer live.end()
+	command.Output = live
 	root, err := tree.Start(command)
 	if err != nil {
 		return session.Result{}, failf("The command did not run: %w.", err)

@@ -104,6 +104,8 @@ type Env struct {
 	Formatters formatter.Config
 	// Processes is set only while a call with effects runs.
 	Processes *process.Tree
+	// Live, if set, is given what a command in the foreground prints.
+	Live Live
 	// BeforeShell, if set, may change a command that is about to start.
 	BeforeShell func(context.Context, *plugin.ShellCreate) error
 }

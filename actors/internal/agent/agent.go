@@ -36,6 +36,7 @@ import (
 	"github.com/troupe/troupe/internal/plugins"
 	"github.com/troupe/troupe/internal/port"
 	"github.com/troupe/troupe/internal/secret"
+	"github.com/troupe/troupe/internal/tool"
 	"github.com/troupe/troupe/internal/workspace"
 )
 
@@ -76,11 +77,16 @@ func New(o Options) *Runtime { return &Runtime{options: o} }
 // Redact takes the host's secrets out of text. It does not block.
 func (rt *Runtime) Redact(text string) string { return rt.options.Secrets.Redact(text) }
 
+// Secrets returns what is kept from clients and models.
+func (rt *Runtime) Secrets() *secret.List { return rt.options.Secrets }
+
 // Scope is what a runner knows of its session.
 type Scope struct {
 	Owner store.Owner
 	// State is the state that has started the runner. Nobody changes it.
 	State *lifecycle.State
+	// Live is set for a call with effects. It takes what the call's command prints.
+	Live tool.Live
 }
 
 // runner is what every kind of work has at hand.

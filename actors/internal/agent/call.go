@@ -187,6 +187,7 @@ func (c *call) plan(ctx context.Context) (*tool.Plan, error) {
 	env.Message = c.Ticket.Message
 	env.MaxOutput = c.offered.Ceilings.OutputBytes
 	env.Reserve = c.reserve
+	env.Live = c.Live
 	env.Rules = c.rules
 	env.Formatters = c.offered.Formatters
 	env.Judge = c.judgeWhileRunning

@@ -12,6 +12,7 @@
 //     end of the part's text before the event that ends the part.
 //  3. A journaled event is never skipped silently. A [Subscription] that would miss one
 //     fails instead, and a [LogReader] reads it from the journal.
+//  4. A command's [Output] is redacted, and bounded in rate and size whatever it prints.
 //
 // Callers owe it listeners that never block, and one call at a time for each session.
 package feed

@@ -135,8 +135,8 @@ type logChanges struct {
 func (c logChanges) note(events []session.Event, _ bool) {
 	last := events[len(events)-1]
 	switch last.Data.(type) {
-	case session.Delta:
-		return // Deltas are not journaled.
+	case session.Delta, session.Output:
+		return // These are not journaled.
 	case session.Deleted:
 		select {
 		case c.deleted <- last:

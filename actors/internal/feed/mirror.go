@@ -72,7 +72,11 @@ func (m *Mirror) Deltas(events []session.Event) {
 	a := m.assembler(id)
 	var accepted []session.Event
 	for _, e := range events {
-		delta := e.Data.(session.Delta)
+		delta, isDelta := e.Data.(session.Delta)
+		if !isDelta {
+			accepted = append(accepted, e) // A command's output may have gaps.
+			continue
+		}
 		// An unknown part has either started before anyone listened, or has ended already.
 		// It is surely open if nothing has been journaled since the delta.
 		if a.find(delta.PartRef) == nil && m.endsAt(id, e.Seq) {

@@ -61,7 +61,12 @@ func (p Publisher) Summary(state *lifecycle.State, message string) func(text str
 	}
 }
 
-func (p Publisher) deltaEvent(state *lifecycle.State, delta session.Delta) session.Event {
+// Output publishes a stretch of a running command's output.
+func (p Publisher) Output(state *lifecycle.State, output session.Output) {
+	p.Broadcast.Deltas([]session.Event{p.deltaEvent(state, output)})
+}
+
+func (p Publisher) deltaEvent(state *lifecycle.State, delta session.Data) session.Event {
 	return session.Event{
 		Session:   state.Info.ID,
 		Directory: state.Info.Directory,

@@ -30,6 +30,8 @@ type View struct {
 	State *lifecycle.State
 	// Draft has the text so far of each part of the open step.
 	Draft []session.Delta `json:",omitempty"`
+	// Output is the latest that the running command has printed.
+	Output *session.Output `json:",omitempty"`
 	// Stuck says that a cancel has waited too long for its work to stop.
 	Stuck bool `json:",omitempty"`
 	// NoWorkspace says that no node of the cluster has the session's directory.

@@ -83,13 +83,18 @@ func (r *Reader) Transcript(ctx context.Context, id string) (session.Info, iter.
 	return v.State.Info, r.store.FinishedMessages(ctx, v.State, v.State.Next), nil
 }
 
-// page reads messages, oldest first, and fills in the text that is still streaming.
+// page reads messages, oldest first, and fills in the text and the output that are still streaming.
 func (r *Reader) page(v op.View, page store.Page) ([]session.Message, error) {
 	messages, err := r.store.Messages(v.State, page)
 	for _, m := range messages {
 		for i := range min(len(m.Parts), len(v.Draft)) {
 			if m.ID == v.Draft[i].Message {
 				m.Parts[i].Text = v.Draft[i].Text
+			}
+		}
+		for i, p := range m.Parts {
+			if o := v.Output; o != nil && o.Message == m.ID && o.Call == p.Call.ID && p.Result == nil {
+				m.Parts[i].Output = o
 			}
 		}
 	}

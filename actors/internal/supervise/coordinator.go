@@ -41,6 +41,8 @@ type coordinator struct {
 	journalFailing bool
 
 	runners []*runner
+	// output is that of the call with effects that is running, if any.
+	output *feed.Output
 	// These are kept from one runner for the next.
 	draft   *feed.Draft
 	recent  recent
@@ -87,6 +89,8 @@ func (c *coordinator) Receive(ctx actor.Context) {
 		c.runnerDone(msg)
 	case draftChanged:
 		c.handle(func() { c.publishDraft(msg.draft) })
+	case outputDue:
+		c.handle(func() { c.publishOutput(msg.output) })
 	case nudge:
 		c.seen = msg.serial
 		c.handle(c.retry)

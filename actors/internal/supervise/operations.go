@@ -41,7 +41,13 @@ func (c *coordinator) view() (op.View, error) {
 	if c.state().Seeding {
 		return op.View{}, c.notFound()
 	}
-	view := op.View{State: c.state(), Draft: c.draft.Text(), Stuck: c.stuck(), NoWorkspace: c.noWorkspace}
+	view := op.View{
+		State:       c.state(),
+		Draft:       c.draft.Text(),
+		Output:      c.output.Latest(),
+		Stuck:       c.stuck(),
+		NoWorkspace: c.noWorkspace,
+	}
 	if !c.noWorkspace {
 		view.Node = c.host.Node.Membership.Address()
 	}

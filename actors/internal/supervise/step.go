@@ -135,6 +135,7 @@ func (c *coordinator) publish(commit driver.Commit) {
 	c.uncached += uint64(len(commit.Events))
 	c.recent = c.recent.add(commit.Events)
 	busy := commit.After.Phase().Busy()
+	c.endOutput(commit.Events)
 	c.host.Publisher.Committed(commit.Events, busy, c.draft)
 	if c.draft != nil && !commit.After.Streaming(c.draft.Ticket) {
 		c.draft = nil

@@ -78,6 +78,7 @@ type Supervisor struct {
 	system   *actor.ActorSystem
 	shards   []*shard
 	hashSeed maphash.Seed
+	outputs  *feed.Outputs
 	// inFlight counts the requests that have not been answered.
 	inFlight atomic.Int64
 	runners  atomic.Int64
@@ -96,6 +97,7 @@ func (s *Supervisor) Start(o Options) {
 	warnings := o.Log.WithOptions(zap.IncreaseLevel(max(zap.WarnLevel, o.Log.Level())))
 	s.Options = o
 	s.hashSeed = maphash.MakeSeed()
+	s.outputs = &feed.Outputs{Clock: o.Clock, Secrets: o.Agent.Secrets()}
 	s.system = actor.NewActorSystem(
 		actor.WithLoggerFactory(func(*actor.ActorSystem) *slog.Logger {
 			return slog.New(zapslog.NewHandler(warnings.Core()))

@@ -36,6 +36,7 @@ func (c *coordinator) start(r driver.Runner) {
 	case driver.RunCall:
 		if work.Marker != "" {
 			t.tree = c.host.Agent.Tree(t.scope, work.Marker)
+			t.scope.Live = c.newOutput(work.Ticket)
 		}
 	case driver.WatchJob:
 		call := c.runner(work.Call)

@@ -1,6 +1,8 @@
 package replica
 
 import (
+	"encoding/json"
+
 	"google.golang.org/protobuf/proto"
 
 	"github.com/troupe/troupe/actors/session"
@@ -52,10 +54,11 @@ func (b Broadcast) Receive(data []byte) {
 		return
 	}
 	deltas := envelope.GetDeltas()
-	if envelope.CheckVersion() != nil || len(deltas.GetDeltas()) == 0 || !b.Journal.Live() {
+	events := decodeDeltas(deltas)
+	if envelope.CheckVersion() != nil || len(events) == 0 || !b.Journal.Live() {
 		return
 	}
-	b.Journal.partitionOf(deltas.GetSession()).publisher.deltas(deltas.GetPosition(), decodeDeltas(deltas))
+	b.Journal.partitionOf(deltas.GetSession()).publisher.deltas(deltas.GetPosition(), events)
 }
 
 func encodeDeltas(position uint64, events []session.Event) *wire.Deltas {
@@ -68,7 +71,11 @@ func encodeDeltas(position uint64, events []session.Event) *wire.Deltas {
 		Time:      int64(first.Time),
 	}
 	for _, e := range events {
-		d := e.Data.(session.Delta)
+		d, isDelta := e.Data.(session.Delta)
+		if !isDelta {
+			batch.Output, _ = json.Marshal(e.Data.(session.Output)) // Its fields are all plain values.
+			continue
+		}
 		batch.Deltas = append(batch.Deltas, &wire.Delta{
 			Message: d.Message,
 			Kind:    string(d.Kind),
@@ -83,6 +90,15 @@ func encodeDeltas(position uint64, events []session.Event) *wire.Deltas {
 
 func decodeDeltas(batch *wire.Deltas) []session.Event {
 	events := make([]session.Event, 0, len(batch.GetDeltas()))
+	add := func(data session.Data) {
+		events = append(events, session.Event{
+			Session:   batch.GetSession(),
+			Directory: string(batch.GetDirectory()),
+			Seq:       batch.GetSeq(),
+			Time:      session.Millis(batch.GetTime()),
+			Data:      data,
+		})
+	}
 	for _, d := range batch.GetDeltas() {
 		part := session.PartRef{
 			Message: d.GetMessage(),
@@ -90,13 +106,13 @@ func decodeDeltas(batch *wire.Deltas) []session.Event {
 			Ordinal: int(d.GetOrdinal()),
 			Field:   d.GetField(),
 		}
-		events = append(events, session.Event{
-			Session:   batch.GetSession(),
-			Directory: string(batch.GetDirectory()),
-			Seq:       batch.GetSeq(),
-			Time:      session.Millis(batch.GetTime()),
-			Data:      session.Delta{PartRef: part, Text: string(d.GetText()), Offset: int(d.GetOffset())},
-		})
+		add(session.Delta{PartRef: part, Text: string(d.GetText()), Offset: int(d.GetOffset())})
+	}
+	if len(batch.GetOutput()) > 0 {
+		var output session.Output
+		if err := json.Unmarshal(batch.GetOutput(), &output); err == nil {
+			add(output)
+		}
 	}
 	return events
 }

@@ -1408,7 +1408,7 @@ func (x *DrainProgress) GetTools() []byte {
 	return nil
 }
 
-// Deltas is what a model has streamed into one session at one moment.
+// Deltas is what a model or a command has streamed into one session at one moment.
 type Deltas struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Session string                 `protobuf:"bytes,1,opt,name=session,proto3" json:"session,omitempty"`
@@ -1418,8 +1418,10 @@ type Deltas struct {
 	// The sequence number of the session's latest event.
 	Seq uint64 `protobuf:"varint,4,opt,name=seq,proto3" json:"seq,omitempty"`
 	// In Unix milliseconds.
-	Time          int64    `protobuf:"varint,5,opt,name=time,proto3" json:"time,omitempty"`
-	Deltas        []*Delta `protobuf:"bytes,6,rep,name=deltas,proto3" json:"deltas,omitempty"`
+	Time   int64    `protobuf:"varint,5,opt,name=time,proto3" json:"time,omitempty"`
+	Deltas []*Delta `protobuf:"bytes,6,rep,name=deltas,proto3" json:"deltas,omitempty"`
+	// In place of deltas: a stretch of a running command's output, as the JSON of its event.
+	Output        []byte `protobuf:"bytes,7,opt,name=output,proto3" json:"output,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1492,6 +1494,13 @@ func (x *Deltas) GetTime() int64 {
 func (x *Deltas) GetDeltas() []*Delta {
 	if x != nil {
 		return x.Deltas
+	}
+	return nil
+}
+
+func (x *Deltas) GetOutput() []byte {
+	if x != nil {
+		return x.Output
 	}
 	return nil
 }
@@ -1669,14 +1678,15 @@ const file_wire_proto_rawDesc = "" +
 	"\x05kinds\x18\x02 \x03(\tR\x05kinds\"A\n" +
 	"\rDrainProgress\x12\x1a\n" +
 	"\bdraining\x18\x01 \x01(\bR\bdraining\x12\x14\n" +
-	"\x05tools\x18\x02 \x01(\fR\x05tools\"\xb1\x01\n" +
+	"\x05tools\x18\x02 \x01(\fR\x05tools\"\xc9\x01\n" +
 	"\x06Deltas\x12\x18\n" +
 	"\asession\x18\x01 \x01(\tR\asession\x12\x1a\n" +
 	"\bposition\x18\x02 \x01(\x04R\bposition\x12\x1c\n" +
 	"\tdirectory\x18\x03 \x01(\fR\tdirectory\x12\x10\n" +
 	"\x03seq\x18\x04 \x01(\x04R\x03seq\x12\x12\n" +
 	"\x04time\x18\x05 \x01(\x03R\x04time\x12-\n" +
-	"\x06deltas\x18\x06 \x03(\v2\x15.troupe.cluster.DeltaR\x06deltas\"\x91\x01\n" +
+	"\x06deltas\x18\x06 \x03(\v2\x15.troupe.cluster.DeltaR\x06deltas\x12\x16\n" +
+	"\x06output\x18\a \x01(\fR\x06output\"\x91\x01\n" +
 	"\x05Delta\x12\x18\n" +
 	"\amessage\x18\x01 \x01(\tR\amessage\x12\x12\n" +
 	"\x04kind\x18\x02 \x01(\tR\x04kind\x12\x18\n" +

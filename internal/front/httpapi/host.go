@@ -56,6 +56,7 @@ type Reader interface {
 	Item(ctx context.Context, id, item string) (session.Item, error)
 	List(ctx context.Context, q session.ListQuery) ([]session.Info, error)
 	Active(ctx context.Context) ([]string, error)
+	Outputs(ctx context.Context, directory string) ([]session.Output, error)
 	Jobs(ctx context.Context, directory string) ([]session.SessionJob, error)
 }
 

@@ -191,6 +191,9 @@ func partOf(p session.Part) protocol.Part {
 
 func stateOf(p session.Part) *protocol.ToolState {
 	input, _ := p.Call.Input()
+	if p.Output != nil {
+		return &protocol.ToolState{Status: protocol.ToolRunning, Input: input, Metadata: outputMetadata(*p.Output)}
+	}
 	if p.Result == nil {
 		return &protocol.ToolState{Status: protocol.ToolRunning, Input: input, Metadata: runningMetadata(p.Child)}
 	}

@@ -183,6 +183,8 @@ func stepEvents(e session.Event) []apiEvent {
 		return []apiEvent{durable(protocol.EventRetry, protocol.RetryData{StepRef: step(d.Message), Retry: retryOf(d)})}
 	case session.ToolSettled:
 		return []apiEvent{toolSettled(step(d.Message), d)}
+	case session.Output:
+		return outputEvents(step(d.Message), e.Directory, d)
 	case session.Delegated:
 		progress := protocol.ToolProgressData{StepRef: step(d.Message), ID: d.Call, Metadata: runningMetadata(d.Child)}
 		return []apiEvent{{kind: protocol.EventToolProgress, data: progress}}

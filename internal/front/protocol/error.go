@@ -49,6 +49,7 @@ const (
 	TagCommandNotFound    = "CommandNotFoundError"
 	TagSkillNotFound      = "SkillNotFoundError"
 	TagMCPServerNotFound  = "McpServerNotFoundError"
+	TagShellNotFound      = "ShellNotFoundError"
 	TagFileNotFound       = "FileNotFoundError"
 	TagEntryTooLarge      = "InstructionEntryValueTooLargeError"
 	TagRPC                = "RpcError"

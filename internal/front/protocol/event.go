@@ -88,6 +88,9 @@ const (
 	EventToolSuccess      = "session.tool.success"       // ToolData
 	EventToolFailed       = "session.tool.failed"        // ToolData
 
+	EventShellCreated = "shell.created" // ShellCreatedData
+	EventShellExited  = "shell.exited"  // ShellExitedData
+
 	EventPermissionAsked   = "permission.asked"   // Permission
 	EventPermissionReplied = "permission.replied" // PermissionRepliedData
 	EventFormCreated       = "form.created"       // FormCreatedData

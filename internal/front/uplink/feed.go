@@ -156,6 +156,9 @@ func (f *feed) add(events []session.Event) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	for _, e := range events {
+		if _, isOutput := e.Data.(session.Output); isOutput {
+			continue // Viewers get a command's output with its result.
+		}
 		under := f.route(e)
 		if under == nil {
 			continue

@@ -156,6 +156,16 @@ func (f *follower) handle(ctx context.Context, e client.Event) error {
 			f.flush()
 		}
 		f.print(entry{Type: callEntry, Session: e.Session, Call: e.Call, Tool: e.Tool, Input: e.Input})
+	case client.EventOutput:
+		f.print(entry{
+			Type:    outputEntry,
+			Session: e.Session,
+			Call:    e.Call,
+			Tool:    e.Tool,
+			Input:   e.Input,
+			Text:    e.Text,
+			Offset:  e.Offset,
+		})
 	case client.EventResult:
 		f.print(entry{
 			Type:     resultEntry,

@@ -26,6 +26,7 @@ type entry struct {
 	Tool     string          `json:"tool,omitempty"`
 	Input    json.RawMessage `json:"input,omitempty"`
 	Output   string          `json:"output,omitempty"`
+	Offset   int64           `json:"offset,omitempty"`
 	Metadata json.RawMessage `json:"metadata,omitempty"`
 
 	Attempt int              `json:"attempt,omitempty"`
@@ -54,6 +55,7 @@ const (
 	deltaEntry    = "delta"
 	textEntry     = "text"
 	callEntry     = "call"
+	outputEntry   = "output"
 	resultEntry   = "result"
 	retryEntry    = "retry"
 	answeredEntry = "answered"
@@ -84,6 +86,10 @@ type printer struct {
 	// open is true if the last line on stdout has no newline yet.
 	open     bool
 	lastCall callKey
+	// shown has the commands whose output is being printed live.
+	shown map[callKey]shown
+	// outputOpen is true if the last line of that, on stderr, has no newline yet.
+	outputOpen bool
 	// err is the first failure to write to stdout.
 	err error
 }
@@ -113,6 +119,8 @@ func (p *printer) print(e entry) {
 		p.endLine()
 	case callEntry:
 		p.call(e)
+	case outputEntry:
+		p.output(e)
 	case resultEntry:
 		p.result(e)
 	case retryEntry:
@@ -137,6 +145,7 @@ func (p *printer) print(e entry) {
 	case answeredEntry:
 		p.note(p.style.Warn("! " + explainAnswer(*e.Request, *e.Answer)))
 	case endEntry:
+		p.endOutputLine()
 		p.endLine()
 		if e.Receipt != nil {
 			p.note(report.Receipt(*e.Receipt))
@@ -150,19 +159,27 @@ func (p *printer) call(e entry) {
 }
 
 func (p *printer) result(e entry) {
-	lines := report.Outcome(e.Tool, e.Output, e.Metadata)
+	var lines []string
+	finished := p.finishOutput(e)
+	if !finished {
+		lines = report.Outcome(e.Tool, e.Output, e.Metadata)
+	}
 	paint := p.style.Dim
 	if e.Error != "" {
 		lines = []string{"✗ " + term.Line(e.Error, noteWidth)}
 		paint = p.style.Bad
 	}
-	// Parallel calls end in any order, so name the call again if another was printed since.
-	if key := (callKey{e.Session, e.Call}); len(lines) > 0 && p.lastCall != key {
+	for _, line := range lines {
+		p.nameCall(e)
+		p.note(e.indent() + paint("  "+line))
+	}
+}
+
+// nameCall names e's call again if another was printed since. Parallel calls end in any order.
+func (p *printer) nameCall(e entry) {
+	if key := (callKey{e.Session, e.Call}); p.lastCall != key {
 		p.note(e.indent() + p.style.Dim("‹ "+report.Call(e.Tool, e.Input)))
 		p.lastCall = key
-	}
-	for _, line := range lines {
-		p.note(e.indent() + paint("  "+line))
 	}
 }
 
@@ -200,5 +217,6 @@ func (p *printer) warn(prefix, cause string) {
 // note writes a line to stderr. The caller must have removed control characters.
 func (p *printer) note(line string) {
 	p.endLine()
+	p.endOutputLine()
 	fmt.Fprintln(p.stderr, line)
 }

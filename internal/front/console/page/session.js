@@ -92,6 +92,7 @@ export class Session {
     this.#events.onmessage = (message) => {
       /** @type {Entry} */
       const { type, data } = JSON.parse(message.data);
+      if (type === "tool.output") return; // The page shows a command's output with its result.
       if (type === "step.started" && this.#heldDeltas) this.#heldDeltas = []; // Each attempt starts over.
       if (type !== "part.delta") this.#refresh();
       else if (!this.#heldDeltas) this.#applyDelta(data);
