@@ -34,8 +34,7 @@ type client struct {
 	process *os.Process
 	gone    chan struct{} // the process has been reaped
 	ownPids bool          // the box is pid 1 of a namespace
-	env     []string      // overrides each command's
-	unserve func()
+	service service
 
 	sending sync.Mutex
 	control *wire.Conn
@@ -67,7 +66,7 @@ func open(way Way, p policy.Policy, log *zap.Logger) (*client, error) {
 	}
 	files, err := b.confine(wire.Setup{Way: way, Policy: p})
 	if err == nil && d.serve != nil {
-		b.env, b.unserve, err = d.serve(p, files, log)
+		b.service, err = d.serve(p, files, log)
 	}
 	if err != nil {
 		b.stop()
@@ -154,12 +153,16 @@ func (b *client) stop() {
 	_ = b.process.Kill() // It may have died already.
 	<-b.gone
 	b.control.Close()
-	if b.unserve != nil {
-		b.unserve()
+	if b.service.stop != nil {
+		b.service.stop()
 	}
 }
 
 func (b *client) start(c Command) (*Process, error) {
+	var refused func() string
+	if b.service.begin != nil {
+		refused = b.service.begin()
+	}
 	conn, err := b.awaitTurn()
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", errNoAnswer, err)
@@ -167,8 +170,10 @@ func (b *client) start(c Command) (*Process, error) {
 	p, err := b.run(conn, c)
 	if err != nil {
 		conn.Close()
+		return nil, err
 	}
-	return p, err
+	p.refused = refused
+	return p, nil
 }
 
 // awaitTurn returns a new connection, on which the box is ready to take a command.
@@ -203,7 +208,7 @@ func (b *client) run(conn *wire.Conn, c Command) (*Process, error) {
 		Path:   []byte(c.Path),
 		Dir:    []byte(c.Dir),
 		Argv:   wire.Bytes(c.Argv),
-		Env:    wire.Bytes(override(c.Env, b.env)),
+		Env:    wire.Bytes(override(c.Env, b.service.env)),
 		Cgroup: c.Cgroup != nil,
 	}
 	var files []*os.File

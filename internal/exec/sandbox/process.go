@@ -28,12 +28,22 @@ type Process struct {
 
 	wait    func() (int, error)
 	release func()
+	refused func() string // may be nil
 }
 
 // Wait returns the exit code, 128+n for signal n. It may be called once. On Linux it
 // leaves a zombie, which keeps the pid from being reused: that is also the id of the
 // process's session and group.
 func (p *Process) Wait() (exit int, err error) { return p.wait() }
+
+// Refusals returns a line for each connection that the sandbox has refused since the process
+// started, to it or to another of its group. Programs seldom show the reason themselves.
+func (p *Process) Refusals() string {
+	if p.refused == nil {
+		return ""
+	}
+	return p.refused()
+}
 
 // Release reaps the process. Call it after Wait, once the process's descendants have
 // gone too, since their box may end from then on.
