@@ -59,6 +59,16 @@ type Config struct {
 	Clock func() time.Time
 }
 
+// Check returns what is wrong with the config, or with the files that it names.
+func (c Config) Check() error {
+	c, err := c.checked()
+	if err != nil {
+		return err
+	}
+	_, err = c.identity()
+	return err
+}
+
 // checked returns the config with its defaults, or what is wrong with it.
 func (c Config) checked() (Config, error) {
 	c.Lease = cmp.Or(c.Lease, DefaultLease)

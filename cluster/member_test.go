@@ -39,6 +39,73 @@ func TestANodeThatIsCutOffStopsBeforeAnotherTakesOver(t *testing.T) {
 	})
 }
 
+// restart starts a node that has stopped again, with its data folder.
+func (w *world) restart(p *peer) *peer {
+	return w.startIn(p.dir, Config{Addr: p.config.Addr}, w.emptyJournal())
+}
+
+func TestANodeThatRestartsWithinItsLeaseKeepsItsSessions(t *testing.T) {
+	simulate(t, func(w *world, a, b, c *peer) {
+		kept := b.sessionOf()
+		w.must(a.add(kept, "one"))
+		for range 3 { // The session is not claimed in between.
+			w.kill(a)
+			time.Sleep(DefaultLease / 2)
+			a = w.restart(a)
+			w.until("a is up", func() bool {
+				_, err := b.journal.Claim(kept)
+				w.fails(err, port.ErrMoved)
+				return a.self.TakesSessions()
+			})
+		}
+		owner, err := c.ask(w.Context(), kept, []byte("two"), port.AtMostOnce)
+		w.equal("the owner", []any{string(owner), err}, "[a:1 <nil>]")
+	})
+}
+
+func TestARestartedNodeLetsGoOfWhatItCannotKeep(t *testing.T) {
+	for name, restart := range map[string]func(w *world, a *peer){
+		"too late": func(w *world, a *peer) {
+			time.Sleep(2 * DefaultLease)
+			w.awaitUp(w.restart(a))
+		},
+		"without the directory": func(w *world, a *peer) {
+			a = w.restart(a)
+			w.awaitUp(a)
+			w.must(a.journal.Release(id))
+		},
+		"drained": func(w *world, a *peer) {
+			a = w.restart(a)
+			w.awaitUp(a)
+			a.self.Drain()
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			simulate(t, func(w *world, a, b, _ *peer) {
+				w.must(a.add(id, "one"))
+				w.kill(a)
+				restart(w, a)
+				time.Sleep(time.Second)
+				_, err := b.journal.Claim(id)
+				w.must(err)
+			})
+		})
+	}
+}
+
+func TestRequestsWaitForANodeThatIsSuspended(t *testing.T) {
+	simulate(t, func(w *world, a, b, _ *peer) {
+		kept := b.sessionOf()
+		w.must(a.add(kept, "one"))
+		a.Suspend()
+		w.kill(a)
+		w.equal("a's state", b.members.At("a:1").State, port.Restarting)
+		time.AfterFunc(2*time.Second, func() { w.restart(a) })
+		owner, err := b.ask(w.Context(), kept, []byte("two"), port.AtMostOnce)
+		w.equal("the owner", []any{string(owner), err}, "[a:1 <nil>]")
+	})
+}
+
 func TestAnElectionCostsNoLease(t *testing.T) {
 	simulate(t, func(w *world, a, b, c *peer) {
 		w.must(a.add(id, "one"))

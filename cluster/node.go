@@ -23,7 +23,7 @@ import (
 const (
 	// replicaFolder holds a voter's replica, within the node's part of the data folder.
 	replicaFolder = "replica"
-	// lingerTime is how long a node that has left stays to tell callers so.
+	// lingerTime is how long a node stays for the callers that have not yet heard that it goes.
 	lingerTime = 250 * time.Millisecond
 	// joinPoll is how often a node looks whether it has joined its cluster anew.
 	joinPoll = 100 * time.Millisecond
@@ -262,6 +262,11 @@ func (n *node) Ready() error         { return n.self.Ready() }
 func (n *node) Retire()              { n.self.Retire() }
 func (n *node) ID() string           { return n.folder.ID }
 func (n *node) Address() string      { return n.config.Addr }
+
+func (n *node) Suspend() {
+	n.self.Suspend()
+	await.Sleep(n.life, lingerTime) // The requests that are on their way are still answered.
+}
 
 func (n *node) Close() error {
 	n.endMembership(member.ErrLeaving)

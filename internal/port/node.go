@@ -152,6 +152,9 @@ type Membership interface {
 	OnJoin(ctx context.Context, catchUp func() (done bool))
 	// Retire makes the node take no more sessions.
 	Retire()
+	// Suspend takes the place of Retire in a host that is about to restart. The node keeps
+	// its lease and its sessions beyond Close, and other nodes hold their requests for it.
+	Suspend()
 	// Close leaves the cluster.
 	Close() error
 	// ID stays the same for as long as the data folder does. A single node has none.

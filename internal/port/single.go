@@ -72,6 +72,7 @@ func (singleMembership) Start()               {}
 func (singleMembership) Failed() <-chan error { return nil }
 func (singleMembership) Ready() error         { return nil }
 func (singleMembership) Retire()              {}
+func (singleMembership) Suspend()             {}
 func (singleMembership) Close() error         { return nil }
 func (singleMembership) ID() string           { return "" }
 func (singleMembership) Address() string      { return "" }

@@ -9,6 +9,8 @@ const (
 	Up       State = "up"
 	Draining State = "draining"
 	Drained  State = "drained"
+	// Restarting is a node that replaces its program, and keeps its sessions meanwhile.
+	Restarting State = "restarting"
 	// Skewed is a node whose clock is too far from the others'.
 	Skewed State = "skewed"
 	// Silent is a node that has stopped renewing a lease which still holds.

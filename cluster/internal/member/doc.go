@@ -9,4 +9,6 @@
 //  2. A node stops its work before another can end its lease.
 //  3. A lease that has lapsed is never taken up again. The node joins with a new one.
 //  4. A node whose clock is too far from the others' takes no sessions.
+//  5. A node that restarts before its lease is ended keeps its sessions, since its keeper
+//     may still be running their commands.
 package member

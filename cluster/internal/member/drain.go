@@ -59,5 +59,8 @@ func (s *Self) vacate() {
 
 func (s *Self) finishVacating() {
 	s.config.Workload.Vacate(s.drainTime)
-	s.update(func() { s.vacating-- })
+	s.update(func() {
+		s.vacating--
+		s.since = 0 // No command from before a restart is left.
+	})
 }

@@ -23,6 +23,9 @@ type LeaseID uint64
 type Record struct {
 	// LeaseID is stored as zero in the record that begins a lease.
 	LeaseID LeaseID `json:"tenure,omitempty"`
+	// Since is set if the node has restarted while its lease lasted. It is the first of the
+	// leases that have followed each other in that way, and their sessions are still the node's.
+	Since LeaseID `json:"since,omitempty"`
 	// Folder is the id of the node's data folder.
 	Folder string     `json:"folder"`
 	URL    string     `json:"url,omitempty"`

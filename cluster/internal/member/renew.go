@@ -29,13 +29,15 @@ type grant struct {
 // any cause but [ErrLeaving], it has the host abandon its work.
 func (s *Self) Run(ctx context.Context) {
 	log := s.config.Logger
+	first := true
 	for ctx.Err() == nil {
-		g, err := s.join(ctx)
+		g, err := s.join(ctx, first)
 		if err != nil {
 			log.Debug("cannot join yet", zap.Error(err))
 			await.Sleep(ctx, s.RenewalInterval())
 			continue
 		}
+		first = false
 		log.Info("joined the cluster", zap.String("address", s.config.Address))
 		err = s.keepRenewing(ctx, g)
 		if errors.Is(context.Cause(ctx), ErrLeaving) {
@@ -48,8 +50,9 @@ func (s *Self) Run(ctx context.Context) {
 }
 
 // join begins a lease, which ends the address's previous one. It fails until that has
-// expired, unless it was this data folder's, whose work is known to be over.
-func (s *Self) join(ctx context.Context) (grant, error) {
+// expired, unless it was this data folder's. The first lease of a run inherits from that one.
+// Before any later one, the host has abandoned its work.
+func (s *Self) join(ctx context.Context, first bool) (grant, error) {
 	ctx, cancel := context.WithTimeout(ctx, replog.WriteTimeout)
 	defer cancel()
 	if err := replog.CatchUp(ctx, s.table.log); err != nil {
@@ -59,6 +62,11 @@ func (s *Self) join(ctx context.Context) (grant, error) {
 	previous := s.table.At(s.config.Address)
 	if previous.Alive() && previous.Folder != s.config.Folder {
 		return grant{}, errors.New("a node with another data folder holds a lease under this address")
+	}
+	if first {
+		s.inherit()
+	} else {
+		s.setSince(0)
 	}
 	s.setState(port.Joining)
 	return s.appendRenewal(ctx, 0, previous.Seq)
@@ -146,13 +154,16 @@ func (s *Self) evict(ctx context.Context, m Member) {
 	}
 }
 
-// Leave ends this node's lease, so that nobody need wait for it to expire. It reports
-// whether the node had one. [Self.Run] must have returned.
+// Leave ends this node's lease, so that nobody need wait for it to expire, unless the node
+// is suspended. It reports whether the node had a lease. [Self.Run] must have returned.
 func (s *Self) Leave() (hadLease bool) {
 	defer s.lease.drop()
 	id := s.LeaseID()
 	if id == 0 {
 		return false
+	}
+	if s.isSuspended() {
+		return true
 	}
 	// If this fails, the lease expires by itself.
 	_ = s.WithQuorum(func(ctx context.Context) error { return s.endOwnLease(ctx, id) })

@@ -48,7 +48,11 @@ type Self struct {
 	retired bool
 	// vacating counts the handovers of its sessions that are under way.
 	vacating int
-	roles    []string
+	// suspended says that the node is about to restart.
+	suspended bool
+	// since is [Record.Since].
+	since LeaseID
+	roles []string
 	// drainDeadline is nil unless a drain was given one.
 	drainDeadline *time.Timer
 }
@@ -112,6 +116,7 @@ func (s *Self) record(id LeaseID) Record {
 	defer s.mu.Unlock()
 	r := Record{
 		LeaseID: id,
+		Since:   s.since,
 		Folder:  s.config.Folder,
 		URL:     s.config.URL,
 		Voter:   s.config.Voter,
@@ -121,6 +126,8 @@ func (s *Self) record(id LeaseID) Record {
 		Lease:   s.config.Lease,
 	}
 	switch {
+	case s.suspended:
+		r.State = port.Restarting
 	case s.retired && s.vacating == 0:
 		r.State = port.Drained
 	case s.retired, s.vacating > 0 && s.state == port.Up:

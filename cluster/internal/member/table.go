@@ -67,7 +67,7 @@ func (t *Table) apply(msg broker.Message) error {
 	t.byAddress[m.Address] = m
 	t.mu.Unlock()
 
-	if before.LeaseID != m.LeaseID || before.State != m.State || !slices.Equal(before.Roles, m.Roles) {
+	if before.LeaseID != m.LeaseID || before.Since != m.Since || before.State != m.State || !slices.Equal(before.Roles, m.Roles) {
 		t.Changed.Raise()
 	}
 	return nil
@@ -114,13 +114,17 @@ func (t *Table) Ranked(session string) []Member {
 	return takers
 }
 
-// Holder returns the node that has a lease, unless the lease has been ended. It first
-// reads the log as far as the lease's beginning, so a new node is never taken for a dead one.
-func (t *Table) Holder(ctx context.Context, id LeaseID) (m Member, alive bool, err error) {
+// Holder returns the live node that has a session, given the lease that owns it and the data
+// folder that last wrote to it. It first reads the log as far as the lease's beginning, so a
+// new node is never taken for a dead one.
+func (t *Table) Holder(ctx context.Context, id LeaseID, writer string) (m Member, alive bool, err error) {
 	if err := t.log.Await(ctx, uint64(id)); err != nil {
 		return Member{}, false, replog.Unavailable(err)
 	}
 	found := t.Where(func(m Member) bool { return m.LeaseID == id && m.Alive() })
+	if len(found) == 0 {
+		found = t.Where(func(m Member) bool { return m.Inherits(id, writer) && m.Alive() })
+	}
 	if len(found) == 0 {
 		return Member{}, false, nil
 	}

@@ -16,7 +16,8 @@ func (j *Journal) Owns(session string) error { return j.CanAppend(session) }
 
 func (j *Journal) Claim(session string) (writtenHere bool, err error) {
 	if !j.self.TakesSessions() {
-		if err := j.Release(session); err != nil {
+		// What a joining node has inherited stays, since its commands may be running.
+		if err := j.release(session, j.ownedHere); err != nil {
 			return false, err
 		}
 		return false, port.ErrMoved
@@ -54,29 +55,39 @@ func (j *Journal) claimEntry(ctx context.Context, s streamState) (*entry, error)
 	if !ownedByAnother(s, own) {
 		return nil, nil
 	}
-	_, ownerAlive, err := j.members.Holder(ctx, s.Owner)
+	holder, held, err := j.members.Holder(ctx, s.Owner, s.Writer)
 	switch {
 	case err != nil:
 		return nil, err
 	case s.Moving:
 		return nil, ErrMovingIn
-	case ownerAlive:
+	case held && holder.LeaseID != own:
 		return nil, port.ErrMoved
 	}
 	return &entry{Owner: own, Epoch: s.Epoch + 1}, nil
 }
 
-func (j *Journal) Release(session string) error {
-	own := j.self.LeaseID()
+func (j *Journal) Release(session string) error { return j.release(session, j.heldHere) }
+
+// ownedHere reports whether a session belongs to this node's present lease.
+func (j *Journal) ownedHere(s streamState) bool { return s.Owner != 0 && s.Owner == j.self.LeaseID() }
+
+// heldHere reports whether this node owns a session, or has inherited it.
+func (j *Journal) heldHere(s streamState) bool {
+	return j.ownedHere(s) || j.members.At(j.self.Address()).Inherits(s.Owner, s.Writer)
+}
+
+// release lets go of a session, if it is ours.
+func (j *Journal) release(session string, ours func(streamState) bool) error {
 	known, err := j.state(session)
 	if err != nil {
 		return err
 	}
-	if own == 0 || known.Owner != own {
+	if j.self.LeaseID() == 0 || !ours(known) {
 		return nil
 	}
 	return j.write(session, func(s streamState) (*entry, error) {
-		if s.Owner != own {
+		if !ours(s) {
 			return nil, nil
 		}
 		return &entry{Epoch: s.Epoch}, nil
@@ -97,7 +108,7 @@ func (j *Journal) Place(session string) member.Member {
 	}
 	ctx, cancel := context.WithTimeout(j.life, j.self.RenewalInterval())
 	defer cancel()
-	owner, alive, err := j.members.Holder(ctx, s.Owner)
+	owner, alive, err := j.members.Holder(ctx, s.Owner, s.Writer)
 	if err != nil {
 		return member.Member{}
 	}

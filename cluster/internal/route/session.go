@@ -71,6 +71,9 @@ func (r *Router) routeOnce(ctx context.Context, call port.SessionCall) error {
 	if first.Silent() && r.config.Self.Ready() == nil {
 		return fmt.Errorf("%w: its owner %s is silent", port.ErrMoved, first.Address)
 	}
+	if first.State == port.Restarting && first.Address != r.config.Self.Address() {
+		return fmt.Errorf("%w: its owner %s is restarting", port.ErrMoved, first.Address)
+	}
 	if err := r.performOn(ctx, first, call, false); !errors.Is(err, port.ErrNoWorkspace) {
 		return err
 	}

@@ -55,13 +55,14 @@ type gauges chan<- prometheus.Metric
 func (g gauges) cluster(status *port.Status) {
 	g.set("cluster_quorum", "1 if this node can write.", oneIf(status.Quorum))
 	nodes := map[port.State]int{
-		port.Joining:  0,
-		port.Up:       0,
-		port.Draining: 0,
-		port.Drained:  0,
-		port.Skewed:   0,
-		port.Silent:   0,
-		port.Down:     0,
+		port.Joining:    0,
+		port.Up:         0,
+		port.Draining:   0,
+		port.Drained:    0,
+		port.Skewed:     0,
+		port.Silent:     0,
+		port.Restarting: 0,
+		port.Down:       0,
 	}
 	for _, node := range status.Nodes {
 		nodes[node.State]++
