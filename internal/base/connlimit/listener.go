@@ -106,6 +106,9 @@ type conn struct {
 	holding atomic.Bool
 }
 
+// NetConn returns the connection that c wraps.
+func (c *conn) NetConn() net.Conn { return c.Conn }
+
 func (c *conn) awaitClient() { c.idleDue.Store(after(idleGrace)) }
 
 func (c *conn) serve() { c.idleDue.Store(0) }
@@ -118,7 +121,7 @@ func (c *conn) Write(p []byte) (int, error) {
 
 // CloseWrite lets net/http get a refusal to a client that is still sending.
 func (c *conn) CloseWrite() error {
-	if tcp, ok := c.Conn.(*net.TCPConn); ok {
+	if tcp, ok := c.Conn.(interface{ CloseWrite() error }); ok {
 		return tcp.CloseWrite()
 	}
 	return nil
