@@ -10,6 +10,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/troupe/troupe/internal/exec/sandbox/mounts"
 	"github.com/troupe/troupe/internal/exec/sandbox/policy"
 )
 
@@ -40,14 +41,16 @@ type boxes struct {
 	mu      sync.Mutex
 	current map[string]*slot // by key
 	all     map[*slot]bool
+	mounts  *mounts.Watch // set by the first start
 	closed  bool
 	ending  sync.WaitGroup
 }
 
 // A slot is a box and its place in the pool.
 type slot struct {
-	key  string
-	open func() (*client, error) // starts the box the first time
+	key   string
+	level policy.Level
+	open  func() (*client, error) // starts the box the first time
 
 	users     int // starts under way, and processes that are not released
 	idleSince time.Time
@@ -108,6 +111,9 @@ func (b *boxes) acquire(p policy.Policy) (*slot, error) {
 	if b.closed {
 		return nil, errClosed
 	}
+	if err := b.retireBehindMounts(); err != nil {
+		return nil, err
+	}
 	s := b.current[string(key)]
 	if s == nil {
 		if len(b.all) >= maxBoxes {
@@ -116,7 +122,8 @@ func (b *boxes) acquire(p policy.Policy) (*slot, error) {
 		if len(b.all) >= maxBoxes {
 			return nil, errTooMany
 		}
-		s = &slot{key: string(key), open: sync.OnceValues(func() (*client, error) { return b.open(p) })}
+		s = &slot{key: string(key), level: p.Level}
+		s.open = sync.OnceValues(func() (*client, error) { return b.open(p) })
 		b.current[s.key] = s
 		b.all[s] = true
 	}
@@ -193,6 +200,10 @@ func (b *boxes) close() {
 	b.closed = true
 	for s := range b.all {
 		b.end(s)
+	}
+	if b.mounts != nil {
+		b.mounts.Close()
+		b.mounts = nil
 	}
 	b.mu.Unlock()
 	b.ending.Wait()

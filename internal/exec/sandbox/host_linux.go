@@ -2,11 +2,13 @@ package sandbox
 
 import (
 	"os"
+	"slices"
 	"syscall"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/troupe/troupe/internal/exec/sandbox/box/rights"
+	"github.com/troupe/troupe/internal/exec/sandbox/mounts"
 	"github.com/troupe/troupe/internal/exec/sandbox/policy"
 )
 
@@ -25,7 +27,33 @@ func hostAttr(policy.Policy) *syscall.SysProcAttr {
 		attr.Cloneflags |= unix.CLONE_NEWUSER
 		attr.UidMappings = []syscall.SysProcIDMap{{ContainerID: uid, HostID: uid, Size: 1}}
 		attr.GidMappings = []syscall.SysProcIDMap{{ContainerID: gid, HostID: gid, Size: 1}}
-		attr.AmbientCaps = []uintptr{unix.CAP_SYS_ADMIN, unix.CAP_SETPCAP}
+		attr.AmbientCaps = []uintptr{unix.CAP_SYS_ADMIN, unix.CAP_SYS_CHROOT, unix.CAP_DAC_OVERRIDE, unix.CAP_SETPCAP}
 	}
 	return attr
+}
+
+// retireBehindMounts retires the boxes at the level host if the machine's mounts have
+// changed without them. Under systemd that does not happen, since its mounts propagate.
+func (b *boxes) retireBehindMounts() (err error) {
+	if b.mounts == nil {
+		b.mounts, err = mounts.NewWatch()
+		return err
+	}
+	if !b.mounts.Changed() {
+		return nil
+	}
+	list, _ := mounts.List() // In doubt, the boxes are retired.
+	if slices.ContainsFunc(list, func(m mounts.Mount) bool { return m.Point == "/" && m.Propagates }) {
+		return nil
+	}
+	for key, s := range b.current {
+		if s.level != policy.Host {
+			continue
+		}
+		delete(b.current, key)
+		if s.users == 0 {
+			b.end(s)
+		}
+	}
+	return nil
 }

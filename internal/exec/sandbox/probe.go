@@ -33,3 +33,11 @@ func Probe(level policy.Level) (Way, error) {
 	}
 	return "", fmt.Errorf("this machine cannot confine commands at the level %s (%s)", level, strings.Join(causes, "; "))
 }
+
+// Require returns an error for the host's operator if a level cannot be had on this machine.
+func Require(level policy.Level) error {
+	if _, err := Probe(level); err != nil {
+		return fmt.Errorf(`%w; to run commands unconfined, set "sandbox": {"level": "off"} in the host's config`, err)
+	}
+	return nil
+}

@@ -23,8 +23,9 @@ const (
 )
 
 // Environ returns the whole environment of a box. A fork that hangs holds one of the two
-// threads, and would hold up a collection for ever, so the box collects between forks.
-func Environ() []string { return []string{"GOMAXPROCS=2", "GOGC=off"} }
+// threads, and would hold up a collection for ever, so the box collects between forks,
+// and otherwise only when it nears the limit.
+func Environ() []string { return []string{"GOMAXPROCS=2", "GOGC=off", "GOMEMLIMIT=24MiB"} }
 
 // A Way is a means of confining commands.
 type Way string

@@ -1,24 +1,140 @@
 package hide
 
 import (
+	"cmp"
 	"errors"
+	"fmt"
 	"os"
+	"slices"
+	"sync"
 	"syscall"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/troupe/troupe/internal/exec/sandbox/box/rights"
 	"github.com/troupe/troupe/internal/exec/sandbox/policy"
 )
 
-// A Hider confines one box.
-type Hider struct{}
+// A Hider confines one box, which must have a mount namespace of its own.
+type Hider struct {
+	targets []target // outer ones first
+	nests   bool     // each command starts in a user namespace of its own
 
-// Confine limits the calling thread.
-func (*Hider) Confine(p policy.Policy) ([]*os.File, error) {
-	if len(p.Hidden)+len(p.Frozen) > 0 {
-		return nil, errors.New("hiding paths is not built yet")
+	mu    sync.Mutex
+	lower *lower
+	table *table
+}
+
+// A target is a path to hide or to freeze.
+type target struct {
+	path   string
+	hidden bool
+}
+
+// Confine covers the paths of p, and takes from the calling thread the rights to uncover them.
+func (h *Hider) Confine(p policy.Policy) (_ []*os.File, err error) {
+	for _, path := range p.Hidden {
+		h.targets = append(h.targets, target{path, true})
+	}
+	for _, path := range p.Frozen {
+		h.targets = append(h.targets, target{path, false})
+	}
+	slices.SortStableFunc(h.targets, func(a, b target) int { return cmp.Compare(len(a.path), len(b.path)) })
+
+	// The machine's later mounts still arrive, and ours do not leave.
+	if err := mount("", "/", "", unix.MS_REC|unix.MS_SLAVE); err != nil {
+		return nil, err
+	}
+	if h.lower, err = stackRoot(); err != nil {
+		return nil, err
+	}
+	if h.table, err = openTable(); err != nil {
+		return nil, err
+	}
+	if err := closeDisks(); err != nil {
+		return nil, err
+	}
+	if err := h.refresh(); err != nil {
+		return nil, err
+	}
+	go h.watch()
+
+	// A wrapper such as bubblewrap expects root to be able to mount. In a nested user
+	// namespace it can, while it has no capability in ours and finds our mounts locked.
+	h.nests = p.Wrapped && os.Geteuid() == 0 && canNest()
+	if h.nests {
+		return nil, nil
 	}
 	return nil, rights.Limit()
 }
 
-// Prepare runs before each fork.
-func (*Hider) Prepare(*syscall.SysProcAttr) error { return nil }
+// canNest runs a path that cannot exist. ENOTDIR comes from the exec, and so proves that
+// the fork worked.
+func canNest() bool {
+	var attr syscall.SysProcAttr
+	rights.Nest(&attr)
+	_, err := syscall.ForkExec(os.DevNull+"/probe", nil, &syscall.ProcAttr{Sys: &attr})
+	return errors.Is(err, unix.ENOTDIR)
+}
+
+// Prepare must succeed before each fork. It runs on a thread that may still mount.
+func (h *Hider) Prepare(attr *syscall.SysProcAttr) error {
+	if h.nests {
+		rights.Nest(attr)
+	}
+	return h.refresh()
+}
+
+// refresh covers whatever is not covered.
+func (h *Hider) refresh() error {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if err := h.table.update(); err != nil {
+		return err
+	}
+	for _, t := range h.targets {
+		if err := h.protect(t); err != nil && !unreachable(err) {
+			return fmt.Errorf("keep commands from %s: %w", t.path, err)
+		}
+	}
+	return nil
+}
+
+func (h *Hider) protect(t target) error {
+	if _, err := h.lower.identify(t.path); err != nil {
+		return err
+	}
+	if err := h.lower.pinAbove(t.path); err != nil {
+		return err
+	}
+	if err := cover(t.path, t.hidden); err != nil && !unreachable(err) {
+		return err
+	}
+	for _, a := range h.table.aliases(t.path) {
+		// The table does not tell whether another mount lies over the alias.
+		original, err := h.lower.identify(a.of)
+		found, foundErr := identify(a.path)
+		if err != nil || foundErr != nil || found != original {
+			continue
+		}
+		if err := cover(a.path, t.hidden); err != nil && !unreachable(err) {
+			return err
+		}
+	}
+	return nil
+}
+
+// unreachable reports whether err says that a path leads nowhere, for commands too.
+func unreachable(err error) bool {
+	var errno unix.Errno
+	return errors.As(err, &errno) && slices.Contains([]unix.Errno{unix.ENOENT, unix.ENOTDIR, unix.ELOOP, unix.EACCES}, errno)
+}
+
+// An identity names a file, by whatever path it was found.
+type identity struct{ device, inode uint64 }
+
+func identify(path string) (identity, error) {
+	var stat unix.Stat_t
+	err := unix.Stat(path, &stat)
+	return identity{stat.Dev, stat.Ino}, err
+}

@@ -1,0 +1,102 @@
+package hide
+
+import (
+	"fmt"
+	"io/fs"
+	"os"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	// noteName is all that a hidden folder holds. Only root sees it, whom no mode keeps out.
+	noteName = "HIDDEN-BY-THE-SANDBOX"
+	note     = "This folder belongs to Troupe's host. Commands see it only if sandbox.level is off.\n"
+
+	sealed = unix.MS_RDONLY | unix.MS_NODEV | unix.MS_NOSUID | unix.MS_NOEXEC
+)
+
+// cover hides or freezes path, unless that has been done.
+func cover(path string, hidden bool) error {
+	info, err := os.Stat(path)
+	if err != nil {
+		return err
+	}
+	var volume unix.Statfs_t
+	if err := unix.Statfs(path, &volume); err != nil {
+		return err
+	}
+	isSealed := volume.Flags&sealed == sealed
+	switch {
+	case !hidden && volume.Flags&unix.ST_RDONLY == 0:
+		return bind(path, path, unix.MS_RDONLY)
+	case !hidden:
+		return nil
+	case info.IsDir() && (!isSealed || info.Mode().Perm() != 0):
+		return coverFolder(path)
+	case !info.IsDir() && (!isSealed || info.Mode()&fs.ModeDevice == 0):
+		// Root may read a file of any mode, but nobody may open a device where they are forbidden.
+		return bind(os.DevNull, path, sealed)
+	}
+	return nil
+}
+
+func coverFolder(path string) error {
+	if err := mount("troupe-sandbox", path, "tmpfs", sealed&^unix.MS_RDONLY); err != nil {
+		return err
+	}
+	if err := os.WriteFile(path+"/"+noteName, []byte(note), 0o400); err != nil {
+		return err
+	}
+	if err := os.Chmod(path, 0); err != nil {
+		return err
+	}
+	return restrict(path, sealed)
+}
+
+// closeDisks forbids the block devices that we could open, since they hold the hidden files.
+func closeDisks() error {
+	for _, dir := range []string{"/dev/", "/dev/mapper/"} {
+		entries, _ := os.ReadDir(dir) // Few machines have the second.
+		for _, entry := range entries {
+			path := dir + entry.Name()
+			if entry.Type() != fs.ModeDevice || unix.Access(path, unix.R_OK) != nil {
+				continue
+			}
+			if err := bind(path, path, sealed); err != nil && !unreachable(err) {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// bind shows source at path, with these restrictions.
+func bind(source, path string, flags uintptr) error {
+	if err := mount(source, path, "", unix.MS_BIND|unix.MS_REC); err != nil {
+		return err
+	}
+	return restrict(path, flags)
+}
+
+// restrict adds flags to a mount. It repeats those that the mount has, since a user
+// namespace may not clear them.
+func restrict(path string, flags uintptr) error {
+	var volume unix.Statfs_t
+	if err := unix.Statfs(path, &volume); err != nil {
+		return err
+	}
+	return mount("", path, "", unix.MS_REMOUNT|unix.MS_BIND|uintptr(volume.Flags)&sealed|flags)
+}
+
+func mount(source, path, kind string, flags uintptr) error {
+	err := unix.Mount(source, path, kind, flags, "")
+	switch {
+	case err == unix.EPERM, err == unix.EACCES: //nolint:errorlint // A system call wraps nothing.
+		// Not wrapped, so that it cannot be taken for a path that leads nowhere.
+		return fmt.Errorf("mount %s: %s; a security module such as AppArmor may forbid it", path, err.Error())
+	case err != nil:
+		return &fs.PathError{Op: "mount", Path: path, Err: err}
+	}
+	return nil
+}

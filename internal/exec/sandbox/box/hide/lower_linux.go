@@ -1,0 +1,59 @@
+package hide
+
+import (
+	"os"
+	"strconv"
+
+	"golang.org/x/sys/unix"
+)
+
+// lower is a second view of the machine's files, which lies under the one that commands
+// see. Nothing is covered in it, and only the box can reach it.
+//
+// It also pins folders. The kernel refuses to rename one that is a mount point anywhere in
+// the namespace. In the commands' own view, such a mount would make moves and hard links
+// across the folder's edge fail.
+type lower struct {
+	root   string // the path of a descriptor
+	pinned map[string]identity
+}
+
+// stackRoot mounts a copy of all mounts over the root, and makes that the process's root.
+func stackRoot() (*lower, error) {
+	fd, err := unix.Open("/", unix.O_PATH|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return nil, os.NewSyscallError("open", err)
+	}
+	if err := mount("/", "/", "", unix.MS_BIND|unix.MS_REC); err != nil {
+		return nil, err
+	}
+	// A lookup of "/" stays under what was mounted there, and one of "/.." goes on top.
+	if err := unix.Chroot("/.."); err != nil {
+		return nil, os.NewSyscallError("chroot", err)
+	}
+	return &lower{root: "/proc/self/fd/" + strconv.Itoa(fd), pinned: map[string]identity{}}, os.Chdir("/")
+}
+
+func (l *lower) identify(path string) (identity, error) { return identify(l.root + path) }
+
+// pinAbove keeps the folders above path from being renamed or removed.
+func (l *lower) pinAbove(path string) error {
+	for end := 1; end < len(path); end++ {
+		if path[end] != '/' {
+			continue
+		}
+		dir := path[:end]
+		id, err := l.identify(dir)
+		if err != nil {
+			return err
+		}
+		if l.pinned[dir] == id {
+			continue
+		}
+		if err := mount(l.root+dir, l.root+dir, "", unix.MS_BIND|unix.MS_REC); err != nil {
+			return err
+		}
+		l.pinned[dir] = id
+	}
+	return nil
+}
