@@ -20,7 +20,7 @@ import (
 	"github.com/troupe/troupe/internal/directory"
 	"github.com/troupe/troupe/internal/directory/confine"
 	"github.com/troupe/troupe/internal/exec"
-	"github.com/troupe/troupe/internal/exec/process"
+	"github.com/troupe/troupe/internal/exec/keeper"
 	"github.com/troupe/troupe/internal/identity"
 	"github.com/troupe/troupe/internal/plugins"
 	"github.com/troupe/troupe/internal/port"
@@ -42,7 +42,7 @@ func (h *Host) buildSessions() {
 
 // buildOffer builds what each directory offers, and the manager of the processes that it needs.
 func (h *Host) buildOffer(tools toolbox.Set, own []plugin.Plugin) {
-	h.processes = process.NewManager(process.Options{Secrets: h.secrets, Grace: h.config.Lifecycle.Grace, Logger: h.log})
+	h.processes = keeper.New(keeper.Options{Secrets: h.secrets, Grace: h.config.Lifecycle.Grace, Logger: h.log})
 	sandboxes := confine.New(h.config, h.dataDir)
 	h.offer = directory.New(h.config, sandboxes, mcp.Options{Processes: h.processes, Grace: h.config.Lifecycle.Grace, Logger: h.log})
 	h.offer.Plugins = plugins.NewManager(plugins.Options{
@@ -65,7 +65,7 @@ func (h *Host) buildOffer(tools toolbox.Set, own []plugin.Plugin) {
 // buildAgent builds what runners work with.
 func (h *Host) buildAgent(tools toolbox.Set, executor exec.Executor) {
 	if executor == nil {
-		executor = exec.Local{Manager: h.processes}
+		executor = h.processes
 	}
 	h.outputs = outputs.New(outputs.Options{
 		DataDir:      h.dataDir,

@@ -25,7 +25,7 @@ import (
 	"github.com/troupe/troupe/internal/base/inflight"
 	"github.com/troupe/troupe/internal/config"
 	"github.com/troupe/troupe/internal/directory"
-	"github.com/troupe/troupe/internal/exec/process"
+	"github.com/troupe/troupe/internal/exec/keeper"
 	"github.com/troupe/troupe/internal/front/httpapi"
 	"github.com/troupe/troupe/internal/port"
 	"github.com/troupe/troupe/internal/port/service"
@@ -68,7 +68,7 @@ type Host struct {
 	// What a turn works with.
 	agent     *agent.Runtime
 	models    *agent.HostModels
-	processes *process.Manager
+	processes *keeper.Client
 	outputs   *outputs.Store
 	offer     *directory.Offer
 	overlaps  overlap.Tracker

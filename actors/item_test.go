@@ -10,7 +10,6 @@ import (
 	"github.com/troupe/troupe/actors/internal/upkeep"
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/exec"
-	"github.com/troupe/troupe/internal/exec/process"
 	"github.com/troupe/troupe/scripted"
 )
 
@@ -96,12 +95,12 @@ type stubbornExecutor struct {
 	mortal atomic.Bool
 }
 
-func (e *stubbornExecutor) Reap(context.Context, ...string) (process.Ended, error) {
+func (e *stubbornExecutor) Reap(context.Context, ...string) (exec.Ended, error) {
 	e.tries.Add(1)
 	if e.mortal.Load() {
-		return process.Ended{}, nil
+		return exec.Ended{}, nil
 	}
-	return process.Ended{}, errInjected
+	return exec.Ended{}, errInjected
 }
 
 func TestASweepEndsAJobThatRecoveryCouldNot(t *testing.T) {

@@ -17,7 +17,7 @@ var allowed = map[string]string{
 	"~op":       "common ~lifecycle internal/model internal/tool/permission persistence",
 	"~dispatch": "common ~op internal/port",
 	"~supervise": `common ~lifecycle ~driver ~op ~store ~feed ~agent ~family ~undo internal/config
-		internal/exec/process internal/port internal/workspace persistence`,
+		internal/exec internal/port internal/workspace persistence`,
 	"~agent": `common ~lifecycle ~op ~store ~undo ~agent/... internal/config internal/directory/...
 		internal/exec/... internal/model/... internal/plugins internal/port internal/secret
 		internal/tool/... internal/workspace/... plugin`,
@@ -57,7 +57,7 @@ var allowed = map[string]string{
 	"internal/directory": `common internal/directory/... internal/config internal/plugins internal/tool/...
 		internal/exec/sandbox/policy internal/workspace/... plugin`,
 	"internal/plugins": `common internal/plugins/... internal/config internal/directory/profile
-		internal/exec/process internal/tool/... internal/workspace plugin`,
+		internal/exec internal/tool/... internal/workspace plugin`,
 	// The client of models cannot ask who a provider is. It sees only quirks.
 	"internal/model/providers": "internal/model internal/model/schema",
 	// Lore shows that the public interface is enough for a real plugin.

@@ -52,7 +52,7 @@ var vimFunctions = sync.OnceValue(func() (functions []string) {
 	return functions
 })
 
-// unattended returns environ with unattendedVariables in the place of its own.
-func unattended(environ []string) []string {
+// Unattended returns environ with unattendedVariables in the place of its own.
+func Unattended(environ []string) []string {
 	return slices.Concat(withGitSettings(environ), unattendedVariables, vimFunctions()) // Of two entries with one name, the last wins.
 }

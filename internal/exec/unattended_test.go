@@ -1,4 +1,4 @@
-package exec
+package exec_test
 
 import (
 	"bytes"
@@ -9,7 +9,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/troupe/troupe/internal/exec/process"
+	"github.com/troupe/troupe/internal/exec"
+	"github.com/troupe/troupe/internal/exec/keeper"
 )
 
 func TestNothingOpensForAPerson(t *testing.T) {
@@ -41,7 +42,7 @@ func TestNothingOpensForAPerson(t *testing.T) {
 		w.WriteHeader(http.StatusUnauthorized)
 	}))
 	defer locked.Close()
-	executor := Local{process.NewManager(process.Options{})}
+	executor := keeper.New(keeper.Options{})
 	defer executor.Close()
 
 	const prepare = "git init -q; for n in 1 2 3; do echo $n >f; git add f; git commit -qm c$n; done; "
@@ -65,7 +66,7 @@ func TestNothingOpensForAPerson(t *testing.T) {
 		var output bytes.Buffer
 		tree := executor.Tree(t.Name())
 		argv := []string{"sh", "-c", prepare + test.command}
-		root, err := tree.Start(process.Command{Argv: argv, Dir: t.TempDir(), Env: executor.Environ(), Output: &output})
+		root, err := tree.Start(exec.Command{Argv: argv, Dir: t.TempDir(), Env: executor.Environ(), Output: &output})
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -13,7 +13,7 @@ import (
 
 	"github.com/troupe/troupe/internal/config"
 	"github.com/troupe/troupe/internal/directory/profile"
-	"github.com/troupe/troupe/internal/exec/process"
+	"github.com/troupe/troupe/internal/exec/keeper"
 	"github.com/troupe/troupe/plugin"
 )
 
@@ -88,7 +88,7 @@ func TestAPluginsProgramsEndWithItUnlessTheyAreShared(t *testing.T) {
 	w := &world{T: t, dir: t.TempDir()}
 	cfg, err := config.Load(config.Source{Getenv: func(string) string { return "" }})
 	w.must(err)
-	processes := process.NewManager(process.Options{})
+	processes := keeper.New(keeper.Options{})
 	defer processes.Close()
 	stdin, feed, err := os.Pipe()
 	w.must(err)

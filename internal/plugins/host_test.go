@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/troupe/troupe/internal/exec/process"
+	"github.com/troupe/troupe/internal/exec/keeper"
 	"github.com/troupe/troupe/plugin"
 )
 
@@ -12,7 +12,7 @@ func TestAProgramGetsNoneOfTheSecrets(t *testing.T) {
 	for _, name := range []string{"TROUPE_PASSWORD", "TROUPE_WEBHOOK_SECRET", "OTEL_EXPORTER_OTLP_HEADERS", "OPENAI_API_KEY", "PLAIN"} {
 		t.Setenv(name, "<"+name+">")
 	}
-	w, processes := &world{T: t}, process.NewManager(process.Options{})
+	w, processes := &world{T: t}, keeper.New(keeper.Options{})
 	defer func() { w.must(processes.Close()) }()
 	l := &Location{manager: &Manager{options: Options{Processes: processes}}, at: plugin.Location{Directory: t.TempDir()}}
 	g := &generation{location: l, programs: map[*program]bool{}}

@@ -30,7 +30,7 @@ import (
 
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/directory/profile"
-	"github.com/troupe/troupe/internal/exec/process"
+	"github.com/troupe/troupe/internal/exec"
 	"github.com/troupe/troupe/internal/plugins/lore"
 	"github.com/troupe/troupe/internal/tool"
 	"github.com/troupe/troupe/internal/workspace"
@@ -59,7 +59,7 @@ type Options struct {
 	Passive   bool
 	Host      Host
 	Profiles  *profile.Loader
-	Processes *process.Manager
+	Processes exec.Executor
 	// MaxProcesses bounds the scripts of all directories, which have a process each. The
 	// default is [maxPlugins].
 	MaxProcesses int

@@ -8,7 +8,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/exec/process"
+	"github.com/troupe/troupe/internal/exec"
 	"github.com/troupe/troupe/plugin"
 )
 
@@ -20,7 +20,7 @@ func (g *generation) Start(p plugin.Program) (plugin.Process, error) {
 		started.Stop()
 		return nil, err
 	}
-	root, err := started.tree.Start(process.Command{
+	root, err := started.tree.Start(exec.Command{
 		Argv:   p.Argv,
 		Dir:    cmp.Or(p.Dir, g.location.at.Directory),
 		Env:    append(processes.Secrets().Environ(), p.Env...),
@@ -60,9 +60,9 @@ func (g *generation) admit(p *program, shared bool) error {
 
 // A program is a process tree that a plugin has started.
 type program struct {
-	*process.Process
+	exec.Process
 	owner   *generation
-	tree    *process.Tree
+	tree    exec.Tree
 	stopped atomic.Bool
 }
 

@@ -21,7 +21,7 @@ import (
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/config"
 	"github.com/troupe/troupe/internal/directory/profile"
-	"github.com/troupe/troupe/internal/exec/process"
+	"github.com/troupe/troupe/internal/exec/keeper"
 	"github.com/troupe/troupe/plugin"
 )
 
@@ -50,7 +50,7 @@ func run(t *testing.T, keys string, test func(w *world), own ...plugin.Plugin) {
 		w.write(file, "{"+strings.ReplaceAll(keys, "DIR", w.dir)+"}")
 		cfg, err := config.Load(config.Source{File: file, Getenv: func(string) string { return "" }})
 		w.must(err)
-		processes := process.NewManager(process.Options{})
+		processes := keeper.New(keeper.Options{})
 		defer func() { w.must(processes.Close()) }()
 		w.Manager = newManager(Options{Host: &w.journal, Processes: processes, Plugins: own, Profiles: profile.NewLoader(cfg, nil), Logger: zap.NewNop()}, w.compileFake)
 		defer close(w.release)

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/troupe/troupe/internal/base/lag"
-	"github.com/troupe/troupe/internal/exec/process"
+	"github.com/troupe/troupe/internal/exec"
 	"github.com/troupe/troupe/internal/tool/formatter"
 	"github.com/troupe/troupe/internal/workspace/linediff"
 )
@@ -120,7 +120,7 @@ func (env *Env) runFormatter(ctx context.Context, command formatter.Command) err
 	output := &capture{limit: maxFormatOutput, folder: env.Outputs}
 	defer output.close()
 	env.Processes.SetDescription("formatter " + command.Name)
-	root, err := env.Processes.Start(process.Command{
+	root, err := env.Processes.Start(exec.Command{
 		Argv:   append(env.Shell.wrapper(env), command.Argv...),
 		Dir:    env.Directory,
 		Env:    slices.Concat(env.Shell.Env, []string{"PWD=" + env.Directory}, command.Env),

@@ -11,7 +11,7 @@ import (
 
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/base/lag"
-	"github.com/troupe/troupe/internal/exec/process"
+	"github.com/troupe/troupe/internal/exec"
 	"github.com/troupe/troupe/internal/tool/permission"
 )
 
@@ -112,7 +112,7 @@ func planShell(env *Env, args shellArgs) (*Plan, error) {
 	return plan, nil
 }
 
-func runShell(ctx context.Context, env *Env, command process.Command, timeout time.Duration) (session.Result, error) {
+func runShell(ctx context.Context, env *Env, command exec.Command, timeout time.Duration) (session.Result, error) {
 	tree := env.Processes
 	output := &capture{limit: env.MaxOutput, folder: env.Outputs}
 	live := env.showLive(tree.Describe(), output)
@@ -147,7 +147,7 @@ func runShell(ctx context.Context, env *Env, command process.Command, timeout ti
 // awaitShell waits for root. If ctx ends or the timeout passes first, it stops
 // the whole tree, and still collects what root prints as it goes.
 func awaitShell(
-	ctx context.Context, tree *process.Tree, root *process.Process, timeout time.Duration,
+	ctx context.Context, tree exec.Tree, root exec.Process, timeout time.Duration,
 ) (exit int, stopped bool, err error) {
 	if timeout > 0 {
 		var cancel context.CancelFunc

@@ -7,11 +7,11 @@ import (
 
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/base/lag"
-	"github.com/troupe/troupe/internal/exec/process"
+	"github.com/troupe/troupe/internal/exec"
 )
 
 // startJob starts a command in the background, and sets plan.News.
-func startJob(plan *Plan, env *Env, command process.Command, timeout time.Duration) (session.Result, error) {
+func startJob(plan *Plan, env *Env, command exec.Command, timeout time.Duration) (session.Result, error) {
 	// The file is there from the start, so that the model can read it meanwhile.
 	log := env.Outputs.CreateLog(env.Processes.Marker())
 	started := "Started in the background. You will be told when it ends."
@@ -36,7 +36,7 @@ func startJob(plan *Plan, env *Env, command process.Command, timeout time.Durati
 }
 
 // awaitJob waits until the whole tree is gone, and describes how the job ended.
-func awaitJob(ctx context.Context, tree *process.Tree, root *process.Process, timeout time.Duration) string {
+func awaitJob(ctx context.Context, tree exec.Tree, root exec.Process, timeout time.Duration) string {
 	if timeout > 0 {
 		var cancel context.CancelFunc
 		ctx, cancel = lag.WithTimeout(ctx, timeout, nil)

@@ -4,12 +4,12 @@ import (
 	"cmp"
 	_ "embed"
 	"fmt"
-	"os/exec"
+	osexec "os/exec"
 	"slices"
 	"strings"
 	"time"
 
-	"github.com/troupe/troupe/internal/exec/process"
+	"github.com/troupe/troupe/internal/exec"
 	"github.com/troupe/troupe/internal/secret"
 )
 
@@ -38,13 +38,13 @@ func (c *ShellConfig) timeout(args shellArgs) time.Duration {
 	return cmp.Or(c.Timeout, defaultShellTimeout)
 }
 
-func (c *ShellConfig) command(env *Env, args shellArgs) process.Command {
+func (c *ShellConfig) command(env *Env, args shellArgs) exec.Command {
 	dir := env.absolute(args.Workdir)
 	environ := c.Env
 	if environ == nil {
 		environ = secret.NewList().Environ()
 	}
-	return process.Command{
+	return exec.Command{
 		Argv: append(c.wrapper(env), shellArgv(c.program(), args.Command)...),
 		Dir:  dir,
 		// PWD keeps the directory's name as given, through symbolic links.
@@ -64,7 +64,7 @@ func (c *ShellConfig) program() string {
 	if c.Path != "" {
 		return c.Path
 	}
-	if bash, err := exec.LookPath("bash"); err == nil {
+	if bash, err := osexec.LookPath("bash"); err == nil {
 		return bash
 	}
 	return "/bin/sh"

@@ -8,14 +8,14 @@ import (
 	"time"
 
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/exec/process"
+	"github.com/troupe/troupe/internal/exec"
 	"github.com/troupe/troupe/internal/tool/permission"
 	"github.com/troupe/troupe/plugin"
 )
 
 // A launch is a call's command after the plugins have had the chance to change it.
 type launch struct {
-	command process.Command
+	command exec.Command
 	timeout time.Duration
 	line    string
 	// shell and variables are set only if a plugin has changed them.

@@ -18,7 +18,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/exec/process"
+	"github.com/troupe/troupe/internal/exec/keeper"
 	"github.com/troupe/troupe/internal/tool/permission"
 )
 
@@ -27,7 +27,7 @@ type shellInput = map[string]any
 func newShellEnv(t *testing.T) *Env {
 	t.Helper()
 	dir := t.TempDir()
-	m := process.NewManager(process.Options{Grace: time.Minute})
+	m := keeper.New(keeper.Options{Grace: time.Minute})
 	t.Cleanup(func() {
 		m.Hurry()
 		if err := m.Close(); err != nil {

@@ -15,7 +15,7 @@ import (
 	"encoding/json"
 
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/exec/process"
+	"github.com/troupe/troupe/internal/exec"
 	"github.com/troupe/troupe/internal/exec/sandbox/policy"
 	"github.com/troupe/troupe/internal/tool/formatter"
 	"github.com/troupe/troupe/internal/tool/outputs"
@@ -103,7 +103,7 @@ type Env struct {
 	// Formatters run on a file that has been written or edited.
 	Formatters formatter.Config
 	// Processes is set only while a call with effects runs.
-	Processes *process.Tree
+	Processes exec.Tree
 	// Live, if set, is given what a command in the foreground prints.
 	Live Live
 	// BeforeShell, if set, may change a command that is about to start.

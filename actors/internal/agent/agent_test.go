@@ -9,7 +9,6 @@ import (
 	"github.com/troupe/troupe/actors/internal/store"
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/exec"
-	"github.com/troupe/troupe/internal/exec/process"
 	"github.com/troupe/troupe/internal/identity"
 	"github.com/troupe/troupe/internal/workspace"
 	"github.com/troupe/troupe/persistence"
@@ -59,9 +58,9 @@ type notingExecutor struct {
 	used *[]string
 }
 
-func (e notingExecutor) Reap(context.Context, ...string) (process.Ended, error) {
+func (e notingExecutor) Reap(context.Context, ...string) (exec.Ended, error) {
 	*e.used = append(*e.used, e.name)
-	return process.Ended{}, nil
+	return exec.Ended{}, nil
 }
 
 func TestPortsAreResolvedForEachSessionAndCaller(t *testing.T) {

@@ -16,7 +16,7 @@ import (
 	"github.com/troupe/troupe/internal/base/inflight"
 	"github.com/troupe/troupe/internal/config"
 	"github.com/troupe/troupe/internal/directory/profile"
-	"github.com/troupe/troupe/internal/exec/process"
+	"github.com/troupe/troupe/internal/exec"
 	"github.com/troupe/troupe/internal/plugins"
 	"github.com/troupe/troupe/internal/port"
 	"github.com/troupe/troupe/internal/secret"
@@ -58,7 +58,7 @@ type call struct {
 	runner
 	lifecycle.RunCall
 	// tree is nil until the call's start is journaled.
-	tree *process.Tree
+	tree exec.Tree
 
 	plugins *plugins.Location
 	offered *profile.Profile
@@ -77,7 +77,7 @@ var errCancelledFromOutside = errors.New("its context was cancelled from outside
 
 // RunCall does the next stage of a tool call. tree is the [Runtime.Tree] of e.Marker, or nil
 // if e has none. An error means that the runner is lost.
-func (rt *Runtime) RunCall(ctx context.Context, scope Scope, e lifecycle.RunCall, tree *process.Tree) (CallOutcome, error) {
+func (rt *Runtime) RunCall(ctx context.Context, scope Scope, e lifecycle.RunCall, tree exec.Tree) (CallOutcome, error) {
 	c := &call{runner: rt.newRunner(ctx, scope), RunCall: e, tree: tree}
 	start := time.Now()
 	defer func() { c.claim.Release() }()
@@ -208,7 +208,7 @@ func (c *call) findTool(ctx context.Context, catalog plugins.Catalog) *tool.Tool
 }
 
 // toolEnv returns where a tool runs. tree is nil for one that may start no process.
-func (r *runner) toolEnv(ctx context.Context, at workspace.Location, tree *process.Tree) (*tool.Env, error) {
+func (r *runner) toolEnv(ctx context.Context, at workspace.Location, tree exec.Tree) (*tool.Env, error) {
 	sandbox, err := r.sandbox(ctx)
 	if err != nil {
 		return nil, err

@@ -5,20 +5,20 @@ import (
 	"fmt"
 
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/exec/process"
+	"github.com/troupe/troupe/internal/exec"
 	"github.com/troupe/troupe/internal/tool"
 )
 
 // Tree returns the handle on the processes of a tool call, whose marker is journaled, or of
 // a prompt's preparation. It does not block. The caller must stop the tree.
-func (rt *Runtime) Tree(scope Scope, marker string) *process.Tree {
+func (rt *Runtime) Tree(scope Scope, marker string) exec.Tree {
 	return rt.ownPorts(&scope.State.Info).Executor.Tree(marker)
 }
 
 // WatchJob waits until a job that a call has left in tree has ended, or ctx has. news is
 // the call's [CallOutcome.News]. It returns what the model is to be told, if anything.
 func (rt *Runtime) WatchJob(
-	ctx context.Context, job session.Job, tree *process.Tree, news func(context.Context) string,
+	ctx context.Context, job session.Job, tree exec.Tree, news func(context.Context) string,
 ) *session.Input {
 	if news == nil {
 		_ = tree.WaitGone(ctx) // It fails only if ctx ends.
@@ -29,7 +29,7 @@ func (rt *Runtime) WatchJob(
 
 // Reap ends the processes that a previous owner has left under these markers. It returns
 // nil only once they are seen to be gone, so ctx needs a deadline.
-func (rt *Runtime) Reap(ctx context.Context, scope Scope, markers ...string) (process.Ended, error) {
+func (rt *Runtime) Reap(ctx context.Context, scope Scope, markers ...string) (exec.Ended, error) {
 	return rt.newRunner(ctx, scope).Executor.Reap(ctx, markers...)
 }
 

@@ -19,7 +19,7 @@ import (
 	"github.com/troupe/troupe/internal/base/inflight"
 	"github.com/troupe/troupe/internal/base/media"
 	"github.com/troupe/troupe/internal/directory/profile"
-	"github.com/troupe/troupe/internal/exec/process"
+	"github.com/troupe/troupe/internal/exec"
 	"github.com/troupe/troupe/internal/plugins"
 	"github.com/troupe/troupe/internal/workspace"
 	"github.com/troupe/troupe/internal/workspace/attachment"
@@ -77,7 +77,7 @@ type preparation struct {
 	op.Prompt
 	// started says that the start of the prompt's command is journaled, so it may have effects.
 	started bool
-	tree    *process.Tree
+	tree    exec.Tree
 
 	plugins  *plugins.Location
 	selected lifecycle.Switch
@@ -89,7 +89,7 @@ type preparation struct {
 // what is large as blobs. started says that its command's start is journaled. A template's
 // shell commands run in tree. An error refuses the prompt, and is meant for its sender.
 func (rt *Runtime) Prepare(
-	ctx context.Context, scope Scope, prompt op.Prompt, started bool, tree *process.Tree,
+	ctx context.Context, scope Scope, prompt op.Prompt, started bool, tree exec.Tree,
 ) (Prepared, error) {
 	p := &preparation{runner: rt.newRunner(ctx, scope), Prompt: prompt, started: started, tree: tree}
 	if p.Kind == session.MoveItem {

@@ -13,7 +13,7 @@ import (
 
 	"github.com/troupe/troupe/actors/internal/agent"
 	"github.com/troupe/troupe/actors/internal/driver"
-	"github.com/troupe/troupe/internal/exec/process"
+	"github.com/troupe/troupe/internal/exec"
 	"github.com/troupe/troupe/internal/identity"
 )
 
@@ -32,14 +32,14 @@ type runner struct {
 	// work must not touch the coordinator.
 	work func(context.Context) result
 	// tree holds the work's processes, if it may have any. The finalizer stops them.
-	tree *process.Tree
+	tree exec.Tree
 	// jobAtRisk is set by the runner when it leaves a job, and by the coordinator when it
 	// abandons the runner. Whichever comes second stops the job, which nothing would watch.
 	jobAtRisk atomic.Bool
 
 	// These are the coordinator's to read once it has heard of the runner.
 	result result
-	ended  process.Ended
+	ended  exec.Ended
 	stack  []byte
 }
 

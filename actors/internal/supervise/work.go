@@ -11,7 +11,7 @@ import (
 	"github.com/troupe/troupe/actors/internal/driver"
 	"github.com/troupe/troupe/actors/internal/feed"
 	"github.com/troupe/troupe/actors/internal/lifecycle"
-	"github.com/troupe/troupe/internal/exec/process"
+	"github.com/troupe/troupe/internal/exec"
 	"github.com/troupe/troupe/internal/identity"
 )
 
@@ -21,7 +21,7 @@ type task struct {
 	scope agent.Scope
 	work  driver.Work
 
-	tree *process.Tree
+	tree exec.Tree
 	// step is for [driver.AskModel], and news for [driver.WatchJob].
 	step agent.StepInput
 	news func(context.Context) string

@@ -11,6 +11,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/troupe/troupe/internal/exec/sandbox/policy"
 	"github.com/troupe/troupe/internal/workspace"
 )
 
@@ -35,6 +36,9 @@ type Command struct {
 	// Stdin, if set, replaces /dev/null. If Stdout is set, Output gets only stderr.
 	// The caller closes its copies once Start has returned.
 	Stdin, Stdout *os.File
+
+	// Sandbox confines the command. The zero value confines nothing.
+	Sandbox policy.Policy
 }
 
 // A Process is a root of a tree: a program that [Tree.Start] started.

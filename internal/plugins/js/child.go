@@ -9,7 +9,7 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/troupe/troupe/internal/exec/process"
+	"github.com/troupe/troupe/internal/exec"
 )
 
 const runtimeVariable = "TROUPE_PLUGIN_RUNTIME"
@@ -51,7 +51,7 @@ func start(main string, o Options) (*child, error) {
 		requests.Close()
 		replies.Close()
 	}
-	root, err := tree.Start(process.Command{
+	root, err := tree.Start(exec.Command{
 		Argv:   slices.Concat([]string{"/bin/sh", "-c", moveChannel, "sh"}, argv, []string{main}),
 		Dir:    o.Dir,
 		Env:    o.Env,

@@ -19,7 +19,7 @@ import (
 	"time"
 
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/exec/process"
+	"github.com/troupe/troupe/internal/exec/keeper"
 	"github.com/troupe/troupe/plugin"
 )
 
@@ -48,7 +48,7 @@ func newStandIn(t *testing.T, content files) *standIn {
 	t.Parallel()
 	h := &standIn{t: t, dir: folder(t, content), failed: make(chan error, 1), emitted: make(chan string, 16)}
 	h.options = Options{
-		Processes: process.NewManager(process.Options{}), Dir: h.dir,
+		Processes: keeper.New(keeper.Options{}), Dir: h.dir,
 		Env:    []string{"PATH=" + os.Getenv("PATH"), "HOME=" + h.dir, runtimeVariable + "=" + cmp.Or(os.Getenv(runtimeVariable), "node")},
 		Limits: Limits{Load: long, Spare: long, Grace: long, Stall: long, Cleanup: long, OutputBytes: 1 << 20},
 	}

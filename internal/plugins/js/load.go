@@ -9,13 +9,13 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/troupe/troupe/internal/exec/process"
+	"github.com/troupe/troupe/internal/exec"
 	"github.com/troupe/troupe/plugin"
 )
 
 // Options say how a script's processes are run.
 type Options struct {
-	Processes *process.Manager
+	Processes exec.Executor
 	// Dir is their working directory.
 	Dir string
 	// Env is their whole environment. Its PATH, or TROUPE_PLUGIN_RUNTIME, gives

@@ -21,7 +21,8 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/exec/process"
+	"github.com/troupe/troupe/internal/exec"
+	"github.com/troupe/troupe/internal/exec/keeper"
 	"github.com/troupe/troupe/plugin"
 )
 
@@ -90,7 +91,7 @@ type host struct {
 	t         *testing.T
 	at        plugin.Location
 	options   string
-	processes *process.Manager
+	processes *keeper.Client
 	session   func(ctx context.Context) (parent string, err error)
 
 	mu       sync.Mutex
@@ -101,7 +102,7 @@ type host struct {
 }
 
 func newHost(t *testing.T) *host {
-	h := &host{t: t, at: plugin.Location{Directory: t.TempDir(), Project: "p"}, processes: process.NewManager(process.Options{})}
+	h := &host{t: t, at: plugin.Location{Directory: t.TempDir(), Project: "p"}, processes: keeper.New(keeper.Options{})}
 	h.session = func(context.Context) (string, error) { return "", nil }
 	t.Cleanup(func() { must(t, h.processes.Close()) })
 	return h
@@ -130,8 +131,8 @@ func (h *host) Session(ctx context.Context, _ string) (info session.Info, err er
 }
 
 type program struct {
-	*process.Process
-	tree *process.Tree
+	exec.Process
+	tree exec.Tree
 }
 
 func (p program) Stop() { p.tree.Stop() }
@@ -139,7 +140,7 @@ func (p program) Stop() { p.tree.Stop() }
 func (h *host) Start(p plugin.Program) (plugin.Process, error) {
 	tree := h.processes.Tree(uuid.NewString())
 	environment := append([]string{"PATH=" + os.Getenv("PATH"), "GIT_DIR=/elsewhere"}, p.Env...)
-	root, err := tree.Start(process.Command{Argv: p.Argv, Dir: p.Dir, Env: environment, Output: p.Output})
+	root, err := tree.Start(exec.Command{Argv: p.Argv, Dir: p.Dir, Env: environment, Output: p.Output})
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.started = append(h.started, program{root, tree})

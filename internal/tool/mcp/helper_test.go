@@ -19,7 +19,7 @@ import (
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/exec/process"
+	"github.com/troupe/troupe/internal/exec/keeper"
 )
 
 // serverArgument makes the test binary a server over stdio.
@@ -110,7 +110,7 @@ type fixture struct {
 func newFixture(t *testing.T) *fixture {
 	t.Parallel()
 	f := &fixture{T: t, dir: t.TempDir(), servers: map[string]Config{}, changes: make(chan string, 1000)}
-	processes := process.NewManager(process.Options{Grace: 50 * time.Millisecond})
+	processes := keeper.New(keeper.Options{Grace: 50 * time.Millisecond})
 	f.pool = NewPool(Options{
 		Processes: processes, Grace: 50 * time.Millisecond,
 		OnChange: func(_, server string) {

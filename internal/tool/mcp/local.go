@@ -16,7 +16,7 @@ import (
 	"github.com/google/uuid"
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 
-	"github.com/troupe/troupe/internal/exec/process"
+	"github.com/troupe/troupe/internal/exec"
 	"github.com/troupe/troupe/internal/secret"
 )
 
@@ -36,7 +36,7 @@ const (
 // stuck does not hold up a cancelled caller.
 type local struct {
 	connection    *connection
-	tree          *process.Tree
+	tree          exec.Tree
 	secrets       *secret.List
 	stdin, stdout *os.File
 	lines         *bufio.Scanner
@@ -53,7 +53,7 @@ func startLocal(conn *connection, o Options, directory string, c Config) (*local
 	if o.Processes == nil {
 		return nil, errors.New("this host runs no local MCP servers")
 	}
-	command := process.Command{Argv: c.Command, Dir: c.Dir, Env: o.Processes.Secrets().Environ()}
+	command := exec.Command{Argv: c.Command, Dir: c.Dir, Env: o.Processes.Secrets().Environ()}
 	if !filepath.IsAbs(c.Dir) {
 		command.Dir = filepath.Join(directory, c.Dir)
 	}
@@ -84,7 +84,7 @@ func startLocal(conn *connection, o Options, directory string, c Config) (*local
 }
 
 // start runs command with its stdin, stdout and stderr connected to s.
-func (s *local) start(command process.Command) (root *process.Process, err error) {
+func (s *local) start(command exec.Command) (root exec.Process, err error) {
 	command.Output = &s.stderr
 	command.Stdin, s.stdin, err = os.Pipe()
 	if err != nil {

@@ -10,7 +10,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/troupe/troupe/internal/base/backoff"
-	"github.com/troupe/troupe/internal/exec/process"
+	"github.com/troupe/troupe/internal/exec"
 )
 
 const defaultGrace = 2 * time.Second
@@ -41,7 +41,7 @@ var defaultLimits = limits{
 
 // Options configure a Pool. Only local servers need Processes.
 type Options struct {
-	Processes *process.Manager
+	Processes exec.Executor
 	Grace     time.Duration // given to a cancelled call; 2 s when 0
 	Logger    *zap.Logger
 	// OnChange is told that a server's status, tools or resources changed. It
