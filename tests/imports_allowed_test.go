@@ -26,7 +26,7 @@ var allowed = map[string]string{
 	"~seed":   "common ~lifecycle ~op ~store ~read",
 	"~read":   "common ~lifecycle ~op ~store ~explain internal/port internal/workspace persistence",
 	"~turn":   "common ~lifecycle ~op ~store ~feed ~read",
-	"~feed":   "common ~lifecycle ~op ~store internal/model internal/port",
+	"~feed":   "common ~lifecycle ~op ~store internal/model internal/port internal/secret",
 	"~upkeep": `common ~lifecycle ~op ~store internal/ops/backup internal/plugins internal/port
 		internal/workspace/... persistence`,
 	"~store":      "common ~lifecycle ~overlap internal/port persistence plugin",

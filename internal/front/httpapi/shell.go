@@ -22,9 +22,9 @@ func shellRoutes() []route {
 	return []route{
 		jsonRoute("GET /api/shell", "shell.list",
 			"List the running commands and the background jobs of a location's sessions", (*Server).listShells),
-		jsonRoute("GET /api/shell/{shellID}", "shell.get", "Get a running command or a background job", (*Server).getShell),
+		jsonRoute("GET /api/shell/{shellID}", "shell.get", "Get a command or a background job", (*Server).getShell),
 		jsonRoute("GET /api/shell/{shellID}/output", "shell.output",
-			"Read the latest output of a running command", (*Server).shellOutput),
+			"Read the latest output of a command", (*Server).shellOutput),
 	}
 }
 
@@ -64,6 +64,18 @@ type inShell struct {
 }
 
 func (s *Server) getShell(ctx context.Context, in inShell) (reply protocol.Located[protocol.Shell], err error) {
+	if !strings.Contains(in.Shell, shellIDSeparator) {
+		return s.getJob(ctx, in)
+	}
+	l, err := s.resolve(in.atLocation)
+	if err != nil {
+		return reply, err
+	}
+	o, err := s.findOutput(ctx, in.Shell)
+	return located(l, shellOf(l.Directory, o)), err
+}
+
+func (s *Server) getJob(ctx context.Context, in inShell) (reply protocol.Located[protocol.Shell], err error) {
 	list, err := s.listShells(ctx, in.atLocation)
 	if err != nil {
 		return reply, err
@@ -74,6 +86,9 @@ func (s *Server) getShell(ctx context.Context, in inShell) (reply protocol.Locat
 	}
 	return protocol.Located[protocol.Shell]{Location: list.Location, Data: list.Data[i]}, nil
 }
+
+// maxCursor is the largest whole number of JavaScript's, which clients send to learn the size.
+const maxCursor = 1<<53 - 1
 
 type outputQuery struct {
 	inShell
@@ -90,63 +105,110 @@ func (s *Server) shellOutput(ctx context.Context, in outputQuery) (reply protoco
 	if err != nil {
 		return reply, err
 	}
-	cursor := int64(min(in.Cursor, uint64(o.End())))
+	return located(l, pageOfOutput(o, int64(min(in.Cursor, maxCursor)), in.Limit)), nil
+}
+
+func pageOfOutput(o session.Output, cursor int64, limit uint64) protocol.ShellOutput {
+	if cursor > 0 && resultOf(o).Truncated {
+		// The result lacks its middle, so no place in it matches a cursor.
+		return protocol.ShellOutput{Cursor: cursor, Size: cursor, Truncated: true}
+	}
+	cursor = min(cursor, o.End())
 	from := int(max(cursor-o.Offset, 0))
 	for from < len(o.Text) && !utf8.RuneStart(o.Text[from]) {
 		from++
 	}
 	text := o.Text[from:]
-	if in.Limit > 0 && in.Limit < uint64(len(text)) {
-		text = strings.ToValidUTF8(text[:in.Limit], "")
+	if limit > 0 && limit < uint64(len(text)) {
+		text = strings.ToValidUTF8(text[:limit], "")
 	}
-	return located(l, protocol.ShellOutput{
+	return protocol.ShellOutput{
 		Output:    text,
 		Cursor:    o.Offset + int64(from+len(text)),
 		Size:      o.End(),
 		Truncated: cursor < o.Offset,
-	}), nil
+	}
 }
 
-// findOutput returns the latest output of the running command that has this id.
-func (s *Server) findOutput(ctx context.Context, id string) (*session.Output, error) {
-	_, owner, _ := strings.Cut(strings.TrimPrefix(id, "sh_"), "_")
-	if !ids.Valid("ses", owner) {
-		return nil, noShell(id)
+// findOutput returns the latest output of the command that has this id, or its result.
+func (s *Server) findOutput(ctx context.Context, id string) (session.Output, error) {
+	names := strings.Split(id, shellIDSeparator)
+	if len(names) != 3 || !ids.Valid("ses", names[1]) || !ids.Valid("msg_", names[2]) {
+		return session.Output{}, noShell(id)
 	}
-	steps, err := s.host.Messages(ctx, owner, session.MessageQuery{Kind: session.AssistantMessage, Limit: 1})
-	if err != nil && !errors.Is(err, session.ErrNotFound) {
-		return nil, err
+	step, err := s.host.Message(ctx, names[1], names[2])
+	if err != nil && !errors.Is(err, session.ErrNotFound) && !errors.Is(err, session.ErrNoEntry) {
+		return session.Output{}, err
 	}
-	for _, step := range steps {
-		for _, p := range step.Parts {
-			if p.Output != nil && shellID(*p.Output) == id {
-				return p.Output, nil
-			}
+	for _, p := range step.Parts {
+		o := session.Output{Session: names[1], Message: step.ID, Call: p.Call.ID}
+		if p.Call.Tool != "shell" || shellID(o) != id {
+			continue
 		}
+		if p.Output != nil {
+			return *p.Output, nil
+		}
+		// The command has ended, or a host that has restarted has yet to show its output.
+		var input struct{ Command string }
+		_ = json.Unmarshal([]byte(p.Call.Arguments), &input) // A call with other arguments has not run.
+		o.Command = input.Command
+		o.Started = p.Created
+		if r := p.Result; r != nil {
+			o.Ended = true
+			o.Metadata = r.Metadata
+			o.Text = strings.Join(r.Output[:min(1, len(r.Output))], "") // Notes follow in further blocks.
+		}
+		return o, nil
 	}
-	return nil, noShell(id)
+	return session.Output{}, noShell(id)
 }
 
 func noShell(id string) *protocol.Error {
-	e := notFound(protocol.TagShellNotFound, "Running shell command", id)
+	e := notFound(protocol.TagShellNotFound, "Shell command", id)
 	e.ID = id
 	return e
 }
 
-// shellID names a running command. It ends with the session's id, so that any node finds its owner.
+// shellIDSeparator is safe in a path, and is in no other id.
+const shellIDSeparator = "~"
+
+// shellID names the command of a call, so that any node can find it. A call's own id may hold anything.
 func shellID(o session.Output) string {
-	return fmt.Sprintf("sh_%.8x_%s", sha256.Sum256([]byte(o.Message+" "+o.Call)), o.Session)
+	call := fmt.Sprintf("sh_%.6x", sha256.Sum256([]byte(o.Call)))
+	return strings.Join([]string{call, o.Session, o.Message}, shellIDSeparator)
+}
+
+// shellResult is what the metadata of a command's result says.
+type shellResult struct {
+	Exit               *int
+	Timeout, Truncated bool
+}
+
+func resultOf(o session.Output) (r shellResult) {
+	_ = json.Unmarshal(o.Metadata, &r) // A command that runs, or was lost, has none.
+	return r
 }
 
 func shellOf(directory string, o session.Output) protocol.Shell {
-	return protocol.Shell{
+	result := resultOf(o)
+	shell := protocol.Shell{
 		ID:       shellID(o),
-		Status:   protocol.ShellRunning,
+		Status:   protocol.ShellKilled,
+		Exit:     result.Exit,
 		Command:  o.Command,
 		Cwd:      directory,
 		Metadata: protocol.ShellOwner{Session: o.Session, Call: o.Call},
 		Time:     protocol.ShellTime{Started: o.Started},
 	}
+	switch {
+	case !o.Ended:
+		shell.Status = protocol.ShellRunning
+	case result.Timeout:
+		shell.Status = protocol.ShellTimeout
+	case result.Exit != nil:
+		shell.Status = protocol.ShellExited
+	}
+	return shell
 }
 
 func outputMetadata(o session.Output) json.RawMessage {
@@ -156,7 +218,9 @@ func outputMetadata(o session.Output) json.RawMessage {
 // outputEvents returns the protocol's events for a command's live output.
 func outputEvents(step protocol.StepRef, directory string, o session.Output) (events []apiEvent) {
 	if o.Ended {
-		return []apiEvent{{kind: protocol.EventShellExited, data: shellExited(o)}}
+		shell := shellOf(directory, o)
+		exited := protocol.ShellExitedData{ID: shell.ID, Status: shell.Status, Exit: shell.Exit}
+		return []apiEvent{{kind: protocol.EventShellExited, data: exited}}
 	}
 	if o.Started != 0 {
 		created := protocol.ShellCreatedData{Info: shellOf(directory, o)}
@@ -164,20 +228,4 @@ func outputEvents(step protocol.StepRef, directory string, o session.Output) (ev
 	}
 	progress := protocol.ToolProgressData{StepRef: step, ID: o.Call, Metadata: outputMetadata(o)}
 	return append(events, apiEvent{kind: protocol.EventToolProgress, data: progress})
-}
-
-func shellExited(o session.Output) protocol.ShellExitedData {
-	var result struct {
-		Exit    *int
-		Timeout bool
-	}
-	_ = json.Unmarshal(o.Metadata, &result) // A command that was lost has none.
-	exited := protocol.ShellExitedData{ID: shellID(o), Status: protocol.ShellKilled, Exit: result.Exit}
-	switch {
-	case result.Timeout:
-		exited.Status = protocol.ShellTimeout
-	case result.Exit != nil:
-		exited.Status = protocol.ShellExited
-	}
-	return exited
 }

@@ -6,6 +6,7 @@ import "github.com/troupe/troupe/actors/session"
 type Shell struct {
 	ID      string `json:"id"`
 	Status  string `json:"status"`
+	Exit    *int   `json:"exit,omitempty"`
 	Command string `json:"command"`
 	// Cwd is the session's directory.
 	Cwd string `json:"cwd"`
