@@ -36,9 +36,9 @@ type Policy struct {
 	// Read can be read and run, and Write can be changed too.
 	Read  []string `json:"read,omitempty"`
 	Write []string `json:"write,omitempty"`
-	// Links holds paths of Read and Write as programs spell them, where that is by way of a
-	// symbolic link. They grant nothing, but a sandbox with a root of its own needs the links.
-	Links []string `json:"links,omitempty"`
+	// Links has the real path of each symbolic link on the way to a granted path, such as /bin.
+	// They grant nothing, but a sandbox with a root of its own needs them.
+	Links map[string]string `json:"links,omitempty"`
 	// Home and Temp are the group's private folders, which it can change.
 	Home string `json:"home,omitempty"`
 	Temp string `json:"temp,omitempty"`
