@@ -73,10 +73,10 @@ func TestTheWatchdogSparesATreeStartedAfterALateRenewal(t *testing.T) {
 		expired.signal(members, syscall.SIGKILL)
 
 		renewed.id.signal(syscall.SIGTERM)
-		if exit, err := renewed.Wait(bounded(t)); exit != signalExit+int(syscall.SIGTERM) {
+		if exit, err := renewed.Wait(bounded(t)); exit != 128+int(syscall.SIGTERM) {
 			t.Errorf("the new tree ended with %d, %v; want the test's TERM", exit, err)
 		}
-		if exit, err := old.Wait(bounded(t)); exit != signalExit+int(syscall.SIGKILL) {
+		if exit, err := old.Wait(bounded(t)); exit != 128+int(syscall.SIGKILL) {
 			t.Errorf("the old tree ended with %d, %v; want KILL", exit, err)
 		}
 	})

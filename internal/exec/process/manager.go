@@ -13,6 +13,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/troupe/troupe/internal/exec/sandbox"
 	"github.com/troupe/troupe/internal/secret"
 )
 
@@ -34,6 +35,7 @@ type Manager struct {
 	log      *zap.Logger
 	noCgroup bool
 	table    table
+	pool     *sandbox.Pool
 
 	graceful context.Context // cancelled by Hurry; every grace period derives from it
 	hurry    context.CancelFunc
@@ -62,6 +64,7 @@ func NewManager(o Options) *Manager {
 		grace:    cmp.Or(o.Grace, defaultGrace),
 		log:      cmp.Or(o.Logger, zap.NewNop()),
 		noCgroup: o.NoCgroup,
+		pool:     sandbox.NewPool(o.Logger),
 		trees:    map[*Tree]bool{},
 	}
 	m.graceful, m.hurry = context.WithCancel(context.Background())
@@ -119,6 +122,7 @@ func (m *Manager) Close() error {
 			stops.Go(func() { t.Stop() })
 		}
 		stops.Wait()
+		m.pool.Close()
 		if m.cgroup != nil {
 			m.closeErr = cgroup(m.cgroup.Name()).remove()
 			m.cgroup.Close()

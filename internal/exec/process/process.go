@@ -1,24 +1,25 @@
 package process
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"os/exec"
+	"slices"
+	"strings"
 	"sync"
 	"syscall"
 	"time"
 
+	"github.com/troupe/troupe/internal/exec/sandbox"
 	"github.com/troupe/troupe/internal/exec/sandbox/policy"
 	"github.com/troupe/troupe/internal/workspace"
 )
 
 const (
-	// A process that is killed by signal n has the exit code signalExit+n, as in a shell.
-	signalExit = 128
-
 	// maxBacklog is the most that Linux lets a pipe hold. Whatever is read
 	// beyond it after the root's exit was written by a descendant.
 	maxBacklog = 1 << 20
@@ -44,7 +45,7 @@ type Command struct {
 // A Process is a root of a tree: a program that [Tree.Start] started.
 type Process struct {
 	id   identity
-	cmd  *exec.Cmd
+	root *sandbox.Process
 	pipe *os.File
 
 	mu     sync.Mutex
@@ -57,31 +58,34 @@ type Process struct {
 	done   sync.WaitGroup
 }
 
-func startProcess(cmd *exec.Cmd, output io.Writer) (*Process, error) {
+func startProcess(pool *sandbox.Pool, c Command, cmd *sandbox.Command) (*Process, error) {
+	null, err := os.Open(os.DevNull)
+	if err != nil {
+		return nil, err
+	}
+	defer null.Close()
 	r, w, err := os.Pipe()
 	if err != nil {
 		return nil, err
 	}
 	defer w.Close()
-	cmd.Stderr = w
-	if cmd.Stdout == nil {
-		cmd.Stdout = w
-	}
-	if err := cmd.Start(); err != nil {
+	copy(cmd.Files, []*os.File{cmp.Or(c.Stdin, null), cmp.Or(c.Stdout, w), w})
+	root, err := pool.Start(c.Sandbox, *cmd)
+	if err != nil {
 		r.Close()
 		return nil, err
 	}
 	p := &Process{
-		cmd:    cmd,
+		root:   root,
 		pipe:   r,
-		output: output,
+		output: c.Output,
 		exited: make(chan struct{}),
 		copied: make(chan struct{}),
 	}
-	row, _ := lookup(cmd.Process.Pid) // The lookup succeeds, since nothing has reaped the process yet.
-	p.id = identity{cmd.Process.Pid, row.start}
+	row, _ := lookup(root.Pid) // The lookup succeeds, since nothing has reaped the process yet.
+	p.id = identity{root.Pid, row.start}
 	p.done.Go(func() {
-		p.exit, p.err = awaitExit(cmd)
+		p.exit, p.err = root.Wait()
 		_ = r.SetReadDeadline(time.Now()) // Wakes copy, unless that has finished.
 		close(p.exited)
 	})
@@ -164,11 +168,11 @@ func (p *Process) release() {
 	<-p.copied
 	p.pipe.Close() // A process outside the tree may still hold the write end.
 	p.done.Wait()
-	_ = p.cmd.Wait() // Reaps the zombie; its exit code is already known.
+	p.root.Release()
 }
 
-// newCmd checks c and prepares it to lead a session of its own.
-func newCmd(c Command, labels string) (*exec.Cmd, error) {
+// prepare checks c, and finds its program in this process's PATH.
+func prepare(c Command, labels string) (*sandbox.Command, error) {
 	if len(c.Argv) == 0 {
 		return nil, errors.New("the command names no program")
 	}
@@ -180,14 +184,19 @@ func newCmd(c Command, labels string) (*exec.Cmd, error) {
 		}
 	}
 	cmd := exec.Command(c.Argv[0], c.Argv[1:]...)
-	cmd.Dir = c.Dir
-	if c.Stdin != nil {
-		cmd.Stdin = c.Stdin
+	if cmd.Err != nil {
+		return nil, fmt.Errorf("start %s: %w", c.Argv[0], cmd.Err)
 	}
-	if c.Stdout != nil {
-		cmd.Stdout = c.Stdout
+	if slices.ContainsFunc(c.Env, func(variable string) bool { return strings.Contains(variable, "\x00") }) {
+		return nil, fmt.Errorf("start %s: an environment variable contains a NUL", c.Argv[0])
 	}
-	cmd.Env = append(append(cmd.Env, c.Env...), labelsVariable+"="+labels)
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
-	return cmd, nil
+	cmd.Env = append(slices.Clip(c.Env), labelsVariable+"="+labels)
+	const standardFiles = 3
+	return &sandbox.Command{
+		Path:  cmd.Path,
+		Argv:  c.Argv,
+		Env:   cmd.Environ(), // Of two variables with one name, this keeps the later.
+		Dir:   c.Dir,
+		Files: make([]*os.File, standardFiles),
+	}, nil
 }

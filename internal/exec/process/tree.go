@@ -5,13 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"strings"
 	"sync"
 	"syscall"
 	"time"
 
 	"go.uber.org/zap"
+
+	"github.com/troupe/troupe/internal/exec/sandbox"
 )
 
 const (
@@ -55,7 +56,7 @@ func (t *Tree) Start(c Command) (*Process, error) {
 		return nil, fmt.Errorf("process tree marker %q is not made of letters, digits and dashes", t.marker)
 	}
 	labels := withOuterLabels(t.manager.host + "/" + t.marker)
-	cmd, err := newCmd(c, labels)
+	cmd, err := prepare(c, labels)
 	if err != nil {
 		return nil, err
 	}
@@ -78,7 +79,7 @@ func (t *Tree) Start(c Command) (*Process, error) {
 		return nil, err
 	}
 	defer attachment.Close()
-	p, err := startProcess(cmd, c.Output)
+	p, err := startProcess(t.manager.pool, c, cmd)
 	if err != nil {
 		return nil, fmt.Errorf("start %s: %w", c.Argv[0], err)
 	}
@@ -88,20 +89,17 @@ func (t *Tree) Start(c Command) (*Process, error) {
 
 // attach binds cmd to the tree from its first instruction, by the cgroup or else
 // by the label descriptor. The caller closes the file, which may be nil.
-func (t *Tree) attach(cmd *exec.Cmd, labels string) (*os.File, error) {
+func (t *Tree) attach(cmd *sandbox.Command, labels string) (*os.File, error) {
 	if t.cgroup != "" {
 		dir, err := os.Open(string(t.cgroup))
-		if err == nil {
-			startInCgroup(cmd.SysProcAttr, dir)
-		}
+		cmd.Cgroup = dir
 		return dir, err
 	}
 	label, err := labelFile(labels)
 	if errors.Is(err, errors.ErrUnsupported) {
 		return nil, nil
 	}
-	const firstExtraFD = 3
-	cmd.ExtraFiles = append(make([]*os.File, labelFD-firstExtraFD), label)
+	cmd.Files = append(make([]*os.File, labelFD), label)
 	return label, err
 }
 

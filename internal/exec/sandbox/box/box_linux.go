@@ -35,6 +35,7 @@ type box struct {
 func run() {
 	defer syscall.Exit(0) // os.Exit would pause for a second under the race detector.
 	syscall.CloseOnExec(wire.ControlFD)
+	reserveDescriptors()
 	control := wire.NewConn(os.NewFile(wire.ControlFD, "control"))
 	var setup wire.Setup
 	if _, err := control.Receive(&setup); err != nil {
@@ -58,6 +59,18 @@ func run() {
 		}
 		for _, socket := range sockets {
 			go b.serve(wire.NewConn(socket))
+		}
+	}
+}
+
+// reserveDescriptors keeps the files that pass through the box off the low numbers. Process
+// trees are known by a file at one of those, and the box must not be taken for a member.
+func reserveDescriptors() {
+	const reserved = 32
+	for {
+		fd, err := unix.FcntlInt(0, unix.F_DUPFD_CLOEXEC, 0)
+		if err != nil || fd >= reserved {
+			return
 		}
 	}
 }
