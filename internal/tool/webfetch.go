@@ -16,6 +16,8 @@ import (
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/base/lag"
 	"github.com/troupe/troupe/internal/base/media"
+	"github.com/troupe/troupe/internal/exec/sandbox/policy"
+	"github.com/troupe/troupe/internal/exec/sandbox/proxy"
 	"github.com/troupe/troupe/internal/tool/permission"
 )
 
@@ -31,8 +33,8 @@ const (
 //go:embed webfetch.md
 var webfetchDescription string
 
-// fetchTransport keeps no connections, so that a call leaves nothing behind.
-var fetchTransport = &http.Transport{
+// openTransport keeps no connections, so that a call leaves nothing behind.
+var openTransport = &http.Transport{
 	Proxy:                  http.ProxyFromEnvironment,
 	DisableKeepAlives:      true,
 	MaxResponseHeaderBytes: maxFetchHeaders,
@@ -82,6 +84,10 @@ func planFetch(env *Env, args webfetchArgs) (*Plan, error) {
 	if len(u.String()) > maxURL {
 		return nil, failf("The URL is longer than the limit of %d bytes.", maxURL)
 	}
+	transport, err := env.fetchTransport()
+	if err != nil {
+		return nil, err
+	}
 	timeout := cmp.Or(time.Duration(args.Timeout*float64(time.Second)), defaultFetchTimeout)
 	access := fetchAccess(u)
 	return &Plan{
@@ -90,7 +96,7 @@ func planFetch(env *Env, args webfetchArgs) (*Plan, error) {
 		Run: func(ctx context.Context) (session.Result, error) {
 			limited, cancel := lag.WithTimeout(ctx, timeout, nil)
 			defer cancel()
-			result, err := fetch(limited, u, format, func(to *url.URL) bool {
+			result, err := fetch(limited, transport, u, format, func(to *url.URL) bool {
 				next := fetchAccess(canonicalURL(to))
 				next.Answered = access.Resources
 				return env.effectOf(limited, next) == session.Allow
@@ -104,6 +110,18 @@ func planFetch(env *Env, args webfetchArgs) (*Plan, error) {
 			return result, err
 		},
 	}, nil
+}
+
+// fetchTransport returns the transport that reaches what the session's commands can.
+func (env *Env) fetchTransport() (http.RoundTripper, error) {
+	if env.Sandbox == nil || env.Sandbox.Level != policy.Workspace {
+		return openTransport, nil
+	}
+	rules, err := proxy.Parse(env.Sandbox.Network...)
+	if err != nil {
+		return nil, failf("sandbox.network: %w.", err)
+	}
+	return proxy.Gate{Rules: rules, Upstream: http.ProxyFromEnvironment}, nil
 }
 
 func isWebURL(u *url.URL) bool {
@@ -145,14 +163,14 @@ func staysOnHost(from, to *url.URL) bool {
 }
 
 // fetch gets u. It follows a redirect only if that stays on the host and allowed accepts it.
-func fetch(ctx context.Context, u *url.URL, format string, allowed func(*url.URL) bool) (session.Result, error) {
+func fetch(ctx context.Context, transport http.RoundTripper, u *url.URL, format string, allowed func(*url.URL) bool) (session.Result, error) {
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, u.String(), nil)
 	if err != nil {
 		return session.Result{}, failf("The URL cannot be fetched: %w.", err)
 	}
 	req.Header.Set("Accept", accepts[format])
 	req.Header.Set("User-Agent", "Mozilla/5.0 (compatible; Troupe)")
-	client := http.Client{Transport: fetchTransport, CheckRedirect: func(next *http.Request, via []*http.Request) error {
+	client := http.Client{Transport: transport, CheckRedirect: func(next *http.Request, via []*http.Request) error {
 		if !staysOnHost(via[len(via)-1].URL, next.URL) || !allowed(next.URL) {
 			return http.ErrUseLastResponse
 		}
@@ -165,6 +183,9 @@ func fetch(ctx context.Context, u *url.URL, format string, allowed func(*url.URL
 	if err != nil {
 		if e, ok := errors.AsType[*url.Error](err); ok {
 			err = e.Err
+		}
+		if refusal, ok := errors.AsType[*proxy.Refusal](err); ok {
+			return session.Result{}, failf("%w", refusal)
 		}
 		if _, ok := errors.AsType[*net.DNSError](err); ok {
 			return session.Result{}, failf("The host %q was not found.", u.Hostname())

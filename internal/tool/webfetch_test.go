@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/exec/sandbox/policy"
 	"github.com/troupe/troupe/internal/tool/permission"
 )
 
@@ -58,6 +59,22 @@ func TestWebfetchFormats(t *testing.T) {
 	}
 	f.fails(webfetch(), input{"url": servePage(t, "image/avif", "\x00\x00\x00 ftypavif")}, `"image/avif", which is not text`)
 	f.fails(webfetch(), input{"url": servePage(t, "application/zip", "PK\x00")}, "not text")
+}
+
+func TestWebfetchObeysTheSandbox(t *testing.T) {
+	f := newFixture(t, nil)
+	other := serve(t, func(http.ResponseWriter, *http.Request) { t.Error("a server that is not listed was reached") })
+	listed := serve(t, func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/away" {
+			http.Redirect(w, r, other, http.StatusFound)
+		}
+		_, _ = io.WriteString(w, "listed")
+	})
+	f.env.Sandbox = &policy.Policy{Level: policy.Workspace, Network: []string{"*", strings.TrimPrefix(listed, "http://")}}
+	f.returns(webfetch(), input{"url": listed}, "listed")
+	f.fails(webfetch(), input{"url": other}, strings.TrimPrefix(other, "http://")+`". To allow it, add it to sandbox.network`)
+	f.returns(webfetch(), input{"url": listed + "/away"}, `The server redirects to "`+other+`", which is another host or needs its own permission. `+
+		"That was not fetched; call webfetch with it if you want it.")
 }
 
 func TestWebfetchRedirects(t *testing.T) {
