@@ -102,7 +102,7 @@ func (b *boxes) startOnce(p policy.Policy, c Command) (*Process, error) {
 
 // acquire returns the slot of p, which stays until it is released.
 func (b *boxes) acquire(p policy.Policy) (*slot, error) {
-	key, err := json.Marshal(p)
+	key, err := json.Marshal([]any{p, writableFolders(p)})
 	if err != nil {
 		return nil, err
 	}

@@ -35,5 +35,6 @@ type service struct {
 }
 
 var drivers = map[wire.Kind]driver{
-	{Way: Namespaces, Level: policy.Host}: {attr: hostAttr},
+	{Way: Namespaces, Level: policy.Workspace}: {attr: workspaceAttr, serve: serveWorkspace},
+	{Way: Namespaces, Level: policy.Host}:      {attr: hostAttr},
 }

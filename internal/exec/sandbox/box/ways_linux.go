@@ -5,6 +5,7 @@ import (
 	"syscall"
 
 	"github.com/troupe/troupe/internal/exec/sandbox/box/hide"
+	"github.com/troupe/troupe/internal/exec/sandbox/box/isolate"
 	"github.com/troupe/troupe/internal/exec/sandbox/policy"
 	"github.com/troupe/troupe/internal/exec/sandbox/wire"
 )
@@ -18,8 +19,12 @@ type way struct {
 	prepare func(*syscall.SysProcAttr) error
 }
 
-var hider hide.Hider
+var (
+	hider    hide.Hider
+	isolator isolate.Isolator
+)
 
 var ways = map[wire.Kind]way{
-	{Way: wire.Namespaces, Level: policy.Host}: {confine: hider.Confine, prepare: hider.Prepare},
+	{Way: wire.Namespaces, Level: policy.Workspace}: {confine: isolator.Confine, prepare: isolator.Prepare},
+	{Way: wire.Namespaces, Level: policy.Host}:      {confine: hider.Confine, prepare: hider.Prepare},
 }

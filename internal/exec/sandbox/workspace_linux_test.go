@@ -1,0 +1,133 @@
+package sandbox
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/troupe/troupe/internal/exec/sandbox/policy"
+	"github.com/troupe/troupe/internal/exec/sandbox/sandboxtest"
+)
+
+const (
+	absent   = "No such file"
+	readOnly = "Read-only"
+)
+
+// isolate moves the site to the level workspace, where it can write "work".
+func (s *site) isolate() {
+	s.write("home/data/group/home/.keep", "")
+	s.write("home/data/group/tmp/.keep", "")
+	p := &s.policy
+	p.Level = policy.Workspace
+	p.Write = []string{s.path("work")}
+	p.Home, p.Temp = s.path("home/data/group/home"), s.path("home/data/group/tmp")
+	p.Links = map[string]string{}
+	for _, path := range policy.System() {
+		real, err := filepath.EvalSymlinks(path)
+		if err != nil {
+			continue
+		}
+		p.Read = append(p.Read, real)
+		if _, err := os.Readlink(path); err == nil {
+			p.Links[path] = real
+		}
+	}
+}
+
+func TestWorkspaceRoot(t *testing.T) {
+	withNamespaces(t, sandboxtest.WithNamespaces, func(t *testing.T, s *site) {
+		s.isolate()
+		s.write("neighbour/file", secretText)
+		s.write("docs/file", "docs")
+		s.write("docs/key", secretText)
+		s.write("work/a/.git/config", "frozen")
+		s.write("work/a/.git/worktrees/own/HEAD", "")
+		s.write("work/keys/key", secretText)
+		p := &s.policy
+		p.Read = append(p.Read, s.path("docs"), s.path("gone"))
+		p.Write = append(p.Write, s.path("work/a/.git/worktrees/own"))
+		p.Hidden = append(p.Hidden, s.path("docs/key"), s.path("work/keys"))
+		p.Frozen = append(p.Frozen, s.path("work/a/.git/config"), s.path("work/a/.git/worktrees"))
+		p.Links[s.path("spelled")] = s.path("work")
+		for script, words := range map[string]string{
+			"cat neighbour/file":                   absent,
+			"cat /proc/1/root/$PWD/work/file":      denied,
+			"cat /proc/1/environ":                  denied,
+			"cat /etc/shadow":                      absent,
+			"cat home/plugins/a.js":                absent,
+			"cat home/data/journal":                absent,
+			"ls home/data":                         denied,
+			"cat docs/key":                         denied,
+			"ls work/keys":                         denied,
+			"chmod 700 work/keys":                  readOnly,
+			"touch beside":                         readOnly,
+			"touch /new":                           readOnly,
+			"touch /dev/new":                       readOnly,
+			"touch docs/file":                      readOnly,
+			"touch work/a/.git/config":             readOnly,
+			"touch work/a/.git/worktrees/other":    readOnly,
+			"mv work/a/.git work/a/moved":          "busy",
+			"mv work/a work/moved":                 "busy",
+			"ln work/a/.git/config work/hard":      "cross-device",
+			"unshare -U true":                      "unshare",
+			"test -w /proc/sys/vm/swappiness":      "",
+			"grep ^Cap.*[1-9a-f]$ /proc/$$/status": "",
+		} {
+			s.refuses(script, words)
+		}
+		for script, want := range map[string]string{
+			"cat docs/file spelled/file work/a/.git/config":                "docsworkfrozen",
+			"touch work/a/.git/index work/a/.git/worktrees/own/index ~/a":  "",
+			"echo a > /tmp/a && echo b > /dev/shm/b && cat $TMPDIR/a":      "a",
+			"head -c1 /dev/urandom > /dev/null && echo a > /dev/stderr":    "",
+			"exec 3<>/dev/ptmx && ls /dev/pts":                             "0\nptmx",
+			"grep -c -e 'NoNewPrivs:.1' -e 'Seccomp:.2' /proc/self/status": "2",
+		} {
+			if out := s.allows(script); !strings.HasSuffix(out, want) {
+				t.Errorf("%s: %q", script, out)
+			}
+		}
+	})
+}
+
+func TestWorkspaceFollowsChangesFromOutside(t *testing.T) {
+	withNamespaces(t, sandboxtest.WithNamespaces, func(t *testing.T, s *site) {
+		s.isolate()
+		s.write("work/.git/config", "first")
+		s.policy.Frozen = []string{s.path("work/.git/config")}
+		s.policy.Hidden = append(s.policy.Hidden, s.path("work/later/key"))
+		s.allows("true")
+
+		s.write("work/.git/config", "second")
+		s.write("work/later/key", secretText)
+		s.refuses("grep second work/.git/config && touch work/.git/config", readOnly)
+		s.refuses("cat work/later/key", denied)
+		s.refuses("mv work/later work/moved", "busy")
+
+		must(t, os.RemoveAll(s.path("work")))
+		s.write("work/file", "made again")
+		s.allows("grep again work/file")
+	})
+}
+
+func TestWorkspaceThatReadsTheWholeMachine(t *testing.T) {
+	withNamespaces(t, sandboxtest.WithNamespaces, func(t *testing.T, s *site) {
+		s.isolate()
+		s.policy.Read = []string{"/", s.dir}
+		s.allows("cat home/plugins/a.js /etc/passwd && touch work/new /tmp/new")
+		s.refuses("cat home/config/troupe.json", denied)
+		s.refuses("touch home/new", readOnly)
+	})
+}
+
+// A command of an earlier box may have left a link where the policy names a folder.
+func TestWorkspaceFollowsNoLink(t *testing.T) {
+	withNamespaces(t, sandboxtest.WithNamespaces, func(t *testing.T, s *site) {
+		s.isolate()
+		must(t, os.Symlink("home/config", s.path("granted")))
+		s.policy.Write = append(s.policy.Write, s.path("granted"))
+		s.refuses("cat granted/troupe.json", absent)
+	})
+}
