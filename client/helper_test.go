@@ -32,7 +32,7 @@ func equal[T comparable](t *testing.T, what string, got, want T) {
 }
 
 // story tells events in a few words each. It joins the pieces of a text, marks
-// what subagents did with ">", and leaves out what depends on the connection.
+// what subagents did with ">", and leaves out what depends on the connection or on speed.
 type story struct {
 	root  string
 	words []string
@@ -42,7 +42,7 @@ type story struct {
 func (s *story) add(e Event) {
 	word := string(e.Kind)
 	switch e.Kind {
-	case EventReconnecting, EventStreamed:
+	case EventReconnecting, EventStreamed, EventOutput:
 		return
 	case EventText, EventReasoning:
 		if continues(s.last, e) {

@@ -225,6 +225,17 @@ await test("a background job", async () => {
   assert.deepEqual((await api.shell.list({ location })).data, []);
 });
 
+await test("a running command", async () => {
+  const s = await create();
+  await use(s, "shell", { command: "echo started; sleep 600" });
+  const { shellID: id } = (await next("session.tool.progress", s)).metadata;
+  assert.deepEqual(ids((await api.shell.list({ location })).data), [id]);
+  assert.equal((await api.shell.output({ id, location, cursor: 0 })).data.output, "started\n");
+  await api.session.interrupt(s);
+  await next("session.execution.interrupted", s);
+  assert.equal((await api.shell.get({ id, location })).data.status, "killed");
+});
+
 await test("what Troupe has none of", async () => {
   for (const group of [api.plugin, api.integration, api.reference]) {
     assert.deepEqual((await group.list({ location })).data, []);
