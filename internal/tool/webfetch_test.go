@@ -70,7 +70,7 @@ func TestWebfetchObeysTheSandbox(t *testing.T) {
 		}
 		_, _ = io.WriteString(w, "listed")
 	})
-	f.env.Sandbox = &policy.Policy{Level: policy.Workspace, Network: []string{"*", strings.TrimPrefix(listed, "http://")}}
+	f.Sandbox = &policy.Policy{Level: policy.Workspace, Network: []string{"*", strings.TrimPrefix(listed, "http://")}}
 	f.returns(webfetch(), input{"url": listed}, "listed")
 	f.fails(webfetch(), input{"url": other}, strings.TrimPrefix(other, "http://")+`". To allow it, add it to sandbox.network`)
 	f.returns(webfetch(), input{"url": listed + "/away"}, `The server redirects to "`+other+`", which is another host or needs its own permission. `+
