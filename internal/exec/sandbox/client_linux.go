@@ -33,7 +33,8 @@ var errNoAnswer = errors.New("the sandbox does not answer")
 type client struct {
 	process *os.Process
 	gone    chan struct{} // the process has been reaped
-	ownPids bool          // the box is pid 1 of a namespace
+	kind    wire.Kind
+	ownPids bool // the box is pid 1 of a namespace
 	service service
 
 	sending sync.Mutex
@@ -64,6 +65,7 @@ func open(way Way, p policy.Policy, log *zap.Logger) (*client, error) {
 	if err != nil {
 		return nil, err
 	}
+	b.kind = wire.Kind{Way: way, Level: p.Level}
 	files, err := b.confine(wire.Setup{Way: way, Policy: p})
 	if err == nil && d.serve != nil {
 		b.service, err = d.serve(p, files, log)
@@ -183,7 +185,7 @@ func (b *client) awaitTurn() (*wire.Conn, error) {
 		return nil, err
 	}
 	var deadline time.Time
-	if !b.ownPids { // Another box would part a group from its own processes and ports.
+	if b.kind.Level != policy.Workspace { // Another box would part a group from its own processes and ports.
 		deadline = time.Now().Add(maxStall)
 	}
 	b.sending.Lock()

@@ -34,12 +34,16 @@ func (b *client) follow(conn *wire.Conn, pid int, pidfds []*os.File) (*Process, 
 		if _, err := conn.Receive(&exited); err == nil {
 			return exitCode(exited.Status), nil
 		}
+		if b.kind.Way == Landlock {
+			// Without its box, a command can open no file. It is the leader of its group.
+			_ = unix.Kill(-pid, unix.SIGKILL)
+		}
 		status, err := awaitOrphan(pid, pidfd)
 		switch {
 		case err == nil:
 			return exitCode(status), nil
-		case b.ownPids:
-			return signalExit + int(syscall.SIGKILL), nil // The kernel has ended it with its box.
+		case b.ownPids, b.kind.Way == Landlock:
+			return signalExit + int(syscall.SIGKILL), nil // It has ended with its box.
 		}
 		return -1, err
 	}

@@ -37,4 +37,6 @@ type service struct {
 var drivers = map[wire.Kind]driver{
 	{Way: Namespaces, Level: policy.Workspace}: {attr: workspaceAttr, serve: serveWorkspace},
 	{Way: Namespaces, Level: policy.Host}:      {attr: hostAttr},
+	{Way: Landlock, Level: policy.Workspace}:   {serve: serveSharedNetwork},
+	{Way: Landlock, Level: policy.Host}:        {},
 }

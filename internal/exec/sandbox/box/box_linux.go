@@ -113,13 +113,10 @@ func surviveSignals() {
 	}
 }
 
-// reapOrphans does the duty of pid 1, and never returns. It must run on the main thread:
+// reapOrphans does the duty of pid 1 or a subreaper, and never returns. It must run on the main thread:
 // orphans become children of that thread, while commands are children of the confined
 // one and must stay zombies until they are released.
 func reapOrphans() {
-	if os.Getpid() != 1 {
-		select {}
-	}
 	exits := make(chan os.Signal, 1)
 	signal.Notify(exits, syscall.SIGCHLD)
 	for {

@@ -81,9 +81,15 @@ func (b *box) fork(request wire.Start, files []*os.File) (pid int, pidfds []*os.
 			return 0, nil, err
 		}
 	}
-	b.onConfinedThread(func() {
+	fork := func(env []string) {
+		attr.Env = env
 		pid, err = syscall.ForkExec(string(request.Path), wire.Strings(request.Argv), attr)
-	})
+	}
+	if b.way.launch == nil {
+		b.onConfinedThread(func() { fork(attr.Env) })
+	} else if err := b.way.launch(attr.Dir, attr.Env, fork); err != nil {
+		return 0, nil, fmt.Errorf("renew the sandbox: %w", err)
+	}
 	if err != nil {
 		return 0, nil, b.explain(attr.Dir, err)
 	}

@@ -6,6 +6,8 @@ import (
 	"os"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/troupe/troupe/internal/exec/sandbox/mounts"
 )
 
 const (
@@ -56,16 +58,9 @@ func coverFolder(path string) error {
 
 // closeDisks forbids the block devices that we could open, since they hold the hidden files.
 func closeDisks() error {
-	for _, dir := range []string{"/dev/", "/dev/mapper/"} {
-		entries, _ := os.ReadDir(dir) // Few machines have the second.
-		for _, entry := range entries {
-			path := dir + entry.Name()
-			if entry.Type() != fs.ModeDevice || unix.Access(path, unix.R_OK) != nil {
-				continue
-			}
-			if err := bind(path, path, sealed); err != nil && !unreachable(err) {
-				return err
-			}
+	for _, disk := range mounts.Disks() {
+		if err := bind(disk, disk, sealed); err != nil && !unreachable(err) {
+			return err
 		}
 	}
 	return nil

@@ -112,12 +112,12 @@ func (h *Hider) protect(t target) error {
 	}
 	for _, a := range h.table.aliases(t.path) {
 		// The table does not tell whether another mount lies over the alias.
-		original, err := h.lower.identify(a.of)
-		found, foundErr := identify(a.path)
+		original, err := h.lower.identify(a.Of)
+		found, foundErr := identify(a.Path)
 		if err != nil || foundErr != nil || found != original {
 			continue
 		}
-		if err := cover(a.path, t.hidden); err != nil && !unreachable(err) {
+		if err := cover(a.Path, t.hidden); err != nil && !unreachable(err) {
 			return err
 		}
 	}
