@@ -33,6 +33,7 @@ type Executor interface {
 	// host finds the marker [Reserved]. A reservation that is not used lapses.
 	Reserve(marker string) error
 	// Held returns the states of those markers that are held. Nothing is known of the others.
+	// With no markers it returns all that are held.
 	Held(ctx context.Context, markers ...string) (map[string]State, error)
 	// Release forgets these markers, and ends what still runs under them. It does not wait.
 	Release(markers ...string)

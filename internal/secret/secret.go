@@ -36,6 +36,7 @@ type List struct {
 	environ []string
 	names   []string
 	values  []string
+	onAdd   []func()
 }
 
 // filters are computed once for each change, since every tool call uses them.
@@ -55,11 +56,32 @@ func NewList() *List {
 // Add adds the names of variables that hold keys, and the keys themselves.
 func (l *List) Add(names, values []string) {
 	l.mu.Lock()
-	defer l.mu.Unlock()
+	known := len(l.values)
 	l.names = union(l.names, names)
 	l.values = union(l.values, values)
 	spellings := spellingsOf(l.values)
 	l.current.Store(&filters{environ: l.scrubbed(), spellings: spellings, replacer: replacerOf(spellings)})
+	grown, onAdd := len(l.values) > known, l.onAdd
+	l.mu.Unlock()
+	if grown {
+		for _, f := range onAdd {
+			f()
+		}
+	}
+}
+
+// OnAdd has f called by every Add that brings a new secret, before that returns.
+func (l *List) OnAdd(f func()) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.onAdd = append(l.onAdd, f)
+}
+
+// Values returns the secrets that are redacted, for another process that has to redact them.
+func (l *List) Values() []string {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return withoutShort(slices.Clone(l.values))
 }
 
 // AddPassword adds a secret that a person may have chosen.

@@ -1,15 +1,14 @@
 package process
 
 import (
+	"context"
 	"fmt"
-	"io"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"runtime"
 	"slices"
+	"strconv"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 )
@@ -27,100 +26,53 @@ func allEscapes(except string) (script string, n int) {
 	return b.String(), n
 }
 
-// settled waits until a watchdog has come as far as ignoring signals.
-func settled(t *testing.T, watchdog identity) {
-	t.Helper()
-	if runtime.GOOS != "linux" {
-		t.Skip("needs /proc")
-	}
-	eventually(t, "the watchdog ignores TERM", func() bool {
-		status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", watchdog.pid))
-		_, rest, _ := strings.Cut(string(status), "SigIgn:")
-		var ignored uint64
-		_, _ = fmt.Sscanf(rest, "%x", &ignored)
-		return ignored&(1<<(syscall.SIGTERM-1)) != 0
-	})
-}
-
-func TestWatchdogEndsTheTreesOfAKilledHost(t *testing.T) {
+func TestReapOrphansEndsEveryTreeOfADeadOwner(t *testing.T) {
 	inBothModes(t, func(t *testing.T, o Options) {
 		script, n := allEscapes("")
-		h := newHost(t, o, script)
-		watchdog := identify(t, h.ask(t, "start"))
-		left := append(recorded(t, h.dir, n), watchdog)
-		settled(t, watchdog)
-		watchdog.signal(syscall.SIGINT, syscall.SIGTERM)
-		if h.ask(t, "") != watchdog.pid {
-			t.Error("the watchdog heeded a signal")
+		h := newHost(t, o, script+"echo $$ >root; mv root written; exec sleep 120")
+		left := recorded(t, h.dir, n)
+		var pid int
+		eventually(t, "the root is known", func() bool {
+			text, _ := os.ReadFile(filepath.Join(h.dir, "written"))
+			pid, _ = strconv.Atoi(strings.TrimSpace(string(text)))
+			return pid != 0
+		})
+		root, _ := Identify(pid)
+		h.id.Kill()
+		must(t, ReapOrphans(bounded(t), h.id, []ID{root}))
+		if _, zombie := Identify(h.id.PID); zombie || anyRunning(left) || root.Running() {
+			t.Error("something is left")
 		}
-		h.crash(t)
-		eventually(t, "all are gone", func() bool { return !anyRunning(left) && !exists(ownCgroup().path(h.name)) })
+		eventually(t, "the cgroup is removed", func() bool { return !exists(ownCgroup().path(h.name)) })
 	})
 }
 
-func TestWatchdogNeedsNoNoticeOfATree(t *testing.T) {
+func TestReapSparesTheTreesOfALiveOwner(t *testing.T) {
+	inBothModes(t, func(t *testing.T, o Options) {
+		h := newHost(t, o, stay)
+		left := recorded(t, h.dir, 1)
+		ctx, cancel := context.WithTimeout(t.Context(), 10*time.Millisecond)
+		defer cancel()
+		if ended, err := Reap(ctx, h.marker); err == nil || ended != (Ended{}) || !anyRunning(left) {
+			t.Errorf("Reap() = %+v, %v; running: %v", ended, err, anyRunning(left))
+		}
+		h.crash(t)
+		must(t, ReapOrphans(bounded(t), h.id, nil))
+	})
+}
+
+func TestKillCutsTheGraceShort(t *testing.T) {
 	inBothModes(t, func(t *testing.T, o Options) {
 		m, dir := newManager(t, o), t.TempDir()
-		_, root := start(t, m, sh(dir, stay, nil))
-		left := recorded(t, dir, 1)
-		// To the watchdog, this is a host that died between fork and notice.
-		m.watchdog.remove(root.id)
-		m.watchdog.lifeline.Close()
-		eventually(t, "the tree is gone", func() bool { return !anyRunning(left) })
-	})
-}
-
-func TestWatchdogIsRestartedFromAReplacedBinary(t *testing.T) {
-	if runtime.GOOS != "linux" {
-		t.Skip("needs /proc")
-	}
-	inBothModes(t, func(t *testing.T, o Options) {
-		binary := filepath.Join(t.TempDir(), "host")
+		m.SetGrace(time.Hour)
 		script, n := allEscapes("")
-		h := newHost(t, o, script, func(cmd *exec.Cmd) {
-			must(t, exec.Command("cp", cmd.Path, binary).Run())
-			cmd.Path = binary
-		})
-		first := identify(t, h.ask(t, "start"))
-		left := recorded(t, h.dir, n)
-		must(t, os.Remove(binary))
-		must(t, os.WriteFile(binary, []byte("#!/bin/sh\n"), 0o700))
-		first.signal(syscall.SIGKILL)
-		eventually(t, "there is a new watchdog", func() bool { return h.ask(t, "") != first.pid })
-		h.crash(t)
-		eventually(t, "all are gone", func() bool { return !anyRunning(left) })
-	})
-}
-
-func TestWatchdogHoldsNothingOfTheHosts(t *testing.T) {
-	r, w, err := os.Pipe()
-	must(t, err)
-	defer r.Close()
-	h := newHost(t, Options{}, "true", func(cmd *exec.Cmd) { cmd.Stderr, cmd.ExtraFiles = w, []*os.File{w} })
-	w.Close()
-	watchdog := identify(t, h.ask(t, "start"))
-	settled(t, watchdog)
-	watchdog.signal(syscall.SIGSTOP)
-	h.crash(t)
-	for _, pipe := range []*os.File{r, h.out.(*os.File)} {
-		must(t, pipe.SetReadDeadline(time.Now().Add(testTimeout)))
-		_, err := io.ReadAll(pipe)
-		must(t, err)
-	}
-	watchdog.signal(syscall.SIGCONT)
-	eventually(t, "the watchdog is done", func() bool { return !watchdog.running() })
-}
-
-func TestStalledWatchdogIsReplaced(t *testing.T) {
-	m := newManager(t, Options{})
-	start(t, m, sh("", "true", nil))
-	stalled := identify(t, m.watchdog.cmd.Process.Pid)
-	stalled.signal(syscall.SIGSTOP)
-	eventually(t, "it is killed", func() bool {
-		for range 1000 {
-			m.watchdog.remove(identity{1 << 30, 1 << 60})
+		tree, _ := start(t, m, sh(dir, script, nil))
+		left := recorded(t, dir, n)
+		go tree.Stop()
+		tree.Kill()
+		if anyRunning(left) {
+			t.Error("Kill returned before every process had gone")
 		}
-		return !stalled.running()
 	})
 }
 
@@ -132,19 +84,15 @@ func TestReapFindsATreeByItsMarker(t *testing.T) {
 		}
 		script, n := allEscapes(except)
 		h := newHost(t, o, script)
-		watchdog := identify(t, h.ask(t, "start"))
 		left := recorded(t, h.dir, n)
-		watchdog.signal(syscall.SIGSTOP)
 		h.crash(t)
-		watchdog.signal(syscall.SIGKILL)
 
-		m := newManager(t, o)
-		ended, err := m.Reap(bounded(t), "another", h.marker)
+		ended, err := Reap(bounded(t), "another", h.marker)
 		if err != nil || anyRunning(left) || ended.Killed < n {
 			t.Errorf("Reap() = %+v, %v; running: %v", ended, err, anyRunning(left))
 		}
 		eventually(t, "the cgroup is removed", func() bool { return !exists(ownCgroup().path(h.name)) })
-		if ended, err := m.Reap(bounded(t), h.marker); err != nil || ended != (Ended{}) {
+		if ended, err := Reap(bounded(t), h.marker); err != nil || ended != (Ended{}) {
 			t.Errorf("second Reap() = %+v, %v", ended, err)
 		}
 	})
@@ -155,7 +103,7 @@ func TestSweepSparesLiveHosts(t *testing.T) {
 	tree, root := start(t, newManager(t, Options{}), sh("", "true", nil))
 	_, err := root.Wait(bounded(t))
 	must(t, err)
-	abandoned := ownCgroup().path(newHostName())
+	abandoned := ownCgroup().path(nameOf(ID{}))
 	_ = os.MkdirAll(filepath.Join(abandoned, "tree"), 0o755) // Any host's sweep may race with it.
 	start(t, newManager(t, Options{}), sh("", "true", nil))
 	if !exists(string(tree.cgroup)) {
@@ -168,7 +116,7 @@ func TestOuterTreeIncludesANestedHostsTrees(t *testing.T) {
 	inBothModes(t, func(t *testing.T, o Options) {
 		m, dir := newManager(t, o), t.TempDir()
 		inner := `"$SELF" setsid "$STAY" &`
-		c := sh(dir, fmt.Sprintf(`(echo start; sleep 120) | "$SELF" host %t inner "$0"`, o.NoCgroup), nil)
+		c := sh(dir, fmt.Sprintf(`sleep 120 | "$SELF" host %t inner "$0"`, o.NoCgroup), nil)
 		c.Argv = append(c.Argv, inner)
 		tree, _ := start(t, m, c)
 		left := recorded(t, dir, 1)

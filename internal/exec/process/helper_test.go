@@ -1,7 +1,6 @@
 package process
 
 import (
-	"bufio"
 	"context"
 	"fmt"
 	"io"
@@ -44,23 +43,15 @@ func play(role string, args []string) {
 	}
 }
 
-// beHost runs the script when stdin says "start", takes a duration as a lease, and
-// answers every line with its watchdog's pid and its own name.
+// beHost runs the script, prints its own name, and stays until stdin ends.
 func beHost(noCgroup bool, marker, script string) {
-	m := NewManager(Options{NoCgroup: noCgroup})
-	for lines := bufio.NewScanner(os.Stdin); lines.Scan(); {
-		if lines.Text() == "start" {
-			if _, err := m.Tree(marker).Start(sh(".", script, nil)); err != nil {
-				panic(err)
-			}
-		}
-		if term, err := time.ParseDuration(lines.Text()); err == nil {
-			m.Lease(time.Now().Add(term))
-		}
-		m.watchdog.mu.Lock()
-		fmt.Println(m.watchdog.cmd.Process.Pid, m.host)
-		m.watchdog.mu.Unlock()
+	self, _ := Identify(os.Getpid())
+	m := NewManager(Options{Owner: self, NoCgroup: noCgroup})
+	if _, err := m.Tree(marker).Start(sh(".", script, nil)); err != nil {
+		panic(err)
 	}
+	fmt.Println(m.host)
+	_, _ = io.Copy(io.Discard, os.Stdin)
 	syscall.Exit(0)
 }
 
@@ -185,50 +176,36 @@ func exists(path string) bool {
 	return err == nil
 }
 
-// A testHost is a host in a process, and a process group, of its own.
+// A testHost is a manager in a process of its own.
 type testHost struct {
-	cmd         *exec.Cmd
-	in          io.Writer
-	out         io.Reader
-	dir, marker string
-	name        string // known after ask
+	id                ID
+	dir, marker, name string
 }
 
-func newHost(t *testing.T, o Options, script string, adjust ...func(*exec.Cmd)) *testHost {
+func newHost(t *testing.T, o Options, script string) *testHost {
 	t.Helper()
 	self, err := os.Executable()
 	must(t, err)
 	h := &testHost{dir: t.TempDir(), marker: uuid.NewString()}
-	h.cmd = exec.Command(self, "host", strconv.FormatBool(o.NoCgroup), h.marker, script)
-	h.cmd.Dir, h.cmd.SysProcAttr = h.dir, &syscall.SysProcAttr{Setpgid: true}
-	h.in, err = h.cmd.StdinPipe()
+	cmd := exec.Command(self, "host", strconv.FormatBool(o.NoCgroup), h.marker, script)
+	cmd.Dir = h.dir
+	_, err = cmd.StdinPipe()
 	must(t, err)
-	h.out, err = h.cmd.StdoutPipe()
+	out, err := cmd.StdoutPipe()
 	must(t, err)
-	for _, f := range adjust {
-		f(h.cmd)
-	}
-	must(t, h.cmd.Start())
+	must(t, cmd.Start())
 	t.Cleanup(func() {
-		_ = h.cmd.Process.Kill()
-		_ = h.cmd.Wait()
+		_ = cmd.Process.Kill()
+		_ = cmd.Wait()
 	})
+	h.id, _ = Identify(cmd.Process.Pid)
+	_, err = fmt.Fscanln(out, &h.name)
+	must(t, err)
 	return h
 }
 
-// ask sends a line and returns the pid of the host's watchdog.
-func (h *testHost) ask(t *testing.T, line string) (watchdog int) {
-	t.Helper()
-	fmt.Fprintln(h.in, line)
-	_, err := fmt.Fscanln(h.out, &watchdog, &h.name)
-	must(t, err)
-	return watchdog
-}
-
-// crash kills the host's whole process group.
 func (h *testHost) crash(t *testing.T) {
 	t.Helper()
-	host := identify(t, h.cmd.Process.Pid)
-	must(t, syscall.Kill(-host.pid, syscall.SIGKILL))
-	eventually(t, "the host is dead", func() bool { return !host.running() })
+	h.id.Kill()
+	must(t, h.id.Wait(bounded(t)))
 }

@@ -2,8 +2,8 @@ package process
 
 import (
 	"bytes"
-	"crypto/rand"
 	"fmt"
+	"math/rand/v2"
 	"os"
 	"regexp"
 	"strings"
@@ -29,10 +29,21 @@ var (
 	labelPattern  = regexp.MustCompile(`(` + hostSyntax + `)/([\w-]+)`)
 )
 
-func newHostName() string {
-	var random [8]byte
-	rand.Read(random[:])
-	return fmt.Sprintf("%s%x", hostPrefix, random)
+// nameOf names a manager after its owner, so that a label tells whether that still runs.
+// A manager with no owner gets a random name, which counts as that of a dead one.
+func nameOf(owner ID) string {
+	if owner == (ID{}) {
+		const noPID = 1<<24 - 1
+		owner = ID{noPID, rand.Uint64()}
+	}
+	return fmt.Sprintf("%s%06x%010x", hostPrefix, owner.PID, owner.Started&(1<<40-1))
+}
+
+func ownerRuns(name string) bool {
+	var pid int
+	_, _ = fmt.Sscanf(name, hostPrefix+"%6x", &pid) // The name matches hostSyntax.
+	owner, ok := Identify(pid)
+	return ok && nameOf(owner) == name && owner.Running()
 }
 
 // withOuterLabels adds the labels of the trees that this host is itself in.

@@ -3,26 +3,23 @@ package process
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"maps"
 	"os"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
 
 	"github.com/troupe/troupe/internal/exec/sandbox"
-	"github.com/troupe/troupe/internal/secret"
 )
 
 const defaultGrace = 2 * time.Second
 
 // Options configure a Manager. The zero value is ready to use.
 type Options struct {
-	Grace    time.Duration // between TERM and KILL; 2 s when 0
-	Secrets  *secret.List  // a new list when nil
+	// Owner is this process, if others are to tell whether the trees are orphans.
+	Owner    ID
 	Logger   *zap.Logger
 	NoCgroup bool // search the process table even where a cgroup is writable
 }
@@ -30,23 +27,18 @@ type Options struct {
 // A Manager owns the trees of one host. It is safe for concurrent use.
 type Manager struct {
 	host     string
-	grace    time.Duration
-	secrets  *secret.List
 	log      *zap.Logger
 	noCgroup bool
 	table    table
 	pool     *sandbox.Pool
 
-	graceful context.Context // cancelled by Hurry; every grace period derives from it
-	hurry    context.CancelFunc
-
-	leasing sync.Mutex   // held by Lease
-	lease   atomic.Int64 // a deadline; written under mu
-
 	mu       sync.Mutex
 	trees    map[*Tree]bool // those started and not yet stopped
-	watchdog *watchdog      // set by the first Start
-	cgroup   *os.File       // the host's cgroup, locked; nil without one
+	grace    time.Duration
+	graceful context.Context // cancelled by Hurry; every grace period derives from it
+	hurry    context.CancelFunc
+	isSetUp  bool     // by the first Start
+	cgroup   *os.File // the host's cgroup, locked; nil without one
 	closed   bool
 
 	close    sync.Once
@@ -55,13 +47,9 @@ type Manager struct {
 
 // NewManager returns a manager that holds nothing until the first Start.
 func NewManager(o Options) *Manager {
-	if o.Secrets == nil {
-		o.Secrets = secret.NewList()
-	}
 	m := &Manager{
-		secrets:  o.Secrets,
-		host:     newHostName(),
-		grace:    cmp.Or(o.Grace, defaultGrace),
+		host:     nameOf(o.Owner),
+		grace:    defaultGrace,
 		log:      cmp.Or(o.Logger, zap.NewNop()),
 		noCgroup: o.NoCgroup,
 		pool:     sandbox.NewPool(o.Logger),
@@ -71,45 +59,35 @@ func NewManager(o Options) *Manager {
 	return m
 }
 
-// Secrets gives a process its environment, and redacts what it prints.
-func (m *Manager) Secrets() *secret.List { return m.secrets }
-
 // Tree returns the handle on one call's processes, which holds nothing until
 // Start. marker is a UUID, and is all that Reap needs.
 func (m *Manager) Tree(marker string) *Tree { return &Tree{manager: m, marker: marker} }
 
-// Hurry makes every Stop, under way or to come, skip the grace period.
-func (m *Manager) Hurry() { m.hurry() }
-
-// Reap kills whatever a dead host left of the trees with these markers. It
-// returns nil only once they are seen gone.
-func (m *Manager) Reap(ctx context.Context, markers ...string) (Ended, error) {
-	sought := map[string]bool{}
-	for _, marker := range markers {
-		if markerPattern.MatchString(marker) { // Start refuses other markers, so they have no tree.
-			sought[marker] = true
-		}
+// SetGrace sets the time between TERM and KILL, which is 2 s when 0. It ends a Hurry.
+func (m *Manager) SetGrace(grace time.Duration) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.grace = cmp.Or(grace, defaultGrace)
+	if m.graceful.Err() != nil {
+		m.graceful, m.hurry = context.WithCancel(context.Background())
 	}
-	if len(sought) == 0 {
-		return Ended{}, nil
-	}
-	// The scanner also finds trees whose host ran in another cgroup than ours.
-	isSought := func(_, marker string) bool { return sought[marker] }
-	left := set{scanner: &scanner{table: &m.table, match: isSought}}
-	own := ownCgroup()
-	for _, host := range own.hosts() {
-		for marker := range sought {
-			left.cgroups = append(left.cgroups, cgroup(host.path(marker)))
-		}
-	}
-	if err := left.kill(ctx); err != nil {
-		return left.ended(), fmt.Errorf("end leftover processes: %w", err)
-	}
-	own.sweep()
-	return left.ended(), nil
 }
 
-// Close stops every tree, and then the watchdog.
+// Hurry makes every Stop, under way or to come, skip the grace period.
+func (m *Manager) Hurry() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.hurry()
+}
+
+// gracePeriod returns a context that ends when a Stop that begins now should send KILL.
+func (m *Manager) gracePeriod() (context.Context, context.CancelFunc) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return context.WithTimeout(m.graceful, m.grace)
+}
+
+// Close stops every tree.
 func (m *Manager) Close() error {
 	m.close.Do(func() {
 		m.mu.Lock()
@@ -127,9 +105,6 @@ func (m *Manager) Close() error {
 			m.closeErr = cgroup(m.cgroup.Name()).remove()
 			m.cgroup.Close()
 		}
-		if m.watchdog != nil {
-			m.watchdog.stop()
-		}
 	})
 	return m.closeErr
 }
@@ -141,10 +116,8 @@ func (m *Manager) admit(t *Tree) (cgroup, error) {
 	if m.closed {
 		return "", ErrStopped
 	}
-	if m.watchdog == nil {
-		if err := m.setUp(); err != nil {
-			return "", err
-		}
+	if !m.isSetUp {
+		m.setUp()
 	}
 	m.trees[t] = true
 	if m.cgroup == nil {
@@ -158,19 +131,16 @@ func (m *Manager) admit(t *Tree) (cgroup, error) {
 	return cgroup(dir), nil
 }
 
-// setUp starts the watchdog and creates the host's cgroup. The watchdog comes first, so
-// that it can remove the cgroup if the host dies.
-func (m *Manager) setUp() (err error) {
-	if m.watchdog, err = startWatchdog(m.host, deadline(m.lease.Load()), m.secrets, m.log); err != nil {
-		return fmt.Errorf("start the process watchdog: %w", err)
-	}
+// setUp creates the manager's cgroup.
+func (m *Manager) setUp() {
+	m.isSetUp = true
 	if own := ownCgroup(); own != "" && !m.noCgroup {
 		own.sweep()
+		var err error
 		if m.cgroup, err = cgroup(own.path(m.host)).claim(); err != nil {
 			m.log.Debug("no writable cgroup; trees are found in the process table", zap.Error(err))
 		}
 	}
-	return nil
 }
 
 func (m *Manager) forget(t *Tree) {

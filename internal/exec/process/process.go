@@ -29,6 +29,7 @@ const (
 
 // A Command is a program to run. It has no controlling terminal.
 type Command struct {
+	Path   string // the program; when empty, Argv[0] is looked for in PATH
 	Argv   []string
 	Dir    string
 	Env    []string  // the whole environment; the tree adds only its label
@@ -92,6 +93,12 @@ func startProcess(pool *sandbox.Pool, c Command, cmd *sandbox.Command) (*Process
 	p.done.Go(p.copy)
 	return p, nil
 }
+
+// ID names the root.
+func (p *Process) ID() ID { return ID{p.id.pid, p.id.start} }
+
+// Exited is closed when the root has exited, which may be before its output is complete.
+func (p *Process) Exited() <-chan struct{} { return p.exited }
 
 // Wait returns the root's exit code, 128+n for signal n, once all that it wrote
 // is in Output. It does not wait for descendants. If ctx ends first, the
@@ -183,7 +190,7 @@ func prepare(c Command, labels string) (*sandbox.Command, error) {
 			return nil, fmt.Errorf("working directory %s: %w", c.Dir, err)
 		}
 	}
-	cmd := exec.Command(c.Argv[0], c.Argv[1:]...)
+	cmd := exec.Command(cmp.Or(c.Path, c.Argv[0]))
 	if cmd.Err != nil {
 		return nil, fmt.Errorf("start %s: %w", c.Argv[0], cmd.Err)
 	}

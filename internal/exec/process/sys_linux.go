@@ -9,11 +9,6 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-const sharedClockID = unix.CLOCK_BOOTTIME
-
-// executable works even after the file on disk was replaced or removed.
-func executable() (string, error) { return "/proc/self/exe", nil }
-
 // probeCgroup checks that a child can start inside the cgroup, which old kernels and
 // seccomp filters refuse. It runs a path that cannot exist: ENOTDIR comes from the
 // exec, and so proves that the fork into the cgroup worked.
@@ -36,5 +31,11 @@ func labelFile(labels string) (*os.File, error) {
 	if err != nil {
 		return nil, fmt.Errorf("create the label descriptor: %w", err)
 	}
-	return moveHigh(fd)
+	defer unix.Close(fd)
+	// It goes above the numbers that a child sets up before its exec.
+	high, err := unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, labelFD+1)
+	if err != nil {
+		return nil, fmt.Errorf("duplicate the label descriptor: %w", err)
+	}
+	return os.NewFile(uintptr(high), "label"), nil
 }

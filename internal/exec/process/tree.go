@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"strings"
 	"sync"
 	"syscall"
 	"time"
@@ -16,8 +15,6 @@ import (
 )
 
 const (
-	maxDescription = 200
-
 	// aliveTimeout is how long Alive tries to get a certain answer. After that it reports true.
 	aliveTimeout = time.Second
 
@@ -41,13 +38,12 @@ type Tree struct {
 	members set
 	stop    sync.Once
 
-	mu          sync.Mutex
-	description string
-	processes   []*Process
-	cgroup      cgroup // "" when the process table is searched instead
-	admitted    bool
-	stopping    bool
-	released    bool
+	mu        sync.Mutex
+	processes []*Process
+	cgroup    cgroup // "" when the process table is searched instead
+	admitted  bool
+	stopping  bool
+	released  bool
 }
 
 // Start runs c as a root of the tree.
@@ -64,9 +60,6 @@ func (t *Tree) Start(c Command) (*Process, error) {
 	defer t.mu.Unlock()
 	if t.stopping {
 		return nil, ErrStopped
-	}
-	if deadline(t.manager.lease.Load()).passed() {
-		return nil, ErrLeaseOver
 	}
 	if !t.admitted {
 		if t.cgroup, err = t.manager.admit(t); err != nil {
@@ -106,7 +99,6 @@ func (t *Tree) attach(cmd *sandbox.Command, labels string) (*os.File, error) {
 func (t *Tree) track(p *Process) {
 	first := len(t.processes) == 0
 	t.processes = append(t.processes, p)
-	t.manager.watchdog.add(p.id)
 
 	s := &t.members
 	s.mu.Lock()
@@ -119,26 +111,6 @@ func (t *Tree) track(p *Process) {
 		ofTree := func(host, marker string) bool { return host == t.manager.host && marker == t.marker }
 		s.scanner = &scanner{table: &t.manager.table, since: p.id.start, match: ofTree}
 	}
-}
-
-// SetDescription labels the tree for people, in at most 200 bytes.
-func (t *Tree) SetDescription(text string) {
-	if len(text) > maxDescription {
-		text = text[:maxDescription-len("…")] + "…"
-	}
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.description = strings.ToValidUTF8(text, "")
-}
-
-// Marker returns the marker that the tree was made with.
-func (t *Tree) Marker() string { return t.marker }
-
-// Describe returns what SetDescription was given.
-func (t *Tree) Describe() string {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return t.description
 }
 
 // Alive reports whether any process of the tree is left.
@@ -187,17 +159,29 @@ func (t *Tree) Stop() Ended {
 	return t.members.ended()
 }
 
+// Kill ends the tree with no grace period, also during a Stop. It returns when every
+// process is seen gone. The caller must still call Stop.
+func (t *Tree) Kill() {
+	t.mu.Lock()
+	t.stopping = true
+	t.mu.Unlock()
+	_ = t.members.kill(context.Background()) // kill fails only when its context ends.
+}
+
+// Ended counts the processes that have been signalled so far.
+func (t *Tree) Ended() Ended { return t.members.ended() }
+
 func (t *Tree) end() {
 	members, gone := t.members.list()
 	if gone {
 		return
 	}
-	if t.manager.graceful.Err() == nil {
+	grace, cancel := t.manager.gracePeriod()
+	defer cancel()
+	if grace.Err() == nil {
 		// TERM goes out once, so that a handler's own commands can run. A
 		// stopped process acts on it only after CONT.
 		t.members.signal(members, syscall.SIGTERM, syscall.SIGCONT)
-		grace, cancel := context.WithTimeout(t.manager.graceful, t.manager.grace)
-		defer cancel()
 		if t.members.wait(grace, endingPoll) == nil {
 			return
 		}
@@ -215,7 +199,6 @@ func (t *Tree) release() {
 	t.mu.Unlock()
 	t.members.clear()
 	for _, p := range t.processes {
-		t.manager.watchdog.remove(p.id)
 		p.release()
 	}
 	if t.cgroup != "" {

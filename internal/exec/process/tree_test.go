@@ -13,15 +13,14 @@ import (
 	"syscall"
 	"testing"
 	"time"
-	"unicode/utf8"
 
 	"github.com/google/uuid"
 )
 
 func TestStopEndsEveryEscape(t *testing.T) {
 	inBothModes(t, func(t *testing.T, o Options) {
-		o.Grace = 20 * time.Millisecond
 		m := newManager(t, o)
+		m.SetGrace(20 * time.Millisecond)
 		for _, escape := range escapes {
 			t.Run(escape.name, func(t *testing.T) {
 				if escape.linuxOnly && runtime.GOOS != "linux" {
@@ -51,10 +50,10 @@ func TestStopEndsEveryEscape(t *testing.T) {
 
 func TestStopKeepsTrackOfAChildWhoseParentGoesFirst(t *testing.T) {
 	inBothModes(t, func(t *testing.T, o Options) {
-		o.Grace = 50 * time.Millisecond
-		dir := t.TempDir()
+		m, dir := newManager(t, o), t.TempDir()
+		m.SetGrace(50 * time.Millisecond)
 		script := `(trap '' TERM; exec "$SELF" setsid 'exec "$SELF" unlabel "trap \"\" TERM; $STAY"') & wait`
-		tree, _ := start(t, newManager(t, o), sh(dir, script, nil))
+		tree, _ := start(t, m, sh(dir, script, nil))
 		left := recorded(t, dir, 1)
 		if ended := tree.Stop(); anyRunning(left) || ended.Processes != 2 || ended.Killed == 0 {
 			t.Errorf("Stop() = %+v, running: %v", ended, anyRunning(left))
@@ -64,9 +63,9 @@ func TestStopKeepsTrackOfAChildWhoseParentGoesFirst(t *testing.T) {
 
 func TestStopLetsAStoppedProcessCleanUp(t *testing.T) {
 	inBothModes(t, func(t *testing.T, o Options) {
-		o.Grace = testTimeout
-		dir := t.TempDir()
-		tree, root := start(t, newManager(t, o),
+		m, dir := newManager(t, o), t.TempDir()
+		m.SetGrace(testTimeout)
+		tree, root := start(t, m,
 			sh(dir, `trap 'sleep 0.05 && exit 7; exit 1' TERM; echo $$ >>pids; while :; do :; done`, nil))
 		recorded(t, dir, 1)[0].signal(syscall.SIGSTOP)
 		eventually(t, "it has stopped", func() bool {
@@ -82,8 +81,9 @@ func TestStopLetsAStoppedProcessCleanUp(t *testing.T) {
 
 func TestHurryCutsTheGraceShort(t *testing.T) {
 	inBothModes(t, func(t *testing.T, o Options) {
-		o.Grace = time.Hour
 		m, dir := newManager(t, o), t.TempDir()
+		m.Hurry()
+		m.SetGrace(time.Hour)
 		tree, root := start(t, m, sh(dir, `trap ': >termed' TERM; echo $$ >>pids; while :; do :; done`, nil))
 		left := recorded(t, dir, 1)
 		stopped := make(chan Ended, 1)
@@ -106,8 +106,8 @@ func TestHurryCutsTheGraceShort(t *testing.T) {
 func TestStopCatchesAForkChain(t *testing.T) {
 	const chain = `trap '' TERM; link() { [ $1 = 20 ] && : >ready; [ $1 -lt 900 ] || exec sleep 120; link $(($1+1)) & }; link 0`
 	inBothModes(t, func(t *testing.T, o Options) {
-		o.Grace = time.Millisecond
 		m := newManager(t, o)
+		m.SetGrace(time.Millisecond)
 		for _, script := range []string{`exec >fifo; eval "$0"`, `"$SELF" setsid "$0" >fifo &`} {
 			dir := t.TempDir()
 			must(t, syscall.Mkfifo(filepath.Join(dir, "fifo"), 0o600))
@@ -144,7 +144,7 @@ func TestStopSparesOthers(t *testing.T) {
 		others := recorded(t, dir, 2)
 
 		tree.Stop()
-		reaped, err := m.Reap(bounded(t), tree.marker, "", "..")
+		reaped, err := Reap(bounded(t), tree.marker, "", "..")
 		must(t, err)
 		for _, other := range others {
 			reused := identity{other.pid, other.start - 1}
@@ -234,7 +234,7 @@ func TestLateOutputIsDrainedAndDropped(t *testing.T) {
 func TestStartRefusals(t *testing.T) {
 	m := newManager(t, Options{})
 	stopped := m.Tree("stopped")
-	if stopped.Alive() || stopped.WaitGone(t.Context()) != nil || stopped.Stop() != (Ended{}) || m.watchdog != nil {
+	if stopped.Alive() || stopped.WaitGone(t.Context()) != nil || stopped.Stop() != (Ended{}) || m.isSetUp {
 		t.Error("a tree that never started is not free and empty")
 	}
 	for want, tt := range map[string]struct {
@@ -262,7 +262,7 @@ func TestCloseLeavesNothing(t *testing.T) {
 		before := descriptors()
 		m := NewManager(o)
 		_, first := start(t, m, sh("", "exec sleep 120", nil))
-		pids := []int{first.id.pid, m.watchdog.cmd.Process.Pid}
+		pids := []int{first.id.pid}
 		var racers sync.WaitGroup
 		roots := make([]*Process, 16)
 		for i := range roots {
@@ -291,14 +291,6 @@ func TestCloseLeavesNothing(t *testing.T) {
 			t.Errorf("%d descriptors became %d, or the cgroup is left", before, after)
 		}
 	})
-}
-
-func TestDescriptionIsBounded(t *testing.T) {
-	tree := NewManager(Options{}).Tree("a")
-	tree.SetDescription(strings.Repeat("世", 100))
-	if got := tree.Describe(); len(got) > maxDescription || !utf8.ValidString(got) || !strings.HasSuffix(got, "世…") {
-		t.Errorf("Describe() = %q", got)
-	}
 }
 
 func BenchmarkCall(b *testing.B) {

@@ -1,0 +1,113 @@
+package keeper
+
+import (
+	"crypto/subtle"
+	"io"
+	"net"
+	"os"
+	"time"
+
+	"github.com/troupe/troupe/internal/exec/process"
+)
+
+const (
+	// maxCallers bounds the connections that wait to be served, and callerTimeout their wait.
+	maxCallers    = 64
+	callerTimeout = 5 * time.Second
+	// acceptPause follows a failed accept, such as for lack of descriptors.
+	acceptPause = 10 * time.Millisecond
+	// folderPoll is how often a keeper with no host checks that one could still find it.
+	folderPoll = 250 * time.Millisecond
+)
+
+// A door is where a keeper takes later hosts. A nil door lets nobody in.
+type door struct {
+	folder folder
+	token  []byte
+	hosts  chan *host
+}
+
+// openDoor takes over socket. It returns nil if no host could find it.
+func openDoor(path string, socket *os.File, self process.ID) *door {
+	defer socket.Close()
+	f, err := openFolder(path)
+	if err != nil {
+		return nil
+	}
+	r, ok := f.read()
+	if !ok || r.keeper() != self {
+		return nil
+	}
+	listener, err := net.FileListener(socket)
+	if err != nil {
+		return nil
+	}
+	d := &door{folder: f, token: []byte(r.Token), hosts: make(chan *host)}
+	go d.accept(listener.(*net.UnixListener))
+	return d
+}
+
+func (d *door) accept(listener *net.UnixListener) {
+	callers := make(chan struct{}, maxCallers)
+	for {
+		socket, err := listener.AcceptUnix()
+		if err != nil {
+			time.Sleep(acceptPause)
+			continue
+		}
+		callers <- struct{}{}
+		go func() {
+			d.admit(socket)
+			<-callers
+		}()
+	}
+}
+
+// admit tells nothing to a caller without the token. One with it waits for the present host to go.
+func (d *door) admit(socket *net.UnixConn) {
+	token := make([]byte, len(d.token))
+	_ = socket.SetReadDeadline(time.Now().Add(callerTimeout))
+	_, err := io.ReadFull(socket, token)
+	if err != nil || subtle.ConstantTimeCompare(token, d.token) != 1 {
+		socket.Close()
+		return
+	}
+	_ = socket.SetReadDeadline(time.Time{})
+	h := greet(newConn(socket))
+	if h == nil {
+		return
+	}
+	select {
+	case d.hosts <- h:
+	case <-time.After(callerTimeout):
+		h.answer(h.hello, reply{Failure: failureOf(errBusy), Parting: keeperStays})
+		h.conn.close()
+	}
+}
+
+// awaitHost returns nil if no host comes in time, if none could find the keeper any more, or
+// if the keeper has been told to terminate.
+func (d *door) awaitHost(wait time.Duration, terminated <-chan os.Signal) *host {
+	if d == nil || wait <= 0 {
+		return nil
+	}
+	timeout := time.After(wait)
+	for !d.folder.erased() {
+		select {
+		case h := <-d.hosts:
+			return h
+		case <-timeout:
+			return nil
+		case <-terminated:
+			return nil
+		case <-time.After(folderPoll):
+		}
+	}
+	return nil
+}
+
+func (d *door) close() {
+	if d != nil {
+		d.folder.erase()
+	}
+}

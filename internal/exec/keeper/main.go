@@ -1,0 +1,77 @@
+package keeper
+
+import (
+	"os"
+	"os/signal"
+	"slices"
+	"strconv"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/troupe/troupe/internal/exec/process"
+)
+
+const (
+	processName = "troupe-keeper"
+	// folderVariable holds the folder in which the keeper waits for later hosts, or else noFolder.
+	folderVariable = "TROUPE_KEEPER"
+	noFolder       = "-"
+
+	// A keeper starts with its first host's socket, and with the one that listens in its folder.
+	hostFD     = 3
+	listenerFD = 4
+)
+
+func init() {
+	if path := os.Getenv(folderVariable); path != "" && slices.Equal(os.Args, []string{processName}) {
+		run(path)
+		syscall.Exit(0) // The program's exit hooks are not ours to run.
+	}
+}
+
+// run is the main function of the keeper process.
+func run(path string) {
+	// A signal that is ignored would stay so in every command. One that is caught does not.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGINT, syscall.SIGHUP, syscall.SIGQUIT, syscall.SIGUSR2)
+	terminated := make(chan os.Signal, 1)
+	signal.Notify(terminated, syscall.SIGTERM)
+
+	first, err := connOf(os.NewFile(hostFD, "host"))
+	if err != nil {
+		return
+	}
+	self, _ := process.Identify(os.Getpid())
+	h := greet(first)
+	var d *door
+	if path != noFolder {
+		// The first host has written the record before its hello.
+		d = openDoor(path, os.NewFile(listenerFD, "listener"), self)
+	}
+	closeInherited()
+
+	k := newKeeper(self)
+	go k.enforceLease()
+	for h != nil {
+		wait := k.serve(h)
+		h = d.awaitHost(wait, terminated)
+	}
+	d.close()
+	k.shutDown()
+}
+
+// closeInherited closes what the host's own parent passed down, such as a lock
+// or a listening socket. Those are the descriptors that survive an exec.
+func closeInherited() {
+	entries, _ := os.ReadDir("/dev/fd")
+	for _, e := range entries {
+		fd, _ := strconv.Atoi(e.Name())
+		if fd <= unix.Stderr {
+			continue
+		}
+		flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0)
+		if err == nil && flags&unix.FD_CLOEXEC == 0 {
+			unix.Close(fd)
+		}
+	}
+}
