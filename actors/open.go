@@ -21,6 +21,7 @@ import (
 	"github.com/troupe/troupe/internal/base/inflight"
 	"github.com/troupe/troupe/internal/config"
 	"github.com/troupe/troupe/internal/directory/profile"
+	"github.com/troupe/troupe/internal/exec/sandbox"
 	"github.com/troupe/troupe/internal/plugins"
 	"github.com/troupe/troupe/internal/port"
 	"github.com/troupe/troupe/internal/secret"
@@ -97,6 +98,11 @@ func configure(o Options, c clock.Clock) (*Host, error) {
 	})
 	if err != nil {
 		return nil, err
+	}
+	if !o.Passive {
+		if err := sandbox.Require(cfg.Sandbox.Level); err != nil {
+			return nil, err
+		}
 	}
 	h := &Host{
 		config:        cfg,

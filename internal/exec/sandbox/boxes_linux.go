@@ -35,9 +35,6 @@ var (
 type boxes struct {
 	log *zap.Logger
 
-	probing sync.Mutex
-	ways    map[policy.Level]Way // what the probes have found
-
 	mu      sync.Mutex
 	current map[string]*slot // by key
 	all     map[*slot]bool
@@ -60,7 +57,6 @@ type slot struct {
 func newBoxes(log *zap.Logger) *boxes {
 	return &boxes{
 		log:     log,
-		ways:    map[policy.Level]Way{},
 		current: map[string]*slot{},
 		all:     map[*slot]bool{},
 	}
@@ -210,24 +206,10 @@ func (b *boxes) close() {
 }
 
 func (b *boxes) open(p policy.Policy) (*client, error) {
-	way, err := b.way(p.Level)
+	// The probe picks the way, since else a bad path could move a session to the weaker one.
+	way, err := Probe(p.Level)
 	if err != nil {
 		return nil, err
 	}
 	return open(way, p, b.log)
-}
-
-// way returns how a level is had on this machine. The probe decides that, and not a
-// policy's own box: else a bad path could move a session to the weaker way.
-func (b *boxes) way(level policy.Level) (Way, error) {
-	b.probing.Lock()
-	defer b.probing.Unlock()
-	if way, ok := b.ways[level]; ok {
-		return way, nil
-	}
-	way, err := Probe(level)
-	if err == nil {
-		b.ways[level] = way
-	}
-	return way, err
 }

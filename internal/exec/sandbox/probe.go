@@ -3,6 +3,7 @@ package sandbox
 import (
 	"fmt"
 	"strings"
+	"sync"
 
 	"github.com/troupe/troupe/internal/exec/sandbox/policy"
 	"github.com/troupe/troupe/internal/exec/sandbox/wire"
@@ -17,16 +18,23 @@ const (
 	Landlock   = wire.Landlock
 )
 
+// probed remembers the ways that have worked, by level.
+var probed sync.Map
+
 // Probe returns the way in which this machine confines commands at a level, which is ""
 // at the level off. If there is none, the error says why each way failed.
 func Probe(level policy.Level) (Way, error) {
 	if !confines(level) {
 		return "", nil
 	}
+	if way, ok := probed.Load(level); ok {
+		return way.(Way), nil
+	}
 	var causes []string
 	for _, way := range []Way{Namespaces, Landlock} {
 		err := Try(way, level)
 		if err == nil {
+			probed.Store(level, way)
 			return way, nil
 		}
 		causes = append(causes, fmt.Sprintf("%s: %v", way, err))

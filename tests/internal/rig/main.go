@@ -39,7 +39,7 @@ const (
 // poll is the pause between two checks of a condition.
 var poll = 10 * time.Millisecond
 
-var binary, moduleRoot string
+var binary, binaryDir, moduleRoot string
 
 // Binary returns the path of the troupe under test.
 func Binary() string { return binary }
@@ -74,6 +74,7 @@ func withBinary(use func()) {
 	dir, err := os.MkdirTemp("", "troupe-binary")
 	if err == nil {
 		defer os.RemoveAll(dir)
+		binaryDir = dir
 		err = build(dir)
 	}
 	if err != nil {
@@ -83,6 +84,11 @@ func withBinary(use func()) {
 }
 
 func build(dir string) error {
+	moduleRoot = os.Getenv(moduleVariable)
+	if moduleRoot != "" {
+		binary = os.Getenv("TROUPE_BINARY")
+		return nil
+	}
 	gomod, err := exec.Command("go", "env", "GOMOD").Output()
 	if err != nil {
 		return fmt.Errorf("find the module: %w", err)

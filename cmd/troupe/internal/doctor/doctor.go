@@ -72,6 +72,7 @@ func Examine(ctx context.Context, o Options) []Finding {
 	e.checkDefaultModel(ctx, cfg)
 	e.checkDataFolder(cfg.Limits.MinFreeBytes)
 	e.shell(cfg.Shell)
+	e.checkSandbox(cfg.Sandbox.Level)
 	e.workspace(ctx, cfg)
 	return e.findings
 }
