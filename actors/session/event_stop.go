@@ -24,6 +24,10 @@ type Recovered struct {
 	Crash bool `json:"crash,omitempty"`
 	// Node is the new owner's address, in a cluster.
 	Node string `json:"node,omitempty"`
+	// Reattached says that the keeper still held the command of the call in doubt, and
+	// Running that this command was running.
+	Reattached bool `json:"reattached,omitempty"`
+	Running    bool `json:"running,omitempty"`
 }
 
 // Held puts the session in the state [Unknown] or [Quarantined], and parks

@@ -17,13 +17,14 @@
 //     finished, and every child that the stop reaches has stopped.
 //  5. [lifecycle.Recover] is decided only after the previous owner's processes were
 //     looked for.
+//  6. Each tree that the keeper holds is released, and only after the sync of its result.
 //
 // The caller owes it these steps for each Ready, in order:
 //
 //  1. Publish Committed.
-//  2. Start the runners in Start, and then cancel those in Stop. Each runner must end
-//     in exactly one [Finished], after its finalizers.
-//  3. Set the timers for WakeAt and Retry.
+//  2. Start the runners in Start, signal those in Leave, and then cancel those in Stop.
+//     Each runner must end in exactly one [Finished], after its finalizers.
+//  3. Set the timers for WakeAt and Retry, and pass Release on to the keeper.
 //  4. Pass on Reply, Reverted and Erased.
 //  5. If Write is set, carry it out, and call Step with its result before any other input.
 //

@@ -9,7 +9,8 @@ type ToolRun struct {
 }
 
 // drain stops the session's work, so that another node or the next start can go on with
-// it. A call with effects may run to its end first, until the deadline.
+// it. A call with effects may run to its end first, until the deadline. In a hand-over, the
+// runners of commands and jobs have been told to leave by now.
 func (d *Driver) drain() {
 	if !d.env.Draining || !d.Recovered() || d.state.Next == 0 {
 		return
@@ -23,7 +24,7 @@ func (d *Driver) drain() {
 	}
 	d.ready.Killed = append(d.ready.Killed, d.RunningCalls()...)
 	for _, r := range d.running {
-		if watch, ok := r.Work.(WatchJob); ok && !r.stopping {
+		if watch, ok := r.Work.(WatchJob); ok && !r.stopping && !r.leaving {
 			d.ready.Killed = append(d.ready.Killed, ToolRun{Job: &watch.Job})
 		}
 	}
@@ -43,14 +44,14 @@ func (d *Driver) stopOverduePreparations() {
 // delaysDrain reports whether the drain lets r finish. A passive host is in no hurry, so
 // it waits for any runner, such as one that prepares a prompt.
 func (d *Driver) delaysDrain(r *runner) bool {
-	return !r.stopping && (r.hasEffects() || !d.env.Leaving)
+	return !r.stopping && (r.hasEffects() || r.leaving || !d.env.Leaving)
 }
 
-// RunningCalls returns the calls with effects that have not been told to stop.
+// RunningCalls returns the calls with effects that have not been told to stop or to leave.
 func (d *Driver) RunningCalls() []ToolRun {
 	var runs []ToolRun
 	for _, r := range d.running {
-		if r.hasEffects() && !r.stopping {
+		if r.hasEffects() && !r.stopping && !r.leaving {
 			runs = append(runs, ToolRun{Call: new(r.Work.(RunCall).Call)})
 		}
 	}

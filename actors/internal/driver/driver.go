@@ -25,6 +25,7 @@ type Driver struct {
 
 	journal
 	runners
+	kept
 	join *join
 
 	recovery recovery
@@ -113,6 +114,8 @@ func (d *Driver) advance() bool {
 		d.recheckBudget()
 	default:
 		d.stopNeedlessRouting()
+		d.attendTrees()
+		d.releaseTrees()
 		d.drain()
 		return d.advanceJoin()
 	}
@@ -131,9 +134,11 @@ func (d *Driver) Check(env Env, cmd lifecycle.Command) error {
 // Idle reports whether the session can leave memory. After the drain's deadline it can
 // even with writes outstanding, and recovery then deals with those.
 func (d *Driver) Idle(overdue bool) bool {
-	unwritten := len(d.backlog) > 0 || d.doubt != nil || d.join != nil
-	return len(d.running) == 0 && (!unwritten || overdue)
+	return len(d.running) == 0 && (!d.unwritten() || overdue)
 }
+
+// unwritten reports whether the journal has yet to take something that has happened.
+func (d *Driver) unwritten() bool { return len(d.backlog) > 0 || d.doubt != nil || d.join != nil }
 
 func (d *Driver) decideIn(env Env, cmd lifecycle.Command) (lifecycle.Decision, error) {
 	env.Route = env.Reroute(&d.state.Info)

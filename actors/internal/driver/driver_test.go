@@ -248,9 +248,9 @@ func TestRecoveryForgetsOnlyTheJobsThatItSawEnd(t *testing.T) {
 		outcome driver.Outcome
 		jobs    int
 	}{
-		"ended":           {},
-		"on another node": {foreign: true, jobs: 1},
-		"still alive":     {outcome: driver.Failed{Err: errDisk}, jobs: 1},
+		"ended":           {outcome: driver.Leftovers{Ended: true}},
+		"on another node": {foreign: true, outcome: driver.Leftovers{Ended: true}, jobs: 1},
+		"still alive":     {outcome: driver.Leftovers{}, jobs: 1},
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := newFixture(t)

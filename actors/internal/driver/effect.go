@@ -21,11 +21,22 @@ func (d *Driver) startEffect(effect lifecycle.Effect) {
 		if !running[EraseChildren](d) {
 			d.start(EraseChildren{})
 		}
+	case lifecycle.RunCall:
+		d.startCall(RunCall(e))
 	default:
 		// The decision that ends a join asks again for the work that is still due.
 		if d.join == nil {
 			d.startTurnWork(effect)
 		}
+	}
+}
+
+func (d *Driver) startCall(call RunCall) {
+	switch {
+	case call.Reattach, d.env.HandOver && d.durable(call):
+		d.leave(call)
+	case d.join == nil:
+		d.start(call)
 	}
 }
 
@@ -37,8 +48,6 @@ func (d *Driver) startTurnWork(effect lifecycle.Effect) {
 		d.writeTitle(e)
 	case lifecycle.Summarise:
 		d.start(Summarise(e))
-	case lifecycle.RunCall:
-		d.start(RunCall(e))
 	case lifecycle.PollChild:
 		d.start(PollChild(e))
 	case lifecycle.FindRoute:

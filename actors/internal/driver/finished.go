@@ -13,6 +13,10 @@ var errCancelledFromOutside = errors.New("its context was cancelled from outside
 
 func (d *Driver) finished(f Finished) {
 	r := d.remove(f.Runner)
+	if _, left := f.Outcome.(Left); left {
+		d.leave(r.Work)
+		return
+	}
 	reported, _ := f.Outcome.(Reported)
 	failed, _ := f.Outcome.(Failed)
 	switch work := r.Work.(type) {
@@ -50,13 +54,17 @@ func (d *Driver) finished(f Finished) {
 	case EraseChildren:
 		d.childrenErased(failed.Err)
 	case EndLeftovers:
-		d.finishRecovery(failed.Err == nil)
+		found, _ := f.Outcome.(Leftovers)
+		d.finishRecovery(lifecycle.Recover(found))
 	}
 }
 
 func (d *Driver) turnWorkFinished(r *runner, f Finished) {
 	switch outcome := f.Outcome.(type) {
 	case Reported:
+		if cleared, _ := outcome.Command.(lifecycle.CallCleared); cleared.Reserved != "" {
+			d.trees = append(d.trees, cleared.Reserved)
+		}
 		if call, _ := outcome.Command.(lifecycle.CallFinished); call.Job != nil {
 			d.watchJob(*call.Job, r.ID)
 		}
@@ -85,14 +93,14 @@ func (d *Driver) lose(r *runner, cause error) {
 // watchJob makes the processes that a call has left running the session's own.
 func (d *Driver) watchJob(job session.Job, call RunnerID) {
 	watcher := d.start(WatchJob{Job: job, Call: call})
-	if d.join != nil && d.join.all {
+	if d.joinEnds(watcher.Work) {
 		d.cancel(watcher)
 	}
 }
 
 func (d *Driver) jobGone(r *runner, f Finished) {
 	gone := lifecycle.JobGone{Job: r.job()}
-	if ended, ok := f.Outcome.(JobEnded); ok && !r.stopping {
+	if ended, ok := f.Outcome.(JobEnded); ok && (!r.stopping || r.leaving) {
 		gone.News = ended.News
 	}
 	if d.join == nil {

@@ -12,6 +12,9 @@ type Env struct {
 	// Leaving says that the host hands its sessions over, to another node or to its next
 	// start. Draining without Leaving is a passive host, which never began any work.
 	Leaving bool
+	// HandOver says that a draining host leaves commands and jobs to the keeper, for the next
+	// host on this node.
+	HandOver bool
 	// Overdue says that the drain's deadline has passed.
 	Overdue bool
 	// Titles says that the host writes titles for its sessions.
@@ -96,7 +99,13 @@ type (
 		Err error
 		// Usage is what a model call had cost by the time it was stopped.
 		Usage session.Usage
+		// Cut holds what a call's command had printed before the keeper lost it.
+		Cut []lifecycle.CallFinished
 	}
+	// Left is a runner that has left its tree to the keeper. See [Ready.Leave].
+	Left struct{}
+	// Leftovers is the outcome of [EndLeftovers].
+	Leftovers lifecycle.Recover
 	// Cut is a tool call that a cancel has ended, with its output so far.
 	Cut lifecycle.CallFinished
 	// ChildInDoubt is a [PollChild] that has found the child unknown or quarantined.
@@ -128,6 +137,8 @@ func (Finished) input()      {}
 
 func (Reported) outcome()        {}
 func (Failed) outcome()          {}
+func (Left) outcome()            {}
+func (Leftovers) outcome()       {}
 func (Cut) outcome()             {}
 func (ChildInDoubt) outcome()    {}
 func (ChildrenStopped) outcome() {}

@@ -84,6 +84,7 @@ func (j *join) collect(f Finished) {
 	}
 	if failed, ok := f.Outcome.(Failed); ok {
 		j.Usage = j.Usage.Plus(failed.Usage)
+		j.Cut = append(j.Cut, failed.Cut...)
 	}
 	reported, _ := f.Outcome.(Reported)
 	switch report := reported.Command.(type) {
@@ -101,7 +102,7 @@ func (j *join) collect(f Finished) {
 // advanceJoin takes a join through its stages: the runners, the children, the decision.
 // It reports whether it has come to the last.
 func (d *Driver) advanceJoin() bool {
-	if d.join == nil || d.anyRunner(func(r *runner) bool { return r.stopping }) {
+	if d.join == nil || d.anyRunner(func(r *runner) bool { return r.stopping || r.leaving }) {
 		return false
 	}
 	all := d.join.toStop == allChildren
@@ -118,6 +119,7 @@ func (d *Driver) advanceJoin() bool {
 	}
 	joined := d.join.Joined
 	joined.Stream = d.stream
+	joined.Left = d.leavesCall()
 	d.commit(joined, fromJoin)
 	return true
 }

@@ -163,7 +163,7 @@ func (d *Driver) adopt(a attempt) {
 	case lifecycle.Joined:
 		d.joined(cmd)
 	case lifecycle.Recover:
-		d.afterRecovery(before)
+		d.afterRecovery(cmd, before)
 	}
 	for _, effect := range a.Effects {
 		d.startEffect(effect)

@@ -11,7 +11,12 @@ type Ready struct {
 	Committed *Commit
 
 	Start []Runner
+	// Leave tells runners to leave their trees to the keeper, and to end in [Left]. One whose
+	// command is over may finish its work instead. A later Stop does not end their trees.
+	Leave []RunnerID
 	Stop  []RunnerID
+	// Release names the trees that the keeper may forget.
+	Release []string
 	// Killed names the calls and jobs that a drain's Stop ends.
 	Killed []ToolRun
 

@@ -27,32 +27,42 @@ const (
 func (d *Driver) Recovered() bool { return d.recovery.stage == recovered }
 
 // beginRecovery ends what a previous owner has left running, before anything is decided about it.
+// It spares what the keeper holds, unless another node has owned the session since.
 func (d *Driver) beginRecovery(foreign bool) {
 	if d.recovery.stage != replayed {
 		return
 	}
 	d.recovery = recovery{stage: endingLeftovers, foreign: foreign}
 	leftovers := EndLeftovers{Markers: d.state.Markers()}
+	if !foreign {
+		leftovers.Spare = d.state.Reattachable()
+	}
+	d.trees = d.state.Markers()
 	if cancel := d.state.Cancel; cancel != nil {
 		leftovers.Children = d.state.Dependents(cancel.All)
 		leftovers.All = cancel.All
 	}
 	if len(leftovers.Markers) == 0 && len(leftovers.Children) == 0 {
-		d.finishRecovery(true)
+		d.finishRecovery(lifecycle.Recover{Ended: true})
 		return
 	}
 	d.start(leftovers)
 }
 
-func (d *Driver) finishRecovery(leftoversEnded bool) {
+func (d *Driver) finishRecovery(found lifecycle.Recover) {
 	d.recovery.stage = recovered
-	d.report(lifecycle.Recover{Ended: leftoversEnded && !d.recovery.foreign})
+	found.Ended = found.Ended && !d.recovery.foreign
+	d.report(found)
 }
 
 // afterRecovery follows the sync of a recovery's decision.
-func (d *Driver) afterRecovery(before *lifecycle.State) {
+func (d *Driver) afterRecovery(found lifecycle.Recover, before *lifecycle.State) {
 	for _, job := range d.state.Jobs {
-		d.recovery.strays = append(d.recovery.strays, job.ID)
+		if slices.Contains(found.Held, job.ID) {
+			d.leave(WatchJob{Job: job})
+		} else {
+			d.recovery.strays = append(d.recovery.strays, job.ID)
+		}
 	}
 	// Nothing waits for the foreground children of a session that is now unknown or
 	// quarantined, so they must not work on.

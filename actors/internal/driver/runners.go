@@ -13,6 +13,8 @@ type runner struct {
 	Work Work
 	// stopping says that a join must wait for it.
 	stopping bool
+	// leaving says that it has been told to leave its tree to the keeper.
+	leaving bool
 }
 
 // StartPreparing counts a [Prepare] runner, which the caller then starts. Only the caller
@@ -73,11 +75,8 @@ func (r *runner) hasEffects() bool {
 
 // job returns the id of the job that r looks after, or "".
 func (r *runner) job() string {
-	switch work := r.Work.(type) {
-	case WatchJob:
-		return work.Job.ID
-	case EndStrayJob:
-		return work.Job
+	if is[RunCall](r) {
+		return ""
 	}
-	return ""
+	return markerOf(r.Work)
 }

@@ -54,7 +54,7 @@ func (s *sim) checkDecision(v decision) {
 		s.checkRecovery(c, v)
 	case lifecycle.Joined:
 		doubtful := c.Lost != "" && l.execution != ""
-		if call := l.inDoubt(); call != nil && !l.cancelling {
+		if call := l.inDoubt(); call != nil && !l.cancelling && !c.Left {
 			doubtful = doubtful || !slices.ContainsFunc(c.Finished, func(f lifecycle.CallFinished) bool { return f.Call == call.Call.ID })
 		}
 		s.must(doubtful == (v.held() == session.Unknown), ruleDoubt, "the join misstates what is known")
@@ -92,8 +92,10 @@ func (s *sim) checkDecision(v decision) {
 }
 
 func isWork(effect lifecycle.Effect) bool {
-	switch effect.(type) {
-	case lifecycle.AskModel, lifecycle.Summarise, lifecycle.RunCall, lifecycle.PollChild, lifecycle.Bill:
+	switch e := effect.(type) {
+	case lifecycle.RunCall:
+		return !e.Reattach
+	case lifecycle.AskModel, lifecycle.Summarise, lifecycle.PollChild, lifecycle.Bill:
 		return true
 	}
 	return false
@@ -129,7 +131,7 @@ func (s *sim) checkInterrupt(c lifecycle.Interrupt, v decision) {
 	s.must(v.err == nil && v.has(is[session.CancelRequested]) == busy && c.Interrupts(s.state) == busy, ruleInterrupt, "it misjudges whether there is work")
 	s.must(!c.Drop || len(v.After.Inbox) == 0, ruleInterrupt, "input is not dropped")
 	switch {
-	case besides || l.foreground() != nil || s.running((*runner).works):
+	case besides || l.foreground() != nil || l.inDoubt() != nil || s.running((*runner).works):
 		s.must(!v.has(is[session.Cancelled]), ruleJoin, "the cancel is done before the work was even signalled")
 		s.must(slices.Contains(v.Effects, lifecycle.Effect(lifecycle.Stop{All: c.All || l.all})), ruleInterrupt, "the work is not signalled")
 	case busy && !l.cancelling && (!s.env.Draining || l.suspended):
@@ -140,6 +142,7 @@ func (s *sim) checkInterrupt(c lifecycle.Interrupt, v decision) {
 const (
 	rowCancelling = "recovery: cancelling"
 	rowCancelled  = "recovery: cancelled"
+	rowReattached = "recovery: a command that the keeper holds"
 	rowInDoubt    = "recovery: a tool in doubt"
 	rowContinued  = "recovery: a tool in doubt, continued unasked"
 	rowWaiting    = "recovery: waiting"
@@ -169,7 +172,9 @@ func (s *sim) recoveryRow(c lifecycle.Recover) (string, session.State) {
 		return rowDeleting, ""
 	case l.seeding:
 		return rowSeeding, ""
-	case l.inDoubt() != nil && s.env.ContinueUnknown && c.Ended && l.crashes < 2:
+	case l.inDoubt() != nil && slices.Contains(c.Held, l.inDoubt().marker):
+		return rowReattached, ""
+	case l.inDoubt() != nil && s.env.ContinueUnknown && c.Ended && (l.crashes < 2 || l.suspended && l.crashes < 3):
 		return rowContinued, session.Unknown
 	case l.inDoubt() != nil:
 		return rowInDoubt, session.Unknown
@@ -195,7 +200,10 @@ func (s *sim) checkRecovery(c lifecycle.Recover, v decision) {
 	s.reach(row)
 	s.must(v.err == nil && v.held() == hold, ruleRecovery, "the hold is wrong")
 	s.must(v.has(is[session.Resumed]) == (row == rowContinued), ruleRecovery, "it goes on unasked, or fails to")
-	s.must(v.has(is[session.JobEnded]) == (c.Ended && len(l.jobs) > 0), ruleBackground, "jobs end when they were seen to, and only then")
+	for _, job := range l.jobs {
+		ends := v.has(func(e session.Event) bool { return e.Data == session.JobEnded{Job: job} })
+		s.must(ends == (c.Ended && !slices.Contains(c.Held, job)), ruleBackground, "jobs end when they were seen to, and only then")
+	}
 	markers := slices.Clone(l.jobs)
 	if call := l.inDoubt(); call != nil {
 		markers = slices.Insert(markers, 0, call.marker)

@@ -224,8 +224,11 @@ func (s *sim) enterStop(cmd lifecycle.Command, e session.Event) bool {
 	case session.Recovered:
 		s.must(d.Crash != l.suspended, ruleRecovery, "a crash and a clean shutdown are mixed up")
 		l.suspended = false
-		if d.Crash {
+		switch {
+		case d.Crash && !d.Reattached:
 			l.crashes++
+		case d.Crash:
+			s.countReattach(d)
 		}
 	case session.Held:
 		l.cutShort = d.State == session.Unknown && !l.cancelling && (l.owed || l.execution != "" && l.unanswered)

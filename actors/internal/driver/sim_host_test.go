@@ -40,6 +40,8 @@ type memory struct {
 	polled []string
 	// crashed means that the host has crashed in the middle of this move.
 	crashed bool
+	// foreign says that the previous owner was another node.
+	foreign bool
 }
 
 var errDisk = errors.New("the disk has failed")
@@ -62,7 +64,8 @@ func (s *sim) activate() {
 	s.must(same(s.state, &s.replayed), ruleReplay, "the state cache plus the tail is not the full replay")
 	s.env.Epoch++
 	s.driver = driver.New(s.state, s.consult)
-	s.send(driver.Recover{Foreign: !s.settling && s.chance(10)})
+	s.foreign = !s.settling && s.chance(10)
+	s.send(driver.Recover{Foreign: s.foreign})
 	// Requests wait for the recovery, so nothing can come between.
 	if i := slices.IndexFunc(s.runners, ofKind(endingLeftovers)); i >= 0 {
 		s.must(!s.driver.Recovered(), ruleRecovery, "it is decided before the previous owner's work has ended")
@@ -129,7 +132,14 @@ func (s *sim) carryOut(ready driver.Ready) {
 		s.start(r)
 	}
 	for _, r := range s.runners {
-		r.asked = r.asked || slices.Contains(ready.Stop, r.id)
+		r.leaving = r.leaving || slices.Contains(ready.Leave, r.id)
+		if slices.Contains(ready.Stop, r.id) {
+			r.asked = true
+			r.stoppedByHandOver = s.env.HandOver && s.driver.OnlyDraining()
+		}
+	}
+	for _, marker := range ready.Release {
+		s.release(marker)
 	}
 	for _, at := range ready.WakeAt {
 		s.timers = append(s.timers, at)

@@ -77,6 +77,7 @@ type call struct {
 	session.ToolCalled
 	hooked                      bool
 	marker                      string
+	reattaches, unreported      int
 	request                     *session.Request
 	refused, delegated, settled bool
 }

@@ -49,6 +49,8 @@ var moves = []move{
 	{"a child ends", 4, 1, (*sim).endChild},
 	{"a child takes a step", 1, 0, func(s *sim) { _ = s.command(lifecycle.UseTree{Total: session.TreeSteps}) }},
 	{"the model writes", 5, 0, (*sim).streamText},
+	{"a command starts or exits", 8, 1, (*sim).advanceCommand},
+	{"the keeper loses its trees", 1, 0, (*sim).loseTrees},
 	{"a runner is lost", 1, 0, (*sim).loseRunner},
 	{"an old report comes", 4, 0, (*sim).sendOldReport},
 
@@ -62,6 +64,7 @@ var moves = []move{
 	{"passivate", 2, 0, (*sim).passivate},
 	{"drain", 2, 0, (*sim).drain},
 	{"crash", 2, 0, (*sim).crash},
+	{"the host leaves a command", 20, 0, (*sim).leaveCommand},
 }
 
 func (s *sim) newPrompt() session.Admitted {
@@ -187,12 +190,14 @@ func (s *sim) drain() {
 	switch {
 	case !s.env.Draining:
 		s.env.Draining, s.env.Leaving = true, true
+		s.env.HandOver = s.chance(50)
 		s.retryWrite()
 	case len(s.runners) > 0 || s.unwritten():
 		s.env.Overdue = true
 		s.retryWrite()
 	default:
 		s.checkExit()
+		s.checkExitOfTrees()
 		s.reach("clean exit")
 		s.crash()
 	}
@@ -204,5 +209,6 @@ func (s *sim) crash() {
 	}
 	s.memory = memory{}
 	s.runners, s.timers, s.armed, s.results = nil, nil, 0, nil
-	s.env.Draining, s.env.Leaving, s.env.Overdue = false, false, false
+	s.env.Draining, s.env.Leaving, s.env.Overdue, s.env.HandOver = false, false, false, false
+	s.outliveHost()
 }

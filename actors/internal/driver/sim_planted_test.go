@@ -14,7 +14,7 @@ import (
 // TestPlantedBugs tests the simulation: each bug must be caught, and every history
 // that catches it must blame the rule that the bug breaks.
 func TestPlantedBugs(t *testing.T) {
-	const catches, seeds = 3, 1000
+	const catches, seeds = 3, usualHistories
 	for _, bug := range []struct {
 		name string
 		subject
@@ -30,6 +30,10 @@ func TestPlantedBugs(t *testing.T) {
 		{"an effect before its sync", subject{realCode.decide, runBeforeSync}, ruleJournalFirst},
 		{"an append in doubt taken for refused", subject{realCode.decide, ignoreReadBack}, ruleResolve},
 		{"a join that does not wait for a runner", subject{realCode.decide, joinOnSignal}, ruleJoin},
+		{"a reattached command that is run again", subject{realCode.decide, runAgain}, ruleCallOrder},
+		{"a tree released before the sync of its result", subject{realCode.decide, releaseEarly}, ruleRelease},
+		{"a tree never released", subject{realCode.decide, forgetRelease}, ruleRelease},
+		{"a hand-over that kills a command", subject{realCode.decide, stopInsteadOfLeave}, ruleReattach},
 	} {
 		t.Run(bug.name, func(t *testing.T) {
 			caught, seed := 0, uint64(0)
@@ -166,4 +170,41 @@ func joinOnSignal(s *sim, in driver.Input) driver.Ready {
 	ready.Write = joined.Write
 	ready.Start = append(ready.Start, joined.Start...)
 	return ready
+}
+
+// runAgain starts the command that recovery has found ended, in the place of attaching to it.
+func runAgain(s *sim, in driver.Input) driver.Ready {
+	ready := s.stepRealDriver(in)
+	for i, r := range ready.Start {
+		call, _ := r.Work.(driver.RunCall)
+		if call.Reattach && !s.env.Draining && !s.driver.Joining() {
+			call.Reattach = false
+			ready.Start[i].Work = call
+		}
+	}
+	return ready
+}
+
+// releaseEarly releases a command's tree while its result is being written.
+func releaseEarly(s *sim, in driver.Input) driver.Ready {
+	ready := s.stepRealDriver(in)
+	write, _ := ready.Write.(driver.Append)
+	if c := s.ledger.inDoubt(); c != nil && slices.ContainsFunc(write.Events, is[session.ToolSettled]) {
+		ready.Release = append(ready.Release, c.marker)
+	}
+	return ready
+}
+
+// forgetRelease releases nothing.
+func forgetRelease(s *sim, in driver.Input) driver.Ready {
+	ready := s.stepRealDriver(in)
+	ready.Release = nil
+	return ready
+}
+
+// stopInsteadOfLeave has a hand-over treat commands as a drain does.
+func stopInsteadOfLeave(s *sim, in driver.Input) driver.Ready {
+	env := s.env
+	env.HandOver = false
+	return s.driver.Step(env, in)
 }

@@ -32,6 +32,9 @@ const (
 	ruleJoin         rule = "nothing says that work has stopped before the join"
 	ruleSettleOnce   rule = "a call or a request is settled once"
 	ruleDoubt        rule = "an effect in doubt, or a lost runner, is called unknown"
+	ruleReattach     rule = "a command or a job that the keeper holds goes on"
+	ruleNoProcess    rule = "no process is left that nobody looks after"
+	ruleRelease      rule = "every tree is released, and only after the sync of its result"
 	ruleHold         rule = "a hold lasts until a person lifts it"
 	ruleBackground   rule = "background work is on record until it ends"
 	ruleChild        rule = "a child's result comes once, unless a cancel or a hold lets it go"
@@ -183,6 +186,10 @@ func (s *sim) checkSettlement(cmd lifecycle.Command, d session.ToolSettled) {
 	seenToStop := joined && j.Lost == "" && s.ledger.cancelling
 	unknown := d.Result.Failure != nil && d.Result.Failure.Type == session.FailureUnknown
 	s.must(unknown == ((c.marker != "" || c.delegated) && !seenToStop), ruleDoubt, "the result misstates what is known of the call")
+	if unknown {
+		s.checkUnknown(cmd, c, d.Result)
+	}
+	s.must(!s.held(c.marker) || s.trees[c.marker].state != treeRunning, ruleNoProcess, "the call is settled while its command runs")
 }
 
 func (s *sim) checkCancelled(cmd lifecycle.Command, r session.Receipt) {
@@ -216,15 +223,18 @@ func (s *sim) checkRun(e driver.RunCall) {
 	l := &s.ledger
 	c := l.call(e.Call.ID)
 	s.must(c != nil && l.open.streamed && c.marker == e.Marker, ruleJournalFirst, "the stream's end or the call's start is not on disk")
+	if e.Reattach {
+		s.checkTakenUp(e.Marker)
+		return
+	}
 	s.checkMayWork()
 	s.must(c != l.cutCall(), ruleReply, "a cut call runs")
 	clashes := func(r *runner) bool {
 		return r.works() && (r.ticket.Call == e.Call.ID || !r.call.Repeatable || !e.Repeatable)
 	}
 	s.must(l.ready(c) && !s.running(clashes), ruleCallOrder, "the call runs out of turn")
-	if e.Marker != "" {
-		s.must(!slices.Contains(s.performed, e.Call.ID), ruleCallOrder, "the effect is repeated")
-		s.performed = append(s.performed, e.Call.ID)
+	if e.Marker != "" && !isReserved(e.Marker) {
+		s.perform(e.Call.ID)
 	}
 }
 
@@ -264,6 +274,7 @@ func (s *sim) checkRest() {
 	if s.state == nil || s.unwritten() || s.erased {
 		return
 	}
+	s.checkTrees()
 	s.must(!l.cancelling, ruleSettles, "nothing will end the cancel")
 	s.must(!l.deleting || s.erasing || l.reverting, ruleDelete, "nothing will erase the session")
 	s.must(!s.running(func(r *runner) bool { return r.kind == watching && !slices.Contains(l.jobs, r.job) }), ruleBackground, "a job is off the record")

@@ -29,7 +29,7 @@ import (
 //   - sim_rules_test.go: what events and effects must obey. Add a rule.
 //   - sim_commands_test.go: what each command promises, and the recovery table.
 //
-// Subagents, compaction, spoilt replies, reverts, settings and budgets have all their parts in a file each.
+// Subagents, compaction, spoilt replies, reverts, settings, budgets and the keeper have all their parts in a file each.
 //
 // For a longer run, add -timeout 0 -histories 1000000 after the package.
 var (
@@ -71,7 +71,7 @@ func TestSimulation(t *testing.T) {
 	if *histories < usualHistories {
 		return
 	}
-	for _, goal := range slices.Concat(journaledTypes(t), recoveryRows, coverageGoals) {
+	for _, goal := range slices.Concat(journaledTypes(t), recoveryRows, coverageGoals, keeperGoals) {
 		t.Logf("%8d %s", reached[goal], goal)
 		if reached[goal] == 0 {
 			t.Errorf("no history reached %q", goal)
@@ -142,6 +142,7 @@ type sim struct {
 	disk
 	memory
 	world
+	keeper
 	ledger ledger
 	budgets
 
@@ -163,6 +164,7 @@ func newSim(seed uint64, sub subject, reached map[string]int) *sim {
 	}}
 	s.chooseBudgets()
 	s.chooseHabit()
+	s.keeper = keeper{trees: map[string]*tree{}, reattaches: s.chance(70)}
 	s.env.Reroute = func(info *session.Info) lifecycle.Route {
 		return lifecycle.Route{Agent: info.Agent, Model: info.Model, CompactAt: compactAt, Fallbacks: s.fallbacks, Stale: s.staleRoute}
 	}

@@ -73,6 +73,12 @@ type runner struct {
 	bill lifecycle.Billed
 	// asked is set once it has been told to stop. It takes its time.
 	asked bool
+	// durable says that its command runs under the keeper, forked that it has been started or
+	// attached to, and leaving that it is to be left there.
+	durable, forked, leaving bool
+	// stoppedByHandOver says that nothing but a hand-over has told it to stop.
+	stoppedByHandOver bool
+	leftovers         driver.EndLeftovers
 }
 
 func (r *runner) works() bool {
@@ -101,6 +107,7 @@ func (s *sim) start(started driver.Runner) {
 	case driver.RunCall:
 		s.checkRun(work)
 		r.kind, r.ticket, r.call = calling, work.Ticket, work
+		r.durable = isReserved(work.Marker)
 	case driver.Prepare:
 		r.kind = preparing
 	case driver.FindRoute:
@@ -113,6 +120,9 @@ func (s *sim) start(started driver.Runner) {
 		s.must(s.ledger.reverting && !s.running(ofKind(restoring)), ruleRevert, "files change with no record, or twice at once")
 		r.kind = restoring
 	case driver.WatchJob:
+		if work.Call == 0 {
+			s.checkTakenUp(work.Job.ID)
+		}
 		r.kind, r.job = watching, work.Job.ID
 	case driver.EndStrayJob:
 		s.reach("stray job")
@@ -127,7 +137,7 @@ func (s *sim) start(started driver.Runner) {
 		s.reach("children dismissed")
 		r.kind, r.children = dismissing, work.Children
 	case driver.EndLeftovers:
-		r.kind, r.children = endingLeftovers, work.Children
+		r.kind, r.children, r.leftovers = endingLeftovers, work.Children, work
 	case driver.EraseChildren:
 		s.checkErase()
 		s.erasing = true
@@ -147,7 +157,7 @@ func (s *sim) endRunner() {
 	switch {
 	case r.kind == billing && r.bill.Accounts == nil:
 		s.readAccounts(r)
-	case r.kind != watching || r.asked || s.settling || s.chance(10):
+	case r.kind != watching || r.asked || r.leaving || s.settling || s.chance(10):
 		s.end(r)
 	}
 }
@@ -163,12 +173,17 @@ func (s *sim) loseRunner() {
 
 func (s *sim) finish(r *runner, outcome driver.Outcome) {
 	s.runners = slices.DeleteFunc(s.runners, func(other *runner) bool { return other == r })
+	s.finalize(r, outcome)
 	s.send(driver.Finished{Runner: r.id, Outcome: outcome, Parts: s.draft.Parts})
 }
 
 // end makes up how a runner's work ends.
 func (s *sim) end(r *runner) {
-	var outcome driver.Outcome
+	outcome := s.leaveOrLose(r)
+	if outcome != nil {
+		s.finish(r, outcome)
+		return
+	}
 	switch r.kind {
 	case streaming, summarising, calling:
 		outcome = s.endWork(r)
@@ -197,7 +212,7 @@ func (s *sim) end(r *runner) {
 		s.stopChildren(r.children)
 	case endingLeftovers:
 		s.stopChildren(r.children)
-		outcome = s.mayFail(20, nil)
+		outcome = s.endLeftovers(r.leftovers)
 	case erasing:
 		s.billLast()
 	}
@@ -237,9 +252,13 @@ func (s *sim) endJob(r *runner) driver.Outcome {
 func (s *sim) endWork(r *runner) driver.Outcome {
 	report := s.outcome(r)
 	s.keepOldReport(report)
+	if cleared, ok := report.(lifecycle.CallCleared); ok {
+		cleared.Reserved = s.reserve()
+		report = cleared
+	}
 	call, finished := report.(lifecycle.CallFinished)
 	if finished && r.asked && s.chance(70) {
-		return driver.Cut{Ticket: r.ticket, Snapshot: call.Snapshot}
+		return driver.Cut{Ticket: r.ticket, Result: soFar(r.ticket).Result, Snapshot: call.Snapshot}
 	}
 	if finished {
 		s.results = append(s.results, call)

@@ -44,7 +44,8 @@ type (
 	// WatchJob waits for the end of the processes that a call has left running.
 	WatchJob struct {
 		Job session.Job
-		// Call is the runner whose process tree this one takes over.
+		// Call is the runner whose process tree this one takes over. It is zero if the tree
+		// is taken up from the keeper.
 		Call RunnerID
 	}
 )
@@ -68,9 +69,12 @@ type (
 
 // The work on what a previous owner has left.
 type (
-	// EndLeftovers ends process trees, and the children of a cancel that was under way.
+	// EndLeftovers ends process trees, and the children of a cancel that was under way. It
+	// ends in [Leftovers].
 	EndLeftovers struct {
 		Markers []string
+		// Spare lists those of Markers that go on if the keeper holds them.
+		Spare []string
 		StopChildren
 	}
 	// EndStrayJob tries again to end a job that has survived EndLeftovers.

@@ -386,8 +386,11 @@ func (s *State) applyStop(e session.Event) bool {
 		s.Exec.Suspended = true
 	case session.Recovered:
 		s.Exec.Suspended = false
-		if d.Crash {
+		switch {
+		case d.Crash && !d.Reattached:
 			s.Crashes++
+		case d.Crash && !d.Running:
+			s.inDoubt().Unreported++
 		}
 	case session.Held:
 		s.Hold = &d

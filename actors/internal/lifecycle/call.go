@@ -1,12 +1,16 @@
 package lifecycle
 
 import (
+	"cmp"
+
 	"github.com/troupe/troupe/actors/session"
 )
 
 // CallCleared reports that the rules let a call with effects start.
 type CallCleared struct {
 	Ticket
+	// Reserved is the marker that the keeper has reserved for the call's command, if it has one.
+	Reserved string
 	// Snapshot is the step's snapshot, extended by the workspace as it is before the call.
 	Snapshot *session.Snapshot
 	Target   session.Target
@@ -22,7 +26,7 @@ func (c CallCleared) decide(d *decision) error {
 		d.emit(session.ToolStarted{
 			Message: c.Message,
 			Call:    c.Call,
-			Marker:  d.newUUID().String(),
+			Marker:  cmp.Or(c.Reserved, d.newUUID().String()),
 			Target:  c.Target,
 			Outside: c.Outside,
 		})

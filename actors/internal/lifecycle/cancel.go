@@ -49,7 +49,7 @@ func (Delete) decide(d *decision) error {
 // cancel journals the request. If there is nothing to join, it finishes the cancel at once.
 // otherWork says that there is work to join besides that of the execution.
 func (d *decision) cancel(request session.CancelRequested, otherWork bool) {
-	join := otherWork || d.Cancel != nil || d.hasWork() || len(d.Dependents(false)) > 0
+	join := otherWork || d.Cancel != nil || d.hasWork() || d.inDoubt() != nil || len(d.Dependents(false)) > 0
 	d.emit(request)
 	d.withdrawRequests()
 	if join {
@@ -71,6 +71,8 @@ type Joined struct {
 	// Finished holds the calls that completed despite the stop, and Cut those that it
 	// has cut short, with their output so far.
 	Finished, Cut []CallFinished
+	// Left says that the command of the call in doubt goes on under the keeper, for the next host.
+	Left bool
 	// Gone holds the jobs that have ended.
 	Gone []JobGone
 	// Snapshot is the step's snapshot, extended by the workspace as it is after the stop.
@@ -101,11 +103,11 @@ func (c Joined) decide(d *decision) error {
 	}
 	switch {
 	case c.Lost != "" && d.Exec != nil:
-		d.hold(session.Unknown, c.Lost)
+		d.hold(session.Unknown, c.Lost, c.Cut...)
 	case d.Cancel != nil:
 		d.finishCancel(c)
 	default:
-		d.suspend()
+		d.suspend(c)
 	}
 	return nil
 }
@@ -136,7 +138,7 @@ func (d *decision) finishCancel(j Joined) {
 	}
 	d.abandonStep(failure(session.FailureAborted, "Step interrupted"), false, func(c Call) session.Result {
 		ref := session.CallRef{ID: c.ID, Tool: c.Tool}
-		cut := find(j.Cut, func(f *CallFinished) bool { return f.Call == c.ID })
+		cut := reportOn(c, j.Cut)
 		// A repeatable call has no start event, so only its runner's report shows that it ran.
 		started := c.mayHaveEffects() || (c.Repeatable && cut != nil)
 		if !started {
@@ -147,6 +149,10 @@ func (d *decision) finishCancel(j Joined) {
 		return stoppedResult(cut)
 	})
 	d.emit(session.Cancelled{Receipt: receipt})
+}
+
+func reportOn(c Call, reports []CallFinished) *CallFinished {
+	return find(reports, func(f *CallFinished) bool { return f.Call == c.ID })
 }
 
 // skippedResult is the result of a call that a cancel has kept from starting.

@@ -10,6 +10,7 @@
 //  3. Adopt the new state, publish the events and answer.
 //  4. Start the effects.
 //
-// After a replay, the caller ends the processes that [State.Markers] names, and
-// then decides [Recover] before any other command.
+// After a replay, the caller ends the processes that [State.Markers] names, except
+// those of [State.Reattachable] that the keeper still holds. It then decides [Recover]
+// before any other command.
 package lifecycle

@@ -14,8 +14,13 @@ const MaxCrashes = 3
 // Recover is a new owner's first command. It is the recovery table: the first
 // row that matches wins. Deciding it again after a crash is safe.
 type Recover struct {
-	// Ended says that all the processes of [State.Markers] were seen to end.
+	// Held lists the trees of [State.Reattachable] that the keeper holds and has not
+	// killed, and Running those of them whose command is running.
+	Held, Running []string
+	// Ended says that all the other processes of [State.Markers] were seen to end.
 	Ended bool
+	// Cut holds what the call in doubt had printed, if its command was killed.
+	Cut []CallFinished
 }
 
 func (c Recover) decide(d *decision) error {
@@ -23,8 +28,10 @@ func (c Recover) decide(d *decision) error {
 	if d.clocked() {
 		d.charge() // The time since the last event is not known to have been work.
 	}
-	for c.Ended && len(d.Jobs) > 0 {
-		d.endJob(JobGone{Job: d.Jobs[0].ID})
+	for _, job := range slices.Clone(d.Jobs) {
+		if c.Ended && !slices.Contains(c.Held, job.ID) {
+			d.endJob(JobGone{Job: job.ID})
+		}
 	}
 	if d.Cancel != nil && d.Cancel.Joined {
 		d.endExecution(session.Interrupted, nil)
@@ -33,13 +40,15 @@ func (c Recover) decide(d *decision) error {
 	unfinishedTurn := d.Exec != nil || d.woken()
 	switch {
 	case d.Cancel != nil:
-		d.hold(session.Quarantined, "The host stopped during a cancel, so nobody saw the work end.")
+		d.hold(session.Quarantined, "The host stopped during a cancel, so nobody saw the work end.", c.Cut...)
 	case d.Deleting: // The erasure goes on.
 	case d.Seeding: // A fork or an import was cut short.
 		d.emit(session.DeleteRequested{})
+	case c.holdsCall(d.State):
+		c.reattach(d)
 	case d.inDoubt() != nil:
-		d.emit(session.Recovered{Crash: true, Node: d.env.Node})
-		d.hold(session.Unknown, "The host stopped while a tool was running.")
+		d.emit(session.Recovered{Crash: crashed, Node: d.env.Node})
+		d.hold(session.Unknown, "The host stopped while a tool was running.", c.Cut...)
 		d.continueUnasked(c.Ended)
 	case d.blocked(): // It goes on waiting.
 	case crashed && d.Crashes+1 >= MaxCrashes:
@@ -57,11 +66,11 @@ func (c Recover) decide(d *decision) error {
 	return nil
 }
 
-// suspend leaves the open execution to the next owner, once its work has ended.
-func (d *decision) suspend() {
+// suspend leaves the open execution to the next owner, once its work has ended or is left to the keeper.
+func (d *decision) suspend(j Joined) {
 	switch {
-	case d.inDoubt() != nil:
-		d.hold(session.Unknown, "The host shut down, and a tool was killed at the drain's deadline.")
+	case d.inDoubt() != nil && !j.Left:
+		d.hold(session.Unknown, "The host shut down, and a tool was killed at the drain's deadline.", j.Cut...)
 		d.continueUnasked(true)
 	case d.Exec != nil && !d.Exec.Suspended && !d.blocked():
 		if d.awaitsModel() {
@@ -96,7 +105,8 @@ func (s *State) repeatable() bool {
 }
 
 // hold fails the open execution, if any, and makes the session unknown or quarantined.
-func (d *decision) hold(state session.State, reason string) {
+// The calls in cut keep their output so far.
+func (d *decision) hold(state session.State, reason string, cut ...CallFinished) {
 	if c := d.inDoubt(); c != nil {
 		reason += fmt.Sprintf(" The %s call %s may or may not have taken effect.", c.Tool, c.ID)
 	}
@@ -110,7 +120,13 @@ func (d *decision) hold(state session.State, reason string) {
 	// A resume does not continue a turn that was being cancelled, or whose model had finished.
 	unanswered := d.Owed || (d.Exec != nil && d.Exec.Continue)
 	resumable := state == session.Unknown && d.Cancel == nil && unanswered
-	d.abandonStep(f, d.awaitsModel(), unfinished)
+	d.abandonStep(f, d.awaitsModel(), func(c Call) session.Result {
+		result := unfinished(c)
+		if report := reportOn(c, cut); report != nil && c.mayHaveEffects() {
+			result.Output = report.Result.Output
+		}
+		return result
+	})
 	d.emit(session.Held{State: state, Reason: reason, Unfinished: resumable})
 	if d.Exec != nil {
 		d.endExecution(session.Failed, f)

@@ -209,10 +209,10 @@ func (s *scenario) gone(job string, a args) lifecycle.JobGone {
 }
 
 // joined [text=TEXT] [finished=(CALL)] [cut=(CALL)] [gone=(JOB)] [lost=CAUSE]
-// [processes=N] [killed=N] [prompts=N] [tokens=N] [old-owner] [snapshot=(START,END)]
+// [processes=N] [killed=N] [prompts=N] [tokens=N] [old-owner] [left] [snapshot=(START,END)]
 func (s *scenario) joined(a args) lifecycle.Command {
 	cmd := lifecycle.Joined{
-		Epoch: s.env.Epoch, Lost: a.text("lost"), Snapshot: snapshot(a), Usage: usage(a),
+		Epoch: s.env.Epoch, Lost: a.text("lost"), Snapshot: snapshot(a), Usage: usage(a), Left: a.has("left"),
 		Processes: a.number("processes", 0), Killed: a.number("killed", 0), Prompts: a.number("prompts", 0),
 	}
 	if a.has("old-owner") {
@@ -233,9 +233,10 @@ func (s *scenario) joined(a args) lifecycle.Command {
 	return cmd
 }
 
-// restart [after=DURATION] [leftovers] [without=N] [snapshot] hands the session
-// to a new owner. Unless it has drained, that is a crash. Leftovers are processes
-// that would not end, and "without" cuts the journal's last events off.
+// restart [after=DURATION] [leftovers] [without=N] [snapshot] [keeper=running|ended|killed]
+// hands the session to a new owner. Unless it has drained, that is a crash. Leftovers are
+// processes that would not end, and "without" cuts the journal's last events off. The
+// keeper holds nothing, unless "keeper" says how it holds every tree.
 func (s *scenario) restart(a args) lifecycle.Command {
 	s.journal = s.journal[:len(s.journal)-a.number("without", 0)]
 	from := &lifecycle.State{}
@@ -249,8 +250,18 @@ func (s *scenario) restart(a args) lifecycle.Command {
 	s.env.Now += a.millis("after")
 	s.env.Epoch++
 	s.env.Draining = false
-	if n := len(s.state.Markers()); n > 0 {
+	cmd := lifecycle.Recover{Ended: !a.has("leftovers")}
+	switch a.text("keeper") {
+	case "running":
+		cmd.Held = s.state.Reattachable()
+		cmd.Running = cmd.Held
+	case "ended":
+		cmd.Held = s.state.Reattachable()
+	case "killed":
+		cmd.Cut = append(cmd.Cut, s.finish(s.state.InDoubt().ID, "so far", a))
+	}
+	if n := len(s.state.Markers()) - len(cmd.Held); n > 0 {
 		s.say("reap:    %d process tree", n)
 	}
-	return lifecycle.Recover{Ended: !a.has("leftovers")}
+	return cmd
 }

@@ -139,8 +139,10 @@ type Call struct {
 	// Unguarded says why a plugin that checks calls has not seen this one.
 	Unguarded string `json:",omitempty"`
 	// Marker is set once a call with effects has started.
-	Marker  string
-	Request *session.Request
+	Marker string
+	// Unreported counts the crashes since then at which its command was not running.
+	Unreported int `json:",omitempty"`
+	Request    *session.Request
 	// Delegated means that a child does the call's work.
 	Delegated bool
 	// Granted holds the actions that a person has approved for this call.

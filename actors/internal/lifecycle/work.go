@@ -71,6 +71,9 @@ type RunCall struct {
 	Repeatable bool
 	Granted    []string
 	Marker     string
+	// Reattach says that an earlier runner may have started the call's command, which
+	// the keeper holds. If so, the call is not checked again, and only awaits its result.
+	Reattach bool
 }
 
 // Stop cancels all runners, and background work too if All is set. It reports [Joined]
@@ -98,8 +101,10 @@ func (Erase) effect()        {}
 // After a recovery nothing is running, so it starts all of it.
 func (d *decision) planEffects(before *State, cmd Command) {
 	_, woken := cmd.(Wake)
-	if _, recovering := cmd.(Recover); recovering {
+	_, recovering := cmd.(Recover)
+	if recovering {
 		before = &State{}
+		d.planReattach()
 	}
 	if d.Reverting != nil && before.Reverting == nil {
 		d.effects = append(d.effects, RestoreFiles{d.Reverting})
@@ -112,7 +117,8 @@ func (d *decision) planEffects(before *State, cmd Command) {
 	}
 	running := before.work(d.env.Epoch)
 	for _, t := range d.work(d.env.Epoch) {
-		if !slices.Contains(running, t) {
+		reattached := recovering && t.Started
+		if !slices.Contains(running, t) && !reattached {
 			d.effects = append(d.effects, d.effectFor(t))
 		}
 	}
@@ -197,6 +203,10 @@ func (d *decision) effectFor(t Ticket) Effect {
 		limit := d.env.Route.Steps
 		return AskModel{Ticket: t, Agent: step.Agent, Model: step.Model, Last: limit > 0 && d.Exec.Steps >= limit}
 	}
+	return d.runCall(t)
+}
+
+func (d *decision) runCall(t Ticket) RunCall {
 	c := d.call(t.Call)
 	return RunCall{Ticket: t, Call: c.Call, Repeatable: c.Repeatable, Granted: c.Granted, Marker: c.Marker}
 }

@@ -112,7 +112,7 @@ func (p *Printer) event(e session.Event) string {
 	case session.Cancelled:
 		return p.receipt(d.Receipt)
 	case session.Recovered:
-		return When(d.Crash, "crash")
+		return Words(When(d.Crash, "crash"), When(d.Reattached, "reattached"), When(d.Running, "running"))
 	case session.Held:
 		return Words(string(d.State), When(d.Unfinished, "unfinished"))
 	case session.Resumed:
@@ -204,6 +204,9 @@ func (p *Printer) effect(effect lifecycle.Effect, now session.Millis) string {
 		verb := "check"
 		if e.Repeatable || e.Marker != "" {
 			verb = "run"
+		}
+		if e.Reattach {
+			verb = "reattach"
 		}
 		return Words(verb, e.Call.ID, e.Call.Tool, When(len(e.Granted) > 0, "granted"))
 	case lifecycle.Stop:
