@@ -66,4 +66,5 @@ type Approvals interface {
 type Overlaps interface {
 	Watch(id, message, root, realRoot string, target session.Target) error
 	Collect(id string) ([]session.Overlap, error)
+	Recall(id, root, realRoot string, began session.Millis) ([]session.Overlap, error)
 }

@@ -118,7 +118,7 @@ func (c *call) closeSpan(ctx context.Context, root string, span *session.Span) [
 // attributeChanges notes in span what was renamed and what other sessions may have changed.
 // It returns the files that the call is known to have changed.
 func (c *call) attributeChanges(ctx context.Context, root string, span *session.Span) ([]string, error) {
-	overlaps, err := c.Overlaps.Collect(c.Owner.Session)
+	overlaps, err := c.overlaps(root, span)
 	if err != nil {
 		return nil, err
 	}
@@ -132,6 +132,14 @@ func (c *call) attributeChanges(ctx context.Context, root string, span *session.
 	var own []string
 	own, span.Overlaps, err = undo.Attribute(ctx, c.Workspace.Snapshots, root, *span, overlaps)
 	return own, err
+}
+
+// overlaps returns what other sessions have done during span.
+func (c *call) overlaps(root string, span *session.Span) ([]session.Overlap, error) {
+	if c.Reattach {
+		return c.Overlaps.Recall(c.Owner.Session, root, workspace.FollowLinks(root), span.Began)
+	}
+	return c.Overlaps.Collect(c.Owner.Session)
 }
 
 // takeSnapshot returns "" if it cannot. The turn then goes on, and cannot be undone.

@@ -1,6 +1,8 @@
 package overlap
 
 import (
+	"slices"
+
 	"github.com/troupe/troupe/actors/session"
 )
 
@@ -8,6 +10,8 @@ import (
 type Journal interface {
 	// EffectsUnderWay returns the events that began the effects which have not ended.
 	EffectsUnderWay() ([][]session.Event, error)
+	// EffectsSince is EffectsUnderWay for all that have been under way since a time, with their ends.
+	EffectsSince(session.Millis) ([][]session.Event, error)
 	// CatchUp returns once this node has published what other nodes have committed.
 	CatchUp() error
 }
@@ -34,4 +38,31 @@ func (w *Watcher) Watch(id, message, root, realRoot string, target session.Targe
 func (w *Watcher) Collect(id string) ([]session.Overlap, error) {
 	err := w.Journal.CatchUp()
 	return w.Tracker.Collect(id), err
+}
+
+// Recall is Watch and Collect in one, for a command that began under an earlier host, whose
+// watch is gone. It reads what has happened since then from the journal.
+func (w *Watcher) Recall(id, root, realRoot string, began session.Millis) ([]session.Overlap, error) {
+	if err := w.Journal.CatchUp(); err != nil {
+		return nil, err
+	}
+	history, err := w.Journal.EffectsSince(began)
+	if err != nil {
+		return nil, err
+	}
+	past := Tracker{underWay: map[string][]*effect{}, watches: map[string]*watch{}}
+	var since [][]session.Event
+	for _, events := range history {
+		i := slices.IndexFunc(events, func(e session.Event) bool { return e.Time >= began })
+		if i < 0 {
+			i = len(events)
+		}
+		past.apply(events[:i])
+		since = append(since, events[i:])
+	}
+	past.Watch(id, "", root, realRoot, session.Target{Dir: realRoot})
+	for _, events := range since {
+		past.apply(events)
+	}
+	return past.Collect(id), nil
 }

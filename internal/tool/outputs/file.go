@@ -6,12 +6,19 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 )
 
-// restartNote begins a log that has started again.
-const restartNote = "[The earlier output was dropped, because the file reached its limit.]\n"
+const (
+	// restartNote begins a log that has started again.
+	restartNote = "[The earlier output was dropped, because the file reached its limit.]\n"
+	// gapNote stands for output that was printed while no host was there, and was too long to hold.
+	gapNote = "\n[%d bytes are missing here. They were printed while the host was restarting.]\n"
+	// nameLength is the length of a file's name, without its extension.
+	nameLength = 12
+)
 
 // File is one output while it is written. Its methods do not fail, since trouble with a
 // file must not stop a command: [File.Close] tells what was kept. It serves one goroutine at a time.
@@ -22,6 +29,10 @@ type File struct {
 	size  int64
 	// held is the end of the text so far, which may be the start of a secret.
 	held string
+	// written is how much of the text to come an earlier host has put in the file.
+	written int64
+	// hasGap says that some of the text never came.
+	hasGap bool
 	// isLog makes a full file start again, and restarted says that it has.
 	isLog, restarted bool
 	// err is why the file takes no more.
@@ -30,19 +41,38 @@ type File struct {
 
 // Create returns a new file, which keeps the start of an output that is over the limit.
 func (f Folder) Create() *File {
-	const nameLength = 12
-	file, e, err := f.create(strings.ToLower(rand.Text()[:nameLength]) + ".txt")
-	return &File{store: f.store, file: file, entry: e, err: err}
+	return f.Open(strings.ToLower(rand.Text()))
 }
 
-// CreateLog is [Folder.Create] for the job with the given marker, whose latest output matters most.
-func (f Folder) CreateLog(marker string) *File {
-	file, e, err := f.create(logName(marker))
-	return &File{store: f.store, file: file, entry: e, err: err, isLog: true}
+// Open is [Folder.Create] for the command with the given marker. The caller adds the output from
+// its start. If an earlier host has begun the file, what that has written is passed over.
+func (f Folder) Open(marker string) *File {
+	name := strings.ReplaceAll(marker, "-", "")
+	return f.open(name[:min(len(name), nameLength)] + ".txt")
 }
 
-// create makes a new, empty file.
-func (f Folder) create(name string) (*os.File, *entry, error) {
+// OpenLog is [Folder.Open] for a job, whose latest output matters most.
+func (f Folder) OpenLog(marker string) *File {
+	file := f.open(logName(marker))
+	file.isLog = true
+	return file
+}
+
+func (f Folder) open(name string) *File {
+	file := &File{store: f.store}
+	file.file, file.entry, file.err = f.openEntry(name)
+	if file.err != nil {
+		return file
+	}
+	if info, err := file.file.Stat(); err == nil {
+		file.size = info.Size()
+		file.written = file.size
+	}
+	return file
+}
+
+// openEntry opens a file for appending, and makes it if it is missing.
+func (f Folder) openEntry(name string) (*os.File, *entry, error) {
 	s := f.store
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -53,13 +83,18 @@ func (f Folder) create(name string) (*os.File, *entry, error) {
 	if err := os.MkdirAll(f.Path(), 0o700); err != nil {
 		return nil, nil, err
 	}
-	e := &entry{session: f.session, path: filepath.Join(f.Path(), name), open: true}
-	file, err := os.OpenFile(e.path, os.O_WRONLY|os.O_CREATE|os.O_EXCL|os.O_APPEND, 0o600)
+	path := filepath.Join(f.Path(), name)
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_APPEND|syscall.O_NOFOLLOW, 0o600)
 	if err != nil {
 		return nil, nil, err
 	}
-	s.files = append(s.files, e)
-	return file, e, nil
+	i := slices.IndexFunc(s.files, func(e *entry) bool { return e.path == path })
+	if i < 0 {
+		i = len(s.files)
+		s.files = append(s.files, &entry{session: f.session, path: path})
+	}
+	s.files[i].open = true
+	return file, s.files[i], nil
 }
 
 // Save keeps text in a new file.
@@ -89,7 +124,26 @@ func (f *File) Add(text string) {
 	f.err = f.write(text)
 }
 
+// Skip stands for n bytes of output that are not to be had. They are counted before
+// cleaning, so a file may repeat a little of what follows them, but never lacks it.
+func (f *File) Skip(n int64) {
+	if f.Stopped() {
+		return
+	}
+	f.err = f.write(f.store.options.Secrets.Redact(f.held))
+	f.held = ""
+	missing := n - f.written
+	f.written = max(-missing, 0)
+	if missing > 0 && !f.Stopped() {
+		f.hasGap = true
+		f.err = f.write(fmt.Sprintf(gapNote, missing))
+	}
+}
+
 func (f *File) write(text string) error {
+	known := min(f.written, int64(len(text)))
+	f.written -= known
+	text = text[known:]
 	limit := f.store.limits.fileBytes
 	if f.isLog && f.size+int64(len(text)) > limit {
 		if err := f.file.Truncate(0); err != nil {
@@ -144,6 +198,8 @@ func (f *File) Close() Kept {
 		return Kept{path, "It was too long to keep whole. Only its end is in " + path}
 	case reason != nil:
 		return Kept{path, fmt.Sprintf("It could not be kept whole: %v. Only its first %d bytes are in %s", reason, f.size, path)}
+	case f.hasGap:
+		return Kept{path, "A part of it was lost in a restart of the host. The rest is in " + path}
 	}
 	return Kept{path, "To see all of it, grep or read " + path}
 }

@@ -1,6 +1,7 @@
 package outputs
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -70,7 +71,7 @@ func TestTheNoteSaysWhatIsMissing(t *testing.T) {
 	wantFile(t, folder.Save(hundred), hundred, "all of it")
 	wantFile(t, folder.Save(hundred+"y"), hundred, "Only its first 100 bytes")
 
-	log := folder.CreateLog("m")
+	log := folder.OpenLog("m")
 	log.Add(hundred)
 	log.Add("late")
 	wantFile(t, log.Close(), restartNote+"late", "too long to keep whole")
@@ -88,7 +89,7 @@ func TestTheOldestMakeRoom(t *testing.T) {
 	dir := t.TempDir()
 	earlier := newStore(dir).Folder("ses_a").Save(hundred)
 	folder := newStore(dir).Folder("ses_b")
-	running := folder.CreateLog("m")
+	running := folder.OpenLog("m")
 	running.Add(hundred)
 	files := []Kept{earlier, {Path: running.Path()}, folder.Save(hundred)}
 	wantLeft(t, "-xx", files...)
@@ -120,4 +121,35 @@ func TestFilesGoWithTheirSessionAndWithAge(t *testing.T) {
 			t.Errorf("%v and %d bytes are left", left, s.total)
 		}
 	})
+}
+
+func TestALaterHostGoesOnWithAFile(t *testing.T) {
+	for name, c := range map[string]struct {
+		// The replay is head, a gap and tail.
+		head       string
+		gap        int64
+		tail       string
+		want, note string
+	}{
+		"all is replayed":          {"12345678", 0, "9", "123456789", "all of it"},
+		"the file holds the gap":   {"12", 3, "6789", "123456789", "all of it"},
+		"the gap goes beyond that": {"12", 6, "9", "123456" + fmt.Sprintf(gapNote, 2) + "9", "lost in a restart"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			dir := t.TempDir()
+			first := newStore(dir).Folder("ses_a").OpenLog("m")
+			first.Add("123456")
+			first.Close()
+
+			s := newStore(dir)
+			second := s.Folder("ses_a").OpenLog("m")
+			second.Add(c.head)
+			second.Skip(c.gap)
+			second.Add(c.tail)
+			wantFile(t, second.Close(), c.want, c.note)
+			if len(s.files) != 1 || s.total != int64(len(c.want)) {
+				t.Errorf("the store counts %d files with %d bytes", len(s.files), s.total)
+			}
+		})
+	}
 }
