@@ -111,6 +111,7 @@ func (h *Host) buildAgent(tools toolbox.Set, executor exec.Executor) {
 		InFlight:       h.bytesInFlight,
 		PublishSummary: h.publisher.Summary,
 		Leaving:        h.supervisor.Leaving,
+		AwaitStart:     h.supervisor.AwaitStart,
 		Observers:      h.services.Observers,
 		Clock:          h.clock,
 		Log:            h.log,

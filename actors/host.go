@@ -125,11 +125,21 @@ func (h *Host) Closing() <-chan struct{} { return h.untilClose.Done() }
 // Close drains the host. It refuses new work, stops model streams and lets a
 // running tool finish; the next host goes on with those turns. When ctx ends or
 // the drain time is up, it kills the tools, and their sessions become unknown.
-func (h *Host) Close(ctx context.Context) error {
+func (h *Host) Close(ctx context.Context) error { return h.close(ctx, false) }
+
+// close with handOver leaves commands and jobs to the keeper, for the next host on this node.
+func (h *Host) close(ctx context.Context, handOver bool) error {
 	h.closeOnce.Do(func() {
-		h.cluster.Membership.Retire()
+		closeProcesses := h.processes.Close
+		if handOver {
+			closeProcesses = h.processes.Detach
+			h.cluster.Membership.Suspend()
+			h.supervisor.HandOver()
+		} else {
+			h.cluster.Membership.Retire()
+			h.processes.Hurry()
+		}
 		h.markClosing()
-		h.processes.Hurry()
 		h.upkeepLoops.Wait()
 		err := h.supervisor.Drain(ctx)
 		h.closeHandler()
@@ -140,7 +150,7 @@ func (h *Host) Close(ctx context.Context) error {
 		h.offer.MCP.Close()
 		h.models.Close()
 		h.snapshots.Close()
-		h.closeErr = errors.Join(err, h.processes.Close(), h.journal.Close())
+		h.closeErr = errors.Join(err, closeProcesses(), h.journal.Close())
 	})
 	return h.closeErr
 }

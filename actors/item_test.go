@@ -95,6 +95,12 @@ type stubbornExecutor struct {
 	mortal atomic.Bool
 }
 
+func (*stubbornExecutor) Held(context.Context, ...string) (map[string]exec.State, error) {
+	return nil, nil
+}
+
+func (*stubbornExecutor) Release(...string) {}
+
 func (e *stubbornExecutor) Reap(context.Context, ...string) (exec.Ended, error) {
 	e.tries.Add(1)
 	if e.mortal.Load() {

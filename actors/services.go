@@ -26,6 +26,8 @@ func (h *Host) servicePorts(journal port.Journal) service.Ports {
 		Offer:    h.offer,
 		Leader:   h.cluster.Leader,
 		Life:     h.untilClose,
+		Settle:   h.supervisor.Settle,
+		HandOver: func(ctx context.Context) error { return h.close(ctx, true) },
 	}
 }
 

@@ -5,12 +5,12 @@ import (
 	"context"
 	_ "embed"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"strings"
 	"time"
 
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/base/lag"
 	"github.com/troupe/troupe/internal/exec"
 	"github.com/troupe/troupe/internal/tool/permission"
 )
@@ -65,6 +65,8 @@ func shell() Tool {
 
 func planShell(env *Env, args shellArgs) (*Plan, error) {
 	switch {
+	case env.Reattach:
+		return planReattach(env, args), nil
 	case strings.ContainsRune(args.Command, 0):
 		return nil, failf(`The command holds a NUL byte, which no shell can take. To produce one, use printf '\0'.`)
 	case len(args.Command) > maxCommand:
@@ -84,7 +86,7 @@ func planShell(env *Env, args shellArgs) (*Plan, error) {
 		}
 		return err
 	}
-	plan := &Plan{Access: access, Outside: outside}
+	plan := &Plan{Access: access, Outside: outside, Durable: true}
 	plan.Preview = func(ctx context.Context, p *session.Preview) (string, error) {
 		if err := prepare(ctx); err != nil {
 			return "", err
@@ -105,34 +107,46 @@ func planShell(env *Env, args shellArgs) (*Plan, error) {
 			return session.Result{}, err
 		}
 		if args.Background {
-			return startJob(plan, env, l.command, l.timeout)
+			return startJob(plan, env, l.starter(env, true))
 		}
-		return runShell(ctx, env, l.command, l.timeout)
+		return runShell(ctx, env, l.starter(env, false))
 	}
 	return plan, nil
 }
 
-func runShell(ctx context.Context, env *Env, command exec.Command, timeout time.Duration) (session.Result, error) {
+// planReattach takes up a command that is under way or over, so nothing is left to check.
+func planReattach(env *Env, args shellArgs) *Plan {
+	plan := &Plan{Attaches: true}
+	plan.Run = func(ctx context.Context) (session.Result, error) {
+		env.Processes.SetDescription(args.Command)
+		if args.Background {
+			return startJob(plan, env, env.Processes.Attach)
+		}
+		return runShell(ctx, env, env.Processes.Attach)
+	}
+	return plan
+}
+
+func runShell(ctx context.Context, env *Env, begin starter) (session.Result, error) {
 	tree := env.Processes
-	output := &capture{limit: env.MaxOutput, folder: env.Outputs}
+	output := env.newCapture()
+	defer output.close()
 	live := env.showLive(tree.Describe(), output)
 	defer live.end()
-	command.Output = live
-	root, err := tree.Start(command)
+	root, err := begin(live)
 	if err != nil {
-		return session.Result{}, failf("The command did not run: %w.", err)
+		return session.Result{}, err
 	}
-	defer output.close()
-	exit, stopped, err := awaitShell(ctx, tree, root, timeout)
+	exit, err := env.awaitRoot(ctx, root)
 	switch {
-	case stopped && ctx.Err() != nil:
-		return output.result(shellMetadata{Status: "interrupted"}, ""), ctx.Err()
-	case stopped:
+	case errors.Is(err, exec.ErrDetached):
+		return session.Result{}, err
+	case errors.Is(err, exec.ErrTimeout):
 		advice := fmt.Sprintf("\n\nCommand exceeded timeout of %d ms. "+
-			"Retry with a larger timeout if the command is expected to take longer.", timeout.Milliseconds())
+			"Retry with a larger timeout if the command is expected to take longer.", tree.Timeout().Milliseconds())
 		return output.result(shellMetadata{Status: "completed", Timeout: true}, advice, "Timed out before completion"), nil
 	case err != nil:
-		return session.Result{}, failf("The command ran, but its exit code was lost: %w.", err)
+		return output.result(shellMetadata{Status: "interrupted"}, ""), err
 	}
 	var notes []string
 	if exit != 0 {
@@ -142,23 +156,4 @@ func runShell(ctx context.Context, env *Env, command exec.Command, timeout time.
 		notes = append(notes, leftoverNote)
 	}
 	return output.result(shellMetadata{Status: "completed", Exit: &exit}, "", notes...), nil
-}
-
-// awaitShell waits for root. If ctx ends or the timeout passes first, it stops
-// the whole tree, and still collects what root prints as it goes.
-func awaitShell(
-	ctx context.Context, tree exec.Tree, root exec.Process, timeout time.Duration,
-) (exit int, stopped bool, err error) {
-	if timeout > 0 {
-		var cancel context.CancelFunc
-		ctx, cancel = lag.WithTimeout(ctx, timeout, nil)
-		defer cancel()
-	}
-	cancelStop := context.AfterFunc(ctx, func() { tree.Stop() })
-	exit, err = root.Wait(context.WithoutCancel(ctx))
-	stopped = !cancelStop()
-	if stopped {
-		tree.Stop() // Joins the Stop that is under way.
-	}
-	return exit, stopped, err
 }

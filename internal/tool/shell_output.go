@@ -11,11 +11,15 @@ import (
 
 const cutNote = "\n[Output truncated: %d of %d bytes left out here. %s]\n"
 
+// capturedLimits is how many times its limit a capture holds in memory.
+const capturedLimits = 4
+
 // A capture keeps the head and the tail of a command's output, in memory that
 // depends only on limit. Once the output is too long for that, all of it goes to a file too.
 type capture struct {
 	limit  int
 	folder outputs.Folder
+	marker string // names the file, if a later host may go on with it
 	kept   []byte // the first limit bytes, and then the latest ones
 	total  int64
 
@@ -24,13 +28,30 @@ type capture struct {
 	saved   outputs.Kept
 }
 
+func (env *Env) newCapture() *capture {
+	c := &capture{limit: env.MaxOutput, folder: env.Outputs}
+	if env.Durable {
+		c.marker = env.Processes.Marker()
+	}
+	return c
+}
+
+// Skip stands for the middle of a long output, which a replay leaves out.
+func (c *capture) Skip(n int64) {
+	c.startFile()
+	c.file.Add(cleanOutput(c.pending))
+	c.pending = c.pending[:0]
+	c.file.Skip(n)
+	c.total += n
+}
+
 func (c *capture) Write(p []byte) (int, error) {
 	c.total += int64(len(p))
 	c.kept = append(c.kept, p...)
 	if c.file != nil {
 		c.save(p)
 	}
-	if len(c.kept) > 4*c.limit {
+	if len(c.kept) > capturedLimits*c.limit {
 		c.startFile()
 		c.kept = append(c.kept[:c.limit], c.kept[len(c.kept)-c.limit:]...)
 	}
@@ -39,10 +60,15 @@ func (c *capture) Write(p []byte) (int, error) {
 
 // startFile begins the file with the output so far, unless it has been begun.
 func (c *capture) startFile() {
-	if c.file == nil {
+	switch {
+	case c.file != nil:
+		return
+	case c.marker != "":
+		c.file = c.folder.Open(c.marker)
+	default:
 		c.file = c.folder.Create()
-		c.save(c.kept)
 	}
+	c.save(c.kept)
 }
 
 func (c *capture) save(p []byte) {

@@ -192,7 +192,7 @@ func TestShellBackground(t *testing.T) {
 	if err := os.WriteFile(filepath.Join(env.Directory, "go"), nil, 0o600); err != nil {
 		t.Fatal(err)
 	}
-	news := plan.News(t.Context())
+	news, _ := plan.News(t.Context())
 	if !strings.Contains(news, "exited with code 3") || !strings.Contains(news, log) || !strings.HasSuffix(news, "ready\n") {
 		t.Errorf("the news is %q", news)
 	}
@@ -202,7 +202,7 @@ func TestShellBackground(t *testing.T) {
 
 	env = newShellEnv(t)
 	plan, _ = start(env, shellInput{"command": "sleep 600", "background": true, "timeout": 1})
-	if news := plan.News(t.Context()); !strings.Contains(news, "timeout") || env.Processes.Alive() {
+	if news, _ := plan.News(t.Context()); !strings.Contains(news, "timeout") || env.Processes.Alive() {
 		t.Errorf("the timeout did not stop it: %q", news)
 	}
 }

@@ -62,11 +62,15 @@ type Plan struct {
 	Delegate *Delegation
 	// Background says that Run will start background work.
 	Background bool
+	// Durable says that Run starts one command, which can outlive the host. See [Env.Durable].
+	Durable bool
+	// Attaches says that Run starts nothing, and only takes up such a command. See [Env.Reattach].
+	Attaches bool
 	// Run does the work. It returns promptly once ctx ends.
 	Run func(ctx context.Context) (session.Result, error)
 	// News is set by a Run that has started background work. It waits for the end
-	// of that work, or of ctx, and returns what the model is to be told.
-	News func(ctx context.Context) string
+	// of that work, or of ctx.
+	News News
 }
 
 // Env is where a call runs.
@@ -106,6 +110,12 @@ type Env struct {
 	Processes exec.Tree
 	// Live, if set, is given what a command in the foreground prints.
 	Live Live
+	// Durable says that the keeper has reserved Processes for the call's command. With Reattach,
+	// that command has been started already, and the shell tool only awaits its result.
+	Durable, Reattach bool
+	// Leaving, if set, ends when the command is to be left running for the next host. A wait for
+	// it then fails with [exec.ErrDetached].
+	Leaving context.Context
 	// BeforeShell, if set, may change a command that is about to start.
 	BeforeShell func(context.Context, *plugin.ShellCreate) error
 }

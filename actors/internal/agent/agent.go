@@ -59,10 +59,12 @@ type Options struct {
 	// PublishSummary returns a function that sends the pieces of a summary to subscribers.
 	PublishSummary func(state *lifecycle.State, message string) func(text string)
 	// Leaving reports whether the host is handing its sessions over or shutting down.
-	Leaving   func() bool
-	Observers []port.Observer
-	Clock     clock.Clock
-	Log       *zap.Logger
+	Leaving func() bool
+	// AwaitStart waits while the host starts no call that it could not hand over.
+	AwaitStart func(ctx context.Context, session string) error
+	Observers  []port.Observer
+	Clock      clock.Clock
+	Log        *zap.Logger
 }
 
 // Runtime does the work of all runners of a host. It is safe for concurrent use.

@@ -58,9 +58,9 @@ type notingExecutor struct {
 	used *[]string
 }
 
-func (e notingExecutor) Reap(context.Context, ...string) (exec.Ended, error) {
+func (e notingExecutor) Held(context.Context, ...string) (map[string]exec.State, error) {
 	*e.used = append(*e.used, e.name)
-	return exec.Ended{}, nil
+	return nil, nil
 }
 
 func TestPortsAreResolvedForEachSessionAndCaller(t *testing.T) {
@@ -68,14 +68,14 @@ func TestPortsAreResolvedForEachSessionAndCaller(t *testing.T) {
 	rt := New(Options{Resolve: func(info *session.Info, caller identity.Caller) Ports {
 		return Ports{Executor: notingExecutor{name: info.ID + " " + string(caller.Kind), used: &used}}
 	}})
-	reap := func(id string, kind identity.Kind) {
+	use := func(id string, kind identity.Kind) {
 		ctx := identity.With(t.Context(), identity.Caller{Kind: kind})
-		if _, err := rt.Reap(ctx, Scope{State: &lifecycle.State{Info: session.Info{ID: id}}}); err != nil {
+		if _, err := rt.Recover(ctx, Scope{State: &lifecycle.State{Info: session.Info{ID: id}}}, nil, nil); err != nil {
 			t.Fatal(err)
 		}
 	}
-	reap("ses_a", identity.Client)
-	reap("ses_b", identity.Host)
+	use("ses_a", identity.Client)
+	use("ses_b", identity.Host)
 	if want := []string{"ses_a client", "ses_b host"}; !slices.Equal(used, want) {
 		t.Errorf("the executors were %q, want %q", used, want)
 	}

@@ -33,6 +33,8 @@ import (
 //  3. A call with effects says that it is ready to start: [lifecycle.CallCleared].
 //  4. The tool runs ([lifecycle.CallFinished]) or a subagent is to ([lifecycle.CallDelegates]).
 //
+// A runner that reattaches to a command begins in the middle of the last stage.
+//
 // Each runner starts from the top, and goes as far as the journaled state lets it.
 
 // CallOutcome is the result of one stage of a tool call.
@@ -41,9 +43,11 @@ type CallOutcome struct {
 	// Cut says that a cancel has ended the call. Command is then a
 	// [lifecycle.CallFinished] with the output so far.
 	Cut bool
+	// Lost, if set, says why nobody saw the call's command finish. Command is then as for Cut.
+	Lost error
 	// News is for [Runtime.WatchJob]. It is set if the call has left a job whose end the
 	// model has asked to hear of.
-	News func(context.Context) string
+	News tool.News
 }
 
 // Job returns the job that the call has left running in its tree. If it is nil, the caller
@@ -57,8 +61,8 @@ func (o CallOutcome) Job() *session.Job {
 type call struct {
 	runner
 	lifecycle.RunCall
-	// tree is nil until the call's start is journaled.
-	tree exec.Tree
+	// tree is zero until the call's start is journaled.
+	tree Tree
 
 	plugins *plugins.Location
 	offered *profile.Profile
@@ -75,15 +79,19 @@ type call struct {
 
 var errCancelledFromOutside = errors.New("its context was cancelled from outside")
 
-// RunCall does the next stage of a tool call. tree is the [Runtime.Tree] of e.Marker, or nil
-// if e has none. An error means that the runner is lost.
-func (rt *Runtime) RunCall(ctx context.Context, scope Scope, e lifecycle.RunCall, tree exec.Tree) (CallOutcome, error) {
+// RunCall does the next stage of a tool call. tree is that of e.Marker, or zero if e has none.
+// An error means that the runner is lost, except for [exec.ErrDetached].
+func (rt *Runtime) RunCall(ctx context.Context, scope Scope, e lifecycle.RunCall, tree Tree) (CallOutcome, error) {
 	c := &call{runner: rt.newRunner(ctx, scope), RunCall: e, tree: tree}
 	start := time.Now()
 	defer func() { c.claim.Release() }()
 	outcome, err := c.run(ctx)
 	if err != nil {
 		return CallOutcome{}, err
+	}
+	if tree.leaving() && ctx.Err() != nil {
+		tree.Detach() // The cancel may have cut a hook short, so the next runner makes the result.
+		return CallOutcome{}, exec.ErrDetached
 	}
 	finished, ok := outcome.Command.(lifecycle.CallFinished)
 	if !ok {
@@ -104,6 +112,9 @@ func (c *call) started() bool { return c.Marker != "" }
 func (c *call) manual() bool { return c.State.Step().Manual }
 
 func (c *call) run(ctx context.Context) (CallOutcome, error) {
+	if c.Reattach && !c.neverForked(ctx) {
+		return c.reattach(ctx)
+	}
 	var err error
 	c.plugins, err = c.awaitPlugins(ctx)
 	if err != nil {
@@ -129,7 +140,9 @@ func (c *call) run(ctx context.Context) (CallOutcome, error) {
 	case plan.Delegate != nil:
 		return c.delegate(ctx, plan.Delegate), nil
 	case !c.Repeatable && !c.started():
-		return CallOutcome{Command: c.clearToStart(ctx, plan)}, nil
+		return c.clear(ctx, plan), nil
+	case c.tree.Durable && !plan.Durable:
+		return c.failed(ctx, c.toolChanged()), nil
 	}
 	if err := c.CheckOwner(); err != nil {
 		return CallOutcome{}, err
@@ -166,7 +179,7 @@ func (c *call) plan(ctx context.Context) (*tool.Plan, error) {
 		return nil, c.unknownTool(ctx, catalog)
 	}
 	if c.Repeatable && !toolbox.Repeatable(t) {
-		return nil, fmt.Errorf("the tool %s has changed since this call was made; call it again", t.Name)
+		return nil, c.toolChanged()
 	}
 	c.toolName = t.Name
 	input, ok := c.Call.Input()
@@ -178,7 +191,7 @@ func (c *call) plan(ctx context.Context) (*tool.Plan, error) {
 	if err := c.loadRules(ctx); err != nil {
 		return nil, err
 	}
-	env, err := c.toolEnv(ctx, c.offered.Location, c.tree)
+	env, err := c.toolEnv(ctx, c.offered.Location, c.tree.Tree)
 	if err != nil {
 		return nil, err
 	}
@@ -188,12 +201,18 @@ func (c *call) plan(ctx context.Context) (*tool.Plan, error) {
 	env.MaxOutput = c.offered.Ceilings.OutputBytes
 	env.Reserve = c.reserve
 	env.Live = c.Live
+	env.Durable = c.tree.Durable
+	env.Leaving = c.tree.Leaving
 	env.Rules = c.rules
 	env.Formatters = c.offered.Formatters
 	env.Judge = c.judgeWhileRunning
 	env.Named = skillFolders(c.offered)
 	env.BeforeShell = hooks.BeforeShell(c.plugins, c.started() && c.needsGuards())
 	return workspace.Read(ctx, env.Directory, func() (*tool.Plan, error) { return t.Plan(env, input) })
+}
+
+func (c *call) toolChanged() error {
+	return fmt.Errorf("the tool %s has changed since this call was made; call it again", c.Call.Tool)
 }
 
 func (c *call) findTool(ctx context.Context, catalog plugins.Catalog) *tool.Tool {
@@ -246,6 +265,12 @@ func skillFolders(p *profile.Profile) []string {
 func (c *call) execute(ctx context.Context, plan *tool.Plan) (CallOutcome, error) {
 	result, err := c.runTool(ctx, plan)
 	c.succeeded = err == nil
+	if errors.Is(err, exec.ErrDetached) {
+		return CallOutcome{}, err
+	}
+	if tool.OutcomeLost(err) && ctx.Err() == nil {
+		return CallOutcome{Command: c.finished(result, err), Lost: err}, nil
+	}
 	if err != nil && ctx.Err() != nil {
 		// The lifecycle says what a cancel means, unless the tool reports a failure of its own.
 		if _, own := errors.AsType[*session.Failure](err); !own {
@@ -275,6 +300,9 @@ func (c *call) execute(ctx context.Context, plan *tool.Plan) (CallOutcome, error
 }
 
 func (c *call) runTool(ctx context.Context, plan *tool.Plan) (session.Result, error) {
+	if plan.Attaches {
+		return plan.Run(ctx)
+	}
 	if err := c.checkApproved(ctx, plan); err != nil {
 		return session.Result{}, err
 	}

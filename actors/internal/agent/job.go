@@ -15,35 +15,37 @@ func (rt *Runtime) Tree(scope Scope, marker string) exec.Tree {
 	return rt.ownPorts(&scope.State.Info).Executor.Tree(marker)
 }
 
-// WatchJob waits until a job that a call has left in tree has ended, or ctx has. news is
-// the call's [CallOutcome.News]. It returns what the model is to be told, if anything.
-func (rt *Runtime) WatchJob(
-	ctx context.Context, job session.Job, tree exec.Tree, news func(context.Context) string,
-) *session.Input {
-	if news == nil {
-		_ = tree.WaitGone(ctx) // It fails only if ctx ends.
-		return nil
+// WatchJob waits until a job has ended, or ctx has. It returns what the model is to be told, if
+// anything, and fails only with [exec.ErrDetached]. If tree comes straight from the job's call,
+// news is that call's [CallOutcome.News].
+func (rt *Runtime) WatchJob(ctx context.Context, scope Scope, job session.Job, tree Tree, news tool.News) (*session.Input, error) {
+	r := rt.newRunner(ctx, scope)
+	env := r.attachedEnv(job.Call, tree)
+	switch {
+	case tree.Reattach:
+		news = func(ctx context.Context) (string, error) { return env.ReattachJob(ctx, job) }
+		env.MaxOutput = r.outputBytes(ctx)
+	case news == nil:
+		news = env.AwaitLeftovers
 	}
-	return &session.Input{Text: rt.Redact(news(ctx)), Description: "Background command ended: " + job.Command}
-}
-
-// Reap ends the processes that a previous owner has left under these markers. It returns
-// nil only once they are seen to be gone, so ctx needs a deadline.
-func (rt *Runtime) Reap(ctx context.Context, scope Scope, markers ...string) (exec.Ended, error) {
-	return rt.newRunner(ctx, scope).Executor.Reap(ctx, markers...)
+	text, err := news(ctx)
+	if text == "" {
+		return nil, err
+	}
+	return &session.Input{Text: rt.Redact(text), Description: "Background command ended: " + job.Command}, nil
 }
 
 // claimJob makes a job of what the call has left running. It returns nil if that is nothing,
 // and an error if a limit refuses it.
 func (c *call) claimJob(ctx context.Context, plan *tool.Plan) (*session.Job, error) {
-	if c.tree == nil {
+	if c.tree.Tree == nil {
 		return nil, nil
 	}
 	if plan.News == nil && !c.tree.Alive() {
 		return nil, nil
 	}
 	// A background call was counted before it ran.
-	if !plan.Background {
+	if plan.News == nil {
 		// A cancel is no refusal: the call is done, and what it has left survives an interrupt.
 		if err := c.countJob(ctx); err != nil && ctx.Err() == nil {
 			return nil, err

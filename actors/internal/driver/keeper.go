@@ -14,6 +14,14 @@ type kept struct {
 // this node can go on with the session then.
 func (d *Driver) LeavesTrees() bool { return len(d.left) > 0 }
 
+// Calling reports whether a call that a hand-over would have to wait for may be under way, or about to be.
+func (d *Driver) Calling() bool {
+	return d.unwritten() || d.anyRunner(func(r *runner) bool {
+		call, ok := r.Work.(RunCall)
+		return ok && !call.Repeatable && !d.durable(call)
+	})
+}
+
 // durable reports whether work is on a tree that can outlive the host.
 func (d *Driver) durable(work Work) bool {
 	_, stray := work.(EndStrayJob)

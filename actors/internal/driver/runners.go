@@ -38,7 +38,7 @@ func (d *Driver) add(work Work) *runner {
 
 func (d *Driver) start(work Work) *runner {
 	r := d.add(work)
-	d.ready.Start = append(d.ready.Start, Runner{ID: r.ID, Work: work, State: d.state})
+	d.ready.Start = append(d.ready.Start, Runner{ID: r.ID, Work: work, State: d.state, Durable: d.durable(work)})
 	return r
 }
 

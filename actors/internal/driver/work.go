@@ -14,6 +14,8 @@ type Runner struct {
 	Work Work
 	// State is the state that has called for the work.
 	State *lifecycle.State
+	// Durable says that the work is on a tree which the keeper holds until it is released.
+	Durable bool
 }
 
 // Work is what a runner does. Any work may end in [Failed].

@@ -26,12 +26,7 @@ func (s *State) Reattachable() []string {
 }
 
 // InDoubt returns the call that has started and has not settled, or nil.
-func (s *State) InDoubt() *session.Call {
-	if c := s.inDoubt(); c != nil {
-		return &c.Call
-	}
-	return nil
-}
+func (s *State) InDoubt() *Call { return s.inDoubt() }
 
 // holdsCall reports whether the keeper holds the command of the call in doubt.
 func (c Recover) holdsCall(s *State) bool {

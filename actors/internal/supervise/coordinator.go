@@ -55,6 +55,8 @@ type coordinator struct {
 	awaitingRevert   []*request
 	preparations     []*preparation
 
+	// calling says that a call with effects has had a runner since [startGate] was last told.
+	calling bool
 	// serving says that the session's recovery is behind it.
 	serving bool
 	// abandoned says that this instance has let go of its work, and may write nothing.
@@ -142,6 +144,10 @@ func (c *coordinator) tidy() {
 	if !c.driver.Billing() {
 		c.routing = nil
 	}
+	if c.calling && !c.driver.Calling() {
+		c.calling = false
+		c.host.starts.done(c.owner.Session)
+	}
 	if c.host.Leaving() {
 		c.host.drainReport.await(c.owner.Session, c.describeRuns(c.driver.RunningCalls()))
 	}
@@ -183,6 +189,7 @@ func (c *coordinator) fail() {
 func (c *coordinator) abandon() {
 	c.abandoned = true
 	c.host.cancels.Delete(c.owner.Session)
+	c.host.starts.done(c.owner.Session)
 	c.host.drainReport.await(c.owner.Session, nil)
 	for _, r := range c.runners {
 		r.abandon()

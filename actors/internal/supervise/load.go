@@ -141,10 +141,11 @@ func (c *coordinator) checkClaim() error {
 	return nil
 }
 
-// release lets another node have a session that is leaving memory, unless it would come back here.
+// release lets another node have a session that is leaving memory, unless it would come back
+// here, or has processes that only this node can reattach to.
 func (c *coordinator) release() {
 	ownership := c.host.Node.Ownership
-	if !ownership.Transferable() {
+	if !ownership.Transferable() || c.host.handingOver.Load() || c.driver.LeavesTrees() {
 		return
 	}
 	id := c.owner.Session

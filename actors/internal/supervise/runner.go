@@ -15,6 +15,7 @@ import (
 	"github.com/troupe/troupe/actors/internal/driver"
 	"github.com/troupe/troupe/internal/exec"
 	"github.com/troupe/troupe/internal/identity"
+	"github.com/troupe/troupe/internal/tool"
 )
 
 var errGoexit = errors.New("its goroutine exited")
@@ -33,6 +34,9 @@ type runner struct {
 	work func(context.Context) result
 	// tree holds the work's processes, if it may have any. The finalizer stops them.
 	tree exec.Tree
+	// leaving ends when the runner is to leave that tree to the keeper. A job has its call's.
+	leaving context.Context
+	leave   context.CancelFunc
 	// jobAtRisk is set by the runner when it leaves a job, and by the coordinator when it
 	// abandons the runner. Whichever comes second stops the job, which nothing would watch.
 	jobAtRisk atomic.Bool
@@ -53,7 +57,7 @@ type result struct {
 	routing  *agent.Routing
 	// leavesJob says that the tree goes on as a job, and news is for the runner that watches it.
 	leavesJob bool
-	news      func(context.Context) string
+	news      tool.News
 }
 
 type (
@@ -69,6 +73,12 @@ func (c *coordinator) spawn(r *runner, caller identity.Caller, work func(context
 	c.runners = append(c.runners, r)
 	c.host.runners.Add(1)
 	r.pid = c.actor.Spawn(actor.PropsFromFunc(r.receive, actor.WithDispatcher(dispatcher{})))
+}
+
+// hold makes tree the runner's to stop or to leave.
+func (r *runner) hold(tree exec.Tree) {
+	r.tree = tree
+	r.leaving, r.leave = context.WithCancel(context.Background())
 }
 
 // receive does the work while it handles its first message. So a panic is the actor's
@@ -100,7 +110,7 @@ func (r *runner) run(ctx actor.Context) {
 	returned = true
 }
 
-// finalize stops the work's processes, unless they go on as a job.
+// finalize stops the work's processes, unless they go on as a job or have been left to the keeper.
 func (r *runner) finalize() {
 	defer r.cancel()
 	if r.result.leavesJob {

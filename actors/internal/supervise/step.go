@@ -6,6 +6,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/troupe/troupe/actors/internal/agent"
 	"github.com/troupe/troupe/actors/internal/driver"
 	"github.com/troupe/troupe/actors/internal/feed"
 	"github.com/troupe/troupe/actors/internal/lifecycle"
@@ -34,8 +35,14 @@ func (c *coordinator) step(in driver.Input) (reply driver.Reply) {
 		for _, r := range ready.Start {
 			c.start(r)
 		}
+		for _, id := range ready.Leave {
+			c.runner(id).leave()
+		}
 		for _, id := range ready.Stop {
 			c.runner(id).cancel()
+		}
+		if len(ready.Release) > 0 {
+			c.host.Agent.Release(agent.Scope{Owner: c.owner, State: c.state()}, ready.Release...)
 		}
 		c.host.noteKilled(c.describeRuns(ready.Killed))
 		c.setTimers(ready)
@@ -72,9 +79,10 @@ func (c *coordinator) env() driver.Env {
 			Draining: leaving || c.passive(),
 			Reroute:  c.route,
 		},
-		Leaving: leaving,
-		Overdue: c.host.overdue.Load(),
-		Titles:  c.host.Config.Titles,
+		Leaving:  leaving,
+		HandOver: c.passive() || (leaving && c.host.handingOver.Load()),
+		Overdue:  c.host.overdue.Load(),
+		Titles:   c.host.Config.Titles,
 	}
 }
 

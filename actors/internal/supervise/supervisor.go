@@ -87,6 +87,9 @@ type Supervisor struct {
 
 	// vacating counts the drains after which the host stays open.
 	vacating atomic.Int32
+	// handingOver says that the host's drain leaves commands and jobs to the keeper.
+	handingOver atomic.Bool
+	starts      startGate
 	// overdue is set at a drain's deadline.
 	overdue     atomic.Bool
 	drainReport drainReport

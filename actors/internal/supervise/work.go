@@ -13,6 +13,7 @@ import (
 	"github.com/troupe/troupe/actors/internal/lifecycle"
 	"github.com/troupe/troupe/internal/exec"
 	"github.com/troupe/troupe/internal/identity"
+	"github.com/troupe/troupe/internal/tool"
 )
 
 // task is all that a runner's work may use. It has no way back to the coordinator.
@@ -21,30 +22,40 @@ type task struct {
 	scope agent.Scope
 	work  driver.Work
 
-	tree exec.Tree
+	tree agent.Tree
 	// step is for [driver.AskModel], and news for [driver.WatchJob].
 	step agent.StepInput
-	news func(context.Context) string
+	news tool.News
 }
 
 // start spawns a runner that the driver has asked for, and lends it what its work needs.
 func (c *coordinator) start(r driver.Runner) {
 	t := &task{Options: &c.host.Options, scope: c.scope(r), work: r.Work}
+	spawned := &runner{id: r.ID, kind: r.Work}
 	switch work := r.Work.(type) {
 	case driver.AskModel:
 		t.step = c.stepInput(work.Ticket, r.State)
 	case driver.RunCall:
+		c.calling = c.calling || !work.Repeatable
 		if work.Marker != "" {
-			t.tree = c.host.Agent.Tree(t.scope, work.Marker)
+			spawned.hold(c.host.Agent.Tree(t.scope, work.Marker))
 			t.scope.Live = c.newOutput(work.Ticket)
 		}
 	case driver.WatchJob:
+		if work.Call == 0 {
+			spawned.hold(c.host.Agent.Tree(t.scope, work.Job.ID))
+			t.tree.Reattach = true
+			break
+		}
 		call := c.runner(work.Call)
-		t.tree = call.tree
+		spawned.tree, spawned.leaving, spawned.leave = call.tree, call.leaving, call.leave
 		t.news = call.result.news
 	}
+	t.tree.Tree = spawned.tree
+	t.tree.Leaving = spawned.leaving
+	t.tree.Durable = r.Durable
 	caller := identity.Caller{Kind: identity.Session, Session: c.owner.Session}
-	c.spawn(&runner{id: r.ID, kind: r.Work, tree: t.tree}, caller, t.run)
+	c.spawn(spawned, caller, t.run)
 }
 
 func (c *coordinator) scope(r driver.Runner) agent.Scope {
@@ -87,7 +98,7 @@ func (t *task) outcome(ctx context.Context) driver.Outcome {
 	case driver.WriteTitle:
 		return driver.Reported{Command: t.Agent.Title(ctx, t.scope, work.Model)}
 	case driver.WatchJob:
-		return driver.JobEnded{News: t.Agent.WatchJob(ctx, work.Job, t.tree, t.news)}
+		return t.watchJob(ctx, work)
 	case driver.Bill:
 		return reported(t.Budgets.Bill(ctx, state.Info, work.Charges))
 	case driver.RestoreFiles:
@@ -103,9 +114,11 @@ func (t *task) outcome(ctx context.Context) driver.Outcome {
 	case driver.EraseChildren:
 		return failedOr(nil, t.Family.EraseChildren(ctx, state.Info, state.Meter.Unbilled))
 	case driver.EndLeftovers:
-		return failedOr(nil, t.endLeftovers(ctx, work))
+		found, _ := t.endLeftovers(ctx, work)
+		return driver.Leftovers(found)
 	case driver.EndStrayJob:
-		return failedOr(nil, t.endLeftovers(ctx, driver.EndLeftovers{Markers: []string{work.Job}}))
+		_, err := t.endLeftovers(ctx, driver.EndLeftovers{Markers: []string{work.Job}})
+		return failedOr(nil, err)
 	}
 	panic(fmt.Sprintf("supervise: nothing does the work %T", t.work))
 }
@@ -113,12 +126,25 @@ func (t *task) outcome(ctx context.Context) driver.Outcome {
 func (t *task) runCall(ctx context.Context, work driver.RunCall) result {
 	call, err := t.Agent.RunCall(ctx, t.scope, lifecycle.RunCall(work), t.tree)
 	switch {
+	case errors.Is(err, exec.ErrDetached):
+		return result{outcome: driver.Left{}}
 	case err != nil:
 		return result{outcome: driver.Failed{Err: err}}
+	case call.Lost != nil:
+		cut := call.Command.(lifecycle.CallFinished)
+		return result{outcome: driver.Failed{Err: call.Lost, Cut: []lifecycle.CallFinished{cut}}}
 	case call.Cut:
 		return result{outcome: driver.Cut(call.Command.(lifecycle.CallFinished))}
 	}
 	return result{outcome: driver.Reported{Command: call.Command}, leavesJob: call.Job() != nil, news: call.News}
+}
+
+func (t *task) watchJob(ctx context.Context, work driver.WatchJob) driver.Outcome {
+	news, err := t.Agent.WatchJob(ctx, t.scope, work.Job, t.tree, t.news)
+	if err != nil {
+		return driver.Left{}
+	}
+	return driver.JobEnded{News: news}
 }
 
 func (t *task) pollChild(ctx context.Context, work driver.PollChild) driver.Outcome {
@@ -132,23 +158,20 @@ func (t *task) pollChild(ctx context.Context, work driver.PollChild) driver.Outc
 	return driver.Reported{Command: *poll.Ended}
 }
 
-// endLeftovers returns nil only if the previous owner's work is seen to have ended.
-func (t *task) endLeftovers(ctx context.Context, work driver.EndLeftovers) error {
+// endLeftovers fails unless the previous owner's work is seen to have ended, or goes on under the keeper.
+func (t *task) endLeftovers(ctx context.Context, work driver.EndLeftovers) (lifecycle.Recover, error) {
 	ctx, cancel := context.WithTimeout(ctx, KillTimeout)
 	defer cancel()
-	log := t.Log.With(zap.String("session", t.scope.Owner.Session))
-	ended, err := t.Agent.Reap(ctx, t.scope, work.Markers...)
-	if ended.Processes > 0 {
-		log.Warn("ended processes that outlived the previous owner", zap.Int("processes", ended.Processes))
-	}
+	found, err := t.Agent.Recover(ctx, t.scope, work.Markers, work.Spare)
 	if len(work.Children) > 0 {
 		_, childErr := t.Family.StopChildren(ctx, work.Children, work.All)
 		err = errors.Join(err, childErr)
 	}
 	if err != nil {
-		log.Error("cannot end the work of a previous owner", zap.Error(err))
+		t.Log.Error("cannot end the work of a previous owner", zap.String("session", t.scope.Owner.Session), zap.Error(err))
 	}
-	return err
+	found.Ended = err == nil
+	return found, err
 }
 
 func reported(cmd lifecycle.Command, err error) driver.Outcome {

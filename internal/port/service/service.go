@@ -51,4 +51,10 @@ type Ports struct {
 	Leader port.Leader
 	// Life ends when the host begins to close.
 	Life context.Context
+
+	// Settle and HandOver are for an upgrade. Settle waits until no call is under way that could
+	// not be handed over, and keeps new ones from starting until resume is called. The host serves
+	// as usual meanwhile. HandOver closes it, and leaves commands and jobs to the keeper.
+	Settle   func(context.Context) (resume func(), err error)
+	HandOver func(context.Context) error
 }
