@@ -1,10 +1,15 @@
 package sandbox
 
 import (
+	"fmt"
+	"net"
+	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/troupe/troupe/internal/exec/sandbox/policy"
 	"github.com/troupe/troupe/internal/exec/sandbox/sandboxtest"
@@ -129,5 +134,26 @@ func TestWorkspaceFollowsNoLink(t *testing.T) {
 		must(t, os.Symlink("home/config", s.path("granted")))
 		s.policy.Write = append(s.policy.Write, s.path("granted"))
 		s.refuses("cat granted/troupe.json", absent)
+	})
+}
+
+func TestWorkspaceClosesSocketsInReadableFolders(t *testing.T) {
+	abi, _, errno := unix.Syscall(unix.SYS_LANDLOCK_CREATE_RULESET, 0, 0, unix.LANDLOCK_CREATE_RULESET_VERSION)
+	if errno != 0 || abi < 9 {
+		t.Log("this kernel cannot close them")
+		return
+	}
+	withNamespaces(t, sandboxtest.WithNamespaces, func(t *testing.T, s *site) {
+		s.isolate()
+		s.policy.Read = append(s.policy.Read, s.path("home/plugins"))
+		dir, err := os.Open(s.path("home/plugins")) // A socket's path must be short.
+		must(t, err)
+		defer dir.Close()
+		l, err := net.Listen("unix", fmt.Sprintf("/proc/self/fd/%d/socket", dir.Fd()))
+		must(t, err)
+		defer l.Close()
+		go func() { _ = http.Serve(l, http.NotFoundHandler()) }()
+		s.refuses("git credential-cache exit --socket home/plugins/socket", denied)
+		s.allows("mkdir work/a work/b && touch work/a/file && ln work/a/file work/b")
 	})
 }

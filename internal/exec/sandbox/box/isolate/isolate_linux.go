@@ -54,6 +54,11 @@ func (i *Isolator) Confine(p policy.Policy) ([]*os.File, error) {
 	if err := seccomp.Isolation().Install(); err != nil {
 		return nil, err
 	}
+	if !p.Wrapped { // Landlock would forbid a wrapper's mounts.
+		if err := closeSockets(i.builder.to, p.Write); err != nil {
+			return nil, err
+		}
+	}
 	conn, theirs, err := wire.Pair()
 	if err != nil {
 		return nil, err
