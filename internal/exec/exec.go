@@ -16,6 +16,8 @@ import (
 	"context"
 	"errors"
 	"io"
+	"net"
+	"net/netip"
 	"os"
 	"time"
 
@@ -64,6 +66,9 @@ type Tree interface {
 	// Attach takes up a durable tree that was started through another handle. output gets
 	// what the root has printed from its start, and then follows it; see [Skipper].
 	Attach(output io.Writer) (Process, error)
+
+	// Dial connects to a server that a command of a [policy.Policy.Group] runs on its sandbox's loopback.
+	Dial(ctx context.Context, group string, to netip.AddrPort) (net.Conn, error)
 
 	// Alive reports whether any process of the tree is left.
 	Alive() bool

@@ -9,6 +9,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/netip"
 	"net/url"
 	"strings"
 	"time"
@@ -121,7 +122,13 @@ func (env *Env) fetchTransport() (http.RoundTripper, error) {
 	if err != nil {
 		return nil, failf("sandbox.network: %w.", err)
 	}
-	return proxy.Gate{Rules: rules, Upstream: http.ProxyFromEnvironment}, nil
+	gate := proxy.Gate{Rules: rules, Upstream: http.ProxyFromEnvironment}
+	if env.Processes != nil {
+		gate.Inside = func(ctx context.Context, to netip.AddrPort) (net.Conn, error) {
+			return env.Processes.Dial(ctx, env.Sandbox.Group, to)
+		}
+	}
+	return gate, nil
 }
 
 func isWebURL(u *url.URL) bool {

@@ -3,6 +3,7 @@ package keeper
 import (
 	"encoding/json"
 	"errors"
+	"net/netip"
 	"syscall"
 	"time"
 
@@ -37,6 +38,7 @@ const (
 	opHeld    op = "held"    // Markers, or none for all
 	opRelease op = "release" // Markers
 	opReap    op = "reap"    // Markers
+	opDial    op = "dial"    // Group and Address, with a socket on which the connection comes back
 )
 
 // A request goes from the host to the keeper, which begins them in order.
@@ -45,13 +47,15 @@ type request struct {
 	Op    op     `json:"op"`
 	Files int    `json:"files,omitempty"` // how many descriptors come with it
 
-	Marker   string        `json:"marker,omitempty"`
-	Markers  []string      `json:"markers,omitempty"`
-	Settings *settings     `json:"settings,omitempty"`
-	Command  *command      `json:"command,omitempty"`
-	Secrets  [][]byte      `json:"secrets,omitempty"`
-	Lease    deadline      `json:"lease,omitempty"`
-	Reattach time.Duration `json:"reattach,omitempty"`
+	Marker   string         `json:"marker,omitempty"`
+	Markers  []string       `json:"markers,omitempty"`
+	Settings *settings      `json:"settings,omitempty"`
+	Command  *command       `json:"command,omitempty"`
+	Secrets  [][]byte       `json:"secrets,omitempty"`
+	Lease    deadline       `json:"lease,omitempty"`
+	Reattach time.Duration  `json:"reattach,omitempty"`
+	Group    string         `json:"group,omitempty"`
+	Address  netip.AddrPort `json:"address,omitzero"`
 }
 
 // settings are those of the host that is attached.

@@ -161,6 +161,8 @@ func (k *keeper) begin(h *host, r request, files []*os.File) step {
 		k.release(r.Markers)
 	case opReap:
 		return k.reap(r.Markers)
+	case opDial:
+		return func() reply { return reply{Failure: failureOf(k.dial(h.present, r, files))} }
 	default:
 		return failed(fmt.Errorf("%w, and does not know the operation %q", errOlder, r.Op))
 	}

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"maps"
+	"net"
+	"net/netip"
 	"os"
 	"slices"
 	"sync"
@@ -71,6 +73,11 @@ func (m *Manager) SetGrace(grace time.Duration) {
 	if m.graceful.Err() != nil {
 		m.graceful, m.hurry = context.WithCancel(context.Background())
 	}
+}
+
+// Dial is [sandbox.Pool.Dial].
+func (m *Manager) Dial(ctx context.Context, group string, to netip.AddrPort) (net.Conn, error) {
+	return m.pool.Dial(ctx, group, to)
 }
 
 // Hurry makes every Stop, under way or to come, skip the grace period.

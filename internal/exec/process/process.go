@@ -128,6 +128,9 @@ func (p *Process) copy() {
 	}
 	<-p.exited
 	p.copyBacklog(buf)
+	if refusals := p.root.Refusals(); refusals != "" {
+		p.write([]byte("\n" + refusals))
+	}
 	p.detach()
 	close(p.copied)
 

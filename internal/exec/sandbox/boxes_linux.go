@@ -1,11 +1,16 @@
 package sandbox
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
+	"net"
+	"net/netip"
 	"slices"
 	"sync"
+	"syscall"
 	"time"
 
 	"go.uber.org/zap"
@@ -47,6 +52,7 @@ type boxes struct {
 type slot struct {
 	key   string
 	level policy.Level
+	group string
 	open  func() (*client, error) // starts the box the first time
 
 	users     int // starts under way, and processes that are not released
@@ -118,7 +124,7 @@ func (b *boxes) acquire(p policy.Policy) (*slot, error) {
 		if len(b.all) >= maxBoxes {
 			return nil, errTooMany
 		}
-		s = &slot{key: string(key), level: p.Level}
+		s = &slot{key: string(key), level: p.Level, group: p.Group}
 		s.open = sync.OnceValues(func() (*client, error) { return b.open(p) })
 		b.current[s.key] = s
 		b.all[s] = true
@@ -189,6 +195,23 @@ func (b *boxes) end(s *slot) {
 			box.stop()
 		}
 	})
+}
+
+// dial tries each of the group's boxes that has a command.
+func (b *boxes) dial(ctx context.Context, group string, to netip.AddrPort) (net.Conn, error) {
+	b.mu.Lock()
+	slots := slices.DeleteFunc(slices.Collect(maps.Keys(b.all)), func(s *slot) bool { return s.group != group || s.users == 0 })
+	b.mu.Unlock()
+	for _, s := range slots {
+		box, err := s.open()
+		if err != nil || box.service.dial == nil {
+			continue
+		}
+		if conn, err := box.service.dial(ctx, to); err == nil {
+			return conn, nil
+		}
+	}
+	return nil, syscall.ECONNREFUSED
 }
 
 func (b *boxes) close() {

@@ -2,6 +2,9 @@ package sandbox
 
 import (
 	"cmp"
+	"context"
+	"net"
+	"net/netip"
 
 	"go.uber.org/zap"
 
@@ -20,6 +23,11 @@ func (pool *Pool) Start(p policy.Policy, c Command) (*Process, error) {
 		return startDirectly(c)
 	}
 	return pool.boxes.start(p, c)
+}
+
+// Dial connects to a server that a command of the group runs on its sandbox's loopback.
+func (pool *Pool) Dial(ctx context.Context, group string, to netip.AddrPort) (net.Conn, error) {
+	return pool.boxes.dial(ctx, group, to)
 }
 
 // Close ends every box, and returns once they have gone. The caller has ended their commands.

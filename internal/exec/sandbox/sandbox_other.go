@@ -3,8 +3,11 @@
 package sandbox
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"net"
+	"net/netip"
 	"os"
 	"syscall"
 
@@ -23,6 +26,10 @@ type boxes struct{}
 func newBoxes(*zap.Logger) *boxes { return &boxes{} }
 
 func (*boxes) start(policy.Policy, Command) (*Process, error) { return nil, errNotLinux }
+
+func (*boxes) dial(context.Context, string, netip.AddrPort) (net.Conn, error) {
+	return nil, errNotLinux
+}
 
 func (*boxes) close() {}
 
