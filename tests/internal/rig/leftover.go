@@ -33,7 +33,7 @@ func (s *Site) Processes() map[int]string {
 		}
 		// A zombie has no environment.
 		environ, _ := os.ReadFile(fmt.Sprintf("/proc/%d/environ", pid))
-		if slices.Contains(strings.Split(string(environ), "\x00"), "HOME="+s.Home) {
+		if slices.ContainsFunc(strings.Split(string(environ), "\x00"), s.isOwnHome) {
 			line, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", pid))
 			found[pid] = strings.TrimSpace(strings.ReplaceAll(string(line), "\x00", " "))
 		}
@@ -94,4 +94,9 @@ func (h *Host) Goroutines() map[string]int {
 		h.t.Fatal("the host dumped no goroutines")
 	}
 	return creators
+}
+
+// isOwnHome reports whether a variable names the site's home, or that of one of its sandboxes.
+func (s *Site) isOwnHome(variable string) bool {
+	return strings.HasPrefix(variable+"/", "HOME="+s.Home+"/")
 }
