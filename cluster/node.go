@@ -187,6 +187,7 @@ func (n *node) assemble(b logBroker, network route.Network) port.Node {
 		Membership: n,
 		Admin:      n,
 		Peers:      n.router,
+		KeyFiles:   []string{c.KeyFile, c.NATSCredentials},
 	}
 }
 

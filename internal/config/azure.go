@@ -184,5 +184,6 @@ func (a *azure) detected() bool { return a.resource != "" || a.endpoint != "" }
 func (a *azure) secrets(s *secrets) {
 	if a.entra != nil {
 		s.addVars(a.getenv, entraSecretVars...)
+		s.addFiles(a.getenv("AZURE_CLIENT_CERTIFICATE_PATH"), a.getenv("AZURE_FEDERATED_TOKEN_FILE"))
 	}
 }

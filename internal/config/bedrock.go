@@ -137,6 +137,13 @@ func (b *bedrock) secrets(s *secrets) {
 	_, keys := b.profile()
 	s.add(keys.Secret)
 	s.add(keys.Token)
+	s.addFiles(
+		cmp.Or(b.getenv("AWS_SHARED_CREDENTIALS_FILE"), inHome(b.getenv, ".aws/credentials")),
+		cmp.Or(b.getenv("AWS_CONFIG_FILE"), inHome(b.getenv, ".aws/config")), // It may hold keys too.
+		inHome(b.getenv, ".aws/sso/cache"),
+		b.getenv("AWS_WEB_IDENTITY_TOKEN_FILE"),
+		b.getenv("AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE"),
+	)
 }
 
 // geographies maps the start of a region's name to the prefix of the inference profiles

@@ -217,6 +217,8 @@ func (r *reader) open(s Source) (*node, Policies, error) {
 	if err != nil {
 		return nil, nil, err
 	}
+	r.noteFiles(root)
+	r.noteFiles(inline)
 	r.upgradeV1(root)
 	r.upgradeV1(inline)
 	policies := slices.Concat(r.policies(root), r.policies(inline))

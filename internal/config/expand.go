@@ -1,12 +1,14 @@
 package config
 
 import (
+	"errors"
 	"path/filepath"
 	"regexp"
 	"strings"
 	"unicode/utf8"
 
 	"github.com/troupe/troupe/internal/base/safefile"
+	"github.com/troupe/troupe/internal/exec/sandbox/policy"
 )
 
 // maxExpandedBytes limits what all of a config's references add up to.
@@ -79,6 +81,30 @@ func splitReference(ref string) (kind, name string) {
 
 // include returns the text of the file that n refers to, unless the read guard refuses it.
 func (r *reader) include(n *node, name string) (text string, allowed bool) {
+	path := r.includedPath(n, name)
+	if r.guard != nil {
+		if err := r.guard(path); err != nil {
+			r.warn(n, "cannot read %.200q: %v", name, err)
+			return "", false
+		}
+	}
+	text, err := r.readText(path)
+	if denial, ok := errors.AsType[*policy.Denial](err); ok {
+		r.warn(n, "cannot read %.200q: %v", name, denial)
+		return "", false
+	}
+	if err == nil && !utf8.ValidString(text) {
+		err = errEncoding
+	}
+	if err != nil {
+		// Name it as written: a variable in it may hold a key, not a path.
+		r.fail(n, "cannot read %q: %v", name, err)
+	}
+	return strings.TrimRight(text, "\r\n"), true
+}
+
+// includedPath returns the absolute path of the file that n calls name.
+func (r *reader) includedPath(n *node, name string) string {
 	path := r.expandHome(n, envReference.ReplaceAllStringFunc(name, func(ref string) string {
 		_, variable := splitReference(ref)
 		value := r.getenv(variable)
@@ -90,32 +116,17 @@ func (r *reader) include(n *node, name string) (text string, allowed bool) {
 	if !filepath.IsAbs(path) {
 		path = filepath.Join(r.dir, path)
 	}
-	if r.guard != nil {
-		if err := r.guard(path); err != nil {
-			r.warn(n, "cannot read %.200q: %v", name, err)
-			return "", false
-		}
-	}
-	r.secrets.files = append(r.secrets.files, path)
-	text, err := r.readText(path)
-	if err == nil && !utf8.ValidString(text) {
-		err = errEncoding
-	}
-	if err != nil {
-		// Name it as written: a variable in it may hold a key, not a path.
-		r.fail(n, "cannot read %q: %v", name, err)
-	}
-	return strings.TrimRight(text, "\r\n"), true
+	return path
 }
 
-// readText returns the text of a regular file, unless the read guard refuses it.
+// readText returns the text of a regular file, unless the read guard or the sandbox refuses it.
 func (r *reader) readText(path string) (string, error) {
 	if r.guard != nil {
 		if err := r.guard(path); err != nil {
 			return "", err
 		}
 	}
-	f, _, err := safefile.Open(path, 0)
+	f, _, err := safefile.OpenChecked(path, 0, r.mayRead)
 	if err != nil {
 		return "", withoutPath(err)
 	}

@@ -35,6 +35,7 @@ func (c *Config) restrictions(r *reader, name, text string, hostOverrides bool) 
 	if err != nil {
 		return nil, err
 	}
+	r.noteFiles(root)
 	l := &Layer{Path: name}
 	r.agentsAndDefault(root, l)
 	r.restrict(c, root, l, hostOverrides)
@@ -104,6 +105,7 @@ func (c *Config) inheritFiles(into *Inherited, paths []string, hostFile string) 
 			return err
 		}
 		into.Layers = append(into.Layers, l)
+		c.host.inheritedFiles = append(c.host.inheritedFiles, r.secrets.files...)
 	}
 	return nil
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/base/media"
+	"github.com/troupe/troupe/internal/base/safefile"
 	"github.com/troupe/troupe/internal/tool/formatter"
 	"github.com/troupe/troupe/internal/tool/mcp"
 )
@@ -71,6 +72,9 @@ type hostSettings struct {
 	outputLines int
 	images      media.Limits
 	inherited   []Inherited
+	// inheritedFiles are those that the inherited config refers to.
+	inheritedFiles []string
+	sandbox        safefile.Check
 }
 
 func (r *reader) hostSettings(root *node) hostSettings {
@@ -170,9 +174,16 @@ func (r *reader) restrict(c *Config, root *node, l *Layer, hostOverrides bool) {
 // hostKeys have one value for the whole host, and restrict nothing.
 var hostKeys = []string{"trusted_workspaces", "shell", "retry", "recovery", "retention", "lifecycle", "snapshots"}
 
+// Within returns a config that reads only the files that sandbox allows, for [Config.ReadLayer] and the like.
+func (c *Config) Within(sandbox safefile.Check) *Config {
+	confined := *c
+	confined.host.sandbox = sandbox
+	return &confined
+}
+
 // open returns the text of a file that adds to c, and a reader for it.
 func (c *Config) open(path string, guard ReadGuard) (*reader, string, error) {
-	r := &reader{getenv: c.host.getenv, dir: filepath.Dir(path), guard: guard}
+	r := &reader{getenv: c.host.getenv, dir: filepath.Dir(path), guard: guard, mayRead: c.host.sandbox}
 	if r.getenv == nil {
 		r.getenv = os.Getenv
 	}

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"slices"
 	"strings"
+
+	"github.com/troupe/troupe/internal/base/safefile"
 )
 
 // A reader turns nodes into Go values. It records the first error instead of
@@ -15,6 +17,8 @@ type reader struct {
 	dir    string
 	// guard is set for an untrusted workspace's file.
 	guard ReadGuard
+	// mayRead is the sandbox's check. It is nil for the host's config.
+	mayRead safefile.Check
 	// literal leaves references as text.
 	literal bool
 	servers []string // the MCP servers whose tools rules may name

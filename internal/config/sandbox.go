@@ -1,13 +1,12 @@
 package config
 
 import (
-	"net/netip"
 	"path/filepath"
 	"runtime"
-	"strconv"
 	"strings"
 
 	"github.com/troupe/troupe/internal/exec/sandbox/policy"
+	"github.com/troupe/troupe/internal/exec/sandbox/proxy"
 )
 
 // Sandbox says how far sessions are confined. The lists apply at the level "workspace".
@@ -15,7 +14,7 @@ type Sandbox struct {
 	Level policy.Level
 	// Read and Write are absolute and clean, but may hold symbolic links.
 	Read, Write []string
-	// Network holds names, "*.name", addresses and "*", in lower case, each with or without a port.
+	// Network holds entries that [proxy.Parse] accepts.
 	Network []string
 }
 
@@ -37,8 +36,8 @@ func (r *reader) sandbox(n *node) Sandbox {
 	}
 	for _, item := range r.list(n.get("network")) {
 		host := strings.ToLower(r.strictText(item))
-		if !isHostPattern(host) {
-			r.fail(item, `must be a host, such as "example.com", "*.example.com" or "127.0.0.1:4873", with no scheme or path`)
+		if _, err := proxy.Parse(host); err != nil {
+			r.fail(item, "%v", err)
 		}
 		s.Network = append(s.Network, host)
 	}
@@ -69,20 +68,4 @@ func (r *reader) sandboxPaths(n *node) []string {
 		paths = append(paths, filepath.Clean(path))
 	}
 	return paths
-}
-
-var hostPattern = lazyPattern(`^(\*|(\*\.)?[a-z0-9_-]+(\.[a-z0-9_-]+)*\.?|\[[0-9a-f:.]+\])(?::([0-9]+))?$`)
-
-// isHostPattern reports whether s has the form of an entry in sandbox.network.
-func isHostPattern(s string) bool {
-	if _, err := netip.ParseAddr(s); err == nil {
-		return true
-	}
-	match := hostPattern().FindStringSubmatch(s)
-	if match == nil {
-		return false
-	}
-	written := match[len(match)-1]
-	port, err := strconv.ParseUint(written, 10, 16)
-	return written == "" || err == nil && port > 0
 }

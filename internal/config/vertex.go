@@ -198,4 +198,7 @@ func (v *vertex) detected() bool {
 func (v *vertex) secrets(s *secrets) {
 	s.vars = append(s.vars, googleFileVar) // Its value is only a path, which output may show.
 	s.values = append(s.values, credentials.GoogleSecrets(v.file())...)
+	if file := v.file(); !strings.Contains(file, "{") { // Otherwise it is a key, given for its path.
+		s.addFiles(file)
+	}
 }

@@ -15,8 +15,11 @@ import (
 	"github.com/troupe/troupe/internal/config"
 	"github.com/troupe/troupe/internal/directory/confine"
 	"github.com/troupe/troupe/internal/directory/profile"
+	"github.com/troupe/troupe/internal/exec"
 	"github.com/troupe/troupe/internal/plugins"
 	"github.com/troupe/troupe/internal/tool/mcp"
+	"github.com/troupe/troupe/internal/workspace"
+	"github.com/troupe/troupe/internal/workspace/vcs"
 )
 
 // refreshInterval is how often the model catalogue's age is checked.
@@ -31,6 +34,7 @@ type Offer struct {
 	// Plugins is set by the host after New, because plugins call the host.
 	Plugins *plugins.Manager
 
+	executor  exec.Executor
 	log       *zap.Logger
 	listeners sync.Map // of *func(Change)
 }
@@ -42,10 +46,25 @@ type Change struct{ Directory, Server string }
 // New returns what cfg offers.
 func New(cfg *config.Config, sandboxes *confine.Resolver, servers mcp.Options) *Offer {
 	o := &Offer{Config: cfg, Sandboxes: sandboxes, Profiles: profile.NewLoader(cfg, servers.Logger), log: servers.Logger}
+	o.executor = servers.Processes
+	o.Profiles.Sandboxes = sandboxes
 	servers.OnChange = func(directory, server string) { o.announce(Change{directory, server}) }
 	cfg.OnChange(func() { o.announce(Change{}) })
+	servers.Sandbox = sandboxes.Program
 	o.MCP = mcp.NewPool(servers)
 	return o
+}
+
+// Checkout returns the way to run the host's own git at a location.
+func (o *Offer) Checkout(at workspace.Location) (vcs.Checkout, error) {
+	if !at.Git {
+		return vcs.Checkout{Location: at}, nil // Package vcs says what is wrong.
+	}
+	sandbox, err := o.Sandboxes.Git(at)
+	if err != nil {
+		return vcs.Checkout{}, err
+	}
+	return vcs.Checkout{Location: at, Executor: o.executor, Sandbox: *sandbox}, nil
 }
 
 // Listen calls f with each change, until stop.

@@ -35,6 +35,8 @@ type Node struct {
 	Membership Membership
 	Admin      Admin
 	Peers      Peers
+	// KeyFiles hold the node's keys, which the sandbox hides.
+	KeyFiles []string
 }
 
 // Ownership decides which node may run a session.

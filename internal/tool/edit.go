@@ -68,7 +68,7 @@ func planEdit(env *Env, args editArgs) (*Plan, error) {
 		args.Old = strings.ReplaceAll(args.Old, "\r\n", "\n")
 		args.New = strings.ReplaceAll(args.New, "\r\n", "\n")
 	}
-	t, err := env.locate(args.Path)
+	t, err := env.locateToWrite(args.Path)
 	if err != nil {
 		return nil, err
 	}

@@ -121,10 +121,11 @@ func (env *Env) runFormatter(ctx context.Context, command formatter.Command) err
 	defer output.close()
 	env.Processes.SetDescription("formatter " + command.Name)
 	root, err := env.Processes.Start(exec.Command{
-		Argv:   append(env.Shell.wrapper(env), command.Argv...),
-		Dir:    env.Directory,
-		Env:    slices.Concat(env.Shell.Env, []string{"PWD=" + env.Directory}, command.Env),
-		Output: output,
+		Argv:    append(env.Shell.wrapper(env), command.Argv...),
+		Dir:     env.Directory,
+		Env:     slices.Concat(env.Shell.Env, []string{"PWD=" + env.Directory}, command.Env),
+		Output:  output,
+		Sandbox: env.commandSandbox(),
 	})
 	if err != nil {
 		return err
@@ -145,10 +146,7 @@ func (env *Env) runFormatter(ctx context.Context, command formatter.Command) err
 // restore puts data back at path, where a formatter may have left anything or nothing.
 func restore(path string, data []byte, was os.FileInfo) error {
 	now, _ := os.Lstat(path) // It is nil if the file has gone.
-	if err := save(path, data, now); err != nil {
-		return err
-	}
-	return os.Chmod(path, was.Mode())
+	return save(path, data, now, was)
 }
 
 // formattedNote shows the model a formatter's changes, so that its next edit matches the file.

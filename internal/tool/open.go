@@ -26,9 +26,9 @@ func (t *target) isSpecial() bool {
 }
 
 // openListed opens a real path at which the caller has just seen a regular file or a
-// directory. It refuses a link or a special file that has taken its place since.
+// directory. It refuses a special file that has taken its place since, and a link anywhere in the path.
 func openListed(path string) (*os.File, fs.FileInfo, error) {
-	return safefile.Open(path, safefile.AllowDir|safefile.NoFollow|safefile.TypeChecked)
+	return safefile.Open(path, safefile.AllowDir|safefile.NoLinks|safefile.TypeChecked)
 }
 
 // fileError turns err into a message for the model. It returns nil if err is nil.

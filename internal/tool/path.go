@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+
+	"github.com/troupe/troupe/internal/base/safefile"
 )
 
 // The limits on a path: its bytes, and the symbolic links followed in it.
@@ -36,13 +38,22 @@ func (t *target) name() string { return t.resources[0] }
 
 func (t *target) isDir() bool { return t.info != nil && t.info.IsDir() }
 
-// locate resolves a path for a file tool, and refuses one in the host's data folder.
+// locate resolves a path for a file tool, and refuses one that may not be read.
 func (env *Env) locate(path string) (*target, error) {
+	return env.locateWith(env.Sandbox.CheckRead, path)
+}
+
+// locateToWrite is locate for a file that is to be changed.
+func (env *Env) locateToWrite(path string) (*target, error) {
+	return env.locateWith(env.Sandbox.CheckWrite, path)
+}
+
+func (env *Env) locateWith(check safefile.Check, path string) (*target, error) {
 	t, trail, err := env.resolve(path)
 	if err != nil {
 		return nil, err
 	}
-	if err := env.checkOutsideData(path, trail); err != nil {
+	if err := env.checkReach(check, path, t, trail); err != nil {
 		return nil, err
 	}
 	return t, nil
@@ -61,7 +72,7 @@ func (env *Env) locateToRead(path string) (*target, error) {
 	if t.kept {
 		return t, nil
 	}
-	if err := env.checkOutsideData(path, trail); err != nil {
+	if err := env.checkReach(env.Sandbox.CheckRead, path, t, trail); err != nil {
 		return nil, err
 	}
 	return env.orTwin(t), nil
@@ -75,16 +86,6 @@ func (env *Env) searchPath(path string) string {
 		}
 	}
 	return path
-}
-
-// checkOutsideData refuses a path whose trail crosses the host's data folder.
-func (env *Env) checkOutsideData(path string, trail []fs.FileInfo) error {
-	// Comparing files, not names, also covers bind mounts and a disk that ignores case.
-	data := env.dataDir()
-	if slices.ContainsFunc(trail, func(f fs.FileInfo) bool { return os.SameFile(f, data) }) {
-		return failf("%s is in the host's data folder, which tools may not use.", path)
-	}
-	return nil
 }
 
 // resolve resolves a path against the working directory. It also returns the trail from [follow].
@@ -135,7 +136,7 @@ func (t *target) below(rel string) *target {
 
 func (env *Env) absolute(path string) string {
 	if path == "~" || strings.HasPrefix(path, "~/") {
-		if home, err := os.UserHomeDir(); err == nil {
+		if home := env.home(); home != "" {
 			return filepath.Join(home, path[1:])
 		}
 	}
@@ -143,12 +144,6 @@ func (env *Env) absolute(path string) string {
 		return filepath.Clean(path)
 	}
 	return filepath.Join(env.Directory, path)
-}
-
-// dataDir returns nil if there is no data folder.
-func (env *Env) dataDir() fs.FileInfo {
-	info, _ := os.Stat(env.DataDir)
-	return info
 }
 
 // follow is filepath.EvalSymlinks for an absolute path whose end may be missing,

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/troupe/troupe/internal/base/atomicfile"
+	"github.com/troupe/troupe/internal/base/safefile"
 )
 
 // fileLocks orders the changes to one file across all sessions. Paths share a
@@ -45,7 +46,7 @@ func (env *Env) change(ctx context.Context, planned *target, content func(now *t
 		return err
 	}
 	defer unlock()
-	t, err := env.locate(planned.spelled)
+	t, err := env.locateToWrite(planned.spelled)
 	switch {
 	case err != nil:
 		return err
@@ -65,7 +66,7 @@ func (env *Env) change(ctx context.Context, planned *target, content func(now *t
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	return fileError(t.name(), save(t.real, data, t.info))
+	return fileError(t.name(), save(t.real, data, t.info, t.info))
 }
 
 var errChanged = errors.New("another program changed it meanwhile, so nothing was written; read it again")
@@ -78,22 +79,25 @@ var draftName = regexp.MustCompile(`(^|/)` + regexp.QuoteMeta(draftPrefix) + `[A
 // renames it.
 func HalfSaved(path string) bool { return draftName.MatchString(path) }
 
-// save puts data at path through a synced temporary file, so that a crash
-// leaves the old content or the new. old describes the file there, if any.
-func save(path string, data []byte, old fs.FileInfo) error {
-	dir := filepath.Dir(path)
+// save puts data at the real path through a synced temporary file, so that a crash leaves the
+// old content or the new. old describes the file there, if any, and like one whose owner and
+// mode it is to have. It follows no link, not even one that appears meanwhile.
+func save(path string, data []byte, old, like fs.FileInfo) error {
 	mode := fs.FileMode(0o600)
-	var err error
-	if old == nil {
+	if like == nil {
 		mode = 0o666
-		err = makeDir(dir)
-	} else {
-		err = unix.Access(path, unix.W_OK) // A rename would replace a read-only file too.
 	}
+	if old != nil {
+		if err := unix.Access(path, unix.W_OK); err != nil { // A rename would replace a read-only file too.
+			return err
+		}
+	}
+	dir, err := makeDir(filepath.Dir(path))
 	if err != nil {
 		return err
 	}
-	draft, err := atomicfile.NewDraft(filepath.Join(dir, draftPrefix+rand.Text()), mode)
+	defer dir.Close()
+	draft, err := atomicfile.NewDraftIn(dir, draftPrefix+rand.Text(), mode)
 	if err != nil {
 		return err
 	}
@@ -101,8 +105,8 @@ func save(path string, data []byte, old fs.FileInfo) error {
 	if _, err := draft.Write(data); err != nil {
 		return err
 	}
-	if old != nil {
-		if err := copyOwnerAndMode(draft.File, old); err != nil {
+	if like != nil {
+		if err := copyOwnerAndMode(draft.File, like); err != nil {
 			return err
 		}
 	}
@@ -113,7 +117,7 @@ func save(path string, data []byte, old fs.FileInfo) error {
 	if !unchanged(path, old) {
 		return errChanged
 	}
-	if err := draft.Commit(path); err != nil {
+	if err := draft.Commit(filepath.Base(path)); err != nil {
 		return err
 	}
 	return syncDir(dir)
@@ -144,23 +148,31 @@ func unchanged(path string, old fs.FileInfo) bool {
 	return os.SameFile(old, now) && old.Size() == now.Size() && old.ModTime().Equal(now.ModTime())
 }
 
-// makeDir is os.MkdirAll, with each new directory synced into its parent.
-func makeDir(dir string) error {
-	if _, err := os.Stat(dir); !errors.Is(err, fs.ErrNotExist) {
-		return err
+// makeDir opens the directory at a real path. It makes those that are missing, and syncs each into its parent.
+func makeDir(path string) (*os.Root, error) {
+	dir, err := safefile.OpenRoot(path)
+	if !errors.Is(err, fs.ErrNotExist) {
+		return dir, err
 	}
-	parent := filepath.Dir(dir)
-	if err := makeDir(parent); err != nil {
-		return err
+	parent, err := makeDir(filepath.Dir(path))
+	if err != nil {
+		return nil, err
 	}
-	if err := os.Mkdir(dir, 0o777); err != nil && !errors.Is(err, fs.ErrExist) {
-		return err
+	defer parent.Close()
+	if err := parent.Mkdir(filepath.Base(path), 0o777); err != nil && !errors.Is(err, fs.ErrExist) {
+		return nil, err
 	}
-	return syncDir(parent)
+	if err := syncDir(parent); err != nil {
+		return nil, err
+	}
+	return safefile.OpenRoot(path)
 }
 
-func syncDir(dir string) error {
-	err := atomicfile.SyncDir(dir)
+func syncDir(dir *os.Root) error {
+	file, err := dir.Open(".")
+	if err == nil {
+		err = errors.Join(file.Sync(), file.Close())
+	}
 	if errors.Is(err, syscall.EINVAL) || errors.Is(err, errors.ErrUnsupported) || errors.Is(err, fs.ErrPermission) {
 		return nil // The change is made, and this directory does not support a sync.
 	}

@@ -17,6 +17,7 @@ import (
 
 	"github.com/bmatcuk/doublestar/v4"
 
+	"github.com/troupe/troupe/internal/exec/sandbox/policy"
 	"github.com/troupe/troupe/internal/workspace/gitignore"
 )
 
@@ -32,7 +33,7 @@ const (
 )
 
 // search is one walk over the files under a directory, in order of name. It
-// follows no links, and leaves out .git, the data folder and what git ignores.
+// follows no links, and leaves out .git, the data folder, what the sandbox hides and what git ignores.
 type search struct {
 	hidden bool // include names that begin with a dot
 	depth  int  // how many levels to look at; zero for all
@@ -41,6 +42,7 @@ type search struct {
 
 	start   string
 	data    fs.FileInfo
+	sandbox *policy.Policy
 	partial int // files and directories that were not searched in full
 }
 
@@ -48,6 +50,9 @@ type search struct {
 func (s *search) run(ctx context.Context, env *Env, t *target) {
 	s.start = t.real
 	s.data = env.dataDir()
+	if !t.kept {
+		s.sandbox = env.Sandbox
+	}
 	s.walk(ctx, "", gitignore.Above(t.root, t.real), 1)
 }
 
@@ -65,6 +70,8 @@ func (s *search) walk(ctx context.Context, rel string, rules gitignore.Rules, le
 		case name == ".git":
 			continue
 		case name[0] == '.' && !s.hidden:
+			continue
+		case s.sandbox.CheckRead(filepath.Join(dir, name)) != nil:
 			continue
 		case rules.Ignores(filepath.Join(dir, name), entry.IsDir()):
 			continue

@@ -48,7 +48,8 @@ func (c *ShellConfig) command(env *Env, args shellArgs) exec.Command {
 		Argv: append(c.wrapper(env), shellArgv(c.program(), args.Command)...),
 		Dir:  dir,
 		// PWD keeps the directory's name as given, through symbolic links.
-		Env: slices.Concat(environ, []string{"PWD=" + dir}),
+		Env:     slices.Concat(environ, []string{"PWD=" + dir}),
+		Sandbox: env.commandSandbox(),
 	}
 }
 

@@ -36,7 +36,7 @@ func planWrite(env *Env, args writeArgs) (*Plan, error) {
 	if args.Path == "" || strings.HasSuffix(args.Path, "/") {
 		return nil, failf("The path %.200q does not name a file.", args.Path)
 	}
-	t, err := env.locate(args.Path)
+	t, err := env.locateToWrite(args.Path)
 	if err != nil {
 		return nil, err
 	}

@@ -6,6 +6,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/troupe/troupe/internal/base/safefile"
 )
 
 // AgentsFilesFor returns the AGENTS.md files that apply to the file or directory at the real path,
@@ -32,9 +34,9 @@ func AgentsFilesFor(loc Location, path string) (files []string) {
 
 // FolderInstructions returns the text for a model of an AGENTS.md that joins later than the system
 // prompt, or "" if the file is empty or missing. used is the size of those that it has already.
-func FolderInstructions(path string, used int) string {
+func FolderInstructions(path string, used int, sandbox safefile.Check) string {
 	var b strings.Builder
-	if err := writeInstructions(&b, []string{path}, max(maxInstructions-used, 0)); err != nil {
+	if err := writeInstructions(&b, []string{path}, max(maxInstructions-used, 0), sandbox); err != nil {
 		return fmt.Sprintf("\n[The instructions in %q cannot be read: %v]\n", path, err)
 	}
 	return b.String()

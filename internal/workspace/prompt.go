@@ -15,7 +15,9 @@ import (
 
 	"github.com/bmatcuk/doublestar/v4"
 
+	"github.com/troupe/troupe/internal/base/safefile"
 	"github.com/troupe/troupe/internal/base/text"
+	"github.com/troupe/troupe/internal/exec/sandbox/policy"
 )
 
 // The limits on instruction files: bytes of one, bytes of all, and their number.
@@ -34,7 +36,8 @@ var basePrompt string
 // environment, then the instruction files that patterns name. Those are paths or
 // globs, absolute or relative to loc.Directory. A missing file is skipped; one
 // that cannot be read is an error, since the model would work without its rules.
-func Prompt(base string, loc Location, patterns []string, now time.Time) (string, error) {
+// In place of one that sandbox refuses, the model is told why.
+func Prompt(base string, loc Location, patterns []string, now time.Time, sandbox safefile.Check) (string, error) {
 	paths, err := Files(loc, patterns)
 	if err != nil {
 		return "", err
@@ -54,19 +57,24 @@ func Prompt(base string, loc Location, patterns []string, now time.Time) (string
 		"\n# Environment\n\nWorking directory: %q\nWorkspace root: %q\nGit checkout: %s\nPlatform: %s\nDate (UTC): %s\n",
 		loc.Directory, loc.Root, git, runtime.GOOS, now.UTC().Format(time.DateOnly))
 
-	if err := writeInstructions(&b, paths, maxInstructions); err != nil {
+	if err := writeInstructions(&b, paths, maxInstructions, sandbox); err != nil {
 		return "", err
 	}
 	return b.String(), nil
 }
 
 // writeInstructions appends a section for each file that exists, within the limits and room bytes.
-func writeInstructions(b *strings.Builder, paths []string, room int) error {
+func writeInstructions(b *strings.Builder, paths []string, room int, sandbox safefile.Check) error {
 	files := 0
 	for _, path := range paths {
 		limit := min(maxFile, room)
-		data, err := readHead(path, limit+1)
-		if err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, syscall.ENOTDIR) {
+		data, _, err := safefile.ReadHeadChecked(path, limit+1, 0, sandbox)
+		denial, denied := errors.AsType[*policy.Denial](err)
+		switch {
+		case denied:
+			fmt.Fprintf(b, "\n[The instructions in %q were left out: %v.]\n", path, denial)
+		case err == nil, errors.Is(err, fs.ErrNotExist), errors.Is(err, syscall.ENOTDIR), errors.Is(err, safefile.ErrNotRegular):
+		default:
 			return fmt.Errorf("read instructions: %w", err)
 		}
 		if len(data) == 0 {

@@ -46,7 +46,7 @@ func prompt(t *testing.T, dir string, extra ...string) string {
 	t.Helper()
 	loc := resolve(t, dir)
 	now := time.Date(2030, 1, 2, 23, 0, 0, 0, time.FixedZone("", -2*3600))
-	text, err := Prompt("", loc, append(AgentsFiles(loc), extra...), now)
+	text, err := Prompt("", loc, append(AgentsFiles(loc), extra...), now, nil)
 	must(t, err)
 	return text
 }

@@ -33,7 +33,7 @@ func (c *call) folderInstructions(ctx context.Context, path string) []session.Fo
 	}
 	added, _ := workspace.Read(ctx, dir, func() (added []session.FolderInstructions, _ error) {
 		for _, file := range files {
-			if text := workspace.FolderInstructions(file, used); text != "" {
+			if text := c.offered.FolderInstructions(file, used); text != "" {
 				added = append(added, session.FolderInstructions{Path: file, Text: c.Secrets.Redact(text)})
 				used += len(text)
 			}

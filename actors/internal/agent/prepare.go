@@ -211,7 +211,11 @@ func (p *preparation) resolveReferences(offered *profile.Profile) error {
 func (p *preparation) attach(ctx context.Context) (Prepared, error) {
 	if files := p.Input.Files; len(files) > 0 {
 		dir := p.Workspace.Directory
-		bounds := attachment.Bounds{Bytes: p.Config.Limits.RequestBytes, Refused: p.DataDir}
+		sandbox, err := p.sandboxToAttach(ctx, files)
+		if err != nil {
+			return Prepared{}, err
+		}
+		bounds := attachment.Bounds{Bytes: p.Config.Limits.RequestBytes, Refused: p.DataDir, Sandbox: sandbox}
 		size, err := workspace.ReadOrFail(ctx, dir, func() (int64, error) { return attachment.BytesOnDisk(files), nil })
 		if err != nil {
 			return Prepared{}, err

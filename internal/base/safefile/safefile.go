@@ -22,6 +22,9 @@ const (
 	AllowDir Flags = 1 << iota
 	// NoFollow refuses a path whose last element is a symbolic link.
 	NoFollow
+	// NoLinks refuses an absolute path in which any element is one. So the file that is
+	// opened is the one at the path that the caller has checked.
+	NoLinks
 	// TypeChecked saves a system call when the caller has just seen the file's
 	// type, as in a directory listing. Otherwise the type is checked first, because
 	// merely opening a device or a pipe can have effects.
@@ -32,6 +35,9 @@ const openFlags = os.O_RDONLY | syscall.O_NONBLOCK | syscall.O_NOCTTY
 
 // Open opens a regular file, and describes the file that it opened.
 func Open(path string, flags Flags) (*os.File, fs.FileInfo, error) {
+	if flags&NoLinks != 0 {
+		return open(os.Stat, openReal, path, flags)
+	}
 	return open(os.Stat, os.OpenFile, path, flags)
 }
 
@@ -88,7 +94,12 @@ func checkType(path string, info fs.FileInfo, flags Flags) error {
 // ReadHead returns up to limit bytes from the start of a regular file. Compare the
 // file's size with limit to tell whether that is all of it.
 func ReadHead(path string, limit int, flags Flags) ([]byte, fs.FileInfo, error) {
-	file, info, err := Open(path, flags)
+	return ReadHeadChecked(path, limit, flags, nil)
+}
+
+// ReadHeadChecked is [ReadHead] for a file that check allows, as in [OpenChecked].
+func ReadHeadChecked(path string, limit int, flags Flags, check Check) ([]byte, fs.FileInfo, error) {
+	file, info, err := OpenChecked(path, flags, check)
 	if err != nil {
 		return nil, nil, err
 	}

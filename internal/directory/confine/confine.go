@@ -1,11 +1,17 @@
-// Package confine works out the sandbox of the host, of a directory and of a session.
+// Package confine works out the sandbox of the host, of a session and of a directory's programs.
+//
+// It guarantees that no workspace, and no entry of sandbox.read or sandbox.write, opens what
+// the host hides, and that nothing which a sandbox can write, such as a link or a .git file,
+// widens a later sandbox. A session's policy stays the same from call to call, since its
+// commands share their processes and ports only while it does.
+//
+// Only [New] and [Resolver.Level] touch no file.
 package confine
 
 import (
-	"os"
-	"path/filepath"
-	"slices"
+	"fmt"
 	"sync"
+	"time"
 
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/config"
@@ -13,60 +19,145 @@ import (
 	"github.com/troupe/troupe/internal/workspace"
 )
 
-// A Resolver makes policies. It is safe for concurrent use.
-type Resolver struct {
-	config  *config.Config
-	dataDir string
-	host    func() *policy.Policy
+// maxCached is how many policies of the level Workspace are kept.
+const maxCached = 4096
+
+// Options describe a host.
+type Options struct {
+	Config  *config.Config
+	DataDir string
+	// KeyFiles hold secrets that the config does not name, such as the key of a certificate.
+	KeyFiles []string
+	// Deleted reports whether a session is known to be gone.
+	Deleted func(session string) bool
 }
 
-// New returns the resolver of a host. It touches no file.
+// A Resolver makes policies, which callers must not change. It is safe for concurrent use.
+type Resolver struct {
+	options Options
+	// shared is what every workspace is granted, and prepare makes the folders that are frozen.
+	shared  func() *grants
+	prepare func()
+
+	hostMu   sync.Mutex
+	host     *policy.Policy
+	hostRead time.Time
+
+	mu    sync.Mutex
+	cache map[cacheKey]cached
+}
+
+type cacheKey struct{ group, root, directory string }
+
+type cached struct {
+	policy *policy.Policy
+	host   *policy.Policy // what it was built on
+}
+
+// New returns the resolver of a host.
 func New(cfg *config.Config, dataDir string) *Resolver {
-	r := &Resolver{config: cfg, dataDir: dataDir}
-	r.host = sync.OnceValue(func() *policy.Policy {
-		if cfg.Sandbox.Level == policy.Off {
-			return &policy.Policy{Level: policy.Off}
-		}
-		return &policy.Policy{Level: policy.Host, Hidden: realPaths(append(cfg.PrivateFiles(), dataDir))}
-	})
+	return newResolver(Options{Config: cfg, DataDir: dataDir})
+}
+
+func newResolver(o Options) *Resolver {
+	r := &Resolver{options: o, cache: map[cacheKey]cached{}}
+	r.shared = sync.OnceValue(func() *grants { return sharedGrants(o.Config) })
+	r.prepare = sync.OnceFunc(func() { makeFrozenFolders(o.Config) })
 	return r
 }
 
-// Host returns what holds for every session: the policy of the level Host, or of Off.
-func (r *Resolver) Host() *policy.Policy { return r.host() }
+// Level returns the level of every session.
+func (r *Resolver) Level() policy.Level { return r.options.Config.Sandbox.Level }
 
-// Session returns the policy of a root session and its subagents.
-func (r *Resolver) Session(root *session.Info) (*policy.Policy, error) {
-	if r.config.Sandbox.Level != policy.Workspace {
+// Session returns the policy of a session. Those of one group share a home and a temporary folder.
+func (r *Resolver) Session(group string, info *session.Info) (*policy.Policy, error) {
+	// The root is the one that the session began with. If it were looked for again, removing
+	// .git would make it that of an outer checkout.
+	return r.forCommands(group, workspace.Stored(*info))
+}
+
+// Directory returns what may be read on behalf of a directory, such as its instructions.
+func (r *Resolver) Directory(at workspace.Location) (*policy.Policy, error) {
+	if r.Level() != policy.Workspace {
 		return r.Host(), nil
 	}
-	private := filepath.Join(realPaths([]string{r.dataDir})[0], "sandbox", root.ID)
-	p := &policy.Policy{
-		Level:   policy.Workspace,
-		Hidden:  r.Host().Hidden,
-		Group:   root.ID,
-		Read:    slices.DeleteFunc(realPaths(slices.Concat(policy.System(), r.config.Sandbox.Read)), missing),
-		Write:   slices.DeleteFunc(realPaths(append([]string{workspace.Stored(*root).Root}, r.config.Sandbox.Write...)), missing),
-		Home:    filepath.Join(private, "home"),
-		Temp:    filepath.Join(private, "tmp"),
-		Network: r.config.Sandbox.Network,
+	return r.confined("", at)
+}
+
+// Program returns the policy of a program that serves a directory and no one session, such as
+// an MCP server. It starts in dir, and can read its own files.
+func (r *Resolver) Program(directory, dir string, argv []string) (*policy.Policy, error) {
+	if r.Level() != policy.Workspace {
+		return r.forCommands("", workspace.Location{})
 	}
-	if err := os.MkdirAll(p.Home, 0o700); err != nil {
+	at, err := workspace.Resolve(directory)
+	if err != nil {
 		return nil, err
 	}
-	return p, os.MkdirAll(p.Temp, 0o700)
-}
-
-func missing(path string) bool {
-	_, err := os.Lstat(path)
-	return err != nil
-}
-
-func realPaths(paths []string) []string {
-	var real []string
-	for _, path := range paths {
-		real = append(real, workspace.FollowLinks(path))
+	p, err := r.forCommands(directoryGroup(directory), at)
+	if err != nil {
+		return nil, err
 	}
-	slices.Sort(real)
-	return slices.Compact(real)
+	own := grants{home: r.options.Config.Home}
+	own.addProgram(argv, dir)
+	return own.addTo(p), nil
+}
+
+// Git returns the policy of the host's own git in a checkout. At the level Workspace it can
+// change no file of the checkout, and reach no host.
+func (r *Resolver) Git(at workspace.Location) (*policy.Policy, error) {
+	p, err := r.forCommands(directoryGroup(at.Root+"/.git"), at)
+	if err != nil || p.Level != policy.Workspace {
+		return p, err
+	}
+	readOnly := *p
+	readOnly.Read = outermost(append(p.Write[:len(p.Write):len(p.Write)], p.Read...))
+	readOnly.Write = nil
+	readOnly.Frozen = nil
+	readOnly.Network = nil
+	return &readOnly, nil
+}
+
+func (r *Resolver) forCommands(group string, at workspace.Location) (*policy.Policy, error) {
+	if r.Level() == policy.Off {
+		return r.Host(), nil
+	}
+	r.prepare()
+	if r.Level() == policy.Host {
+		return r.Host(), nil
+	}
+	p, err := r.confined(group, at)
+	if err != nil {
+		return nil, err
+	}
+	if err := r.makePrivate(p, at.Root); err != nil {
+		return nil, fmt.Errorf("cannot make the sandbox's home: %w", err)
+	}
+	return p, nil
+}
+
+// confined returns the policy of a group at the level Workspace. Without a group it has no private folders.
+func (r *Resolver) confined(group string, at workspace.Location) (*policy.Policy, error) {
+	key := cacheKey{group: group, root: at.Root, directory: at.Directory}
+	host := r.Host()
+	r.mu.Lock()
+	known := r.cache[key]
+	r.mu.Unlock()
+	if known.host == host {
+		return known.policy, nil
+	}
+	p, err := r.build(host, group, at)
+	if err != nil {
+		return nil, err
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for other := range r.cache {
+		if len(r.cache) < maxCached {
+			break
+		}
+		delete(r.cache, other)
+	}
+	r.cache[key] = cached{policy: p, host: host}
+	return p, nil
 }

@@ -28,13 +28,14 @@ type builder struct {
 }
 
 // build returns the profile of loc and its warnings. host holds the files outside workspaces.
-func build(cfg *config.Config, host *scan, loc workspace.Location) (*Profile, []string) {
+func build(cfg *config.Config, sandboxes Sandboxes, host *scan, loc workspace.Location) (*Profile, []string) {
 	b := &builder{cfg: cfg}
 	b.Profile = &Profile{
-		Location: loc,
-		MCP:      map[string]mcp.Config{},
-		Ceilings: cfg.Ceilings(),
-		refused:  refusals{agents: map[string]string{}, models: map[string]refusedModel{}},
+		Location:  loc,
+		MCP:       map[string]mcp.Config{},
+		Ceilings:  cfg.Ceilings(),
+		sandboxes: sandboxes,
+		refused:   refusals{agents: map[string]string{}, models: map[string]refusedModel{}},
 	}
 	above := scanAbove(cfg, loc.Root)
 	b.roster = newRoster(cfg.Home, slices.Concat(host.restrictionSets, above.restrictionSets), b.warn)
@@ -53,7 +54,7 @@ func build(cfg *config.Config, host *scan, loc workspace.Location) (*Profile, []
 		b.roster.confine(fmt.Sprintf("%s (add %q)", config.Untrusted, loc.Root))
 	}
 	b.Formatters.Trusted = b.guard == nil
-	s := scanWorkspace(cfg, loc, b.guard)
+	s := scanWorkspace(cfg.Within(b.checkRead), loc, b.guard)
 	for _, l := range s.layers {
 		inForce := b.add(l)
 		if slices.Contains(s.documents, l) {

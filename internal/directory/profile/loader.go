@@ -22,6 +22,9 @@ const (
 
 // Loader loads profiles. It is safe for concurrent use.
 type Loader struct {
+	// Sandboxes confines nothing, unless it is set before the first Load.
+	Sandboxes Sandboxes
+
 	cfg *config.Config
 	log *zap.Logger
 
@@ -37,7 +40,7 @@ func NewLoader(cfg *config.Config, log *zap.Logger) *Loader {
 	if log == nil {
 		log = zap.NewNop()
 	}
-	return &Loader{cfg: cfg, log: log, cache: map[string]*cacheEntry[*Profile]{}}
+	return &Loader{Sandboxes: unconfined{}, cfg: cfg, log: log, cache: map[string]*cacheEntry[*Profile]{}}
 }
 
 // Load returns the profile of a directory, as its files were within the last two
@@ -70,10 +73,10 @@ func (l *Loader) read(directory string) (*Profile, []string, error) {
 		return nil, nil, err
 	}
 	host, _ := l.host.get(l.log, func() (*scan, []string, error) {
-		s := scanHost(l.cfg)
+		s := scanHost(l.cfg.Within(func(real string) error { return l.Sandboxes.Host().CheckRead(real) }))
 		return s, s.warnings, nil
 	})
-	p, warnings := build(l.cfg, host, loc)
+	p, warnings := build(l.cfg, l.Sandboxes, host, loc)
 	return p, warnings, nil
 }
 

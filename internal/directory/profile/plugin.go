@@ -50,12 +50,28 @@ func isPluginFile(name string) bool {
 // listPlugins lists the plugins found in folders first, and then the entries in config
 // files, so that an entry can disable or configure any plugin.
 func (b *builder) listPlugins(host, workspace *scan) {
-	b.Plugins = slices.Concat(host.plugins, workspace.plugins)
+	b.Plugins = slices.Concat(host.plugins, b.runnable(workspace.plugins))
 	b.PluginSources = slices.Concat(host.pluginSources, workspace.pluginSources)
-	for _, l := range slices.Concat(host.layers, workspace.layers) {
+	for _, l := range host.layers {
 		b.Plugins = append(b.Plugins, l.Plugins...)
+	}
+	for _, l := range workspace.layers {
+		b.Plugins = append(b.Plugins, b.runnable(l.Plugins)...)
 	}
 	for _, l := range workspace.documents {
 		b.PluginSources = append(b.PluginSources, l.Path)
 	}
+}
+
+// runnable returns those of a workspace's plugins that may run. Any other is a problem, since
+// it may be one that checks tool calls.
+func (b *builder) runnable(plugins []config.Plugin) (kept []config.Plugin) {
+	for _, plugin := range plugins {
+		if err := b.checkPlugin(plugin); err != nil {
+			b.problems = append(b.problems, err.Error())
+		} else {
+			kept = append(kept, plugin)
+		}
+	}
+	return kept
 }

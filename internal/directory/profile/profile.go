@@ -57,6 +57,7 @@ type Profile struct {
 
 	agentsFiles []string   // the AGENTS.md files that may be read
 	guard       *readGuard // set once the layers are an untrusted workspace's
+	sandboxes   Sandboxes
 	problems    []string
 	refused     refusals
 }

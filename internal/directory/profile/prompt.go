@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/exec/sandbox/policy"
 	"github.com/troupe/troupe/internal/tool/permission"
 	"github.com/troupe/troupe/internal/workspace"
 )
@@ -21,9 +22,12 @@ const (
 // and then the skills and subagents that rules do not deny. Equal inputs and
 // files give equal bytes.
 func (p *Profile) SystemPrompt(a *Agent, rules []session.Rule, now time.Time) (string, error) {
-	text, err := workspace.Prompt(a.System, p.Location, slices.Concat(p.agentsFiles, p.Instructions), now)
+	text, err := workspace.Prompt(a.System, p.Location, slices.Concat(p.agentsFiles, p.Instructions), now, p.checkRead)
 	if err != nil {
 		return "", err
+	}
+	if p.sandboxes.Level() == policy.Workspace {
+		text += sandboxSection
 	}
 	skills := list{
 		rules:   rules,
@@ -59,6 +63,11 @@ func (p *Profile) AgentsFilesFor(path string) []string {
 	}
 	configured, _ := workspace.Files(p.Location, p.Instructions) // The system prompt has reported a failure.
 	return slices.DeleteFunc(files, func(file string) bool { return slices.Contains(configured, file) })
+}
+
+// FolderInstructions is [workspace.FolderInstructions] within the directory's sandbox.
+func (p *Profile) FolderInstructions(path string, used int) string {
+	return workspace.FolderInstructions(path, used, p.checkRead)
 }
 
 // A list is a section of the prompt, which is empty until it has an entry.

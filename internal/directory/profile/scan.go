@@ -1,11 +1,13 @@
 package profile
 
 import (
+	"errors"
 	"fmt"
 	"path/filepath"
 	"strings"
 
 	"github.com/troupe/troupe/internal/config"
+	"github.com/troupe/troupe/internal/exec/sandbox/policy"
 	"github.com/troupe/troupe/internal/workspace"
 )
 
@@ -140,6 +142,10 @@ func (s *scan) documentPaths(dir string) (paths []string) {
 func (s *scan) documentsIn(dir string) {
 	for _, path := range s.documentPaths(dir) {
 		l, err := s.cfg.ReadLayer(path, s.guardFor(path))
+		if denial, ok := errors.AsType[*policy.Denial](err); ok && denial.Reason == policy.IsHidden {
+			s.warn("%v", err) // It is one of the host's own, whose restrictions hold already.
+			continue
+		}
 		if err != nil {
 			s.fail("%v", err)
 			s.brokenDocument = true

@@ -97,7 +97,7 @@ func (s *Server) readFile(w http.ResponseWriter, r *http.Request, in inFile) err
 	}
 	// A file that opens after the request has given up is closed by the garbage collector.
 	found, err := workspace.ReadOrFail(r.Context(), p.Location.Directory, func() (opened, error) {
-		file, info, err := files.Open(p.Location.Directory, in.Path, configs)
+		file, info, err := files.Open(p.Location.Directory, in.Path, configs, s.offer.Sandboxes.Host().CheckRead)
 		return opened{file, info}, err
 	})
 	if err != nil {

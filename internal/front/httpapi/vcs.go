@@ -28,14 +28,25 @@ func (s *Server) vcsStatus(
 	if err != nil {
 		return reply, err
 	}
-	diffs, err := diffOf(ctx, l, vcs.Query{})
+	diffs, err := s.diffOf(ctx, l, vcs.Query{})
 	return located(l, each(diffs, func(d session.FileDiff) protocol.FileStatus {
 		return protocol.FileStatus{File: d.File, Additions: d.Additions, Deletions: d.Deletions, Status: d.Status}
 	})), err
 }
 
-func diffOf(ctx context.Context, l workspace.Location, q vcs.Query) ([]session.FileDiff, error) {
-	return workspace.ReadOrFail(ctx, l.Directory, func() ([]session.FileDiff, error) { return vcs.Diff(ctx, l, q) })
+// inCheckout runs a call of package vcs at l.
+func inCheckout[T any](ctx context.Context, s *Server, l workspace.Location, call func(vcs.Checkout) (T, error)) (T, error) {
+	return workspace.ReadOrFail(ctx, l.Directory, func() (none T, _ error) {
+		checkout, err := s.offer.Checkout(l)
+		if err != nil {
+			return none, err
+		}
+		return call(checkout)
+	})
+}
+
+func (s *Server) diffOf(ctx context.Context, l workspace.Location, q vcs.Query) ([]session.FileDiff, error) {
+	return inCheckout(ctx, s, l, func(c vcs.Checkout) ([]session.FileDiff, error) { return vcs.Diff(ctx, c, q) })
 }
 
 type vcsDiffQuery struct {
@@ -55,7 +66,7 @@ func (s *Server) vcsDiff(ctx context.Context, in vcsDiffQuery) (reply protocol.L
 	if in.Context != nil {
 		q.Context = int(min(*in.Context, vcs.WholeFile))
 	}
-	diffs, err := diffOf(ctx, l, q)
+	diffs, err := s.diffOf(ctx, l, q)
 	for i := range diffs {
 		diffs[i].Patch = s.host.Redact(diffs[i].Patch)
 	}
@@ -67,8 +78,8 @@ func (s *Server) vcsBase(ctx context.Context, in atLocation) (reply protocol.Loc
 	if err != nil {
 		return reply, err
 	}
-	base, err := workspace.ReadOrFail(ctx, l.Directory, func() (*protocol.Base, error) {
-		name, ref, err := vcs.Base(ctx, l)
+	base, err := inCheckout(ctx, s, l, func(c vcs.Checkout) (*protocol.Base, error) {
+		name, ref, err := vcs.Base(ctx, c)
 		if ref == "" {
 			return nil, err
 		}
@@ -88,8 +99,8 @@ func (s *Server) vcsBranches(ctx context.Context, in branchQuery) (reply protoco
 	if err != nil {
 		return reply, err
 	}
-	names, err := workspace.ReadOrFail(ctx, l.Directory, func() ([]string, error) {
-		return vcs.Branches(ctx, l, in.Search, int(cmp.Or(in.Limit, defaultBranches)))
+	names, err := inCheckout(ctx, s, l, func(c vcs.Checkout) ([]string, error) {
+		return vcs.Branches(ctx, c, in.Search, int(cmp.Or(in.Limit, defaultBranches)))
 	})
 	return located(l, names), err
 }

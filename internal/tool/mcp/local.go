@@ -57,6 +57,13 @@ func startLocal(conn *connection, o Options, directory string, c Config) (*local
 	if !filepath.IsAbs(c.Dir) {
 		command.Dir = filepath.Join(directory, c.Dir)
 	}
+	if o.Sandbox != nil {
+		sandbox, err := o.Sandbox(directory, command.Dir, c.Command)
+		if err != nil {
+			return nil, err
+		}
+		command.Sandbox = *sandbox
+	}
 	for name, value := range c.Env {
 		command.Env = append(command.Env, name+"="+value) // Of two entries with one name, the last wins.
 	}

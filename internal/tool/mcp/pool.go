@@ -11,6 +11,7 @@ import (
 
 	"github.com/troupe/troupe/internal/base/backoff"
 	"github.com/troupe/troupe/internal/exec"
+	"github.com/troupe/troupe/internal/exec/sandbox/policy"
 )
 
 const defaultGrace = 2 * time.Second
@@ -42,8 +43,10 @@ var defaultLimits = limits{
 // Options configure a Pool. Only local servers need Processes.
 type Options struct {
 	Processes exec.Executor
-	Grace     time.Duration // given to a cancelled call; 2 s when 0
-	Logger    *zap.Logger
+	// Sandbox, if set, confines a local server of a directory, which starts in dir.
+	Sandbox func(directory, dir string, argv []string) (*policy.Policy, error)
+	Grace   time.Duration // given to a cancelled call; 2 s when 0
+	Logger  *zap.Logger
 	// OnChange is told that a server's status, tools or resources changed. It
 	// may be called concurrently, and may use the pool but not close it.
 	OnChange func(directory, server string)

@@ -29,6 +29,7 @@ import (
 	"github.com/troupe/troupe/internal/base/media"
 	"github.com/troupe/troupe/internal/base/safefile"
 	"github.com/troupe/troupe/internal/base/text"
+	"github.com/troupe/troupe/internal/exec/sandbox/policy"
 	"github.com/troupe/troupe/internal/workspace"
 )
 
@@ -47,6 +48,8 @@ type Bounds struct {
 	Bytes int
 	// Refused is a folder that is never read: the host's data.
 	Refused string
+	// Sandbox is the session's. Its own home and temporary folder may lie in Refused.
+	Sandbox *policy.Policy
 }
 
 // Load returns the files with their content. A file that cannot be attached
@@ -184,10 +187,13 @@ func read(uri string, b Bounds) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	if isWithin(path, b.Refused) {
+	if isWithin(path, b.Refused) && !b.Sandbox.IsPrivate(path) {
 		return nil, errors.New("it is in the host's data folder")
 	}
-	file, info, err := safefile.Open(path, safefile.AllowDir)
+	if err := b.Sandbox.CheckRead(path); err != nil {
+		return nil, err
+	}
+	file, info, err := safefile.Open(path, safefile.AllowDir|safefile.NoLinks)
 	if err != nil {
 		return nil, err
 	}

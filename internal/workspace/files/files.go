@@ -60,8 +60,8 @@ func list(dir, path string, limit int) ([]string, error) {
 	return append(dirs, others...), nil
 }
 
-// Open opens a regular file inside dir, unless it is one of the secret files.
-func Open(dir, path string, secret []string) (*os.File, fs.FileInfo, error) {
+// Open opens a regular file inside dir, unless it is one of the secret files or sandbox refuses it.
+func Open(dir, path string, secret []string, sandbox safefile.Check) (*os.File, fs.FileInfo, error) {
 	root, err := filepath.EvalSymlinks(dir)
 	if err != nil {
 		return nil, nil, err
@@ -74,13 +74,10 @@ func Open(dir, path string, secret []string) (*os.File, fs.FileInfo, error) {
 	if !filepath.IsLocal(inside) {
 		return nil, nil, fmt.Errorf("%w: it is outside the location", ErrRefused)
 	}
-	// Opening through an os.Root stays inside it, even if a link was swapped in since the check.
-	rootDir, err := os.OpenRoot(root)
-	if err != nil {
+	if err := sandbox(real); err != nil {
 		return nil, nil, err
 	}
-	defer rootDir.Close()
-	file, info, err := safefile.OpenIn(rootDir, inside)
+	file, info, err := safefile.Open(real, safefile.NoLinks)
 	if err != nil {
 		return nil, nil, err
 	}

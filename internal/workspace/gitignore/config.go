@@ -43,10 +43,7 @@ func readConfig(own, shared string) config {
 		r = &configReader{gitDir: own, remotes: r.values("remote", "url")}
 		r.readAll(shared)
 	}
-	c := config{excludesFile: userFile("ignore"), hashSize: sha1.Size}
-	for _, value := range r.values("core", "excludesfile") {
-		c.excludesFile = expandHome(value)
-	}
+	c := config{excludesFile: r.excludesFile(), hashSize: sha1.Size}
 	for _, value := range r.values("core", "ignorecase") {
 		c.ignoreCase = isTrue(value)
 	}
@@ -56,7 +53,16 @@ func readConfig(own, shared string) config {
 	return c
 }
 
-func (r *configReader) readAll(shared string) {
+func (r *configReader) excludesFile() string {
+	path := userFile("ignore")
+	for _, value := range r.values("core", "excludesfile") {
+		path = expandHome(value)
+	}
+	return path
+}
+
+// readUser reads the system's config and the user's.
+func (r *configReader) readUser() {
 	if !isTrue(os.Getenv("GIT_CONFIG_NOSYSTEM")) {
 		r.read(cmp.Or(os.Getenv("GIT_CONFIG_SYSTEM"), "/etc/gitconfig"))
 	}
@@ -66,6 +72,10 @@ func (r *configReader) readAll(shared string) {
 		r.read(userFile("config"))
 		r.read(expandHome("~/.gitconfig"))
 	}
+}
+
+func (r *configReader) readAll(shared string) {
+	r.readUser()
 	r.read(filepath.Join(shared, "config"))
 	if slices.ContainsFunc(r.values("extensions", "worktreeconfig"), isTrue) {
 		r.read(filepath.Join(r.gitDir, "config.worktree"))

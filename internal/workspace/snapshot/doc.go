@@ -7,7 +7,7 @@
 //  1. A snapshot shows the files as they were after [Store.Take] was called,
 //     and is on disk when it returns.
 //  2. What a snapshot leaves out (ignored, too large, unreadable or special
-//     files, and the data folder) is recorded by name as skipped. A path that
+//     files, the data folder and [Store.Hidden]) is recorded by name as skipped. A path that
 //     is skipped on either side never counts as changed and is never written.
 //  3. [Store.Restore] changes nothing unless every file is as expected.
 //  4. A workspace whose mount hangs blocks no call, except a Restore that has

@@ -13,6 +13,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"syscall"
 
 	"github.com/golang/snappy"
 
@@ -82,7 +83,7 @@ func openPack(storeCtx context.Context, path string, maxSize int64) (*pack, erro
 	if info.Size() <= p.synced {
 		return p, nil // It holds no batch, and the first flush creates it again.
 	}
-	if p.file, err = os.OpenFile(path, os.O_RDWR, 0); err != nil {
+	if p.file, err = os.OpenFile(path, os.O_RDWR|noLink, 0); err != nil {
 		return nil, err
 	}
 	if err := p.load(); err != nil {
@@ -245,12 +246,15 @@ func (p *pack) flush() (err error) {
 	return err
 }
 
+// noLink keeps a write to a shared pack from reaching another file. Commands can change a git directory.
+const noLink = syscall.O_NOFOLLOW
+
 func createPack(path string) (*os.File, error) {
 	dir := filepath.Dir(path)
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, err
 	}
-	f, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE|os.O_TRUNC, 0o600)
+	f, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE|os.O_TRUNC|noLink, 0o600)
 	if err != nil {
 		return nil, err
 	}

@@ -52,12 +52,16 @@ func (s *Store) Restore(ctx context.Context, root string, changes []Change) erro
 		case <-ctx.Done():
 			return none, context.Cause(ctx)
 		}
-		dir, err := os.OpenRoot(w.root)
+		at, err := s.locate(w.root)
+		if err != nil {
+			return none, err
+		}
+		dir, err := safefile.OpenRoot(at.real)
 		if err != nil {
 			return none, err
 		}
 		defer dir.Close()
-		job := restoration{reader: r, dir: dir, steps: map[string]*step{}}
+		job := restoration{reader: r, place: at, dir: dir, steps: map[string]*step{}}
 		if err := job.plan(ctx, changes); err != nil {
 			return none, err
 		}
@@ -78,6 +82,7 @@ func (s *Store) Restore(ctx context.Context, root string, changes []Change) erro
 // no link leads outside the workspace, not even one that appears meanwhile.
 type restoration struct {
 	*reader
+	place
 	dir   *os.Root
 	steps map[string]*step
 }
@@ -148,6 +153,9 @@ func (r *restoration) plan(ctx context.Context, changes []Change) error {
 func (r *restoration) onDisk(file string) (found state, obstacle string, err error) {
 	var info fs.FileInfo
 	for _, at := range append(parents(file), file) {
+		if r.hides(r.spelled, at) {
+			return unreadable, "", nil
+		}
 		info, err = r.dir.Lstat(at)
 		if errors.Is(err, fs.ErrNotExist) {
 			return state{}, "", nil

@@ -39,6 +39,7 @@ type scan struct {
 	pack   *pack
 	began  time.Time
 	data   unix.Stat_t // of the data folder
+	place
 
 	spare   chan struct{} // holds a token for each extra goroutine
 	workers sync.WaitGroup
@@ -79,6 +80,9 @@ func (s *Store) scan(w *workspace) (string, error) {
 	if err = unix.Stat(s.data, &c.data); err != nil {
 		err = fmt.Errorf("the data folder %s: %w", s.data, err)
 	} else {
+		c.place, err = s.locate(w.root)
+	}
+	if err == nil {
 		err = c.run(w.top, w.root)
 	}
 	if err != nil {
@@ -92,7 +96,6 @@ func (s *Store) scan(w *workspace) (string, error) {
 
 // run makes the three passes, and commits the result.
 func (c *scan) run(top *node, root string) error {
-	// The final slash lets the root itself be a link.
 	if err := c.enter(top, strings.TrimSuffix(root, "/")+"/", gitignore.Rules{}); err != nil {
 		c.fail(err)
 	}
@@ -129,7 +132,7 @@ func (c *scan) readFiles() {
 // enter inspects the directory n and then its subdirectories, on spare goroutines if there
 // are any. It returns only n's own error: a subdirectory that fails is skipped.
 func (c *scan) enter(n *node, path string, rules gitignore.Rules) error {
-	fd, err := unix.Open(path, openDirFlags, 0)
+	fd, err := safefile.OpenDirFD(c.realPath(path))
 	if err != nil {
 		return err
 	}
@@ -190,6 +193,8 @@ func (c *scan) inspect(n *node, fd int, path string, rules gitignore.Rules) (inn
 			child.ignored = l.rules.Ignores(path+child.name, isDir)
 		}
 		switch {
+		case c.hides(path, child.name):
+			l.skipChild(child, unreadable)
 		case child.isDir && !child.ignored:
 			inner = append(inner, child)
 		case child.ignored:
@@ -278,7 +283,7 @@ func (c *scan) read(u unread, buffer *bytes.Buffer) {
 		now = state{kind: link}
 	} else {
 		var f *os.File
-		f, _, err = safefile.Open(u.path, safefile.NoFollow|safefile.TypeChecked)
+		f, _, err = safefile.Open(c.realPath(u.path), safefile.NoLinks|safefile.TypeChecked)
 		if err == nil {
 			err = readAndClose(buffer, f)
 		}

@@ -126,7 +126,7 @@ func (s *siblings) forget() error {
 		return err
 	}
 	for _, path := range paths {
-		f, _ := os.OpenFile(path, os.O_WRONLY, 0) // A nil file's methods do nothing.
+		f, _ := os.OpenFile(path, os.O_WRONLY|noLink, 0) // A nil file's methods do nothing.
 		if failure := os.Remove(path); failure == nil {
 			_ = f.Truncate(0)
 		} else if !errors.Is(failure, fs.ErrNotExist) {

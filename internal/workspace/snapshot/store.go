@@ -52,6 +52,7 @@ var (
 	ErrNotFound = errors.New("no such snapshot")
 
 	errClosed = errors.New("the snapshot store is closed")
+	errHidden = errors.New("the workspace is in a folder that the sandbox hides")
 )
 
 func stuckError(root string) error {
@@ -60,6 +61,9 @@ func stuckError(root string) error {
 
 // A Store holds the snapshots of every workspace. It is safe for concurrent use.
 type Store struct {
+	// Hidden, if set, returns the real paths that snapshots leave out. Set it before the first call.
+	Hidden func() []string
+
 	data       string
 	sharedName string // of this node's packs; "" on a single node
 	limits     limits

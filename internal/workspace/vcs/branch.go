@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/workspace"
 )
 
 // maxRevision bounds the name of a base.
@@ -15,7 +14,7 @@ const maxRevision = 1024
 
 // Base returns the name and the full ref of the default branch, or empty strings
 // if it is unknown or has no commit.
-func Base(ctx context.Context, l workspace.Location) (name, ref string, err error) {
+func Base(ctx context.Context, l Checkout) (name, ref string, err error) {
 	ctx, cancel := withDeadline(ctx)
 	defer cancel()
 	g, err := open(ctx, l)
@@ -27,7 +26,7 @@ func Base(ctx context.Context, l workspace.Location) (name, ref string, err erro
 
 // Branches returns at most limit local and remote branches whose names hold
 // search in any case, the latest first.
-func Branches(ctx context.Context, l workspace.Location, search string, limit int) ([]string, error) {
+func Branches(ctx context.Context, l Checkout, search string, limit int) ([]string, error) {
 	ctx, cancel := withDeadline(ctx)
 	defer cancel()
 	g, err := open(ctx, l)

@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/workspace"
 )
 
 const (
@@ -36,7 +35,7 @@ type Query struct {
 // Diff returns the changes under l's directory, named from there and sorted.
 // Untracked files count as added. A patch that is past a limit is left out, and
 // its counts are kept.
-func Diff(ctx context.Context, l workspace.Location, q Query) ([]session.FileDiff, error) {
+func Diff(ctx context.Context, l Checkout, q Query) ([]session.FileDiff, error) {
 	ctx, cancel := withDeadline(ctx)
 	defer cancel()
 	g, err := open(ctx, l)
@@ -85,8 +84,9 @@ func (g git) patch(ctx context.Context, q Query) (string, error) {
 		args = []string{"diff-tree", "-r", from, head}
 	}
 	// Do not look into submodules: git would obey their config, which open has not checked.
-	return g.run(ctx, append(args, "--patch", fmt.Sprint("--unified=", q.Context), "--relative", "--no-renames",
-		"--no-color", "--no-ext-diff", "--no-textconv", "--ignore-submodules=dirty", "--submodule=short", "--")...)
+	args = append(args, "--patch", fmt.Sprint("--unified=", q.Context), "--relative", "--no-renames",
+		"--no-color", "--no-ext-diff", "--no-textconv", "--ignore-submodules=dirty", "--submodule=short")
+	return g.run(ctx, append(args, g.withoutHidden()...)...)
 }
 
 // changes gathers patches by file.

@@ -6,10 +6,12 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"strings"
 
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/base/safefile"
+	"github.com/troupe/troupe/internal/workspace"
 	"github.com/troupe/troupe/internal/workspace/linediff"
 )
 
@@ -17,15 +19,11 @@ import (
 // because git would need a run for each file, or a write to the index. The limits on git's
 // output and time bound its work.
 func (g git) untracked(ctx context.Context, add func(session.FileDiff)) error {
-	out, err := g.run(ctx, "ls-files", "-z", "--others", "--exclude-standard")
+	out, err := g.run(ctx, append([]string{"ls-files", "-z", "--others", "--exclude-standard"}, g.withoutHidden()...)...)
 	if err != nil {
 		return err
 	}
-	root, err := os.OpenRoot(g.Directory)
-	if err != nil {
-		return err
-	}
-	defer root.Close()
+	dir := workspace.FollowLinks(g.Directory)
 	for _, name := range split(out, 0) {
 		if ctx.Err() != nil {
 			return context.Cause(ctx)
@@ -33,32 +31,35 @@ func (g git) untracked(ctx context.Context, add func(session.FileDiff)) error {
 		if strings.HasSuffix(name, "/") {
 			continue // A nested checkout.
 		}
-		add(addition(root, name))
+		add(g.addition(dir, name))
 	}
 	return nil
 }
 
 // addition describes an added file. One that is binary, too large or unreadable has no patch.
-func addition(root *os.Root, name string) session.FileDiff {
-	added, err := version(root, name)
+func (g git) addition(dir, name string) session.FileDiff {
+	added, err := g.version(filepath.Join(dir, name))
 	if err != nil {
 		return session.FileDiff{File: name, Status: "added"}
 	}
 	return linediff.File(name, nil, added, 0, maxPatch)
 }
 
-func version(root *os.Root, name string) (*linediff.Version, error) {
-	info, err := root.Lstat(name)
+func (g git) version(path string) (*linediff.Version, error) {
+	if err := g.Sandbox.CheckRead(path); err != nil {
+		return nil, err
+	}
+	info, err := os.Lstat(path)
 	switch {
 	case err != nil:
 		return nil, err
 	case info.Mode()&fs.ModeSymlink != 0:
-		target, err := root.Readlink(name)
+		target, err := os.Readlink(path)
 		return &linediff.Version{Mode: info.Mode(), Text: target}, err
 	case !info.Mode().IsRegular() || info.Size() > maxFile:
 		return nil, errors.ErrUnsupported
 	}
-	file, _, err := safefile.OpenIn(root, name)
+	file, _, err := safefile.Open(path, safefile.NoLinks|safefile.TypeChecked)
 	if err != nil {
 		return nil, err
 	}

@@ -6,11 +6,12 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/troupe/troupe/internal/exec/keeper"
 	"github.com/troupe/troupe/internal/workspace"
 )
 
 // checkout runs a script in a new repository, with c as a command that commits.
-func checkout(t *testing.T, script string) workspace.Location {
+func checkout(t *testing.T, script string) Checkout {
 	t.Helper()
 	dir := t.TempDir()
 	t.Setenv("HOME", t.TempDir())
@@ -19,7 +20,9 @@ func checkout(t *testing.T, script string) workspace.Location {
 	if err != nil {
 		t.Fatal(err)
 	}
-	return l
+	executor := keeper.New(keeper.Options{})
+	t.Cleanup(func() { executor.Close() })
+	return Checkout{Location: l, Executor: executor}
 }
 
 func sh(t *testing.T, dir, script string) {
@@ -31,7 +34,7 @@ func sh(t *testing.T, dir, script string) {
 	}
 }
 
-func shows(t *testing.T, l workspace.Location, q Query, want string) {
+func shows(t *testing.T, l Checkout, q Query, want string) {
 	t.Helper()
 	diffs, err := Diff(t.Context(), l, q)
 	var got string

@@ -3,6 +3,7 @@ package policy
 import (
 	"fmt"
 	"io/fs"
+	"slices"
 	"strings"
 )
 
@@ -14,6 +15,8 @@ const (
 	IsHidden Reason = iota + 1
 	// IsFrozen is for a change to a path in [Policy.Frozen].
 	IsFrozen
+	// IsProcess is for what /proc shows of a process's memory, environment and open files.
+	IsProcess
 	// NotReadable and NotWritable are for a path that the level Workspace does not list.
 	NotReadable
 	NotWritable
@@ -33,6 +36,9 @@ func (d *Denial) Error() string {
 	case d.Reason == IsHidden:
 		return fmt.Sprintf(`the sandbox hides %s, which is part of the host's data folder, config or keys; `+
 			`only "sandbox.level": "off" %s allows it`, d.Path, inConfig)
+	case d.Reason == IsProcess:
+		return fmt.Sprintf(`the sandbox hides %s, since a process's memory and environment may hold the host's secrets; `+
+			`only "sandbox.level": "off" %s allows it`, d.Path, inConfig)
 	case d.Reason == IsFrozen && d.Level == Host:
 		return fmt.Sprintf(`the sandbox keeps %s read-only, because the host runs or obeys it; `+
 			`only "sandbox.level": "off" %s allows a change`, d.Path, inConfig)
@@ -42,13 +48,17 @@ func (d *Denial) Error() string {
 	case d.Reason == NotWritable:
 		return fmt.Sprintf(`the sandbox does not allow writing %s; to allow it, add it to "sandbox.write" %s`, d.Path, inConfig)
 	}
-	return fmt.Sprintf(`the sandbox does not allow reading %s; to allow it, add it to "sandbox.read" %s`, d.Path, inConfig)
+	return fmt.Sprintf(`the sandbox does not allow reading %s; to allow it, add it to "sandbox.read" %s, `+
+		`or to "sandbox.write" to change it too`, d.Path, inConfig)
 }
 
 func (d *Denial) Unwrap() error { return fs.ErrPermission }
 
 // Confines reports whether p restricts anything. A nil policy does not.
 func (p *Policy) Confines() bool { return p != nil && p.Level != Off && p.Level != "" }
+
+// IsPrivate reports whether path is in the group's own home or temporary folder.
+func (p *Policy) IsPrivate(path string) bool { return p != nil && longest(path, p.Home, p.Temp) >= 0 }
 
 // CheckRead returns a [*Denial] if p does not allow reading path, which is absolute and
 // holds no symbolic link. It touches no file.
@@ -72,6 +82,8 @@ func (p *Policy) check(path string, write bool) error {
 	switch {
 	case hidden >= 0 && hidden >= readable:
 		reason = IsHidden
+	case exposesProcess(path):
+		reason = IsProcess
 	case write && (writable < 0 || hidden >= writable):
 		reason = NotWritable
 	case write && frozen >= writable:
@@ -82,6 +94,30 @@ func (p *Policy) check(path string, write bool) error {
 		return nil
 	}
 	return &Denial{Path: path, Reason: reason, Level: p.Level}
+}
+
+// publicProcessFiles are the entries of /proc/PID that the kernel shows to every user.
+var publicProcessFiles = []string{
+	"", "task", "status", "stat", "statm", "cmdline", "comm", "cgroup", "cpuset", "limits", "sched", "schedstat",
+	"mounts", "mountinfo", "net", "oom_score", "oom_score_adj", "uid_map", "gid_map",
+}
+
+// exposesProcess reports whether path is a private entry of a process or a thread. It holds for
+// every process, because the host, its keeper and what has started them all know secrets.
+func exposesProcess(path string) bool {
+	rest, ok := strings.CutPrefix(path, "/proc/")
+	if !ok {
+		return false
+	}
+	pid, rest, _ := strings.Cut(rest, "/")
+	if strings.Trim(pid, "0123456789") != "" {
+		return pid == "kcore"
+	}
+	if thread, ok := strings.CutPrefix(rest, "task/"); ok {
+		return exposesProcess("/proc/" + thread)
+	}
+	name, _, _ := strings.Cut(rest, "/")
+	return !slices.Contains(publicProcessFiles, name)
 }
 
 // longest returns the length of the longest of paths that covers path, or -1.

@@ -1,0 +1,137 @@
+package confine
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/troupe/troupe/internal/exec/sandbox/policy"
+	"github.com/troupe/troupe/internal/workspace/gitignore"
+)
+
+const (
+	// privateRoot is the part of the data folder that has each group's home and temporary folder.
+	privateRoot = "sandbox"
+	// directoryPrefix begins the name of a group that is no session's.
+	directoryPrefix = "dir_"
+	// maxUnused is how long such a group's folders are kept after its last program started.
+	maxUnused  = 30 * 24 * time.Hour
+	sweepPause = time.Hour
+)
+
+func directoryGroup(directory string) string {
+	sum := sha256.Sum256([]byte(directory))
+	return fmt.Sprintf("%s%x", directoryPrefix, sum[:12])
+}
+
+func (r *Resolver) privateFolder(group string) string {
+	return filepath.Join(realPath(r.options.DataDir), privateRoot, url.PathEscape(group))
+}
+
+// makePrivate makes p's home and temporary folder, unless they exist.
+func (r *Resolver) makePrivate(p *policy.Policy, root string) error {
+	folder := filepath.Dir(p.Home)
+	now := time.Now()
+	if err := os.Chtimes(folder, now, now); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	// The home is filled under another name. Once a command can reach it, the host writes nothing there.
+	if err := os.MkdirAll(filepath.Dir(folder), 0o700); err != nil {
+		return err
+	}
+	draft, err := os.MkdirTemp(filepath.Dir(folder), directoryPrefix)
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(draft)
+	if err := r.fill(draft, root); err != nil {
+		return err
+	}
+	if err := os.Rename(draft, folder); err != nil && !exists(folder) { // Another call may have been first.
+		return err
+	}
+	return nil
+}
+
+// fill gives a new home what git and rustup need of the user's own.
+func (r *Resolver) fill(folder, root string) error {
+	home := filepath.Join(folder, "home")
+	settings, ignored := gitignore.UserConfig(root)
+	err := errors.Join(
+		os.Mkdir(filepath.Join(folder, "tmp"), 0o700),
+		os.MkdirAll(filepath.Join(home, ".config", "git"), 0o700),
+		os.WriteFile(filepath.Join(home, ".gitconfig"), []byte(settings), 0o600),
+		os.WriteFile(filepath.Join(home, ".config", "git", "ignore"), []byte(ignored), 0o600),
+	)
+	if rustup := filepath.Join(r.options.Config.Home, ".rustup"); err == nil && filepath.IsAbs(rustup) && exists(rustup) {
+		return os.Symlink(realPath(rustup), filepath.Join(home, ".rustup"))
+	}
+	return err
+}
+
+// Forget removes a group's home and temporary folder.
+func (r *Resolver) Forget(group string) {
+	r.mu.Lock()
+	maps.DeleteFunc(r.cache, func(key cacheKey, _ cached) bool { return key.group == group })
+	r.mu.Unlock()
+	folder := r.privateFolder(group)
+	if err := os.RemoveAll(folder); err != nil {
+		unlock(folder)
+		_ = os.RemoveAll(folder) // A sweep tries again.
+	}
+}
+
+// unlock lets the owner change every folder beneath dir. Go, for one, makes its cache of modules read-only.
+func unlock(dir string) {
+	root, err := os.OpenRoot(dir)
+	if err != nil {
+		return
+	}
+	defer root.Close()
+	_ = fs.WalkDir(root.FS(), ".", func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.IsDir() {
+			_ = root.Chmod(path, 0o700) // The removal shows whether it has worked.
+		}
+		return nil
+	})
+}
+
+// Run removes the folders of the sessions that another node has deleted, and those of
+// directories that are no longer used, until ctx ends.
+func (r *Resolver) Run(ctx context.Context) {
+	tick := time.NewTicker(sweepPause)
+	defer tick.Stop()
+	for ctx.Err() == nil {
+		r.sweep()
+		select {
+		case <-tick.C:
+		case <-ctx.Done():
+		}
+	}
+}
+
+func (r *Resolver) sweep() {
+	entries, _ := os.ReadDir(filepath.Join(r.options.DataDir, privateRoot)) // Other levels have none.
+	for _, entry := range entries {
+		group, _ := url.PathUnescape(entry.Name())
+		if group != "" && r.abandoned(group, entry) {
+			r.Forget(group)
+		}
+	}
+}
+
+func (r *Resolver) abandoned(group string, folder fs.DirEntry) bool {
+	if !strings.HasPrefix(group, directoryPrefix) {
+		return r.options.Deleted(group)
+	}
+	info, err := folder.Info()
+	return err == nil && time.Since(info.ModTime()) > maxUnused
+}

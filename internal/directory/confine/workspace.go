@@ -1,0 +1,131 @@
+package confine
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/exec/sandbox/policy"
+	"github.com/troupe/troupe/internal/workspace"
+)
+
+var (
+	// A workspace's own config is in these files and folders.
+	configFiles   = []string{"opencode.json", "opencode.jsonc", "troupe.json", "troupe.jsonc"}
+	configFolders = []string{".opencode", ".troupe"}
+	// homeFiles are run or obeyed by the user's own programs. They matter if the home is writable.
+	homeFiles = []string{
+		".config", ".gitconfig", ".ssh", ".profile", ".bashrc", ".bash_profile", ".zshrc", ".zshenv", ".zprofile",
+	}
+)
+
+// build returns the policy of the level Workspace.
+func (r *Resolver) build(host *policy.Policy, group string, at workspace.Location) (*policy.Policy, error) {
+	cfg := r.options.Config
+	root, err := r.rootOf(host, at)
+	if err != nil {
+		const format = `%w: %s cannot be a workspace while "sandbox.level" is "workspace": %w`
+		return nil, fmt.Errorf(format, session.ErrInvalid, at.Directory, err)
+	}
+	p := &policy.Policy{
+		Level:   policy.Workspace,
+		Hidden:  host.Hidden,
+		Wrapped: host.Wrapped,
+		Group:   group,
+		Links:   map[string]string{},
+		Network: cfg.Sandbox.Network,
+	}
+	if group != "" {
+		p.Home = filepath.Join(r.privateFolder(group), "home")
+		p.Temp = filepath.Join(r.privateFolder(group), "tmp")
+	}
+	admit(p, root)
+	admit(p, routeOf(at.Directory))
+	git := checkoutAt(root.real)
+	for _, path := range append(git.folders(), root.real) {
+		if host.CheckWrite(path) == nil {
+			p.Write = append(p.Write, path)
+		} else if host.CheckRead(path) == nil {
+			p.Read = append(p.Read, path)
+		}
+	}
+	named := r.addNamed(p, group != "")
+	frozen := slices.Concat(host.Frozen, git.frozen(), r.obeyedIn(at, group != ""))
+	p.Frozen = slices.DeleteFunc(sorted(frozen), func(path string) bool {
+		return slices.Contains(named, path) || !covered(path, p.Write) || covered(path, p.Hidden)
+	})
+	p.Write = sorted(p.Write)
+	readable := grants{routes: slices.Clone(r.shared().routes)}
+	for _, path := range cfg.Sandbox.Read {
+		readable.routes = append(readable.routes, routeOf(path))
+	}
+	return readable.addTo(p), nil
+}
+
+// rootOf returns the way to the folder that a session at this location may change.
+func (r *Resolver) rootOf(host *policy.Policy, at workspace.Location) (route, error) {
+	root := routeOf(at.Root)
+	if len(root.links) > 0 {
+		// A session in a folder above may have put the link there.
+		now, err := workspace.ResolveUnbounded(at.Root)
+		if err == nil && now.Project != at.Project {
+			return root, fmt.Errorf("%s now leads to another folder than when the session began", at.Root)
+		}
+	}
+	// A home whose dotfiles are in git is not the workspace of every folder in it.
+	if r.shared().holdsHome(root.real) {
+		root = routeOf(cmp.Or(at.Directory, at.Root))
+	}
+	switch {
+	case root.real == "/":
+		return root, fmt.Errorf("%s is the whole machine; choose a folder in it", root.real)
+	case covered(root.real, []string{"/proc", "/sys"}) || root.real == "/dev":
+		return root, fmt.Errorf("%s belongs to the kernel", root.real)
+	}
+	return root, host.CheckRead(root.real)
+}
+
+// addNamed adds the entries of sandbox.write to p, and returns their real paths. If create is
+// set it makes those that are missing, since a sandbox could not.
+func (r *Resolver) addNamed(p *policy.Policy, create bool) (named []string) {
+	for _, path := range sorted(r.options.Config.Sandbox.Write) {
+		to := routeOf(path)
+		if !admit(p, to) {
+			continue
+		}
+		if create && !exists(to.real) {
+			_ = os.MkdirAll(to.real, 0o777) // A command that needs it gets the same error.
+		}
+		p.Write = append(p.Write, to.real)
+		named = append(named, to.real)
+	}
+	return named
+}
+
+// obeyedIn returns what the host or the user's programs run or obey, and a workspace may hold.
+// If create is set it makes a trusted workspace's config folders, so that a mount can freeze them.
+func (r *Resolver) obeyedIn(at workspace.Location, create bool) []string {
+	cfg := r.options.Config
+	paths := skillFolders(cfg)
+	if filepath.IsAbs(cfg.Home) {
+		paths = append(paths, within(cfg.Home, homeFiles)...)
+	}
+	if !cfg.Trusts(at.Root) {
+		return realPaths(paths)
+	}
+	for _, dir := range at.Levels() {
+		paths = slices.Concat(paths, within(dir, configFiles), within(dir, configFolders))
+	}
+	for _, folder := range within(at.Root, configFolders) {
+		if create {
+			_ = os.Mkdir(folder, 0o777) // It is there already, or a command cannot make it either.
+		}
+		for _, plugins := range within(folder, pluginFolders) {
+			paths = append(paths, linksIn(plugins)...)
+		}
+	}
+	return realPaths(paths)
+}
