@@ -75,7 +75,9 @@ var allowed = map[string]string{
 	"internal/ops":          "common internal/port persistence",
 	"internal/port/service": "common internal/directory/... internal/front/httpapi internal/port",
 	"internal/server": `common actors client cluster internal/front/... internal/ops/... internal/port/...
-		persistence`,
+		internal/config internal/exec/sandbox internal/server/... persistence`,
+	"internal/server/upgrade": "internal/server/upgrade/early",
+	"internal/server/carry":   "common internal/server/upgrade",
 
 	// Programs that only drive a server, or stand in for a model. See also [light].
 	"client":   "common client/internal/... internal/front/protocol internal/front/rest",
@@ -86,7 +88,7 @@ var allowed = map[string]string{
 
 	"cmd/troupe": `common cmd/troupe/internal/... actors bench client cluster scripted persistence
 		internal/config internal/directory/profile internal/front/... internal/model
-		internal/ops/... internal/port internal/relay internal/secret internal/server`,
+		internal/ops/... internal/port internal/relay internal/secret internal/server/...`,
 }
 
 // common is the vocabulary, and the helpers that have one job each.

@@ -1,19 +1,16 @@
 package main
 
 import (
-	"errors"
 	"fmt"
 	"os"
-	"syscall"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/spf13/cobra"
-	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
 
 	"github.com/troupe/troupe/internal/base/term"
-	"github.com/troupe/troupe/internal/front/uplink"
 	"github.com/troupe/troupe/internal/server"
+	"github.com/troupe/troupe/internal/server/upgrade"
 )
 
 const defaultPort = 4096
@@ -24,7 +21,11 @@ Clients log in as "opencode". The password is $TROUPE_PASSWORD, else
 $OPENCODE_PASSWORD, else one that is generated once and kept in the data folder.
 
 SIGTERM or Ctrl-C lets running tools finish, and the next start goes on with
-their turns. A second signal kills the tools.`
+their turns. A second signal kills the tools.
+
+SIGUSR2 replaces the running program with the binary on disk, which reads the
+config again. Commands go on and the port stays open. The host first runs that
+binary with --check, and goes on as it was if that fails.`
 
 const serveExamples = `  OPENAI_API_KEY=... troupe serve --model openai/gpt-5
   troupe serve --port 0 --data /srv/troupe --config /etc/troupe.json
@@ -61,6 +62,7 @@ func newServeCommand(fs vfs.FS) *cobra.Command {
 	node := clusterFlags(cmd)
 	operator.register(cmd)
 	logLevel := choiceFlag(cmd, "log-level", "info", "the lowest level to log", "debug", "info", "warn", "error")
+	check := cmd.Flags().Bool(upgrade.CheckFlag, false, "check the flags, the config and the sandbox, and exit; a host may be running")
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		level, err := zapcore.ParseLevel(logLevel.value)
@@ -95,55 +97,19 @@ func newServeCommand(fs vfs.FS) *cobra.Command {
 		if err := operator.apply(cmd, &options); err != nil {
 			return err
 		}
+		if *check {
+			return printCheck(cmd, options)
+		}
 		return serve(cmd, options, link)
 	}
 	return cmd
 }
 
-func serve(cmd *cobra.Command, o server.Options, link uplink.Options) error {
-	stop, force, release := signalContexts(cmd.Context())
-	defer release()
-	o.Starting = stop
-	s, err := server.Start(o)
-	if errors.Is(err, syscall.EADDRINUSE) && o.Cluster == nil {
-		return fmt.Errorf("%w: choose another with --port, or any free one with --port 0", err)
-	}
+func printCheck(cmd *cobra.Command, o server.Options) error {
+	report, err := server.Check(o)
 	if err != nil {
 		return err
 	}
-
-	log := o.Host.Logger
-	log.Info("host started",
-		zap.String("version", server.Version), zap.Int("pid", os.Getpid()), zap.String("data", o.Host.DataDir))
-	if o.Password == "" {
-		log.Info("the password is kept in " + server.PasswordFile(o.Host.DataDir))
-	}
-	if model, err := s.Host.DefaultModel(); err != nil {
-		log.Warn(err.Error())
-	} else {
-		log.Info("the default model is " + model.String())
-	}
-	if o.Cluster != nil {
-		if err := awaitJoin(stop, s); err != nil {
-			return errors.Join(err, s.Close(force))
-		}
-	}
-	// One write, since clients match the line as it arrives. A closed stdout is fine.
-	_, _ = fmt.Fprintf(cmd.OutOrStdout(), "server listening on %s\n", s.URL)
-	if link.URL != "" {
-		link.Logger = log
-		s.StartUplink(link)
-	}
-
-	select {
-	case <-stop.Done():
-	case err = <-s.Failed():
-	case err = <-s.Host.Failed():
-	}
-	log.Info("draining: running tools may finish, unless a second signal comes")
-	if err := errors.Join(err, s.Close(force)); err != nil {
-		return err
-	}
-	log.Info("host stopped")
-	return nil
+	_, err = fmt.Fprintln(cmd.OutOrStdout(), report)
+	return err
 }

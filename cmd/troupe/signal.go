@@ -5,6 +5,8 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
+
+	"github.com/troupe/troupe/internal/server/upgrade/early"
 )
 
 // signalError is the cause of a context that a signal ended.
@@ -21,10 +23,12 @@ func (e signalError) Error() string {
 // stop. The second signal ends the second, to stop at once.
 func signalContexts(parent context.Context) (first, second context.Context, release func()) {
 	signals := make(chan os.Signal, 2)
-	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM)
-	if !signal.Ignored(syscall.SIGHUP) { // Under nohup it is ignored, and must stay so.
-		signal.Notify(signals, syscall.SIGHUP)
-	}
+	early.NotifyStop(signals)
+	return contextsOf(parent, signals)
+}
+
+// contextsOf is signalContexts for a channel that already gets the signals.
+func contextsOf(parent context.Context, signals chan os.Signal) (first, second context.Context, release func()) {
 	second, endSecond := context.WithCancelCause(parent)
 	first, endFirst := context.WithCancelCause(second)
 	go func() {

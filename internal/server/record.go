@@ -74,14 +74,21 @@ func writeRecord(dataDir string, r Record) (*os.File, error) {
 	if err != nil {
 		return nil, fmt.Errorf("open the host's record: %w", err)
 	}
-	if err := syscall.FcntlFlock(file.Fd(), syscall.F_SETLK, &syscall.Flock_t{Type: syscall.F_WRLCK}); err != nil {
-		return nil, errors.Join(fmt.Errorf("lock the host's record: %w", err), removeRecord(file))
+	if err := lockRecord(file); err != nil {
+		return nil, errors.Join(err, removeRecord(dataDir, file))
 	}
 	return file, nil
 }
 
-func removeRecord(file *os.File) error {
-	err := os.Remove(file.Name())
+func lockRecord(file *os.File) error {
+	if err := syscall.FcntlFlock(file.Fd(), syscall.F_SETLK, &syscall.Flock_t{Type: syscall.F_WRLCK}); err != nil {
+		return fmt.Errorf("lock the host's record: %w", err)
+	}
+	return nil
+}
+
+func removeRecord(dataDir string, file *os.File) error {
+	err := os.Remove(filepath.Join(dataDir, recordFile))
 	if errors.Is(err, fs.ErrNotExist) {
 		err = nil
 	}

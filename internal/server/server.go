@@ -3,7 +3,7 @@
 //
 // It guarantees that a port is bound before any session is recovered, that no
 // server is without a password, and that [Find] names a host only while that
-// very host is alive.
+// very host is alive. Through an upgrade the port stays bound, and the folder taken.
 //
 // Callers owe every [Server] a Close.
 package server
@@ -11,13 +11,9 @@ package server
 import (
 	"cmp"
 	"context"
-	"crypto/tls"
 	"errors"
-	"fmt"
-	"net"
 	"net/http"
 	"os"
-	"strconv"
 	"sync/atomic"
 	"time"
 
@@ -30,6 +26,8 @@ import (
 	"github.com/troupe/troupe/internal/base/connlimit"
 	"github.com/troupe/troupe/internal/base/release"
 	"github.com/troupe/troupe/internal/ops/webhook"
+	"github.com/troupe/troupe/internal/server/carry"
+	"github.com/troupe/troupe/internal/server/upgrade"
 )
 
 // Version is this release of Troupe.
@@ -73,6 +71,8 @@ type Options struct {
 	Webhook *webhook.Receiver
 	// FS, if set, holds the journal. The benchmarks count and slow its syncs.
 	FS vfs.FS
+	// Inherited, if set, is what [Handover.Finish] has left. The server takes its files over.
+	Inherited *upgrade.State
 }
 
 // Server is a host that answers HTTP.
@@ -83,9 +83,14 @@ type Server struct {
 	URL, LocalURL string
 	Password      string
 
-	services    *services
-	http        *http.Server
-	certificate []byte // the local one, with TLS
+	options  Options
+	services *services
+	http     *http.Server
+	clients  *carry.Listener
+	// certificate and key are the local ones, with TLS.
+	certificate, key []byte
+	// upgrades counts them by result, since the process began.
+	upgrades    map[string]int
 	record      *os.File
 	failed      chan error
 	subscribers atomic.Int64
@@ -99,7 +104,11 @@ func Start(o Options) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Server{Password: o.Password, services: services, failed: make(chan error, 1)}
+	s := &Server{Password: o.Password, options: o, services: services, upgrades: map[string]int{}, failed: make(chan error, 1)}
+	if err := s.inherit(o.Inherited); err != nil {
+		services.close(context.Background())
+		return nil, err
+	}
 	// A start that fails for a busy port must not have resumed anyone's turn.
 	listener, err := s.listen(o, log)
 	if err != nil {
@@ -119,11 +128,8 @@ func Start(o Options) (*Server, error) {
 		ErrorLog:          zap.NewStdLog(log.Named("http")),
 	}
 	connlimit.Track(s.http)
-	go func() {
-		if err := s.http.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
-			s.failed <- fmt.Errorf("serve %s: %w", s.URL, err)
-		}
-	}()
+	s.clients.Track(s.http, isWait)
+	go s.serve(listener)
 	return s, nil
 }
 
@@ -162,39 +168,12 @@ func (s *Server) publish(o actors.Options) (api http.Handler, err error) {
 	if err != nil || o.Passive {
 		return api, err
 	}
+	if s.record != nil {
+		// An inherited record is still true, but older kernels drop its lock at an exec.
+		return api, lockRecord(s.record)
+	}
 	s.record, err = writeRecord(o.DataDir, Record{URL: s.LocalURL, PID: os.Getpid(), Kept: kept, Certificate: s.certificate})
 	return api, err
-}
-
-// listen binds the port, and sets the URLs.
-func (s *Server) listen(o Options, log *zap.Logger) (net.Listener, error) {
-	hostname := cmp.Or(o.Hostname, Loopback)
-	listener, err := net.Listen("tcp", net.JoinHostPort(hostname, strconv.Itoa(o.Port)))
-	if err != nil {
-		return nil, err
-	}
-	listener = connlimit.Listen(listener, connlimit.Own().Clients)
-	scheme := "http://"
-	if o.CertFile != "" {
-		certificates, err := newCertificates(o.CertFile, o.KeyFile, log)
-		if err != nil {
-			return nil, errors.Join(err, listener.Close())
-		}
-		scheme = "https://"
-		s.certificate = certificates.local.Certificate[0]
-		listener = tls.NewListener(listener, &tls.Config{GetCertificate: certificates.get})
-	}
-	s.URL, s.LocalURL = urls(scheme, hostname, listener.Addr().(*net.TCPAddr))
-	return listener, nil
-}
-
-func urls(scheme, hostname string, bound *net.TCPAddr) (given, local string) {
-	port := strconv.Itoa(bound.Port)
-	ip := bound.IP.String()
-	if bound.IP.IsUnspecified() {
-		ip = Loopback
-	}
-	return scheme + net.JoinHostPort(hostname, port), scheme + net.JoinHostPort(ip, port)
 }
 
 // Linger waits until no client has the live event stream open, and reports
@@ -219,7 +198,7 @@ func (s *Server) Close(ctx context.Context) error {
 	var err error
 	if s.record != nil {
 		// This goes first: once the host has closed, the record may be another's.
-		err = removeRecord(s.record)
+		err = removeRecord(s.options.Host.DataDir, s.record)
 	}
 	err = errors.Join(err, s.Host.Close(ctx))
 

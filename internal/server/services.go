@@ -4,6 +4,7 @@ import (
 	"context"
 	"sync"
 
+	"github.com/prometheus/client_golang/prometheus"
 	"go.uber.org/zap"
 
 	"github.com/troupe/troupe/internal/front/uplink"
@@ -15,9 +16,10 @@ import (
 
 // services are what a server runs beside its host: metrics, traces, webhooks and the relay's uplink.
 type services struct {
-	options Options
-	log     *zap.Logger
-	metrics *observe.Metrics
+	options  Options
+	log      *zap.Logger
+	metrics  *observe.Metrics
+	upgrades *prometheus.CounterVec
 	// tracer is nil unless traces are wanted.
 	tracer *observe.Tracer
 	// standby writes notices for another host's webhook, if this one has none.
@@ -30,6 +32,8 @@ type services struct {
 
 func newServices(o Options, log *zap.Logger) (*services, error) {
 	s := &services{options: o, log: log, metrics: observe.NewMetrics(Version)}
+	s.upgrades = s.metrics.Counter("upgrades_total", "Times that the host was asked to replace its program.",
+		"result", Upgraded, UpgradeRefused, UpgradeFailed)
 	if !o.Traces {
 		return s, nil
 	}

@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"go.uber.org/zap"
+
+	"github.com/troupe/troupe/internal/server/upgrade"
 )
 
 // localName is what commands on the host's machine ask for in a handshake. They get a
@@ -23,6 +25,7 @@ const localName = "local.troupe.invalid"
 type certificates struct {
 	certFile, keyFile string
 	local             tls.Certificate
+	key               ed25519.PrivateKey // the local one's
 	log               *zap.Logger
 
 	mu       sync.Mutex
@@ -30,10 +33,15 @@ type certificates struct {
 	modified [2]int64
 }
 
-func newCertificates(certFile, keyFile string, log *zap.Logger) (*certificates, error) {
+// newCertificates makes a local certificate, unless it inherits one.
+func newCertificates(certFile, keyFile string, inherited *upgrade.State, log *zap.Logger) (*certificates, error) {
 	c := &certificates{certFile: certFile, keyFile: keyFile, log: log}
 	if err := c.reload(); err != nil {
 		return nil, err
+	}
+	if inherited != nil {
+		c.setLocal(inherited.Certificate, inherited.Key)
+		return c, nil
 	}
 	public, private, err := ed25519.GenerateKey(nil)
 	if err != nil {
@@ -42,8 +50,13 @@ func newCertificates(certFile, keyFile string, log *zap.Logger) (*certificates, 
 	// Its key lives only as long as the process, so its dates need bound nothing.
 	template := &x509.Certificate{DNSNames: []string{localName}, NotBefore: time.Unix(0, 0), NotAfter: time.Now().AddDate(100, 0, 0)}
 	der, err := x509.CreateCertificate(rand.Reader, template, template, public, private)
-	c.local = tls.Certificate{Certificate: [][]byte{der}, PrivateKey: private}
+	c.setLocal(der, private)
 	return c, err
+}
+
+func (c *certificates) setLocal(der []byte, key ed25519.PrivateKey) {
+	c.local = tls.Certificate{Certificate: [][]byte{der}, PrivateKey: key}
+	c.key = key
 }
 
 // reload reads the files if they have changed. It keeps what it has if they are unfit.

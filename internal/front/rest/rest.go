@@ -36,6 +36,7 @@ const (
 	idleTimeout          = 90 * time.Second
 	defaultMaxReplyBytes = 1 << 30
 	maxErrorBytes        = 64 << 10
+	maxRedirects         = 100
 	maxIdleConns         = 64
 )
 
@@ -68,9 +69,8 @@ func New(urls []string, password string, transport http.RoundTripper) (*Client, 
 	c := &Client{
 		password: password,
 		http: &http.Client{
-			Transport: transport,
-			// A redirect is not followed, so the password goes to no other URL.
-			CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+			Transport:     transport,
+			CheckRedirect: checkRedirect,
 		},
 	}
 	for _, text := range urls {
@@ -80,6 +80,16 @@ func New(urls []string, password string, transport http.RoundTripper) (*Client, 
 		c.urls = append(c.urls, strings.TrimRight(text, "/"))
 	}
 	return c, nil
+}
+
+// checkRedirect follows only a redirect to the very same URL, with which a host passes a wait
+// on to its successor. So the password goes to no other URL.
+func checkRedirect(next *http.Request, earlier []*http.Request) error {
+	same := next.Response.StatusCode == http.StatusTemporaryRedirect && next.URL.String() == earlier[0].URL.String()
+	if !same || len(earlier) > maxRedirects {
+		return http.ErrUseLastResponse
+	}
+	return nil
 }
 
 func checkURL(text string) error {
