@@ -16,11 +16,13 @@ RUN apt-get update \
     && useradd --no-log-init --uid 10001 --gid troupe --create-home troupe \
     && install -d -o troupe -g troupe /data /workspaces
 COPY --from=build /troupe /usr/local/bin/troupe
+COPY deploy/Dockerfile.entrypoint /usr/local/bin/troupe-entrypoint
 USER 10001:10001
 ENV HOME=/home/troupe TROUPE_DATA=/data/troupe
 WORKDIR /workspaces
 VOLUME /data
 EXPOSE 4096
-# tini reaps the processes that tools orphan, and passes signals to the host alone.
-ENTRYPOINT ["tini", "--", "troupe"]
+# tini reaps orphans, and passes signals to the entry point and the host. The keeper and its
+# commands are in other process groups.
+ENTRYPOINT ["tini", "-g", "--", "troupe-entrypoint"]
 CMD ["serve", "--hostname", "0.0.0.0"]

@@ -79,6 +79,8 @@ spec:
         runAsGroup: 10001
         fsGroup: 10001
         fsGroupChangePolicy: OnRootMismatch
+        # This profile refuses namespaces, so the sandbox uses Landlock, which the node's
+        # kernel must have. Without it the host does not start.
         seccompProfile: {type: RuntimeDefault}
       affinity:
         podAntiAffinity:
@@ -89,6 +91,7 @@ spec:
       containers:
         - name: troupe
           image: troupe:v0.1.0
+          # Set no command. The image's own reaps orphans, and restarts a host that has crashed.
           args:
             - serve
             - --hostname=0.0.0.0
@@ -110,7 +113,8 @@ spec:
             httpGet: {path: /healthz, port: http}
             periodSeconds: 2
             failureThreshold: 150
-          # A restart leaves running tools in doubt, so only a minute's silence causes one.
+          # A restart of the container ends the keeper too, and leaves running tools in doubt.
+          # So only a minute's silence causes one.
           livenessProbe:
             httpGet: {path: /healthz, port: http}
             timeoutSeconds: 5
