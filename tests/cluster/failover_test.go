@@ -34,7 +34,7 @@ func (s *fixture) runEndless(n *rig.Node) rig.Session {
 
 func TestAFrozenOwnerIsFenced(t *testing.T) {
 	rig.NeedLinux(t)
-	s := newFixture(t, "--max-skew=5s") // That is the watchdog's time to act.
+	s := newFixture(t, "--max-skew=5s") // That is the keeper's time to act.
 	nodes := s.startAll()
 	owner, other := nodes[0], nodes[1].Via
 	working, thinking := s.runEndless(owner), s.sessionOn(owner)
@@ -98,6 +98,9 @@ func TestALostNodesSessionsFollowTheRecoveryTable(t *testing.T) {
 	s.Nodes()[0].AwaitState(lost, "down")
 
 	working.Await("unknown")
+	for _, n := range s.Others(lost) {
+		rig.Equal(t, "a successor found tools to end", strings.Contains(n.Process().Stderr(), "outlived the previous owner"), false)
+	}
 	s.Troupe("session", "resume", working.ID).Exits(0)
 	working.AwaitHistory("user: " + gated("effect") + " | shell error | failed | Done. | succeeded")
 	rig.Equal(t, "the effects", s.Read("effect"), "ran\n")

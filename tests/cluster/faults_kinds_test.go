@@ -19,6 +19,8 @@ const (
 	// leaseAndSkew is the default lease and skew bound. A brief fault lasts up to that
 	// long, so some end just as the lease does.
 	leaseAndSkew = 17 * time.Second
+	// wellWithinLease leaves half of the default lease for a last renewal that was late.
+	wellWithinLease = 7 * time.Second
 	// damagedBytes is how much of a file is overwritten.
 	damagedBytes = 64
 )
@@ -31,6 +33,8 @@ type fault struct {
 	partition bool
 	// graceful marks a fault that must fail no turn.
 	graceful bool
+	// restarts marks a fault after which the victim may be back in time to keep its tool.
+	restarts bool
 }
 
 var faults = []fault{
@@ -38,9 +42,15 @@ var faults = []fault{
 		r.victim.Process().Kill()
 		r.awaitEviction()
 	}},
-	{name: "kill briefly", cause: func(r *round) {
+	{name: "quick restart", restarts: true, cause: func(r *round) {
 		r.victim.Process().Kill()
 		time.Sleep(r.upTo(leaseAndSkew / 4))
+		r.victim.Start()
+		r.awaitReturn()
+	}},
+	{name: "upgrade", restarts: true, cause: func(r *round) {
+		r.victim.Process().Upgrade()
+		r.awaitReturn()
 	}},
 	{name: "kill and wipe", cause: func(r *round) {
 		r.victim.Process().Kill()
@@ -48,7 +58,7 @@ var faults = []fault{
 		r.victim.Start() // At once, so that the empty replica has a vote in the elections.
 		r.awaitEviction()
 	}},
-	{name: "kill all", cause: func(r *round) {
+	{name: "kill all", restarts: true, cause: func(r *round) {
 		for _, n := range r.Nodes() {
 			n.Process().Signal(syscall.SIGKILL)
 		}
@@ -95,7 +105,7 @@ var faults = []fault{
 		time.Sleep(leaseAndSkew/2 + r.upTo(leaseAndSkew))
 		r.Reconnect()
 	}},
-	{name: "damage", cause: (*round).damage},
+	{name: "damage", restarts: true, cause: (*round).damage},
 	{name: "skew", cause: (*round).skew},
 	{name: "drain", graceful: true, cause: func(r *round) {
 		r.load.Call("POST", "/api/troupe/cluster/drain", rig.Object{"node": r.victim.Addr}, http.StatusOK, http.StatusNoContent)
@@ -114,6 +124,16 @@ var faults = []fault{
 			n.Stop()
 		}
 	}},
+}
+
+// awaitReturn waits for a victim that restarts. If it is back well within its lease, no turn
+// may fail. A machine may be too busy for that.
+func (r *round) awaitReturn() {
+	r.t.Helper()
+	r.victim.AwaitReady()
+	r.graceful = time.Since(r.began) < wellWithinLease
+	r.t.Logf("%s is back after %v", r.victim.Addr, time.Since(r.began))
+	r.awaitTakeover()
 }
 
 func partition(n *rig.Node, others ...*rig.Node) {

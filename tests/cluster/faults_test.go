@@ -164,7 +164,7 @@ func (c *loadedCluster) runRound(number int, f fault) {
 	thinker.AwaitIdle()
 	worker.Close()
 	thinker.Close()
-	if f.graceful {
+	if r.graceful {
 		noFailedTurn(c.t, c.Session(workerID))
 		noFailedTurn(c.t, c.Session(thinkerID))
 	}
@@ -186,12 +186,12 @@ func (c *loadedCluster) openOn(name string, victim *rig.Node, open func(id strin
 	return id
 }
 
-// awaitTakeover waits until the stalled step goes on elsewhere, and notes how long
-// that took. Unless the fault is graceful it also waits for the session's next tool.
+// awaitTakeover waits until the stalled step goes on, and notes how long that took.
+// If the fault has ended the running tool, it also waits for the session's next tool.
 func (r *round) awaitTakeover() {
 	r.t.Helper()
 	r.times.add(r.name, r.awaitRetry(r.stalledPrompt).Sub(r.began))
-	if !r.graceful {
+	if !r.graceful && !r.restarts {
 		<-r.nextToolDone
 	}
 }

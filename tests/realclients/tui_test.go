@@ -243,3 +243,23 @@ func TestTheTerminalUIGoesOnAfterKills(t *testing.T) {
 	ui.settles("A new answer.")
 	old.AwaitHistory("user: An old prompt. | An old answer. | succeeded | user: Go on. | A new answer. | succeeded")
 }
+
+func TestTheTerminalUIGoesOnThroughUpgrades(t *testing.T) {
+	s := newDesk(t)
+	host := s.Serve()
+	ui := s.terminal()
+	ui.shows(home...)
+
+	s.Model.Expect(rig.Shell("echo ran >> effects; until [ -e gate ]; do sleep 0.05; done; echo sum-$((40 + 2))"), scripted.Say("All done."))
+	ui.submit("Work.")
+	ui.shows("Permission required")
+	host.Upgrade()
+	ui.hides("Connection lost")
+	ui.shows("Permission required")
+	ui.press("Enter")
+	s.AwaitFile("effects")
+	host.Upgrade()
+	s.Write("gate", "") // The turn may end before the UI has connected again.
+	ui.settles("sum-42", "All done.")
+	rig.Equal(t, "the effects", s.Read("effects"), "ran\n")
+}
