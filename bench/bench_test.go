@@ -105,6 +105,7 @@ func TestEveryWorkloadRunsOnTroupe(t *testing.T) {
 		"admit":     {"--clients 2 --prompts 3", "admissions"},
 		"interrupt": {"--sessions 2 --interrupts 3", "interrupt to idle p99"},
 		"streams":   {"--sessions 3 --hold 1ms --pace 1ms", "until all stream"},
+		"shell":     {"--sessions 2 --commands 2", "later command p99"},
 		"long":      {"--history 3 --turns 1", "turn p50"},
 		"restart":   {"--sessions 1 --turns 1 --kills 2", "start to first answer max"},
 		"stored":    {"--sessions 3 --idle 0s", "first prompt"},

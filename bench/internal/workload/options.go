@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"time"
 
@@ -40,6 +41,10 @@ type contender struct {
 	name, openCode string
 	urls           []string
 	nodes          int
+	// level is that of the sandbox, or "" for the default.
+	level string
+	// bare is true if there is no server.
+	bare bool
 }
 
 // resolve checks o, and makes its paths absolute, since servers run in another folder.
@@ -82,7 +87,10 @@ func (o *Options) contenders(w Workload) (all []contender, err error) {
 		return nil, fmt.Errorf("%s takes no --against: %s", w.Name, w.troupeOnly)
 	}
 	for _, name := range w.local {
-		all = append(all, contender{name: name})
+		all = append(all, contender{name: name, bare: true})
+	}
+	if w.interleaved {
+		all = levels()
 	}
 	for _, list := range o.URLs {
 		c, err := parseURLs(list)
@@ -103,6 +111,19 @@ func (o *Options) contenders(w Workload) (all []contender, err error) {
 		all = append(all, contender{name: "opencode", openCode: o.Against})
 	}
 	return all, nil
+}
+
+// levels returns Troupe at each level of the sandbox that this system has, and a bare fork.
+// The default comes first, since the report compares the first with the others.
+func levels() (all []contender) {
+	names := []string{"off"}
+	if runtime.GOOS == "linux" {
+		names = []string{"host", "off", "workspace"}
+	}
+	for _, name := range names {
+		all = append(all, contender{name: name, level: name})
+	}
+	return append(all, contender{name: "fork and exec", bare: true})
 }
 
 // parseURLs parses one --url: a server's URL, or a cluster's URLs separated by commas.

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"sync"
 	"time"
 
 	"github.com/troupe/troupe/bench/internal/provider"
@@ -66,17 +67,26 @@ func (r *run) rounds(ctx context.Context, p *Plan, contenders []contender) repor
 	servers := make([]report.Server, len(contenders))
 	tallies := make([]report.Tally, len(contenders))
 	for round := range r.Rounds {
-		for turn := range contenders {
+		var trials sync.WaitGroup
+		for turn, rota := range newRotas(len(contenders)) {
 			i := (round + turn) % len(contenders)
-			if servers[i].Failure != "" || ctx.Err() != nil {
-				continue
+			t := &Trial{run: r, contender: contenders[i], plan: p, number: round + 1, tally: &tallies[i], rota: rota}
+			t.quiet = p.interleaved && turn > 0
+			trials.Go(func() {
+				defer rota.prepared()
+				if servers[i].Failure != "" || ctx.Err() != nil {
+					return
+				}
+				if err := t.perform(ctx); err != nil {
+					servers[i].Failure = fmt.Sprintf("round %d: %v", t.number, err)
+				}
+				servers[i].Version = t.version
+			})
+			if !p.interleaved {
+				trials.Wait()
 			}
-			t := &Trial{run: r, contender: contenders[i], plan: p, number: round + 1, tally: &tallies[i]}
-			if err := t.perform(ctx); err != nil {
-				servers[i].Failure = fmt.Sprintf("round %d: %v", t.number, err)
-			}
-			servers[i].Version = t.version
 		}
+		trials.Wait()
 	}
 	for i := range servers {
 		servers[i].Name = contenders[i].name

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"sync"
@@ -22,6 +23,9 @@ type Trial struct {
 	plan   *Plan
 	number int
 	tally  *report.Tally
+	rota   rota
+	// quiet is true if another trial, which runs at the same time, shows its progress.
+	quiet bool
 
 	dir, workspace string
 	progress       *progress
@@ -37,13 +41,17 @@ type Trial struct {
 
 func (t *Trial) perform(ctx context.Context) (err error) {
 	label := fmt.Sprintf("%s, round %d of %d, %s", t.plan.Name, t.number, t.Rounds, t.name)
-	t.progress = startProgress(t.Progress, label)
+	out := t.Progress
+	if t.quiet {
+		out = io.Discard
+	}
+	t.progress = startProgress(out, label)
 	defer func() { t.progress.stop(err) }()
 	if t.dir, err = os.MkdirTemp(t.scratch, "round-"); err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(t.dir)) }()
-	if t.plan.local != nil {
+	if t.bare {
 		return t.plan.round(ctx, t)
 	}
 
@@ -56,6 +64,12 @@ func (t *Trial) perform(ctx context.Context) (err error) {
 		Dir:       t.dir,
 		Config:    provider.Config(t.model.Port),
 		SyncDelay: t.SyncDelay,
+	}
+	if t.plan.interleaved {
+		t.spec.Config["shell"] = benchShell
+	}
+	if t.level != "" {
+		t.spec.Config["sandbox"] = map[string]any{"level": t.level}
 	}
 	if err := t.start(ctx); err != nil {
 		return err

@@ -28,6 +28,9 @@ type Workload struct {
 	troupeOnly string
 	// local is set if the workload needs no server, and names the things that it compares.
 	local []string
+	// interleaved is true if Troupe runs once for each level of the sandbox, beside a bare fork.
+	// A round's trials then run at once, and take their samples in turn.
+	interleaved bool
 	// define declares the flags, and returns what runs one round.
 	define func(Flags) round
 }
@@ -40,7 +43,7 @@ func Comparison() []Workload { return []Workload{turns, admit, interrupt, stream
 
 // All returns every workload.
 func All() []Workload {
-	return append(Comparison(), stored, wake, recovery, journal, disk, edit, overload, failover, freeze, handover)
+	return append(Comparison(), stored, wake, recovery, journal, disk, edit, shell, overload, failover, freeze, handover)
 }
 
 // Plan is a workload with its sizes, which are set through Flags.
