@@ -11,6 +11,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/troupe/troupe/internal/exec/priority"
 	"github.com/troupe/troupe/internal/exec/sandbox"
 )
 
@@ -76,6 +77,7 @@ func (t *Tree) Start(c Command) (*Process, error) {
 	if err != nil {
 		return nil, fmt.Errorf("start %s: %w", c.Argv[0], err)
 	}
+	priority.LowerSession(p.root.Pid)
 	t.track(p)
 	return p, nil
 }

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -13,6 +12,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/troupe/troupe/internal/exec/priority"
 	"github.com/troupe/troupe/internal/exec/sandbox/policy"
 	"github.com/troupe/troupe/internal/exec/sandbox/wire"
 )
@@ -92,28 +92,21 @@ func spawn(attr *syscall.SysProcAttr) (*client, error) {
 	attr.Setsid = true
 	attr.Pdeathsig = syscall.SIGKILL
 	b := &client{control: control, gone: make(chan struct{}), ownPids: attr.Cloneflags&syscall.CLONE_NEWPID != 0}
-	started := make(chan error)
-	go func() {
-		// The death signal comes when the thread that forked ends, so it must stay ours.
-		runtime.LockOSThread()
-		defer runtime.UnlockOSThread()
-		var err error
-		b.process, err = os.StartProcess("/proc/self/exe", []string{wire.ProgramName}, &os.ProcAttr{
-			Dir:   "/",
-			Env:   wire.Environ(),
-			Files: []*os.File{null, null, null, wire.ControlFD: theirs},
-			Sys:   attr,
-		})
-		started <- err
-		if err == nil {
-			_, _ = b.process.Wait()
-			close(b.gone)
-		}
-	}()
-	if err := <-started; err != nil {
+	// The box's commands inherit its priority.
+	b.process, err = priority.Start("/proc/self/exe", []string{wire.ProgramName}, &os.ProcAttr{
+		Dir:   "/",
+		Env:   wire.Environ(),
+		Files: []*os.File{null, null, null, wire.ControlFD: theirs},
+		Sys:   attr,
+	})
+	if err != nil {
 		control.Close()
 		return nil, explainRefusal(attr, err)
 	}
+	go func() {
+		_, _ = b.process.Wait()
+		close(b.gone)
+	}()
 	return b, nil
 }
 

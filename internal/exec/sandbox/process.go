@@ -3,6 +3,8 @@ package sandbox
 import (
 	"os"
 	"syscall"
+
+	"github.com/troupe/troupe/internal/exec/priority"
 )
 
 // A process that is killed by signal n has the exit code signalExit+n, as in a shell.
@@ -54,7 +56,7 @@ func startDirectly(c Command) (*Process, error) {
 	attr := &syscall.SysProcAttr{Setsid: true}
 	startInCgroup(attr, c.Cgroup)
 	env := append([]string{}, c.Env...) // With nil, the child would inherit ours.
-	child, err := os.StartProcess(c.Path, c.Argv, &os.ProcAttr{Dir: c.Dir, Env: env, Files: c.Files, Sys: attr})
+	child, err := priority.Start(c.Path, c.Argv, &os.ProcAttr{Dir: c.Dir, Env: env, Files: c.Files, Sys: attr})
 	if err != nil {
 		return nil, err
 	}
