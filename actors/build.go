@@ -40,9 +40,21 @@ func (h *Host) buildSessions() {
 	h.logs = feed.LogReader{Hub: &h.hub, Store: h.store, Sessions: h.sessions, Closing: h.untilClose.Done()}
 }
 
-// buildOffer builds what each directory offers, and the manager of the processes that it needs.
+// buildProcesses builds the way to the keeper.
+func (h *Host) buildProcesses(reattach bool) {
+	h.processes = keeper.New(keeper.Options{
+		DataDir:  h.dataDir,
+		Listen:   reattach,
+		Reattach: h.config.Lifecycle.Reattach,
+		Visit:    h.passive,
+		Grace:    h.config.Lifecycle.Grace,
+		Secrets:  h.secrets,
+		Logger:   h.log,
+	})
+}
+
+// buildOffer builds what each directory offers.
 func (h *Host) buildOffer(tools toolbox.Set, own []plugin.Plugin) {
-	h.processes = keeper.New(keeper.Options{Secrets: h.secrets, Grace: h.config.Lifecycle.Grace, Logger: h.log})
 	sandboxes := confine.New(h.config, h.dataDir)
 	h.offer = directory.New(h.config, sandboxes, mcp.Options{Processes: h.processes, Grace: h.config.Lifecycle.Grace, Logger: h.log})
 	h.offer.Plugins = plugins.NewManager(plugins.Options{

@@ -56,6 +56,7 @@ func open(o Options, deps dependencies) (*Host, error) {
 	h.untilClose, h.markClosing = context.WithCancel(context.Background())
 	h.untilDrained, h.markDrained = context.WithCancel(context.Background())
 	h.buildSessions()
+	h.buildProcesses(o.Reattach)
 	h.buildOffer(tools, o.Plugins)
 	h.buildAgent(tools, deps.executor)
 	h.buildFamily()

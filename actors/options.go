@@ -34,6 +34,9 @@ type Options struct {
 	// Passive opens the folder without running anything. Commands are journaled,
 	// and the work that they ask for is left to the next host.
 	Passive bool
+	// Reattach lets commands outlive a crash of this program for lifecycle.reattach, so that
+	// the next host can take them up, as with troupe serve. Otherwise they are killed at once.
+	Reattach bool
 	// Cluster is a cluster.Config, if the host is to be a node. Open does not wait for
 	// it to join; [Host.Ready] tells when it has.
 	Cluster port.Cluster

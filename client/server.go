@@ -84,8 +84,9 @@ func (s *Server) borrow(ctx context.Context, launch launcher) (*Client, error) {
 	return nil, err
 }
 
-// Stop ends the process, if there is one, and waits for that: SIGTERM to its group,
-// and SIGKILL a second later. Open turns end with [ErrExited]. A later Borrow starts another.
+// Stop ends the process, if there is one, and waits for that: SIGTERM to its group, another
+// after half a second, and SIGKILL after a second. Open turns end with [ErrExited]. A later
+// Borrow starts another process.
 func (s *Server) Stop() {
 	s.mu.Lock()
 	r := s.latest

@@ -25,7 +25,7 @@ func TestANodeThatIsCutOffStopsBeforeAnotherTakesOver(t *testing.T) {
 		})
 		a.set(func() {
 			if spare := time.Since(a.leaseEnd); spare < DefaultMaxSkew {
-				w.Errorf("the takeover came only %v after the watchdog's deadline", spare)
+				w.Errorf("the takeover came only %v after the keeper's deadline", spare)
 			}
 		})
 		w.equal("a's work", a.noted("abandon"), "[abandon]")

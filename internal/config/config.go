@@ -157,6 +157,7 @@ type Retention struct {
 type Lifecycle struct {
 	Grace          time.Duration // from TERM to KILL
 	Drain          time.Duration // for running tools, at shutdown
+	Reattach       time.Duration // for the next host, before commands are killed
 	PassivateAfter time.Duration // before an idle session leaves memory
 }
 

@@ -85,7 +85,7 @@ func TestDefaults(t *testing.T) {
 		Compaction: Compaction{Auto: true},
 		Retry:      Retry{7, 500 * time.Millisecond, time.Minute, 15 * time.Minute},
 		Recovery:   Recovery{false, 24 * time.Hour},
-		Lifecycle:  Lifecycle{2 * time.Second, 25 * time.Second, time.Minute},
+		Lifecycle:  Lifecycle{2 * time.Second, 25 * time.Second, time.Minute, time.Minute},
 	})
 }
 
@@ -110,7 +110,7 @@ func TestEveryKey(t *testing.T) {
 		"agents": {"title": {"disabled": true}},
 		"retry": {"attempts": 1, "min_delay": 10, "max_delay": "0.5s"},
 		"recovery": {"unknown": "continue", "max_age": "7d"},
-		"lifecycle": {"grace": 0, "drain": "250ms", "passivate_after": "2m"}
+		"lifecycle": {"grace": 0, "drain": "250ms", "reattach": 0, "passivate_after": "2m"}
 	}`, env{"HOME": "/me"})
 	dir := filepath.Dir(s.File)
 	agents := write(t, dir, "AGENTS.md", "")
@@ -132,7 +132,7 @@ func TestEveryKey(t *testing.T) {
 		Compaction:   Compaction{KeepTokens: 11, BufferPercent: 12.5},
 		Retry:        Retry{1, 10 * time.Millisecond, 500 * time.Millisecond, 0},
 		Recovery:     Recovery{true, 7 * 24 * time.Hour},
-		Lifecycle:    Lifecycle{0, 250 * time.Millisecond, 2 * time.Minute},
+		Lifecycle:    Lifecycle{0, 250 * time.Millisecond, 0, 2 * time.Minute},
 	})
 
 	c = load(t, source(t, `{"shell": "/bin/zsh", "tool_output": {"max_bytes": 99}}`, nil))

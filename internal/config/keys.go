@@ -177,9 +177,10 @@ func (r *reader) recovery(n *node) Recovery {
 }
 
 func (r *reader) lifecycle(n *node) Lifecycle {
-	v := Lifecycle{Grace: 2 * time.Second, Drain: 25 * time.Second, PassivateAfter: time.Minute}
+	v := Lifecycle{Grace: 2 * time.Second, Drain: 25 * time.Second, Reattach: time.Minute, PassivateAfter: time.Minute}
 	r.duration(n.get("grace"), &v.Grace, 0)
 	r.duration(n.get("drain"), &v.Drain, 0)
+	r.duration(n.get("reattach"), &v.Reattach, 0)
 	r.duration(n.get("passivate_after"), &v.PassivateAfter, time.Millisecond)
 	return v
 }

@@ -103,14 +103,15 @@ func (c Command) configure(cmd *exec.Cmd, stdout, stderr io.Writer) {
 }
 
 func stop(life context.Context, process *os.Process) {
-	for _, sig := range []syscall.Signal{syscall.SIGTERM, syscall.SIGKILL} {
+	// The second TERM makes Troupe end its commands, which would outlive a KILL.
+	for _, sig := range []syscall.Signal{syscall.SIGTERM, syscall.SIGTERM, syscall.SIGKILL} {
 		if life.Err() != nil { // It has exited, and its pid may have been reused.
 			return
 		}
 		signal(process, sig)
 		select {
 		case <-life.Done():
-		case <-time.After(grace):
+		case <-time.After(grace / 2):
 		}
 	}
 	<-life.Done()

@@ -34,10 +34,13 @@ const (
 type Options struct {
 	// DataDir is where the keeper of an earlier host is looked for. The caller holds its lock.
 	DataDir string
-	// Listen lets a later host find a keeper that this one starts.
-	Listen bool
-	// Reattach is how long durable trees wait for the next host after a crash.
+	// Listen lets a later host find the keeper. Reattach is then how long durable trees wait
+	// for that host after a crash.
+	Listen   bool
 	Reattach time.Duration
+	// Visit is for a host that runs no sessions. It attaches to a waiting keeper only if it is
+	// asked about a marker, and leaves it waiting as it was.
+	Visit bool
 
 	Grace     time.Duration // between TERM and KILL; 2 s when 0
 	Timeout   time.Duration // how long a keeper may be silent before it is killed; 10 s when 0
@@ -51,7 +54,8 @@ type Options struct {
 type Client struct {
 	options Options
 	folder  string // "" without a data folder
-	// adopted is closed once an earlier host's keeper has been looked for.
+	// adopted is closed once an earlier host's keeper has been looked for, which look begins.
+	look    sync.Once
 	adopted chan struct{}
 	// barred says that the folder belongs to a keeper that has another host. It is set before adopted.
 	barred bool
@@ -82,6 +86,9 @@ func New(o Options) *Client {
 	if o.Secrets == nil {
 		o.Secrets = secret.NewList()
 	}
+	if !o.Listen {
+		o.Reattach = 0
+	}
 	c := &Client{options: o, adopted: make(chan struct{}), handles: map[*handle]bool{}}
 	if o.DataDir != "" {
 		c.folder = filepath.Join(o.DataDir, folderName)
@@ -89,13 +96,23 @@ func New(o Options) *Client {
 	o.Secrets.OnAdd(func() {
 		c.tell(func() request { return request{Op: opSecrets, Secrets: convert[[]byte](o.Secrets.Values())} })
 	})
-	f, err := openFolder(c.folder)
-	if err != nil {
-		close(c.adopted)
-		return c
+	if !o.Visit {
+		c.settled()
 	}
-	go c.adopt(f)
 	return c
+}
+
+// settled is closed once the client is attached to an earlier host's keeper, or knows of none.
+func (c *Client) settled() <-chan struct{} {
+	c.look.Do(func() {
+		f, err := openFolder(c.folder)
+		if err != nil {
+			close(c.adopted)
+			return
+		}
+		go c.adopt(f)
+	})
+	return c.adopted
 }
 
 // tell makes a change, and sends it to the keeper if there is one. A later one gets it in greet.
@@ -111,7 +128,7 @@ func (c *Client) tell(change func() request) {
 // current returns the latest link, or nil if there has been no keeper.
 func (c *Client) current(ctx context.Context) (*link, error) {
 	select {
-	case <-c.adopted:
+	case <-c.settled():
 		return c.link.Load(), nil
 	case <-ctx.Done():
 		return nil, ctx.Err()
@@ -153,7 +170,7 @@ func (c *Client) Held(ctx context.Context, markers ...string) (map[string]exec.S
 
 // Release implements [exec.Executor].
 func (c *Client) Release(markers ...string) {
-	<-c.adopted
+	<-c.settled()
 	if l := c.link.Load(); l != nil && len(markers) > 0 {
 		_ = l.send(request{Op: opRelease, Markers: markers}) // A keeper that has gone holds nothing.
 		l.untrack(true, markers...)
@@ -213,8 +230,12 @@ func (c *Client) KillAll(ctx context.Context) error {
 	return nil
 }
 
-// Close stops every tree, and then the keeper.
+// Close stops every tree, and then the keeper. A visitor only detaches.
 func (c *Client) Close() error {
+	if c.options.Visit {
+		c.look.Do(func() { close(c.adopted) })
+		return c.Detach()
+	}
 	c.close.Do(func() {
 		c.part(request{Op: opQuit}, func(h *handle) { h.Stop() })
 		if c.folder != "" && !c.barred {
@@ -237,7 +258,7 @@ func (c *Client) Detach() error {
 
 // part lets go of every handle, and then sends the last request.
 func (c *Client) part(last request, letGo func(*handle)) {
-	<-c.adopted
+	<-c.settled()
 	c.connecting.Lock()
 	c.closed = true
 	c.connecting.Unlock()

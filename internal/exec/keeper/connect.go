@@ -51,6 +51,7 @@ func (c *Client) greet(l *link) error {
 		Grace:     o.Grace,
 		Reattach:  o.Reattach,
 		Unclaimed: o.Unclaimed,
+		Visit:     o.Visit,
 	}})
 	if err == nil && r.Protocol != protocolVersion {
 		err = fmt.Errorf("the keeper speaks protocol %d, and this program %d", r.Protocol, protocolVersion)
@@ -81,7 +82,7 @@ func (c *Client) greet(l *link) error {
 
 // withKeeper calls send with a keeper that takes new trees, which it starts if it has to.
 func (c *Client) withKeeper(send func(*link) error) error {
-	<-c.adopted
+	<-c.settled()
 	c.connecting.Lock()
 	defer c.connecting.Unlock()
 	if c.closed {
@@ -122,7 +123,7 @@ func (c *Client) spawn() (*link, error) {
 	defer theirs.Close()
 	files, path := []*os.File{theirs}, noFolder
 	var f folder
-	if c.options.Listen && !c.barred {
+	if c.options.Listen && !c.options.Visit && !c.barred {
 		var socket *os.File
 		f, socket, err = listen(c.folder)
 		if err == nil {

@@ -92,3 +92,32 @@ func TestAKeeperOfAnotherBuildIsReplacedOnceIdle(t *testing.T) {
 	third.goOn()
 	third.attach(newClient(t, o)).exits(4, "")
 }
+
+func TestAVisitorLeavesAKeeperWaitingAsItWas(t *testing.T) {
+	o := served(t)
+	c := newClient(t, o)
+	s := start(t, c, hold+"exit 3", durable)
+	crash(t, c)
+	visiting := Options{DataDir: o.DataDir, Visit: true, Unclaimed: 1, Timeout: testTimeout}
+	unasked := newClient(t, visiting)
+	must(t, unasked.Close())
+	asked := newClient(t, visiting)
+	if state := stateOf(t, asked, s.marker); state != exec.Running || unasked.link.Load() != nil {
+		t.Errorf("the command is %q, or a visitor attached for nothing", state)
+	}
+	must(t, asked.Close())
+	s.goOn()
+	s.attach(newClient(t, o)).exits(3, "")
+}
+
+func TestAVisitorDoesNotProlongTheWait(t *testing.T) {
+	o := served(t)
+	o.Reattach = 300 * time.Millisecond
+	c := newClient(t, o)
+	s := start(t, c, stay, durable)
+	keeper := crash(t, c)
+	visitor := newClient(t, Options{DataDir: o.DataDir, Visit: true})
+	stateOf(t, visitor, s.marker)
+	must(t, visitor.Close())
+	awaitEnd(t, keeper)
+}

@@ -164,7 +164,7 @@ func (h *handle) holder() *link {
 	if l, _ := h.state(); l != nil {
 		return l
 	}
-	<-h.client.adopted
+	<-h.client.settled()
 	if l := h.client.link.Load(); l != nil && l.mayHold(h.marker) {
 		return l
 	}

@@ -149,7 +149,8 @@ func (l *link) send(r request, files ...*os.File) error {
 		case errors.Is(err, syscall.ETOOMANYREFS) && !l.isBroken():
 			time.Sleep(time.Millisecond) // Too many descriptors are on their way.
 		default:
-			l.hangUp()
+			// The keeper's last reply may still be unread, and says whether it is lost.
+			_ = l.conn.socket.CloseWrite()
 			<-l.broken
 			return errUnsent
 		}

@@ -64,6 +64,7 @@ type settings struct {
 	Grace     time.Duration `json:"grace"`
 	Reattach  time.Duration `json:"reattach"`
 	Unclaimed time.Duration `json:"unclaimed"`
+	Visit     bool          `json:"visit,omitempty"`
 }
 
 // A command is an [exec.Command]. What the kernel gets goes as bytes, since JSON would

@@ -24,6 +24,8 @@ type keeper struct {
 	// sharedBlocks counts held output against maxSharedBlocks.
 	sharedBlocks atomic.Int64
 	renewed      await.Flag
+	// waitUntil is when the wait for a host ends. Only serve uses it.
+	waitUntil time.Time
 
 	mu    sync.Mutex
 	host  *host            // nil while there is none
@@ -99,7 +101,10 @@ func (k *keeper) serve(h *host) (wait time.Duration) {
 	if k.idle() {
 		return 0
 	}
-	return h.Reattach
+	if !h.Visit {
+		k.waitUntil = time.Now().Add(h.Reattach)
+	}
+	return time.Until(k.waitUntil)
 }
 
 // handle begins a request, and reports whether it is the host's last. What decides a marker's

@@ -118,7 +118,7 @@ func (k *keeper) awaitClaim(t *tree) {
 	if t.expiry != nil {
 		t.expiry.Stop()
 	}
-	if k.host == nil {
+	if k.host == nil || k.host.Visit {
 		return
 	}
 	h := k.host

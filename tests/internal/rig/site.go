@@ -81,6 +81,7 @@ func New(t testing.TB) *Site {
 	}
 	Must(t, os.Mkdir(s.Env["TMPDIR"], 0o700))
 	t.Cleanup(s.killLeftovers)
+	t.Cleanup(s.EndKeepers)
 	t.Cleanup(s.CloseIdleConnections)
 	s.checkOut()
 	return s
