@@ -2,8 +2,10 @@ package landlock
 
 import (
 	"errors"
+	"fmt"
 	"path"
 	"slices"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -54,11 +56,11 @@ func (c *call) guards(file string) bool {
 
 // open opens a place that has been checked, and answers with it.
 func (c *call) open(p place, flags int, mode uint32) error {
-	if c.mayEnter(p) != nil && !p.missing {
-		flags &^= unix.O_CREAT // The file may be gone by now. With O_EXCL alone, open would succeed.
+	if flags&unix.O_CREAT != 0 && c.mayEnter(p) != nil {
 		if flags&unix.O_EXCL != 0 {
-			return errProceed
+			return unix.EEXIST
 		}
+		flags &^= unix.O_CREAT // The file may be gone by now.
 	}
 	unnamed := flags&unix.O_TMPFILE == unix.O_TMPFILE
 	if flags&unix.O_CREAT == 0 && !unnamed {
@@ -229,3 +231,32 @@ func linkat(c *call) error {
 		return unix.Linkat(unix.AT_FDCWD, ownLink(from), dir, name, unix.AT_SYMLINK_FOLLOW)
 	})
 }
+
+// execveat(dir, path, ...) cannot be made for a command. If Landlock is about to refuse a program
+// that the policy allows, this says why on the caller's standard error.
+func execveat(c *call) error {
+	p, err := c.locate(1, true)
+	if err != nil || p.missing || p.nameless || c.layout.allowed(p.path) == closed || c.grants.cover(p.path, readable) {
+		return errProceed
+	}
+	c.grants.note(p.path)
+	if unix.Access(p.path, unix.X_OK) != nil {
+		return errProceed
+	}
+	fd, err := unix.Open(c.link(2), unix.O_PATH|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return errProceed
+	}
+	defer unix.Close(fd)
+	if held, _ := readlink(ownLink(fd)); !strings.HasPrefix(held, "pipe:") || !c.waiting() {
+		return errProceed
+	}
+	if pipe, err := unix.Open(ownLink(fd), unix.O_WRONLY|unix.O_NONBLOCK|unix.O_CLOEXEC, 0); err == nil {
+		_, _ = unix.Write(pipe, fmt.Appendf(nil, tooNew, p.path)) // The pipe may be full.
+		unix.Close(pipe)
+	}
+	return errProceed
+}
+
+const tooNew = "[The sandbox cannot run %q until the next command; run it again there. Without namespaces, that holds for " +
+	`what is new beside the host's data or config. "sandbox.level": "off" in the host's config lifts it.]` + "\n"

@@ -32,6 +32,7 @@ func (s *Sandbox) handlers() map[uintptr]handler {
 		unix.SYS_RENAMEAT:  with(renameat2, 0, 1, 2, 3),
 		unix.SYS_RENAMEAT2: renameat2,
 		unix.SYS_BIND:      bind,
+		unix.SYS_EXECVE:    with(execveat, workingDirectory, 0),
 
 		unix.SYS_RT_SIGACTION: sigaction,
 
@@ -155,8 +156,9 @@ func (s *Sandbox) isolate(rules seccomp.Rules) {
 	for _, number := range callsOnProcess {
 		rules[number] = unlessSelf(0)
 	}
-	// Go's runtime sends SIGURG from the forking thread while no other may run. Programs ignore it by default.
-	rules[unix.SYS_TGKILL] = seccomp.IfOneOf(2, []uint32{uint32(unix.SIGURG)}, allow, notify)
+	// The forking thread may stop our others for a garbage collection, which it does with SIGURG.
+	preemption := seccomp.IfOneOf(2, []uint32{uint32(unix.SIGURG)}, allow, notify)
+	rules[unix.SYS_TGKILL] = seccomp.IfOneOf(0, []uint32{uint32(os.Getpid())}, preemption, notify)
 	rules[unix.SYS_SETPRIORITY] = seccomp.IfOneOf(0, []uint32{unix.PRIO_PROCESS}, unlessSelf(1), denied)
 	rules[unix.SYS_IOPRIO_SET] = seccomp.IfOneOf(0, []uint32{ioPriorityOfProcess}, unlessSelf(1), denied)
 	// The owner of a descriptor gets its signals.

@@ -2,6 +2,7 @@ package landlock
 
 import (
 	"iter"
+	"maps"
 	"path"
 	"slices"
 	"sync"
@@ -111,10 +112,14 @@ type grants struct {
 	noted map[string]bool // entries that may have no grant
 }
 
-// grant adds to r all that can be granted of the files that there are now.
-func (l layout) grant(r ruleset) (*grants, error) {
+// grant adds to r all that can be granted of the files that there are now. used has the
+// entries that commands are known to need, in case their folder cannot be listed.
+func (l layout) grant(r ruleset, used []string) (*grants, error) {
 	g := &grants{layout: l, byPath: map[string]grant{}, listed: map[string]unix.Timespec{}, noted: map[string]bool{}}
 	wanted := map[string]access{}
+	for _, entry := range used {
+		wanted[entry] = l.allowed(entry)
+	}
 	for dir, floor := range l.floors {
 		wanted[dir] = floor
 		if allowed := l.allowed(dir); floor < allowed {
@@ -182,6 +187,12 @@ func (g *grants) note(file string) {
 		}
 		return
 	}
+}
+
+func (g *grants) used() []string {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return slices.Collect(maps.Keys(g.noted))
 }
 
 // outdated reports whether a new domain would let commands do more. The box can open a

@@ -3,7 +3,7 @@ package landlock
 import (
 	"errors"
 	"sync"
-	"sync/atomic"
+	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -12,8 +12,8 @@ import (
 const (
 	// maxWorkers limits the calls of a domain that are answered at once. The others wait.
 	maxWorkers = 256
-	// maxIdle limits the workers that wait for a call.
-	maxIdle = 4
+	// maxWait is how long one call may hold up the others.
+	maxWait = 2 * time.Millisecond
 )
 
 var (
@@ -57,68 +57,95 @@ type (
 )
 
 // A listener answers the calls of a domain until its last process has gone.
+//
+// One worker receives and answers them in turn, since waking another thread costs more than
+// most answers. But an answer may wait, as for the other end of a named pipe. A timer then
+// starts a new worker, and the old one ends when it has given that answer.
 type listener struct {
 	fd       int
 	domain   *domain
 	handlers map[uintptr]handler
 
-	receiving     sync.Mutex
-	workers, idle atomic.Int32
+	mu       sync.Mutex
+	workers  int
+	current  *notification // what the receiving worker is answering, if anything
+	watching bool          // the timer runs
 }
 
 func listen(fd int, d *domain) {
 	// From Linux 6.6, a call and its answer can stay on one CPU, which is several times faster.
 	_ = unix.IoctlSetInt(fd, unix.SECCOMP_IOCTL_NOTIF_SET_FLAGS, unix.SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP)
-	l := &listener{fd: fd, domain: d, handlers: d.handlers()}
-	l.workers.Add(1)
-	l.idle.Add(1)
+	l := &listener{fd: fd, domain: d, handlers: d.handlers(), workers: 1}
 	go l.work()
 }
 
-// work answers calls. One may take long, so another worker is kept ready for the next.
 func (l *listener) work() {
-	for {
-		n, ok := l.receive()
-		last := l.idle.Add(-1) == 0
-		if !ok {
+	for n := l.receive(); n != nil; n = l.receive() {
+		l.begin(n)
+		l.answer(n)
+		if replaced := l.end(n); replaced {
 			break
 		}
-		if last && l.workers.Load() < maxWorkers {
-			l.workers.Add(1)
-			l.idle.Add(1)
-			go l.work()
-		}
-		l.answer(&n)
-		if l.idle.Load() >= maxIdle && l.leave() {
-			return
-		}
-		l.idle.Add(1)
 	}
-	if l.workers.Add(-1) == 0 {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.workers--
+	if l.workers == 0 {
 		unix.Close(l.fd)
 	}
 }
 
-// leave takes a worker off the count, unless it is the only one.
-func (l *listener) leave() bool {
-	n := l.workers.Load()
-	return n > 1 && l.workers.CompareAndSwap(n, n-1)
+func (l *listener) begin(n *notification) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.current = n
+	if !l.watching {
+		l.watch()
+	}
 }
 
-func (l *listener) receive() (n notification, ok bool) {
-	l.receiving.Lock()
-	defer l.receiving.Unlock()
+func (l *listener) end(n *notification) (replaced bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.current != n {
+		return true
+	}
+	l.current = nil
+	return false
+}
+
+// watch replaces the worker if it is still at the same call after maxWait. l.mu is held.
+func (l *listener) watch() {
+	n := l.current
+	l.watching = n != nil
+	if !l.watching {
+		return
+	}
+	time.AfterFunc(maxWait, func() {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		if l.current == n && l.workers < maxWorkers {
+			l.current = nil
+			l.workers++
+			go l.work()
+		}
+		l.watch()
+	})
+}
+
+// receive returns the next call, or nil if there will be none.
+func (l *listener) receive() *notification {
 	// Before Linux 6.11 only poll tells that no process is left.
 	for poll := []unix.PollFd{{Fd: int32(l.fd), Events: unix.POLLIN}}; poll[0].Revents&unix.POLLHUP == 0; {
 		if _, err := unix.Poll(poll, -1); err != nil || poll[0].Revents&unix.POLLIN == 0 {
 			continue
 		}
-		n = notification{}
-		if _, err := ioctl(l.fd, unix.SECCOMP_IOCTL_NOTIF_RECV, unsafe.Pointer(&n)); err == nil {
-			return n, true
+		n := new(notification)
+		if _, err := ioctl(l.fd, unix.SECCOMP_IOCTL_NOTIF_RECV, unsafe.Pointer(n)); err == nil {
+			return n
 		}
 	}
-	return n, false
+	return nil
 }
 
 func (l *listener) answer(n *notification) {

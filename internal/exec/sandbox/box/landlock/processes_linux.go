@@ -69,7 +69,8 @@ func namesIn(dir string) []string {
 func onProcess(arg int) handler {
 	return func(c *call) error {
 		pid := c.int(arg)
-		if pid == 0 || pid == c.tid || pid > 0 && isOurs(pid) || pid < -1 && isOurGroup(-pid) {
+		itself := pid == 0 || unix.Tgkill(pid, c.tid, 0) == nil
+		if itself || pid > 0 && isOurs(pid) || pid < -1 && isOurGroup(-pid) {
 			return errProceed
 		}
 		return unix.ESRCH

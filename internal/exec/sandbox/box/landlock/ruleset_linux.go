@@ -19,6 +19,10 @@ const (
 	leastRights = unix.LANDLOCK_ACCESS_FS_REFER<<1 - 1
 )
 
+// maxGrantedSize limits the data files that get a grant of their own, since that would keep
+// their space in use after they are removed. The box opens the larger ones.
+const maxGrantedSize = 1 << 20
+
 // A ruleset collects the grants of a domain.
 type ruleset struct {
 	fd      int
@@ -63,6 +67,9 @@ func (r ruleset) add(path string, a access) (identity, error) {
 	}
 	if err != nil {
 		return identity{}, nil //nolint:nilerr // Commands cannot reach it either.
+	}
+	if st.Mode&(unix.S_IFMT|0o111) == unix.S_IFREG && st.Size > maxGrantedSize {
+		return identity{}, nil
 	}
 	rule := unix.LandlockPathBeneathAttr{Allowed_access: r.handled, Parent_fd: int32(fd)}
 	if a < writable {

@@ -109,7 +109,7 @@ func New(p policy.Policy, abi int) (*Sandbox, error) {
 	if err := s.survey(); err != nil {
 		return nil, err
 	}
-	return s, s.renew()
+	return s, s.renew(nil)
 }
 
 // survey brings the layout up to date with the mounts.
@@ -135,7 +135,7 @@ func (s *Sandbox) Launch(dir string, env []string, fork func(env []string)) erro
 		}
 	}
 	if !maps.Equal(s.layout.floors, current.layout.floors) || len(s.domains) < maxDomains && current.grants.outdated() {
-		if err := s.renew(); err != nil {
+		if err := s.renew(current.grants.used()); err != nil {
 			return err
 		}
 	}
@@ -181,14 +181,14 @@ func (d *domain) withTemp(env []string) []string {
 }
 
 // renew makes a domain from the files that there are now.
-func (s *Sandbox) renew() error {
+func (s *Sandbox) renew(used []string) error {
 	ruleset, err := s.newRuleset()
 	if err != nil {
 		return err
 	}
 	defer unix.Close(ruleset.fd)
 	d := &domain{Sandbox: s, layout: s.layout, thread: make(chan func())}
-	if d.grants, err = s.layout.grant(ruleset); err != nil {
+	if d.grants, err = s.layout.grant(ruleset, used); err != nil {
 		return err
 	}
 	go func() {

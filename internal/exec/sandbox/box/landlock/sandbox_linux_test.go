@@ -96,7 +96,7 @@ func TestHostWorksBesideHiddenFiles(t *testing.T) {
 			[2]string{"ls ~", "config.json data notes"},
 			[2]string{"cd; echo 1 > new; mkdir dir; echo 2 > dir/f; echo 3 > n; mv n notes; cat new dir/f notes; rm -r new dir", "1 2 3"},
 			[2]string{"p=$(mktemp -d)/p; " + program + "; $p", "ran"},
-			[2]string{"mkdir ~/bin; p=~/bin/p; " + program, ""},
+			[2]string{"mkdir ~/bin; p=~/bin/p; " + program + "; $p 2>&1 | grep -c 'until the next command'", "1"},
 			[2]string{"~/bin/p", "ran"},
 			[2]string{"mkdir ~/later; echo 4 > ~/later/other; cat ~/later/other; rm ~/later/other", "4"},
 			[2]string{"kill -0 $PPID", ""},
@@ -115,6 +115,17 @@ func TestHostWorksBesideHiddenFiles(t *testing.T) {
 			"kill -CONT $PPID; kill -STOP $PPID": "not permitted",
 		})
 		s.refuses(map[string]string{"mkdir ~/later; echo x > ~/later/key": denied})
+	})
+}
+
+func TestHostRunsProgramsInAFolderThatItCannotList(t *testing.T) {
+	each(t, policy.Host, func(t *testing.T, s *site) {
+		s.write("home/project/p", "#!/bin/sh\necho ran")
+		must(t, os.Chmod(s.path("home/project/p"), 0o755))
+		must(t, os.Chmod(s.path("home"), 0o300))
+		defer os.Chmod(s.path("home"), 0o700) //nolint:errcheck // It only lets the folder be removed.
+		s.run("~/project/p")
+		s.prints([2]string{"~/project/p", "ran"})
 	})
 }
 
