@@ -83,6 +83,7 @@ func newServeCommand(fs vfs.FS) *cobra.Command {
 		}
 		logOutput := &server.RedactingWriter{Out: cmd.ErrOrStderr()}
 		o.Model = model
+		o.Reattach = true
 		o.Logger = server.NewLogger(logOutput, level, term.Is(cmd.ErrOrStderr()))
 		options := server.Options{
 			Host:      o,
