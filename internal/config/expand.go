@@ -58,6 +58,8 @@ func (r *reader) expand(n *node) expansion {
 			if !allowed {
 				v.withheld = ref
 			}
+		} else if r.withholds != nil && r.withholds(name) {
+			r.fail(n, `%q is one of the host's secrets, which no workspace gets while "sandbox.level" is "workspace"`, name)
 		} else {
 			v.vars = append(v.vars, name)
 			text = r.getenv(name)

@@ -75,6 +75,7 @@ type hostSettings struct {
 	// inheritedFiles are those that the inherited config refers to.
 	inheritedFiles []string
 	sandbox        safefile.Check
+	withholds      func(name string) bool
 }
 
 func (r *reader) hostSettings(root *node) hostSettings {
@@ -183,7 +184,7 @@ func (c *Config) Within(sandbox safefile.Check) *Config {
 
 // open returns the text of a file that adds to c, and a reader for it.
 func (c *Config) open(path string, guard ReadGuard) (*reader, string, error) {
-	r := &reader{getenv: c.host.getenv, dir: filepath.Dir(path), guard: guard, mayRead: c.host.sandbox}
+	r := &reader{getenv: c.host.getenv, dir: filepath.Dir(path), guard: guard, mayRead: c.host.sandbox, withholds: c.host.withholds}
 	if r.getenv == nil {
 		r.getenv = os.Getenv
 	}

@@ -19,6 +19,8 @@ type reader struct {
 	guard ReadGuard
 	// mayRead is the sandbox's check. It is nil for the host's config.
 	mayRead safefile.Check
+	// withholds, if set, reports whether the sandbox keeps a variable from the file.
+	withholds func(name string) bool
 	// literal leaves references as text.
 	literal bool
 	servers []string // the MCP servers whose tools rules may name

@@ -32,6 +32,16 @@ func (c *Config) Secrets() (envNames, values []string) {
 	return slices.Compact(s.vars), slices.Compact(s.values)
 }
 
+// WithoutSecrets returns a config that gives the files which it reads none of the host's secret variables.
+func (c *Config) WithoutSecrets() *Config {
+	confined := *c
+	confined.host.withholds = func(name string) bool {
+		names, _ := c.Secrets()
+		return secret.IsVariable(name) || slices.Contains(names, name)
+	}
+	return &confined
+}
+
 // secrets collects the credentials that a config holds or refers to.
 type secrets struct {
 	vars   []string // names of environment variables

@@ -37,6 +37,9 @@ const configVariable = "OPENCODE_CONFIG_CONTENT"
 // IsCredential reports whether a header or a query parameter of this name holds a secret.
 func IsCredential(name string) bool { return credentialName.MatchString(name) }
 
+// IsVariable reports whether name is one of the variables that always hold a secret.
+func IsVariable(name string) bool { return slices.Contains(variableNames(), name) }
+
 func variableNames() []string {
 	return slices.Concat(plainVariables, headerVariables, []string{configVariable})
 }

@@ -109,7 +109,7 @@ func planShell(env *Env, args shellArgs) (*Plan, error) {
 		if args.Background {
 			return startJob(plan, env, l.starter(env, true))
 		}
-		return runShell(ctx, env, l.starter(env, false))
+		return runShell(ctx, env, env.absolute(args.Workdir), l.starter(env, false))
 	}
 	return plan, nil
 }
@@ -122,12 +122,12 @@ func planReattach(env *Env, args shellArgs) *Plan {
 		if args.Background {
 			return startJob(plan, env, env.Processes.Attach)
 		}
-		return runShell(ctx, env, env.Processes.Attach)
+		return runShell(ctx, env, env.absolute(args.Workdir), env.Processes.Attach)
 	}
 	return plan
 }
 
-func runShell(ctx context.Context, env *Env, begin starter) (session.Result, error) {
+func runShell(ctx context.Context, env *Env, dir string, begin starter) (session.Result, error) {
 	tree := env.Processes
 	output := env.newCapture()
 	defer output.close()
@@ -152,6 +152,7 @@ func runShell(ctx context.Context, env *Env, begin starter) (session.Result, err
 	if exit != 0 {
 		notes = append(notes, fmt.Sprintf("Exited with code %d", exit))
 	}
+	notes = append(notes, env.denialNotes(string(output.kept), dir)...)
 	if tree.Alive() {
 		notes = append(notes, leftoverNote)
 	}

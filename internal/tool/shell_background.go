@@ -87,5 +87,8 @@ func (env *Env) jobNews(exit int, err error, output *capture) string {
 		ending = "has ended"
 	}
 	text, _ := output.text(env.MaxOutput)
+	for _, note := range env.denialNotes(text, env.Directory) {
+		text += "\n" + note
+	}
 	return fmt.Sprintf("The background command of call %s %s: %s\n\n%s", env.Call, ending, env.Processes.Describe(), text)
 }

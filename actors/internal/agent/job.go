@@ -25,6 +25,7 @@ func (rt *Runtime) WatchJob(ctx context.Context, scope Scope, job session.Job, t
 	case tree.Reattach:
 		news = func(ctx context.Context) (string, error) { return env.ReattachJob(ctx, job) }
 		env.MaxOutput = r.outputBytes(ctx)
+		env.Sandbox, _ = r.sandboxOrFail(ctx) // It only explains the command's errors.
 	case news == nil:
 		news = env.AwaitLeftovers
 	}

@@ -60,6 +60,7 @@ func (c *call) reattach(ctx context.Context) (CallOutcome, error) {
 	env := c.attachedEnv(c.Call.ID, c.tree)
 	env.MaxOutput = c.ceilings().OutputBytes
 	env.Live = c.Live
+	env.Sandbox, _ = c.sandboxOrFail(ctx) // It only explains the command's errors.
 	input, _ := c.Call.Input()
 	plan, err := c.Tools.Find(c.toolName).Plan(env, input)
 	if err != nil {
@@ -89,6 +90,7 @@ func (r *runner) attachedEnv(call string, tree Tree) *tool.Env {
 	return &tool.Env{
 		Session:   r.Owner.Session,
 		Call:      call,
+		Directory: r.State.Info.Directory,
 		MaxOutput: r.Config.Limits.ToolOutputBytes,
 		Outputs:   r.Outputs,
 		Processes: tree.Tree,

@@ -32,11 +32,16 @@ func (r *runner) sandbox(ctx context.Context) (*policy.Policy, error) {
 	return workspace.Read(ctx, info.Directory, func() (*policy.Policy, error) { return r.Sandboxes.Session(root.ID, &info) })
 }
 
+// sandboxOrFail is sandbox for a caller that must not wait for a directory that hangs.
+func (r *runner) sandboxOrFail(ctx context.Context) (*policy.Policy, error) {
+	return workspace.ReadOrFail(ctx, r.State.Info.Directory, func() (*policy.Policy, error) { return r.sandbox(ctx) })
+}
+
 // sandboxToAttach returns the sandbox, or nil if every file comes with the prompt itself.
 func (p *preparation) sandboxToAttach(ctx context.Context, files []session.File) (*policy.Policy, error) {
 	onDisk := func(f session.File) bool { return !strings.HasPrefix(f.URI, "data:") }
 	if !slices.ContainsFunc(files, onDisk) {
 		return nil, nil
 	}
-	return workspace.ReadOrFail(ctx, p.Workspace.Directory, func() (*policy.Policy, error) { return p.sandbox(ctx) })
+	return p.sandboxOrFail(ctx)
 }

@@ -54,8 +54,9 @@ func build(cfg *config.Config, sandboxes Sandboxes, host *scan, loc workspace.Lo
 		b.roster.confine(fmt.Sprintf("%s (add %q)", config.Untrusted, loc.Root))
 	}
 	b.Formatters.Trusted = b.guard == nil
-	s := scanWorkspace(cfg.Within(b.checkRead), loc, b.guard)
+	s := scanWorkspace(b.confined(cfg), loc, b.guard)
 	for _, l := range s.layers {
+		b.confineServers(l)
 		inForce := b.add(l)
 		if slices.Contains(s.documents, l) {
 			b.Documents = append(b.Documents, Document{Path: l.Path, JSON: encode(describe(inForce))})

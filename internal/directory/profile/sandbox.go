@@ -44,6 +44,37 @@ func (p *Profile) checkRead(real string) error {
 	return sandbox.CheckRead(real)
 }
 
+// confined returns the config with which the workspace's files are read.
+func (p *Profile) confined(cfg *config.Config) *config.Config {
+	if p.sandboxes.Level() == policy.Workspace {
+		cfg = cfg.WithoutSecrets()
+	}
+	return cfg.Within(p.checkRead)
+}
+
+// isFrozenFolder reports whether dir is one of the config folders in the workspace's root. A
+// sandbox cannot add a file to those. Elsewhere it can, since a mount covers only what exists.
+func (p *Profile) isFrozenFolder(dir string) bool {
+	return filepath.Dir(dir) == p.Location.Root && slices.Contains(folderNames, filepath.Base(dir))
+}
+
+// confineServers keeps a file that a sandbox of the level "workspace" could have made from
+// reaching further through an MCP server.
+func (b *builder) confineServers(l *config.Layer) {
+	if b.sandboxes.Level() != policy.Workspace || b.isFrozenFolder(filepath.Dir(l.Path)) {
+		return
+	}
+	for name, server := range l.MCP {
+		server.NoOwnFiles = true
+		l.MCP[name] = server
+		if server.URL != "" {
+			delete(l.MCP, name)
+			b.warn(l.Path, `the remote MCP server %q is ignored; while "sandbox.level" is "workspace", define it in %s or the host's config`,
+				name, filepath.Join(b.Location.Root, folderNames[0]))
+		}
+	}
+}
+
 // checkPlugin refuses a workspace's plugin that a sandbox of the level "workspace" could have
 // written or named, since the host runs plugins outside it.
 func (p *Profile) checkPlugin(plugin config.Plugin) error {
@@ -54,12 +85,11 @@ func (p *Profile) checkPlugin(plugin config.Plugin) error {
 	if err != nil {
 		return err
 	}
-	isFrozenFolder := filepath.Dir(plugin.Dir) == p.Location.Root && slices.Contains(folderNames, filepath.Base(plugin.Dir))
 	target, _ := filepath.EvalSymlinks(plugin.Target)
 	if target == "" {
 		target = plugin.Target
 	}
-	if isFrozenFolder && (!filepath.IsAbs(plugin.Target) || sandbox.CheckWrite(target) != nil) {
+	if p.isFrozenFolder(plugin.Dir) && (!filepath.IsAbs(plugin.Target) || sandbox.CheckWrite(target) != nil) {
 		return nil
 	}
 	const format = `the plugin %q would run outside the sandbox, which can change it or the config that names it; ` +

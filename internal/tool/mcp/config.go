@@ -34,6 +34,9 @@ type Config struct {
 	Startup   time.Duration // to start and shake hands
 	Catalog   time.Duration // to list tools or resources
 	Execution time.Duration // for one call
+
+	// NoOwnFiles keeps a sandbox from opening the files that Command names.
+	NoOwnFiles bool
 }
 
 func (c Config) withDefaults() Config {

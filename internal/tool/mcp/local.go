@@ -58,7 +58,11 @@ func startLocal(conn *connection, o Options, directory string, c Config) (*local
 		command.Dir = filepath.Join(directory, c.Dir)
 	}
 	if o.Sandbox != nil {
-		sandbox, err := o.Sandbox(directory, command.Dir, c.Command)
+		own := c.Command
+		if c.NoOwnFiles {
+			own = nil
+		}
+		sandbox, err := o.Sandbox(directory, command.Dir, own)
 		if err != nil {
 			return nil, err
 		}
