@@ -74,6 +74,9 @@ func (t *Tree) Start(c Command) (*Process, error) {
 	}
 	defer attachment.Close()
 	p, err := startProcess(t.manager.pool, c, cmd)
+	if errors.Is(err, sandbox.ErrLost) {
+		t.search(0) // The root is not known, but Stop must find it.
+	}
 	if err != nil {
 		return nil, fmt.Errorf("start %s: %w", c.Argv[0], err)
 	}
@@ -99,19 +102,24 @@ func (t *Tree) attach(cmd *sandbox.Command, labels string) (*os.File, error) {
 }
 
 func (t *Tree) track(p *Process) {
-	first := len(t.processes) == 0
 	t.processes = append(t.processes, p)
+	t.search(p.id.start)
+	t.members.mu.Lock()
+	defer t.members.mu.Unlock()
+	t.members.roots = append(t.members.roots, p.id)
+}
 
+// search tells the set where its members are, the first of which started no earlier than since.
+func (t *Tree) search(since uint64) {
 	s := &t.members
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.roots = append(s.roots, p.id)
 	switch {
-	case first && t.cgroup != "":
+	case t.cgroup != "":
 		s.cgroups = []cgroup{t.cgroup}
-	case first:
+	case s.scanner == nil:
 		ofTree := func(host, marker string) bool { return host == t.manager.host && marker == t.marker }
-		s.scanner = &scanner{table: &t.manager.table, since: p.id.start, match: ofTree}
+		s.scanner = &scanner{table: &t.manager.table, since: since, match: ofTree}
 	}
 }
 

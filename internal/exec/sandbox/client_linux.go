@@ -7,10 +7,12 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
 	"go.uber.org/zap"
+	"golang.org/x/sys/unix"
 
 	"github.com/troupe/troupe/internal/exec/priority"
 	"github.com/troupe/troupe/internal/exec/sandbox/policy"
@@ -21,8 +23,8 @@ const (
 	// setUpTimeout is how long a box may take to confine itself.
 	setUpTimeout = 30 * time.Second
 
-	// maxStall is how long a command waits for its turn in a box that sessions share.
-	// The box may have been stopped, or be starting a program from a mount that hangs.
+	// maxStall is how long a box that sessions share may take no command while one waits.
+	// It may be starting a program from a mount that hangs.
 	maxStall = 2 * time.Second
 )
 
@@ -37,6 +39,7 @@ type client struct {
 	ownPids bool // the box is pid 1 of a namespace
 	service service
 
+	turns   atomic.Int64 // how many commands it has taken
 	sending sync.Mutex
 	control *wire.Conn
 }
@@ -103,11 +106,26 @@ func spawn(attr *syscall.SysProcAttr) (*client, error) {
 		control.Close()
 		return nil, explainRefusal(attr, err)
 	}
-	go func() {
-		_, _ = b.process.Wait()
-		close(b.gone)
-	}()
+	go b.reap()
 	return b, nil
+}
+
+// reap waits for the box to end. Until then it undoes each SIGSTOP, since a command that
+// stops its parent would keep the exit of every other from being reported.
+func (b *client) reap() {
+	defer close(b.gone)
+	for {
+		const stopped = 5 // CLD_STOPPED
+		var info unix.Siginfo
+		err := unix.Waitid(unix.P_PID, b.process.Pid, &info, unix.WEXITED|unix.WSTOPPED|unix.WNOWAIT, nil)
+		if errors.Is(err, unix.EINTR) {
+			continue
+		}
+		if err != nil || info.Code != stopped || b.process.Signal(unix.SIGCONT) != nil {
+			_, _ = b.process.Wait()
+			return
+		}
+	}
 }
 
 // explainRefusal names the usual causes of a failed clone, which its error numbers do not.
@@ -177,25 +195,38 @@ func (b *client) awaitTurn() (*wire.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	var deadline time.Time
-	if b.kind.Level != policy.Workspace { // Another box would part a group from its own processes and ports.
-		deadline = time.Now().Add(maxStall)
-	}
 	b.sending.Lock()
-	b.control.SetDeadline(deadline)
-	err = b.control.Send(wire.Call{}, theirs)
+	err = b.whileBusy(b.control, func() error { return b.control.Send(wire.Call{}, theirs) })
 	b.sending.Unlock()
 	theirs.Close()
 	if err == nil {
-		conn.SetDeadline(deadline)
-		_, err = conn.Receive(&wire.Turn{})
-		conn.SetDeadline(time.Time{})
+		err = b.whileBusy(conn, func() error {
+			_, err := conn.Receive(&wire.Turn{})
+			return err
+		})
 	}
 	if err != nil {
 		conn.Close()
 		return nil, err
 	}
+	b.turns.Add(1)
 	return conn, nil
+}
+
+// whileBusy waits for an exchange on conn as long as the box keeps taking other commands.
+func (b *client) whileBusy(conn *wire.Conn, exchange func() error) error {
+	if b.kind.Level == policy.Workspace {
+		return exchange() // Another box would part a group from its own processes and ports.
+	}
+	defer conn.SetDeadline(time.Time{})
+	for {
+		turns := b.turns.Load()
+		conn.SetDeadline(time.Now().Add(maxStall))
+		err := exchange()
+		if !errors.Is(err, os.ErrDeadlineExceeded) || b.turns.Load() == turns {
+			return err
+		}
+	}
 }
 
 func (b *client) run(conn *wire.Conn, c Command) (*Process, error) {
@@ -223,7 +254,7 @@ func (b *client) run(conn *wire.Conn, c Command) (*Process, error) {
 	pidfds, err := conn.Receive(&started)
 	switch {
 	case err != nil:
-		return nil, fmt.Errorf("the sandbox ended while it started the command, which may have run: %w", err)
+		return nil, ErrLost
 	case started.Errno != 0:
 		return nil, &os.PathError{Op: "fork/exec", Path: c.Path, Err: started.Errno}
 	case started.Error != "":

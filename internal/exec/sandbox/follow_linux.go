@@ -13,8 +13,6 @@ import (
 	"github.com/troupe/troupe/internal/exec/sandbox/wire"
 )
 
-var errExitLost = errors.New("the sandbox's own process was killed, so the command's exit code is not known")
-
 // follow returns the process that the box has started on conn. pid is the box's name for
 // it, and pidfds has its pidfd, unless the kernel is older than 5.3.
 func (b *client) follow(conn *wire.Conn, pid int, pidfds []*os.File) (*Process, error) {
@@ -26,7 +24,7 @@ func (b *client) follow(conn *wire.Conn, pid int, pidfds []*os.File) (*Process, 
 		var err error
 		if pid, err = pidOf(pidfd); err != nil {
 			pidfd.Close()
-			return nil, fmt.Errorf("find the command's pid: %w", err)
+			return nil, fmt.Errorf("%w: %s", ErrLost, err.Error())
 		}
 	}
 	wait := func() (int, error) {
@@ -57,7 +55,7 @@ func (b *client) follow(conn *wire.Conn, pid int, pidfds []*os.File) (*Process, 
 // pidOf returns the pid that a process has in our namespace.
 func pidOf(pidfd *os.File) (int, error) {
 	if pidfd == nil {
-		return 0, errors.New("it needs Linux 5.3")
+		return 0, errors.New("a pidfd needs Linux 5.3")
 	}
 	info, err := os.ReadFile("/proc/self/fdinfo/" + strconv.Itoa(int(pidfd.Fd())))
 	if err != nil {
@@ -67,7 +65,7 @@ func pidOf(pidfd *os.File) (int, error) {
 	number, _, _ := strings.Cut(rest, "\n")
 	pid, err := strconv.Atoi(number)
 	if err != nil || pid <= 0 {
-		return 0, errors.New("its sandbox has ended")
+		return 0, errors.New("its pid is gone")
 	}
 	return pid, nil
 }
@@ -76,7 +74,7 @@ func pidOf(pidfd *os.File) (int, error) {
 // /proc tells that until its new parent reaps it, and from Linux 6.15 the pidfd does afterwards.
 func awaitOrphan(pid int, pidfd *os.File) (syscall.WaitStatus, error) {
 	if pidfd == nil {
-		return 0, errExitLost
+		return 0, ErrLost
 	}
 	fd := int(pidfd.Fd())
 	var err error = unix.EINTR
@@ -84,14 +82,14 @@ func awaitOrphan(pid int, pidfd *os.File) (syscall.WaitStatus, error) {
 		_, err = unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, -1)
 	}
 	if err != nil {
-		return 0, errExitLost
+		return 0, ErrLost
 	}
 	if status, ok := zombieStatus(pid); ok && unix.PidfdSendSignal(fd, 0, nil, 0) == nil {
 		return status, nil // The pidfd still has its process, so the pid had not been reused.
 	}
 	info := unix.PidfdInfo{Mask: unix.PIDFD_INFO_EXIT}
 	if unix.IoctlPidfdInfo(fd, &info) != nil || info.Mask&unix.PIDFD_INFO_EXIT == 0 {
-		return 0, errExitLost
+		return 0, ErrLost
 	}
 	return syscall.WaitStatus(info.Exit_code), nil
 }

@@ -88,9 +88,9 @@ func TestAProcessIsAZombieUntilItIsReleased(t *testing.T) {
 func TestALostBoxIsReplaced(t *testing.T) {
 	withNamespaces(t, sandboxtest.WithNamespaces, func(t *testing.T, s *site) {
 		first := s.box()
-		s.allows("kill $PPID")
+		s.allows("kill $PPID; kill -STOP $PPID")
 		if s.box() != first {
-			t.Error("TERM has ended the box")
+			t.Error("a signal has ended the box")
 		}
 		running := s.start("read go; exit 7")
 		must(t, syscall.Kill(first, syscall.SIGKILL))
@@ -99,7 +99,7 @@ func TestALostBoxIsReplaced(t *testing.T) {
 
 		running.stdin.Close()
 		// An old kernel forgets the code once the new parent has reaped the process.
-		if exit, err := running.Wait(); exit != 7 && !errors.Is(err, errExitLost) {
+		if exit, err := running.Wait(); exit != 7 && !errors.Is(err, ErrLost) {
 			t.Errorf("a command that outlived its box: exit code %d, %v", exit, err)
 		}
 		running.Release()
@@ -128,9 +128,7 @@ func TestIdleBoxesAreLimited(t *testing.T) {
 func TestABoxEndsWithItsPoolsProcess(t *testing.T) {
 	withNamespaces(t, sandboxtest.WithNamespaces, func(t *testing.T, s *site) {
 		if os.Getenv("INNER") != "" {
-			box := s.box()
-			fmt.Println("box", box)
-			must(t, syscall.Kill(box, syscall.SIGSTOP)) // It cannot see its socket close.
+			fmt.Println("box", s.box())
 			must(t, syscall.Kill(os.Getpid(), syscall.SIGKILL))
 		}
 		inner := exec.Command("/proc/self/exe", os.Args[1:]...)

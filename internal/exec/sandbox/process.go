@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"errors"
 	"os"
 	"syscall"
 
@@ -9,6 +10,10 @@ import (
 
 // A process that is killed by signal n has the exit code signalExit+n, as in a shell.
 const signalExit = 128
+
+// ErrLost means that a command's box was killed, and with it the knowledge of whether the
+// command has started or how it has ended. It may still be running.
+var ErrLost = errors.New("the sandbox's own process was killed, so the command's outcome is not known")
 
 // A Command is a program to run. It leads a session of its own.
 type Command struct {
