@@ -153,6 +153,16 @@ func TestAProgramReadsItsOwnFiles(t *testing.T) {
 	w.allows(p, "", "", "other/b.js server/package.json")
 }
 
+func TestToolchainsFindWhatIsGranted(t *testing.T) {
+	certificates := filepath.Join(realPath(t.TempDir()), "ca.pem")
+	t.Setenv("SSL_CERT_FILE", certificates)
+	w := newWorld(t, `"sandbox": {"level": "workspace", "read": ["~/.npmrc"], "write": ["~/.cache/go-build"]}`,
+		"echo registry > .npmrc; touch "+certificates)
+	p := w.session("w")
+	w.must(p.CheckRead(certificates))
+	w.sh(`grep -q registry ` + p.Home + `/.npmrc; touch ` + p.Home + `/.cache/go-build/a; test -e .cache/go-build/a`)
+}
+
 func TestAPrivateHomeLastsAsLongAsItsSession(t *testing.T) {
 	w := newWorld(t, confinedKeys, `git config --global user.name 'A "B"'; git config --global http.extraHeader token`)
 	p := w.session("w")

@@ -23,7 +23,11 @@ var (
 		"lib", "lib64", "libexec", "include", "share", "ssl", "conf", "jmods", "release", "pyvenv.cfg", "versions", "installs",
 	}
 	scriptExtensions = []string{".js", ".mjs", ".cjs", ".ts", ".py", ".rb", ".php", ".pl", ".sh", ".jar"}
-	packageMarks     = []string{"package.json", "pyproject.toml"}
+	// placeVariables name what toolchains must read: their own files, and the certificates that they trust.
+	placeVariables = []string{
+		"GOROOT", "JAVA_HOME", "SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "PIP_CERT",
+	}
+	packageMarks = []string{"package.json", "pyproject.toml"}
 )
 
 // grants are paths that may be read, with the links that lead to them.
@@ -44,6 +48,9 @@ func sharedGrants(cfg *config.Config) *grants {
 		if filepath.IsAbs(dir) {
 			g.addPrograms(filepath.Clean(dir))
 		}
+	}
+	for _, name := range placeVariables {
+		g.add(slices.DeleteFunc(filepath.SplitList(os.Getenv(name)), isRelative)...)
 	}
 	g.addProgram([]string{cfg.Shell.Path}, "/")
 	g.addProgram(cfg.Shell.Wrapper, "/")

@@ -10,6 +10,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -61,7 +62,7 @@ func (r *Resolver) makePrivate(p *policy.Policy, root string) error {
 	return nil
 }
 
-// fill gives a new home what git and rustup need of the user's own.
+// fill gives a new home what programs need of the user's own.
 func (r *Resolver) fill(folder, root string) error {
 	home := filepath.Join(folder, "home")
 	settings, ignored := gitignore.UserConfig(root)
@@ -71,10 +72,32 @@ func (r *Resolver) fill(folder, root string) error {
 		os.WriteFile(filepath.Join(home, ".gitconfig"), []byte(settings), 0o600),
 		os.WriteFile(filepath.Join(home, ".config", "git", "ignore"), []byte(ignored), 0o600),
 	)
-	if rustup := filepath.Join(r.options.Config.Home, ".rustup"); err == nil && filepath.IsAbs(rustup) && exists(rustup) {
-		return os.Symlink(realPath(rustup), filepath.Join(home, ".rustup"))
+	if err != nil {
+		return err
 	}
-	return err
+	cfg := r.options.Config
+	rustup := existing(within(cfg.Home, []string{".rustup"}))
+	return linkInto(home, cfg.Home, sorted(slices.Concat(cfg.Sandbox.Read, cfg.Sandbox.Write, rustup)))
+}
+
+// linkInto gives a new home a link to each of paths that is in the user's own. Programs look
+// for ~/.npmrc or ~/.cache/go-build under HOME, and would not use what the sandbox grants.
+func linkInto(home, own string, paths []string) error {
+	root, err := os.OpenRoot(home)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	for _, path := range paths {
+		if !filepath.IsAbs(own) || !policy.Covers(own, path) {
+			continue
+		}
+		name, _ := filepath.Rel(own, path) // Both are absolute.
+		// These fail where the home has the path already, also through an earlier link.
+		_ = root.MkdirAll(filepath.Dir(name), 0o700)
+		_ = root.Symlink(realPath(path), name)
+	}
+	return nil
 }
 
 // Forget removes a group's home and temporary folder.

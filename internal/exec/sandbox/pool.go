@@ -22,6 +22,7 @@ func (pool *Pool) Start(p policy.Policy, c Command) (*Process, error) {
 	if !confines(p.Level) {
 		return startDirectly(c)
 	}
+	c.Env = p.Usable(c.Env)
 	return pool.boxes.start(p, c)
 }
 

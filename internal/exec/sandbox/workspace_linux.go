@@ -21,7 +21,7 @@ import (
 )
 
 // maxForwards is how many ports of the machine's loopback one box is shown.
-const maxForwards = 128
+const maxForwards = 512
 
 var (
 	loopback4 = netip.AddrFrom4([4]byte{127, 0, 0, 1})

@@ -1,8 +1,16 @@
 package policy
 
-// Environ returns the variables that lead programs to the group's private folders.
+import (
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// Environ returns the variables that commands get at the level Workspace. Most lead programs
+// to the group's private folders.
 func (p *Policy) Environ() []string {
-	var environ []string
+	// Root's tar would fail, since it can give no file away here.
+	environ := []string{"TAR_OPTIONS=--no-same-owner"}
 	if p.Home != "" {
 		environ = append(environ, "HOME="+p.Home,
 			"XDG_CONFIG_HOME="+p.Home+"/.config", "XDG_CACHE_HOME="+p.Home+"/.cache",
@@ -12,4 +20,48 @@ func (p *Policy) Environ() []string {
 		environ = append(environ, "TMPDIR="+p.Temp, "TMP="+p.Temp, "TEMP="+p.Temp, "XDG_RUNTIME_DIR="+p.Temp)
 	}
 	return environ
+}
+
+// These variables move a toolchain's folder out of the home. A cache is of no use unless it
+// can be written, while a store may be enough to read.
+var (
+	cacheVariables = []string{
+		"GOCACHE", "GOTMPDIR", "npm_config_cache", "NPM_CONFIG_CACHE", "YARN_CACHE_FOLDER", "PIP_CACHE_DIR", "UV_CACHE_DIR",
+		"CARGO_TARGET_DIR", "GRADLE_USER_HOME", "CCACHE_DIR",
+	}
+	storeVariables = []string{"GOPATH", "GOMODCACHE", "CARGO_HOME"}
+)
+
+// Usable returns environ without the variables that would send a toolchain to a folder that
+// p closes. The toolchain then uses the private home.
+func (p *Policy) Usable(environ []string) []string {
+	if p.Level != Workspace {
+		return environ
+	}
+	return slices.DeleteFunc(slices.Clone(environ), func(variable string) bool {
+		name, value, _ := strings.Cut(variable, "=")
+		path, _, _ := strings.Cut(value, ":") // Of a list, the first is written.
+		switch {
+		case !filepath.IsAbs(path):
+			return false
+		case slices.Contains(cacheVariables, name):
+			return p.CheckWrite(p.real(path)) != nil
+		case slices.Contains(storeVariables, name):
+			return p.CheckRead(p.real(path)) != nil
+		}
+		return false
+	})
+}
+
+// real follows those links in an absolute path that p knows.
+func (p *Policy) real(path string) string {
+	dir, name := filepath.Split(filepath.Clean(path))
+	if name == "" {
+		return dir
+	}
+	path = filepath.Join(p.real(dir), name)
+	if target, ok := p.Links[path]; ok {
+		return target
+	}
+	return path
 }
