@@ -30,7 +30,7 @@ func (sh *shell) firstLine(t *testing.T) string {
 func TestLandlockKeepsExitCodesAcrossARenewal(t *testing.T) {
 	withoutNamespaces(t, func(t *testing.T, s *site) {
 		earlier := s.start("cat; cat work/file; exit 7")
-		s.allows(fmt.Sprintf("readlink /proc/%d/cwd; mkdir home/new", earlier.Pid))
+		s.allows("mkdir home/new")
 		s.allows("cp /bin/sh home/new/sh && home/new/sh -c true")
 		s.allows("true")
 		if out, exit := earlier.finish(t); out != "work" || exit != 7 {

@@ -41,7 +41,7 @@ func each(t *testing.T, level policy.Level, test func(*testing.T, *site)) {
 }
 
 func newSite(t *testing.T, level policy.Level, abi int) *site {
-	dir, err := os.MkdirTemp("", "") // The path of a socket must be short.
+	dir, err := os.MkdirTemp("", "") //nolint:usetesting // The path of a socket must be short.
 	must(t, err)
 	t.Cleanup(func() { os.RemoveAll(dir) })
 	dir, err = filepath.EvalSymlinks(dir)

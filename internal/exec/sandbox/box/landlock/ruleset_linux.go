@@ -66,7 +66,7 @@ func (r ruleset) add(path string, a access) (identity, error) {
 		err = unix.Fstat(fd, &st)
 	}
 	if err != nil {
-		return identity{}, nil //nolint:nilerr // Commands cannot reach it either.
+		return identity{}, nil // Commands cannot reach it either.
 	}
 	if st.Mode&(unix.S_IFMT|0o111) == unix.S_IFREG && st.Size > maxGrantedSize {
 		return identity{}, nil

@@ -12,8 +12,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"sync/atomic"
+	"syscall"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -63,8 +63,6 @@ type Sandbox struct {
 	unsure  bool
 	network *network  // nil at the level host
 	domains []*domain // the last one starts commands
-
-	forking sync.Mutex
 	calls   atomic.Uint64
 }
 
@@ -139,8 +137,6 @@ func (s *Sandbox) Launch(dir string, env []string, fork func(env []string)) erro
 			return err
 		}
 	}
-	s.forking.Lock()
-	defer s.forking.Unlock()
 	s.domains[len(s.domains)-1].run(func() { fork(env) })
 	return nil
 }
@@ -152,8 +148,8 @@ func (s *Sandbox) count() {
 		return
 	}
 	go func() {
-		s.forking.Lock()
-		defer s.forking.Unlock()
+		syscall.ForkLock.RLock()
+		defer syscall.ForkLock.RUnlock()
 		runtime.GC()
 	}()
 }

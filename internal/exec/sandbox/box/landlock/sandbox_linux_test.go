@@ -3,6 +3,7 @@ package landlock
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"net/netip"
 	"os"
 	"slices"
@@ -133,11 +134,17 @@ func TestHostKeepsADomainWhileItCan(t *testing.T) {
 	each(t, policy.Host, func(t *testing.T, s *site) {
 		s.prints([2]string{"true", ""})
 		first := s.domains[len(s.domains)-1]
+		ignoreOthers := func(g *grants) { // Other tests make folders above the site.
+			maps.DeleteFunc(g.listed, func(dir string, _ unix.Timespec) bool { return !policy.Covers(s.dir, dir) })
+		}
+		ignoreOthers(first.grants)
 		s.prints([2]string{"echo 1 > ~/new; mkdir new $TMPDIR/new", ""}, [2]string{"mkdir ~/dir", ""})
 		if s.domains[len(s.domains)-1] != first {
 			t.Error("a domain was renewed without need")
 		}
-		s.prints([2]string{"true", ""}, [2]string{"true", ""})
+		s.prints([2]string{"true", ""})
+		ignoreOthers(s.domains[len(s.domains)-1].grants)
+		s.prints([2]string{"true", ""})
 		if len(s.domains) != 1 || s.domains[0] == first {
 			t.Errorf("there are %d domains, of which the first should have ended", len(s.domains))
 		}
