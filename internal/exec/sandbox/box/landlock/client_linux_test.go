@@ -72,6 +72,14 @@ var clients = map[string]func(args []string) error{
 		_, _, errno := unix.Syscall(unix.SYS_IO_URING_SETUP, 0, 0, 0)
 		return errno
 	},
+	// An ordinary user's box cannot read this one's calls, so Landlock alone decides.
+	"untraced": func(args []string) error {
+		if err := unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0); err != nil {
+			return err
+		}
+		_, err := os.ReadFile(args[0])
+		return err
+	},
 	"truncate": func(args []string) error { return unix.Truncate(args[0], 1) },
 	"empty": func(args []string) error {
 		_, err := unix.Open(args[0], unix.O_RDONLY|unix.O_TRUNC, 0)

@@ -33,6 +33,8 @@ func TestHiddenAndFrozenFilesStayAsTheyAre(t *testing.T) {
 		s.installClient()
 		refused := map[string]string{
 			"cat ../home/config.json":                   denied,
+			"client untraced ../home/config.json":       denied,
+			"client untraced ../home/data/journal":      denied,
 			"ls ../home/data":                           denied,
 			"ln -s ../home/data link; cat link/journal": denied,
 			"mkdir ../home/data/new":                    denied,
@@ -161,6 +163,7 @@ func TestWorkspaceClosesTheMachine(t *testing.T) {
 			"cat ../home/notes":               denied,
 			"ls ..":                           denied,
 			"echo x > ../shelf/file":          denied,
+			"client empty ../shelf/file":      denied,
 			"mkdir ../new":                    denied,
 			"mv src ../new":                   denied,
 			"ln ../shelf/file hard":           "cross-device",
