@@ -47,6 +47,7 @@ func (h *Host) buildProcesses(reattach bool) {
 		Listen:   reattach,
 		Reattach: h.config.Lifecycle.Reattach,
 		Visit:    h.passive,
+		Limits:   h.config.Sandbox.Limits,
 		Grace:    h.config.Lifecycle.Grace,
 		Secrets:  h.secrets,
 		Logger:   h.log,

@@ -21,6 +21,7 @@ import (
 	"github.com/troupe/troupe/internal/base/inflight"
 	"github.com/troupe/troupe/internal/config"
 	"github.com/troupe/troupe/internal/directory/profile"
+	"github.com/troupe/troupe/internal/exec/process"
 	"github.com/troupe/troupe/internal/exec/sandbox"
 	"github.com/troupe/troupe/internal/plugins"
 	"github.com/troupe/troupe/internal/port"
@@ -65,6 +66,9 @@ func open(o Options, deps dependencies) (*Host, error) {
 
 	for _, warning := range h.config.Warnings {
 		h.log.Warn(warning)
+	}
+	if err := process.CheckLimits(h.config.Sandbox.Limits); err != nil && !h.passive {
+		h.log.Warn(err.Error())
 	}
 	h.cluster.Membership.Start()
 	if h.services.Start != nil {

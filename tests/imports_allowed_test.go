@@ -53,7 +53,7 @@ var allowed = map[string]string{
 	"internal/tool": `common internal/tool/... internal/exec/... internal/secret internal/workspace/...
 		plugin`,
 	"internal/config": `common internal/config/... internal/model/... internal/secret internal/tool/...
-		internal/exec/sandbox/policy internal/workspace`,
+		internal/exec/limits internal/exec/sandbox/policy internal/workspace`,
 	"internal/directory": `common internal/directory/... internal/config internal/plugins internal/tool/...
 		internal/exec/sandbox/policy internal/workspace/... plugin`,
 	"internal/plugins": `common internal/plugins/... internal/config internal/directory/profile
@@ -87,7 +87,7 @@ var allowed = map[string]string{
 	"tests": "common tests/internal/... client scripted internal/relay/wire",
 
 	"cmd/troupe": `common cmd/troupe/internal/... actors bench client cluster scripted persistence
-		internal/config internal/directory/profile internal/front/... internal/model
+		internal/config internal/directory/profile internal/exec/... internal/front/... internal/model
 		internal/ops/... internal/port internal/relay internal/secret internal/server/...`,
 }
 

@@ -116,3 +116,24 @@ func TestARunShowsOutputLiveAndOnce(t *testing.T) {
 		rig.Equal(t, "the output", output, "step 2\n  step 3\n")
 	}
 }
+
+func TestOutputIsLiveAfterAReattach(t *testing.T) {
+	t.Parallel()
+	site := rig.New(t)
+	site.UseSingleNode("a command outlives its host only on the same node")
+	site.Model.Expect(rig.Shell("echo one; "+untilFile("more")+"; echo two; "+untilFile("end")), scripted.Say("Done."))
+	host := site.Serve()
+	s := site.NewSession()
+	s.Prompt("Go.")
+	id := awaitOutput(t, s, "one\n")
+	host.Kill()
+
+	site.Serve()
+	rig.Equal(t, "the shell's id", awaitOutput(t, s, "one\n"), id)
+	events := shellEvents(t, site)
+	site.Write("more", "")
+	rig.Until(t, "the new output has come", func() bool { return strings.HasSuffix(events(), "two\n") })
+	awaitOutput(t, s, "one\ntwo\n")
+	site.Write("end", "")
+	s.AwaitHistory("user: Go. | shell completed | Done. | succeeded")
+}

@@ -5,8 +5,17 @@ import (
 	"runtime"
 	"strings"
 
+	"github.com/troupe/troupe/internal/exec/limits"
 	"github.com/troupe/troupe/internal/exec/sandbox/policy"
 	"github.com/troupe/troupe/internal/exec/sandbox/proxy"
+)
+
+const (
+	// minCommandMemory catches a size that was meant in MiB and lacks its unit.
+	minCommandMemory = 8 << 20
+	maxCommandMemory = 1 << 50
+	// maxProcesses is the most that Linux can count.
+	maxProcesses = 1 << 22
 )
 
 // Sandbox says how far sessions are confined. The lists apply at the level "workspace".
@@ -16,6 +25,8 @@ type Sandbox struct {
 	Read, Write []string
 	// Network holds entries that [proxy.Parse] accepts.
 	Network []string
+	// Limits apply at every level.
+	Limits limits.Limits
 }
 
 // defaultLevel is "off" where there is no sandbox to be had.
@@ -34,6 +45,10 @@ func (r *reader) sandbox(n *node) Sandbox {
 		Read:  r.sandboxPaths(n.get("read")),
 		Write: r.sandboxPaths(n.get("write")),
 	}
+	r.size(n.get("memory"), &s.Limits.Memory, minCommandMemory, maxCommandMemory)
+	r.size(n.get("total_memory"), &s.Limits.TotalMemory, minCommandMemory, maxCommandMemory)
+	r.countTo(n.get("processes"), &s.Limits.Processes, 1, maxProcesses)
+	r.countTo(n.get("total_processes"), &s.Limits.TotalProcesses, 1, maxProcesses)
 	for _, item := range r.list(n.get("network")) {
 		host := strings.ToLower(r.strictText(item))
 		if _, err := proxy.Parse(host); err != nil {

@@ -17,6 +17,7 @@ import (
 
 	"github.com/troupe/troupe/internal/base/lag"
 	"github.com/troupe/troupe/internal/exec"
+	"github.com/troupe/troupe/internal/exec/limits"
 	"github.com/troupe/troupe/internal/exec/process"
 	"github.com/troupe/troupe/internal/secret"
 )
@@ -41,6 +42,9 @@ type Options struct {
 	// Visit is for a host that runs no sessions. It attaches to a waiting keeper only if it is
 	// asked about a marker, and leaves it waiting as it was.
 	Visit bool
+
+	// Limits bound the commands, where the cgroup allows.
+	Limits limits.Limits
 
 	Grace     time.Duration // between TERM and KILL; 2 s when 0
 	Timeout   time.Duration // how long a keeper may be silent before it is killed; 10 s when 0

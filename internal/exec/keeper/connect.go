@@ -48,6 +48,7 @@ func (c *Client) greet(l *link) error {
 	o := c.options
 	r, err := l.call(context.Background(), request{Op: opHello, Settings: &settings{
 		Protocol:  protocolVersion,
+		Limits:    o.Limits,
 		Grace:     o.Grace,
 		Reattach:  o.Reattach,
 		Unclaimed: o.Unclaimed,

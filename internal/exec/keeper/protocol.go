@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/troupe/troupe/internal/exec"
+	"github.com/troupe/troupe/internal/exec/limits"
 )
 
 // protocolVersion changes only if a keeper and a host of different versions would misread each other.
@@ -64,6 +65,7 @@ type settings struct {
 	Grace     time.Duration `json:"grace"`
 	Reattach  time.Duration `json:"reattach"`
 	Unclaimed time.Duration `json:"unclaimed"`
+	Limits    limits.Limits `json:"limits,omitzero"`
 	Visit     bool          `json:"visit,omitempty"`
 }
 

@@ -82,16 +82,25 @@ func (k *keeper) serve(h *host) (wait time.Duration) {
 	var leave context.CancelFunc
 	h.present, leave = context.WithCancel(context.Background())
 	k.processes.SetGrace(h.Grace)
+	if !h.Visit {
+		k.processes.SetLimits(h.Limits)
+	}
 	k.hostCame(h)
 	h.answer(h.hello, reply{Protocol: protocolVersion, States: k.states(nil)})
 	go k.sendLogs(h)
 
+	// An upgraded host, like one that replaces its keeper, stays in the cgroup where it is.
+	stays := false
 	for last := false; !last; {
 		var r request
 		if h.conn.receive(&r) != nil {
 			break
 		}
 		last = k.handle(h, r)
+		stays = last && r.Op != opQuit
+	}
+	if !stays && !h.Visit {
+		k.processes.ReleaseLimits()
 	}
 	leave()
 	h.conn.close()

@@ -11,6 +11,8 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"github.com/troupe/troupe/internal/exec/limits"
 )
 
 // maxClaims is how often a host tries to create its cgroup before it runs without one.
@@ -20,11 +22,11 @@ const maxClaims = 5
 // OWN/HOST/MARKER, where OWN is the cgroup that the host runs in.
 type cgroup string
 
-// ownCgroup returns the cgroup of this process, or "" if none is mounted.
+// ownCgroup returns the cgroup that this process was started in, or "" if none is mounted.
 func ownCgroup() cgroup {
 	membership, _ := os.ReadFile("/proc/self/cgroup")
 	mounts, _ := os.ReadFile("/proc/self/mountinfo")
-	return locateCgroup(string(membership), string(mounts))
+	return cgroup(limits.Base(string(locateCgroup(string(membership), string(mounts)))))
 }
 
 var mountEscapes = strings.NewReplacer(`\040`, " ", `\011`, "\t", `\012`, "\n", `\134`, `\`)

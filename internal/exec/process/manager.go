@@ -13,6 +13,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/troupe/troupe/internal/exec/limits"
 	"github.com/troupe/troupe/internal/exec/sandbox"
 )
 
@@ -41,6 +42,8 @@ type Manager struct {
 	hurry    context.CancelFunc
 	isSetUp  bool     // by the first Start
 	cgroup   *os.File // the host's cgroup, locked; nil without one
+	limits   limits.Limits
+	group    *limits.Group // enforces them in cgroup; may be nil
 	closed   bool
 
 	close    sync.Once
@@ -135,6 +138,10 @@ func (m *Manager) admit(t *Tree) (cgroup, error) {
 		m.log.Warn("process tree gets no cgroup", zap.Error(err))
 		return "", nil
 	}
+	var err error
+	if t.limited, err = m.group.Limit(dir); err != nil {
+		m.log.Warn("a command runs without a limit", zap.Error(err))
+	}
 	return cgroup(dir), nil
 }
 
@@ -147,6 +154,7 @@ func (m *Manager) setUp() {
 		if m.cgroup, err = cgroup(own.path(m.host)).claim(); err != nil {
 			m.log.Debug("no writable cgroup; trees are found in the process table", zap.Error(err))
 		}
+		m.applyLimits()
 	}
 }
 

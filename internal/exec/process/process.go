@@ -14,6 +14,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/troupe/troupe/internal/exec/limits"
 	"github.com/troupe/troupe/internal/exec/sandbox"
 	"github.com/troupe/troupe/internal/exec/sandbox/policy"
 	"github.com/troupe/troupe/internal/workspace"
@@ -45,9 +46,10 @@ type Command struct {
 
 // A Process is a root of a tree: a program that [Tree.Start] started.
 type Process struct {
-	id   identity
-	root *sandbox.Process
-	pipe *os.File
+	id      identity
+	root    *sandbox.Process
+	limited *limits.Command
+	pipe    *os.File
 
 	mu     sync.Mutex
 	output io.Writer // nil once detached
@@ -59,7 +61,7 @@ type Process struct {
 	done   sync.WaitGroup
 }
 
-func startProcess(pool *sandbox.Pool, c Command, cmd *sandbox.Command) (*Process, error) {
+func startProcess(pool *sandbox.Pool, limited *limits.Command, c Command, cmd *sandbox.Command) (*Process, error) {
 	null, err := os.Open(os.DevNull)
 	if err != nil {
 		return nil, err
@@ -77,11 +79,12 @@ func startProcess(pool *sandbox.Pool, c Command, cmd *sandbox.Command) (*Process
 		return nil, err
 	}
 	p := &Process{
-		root:   root,
-		pipe:   r,
-		output: c.Output,
-		exited: make(chan struct{}),
-		copied: make(chan struct{}),
+		root:    root,
+		limited: limited,
+		pipe:    r,
+		output:  c.Output,
+		exited:  make(chan struct{}),
+		copied:  make(chan struct{}),
 	}
 	row, _ := lookup(root.Pid) // The lookup succeeds, since nothing has reaped the process yet.
 	p.id = identity{root.Pid, row.start}
@@ -128,8 +131,8 @@ func (p *Process) copy() {
 	}
 	<-p.exited
 	p.copyBacklog(buf)
-	if refusals := p.root.Refusals(); refusals != "" {
-		p.write([]byte("\n" + refusals))
+	if notes := p.root.Refusals() + p.limited.Reached(); notes != "" {
+		p.write([]byte("\n" + notes))
 	}
 	p.detach()
 	close(p.copied)

@@ -11,6 +11,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/troupe/troupe/internal/exec/limits"
 	"github.com/troupe/troupe/internal/exec/priority"
 	"github.com/troupe/troupe/internal/exec/sandbox"
 )
@@ -41,7 +42,8 @@ type Tree struct {
 
 	mu        sync.Mutex
 	processes []*Process
-	cgroup    cgroup // "" when the process table is searched instead
+	cgroup    cgroup          // "" when the process table is searched instead
+	limited   *limits.Command // may be nil
 	admitted  bool
 	stopping  bool
 	released  bool
@@ -73,7 +75,7 @@ func (t *Tree) Start(c Command) (*Process, error) {
 		return nil, err
 	}
 	defer attachment.Close()
-	p, err := startProcess(t.manager.pool, c, cmd)
+	p, err := startProcess(t.manager.pool, t.limited, c, cmd)
 	if errors.Is(err, sandbox.ErrLost) {
 		t.search(0) // The root is not known, but Stop must find it.
 	}

@@ -73,6 +73,7 @@ func Examine(ctx context.Context, o Options) []Finding {
 	e.checkDataFolder(cfg.Limits.MinFreeBytes)
 	e.shell(cfg.Shell)
 	e.checkSandbox(cfg.Sandbox.Level)
+	e.checkLimits(cfg.Sandbox.Limits)
 	e.workspace(ctx, cfg)
 	return e.findings
 }

@@ -82,7 +82,8 @@ func (p *printer) writeOutput(indent, text string) {
 			out.WriteByte('\n')
 			p.outputOpen = false
 		}
-		if line = line[redrawn+1:]; line != "" {
+		line = line[redrawn+1:]
+		if line != "" {
 			if !p.outputOpen {
 				out.WriteString(indent)
 				line = "  " + line
