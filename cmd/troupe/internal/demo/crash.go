@@ -3,30 +3,31 @@ package demo
 import (
 	"context"
 	"fmt"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
-	"time"
 
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/client"
 	"github.com/troupe/troupe/internal/base/term"
 )
 
-const (
-	deployCode = `echo deployed >>deploys.log
+// buildCode waits for a file, so that the kill is sure to come in its middle. Only the real
+// output can hold its pid.
+const buildCode = `echo started >>builds.log
 exec 3>alive
 echo $$ >&3
-exec sleep 300
+echo "compiling in process $$"
+until [ -e go-on ]; do sleep 0.05; done
+echo "linked in process $$"
 `
-	// watchdogTimeout is far longer than the watchdog needs, and far shorter than deployCode's sleep.
-	watchdogTimeout = 30 * time.Second
-)
 
-// crash kills the host with a stream and an effect under way, and restarts it.
+// crash kills the host with a stream and a command under way, and restarts it.
 func (d *demo) crash(ctx context.Context) error {
 	d.heading("3. A crash loses nothing")
-	dir, err := d.workspace("deploy", map[string]string{"deploy.sh": deployCode})
+	dir, err := d.workspace("build", map[string]string{"build.sh": buildCode})
 	if err != nil {
 		return err
 	}
@@ -35,7 +36,7 @@ func (d *demo) crash(ctx context.Context) error {
 		return err
 	}
 	defer pipe.close()
-	writer, deployer, err := d.startTwoTurns(ctx, dir, pipe)
+	writer, builder, err := d.startTwoTurns(ctx, dir, pipe)
 	if err != nil {
 		return err
 	}
@@ -47,33 +48,30 @@ func (d *demo) crash(ctx context.Context) error {
 	d.say("A gets a second prompt, and the instant that it is acknowledged:")
 	d.say(d.style.Bad(fmt.Sprintf("$ kill -9 %d", pid)))
 
-	waiting, cancel := context.WithTimeout(ctx, watchdogTimeout)
-	defer cancel()
-	err = until(waiting, func() bool { return !pipe.held() })
-	d.claim(killed && err == nil, "The host is dead, and its watchdog has ended B's tool.")
 	if err := d.host.start(ctx); err != nil {
 		return err
 	}
+	d.claim(killed && pipe.held(), "The host has died, and B's build still runs under the keeper.")
 	d.detail(fmt.Sprintf("troupe serve is now pid %d, on the same data folder. From its journal:", d.host.pid()))
 	if err := d.checkRecovered(ctx, writer); err != nil {
 		return err
 	}
-	return d.resumeUnknown(ctx, deployer, dir)
+	return d.finishBuild(ctx, builder, dir, pipe.pids()[0])
 }
 
-// startTwoTurns returns once one session is streaming and another is running its deploy script.
-func (d *demo) startTwoTurns(ctx context.Context, dir string, pipe *livenessPipe) (writer, deployer string, err error) {
+// startTwoTurns returns once one session is streaming and another is running its build.
+func (d *demo) startTwoTurns(ctx context.Context, dir string, pipe *livenessPipe) (writer, builder string, err error) {
 	if writer, err = d.startStalledStream(ctx, dir); err != nil {
 		return "", "", err
 	}
-	if deployer, err = d.begin(ctx, dir, deployPrompt); err != nil {
+	if builder, err = d.begin(ctx, dir, buildPrompt); err != nil {
 		return "", "", err
 	}
-	if err := d.awaitDuringTurn(ctx, deployer, func() bool { return len(pipe.pids()) == 1 }); err != nil {
+	if err := d.awaitDuringTurn(ctx, builder, func() bool { return len(pipe.pids()) == 1 }); err != nil {
 		return "", "", err
 	}
-	d.say("Session B is in the middle of deploy.sh, which must not run twice.")
-	return writer, deployer, nil
+	d.say("Session B is in the middle of build.sh, which waits for the demo's signal.")
+	return writer, builder, nil
 }
 
 // startStalledStream returns a session whose stream has stalled.
@@ -129,38 +127,21 @@ func (d *demo) checkRecovered(ctx context.Context, writer string) error {
 	return nil
 }
 
-// resumeUnknown checks that the session whose tool was cut off waits for a person, and resumes it.
-func (d *demo) resumeUnknown(ctx context.Context, deployer, dir string) error {
-	ranOnce := func(j journal) bool {
-		return len(eventsOf[session.ToolStarted](j)) == 1 && readFile(dir, "deploys.log") == "deployed\n"
+// finishBuild lets the build end, and checks that its session took it up again. pid is the build's.
+func (d *demo) finishBuild(ctx context.Context, builder, dir, pid string) error {
+	d.say("The build may now end. B's model gets:")
+	if err := os.WriteFile(filepath.Join(dir, "go-on"), nil, 0o600); err != nil {
+		return err
 	}
-	j, err := d.finalJournal(ctx, deployer)
+	j, err := d.finalJournal(ctx, builder)
 	if err != nil {
 		return err
 	}
-	status, err := d.host.Status(ctx, deployer)
-	if err != nil {
-		return err
-	}
-	d.claim(status.State == session.Unknown && ranOnce(j),
-		"B's deploy ran once. Nobody saw it end, so B is %s, and waits:", d.style.Warn("unknown"))
-	d.quote(sentences(status.Reason))
-
-	d.say(d.style.Warn("$ troupe session resume " + deployer))
-	resumed, err := d.host.Resume(ctx, deployer, false)
-	if err != nil {
-		return err
-	}
-	if j, err = d.finalJournal(ctx, deployer); err != nil {
-		return err
-	}
-	for _, part := range eventsOf[session.PartEnded](j) {
-		d.quote(term.Clean(part.Text))
-	}
-	d.claim(resumed && d.script.toldUnknown.Load() && j.ended(session.Failed, session.Succeeded) && ranOnce(j),
-		"B's model was told that the outcome was unknown, and finished. The deploy still ran once.")
+	told, _ := d.script.buildOutput.Load().(string)
+	d.quote(term.Clean(strings.TrimSpace(told)))
+	whole := told == fmt.Sprintf("compiling in process %s\nlinked in process %[1]s\n", pid)
+	d.claim(whole, "That is the build's real output, from before the kill and after it.")
+	ranOnce := len(eventsOf[session.ToolStarted](j)) == 1 && readFile(dir, "builds.log") == "started\n"
+	d.claim(ranOnce && j.ended(session.Succeeded), "The build ran once, and B's turn succeeded with nobody's help.")
 	return nil
 }
-
-// sentences puts each sentence on a line of its own.
-func sentences(text string) string { return strings.ReplaceAll(term.Clean(text), ". ", ".\n") }

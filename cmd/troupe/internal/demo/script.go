@@ -14,13 +14,12 @@ const (
 	stubbornPrompt = "Run stubborn.sh."
 	explainPrompt  = "Explain what a journal is."
 	followUpPrompt = "Now say it in one word."
-	deployPrompt   = "Deploy the release."
+	buildPrompt    = "Build the release."
 )
 
 const (
 	explanationStart = "A journal is a record of events, "
 	explanation      = explanationStart + "written before anyone acts on them."
-	deployReport     = "The deploy was in doubt, so I read its log: it ran."
 )
 
 // script stands in for a model.
@@ -32,8 +31,8 @@ type script struct {
 	together chan struct{}
 	// explained counts the requests for the explanation. The first never ends.
 	explained atomic.Int64
-	// toldUnknown is true if the deploy's result said that its outcome is unknown.
-	toldUnknown atomic.Bool
+	// buildOutput is the string that the model got as the build's result.
+	buildOutput atomic.Value
 }
 
 func newScript(crowd int, pace time.Duration) *script {
@@ -58,7 +57,7 @@ func (s *script) reply(r *scripted.Request) scripted.Reply {
 	case followUpPrompt:
 		return s.say("Memory.")
 	}
-	return s.deploy(r)
+	return s.build(r)
 }
 
 func (s *script) fix(r *scripted.Request) scripted.Reply {
@@ -82,22 +81,13 @@ func (s *script) fix(r *scripted.Request) scripted.Reply {
 	return s.say("add subtracted. It adds now, and the test passes.")
 }
 
-// deploy counts tool results instead of steps, since the host may add a message after a crash.
-func (s *script) deploy(r *scripted.Request) scripted.Reply {
-	var results []string
-	for _, m := range r.Messages {
-		if m.CallID != "" {
-			results = append(results, m.Text)
-		}
+func (s *script) build(r *scripted.Request) scripted.Reply {
+	results := r.Results()
+	if len(results) == 0 {
+		return shell("sh build.sh")
 	}
-	switch len(results) {
-	case 0:
-		return shell("sh deploy.sh")
-	case 1:
-		s.toldUnknown.Store(strings.Contains(results[0], "unknown"))
-		return scripted.Run(scripted.Use("read", map[string]string{"path": "deploys.log"}))
-	}
-	return s.say(deployReport)
+	s.buildOutput.Store(results[0])
+	return s.say("The release is built.")
 }
 
 func (s *script) say(text string) scripted.Reply {
