@@ -33,8 +33,9 @@ func TestAKillMidStreamRepeatsTheStep(t *testing.T) {
 	rig.Equal(t, "executions", s.Count("execution.started"), 1)
 }
 
-func TestAKillMidEffectIsUnknownUntilResumed(t *testing.T) {
+func TestAKillMidEffectWithNoReattachIsUnknownUntilResumed(t *testing.T) {
 	site := newSite(t)
+	site.Config["lifecycle"] = rig.Object{"reattach": 0}
 	host, s := begin(site, rig.Shell(gated))
 	site.AwaitFile("effects")
 	host.Kill()
@@ -56,6 +57,7 @@ func TestThePolicyCanGoOnFromUnknown(t *testing.T) {
 	site := newSite(t)
 	site.UseSingleNode("a cluster may recover the session on another node, which cannot see the tool end")
 	site.Config["recovery"] = rig.Object{"unknown": "continue"}
+	site.Config["lifecycle"] = rig.Object{"reattach": 0}
 	host, s := begin(site, rig.Shell(gated), scripted.Say("Checked."))
 	site.AwaitFile("effects")
 	host.Kill()

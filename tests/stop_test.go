@@ -26,7 +26,7 @@ func TestACancelEndsAStubbornTree(t *testing.T) {
 	s.AwaitHistory("user: Go. | shell error | interrupted | user: Again. | Done. | succeeded")
 }
 
-func TestAKillLeavesNoOrphans(t *testing.T) {
+func TestAKillWithNoRestartLeavesNoOrphans(t *testing.T) {
 	rig.NeedLinux(t)
 	for name, signal := range map[string]func(*rig.Process, syscall.Signal){
 		"host":  (*rig.Process).Signal,
@@ -34,6 +34,7 @@ func TestAKillLeavesNoOrphans(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			site := newSite(t)
+			site.Config["lifecycle"] = rig.Object{"reattach": "50ms"}
 			host, _ := begin(site, rig.Shell(stubborn))
 			awaitSleepers(t, site)
 			signal(host.Process, syscall.SIGKILL)

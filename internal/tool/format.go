@@ -130,9 +130,9 @@ func (env *Env) runFormatter(ctx context.Context, command formatter.Command) err
 	if err != nil {
 		return err
 	}
-	exit, stopped, err := awaitShell(ctx, env.Processes, root, 0)
+	exit, err := env.awaitRoot(ctx, root)
 	switch {
-	case stopped:
+	case err != nil && ctx.Err() != nil:
 		return context.Cause(ctx)
 	case err != nil:
 		return err

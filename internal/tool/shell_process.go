@@ -81,9 +81,3 @@ func Salvage(ctx context.Context, env *Env, kill func()) session.Result {
 	_, _ = root.Wait(ctx) // However the command has ended, its outcome counts as unknown.
 	return output.result(shellMetadata{Status: "interrupted"}, "")
 }
-
-// awaitShell waits for the root of a tree that cannot be left to the keeper.
-func awaitShell(ctx context.Context, tree exec.Tree, root exec.Process, _ int) (exit int, stopped bool, err error) {
-	exit, err = (&Env{Processes: tree}).awaitRoot(ctx, root)
-	return exit, err != nil && ctx.Err() != nil, err
-}

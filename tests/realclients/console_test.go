@@ -36,7 +36,7 @@ func TestAnOperatorUsesTheConsole(t *testing.T) {
 	rig.Must(t, err)
 	site := rig.New(t)
 	site.Model.Script(operate())
-	site.Config["lifecycle"] = rig.Object{"grace": "1h", "drain": 0}
+	site.Config["lifecycle"] = rig.Object{"grace": "1h", "drain": 0, "reattach": 0}
 	site.Config["providers"].(rig.Object)["test"].(rig.Object)["models"] = rig.Object{
 		"scripted": rig.Object{"cost": rig.Object{"input": 3, "output": 15}},
 	}

@@ -47,8 +47,11 @@ type CallOutcome struct {
 	Lost error
 	// News is for [Runtime.WatchJob]. It is set if the call has left a job whose end the
 	// model has asked to hear of.
-	News tool.News
+	News News
 }
+
+// News waits for the end of a job, and returns what the model is to be told.
+type News = tool.News
 
 // Job returns the job that the call has left running in its tree. If it is nil, the caller
 // must stop the tree.

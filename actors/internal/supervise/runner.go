@@ -15,7 +15,6 @@ import (
 	"github.com/troupe/troupe/actors/internal/driver"
 	"github.com/troupe/troupe/internal/exec"
 	"github.com/troupe/troupe/internal/identity"
-	"github.com/troupe/troupe/internal/tool"
 )
 
 var errGoexit = errors.New("its goroutine exited")
@@ -57,7 +56,7 @@ type result struct {
 	routing  *agent.Routing
 	// leavesJob says that the tree goes on as a job, and news is for the runner that watches it.
 	leavesJob bool
-	news      tool.News
+	news      agent.News
 }
 
 type (

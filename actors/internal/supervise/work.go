@@ -13,7 +13,6 @@ import (
 	"github.com/troupe/troupe/actors/internal/lifecycle"
 	"github.com/troupe/troupe/internal/exec"
 	"github.com/troupe/troupe/internal/identity"
-	"github.com/troupe/troupe/internal/tool"
 )
 
 // task is all that a runner's work may use. It has no way back to the coordinator.
@@ -25,7 +24,7 @@ type task struct {
 	tree agent.Tree
 	// step is for [driver.AskModel], and news for [driver.WatchJob].
 	step agent.StepInput
-	news tool.News
+	news agent.News
 }
 
 // start spawns a runner that the driver has asked for, and lends it what its work needs.

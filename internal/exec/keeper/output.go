@@ -18,6 +18,8 @@ type output struct {
 	secrets *secret.List
 	// follower is the pipe to the host. It is not under mu, so that it can be replaced during a write.
 	follower atomic.Pointer[os.File]
+	// replays counts those that have been asked for and are not over.
+	replays sync.WaitGroup
 
 	mu      sync.Mutex
 	held    *held  // nil if nothing is held
@@ -71,7 +73,7 @@ func (o *output) finish(e exit) {
 // follow gives pipe the place of the one before it, and replays the output into it. It does not wait.
 func (o *output) follow(pipe *os.File) {
 	o.follower.Swap(pipe).Close()
-	go func() {
+	o.replays.Go(func() {
 		o.mu.Lock()
 		defer o.mu.Unlock()
 		if o.follower.Load() != pipe {
@@ -84,14 +86,15 @@ func (o *output) follow(pipe *os.File) {
 		if o.exit != nil {
 			o.sendExit()
 		}
-	}()
+	})
 }
 
 // unfollow closes the pipe to the host, if there is one.
 func (o *output) unfollow() { o.follower.Swap(nil).Close() }
 
-// free drops what is held.
+// free drops what is held. A host that attaches to a tree and then reaps it still gets its output.
 func (o *output) free() {
+	o.replays.Wait()
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if o.held != nil {
