@@ -56,7 +56,13 @@ func (h *Host) buildProcesses(reattach bool) {
 
 // buildOffer builds what each directory offers.
 func (h *Host) buildOffer(tools toolbox.Set, own []plugin.Plugin) {
-	sandboxes := confine.New(h.config, h.dataDir)
+	sandboxes := confine.New(confine.Options{
+		Config:   h.config,
+		DataDir:  h.dataDir,
+		KeyFiles: slices.Concat(h.services.KeyFiles, h.cluster.KeyFiles),
+		Deleted:  h.store.Absent,
+	})
+	h.snapshots.Hidden = func() []string { return sandboxes.Host().Hidden }
 	h.offer = directory.New(h.config, sandboxes, mcp.Options{Processes: h.processes, Grace: h.config.Lifecycle.Grace, Logger: h.log})
 	h.offer.Plugins = plugins.NewManager(plugins.Options{
 		Plugins:      slices.Clone(own),
@@ -170,6 +176,7 @@ func (h *Host) buildFamily() {
 		Drained:         h.untilDrained,
 		Ready:           h.Ready,
 		ForgetSnapshots: h.undo.ForgetSnapshots,
+		ForgetSandbox:   h.offer.Sandboxes.Forget,
 		Outputs:         h.outputs,
 		MaxTaskBytes:    h.config.Limits.RequestBytes,
 		MaxResultBytes:  h.config.Limits.ToolOutputBytes,

@@ -200,7 +200,9 @@ func (h *Host) startUpkeep() {
 		Trigger:   h.sweepNow,
 		MayResume: h.budgets.BeginSweep,
 	}
-	loops := []func(context.Context){sweeper.Run, h.retention.Run, h.gate.Run, h.releaser.Run, h.outputs.Run, h.offer.Refresh}
+	loops := []func(context.Context){
+		sweeper.Run, h.retention.Run, h.gate.Run, h.releaser.Run, h.outputs.Run, h.offer.Refresh, h.offer.Sandboxes.Run,
+	}
 	for _, run := range loops {
 		h.upkeepLoops.Go(func() { run(h.untilClose) })
 	}

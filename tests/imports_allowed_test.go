@@ -48,7 +48,7 @@ var allowed = map[string]string{
 	"internal/identity":  "",
 	"internal/secret":    "common",
 	"internal/model":     "common internal/model/schema internal/secret",
-	"internal/workspace": "common internal/workspace/...",
+	"internal/workspace": "common internal/workspace/... internal/exec/sandbox/policy",
 	"internal/exec":      "common internal/exec/... internal/secret internal/workspace",
 	"internal/tool": `common internal/tool/... internal/exec/... internal/secret internal/workspace/...
 		plugin`,

@@ -52,6 +52,7 @@ func newServices(o Options, log *zap.Logger) (*services, error) {
 func (s *services) forHost() *service.Set {
 	set := &service.Set{
 		FS:        s.options.FS,
+		KeyFiles:  []string{s.options.KeyFile},
 		Observers: []port.Observer{s.metrics},
 		Announce:  s.standby.Announce,
 		Start:     s.start,

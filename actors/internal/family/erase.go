@@ -36,6 +36,7 @@ func (f *Family) EraseChildren(ctx context.Context, info session.Info, unbilled 
 	}
 	f.ForgetSnapshots(ctx, info)
 	f.Outputs.Forget(info.ID)
+	f.ForgetSandbox(info.ID)
 	return nil
 }
 

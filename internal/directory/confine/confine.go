@@ -55,11 +55,7 @@ type cached struct {
 }
 
 // New returns the resolver of a host.
-func New(cfg *config.Config, dataDir string) *Resolver {
-	return newResolver(Options{Config: cfg, DataDir: dataDir})
-}
-
-func newResolver(o Options) *Resolver {
+func New(o Options) *Resolver {
 	r := &Resolver{options: o, cache: map[cacheKey]cached{}}
 	r.shared = sync.OnceValue(func() *grants { return sharedGrants(o.Config) })
 	r.prepare = sync.OnceFunc(func() { makeFrozenFolders(o.Config) })

@@ -33,7 +33,7 @@ func newWorld(t *testing.T, keys, script string) *world {
 	w.sh("mkdir -p etc data w other; echo '{" + keys + "}' >etc/host.json; " + script)
 	cfg, err := config.Load(config.Source{File: w.at("etc/host.json"), Inherit: true})
 	w.must(err)
-	w.Resolver = newResolver(Options{Config: cfg, DataDir: w.at("data"), KeyFiles: []string{"", w.at("tls.key")}})
+	w.Resolver = New(Options{Config: cfg, DataDir: w.at("data"), KeyFiles: []string{"", w.at("tls.key")}})
 	return w
 }
 
@@ -173,7 +173,7 @@ func TestAPrivateHomeLastsAsLongAsItsSession(t *testing.T) {
 	}
 	for _, deleted := range []bool{false, true} {
 		w.options.Deleted = func(id string) bool { return deleted && id == "ses_w" }
-		newResolver(w.options).sweep()
+		New(w.options).sweep()
 		if exists(p.Home+"/mod/a") == deleted {
 			t.Errorf("the session is deleted: %v, but not so its home", deleted)
 		}

@@ -20,6 +20,8 @@ import (
 type Set struct {
 	// Starting, if set, bounds what the host waits for as it opens.
 	Starting context.Context
+	// KeyFiles hold the server's own keys, which the sandbox hides.
+	KeyFiles []string
 	// FS holds the journal, in place of the real file system.
 	FS        vfs.FS
 	Observers []port.Observer
