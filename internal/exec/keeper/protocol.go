@@ -9,6 +9,7 @@ import (
 
 	"github.com/troupe/troupe/internal/exec"
 	"github.com/troupe/troupe/internal/exec/limits"
+	"github.com/troupe/troupe/internal/exec/sandbox"
 )
 
 // protocolVersion changes only if a keeper and a host of different versions would misread each other.
@@ -138,6 +139,7 @@ var errBusy = errors.New("another host is attached to the keeper")
 var codes = map[string]error{
 	"busy":      errBusy,
 	"leaseOver": exec.ErrLeaseOver,
+	"lost":      exec.ErrLost,
 	"notHeld":   exec.ErrNotHeld,
 	"stopped":   exec.ErrStopped,
 }
@@ -155,6 +157,9 @@ func failureOf(err error) *failure {
 		return nil
 	}
 	f := &failure{Text: err.Error()}
+	if errors.Is(err, sandbox.ErrLost) {
+		err = exec.ErrLost // To the host it is the same, but the text says which process it was.
+	}
 	f.Errno, _ = errors.AsType[syscall.Errno](err)
 	for code, known := range codes {
 		if errors.Is(err, known) {

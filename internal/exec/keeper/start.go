@@ -10,6 +10,7 @@ import (
 	"github.com/troupe/troupe/internal/base/lag"
 	"github.com/troupe/troupe/internal/exec"
 	"github.com/troupe/troupe/internal/exec/process"
+	"github.com/troupe/troupe/internal/exec/sandbox"
 )
 
 var (
@@ -55,7 +56,7 @@ func (k *keeper) start(h *host, r request, files []*os.File) step {
 		defer h.starts.Done()
 		p, err := t.processes.Start(c)
 		if err != nil {
-			k.undoStart(t, started)
+			k.undoStart(t, started, errors.Is(err, sandbox.ErrLost))
 			return reply{Failure: failureOf(err)}
 		}
 		id := p.ID()
@@ -92,19 +93,23 @@ func (k *keeper) admit(h *host, marker string, r *root, durable bool) (*tree, er
 }
 
 // undoStart makes a durable tree whose root did not start a reservation again.
-func (k *keeper) undoStart(t *tree, r *root) {
+// If the root may have started, the tree is ended and forgotten.
+func (k *keeper) undoStart(t *tree, r *root, mayHaveRun bool) {
 	r.output.unfollow()
 	k.mu.Lock()
 	durable := t.durable
 	k.mu.Unlock()
-	if !durable {
+	if !durable && !mayHaveRun {
 		return
 	}
 	k.end(t)
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	if k.trees[t.marker] == t {
-		k.drop(t)
+	if k.trees[t.marker] != t {
+		return
+	}
+	k.drop(t)
+	if !mayHaveRun {
 		k.awaitClaim(k.findOrAdd(t.marker))
 	}
 }
@@ -129,7 +134,7 @@ func (k *keeper) watch(t *tree, r *root, p *process.Process, job bool) {
 	k.mu.Unlock()
 
 	code, err := p.Wait(context.Background())
-	if cut != "" {
+	if cut != "" || errors.Is(err, sandbox.ErrLost) {
 		k.end(t)
 	}
 	r.output.finish(exit{Code: code, Cut: cut, Failure: failureOf(err)})

@@ -108,6 +108,14 @@ func TestHostHidesWhatIsReplacedOrMadeLater(t *testing.T) {
 			}
 		}
 		s.refuses("mv home/later home/moved", "busy")
+
+		// What is hidden now is whatever the link leads to, and that must come to no harm.
+		must(t, os.Remove(s.path("home/later/key")))
+		must(t, os.Symlink("../../work", s.path("home/later/key")))
+		s.refuses("cat work/file", "work/file")
+		if entries, err := os.ReadDir(s.path("work")); len(entries) != 1 {
+			t.Errorf("outside, the folder has %v, %v", entries, err)
+		}
 	})
 }
 

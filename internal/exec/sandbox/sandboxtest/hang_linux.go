@@ -1,8 +1,11 @@
 package sandboxtest
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
+	"strconv"
 	"testing"
 	"time"
 
@@ -34,13 +37,18 @@ func NewHungProgram(t *testing.T, script string) HungProgram {
 	return HungProgram{file, t}
 }
 
-// AwaitExec returns once a process hangs in its exec of the program.
-func (p HungProgram) AwaitExec() {
+// AwaitExec returns the pid of a process once it hangs in its exec of the program.
+func (p HungProgram) AwaitExec() int {
 	p.t.Helper()
+	// The kernel lists a waiter right below the lease that it waits for.
+	waiter := regexp.MustCompile(fmt.Sprintf(`LEASE .* %d .*\n.*-> LEASE +BREAKER +\w+ +(\d+) `, os.Getpid()))
 	for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); time.Sleep(time.Millisecond) {
-		if lease, _ := unix.FcntlInt(p.Fd(), unix.F_GETLEASE, 0); lease != unix.F_WRLCK {
-			return
+		locks, _ := os.ReadFile("/proc/locks")
+		if match := waiter.FindSubmatch(locks); match != nil {
+			pid, _ := strconv.Atoi(string(match[1]))
+			return pid
 		}
 	}
 	p.t.Fatal("nothing has started the program")
+	return 0
 }

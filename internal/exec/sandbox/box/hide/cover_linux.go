@@ -1,6 +1,7 @@
 package hide
 
 import (
+	"errors"
 	"fmt"
 	"io/fs"
 	"os"
@@ -44,13 +45,19 @@ func cover(path string, hidden bool) error {
 }
 
 func coverFolder(path string) error {
-	if err := mount("troupe-sandbox", path, "tmpfs", sealed&^unix.MS_RDONLY); err != nil {
+	if err := unix.Mount("troupe-sandbox", path, "tmpfs", sealed&^unix.MS_RDONLY, "mode=0"); err != nil {
+		return mountError(path, err)
+	}
+	// The path may have been replaced by now, or lead to the root, and the note must go nowhere else.
+	folder, err := os.OpenRoot(path)
+	if err != nil {
 		return err
 	}
-	if err := os.WriteFile(path+"/"+noteName, []byte(note), 0o400); err != nil {
-		return err
+	defer folder.Close()
+	if info, err := folder.Stat("."); err != nil || info.Mode().Perm() != 0 {
+		return errors.New("it does not lead to a folder that can be hidden")
 	}
-	if err := os.Chmod(path, 0); err != nil {
+	if err := folder.WriteFile(noteName, []byte(note), 0o400); err != nil {
 		return err
 	}
 	return restrict(path, sealed)
@@ -68,7 +75,7 @@ func closeDisks() error {
 
 // bind shows source at path, with these restrictions.
 func bind(source, path string, flags uintptr) error {
-	if err := mount(source, path, "", unix.MS_BIND|unix.MS_REC); err != nil {
+	if err := mount(source, path, unix.MS_BIND|unix.MS_REC); err != nil {
 		return err
 	}
 	return restrict(path, flags)
@@ -81,13 +88,16 @@ func restrict(path string, flags uintptr) error {
 	if err := unix.Statfs(path, &volume); err != nil {
 		return err
 	}
-	return mount("", path, "", unix.MS_REMOUNT|unix.MS_BIND|uintptr(volume.Flags)&sealed|flags)
+	return mount("", path, unix.MS_REMOUNT|unix.MS_BIND|uintptr(volume.Flags)&sealed|flags)
 }
 
-func mount(source, path, kind string, flags uintptr) error {
-	err := unix.Mount(source, path, kind, flags, "")
+func mount(source, path string, flags uintptr) error {
+	return mountError(path, unix.Mount(source, path, "", flags, ""))
+}
+
+func mountError(path string, err error) error {
 	switch {
-	case err == unix.EPERM, err == unix.EACCES: //nolint:errorlint // A system call wraps nothing.
+	case errors.Is(err, fs.ErrPermission):
 		// Not wrapped, so that it cannot be taken for a path that leads nowhere.
 		return fmt.Errorf("mount %s: %s; a security module such as AppArmor may forbid it", path, err.Error())
 	case err != nil:

@@ -42,7 +42,7 @@ func (h *Hider) Confine(p policy.Policy) (_ []*os.File, err error) {
 	slices.SortStableFunc(h.targets, func(a, b target) int { return cmp.Compare(len(a.path), len(b.path)) })
 
 	// The machine's later mounts still arrive, and ours do not leave.
-	if err := mount("", "/", "", unix.MS_REC|unix.MS_SLAVE); err != nil {
+	if err := mount("", "/", unix.MS_REC|unix.MS_SLAVE); err != nil {
 		return nil, err
 	}
 	if h.lower, err = stackRoot(); err != nil {

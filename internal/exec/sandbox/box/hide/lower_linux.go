@@ -24,7 +24,7 @@ func stackRoot() (*lower, error) {
 	if err != nil {
 		return nil, os.NewSyscallError("open", err)
 	}
-	if err := mount("/", "/", "", unix.MS_BIND|unix.MS_REC); err != nil {
+	if err := mount("/", "/", unix.MS_BIND|unix.MS_REC); err != nil {
 		return nil, err
 	}
 	// A lookup of "/" stays under what was mounted there, and one of "/.." goes on top.
@@ -50,7 +50,7 @@ func (l *lower) pinAbove(path string) error {
 		if l.pinned[dir] == id {
 			continue
 		}
-		if err := mount(l.root+dir, l.root+dir, "", unix.MS_BIND|unix.MS_REC); err != nil {
+		if err := mount(l.root+dir, l.root+dir, unix.MS_BIND|unix.MS_REC); err != nil {
 			return err
 		}
 		l.pinned[dir] = id

@@ -25,7 +25,11 @@ func (h *Hider) watch() {
 	events := make([]byte, 16<<10)
 	for {
 		names, complete := h.watchFolders(entries)
-		_ = h.refresh() // The next command reports the failure, and does not start.
+		// After a failure the next command reports it, and does not start.
+		failure := h.refresh()
+		if failure != nil && changes != nil {
+			changes.Changed() // Else a mount that was made on the way would wake us for ever.
+		}
 		timeout := -1
 		if !complete || err != nil {
 			timeout = pollMillis
