@@ -53,11 +53,13 @@ var allowed = map[string]string{
 	"internal/tool": `common internal/tool/... internal/exec/... internal/secret internal/workspace/...
 		plugin`,
 	"internal/config": `common internal/config/... internal/model/... internal/secret internal/tool/...
-		internal/exec/limits internal/exec/sandbox/policy internal/workspace`,
+		internal/exec/limits internal/exec/sandbox/policy internal/exec/sandbox/proxy internal/workspace`,
 	"internal/directory": `common internal/directory/... internal/config internal/plugins internal/tool/...
-		internal/exec/sandbox/policy internal/workspace/... plugin`,
+		internal/exec internal/exec/sandbox/policy internal/workspace/... plugin`,
 	"internal/plugins": `common internal/plugins/... internal/config internal/directory/profile
 		internal/exec internal/tool/... internal/workspace plugin`,
+	// The host's own git runs in the sandbox.
+	"internal/workspace/vcs": "common internal/workspace/... internal/exec internal/exec/sandbox/policy",
 	// The client of models cannot ask who a provider is. It sees only quirks.
 	"internal/model/providers": "internal/model internal/model/schema",
 	// Lore shows that the public interface is enough for a real plugin.
