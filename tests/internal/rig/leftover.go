@@ -50,7 +50,7 @@ func (s *Site) AwaitNoProcesses() {
 }
 
 // killLeftovers fails a test that has left processes, and kills them. Unless the test has
-// failed already it first waits for the watchdog, which also has cgroups to remove.
+// failed already it first waits for the keeper, which also has cgroups to remove.
 func (s *Site) killLeftovers() {
 	if !s.t.Failed() && !Eventually(func() bool { return len(s.Processes()) == 0 }) {
 		s.t.Errorf("processes outlived the test: %v", s.Processes())
