@@ -81,7 +81,7 @@ func TestSimulation(t *testing.T) {
 
 // In this history the clock goes back while a retry that is due waits for a bill.
 func TestARetryOutlivesAClockThatGoesBack(t *testing.T) {
-	if trace, broken := traced(27602, realCode); broken != nil {
+	if trace, broken := traced(16239, realCode); broken != nil {
 		t.Fatalf("%s\n%v", trace, broken)
 	}
 }
