@@ -108,6 +108,9 @@ func TestWorkspaceLimitsFiles(t *testing.T) {
 		rig.Equal(t, "the files", site.Read("new")+site.Read("../cache/new"), "a\nb\n")
 		private, _, _ := strings.Cut(s.Run(`echo ~/own $TMPDIR/own`), "\n")
 		rig.Contains(t, s.Run("cat "+private), notTheirs+"\n"+notTheirs)
+		for path := range strings.FieldsSeq(private) {
+			rig.Contains(t, s.Use("read", rig.Object{"path": path}), notTheirs)
+		}
 		lacks(t, other.Run("cat ~/own $TMPDIR/own /tmp/own "+private), notTheirs)
 
 		lacks(t, s.Run(fmt.Sprintf(`cat ../neighbour/file link/file /etc/shadow %s/troupe/troupe.json; ls ../neighbour %s
@@ -115,6 +118,8 @@ func TestWorkspaceLimitsFiles(t *testing.T) {
 			notTheirs, "root:", "baseURL", "journal\n", "OPENCODE_PASSWORD")
 		lacks(t, s.Run(`for f in ../new ../neighbour/new link/new ../docs/file .git/hooks/pre-commit .git/config; do
 			(echo >> $f) && echo wrote; done`), "wrote\n")
+		rig.Contains(t, s.Run("cat "+site.Home+"/neighbour/file"), "sandbox.read")
+		rig.Contains(t, s.Run("touch "+site.Home+"/docs/new"), "sandbox.write")
 		rig.Contains(t, s.Run("tar cf a.tar --owner 1234 new && tar xf a.tar && echo unpacked ${GOCACHE-in the home}"), "unpacked in the home")
 	})
 }

@@ -141,7 +141,7 @@ func (env *Env) absolute(path string) string {
 		}
 	}
 	if filepath.IsAbs(path) {
-		return filepath.Clean(path)
+		return env.realTemp(filepath.Clean(path))
 	}
 	return filepath.Join(env.Directory, path)
 }

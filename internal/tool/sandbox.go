@@ -46,6 +46,15 @@ func (env *Env) commandSandbox() policy.Policy {
 	return *env.Sandbox
 }
 
+// realTemp returns the machine's path for one that commands know in $TMPDIR, and any other as it is.
+func (env *Env) realTemp(path string) string {
+	rest, inTemp := relative(policy.ShortTemp, path)
+	if !inTemp || env.Sandbox == nil || env.Sandbox.Temp == "" || env.Sandbox.CheckRead(path) == nil {
+		return path
+	}
+	return filepath.Join(env.Sandbox.Temp, rest)
+}
+
 // home returns what ~ means to a command, or "".
 func (env *Env) home() string {
 	if env.Sandbox != nil && env.Sandbox.Home != "" {

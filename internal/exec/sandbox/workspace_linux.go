@@ -89,6 +89,10 @@ func serveWorkspace(p policy.Policy, files []*os.File, log *zap.Logger) (service
 	}
 	go e.server.Serve(listener)
 	e.resets, _ = inside.watchResets() // Without it, a refused port is still refused, only not explained.
+	// Where the machine's own folder is shown, there is no place for the short name.
+	if p.Temp != "" && p.CheckRead(policy.ShortTemp) != nil {
+		p.Temp = policy.ShortTemp
+	}
 	env := slices.Concat(p.Environ(), proxy.Environ(listener.Addr().String()))
 	return service{env: env, begin: e.begin, dial: inside.dial, stop: e.stop}, nil
 }

@@ -83,12 +83,12 @@ func TestWorkspaceRoot(t *testing.T) {
 			s.refuses(script, words)
 		}
 		for script, want := range map[string]string{
-			"cat docs/file spelled/file work/a/.git/config":                "docsworkfrozen",
-			"touch work/a/.git/index work/a/.git/worktrees/own/index ~/a":  "",
-			"echo a > /tmp/a && echo b > /dev/shm/b && cat $TMPDIR/a":      "a",
-			"head -c1 /dev/urandom > /dev/null && echo a > /dev/stderr":    "",
-			"exec 3<>/dev/ptmx && ls /dev/pts":                             "0\nptmx",
-			"grep -c -e 'NoNewPrivs:.1' -e 'Seccomp:.2' /proc/self/status": "2",
+			"cat docs/file spelled/file work/a/.git/config":                        "docsworkfrozen",
+			"touch work/a/.git/index work/a/.git/worktrees/own/index ~/a":          "",
+			"echo a > /tmp/a && echo b > /dev/shm/b && cd $TMPDIR && cat a && pwd": "a\n" + policy.ShortTemp,
+			"head -c1 /dev/urandom > /dev/null && echo a > /dev/stderr":            "",
+			"exec 3<>/dev/ptmx && ls /dev/pts":                                     "0\nptmx",
+			"grep -c -e 'NoNewPrivs:.1' -e 'Seccomp:.2' /proc/self/status":         "2",
 		} {
 			if out := s.allows(script); !strings.HasSuffix(out, want) {
 				t.Errorf("%s: %q", script, out)
@@ -121,7 +121,7 @@ func TestWorkspaceThatReadsTheWholeMachine(t *testing.T) {
 	withNamespaces(t, sandboxtest.WithNamespaces, func(t *testing.T, s *site) {
 		s.isolate()
 		s.policy.Read = []string{"/", s.dir}
-		s.allows("cat home/plugins/a.js /etc/passwd && touch work/new /tmp/new")
+		s.allows("cat home/plugins/a.js /etc/passwd && touch work/new /tmp/new $TMPDIR/new")
 		s.refuses("cat home/config/troupe.json", denied)
 		s.refuses("touch home/new", readOnly)
 	})

@@ -6,6 +6,10 @@ import (
 	"strings"
 )
 
+// ShortTemp is a second name of [Policy.Temp], for the file tools and for a sandbox with a root
+// of its own. The real path may leave no room for the name of a socket.
+const ShortTemp = "/run/tmp"
+
 // Environ returns the variables that commands get at the level Workspace. Most lead programs
 // to the group's private folders.
 func (p *Policy) Environ() []string {

@@ -107,8 +107,9 @@ func wantedLayers(p *policy.Policy) map[string]layer {
 		wanted["/dev/"+name] = layer{kind: readable, source: "/dev/" + name} // A device takes writes all the same.
 	}
 	if p.Temp != "" {
-		wanted["/tmp"] = layer{kind: temporary, source: p.Temp}
-		wanted["/var/tmp"] = wanted["/tmp"]
+		for _, path := range []string{"/tmp", "/var/tmp", policy.ShortTemp} {
+			wanted[path] = layer{kind: temporary, source: p.Temp}
+		}
 	}
 	for path, real := range p.Links {
 		wanted[path] = layer{kind: link, source: real}
