@@ -14,8 +14,9 @@ import (
 // maxName is the longest name that DNS has.
 const maxName = 253
 
-// hostName matches a name whose last label is no number, so that a mistyped address does not pass for one.
-var hostName = regexp.MustCompile(`^([\w-]+\.)*[\w-]*[a-z][\w-]*$`)
+// hostName matches a name whose last label begins with a letter. So neither a mistyped address
+// passes for one, nor a spelling such as 0x7f000001 that another proxy might take for an address.
+var hostName = regexp.MustCompile(`^([\w-]+\.)*[a-z][\w-]*$`)
 
 // localhost holds the addresses of that name, which is never looked up.
 var localhost = []netip.Addr{netip.AddrFrom4([4]byte{127, 0, 0, 1}), netip.IPv6Loopback()}
