@@ -107,6 +107,8 @@ func (s *Sandbox) filter() seccomp.Rules {
 	// These are other ways to make the calls above. Programs do without them, as on an older kernel.
 	refuse(rules, unix.SYS_OPENAT2, unix.SYS_SETXATTRAT, unix.SYS_REMOVEXATTRAT, unix.SYS_FILE_SETATTR,
 		unix.SYS_IO_URING_SETUP, unix.SYS_IO_URING_ENTER, unix.SYS_IO_URING_REGISTER)
+	// In a mount that is attached nowhere, a file has a path that the policy does not know.
+	refuse(rules, unix.SYS_OPEN_TREE, unix.SYS_OPEN_TREE_ATTR, unix.SYS_FSOPEN)
 	return rules
 }
 

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"path"
 	"slices"
+	"strings"
 	"sync"
 
 	"golang.org/x/sys/unix"
@@ -39,10 +40,12 @@ type layout struct {
 	// floors has each path of the policy and each folder above one, with the least access
 	// of anything beneath it. No more than that can be granted there.
 	floors map[string]access
+	// guarded has, by their folder, the entries that allow less somewhere than their folder does.
+	guarded map[string][]string
 }
 
 func newLayout(p policy.Policy) layout {
-	l := layout{policy: p, floors: map[string]access{}}
+	l := layout{policy: p, floors: map[string]access{}, guarded: map[string][]string{}}
 	for _, named := range slices.Concat(p.Hidden, p.Frozen, p.Read, p.Write, []string{p.Home, p.Temp, "/"}) {
 		for above := range descend(named) {
 			floor, ok := l.floors[above]
@@ -52,7 +55,47 @@ func newLayout(p policy.Policy) layout {
 			l.floors[above] = min(floor, l.allowed(named))
 		}
 	}
+	for entry, floor := range l.floors {
+		if dir := path.Dir(entry); entry != dir && floor < l.allowed(dir) {
+			l.guarded[dir] = append(l.guarded[dir], entry)
+		}
+	}
 	return l
+}
+
+// join returns the path of an entry of dir, as the policy spells it. A file system that ignores
+// case, such as a Mac's folder in a container, has many names for each.
+func (l layout) join(dir, name string) (string, error) {
+	entry := path.Join(dir, name)
+	if _, named := l.floors[entry]; named || len(l.guarded[dir]) == 0 {
+		return entry, nil
+	}
+	var found, st unix.Stat_t
+	exists := unix.Lstat(entry, &found) == nil
+	for _, guarded := range l.guarded[dir] {
+		if !exists && !strings.EqualFold(entry, guarded) {
+			continue
+		}
+		err := unix.Lstat(guarded, &st)
+		switch {
+		case !exists && err != nil:
+			return "", unix.EACCES // Making the one might make the other.
+		case exists && err == nil && identify(&st) == identify(&found):
+			return guarded, nil
+		}
+	}
+	return entry, nil
+}
+
+// spell is join for each name in a path.
+func (l layout) spell(file string) (spelled string, err error) {
+	spelled = "/"
+	for name := range strings.SplitSeq(file, "/") {
+		if spelled, err = l.join(spelled, name); err != nil {
+			return "", err
+		}
+	}
+	return spelled, nil
 }
 
 // descend yields the folders from the root down to a file, and then the file.
@@ -154,8 +197,8 @@ func (l layout) grant(r ruleset, used []string) (*grants, error) {
 // unnamedEntries lists what is in dir, but for the paths that have a floor of their own.
 func (l layout) unnamedEntries(dir string) (entries []string) {
 	for _, name := range namesIn(dir) {
-		entry := path.Join(dir, name)
-		if _, named := l.floors[entry]; !named {
+		entry, err := l.join(dir, name)
+		if _, named := l.floors[entry]; err == nil && !named {
 			entries = append(entries, entry)
 		}
 	}

@@ -56,6 +56,9 @@ func (c *call) resolve(dir int, text string, follow bool) (place, error) {
 		if p.path, err = readlink(c.link(dir)); err != nil || !hasPath(p.path) {
 			return place{}, unix.ENOENT
 		}
+		if p.path, err = c.layout.spell(p.path); err != nil {
+			return place{}, err
+		}
 	}
 	if strings.HasSuffix(text, "/") {
 		p.slash = "/"
@@ -68,7 +71,9 @@ func (c *call) resolve(dir int, text string, follow bool) (place, error) {
 		if name == ".." && p.path == root {
 			continue
 		}
-		p.path = path.Join(p.path, name)
+		if p.path, err = c.layout.join(p.path, name); err != nil {
+			return place{}, err
+		}
 		if p.path == sharedMemory && rest != "" && c.policy.Temp != "" && c.layout.allowed(sharedMemory) < writable {
 			p.path, p.moved = c.policy.Temp, true
 		}
@@ -107,7 +112,11 @@ func (c *call) root() (string, error) {
 	if c.capabilities&(1<<unix.CAP_SYS_CHROOT) == 0 {
 		return "/", nil
 	}
-	return readlink(c.proc("root"))
+	root, err := readlink(c.proc("root"))
+	if err != nil {
+		return "", err
+	}
+	return c.layout.spell(root)
 }
 
 // target returns what a symbolic link says to the caller, and EINVAL for any other file.
@@ -197,6 +206,9 @@ func (c *call) mayChange(fd int) error {
 	}
 	if !strings.HasPrefix(file, "/") || strings.HasPrefix(file, "/memfd:") && st.Nlink == 0 {
 		return nil // It is in no folder.
+	}
+	if file, err = c.layout.spell(file); err != nil {
+		return err
 	}
 	return refusal(min(c.layout.allowed(file), c.layout.allowed(strings.TrimSuffix(file, deleted))))
 }

@@ -66,6 +66,21 @@ func TestHiddenAndFrozenFilesStayAsTheyAre(t *testing.T) {
 	})
 }
 
+// A hard link stands for the second spelling that a file system without case would have.
+func TestAnotherNameIsTheSameFile(t *testing.T) {
+	each(t, policy.Host, func(t *testing.T, s *site) {
+		must(t, os.Link(s.path("home/config.json"), s.path("home/CONFIG.json")))
+		must(t, os.Link(s.path("work/.git/config"), s.path("work/.git/CONFIG")))
+		s.refuses(map[string]string{
+			"cat ~/CONFIG.json":     denied,
+			"echo x > .git/CONFIG":  readOnly,
+			"chmod 600 .git/CONFIG": readOnly,
+			"mkdir ~/LATER":         denied,
+		})
+		s.prints([2]string{"mkdir ~/Data; echo 1 > ~/Data/journal; cat ~/Data/journal", "1"})
+	})
+}
+
 func (s *site) stat(name string) (st unix.Stat_t) {
 	must(s.t, unix.Lstat(s.path(name), &st))
 	st.Atim = unix.Timespec{}
