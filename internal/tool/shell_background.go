@@ -49,7 +49,7 @@ func (env *Env) AwaitLeftovers(ctx context.Context) (string, error) {
 func (env *Env) ReattachJob(ctx context.Context, job session.Job) (string, error) {
 	if !job.Awaited {
 		if _, err := env.Processes.Attach(io.Discard); err != nil {
-			return "", nil //nolint:nilerr // The processes have ended with the keeper that held them.
+			return "", nil // The processes have ended with the keeper that held them.
 		}
 		return env.AwaitLeftovers(ctx)
 	}
