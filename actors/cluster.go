@@ -77,7 +77,13 @@ func (w workload) Lease(until time.Time) { w.host.processes.Lease(until) }
 
 func (w workload) Sweep() { w.host.sweepNow.Raise() }
 
-func (w workload) Vacate(ctx context.Context) { w.host.supervisor.Vacate(ctx, w.host.untilDrained) }
+func (w workload) Vacate(ctx context.Context) {
+	h := w.host
+	h.supervisor.Vacate(ctx, h.untilDrained)
+	if err := h.inherited().End(); err != nil {
+		h.log.Error("a command from before this node's restart has not ended", zap.Error(err))
+	}
+}
 
 func (w workload) DrainProgress() port.DrainProgress { return w.host.supervisor.DrainProgress() }
 

@@ -136,12 +136,18 @@ func (h *Host) close(ctx context.Context, handOver bool) error {
 			h.cluster.Membership.Suspend()
 			h.supervisor.HandOver()
 		} else {
+			if !h.passive {
+				h.inherited().TakeUp(ctx)
+			}
 			h.cluster.Membership.Retire()
 			h.processes.Hurry()
 		}
 		h.markClosing()
 		h.upkeepLoops.Wait()
 		err := h.supervisor.Drain(ctx)
+		if !handOver && !h.passive {
+			err = errors.Join(err, h.inherited().End())
+		}
 		h.closeHandler()
 		h.offer.Plugins.Close()
 		err = errors.Join(err, h.cluster.Membership.Close())
@@ -153,6 +159,10 @@ func (h *Host) close(ctx context.Context, handOver bool) error {
 		h.closeErr = errors.Join(err, closeProcesses(), h.journal.Close())
 	})
 	return h.closeErr
+}
+
+func (h *Host) inherited() upkeep.Inherited {
+	return upkeep.Inherited{Store: h.store, Sessions: h.sessions, Keeper: h.processes}
 }
 
 func (h *Host) closed() bool { return h.untilClose.Err() != nil }

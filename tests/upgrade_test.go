@@ -242,7 +242,7 @@ func TestAnUpgradeReadsTheConfigAndLeaksNothing(t *testing.T) {
 	}
 
 	// The keeper starts only now, and passes on whatever the host does.
-	site.Model.Expect(rig.Shell("env; ls -l /proc/$$/fd; grep SigIgn /proc/$$/status"), scripted.Say("Done."))
+	site.Model.Expect(rig.Shell("env; ls -l /proc/$$/fd"), scripted.Say("Done."))
 	site.Troupe("run", "--auto", "Look.").Exits(0)
 	asked := site.Model.Await(2)
 	rig.Contains(t, asked.Header.Get("Authorization"), site.Env["PROVIDER_API_KEY"])
@@ -353,6 +353,39 @@ func TestSIGTERMEndsAnUpgrade(t *testing.T) {
 	host.Signal(syscall.SIGTERM)
 	host.AwaitLog("draining")
 	host.Signal(syscall.SIGUSR2)
+	site.Write("gate", "")
+	host.Exits(0)
+	site.AwaitNoProcesses()
+	site.Serve()
+	s.AwaitHistory("user: Build. | shell completed | Done. | succeeded")
+}
+
+func TestSIGTERMDuringTheHandOverStillDrains(t *testing.T) {
+	site := newUpgradeSite(t)
+	site.Config["lifecycle"] = rig.Object{"drain": "1h"}
+	host := serveInstalled(site)
+	s := startGated(site)
+	site.Script(installed, `[ -e once ] && echo > twice && until [ -e checked ]; do sleep 0.05; done; : > once; exec "$troupe" "$@"`)
+	host.Signal(syscall.SIGUSR2)
+	site.AwaitFile("twice")
+
+	// The hand-over waits for this request's body.
+	conn, err := net.Dial("tcp", strings.TrimPrefix(host.URL, "http://"))
+	rig.Must(t, err)
+	defer conn.Close()
+	_, err = fmt.Fprintf(conn, "POST /api/session HTTP/1.1\r\nHost: %s\r\nAuthorization: %s\r\nContent-Length: 2\r\nExpect: 100-continue\r\n\r\n",
+		conn.RemoteAddr(), request(t, site, "POST", host.URL).Header.Get("Authorization"))
+	rig.Must(t, err)
+	line, err := bufio.NewReader(conn).ReadString('\n')
+	rig.Must(t, err)
+	rig.Contains(t, line, "100 Continue")
+	site.Write("checked", "")
+	host.AwaitLog("handing over")
+	host.Signal(syscall.SIGTERM)
+	host.AwaitLog("called off")
+	conn.Close()
+
+	host.AwaitLog("draining")
 	site.Write("gate", "")
 	host.Exits(0)
 	site.AwaitNoProcesses()

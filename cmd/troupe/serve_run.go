@@ -139,6 +139,8 @@ func (d *daemon) upgrade() error {
 	d.log.Info("upgrading: checking the binary and the config, and waiting for calls that cannot be handed over",
 		zap.String("binary", d.program.Path))
 	d.manager.Reloading("Upgrading to " + d.program.Path)
+	forget := context.AfterFunc(d.stop, func() { d.log.Info("the upgrade is called off, since the host is to stop") })
+	defer forget()
 	handover, err := d.server.PrepareUpgrade(d.stop, d.program)
 	if err != nil && d.stop.Err() != nil {
 		return nil

@@ -7,7 +7,6 @@ package early
 import (
 	"os"
 	"os/signal"
-	"strings"
 	"syscall"
 )
 
@@ -29,7 +28,12 @@ func init() {
 	}
 	Catch()
 	// Linux names a process after the path of its exec, which was a descriptor's number.
-	name := os.Args[0][strings.LastIndexByte(os.Args[0], '/')+1:]
+	name := os.Args[0]
+	for i, c := range os.Args[0] { // Even package strings would delay this one.
+		if c == '/' {
+			name = os.Args[0][i+1:]
+		}
+	}
 	if comm, err := os.OpenFile("/proc/self/comm", os.O_WRONLY, 0); err == nil {
 		_, _ = comm.WriteString(name) // Only ps and pkill go by it.
 		comm.Close()
