@@ -23,8 +23,8 @@ const (
 	// setUpTimeout is how long a box may take to confine itself.
 	setUpTimeout = 30 * time.Second
 
-	// maxStall is how long a box that sessions share may take no command while one waits.
-	// It may be starting a program from a mount that hangs.
+	// maxStall is how long one start may keep a box that sessions share, while another
+	// waits. Its program may be on a mount that hangs.
 	maxStall = 2 * time.Second
 )
 
@@ -39,7 +39,9 @@ type client struct {
 	ownPids bool // the box is pid 1 of a namespace
 	service service
 
-	turns   atomic.Int64 // how many commands it has taken
+	// taken counts the commands that have had their turn, and answered those whose start is over.
+	taken, answered atomic.Int64
+
 	sending sync.Mutex
 	control *wire.Conn
 }
@@ -180,7 +182,9 @@ func (b *client) start(c Command) (*Process, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", errNoAnswer, err)
 	}
+	b.taken.Add(1)
 	p, err := b.run(conn, c)
+	b.answered.Add(1)
 	if err != nil {
 		conn.Close()
 		return nil, err
@@ -209,21 +213,20 @@ func (b *client) awaitTurn() (*wire.Conn, error) {
 		conn.Close()
 		return nil, err
 	}
-	b.turns.Add(1)
 	return conn, nil
 }
 
-// whileBusy waits for an exchange on conn as long as the box keeps taking other commands.
+// whileBusy waits for an exchange on conn unless one start keeps the box for all of maxStall.
 func (b *client) whileBusy(conn *wire.Conn, exchange func() error) error {
 	if b.kind.Level == policy.Workspace {
 		return exchange() // Another box would part a group from its own processes and ports.
 	}
 	defer conn.SetDeadline(time.Time{})
 	for {
-		turns := b.turns.Load()
+		taken := b.taken.Load()
 		conn.SetDeadline(time.Now().Add(maxStall))
 		err := exchange()
-		if !errors.Is(err, os.ErrDeadlineExceeded) || b.turns.Load() == turns {
+		if !errors.Is(err, os.ErrDeadlineExceeded) || b.answered.Load() < taken {
 			return err
 		}
 	}
