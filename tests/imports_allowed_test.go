@@ -86,7 +86,7 @@ var allowed = map[string]string{
 	"scripted": "common",
 	"bench":    "common bench/internal/... persistence",
 	// These tests see only what a user sees.
-	"tests": "common tests/internal/... client scripted internal/relay/wire",
+	"tests": "common tests/internal/... client scripted internal/exec/sandbox/sandboxtest internal/relay/wire",
 
 	"cmd/troupe": `common cmd/troupe/internal/... actors bench client cluster scripted persistence
 		internal/config internal/directory/profile internal/exec/... internal/front/... internal/model
