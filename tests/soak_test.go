@@ -6,7 +6,10 @@ import (
 	"flag"
 	"fmt"
 	"math/rand/v2"
+	"os"
+	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -15,14 +18,16 @@ import (
 )
 
 var (
-	kills    = flag.Int("kills", 8, "how many times the soak kills the host")
-	soakSeed = flag.Uint64("seed", 1, "the seed of the soak's choices")
+	kills        = flag.Int("kills", 6, "how many times the soak kills the host")
+	soakUpgrades = flag.Int("upgrades", 1, "how many times it upgrades the host")
+	keeperKills  = flag.Int("keeper-kills", 1, "how many times it kills the keeper")
+	soakSeed     = flag.Uint64("seed", 1, "the seed of the soak's choices")
 )
 
 const (
 	soakClients = 8
-	// promptsPerLife is the most that a host acknowledges before it is killed.
-	promptsPerLife = 40
+	// promptsPerFault is the most that a host acknowledges before the next fault.
+	promptsPerFault = 40
 	// lastPrompts is the load on the last host, which is searched for leaks.
 	lastPrompts    = 80
 	passivateAfter = 50 * time.Millisecond
@@ -31,37 +36,35 @@ const (
 	leakSlack = 2
 )
 
-// TestSoak kills a host under load. The seed fixes what each client does and
-// after how many prompts each kill comes, but not how they interleave.
+// TestSoak kills and upgrades a host under load, and kills its keeper. The seed fixes what each
+// client does and after how many prompts each fault comes, but not how they interleave.
 func TestSoak(t *testing.T) {
 	rig.NeedLinux(t)
 	site := newSite(t)
 	site.UseSingleNode("tests/cluster puts the same load on one")
-	t.Logf("-seed %d -kills %d", *soakSeed, *kills)
+	t.Logf("-seed %d -kills %d -upgrades %d -keeper-kills %d", *soakSeed, *kills, *soakUpgrades, *keeperKills)
 	site.Config["lifecycle"] = rig.Object{"grace": 100, "passivate_after": passivateAfter.Milliseconds()}
 	site.Model.Script(load.Script)
 	fresh := freshResources(site)
 	site.AwaitNoProcesses()
 
 	l := load.New(t, site, nil, *soakSeed)
+	l.Durable = true
 	defer l.Abort()
 	l.Start(soakClients, 0)
 
 	random := rand.New(rand.NewPCG(*soakSeed, 0))
-	for range *kills {
-		if random.IntN(4) == 0 {
-			// This one dies while it opens the journal or recovers.
-			host := site.Troupe("serve", "--port=0")
-			time.Sleep(time.Duration(random.Int64N(int64(100 * time.Millisecond))))
-			host.Kill()
-		} else {
-			host := site.Serve()
-			l.Await(1+random.Int64N(promptsPerLife), host.Ended)
-			host.Kill()
-		}
-		site.AwaitNoProcesses()
-	}
 	host := site.Serve()
+	faults := slices.Concat(
+		slices.Repeat([]func(){func() { host = crash(site, host, random) }}, *kills),
+		slices.Repeat([]func(){func() { host.Upgrade() }}, *soakUpgrades),
+		slices.Repeat([]func(){func() { l.KillKeeper(func() { killLiveKeeper(t, site) }) }}, *keeperKills),
+	)
+	random.Shuffle(len(faults), func(i, j int) { faults[i], faults[j] = faults[j], faults[i] })
+	for _, fault := range faults {
+		l.Await(1+random.Int64N(promptsPerFault), host.Ended)
+		fault()
+	}
 	l.Await(lastPrompts, host.Ended)
 
 	e := l.Finish()
@@ -73,12 +76,27 @@ func TestSoak(t *testing.T) {
 	for _, problem := range idleResources(site, host, fresh).beyond(fresh) {
 		t.Error(problem)
 	}
+	// The last host has crashed too, and a keeper may wait for the next with a stray result.
+	site.EndKeepers()
+	site.AwaitNoProcesses()
+}
+
+// crash kills a host, and returns the next. One time in four, another dies in between while
+// it opens the journal or recovers.
+func crash(site *rig.Site, host *rig.Host, random *rand.Rand) *rig.Host {
+	host.Kill()
+	if random.IntN(4) == 0 {
+		starting := site.Troupe("serve", "--port=0")
+		time.Sleep(time.Duration(random.Int64N(int64(100 * time.Millisecond))))
+		starting.Kill()
+	}
+	return site.Serve()
 }
 
 // resources counts a host's processes, descriptors and goroutines by kind.
 type resources map[string]int
 
-// freshResources measures a host after one turn, which starts its watchdog.
+// freshResources measures a host after one turn, which starts its keeper.
 func freshResources(site *rig.Site) resources {
 	host := site.Serve()
 	s := site.NewSession()
@@ -122,4 +140,21 @@ func (h resources) beyond(baseline resources) (problems []string) {
 		}
 	}
 	return problems
+}
+
+// killLiveKeeper kills the keeper, once there is one, and returns when it has gone.
+func killLiveKeeper(t *testing.T, site *rig.Site) {
+	var keepers []int
+	rig.Until(t, "there is a keeper", func() bool {
+		keepers = site.Keepers()
+		return len(keepers) > 0
+	})
+	for _, pid := range keepers {
+		_ = syscall.Kill(pid, syscall.SIGKILL) // An idle one may just have ended.
+		// Its socket takes requests until the last thread has ended.
+		rig.Until(t, "the keeper has gone", func() bool {
+			status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
+			return err != nil || strings.Contains(string(status), "(zombie)") && strings.Contains(string(status), "Threads:\t1\n")
+		})
+	}
 }

@@ -14,6 +14,9 @@ type Evidence struct {
 	// effects has a prompt's id each time its tool call started, and "+" and the id
 	// each time the call showed that it was still running.
 	effects []string
+	// durable is [Load.Durable].
+	durable      bool
+	keeperDeaths []span
 }
 
 type record struct {
@@ -46,7 +49,11 @@ func (e Evidence) Problems() (problems []string) {
 		}
 	}
 	for _, r := range e.sessions {
-		for _, problem := range slices.Concat(r.promptProblems(), r.callProblems(ran), r.executionProblems(), r.logProblems()) {
+		found := slices.Concat(r.promptProblems(), r.callProblems(ran), r.executionProblems(), r.logProblems())
+		if e.durable {
+			found = slices.Concat(found, r.unknownProblems(e.keeperDeaths), r.jobProblems(e.keeperDeaths))
+		}
+		for _, problem := range found {
 			problems = append(problems, r.id+": "+problem)
 		}
 	}
@@ -79,15 +86,32 @@ func (r *record) callProblems(ran map[string]bool) (problems []string) {
 			switch call.Get("status").Str {
 			case "error":
 			case "completed":
-				if id := strings.Fields(call.Get("input.command").Str)[1]; !ran[id] {
-					problems = append(problems, "effect missing: "+id)
-				}
+				problems = append(problems, resultProblems(call, ran)...)
 			default:
 				problems = append(problems, "call not settled: "+call.Raw)
 			}
 		}
 	}
 	return problems
+}
+
+// idOf returns the id in a call's command, as the file of effects has it.
+func idOf(call gjson.Result) string { return strings.Fields(call.Get("input.command").Str)[1] }
+
+// resultProblems checks a call that has completed.
+func resultProblems(call gjson.Result, ran map[string]bool) []string {
+	id := idOf(call)
+	switch {
+	case strings.HasPrefix(id, jobPrefix):
+		return nil // Its end is told later.
+	case !ran[id]:
+		return []string{"effect missing: " + id}
+	case !strings.Contains(call.Get("input.command").Str, "echo begun"):
+		return nil
+	case call.Get("content.0.text").Str != outputOf(id) || call.Get("metadata.exit").Raw != fmt.Sprint(exitCodeOf(id)):
+		return []string{"wrong result: " + call.Raw}
+	}
+	return nil
 }
 
 func (r *record) executionProblems() (problems []string) {
@@ -161,6 +185,8 @@ func (e Evidence) Summary() string {
 			switch kind := event.Get("type").Str; kind {
 			case "recovered", "cancelled":
 				counts[kind]++
+			case "tool.started":
+				counts["commands"]++
 			case "held":
 				counts[event.Get("data.state").Str]++
 			}

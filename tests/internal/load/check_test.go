@@ -1,6 +1,7 @@
 package load
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -47,5 +48,39 @@ func TestTheChecksNoticeEachFault(t *testing.T) {
 		e := clean()
 		c.corrupt(&e, e.sessions[0])
 		rig.Contains(t, strings.Join(e.Problems(), "\n"), c.problem)
+	}
+}
+
+func TestTheChecksNoticeACommandThatDidNotSurvive(t *testing.T) {
+	const id = "msg_1"
+	sound := fmt.Sprintf(`[
+		{"content":[{"type":"tool","state":{"status":"completed","input":{"command":"echo %[1]s ; echo begun"},
+			"content":[{"text":%[2]q}],"metadata":{"exit":%[3]d}}}]},
+		{"content":[{"type":"tool","state":{"status":"completed","input":{"command":"echo job_%[1]s ;"}}}]},
+		{"type":"synthetic","text":%[4]q}]`,
+		id, outputOf(id), exitCodeOf(id), fmt.Sprintf("It exited with code %d: echo job_%s ;\n\n%s", exitCodeOf(id), id, outputOf(id)))
+	const unknown = `,{"seq":1,"time":20,"type":"held","data":{"state":"unknown"}}`
+	for _, c := range []struct {
+		problem, journal, old, new string
+		keeperDeaths               []span
+	}{
+		{},
+		{problem: "wrong result", old: `"text":"begun`, new: `"text":"`},
+		{problem: "wrong result", old: `"exit":`, new: `"exit":1`},
+		{problem: "wrong news", old: "with code ", new: "with code 1", keeperDeaths: []span{{0, 30}}},
+		{problem: "wrong news", old: "synthetic", new: "system"},
+		{old: "synthetic", new: "system", keeperDeaths: []span{{0, 30}}},
+		{problem: "though the keeper lived", journal: unknown, keeperDeaths: []span{{1, 9}, {21, 30}}},
+		{journal: unknown, keeperDeaths: []span{{15, 16}}},
+		{problem: "turn failed", journal: `,{"seq":1,"type":"execution.ended","data":{"outcome":"failed"}}`},
+	} {
+		e := Evidence{effects: []string{id}, durable: true, keeperDeaths: c.keeperDeaths, sessions: []*record{{
+			journal:  gjson.Parse(`[{"seq":0,"time":10,"type":"step.started"}` + c.journal + `]`).Array(),
+			messages: gjson.Parse(strings.Replace(sound, c.old, c.new, 1)).Array(),
+		}}}
+		got := strings.Join(e.Problems(), "\n")
+		if !strings.Contains(got, c.problem) || (got == "") != (c.problem == "") {
+			t.Errorf("got %q, want %q", got, c.problem)
+		}
 	}
 }

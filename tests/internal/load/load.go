@@ -26,6 +26,8 @@ import (
 
 const (
 	roundsPerSession = 4
+	// jobPrefix sets a job's effect apart, since it may overlap the session's later calls.
+	jobPrefix = "job_"
 	// firstTimeout is how long a cluster's client waits for a node that may be frozen.
 	// Each further try waits longer, for the sake of a slow machine.
 	firstTimeout = 2 * time.Second
@@ -37,26 +39,40 @@ const (
 // file, and is made only if the history lacks it. So an id that is there twice
 // shows a host that ran a call again, or forgot one that it ran.
 //
-// The call of the kind "long" runs until the checkout has a file named after the id.
+// The call of the kind "long" runs until the checkout has a file named after the id. The
+// others print and exit as their ids say, and that of the kind "job" does so in the background.
 func Script(r *scripted.Request) scripted.Reply {
 	kind, id, _ := strings.Cut(r.Prompt(), " ")
 	effect, alive := "echo "+id+" >> effects; ", "; echo +"+id+" >> effects"
+	if kind == "job" {
+		effect = "echo " + jobPrefix + id + " >> effects; "
+	}
+	begin, end := effect+"echo begun "+id+"; ", fmt.Sprintf("; echo ended %s; exit %d", id, exitCodeOf(id))
 	called := slices.ContainsFunc(r.Messages, func(m scripted.Message) bool {
 		return len(m.Calls) > 0 && strings.HasPrefix(gjson.Get(m.Calls[0].Arguments, "command").Str, effect)
 	})
 	switch {
 	case kind == "effect" && !called:
-		return rig.Shell(effect + "sleep 0.02" + alive)
+		return rig.Shell(begin + "sleep 0.02" + alive + end)
 	case kind == "stubborn" && !called:
-		return rig.Shell(effect + "trap '' TERM; (setsid sleep 600 >/dev/null 2>&1 &); sleep 0.3" + alive)
+		return rig.Shell(begin + "trap '' TERM; (setsid sleep 600 >/dev/null 2>&1 &); sleep 0.3" + alive + end)
+	case kind == "job" && !called:
+		return scripted.Run(scripted.Use("shell", rig.Object{"command": begin + "sleep 0.3" + end, "background": true}))
 	case kind == "long" && !called:
 		return rig.Shell(effect + "trap '' TERM; until [ -e " + id + " ]; do sleep 0.1" + alive + "; done")
 	}
 	return scripted.Reply{Text: strings.SplitAfter("This reply takes a little while.", " "), Pace: 3 * time.Millisecond}
 }
 
+func exitCodeOf(id string) int  { return int(crc32.ChecksumIEEE([]byte(id)) % 4) }
+func outputOf(id string) string { return "begun " + id + "\nended " + id + "\n" }
+
 // Load is what the clients share.
 type Load struct {
+	// Durable is set, before Start, if commands are to survive every fault but the keeper's death.
+	// The load then has background jobs too.
+	Durable bool
+
 	t       *testing.T
 	site    *rig.Site
 	cluster *rig.Cluster
@@ -69,8 +85,9 @@ type Load struct {
 	acknowledged atomic.Int64
 	finishing    atomic.Bool
 
-	mu       sync.Mutex
-	sessions []*Session
+	mu           sync.Mutex
+	sessions     []*Session
+	keeperDeaths []span
 }
 
 // New returns a load with no clients. cluster is nil for a single node. The seed
@@ -111,6 +128,15 @@ func (l *Load) Await(n int64, broken func() bool) {
 	}
 }
 
+// KillKeeper notes the time that kill takes. Only work that is under way then may be lost.
+func (l *Load) KillKeeper(kill func()) {
+	from := time.Now()
+	kill()
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.keeperDeaths = append(l.keeperDeaths, span{from.UnixMilli(), time.Now().UnixMilli()})
+}
+
 // Abort stops the clients wherever they are.
 func (l *Load) Abort() {
 	l.abort()
@@ -122,7 +148,7 @@ func (l *Load) Abort() {
 func (l *Load) Finish() Evidence {
 	l.finishing.Store(true)
 	l.clients.Wait()
-	var e Evidence
+	e := Evidence{durable: l.Durable, keeperDeaths: l.keeperDeaths}
 	for _, s := range l.sessions {
 		if l.cluster != nil {
 			// A request that its client gave up on may have taken effect later.
@@ -165,10 +191,10 @@ func (l *Load) replay(via *rig.Site, path string) (events []gjson.Result) {
 
 func (l *Load) stopped() bool { return l.ctx.Err() != nil || l.t.Failed() }
 
-// until repeats step until it is done. It never ends the test, since it runs on
+// until repeats step until it is done, and reports whether it was. It never ends the test, since it runs on
 // the clients' goroutines.
-func (l *Load) until(what string, step func() bool) {
-	done := rig.Eventually(func() bool {
+func (l *Load) until(what string, step func() bool) (done bool) {
+	done = rig.Eventually(func() bool {
 		if l.stopped() || step() {
 			return true
 		}
@@ -180,6 +206,7 @@ func (l *Load) until(what string, step func() bool) {
 	if !done {
 		l.t.Errorf("gave up waiting until %s", what)
 	}
+	return done
 }
 
 // Call repeats a request until some host answers it, and fails the test unless

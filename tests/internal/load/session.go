@@ -23,8 +23,12 @@ type Session struct {
 }
 
 func (s *Session) round() {
+	kinds := []string{"text", "text", "effect", "effect", "stubborn"}
+	if s.load.Durable {
+		kinds[0] = "job"
+	}
 	for range 1 + s.random.IntN(2) {
-		s.Prompt([]string{"text", "text", "effect", "effect", "stubborn"}[s.random.IntN(5)])
+		s.Prompt(kinds[s.random.IntN(len(kinds))])
 	}
 	if s.random.IntN(3) == 0 {
 		time.Sleep(time.Duration(s.random.Int64N(int64(100 * time.Millisecond))))
@@ -56,16 +60,22 @@ func (s *Session) Prompt(kind string) (id string) {
 }
 
 // AwaitIdle returns once the session has nothing left to do.
-func (s *Session) AwaitIdle() { s.load.until(s.id+" is idle", s.resumeIfNeeded) }
+func (s *Session) AwaitIdle() {
+	idle := s.load.until(s.id+" is idle", s.resumeIfNeeded)
+	if !idle {
+		status, _ := s.load.site.Try("GET", "/api/troupe/session/"+s.id, nil)
+		s.load.t.Logf("its status: %s\nthe processes: %v", status.Raw, s.load.site.Processes())
+	}
+}
 
 // resumeIfNeeded resumes a held session and stops its background work, as a person would.
 // It reports whether the session is idle. Pending input that is not parked must run unaided.
 func (s *Session) resumeIfNeeded() bool {
 	status := s.load.Status(s.id)
 	switch state := status.Get("state").Str; {
-	case state == "unknown", state == "quarantined", state == "idle" && status.Get("parked").Int() > 0:
+	case state == "unknown", state == "quarantined", state == "idle" && s.awaitsResume(status):
 		s.load.Call("POST", "/api/troupe/session/"+s.id+"/resume", rig.Object{"release": true}, http.StatusOK)
-	case state != "idle" || status.Get("pending").Int() > 0:
+	case state != "idle" || status.Get("pending").Int() > 0 || status.Get("background.#(awaited==true)").Exists():
 		// It is still at work.
 	case status.Get("background").Exists():
 		s.load.Call("POST", "/api/session/"+s.id+"/interrupt?all=true", nil, http.StatusOK)
@@ -73,6 +83,19 @@ func (s *Session) resumeIfNeeded() bool {
 		return true
 	}
 	return false
+}
+
+// awaitsResume reports whether an idle session has input that is not meant to wake it: what
+// an interrupt has parked, or the news of a job that has ended after one.
+func (s *Session) awaitsResume(status gjson.Result) bool {
+	if status.Get("parked").Int() > 0 {
+		return true
+	}
+	if status.Get("pending").Int() == 0 || status.Get("info.outcome").Str == "succeeded" {
+		return false
+	}
+	inbox := s.load.Call("GET", "/api/session/"+s.id+"/inbox", nil, http.StatusOK)
+	return inbox.Get("data.0").Exists() && !inbox.Get(`data.#(type!="synthetic")`).Exists()
 }
 
 // follow reads the log as it grows, and resumes whenever it breaks. On a cluster
