@@ -8,6 +8,7 @@ import (
 	"encoding/pem"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"testing"
 	"time"
@@ -54,8 +55,11 @@ func TestAHostWithTLSIsFoundAndRenewsItsCertificate(t *testing.T) {
 	handshake(first)
 	handshake(certify(t, site, "second.example", time.Unix(2, 0)))
 
-	site.Model.Expect(scripted.Say("Over TLS."))
+	site.Model.Expect(scripted.Run(scripted.Use("read", rig.Object{"path": "key.pem"})), scripted.Say("Over TLS."))
 	rig.Contains(t, site.Troupe("run", "Hello.").Exits(0).Stdout(), "Over TLS.")
+	if runtime.GOOS == "linux" { // Elsewhere there is no sandbox.
+		rig.Contains(t, site.Model.Await(2).Results()[0], "the sandbox hides")
+	}
 	site.Troupe("session", "list", "--server", host.URL).Exits(0)
 	// Without the host's record, a certificate that nobody has signed is refused.
 	rig.Contains(t, site.Troupe("session", "list", "--server", host.URL, "--data", t.TempDir()).Exits(1).Stderr(), "certificate")

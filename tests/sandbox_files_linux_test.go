@@ -1,0 +1,129 @@
+//go:build slow
+
+package tests
+
+import (
+	"net/http"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/troupe/troupe/internal/exec/sandbox/sandboxtest"
+	"github.com/troupe/troupe/scripted"
+	"github.com/troupe/troupe/tests/internal/rig"
+)
+
+// callTools makes the calls in one step of a new turn, and returns the request with their results.
+func callTools(site *rig.Site, s rig.Session, calls ...scripted.Call) *scripted.Request {
+	n := len(site.Model.Requests())
+	site.Model.Expect(scripted.Run(calls...), scripted.Say("Done."))
+	s.Prompt("Go.")
+	request := site.Model.Await(n + 2)
+	s.Await("idle")
+	return request
+}
+
+func shellCall(command string) scripted.Call {
+	return scripted.Use("shell", rig.Object{"command": command})
+}
+
+func allowAll(site *rig.Site) {
+	site.Config["permissions"] = []rig.Object{{"action": "*", "resource": "*", "effect": "allow"}}
+}
+
+func TestAKeyFileInTheWorkspaceReachesNobody(t *testing.T) {
+	t.Parallel()
+	rig.EachMachine(t, sandboxtest.All, testKeyFileInWorkspace)
+}
+
+func testKeyFileInWorkspace(t *testing.T, _ sandboxtest.Machine) {
+	const mark = "what-the-file-holds"
+	site := rig.New(t)
+	allowAll(site)
+	site.Write("tracked.key", "old\n")
+	site.Git("add", ".")
+	site.Git("-c", "user.name=test", "-c", "user.email=test@example.invalid", "commit", "-qm", "Key")
+	site.Write("tracked.key", mark)
+	site.Write("untracked.key", mark)
+	site.Config["unused"] = []string{"{file:" + site.Dir + "/tracked.key}", "{file:" + site.Dir + "/untracked.key}"}
+	rig.Must(t, os.Symlink("tracked.key", filepath.Join(site.Dir, "AGENTS.md")))
+	site.Write("troupe.json", `{"agents": {"build": {"system": "Mind {file:untracked.key}"}}}`)
+	site.Write(".agents/skills/a/README", "")
+	rig.Must(t, os.Symlink("../../../tracked.key", filepath.Join(site.Dir, ".agents/skills/a/SKILL.md")))
+	site.Serve()
+	s := site.NewSession()
+
+	request := callTools(site, s,
+		scripted.Use("read", rig.Object{"path": "AGENTS.md"}),
+		shellCall("cat tracked.key"),
+		scripted.Use("grep", rig.Object{"pattern": "file-holds"}),
+		scripted.Use("skill", rig.Object{"id": "a"}),
+		shellCall("echo new > new"),
+	)
+	for _, result := range request.Results()[:2] {
+		rig.Contains(t, result, "hides "+site.Dir+"/tracked.key", "sandbox.level")
+	}
+	attachment := rig.Object{"text": "See.", "files": []rig.Object{{"uri": "file://" + site.Dir + "/AGENTS.md"}}}
+	at := "location[directory]=" + url.QueryEscape(site.Dir)
+	diff := site.Call(http.StatusOK, "GET", "/api/vcs/diff?mode=working&"+at, nil).Raw
+	rig.Contains(t, diff, `"new"`)
+	for what, text := range map[string]string{
+		"the request":    string(request.Body),
+		"an attachment":  s.Call(http.StatusBadRequest, "POST", "/prompt", attachment).Raw,
+		"the file route": site.Call(http.StatusForbidden, "GET", "/api/fs/read/untracked.key?"+at, nil).Raw,
+		"the diff":       diff,
+	} {
+		if strings.Contains(text, mark) {
+			t.Errorf("%s shows the file: %s", what, text)
+		}
+	}
+}
+
+func TestASessionAtTheLevelWorkspace(t *testing.T) {
+	t.Parallel()
+	rig.EachMachine(t, sandboxtest.All, testSessionAtWorkspace)
+}
+
+func testSessionAtWorkspace(t *testing.T, _ sandboxtest.Machine) {
+	const mark = "what-the-neighbour-has"
+	site := rig.New(t)
+	site.UseSingleNode("it looks into the data folder, and each node has homes of its own")
+	allowAll(site)
+	site.Write("../neighbour/notes.md", mark)
+	site.Write("../.gitconfig", "[user]\nname = Ada\nemail = ada@example.invalid\n")
+	site.Write("../server.sh", "cat "+site.Home+"/neighbour/notes.md >> mcp.log 2>&1; echo ran >> mcp.log")
+	site.Write("troupe.json", `{"instructions": ["../neighbour/notes.md"]}`)
+	site.Config["sandbox"] = rig.Object{"level": "workspace"}
+	site.Config["trusted_workspaces"] = []string{site.Dir}
+	site.Config["mcp"] = rig.Object{"a": rig.Object{"type": "local", "command": []string{"sh", site.Home + "/server.sh"}}}
+	host := site.Serve()
+	s := site.NewSession()
+
+	request := callTools(site, s,
+		scripted.Use("read", rig.Object{"path": "../neighbour/notes.md"}),
+		shellCall("cat ../neighbour/notes.md"),
+		shellCall("echo x > .git/hooks/pre-commit"),
+		shellCall("echo x > ../neighbour/new"),
+		scripted.Use("write", rig.Object{"path": "~/kept", "content": "kept at home"}),
+		shellCall("git add troupe.json && git commit -qm Configure && git log -1 --format=%an"),
+	)
+	for i, want := range []string{"sandbox.read", "sandbox.read", "sandbox.write", "sandbox.write", "Created", "Ada"} {
+		rig.Contains(t, request.Results()[i], want)
+	}
+	rig.Until(t, "the MCP server has run", func() bool { return strings.Contains(site.Read("mcp.log"), "ran") })
+	if text := string(request.Body) + site.Read("mcp.log"); strings.Contains(text, mark) {
+		t.Errorf("the neighbour's file was read: %s", text)
+	}
+	status := site.Call(http.StatusOK, "GET", "/api/vcs/status?location[directory]="+url.QueryEscape(site.Dir), nil)
+	rig.Contains(t, status.Raw, "mcp.log")
+
+	host.Stop()
+	site.Serve()
+	rig.Contains(t, callTools(site, s, shellCall("cat ~/kept")).Results()[0], "kept at home")
+	s.Call(http.StatusNoContent, "DELETE", "", nil)
+	if _, err := os.Stat(filepath.Join(site.Data, "sandbox", s.ID)); err == nil {
+		t.Error("the session's home has outlived it")
+	}
+}
