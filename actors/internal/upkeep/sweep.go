@@ -47,7 +47,6 @@ type Sweeper struct {
 // Run sweeps until ctx ends.
 func (s Sweeper) Run(ctx context.Context) {
 	sweeps := 0
-	swept := false
 	for ctx.Err() == nil {
 		mayResume := s.MayResume(sweeps)
 		due, err := s.Store.Due()
@@ -57,34 +56,8 @@ func (s Sweeper) Run(ctx context.Context) {
 			sweeps++
 		}
 		s.wake(ctx, due, mayResume)
-		swept = swept || ctx.Err() == nil
 		s.waitForTrigger(ctx)
 	}
-	if !swept {
-		s.wakeThoseWithProcesses(context.WithoutCancel(ctx))
-	}
-}
-
-// wakeThoseWithProcesses is for a host that closes before its first sweep is over. Its drain
-// must reach the commands that an earlier host has left, or they would be killed unseen.
-func (s Sweeper) wakeThoseWithProcesses(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(ctx, SweepInterval)
-	defer cancel()
-	due, _ := s.Store.Due() // What cannot be read here is left to the next host's recovery.
-	for id, note := range due {
-		if ctx.Err() == nil && !note.Dormant && s.hasProcesses(id) {
-			_, _ = op.Ask(ctx, s.Sessions, id, op.Wake{})
-		}
-	}
-}
-
-func (s Sweeper) hasProcesses(id string) bool {
-	head, err := s.Store.Head(id)
-	if err != nil {
-		return false
-	}
-	state, _, err := s.Store.Load(id, head)
-	return err == nil && len(state.Markers()) > 0
 }
 
 func (s Sweeper) waitForTrigger(ctx context.Context) {
