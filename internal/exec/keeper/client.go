@@ -194,7 +194,9 @@ func (c *Client) Reap(ctx context.Context, markers ...string) (exec.Ended, error
 	if l := c.link.Load(); l != nil {
 		l.untrack(true, markers...)
 	}
-	ended, err := process.Reap(ctx, markers...)
+	// The process table is slow to search on a busy machine, and has nothing of what the keeper held.
+	others := slices.DeleteFunc(slices.Clone(markers), func(marker string) bool { return r.States[marker] != "" })
+	ended, err := process.Reap(ctx, others...)
 	return exec.Ended{Processes: ended.Processes + r.Processes, Killed: ended.Killed + r.Killed}, err
 }
 

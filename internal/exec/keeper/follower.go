@@ -42,6 +42,9 @@ func (f *follower) run(l *link) {
 	e, err := f.copy()
 	if err == nil {
 		f.code = e.Code
+		if e.Gone {
+			f.handle.finished.Store(true)
+		}
 		f.err = f.handle.explain(e.Cut)
 		if f.err == nil && e.Failure != nil {
 			f.err = e.Failure

@@ -26,6 +26,8 @@ type handle struct {
 	ended    exec.Ended
 	// gone saves asking again about a tree that was seen empty.
 	gone atomic.Bool
+	// finished says that a durable tree has ended by itself, so that a Stop has nothing to wait for.
+	finished atomic.Bool
 
 	mu          sync.Mutex
 	description string
@@ -173,7 +175,7 @@ func (h *handle) holder() *link {
 
 func (h *handle) Alive() bool {
 	l := h.holder()
-	if l == nil || h.gone.Load() {
+	if l == nil || h.gone.Load() || h.finished.Load() {
 		return false
 	}
 	h.changing.Lock() // A Start must not come between the answer and its note.
@@ -248,8 +250,13 @@ func (h *handle) Stop() exec.Ended {
 			return
 		}
 		// If this fails, the tree was never there or has gone with its keeper.
-		r, _ := l.call(context.Background(), request{Op: opStop, Marker: h.marker})
-		h.ended = exec.Ended{Processes: r.Processes, Killed: r.Killed}
+		stop := request{Op: opStop, Marker: h.marker}
+		if h.finished.Load() {
+			_ = l.send(stop)
+		} else {
+			r, _ := l.call(context.Background(), stop)
+			h.ended = exec.Ended{Processes: r.Processes, Killed: r.Killed}
+		}
 		h.gone.Store(true)
 		l.untrack(false, h.marker)
 		for _, f := range h.followers {

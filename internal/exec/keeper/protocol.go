@@ -103,7 +103,7 @@ type reply struct {
 	Cut         cause                 `json:"cut,omitempty"`         // wait
 	Processes   int                   `json:"processes,omitempty"`   // stop, reap
 	Killed      int                   `json:"killed,omitempty"`      // stop, reap
-	States      map[string]exec.State `json:"states,omitempty"`      // hello, held
+	States      map[string]exec.State `json:"states,omitempty"`      // hello, held, reap
 }
 
 // A parting says what the keeper does after its last reply. Without one, the end of the
@@ -121,6 +121,8 @@ type exit struct {
 	Code    int      `json:"code"`
 	Cut     cause    `json:"cut,omitempty"`
 	Failure *failure `json:"failure,omitempty"`
+	// Gone says that a durable tree has ended whole and by itself, which saves the host two round trips.
+	Gone bool `json:"gone,omitempty"`
 }
 
 // A cause is why a tree was cut short. It is empty if it was not.

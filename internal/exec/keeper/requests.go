@@ -129,10 +129,17 @@ func (k *keeper) release(markers []string) {
 func (k *keeper) reap(markers []string) step {
 	k.mu.Lock()
 	defer k.mu.Unlock()
+	states := map[string]exec.State{}
 	for _, t := range k.find(markers) {
+		states[t.marker] = t.state()
 		k.drop(t)
 	}
-	return k.killWhere(func(t *tree) bool { return slices.Contains(markers, t.marker) })
+	kill := k.killWhere(func(t *tree) bool { return slices.Contains(markers, t.marker) })
+	return func() reply {
+		r := kill()
+		r.States = states
+		return r
+	}
 }
 
 func (k *keeper) killAll() step {

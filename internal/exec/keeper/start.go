@@ -128,7 +128,7 @@ func (k *keeper) watch(t *tree, r *root, p *process.Process, job bool) {
 	}
 	<-p.Exited()
 	k.mu.Lock()
-	cut := t.cut
+	cut, durable := t.cut, t.durable
 	r.exited = true
 	r.cut = cut
 	k.mu.Unlock()
@@ -137,7 +137,8 @@ func (k *keeper) watch(t *tree, r *root, p *process.Process, job bool) {
 	if cut != "" || errors.Is(err, sandbox.ErrLost) {
 		k.end(t)
 	}
-	r.output.finish(exit{Code: code, Cut: cut, Failure: failureOf(err)})
+	gone := durable && !t.processes.Alive() && t.processes.Ended().Processes == 0
+	r.output.finish(exit{Code: code, Cut: cut, Failure: failureOf(err), Gone: gone})
 	if job && r.timeout > 0 {
 		_ = t.processes.WaitGone(context.Background()) // It fails only with its context.
 	}

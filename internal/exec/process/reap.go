@@ -18,31 +18,39 @@ func Reap(ctx context.Context, markers ...string) (Ended, error) {
 	if len(sought) == 0 {
 		return Ended{}, nil
 	}
-	orphans := marked(sought, func(owner string) bool { return !ownerRuns(owner) })
+	// The scanner also finds trees whose owner ran in another cgroup than ours.
+	spared := false
+	isOrphan := func(owner, marker string) bool {
+		if !sought[marker] {
+			return false
+		}
+		owned := ownerRuns(owner)
+		spared = spared || owned
+		return !owned
+	}
+	orphans := set{scanner: &scanner{table: new(table), match: isOrphan}}
+	own := ownCgroup()
+	for _, owner := range own.hosts() {
+		if ownerRuns(filepath.Base(string(owner))) {
+			continue
+		}
+		for marker := range sought {
+			orphans.cgroups = append(orphans.cgroups, cgroup(owner.path(marker)))
+		}
+	}
 	if err := orphans.kill(ctx); err != nil {
 		return orphans.ended(), fmt.Errorf("end leftover processes: %w", err)
 	}
-	if err := marked(sought, ownerRuns).wait(ctx, waitingPoll); err != nil {
+	own.sweep()
+	if !spared {
+		return orphans.ended(), nil
+	}
+	isSought := func(_, marker string) bool { return sought[marker] }
+	rest := set{scanner: &scanner{table: new(table), match: isSought}}
+	if err := rest.wait(ctx, waitingPoll); err != nil {
 		return orphans.ended(), fmt.Errorf("wait for another keeper to end leftover processes: %w", err)
 	}
-	ownCgroup().sweep()
 	return orphans.ended(), nil
-}
-
-// marked returns the trees that have one of the markers, and an owner that is chosen.
-func marked(markers map[string]bool, chosen func(owner string) bool) *set {
-	// The scanner also finds trees whose owner ran in another cgroup than ours.
-	match := func(owner, marker string) bool { return markers[marker] && chosen(owner) }
-	trees := &set{scanner: &scanner{table: new(table), match: match}}
-	for _, owner := range ownCgroup().hosts() {
-		if !chosen(filepath.Base(string(owner))) {
-			continue
-		}
-		for marker := range markers {
-			trees.cgroups = append(trees.cgroups, cgroup(owner.path(marker)))
-		}
-	}
-	return trees
 }
 
 // ReapOrphans waits for the end of a manager's owner, and then kills all its trees. roots adds
