@@ -58,7 +58,7 @@ func (w *Watch) PollFd() unix.PollFd { return unix.PollFd{Fd: int32(w.fd), Event
 func (w *Watch) Changed() bool {
 	for {
 		n, err := unix.Poll([]unix.PollFd{w.PollFd()}, 0)
-		if err != unix.EINTR { //nolint:errorlint // A system call wraps nothing.
+		if err != unix.EINTR {
 			return n != 0
 		}
 	}

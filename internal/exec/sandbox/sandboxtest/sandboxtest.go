@@ -84,7 +84,7 @@ func Each(t *testing.T, machines []Machine, test func(*testing.T, Machine), env 
 
 // rerun runs the calling subtest in a process of its own.
 func (m Machine) rerun(t *testing.T, env []string) {
-	home, err := os.MkdirTemp("", "machine") // Another user could not enter t.TempDir.
+	home, err := os.MkdirTemp("", "machine") //nolint:usetesting // Another user could not enter t.TempDir.
 	if err != nil {
 		t.Fatal(err)
 	}
