@@ -2,6 +2,7 @@ package box
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"os/signal"
 	"runtime"
@@ -76,9 +77,9 @@ func reserveDescriptors() {
 }
 
 func (b *box) confine(kind wire.Kind) (files []*os.File, err error) {
-	var ok bool
-	if b.way, ok = ways[kind]; !ok {
-		return nil, errors.New("it is not built for this level")
+	b.way = ways[kind]
+	if b.way.confine == nil {
+		return nil, fmt.Errorf("there is no level %q", kind.Level)
 	}
 	go func() {
 		runtime.LockOSThread() // From here on, the runtime makes no thread from this one.
