@@ -77,8 +77,11 @@ func installPeer(t *testing.T, site *rig.Site) {
 // atWorkspace runs test on each machine, with a site whose level is workspace.
 func atWorkspace(t *testing.T, test func(*testing.T, *rig.Site, rig.Object)) {
 	t.Parallel()
-	rig.EachMachine(t, sandboxtest.All, func(t *testing.T, _ sandboxtest.Machine) {
+	rig.EachMachine(t, sandboxtest.All, func(t *testing.T, m sandboxtest.Machine) {
 		site := rig.New(t)
+		if m != sandboxtest.All[0] {
+			site.UseSingleNode("a cluster does not depend on the kind of machine")
+		}
 		test(t, site, site.UseWorkspaceLevel())
 	})
 }
