@@ -41,7 +41,8 @@ func TestBadEntries(t *testing.T) {
 		"fe80::1%eth0":        "is not a host name",
 	} {
 		_, err := Parse("good.test", entry)
-		if want = fmt.Sprintf("%q %s", entry, want); err == nil || !strings.HasPrefix(err.Error(), want) {
+		want = fmt.Sprintf("%q %s", entry, want)
+		if err == nil || !strings.HasPrefix(err.Error(), want) {
 			t.Errorf("got %v, want %s", err, want)
 		}
 	}

@@ -43,7 +43,7 @@ func closeSockets(r root, writable []string) error {
 func allow(ruleset uintptr, r root, path string, access uint64) error {
 	fd, err := r.open(path)
 	if err != nil {
-		return nil //nolint:nilerr // The path has been left out of the root.
+		return nil // The path has been left out of the root.
 	}
 	defer unix.Close(fd)
 	rule := unix.LandlockPathBeneathAttr{Allowed_access: access, Parent_fd: int32(fd)}
