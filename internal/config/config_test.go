@@ -126,7 +126,7 @@ func TestEveryKey(t *testing.T) {
 		},
 		Instructions: []string{"/me/me.md", "docs/*.md", agents},
 		Shell:        Shell{"/me/sh", []string{"box", "--"}, 90 * time.Minute},
-		Sandbox:      Sandbox{"workspace", []string{"/me/docs"}, []string{"/srv"}, []string{"*.example.com:443", "::1"}},
+		Sandbox:      Sandbox{Level: "workspace", Read: []string{"/me/docs"}, Write: []string{"/srv"}, Network: []string{"*.example.com:443", "::1"}},
 		Limits:       Limits{3 << 19, 9 << 20, 2, 3000, 4, 5, 6, 7000, 8, 14, 50 * time.Millisecond, 0, 9, 10, 11, 12, 13},
 		Home:         "/me",
 		Compaction:   Compaction{KeepTokens: 11, BufferPercent: 12.5},
