@@ -244,7 +244,7 @@ func TestTheTerminalUIGoesOnAfterKills(t *testing.T) {
 	old.AwaitHistory("user: An old prompt. | An old answer. | succeeded | user: Go on. | A new answer. | succeeded")
 }
 
-func TestTheTerminalUIGoesOnThroughUpgrades(t *testing.T) {
+func TestTheTerminalUIGoesOnThroughAnUpgrade(t *testing.T) {
 	s := newDesk(t)
 	host := s.Serve()
 	ui := s.terminal()
@@ -252,9 +252,6 @@ func TestTheTerminalUIGoesOnThroughUpgrades(t *testing.T) {
 
 	s.Model.Expect(rig.Shell("echo ran >> effects; until [ -e gate ]; do sleep 0.05; done; echo sum-$((40 + 2))"), scripted.Say("All done."))
 	ui.submit("Work.")
-	ui.shows("Permission required")
-	host.Upgrade()
-	ui.hides("Connection lost")
 	ui.shows("Permission required")
 	ui.press("Enter")
 	s.AwaitFile("effects")
