@@ -82,7 +82,7 @@ func (c client) send(text string) {
 	must(c.t, err)
 }
 
-func (c client) expect(status int, body string) *http.Response {
+func (c client) expect(status int, body string) (location string, closes bool) {
 	c.t.Helper()
 	response, err := http.ReadResponse(c.in, nil)
 	must(c.t, err)
@@ -92,7 +92,7 @@ func (c client) expect(status int, body string) *http.Response {
 	if response.StatusCode != status || string(text) != body {
 		c.t.Errorf("got %d %q, want %d %q", response.StatusCode, text, status, body)
 	}
-	return response
+	return response.Header.Get("Location"), response.Close
 }
 
 const (
@@ -137,12 +137,13 @@ func TestSecureConnectionsAreToldToComeAgain(t *testing.T) {
 	polling := old.dial(t, poll)
 	<-old.entered
 	old.Prepare(t.Context())
-	if !old.dial(t, get).expect(http.StatusOK, "old").Close {
+	_, closes := old.dial(t, get).expect(http.StatusOK, "old")
+	if !closes {
 		t.Error("an answer has kept its connection open")
 	}
 	old.Pause(t.Context())
-	redirect := polling.expect(http.StatusTemporaryRedirect, "")
-	if to := redirect.Header.Get("Location"); to != "/poll?a=b" || !redirect.Close {
-		t.Errorf("the poll is sent to %q, and its connection is closed: %t", to, redirect.Close)
+	to, closes := polling.expect(http.StatusTemporaryRedirect, "")
+	if to != "/poll?a=b" || !closes {
+		t.Errorf("the poll is sent to %q, and its connection is closed: %t", to, closes)
 	}
 }
