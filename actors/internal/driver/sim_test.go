@@ -102,7 +102,7 @@ func journaledTypes(t *testing.T) (types []string) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	undecided := []string{session.Delta{}.EventType(), session.Deleted{}.EventType()}
+	undecided := []string{session.Delta{}.EventType(), session.Output{}.EventType(), session.Deleted{}.EventType()}
 	for _, match := range regexp.MustCompile(`return "(.+)"`).FindAllStringSubmatch(string(source), -1) {
 		if !slices.Contains(undecided, match[1]) {
 			types = append(types, match[1])

@@ -16,6 +16,7 @@ import (
 	"go.uber.org/zap"
 	"go.uber.org/zap/zaptest/observer"
 
+	"github.com/troupe/troupe/actors/internal/agent"
 	"github.com/troupe/troupe/actors/internal/op"
 	"github.com/troupe/troupe/actors/internal/store"
 	"github.com/troupe/troupe/actors/internal/upkeep"
@@ -60,6 +61,7 @@ func startOneShard(t *testing.T, fails func(stack string) bool) (*Supervisor, *o
 		Config: cfg,
 		Node:   port.Single(nil, nil),
 		Store:  store.New(emptyJournal{}),
+		Agent:  agent.New(agent.Options{}),
 		Clock:  clock.System{},
 		Log:    zap.New(core),
 	})
