@@ -159,7 +159,7 @@ func makeFixture(t *testing.T, dir string) {
 	}
 	for _, data := range codec.Types() {
 		switch data.(type) {
-		case session.Delta, session.Deleted: // No decision journals these.
+		case session.Delta, session.Output, session.Deleted: // No decision journals these.
 		default:
 			if !slices.Contains(stored, data.EventType()) {
 				t.Errorf("the fixture has no %s event", data.EventType())

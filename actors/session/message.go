@@ -108,7 +108,7 @@ type Part struct {
 	Call   Call    `json:"call,omitzero"`
 	Result *Result `json:"result,omitempty"`
 	// Output is the latest that a command has printed, while it runs. It is never stored.
-	Output *Output `json:"-"`
+	Output *Output `json:"output,omitempty"`
 	// Child is the session that a subagent call has started, with ChildPrompt.
 	Child       string `json:"child,omitempty"`
 	ChildPrompt string `json:"childPrompt,omitempty"`

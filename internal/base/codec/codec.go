@@ -43,6 +43,7 @@ var kinds = []kind{
 	kindOf[session.StepStarted](),
 	kindOf[session.PartStarted](),
 	kindOf[session.Delta](),
+	kindOf[session.Output](),
 	kindOf[session.PartEnded](),
 	kindOf[session.ToolCalled](),
 	kindOf[session.StepStreamed](),
