@@ -79,7 +79,7 @@ func (c checkout) frozen() []string {
 // innerGitFiles returns the gitFiles of the git folders beneath dir.
 func innerGitFiles(dir string) (paths []string) {
 	queue := entriesOf(dir, fs.ModeDir)
-	for i := 0; i < min(len(queue), maxGitFolders); i++ {
+	for i := 0; i < len(queue) && i < maxGitFolders; i++ {
 		next := queue[i]
 		if exists(filepath.Join(next, "HEAD")) {
 			paths = append(paths, existing(within(next, gitFiles))...)

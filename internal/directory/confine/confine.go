@@ -10,6 +10,7 @@ package confine
 
 import (
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -107,7 +108,7 @@ func (r *Resolver) Git(at workspace.Location) (*policy.Policy, error) {
 		return p, err
 	}
 	readOnly := *p
-	readOnly.Read = outermost(append(p.Write[:len(p.Write):len(p.Write)], p.Read...))
+	readOnly.Read = outermost(slices.Concat(p.Write, p.Read))
 	readOnly.Write = nil
 	readOnly.Frozen = nil
 	readOnly.Network = nil

@@ -89,7 +89,8 @@ func (p *Profile) checkPlugin(plugin config.Plugin) error {
 	if target == "" {
 		target = plugin.Target
 	}
-	if p.isFrozenFolder(plugin.Dir) && (!filepath.IsAbs(plugin.Target) || sandbox.CheckWrite(target) != nil) {
+	writable := filepath.IsAbs(plugin.Target) && sandbox.CheckWrite(target) == nil
+	if p.isFrozenFolder(plugin.Dir) && !writable {
 		return nil
 	}
 	const format = `the plugin %q would run outside the sandbox, which can change it or the config that names it; ` +
