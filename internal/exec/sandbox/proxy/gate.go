@@ -143,6 +143,8 @@ func (g Gate) check(ctx context.Context, target string) (allowed []netip.AddrPor
 		switch {
 		case byName && !private.IsValid(), g.Rules.listsAddress(to, private):
 			allowed = append(allowed, to)
+		case byName && g.Rules.hasName(host, port) && isNeighbour(to.Addr()):
+			allowed = append(allowed, to)
 		case byName:
 			refusal.Private = to.Addr()
 		}

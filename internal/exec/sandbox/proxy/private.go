@@ -3,6 +3,7 @@ package proxy
 import (
 	"net"
 	"net/netip"
+	"slices"
 	"sync"
 )
 
@@ -46,11 +47,26 @@ func privateRange(addr netip.Addr) netip.Prefix {
 	if r := reservedRange(addr); r.IsValid() {
 		return r
 	}
-	own, _ := net.InterfaceAddrs() // A service manager may forbid asking.
-	for _, a := range own {
-		if network, ok := a.(*net.IPNet); ok && network.IP.Equal(addr.AsSlice()) {
-			return netip.PrefixFrom(addr, addr.BitLen())
-		}
+	if isOwn(addr) {
+		return netip.PrefixFrom(addr, addr.BitLen())
 	}
 	return netip.Prefix{}
+}
+
+func isOwn(addr netip.Addr) bool {
+	own, _ := net.InterfaceAddrs() // A service manager may forbid asking.
+	return slices.ContainsFunc(own, func(a net.Addr) bool {
+		network, ok := a.(*net.IPNet)
+		return ok && network.IP.Equal(addr.AsSlice())
+	})
+}
+
+// isNeighbour reports whether addr is another machine's on a local network. Whoever answers
+// for a name chooses its address, so no name alone opens this machine or a cloud's credentials.
+func isNeighbour(addr netip.Addr) bool {
+	// These clouds serve credentials at an address of a local network: Alibaba, AWS, Google and Oracle.
+	credentials := []string{"100.100.100.200/32", "fd00:ec2::/32", "fd20:ce::/32", "fd00:c1::/32"}
+	contains := func(prefix string) bool { return netip.MustParsePrefix(prefix).Contains(addr) }
+	local := addr.IsPrivate() || contains("100.64.0.0/10")
+	return local && !slices.ContainsFunc(credentials, contains) && !isOwn(addr)
 }

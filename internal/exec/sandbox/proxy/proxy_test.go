@@ -53,6 +53,7 @@ func TestWhatIsDialled(t *testing.T) {
 	names := map[string]string{
 		"a.test": "203.0.113.1", "x.y.a.test": "203.0.113.2", "intranet.test": "10.1.2.3",
 		"mixed.test": "192.168.0.1 203.0.113.3", "mapped.test": "::ffff:127.0.0.1", "link.test": "169.254.1.1",
+		"cloud.test": "fd00:ec2::1",
 	}
 	const refused, private = "refused", "private"
 	for _, tc := range []struct{ rules, target, want string }{
@@ -74,10 +75,15 @@ func TestWhatIsDialled(t *testing.T) {
 		{"*", "[64:ff9b::cb00:7101]:443", "[64:ff9b::cb00:7101]:443"},
 		{"*:443", "203.0.113.1:80", refused},
 
-		{"intranet.test", "intranet.test:443", private},
-		{"intranet.test 10.0.0.0/8:443", "intranet.test:443", "10.1.2.3:443"},
-		{"intranet.test 10.1.2.3:80", "intranet.test:443", private},
-		{"mixed.test", "mixed.test:443", "203.0.113.3:443"},
+		{"intranet.test", "intranet.test:443", "10.1.2.3:443"},
+		{"intranet.test", "10.1.2.3:443", refused},
+		{"intranet.test:80 *.test", "intranet.test:443", private},
+		{"*.test 10.0.0.0/8:443", "intranet.test:443", "10.1.2.3:443"},
+		{"*.test 10.1.2.3:80", "intranet.test:443", private},
+		{"mapped.test", "mapped.test:80", private},
+		{"link.test", "link.test:80", private},
+		{"cloud.test", "cloud.test:80", private},
+		{"*.test", "mixed.test:443", "203.0.113.3:443"},
 		{"*", "mapped.test:80", private},
 		{"* 0.0.0.0/0", "link.test:80", private},
 		{"* 0.0.0.0/0", "localhost:80", refused},

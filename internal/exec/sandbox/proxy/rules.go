@@ -101,6 +101,11 @@ func (rules Rules) listsName(name string, port uint16) bool {
 	})
 }
 
+// hasName reports whether a rule spells a name out.
+func (rules Rules) hasName(name string, port uint16) bool {
+	return slices.ContainsFunc(rules, func(r rule) bool { return r.name == name && r.hasPort(port) })
+}
+
 // listsAddress reports whether a rule covers an address. If that lies in a private range, the rule
 // must lie there too, so that neither "*" nor 0.0.0.0/0 opens the local network.
 func (rules Rules) listsAddress(to netip.AddrPort, private netip.Prefix) bool {
