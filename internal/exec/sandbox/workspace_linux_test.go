@@ -57,28 +57,27 @@ func TestWorkspaceRoot(t *testing.T) {
 		p.Frozen = append(p.Frozen, s.path("work/a/.git/config"), s.path("work/a/.git/worktrees"))
 		p.Links[s.path("spelled")] = s.path("work")
 		for script, words := range map[string]string{
-			"cat neighbour/file":                   absent,
-			"cat /proc/1/root/$PWD/work/file":      denied,
-			"cat /proc/1/environ":                  denied,
-			"cat /etc/shadow":                      absent,
-			"cat home/plugins/a.js":                absent,
-			"cat home/data/journal":                absent,
-			"ls home/data":                         denied,
-			"cat docs/key":                         denied,
-			"ls work/keys":                         denied,
-			"chmod 700 work/keys":                  readOnly,
-			"touch beside":                         readOnly,
-			"touch /new":                           readOnly,
-			"touch /dev/new":                       readOnly,
-			"touch docs/file":                      readOnly,
-			"touch work/a/.git/config":             readOnly,
-			"touch work/a/.git/worktrees/other":    readOnly,
-			"mv work/a/.git work/a/moved":          "busy",
-			"mv work/a work/moved":                 "busy",
-			"ln work/a/.git/config work/hard":      "cross-device",
-			"unshare -U true":                      "unshare",
-			"test -w /proc/sys/vm/swappiness":      "",
-			"grep ^Cap.*[1-9a-f]$ /proc/$$/status": "",
+			"cat neighbour/file":                                  absent,
+			"cat /proc/1/root/$PWD/work/file":                     denied,
+			"cat /proc/1/environ":                                 denied,
+			"cat /etc/shadow":                                     absent,
+			"cat home/plugins/a.js":                               absent,
+			"cat home/data/journal":                               absent,
+			"cat docs/key":                                        denied,
+			"ls -R work/keys | grep -x key":                       "",
+			"chmod 700 work/keys":                                 readOnly,
+			"touch beside":                                        readOnly,
+			"touch /new":                                          readOnly,
+			"touch /dev/new":                                      readOnly,
+			"touch docs/file":                                     readOnly,
+			"touch work/a/.git/config":                            readOnly,
+			"touch work/a/.git/worktrees/other":                   readOnly,
+			"mv work/a/.git work/a/moved":                         "busy",
+			"mv work/a work/moved":                                "busy",
+			"ln work/a/.git/config work/hard":                     "cross-device",
+			"unshare -U true":                                     "unshare",
+			"test -w /proc/sys/vm/swappiness":                     "",
+			"grep ^Cap /proc/$$/status | grep -Ev '0{14}(00|1b)'": "",
 		} {
 			s.refuses(script, words)
 		}
@@ -94,6 +93,45 @@ func TestWorkspaceRoot(t *testing.T) {
 				t.Errorf("%s: %q", script, out)
 			}
 		}
+	})
+}
+
+func TestRootWorksInAnotherUsersWorkspace(t *testing.T) {
+	t.Parallel()
+	machines := []sandboxtest.Machine{{Root: true}, {Root: true, NoNamespaces: true}}
+	sandboxtest.Each(t, machines, func(t *testing.T, _ sandboxtest.Machine) {
+		const other = 1234
+		s := newSite(t)
+		s.isolate()
+		s.write("docs/file", "docs")
+		s.policy.Read = append(s.policy.Read, s.path("docs"))
+		if err := os.Chown(s.path("work"), other, other); err != nil {
+			t.Logf("there is no other user here: %v", err)
+			return
+		}
+		s.allows("chmod 700 work && cd work && chown 1234 file && tar cf a.tar file && rm file && tar xf a.tar && echo >>file")
+		s.refuses("chown 1234 docs/file", readOnly)
+		s.refuses("echo >>docs/file", "docs/file")
+		s.refuses("cat home/data/journal", "journal")
+	})
+}
+
+func TestAWrapperMountsButOpensNothing(t *testing.T) {
+	withNamespaces(t, sandboxtest.WithNamespaces, func(t *testing.T, s *site) {
+		s.isolate()
+		s.write("work/frozen", "")
+		s.policy.Frozen = []string{s.path("work/frozen")}
+		s.policy.Wrapped = true
+		wrapper := "unshare -rm "
+		s.allows(wrapper + "true")
+		if os.Geteuid() == 0 {
+			wrapper = "unshare -m "
+			s.refuses("unshare -mpf --mount-proc test -w /proc/sys/vm/swappiness", "")
+		}
+		s.allows(wrapper + "sh -c 'mount -t tmpfs none work && ! test -e work/file'")
+		s.refuses(wrapper+"sh -c 'umount work/frozen; mount -o remount,bind,rw work/frozen; touch work/frozen'", readOnly)
+		s.refuses(wrapper+"sh -c 'umount /proc/sys; test -w /proc/sys/vm/swappiness'", "")
+		s.refuses("cat /proc/1/environ", denied)
 	})
 }
 

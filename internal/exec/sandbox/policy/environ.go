@@ -13,8 +13,7 @@ const ShortTemp = "/run/tmp"
 // Environ returns the variables that commands get at the level Workspace. Most lead programs
 // to the group's private folders.
 func (p *Policy) Environ() []string {
-	// Root's tar would fail, since it can give no file away here.
-	environ := []string{"TAR_OPTIONS=--no-same-owner"}
+	var environ []string
 	if p.Home != "" {
 		environ = append(environ, "HOME="+p.Home,
 			"XDG_CONFIG_HOME="+p.Home+"/.config", "XDG_CACHE_HOME="+p.Home+"/.cache",

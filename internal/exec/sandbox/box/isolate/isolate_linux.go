@@ -16,7 +16,7 @@ import (
 // Namespaces are those that the box must be born in.
 const Namespaces = unix.CLONE_NEWUSER | unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWIPC | unix.CLONE_NEWNET | unix.CLONE_NEWUTS
 
-// Capabilities returns those that the box needs in its namespaces. Its commands get none.
+// Capabilities returns those that the box needs in its namespaces. Its commands do not get them.
 func Capabilities() []uintptr {
 	return []uintptr{
 		unix.CAP_SYS_ADMIN, unix.CAP_DAC_OVERRIDE, unix.CAP_SETPCAP, unix.CAP_SYS_RESOURCE, unix.CAP_NET_ADMIN, unix.CAP_NET_RAW,
@@ -27,9 +27,10 @@ func Capabilities() []uintptr {
 type Isolator struct {
 	layers  []layer
 	builder builder
+	nests   bool // each command gets a user namespace of its own
 }
 
-// Confine gives the process its root and its network, and takes all rights from the calling
+// Confine gives the process its root and its network, and takes the rights of the calling
 // thread. It returns the socket on which the box answers each [Socket].
 func (i *Isolator) Confine(p policy.Policy) ([]*os.File, error) {
 	if os.Getpid() != 1 {
@@ -42,14 +43,22 @@ func (i *Isolator) Confine(p policy.Policy) ([]*os.File, error) {
 	if err := tune(p); err != nil {
 		return nil, err
 	}
+	if err := i.builder.protectKernel(p.Wrapped); err != nil {
+		return nil, err
+	}
 	if err := i.builder.seal(); err != nil {
 		return nil, err
 	}
 	if err := startLoopback(); err != nil {
 		return nil, err
 	}
-	if err := rights.Drop(); err != nil {
-		return nil, err
+	// A wrapper such as bubblewrap expects root to be able to mount. In a nested user
+	// namespace it can, while it has no capability in ours and finds our mounts locked.
+	i.nests = p.Wrapped && rights.CanNest()
+	if !i.nests {
+		if err := rights.Drop(); err != nil {
+			return nil, err
+		}
 	}
 	if err := seccomp.Isolation().Install(); err != nil {
 		return nil, err
@@ -68,7 +77,12 @@ func (i *Isolator) Confine(p policy.Policy) ([]*os.File, error) {
 }
 
 // Prepare runs before each fork.
-func (i *Isolator) Prepare(*syscall.SysProcAttr) error { return i.builder.mend(i.layers) }
+func (i *Isolator) Prepare(attr *syscall.SysProcAttr) error {
+	if i.nests {
+		rights.Nest(attr)
+	}
+	return i.builder.mend(i.layers)
+}
 
 // tune changes the kernel's settings for the box's own namespaces.
 func tune(p policy.Policy) error {

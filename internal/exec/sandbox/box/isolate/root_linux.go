@@ -194,14 +194,32 @@ func attach(mount, target int) error {
 	return os.NewSyscallError("move_mount", err)
 }
 
-// finish closes a layer's mount, or keeps it for seal. Root owns the kernel's settings in
-// /proc, and would need no capability to change them.
+// finish closes a layer's mount, or keeps it for seal.
 func (b *builder) finish(l layer, mount int) {
-	if l.kind == scaffold || l.kind == hidden || l.kind == processes && os.Geteuid() == 0 {
+	if l.kind == scaffold || l.kind == hidden {
 		b.unsealed = append(b.unsealed, mount)
 	} else {
 		unix.Close(mount)
 	}
+}
+
+// protectKernel makes /proc read-only for root, who needs no capability to change the kernel's
+// settings there. A wrapper must write its id maps, so then the processes' folders are left out.
+// Either way, the kernel lets no command mount a new /proc that it could write.
+func (b *builder) protectKernel(wrapped bool) error {
+	if os.Geteuid() != 0 {
+		return nil
+	}
+	paths := []string{"/proc"}
+	if wrapped {
+		paths, _ = filepath.Glob("/proc/[^0-9]*") // The pattern is well formed.
+	}
+	for _, path := range paths {
+		if err := b.place(layer{path: path, kind: readable, source: path, covers: true}); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // seal makes the mounts read-only that had to be written to while the root was built.

@@ -21,16 +21,22 @@ const unhiding set = 1<<unix.CAP_SYS_ADMIN | // unmounting, and much else
 	1<<unix.CAP_SYS_RAWIO | 1<<unix.CAP_MKNOD | // raw memory and disks
 	1<<unix.CAP_SYS_MODULE | 1<<unix.CAP_SYS_BOOT // code in the kernel
 
-// Drop takes every capability.
-func Drop() error { return take(^set(0)) }
+// owning are the capabilities with which root works on other users' files. They open no
+// file that a mount or Landlock closes.
+const owning set = 1<<unix.CAP_CHOWN | 1<<unix.CAP_DAC_OVERRIDE | 1<<unix.CAP_FOWNER | 1<<unix.CAP_FSETID
+
+// Drop takes every capability, except that root can still work on other users' files.
+func Drop() error { return takeFromRoot(^owning) }
 
 // Limit takes from root only what would undo the hiding of files and of the host's memory.
 // From anyone else it takes every capability.
-func Limit() error {
+func Limit() error { return takeFromRoot(unhiding) }
+
+func takeFromRoot(taken set) error {
 	if os.Geteuid() != 0 {
-		return Drop()
+		taken = ^set(0)
 	}
-	return take(unhiding)
+	return take(taken)
 }
 
 // Has reports whether the calling thread has all of these capabilities.
@@ -90,6 +96,18 @@ func Nest(attr *syscall.SysProcAttr) {
 	attr.GidMappings = identity("/proc/self/gid_map")
 	setgroups, _ := os.ReadFile("/proc/self/setgroups")
 	attr.GidMappingsEnableSetgroups = bytes.HasPrefix(setgroups, []byte("allow"))
+}
+
+// CanNest reports whether the calling thread is root's, and can start a child as [Nest] says.
+func CanNest() bool {
+	if os.Geteuid() != 0 {
+		return false
+	}
+	var attr syscall.SysProcAttr
+	Nest(&attr)
+	// This path cannot exist. ENOTDIR comes from the exec, and so proves that the fork worked.
+	_, err := syscall.ForkExec(os.DevNull+"/probe", nil, &syscall.ProcAttr{Sys: &attr})
+	return errors.Is(err, unix.ENOTDIR)
 }
 
 // identity maps each id of our own namespace to itself.
