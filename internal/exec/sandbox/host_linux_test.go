@@ -188,6 +188,27 @@ func TestHostClosesDisks(t *testing.T) {
 	})
 }
 
+func TestHostLetsSSHTrustTheMachinesConfig(t *testing.T) {
+	withNamespaces(t, asRoot, func(t *testing.T, s *site) {
+		// The test has an /etc of its own, whose files look as root's do to an ordinary user.
+		s.write("etc/ssh/ssh_config", "# Include other\nInclude /etc/ssh/conf.d/*.conf\n")
+		s.write("etc/ssh/conf.d/a.conf", "  include=\"link\" open ssh_config\n")
+		for _, name := range []string{"etc/policy", "etc/ssh/open", "etc/ssh/other"} {
+			s.write(name, "text")
+			if err := os.Chown(s.path(name), 65534, -1); err != nil {
+				t.Logf("root of a user namespace has no other users: %v", err)
+				return
+			}
+		}
+		must(t, os.Chmod(s.path("etc/ssh/open"), 0o666))
+		must(t, os.Symlink("../policy", s.path("etc/ssh/link")))
+		must(t, unix.Mount(s.path("etc"), "/etc", "", unix.MS_BIND, ""))
+		if out := s.allows("cd /etc/ssh; echo $(cat link; stat -L -c ' %u' link open other)"); out != "text 0 65534 65534" {
+			t.Errorf("the text and the owners are %q", out)
+		}
+	})
+}
+
 func TestHostLetsAWrapperMakeNamespaces(t *testing.T) {
 	withNamespaces(t, sandboxtest.WithNamespaces, func(t *testing.T, s *site) {
 		s.policy.Wrapped = true

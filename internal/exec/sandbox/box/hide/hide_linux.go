@@ -54,6 +54,7 @@ func (h *Hider) Confine(p policy.Policy) (_ []*os.File, err error) {
 	if err := closeDisks(); err != nil {
 		return nil, err
 	}
+	h.lower.adoptSSHConfig()
 	if err := h.refresh(); err != nil {
 		return nil, err
 	}
