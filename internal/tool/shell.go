@@ -21,6 +21,9 @@ const (
 	maxArgument = 100 << 10
 	// maxCommand is safely under what Linux and macOS allow all arguments together.
 	maxCommand = 512 << 10
+	// settleTime is how long processes may outlast a command without being called its leftovers.
+	// Bubblewrap's init ends just after it, and so does a server that it has just killed.
+	settleTime = 100 * time.Millisecond
 
 	leftoverNote = "Processes that the command started are still running in the background. " +
 		"Their further output is not collected."
@@ -153,8 +156,18 @@ func runShell(ctx context.Context, env *Env, dir string, begin starter) (session
 		notes = append(notes, fmt.Sprintf("Exited with code %d", exit))
 	}
 	notes = append(notes, env.denialNotes(string(output.kept), dir)...)
-	if tree.Alive() {
+	if hasLeftovers(ctx, tree) {
 		notes = append(notes, leftoverNote)
 	}
 	return output.result(shellMetadata{Status: "completed", Exit: &exit}, "", notes...), nil
+}
+
+func hasLeftovers(ctx context.Context, tree exec.Tree) bool {
+	if !tree.Alive() {
+		return false
+	}
+	settling, cancel := context.WithTimeout(ctx, settleTime)
+	defer cancel()
+	_ = tree.WaitGone(settling) // Alive tells how it went.
+	return tree.Alive()
 }

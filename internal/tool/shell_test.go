@@ -18,6 +18,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/exec"
 	"github.com/troupe/troupe/internal/exec/keeper"
 	"github.com/troupe/troupe/internal/tool/permission"
 )
@@ -87,6 +88,20 @@ func TestShellResults(t *testing.T) {
 			})
 		}
 	}
+}
+
+// An endingTree has a last process that ends once it is waited for.
+type endingTree struct{ exec.Tree }
+
+func (e endingTree) WaitGone(context.Context) error {
+	e.Stop()
+	return nil
+}
+
+func TestAProcessThatIsJustEndingIsNoLeftover(t *testing.T) {
+	env := newShellEnv(t)
+	env.Processes = endingTree{env.Processes}
+	wantShell(t, env, shellInput{"command": "sleep 600 & echo hi"}, shellExited(0), "hi\n")
 }
 
 func TestShellRefusals(t *testing.T) {
