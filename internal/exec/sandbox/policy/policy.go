@@ -28,6 +28,8 @@ type Policy struct {
 	Frozen []string `json:"frozen,omitempty"`
 	// Wrapped says that commands start with shell.wrapper, which may make namespaces.
 	Wrapped bool `json:"wrapped,omitempty"`
+	// Spare is a folder beneath a hidden one, where the level Host may keep empty folders.
+	Spare string `json:"spare,omitempty"`
 
 	// The rest applies at the level Workspace only.
 

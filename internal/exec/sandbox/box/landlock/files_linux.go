@@ -134,8 +134,13 @@ func (c *call) create(arg int, folder bool, mode uint32, f func(dir int, name st
 	if err := c.mayEnter(p); err != nil && (!folder || !errors.Is(err, unix.EBUSY)) {
 		return err
 	}
+	// A grant would cover the hidden path that leads through a pinned folder.
+	wantsSpare := folder && c.layout.hasGap(path.Dir(p.path), readable) && !c.layout.pinned(p.path)
 	return c.inFolder(p, func(dir int, name string, umask uint32) error {
 		mode &^= umask
+		if wantsSpare && c.grants.spares.place(dir, name, mode) {
+			return nil
+		}
 		if err := f(dir, name, mode); err != nil || mode&own().umask == 0 {
 			return err
 		}

@@ -57,6 +57,7 @@ func newSite(t *testing.T, level policy.Level, abi int) *site {
 		Level:  level,
 		Hidden: []string{s.path("home/data"), s.path("home/config.json"), s.path("home/later/key")},
 		Frozen: []string{s.path("work/.git/config"), s.path("work/.git/hooks")},
+		Spare:  s.path("home/data/spare"),
 	}
 	s.env = []string{"PATH=" + os.Getenv("PATH"), "LC_ALL=C", "HOME=" + s.path("home"), "TMPDIR=" + dir}
 	if level == policy.Workspace {

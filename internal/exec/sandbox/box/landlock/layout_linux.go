@@ -140,15 +140,12 @@ type identity struct{ device, inode uint64 }
 
 func identify(st *unix.Stat_t) identity { return identity{st.Dev, st.Ino} }
 
-type grant struct {
-	identity
-	access access
-}
-
 // grants are what Landlock allows one domain. They are safe for concurrent use.
 type grants struct {
 	layout layout
-	byPath map[string]grant
+	byFile map[identity]access
+	paths  map[string]bool // where those were when they were granted
+	spares spares
 	listed map[string]unix.Timespec // when each folder with a gap had last changed, as outdated has seen it
 
 	mu    sync.Mutex
@@ -158,7 +155,13 @@ type grants struct {
 // grant adds to r all that can be granted of the files that there are now. used has the
 // entries that commands are known to need, in case their folder cannot be listed.
 func (l layout) grant(r ruleset, used []string) (*grants, error) {
-	g := &grants{layout: l, byPath: map[string]grant{}, listed: map[string]unix.Timespec{}, noted: map[string]bool{}}
+	g := &grants{
+		layout: l,
+		byFile: map[identity]access{},
+		paths:  map[string]bool{},
+		listed: map[string]unix.Timespec{},
+		noted:  map[string]bool{},
+	}
 	wanted := map[string]access{}
 	for _, entry := range used {
 		wanted[entry] = l.allowed(entry)
@@ -181,6 +184,14 @@ func (l layout) grant(r ruleset, used []string) (*grants, error) {
 			}
 		}
 	}
+	// At the level workspace, a shared spare would open one group's folder to the others.
+	if l.policy.Level == policy.Host && l.policy.Spare != "" {
+		g.spares.paths = stock(l.policy.Spare)
+		g.spares.granted = len(g.spares.paths)
+		for _, spare := range g.spares.paths {
+			wanted[spare] = writable
+		}
+	}
 	for file, a := range wanted {
 		if a == closed {
 			continue
@@ -189,7 +200,8 @@ func (l layout) grant(r ruleset, used []string) (*grants, error) {
 		if err != nil {
 			return nil, err
 		}
-		g.byPath[file] = grant{id, a}
+		g.byFile[id] = max(a, g.byFile[id])
+		g.paths[file] = true
 	}
 	return g, nil
 }
@@ -208,9 +220,13 @@ func (l layout) unnamedEntries(dir string) (entries []string) {
 // cover reports whether Landlock itself allows a on file.
 func (g *grants) cover(file string, a access) bool {
 	for above := range descend(file) {
-		granted := g.byPath[above]
+		if floor, named := g.layout.floors[above]; named && floor < a {
+			continue
+		}
+		// An entry of a gap may be a spare, or have been renamed.
+		likely := g.paths[above] || g.layout.hasGap(path.Dir(above), a)
 		var st unix.Stat_t
-		if granted.access >= a && unix.Lstat(above, &st) == nil && identify(&st) == granted.identity {
+		if likely && unix.Lstat(above, &st) == nil && g.byFile[identify(&st)] >= a {
 			return true
 		}
 	}
@@ -256,7 +272,7 @@ func (g *grants) outdated() bool {
 	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if len(g.noted) == maxNoted {
+	if len(g.noted) == maxNoted || g.spares.runningOut() {
 		return true
 	}
 	for entry := range g.noted {

@@ -114,8 +114,12 @@ func TestHostWorksBesideHiddenFiles(t *testing.T) {
 			[2]string{"ls ~", "config.json data notes"},
 			[2]string{"cd; echo 1 > new; mkdir dir; echo 2 > dir/f; echo 3 > n; mv n notes; cat new dir/f notes; rm -r new dir", "1 2 3"},
 			[2]string{"p=$(mktemp -d)/p; " + program + "; $p", "ran"},
-			[2]string{"mkdir ~/bin; p=~/bin/p; " + program + "; $p 2>&1 | grep -c 'until the next command'", "1"},
-			[2]string{"~/bin/p", "ran"},
+			[2]string{"mkdir ~/bin; p=~/bin/p; " + program + "; $p; mv ~/bin ~/old; ~/old/p; mv ~/old ~/bin", "ran ran"},
+			[2]string{"p=~/p; " + program + "; $p 2>&1 | grep -c 'until the next command'", "1"},
+			[2]string{"~/p", "ran"},
+			[2]string{"cd; umask 27; mkdir a; chmod g+s .; mkdir b; chmod g-s .; stat -c %a a b", "750 2750"},
+			[2]string{fmt.Sprintf("cd; mkdir $(seq %d); rmdir [0-9]*", 2*maxSpares), ""},
+			[2]string{"mkdir ~/more; cp ~/p ~/more; ~/more/p", "ran"},
 			[2]string{"mkdir ~/later; echo 4 > ~/later/other; cat ~/later/other; rm ~/later/other", "4"},
 			[2]string{"kill -0 $PPID", ""},
 		)
@@ -133,6 +137,9 @@ func TestHostWorksBesideHiddenFiles(t *testing.T) {
 			"kill -CONT $PPID; kill -STOP $PPID": "not permitted",
 		})
 		s.refuses(map[string]string{"mkdir ~/later; echo x > ~/later/key": denied})
+		s.installClient()
+		s.write("home/later/key", secretText)
+		s.refuses(map[string]string{"client untraced ~/later/key": denied})
 	})
 }
 
@@ -155,7 +162,7 @@ func TestHostKeepsADomainWhileItCan(t *testing.T) {
 			maps.DeleteFunc(g.listed, func(dir string, _ unix.Timespec) bool { return !policy.Covers(s.dir, dir) })
 		}
 		ignoreOthers(first.grants)
-		s.prints([2]string{"echo 1 > ~/new; mkdir new $TMPDIR/new", ""}, [2]string{"mkdir ~/dir", ""})
+		s.prints([2]string{"echo 1 > ~/new; mkdir new $TMPDIR/new ~/dir", ""}, [2]string{"cp /bin/sh ~/program", ""})
 		if s.domains[len(s.domains)-1] != first {
 			t.Error("a domain was renewed without need")
 		}
