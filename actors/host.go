@@ -157,6 +157,7 @@ func (h *Host) close(ctx context.Context, handOver bool) error {
 		h.models.Close()
 		h.snapshots.Close()
 		h.closeErr = errors.Join(err, closeProcesses(), h.journal.Close())
+		h.offer.Sandboxes.Close(handOver)
 	})
 	return h.closeErr
 }

@@ -11,6 +11,9 @@ import (
 // serviceDir is where the shipped unit and manifest keep the config, and the unit its environment.
 const serviceDir = "/etc/troupe"
 
+// promptKeys hold text for a model, which is no secret.
+var promptKeys = []string{"system", "prompt", "template", "description"}
+
 // openCodeKeyFiles are where OpenCode stores the keys of those who have signed in to it.
 var openCodeKeyFiles = []string{"auth.json", "mcp-auth.json", "opencode.db", "opencode.db-wal"}
 
@@ -37,18 +40,12 @@ func (c *Config) PrivateFiles() []string {
 	return s.files
 }
 
-// UserFolders returns the user's config folders, Troupe's and OpenCode's.
-func (c *Config) UserFolders() []string {
-	home := configHome(c.host.getenv)
-	if home == "" {
-		return nil
-	}
-	return []string{filepath.Join(home, "troupe"), filepath.Join(home, "opencode")}
-}
-
 // OwnFolders returns the folders that hold nothing but config, whether they exist or not.
 func (c *Config) OwnFolders() []string {
-	folders := append(c.UserFolders(), serviceDir, systemDir())
+	folders := []string{serviceDir, systemDir()}
+	if home := configHome(c.host.getenv); home != "" {
+		folders = append(folders, filepath.Join(home, "troupe"), filepath.Join(home, "opencode"))
+	}
 	if dir := c.host.getenv("OPENCODE_CONFIG_DIR"); dir != "" {
 		folders = append(folders, dir)
 	}
@@ -71,13 +68,13 @@ func (s *secrets) addFiles(paths ...string) {
 	}
 }
 
-// noteFiles records the file of each {file:…} in n. A key that is ignored or overridden
-// counts too, since its file holds a secret all the same.
+// noteFiles records the file of each {file:…} in n, other than a prompt's. A key that is
+// ignored or overridden counts too, since its file holds a secret all the same.
 func (r *reader) noteFiles(n *node) {
 	for _, child := range n.children {
 		r.noteFiles(child)
 	}
-	if !n.is(kindString) || !strings.Contains(n.literal, "{file:") {
+	if !n.is(kindString) || !strings.Contains(n.literal, "{file:") || isPrompt(n) {
 		return
 	}
 	for _, ref := range reference.FindAllString(n.literal, -1) {
@@ -92,4 +89,12 @@ func (r *reader) noteFiles(n *node) {
 			r.secrets.addFiles(path)
 		}
 	}
+}
+
+// isPrompt reports whether n is the text of an agent or a command, such as agents.build.system.
+func isPrompt(n *node) bool {
+	if !slices.Contains(promptKeys, n.key) || n.parent == nil || n.parent.parent == nil {
+		return false
+	}
+	return slices.Contains([]string{"agent", "agents", "mode", "command", "commands"}, n.parent.parent.key)
 }

@@ -2,21 +2,37 @@ package config
 
 import (
 	"path/filepath"
+	"slices"
 )
 
 // Find returns the user's config file, or "" if there is none. It prefers
 // Troupe's own to OpenCode's.
 func Find(getenv func(string) string) string {
-	home := configHome(getenv)
-	if home == "" {
-		return ""
-	}
-	for _, path := range append(ownFiles(home), openCodeFiles(filepath.Join(home, "opencode"))...) {
+	for _, path := range userFiles(getenv) {
 		if Exists(path) {
 			return path
 		}
 	}
 	return ""
+}
+
+// PreferredFiles returns the files that [Find] would choose in place of the one that was
+// loaded. There are none if that is not one of those that it looks for.
+func (c *Config) PreferredFiles() []string {
+	files := userFiles(c.host.getenv)
+	if c.host.layer.Path == "" {
+		return files
+	}
+	return files[:max(0, slices.Index(files, c.host.layer.Path))]
+}
+
+// userFiles returns the places of the user's config file, the preferred one first.
+func userFiles(getenv func(string) string) []string {
+	home := configHome(getenv)
+	if home == "" {
+		return nil
+	}
+	return append(ownFiles(home), openCodeFiles(filepath.Join(home, "opencode"))...)
 }
 
 // ownFiles returns the places of Troupe's own config file, the preferred one first.

@@ -10,8 +10,10 @@ package confine
 
 import (
 	"fmt"
+	"os"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/troupe/troupe/actors/session"
@@ -36,9 +38,14 @@ type Options struct {
 // A Resolver makes policies, which callers must not change. It is safe for concurrent use.
 type Resolver struct {
 	options Options
-	// shared is what every workspace is granted, and prepare makes the folders that are frozen.
-	shared  func() *grants
-	prepare func()
+	// shared is what every workspace is granted.
+	shared func() *grants
+	// loaded has the folders of the host's plugins, agents and commands.
+	loaded func() []string
+	// begin sets unguarded, before the first program starts.
+	begin        func()
+	unguarded    atomic.Pointer[[]string]
+	placeholders placeholders
 
 	hostMu   sync.Mutex
 	host     *policy.Policy
@@ -58,8 +65,10 @@ type cached struct {
 // New returns the resolver of a host.
 func New(o Options) *Resolver {
 	r := &Resolver{options: o, cache: map[cacheKey]cached{}}
+	r.placeholders.held = map[string]*os.File{}
 	r.shared = sync.OnceValue(func() *grants { return sharedGrants(o.Config) })
-	r.prepare = sync.OnceFunc(func() { makeFrozenFolders(o.Config) })
+	r.begin = sync.OnceFunc(func() { r.unguarded.Store(new(r.findUnguarded())) })
+	r.loaded = sync.OnceValue(func() []string { return slices.DeleteFunc(loadedFolders(o.Config), isSource) })
 	return r
 }
 
@@ -119,7 +128,7 @@ func (r *Resolver) forCommands(group string, at workspace.Location) (*policy.Pol
 	if r.Level() == policy.Off {
 		return r.Host(), nil
 	}
-	r.prepare()
+	r.begin()
 	if r.Level() == policy.Host {
 		return r.Host(), nil
 	}

@@ -96,9 +96,58 @@ func TestTheHostsFilesAreHiddenOrFrozen(t *testing.T) {
 		"guard.js etc/plugins/a.js etc/agents/b.md .config/opencode/skills/a.md .config/troupe/AGENTS.md "+realPath(program),
 		`data/a etc/host.json key token tls.key .aws/credentials .config/troupe.json .config/troupe/troupe.jsonc
 		.config/opencode/opencode.json .local/share/opencode/auth.json`)
-	if !exists(w.at("etc/plugins")) || !exists(w.at(".config/troupe")) {
-		t.Error("a frozen folder is missing, so a command could make it")
+	if exists(w.at("etc/plugins")) || exists(w.at(".config/troupe")) {
+		t.Error("the host has left a folder in the user's files")
 	}
+}
+
+func TestPromptsAndSourcesAreNotTheHostsFiles(t *testing.T) {
+	const keys = `"agents": {"a": {"system": "{file:../w/a.txt}", "request": {"headers": {"prompt": "{file:../key}"}}}},
+		"commands": {"b": {"template": "{file:../w/b.txt}"}}`
+	w := newWorld(t, keys, "mkdir -p etc/commands etc/agents/team; echo text >w/b.txt; touch w/a.txt key etc/commands/a.go etc/agents/team/a.md")
+	w.allows(w.session("w"), "w/a.txt w/b.txt etc/commands/a.go", "etc/agents/b.md", "key")
+}
+
+func TestWhatACommandMayHaveMadeIsNotObeyed(t *testing.T) {
+	w := newWorld(t, "", "mkdir -p .config/opencode etc/commands etc/modes; touch etc/commands/a.go; cp etc/host.json .config/opencode/opencode.json")
+	w.sh("mkdir etc/agent; touch etc/agent/a.md") // No command has run yet.
+	w.session("w")
+	w.sh("touch etc/modes/a.md etc/commands/b.go .config/troupe.json") // The first is frozen, and the last is not read.
+	w.must(w.CheckReload())
+	w.sh("mkdir etc/agents etc/plugins; touch etc/agents/a.md etc/plugins/a.js etc/commands/a.md")
+	for _, folder := range []string{"etc/agents", "etc/plugins", "etc/commands"} {
+		if w.CheckOrigin(w.at(folder)) == nil {
+			t.Errorf("%s is obeyed", folder)
+		}
+	}
+
+	w.sh("rm .config/troupe.json")
+	cfg, err := config.Load(config.Source{File: config.Find(os.Getenv)})
+	w.must(err)
+	w.Resolver = New(Options{Config: cfg})
+	w.session("w")
+	w.must(w.CheckReload())
+	w.sh("touch .config/troupe.json")
+	if w.CheckReload() == nil {
+		t.Error("a reload would take a command's config")
+	}
+}
+
+func TestTheLastHostRemovesTheFoldersThatWereMade(t *testing.T) {
+	w := newWorld(t, confinedKeys+`, "trusted_workspaces": ["~/etc"]`, "mkdir etc/.troupe")
+	const made = "test -d etc/.opencode; test -d etc/plugins"
+	w.session("etc")
+	w.Close(true)
+	w.sh(made)
+	other := New(w.options)
+	_, err := other.Session("ses_other", w.info("etc"))
+	w.must(err)
+	w.Resolver = New(w.options)
+	w.session("etc")
+	other.Close(false)
+	w.sh(made)
+	w.Close(false)
+	w.sh(`test "$(ls -A etc | LC_ALL=C sort | xargs)" = ".troupe host.json"`)
 }
 
 func TestWhatAWorkspaceIsGranted(t *testing.T) {

@@ -53,11 +53,14 @@ func (r *Resolver) build(host *policy.Policy, group string, at workspace.Locatio
 		}
 	}
 	named := r.addNamed(p, group != "")
-	frozen := slices.Concat(host.Frozen, git.frozen(), r.obeyedIn(at, group != ""))
+	frozen := slices.Concat(host.Frozen, git.frozen(), r.obeyedIn(at))
 	p.Frozen = slices.DeleteFunc(sorted(frozen), func(path string) bool {
 		return slices.Contains(named, path) || !covered(path, p.Write) || covered(path, p.Hidden)
 	})
 	p.Write = sorted(p.Write)
+	if group != "" {
+		r.holdPlaceholders(p, root.real)
+	}
 	readable := grants{routes: slices.Clone(r.shared().routes)}
 	for _, path := range cfg.Sandbox.Read {
 		readable.routes = append(readable.routes, routeOf(path))
@@ -106,8 +109,7 @@ func (r *Resolver) addNamed(p *policy.Policy, create bool) (named []string) {
 }
 
 // obeyedIn returns what the host or the user's programs run or obey, and a workspace may hold.
-// If create is set it makes a trusted workspace's config folders, so that a mount can freeze them.
-func (r *Resolver) obeyedIn(at workspace.Location, create bool) []string {
+func (r *Resolver) obeyedIn(at workspace.Location) []string {
 	cfg := r.options.Config
 	paths := skillFolders(cfg)
 	if filepath.IsAbs(cfg.Home) {
@@ -120,12 +122,22 @@ func (r *Resolver) obeyedIn(at workspace.Location, create bool) []string {
 		paths = slices.Concat(paths, within(dir, configFiles), within(dir, configFolders))
 	}
 	for _, folder := range within(at.Root, configFolders) {
-		if create {
-			_ = os.Mkdir(folder, 0o777) // It is there already, or a command cannot make it either.
-		}
 		for _, plugins := range within(folder, pluginFolders) {
 			paths = append(paths, linksIn(plugins)...)
 		}
 	}
 	return realPaths(paths)
+}
+
+// holdPlaceholders makes those of p's frozen folders from which a host would run plugins.
+func (r *Resolver) holdPlaceholders(p *policy.Policy, root string) {
+	folders := within(root, configFolders)
+	if dir := r.options.Config.Dir; dir != "" {
+		folders = append(folders, within(realPath(dir), pluginFolders)...)
+	}
+	for _, folder := range folders {
+		if slices.Contains(p.Frozen, folder) {
+			r.placeholders.hold(folder)
+		}
+	}
 }

@@ -73,7 +73,7 @@ func (l *Loader) read(directory string) (*Profile, []string, error) {
 		return nil, nil, err
 	}
 	host, _ := l.host.get(l.log, func() (*scan, []string, error) {
-		s := scanHost(l.cfg.Within(func(real string) error { return l.Sandboxes.Host().CheckRead(real) }))
+		s := scanHost(l.cfg, l.Sandboxes)
 		return s, s.warnings, nil
 	})
 	p, warnings := build(l.cfg, l.Sandboxes, host, loc)

@@ -25,6 +25,7 @@ type Sandboxes interface {
 	Level() policy.Level
 	Host() *policy.Policy
 	Directory(workspace.Location) (*policy.Policy, error)
+	CheckOrigin(path string) error
 }
 
 // unconfined is [Sandboxes] with the level "off".
@@ -33,6 +34,7 @@ type unconfined struct{}
 func (unconfined) Level() policy.Level                                  { return policy.Off }
 func (unconfined) Host() *policy.Policy                                 { return nil }
 func (unconfined) Directory(workspace.Location) (*policy.Policy, error) { return nil, nil }
+func (unconfined) CheckOrigin(string) error                             { return nil }
 
 // checkRead refuses a file that the directory's sandbox does not let be read. An agent can
 // write the workspace's instructions and config, and so must gain no file through them.
@@ -96,4 +98,12 @@ func (p *Profile) checkPlugin(plugin config.Plugin) error {
 	const format = `the plugin %q would run outside the sandbox, which can change it or the config that names it; ` +
 		`while "sandbox.level" is "workspace", keep both in %s`
 	return fmt.Errorf(format, plugin.Target, filepath.Join(p.Location.Root, folderNames[0]))
+}
+
+// checkOrigin refuses a folder of the host's that a command may have filled.
+func (s *scan) checkOrigin(dir string) error {
+	if s.sandboxes == nil {
+		return nil
+	}
+	return s.sandboxes.CheckOrigin(dir)
 }

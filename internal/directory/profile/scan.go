@@ -42,6 +42,8 @@ type scan struct {
 
 	cfg   *config.Config
 	guard *readGuard // nil for what is trusted
+	// sandboxes is set only for the host's own files.
+	sandboxes Sandboxes
 	// noReferences forbids a file to refer to another file, or to a variable.
 	noReferences bool
 
@@ -51,9 +53,10 @@ type scan struct {
 }
 
 // scanHost reads the files that apply to every directory.
-func scanHost(cfg *config.Config) *scan {
+func scanHost(cfg *config.Config, sandboxes Sandboxes) *scan {
+	cfg = cfg.Within(func(real string) error { return sandboxes.Host().CheckRead(real) })
 	own := cfg.Layer()
-	s := &scan{cfg: cfg, layers: []*config.Layer{own}}
+	s := &scan{cfg: cfg, layers: []*config.Layer{own}, sandboxes: sandboxes}
 	if filepath.IsAbs(cfg.Home) {
 		s.sharedSkillsIn(cfg.Home)
 	}

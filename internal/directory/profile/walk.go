@@ -85,5 +85,9 @@ func (s *scan) isFolder(dir string, report reportFunc) bool {
 		report("%s: %v", dir, err)
 		return false
 	}
+	if err := s.checkOrigin(dir); err != nil {
+		s.warn("not loaded: %v", err)
+		return false
+	}
 	return true
 }
