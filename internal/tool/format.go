@@ -128,7 +128,7 @@ func (env *Env) runFormatter(ctx context.Context, command formatter.Command) err
 		Sandbox: env.commandSandbox(),
 	})
 	if err != nil {
-		return err
+		return env.withDenials(err)
 	}
 	exit, err := env.awaitRoot(ctx, root)
 	switch {
@@ -138,7 +138,7 @@ func (env *Env) runFormatter(ctx context.Context, command formatter.Command) err
 		return err
 	case exit != 0:
 		text, _ := output.text(maxFormatOutput)
-		return errors.New(strings.TrimSpace(fmt.Sprintf("it exited with code %d\n%s", exit, text)))
+		return env.withDenials(errors.New(strings.TrimSpace(fmt.Sprintf("it exited with code %d\n%s", exit, text))))
 	}
 	return nil
 }

@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/troupe/troupe/internal/base/safefile"
 	"github.com/troupe/troupe/internal/exec/sandbox/policy"
@@ -35,8 +36,18 @@ func (env *Env) tempAdvice(denial *policy.Denial) string {
 	if !inTemp || !unlisted || env.Sandbox.Temp == "" {
 		return ""
 	}
+	// A folder that only the machine's /tmp has is somebody's real folder, such as another checkout.
+	top, _, _ := strings.Cut(rest, "/")
+	if isFolder(filepath.Join("/tmp", top)) && !isFolder(filepath.Join(env.Sandbox.Temp, top)) {
+		return ""
+	}
 	return " The session has a temporary folder of its own, which commands know as $TMPDIR. " +
 		"For a temporary file, use " + filepath.Join(env.Sandbox.Temp, rest)
+}
+
+func isFolder(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.IsDir()
 }
 
 func (env *Env) commandSandbox() policy.Policy {

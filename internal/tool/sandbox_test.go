@@ -83,6 +83,22 @@ func TestALinkThatAppearsAfterTheCheckIsNotFollowed(t *testing.T) {
 	}
 }
 
+func TestGitIsToldOfAHiddenFile(t *testing.T) {
+	f := confined(t)
+	for _, line := range []string{
+		"error: key: can only add regular files, symbolic links or git-directories",
+		"error: key: unsupported file type",
+		"error: unable to index file 'key'",
+	} {
+		if notes := f.denialNotes(line, f.Root); len(notes) != 2 || notes[1] != gitNote {
+			t.Errorf("%s: got %q", line, notes)
+		}
+	}
+	if notes := f.denialNotes("error: own/a: unsupported file type", f.Root); len(notes) > 0 {
+		t.Errorf("a file that is not hidden: got %q", notes)
+	}
+}
+
 func TestACommandsDenialsAreExplained(t *testing.T) {
 	f := confined(t)
 	for line, want := range map[string]string{

@@ -2,6 +2,7 @@ package tool
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -39,7 +40,9 @@ var (
 		{forbidden, []string{"permission denied", "operation not permitted", "eacces", "eperm"}},
 		{missing, []string{"no such file", "directory nonexistent", "enoent", "cannot find module", "can't cd to", ": not found"}},
 	}
-	sudoErrors    = []string{"no new privileges", "must be owned by uid 0", "is owned by uid 65534", "effective uid is not 0"}
+	sudoErrors = []string{"no new privileges", "must be owned by uid 0", "is owned by uid 65534", "effective uid is not 0"}
+	// gitErrors come from a hidden file in a checkout, which is a device where mounts hide it.
+	gitErrors     = []string{"can only add regular files", "unsupported file type", "unable to index file"}
 	kernelTools   = []string{"mount:", "umount:", "unshare:", "nsenter:", "bwrap:", "mknod:"}
 	networkErrors = []string{
 		"network is unreachable", "enetunreach", "could not resolve host", "temporary failure in name resolution", "eai_again",
@@ -49,6 +52,8 @@ var (
 const (
 	rightsNote = `The sandbox gives a command no further rights, such as those of sudo or mount; ` +
 		`only "sandbox.level": "off" in the host's config allows them.`
+	gitNote = `Git cannot read a file that the sandbox hides. Leave it out, as in git add -A -- ':!FILE', ` +
+		`and ask the user to move it out of the checkout.`
 	networkNote = `The sandbox reaches only the hosts in "sandbox.network" of the host's config, ` +
 		`and only through the proxy that $HTTPS_PROXY names.`
 )
@@ -68,6 +73,14 @@ func (env *Env) denialNotes(output, dir string) []string {
 		e.explain(line)
 	}
 	return e.notes
+}
+
+// withDenials adds the notes of [Env.denialNotes] to the failure of a program.
+func (env *Env) withDenials(err error) error {
+	for _, note := range env.denialNotes(err.Error(), env.Directory) {
+		err = fmt.Errorf("%w\n%s", err, note)
+	}
+	return err
 }
 
 type explainer struct {
@@ -97,6 +110,12 @@ func (e *explainer) explain(line string) {
 		return
 	case e.env.Sandbox.Level == policy.Workspace && !e.proxyHasSpoken && says(networkErrors):
 		e.add(networkNote)
+		return
+	case says(gitErrors):
+		e.explainPaths(line, forbidden)
+		if slices.ContainsFunc(e.notes, func(note string) bool { return strings.HasPrefix(note, "The sandbox hides") }) {
+			e.add(gitNote)
+		}
 		return
 	}
 	for _, kind := range pathErrors {

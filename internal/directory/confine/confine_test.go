@@ -200,6 +200,10 @@ func TestAProgramReadsItsOwnFiles(t *testing.T) {
 	p, err = w.Program(w.at("w"), w.at("w"), []string{"sh", "b.js"})
 	w.must(err)
 	w.allows(p, "", "", "other/b.js server/package.json")
+	w.sh("mkdir -p venv/bin venv/lib; touch venv/pyvenv.cfg; ln -s /bin/sh venv/bin/python")
+	p, err = w.Program(w.at("w"), w.at("w"), []string{w.at("venv/bin/python"), "-m", "server"})
+	w.must(err)
+	w.allows(p, "", "venv/lib/server.py venv/pyvenv.cfg", "other/b.js")
 }
 
 func TestToolchainsFindWhatIsGranted(t *testing.T) {

@@ -167,6 +167,10 @@ func (g *grants) addProgram(argv []string, dir string) {
 	if !strings.Contains(argv[0], "/") {
 		program, _ = exec.LookPath(argv[0]) // Starting it reports that it is missing.
 	}
+	// The Python of a virtual environment is a link, and its modules are beside the link.
+	if bin := filepath.Dir(program); filepath.IsAbs(bin) && exists(filepath.Join(filepath.Dir(bin), "pyvenv.cfg")) {
+		g.addPrograms(bin)
+	}
 	files := []string{program}
 	isScript := func(arg string) bool { return slices.Contains(scriptExtensions, filepath.Ext(arg)) }
 	if i := slices.IndexFunc(argv[1:], isScript); i >= 0 {

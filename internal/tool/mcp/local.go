@@ -17,6 +17,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 
 	"github.com/troupe/troupe/internal/exec"
+	"github.com/troupe/troupe/internal/exec/sandbox/policy"
 	"github.com/troupe/troupe/internal/secret"
 )
 
@@ -31,6 +32,9 @@ const (
 	drainTime = time.Second
 )
 
+// sandboxHint is for a server that fails at the level Workspace, where a closed file seems to be missing.
+const sandboxHint = `It runs in the sandbox. If it lacks a file or a module, add that to "sandbox.read" in the host's config.`
+
 // local carries messages over the stdin and stdout of a process. Unlike the
 // SDK's own, it skips lines that are not messages, and a write that is
 // stuck does not hold up a cancelled caller.
@@ -38,6 +42,7 @@ type local struct {
 	connection    *connection
 	tree          exec.Tree
 	secrets       *secret.List
+	level         policy.Level // of its sandbox
 	stdin, stdout *os.File
 	lines         *bufio.Scanner
 	writing       chan struct{} // held while a message is written
@@ -75,6 +80,7 @@ func startLocal(conn *connection, o Options, directory string, c Config) (*local
 		connection: conn,
 		tree:       o.Processes.Tree(uuid.NewString()),
 		secrets:    o.Processes.Secrets(),
+		level:      command.Sandbox.Level,
 		writing:    make(chan struct{}, 1),
 		exited:     make(chan struct{}),
 	}
@@ -190,6 +196,9 @@ func (s *local) explain(err error) error {
 	}
 	if stderr := s.stderr.String(); stderr != "" {
 		err = fmt.Errorf("%w; its stderr ends: %s", err, s.secrets.Redact(stderr))
+	}
+	if s.level == policy.Workspace && s.exitedUnsignalled && s.exit != 0 {
+		err = fmt.Errorf("%w\n%s", err, sandboxHint)
 	}
 	return err
 }
