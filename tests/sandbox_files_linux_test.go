@@ -52,6 +52,7 @@ func testKeyFileInWorkspace(t *testing.T, _ sandboxtest.Machine) {
 	site.Write("troupe.json", `{"agents": {"build": {"system": "Mind {file:untracked.key}"}}}`)
 	site.Write(".agents/skills/a/README", "")
 	rig.Must(t, os.Symlink("../../../tracked.key", filepath.Join(site.Dir, ".agents/skills/a/SKILL.md")))
+	site.Write("../config/troupe/skills/b/SKILL.md", "")
 	site.Serve()
 	s := site.NewSession()
 
@@ -61,7 +62,9 @@ func testKeyFileInWorkspace(t *testing.T, _ sandboxtest.Machine) {
 		scripted.Use("grep", rig.Object{"pattern": "file-holds"}),
 		scripted.Use("skill", rig.Object{"id": "a"}),
 		shellCall("echo new > new"),
+		shellCall("cd $XDG_CONFIG_HOME/troupe; mkdir skills/c plugins; echo a > skills/b/cache; ls -d skills/*/cache skills/c plugins"),
 	)
+	rig.Contains(t, request.Results()[5], "skills/b/cache\nskills/c\n", "cannot access 'plugins'")
 	for _, result := range request.Results()[:2] {
 		rig.Contains(t, result, "hides "+site.Dir+"/tracked.key", "sandbox.level")
 	}
@@ -93,10 +96,12 @@ func testSessionAtWorkspace(t *testing.T, _ sandboxtest.Machine) {
 	allowAll(site)
 	site.Write("../neighbour/notes.md", mark)
 	site.Write("../.gitconfig", "[user]\nname = Ada\nemail = ada@example.invalid\n")
-	site.Write("../server.sh", "cat "+site.Home+"/neighbour/notes.md >> mcp.log 2>&1; echo ran >> mcp.log")
+	site.Write("../server.sh", "cat "+site.Home+"/neighbour/notes.md >> mcp.log 2>&1; echo ran >> mcp.log; exit 1")
 	site.Write("troupe.json", `{"instructions": ["../neighbour/notes.md"]}`)
 	site.Config["sandbox"] = rig.Object{"level": "workspace"}
 	site.Config["trusted_workspaces"] = []string{site.Dir}
+	site.Script("format.sh", "true")
+	site.Config["formatter"] = rig.Object{"a": rig.Object{"command": []string{site.Home + "/format.sh"}, "extensions": []string{".a"}}}
 	site.Config["mcp"] = rig.Object{"a": rig.Object{"type": "local", "command": []string{"sh", site.Home + "/server.sh"}}}
 	host := site.Serve()
 	s := site.NewSession()
@@ -108,11 +113,16 @@ func testSessionAtWorkspace(t *testing.T, _ sandboxtest.Machine) {
 		shellCall("echo x > ../neighbour/new"),
 		scripted.Use("write", rig.Object{"path": "~/kept", "content": "kept at home"}),
 		shellCall("git add troupe.json && git commit -qm Configure && git log -1 --format=%an"),
+		scripted.Use("write", rig.Object{"path": "new.a", "content": "a"}),
 	)
-	for i, want := range []string{"sandbox.read", "sandbox.read", "sandbox.write", "sandbox.write", "Created", "Ada"} {
+	for i, want := range []string{"sandbox.read", "sandbox.read", "sandbox.write", "sandbox.write", "Created", "Ada", "sandbox.read"} {
 		rig.Contains(t, request.Results()[i], want)
 	}
-	rig.Until(t, "the MCP server has run", func() bool { return strings.Contains(site.Read("mcp.log"), "ran") })
+	if advice := "For a temporary file"; strings.Contains(request.Results()[0], advice) {
+		t.Errorf("a neighbour's file is taken for a temporary one: %s", request.Results()[0])
+	}
+	host.AwaitLog("It runs in the sandbox")
+	rig.Contains(t, site.Read("mcp.log"), "ran")
 	if text := string(request.Body) + site.Read("mcp.log"); strings.Contains(text, mark) {
 		t.Errorf("the neighbour's file was read: %s", text)
 	}
@@ -120,6 +130,9 @@ func testSessionAtWorkspace(t *testing.T, _ sandboxtest.Machine) {
 	rig.Contains(t, status.Raw, "mcp.log")
 
 	host.Stop()
+	if _, err := os.Stat(filepath.Join(site.Dir, ".opencode")); err == nil {
+		t.Error("the host has left a folder in the workspace")
+	}
 	site.Serve()
 	rig.Contains(t, callTools(site, s, shellCall("cat ~/kept")).Results()[0], "kept at home")
 	s.Call(http.StatusNoContent, "DELETE", "", nil)

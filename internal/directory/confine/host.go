@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/troupe/troupe/internal/config"
 	"github.com/troupe/troupe/internal/exec/sandbox/policy"
 )
 
@@ -43,14 +44,33 @@ func (r *Resolver) hostPolicy() *policy.Policy {
 		return &policy.Policy{Level: policy.Off}
 	}
 	hidden := slices.Concat(cfg.PrivateFiles(), o.KeyFiles, []string{o.DataDir})
+	obeyed := realPaths(r.obeyed())
 	p := &policy.Policy{
 		Level:   policy.Host,
 		Hidden:  outermost(slices.DeleteFunc(realPaths(hidden), isStream)),
-		Frozen:  outermost(realPaths(r.obeyed())),
+		Frozen:  outermost(obeyed),
+		Write:   ownSkills(cfg, obeyed),
 		Wrapped: len(cfg.Shell.Wrapper) > 0,
+	}
+	if o.DataDir != "" {
+		p.Spare = filepath.Join(realPath(o.DataDir), "spare")
 	}
 	p.Frozen = slices.DeleteFunc(p.Frozen, func(path string) bool { return covered(path, p.Hidden) })
 	return p
+}
+
+// ownSkills returns the folders of skills in the frozen config folders. A skill grants nothing,
+// and its scripts may keep files beside it.
+func ownSkills(cfg *config.Config, obeyed []string) (folders []string) {
+	for _, dir := range realPaths(cfg.OwnFolders()) {
+		for _, folder := range existing(within(dir, []string{"skill", "skills"})) {
+			holdsObeyed := slices.ContainsFunc(obeyed, func(path string) bool { return policy.Covers(folder, path) })
+			if realPath(folder) == folder && !holdsObeyed {
+				folders = append(folders, folder)
+			}
+		}
+	}
+	return sorted(folders)
 }
 
 // isStream reports whether path is such as /dev/null or a pipe's /dev/fd/63, which may be given

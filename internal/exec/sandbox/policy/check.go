@@ -75,7 +75,7 @@ func (p *Policy) check(path string, write bool) error {
 	writable = max(writable, longest(path, p.Home, p.Temp))
 	readable := max(writable, longest(path, p.Read...))
 	if p.Level == Host {
-		writable, readable = 0, 0
+		writable, readable = max(writable, 0), 0
 	}
 	hidden, frozen := longest(path, p.Hidden...), longest(path, p.Frozen...)
 	var reason Reason

@@ -35,7 +35,8 @@ type Policy struct {
 
 	// Group names the programs that see each other's processes and ports.
 	Group string `json:"group,omitempty"`
-	// Read can be read and run, and Write can be changed too.
+	// Read can be read and run, and Write can be changed too. The level Host obeys Write
+	// as well, for a folder in a frozen one.
 	Read  []string `json:"read,omitempty"`
 	Write []string `json:"write,omitempty"`
 	// Links has the real path of each symbolic link on the way to a granted path, such as /bin.

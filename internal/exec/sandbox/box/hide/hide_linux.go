@@ -54,6 +54,12 @@ func (h *Hider) Confine(p policy.Policy) (_ []*os.File, err error) {
 	if err := closeDisks(); err != nil {
 		return nil, err
 	}
+	// A mount stays writable when the folder above it is frozen.
+	for _, path := range p.Write {
+		if err := bind(path, path, 0); err != nil && !unreachable(err) {
+			return nil, err
+		}
+	}
 	h.lower.adoptSSHConfig()
 	if err := h.refresh(); err != nil {
 		return nil, err
