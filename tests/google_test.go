@@ -54,6 +54,7 @@ func TestVertexSignsInOnceAModelIsCalled(t *testing.T) {
 	site.UseSingleNode("each node signs in for itself")
 	site.Write("key.json", fmt.Sprintf(`{"type":"authorized_user","client_id":"id","client_secret":"secret",`+
 		`"refresh_token":%q,"token_uri":%q,"quota_project_id":"p"}`, refreshToken, tokens.URL))
+	site.Write("copy.json", site.Read("key.json")) // The sandbox hides only the original.
 	site.Env["GOOGLE_APPLICATION_CREDENTIALS"] = filepath.Join(site.Dir, "key.json")
 	site.Env["GOOGLE_VERTEX_BASE_URL"] = site.Model.URL
 	site.Serve()
@@ -61,7 +62,7 @@ func TestVertexSignsInOnceAModelIsCalled(t *testing.T) {
 	rig.Equal(t, "tokens before a call", grants.Load(), 0)
 
 	for i, name := range []string{"gemini-3-pro", "claude-sonnet-4-6@default", "openai/gpt-oss-120b-maas"} {
-		site.Model.Expect(rig.Shell("echo file=$GOOGLE_APPLICATION_CREDENTIALS.; cat key.json"), rig.Refuse("Not with "+token))
+		site.Model.Expect(rig.Shell("echo file=$GOOGLE_APPLICATION_CREDENTIALS.; cat copy.json"), rig.Refuse("Not with "+token))
 		run := site.Troupe("run", "--model", "google-vertex/"+name, "Go.").Exits(1)
 		rig.Contains(t, run.Stderr(), "Not with [redacted]")
 		second := site.Model.Await(2*i + 2)

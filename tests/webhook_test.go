@@ -18,6 +18,7 @@ func TestWebhooksOutlastAnOutageAndAKill(t *testing.T) {
 	receiver := site.NewReceiver()
 	receiver.Down.Store(true)
 	site.AskFor("shell")
+	site.Config["lifecycle"] = rig.Object{"reattach": 0} // So the kill leaves the session unknown.
 	site.Model.Expect(scripted.Say("Hello."), rig.Shell(gated), scripted.Say("Again."))
 	host := site.Serve("--webhook", receiver.URL)
 	s := site.NewSession()
