@@ -26,6 +26,9 @@ type Policy struct {
 	// Frozen cannot be changed, and grants nothing: what the host or a person's own git
 	// will run or obey later.
 	Frozen []string `json:"frozen,omitempty"`
+	// Pinned are the symbolic links by which the host reaches those. At the level Host they
+	// cannot be removed or replaced.
+	Pinned []string `json:"pinned,omitempty"`
 	// Wrapped says that commands start with shell.wrapper, which may make namespaces.
 	Wrapped bool `json:"wrapped,omitempty"`
 	// Spare is a folder beneath a hidden one, where the level Host may keep empty folders.

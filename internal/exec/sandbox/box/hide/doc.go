@@ -7,7 +7,7 @@
 //     entries. A frozen path is read-only.
 //  2. That holds too wherever else the path's file system is mounted, and no disk can be
 //     opened as a device.
-//  3. No folder above such a path can be renamed.
+//  3. No folder above such a path can be renamed, and no pinned link removed.
 //
 // A mount needs something to cover, and is dropped when a program outside replaces that,
 // as editors do. The path is then covered again as soon as it is noticed, but a command

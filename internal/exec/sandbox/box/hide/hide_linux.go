@@ -25,19 +25,22 @@ type Hider struct {
 	table *table
 }
 
-// A target is a path to hide or to freeze.
+// A target is a path to hide or to freeze, or a symbolic link to pin.
 type target struct {
-	path   string
-	hidden bool
+	path         string
+	hidden, link bool
 }
 
 // Confine covers the paths of p, and takes from the calling thread the rights to uncover them.
 func (h *Hider) Confine(p policy.Policy) (_ []*os.File, err error) {
 	for _, path := range p.Hidden {
-		h.targets = append(h.targets, target{path, true})
+		h.targets = append(h.targets, target{path: path, hidden: true})
 	}
 	for _, path := range p.Frozen {
-		h.targets = append(h.targets, target{path, false})
+		h.targets = append(h.targets, target{path: path})
+	}
+	for _, path := range p.Pinned {
+		h.targets = append(h.targets, target{path: path, link: true})
 	}
 	slices.SortStableFunc(h.targets, func(a, b target) int { return cmp.Compare(len(a.path), len(b.path)) })
 
@@ -113,6 +116,9 @@ func (h *Hider) protect(t target) error {
 	}
 	if err := h.lower.pinAbove(t.path); err != nil {
 		return err
+	}
+	if t.link {
+		return h.lower.pinLink(t.path)
 	}
 	if err := cover(t.path, t.hidden); err != nil && !unreachable(err) {
 		return err

@@ -57,3 +57,18 @@ func (l *lower) pinAbove(path string) error {
 	}
 	return nil
 }
+
+// pinLink keeps a symbolic link from being removed or replaced.
+func (l *lower) pinLink(path string) error {
+	fd, err := unix.Open(l.root+path, unix.O_PATH|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(fd)
+	var stat unix.Stat_t
+	if err := unix.Fstat(fd, &stat); err != nil || stat.Mode&unix.S_IFMT != unix.S_IFLNK {
+		return err // One that is pinned looks like the device that lies over it.
+	}
+	// Only by its descriptor is the link itself the mount point.
+	return mount(os.DevNull, "/proc/self/fd/"+strconv.Itoa(fd), unix.MS_BIND)
+}

@@ -43,7 +43,7 @@ func (l *lower) adoptSSHConfig() {
 // sshIncludes returns the files that the machine's ssh_config includes, at any depth.
 func sshIncludes() []string {
 	files := []string{sshFolder + "/ssh_config"}
-	for i := 0; i < min(len(files), maxIncludes); i++ {
+	for i := 0; i < len(files) && i < maxIncludes; i++ {
 		text, _ := os.ReadFile(files[i]) // What cannot be read includes nothing.
 		for line := range strings.Lines(string(text)) {
 			words := strings.FieldsFunc(line, func(r rune) bool { return strings.ContainsRune(" \t\r\n=\"", r) })

@@ -9,14 +9,14 @@ import (
 	"github.com/troupe/troupe/internal/exec/sandbox/policy"
 )
 
-// widen adds to p the other ways to its hidden and frozen files: second mounts, and the disks.
+// widen adds to p the other ways to its hidden and frozen files: second mounts, links and the disks.
 func widen(p policy.Policy) (policy.Policy, error) {
 	table, err := mounts.List()
 	if err != nil {
 		return p, err
 	}
 	p.Hidden = slices.Concat(p.Hidden, aliases(table, p.Hidden))
-	p.Frozen = slices.Concat(p.Frozen, aliases(table, p.Frozen))
+	p.Frozen = slices.Concat(p.Frozen, aliases(table, p.Frozen), p.Pinned)
 	switch {
 	case p.Level == policy.Host:
 		p.Hidden = append(p.Hidden, mounts.Disks()...)
