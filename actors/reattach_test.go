@@ -149,27 +149,24 @@ func TestAHostThatClosesAtOnceStillDrainsTheCommandsThatItInherits(t *testing.T)
 
 func TestSettlingWaitsForCallsThatCannotBeHandedOverAndHoldsNewOnesBack(t *testing.T) {
 	g := newGate("slow")
-	w := start(t, script{"slow": calls(use("slow"), effect("next")), "build": calls(shell(build))}, g.install, reattaching)
+	w := start(t, script{"slow": calls(use("slow")), "next": calls(effect("next")), "build": calls(shell(build))}, g.install, reattaching)
 	slow := w.chat().prompt("slow")
 	w.awaitCount(&g.entered, 1)
 	expired, cancel := context.WithCancel(w.ctx)
 	cancel()
 	wantErr(t, errOf(w.supervisor.Settle(expired)), context.Canceled)
 
-	var resume func()
-	settled := inBackground(func() (err error) {
-		resume, err = w.supervisor.Settle(w.ctx)
-		return err
-	})
-	w.eventually("the gate to close", func() bool { return w.supervisor.AwaitStart(expired, slow.id) != nil })
 	g.open()
-	must(t, settled())
+	resume, err := w.supervisor.Settle(w.ctx)
+	must(t, err)
+	equal(t, len(only[session.ToolSettled](slow.log())), 1)
+	next := w.chat().prompt("next")
 
 	// Commands go on meanwhile.
 	w.openGate()
 	w.chat().prompt("build").wantBuilt()
 	equal(t, w.effects.all(), nil)
 	resume()
-	slow.wait()
+	next.wait()
 	equal(t, w.effects.all(), []string{"next"})
 }
