@@ -77,6 +77,8 @@ func (w workload) Lease(until time.Time) { w.host.processes.Lease(until) }
 
 func (w workload) Sweep() { w.host.sweepNow.Raise() }
 
+func (w workload) TakeUp() bool { return w.host.inherited().TakeUp(w.host.untilClose) }
+
 func (w workload) Vacate(ctx context.Context) {
 	h := w.host
 	h.supervisor.Vacate(ctx, h.untilDrained)

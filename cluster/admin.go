@@ -110,6 +110,9 @@ func (n *node) Drain(ctx context.Context, order port.Drain) error {
 		}
 		deadline = &limit
 	}
+	if !n.journal.Live() {
+		return member.ErrJoining // It does not know the nodes yet.
+	}
 	m := n.members.At(order.Node)
 	if !m.Alive() {
 		return errNoNodeAt(order.Node)

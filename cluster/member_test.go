@@ -77,7 +77,7 @@ func TestARestartedNodeLetsGoOfWhatItCannotKeep(t *testing.T) {
 		"drained": func(w *world, a *peer) {
 			a = w.restart(a)
 			w.awaitUp(a)
-			a.self.Drain()
+			w.must(a.self.Drain())
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -91,6 +91,17 @@ func TestARestartedNodeLetsGoOfWhatItCannotKeep(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestADrainAfterARestartFirstTakesUpTheCommands(t *testing.T) {
+	simulate(t, func(w *world, a, _, _ *peer) {
+		w.must(a.add(id, "one"))
+		w.kill(a)
+		a = w.restart(a)
+		a.set(func() { a.inherited = id })
+		w.until("the drain begins", func() bool { return a.self.Drain() == nil })
+		w.equal("the command", a.noted("reattach"), "[reattach]")
+	})
 }
 
 func TestRequestsWaitForANodeThatIsSuspended(t *testing.T) {

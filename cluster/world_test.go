@@ -47,6 +47,8 @@ type peer struct {
 	// lacksDirectories refuses every session, and hold delays every request.
 	lacksDirectories bool
 	hold             time.Duration
+	// inherited is a session whose command runs from before a restart, until it is taken up.
+	inherited string
 }
 
 func simulate(t *testing.T, test func(w *world, a, b, c *peer)) {
@@ -308,6 +310,18 @@ type feed struct{ *peer }
 func (f feed) Committed(c port.Change) { f.note("committed %s %t", c.Records, c.Erased) }
 func (f feed) Deltas(events []session.Event) {
 	f.note("deltas %s", events[0].Data.(session.Delta).Text)
+}
+
+func (p *peer) TakeUp() (found bool) {
+	var session string
+	p.set(func() { session = p.inherited })
+	if session == "" {
+		return false
+	}
+	if _, err := p.journal.Claim(session); err == nil {
+		p.note("reattach")
+	}
+	return true
 }
 
 func (p *peer) Lease(until time.Time)             { p.set(func() { p.leaseEnd = until }) }

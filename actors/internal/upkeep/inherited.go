@@ -25,12 +25,12 @@ type Inherited struct {
 }
 
 // TakeUp has those sessions reattach, so that a drain waits for their commands. A session
-// that it cannot reach in time is left to the next host.
-func (i Inherited) TakeUp(ctx context.Context) {
+// that it cannot reach in time is left to the next host. It reports whether there were any commands.
+func (i Inherited) TakeUp(ctx context.Context) (found bool) {
 	ctx, cancel := context.WithTimeout(ctx, inheritedTimeout)
 	defer cancel()
 	if len(i.Keeper.Unattended(ctx)) == 0 {
-		return
+		return false
 	}
 	due, _ := i.Store.Due()
 	var wakes errgroup.Group
@@ -45,6 +45,7 @@ func (i Inherited) TakeUp(ctx context.Context) {
 		})
 	}
 	_ = wakes.Wait()
+	return true
 }
 
 // End ends the commands that nobody has taken up. It comes before other nodes may claim

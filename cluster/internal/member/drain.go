@@ -4,6 +4,8 @@ import (
 	"time"
 
 	"go.uber.org/zap"
+
+	"github.com/troupe/troupe/internal/port"
 )
 
 // Retire makes this node take no more sessions. The caller hands over those that it has,
@@ -23,7 +25,17 @@ func (s *Self) Retired() bool {
 }
 
 // Drain retires this node and begins to hand its sessions over, unless it has retired already.
-func (s *Self) Drain() {
+// A retired node claims no session, so the commands from before its restart are taken up first.
+// If it is too early for that, the error is [ErrJoining].
+func (s *Self) Drain() error {
+	if s.Retired() {
+		return nil
+	}
+	joining := s.isJoining()
+	inherited := s.config.Workload.TakeUp()
+	if joining && inherited {
+		return ErrJoining
+	}
 	var first bool
 	// One update does both, or the node would say for a moment that it is drained.
 	s.update(func() {
@@ -37,6 +49,13 @@ func (s *Self) Drain() {
 		s.config.Logger.Info("draining: this node hands its sessions over, and takes no more until it is restarted")
 		go s.finishVacating()
 	}
+	return nil
+}
+
+func (s *Self) isJoining() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.state != port.Up && s.state != port.Skewed
 }
 
 // SetDrainDeadline has a drain kill the tools that still run after limit. It replaces

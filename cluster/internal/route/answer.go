@@ -146,8 +146,7 @@ func (r *Router) perform(request *wire.Request, stream *streamWriter) (*wire.Rep
 	case *wire.Request_Session:
 		return r.serveSession(service.Session)
 	case *wire.Request_Drain:
-		r.serveDrain(service.Drain)
-		return &wire.Reply{}, nil
+		return &wire.Reply{}, r.serveDrain(service.Drain)
 	case *wire.Request_DrainStatus:
 		return r.serveDrainStatus()
 	case *wire.Request_Forward:

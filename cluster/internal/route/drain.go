@@ -21,18 +21,20 @@ type DrainReport struct {
 func (r *Router) Drain(ctx context.Context, to member.Member, deadline *time.Duration) error {
 	drain := &wire.Drain{DeadlineNanos: (*int64)(deadline)}
 	if to.Address == r.config.Self.Address() {
-		r.serveDrain(drain)
-		return nil
+		return r.serveDrain(drain)
 	}
 	_, err := r.callRepeatable(ctx, to, &wire.Request{Service: &wire.Request_Drain{Drain: drain}})
 	return err
 }
 
-func (r *Router) serveDrain(drain *wire.Drain) {
+func (r *Router) serveDrain(drain *wire.Drain) error {
+	if err := r.config.Self.Drain(); err != nil {
+		return err
+	}
 	if drain.DeadlineNanos != nil {
 		r.config.Self.SetDrainDeadline(time.Duration(drain.GetDeadlineNanos()))
 	}
-	r.config.Self.Drain()
+	return nil
 }
 
 // DrainReport asks a node how far its drain is.
