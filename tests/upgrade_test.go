@@ -102,6 +102,16 @@ func TestUpgradesGoUnnoticed(t *testing.T) {
 	conn, err := net.Dial("tcp", strings.TrimPrefix(host.URL, "http://"))
 	rig.Must(t, err)
 	defer conn.Close()
+	replies := bufio.NewReader(conn)
+	nextStatus := func() int {
+		response, err := http.ReadResponse(replies, nil)
+		rig.Must(t, err)
+		defer response.Body.Close()
+		return response.StatusCode
+	}
+	// Without a first request, the host would close it after a few seconds.
+	rig.Must(t, request(t, site, "GET", host.URL+"/healthz").Write(conn))
+	rig.Equal(t, "the first status", nextStatus(), http.StatusOK)
 	stop := keepCreating(t, site, &http.Client{Transport: &http.Transport{}}, host.URL)
 	host.Upgrade()
 	rig.Must(t, request(t, site, "POST", host.URL+"/api/experimental/session/"+s.ID+"/wait").Write(conn))
@@ -110,10 +120,7 @@ func TestUpgradesGoUnnoticed(t *testing.T) {
 	stop()
 
 	site.Write("gate", "")
-	waited, err := http.ReadResponse(bufio.NewReader(conn), nil)
-	rig.Must(t, err)
-	waited.Body.Close()
-	rig.Equal(t, "the wait's status", waited.StatusCode, http.StatusNoContent)
+	rig.Equal(t, "the wait's status", nextStatus(), http.StatusNoContent)
 	rig.Equal(t, "the state after the wait", s.Status().Get("state").Str, "idle")
 	rig.Contains(t, run.Exits(0).Stdout(), "before\nafter", "3")
 	rig.Equal(t, "the effects", site.Read("effects"), "ran\n")
@@ -136,7 +143,7 @@ func TestAnUpgradeWithTLSFailsNoRequest(t *testing.T) {
 	key := site.Read("key.pem")
 	site.Write("key.pem", "half a key")
 	host.Signal(syscall.SIGUSR2)
-	host.AwaitLog("load the certificate cert.pem")
+	host.AwaitLog("failed its check (exit status 1): load the certificate cert.pem")
 	site.Write("key.pem", key)
 	host.Upgrade()
 	stop()
@@ -207,8 +214,15 @@ func TestABadUpgradeIsRefused(t *testing.T) {
 		{"killed", script("kill -9 $$")},
 		{"too old to take over", script("echo 'troupe: unknown flag: --check' >&2; exit 2")},
 		{"too old to read", script(`"$troupe" "$@" | sed 's/format [0-9]*/format 1/'`)},
-		{"lifecycle.drain", func() {
+		{"would lose its default model", func() {
 			site.Link(installed, rig.Binary())
+			site.Config["model"] = "next/scripted"
+			site.Config["providers"] = rig.Object{"next": rig.Object{
+				"settings": rig.Object{"baseURL": site.Model.URL, "apiKey": "{env:NOT_SET}"},
+			}}
+			site.SaveConfig()
+		}},
+		{"lifecycle.drain", func() {
 			site.Config["lifecycle"] = rig.Object{"drain": "soon"}
 			site.SaveConfig()
 		}},
@@ -342,6 +356,15 @@ func TestTheDataFolderStaysTakenBetweenTwoPrograms(t *testing.T) {
 	host.Stop()
 }
 
+// awaitDrain waits until the host starts no further step. Its log says so a little earlier.
+func awaitDrain(t *testing.T, site *rig.Site) {
+	t.Helper()
+	rig.Until(t, "the host drains", func() bool {
+		reply, _ := site.Try("GET", "/readyz", nil)
+		return reply.Status == http.StatusServiceUnavailable
+	})
+}
+
 func TestSIGTERMEndsAnUpgrade(t *testing.T) {
 	site := newUpgradeSite(t)
 	site.Config["lifecycle"] = rig.Object{"drain": "1h"}
@@ -351,7 +374,7 @@ func TestSIGTERMEndsAnUpgrade(t *testing.T) {
 	host.Signal(syscall.SIGUSR2)
 	site.AwaitFile("checking")
 	host.Signal(syscall.SIGTERM)
-	host.AwaitLog("draining")
+	awaitDrain(t, site)
 	host.Signal(syscall.SIGUSR2)
 	site.Write("gate", "")
 	host.Exits(0)
@@ -385,7 +408,7 @@ func TestSIGTERMDuringTheHandOverStillDrains(t *testing.T) {
 	host.AwaitLog("called off")
 	conn.Close()
 
-	host.AwaitLog("draining")
+	awaitDrain(t, site)
 	site.Write("gate", "")
 	host.Exits(0)
 	site.AwaitNoProcesses()

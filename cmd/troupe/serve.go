@@ -107,7 +107,7 @@ func newServeCommand(fs vfs.FS) *cobra.Command {
 }
 
 func printCheck(cmd *cobra.Command, o server.Options) error {
-	report, err := server.Check(o)
+	report, err := server.Check(cmd.Context(), o)
 	if err != nil {
 		return err
 	}

@@ -32,6 +32,8 @@ const (
 	maxOutputBytes = 4 << 10
 
 	reportFormat = "troupe %s can serve with this config (data format %d, upgrade protocol %d)"
+	// noModelPrefix begins a report's second line.
+	noModelPrefix = "\nIt has no default model that it can use: "
 )
 
 // Report is what a program says of itself once its check has passed.
@@ -41,9 +43,17 @@ type Report struct {
 	Format int
 	// Protocol is the latest version of [State] that it reads.
 	Protocol int
+	// NoModel is why it could not use its default model, or "".
+	NoModel string
 }
 
-func (r Report) String() string { return fmt.Sprintf(reportFormat, r.Version, r.Format, r.Protocol) }
+func (r Report) String() string {
+	text := fmt.Sprintf(reportFormat, r.Version, r.Format, r.Protocol)
+	if r.NoModel != "" {
+		text += noModelPrefix + r.NoModel
+	}
+	return text
+}
 
 // Program is how this process was started.
 type Program struct {
@@ -127,6 +137,7 @@ func (b *Binary) check(ctx context.Context) (err error) {
 	case err != nil:
 		return fmt.Errorf("failed its check (%w): %s", err, strings.TrimPrefix(stderr.String(), "troupe: "))
 	}
+	_, b.NoModel, _ = strings.Cut(stdout.String(), noModelPrefix)
 	_, err = fmt.Sscanf(stdout.String(), reportFormat, &b.Version, &b.Format, &b.Protocol)
 	switch {
 	case err != nil:
