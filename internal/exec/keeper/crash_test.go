@@ -8,6 +8,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/troupe/troupe/internal/exec"
@@ -95,6 +96,28 @@ func TestAKeeperEndsItsTreesWhenNoHostWillCome(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestASIGTERMLapsesWhileTheHostStays(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		signals, terminated := make(chan os.Signal), make(chan os.Signal)
+		defer close(signals)
+		go relayRecent(signals, terminated)
+		for age, counts := range map[time.Duration]bool{termLifetime - 1: true, termLifetime + 1: false} {
+			signals <- syscall.SIGTERM
+			time.Sleep(age)
+			synctest.Wait()
+			taken := false
+			select {
+			case <-terminated:
+				taken = true
+			default:
+			}
+			if taken != counts {
+				t.Errorf("after %v, the signal counts: %v", age, taken)
+			}
+		}
+	})
 }
 
 func TestAKeeperThatHoldsNothingGoesWithItsHost(t *testing.T) {

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -21,6 +22,9 @@ const (
 	// A keeper starts with its first host's socket, and with the one that listens in its folder.
 	hostFD     = 3
 	listenerFD = 4
+
+	// termLifetime is how long a SIGTERM counts, which may arrive just before the news of the host's end.
+	termLifetime = 30 * time.Second
 )
 
 func init() {
@@ -34,8 +38,10 @@ func init() {
 func run(path string) {
 	// A signal that is ignored would stay so in every command. One that is caught does not.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGINT, syscall.SIGHUP, syscall.SIGQUIT, syscall.SIGUSR2)
-	terminated := make(chan os.Signal, 1)
-	signal.Notify(terminated, syscall.SIGTERM)
+	signals := make(chan os.Signal, 1)
+	signal.Notify(signals, syscall.SIGTERM)
+	terminated := make(chan os.Signal)
+	go relayRecent(signals, terminated)
 
 	first, err := connOf(os.NewFile(hostFD, "host"))
 	if err != nil {
@@ -58,6 +64,17 @@ func run(path string) {
 	}
 	d.close()
 	k.shutDown()
+}
+
+// relayRecent drops each signal that is not taken within termLifetime. A stray SIGTERM, such as
+// a command's `kill $PPID`, would otherwise end all commands at a crash or an upgrade weeks later.
+func relayRecent(signals <-chan os.Signal, recent chan<- os.Signal) {
+	for s := range signals {
+		select {
+		case recent <- s:
+		case <-time.After(termLifetime):
+		}
+	}
 }
 
 // closeInherited closes what the host's own parent passed down, such as a lock
