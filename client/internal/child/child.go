@@ -73,7 +73,7 @@ func Start(ctx context.Context, c Command) (*Process, error) {
 	}
 	life, end := context.WithCancelCause(context.Background())
 	p.Life = life
-	p.Stop = func() { stop(life, cmd.Process) }
+	p.Stop = func() { stop(life, func(s syscall.Signal) { signal(cmd.Process, s) }) }
 	go func() {
 		_ = cmd.Wait()                       // ProcessState, below, describes the exit better.
 		signal(cmd.Process, syscall.SIGKILL) // Nothing of its group outlives it.
@@ -102,13 +102,13 @@ func (c Command) configure(cmd *exec.Cmd, stdout, stderr io.Writer) {
 	cmd.WaitDelay = grace
 }
 
-func stop(life context.Context, process *os.Process) {
+func stop(life context.Context, send func(syscall.Signal)) {
 	// The second TERM makes Troupe end its commands, which would outlive a KILL.
 	for _, sig := range []syscall.Signal{syscall.SIGTERM, syscall.SIGTERM, syscall.SIGKILL} {
 		if life.Err() != nil { // It has exited, and its pid may have been reused.
 			return
 		}
-		signal(process, sig)
+		send(sig)
 		select {
 		case <-life.Done():
 		case <-time.After(grace / 2):

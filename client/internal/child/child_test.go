@@ -9,8 +9,12 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
+	"syscall"
 	"testing"
+	"testing/synctest"
+	"time"
 )
 
 // program writes a script. No test here is parallel, since a script that another
@@ -42,6 +46,25 @@ sleep 600`)
 	if end := fmt.Sprint(context.Cause(p.Life)); p.URL != "http://127.0.0.1:4567" || end != "signal: killed" {
 		t.Errorf("it was at %q, and ended with %q", p.URL, end)
 	}
+}
+
+func TestStopSendsASecondTERMBeforeItKills(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var sent []syscall.Signal
+		life, end := context.WithCancel(t.Context())
+		defer end()
+		began := time.Now()
+		stop(life, func(s syscall.Signal) {
+			sent = append(sent, s)
+			if s == syscall.SIGKILL {
+				end()
+			}
+		})
+		want := []syscall.Signal{syscall.SIGTERM, syscall.SIGTERM, syscall.SIGKILL}
+		if !slices.Equal(sent, want) || time.Since(began) != grace {
+			t.Errorf("sent %v in %v", sent, time.Since(began))
+		}
+	})
 }
 
 func TestFailedStartsNameTheirCause(t *testing.T) {
