@@ -107,6 +107,18 @@ func (s *sim) leaveCommand() {
 	}
 }
 
+// handOverCommand begins an upgrade while r's command runs, and lets the runners leave their
+// trees before another move can spoil that. Then the host exits, or an interrupt comes first.
+func (s *sim) handOverCommand(r *runner) {
+	s.fork(r)
+	s.env.Draining, s.env.Leaving, s.env.HandOver = true, true, true
+	s.retryWrite()
+	for range len(s.runners) {
+		s.endRunner()
+	}
+	pick(s, s.drain, s.drain, s.interrupt)()
+}
+
 // loseTrees is a keeper that dies, or one that ends every tree at its lease's deadline.
 func (s *sim) loseTrees() {
 	if s.chance(50) {

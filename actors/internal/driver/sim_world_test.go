@@ -157,6 +157,8 @@ func (s *sim) endRunner() {
 	switch {
 	case r.kind == billing && r.bill.Accounts == nil:
 		s.readAccounts(r)
+	case r.durable && !s.settling && !s.env.Draining && s.chance(15):
+		s.handOverCommand(r)
 	case r.kind != watching || r.asked || r.leaving || s.settling || s.chance(10):
 		s.end(r)
 	}
