@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/troupe/troupe/internal/base/safefile"
+	"github.com/troupe/troupe/internal/exec/sandbox/policy"
 	"github.com/troupe/troupe/internal/workspace"
 	"github.com/troupe/troupe/internal/workspace/gitignore"
 )
@@ -41,13 +42,27 @@ func checkoutAt(root string) checkout {
 	case c.own == c.shared: // A submodule.
 		claimed = gitignore.WorkTree(c.own)
 	case filepath.Dir(c.own) == filepath.Join(c.shared, "worktrees"):
-		pointer, _, _ := safefile.ReadHead(filepath.Join(c.own, "gitdir"), maxPointer, 0) // Without it, it names none.
-		claimed = filepath.Dir(strings.TrimSpace(string(pointer)))
+		claimed = filepath.Dir(worktreeLink(c.own))
 	}
 	if claimed == "" || realPath(absolute(c.own, claimed)) != root {
 		return checkout{}
 	}
 	return c
+}
+
+// worktreeLink returns the .git file that a linked worktree's git folder names.
+func worktreeLink(dir string) string {
+	pointer, _, _ := safefile.ReadHead(filepath.Join(dir, "gitdir"), maxPointer, 0) // Without it, it names none.
+	return strings.TrimSpace(string(pointer))
+}
+
+// outerWorktrees returns the git folders of those of the checkout's worktrees that p cannot write.
+// A sandbox may not see such a worktree, and then "git worktree prune" would erase its index.
+func outerWorktrees(root string, p *policy.Policy) []string {
+	return slices.DeleteFunc(entriesOf(filepath.Join(root, ".git", "worktrees"), fs.ModeDir), func(dir string) bool {
+		link := absolute(dir, worktreeLink(dir))
+		return !exists(link) || p.CheckWrite(realPath(link)) == nil
+	})
 }
 
 // folders returns the git folders that are outside the root.

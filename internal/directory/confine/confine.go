@@ -59,7 +59,9 @@ type cacheKey struct{ group, root, directory string }
 
 type cached struct {
 	policy *policy.Policy
-	host   *policy.Policy // what it was built on
+	// The policy is built again when one of these changes.
+	host      *policy.Policy
+	worktrees []string
 }
 
 // New returns the resolver of a host.
@@ -120,6 +122,7 @@ func (r *Resolver) Git(at workspace.Location) (*policy.Policy, error) {
 	readOnly.Read = outermost(slices.Concat(p.Write, p.Read))
 	readOnly.Write = nil
 	readOnly.Frozen = nil
+	readOnly.Git = nil
 	readOnly.Network = nil
 	return &readOnly, nil
 }
@@ -149,13 +152,14 @@ func (r *Resolver) confined(group string, at workspace.Location) (*policy.Policy
 	r.mu.Lock()
 	known := r.cache[key]
 	r.mu.Unlock()
-	if known.host == host {
+	if known.host == host && slices.Equal(known.worktrees, outerWorktrees(at.Root, known.policy)) {
 		return known.policy, nil
 	}
 	p, err := r.build(host, group, at)
 	if err != nil {
 		return nil, err
 	}
+	worktrees := outerWorktrees(at.Root, p)
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for other := range r.cache {
@@ -164,6 +168,6 @@ func (r *Resolver) confined(group string, at workspace.Location) (*policy.Policy
 		}
 		delete(r.cache, other)
 	}
-	r.cache[key] = cached{policy: p, host: host}
+	r.cache[key] = cached{policy: p, host: host, worktrees: worktrees}
 	return p, nil
 }

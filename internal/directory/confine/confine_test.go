@@ -156,7 +156,7 @@ func TestWhatAWorkspaceIsGranted(t *testing.T) {
 	w := newWorld(t, keys, `git init -q w; mkdir -p w/sub docs tools/bin tools/lib .claude/skills shared
 		ln -s ../other w/planted; ln -s ../other w/bin; ln -s ../../shared .claude/skills/a`)
 	w.allows(w.session("w/sub"),
-		"w/a w/.git/index w/.git/config cache/a data/sandbox/ses_sub/home/a data/sandbox/ses_sub/tmp/a",
+		"w/a w/.git/index w/.git/config cache/a data/sandbox/ses_sub/home/a",
 		`/usr/lib docs/a tools/bin/a tools/lib/a .claude/skills/b shared/a w/.git/hooks/a w/opencode.json
 		w/sub/troupe.json w/.opencode/plugins/a.js`,
 		"other/a tools/token data/outputs/a data/x data/sandbox/ses_w/home/a etc/host.json /etc/shadow")
@@ -175,6 +175,25 @@ func TestGitFoldersCountOnlyIfTheyNameTheWorkspace(t *testing.T) {
 	w.allows(w.session("super"), "super/.git/modules/module/index", "super/.git/modules/module/hooks/a", "")
 	for _, forged := range []string{"a", "b", "c", "d"} {
 		w.allows(w.session(forged), forged+"/a", "", "main/.git/objects/a main/.git/worktrees/tree/index")
+	}
+}
+
+func TestWorktreesOutsideTheSandboxAreLeftAlone(t *testing.T) {
+	w := newWorld(t, `"sandbox": {"level": "workspace", "write": ["~/other"]}`, "git init -q w; commit w")
+	w.session("w")
+	w.sh("for tree in ../theirs inner ../other/listed; do git -C w worktree add -q $tree; done")
+	p := w.session("w")
+	w.allows(p, "w/.git/worktrees/inner/index w/.git/worktrees/listed/index", "w/.git/worktrees/theirs/index", "")
+	// The lock stands in for the read-only mount.
+	w.sh("touch w/.git/worktrees/theirs/HEAD.lock; HOME=" + p.Home + " git -C w gc -q")
+}
+
+func TestTheTemporaryFolderLeavesRoomForASocket(t *testing.T) {
+	w := newWorld(t, confinedKeys, "")
+	p := w.session("w")
+	w.must(p.CheckWrite(p.Temp + "/a"))
+	if !exists(p.Temp) || len(p.Temp) > len(w.at("data"))+15 || p.Temp == w.session("other").Temp {
+		t.Errorf("the temporary folder is %s", p.Temp)
 	}
 }
 
@@ -219,7 +238,7 @@ func TestToolchainsFindWhatIsGranted(t *testing.T) {
 func TestAPrivateHomeLastsAsLongAsItsSession(t *testing.T) {
 	w := newWorld(t, confinedKeys, `git config --global user.name 'A "B"'; git config --global http.extraHeader token`)
 	p := w.session("w")
-	w.sh(`export HOME=` + p.Home + `; test "$(git config --global --list)" = 'user.name=A "B"'
+	w.sh(`export HOME=` + p.Home + `; test "$(git config --global --list | grep -v ^gc)" = 'user.name=A "B"'
 		git init -q w; mkdir -p $HOME/mod/a; chmod 500 $HOME/mod`)
 	if again := w.session("w"); !reflect.DeepEqual(again, p) {
 		t.Errorf("the policy has changed from %+v to %+v", p, again)
@@ -227,7 +246,7 @@ func TestAPrivateHomeLastsAsLongAsItsSession(t *testing.T) {
 	for _, deleted := range []bool{false, true} {
 		w.options.Deleted = func(id string) bool { return deleted && id == "ses_w" }
 		New(w.options).sweep()
-		if exists(p.Home+"/mod/a") == deleted {
+		if exists(p.Home+"/mod/a") == deleted || exists(p.Temp) == deleted {
 			t.Errorf("the session is deleted: %v, but not so its home", deleted)
 		}
 	}

@@ -3,6 +3,7 @@ package confine
 import (
 	"context"
 	"crypto/sha256"
+	"encoding/base32"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -19,13 +20,17 @@ import (
 )
 
 const (
-	// privateRoot is the part of the data folder that has each group's home and temporary folder.
+	// These parts of the data folder have each group's home, and its temporary folder.
 	privateRoot = "sandbox"
+	tempRoot    = "tmp"
 	// directoryPrefix begins the name of a group that is no session's.
 	directoryPrefix = "dir_"
 	// maxUnused is how long such a group's folders are kept after its last program started.
 	maxUnused  = 30 * 24 * time.Hour
 	sweepPause = time.Hour
+
+	// gitSettings keep "git gc" away from other worktrees, whose git folders are read-only.
+	gitSettings = "[gc]\n\treflogExpire = never\n\treflogExpireUnreachable = never\n\tworktreePruneExpire = never\n"
 )
 
 func directoryGroup(directory string) string {
@@ -37,8 +42,22 @@ func (r *Resolver) privateFolder(group string) string {
 	return filepath.Join(realPath(r.options.DataDir), privateRoot, url.PathEscape(group))
 }
 
+// tempFolder has a short name, since the whole path of a Unix socket in it must fit 107 bytes.
+func (r *Resolver) tempFolder(group string) string {
+	sum := sha256.Sum256([]byte(group))
+	return filepath.Join(realPath(r.options.DataDir), tempRoot, base32.HexEncoding.EncodeToString(sum[:])[:10])
+}
+
 // makePrivate makes p's home and temporary folder, unless they exist.
 func (r *Resolver) makePrivate(p *policy.Policy, root string) error {
+	// The home comes first and goes last, since a sweep finds a group by it.
+	if err := r.makeHome(p, root); err != nil {
+		return err
+	}
+	return os.MkdirAll(p.Temp, 0o700)
+}
+
+func (r *Resolver) makeHome(p *policy.Policy, root string) error {
 	folder := filepath.Dir(p.Home)
 	now := time.Now()
 	if err := os.Chtimes(folder, now, now); !errors.Is(err, fs.ErrNotExist) {
@@ -67,9 +86,8 @@ func (r *Resolver) fill(folder, root string) error {
 	home := filepath.Join(folder, "home")
 	settings, ignored := gitignore.UserConfig(root)
 	err := errors.Join(
-		os.Mkdir(filepath.Join(folder, "tmp"), 0o700),
 		os.MkdirAll(filepath.Join(home, ".config", "git"), 0o700),
-		os.WriteFile(filepath.Join(home, ".gitconfig"), []byte(settings), 0o600),
+		os.WriteFile(filepath.Join(home, ".gitconfig"), []byte(settings+gitSettings), 0o600),
 		os.WriteFile(filepath.Join(home, ".config", "git", "ignore"), []byte(ignored), 0o600),
 	)
 	if err != nil {
@@ -105,11 +123,17 @@ func (r *Resolver) Forget(group string) {
 	r.mu.Lock()
 	maps.DeleteFunc(r.cache, func(key cacheKey, _ cached) bool { return key.group == group })
 	r.mu.Unlock()
-	folder := r.privateFolder(group)
-	if err := os.RemoveAll(folder); err != nil {
-		unlock(folder)
-		_ = os.RemoveAll(folder) // A sweep tries again.
+	if removeAll(r.tempFolder(group)) == nil {
+		_ = removeAll(r.privateFolder(group)) // A sweep tries again.
 	}
+}
+
+func removeAll(dir string) error {
+	if os.RemoveAll(dir) == nil {
+		return nil
+	}
+	unlock(dir)
+	return os.RemoveAll(dir)
 }
 
 // unlock lets the owner change every folder beneath dir. Go, for one, makes its cache of modules read-only.

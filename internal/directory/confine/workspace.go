@@ -40,7 +40,7 @@ func (r *Resolver) build(host *policy.Policy, group string, at workspace.Locatio
 	}
 	if group != "" {
 		p.Home = filepath.Join(r.privateFolder(group), "home")
-		p.Temp = filepath.Join(r.privateFolder(group), "tmp")
+		p.Temp = r.tempFolder(group)
 	}
 	admit(p, root)
 	admit(p, routeOf(at.Directory))
@@ -53,10 +53,11 @@ func (r *Resolver) build(host *policy.Policy, group string, at workspace.Locatio
 		}
 	}
 	named := r.addNamed(p, group != "")
-	frozen := slices.Concat(host.Frozen, git.frozen(), r.obeyedIn(at))
-	p.Frozen = slices.DeleteFunc(sorted(frozen), func(path string) bool {
+	needless := func(path string) bool {
 		return slices.Contains(named, path) || !covered(path, p.Write) || covered(path, p.Hidden)
-	})
+	}
+	p.Git = slices.DeleteFunc(slices.Concat(git.frozen(), realPaths(outerWorktrees(root.real, p))), needless)
+	p.Frozen = slices.DeleteFunc(sorted(slices.Concat(host.Frozen, p.Git, r.obeyedIn(at))), needless)
 	p.Write = sorted(p.Write)
 	if group != "" {
 		r.holdPlaceholders(p, root.real)

@@ -26,6 +26,8 @@ const (
 
 	// idleLifetime is how long a box waits for another command.
 	idleLifetime = 5 * time.Minute
+	// idleCheck is how often an idle box is checked for whether its session has been deleted.
+	idleCheck = 500 * time.Millisecond
 
 	// maxAttempts is how many boxes one start tries.
 	maxAttempts = 3
@@ -53,6 +55,8 @@ type slot struct {
 	key   string
 	level policy.Level
 	group string
+	home  string
+	git   []string
 	open  func() (*client, error) // starts the box the first time
 
 	users     int // starts under way, and processes that are not released
@@ -102,9 +106,17 @@ func (b *boxes) startOnce(p policy.Policy, c Command) (*Process, error) {
 	return process, nil
 }
 
+// keyOf is the same for the policies that may share a box.
+func keyOf(p policy.Policy) (string, error) {
+	p.Frozen = slices.DeleteFunc(slices.Clone(p.Frozen), func(path string) bool { return slices.Contains(p.Git, path) })
+	p.Git = nil
+	key, err := json.Marshal([]any{p, writableFolders(p)})
+	return string(key), err
+}
+
 // acquire returns the slot of p, which stays until it is released.
 func (b *boxes) acquire(p policy.Policy) (*slot, error) {
-	key, err := json.Marshal([]any{p, writableFolders(p)})
+	key, err := keyOf(p)
 	if err != nil {
 		return nil, err
 	}
@@ -116,7 +128,11 @@ func (b *boxes) acquire(p policy.Policy) (*slot, error) {
 	if err := b.retireBehindMounts(); err != nil {
 		return nil, err
 	}
-	s := b.current[string(key)]
+	s := b.current[key]
+	if s != nil && s.users == 0 && !slices.Equal(s.git, p.Git) {
+		b.end(s)
+		s = nil
+	}
 	if s == nil {
 		if len(b.all) >= maxBoxes {
 			b.trim(0)
@@ -124,7 +140,7 @@ func (b *boxes) acquire(p policy.Policy) (*slot, error) {
 		if len(b.all) >= maxBoxes {
 			return nil, errTooMany
 		}
-		s = &slot{key: string(key), level: p.Level, group: p.Group}
+		s = &slot{key: key, level: p.Level, group: p.Group, home: p.Home, git: p.Git}
 		s.open = sync.OnceValues(func() (*client, error) { return b.open(p) })
 		b.current[s.key] = s
 		b.all[s] = true
@@ -150,17 +166,26 @@ func (b *boxes) release(s *slot, retire bool) {
 	}
 	s.idleSince = time.Now()
 	if s.expiry == nil {
-		s.expiry = time.AfterFunc(idleLifetime, func() { b.expire(s) })
+		s.expiry = time.AfterFunc(idleCheck, func() { b.expire(s) })
 	}
-	s.expiry.Reset(idleLifetime)
+	s.expiry.Reset(idleCheck)
 	b.trim(maxIdle)
 }
 
+// expire ends an idle box that has waited long enough, or whose home has gone with its session.
 func (b *boxes) expire(s *slot) {
+	deleted := s.home != "" && errors.Is(syscall.Access(s.home, syscall.F_OK), syscall.ENOENT)
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if s.users == 0 {
+	left := idleLifetime - time.Since(s.idleSince)
+	switch {
+	case s.users > 0 || !b.all[s]:
+	case deleted || left <= 0:
 		b.end(s)
+	case s.home == "":
+		s.expiry.Reset(left)
+	default:
+		s.expiry.Reset(idleCheck)
 	}
 }
 

@@ -135,6 +135,29 @@ func TestAWrapperMountsButOpensNothing(t *testing.T) {
 	})
 }
 
+func TestAGroupStaysTogetherWhileItsCheckoutChanges(t *testing.T) {
+	withNamespaces(t, asRoot, func(t *testing.T, s *site) {
+		s.isolate()
+		server := s.start("echo $$; cat")
+		pid := server.firstLine(t)
+		s.write("work/.git/config", "")
+		s.policy.Git = []string{s.path("work/.git/config")}
+		s.policy.Frozen = append(s.policy.Frozen, s.policy.Git...)
+		s.allows("grep -q 'echo ..; cat' /proc/" + pid + "/cmdline && test $$ != " + pid)
+		server.finish(t)
+		s.refuses("touch work/.git/config", readOnly)
+	})
+}
+
+func TestABoxEndsWithItsSession(t *testing.T) {
+	withoutNamespaces(t, func(t *testing.T, s *site) {
+		s.isolate()
+		box := s.box()
+		must(t, os.RemoveAll(s.policy.Home))
+		until(t, "the box has ended", func() bool { return ended(box) })
+	})
+}
+
 func TestWorkspaceFollowsChangesFromOutside(t *testing.T) {
 	withNamespaces(t, sandboxtest.WithNamespaces, func(t *testing.T, s *site) {
 		s.isolate()

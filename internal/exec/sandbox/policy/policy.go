@@ -42,6 +42,9 @@ type Policy struct {
 	// as well, for a folder in a frozen one.
 	Read  []string `json:"read,omitempty"`
 	Write []string `json:"write,omitempty"`
+	// Git is the part of Frozen that belongs to the checkout, and so changes as work goes on. A group
+	// that has a command running keeps the old list, so that it keeps its processes and ports.
+	Git []string `json:"git,omitempty"`
 	// Links has the real path of each symbolic link on the way to a granted path, such as /bin.
 	// They grant nothing, but a sandbox with a root of its own needs them.
 	Links map[string]string `json:"links,omitempty"`
