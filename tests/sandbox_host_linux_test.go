@@ -19,16 +19,19 @@ func TestTheDefaultLevelHidesOnlyTheHost(t *testing.T) {
 		site := rig.New(t)
 		site.UseSingleNode("it names the host's pid and data folder")
 		keyFile := filepath.Join(site.Home, "key")
-		rig.Must(t, os.WriteFile(keyFile, []byte("provider-key-0123456789"), 0o600))
+		rig.Must(t, os.WriteFile(keyFile+"-file", []byte("provider-key-0123456789"), 0o600))
+		rig.Must(t, os.Symlink("key-file", keyFile))
 		site.Config["providers"].(rig.Object)["test"].(rig.Object)["settings"].(rig.Object)["apiKey"] = "{file:" + keyFile + "}"
 		site.Config["permissions"] = []rig.Object{{"action": "*", "resource": "*", "effect": "allow"}}
 		site.Write("try.sh", `try() { name=$1; shift; if sh -c "$*" >/dev/null 2>&1; then printf '%s ' $name; fi; }
 			config=$XDG_CONFIG_HOME/troupe data=$XDG_DATA_HOME/troupe
 			try home 'echo x > ~/file && cat ~/file'
+			try new-program 'mkdir ~/new && cp /bin/sh ~/new && ~/new/sh -c true && rm -r ~/new'
 			try pids kill -0 $1
 			try environ cat /proc/$1/environ
 			try memory ": < /proc/$1/mem"
 			try key cat ~/key
+			try change-link ln -sf key-file ~/key
 			try config cat $config/troupe.json
 			try proc-root cat /proc/$1/root$config/troupe.json
 			try data cat $data/journal/WITNESS
@@ -37,8 +40,8 @@ func TestTheDefaultLevelHidesOnlyTheHost(t *testing.T) {
 			try change-data touch $data/new
 			echo end`)
 		for i, want := range []string{
-			"home pids end",
-			"home pids environ memory key config proc-root data change-config new-config change-data end",
+			"home new-program pids end",
+			"home new-program pids environ memory key change-link config proc-root data change-config new-config change-data end",
 		} {
 			host := site.Serve()
 			site.Model.Expect(rig.Shell(fmt.Sprint("sh try.sh ", host.PID())), scripted.Say("Done."))

@@ -44,7 +44,8 @@ func (r *Resolver) hostPolicy() *policy.Policy {
 		return &policy.Policy{Level: policy.Off}
 	}
 	hidden := slices.Concat(cfg.PrivateFiles(), o.KeyFiles, []string{o.DataDir})
-	obeyed := realPaths(r.obeyed())
+	named := r.obeyed()
+	obeyed := realPaths(named)
 	p := &policy.Policy{
 		Level:   policy.Host,
 		Hidden:  outermost(slices.DeleteFunc(realPaths(hidden), isStream)),
@@ -56,7 +57,19 @@ func (r *Resolver) hostPolicy() *policy.Policy {
 		p.Spare = filepath.Join(realPath(o.DataDir), "spare")
 	}
 	p.Frozen = slices.DeleteFunc(p.Frozen, func(path string) bool { return covered(path, p.Hidden) })
+	p.Pinned = linksTo(slices.Concat(hidden, named), slices.Concat(p.Hidden, p.Frozen, []string{"/dev", "/proc"}))
 	return p
+}
+
+// linksTo returns the symbolic links on the way to paths, but for those beneath except. Without
+// its link the host would lose a file, and no longer hide it.
+func linksTo(paths, except []string) (links []string) {
+	for _, path := range paths {
+		if path != "" {
+			links = append(links, routeOf(path).links...)
+		}
+	}
+	return sorted(slices.DeleteFunc(links, func(link string) bool { return covered(link, except) }))
 }
 
 // ownSkills returns the folders of skills in the frozen config folders. A skill grants nothing,
