@@ -71,20 +71,11 @@ func (h *Hider) Confine(p policy.Policy) (_ []*os.File, err error) {
 
 	// A wrapper such as bubblewrap expects root to be able to mount. In a nested user
 	// namespace it can, while it has no capability in ours and finds our mounts locked.
-	h.nests = p.Wrapped && os.Geteuid() == 0 && canNest()
+	h.nests = p.Wrapped && rights.CanNest()
 	if h.nests {
 		return nil, nil
 	}
 	return nil, rights.Limit()
-}
-
-// canNest runs a path that cannot exist. ENOTDIR comes from the exec, and so proves that
-// the fork worked.
-func canNest() bool {
-	var attr syscall.SysProcAttr
-	rights.Nest(&attr)
-	_, err := syscall.ForkExec(os.DevNull+"/probe", nil, &syscall.ProcAttr{Sys: &attr})
-	return errors.Is(err, unix.ENOTDIR)
 }
 
 // Prepare must succeed before each fork. It runs on a thread that may still mount.
