@@ -74,7 +74,7 @@ func (n *sharedNetwork) ask(query wire.PortsQuery) (ports wire.Ports, err error)
 		return ports, fmt.Errorf("ask the sandbox about its ports: %w", err)
 	}
 	for _, to := range ports.Refused {
-		n.refusals.add(&proxy.Refusal{Target: to.String()})
+		n.refusals.add(&proxy.Refusal{Target: to.String(), Direct: !to.Addr().IsLoopback()})
 	}
 	return ports, nil
 }

@@ -75,6 +75,7 @@ func TestWorkspaceRoot(t *testing.T) {
 			"mv work/a/.git work/a/moved":                         "busy",
 			"mv work/a work/moved":                                "busy",
 			"ln work/a/.git/config work/hard":                     "cross-device",
+			"ls /proc/1/fd | grep 0":                              "",
 			"unshare -U true":                                     "unshare",
 			"test -w /proc/sys/vm/swappiness":                     "",
 			"grep ^Cap /proc/$$/status | grep -Ev '0{14}(00|1b)'": "",
@@ -92,6 +93,17 @@ func TestWorkspaceRoot(t *testing.T) {
 			if out := s.allows(script); !strings.HasSuffix(out, want) {
 				t.Errorf("%s: %q", script, out)
 			}
+		}
+	})
+}
+
+func TestAClosedWorkingDirectoryNamesTheKey(t *testing.T) {
+	withNamespaces(t, asRoot, func(t *testing.T, s *site) {
+		s.isolate()
+		c := s.command("true")
+		c.Dir = s.path("home/plugins")
+		if _, err := s.try(c); err == nil || !strings.Contains(err.Error(), "sandbox.read") {
+			t.Error(err)
 		}
 	})
 }

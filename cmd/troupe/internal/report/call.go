@@ -29,6 +29,9 @@ func Call(tool string, input json.RawMessage) string {
 	return term.Line(tool+" "+subject, lineWidth)
 }
 
+// denialWidth has room for a sandbox's denial, which ends with the config key that allows it.
+const denialWidth = 500
+
 // Outcome sums up what a call returned, in a few lines or none.
 func Outcome(tool, output string, metadata json.RawMessage) []string {
 	meta := gjson.ParseBytes(metadata)
@@ -53,7 +56,11 @@ func Outcome(tool, output string, metadata json.RawMessage) []string {
 		lines = append([]string{"… " + term.Count(extra, "line")}, lines[extra:]...)
 	}
 	for i, line := range lines {
-		lines[i] = term.Line(line, lineWidth)
+		width := lineWidth
+		if strings.HasPrefix(strings.TrimPrefix(line, "["), "The sandbox ") {
+			width = denialWidth
+		}
+		lines[i] = term.Line(line, width)
 	}
 	return lines
 }

@@ -46,6 +46,13 @@ func TestOutcomeKeepsTheEndOfLongOutput(t *testing.T) {
 	}
 }
 
+func TestOutcomeShowsADenialWhole(t *testing.T) {
+	denial := "[The sandbox refused a connection to " + strings.Repeat("x", lineWidth) + ". Add it to sandbox.network.]"
+	if diff := cmp.Diff([]string{denial}, Outcome("shell", denial+"\n", nil)); diff != "" {
+		t.Error(diff)
+	}
+}
+
 func TestNoTextReachesTheTerminalRaw(t *testing.T) {
 	bad := "\x1b[2J\u009b\r"
 	input, _ := json.Marshal(map[string]string{"command": bad})

@@ -106,10 +106,13 @@ func (b *box) explain(dir string, err error) error {
 	if dir != "" {
 		b.onConfinedThread(func() { dirErr = unix.Access(dir, unix.X_OK) })
 	}
-	if dirErr != nil {
-		return fmt.Errorf("the sandbox (sandbox.level is %s) keeps commands out of the working directory %s: %w", b.policy.Level, dir, dirErr)
+	if dirErr == nil {
+		return err
 	}
-	return err
+	if denial := b.policy.CheckRead(dir); denial != nil {
+		return denial
+	}
+	return fmt.Errorf("the sandbox (sandbox.level is %s) keeps commands out of the working directory %s: %w", b.policy.Level, dir, dirErr)
 }
 
 // AwaitExit waits for a child to end, and leaves it a zombie.

@@ -24,9 +24,14 @@ const (
 type Refusal struct {
 	Target  string     // host and port
 	Private netip.Addr // set if the name is listed, but leads only to private addresses
+	Direct  bool       // the program has ignored the proxy, so no entry would help
 }
 
 func (r *Refusal) Error() string {
+	if r.Direct {
+		return fmt.Sprintf("The sandbox refused a direct connection to %q. It reaches only the hosts in sandbox.network "+
+			"of the host's config, and only through the proxy that $HTTPS_PROXY names.", r.Target)
+	}
 	if r.Private.IsValid() {
 		return fmt.Sprintf("The sandbox refused a connection to %q, which has the private address %s. "+
 			"To allow it, add that address to sandbox.network in the host's config.", r.Target, r.Private)

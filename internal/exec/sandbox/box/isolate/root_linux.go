@@ -219,7 +219,8 @@ func (b *builder) protectKernel(wrapped bool) error {
 			return err
 		}
 	}
-	return nil
+	// Root could list the box's descriptors, and fuser would complain of each.
+	return b.place(layer{path: "/proc/1/fd", kind: hidden, covers: true})
 }
 
 // seal makes the mounts read-only that had to be written to while the root was built.
