@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"errors"
 	"fmt"
+	"net/netip"
 	"os"
 	"strconv"
 	"strings"
@@ -13,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/troupe/troupe/internal/exec/sandbox/sandboxtest"
+	"github.com/troupe/troupe/internal/exec/sandbox/wire"
 )
 
 func withoutNamespaces(t *testing.T, test func(*testing.T, *site)) {
@@ -75,6 +77,22 @@ func TestLandlockKeepsAProxyToItsGroup(t *testing.T) {
 		s.refuses(connect, "onnect")
 		own.finish(t)
 	})
+}
+
+// The box of this test only says what it has refused, so nothing is dialled.
+func TestADirectConnectionIsToldOfTheProxy(t *testing.T) {
+	box, theirs, err := wire.Pair()
+	must(t, err)
+	defer box.Close()
+	n := &sharedNetwork{conn: wire.NewConn(theirs)}
+	defer n.conn.Close()
+	refused := n.refusals.begin()
+	must(t, box.Send(wire.Ports{Refused: []netip.AddrPort{netip.MustParseAddrPort("203.0.113.1:80")}}))
+	_, err = n.ask(wire.PortsQuery{})
+	must(t, err)
+	if text := refused(); !strings.Contains(text, "$HTTPS_PROXY") {
+		t.Error(text)
+	}
 }
 
 func TestLandlockLeavesTheMachineOutOfReadingEverything(t *testing.T) {
