@@ -232,6 +232,9 @@ func TestToolchainsFindWhatIsGranted(t *testing.T) {
 		"echo registry > .npmrc; touch "+certificates)
 	p := w.session("w")
 	w.must(p.CheckRead(certificates))
+	if matches, _ := filepath.Match(w.PrivateHomes(), p.Home); !matches {
+		t.Errorf("%s does not match %s", w.PrivateHomes(), p.Home)
+	}
 	w.sh(`grep -q registry ` + p.Home + `/.npmrc; touch ` + p.Home + `/.cache/go-build/a; test -e .cache/go-build/a`)
 }
 

@@ -182,3 +182,11 @@ func (r *Resolver) abandoned(group string, folder fs.DirEntry) bool {
 	info, err := folder.Info()
 	return err == nil && time.Since(info.ModTime()) > maxUnused
 }
+
+// PrivateHomes returns a pattern for the homes of all groups, or "" at a level that has none.
+func (r *Resolver) PrivateHomes() string {
+	if r.Level() != policy.Workspace {
+		return ""
+	}
+	return filepath.Join(realPath(r.options.DataDir), privateRoot, "*", "home")
+}

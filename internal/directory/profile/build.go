@@ -38,7 +38,8 @@ func build(cfg *config.Config, sandboxes Sandboxes, host *scan, loc workspace.Lo
 		refused:   refusals{agents: map[string]string{}, models: map[string]refusedModel{}},
 	}
 	above := scanAbove(cfg, loc.Root)
-	b.roster = newRoster(cfg.Home, slices.Concat(host.restrictionSets, above.restrictionSets), b.warn)
+	home := cmp.Or(sandboxes.PrivateHomes(), cfg.Home) // What ~ means to file tools.
+	b.roster = newRoster(home, slices.Concat(host.restrictionSets, above.restrictionSets), b.warn)
 	b.Commands = []Command{initCommand()}
 	for _, l := range host.layers {
 		b.add(l)

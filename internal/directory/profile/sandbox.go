@@ -26,6 +26,7 @@ type Sandboxes interface {
 	Host() *policy.Policy
 	Directory(workspace.Location) (*policy.Policy, error)
 	CheckOrigin(path string) error
+	PrivateHomes() string
 }
 
 // unconfined is [Sandboxes] with the level "off".
@@ -34,6 +35,7 @@ type unconfined struct{}
 func (unconfined) Level() policy.Level                                  { return policy.Off }
 func (unconfined) Host() *policy.Policy                                 { return nil }
 func (unconfined) Directory(workspace.Location) (*policy.Policy, error) { return nil, nil }
+func (unconfined) PrivateHomes() string                                 { return "" }
 func (unconfined) CheckOrigin(string) error                             { return nil }
 
 // checkRead refuses a file that the directory's sandbox does not let be read. An agent can

@@ -13,6 +13,8 @@ type onlyWorkspace struct{ unconfined }
 
 func (onlyWorkspace) Level() policy.Level { return policy.Workspace }
 
+func (onlyWorkspace) PrivateHomes() string { return "/data/sandbox/*/home" }
+
 func (onlyWorkspace) Directory(at workspace.Location) (*policy.Policy, error) {
 	root := workspace.FollowLinks(at.Root)
 	return &policy.Policy{Level: policy.Workspace, Write: []string{root}, Frozen: []string{root + "/.opencode"}}, nil
@@ -45,4 +47,10 @@ func TestATrustedWorkspaceReachesNoFurtherThanItsSandbox(t *testing.T) {
 	equal(t, []string{p.MCP["loose"].URL, p.MCP["frozen"].URL}, []string{"", "http://a"})
 	equal(t, []bool{p.MCP["loose-local"].NoOwnFiles, p.MCP["frozen-local"].NoOwnFiles}, []bool{true, false})
 	holds(t, f.prompt(p, "build"), "were left out: the sandbox does not allow reading")
+}
+
+func TestAPlanCanBeWrittenInAPrivateHome(t *testing.T) {
+	f := newFixture(t, trusting, files{"work/a": ""})
+	f.Sandboxes = onlyWorkspace{}
+	decides(t, f.load("work"), "plan allow edit /data/sandbox/ses_a/home/.opencode/plan/a.md", "plan deny edit .opencode/plan/a.md")
 }
