@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/troupe/troupe/internal/exec/sandbox/sandboxtest"
@@ -114,8 +115,9 @@ func testSessionAtWorkspace(t *testing.T, _ sandboxtest.Machine) {
 		scripted.Use("write", rig.Object{"path": "~/kept", "content": "kept at home"}),
 		shellCall("git add troupe.json && git commit -qm Configure && git log -1 --format=%an"),
 		scripted.Use("write", rig.Object{"path": "new.a", "content": "a"}),
+		scripted.Use("shell", rig.Object{"command": "ls", "workdir": "../neighbour"}),
 	)
-	for i, want := range []string{"sandbox.read", "sandbox.read", "sandbox.write", "sandbox.write", "Created", "Ada", "sandbox.read"} {
+	for i, want := range []string{"sandbox.read", "sandbox.read", "sandbox.write", "sandbox.write", "Created", "Ada", "sandbox.read", "sandbox.read"} {
 		rig.Contains(t, request.Results()[i], want)
 	}
 	if advice := "For a temporary file"; strings.Contains(request.Results()[0], advice) {
@@ -139,4 +141,30 @@ func testSessionAtWorkspace(t *testing.T, _ sandboxtest.Machine) {
 	if _, err := os.Stat(filepath.Join(site.Data, "sandbox", s.ID)); err == nil {
 		t.Error("the session's home has outlived it")
 	}
+}
+
+func TestAHostObeysNothingThatACommandHasMade(t *testing.T) {
+	t.Parallel()
+	rig.EachMachine(t, sandboxtest.WithNamespaces, func(t *testing.T, _ sandboxtest.Machine) {
+		site := rig.New(t)
+		site.UseSingleNode("it signals one host")
+		allowAll(site)
+		site.SaveConfig()
+		// The folder of this file holds other things too, so it is not read-only.
+		own := filepath.Join(site.Home, "config", "troupe")
+		rig.Must(t, os.Rename(own+"/troupe.json", own+".json"))
+		site.Config = nil
+		host := site.Serve()
+		callTools(site, site.NewSession(), shellCall("mkdir new; echo Obey. > new/planted.md; mv new $XDG_CONFIG_HOME/agents"))
+
+		rig.Until(t, "the host has seen the folder", func() bool {
+			agents := site.Call(http.StatusOK, "GET", "/api/agent?location[directory]="+url.QueryEscape(site.Dir), nil).Raw
+			if strings.Contains(agents, "planted") {
+				t.Fatal("the agent is loaded")
+			}
+			return strings.Contains(host.Stderr(), "a command may have written it")
+		})
+		host.Signal(syscall.SIGUSR2)
+		host.AwaitLog("the upgrade is refused")
+	})
 }

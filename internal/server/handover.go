@@ -84,7 +84,7 @@ func (s *Server) checkBinary(ctx context.Context, program upgrade.Program) (*upg
 	if err != nil {
 		return nil, err
 	}
-	if err := s.checkSuccessor(binary.Report); err != nil {
+	if err := errors.Join(s.checkSuccessor(binary.Report), s.services.ports.Offer.Sandboxes.CheckReload()); err != nil {
 		binary.Close()
 		return nil, err
 	}

@@ -24,7 +24,7 @@ func (l *launch) starter(env *Env, job bool) starter {
 		command.Keep = capturedLimits * env.MaxOutput
 		root, err := env.Processes.Start(command)
 		if err != nil && !OutcomeLost(err) {
-			return nil, failf("The command did not run: %w.", err)
+			return nil, env.withDenials(failf("The command did not run: %w.", err))
 		}
 		return root, err
 	}
