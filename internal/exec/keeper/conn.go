@@ -10,6 +10,8 @@ import (
 	"runtime"
 	"sync"
 	"syscall"
+
+	"github.com/troupe/troupe/internal/base/fdpass"
 )
 
 const (
@@ -55,14 +57,7 @@ func (c *conn) send(message any, files ...*os.File) error {
 		return syscall.E2BIG
 	}
 	line = append(line, '\n')
-	var rights []byte
-	if len(files) > 0 {
-		fds := make([]int, len(files))
-		for i, f := range files {
-			fds[i] = int(f.Fd())
-		}
-		rights = syscall.UnixRights(fds...)
-	}
+	rights := fdpass.Encode(files)
 	defer runtime.KeepAlive(files)
 	c.sending.Lock()
 	defer c.sending.Unlock()
@@ -85,8 +80,7 @@ func (c *conn) receive(message any) error {
 
 // Read is for the scanner of lines. It sets aside the descriptors that arrive.
 func (c *conn) Read(p []byte) (int, error) {
-	const fdSize = 4
-	control := make([]byte, syscall.CmsgSpace(maxFiles*fdSize))
+	control := fdpass.Buffer(maxFiles)
 	n, controlSize, flags, _, err := c.socket.ReadMsgUnix(p, control)
 	if err != nil {
 		return 0, err
@@ -95,15 +89,7 @@ func (c *conn) Read(p []byte) (int, error) {
 		return n, nil
 	}
 	// A process that is out of descriptors gets too few, which takeFiles reports.
-	var files []*os.File
-	messages, _ := syscall.ParseSocketControlMessage(control[:controlSize])
-	for _, m := range messages {
-		fds, _ := syscall.ParseUnixRights(&m)
-		for _, fd := range fds {
-			files = append(files, os.NewFile(uintptr(fd), "received"))
-		}
-	}
-	c.arrived = append(c.arrived, files)
+	c.arrived = append(c.arrived, fdpass.Decode(control[:controlSize]))
 	return n, nil
 }
 
@@ -115,7 +101,7 @@ func (c *conn) takeFiles(n int) ([]*os.File, error) {
 		c.arrived = c.arrived[1:]
 	}
 	if len(files) != n {
-		closeAll(files)
+		fdpass.CloseAll(files)
 		return nil, fmt.Errorf("the keeper got %d of %d descriptors: %w", len(files), n, syscall.EMFILE)
 	}
 	return files, nil
@@ -125,12 +111,6 @@ func (c *conn) takeFiles(n int) ([]*os.File, error) {
 func (c *conn) close() {
 	c.socket.Close()
 	for _, files := range c.arrived {
-		closeAll(files)
-	}
-}
-
-func closeAll(files []*os.File) {
-	for _, f := range files {
-		f.Close()
+		fdpass.CloseAll(files)
 	}
 }

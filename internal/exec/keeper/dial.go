@@ -6,6 +6,8 @@ import (
 	"net/netip"
 	"os"
 	"syscall"
+
+	"github.com/troupe/troupe/internal/base/fdpass"
 )
 
 // Dial implements [exec.Tree]. It starts no keeper. Replies carry no descriptors, so the
@@ -35,7 +37,7 @@ func (h *handle) Dial(ctx context.Context, group string, to netip.AddrPort) (net
 	if err != nil {
 		return nil, err
 	}
-	defer closeAll(files)
+	defer fdpass.CloseAll(files)
 	return net.FileConn(files[0])
 }
 

@@ -7,6 +7,8 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+
+	"github.com/troupe/troupe/internal/base/fdpass"
 )
 
 // A live keeper has to answer as the recording does, and the host's types have to express
@@ -40,7 +42,7 @@ func TestProtocol1(t *testing.T) {
 				defer pipe.Close()
 			}
 			must(t, conn.send(r, files...))
-			closeAll(files)
+			fdpass.CloseAll(files)
 		case '<':
 			var r reply
 			for r.ID == 0 {
@@ -69,7 +71,7 @@ func TestAKeeperRefusesWhatItDoesNotKnow(t *testing.T) {
 	command.Sandbox = []byte(`{"level":"off","stricter":true}`)
 	pipe, theirs, err := os.Pipe()
 	must(t, err)
-	defer closeAll([]*os.File{pipe, theirs})
+	defer fdpass.CloseAll([]*os.File{pipe, theirs})
 	for want, r := range map[string]request{
 		"stricter": {Op: opStart, Marker: "a", Command: command},
 		"teleport": {Op: "teleport"},

@@ -11,6 +11,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/troupe/troupe/internal/base/await"
+	"github.com/troupe/troupe/internal/base/fdpass"
 	"github.com/troupe/troupe/internal/exec/process"
 	"github.com/troupe/troupe/internal/secret"
 )
@@ -136,7 +137,7 @@ func (k *keeper) handle(h *host, r request) (last bool) {
 	}
 	go func() {
 		answer := finish()
-		closeAll(files)
+		fdpass.CloseAll(files)
 		h.answer(r, answer)
 	}()
 	return false

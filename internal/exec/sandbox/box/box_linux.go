@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/troupe/troupe/internal/base/fdpass"
 	"github.com/troupe/troupe/internal/exec/sandbox/policy"
 	"github.com/troupe/troupe/internal/exec/sandbox/wire"
 )
@@ -52,7 +53,7 @@ func run() {
 	if err := control.Send(wire.Confined{}, files...); err != nil {
 		return
 	}
-	wire.CloseAll(files)
+	fdpass.CloseAll(files)
 	for {
 		sockets, err := control.Receive(&wire.Call{})
 		if err != nil && !errors.Is(err, syscall.EMFILE) {

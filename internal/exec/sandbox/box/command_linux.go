@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/troupe/troupe/internal/base/fdpass"
 	"github.com/troupe/troupe/internal/exec/sandbox/wire"
 )
 
@@ -43,7 +44,7 @@ func (b *box) start(conn *wire.Conn) int {
 		return 0
 	}
 	pid, pidfds, err := b.fork(request, files)
-	wire.CloseAll(files)
+	fdpass.CloseAll(files)
 	started := wire.Started{Pid: pid}
 	if errno, ok := err.(syscall.Errno); ok { //nolint:errorlint // A wrapped one needs its words.
 		started.Errno = errno
@@ -51,7 +52,7 @@ func (b *box) start(conn *wire.Conn) int {
 		started.Error = err.Error()
 	}
 	_ = conn.Send(started, pidfds...) // The pool may have hung up.
-	wire.CloseAll(pidfds)
+	fdpass.CloseAll(pidfds)
 	b.forks++
 	if b.forks%collectEvery == 0 {
 		runtime.GC()

@@ -9,6 +9,8 @@ import (
 	"runtime"
 	"syscall"
 	"time"
+
+	"github.com/troupe/troupe/internal/base/fdpass"
 )
 
 const (
@@ -50,14 +52,7 @@ func (c *Conn) Send(message any, files ...*os.File) error {
 		return errTooLarge
 	}
 	frame := append(binary.BigEndian.AppendUint32(nil, uint32(len(body))), body...)
-	var rights []byte
-	if len(files) > 0 {
-		fds := make([]int, len(files))
-		for i, f := range files {
-			fds[i] = int(f.Fd()) // This also makes a pipe block, as programs expect.
-		}
-		rights = syscall.UnixRights(fds...)
-	}
+	rights := fdpass.Encode(files)
 	var sent int
 	err = c.whenReady(syscall.RawConn.Write, func(fd int) (err error) {
 		sent, err = syscall.SendmsgN(fd, frame, rights, nil, syscall.MSG_NOSIGNAL)
@@ -73,7 +68,7 @@ func (c *Conn) Send(message any, files ...*os.File) error {
 // Receive reads the next message, and returns its files, which the caller must close.
 func (c *Conn) Receive(message any) ([]*os.File, error) {
 	header := make([]byte, headerSize)
-	control := make([]byte, syscall.CmsgSpace(maxFiles*4))
+	control := fdpass.Buffer(maxFiles)
 	var n, controlSize, flags int
 	err := c.whenReady(syscall.RawConn.Read, func(fd int) (err error) {
 		n, controlSize, flags, _, err = syscall.Recvmsg(fd, header, control, syscall.MSG_CMSG_CLOEXEC)
@@ -82,13 +77,13 @@ func (c *Conn) Receive(message any) ([]*os.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	files := filesIn(control[:controlSize])
+	files := fdpass.Decode(control[:controlSize])
 	err = c.readRest(header, n, message)
 	if err == nil && flags&syscall.MSG_CTRUNC != 0 {
 		err = syscall.EMFILE
 	}
 	if err != nil {
-		CloseAll(files)
+		fdpass.CloseAll(files)
 		return nil, err
 	}
 	return files, nil
@@ -108,17 +103,6 @@ func (c *Conn) readRest(header []byte, n int, message any) error {
 		return err
 	}
 	return json.Unmarshal(body, message)
-}
-
-func filesIn(control []byte) (files []*os.File) {
-	messages, _ := syscall.ParseSocketControlMessage(control) // The kernel wrote it.
-	for _, m := range messages {
-		fds, _ := syscall.ParseUnixRights(&m)
-		for _, fd := range fds {
-			files = append(files, os.NewFile(uintptr(fd), "received"))
-		}
-	}
-	return files
 }
 
 // whenReady repeats a system call until it does not have to wait.
@@ -154,10 +138,3 @@ func (c *Conn) Finish() {
 
 // Close hangs up.
 func (c *Conn) Close() { c.socket.Close() }
-
-// CloseAll closes the files of a message.
-func CloseAll(files []*os.File) {
-	for _, f := range files {
-		f.Close()
-	}
-}
