@@ -19,8 +19,8 @@ type Inherited struct {
 	Store    *store.Store
 	Sessions op.Sessions
 	Keeper   interface {
-		Unattended(context.Context) (markers []string)
-		ReapUnattended(context.Context) error
+		Unclaimed(context.Context) (markers []string)
+		ReapUnclaimed(context.Context) error
 	}
 }
 
@@ -29,7 +29,7 @@ type Inherited struct {
 func (i Inherited) TakeUp(ctx context.Context) (found bool) {
 	ctx, cancel := context.WithTimeout(ctx, inheritedTimeout)
 	defer cancel()
-	if len(i.Keeper.Unattended(ctx)) == 0 {
+	if len(i.Keeper.Unclaimed(ctx)) == 0 {
 		return false
 	}
 	due, _ := i.Store.Due()
@@ -53,5 +53,5 @@ func (i Inherited) TakeUp(ctx context.Context) (found bool) {
 func (i Inherited) End() error {
 	ctx, cancel := context.WithTimeout(context.Background(), inheritedTimeout)
 	defer cancel()
-	return i.Keeper.ReapUnattended(ctx)
+	return i.Keeper.ReapUnclaimed(ctx)
 }

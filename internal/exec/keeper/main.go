@@ -49,10 +49,10 @@ func run(path string) {
 	}
 	self, _ := process.Identify(os.Getpid())
 	h := greet(first)
-	var d *door
+	var l *listener
 	if path != noFolder {
 		// The first host has written the record before its hello.
-		d = openDoor(path, os.NewFile(listenerFD, "listener"), self)
+		l = newListener(path, os.NewFile(listenerFD, "listener"), self)
 	}
 	closeInherited()
 
@@ -60,9 +60,9 @@ func run(path string) {
 	go k.enforceLease()
 	for h != nil {
 		wait := k.serve(h)
-		h = d.awaitHost(wait, terminated)
+		h = l.awaitHost(wait, terminated)
 	}
-	d.close()
+	l.close()
 	k.shutDown()
 }
 

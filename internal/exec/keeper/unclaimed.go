@@ -2,9 +2,9 @@ package keeper
 
 import "context"
 
-// Unattended returns the markers that the keeper may hold, and that no handle follows. After a
+// Unclaimed returns the markers that the keeper may hold, and that no handle follows. After a
 // start, those are the earlier host's until their sessions have reattached.
-func (c *Client) Unattended(ctx context.Context) (markers []string) {
+func (c *Client) Unclaimed(ctx context.Context) (markers []string) {
 	l, _ := c.current(ctx) // Without a link, nothing can be done about them.
 	if l == nil {
 		return nil
@@ -19,8 +19,8 @@ func (c *Client) Unattended(ctx context.Context) (markers []string) {
 	return markers
 }
 
-// ReapUnattended is Reap for those markers.
-func (c *Client) ReapUnattended(ctx context.Context) error {
-	_, err := c.Reap(ctx, c.Unattended(ctx)...)
+// ReapUnclaimed is Reap for those markers.
+func (c *Client) ReapUnclaimed(ctx context.Context) error {
+	_, err := c.Reap(ctx, c.Unclaimed(ctx)...)
 	return err
 }

@@ -20,15 +20,15 @@ const (
 	folderPoll = 250 * time.Millisecond
 )
 
-// A door is where a keeper takes later hosts. A nil door lets nobody in.
-type door struct {
+// A listener accepts the hosts that come after the first. A nil listener accepts none.
+type listener struct {
 	folder folder
 	token  []byte
 	hosts  chan *host
 }
 
-// openDoor takes over socket. It returns nil if no host could find it.
-func openDoor(path string, socket *os.File, self process.ID) *door {
+// newListener takes over socket. It returns nil if no host could find it.
+func newListener(path string, socket *os.File, self process.ID) *listener {
 	defer socket.Close()
 	f, err := openFolder(path)
 	if err != nil {
@@ -38,37 +38,37 @@ func openDoor(path string, socket *os.File, self process.ID) *door {
 	if !ok || r.keeper() != self {
 		return nil
 	}
-	listener, err := net.FileListener(socket)
+	bound, err := net.FileListener(socket)
 	if err != nil {
 		return nil
 	}
-	d := &door{folder: f, token: []byte(r.Token), hosts: make(chan *host)}
-	go d.accept(listener.(*net.UnixListener))
-	return d
+	l := &listener{folder: f, token: []byte(r.Token), hosts: make(chan *host)}
+	go l.accept(bound.(*net.UnixListener))
+	return l
 }
 
-func (d *door) accept(listener *net.UnixListener) {
+func (l *listener) accept(bound *net.UnixListener) {
 	callers := make(chan struct{}, maxCallers)
 	for {
-		socket, err := listener.AcceptUnix()
+		socket, err := bound.AcceptUnix()
 		if err != nil {
 			time.Sleep(acceptPause)
 			continue
 		}
 		callers <- struct{}{}
 		go func() {
-			d.admit(socket)
+			l.admit(socket)
 			<-callers
 		}()
 	}
 }
 
 // admit tells nothing to a caller without the token. One with it waits for the present host to go.
-func (d *door) admit(socket *net.UnixConn) {
-	token := make([]byte, len(d.token))
+func (l *listener) admit(socket *net.UnixConn) {
+	token := make([]byte, len(l.token))
 	_ = socket.SetReadDeadline(time.Now().Add(callerTimeout))
 	_, err := io.ReadFull(socket, token)
-	if err != nil || subtle.ConstantTimeCompare(token, d.token) != 1 {
+	if err != nil || subtle.ConstantTimeCompare(token, l.token) != 1 {
 		socket.Close()
 		return
 	}
@@ -78,7 +78,7 @@ func (d *door) admit(socket *net.UnixConn) {
 		return
 	}
 	select {
-	case d.hosts <- h:
+	case l.hosts <- h:
 	case <-time.After(callerTimeout):
 		h.answer(h.hello, reply{Failure: failureOf(errBusy), Parting: keeperStays})
 		h.conn.close()
@@ -87,14 +87,14 @@ func (d *door) admit(socket *net.UnixConn) {
 
 // awaitHost returns nil if no host comes in time, if none could find the keeper any more, or
 // if the keeper has been told to terminate.
-func (d *door) awaitHost(wait time.Duration, terminated <-chan os.Signal) *host {
-	if d == nil || wait <= 0 {
+func (l *listener) awaitHost(wait time.Duration, terminated <-chan os.Signal) *host {
+	if l == nil || wait <= 0 {
 		return nil
 	}
 	timeout := time.After(wait)
-	for !d.folder.erased() {
+	for !l.folder.erased() {
 		select {
-		case h := <-d.hosts:
+		case h := <-l.hosts:
 			return h
 		case <-timeout:
 			return nil
@@ -106,8 +106,8 @@ func (d *door) awaitHost(wait time.Duration, terminated <-chan os.Signal) *host 
 	return nil
 }
 
-func (d *door) close() {
-	if d != nil {
-		d.folder.erase()
+func (l *listener) close() {
+	if l != nil {
+		l.folder.erase()
 	}
 }
