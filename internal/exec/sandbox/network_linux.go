@@ -1,7 +1,6 @@
 package sandbox
 
 import (
-	"bufio"
 	"context"
 	"encoding/binary"
 	"errors"
@@ -9,8 +8,6 @@ import (
 	"net/netip"
 	"os"
 	"slices"
-	"strconv"
-	"strings"
 	"sync"
 	"syscall"
 	"time"
@@ -18,6 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/troupe/troupe/internal/exec/sandbox/box/isolate"
+	"github.com/troupe/troupe/internal/exec/sandbox/sockets"
 	"github.com/troupe/troupe/internal/exec/sandbox/wire"
 )
 
@@ -122,29 +120,10 @@ func closedPorts(resets *os.File) (ports []uint16) {
 }
 
 // listeningPorts returns the TCP ports on which the machine listens.
-func listeningPorts() []uint16 {
-	ports := slices.Concat(listeningIn("/proc/self/net/tcp"), listeningIn("/proc/self/net/tcp6"))
+func listeningPorts() (ports []uint16) {
+	for _, server := range sockets.TCPServers() {
+		ports = append(ports, server.Address.Port())
+	}
 	slices.Sort(ports)
 	return slices.Compact(ports)
-}
-
-func listeningIn(table string) (ports []uint16) {
-	file, err := os.Open(table)
-	if err != nil {
-		return nil // The machine may have no IPv6.
-	}
-	defer file.Close()
-	const local, state, listening = 1, 3, "0A"
-	lines := bufio.NewScanner(file)
-	lines.Scan() // the heading
-	for lines.Scan() {
-		fields := strings.Fields(lines.Text())
-		if len(fields) <= state || fields[state] != listening {
-			break // Listeners come first.
-		}
-		_, digits, _ := strings.Cut(fields[local], ":")
-		port, _ := strconv.ParseUint(digits, 16, 16)
-		ports = append(ports, uint16(port))
-	}
-	return ports
 }

@@ -9,6 +9,8 @@ import (
 	"unicode"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/troupe/troupe/internal/exec/sandbox/sockets"
 )
 
 // address copies the address of f(fd, address, size), and returns its family and what follows that.
@@ -59,7 +61,7 @@ func (c *call) connectTCP(inode uint64, addr netip.Addr, port uint16) error {
 		return dial(fd, to)
 	}
 	// The socket has been bound or has waited long, or this is how its program asks whether it is connected.
-	if isConnected(inode) {
+	if sockets.IsConnected(inode) {
 		return unix.EISCONN
 	}
 	fd, err := newTCP(family, 0)
@@ -96,12 +98,12 @@ func (c *call) substitute(fd int, prepare func() error) error {
 
 // newUnix returns a new Unix socket of the same kind as another.
 func newUnix(like uint64) (int, error) {
-	sockets := unixSockets()
-	i := slices.IndexFunc(sockets, func(s machineSocket) bool { return s.inode == like })
+	all := sockets.Unix()
+	i := slices.IndexFunc(all, func(s sockets.Socket) bool { return s.Inode == like })
 	if i < 0 {
 		return -1, unix.EAFNOSUPPORT
 	}
-	return unix.Socket(unix.AF_UNIX, sockets[i].kind|unix.SOCK_CLOEXEC, 0)
+	return unix.Socket(unix.AF_UNIX, all[i].Kind|unix.SOCK_CLOEXEC, 0)
 }
 
 // connectUnix connects to a socket in a folder that the group can write, or to an abstract one of the group's.
@@ -109,7 +111,7 @@ func (c *call) connectUnix(inode uint64, address []byte) error {
 	name := "@" + string(address[1:])
 	if address[0] == 0 {
 		shown := strings.ReplaceAll(name, "\x00", "@")
-		servers := slices.DeleteFunc(unixSockets(), func(s machineSocket) bool { return s.name != shown || !s.listens })
+		servers := slices.DeleteFunc(sockets.Unix(), func(s sockets.Socket) bool { return s.Name != shown || !s.Listens })
 		if strings.ContainsFunc(name, unicode.IsSpace) || !c.network.owns(servers) {
 			return unix.ECONNREFUSED
 		}

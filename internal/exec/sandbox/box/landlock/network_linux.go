@@ -9,6 +9,8 @@ import (
 	"sync"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/troupe/troupe/internal/exec/sandbox/sockets"
 )
 
 const (
@@ -126,8 +128,8 @@ func listenOn(c *call) error {
 	defer n.mu.Unlock()
 	if len(n.listeners) == maxListeners {
 		live := map[uint64]bool{}
-		for _, s := range slices.Concat(tcpServers(), unixSockets()) {
-			live[s.inode] = true
+		for _, s := range slices.Concat(sockets.TCPServers(), sockets.Unix()) {
+			live[s.Inode] = true
 		}
 		maps.DeleteFunc(n.listeners, func(inode uint64, _ bool) bool { return !live[inode] })
 	}
@@ -139,10 +141,10 @@ func listenOn(c *call) error {
 }
 
 // owns reports whether there are servers, and all of them are the group's.
-func (n *network) owns(servers []machineSocket) bool {
+func (n *network) owns(servers []sockets.Socket) bool {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	return len(servers) > 0 && !slices.ContainsFunc(servers, func(s machineSocket) bool { return !n.listeners[s.inode] })
+	return len(servers) > 0 && !slices.ContainsFunc(servers, func(s sockets.Socket) bool { return !n.listeners[s.Inode] })
 }
 
 // check returns the error that a network of the group's own would give for a connection.
@@ -154,7 +156,7 @@ func (n *network) check(to netip.AddrPort) error {
 	if n.lists(to) {
 		return nil
 	}
-	servers := serversAt(to)
+	servers := sockets.ServersAt(to)
 	if n.owns(servers) {
 		return nil
 	}
@@ -188,7 +190,7 @@ func (s *Sandbox) Open(addresses ...netip.AddrPort) {
 
 // Serves reports whether a connection to an address would reach a server that a command has started.
 func (s *Sandbox) Serves(to netip.AddrPort) bool {
-	return to.Addr().IsLoopback() && s.network.owns(serversAt(to))
+	return to.Addr().IsLoopback() && s.network.owns(sockets.ServersAt(to))
 }
 
 // Refused returns where commands have been kept from connecting since the last call.

@@ -1,4 +1,4 @@
-package landlock
+package sockets
 
 import (
 	"bufio"
@@ -17,17 +17,17 @@ var tcpTables = []string{"/proc/net/tcp", "/proc/net/tcp6"}
 // tcpInodeAt is the column of a socket's inode in those.
 const tcpInodeAt = 9
 
-// A machineSocket is a row of a table in /proc/net.
-type machineSocket struct {
-	inode   uint64
-	address netip.AddrPort // of TCP
-	kind    int            // of a Unix socket
-	listens bool           // of a Unix socket
-	name    string         // of a Unix socket; "@" stands for a zero byte
+// A Socket is a row of a table in /proc/net.
+type Socket struct {
+	Inode   uint64
+	Address netip.AddrPort // of TCP
+	Kind    int            // of a Unix socket
+	Listens bool           // of a Unix socket
+	Name    string         // of a Unix socket; "@" stands for a zero byte
 }
 
-// tcpServers lists the machine's listening sockets.
-func tcpServers() (servers []machineSocket) {
+// TCPServers lists the machine's listening sockets.
+func TCPServers() (servers []Socket) {
 	const addressAt, stateAt, listening = 1, 3, "0A"
 	for _, table := range tcpTables {
 		for row := range rows(table) {
@@ -42,13 +42,14 @@ func tcpServers() (servers []machineSocket) {
 			addr, _ := netip.AddrFromSlice(words)
 			number, _ := strconv.ParseUint(port, 16, 16)
 			inode, _ := strconv.ParseUint(row[tcpInodeAt], 10, 64)
-			servers = append(servers, machineSocket{inode: inode, address: netip.AddrPortFrom(addr.Unmap(), uint16(number))})
+			servers = append(servers, Socket{Inode: inode, Address: netip.AddrPortFrom(addr.Unmap(), uint16(number))})
 		}
 	}
 	return servers
 }
 
-func unixSockets() (sockets []machineSocket) {
+// Unix lists the machine's Unix sockets.
+func Unix() (sockets []Socket) {
 	const flagsAt, kindAt, inodeAt, nameAt, listening = 3, 4, 6, 7, "00010000"
 	for row := range rows("/proc/net/unix") {
 		if len(row) <= inodeAt {
@@ -56,8 +57,8 @@ func unixSockets() (sockets []machineSocket) {
 		}
 		kind, _ := strconv.ParseInt(row[kindAt], 16, 32)
 		inode, _ := strconv.ParseUint(row[inodeAt], 10, 64)
-		sockets = append(sockets, machineSocket{
-			inode: inode, kind: int(kind), listens: row[flagsAt] == listening, name: strings.Join(row[nameAt:], " "),
+		sockets = append(sockets, Socket{
+			Inode: inode, Kind: int(kind), Listens: row[flagsAt] == listening, Name: strings.Join(row[nameAt:], " "),
 		})
 	}
 	return sockets
@@ -78,14 +79,14 @@ func rows(table string) iter.Seq[[]string] {
 	}
 }
 
-// serversAt returns the sockets that may take a connection to an address.
-func serversAt(to netip.AddrPort) []machineSocket {
-	var exact, wildcard []machineSocket
-	for _, s := range tcpServers() {
-		switch addr := s.address.Addr(); {
-		case s.address == to:
+// ServersAt returns the sockets that may take a connection to an address.
+func ServersAt(to netip.AddrPort) []Socket {
+	var exact, wildcard []Socket
+	for _, s := range TCPServers() {
+		switch addr := s.Address.Addr(); {
+		case s.Address == to:
 			exact = append(exact, s)
-		case s.address.Port() == to.Port() && addr.IsUnspecified() && (addr.Is6() || to.Addr().Is4()):
+		case s.Address.Port() == to.Port() && addr.IsUnspecified() && (addr.Is6() || to.Addr().Is4()):
 			wildcard = append(wildcard, s)
 		}
 	}
@@ -95,8 +96,8 @@ func serversAt(to netip.AddrPort) []machineSocket {
 	return wildcard
 }
 
-// isConnected reports whether a TCP socket has a peer.
-func isConnected(inode uint64) bool {
+// IsConnected reports whether a TCP socket has a peer.
+func IsConnected(inode uint64) bool {
 	want := strconv.FormatUint(inode, 10)
 	for _, table := range tcpTables {
 		for row := range rows(table) {
