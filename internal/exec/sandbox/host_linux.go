@@ -18,18 +18,24 @@ import (
 // and the like cannot be had from any other.
 func hostAttr(policy.Policy) *syscall.SysProcAttr {
 	attr := &syscall.SysProcAttr{Cloneflags: unix.CLONE_NEWNS}
-	uid, gid := os.Geteuid(), os.Getegid()
+	uid := os.Geteuid()
 	switch {
 	case uid == 0 && rights.Has(unix.CAP_SYS_ADMIN):
 	case uid == 0 && rights.Has(unix.CAP_SETUID, unix.CAP_SETGID):
 		rights.Nest(attr)
 	default:
 		attr.Cloneflags |= unix.CLONE_NEWUSER
-		attr.UidMappings = []syscall.SysProcIDMap{{ContainerID: uid, HostID: uid, Size: 1}}
-		attr.GidMappings = []syscall.SysProcIDMap{{ContainerID: gid, HostID: gid, Size: 1}}
+		mapOwnIDs(attr)
 		attr.AmbientCaps = []uintptr{unix.CAP_SYS_ADMIN, unix.CAP_SYS_CHROOT, unix.CAP_DAC_OVERRIDE, unix.CAP_SETPCAP}
 	}
 	return attr
+}
+
+// mapOwnIDs names only our own user and group in a new user namespace, which needs no capability.
+func mapOwnIDs(attr *syscall.SysProcAttr) {
+	uid, gid := os.Geteuid(), os.Getegid()
+	attr.UidMappings = []syscall.SysProcIDMap{{ContainerID: uid, HostID: uid, Size: 1}}
+	attr.GidMappings = []syscall.SysProcIDMap{{ContainerID: gid, HostID: gid, Size: 1}}
 }
 
 // retireBehindMounts retires the boxes at the level host if the machine's mounts have

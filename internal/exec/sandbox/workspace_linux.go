@@ -33,13 +33,12 @@ var (
 // has a name there is itself.
 func workspaceAttr(policy.Policy) *syscall.SysProcAttr {
 	attr := &syscall.SysProcAttr{Cloneflags: isolate.Namespaces}
-	uid, gid := os.Geteuid(), os.Getegid()
+	uid := os.Geteuid()
 	if uid == 0 && rights.Has(unix.CAP_SETUID, unix.CAP_SETGID) {
 		rights.Nest(attr)
 		return attr
 	}
-	attr.UidMappings = []syscall.SysProcIDMap{{ContainerID: uid, HostID: uid, Size: 1}}
-	attr.GidMappings = []syscall.SysProcIDMap{{ContainerID: gid, HostID: gid, Size: 1}}
+	mapOwnIDs(attr)
 	attr.AmbientCaps = isolate.Capabilities()
 	return attr
 }

@@ -5,13 +5,13 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
-	"runtime"
 	"sync"
 	"syscall"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/troupe/troupe/internal/base/fdpass"
+	"github.com/troupe/troupe/internal/exec/sandbox/box/rights"
 	"github.com/troupe/troupe/internal/exec/sandbox/policy"
 	"github.com/troupe/troupe/internal/exec/sandbox/wire"
 )
@@ -27,7 +27,7 @@ func init() {
 type box struct {
 	policy   policy.Policy
 	way      way
-	confined chan func() // what is sent here runs on the confined thread
+	confined rights.Thread
 
 	turn  sync.Mutex // held for each fork
 	forks int
@@ -43,7 +43,7 @@ func run() {
 	if _, err := control.Receive(&setup); err != nil {
 		return
 	}
-	b := &box{policy: setup.Policy, confined: make(chan func())}
+	b := &box{policy: setup.Policy}
 	files, err := b.confine(wire.Kind{Way: setup.Way, Level: setup.Policy.Level})
 	if err != nil {
 		_ = control.Send(wire.Confined{Error: err.Error()})
@@ -82,26 +82,12 @@ func (b *box) confine(kind wire.Kind) (files []*os.File, err error) {
 	if b.way.confine == nil {
 		return nil, fmt.Errorf("there is no level %q", kind.Level)
 	}
-	go func() {
-		runtime.LockOSThread() // From here on, the runtime makes no thread from this one.
-		for f := range b.confined {
-			f()
-		}
-	}()
-	b.onConfinedThread(func() { files, err = b.way.confine(b.policy) })
+	b.confined = rights.NewThread()
+	b.confined.Run(func() { files, err = b.way.confine(b.policy) })
 	if err != nil {
 		return nil, err
 	}
 	return files, os.NewSyscallError("prctl", unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0))
-}
-
-func (b *box) onConfinedThread(f func()) {
-	done := make(chan struct{})
-	b.confined <- func() {
-		defer close(done)
-		f()
-	}
-	<-done
 }
 
 // surviveSignals keeps a command's "kill $PPID" from ending the box. The signals are caught

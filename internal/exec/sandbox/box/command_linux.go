@@ -87,7 +87,7 @@ func (b *box) fork(request wire.Start, files []*os.File) (pid int, pidfds []*os.
 		pid, err = syscall.ForkExec(string(request.Path), wire.Strings(request.Argv), attr)
 	}
 	if b.way.launch == nil {
-		b.onConfinedThread(func() { fork(attr.Env) })
+		b.confined.Run(func() { fork(attr.Env) })
 	} else if err := b.way.launch(attr.Dir, attr.Env, fork); err != nil {
 		return 0, nil, fmt.Errorf("renew the sandbox: %w", err)
 	}
@@ -105,7 +105,7 @@ func (b *box) fork(request wire.Start, files []*os.File) (pid int, pidfds []*os.
 func (b *box) explain(dir string, err error) error {
 	var dirErr error
 	if dir != "" {
-		b.onConfinedThread(func() { dirErr = unix.Access(dir, unix.X_OK) })
+		b.confined.Run(func() { dirErr = unix.Access(dir, unix.X_OK) })
 	}
 	if dirErr == nil {
 		return err

@@ -167,10 +167,15 @@ func (l *listener) answer(n *notification) {
 
 func (c *call) respond(r response) {
 	r.id = c.id
+	_, _ = c.ask(unix.SECCOMP_IOCTL_NOTIF_SEND, unsafe.Pointer(&r)) // It fails only if the caller has been killed.
+}
+
+// ask makes a request about the call, and repeats it if a signal interrupts it.
+func (c *call) ask(request uintptr, arg unsafe.Pointer) (int, error) {
 	for {
-		// Any other error means that the caller has been killed.
-		if _, err := ioctl(c.listener, unix.SECCOMP_IOCTL_NOTIF_SEND, unsafe.Pointer(&r)); !errors.Is(err, unix.EINTR) {
-			return
+		n, err := ioctl(c.listener, request, arg)
+		if !errors.Is(err, unix.EINTR) {
+			return n, err
 		}
 	}
 }
@@ -183,11 +188,8 @@ func (c *call) returns(value int) error {
 
 // waiting reports whether the caller still waits. If so, what was read by its id came from it.
 func (c *call) waiting() bool {
-	for {
-		if _, err := ioctl(c.listener, unix.SECCOMP_IOCTL_NOTIF_ID_VALID, unsafe.Pointer(&c.id)); !errors.Is(err, unix.EINTR) {
-			return err == nil
-		}
-	}
+	_, err := c.ask(unix.SECCOMP_IOCTL_NOTIF_ID_VALID, unsafe.Pointer(&c.id))
+	return err == nil
 }
 
 // give copies fd to the caller, and returns its number there. flags may have O_CLOEXEC.
@@ -207,11 +209,7 @@ func (c *call) replace(theirs, fd, flags int) error {
 // that was just written could be busy when it is run, and a lock outlast its holder.
 func (c *call) add(a addition) (int, error) {
 	a.id = c.id
-	for {
-		if fd, err := ioctl(c.listener, unix.SECCOMP_IOCTL_NOTIF_ADDFD, unsafe.Pointer(&a)); !errors.Is(err, unix.EINTR) {
-			return fd, err
-		}
-	}
+	return c.ask(unix.SECCOMP_IOCTL_NOTIF_ADDFD, unsafe.Pointer(&a))
 }
 
 // returnsFile answers the call with fd, and closes that.

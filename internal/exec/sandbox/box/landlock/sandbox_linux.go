@@ -73,7 +73,7 @@ type domain struct {
 	layout       layout
 	grants       *grants
 	capabilities uint64 // the most that a command can have
-	thread       chan func()
+	thread       rights.Thread
 }
 
 // New makes the calling process the box of p, and uses no more of Landlock than abi has.
@@ -137,7 +137,7 @@ func (s *Sandbox) Launch(dir string, env []string, fork func(env []string)) erro
 			return err
 		}
 	}
-	s.domains[len(s.domains)-1].run(func() { fork(env) })
+	s.domains[len(s.domains)-1].thread.Run(func() { fork(env) })
 	return nil
 }
 
@@ -183,20 +183,15 @@ func (s *Sandbox) renew(used []string) error {
 		return err
 	}
 	defer unix.Close(ruleset.fd)
-	d := &domain{Sandbox: s, layout: s.layout, thread: make(chan func())}
+	d := &domain{Sandbox: s, layout: s.layout}
 	if d.grants, err = s.layout.grant(ruleset, used); err != nil {
 		return err
 	}
-	go func() {
-		runtime.LockOSThread() // The thread ends with the goroutine.
-		for f := range d.thread {
-			f()
-		}
-	}()
+	d.thread = rights.NewThread()
 	var fd int
-	d.run(func() { fd, err = d.enter(ruleset) })
+	d.thread.Run(func() { fd, err = d.enter(ruleset) })
 	if err != nil {
-		close(d.thread)
+		d.thread.Close()
 		return err
 	}
 	listen(fd, d)
@@ -228,26 +223,17 @@ func (d *domain) enter(r ruleset) (int, error) {
 	return fd, err
 }
 
-func (d *domain) run(f func()) {
-	done := make(chan struct{})
-	d.thread <- func() {
-		defer close(done)
-		f()
-	}
-	<-done
-}
-
 // retire ends the domain's thread, unless it has a child: that would be reaped as an orphan.
 func (d *domain) retire() bool {
 	var err error
-	d.run(func() {
+	d.thread.Run(func() {
 		const options = unix.WEXITED | unix.WNOHANG | unix.WNOWAIT | unix.WNOTHREAD
 		err = unix.Waitid(unix.P_ALL, 0, new(unix.Siginfo), options, nil)
 	})
 	if !errors.Is(err, unix.ECHILD) {
 		return false
 	}
-	close(d.thread)
+	d.thread.Close()
 	return true
 }
 
