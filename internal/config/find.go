@@ -17,8 +17,12 @@ func Find(getenv func(string) string) string {
 }
 
 // PreferredFiles returns the files that [Find] would choose in place of the one that was
-// loaded. There are none if that is not one of those that it looks for.
+// loaded. There are none if that is not one of those that it looks for, or if the host
+// reads none of the user's files, as without [Source.Inherit].
 func (c *Config) PreferredFiles() []string {
+	if len(c.host.inherited) == 0 {
+		return nil
+	}
 	files := userFiles(c.host.getenv)
 	if c.host.layer.Path == "" {
 		return files

@@ -42,7 +42,7 @@ type Resolver struct {
 	shared func() *grants
 	// loaded has the folders of the host's plugins, agents and commands.
 	loaded func() []string
-	// begin sets unguarded, before the first program starts.
+	// begin calls guardMissing once.
 	begin        func()
 	unguarded    atomic.Pointer[[]string]
 	placeholders placeholders
@@ -69,7 +69,7 @@ func New(o Options) *Resolver {
 	r := &Resolver{options: o, cache: map[cacheKey]cached{}}
 	r.placeholders.held = map[string]*os.File{}
 	r.shared = sync.OnceValue(func() *grants { return sharedGrants(o.Config) })
-	r.begin = sync.OnceFunc(func() { r.unguarded.Store(new(r.findUnguarded())) })
+	r.begin = sync.OnceFunc(r.guardMissing)
 	r.loaded = sync.OnceValue(func() []string { return slices.DeleteFunc(loadedFolders(o.Config), isSource) })
 	return r
 }

@@ -122,10 +122,11 @@ func TestWhatACommandMayHaveMadeIsNotObeyed(t *testing.T) {
 	}
 
 	w.sh("rm .config/troupe.json")
-	cfg, err := config.Load(config.Source{File: config.Find(os.Getenv)})
+	cfg, err := config.Load(config.Source{File: config.Find(os.Getenv), Inherit: true})
 	w.must(err)
 	w.Resolver = New(Options{Config: cfg})
 	w.session("w")
+	w.sh("touch .config/troupe/troupe.json") // The folder is there and frozen, so this is a person's.
 	w.must(w.CheckReload())
 	w.sh("touch .config/troupe.json")
 	if w.CheckReload() == nil {

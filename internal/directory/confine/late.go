@@ -11,9 +11,22 @@ import (
 	"github.com/troupe/troupe/internal/config"
 )
 
-// A mount can protect only what exists, and the host leaves no empty folders in a person's
-// files to that end. It notes instead what is unguarded when the first program starts in a
-// sandbox. Whatever appears there later may be a command's work, and the host does not obey it.
+// A mount can protect only what exists. So when the first program starts in a sandbox, the host
+// makes its own config folders. It leaves none among a person's other files, and notes instead
+// what is unguarded there. Whatever appears in such a place may be a command's work, and the
+// host does not obey it.
+
+// guardMissing runs before the first program starts.
+func (r *Resolver) guardMissing() {
+	cfg := r.options.Config
+	for _, file := range cfg.PreferredFiles() {
+		if folder := filepath.Dir(file); slices.Contains(cfg.OwnFolders(), folder) {
+			_ = os.MkdirAll(filepath.Dir(folder), 0o700) // If this fails, the file counts as unguarded.
+			r.placeholders.hold(folder)
+		}
+	}
+	r.unguarded.Store(new(r.findUnguarded()))
+}
 
 // findUnguarded returns the paths where a command could put a config file, a plugin, an agent or
 // a slash command of the host's.

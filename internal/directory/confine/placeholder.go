@@ -13,8 +13,8 @@ import (
 // maxPlaceholders bounds the folders that are held open. Any more are not removed.
 const maxPlaceholders = 256
 
-// placeholders are empty folders in workspaces, made so that a mount can freeze them at the
-// level Workspace. There it is not enough to ignore a new plugin, as a later host would run it.
+// placeholders are empty config folders, made so that a mount can freeze them. It is not
+// enough to ignore a new config or plugin there, as a later host would load it.
 //
 // Removing such a folder drops the mounts of other hosts too. So each host that needs it holds
 // a shared lock on it, and the last one removes it. The sticky bit tells it from a person's folder.
@@ -57,7 +57,7 @@ func lockPlaceholder(path string) *os.File {
 	return folder
 }
 
-// Close lets go of the folders that were made in workspaces. If no command runs any more,
+// Close lets go of the folders that were made. If no command runs any more,
 // it removes those that are still empty.
 func (r *Resolver) Close(commandsRun bool) {
 	p := &r.placeholders
