@@ -124,7 +124,7 @@ func TestAScriptThatSpinsIsEndedWithItsChildren(t *testing.T) {
 		fs.writeFileSync("pids", process.pid + "," + require("node:child_process").spawn("sleep", ["600"], { detached: true }).pid)
 		c.session.hook("fork", () => { c.storage.set("running", 1); for (;;); })`))
 	h.options.Limits.Grace, h.options.Limits.Stall = 50*time.Millisecond, 50*time.Millisecond
-	h.options.Processes.Hurry()
+	h.keeper.Hurry()
 	must(t, h.start())
 	failsWith(t, h.cancelled(func(ctx context.Context) error { return h.run(ctx, &plugin.SessionFork{}) }), "canceled")
 	failsWith(t, receive(t, h.failed), "did not respond")

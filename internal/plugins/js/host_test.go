@@ -32,6 +32,7 @@ type standIn struct {
 	t       *testing.T
 	dir     string
 	options Options
+	keeper  *keeper.Client
 	events  *io.PipeWriter
 	failed  chan error
 	emitted chan string
@@ -47,12 +48,13 @@ type standIn struct {
 func newStandIn(t *testing.T, content files) *standIn {
 	t.Parallel()
 	h := &standIn{t: t, dir: folder(t, content), failed: make(chan error, 1), emitted: make(chan string, 16)}
+	h.keeper = keeper.New(keeper.Options{})
 	h.options = Options{
-		Processes: keeper.New(keeper.Options{}), Dir: h.dir,
+		Processes: h.keeper, Dir: h.dir,
 		Env:    []string{"PATH=" + os.Getenv("PATH"), "HOME=" + h.dir, runtimeVariable + "=" + cmp.Or(os.Getenv(runtimeVariable), "node")},
 		Limits: Limits{Load: long, Spare: long, Grace: long, Stall: long, Cleanup: long, OutputBytes: 1 << 20},
 	}
-	t.Cleanup(func() { must(t, h.options.Processes.Close()) })
+	t.Cleanup(func() { must(t, h.keeper.Close()) })
 	return h
 }
 
