@@ -77,7 +77,7 @@ func (w workload) Lease(until time.Time) { w.host.processes.Lease(until) }
 
 func (w workload) Sweep() { w.host.sweepNow.Raise() }
 
-func (w workload) TakeUp() bool { return w.host.inherited().TakeUp(w.host.untilClose) }
+func (w workload) Reattach() bool { return w.host.inherited().Reattach(w.host.untilClose) }
 
 func (w workload) Vacate(ctx context.Context) {
 	h := w.host

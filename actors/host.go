@@ -137,7 +137,7 @@ func (h *Host) close(ctx context.Context, handOver bool) error {
 			h.supervisor.HandOver()
 		} else {
 			if !h.passive {
-				h.inherited().TakeUp(ctx)
+				h.inherited().Reattach(ctx)
 			}
 			h.cluster.Membership.Retire()
 			h.processes.Hurry()

@@ -312,7 +312,7 @@ func (f feed) Deltas(events []session.Event) {
 	f.note("deltas %s", events[0].Data.(session.Delta).Text)
 }
 
-func (p *peer) TakeUp() (found bool) {
+func (p *peer) Reattach() (found bool) {
 	var session string
 	p.set(func() { session = p.inherited })
 	if session == "" {

@@ -141,7 +141,7 @@ func (d *daemon) upgrade() error {
 	d.manager.Reloading("Upgrading to " + d.program.Path)
 	forget := context.AfterFunc(d.stop, func() { d.log.Info("the upgrade is called off, since the host is to stop") })
 	defer forget()
-	handover, err := d.server.PrepareUpgrade(d.stop, d.program)
+	handOver, err := d.server.PrepareUpgrade(d.stop, d.program)
 	if err != nil && d.stop.Err() != nil {
 		return nil
 	}
@@ -151,14 +151,14 @@ func (d *daemon) upgrade() error {
 		d.reportReady("The upgrade was refused: " + err.Error())
 		return nil
 	}
-	defer handover.Binary.Close()
+	defer handOver.Binary.Close()
 
-	d.log.Info("handing over", zap.String("version", handover.Binary.Version))
-	state, err := handover.Finish(d.force)
+	d.log.Info("handing over", zap.String("version", handOver.Binary.Version))
+	state, err := handOver.Finish(d.force)
 	if err != nil {
 		d.log.Warn("the host has not closed cleanly, and the next one recovers", zap.Error(err))
 	}
-	execErr := d.exec(handover.Binary, state)
+	execErr := d.exec(handOver.Binary, state)
 
 	d.options.Inherited = state
 	if err := d.start(); err != nil {

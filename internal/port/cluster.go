@@ -61,9 +61,9 @@ type Change struct {
 type Workload interface {
 	// Lease says when the host's processes must be gone, unless it is called again.
 	Lease(until time.Time)
-	// TakeUp has sessions reattach to the commands from before a restart that nobody attends
-	// yet, and reports whether there were any. A node that is joining can take up none.
-	TakeUp() (found bool)
+	// Reattach wakes the sessions whose commands are still unclaimed after a restart, and
+	// reports whether there were any. A node that is joining can reattach to none.
+	Reattach() (found bool)
 	// Vacate drains the sessions that are here, and releases them. It waits for
 	// running tools until ctx ends, and then kills them.
 	Vacate(ctx context.Context)

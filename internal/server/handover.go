@@ -42,8 +42,8 @@ func (s *Server) CountUpgrade(result string) {
 // Redact takes the host's secrets out of a text.
 func (s *Server) Redact(text string) string { return s.services.ports.Redact(text) }
 
-// Handover is an upgrade that nothing stands in the way of any more.
-type Handover struct {
+// HandOver is the last step of an upgrade, which has passed its checks and can no longer be refused.
+type HandOver struct {
 	// Binary is the next program. The caller must close it.
 	Binary *upgrade.Binary
 	server *Server
@@ -52,8 +52,8 @@ type Handover struct {
 
 // PrepareUpgrade has the binary on disk check itself, and waits for the work that cannot be
 // handed over. The server answers all the while. After an error it goes on as before, and
-// otherwise the caller owes it [Handover.Finish] in place of Close.
-func (s *Server) PrepareUpgrade(ctx context.Context, program upgrade.Program) (h *Handover, err error) {
+// otherwise the caller owes it [HandOver.Finish] in place of Close.
+func (s *Server) PrepareUpgrade(ctx context.Context, program upgrade.Program) (h *HandOver, err error) {
 	first, err := s.checkBinary(ctx, program)
 	if err != nil {
 		return nil, err
@@ -76,7 +76,7 @@ func (s *Server) PrepareUpgrade(ctx context.Context, program upgrade.Program) (h
 		undo()
 		return nil, err
 	}
-	return &Handover{Binary: binary, server: s, state: state}, nil
+	return &HandOver{Binary: binary, server: s, state: state}, nil
 }
 
 func (s *Server) checkBinary(ctx context.Context, program upgrade.Program) (*upgrade.Binary, error) {
@@ -133,7 +133,7 @@ func (s *Server) keep() (*upgrade.State, error) {
 
 // Finish closes the server, but leaves its port, its clients, its hold on the data folder and
 // its commands to the next. That one gets the state as [Options.Inherited], even after an error.
-func (h *Handover) Finish(ctx context.Context) (*upgrade.State, error) {
+func (h *HandOver) Finish(ctx context.Context) (*upgrade.State, error) {
 	s := h.server
 	pause, cancel := context.WithTimeout(ctx, pauseTimeout)
 	defer cancel()

@@ -71,7 +71,7 @@ type Options struct {
 	Webhook *webhook.Receiver
 	// FS, if set, holds the journal. The benchmarks count and slow its syncs.
 	FS vfs.FS
-	// Inherited, if set, is what [Handover.Finish] has left. The server takes its files over.
+	// Inherited, if set, is what [HandOver.Finish] has left. The server takes its files over.
 	Inherited *upgrade.State
 }
 

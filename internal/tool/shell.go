@@ -117,7 +117,7 @@ func planShell(env *Env, args shellArgs) (*Plan, error) {
 	return plan, nil
 }
 
-// planReattach takes up a command that is under way or over, so nothing is left to check.
+// planReattach attaches to a command that is under way or over, so nothing is left to check.
 func planReattach(env *Env, args shellArgs) *Plan {
 	plan := &Plan{Attaches: true}
 	plan.Run = func(ctx context.Context) (session.Result, error) {

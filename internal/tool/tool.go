@@ -64,7 +64,7 @@ type Plan struct {
 	Background bool
 	// Durable says that Run starts one command, which can outlive the host. See [Env.Durable].
 	Durable bool
-	// Attaches says that Run starts nothing, and only takes up such a command. See [Env.Reattach].
+	// Attaches says that Run starts nothing, and only attaches to such a command. See [Env.Reattach].
 	Attaches bool
 	// Run does the work. It returns promptly once ctx ends.
 	Run func(ctx context.Context) (session.Result, error)

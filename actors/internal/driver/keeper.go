@@ -28,7 +28,7 @@ func (d *Driver) durable(work Work) bool {
 	return !stray && slices.Contains(d.trees, markerOf(work))
 }
 
-// leave notes work that the next runner, here or in the next host, takes up from the keeper.
+// leave notes work that is left to the keeper, until a runner here or in the next host reattaches.
 func (d *Driver) leave(work Work) {
 	switch work := work.(type) {
 	case RunCall:
@@ -47,8 +47,8 @@ func (d *Driver) leavesCall() bool {
 	})
 }
 
-// attendTrees gives each of the keeper's trees a runner, or in a hand-over takes them away.
-// A stop needs a runner to end a tree, so it gets one even then.
+// attendTrees starts a runner for each tree that is left to the keeper. In a hand-over it tells
+// runners to leave their trees instead, except for a tree that a stop must end.
 func (d *Driver) attendTrees() {
 	left := d.left
 	d.left = nil

@@ -46,8 +46,8 @@ type (
 	// WatchJob waits for the end of the processes that a call has left running.
 	WatchJob struct {
 		Job session.Job
-		// Call is the runner whose process tree this one takes over. It is zero if the tree
-		// is taken up from the keeper.
+		// Call is the runner whose process tree this one takes over. It is zero if this one
+		// reattaches to the tree.
 		Call RunnerID
 	}
 )

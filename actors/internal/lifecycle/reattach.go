@@ -48,7 +48,7 @@ func (c Recover) reattach(d *decision) {
 	})
 }
 
-// planReattach takes up the call that recovery has left started. That is no new work, so
+// planReattach reattaches to the call that recovery has left started. That is no new work, so
 // even an owner that drains is told of it.
 func (d *decision) planReattach() {
 	for _, t := range d.work(d.env.Epoch) {

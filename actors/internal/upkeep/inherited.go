@@ -24,9 +24,9 @@ type Inherited struct {
 	}
 }
 
-// TakeUp has those sessions reattach, so that a drain waits for their commands. A session
-// that it cannot reach in time is left to the next host. It reports whether there were any commands.
-func (i Inherited) TakeUp(ctx context.Context) (found bool) {
+// Reattach wakes those sessions, so that a drain waits for their commands. A session that it
+// cannot reach in time is left to the next host. It reports whether there were any commands.
+func (i Inherited) Reattach(ctx context.Context) (found bool) {
 	ctx, cancel := context.WithTimeout(ctx, inheritedTimeout)
 	defer cancel()
 	if len(i.Keeper.Unclaimed(ctx)) == 0 {
@@ -48,7 +48,7 @@ func (i Inherited) TakeUp(ctx context.Context) (found bool) {
 	return true
 }
 
-// End ends the commands that nobody has taken up. It comes before other nodes may claim
+// End ends the commands that are still unclaimed. It comes before other nodes may claim
 // their sessions.
 func (i Inherited) End() error {
 	ctx, cancel := context.WithTimeout(context.Background(), inheritedTimeout)

@@ -25,14 +25,14 @@ func (s *Self) Retired() bool {
 }
 
 // Drain retires this node and begins to hand its sessions over, unless it has retired already.
-// A retired node claims no session, so the commands from before its restart are taken up first.
+// A retired node claims no session, so it first reattaches to the commands from before its restart.
 // If it is too early for that, the error is [ErrJoining].
 func (s *Self) Drain() error {
 	if s.Retired() {
 		return nil
 	}
 	joining := s.isJoining()
-	inherited := s.config.Workload.TakeUp()
+	inherited := s.config.Workload.Reattach()
 	if joining && inherited {
 		return ErrJoining
 	}
