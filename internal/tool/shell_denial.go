@@ -32,12 +32,14 @@ const (
 )
 
 var (
+	permissionErrors = []string{"permission denied", "operation not permitted", "eacces", "eperm"}
+
 	pathErrors = []struct {
 		symptom symptom
 		texts   []string
 	}{
 		{readOnly, []string{"read-only file system", "device or resource busy", "erofs", "ebusy"}},
-		{forbidden, []string{"permission denied", "operation not permitted", "eacces", "eperm"}},
+		{forbidden, permissionErrors},
 		{missing, []string{"no such file", "directory nonexistent", "enoent", "cannot find module", "can't cd to", ": not found"}},
 	}
 	sudoErrors = []string{"no new privileges", "must be owned by uid 0", "is owned by uid 65534", "effective uid is not 0"}
@@ -65,7 +67,7 @@ func (env *Env) denialNotes(output, dir string) []string {
 	if !env.Sandbox.Confines() {
 		return nil
 	}
-	e := explainer{env: env, dir: dir, proxyHasSpoken: strings.Contains(output, "sandbox.network")}
+	e := explainer{env: env, dir: dir, proxyExplained: strings.Contains(output, "sandbox.network")}
 	for line := range strings.Lines(output) {
 		if len(e.notes) >= maxDenialNotes || e.suspects >= maxSuspects {
 			break
@@ -86,7 +88,7 @@ func (env *Env) withDenials(err error) error {
 type explainer struct {
 	env            *Env
 	dir            string
-	proxyHasSpoken bool
+	proxyExplained bool
 	suspects       int
 	notes          []string
 }
@@ -105,10 +107,10 @@ func (e *explainer) explain(line string) {
 	program, _, _ := strings.Cut(lower, " ")
 	switch {
 	case program == "sudo:" && says(sudoErrors),
-		slices.Contains(kernelTools, program) && os.Geteuid() == 0 && says(pathErrors[1].texts):
+		slices.Contains(kernelTools, program) && os.Geteuid() == 0 && says(permissionErrors):
 		e.add(rightsNote)
 		return
-	case e.env.Sandbox.Level == policy.Workspace && !e.proxyHasSpoken && says(networkErrors):
+	case e.env.Sandbox.Level == policy.Workspace && !e.proxyExplained && says(networkErrors):
 		e.add(networkNote)
 		return
 	case says(gitErrors):

@@ -1,6 +1,10 @@
 package tool
 
-import "io"
+import (
+	"io"
+
+	"github.com/troupe/troupe/internal/exec"
+)
 
 // Live shows clients what a command prints, while it runs. None of its methods waits.
 type Live interface {
@@ -23,11 +27,11 @@ type liveOutput struct {
 }
 
 // showLive returns a writer for the output of command. The caller must end it.
-func (e *Env) showLive(command string, next io.Writer) *liveOutput {
-	if e.Live != nil {
-		e.Live.Begin(command)
+func (env *Env) showLive(command string, next io.Writer) *liveOutput {
+	if env.Live != nil {
+		env.Live.Begin(command)
 	}
-	return &liveOutput{next: next, live: e.Live}
+	return &liveOutput{next: next, live: env.Live}
 }
 
 func (o *liveOutput) Write(p []byte) (int, error) {
@@ -46,7 +50,7 @@ func (o *liveOutput) Skip(n int64) {
 		o.live.Skip(int64(len(o.pending)) + n)
 		o.pending = o.pending[:0]
 	}
-	if next, ok := o.next.(interface{ Skip(int64) }); ok {
+	if next, ok := o.next.(exec.Skipper); ok {
 		next.Skip(n)
 	}
 }

@@ -79,7 +79,7 @@ func (c checkout) frozen() []string {
 		return nil
 	}
 	_ = os.Mkdir(filepath.Join(c.shared, "hooks"), 0o777) // A mount can freeze only what exists.
-	paths := slices.Concat(within(c.own, gitFiles), within(c.shared, gitFiles))
+	paths := slices.Concat(joinEach(c.own, gitFiles), joinEach(c.shared, gitFiles))
 	if len(c.folders()) > 0 {
 		paths = append(paths, filepath.Join(c.root, ".git"))
 	}
@@ -97,7 +97,7 @@ func innerGitFiles(dir string) (paths []string) {
 	for i := 0; i < len(queue) && i < maxGitFolders; i++ {
 		next := queue[i]
 		if exists(filepath.Join(next, "HEAD")) {
-			paths = append(paths, existing(within(next, gitFiles))...)
+			paths = append(paths, existing(joinEach(next, gitFiles))...)
 			next = filepath.Join(next, "modules")
 		}
 		queue = append(queue, entriesOf(next, fs.ModeDir)...) // A submodule's name may hold slashes.

@@ -62,7 +62,7 @@ func sharedGrants(cfg *config.Config) *grants {
 	instructions, _ := workspace.Files(workspace.Location{Root: "/"}, slices.DeleteFunc(slices.Clone(cfg.Instructions), isRelative))
 	g.add(instructions...)
 	if cfg.Dir != "" {
-		g.add(within(cfg.Dir, ruleFolders)...)
+		g.add(joinEach(cfg.Dir, ruleFolders)...)
 	}
 	return g
 }
@@ -73,8 +73,8 @@ func isRelative(path string) bool { return !filepath.IsAbs(path) }
 func skillFolders(cfg *config.Config) []string {
 	folders := slices.Concat(
 		cfg.Layer().Skills,
-		within(cfg.Home, []string{".claude/skills", ".agents/skills"}),
-		within(cfg.Dir, []string{"skill", "skills"}),
+		joinEach(cfg.Home, []string{".claude/skills", ".agents/skills"}),
+		joinEach(cfg.Dir, []string{"skill", "skills"}),
 	)
 	return slices.DeleteFunc(folders, isRelative)
 }
@@ -114,9 +114,9 @@ func (g *grants) addToolchain(dir string) {
 	case exists(filepath.Join(prefix, "pkg", "tool")) && exists(filepath.Join(prefix, "src", "runtime")):
 		g.add(prefix) // Go's root.
 	case filepath.Base(prefix) == ".cargo":
-		g.add(within(filepath.Dir(prefix), []string{".rustup/toolchains", ".rustup/settings.toml"})...)
+		g.add(joinEach(filepath.Dir(prefix), []string{".rustup/toolchains", ".rustup/settings.toml"})...)
 	default:
-		g.add(within(prefix, toolchainParts)...)
+		g.add(joinEach(prefix, toolchainParts)...)
 	}
 }
 
@@ -150,7 +150,7 @@ func (g *grants) addPackage(dir string) {
 		return
 	}
 	for range maxPackageDepth {
-		if len(existing(within(dir, packageMarks))) > 0 {
+		if len(existing(joinEach(dir, packageMarks))) > 0 {
 			g.add(dir)
 			return
 		}

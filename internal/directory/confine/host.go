@@ -76,7 +76,7 @@ func linksTo(paths, except []string) (links []string) {
 // and its scripts may keep files beside it.
 func ownSkills(cfg *config.Config, obeyed []string) (folders []string) {
 	for _, dir := range realPaths(cfg.OwnFolders()) {
-		for _, folder := range existing(within(dir, []string{"skill", "skills"})) {
+		for _, folder := range existing(joinEach(dir, []string{"skill", "skills"})) {
 			holdsObeyed := slices.ContainsFunc(obeyed, func(path string) bool { return policy.Covers(folder, path) })
 			if realPath(folder) == folder && !holdsObeyed {
 				folders = append(folders, folder)
@@ -101,7 +101,7 @@ func (r *Resolver) obeyed() []string {
 		paths = append(paths, program)
 	}
 	if cfg.Dir != "" {
-		for _, folder := range within(cfg.Dir, pluginFolders) {
+		for _, folder := range joinEach(cfg.Dir, pluginFolders) {
 			paths = append(paths, linksIn(folder)...)
 		}
 	}
@@ -109,7 +109,7 @@ func (r *Resolver) obeyed() []string {
 		if filepath.IsAbs(plugin.Target) {
 			paths = append(paths, plugin.Target)
 		} else {
-			paths = append(paths, existing(within(plugin.Dir, []string{"node_modules"}))...)
+			paths = append(paths, existing(joinEach(plugin.Dir, []string{"node_modules"}))...)
 		}
 	}
 	return paths

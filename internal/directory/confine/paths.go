@@ -61,8 +61,8 @@ func absolute(dir, path string) string {
 	return filepath.Join(dir, path)
 }
 
-// within returns the paths of names in dir.
-func within(dir string, names []string) (paths []string) {
+// joinEach returns the paths of names in dir.
+func joinEach(dir string, names []string) (paths []string) {
 	for _, name := range names {
 		paths = append(paths, filepath.Join(dir, name))
 	}

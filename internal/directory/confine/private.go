@@ -94,7 +94,7 @@ func (r *Resolver) fill(folder, root string) error {
 		return err
 	}
 	cfg := r.options.Config
-	rustup := existing(within(cfg.Home, []string{".rustup"}))
+	rustup := existing(joinEach(cfg.Home, []string{".rustup"}))
 	return linkInto(home, cfg.Home, sorted(slices.Concat(cfg.Sandbox.Read, cfg.Sandbox.Write, rustup)))
 }
 

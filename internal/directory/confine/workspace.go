@@ -114,16 +114,16 @@ func (r *Resolver) obeyedIn(at workspace.Location) []string {
 	cfg := r.options.Config
 	paths := skillFolders(cfg)
 	if filepath.IsAbs(cfg.Home) {
-		paths = append(paths, within(cfg.Home, homeFiles)...)
+		paths = append(paths, joinEach(cfg.Home, homeFiles)...)
 	}
 	if !cfg.Trusts(at.Root) {
 		return realPaths(paths)
 	}
 	for _, dir := range at.Levels() {
-		paths = slices.Concat(paths, within(dir, configFiles), within(dir, configFolders))
+		paths = slices.Concat(paths, joinEach(dir, configFiles), joinEach(dir, configFolders))
 	}
-	for _, folder := range within(at.Root, configFolders) {
-		for _, plugins := range within(folder, pluginFolders) {
+	for _, folder := range joinEach(at.Root, configFolders) {
+		for _, plugins := range joinEach(folder, pluginFolders) {
 			paths = append(paths, linksIn(plugins)...)
 		}
 	}
@@ -132,9 +132,9 @@ func (r *Resolver) obeyedIn(at workspace.Location) []string {
 
 // holdPlaceholders makes those of p's frozen folders from which a host would run plugins.
 func (r *Resolver) holdPlaceholders(p *policy.Policy, root string) {
-	folders := within(root, configFolders)
+	folders := joinEach(root, configFolders)
 	if dir := r.options.Config.Dir; dir != "" {
-		folders = append(folders, within(realPath(dir), pluginFolders)...)
+		folders = append(folders, joinEach(realPath(dir), pluginFolders)...)
 	}
 	for _, folder := range folders {
 		if slices.Contains(p.Frozen, folder) {

@@ -18,7 +18,7 @@ const (
 	maxUnused = 128
 	// maxListeners limits the listening sockets of a group.
 	maxListeners = 4096
-	// maxRefused limits the refusals that wait to be told.
+	// maxRefused limits the refused connections that are kept until [Sandbox.Refused] is called.
 	maxRefused = 8
 )
 
@@ -56,7 +56,7 @@ func newTCP(family, flags int) (int, error) {
 	return fd, nil
 }
 
-// socket(family, type, protocol) is for TCP alone, as the filter has seen to.
+// socket(family, type, protocol) makes a TCP socket. The filter sends no other kind here.
 func socket(c *call) error {
 	fd, err := newTCP(c.int(0), c.int(1))
 	if err != nil {

@@ -23,7 +23,7 @@ import (
 	"github.com/troupe/troupe/internal/exec/sandbox/policy"
 )
 
-// These are the versions of Landlock's ABI that bring what their names say.
+// These are the first versions of Landlock's ABI with each feature.
 const (
 	// abiLeast is that of Linux 5.19. Before it no file can move to another folder, and
 	// a signal can make a call that the box has made happen again.
@@ -59,8 +59,8 @@ type Sandbox struct {
 	policy  policy.Policy
 	abi     int
 	mounts  *mounts.Watch
-	layout  layout // for the mounts that there are now, unless unsure
-	unsure  bool
+	layout  layout    // for the present mounts, unless stale
+	stale   bool      // the last update of the layout has failed
 	network *network  // nil at the level host
 	domains []*domain // the last one starts commands
 	calls   atomic.Uint64
@@ -104,16 +104,16 @@ func New(p policy.Policy, abi int) (*Sandbox, error) {
 	if p.Level == policy.Workspace {
 		s.network = &network{listeners: map[uint64]bool{}}
 	}
-	if err := s.survey(); err != nil {
+	if err := s.updateLayout(); err != nil {
 		return nil, err
 	}
 	return s, s.renew(nil)
 }
 
-// survey brings the layout up to date with the mounts.
-func (s *Sandbox) survey() error {
+// updateLayout brings the layout up to date with the mounts.
+func (s *Sandbox) updateLayout() error {
 	p, err := widen(s.policy)
-	s.unsure = err != nil
+	s.stale = err != nil
 	if err == nil {
 		s.layout = newLayout(p)
 	}
@@ -127,8 +127,8 @@ func (s *Sandbox) Launch(dir string, env []string, fork func(env []string)) erro
 	env = current.withTemp(env)
 	current.grants.note(dir)
 	s.domains = slices.DeleteFunc(s.domains, func(d *domain) bool { return d != current && d.retire() })
-	if s.mounts.Changed() || s.unsure {
-		if err := s.survey(); err != nil {
+	if s.mounts.Changed() || s.stale {
+		if err := s.updateLayout(); err != nil {
 			return err
 		}
 	}
@@ -141,8 +141,8 @@ func (s *Sandbox) Launch(dir string, env []string, fork func(env []string)) erro
 	return nil
 }
 
-// count collects the garbage of calls now and then. The runtime must not choose the time: it would
-// stop us to wait for a forking thread, whose child waits for our answer.
+// count counts a call, and now and then collects garbage while no fork is under way. A collection
+// during a fork would deadlock: it waits for the forking thread, whose child waits for our answer.
 func (s *Sandbox) count() {
 	if s.calls.Add(1)%collectEvery != 0 {
 		return

@@ -64,7 +64,7 @@ func loadedFolders(cfg *config.Config) []string {
 	if cfg.Dir == "" {
 		return nil
 	}
-	return within(cfg.Dir, slices.Concat(pluginFolders, ruleFolders))
+	return joinEach(cfg.Dir, slices.Concat(pluginFolders, ruleFolders))
 }
 
 // isSource reports whether a folder has entries, but none that the host loads. A --config file
