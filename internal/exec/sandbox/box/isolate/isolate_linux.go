@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/troupe/troupe/internal/exec/sandbox/box/landlock"
 	"github.com/troupe/troupe/internal/exec/sandbox/box/rights"
 	"github.com/troupe/troupe/internal/exec/sandbox/box/seccomp"
 	"github.com/troupe/troupe/internal/exec/sandbox/policy"
@@ -64,7 +65,7 @@ func (i *Isolator) Confine(p policy.Policy) ([]*os.File, error) {
 		return nil, err
 	}
 	if !p.Wrapped { // Landlock would forbid a wrapper's mounts.
-		if err := closeSockets(i.builder.to, p.Write); err != nil {
+		if err := landlock.LimitUnixSockets(int(i.builder.to), p.Write); err != nil {
 			return nil, err
 		}
 	}

@@ -46,11 +46,28 @@ func (s *Sandbox) newRuleset() (ruleset, error) {
 	if s.network != nil && s.abi >= abiUnix {
 		attr.Scoped = unix.LANDLOCK_SCOPE_ABSTRACT_UNIX_SOCKET
 	}
+	r, err := createRuleset(attr)
+	r.sockets = s.network == nil
+	return r, err
+}
+
+func createRuleset(attr unix.LandlockRulesetAttr) (ruleset, error) {
 	fd, _, errno := unix.Syscall(unix.SYS_LANDLOCK_CREATE_RULESET, uintptr(unsafe.Pointer(&attr)), unsafe.Sizeof(attr), 0)
 	if errno != 0 {
 		return ruleset{}, os.NewSyscallError("landlock_create_ruleset", errno)
 	}
-	return ruleset{fd: int(fd), handled: attr.Handled_access_fs, sockets: s.network == nil}, nil
+	return ruleset{fd: int(fd), handled: attr.Handled_access_fs}, nil
+}
+
+// addRule grants rights to the file that is open as fd, and to all beneath it.
+func (r ruleset) addRule(fd int, rights uint64) error {
+	rule := unix.LandlockPathBeneathAttr{Allowed_access: rights, Parent_fd: int32(fd)}
+	_, _, errno := unix.Syscall6(unix.SYS_LANDLOCK_ADD_RULE,
+		uintptr(r.fd), unix.LANDLOCK_RULE_PATH_BENEATH, uintptr(unsafe.Pointer(&rule)), 0, 0, 0)
+	if errno != 0 {
+		return errno
+	}
+	return nil
 }
 
 // add grants a to the file at path and all beneath it, and returns which file that is.
@@ -71,20 +88,19 @@ func (r ruleset) add(path string, a access) (identity, error) {
 	if st.Mode&(unix.S_IFMT|0o111) == unix.S_IFREG && st.Size > maxGrantedSize {
 		return identity{}, nil
 	}
-	rule := unix.LandlockPathBeneathAttr{Allowed_access: r.handled, Parent_fd: int32(fd)}
+	rights := r.handled
 	if a < writable {
-		rule.Allowed_access &= readRights
+		rights &= readRights
 	}
 	if st.Mode&unix.S_IFMT != unix.S_IFDIR {
-		rule.Allowed_access &= fileRights
+		rights &= fileRights
 	}
 	if !r.sockets {
-		rule.Allowed_access &^= unix.LANDLOCK_ACCESS_FS_RESOLVE_UNIX
+		rights &^= unix.LANDLOCK_ACCESS_FS_RESOLVE_UNIX
 	}
-	_, _, errno := unix.Syscall6(unix.SYS_LANDLOCK_ADD_RULE,
-		uintptr(r.fd), unix.LANDLOCK_RULE_PATH_BENEATH, uintptr(unsafe.Pointer(&rule)), 0, 0, 0)
-	if errno != 0 && errno != unix.EBADFD { // Landlock leaves a file such as a namespace's alone.
-		return identity{}, fmt.Errorf("grant %s: %w", path, errno)
+	err = r.addRule(fd, rights)
+	if err != nil && !errors.Is(err, unix.EBADFD) { // Landlock leaves a file such as a namespace's alone.
+		return identity{}, fmt.Errorf("grant %s: %w", path, err)
 	}
 	return identify(&st), nil
 }
