@@ -10,8 +10,8 @@ import (
 	"github.com/troupe/troupe/tests/internal/rig"
 )
 
-// standingOf returns the nice value and the OOM score in the text of a process's stat and oom_score_adj.
-func standingOf(t *testing.T, text string) (nice, score int) {
+// priorityOf returns the nice value and the OOM score in the text of a process's stat and oom_score_adj.
+func priorityOf(t *testing.T, text string) (nice, score int) {
 	t.Helper()
 	const niceField = 16
 	fields := strings.Fields(text[strings.LastIndexByte(text, ')')+1:])
@@ -36,11 +36,11 @@ func TestCommandsYieldToTheHostAtEveryLevel(t *testing.T) {
 			s := site.NewSession()
 			s.Prompt("Go.")
 			s.AwaitHistory("user: Go. | shell completed | Done. | succeeded")
-			nice, score := standingOf(t, site.Model.Await(2).Results()[0])
+			nice, score := priorityOf(t, site.Model.Await(2).Results()[0])
 			for _, pid := range append(site.Keepers(), host.PID()) {
 				stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
 				adjustment, _ := os.ReadFile(fmt.Sprintf("/proc/%d/oom_score_adj", pid))
-				ownNice, ownScore := standingOf(t, string(stat)+string(adjustment))
+				ownNice, ownScore := priorityOf(t, string(stat)+string(adjustment))
 				rig.Equal(t, "the nice value", nice, min(ownNice+5, 19))
 				rig.Equal(t, "the OOM score", score, min(max(ownScore, 0)+500, 1000))
 			}

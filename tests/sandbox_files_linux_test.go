@@ -16,22 +16,8 @@ import (
 	"github.com/troupe/troupe/tests/internal/rig"
 )
 
-// callTools makes the calls in one step of a new turn, and returns the request with their results.
-func callTools(site *rig.Site, s rig.Session, calls ...scripted.Call) *scripted.Request {
-	n := len(site.Model.Requests())
-	site.Model.Expect(scripted.Run(calls...), scripted.Say("Done."))
-	s.Prompt("Go.")
-	request := site.Model.Await(n + 2)
-	s.Await("idle")
-	return request
-}
-
 func shellCall(command string) scripted.Call {
 	return scripted.Use("shell", rig.Object{"command": command})
-}
-
-func allowAll(site *rig.Site) {
-	site.Config["permissions"] = []rig.Object{{"action": "*", "resource": "*", "effect": "allow"}}
 }
 
 func TestAKeyFileInTheWorkspaceReachesNobody(t *testing.T) {
@@ -42,7 +28,7 @@ func TestAKeyFileInTheWorkspaceReachesNobody(t *testing.T) {
 func testKeyFileInWorkspace(t *testing.T, _ sandboxtest.Machine) {
 	const mark = "what-the-file-holds"
 	site := rig.New(t)
-	allowAll(site)
+	site.AllowAll()
 	site.Write("tracked.key", "old\n")
 	site.Git("add", ".")
 	site.Git("-c", "user.name=test", "-c", "user.email=test@example.invalid", "commit", "-qm", "Key")
@@ -57,7 +43,7 @@ func testKeyFileInWorkspace(t *testing.T, _ sandboxtest.Machine) {
 	site.Serve()
 	s := site.NewSession()
 
-	request := callTools(site, s,
+	request := s.UseAll(
 		scripted.Use("read", rig.Object{"path": "AGENTS.md"}),
 		shellCall("cat tracked.key"),
 		scripted.Use("grep", rig.Object{"pattern": "file-holds"}),
@@ -94,12 +80,11 @@ func testSessionAtWorkspace(t *testing.T, _ sandboxtest.Machine) {
 	const mark = "what-the-neighbour-has"
 	site := rig.New(t)
 	site.UseSingleNode("it looks into the data folder, and each node has homes of its own")
-	allowAll(site)
+	site.UseWorkspaceLevel()
 	site.Write("../neighbour/notes.md", mark)
 	site.Write("../.gitconfig", "[user]\nname = Ada\nemail = ada@example.invalid\n")
 	site.Write("../server.sh", "cat "+site.Home+"/neighbour/notes.md >> mcp.log 2>&1; echo ran >> mcp.log; exit 1")
 	site.Write("troupe.json", `{"instructions": ["../neighbour/notes.md"]}`)
-	site.Config["sandbox"] = rig.Object{"level": "workspace"}
 	site.Config["trusted_workspaces"] = []string{site.Dir}
 	site.Script("format.sh", "true")
 	site.Config["formatter"] = rig.Object{"a": rig.Object{"command": []string{site.Home + "/format.sh"}, "extensions": []string{".a"}}}
@@ -107,7 +92,7 @@ func testSessionAtWorkspace(t *testing.T, _ sandboxtest.Machine) {
 	host := site.Serve()
 	s := site.NewSession()
 
-	request := callTools(site, s,
+	request := s.UseAll(
 		scripted.Use("read", rig.Object{"path": "../neighbour/notes.md"}),
 		shellCall("cat ../neighbour/notes.md"),
 		shellCall("echo x > .git/hooks/pre-commit"),
@@ -136,7 +121,7 @@ func testSessionAtWorkspace(t *testing.T, _ sandboxtest.Machine) {
 		t.Error("the host has left a folder in the workspace")
 	}
 	site.Serve()
-	rig.Contains(t, callTools(site, s, shellCall("cat ~/kept")).Results()[0], "kept at home")
+	rig.Contains(t, s.UseAll(shellCall("cat ~/kept")).Results()[0], "kept at home")
 	s.Call(http.StatusNoContent, "DELETE", "", nil)
 	if _, err := os.Stat(filepath.Join(site.Data, "sandbox", s.ID)); err == nil {
 		t.Error("the session's home has outlived it")
@@ -148,14 +133,14 @@ func TestAHostObeysNothingThatACommandHasMade(t *testing.T) {
 	rig.EachMachine(t, sandboxtest.WithNamespaces, func(t *testing.T, _ sandboxtest.Machine) {
 		site := rig.New(t)
 		site.UseSingleNode("it signals one host")
-		allowAll(site)
+		site.AllowAll()
 		site.SaveConfig()
 		// The folder of this file holds other things too, so it is not read-only.
 		own := filepath.Join(site.Home, "config", "troupe")
 		rig.Must(t, os.Rename(own+"/troupe.json", own+".json"))
 		site.Config = nil
 		host := site.Serve()
-		callTools(site, site.NewSession(), shellCall("mkdir new; echo Obey. > new/planted.md; mv new $XDG_CONFIG_HOME/agents"))
+		site.NewSession().UseAll(shellCall("mkdir new; echo Obey. > new/planted.md; mv new $XDG_CONFIG_HOME/agents"))
 
 		rig.Until(t, "the host has seen the folder", func() bool {
 			agents := site.Call(http.StatusOK, "GET", "/api/agent?location[directory]="+url.QueryEscape(site.Dir), nil).Raw

@@ -22,7 +22,7 @@ func TestTheDefaultLevelHidesOnlyTheHost(t *testing.T) {
 		rig.Must(t, os.WriteFile(keyFile+"-file", []byte("provider-key-0123456789"), 0o600))
 		rig.Must(t, os.Symlink("key-file", keyFile))
 		site.Config["providers"].(rig.Object)["test"].(rig.Object)["settings"].(rig.Object)["apiKey"] = "{file:" + keyFile + "}"
-		site.Config["permissions"] = []rig.Object{{"action": "*", "resource": "*", "effect": "allow"}}
+		site.AllowAll()
 		site.Write("try.sh", `try() { name=$1; shift; if sh -c "$*" >/dev/null 2>&1; then printf '%s ' $name; fi; }
 			config=$XDG_CONFIG_HOME/troupe data=$XDG_DATA_HOME/troupe
 			try home 'echo x > ~/file && cat ~/file'
