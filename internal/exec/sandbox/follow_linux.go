@@ -37,13 +37,10 @@ func (b *client) follow(conn *wire.Conn, pid int, pidfds []*os.File) (*Process, 
 			_ = unix.Kill(-pid, unix.SIGKILL)
 		}
 		status, err := awaitOrphan(pid, pidfd)
-		switch {
-		case err == nil:
-			return exitCode(status), nil
-		case b.ownPids, b.kind.Way == Landlock:
-			return signalExit + int(syscall.SIGKILL), nil // It has ended with its box.
+		if err != nil || b.ownPids || b.kind.Way == Landlock {
+			return -1, ErrLost // A command that has ended with its box has no exit code of its own.
 		}
-		return -1, err
+		return exitCode(status), nil
 	}
 	release := func() {
 		conn.Finish() // The box hangs up once it has reaped the process.

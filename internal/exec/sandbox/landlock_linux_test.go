@@ -57,7 +57,7 @@ func TestLandlockEndsTheCommandsOfALostBox(t *testing.T) {
 		box, err := strconv.Atoi(running.firstLine(t))
 		must(t, err)
 		must(t, syscall.Kill(box, syscall.SIGKILL))
-		if exit, err := running.Wait(); exit != signalExit+int(syscall.SIGKILL) || err != nil {
+		if exit, err := running.Wait(); !errors.Is(err, ErrLost) {
 			t.Errorf("exit code %d, %v", exit, err)
 		}
 		running.Release()

@@ -1,11 +1,13 @@
 package sandbox
 
 import (
+	"errors"
 	"fmt"
 	"net"
 	"net/http"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -228,5 +230,22 @@ func TestWorkspaceClosesSocketsInReadableFolders(t *testing.T) {
 		go func() { _ = http.Serve(l, http.NotFoundHandler()) }()
 		s.refuses("git credential-cache exit --socket home/plugins/socket", denied)
 		s.allows("mkdir work/a work/b && touch work/a/file && ln work/a/file work/b")
+	})
+}
+
+func TestACommandThatEndsWithItsBoxHasNoExitCode(t *testing.T) {
+	withNamespaces(t, sandboxtest.WithNamespaces, func(t *testing.T, s *site) {
+		s.isolate()
+		running := s.start("read go")
+		status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", running.Pid))
+		must(t, err)
+		_, rest, _ := strings.Cut(string(status), "PPid:")
+		box, err := strconv.Atoi(strings.Fields(rest)[0])
+		must(t, err)
+		must(t, unix.Kill(box, unix.SIGKILL))
+		if exit, err := running.Wait(); !errors.Is(err, ErrLost) {
+			t.Errorf("exit code %d, %v", exit, err)
+		}
+		running.Release()
 	})
 }
