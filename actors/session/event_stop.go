@@ -18,7 +18,8 @@ type Cancelled struct {
 // Suspended says that the host shut down cleanly with the execution open.
 type Suspended struct{}
 
-// Recovered says that a new owner goes on with the open execution.
+// Recovered says that a new owner goes on with the open execution, or that its owner
+// does so after the loss of a command's keeper.
 type Recovered struct {
 	// Crash is false if the previous owner had shut down cleanly.
 	Crash bool `json:"crash,omitempty"`

@@ -72,9 +72,9 @@ func (d *Driver) turnWorkFinished(r *runner, f Finished) {
 			d.report(outcome.Command)
 		}
 	case Failed:
-		d.lose(r, outcome.Err)
+		d.lose(r, outcome)
 	case Cut:
-		d.lose(r, errCancelledFromOutside)
+		d.lose(r, Failed{Err: errCancelledFromOutside})
 	}
 	if d.join != nil {
 		d.join.collect(f)
@@ -83,10 +83,11 @@ func (d *Driver) turnWorkFinished(r *runner, f Finished) {
 
 // lose takes a runner that has ended without a report. Unless it was told to stop, nobody
 // knows what became of its work, so the rest is stopped and the session becomes unknown.
-func (d *Driver) lose(r *runner, cause error) {
+func (d *Driver) lose(r *runner, cause Failed) {
 	if !r.stopping {
 		d.stop(false)
-		d.join.Lost = "A runner stopped without being asked to: " + cause.Error() + "."
+		d.join.Lost = "A runner stopped without being asked to: " + cause.Err.Error() + "."
+		d.join.Ended = cause.Ended
 	}
 }
 

@@ -101,6 +101,8 @@ type (
 		Usage session.Usage
 		// Cut holds what a call's command had printed before the keeper lost it.
 		Cut []lifecycle.CallFinished
+		// Ended says that the processes of that command were seen to end.
+		Ended bool
 	}
 	// Left is a runner that has left its tree to the keeper. See [Ready.Leave].
 	Left struct{}

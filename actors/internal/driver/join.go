@@ -132,6 +132,7 @@ func (d *Driver) childrenStopped(work StopChildren, outcome Outcome) {
 	case ChildrenStopped:
 		d.join.stopped = childrenOf(work.All)
 		d.join.Lost = cmp.Or(d.join.Lost, outcome.InDoubt)
+		d.join.Ended = d.join.Ended && outcome.InDoubt == ""
 		d.join.Processes += outcome.Receipt.Processes
 		d.join.Killed += outcome.Receipt.Killed
 	case Failed:

@@ -81,6 +81,8 @@ type Joined struct {
 	Processes, Killed, Prompts int
 	// Lost is set if the join began because the outcome of some work is unknown, and says why.
 	Lost string
+	// Ended says that what was lost is a command, whose processes were seen to end.
+	Ended bool
 }
 
 func (c Joined) decide(d *decision) error {
@@ -102,6 +104,11 @@ func (c Joined) decide(d *decision) error {
 		d.endJob(job)
 	}
 	switch {
+	case c.Ended && d.env.ContinueUnknown && d.Exec != nil && d.Cancel == nil && !d.Deleting:
+		// It counts as a crash, so that a command which kills its keeper is not tried for ever.
+		d.emit(session.Recovered{Crash: true, Node: d.env.Node})
+		d.hold(session.Unknown, c.Lost, c.Cut...)
+		d.continueUnasked(true)
 	case c.Lost != "" && d.Exec != nil:
 		d.hold(session.Unknown, c.Lost, c.Cut...)
 	case d.Cancel != nil:

@@ -208,12 +208,13 @@ func (s *scenario) gone(job string, a args) lifecycle.JobGone {
 	return cmd
 }
 
-// joined [text=TEXT] [finished=(CALL)] [cut=(CALL)] [gone=(JOB)] [lost=CAUSE]
+// joined [text=TEXT] [finished=(CALL)] [cut=(CALL)] [gone=(JOB)] [lost=CAUSE] [ended]
 // [processes=N] [killed=N] [prompts=N] [tokens=N] [old-owner] [left] [snapshot=(START,END)]
 func (s *scenario) joined(a args) lifecycle.Command {
 	cmd := lifecycle.Joined{
 		Epoch: s.env.Epoch, Lost: a.text("lost"), Snapshot: snapshot(a), Usage: usage(a), Left: a.has("left"),
 		Processes: a.number("processes", 0), Killed: a.number("killed", 0), Prompts: a.number("prompts", 0),
+		Ended: a.has("ended"),
 	}
 	if a.has("old-owner") {
 		cmd.Epoch--

@@ -131,7 +131,8 @@ func (t *task) runCall(ctx context.Context, work driver.RunCall) result {
 		return result{outcome: driver.Failed{Err: err}}
 	case call.Lost != nil:
 		cut := call.Command.(lifecycle.CallFinished)
-		return result{outcome: driver.Failed{Err: call.Lost, Cut: []lifecycle.CallFinished{cut}}}
+		ended := errors.Is(call.Lost, exec.ErrLost)
+		return result{outcome: driver.Failed{Err: call.Lost, Cut: []lifecycle.CallFinished{cut}, Ended: ended}}
 	case call.Cut:
 		return result{outcome: driver.Cut(call.Command.(lifecycle.CallFinished))}
 	}
