@@ -20,8 +20,9 @@ func TestCommandsEndWhenNoHostComesBack(t *testing.T) {
 			site := newSite(t)
 			site.UseSingleNode("it kills the group of one host")
 			site.Config["lifecycle"] = rig.Object{"reattach": reattach}
-			host, s := begin(site, rig.Shell(stubborn))
+			host, s := begin(site, rig.Shell("echo before; "+stubborn))
 			awaitSleepers(t, site)
+			awaitOutput(t, s, "before\n")
 			host.SignalGroup(syscall.SIGKILL)
 			host.Wait()
 			site.AwaitNoProcesses()
@@ -30,6 +31,11 @@ func TestCommandsEndWhenNoHostComesBack(t *testing.T) {
 			}
 			site.Serve()
 			s.Await("unknown")
+			rig.Contains(t, lastResult(s).Raw, "unknown", `before\n`)
+			rig.Until(t, "the output's file is removed", func() bool {
+				left, _ := os.ReadDir(filepath.Join(site.Data, "killed-output"))
+				return len(left) == 0
+			})
 		})
 	}
 }
@@ -115,4 +121,15 @@ func TestACommandCannotReadItsKeeper(t *testing.T) {
 		result := strings.Join(site.Model.Await(2).Results(), "")
 		rig.Equal(t, "the files that are closed in "+result, strings.Count(result, "closed"), len(files))
 	})
+}
+
+func TestATurnMayGoOnUnaskedAfterItsKeeperIsLost(t *testing.T) {
+	site := newKeptSite(t)
+	site.Config["recovery"] = rig.Object{"unknown": "continue"}
+	_, s := begin(site, rig.Shell(stubborn), scripted.Say("Done."))
+	awaitSleepers(t, site)
+	killKeeper(t, site)
+	rig.Contains(t, results(site, 2), "outcome of this call is unknown")
+	rig.Equal(t, "sleepers", sleepers(site), 0)
+	s.Await("idle")
 }

@@ -64,7 +64,8 @@ type Tree interface {
 	// [ErrLost] the command may have run, and after any other error it has not.
 	Start(c Command) (Process, error)
 	// Attach takes up a durable tree that was started through another handle. output gets
-	// what the root has printed from its start, and then follows it; see [Skipper].
+	// what the root has printed from its start, and then follows it; see [Skipper]. If the
+	// tree was killed for lack of a host, output still gets its ends, and Wait returns [ErrKilled].
 	Attach(output io.Writer) (Process, error)
 
 	// Dial connects to a server that a command of a [policy.Policy.Group] runs on its sandbox's loopback.

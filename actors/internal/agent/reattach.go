@@ -127,7 +127,7 @@ func (rt *Runtime) Recover(ctx context.Context, scope Scope, markers, spare []st
 		}
 	}
 	reap := func() { err = r.reap(ctx, doomed) }
-	if c := r.State.InDoubt(); c != nil && states[c.Marker] != "" && slices.Contains(doomed, c.Marker) {
+	if c := r.State.InDoubt(); c != nil && slices.Contains(doomed, c.Marker) {
 		found.Cut = []lifecycle.CallFinished{r.salvage(ctx, c, reap)}
 	} else {
 		reap()

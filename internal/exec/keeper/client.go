@@ -58,6 +58,7 @@ type Options struct {
 type Client struct {
 	options Options
 	folder  string // "" without a data folder
+	remains remains
 	// adopted is closed once an earlier host's keeper has been looked for, which look begins.
 	look    sync.Once
 	adopted chan struct{}
@@ -96,6 +97,7 @@ func New(o Options) *Client {
 	c := &Client{options: o, adopted: make(chan struct{}), handles: map[*handle]bool{}}
 	if o.DataDir != "" {
 		c.folder = filepath.Join(o.DataDir, folderName)
+		c.remains = remains(filepath.Join(o.DataDir, remainsName))
 	}
 	o.Secrets.OnAdd(func() {
 		c.tell(func() request { return request{Op: opSecrets, Secrets: convert[[]byte](o.Secrets.Values())} })
@@ -175,6 +177,7 @@ func (c *Client) Held(ctx context.Context, markers ...string) (map[string]exec.S
 // Release implements [exec.Executor].
 func (c *Client) Release(markers ...string) {
 	<-c.settled()
+	c.remains.remove(markers)
 	if l := c.link.Load(); l != nil && len(markers) > 0 {
 		_ = l.send(request{Op: opRelease, Markers: markers}) // A keeper that has gone holds nothing.
 		l.untrack(true, markers...)
@@ -247,6 +250,7 @@ func (c *Client) Close() error {
 		if c.folder != "" && !c.barred {
 			_ = os.RemoveAll(c.folder) // The next host can do with a stale one.
 		}
+		c.remains.prune()
 	})
 	return nil
 }

@@ -53,6 +53,7 @@ func (c *Client) greet(l *link) error {
 		Reattach:  o.Reattach,
 		Unclaimed: o.Unclaimed,
 		Visit:     o.Visit,
+		Remains:   []byte(c.remains),
 	}})
 	if err == nil && r.Protocol != protocolVersion {
 		err = fmt.Errorf("the keeper speaks protocol %d, and this program %d", r.Protocol, protocolVersion)

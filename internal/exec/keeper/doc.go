@@ -11,7 +11,8 @@
 //  3. A tree that was cut short never looks like one that has exited.
 //  4. When a [Client.Lease] runs out, every tree is killed, even if the host is frozen or gone.
 //  5. An attached host gets all of a command's output. What is held for the next is redacted,
-//     and bounded for each command and in total.
+//     and bounded for each command and in total. If none comes in time, its ends are left in
+//     the data folder until they are released.
 //  6. A keeper that dies or stops answering is replaced, and its trees are seen gone before
 //     their callers get [exec.ErrLost].
 //  7. The keeper serves only a host that can read the data folder, and one at a time.

@@ -106,6 +106,9 @@ func (h *handle) Attach(output io.Writer) (exec.Process, error) {
 		}
 		return sent, err
 	})
+	if errors.Is(err, exec.ErrNotHeld) {
+		return h.client.remains.replay(h.marker, output)
+	}
 	if err != nil {
 		return nil, err
 	}

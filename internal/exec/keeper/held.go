@@ -72,6 +72,20 @@ func (h *held) takeRoom() bool {
 	return true
 }
 
+// ends returns a view that has only the command's own blocks.
+func (h *held) ends() *held {
+	extra := len(h.blocks) - h.own
+	if extra <= 0 {
+		return h
+	}
+	half := h.own / 2
+	return &held{
+		blocks:  slices.Concat(h.blocks[:half], h.blocks[half+extra:]),
+		gap:     half,
+		skipped: h.skipped + int64(extra)*blockSize,
+	}
+}
+
 func (h *held) replay(send func(kind byte, payload []byte)) {
 	for i, block := range h.blocks {
 		if i == h.gap && h.skipped > 0 {

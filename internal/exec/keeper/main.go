@@ -62,6 +62,11 @@ func run(path string) {
 		wait := k.serve(h)
 		h = l.awaitHost(wait, terminated)
 	}
+	// This comes before the listener closes, so that a host which finds no keeper finds the output.
+	// A data folder that is being deleted gets no new files.
+	if l == nil || !l.folder.erased() {
+		k.giveUp()
+	}
 	l.close()
 	k.shutDown()
 }

@@ -68,6 +68,7 @@ type settings struct {
 	Unclaimed time.Duration `json:"unclaimed"`
 	Limits    limits.Limits `json:"limits,omitzero"`
 	Visit     bool          `json:"visit,omitempty"`
+	Remains   []byte        `json:"remains,omitempty"`
 }
 
 // A command is an [exec.Command]. What the kernel gets goes as bytes, since JSON would

@@ -27,6 +27,8 @@ type keeper struct {
 	renewed      await.Flag
 	// waitUntil is when the wait for a host ends. Only serve uses it.
 	waitUntil time.Time
+	// remains is that of the latest host. It is empty if that has quit, and so needs nothing more.
+	remains remains
 
 	mu    sync.Mutex
 	host  *host            // nil while there is none
@@ -86,6 +88,7 @@ func (k *keeper) serve(h *host) (wait time.Duration) {
 	if !h.Visit {
 		k.processes.SetLimits(h.Limits)
 	}
+	k.remains = remains(h.Remains)
 	k.hostCame(h)
 	h.answer(h.hello, reply{Protocol: protocolVersion, States: k.states(nil)})
 	go k.sendLogs(h)
@@ -123,6 +126,7 @@ func (k *keeper) handle(h *host, r request) (last bool) {
 	switch {
 	case r.Op == opQuit, (r.Op == opLeave || r.Op == opRetire) && k.idle():
 		h.Reattach = 0
+		k.remains = ""
 		h.answer(r, reply{Parting: keeperExits})
 		return true
 	case r.Op == opLeave:
