@@ -3,6 +3,7 @@
 package tests
 
 import (
+	"bytes"
 	"fmt"
 	"net/http"
 	"net/url"
@@ -110,6 +111,10 @@ func TestAMountThatHangs(t *testing.T) {
 		if len(threads) > requests/3 {
 			t.Errorf("%d requests have left %d threads", requests, len(threads))
 		}
+		rig.Until(t, "the first thread, which gets the signals, is not stuck", func() bool {
+			status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", host.PID()))
+			return err == nil && !bytes.Contains(status, []byte("State:\tD"))
+		})
 		s.Call(http.StatusOK, "GET", "", nil)
 		host.Stop()
 	})

@@ -8,6 +8,7 @@ import (
 	"net"
 	"os"
 	"os/signal"
+	"runtime"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -23,6 +24,10 @@ const (
 	// exitSignal plus a signal's number is how shells report that signal.
 	exitSignal = 128
 )
+
+// Linux gives a signal to the first thread even if that is stuck in a mount that hangs, and the
+// signal then waits as long. So that thread is kept for main, and runs no session's work.
+func init() { runtime.LockOSThread() }
 
 func main() {
 	// With a handler, a closed pipe fails the write instead of killing a host. Unlike an
