@@ -174,7 +174,7 @@ func TestAnUpgradeFindsTheBinaryAsItWasStarted(t *testing.T) {
 
 // serviceManager returns what gives the next message that the site's host sends to systemd.
 func serviceManager(t *testing.T, site *rig.Site) (next func() string) {
-	dir, err := os.MkdirTemp("", "notify") // A socket's path must be short.
+	dir, err := os.MkdirTemp("", "notify") //nolint:usetesting // A socket's path must be short.
 	rig.Must(t, err)
 	t.Cleanup(func() { os.RemoveAll(dir) })
 	site.Env["NOTIFY_SOCKET"] = filepath.Join(dir, "socket")

@@ -24,7 +24,7 @@ func LimitUnixSockets(root int, writable []string) error {
 	allow := func(path string, rights uint64) error {
 		fd, err := openExactly(root, "."+path, unix.O_PATH, 0)
 		if err != nil {
-			return nil //nolint:nilerr // The path has been left out of the root.
+			return nil // The path has been left out of the root.
 		}
 		defer unix.Close(fd)
 		return os.NewSyscallError("landlock_add_rule", r.addRule(fd, rights))
