@@ -63,7 +63,7 @@ type Tree interface {
 	// Start runs c as a root of the tree. A durable tree has only one root. After
 	// [ErrLost] the command may have run, and after any other error it has not.
 	Start(c Command) (Process, error)
-	// Attach takes up a durable tree that was started through another handle. output gets
+	// Attach follows a durable tree that was started through another handle. output gets
 	// what the root has printed from its start, and then follows it; see [Skipper]. If the
 	// tree was killed for lack of a host, output still gets its ends, and Wait returns [ErrKilled].
 	Attach(output io.Writer) (Process, error)

@@ -19,7 +19,7 @@ type Tree struct {
 	exec.Tree
 	// Durable says that the keeper holds the tree until it is released.
 	Durable bool
-	// Reattach says that a job's tree is taken up from the keeper.
+	// Reattach says that the keeper already runs a job's tree.
 	Reattach bool
 	// Leaving ends when the runner is to leave the tree to the keeper.
 	Leaving context.Context

@@ -390,7 +390,7 @@ func (s *State) applyStop(e session.Event) bool {
 		case d.Crash && !d.Reattached:
 			s.Crashes++
 		case d.Crash && !d.Running:
-			s.inDoubt().Unreported++
+			s.InDoubt().Unreported++
 		}
 	case session.Held:
 		s.Hold = &d

@@ -49,7 +49,7 @@ func (Delete) decide(d *decision) error {
 // cancel journals the request. If there is nothing to join, it finishes the cancel at once.
 // otherWork says that there is work to join besides that of the execution.
 func (d *decision) cancel(request session.CancelRequested, otherWork bool) {
-	join := otherWork || d.Cancel != nil || d.hasWork() || d.inDoubt() != nil || len(d.Dependents(false)) > 0
+	join := otherWork || d.Cancel != nil || d.hasWork() || d.InDoubt() != nil || len(d.Dependents(false)) > 0
 	d.emit(request)
 	d.withdrawRequests()
 	if join {

@@ -19,18 +19,15 @@ func (s *State) Reattachable() []string {
 		return nil
 	}
 	markers := s.Markers()
-	if c := s.inDoubt(); c != nil && c.Unreported >= MaxUnreported {
+	if c := s.InDoubt(); c != nil && c.Unreported >= MaxUnreported {
 		return without(markers, func(marker string) bool { return marker == c.Marker })
 	}
 	return markers
 }
 
-// InDoubt returns the call that has started and has not settled, or nil.
-func (s *State) InDoubt() *Call { return s.inDoubt() }
-
 // holdsCall reports whether the keeper holds the command of the call in doubt.
 func (c Recover) holdsCall(s *State) bool {
-	call := s.inDoubt()
+	call := s.InDoubt()
 	return call != nil && slices.Contains(c.Held, call.Marker)
 }
 
@@ -44,7 +41,7 @@ func (c Recover) reattach(d *decision) {
 		Crash:      !d.Exec.Suspended,
 		Node:       d.env.Node,
 		Reattached: true,
-		Running:    slices.Contains(c.Running, d.inDoubt().Marker),
+		Running:    slices.Contains(c.Running, d.InDoubt().Marker),
 	})
 }
 

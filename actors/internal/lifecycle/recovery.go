@@ -46,7 +46,7 @@ func (c Recover) decide(d *decision) error {
 		d.emit(session.DeleteRequested{})
 	case c.holdsCall(d.State):
 		c.reattach(d)
-	case d.inDoubt() != nil:
+	case d.InDoubt() != nil:
 		d.emit(session.Recovered{Crash: crashed, Node: d.env.Node})
 		d.hold(session.Unknown, "The host stopped while a tool was running.", c.Cut...)
 		d.continueUnasked(c.Ended)
@@ -69,7 +69,7 @@ func (c Recover) decide(d *decision) error {
 // suspend leaves the open execution to the next owner, once its work has ended or is left to the keeper.
 func (d *decision) suspend(j Joined) {
 	switch {
-	case d.inDoubt() != nil && !j.Left:
+	case d.InDoubt() != nil && !j.Left:
 		d.hold(session.Unknown, "The host shut down, and a tool was killed at the drain's deadline.", j.Cut...)
 		d.continueUnasked(true)
 	case d.Exec != nil && !d.Exec.Suspended && !d.blocked():
@@ -107,7 +107,7 @@ func (s *State) repeatable() bool {
 // hold fails the open execution, if any, and makes the session unknown or quarantined.
 // The calls in cut keep their output so far.
 func (d *decision) hold(state session.State, reason string, cut ...CallFinished) {
-	if c := d.inDoubt(); c != nil {
+	if c := d.InDoubt(); c != nil {
 		reason += fmt.Sprintf(" The %s call %s may or may not have taken effect.", c.Tool, c.ID)
 	}
 	if d.Cancel != nil {

@@ -215,7 +215,7 @@ func (s *State) Approved(call string) string { return s.call(call).Approved }
 // Markers names the process trees that may be running for this session.
 func (s *State) Markers() []string {
 	var markers []string
-	if c := s.inDoubt(); c != nil {
+	if c := s.InDoubt(); c != nil {
 		markers = append(markers, c.Marker)
 	}
 	for _, job := range s.Jobs {
@@ -240,9 +240,9 @@ func (s *State) asking(request string) *Call {
 	return find(s.calls(), func(c *Call) bool { return c.Request != nil && c.Request.ID == request })
 }
 
-// inDoubt returns the call whose effects may be under way. Such calls run one
+// InDoubt returns the call whose effects may be under way. Such calls run one
 // at a time.
-func (s *State) inDoubt() *Call {
+func (s *State) InDoubt() *Call {
 	return find(s.calls(), func(c *Call) bool { return c.Marker != "" && !c.Settled })
 }
 
