@@ -259,3 +259,28 @@ func TestWorkspaceEndsAStubbornTree(t *testing.T) {
 		rig.Equal(t, "the sleepers", sleepers(site), 0)
 	})
 }
+
+func TestAKilledBoxMakesItsCallUnknown(t *testing.T) {
+	atWorkspace(t, func(t *testing.T, site *rig.Site, _ rig.Object) {
+		site.UseSingleNode("it kills the box of one host")
+		_, s := begin(site, rig.Shell("echo before; sleep 700 & exec sleep 600"))
+		var status []byte
+		rig.Until(t, "the command runs", func() bool {
+			for pid, line := range site.Processes() {
+				if line == "sleep 600" {
+					status, _ = os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
+				}
+			}
+			return len(status) > 0
+		})
+		awaitOutput(t, s, "before\n")
+		_, rest, _ := strings.Cut(string(status), "PPid:")
+		var box int
+		_, err := fmt.Sscan(rest, &box)
+		rig.Must(t, err)
+		rig.Must(t, syscall.Kill(box, syscall.SIGKILL))
+		rig.Contains(t, s.Await("unknown").Raw, "the sandbox's own process was killed")
+		rig.Contains(t, lastResult(s).Raw, `before\n`)
+		rig.Equal(t, "anything runs", runs(site, "sleep "), false)
+	})
+}
