@@ -100,7 +100,7 @@ func TestAKeeperEndsItsTreesWhenNoHostWillCome(t *testing.T) {
 
 func TestASIGTERMLapsesWhileTheHostStays(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		signals, terminated := make(chan os.Signal), make(chan os.Signal)
+		signals, terminated := make(chan struct{}), make(chan os.Signal)
 		defer close(signals)
 		go relayRecent(signals, terminated)
 		for age, counts := range map[time.Duration]bool{termLifetime - 1: true, termLifetime + 1: false} {
@@ -142,6 +142,19 @@ func TestAStopFinishesWithoutItsHost(t *testing.T) {
 	if !s.has("clean") {
 		t.Error("the grace period was cut short")
 	}
+}
+
+func TestALateHostCutsAGracePeriodShort(t *testing.T) {
+	o := served(t)
+	o.Reattach, o.Grace = 0, time.Hour
+	c := newClient(t, o)
+	s := start(t, c, `trap ': >termed' TERM; : >ready; while :; do sleep 0.01; done`, durable)
+	eventually(t, "the trap is set", func() bool { return s.has("ready") })
+	go s.tree.Stop()
+	eventually(t, "TERM has arrived", func() bool { return s.has("termed") })
+	keeper := crash(t, c)
+	newClient(t, o)
+	awaitEnd(t, keeper)
 }
 
 func TestATimeoutNeedsNoHost(t *testing.T) {

@@ -86,8 +86,8 @@ func (l *listener) admit(socket *net.UnixConn) {
 }
 
 // awaitHost returns nil if no host comes in time, if none could find the keeper any more, or
-// if the keeper has been told to terminate.
-func (l *listener) awaitHost(wait time.Duration, terminated <-chan os.Signal) *host {
+// if stop delivers first.
+func (l *listener) awaitHost(wait time.Duration, stop <-chan struct{}) *host {
 	if l == nil || wait <= 0 {
 		return nil
 	}
@@ -98,7 +98,7 @@ func (l *listener) awaitHost(wait time.Duration, terminated <-chan os.Signal) *h
 			return h
 		case <-timeout:
 			return nil
-		case <-terminated:
+		case <-stop:
 			return nil
 		case <-time.After(folderPoll):
 		}

@@ -1,6 +1,7 @@
 package keeper
 
 import (
+	"math"
 	"os"
 	"os/signal"
 	"slices"
@@ -40,7 +41,7 @@ func run(path string) {
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGINT, syscall.SIGHUP, syscall.SIGQUIT, syscall.SIGUSR2)
 	signals := make(chan os.Signal, 1)
 	signal.Notify(signals, syscall.SIGTERM)
-	terminated := make(chan os.Signal)
+	terminated := make(chan struct{})
 	go relayRecent(signals, terminated)
 
 	first, err := connOf(os.NewFile(hostFD, "host"))
@@ -67,16 +68,32 @@ func run(path string) {
 	if l == nil || !l.folder.erased() {
 		k.giveUp()
 	}
+	k.exit(l)
+}
+
+// exit returns when every tree is gone. A cancel that is under way keeps its grace period,
+// unless a host comes meanwhile, whose recovery waits for those processes to end.
+func (k *keeper) exit(l *listener) {
+	gone := make(chan struct{})
+	go func() {
+		k.shutDown()
+		close(gone)
+	}()
+	late := l.awaitHost(math.MaxInt64, gone)
 	l.close()
-	k.shutDown()
+	if late != nil {
+		k.processes.Hurry()
+		late.conn.close()
+	}
+	<-gone
 }
 
 // relayRecent drops each signal that is not taken within termLifetime. A stray SIGTERM, such as
 // a command's `kill $PPID`, would otherwise end all commands at a crash or an upgrade weeks later.
-func relayRecent(signals <-chan os.Signal, recent chan<- os.Signal) {
-	for s := range signals {
+func relayRecent(signals <-chan os.Signal, recent chan<- struct{}) {
+	for range signals {
 		select {
-		case recent <- s:
+		case recent <- struct{}{}:
 		case <-time.After(termLifetime):
 		}
 	}
