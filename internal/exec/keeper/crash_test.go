@@ -100,7 +100,7 @@ func TestAKeeperEndsItsTreesWhenNoHostWillCome(t *testing.T) {
 
 func TestASIGTERMLapsesWhileTheHostStays(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		signals, terminated := make(chan struct{}), make(chan os.Signal)
+		signals, terminated := make(chan os.Signal), make(chan struct{})
 		defer close(signals)
 		go relayRecent(signals, terminated)
 		for age, counts := range map[time.Duration]bool{termLifetime - 1: true, termLifetime + 1: false} {
