@@ -3,14 +3,17 @@ package rig
 import (
 	"cmp"
 	"fmt"
+	"io"
+	"math"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
-	"sync"
 	"syscall"
 	"testing"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 // shownBytes is how much of a program's output a failed test shows.
@@ -48,10 +51,9 @@ func (s *Site) Troupe(args ...string) *Process {
 func (s *Site) Start(cmd *exec.Cmd) *Process {
 	s.t.Helper()
 	s.writeConfig()
-	p := &Process{t: s.t, cmd: cmd, ended: make(chan struct{})}
-	cmd.Stdout = &p.stdout
-	cmd.Stderr = &p.stderr
-	cmd.WaitDelay = Timeout / 4 // An orphan may hold the pipes.
+	p := &Process{t: s.t, cmd: cmd, stdout: newOutput(s.t), stderr: newOutput(s.t), ended: make(chan struct{})}
+	cmd.Stdout = p.stdout.file
+	cmd.Stderr = p.stderr.file
 	Must(s.t, cmd.Start())
 	go func() {
 		defer close(p.ended)
@@ -153,19 +155,20 @@ func (p *Process) Kill() {
 	p.Wait()
 }
 
-type output struct {
-	mu   sync.Mutex
-	text strings.Builder
+// An output is a file and not a pipe, so a test finds there all that a program has written
+// before anything else that it did. The garbage collector closes it.
+type output struct{ file *os.File }
+
+func newOutput(t testing.TB) output {
+	file, err := os.CreateTemp("", "troupe-output-")
+	Must(t, err)
+	Must(t, os.Remove(file.Name()))
+	_, err = unix.FcntlInt(file.Fd(), unix.F_SETFL, unix.O_APPEND) // Several processes may write.
+	Must(t, err)
+	return output{file}
 }
 
-func (o *output) Write(b []byte) (int, error) {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	return o.text.Write(b)
-}
-
-func (o *output) String() string {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	return o.text.String()
+func (o output) String() string {
+	text, _ := io.ReadAll(io.NewSectionReader(o.file, 0, math.MaxInt64)) // The test finds text missing.
+	return string(text)
 }
