@@ -143,7 +143,10 @@ func (d *Driver) childrenStopped(work StopChildren, outcome Outcome) {
 
 // joined follows the sync of a join's decision.
 func (d *Driver) joined(decided lifecycle.Joined) {
-	// More jobs may have ended while its append was in doubt.
+	// More may have ended while its append was in doubt: jobs, and a call that was left to the keeper.
+	for _, call := range d.join.Finished[len(decided.Finished):] {
+		d.backlog = append(d.backlog, call)
+	}
 	for _, job := range d.join.Gone[len(decided.Gone):] {
 		d.backlog = append(d.backlog, job)
 	}

@@ -79,10 +79,15 @@ func TestSimulation(t *testing.T) {
 	}
 }
 
-// In this history the clock goes back while a retry that is due waits for a bill.
-func TestARetryOutlivesAClockThatGoesBack(t *testing.T) {
-	if trace, broken := traced(16239, realCode); broken != nil {
-		t.Fatalf("%s\n%v", trace, broken)
+func TestHistoriesThatOnceBrokeARule(t *testing.T) {
+	for seed, what := range map[uint64]string{
+		16239:  "the clock goes back while a retry that is due waits for a bill",
+		121640: "the clock goes back while a retry that is due is paused",
+		58513:  "a call that was left to the keeper ends while the hand-over's append is in doubt",
+	} {
+		if trace, broken := traced(seed, realCode); broken != nil {
+			t.Errorf("%s:\n%s\n%v", what, trace, broken)
+		}
 	}
 }
 

@@ -38,7 +38,7 @@ func (d *decision) advance() bool {
 		d.commitRevert() // This may remove the unfinished turn that a resume has asked for.
 	case d.Exec == nil && d.woken():
 		d.emit(session.ExecutionStarted{Execution: d.newUUID().String(), Node: d.env.Node})
-	case !d.stepDue():
+	case !d.stepDue() && d.Paused() == nil:
 		return false
 	case d.env.Route.Stale:
 		d.wantsRoute = true
@@ -55,6 +55,8 @@ func (d *decision) startAttempt() bool {
 	switch step := d.Step(); {
 	case !hasRoom:
 		return false
+	case !d.stepDue():
+		return false // The clock has gone back during a pause, so the retry needs its timer again.
 	case step == nil:
 		d.nextStep()
 	case step.Compaction:
