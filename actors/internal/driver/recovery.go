@@ -72,9 +72,13 @@ func (d *Driver) afterRecovery(found lifecycle.Recover, before *lifecycle.State)
 	}
 }
 
-// wake leaves a session alone that has a backlog, which its own timer retries.
+// wake does not hurry a backlog, which its own timer retries. But it queues behind that, since
+// a report there may have read a budget from before the raise that this wake is for.
 func (d *Driver) wake() {
 	if len(d.backlog) > 0 {
+		if _, queued := d.backlog[len(d.backlog)-1].(lifecycle.Wake); !queued {
+			d.backlog = append(d.backlog, lifecycle.Wake{})
+		}
 		return
 	}
 	d.report(lifecycle.Wake{})
