@@ -84,6 +84,7 @@ func TestHistoriesThatOnceBrokeARule(t *testing.T) {
 		16239:  "the clock goes back while a retry that is due waits for a bill",
 		121640: "the clock goes back while a retry that is due is paused",
 		635980: "a budget is raised while a bill waits in the backlog",
+		867590: "a meter is started during an erasure",
 		58513:  "a call that was left to the keeper ends while the hand-over's append is in doubt",
 	} {
 		if trace, broken := traced(seed, realCode); broken != nil {

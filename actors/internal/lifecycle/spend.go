@@ -108,7 +108,7 @@ func (StartMeter) decide(d *decision) error {
 }
 
 func (d *decision) startMeter() {
-	if d.Meter.On {
+	if d.Meter.On || d.Deleting { // An erasure may have sent its last bill already.
 		return
 	}
 	d.emit(session.Metered{})
