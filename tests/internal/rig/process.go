@@ -160,7 +160,7 @@ func (p *Process) Kill() {
 type output struct{ file *os.File }
 
 func newOutput(t testing.TB) output {
-	file, err := os.CreateTemp("", "troupe-output-")
+	file, err := os.CreateTemp("", "troupe-output-") //nolint:usetesting // It is unlinked at once, and needs no folder.
 	Must(t, err)
 	Must(t, os.Remove(file.Name()))
 	_, err = unix.FcntlInt(file.Fd(), unix.F_SETFL, unix.O_APPEND) // Several processes may write.
