@@ -195,8 +195,8 @@ func (w *world) fillFixtureWithHistory() {
 	must(t, w.Instruct(w.ctx, c.id, session.Instruction{Key: "tone", Value: json.RawMessage(`"Be brief."`)}))
 	c.switchTo("plan", mock("other")).order(Prompt{Kind: session.ShellItem, Text: "echo mine"}).turn("kept").order(compact)
 	must(t, w.MarkViewed(w.ctx, c.id, w.now()))
-	must(t, relayed{w.read, w.Host}.Register(w.ctx, c.id, session.Registered{Relay: "https://relay.example"}))
-	must(t, relayed{w.read, w.Host}.Adopt(w.ctx, c.id, c.title()))
+	must(t, w.relayed().Register(w.ctx, c.id, session.Registered{Relay: "https://relay.example"}))
+	must(t, w.relayed().Adopt(w.ctx, c.id, c.title()))
 	c.fork("")
 	must(t, chat{w, "ses_imported"}.importing(c.messages()))
 	c.turn("staged").stage("staged")
@@ -208,7 +208,7 @@ func (w *world) fillFixtureWithHistory() {
 	w.dir = fixtureWorkspace
 	moved.order(Prompt{Kind: session.MoveItem, Text: w.dir}).stage("one")
 	must(t, w.CommitRevert(w.ctx, moved.id))
-	must(t, relayed{w.read, w.Host}.Detach(w.ctx, moved.id))
+	must(t, w.relayed().Detach(w.ctx, moved.id))
 	w.restart(func(w *world) { w.options.Config = "" })
 }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/troupe/troupe/actors/internal/family"
 	"github.com/troupe/troupe/actors/internal/feed"
 	"github.com/troupe/troupe/actors/internal/lifecycle"
+	"github.com/troupe/troupe/actors/internal/node"
 	"github.com/troupe/troupe/actors/internal/op"
 	"github.com/troupe/troupe/actors/internal/overlap"
 	"github.com/troupe/troupe/actors/internal/read"
@@ -54,6 +55,10 @@ type Host struct {
 	days          *store.Days
 	snapshots     *snapshot.Store
 	bytesInFlight *inflight.Budget
+
+	// The host as its cluster sees it.
+	feed     node.Feed
+	workload node.Workload
 
 	// Sessions, and their events.
 	sessions   op.Sessions

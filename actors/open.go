@@ -11,7 +11,6 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/troupe/troupe/actors/internal/agent/toolbox"
-	"github.com/troupe/troupe/actors/internal/lifecycle"
 	"github.com/troupe/troupe/actors/internal/store"
 	"github.com/troupe/troupe/actors/internal/supervise"
 	"github.com/troupe/troupe/actors/internal/upkeep"
@@ -63,6 +62,7 @@ func open(o Options, deps dependencies) (*Host, error) {
 	h.buildFamily()
 	h.startSupervisor(journal)
 	h.buildUpkeep()
+	h.buildNode()
 
 	for _, warning := range h.config.Warnings {
 		h.log.Warn(warning)
@@ -111,7 +111,7 @@ func configure(o Options, c clock.Clock) (*Host, error) {
 	}
 	h := &Host{
 		config:        cfg,
-		policy:        policyOf(cfg),
+		policy:        supervise.PolicyOf(cfg),
 		passive:       o.Passive,
 		dataDir:       dataDir,
 		secrets:       secret.NewList(),
@@ -138,25 +138,6 @@ func startContext(o Options) context.Context {
 		return o.Services.Starting
 	}
 	return context.Background()
-}
-
-func policyOf(cfg *config.Config) lifecycle.Policy {
-	limits := cfg.Limits
-	return lifecycle.Policy{
-		MaxChildren:     limits.Subagents,
-		MaxInbox:        min(limits.InboxItems, lifecycle.LargestInbox),
-		MaxSteps:        limits.Steps,
-		MaxRepeats:      limits.Repeats,
-		MaxTree:         lifecycle.Totals{Subagents: limits.TreeSubagents, Steps: limits.TreeSteps, Jobs: limits.TreeJobs},
-		MaxAttempts:     cfg.Retry.Attempts,
-		MinRetryDelay:   cfg.Retry.MinDelay,
-		MaxRetryDelay:   cfg.Retry.MaxDelay,
-		MaxAskedDelay:   cfg.Retry.MaxAsked,
-		MaxAge:          cfg.Recovery.MaxAge,
-		ContinueUnknown: cfg.Recovery.Continue,
-		AutoCompact:     cfg.Compaction.Auto,
-		Budget:          cfg.Budgets.Session,
-	}
 }
 
 // newTools returns the built-in tools and the program's own.

@@ -6,8 +6,7 @@ import (
 	"iter"
 
 	"github.com/troupe/troupe/actors/internal/feed"
-	"github.com/troupe/troupe/actors/internal/lifecycle"
-	"github.com/troupe/troupe/actors/internal/read"
+	"github.com/troupe/troupe/actors/internal/relayed"
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/front/httpapi"
 	"github.com/troupe/troupe/internal/port"
@@ -22,13 +21,17 @@ func (h *Host) servicePorts(journal port.Journal) service.Ports {
 		Journal:  journal,
 		Replay:   h.store.Replay,
 		Sessions: h.apiSessions(),
-		Relayed:  relayed{Reader: h.read, host: h},
+		Relayed:  h.relayed(),
 		Offer:    h.offer,
 		Leader:   h.cluster.Leader,
 		Life:     h.untilClose,
 		Settle:   h.supervisor.Settle,
 		HandOver: func(ctx context.Context) error { return h.close(ctx, true) },
 	}
+}
+
+func (h *Host) relayed() port.Relayed {
+	return relayed.Sessions{Reader: h.read, Store: h.store, Command: h.command}
 }
 
 // apiSessions returns the sessions as the HTTP API and the relay reach them.
@@ -62,31 +65,3 @@ func (s streams) Log(ctx context.Context, id string, q LogQuery) iter.Seq2[sessi
 func (s streams) OpenBlob(b session.Blob) io.Reader { return s.host.store.OpenBlob(b) }
 
 func (s streams) Ancestors(id string) []string { return s.host.store.Ancestors(id) }
-
-// relayed is [port.Relayed].
-type relayed struct {
-	*read.Reader
-	host *Host
-}
-
-func (r relayed) Adopt(ctx context.Context, id, title string) error {
-	return r.host.command(ctx, id, lifecycle.Adopt{Title: title})
-}
-
-func (r relayed) SyncTitle(ctx context.Context, id string, unsynced uint64, outcome session.TitleSynced) error {
-	return r.host.command(ctx, id, lifecycle.SyncTitle{Unsynced: unsynced, TitleSynced: outcome})
-}
-
-func (r relayed) Register(ctx context.Context, id string, with session.Registered) error {
-	return r.host.command(ctx, id, lifecycle.Register(with))
-}
-
-func (r relayed) Detach(ctx context.Context, id string) error {
-	return r.host.command(ctx, id, lifecycle.Detach{})
-}
-
-func (r relayed) ToForget(relay string, limit int) ([]string, error) {
-	return r.host.store.ToForget(relay, limit)
-}
-
-func (r relayed) Forgotten(id string) error { return r.host.store.Forgotten(id) }

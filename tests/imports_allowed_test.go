@@ -32,6 +32,8 @@ var allowed = map[string]string{
 	"~store":      "common ~lifecycle ~overlap internal/port persistence plugin",
 	"~overlap":    "common",
 	"~pluginhost": "common ~agent/hooks ~feed ~store plugin",
+	"~relayed":    "common ~lifecycle ~read ~store",
+	"~node":       "common ~family ~feed ~store ~supervise ~upkeep internal/exec/keeper internal/port internal/workspace/...",
 
 	// The host is built from these, and cannot tell one node from a cluster.
 	"actors": `common actors/internal/... internal/config internal/directory/... internal/exec/...

@@ -1,0 +1,36 @@
+package node
+
+import (
+	"github.com/troupe/troupe/actors/internal/family"
+	"github.com/troupe/troupe/actors/internal/feed"
+	"github.com/troupe/troupe/actors/internal/store"
+	"github.com/troupe/troupe/actors/internal/upkeep"
+	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/port"
+)
+
+// Feed brings events to the parts of the host that follow them. It implements [port.Feed].
+type Feed struct {
+	Hub      *feed.Hub
+	Mirror   *feed.Mirror
+	Releaser *upkeep.Releaser
+	Budgets  *family.Budgets
+}
+
+// Publish takes a single node's events.
+func (f *Feed) Publish(events []session.Event, busy bool) {
+	f.Releaser.NoteEvents(events)
+	f.Hub.Publish(events, busy)
+}
+
+// Committed takes the commits of all of a cluster's nodes.
+func (f *Feed) Committed(change port.Change) {
+	f.Releaser.NoteChange(change)
+	if store.IsBudgetStream(change.Stream) {
+		f.Budgets.DayBudgetChanged()
+	}
+	f.Mirror.Committed(change)
+}
+
+// Deltas takes their deltas.
+func (f *Feed) Deltas(events []session.Event) { f.Mirror.Deltas(events) }
