@@ -93,8 +93,9 @@ func (j *Journal) Await(ctx context.Context, session string, position uint64) er
 
 func (j *Journal) partitionOf(stream string) *partition { return j.partitions[partitionIndex(stream)] }
 
-// isShared reports whether a stream has no owner, and takes appends from any node.
-func isShared(stream string) bool { return !ids.Valid("ses", stream) }
+// isShared reports whether a stream has no owner, and takes appends from any node. Sessions
+// and managed workspaces have one.
+func isShared(stream string) bool { return !ids.Valid("ses", stream) && !ids.Valid("wsp", stream) }
 
 // state returns what this node knows of a stream. For a shared one it catches up first.
 func (j *Journal) state(stream string) (streamState, error) {
