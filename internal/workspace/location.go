@@ -34,8 +34,8 @@ type Location struct {
 	Directory string
 	// Root is the root of the checkout that holds Directory, or else Directory.
 	Root string
-	// Project is 40 hex digits that name the checkout by its real path. Linked
-	// worktrees share their main checkout's.
+	// Project is 40 hex digits that name the checkout by its real path, or a managed
+	// workspace by its id. Linked worktrees share their main checkout's.
 	Project string
 	// Subpath leads from Root to Directory. It is empty when they are the same.
 	Subpath string
@@ -74,6 +74,12 @@ func ResolveUnbounded(dir string) (Location, error) {
 	if err != nil {
 		return Location{}, noDirectory(dir, err)
 	}
+	// A managed workspace keeps its root, whatever becomes of its .git or of one further down.
+	if loc, ok := ManagedLocation(dir); ok {
+		_, gitDir := GitDirs(loc.Root)
+		loc.Git = gitDir != ""
+		return loc, nil
+	}
 	loc := Location{Directory: dir, Root: dir}
 	identity := real
 	// Like git, search upwards from the real path.
@@ -95,9 +101,13 @@ func ResolveUnbounded(dir string) (Location, error) {
 			break
 		}
 	}
-	sum := sha256.Sum256([]byte(identity))
-	loc.Project = hex.EncodeToString(sum[:20])
+	loc.Project = projectID(identity)
 	return loc, nil
+}
+
+func projectID(identity string) string {
+	sum := sha256.Sum256([]byte(identity))
+	return hex.EncodeToString(sum[:20])
 }
 
 // Levels returns the directories from l.Root down to l.Directory.
