@@ -13,6 +13,10 @@ var (
 	ErrNoEntry = errors.New("not found")
 	// ErrNoDirectory is a workspace that does not exist.
 	ErrNoDirectory = errors.New("directory not found")
+	// ErrUnknownWorkspace is a managed workspace that never existed or was deleted.
+	ErrUnknownWorkspace = errors.New("workspace not found")
+	// ErrForbidden is a request that the host's config does not allow.
+	ErrForbidden = errors.New("forbidden")
 	// ErrConflict is a request that the session's history or state rules out.
 	ErrConflict = errors.New("conflict")
 	// ErrBusy is a request that must wait until the session's turn is over.

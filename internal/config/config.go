@@ -87,6 +87,7 @@ type Config struct {
 	Retention  Retention
 	Lifecycle  Lifecycle
 	Budgets    Budgets
+	Workspaces Workspaces
 	// Sharing holds, by provider id, the providers that set a concurrency or fallbacks.
 	Sharing map[string]Sharing
 

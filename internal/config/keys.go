@@ -30,6 +30,7 @@ func (r *reader) config(root *node) *Config {
 		Recovery:     r.recovery(r.object(root.get("recovery"))),
 		Lifecycle:    r.lifecycle(r.object(root.get("lifecycle"))),
 		Budgets:      r.budgets(r.object(root.get("budget"))),
+		Workspaces:   r.workspaces(r.object(root.get("workspaces"))),
 	}
 	c.host.outputLines = ceilings.OutputLines
 	c.host.images = ceilings.Images
