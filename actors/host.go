@@ -32,6 +32,7 @@ import (
 	"github.com/troupe/troupe/internal/port/service"
 	"github.com/troupe/troupe/internal/secret"
 	"github.com/troupe/troupe/internal/tool/outputs"
+	"github.com/troupe/troupe/internal/workspace/managed"
 	"github.com/troupe/troupe/internal/workspace/snapshot"
 	"github.com/troupe/troupe/persistence"
 )
@@ -71,12 +72,13 @@ type Host struct {
 	logs       feed.LogReader
 
 	// What a turn works with.
-	agent     *agent.Runtime
-	models    *agent.HostModels
-	processes *keeper.Client
-	outputs   *outputs.Store
-	offer     *directory.Offer
-	overlaps  overlap.Tracker
+	agent      *agent.Runtime
+	models     *agent.HostModels
+	processes  *keeper.Client
+	outputs    *outputs.Store
+	offer      *directory.Offer
+	overlaps   overlap.Tracker
+	workspaces *managed.Manager
 
 	// Work that spans sessions.
 	family  *family.Family

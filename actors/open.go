@@ -58,6 +58,7 @@ func open(o Options, deps dependencies) (*Host, error) {
 	h.buildSessions()
 	h.buildProcesses(o.Reattach)
 	h.buildOffer(tools, o.Plugins)
+	h.buildWorkspaces()
 	h.buildAgent(tools, deps.executor)
 	h.buildFamily()
 	h.startSupervisor(journal)

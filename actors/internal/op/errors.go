@@ -11,16 +11,18 @@ import (
 // errorKinds are the errors that [errors.Is] still finds after a trip between nodes,
 // by their wire names. A name never changes.
 var errorKinds = map[string]error{
-	"unavailable":  session.ErrUnavailable,
-	"invalid":      session.ErrInvalid,
-	"not-found":    session.ErrNotFound,
-	"no-entry":     session.ErrNoEntry,
-	"no-directory": session.ErrNoDirectory,
-	"conflict":     session.ErrConflict,
-	"busy":         session.ErrBusy,
-	"settled":      session.ErrSettled,
-	"limit":        session.ErrLimit,
-	"corrupt":      persistence.ErrCorrupt,
+	"unavailable":          session.ErrUnavailable,
+	"invalid":              session.ErrInvalid,
+	"not-found":            session.ErrNotFound,
+	"no-entry":             session.ErrNoEntry,
+	"no-directory":         session.ErrNoDirectory,
+	"conflict":             session.ErrConflict,
+	"busy":                 session.ErrBusy,
+	"no-managed-workspace": session.ErrUnknownWorkspace,
+	"forbidden":            session.ErrForbidden,
+	"settled":              session.ErrSettled,
+	"limit":                session.ErrLimit,
+	"corrupt":              persistence.ErrCorrupt,
 }
 
 // RemoteError is the error with which another node has answered a request.
