@@ -76,3 +76,13 @@ func (m *Manager) Push(ctx context.Context, id string, n session.NewPush) (sessi
 // Vacate takes a last checkpoint of each workspace whose home this node is, and lets other
 // nodes claim it. The caller has drained the sessions.
 func (m *Manager) Vacate(ctx context.Context) error { return errNotBuilt }
+
+// Leave is Vacate for one workspace. It refuses with [session.ErrBusy] while the checkout is held.
+func (m *Manager) Leave(ctx context.Context, id string) error { return errNotBuilt }
+
+// Borrowed returns the folders outside a checkout that its git must be able to read.
+// It returns none for a workspace that has not been opened.
+func (m *Manager) Borrowed(id string) []string { return nil }
+
+// Close ends the work under way, and takes a last checkpoint of each checkout that was opened.
+func (m *Manager) Close(ctx context.Context) error { return nil }
