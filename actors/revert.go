@@ -17,6 +17,12 @@ func (h *Host) Diff(ctx context.Context, id string, q DiffQuery) ([]session.File
 	return h.undo.Diff(ctx, id, q)
 }
 
+// Changes returns what a session and its subagents have changed, over all turns. With
+// patches, it is a patch that "git apply" takes. What it cannot include, it names.
+func (h *Host) Changes(ctx context.Context, id string, patches bool) (session.Changes, error) {
+	return h.undo.Changes(ctx, id, patches)
+}
+
 // StageRevert undoes a message and all that follow it, until the next prompt makes
 // that final or [Host.ClearRevert] takes it back. With files, it also puts back
 // the files that those steps changed, and no others. If someone else has changed one

@@ -47,8 +47,7 @@ type Filter struct {
 	Roots bool
 }
 
-// Sessions returns up to limit sessions, the latest updated first.
-func (c *Client) Sessions(ctx context.Context, f Filter, limit int) ([]Session, error) {
+func (f Filter) query() url.Values {
 	query := url.Values{}
 	if f.Directory != "" {
 		query.Set("directory", f.Directory)
@@ -59,7 +58,27 @@ func (c *Client) Sessions(ctx context.Context, f Filter, limit int) ([]Session, 
 	if f.Roots {
 		query.Set("parentID", "null")
 	}
-	return list[Session](ctx, c.read, "/api/session", query, limit)
+	return query
+}
+
+// Sessions returns up to limit sessions, the latest updated first.
+func (c *Client) Sessions(ctx context.Context, f Filter, limit int) ([]Session, error) {
+	return list[Session](ctx, c.read, "/api/session", f.query(), limit)
+}
+
+// Totals is [Client.Sessions] with each session's total. That is zero on OpenCode, which has none.
+func (c *Client) Totals(ctx context.Context, f Filter, limit int) ([]TotalledSession, error) {
+	sessions, err := list[TotalledSession](ctx, c.read, "/api/troupe/session", f.query(), limit)
+	if notFound(err) {
+		return list[TotalledSession](ctx, c.read, "/api/session", f.query(), limit)
+	}
+	return sessions, err
+}
+
+// Changes returns what a session and its subagents have changed, over all turns. With
+// patches, each file has one that "git apply" takes. Only Troupe has it.
+func (c *Client) Changes(ctx context.Context, id string, patches bool) (session.Changes, error) {
+	return get[session.Changes](ctx, c.read, troupePath(id)+"/changes?patches="+strconv.FormatBool(patches))
 }
 
 // Messages returns the last messages of a session, up to limit, oldest first.

@@ -316,3 +316,9 @@ type LogEntry struct {
 	Type string          `json:"type"`
 	Data json.RawMessage `json:"data,omitempty"`
 }
+
+// TotalledSession is a session with what it has used together with its subagents, at any depth.
+type TotalledSession struct {
+	Session
+	Total session.Usage `json:"total"`
+}

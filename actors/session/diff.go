@@ -12,6 +12,18 @@ type FileDiff struct {
 	Patch string `json:"patch"`
 }
 
+// Changes is what a session and its subagents have done to a workspace, over all turns.
+type Changes struct {
+	// Files has each changed file once, sorted. If patches were asked for, their
+	// concatenation is one that "git apply" takes.
+	Files []FileDiff `json:"files"`
+	// Omitted names the changes that Files lacks, and the files whose patches it lacks.
+	Omitted []Unrestored `json:"omitted,omitempty"`
+	// Mixed names the files that someone else has changed between two of the session's
+	// calls. Their patches hold those changes too.
+	Mixed []string `json:"mixed,omitempty"`
+}
+
 // Snapshot names the states of a workspace before and after a step's effects.
 type Snapshot struct {
 	// Root is the workspace. It is empty if another host took the snapshots.

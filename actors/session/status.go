@@ -22,6 +22,8 @@ type Status struct {
 	State  State  `json:"state"`
 	Reason string `json:"reason,omitempty"`
 	Next   string `json:"next,omitempty"`
+	// Total is the session's usage together with that of its subagents, at any depth.
+	Total Usage `json:"total,omitzero"`
 	// Seq is the sequence number of the latest event.
 	Seq       uint64 `json:"seq"`
 	Execution string `json:"execution,omitempty"`

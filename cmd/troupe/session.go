@@ -49,7 +49,7 @@ host running they open the folder themselves, and run no model and no tool.`,
 	cmd.AddCommand(
 		newListCommand(&f), newShowCommand(&f), newLogCommand(&f), newInterruptCommand(&f),
 		newResumeCommand(&f), newApproveCommand(&f), newDeleteCommand(&f), newExportCommand(&f), newImportCommand(&f),
-		newSessionBudgetCommand(&f),
+		newSessionBudgetCommand(&f), newDiffCommand(&f),
 	)
 	return cmd
 }

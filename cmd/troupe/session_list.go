@@ -79,7 +79,7 @@ func newListCommand(f *sessionFlags) *cobra.Command {
 func (inv *invocation) overview(
 	ctx context.Context, f client.Filter, limit int,
 ) (rows []report.Row, more bool, err error) {
-	sessions, err := inv.Sessions(ctx, f, limit+1)
+	sessions, err := inv.Totals(ctx, f, limit+1)
 	if err != nil {
 		return nil, false, err
 	}
@@ -89,7 +89,7 @@ func (inv *invocation) overview(
 	}
 	rows = []report.Row{}
 	for _, s := range sessions[:min(limit, len(sessions))] {
-		row := report.Row{Session: s, State: session.Idle}
+		row := report.Row{Session: s.Session, Total: s.Total, State: session.Idle}
 		if _, busy := slices.BinarySearch(active, s.ID); busy {
 			row.State = session.Running
 		}

@@ -23,6 +23,10 @@ func (r *Reader) Status(ctx context.Context, id string) (session.Status, error) 
 	}
 	status := explain.Status(v.State, v.Stuck, requests)
 	status.Node = v.Node
+	status.Total, err = r.Total(ctx, status.Info)
+	if err != nil {
+		return session.Status{}, err
+	}
 	if status.State == session.Waiting {
 		status.Paused, err = r.pauseUnder(ctx, v.State)
 		if err != nil {

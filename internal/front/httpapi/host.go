@@ -55,6 +55,7 @@ type Reader interface {
 	Inbox(ctx context.Context, id string) ([]session.Item, error)
 	Item(ctx context.Context, id, item string) (session.Item, error)
 	List(ctx context.Context, q session.ListQuery) ([]session.Info, error)
+	Total(ctx context.Context, info session.Info) (session.Usage, error)
 	Active(ctx context.Context) ([]string, error)
 	Outputs(ctx context.Context, directory string) ([]session.Output, error)
 	Jobs(ctx context.Context, directory string) ([]session.SessionJob, error)
@@ -103,6 +104,7 @@ type History interface {
 	Fork(ctx context.Context, id, before string) (session.Info, error)
 	ImportFrom(ctx context.Context, info session.Info, messages iter.Seq2[session.Message, error]) (session.Info, error)
 	Diff(ctx context.Context, id string, q session.DiffQuery) ([]session.FileDiff, error)
+	Changes(ctx context.Context, id string, patches bool) (session.Changes, error)
 	StageRevert(ctx context.Context, id, message string, files bool) (session.Revert, error)
 	ClearRevert(ctx context.Context, id string) error
 	CommitRevert(ctx context.Context, id string) error

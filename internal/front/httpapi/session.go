@@ -69,7 +69,12 @@ type sessionQuery struct {
 	sessionFilter
 }
 
-func (s *Server) listSessions(ctx context.Context, in sessionQuery) (page protocol.Page[protocol.Session], err error) {
+func (s *Server) listSessions(ctx context.Context, in sessionQuery) (protocol.Page[protocol.Session], error) {
+	page, err := s.sessionPage(ctx, in)
+	return protocol.Page[protocol.Session]{Data: each(page.Data, sessionOf), Cursor: page.Cursor}, err
+}
+
+func (s *Server) sessionPage(ctx context.Context, in sessionQuery) (page protocol.Page[session.Info], err error) {
 	c := cursor{Ascending: in.Order == "asc", Filter: in.sessionFilter}
 	if in.Cursor != "" {
 		if c, err = parseCursor(in.Cursor, "ses"); err != nil {
@@ -92,8 +97,8 @@ func (s *Server) listSessions(ctx context.Context, in sessionQuery) (page protoc
 		Archived:     f.Archived,
 		Search:       f.Search,
 	})
-	position := func(s protocol.Session) (string, session.Millis) { return s.ID, s.Time.Updated }
-	return pageOf(c, each(infos, sessionOf), position), err
+	position := func(i session.Info) (string, session.Millis) { return i.ID, i.Updated }
+	return pageOf(c, infos, position), err
 }
 
 func (s *Server) getSession(ctx context.Context, in inSession) (protocol.Data[protocol.Session], error) {

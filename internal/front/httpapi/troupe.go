@@ -12,8 +12,12 @@ import (
 func troupeRoutes() []route {
 	const one = "/api/troupe/session/{sessionID}"
 	return []route{
+		jsonRoute("GET /api/troupe/session", "troupe.session.list",
+			"List sessions, each with its usage together with its subagents'", (*Server).listTotals),
 		jsonRoute("GET "+one, "troupe.session.status",
 			"Get a session's state, its reason and the next step", (*Server).status),
+		jsonRoute("GET "+one+"/changes", "troupe.session.changes",
+			"Get what a session and its subagents have changed, over all turns", (*Server).changes),
 		jsonRoute("POST "+one+"/resume", "troupe.session.resume", "Lift a hold, and wake parked input", (*Server).resume),
 		jsonRoute("GET "+one+"/inbox", "troupe.inbox.list", "List undelivered inputs with their wakes", (*Server).listItems),
 		jsonRoute("GET "+one+"/inbox/{inboxID}", "troupe.inbox.get",
@@ -23,6 +27,32 @@ func troupeRoutes() []route {
 		streamRoute[backup.Step]("GET /api/troupe/verify", "troupe.verify",
 			"Check every journal against its state cache and indexes", (*Server).verify),
 	}
+}
+
+func (s *Server) listTotals(ctx context.Context, in sessionQuery) (protocol.Page[protocol.TotalledSession], error) {
+	infos, err := s.sessionPage(ctx, in)
+	page := protocol.Page[protocol.TotalledSession]{Data: []protocol.TotalledSession{}, Cursor: infos.Cursor}
+	if err != nil {
+		return page, err
+	}
+	for _, info := range infos.Data {
+		total, err := s.host.Total(ctx, info)
+		if err != nil {
+			return page, err
+		}
+		page.Data = append(page.Data, protocol.TotalledSession{Session: sessionOf(info), Total: total})
+	}
+	return page, nil
+}
+
+type changesQuery struct {
+	inSession
+	Patches bool `query:"patches" doc:"Give each file a patch that git apply takes."`
+}
+
+func (s *Server) changes(ctx context.Context, in changesQuery) (protocol.Data[session.Changes], error) {
+	changes, err := s.host.Changes(ctx, in.Session, in.Patches)
+	return data(changes), err
 }
 
 func (s *Server) status(ctx context.Context, in inSession) (protocol.Data[session.Status], error) {

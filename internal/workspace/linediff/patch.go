@@ -13,6 +13,12 @@ import (
 // binaryProbe is how far git looks for a zero byte to call a file binary.
 const binaryProbe = 8000
 
+// The lengths of an object's name in a patch. A binary patch needs the full one.
+const (
+	shortID = 7
+	fullID  = 2 * sha1.Size
+)
+
 // A Version is a file on one side of a change.
 type Version struct {
 	// Mode tells a link from a file, and has the permissions.
@@ -30,19 +36,14 @@ func IsBinary(text string) bool {
 // version is a file that does not exist. A binary file has neither patch nor
 // counts. A patch of over limit bytes is left out, and its counts are kept.
 func File(name string, from, to *Version, context, limit int) session.FileDiff {
-	file := session.FileDiff{File: name, Status: "modified"}
-	if from == nil {
-		file.Status = "added"
-	} else if to == nil {
-		file.Status = "deleted"
-	}
+	file := session.FileDiff{File: name, Status: status(from, to)}
 	if IsBinary(from.text()) || IsBinary(to.text()) {
 		return file
 	}
 	d := Compare(from.text(), to.text())
 	file.Additions = d.Additions
 	file.Deletions = d.Deletions
-	header := gitHeader(name, from, to)
+	header := gitHeader(name, from, to, shortID)
 	if len(d.Edits) > 0 {
 		header += fileLabels(label("a/"+name, from), label("b/"+name, to))
 	}
@@ -71,10 +72,20 @@ func Text(name, before, after string, limit int) (file session.FileDiff, cut boo
 	return file, !complete
 }
 
+func status(from, to *Version) string {
+	switch {
+	case from == nil:
+		return "added"
+	case to == nil:
+		return "deleted"
+	}
+	return "modified"
+}
+
 func fileLabels(from, to string) string { return "--- " + from + "\n+++ " + to + "\n" }
 
 // gitHeader returns the lines with which git begins the patch of a file.
-func gitHeader(name string, from, to *Version) string {
+func gitHeader(name string, from, to *Version, idLength int) string {
 	text := "diff --git " + quote("a/"+name) + " " + quote("b/"+name) + "\n"
 	var mode string
 	switch {
@@ -90,7 +101,7 @@ func gitHeader(name string, from, to *Version) string {
 	if from != nil && to != nil && from.Text == to.Text {
 		return text
 	}
-	return text + "index " + from.gitID() + ".." + to.gitID() + mode + "\n"
+	return text + "index " + from.gitID()[:idLength] + ".." + to.gitID()[:idLength] + mode + "\n"
 }
 
 func (v *Version) text() string {
@@ -110,14 +121,14 @@ func (v *Version) gitMode() string {
 	return "100644"
 }
 
-// gitID returns the short name that git gives to a file's content.
+// gitID returns the name that git gives to a file's content.
 func (v *Version) gitID() string {
 	if v == nil {
-		return "0000000"
+		return strings.Repeat("0", fullID)
 	}
 	sum := sha1.New()
 	fmt.Fprintf(sum, "blob %d\x00%s", len(v.Text), v.Text)
-	return fmt.Sprintf("%x", sum.Sum(nil))[:7]
+	return fmt.Sprintf("%x", sum.Sum(nil))
 }
 
 // label names one side of a patch. Git ends a name that has a space with a tab.

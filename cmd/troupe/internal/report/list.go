@@ -20,6 +20,8 @@ const (
 type Row struct {
 	client.Session
 	State session.State `json:"state"`
+	// Total includes the session's subagents.
+	Total session.Usage `json:"total,omitzero"`
 }
 
 // List returns a table of sessions, or nothing if there are none.
@@ -29,11 +31,11 @@ func List(rows []Row, style term.Style) string {
 	}
 	var b strings.Builder
 	table := tabwriter.NewWriter(&b, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "SESSION\tSTATE\tLAST TURN\tUPDATED\tTITLE\tDIRECTORY")
+	fmt.Fprintln(table, "SESSION\tSTATE\tLAST TURN\tUPDATED\tCOST\tTITLE\tDIRECTORY")
 	for _, r := range rows {
 		cells := []string{
 			r.ID, string(r.State), cmp.Or(string(r.Outcome), "-"), r.Time.Updated.Time().Format(timeLayout),
-			term.Line(cmp.Or(r.Title, "-"), titleWidth), r.Location.Directory,
+			dollars(cmp.Or(r.Total.Cost, r.Cost)), term.Line(cmp.Or(r.Title, "-"), titleWidth), r.Location.Directory,
 		}
 		for i, cell := range cells {
 			cells[i] = term.Line(cell, dataWidth)
@@ -43,6 +45,14 @@ func List(rows []Row, style term.Style) string {
 	_ = table.Flush() // A Builder does not fail.
 	head, body, _ := strings.Cut(b.String(), "\n")
 	return style.Dim(head) + "\n" + body
+}
+
+// dollars returns a cost for a table.
+func dollars(cost float64) string {
+	if cost == 0 {
+		return "-"
+	}
+	return fmt.Sprintf("$%.4f", cost)
 }
 
 // Title returns a session's title, or its directory if it has none.

@@ -3,6 +3,7 @@
 package report
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -40,7 +41,12 @@ func Status(st session.Status, style term.Style) string {
 		row("Model", term.Clean(st.Info.Model.String()))
 	}
 	row("Updated", st.Info.Updated.Time().Format(timeLayout))
-	row("Usage", usage(st.Info.Usage))
+	total := cmp.Or(st.Total, st.Info.Usage)
+	if total == st.Info.Usage {
+		row("Usage", usage(total))
+	} else {
+		row("Usage", usage(total)+", with its subagents")
+	}
 	row("Node", term.Clean(st.Node))
 	row("State", state(st, style))
 	row("Reason", term.Clean(st.Reason))
