@@ -207,6 +207,7 @@ func (h *Host) startSupervisor(journal port.Journal) {
 		Publisher: h.publisher,
 		Sessions:  h.sessions,
 		Gate:      h.gate,
+		Homes:     h.workspaces,
 		Agent:     h.agent,
 		Family:    h.family,
 		Budgets:   h.budgets,

@@ -28,14 +28,15 @@ func (h *Host) openNode(cluster port.Cluster) (err error) {
 	}
 	var moveIn node.MoveIn
 	h.cluster, err = cluster.Open(port.Host{
-		Dir:      dir,
-		FS:       h.services.FS,
-		Single:   h.journal,
-		MovingIn: moveIn.ShareSnapshots,
-		Sessions: dispatch.Receiver{Local: h.supervisor, Memory: h.bytesInFlight},
-		Feed:     &h.feed,
-		Workload: &h.workload,
-		Logger:   h.log,
+		Dir:         dir,
+		FS:          h.services.FS,
+		Single:      h.journal,
+		MovingIn:    moveIn.ShareSnapshots,
+		WorkspaceOf: node.WorkspaceOf,
+		Sessions:    dispatch.Receiver{Local: h.supervisor, Memory: h.bytesInFlight},
+		Feed:        &h.feed,
+		Workload:    &h.workload,
+		Logger:      h.log,
 	})
 	if err != nil {
 		return err

@@ -12,6 +12,7 @@ import (
 	"github.com/troupe/troupe/cluster/internal/wire"
 	"github.com/troupe/troupe/internal/identity"
 	"github.com/troupe/troupe/internal/port"
+	"github.com/troupe/troupe/persistence"
 )
 
 // loseFirst loses the first message that p sends and that matches, and keeps it.
@@ -169,4 +170,19 @@ func TestNodesOfDifferentVersionsRefuseEachOther(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestASessionWithoutAnOwnerGoesToItsWorkspacesHome(t *testing.T) {
+	simulate(t, func(w *world, a, b, c *peer) {
+		const workspace = "wsp_one"
+		session := a.sessionOf()
+		created := commit(session, persistence.Head{}, "one")
+		created.Listing.Scopes = []string{workspace}
+		w.must(errors.Join(b.add(workspace, "home"), a.journal.Append(created), a.journal.Release(session)))
+		synctest.Wait()
+		w.fails(c.add(workspace, "checkpoint"), persistence.ErrFenced)
+		w.equal("who is favoured", []bool{a.journal.Favoured(session), b.journal.Favoured(session)}, "[false true]")
+		owner, err := c.ask(w.Context(), session, []byte("two"), port.AtMostOnce)
+		w.equal("the owner", []any{string(owner), err}, "[b:1 <nil>]")
+	})
 }

@@ -158,12 +158,13 @@ func (n *node) assemble(b logBroker, network route.Network) port.Node {
 		Logger:   n.logger,
 	}, n.members)
 	n.journal = replica.NewJournal(n.life, replica.Config{
-		Folder:  n.folder,
-		Local:   n.localCopy,
-		Self:    n.self,
-		Members: n.members,
-		Feed:    n.host.Feed,
-		Logger:  n.logger,
+		Folder:      n.folder,
+		Local:       n.localCopy,
+		Self:        n.self,
+		Members:     n.members,
+		Feed:        n.host.Feed,
+		WorkspaceOf: n.host.WorkspaceOf,
+		Logger:      n.logger,
 	})
 	n.broadcast = replica.Broadcast{Journal: n.journal, Send: b.Broadcast}
 	n.router = route.New(n.life, route.Config{

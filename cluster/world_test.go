@@ -96,13 +96,14 @@ func (w *world) open(dir string, c Config, single *persistence.Journal) *peer {
 	c.Clock = func() time.Time { return time.Now().Add(time.Duration(p.offset.Load())) }
 	var err error
 	p.node, err = openFiles(c, port.Host{
-		Dir:      filepath.Join(dir, "cluster"),
-		Single:   single,
-		MovingIn: p.MovingIn,
-		Sessions: p,
-		Feed:     feed{p},
-		Workload: p,
-		Logger:   zap.New(core),
+		Dir:         filepath.Join(dir, "cluster"),
+		Single:      single,
+		MovingIn:    p.MovingIn,
+		WorkspaceOf: workspaceOf,
+		Sessions:    p,
+		Feed:        feed{p},
+		Workload:    p,
+		Logger:      zap.New(core),
 	})
 	w.must(err)
 	p.link = &link{store: w.store, world: w, address: c.Addr}
@@ -330,3 +331,13 @@ func (p *peer) Vacate(context.Context)            { p.note("vacate") }
 func (p *peer) Abandon()                          { p.note("abandon") }
 func (p *peer) Sweep()                            { p.note("sweep") }
 func (p *peer) MovingIn(lists []string) error     { p.note("moving %s", lists); return nil }
+
+// workspaceOf takes a list that is named after a workspace for that of its sessions.
+func workspaceOf(scopes []string) string {
+	for _, scope := range scopes {
+		if strings.HasPrefix(scope, "wsp_") {
+			return scope
+		}
+	}
+	return ""
+}

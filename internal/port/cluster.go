@@ -28,6 +28,8 @@ type Host struct {
 	Single *persistence.Journal
 	// MovingIn is told the lists of each stream that moves in from Single.
 	MovingIn func(scopes []string) error
+	// WorkspaceOf returns the managed workspace of the session that is in these lists, or "".
+	WorkspaceOf func(scopes []string) string
 
 	Sessions Sessions
 	Feed     Feed

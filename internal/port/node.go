@@ -39,7 +39,8 @@ type Node struct {
 	KeyFiles []string
 }
 
-// Ownership decides which node may run a session.
+// Ownership decides which node may run a session. The methods take a managed workspace's id
+// too. Its owner is its home, where all of its sessions go.
 type Ownership interface {
 	// Claim makes this node the session's owner, or refuses with [ErrMoved]. It reports
 	// whether the session's last commit was made on this node.
@@ -49,7 +50,10 @@ type Ownership interface {
 	// Release lets any node claim the session.
 	Release(session string) error
 	// Favoured reports whether the session would come to this node first if it had no owner.
+	// For a workspace it reports whether this node is its home, or it has none and would come here.
 	Favoured(session string) bool
+	// TakesSessions is false while this node is joining or draining, or its clock is off.
+	TakesSessions() bool
 	// NeedsDirectory reports whether this node must look for a session's directory before
 	// it claims the session, because another node may be the one that has it.
 	NeedsDirectory() bool

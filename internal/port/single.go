@@ -41,6 +41,7 @@ func (singleOwnership) Claim(string) (bool, error) { return true, nil }
 func (singleOwnership) Owns(string) error          { return nil }
 func (singleOwnership) Release(string) error       { return nil }
 func (singleOwnership) Favoured(string) bool       { return true }
+func (singleOwnership) TakesSessions() bool        { return true }
 func (singleOwnership) NeedsDirectory() bool       { return false }
 func (singleOwnership) Transferable() bool         { return false }
 

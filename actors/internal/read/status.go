@@ -50,6 +50,10 @@ func (r *Reader) explainStall(v op.View, status *session.Status) {
 	case workspace.Hung(directory):
 		status.Reason = "The directory " + directory + " does not answer. " + status.Reason
 		status.Next = "Check its mount. The work goes on by itself once that answers."
+	case v.NoWorkspace && workspace.ManagedID(directory) != "":
+		status.State = session.Waiting
+		status.Reason = "Its workspace is still on a node that is draining or does not answer."
+		status.Next = "The turn goes on by itself once that node's tools have ended, or its lease has."
 	case v.NoWorkspace:
 		status.State = session.Waiting
 		status.Reason = "No node that takes sessions has the directory " + directory + "."

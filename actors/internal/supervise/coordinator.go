@@ -139,6 +139,9 @@ func (c *coordinator) tidy() {
 	if c.driver == nil {
 		return
 	}
+	if c.occupied != "" {
+		c.occupy(c.state().Info.Directory) // The session may have moved.
+	}
 	// What was read of the config files counts until the step has started, or the budgets
 	// have been read for it. Otherwise a busy host could read files and budgets by turns for ever.
 	if !c.driver.Billing() {
@@ -188,6 +191,7 @@ func (c *coordinator) fail() {
 // abandon lets go of all work. The restart or stop that follows waits for the runners to end.
 func (c *coordinator) abandon() {
 	c.abandoned = true
+	c.occupy("")
 	c.host.cancels.Delete(c.owner.Session)
 	c.host.starts.done(c.owner.Session)
 	c.host.drainReport.await(c.owner.Session, nil)

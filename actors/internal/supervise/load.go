@@ -2,6 +2,7 @@ package supervise
 
 import (
 	"cmp"
+	"context"
 	"errors"
 
 	"go.uber.org/zap"
@@ -19,6 +20,8 @@ type placement struct {
 	// noWorkspace says that no node has the session's directory. This one then takes its
 	// requests, and starts no work.
 	noWorkspace bool
+	// occupied is the directory that [tenants] were last told of.
+	occupied string
 }
 
 // uncheckedDirectory sends a request back to [Supervisor.Deliver], which looks whether this
@@ -27,10 +30,14 @@ type uncheckedDirectory struct{ path string }
 
 func (uncheckedDirectory) Error() string { return "the session's directory has not been looked for" }
 
-// check counts a directory that hangs as missing.
-func (d uncheckedDirectory) check() checkedDirectory {
-	_, err := workspace.Resolve(d.path)
-	return checkedDirectory{path: d.path, missing: err != nil}
+// lookFor counts a directory that hangs as missing.
+func (s *Supervisor) lookFor(ctx context.Context, path string) (checkedDirectory, error) {
+	if id := workspace.ManagedID(path); id != "" {
+		missing, err := s.lacksWorkspace(ctx, id)
+		return checkedDirectory{path: path, missing: missing}, err
+	}
+	_, err := workspace.Resolve(path)
+	return checkedDirectory{path: path, missing: err != nil}, nil
 }
 
 type checkedDirectory struct {
@@ -107,7 +114,11 @@ func (c *coordinator) checkDirectory(r *request) error {
 		return uncheckedDirectory{directory}
 	}
 	c.noWorkspace = r.directory.missing
-	if !c.noWorkspace || r.anywhere {
+	if !c.noWorkspace {
+		c.occupy(directory) // Before the claim, or a drain that begins just after it would miss the session.
+		return nil
+	}
+	if r.anywhere {
 		return nil
 	}
 	if err := ownership.Release(c.owner.Session); err != nil {
@@ -157,7 +168,12 @@ func (c *coordinator) release() {
 		c.log().Warn("cannot release the session", zap.Error(err))
 		return
 	}
-	if _, unfinished := c.state().Note(); unfinished && leaving {
+	_, unfinished := c.state().Note()
+	if !unfinished || !leaving {
+		return
+	}
+	stranded := c.host.tenants.strand(id)
+	if !stranded {
 		c.host.Sessions.Wake(id, op.Wake{})
 	}
 }

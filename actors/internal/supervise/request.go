@@ -76,7 +76,10 @@ func (s *Supervisor) askWithDirectory(ctx context.Context, e op.Envelope, anywhe
 		if !ok {
 			return reply, err
 		}
-		directory = unchecked.check()
+		directory, err = s.lookFor(ctx, unchecked.path)
+		if err != nil {
+			return nil, err
+		}
 	}
 	return nil, fmt.Errorf("%w: the session keeps changing its directory", session.ErrUnavailable)
 }

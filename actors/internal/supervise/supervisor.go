@@ -45,6 +45,7 @@ type Options struct {
 	Publisher feed.Publisher
 	Sessions  op.Sessions
 	Gate      Gate
+	Homes     Homes
 
 	// These do the runners' work.
 	Agent   *agent.Runtime
@@ -79,6 +80,7 @@ type Supervisor struct {
 	shards   []*shard
 	hashSeed maphash.Seed
 	outputs  *feed.Outputs
+	tenants  *tenants
 	// inFlight counts the requests that have not been answered.
 	inFlight atomic.Int64
 	runners  atomic.Int64
@@ -99,6 +101,7 @@ type Supervisor struct {
 func (s *Supervisor) Start(o Options) {
 	warnings := o.Log.WithOptions(zap.IncreaseLevel(max(zap.WarnLevel, o.Log.Level())))
 	s.Options = o
+	s.tenants = newTenants()
 	s.hashSeed = maphash.MakeSeed()
 	s.outputs = &feed.Outputs{Clock: o.Clock, Secrets: o.Agent.Secrets()}
 	s.system = actor.NewActorSystem(

@@ -22,7 +22,9 @@ type Config struct {
 	Self    *member.Self
 	Members *member.Table
 	Feed    port.Feed
-	Logger  *zap.Logger
+	// WorkspaceOf is that of [port.Host].
+	WorkspaceOf func(scopes []string) string
+	Logger      *zap.Logger
 }
 
 // Journal implements [port.Journal] on the replicated log. It refuses with
@@ -36,6 +38,8 @@ type Journal struct {
 	members *member.Table
 	logger  *zap.Logger
 
+	workspaceOf func(scopes []string) string
+
 	partitions [Partitions]*partition
 	live       atomic.Bool
 }
@@ -44,6 +48,7 @@ type Journal struct {
 // Follow for each partition, CatchUpAll, and GoLive.
 func NewJournal(life context.Context, c Config) *Journal {
 	j := &Journal{life: life, folder: c.Folder, local: c.Local, self: c.Self, members: c.Members, logger: c.Logger}
+	j.workspaceOf = c.WorkspaceOf
 	for i := range j.partitions {
 		j.partitions[i] = &partition{
 			name:      PartitionName(i),
@@ -95,7 +100,9 @@ func (j *Journal) partitionOf(stream string) *partition { return j.partitions[pa
 
 // isShared reports whether a stream has no owner, and takes appends from any node. Sessions
 // and managed workspaces have one.
-func isShared(stream string) bool { return !ids.Valid("ses", stream) && !ids.Valid("wsp", stream) }
+func isShared(stream string) bool { return !ids.Valid("ses", stream) && !isWorkspace(stream) }
+
+func isWorkspace(stream string) bool { return ids.Valid("wsp", stream) }
 
 // state returns what this node knows of a stream. For a shared one it catches up first.
 func (j *Journal) state(stream string) (streamState, error) {

@@ -12,6 +12,7 @@ import (
 
 func (j *Journal) NeedsDirectory() bool      { return true }
 func (j *Journal) Transferable() bool        { return true }
+func (j *Journal) TakesSessions() bool       { return j.self.TakesSessions() }
 func (j *Journal) Owns(session string) error { return j.CanAppend(session) }
 
 func (j *Journal) Claim(session string) (writtenHere bool, err error) {
@@ -95,12 +96,18 @@ func (j *Journal) release(session string, ours func(streamState) bool) error {
 }
 
 func (j *Journal) Favoured(session string) bool {
+	if isWorkspace(session) {
+		return j.Place(session).Address == j.self.Address()
+	}
+	if workspace := j.workspaceOf(j.Scopes(session)); workspace != "" {
+		return j.Favoured(workspace)
+	}
 	ranked := j.members.Ranked(session)
 	return len(ranked) == 0 || ranked[0].Address == j.self.Address()
 }
 
-// Place returns where a session's requests go first: to its owner, or else to its
-// favoured node. It returns the zero Member if there is neither, or it cannot tell.
+// Place returns where a session's requests go first: to its owner, or else to its workspace's
+// home, or else to its favoured node. It returns the zero Member if there is none, or it cannot tell.
 func (j *Journal) Place(session string) member.Member {
 	s, err := j.state(session)
 	if err != nil {
@@ -114,6 +121,9 @@ func (j *Journal) Place(session string) member.Member {
 	}
 	if alive {
 		return owner
+	}
+	if workspace := j.workspaceOf(s.Scopes); workspace != "" && !isWorkspace(session) {
+		return j.Place(workspace)
 	}
 	ranked := j.members.Ranked(session)
 	if len(ranked) == 0 {
