@@ -17,7 +17,7 @@ const maxRevision = 1024
 func Base(ctx context.Context, l Checkout) (name, ref string, err error) {
 	ctx, cancel := withDeadline(ctx)
 	defer cancel()
-	g, err := open(ctx, l)
+	g, err := Open(ctx, l)
 	if err != nil {
 		return "", "", err
 	}
@@ -29,11 +29,11 @@ func Base(ctx context.Context, l Checkout) (name, ref string, err error) {
 func Branches(ctx context.Context, l Checkout, search string, limit int) ([]string, error) {
 	ctx, cancel := withDeadline(ctx)
 	defer cancel()
-	g, err := open(ctx, l)
+	g, err := Open(ctx, l)
 	if err != nil {
 		return nil, err
 	}
-	out, err := g.run(ctx, "for-each-ref", "--sort=-committerdate",
+	out, err := g.Run(ctx, "for-each-ref", "--sort=-committerdate",
 		"--format=%(if)%(symref)%(then)%(else)%(refname:short)%(end)", "refs/heads", "refs/remotes")
 	names := []string{}
 	search = strings.ToLower(search)
@@ -45,7 +45,7 @@ func Branches(ctx context.Context, l Checkout, search string, limit int) ([]stri
 	return names, err
 }
 
-func (g git) defaultBranch(ctx context.Context) (name, ref string, err error) {
+func (g Git) defaultBranch(ctx context.Context) (name, ref string, err error) {
 	_, name = g.Branches()
 	if name == "" {
 		return "", "", nil
@@ -59,14 +59,14 @@ func (g git) defaultBranch(ctx context.Context) (name, ref string, err error) {
 }
 
 // commit returns the id of the commit that a revision names, or "" if none.
-func (g git) commit(ctx context.Context, revision string) (string, error) {
+func (g Git) commit(ctx context.Context, revision string) (string, error) {
 	// Git would read a leading "-" as an option, and a leading "^" as a negation.
 	hasPrefix := strings.HasPrefix(revision, "-") || strings.HasPrefix(revision, "^")
 	if hasPrefix || len(revision) > maxRevision || strings.Contains(revision, "\x00") {
 		return "", nil
 	}
-	id, err := g.run(ctx, "rev-parse", "--verify", "--quiet", revision+"^{commit}")
-	if errors.Is(err, errNotFound) {
+	id, err := g.Run(ctx, "rev-parse", "--verify", "--quiet", revision+"^{commit}")
+	if errors.Is(err, ErrNotFound) {
 		return "", nil
 	}
 	return strings.TrimSpace(id), err
@@ -74,7 +74,7 @@ func (g git) commit(ctx context.Context, revision string) (string, error) {
 
 // mergeBase returns the commit at which head diverged from base. An empty base means
 // the default branch. If there is none, it returns head.
-func (g git) mergeBase(ctx context.Context, base, head string) (id string, err error) {
+func (g Git) mergeBase(ctx context.Context, base, head string) (id string, err error) {
 	if base == "" {
 		_, base, err = g.defaultBranch(ctx)
 		if err != nil || base == "" {
@@ -87,8 +87,8 @@ func (g git) mergeBase(ctx context.Context, base, head string) (id string, err e
 	if id == "" {
 		return "", fmt.Errorf("%w: the base %.100q names no commit", session.ErrInvalid, base)
 	}
-	id, err = g.run(ctx, "merge-base", id, head)
-	if errors.Is(err, errNotFound) {
+	id, err = g.Run(ctx, "merge-base", id, head)
+	if errors.Is(err, ErrNotFound) {
 		return "", fmt.Errorf("%w: the base %.100q shares no history with HEAD", session.ErrInvalid, base)
 	}
 	return strings.TrimSpace(id), err

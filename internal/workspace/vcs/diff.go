@@ -38,7 +38,7 @@ type Query struct {
 func Diff(ctx context.Context, l Checkout, q Query) ([]session.FileDiff, error) {
 	ctx, cancel := withDeadline(ctx)
 	defer cancel()
-	g, err := open(ctx, l)
+	g, err := Open(ctx, l)
 	if err != nil {
 		return nil, err
 	}
@@ -61,7 +61,7 @@ func Diff(ctx context.Context, l Checkout, q Query) ([]session.FileDiff, error) 
 }
 
 // patch uses git's plumbing, because "git diff" rewrites the index.
-func (g git) patch(ctx context.Context, q Query) (string, error) {
+func (g Git) patch(ctx context.Context, q Query) (string, error) {
 	head, err := g.commit(ctx, "HEAD")
 	if err != nil {
 		return "", err
@@ -70,7 +70,7 @@ func (g git) patch(ctx context.Context, q Query) (string, error) {
 	switch {
 	case head == "":
 		// There is no commit yet, so compare with the empty tree.
-		head, err = g.run(ctx, "hash-object", "-t", "tree", "--stdin")
+		head, err = g.Run(ctx, "hash-object", "-t", "tree", "--stdin")
 		head = strings.TrimSpace(head)
 		from = head
 	case q.FromBase:
@@ -86,7 +86,7 @@ func (g git) patch(ctx context.Context, q Query) (string, error) {
 	// Do not look into submodules: git would obey their config, which open has not checked.
 	args = append(args, "--patch", fmt.Sprint("--unified=", q.Context), "--relative", "--no-renames",
 		"--no-color", "--no-ext-diff", "--no-textconv", "--ignore-submodules=dirty", "--submodule=short")
-	return g.run(ctx, append(args, g.withoutHidden()...)...)
+	return g.Run(ctx, append(args, g.WithoutHidden()...)...)
 }
 
 // changes gathers patches by file.

@@ -1,9 +1,10 @@
 // Package vcs reports a git checkout's changes and branches by running git.
 //
-// It writes nothing, fetches nothing, and runs no program that git's config
+// Its reports write nothing, fetch nothing, and run no program that git's config
 // names, so the checkout need not be trusted. Git runs in a sandbox all the same, since a
-// command can change that config, or git itself, during a call. Every call has a deadline and reads
-// a bounded output. A caller's mistake is [session.ErrInvalid], and a failure of
+// command can change that config, or git itself, during a call. Every report has a deadline and reads
+// a bounded output. [Git] runs other commands with the same care.
+// A caller's mistake is [session.ErrInvalid], and a failure of
 // git is [session.ErrUnavailable].
 package vcs
 
@@ -34,8 +35,8 @@ const (
 	maxOutput = 32 << 20
 )
 
-// errNotFound is exit status 1, by which a git lookup says that it found nothing.
-var errNotFound = fmt.Errorf("%w: git found nothing", session.ErrUnavailable)
+// ErrNotFound is exit status 1, by which a git lookup says that it found nothing.
+var ErrNotFound = fmt.Errorf("%w: git found nothing", session.ErrUnavailable)
 
 // A Checkout is a location, with the way to run git there.
 type Checkout struct {
@@ -45,35 +46,35 @@ type Checkout struct {
 	Sandbox policy.Policy
 }
 
-// git runs commands in one checkout.
-type git struct {
+// Git runs commands in one checkout, with no hooks, filters or network. The caller sets the deadline.
+type Git struct {
 	Checkout
 	options []string
 }
 
-// open returns a git whose content filters are off. Git has no switch for that, so
+// Open returns a Git whose content filters are off. Git has no switch for that, so
 // each configured filter is overridden.
-func open(ctx context.Context, l Checkout) (git, error) {
+func Open(ctx context.Context, l Checkout) (Git, error) {
 	if !l.Git {
-		return git{}, fmt.Errorf("%w: %s is not in a git checkout", session.ErrInvalid, l.Directory)
+		return Git{}, fmt.Errorf("%w: %s is not in a git checkout", session.ErrInvalid, l.Directory)
 	}
 	if _, err := osexec.LookPath("git"); err != nil {
-		return git{}, fmt.Errorf("%w: git is not installed, or not on the host's PATH", session.ErrUnavailable)
+		return Git{}, fmt.Errorf("%w: git is not installed, or not on the host's PATH", session.ErrUnavailable)
 	}
-	g := git{Checkout: l, options: []string{
+	g := Git{Checkout: l, options: []string{
 		// As the command's own directory, one that hangs would hang the fork.
 		"-C", l.Directory,
 		"--no-pager", "--no-optional-locks", "--work-tree=" + l.Root,
 		"-c", "core.fsmonitor=", "-c", "core.hooksPath=" + os.DevNull,
 		"-c", "core.quotePath=true", "-c", fmt.Sprint("core.bigFileThreshold=", maxFile),
 	}}
-	keys, err := g.run(ctx, "config", "-z", "--name-only", "--get-regexp", `^filter\.`)
-	if err != nil && !errors.Is(err, errNotFound) {
-		return git{}, err
+	keys, err := g.Run(ctx, "config", "-z", "--name-only", "--get-regexp", `^filter\.`)
+	if err != nil && !errors.Is(err, ErrNotFound) {
+		return Git{}, err
 	}
 	for _, key := range split(keys, 0) {
 		if strings.Contains(key, "=") {
-			return git{}, fmt.Errorf("%w: git's setting %.100q cannot be turned off", session.ErrUnavailable, key)
+			return Git{}, fmt.Errorf("%w: git's setting %.100q cannot be turned off", session.ErrUnavailable, key)
 		}
 		g.options = append(g.options, "-c", key+"=")
 	}
@@ -84,7 +85,7 @@ func open(ctx context.Context, l Checkout) (git, error) {
 // ignored and whose checkouts are safe. A sandbox with a home of its own has a copy of that.
 var inheritedEnv = []string{"HOME", "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM"}
 
-func (g git) environ() []string {
+func (g Git) environ() []string {
 	// A partial clone would fetch what it lacks, through programs that it names.
 	env := []string{"LC_ALL=C", "GIT_NO_LAZY_FETCH=1", "GIT_ALLOW_PROTOCOL=", "PATH=" + os.Getenv("PATH")}
 	for _, name := range inheritedEnv {
@@ -95,29 +96,59 @@ func (g git) environ() []string {
 	return env
 }
 
-// run runs git with a minimal environment, and returns its standard output.
-func (g git) run(ctx context.Context, args ...string) (string, error) {
+// With returns a Git that also has these settings, each of the form "key=value".
+func (g Git) With(settings ...string) Git {
+	for _, setting := range settings {
+		g.options = append(slices.Clip(g.options), "-c", setting)
+	}
+	return g
+}
+
+// Run runs git with a minimal environment, and returns its standard output.
+func (g Git) Run(ctx context.Context, args ...string) (string, error) {
 	stdout := &limitedBuffer{room: maxOutput}
+	err := g.Pipe(ctx, nil, stdout, args...)
+	if stdout.room < 0 {
+		return "", fmt.Errorf("%w: git %s printed more than %d bytes", session.ErrUnavailable, args[0], maxOutput)
+	}
+	if err != nil {
+		return "", err
+	}
+	return stdout.kept.String(), nil
+}
+
+// Pipe is [Git.Run] with an input, which may be nil, and an output of any size.
+func (g Git) Pipe(ctx context.Context, stdin *os.File, stdout io.Writer, args ...string) error {
 	stderr := &limitedBuffer{room: maxOutput}
-	exit, err := g.execute(ctx, args, stdout, stderr)
+	exit, err := g.execute(ctx, args, stdin, stdout, stderr)
 	switch {
 	case ctx.Err() != nil:
-		return "", context.Cause(ctx)
-	case stdout.room < 0:
-		return "", fmt.Errorf("%w: git %s printed more than %d bytes", session.ErrUnavailable, args[0], maxOutput)
+		return context.Cause(ctx)
 	case err != nil:
-		return "", fmt.Errorf("%w: git %s: %w", session.ErrUnavailable, args[0], err)
+		return fmt.Errorf("%w: git %s: %w", session.ErrUnavailable, args[0], err)
 	case exit == 0:
-		return stdout.kept.String(), nil
+		return nil
 	case exit == 1 && stderr.kept.Len() == 0:
-		return "", errNotFound
+		return ErrNotFound
 	default:
-		message := bytes.TrimSpace(stderr.kept.Bytes())
-		return "", fmt.Errorf("%w: git %s: exit status %d: %.500s", session.ErrUnavailable, args[0], exit, message)
+		return &ExitError{Command: args[0], Status: exit, Message: string(bytes.TrimSpace(stderr.kept.Bytes()))}
 	}
 }
 
-func (g git) execute(ctx context.Context, args []string, stdout, stderr io.Writer) (exit int, err error) {
+// An ExitError says that git ran and failed. It is a [session.ErrUnavailable].
+type ExitError struct {
+	Command string
+	Status  int
+	Message string
+}
+
+func (e *ExitError) Error() string {
+	return fmt.Sprintf("%v: git %s: exit status %d: %.500s", session.ErrUnavailable, e.Command, e.Status, e.Message)
+}
+
+func (e *ExitError) Unwrap() error { return session.ErrUnavailable }
+
+func (g Git) execute(ctx context.Context, args []string, stdin *os.File, stdout, stderr io.Writer) (exit int, err error) {
 	r, w, err := os.Pipe()
 	if err != nil {
 		return 0, err
@@ -129,6 +160,7 @@ func (g git) execute(ctx context.Context, args []string, stdout, stderr io.Write
 		Argv:    slices.Concat([]string{"git"}, g.options, args),
 		Dir:     "/",
 		Env:     g.environ(),
+		Stdin:   stdin,
 		Stdout:  w,
 		Output:  stderr,
 		Sandbox: g.Sandbox,
@@ -145,8 +177,8 @@ func (g git) execute(ctx context.Context, args []string, stdout, stderr io.Write
 	return root.Wait(ctx)
 }
 
-// withoutHidden returns the pathspecs that leave out what the sandbox hides.
-func (g git) withoutHidden() []string {
+// WithoutHidden returns the pathspecs that leave out what the sandbox hides.
+func (g Git) WithoutHidden() []string {
 	root := strings.TrimSuffix(workspace.FollowLinks(g.Root), "/") + "/"
 	specs := []string{"--"}
 	for _, path := range g.Sandbox.Hidden {

@@ -18,8 +18,8 @@ import (
 // untracked calls add with each untracked file, as an addition. It builds the patches itself,
 // because git would need a run for each file, or a write to the index. The limits on git's
 // output and time bound its work.
-func (g git) untracked(ctx context.Context, add func(session.FileDiff)) error {
-	out, err := g.run(ctx, append([]string{"ls-files", "-z", "--others", "--exclude-standard"}, g.withoutHidden()...)...)
+func (g Git) untracked(ctx context.Context, add func(session.FileDiff)) error {
+	out, err := g.Run(ctx, append([]string{"ls-files", "-z", "--others", "--exclude-standard"}, g.WithoutHidden()...)...)
 	if err != nil {
 		return err
 	}
@@ -37,7 +37,7 @@ func (g git) untracked(ctx context.Context, add func(session.FileDiff)) error {
 }
 
 // addition describes an added file. One that is binary, too large or unreadable has no patch.
-func (g git) addition(dir, name string) session.FileDiff {
+func (g Git) addition(dir, name string) session.FileDiff {
 	added, err := g.version(filepath.Join(dir, name))
 	if err != nil {
 		return session.FileDiff{File: name, Status: "added"}
@@ -45,7 +45,7 @@ func (g git) addition(dir, name string) session.FileDiff {
 	return linediff.File(name, nil, added, 0, maxPatch)
 }
 
-func (g git) version(path string) (*linediff.Version, error) {
+func (g Git) version(path string) (*linediff.Version, error) {
 	if err := g.Sandbox.CheckRead(path); err != nil {
 		return nil, err
 	}
