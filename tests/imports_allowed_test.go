@@ -62,6 +62,8 @@ var allowed = map[string]string{
 		internal/exec internal/tool/... internal/workspace plugin`,
 	// The host's own git runs in the sandbox.
 	"internal/workspace/vcs": "common internal/workspace/... internal/exec internal/exec/sandbox/policy",
+	// Only the mirrors reach an origin, and hold its credentials.
+	"internal/workspace/mirror": "common internal/workspace internal/workspace/vcs internal/exec internal/exec/sandbox/policy internal/secret",
 	// The client of models cannot ask who a provider is. It sees only quirks.
 	"internal/model/providers": "internal/model internal/model/schema",
 	// Lore shows that the public interface is enough for a real plugin.

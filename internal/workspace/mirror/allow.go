@@ -42,7 +42,7 @@ func (s *Store) permit(a address) (string, error) {
 	if strings.Contains(a.host, "*") {
 		return "", fmt.Errorf("%w: the repository %w", session.ErrInvalid, errForm)
 	}
-	refusal := fmt.Errorf("%w: the repository %.200s is not among workspaces.repositories", session.ErrInvalid, a.text)
+	refusal := fmt.Errorf("%w: the repository %.200s is not among workspaces.repositories", session.ErrForbidden, a.text)
 	if !a.local() {
 		if !s.allows(a) {
 			return "", refusal

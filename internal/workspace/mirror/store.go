@@ -11,7 +11,8 @@
 //  4. A push creates a branch or fast-forwards it, and can be repeated.
 //  5. Every git has a deadline, asks nothing, and ends with the host.
 //
-// A caller's mistake is [session.ErrInvalid], and work that cannot be pushed is
+// A caller's mistake is [session.ErrInvalid], a repository that the config does not allow is
+// [session.ErrForbidden], and work that cannot be pushed is
 // [session.ErrConflict]. What may pass is [session.ErrUnavailable].
 package mirror
 
