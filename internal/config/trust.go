@@ -18,11 +18,21 @@ func (c *Config) Trusts(root string) bool {
 	if len(c.host.trusted) == 0 {
 		return false
 	}
+	managed := workspace.ManagedID(root) != ""
 	root, err := filepath.EvalSymlinks(root)
 	if err != nil {
 		return false
 	}
-	return slices.ContainsFunc(c.host.trusted, func(pattern string) bool { return trustCovers(pattern, root) })
+	return slices.ContainsFunc(c.host.trusted, func(pattern string) bool {
+		return trustCovers(pattern, root) && (!managed || namesCheckouts(pattern, root))
+	})
+}
+
+// namesCheckouts reports whether an entry spells out the folder that has the managed workspace
+// at root. Whoever trusts "~/**" means their own checkouts, and not all that the host may clone.
+func namesCheckouts(pattern, root string) bool {
+	base, _ := doublestar.SplitPattern(pattern)
+	return followEntry(base) == filepath.Dir(root)
 }
 
 // trustCovers reports whether an entry of trusted_workspaces covers root, a path without links.

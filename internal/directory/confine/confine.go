@@ -5,6 +5,10 @@
 // widens a later sandbox. A session's policy stays the same from call to call, since its
 // commands share their processes and ports only while it does.
 //
+// Of the data folder, a managed workspace gets only its own checkout and, to read, the objects
+// of its mirror. All that runs in it is one group, and gets none of the host's credentials for git.
+// Callers name such a workspace by its path on this node.
+//
 // Only [New] and [Resolver.Level] touch no file.
 package confine
 
@@ -12,6 +16,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -22,7 +27,7 @@ import (
 	"github.com/troupe/troupe/internal/workspace"
 )
 
-// maxCached is how many policies of the level Workspace are kept.
+// maxCached is how many policies of workspaces are kept.
 const maxCached = 4096
 
 // Options describe a host.
@@ -33,6 +38,11 @@ type Options struct {
 	KeyFiles []string
 	// Deleted reports whether a session is known to be gone.
 	Deleted func(session string) bool
+	// Borrowed returns the folders of objects that git reads for a managed workspace on this disk.
+	// The checkout's own list of them is no guide, since commands can write it.
+	Borrowed func(id string) []string
+	// Origin returns the path of a managed workspace's repository, or "" if that is not on this machine.
+	Origin func(id string) string
 }
 
 // A Resolver makes policies, which callers must not change. It is safe for concurrent use.
@@ -62,6 +72,8 @@ type cached struct {
 	// The policy is built again when one of these changes.
 	host      *policy.Policy
 	worktrees []string
+	// built is set for a managed workspace, whose policy depends on more files than those.
+	built time.Time
 }
 
 // New returns the resolver of a host.
@@ -84,8 +96,20 @@ func (r *Resolver) Session(group string, info *session.Info) (*policy.Policy, er
 	return r.forCommands(group, workspace.Stored(*info))
 }
 
+// Managed returns the policy of the commands that the host runs in the managed workspace at root.
+func (r *Resolver) Managed(root string) (*policy.Policy, error) {
+	at, ok := workspace.ManagedLocation(root)
+	if !ok {
+		return nil, fmt.Errorf("%s is no managed workspace", root)
+	}
+	return r.forCommands("", at)
+}
+
 // Directory returns what may be read on behalf of a directory, such as its instructions.
 func (r *Resolver) Directory(at workspace.Location) (*policy.Policy, error) {
+	if id := workspace.ManagedID(at.Root); id != "" {
+		return r.managed(id, "", at)
+	}
 	if r.Level() != policy.Workspace {
 		return r.Host(), nil
 	}
@@ -95,7 +119,7 @@ func (r *Resolver) Directory(at workspace.Location) (*policy.Policy, error) {
 // Program returns the policy of a program that serves a directory and no one session, such as
 // an MCP server. It starts in dir, and can read its own files.
 func (r *Resolver) Program(directory, dir string, argv []string) (*policy.Policy, error) {
-	if r.Level() != policy.Workspace {
+	if r.Level() != policy.Workspace && workspace.ManagedID(directory) == "" {
 		return r.forCommands("", workspace.Location{})
 	}
 	at, err := workspace.Resolve(directory)
@@ -106,9 +130,14 @@ func (r *Resolver) Program(directory, dir string, argv []string) (*policy.Policy
 	if err != nil {
 		return nil, err
 	}
+	program := *p
+	program.Unset = nil // The config says which variables such a program gets.
+	if p.Level != policy.Workspace {
+		return &program, nil
+	}
 	own := grants{home: r.options.Config.Home}
 	own.addProgram(argv, dir)
-	return own.addTo(p), nil
+	return own.addTo(&program), nil
 }
 
 // Git returns the policy of the host's own git in a checkout. At the level Workspace it can
@@ -119,7 +148,7 @@ func (r *Resolver) Git(at workspace.Location) (*policy.Policy, error) {
 		return p, err
 	}
 	readOnly := *p
-	readOnly.Read = outermost(slices.Concat(p.Write, p.Read))
+	readOnly.Read = fewestGrants(slices.Concat(p.Write, p.Read), p.Hidden)
 	readOnly.Write = nil
 	readOnly.Frozen = nil
 	readOnly.Git = nil
@@ -128,18 +157,26 @@ func (r *Resolver) Git(at workspace.Location) (*policy.Policy, error) {
 }
 
 func (r *Resolver) forCommands(group string, at workspace.Location) (*policy.Policy, error) {
-	if r.Level() == policy.Off {
+	if r.Level() != policy.Off {
+		r.begin()
+	}
+	var p *policy.Policy
+	var err error
+	switch id := workspace.ManagedID(at.Root); {
+	case id != "":
+		if !strings.HasPrefix(group, directoryPrefix) || r.Level() != policy.Workspace {
+			group = id // So sessions find what the setup command has put in the home.
+		}
+		p, err = r.managed(id, group, at)
+	case r.Level() == policy.Workspace:
+		p, err = r.confined(group, at)
+	default:
 		return r.Host(), nil
 	}
-	r.begin()
-	if r.Level() == policy.Host {
-		return r.Host(), nil
-	}
-	p, err := r.confined(group, at)
 	if err != nil {
 		return nil, err
 	}
-	if err := r.makePrivate(p, at.Root); err != nil {
+	if err := r.makePrivate(group, at.Root); err != nil {
 		return nil, fmt.Errorf("cannot make the sandbox's home: %w", err)
 	}
 	return p, nil
@@ -159,7 +196,11 @@ func (r *Resolver) confined(group string, at workspace.Location) (*policy.Policy
 	if err != nil {
 		return nil, err
 	}
-	worktrees := outerWorktrees(at.Root, p)
+	r.remember(key, cached{policy: p, host: host, worktrees: outerWorktrees(at.Root, p)})
+	return p, nil
+}
+
+func (r *Resolver) remember(key cacheKey, c cached) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for other := range r.cache {
@@ -168,6 +209,5 @@ func (r *Resolver) confined(group string, at workspace.Location) (*policy.Policy
 		}
 		delete(r.cache, other)
 	}
-	r.cache[key] = cached{policy: p, host: host, worktrees: worktrees}
-	return p, nil
+	r.cache[key] = c
 }

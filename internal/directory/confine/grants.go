@@ -191,7 +191,7 @@ func (g *grants) addTo(p *policy.Policy) *policy.Policy {
 			read = append(read, to.real)
 		}
 	}
-	wider.Read = outermost(read)
+	wider.Read = fewestGrants(read, p.Hidden)
 	return &wider
 }
 

@@ -56,7 +56,9 @@ func (r *Resolver) hostPolicy() *policy.Policy {
 	if o.DataDir != "" {
 		p.Spare = filepath.Join(realPath(o.DataDir), "spare")
 	}
-	p.Frozen = slices.DeleteFunc(p.Frozen, func(path string) bool { return covered(path, p.Hidden) })
+	isHidden := func(path string) bool { return covered(path, p.Hidden) }
+	p.Frozen = slices.DeleteFunc(p.Frozen, isHidden)
+	p.Write = slices.DeleteFunc(p.Write, isHidden)
 	p.Pinned = linksTo(slices.Concat(hidden, named), slices.Concat(p.Hidden, p.Frozen, []string{"/dev", "/proc"}))
 	return p
 }

@@ -107,3 +107,10 @@ func outermost(paths []string) (kept []string) {
 	}
 	return kept
 }
+
+// fewestGrants is outermost for granted paths. One beneath a hidden path stays, since a grant
+// above the hidden path does not reach it.
+func fewestGrants(paths, hidden []string) []string {
+	within := slices.DeleteFunc(slices.Clone(paths), func(path string) bool { return !covered(path, hidden) })
+	return sorted(slices.Concat(outermost(paths), outermost(within)))
+}

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/troupe/troupe/internal/exec/sandbox/policy"
+	"github.com/troupe/troupe/internal/workspace"
 	"github.com/troupe/troupe/internal/workspace/gitignore"
 )
 
@@ -42,23 +43,25 @@ func (r *Resolver) privateFolder(group string) string {
 	return filepath.Join(realPath(r.options.DataDir), privateRoot, url.PathEscape(group))
 }
 
+func (r *Resolver) home(group string) string { return filepath.Join(r.privateFolder(group), "home") }
+
 // tempFolder has a short name, since the whole path of a Unix socket in it must fit 107 bytes.
 func (r *Resolver) tempFolder(group string) string {
 	sum := sha256.Sum256([]byte(group))
 	return filepath.Join(realPath(r.options.DataDir), tempRoot, base32.HexEncoding.EncodeToString(sum[:])[:10])
 }
 
-// makePrivate makes p's home and temporary folder, unless they exist.
-func (r *Resolver) makePrivate(p *policy.Policy, root string) error {
+// makePrivate makes a group's home and temporary folder, unless they exist.
+func (r *Resolver) makePrivate(group, root string) error {
 	// The home comes first and goes last, since a sweep finds a group by it.
-	if err := r.makeHome(p, root); err != nil {
+	if err := r.makeHome(group, root); err != nil || r.Level() != policy.Workspace {
 		return err
 	}
-	return os.MkdirAll(p.Temp, 0o700)
+	return os.MkdirAll(r.tempFolder(group), 0o700)
 }
 
-func (r *Resolver) makeHome(p *policy.Policy, root string) error {
-	folder := filepath.Dir(p.Home)
+func (r *Resolver) makeHome(group, root string) error {
+	folder := r.privateFolder(group)
 	now := time.Now()
 	if err := os.Chtimes(folder, now, now); !errors.Is(err, fs.ErrNotExist) {
 		return err
@@ -72,7 +75,7 @@ func (r *Resolver) makeHome(p *policy.Policy, root string) error {
 		return err
 	}
 	defer os.RemoveAll(draft)
-	if err := r.fill(draft, root); err != nil {
+	if err := r.fill(draft, group, root); err != nil {
 		return err
 	}
 	if err := os.Rename(draft, folder); err != nil && !exists(folder) { // Another call may have been first.
@@ -82,9 +85,12 @@ func (r *Resolver) makeHome(p *policy.Policy, root string) error {
 }
 
 // fill gives a new home what programs need of the user's own.
-func (r *Resolver) fill(folder, root string) error {
+func (r *Resolver) fill(folder, group, root string) error {
 	home := filepath.Join(folder, "home")
 	settings, ignored := gitignore.UserConfig(root)
+	if workspace.ManagedID(root) != "" {
+		settings = managedGitSettings(r.home(group)) + settings
+	}
 	err := errors.Join(
 		os.MkdirAll(filepath.Join(home, ".config", "git"), 0o700),
 		os.WriteFile(filepath.Join(home, ".gitconfig"), []byte(settings+gitSettings), 0o600),
@@ -152,7 +158,7 @@ func unlock(dir string) {
 }
 
 // Run removes the folders of the sessions that another node has deleted, and those of
-// directories that are no longer used, until ctx ends.
+// directories and checkouts that are no longer used, until ctx ends.
 func (r *Resolver) Run(ctx context.Context) {
 	tick := time.NewTicker(sweepPause)
 	defer tick.Stop()
@@ -176,6 +182,9 @@ func (r *Resolver) sweep() {
 }
 
 func (r *Resolver) abandoned(group string, folder fs.DirEntry) bool {
+	if workspace.IsManagedID(group) {
+		return !exists(r.checkout(group))
+	}
 	if !strings.HasPrefix(group, directoryPrefix) {
 		return r.options.Deleted(group)
 	}

@@ -22,7 +22,7 @@ var (
 	}
 )
 
-// build returns the policy of the level Workspace.
+// build returns the policy of the level Workspace, which allows no more than host does.
 func (r *Resolver) build(host *policy.Policy, group string, at workspace.Location) (*policy.Policy, error) {
 	cfg := r.options.Config
 	root, err := r.rootOf(host, at)
@@ -39,12 +39,19 @@ func (r *Resolver) build(host *policy.Policy, group string, at workspace.Locatio
 		Network: cfg.Sandbox.Network,
 	}
 	if group != "" {
-		p.Home = filepath.Join(r.privateFolder(group), "home")
+		p.Home = r.home(group)
 		p.Temp = r.tempFolder(group)
 	}
 	admit(p, root)
 	admit(p, routeOf(at.Directory))
-	git := checkoutAt(root.real)
+	var git checkout // No person's git runs in a managed workspace, so none of it is frozen.
+	if host.Checkout == "" {
+		git = checkoutAt(root.real)
+	} else {
+		p.Checkout = host.Checkout
+		p.Read = slices.Clone(host.Read)
+		addLinks(p, at.Root)
+	}
 	for _, path := range append(git.folders(), root.real) {
 		if host.CheckWrite(path) == nil {
 			p.Write = append(p.Write, path)
@@ -54,7 +61,7 @@ func (r *Resolver) build(host *policy.Policy, group string, at workspace.Locatio
 	}
 	named := r.addNamed(p, group != "")
 	needless := func(path string) bool {
-		return slices.Contains(named, path) || !covered(path, p.Write) || covered(path, p.Hidden)
+		return slices.Contains(named, path) || !covered(path, p.Write) || p.CheckRead(path) != nil
 	}
 	p.Git = slices.DeleteFunc(slices.Concat(git.frozen(), realPaths(outerWorktrees(root.real, p))), needless)
 	p.Frozen = slices.DeleteFunc(sorted(slices.Concat(host.Frozen, p.Git, r.obeyedIn(at))), needless)

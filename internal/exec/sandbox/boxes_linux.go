@@ -109,7 +109,7 @@ func (b *boxes) startOnce(p policy.Policy, c Command) (*Process, error) {
 // keyOf is the same for the policies that may share a box.
 func keyOf(p policy.Policy) (string, error) {
 	p.Frozen = slices.DeleteFunc(slices.Clone(p.Frozen), func(path string) bool { return slices.Contains(p.Git, path) })
-	p.Git = nil
+	p.Git, p.Unset, p.Set = nil, nil, nil
 	key, err := json.Marshal([]any{p, writableFolders(p)})
 	return string(key), err
 }

@@ -19,10 +19,10 @@ func NewPool(log *zap.Logger) *Pool { return &Pool{newBoxes(cmp.Or(log, zap.NewN
 
 // Start runs c under p. A policy without a level confines nothing.
 func (pool *Pool) Start(p policy.Policy, c Command) (*Process, error) {
+	c.Env = p.Usable(c.Env)
 	if !confines(p.Level) {
 		return startDirectly(c)
 	}
-	c.Env = p.Usable(c.Env)
 	return pool.boxes.start(p, c)
 }
 

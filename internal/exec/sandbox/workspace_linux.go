@@ -46,7 +46,7 @@ func workspaceAttr(policy.Policy) *syscall.SysProcAttr {
 // writableFolders identifies the folders that p's commands can write. A box holds on to the
 // folders themselves, so one that was removed and made again needs another box.
 func writableFolders(p policy.Policy) (inodes []uint64) {
-	if p.Level != policy.Workspace {
+	if p.Level != policy.Workspace && p.Checkout == "" {
 		return nil
 	}
 	for _, path := range slices.Concat(p.Write, []string{p.Home, p.Temp}) {

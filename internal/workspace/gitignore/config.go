@@ -29,7 +29,10 @@ type setting struct{ section, subsection, key, value string }
 type configReader struct {
 	gitDir   string
 	settings []setting
-	files    int
+	// files are those that have been read, or looked for.
+	files []string
+	// everyInclude makes each condition hold.
+	everyInclude bool
 	// remotes holds the URLs that an earlier pass has found.
 	remotes      []string
 	needsRemotes bool
@@ -63,9 +66,17 @@ func (r *configReader) excludesFile() string {
 
 // readUser reads the system's config and the user's.
 func (r *configReader) readUser() {
+	r.readSystem()
+	r.readGlobal()
+}
+
+func (r *configReader) readSystem() {
 	if !isTrue(os.Getenv("GIT_CONFIG_NOSYSTEM")) {
 		r.read(cmp.Or(os.Getenv("GIT_CONFIG_SYSTEM"), "/etc/gitconfig"))
 	}
+}
+
+func (r *configReader) readGlobal() {
 	if global, set := os.LookupEnv("GIT_CONFIG_GLOBAL"); set {
 		r.read(global)
 	} else {
@@ -92,16 +103,16 @@ func (r *configReader) values(section, key string) (values []string) {
 }
 
 func (r *configReader) read(path string) {
-	r.files++
-	if r.files > maxConfigFiles {
+	if len(r.files) == maxConfigFiles {
 		return
 	}
+	r.files = append(r.files, path)
 	dir := filepath.Dir(path)
 	for _, s := range parseConfig(readText(path, 0)) {
 		switch {
 		case s.key != "path":
 			r.settings = append(r.settings, s)
-		case s.section == "include", s.section == "includeif" && r.conditionHolds(s.subsection, dir):
+		case s.section == "include", s.section == "includeif" && (r.everyInclude || r.conditionHolds(s.subsection, dir)):
 			r.read(absolute(dir, expandHome(s.value)))
 		}
 	}

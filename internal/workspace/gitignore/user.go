@@ -31,7 +31,7 @@ func UserConfig(root string) (settings, ignored string) {
 	var b strings.Builder
 	for _, s := range r.settings {
 		if s.subsection == "" && slices.Contains(harmlessKeys, s.section+"."+s.key) {
-			fmt.Fprintf(&b, "[%s]\n\t%s = \"%s\"\n", s.section, s.key, valueEscaper.Replace(s.value))
+			fmt.Fprintf(&b, "[%s]\n\t%s = %s\n", s.section, s.key, Quote(s.value))
 		}
 	}
 	return b.String(), readText(r.excludesFile(), 0)

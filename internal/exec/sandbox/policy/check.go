@@ -57,8 +57,11 @@ func (d *Denial) Unwrap() error { return fs.ErrPermission }
 // Confines reports whether p restricts anything. A nil policy does not.
 func (p *Policy) Confines() bool { return p != nil && p.Level != Off && p.Level != "" }
 
-// IsPrivate reports whether path is in the group's own home or temporary folder.
-func (p *Policy) IsPrivate(path string) bool { return p != nil && longest(path, p.Home, p.Temp) >= 0 }
+// IsPrivate reports whether path is in one of the group's own parts of the data folder: its
+// home, its temporary folder or its checkout.
+func (p *Policy) IsPrivate(path string) bool {
+	return p != nil && longest(path, p.Home, p.Temp, p.Checkout) >= 0
+}
 
 // CheckRead returns a [*Denial] if p does not allow reading path, which is absolute and
 // holds no symbolic link. It touches no file.
@@ -75,16 +78,16 @@ func (p *Policy) check(path string, write bool) error {
 	writable = max(writable, longest(path, p.Home, p.Temp))
 	readable := max(writable, longest(path, p.Read...))
 	if p.Level == Host {
-		writable, readable = max(writable, 0), 0
+		writable, readable = max(writable, 0), max(readable, 0)
 	}
 	hidden, frozen := longest(path, p.Hidden...), longest(path, p.Frozen...)
 	var reason Reason
 	switch {
-	case hidden >= 0 && hidden >= readable:
+	case hidden >= 0 && (hidden >= readable || write && hidden >= writable):
 		reason = IsHidden
 	case exposesProcess(path):
 		reason = IsProcess
-	case write && (writable < 0 || hidden >= writable):
+	case write && writable < 0:
 		reason = NotWritable
 	case write && frozen >= writable:
 		reason = IsFrozen

@@ -35,9 +35,12 @@ var (
 	storeVariables = []string{"GOPATH", "GOMODCACHE", "CARGO_HOME"}
 )
 
-// Usable returns environ without the variables that would send a toolchain to a folder that
-// p closes. The toolchain then uses the private home.
+// Usable returns environ as [Policy.Unset] and [Policy.Set] change it, and without the variables
+// that would send a toolchain to a folder that p closes. The toolchain then uses the private home.
 func (p *Policy) Usable(environ []string) []string {
+	if len(p.Unset)+len(p.Set) > 0 {
+		environ = append(slices.DeleteFunc(slices.Clone(environ), p.drops), p.Set...)
+	}
 	if p.Level != Workspace {
 		return environ
 	}
@@ -54,6 +57,13 @@ func (p *Policy) Usable(environ []string) []string {
 		}
 		return false
 	})
+}
+
+// drops reports whether p unsets or replaces a variable.
+func (p *Policy) drops(variable string) bool {
+	name, _, _ := strings.Cut(variable, "=")
+	replaces := func(set string) bool { return strings.HasPrefix(set, name+"=") }
+	return slices.Contains(p.Unset, name) || slices.ContainsFunc(p.Set, replaces)
 }
 
 // real follows those links in an absolute path that p knows.

@@ -34,12 +34,20 @@ type Policy struct {
 	// Spare is a folder beneath a hidden one, where the level Host may keep empty folders.
 	Spare string `json:"spare,omitempty"`
 
+	// These apply at every level, and only in a managed workspace.
+
+	// Checkout is the workspace's root, which lies in the data folder. Write has it too.
+	Checkout string `json:"checkout,omitempty"`
+	// Unset names the variables that commands do not get, and Set has those that they do.
+	Unset []string `json:"unset,omitempty"`
+	Set   []string `json:"set,omitempty"`
+
 	// The rest applies at the level Workspace only.
 
 	// Group names the programs that see each other's processes and ports.
 	Group string `json:"group,omitempty"`
-	// Read can be read and run, and Write can be changed too. The level Host obeys Write
-	// as well, for a folder in a frozen one.
+	// Read can be read and run, and Write can be changed too. The level Host obeys them
+	// as well, for a folder in a frozen or a hidden one.
 	Read  []string `json:"read,omitempty"`
 	Write []string `json:"write,omitempty"`
 	// Git is the part of Frozen that belongs to the checkout, and so changes as work goes on. A group

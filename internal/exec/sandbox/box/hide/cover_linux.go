@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -19,8 +20,9 @@ const (
 	sealed = unix.MS_RDONLY | unix.MS_NODEV | unix.MS_NOSUID | unix.MS_NOEXEC
 )
 
-// cover hides or freezes path, unless that has been done.
-func cover(path string, hidden bool) error {
+// cover hides or freezes a target, unless that has been done.
+func (h *Hider) cover(t target) error {
+	path, hidden := t.path, t.hidden
 	info, err := os.Stat(path)
 	if err != nil {
 		return err
@@ -35,8 +37,8 @@ func cover(path string, hidden bool) error {
 		return bind(path, path, unix.MS_RDONLY)
 	case !hidden:
 		return nil
-	case info.IsDir() && (!isSealed || info.Mode().Perm() != 0):
-		return coverFolder(path)
+	case info.IsDir() && (!isSealed || info.Mode().Perm() != t.mode()):
+		return h.coverFolder(t)
 	case !info.IsDir() && (!isSealed || info.Mode()&fs.ModeDevice == 0):
 		// Root may read a file of any mode, but nobody may open a device where they are forbidden.
 		return bind(os.DevNull, path, sealed)
@@ -44,8 +46,17 @@ func cover(path string, hidden bool) error {
 	return nil
 }
 
-func coverFolder(path string) error {
-	if err := unix.Mount("troupe-sandbox", path, "tmpfs", sealed&^unix.MS_RDONLY, "mode=0"); err != nil {
+// mode is that of a hidden folder's cover. One that leads to a grant can be passed through.
+func (t target) mode() fs.FileMode {
+	if len(t.shown) > 0 {
+		return 0o111
+	}
+	return 0
+}
+
+func (h *Hider) coverFolder(t target) error {
+	path := t.path
+	if err := unix.Mount("troupe-sandbox", path, "tmpfs", sealed&^unix.MS_RDONLY, fmt.Sprintf("mode=%o", t.mode())); err != nil {
 		return mountError(path, err)
 	}
 	// The path may have been replaced by now, or lead to the root, and the note must go nowhere else.
@@ -54,11 +65,19 @@ func coverFolder(path string) error {
 		return err
 	}
 	defer folder.Close()
-	if info, err := folder.Stat("."); err != nil || info.Mode().Perm() != 0 {
+	if info, err := folder.Stat("."); err != nil || info.Mode().Perm() != t.mode() {
 		return errors.New("it does not lead to a folder that can be hidden")
 	}
 	if err := folder.WriteFile(noteName, []byte(note), 0o400); err != nil {
 		return err
+	}
+	for _, g := range t.shown {
+		if err := folder.MkdirAll("."+strings.TrimPrefix(g.path, path), t.mode()); err != nil {
+			return err
+		}
+		if err := bind(h.lower.root+g.path, g.path, g.flags); err != nil && !unreachable(err) {
+			return err
+		}
 	}
 	return restrict(path, sealed)
 }

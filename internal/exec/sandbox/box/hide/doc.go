@@ -4,7 +4,7 @@
 // It guarantees that before each command starts:
 //
 //  1. A hidden file cannot be opened, also by root, and a hidden folder shows none of its
-//     entries. A frozen path is read-only.
+//     entries but those that the policy grants. A frozen path is read-only.
 //  2. That holds too wherever else the path's file system is mounted, and no disk can be
 //     opened as a device.
 //  3. No folder above such a path can be renamed, and no pinned link removed.

@@ -29,12 +29,33 @@ type Hider struct {
 type target struct {
 	path         string
 	hidden, link bool
+	// shown are the folders beneath a hidden one that the policy grants.
+	shown []grant
+}
+
+// A grant is a folder that is mounted inside the cover of a hidden one.
+type grant struct {
+	path  string
+	flags uintptr
+}
+
+func grantsIn(hidden string, p policy.Policy) (grants []grant) {
+	for _, path := range slices.Concat(p.Read, p.Write) {
+		switch {
+		case !policy.Covers(hidden, path):
+		case p.CheckWrite(path) == nil:
+			grants = append(grants, grant{path: path})
+		case p.CheckRead(path) == nil:
+			grants = append(grants, grant{path: path, flags: unix.MS_RDONLY})
+		}
+	}
+	return grants
 }
 
 // Confine covers the paths of p, and takes from the calling thread the rights to uncover them.
 func (h *Hider) Confine(p policy.Policy) (_ []*os.File, err error) {
 	for _, path := range p.Hidden {
-		h.targets = append(h.targets, target{path: path, hidden: true})
+		h.targets = append(h.targets, target{path: path, hidden: true, shown: grantsIn(path, p)})
 	}
 	for _, path := range p.Frozen {
 		h.targets = append(h.targets, target{path: path})
@@ -111,7 +132,7 @@ func (h *Hider) protect(t target) error {
 	if t.link {
 		return h.lower.pinLink(t.path)
 	}
-	if err := cover(t.path, t.hidden); err != nil && !unreachable(err) {
+	if err := h.cover(t); err != nil && !unreachable(err) {
 		return err
 	}
 	for _, a := range h.table.aliases(t.path) {
@@ -121,7 +142,7 @@ func (h *Hider) protect(t target) error {
 		if err != nil || foundErr != nil || found != original {
 			continue
 		}
-		if err := cover(a.Path, t.hidden); err != nil && !unreachable(err) {
+		if err := h.cover(target{path: a.Path, hidden: t.hidden}); err != nil && !unreachable(err) {
 			return err
 		}
 	}
