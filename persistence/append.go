@@ -30,6 +30,9 @@ type Commit struct {
 	Recovery []byte
 	// Revive lets a commit with a higher epoch start an erased stream again.
 	Revive bool
+	// Replace erases all that the stream holds in the same write, so the records are numbered
+	// from 0. Seq is still where the writer expects it to end, and Epoch must be a new one.
+	Replace bool
 }
 
 // Name is a key by which a record can be found within its stream. Use each name only once.
@@ -76,34 +79,54 @@ func (j *Journal) Append(c *Commit) error {
 		if c.Seq != head.Next {
 			return fmt.Errorf("%s: %w: the next is %d, not %d", c.Stream, ErrSequence, head.Next, c.Seq)
 		}
-		b := j.db.NewBatch()
-		defer b.Close()
-		head = putRecords(b, c, head)
-		if c.Listing != nil {
-			relist(b, c.Stream, s.listed, *c.Listing)
+		if c.Replace && c.Epoch == head.Epoch {
+			return fmt.Errorf("%s: %w: epoch %d is in use", c.Stream, ErrFenced, c.Epoch)
 		}
-		noteChanged := s.recovery != string(c.Recovery)
-		if noteChanged {
-			putNote(b, c.Stream, c.Recovery)
-		}
-		if err := j.write(b, pebble.Sync); err != nil {
-			return err
-		}
-		if c.Listing != nil {
-			s.listed = Listing{Time: c.Listing.Time, Scopes: c.Listing.Scopes}
-		}
-		if noteChanged {
-			s.recovery = string(c.Recovery)
-		}
-		s.head.Store(&head)
-		return nil
+		return j.commit(s, c, head)
 	})
+}
+
+// commit writes c to a locked stream that ends at head.
+func (j *Journal) commit(s *stream, c *Commit, head Head) error {
+	b := j.db.NewBatch()
+	defer b.Close()
+	listed := s.listed
+	if c.Replace {
+		s.replacing.Lock()
+		defer s.replacing.Unlock()
+		clearStream(b, c.Stream, listed)
+		listed = Listing{}
+	}
+	head = putRecords(b, c, head)
+	if c.Listing != nil {
+		relist(b, c.Stream, listed, *c.Listing)
+		listed = Listing{Time: c.Listing.Time, Scopes: c.Listing.Scopes}
+	}
+	noteChanged := s.recovery != string(c.Recovery)
+	if noteChanged {
+		putNote(b, c.Stream, c.Recovery)
+	}
+	if err := j.write(b, pebble.Sync); err != nil {
+		return err
+	}
+	s.listed = listed
+	if noteChanged {
+		s.recovery = string(c.Recovery)
+	}
+	s.head.Store(&head)
+	if c.Replace {
+		j.reclaimSoon(c.Stream)
+	}
+	return nil
 }
 
 // putRecords adds a commit's records and names to a stream that ends at head,
 // and returns where it ends then.
 func putRecords(b *pebble.Batch, c *Commit, head Head) Head {
-	next := c.Seq + uint64(len(c.Records))
+	next := uint64(len(c.Records))
+	if !c.Replace {
+		next += c.Seq
+	}
 	set(b, commitKey(c.Stream, next-1), encodeCommit(c))
 	if head.Erased {
 		remove(b, tombstoneKey(c.Stream))

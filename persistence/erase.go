@@ -44,11 +44,16 @@ func (j *Journal) Erase(name string, epoch uint64) error {
 }
 
 func erase(b *pebble.Batch, stream string, epoch uint64, listed Listing) {
+	clearStream(b, stream, listed)
+	putNote(b, stream, nil)
+	set(b, tombstoneKey(stream), binary.AppendUvarint(nil, epoch))
+}
+
+// clearStream removes a stream's own keys, and takes it out of its lists.
+func clearStream(b *pebble.Batch, stream string, listed Listing) {
 	prefix := streamPrefix(stream)
 	_ = b.DeleteRange(prefix, prefixEnd(prefix), nil) // an unindexed batch returns no errors
 	unlist(b, stream, listed)
-	putNote(b, stream, nil)
-	set(b, tombstoneKey(stream), binary.AppendUvarint(nil, epoch))
 }
 
 // reclaimSoon queues an erased stream for [Journal.reclaim], unless the queue is full.

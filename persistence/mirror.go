@@ -41,7 +41,7 @@ func (j *Journal) Mirror(u *Update, mark []byte) error {
 
 	var listed Listing
 	relists := u.Indexed && u.Listing != nil
-	if u.Erase || relists {
+	if u.Erase || u.Replace || relists {
 		if listed, _, err = j.readListing(u.Stream); err != nil {
 			return err
 		}
@@ -51,6 +51,12 @@ func (j *Journal) Mirror(u *Update, mark []byte) error {
 	case u.Erase:
 		erase(b, u.Stream, u.Epoch, listed)
 		head = Head{Epoch: u.Epoch, Erased: true}
+	case u.Replace:
+		s.replacing.Lock()
+		defer s.replacing.Unlock()
+		clearStream(b, u.Stream, listed)
+		listed = Listing{}
+		head = putRecords(b, &u.Commit, head)
 	case u.Chunk != nil:
 		putChunk(b, u.Stream, *u.Chunk)
 	case len(u.Records) > 0:
@@ -72,7 +78,7 @@ func (j *Journal) Mirror(u *Update, mark []byte) error {
 		return err
 	}
 	s.head.Store(&head)
-	if u.Erase {
+	if u.Erase || u.Replace {
 		j.reclaimSoon(u.Stream)
 	}
 	return nil

@@ -88,15 +88,17 @@ func (j *Journal) read(stream string, f func(it *pebble.Iterator, head Head) err
 		return err
 	}
 	defer j.release(s)
+	s.replacing.RLock()
 	head := *s.head.Load()
-	if head.Erased {
-		return erasedError(stream)
-	}
 	it, err := j.scan(streamKey(stream, commitKind))
+	s.replacing.RUnlock()
 	if err != nil {
 		return err
 	}
 	defer it.Close()
+	if head.Erased {
+		return erasedError(stream)
+	}
 	err = f(it, head)
 	if err != nil && s.isErased() {
 		return erasedError(stream)

@@ -26,6 +26,10 @@ type stream struct {
 	users int // guarded by Journal.mu
 	head  atomic.Pointer[Head]
 
+	// replacing is held through a [Commit.Replace], so that no reader pairs the old head with
+	// the new records.
+	replacing sync.RWMutex
+
 	writing  sync.Mutex // held through a write's sync; guards the rest
 	listed   Listing    // without its Data
 	recovery string     // the note in the recovery index

@@ -27,6 +27,8 @@ type entry struct {
 	// Seq is where the stream ended before this entry.
 	Seq   uint64 `json:"seq,omitempty"`
 	Erase bool   `json:"erase,omitempty"`
+	// Replace says that the records take the place of all that the stream had.
+	Replace bool `json:"replace,omitempty"`
 	// Moving says that the stream is on its way in from a single node, and nobody's yet.
 	Moving bool `json:"moving,omitempty"`
 
@@ -46,7 +48,7 @@ type entry struct {
 }
 
 func entryOf(u *persistence.Update) entry {
-	e := entry{Epoch: u.Epoch, Erase: u.Erase, Indexed: u.Indexed, note: u.Recovery, records: u.Records}
+	e := entry{Epoch: u.Epoch, Erase: u.Erase, Replace: u.Replace, Indexed: u.Indexed, note: u.Recovery, records: u.Records}
 	if len(u.Names) > 0 {
 		e.Names = make(map[string]uint64, len(u.Names))
 	}
@@ -72,6 +74,7 @@ func (e *entry) update(stream string) persistence.Update {
 		Indexed: e.Indexed,
 		Erase:   e.Erase,
 	}
+	u.Replace = e.Replace
 	for name, seq := range e.Names {
 		u.Names = append(u.Names, persistence.Name{Name: name, Seq: seq})
 	}
@@ -83,6 +86,9 @@ func (e *entry) update(stream string) persistence.Update {
 	}
 	return u
 }
+
+// dropsEarlier reports whether the log may forget the stream's entries before this one.
+func (e *entry) dropsEarlier() bool { return e.Erase || e.Replace }
 
 func (e *entry) encode() []byte {
 	return replog.Pack(e, append([][]byte{e.listing, e.note, e.chunk}, e.records...)...)
@@ -132,6 +138,10 @@ func (s streamState) after(e *entry, at link) streamState {
 		return streamState{Head: persistence.Head{Epoch: e.Epoch, Erased: true}, Last: at}
 	}
 	s.Head = persistence.Head{Epoch: e.Epoch, Next: e.Seq + uint64(len(e.records))}
+	if e.Replace {
+		s.Next = uint64(len(e.records))
+		s.Scopes = nil
+	}
 	s.Last = at
 	s.Owner = e.Owner
 	s.Moving = e.Moving

@@ -109,18 +109,19 @@ func (p *partition) apply(msg broker.Message) (*port.Change, error) {
 	after := before.after(&e, link{msg.Seq, hashOf(msg.Data)})
 
 	var change *port.Change
-	if len(e.records) > 0 || (e.Erase && !before.empty()) {
+	movedIn := before.Moving && !e.Moving && isShared(msg.Key)
+	if len(e.records) > 0 || (e.Erase && !before.empty()) || movedIn {
 		change = &port.Change{Commit: update.Commit, Erased: e.Erase, Scopes: before.Scopes}
 	}
 
 	chained := e.Prev == before.Last.Hash
-	if !chained && !e.Erase {
+	if !chained && !e.dropsEarlier() {
 		p.logger.Warn("an entry of the log does not follow the last one seen",
 			zap.String("stream", msg.Key), zap.Uint64("entry", msg.Seq))
 	}
 	// A new stream is copied only by the node that makes it, and by others once they read it.
 	wanted := !before.empty() || e.Node == p.folder
-	if e.Erase || (chained && wanted && before.fullyCopied()) {
+	if e.dropsEarlier() || (chained && wanted && before.fullyCopied()) {
 		after.Copied = after.Last
 	} else {
 		update.Records = nil
@@ -165,7 +166,7 @@ func (p *partition) copyEntry(msg broker.Message) error {
 	if err != nil || msg.Seq <= s.Copied.Seq {
 		return err
 	}
-	if e.Prev != s.Copied.Hash || e.Erase {
+	if e.Prev != s.Copied.Hash || e.dropsEarlier() {
 		return errBrokenChain
 	}
 	update := e.update(msg.Key)
@@ -195,7 +196,7 @@ func (p *partition) write(ctx context.Context, stream string, next entryMaker) e
 			e.Seq = s.Next
 		}
 		data := e.encode()
-		seq, err := p.log.Append(ctx, stream, s.Last.Seq, data, e.Erase)
+		seq, err := p.log.Append(ctx, stream, s.Last.Seq, data, e.dropsEarlier())
 		if err == nil {
 			return replog.Unavailable(p.log.Await(ctx, seq))
 		}

@@ -102,7 +102,7 @@ func checkUpdate(u *persistence.Update, s streamState, own member.LeaseID) error
 		return ErrMovingIn
 	case s.Erased && !revives:
 		return fmt.Errorf("%s: %w", u.Stream, persistence.ErrErased)
-	case u.Epoch < s.Epoch || notOwner:
+	case u.Epoch < s.Epoch || (u.Replace && u.Epoch == s.Epoch) || notOwner:
 		return fmt.Errorf("%s: %w", u.Stream, persistence.ErrFenced)
 	case len(u.Records) > 0 && u.Seq != s.Next:
 		return fmt.Errorf("%s: %w: the next is %d, not %d", u.Stream, persistence.ErrSequence, s.Next, u.Seq)
