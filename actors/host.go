@@ -30,8 +30,10 @@ import (
 	"github.com/troupe/troupe/internal/front/httpapi"
 	"github.com/troupe/troupe/internal/port"
 	"github.com/troupe/troupe/internal/port/service"
+	"github.com/troupe/troupe/internal/record"
 	"github.com/troupe/troupe/internal/secret"
 	"github.com/troupe/troupe/internal/tool/outputs"
+	"github.com/troupe/troupe/internal/workspace/checkpoint"
 	"github.com/troupe/troupe/internal/workspace/managed"
 	"github.com/troupe/troupe/internal/workspace/snapshot"
 	"github.com/troupe/troupe/persistence"
@@ -54,6 +56,8 @@ type Host struct {
 	store         *store.Store
 	approvals     *store.Approvals
 	days          *store.Days
+	records       *record.Store
+	checkpoints   *checkpoint.Store
 	snapshots     *snapshot.Store
 	bytesInFlight *inflight.Budget
 

@@ -24,7 +24,9 @@ import (
 	"github.com/troupe/troupe/internal/exec/sandbox"
 	"github.com/troupe/troupe/internal/plugins"
 	"github.com/troupe/troupe/internal/port"
+	"github.com/troupe/troupe/internal/record"
 	"github.com/troupe/troupe/internal/secret"
+	"github.com/troupe/troupe/internal/workspace/checkpoint"
 	"github.com/troupe/troupe/persistence"
 )
 
@@ -168,6 +170,15 @@ func (h *Host) openStorage(cluster port.Cluster, deps dependencies) (journal por
 	h.store = store.New(journal)
 	h.approvals = store.NewApprovals(journal)
 	h.days = store.NewDays(journal)
+	h.records = record.NewStore(journal, h.clock)
+	h.checkpoints = checkpoint.New(checkpoint.Options{
+		Journal:      journal,
+		Records:      h.records,
+		FreeBytes:    h.journal.FreeBytes,
+		MinFreeBytes: int64(h.config.Limits.MinFreeBytes),
+		Clock:        h.clock,
+		Log:          h.log,
+	})
 	return journal, nil
 }
 

@@ -28,22 +28,23 @@ var allowed = map[string]string{
 	"~turn":   "common ~lifecycle ~op ~store ~feed ~read",
 	"~feed":   "common ~lifecycle ~op ~store internal/model internal/port internal/secret",
 	"~upkeep": `common ~lifecycle ~op ~store internal/ops/backup internal/plugins internal/port
-		internal/workspace/... persistence`,
+		internal/record internal/workspace/... persistence`,
 	"~store":      "common ~lifecycle ~overlap internal/port persistence plugin",
 	"~overlap":    "common",
 	"~pluginhost": "common ~agent/hooks ~feed ~store plugin",
 	"~relayed":    "common ~lifecycle ~read ~store",
-	"~node":       "common ~family ~feed ~store ~supervise ~upkeep internal/exec/keeper internal/port internal/workspace/...",
+	"~node":       "common ~family ~feed ~store ~supervise ~upkeep internal/exec/keeper internal/port internal/record internal/workspace/...",
 
 	// The host is built from these, and cannot tell one node from a cluster.
 	"actors": `common actors/internal/... internal/config internal/directory/... internal/exec/...
 		internal/front/httpapi internal/ops/backup internal/plugins internal/port/...
-		internal/secret internal/tool/... internal/workspace/... persistence plugin`,
+		internal/record internal/secret internal/tool/... internal/workspace/... persistence plugin`,
 
 	// The journal knows nothing of agents, and a cluster nothing of the host.
-	"persistence":   "internal/base/fdlimit internal/base/pebbledb",
-	"internal/port": "common persistence",
-	"cluster":       "common cluster/internal/... internal/port persistence",
+	"persistence":     "internal/base/fdlimit internal/base/pebbledb",
+	"internal/port":   "common persistence",
+	"internal/record": "common internal/port persistence",
+	"cluster":         "common cluster/internal/... internal/port persistence",
 
 	// What a session works with. None of it knows of the host.
 	"internal/base":      "common",
@@ -62,6 +63,8 @@ var allowed = map[string]string{
 		internal/exec internal/tool/... internal/workspace plugin`,
 	// The host's own git runs in the sandbox.
 	"internal/workspace/vcs": "common internal/workspace/... internal/exec internal/exec/sandbox/policy",
+	// What a checkpoint holds is opaque to the package that keeps it.
+	"internal/workspace/checkpoint": "common internal/workspace/checkpoint/... internal/port internal/record persistence",
 	// Only the mirrors reach an origin, and hold its credentials.
 	"internal/workspace/mirror": "common internal/workspace internal/workspace/vcs internal/exec internal/exec/sandbox/policy internal/secret",
 	// The client of models cannot ask who a provider is. It sees only quirks.

@@ -7,6 +7,7 @@ import (
 	"github.com/troupe/troupe/actors/internal/upkeep"
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/port"
+	"github.com/troupe/troupe/internal/record"
 )
 
 // Feed brings events to the parts of the host that follow them. It implements [port.Feed].
@@ -15,6 +16,7 @@ type Feed struct {
 	Mirror   *feed.Mirror
 	Releaser *upkeep.Releaser
 	Budgets  *family.Budgets
+	Records  *record.Store
 }
 
 // Publish takes a single node's events.
@@ -26,6 +28,7 @@ func (f *Feed) Publish(events []session.Event, busy bool) {
 // Committed takes the commits of all of a cluster's nodes.
 func (f *Feed) Committed(change port.Change) {
 	f.Releaser.NoteChange(change)
+	f.Records.Changed(change.Stream)
 	if store.IsBudgetStream(change.Stream) {
 		f.Budgets.DayBudgetChanged()
 	}

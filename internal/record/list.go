@@ -1,0 +1,156 @@
+package record
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/persistence"
+)
+
+// maxTimer bounds a wait for a due time, since a timer does not follow a clock that is set.
+const maxTimer = 30 * time.Second
+
+// Query selects records, in the order of their ids.
+type Query struct {
+	// Scope is one of [Index.Scopes], or "" for the whole table.
+	Scope      string
+	Descending bool
+	// After, if set, is the id at which the page before has ended.
+	After string
+	// Limit, unless it is zero, is the most records to return.
+	Limit int
+}
+
+// listed is an entry of a list. text is the record's version, unless that is large or damaged.
+type listed struct {
+	id   string
+	text []byte
+}
+
+// List returns the records that q selects. It leaves out damaged ones, which `troupe verify` names.
+func (t *Table[T]) List(q Query) ([]Record[T], error) {
+	compare := strings.Compare
+	if q.Descending {
+		compare = func(a, b string) int { return strings.Compare(b, a) }
+	}
+	var page []listed
+	trim := func() {
+		slices.SortFunc(page, func(a, b listed) int { return compare(a.id, b.id) })
+		if q.Limit > 0 && len(page) > q.Limit {
+			page = slices.Delete(page, q.Limit, len(page))
+		}
+	}
+	err := t.walk(scopeList(t.kind.Name, q.Scope), func(entry listed, _ session.Millis) bool {
+		if q.After == "" || compare(entry.id, q.After) > 0 {
+			page = append(page, entry)
+		}
+		if q.Limit > 0 && len(page) > 2*q.Limit {
+			trim()
+		}
+		return true
+	})
+	if err != nil {
+		return nil, err
+	}
+	trim()
+	return t.load(page, func(index Index) bool { return q.Scope == "" || slices.Contains(index.Scopes, q.Scope) })
+}
+
+// Count returns how many records a scope has, or the table if scope is "". It decodes none.
+func (t *Table[T]) Count(scope string) (count int, err error) {
+	err = t.walk(scopeList(t.kind.Name, scope), func(listed, session.Millis) bool {
+		count++
+		return true
+	})
+	return count, err
+}
+
+// Due returns up to limit records that are due at now, the earliest first, and reads no
+// others. next is when the first of the rest is due, or zero if none is.
+func (t *Table[T]) Due(now session.Millis, limit int) (due []Record[T], next session.Millis, err error) {
+	var page []listed
+	err = t.walk(dueList(t.kind.Name), func(entry listed, at session.Millis) bool {
+		if at > now || len(page) == limit {
+			next = at
+			return false
+		}
+		page = append(page, entry)
+		return true
+	})
+	if err != nil {
+		return nil, 0, err
+	}
+	due, err = t.load(page, func(index Index) bool { return index.Due != 0 && index.Due <= now })
+	return due, next, err
+}
+
+// AwaitDue waits until records are due, and returns up to limit of them. While none has a
+// due time it does no work. It returns a record again and again, until that is changed.
+func (t *Table[T]) AwaitDue(ctx context.Context, limit int) ([]Record[T], error) {
+	changed, stop := t.Watch("")
+	defer stop()
+	for ctx.Err() == nil {
+		now := t.store.clock.Now()
+		due, next, err := t.Due(session.Millis(now.UnixMilli()), limit)
+		if err != nil || len(due) > 0 {
+			return due, err
+		}
+		stopTimer := func() bool { return false }
+		if next != 0 {
+			wait := min(max(next.Time().Sub(now), time.Millisecond), maxTimer)
+			stopTimer = t.store.clock.AfterFunc(wait, changed.Raise)
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+		}
+		stopTimer()
+	}
+	return nil, ctx.Err()
+}
+
+func (t *Table[T]) walk(list string, visit func(entry listed, due session.Millis) bool) error {
+	prefix := t.stream("")
+	return unavailable(t.store.journal.List(persistence.ListQuery{Scope: list}, func(at persistence.Position, text []byte) bool {
+		return visit(listed{id: strings.TrimPrefix(at.Stream, prefix), text: text}, session.Millis(at.Time))
+	}))
+}
+
+// load decodes the entries of a list, and keeps those that still belong there.
+func (t *Table[T]) load(page []listed, belongs func(Index) bool) ([]Record[T], error) {
+	records := make([]Record[T], 0, len(page))
+	for _, entry := range page {
+		v, err := t.versionOf(entry)
+		var r Record[T]
+		if err == nil {
+			r, err = t.decode(entry.id, v)
+		}
+		switch {
+		case errors.Is(err, session.ErrNotFound), errors.Is(err, persistence.ErrCorrupt):
+		case err != nil:
+			return nil, err
+		case belongs(v.Index):
+			records = append(records, r)
+		}
+	}
+	return records, nil
+}
+
+func (t *Table[T]) versionOf(entry listed) (version, error) {
+	stream := t.stream(entry.id)
+	if v, err := decodeVersion(stream, entry.text); err == nil {
+		return v, nil
+	}
+	h, err := read(t.store.journal, stream)
+	switch {
+	case err != nil:
+		return version{}, err
+	case !h.exists():
+		return version{}, t.notFound(entry.id)
+	}
+	return h.last(), nil
+}
