@@ -94,8 +94,14 @@ type Push struct {
 	ID     string `json:"id,omitempty"`
 	Branch string `json:"branch"`
 	Commit string `json:"commit"`
-	// Pushed is zero while the push is only intended.
+	// Pushed is zero while the push is only intended, and if it is Unchanged.
 	Pushed Millis `json:"pushed,omitempty"`
+	// Unchanged means that the workspace had nothing new, so that no branch was made.
+	Unchanged bool `json:"unchanged,omitempty"`
+	// Files are those that Commit changes since the workspace's own, and Notes say what the
+	// commit leaves out. Only the reply to a push has them.
+	Files []ChangedFile `json:"files,omitempty"`
+	Notes []string      `json:"notes,omitempty"`
 }
 
 // WorkspaceQuery selects a page of workspaces, newest first.

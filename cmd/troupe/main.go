@@ -53,7 +53,7 @@ It speaks OpenCode 2's HTTP API, so OpenCode's clients work with it.`,
 	}
 	root.SetVersionTemplate("troupe {{.Version}}\n")
 	root.AddCommand(newServeCommand(nil), newRunCommand(), newSessionCommand(), newDayBudgetCommand(), newDemoCommand())
-	root.AddCommand(newClusterCommand(), newPluginCommand(), newRelayCommand(), newBenchCommand())
+	root.AddCommand(newWorkspaceCommand(), newClusterCommand(), newPluginCommand(), newRelayCommand(), newBenchCommand())
 	root.AddCommand(newBackupCommand(), newRestoreCommand(), newVerifyCommand(), newRepairCommand(), newDoctorCommand())
 	return root
 }

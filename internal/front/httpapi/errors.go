@@ -78,7 +78,14 @@ func toAPIError(r *http.Request, err error) *protocol.Error {
 		return refusal(http.StatusServiceUnavailable, protocol.TagUnavailable, err.Error())
 	case errors.Is(err, context.Canceled): // Either the client has left, or the server is closing.
 		return toAPIError(r, errClosing)
-	case errors.Is(err, session.ErrInvalid), errors.Is(err, session.ErrNoDirectory):
+	case errors.Is(err, session.ErrForbidden):
+		return refusal(http.StatusForbidden, protocol.TagForbidden, err.Error())
+	case errors.Is(err, session.ErrUnknownWorkspace) && r.PathValue("sessionID") != "":
+		// The session exists, and a 404 would tell its client otherwise.
+		return refusal(http.StatusConflict, protocol.TagConflict, err.Error())
+	case errors.Is(err, session.ErrUnknownWorkspace) && r.PathValue("workspaceID") != "":
+		return refusal(http.StatusNotFound, protocol.TagWorkspaceNotFound, err.Error())
+	case errors.Is(err, session.ErrInvalid), errors.Is(err, session.ErrUnknownWorkspace), errors.Is(err, session.ErrNoDirectory):
 		if r.Method == http.MethodGet || r.Method == http.MethodDelete {
 			return invalid(protocol.KindQuery, err.Error())
 		}

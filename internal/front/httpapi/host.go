@@ -10,6 +10,7 @@ import (
 	"github.com/troupe/troupe/internal/directory"
 	"github.com/troupe/troupe/internal/ops/backup"
 	"github.com/troupe/troupe/internal/port"
+	"github.com/troupe/troupe/internal/workspace/managed"
 )
 
 // Host is all that a server needs of its host. Every field is required. Package actors
@@ -19,6 +20,8 @@ type Host struct {
 	Node    port.Node
 	Offer   *directory.Offer
 	Backups backup.Source
+	// Workspaces are those that the host owns.
+	Workspaces *managed.Manager
 	// InFlight bounds the bytes that all requests and replies hold in memory.
 	InFlight *inflight.Budget
 	// Redact takes the host's secrets out of a text.

@@ -46,6 +46,7 @@ func routes() []route {
 		eventRoutes(),
 		troupeRoutes(),
 		budgetRoutes(),
+		workspaceRoutes(),
 		consoleRoutes(),
 		clusterRoutes(),
 		transferRoutes(),

@@ -61,8 +61,9 @@ const (
 
 // The tags of errors that only Troupe has.
 const (
-	TagItemNotFound    = "InboxItemNotFoundError"
-	TagTooManyRequests = "TooManyRequestsError"
+	TagItemNotFound      = "InboxItemNotFoundError"
+	TagWorkspaceNotFound = "WorkspaceNotFoundError"
+	TagTooManyRequests   = "TooManyRequestsError"
 )
 
 // The parts of a request that can be invalid.
