@@ -39,9 +39,11 @@ const (
 )
 
 // Account is a budget and what has been spent of it: by Session with all its
-// descendants, or by the whole host on Day, a date in UTC such as "2006-01-02".
+// descendants, by the tasks of Batch, or by the whole host on Day, a date in UTC such
+// as "2006-01-02".
 type Account struct {
 	Session string `json:"session,omitempty"`
+	Batch   string `json:"batch,omitempty"`
 	Day     string `json:"day,omitempty"`
 	Budget  Budget `json:"budget"`
 	Spent   Spend  `json:"spent"`
@@ -83,7 +85,8 @@ type Wasted struct {
 }
 
 // Charged is what the session itself has spent since its last charge. It is added to the
-// account of each ancestor, and of Day if that is set. The ID keeps it from being added twice.
+// account of each ancestor, of its batch, and of Day if that is set. The ID keeps it from being
+// added twice.
 type Charged struct {
 	ID    string `json:"id"`
 	Spend Spend  `json:"spend"`

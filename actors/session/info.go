@@ -38,6 +38,8 @@ type Setup struct {
 	// Depth counts the session's ancestors.
 	Depth int   `json:"depth,omitempty"`
 	Fork  *Fork `json:"fork,omitempty"`
+	// Task is the task that the session, or its ancestor, was made for. Only the host sets it.
+	Task TaskRef `json:"task,omitzero"`
 	// Directory is the absolute path that the session's tools work in.
 	Directory string `json:"directory"`
 	// Project names the checkout that holds Directory, at Subpath.

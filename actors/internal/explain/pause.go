@@ -30,6 +30,9 @@ func budgetOf(p *session.Paused) (name, command string) {
 	if p.Day != "" {
 		return "the host's budget for " + p.Day, "troupe budget"
 	}
+	if p.Batch != "" {
+		return fmt.Sprintf("the budget of the batch %q", p.Batch), "troupe batch FILE"
+	}
 	return "the budget of " + p.Session, "troupe session budget " + p.Session
 }
 
@@ -50,6 +53,10 @@ func damagedAccount(p *session.Paused) (reason, next string) {
 	if p.Day != "" {
 		return "Paused: the day's budget or its spend is damaged, so the budget cannot be checked.",
 			"Run `troupe budget --reset`, and set any limits again. If that fails, stop the host and run `troupe repair`."
+	}
+	if p.Batch != "" {
+		return fmt.Sprintf("Paused: the spend of the batch %q is damaged, so its budget cannot be checked.", p.Batch),
+			"Send the tasks that are left as a new batch."
 	}
 	return fmt.Sprintf("Paused: %s is damaged, so its budget cannot be checked.", p.Session),
 		"Interrupt this session, or stop the host and run `troupe repair`."

@@ -13,8 +13,8 @@ import (
 	"github.com/troupe/troupe/persistence"
 )
 
-// Bill adds a session's charges to the accounts of its ancestors and of the day, and
-// returns those accounts. It retries until it succeeds, ctx ends or the host leaves.
+// Bill adds a session's charges to the accounts of its ancestors, its batch and the day,
+// and returns those accounts. It retries until it succeeds, ctx ends or the host leaves.
 // After an error the charges stay unbilled, which keeps the session in the recovery index.
 func (b *Budgets) Bill(ctx context.Context, info session.Info, charges []session.Charged) (lifecycle.Billed, error) {
 	// Closing ends the pauses between attempts, but not an attempt under way.
@@ -51,8 +51,8 @@ func (b *Budgets) billOnce(ctx context.Context, info session.Info, charges []ses
 	return billed, err
 }
 
-// post adds a session's charges to their days and to its ancestors, and returns the
-// ancestors' accounts. It can be repeated, since an account takes each charge only once.
+// post adds a session's charges to their days, its ancestors and its batch, and returns the
+// accounts of the last two. It can be repeated, since an account takes each charge only once.
 func (b *Budgets) post(ctx context.Context, info session.Info, charges []session.Charged) (lifecycle.Billed, error) {
 	billed := lifecycle.Billed{Charges: charges}
 	if err := b.Days.Post(info.ID, charges); err != nil {
@@ -73,5 +73,28 @@ func (b *Budgets) post(ctx context.Context, info session.Info, charges []session
 		billed.Accounts = append(billed.Accounts, charged.Account)
 		ancestor = charged.Parent
 	}
-	return billed, nil
+	if info.Task.Batch == "" {
+		return billed, nil
+	}
+	account, err := b.postToBatch(info, charges)
+	if errors.Is(err, persistence.ErrCorrupt) {
+		billed.Damaged = &session.Account{Batch: info.Task.Batch}
+		return billed, nil
+	}
+	billed.Accounts = append(billed.Accounts, account)
+	return billed, err
+}
+
+func (b *Budgets) postToBatch(info session.Info, charges []session.Charged) (session.Account, error) {
+	account := session.Account{Batch: info.Task.Batch}
+	ledger, budget, err := b.Batch(account.Batch)
+	if err != nil || ledger == "" {
+		return account, err
+	}
+	if err := b.Days.PostToLedger(ledger, info.ID, charges); err != nil {
+		return account, err
+	}
+	account.Budget = budget
+	account.Spent, err = b.Days.LedgerTotal(ledger)
+	return account, err
 }

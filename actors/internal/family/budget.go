@@ -26,6 +26,8 @@ type BudgetOptions struct {
 	DefaultDay session.Budget
 	// LacksPrice reports whether a model is known and has no price.
 	LacksPrice func(session.ModelRef) bool
+	// Batch returns the ledger and the budget of a batch. The ledger is empty if the batch is gone.
+	Batch func(id string) (ledger string, budget session.Budget, err error)
 	// Sweep asks for a sweep soon, which wakes the sessions that the day's budget has paused.
 	Sweep func()
 }
@@ -67,7 +69,7 @@ func (b *Budgets) Account(ctx context.Context, id string) (session.Account, erro
 // Set changes a session's budget, and wakes the sessions that it has paused. Nil returns
 // to the default.
 func (b *Budgets) Set(ctx context.Context, id string, budget *session.Budget) error {
-	if err := checkBudget(budget); err != nil {
+	if err := CheckBudget(budget); err != nil {
 		return err
 	}
 	info, err := b.liveInfo(ctx, id)
@@ -94,7 +96,8 @@ func (b *Budgets) Set(ctx context.Context, id string, budget *session.Budget) er
 	return err
 }
 
-func checkBudget(b *session.Budget) error {
+// CheckBudget refuses limits that are out of range. b may be nil.
+func CheckBudget(b *session.Budget) error {
 	if b == nil {
 		return nil
 	}

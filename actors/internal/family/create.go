@@ -13,6 +13,7 @@ import (
 // Locate fills in where a new session works, and how deep it is. A child works in its
 // parent's directory. Any other session defaults to the host's working directory.
 func (f *Family) Locate(ctx context.Context, setup *session.Setup) error {
+	setup.Task = session.TaskRef{} // An import may name one.
 	switch {
 	case setup.Parent != "":
 		parent, err := f.liveInfo(ctx, setup.Parent)
@@ -21,6 +22,7 @@ func (f *Family) Locate(ctx context.Context, setup *session.Setup) error {
 		}
 		setup.Directory = parent.Directory
 		setup.Depth = parent.Depth + 1
+		setup.Task = parent.Task
 	case setup.Directory == "":
 		dir, err := os.Getwd()
 		if err != nil {

@@ -28,7 +28,7 @@ func (b *Budgets) Today() (session.Account, error) {
 
 // SetDay changes the budget of each day from today on. Nil returns to the default.
 func (b *Budgets) SetDay(budget *session.Budget) error {
-	if err := checkBudget(budget); err != nil {
+	if err := CheckBudget(budget); err != nil {
 		return err
 	}
 	if err := b.checkOpen(); err != nil {

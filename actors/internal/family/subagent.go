@@ -147,6 +147,7 @@ func (f *Family) start(ctx context.Context, owner store.Owner, parent *lifecycle
 	setup := session.Setup{
 		Parent:    parent.Info.ID,
 		Depth:     parent.Info.Depth + 1,
+		Task:      parent.Info.Task,
 		Directory: parent.Info.Directory,
 		Project:   parent.Info.Project,
 		Subpath:   parent.Info.Subpath,

@@ -35,6 +35,9 @@ func (s *State) Account(p *Policy) session.Account {
 	return a
 }
 
+// billsOthers reports whether the session's spending counts for an ancestor or a batch.
+func (s *State) billsOthers() bool { return s.Info.Parent != "" || s.Info.Task.Batch != "" }
+
 // Paused returns why the session's next step or retry may not start, or nil.
 func (s *State) Paused() *session.Paused {
 	if s.Exec == nil {
@@ -46,17 +49,17 @@ func (s *State) Paused() *session.Paused {
 // enforceBudgets pauses or unpauses the execution, and reports whether every budget has
 // room for the next step or retry.
 //
-// The accounts of the ancestors and the day are shared with other sessions, so they are
-// never stored. They count only in the decision on the [Billed] that brings them, and only
+// The accounts of the ancestors, the batch and the day are shared with other sessions, so they
+// are never stored. They count only in the decision on the [Billed] that brings them, and only
 // once all of this session's spending is billed.
 func (d *decision) enforceBudgets() (hasRoom bool) {
-	if d.env.Daily || d.env.Budget != (session.Budget{}) {
+	if d.env.Daily || d.env.Budget != (session.Budget{}) || d.Info.Task.Batch != "" {
 		d.startMeter()
 	}
 	if !d.Meter.On {
 		return true
 	}
-	shared := d.env.Daily || d.Info.Parent != ""
+	shared := d.env.Daily || d.billsOthers()
 	if len(d.Meter.Unbilled) > 0 || (shared && d.accounts == nil) {
 		d.wantsAccounts = true
 		return false

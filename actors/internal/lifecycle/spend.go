@@ -12,7 +12,7 @@ import (
 // No write spans two sessions, so a charge takes three steps:
 //
 //  1. It is journaled here, in the same append as the work that it is for.
-//  2. Each ancestor and the day add it to their accounts, once.
+//  2. Each ancestor, the batch and the day add it to their accounts, once.
 //  3. It is journaled here as billed.
 //
 // Between 1 and 3 it is in Unbilled, and every new owner sends it again.
@@ -81,7 +81,7 @@ func (s *State) applyBudget(e session.Event) bool {
 	case session.Charged:
 		m.Charged = m.Charged.Plus(d.Spend)
 		m.Accrued = session.Spend{}
-		shared := d.Day != "" || s.Info.Parent != ""
+		shared := d.Day != "" || s.billsOthers()
 		if shared && d.Spend != (session.Spend{}) {
 			m.Unbilled = append(slices.Clip(m.Unbilled), d)
 		}
@@ -174,7 +174,7 @@ func (Bill) effect() {}
 // Billed reports the end of a [Bill].
 type Billed struct {
 	Charges []session.Charged
-	// Accounts are the ancestors', nearest first, and then today's.
+	// Accounts are the ancestors', nearest first, then the batch's, and then today's.
 	Accounts []session.Account
 	// Damaged names an account that cannot be read, which pauses the session.
 	Damaged *session.Account

@@ -41,6 +41,7 @@ func (s *Seeder) Fork(ctx context.Context, id, before string) (session.Info, err
 	setup := origin.Info.Setup
 	setup.Parent = ""
 	setup.Depth = 0
+	setup.Task = session.TaskRef{}
 	switch {
 	case before != "":
 		setup.Fork = &session.Fork{Session: id, Message: before, Before: true}

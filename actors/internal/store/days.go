@@ -41,6 +41,7 @@ type Days struct {
 
 // posting is a charge that waits to be appended. A runner waits for each, which bounds their number.
 type posting struct {
+	stream  string
 	session string
 	charge  session.Charged
 
@@ -122,9 +123,13 @@ func (d *Days) Post(id string, charges []session.Charged) error {
 	var postings []*posting
 	for _, c := range charges {
 		if c.Day != "" {
-			postings = append(postings, &posting{session: id, charge: c})
+			postings = append(postings, &posting{stream: dayPrefix + c.Day, session: id, charge: c})
 		}
 	}
+	return d.post(postings)
+}
+
+func (d *Days) post(postings []*posting) error {
 	if len(postings) == 0 {
 		return nil
 	}
@@ -151,12 +156,12 @@ func (d *Days) Post(id string, charges []session.Charged) error {
 	return firstErr
 }
 
-// nextBatch takes the oldest postings that are for one day.
+// nextBatch takes the oldest postings that are for one stream.
 func (d *Days) nextBatch() []*posting {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	n := 1
-	for n < min(len(d.queue), maxPostings) && d.queue[n].charge.Day == d.queue[0].charge.Day {
+	for n < min(len(d.queue), maxPostings) && d.queue[n].stream == d.queue[0].stream {
 		n++
 	}
 	batch := slices.Clone(d.queue[:n])
@@ -167,15 +172,15 @@ func (d *Days) nextBatch() []*posting {
 // append reads the stream's end before it looks for the charges. So if another
 // writer adds one of them unseen, this append is refused.
 func (d *Days) append(batch []*posting) error {
-	c := &persistence.Commit{Stream: dayPrefix + batch[0].charge.Day}
+	c := &persistence.Commit{Stream: batch[0].stream}
 	last, next, err := lastRecord[dayRecord](d.journal, c.Stream)
 	if errors.Is(err, persistence.ErrErased) || errors.Is(err, persistence.ErrCorrupt) {
-		return nil // The day is long over, or its total is lost and Spent says so.
+		return nil // The day is long over or the batch deleted, or the total is lost and a read says so.
 	}
 	if err != nil {
 		return err
 	}
-	if next == 0 {
+	if next == 0 && c.Stream == dayPrefix+batch[0].charge.Day {
 		_ = d.expire(batch[0].charge.Day) // The next day's first charge tries again.
 	}
 	fresh, err := d.notYetPosted(c.Stream, batch)
@@ -238,7 +243,7 @@ func retryOnConflict(write func() error) (err error) {
 		}
 	}
 	if err != nil {
-		return fmt.Errorf("%w: cannot write the day's account: %w", session.ErrUnavailable, err)
+		return fmt.Errorf("%w: cannot write a shared account: %w", session.ErrUnavailable, err)
 	}
 	return nil
 }
