@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/troupe/troupe/internal/base/backoff"
@@ -20,6 +21,8 @@ const (
 	attemptsPerURL = 5
 	firstDelay     = 2 * time.Second
 	maxDelay       = 30 * time.Second
+	// taskAttempts take two minutes. A task outlives its server, so the next one is worth the wait.
+	taskAttempts = 60
 	// readTimeout bounds each read of a recovery. With an external server it also
 	// bounds all the reads for one turn.
 	readTimeout = 15 * time.Second
@@ -32,7 +35,8 @@ type Options struct {
 	Password string
 	// Attempts is how often in a row the client tries to recover, 2 s apart,
 	// before its turns fail. The default is five for each URL, and any number while
-	// a Troupe says that it is draining and for two minutes after.
+	// a Troupe says that it is draining and for two minutes after. Once the server has
+	// answered about a task or a batch, the default is at least 60.
 	Attempts int
 	// Transport, if set, carries the requests.
 	Transport http.RoundTripper
@@ -45,6 +49,8 @@ type Client struct {
 	attempts int
 	// awaitsRestarts lifts the limit on attempts while a server restarts.
 	awaitsRestarts bool
+	// hasTasks is set once the server has answered about a task or a batch.
+	hasTasks atomic.Bool
 	// delay spaces the attempts of a recovery.
 	delay   backoff.Policy
 	cluster bool
@@ -195,7 +201,8 @@ func (c *Client) mayAttempt(n int) bool {
 	if c.owned() || n <= c.attempts {
 		return true
 	}
-	return c.awaitsRestarts && c.api.Restarting()
+	awaitsTasks := c.hasTasks.Load() && n <= taskAttempts
+	return c.awaitsRestarts && (awaitsTasks || c.api.Restarting())
 }
 
 // backOff waits before attempt n of a recovery, counted from 1, and reports

@@ -122,6 +122,7 @@ func (t *Turn) applyInbox(e serverEvent, d protocol.InboxData) {
 	}
 	ours := d.InboxID == t.prompt
 	switch {
+	case t.span != onePrompt: // No prompt is the turn's own, and none ends it.
 	case e.kind == protocol.EventEnqueued:
 		if t.prompt == "" && d.Item != nil && d.Item.Type == string(session.UserMessage) {
 			t.prompt = d.InboxID
@@ -157,6 +158,9 @@ func (t *Turn) applySynthetic(id string, p protocol.Payload) {
 
 // applyExecutionEnd handles the end of an execution of the turn's own session.
 func (t *Turn) applyExecutionEnd(e serverEvent, d protocol.ExecutionData) {
+	if t.span == allExecutions {
+		return
+	}
 	if !t.delivered {
 		// That was an earlier execution. Only the server knows whether another will take the prompt.
 		if e.replayed {

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/base/await"
 	"github.com/troupe/troupe/internal/base/ids"
 	"github.com/troupe/troupe/internal/front/protocol"
 	"github.com/troupe/troupe/internal/front/rest"
@@ -63,16 +62,9 @@ type TurnOptions struct {
 
 // StartTurn is [Client.Prompt] with options.
 func (c *Client) StartTurn(ctx context.Context, id string, p Prompt, o TurnOptions) (*Turn, error) {
-	t := &Turn{
-		client:           c,
-		session:          id,
-		waitForSubagents: o.WaitForSubagents,
-		queued:           await.NewFlag(),
-		catchUpState:     catchUpState{sending: true},
-		progress:         newProgress(id),
-	}
+	t := c.newTurn(id)
+	t.waitForSubagents = o.WaitForSubagents
 	t.admitOnly = p.Resume != nil && !*p.Resume
-	t.life, t.finish = context.WithCancelCause(context.Background())
 	if err := c.join(t); err != nil {
 		return nil, err
 	}

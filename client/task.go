@@ -156,6 +156,7 @@ func persist[T any](ctx context.Context, c *Client, r rest.Request) (T, error) {
 		var reply protocol.Data[T]
 		err := c.do(ctx, r, &reply)
 		if err == nil {
+			c.hasTasks.Store(true)
 			return reply.Data, nil
 		}
 		if permanent(err) {

@@ -36,6 +36,7 @@ type Turn struct {
 	session string
 	// waitForSubagents is the option of that name.
 	waitForSubagents bool
+	span             span
 	// life ends with the turn, and its cause is the outcome.
 	life   context.Context
 	finish context.CancelCauseFunc
@@ -49,6 +50,18 @@ type Turn struct {
 	catchUpState
 	progress
 	watchState
+}
+
+func (c *Client) newTurn(id string) *Turn {
+	t := &Turn{
+		client:       c,
+		session:      id,
+		queued:       await.NewFlag(),
+		catchUpState: catchUpState{sending: true},
+		progress:     newProgress(id),
+	}
+	t.life, t.finish = context.WithCancelCause(context.Background())
+	return t
 }
 
 // PromptID returns the id of the turn's prompt, which is also the id of its message.

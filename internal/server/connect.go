@@ -49,6 +49,8 @@ type Connection struct {
 	Own *Server
 
 	api *rest.Client
+	// folder is set if the host is another process's, and was found through its data folder.
+	folder *folderTransport
 }
 
 // Connect reaches the target, or starts it in this process.
@@ -101,11 +103,16 @@ func (t Target) recorded(r Record) (*Connection, error) {
 	if err != nil {
 		return nil, err
 	}
-	return dial(password, nil, transport, r.URL)
+	c, err := dial(password, nil, transport, r.URL)
+	if err != nil {
+		return nil, err
+	}
+	c.folder = transport
+	return c, nil
 }
 
 func (t Target) start(ctx context.Context) (*Connection, error) {
-	o := Options{Host: t.Host, Starting: ctx, Password: t.Password}
+	o := Options{Host: t.Host, Starting: ctx, Password: t.Password, Brief: true}
 	if t.Host.Passive {
 		if persistence.IsUnused(t.Host.DataDir) { // Looking must not make a data folder.
 			return nil, fmt.Errorf("%w in %s", ErrNoData, t.Host.DataDir)

@@ -12,6 +12,10 @@ import (
 type folderTransport struct {
 	dataDir string
 
+	// finding is held around [Find], which must not be called once the host is this process's own.
+	finding sync.Mutex
+	own     bool
+
 	mu     sync.Mutex
 	record Record
 	base   *url.URL
@@ -28,6 +32,7 @@ func (t *folderTransport) use(r Record) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.direct != nil && r.URL == t.record.URL && bytes.Equal(r.Certificate, t.record.Certificate) {
+		t.record = r
 		return nil
 	}
 	base, err := url.Parse(r.URL)
@@ -60,11 +65,20 @@ func (t *folderTransport) RoundTrip(request *http.Request) (*http.Response, erro
 	request.Host = base.Host
 	response, err := direct.RoundTrip(request)
 	if err != nil {
-		if record, live, _ := Find(t.dataDir); live {
-			_ = t.use(record) // The request's own error is the one to report.
-		}
+		t.findAgain()
 	}
 	return response, err
+}
+
+func (t *folderTransport) findAgain() {
+	t.finding.Lock()
+	defer t.finding.Unlock()
+	if t.own {
+		return
+	}
+	if record, live, _ := Find(t.dataDir); live {
+		_ = t.use(record) // The request's own error is the one to report.
+	}
 }
 
 // CloseIdleConnections is called by [http.Client].

@@ -27,6 +27,8 @@ type Record struct {
 	PID int    `json:"pid"`
 	// Kept says that the host's password is the one in the data folder.
 	Kept bool `json:"passwordKept"`
+	// Brief says that the host lives inside a command such as troupe run, and ends with it.
+	Brief bool `json:"brief,omitempty"`
 	// Certificate is the one that a host with TLS shows to local commands.
 	Certificate []byte `json:"certificate,omitempty"`
 }

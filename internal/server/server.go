@@ -57,6 +57,8 @@ type Options struct {
 	Port     int
 	// Password, if empty, is the one that is kept in the data folder.
 	Password string
+	// Brief marks a host that lives inside a command such as troupe run.
+	Brief bool
 	// Cluster makes the host a node.
 	Cluster *cluster.Config
 	// CertFile and KeyFile make the server speak TLS, and nothing else.
@@ -172,7 +174,8 @@ func (s *Server) publish(o actors.Options) (api http.Handler, err error) {
 		// An inherited record is still true, but older kernels drop its lock at an exec.
 		return api, lockRecord(s.record)
 	}
-	s.record, err = writeRecord(o.DataDir, Record{URL: s.LocalURL, PID: os.Getpid(), Kept: kept, Certificate: s.certificate})
+	record := Record{URL: s.LocalURL, PID: os.Getpid(), Kept: kept, Brief: s.options.Brief, Certificate: s.certificate}
+	s.record, err = writeRecord(o.DataDir, record)
 	return api, err
 }
 
