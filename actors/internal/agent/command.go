@@ -14,6 +14,7 @@ import (
 	"github.com/troupe/troupe/actors/internal/op"
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/directory/profile"
+	"github.com/troupe/troupe/internal/exec"
 	"github.com/troupe/troupe/internal/identity"
 	"github.com/troupe/troupe/internal/plugins"
 	"github.com/troupe/troupe/internal/tool"
@@ -90,37 +91,55 @@ func (p *preparation) expandTemplate(ctx context.Context, offered *profile.Profi
 	return op.CheckModel(ctx, p.Models, command.Model)
 }
 
-// runShell runs a command line of a template. The user has asked for it, so only a deny
-// rule stands in its way.
+// runShell runs a command line of a template.
 func (p *preparation) runShell(ctx context.Context, line string) (string, error) {
-	catalog, agent, err := p.Place.Agent(p.State.Info.Agent)
+	_, plan, err := p.planOwnCommand(ctx, p.plugins, line, p.tree)
 	if err != nil {
 		return "", err
-	}
-	rules, err := p.awaitRules(ctx, catalog.Profile, agent)
-	if err != nil {
-		return "", err
-	}
-	input, _ := json.Marshal(map[string]string{"command": line}) // Strings always encode.
-	env, err := p.toolEnv(ctx, catalog.Profile.Location, p.tree)
-	if err != nil {
-		return "", err
-	}
-	env.Rules = rules
-	env.BeforeShell = hooks.BeforeShell(p.plugins, false)
-	shell := p.Tools.Find("shell")
-	plan, err := workspace.ReadOrFail(ctx, env.Directory, func() (*tool.Plan, error) { return shell.Plan(env, input) })
-	if err != nil {
-		return "", err
-	}
-	for _, access := range plan.Access {
-		if effect, _ := rules.Evaluate(nil, access); effect == session.Deny {
-			return "", fmt.Errorf("a permission rule denies %.200q", line)
-		}
 	}
 	if !p.started {
 		return "", errNotStarted
 	}
 	result, err := plan.Run(ctx)
 	return strings.Join(result.Output, "\n"), err
+}
+
+// deniedCommand is a command line that a permission rule denies.
+type deniedCommand string
+
+func (line deniedCommand) Error() string {
+	return fmt.Sprintf("a permission rule denies %.200q", string(line))
+}
+
+// planOwnCommand plans a command line that a user has asked for, and no model. So only a
+// deny rule stands in its way.
+func (r *runner) planOwnCommand(
+	ctx context.Context, loaded *plugins.Location, line string, tree exec.Tree,
+) (*tool.Env, *tool.Plan, error) {
+	catalog, agent, err := r.Place.Agent(r.State.Info.Agent)
+	if err != nil {
+		return nil, nil, err
+	}
+	rules, err := r.awaitRules(ctx, catalog.Profile, agent)
+	if err != nil {
+		return nil, nil, err
+	}
+	input, _ := json.Marshal(map[string]string{"command": line}) // Strings always encode.
+	env, err := r.toolEnv(ctx, catalog.Profile.Location, tree)
+	if err != nil {
+		return nil, nil, err
+	}
+	env.Rules = rules
+	env.BeforeShell = hooks.BeforeShell(loaded, false)
+	shell := r.Tools.Find("shell")
+	plan, err := workspace.ReadOrFail(ctx, env.Directory, func() (*tool.Plan, error) { return shell.Plan(env, input) })
+	if err != nil {
+		return nil, nil, err
+	}
+	for _, access := range plan.Access {
+		if effect, _ := rules.Evaluate(nil, access); effect == session.Deny {
+			return nil, nil, deniedCommand(line)
+		}
+	}
+	return env, plan, nil
 }

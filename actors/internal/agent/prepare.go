@@ -41,6 +41,8 @@ const (
 	HasEffects
 	// CommandRan means that a plugin's command has succeeded. There is nothing to admit.
 	CommandRan
+	// ConditionRan means that [Runtime.Check] has an answer. There is nothing to admit.
+	ConditionRan
 )
 
 // Prepared is the result of [Runtime.Prepare].
@@ -51,6 +53,8 @@ type Prepared struct {
 	Switch lifecycle.Switch
 	// Template says that the command which HasEffects is a template, and not a plugin's.
 	Template bool
+	// Checked is the answer if ConditionRan.
+	Checked op.Checked
 }
 
 // NeedsPreparing reports whether a prompt must go through [Runtime.Prepare] before it is

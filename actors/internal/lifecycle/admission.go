@@ -22,6 +22,8 @@ type Admit struct {
 	Prior string
 	// Switch is applied together with the prompt. A slash command selects its agent and model so.
 	Switch Switch
+	// Firing is set if a schedule sends the prompt.
+	Firing *Firing
 }
 
 func (c Admit) decide(d *decision) error {
@@ -52,6 +54,9 @@ func (d *decision) checkInbox() error {
 }
 
 func (c Admit) admit(d *decision) error {
+	if err := c.Firing.Check(d.State); err != nil {
+		return err
+	}
 	if err := d.checkInbox(); err != nil {
 		return err
 	}

@@ -118,13 +118,16 @@ var verbs = map[string]func(*scenario, args) lifecycle.Command{
 	"restart": (*scenario).restart,
 }
 
-// prompt ID [queue] [admit-only] [text=CONTENT] [kind=KIND] [agent=NAME] [model=NAME] [root=SESSION]
+// prompt ID [queue] [admit-only] [text=CONTENT] [kind=KIND] [agent=NAME] [model=NAME] [root=SESSION] [fired-after=ID]
 func (s *scenario) prompt(a args) lifecycle.Command {
 	cmd := lifecycle.Admit{Admitted: session.Admitted{
 		Item: a.word(0), Delivery: session.Steer, Digest: cmp.Or(a.text("text"), "hello"), Wake: !a.has("admit-only"),
 	}}
 	cmd.Kind, cmd.Input.Text, cmd.Switch = session.ItemKind(a.text("kind")), cmd.Digest, selection(a)
 	cmd.Root = a.text("root")
+	if previous := a.text("fired-after"); previous != "" {
+		cmd.Firing = &lifecycle.Firing{Previous: previous}
+	}
 	if cmd.Kind == session.MoveItem {
 		cmd.Input = session.Input{Move: &session.Location{Directory: "/elsewhere"}}
 	}

@@ -17,6 +17,16 @@ type Created struct{ Info session.Info }
 // Admitted answers [Prompt]. A plugin's command gives no item.
 type Admitted struct{ Item session.Item }
 
+// Checked answers [Check].
+type Checked struct {
+	// Denial is set if a permission rule has kept the command from running.
+	Denial         string
+	Exit           int
+	Stdout, Stderr string
+	// Digest stands for the whole standard output, of which Stdout may be only the start.
+	Digest string
+}
+
 // Interrupted answers [Interrupt].
 type Interrupted struct {
 	// Any says that there was work to stop.
@@ -62,6 +72,7 @@ type Seeded struct {
 func (Done) reply()        {}
 func (Created) reply()     {}
 func (Admitted) reply()    {}
+func (Checked) reply()     {}
 func (Interrupted) reply() {}
 func (View) reply()        {}
 func (Charged) reply()     {}

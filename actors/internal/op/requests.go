@@ -18,6 +18,18 @@ type Prompt struct {
 	Gated bool
 	// Command names a slash command, whose arguments are the input's text.
 	Command string
+	// Firing is set if a schedule sends the prompt.
+	Firing *lifecycle.Firing `json:",omitempty"`
+}
+
+// Check runs the command of a schedule's condition in the session's directory and sandbox.
+// It journals nothing. Like the preparation of a prompt, it ends with an interrupt or a delete.
+type Check struct {
+	Command string
+	// Dry only asks the permission rules.
+	Dry bool
+	// Firing is nil when the schedule is made.
+	Firing *lifecycle.Firing
 }
 
 // Interrupt cancels the session's work. See [lifecycle.Interrupt].
@@ -77,6 +89,7 @@ type SeedMark struct{ Epoch, Next uint64 }
 
 func (Create) returns(Created)        {}
 func (Prompt) returns(Admitted)       {}
+func (Check) returns(Checked)         {}
 func (Interrupt) returns(Interrupted) {}
 func (Answer) returns(Done)           {}
 func (Command) returns(Done)          {}
@@ -91,6 +104,7 @@ func (Seed) returns(Seeded)           {}
 
 func (Create) request()    {}
 func (Prompt) request()    {}
+func (Check) request()     {}
 func (Interrupt) request() {}
 func (Answer) request()    {}
 func (Command) request()   {}

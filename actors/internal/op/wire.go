@@ -14,6 +14,7 @@ import (
 var kinds = []kind{
 	requestKind[Create]("create"),
 	requestKind[Prompt]("prompt"),
+	requestKind[Check]("schedule.check"),
 	requestKind[Interrupt]("interrupt"),
 	requestKind[Answer]("answer"),
 	requestKind[Read]("read"),

@@ -121,6 +121,8 @@ func (c *coordinator) finishPreparation(p *preparation, done result) {
 	switch {
 	case c.state().Deleting || c.state().Next == 0:
 		p.answer(c.notFound())
+	case status == agent.ConditionRan:
+		p.request.answer(prepared.Checked, nil)
 	case status == agent.CommandRan:
 		c.endCommand(p, "")
 		p.answer(nil)
@@ -157,7 +159,8 @@ func (c *coordinator) admitPrepared(r *request, prepared agent.Prepared) (op.Adm
 	if err != nil {
 		return op.Admitted{}, err
 	}
-	return c.admit(lifecycle.Admit{Admitted: prepared.Prompt.Admitted, Switch: prepared.Switch}, prior)
+	p := prepared.Prompt
+	return c.admit(lifecycle.Admit{Admitted: p.Admitted, Switch: prepared.Switch, Firing: p.Firing}, prior)
 }
 
 func (c *coordinator) startCommand(p *preparation, template bool) {

@@ -36,7 +36,7 @@ func (c *coordinator) prompt(r *request, p op.Prompt) {
 		c.prepare(&preparation{request: r, prompt: p})
 		return
 	}
-	r.answer(c.admit(lifecycle.Admit{Admitted: p.Admitted}, prior))
+	r.answer(c.admit(lifecycle.Admit{Admitted: p.Admitted, Firing: p.Firing}, prior))
 }
 
 // priorAdmission returns what was admitted under the prompt's id before, or nil.

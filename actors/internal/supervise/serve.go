@@ -71,6 +71,8 @@ func (c *coordinator) perform(r *request) {
 	switch q := r.Request.(type) {
 	case op.Prompt:
 		c.prompt(r, q)
+	case op.Check:
+		c.check(r, q)
 	case op.Interrupt:
 		r.answer(c.interrupt(q, r.Caller))
 	case op.Read:
