@@ -73,6 +73,9 @@ type Config struct {
 
 	// Home is the user's home directory, or "".
 	Home string
+	// WorktreeHome has a folder for each project's worktrees, unless "worktree" names another.
+	// It is not in the data folder, which commands cannot see. It is "" if there is no home.
+	WorktreeHome string
 	// Snapshots says whether steps record the workspace, for diffs and reverts.
 	Snapshots bool
 	// Titles says whether sessions get a title from a model.

@@ -39,7 +39,7 @@ func (c *Config) restrictions(r *reader, name, text string, hostOverrides bool) 
 	l := &Layer{Path: name}
 	r.agentsAndDefault(root, l)
 	r.restrict(c, root, l, hostOverrides)
-	for _, key := range []string{"mcp", "formatter", "command", "commands", "skills", "plugin", "plugins", "instructions"} {
+	for _, key := range []string{"mcp", "formatter", "command", "commands", "skills", "plugin", "plugins", "instructions", "worktree"} {
 		root.get(key).skip()
 	}
 	l, err = r.finish(root, l)

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"os"
 	"path/filepath"
 	"slices"
@@ -31,6 +32,9 @@ func (r *reader) config(root *node) *Config {
 		Lifecycle:    r.lifecycle(r.object(root.get("lifecycle"))),
 		Budgets:      r.budgets(r.object(root.get("budget"))),
 		Workspaces:   r.workspaces(r.object(root.get("workspaces"))),
+	}
+	if data := cmp.Or(r.getenv("XDG_DATA_HOME"), inHome(r.getenv, ".local/share")); filepath.IsAbs(data) {
+		c.WorktreeHome = filepath.Join(data, "troupe-worktrees")
 	}
 	c.host.outputLines = ceilings.OutputLines
 	c.host.images = ceilings.Images

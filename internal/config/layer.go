@@ -41,6 +41,8 @@ type Layer struct {
 	// turns an earlier layer's server on or off.
 	MCP       map[string]mcp.Config
 	Formatter formatter.Setting
+	// Worktrees is the folder for new worktrees. A relative one is relative to the main checkout.
+	Worktrees string
 	Plugins   []Plugin
 	// DisablesPluginAt says where an untrusted workspace tries to disable a plugin, as
 	// a message prefix. That entry is not in Plugins.
@@ -100,6 +102,8 @@ func (r *reader) hostSettings(root *node) hostSettings {
 func (r *reader) definitions(root *node, l *Layer, timeouts mcp.Config) mcp.Config {
 	l.MCP, timeouts = r.mcp(r.object(root.get("mcp")), timeouts)
 	l.Formatter = r.formatter(root.get("formatter"))
+	worktrees := r.object(root.get("worktree")).get("directory")
+	l.Worktrees = r.expandHome(worktrees, r.strictText(worktrees))
 	r.agentsAndDefault(root, l)
 	for _, key := range []string{"command", "commands"} {
 		for _, member := range r.members(root.get(key)) {

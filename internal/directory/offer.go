@@ -37,6 +37,8 @@ type Offer struct {
 	executor  exec.Executor
 	log       *zap.Logger
 	listeners sync.Map // of *func(Change)
+	// worktreeMu is held while git adds or removes a worktree.
+	worktreeMu sync.Mutex
 }
 
 // Change says that an MCP server has changed its status or, if Server is empty,

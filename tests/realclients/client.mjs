@@ -215,6 +215,18 @@ await test("the checkout's changes", async () => {
   assert.deepEqual((await api.vcs.branch.list({ location, search: "absent" })).data, []);
 });
 
+await test("worktrees", async () => {
+  const project = { projectID: (await api.project.list())[0].id };
+  const { directory } = await api.worktree.create({ ...project, name: "side" });
+  assert.deepEqual(await next("worktree.updated"), project);
+  await api.worktree.refresh(project);
+  assert.deepEqual(await api.worktree.list(project), [{ directory, strategy: "git" }, location]);
+  await assert.rejects(api.worktree.remove({ ...project, ...location, force: true }), { name: "WorktreeError" });
+  await assert.rejects(api.worktree.list({ projectID: "absent" }), { _tag: "ProjectNotFoundError" });
+  await api.worktree.remove({ ...project, directory, force: false });
+  assert.ok(!existsSync(directory));
+});
+
 await test("a background job", async () => {
   const s = await create();
   await use(s, "shell", { command: "sleep 600", background: true });

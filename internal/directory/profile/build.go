@@ -165,6 +165,9 @@ func (b *builder) add(file *config.Layer) *config.Layer {
 	}
 	b.roster.add(&l)
 	b.Formatters.Add(l.Formatter)
+	if l.Worktrees != "" {
+		b.Worktrees, b.WorktreesUntrusted = l.Worktrees, b.guard != nil
+	}
 	b.Model = cmp.Or(l.Model, b.Model)
 	b.Instructions = append(b.Instructions, l.Instructions...)
 	for _, c := range l.Commands {

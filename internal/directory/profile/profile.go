@@ -48,6 +48,10 @@ type Profile struct {
 	Instructions []string
 	MCP          map[string]mcp.Config
 	Formatters   formatter.Config
+	// Worktrees is the folder for new worktrees, or "". WorktreesUntrusted says that an
+	// untrusted workspace has chosen it.
+	Worktrees          string
+	WorktreesUntrusted bool
 	// Documents are the config files in force, the host's first.
 	Documents []Document
 	// Plugins are as configured, in order. PluginSources are the folders and files,

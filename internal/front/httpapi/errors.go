@@ -55,6 +55,10 @@ func noMessage(sessionID, id string) *protocol.Error {
 }
 
 func (s *Server) fail(w http.ResponseWriter, r *http.Request, err error) {
+	if e, ok := errors.AsType[*protocol.WorktreeError](err); ok {
+		_ = s.reply(w, http.StatusBadRequest, e) // strings always encode
+		return
+	}
 	e := toAPIError(r, err)
 	if s.closing() {
 		w.Header().Set(protocol.DrainingHeader, "true")

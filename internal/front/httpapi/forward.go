@@ -247,8 +247,8 @@ func (s *Server) serveEverywhere(rt route, w http.ResponseWriter, r *http.Reques
 }
 
 func lacksDirectory(err error) bool {
-	if refused, ok := errors.AsType[*protocol.Error](err); ok && refused.Tag == protocol.TagLocationNotFound {
-		return true
+	if refused, ok := errors.AsType[*protocol.Error](err); ok {
+		return refused.Tag == protocol.TagLocationNotFound || refused.Tag == protocol.TagProjectNotFound
 	}
 	return errors.Is(err, session.ErrNoDirectory)
 }

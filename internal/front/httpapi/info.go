@@ -69,6 +69,9 @@ func (s *Server) resolve(in atLocation) (workspace.Location, error) {
 
 func (s *Server) location(_ context.Context, in atLocation) (protocol.LocationInfo, error) {
 	l, err := s.resolve(in)
+	if err == nil {
+		s.locatedProjects.add(l.Canonical())
+	}
 	return protocol.LocationInfo{
 		Directory: l.Directory,
 		Project:   protocol.Project{ID: l.Project, Directory: l.Root, Canonical: l.Canonical()},

@@ -23,8 +23,8 @@ const peerTimeout = 2 * time.Second
 type peerMessage struct {
 	// Request is a client's or a plugin's.
 	Request *forwardedRequest `json:",omitempty"`
-	// News holds plugin events for the receiver's subscribers.
-	News []pluginEvent `json:",omitempty"`
+	// News holds live events for the receiver's subscribers.
+	News []liveEvent `json:",omitempty"`
 	// FailedMCP asks for the failed MCP servers of this directory.
 	FailedMCP string `json:",omitempty"`
 	// MCPOverrides asks for the MCP servers that clients have added or removed.
@@ -49,7 +49,7 @@ func (s *Server) servePeer(ctx context.Context, request []byte, reply port.Reply
 	case m.FailedPlugins:
 		return writeToPeer(reply, s.offer.Plugins.Failed(s.node.Membership.Address()))
 	}
-	s.publishPluginEvents(m.News)
+	s.publishLiveEvents(m.News)
 	return writeToPeer(reply, none{})
 }
 

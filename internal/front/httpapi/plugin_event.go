@@ -22,9 +22,9 @@ const (
 	eventOverheadBytes = 256
 )
 
-// pluginEvent is a live event that a plugin has caused. It is in no journal, so in a cluster
-// its node sends it to the others.
-type pluginEvent struct {
+// liveEvent is an event that is in no journal, such as a plugin's. In a cluster its node
+// sends it to the others.
+type liveEvent struct {
 	ID        string
 	Kind      string
 	Directory string
@@ -32,19 +32,16 @@ type pluginEvent struct {
 	Data      json.RawMessage
 }
 
+// newLiveEvent returns an event of this moment. It has no location if directory is empty.
+func newLiveEvent(directory, kind string, data any) liveEvent {
+	text, _ := json.Marshal(data) // What came from a plugin has been checked.
+	return liveEvent{ID: ids.New("evt_"), Kind: kind, Directory: directory, Time: session.Millis(time.Now().UnixMilli()), Data: text}
+}
+
 // announcePlugins sends a plugin's notification as events to the subscribers of every node.
 func (s *Server) announcePlugins(directory string, notification any) {
-	var batch []pluginEvent
-	add := func(kind string, data any) {
-		text, _ := json.Marshal(data) // What came from a plugin has been checked.
-		batch = append(batch, pluginEvent{
-			ID:        ids.New("evt_"),
-			Kind:      kind,
-			Directory: directory,
-			Time:      session.Millis(time.Now().UnixMilli()),
-			Data:      text,
-		})
-	}
+	var batch []liveEvent
+	add := func(kind string, data any) { batch = append(batch, newLiveEvent(directory, kind, data)) }
 	switch n := notification.(type) {
 	case plugins.Updated:
 		add(protocol.EventAgents, none{})
@@ -60,25 +57,31 @@ func (s *Server) announcePlugins(directory string, notification any) {
 		step := protocol.StepRef{SessionRef: protocol.SessionRef{SessionID: n.SessionID}, AssistantMessageID: n.MessageID}
 		add(protocol.EventToolProgress, protocol.ToolProgressData{StepRef: step, ID: n.ID, Metadata: n.Metadata})
 	}
-	s.publishPluginEvents(batch)
+	s.broadcast(batch)
+}
+
+// broadcast sends events to the subscribers of every node.
+func (s *Server) broadcast(batch []liveEvent) {
+	s.publishLiveEvents(batch)
 	for _, address := range s.node.Peers.Others() {
 		first := s.outbox.add(address, batch)
 		if first {
-			go s.sendPluginEvents(address)
+			go s.sendLiveEvents(address)
 		}
 	}
 }
 
-func (s *Server) publishPluginEvents(batch []pluginEvent) {
+func (s *Server) publishLiveEvents(batch []liveEvent) {
 	var burst frames
 	for _, n := range batch {
-		burst.addEvent(session.Event{Directory: n.Directory, Time: n.Time}, apiEvent{id: n.ID, kind: n.Kind, data: n.Data})
+		event := apiEvent{id: n.ID, kind: n.Kind, data: n.Data, unlocated: n.Directory == ""}
+		burst.addEvent(session.Event{Directory: n.Directory, Time: n.Time}, event)
 	}
 	s.feed.append(&burst)
 }
 
-// sendPluginEvents empties one node's queue, in order. A slow node holds up no other.
-func (s *Server) sendPluginEvents(address string) {
+// sendLiveEvents empties one node's queue, in order. A slow node holds up no other.
+func (s *Server) sendLiveEvents(address string) {
 	for {
 		queue := s.outbox.take(address)
 		if len(queue.events) == 0 {
@@ -89,26 +92,26 @@ func (s *Server) sendPluginEvents(address string) {
 			queue.dropped += len(queue.events)
 		}
 		if queue.dropped > 0 && s.lifetime.Err() == nil {
-			s.log.Warn("another node's subscribers miss events of plugins",
+			s.log.Warn("another node's subscribers miss live events",
 				zap.String("node", address), zap.Int("events", queue.dropped), zap.Error(err))
 		}
 	}
 }
 
-// peerOutbox holds the plugin events that are still to be sent to other nodes.
+// peerOutbox holds the live events that are still to be sent to other nodes.
 type peerOutbox struct {
 	mu     sync.Mutex
 	queues map[string]*peerQueue // by address, for as long as its sender runs
 }
 
 type peerQueue struct {
-	events  []pluginEvent
+	events  []liveEvent
 	bytes   int
 	dropped int
 }
 
 // add queues events for a node, and reports whether the caller must start a sender for the node.
-func (o *peerOutbox) add(address string, batch []pluginEvent) (first bool) {
+func (o *peerOutbox) add(address string, batch []liveEvent) (first bool) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if o.queues == nil {

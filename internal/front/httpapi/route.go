@@ -59,6 +59,7 @@ func routes() []route {
 		mcpRoutes(),
 		projectRoutes(),
 		vcsRoutes(),
+		worktreeRoutes(),
 		shellRoutes(),
 		pluginRoutes(),
 		absentRoutes(),

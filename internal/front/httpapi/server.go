@@ -66,6 +66,7 @@ type Server struct {
 	feed              *feed
 	document          func() ([]byte, error)
 	recentDirectories recentDirectories
+	locatedProjects   recentDirectories // the roots of those whose ids clients were last told
 	outbox            peerOutbox
 	started           session.Millis
 	inFlight          *inflight.Budget

@@ -15,6 +15,7 @@ type Error struct {
 	RequestID  string   `json:"requestID,omitempty"`
 	ID         string   `json:"id,omitempty"`
 	Location   Location `json:"location,omitzero"`
+	ProjectID  string   `json:"projectID,omitempty"`
 	AgentID    string   `json:"agentID,omitempty"`
 	ProviderID string   `json:"providerID,omitempty"`
 	Command    string   `json:"command,omitempty"`
@@ -41,6 +42,8 @@ const (
 	TagMessageNotFound    = "MessageNotFoundError"
 	TagLocationNotFound   = "LocationNotFoundError"
 	TagPermissionNotFound = "PermissionNotFoundError"
+	TagProjectNotFound    = "ProjectNotFoundError"
+	TagWorktree           = "WorktreeError"
 	TagFormNotFound       = "FormNotFoundError"
 	TagFormInvalidAnswer  = "FormInvalidAnswerError"
 	TagFormAlreadySettled = "FormAlreadySettledError"

@@ -97,6 +97,7 @@ const (
 	EventFormReplied       = "form.replied"       // FormSettledData
 	EventFormCancelled     = "form.cancelled"     // FormSettledData
 
+	EventWorktrees    = "worktree.updated"      // ProjectRef
 	EventModels       = "model.updated"         // an empty object
 	EventProviders    = "provider.updated"      // an empty object
 	EventMCPStatus    = "mcp.status.changed"    // MCPData
