@@ -62,6 +62,7 @@ func (h *Host) buildOffer(tools toolbox.Set, own []plugin.Plugin) {
 		KeyFiles: slices.Concat(h.services.KeyFiles, h.cluster.KeyFiles),
 		Deleted:  h.store.Absent,
 	})
+	h.snapshots.MinFreeBytes = int64(h.config.Limits.MinFreeBytes)
 	h.snapshots.Hidden = func() []string { return sandboxes.Host().Hidden }
 	h.offer = directory.New(h.config, sandboxes, mcp.Options{Processes: h.processes, Grace: h.config.Lifecycle.Grace, Logger: h.log})
 	h.offer.Plugins = plugins.NewManager(plugins.Options{

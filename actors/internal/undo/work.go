@@ -86,12 +86,6 @@ const (
 // anyCommand names the changes of commands whose files are not known.
 const anyCommand = "changes by commands"
 
-var skipReasons = map[snapshot.Reason]string{
-	snapshot.Ignored:    "git ignores it",
-	snapshot.TooLarge:   "it is larger than 4 MiB",
-	snapshot.Unreadable: "snapshots leave it out",
-}
-
 // Work returns what the steps of a session and of its subagents have done. Each session's
 // steps must be in order.
 func (c Checkout) Work(ctx context.Context, steps []Step, neighbours Neighbours) (*Work, error) {
@@ -202,7 +196,7 @@ func (c Checkout) addSkipped(ctx context.Context, w *Work, span session.Span) (e
 	}
 	for _, s := range skipped {
 		if !tool.HalfSaved(s.File) {
-			w.Leave(s.File, skipReasons[s.Reason])
+			w.Leave(s.File, s.Reason.String())
 		}
 	}
 	return err

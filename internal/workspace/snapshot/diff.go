@@ -2,6 +2,7 @@ package snapshot
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io/fs"
 	"slices"
@@ -14,6 +15,8 @@ const (
 	// maxPatch bounds the patch of one file, and maxPatches those of one Diff.
 	maxPatch   = 1 << 20
 	maxPatches = 8 << 20
+	// maxCompared is the size of the largest file whose lines are compared.
+	maxCompared = 32 << 20
 )
 
 // Diff describes the files that Changed would report, or those of them that
@@ -46,26 +49,29 @@ func (s *Store) Diff(
 }
 
 func (r *reader) describe(d delta, contextLines, limit int) (session.FileDiff, error) {
-	from, err := r.version(d.from)
-	if err != nil {
-		return session.FileDiff{}, err
+	var versions [2]*linediff.Version
+	for i, s := range [...]state{d.from, d.to} {
+		v, err := r.version(s)
+		if errors.Is(err, ErrTooLarge) {
+			v.Text = "\x00" // It is described as a binary file is.
+		} else if err != nil {
+			return session.FileDiff{}, err
+		}
+		versions[i] = v
 	}
-	to, err := r.version(d.to)
-	if err != nil {
-		return session.FileDiff{}, err
-	}
-	return linediff.File(d.file, from, to, contextLines, limit), nil
+	return linediff.File(d.file, versions[0], versions[1], contextLines, limit), nil
 }
 
-// version returns the file that s describes, or nil if it is absent.
+// version returns the file that s describes, or nil if it is absent. Past maxCompared
+// it gives [ErrTooLarge], and no text.
 func (r *reader) version(s state) (*linediff.Version, error) {
 	if s.kind == absent {
 		return nil, nil
 	}
-	mode := fs.FileMode(s.perm)
+	mode := fs.FileMode(s.perm).Perm()
 	if s.kind == link {
 		mode = fs.ModeSymlink
 	}
-	content, err := r.content(s)
+	content, err := r.content(s, maxCompared)
 	return &linediff.Version{Mode: mode, Text: string(content)}, err
 }

@@ -31,7 +31,7 @@ func stampOf(st *unix.Stat_t) stamp {
 
 func (s stamp) is(format uint32) bool { return s.mode&unix.S_IFMT == format }
 
-func (s stamp) perm() uint16 { return uint16(s.mode & 0o777) }
+func (s stamp) perm(modes uint16) uint16 { return uint16(s.mode) & modes }
 
 // reliableAt reports whether any write after now is certain to change the stamp.
 func (s stamp) reliableAt(now time.Time) bool {
@@ -48,20 +48,22 @@ type node struct {
 	// stamp is the one that the path had when its content or names were read. It is
 	// zero if they must be read again.
 	stamp      stamp
-	classified bool // ignored and isDir are set
+	size       int64 // of a file or link that is kept
+	classified bool  // ignored and isDir are set
 	ignored    bool
 	isDir      bool
 	listing    *listing // of a directory that was entered
 }
 
 type listing struct {
-	children   []node // by name
-	perm       uint16
-	hasRules   bool            // there is a .git or a .gitignore
-	above      gitignore.Rules // the parent's rules, from which rules was derived
-	rules      gitignore.Rules
-	stale      bool // the tree must be encoded again
-	unreadable bool // the directory is to be skipped
+	children []node // by name
+	perm     uint16
+	hasRules bool            // there is a .git or a .gitignore
+	above    gitignore.Rules // the parent's rules, from which rules was derived
+	rules    gitignore.Rules
+	stale    bool // the tree must be encoded again
+	failed   bool // the directory is to be left out, in the state failure
+	failure  state
 }
 
 // skip records n as left out, with the given state, and reports whether its state changed.
@@ -69,6 +71,7 @@ func (n *node) skip(as state) (changed bool) {
 	changed = n.state != as
 	n.state = as
 	n.stamp = stamp{}
+	n.size = 0
 	n.listing = nil
 	return changed
 }
@@ -96,19 +99,19 @@ func (l *listing) updateRules(above gitignore.Rules, path string, relisted bool)
 
 // relist replaces the children by names, which are sorted, and keeps what is
 // known of those that stay.
-func (l *listing) relist(names []string) {
+func (l *listing) relist(names []string, withGit bool) {
 	old := l.children
 	l.children = make([]node, 0, len(names))
 	l.hasRules = false
 	l.stale = true
 	for _, name := range names {
-		l.hasRules = l.hasRules || name == ".git" || name == ".gitignore"
+		l.hasRules = l.hasRules || name == gitName || name == ".gitignore"
 		for len(old) > 0 && old[0].name < name {
 			old = old[1:]
 		}
 		switch {
-		case name == ".git":
-			// It is never part of a snapshot.
+		case name == gitName && !withGit:
+			// Only a whole snapshot has it.
 		case len(old) > 0 && old[0].name == name:
 			l.children = append(l.children, old[0])
 		default:
@@ -119,30 +122,49 @@ func (l *listing) relist(names []string) {
 
 // storeTrees stores the trees that changed, from the leaves up to the directory n. It
 // reports whether n's entry in its parent changed.
-func (n *node) storeTrees(p *pack) (changed bool, err error) {
+func (c *scan) storeTrees(n *node, inGit bool) (changed bool, err error) {
 	l := n.listing
-	if l.unreadable {
-		return n.skip(unreadable), nil
+	if l.failed {
+		return n.skip(l.failure), nil
 	}
 	for i := range l.children {
 		if child := &l.children[i]; child.listing != nil {
-			changed, err := child.storeTrees(p)
+			changed, err := c.storeTrees(child, inGit || child.name == gitName)
 			if err != nil {
 				return false, err
 			}
 			l.stale = l.stale || changed
+			c.gitChanged = c.gitChanged || (changed && child.name == gitName)
 		}
 	}
 	was := n.state
-	n.kind = directory
-	n.perm = l.perm
+	n.state = state{kind: directory, perm: l.perm, key: was.key}
 	if l.stale {
-		var tree []byte
-		for i := range l.children {
-			tree = l.children[i].appendTo(tree)
+		tree := l.encode(c.depth)
+		if c.depth == pristine && inGit && len(tree) == 0 {
+			return n.skip(state{}), nil
 		}
-		n.key, err = p.put(tree)
+		n.key, err = c.put(tree)
 		l.stale = false
 	}
 	return n.state != was, err
+}
+
+// encode returns l's tree. That of a base has nothing that depends on the disk or the umask.
+func (l *listing) encode(d depth) (tree []byte) {
+	for i := range l.children {
+		e := l.children[i].entry
+		if e.kind == absent || (d == pristine && e.kind == skipped) {
+			continue
+		}
+		switch {
+		case d != pristine || e.kind == link:
+		case e.kind == directory || e.perm&0o100 != 0:
+			e.perm = 0o755
+		default:
+			e.perm = 0o644
+		}
+		tree = e.appendTo(tree)
+	}
+	return tree
 }

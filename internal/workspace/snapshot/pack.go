@@ -44,8 +44,8 @@ type extent struct {
 // A pack holds the objects of one workspace. It takes one batch at a time, and
 // can be read meanwhile.
 type pack struct {
-	path    string
-	maxSize int64
+	path   string
+	budget budget
 	// storeCtx ends when the store closes. After that, another host may own the file.
 	storeCtx context.Context
 
@@ -62,16 +62,27 @@ type pack struct {
 
 func checksum(b []byte) uint32 { return crc32.Checksum(b, crc32.MakeTable(crc32.Castagnoli)) }
 
-// openPack opens the pack at path. If there is none, the file is created at the first write.
-func openPack(storeCtx context.Context, path string, maxSize int64) (*pack, error) {
-	p := &pack{
-		path:     path,
-		maxSize:  maxSize,
-		storeCtx: storeCtx,
-		index:    map[key]extent{},
-		batch:    map[key]extent{},
-		synced:   int64(len(magic)),
-		end:      int64(len(magic)),
+// newPack returns an empty pack, whose file is created at the first write.
+func newPack(storeCtx context.Context, path string, b budget) *pack {
+	p := &pack{path: path, budget: b, storeCtx: storeCtx, batch: map[key]extent{}}
+	p.reset()
+	return p
+}
+
+// reset makes the pack empty, and lets go of its file without closing it.
+func (p *pack) reset() {
+	p.file = nil
+	p.index = map[key]extent{}
+	p.torn = false
+	p.synced = int64(len(magic))
+	p.end = p.synced
+}
+
+// openPack opens the pack at path, if there is one.
+func openPack(storeCtx context.Context, path string, b budget) (*pack, error) {
+	p := newPack(storeCtx, path, b)
+	if storeCtx.Err() == nil {
+		_ = os.Remove(path + atomicfile.DraftSuffix) // A crash may have cut a compaction short.
 	}
 	info, err := os.Stat(path)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -166,11 +177,44 @@ func (p *pack) cut() error {
 	return p.file.Sync()
 }
 
+// has takes a nil pack for an empty one.
 func (p *pack) has(k key) bool {
+	if p == nil {
+		return false
+	}
+	_, ok := p.extentOf(k)
+	return ok
+}
+
+func (p *pack) extentOf(k key) (extent, bool) {
 	p.mu.RLock()
 	defer p.mu.RUnlock()
-	_, ok := p.index[k]
+	e, ok := p.index[k]
+	return e, ok
+}
+
+// size returns how many bytes of the file are committed.
+func (p *pack) size() int64 {
+	p.mu.RLock()
+	defer p.mu.RUnlock()
+	if p.file == nil {
+		return 0
+	}
+	return p.synced
+}
+
+// inBatch is only for the batch's sole writer, as is getFromBatch.
+func (p *pack) inBatch(k key) bool {
+	_, ok := p.batch[k]
 	return ok
+}
+
+func (p *pack) getFromBatch(k key) ([]byte, error) {
+	e := p.batch[k]
+	if e.offset < p.end {
+		return readObject(p.file, k, e)
+	}
+	return snappy.Decode(nil, p.buffer[e.offset-p.end:][:e.length])
 }
 
 func (p *pack) get(k key) ([]byte, error) {
@@ -178,7 +222,7 @@ func (p *pack) get(k key) ([]byte, error) {
 	defer p.mu.RUnlock()
 	e, ok := p.index[k]
 	if !ok {
-		return nil, fmt.Errorf("%s lacks object %s", p.path, k)
+		return nil, fmt.Errorf("%w: %s lacks object %s", ErrNotFound, p.path, k)
 	}
 	return readObject(p.file, k, e)
 }
@@ -196,28 +240,23 @@ func readObject(f *os.File, k key, e extent) ([]byte, error) {
 	return nil, fmt.Errorf("object %s in %s is damaged: %w", k, f.Name(), errDamaged)
 }
 
-// put adds data to the batch, unless the pack has it.
-func (p *pack) put(data []byte) (key, error) {
-	k := key(sha256.Sum256(data))
-	if p.has(k) {
-		return k, nil
+// put adds an object that the pack lacks to the batch.
+func (p *pack) put(k key, data []byte) error {
+	if snappy.MaxEncodedLen(len(data)) > maxObject {
+		return fmt.Errorf("%w: the names in one folder take %d bytes", ErrTooLarge, len(data))
 	}
 	body := snappy.Encode(nil, data)
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if _, ok := p.batch[k]; ok {
-		return k, nil
+		return nil
 	}
-	at := p.end + int64(len(p.buffer)) + headerSize
-	if at+int64(len(body)) > p.maxSize {
-		return k, fmt.Errorf("%w: its snapshots in %s would pass %d bytes", ErrTooLarge, p.path, p.maxSize)
-	}
-	p.batch[k] = extent{offset: at, length: uint32(len(body))}
+	p.batch[k] = extent{offset: p.end + int64(len(p.buffer)) + headerSize, length: uint32(len(body))}
 	p.buffer = appendRecord(p.buffer, k, body)
 	if len(p.buffer) < flushAt {
-		return k, nil
+		return nil
 	}
-	return k, p.flush()
+	return p.flush()
 }
 
 func appendRecord(b []byte, k key, body []byte) []byte {
@@ -240,8 +279,12 @@ func (p *pack) flush() (err error) {
 		return err
 	}
 	p.torn = false
-	_, err = p.file.WriteAt(p.buffer, p.end)
+	at := p.end
 	p.end += int64(len(p.buffer))
+	err = p.budget.spend(p.end-at, p.end-p.synced, func() error {
+		_, err := p.file.WriteAt(p.buffer, at)
+		return err
+	})
 	p.buffer = p.buffer[:0]
 	return err
 }
@@ -272,8 +315,11 @@ func (p *pack) commit() error {
 	if len(p.batch) == 0 {
 		return nil
 	}
+	p.mu.Lock() // The flush may create the file.
 	p.buffer = appendRecord(p.buffer, key{}, nil)
-	if err := p.flush(); err != nil {
+	err := p.flush()
+	p.mu.Unlock()
+	if err != nil {
 		return err
 	}
 	if err := p.file.Sync(); err != nil {
@@ -290,7 +336,15 @@ func (p *pack) commit() error {
 
 // abandon drops the batch. Every put must have returned.
 func (p *pack) abandon() {
-	if p.file != nil && p.end > p.synced {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.file != nil && len(p.index) == 0 {
+		p.close()
+		p.reset()
+		if p.storeCtx.Err() == nil {
+			_ = os.Remove(p.path) // If it stays, the next flush empties it.
+		}
+	} else if p.file != nil && p.end > p.synced {
 		err := p.cut() // Cut now, to give space back if the disk is full.
 		p.torn = err != nil
 	}
@@ -314,12 +368,52 @@ func (p *pack) dropIfRemoved() bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.file.Close()
-	p.file = nil
-	p.index = map[key]extent{}
-	p.torn = false
-	p.synced = int64(len(magic))
-	p.end = p.synced
+	p.reset()
 	return true
+}
+
+// replaceWith commits draft, and moves its file and objects to p. No batch of p's may be under way.
+func (p *pack) replaceWith(draft *pack) error {
+	if len(draft.batch) > 0 {
+		// The draft is whole before it has the pack's name. An empty last batch saves each open from checking that.
+		draft.buffer = appendRecord(draft.buffer, key{}, nil)
+	}
+	err := draft.commit()
+	if err != nil {
+		return err
+	}
+	if p.storeCtx.Err() != nil {
+		return errClosed
+	}
+	if draft.file == nil {
+		err = removePack(p.path)
+	} else {
+		err = os.Rename(draft.path, p.path)
+	}
+	if err != nil {
+		clear(draft.index) // So that abandon removes it.
+		return err
+	}
+	p.mu.Lock()
+	old := p.file
+	p.reset()
+	p.file = draft.file
+	p.index = draft.index
+	p.synced = draft.synced
+	p.end = draft.synced
+	p.mu.Unlock()
+	draft.reset()
+	_ = old.Close() // A nil file's methods do nothing.
+	return atomicfile.SyncDir(filepath.Dir(p.path))
+}
+
+// removePack removes a pack, if it is there, and what is left of a compaction of it.
+func removePack(path string) error {
+	_ = os.Remove(path + atomicfile.DraftSuffix)
+	if err := os.Remove(path); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return nil
 }
 
 // close ignores errors, because everything that the pack holds is already synced.

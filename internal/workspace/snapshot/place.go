@@ -14,13 +14,14 @@ type place struct {
 	hidden map[string]bool
 }
 
-func (s *Store) locate(root string) (place, error) {
+// locate hides nothing of a managed root, although that lies in the data folder.
+func (s *Store) locate(root string, managed bool) (place, error) {
 	real, err := filepath.EvalSymlinks(root)
 	if err != nil {
 		return place{}, err
 	}
 	p := place{spelled: strings.TrimSuffix(root, "/") + "/", real: strings.TrimSuffix(real, "/") + "/"}
-	if s.Hidden == nil {
+	if s.Hidden == nil || managed {
 		return p, nil
 	}
 	p.hidden = map[string]bool{}
@@ -37,6 +38,9 @@ func (s *Store) locate(root string) (place, error) {
 
 // realPath takes a path that begins with p.spelled.
 func (p *place) realPath(path string) string { return p.real + path[len(p.spelled):] }
+
+// inRoot returns a path that begins with p.spelled as it is from the root, with a leading slash.
+func (p *place) inRoot(path string) string { return path[len(p.spelled)-1:] }
 
 // hides reports whether name in dir, which has a final slash, is left out.
 func (p *place) hides(dir, name string) bool { return len(p.hidden) > 0 && p.hidden[dir+name] }

@@ -1,11 +1,11 @@
 package snapshot
 
 import (
-	"bytes"
 	"context"
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"slices"
@@ -46,13 +46,11 @@ func (s *Store) Restore(ctx context.Context, root string, changes []Change) erro
 	var decided atomic.Bool
 	applied := make(chan error, 1)
 	_, err := view(ctx, s, root, func(w *workspace, r *reader) (none struct{}, err error) {
-		select {
-		case w.exclusive <- struct{}{}:
-			defer func() { <-w.exclusive }()
-		case <-ctx.Done():
-			return none, context.Cause(ctx)
+		if err := w.lock(ctx); err != nil {
+			return none, err
 		}
-		at, err := s.locate(w.root)
+		defer w.unlock()
+		at, err := s.locate(w.root, w.managed)
 		if err != nil {
 			return none, err
 		}
@@ -61,7 +59,8 @@ func (s *Store) Restore(ctx context.Context, root string, changes []Change) erro
 			return none, err
 		}
 		defer dir.Close()
-		job := restoration{reader: r, place: at, dir: dir, steps: map[string]*step{}}
+		job := restoration{reader: r, place: at, dir: dir, steps: map[string]*step{}, modes: w.depth().modes()}
+		job.digester = digester{put: hashOnly, maxSize: s.limits.fileSize(w.depth())}
 		if err := job.plan(ctx, changes); err != nil {
 			return none, err
 		}
@@ -83,8 +82,10 @@ func (s *Store) Restore(ctx context.Context, root string, changes []Change) erro
 type restoration struct {
 	*reader
 	place
-	dir   *os.Root
-	steps map[string]*step
+	dir      *os.Root
+	steps    map[string]*step
+	modes    uint16
+	digester digester
 }
 
 // A step is the plan for one file.
@@ -137,7 +138,7 @@ func (r *restoration) plan(ctx context.Context, changes []Change) error {
 			conflicts = append(conflicts, file)
 		default:
 			// Read the content now, so that a damaged pack fails before the first write.
-			if _, err := r.content(s.to); err != nil {
+			if err := r.copyTo(io.Discard, s.to); err != nil {
 				return err
 			}
 		}
@@ -172,16 +173,16 @@ func (r *restoration) onDisk(file string) (found state, obstacle string, err err
 	case info.Mode().Type() == fs.ModeSymlink:
 		target, err := r.dir.Readlink(file)
 		return state{kind: link, key: sha256.Sum256([]byte(target))}, "", err
-	case !info.Mode().IsRegular() || info.Size() > maxFileSize:
+	case !info.Mode().IsRegular() || info.Size() > r.digester.maxSize:
 		return unreadable, "", nil
 	}
 	f, _, err := safefile.OpenIn(r.dir, file)
 	if err != nil {
 		return state{}, "", err
 	}
-	var content bytes.Buffer
-	err = readAndClose(&content, f)
-	found = state{kind: regular, perm: uint16(info.Mode().Perm()), key: sha256.Sum256(content.Bytes())}
+	defer f.Close()
+	found, err = r.digester.content(f)
+	found.perm = uint16(info.Sys().(*syscall.Stat_t).Mode) & r.modes //nolint:unconvert // It is narrower on macOS.
 	return found, "", err
 }
 

@@ -91,10 +91,6 @@ func (r *restoration) removeEmpty(dir string) error {
 
 // write puts one file or link back, and creates the directories above it.
 func (r *restoration) write(s *step) error {
-	content, err := r.content(s.to)
-	if err != nil {
-		return err
-	}
 	if s.obstacle == s.file {
 		if err := r.removeEmpty(s.file); err != nil {
 			return err
@@ -103,16 +99,16 @@ func (r *restoration) write(s *step) error {
 	for _, dir := range parents(s.file) {
 		wanted, err := r.lookup(s.target, dir)
 		if err == nil {
-			err = r.dir.Mkdir(dir, fs.FileMode(wanted.perm)|0o700)
+			err = r.dir.Mkdir(dir, fs.FileMode(wanted.perm).Perm()|0o700)
 		}
 		if err != nil && !errors.Is(err, fs.ErrExist) {
 			return err
 		}
 	}
 	if s.to.kind == link {
-		return r.writeLink(s.file, string(content))
+		return r.writeLink(s.file, s.to)
 	}
-	return r.writeFile(s.file, content, fs.FileMode(s.to.perm))
+	return r.writeFile(s.file, s.to)
 }
 
 // temporaryFor returns a file's temporary name. It is always the same, so that repeating
@@ -122,25 +118,29 @@ func temporaryFor(file string) string {
 	return path.Join(path.Dir(file), fmt.Sprintf(".troupe-restore-%x", sum[:8]))
 }
 
-func (r *restoration) writeFile(file string, content []byte, mode fs.FileMode) error {
+func (r *restoration) writeFile(file string, to state) error {
 	draft, err := atomicfile.NewDraftIn(r.dir, temporaryFor(file), 0o600)
 	if err != nil {
 		return err
 	}
 	defer draft.Discard()
-	if _, err := draft.Write(content); err != nil {
+	if err := r.copyTo(draft, to); err != nil {
 		return err
 	}
-	if err := draft.Chmod(mode); err != nil {
+	if err := syscall.Fchmod(int(draft.Fd()), uint32(to.perm)); err != nil {
 		return err
 	}
 	return draft.Commit(file)
 }
 
-func (r *restoration) writeLink(file, target string) error {
+func (r *restoration) writeLink(file string, to state) error {
+	target, err := r.content(to, maxLinkTarget)
+	if err != nil {
+		return err
+	}
 	temporary := temporaryFor(file)
 	_ = r.dir.Remove(temporary)
-	if err := r.dir.Symlink(target, temporary); err != nil {
+	if err := r.dir.Symlink(string(target), temporary); err != nil {
 		return err
 	}
 	if err := r.dir.Rename(temporary, file); err != nil {

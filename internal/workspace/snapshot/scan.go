@@ -1,15 +1,12 @@
 package snapshot
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
+	"path/filepath"
 	"runtime"
-	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -17,34 +14,75 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/troupe/troupe/internal/base/safefile"
-	"github.com/troupe/troupe/internal/workspace/gitignore"
 )
 
 const (
 	// maxWorkers bounds the goroutines of one scan.
 	maxWorkers = 8
+	// maxRounds bounds how often one scan starts over.
+	maxRounds = 4
 
 	openDirFlags = unix.O_RDONLY | unix.O_DIRECTORY | unix.O_NOFOLLOW |
 		unix.O_NONBLOCK | unix.O_NOCTTY | unix.O_CLOEXEC
 )
+
+// A depth says how much of a root a scan records.
+type depth byte
+
+const (
+	plain    depth = iota // what undo needs
+	whole                 // all that a managed root needs to be made again
+	pristine              // the part of that which is the same in every checkout of a commit
+)
+
+func (w *workspace) depth() depth {
+	if w.managed {
+		return whole
+	}
+	return plain
+}
+
+func (d depth) modes() uint16 {
+	if d == plain {
+		return plainModes
+	}
+	return wholeModes
+}
+
+// fileSize returns the size of the largest file that is kept.
+func (l limits) fileSize(d depth) int64 {
+	if d == plain {
+		return maxFileSize
+	}
+	return l.wholeFile
+}
+
+// errCrowded is a directory whose names a managed root has no room for.
+var errCrowded = errors.New("it has too many names")
 
 // A scan brings a workspace's nodes up to date in three passes. The first only
 // looks at names and stamps, so a workspace past the limits is refused before
 // any of it is copied. The second reads the files that may have changed, and
 // the third stores the trees above them.
 type scan struct {
-	ctx    context.Context
-	fail   context.CancelCauseFunc
-	limits limits
-	pack   *pack
-	began  time.Time
-	data   unix.Stat_t // of the data folder
+	ctx      context.Context
+	fail     context.CancelCauseFunc
+	store    *Store
+	limits   limits
+	objects  *reader
+	depth    depth
+	shortage *shortage // that the scan before has met
+	began    time.Time
+	data     unix.Stat_t // of the data folder
 	place
 
 	spare   chan struct{} // holds a token for each extra goroutine
 	workers sync.WaitGroup
 
 	files, bytes atomic.Int64
+	overflowed   atomic.Bool     // A directory was left out for the names in others.
+	crowded      map[string]bool // directories to leave out
+	gitChanged   bool
 
 	mu     sync.Mutex
 	unread []unread
@@ -57,19 +95,21 @@ type unread struct {
 	stamp stamp
 }
 
-// scan takes a snapshot. The caller holds w.exclusive.
-func (s *Store) scan(w *workspace) (string, error) {
-	p, err := s.packOf(w)
-	if err != nil {
-		return "", err
+func (s *Store) newScan(objects *reader, d depth) *scan {
+	return &scan{
+		store:   s,
+		limits:  s.limits,
+		objects: objects,
+		depth:   d,
+		spare:   make(chan struct{}, min(runtime.GOMAXPROCS(0), maxWorkers)-1),
 	}
-	if w.siblings != nil && p.dropIfRemoved() {
+}
+
+// scan takes a snapshot. The caller holds w's lock.
+func (s *Store) scan(w *workspace, r *reader) (string, error) {
+	if w.siblings != nil && r.pack.dropIfRemoved() {
 		w.top = nil
 	}
-	c := &scan{limits: s.limits, pack: p, began: s.now()}
-	c.spare = make(chan struct{}, min(runtime.GOMAXPROCS(0), maxWorkers)-1)
-	c.ctx, c.fail = context.WithCancelCause(s.ctx)
-	defer c.fail(nil)
 	if w.top == nil {
 		// The folder must exist to be recognised, and may lie in the workspace.
 		if err := os.MkdirAll(s.data, 0o700); err != nil {
@@ -77,38 +117,89 @@ func (s *Store) scan(w *workspace) (string, error) {
 		}
 		w.top = new(node)
 	}
-	if err = unix.Stat(s.data, &c.data); err != nil {
-		err = fmt.Errorf("the data folder %s: %w", s.data, err)
-	} else {
-		c.place, err = s.locate(w.root)
-	}
-	if err == nil {
-		err = c.run(w.top, w.root)
-	}
+	c := s.newScan(r, w.depth())
+	c.shortage = w.shortage
+	err := c.run(s.ctx, w.top, w.root)
+	w.shortage = c.shortage
 	if err != nil {
-		p.abandon()
 		w.top = nil // It may name objects of the abandoned batch.
 		return "", err
 	}
-	w.weight.Store(c.files.Load() + int64(len(p.index)))
+	w.weight.Store(c.files.Load() + int64(len(r.pack.index)))
+	s.noteRecent(w, w.top.key)
 	return w.top.key.String(), nil
 }
 
-// run makes the three passes, and commits the result.
-func (c *scan) run(top *node, root string) error {
-	if err := c.enter(top, strings.TrimSuffix(root, "/")+"/", gitignore.Rules{}); err != nil {
-		c.fail(err)
+// run brings top up to date, and commits the result or nothing.
+func (c *scan) run(ctx context.Context, top *node, root string) (err error) {
+	c.ctx, c.fail = context.WithCancelCause(ctx)
+	defer c.fail(nil)
+	if err := unix.Stat(c.store.data, &c.data); err != nil {
+		return fmt.Errorf("the data folder %s: %w", c.store.data, err)
 	}
-	c.workers.Wait()
+	if c.place, err = c.store.locate(root, c.depth != plain); err != nil {
+		return err
+	}
+	// Git may be at work meanwhile, and a ref that was read after the objects were listed would name
+	// a commit that the snapshot lacks. So the scan goes on until the git directories hold still.
+	for range maxRounds {
+		c.gitChanged = false
+		err = c.round(top)
+		if err != nil || !c.gitChanged || c.depth != whole {
+			break
+		}
+	}
+	if err == nil {
+		err = c.objects.pack.commit()
+	}
+	if err == nil {
+		return nil
+	}
+	spent := c.objects.pack.end - c.objects.pack.synced
+	c.objects.pack.abandon()
+	if errors.Is(err, ErrNoSpace) && spent > smallWrite {
+		c.shortage = &shortage{err: err, bytes: c.bytes.Load(), free: c.freeBytes()}
+	}
+	return err
+}
 
+func (c *scan) freeBytes() int64 {
+	free, _ := c.store.freeBytes(filepath.Dir(c.objects.pack.path)) // It is only compared with an earlier answer.
+	return free
+}
+
+// round makes the three passes.
+func (c *scan) round(top *node) error {
+	c.began = c.store.now()
+	c.survey(top)
+	if err := context.Cause(c.ctx); err != nil {
+		return err
+	}
+	if c.shortage != nil && c.shortage.lasts(c.bytes.Load(), c.freeBytes()) {
+		return c.shortage.err
+	}
+	c.shortage = nil
+	if c.depth != plain {
+		c.shedBytes(top)
+	}
 	c.readFiles()
 	if err := context.Cause(c.ctx); err != nil {
 		return err
 	}
-	if _, err := top.storeTrees(c.pack); err != nil {
-		return err
+	_, err := c.storeTrees(top, false)
+	return err
+}
+
+// put stores an object, and fails the scan if it cannot.
+func (c *scan) put(data []byte) (key, error) {
+	if err := context.Cause(c.ctx); err != nil {
+		return key{}, err
 	}
-	return c.pack.commit()
+	k, err := c.objects.put(data)
+	if err != nil {
+		c.fail(err)
+	}
+	return k, err
 }
 
 // readFiles is the second pass: it reads the files in c.unread, in parallel.
@@ -116,198 +207,52 @@ func (c *scan) readFiles() {
 	var taken atomic.Int64
 	for range min(cap(c.spare)+1, len(c.unread)) {
 		c.workers.Go(func() {
-			var buffer bytes.Buffer
+			d := &digester{put: c.put, maxSize: c.limits.fileSize(c.depth)}
 			for c.ctx.Err() == nil {
 				i := taken.Add(1) - 1
 				if i >= int64(len(c.unread)) {
 					return
 				}
-				c.read(c.unread[i], &buffer)
+				c.read(c.unread[i], d)
 			}
 		})
 	}
 	c.workers.Wait()
 }
 
-// enter inspects the directory n and then its subdirectories, on spare goroutines if there
-// are any. It returns only n's own error: a subdirectory that fails is skipped.
-func (c *scan) enter(n *node, path string, rules gitignore.Rules) error {
-	fd, err := safefile.OpenDirFD(c.realPath(path))
-	if err != nil {
-		return err
-	}
-	path = strings.TrimSuffix(path, "/") + "/"
-	inner, err := c.inspect(n, fd, path, rules)
-	unix.Close(fd)
-	if err != nil {
-		return err
-	}
-	rules = n.listing.rules
-	for _, child := range inner {
-		descend := func() {
-			if err := c.enter(child, path+child.name, rules); err != nil {
-				c.failIfExhausted(err)
-				child.listing = &listing{unreadable: true}
-			}
-		}
-		select {
-		case <-c.ctx.Done():
-			return nil
-		case c.spare <- struct{}{}:
-			c.workers.Go(func() {
-				descend()
-				<-c.spare
-			})
-		default:
-			descend()
-		}
-	}
-	return nil
-}
-
-// inspect updates the listing of the open directory n, and returns the
-// directories to enter.
-func (c *scan) inspect(n *node, fd int, path string, rules gitignore.Rules) (inner []*node, err error) {
-	relisted, err := c.list(n, fd)
-	if err != nil {
-		return nil, err
-	}
-	l := n.listing
-	rulesChanged := l.updateRules(rules, path, relisted)
-
-	var st unix.Stat_t
-	var size int64
-	var stale []unread
-	for i := range l.children {
-		child := &l.children[i]
-		child.classified = child.classified && !rulesChanged
-		if err := unix.Fstatat(fd, child.name, &st, unix.AT_SYMLINK_NOFOLLOW); err != nil {
-			c.failIfExhausted(err)
-			l.skipChild(child, unreadable)
-			continue
-		}
-		now := stampOf(&st)
-		if isDir := now.is(unix.S_IFDIR); !child.classified || child.isDir != isDir {
-			child.classified = true
-			child.isDir = isDir
-			child.ignored = l.rules.Ignores(path+child.name, isDir)
-		}
-		switch {
-		case c.hides(path, child.name):
-			l.skipChild(child, unreadable)
-		case child.isDir && !child.ignored:
-			inner = append(inner, child)
-		case child.ignored:
-			l.skipChild(child, c.skippedState(Ignored, fd, child.name, &st))
-		case !now.is(unix.S_IFREG) && !now.is(unix.S_IFLNK):
-			l.skipChild(child, unreadable)
-		case now.size > maxFileSize:
-			l.skipChild(child, c.skippedState(TooLarge, fd, child.name, &st))
-		default:
-			size += now.size
-			if now != child.stamp {
-				stale = append(stale, unread{path: path + child.name, node: child, stamp: now})
-				l.stale = true
-			}
-		}
-	}
-	totalBytes := c.bytes.Add(size)
-	if totalBytes > c.limits.bytes {
-		c.fail(fmt.Errorf("%w: it has over %d bytes that are not ignored", ErrTooLarge, c.limits.bytes))
-	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.unread = append(c.unread, stale...)
-	return inner, nil
-}
-
-// list reads the names in the open directory n, unless its stamp shows that they are unchanged.
-func (c *scan) list(n *node, fd int) (relisted bool, err error) {
-	var st unix.Stat_t
-	if err := unix.Fstat(fd, &st); err != nil {
-		return false, err
-	}
-	if c.isDataFolder(&st) {
-		return false, errors.New("it is the host's data folder")
-	}
-	now := stampOf(&st)
-	if n.listing == nil {
-		n.listing = new(listing)
-		n.stamp = stamp{}
-	}
-	relisted = now != n.stamp
-	if relisted {
-		names, err := readNames(fd, c.limits.files+1) // One may be .git.
-		if err != nil {
-			return false, err
-		}
-		slices.Sort(names)
-		n.listing.relist(slices.Compact(names))
-		n.listing.perm = now.perm()
-		n.stamp = c.reliableOrZero(now)
-	}
-	totalFiles := c.files.Add(int64(len(n.listing.children)))
-	if totalFiles > c.limits.files {
-		c.fail(fmt.Errorf("%w: it has over %d files that are not ignored", ErrTooLarge, c.limits.files))
-	}
-	return relisted, nil
-}
-
-func (c *scan) isDataFolder(st *unix.Stat_t) bool {
-	return st.Dev == c.data.Dev && st.Ino == c.data.Ino
-}
-
-// readNames lists the open directory fd, and stops once it has more than limit names.
-func readNames(fd int, limit int64) (names []string, err error) {
-	var buffer [8 << 10]byte
-	for int64(len(names)) <= limit {
-		size, err := unix.ReadDirent(fd, buffer[:])
-		if err != nil || size == 0 {
-			return names, err
-		}
-		_, _, names = unix.ParseDirent(buffer[:size], -1, names)
-	}
-	return names, nil
-}
-
 // read stores a file or link. Its stamp was taken first, so that a write in
 // between shows in the next scan.
-func (c *scan) read(u unread, buffer *bytes.Buffer) {
-	now := state{kind: regular, perm: u.stamp.perm()}
-	buffer.Reset()
-	var err error
-	if u.stamp.is(unix.S_IFLNK) {
-		var target string
-		target, err = os.Readlink(u.path)
-		buffer.WriteString(target)
-		now = state{kind: link}
-	} else {
-		var f *os.File
-		f, _, err = safefile.Open(c.realPath(u.path), safefile.NoLinks|safefile.TypeChecked)
-		if err == nil {
-			err = readAndClose(buffer, f)
-		}
-	}
+func (c *scan) read(u unread, d *digester) {
+	now, err := c.digest(u, d)
 	if err != nil {
-		c.failIfExhausted(err)
-		u.node.skip(unreadable)
+		u.node.skip(c.stateAfter(err))
 		return
 	}
-	if now.key, err = c.pack.put(buffer.Bytes()); err != nil {
-		c.fail(err)
+	if c.depth == pristine && inGitDir(c.inRoot(u.path)) && now.form != gitIndex {
+		now = state{} // It only has the name of an index.
 	}
 	u.node.state = now
 	u.node.stamp = c.reliableOrZero(u.stamp)
 	u.node.listing = nil
 }
 
-func readAndClose(buffer *bytes.Buffer, f *os.File) error {
-	defer f.Close()
-	n, err := buffer.ReadFrom(io.LimitReader(f, maxFileSize+1))
-	if n > maxFileSize {
-		return unix.EFBIG
+func (c *scan) digest(u unread, d *digester) (now state, err error) {
+	if u.stamp.is(unix.S_IFLNK) {
+		target, err := os.Readlink(u.path)
+		if err != nil {
+			return state{}, err
+		}
+		k, err := c.put([]byte(target))
+		return state{kind: link, key: k}, err
 	}
-	return err
+	f, _, err := safefile.Open(c.realPath(u.path), safefile.NoLinks|safefile.TypeChecked)
+	if err != nil {
+		return state{}, err
+	}
+	defer f.Close()
+	now, err = d.file(f, suggestedForm(c.inRoot(u.path)))
+	now.perm = u.stamp.perm(c.depth.modes())
+	return now, err
 }
 
 // reliableOrZero returns s, or zero if s is too recent for the next scan to rely on.
@@ -318,10 +263,17 @@ func (c *scan) reliableOrZero(s stamp) stamp {
 	return stamp{}
 }
 
-// failIfExhausted fails the scan if err means that the host is out of descriptors or
-// memory. Any other error only makes the scan skip a path.
-func (c *scan) failIfExhausted(err error) {
-	if errors.Is(err, unix.EMFILE) || errors.Is(err, unix.ENFILE) || errors.Is(err, unix.ENOMEM) {
+// stateAfter returns the state of a path that could not be read. It fails the scan only if
+// the host is out of descriptors or memory.
+func (c *scan) stateAfter(err error) state {
+	switch {
+	case errors.Is(err, unix.EMFILE), errors.Is(err, unix.ENFILE), errors.Is(err, unix.ENOMEM):
 		c.fail(err)
+	case c.depth == plain:
+	case errors.Is(err, unix.ENOENT):
+		return state{} // It was deleted meanwhile, so there is nothing to name.
+	case errors.Is(err, unix.EFBIG), errors.Is(err, errCrowded):
+		return leftOut(OverLimit)
 	}
+	return unreadable
 }

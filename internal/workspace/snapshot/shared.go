@@ -15,7 +15,13 @@ import (
 	checkout "github.com/troupe/troupe/internal/workspace"
 )
 
-const packSuffix = ".pack"
+const (
+	// folder holds the packs in the data folder.
+	folder     = "snapshots"
+	packSuffix = ".pack"
+	// movedPrefix begins the name of a pack that Share has moved.
+	movedPrefix = "@"
+)
 
 var errNoCheckout = errors.New("it is not a git checkout, where shared snapshots are kept")
 
@@ -47,8 +53,12 @@ func (s *Store) packPath(root string) (string, error) {
 }
 
 func (s *Store) privatePath(root string) string {
-	sum := sha256.Sum256([]byte(root))
-	return filepath.Join(s.data, "snapshots", fmt.Sprintf("%x%s", sum[:16], packSuffix))
+	return filepath.Join(s.data, folder, shortHash(root)+packSuffix)
+}
+
+func shortHash(name string) string {
+	sum := sha256.Sum256([]byte(name))
+	return fmt.Sprintf("%x", sum[:16])
 }
 
 // Share moves root's snapshots from the data folder, where a single node keeps them, to
@@ -57,6 +67,9 @@ func (s *Store) privatePath(root string) string {
 func (s *Store) Share(root string) error {
 	if s.sharedName == "" {
 		return errors.New("only a shared store can share snapshots")
+	}
+	if s.baseOf(root) != "" {
+		return nil // Its checkpoints reach the other nodes.
 	}
 	w, err := s.acquire(root)
 	if errors.Is(err, errNoCheckout) {
@@ -76,7 +89,7 @@ func (s *Store) Share(root string) error {
 		return err
 	}
 	defer private.Close()
-	if err := copyPack(private, w.packPath+".new"); err != nil {
+	if err := copyPack(private, w.packPath+atomicfile.DraftSuffix); err != nil {
 		return fmt.Errorf("share the snapshots of %s: %w", root, err)
 	}
 	return os.Remove(private.Name())
@@ -97,7 +110,7 @@ func copyPack(from io.Reader, temp string) error {
 	if _, err := io.Copy(io.MultiWriter(draft, sum), from); err != nil {
 		return err
 	}
-	name := fmt.Sprintf("@%x%s", sum.Sum(nil)[:16], packSuffix)
+	name := fmt.Sprintf("%s%x%s", movedPrefix, sum.Sum(nil)[:16], packSuffix)
 	if err := draft.Commit(filepath.Join(dir, name)); err != nil {
 		return err
 	}

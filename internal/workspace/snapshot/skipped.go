@@ -24,12 +24,61 @@ const (
 	Ignored Reason = 1
 	// TooLarge is a file of more than 4 MiB.
 	TooLarge Reason = 2
+	// Special is a socket, pipe or device in a managed root.
+	Special Reason = 3
+	// OverLimit is what a managed root has beyond the limits on its bytes and names.
+	OverLimit Reason = 4
 )
+
+// String returns a clause about the path.
+func (r Reason) String() string {
+	switch r {
+	case Ignored:
+		return "git ignores it"
+	case TooLarge:
+		return "it is larger than 4 MiB"
+	case Special:
+		return "it is a socket, pipe or device"
+	case OverLimit:
+		return "it is past the limits of 2 GiB for a file, and 8 GiB and 1,000,000 names for a workspace"
+	}
+	return "snapshots leave it out"
+}
 
 // Skipped is a file or a directory whose content a snapshot lacks.
 type Skipped struct {
 	File   string
 	Reason Reason
+}
+
+// Unkept returns the paths that a snapshot lacks although git does not ignore them.
+func (s *Store) Unkept(ctx context.Context, root, id string) (unkept []Skipped, err error) {
+	err = s.use(root, func(_ *workspace, r *reader) error {
+		top, err := r.root(id)
+		if err != nil {
+			return err
+		}
+		unkept, err = r.appendUnkept(ctx, nil, "", top)
+		return err
+	})
+	return unkept, err
+}
+
+func (r *reader) appendUnkept(ctx context.Context, list []Skipped, prefix string, dir state) ([]Skipped, error) {
+	entries, err := r.entries(dir)
+	if err != nil {
+		return nil, err
+	}
+	for _, e := range entries {
+		if e.kind == skipped && Reason(e.perm) != Ignored {
+			list = append(list, Skipped{File: prefix + e.name, Reason: Reason(e.perm)})
+		} else if e.kind == directory {
+			if list, err = r.appendUnkept(ctx, list, prefix+e.name+"/", e.state); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return list, context.Cause(ctx)
 }
 
 // SkippedChanges returns the paths that one or both snapshots left out, and that seem to

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 	"path/filepath"
 	"sync"
 	"sync/atomic"
@@ -17,7 +16,7 @@ import (
 )
 
 const (
-	// maxFileSize is the size of the largest file that a snapshot holds.
+	// maxFileSize is the size of the largest file that is one object. Only a managed root keeps larger ones.
 	maxFileSize = 4 << 20
 	// refusalTime is how long Take keeps returning ErrTooLarge before it scans again.
 	refusalTime = 10 * time.Minute
@@ -25,24 +24,27 @@ const (
 
 // limits bound a store's use of disk, memory and time.
 type limits struct {
-	files  int64 // names in a workspace, counting an ignored directory as one
-	bytes  int64 // of the files in one snapshot
-	pack   int64 // bytes on disk for all the snapshots of a workspace
-	open   int   // workspaces kept open, beyond those in use
-	cached int64 // names and objects that those hold in memory together
+	files int64 // names in a workspace, counting an ignored directory as one
+	bytes int64 // of the files in one snapshot
+	// A managed root has these instead. What is past them is left out by name, and the rest is kept.
+	wholeFiles, wholeBytes, wholeFile int64
+	open                              int   // workspaces kept open, beyond those in use
+	cached                            int64 // names and objects that those hold in memory together
 	// A mount inside a workspace can hang while the workspace itself answers, so waits are limited.
 	scanTime  time.Duration // for a scan
 	closeTime time.Duration // in Close and Forget, for the calls in flight
 }
 
 var defaultLimits = limits{
-	files:     200_000,
-	bytes:     1 << 30,
-	pack:      16 << 30,
-	open:      128,
-	cached:    1_000_000,
-	scanTime:  2 * time.Minute,
-	closeTime: 2 * time.Second,
+	files:      200_000,
+	bytes:      1 << 30,
+	wholeFiles: 1_000_000,
+	wholeBytes: 8 << 30,
+	wholeFile:  2 << 30,
+	open:       128,
+	cached:     1_000_000,
+	scanTime:   2 * time.Minute,
+	closeTime:  2 * time.Second,
 }
 
 var (
@@ -63,24 +65,34 @@ func stuckError(root string) error {
 type Store struct {
 	// Hidden, if set, returns the real paths that snapshots leave out. Set it before the first call.
 	Hidden func() []string
+	// MinFreeBytes is how much of a disk the store leaves free. Set it before the first call.
+	MinFreeBytes int64
 
 	data       string
 	sharedName string // of this node's packs; "" on a single node
 	limits     limits
 	now        func() time.Time
+	freeBytes  func(dir string) (int64, error)
+	writing    atomic.Int64 // bytes on their way to a disk
 
 	ctx    context.Context // ends at Close
 	cancel context.CancelFunc
 	users  sync.WaitGroup
 
-	mu         sync.Mutex
-	workspaces map[string]*workspace
-	releases   uint64
+	mu           sync.Mutex
+	workspaces   map[string]*workspace
+	releases     uint64
+	bases        map[string]string            // the path of each managed root's base pack
+	recent       map[string]map[key]time.Time // by root, when each id was last handed out
+	recentPruned time.Time
+	holds        map[*hold]bool
 }
 
 // A workspace is what the store has in memory for one root.
 type workspace struct {
+	name           string // in Store.workspaces
 	root, packPath string
+	managed        bool
 	weight         atomic.Int64 // names and objects in memory
 	siblings       *siblings    // nil on a single node
 	siblingWeight  atomic.Int64 // the siblings' objects in memory
@@ -92,15 +104,17 @@ type workspace struct {
 	stuck    bool        // the scan under way has outlasted scanTime
 
 	forgetting sync.RWMutex // Forget and Share lock it for writing, and everything else for reading
+	compacting sync.Mutex
 	opening    sync.Mutex
 	pack       *pack
 
-	// exclusive is a lock that can be waited for in a select. It is held to scan or to
-	// restore, and guards the fields below.
+	// exclusive is a lock that can be waited for in a select. It is held to write to the
+	// pack or to the root, and guards the fields below.
 	exclusive chan struct{}
 	top       *node
 	refusal   error
 	refusedAt time.Time
+	shortage  *shortage
 }
 
 // A sharedScan is one scan, whose result goes to every Take that was called before it began.
@@ -117,7 +131,11 @@ func NewStore(dir string) *Store {
 		data:       dir,
 		limits:     defaultLimits,
 		now:        time.Now,
+		freeBytes:  freeBytes,
 		workspaces: map[string]*workspace{},
+		holds:      map[*hold]bool{},
+		bases:      map[string]string{},
+		recent:     map[string]map[key]time.Time{},
 	}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	return s
@@ -224,7 +242,7 @@ func (s *Store) runScan(w *workspace, f *sharedScan) {
 	w.forgetting.RLock()
 	defer w.forgetting.RUnlock()
 	w.exclusive <- struct{}{}
-	defer func() { <-w.exclusive }()
+	defer w.unlock()
 	s.mu.Lock()
 	w.next = nil // A later Take needs a new scan: this one may miss what its caller wrote.
 	s.mu.Unlock()
@@ -235,11 +253,14 @@ func (s *Store) runScan(w *workspace, f *sharedScan) {
 	}
 	stopWatching := s.watchScan(w)
 	defer stopWatching()
-	f.id, f.err = s.scan(w)
+	f.err = s.withReader(w, func(w *workspace, r *reader) (err error) {
+		f.id, err = s.scan(w, r)
+		return err
+	})
 	if f.err != nil {
 		f.err = fmt.Errorf("snapshot %s: %w", w.root, f.err)
 	}
-	if errors.Is(f.err, ErrTooLarge) {
+	if errors.Is(f.err, ErrTooLarge) && !w.managed {
 		w.refusal = f.err
 		w.refusedAt = s.now()
 	}
@@ -247,19 +268,26 @@ func (s *Store) runScan(w *workspace, f *sharedScan) {
 
 // Forget drops every snapshot of root, which need not exist any more. If a call is
 // stuck in the workspace, Forget fails soon, and drops them once that call ends.
+// It does nothing to a managed root, whose snapshots are also its checkpoints.
 func (s *Store) Forget(ctx context.Context, root string) error {
-	return s.waitBriefly(ctx, stuckError(root), func() error { return s.forget(root) })
+	return s.waitBriefly(ctx, stuckError(root), func() error {
+		w, err := s.acquire(root)
+		if errors.Is(err, errNoCheckout) {
+			return nil // The snapshots were deleted with its git directory.
+		}
+		if err != nil {
+			return err
+		}
+		defer s.release(w)
+		if w.managed {
+			return nil
+		}
+		return s.drop(w)
+	})
 }
 
-func (s *Store) forget(root string) error {
-	w, err := s.acquire(root)
-	if errors.Is(err, errNoCheckout) {
-		return nil // The snapshots were deleted with its git directory.
-	}
-	if err != nil {
-		return err
-	}
-	defer s.release(w)
+// drop deletes w's packs, once the calls in flight have ended.
+func (s *Store) drop(w *workspace) error {
 	w.forgetting.Lock()
 	defer w.forgetting.Unlock()
 	if s.ctx.Err() != nil {
@@ -269,52 +297,16 @@ func (s *Store) forget(root string) error {
 	w.pack = nil
 	w.top = nil
 	w.refusal = nil
+	w.shortage = nil
 	w.weight.Store(0)
 	if w.siblings != nil {
 		return w.siblings.forget()
 	}
-	if err := os.Remove(w.packPath); errors.Is(err, fs.ErrNotExist) {
-		return nil
-	} else if err != nil {
+	if err := removePack(w.packPath); err != nil {
 		return err
 	}
-	return atomicfile.SyncDir(filepath.Dir(w.packPath))
-}
-
-// view calls use with a reader of root's snapshots. If ctx ends or the workspace
-// hangs, it returns while use keeps running.
-func view[T any](ctx context.Context, s *Store, root string, use func(*workspace, *reader) (T, error)) (T, error) {
-	return checkout.ReadOrFail(ctx, root, func() (none T, err error) {
-		w, err := s.acquire(root)
-		if err != nil {
-			return none, err
-		}
-		defer s.release(w)
-		w.forgetting.RLock()
-		defer w.forgetting.RUnlock()
-		p, err := s.packOf(w)
-		if err != nil {
-			return none, err
-		}
-		if w.siblings != nil {
-			defer func() { w.siblingWeight.Store(w.siblings.weight()) }()
-		}
-		return use(w, &reader{pack: p, siblings: w.siblings, trees: map[key][]entry{}})
-	})
-}
-
-// packOf returns w's pack, and opens it on first use.
-func (s *Store) packOf(w *workspace) (*pack, error) {
-	w.opening.Lock()
-	defer w.opening.Unlock()
-	if w.pack != nil {
-		return w.pack, nil
+	if err := atomicfile.SyncDir(filepath.Dir(w.packPath)); !errors.Is(err, fs.ErrNotExist) {
+		return err
 	}
-	p, err := openPack(s.ctx, w.packPath, s.limits.pack)
-	if err != nil {
-		return nil, err
-	}
-	w.pack = p
-	w.weight.Store(int64(len(p.index)))
-	return p, nil
+	return nil
 }

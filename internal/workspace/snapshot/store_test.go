@@ -150,7 +150,6 @@ func TestLimits(t *testing.T) {
 	for name, lower := range map[string]func(*limits){
 		"files": func(l *limits) { l.files = 2 },
 		"bytes": func(l *limits) { l.bytes = 5 },
-		"pack":  func(l *limits) { l.pack = 100 },
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := newFixture(t)
@@ -161,7 +160,7 @@ func TestLimits(t *testing.T) {
 				if _, err := f.store.Take(t.Context(), f.root); !errors.Is(err, ErrTooLarge) {
 					t.Fatalf("got %v", err)
 				}
-				f.store.limits, f.store.workspaces[f.root].pack.maxSize = usual, usual.pack
+				f.store.limits = usual
 			}
 			if _, err := os.Stat(f.packPath()); err == nil {
 				t.Error("something was stored")
