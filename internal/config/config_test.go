@@ -75,17 +75,19 @@ func TestDefaults(t *testing.T) {
 	c := load(t, Source{Getenv: env{"HOME": "/nowhere"}.get})
 	c.registry, c.secrets, c.host = nil, secrets{}, hostSettings{}
 	equal(t, c, &Config{
-		Dir:        "/nowhere/.config/troupe",
-		Shell:      Shell{Timeout: 2 * time.Minute},
-		Sandbox:    Sandbox{Level: defaultLevel()},
-		Limits:     Limits{32 << 20, 128 << 20, 1024, 16 << 20, 50 << 10, 1000, 8, 32 << 20, 4096, 64, 50 * time.Millisecond, 64 << 20, 3, 16, 64, 2000, 64},
-		Home:       "/nowhere",
-		Snapshots:  true,
-		Titles:     true,
-		Compaction: Compaction{Auto: true},
-		Retry:      Retry{7, 500 * time.Millisecond, time.Minute, 15 * time.Minute},
-		Recovery:   Recovery{false, 24 * time.Hour},
-		Lifecycle:  Lifecycle{2 * time.Second, 25 * time.Second, time.Minute, time.Minute},
+		Dir:          "/nowhere/.config/troupe",
+		Shell:        Shell{Timeout: 2 * time.Minute},
+		Sandbox:      Sandbox{Level: defaultLevel()},
+		Limits:       Limits{32 << 20, 128 << 20, 1024, 16 << 20, 50 << 10, 1000, 8, 32 << 20, 4096, 64, 50 * time.Millisecond, 64 << 20, 3, 16, 64, 2000, 64},
+		Home:         "/nowhere",
+		WorktreeHome: "/nowhere/.local/share/troupe-worktrees",
+		Snapshots:    true,
+		Titles:       true,
+		Compaction:   Compaction{Auto: true},
+		Retry:        Retry{7, 500 * time.Millisecond, time.Minute, 15 * time.Minute},
+		Recovery:     Recovery{false, 24 * time.Hour},
+		Lifecycle:    Lifecycle{2 * time.Second, 25 * time.Second, time.Minute, time.Minute},
+		Workspaces:   Workspaces{SetupTimeout: 15 * time.Minute, Idle: time.Hour},
 	})
 }
 
@@ -129,10 +131,12 @@ func TestEveryKey(t *testing.T) {
 		Sandbox:      Sandbox{Level: "workspace", Read: []string{"/me/docs"}, Write: []string{"/srv"}, Network: []string{"*.example.com:443", "::1"}},
 		Limits:       Limits{3 << 19, 9 << 20, 2, 3000, 4, 5, 6, 7000, 8, 14, 50 * time.Millisecond, 0, 9, 10, 11, 12, 13},
 		Home:         "/me",
+		WorktreeHome: "/me/.local/share/troupe-worktrees",
 		Compaction:   Compaction{KeepTokens: 11, BufferPercent: 12.5},
 		Retry:        Retry{1, 10 * time.Millisecond, 500 * time.Millisecond, 0},
 		Recovery:     Recovery{true, 7 * 24 * time.Hour},
 		Lifecycle:    Lifecycle{0, 250 * time.Millisecond, 0, 2 * time.Minute},
+		Workspaces:   Workspaces{SetupTimeout: 15 * time.Minute, Idle: time.Hour},
 	})
 
 	c = load(t, source(t, `{"shell": "/bin/zsh", "tool_output": {"max_bytes": 99}}`, nil))

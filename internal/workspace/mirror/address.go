@@ -9,7 +9,6 @@ import (
 	"net/url"
 	"path/filepath"
 	"regexp"
-	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -84,6 +83,8 @@ var (
 	// hostName and userName leave out all that ssh or a shell could take for something else.
 	hostName = regexp.MustCompile(`^([\w*][\w.*-]*|\[[0-9a-f:.]+\])(:\d+)?$`)
 	userName = regexp.MustCompile(`^(\w[\w.+@-]*)?$`)
+	// ambiguousPath matches a decoded path in which some server would find a way up.
+	ambiguousPath = regexp.MustCompile(`(?i)/\.\.?(/|$)|[\\;]|%(2e|2f|5c|25)`)
 	// strayAt is what remains of credentials that have a slash in them.
 	strayAt = regexp.MustCompile(`[^/]@`)
 
@@ -114,14 +115,12 @@ func parseAddress(text string) (a address, err error) {
 		return a, nil
 	case !hostName.MatchString(a.host) || !userName.MatchString(a.user):
 		return address{}, errForm
-	case slices.ContainsFunc(strings.Split(a.path, "/"), isDots) || strings.ContainsAny(a.path, `\%;`):
+	case ambiguousPath.MatchString(a.path):
 		// Servers differ in where such a path leads, so no list could judge it.
 		return address{}, errors.New(`has "..", a backslash, a semicolon or a double escape in its path`)
 	}
 	return a, nil
 }
-
-func isDots(segment string) bool { return segment == "." || segment == ".." }
 
 func parseURL(text string) (address, error) {
 	u, err := url.Parse(text)

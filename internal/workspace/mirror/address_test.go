@@ -39,7 +39,7 @@ func TestAllowedRepositories(t *testing.T) {
 		},
 		"https://example.test/org/app.git": {"https://example.test/org/app/": true, "https://example.test/org/app2": false},
 		"https://*.example.test/org/a-*":   {"https://git.example.test/org/a-1": true, "https://git.example.test/org/b-1": false},
-		"git@example.test:org/*":           {"ssh://git@example.test/org/app": true, "root@example.test:org/app": false},
+		"git@example.test:org/*":           {"ssh://git@example.test/org/app": true, "git@example.test:org/My%20App": true, "root@example.test:org/app": false},
 		s.dir + "/alias": {
 			s.dir + "/srv/app": true, "file://" + s.dir + "/alias/app/.git": true, s.dir + "/srv-other/app": false,
 			s.dir + "/srv/../origin.git": false, s.dir + "/srv/link": false, s.dir + "/srv/pointer": false, s.dir + "/missing": false,

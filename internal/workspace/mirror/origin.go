@@ -16,6 +16,8 @@ import (
 const (
 	// minTokenName is the least length of a user name that is taken for a token, as in https://TOKEN@host.
 	minTokenName = 20
+	// minPassword keeps a placeholder, as in https://TOKEN:x@host, from being blanked out of messages.
+	minPassword = 4
 	// tokenMarker is the password that says that the user name is the token.
 	tokenMarker = "x-oauth-basic"
 
@@ -117,15 +119,16 @@ func (s *Store) learn(login *url.Userinfo) {
 
 const redacted = "[redacted]"
 
-func isToken(name string) bool { return len(name) >= minTokenName }
+func isToken(name string) bool { return len(name) >= minTokenName && !strings.Contains(name, "@") }
 
 // secretsOf returns the secret parts of credentials, in the forms in which git might print them.
 func secretsOf(login *url.Userinfo) (values []string) {
 	name := login.Username()
 	password, _ := login.Password()
-	if password != "" && password != tokenMarker {
+	if len(password) >= minPassword && password != tokenMarker {
 		values = append(values, password, url.User(password).String())
-	} else if isToken(name) {
+	}
+	if isToken(name) {
 		values = append(values, name)
 	}
 	if len(values) > 0 {

@@ -26,7 +26,7 @@ func hasLogin(name, password string) func(*http.Request) bool {
 }
 
 func TestCredentialsInAURLWorkAndStayWithTheHost(t *testing.T) {
-	for name, login := range map[string]*url.Userinfo{"password": url.UserPassword("ci", token), "name": url.User(token)} {
+	for name, login := range map[string]*url.Userinfo{"password": url.UserPassword("ci", token), "name": url.User(token), "placeholder": url.UserPassword(token, "x")} {
 		t.Run(name, func(t *testing.T) {
 			s := newSite(t)
 			s.configure("[credential]\nhelper=store\n")
