@@ -76,7 +76,7 @@ func TestWorktreesGoOnlyWhereTheyMay(t *testing.T) {
 		"Invalid branch":            {"branch": "--orphan"},
 		"invalid reference: absent": {"branch": "absent", "name": "b"},
 		"Worktree source not found": {"from": site.Home},
-		"directory unavailable":     {"directory": site.Data},
+		"directory unavailable":     {"directory": filepath.Join(site.Home, "config/troupe/plugins")},
 	} {
 		rig.Contains(t, p.call(http.StatusBadRequest, "POST", body).Get("data.message").Str, cause)
 	}

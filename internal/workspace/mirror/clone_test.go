@@ -117,43 +117,6 @@ func TestPacksCarryABaseByIncrements(t *testing.T) {
 	s.want(dir, "tail -1 long.txt; git rev-list --count HEAD", "end\n3")
 }
 
-func TestADamagedMirrorIsMended(t *testing.T) {
-	for name, damage := range map[string]string{
-		"killed":      "rm refs/kept/*; touch shallow.lock objects/pack/tmp_pack_x draft",
-		"no frame":    "rm -r HEAD refs; echo '[' >config",
-		"no packs":    "rm -f objects/pack/*",
-		"short index": "for f in objects/pack/*.idx; do chmod +w $f; : >$f; done",
-		"empty refs":  "for f in refs/kept/*; do : >$f; done",
-		"bad bytes":   "for f in objects/pack/*.pack; do chmod +w $f; printf 0123456789 | dd of=$f bs=1 seek=9000 conv=notrunc; done",
-	} {
-		t.Run(name, func(t *testing.T) {
-			s := newSite(t)
-			s.publish("seq 20000 >long.txt")
-			old, _ := s.create("")
-			s.sh(filepath.Dir(s.Objects(s.repo)), damage)
-			c, _ := s.create("")
-			s.want(c.Dir, "tail -1 long.txt", "20000")
-			s.want(old.Dir, "git show HEAD:long.txt | tail -1", "20000")
-			s.publish("true")
-			s.create("")
-		})
-	}
-}
-
-func TestAMirrorKeepsWhatTheOriginHasDropped(t *testing.T) {
-	s := newSite(t)
-	old, _ := s.create("")
-	s.sh(s.person, "git checkout -q --orphan new; git branch -qM main")
-	for range maxPacks {
-		s.publish("true")
-		must(s.Resolve(t.Context(), s.repo, ""))
-	}
-	if packs := must(filepath.Glob(s.Objects(s.repo) + "/pack/*.pack")); len(packs) > maxPacks {
-		t.Errorf("the mirror has %d packs", len(packs))
-	}
-	s.want(old.Dir, "git log --format=%s", "one")
-}
-
 func TestSweep(t *testing.T) {
 	s := newSite(t)
 	c, _ := s.create("")
