@@ -12,6 +12,7 @@ import (
 	"github.com/troupe/troupe/actors/internal/overlap"
 	"github.com/troupe/troupe/actors/internal/pluginhost"
 	"github.com/troupe/troupe/actors/internal/read"
+	"github.com/troupe/troupe/actors/internal/schedule"
 	"github.com/troupe/troupe/actors/internal/seed"
 	"github.com/troupe/troupe/actors/internal/supervise"
 	"github.com/troupe/troupe/actors/internal/undo"
@@ -166,6 +167,10 @@ func (h *Host) buildFamily() {
 		LacksPrice: func(ref session.ModelRef) bool { return agent.LacksPrice(h.models, ref) },
 		Sweep:      h.sweepNow.Raise,
 	})
+	h.schedules = schedule.New(schedule.Options{
+		Records: h.records, Sessions: h.sessions, Leader: h.cluster.Leader, Ready: h.Ready,
+		Zone: h.config.Timezone, Clock: h.clock, Log: h.log,
+	})
 	h.family = family.New(family.Options{
 		Env:             env,
 		Budgets:         h.budgets,
@@ -177,6 +182,7 @@ func (h *Host) buildFamily() {
 		Drained:         h.untilDrained,
 		Ready:           h.Ready,
 		ForgetSnapshots: h.undo.ForgetSnapshots,
+		ForgetSchedules: h.schedules.Forget,
 		ForgetSandbox:   h.offer.Sandboxes.Forget,
 		Outputs:         h.outputs,
 		MaxTaskBytes:    h.config.Limits.RequestBytes,
@@ -234,6 +240,7 @@ func (h *Host) buildUpkeep() {
 		MinFreeBytes: int64(h.config.Limits.MinFreeBytes),
 	}
 	h.retention = upkeep.Retention{
+		Awaited:  h.schedules.Awaits,
 		MaxAge:   h.config.Retention.MaxAge,
 		Store:    h.store,
 		Sessions: h.sessions,

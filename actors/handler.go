@@ -45,6 +45,7 @@ func (h *Host) Handler(o HandlerOptions) (http.Handler, error) {
 		Sessions:        h.apiSessions(),
 		Node:            h.cluster,
 		Offer:           h.offer,
+		Schedules:       h.schedules,
 		Backups:         h.backups,
 		Workspaces:      h.workspaces,
 		InFlight:        h.bytesInFlight,

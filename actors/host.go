@@ -15,6 +15,7 @@ import (
 	"github.com/troupe/troupe/actors/internal/op"
 	"github.com/troupe/troupe/actors/internal/overlap"
 	"github.com/troupe/troupe/actors/internal/read"
+	"github.com/troupe/troupe/actors/internal/schedule"
 	"github.com/troupe/troupe/actors/internal/seed"
 	"github.com/troupe/troupe/actors/internal/store"
 	"github.com/troupe/troupe/actors/internal/supervise"
@@ -85,10 +86,11 @@ type Host struct {
 	workspaces *managed.Manager
 
 	// Work that spans sessions.
-	family  *family.Family
-	budgets *family.Budgets
-	undo    *undo.Service
-	seeder  *seed.Seeder
+	family    *family.Family
+	budgets   *family.Budgets
+	undo      *undo.Service
+	schedules *schedule.Service
+	seeder    *seed.Seeder
 
 	// Upkeep. Raising sweepNow starts a sweep early.
 	readiness   *upkeep.Readiness

@@ -195,6 +195,7 @@ func (h *Host) startUpkeep() {
 	}
 	loops := []func(context.Context){
 		sweeper.Run, h.retention.Run, h.gate.Run, h.releaser.Run, h.outputs.Run, h.offer.Refresh, h.offer.Sandboxes.Run,
+		h.schedules.Run,
 	}
 	for _, run := range loops {
 		h.upkeepLoops.Go(func() { run(h.untilClose) })

@@ -21,12 +21,13 @@ var allowed = map[string]string{
 	"~agent": `common ~lifecycle ~op ~store ~undo ~agent/... internal/config internal/directory/...
 		internal/exec/... internal/model/... internal/plugins internal/port internal/secret
 		internal/tool/... internal/workspace/... plugin`,
-	"~family": "common ~lifecycle ~op ~store ~feed ~read ~explain ~agent/history internal/tool/outputs internal/workspace persistence",
-	"~undo":   "common ~lifecycle ~op ~store ~read internal/tool internal/workspace/... persistence",
-	"~seed":   "common ~lifecycle ~op ~store ~read",
-	"~read":   "common ~lifecycle ~op ~store ~explain internal/port internal/workspace persistence",
-	"~turn":   "common ~lifecycle ~op ~store ~feed ~read",
-	"~feed":   "common ~lifecycle ~op ~store internal/model internal/port internal/secret",
+	"~family":   "common ~lifecycle ~op ~store ~feed ~read ~explain ~agent/history internal/tool/outputs internal/workspace persistence",
+	"~undo":     "common ~lifecycle ~op ~store ~read internal/tool internal/workspace/... persistence",
+	"~schedule": "common ~lifecycle ~op ~schedule/slots internal/port internal/record",
+	"~seed":     "common ~lifecycle ~op ~store ~read",
+	"~read":     "common ~lifecycle ~op ~store ~explain internal/port internal/workspace persistence",
+	"~turn":     "common ~lifecycle ~op ~store ~feed ~read",
+	"~feed":     "common ~lifecycle ~op ~store internal/model internal/port internal/secret",
 	"~upkeep": `common ~lifecycle ~op ~store internal/ops/backup internal/plugins internal/port
 		internal/record internal/workspace/... persistence`,
 	"~store":      "common ~lifecycle ~overlap internal/port persistence plugin",

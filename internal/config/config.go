@@ -78,6 +78,8 @@ type Config struct {
 	WorktreeHome string
 	// Snapshots says whether steps record the workspace, for diffs and reverts.
 	Snapshots bool
+	// Timezone is that of the schedules which name none, or "" for the machine's.
+	Timezone string
 	// Titles says whether sessions get a title from a model.
 	Titles bool
 

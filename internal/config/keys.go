@@ -41,11 +41,23 @@ func (r *reader) config(root *node) *Config {
 	r.timeout(r.object(root.get("retention")).get("max_age"), &c.Retention.MaxAge)
 	r.boolean(root.get("snapshot"), &c.Snapshots) // OpenCode 1's key.
 	r.boolean(root.get("snapshots"), &c.Snapshots)
+	r.text(root.get("timezone"), &c.Timezone)
+	r.schedules(root)
 	c.Titles = !slices.ContainsFunc(c.host.layer.Agents, func(a Agent) bool {
 		return a.ID == "title" && a.Disables()
 	})
 	c.registry = r.registry(root.get("providers"), c.Limits)
 	return c
+}
+
+// schedules reads the switch that OpenCode's schedules need, and Troupe's do not.
+func (r *reader) schedules(root *node) {
+	n := r.object(root.get("experimental")).get("schedules")
+	on := true
+	r.boolean(n, &on)
+	if !on {
+		r.warn(n, "ignored: the schedule routes are always on")
+	}
 }
 
 // paths reads a list of paths. what names their content in warnings, such as "skills".

@@ -156,6 +156,7 @@ func (r *reader) restrict(c *Config, root *node, l *Layer, hostOverrides bool) {
 	l.ModelAt = model.place()
 	l.Rules = r.rules(root)
 	l.Ceilings = new(r.ceilings(root, noCeilings))
+	r.schedules(root)
 	l.Policies = r.policies(root)
 	l.Policies = append(l.Policies, r.foreignProviders(c.registry, root.get("providers"), hostOverrides)...)
 	auto := true

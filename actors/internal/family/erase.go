@@ -19,7 +19,7 @@ func (f *Family) Delete(ctx context.Context, id string) error {
 
 // EraseChildren does all that must come before a session's own erasure. It bills what
 // is still unbilled, since a deletion refunds nothing, notes that the session's relay
-// must forget it, and deletes its children, its kept output and its sandbox's folders. It can be repeated.
+// must forget it, and deletes its children, its schedules, its kept output and its sandbox's folders. It can be repeated.
 func (f *Family) EraseChildren(ctx context.Context, info session.Info, unbilled []session.Charged) error {
 	if len(unbilled) > 0 {
 		if _, err := f.Budgets.post(ctx, info, unbilled); err != nil {
@@ -32,6 +32,9 @@ func (f *Family) EraseChildren(ctx context.Context, info session.Info, unbilled 
 		}
 	}
 	if err := f.deleteChildren(ctx, info.ID); err != nil {
+		return err
+	}
+	if err := f.ForgetSchedules(ctx, info.ID); err != nil {
 		return err
 	}
 	f.ForgetSnapshots(ctx, info)

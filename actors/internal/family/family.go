@@ -99,6 +99,8 @@ type Options struct {
 	Ready func() error
 	// ForgetSnapshots is called for each session that is about to be erased.
 	ForgetSnapshots func(context.Context, session.Info)
+	// ForgetSchedules removes the schedules of a session.
+	ForgetSchedules func(ctx context.Context, id string) error
 	// ForgetSandbox removes an erased session's private home and temporary folder.
 	ForgetSandbox func(id string)
 	// Outputs loses an erased session's files, and keeps the whole of a subagent's long answer.

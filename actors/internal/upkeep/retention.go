@@ -31,9 +31,11 @@ type Retention struct {
 	MaxAge   time.Duration
 	Store    *store.Store
 	Sessions op.Sessions
-	Leader   port.Leader
-	Clock    clock.Clock
-	Log      *zap.Logger
+	// Awaited reports whether a schedule will still prompt a session.
+	Awaited func(id string) bool
+	Leader  port.Leader
+	Clock   clock.Clock
+	Log     *zap.Logger
 }
 
 // Run makes passes until ctx ends, on one node of the cluster at a time.
@@ -126,7 +128,7 @@ func (r Retention) expiredTree(ctx context.Context, root string, before session.
 		if err != nil {
 			return nil, err
 		}
-		if !view.State.Expired(before) {
+		if !view.State.Expired(before) || r.Awaited(tree[i]) {
 			return nil, session.ErrBusy
 		}
 		children, err := r.Store.Listed(store.ChildrenOf(tree[i]))

@@ -17,9 +17,10 @@ import (
 // fills it in, and documents the methods that its own Host has too.
 type Host struct {
 	Sessions
-	Node    port.Node
-	Offer   *directory.Offer
-	Backups backup.Source
+	Node      port.Node
+	Offer     *directory.Offer
+	Backups   backup.Source
+	Schedules Schedules
 	// Workspaces are those that the host owns.
 	Workspaces *managed.Manager
 	// InFlight bounds the bytes that all requests and replies hold in memory.

@@ -62,6 +62,7 @@ func routes() []route {
 		worktreeRoutes(),
 		shellRoutes(),
 		pluginRoutes(),
+		scheduleRoutes(),
 		absentRoutes(),
 	)
 }

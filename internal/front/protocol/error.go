@@ -13,6 +13,7 @@ type Error struct {
 	SessionID  string   `json:"sessionID,omitempty"`
 	MessageID  string   `json:"messageID,omitempty"`
 	RequestID  string   `json:"requestID,omitempty"`
+	ScheduleID string   `json:"scheduleID,omitempty"`
 	ID         string   `json:"id,omitempty"`
 	Location   Location `json:"location,omitzero"`
 	ProjectID  string   `json:"projectID,omitempty"`
@@ -39,6 +40,7 @@ const (
 	TagInvalidRequest     = "InvalidRequestError"
 	TagInvalidCursor      = "InvalidCursorError"
 	TagSessionNotFound    = "SessionNotFoundError"
+	TagScheduleNotFound   = "ScheduleNotFoundError"
 	TagMessageNotFound    = "MessageNotFoundError"
 	TagLocationNotFound   = "LocationNotFoundError"
 	TagPermissionNotFound = "PermissionNotFoundError"
@@ -75,4 +77,6 @@ const (
 	KindQuery   = "Query"
 	KindHeaders = "Headers"
 	KindPayload = "Payload"
+	// KindSchedule is a schedule that is well formed, and cannot be kept.
+	KindSchedule = "schedule"
 )
