@@ -170,7 +170,7 @@ func (s *Store) packOf(w *workspace) (*pack, error) {
 	if w.pack != nil {
 		return w.pack, nil
 	}
-	p, err := openPack(s.ctx, w.packPath, budget{store: s, dir: filepath.Dir(w.packPath), urgent: w.managed})
+	p, err := openPack(s.ctx, w.packPath, s.budget(filepath.Dir(w.packPath), w.managed))
 	if err != nil {
 		return nil, err
 	}

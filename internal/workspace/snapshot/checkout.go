@@ -22,6 +22,22 @@ const maxLinkTarget = 64 << 10
 // what the snapshot has skipped, and the alternates of the root's git directory. It follows no
 // link in root, and syncs nothing. If it fails half-way, another call mends that.
 func (s *Store) Checkout(ctx context.Context, root, id string) error {
+	return s.checkout(ctx, root, id, "")
+}
+
+// Reset is Checkout for a root in use: it also leaves alone what git ignores there now, and the
+// directories that lead to that.
+func (s *Store) Reset(ctx context.Context, root, id string) error {
+	defer s.Hold(root)()
+	now, err := s.Take(ctx, root)
+	if err != nil {
+		return err
+	}
+	return s.checkout(ctx, root, id, now)
+}
+
+// checkout takes the id of what root holds now, or "" if that is not known.
+func (s *Store) checkout(ctx context.Context, root, id, now string) error {
 	err := s.useAlone(ctx, root, func(w *workspace, r *reader) error {
 		if !w.managed {
 			return errors.New("it is not managed")
@@ -29,6 +45,12 @@ func (s *Store) Checkout(ctx context.Context, root, id string) error {
 		top, err := r.root(id)
 		if err != nil {
 			return err
+		}
+		want := goal{entry: entry{state: top}}
+		if now != "" {
+			if want.now, err = r.root(now); err != nil {
+				return err
+			}
 		}
 		if err := r.check(ctx, top.key, map[object]bool{}); err != nil {
 			return err
@@ -45,10 +67,10 @@ func (s *Store) Checkout(ctx context.Context, root, id string) error {
 			reader:   r,
 			ctx:      ctx,
 			root:     w.root,
-			budget:   budget{store: s, dir: w.root, urgent: true},
+			out:      spender{budget: s.budget(w.root, true), ctx: ctx},
 			digester: digester{put: hashOnly, maxSize: s.limits.wholeFile},
 		}
-		return c.fill(fd, "/", top)
+		return c.fill(fd, "/", want)
 	})
 	if err != nil {
 		return fmt.Errorf("check out a snapshot in %s: %w", root, err)
@@ -62,15 +84,32 @@ type checkoutJob struct {
 	*reader
 	ctx      context.Context
 	root     string
-	budget   budget
-	written  int64
+	out      spender
 	digester digester
 	deflater *zlib.Writer
 }
 
+// A goal is what a name is to hold.
+type goal struct {
+	entry
+	now state // what a snapshot has just found there, if one was taken
+}
+
+// reached reports whether the name is to be left as it is.
+func (g goal) reached(path string) bool {
+	if g.kind != absent {
+		return g.kind == skipped || g.state == g.now
+	}
+	return isAlternates(path) || (g.now.kind == skipped && Reason(g.now.perm) == Ignored)
+}
+
 // fill makes the open directory at path, which has a final slash, hold what want does.
-func (c *checkoutJob) fill(dir int, path string, want state) error {
-	entries, err := c.entries(want)
+func (c *checkoutJob) fill(dir int, path string, want goal) error {
+	entries, err := c.entries(want.state)
+	if err != nil {
+		return err
+	}
+	found, err := c.entries(want.now)
 	if err != nil {
 		return err
 	}
@@ -78,34 +117,35 @@ func (c *checkoutJob) fill(dir int, path string, want state) error {
 	if err != nil {
 		return err
 	}
+	// Deletions come first, to make room. An index is written after the files that it describes.
+	var steps, git []entry
 	for _, name := range names {
 		if find(entries, name).kind == absent {
-			if err := c.place(dir, path, entry{name: name}); err != nil {
-				return err
-			}
+			steps = append(steps, entry{name: name})
 		}
 	}
-	// An index is written after the files that it describes.
-	for _, git := range []bool{false, true} {
-		for _, e := range entries {
-			if (e.name == gitName) != git {
-				continue
-			}
-			if err := c.place(dir, path, e); err != nil {
-				return err
-			}
+	for _, e := range entries {
+		if e.name == gitName {
+			git = append(git, e)
+		} else {
+			steps = append(steps, e)
+		}
+	}
+	for _, e := range append(steps, git...) {
+		if err := c.place(dir, path, goal{entry: e, now: find(found, e.name)}); err != nil {
+			return err
 		}
 	}
 	return context.Cause(c.ctx)
 }
 
 // place makes one name in an open directory as want says.
-func (c *checkoutJob) place(dir int, parent string, want entry) error {
+func (c *checkoutJob) place(dir int, parent string, want goal) error {
 	path := parent + want.name
 	if want.name == "" || want.name == "." || want.name == ".." || strings.Contains(want.name, "/") {
 		return fmt.Errorf("the snapshot has the name %q in %q", want.name, parent)
 	}
-	if want.kind == skipped || (want.kind == absent && isAlternates(path)) {
+	if want.reached(path) {
 		return nil
 	}
 	var st unix.Stat_t
@@ -131,7 +171,7 @@ func atPath(path string, err error) error {
 }
 
 // reuseOrRemove deals with what is at a name already. It reports whether that is now as wanted.
-func (c *checkoutJob) reuseOrRemove(dir int, path string, want entry, found stamp) (done bool, err error) {
+func (c *checkoutJob) reuseOrRemove(dir int, path string, want goal, found stamp) (done bool, err error) {
 	if !found.is(unix.S_IFDIR) {
 		if found.is(unix.S_IFREG) && want.kind == regular && c.holds(dir, path, want, found) {
 			return true, nil
@@ -144,19 +184,21 @@ func (c *checkoutJob) reuseOrRemove(dir int, path string, want entry, found stam
 			_ = unix.Fchmodat(dir, want.name, 0o700, 0) // If this fails, so does the next step.
 		}
 	}
+	if want.kind != directory && want.kind != absent {
+		want.now = state{} // Nothing in it can stay.
+	}
 	if err := c.enter(dir, path, want); err != nil || want.kind == directory {
 		return true, err
 	}
 	err = unix.Unlinkat(dir, want.name, unix.AT_REMOVEDIR)
-	holdsAlternates := errors.Is(err, unix.ENOTEMPTY) && inGitDir(path+"/")
-	if holdsAlternates && want.kind == absent {
-		return true, nil
+	if errors.Is(err, unix.ENOTEMPTY) && want.kind == absent {
+		return true, nil // It holds something that is left alone.
 	}
 	return false, err
 }
 
 // holds reports whether a file is as wanted already.
-func (c *checkoutJob) holds(dir int, path string, want entry, found stamp) bool {
+func (c *checkoutJob) holds(dir int, path string, want goal, found stamp) bool {
 	if found.perm(wholeModes) != want.perm {
 		return false
 	}
@@ -179,19 +221,19 @@ func openAt(dir int, name string, flags int) (*os.File, error) {
 }
 
 // enter fills a directory and then sets its mode, which may forbid writing. It empties one that is not wanted.
-func (c *checkoutJob) enter(dir int, path string, want entry) error {
+func (c *checkoutJob) enter(dir int, path string, want goal) error {
 	fd, err := unix.Openat(dir, want.name, openDirFlags, 0)
 	if err != nil {
 		return err
 	}
 	defer unix.Close(fd)
-	if err := c.fill(fd, path+"/", want.state); err != nil || want.kind != directory {
+	if err := c.fill(fd, path+"/", want); err != nil || want.kind != directory {
 		return err
 	}
 	return unix.Fchmod(fd, uint32(want.perm))
 }
 
-func (c *checkoutJob) create(dir int, path string, want entry) error {
+func (c *checkoutJob) create(dir int, path string, want goal) error {
 	switch want.kind {
 	case directory:
 		if err := unix.Mkdirat(dir, want.name, 0o700); err != nil {
@@ -209,7 +251,8 @@ func (c *checkoutJob) create(dir int, path string, want entry) error {
 		if err != nil {
 			return err
 		}
-		err = c.writeContent(budgetedFile{c, f}, path, want.state)
+		c.out.file = f
+		err = c.writeContent(&c.out, path, want.state)
 		if err := errors.Join(err, unix.Fchmod(int(f.Fd()), uint32(want.perm)), f.Close()); err != nil {
 			_ = unix.Unlinkat(dir, want.name, 0) // The disk may be full.
 			return err
@@ -240,22 +283,4 @@ func (c *checkoutJob) writeContent(w io.Writer, path string, want state) error {
 	x.walk(func(e indexEntry) { x.refresh(e, real+worktree) })
 	_, err = w.Write(x.file())
 	return err
-}
-
-// A budgetedFile refuses a write that would leave the disk with too little room.
-type budgetedFile struct {
-	job  *checkoutJob
-	file *os.File
-}
-
-func (b budgetedFile) Write(p []byte) (n int, err error) {
-	if err := context.Cause(b.job.ctx); err != nil {
-		return 0, err
-	}
-	b.job.written += int64(len(p))
-	err = b.job.budget.spend(int64(len(p)), b.job.written, func() error {
-		n, err = b.file.Write(p)
-		return err
-	})
-	return n, err
 }

@@ -191,9 +191,11 @@ func (x index) trees() (all []byte) {
 	}
 	open := []folder{{}}
 	var last []byte
+	room := maxIndex // Paths in version 4 can be far longer than the file.
 	add := func(mode uint32, name, object []byte) {
 		f := &open[len(open)-1]
 		f.body = append(fmt.Appendf(f.body, "%o %s\x00", mode, name), object...)
+		room -= len(name) + len(object)
 	}
 	leave := func() {
 		f := open[len(open)-1]
@@ -202,7 +204,7 @@ func (x index) trees() (all []byte) {
 		add(0o40000, last[f.nameAt:f.end-1], x.objectName(gitTree, f.body))
 	}
 	x.walk(func(e indexEntry) {
-		if len(all) > maxIndex {
+		if room < 0 {
 			return
 		}
 		for !bytes.HasPrefix(e.path, last[:open[len(open)-1].end]) {

@@ -52,7 +52,7 @@ func (s *Store) compactOwn(ctx context.Context, w *workspace, r *reader, tops []
 		defer s.mu.Unlock()
 		return s.recentSince(w.root, since)
 	}
-	c := newCompaction(&reader{pack: r.pack, base: r.base}, w.packPath)
+	c := s.newCompaction(&reader{pack: r.pack, base: r.base}, w.packPath)
 	defer c.draft.abandon()
 	begun, err := c.begin(ctx, append(recent(), tops...))
 	if err != nil || !begun {
@@ -75,12 +75,12 @@ func (s *Store) compactOwn(ctx context.Context, w *workspace, r *reader, tops []
 // since each replaces a pack whole, and no Take leans on one.
 func (s *Store) compactMoved(ctx context.Context, w *workspace, tops []key) (freed int64, err error) {
 	compact := func(path string) (int64, error) {
-		p, err := openPack(s.ctx, path, budget{store: s, dir: filepath.Dir(path)})
+		p, err := openPack(s.ctx, path, budget{})
 		if err != nil {
 			return 0, err
 		}
 		defer p.close()
-		c := newCompaction(&reader{pack: p}, w.packPath)
+		c := s.newCompaction(&reader{pack: p}, w.packPath)
 		defer c.draft.abandon()
 		begun, err := c.begin(ctx, tops)
 		if err != nil || !begun {
@@ -110,12 +110,10 @@ type compaction struct {
 }
 
 // newCompaction names its draft after this node's pack, so that no two nodes write to the same.
-func newCompaction(r *reader, ownPath string) *compaction {
-	b := r.pack.budget
-	b.urgent = true
+func (s *Store) newCompaction(r *reader, ownPath string) *compaction {
 	return &compaction{
 		reader: r,
-		draft:  newPack(r.pack.storeCtx, ownPath+atomicfile.DraftSuffix, b),
+		draft:  newPack(s.ctx, ownPath+atomicfile.DraftSuffix, s.compactionBudget(filepath.Dir(ownPath))),
 		seen:   map[object]bool{},
 	}
 }
@@ -128,6 +126,10 @@ func (c *compaction) begin(ctx context.Context, tops []key) (bool, error) {
 	}
 	if size-c.size <= max(size/wasteDivisor, int64(len(magic)+2*headerSize)) {
 		return false, nil
+	}
+	// Find out now if there is no room, and not by filling the disk.
+	if err := c.draft.budget.spend(c.size, c.size, func() error { return nil }); err != nil {
+		return false, err
 	}
 	return true, c.copyMarked(ctx)
 }

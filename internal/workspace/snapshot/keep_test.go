@@ -1,7 +1,6 @@
 package snapshot
 
 import (
-	"errors"
 	"fmt"
 	"os"
 	"sync"
@@ -131,29 +130,4 @@ func TestForgetOthers(t *testing.T) {
 	held.wantKept(true, ofHeld)
 	gone.wantKept(false, ofGone)
 	gone.wantKept(true, gone.take())
-}
-
-func TestASnapshotLeavesTheDiskItsFreeSpace(t *testing.T) {
-	f := newFixture(t)
-	f.store.MinFreeBytes = 64 << 20
-	capacity := f.store.MinFreeBytes + headroom + 4<<20
-	var peak int64
-	f.store.freeBytes = func(string) (int64, error) {
-		peak = max(peak, f.diskUse("*"))
-		return capacity - f.diskUse("*"), nil
-	}
-	f.write("small", "1")
-	first := f.take()
-	before := f.diskUse("*")
-	for i := range 8 {
-		f.write(fmt.Sprint("large/", i), lines(1<<20+i))
-	}
-	for _, allowed := range []int64{4 << 20, before} { // The second time it does not even try.
-		peak = 0
-		if _, err := f.store.Take(t.Context(), f.root); !errors.Is(err, ErrNoSpace) || peak > allowed || f.diskUse("*") != before {
-			t.Errorf("got %v; the pack grew to %d bytes, and has %d", err, peak, f.diskUse("*"))
-		}
-	}
-	f.write(".gitignore", "large/\n")
-	f.wantChanged(first, f.take(), ".gitignore")
 }

@@ -149,7 +149,6 @@ func TestOneLineCostsLittle(t *testing.T) {
 	for name, text := range map[string]string{
 		"1 MB":       lines(1 << 20),
 		"repetitive": strings.Repeat("the same line\n", 70_000),
-		"outgrows":   lines(maxFileSize)[:maxFileSize],
 	} {
 		t.Run(name, func(t *testing.T) {
 			files := []string{"a/b/c/file", text}
@@ -224,6 +223,20 @@ func TestCheckoutFollowsNoLink(t *testing.T) {
 	}
 }
 
+func TestResetSparesWhatGitIgnores(t *testing.T) {
+	c := newClone(t, ".gitignore", "*.o\n", "a", "1", "file", "1")
+	c.checkpoint()
+	c.write("new/built.o", "1")
+	want := c.files()
+	c.remove("file")
+	c.write("a", "22", "new/source", "1", "file/in the way.o", "1")
+	c.git("commit", "-qam", "by the setup")
+	c.must(c.store.Reset(t.Context(), c.root, c.last))
+	if !cmp.Equal(want, c.files()) || c.git("log", "--format=%s") != "first\n" {
+		t.Error(cmp.Diff(want, c.files()))
+	}
+}
+
 func TestABadImportStoresNothing(t *testing.T) {
 	c := newClone(t, "a", "1")
 	c.write("a", lines(3<<20))
@@ -245,7 +258,7 @@ func TestABadImportStoresNothing(t *testing.T) {
 // A commit that is made during a scan must not leave a ref without its objects.
 func TestAScanGoesOnUntilGitHoldsStill(t *testing.T) {
 	c := newClone(t, "a", "1")
-	c.write("a", lines(3*flushAt))
+	c.write("a", lines(flushAt*3/2))
 	c.store.MinFreeBytes = 1
 	var committed bool
 	c.store.freeBytes = func(string) (int64, error) { // The first write comes after the folders are listed.

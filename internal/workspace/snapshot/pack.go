@@ -382,12 +382,12 @@ func (p *pack) replaceWith(draft *pack) error {
 	if err != nil {
 		return err
 	}
-	if p.storeCtx.Err() != nil {
-		return errClosed
-	}
-	if draft.file == nil {
+	switch {
+	case p.storeCtx.Err() != nil:
+		err = errClosed
+	case draft.file == nil:
 		err = removePack(p.path)
-	} else {
+	default:
 		err = os.Rename(draft.path, p.path)
 	}
 	if err != nil {

@@ -150,5 +150,6 @@ func TestOneLineCostsLittleInAFlatFolderAndALargeFile(t *testing.T) {
 		files = append(files, fmt.Sprint("flat/file", i), fmt.Sprintln(i%50))
 	}
 	newClone(t, files...).wantSmallChanges("flat/file5000")
-	newClone(t, "large", lines(12<<20)).wantSmallChanges("large")
+	// The first line makes it outgrow one object, and the second changes a chunk.
+	newClone(t, "large", lines(maxFileSize)[:maxFileSize]).wantSmallChanges("large")
 }

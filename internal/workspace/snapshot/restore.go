@@ -60,6 +60,7 @@ func (s *Store) Restore(ctx context.Context, root string, changes []Change) erro
 		}
 		defer dir.Close()
 		job := restoration{reader: r, place: at, dir: dir, steps: map[string]*step{}, modes: w.depth().modes()}
+		job.large = spender{budget: s.budget(at.real, true), ctx: context.WithoutCancel(ctx)}
 		job.digester = digester{put: hashOnly, maxSize: s.limits.fileSize(w.depth())}
 		if err := job.plan(ctx, changes); err != nil {
 			return none, err
@@ -86,6 +87,7 @@ type restoration struct {
 	steps    map[string]*step
 	modes    uint16
 	digester digester
+	large    spender // writes the files that have chunks
 }
 
 // A step is the plan for one file.

@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"maps"
 	"os"
@@ -124,7 +125,12 @@ func (r *restoration) writeFile(file string, to state) error {
 		return err
 	}
 	defer draft.Discard()
-	if err := r.copyTo(draft, to); err != nil {
+	var out io.Writer = draft
+	if to.chunked {
+		r.large.file = draft
+		out = &r.large
+	}
+	if err := r.copyTo(out, to); err != nil {
 		return err
 	}
 	if err := syscall.Fchmod(int(draft.Fd()), uint32(to.perm)); err != nil {

@@ -71,7 +71,7 @@ type scan struct {
 	limits   limits
 	objects  *reader
 	depth    depth
-	shortage *shortage // that the scan before has met
+	shortage *shortage // if the disk has had no room for this root, and that lasts
 	began    time.Time
 	data     unix.Stat_t // of the data folder
 	place
@@ -110,8 +110,8 @@ func (s *Store) scan(w *workspace, r *reader) (string, error) {
 	if w.siblings != nil && r.pack.dropIfRemoved() {
 		w.top = nil
 	}
+	// The folder must exist to be recognised, and may lie in the workspace.
 	if w.top == nil {
-		// The folder must exist to be recognised, and may lie in the workspace.
 		if err := os.MkdirAll(s.data, 0o700); err != nil {
 			return "", err
 		}
@@ -120,6 +120,10 @@ func (s *Store) scan(w *workspace, r *reader) (string, error) {
 	c := s.newScan(r, w.depth())
 	c.shortage = w.shortage
 	err := c.run(s.ctx, w.top, w.root)
+	if errors.Is(err, ErrNoSpace) && c.shortage != nil && c.shortage.avoidable {
+		w.top = new(node)
+		err = c.run(s.ctx, w.top, w.root)
+	}
 	w.shortage = c.shortage
 	if err != nil {
 		w.top = nil // It may name objects of the abandoned batch.
@@ -158,7 +162,8 @@ func (c *scan) run(ctx context.Context, top *node, root string) (err error) {
 	spent := c.objects.pack.end - c.objects.pack.synced
 	c.objects.pack.abandon()
 	if errors.Is(err, ErrNoSpace) && spent > smallWrite {
-		c.shortage = &shortage{err: err, bytes: c.bytes.Load(), free: c.freeBytes()}
+		avoidable := c.depth == whole && c.shortage == nil
+		c.shortage = &shortage{err: err, bytes: c.bytes.Load(), free: c.freeBytes(), avoidable: avoidable}
 	}
 	return err
 }
@@ -175,10 +180,12 @@ func (c *scan) round(top *node) error {
 	if err := context.Cause(c.ctx); err != nil {
 		return err
 	}
-	if c.shortage != nil && c.shortage.lasts(c.bytes.Load(), c.freeBytes()) {
+	if c.shortage != nil && !c.shortage.lasts(c.bytes.Load(), c.freeBytes()) {
+		c.shortage = nil
+	}
+	if c.shortage != nil && !c.shortage.avoidable {
 		return c.shortage.err
 	}
-	c.shortage = nil
 	if c.depth != plain {
 		c.shedBytes(top)
 	}
@@ -202,12 +209,21 @@ func (c *scan) put(data []byte) (key, error) {
 	return k, err
 }
 
+// putNothing gives ErrNoSpace unless the store has the object already.
+func (c *scan) putNothing(data []byte) (key, error) {
+	k, _ := hashOnly(data)
+	if !c.objects.has(k) {
+		return k, ErrNoSpace
+	}
+	return k, context.Cause(c.ctx)
+}
+
 // readFiles is the second pass: it reads the files in c.unread, in parallel.
 func (c *scan) readFiles() {
 	var taken atomic.Int64
 	for range min(cap(c.spare)+1, len(c.unread)) {
 		c.workers.Go(func() {
-			d := &digester{put: c.put, maxSize: c.limits.fileSize(c.depth)}
+			d := &digester{maxSize: c.limits.fileSize(c.depth)}
 			for c.ctx.Err() == nil {
 				i := taken.Add(1) - 1
 				if i >= int64(len(c.unread)) {
@@ -250,6 +266,11 @@ func (c *scan) digest(u unread, d *digester) (now state, err error) {
 		return state{}, err
 	}
 	defer f.Close()
+	d.put = c.put
+	// A repository that lacks some of its objects would be of no use, so those are never left out.
+	if c.shortage != nil && u.stamp.size > smallWrite && !inGitDir(c.inRoot(u.path)) {
+		d.put = c.putNothing
+	}
 	now, err = d.file(f, suggestedForm(c.inRoot(u.path)))
 	now.perm = u.stamp.perm(c.depth.modes())
 	return now, err
@@ -274,6 +295,8 @@ func (c *scan) stateAfter(err error) state {
 		return state{} // It was deleted meanwhile, so there is nothing to name.
 	case errors.Is(err, unix.EFBIG), errors.Is(err, errCrowded):
 		return leftOut(OverLimit)
+	case errors.Is(err, ErrNoSpace):
+		return leftOut(NoRoom)
 	}
 	return unreadable
 }

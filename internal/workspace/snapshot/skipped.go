@@ -28,6 +28,8 @@ const (
 	Special Reason = 3
 	// OverLimit is what a managed root has beyond the limits on its bytes and names.
 	OverLimit Reason = 4
+	// NoRoom is a large file in a managed root, whose copy would pass [Store.MinFreeBytes].
+	NoRoom Reason = 5
 )
 
 // String returns a clause about the path.
@@ -39,6 +41,8 @@ func (r Reason) String() string {
 		return "it is larger than 4 MiB"
 	case Special:
 		return "it is a socket, pipe or device"
+	case NoRoom:
+		return "a copy of it would leave the disk less than limits.min_free_bytes"
 	case OverLimit:
 		return "it is past the limits of 2 GiB for a file, and 8 GiB and 1,000,000 names for a workspace"
 	}

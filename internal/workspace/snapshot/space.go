@@ -1,8 +1,10 @@
 package snapshot
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"io"
 
 	"golang.org/x/sys/unix"
 )
@@ -10,12 +12,12 @@ import (
 const (
 	// smallWrite is as much as a snapshot of a few edits adds.
 	smallWrite = 1 << 20
-	// headroom is what a larger one leaves free beyond MinFreeBytes, so that it does not
-	// bring the host to the very point where that refuses work.
-	headroom = 32 << 20
+	// headroom is what a larger one leaves free beyond MinFreeBytes, so that it does not bring
+	// the host to the very point where that refuses work. A small one leaves a quarter of it.
+	headroom = 16 << 20
 )
 
-// ErrNoSpace is wrapped by a call that would pass [Store.MinFreeBytes]. It has then stored nothing.
+// ErrNoSpace is wrapped by a call that would pass [Store.MinFreeBytes]. A Take or an Import has then stored nothing.
 var ErrNoSpace = errors.New("the disk has too little free space")
 
 func freeBytes(dir string) (int64, error) {
@@ -28,9 +30,31 @@ func freeBytes(dir string) (int64, error) {
 type budget struct {
 	store *Store
 	dir   string
-	// urgent lets a small batch pass on a disk that is already low. The limit keeps
-	// room for the turns under way, and they cannot end without their checkpoints.
-	urgent bool
+	// How much a small batch and a larger one must leave free.
+	smallFloor, largeFloor int64
+}
+
+// budget lets an urgent batch that is small pass on a disk that is already low. The limit
+// keeps room for the turns under way, and they cannot end without their checkpoints.
+func (s *Store) budget(dir string, urgent bool) budget {
+	b := budget{store: s, dir: dir}
+	if s.MinFreeBytes > 0 {
+		b.largeFloor = s.MinFreeBytes + headroom
+		if !urgent {
+			b.smallFloor = s.MinFreeBytes + headroom/4
+		}
+	}
+	return b
+}
+
+// compactionBudget may use the headroom, and half of the reserve of a host that
+// refuses work already. Otherwise a disk that snapshots have filled would stay full.
+func (s *Store) compactionBudget(dir string) budget {
+	b := budget{store: s, dir: dir, largeFloor: s.MinFreeBytes}
+	if free, err := s.freeBytes(dir); err == nil && free < s.MinFreeBytes {
+		b.largeFloor /= 2
+	}
+	return b
 }
 
 // spend calls write if the disk has room for size bytes, which bring the batch to total.
@@ -38,11 +62,9 @@ func (b budget) spend(size, total int64, write func() error) error {
 	s := b.store
 	underWay := s.writing.Add(size)
 	defer s.writing.Add(-size)
-	floor := s.MinFreeBytes
+	floor := b.smallFloor
 	if total > smallWrite {
-		floor += headroom
-	} else if b.urgent {
-		floor = 0
+		floor = b.largeFloor
 	}
 	if floor > 0 {
 		// A disk that does not tell its free space is tried.
@@ -58,13 +80,35 @@ func (b budget) spend(size, total int64, write func() error) error {
 	return err
 }
 
+// A spender writes files within a budget.
+type spender struct {
+	budget
+	ctx     context.Context
+	file    io.Writer
+	written int64 // to all its files
+}
+
+func (s *spender) Write(p []byte) (n int, err error) {
+	if err := context.Cause(s.ctx); err != nil {
+		return 0, err
+	}
+	s.written += int64(len(p))
+	err = s.spend(int64(len(p)), s.written, func() error {
+		n, err = s.file.Write(p)
+		return err
+	})
+	return n, err
+}
+
 // A shortage is a scan that found no room. It saves the next ones from filling the disk to learn the same.
 type shortage struct {
 	err         error
 	bytes, free int64 // in the workspace, and on the disk
+	// avoidable says that a scan may succeed if it leaves out new files that are large.
+	avoidable bool
 }
 
 // lasts reports whether neither the workspace has shrunk nor the disk has gained.
 func (s *shortage) lasts(bytes, free int64) bool {
-	return s != nil && bytes > s.bytes-smallWrite && free < s.free+smallWrite
+	return bytes >= s.bytes && free < s.free+smallWrite
 }

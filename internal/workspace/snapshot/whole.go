@@ -7,7 +7,8 @@ import (
 	"slices"
 )
 
-// shedBytes leaves out the largest files of a whole root, until the rest is within the limit.
+// shedBytes leaves out the largest files of a whole root, until the rest is within the limit. It
+// spares git directories, since a repository that lacks some of its objects is of no use.
 func (c *scan) shedBytes(top *node) {
 	excess := c.bytes.Load() - c.limits.wholeBytes
 	if excess <= 0 {
@@ -23,7 +24,7 @@ func (c *scan) shedBytes(top *node) {
 		for i := range l.children {
 			if child := &l.children[i]; child.size > 0 {
 				files = append(files, file{child, l})
-			} else if child.listing != nil {
+			} else if child.listing != nil && child.name != gitName {
 				collect(child.listing)
 			}
 		}
@@ -40,6 +41,9 @@ func (c *scan) shedBytes(top *node) {
 		as := leftOut(OverLimit)
 		as.key = sha256.Sum256(fmt.Append(nil, f.size))
 		f.parent.skipChild(f.node, as)
+	}
+	if excess > 0 {
+		c.fail(fmt.Errorf("%w: its git directories have over %d bytes", ErrTooLarge, c.limits.wholeBytes))
 	}
 	c.unread = slices.DeleteFunc(c.unread, func(u unread) bool { return shed[u.node] })
 }
