@@ -70,6 +70,7 @@ require (
 
 require (
 	github.com/aws/aws-sdk-go-v2/service/bedrockruntime v1.66.3
+	github.com/santhosh-tekuri/jsonschema/v6 v6.0.3
 	golang.org/x/oauth2 v0.36.0
 )
 

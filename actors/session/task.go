@@ -90,6 +90,7 @@ type Task struct {
 	Workspace string     `json:"workspaceID,omitempty"`
 	Directory string     `json:"directory,omitempty"`
 	Approvals Unattended `json:"approvals"`
+	HasSchema bool       `json:"hasSchema,omitempty"`
 
 	Created  Millis `json:"created"`
 	Started  Millis `json:"started,omitempty"`
@@ -140,6 +141,13 @@ type RejectedCall struct {
 	Reason string `json:"reason"`
 }
 
+// Rejections are the rejected calls of a session and its subagents. More counts those for
+// which the list has no room.
+type Rejections struct {
+	Calls []RejectedCall `json:"calls"`
+	More  int            `json:"more,omitempty"`
+}
+
 // The types of failure that only a task has. It may also end with that of its session.
 const (
 	FailureTimeout = "timeout" // the task's time was up
@@ -150,9 +158,13 @@ const (
 	FailurePrompt  = "prompt"  // its session or its prompt was refused
 )
 
+// MaxBatchTasks bounds the tasks of one [NewBatch].
+const MaxBatchTasks = 20_000
+
 // NewBatch describes many tasks that share a budget and a limit on how many run at once.
-// Sending it again adds the tasks that are new, takes the new limits, and goes on with the
-// tasks that its budget or its cancel has stopped.
+// Sending it again adds the tasks that are new, replaces those that have changed and not
+// started, takes the new limits, and goes on with the tasks that its budget or its cancel
+// has stopped.
 type NewBatch struct {
 	// ID is any one line of text, and is made up if it is empty.
 	ID string `json:"id,omitempty"`
@@ -165,8 +177,11 @@ type NewBatch struct {
 	// Parallel is how many tasks run at once, on all nodes together. Zero keeps the
 	// batch's number, which is 4 at first.
 	Parallel int `json:"parallel,omitempty"`
-	// RetryFailed also goes on with those of Tasks that have ended without success.
+	// RetryFailed also goes on with those of Tasks that have ended without success. One
+	// that has changed in more than its limits begins anew.
 	RetryFailed bool `json:"retryFailed,omitempty"`
+	// DropOthers removes the batch's tasks that are not in Tasks, and have never started.
+	DropOthers bool `json:"dropOthers,omitempty"`
 }
 
 // BatchState is where a batch stands.
@@ -202,9 +217,10 @@ type Batch struct {
 	Interrupted int `json:"interrupted"`
 }
 
-// TaskQuery selects a page of tasks, in the order in which they were sent.
+// TaskQuery selects a page of tasks.
 type TaskQuery struct {
-	// Batch selects that batch's tasks. If it is empty, those of no batch are listed.
+	// Batch selects that batch's tasks, in the order in which they were sent. If it is empty,
+	// those of no batch are listed by their ids.
 	Batch string
 	// Cursor is the Next of the page before.
 	Cursor string

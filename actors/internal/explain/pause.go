@@ -15,14 +15,22 @@ func Pause(p *session.Paused) (reason, next string) {
 	case p.Unpriced.ID != "":
 		return missingPrice(p)
 	}
-	name, command := budgetOf(p)
-	reason = fmt.Sprintf("Paused: %s has reached its limit on %s (%s of %s).",
-		name, p.Limit, amount(p.Limit, p.Spent), amount(p.Limit, session.Spend(p.Budget)))
+	_, command := budgetOf(p)
+	reason = "Paused: " + reached(p)
 	otherwise := "interrupt the session"
 	if p.Day != "" {
 		otherwise = "wait for the next day in UTC"
 	}
 	return reason, fmt.Sprintf("Raise it with `%s --%s LIMIT`, or %s.", command, p.Limit, otherwise)
+}
+
+// Spent is a sentence that says which limit a budget has reached.
+func Spent(p *session.Paused) string { return "Stopped: " + reached(p) }
+
+func reached(p *session.Paused) string {
+	name, _ := budgetOf(p)
+	return fmt.Sprintf("%s has reached its limit on %s (%s of %s).",
+		name, p.Limit, amount(p.Limit, p.Spent), amount(p.Limit, session.Spend(p.Budget)))
 }
 
 // budgetOf names the budget of a pause, and the command that changes it.
