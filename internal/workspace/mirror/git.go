@@ -43,7 +43,7 @@ var hostSettings = []string{
 	"core.hooksPath=" + os.DevNull, "core.fsmonitor=", "gc.auto=0", "maintenance.auto=false",
 	// Packs are synced, and loose objects are not.
 	"fetch.unpackLimit=1", "fetch.writeCommitGraph=false",
-	"checkout.workers=0", "advice.pushUpdateRejected=false",
+	"advice.pushUpdateRejected=false",
 }
 
 // A command is one run of the host's git.
