@@ -42,7 +42,7 @@ func (s *Store) Clone(ctx context.Context, repo Repository, base Base, dir strin
 		if !refused(err) {
 			return err
 		}
-		if _, err := m.mendAsWriter(ctx, base.Commit); err != nil {
+		if err := m.mendAsWriter(ctx, base.Commit); err != nil {
 			return err
 		}
 		if err := os.RemoveAll(dir); err != nil {

@@ -3,6 +3,7 @@ package mirror
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -33,10 +34,27 @@ func TestResolve(t *testing.T) {
 		_, err := s.Resolve(t.Context(), s.repo, ref)
 		wantError(t, err, session.ErrInvalid, "no branch, tag or commit")
 	}
+	_, release := s.use(s.repo.Key()) // So the mirror remembers its answers.
+	defer release()
 	c, _ := s.create("main")
 	s.want(c.Dir, "git status -sb; git describe --abbrev=0; git fsck --no-dangling", "## main...origin/main\nv1")
 	if moved := s.publish("true"); must(s.Resolve(t.Context(), s.repo, "main")).Commit != moved {
 		t.Error("the answer is stale")
+	}
+}
+
+func TestACloneOwnsWhatTheDefaultBranchAdds(t *testing.T) {
+	s := newSite(t)
+	s.sh(s.person, "git push -q origin HEAD:refs/heads/release")
+	ahead := s.publish("echo two >a.txt")
+	c, notes := s.create("release")
+	if notes != "" || gitDir(filepath.Dir(s.Objects(s.repo))).hasCommit(t.Context(), ahead) {
+		t.Errorf("the default branch is missing or borrowed: %s", notes)
+	}
+	s.want(c.Dir, "git show origin/HEAD:a.txt; git fsck --no-dangling", "two")
+	s.publish(fmt.Sprintf("head -c %d /dev/urandom >large", maxDefaultBytes+1))
+	if _, notes := s.create("release"); !strings.Contains(notes, "origin/main is missing") {
+		t.Errorf("the notes are %q", notes)
 	}
 }
 
@@ -79,7 +97,9 @@ func TestClonesAreTheSameWhateverTheUsersSettings(t *testing.T) {
 	s.configure("[core]\nautocrlf=true\neol=crlf\nsymlinks=false\n[filter \"shout\"]\nsmudge=tr a-z A-Z\n")
 	defer syscall.Umask(syscall.Umask(0o077))
 	other := filepath.Join(t.TempDir(), "other")
-	s.ok(s.newNode().Clone(t.Context(), s.repo, c.Base, other))
+	node := s.newNode()
+	s.ok(node.Clone(t.Context(), s.repo, c.Base, other))
+	must(node.Furnish(t.Context(), s.repo, c.Base, other))
 	s.want(other, listing, want)
 }
 

@@ -2,6 +2,7 @@ package mirror
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"os"
@@ -10,14 +11,27 @@ import (
 	"strings"
 )
 
-// Furnish gives a new clone its tags and submodules, as files of its own that need no mirror.
+const (
+	// maxDefaultBytes bounds what the default branch may add to a clone, and so to its first checkpoint.
+	maxDefaultBytes = 2 << 20
+	// asideFolder is a repository in a mirror, for objects that clones must not borrow. Git writes no
+	// object that it can borrow, and another node's mirror would lack these.
+	asideFolder = "aside"
+)
+
+// Furnish gives a new clone its tags, the default branch and its submodules, as files of its own.
 // Nothing may have run in dir yet. The notes tell people and the model what the clone lacks.
 func (s *Store) Furnish(ctx context.Context, repo Repository, base Base, dir string) (notes []string, err error) {
 	if base.Commit == "" {
 		return nil, nil
 	}
+	_, release := s.use(repo.Key())
+	defer release()
 	if err := s.addTags(ctx, repo, base, dir); err != nil {
 		notes = append(notes, fmt.Sprintf("The repository's tags are missing: %v", err))
+	}
+	if err := s.addDefault(ctx, repo, base, dir); err != nil {
+		notes = append(notes, fmt.Sprintf("The branch origin/%s is missing: %v", base.Default, err))
 	}
 	f := furnisher{Store: s, top: dir, count: maxSubmodules, bytes: maxSubmoduleBytes}
 	if err := f.addSubmodules(ctx, repo, base, dir); err != nil {
@@ -91,6 +105,55 @@ func (s *Store) fetchTags(ctx context.Context, repo Repository, ids []string) (a
 		return m.grow(ctx, ids[0], func(ctx context.Context) error { return o.fetch(ctx, m.gitDir, missing...) })
 	})
 	return annotated, err
+}
+
+// addDefault gives a clone origin's default branch, to compare its own with or to merge.
+func (s *Store) addDefault(ctx context.Context, repo Repository, base Base, dir string) error {
+	const remote = "refs/remotes/origin/"
+	if base.Default == "" || base.DefaultCommit != base.Commit && len(base.Shallow) > 0 {
+		return nil
+	}
+	if base.DefaultCommit != base.Commit {
+		if err := s.copyHistory(ctx, repo, base, dir); err != nil {
+			return err
+		}
+	}
+	return writeGitFiles(dir, map[string]string{
+		remote + base.Default: base.DefaultCommit + "\n",
+		remote + "HEAD":       "ref: " + remote + base.Default + "\n",
+	})
+}
+
+// copyHistory puts into a clone what the default branch has and the base lacks.
+func (s *Store) copyHistory(ctx context.Context, repo Repository, base Base, dir string) error {
+	o, err := s.reach(repo)
+	if err != nil {
+		return err
+	}
+	aside, release := s.use(filepath.Join(repo.Key(), asideFolder))
+	defer release()
+	err = aside.write(ctx, func() error {
+		if err := errors.Join(aside.initBare(base.Commit), aside.replace(alternatesFile, "../../objects\n")); err != nil {
+			return err
+		}
+		return aside.fetch(ctx, o, base.DefaultCommit, base.DefaultCommit)
+	})
+	if err != nil {
+		return err
+	}
+	revisions := []string{base.DefaultCommit, "^" + base.Commit}
+	size, err := aside.diskUsage(ctx, revisions...)
+	if size > maxDefaultBytes {
+		return fmt.Errorf("it is more than %d MiB ahead", maxDefaultBytes>>20)
+	}
+	if err != nil || size == 0 {
+		return err
+	}
+	git := inClone(dir)
+	git.env = append(git.env, "GIT_ALTERNATE_OBJECT_DIRECTORIES="+quote(aside.path("objects")))
+	git.stdin = lines(revisions)
+	_, err = git.run(ctx, "pack-objects", "--quiet", "--revs", git.gitDir.path("objects/pack/pack"))
+	return err
 }
 
 // standAlone copies what a clone borrows into it.

@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"strconv"
 	"strings"
 
 	"github.com/troupe/troupe/internal/base/atomicfile"
@@ -40,6 +41,15 @@ func (d gitDir) hasCommit(ctx context.Context, id string) bool {
 func (d gitDir) checkHistory(ctx context.Context, commit string) error {
 	_, err := d.git(ctx, "rev-list", "--quiet", "--objects", commit, "--not", "--all")
 	return err
+}
+
+// diskUsage returns the packed size of the objects that revisions lead to.
+func (d gitDir) diskUsage(ctx context.Context, revisions ...string) (int64, error) {
+	out, err := d.git(ctx, append([]string{"rev-list", "--objects", "--disk-usage"}, revisions...)...)
+	if err != nil {
+		return 0, err
+	}
+	return strconv.ParseInt(strings.TrimSpace(out), 10, 64)
 }
 
 // coreConfig begins the config of a repository that has objects with ids like this one.

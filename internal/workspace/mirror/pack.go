@@ -31,7 +31,7 @@ func (s *Store) WritePack(ctx context.Context, repo Repository, commit string, h
 	}
 	if refused(err) {
 		// The next try then fetches what is damaged.
-		_, _ = m.mendAsWriter(ctx, commit)
+		_ = m.mendAsWriter(ctx, commit)
 	}
 	return err
 }
@@ -43,15 +43,12 @@ func (s *Store) ReadPack(ctx context.Context, repo Repository, base Base, r io.R
 	}
 	m, release := s.use(repo.Key())
 	defer release()
-	return m.write(ctx, func() error {
-		if m.isKept(base.Commit) && !m.hasCommit(ctx, base.Commit) {
-			if err := m.prepare(base.Commit); err != nil {
-				return err
-			}
-			if _, err := m.mend(ctx); err != nil {
-				return err
-			}
+	if m.isKept(base.Commit) && !m.hasCommit(ctx, base.Commit) {
+		if err := m.mendAsWriter(ctx, base.Commit); err != nil {
+			return err
 		}
+	}
+	return m.write(ctx, func() error {
 		indexed := false
 		return m.grow(ctx, base.Commit, func(ctx context.Context) error {
 			// The pack can be read only once, and this runs again if the mirror was damaged.
@@ -82,15 +79,14 @@ func (d gitDir) addShallow(commits []string) error {
 }
 
 // mendAsWriter is mend for a reader that has met what may be damage.
-func (m *mirror) mendAsWriter(ctx context.Context, id string) (damaged bool, err error) {
-	err = m.write(ctx, func() error {
+func (m *mirror) mendAsWriter(ctx context.Context, id string) error {
+	return m.write(ctx, func() error {
 		if err := m.prepare(id); err != nil {
 			return err
 		}
-		damaged, err = m.mend(ctx)
+		_, err := m.mend(ctx)
 		return err
 	})
-	return damaged, err
 }
 
 // watchedWriter remembers its error, which git would report only as a broken pipe.

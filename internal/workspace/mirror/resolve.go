@@ -28,6 +28,9 @@ type Base struct {
 	Commit string `json:"commit,omitempty"`
 	// Branch is empty if the ref was not a branch. HEAD is then detached.
 	Branch string `json:"branch,omitempty"`
+	// Default is the repository's default branch, and DefaultCommit its commit, if it has one.
+	Default       string `json:"default,omitempty"`
+	DefaultCommit string `json:"defaultCommit,omitempty"`
 	// Name and Email are the git identity of the host's user, if it has one.
 	Name  string `json:"name,omitempty"`
 	Email string `json:"email,omitempty"`
@@ -120,6 +123,9 @@ func (m *mirror) resolve(ctx context.Context, o *origin, ref string) (base Base,
 	}
 	if err != nil {
 		return Base{}, err
+	}
+	if name := l.find("HEAD"); CheckBranch(name) == nil && strings.HasPrefix(name, heads) {
+		base.Default, base.DefaultCommit = strings.TrimPrefix(name, heads), l.ids[name]
 	}
 	base.Name, base.Email = o.identity(ctx)
 	return base, m.describeHistory(ctx, l, &base)

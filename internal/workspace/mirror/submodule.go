@@ -7,7 +7,6 @@ import (
 	"os"
 	"path"
 	"path/filepath"
-	"strconv"
 	"strings"
 )
 
@@ -140,11 +139,10 @@ func (f *furnisher) addSubmodule(ctx context.Context, parent Repository, sub sub
 	if _, err := f.Resolve(ctx, repo, base.Commit); err != nil {
 		return err
 	}
-	out, err := m.git(ctx, "rev-list", "--objects", "--disk-usage", base.Commit+"^{tree}")
+	size, err := m.diskUsage(ctx, base.Commit+"^{tree}")
 	if err != nil {
 		return err
 	}
-	size, _ := strconv.ParseInt(strings.TrimSpace(out), 10, 64)
 	if size > f.bytes {
 		return fmt.Errorf("a workspace gets at most %d MiB of submodules", maxSubmoduleBytes>>20)
 	}
