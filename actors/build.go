@@ -62,6 +62,7 @@ func (h *Host) buildOffer(tools toolbox.Set, own []plugin.Plugin) {
 		DataDir:  h.dataDir,
 		KeyFiles: slices.Concat(h.services.KeyFiles, h.cluster.KeyFiles),
 		Deleted:  h.store.Absent,
+		Borrowed: func(id string) []string { return h.workspaces.Borrowed(id) },
 	})
 	h.snapshots.MinFreeBytes = int64(h.config.Limits.MinFreeBytes)
 	h.snapshots.Hidden = func() []string { return sandboxes.Host().Hidden }
@@ -107,10 +108,11 @@ func (h *Host) buildAgent(tools toolbox.Set, executor exec.Executor) {
 			})
 		},
 	}
+	h.offer.Workspaces, h.offer.Checkouts = h.workspaces, workspace.Checkouts{DataDir: h.dataDir}
 	// Every session gets the host's own files, processes and keys, whoever has asked.
 	resolve := func(info *session.Info, _ identity.Caller) agent.Ports {
 		return agent.Ports{
-			Workspace:  workspace.Handle{Directory: info.Directory, Snapshots: h.snapshots},
+			Workspace:  workspace.Handle{Directory: h.offer.Checkouts.Local(info.Directory), Snapshots: h.snapshots},
 			Place:      h.offer.At(info.Directory),
 			Overlaps:   overlaps,
 			Executor:   executor,

@@ -63,6 +63,8 @@ type Span struct {
 	// Renamed holds the new paths of files and directories that the call has moved from a
 	// path which snapshots leave out, such as an ignored one.
 	Renamed []string `json:"renamed,omitempty"`
+	// Rebuilds is [Workspace.Rebuilds] at the start of a call in a managed workspace.
+	Rebuilds int `json:"rebuilds,omitempty"`
 	// Overlaps are what other sessions did to the workspace meanwhile.
 	Overlaps []Overlap `json:"overlaps,omitempty"`
 }

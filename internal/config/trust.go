@@ -28,11 +28,18 @@ func (c *Config) Trusts(root string) bool {
 	})
 }
 
+// MayTrustManaged is false if trusted_workspaces covers no managed workspace. It touches no file.
+func (c *Config) MayTrustManaged() bool {
+	return slices.ContainsFunc(c.host.trusted, func(pattern string) bool {
+		return filepath.Base(filepath.Dir(pattern)) == workspace.ManagedFolder
+	})
+}
+
 // namesCheckouts reports whether an entry spells out the folder that has the managed workspace
 // at root. Whoever trusts "~/**" means their own checkouts, and not all that the host may clone.
 func namesCheckouts(pattern, root string) bool {
 	base, _ := doublestar.SplitPattern(pattern)
-	return followEntry(base) == filepath.Dir(root)
+	return filepath.Base(base) == workspace.ManagedFolder && followEntry(base) == filepath.Dir(root)
 }
 
 // trustCovers reports whether an entry of trusted_workspaces covers root, a path without links.

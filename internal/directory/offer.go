@@ -3,6 +3,9 @@
 //
 // It guarantees that the methods of [Place] which say so touch no file, so an actor may
 // call them while a mount hangs. Listeners hear of every change, and must not block.
+//
+// A managed workspace is on the disk only while it is open, so callers use [Place.Open] before
+// they ask what it offers. [Offer.At] takes its location, and all else goes by this node's path.
 package directory
 
 import (
@@ -19,6 +22,7 @@ import (
 	"github.com/troupe/troupe/internal/plugins"
 	"github.com/troupe/troupe/internal/tool/mcp"
 	"github.com/troupe/troupe/internal/workspace"
+	"github.com/troupe/troupe/internal/workspace/managed"
 	"github.com/troupe/troupe/internal/workspace/vcs"
 )
 
@@ -33,7 +37,11 @@ type Offer struct {
 	Sandboxes *confine.Resolver
 	// Plugins is set by the host after New, because plugins call the host.
 	Plugins *plugins.Manager
+	// Workspaces and Checkouts are set by the host too, because setup commands need Sandboxes.
+	Workspaces *managed.Manager
+	Checkouts  workspace.Checkouts
 
+	aliases   aliases
 	executor  exec.Executor
 	log       *zap.Logger
 	listeners sync.Map // of *func(Change)
@@ -50,7 +58,7 @@ func New(cfg *config.Config, sandboxes *confine.Resolver, servers mcp.Options) *
 	o := &Offer{Config: cfg, Sandboxes: sandboxes, Profiles: profile.NewLoader(cfg, servers.Logger), log: servers.Logger}
 	o.executor = servers.Processes
 	o.Profiles.Sandboxes = sandboxes
-	servers.OnChange = func(directory, server string) { o.announce(Change{directory, server}) }
+	servers.OnChange = func(directory, server string) { o.announce(Change{o.Show(directory), server}) }
 	cfg.OnChange(func() { o.announce(Change{}) })
 	servers.Sandbox = sandboxes.Program
 	o.MCP = mcp.NewPool(servers)

@@ -21,7 +21,23 @@ type Place struct {
 }
 
 // At returns what the directory at path offers. It touches no file.
-func (o *Offer) At(path string) Place { return Place{offer: o, path: path} }
+func (o *Offer) At(path string) Place { return Place{offer: o, path: o.Checkouts.Local(path)} }
+
+// Directory returns the directory's path on this node.
+func (p Place) Directory() string { return p.path }
+
+// HostProfile returns what the host offers in a directory that has no files of its own.
+func (o *Offer) HostProfile() (*profile.Profile, error) { return o.Profiles.Load(o.Checkouts.DataDir) }
+
+// MayHavePlugins is false for a managed workspace in which no plugin can load. That is known
+// without its checkout, so what would only run hooks need not wait for one.
+func (p Place) MayHavePlugins() bool {
+	if !p.Managed() || p.offer.Config.MayTrustManaged() {
+		return true
+	}
+	host, err := p.offer.HostProfile()
+	return err != nil || p.offer.Plugins.Configured(host)
+}
 
 // Plugins waits for the directory's plugins to load, and returns nil if it has none.
 // It fails with [workspace.ErrHung] if the directory does not answer.
@@ -67,10 +83,21 @@ func (p Place) CheckAgent(ctx context.Context, id string) error {
 	if id == "" {
 		return nil
 	}
+	if p.Managed() {
+		// Should the workspace disable one of the host's agents, the turn says so.
+		if host, err := p.offer.HostProfile(); err == nil && host.Agent(id) != nil {
+			return nil
+		}
+	}
+	checkout, err := p.Open(ctx)
+	if err != nil {
+		return err
+	}
+	defer checkout.Release()
 	if _, err := p.Plugins(ctx); err != nil {
 		return err
 	}
-	_, _, err := p.Agent(id)
+	_, _, err = p.Agent(id)
 	if failure, ok := errors.AsType[*session.Failure](err); ok && failure.Type == session.FailureConfig {
 		return nil // The turn reports the broken file, and keeps its prompt until that is fixed.
 	}
@@ -94,6 +121,14 @@ func (p Place) MCPTools(ctx context.Context, offered *profile.Profile) (tools []
 
 // BeforeFork tells the directory's plugins that a session is about to be forked.
 func (p Place) BeforeFork(ctx context.Context, sessionID string) error {
+	if !p.MayHavePlugins() {
+		return nil
+	}
+	checkout, err := p.Open(ctx)
+	if err != nil {
+		return err
+	}
+	defer checkout.Release()
 	loaded, err := p.Plugins(ctx)
 	if err != nil {
 		return err

@@ -15,6 +15,7 @@ import (
 	"go.uber.org/zap/exp/zapslog"
 
 	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/workspace"
 	"github.com/troupe/troupe/plugin"
 )
 
@@ -149,7 +150,7 @@ func (g *generation) Events(ctx context.Context) iter.Seq2[session.Event, error]
 	return func(yield func(session.Event, error) bool) {
 		defer cancel()
 		for e, err := range events {
-			if err == nil && e.Directory != g.location.at.Directory {
+			if err == nil && !workspace.SameDirectory(e.Directory, g.location.at.Directory) {
 				continue
 			}
 			if !yield(e, err) {

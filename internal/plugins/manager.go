@@ -140,10 +140,11 @@ func (m *Manager) find(base *profile.Profile) (l *Location, wanted bool) {
 	if l != nil {
 		return l, true
 	}
-	return nil, !m.options.Passive && m.configured(base)
+	return nil, !m.options.Passive && m.Configured(base)
 }
 
-func (m *Manager) configured(base *profile.Profile) bool {
+// Configured reports whether a directory with this profile has plugins.
+func (m *Manager) Configured(base *profile.Profile) bool {
 	return len(m.options.Plugins)+len(base.Plugins) > 0
 }
 
@@ -191,7 +192,7 @@ func (m *Manager) at(ctx context.Context, directory string) (*Location, error) {
 // List describes a directory's plugins, once each is active or has failed.
 func (m *Manager) List(ctx context.Context, directory string) ([]Status, error) {
 	base, err := m.options.Profiles.Load(directory)
-	if err == nil && m.configured(base) && !FromPlugin(ctx) {
+	if err == nil && m.Configured(base) && !FromPlugin(ctx) {
 		_, err = m.open(base)
 	}
 	if err != nil {

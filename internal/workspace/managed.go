@@ -87,3 +87,9 @@ func (c Checkouts) Local(path string) string {
 	}
 	return filepath.Join(c.Root(filepath.Base(root)), subpath)
 }
+
+// SameDirectory reports whether two clean paths are equal, or lead to the same folder of a
+// managed workspace through different data folders.
+func SameDirectory(a, b string) bool {
+	return a == b || ManagedID(a) != "" && (Checkouts{}).Local(a) == (Checkouts{}).Local(b)
+}

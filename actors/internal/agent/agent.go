@@ -11,6 +11,8 @@
 //  4. A tool with effects runs only after its start has been journaled, and does what a
 //     person has approved or nothing.
 //  5. A call is repaired before it is journaled, so everyone sees the call that runs.
+//  6. In a managed workspace, a call that has run is reported only once a checkpoint has its
+//     files. Otherwise it is lost, with [ErrUnsaved].
 //
 // A failure of a model or a tool is part of the result. An error from [Runtime.AskModel],
 // [Runtime.Summarise] or [Runtime.RunCall] means that the runner is lost: unless it was
@@ -32,6 +34,7 @@ import (
 	"github.com/troupe/troupe/internal/base/clock"
 	"github.com/troupe/troupe/internal/base/inflight"
 	"github.com/troupe/troupe/internal/config"
+	"github.com/troupe/troupe/internal/directory"
 	"github.com/troupe/troupe/internal/identity"
 	"github.com/troupe/troupe/internal/plugins"
 	"github.com/troupe/troupe/internal/port"
@@ -87,6 +90,8 @@ type Scope struct {
 	Owner store.Owner
 	// State is the state that has started the runner. Nobody changes it.
 	State *lifecycle.State
+	// Shared is the same for the runners that overlap or follow each other without a rest.
+	Shared *Shared
 	// Live is set for a call with effects. It takes what the call's command prints.
 	Live tool.Live
 }
@@ -97,6 +102,8 @@ type runner struct {
 	Scope
 	Ports
 	caller identity.Caller
+	// checkout is set once a managed workspace has been opened.
+	checkout *directory.Checkout
 }
 
 func (rt *Runtime) newRunner(ctx context.Context, scope Scope) runner {
@@ -124,8 +131,15 @@ func (r *runner) reader() history.Reader {
 }
 
 // awaitPlugins waits for the plugins of the session's directory, and returns nil if it has
-// none. All of a turn's work begins here, and so waits here while the directory hangs.
+// none. All of a turn's work begins here, and so waits here while the directory hangs or
+// a managed workspace comes back.
 func (r *runner) awaitPlugins(ctx context.Context) (*plugins.Location, error) {
+	if err := r.open(ctx); err != nil {
+		if ctx.Err() != nil {
+			return nil, ctx.Err()
+		}
+		return nil, asFailure(session.FailureWorkspace, err)
+	}
 	for {
 		if err := r.Workspace.Await(ctx); err != nil {
 			return nil, err

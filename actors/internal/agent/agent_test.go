@@ -42,7 +42,7 @@ func TestOnlyTheOwnerTakesASnapshot(t *testing.T) {
 	r := runner{Ports: Ports{Workspace: workspace.Handle{Snapshots: snapshots}, Transcript: ownedAt{epoch: 2}}}
 	for epoch, want := range []string{"", "", "id"} {
 		r.Owner.Epoch = uint64(epoch)
-		if got := r.takeSnapshot(t.Context(), "/root"); got != want {
+		if got := (&call{runner: r}).takeSnapshot(t.Context(), "/root"); got != want {
 			t.Errorf("at epoch %d: got the snapshot %q, want %q", epoch, got, want)
 		}
 	}

@@ -60,7 +60,13 @@ func (r *runner) ancestorRules(ctx context.Context, id string) (rules []session.
 	if err != nil {
 		return nil, "", err
 	}
-	_, agent, err := r.Resolve(&info, r.caller).Place.Agent(info.Agent)
+	place := r.Resolve(&info, r.caller).Place
+	checkout, err := place.Open(ctx) // The ancestor may have moved to a workspace that nobody has open.
+	if err != nil {
+		return nil, "", err
+	}
+	defer checkout.Release()
+	_, agent, err := place.Agent(info.Agent)
 	if err != nil {
 		return nil, "", err
 	}

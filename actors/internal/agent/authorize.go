@@ -12,6 +12,7 @@ import (
 	"sync"
 
 	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/directory"
 	"github.com/troupe/troupe/internal/tool"
 	"github.com/troupe/troupe/internal/tool/permission"
 )
@@ -116,7 +117,7 @@ func (c *call) preview(ctx context.Context, plan *tool.Plan) (p *session.Preview
 	if p.Command == "" && len(p.Files) == 0 {
 		p.Arguments = c.Call.Arguments
 	}
-	digest = previewDigest(p, version, plan.Access)
+	digest = previewDigest(p, version, plan.Access, c.checkout)
 	if approved := c.State.Approved(c.Call.ID); approved != "" && approved != digest {
 		return nil, "", tool.ErrChangedSincePreview
 	}
@@ -130,15 +131,19 @@ func (c *call) preview(ctx context.Context, plan *tool.Plan) (p *session.Preview
 }
 
 // previewDigest is stored with an approval, so what goes into it must not change.
-func previewDigest(p *session.Preview, version string, accesses []permission.Access) string {
-	hash := sha256.New()
+func previewDigest(p *session.Preview, version string, accesses []permission.Access, managed *directory.Checkout) string {
 	// JSON leaves out empty fields, so an approval outlasts an upgrade that adds some.
 	shown, _ := json.Marshal(p) // Strings and numbers always encode.
-	fmt.Fprintf(hash, "%q %s", version, shown)
+	text := fmt.Sprintf("%q %s", version, shown)
 	for _, access := range accesses {
-		fmt.Fprintf(hash, "%q", access.Resources) // They say where a command's links lead.
+		text += fmt.Sprintf("%q", access.Resources) // They say where a command's links lead.
 	}
-	return hex.EncodeToString(hash.Sum(nil))
+	if managed != nil {
+		// An approval also outlasts a move to a node where the workspace has another path.
+		text = strings.NewReplacer(managed.Directory, managed.ID, managed.Root, managed.ID).Replace(text)
+	}
+	sum := sha256.Sum256([]byte(text))
+	return hex.EncodeToString(sum[:])
 }
 
 // checkApproved makes sure that a call that a person has approved does what was shown.

@@ -43,7 +43,8 @@ type CallOutcome struct {
 	// Cut says that a cancel has ended the call. Command is then a
 	// [lifecycle.CallFinished] with the output so far.
 	Cut bool
-	// Lost, if set, says why nobody saw the call's command finish. Command is then as for Cut.
+	// Lost, if set, says why nobody saw the call's command finish, or is an [ErrUnsaved].
+	// Command is then as for Cut.
 	Lost error
 	// News is for [Runtime.WatchJob]. It is set if the call has left a job whose end the
 	// model has asked to hear of.
@@ -76,6 +77,10 @@ type call struct {
 	toolName string
 	// succeeded is set once the tool has run without an error, whatever plugins make of that.
 	succeeded bool
+	// ran is set once the tool may have had effects, and attached if an earlier runner has started it.
+	ran, attached bool
+	// notice is for the stage's report.
+	notice *lifecycle.Notice
 	// claim holds room for a file that the tool has read.
 	claim *inflight.Claim
 }
@@ -92,20 +97,34 @@ func (rt *Runtime) RunCall(ctx context.Context, scope Scope, e lifecycle.RunCall
 	if err != nil {
 		return CallOutcome{}, err
 	}
-	if tree.leaving() && ctx.Err() != nil {
-		tree.Detach() // The cancel may have cut a hook short, so the next runner makes the result.
+	handedOver := func() bool { return tree.leaving() && ctx.Err() != nil }
+	finished, ok := outcome.Command.(lifecycle.CallFinished)
+	if ok && !handedOver() {
+		c.observe(ctx, start, finished.Result.Failure, outcome.Cut)
+		outcome = c.withFiles(ctx, outcome, finished)
+		if !errors.Is(outcome.Lost, ErrUnsaved) {
+			return outcome, nil
+		}
+	}
+	if handedOver() {
+		tree.Detach() // The cancel may have cut a hook or a checkpoint short, so the next runner makes the result.
 		return CallOutcome{}, exec.ErrDetached
 	}
-	finished, ok := outcome.Command.(lifecycle.CallFinished)
-	if !ok {
-		return outcome, nil
-	}
-	c.observe(ctx, start, finished.Result.Failure, outcome.Cut)
-	if c.started() {
-		finished.Snapshot = c.snapshotAfter(ctx, finished.Job)
+	return outcome, nil
+}
+
+// withFiles adds to the report on a call what that has done to the workspace.
+func (c *call) withFiles(ctx context.Context, outcome CallOutcome, finished lifecycle.CallFinished) CallOutcome {
+	switch {
+	case !c.started():
+	case c.Place.Managed():
+		return c.settle(ctx, outcome, finished)
+	default:
+		finished.Snapshot = c.snapshotAfter(ctx, finished.Job, c.takeSnapshot)
+		finished.Notice = c.notice
 		outcome.Command = finished
 	}
-	return outcome, nil
+	return outcome
 }
 
 // started reports whether the call has effects, and its start is journaled.
@@ -211,7 +230,7 @@ func (c *call) plan(ctx context.Context) (*tool.Plan, error) {
 	env.Judge = c.judgeWhileRunning
 	env.Named = skillFolders(c.offered)
 	env.BeforeShell = hooks.BeforeShell(c.plugins, c.started() && c.needsGuards())
-	return workspace.Read(ctx, env.Directory, func() (*tool.Plan, error) { return t.Plan(env, input) })
+	return workspace.Read(ctx, env.Directory, func() (*tool.Plan, error) { return t.Plan(env, c.withLocalPaths(input)) })
 }
 
 func (c *call) toolChanged() error {
@@ -266,6 +285,7 @@ func skillFolders(p *profile.Profile) []string {
 }
 
 func (c *call) execute(ctx context.Context, plan *tool.Plan) (CallOutcome, error) {
+	c.ran = true
 	result, err := c.runTool(ctx, plan)
 	c.succeeded = err == nil
 	if errors.Is(err, exec.ErrDetached) {

@@ -13,6 +13,9 @@ import (
 // Check runs the command of a schedule's condition in tree.
 func (rt *Runtime) Check(ctx context.Context, scope Scope, q op.Check, tree exec.Tree) (op.Checked, error) {
 	r := rt.newRunner(ctx, scope)
+	if err := r.open(ctx); err != nil {
+		return op.Checked{}, err
+	}
 	loaded, err := r.Place.Plugins(ctx)
 	if err != nil {
 		return op.Checked{}, err

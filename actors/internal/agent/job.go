@@ -20,6 +20,9 @@ func (rt *Runtime) Tree(scope Scope, marker string) exec.Tree {
 // news is that call's [CallOutcome.News].
 func (rt *Runtime) WatchJob(ctx context.Context, scope Scope, job session.Job, tree Tree, news tool.News) (*session.Input, error) {
 	r := rt.newRunner(ctx, scope)
+	// The job holds its workspace itself, since the session may move to another.
+	r.checkout, _ = r.Place.Open(ctx) // The session's next step reports a failure.
+	defer r.checkout.Release()
 	env := r.attachedEnv(job.Call, tree)
 	switch {
 	case tree.Reattach:
@@ -30,6 +33,12 @@ func (rt *Runtime) WatchJob(ctx context.Context, scope Scope, job session.Job, t
 		news = env.AwaitLeftovers
 	}
 	text, err := news(ctx)
+	if err == nil && r.Place.Managed() {
+		tree.Stop() // A cancel has left that to the runner's end, and the checkpoint must come after it.
+		if _, unsaved := r.save(ctx); unsaved != nil && text != "" {
+			text += "\n[The files that it has changed are not saved yet: " + unsaved.Error() + "]"
+		}
+	}
 	if text == "" {
 		return nil, err
 	}

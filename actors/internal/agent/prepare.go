@@ -21,6 +21,7 @@ import (
 	"github.com/troupe/troupe/internal/directory/profile"
 	"github.com/troupe/troupe/internal/exec"
 	"github.com/troupe/troupe/internal/plugins"
+	"github.com/troupe/troupe/internal/port"
 	"github.com/troupe/troupe/internal/workspace"
 	"github.com/troupe/troupe/internal/workspace/attachment"
 	"github.com/troupe/troupe/plugin"
@@ -99,6 +100,22 @@ func (rt *Runtime) Prepare(
 	if p.Kind == session.MoveItem {
 		return p.prepareMove(ctx)
 	}
+	if !needsWorkspace(p.Prompt) && !p.Place.MayHavePlugins() {
+		return p.attach(ctx) // The turn waits for a checkout that has left the disk, and the sender does not.
+	}
+	if err := p.open(ctx); err != nil {
+		return Prepared{}, err
+	}
+	prepared, err := p.run(ctx)
+	if started && p.checkout != nil {
+		if _, unsaved := p.save(ctx); unsaved != nil && err == nil {
+			return Prepared{}, fmt.Errorf("%w: the command %s has run, but %w: %s", session.ErrUnavailable, p.Command, ErrUnsaved, unsaved.Error())
+		}
+	}
+	return prepared, err
+}
+
+func (p *preparation) run(ctx context.Context) (Prepared, error) {
 	var err error
 	p.plugins, err = p.Place.Plugins(ctx)
 	if err != nil {
@@ -139,7 +156,13 @@ func (rt *Runtime) Prepare(
 
 // prepareMove locates the directory that the session is to move to.
 func (p *preparation) prepareMove(ctx context.Context) (Prepared, error) {
-	to, err := workspace.Resolve(p.Input.Text)
+	there := p.State.Info
+	there.Directory = p.Input.Text
+	place := p.Resolve(&there, p.caller).Place
+	to, err := place.Find(ctx)
+	if errors.Is(err, port.ErrMoved) {
+		to, err = place.Locate(ctx) // Only its home could look for the folder, so the next turn does.
+	}
 	if err != nil {
 		return Prepared{}, err
 	}
@@ -219,8 +242,9 @@ func (p *preparation) attach(ctx context.Context) (Prepared, error) {
 		if err != nil {
 			return Prepared{}, err
 		}
+		local := p.withLocalURIs(files)
 		bounds := attachment.Bounds{Bytes: p.Config.Limits.RequestBytes, Refused: p.DataDir, Sandbox: sandbox}
-		size, err := workspace.ReadOrFail(ctx, dir, func() (int64, error) { return attachment.BytesOnDisk(files), nil })
+		size, err := workspace.ReadOrFail(ctx, dir, func() (int64, error) { return attachment.BytesOnDisk(local), nil })
 		if err != nil {
 			return Prepared{}, err
 		}
@@ -230,10 +254,15 @@ func (p *preparation) attach(ctx context.Context) (Prepared, error) {
 		}
 		defer claim.Release() // The files stay in memory until they are stored.
 		p.Input.Files, err = workspace.ReadOrFail(ctx, dir, func() ([]session.File, error) {
-			return attachment.Load(ctx, files, bounds)
+			return attachment.Load(ctx, local, bounds)
 		})
 		if err != nil {
 			return Prepared{}, err
+		}
+		for i, f := range files {
+			if f.URI != local[i].URI {
+				p.Input.Files[i].URI = f.URI
+			}
 		}
 		// This is apart from the reading, so that a slow resize is not taken for a hung disk.
 		if err := attachment.Fit(ctx, p.Input.Files, p.images); err != nil {

@@ -57,6 +57,7 @@ func (c *call) reattach(ctx context.Context) (CallOutcome, error) {
 	c.plugins, _ = c.awaitPlugins(ctx)
 	c.offered = c.profile(ctx)
 	c.toolName = "shell"
+	c.attached = true
 	env := c.attachedEnv(c.Call.ID, c.tree)
 	env.MaxOutput = c.ceilings().OutputBytes
 	env.Live = c.Live
@@ -71,7 +72,7 @@ func (c *call) reattach(ctx context.Context) (CallOutcome, error) {
 
 // profile returns what the session's directory offers, or nil if that cannot be read.
 func (r *runner) profile(ctx context.Context) *profile.Profile {
-	catalog, err := workspace.ReadOrFail(ctx, r.State.Info.Directory, r.Place.Catalog)
+	catalog, err := workspace.ReadOrFail(ctx, r.Workspace.Directory, r.Place.Catalog)
 	if err != nil {
 		return nil
 	}
@@ -90,7 +91,7 @@ func (r *runner) attachedEnv(call string, tree Tree) *tool.Env {
 	return &tool.Env{
 		Session:   r.Owner.Session,
 		Call:      call,
-		Directory: r.State.Info.Directory,
+		Directory: r.Workspace.Directory,
 		MaxOutput: r.Config.Limits.ToolOutputBytes,
 		Outputs:   r.Outputs,
 		Processes: tree.Tree,

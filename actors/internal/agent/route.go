@@ -26,25 +26,34 @@ type Routing struct {
 
 // Route says how a session's next step would run. It goes by found if that is of the
 // session's directory, and otherwise by the cache. It touches no file and does not block.
-func (rt *Runtime) Route(info *session.Info, found *Routing) lifecycle.Route {
+func (rt *Runtime) Route(info *session.Info, found *Routing, shared *Shared) (route lifecycle.Route) {
 	ports := rt.ownPorts(info)
+	checkout, notice := shared.opened(info.Directory)
 	if found != nil && found.Directory == info.Directory {
-		return routeOf(rt.options.Config, ports.Models, found.catalog, info)
+		route = routeOf(rt.options.Config, ports.Models, found.catalog, info)
+	} else {
+		catalog, fresh := ports.Place.CachedCatalog()
+		route = routeOf(rt.options.Config, ports.Models, catalog, info)
+		// Only an open checkout tells whether it was made anew.
+		unopened := checkout == nil && ports.Place.Managed()
+		route.Stale = !fresh || unopened || rt.options.Config.AwaitsCatalog(route.Model)
 	}
-	catalog, fresh := ports.Place.CachedCatalog()
-	route := routeOf(rt.options.Config, ports.Models, catalog, info)
-	route.Stale = !fresh || rt.options.Config.AwaitsCatalog(route.Model)
+	route.CheckedOut = checkout != nil
+	route.Notice = notice
 	return route
 }
 
 // FindRoute reads the files that choose a step's agent and model. It fails only if ctx ends.
 func (rt *Runtime) FindRoute(ctx context.Context, scope Scope) (*Routing, error) {
 	r := rt.newRunner(ctx, scope)
-	// The step meets any other error again, and reports it.
-	_, _ = r.awaitPlugins(ctx)
+	failure := r.open(ctx)
+	if failure == nil {
+		_, _ = r.awaitPlugins(ctx) // The step meets any other error again, and reports it.
+	}
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
+	_ = r.Shared.swapFailure(failure)
 	catalog, _ := r.Place.Catalog()
 	if ref := routeOf(r.Config, r.Models, catalog, &scope.State.Info).Model; r.Config.AwaitsCatalog(ref) {
 		r.Models.AwaitCatalog(ctx, ref)

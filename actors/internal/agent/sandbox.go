@@ -11,14 +11,43 @@ import (
 	"github.com/troupe/troupe/internal/workspace"
 )
 
-// sandbox returns what the session's programs and file tools may reach. A root session shares
-// its sandbox with the subagents that work in its directory.
+// A readFunc is [workspace.Read] or [workspace.ReadOrFail], for a policy.
+type readFunc func(context.Context, string, func() (*policy.Policy, error)) (*policy.Policy, error)
+
+// sandbox returns what the session's programs and file tools may reach.
 func (r *runner) sandbox(ctx context.Context) (*policy.Policy, error) {
+	return r.findSandbox(ctx, workspace.Read)
+}
+
+// sandboxOrFail is sandbox for a caller that must not wait for a directory that hangs.
+func (r *runner) sandboxOrFail(ctx context.Context) (*policy.Policy, error) {
+	return r.findSandbox(ctx, workspace.ReadOrFail)
+}
+
+// findSandbox gives a root session and the subagents that work in its directory the same sandbox.
+// All sessions of a managed workspace share one.
+func (r *runner) findSandbox(ctx context.Context, read readFunc) (*policy.Policy, error) {
 	info := r.State.Info
-	if r.Sandboxes.Level() != policy.Workspace {
-		return r.Sandboxes.Session(info.ID, &info) // It is the same for all, and looks at no workspace.
+	info.Directory = r.Workspace.Directory
+	if r.Sandboxes.Level() != policy.Workspace || r.Place.Managed() {
+		return r.Sandboxes.Session(info.ID, &info) // It looks at no directory that could hang.
 	}
-	root := info
+	group := info.ID
+	if info.Parent != "" {
+		root, err := r.Shared.rootOr(func() (*session.Info, error) { return r.topAncestor(ctx) })
+		if err != nil {
+			return nil, err
+		}
+		group = root.ID
+		if root.Directory == info.Directory {
+			info = *root
+		}
+	}
+	return read(ctx, info.Directory, func() (*policy.Policy, error) { return r.Sandboxes.Session(group, &info) })
+}
+
+func (r *runner) topAncestor(ctx context.Context) (*session.Info, error) {
+	root := r.State.Info
 	for root.Parent != "" {
 		parent, err := r.sessionInfo(ctx, root.Parent)
 		if err != nil {
@@ -26,15 +55,7 @@ func (r *runner) sandbox(ctx context.Context) (*policy.Policy, error) {
 		}
 		root = parent
 	}
-	if root.Directory == info.Directory {
-		info = root
-	}
-	return workspace.Read(ctx, info.Directory, func() (*policy.Policy, error) { return r.Sandboxes.Session(root.ID, &info) })
-}
-
-// sandboxOrFail is sandbox for a caller that must not wait for a directory that hangs.
-func (r *runner) sandboxOrFail(ctx context.Context) (*policy.Policy, error) {
-	return workspace.ReadOrFail(ctx, r.State.Info.Directory, func() (*policy.Policy, error) { return r.sandbox(ctx) })
+	return &root, nil
 }
 
 // sandboxToAttach returns the sandbox, or nil if every file comes with the prompt itself.

@@ -86,11 +86,20 @@ func (rt *Runtime) AskModel(ctx context.Context, scope Scope, e lifecycle.AskMod
 	if err != nil {
 		return s.reportFailure(ctx, reply, err)
 	}
-	return s.reportReply(reply), nil
+	report := s.reportReply(reply)
+	if ended, ok := report.(lifecycle.StreamEnded); ok && s.checkout != nil && len(ended.Calls) == 0 {
+		s.saveTurn(ctx, &ended)
+		report = ended
+	}
+	return report, nil
 }
 
 func (s *step) run(ctx context.Context) (model.Reply, error) {
-	var err error
+	// Were the workspace opened now, the model would not have been told what has become of it.
+	err := s.Shared.swapFailure(nil)
+	if err != nil {
+		return model.Reply{}, asFailure(session.FailureWorkspace, err)
+	}
 	s.plugins, err = s.awaitPlugins(ctx)
 	if err != nil {
 		return model.Reply{}, err

@@ -17,6 +17,10 @@ func (d *Driver) startEffect(effect lifecycle.Effect) {
 		d.bill(e)
 	case lifecycle.RestoreFiles:
 		d.start(RestoreFiles(e))
+	case lifecycle.SaveFiles:
+		if !running[SaveFiles](d) {
+			d.start(SaveFiles{})
+		}
 	case lifecycle.Erase:
 		if !running[EraseChildren](d) {
 			d.start(EraseChildren{})

@@ -82,9 +82,17 @@ func (d *Driver) turnWorkFinished(r *runner, f Finished) {
 }
 
 // lose takes a runner that has ended without a report. Unless it was told to stop, nobody
-// knows what became of its work, so the rest is stopped and the session becomes unknown.
+// knows what became of its work, so the rest is stopped and the session becomes unknown. It does
+// so too if the call's files may not outlast this node, since they and the transcript must agree.
 func (d *Driver) lose(r *runner, cause Failed) {
-	if !r.stopping {
+	switch {
+	case cause.Unsaved:
+		if d.join == nil || !r.stopping {
+			d.stop(false)
+		}
+		d.join.Lost = "A call has run, but " + cause.Err.Error() + "."
+		d.join.Ended = false
+	case !r.stopping:
 		d.stop(false)
 		d.join.Lost = "A runner stopped without being asked to: " + cause.Err.Error() + "."
 		d.join.Ended = cause.Ended

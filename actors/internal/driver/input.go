@@ -103,6 +103,8 @@ type (
 		Cut []lifecycle.CallFinished
 		// Ended says that the processes of that command were seen to end.
 		Ended bool
+		// Unsaved says that a call has ended, and that no checkpoint has its files.
+		Unsaved bool
 	}
 	// Left is a runner that has left its tree to the keeper. See [Ready.Leave].
 	Left struct{}

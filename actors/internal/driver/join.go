@@ -68,7 +68,7 @@ func stoppable(work Work, all bool) bool {
 	switch work.(type) {
 	case AskModel, Summarise, RunCall, Prepare, FindRoute, WriteTitle, PollChild:
 		return true
-	case WatchJob, EndStrayJob:
+	case WatchJob, EndStrayJob, SaveFiles:
 		return all
 	}
 	return false

@@ -43,6 +43,8 @@ type (
 	Bill lifecycle.Bill
 	// RestoreFiles changes the files of a revert.
 	RestoreFiles lifecycle.RestoreFiles
+	// SaveFiles takes a checkpoint after a turn that was cut short.
+	SaveFiles struct{}
 	// WatchJob waits for the end of the processes that a call has left running.
 	WatchJob struct {
 		Job session.Job
@@ -91,6 +93,7 @@ func (FindRoute) work()       {}
 func (WriteTitle) work()      {}
 func (Bill) work()            {}
 func (RestoreFiles) work()    {}
+func (SaveFiles) work()       {}
 func (WatchJob) work()        {}
 func (PollChild) work()       {}
 func (StopChildren) work()    {}

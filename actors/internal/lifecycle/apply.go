@@ -128,6 +128,7 @@ func (s *State) applyInbox(e session.Event) bool {
 		s.Exec.Continue = s.Exec.Continue || needsAnswer(d.Kind)
 	case session.Noted:
 		s.Exec.Continue = s.Exec.Continue || d.Cause.ForModel()
+		s.remember(e.Seq, d.Subjects)
 	case session.CommandStarted, session.CommandEnded:
 		// They change no state. A retry of the command looks them up by its id.
 	case session.Resumed:

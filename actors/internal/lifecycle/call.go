@@ -15,6 +15,7 @@ type CallCleared struct {
 	Snapshot *session.Snapshot
 	Target   session.Target
 	Outside  []string
+	Notice   *Notice
 }
 
 func (c CallCleared) decide(d *decision) error {
@@ -22,6 +23,7 @@ func (c CallCleared) decide(d *decision) error {
 		return err
 	}
 	if !d.env.Draining {
+		d.tell(c.Notice)
 		d.recordSnapshot(c.Snapshot)
 		d.emit(session.ToolStarted{
 			Message: c.Message,
@@ -42,6 +44,7 @@ type CallFinished struct {
 	Job *session.Job
 	// Snapshot is the step's snapshot, extended by the workspace as it is after the call.
 	Snapshot *session.Snapshot
+	Notice   *Notice
 }
 
 func (c CallFinished) decide(d *decision) error {
@@ -59,6 +62,7 @@ func (d *decision) recordSnapshot(s *session.Snapshot) {
 }
 
 func (d *decision) finishCall(c CallFinished) {
+	d.tell(c.Notice)
 	d.recordSnapshot(c.Snapshot)
 	if c.Job != nil {
 		d.emit(session.JobStarted{Job: *c.Job})

@@ -99,6 +99,9 @@ func (c Joined) decide(d *decision) error {
 			d.finishCall(f)
 		}
 	}
+	for _, cut := range c.Cut {
+		d.tell(cut.Notice)
+	}
 	d.recordSnapshot(c.Snapshot)
 	for _, job := range c.Gone {
 		d.endJob(job)

@@ -53,6 +53,10 @@ type Route struct {
 	NoAutoCompact bool
 	// Fallbacks take over from Model, in order, when its retries are spent.
 	Fallbacks []session.ModelRef
+	// CheckedOut says that the session's managed workspace is on this node's disk, and Notice is
+	// what the model must know of it before a step.
+	CheckedOut bool
+	Notice     *Notice
 }
 
 // Policy holds the host's settings.

@@ -95,6 +95,9 @@ func (d *decision) nextStep() {
 		d.startCompaction(d.newID("msg_"), 1, due.Manual)
 		return
 	}
+	if !d.autoCompacts() || !d.contextFull() { // Otherwise a summary would take the note's place.
+		d.tell(d.env.Route.Notice)
+	}
 	carriedOut := d.deliver()
 	if carriedOut {
 		return
@@ -157,6 +160,10 @@ func (d *decision) abandonStep(f *session.Failure, discard bool, resultOf func(C
 
 func (d *decision) endExecution(outcome session.Outcome, f *session.Failure) {
 	d.emit(session.ExecutionEnded{Execution: d.Exec.ID, Message: d.newID("msg_"), Outcome: outcome, Failure: f})
+	// A turn that succeeds has had its checkpoint with its last reply or call.
+	if d.env.Route.CheckedOut && outcome != session.Succeeded && !d.Deleting && !d.env.Draining {
+		d.effects = append(d.effects, SaveFiles{})
+	}
 }
 
 func failure(kind, format string, args ...any) *session.Failure {

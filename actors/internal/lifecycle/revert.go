@@ -87,6 +87,7 @@ func (s *State) applyRevert(e session.Event) bool {
 		s.Reverting = nil
 	case session.RevertCommitted:
 		s.Context.revert(Span{From: s.Staged.Seq, Before: e.Seq})
+		s.Told = without(s.Told, func(t Told) bool { return s.Context.Hides(t.Seq) })
 		s.Staged = nil
 		s.Info.Revert = nil
 		if s.Hold != nil {

@@ -46,6 +46,8 @@ type State struct {
 	Media        Media `json:",omitzero"`
 	Meter        Meter `json:",omitzero"`
 	Tree         Tree  `json:",omitzero"`
+	// Told holds the latest subjects of the notes about files.
+	Told []Told `json:",omitempty"`
 	// Staged is the staged revert, and Reverting one that is changing files.
 	Staged    *session.RevertBegan `json:",omitempty"`
 	Reverting *session.RevertBegan `json:",omitempty"`

@@ -32,6 +32,9 @@ type StreamEnded struct {
 	Silent bool
 	// ToolsLeftOut, if set, tells people which tools the model was not given.
 	ToolsLeftOut string
+	// Snapshot is a managed workspace as it is at the end of a turn.
+	Snapshot *session.Snapshot
+	Notice   *Notice
 }
 
 func (c StreamEnded) decide(d *decision) error {
@@ -46,6 +49,8 @@ func (c StreamEnded) decide(d *decision) error {
 	if c.ToolsLeftOut != "" {
 		d.note(session.CauseTools, c.ToolsLeftOut, c.ToolsLeftOut)
 	}
+	d.tell(c.Notice)
+	d.recordSnapshot(c.Snapshot)
 	d.emit(session.StepStreamed{Message: c.Message, Finish: c.Finish, RawFinish: c.RawFinish, Usage: c.Usage, Silent: c.Silent})
 	d.settleCutCall()
 	return nil

@@ -48,6 +48,8 @@ type coordinator struct {
 	recent  recent
 	history *agent.History
 	routing *agent.Routing
+	// shared is nil while the session is idle.
+	shared *agent.Shared
 
 	// These requests have been taken, and wait for their answers.
 	awaitingRecovery []*request
@@ -127,6 +129,8 @@ func (c *coordinator) handle(work func()) {
 		c.tidy()
 	}
 	if c.idle() {
+		c.shared.Close()
+		c.shared = nil
 		empty := c.driver == nil || c.state().Next == 0 || c.noWorkspace
 		c.actor.Send(c.actor.Parent(), atRest{session: c.owner.Session, seen: c.seen, empty: empty})
 	}
@@ -191,6 +195,7 @@ func (c *coordinator) fail() {
 // abandon lets go of all work. The restart or stop that follows waits for the runners to end.
 func (c *coordinator) abandon() {
 	c.abandoned = true
+	c.shared.Close()
 	c.occupy("")
 	c.host.cancels.Delete(c.owner.Session)
 	c.host.starts.done(c.owner.Session)

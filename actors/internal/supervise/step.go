@@ -94,7 +94,7 @@ func (s *Supervisor) decide(state *lifecycle.State, env lifecycle.Env, cmd lifec
 }
 
 func (c *coordinator) route(info *session.Info) lifecycle.Route {
-	return c.host.Agent.Route(info, c.routing)
+	return c.host.Agent.Route(info, c.routing, c.shared)
 }
 
 // passive reports whether the session's work is left to a later owner.

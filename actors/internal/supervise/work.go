@@ -58,7 +58,10 @@ func (c *coordinator) start(r driver.Runner) {
 }
 
 func (c *coordinator) scope(r driver.Runner) agent.Scope {
-	return agent.Scope{Owner: c.owner, State: r.State}
+	if c.shared == nil {
+		c.shared = &agent.Shared{}
+	}
+	return agent.Scope{Owner: c.owner, State: r.State, Shared: c.shared}
 }
 
 func (c *coordinator) stepInput(ticket lifecycle.Ticket, state *lifecycle.State) agent.StepInput {
@@ -102,6 +105,9 @@ func (t *task) outcome(ctx context.Context) driver.Outcome {
 		return reported(t.Budgets.Bill(ctx, state.Info, work.Charges))
 	case driver.RestoreFiles:
 		return failedOr(nil, t.Undo.RestoreFiles(ctx, t.scope.Owner, lifecycle.RestoreFiles(work)))
+	case driver.SaveFiles:
+		t.Agent.SaveFiles(ctx, t.scope)
+		return nil
 	case driver.PollChild:
 		return t.pollChild(ctx, work)
 	case driver.StopChildren:
@@ -131,8 +137,12 @@ func (t *task) runCall(ctx context.Context, work driver.RunCall) result {
 		return result{outcome: driver.Failed{Err: err}}
 	case call.Lost != nil:
 		cut := call.Command.(lifecycle.CallFinished)
-		ended := errors.Is(call.Lost, exec.ErrLost)
-		return result{outcome: driver.Failed{Err: call.Lost, Cut: []lifecycle.CallFinished{cut}, Ended: ended}}
+		return result{outcome: driver.Failed{
+			Err:     call.Lost,
+			Cut:     []lifecycle.CallFinished{cut},
+			Ended:   errors.Is(call.Lost, exec.ErrLost),
+			Unsaved: errors.Is(call.Lost, agent.ErrUnsaved),
+		}}
 	case call.Cut:
 		return result{outcome: driver.Cut(call.Command.(lifecycle.CallFinished))}
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/troupe/troupe/internal/base/sse"
+	"github.com/troupe/troupe/internal/workspace"
 )
 
 // maxStreams bounds a script's subscriptions together with the bodies it reads.
@@ -167,5 +168,5 @@ func (s *subscription) wants(event gjson.Result) bool {
 			directory = info.Directory
 		}
 	}
-	return directory == "" || directory == s.bridge.host.Location().Directory
+	return directory == "" || workspace.SameDirectory(directory, s.bridge.host.Location().Directory)
 }

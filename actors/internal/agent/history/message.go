@@ -30,7 +30,7 @@ func forModel(m session.Message) (session.Message, bool) {
 		return m, true
 	case session.SyntheticMessage, session.SystemMessage:
 		cause := session.CauseOf(m.Input.Metadata)
-		return Note(m.Input.Text), cause == "" || cause.ForModel()
+		return Note(m.Input.Text), cause == "" || cause.ReachesModel()
 	case session.AssistantMessage:
 		if m.Manual && len(m.Parts) > 0 {
 			return manualCallNote(m.Parts[0]), true
