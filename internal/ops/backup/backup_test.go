@@ -188,3 +188,21 @@ func TestABackupThatLacksASessionKeepsTheOneBefore(t *testing.T) {
 		}
 	}
 }
+
+func TestAPackThatIsReplacedMeanwhileIsCopiedWhole(t *testing.T) {
+	first, second := fileOf(t, []byte("first")), fileOf(t, []byte("old"))
+	content := written(t, func(w *Writer) {
+		w.Progress = func(Progress) { must(t, os.Rename(fileOf(t, []byte("compacted")), second)) }
+		must(t, w.Packs([]string{first, second}))
+	})
+	var last string
+	_, err := read(bytes.NewReader(content), func(f *frame) error {
+		if f.Kind == packFrame {
+			last = string(f.parts[0])
+		}
+		return nil
+	})
+	if err != nil || last != "compacted" {
+		t.Errorf("got %q, %v", last, err)
+	}
+}

@@ -70,8 +70,7 @@ func (w *Writer) Update(u *persistence.Update) error { return w.write(frameOf(u)
 // is gone is skipped: it was deleted with its workspace's last session.
 func (w *Writer) Packs(paths []string) error {
 	progress := Progress{Task: "Copying workspace snapshots"}
-	sizes := make([]int64, len(paths))
-	for i, path := range paths {
+	for _, path := range paths {
 		info, err := os.Stat(path)
 		if errors.Is(err, fs.ErrNotExist) {
 			continue
@@ -79,24 +78,28 @@ func (w *Writer) Packs(paths []string) error {
 		if err != nil {
 			return err
 		}
-		sizes[i] = info.Size()
 		progress.Total += info.Size()
 	}
-	for i, path := range paths {
-		if err := w.pack(path, sizes[i], &progress); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	for _, path := range paths {
+		if err := w.pack(path, &progress); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
 	}
 	return nil
 }
 
-func (w *Writer) pack(path string, size int64, p *Progress) error {
+func (w *Writer) pack(path string, p *Progress) error {
 	file, err := os.Open(path)
 	if err != nil {
 		return err
 	}
 	defer file.Close()
-	from := io.LimitReader(file, size)
+	// The size must be that of the open file, since a compaction may have put another in its place.
+	info, err := file.Stat()
+	if err != nil {
+		return err
+	}
+	from := io.LimitReader(file, info.Size())
 	for {
 		piece, err := io.ReadAll(io.LimitReader(from, packPieceBytes))
 		if err != nil || len(piece) == 0 {

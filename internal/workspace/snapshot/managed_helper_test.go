@@ -21,7 +21,9 @@ type checkpointed struct {
 
 // tryGit runs git in the root, with none of the machine's settings.
 func (f *fixture) tryGit(args ...string) (string, error) {
-	cmd := exec.Command("git", append([]string{"-c", "user.name=T", "-c", "user.email=t@example.com"}, args...)...)
+	cmd := exec.Command("git", append([]string{
+		"-c", "user.name=T", "-c", "user.email=t@example.com", "-c", "gc.auto=0", "-c", "maintenance.auto=false",
+	}, args...)...)
 	cmd.Dir = f.root
 	cmd.Env = []string{"PATH=" + os.Getenv("PATH"), "HOME=" + f.data, "GIT_CONFIG_NOSYSTEM=1", "GIT_EDITOR=true"}
 	out, err := cmd.CombinedOutput()
@@ -41,7 +43,7 @@ func (f *fixture) git(args ...string) string {
 func (f *fixture) commitAll(initFlags ...string) {
 	f.git(append([]string{"init", "-q", "-b", "main", "--template="}, initFlags...)...)
 	f.git("add", "-Af")
-	f.git("-c", "gc.auto=0", "commit", "-qm", "first", "--allow-empty")
+	f.git("commit", "-qm", "first", "--allow-empty")
 }
 
 // clone returns a managed clone of f on a node of its own, with its base taken.

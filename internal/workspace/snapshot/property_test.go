@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -33,7 +34,7 @@ var (
 	names = rapid.SampledFrom([]string{"a", "a", "b", "b", "a.b", "index", "x.lock", "-n \"é\n\xff"})
 	paths = rapid.Map(rapid.SliceOfN(names, 1, 3), func(names []string) string { return filepath.Join(names...) })
 	texts = rapid.OneOf(
-		rapid.SampledFrom([]string{"", "1\n", "2\r\n", "-> a", "-> ../b", "-> /nowhere"}),
+		rapid.SampledFrom([]string{"", "1\n", "2\r\n", "-> a", "-> ../b", "-> nowhere"}),
 		rapid.Map(rapid.IntRange(100, 5000), lines),
 	)
 	// Many of these fail, or stop half-way, which is as good.
@@ -42,7 +43,7 @@ var (
 		"stash -u", "stash pop", "switch -c side main~", "switch -c side", "switch side", "switch main", "merge side",
 		"rebase origin/main --exec false", "rebase side", "cherry-pick side", "reset HEAD~", "reset --hard",
 		"rm -r --cached b", "mv a b", "tag -am tag v1", "gc", "pack-refs --all", "update-index --index-version=4",
-		"update-index --split-index", "init --template= b/nested", "-C b commit --allow-empty -m inner",
+		"update-index --split-index", "init --template= b/nested", "-C b/nested commit --allow-empty -m inner",
 	})
 )
 
@@ -90,7 +91,9 @@ func (f *fixture) gitsView() string {
 		"log --all --reflog --raw --format=raw", "fsck --strict --no-dangling",
 	} {
 		out, err := f.tryGit(strings.Fields(command)...)
-		fmt.Fprintln(&view, command, out, err)
+		said := strings.Split(out, "\n")
+		slices.Sort(said) // Commits of the same second come in the order of the disk's directories.
+		fmt.Fprintln(&view, command, strings.Join(said, "\n"), err)
 	}
 	return view.String()
 }
