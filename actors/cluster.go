@@ -52,6 +52,7 @@ func (h *Host) buildNode() {
 	h.workload = node.Workload{
 		Supervisor: h.supervisor,
 		Keeper:     h.processes,
+		Workspaces: h.workspaces,
 		Inherited:  h.inherited(),
 		SweepNow:   h.sweepNow,
 		Open:       h.untilClose,

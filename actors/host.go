@@ -161,6 +161,7 @@ func (h *Host) close(ctx context.Context, handOver bool) error {
 		if !handOver && !h.passive {
 			err = errors.Join(err, h.inherited().End())
 		}
+		h.workspaces.Close(ctx, handOver)
 		h.closeHandler()
 		h.offer.Plugins.Close()
 		err = errors.Join(err, h.cluster.Membership.Close())

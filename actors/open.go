@@ -65,6 +65,7 @@ func open(o Options, deps dependencies) (*Host, error) {
 	h.buildFamily()
 	h.startSupervisor(journal)
 	h.buildUpkeep()
+	h.vitals.Workspaces = h.workspaces
 	h.buildNode()
 
 	for _, warning := range h.config.Warnings {
@@ -195,6 +196,7 @@ func (h *Host) startUpkeep() {
 	}
 	loops := []func(context.Context){
 		sweeper.Run, h.retention.Run, h.gate.Run, h.releaser.Run, h.outputs.Run, h.offer.Refresh, h.offer.Sandboxes.Run,
+		h.workspaces.Run,
 		h.schedules.Run,
 	}
 	for _, run := range loops {

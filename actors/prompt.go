@@ -38,6 +38,9 @@ func (h *Host) prompt(ctx context.Context, id string, p Prompt) (_ session.Item,
 	if err != nil {
 		return session.Item{}, err
 	}
+	if err := h.workspaces.Check(h.store.DirectoryOf(id)); err != nil {
+		return session.Item{}, err
+	}
 	request.Gated = true
 	admitted, err := op.Ask(ctx, h.sessions, id, request)
 	return admitted.Item, err

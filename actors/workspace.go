@@ -1,9 +1,19 @@
 package actors
 
-import "github.com/troupe/troupe/internal/workspace/managed"
+import (
+	"github.com/troupe/troupe/actors/internal/upkeep"
+	"github.com/troupe/troupe/internal/workspace/managed"
+)
 
 // Workspaces returns the host's managed workspaces.
 func (h *Host) Workspaces() *managed.Manager { return h.workspaces }
 
 // buildWorkspaces builds the manager of the workspaces that the host owns.
-func (h *Host) buildWorkspaces() { h.workspaces = &managed.Manager{} }
+func (h *Host) buildWorkspaces() {
+	h.workspaces = managed.New(managed.Options{
+		DataDir: h.dataDir, Config: h.config, Node: h.cluster, Clock: h.clock, Log: h.log,
+		Records: h.records, Checkpoints: h.checkpoints, Snapshots: h.snapshots, FreeBytes: h.journal.FreeBytes,
+		Executor: h.processes, Sandboxes: h.offer.Sandboxes,
+		Sessions: upkeep.Projects{Store: h.store, Host: h, Passive: h.passive},
+	})
+}

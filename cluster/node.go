@@ -189,6 +189,7 @@ func (n *node) assemble(b logBroker, network route.Network) port.Node {
 		Admin:      n,
 		Peers:      n.router,
 		KeyFiles:   []string{c.KeyFile, c.NATSCredentials},
+		Secret:     c.Secret,
 	}
 }
 

@@ -66,7 +66,9 @@ var allowed = map[string]string{
 	"internal/workspace/vcs": "common internal/workspace/... internal/exec internal/exec/sandbox/policy",
 	// What a checkpoint holds is opaque to the package that keeps it.
 	"internal/workspace/checkpoint": "common internal/workspace/checkpoint/... internal/port internal/record persistence",
-	"internal/workspace/worktree":   "common internal/workspace internal/workspace/vcs",
+	"internal/workspace/managed": `common internal/workspace/... internal/config internal/exec internal/exec/sandbox/policy
+		internal/port internal/record internal/secret internal/tool persistence`,
+	"internal/workspace/worktree": "common internal/workspace internal/workspace/vcs",
 	// Only the mirrors reach an origin, and hold its credentials.
 	"internal/workspace/mirror": "common internal/workspace internal/workspace/vcs internal/exec internal/exec/sandbox/policy internal/secret",
 	// The client of models cannot ask who a provider is. It sees only quirks.

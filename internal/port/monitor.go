@@ -64,6 +64,14 @@ type Vitals struct {
 	// Plugins are counted once for each directory. FailedGuards are those of the failed
 	// ones that check tool calls, and PluginRestarts only grows.
 	PluginProcesses, FailedPlugins, FailedGuards, PluginRestarts int
+	Workspaces                                                   WorkspaceVitals
 	// Cluster is nil outside of one.
 	Cluster *Status
+}
+
+// WorkspaceVitals are the figures on a node's managed workspaces. All but OnDisk only grow.
+type WorkspaceVitals struct {
+	OnDisk                                           int
+	Checkpoints, CheckpointBytes, CheckpointFailures int64
+	Rebuilds, Evictions                              int64
 }

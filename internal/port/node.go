@@ -37,6 +37,8 @@ type Node struct {
 	Peers      Peers
 	// KeyFiles hold the node's keys, which the sandbox hides.
 	KeyFiles []string
+	// Secret is known to all nodes and nobody else. It is empty if they share none.
+	Secret string
 }
 
 // Ownership decides which node may run a session. The methods take a managed workspace's id

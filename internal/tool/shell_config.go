@@ -53,6 +53,11 @@ func (c *ShellConfig) command(env *Env, args shellArgs) exec.Command {
 	}
 }
 
+// Argv returns the arguments that run a command line in the workspace at root.
+func (c *ShellConfig) Argv(root, command string) []string {
+	return append(c.wrapper(&Env{Root: root}), shellArgv(c.program(), command)...)
+}
+
 // wrapper returns the words that come before a command.
 func (c *ShellConfig) wrapper(env *Env) (argv []string) {
 	for _, arg := range c.Wrapper {

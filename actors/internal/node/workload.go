@@ -16,12 +16,14 @@ import (
 	"github.com/troupe/troupe/internal/base/await"
 	"github.com/troupe/troupe/internal/exec/keeper"
 	"github.com/troupe/troupe/internal/port"
+	"github.com/troupe/troupe/internal/workspace/managed"
 )
 
 // Workload implements [port.Workload].
 type Workload struct {
 	Supervisor *supervise.Supervisor
 	Keeper     *keeper.Client
+	Workspaces *managed.Manager
 	Inherited  upkeep.Inherited
 	// SweepNow is raised to start a sweep early.
 	SweepNow await.Flag
@@ -32,7 +34,10 @@ type Workload struct {
 
 func (w *Workload) Lease(until time.Time) { w.Keeper.Lease(until) }
 
-func (w *Workload) Sweep() { w.SweepNow.Raise() }
+func (w *Workload) Sweep() {
+	w.SweepNow.Raise()
+	w.Workspaces.Wake()
+}
 
 func (w *Workload) Reattach() bool { return w.Inherited.Reattach(w.Open) }
 
@@ -40,6 +45,9 @@ func (w *Workload) Vacate(ctx context.Context) {
 	w.Supervisor.Vacate(ctx, w.Undrained)
 	if err := w.Inherited.End(); err != nil {
 		w.Log.Error("a command from before this node's restart has not ended", zap.Error(err))
+	}
+	if err := w.Workspaces.Vacate(w.Undrained); err != nil {
+		w.Log.Error("a workspace has left this node without its last checkpoint", zap.Error(err))
 	}
 }
 

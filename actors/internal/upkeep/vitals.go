@@ -26,6 +26,7 @@ type Vitals struct {
 	Gate       *Gate
 	Readiness  *Readiness
 	Plugins    interface{ Health() plugins.Health }
+	Workspaces interface{ Vitals() port.WorkspaceVitals }
 	Cluster    interface {
 		Status(context.Context) port.Status
 	}
@@ -44,6 +45,7 @@ func (v Vitals) Read(ctx context.Context) (port.Vitals, error) {
 		Ready:           v.Readiness.Check() == nil,
 		Overloaded:      v.Gate.Lag.Rationing(),
 		FreeBytes:       v.Readiness.freeBytes(),
+		Workspaces:      v.Workspaces.Vitals(),
 		PluginProcesses: health.Processes,
 		PluginRestarts:  health.Restarts,
 		FailedPlugins:   len(health.Failed),

@@ -15,6 +15,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/troupe/troupe/internal/base/safefile"
 	"github.com/troupe/troupe/internal/exec/sandbox/policy"
 	"github.com/troupe/troupe/internal/workspace"
 	"github.com/troupe/troupe/internal/workspace/gitignore"
@@ -129,32 +130,9 @@ func (r *Resolver) Forget(group string) {
 	r.mu.Lock()
 	maps.DeleteFunc(r.cache, func(key cacheKey, _ cached) bool { return key.group == group })
 	r.mu.Unlock()
-	if removeAll(r.tempFolder(group)) == nil {
-		_ = removeAll(r.privateFolder(group)) // A sweep tries again.
+	if safefile.RemoveAll(r.tempFolder(group)) == nil {
+		_ = safefile.RemoveAll(r.privateFolder(group)) // A sweep tries again.
 	}
-}
-
-func removeAll(dir string) error {
-	if os.RemoveAll(dir) == nil {
-		return nil
-	}
-	unlock(dir)
-	return os.RemoveAll(dir)
-}
-
-// unlock lets the owner change every folder beneath dir. Go, for one, makes its cache of modules read-only.
-func unlock(dir string) {
-	root, err := os.OpenRoot(dir)
-	if err != nil {
-		return
-	}
-	defer root.Close()
-	_ = fs.WalkDir(root.FS(), ".", func(path string, entry fs.DirEntry, err error) error {
-		if err == nil && entry.IsDir() {
-			_ = root.Chmod(path, 0o700) // The removal shows whether it has worked.
-		}
-		return nil
-	})
 }
 
 // Run removes the folders of the sessions that another node has deleted, and those of

@@ -33,8 +33,8 @@ func (read ReadVitals) Collect(out chan<- prometheus.Metric) {
 	g.set("plugin_processes", "JavaScript plugins that are running.", v.PluginProcesses)
 	g.set("plugins_failed", "Plugins that have failed, once for each directory.", v.FailedPlugins)
 	g.set("plugin_guards_failed", "Failed plugins that check tool calls, which now ask a person.", v.FailedGuards)
-	restarts := prometheus.NewDesc(prefix+"plugin_restarts_total", "Attempts to start a crashed plugin again.", nil, nil)
-	out <- prometheus.MustNewConstMetric(restarts, prometheus.CounterValue, float64(v.PluginRestarts))
+	g.count("plugin_restarts_total", "Attempts to start a crashed plugin again.", int64(v.PluginRestarts))
+	g.workspaces(v.Workspaces)
 	if v.FreeBytes >= 0 {
 		g.set("disk_free_bytes", "The space left on the data folder's disk.", int(v.FreeBytes))
 	}
@@ -51,6 +51,20 @@ func (read ReadVitals) Collect(out chan<- prometheus.Metric) {
 }
 
 type gauges chan<- prometheus.Metric
+
+// count sends a figure that only grows.
+func (g gauges) count(name, help string, value int64) {
+	g <- prometheus.MustNewConstMetric(prometheus.NewDesc(prefix+name, help, nil, nil), prometheus.CounterValue, float64(value))
+}
+
+func (g gauges) workspaces(v port.WorkspaceVitals) {
+	g.set("workspaces_on_disk", "Managed workspaces that have a checkout on this node.", v.OnDisk)
+	g.count("workspace_checkpoints_total", "Checkpoints that were made durable.", v.Checkpoints)
+	g.count("workspace_checkpoint_bytes_total", "The size of those checkpoints.", v.CheckpointBytes)
+	g.count("workspace_checkpoint_failures_total", "Attempts at a checkpoint that have failed.", v.CheckpointFailures)
+	g.count("workspace_rebuilds_total", "Checkouts that were made anew from a checkpoint.", v.Rebuilds)
+	g.count("workspace_evictions_total", "Idle checkouts that have left the disk.", v.Evictions)
+}
 
 func (g gauges) cluster(status *port.Status) {
 	g.set("cluster_quorum", "1 if this node can write.", oneIf(status.Quorum))

@@ -1,88 +1,172 @@
-// Package managed keeps the workspaces that the host owns: private clones whose files are
-// in the journal, and on a disk only while they are used.
 package managed
 
 import (
 	"context"
-	"errors"
+	"fmt"
+	"path/filepath"
+	"sync"
+	"sync/atomic"
+
+	"go.uber.org/zap"
 
 	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/base/await"
+	"github.com/troupe/troupe/internal/base/clock"
+	"github.com/troupe/troupe/internal/config"
+	"github.com/troupe/troupe/internal/exec"
+	"github.com/troupe/troupe/internal/exec/sandbox/policy"
+	"github.com/troupe/troupe/internal/port"
+	"github.com/troupe/troupe/internal/record"
+	"github.com/troupe/troupe/internal/secret"
+	"github.com/troupe/troupe/internal/workspace"
+	"github.com/troupe/troupe/internal/workspace/checkpoint"
+	"github.com/troupe/troupe/internal/workspace/mirror"
+	"github.com/troupe/troupe/internal/workspace/snapshot"
 )
 
-var errNotBuilt = errors.New("managed workspaces are not built yet")
+const (
+	// maxClones and maxSetups bound the checkouts that a node writes at once, and its setup commands.
+	maxClones = 4
+	maxSetups = 8
+	// sealKey is the file in the data folder whose key seals credentials, if the node shares no secret.
+	sealKey = "seal.key"
+)
+
+var errClosing = fmt.Errorf("%w: it is shutting down", session.ErrUnavailable)
+
+// Sessions are those of managed workspaces, which their project names.
+type Sessions interface {
+	// Use says how a project's sessions stand. It wakes none of them.
+	Use(project string) (Use, error)
+	// Stop ends all work of a session, and waits for that.
+	Stop(ctx context.Context, id string) error
+	// Snapshots returns the ids that a project's sessions need for diffs and undo, oldest first.
+	Snapshots(ctx context.Context, project string) ([]string, error)
+}
+
+// Use is what the sessions of a workspace do with it.
+type Use struct {
+	Sessions int
+	// Working are those with a turn, a job or a process, and InTurn those of them with a turn.
+	Working, InTurn []string
+}
+
+// Sandboxes confines the commands that the host runs in a checkout.
+type Sandboxes interface {
+	Managed(root string) (*policy.Policy, error)
+	// Forget removes a workspace's private home.
+	Forget(id string)
+}
+
+// Options are what a [Manager] needs of its host. Every field is required.
+type Options struct {
+	DataDir     string
+	Config      *config.Config
+	Node        port.Node
+	Records     *record.Store
+	Checkpoints *checkpoint.Store
+	Snapshots   *snapshot.Store
+	Sessions    Sessions
+	Executor    exec.Executor
+	Sandboxes   Sandboxes
+	// FreeBytes tells the room on the data folder's disk.
+	FreeBytes func() (uint64, error)
+	Clock     clock.Clock
+	Log       *zap.Logger
+}
 
 // A Manager keeps the managed workspaces of one node. It is safe for concurrent use.
 // Every method that names a workspace may fail with [session.ErrUnknownWorkspace]. Those that
-// need its files claim it first, and fail with port.ErrMoved if another node is its home.
-type Manager struct{}
+// need its files claim it first, and fail with [port.ErrMoved] if another node is its home.
+type Manager struct {
+	o       Options
+	table   *record.Table[stored]
+	mirrors *mirror.Store
+	disk    disk
 
-// Create makes a workspace, and returns once its checkout is ready and durable. With an id it
-// can be repeated, also at the same moment and after a crash. A failure leaves nothing.
-func (m *Manager) Create(ctx context.Context, n session.NewWorkspace) (session.Workspace, error) {
-	return session.Workspace{}, errNotBuilt
+	// life ends with Close, and all work under a workspace's lock with it.
+	life context.Context
+	end  context.CancelCauseFunc
+	// clones and setups have a token for each that is under way.
+	clones, setups semaphore
+	// basing lets one workspace at a time add to a base, so that no pack is uploaded twice.
+	basing [16]semaphore
+	// freeing is held while mirrors and bases are freed, and to begin to use one.
+	freeing  sync.Mutex
+	sweepNow await.Flag
+	counts   counts
+
+	mu    sync.Mutex
+	slots map[string]*slot
 }
 
-// Copy makes the workspace id with the files that the workspace from had at a snapshot, or has
-// now if that is empty. This node must be the home of from. It can be repeated, as Create can.
-func (m *Manager) Copy(ctx context.Context, from, snapshot, id string) (session.Workspace, error) {
-	return session.Workspace{}, errNotBuilt
+// counts only grow.
+type counts struct {
+	checkpoints, checkpointBytes, checkpointFailures, rebuilds, evictions atomic.Int64
 }
 
-// Get returns a workspace. It works on any node, and touches no checkout.
-func (m *Manager) Get(ctx context.Context, id string) (session.Workspace, error) {
-	return session.Workspace{}, errNotBuilt
+// New returns the manager of a node. It reads nothing, and starts nothing.
+func New(o Options) *Manager {
+	m := &Manager{
+		o:        o,
+		table:    record.NewTable(o.Records, kind),
+		disk:     disk{Checkouts: workspace.Checkouts{DataDir: o.DataDir}},
+		clones:   make(semaphore, maxClones),
+		setups:   make(semaphore, maxSetups),
+		sweepNow: await.NewFlag(),
+		slots:    map[string]*slot{},
+	}
+	m.life, m.end = context.WithCancelCause(context.Background())
+	for i := range m.basing {
+		m.basing[i] = make(semaphore, 1)
+	}
+	sealer := secret.NewFileSealer(filepath.Join(o.DataDir, sealKey))
+	if o.Node.Secret != "" {
+		sealer = secret.NewSealer(o.Node.Secret)
+	}
+	m.mirrors = mirror.New(mirror.Config{
+		Data:    o.DataDir,
+		Allowed: o.Config.Workspaces.Repositories,
+		Secrets: o.Executor.Secrets(),
+		Sealer:  sealer,
+		Room:    m.checkRoom,
+	})
+	return m
 }
 
-// List returns a page of workspaces. It works on any node.
-func (m *Manager) List(ctx context.Context, q session.WorkspaceQuery) ([]session.Workspace, error) {
-	return nil, errNotBuilt
+// Vitals returns the figures on this node's workspaces.
+func (m *Manager) Vitals() port.WorkspaceVitals {
+	return port.WorkspaceVitals{
+		OnDisk:             len(m.disk.checkouts()),
+		Checkpoints:        m.counts.checkpoints.Load(),
+		CheckpointBytes:    m.counts.checkpointBytes.Load(),
+		CheckpointFailures: m.counts.checkpointFailures.Load(),
+		Rebuilds:           m.counts.rebuilds.Load(),
+		Evictions:          m.counts.evictions.Load(),
+	}
 }
 
-// Delete erases a workspace and frees its files. Without force it refuses with
-// [session.ErrConflict] if that would stop a session or lose a session's unpushed work.
-func (m *Manager) Delete(ctx context.Context, id string, force bool) error { return errNotBuilt }
+func (m *Manager) now() session.Millis { return session.Millis(m.o.Clock.Now().UnixMilli()) }
 
-// Claim makes this node the workspace's home, or refuses with port.ErrMoved. It touches no file.
-func (m *Manager) Claim(id string) error { return errNotBuilt }
+// A semaphore has a token for each holder.
+type semaphore chan struct{}
 
-// A Checkout is a workspace that is on this node's disk, and stays there until it is released.
-type Checkout struct {
-	// Workspace is as it was when it was opened. A session that has seen fewer Rebuilds
-	// has lost its ignored files since, and Setup says how making them again has gone.
-	session.Workspace
-	// Root is the checkout's path on this node.
-	Root string
+func (s semaphore) acquire(ctx context.Context) error {
+	select {
+	case s <- struct{}{}:
+		return nil
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
 }
 
-// Release lets the checkout leave the disk once it is idle. A second call does nothing.
-func (c *Checkout) Release() {}
-
-// Open makes the checkout if this node has none that it can trust, which may take minutes.
-// Otherwise it does no I/O. The end of ctx ends the wait, but not the work.
-func (m *Manager) Open(ctx context.Context, id string) (*Checkout, error) { return nil, errNotBuilt }
-
-// Checkpoint takes a snapshot of the workspace, and returns once that is durable. It appends
-// nothing if nothing has changed. It tries once, and the caller may repeat it.
-func (m *Manager) Checkpoint(ctx context.Context, id string) (session.Checkpoint, error) {
-	return session.Checkpoint{}, errNotBuilt
+func (s semaphore) tryAcquire() bool {
+	select {
+	case s <- struct{}{}:
+		return true
+	default:
+		return false
+	}
 }
 
-// Push commits what is uncommitted, takes a checkpoint, journals its intent and pushes, never
-// over someone else's commits. With an id it pushes once, however often it is repeated.
-func (m *Manager) Push(ctx context.Context, id string, n session.NewPush) (session.Push, error) {
-	return session.Push{}, errNotBuilt
-}
-
-// Vacate takes a last checkpoint of each workspace whose home this node is, and lets other
-// nodes claim it. The caller has drained the sessions.
-func (m *Manager) Vacate(ctx context.Context) error { return errNotBuilt }
-
-// Leave is Vacate for one workspace. It refuses with [session.ErrBusy] while the checkout is held.
-func (m *Manager) Leave(ctx context.Context, id string) error { return errNotBuilt }
-
-// Borrowed returns the folders outside a checkout that its git must be able to read.
-// It returns none for a workspace that has not been opened.
-func (m *Manager) Borrowed(id string) []string { return nil }
-
-// Close ends the work under way, and takes a last checkpoint of each checkout that was opened.
-func (m *Manager) Close(ctx context.Context) error { return nil }
+func (s semaphore) release() { <-s }

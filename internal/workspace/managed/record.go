@@ -1,0 +1,199 @@
+package managed
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/identity"
+	"github.com/troupe/troupe/internal/record"
+	"github.com/troupe/troupe/internal/workspace"
+	"github.com/troupe/troupe/internal/workspace/mirror"
+)
+
+const (
+	defaultPage = 50
+	maxPage     = 1000
+
+	// The lists of the table. A workspace is unfinished while it is made or deleted, and
+	// baseless if its base is not in the journal.
+	scopeReady      = "ready"
+	scopeUnfinished = "unfinished"
+	scopeBaseless   = "baseless"
+)
+
+// stored is a workspace's record. What changes with its files is in its chain instead.
+type stored struct {
+	session.Workspace
+	Creator identity.Caller   `json:"creator,omitzero"`
+	Origin  mirror.Repository `json:"origin"`
+	// Attempt is random, and names the creation that may finish or erase the record.
+	Attempt string      `json:"attempt"`
+	Base    mirror.Base `json:"base,omitzero"`
+	// Pristine is the snapshot of a fresh clone of Base, which the chain builds on.
+	Pristine string `json:"pristine,omitempty"`
+	Baseless bool   `json:"baseless,omitempty"`
+	// Intent is a push that has been decided on, and not seen to end.
+	Intent *intent `json:"intent,omitempty"`
+	// Loss says what the latest rebuild could not bring back.
+	Loss string `json:"loss,omitempty"`
+}
+
+var kind = record.Kind[stored]{Name: "workspace", Index: func(s *stored) record.Index {
+	switch {
+	case s.State != session.WorkspaceReady:
+		return record.Index{Scopes: []string{scopeUnfinished}}
+	case s.Baseless:
+		return record.Index{Scopes: []string{scopeReady, scopeBaseless}}
+	}
+	return record.Index{Scopes: []string{scopeReady}}
+}}
+
+// public returns the workspace as callers see it.
+func (s stored) public() session.Workspace {
+	w := s.Workspace
+	if s.Intent != nil {
+		w.Push = &s.Intent.Push
+	}
+	if s.Loss != "" {
+		w.Warnings = slices.Concat(w.Warnings, []string{s.Loss})
+	}
+	return w
+}
+
+func (s stored) project() string {
+	at, _ := workspace.ManagedLocation(s.Directory)
+	return at.Project
+}
+
+func unknown(id string) error {
+	return fmt.Errorf("%w: %.100q was deleted, or never existed", session.ErrUnknownWorkspace, id)
+}
+
+// read returns a workspace's record, in whatever state.
+func (m *Manager) read(id string) (stored, error) {
+	r, err := m.table.Get(id)
+	if errors.Is(err, session.ErrNotFound) {
+		err = unknown(id)
+	}
+	return r.Value, err
+}
+
+// readReady returns the record of a workspace that can be used.
+func (m *Manager) readReady(id string) (stored, error) {
+	s, err := m.read(id)
+	switch {
+	case err != nil:
+		return stored{}, err
+	case s.State == session.WorkspaceCreating:
+		return stored{}, fmt.Errorf("%w: the workspace %s is still being made", session.ErrUnavailable, id)
+	case s.State == session.WorkspaceDeleting:
+		return stored{}, unknown(id)
+	}
+	return s, nil
+}
+
+// update changes a workspace's record, and what its slot knows of it.
+func (m *Manager) update(ctx context.Context, w *slot, change func(*stored) error) error {
+	r, err := m.table.Update(ctx, w.id, change)
+	if errors.Is(err, session.ErrNotFound) {
+		return unknown(w.id)
+	}
+	if err != nil {
+		return err
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	w.stored = r.Value
+	return nil
+}
+
+// Check refuses a directory in a managed workspace that cannot be used. It passes any other.
+func (m *Manager) Check(directory string) error {
+	id := workspace.ManagedID(directory)
+	if id == "" {
+		return nil
+	}
+	_, err := m.readReady(id)
+	return err
+}
+
+// Get returns a workspace. It works on any node, and touches no checkout.
+func (m *Manager) Get(_ context.Context, id string) (session.Workspace, error) {
+	s, err := m.read(id)
+	if err != nil {
+		return session.Workspace{}, err
+	}
+	w := s.public()
+	switch s.State {
+	case session.WorkspaceCreating:
+		return w, nil
+	case session.WorkspaceDeleting:
+		return session.Workspace{}, unknown(id)
+	}
+	last, err := m.lastState(id)
+	w.Checkpoint = &last.Checkpoint
+	return w, err
+}
+
+// List returns a page of the workspaces that are ready. It works on any node.
+func (m *Manager) List(_ context.Context, q session.WorkspaceQuery) ([]session.Workspace, error) {
+	if q.Limit < 0 || q.Limit > maxPage {
+		return nil, fmt.Errorf("%w: a page has at most %d workspaces", session.ErrInvalid, maxPage)
+	}
+	// The table is in the order of the ids, which callers may choose, so all of it is sorted.
+	records, err := m.table.List(record.Query{Scope: scopeReady})
+	if err != nil {
+		return nil, err
+	}
+	newestFirst := func(a, b session.Workspace) int {
+		return cmp.Or(cmp.Compare(b.Created, a.Created), strings.Compare(b.ID, a.ID))
+	}
+	after := session.Workspace{ID: q.AfterID, Created: q.AfterCreated}
+	var page []session.Workspace
+	for _, r := range records {
+		if q.AfterID == "" || newestFirst(after, r.Value.Workspace) < 0 {
+			page = append(page, r.Value.public())
+		}
+	}
+	slices.SortFunc(page, newestFirst)
+	return page[:min(len(page), cmp.Or(q.Limit, defaultPage))], nil
+}
+
+// Unpushed reports whether a workspace's last checkpoint has files or commits from after its
+// setup and its last push. It works on any node.
+func (m *Manager) Unpushed(_ context.Context, id string) (bool, error) {
+	if _, err := m.readReady(id); err != nil {
+		return false, err
+	}
+	last, err := m.lastState(id)
+	return last.Unpushed, err
+}
+
+// Borrowed returns the folders outside a checkout that its git must be able to read.
+func (m *Manager) Borrowed(id string) []string {
+	if origin := m.origin(id); origin.URL != "" {
+		return []string{m.mirrors.Objects(origin)}
+	}
+	return nil
+}
+
+// Origin returns the path of a workspace's repository, or "" if that is not on this machine.
+func (m *Manager) Origin(id string) string { return m.origin(id).Path() }
+
+func (m *Manager) origin(id string) (origin mirror.Repository) {
+	m.mu.Lock()
+	if w := m.slots[id]; w != nil {
+		origin = w.stored.Origin
+	}
+	m.mu.Unlock()
+	if origin.URL == "" {
+		s, _ := m.read(id) // Without its record, a workspace is granted nothing.
+		origin = s.Origin
+	}
+	return origin
+}
