@@ -207,6 +207,19 @@ func TestWhatIsPastALimitIsNamedAndTheRestIsKept(t *testing.T) {
 	c.wantUnkept()
 }
 
+func TestManyCrowdedFoldersLeaveRoomForGit(t *testing.T) {
+	c := newClone(t, "a", "1")
+	c.store.limits.wholeFiles = 100
+	for i := range 200 {
+		c.write(fmt.Sprintf("-%d/%d", i/8, i), "") // These are scanned before .git.
+	}
+	c.git("commit", "-qm", "second", "--allow-empty")
+	c.checkpoint()
+	if got := c.failOver().git("log", "--format=%s"); got != "second\nfirst\n" {
+		t.Errorf("the commits are %q", got)
+	}
+}
+
 func TestCheckoutFollowsNoLink(t *testing.T) {
 	c := newClone(t, "dir/file", "1", "file", "1", "hard", "1")
 	c.checkpoint()

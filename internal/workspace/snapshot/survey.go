@@ -73,12 +73,12 @@ func (c *scan) enter(n *node, path string, rules gitignore.Rules) error {
 // inspect updates the listing of the open directory n, and returns the
 // directories to enter.
 func (c *scan) inspect(n *node, fd int, path string, rules gitignore.Rules) (inner []*node, err error) {
-	relisted, err := c.list(n, fd)
+	inGit := inGitDir(c.inRoot(path))
+	relisted, err := c.list(n, fd, inGit)
 	if err != nil {
 		return nil, err
 	}
 	l := n.listing
-	inGit := inGitDir(c.inRoot(path))
 	rulesChanged := !inGit && l.updateRules(rules, path, relisted) // Nothing is ignored in a git directory.
 
 	var st unix.Stat_t
@@ -147,7 +147,7 @@ func (c *scan) reason(ifPlain, ifManaged Reason) Reason {
 }
 
 // list reads the names in the open directory n, unless its stamp shows that they are unchanged.
-func (c *scan) list(n *node, fd int) (relisted bool, err error) {
+func (c *scan) list(n *node, fd int, inGit bool) (relisted bool, err error) {
 	var st unix.Stat_t
 	if err := unix.Fstat(fd, &st); err != nil {
 		return false, err
@@ -158,6 +158,9 @@ func (c *scan) list(n *node, fd int) (relisted bool, err error) {
 	limit := c.limits.files
 	if c.depth != plain {
 		limit = c.limits.wholeFiles
+	}
+	if inGit {
+		limit *= 2 // The names elsewhere must not crowd out a repository.
 	}
 	now := stampOf(&st)
 	if n.listing == nil || n.listing.failed {

@@ -55,7 +55,7 @@ func crowdedBelow(n *node, path string) (crowded string, names int) {
 	names = len(n.listing.children)
 	for i := range n.listing.children {
 		child := &n.listing.children[i]
-		if child.listing == nil {
+		if child.listing == nil || child.name == gitName {
 			continue
 		}
 		inner, count := crowdedBelow(child, path+child.name+"/")
