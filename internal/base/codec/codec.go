@@ -160,3 +160,9 @@ func Marshal(v any) ([]byte, error) {
 	err := encoder.Encode(v)
 	return bytes.TrimSpace(text.Bytes()), err
 }
+
+// Is reports whether a record holds an event of data's type, without decoding it.
+func Is(record []byte, data session.Data) bool {
+	eventType, _, _ := bytes.Cut(record, []byte{' '})
+	return string(eventType) == data.EventType()
+}

@@ -36,7 +36,7 @@ func (s *Store) Keep(ctx context.Context, root string, ids []string, since time.
 		if err != nil || w.siblings == nil {
 			return freed, err
 		}
-		more, err := s.compactMoved(ctx, w, tops)
+		more, err := s.compactMoved(ctx, w, tops, since)
 		return freed + more, err
 	})
 	if err != nil && !errors.Is(err, errNoCheckout) {
@@ -73,8 +73,11 @@ func (s *Store) compactOwn(ctx context.Context, w *workspace, r *reader, tops []
 
 // compactMoved compacts the packs that [Store.Share] has moved. Several nodes may do so at once,
 // since each replaces a pack whole, and no Take leans on one.
-func (s *Store) compactMoved(ctx context.Context, w *workspace, tops []key) (freed int64, err error) {
+func (s *Store) compactMoved(ctx context.Context, w *workspace, tops []key, since time.Time) (freed int64, err error) {
 	compact := func(path string) (int64, error) {
+		if info, err := os.Stat(path); err != nil || info.ModTime().After(since) {
+			return 0, unlessGone(err) // Its sessions may have moved in after the caller looked.
+		}
 		p, err := openPack(s.ctx, path, budget{})
 		if err != nil {
 			return 0, err

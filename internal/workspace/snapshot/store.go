@@ -114,6 +114,7 @@ type workspace struct {
 	top       *node
 	refusal   error
 	refusedAt time.Time
+	linked    bool // [Store.SharedRoots] has the root
 	shortage  *shortage
 }
 
@@ -251,6 +252,7 @@ func (s *Store) runScan(w *workspace, f *sharedScan) {
 		f.err = w.refusal
 		return
 	}
+	s.link(w)
 	stopWatching := s.watchScan(w)
 	defer stopWatching()
 	f.err = s.withReader(w, func(w *workspace, r *reader) (err error) {
