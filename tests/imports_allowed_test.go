@@ -25,6 +25,7 @@ var allowed = map[string]string{
 	"~undo":     "common ~lifecycle ~op ~store ~read internal/tool internal/workspace/... persistence",
 	"~schedule": "common ~lifecycle ~op ~schedule/slots internal/port internal/record",
 	"~seed":     "common ~lifecycle ~op ~store ~read",
+	"~reclaim":  "common ~store internal/port internal/workspace/...",
 	"~read":     "common ~lifecycle ~op ~store ~explain internal/port internal/workspace persistence",
 	"~turn":     "common ~lifecycle ~op ~store ~feed ~read",
 	"~feed":     "common ~lifecycle ~op ~store internal/model internal/port internal/secret",
