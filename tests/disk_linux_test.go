@@ -90,6 +90,31 @@ func TestAFullDisk(t *testing.T) {
 	})
 }
 
+func TestASnapshotDoesNotFillTheDisk(t *testing.T) {
+	if os.Getenv(privateMounts) == "" {
+		t.Parallel()
+		rerunWithPrivateMounts(t)
+		return
+	}
+	site, _, _ := siteOnSmallDisk(t)
+	site.AllowAll()
+	noise := make([]byte, 4<<20)
+	for i := range diskMiB / 4 {
+		_, _ = rand.Read(noise)
+		site.Write(fmt.Sprint("noise", i), string(noise))
+	}
+	site.Serve()
+	s := site.NewSession()
+	rig.Contains(t, s.Run("echo hello"), "hello")
+	rig.Contains(t, s.Messages().Raw, "No snapshot was taken", "limits.min_free_bytes")
+	packs, _ := filepath.Glob(filepath.Join(site.Env["TROUPE_DATA"], "snapshots", "*.pack"))
+	rig.Equal(t, "the packs", len(packs), 0)
+	site.Model.Expect(scripted.Say("Done."))
+	next := site.NewSession()
+	next.Prompt("Go.")
+	next.AwaitHistory("user: Go. | Done. | succeeded")
+}
+
 // promptUntilRefused uses up whatever space the journal had set aside.
 func promptUntilRefused(t *testing.T, site *rig.Site, s rig.Session) (acknowledged []string) {
 	noise := make([]byte, 1<<20)
