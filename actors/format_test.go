@@ -109,6 +109,7 @@ func (w *world) dump() string {
 		status := c.status()
 		equal(w.t, status.Info, info)
 		status.Reason, status.Next = "", "" // Their wording is free to change.
+		status.Total = session.Usage{}      // It is a sum of what the statuses show, and the first release had none.
 		add("status", status, nil)
 		inbox, err := w.Inbox(w.ctx, c.id)
 		add("inbox", inbox, err)

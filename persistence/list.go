@@ -30,6 +30,8 @@ type ListQuery struct {
 	Descending bool
 	// After, if set, starts the walk just beyond that position.
 	After *Position
+	// Local lets a cluster's node answer from its own copy, which may be a moment behind.
+	Local bool
 }
 
 // List walks a list until visit returns false. Visit may see writes that are not yet

@@ -66,6 +66,9 @@ func (j *Journal) Snapshot(stream string) ([]byte, error) { return j.local.Snaps
 func (j *Journal) CatchUp() error { return j.self.WithQuorum(j.CatchUpAll) }
 
 func (j *Journal) List(q persistence.ListQuery, visit func(persistence.Position, []byte) bool) error {
+	if q.Local {
+		return j.local.List(q, visit)
+	}
 	if err := j.CatchUp(); err != nil {
 		return err
 	}
