@@ -62,6 +62,17 @@ func (f *targetFlags) target(cmd *cobra.Command) (server.Target, error) {
 	return server.Target{URLs: f.servers, Password: server.EnvPassword(os.Getenv), Host: o}, err
 }
 
+// hostArguments returns the flags with which another command reaches the same host.
+func (f *targetFlags) hostArguments() []string {
+	switch {
+	case len(f.servers) > 0:
+		return []string{"--server", strings.Join(f.servers, ",")}
+	case f.data != "":
+		return []string{"--data", f.data}
+	}
+	return nil
+}
+
 // formatFlag adds --format, and returns a function that reports whether it is "json".
 func formatFlag(cmd *cobra.Command) (isJSON func() bool) {
 	format := choiceFlag(cmd, "format", "text", "the output format", "text", "json")

@@ -44,6 +44,7 @@ func newRootCommand() *cobra.Command {
 It speaks OpenCode 2's HTTP API, so OpenCode's clients work with it.`,
 		Example: `  troupe demo                      # see it work, with no key
   troupe run --model ollama/qwen3 "Fix the failing test"
+  troupe run --repo . --push fix/build --cost 5 "Fix the build"
   troupe serve                     # a host for any OpenCode client
   troupe session list`,
 		// Clients read the first version number as the API's, so that comes first.
@@ -52,7 +53,8 @@ It speaks OpenCode 2's HTTP API, so OpenCode's clients work with it.`,
 		SilenceUsage:  true,
 	}
 	root.SetVersionTemplate("troupe {{.Version}}\n")
-	root.AddCommand(newServeCommand(nil), newRunCommand(), newSessionCommand(), newDayBudgetCommand(), newDemoCommand())
+	root.AddCommand(newServeCommand(nil), newRunCommand(), newBatchCommand(), newTaskCommand(), newSessionCommand())
+	root.AddCommand(newDayBudgetCommand(), newDemoCommand())
 	root.AddCommand(newWorkspaceCommand(), newClusterCommand(), newPluginCommand(), newRelayCommand(), newBenchCommand())
 	root.AddCommand(newBackupCommand(), newRestoreCommand(), newVerifyCommand(), newRepairCommand(), newDoctorCommand())
 	return root

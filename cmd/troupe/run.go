@@ -12,6 +12,7 @@ import (
 
 	"github.com/troupe/troupe/client"
 	"github.com/troupe/troupe/cmd/troupe/internal/turn"
+	"github.com/troupe/troupe/internal/base/answer"
 	"github.com/troupe/troupe/internal/base/term"
 	"github.com/troupe/troupe/internal/front/uplink"
 	"github.com/troupe/troupe/internal/server"
@@ -23,17 +24,18 @@ const quietLinger = time.Second
 
 type runFlags struct {
 	targetFlags
-	turn   turn.Options
-	model  string
-	isJSON func() bool
-	relay  func() (uplink.Options, error)
+	turn          turn.Options
+	model         string
+	detach, retry bool
+	isJSON        func() bool
+	relay         func() (uplink.Options, error)
 }
 
 func newRunCommand() *cobra.Command {
 	var f runFlags
 	cmd := &cobra.Command{
 		Use:   "run [flags] [PROMPT...]",
-		Short: "Send a prompt and show its turn",
+		Short: "Send a prompt and show its turn, or run it as a task",
 		Long: `Send a prompt and show its turn: the answer on stdout, and tool calls on stderr.
 
 The prompt is the arguments, followed by anything that is piped in. It goes to
@@ -42,9 +44,14 @@ for this run.
 
 At a terminal, run asks you about permissions and the model's questions, also
 those of subagents. Without one it rejects them, and the turn goes on.
-Ctrl-C stops the turn.`,
+Ctrl-C stops the turn.
+
+With --id, --repo, --cost, --timeout, --schema or --detach the prompt is a task,
+which the host carries to its end even if this command is lost. With --session
+or --continue it stays a plain turn, and --cost sets the session's budget.`,
 		Example: `  troupe run --model ollama/qwen3 "Fix the failing test"
   troupe run --continue "Now add a test for the empty case"
+  troupe run --id ci-1234 --repo . --push fix/ci-1234 --cost 5 --timeout 1h "Fix the build"
   troupe run --agent plan "How would you add a cache?"
   troupe run --command review main
   git diff | troupe run "Review this change"
@@ -68,6 +75,7 @@ Ctrl-C stops the turn.`,
 	flags.BoolVar(&f.turn.Auto, "auto", false, "approve each permission that a rule asks about")
 	flags.BoolVar(&f.turn.WaitForSubagents, "wait-subagents", false,
 		"also wait for background subagents, and for the answers to their results")
+	f.registerTask(cmd)
 	cmd.MarkFlagsMutuallyExclusive("session", "continue")
 	cmd.MarkFlagsMutuallyExclusive("session", "dir")
 	cmd.MarkFlagsMutuallyExclusive("relay", "server")
@@ -79,11 +87,7 @@ Ctrl-C stops the turn.`,
 func (f *runFlags) run(cmd *cobra.Command, args []string) error {
 	stop, force, release := signalContexts(cmd.Context())
 	defer release()
-	link, err := f.relay()
-	if err != nil {
-		return err
-	}
-	o, err := f.turnOptions(stop, cmd, args)
+	task, err := isTask(cmd)
 	if err != nil {
 		return err
 	}
@@ -92,6 +96,32 @@ func (f *runFlags) run(cmd *cobra.Command, args []string) error {
 		return err
 	}
 	target.Host.Model = f.model
+	if task {
+		return f.runTask(force, stop, cmd, args, target)
+	}
+	return f.runTurn(force, stop, cmd, args, target)
+}
+
+func (f *runFlags) runTurn(force, stop context.Context, cmd *cobra.Command, args []string, target server.Target) error {
+	link, err := f.relay()
+	if err != nil {
+		return err
+	}
+	o, err := f.turnOptions(stop, cmd, args)
+	if err != nil {
+		return err
+	}
+	limits, err := taskFromFlags(cmd, "cost", "timeout", "schema")
+	if err != nil {
+		return err
+	}
+	o.Cost = limits.Budget.Cost
+	o.Timeout = time.Duration(limits.TimeoutMs) * time.Millisecond
+	if limits.Schema != nil {
+		if o.Schema, err = answer.Compile(limits.Schema); err != nil {
+			return err
+		}
+	}
 	link.Logger = target.Host.Logger
 	c, err := server.Connect(stop, target)
 	if err != nil {
@@ -130,19 +160,11 @@ func (f *runFlags) turnOptions(ctx context.Context, cmd *cobra.Command, args []s
 	if o.Directory, err = filepath.Abs(o.Directory); err != nil {
 		return o, err
 	}
-	o.JSON = f.isJSON()
-	o.Stdout = cmd.OutOrStdout()
-	o.Stderr = cmd.ErrOrStderr()
-	o.Live = term.Is(o.Stdout)
-	o.Style = term.StyleFor(o.Stderr)
-	o.ShowCommand = f.showCommand()
+	o.Display = f.display(cmd, f.isJSON())
 
 	var piped io.Reader
-	switch stdin := cmd.InOrStdin(); {
-	case !term.Is(stdin):
+	if stdin := cmd.InOrStdin(); !term.Is(stdin) {
 		piped = stdin
-	case term.Is(o.Stderr):
-		o.Keyboard = stdin
 	}
 	if o.Command != "" && len(args) == 0 {
 		args = []string{""} // A command needs no arguments, so a silent stdin must not hold it up.
@@ -157,15 +179,15 @@ func (f *runFlags) turnOptions(ctx context.Context, cmd *cobra.Command, args []s
 	return o, err
 }
 
-// showCommand returns the command that shows a session of this run's host.
-func (f *runFlags) showCommand() string {
-	switch {
-	case len(f.servers) > 0:
-		return "troupe session show --server " + term.Word(strings.Join(f.servers, ","))
-	case f.data != "":
-		return "troupe session show --data " + term.Word(f.data)
+// display says where a turn is shown, and who can answer its requests.
+func (f *targetFlags) display(cmd *cobra.Command, json bool) turn.Display {
+	o := turn.Display{JSON: json, Stdout: cmd.OutOrStdout(), Stderr: cmd.ErrOrStderr(), HostFlags: f.hostArguments()}
+	o.Live = term.Is(o.Stdout)
+	o.Style = term.StyleFor(o.Stderr)
+	if term.Is(cmd.InOrStdin()) && term.Is(o.Stderr) {
+		o.Keyboard = cmd.InOrStdin()
 	}
-	return "troupe session show"
+	return o
 }
 
 func parseModel(text string) (client.Model, error) {

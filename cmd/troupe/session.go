@@ -39,7 +39,7 @@ func newSessionCommand() *cobra.Command {
 		Long: `Look at sessions, and stop, resume, answer, move or delete them.
 
 These commands talk to --server, else to the host of the data folder. With no
-host running they open the folder themselves, and run no model and no tool.`,
+host running they open the folder themselves, and only wait runs models and tools.`,
 		// Without a Run, cobra takes a misspelt subcommand for a request for help.
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
@@ -49,7 +49,7 @@ host running they open the folder themselves, and run no model and no tool.`,
 	cmd.AddCommand(
 		newListCommand(&f), newShowCommand(&f), newLogCommand(&f), newInterruptCommand(&f),
 		newResumeCommand(&f), newApproveCommand(&f), newDeleteCommand(&f), newExportCommand(&f), newImportCommand(&f),
-		newSessionBudgetCommand(&f), newDiffCommand(&f),
+		newSessionBudgetCommand(&f), newDiffCommand(&f), newWaitCommand(&f),
 	)
 	return cmd
 }

@@ -13,7 +13,7 @@ import (
 
 func newDiffCommand(f *sessionFlags) *cobra.Command {
 	return &cobra.Command{
-		Use:   "diff SESSION",
+		Use:   "diff SESSION|TASK",
 		Short: "Print all that a session has changed, as a patch",
 		Long: `Print all that a session and its subagents have changed, as a patch for git apply.
 
@@ -21,10 +21,14 @@ The patch has the changes of every turn, whether or not they were committed. Its
 paths start at the top of the checkout. What it cannot hold, such as an ignored
 file, is named on stderr.`,
 		Example:           "  troupe session diff ses_... | git apply",
-		Args:              sessionArg(0),
+		Args:              sessionOrTaskArg,
 		ValidArgsFunction: f.completeSessionArg,
 		RunE: f.runWithHost(func(ctx context.Context, inv *invocation, args []string) error {
-			changes, err := inv.Changes(ctx, args[0], true)
+			found, err := findWork(ctx, inv.Client, args[0])
+			if err != nil {
+				return err
+			}
+			changes, err := inv.Changes(ctx, found.session, true)
 			if err != nil {
 				return err
 			}

@@ -8,6 +8,15 @@ import (
 	"github.com/troupe/troupe/persistence"
 )
 
+// Brief reports whether the host lives inside another command, such as troupe run.
+func (c *Connection) Brief() bool { return c.folder != nil && c.folder.brief() }
+
+func (t *folderTransport) brief() bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.record.Brief
+}
+
 // StandBy is for a command that waits for work on a host which lives inside another command.
 // If that host ends, it starts one in this process, calls started, and the client goes on
 // there. It never takes the place of troupe serve, which may be about to come back.

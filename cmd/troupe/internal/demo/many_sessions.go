@@ -90,12 +90,9 @@ func (d *demo) work(ctx context.Context) error {
 	}
 	d.quote(d.style.Warn("» " + fixPrompt))
 	err := turn.Run(ctx, ctx, d.host.Client, turn.Options{
-		Session:     d.fixed[0],
-		Prompt:      fixPrompt,
-		Stdout:      d.screen,
-		Stderr:      d.screen,
-		Style:       d.style,
-		ShowCommand: "troupe session show",
+		Session: d.fixed[0],
+		Prompt:  fixPrompt,
+		Display: turn.Display{Stdout: d.screen, Stderr: d.screen, Style: d.style},
 	})
 	if err != nil {
 		return err

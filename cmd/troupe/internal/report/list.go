@@ -26,23 +26,31 @@ type Row struct {
 
 // List returns a table of sessions, or nothing if there are none.
 func List(rows []Row, style term.Style) string {
+	cells := make([][]string, len(rows))
+	for i, r := range rows {
+		cells[i] = []string{
+			r.ID, string(r.State), cmp.Or(string(r.Outcome), "-"), r.Time.Updated.Time().Format(timeLayout),
+			dollars(cmp.Or(r.Total.Cost, r.Cost)), term.Line(cmp.Or(r.Title, "-"), titleWidth), r.Location.Directory,
+		}
+	}
+	return table(style, "SESSION\tSTATE\tLAST TURN\tUPDATED\tCOST\tTITLE\tDIRECTORY", cells)
+}
+
+// table lines up rows under a header whose cells are separated by tabs. With no rows it is empty.
+func table(style term.Style, header string, rows [][]string) string {
 	if len(rows) == 0 {
 		return ""
 	}
 	var b strings.Builder
-	table := tabwriter.NewWriter(&b, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "SESSION\tSTATE\tLAST TURN\tUPDATED\tCOST\tTITLE\tDIRECTORY")
-	for _, r := range rows {
-		cells := []string{
-			r.ID, string(r.State), cmp.Or(string(r.Outcome), "-"), r.Time.Updated.Time().Format(timeLayout),
-			dollars(cmp.Or(r.Total.Cost, r.Cost)), term.Line(cmp.Or(r.Title, "-"), titleWidth), r.Location.Directory,
-		}
+	w := tabwriter.NewWriter(&b, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(w, header)
+	for _, cells := range rows {
 		for i, cell := range cells {
 			cells[i] = term.Line(cell, dataWidth)
 		}
-		fmt.Fprintln(table, strings.Join(cells, "\t"))
+		fmt.Fprintln(w, strings.Join(cells, "\t"))
 	}
-	_ = table.Flush() // A Builder does not fail.
+	_ = w.Flush() // A Builder does not fail.
 	head, body, _ := strings.Cut(b.String(), "\n")
 	return style.Dim(head) + "\n" + body
 }

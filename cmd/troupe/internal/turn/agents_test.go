@@ -30,7 +30,7 @@ func TestARequestOfAGrandchild(t *testing.T) {
 	}{
 		"no terminal": {said: "Rejected, with no terminal"},
 		"auto":        {Options: Options{Auto: true}, ran: true, said: "  │ › shell touch mark"},
-		"once":        {Options: Options{Keyboard: strings.NewReader("o\n")}, ran: true, said: "A subagent asks: Allow shell?\n  $ touch mark >log\n  Runs in /"},
+		"once":        {Options: Options{Display: Display{Keyboard: strings.NewReader("o\n")}}, ran: true, said: "A subagent asks: Allow shell?\n  $ touch mark >log\n  Runs in /"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newStage(t, delegating)

@@ -12,7 +12,9 @@ import (
 // asker holds what is needed to answer a turn's requests.
 type asker struct {
 	auto, shared bool
-	keyboard     *keyboard
+	// hostAnswers is set for a task whose requests wait for nobody.
+	hostAnswers bool
+	keyboard    *keyboard
 	// dialogs is the queue of requests for the person. The first is on the screen.
 	dialogs []*dialog
 }
@@ -20,6 +22,8 @@ type asker struct {
 // ask answers a request automatically, or queues it for the person.
 func (f *follower) ask(ctx context.Context, r session.Request) error {
 	switch {
+	case f.hostAnswers:
+		return nil
 	case f.auto && len(r.Questions) == 0:
 		return f.answerAutomatically(ctx, r, session.Answer{Decision: session.Once})
 	case !f.keyboard.present():
@@ -91,7 +95,7 @@ func (f *follower) handleUnattended(ctx context.Context, r session.Request) erro
 		return f.answerAutomatically(ctx, r, rejection(r))
 	}
 	if !f.out.json {
-		f.out.note(f.out.style.Dim("Waiting for a viewer to answer a request."))
+		f.out.note(f.out.style.Dim(fmt.Sprintf("Waiting for a viewer, or for `%s`, to answer a request.", f.command("session approve", r.Session))))
 	}
 	return nil
 }

@@ -20,7 +20,7 @@ func TestAPausedRunWaitsOnlyAtATerminal(t *testing.T) {
 			id := must(s.Create(ctx, client.CreateSession{Location: client.Location{Directory: s.dir}})).ID
 			must(s.SetBudget(ctx, id, &session.Budget{Steps: 1}))
 
-			o := Options{Session: id, JSON: true}
+			o := Options{Session: id, Display: Display{JSON: true}}
 			pauses := 0
 			o.Stdout = onWrite(func(line string) error {
 				if strings.Contains(line, `"type":"paused"`) && strings.Contains(line, `"limit":"steps"`) {
@@ -64,7 +64,7 @@ func TestARunWaitsForSubagentsOnRequest(t *testing.T) {
 	release := make(chan struct{})
 	s := newStage(t, inBackground(release))
 	var stdout string
-	_, _, err := s.run(t.Context(), Options{WaitForSubagents: true, Stdout: onWrite(func(text string) error {
+	_, _, err := s.run(t.Context(), Options{WaitForSubagents: true, Display: Display{Stdout: onWrite(func(text string) error {
 		stdout += text
 		if text == "Started." {
 			root := must(s.Sessions(t.Context(), client.Filter{Roots: true}, 1))[0]
@@ -72,7 +72,7 @@ func TestARunWaitsForSubagentsOnRequest(t *testing.T) {
 			close(release)
 		}
 		return nil
-	})})
+	})}})
 	if stdout != "Started.\nThanks.\n" || err != nil {
 		t.Errorf("stdout %q, error %v", stdout, err)
 	}
@@ -82,10 +82,10 @@ func TestStoppingAWaitingRunStopsItsSubagents(t *testing.T) {
 	s := newStage(t, inBackground(make(chan struct{})))
 	stop, interrupt := context.WithCancel(t.Context())
 	defer interrupt()
-	_, _, err := s.run(stop, Options{WaitForSubagents: true, Stdout: onWrite(func(string) error {
+	_, _, err := s.run(stop, Options{WaitForSubagents: true, Display: Display{Stdout: onWrite(func(string) error {
 		interrupt()
 		return nil
-	})})
+	})}})
 	root := must(s.Sessions(t.Context(), client.Filter{Roots: true}, 1))[0]
 	if left := must(s.Status(t.Context(), root.ID)).Subagents; len(left) > 0 || !errors.Is(err, context.Canceled) {
 		t.Errorf("subagents at work %q, error %v", left, err)

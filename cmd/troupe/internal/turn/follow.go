@@ -3,6 +3,7 @@ package turn
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"strings"
@@ -15,12 +16,14 @@ var errBlocked = errors.New("the turn is not over: it is waiting for someone to 
 
 // follower shows a turn's events, and answers its requests.
 type follower struct {
-	client      *client.Client
-	out         *printer
-	session     string
-	showCommand string
+	client    *client.Client
+	out       *printer
+	session   string
+	hostFlags []string
 	// waitForSubagents makes background subagents part of the turn, so a cancel stops them too.
 	waitForSubagents bool
+	// hostEnds is set for a task, which the host ends if its turn is blocked.
+	hostEnds bool
 	asker
 
 	// draft is the text of the current attempt, which a retry takes back. part is the
@@ -29,20 +32,26 @@ type follower struct {
 	part  int
 	// begun is the text of the steps before it that the output limit has cut off.
 	begun string
+	// said is the last text that was made final.
+	said string
 
 	// outcome is set once the turn is known to be over.
 	outcome session.Outcome
+	failure *session.Failure
+	result  json.RawMessage
 	receipt *session.Receipt
+	// blocked is set if the turn is left waiting for someone to act.
+	blocked bool
 }
 
 func newFollower(c *client.Client, o Options, id string) *follower {
 	return &follower{
 		client:           c,
-		out:              &printer{stdout: o.Stdout, stderr: o.Stderr, style: o.Style, json: o.JSON, live: o.Live},
+		out:              &printer{stdout: o.Stdout, stderr: o.Stderr, style: o.Style, json: o.JSON, live: o.Live, onlyResult: o.Schema != nil},
 		session:          id,
-		showCommand:      o.ShowCommand,
+		hostFlags:        o.HostFlags,
 		waitForSubagents: o.WaitForSubagents,
-		asker:            asker{auto: o.Auto, shared: o.Share != nil, keyboard: newKeyboard(o.Keyboard)},
+		asker:            asker{auto: o.Auto, shared: o.Share != nil || o.Watch, keyboard: newKeyboard(o.Keyboard)},
 	}
 }
 
@@ -77,6 +86,18 @@ func forward(ctx context.Context, t *client.Turn, updates chan<- update) {
 
 // follow shows the turn until it ends, or stop does.
 func (f *follower) follow(ctx, stop context.Context, t *client.Turn) error {
+	err := f.pump(ctx, stop, t)
+	switch {
+	case stop.Err() != nil && err != nil:
+		return f.cancel(ctx, context.Cause(stop))
+	case f.out.err != nil: // Nobody reads the answer any more.
+		return f.cancel(ctx, f.out.err)
+	}
+	return f.finishWith(err)
+}
+
+// pump shows the turn's events. It returns the turn's error, or why it has stopped before the turn's end.
+func (f *follower) pump(ctx, stop context.Context, t *client.Turn) error {
 	forwarding, stopForwarding := context.WithCancel(context.WithoutCancel(ctx))
 	defer stopForwarding()
 	updates := make(chan update)
@@ -90,7 +111,7 @@ func (f *follower) follow(ctx, stop context.Context, t *client.Turn) error {
 			case isBlocked:
 				err = f.handleBlocked(blocked)
 			case u.err != nil || !open:
-				return f.finishWith(u.err)
+				return u.err
 			default:
 				err = f.handle(stop, u.event)
 			}
@@ -100,11 +121,11 @@ func (f *follower) follow(ctx, stop context.Context, t *client.Turn) error {
 		}
 		switch {
 		case stop.Err() != nil:
-			return f.cancel(ctx, context.Cause(stop))
+			return context.Cause(stop)
 		case err != nil:
-			return f.finishWith(err)
-		case f.out.err != nil: // Nobody reads the answer any more.
-			return f.cancel(ctx, f.out.err)
+			return err
+		case f.out.err != nil:
+			return f.out.err
 		}
 	}
 }
@@ -113,7 +134,7 @@ func (f *follower) follow(ctx, stop context.Context, t *client.Turn) error {
 // waits for them to remove the cause. Otherwise it ends, and leaves the turn waiting.
 func (f *follower) handleBlocked(blocked *client.BlockedError) error {
 	f.print(entry{Type: pausedEntry, Paused: blocked.Status.Paused, Text: blocked.Error()})
-	if f.keyboard.present() {
+	if f.keyboard.present() || f.hostEnds {
 		return nil
 	}
 	return errBlocked
@@ -127,8 +148,10 @@ func (f *follower) finishWith(err error) error {
 		return nil
 	case failed:
 		f.outcome = session.Failed
+		f.failure = failure
 		return fmt.Errorf("the turn failed (%s): %w", failure.Type, failure)
 	case errors.Is(err, errBlocked):
+		f.blocked = true
 		return fmt.Errorf("%w. %s", err, f.hint())
 	case errors.Is(err, client.ErrDeleted):
 		f.outcome = session.Interrupted
@@ -225,6 +248,7 @@ func (f *follower) flush() {
 	f.begun = ""
 	f.draft.Reset()
 	if text != "" {
+		f.said = text
 		f.print(entry{Type: textEntry, Text: text})
 	}
 }

@@ -20,6 +20,7 @@ type entry struct {
 	Type    string `json:"type"`
 	Session string `json:"sessionID"`
 	Prompt  string `json:"promptID,omitempty"`
+	Task    string `json:"taskID,omitempty"`
 	Text    string `json:"text,omitempty"`
 
 	Call     string          `json:"callID,omitempty"`
@@ -33,8 +34,6 @@ type entry struct {
 	At      session.Millis   `json:"at,omitempty"`
 	Request *session.Request `json:"request,omitempty"`
 	Answer  *session.Answer  `json:"answer,omitempty"`
-	Outcome session.Outcome  `json:"outcome,omitempty"`
-	Receipt *session.Receipt `json:"receipt,omitempty"`
 	Paused  *session.Paused  `json:"paused,omitempty"`
 	Error   string           `json:"error,omitempty"`
 
@@ -80,6 +79,8 @@ type printer struct {
 	json           bool
 	// live prints text as it arrives. Otherwise it waits until it is final.
 	live bool
+	// onlyResult keeps stdout for a task's result, and prints the model's text to stderr.
+	onlyResult bool
 
 	// streamed is true if the current text has been printed live.
 	streamed bool
@@ -107,12 +108,14 @@ func (p *printer) print(e entry) {
 			p.note(p.style.Dim(term.Clean(e.Session)))
 		}
 	case deltaEntry:
-		if p.live {
+		if p.live && !p.onlyResult {
 			p.streamed = true
 			p.write(e.Text)
 		}
 	case textEntry:
-		if !p.streamed {
+		if p.onlyResult {
+			p.note(p.style.Dim(term.Clean(strings.TrimSuffix(e.Text, "\n"))))
+		} else if !p.streamed {
 			p.write(e.Text)
 		}
 		p.streamed = false
@@ -144,12 +147,24 @@ func (p *printer) print(e entry) {
 		p.warn("! ", e.Error)
 	case answeredEntry:
 		p.note(p.style.Warn("! " + explainAnswer(*e.Request, *e.Answer)))
-	case endEntry:
-		p.endOutputLine()
-		p.endLine()
-		if e.Receipt != nil {
-			p.note(report.Receipt(*e.Receipt))
+	}
+}
+
+func (p *printer) end(last report.End) {
+	if p.json {
+		last.Type = endEntry
+		if p.err == nil {
+			p.err = report.JSON(p.stdout, last)
 		}
+		return
+	}
+	p.endOutputLine()
+	p.endLine()
+	if p.onlyResult && last.Result != nil && p.err == nil {
+		p.err = report.JSON(p.stdout, last.Result)
+	}
+	if last.Receipt != nil {
+		p.note(report.Receipt(*last.Receipt))
 	}
 }
 

@@ -3,26 +3,20 @@ package turn
 import (
 	"bufio"
 	"context"
-	"encoding/base64"
 	"errors"
 	"fmt"
 	"io"
-	"net/http"
-	"os"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/troupe/troupe/cmd/troupe/internal/taskfile"
 	"github.com/troupe/troupe/internal/base/text"
 )
 
-const (
-	// maxInput bounds piped input and each attachment, as a host bounds a request.
-	maxInput = 32 << 20
-	// stdinTimeout is how long to wait for stdin's first byte when the arguments
-	// hold a prompt. Many callers leave a pipe open and never write to it.
-	stdinTimeout = time.Second
-)
+// stdinTimeout is how long to wait for stdin's first byte when the arguments
+// hold a prompt. Many callers leave a pipe open and never write to it.
+const stdinTimeout = time.Second
 
 // ErrNoPrompt means that neither the arguments nor the input held any text.
 var ErrNoPrompt = errors.New("there is no prompt: give one as an argument, or pipe it in")
@@ -68,7 +62,7 @@ func readPiped(ctx context.Context, piped io.Reader, timeout <-chan time.Time) (
 		r := bufio.NewReader(piped)
 		_, _ = r.Peek(1) // The next read meets any error again.
 		close(started)
-		data, err = readLimited(r, "stdin")
+		data, err = taskfile.ReadAll(r, "stdin")
 	}()
 	select {
 	case <-started:
@@ -83,30 +77,4 @@ func readPiped(ctx context.Context, piped io.Reader, timeout <-chan time.Time) (
 	case <-ctx.Done():
 		return "", context.Cause(ctx)
 	}
-}
-
-func readLimited(r io.Reader, name string) ([]byte, error) {
-	data, err := io.ReadAll(io.LimitReader(r, maxInput+1))
-	if len(data) > maxInput {
-		return nil, fmt.Errorf("%s holds more than %d MiB", name, maxInput>>20)
-	}
-	return data, err
-}
-
-// dataURI inlines a file, since the server may be on another machine.
-func dataURI(path string) (string, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return "", err
-	}
-	defer file.Close()
-	data, err := readLimited(file, path)
-	if err != nil {
-		return "", err
-	}
-	mime, _, _ := strings.Cut(http.DetectContentType(data), ";")
-	if strings.HasPrefix(mime, "text/") {
-		mime = "text/plain"
-	}
-	return "data:" + mime + ";base64," + base64.StdEncoding.EncodeToString(data), nil
 }

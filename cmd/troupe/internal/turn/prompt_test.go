@@ -55,7 +55,7 @@ func TestBadPrompts(t *testing.T) {
 	if _, err := ReadPrompt(t.Context(), []string{" "}, strings.NewReader("\n"), io.Discard); !errors.Is(err, ErrNoPrompt) {
 		t.Errorf("blank: %v", err)
 	}
-	if _, err := ReadPrompt(t.Context(), nil, strings.NewReader(strings.Repeat("x", maxInput+1)), io.Discard); err == nil {
+	if _, err := ReadPrompt(t.Context(), nil, strings.NewReader(strings.Repeat("x", 32<<20+1)), io.Discard); err == nil {
 		t.Error("input over the limit was accepted")
 	}
 }

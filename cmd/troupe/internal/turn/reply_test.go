@@ -20,8 +20,8 @@ func TestACutAnswerIsPrintedWhole(t *testing.T) {
 		want    string
 	}{
 		"piped": {Options{}, "One, two, three.\n"},
-		"live":  {Options{Live: true}, "One, two, three.\n"},
-		"json":  {Options{JSON: true}, `"text":"One, two, three."`},
+		"live":  {Options{Display: Display{Live: true}}, "One, two, three.\n"},
+		"json":  {Options{Display: Display{JSON: true}}, `"text":"One, two, three."`},
 	} {
 		s := newStage(t, scripted.InOrder(cutOff("One, t"), cutOff("wo, "), scripted.Say("three.")))
 		stdout, _, err := s.run(t.Context(), test.options)

@@ -1,10 +1,10 @@
 // Package turn sends one prompt to a server, and shows its turn to a person or
-// a script.
+// a script. It shows a task, and a turn that someone else has started, in the same way.
 //
 // It guarantees that [Run] succeeds only if the prompt's own turn did, that it
 // waits for a person only at a terminal or in a shared session, and that output
 // which is not a terminal never gets text that a retry takes back. The prompt is
-// never sent twice.
+// never sent twice. A task's last line is the same for all who follow it, at any time.
 package turn
 
 import (
@@ -14,10 +14,14 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"path/filepath"
+	"slices"
+	"strings"
+	"time"
 
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/client"
+	"github.com/troupe/troupe/cmd/troupe/internal/taskfile"
+	"github.com/troupe/troupe/internal/base/answer"
 	"github.com/troupe/troupe/internal/base/term"
 )
 
@@ -43,6 +47,12 @@ type Options struct {
 	Auto bool
 	// WaitForSubagents follows background subagents, and the turns that their results start.
 	WaitForSubagents bool
+	// Cost, if not zero, becomes the limit of the session's budget.
+	Cost float64
+	// Timeout, if not zero, interrupts a turn that takes longer.
+	Timeout time.Duration
+	// Schema, if set, is what the answer must pass.
+	Schema *answer.Schema
 	// Share, if set, gets the session's id once the prompt is admitted, to let a
 	// person elsewhere drive it. Requests then wait for that person too.
 	Share func(session string)
@@ -50,6 +60,11 @@ type Options struct {
 	// once the prompt is admitted.
 	Warnings func(ctx context.Context, directory string) []string
 
+	Display
+}
+
+// Display says where a turn is shown, and who answers its requests.
+type Display struct {
 	JSON           bool
 	Stdout, Stderr io.Writer
 	Style          term.Style
@@ -57,8 +72,10 @@ type Options struct {
 	Live bool
 	// Keyboard is where a person answers requests, or nil if there is nobody.
 	Keyboard io.Reader
-	// ShowCommand is the command that shows a session, without the session's id.
-	ShowCommand string
+	// Watch only looks on: it rejects no request in a person's place, and stops no work.
+	Watch bool
+	// HostFlags are the flags with which another command reaches the same host.
+	HostFlags []string
 }
 
 // Run sends the prompt and follows its turn to the end. When stop ends, Run
@@ -68,8 +85,17 @@ func Run(ctx, stop context.Context, c *client.Client, o Options) error {
 	if err != nil {
 		return err
 	}
+	if o.Timeout != 0 {
+		timeUp := &session.Failure{Type: session.FailureTimeout, Message: fmt.Sprintf("the turn was stopped after its timeout of %v", o.Timeout)}
+		var cancel context.CancelFunc
+		stop, cancel = context.WithTimeoutCause(stop, o.Timeout, timeUp)
+		defer cancel()
+	}
 	// Until the prompt is sent there is no work to wait for.
 	s, err := o.session(stop, c)
+	if err == nil && o.Cost != 0 {
+		err = limitCost(stop, c, s.ID, o.Cost)
+	}
 	if stop.Err() != nil {
 		return context.Cause(stop)
 	}
@@ -100,9 +126,13 @@ func Run(ctx, stop context.Context, c *client.Client, o Options) error {
 		}
 	}
 	if stop.Err() != nil {
-		return f.end(f.cancel(ctx, context.Cause(stop)))
+		return f.end(ctx, f.cancel(ctx, context.Cause(stop)))
 	}
-	return f.end(f.follow(ctx, stop, t))
+	err = f.follow(ctx, stop, t)
+	if err == nil && o.Schema != nil {
+		err = f.checkAnswer(ctx, stop, o.Schema)
+	}
+	return f.end(ctx, err)
 }
 
 // start sends the prompt. A command's template or a plugin can make that slow, so if
@@ -125,12 +155,15 @@ func (f *follower) start(ctx, stop context.Context, p client.Prompt, command str
 
 func (o *Options) prompt() (client.Prompt, error) {
 	p := client.Prompt{Text: o.Prompt}
+	if o.Schema != nil {
+		p.Text += "\n\n" + o.Schema.Instruction()
+	}
 	for _, path := range o.Files {
-		uri, err := dataURI(path)
+		file, err := taskfile.Attach(path)
 		if err != nil {
 			return p, fmt.Errorf("attach a file: %w", err)
 		}
-		p.Files = append(p.Files, client.PromptFile{URI: uri, Name: filepath.Base(path)})
+		p.Files = append(p.Files, client.PromptFile{URI: file.URI, Name: file.Name})
 	}
 	return p, nil
 }
@@ -175,6 +208,19 @@ func (o *Options) session(ctx context.Context, c *client.Client) (s client.Sessi
 	return s, err
 }
 
+// limitCost changes one limit of a session's budget, and keeps the others.
+func limitCost(ctx context.Context, c *client.Client, id string, cost float64) error {
+	account, err := c.Budget(ctx, id)
+	if err == nil {
+		account.Budget.Cost = cost
+		_, err = c.SetBudget(ctx, id, &account.Budget)
+	}
+	if err != nil {
+		return fmt.Errorf("limit the session's cost: %w", err)
+	}
+	return nil
+}
+
 func latest(ctx context.Context, c *client.Client, directory string) (client.Session, error) {
 	sessions, err := c.Sessions(ctx, client.Filter{Directory: directory, Roots: true}, 1)
 	if err != nil {
@@ -188,10 +234,7 @@ func latest(ctx context.Context, c *client.Client, directory string) (client.Ses
 
 // cancel interrupts the turn, and returns cause once the work has stopped.
 func (f *follower) cancel(ctx context.Context, cause error) error {
-	if !f.out.json && f.out.err == nil {
-		f.out.open = f.out.open || f.out.live // The terminal has echoed ^C.
-		f.out.note(f.out.style.Dim("Stopping the turn. Press Ctrl-C again to leave at once."))
-	}
+	f.noteStop("Stopping the turn.")
 	receipt, err := f.client.Cancel(ctx, f.session, client.InterruptOptions{All: f.waitForSubagents})
 	if HasStatus(err, http.StatusNotFound) { // OpenCode gives no receipts.
 		_, err = f.client.Interrupt(ctx, f.session, client.InterruptOptions{})
@@ -203,24 +246,16 @@ func (f *follower) cancel(ctx context.Context, cause error) error {
 		return fmt.Errorf("%w\nThe work may still be running. %s", err, f.hint())
 	}
 	f.outcome = session.Interrupted
+	f.failure, _ = errors.AsType[*session.Failure](cause)
 	f.receipt = cmp.Or(receipt, f.receipt)
 	return cause
 }
 
-// end prints what is left of the turn, and returns the run's error.
-func (f *follower) end(err error) error {
-	if f.outcome != "" { // Otherwise the step may yet be repeated.
-		f.flush()
+func (f *follower) noteStop(text string) {
+	if !f.out.json && f.out.err == nil {
+		f.out.open = f.out.open || f.out.live // The terminal has echoed ^C.
+		f.out.note(f.out.style.Dim(text + " Press Ctrl-C again to leave at once."))
 	}
-	e := entry{Type: endEntry, Outcome: f.outcome, Receipt: f.receipt}
-	if err != nil {
-		e.Error = err.Error()
-	}
-	f.print(e)
-	if err == nil {
-		err = f.out.err
-	}
-	return err
 }
 
 // HasStatus reports whether err is a server's answer with that HTTP status.
@@ -230,5 +265,16 @@ func HasStatus(err error, status int) bool {
 }
 
 func (f *follower) hint() string {
-	return fmt.Sprintf("Look at the session with `%s %s`.", f.showCommand, f.session)
+	return fmt.Sprintf("Look at the session with `%s`.", f.command("session show", f.session))
+}
+
+func (f *follower) command(name, argument string) string { return Command(name, f.hostFlags, argument) }
+
+// Command returns a command line of this program, for a person to copy.
+func Command(name string, hostFlags []string, arguments ...string) string {
+	words := []string{"troupe", name}
+	for _, word := range slices.Concat(hostFlags, arguments) {
+		words = append(words, term.Word(word))
+	}
+	return strings.Join(words, " ")
 }

@@ -55,7 +55,7 @@ func (s *stage) run(stop context.Context, o Options) (stdout, stderr string, err
 	if o.Stdout == nil {
 		o.Stdout = &out
 	}
-	o.Prompt, o.Directory, o.Stderr, o.ShowCommand = "go", s.dir, &notes, "show"
+	o.Prompt, o.Directory, o.Stderr = "go", s.dir, &notes
 	err = Run(s.t.Context(), stop, s.Client, o)
 	return out.String(), notes.String(), err
 }
@@ -115,12 +115,12 @@ func TestARetryDoublesNothing(t *testing.T) {
 	if stdout, stderr, err := s.run(t.Context(), Options{}); stdout != "once\n" || !strings.Contains(stderr, "attempt 2") || err != nil {
 		t.Errorf("stdout %q, stderr %q, error %v", stdout, stderr, err)
 	}
-	stdout, _, _ := s.run(t.Context(), Options{JSON: true})
+	stdout, _, _ := s.run(t.Context(), Options{Display: Display{JSON: true}})
 	var got []string
 	for line := range strings.Lines(stdout) {
-		var e entry
+		var e struct{ Type, Text, Outcome string }
 		must(0, json.Unmarshal([]byte(line), &e))
-		got = append(got, e.Type+" "+e.Text+string(e.Outcome))
+		got = append(got, e.Type+" "+e.Text+e.Outcome)
 	}
 	if diff := cmp.Diff([]string{"start ", "retry ", "text once", "end succeeded"}, got); diff != "" {
 		t.Error(diff)
@@ -144,11 +144,11 @@ func TestPermissions(t *testing.T) {
 	}{
 		"no terminal":      {said: "nobody can approve"},
 		"auto":             {Options: Options{Auto: true}, ran: true},
-		"once":             {Options: Options{Keyboard: strings.NewReader("\nwhat?\no\n")}, ran: true},
-		"always":           {Options: Options{Keyboard: strings.NewReader("A\n")}, ran: true},
-		"feedback":         {Options: Options{Keyboard: strings.NewReader("r\nnot there\n")}, said: "not there"},
-		"bare rejection":   {Options: Options{Keyboard: strings.NewReader("r\n\n")}, fails: true},
-		"end of the input": {Options: Options{Keyboard: strings.NewReader("")}, said: "nobody can approve"},
+		"once":             {Options: Options{Display: Display{Keyboard: strings.NewReader("\nwhat?\no\n")}}, ran: true},
+		"always":           {Options: Options{Display: Display{Keyboard: strings.NewReader("A\n")}}, ran: true},
+		"feedback":         {Options: Options{Display: Display{Keyboard: strings.NewReader("r\nnot there\n")}}, said: "not there"},
+		"bare rejection":   {Options: Options{Display: Display{Keyboard: strings.NewReader("r\n\n")}}, fails: true},
+		"end of the input": {Options: Options{Display: Display{Keyboard: strings.NewReader("")}}, said: "nobody can approve"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newStage(t, calling("shell", map[string]string{"command": "touch mark"}))
@@ -166,7 +166,7 @@ func TestQuestions(t *testing.T) {
 	s := newStage(t, calling("question", json.RawMessage(`{"questions": [
 		{"header": "C", "question": "Colour?", "options": [{"label": "Red", "description": "r"}, {"label": "Blue", "description": "b"}]},
 		{"header": "S", "question": "Sizes?", "multiple": true, "options": [{"label": "Small", "description": "s"}, {"label": "Large", "description": "l"}]}]}`)))
-	stdout, _, err := s.run(t.Context(), Options{Keyboard: strings.NewReader("2\n1, large\n")})
+	stdout, _, err := s.run(t.Context(), Options{Display: Display{Keyboard: strings.NewReader("2\n1, large\n")}})
 	if err != nil || strings.Contains(stdout, "Red") || !strings.Contains(stdout, "Blue") || !strings.Contains(stdout, "Small, Large") {
 		t.Errorf("at a terminal: %q, %v", stdout, err)
 	}
@@ -198,14 +198,14 @@ func TestTheTurnEndsWhereAnothersBegins(t *testing.T) {
 		return scripted.Reply{Text: []string{"ours"}, Hold: queued}
 	})
 	var got string
-	_, _, err := s.run(t.Context(), Options{Live: true, Stdout: onWrite(func(text string) error {
+	_, _, err := s.run(t.Context(), Options{Display: Display{Live: true, Stdout: onWrite(func(text string) error {
 		got += text
 		if text == "ours" {
 			defer close(queued)
 			must(s.Prompt(t.Context(), s.only().Info.ID, client.Prompt{Text: "another", Delivery: session.Queue})).Detach()
 		}
 		return nil
-	})})
+	})}})
 	if got != "ours\n" || err != nil {
 		t.Errorf("stdout %q, error %v", got, err)
 	}
@@ -215,7 +215,7 @@ func TestStopWaitsForTheReceipt(t *testing.T) {
 	s := newStage(t, stalling)
 	stop, press := context.WithCancelCause(t.Context())
 	ctrlC := errors.New("ctrl-c")
-	_, stderr, err := s.run(stop, Options{Live: true, Stdout: onWrite(func(string) error { press(ctrlC); return nil })})
+	_, stderr, err := s.run(stop, Options{Display: Display{Live: true, Stdout: onWrite(func(string) error { press(ctrlC); return nil })}})
 	if st := s.only(); !errors.Is(err, ctrlC) || st.State != session.Idle || !strings.Contains(stderr, "Cut the model's stream.") {
 		t.Errorf("state %s, stderr %q, error %v", st.State, stderr, err)
 	}
@@ -240,7 +240,7 @@ func TestStopReachesAPromptThatIsBeingPrepared(t *testing.T) {
 
 func TestAClosedPipeStopsTheTurn(t *testing.T) {
 	s := newStage(t, stalling)
-	_, _, err := s.run(t.Context(), Options{Live: true, Stdout: onWrite(func(string) error { return syscall.EPIPE })})
+	_, _, err := s.run(t.Context(), Options{Display: Display{Live: true, Stdout: onWrite(func(string) error { return syscall.EPIPE })}})
 	if st := s.only(); !errors.Is(err, syscall.EPIPE) || st.Info.Outcome != session.Interrupted {
 		t.Errorf("outcome %q, error %v", st.Info.Outcome, err)
 	}
@@ -257,14 +257,14 @@ func TestATurnThatIsTakenAwayFails(t *testing.T) {
 	} {
 		s, id := newStage(t, stalling), ""
 		s.Client = must(client.New(client.Options{URLs: []string{s.Own.LocalURL}, Password: s.Own.Password, Attempts: 1}))
-		_, _, err := s.run(t.Context(), Options{Live: true, Stdout: onWrite(func(string) error {
+		_, _, err := s.run(t.Context(), Options{Display: Display{Live: true, Stdout: onWrite(func(string) error {
 			if id != "" {
 				return nil
 			}
 			id = s.only().Info.ID
 			return act(s, id)
-		})})
-		if got := fmt.Sprint(err); !strings.Contains(got, want) || !strings.Contains(got, "`show "+id+"`") {
+		})}})
+		if got := fmt.Sprint(err); !strings.Contains(got, want) || !strings.Contains(got, "`troupe session show "+id+"`") {
 			t.Errorf("got %q, want %q and how to look", got, want)
 		}
 	}
