@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"crypto/sha1"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -46,7 +47,7 @@ func FuzzIndex(f *testing.F) {
 			stored = data
 			return key{}, nil
 		}}
-		unhashed := append(body, make([]byte, sha1.Size)...)
+		unhashed := slices.Concat(body, make([]byte, sha1.Size))
 		if s, err := d.index(bytes.NewReader(unhashed)); err != nil || s.chunked {
 			return
 		}

@@ -47,7 +47,8 @@ func TestKeepFreesTheRest(t *testing.T) {
 	f.reopen()
 	f.wantKept(true, first, third)
 	f.must(f.restore(third, first, "dir/file"))
-	if f.keep(anHourOn()); f.diskUse("*") != 0 {
+	f.keep(anHourOn())
+	if f.diskUse("*") != 0 {
 		t.Error("a pack with nothing to keep is still there")
 	}
 }

@@ -184,7 +184,7 @@ func (r *restoration) onDisk(file string) (found state, obstacle string, err err
 	}
 	defer f.Close()
 	found, err = r.digester.content(f)
-	found.perm = uint16(info.Sys().(*syscall.Stat_t).Mode) & r.modes //nolint:unconvert // It is narrower on macOS.
+	found.perm = uint16(info.Sys().(*syscall.Stat_t).Mode) & r.modes
 	return found, "", err
 }
 
