@@ -134,15 +134,22 @@ type describedFile struct {
 	whyNoPatch string
 }
 
-func (p *patchWriter) describe(file string, from, to *linediff.Version) describedFile {
-	if !p.wanted {
-		return describedFile{FileDiff: linediff.File(file, from, to, 0, 0)}
+func (p *patchWriter) describe(v snapshot.Versions) describedFile {
+	if v.TooLarge {
+		d := describedFile{FileDiff: session.FileDiff{File: v.File, Status: linediff.Status(v.From, v.To)}}
+		if p.wanted {
+			d.whyNoPatch = "it is too large to compare"
+		}
+		return d
 	}
-	d := describedFile{FileDiff: linediff.Exact(file, from, to)}
+	if !p.wanted {
+		return describedFile{FileDiff: linediff.File(v.File, v.From, v.To, 0, 0)}
+	}
+	d := describedFile{FileDiff: linediff.Exact(v.File, v.From, v.To)}
 	switch {
 	case d.Patch == "":
 		d.whyNoPatch = "only permissions have changed that git does not record"
-	case p.reveals(d.Patch, from, to):
+	case p.reveals(d.Patch, v.From, v.To):
 		// With the secret replaced, the patch would not apply, or would write something else.
 		d.whyNoPatch = "its patch would show one of the host's secrets"
 	case len(d.Patch) > p.room:

@@ -25,7 +25,7 @@ const (
 // valid UTF-8, so a change to any other text gets git's binary form. It is empty only if
 // the change is to permissions that git does not record.
 func Exact(name string, from, to *Version) session.FileDiff {
-	file := session.FileDiff{File: name, Status: status(from, to)}
+	file := session.FileDiff{File: name, Status: Status(from, to)}
 	if from != nil && to != nil {
 		if from.Text == to.Text && from.gitMode() == to.gitMode() {
 			return file

@@ -36,7 +36,7 @@ func IsBinary(text string) bool {
 // version is a file that does not exist. A binary file has neither patch nor
 // counts. A patch of over limit bytes is left out, and its counts are kept.
 func File(name string, from, to *Version, context, limit int) session.FileDiff {
-	file := session.FileDiff{File: name, Status: status(from, to)}
+	file := session.FileDiff{File: name, Status: Status(from, to)}
 	if IsBinary(from.text()) || IsBinary(to.text()) {
 		return file
 	}
@@ -72,7 +72,8 @@ func Text(name, before, after string, limit int) (file session.FileDiff, cut boo
 	return file, !complete
 }
 
-func status(from, to *Version) string {
+// Status returns "added", "deleted" or "modified".
+func Status(from, to *Version) string {
 	switch {
 	case from == nil:
 		return "added"

@@ -30,6 +30,9 @@ func readCSV(content string) (records []record, mistakes Mistakes) {
 		content = "\n" + content[len(declared[0]):]
 	}
 	header, separator := findHeader(content, candidates)
+	if header.line == 0 && nextTask.MatchString(content) { // It is JSON whose first line is damaged.
+		return readJSON(content)
+	}
 	if header.line == 0 {
 		if strings.TrimSpace(content) != "" {
 			mistakes.add(1, "there is no header. The first row names the columns, out of %s", strings.Join(Options, ", "))

@@ -205,8 +205,11 @@ func duplicates(rows []Row) (mistakes Mistakes) {
 
 var synonyms = map[string]string{"repository": "repo", "directory": "dir", "files": "file", "taskid": "id"}
 
+// remarks are the columns that people keep for themselves. Any other unknown one may be a misspelt limit.
+var remarks = []string{"note", "notes", "remark", "remarks", "comment", "comments", "owner", "assignee", "status", "priority"}
+
 // optionNamed returns the option that a column or a key stands for. Its case, its spaces and the
-// dashes of a flag do not matter. One that begins with "#" or "_" is a remark, and has the option "".
+// dashes of a flag do not matter. A remark, such as one that begins with "#" or "_", has the option "".
 func optionNamed(name string) (option string, known bool) {
 	name = strings.TrimSpace(name)
 	if strings.HasPrefix(name, "#") || strings.HasPrefix(name, "_") {
@@ -220,7 +223,7 @@ func optionNamed(name string) (option string, known bool) {
 	}, name)
 	name = cmp.Or(synonyms[name], name)
 	if !slices.Contains(Options, name) {
-		return "", false
+		return "", slices.Contains(remarks, name)
 	}
 	return name, true
 }

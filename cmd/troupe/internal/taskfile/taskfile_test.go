@@ -42,7 +42,7 @@ func TestAFileReadsTheSameHoweverItIsSaved(t *testing.T) {
 		quoted = "\"Fix \"\"é\"\",\nthen; test\""
 		plain  = "id,prompt,repo,cost,timeout\n7," + quoted + ",app,0.5,1h30m\nb,\"Say \"\"hi\"\"\",git@example.com:app,,\n"
 		first  = `{"id": 7, "prompt": "Fix \"é\",\nthen; test", "repo": "./app", "cost": 0.5, "timeout": "90m"}`
-		second = `{"ID": "b", "Prompt": "Say \"hi\"", "repository": "git@example.com:app", "cost": null, "_note": [1]}`
+		second = `{"ID": "b", "Prompt": "Say \"hi\"", "repository": "git@example.com:app", "cost": null, "notes": [1]}`
 	)
 	for name, content := range map[string]string{
 		"csv":               plain,
@@ -77,6 +77,7 @@ func TestEveryMistakeHasItsLine(t *testing.T) {
 		"id,prompt\na,\"open\nb,two\n":                              {"2 quote is not closed"},
 		"sep=;\nprompt;Prompt\nx;y\n":                               {"2 twice"},
 		"Fix this\nFix that\n":                                      {"1 no header"},
+		"oops\n{\"id\": 1}":                                         {"1 not JSON", "2 no prompt"},
 		"prompt\nsame\nsame\n":                                      {"3 is the same task"},
 		"id,prompt,repo,push\na b,x,r,fix/{id}\n":                   {"2 push"},
 		`{"prompt":"a"` + "\n" + `{"prompt":["b"]}` + "\n\n7\n{\"p": {"1 not JSON", "2 prompt", "4 object", "5 ends before"},
