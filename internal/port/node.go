@@ -13,6 +13,8 @@ import (
 var (
 	// ErrMoved refuses a request because another node owns its session. Nothing has changed.
 	ErrMoved = errors.New("the session belongs on another node")
+	// ErrOtherHome marks the [ErrMoved] of a managed workspace. Its home can serve the request.
+	ErrOtherHome = errors.New("the workspace is on another node")
 	// ErrNoWorkspace refuses a request because this node cannot work on its session. Nothing has changed.
 	ErrNoWorkspace = errors.New("this node lacks the session's directory")
 	// ErrExternalLog says that an existing NATS cluster keeps the log, so its replicas cannot be compared.

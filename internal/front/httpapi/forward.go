@@ -250,5 +250,5 @@ func lacksDirectory(err error) bool {
 	if refused, ok := errors.AsType[*protocol.Error](err); ok {
 		return refused.Tag == protocol.TagLocationNotFound || refused.Tag == protocol.TagProjectNotFound
 	}
-	return errors.Is(err, session.ErrNoDirectory)
+	return errors.Is(err, session.ErrNoDirectory) || errors.Is(err, port.ErrOtherHome)
 }

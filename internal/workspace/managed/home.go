@@ -18,10 +18,12 @@ import (
 type movedError struct{ id string }
 
 func (e movedError) Error() string {
-	return "the workspace " + e.id + " belongs on another node, which has not taken the request"
+	return "the workspace " + e.id + " is on a node that does not answer or is handing it over; try again in a few seconds"
 }
 
-func (movedError) Unwrap() []error { return []error{port.ErrMoved, session.ErrUnavailable} }
+func (movedError) Unwrap() []error {
+	return []error{port.ErrOtherHome, port.ErrMoved, session.ErrUnavailable}
+}
 
 // Claim makes this node the workspace's home, or refuses with [port.ErrMoved]. It touches no file.
 func (m *Manager) Claim(id string) error {
