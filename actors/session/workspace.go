@@ -22,8 +22,9 @@ type Workspace struct {
 	// Repository is shown without its credentials.
 	Repository string `json:"repository"`
 	Ref        string `json:"ref,omitempty"`
-	// Commit is what Ref named when the workspace was made.
+	// Commit is what Ref named when the workspace was made, and Branch is empty unless that was one.
 	Commit string `json:"commit,omitempty"`
+	Branch string `json:"branch,omitempty"`
 	// CopyOf is the workspace whose files this one began with, if any.
 	CopyOf  string         `json:"copyOf,omitempty"`
 	State   WorkspaceState `json:"state"`

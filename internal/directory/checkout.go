@@ -87,12 +87,12 @@ func (p Place) Locate(ctx context.Context) (workspace.Location, error) {
 	if !ok {
 		return workspace.Resolve(p.path)
 	}
-	w, err := p.offer.Workspaces.Get(ctx, workspace.ManagedID(p.path))
+	root, err := p.offer.Workspaces.Directory(workspace.ManagedID(p.path))
 	if err != nil {
 		return workspace.Location{}, err
 	}
-	at.Root = w.Directory
-	at.Directory = filepath.Join(w.Directory, at.Subpath)
+	at.Root = root
+	at.Directory = filepath.Join(root, at.Subpath)
 	return at, nil
 }
 

@@ -72,9 +72,6 @@ func checkoutNotice(info *session.Info, c *directory.Checkout) *lifecycle.Notice
 	if s := c.Setup; s != nil && s.Failure != "" {
 		lines = append(lines, fmt.Sprintf("The setup command %q has failed: %s\n%s", s.Command, s.Failure, s.Output))
 	}
-	if rebuilt && c.Checkpoint != nil && len(c.Checkpoint.NotKept) > 0 {
-		lines = append(lines, "These files were in no checkpoint, and are gone: "+listNotKept(c.Checkpoint.NotKept, c.Checkpoint.MoreNotKept))
-	}
 	lines = append(lines, c.Warnings...)
 	if len(lines) == 0 {
 		return nil

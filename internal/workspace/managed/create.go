@@ -34,7 +34,9 @@ var errOvertaken = fmt.Errorf("%w: another request has taken the workspace's cre
 type Order struct {
 	Repository mirror.Repository `json:"repository"`
 	Ref        string            `json:"ref,omitempty"`
-	Setup      string            `json:"setup,omitempty"`
+	// Setup has the host's secrets taken out. If it had any, SealedSetup has all of it.
+	Setup       string `json:"setup,omitempty"`
+	SealedSetup string `json:"sealedSetup,omitempty"`
 }
 
 // Admit checks all of a request but its id. It reaches no repository, and makes nothing.
@@ -46,11 +48,15 @@ func (m *Manager) Admit(n session.NewWorkspace) (Order, error) {
 	if err := mirror.CheckRef(n.Ref); err != nil {
 		return Order{}, err
 	}
-	setup := strings.TrimSpace(*cmp.Or(n.Setup, &m.o.Config.Workspaces.Setup))
+	setup := strings.TrimSpace(strings.ReplaceAll(*cmp.Or(n.Setup, &m.o.Config.Workspaces.Setup), "\r\n", "\n"))
 	if len(setup) > maxSetupBytes || strings.ContainsRune(setup, 0) {
 		return Order{}, fmt.Errorf("%w: a setup command has at most %d KiB, and no NUL", session.ErrInvalid, maxSetupBytes>>10)
 	}
-	return Order{Repository: repository, Ref: n.Ref, Setup: setup}, nil
+	o := Order{Repository: repository, Ref: n.Ref, Setup: m.o.Executor.Secrets().Redact(setup)}
+	if o.Setup != setup {
+		o.SealedSetup, err = m.sealer.Seal(setup, setupPurpose)
+	}
+	return o, err
 }
 
 // Create makes a workspace, and returns once its checkout is ready and durable. With an id it
@@ -69,6 +75,7 @@ func (m *Manager) CreateFrom(ctx context.Context, id string, o Order) (session.W
 	s := stored{Workspace: session.Workspace{ID: id, Repository: o.Repository.URL, Ref: o.Ref}, Origin: o.Repository}
 	if o.Setup != "" {
 		s.Setup = &session.WorkspaceSetup{Command: o.Setup}
+		s.SealedSetup = o.SealedSetup
 	}
 	return m.create(ctx, s, m.cloneNew)
 }
@@ -101,10 +108,11 @@ func (m *Manager) Copy(ctx context.Context, from, snapshot, id string) (session.
 		Workspace: session.Workspace{
 			ID: id, Repository: s.Repository, Ref: s.Ref, CopyOf: from, Setup: s.Setup, Warnings: s.Warnings,
 		},
-		Origin:   s.Origin,
-		Base:     s.Base,
-		Pristine: s.Pristine,
-		Baseless: s.Baseless,
+		Origin:      s.Origin,
+		Base:        s.Base,
+		Pristine:    s.Pristine,
+		Baseless:    s.Baseless,
+		SealedSetup: s.SealedSetup,
 	}
 	return m.create(ctx, s, func(ctx context.Context, w *slot, s *stored) error { return m.cloneCopy(ctx, w, s, source) })
 }
@@ -169,8 +177,10 @@ func (m *Manager) begin(ctx context.Context, w *slot, s *stored) (tenure int, er
 			return 0, checkSame(found, *s)
 		case found.Attempt == s.Attempt && found.State == session.WorkspaceCreating:
 			return tenure, nil
-		default:
+		case found.Origin.Key() == s.Origin.Key() && found.State == session.WorkspaceCreating:
 			// Nobody else works on it, since this is the home and has the lock.
+			return tenure, m.advance(ctx, w, found.Attempt, *s)
+		default:
 			if err := m.eraseUnfinished(ctx, w, found.Attempt); err != nil {
 				return 0, err
 			}
@@ -212,17 +222,23 @@ func (m *Manager) complete(ctx context.Context, w *slot, s stored, fill filler) 
 	if err := m.openChain(ctx, w); err != nil {
 		return err
 	}
-	err := m.whileRoom(ctx, func(ctx context.Context) error { return fill(ctx, w, &s) })
+	err := m.build(ctx, w, func(ctx context.Context) error { return fill(ctx, w, &s) })
 	if err != nil {
 		return err
 	}
 	s.Commit = s.Base.Commit
+	s.Branch = s.Base.Branch
 	s.State = session.WorkspaceReady
-	return m.update(ctx, w, func(now *stored) error {
-		if now.Attempt != s.Attempt || now.State != session.WorkspaceCreating {
+	return m.advance(ctx, w, s.Attempt, s)
+}
+
+// advance replaces the record of a creation, unless that is no longer the given attempt.
+func (m *Manager) advance(ctx context.Context, w *slot, attempt string, next stored) error {
+	return m.update(ctx, w, func(s *stored) error {
+		if s.Attempt != attempt || s.State != session.WorkspaceCreating {
 			return errOvertaken
 		}
-		*now = s
+		*s = next
 		return nil
 	})
 }
@@ -306,19 +322,17 @@ func (m *Manager) cloneCopy(ctx context.Context, w *slot, s *stored, from source
 	return m.saveFirst(ctx, w, from.pushed, append(from.older, from.snapshot))
 }
 
-// saveFirst marks a new checkout, and takes its first checkpoint. Without a snapshot that counts
-// as pushed, that is this one.
+// saveFirst takes a new workspace's first checkpoint. Without a snapshot that counts as pushed, that is this one.
 func (m *Manager) saveFirst(ctx context.Context, w *slot, pushed string, older []string) error {
-	if err := m.markNew(w); err != nil {
-		return err
-	}
-	id, err := m.o.Snapshots.Take(ctx, w.root)
-	if err != nil {
-		return err
-	}
-	first, err := m.describe(ctx, w, id, cmp.Or(pushed, id))
-	if err != nil {
-		return err
-	}
-	return m.replace(ctx, w, first, older)
+	return m.makeCurrent(w, func() error {
+		id, err := m.o.Snapshots.Take(ctx, w.root)
+		if err != nil {
+			return err
+		}
+		first, err := m.describe(ctx, w, id, cmp.Or(pushed, id))
+		if err != nil {
+			return err
+		}
+		return m.replace(ctx, w, first, older)
+	})
 }

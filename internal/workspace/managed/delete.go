@@ -37,7 +37,8 @@ func (m *Manager) Delete(ctx context.Context, id string, force bool) error {
 		return err
 	}
 	if force || s.State == session.WorkspaceCreating {
-		m.interruptBuild(w, fmt.Errorf("%w: the workspace %s is being deleted", session.ErrConflict, id))
+		allow := m.forbidBuilds(w, fmt.Errorf("%w: the workspace %s is being deleted", session.ErrConflict, id))
+		defer allow()
 	}
 	err = m.locked(ctx, w, func(ctx context.Context) error { return m.condemn(ctx, w, force) })
 	if errors.Is(err, session.ErrUnknownWorkspace) {

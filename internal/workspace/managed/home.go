@@ -85,7 +85,8 @@ func (m *Manager) leave(ctx context.Context, w *slot, regardless bool) error {
 	if !m.isHome(w.id) {
 		return nil
 	}
-	m.interruptBuild(w, movedError{w.id})
+	allow := m.forbidBuilds(w, movedError{w.id})
+	defer allow()
 	return m.locked(ctx, w, func(ctx context.Context) error {
 		err := m.saveIfHere(ctx, w)
 		if errors.Is(err, session.ErrUnknownWorkspace) || port.IsRefusal(err) {

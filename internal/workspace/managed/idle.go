@@ -2,7 +2,6 @@ package managed
 
 import (
 	"context"
-	"errors"
 	"time"
 
 	"github.com/troupe/troupe/internal/port"
@@ -47,14 +46,14 @@ func (m *Manager) evictUnused(ctx context.Context, w *slot, since time.Time) (go
 		return false, err
 	}
 	found, err := m.find(ctx, w)
-	if errors.Is(err, port.ErrMoved) {
-		return false, nil // It is still the current copy, or the audit would have removed it.
-	}
-	if err != nil {
+	if ignore(err, port.ErrMoved) != nil {
 		return false, err
 	}
-	if !found {
-		_, err = m.discard(ctx, w, w.chain.Entries())
+	if !found { // It is stale, or another node is the home and has made no checkout yet.
+		entries, err := m.o.Checkpoints.Entries(w.id)
+		if err == nil {
+			_, err = m.discard(ctx, w, entries)
+		}
 		return err == nil, err
 	}
 	m.warn(w.id, "cannot compact a workspace's checkpoints", m.compact(ctx, w))

@@ -82,6 +82,7 @@ type Manager struct {
 	o       Options
 	table   *record.Table[stored]
 	mirrors *mirror.Store
+	sealer  *secret.Sealer
 	disk    disk
 
 	// life ends with Close, and all work under a workspace's lock with it.
@@ -89,6 +90,8 @@ type Manager struct {
 	end  context.CancelCauseFunc
 	// clones and setups have a token for each that is under way.
 	clones, setups semaphore
+	// building counts the checkouts that are being made.
+	building atomic.Int64
 	// basing lets one workspace at a time add to a base, so that no pack is uploaded twice.
 	basing [16]semaphore
 	// freeing is held while mirrors and bases are freed, and to begin to use one.
@@ -120,15 +123,15 @@ func New(o Options) *Manager {
 	for i := range m.basing {
 		m.basing[i] = make(semaphore, 1)
 	}
-	sealer := secret.NewFileSealer(filepath.Join(o.DataDir, sealKey))
+	m.sealer = secret.NewFileSealer(filepath.Join(o.DataDir, sealKey))
 	if o.Node.Secret != "" {
-		sealer = secret.NewSealer(o.Node.Secret)
+		m.sealer = secret.NewSealer(o.Node.Secret)
 	}
 	m.mirrors = mirror.New(mirror.Config{
 		Data:    o.DataDir,
 		Allowed: o.Config.Workspaces.Repositories,
 		Secrets: o.Executor.Secrets(),
-		Sealer:  sealer,
+		Sealer:  m.sealer,
 		Room:    m.checkRoom,
 	})
 	return m

@@ -42,16 +42,6 @@ func (m *Manager) Open(ctx context.Context, id string) (*Checkout, error) {
 	return m.checkout(w, release), nil
 }
 
-// OnDisk is Open for a checkout that is loaded already. It neither claims nor waits.
-func (m *Manager) OnDisk(id string) (*Checkout, bool) {
-	w, release := m.hold(id)
-	if !m.isLoaded(id) {
-		release()
-		return nil, false
-	}
-	return m.checkout(w, release), true
-}
-
 // hold keeps a workspace's checkout on the disk, once it is there, until release is called.
 func (m *Manager) hold(id string) (w *slot, release func()) {
 	w = m.use(id)

@@ -31,6 +31,8 @@ func (m *Manager) Push(ctx context.Context, id string, n session.NewPush) (sessi
 	if err := checkPush(n); err != nil {
 		return session.Push{}, err
 	}
+	ctx, cancel := m.untilClose(ctx)
+	defer cancel()
 	w, release := m.hold(id)
 	defer release()
 	if err := w.pushing.acquire(ctx); err != nil {
@@ -115,7 +117,7 @@ func (m *Manager) carryOut(ctx context.Context, id string, checkout mirror.Check
 	refused := errors.Is(pushErr, session.ErrConflict) || errors.Is(pushErr, session.ErrInvalid) || errors.Is(pushErr, session.ErrForbidden)
 	switch {
 	case pushErr != nil && !refused:
-		return push, pushErr
+		return push, causeOf(ctx, pushErr)
 	case result.Pushed:
 		push.Pushed = m.now()
 	case !refused:
@@ -123,7 +125,7 @@ func (m *Manager) carryOut(ctx context.Context, id string, checkout mirror.Check
 	}
 	err := m.withFiles(ctx, id, func(ctx context.Context, w *slot) error {
 		// What the notes name is not on the branch, so it still counts as unpushed.
-		if result.Pushed && len(decided.Notes) == 0 {
+		if !refused && len(decided.Notes) == 0 {
 			if err := m.notePushed(ctx, w, decided.Snapshot); err != nil {
 				return err
 			}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/workspace/checkpoint"
+	"github.com/troupe/troupe/internal/workspace/mirror"
 )
 
 // rebuild makes a checkout anew from the chain, which is open, in the place of any other copy.
@@ -25,55 +26,52 @@ func (m *Manager) rebuild(ctx context.Context, w *slot, tenure int) error {
 	if err := m.makeRoom(ctx); err != nil {
 		return err
 	}
-	var setup *session.WorkspaceSetup
-	err = m.whileRoom(ctx, func(ctx context.Context) (err error) {
-		setup, err = m.restore(ctx, w)
-		return err
+	err = m.build(ctx, w, func(ctx context.Context) error {
+		setup, err := m.restore(ctx, w)
+		if err != nil {
+			return err
+		}
+		// The sessions must hear of a rebuild before they can see its files, so the record comes first.
+		err = m.update(ctx, w, func(s *stored) error {
+			s.Rebuilds++
+			s.Rebuilt = m.now()
+			s.Setup = setup
+			s.Losses = describeLosses(w.last, w.chain.Loss(), aside)
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+		return m.makeCurrent(w, func() error { return m.save(ctx, w) })
 	})
 	if err != nil {
-		err = fmt.Errorf("cannot bring the workspace %s back: %w", w.id, causeOf(ctx, err))
-		return errors.Join(err, m.clear(context.WithoutCancel(ctx), w))
-	}
-	// The sessions must hear of a rebuild before they can see its files, so the record comes first.
-	err = m.update(ctx, w, func(s *stored) error {
-		s.Rebuilds++
-		s.Rebuilt = m.now()
-		s.Setup = setup
-		s.Loss = describeLoss(w.last, w.chain.Loss(), aside)
-		return nil
-	})
-	if err != nil {
-		return err
-	}
-	if err := m.markNew(w); err != nil {
-		return err
-	}
-	if err := m.save(ctx, w); err != nil {
-		return err
+		m.warn(w.id, "cannot remove a checkout that is half made", m.clear(context.WithoutCancel(ctx), w))
+		return fmt.Errorf("cannot bring the workspace %s back: %w", w.id, err)
 	}
 	m.counts.rebuilds.Add(1)
 	m.setLoaded(w, tenure)
 	return nil
 }
 
-// describeLoss says what a rebuild from the state last lacks, other than ignored files.
-func describeLoss(last state, repair, aside string) string {
-	var losses []string
+// describeLosses says what a rebuild from the state last lacks, other than ignored files.
+func describeLosses(last state, repair, aside string) (losses []string) {
 	if repair != "" {
 		losses = append(losses, "A repair has dropped the latest checkpoints, so the files may be older than the transcript: "+repair)
 	}
-	if len(last.NotKept) > 0 {
-		var names []string
-		for _, file := range last.NotKept {
-			names = append(names, file.Path)
-		}
-		losses = append(losses, fmt.Sprintf("The checkout was made anew without %d files that no checkpoint could keep, such as %q.",
-			len(names)+last.MoreNotKept, names))
+	var files []string
+	for _, file := range last.NotKept {
+		files = append(files, fmt.Sprintf("%q (%s)", file.Path, file.Reason))
+	}
+	if last.MoreNotKept > 0 {
+		files = append(files, fmt.Sprint(last.MoreNotKept, " more"))
+	}
+	if len(files) > 0 {
+		losses = append(losses, "These files were in no checkpoint, and are gone: "+strings.Join(files, ", ")+".")
 	}
 	if aside != "" {
-		losses = append(losses, "An earlier copy with changes that no checkpoint has was moved to "+aside+".")
+		losses = append(losses, "An earlier copy had changes that no checkpoint has. It was moved to "+aside+".")
 	}
-	return strings.Join(losses, " ")
+	return losses
 }
 
 // restore writes the files of the last checkpoint, and makes the ignored ones again.
@@ -130,7 +128,7 @@ func (m *Manager) checkOut(ctx context.Context, w *slot, snapshot string) (*sess
 	if err != nil || setup == nil {
 		return nil, err
 	}
-	return setup, m.o.Snapshots.Checkout(ctx, w.root, snapshot)
+	return setup, m.o.Snapshots.Reset(ctx, w.root, snapshot)
 }
 
 // restoreSnapshots brings back the snapshots of a checkout that has stayed.
@@ -148,9 +146,12 @@ func (m *Manager) restoreSnapshots(ctx context.Context, w *slot) error {
 	return m.replay(ctx, w)
 }
 
-// markNew notes that the checkout is whole. It becomes the current copy with its next checkpoint.
-func (m *Manager) markNew(w *slot) error {
+// makeCurrent has save take the first checkpoint of a new copy, and then marks the copy as whole.
+func (m *Manager) makeCurrent(w *slot, save func() error) error {
 	w.mark = mark{Copy: rand.Text()[:12], Boot: bootID(), Repository: w.stored.Origin.URL}
+	if err := save(); err != nil {
+		return err
+	}
 	return m.disk.writeMark(w.id, w.mark)
 }
 
@@ -179,6 +180,7 @@ func (m *Manager) isSaved(ctx context.Context, w *slot, k mark, entries []checkp
 		if last.Copy != k.Copy {
 			continue
 		}
+		m.o.Snapshots.Manage(w.root, mirror.Repository{URL: k.Repository}.Key())
 		now, err := m.o.Snapshots.Take(ctx, w.root)
 		if err != nil {
 			return false

@@ -39,8 +39,10 @@ type stored struct {
 	Baseless bool   `json:"baseless,omitempty"`
 	// Intent is a push that has been decided on, and not seen to end.
 	Intent *intent `json:"intent,omitempty"`
-	// Loss says what the latest rebuild could not bring back.
-	Loss string `json:"loss,omitempty"`
+	// SealedSetup is the setup command if that holds a secret. Setup then has it redacted.
+	SealedSetup string `json:"sealedSetup,omitempty"`
+	// Losses say what the latest rebuild could not bring back.
+	Losses []string `json:"losses,omitempty"`
 }
 
 var kind = record.Kind[stored]{Name: "workspace", Index: func(s *stored) record.Index {
@@ -59,9 +61,7 @@ func (s stored) public() session.Workspace {
 	if s.Intent != nil {
 		w.Push = &s.Intent.Push
 	}
-	if s.Loss != "" {
-		w.Warnings = slices.Concat(w.Warnings, []string{s.Loss})
-	}
+	w.Warnings = slices.Concat(w.Warnings, s.Losses)
 	return w
 }
 
@@ -120,6 +120,12 @@ func (m *Manager) Check(directory string) error {
 	}
 	_, err := m.readReady(id)
 	return err
+}
+
+// Directory returns the location of a workspace that can be used. It reads less than Get.
+func (m *Manager) Directory(id string) (string, error) {
+	s, err := m.readReady(id)
+	return s.Directory, err
 }
 
 // Get returns a workspace. It works on any node, and touches no checkout.

@@ -18,6 +18,8 @@ const (
 	maxSetupOutput = 4 << 10
 	// redactedOutput is how much more is kept until it is redacted, so that no secret is cut in two.
 	redactedOutput = 64 << 10
+	// setupPurpose is what a setup command is sealed for.
+	setupPurpose = "workspace setup"
 )
 
 // setupMarker goes by the checkout's path, since the nodes on one machine see each other's processes.
@@ -30,6 +32,11 @@ func (m *Manager) runSetup(ctx context.Context, w *slot) (*session.WorkspaceSetu
 		return nil, nil //nolint:nilnil // No command has no outcome.
 	}
 	setup := &session.WorkspaceSetup{Command: w.stored.Setup.Command}
+	command, err := m.setupCommand(w.stored)
+	if err != nil {
+		setup.Failure = "the setup command holds a secret that this node cannot unseal: " + err.Error()
+		return setup, nil
+	}
 	if err := m.setups.acquire(ctx); err != nil {
 		return nil, err
 	}
@@ -43,7 +50,7 @@ func (m *Manager) runSetup(ctx context.Context, w *slot) (*session.WorkspaceSetu
 	tree := m.o.Executor.Tree(setupMarker(w.root))
 	defer tree.Stop()
 	root, err := tree.Start(exec.Command{
-		Argv:    shell.Argv(w.root, setup.Command),
+		Argv:    shell.Argv(w.root, command),
 		Dir:     w.root,
 		Env:     append(m.o.Executor.Environ(), "PWD="+w.root),
 		Output:  &output,
@@ -67,6 +74,13 @@ func (m *Manager) runSetup(ctx context.Context, w *slot) (*session.WorkspaceSetu
 	text := m.o.Executor.Secrets().Redact(string(output))
 	setup.Output = term.Clean(strings.ToValidUTF8(text[max(0, len(text)-maxSetupOutput):], ""))
 	return setup, nil
+}
+
+func (m *Manager) setupCommand(s stored) (string, error) {
+	if s.SealedSetup == "" {
+		return s.Setup.Command, nil
+	}
+	return m.sealer.Open(s.SealedSetup, setupPurpose)
 }
 
 // tail keeps the end of what is written to it.

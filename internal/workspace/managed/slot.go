@@ -23,12 +23,14 @@ type slot struct {
 
 	// pushing is held during a push, which leaves the files unlocked while it waits for the origin.
 	pushing semaphore
-	// files is held to work on the checkout or the chain. It guards the fields down to audited.
+	// files is held to work on the checkout or the chain. It guards the fields down to rested.
 	files semaphore
 	chain *checkpoint.Chain
 	mark  mark
 	// audited is the chain's head when the copy was last found not to be stale.
 	audited persistence.Head
+	// rested is what used was when the copy was last compacted and synced.
+	rested time.Time
 
 	// The manager's mutex guards the rest. Only the holder of files changes stored and last.
 	stored stored
@@ -39,10 +41,11 @@ type slot struct {
 	onDisk   bool
 	// users counts the calls that have the slot, and holds the checkouts that are not released.
 	users, holds int
-	// used is when a hold last ended, and rested what that was when the copy was last synced.
-	used, rested time.Time
-	// interrupt ends the work of the holder of files.
-	interrupt context.CancelCauseFunc
+	// used is when a hold last ended.
+	used time.Time
+	// stopBuild ends the making of a checkout, and refusals are the reasons to begin none.
+	stopBuild context.CancelCauseFunc
+	refusals  []error
 }
 
 // use returns a workspace's slot, which the caller gives back with done.
@@ -74,7 +77,7 @@ func (m *Manager) known() []string {
 	return slices.Sorted(maps.Keys(m.slots))
 }
 
-// locked runs work with a workspace's files to itself. Close and interrupt end its context.
+// locked runs work with a workspace's files to itself. Close ends its context.
 func (m *Manager) locked(ctx context.Context, w *slot, work func(context.Context) error) error {
 	if err := w.files.acquire(ctx); err != nil {
 		return err
@@ -95,22 +98,34 @@ func (m *Manager) runLocked(ctx context.Context, w *slot, work func(context.Cont
 	if m.life.Err() != nil {
 		return errClosing
 	}
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	stop := context.AfterFunc(m.life, func() { cancel(errClosing) })
-	defer stop()
-	m.mu.Lock()
-	w.interrupt = cancel
-	m.mu.Unlock()
+	ctx, cancel := m.untilClose(ctx)
+	defer cancel()
 	return causeOf(ctx, work(ctx))
 }
 
-// interruptBuild ends the making of a checkout, if that is under way.
-func (m *Manager) interruptBuild(w *slot, cause error) {
+// untilClose returns a context that also ends with Close.
+func (m *Manager) untilClose(ctx context.Context) (context.Context, func()) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	stop := context.AfterFunc(m.life, func() { cancel(errClosing) })
+	return ctx, func() {
+		stop()
+		cancel(nil)
+	}
+}
+
+// forbidBuilds ends the making of a checkout, and refuses any other until allow is called.
+// So a caller gets the lock without a wait for a setup command.
+func (m *Manager) forbidBuilds(w *slot, cause error) (allow func()) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if w.interrupt != nil && w.loadedIn == 0 {
-		w.interrupt(cause)
+	w.refusals = append(w.refusals, cause)
+	if w.stopBuild != nil {
+		w.stopBuild(cause)
+	}
+	return func() {
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		w.refusals = w.refusals[1:]
 	}
 }
 

@@ -20,8 +20,10 @@ const (
 	// Sweeps are half of workspaces.idle apart, within these bounds, while there is anything to look after.
 	minSweepPause = 100 * time.Millisecond
 	maxSweepPause = 10 * time.Second
-	// shortIdle takes the place of workspaces.idle while the disk is short.
-	shortIdle = 5 * time.Second
+	// restartGrace is the least time that an earlier host's checkouts stay, unless workspaces.idle is less.
+	restartGrace = 10 * time.Minute
+	// claimGrace is how long a creation may take to claim its workspace before another node erases it.
+	claimGrace = 10 * time.Second
 	// mirrorIdle is how long an unused mirror stays if workspaces.idle is off.
 	mirrorIdle = 24 * time.Hour
 	// staleFor is how long a copy stays that was set aside.
@@ -73,15 +75,6 @@ func (m *Manager) sweep(ctx context.Context) (more bool) {
 	return err != nil || len(unfinished)+len(copies)+aside+mirrors > 0
 }
 
-// idleTime returns how long a checkout may be unused now, or 0 for any time.
-func (m *Manager) idleTime() time.Duration {
-	idle := m.o.Config.Workspaces.Idle
-	if !m.hasRoom(shortMargin) {
-		return min(cmp.Or(idle, shortIdle), shortIdle)
-	}
-	return idle
-}
-
 // tend runs upkeep on a workspace that nobody has locked.
 func (m *Manager) tend(ctx context.Context, id string, work func(context.Context, *slot) error) {
 	w := m.use(id)
@@ -109,6 +102,9 @@ func (m *Manager) finish(ctx context.Context, s stored) error {
 	if s.State == session.WorkspaceDeleting {
 		return m.finishDeletion(ctx, w)
 	}
+	if !m.isHome(s.ID) && m.o.Clock.Now().Sub(s.Created.Time()) < claimGrace {
+		return nil
+	}
 	// A creation that is under way has the lock.
 	return m.unlessLocked(ctx, w, func(ctx context.Context) error {
 		if _, _, err := m.claimUnfinished(ctx, w); err != nil {
@@ -126,11 +122,10 @@ func (m *Manager) copies() []string {
 	used := map[string]time.Time{}
 	for _, id := range ids {
 		w := m.use(id)
-		marked := modified(m.disk.path(marksFolder, id))
 		m.mu.Lock()
 		if w.used.IsZero() && w.users == 1 { // An earlier host has left it.
 			w.onDisk = true
-			w.used = marked
+			w.used = m.lastUse(id)
 		}
 		used[id] = w.used
 		m.mu.Unlock()
@@ -138,6 +133,12 @@ func (m *Manager) copies() []string {
 	}
 	slices.SortFunc(ids, func(a, b string) int { return used[a].Compare(used[b]) })
 	return ids
+}
+
+// lastUse estimates when an earlier host has last used a checkout. Its mark is rewritten after each use.
+func (m *Manager) lastUse(id string) time.Time {
+	age := time.Since(modified(m.disk.path(marksFolder, id)))
+	return m.o.Clock.Now().Add(-max(0, min(age, m.o.Config.Workspaces.Idle-restartGrace)))
 }
 
 // audit removes a copy that is half made or half removed, that another node's has replaced, or
@@ -165,7 +166,6 @@ func (m *Manager) audit(ctx context.Context, w *slot) error {
 		w.audited = head
 		return nil
 	}
-	m.o.Snapshots.Manage(w.root, mirror.Repository{URL: k.Repository}.Key())
 	_, err = m.discard(ctx, w, entries)
 	return err
 }
@@ -174,7 +174,7 @@ func (m *Manager) audit(ctx context.Context, w *slot) error {
 func (m *Manager) sweepAside() (left int) {
 	for _, id := range m.disk.idsIn(staleFolder) {
 		head, _ := m.o.Node.Journal.Head(id) // If it cannot be read, the copy stays.
-		if !head.Erased && m.o.Clock.Now().Sub(modified(m.disk.path(staleFolder, id))) < staleFor {
+		if !head.Erased && time.Since(modified(m.disk.path(staleFolder, id))) < staleFor {
 			left++
 			continue
 		}
@@ -186,11 +186,9 @@ func (m *Manager) sweepAside() (left int) {
 // sweepMirrors frees the mirrors and the pristine snapshots that are not used, and returns how many there were.
 func (m *Manager) sweepMirrors(ctx context.Context) (found int) {
 	folder := filepath.Join(m.o.DataDir, mirror.Folder)
-	unusedFor := cmp.Or(m.idleTime(), mirrorIdle)
+	cutoff := time.Now().Add(-cmp.Or(m.idleTime(), mirrorIdle))
 	keys := namesIn(folder)
-	old := slices.DeleteFunc(slices.Clone(keys), func(key string) bool {
-		return m.o.Clock.Now().Sub(modified(filepath.Join(folder, key))) < unusedFor
-	})
+	old := slices.DeleteFunc(slices.Clone(keys), func(key string) bool { return modified(filepath.Join(folder, key)).After(cutoff) })
 	if len(old) == 0 {
 		return len(keys)
 	}
@@ -203,7 +201,7 @@ func (m *Manager) sweepMirrors(ctx context.Context) (found int) {
 				err = errors.Join(err, m.o.Snapshots.ForgetBase(ctx, key))
 			}
 		}
-		err = errors.Join(err, m.mirrors.Sweep(keep, unusedFor))
+		err = errors.Join(err, m.mirrors.Sweep(keep, time.Since(cutoff)))
 	}
 	m.warn("", "cannot free unused mirrors", err)
 	return len(keys)

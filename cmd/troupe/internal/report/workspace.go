@@ -26,7 +26,7 @@ func Workspaces(all []session.Workspace, style term.Style) string {
 		if w.Push != nil && w.Push.Pushed != 0 {
 			pushed = w.Push.Branch
 		}
-		cells := []string{w.ID, string(w.State), w.Created.Time().Format(timeLayout), cmp.Or(w.Ref, "-"), pushed, w.Repository}
+		cells := []string{w.ID, string(w.State), w.Created.Time().Format(timeLayout), cmp.Or(w.Ref, w.Branch, "-"), pushed, w.Repository}
 		for i, cell := range cells {
 			cells[i] = term.Line(cell, dataWidth)
 		}
@@ -49,7 +49,7 @@ func Workspace(w session.Workspace, style term.Style) string {
 	row("Workspace", w.ID)
 	row("Directory", w.Directory)
 	row("Repository", w.Repository)
-	row("Ref", w.Ref)
+	row("Ref", cmp.Or(w.Ref, w.Branch))
 	row("Commit", w.Commit)
 	row("Copy of", w.CopyOf)
 	row("State", string(w.State))
