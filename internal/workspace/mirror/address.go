@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"net/url"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -79,14 +78,14 @@ type address struct {
 var (
 	defaultPorts = map[string]string{"http": "80", "https": "443", "ssh": "22", "git": "9418"}
 	// scpLike is git's short form of an SSH address.
-	scpLike = regexp.MustCompile(`^(?:([^@/:]+)@)?([^@/:\[\]]+|\[[0-9a-fA-F:]+\]):([^:/@-][^@]*|/[^/@][^@]*)$`)
-	// hostName and userName leave out all that ssh or a shell could take for something else.
-	hostName = regexp.MustCompile(`^([\w*][\w.*-]*|\[[0-9a-f:.]+\])(:\d+)?$`)
-	userName = regexp.MustCompile(`^(\w[\w.+@-]*)?$`)
-	// ambiguousPath matches a decoded path in which some server would find a way up.
-	ambiguousPath = regexp.MustCompile(`(?i)/\.\.?(/|$)|[\\;]|%(2e|2f|5c|25)`)
-	// strayAt is what remains of credentials that have a slash in them.
-	strayAt = regexp.MustCompile(`[^/]@`)
+	scpLike = lazyRegexp(`^(?:([^@/:]+)@)?([^@/:\[\]]+|\[[0-9a-fA-F:]+\]):([^:/@-][^@]*|/[^/@][^@]*)$`)
+	// isHostName and isUserName leave out all that ssh or a shell could take for something else.
+	isHostName = matcher(`^([\w*][\w.*-]*|\[[0-9a-f:.]+\])(:\d+)?$`)
+	isUserName = matcher(`^(\w[\w.+@-]*)?$`)
+	// isAmbiguous matches a decoded path in which some server would find a way up.
+	isAmbiguous = matcher(`(?i)/\.\.?(/|$)|[\\;]|%(2e|2f|5c|25)`)
+	// hasStrayAt matches what remains of credentials that have a slash in them.
+	hasStrayAt = matcher(`[^/]@`)
 
 	// These do not repeat the address, since credentials cannot be found in one that is malformed.
 	errForm    = errors.New("must be an absolute path, or an https, http, ssh, git or file URL, or user@host:path")
@@ -95,7 +94,7 @@ var (
 
 func parseAddress(text string) (a address, err error) {
 	text = strings.TrimSpace(text)
-	short := scpLike.FindStringSubmatch(text)
+	short := scpLike().FindStringSubmatch(text)
 	switch {
 	case len(text) > maxAddress || !utf8.ValidString(text) || strings.ContainsFunc(text, unicode.IsControl):
 		return address{}, errForm
@@ -113,9 +112,9 @@ func parseAddress(text string) (a address, err error) {
 		return address{}, err
 	case a.local():
 		return a, nil
-	case !hostName.MatchString(a.host) || !userName.MatchString(a.user):
+	case !isHostName(a.host) || !isUserName(a.user):
 		return address{}, errForm
-	case ambiguousPath.MatchString(a.path):
+	case isAmbiguous(a.path):
 		// Servers differ in where such a path leads, so no list could judge it.
 		return address{}, errors.New(`has "..", a backslash, a semicolon or a double escape in its path`)
 	}
@@ -135,7 +134,7 @@ func parseURL(text string) (address, error) {
 		return address{}, errForm
 	case u.Scheme == "file" && u.User == nil && (u.Host == "" || u.Host == "localhost"):
 		a.host = ""
-	case strayAt.MatchString(u.EscapedPath()):
+	case hasStrayAt(u.EscapedPath()):
 		return address{}, errEscapes
 	case u.Scheme == "http" || u.Scheme == "https":
 		if u.User.Username()+password != "" {
@@ -168,8 +167,8 @@ func (a address) name() string {
 	return strings.TrimSuffix(name, ".git")
 }
 
-// badRefName matches what git-check-ref-format refuses, and what git would take for an option.
-var badRefName = regexp.MustCompile(`[\x00-\x20\x7f~^:?*\[\\]|\.\.|@\{|//|^[-+/]|[/.]$|(^|/)\.|\.lock(/|$)|^@?$`)
+// isBadRefName matches what git-check-ref-format refuses, and what git would take for an option.
+var isBadRefName = matcher(`[\x00-\x20\x7f~^:?*\[\\]|\.\.|@\{|//|^[-+/]|[/.]$|(^|/)\.|\.lock(/|$)|^@?$`)
 
 // CheckRef refuses what cannot name a branch, a tag or a commit. The empty ref is the default branch.
 func CheckRef(ref string) error {
@@ -189,5 +188,5 @@ func CheckBranch(branch string) error {
 }
 
 func isRefName(name string) bool {
-	return len(name) <= maxRefName && utf8.ValidString(name) && !badRefName.MatchString(name)
+	return len(name) <= maxRefName && utf8.ValidString(name) && !isBadRefName(name)
 }

@@ -8,7 +8,6 @@ import (
 	"io"
 	"os"
 	"os/exec"
-	"regexp"
 	"strings"
 	"syscall"
 	"time"
@@ -77,8 +76,8 @@ func refused(err error) bool {
 	return ok && (f.status == 1 || f.status == 128)
 }
 
-// lasting matches the complaints about an origin that another try would meet again.
-var lasting = regexp.MustCompile(`(?i)not found|not appear to be a git|does not exist|not exported|dubious ownership|` +
+// isLasting matches the complaints about an origin that another try would meet again.
+var isLasting = matcher(`(?i)not found|not appear to be a git|does not exist|not exported|dubious ownership|` +
 	`authentication failed|could not read (username|password)|denied|error: 40[0134]|host key verification|certificate`)
 
 // run returns what git has printed, also if it failed.
@@ -101,7 +100,7 @@ func (c command) run(ctx context.Context, args ...string) (string, error) {
 	kind, message := session.ErrUnavailable, stderr.kept.String()
 	if c.origin != nil {
 		message = c.origin.explain(message)
-		if lasting.MatchString(message) {
+		if isLasting(message) {
 			kind = session.ErrInvalid
 		}
 	}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strconv"
 	"strings"
 
@@ -18,7 +17,7 @@ const (
 	sha256Length = 64
 )
 
-var isID = regexp.MustCompile(`^([0-9a-f]{40}|[0-9a-f]{64})$`).MatchString
+var isID = matcher(`^([0-9a-f]{40}|[0-9a-f]{64})$`)
 
 // A gitDir is a repository that only the host has written.
 type gitDir string

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net/url"
 	"os"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -25,8 +24,8 @@ const (
 	loginHelper = `!f() { test "$1" != get || printf 'username=%s\npassword=%s\n' "$TROUPE_GIT_USERNAME" "$TROUPE_GIT_PASSWORD"; }; f`
 )
 
-// foreignVariable matches what would point git at another repository, print credentials or open a dialog.
-var foreignVariable = regexp.MustCompile(`^(LC_ALL|LANGUAGE|SSH_ASKPASS|GIT_(DIR|COMMON_DIR|WORK_TREE|INDEX_FILE|NAMESPACE|PREFIX|` +
+// isForeignVariable matches what would point git at another repository, print credentials or open a dialog.
+var isForeignVariable = matcher(`^(LC_ALL|LANGUAGE|SSH_ASKPASS|GIT_(DIR|COMMON_DIR|WORK_TREE|INDEX_FILE|NAMESPACE|PREFIX|` +
 	`CONFIG|\w*OBJECT_DIRECTOR\w+|QUARANTINE_PATH|GRAFT_FILE|SHALLOW_FILE|TRACE\w*|CURL_VERBOSE))=`)
 
 // An origin is a repository that git may reach, with what it needs for that.
@@ -64,7 +63,7 @@ func (s *Store) reach(repo Repository) (*origin, error) {
 	if a.local() {
 		environ = slices.Clone(s.config.Secrets.Environ())
 	}
-	o.env = append(slices.DeleteFunc(environ, foreignVariable.MatchString),
+	o.env = append(slices.DeleteFunc(environ, isForeignVariable),
 		"GIT_ALLOW_PROTOCOL=file:git:http:https:ssh",
 		"GIT_TERMINAL_PROMPT=0", "SSH_ASKPASS_REQUIRE=never", "GCM_INTERACTIVE=never",
 		"GIT_HTTP_LOW_SPEED_LIMIT=1", "GIT_HTTP_LOW_SPEED_TIME=300",

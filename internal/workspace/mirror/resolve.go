@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -93,7 +92,7 @@ func (m *mirror) remember(q question, a answer) {
 	m.answers[q] = a
 }
 
-var isAbbreviation = regexp.MustCompile(`^[0-9a-fA-F]{7,64}$`).MatchString
+var isAbbreviation = matcher(`^[0-9a-fA-F]{7,64}$`)
 
 func (m *mirror) resolve(ctx context.Context, o *origin, ref string) (base Base, err error) {
 	l, err := o.list(ctx, heads+"*", tags+"*", ref)
