@@ -149,7 +149,9 @@ func TestSweep(t *testing.T) {
 	s.want(s.Store.dir, "ls", s.repo.Key())
 	s.ok(s.Sweep(nil, 0))
 	s.want(s.Store.dir, "ls", "")
-	s.ok(s.Clone(t.Context(), s.repo, c.Base, t.TempDir()))
+	s.sh(c.Dir, "echo two >a.txt")
+	_, _, err := s.finish(c, "fix")
+	s.ok(err)
 }
 
 func TestNoFetchFillsTheDisk(t *testing.T) {

@@ -69,6 +69,10 @@ func inCheckout(err error) error {
 func (s *Store) Commit(ctx context.Context, c Checkout, message string) (Work, error) {
 	ctx, cancel := withTimeout(ctx, workTimeout, "committing")
 	defer cancel()
+	// A mirror that has been lost would look like a checkout that is broken for good.
+	if err := s.Fetch(ctx, c.Repository, c.Base); err != nil {
+		return Work{}, err
+	}
 	git, err := c.open(ctx)
 	if err != nil {
 		return Work{}, inCheckout(err)
