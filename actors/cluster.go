@@ -48,7 +48,7 @@ func (h *Host) openNode(cluster port.Cluster) (err error) {
 
 // buildNode fills in what openNode has handed to the cluster.
 func (h *Host) buildNode() {
-	h.feed = node.Feed{Hub: &h.hub, Mirror: h.mirror, Releaser: h.releaser, Budgets: h.budgets, Records: h.records}
+	h.feed = node.Feed{Hub: &h.hub, Mirror: h.mirror, Releaser: h.releaser, Reclaim: h.reclaim, Budgets: h.budgets, Records: h.records}
 	h.workload = node.Workload{
 		Supervisor: h.supervisor,
 		Keeper:     h.processes,

@@ -15,6 +15,7 @@ import (
 	"github.com/troupe/troupe/actors/internal/op"
 	"github.com/troupe/troupe/actors/internal/overlap"
 	"github.com/troupe/troupe/actors/internal/read"
+	"github.com/troupe/troupe/actors/internal/reclaim"
 	"github.com/troupe/troupe/actors/internal/schedule"
 	"github.com/troupe/troupe/actors/internal/seed"
 	"github.com/troupe/troupe/actors/internal/store"
@@ -95,6 +96,7 @@ type Host struct {
 	// Upkeep. Raising sweepNow starts a sweep early.
 	readiness   *upkeep.Readiness
 	releaser    *upkeep.Releaser
+	reclaim     *reclaim.Collector
 	retention   upkeep.Retention
 	backups     upkeep.Backups
 	vitals      upkeep.Vitals
@@ -160,6 +162,9 @@ func (h *Host) close(ctx context.Context, handOver bool) error {
 		err := h.supervisor.Drain(ctx)
 		if !handOver && !h.passive {
 			err = errors.Join(err, h.inherited().End())
+		}
+		if h.passive {
+			h.reclaim.Finish(ctx)
 		}
 		h.workspaces.Close(ctx, handOver)
 		h.closeHandler()

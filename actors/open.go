@@ -197,7 +197,7 @@ func (h *Host) startUpkeep() {
 	loops := []func(context.Context){
 		sweeper.Run, h.retention.Run, h.gate.Run, h.releaser.Run, h.outputs.Run, h.offer.Refresh, h.offer.Sandboxes.Run,
 		h.workspaces.Run,
-		h.schedules.Run,
+		h.schedules.Run, h.reclaim.Run,
 	}
 	for _, run := range loops {
 		h.upkeepLoops.Go(func() { run(h.untilClose) })

@@ -35,7 +35,7 @@ var allowed = map[string]string{
 	"~overlap":    "common",
 	"~pluginhost": "common ~agent/hooks ~feed ~store plugin",
 	"~relayed":    "common ~lifecycle ~read ~store",
-	"~node":       "common ~family ~feed ~store ~supervise ~upkeep internal/exec/keeper internal/port internal/record internal/workspace/...",
+	"~node":       "common ~family ~feed ~reclaim ~store ~supervise ~upkeep internal/exec/keeper internal/port internal/record internal/workspace/...",
 
 	// The host is built from these, and cannot tell one node from a cluster.
 	"actors": `common actors/internal/... internal/config internal/directory/... internal/exec/...

@@ -16,6 +16,7 @@ type Handle struct {
 // Snapshots records the files under a workspace's root, and compares the records.
 // Package snapshot implements it, and documents the methods.
 type Snapshots interface {
+	Hold(root string) (release func())
 	Take(ctx context.Context, root string) (id string, err error)
 	Changed(ctx context.Context, root, from, to string) ([]string, error)
 	ChangedAmong(ctx context.Context, root, from, to string, files []string) ([]string, error)

@@ -31,6 +31,9 @@ func (rt *Runtime) Check(ctx context.Context, scope Scope, q op.Check, tree exec
 		return op.Checked{}, err
 	}
 	checked, err := env.Check(ctx, q.Command)
+	if r.checkout != nil {
+		_, _ = r.saveOnce(ctx) // No transcript names what the command has changed, so the answer holds without it.
+	}
 	return op.Checked{
 		Exit:   checked.Exit,
 		Stdout: r.showable(checked.Stdout),

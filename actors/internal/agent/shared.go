@@ -23,6 +23,9 @@ type Shared struct {
 	failure error
 	// root is the session's topmost ancestor, once that has been looked up.
 	root *session.Info
+	// unpin, if set, lets go of the snapshots that the step pinnedBy has taken.
+	unpin    func()
+	pinnedBy string
 }
 
 // Close lets the workspace leave the disk. It does not block, and s may be nil.
@@ -35,6 +38,36 @@ func (s *Shared) Close() {
 	s.closed = true
 	s.checkout.Release()
 	s.checkout = nil
+	s.setPin("", nil)
+}
+
+// pin keeps the snapshots of root from being freed, until the step has ended in the journal.
+func (s *Shared) pin(step string, snapshots workspace.Snapshots, root string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !s.closed && s.pinnedBy != step {
+		s.setPin(step, snapshots.Hold(root))
+	}
+}
+
+// Journaled tells s the session's state as the journal has it. It does not block, and s may be nil.
+func (s *Shared) Journaled(state *lifecycle.State) {
+	if s == nil {
+		return
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if step := state.Step(); step == nil || step.Message != s.pinnedBy {
+		s.setPin("", nil)
+	}
+}
+
+// setPin replaces any earlier pin. The caller holds s.mu.
+func (s *Shared) setPin(step string, unpin func()) {
+	if s.unpin != nil {
+		s.unpin()
+	}
+	s.pinnedBy, s.unpin = step, unpin
 }
 
 // keep takes over a checkout, in place of any earlier one.

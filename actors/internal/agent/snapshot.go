@@ -172,6 +172,7 @@ func (c *call) takeSnapshot(ctx context.Context, root string) string {
 		saved, _ := c.saveOnce(ctx) // The checkpoint after the call must succeed.
 		return saved.Snapshot
 	}
+	c.Shared.pin(c.Ticket.Message, c.Workspace.Snapshots, root)
 	id, err := c.Workspace.Snapshots.Take(ctx, root)
 	if err == nil || ctx.Err() != nil {
 		return id

@@ -3,6 +3,7 @@ package node
 import (
 	"github.com/troupe/troupe/actors/internal/family"
 	"github.com/troupe/troupe/actors/internal/feed"
+	"github.com/troupe/troupe/actors/internal/reclaim"
 	"github.com/troupe/troupe/actors/internal/store"
 	"github.com/troupe/troupe/actors/internal/upkeep"
 	"github.com/troupe/troupe/actors/session"
@@ -15,6 +16,7 @@ type Feed struct {
 	Hub      *feed.Hub
 	Mirror   *feed.Mirror
 	Releaser *upkeep.Releaser
+	Reclaim  *reclaim.Collector
 	Budgets  *family.Budgets
 	Records  *record.Store
 }
@@ -22,12 +24,14 @@ type Feed struct {
 // Publish takes a single node's events.
 func (f *Feed) Publish(events []session.Event, busy bool) {
 	f.Releaser.NoteEvents(events)
+	f.Reclaim.NoteEvents(events)
 	f.Hub.Publish(events, busy)
 }
 
 // Committed takes the commits of all of a cluster's nodes.
 func (f *Feed) Committed(change port.Change) {
 	f.Releaser.NoteChange(change)
+	f.Reclaim.NoteChange(change)
 	f.Records.Changed(change.Stream)
 	if store.IsBudgetStream(change.Stream) {
 		f.Budgets.DayBudgetChanged()

@@ -23,6 +23,8 @@ type pass struct {
 	since time.Time
 	// users has a digest of each place's sessions. It has the places without any that may have a pack too.
 	users map[place]string
+	// epochs are those of the managed workspaces' streams, from before the journal was read.
+	epochs map[place]uint64
 	// settled is the ledger's, and is stored there at the end.
 	settled map[place]string
 	// changed are the places that may have something to free, and needed is what must stay in them.
@@ -39,7 +41,7 @@ func (c *Collector) tryPass(ctx context.Context) (finished bool) {
 	}
 	defer c.freeing.Unlock()
 	c.owed.Store(false)
-	p := &pass{Collector: c, since: time.Now(), users: map[place]string{}, changed: map[place]bool{}}
+	p := &pass{Collector: c, since: time.Now(), users: map[place]string{}, epochs: map[place]uint64{}, changed: map[place]bool{}}
 	finished, err := p.run(ctx)
 	passing := errors.Is(err, session.ErrUnavailable) || errors.Is(err, workspace.ErrHung)
 	if err != nil && !passing && ctx.Err() == nil {
@@ -61,6 +63,10 @@ func (p *pass) run(ctx context.Context) (finished bool, err error) {
 	}
 	for _, known := range slices.Concat(shared, homes) {
 		p.users[place(known)] = ""
+	}
+	for _, id := range homes {
+		head, _ := p.Store.Head(id) // If it cannot be read, it is found to have changed.
+		p.epochs[place(id)] = head.Epoch
 	}
 	if err := p.count(ctx); err != nil {
 		return false, err
@@ -164,12 +170,9 @@ func (p *pass) collect(ctx context.Context) (err error) {
 func (p *pass) free(ctx context.Context, place place) (err error) {
 	delete(p.settled, place)
 	if place.managed() {
-		err = p.Workspaces.Keep(ctx, string(place), p.needed[place], p.since)
+		err = p.freeCheckpoints(ctx, place)
 	} else {
-		_, err = p.Snapshots.Keep(ctx, string(place), p.needed[place], p.since)
-	}
-	if err == nil && !place.managed() && len(p.needed[place]) == 0 {
-		err = p.Snapshots.Leave(ctx, string(place))
+		err = p.freePack(ctx, place)
 	}
 	if err != nil {
 		return err
@@ -179,6 +182,26 @@ func (p *pass) free(ctx context.Context, place place) (err error) {
 		p.settled[place] = state
 	}
 	return err
+}
+
+func (p *pass) freeCheckpoints(ctx context.Context, place place) error {
+	head, err := p.Store.Head(string(place))
+	if err != nil {
+		return err
+	}
+	if head.Epoch != p.epochs[place] {
+		// What another node has added is not pinned on this one.
+		return fmt.Errorf("%w: %s has changed its home", session.ErrUnavailable, place)
+	}
+	return p.Workspaces.Keep(ctx, string(place), p.needed[place], p.since)
+}
+
+func (p *pass) freePack(ctx context.Context, place place) error {
+	_, err := p.Snapshots.Keep(ctx, string(place), p.needed[place], p.since)
+	if err != nil || len(p.needed[place]) > 0 {
+		return err
+	}
+	return p.Snapshots.Leave(ctx, string(place))
 }
 
 // unsettlePinned reports whether snapshots have stayed only because they may be about to be needed.

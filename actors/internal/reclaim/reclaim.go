@@ -37,7 +37,8 @@ type Workspaces interface {
 	Keep(ctx context.Context, id string, snapshots []string, since time.Time) error
 }
 
-// Options are what a [Collector] needs of its host. Every field is required.
+// Options are what a [Collector] needs of its host. Every field is required, but Workspaces
+// may be set later, before the first pass.
 type Options struct {
 	DataDir    string
 	Store      *store.Store

@@ -127,6 +127,7 @@ func (c *coordinator) handle(work func()) {
 	work()
 	if c.driver != nil {
 		c.tidy()
+		c.shared.Journaled(c.state())
 	}
 	if c.idle() {
 		c.shared.Close()

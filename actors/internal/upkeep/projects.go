@@ -2,10 +2,8 @@ package upkeep
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"maps"
-	"regexp"
 	"slices"
 
 	"github.com/troupe/troupe/actors/internal/store"
@@ -20,6 +18,8 @@ type Projects struct {
 		Interrupt(ctx context.Context, id string, how session.Interrupt) (bool, error)
 		Wait(ctx context.Context, id string) error
 	}
+	// Needed returns the snapshots that sessions need of a workspace.
+	Needed func(ctx context.Context, workspace string) ([]string, error)
 	// Passive says that the host runs nothing, so that nothing can be waited for.
 	Passive bool
 }
@@ -56,24 +56,7 @@ func (p Projects) Stop(ctx context.Context, id string) error {
 	return err
 }
 
-// Snapshots returns every text in the sessions' events that has the form of a snapshot's id.
-func (p Projects) Snapshots(ctx context.Context, project string) (ids []string, err error) {
-	sessions, err := p.Store.Listed(store.InProject(project))
-	if err != nil {
-		return nil, err
-	}
-	form := regexp.MustCompile(`"([0-9a-f]{64})"`)
-	for _, id := range slices.Sorted(maps.Keys(sessions)) {
-		err := p.Store.Replay(id, 0, func(e session.Event) bool {
-			text, _ := json.Marshal(e.Data) // It was stored as JSON.
-			for _, match := range form.FindAllSubmatch(text, -1) {
-				ids = append(ids, string(match[1]))
-			}
-			return ctx.Err() == nil
-		})
-		if err != nil && !errors.Is(err, session.ErrNotFound) {
-			return nil, err
-		}
-	}
-	return ids, ctx.Err()
+// Snapshots calls Needed.
+func (p Projects) Snapshots(ctx context.Context, workspace string) ([]string, error) {
+	return p.Needed(ctx, workspace)
 }

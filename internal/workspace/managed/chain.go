@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io"
 	"slices"
-	"time"
 
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/workspace/checkpoint"
@@ -18,14 +17,6 @@ const (
 	// maxNotKept and maxNotKeptPath bound what each checkpoint says of the files that it lacks.
 	maxNotKept     = 20
 	maxNotKeptPath = 400
-
-	// A chain is rewritten at rest once it is longChain long, and at once at overlongChain.
-	longChain     = 256
-	overlongChain = 4096
-	// minGarbage is the size below which a chain is not rewritten to save space.
-	minGarbage = 1 << 20
-	// unjournaledFor is how long a session may take to journal a snapshot that it was given.
-	unjournaledFor = time.Hour
 )
 
 // state is what each entry of a chain says of the workspace.
@@ -178,56 +169,6 @@ func (m *Manager) written(w *slot, next state, entry checkpoint.Entry, err error
 	m.counts.checkpoints.Add(1)
 	m.counts.checkpointBytes.Add(entry.Size)
 	return nil
-}
-
-// needed returns the snapshots in a loaded workspace's chain that must stay there.
-func (m *Manager) needed(ctx context.Context, w *slot) ([]string, error) {
-	// The sessions are asked first, since whatever they are given later is recent.
-	ids, err := m.o.Sessions.Snapshots(ctx, w.stored.project())
-	if err != nil {
-		return nil, err
-	}
-	use, err := m.o.Sessions.Use(w.stored.project())
-	if err != nil {
-		return nil, err
-	}
-	for _, e := range w.chain.Entries() {
-		if use.Sessions > 0 && m.o.Clock.Now().Sub(e.Time.Time()) < unjournaledFor {
-			ids = append(ids, stateOf(e).Snapshot)
-		}
-	}
-	// A session that has moved here, or was imported, also names snapshots of other places.
-	return m.o.Snapshots.Known(ctx, w.root, slices.Concat([]string{w.last.Pushed}, ids, []string{w.last.Snapshot}))
-}
-
-// compact rewrites a chain that is long, or that may be mostly snapshots which nobody needs.
-func (m *Manager) compact(ctx context.Context, w *slot) error {
-	entries := w.chain.Entries()
-	var total int64
-	held := map[string]bool{}
-	for _, e := range entries {
-		total += e.Size
-		held[stateOf(e).Snapshot] = true
-	}
-	long := len(entries) >= longChain
-	if !long && total < minGarbage {
-		return nil
-	}
-	began := m.o.Clock.Now()
-	needed, err := m.needed(ctx, w)
-	if err != nil {
-		return err
-	}
-	snapshots := len(held) + stateOf(entries[0]).Older
-	doubled := total >= 2*entries[0].Size
-	if !long && (len(needed) >= snapshots || !doubled && 2*len(needed) > snapshots) {
-		return nil
-	}
-	if err := m.replace(ctx, w, w.last, needed); err != nil {
-		return err
-	}
-	_, err = m.o.Snapshots.Keep(ctx, w.root, needed, began)
-	return err
 }
 
 // replay puts all snapshots of a workspace's chain on this disk, which has its pristine one.

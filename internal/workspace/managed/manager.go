@@ -40,8 +40,8 @@ type Sessions interface {
 	Use(project string) (Use, error)
 	// Stop ends all work of a session, and waits for that.
 	Stop(ctx context.Context, id string) error
-	// Snapshots returns the ids that a project's sessions need for diffs and undo, oldest first.
-	Snapshots(ctx context.Context, project string) ([]string, error)
+	// Snapshots returns the ids that sessions need of a workspace for diffs and undo, oldest first.
+	Snapshots(ctx context.Context, workspace string) ([]string, error)
 }
 
 // Use is what the sessions of a workspace do with it.

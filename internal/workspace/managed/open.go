@@ -45,10 +45,12 @@ func (m *Manager) Open(ctx context.Context, id string) (*Checkout, error) {
 // hold keeps a workspace's checkout on the disk, once it is there, until release is called.
 func (m *Manager) hold(id string) (w *slot, release func()) {
 	w = m.use(id)
+	unpin := m.o.Snapshots.Hold(w.root) // The holder may have yet to journal its checkpoints.
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	w.holds++
 	return w, sync.OnceFunc(func() {
+		unpin()
 		m.mu.Lock()
 		w.holds--
 		if w.loadedIn != 0 {
