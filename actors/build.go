@@ -157,6 +157,7 @@ func (h *Host) buildFamily() {
 		Store:     h.store,
 		Reader:    env.Reader,
 		Snapshots: h.snapshots,
+		Offer:     h.offer,
 		Log:       h.log,
 		Ready:     h.Ready,
 		Redact:    h.secrets.Redact,
@@ -200,7 +201,8 @@ func (h *Host) buildFamily() {
 		BeforeFork: func(ctx context.Context, info *session.Info) error {
 			return h.offer.At(info.Directory).BeforeFork(ctx, info.ID)
 		},
-		Attach: h.family.Attach,
+		CopyFiles: h.undo.CopyFiles,
+		Attach:    h.family.Attach,
 	}
 }
 

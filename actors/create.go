@@ -46,9 +46,15 @@ func (h *Host) Create(ctx context.Context, n NewSession) (session.Info, error) {
 }
 
 // Fork makes a new session with a copy of the messages before the given one, or
-// of all finished ones if it is empty. The fork shares nothing with its origin.
+// of all finished ones if it is empty. The fork works in the same directory, and shares nothing else.
 func (h *Host) Fork(ctx context.Context, id, before string) (session.Info, error) {
-	return h.seeder.Fork(ctx, id, before)
+	return h.seeder.Fork(ctx, id, before, false)
+}
+
+// ForkWithFiles is [Host.Fork] for a session in a managed workspace. The fork gets a
+// workspace of its own, with the files as they were at that step.
+func (h *Host) ForkWithFiles(ctx context.Context, id, before string) (session.Info, error) {
+	return h.seeder.Fork(ctx, id, before, true)
 }
 
 // Import makes a session from a transcript, whole or not at all. The id must be

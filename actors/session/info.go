@@ -60,6 +60,8 @@ type Fork struct {
 	// Message is the last one that was copied, or with Before the first that was not.
 	Message string `json:"message"`
 	Before  bool   `json:"before,omitempty"`
+	// Root is the managed workspace whose files the fork has a copy of, if any.
+	Root string `json:"root,omitempty"`
 }
 
 // Location is a directory, with its place in a project.

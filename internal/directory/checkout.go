@@ -96,7 +96,7 @@ func (p Place) Locate(ctx context.Context) (workspace.Location, error) {
 	return at, nil
 }
 
-// Find is Locate for a directory that a session is to work in. It makes sure that a subfolder
+// Find is [Place.Locate] for a directory that a session is to work in. It makes sure that a subfolder
 // of a managed workspace exists, for which it opens that.
 func (p Place) Find(ctx context.Context) (workspace.Location, error) {
 	at, err := p.Locate(ctx)
@@ -110,6 +110,11 @@ func (p Place) Find(ctx context.Context) (workspace.Location, error) {
 	defer checkout.Release()
 	_, err = workspace.Resolve(p.path)
 	return at, err
+}
+
+// Find is [Place.Find] for the directory at path.
+func (o *Offer) Find(ctx context.Context, path string) (workspace.Location, error) {
+	return o.At(path).Find(ctx)
 }
 
 // Show is the reverse of [workspace.Checkouts.Local]: it returns a path of this node's as

@@ -21,7 +21,7 @@ var (
 	// ErrUnsaved is a call that has run, while its files are in no checkpoint.
 	ErrUnsaved = errors.New("the files that it has changed could not be saved")
 
-	errRebuilt     = errors.New("the checkout was made anew while the command ran")
+	errRebuilt     = errors.New("the checkout was made anew while it ran")
 	errInterrupted = fmt.Errorf("the checkpoint took more than %v after the call was stopped", lateSnapshotTimeout)
 )
 
@@ -80,8 +80,8 @@ func (c *call) settle(ctx context.Context, outcome CallOutcome, finished lifecyc
 		c.tree.Stop() // Or what is left of it could write after the checkpoint.
 	}
 	saved, err := c.save(ctx)
-	if span, _ := c.State.Step().Snapshot.SpanOf(c.Call.ID); err == nil && c.attached && span.Rebuilds != c.checkout.Rebuilds {
-		err = errRebuilt
+	if err == nil {
+		err = c.checkSameCheckout(ctx)
 	}
 	if err != nil {
 		finished.Job = nil
@@ -94,6 +94,25 @@ func (c *call) settle(ctx context.Context, outcome CallOutcome, finished lifecyc
 	}
 	outcome.Command = finished
 	return outcome
+}
+
+// checkSameCheckout fails if the files that the call has worked on were replaced before its checkpoint.
+func (c *call) checkSameCheckout(ctx context.Context) error {
+	began := c.checkout.Rebuilds
+	if span, found := c.State.Step().Snapshot.SpanOf(c.Call.ID); found && c.attached {
+		began = span.Rebuilds
+	}
+	late, stop := outlast(ctx)
+	defer stop()
+	now, err := c.Place.Open(late)
+	if err != nil {
+		return err
+	}
+	defer now.Release()
+	if now.Rebuilds != began {
+		return errRebuilt
+	}
+	return nil
 }
 
 // unchanged returns the snapshot before a call that has not run.

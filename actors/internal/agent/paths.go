@@ -28,9 +28,11 @@ func (r *runner) earlierRoots() []string {
 		return nil
 	}
 	roots := []string{c.Directory}
-	if c.CopyOf != "" {
-		sibling := func(root string) string { return strings.TrimSuffix(root, c.ID) + c.CopyOf }
-		roots = append(roots, sibling(c.Directory), sibling(c.Root))
+	if c.CopyOf != "" && r.State.Info.Fork != nil {
+		roots = append(roots, strings.TrimSuffix(c.Root, c.ID)+c.CopyOf)
+	}
+	if fork := r.State.Info.Fork; fork != nil && workspace.ManagedID(fork.Root) != "" {
+		roots = append(roots, fork.Root)
 	}
 	for _, told := range r.State.Told {
 		if workspace.ManagedID(told.Subject) == c.ID {

@@ -3,6 +3,7 @@ package seed
 import (
 	"context"
 	"fmt"
+	"strings"
 
 	"github.com/troupe/troupe/actors/internal/lifecycle"
 	"github.com/troupe/troupe/actors/internal/op"
@@ -18,8 +19,8 @@ const (
 )
 
 // Fork makes a new session with a copy of the messages before the given one, or of all
-// finished messages if before is empty.
-func (s *Seeder) Fork(ctx context.Context, id, before string) (session.Info, error) {
+// finished messages if before is empty. With files, it works in a copy of the origin's workspace.
+func (s *Seeder) Fork(ctx context.Context, id, before string, files bool) (session.Info, error) {
 	view, err := s.Reader.View(ctx, id)
 	if err != nil {
 		return session.Info{}, err
@@ -54,7 +55,47 @@ func (s *Seeder) Fork(ctx context.Context, id, before string) (session.Info, err
 		setup.Title += " (fork)"
 	}
 	request := op.Seed{ID: ids.NewSession(), Setup: setup, Instructions: origin.Instructions}
+	if files {
+		return s.createInCopy(ctx, request, withNewIDs(messages), origin, end)
+	}
 	return s.create(ctx, request, withNewIDs(messages))
+}
+
+// createInCopy is create in a new workspace, which has origin's files as they were before the event at end.
+func (s *Seeder) createInCopy(
+	ctx context.Context, request op.Seed, messages Messages, origin *lifecycle.State, end uint64,
+) (session.Info, error) {
+	at, discard, err := s.CopyFiles(ctx, origin, end)
+	if err != nil {
+		return session.Info{}, err
+	}
+	request.Setup.Directory = at.Directory
+	request.Setup.Project = at.Project
+	request.Setup.Fork.Root = rootOf(origin.Info.Setup)
+	info, err := s.create(ctx, request, withRoot(messages, request.Setup.Fork.Root, rootOf(request.Setup)))
+	if err != nil {
+		discard()
+	}
+	return info, err
+}
+
+func rootOf(setup session.Setup) string {
+	return strings.TrimSuffix(setup.Directory, "/"+setup.Subpath)
+}
+
+// withRoot hands the snapshots of one workspace to its copy, so that a fork can undo the steps that it has copied.
+func withRoot(messages Messages, from, to string) Messages {
+	return func(yield func(session.Message, error) bool) {
+		for m, err := range messages {
+			if m.Snapshot != nil && m.Snapshot.Root == from {
+				m.Snapshot = new(*m.Snapshot)
+				m.Snapshot.Root = to
+			}
+			if !yield(m, err) {
+				return
+			}
+		}
+	}
 }
 
 // forkEnd returns the sequence number of the first event that a fork leaves out.

@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"iter"
 
+	"github.com/troupe/troupe/actors/internal/lifecycle"
 	"github.com/troupe/troupe/actors/internal/op"
 	"github.com/troupe/troupe/actors/internal/read"
 	"github.com/troupe/troupe/actors/internal/store"
@@ -38,6 +39,8 @@ type Seeder struct {
 	Ready func() error
 	// BeforeFork may refuse a fork of the given session.
 	BeforeFork func(context.Context, *session.Info) error
+	// CopyFiles makes a managed workspace with a session's files as they were before an event.
+	CopyFiles func(ctx context.Context, origin *lifecycle.State, end uint64) (at session.Location, discard func(), err error)
 	// Attach ties the new session to its parent, if it has one.
 	Attach func(context.Context, session.Info) error
 }

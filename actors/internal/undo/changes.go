@@ -31,6 +31,11 @@ func (s *Service) Changes(ctx context.Context, id string, patches bool) (session
 	if staged := state.Staged; staged != nil && len(staged.Undone) > 0 {
 		steps.stopAt = func(m session.Message) bool { return m.Seq >= staged.Seq }
 	}
+	checkout, err := s.Offer.At(state.Info.Directory).Open(ctx)
+	if err != nil {
+		return session.Changes{}, err
+	}
+	defer checkout.Release()
 	root, work, err := s.workOf(ctx, state, steps)
 	if err != nil {
 		return session.Changes{}, err

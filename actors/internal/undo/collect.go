@@ -19,9 +19,9 @@ type messageRange struct {
 }
 
 // workOf returns what a range of a session's steps, and their subagents, have done to its
-// workspace. It also returns the workspace's root.
+// workspace. It also returns the workspace's root on this node. The caller has the workspace open.
 func (s *Service) workOf(ctx context.Context, state *lifecycle.State, r messageRange) (string, *Work, error) {
-	location, err := workspace.Resolve(state.Info.Directory)
+	location, err := workspace.Resolve(s.Offer.Checkouts.Local(state.Info.Directory))
 	if err != nil {
 		return "", nil, err
 	}

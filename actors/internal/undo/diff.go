@@ -31,6 +31,11 @@ func (s *Service) Diff(ctx context.Context, id string, q session.DiffQuery) ([]s
 	if contextLines < 0 {
 		return nil, fmt.Errorf("%w: the number of context lines is negative", session.ErrInvalid)
 	}
+	checkout, err := s.Offer.At(state.Info.Directory).Open(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer checkout.Release()
 	root, work, err := s.workOf(ctx, state, turns)
 	if err != nil {
 		return nil, err

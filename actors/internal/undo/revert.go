@@ -69,6 +69,11 @@ func (s *Service) idleState(ctx context.Context, id string) (*lifecycle.State, e
 
 // planFiles adds to plan the files that it is to put back.
 func (s *Service) planFiles(ctx context.Context, state *lifecycle.State, plan *session.RevertBegan) error {
+	checkout, err := s.Offer.At(state.Info.Directory).Open(ctx)
+	if err != nil {
+		return err
+	}
+	defer checkout.Release()
 	root, work, err := s.workOf(ctx, state, messageRange{from: plan.Seq})
 	if err != nil {
 		return err
@@ -76,7 +81,7 @@ func (s *Service) planFiles(ctx context.Context, state *lifecycle.State, plan *s
 	if err := checkRevertible(work); err != nil {
 		return err
 	}
-	plan.Root = root
+	plan.Root = s.Offer.Show(root)
 	for _, change := range work.Changes() {
 		plan.Undone = append(plan.Undone, reversed(change))
 	}
@@ -151,7 +156,13 @@ func (s *Service) begin(ctx context.Context, state *lifecycle.State, plan sessio
 		plan.Changes = append(plan.Changes, changes[file])
 	}
 	if len(plan.Changes) > 0 {
-		plan.RealRoot = workspace.FollowLinks(plan.Root)
+		place := s.Offer.At(plan.Root)
+		checkout, err := place.Open(ctx)
+		if err != nil {
+			return err
+		}
+		defer checkout.Release()
+		plan.RealRoot = workspace.FollowLinks(place.Directory())
 	}
 	if err := s.Ready(); err != nil {
 		return err
@@ -160,8 +171,8 @@ func (s *Service) begin(ctx context.Context, state *lifecycle.State, plan sessio
 	return err
 }
 
-// RestoreFiles carries out a journaled revert. It ignores the end of ctx, because half
-// a revert is worse than a whole one.
+// RestoreFiles carries out a journaled revert, with its checkpoint in a managed workspace. It
+// ignores the end of ctx, because half a revert is worse than a whole one.
 func (s *Service) RestoreFiles(ctx context.Context, owner store.Owner, effect lifecycle.RestoreFiles) error {
 	if err := s.Store.Check(owner); err != nil {
 		return err
@@ -169,11 +180,35 @@ func (s *Service) RestoreFiles(ctx context.Context, owner store.Owner, effect li
 	if len(effect.Changes) == 0 {
 		return nil
 	}
-	changes := make([]snapshot.Change, len(effect.Changes))
-	for i, change := range effect.Changes {
+	ctx = context.WithoutCancel(ctx)
+	place := s.Offer.At(effect.Root)
+	checkout, err := place.Open(ctx)
+	if err != nil {
+		return err
+	}
+	defer checkout.Release()
+	if err := s.restore(ctx, place.Directory(), effect.Changes); err != nil || checkout == nil {
+		return err
+	}
+	_, unsaved := checkout.Save(ctx, ctx)
+	if unsaved == nil {
+		return nil
+	}
+	// The revert fails, so the files must be as the transcript and the last checkpoint have them.
+	back := slices.Clone(effect.Changes)
+	for i, change := range back {
+		back[i] = reversed(change)
+	}
+	err = fmt.Errorf("%w: nothing was reverted, because the files could not be saved: %s", session.ErrUnavailable, unsaved.Error())
+	return errors.Join(err, s.restore(ctx, place.Directory(), back))
+}
+
+func (s *Service) restore(ctx context.Context, root string, files []session.FileChange) error {
+	changes := make([]snapshot.Change, len(files))
+	for i, change := range files {
 		changes[i] = snapshot.Change(change)
 	}
-	err := s.Snapshots.Restore(context.WithoutCancel(ctx), effect.Root, changes)
+	err := s.Snapshots.Restore(ctx, root, changes)
 	if conflict, ok := errors.AsType[*snapshot.ConflictError](err); ok {
 		return changedByOthers(conflict.Files)
 	}

@@ -16,6 +16,7 @@ import (
 	"github.com/troupe/troupe/actors/internal/read"
 	"github.com/troupe/troupe/actors/internal/store"
 	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/directory"
 	"github.com/troupe/troupe/internal/workspace"
 	"github.com/troupe/troupe/internal/workspace/snapshot"
 	"github.com/troupe/troupe/persistence"
@@ -27,6 +28,7 @@ type Service struct {
 	Store     *store.Store
 	Reader    *read.Reader
 	Snapshots *snapshot.Store
+	Offer     *directory.Offer
 	Log       *zap.Logger
 	// Ready returns why the host takes no new work, or nil.
 	Ready func() error
@@ -41,8 +43,9 @@ func (s *Service) state(ctx context.Context, id string) (*lifecycle.State, error
 
 // ForgetSnapshots removes a workspace's snapshots if the given session, which is about to be
 // erased, is the last of its project. A failure only wastes disk, so it is just logged.
+// Those of a managed workspace go with it.
 func (s *Service) ForgetSnapshots(ctx context.Context, erased session.Info) {
-	if !s.isLastOfProject(erased) || ctx.Err() != nil {
+	if workspace.ManagedID(erased.Directory) != "" || !s.isLastOfProject(erased) || ctx.Err() != nil {
 		return
 	}
 	location, err := workspace.Resolve(erased.Directory)

@@ -11,6 +11,7 @@ import (
 
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/tool"
+	"github.com/troupe/troupe/internal/workspace"
 	"github.com/troupe/troupe/internal/workspace/snapshot"
 )
 
@@ -148,7 +149,7 @@ func (c Checkout) spansOf(w *Work, step Step, old *formatOne) ([]session.Span, e
 			w.Leave(anyCommand, noSnapshot)
 		}
 		return nil, nil
-	case s.Root != c.Root:
+	case !workspace.SameDirectory(s.Root, c.Root):
 		for _, file := range s.Files {
 			w.Leave(filepath.Join(s.Root, file), otherCheckout)
 		}

@@ -124,7 +124,9 @@ func (r *Releaser) withPrograms() []string {
 func (r *Releaser) releaseUnused(directories []string) {
 	running := r.withPrograms()
 	for _, directory := range directories {
-		if _, found := slices.BinarySearch(running, directory); !found {
+		// The programs of a managed workspace go by its path on this node.
+		i := slices.IndexFunc(running, func(local string) bool { return workspace.SameDirectory(local, directory) })
+		if i < 0 {
 			continue
 		}
 		used, err := r.hasSession(directory)
@@ -133,7 +135,7 @@ func (r *Releaser) releaseUnused(directories []string) {
 		}
 		released := false
 		if err == nil {
-			released = r.release(directory)
+			released = r.release(running[i])
 		}
 		if !released {
 			r.checkLater(directory)

@@ -49,6 +49,14 @@ func (r *Resolver) managed(id, group string, at workspace.Location) (*policy.Pol
 	return p, nil
 }
 
+// Clients returns what the API's file routes may read at a location.
+func (r *Resolver) Clients(at workspace.Location) *policy.Policy {
+	if id := workspace.ManagedID(at.Root); id != "" {
+		return r.withCheckout(r.Host(), id)
+	}
+	return r.Host()
+}
+
 // withCheckout returns a copy of the host's policy that opens a managed workspace.
 func (r *Resolver) withCheckout(host *policy.Policy, id string) *policy.Policy {
 	p := *host

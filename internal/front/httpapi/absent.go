@@ -21,8 +21,8 @@ func absentRoutes() []route {
 	}
 }
 
-func (s *Server) listNothing(_ context.Context, in atLocation) (protocol.Located[[]object], error) {
-	location, err := s.resolve(in)
+func (s *Server) listNothing(ctx context.Context, in atLocation) (protocol.Located[[]object], error) {
+	location, err := s.resolve(ctx, in)
 	return located(location, []object{}), err
 }
 
@@ -36,7 +36,7 @@ func (s *Server) migration(context.Context, none) (protocol.Migration, error) {
 	return protocol.Migration{Status: "completed"}, nil
 }
 
-func (s *Server) usageLimits(_ context.Context, in atLocation) (protocol.Located[*object], error) {
-	location, err := s.resolve(in)
+func (s *Server) usageLimits(ctx context.Context, in atLocation) (protocol.Located[*object], error) {
+	location, err := s.resolve(ctx, in)
 	return located[*object](location, nil), err
 }

@@ -20,22 +20,27 @@ func catalogRoutes() []route {
 }
 
 // profileAt returns the profile of a request's location: its agents, commands, skills and
-// config.
-func (s *Server) profileAt(in atLocation) (*profile.Profile, error) {
-	location, err := s.resolve(in)
+// config. Unless it fails, the caller must release the site.
+func (s *Server) profileAt(ctx context.Context, in atLocation) (*profile.Profile, site, error) {
+	at, err := s.open(ctx, in)
 	if err != nil {
-		return nil, err
+		return nil, at, err
 	}
-	return s.offer.Profiles.Load(location.Directory)
+	p, err := s.offer.Profiles.Load(at.Directory)
+	if err != nil {
+		at.release()
+	}
+	return p, at, err
 }
 
 // fromProfile answers with the part of a location's profile that pick selects.
-func fromProfile[T any](s *Server, in atLocation, pick func(*profile.Profile) T) (protocol.Located[T], error) {
-	p, err := s.profileAt(in)
+func fromProfile[T any](ctx context.Context, s *Server, in atLocation, pick func(*profile.Profile) T) (protocol.Located[T], error) {
+	p, at, err := s.profileAt(ctx, in)
 	if err != nil {
 		return protocol.Located[T]{}, err
 	}
-	return located(p.Location, pick(p)), nil
+	defer at.release()
+	return located(at.shown, pick(p)), nil
 }
 
 // fromPluginProfile is like fromProfile, but includes what plugins add. It waits for the
@@ -43,27 +48,29 @@ func fromProfile[T any](s *Server, in atLocation, pick func(*profile.Profile) T)
 func fromPluginProfile[T any](
 	ctx context.Context, s *Server, in atLocation, pick func(*profile.Profile) T,
 ) (list protocol.Located[T], err error) {
-	location, err := s.resolve(in)
+	at, err := s.open(ctx, in)
 	if err != nil {
 		return list, err
 	}
-	if _, err := s.offer.Plugins.At(ctx, location.Directory); err != nil {
+	defer at.release()
+	if _, err := s.offer.Plugins.At(ctx, at.Directory); err != nil {
 		return list, err
 	}
-	catalog, err := s.offer.Plugins.Catalog(location.Directory)
+	catalog, err := s.offer.Plugins.Catalog(at.Directory)
 	if err != nil {
 		return list, err
 	}
-	return located(location, pick(catalog.Profile)), nil
+	return located(at.shown, pick(catalog.Profile)), nil
 }
 
-func (s *Server) listConfig(_ context.Context, in atLocation) ([]protocol.ConfigEntry, error) {
-	p, err := s.profileAt(in)
+func (s *Server) listConfig(ctx context.Context, in atLocation) ([]protocol.ConfigEntry, error) {
+	p, at, err := s.profileAt(ctx, in)
 	if err != nil {
 		return nil, err
 	}
+	defer at.release()
 	return each(p.Documents, func(d profile.Document) protocol.ConfigEntry {
-		return protocol.ConfigEntry{Type: "document", Path: d.Path, Info: d.JSON}
+		return protocol.ConfigEntry{Type: "document", Path: s.offer.Show(d.Path), Info: d.JSON}
 	}), nil
 }
 
@@ -98,10 +105,10 @@ func (s *Server) listCommands(ctx context.Context, in atLocation) (protocol.Loca
 	})
 }
 
-func (s *Server) listSkills(_ context.Context, in atLocation) (protocol.Located[[]protocol.Skill], error) {
-	return fromProfile(s, in, func(p *profile.Profile) []protocol.Skill {
+func (s *Server) listSkills(ctx context.Context, in atLocation) (protocol.Located[[]protocol.Skill], error) {
+	return fromProfile(ctx, s, in, func(p *profile.Profile) []protocol.Skill {
 		return each(p.Skills, func(k profile.Skill) protocol.Skill {
-			return protocol.Skill{ID: k.ID, Name: k.Name, Description: k.Description, Path: k.Path, Content: k.Content}
+			return protocol.Skill{ID: k.ID, Name: k.Name, Description: k.Description, Path: s.offer.Show(k.Path), Content: k.Content}
 		})
 	})
 }

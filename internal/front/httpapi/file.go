@@ -49,55 +49,59 @@ type inFile struct {
 }
 
 func (s *Server) listFiles(ctx context.Context, in listing) (reply protocol.Located[[]protocol.FileEntry], err error) {
-	location, err := s.resolve(in.atLocation)
+	at, err := s.open(ctx, in.atLocation)
 	if err != nil {
 		return reply, err
 	}
-	paths, err := workspace.ReadOrFail(ctx, location.Directory, func() ([]string, error) {
-		return files.List(location.Directory, in.Path)
+	defer at.release()
+	paths, err := workspace.ReadOrFail(ctx, at.Directory, func() ([]string, error) {
+		return files.List(at.Directory, s.offer.Checkouts.Local(in.Path))
 	})
 	if err != nil {
 		return reply, noFile(in.Path, err)
 	}
-	return located(location, each(paths, fileEntryOf)), nil
+	return located(at.shown, each(paths, fileEntryOf)), nil
 }
 
 func (s *Server) findFiles(ctx context.Context, in search) (reply protocol.Located[[]protocol.FileEntry], err error) {
-	location, err := s.resolve(in.atLocation)
+	at, err := s.open(ctx, in.atLocation)
 	if err != nil {
 		return reply, err
 	}
+	defer at.release()
 	query := files.Query{
 		Text:  in.Query,
 		Files: in.Type != "directory",
 		Dirs:  in.Type != "file",
 		Limit: cmp.Or(int(in.Limit), defaultMatches),
 	}
-	paths, err := workspace.ReadOrFail(ctx, location.Directory, func() ([]string, error) {
-		return files.Find(ctx, location, query)
+	paths, err := workspace.ReadOrFail(ctx, at.Directory, func() ([]string, error) {
+		return files.Find(ctx, at.Location, query)
 	})
 	if err != nil && ctx.Err() != nil {
 		return reply, ctx.Err()
 	}
 	if err != nil {
-		return reply, noFile(location.Directory, err)
+		return reply, noFile(at.shown.Directory, err)
 	}
-	return located(location, each(paths, fileEntryOf)), nil
+	return located(at.shown, each(paths, fileEntryOf)), nil
 }
 
 func (s *Server) readFile(w http.ResponseWriter, r *http.Request, in inFile) error {
-	p, err := s.profileAt(in.atLocation)
+	p, at, err := s.profileAt(r.Context(), in.atLocation)
 	if err != nil {
 		return err
 	}
+	defer at.release()
 	configs := each(p.Documents, func(d profile.Document) string { return d.Path })
+	sandbox := s.offer.Sandboxes.Clients(at.Location)
 	type opened struct {
 		file *os.File
 		info fs.FileInfo
 	}
 	// A file that opens after the request has given up is closed by the garbage collector.
-	found, err := workspace.ReadOrFail(r.Context(), p.Location.Directory, func() (opened, error) {
-		file, info, err := files.Open(p.Location.Directory, in.Path, configs, s.offer.Sandboxes.Host().CheckRead)
+	found, err := workspace.ReadOrFail(r.Context(), at.Directory, func() (opened, error) {
+		file, info, err := files.Open(at.Directory, s.offer.Checkouts.Local(in.Path), configs, sandbox.CheckRead)
 		return opened{file, info}, err
 	})
 	if err != nil {

@@ -1,16 +1,11 @@
 package httpapi
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
-	"net/url"
 	"os"
 
-	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/front/protocol"
-	"github.com/troupe/troupe/internal/workspace"
 )
 
 func infoRoutes() []route {
@@ -45,35 +40,4 @@ func (s *Server) info(context.Context, none) (protocol.ServerInfo, error) {
 		URLs:     orEmpty(s.options.URLs),
 		Paths:    protocol.Paths{Tmp: os.TempDir()},
 	}, nil
-}
-
-// atLocation is the input of the routes that are about a directory.
-type atLocation struct {
-	Directory string `query:"location[directory]" doc:"An absolute path. The default is the server's directory."`
-	Header    string `header:"x-opencode-directory" doc:"The same, URL-encoded. The query wins."`
-}
-
-func (s *Server) resolve(in atLocation) (workspace.Location, error) {
-	if decoded, err := url.PathUnescape(in.Header); err == nil {
-		in.Header = decoded // Otherwise it was not encoded, and its % is part of the name.
-	}
-	directory := cmp.Or(in.Directory, in.Header, s.options.Directory)
-	location, err := workspace.Resolve(directory)
-	if errors.Is(err, session.ErrNoDirectory) {
-		e := notFound(protocol.TagLocationNotFound, "Location", directory)
-		e.Location.Directory = directory
-		return location, e
-	}
-	return location, err
-}
-
-func (s *Server) location(_ context.Context, in atLocation) (protocol.LocationInfo, error) {
-	l, err := s.resolve(in)
-	if err == nil {
-		s.locatedProjects.add(l.Canonical())
-	}
-	return protocol.LocationInfo{
-		Directory: l.Directory,
-		Project:   protocol.Project{ID: l.Project, Directory: l.Root, Canonical: l.Canonical()},
-	}, err
 }

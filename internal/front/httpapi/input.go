@@ -56,10 +56,11 @@ func (s *Server) skill(ctx context.Context, in sessionBody[protocol.UseSkill]) e
 	if err != nil {
 		return err
 	}
-	p, err := s.profileAt(atLocation{Directory: info.Directory})
+	p, at, err := s.profileAt(ctx, atLocation{Directory: info.Directory})
 	if err != nil {
 		return err
 	}
+	defer at.release()
 	id := in.Body.ID
 	if p.Skill(id) == nil {
 		missing := notFound(protocol.TagSkillNotFound, "Skill", id)

@@ -2,11 +2,13 @@ package httpapi
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/troupe/troupe/internal/config"
 	"github.com/troupe/troupe/internal/directory/profile"
 	"github.com/troupe/troupe/internal/front/protocol"
+	"github.com/troupe/troupe/internal/port"
 	"github.com/troupe/troupe/internal/tool/mcp"
 )
 
@@ -36,7 +38,7 @@ type mcpAddition struct {
 }
 
 func (s *Server) listMCP(ctx context.Context, in atLocation) (protocol.Located[[]mcp.Status], error) {
-	return fromProfile(s, in, func(p *profile.Profile) []mcp.Status {
+	return fromProfile(ctx, s, in, func(p *profile.Profile) []mcp.Status {
 		directory := p.Location.Directory
 		return orEmpty(s.withPeersFailures(ctx, directory, s.offer.MCP.Status(directory, p.MCP)))
 	})
@@ -45,17 +47,28 @@ func (s *Server) listMCP(ctx context.Context, in atLocation) (protocol.Located[[
 func (s *Server) listResources(ctx context.Context, in atLocation) (protocol.Located[mcp.Catalog], error) {
 	ctx, cancel := s.whileOpen(ctx)
 	defer cancel()
-	return fromProfile(s, in, func(p *profile.Profile) mcp.Catalog {
+	return fromProfile(ctx, s, in, func(p *profile.Profile) mcp.Catalog {
 		c := s.offer.MCP.Resources(ctx, p.Location.Directory, p.MCP)
 		return mcp.Catalog{Resources: orEmpty(c.Resources), Templates: orEmpty(c.Templates)}
 	})
 }
 
-func (s *Server) addMCP(_ context.Context, in mcpAddition) error {
+// profileOnAnyNode returns a location's path on this node, and its profile. Every node must
+// keep a change for a managed workspace, which may come to it. Those that lack it go by the host's profile.
+func (s *Server) profileOnAnyNode(ctx context.Context, in atLocation) (string, *profile.Profile, error) {
+	p, at, err := s.profileAt(ctx, in)
+	at.release()
+	if errors.Is(err, port.ErrMoved) {
+		p, err = s.offer.HostProfile()
+	}
+	return s.offer.Checkouts.Local(at.shown.Directory), p, err
+}
+
+func (s *Server) addMCP(ctx context.Context, in mcpAddition) error {
 	if len(in.Server) > maxServerName {
 		return invalidAt(protocol.KindParams, "Expected a name of at most 256 bytes", `["server"]`)
 	}
-	p, err := s.profileAt(in.atLocation)
+	directory, p, err := s.profileOnAnyNode(ctx, in.atLocation)
 	if err != nil {
 		return err
 	}
@@ -69,18 +82,18 @@ func (s *Server) addMCP(_ context.Context, in mcpAddition) error {
 	if err := p.Policies.MCP(in.Server); err != nil {
 		return invalid(protocol.KindPayload, fmt.Sprintf("the MCP server %q: %v", in.Server, err))
 	}
-	if err := s.offer.MCP.Add(p.Location.Directory, in.Server, server); err != nil {
+	if err := s.offer.MCP.Add(directory, in.Server, server); err != nil {
 		return invalid(protocol.KindPayload, err.Error())
 	}
 	return nil
 }
 
-func (s *Server) removeMCP(_ context.Context, in inMCP) error {
-	p, err := s.profileAt(in.atLocation)
+func (s *Server) removeMCP(ctx context.Context, in inMCP) error {
+	directory, p, err := s.profileOnAnyNode(ctx, in.atLocation)
 	if err != nil {
 		return err
 	}
-	removed := s.offer.MCP.Remove(p.Location.Directory, in.Server, p.MCP)
+	removed := s.offer.MCP.Remove(directory, in.Server, p.MCP)
 	if removed {
 		return nil
 	}

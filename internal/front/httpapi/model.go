@@ -27,12 +27,12 @@ type modelQuery struct {
 	Types []string `query:"types" doc:"The kinds of model to list. Troupe has only the default, chat."`
 }
 
-func (s *Server) listModels(_ context.Context, in modelQuery) (protocol.Located[[]protocol.ModelInfo], error) {
-	return fromProfile(s, in.atLocation, func(p *profile.Profile) []protocol.ModelInfo {
+func (s *Server) listModels(ctx context.Context, in modelQuery) (protocol.Located[[]protocol.ModelInfo], error) {
+	return fromProfile(ctx, s, in.atLocation, func(p *profile.Profile) []protocol.ModelInfo {
 		if in.Types != nil && !slices.Contains(in.Types, "chat") {
 			return []protocol.ModelInfo{}
 		}
-		s.recentDirectories.add(p.Location.Directory)
+		s.recentDirectories.add(s.offer.Show(p.Location.Directory))
 		return each(s.modelsOf(p), modelInfoOf)
 	})
 }
@@ -57,8 +57,8 @@ func (s *Server) providersOf(p *profile.Profile) []config.ProviderInfo {
 	})
 }
 
-func (s *Server) defaultModel(_ context.Context, in atLocation) (protocol.Located[*protocol.ModelInfo], error) {
-	return fromProfile(s, in, func(p *profile.Profile) *protocol.ModelInfo {
+func (s *Server) defaultModel(ctx context.Context, in atLocation) (protocol.Located[*protocol.ModelInfo], error) {
+	return fromProfile(ctx, s, in, func(p *profile.Profile) *protocol.ModelInfo {
 		ref := cmp.Or(p.Model, s.offer.Config.Model())
 		for _, m := range s.modelsOf(p) {
 			if m.Provider == ref.Provider && m.ID == ref.ID {
@@ -69,8 +69,8 @@ func (s *Server) defaultModel(_ context.Context, in atLocation) (protocol.Locate
 	})
 }
 
-func (s *Server) listProviders(_ context.Context, in atLocation) (protocol.Located[[]protocol.Provider], error) {
-	return fromProfile(s, in, func(p *profile.Profile) []protocol.Provider { return each(s.providersOf(p), providerOf) })
+func (s *Server) listProviders(ctx context.Context, in atLocation) (protocol.Located[[]protocol.Provider], error) {
+	return fromProfile(ctx, s, in, func(p *profile.Profile) []protocol.Provider { return each(s.providersOf(p), providerOf) })
 }
 
 type inProvider struct {

@@ -43,7 +43,7 @@ func (s *Server) servePeer(ctx context.Context, request []byte, reply port.Reply
 	case m.Request != nil:
 		return s.serveForwarded(ctx, m.Request, reply)
 	case m.FailedMCP != "":
-		return writeToPeer(reply, s.offer.MCP.Failures(m.FailedMCP))
+		return writeToPeer(reply, s.offer.MCP.Failures(s.offer.Checkouts.Local(m.FailedMCP)))
 	case m.MCPOverrides:
 		return writeToPeer(reply, s.offer.MCP.Overrides())
 	case m.FailedPlugins:
@@ -150,7 +150,7 @@ func (s *Server) adoptMCPOverrides() (complete bool) {
 			complete = false
 		}
 		for directory, overrides := range answer.value {
-			s.offer.MCP.Adopt(directory, overrides)
+			s.offer.MCP.Adopt(s.offer.Checkouts.Local(directory), overrides)
 		}
 	}
 	return complete

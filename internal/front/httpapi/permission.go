@@ -66,7 +66,7 @@ func (s *Server) locatePermissions(ctx context.Context, in atLocation) (protocol
 func requestsAt[T any](
 	ctx context.Context, s *Server, in atLocation, convert func([]session.Request) T,
 ) (protocol.Located[T], error) {
-	location, err := s.resolve(in)
+	location, err := s.resolve(ctx, in)
 	if err != nil {
 		return protocol.Located[T]{}, err
 	}

@@ -20,12 +20,13 @@ func pluginRoutes() []route {
 }
 
 func (s *Server) listPlugins(ctx context.Context, in atLocation) (list protocol.Located[[]protocol.Plugin], err error) {
-	location, err := s.resolve(in)
+	at, err := s.open(ctx, in)
 	if err != nil {
 		return list, err
 	}
-	statuses, err := s.offer.Plugins.List(ctx, location.Directory)
-	return located(location, orEmpty(each(statuses, pluginOf))), err
+	defer at.release()
+	statuses, err := s.offer.Plugins.List(ctx, at.Directory)
+	return located(at.shown, orEmpty(each(statuses, pluginOf))), err
 }
 
 func pluginOf(status plugins.Status) protocol.Plugin {
@@ -55,17 +56,18 @@ type rpcCall struct {
 }
 
 func (s *Server) callRPC(ctx context.Context, in rpcCall) (out protocol.RPCOutput, err error) {
-	location, err := s.resolve(in.atLocation)
+	at, err := s.open(ctx, in.atLocation)
 	if err != nil {
 		return out, err
 	}
+	defer at.release()
 	ctx, cancel := s.whileOpen(ctx)
 	defer cancel()
-	at, err := s.offer.Plugins.At(ctx, location.Directory)
+	loaded, err := s.offer.Plugins.At(ctx, at.Directory)
 	if err != nil {
 		return out, err
 	}
-	output, err := at.Call(ctx, in.ID, in.Method, json.RawMessage(cmp.Or(in.Body, &protocol.RPCInput{}).Input))
+	output, err := loaded.Call(ctx, in.ID, in.Method, json.RawMessage(cmp.Or(in.Body, &protocol.RPCInput{}).Input))
 	if failed, ok := errors.AsType[*plugin.Error](err); ok {
 		e := refusal(http.StatusBadRequest, protocol.TagRPC, failed.Message)
 		e.Type = failed.Type

@@ -40,6 +40,7 @@ func newLiveEvent(directory, kind string, data any) liveEvent {
 
 // announcePlugins sends a plugin's notification as events to the subscribers of every node.
 func (s *Server) announcePlugins(directory string, notification any) {
+	directory = s.offer.Show(directory)
 	var batch []liveEvent
 	add := func(kind string, data any) { batch = append(batch, newLiveEvent(directory, kind, data)) }
 	switch n := notification.(type) {

@@ -41,7 +41,7 @@ func (s *Server) listProjects(ctx context.Context, _ none) ([]protocol.ProjectIn
 	var resolving sync.WaitGroup
 	for i, stored := range known {
 		resolving.Go(func() {
-			if l, err := workspace.Resolve(stored.Directory); !errors.Is(err, workspace.ErrHung) {
+			if l, err := s.offer.At(stored.Directory).Locate(ctx); !errors.Is(err, workspace.ErrHung) {
 				known[i] = l
 			}
 		})
@@ -81,13 +81,14 @@ func widen(t protocol.ProjectTime, first, last session.Millis) protocol.ProjectT
 	return protocol.ProjectTime{Created: min(cmp.Or(t.Created, first), first), Updated: last, Active: last}
 }
 
-func (s *Server) getVCS(_ context.Context, in atLocation) (reply protocol.Located[protocol.VCS], err error) {
-	l, err := s.resolve(in)
+func (s *Server) getVCS(ctx context.Context, in atLocation) (reply protocol.Located[protocol.VCS], err error) {
+	at, err := s.open(ctx, in)
 	if err != nil {
 		return reply, err
 	}
-	current, trunk := l.Branches()
-	return located(l, protocol.VCS{Provider: vcsOf(l), Branch: protocol.Branch{Current: current, Default: trunk}}), nil
+	defer at.release()
+	current, trunk := at.Branches()
+	return located(at.shown, protocol.VCS{Provider: vcsOf(at.Location), Branch: protocol.Branch{Current: current, Default: trunk}}), nil
 }
 
 func vcsOf(l workspace.Location) string {

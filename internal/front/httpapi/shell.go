@@ -29,7 +29,7 @@ func shellRoutes() []route {
 }
 
 func (s *Server) listShells(ctx context.Context, in atLocation) (reply protocol.Located[[]protocol.Shell], err error) {
-	l, err := s.resolve(in)
+	l, err := s.resolve(ctx, in)
 	if err != nil {
 		return reply, err
 	}
@@ -67,7 +67,7 @@ func (s *Server) getShell(ctx context.Context, in inShell) (reply protocol.Locat
 	if !strings.Contains(in.Shell, shellIDSeparator) {
 		return s.getJob(ctx, in)
 	}
-	l, err := s.resolve(in.atLocation)
+	l, err := s.resolve(ctx, in.atLocation)
 	if err != nil {
 		return reply, err
 	}
@@ -97,7 +97,7 @@ type outputQuery struct {
 }
 
 func (s *Server) shellOutput(ctx context.Context, in outputQuery) (reply protocol.Located[protocol.ShellOutput], err error) {
-	l, err := s.resolve(in.atLocation)
+	l, err := s.resolve(ctx, in.atLocation)
 	if err != nil {
 		return reply, err
 	}

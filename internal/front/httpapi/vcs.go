@@ -24,12 +24,13 @@ func vcsRoutes() []route {
 func (s *Server) vcsStatus(
 	ctx context.Context, in atLocation,
 ) (reply protocol.Located[[]protocol.FileStatus], err error) {
-	l, err := s.resolve(in)
+	at, err := s.open(ctx, in)
 	if err != nil {
 		return reply, err
 	}
-	diffs, err := s.diffOf(ctx, l, vcs.Query{})
-	return located(l, each(diffs, func(d session.FileDiff) protocol.FileStatus {
+	defer at.release()
+	diffs, err := s.diffOf(ctx, at.Location, vcs.Query{})
+	return located(at.shown, each(diffs, func(d session.FileDiff) protocol.FileStatus {
 		return protocol.FileStatus{File: d.File, Additions: d.Additions, Deletions: d.Deletions, Status: d.Status}
 	})), err
 }
@@ -57,35 +58,37 @@ type vcsDiffQuery struct {
 }
 
 func (s *Server) vcsDiff(ctx context.Context, in vcsDiffQuery) (reply protocol.Located[[]session.FileDiff], err error) {
-	l, err := s.resolve(in.atLocation)
+	at, err := s.open(ctx, in.atLocation)
 	if err != nil {
 		return reply, err
 	}
+	defer at.release()
 	q := vcs.Query{Base: in.Base, ToHead: in.Mode == "committed", Context: vcs.WholeFile}
 	q.FromBase = q.ToHead || in.Mode == "branch"
 	if in.Context != nil {
 		q.Context = int(min(*in.Context, vcs.WholeFile))
 	}
-	diffs, err := s.diffOf(ctx, l, q)
+	diffs, err := s.diffOf(ctx, at.Location, q)
 	for i := range diffs {
 		diffs[i].Patch = s.host.Redact(diffs[i].Patch)
 	}
-	return located(l, diffs), err
+	return located(at.shown, diffs), err
 }
 
 func (s *Server) vcsBase(ctx context.Context, in atLocation) (reply protocol.Located[*protocol.Base], err error) {
-	l, err := s.resolve(in)
+	at, err := s.open(ctx, in)
 	if err != nil {
 		return reply, err
 	}
-	base, err := inCheckout(ctx, s, l, func(c vcs.Checkout) (*protocol.Base, error) {
+	defer at.release()
+	base, err := inCheckout(ctx, s, at.Location, func(c vcs.Checkout) (*protocol.Base, error) {
 		name, ref, err := vcs.Base(ctx, c)
 		if ref == "" {
 			return nil, err
 		}
 		return &protocol.Base{Name: name, Ref: ref, Source: "default"}, err
 	})
-	return located(l, base), err
+	return located(at.shown, base), err
 }
 
 type branchQuery struct {
@@ -95,12 +98,13 @@ type branchQuery struct {
 }
 
 func (s *Server) vcsBranches(ctx context.Context, in branchQuery) (reply protocol.Located[[]string], err error) {
-	l, err := s.resolve(in.atLocation)
+	at, err := s.open(ctx, in.atLocation)
 	if err != nil {
 		return reply, err
 	}
-	names, err := inCheckout(ctx, s, l, func(c vcs.Checkout) ([]string, error) {
+	defer at.release()
+	names, err := inCheckout(ctx, s, at.Location, func(c vcs.Checkout) ([]string, error) {
 		return vcs.Branches(ctx, c, in.Search, int(cmp.Or(in.Limit, defaultBranches)))
 	})
-	return located(l, names), err
+	return located(at.shown, names), err
 }

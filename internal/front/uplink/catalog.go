@@ -29,7 +29,13 @@ func (u *uplink) profileOf(ctx context.Context, id string) (info session.Info, o
 			return info, nil, err
 		}
 	}
-	offered, err = u.offer.Profiles.Load(cmp.Or(info.Directory, u.Directory))
+	place := u.offer.At(cmp.Or(info.Directory, u.Directory))
+	checkout, err := place.Open(ctx)
+	if err != nil {
+		return info, nil, err
+	}
+	defer checkout.Release()
+	offered, err = u.offer.Profiles.Load(place.Directory())
 	return info, offered, err
 }
 

@@ -52,7 +52,7 @@ func (u *uplink) claims(ctx context.Context, focus string) ([]wire.Session, erro
 	sessions := make([]wire.Session, len(r.chosen))
 	var unregistered []string
 	for i, s := range r.chosen {
-		git := u.heartbeats.checkouts.of(s.Info.Directory)
+		git := u.heartbeats.checkouts.of(u.offer.Checkouts.Local(s.Info.Directory))
 		sessions[i] = wire.Session{
 			ID:        s.Info.ID,
 			Status:    statusFor(s.Requests, activities[s.Info.ID]),

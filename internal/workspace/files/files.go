@@ -1,8 +1,8 @@
 // Package files lists, finds and opens the files of a workspace for clients.
 //
-// It guarantees that nothing in a host's data folder is listed or opened, that
-// [Open] stays inside its directory even through symbolic links, and that no call
-// blocks on a special file or does unbounded work. Callers owe it absolute, clean
+// It guarantees that nothing in a host's data folder is listed or opened but the location's own
+// managed workspace, that [Open] stays inside its directory even through symbolic links, and that
+// no call blocks on a special file or does unbounded work. Callers owe it absolute, clean
 // directories. Its errors wrap [ErrRefused] or [ErrTooMany], or are those of package os.
 package files
 
@@ -18,6 +18,7 @@ import (
 	"syscall"
 
 	"github.com/troupe/troupe/internal/base/safefile"
+	"github.com/troupe/troupe/internal/workspace"
 )
 
 // maxListed is the most entries that a listed directory may have.
@@ -36,7 +37,7 @@ func List(dir, path string) ([]string, error) { return list(dir, path, maxListed
 
 func list(dir, path string, limit int) ([]string, error) {
 	path = absoluteIn(dir, path)
-	if _, err := resolve(path); err != nil {
+	if _, err := resolve(dir, path); err != nil {
 		return nil, err
 	}
 	entries, err := readDir(path, limit+1)
@@ -66,7 +67,7 @@ func Open(dir, path string, secret []string, sandbox safefile.Check) (*os.File, 
 	if err != nil {
 		return nil, nil, err
 	}
-	real, err := resolve(absoluteIn(dir, path))
+	real, err := resolve(dir, absoluteIn(dir, path))
 	if err != nil {
 		return nil, nil, err
 	}
@@ -95,14 +96,19 @@ func absoluteIn(dir, path string) string {
 	return filepath.Join(dir, path)
 }
 
-// resolve returns path with its links resolved. It refuses a path in a data folder.
-func resolve(path string) (string, error) {
+// resolve returns path with its links resolved. It refuses a path in a data folder, unless that
+// is in the managed workspace which holds the location.
+func resolve(location, path string) (string, error) {
 	real, err := filepath.EvalSymlinks(path)
 	if err != nil {
 		return "", err
 	}
+	var checkout string
+	if at, ok := workspace.ManagedLocation(location); ok {
+		checkout, _ = filepath.EvalSymlinks(at.Root) // If it has just gone, nothing is inside.
+	}
 	for dir := real; !isDataFolder(dir); dir = filepath.Dir(dir) {
-		if dir == filepath.Dir(dir) {
+		if dir == checkout || dir == filepath.Dir(dir) {
 			return real, nil
 		}
 	}

@@ -32,7 +32,7 @@ type match struct {
 // Find returns the best matches under a location, spelled as by [List]. It leaves
 // out what git ignores, and follows no link.
 func Find(ctx context.Context, at workspace.Location, q Query) ([]string, error) {
-	if _, err := resolve(at.Directory); err != nil {
+	if _, err := resolve(at.Directory, at.Directory); err != nil {
 		return nil, err
 	}
 	text := strings.ToLower(strings.Join(strings.Fields(q.Text), ""))
