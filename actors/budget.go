@@ -15,7 +15,7 @@ func (h *Host) Budget(ctx context.Context, id string) (session.Account, error) {
 // what they have spent so far. Work that reaches a limit is paused before its next
 // step, and goes on when that is raised. Nil returns to the config's default.
 func (h *Host) SetBudget(ctx context.Context, id string, b *session.Budget) error {
-	return h.budgets.Set(ctx, id, b)
+	return h.tasks.SetBudget(ctx, id, b)
 }
 
 // DayBudget returns the host's budget for a day, and what all sessions have spent

@@ -168,6 +168,7 @@ func (h *Host) buildFamily() {
 		Policy:     &h.policy,
 		DefaultDay: h.config.Budgets.Day,
 		LacksPrice: func(ref session.ModelRef) bool { return agent.LacksPrice(h.models, ref) },
+		Batch:      h.tasks.Account,
 		Sweep:      h.sweepNow.Raise,
 	})
 	h.schedules = schedule.New(schedule.Options{
@@ -185,6 +186,7 @@ func (h *Host) buildFamily() {
 		Drained:         h.untilDrained,
 		Ready:           h.Ready,
 		ForgetSnapshots: h.undo.ForgetSnapshots,
+		ForgetTask:      h.tasks.SessionDeleted,
 		ForgetSchedules: h.schedules.Forget,
 		ForgetSandbox:   h.offer.Sandboxes.Forget,
 		Outputs:         h.outputs,
@@ -228,7 +230,9 @@ func (h *Host) startSupervisor(journal port.Journal) {
 		Log:       h.log,
 	}
 	if announce := h.services.Announce; announce != nil {
-		o.Announce = func(info *session.Info, events []session.Event) error { return announce(journal, info, events) }
+		o.Announce = func(info *session.Info, events []session.Event) error {
+			return announce(journal, info, h.tasks.ForPeople(info, events))
+		}
 	}
 	h.supervisor.Start(o)
 }
@@ -244,13 +248,14 @@ func (h *Host) buildUpkeep() {
 		MinFreeBytes: int64(h.config.Limits.MinFreeBytes),
 	}
 	h.retention = upkeep.Retention{
-		Awaited:  h.schedules.Awaits,
-		MaxAge:   h.config.Retention.MaxAge,
-		Store:    h.store,
-		Sessions: h.sessions,
-		Leader:   h.cluster.Leader,
-		Clock:    h.clock,
-		Log:      h.log,
+		Awaited:    h.schedules.Awaits,
+		Unfinished: h.tasks.Unfinished,
+		MaxAge:     h.config.Retention.MaxAge,
+		Store:      h.store,
+		Sessions:   h.sessions,
+		Leader:     h.cluster.Leader,
+		Clock:      h.clock,
+		Log:        h.log,
 	}
 	h.backups = upkeep.Backups{
 		Store:     h.store,

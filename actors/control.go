@@ -26,13 +26,12 @@ func (h *Host) Interrupt(ctx context.Context, id string, how Interrupt) (bool, e
 // Resume goes on with a session that has stopped, and reports whether there was anything
 // to do. It runs parked prompts, and continues a turn that is in the state unknown or that
 // a broken config file has stopped. A quarantined session is freed only if release is set,
-// and its turn is not continued.
+// and its turn is not continued. A task that has ended without success goes on with its session.
 func (h *Host) Resume(ctx context.Context, id string, release bool) (bool, error) {
 	if err := h.Ready(); err != nil {
 		return false, err
 	}
-	done, err := op.Ask(ctx, h.sessions, id, op.Command{Command: lifecycle.Resume{Release: release}})
-	return done.Changed, err
+	return h.tasks.ResumeSession(ctx, id, release)
 }
 
 func (h *Host) command(ctx context.Context, id string, cmd lifecycle.Command) error {

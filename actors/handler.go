@@ -46,6 +46,7 @@ func (h *Host) Handler(o HandlerOptions) (http.Handler, error) {
 		Node:            h.cluster,
 		Offer:           h.offer,
 		Schedules:       h.schedules,
+		Tasks:           &h.tasks,
 		Backups:         h.backups,
 		Workspaces:      h.workspaces,
 		InFlight:        h.bytesInFlight,

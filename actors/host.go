@@ -20,6 +20,7 @@ import (
 	"github.com/troupe/troupe/actors/internal/seed"
 	"github.com/troupe/troupe/actors/internal/store"
 	"github.com/troupe/troupe/actors/internal/supervise"
+	"github.com/troupe/troupe/actors/internal/task"
 	"github.com/troupe/troupe/actors/internal/undo"
 	"github.com/troupe/troupe/actors/internal/upkeep"
 	"github.com/troupe/troupe/actors/session"
@@ -91,6 +92,7 @@ type Host struct {
 	budgets   *family.Budgets
 	undo      *undo.Service
 	schedules *schedule.Service
+	tasks     task.Service
 	seeder    *seed.Seeder
 
 	// Upkeep. Raising sweepNow starts a sweep early.

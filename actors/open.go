@@ -63,6 +63,7 @@ func open(o Options, deps dependencies) (*Host, error) {
 	h.buildWorkspaces()
 	h.buildAgent(tools, deps.executor)
 	h.buildFamily()
+	h.buildTasks()
 	h.startSupervisor(journal)
 	h.buildUpkeep()
 	h.vitals.Workspaces = h.workspaces
@@ -197,7 +198,7 @@ func (h *Host) startUpkeep() {
 	loops := []func(context.Context){
 		sweeper.Run, h.retention.Run, h.gate.Run, h.releaser.Run, h.outputs.Run, h.offer.Refresh, h.offer.Sandboxes.Run,
 		h.workspaces.Run,
-		h.schedules.Run, h.reclaim.Run,
+		h.schedules.Run, h.tasks.Run, h.reclaim.Run,
 	}
 	for _, run := range loops {
 		h.upkeepLoops.Go(func() { run(h.untilClose) })

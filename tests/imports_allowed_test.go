@@ -21,7 +21,9 @@ var allowed = map[string]string{
 	"~agent": `common ~lifecycle ~op ~store ~undo ~agent/... internal/config internal/directory/...
 		internal/exec/... internal/model/... internal/plugins internal/port internal/secret
 		internal/tool/... internal/workspace/... plugin`,
-	"~family":   "common ~lifecycle ~op ~store ~feed ~read ~explain ~agent/history internal/tool/outputs internal/workspace persistence",
+	"~family": "common ~lifecycle ~op ~store ~feed ~read ~explain ~agent/history internal/tool/outputs internal/workspace persistence",
+	"~task": `common ~lifecycle ~op ~store ~feed ~family ~explain ~agent/history internal/config internal/directory
+		internal/port internal/record internal/workspace/... persistence`,
 	"~undo":     "common ~lifecycle ~op ~store ~read internal/tool internal/workspace/... persistence",
 	"~schedule": "common ~lifecycle ~op ~schedule/slots internal/port internal/record",
 	"~seed":     "common ~lifecycle ~op ~store ~read",

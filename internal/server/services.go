@@ -51,17 +51,19 @@ func newServices(o Options, log *zap.Logger) (*services, error) {
 // forHost returns the services in the form that a host takes.
 func (s *services) forHost() *service.Set {
 	set := &service.Set{
-		FS:        s.options.FS,
-		KeyFiles:  []string{s.options.KeyFile},
-		Observers: []port.Observer{s.metrics},
-		Announce:  s.standby.Announce,
-		Start:     s.start,
+		FS:           s.options.FS,
+		KeyFiles:     []string{s.options.KeyFile},
+		Observers:    []port.Observer{s.metrics},
+		Announce:     s.standby.Announce,
+		AnnounceTask: s.standby.AnnounceTask,
+		Start:        s.start,
 	}
 	if s.tracer != nil {
 		set.Observers = append(set.Observers, s.tracer)
 	}
 	if s.options.Webhook != nil {
 		set.Announce = webhook.Announce
+		set.AnnounceTask = webhook.AnnounceTask
 	}
 	return set
 }

@@ -34,6 +34,9 @@ func (f *Family) EraseChildren(ctx context.Context, info session.Info, unbilled 
 	if err := f.deleteChildren(ctx, info.ID); err != nil {
 		return err
 	}
+	if err := f.ForgetTask(ctx, info); err != nil {
+		return err
+	}
 	if err := f.ForgetSchedules(ctx, info.ID); err != nil {
 		return err
 	}

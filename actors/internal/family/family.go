@@ -101,6 +101,8 @@ type Options struct {
 	ForgetSnapshots func(context.Context, session.Info)
 	// ForgetSchedules removes the schedules of a session.
 	ForgetSchedules func(ctx context.Context, id string) error
+	// ForgetTask ends the task of a session, if it has one, and frees what that has made.
+	ForgetTask func(context.Context, session.Info) error
 	// ForgetSandbox removes an erased session's private home and temporary folder.
 	ForgetSandbox func(id string)
 	// Outputs loses an erased session's files, and keeps the whole of a subagent's long answer.

@@ -33,9 +33,11 @@ type Retention struct {
 	Sessions op.Sessions
 	// Awaited reports whether a schedule will still prompt a session.
 	Awaited func(id string) bool
-	Leader  port.Leader
-	Clock   clock.Clock
-	Log     *zap.Logger
+	// Unfinished reports whether a session's task has work that is not done, or not pushed.
+	Unfinished func(context.Context, session.Info) bool
+	Leader     port.Leader
+	Clock      clock.Clock
+	Log        *zap.Logger
 }
 
 // Run makes passes until ctx ends, on one node of the cluster at a time.
@@ -128,7 +130,7 @@ func (r Retention) expiredTree(ctx context.Context, root string, before session.
 		if err != nil {
 			return nil, err
 		}
-		if !view.State.Expired(before) || r.Awaited(tree[i]) {
+		if !view.State.Expired(before) || r.Awaited(tree[i]) || r.Unfinished(ctx, view.State.Info) {
 			return nil, session.ErrBusy
 		}
 		children, err := r.Store.Listed(store.ChildrenOf(tree[i]))

@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	// MaxSchemaBytes and MaxBytes bound a schema and an answer, as compact JSON.
+	// MaxSchemaBytes and MaxBytes bound a schema and an answer, as package json writes them.
 	MaxSchemaBytes = 64 << 10
 	MaxBytes       = 128 << 10
 
@@ -96,8 +96,10 @@ func parse(text []byte, limit int) (compact []byte, value any, err error) {
 	if err := json.Compact(&b, bytes.TrimPrefix(text, []byte("\uFEFF"))); err != nil {
 		return nil, nil, fmt.Errorf("is not JSON: %w", err)
 	}
-	if b.Len() > limit {
-		return nil, nil, fmt.Errorf("has %d bytes, and the limit is %d", b.Len(), limit)
+	var stored bytes.Buffer
+	json.HTMLEscape(&stored, b.Bytes())
+	if stored.Len() > limit {
+		return nil, nil, fmt.Errorf("takes %d bytes, and the limit is %d", stored.Len(), limit)
 	}
 	value, err = jsonschema.UnmarshalJSON(bytes.NewReader(b.Bytes()))
 	if err != nil {

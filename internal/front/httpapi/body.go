@@ -12,6 +12,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/front/protocol"
 )
 
@@ -28,6 +29,11 @@ const (
 var (
 	rawMessage = reflect.TypeFor[json.RawMessage]()
 	rawValue   = reflect.TypeFor[protocol.Value]()
+	taskList   = reflect.TypeFor[[]session.NewTask]()
+	// strictTypes refuse an unknown key: a misspelt limit would otherwise mean no limit.
+	strictTypes = []reflect.Type{
+		reflect.TypeFor[session.Budget](), reflect.TypeFor[session.NewTask](), reflect.TypeFor[session.NewBatch](),
+	}
 )
 
 func decodeBody(body []byte, into reflect.Value) error {
@@ -103,8 +109,10 @@ func decodeStruct(from gjson.Result, into reflect.Value, path string) error {
 	for key, value := range from.ForEach {
 		if i := slices.IndexFunc(fields, func(f jsonField) bool { return f.name == key.Str }); i >= 0 {
 			values[i] = value
-		} else if into.Type() == budgetType {
-			message := fmt.Sprintf("Expected cost, tokens, steps or timeMs, got %.40q", key.Str)
+		} else if slices.Contains(strictTypes, into.Type()) {
+			names := each(fields, func(f jsonField) string { return f.name })
+			last := len(names) - 1
+			message := fmt.Sprintf("Expected %s or %s, got %.40q", strings.Join(names[:last], ", "), names[last], key.Str)
 			return invalidAt(protocol.KindPayload, message, path)
 		}
 	}
@@ -124,6 +132,10 @@ func decodeStruct(from gjson.Result, into reflect.Value, path string) error {
 func decodeEntries(from gjson.Result, into reflect.Value, path string) error {
 	t := into.Type()
 	n := 0
+	limit := maxEntries
+	if t == taskList {
+		limit = session.MaxBatchTasks
+	}
 	if t.Kind() == reflect.Map {
 		into.Set(reflect.MakeMap(t))
 	} else {
@@ -131,8 +143,8 @@ func decodeEntries(from gjson.Result, into reflect.Value, path string) error {
 	}
 	for key, value := range from.ForEach {
 		n++
-		if n > maxEntries {
-			return invalidAt(protocol.KindPayload, fmt.Sprintf("Expected at most %d entries", maxEntries), path)
+		if n > limit {
+			return invalidAt(protocol.KindPayload, fmt.Sprintf("Expected at most %d entries", limit), path)
 		}
 		entry := reflect.New(t.Elem()).Elem()
 		if t.Kind() == reflect.Slice {

@@ -2,7 +2,6 @@ package httpapi
 
 import (
 	"context"
-	"reflect"
 
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/front/protocol"
@@ -23,10 +22,6 @@ func budgetRoutes() []route {
 			"Return the host to the default budget for a day", (*Server).resetDayBudget),
 	}
 }
-
-// budgetType is the one type for which decoding refuses an unknown key: a misspelt limit would
-// otherwise mean no limit.
-var budgetType = reflect.TypeFor[session.Budget]()
 
 type account = protocol.Data[session.Account]
 

@@ -21,6 +21,7 @@ type Host struct {
 	Offer     *directory.Offer
 	Backups   backup.Source
 	Schedules Schedules
+	Tasks     Tasks
 	// Workspaces are those that the host owns.
 	Workspaces *managed.Manager
 	// InFlight bounds the bytes that all requests and replies hold in memory.

@@ -19,10 +19,15 @@ type object = map[string]any
 
 // enums lists the values of the string types that take no others.
 var enums = map[reflect.Type][]any{
-	reflect.TypeFor[session.Delivery](): {session.Steer, session.Queue},
-	reflect.TypeFor[session.Effect]():   {session.Allow, session.Deny, session.Ask},
-	reflect.TypeFor[session.Decision](): {session.Once, session.Always, session.Reject},
-	reflect.TypeFor[session.Outcome]():  {session.Succeeded, session.Failed, session.Interrupted},
+	reflect.TypeFor[session.Delivery]():   {session.Steer, session.Queue},
+	reflect.TypeFor[session.Effect]():     {session.Allow, session.Deny, session.Ask},
+	reflect.TypeFor[session.Decision]():   {session.Once, session.Always, session.Reject},
+	reflect.TypeFor[session.Outcome]():    {session.Succeeded, session.Failed, session.Interrupted},
+	reflect.TypeFor[session.Unattended](): {session.RejectRequests, session.ApproveRequests, session.AwaitPerson},
+	reflect.TypeFor[session.BatchState](): {session.BatchRunning, session.BatchStopped, session.BatchEnded},
+	reflect.TypeFor[session.TaskState](): {
+		session.TaskQueued, session.TaskPreparing, session.TaskRunning, session.TaskFinishing, session.TaskEnded,
+	},
 	reflect.TypeFor[session.State](): {
 		session.Idle, session.Running, session.Waiting, session.Cancelling, session.Unknown, session.Quarantined,
 	},

@@ -46,6 +46,7 @@ func routes() []route {
 		eventRoutes(),
 		troupeRoutes(),
 		budgetRoutes(),
+		taskRoutes(),
 		workspaceRoutes(),
 		consoleRoutes(),
 		clusterRoutes(),

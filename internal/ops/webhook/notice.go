@@ -12,8 +12,9 @@ import (
 
 // The types of notice.
 const (
-	finished    = "session.finished"
-	needsPerson = "session.needs_person"
+	finished     = "session.finished"
+	needsPerson  = "session.needs_person"
+	taskFinished = "task.finished"
 )
 
 // maxPreviewBytes bounds the previews of one append together, since their notices
@@ -21,7 +22,7 @@ const (
 const maxPreviewBytes = 64 << 10
 
 // notice is one webhook to deliver. Seq, Time and Event identify the event that it reports,
-// and Event is that event's type.
+// and Event is that event's type. The notice of a task has only a Time.
 type notice struct {
 	ID    string          `json:"id"`
 	Seq   uint64          `json:"seq"`
@@ -30,10 +31,10 @@ type notice struct {
 	Body  json.RawMessage `json:"body"`
 }
 
-type body struct {
+type body[T any] struct {
 	Type      string `json:"type"`
 	Timestamp string `json:"timestamp"`
-	Data      data   `json:"data"`
+	Data      T      `json:"data"`
 }
 
 // data holds no text from a user, a model or a tool, except for an approval's preview.
@@ -77,23 +78,20 @@ func noticesOf(info *session.Info, events []session.Event) (notices []notice) {
 		d.Parent = info.Parent
 		d.Directory = info.Directory
 		d.Seq = e.Seq
-		notices = append(notices, newNotice(kind, e, d))
+		n := newNotice(kind, e.Time, d)
+		n.Seq = e.Seq
+		n.Event = e.Data.EventType()
+		notices = append(notices, n)
 	}
 	return notices
 }
 
 // newNotice derives the notice's id from its body, so that a repeat has the same id.
-func newNotice(kind string, e session.Event, d data) notice {
-	timestamp := e.Time.Time().UTC().Format(time.RFC3339Nano)
-	text, _ := json.Marshal(body{Type: kind, Timestamp: timestamp, Data: d}) // Strings and numbers always encode.
+func newNotice(kind string, at session.Millis, d any) notice {
+	timestamp := at.Time().UTC().Format(time.RFC3339Nano)
+	text, _ := json.Marshal(body[any]{Type: kind, Timestamp: timestamp, Data: d}) // Strings and numbers always encode.
 	digest := sha256.Sum256(text)
-	return notice{
-		ID:    fmt.Sprintf("whk_%x", digest[:16]),
-		Seq:   e.Seq,
-		Time:  e.Time,
-		Event: e.Data.EventType(),
-		Body:  text,
-	}
+	return notice{ID: fmt.Sprintf("whk_%x", digest[:16]), Time: at, Body: text}
 }
 
 // describe returns the type and the data of the notice for e. The type is "" if e needs none.

@@ -221,6 +221,9 @@ func (s *Sender) firstHappened(id string, o *outbox) (bool, error) {
 // happened reports whether the event that n reports is in the session's journal.
 // The notice was written first, so another event may have taken that place.
 func (s *Sender) happened(id string, n *notice) (found bool, _ error) {
+	if n.Event == "" {
+		return true, nil // A task's notice is written after its end.
+	}
 	head, err := s.Journal.Head(id)
 	switch {
 	case err != nil:

@@ -42,11 +42,16 @@ func (s *Standby) Announce(j port.Journal, info *session.Info, events []session.
 		}
 		s.refresh(j)
 	}
-	// If the markers cannot be read, a needless notice is better than a lost one.
-	if expiry := s.expiry.Load(); expiry != nil && time.Now().After(*expiry) {
+	if !s.wanted() {
 		return nil
 	}
 	return Announce(j, info, events)
+}
+
+// wanted also holds if the markers cannot be read, since a needless notice is better than a lost one.
+func (s *Standby) wanted() bool {
+	expiry := s.expiry.Load()
+	return expiry == nil || !time.Now().After(*expiry)
 }
 
 // Follow keeps up with the senders on a cluster's other nodes until ctx ends.

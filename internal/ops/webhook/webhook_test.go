@@ -67,7 +67,7 @@ func inWorld(t *testing.T, test func(*testing.T, *world)) {
 }
 
 func (w *world) RoundTrip(r *http.Request) (*http.Response, error) {
-	var b body
+	var b body[data]
 	if err := json.NewDecoder(r.Body).Decode(&b); err != nil {
 		return nil, err
 	}
@@ -162,7 +162,7 @@ func TestOnlyWhatAPersonMustKnowIsANotice(t *testing.T) {
 		}
 		var got strings.Builder
 		for _, n := range noticesOf(&session.Info{Setup: session.Setup{Parent: c.parent}}, events) {
-			var b body
+			var b body[data]
 			must(t, json.Unmarshal(n.Body, &b))
 			got.WriteString(cmp.Or(b.Data.Reason, "finished") + ",")
 		}
@@ -282,4 +282,17 @@ func TestANoticeOfAPermissionHasItsPreview(t *testing.T) {
 			t.Errorf("got %.300s, want %s", text, want)
 		}
 	}
+}
+
+func TestATasksEndIsSentOnceHoweverOftenItIsAnnounced(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		ended := session.Task{Session: "ses_a", Ended: session.Millis(time.Now().UnixMilli())}
+		for _, want := range []int{1, 0} {
+			must(t, AnnounceTask(w.journal, "first", ended))
+			must(t, AnnounceTask(w.journal, "first", ended))
+			if told := w.run(time.Minute); len(told) != want {
+				t.Errorf("the receiver got %d notices, want %d", len(told), want)
+			}
+		}
+	})
 }

@@ -28,6 +28,9 @@ type Set struct {
 	// Announce is called before a session's events are appended to the journal. If it
 	// fails they are not appended, and the host tries again.
 	Announce func(port.Journal, *session.Info, []session.Event) error
+	// AnnounceTask is called after a task has ended, and again until it has succeeded. Each
+	// end of a task has a key of its own.
+	AnnounceTask func(j port.Journal, key string, t session.Task) error
 	// Start is called once, as the host opens and before it looks for turns to recover.
 	// It must not block.
 	Start func(Ports)

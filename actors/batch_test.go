@@ -1,0 +1,138 @@
+package actors
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/scripted"
+)
+
+// rows returns a batch with a task for each prompt, whose ids count from 0.
+func (w *world) rows(prompts ...string) session.NewBatch {
+	b := session.NewBatch{ID: "b", Defaults: session.NewTask{Directory: w.dir}}
+	for i, prompt := range prompts {
+		b.Tasks = append(b.Tasks, session.NewTask{ID: fmt.Sprint(i), Prompt: prompt})
+	}
+	return b
+}
+
+func (w *world) submit(b session.NewBatch) {
+	w.t.Helper()
+	must(w.t, errOf(w.tasks.StartBatch(w.ctx, b)))
+}
+
+func (w *world) progress() session.Batch {
+	w.t.Helper()
+	b, err := w.tasks.Batch(w.ctx, "b")
+	must(w.t, err)
+	return b
+}
+
+// settles waits for the batch to rest in a state, and returns its tasks.
+func (w *world) settles(state session.BatchState) (tasks []session.Task) {
+	w.t.Helper()
+	w.eventually("the batch to rest", func() bool { return w.progress().State != session.BatchRunning })
+	equal(w.t, w.progress().State, state)
+	for q := (session.TaskQuery{Batch: "b", Limit: 3}); ; {
+		page, err := w.tasks.List(w.ctx, q)
+		must(w.t, err)
+		tasks = append(tasks, page.Tasks...)
+		if page.Next == "" {
+			return tasks
+		}
+		q.Cursor = page.Next
+	}
+}
+
+func endsOf(tasks []session.Task) string {
+	var ends []string
+	for _, t := range tasks {
+		ends = append(ends, strings.TrimSpace(t.ID+" "+endOf(t)))
+	}
+	return strings.Join(ends, ", ")
+}
+
+func TestABatchRunsInOrderWithinItsLimitThroughACrash(t *testing.T) {
+	release := make(chan struct{})
+	w := startWith(t, func(*scripted.Request) scripted.Reply { return scripted.Reply{Text: []string{"done"}, Hold: release} })
+	b := w.rows(slices.Repeat([]string{"go"}, 12)...)
+	b.Parallel = 2
+	w.submit(b)
+	for _, asked := range []int{2, 4} {
+		w.eventually("two requests", func() bool { return len(w.requests.all()) == asked })
+		p := w.progress()
+		equal(t, []int{p.Running, p.Queued}, []int{2, 10})
+		w.jobOf(session.Task{TaskRef: session.TaskRef{Batch: "b", ID: "1"}}).running()
+		w.crash()
+	}
+	close(release)
+	tasks := w.settles(session.BatchEnded)
+	for i, task := range tasks {
+		equal(t, task.ID+endOf(task), fmt.Sprint(i, "succeeded"))
+	}
+	equal(t, w.progress().Succeeded, 12)
+}
+
+func TestABatchsBudgetStopsItUntilItIsRaised(t *testing.T) {
+	w := start(t, script{"long": slices.Repeat(calls(use("glob")), 2), "parent": calls(delegate("long"))})
+	b := w.rows("long", "parent", "long", "long", "long", "long")
+	b.Parallel = 2
+	b.Budget = &session.Budget{Steps: 4}
+	w.submit(b)
+	tasks := w.settles(session.BatchStopped)
+	contains(t, endsOf(tasks), "interrupted budget")
+	contains(t, w.progress().Reason, `the batch "b" has reached its limit on steps`)
+	if asked := len(w.requests.all()); asked < 4 || asked > 4+1 {
+		t.Fatalf("the model was asked %d times, with a budget of 4 and one other task running", asked)
+	}
+
+	b.Budget = &session.Budget{Steps: 100}
+	w.submit(b)
+	tasks = w.settles(session.BatchEnded)
+	var steps int64
+	for _, task := range tasks {
+		equal(t, endOf(task), "succeeded")
+		steps += task.Spent.Steps
+	}
+	equal(t, steps, int64(len(w.requests.all())))
+	w.eventually("the last charge", func() bool { return w.progress().Spent.Steps == steps })
+}
+
+func TestABatchThatIsSentAgainDoesOnlyWhatIsLeft(t *testing.T) {
+	w := start(t, script{"fail": {{Status: 400}}, "stall": stalls("hm")})
+	b := w.rows("ok", "fail", "stall", "old", "removed")
+	b.Parallel = 1
+	w.submit(b)
+	w.eventually("the third task", func() bool { return len(w.requests.all()) == 3 })
+	must(t, errOf(w.tasks.CancelBatch(w.ctx, "b")))
+	tasks := w.settles(session.BatchStopped)
+	equal(t, endsOf(tasks), "0 succeeded, 1 failed provider.invalid-request, 2 interrupted aborted, 3, 4")
+	must(t, w.Delete(w.ctx, tasks[0].Session)) // The batch remembers that this one is done.
+
+	_, err := w.tasks.StartBatch(w.ctx, w.rows("changed", "fail", "stall", "old", "removed", "added"))
+	wantErr(t, err, session.ErrConflict)
+	contains(t, err.Error(), "task 1 (0) has already started, and its prompt differs")
+	_, err = w.tasks.StartBatch(w.ctx, w.rows("ok", "fail", "stall", "old", "removed", "added", ""))
+	contains(t, err.Error(), "task 7 (6): invalid request: the task has no prompt")
+	equal(t, w.progress().Total, 5)
+
+	b = w.rows("ok", "fail", "stall", "new")
+	b.Tasks = append(b.Tasks, session.NewTask{ID: "5", Prompt: "added"})
+	b.DropOthers = true
+	w.submit(b)
+	equal(t, endsOf(w.settles(session.BatchEnded)), "0 succeeded, 1 failed provider.invalid-request, 2 succeeded, 3 succeeded, 5 succeeded")
+	equal(t, w.requests.all()[4].Prompt()+w.requests.all()[5].Prompt(), "newadded")
+
+	b.RetryFailed = true
+	w.submit(b)
+	tasks = w.settles(session.BatchEnded)
+	equal(t, w.progress().Succeeded, 5)
+	equal(t, len(w.requests.all()), 7)
+
+	must(t, w.tasks.DeleteBatch(w.ctx, "b"))
+	equal(t, w.jobOf(tasks[1]).gone(), true)
+	wantErr(t, errOf(w.tasks.Batch(w.ctx, "b")), session.ErrNotFound)
+}

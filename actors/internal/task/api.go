@@ -1,0 +1,239 @@
+package task
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/troupe/troupe/actors/internal/op"
+	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/base/ids"
+	"github.com/troupe/troupe/internal/record"
+)
+
+// defaultPage is the size of a page of tasks for which no limit is given.
+const defaultPage = 50
+
+// Start makes a task, or returns the one that has its id and its content.
+func (s *Service) Start(ctx context.Context, n session.NewTask) (session.Task, error) {
+	if err := s.o.Ready(); err != nil {
+		return session.Task{}, err
+	}
+	n.ID = cmp.Or(n.ID, ids.New("tsk_"))
+	d, err := s.newChecker().check(ctx, "", n)
+	if err != nil {
+		return session.Task{}, err
+	}
+	d.start(s.now(), false)
+	t, err := s.create(ctx, d)
+	if err != nil {
+		return session.Task{}, err
+	}
+	if found := t.Spec.differences(d.Spec, slices.Concat(workFields, settingFields, limitFields)); found != nil {
+		return session.Task{}, fmt.Errorf("%w: the task %q exists, but %s. Use another id, or delete that task",
+			session.ErrConflict, t.ID, strings.Join(found, ", and "))
+	}
+	return t.view(), nil
+}
+
+// create stores a draft unless its id is taken, and returns the task that has the id.
+func (s *Service) create(ctx context.Context, d *draft) (*task, error) {
+	key := keyOf(d.TaskRef)
+	if err := s.awaitErasure(ctx, key); err != nil {
+		return nil, err
+	}
+	if err := s.putContent(ctx, d); err != nil {
+		return nil, err
+	}
+	r, _, err := s.tasks.Create(ctx, key, d.task)
+	if err != nil {
+		return nil, err
+	}
+	return &r.Value, s.freeContent(ctx, &d.task, &r.Value)
+}
+
+// awaitErasure waits for a task that is being deleted, and removes what is left of its record.
+func (s *Service) awaitErasure(ctx context.Context, key string) error {
+	t, err := s.await(ctx, key, func(t *task) bool { return !t.Erased || t.Freed || s.o.Passive })
+	switch {
+	case errors.Is(err, session.ErrNotFound):
+		return nil
+	case err != nil || !t.Erased:
+		return err
+	case !t.Freed:
+		return fmt.Errorf("%w: the task %q is being deleted, which needs a host that runs", session.ErrConflict, t.ID)
+	}
+	return s.erase(ctx, t)
+}
+
+// erase removes the record of a task that has been freed, unless another has taken its id.
+func (s *Service) erase(ctx context.Context, t *task) error {
+	err := s.tasks.Delete(ctx, keyOf(t.TaskRef), func(r record.Record[task]) error {
+		return changedIf(r.Value.Session == t.Session)
+	})
+	if errors.Is(err, record.ErrUnchanged) {
+		return nil
+	}
+	return err
+}
+
+// await returns a task once done holds for it. After an error it returns the last that it saw, if any.
+func (s *Service) await(ctx context.Context, key string, done func(*task) bool) (last *task, err error) {
+	changed, stop := s.tasks.Watch(key)
+	defer stop()
+	for {
+		r, err := s.tasks.Get(key)
+		if err != nil {
+			return last, err
+		}
+		last = &r.Value
+		if done(last) {
+			return last, nil
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return last, ctx.Err()
+		case <-s.o.Closing.Done():
+			return last, op.ErrClosing
+		}
+	}
+}
+
+func notFound(ref session.TaskRef) error {
+	return fmt.Errorf("%w: task %.300q", session.ErrNotFound, ref.ID)
+}
+
+// Task returns a task as it stands.
+func (s *Service) Task(_ context.Context, ref session.TaskRef) (session.Task, error) {
+	r, err := s.tasks.Get(keyOf(ref))
+	if err == nil && r.Value.Erased {
+		return session.Task{}, notFound(ref)
+	}
+	return r.Value.view(), err
+}
+
+// TaskOf returns the task whose session is id, also before that session exists.
+func (s *Service) TaskOf(_ context.Context, id string) (session.Task, error) {
+	t, err := s.ownerOf(id)
+	if err != nil {
+		return session.Task{}, err
+	}
+	if t == nil || t.Erased {
+		return session.Task{}, fmt.Errorf("%w: no task has the session %.300q", session.ErrNotFound, id)
+	}
+	return t.view(), nil
+}
+
+// ownerOf returns the task whose session is id, or nil.
+func (s *Service) ownerOf(id string) (*task, error) {
+	found, err := s.tasks.List(record.Query{Scope: sessionList(id), Limit: 1})
+	if len(found) == 0 {
+		return nil, err
+	}
+	return &found[0].Value, err
+}
+
+// Await returns a task once done holds for it. If ctx ends first, it returns the task as it
+// stands along with the error. For a short while, it also finds a task that a deletion has ended.
+func (s *Service) Await(ctx context.Context, ref session.TaskRef, done func(session.Task) bool) (session.Task, error) {
+	t, err := s.await(ctx, keyOf(ref), func(t *task) bool { return done(t.view()) })
+	if t == nil {
+		return session.Task{}, err
+	}
+	return t.view(), err
+}
+
+// change updates a task that has not been deleted.
+func (s *Service) change(ctx context.Context, ref session.TaskRef, edit func(*task) error) (session.Task, error) {
+	r, err := s.tasks.Update(ctx, keyOf(ref), func(t *task) error {
+		if t.Erased {
+			return notFound(ref)
+		}
+		return edit(t)
+	})
+	return r.Value.view(), err
+}
+
+// Cancel stops a task whose outcome is still open. It does not wait for the work to stop.
+func (s *Service) Cancel(ctx context.Context, ref session.TaskRef) (session.Task, error) {
+	return s.change(ctx, ref, func(t *task) error { return changedIf(t.cancel()) })
+}
+
+// Delete stops a task, and erases it with its session and its workspace. Once it has begun
+// it finishes, even if ctx ends or the host crashes.
+func (s *Service) Delete(ctx context.Context, ref session.TaskRef) error {
+	if _, err := s.change(ctx, ref, func(t *task) error { return changedIf(t.drop(true)) }); err != nil {
+		return err
+	}
+	if s.o.Passive {
+		return nil
+	}
+	_, err := s.await(ctx, keyOf(ref), func(t *task) bool { return !t.Erased || t.Freed })
+	return ignoreNotFound(err)
+}
+
+// List returns a page of tasks: those of a batch in their order, or else the others by their ids.
+func (s *Service) List(_ context.Context, q session.TaskQuery) (session.TaskPage, error) {
+	limit := cmp.Or(q.Limit, defaultPage)
+	if limit < 0 || limit > pageSize {
+		return session.TaskPage{}, invalid("the limit must be from 1 to %d", pageSize)
+	}
+	if q.Batch != "" {
+		return s.listBatch(q.Batch, q.Cursor, limit)
+	}
+	found, err := s.tasks.List(record.Query{Scope: loneList, After: keyOf(session.TaskRef{ID: q.Cursor}), Limit: limit})
+	page := session.TaskPage{Tasks: make([]session.Task, len(found))}
+	for i, r := range found {
+		page.Tasks[i] = r.Value.view()
+	}
+	if len(found) == limit {
+		page.Next = found[limit-1].Value.ID
+	}
+	return page, err
+}
+
+// listBatch takes the place at which to begin as its cursor.
+func (s *Service) listBatch(id, cursor string, limit int) (session.TaskPage, error) {
+	page := session.TaskPage{Tasks: []session.Task{}}
+	from, err := strconv.Atoi(cmp.Or(cursor, "0"))
+	if err != nil || from < 0 {
+		return page, invalid("the cursor %.100q is not the next of an earlier page", cursor)
+	}
+	b, err := s.batches.Get(id)
+	if err != nil {
+		return page, err
+	}
+	for first := from - from%pageSize; first < b.Value.Places; first += pageSize {
+		found, err := s.inOrder(pageOf(id, first))
+		if err != nil {
+			return page, err
+		}
+		for _, t := range found {
+			if t.Place < from || t.Erased {
+				continue
+			}
+			if len(page.Tasks) == limit {
+				page.Next = strconv.Itoa(t.Place)
+				return page, nil
+			}
+			page.Tasks = append(page.Tasks, t.view())
+		}
+	}
+	return page, nil
+}
+
+// inOrder returns the tasks in one of a batch's lists, by their places.
+func (s *Service) inOrder(list string) ([]*task, error) {
+	found, err := s.tasks.List(record.Query{Scope: list})
+	tasks := make([]*task, len(found))
+	for i := range found {
+		tasks[i] = &found[i].Value
+	}
+	slices.SortFunc(tasks, func(a, b *task) int { return cmp.Compare(a.Place, b.Place) })
+	return tasks, err
+}

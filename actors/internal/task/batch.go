@@ -1,0 +1,217 @@
+package task
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/troupe/troupe/actors/internal/explain"
+	"github.com/troupe/troupe/actors/internal/op"
+	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/identity"
+	"github.com/troupe/troupe/internal/record"
+	"github.com/troupe/troupe/persistence"
+)
+
+// halt is why a batch starts no task until it is sent again. It is stored.
+type halt string
+
+const (
+	incomplete halt = "incomplete"
+	cancelled  halt = "cancelled"
+	restored   halt = "restored"
+	deleting   halt = "deleting"
+)
+
+var haltReasons = map[halt]string{
+	incomplete: "Its tasks have not all been received. Send it again.",
+	cancelled:  "It was cancelled. Send it again to go on.",
+	restored:   "It comes from a backup or a repair, and its original may have gone on. Send it again to go on.",
+	deleting:   "It is being deleted.",
+}
+
+// batch is a batch's record. Its JSON is stored. Its tasks, and so its queue, are found in their lists.
+type batch struct {
+	Created  session.Millis  `json:"created"`
+	Caller   identity.Caller `json:"caller,omitzero"`
+	Parallel int             `json:"parallel"`
+	Budget   session.Budget  `json:"budget,omitzero"`
+	// Ledger names the account that its sessions are billed to.
+	Ledger string `json:"ledger"`
+	// Places counts the positions that have been given to tasks.
+	Places int  `json:"places,omitempty"`
+	Halt   halt `json:"halt,omitempty"`
+	// Active says that the leader may have something to do for it. Round rises whenever that
+	// is set, so that the leader does not clear it unseen.
+	Active bool `json:"active,omitempty"`
+	Round  int  `json:"round,omitempty"`
+}
+
+func (b *batch) index() record.Index {
+	if b.Active {
+		return record.Index{Scopes: []string{activeList}}
+	}
+	return record.Index{}
+}
+
+func (b *batch) restored() {
+	if b.Halt != deleting {
+		b.Halt = restored
+		b.Active = false
+	}
+}
+
+// activate sets why the batch is halted, if it is, and has the leader look at it.
+func (b *batch) activate(why halt) {
+	b.Halt = why
+	b.Active = true
+	b.Round++
+}
+
+// Account returns the ledger and the budget of a batch. The ledger is empty if there is no such batch.
+func (s *Service) Account(id string) (ledger string, budget session.Budget, err error) {
+	r, err := s.batches.Get(id)
+	if errors.Is(err, session.ErrNotFound) {
+		return "", budget, nil
+	}
+	return r.Value.Ledger, r.Value.Budget, err
+}
+
+// standing returns what a batch has spent, and why it may start no task, or "" if it may.
+func (s *Service) standing(id string, b *batch) (spent session.Spend, whyNot string, err error) {
+	spent, err = s.o.Budgets.Days.LedgerTotal(b.Ledger)
+	account := session.Account{Batch: id, Budget: b.Budget, Spent: spent}
+	switch limit := account.Reached(); {
+	case errors.Is(err, persistence.ErrCorrupt):
+		return spent, "Its spend is damaged. Send the tasks that are left as a new batch.", nil
+	case err != nil:
+		return spent, "", err
+	case b.Halt == "" && limit != "":
+		return spent, explain.Spent(&session.Paused{Limit: limit, Account: account}) + " Send it again with a larger one to go on.", nil
+	}
+	return spent, haltReasons[b.Halt], nil
+}
+
+// checkNotHalted refuses to go on with a task that its batch would stop again. id may be empty.
+func (s *Service) checkNotHalted(id string) error {
+	if id == "" {
+		return nil
+	}
+	r, err := s.batches.Get(id)
+	if halt := r.Value.Halt; halt == cancelled || halt == deleting {
+		return fmt.Errorf("%w: the task belongs to the batch %q. %s", session.ErrConflict, id, haltReasons[halt])
+	}
+	return err
+}
+
+// Batch returns a batch's progress.
+func (s *Service) Batch(_ context.Context, id string) (session.Batch, error) {
+	r, err := s.batches.Get(id)
+	if err != nil {
+		return session.Batch{}, err
+	}
+	return s.progress(id, &r.Value)
+}
+
+// Batches returns the progress of all batches, by their ids.
+func (s *Service) Batches(ctx context.Context) ([]session.Batch, error) {
+	found, err := s.batches.List(record.Query{})
+	if err != nil {
+		return nil, err
+	}
+	all := make([]session.Batch, len(found))
+	for i, r := range found {
+		all[i], err = s.progress(r.ID, &r.Value)
+		if err := errors.Join(err, ctx.Err()); err != nil {
+			return nil, err
+		}
+	}
+	return all, nil
+}
+
+// progress counts a batch's lists while tasks move between them. It counts the running ones as
+// the rest of the total, and the waiting ones both before and after, so a batch is never taken to
+// be over too early.
+func (s *Service) progress(id string, b *batch) (session.Batch, error) {
+	p := session.Batch{ID: id, State: session.BatchRunning, Parallel: b.Parallel, Budget: b.Budget, Created: b.Created}
+	var waitingBefore, waitingAfter int
+	for _, c := range []struct {
+		list  string
+		count *int
+	}{
+		{waitingList, &waitingBefore},
+		{string(session.Succeeded), &p.Succeeded},
+		{string(session.Failed), &p.Failed},
+		{string(session.Interrupted), &p.Interrupted},
+		{queuedList, &p.Queued},
+		{waitingList, &waitingAfter},
+		{allList, &p.Total},
+	} {
+		var err error
+		if *c.count, err = s.tasks.Count(listOf(id, c.list)); err != nil {
+			return p, err
+		}
+	}
+	p.Running = max(0, p.Total-p.Succeeded-p.Failed-p.Interrupted-p.Queued)
+	spent, whyNot, err := s.standing(id, b)
+	p.Spent = spent
+	switch {
+	case p.Running > 0:
+	case waitingBefore+waitingAfter == 0 && b.Halt != incomplete:
+		p.State = session.BatchEnded
+	case whyNot != "":
+		p.State = session.BatchStopped
+		p.Reason = whyNot
+	}
+	return p, err
+}
+
+// CancelBatch stops a batch's running tasks, and starts no more until it is sent again. It
+// does not wait for them to stop.
+func (s *Service) CancelBatch(ctx context.Context, id string) (session.Batch, error) {
+	r, err := s.batches.Update(ctx, id, func(b *batch) error {
+		if b.Halt == deleting {
+			return record.ErrUnchanged
+		}
+		b.activate(cancelled)
+		return nil
+	})
+	if err != nil {
+		return session.Batch{}, err
+	}
+	// The leader does this too, but a batch that is sent again at once would hide the cancel from it.
+	if _, err := s.stopRunning(ctx, id); err != nil {
+		return session.Batch{}, err
+	}
+	return s.progress(id, &r.Value)
+}
+
+// DeleteBatch erases a batch with its tasks, their sessions and their workspaces. Once it has
+// begun it finishes, even if ctx ends or the host crashes.
+func (s *Service) DeleteBatch(ctx context.Context, id string) error {
+	changed, stop := s.batches.Watch(id)
+	defer stop()
+	doomed, err := s.batches.Update(ctx, id, func(b *batch) error {
+		b.activate(deleting)
+		return nil
+	})
+	if err != nil || s.o.Passive {
+		return err
+	}
+	for {
+		r, err := s.batches.Get(id)
+		if err != nil && !errors.Is(err, session.ErrNotFound) {
+			return err
+		}
+		if r.Value.Ledger != doomed.Value.Ledger {
+			return nil
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-s.o.Closing.Done():
+			return op.ErrClosing
+		}
+	}
+}

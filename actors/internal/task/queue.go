@@ -1,0 +1,191 @@
+package task
+
+import (
+	"context"
+	"errors"
+	"sync/atomic"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/base/await"
+	"github.com/troupe/troupe/internal/record"
+)
+
+// maxDeleting bounds the tasks of a batch that are being deleted at once.
+const maxDeleting = 64
+
+// queue is the leader's copy of a batch's waiting tasks, in their order. Reading the list for
+// each start would take time in the square of the batch's size.
+type queue struct {
+	// version is that of the batch's record when the copy was read.
+	version uint64
+	tasks   []*task
+	// stale asks for another pass.
+	stale await.Flag
+}
+
+// runBatches starts the tasks of all batches as their limits allow, until ctx ends.
+func (s *Service) runBatches(ctx context.Context) error {
+	batchChanged, stopBatches := s.batches.Watch("")
+	defer stopBatches()
+	taskChanged, stopTasks := s.tasks.Watch("")
+	defer stopTasks()
+	queues := map[string]*queue{}
+	for failures := 0; ; {
+		active, err := s.batches.List(record.Query{Scope: activeList})
+		kept := make(map[string]*queue, len(active))
+		for _, r := range active {
+			q := queues[r.ID]
+			if q == nil || q.version != r.Version {
+				q = &queue{version: r.Version, stale: batchChanged}
+			}
+			kept[r.ID] = q
+			err = errors.Join(err, s.advance(ctx, r.ID, &r.Value, q))
+		}
+		queues = kept
+
+		stopTimer := func() bool { return false }
+		if err != nil {
+			failures++
+			if failures == 1 {
+				s.warn(ctx, "a batch cannot go on for now", "", err)
+			}
+			stopTimer = s.raiseAfter(retryDelay.Delay(failures), batchChanged)
+		} else {
+			failures = 0
+		}
+		err = sleep(ctx, batchChanged, taskChanged)
+		stopTimer()
+		if err != nil {
+			return err
+		}
+	}
+}
+
+// advance does what is due for a batch now, and puts it to rest if nothing more will be.
+func (s *Service) advance(ctx context.Context, id string, b *batch, q *queue) (err error) {
+	var running int
+	switch b.Halt {
+	case deleting:
+		return s.deleteSome(ctx, id, b)
+	case cancelled:
+		running, err = s.stopRunning(ctx, id)
+	default:
+		running, err = s.fill(ctx, id, b, q)
+	}
+	if err != nil || running > 0 {
+		return err
+	}
+	_, err = s.batches.Update(ctx, id, func(latest *batch) error {
+		latest.Active = false
+		return changedIf(latest.Round == b.Round)
+	})
+	return err
+}
+
+// fill starts waiting tasks while the batch has room for them, and returns how many run.
+func (s *Service) fill(ctx context.Context, id string, b *batch, q *queue) (running int, err error) {
+	running, err = s.tasks.Count(listOf(id, runningList))
+	if err != nil || running >= b.Parallel {
+		return running, err
+	}
+	if _, whyNot, err := s.standing(id, b); err != nil || whyNot != "" {
+		return running, err
+	}
+	if len(q.tasks) == 0 {
+		if q.tasks, err = s.inOrder(listOf(id, waitingList)); err != nil {
+			return running, err
+		}
+	}
+	next := q.tasks[:min(len(q.tasks), b.Parallel-running)]
+	q.tasks = q.tasks[len(next):]
+	// A task that has changed since the copy is not started, and the copy is read again.
+	var skipped atomic.Bool
+	err = inParallel(next, func(t *task) error {
+		started, err := s.restart(ctx, t, false, (*task).waiting)
+		if !started {
+			skipped.Store(true)
+		}
+		return ignoreNotFound(err)
+	})
+	if skipped.Load() {
+		q.tasks = nil
+	}
+	if skipped.Load() && err == nil {
+		q.stale.Raise()
+	}
+	return running + len(next), err
+}
+
+// stopRunning cancels a batch's running tasks, which it will go on with if it is sent again.
+// It returns how many have yet to end.
+func (s *Service) stopRunning(ctx context.Context, id string) (int, error) {
+	running, err := s.inOrder(listOf(id, runningList))
+	if err != nil {
+		return 0, err
+	}
+	v := stoppedByBatch(session.FailureAborted, "The task's batch was cancelled. Send it again to go on.")
+	return len(running), inParallel(running, func(t *task) error {
+		if !t.working() {
+			return nil
+		}
+		_, err := s.tasks.Update(ctx, keyOf(t.TaskRef), func(t *task) error { return changedIf(t.conclude(v)) })
+		return ignoreNotFound(err)
+	})
+}
+
+// deleteSome has the next of a batch's tasks erased, or the batch itself once it has none.
+func (s *Service) deleteSome(ctx context.Context, id string, b *batch) error {
+	if _, err := s.stopRunning(ctx, id); err != nil {
+		return err
+	}
+	some, err := s.tasks.List(record.Query{Scope: listOf(id, allList), Limit: maxDeleting})
+	if err != nil {
+		return err
+	}
+	if len(some) > 0 {
+		return inParallel(some, func(r record.Record[task]) error { return s.drop(ctx, &r.Value, nil) })
+	}
+	if err := s.o.Budgets.Days.EraseLedger(b.Ledger); err != nil {
+		return err
+	}
+	return s.batches.Delete(ctx, id, nil)
+}
+
+// drop has a task erased, provided that only, if it is set, holds for it.
+func (s *Service) drop(ctx context.Context, t *task, only func(*task) bool) error {
+	if t.Erased {
+		return nil
+	}
+	_, err := s.tasks.Update(ctx, keyOf(t.TaskRef), func(t *task) error {
+		if only != nil && !only(t) {
+			return record.ErrUnchanged
+		}
+		return changedIf(t.drop(true))
+	})
+	return ignoreNotFound(err)
+}
+
+func ignoreNotFound(err error) error {
+	if errors.Is(err, session.ErrNotFound) {
+		return nil
+	}
+	return err
+}
+
+// maxWriters bounds the records that one request or pass writes at once. They share their syncs.
+const maxWriters = 32
+
+// inParallel calls f with each item until one call has failed, and returns that error.
+func inParallel[T any](items []T, f func(T) error) error {
+	group, failed := errgroup.WithContext(context.Background())
+	group.SetLimit(maxWriters)
+	for _, item := range items {
+		if failed.Err() != nil {
+			break
+		}
+		group.Go(func() error { return f(item) })
+	}
+	return group.Wait()
+}

@@ -1,0 +1,327 @@
+package task
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/troupe/troupe/actors/internal/family"
+	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/base/ids"
+	"github.com/troupe/troupe/internal/identity"
+	"github.com/troupe/troupe/internal/record"
+)
+
+const (
+	defaultParallel = 4
+	maxParallel     = 1000
+	// maxBatchBytes bounds the prompts, attachments and schemas of one submission, with its
+	// defaults filled in.
+	maxBatchBytes = 256 << 20
+	// maxBatchTotal bounds the tasks that a batch gathers over all its submissions.
+	maxBatchTotal = 5 * session.MaxBatchTasks
+)
+
+// StartBatch makes a batch, or brings the one that has its id up to date, and lets it run.
+// A batch that is refused has changed nothing.
+func (s *Service) StartBatch(ctx context.Context, n session.NewBatch) (session.Batch, error) {
+	if err := s.o.Ready(); err != nil {
+		return session.Batch{}, err
+	}
+	n.ID = cmp.Or(n.ID, ids.New("bat_"))
+	drafts, err := s.checkBatch(ctx, n)
+	if err != nil {
+		return session.Batch{}, err
+	}
+	plan, err := s.plan(n, drafts)
+	if err != nil {
+		return session.Batch{}, err
+	}
+	if err := s.assignPlaces(ctx, n.ID, plan.added); err != nil {
+		return session.Batch{}, err
+	}
+	if err := s.carryOut(ctx, plan, n.RetryFailed); err != nil {
+		return session.Batch{}, err
+	}
+	// Only now may the tasks start, so they do in their order, and under the new limits.
+	r, err := s.batches.Update(ctx, n.ID, func(b *batch) error {
+		if b.Halt == deleting {
+			return errDeleting(n.ID)
+		}
+		b.Parallel = cmp.Or(n.Parallel, b.Parallel)
+		if n.Budget != nil {
+			b.Budget = *n.Budget
+		}
+		b.activate("")
+		return nil
+	})
+	if err != nil {
+		return session.Batch{}, err
+	}
+	return s.progress(n.ID, &r.Value)
+}
+
+func errDeleting(id string) error {
+	return fmt.Errorf("%w: the batch %q is being deleted", session.ErrConflict, id)
+}
+
+// checkBatch checks a batch and each of its tasks.
+func (s *Service) checkBatch(ctx context.Context, n session.NewBatch) ([]*draft, error) {
+	if err := checkBatchFields(n); err != nil {
+		return nil, err
+	}
+	var (
+		c      = s.newChecker()
+		drafts = make([]*draft, len(n.Tasks))
+		// numbers has the number of the task that has taken each id, and each branch.
+		numbers = map[[2]string]int{}
+		size    = 0
+	)
+	for i, row := range withIDs(n.Tasks) {
+		d, err := c.check(ctx, n.ID, withDefaults(row, n.Defaults))
+		if err == nil && n.Budget != nil {
+			err = c.checkPrice(d.Spec.Model, *n.Budget)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("task %d (%.300s): %w", i+1, row.ID, err)
+		}
+		id := [2]string{"", d.ID}
+		if first := numbers[id]; first > 0 {
+			return nil, invalid("task %d (%s) has the same id as task %d", i+1, d.ID, first)
+		}
+		numbers[id] = i + 1
+		if d.Spec.Push != "" {
+			branch := [2]string{d.Spec.Source.Repository.URL, d.Spec.Push}
+			if first := numbers[branch]; first > 0 {
+				return nil, invalid("task %d (%s) pushes to the branch %s, as task %d does", i+1, d.ID, d.Spec.Push, first)
+			}
+			numbers[branch] = i + 1
+		}
+		size += len(d.content)
+		if size > maxBatchBytes {
+			return nil, invalid("the tasks' prompts, attachments and schemas take more than %d MiB", maxBatchBytes>>20)
+		}
+		drafts[i] = d
+	}
+	return drafts, ctx.Err()
+}
+
+func checkBatchFields(n session.NewBatch) error {
+	switch {
+	case len(n.Tasks) > session.MaxBatchTasks:
+		return invalid("the batch has %d tasks, and the limit is %d", len(n.Tasks), session.MaxBatchTasks)
+	case n.Parallel < 0 || n.Parallel > maxParallel:
+		return invalid("from 1 to %d tasks may run at once, and not %d", maxParallel, n.Parallel)
+	case n.Defaults.ID != "" || n.Defaults.Push != "":
+		return invalid("the defaults may have no id and no branch to push, since each task needs its own")
+	}
+	if err := checkID("batch", n.ID); err != nil {
+		return err
+	}
+	return family.CheckBudget(n.Budget)
+}
+
+// withIDs gives each task that has no id one that comes from its content, so that it keeps
+// it when others are added or moved.
+func withIDs(rows []session.NewTask) []session.NewTask {
+	rows = slices.Clone(rows)
+	copies := map[string]int{}
+	for i := range rows {
+		if rows[i].ID != "" {
+			continue
+		}
+		text, _ := json.Marshal(rows[i]) // A row that does not encode is refused by its check.
+		id := digest(text)[:12]
+		copies[id]++
+		if copies[id] > 1 {
+			id = fmt.Sprintf("%s-%d", id, copies[id])
+		}
+		rows[i].ID = id
+	}
+	return rows
+}
+
+func withDefaults(n, defaults session.NewTask) session.NewTask {
+	n.Prompt = cmp.Or(n.Prompt, defaults.Prompt)
+	n.Command = cmp.Or(n.Command, defaults.Command)
+	n.Title = cmp.Or(n.Title, defaults.Title)
+	n.Agent = cmp.Or(n.Agent, defaults.Agent)
+	n.Model = cmp.Or(n.Model, defaults.Model)
+	n.Budget = cmp.Or(n.Budget, defaults.Budget)
+	n.TimeoutMs = cmp.Or(n.TimeoutMs, defaults.TimeoutMs)
+	n.Approvals = cmp.Or(n.Approvals, defaults.Approvals)
+	if n.Files == nil {
+		n.Files = defaults.Files
+	}
+	if n.Schema == nil {
+		n.Schema = defaults.Schema
+	}
+	if n.Repository == "" && n.Directory == "" {
+		n.Repository = defaults.Repository
+		n.Directory = defaults.Directory
+	}
+	if n.Repository != "" {
+		n.Ref = cmp.Or(n.Ref, defaults.Ref)
+		n.Setup = cmp.Or(n.Setup, defaults.Setup)
+	}
+	return n
+}
+
+// revision is what becomes of a batch's task when it is sent again.
+type revision int
+
+const (
+	keep revision = iota
+	// amend gives the task its new limits, and queues it again if that is asked for.
+	amend
+	// replace begins it anew, with another session.
+	replace
+	// conflict refuses the batch, since the task has begun other work under this id.
+	conflict
+)
+
+// revisionFor decides about a task that is sent again as next. retry asks for another try if it has failed.
+func (t *task) revisionFor(next spec, retry bool) revision {
+	differs := func(fields []string) bool { return t.Spec.differences(next, fields) != nil }
+	retry = retry && t.unsuccessful()
+	switch {
+	case t.State == session.TaskQueued && differs(slices.Concat(workFields, settingFields, limitFields)):
+		return replace
+	case retry && (t.Dropped || differs(workFields) || differs(settingFields)):
+		return replace
+	case differs(workFields):
+		return conflict
+	case retry || (t.waiting() && differs(limitFields)):
+		return amend
+	}
+	return keep
+}
+
+func (t *task) amend(next spec) {
+	t.Requeued = true
+	t.BudgetDue = t.BudgetDue || t.Spec.Budget != next.Budget
+	t.Spec.Budget = next.Budget
+	t.Spec.TimeoutMs = next.TimeoutMs
+	for _, name := range limitFields {
+		t.Spec.Given[name] = next.Given[name]
+	}
+}
+
+// batchPlan is what a submission changes.
+type batchPlan struct {
+	added, revised []*draft
+	dropped        []*task
+}
+
+// plan compares a batch's tasks with those that it has.
+func (s *Service) plan(n session.NewBatch, drafts []*draft) (batchPlan, error) {
+	var plan batchPlan
+	existing, err := s.inOrder(listOf(n.ID, allList))
+	if err != nil {
+		return plan, err
+	}
+	others := make(map[string]*task, len(existing))
+	for _, t := range existing {
+		if !t.Erased {
+			others[t.ID] = t
+		}
+	}
+	for i, d := range drafts {
+		t := others[d.ID]
+		delete(others, d.ID)
+		if t == nil {
+			plan.added = append(plan.added, d)
+			continue
+		}
+		switch t.revisionFor(d.Spec, n.RetryFailed) {
+		case keep:
+		case conflict:
+			return plan, fmt.Errorf("%w: task %d (%s) has already started, and %s. Give it another id",
+				session.ErrConflict, i+1, d.ID, strings.Join(t.Spec.differences(d.Spec, workFields), ", and "))
+		default:
+			plan.revised = append(plan.revised, d)
+		}
+	}
+	if n.DropOthers {
+		plan.dropped = slices.Collect(maps.Values(others))
+	}
+	if total := len(existing) + len(plan.added); total > maxBatchTotal {
+		return plan, invalid("the batch would have %d tasks, and the limit is %d", total, maxBatchTotal)
+	}
+	return plan, nil
+}
+
+// assignPlaces makes the batch if it is new, and puts the drafts at its end.
+func (s *Service) assignPlaces(ctx context.Context, id string, added []*draft) error {
+	fresh := batch{Created: s.now(), Caller: identity.From(ctx), Parallel: defaultParallel, Ledger: ids.New(""), Halt: incomplete}
+	if _, _, err := s.batches.Create(ctx, id, fresh); err != nil {
+		return err
+	}
+	r, err := s.batches.Update(ctx, id, func(b *batch) error {
+		if b.Halt == deleting {
+			return errDeleting(id)
+		}
+		b.Places += len(added)
+		return changedIf(len(added) > 0)
+	})
+	for i, d := range added {
+		d.Place = r.Value.Places - len(added) + i
+	}
+	return err
+}
+
+func (s *Service) carryOut(ctx context.Context, plan batchPlan, retry bool) error {
+	err := inParallel(plan.dropped, func(t *task) error {
+		if t.State != session.TaskQueued {
+			return nil
+		}
+		return s.drop(ctx, t, func(t *task) bool { return t.State == session.TaskQueued })
+	})
+	if err != nil {
+		return err
+	}
+	if err := inParallel(plan.revised, func(d *draft) error { return s.revise(ctx, d, retry) }); err != nil {
+		return err
+	}
+	return inParallel(plan.added, func(d *draft) error {
+		_, err := s.create(ctx, d)
+		return err
+	})
+}
+
+// revise amends or replaces a task. One that is replaced leaves its session and its workspace
+// behind, with whatever work they hold.
+func (s *Service) revise(ctx context.Context, d *draft, retry bool) error {
+	key := keyOf(d.TaskRef)
+	// Its driver must be done with it: with announcing its end, and with freeing it.
+	old, err := s.await(ctx, key, func(t *task) bool { return t.underWay() || !t.active() || s.o.Passive })
+	if err != nil {
+		return ignoreNotFound(err)
+	}
+	if err := s.putContent(ctx, d); err != nil {
+		return err
+	}
+	r, err := s.tasks.Update(ctx, key, func(t *task) error {
+		switch revision := t.revisionFor(d.Spec, retry); {
+		case t.active() || revision == keep || revision == conflict:
+			return record.ErrUnchanged
+		case revision == amend:
+			t.amend(d.Spec)
+		default:
+			d.Place = t.Place
+			*t = d.task
+		}
+		return nil
+	})
+	if err != nil {
+		return ignoreNotFound(err)
+	}
+	if err := s.freeContent(ctx, &d.task, &r.Value); err != nil {
+		return err
+	}
+	return s.freeContent(ctx, old, &r.Value)
+}

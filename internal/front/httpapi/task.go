@@ -1,0 +1,187 @@
+package httpapi
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"time"
+
+	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/front/protocol"
+)
+
+// maxTaskPoll is how long a wait for a task's next change lasts if there is none.
+const maxTaskPoll = 30 * time.Second
+
+// Tasks keeps a host's tasks and batches. One that does not exist gives [session.ErrNotFound].
+type Tasks interface {
+	Start(ctx context.Context, n session.NewTask) (session.Task, error)
+	Task(ctx context.Context, ref session.TaskRef) (session.Task, error)
+	TaskOf(ctx context.Context, id string) (session.Task, error)
+	List(ctx context.Context, q session.TaskQuery) (session.TaskPage, error)
+	// Await returns the task as it stands also if ctx ends first.
+	Await(ctx context.Context, ref session.TaskRef, done func(session.Task) bool) (session.Task, error)
+	Cancel(ctx context.Context, ref session.TaskRef) (session.Task, error)
+	Resume(ctx context.Context, ref session.TaskRef) (session.Task, error)
+	Delete(ctx context.Context, ref session.TaskRef) error
+	Rejected(ctx context.Context, id string) (session.Rejections, error)
+
+	StartBatch(ctx context.Context, n session.NewBatch) (session.Batch, error)
+	Batch(ctx context.Context, id string) (session.Batch, error)
+	Batches(ctx context.Context) ([]session.Batch, error)
+	CancelBatch(ctx context.Context, id string) (session.Batch, error)
+	DeleteBatch(ctx context.Context, id string) error
+}
+
+func taskRoutes() []route {
+	const (
+		tasks      = "/api/troupe/task"
+		oneTask    = tasks + "/{taskID}"
+		batches    = "/api/troupe/batch"
+		oneBatch   = batches + "/{batchID}"
+		oneSession = "/api/troupe/session/{sessionID}"
+	)
+	return []route{
+		jsonRoute("POST "+tasks, "troupe.task.start", "Start a task, or get the one that has its id", (*Server).startTask),
+		jsonRoute("GET "+tasks, "troupe.task.list", "List the tasks of a batch, or of none", (*Server).listTasks),
+		jsonRoute("GET "+oneTask, "troupe.task.get", "Get a task, with its result if it has ended", onTask(Tasks.Task)),
+		longLived(jsonRoute("POST "+oneTask+"/wait", "troupe.task.wait", "Wait until a task has ended", (*Server).waitTask)),
+		jsonRoute("POST "+oneTask+"/cancel", "troupe.task.cancel", "Begin to stop a task", onTask(Tasks.Cancel)),
+		jsonRoute("POST "+oneTask+"/resume", "troupe.task.resume",
+			"Go on with a task that has ended without success", onTask(Tasks.Resume)),
+		noContentRoute("DELETE "+oneTask, "troupe.task.delete",
+			"Erase a task with its session and its workspace", (*Server).deleteTask),
+		jsonRoute("GET "+oneSession+"/task", "troupe.session.task", "Get the task of a session", (*Server).taskOf),
+		jsonRoute("GET "+oneSession+"/rejected", "troupe.session.rejected",
+			"List the rejected calls of a session and its subagents", (*Server).rejected),
+
+		jsonRoute("POST "+batches, "troupe.batch.start", "Start a batch, or do what is left of it", (*Server).startBatch),
+		jsonRoute("GET "+batches, "troupe.batch.list", "List the batches", (*Server).listBatches),
+		jsonRoute("GET "+oneBatch, "troupe.batch.get", "Get a batch's progress", onBatch(Tasks.Batch)),
+		jsonRoute("POST "+oneBatch+"/cancel", "troupe.batch.cancel", "Begin to stop a batch", onBatch(Tasks.CancelBatch)),
+		noContentRoute("DELETE "+oneBatch, "troupe.batch.delete", "Erase a batch with all its tasks", (*Server).deleteBatch),
+	}
+}
+
+type inTask struct {
+	ID    string `path:"taskID"`
+	Batch string `query:"batch" doc:"The batch that the task belongs to, if any."`
+}
+
+type inBatch struct {
+	ID string `path:"batchID"`
+}
+
+type (
+	taskData  = protocol.Data[session.Task]
+	batchData = protocol.Data[session.Batch]
+)
+
+// orMissing keeps a missing task or batch from being reported as a missing session.
+func orMissing(err error, tag, what, id string) error {
+	if errors.Is(err, session.ErrNotFound) {
+		return notFound(tag, what, id)
+	}
+	return err
+}
+
+func (in inTask) explain(err error) error {
+	return orMissing(err, protocol.TagTaskNotFound, "Task", in.ID)
+}
+
+func (in inBatch) explain(err error) error {
+	return orMissing(err, protocol.TagBatchNotFound, "Batch", in.ID)
+}
+
+func onTask(
+	f func(Tasks, context.Context, session.TaskRef) (session.Task, error),
+) func(*Server, context.Context, inTask) (taskData, error) {
+	return func(s *Server, ctx context.Context, in inTask) (taskData, error) {
+		t, err := f(s.host.Tasks, ctx, session.TaskRef(in))
+		return data(t), in.explain(err)
+	}
+}
+
+func onBatch(
+	f func(Tasks, context.Context, string) (session.Batch, error),
+) func(*Server, context.Context, inBatch) (batchData, error) {
+	return func(s *Server, ctx context.Context, in inBatch) (batchData, error) {
+		b, err := f(s.host.Tasks, ctx, in.ID)
+		return data(b), in.explain(err)
+	}
+}
+
+func (s *Server) startTask(ctx context.Context, in struct{ Body session.NewTask }) (taskData, error) {
+	if in.Body.Repository == "" && in.Body.Directory == "" {
+		in.Body.Directory = s.options.Directory
+	}
+	t, err := s.host.Tasks.Start(ctx, in.Body)
+	return data(t), err
+}
+
+type taskQuery struct {
+	Batch  string `query:"batch" doc:"List this batch's tasks, in their order."`
+	Cursor string `query:"cursor" doc:"The next of the page before."`
+	Limit  uint   `query:"limit" min:"1" max:"200"`
+}
+
+func (s *Server) listTasks(ctx context.Context, in taskQuery) (session.TaskPage, error) {
+	page, err := s.host.Tasks.List(ctx, session.TaskQuery{Batch: in.Batch, Cursor: in.Cursor, Limit: int(in.Limit)})
+	return page, inBatch{in.Batch}.explain(err)
+}
+
+type taskWait struct {
+	inTask
+	Body *protocol.SeenTask
+}
+
+func (s *Server) waitTask(ctx context.Context, in taskWait) (taskData, error) {
+	ctx, cancel := s.whileOpen(ctx)
+	defer cancel()
+	seen := in.Body
+	if seen != nil {
+		ctx, cancel = context.WithTimeout(ctx, maxTaskPoll)
+		defer cancel()
+	}
+	t, err := s.host.Tasks.Await(ctx, session.TaskRef(in.inTask), func(t session.Task) bool {
+		return t.State == session.TaskEnded || (seen != nil && *seen != protocol.SeenTask{State: t.State, Prompt: t.Prompt})
+	})
+	if errors.Is(err, context.DeadlineExceeded) && t.ID != "" {
+		err = nil
+	}
+	return data(t), in.explain(err)
+}
+
+func (s *Server) deleteTask(ctx context.Context, in inTask) error {
+	return in.explain(s.host.Tasks.Delete(ctx, session.TaskRef(in)))
+}
+
+func (s *Server) taskOf(ctx context.Context, in inSession) (taskData, error) {
+	t, err := s.host.Tasks.TaskOf(ctx, in.Session)
+	if errors.Is(err, session.ErrNotFound) {
+		err = refusal(http.StatusNotFound, protocol.TagTaskNotFound, "No task has the session "+in.Session)
+	}
+	return data(t), err
+}
+
+func (s *Server) rejected(ctx context.Context, in inSession) (protocol.Data[session.Rejections], error) {
+	rejected, err := s.host.Tasks.Rejected(ctx, in.Session)
+	return data(rejected), err
+}
+
+func (s *Server) startBatch(ctx context.Context, in struct{ Body session.NewBatch }) (batchData, error) {
+	if defaults := &in.Body.Defaults; defaults.Repository == "" && defaults.Directory == "" {
+		defaults.Directory = s.options.Directory
+	}
+	b, err := s.host.Tasks.StartBatch(ctx, in.Body)
+	return data(b), inBatch{in.Body.ID}.explain(err)
+}
+
+func (s *Server) listBatches(ctx context.Context, _ none) (protocol.Data[[]session.Batch], error) {
+	all, err := s.host.Tasks.Batches(ctx)
+	return data(all), err
+}
+
+func (s *Server) deleteBatch(ctx context.Context, in inBatch) error {
+	return in.explain(s.host.Tasks.DeleteBatch(ctx, in.ID))
+}
