@@ -2,6 +2,7 @@ package seed
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 
@@ -58,7 +59,25 @@ func (s *Seeder) Fork(ctx context.Context, id, before string, files bool) (sessi
 	if files {
 		return s.createInCopy(ctx, request, withNewIDs(messages), origin, end)
 	}
-	return s.create(ctx, request, withNewIDs(messages))
+	info, err := s.create(ctx, request, withNewIDs(messages))
+	if err != nil {
+		return session.Info{}, err
+	}
+	return s.confirm(context.WithoutCancel(ctx), info, last)
+}
+
+// confirm takes a new fork back if its origin has lost the last copied message meanwhile, by a
+// delete or a revert. Nothing has kept that message's snapshots from being freed then.
+func (s *Seeder) confirm(ctx context.Context, fork session.Info, last string) (session.Info, error) {
+	if last == "" {
+		return fork, nil
+	}
+	_, lost := s.Reader.Message(ctx, fork.Fork.Session, last)
+	if !errors.Is(lost, session.ErrNotFound) && !errors.Is(lost, session.ErrNoEntry) {
+		return fork, nil
+	}
+	_, err := op.Ask(ctx, s.Sessions, fork.ID, op.Delete{})
+	return session.Info{}, errors.Join(lost, err)
 }
 
 // createInCopy is create in a new workspace, which has origin's files as they were before the event at end.
