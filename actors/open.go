@@ -27,6 +27,7 @@ import (
 	"github.com/troupe/troupe/internal/record"
 	"github.com/troupe/troupe/internal/secret"
 	"github.com/troupe/troupe/internal/workspace/checkpoint"
+	"github.com/troupe/troupe/internal/workspace/checkpoint/s3"
 	"github.com/troupe/troupe/persistence"
 )
 
@@ -173,9 +174,14 @@ func (h *Host) openStorage(cluster port.Cluster, deps dependencies) (journal por
 	h.approvals = store.NewApprovals(journal)
 	h.days = store.NewDays(journal)
 	h.records = record.NewStore(journal, h.clock)
+	var bucket checkpoint.Bucket
+	if b := h.config.Workspaces.Store; b != nil {
+		bucket = &s3.Bucket{URL: b.URL, Signer: b.Signer}
+	}
 	h.checkpoints = checkpoint.New(checkpoint.Options{
 		Journal:      journal,
 		Records:      h.records,
+		Bucket:       bucket,
 		FreeBytes:    h.journal.FreeBytes,
 		MinFreeBytes: int64(h.config.Limits.MinFreeBytes),
 		Clock:        h.clock,

@@ -131,18 +131,23 @@ func (b *bedrock) secrets(s *secrets) {
 	if b.identity == nil || !b.usesChain {
 		return
 	}
-	s.addVars(b.getenv, awsSecretVars...)
+	_, keys := b.profile()
+	s.addAWSChain(b.getenv, keys)
+}
+
+// addAWSChain adds what AWS's default chain may sign in with. keys are those of the shared files.
+func (s *secrets) addAWSChain(getenv func(string) string, keys credentials.AWSKeys) {
+	s.addVars(getenv, awsSecretVars...)
 	// A key's id is no secret. But without its key it would keep AWS's tools from trying a profile.
 	s.vars = append(s.vars, "AWS_ACCESS_KEY_ID")
-	_, keys := b.profile()
 	s.add(keys.Secret)
 	s.add(keys.Token)
 	s.addFiles(
-		cmp.Or(b.getenv("AWS_SHARED_CREDENTIALS_FILE"), inHome(b.getenv, ".aws/credentials")),
-		cmp.Or(b.getenv("AWS_CONFIG_FILE"), inHome(b.getenv, ".aws/config")), // It may hold keys too.
-		inHome(b.getenv, ".aws/sso/cache"),
-		b.getenv("AWS_WEB_IDENTITY_TOKEN_FILE"),
-		b.getenv("AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE"),
+		cmp.Or(getenv("AWS_SHARED_CREDENTIALS_FILE"), inHome(getenv, ".aws/credentials")),
+		cmp.Or(getenv("AWS_CONFIG_FILE"), inHome(getenv, ".aws/config")), // It may hold keys too.
+		inHome(getenv, ".aws/sso/cache"),
+		getenv("AWS_WEB_IDENTITY_TOKEN_FILE"),
+		getenv("AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE"),
 	)
 }
 

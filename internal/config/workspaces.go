@@ -11,6 +11,8 @@ type Workspaces struct {
 	SetupTimeout time.Duration
 	// Idle is how long an unused workspace stays on disk. 0 means for ever.
 	Idle time.Duration
+	// Store, if set, takes large checkpoints in place of the journal.
+	Store *Bucket
 	// ShareCredentials lets commands use the host's credentials for git, as in a plain directory.
 	ShareCredentials bool
 }
@@ -34,5 +36,6 @@ func (r *reader) workspaces(n *node) Workspaces {
 	r.duration(n.get("setup_timeout"), &w.SetupTimeout, time.Millisecond)
 	r.timeout(n.get("idle"), &w.Idle)
 	r.boolean(n.get("share_credentials"), &w.ShareCredentials)
+	w.Store = r.bucket(r.object(n.get("store")))
 	return w
 }
