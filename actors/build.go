@@ -258,12 +258,14 @@ func (h *Host) buildUpkeep() {
 		Log:        h.log,
 	}
 	h.backups = upkeep.Backups{
-		Store:     h.store,
-		Journal:   h.journal,
-		Snapshots: h.snapshots,
-		Replicas:  h.cluster.Admin,
-		Policy:    &h.policy,
-		Clock:     h.clock,
+		Store:       h.store,
+		Journal:     h.journal,
+		Snapshots:   h.snapshots,
+		Streams:     h.cluster.Journal,
+		Checkpoints: h.checkpoints,
+		Replicas:    h.cluster.Admin,
+		Policy:      &h.policy,
+		Clock:       h.clock,
 	}
 	h.vitals = upkeep.Vitals{
 		Store:      h.store,

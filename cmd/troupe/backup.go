@@ -42,7 +42,7 @@ running it opens the folder itself.`,
 			return err
 		}
 		warnOfDamage(inv.stderr, r)
-		err = inv.print(r, fmt.Sprintf("Saved %s to %s.\n", term.Count(r.Sessions, "session"), term.Clean(args[0])))
+		err = inv.print(r, fmt.Sprintf("Saved %s to %s.\n", counts(r), term.Clean(args[0])))
 		if err != nil || len(r.Damaged) == 0 {
 			return err
 		}
@@ -119,8 +119,16 @@ func restore(ctx context.Context, inv *invocation, file, dir string, replace boo
 	return inv.print(r, term.Clean(text))
 }
 
+func counts(r backup.Report) string {
+	sessions := term.Count(r.Sessions, "session")
+	if r.Workspaces == 0 {
+		return sessions
+	}
+	return sessions + " and " + term.Count(r.Workspaces, "workspace")
+}
+
 func contents(r backup.Report) string {
-	return fmt.Sprintf("%s as of %s", term.Count(r.Sessions, "session"), r.Began.Time().UTC().Format(time.RFC3339))
+	return fmt.Sprintf("%s as of %s", counts(r), r.Began.Time().UTC().Format(time.RFC3339))
 }
 
 func newVerifyCommand() *cobra.Command {
@@ -169,7 +177,7 @@ func verifyHost(ctx context.Context, inv *invocation) error {
 	}
 	faults := len(r.Damaged) + len(r.Replicas)
 	if faults == 0 {
-		return inv.print(r, fmt.Sprintf("Verified %s, and found no damage.\n", term.Count(r.Sessions, "session")))
+		return inv.print(r, fmt.Sprintf("Verified %s, and found no damage.\n", counts(r)))
 	}
 	var text strings.Builder
 	text.WriteString(report.Damage(r.Damaged,

@@ -171,24 +171,31 @@ func (t *Table[T]) decode(id string, v version) (Record[T], error) {
 }
 
 func (t *Table[T]) write(h history, id string, value T) (Record[T], error) {
-	text, err := json.Marshal(&value)
+	v, err := t.encode(id, value)
 	if err != nil {
 		return Record[T]{}, err
-	}
-	if len(text) > MaxBytes {
-		return Record[T]{}, fmt.Errorf("%w: the %s takes %d KiB as JSON, and the limit is %d KiB",
-			session.ErrInvalid, t.kind.Name, len(text)>>10+1, MaxBytes>>10)
-	}
-	inCopy, err := t.decode(id, version{Value: text, Copied: true})
-	if err != nil {
-		return Record[T]{}, err
-	}
-	v := version{Value: text, Index: t.index(&value), IndexInCopy: t.index(&inCopy.Value)}
-	if t.kind.Restored == nil {
-		v.IndexInCopy.Due = 0
 	}
 	number, err := t.store.append(h, v)
 	return Record[T]{ID: id, Version: number, Value: value}, err
+}
+
+func (t *Table[T]) encode(id string, value T) (version, error) {
+	text, err := json.Marshal(&value)
+	if err != nil {
+		return version{}, err
+	}
+	if len(text) > MaxBytes {
+		return version{}, fmt.Errorf("%w: the %s takes %d KiB as JSON, and the limit is %d KiB",
+			session.ErrInvalid, t.kind.Name, len(text)>>10+1, MaxBytes>>10)
+	}
+	v := version{Value: text, Index: t.index(&value)}
+	if t.kind.Restored == nil {
+		v.IndexInCopy.Scopes = v.Index.Scopes
+		return v, nil
+	}
+	inCopy, err := t.decode(id, version{Value: text, Copied: true})
+	v.IndexInCopy = t.index(&inCopy.Value)
+	return v, err
 }
 
 func (t *Table[T]) index(value *T) Index {

@@ -9,6 +9,8 @@ import (
 	"github.com/troupe/troupe/actors/internal/store"
 	"github.com/troupe/troupe/internal/base/clock"
 	"github.com/troupe/troupe/internal/ops/backup"
+	"github.com/troupe/troupe/internal/workspace"
+	"github.com/troupe/troupe/internal/workspace/checkpoint"
 	"github.com/troupe/troupe/internal/workspace/snapshot"
 	"github.com/troupe/troupe/persistence"
 )
@@ -21,20 +23,26 @@ type Replicas interface {
 // Backups copies and checks a host's data while its sessions go on.
 type Backups struct {
 	Store *store.Store
+	// Streams is the journal that Store is in.
+	Streams store.Journal
 	// Journal is the one in the data folder, whose files Verify checks.
-	Journal   *persistence.Journal
-	Snapshots *snapshot.Store
-	Replicas  Replicas
-	Policy    *lifecycle.Policy
-	Clock     clock.Clock
+	Journal     *persistence.Journal
+	Snapshots   *snapshot.Store
+	Checkpoints *checkpoint.Store
+	Replicas    Replicas
+	Policy      *lifecycle.Policy
+	Clock       clock.Clock
 }
 
 func (b Backups) newScan(progress func(backup.Progress)) *scan {
 	return &scan{
-		store:    b.Store,
-		progress: progress,
-		report:   backup.Report{Began: millis(b.Clock.Now())},
-		erased:   map[string]bool{},
+		store:       b.Store,
+		streams:     b.Streams,
+		checkpoints: b.Checkpoints,
+		ends:        map[string]persistence.Head{},
+		progress:    progress,
+		report:      backup.Report{Began: millis(b.Clock.Now())},
+		erased:      map[string]bool{},
 	}
 }
 
@@ -74,7 +82,10 @@ func (b Backups) copyStreams(ctx context.Context, s *scan, w *backup.Writer) err
 	if err := s.walk(ctx, visit); err != nil {
 		return err
 	}
-	return s.walk(ctx, visit)
+	if err := s.walk(ctx, visit); err != nil {
+		return err
+	}
+	return s.copyCheckpoints(ctx, w.Update)
 }
 
 func (b Backups) copyStream(s *scan, w *backup.Writer, stream string) error {
@@ -91,6 +102,12 @@ func (b Backups) copyStream(s *scan, w *backup.Writer, stream string) error {
 	last, err := audit.Seal(lifecycle.Env{Policy: b.Policy, Now: millis(b.Clock.Now())})
 	if err != nil {
 		return err
+	}
+	if id := workspace.ManagedID(audit.State.Info.Directory); id != "" {
+		// The copy of the files is to end where that of the transcript does.
+		if s.ends[id], err = b.Checkpoints.End(id); err != nil && !errors.Is(err, persistence.ErrCorrupt) {
+			return err
+		}
 	}
 	return w.Update(last)
 }

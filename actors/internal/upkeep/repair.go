@@ -2,12 +2,15 @@ package upkeep
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"time"
 
 	"github.com/troupe/troupe/actors/internal/lifecycle"
 	"github.com/troupe/troupe/actors/internal/store"
 	"github.com/troupe/troupe/internal/ops/backup"
+	"github.com/troupe/troupe/internal/record"
+	"github.com/troupe/troupe/internal/workspace/checkpoint"
 	"github.com/troupe/troupe/persistence"
 )
 
@@ -48,12 +51,22 @@ func salvageStreams(
 	slices.Sort(streams)
 	streams = slices.Compact(streams)
 
+	checkpoints := checkpoint.NewSalvager(from.Journal)
+	keep := func(u *persistence.Update) error { return to.Mirror(u, nil) }
 	for i, stream := range streams {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
 		progress(backup.Progress{Task: "Salvaging sessions", Done: int64(i), Total: int64(len(streams))})
-		salvaged, err := store.Salvage(from, to, stream, env)
+		var salvaged store.Salvaged
+		switch {
+		case checkpoints.Owns(stream):
+			salvaged.Loss, err = checkpoints.Salvage(ctx, stream, from.Harmed(stream), keep)
+		case record.IsStream(stream):
+			salvaged, err = salvageRecord(from, stream, keep)
+		default:
+			salvaged, err = store.Salvage(from, to, stream, env)
+		}
 		if err != nil {
 			return err
 		}
@@ -72,4 +85,21 @@ func salvageStreams(
 		}
 	}
 	return nil
+}
+
+// salvageRecord keeps the last version of a record that can be read.
+func salvageRecord(from *persistence.Salvage, stream string, keep func(*persistence.Update) error) (store.Salvaged, error) {
+	copied, err := record.CopyStream(from.Journal, stream)
+	cut := errors.Is(err, persistence.ErrCorrupt)
+	if err != nil && !cut {
+		return store.Salvaged{}, err
+	}
+	if copied.Update == nil {
+		return store.Salvaged{Loss: "it is lost"}, nil
+	}
+	salvaged := store.Salvaged{Mended: copied.Misfiled}
+	if cut || (from.Harmed(stream) && !copied.Update.Erase) {
+		salvaged.Loss = "its last changes may be lost"
+	}
+	return salvaged, keep(copied.Update)
 }

@@ -11,8 +11,9 @@ import (
 	"github.com/troupe/troupe/persistence"
 )
 
-// Verify checks the journal's files, a cluster's replicas, every stream and the lists of
-// sessions. Damage is in the report. An error means that the check could not be finished.
+// Verify checks the journal's files, a cluster's replicas, every stream, the lists of sessions
+// and the content of checkpoints. Damage is in the report. An error means
+// that the check could not be finished.
 func (b Backups) Verify(ctx context.Context, progress func(backup.Progress)) (backup.Report, error) {
 	s := b.newScan(progress)
 	if err := s.checkFiles(b.Journal); err != nil {
@@ -25,7 +26,10 @@ func (b Backups) Verify(ctx context.Context, progress func(backup.Progress)) (ba
 	if err != nil {
 		return s.report, err
 	}
-	err = s.checkLists(ctx, lists)
+	if err := s.checkLists(ctx, lists); err != nil {
+		return s.report, err
+	}
+	err = s.copyCheckpoints(ctx, discard)
 	return s.report, err
 }
 

@@ -44,7 +44,7 @@ func (j *Journal) MoveIn(ctx context.Context, single *persistence.Journal, notif
 		switch {
 		case erased:
 			tombstones = append(tombstones, stream)
-		case isShared(stream):
+		case isShared(stream) || isWorkspace(stream):
 			shared = append(shared, stream)
 		default:
 			sessions = append(sessions, stream)
@@ -61,7 +61,7 @@ func (j *Journal) MoveIn(ctx context.Context, single *persistence.Journal, notif
 	if err := j.folder.setHandingOver(true); err != nil {
 		return err
 	}
-	// Another node resumes a session at once, and needs its outbox and its approvals then.
+	// Another node resumes a session at once, and needs its outbox, approvals and workspace then.
 	if err := m.forEach(ctx, "handing shared data over to the cluster", shared, m.handOver); err != nil {
 		return err
 	}

@@ -27,9 +27,11 @@ type Progress struct {
 type Report struct {
 	Began session.Millis `json:"began"`
 	// Sessions counts the sessions that could be replayed, and UnderWay those that had work under way.
-	Sessions int      `json:"sessions"`
-	UnderWay int      `json:"underWay"`
-	Damaged  []Damage `json:"damaged,omitempty"`
+	Sessions int `json:"sessions"`
+	UnderWay int `json:"underWay"`
+	// Workspaces counts the managed workspaces.
+	Workspaces int      `json:"workspaces,omitempty"`
+	Damaged    []Damage `json:"damaged,omitempty"`
 	// Replicas describes each replica of a cluster's log that was not found whole.
 	Replicas []string `json:"replicas,omitempty"`
 	// ReplicasSkipped says that none was compared, since an existing NATS cluster has them.
@@ -41,7 +43,8 @@ type Damage struct {
 	// Stream is a session's id or another stream's name, or "" if it is not known.
 	Stream  string `json:"stream"`
 	Problem string `json:"problem"`
-	// Lost means that the stream is not in a backup. Otherwise a backup has it, mended.
+	// Lost means that the stream, or the part that Problem names, is not in a backup.
+	// Otherwise a backup has it, mended.
 	Lost bool `json:"lost"`
 }
 

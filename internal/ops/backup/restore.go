@@ -22,13 +22,15 @@ const (
 	journalFolder   = "journal"
 	snapshotsFolder = "snapshots"
 	clusterFolder   = "cluster"
+	// workspacesFolder has checkouts, which must not be taken for those of the restored workspaces.
+	workspacesFolder = "workspaces"
 	// draftFolder is where the restored data is built. It is inside the data folder, which may be
 	// a disk of its own, so that the data can be renamed into place.
 	draftFolder = "restoring"
 )
 
 // dataFolders hold the sessions. The password and the cache are not among them.
-var dataFolders = []string{journalFolder, snapshotsFolder, clusterFolder}
+var dataFolders = []string{journalFolder, snapshotsFolder, clusterFolder, workspacesFolder}
 
 // ErrOccupied refuses a restore into a folder that holds data.
 var ErrOccupied = errors.New("the folder holds a host's data")

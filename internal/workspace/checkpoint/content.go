@@ -11,8 +11,10 @@ import (
 	"fmt"
 	"hash"
 	"io"
+	"slices"
 
 	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/record"
 	"github.com/troupe/troupe/persistence"
 )
 
@@ -196,8 +198,8 @@ func (d *download) fill() (err error) {
 	default:
 		d.buffer, err = d.store.readPart(d.ctx, partName(e.owner, e.ID, d.next), d.buffer)
 	}
-	if errors.Is(err, persistence.ErrErased) {
-		err = ErrGone
+	if isLost(err) || errors.Is(err, persistence.ErrErased) {
+		err = d.store.explain(e, err)
 	}
 	if err != nil {
 		return fmt.Errorf("read a checkpoint of %s: %w", e.owner, err)
@@ -205,8 +207,34 @@ func (d *download) fill() (err error) {
 	d.next++
 	d.sum.Write(d.buffer)
 	if d.next == count && hex.EncodeToString(d.sum.Sum(nil)) != e.Sum {
-		return fmt.Errorf("%w: a checkpoint of %s does not match its checksum", persistence.ErrCorrupt, e.owner)
+		return e.mismatch()
 	}
 	d.rest.Reset(d.buffer)
 	return nil
+}
+
+func (e Entry) mismatch() error {
+	return fmt.Errorf("%w: a checkpoint of %s does not match its checksum", persistence.ErrCorrupt, e.owner)
+}
+
+// explain tells why an entry's content is missing. It is damage only if the entry still counts.
+func (s *Store) explain(e Entry, cause error) error {
+	var entries []Entry
+	var err error
+	if isChain(e.owner) {
+		entries, err = s.Entries(e.owner)
+	} else {
+		var r record.Record[base]
+		r, err = s.bases.Get(e.owner)
+		entries = r.Value.entries(e.owner)
+	}
+	switch {
+	case err != nil && !errors.Is(err, session.ErrNotFound):
+		return err
+	case !slices.ContainsFunc(entries, func(kept Entry) bool { return kept.ID == e.ID }):
+		return ErrGone
+	case errors.Is(cause, persistence.ErrCorrupt):
+		return cause
+	}
+	return fmt.Errorf("%w: a part of a checkpoint of %s is erased", persistence.ErrCorrupt, e.owner)
 }

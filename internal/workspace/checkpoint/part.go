@@ -45,33 +45,40 @@ func partName(owner, id string, n int) string { return fmt.Sprint(partList(owner
 // partList is the list of an owner's parts, and the beginning of their names.
 func partList(owner string) string { return partPrefix + owner + "/" }
 
-// partCommits returns the appends that make a part's stream. The first puts it in its
-// owner's list, so that it can be found and freed whatever happens next.
-func partCommits(name string, header partHeader, data []byte, now session.Millis) []persistence.Commit {
-	text, _ := json.Marshal(header) // It holds only plain values.
-	listing := &persistence.Listing{Time: int64(now), Scopes: []string{name[:strings.LastIndexByte(name, '/')+1]}, Data: text}
+// part is a header with the bytes that are in its stream.
+type part struct {
+	partHeader
+	data []byte
+}
+
+// commits returns the appends that make a part's stream. The first puts it in its owner's
+// list, so that it can be found and freed whatever happens next.
+func (p part) commits(name string, now session.Millis) []persistence.Commit {
+	text, _ := json.Marshal(p.partHeader) // It holds only plain values.
+	list := name[:strings.LastIndexByte(name, '/')+1]
+	listing := &persistence.Listing{Time: int64(now), Scopes: []string{list}, Data: text}
 	commits := []persistence.Commit{{Stream: name, Records: [][]byte{text}, Listing: listing}}
-	for piece := range slices.Chunk(data, pieceBytes) {
+	for piece := range slices.Chunk(p.data, pieceBytes) {
 		commits = append(commits, persistence.Commit{Stream: name, Seq: uint64(len(commits)), Records: [][]byte{piece}})
 	}
 	return commits
 }
 
 func (s *Store) putPart(ctx context.Context, name string, data []byte) error {
-	header := partHeader{Size: len(data), Sum: sumOf(data), InBucket: s.o.Bucket != nil}
-	if header.InBucket {
-		if err := s.appendPiece(ctx, &partCommits(name, header, nil, s.now())[0]); err != nil {
+	p := part{partHeader: partHeader{Size: len(data), Sum: sumOf(data), InBucket: s.o.Bucket != nil}}
+	if !p.InBucket {
+		p.data = data
+		if err := s.checkRoom(len(data)); err != nil {
 			return err
 		}
-		return s.o.Bucket.Put(ctx, name, data)
 	}
-	if err := s.checkRoom(len(data)); err != nil {
-		return err
-	}
-	for _, c := range partCommits(name, header, data, s.now()) {
+	for _, c := range p.commits(name, s.now()) {
 		if err := s.appendPiece(ctx, &c); err != nil {
 			return err
 		}
+	}
+	if p.InBucket {
+		return s.o.Bucket.Put(ctx, name, data)
 	}
 	return nil
 }
@@ -106,39 +113,52 @@ func (s *Store) appendPiece(ctx context.Context, c *persistence.Commit) error {
 
 // readPart returns a part's bytes, in buffer if that has room.
 func (s *Store) readPart(ctx context.Context, name string, buffer []byte) ([]byte, error) {
-	var header partHeader
-	data := buffer[:0]
+	p, err := s.loadPart(name, buffer)
+	if err == nil {
+		err = s.fetchPart(ctx, name, &p)
+	}
+	return p.data, err
+}
+
+// loadPart reads and verifies a part's stream.
+func (s *Store) loadPart(name string, buffer []byte) (part, error) {
+	p := part{data: buffer[:0]}
 	err := s.o.Journal.Export(name, func(u *persistence.Update) error {
 		if u.Erase {
 			return ErrGone
 		}
 		if u.Seq > 0 {
-			data = append(data, u.Records[0]...)
+			p.data = append(p.data, u.Records[0]...)
 			return nil
 		}
-		if err := json.Unmarshal(u.Records[0], &header); err != nil || header.Size < 0 || header.Size > partBytes {
+		if err := json.Unmarshal(u.Records[0], &p.partHeader); err != nil || p.Size < 0 || p.Size > partBytes {
 			return damagedPart(name, "has a malformed header")
 		}
-		data = slices.Grow(data, header.Size)
+		p.data = slices.Grow(p.data, p.Size)
 		return nil
 	})
-	if err == nil && header.InBucket {
-		data = data[:header.Size]
-		err = s.getObject(ctx, name, data)
-	}
-	if err == nil && sumOf(data) != header.Sum {
+	if err == nil && !p.InBucket && sumOf(p.data) != p.Sum {
 		err = damagedPart(name, "is missing, or does not match its checksum")
 	}
-	return data, err
+	return p, err
 }
 
-func (s *Store) getObject(ctx context.Context, name string, data []byte) error {
-	if s.o.Bucket == nil {
-		return errNoBucket
+// fetchPart gets and verifies the bytes of a loaded part, if they are in the bucket.
+func (s *Store) fetchPart(ctx context.Context, name string, p *part) error {
+	if !p.InBucket {
+		return nil
 	}
-	err := s.o.Bucket.Get(ctx, name, data)
-	if errors.Is(err, fs.ErrNotExist) {
+	if s.o.Bucket == nil {
+		return fmt.Errorf("read %s: %w", name, errNoBucket)
+	}
+	p.InBucket = false
+	p.data = p.data[:p.Size]
+	err := s.o.Bucket.Get(ctx, name, p.data)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
 		return damagedPart(name, "is missing from the bucket, or cut short")
+	case err == nil && sumOf(p.data) != p.Sum:
+		return damagedPart(name, "in the bucket does not match its checksum")
 	}
 	return err
 }
