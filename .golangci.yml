@@ -48,5 +48,5 @@ issues:
   max-issues-per-linter: 0
   max-same-issues: 0
 run:
-  build-tags: [slow, realclients, llamacpp]
+  build-tags: [slow, realclients, llamacpp, seaweedfs]
   allow-parallel-runners: true

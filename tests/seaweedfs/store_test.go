@@ -39,8 +39,9 @@ func startStore(t *testing.T, site *rig.Site, secret string) *rig.Process {
 	}}})
 	rig.Must(t, err)
 	rig.Must(t, os.WriteFile(filepath.Join(dir, "s3.json"), identities, 0o600))
-	cmd := site.Command("weed", "server", "-dir=.", "-ip=127.0.0.1", "-master.volumeSizeLimitMB=64", "-volume.max=16",
-		"-volume.minFreeSpace=0", "-filer.localSocket=filer.sock", "-s3", "-s3.config=s3.json", "-s3.localSocket=s3.sock")
+	cmd := site.Command("weed", "server", "-dir=.", "-ip=127.0.0.1", "-master.peers=none",
+		"-master.volumeSizeLimitMB=64", "-volume.max=16", "-volume.minFreeSpace=0",
+		"-filer.localSocket=filer.sock", "-s3", "-s3.config=s3.json", "-s3.localSocket=s3.sock")
 	cmd.Dir = dir
 	server := site.Start(cmd)
 	rig.Until(t, "the bucket is made", func() bool {
