@@ -61,7 +61,7 @@ func (h *host) awaitReady(ctx context.Context) error {
 	})
 }
 
-// loseNode kills the node that runs a stream, and takes its disk away.
+// loseNode kills the node that runs a stream and has a checkout, and takes its disk away.
 func (d *demo) loseNode(ctx context.Context) error {
 	d.heading("2. A node is lost, with its disk")
 	dir, err := d.workspace("explain", nil)
@@ -82,13 +82,17 @@ func (d *demo) loseNode(ctx context.Context) error {
 	}
 	lost := d.nodes[i]
 	d.host = d.nodes[(i+1)%clusterNodes]
+	files, err := d.changeFiles(ctx, lost)
+	if err != nil {
+		return err
+	}
 	if err := d.prompt(ctx, writer, followUpPrompt, session.Queue); err != nil {
 		return err
 	}
 	pid := lost.pid()
 	began := time.Now()
 	killed := lost.end(syscall.SIGKILL)
-	d.say(fmt.Sprintf("A runs on %s. It gets a second prompt through %s, and at once:", lost.name, d.host.name))
+	d.say(fmt.Sprintf("A runs on %s too. It gets a second prompt through %s, and at once:", lost.name, d.host.name))
 	d.say(d.style.Bad(fmt.Sprintf("$ kill -9 %d && rm -r %s", pid, lost.name)))
 	if err := os.RemoveAll(lost.path(lost.name)); err != nil {
 		return err
@@ -105,6 +109,9 @@ func (d *demo) loseNode(ctx context.Context) error {
 	d.claim(killed && after.Node != "" && after.Node != before.Node,
 		"After %v, with nobody's help, A went on at %s.", took, after.Node)
 	if err := d.checkRecovered(ctx, writer); err != nil {
+		return err
+	}
+	if err := d.checkFilesMoved(ctx, files); err != nil {
 		return err
 	}
 	return d.replaceNode(ctx, lost)

@@ -1,6 +1,7 @@
 package demo
 
 import (
+	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -15,6 +16,8 @@ const (
 	explainPrompt  = "Explain what a journal is."
 	followUpPrompt = "Now say it in one word."
 	buildPrompt    = "Build the release."
+	changePrompt   = "Add a greeting."
+	inspectPrompt  = "Look at your files."
 )
 
 const (
@@ -40,6 +43,9 @@ func newScript(crowd int, pace time.Duration) *script {
 }
 
 func (s *script) reply(r *scripted.Request) scripted.Reply {
+	if slices.ContainsFunc(r.Messages, func(m scripted.Message) bool { return m.Text == changePrompt }) {
+		return s.workOnFiles(r)
+	}
 	switch r.Prompt() {
 	case fixPrompt:
 		return s.fix(r)
@@ -79,6 +85,17 @@ func (s *script) fix(r *scripted.Request) scripted.Reply {
 		return shell("sh test.sh")
 	}
 	return s.say("add subtracted. It adds now, and the test passes.")
+}
+
+// workOnFiles does not go by the last prompt, since the host's note on a new checkout may follow that.
+func (s *script) workOnFiles(r *scripted.Request) scripted.Reply {
+	switch {
+	case r.Step() > 0:
+		return s.say("Done.")
+	case r.Prompt() == changePrompt:
+		return shell(changeCommand + inspectCommand)
+	}
+	return shell(inspectCommand)
 }
 
 func (s *script) build(r *scripted.Request) scripted.Reply {
