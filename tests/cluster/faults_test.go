@@ -118,7 +118,7 @@ func (c *loadedCluster) upTo(most time.Duration) time.Duration {
 	return time.Duration(c.random.Int64N(int64(most)))
 }
 
-// A round has a victim that owns a stalled model step and a running tool.
+// A round has a victim that owns a stalled model step, a running tool and a [scribe].
 type round struct {
 	*loadedCluster
 	fault
@@ -137,6 +137,7 @@ func (c *loadedCluster) runRound(number int, f fault) {
 	name := fmt.Sprint("ses_r", number)
 	c.history.switchTo(c.openOn(name+"_board", r.victim, c.history.open))
 
+	scribe := r.startScribe(name + "_scribe")
 	create := func(id string) { c.load.Call("POST", "/api/session", rig.Object{"id": id}, http.StatusOK) }
 	workerID, thinkerID := c.openOn(name+"_tool", r.victim, create), c.openOn(name+"_think", r.victim, create)
 	worker, thinker := c.load.Open(workerID), c.load.Open(thinkerID)
@@ -164,9 +165,11 @@ func (c *loadedCluster) runRound(number int, f fault) {
 	thinker.AwaitIdle()
 	worker.Close()
 	thinker.Close()
+	r.finishScribe(scribe)
 	if r.graceful {
 		noFailedTurn(c.t, c.Session(workerID))
 		noFailedTurn(c.t, c.Session(thinkerID))
+		noFailedTurn(c.t, c.Session(scribe.id))
 	}
 	c.load.Await(promptsPerRound, func() bool { return false })
 }

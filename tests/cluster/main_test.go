@@ -6,8 +6,10 @@ import (
 	"flag"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -105,10 +107,12 @@ func answer(s rig.Session, decision string) {
 //   - "delegate PROMPT" gives a subagent the prompt.
 //   - "say TEXT" is answered at once.
 //   - "think TEXT" stalls the first model call until it is released.
+//   - "scribe" is for the latest [scribe], whatever notes of the host follow it.
 //   - Any other prompt goes to [load.Script].
 type promptModel struct {
 	mu     sync.Mutex
 	stalls map[string]*stall // by prompt
+	scribe atomic.Pointer[scribe]
 }
 
 type stall struct {
@@ -120,6 +124,10 @@ type stall struct {
 const partialReply = "Half a thought"
 
 func (m *promptModel) reply(r *scripted.Request) scripted.Reply {
+	isScribes := func(m scripted.Message) bool { return m.Role == "user" && strings.HasPrefix(m.Text, "scribe ") }
+	if slices.ContainsFunc(r.Messages, isScribes) {
+		return m.scribe.Load().reply(r)
+	}
 	switch kind, rest, _ := strings.Cut(r.Prompt(), " "); {
 	case kind == "run" && r.Step() == 0:
 		return rig.Shell(rest)

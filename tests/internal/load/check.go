@@ -100,6 +100,9 @@ func idOf(call gjson.Result) string { return strings.Fields(call.Get("input.comm
 
 // resultProblems checks a call that has completed.
 func resultProblems(call gjson.Result, ran map[string]bool) []string {
+	if !strings.HasPrefix(call.Get("input.command").Str, "echo ") {
+		return nil // It is not from [Script], so the test checks it.
+	}
 	id := idOf(call)
 	switch {
 	case strings.HasPrefix(id, jobPrefix):
