@@ -20,9 +20,9 @@ func TestAConditionThatAKillCutsShortDoesNotRunAgain(t *testing.T) {
 	s := site.NewSession()
 	made := site.Call(http.StatusOK, "POST", schedules, rig.Object{
 		"sessionID": s.ID, "prompt": "Look.", "when": rig.Object{"in": "1 milli"},
-		"if": rig.Object{"run": "echo ran >> effects; touch began; sleep 600"},
+		"if": rig.Object{"run": "echo ran >> effects; sleep 600"},
 	})
-	site.AwaitFile("began")
+	site.AwaitFile("effects")
 	host.Kill()
 	site.Serve()
 	rig.Contains(t, site.Model.Await(1).Prompt(), "Look.", "cut short")

@@ -99,7 +99,7 @@ func (v *Service) turnedAway(ctx context.Context, s state, err error) error {
 	case errors.Is(err, session.ErrBusy):
 		return v.step(ctx, s, func(s *state, now session.Millis) { s.refused(now, err.Error()) })
 	case op.Temporary(err):
-		return v.step(ctx, s, (*state).putOff)
+		return v.step(ctx, s, func(s *state, now session.Millis) { s.putOff(now, err.Error()) })
 	}
 	return v.step(ctx, s, func(s *state, now session.Millis) { s.rejected(now, err.Error()) })
 }

@@ -166,8 +166,7 @@ func (s *state) refused(now session.Millis, why string) {
 	}
 	s.Checking = false
 	s.Outcome = session.SlotSkipped
-	s.Output = shortened(why)
-	s.putOff(now)
+	s.putOff(now, why)
 }
 
 // rejected notes that the session will never take the firing.
@@ -179,7 +178,8 @@ func (s *state) rejected(now session.Millis, why string) {
 	s.pass(now, session.SlotFailed, why)
 }
 
-func (s *state) putOff(now session.Millis) {
+func (s *state) putOff(now session.Millis, why string) {
+	s.Output = shortened(why)
 	s.Delay = min(max(2*s.Delay, minRetry), maxRetry)
 	s.Retry = now + s.Delay
 }
