@@ -63,6 +63,7 @@ func (h *Host) buildOffer(tools toolbox.Set, own []plugin.Plugin) {
 		KeyFiles: slices.Concat(h.services.KeyFiles, h.cluster.KeyFiles),
 		Deleted:  h.store.Absent,
 		Borrowed: func(id string) []string { return h.workspaces.Borrowed(id) },
+		Origin:   func(id string) string { return h.workspaces.Origin(id) },
 	})
 	h.snapshots.MinFreeBytes = int64(h.config.Limits.MinFreeBytes)
 	h.snapshots.Hidden = func() []string { return sandboxes.Host().Hidden }
@@ -190,6 +191,7 @@ func (h *Host) buildFamily() {
 		ForgetSchedules: h.schedules.Forget,
 		ForgetSandbox:   h.offer.Sandboxes.Forget,
 		Outputs:         h.outputs,
+		Find:            h.offer.Find,
 		MaxTaskBytes:    h.config.Limits.RequestBytes,
 		MaxResultBytes:  h.config.Limits.ToolOutputBytes,
 	})

@@ -49,7 +49,7 @@ host running they open the folder themselves, and only wait runs models and tool
 	cmd.AddCommand(
 		newListCommand(&f), newShowCommand(&f), newLogCommand(&f), newInterruptCommand(&f),
 		newResumeCommand(&f), newApproveCommand(&f), newDeleteCommand(&f), newExportCommand(&f), newImportCommand(&f),
-		newSessionBudgetCommand(&f), newDiffCommand(&f), newWaitCommand(&f),
+		newSessionBudgetCommand(&f), newDiffCommand(&f), newForkCommand(&f), newWaitCommand(&f),
 	)
 	return cmd
 }

@@ -7,7 +7,6 @@ import (
 
 	"github.com/troupe/troupe/actors/internal/op"
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/workspace"
 )
 
 // Locate fills in where a new session works, and how deep it is. A child works in its
@@ -30,7 +29,7 @@ func (f *Family) Locate(ctx context.Context, setup *session.Setup) error {
 		}
 		setup.Directory = dir
 	}
-	location, err := workspace.Resolve(setup.Directory)
+	location, err := f.Find(ctx, setup.Directory)
 	if err != nil {
 		return err
 	}

@@ -21,6 +21,7 @@ import (
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/base/clock"
 	"github.com/troupe/troupe/internal/tool/outputs"
+	"github.com/troupe/troupe/internal/workspace"
 	"github.com/troupe/troupe/persistence"
 )
 
@@ -97,6 +98,8 @@ type Options struct {
 	Drained context.Context
 	// Ready returns why the host takes no new work, or nil.
 	Ready func() error
+	// Find locates the directory of a new session.
+	Find func(ctx context.Context, directory string) (workspace.Location, error)
 	// ForgetSnapshots is called for each session that is about to be erased.
 	ForgetSnapshots func(context.Context, session.Info)
 	// ForgetSchedules removes the schedules of a session.

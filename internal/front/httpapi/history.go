@@ -1,6 +1,7 @@
 package httpapi
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
@@ -24,12 +25,13 @@ func historyRoutes() []route {
 func (s *Server) fork(
 	ctx context.Context, in sessionBody[*protocol.ForkSession],
 ) (protocol.Data[protocol.Session], error) {
-	var before string
-	if in.Body != nil {
-		before = in.Body.Before
+	body := cmp.Or(in.Body, &protocol.ForkSession{})
+	fork := s.host.Fork
+	if body.Files {
+		fork = s.host.ForkWithFiles
 	}
-	info, err := s.host.Fork(ctx, in.Session, before)
-	return data(sessionOf(info)), in.nameMessage(before, err)
+	info, err := fork(ctx, in.Session, body.Before)
+	return data(sessionOf(info)), in.nameMessage(body.Before, err)
 }
 
 func (s *Server) stageRevert(

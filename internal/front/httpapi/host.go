@@ -107,6 +107,7 @@ type Control interface {
 // History copies and undoes what sessions have done.
 type History interface {
 	Fork(ctx context.Context, id, before string) (session.Info, error)
+	ForkWithFiles(ctx context.Context, id, before string) (session.Info, error)
 	ImportFrom(ctx context.Context, info session.Info, messages iter.Seq2[session.Message, error]) (session.Info, error)
 	Diff(ctx context.Context, id string, q session.DiffQuery) ([]session.FileDiff, error)
 	Changes(ctx context.Context, id string, patches bool) (session.Changes, error)

@@ -89,6 +89,9 @@ func (v *Value) UnmarshalJSON(text []byte) error {
 type ForkSession struct {
 	// Before is the first message that is not copied. Without it, all are.
 	Before string `json:"before,omitempty"`
+	// Files gives the fork a managed workspace of its own, with the files as they were at
+	// that step. Only Troupe has it.
+	Files bool `json:"files,omitempty"`
 }
 
 // StageRevert is the body of POST /api/session/{id}/revert/stage.
