@@ -3,11 +3,13 @@ package main
 import (
 	"context"
 	"fmt"
+	"net/http"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/troupe/troupe/cmd/troupe/internal/report"
+	"github.com/troupe/troupe/cmd/troupe/internal/turn"
 	"github.com/troupe/troupe/internal/base/term"
 )
 
@@ -29,6 +31,9 @@ file, is named on stderr.`,
 				return err
 			}
 			changes, err := inv.Changes(ctx, found.session, true)
+			if found.task != nil && turn.HasStatus(err, http.StatusNotFound) {
+				return fmt.Errorf("the task has no session, and so no changes (it is %s)", report.TaskStanding(*found.task))
+			}
 			if err != nil {
 				return err
 			}

@@ -17,6 +17,7 @@ import (
 func withWorker(
 	force, stop context.Context, cmd *cobra.Command, target server.Target, do func(*server.Connection) error,
 ) error {
+	target.Host.Reattach = true // After a crash, the same command again goes on with the calls that were running.
 	c, err := server.Connect(stop, target)
 	if err != nil {
 		return err

@@ -18,8 +18,9 @@ func (t *folderTransport) brief() bool {
 }
 
 // StandBy is for a command that waits for work on a host which lives inside another command.
-// If that host ends, it starts one in this process, calls started, and the client goes on
-// there. It never takes the place of troupe serve, which may be about to come back.
+// It keeps that host from ending as unused. If it ends all the same, StandBy starts one in this
+// process and calls started, and the client goes on there. It never takes the place of
+// troupe serve, which may be about to come back.
 //
 // The caller must call stop before it closes the connection. From then on, Own is the new
 // host, if there is one. stop returns why one could not be started.
@@ -33,7 +34,13 @@ func (c *Connection) StandBy(ctx context.Context, t Target, started func()) (sto
 	var err error
 	go func() {
 		defer close(done)
-		for own == nil && err == nil && await.Sleep(ctx, restartPoll) {
+		for own == nil && err == nil {
+			if c.Brief() {
+				c.subscribe(ctx)
+			}
+			if !await.Sleep(ctx, restartPoll) {
+				return
+			}
 			own, err = c.folder.succeed(ctx, t)
 		}
 		if own != nil {
@@ -48,6 +55,18 @@ func (c *Connection) StandBy(ctx context.Context, t Target, started func()) (sto
 			return nil
 		}
 		return err
+	}
+}
+
+// subscribe holds an event stream open for as long as it lasts, which [Server.Linger] waits for.
+func (c *Connection) subscribe(ctx context.Context) {
+	stream, err := c.api.Open(ctx, "/api/event?types=server.connected", readyTimeout)
+	if err != nil {
+		return
+	}
+	defer stream.Close()
+	for err == nil {
+		_, err = stream.Next()
 	}
 }
 

@@ -59,6 +59,9 @@ func TestNoTextReachesTheTerminalRaw(t *testing.T) {
 	permission := session.Request{ID: bad, Action: bad, Resources: []string{bad}, Save: []string{bad}}
 	question := session.Request{Questions: []session.Question{{Text: bad, Options: []session.Option{{Label: bad, Description: bad}}}}}
 	jobs, plain := []session.Job{{Command: bad}}, term.Style{}
+	task := session.Task{TaskRef: session.TaskRef{ID: bad}, Title: bad, TaskResult: session.TaskResult{
+		Branch: bad, Warnings: []string{bad}, Rejected: []session.RejectedCall{{Tool: bad, Input: bad}},
+	}}
 	var encoded strings.Builder
 	if err := JSON(&encoded, bad); err != nil {
 		t.Fatal(err)
@@ -76,6 +79,10 @@ func TestNoTextReachesTheTerminalRaw(t *testing.T) {
 		"log":     LogEntry(client.LogEntry{Type: bad, Data: input}, plain),
 		"outcome": strings.Join(Outcome("shell", bad, nil), "\n"),
 		"answer":  Answer(permission, session.Answer{Decision: session.Always}),
+		"tasks":   Tasks([]session.Task{task}, plain),
+		"summary": TaskSummary(task, plain),
+		"batches": Batches([]session.Batch{{ID: bad}}, plain),
+		"caveats": Caveats(session.Changes{Omitted: []session.Unrestored{{Name: bad, Reason: bad}}, Mixed: []string{bad}}),
 		"json":    encoded.String(),
 	} {
 		if !strings.Contains(text, "[2J") || strings.ContainsFunc(text, func(r rune) bool { return r != '\n' && unicode.IsControl(r) }) {

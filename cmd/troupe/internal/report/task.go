@@ -75,7 +75,10 @@ func TaskSummary(t session.Task, style term.Style) string {
 	if t.Spent.Cost > 0 {
 		facts = append(facts, dollars(t.Spent.Cost))
 	}
-	summary := fmt.Sprintf("Task %s %s: %s. Its session is %s.", t.ID, t.Outcome, strings.Join(facts, ", "), t.Session)
+	summary := fmt.Sprintf("Task %s %s: %s.", t.ID, t.Outcome, strings.Join(facts, ", "))
+	if t.Prompt != "" && (t.Failure == nil || t.Failure.Type != session.FailureWorkspace) {
+		summary += " Its session is " + t.Session + "."
+	}
 	return strings.Join(append(lines, style.Dim(term.Clean(summary))), "\n")
 }
 
@@ -89,6 +92,8 @@ func TaskDetail(t session.Task) string {
 		return t.Failure.Type + ": " + t.Failure.Message
 	case t.Result != nil:
 		return string(t.Result)
+	case len(t.Warnings) > 0:
+		return "warning: " + t.Warnings[0]
 	case len(t.Rejected) > 0:
 		return term.Count(len(t.Rejected)+t.MoreRejected, "rejected call") + ": " + t.Title
 	}

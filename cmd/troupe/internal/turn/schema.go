@@ -10,7 +10,7 @@ import (
 )
 
 // maxCorrections is how often the model is told that its answer has not passed the schema.
-const maxCorrections = 2
+const maxCorrections = 3
 
 // checkAnswer does for a plain turn what the host does for a task: it has the model correct
 // its answer until that passes the schema, and keeps it as the result.
