@@ -24,7 +24,7 @@ var allowed = map[string]string{
 	"~family": "common ~lifecycle ~op ~store ~feed ~read ~explain ~agent/history internal/tool/outputs internal/workspace persistence",
 	"~task": `common ~lifecycle ~op ~store ~feed ~family ~explain ~agent/history internal/config internal/directory
 		internal/port internal/record internal/workspace/... persistence`,
-	"~undo":     "common ~lifecycle ~op ~store ~read internal/tool internal/workspace/... persistence",
+	"~undo":     "common ~lifecycle ~op ~store ~read internal/directory internal/tool internal/workspace/... persistence",
 	"~schedule": "common ~lifecycle ~op ~schedule/slots internal/port internal/record",
 	"~seed":     "common ~lifecycle ~op ~store ~read",
 	"~reclaim":  "common ~store internal/port internal/workspace/...",
@@ -62,7 +62,7 @@ var allowed = map[string]string{
 	"internal/config": `common internal/config/... internal/model/... internal/secret internal/tool/...
 		internal/exec/limits internal/exec/sandbox/policy internal/exec/sandbox/proxy internal/workspace`,
 	"internal/directory": `common internal/directory/... internal/config internal/plugins internal/tool/...
-		internal/exec internal/exec/sandbox/policy internal/workspace/... plugin`,
+		internal/exec internal/exec/sandbox/policy internal/port internal/workspace/... plugin`,
 	"internal/plugins": `common internal/plugins/... internal/config internal/directory/profile
 		internal/exec internal/tool/... internal/workspace plugin`,
 	// The host's own git runs in the sandbox.
@@ -104,7 +104,8 @@ var allowed = map[string]string{
 
 	"cmd/troupe": `common cmd/troupe/internal/... actors bench client cluster scripted persistence
 		internal/config internal/directory/profile internal/exec/... internal/front/... internal/model
-		internal/ops/... internal/port internal/relay internal/secret internal/server/... internal/workspace/mirror`,
+		internal/ops/... internal/port internal/relay internal/secret internal/server/...
+		internal/workspace/managed internal/workspace/mirror`,
 }
 
 // common is the vocabulary, and the helpers that have one job each.

@@ -282,14 +282,26 @@ func (m *Manager) cloneNew(ctx context.Context, w *slot, s *stored) (err error) 
 		s.Warnings = append(s.Warnings, baselessWarning)
 	}
 	m.adopt(w, *s)
-	s.Setup, err = m.runSetup(ctx, w)
+	first, err := m.prepare(ctx, w)
 	if err != nil {
 		return err
 	}
-	if s.Setup != nil && s.Setup.Failure != "" {
-		return fmt.Errorf("%w: %s", session.ErrInvalid, strings.TrimSpace(s.Setup.Failure+"\n"+s.Setup.Output))
+	return m.saveFirst(ctx, w, first, first, nil)
+}
+
+// prepare runs the setup command in a fresh clone, and returns the snapshot of the result.
+func (m *Manager) prepare(ctx context.Context, w *slot) (string, error) {
+	if w.stored.Setup == nil {
+		return m.o.Snapshots.TakeFresh(ctx, w.root, w.stored.Pristine)
 	}
-	return m.saveFirst(ctx, w, "", nil)
+	setup, err := m.runSetup(ctx, w)
+	if err != nil {
+		return "", err
+	}
+	if setup.Failure != "" {
+		return "", fmt.Errorf("%w: %s", session.ErrInvalid, strings.TrimSpace(setup.Failure+"\n"+setup.Output))
+	}
+	return m.o.Snapshots.Take(ctx, w.root)
 }
 
 // source is what a copy begins with.
@@ -319,17 +331,17 @@ func (m *Manager) cloneCopy(ctx context.Context, w *slot, s *stored, from source
 	if err != nil {
 		return err
 	}
-	return m.saveFirst(ctx, w, from.pushed, append(from.older, from.snapshot))
+	first, err := m.o.Snapshots.Take(ctx, w.root)
+	if err != nil {
+		return err
+	}
+	return m.saveFirst(ctx, w, first, from.pushed, append(from.older, from.snapshot))
 }
 
-// saveFirst takes a new workspace's first checkpoint. Without a snapshot that counts as pushed, that is this one.
-func (m *Manager) saveFirst(ctx context.Context, w *slot, pushed string, older []string) error {
+// saveFirst makes a snapshot a new workspace's first checkpoint.
+func (m *Manager) saveFirst(ctx context.Context, w *slot, id, pushed string, older []string) error {
 	return m.makeCurrent(w, func() error {
-		id, err := m.o.Snapshots.Take(ctx, w.root)
-		if err != nil {
-			return err
-		}
-		first, err := m.describe(ctx, w, id, cmp.Or(pushed, id))
+		first, err := m.describe(ctx, w, id, pushed)
 		if err != nil {
 			return err
 		}

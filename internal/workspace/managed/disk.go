@@ -14,7 +14,6 @@ import (
 	"github.com/troupe/troupe/internal/base/atomicfile"
 	"github.com/troupe/troupe/internal/base/safefile"
 	"github.com/troupe/troupe/internal/workspace"
-	"github.com/troupe/troupe/internal/workspace/checkpoint"
 )
 
 const (
@@ -35,25 +34,20 @@ type mark struct {
 	Repository string `json:"repository"`
 }
 
-// isCurrent reports whether the copy has all that the last of entries has. If a repair has
-// cut the chain short, any whole copy is better than what is left.
-func (k mark) isCurrent(entries []checkpoint.Entry, cutShort bool) bool {
-	switch {
-	case k.Copy == "":
-		return false
-	case cutShort:
-		return true
-	case k.Copy != lastOf(entries).Copy:
-		return false
-	}
-	return k.Boot == bootID() || k.Synced == entries[len(entries)-1].ID
-}
-
 // disk is the checkouts' part of the data folder.
 type disk struct {
 	workspace.Checkouts
 	// busy has the paths in the trash that this host is using or removing.
 	busy sync.Map
+}
+
+// Survey counts the checkouts in a data folder, and returns the folders of the copies that were set aside.
+func Survey(dataDir string) (checkouts int, aside []string) {
+	d := disk{Checkouts: workspace.Checkouts{DataDir: dataDir}}
+	for _, id := range d.idsIn(staleFolder) {
+		aside = append(aside, d.path(staleFolder, id))
+	}
+	return len(d.checkouts()), aside
 }
 
 func (d *disk) path(names ...string) string {

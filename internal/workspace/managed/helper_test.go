@@ -131,6 +131,7 @@ func (n *node) start() *node {
 		DataDir: n.data, Config: &n.config, Node: place, Records: records, Snapshots: snapshots,
 		Checkpoints: checkpoint.New(checkpoint.Options{Journal: place.Journal, Records: records, Clock: w}),
 		Sessions:    w, Executor: w.executor, Sandboxes: w, Clock: w, Log: zap.NewNop(),
+		Sync:      func(string) error { return nil },
 		FreeBytes: func() (uint64, error) { return n.free.Load(), nil },
 	})
 	return n

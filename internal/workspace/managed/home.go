@@ -115,12 +115,10 @@ func (m *Manager) saveIfHere(ctx context.Context, w *slot) error {
 }
 
 // Close ends the work under way, and refuses all that follows. It then takes a last checkpoint
-// of each checkout that is loaded, and syncs them so that they are trusted after a reboot. With
-// handOver it leaves them as they are, since their commands go on under the next host.
+// of each checkout that is loaded, unless its commands go on under the next host after a handOver.
 func (m *Manager) Close(ctx context.Context, handOver bool) {
 	m.end(errClosing)
-	ids := m.known()
-	_ = m.each(ids, func(w *slot) error {
+	_ = m.each(m.known(), func(w *slot) error {
 		w.files <- struct{}{}
 		defer w.files.release()
 		if !handOver && m.isLoaded(w.id) {
@@ -128,9 +126,6 @@ func (m *Manager) Close(ctx context.Context, handOver bool) {
 		}
 		return nil
 	})
-	if !handOver {
-		m.markSynced(ctx, ids)
-	}
 }
 
 // each calls f with the slots of ids, a few at a time, and returns the first error.

@@ -7,12 +7,8 @@ import (
 	"github.com/troupe/troupe/internal/port"
 )
 
-const (
-	// restAfter is how long a checkout is unused before it is compacted and synced.
-	restAfter = time.Minute
-	// syncTimeout bounds the wait for a sync, which also writes what other programs have left in the cache.
-	syncTimeout = 3 * time.Second
-)
+// restAfter is how long a checkout is unused before it is compacted and synced.
+const restAfter = time.Minute
 
 // unusedSince returns when a workspace was last used, and whether it has been unused for idle.
 func (m *Manager) unusedSince(w *slot, idle time.Duration) (since time.Time, unused bool) {
@@ -79,9 +75,10 @@ func (m *Manager) unloadUnused(w *slot, since time.Time) bool {
 	return true
 }
 
-// rest compacts and syncs the checkouts that have just fallen out of use.
+// rest compacts the checkouts that have just fallen out of use, and syncs them. After a reboot
+// such a copy is trusted also with what a person has changed since.
 func (m *Manager) rest(ctx context.Context, ids []string) {
-	var rested []string
+	marks := map[string]mark{}
 	for _, id := range ids {
 		m.tend(ctx, id, func(ctx context.Context, w *slot) error {
 			since, unused := m.unusedSince(w, restAfter)
@@ -92,54 +89,32 @@ func (m *Manager) rest(ctx context.Context, ids []string) {
 			if err := m.save(ctx, w); err != nil {
 				return err
 			}
-			rested = append(rested, id)
-			return m.compact(ctx, w)
-		})
-	}
-	m.markSynced(ctx, rested)
-}
-
-// markSynced syncs loaded checkouts, and notes that each has its last checkpoint after a reboot too.
-func (m *Manager) markSynced(ctx context.Context, ids []string) {
-	marks := map[string]mark{}
-	m.eachUnlocked(ids, func(w *slot) {
-		if entries := w.chain.Entries(); len(entries) > 0 && w.mark.Synced != entries[len(entries)-1].ID {
+			err := m.compact(ctx, w)
+			entries := w.chain.Entries()
 			k := w.mark
 			k.Synced = entries[len(entries)-1].ID
-			marks[w.id] = k
-		}
-	})
+			marks[id] = k
+			return err
+		})
+	}
 	if len(marks) == 0 || !m.sync(ctx) {
 		return
 	}
-	m.eachUnlocked(ids, func(w *slot) {
-		if k := marks[w.id]; k.Copy == w.mark.Copy {
-			w.mark = k
-			m.warn(w.id, "cannot mark a checkout as synced", m.disk.writeMark(w.id, k))
-		}
-	})
-}
-
-// eachUnlocked calls f with each of the workspaces that is loaded, and that it can lock at once.
-func (m *Manager) eachUnlocked(ids []string, f func(*slot)) {
-	for _, id := range ids {
-		w := m.use(id)
-		if w.files.tryAcquire() {
-			if m.isLoaded(id) {
-				f(w)
+	for id, k := range marks {
+		m.tend(ctx, id, func(_ context.Context, w *slot) error {
+			if k.Copy != w.mark.Copy || !m.isLoaded(id) {
+				return nil
 			}
-			w.files.release()
-		}
-		m.done(w)
+			w.mark = k
+			return m.disk.writeMark(id, k)
+		})
 	}
 }
 
-// sync reports whether the checkouts' file system has been synced in time.
+// sync reports whether the checkouts' file system has been synced before ctx has ended.
 func (m *Manager) sync(ctx context.Context) bool {
-	ctx, cancel := context.WithTimeout(ctx, syncTimeout)
-	defer cancel()
 	done := make(chan error, 1)
-	go func() { done <- syncAll(m.disk.path()) }()
+	go func() { done <- m.o.Sync(m.disk.path()) }()
 	select {
 	case err := <-done:
 		m.warn("", "cannot sync the checkouts", err)

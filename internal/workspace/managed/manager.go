@@ -58,7 +58,7 @@ type Sandboxes interface {
 	Forget(id string)
 }
 
-// Options are what a [Manager] needs of its host. Every field is required.
+// Options are what a [Manager] needs of its host. Every field but Sync is required.
 type Options struct {
 	DataDir     string
 	Config      *config.Config
@@ -71,8 +71,10 @@ type Options struct {
 	Sandboxes   Sandboxes
 	// FreeBytes tells the room on the data folder's disk.
 	FreeBytes func() (uint64, error)
-	Clock     clock.Clock
-	Log       *zap.Logger
+	// Sync, if set, takes the place of a sync of the whole file system that has dir.
+	Sync  func(dir string) error
+	Clock clock.Clock
+	Log   *zap.Logger
 }
 
 // A Manager keeps the managed workspaces of one node. It is safe for concurrent use.
@@ -110,6 +112,9 @@ type counts struct {
 
 // New returns the manager of a node. It reads nothing, and starts nothing.
 func New(o Options) *Manager {
+	if o.Sync == nil {
+		o.Sync = syncAll
+	}
 	m := &Manager{
 		o:        o,
 		table:    record.NewTable(o.Records, kind),

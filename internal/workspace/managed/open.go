@@ -164,14 +164,32 @@ func (m *Manager) findIn(ctx context.Context, w *slot, tenure int) (found bool, 
 		return false, err
 	}
 	w.mark = m.disk.readMark(w.id)
-	if !m.disk.has(w.id) || !w.mark.isCurrent(w.chain.Entries(), w.chain.Loss() != "") {
-		return false, nil
+	if !m.isCurrent(ctx, w) {
+		return false, context.Cause(ctx)
 	}
 	if err := m.resume(ctx, w); err != nil {
 		return false, err
 	}
 	m.setLoaded(w, tenure)
 	return true, nil
+}
+
+// isCurrent reports whether the copy on this disk has all that the chain's last checkpoint has.
+func (m *Manager) isCurrent(ctx context.Context, w *slot) bool {
+	entries := w.chain.Entries()
+	switch {
+	case w.mark.Copy == "" || !m.disk.has(w.id):
+		return false
+	case w.chain.Loss() != "":
+		return true // Any whole copy is better than what a repair has left.
+	case w.mark.Copy != w.last.Copy:
+		return false
+	case w.mark.Boot == bootID() || w.mark.Synced == entries[len(entries)-1].ID:
+		return true
+	}
+	// A power cut may have left files older than the checkpoint, so any difference rules the copy out.
+	id, err := m.o.Snapshots.Take(ctx, w.root)
+	return err == nil && id == w.last.Snapshot
 }
 
 // openChain takes the right to add to the chain, and reads its last state.

@@ -51,16 +51,13 @@ func TestWhichCopiesAreTrusted(t *testing.T) {
 		event func(n *node)
 		kept  bool
 	}{
-		"a crash":                {func(n *node) { n.start() }, true},
-		"a crash without caches": {func(n *node) { n.w.sh(n.data, "rm -rf mirrors snapshots"); n.start() }, true},
-		"a lapsed lease":         {(*node).loseLease, true},
-		"a power cut":            {reboot, false},
+		"a crash":                        {func(n *node) { n.start() }, true},
+		"a crash without caches":         {func(n *node) { n.w.sh(n.data, "rm -rf mirrors snapshots"); n.start() }, true},
+		"a lapsed lease":                 {(*node).loseLease, true},
+		"a power cut":                    {reboot, false},
+		"a reboot that has lost nothing": {func(n *node) { reboot(n); n.open(); n.start() }, true},
 		"a power cut after a sync": {func(n *node) {
 			n.w.check(n.sweepAfter(restAfter), "it has left the disk")
-			// The sync itself may take any time on a busy machine.
-			for n.disk.readMark(someID).Synced == "" {
-				n.markSynced(n.w.Context(), []string{someID})
-			}
 			reboot(n)
 		}, true},
 		"another home": {func(n *node) {
@@ -93,7 +90,9 @@ func TestWhichCopiesAreTrusted(t *testing.T) {
 func TestACheckpointIsSmallAndNeverEmpty(t *testing.T) {
 	w := newWorld(t)
 	n := w.newNode()
-	n.create("seq 100000 >big.txt")
+	w.sh(w.dir+"/person", "seq 100000 >big.txt; chmod +x b.txt; ln -s a.txt link; git add .; git commit -qm big; git push -q ../origin.git main")
+	n.create("")
+	n.start().open() // The next snapshot reads every file, which the first has not.
 	before := must(w.journal.Head(someID))
 	n.call("git status; git log")
 	w.check(must(w.journal.Head(someID)) == before, "a call that changed nothing has appended")

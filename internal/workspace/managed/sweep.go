@@ -135,7 +135,7 @@ func (m *Manager) copies() []string {
 	return ids
 }
 
-// lastUse estimates when an earlier host has last used a checkout. Its mark is rewritten after each use.
+// lastUse estimates when an earlier host has last used a checkout. Its mark is rewritten when it comes to rest.
 func (m *Manager) lastUse(id string) time.Time {
 	age := time.Since(modified(m.disk.path(marksFolder, id)))
 	return m.o.Clock.Now().Add(-max(0, min(age, m.o.Config.Workspaces.Idle-restartGrace)))

@@ -69,6 +69,7 @@ func TestSnapshotsThatNoSessionNeedsAreFreed(t *testing.T) {
 	needed := a.call("echo needed >a.txt").Snapshot
 	w.snapshots = []string{needed, "of another workspace"}
 	w.setUse(Use{Sessions: 1})
+	held := must(a.Open(t.Context(), someID))
 	a.call("head -c 2000000 /dev/urandom >large")
 	a.call("rm large; echo last >a.txt")
 	size := func() (total int64) {
@@ -77,9 +78,10 @@ func TestSnapshotsThatNoSessionNeedsAreFreed(t *testing.T) {
 		}
 		return total
 	}
-	a.sweepAfter(restAfter)
+	w.ok(a.withFiles(t.Context(), someID, a.compact))
 	w.check(size() > minGarbage, "a snapshot was freed that a session may be about to journal")
-	a.sweepAfter(unjournaledFor)
+	held.Release()
+	a.sweepAfter(restAfter)
 	w.check(size() < minGarbage, "the chain still has %d bytes", size())
 	a.loseLease()
 	root := b.open().Root

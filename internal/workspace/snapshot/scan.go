@@ -75,6 +75,8 @@ type scan struct {
 	began    time.Time
 	data     unix.Stat_t // of the data folder
 	place
+	// freshFrom, if set, is a base whose files the root is known to have unchanged.
+	freshFrom string
 
 	spare   chan struct{} // holds a token for each extra goroutine
 	workers sync.WaitGroup
@@ -106,7 +108,7 @@ func (s *Store) newScan(objects *reader, d depth) *scan {
 }
 
 // scan takes a snapshot. The caller holds w's lock.
-func (s *Store) scan(w *workspace, r *reader) (string, error) {
+func (s *Store) scan(w *workspace, r *reader, freshFrom string) (string, error) {
 	if w.siblings != nil && r.pack.dropIfRemoved() {
 		w.top = nil
 	}
@@ -119,6 +121,7 @@ func (s *Store) scan(w *workspace, r *reader) (string, error) {
 	}
 	c := s.newScan(r, w.depth())
 	c.shortage = w.shortage
+	c.freshFrom = freshFrom
 	err := c.run(s.ctx, w.top, w.root)
 	if errors.Is(err, ErrNoSpace) && c.shortage != nil && c.shortage.avoidable {
 		w.top = new(node)
@@ -149,7 +152,7 @@ func (c *scan) run(ctx context.Context, top *node, root string) (err error) {
 	for range maxRounds {
 		c.gitChanged = false
 		err = c.round(top)
-		if err != nil || !c.gitChanged || c.depth != whole {
+		if err != nil || !c.gitChanged || c.depth != whole || c.freshFrom != "" {
 			break
 		}
 	}
@@ -188,6 +191,9 @@ func (c *scan) round(top *node) error {
 	}
 	if c.depth != plain {
 		c.shedBytes(top)
+	}
+	if c.freshFrom != "" {
+		c.takeFromBase()
 	}
 	c.readFiles()
 	if err := context.Cause(c.ctx); err != nil {

@@ -256,7 +256,7 @@ func (s *Store) runScan(w *workspace, f *sharedScan) {
 	stopWatching := s.watchScan(w)
 	defer stopWatching()
 	f.err = s.withReader(w, func(w *workspace, r *reader) (err error) {
-		f.id, err = s.scan(w, r)
+		f.id, err = s.scan(w, r, "")
 		return err
 	})
 	if f.err != nil {

@@ -74,6 +74,7 @@ func Examine(ctx context.Context, o Options) []Finding {
 	e.shell(cfg.Shell)
 	e.checkSandbox(cfg.Sandbox.Level)
 	e.checkLimits(cfg.Sandbox.Limits)
+	e.checkManagedWorkspaces(ctx)
 	e.workspace(ctx, cfg)
 	return e.findings
 }
