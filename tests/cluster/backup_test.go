@@ -4,6 +4,7 @@ package cluster
 
 import (
 	"net/http"
+	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -60,4 +61,29 @@ func TestAClusterComesBackFromOneNodesBackup(t *testing.T) {
 	}
 	rig.Until(t, "a node tells of it", func() bool { return deleters() > 0 })
 	rig.Equal(t, "the nodes that deleted", deleters(), 1)
+}
+
+func TestAClustersBackupHoldsItsWorkspaces(t *testing.T) {
+	const state = "cksum large; git log --format=%H; git status --short"
+	s := newFixture(t, longLease...)
+	s.Model.Script(nil)
+	nodes, file := s.startAll(), filepath.Join(s.Home, "troupe.backup")
+	workspace := nodes[0].Via.Call(http.StatusOK, "POST", "/api/troupe/workspace", rig.Object{"repository": s.Dir})
+	body := rig.Object{"id": "ses_managed", "location": rig.Object{"directory": workspace.Get("data.directory").Str}}
+	session := s.Session(s.Call(http.StatusOK, "POST", "/api/session", body).Get("data.id").Str)
+	session.Run("head -c 5000000 /dev/urandom > large")
+	want := session.Run(state)
+	rig.Contains(t, want, "5000000 large")
+
+	rig.Contains(t, s.troupe(s.Others(s.Owner(session))[0], "backup", file), "1 workspace")
+	for _, n := range nodes {
+		n.Process().Kill()
+		n.Wipe()
+	}
+	rig.Must(t, os.RemoveAll(filepath.Join(s.Dir, ".git")))
+	s.Troupe("restore", "--data", nodes[1].Data, file).Exits(0)
+	nodes[1].Flags = []string{"--move-in"}
+	s.startAll()
+	rig.Equal(t, "the files", session.Run(state), want)
+	rig.Contains(t, s.troupe(nodes[2], "verify"), "1 workspace", "no damage")
 }
