@@ -186,7 +186,6 @@ func (h *Host) buildFamily() {
 		Membership:      h.cluster.Membership,
 		Drained:         h.untilDrained,
 		Ready:           h.Ready,
-		ForgetSnapshots: h.undo.ForgetSnapshots,
 		ForgetTask:      h.tasks.SessionDeleted,
 		ForgetSchedules: h.schedules.Forget,
 		ForgetSandbox:   h.offer.Sandboxes.Forget,
@@ -260,14 +259,15 @@ func (h *Host) buildUpkeep() {
 		Log:        h.log,
 	}
 	h.backups = upkeep.Backups{
-		Store:       h.store,
-		Journal:     h.journal,
-		Snapshots:   h.snapshots,
-		Streams:     h.cluster.Journal,
-		Checkpoints: h.checkpoints,
-		Replicas:    h.cluster.Admin,
-		Policy:      &h.policy,
-		Clock:       h.clock,
+		KeepSnapshots: h.reclaim.Pause,
+		Store:         h.store,
+		Journal:       h.journal,
+		Snapshots:     h.snapshots,
+		Streams:       h.cluster.Journal,
+		Checkpoints:   h.checkpoints,
+		Replicas:      h.cluster.Admin,
+		Policy:        &h.policy,
+		Clock:         h.clock,
 	}
 	h.vitals = upkeep.Vitals{
 		Store:      h.store,

@@ -92,8 +92,6 @@ func TestOnlyAnEffectTakesASnapshot(t *testing.T) {
 
 	equal(t, c.turn("one").messages()[8].Snapshot.Files, []string{"a"})
 	equal(t, w.hasSnapshots(), true)
-	must(t, w.Delete(w.ctx, c.id))
-	equal(t, w.hasSnapshots(), false)
 }
 
 func TestDiffCoversWholeTurns(t *testing.T) {

@@ -40,7 +40,6 @@ func (f *Family) EraseChildren(ctx context.Context, info session.Info, unbilled 
 	if err := f.ForgetSchedules(ctx, info.ID); err != nil {
 		return err
 	}
-	f.ForgetSnapshots(ctx, info)
 	f.Outputs.Forget(info.ID)
 	f.ForgetSandbox(info.ID)
 	return nil

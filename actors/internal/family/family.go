@@ -100,8 +100,6 @@ type Options struct {
 	Ready func() error
 	// Find locates the directory of a new session.
 	Find func(ctx context.Context, directory string) (workspace.Location, error)
-	// ForgetSnapshots is called for each session that is about to be erased.
-	ForgetSnapshots func(context.Context, session.Info)
 	// ForgetSchedules removes the schedules of a session.
 	ForgetSchedules func(ctx context.Context, id string) error
 	// ForgetTask ends the task of a session, if it has one, and frees what that has made.

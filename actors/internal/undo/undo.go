@@ -15,11 +15,8 @@ import (
 	"github.com/troupe/troupe/actors/internal/op"
 	"github.com/troupe/troupe/actors/internal/read"
 	"github.com/troupe/troupe/actors/internal/store"
-	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/directory"
-	"github.com/troupe/troupe/internal/workspace"
 	"github.com/troupe/troupe/internal/workspace/snapshot"
-	"github.com/troupe/troupe/persistence"
 )
 
 // Service makes diffs and reverts. Every field is required. It is safe for concurrent use.
@@ -39,32 +36,4 @@ type Service struct {
 func (s *Service) state(ctx context.Context, id string) (*lifecycle.State, error) {
 	view, err := s.Reader.View(ctx, id)
 	return view.State, err
-}
-
-// ForgetSnapshots removes a workspace's snapshots if the given session, which is about to be
-// erased, is the last of its project. A failure only wastes disk, so it is just logged.
-// Those of a managed workspace go with it.
-func (s *Service) ForgetSnapshots(ctx context.Context, erased session.Info) {
-	if workspace.ManagedID(erased.Directory) != "" || !s.isLastOfProject(erased) || ctx.Err() != nil {
-		return
-	}
-	location, err := workspace.Resolve(erased.Directory)
-	if err != nil {
-		// The directory is gone or hangs, but its snapshots must not stay for ever.
-		location = workspace.Stored(erased)
-	} else if !location.Git {
-		return
-	}
-	if err := s.Snapshots.Forget(ctx, location.Root); err != nil {
-		s.Log.Warn("cannot remove snapshots", zap.String("workspace", location.Root), zap.Error(err))
-	}
-}
-
-func (s *Service) isLastOfProject(info session.Info) bool {
-	var ids []string
-	err := s.Store.List(persistence.ListQuery{Scope: store.InProject(info.Project)}, func(listed session.Info) bool {
-		ids = append(ids, listed.ID)
-		return len(ids) < 2
-	})
-	return err == nil && len(ids) == 1 && ids[0] == info.ID
 }

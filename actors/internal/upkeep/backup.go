@@ -29,9 +29,11 @@ type Backups struct {
 	Journal     *persistence.Journal
 	Snapshots   *snapshot.Store
 	Checkpoints *checkpoint.Store
-	Replicas    Replicas
-	Policy      *lifecycle.Policy
-	Clock       clock.Clock
+	// KeepSnapshots frees none until resume is called.
+	KeepSnapshots func() (resume func())
+	Replicas      Replicas
+	Policy        *lifecycle.Policy
+	Clock         clock.Clock
 }
 
 func (b Backups) newScan(progress func(backup.Progress)) *scan {
@@ -49,12 +51,14 @@ func (b Backups) newScan(progress func(backup.Progress)) *scan {
 // Backup writes a copy of all streams and snapshots. A damaged stream is left out, and named in
 // the report that ends the copy.
 func (b Backups) Backup(ctx context.Context, to io.Writer) error {
+	resume := b.KeepSnapshots()
+	defer resume()
 	w := backup.NewWriter(to)
 	s := b.newScan(w.Progress)
 	if err := b.copyStreams(ctx, s, w); err != nil {
 		return w.Fail(err)
 	}
-	// Packs only grow, so by now they hold every snapshot that the copied sessions name.
+	// Packs only grow meanwhile, so by now they hold every snapshot that the copied sessions name.
 	packs, err := b.Snapshots.Packs()
 	if err != nil {
 		return w.Fail(err)
