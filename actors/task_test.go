@@ -251,6 +251,13 @@ func TestATaskThatHasNotSucceededGoesOnWhenItIsResumed(t *testing.T) {
 	spent.limit(session.Budget{Steps: 5})
 	spent.ends("succeeded")
 
+	n := w.placed(session.NewTask{ID: "retried", Prompt: "steps", Budget: session.Budget{Steps: 1}})
+	w.task(n).ends("failed budget")
+	n.Budget.Steps = 5
+	wantErr(t, errOf(w.tasks.Start(w.ctx, n)), session.ErrConflict)
+	must(t, errOf(w.tasks.Retry(w.ctx, n)))
+	w.task(n).ends("succeeded")
+
 	stopped := w.task(session.NewTask{Prompt: "stall"}).running()
 	stopped.interrupt(Interrupt{})
 	stopped.ends("interrupted aborted")
@@ -271,7 +278,8 @@ func TestATaskThatHasNotSucceededGoesOnWhenItIsResumed(t *testing.T) {
 	cut.wantTranscript("user: gate", "assistant: gate!unknown !unknown", "idle: failed !unknown", "assistant: done", "idle: succeeded")
 
 	want := []string{
-		"failed budget", "failed provider.invalid-request", "failed unknown", "interrupted aborted", "succeeded", "succeeded", "succeeded",
+		"failed budget", "failed budget", "failed provider.invalid-request", "failed unknown", "interrupted aborted",
+		"succeeded", "succeeded", "succeeded", "succeeded",
 	}
 	w.eventually("each end to be announced", func() bool { return slices.Equal(valuesOf(&ends), want) })
 }

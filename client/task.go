@@ -36,6 +36,13 @@ func (c *Client) StartTask(ctx context.Context, t session.NewTask) (session.Task
 	return persist[session.Task](ctx, c, rest.Request{Method: http.MethodPost, Path: tasksPath, Body: t})
 }
 
+// RetryTask is [Client.StartTask], but goes on with the task if it has ended without success,
+// under the budget and the timeout of t.
+func (c *Client) RetryTask(ctx context.Context, t session.NewTask) (session.Task, error) {
+	t.ID = cmp.Or(t.ID, ids.New("tsk_"))
+	return persist[session.Task](ctx, c, rest.Request{Method: http.MethodPost, Path: tasksPath + "?retry=true", Body: t})
+}
+
 // Task returns a task as it stands.
 func (c *Client) Task(ctx context.Context, ref session.TaskRef) (session.Task, error) {
 	return get[session.Task](ctx, c.read, taskPath(ref, ""))
@@ -94,8 +101,8 @@ func (c *Client) DeleteTask(ctx context.Context, ref session.TaskRef) error {
 	return c.do(ctx, rest.Request{Method: http.MethodDelete, Path: taskPath(ref, "")}, nil)
 }
 
-// Tasks yields the tasks of a batch, or those of no batch if it is empty, in the order in
-// which they were sent. An error is the last value.
+// Tasks yields the tasks of a batch in their order, or, if it is empty, those of no batch by
+// their ids. An error is the last value.
 func (c *Client) Tasks(ctx context.Context, batch string) iter.Seq2[session.Task, error] {
 	return func(yield func(session.Task, error) bool) {
 		query := url.Values{"batch": {batch}, "limit": {strconv.Itoa(maxPage)}}

@@ -93,11 +93,10 @@ func (f *runFlags) startTask(ctx context.Context, c *server.Connection, task ses
 			}
 		}
 	}
-	started, err := c.StartTask(ctx, task)
-	if err == nil && f.retry && started.State == session.TaskEnded {
-		return c.ResumeTask(ctx, started.TaskRef)
+	if f.retry {
+		return c.RetryTask(ctx, task)
 	}
-	return started, err
+	return c.StartTask(ctx, task)
 }
 
 // detached is the only line of a run with --detach, in the JSON format.

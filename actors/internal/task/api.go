@@ -20,24 +20,65 @@ const defaultPage = 50
 
 // Start makes a task, or returns the one that has its id and its content.
 func (s *Service) Start(ctx context.Context, n session.NewTask) (session.Task, error) {
-	if err := s.o.Ready(); err != nil {
+	d, t, err := s.submit(ctx, n)
+	if err != nil {
 		return session.Task{}, err
+	}
+	return t.view(), t.checkSame(d, workFields, settingFields, limitFields)
+}
+
+// Retry is Start, but goes on with a task that has ended without success, under the budget and
+// the timeout of n. Those two may differ from the task's in any case.
+func (s *Service) Retry(ctx context.Context, n session.NewTask) (session.Task, error) {
+	d, t, err := s.submit(ctx, n)
+	if err != nil {
+		return session.Task{}, err
+	}
+	if err := t.checkSame(d, workFields, settingFields); err != nil {
+		return session.Task{}, err
+	}
+	if t.Session == d.Session {
+		return t.view(), nil // It is new, and a quick failure must not count as an earlier one.
+	}
+	if _, err := s.settled(ctx, t.TaskRef); err != nil {
+		return session.Task{}, err
+	}
+	_, err = s.change(ctx, t.TaskRef, func(t *task) error {
+		t.takeLimits(d.Spec)
+		return changedIf(t.unsuccessful())
+	})
+	if err != nil {
+		return session.Task{}, err
+	}
+	return s.Resume(ctx, t.TaskRef)
+}
+
+// submit checks n, and returns it with the task that has its id.
+func (s *Service) submit(ctx context.Context, n session.NewTask) (*draft, *task, error) {
+	if err := s.o.Ready(); err != nil {
+		return nil, nil, err
 	}
 	n.ID = cmp.Or(n.ID, ids.New("tsk_"))
 	d, err := s.newChecker().check(ctx, "", n)
 	if err != nil {
-		return session.Task{}, err
+		return nil, nil, err
 	}
 	d.start(s.now(), false)
 	t, err := s.create(ctx, d)
-	if err != nil {
-		return session.Task{}, err
+	return d, t, err
+}
+
+// checkSame refuses a draft that differs from the task in any of the fields.
+func (t *task) checkSame(d *draft, fields ...[]string) error {
+	found := t.Spec.differences(d.Spec, slices.Concat(fields...))
+	if found == nil {
+		return nil
 	}
-	if found := t.Spec.differences(d.Spec, slices.Concat(workFields, settingFields, limitFields)); found != nil {
-		return session.Task{}, fmt.Errorf("%w: the task %q exists, but %s. Use another id, or delete that task",
-			session.ErrConflict, t.ID, strings.Join(found, ", and "))
+	advice := "Use another id, or delete that task"
+	if t.unsuccessful() && t.Spec.differences(d.Spec, slices.Concat(workFields, settingFields)) == nil {
+		advice = "To go on with it under the new limits, send it with --retry"
 	}
-	return t.view(), nil
+	return fmt.Errorf("%w: the task %q exists, but %s. %s", session.ErrConflict, t.ID, strings.Join(found, ", and "), advice)
 }
 
 // create stores a draft unless its id is taken, and returns the task that has the id.

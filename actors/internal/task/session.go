@@ -51,6 +51,9 @@ func (s *Service) SetBudget(ctx context.Context, id string, b *session.Budget) e
 	if err != nil {
 		return err
 	}
+	if t == nil || !t.unsuccessful() || t.Failure.Type != session.FailureBudget {
+		return s.o.Budgets.Set(ctx, id, b)
+	}
 	before, err := s.o.Budgets.Account(ctx, id)
 	if err != nil {
 		return err
@@ -58,11 +61,8 @@ func (s *Service) SetBudget(ctx context.Context, id string, b *session.Budget) e
 	if err := s.o.Budgets.Set(ctx, id, b); err != nil {
 		return err
 	}
-	if t == nil || !t.unsuccessful() || t.Failure.Type != session.FailureBudget || before.Reached() == "" {
-		return nil
-	}
 	after, err := s.o.Budgets.Account(ctx, id)
-	if err != nil || after.Reached() != "" {
+	if err != nil || before.Reached() == "" || after.Reached() != "" {
 		return err
 	}
 	_, err = s.resume(ctx, t, false)
@@ -102,6 +102,11 @@ func (s *Service) resume(ctx context.Context, t *task, release bool) (bool, erro
 	// Once the session has gone on, its task must follow, even if the caller gives up.
 	ctx = context.WithoutCancel(ctx)
 	wentOn := false
+	if t.Prompted && t.BudgetDue {
+		if err := s.o.Budgets.Set(ctx, t.Session, t.budget()); err != nil {
+			return false, err
+		}
+	}
 	if t.Prompted {
 		var err error
 		if wentOn, err = s.wakeSession(ctx, t.Session, release); err != nil {

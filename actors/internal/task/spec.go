@@ -173,6 +173,8 @@ func checkFields(n session.NewTask) error {
 		return invalid("a task works in a repository or in a directory, and this one names both")
 	case n.Repository == "" && n.Ref+n.Setup+n.Push != "":
 		return invalid("a ref, a setup command and a branch to push need a repository")
+	case strings.ContainsRune(n.Title, 0): // It becomes the message of a commit.
+		return invalid("the title has a NUL")
 	case len(n.Agent) > maxNameBytes || len(n.Command) > maxNameBytes:
 		return invalid("the name of an agent or a command has at most %d bytes", maxNameBytes)
 	}

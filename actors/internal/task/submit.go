@@ -201,8 +201,8 @@ func (t *task) revisionFor(next spec, retry bool) revision {
 	return keep
 }
 
-func (t *task) amend(next spec) {
-	t.Requeued = true
+// takeLimits gives the task the budget and the timeout of next.
+func (t *task) takeLimits(next spec) {
 	t.BudgetDue = t.BudgetDue || t.Spec.Budget != next.Budget
 	t.Spec.Budget = next.Budget
 	t.Spec.TimeoutMs = next.TimeoutMs
@@ -310,7 +310,8 @@ func (s *Service) revise(ctx context.Context, d *draft, retry bool) error {
 		case t.active() || revision == keep || revision == conflict:
 			return record.ErrUnchanged
 		case revision == amend:
-			t.amend(d.Spec)
+			t.takeLimits(d.Spec)
+			t.Requeued = true
 		default:
 			d.Place = t.Place
 			*t = d.task

@@ -166,6 +166,7 @@ func (t *task) start(now session.Millis, resumed bool) {
 	case resumed:
 		t.State = session.TaskRunning
 		t.Sent = true
+		t.BudgetDue = false // It was set before the session went on.
 	case previous.Failure.Type == session.FailurePush:
 		t.State = session.TaskFinishing // The work is done, and only the push is left.
 		t.TaskResult = session.TaskResult{Outcome: session.Succeeded, Answer: previous.Answer, Result: previous.Result}

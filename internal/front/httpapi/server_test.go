@@ -14,6 +14,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/tidwall/gjson"
+
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/front/protocol"
 )
@@ -98,14 +100,16 @@ func TestForeignOriginGetsNothing(t *testing.T) {
 
 func TestNoRouteShowsTheProvidersKey(t *testing.T) {
 	r := newRig(t, "")
-	id := r.create("{}")
-	r.turn(id, "fail")
+	r.call(200, "POST /api/troupe/task", `{"id":"a","prompt":"fail"}`)
+	id := gjson.Get(r.call(200, "POST /api/troupe/task/a/wait", "").text, "data.sessionID").Str
 	r.git("init") // The routes under /api/vcs need a checkout.
+	project := gjson.Get(r.call(200, "GET /api/session/"+id, "").text, "data.projectID").Str
+	queries := map[string]string{"GET /api/worktree": "?projectID=" + project, "GET /api/experimental/schedule": "?sessionID=" + id}
 	quoted := 0
 	for _, rt := range routes() {
 		line := strings.Replace(rt.pattern, "{sessionID}", id, 1)
 		if strings.HasPrefix(line, "GET ") && !strings.Contains(line, "{") && !strings.HasSuffix(line, "/event") {
-			text := r.call(200, line, "").text
+			text := r.call(200, line+queries[line], "").text
 			equal(t, line+" has the key", strings.Contains(text, providerKey), false)
 			quoted += strings.Count(text, "bad key")
 		}

@@ -16,6 +16,7 @@ const maxTaskPoll = 30 * time.Second
 // Tasks keeps a host's tasks and batches. One that does not exist gives [session.ErrNotFound].
 type Tasks interface {
 	Start(ctx context.Context, n session.NewTask) (session.Task, error)
+	Retry(ctx context.Context, n session.NewTask) (session.Task, error)
 	Task(ctx context.Context, ref session.TaskRef) (session.Task, error)
 	TaskOf(ctx context.Context, id string) (session.Task, error)
 	List(ctx context.Context, q session.TaskQuery) (session.TaskPage, error)
@@ -111,12 +112,21 @@ func onBatch(
 	}
 }
 
-func (s *Server) startTask(ctx context.Context, in struct{ Body session.NewTask }) (taskData, error) {
+type newTask struct {
+	Retry bool `query:"retry" doc:"Go on with the task if it has ended without success, under this budget and timeout."`
+	Body  session.NewTask
+}
+
+func (s *Server) startTask(ctx context.Context, in newTask) (taskData, error) {
 	if in.Body.Repository == "" && in.Body.Directory == "" {
 		in.Body.Directory = s.options.Directory
 	}
-	t, err := s.host.Tasks.Start(ctx, in.Body)
-	return data(t), err
+	start := s.host.Tasks.Start
+	if in.Retry {
+		start = s.host.Tasks.Retry
+	}
+	t, err := start(ctx, in.Body)
+	return data(t), inTask{ID: in.Body.ID}.explain(err)
 }
 
 type taskQuery struct {
