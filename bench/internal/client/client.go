@@ -98,6 +98,18 @@ func (c *Client) Get(ctx context.Context, path string) (gjson.Result, error) {
 	return c.Call(ctx, http.MethodGet, path, nil)
 }
 
+// Size returns the length of a route's body, which may be large.
+func (c *Client) Size(ctx context.Context, path string) (int64, error) {
+	ctx, cancel := context.WithTimeout(ctx, c.timeout)
+	defer cancel()
+	resp, err := c.send(ctx, c.transport, http.MethodGet, path, nil)
+	if err != nil {
+		return 0, err
+	}
+	defer resp.Body.Close()
+	return io.Copy(io.Discard, resp.Body)
+}
+
 func (c *Client) send(
 	ctx context.Context, via *http.Transport, method, path string, body []byte,
 ) (*http.Response, error) {

@@ -87,18 +87,26 @@ func (t *Trial) makeRepository(ctx context.Context, files int) error {
 	}); err != nil {
 		return err
 	}
+	for _, args := range []string{"init -q", "add -A", "commit -q -m Start"} {
+		if err := t.git(ctx, strings.Fields(args)...); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// git runs git in the trial's workspace.
+func (t *Trial) git(ctx context.Context, args ...string) error {
 	// Left to itself, git would pack the objects in the background, during the round.
 	settings := []string{
 		"-c", "user.name=bench", "-c", "user.email=bench@localhost",
 		"-c", "gc.auto=0", "-c", "maintenance.auto=false",
 	}
-	for _, args := range []string{"init -q", "add -A", "commit -q -m Start"} {
-		git := exec.CommandContext(ctx, "git", append(settings, strings.Fields(args)...)...)
-		git.Dir = t.workspace
-		git.Env = []string{"PATH=" + os.Getenv("PATH"), "HOME=" + t.dir, "GIT_CONFIG_NOSYSTEM=1"}
-		if out, err := git.CombinedOutput(); err != nil {
-			return fmt.Errorf("git %s: %w: %s", args, err, out)
-		}
+	git := exec.CommandContext(ctx, "git", append(settings, args...)...)
+	git.Dir = t.workspace
+	git.Env = []string{"PATH=" + os.Getenv("PATH"), "HOME=" + t.dir, "GIT_CONFIG_NOSYSTEM=1"}
+	if out, err := git.CombinedOutput(); err != nil {
+		return fmt.Errorf("git %s: %w: %s", args[0], err, out)
 	}
 	return nil
 }
