@@ -10,7 +10,7 @@ RUN CGO_ENABLED=0 go build -trimpath -buildvcs=false -ldflags=-s -o /troupe ./cm
 # Tools run in this image. Build on it to add what your projects need.
 FROM debian:trixie-slim
 RUN apt-get update \
-    && apt-get install -y --no-install-recommends ca-certificates git tini \
+    && apt-get install -y --no-install-recommends ca-certificates git openssh-client tini \
     && rm -rf /var/lib/apt/lists/* \
     && groupadd --gid 10001 troupe \
     && useradd --no-log-init --uid 10001 --gid troupe --create-home troupe \

@@ -7,16 +7,6 @@ data:
   troupe.json: |
     {"model": "openai/gpt-5"}
 ---
-# Every node must see the same files, so this needs a class that is ReadWriteMany.
-apiVersion: v1
-kind: PersistentVolumeClaim
-metadata:
-  name: troupe-workspaces
-spec:
-  accessModes: [ReadWriteMany]
-  resources:
-    requests: {storage: 50Gi}
----
 # For clients. Any node serves any request.
 apiVersion: v1
 kind: Service
@@ -131,11 +121,8 @@ spec:
             capabilities: {drop: [ALL]}
           volumeMounts:
             - {name: data, mountPath: /data}
-            - {name: workspaces, mountPath: /workspaces}
             - {name: config, mountPath: /etc/troupe, readOnly: true}
       volumes:
-        - name: workspaces
-          persistentVolumeClaim: {claimName: troupe-workspaces}
         - name: config
           configMap: {name: troupe}
   volumeClaimTemplates:
