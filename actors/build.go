@@ -275,6 +275,7 @@ func (h *Host) buildUpkeep() {
 		Gate:       h.gate,
 		Readiness:  h.readiness,
 		Plugins:    h.offer.Plugins,
+		Workspaces: h.workspaces,
 		Cluster:    h.cluster.Admin,
 		Clock:      h.clock,
 		StuckAfter: h.config.Lifecycle.Grace + supervise.KillTimeout,

@@ -67,7 +67,6 @@ func open(o Options, deps dependencies) (*Host, error) {
 	h.buildTasks()
 	h.startSupervisor(journal)
 	h.buildUpkeep()
-	h.vitals.Workspaces = h.workspaces
 	h.buildNode()
 
 	for _, warning := range h.config.Warnings {
