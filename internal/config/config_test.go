@@ -239,6 +239,7 @@ func TestBrokenConfig(t *testing.T) {
 		{`"limits": {"inbox_items": 4097}`, "limits.inbox_items: must be a whole number from 1 to 4096"},
 		{`"compaction": {"buffer": "100%"}`, "compaction.buffer: must be a number of tokens"},
 		{`"trusted_workspaces": ["work"]`, "trusted_workspaces[0]: must be an absolute path"},
+		{`"workspaces": {"repositories": ["example.test/org"]}`, "workspaces.repositories[0]: must be an absolute path, or an https"},
 		{`"agents": {"a": {"mode": "main"}}`, "agents.a.mode: must be one of"},
 		{`"agents": {"a": {"Permissions": []}}`, "agents.a.Permissions: unknown key"},
 		{`"agents": {"": {}}`, `agents."": a name must be`},

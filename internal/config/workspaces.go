@@ -1,6 +1,10 @@
 package config
 
-import "time"
+import (
+	"time"
+
+	"github.com/troupe/troupe/internal/workspace/mirror"
+)
 
 // Workspaces holds the settings of managed workspaces.
 type Workspaces struct {
@@ -25,8 +29,8 @@ func (r *reader) workspaces(n *node) Workspaces {
 	}
 	for _, item := range r.list(repositories) {
 		pattern := r.expandHome(item, r.strictText(item))
-		if pattern == "" {
-			r.fail(item, "must name a repository")
+		if err := mirror.CheckAllowed(pattern); err != nil {
+			r.fail(item, "%v", err)
 		}
 		w.Repositories = append(w.Repositories, pattern)
 	}

@@ -28,8 +28,6 @@ const (
 	// maxClones and maxSetups bound the checkouts that a node writes at once, and its setup commands.
 	maxClones = 4
 	maxSetups = 8
-	// sealKey is the file in the data folder whose key seals credentials, if the node shares no secret.
-	sealKey = "seal.key"
 )
 
 var errClosing = fmt.Errorf("%w: it is shutting down", session.ErrUnavailable)
@@ -128,7 +126,7 @@ func New(o Options) *Manager {
 	for i := range m.basing {
 		m.basing[i] = make(semaphore, 1)
 	}
-	m.sealer = secret.NewFileSealer(filepath.Join(o.DataDir, sealKey))
+	m.sealer = secret.NewFileSealer(filepath.Join(o.DataDir, secret.KeyFile))
 	if o.Node.Secret != "" {
 		m.sealer = secret.NewSealer(o.Node.Secret)
 	}

@@ -49,7 +49,7 @@ func TestAllowedRepositories(t *testing.T) {
 		"*":              {s.origin: true},
 	} {
 		s.config.Allowed = []string{entry}
-		s.ok(CheckAllowed(s.config.Allowed))
+		s.ok(CheckAllowed(entry))
 		for address, allowed := range addresses {
 			if _, err := s.Admit(address); !allowed {
 				wantError(t, err, session.ErrForbidden, "workspaces.repositories")
@@ -62,7 +62,7 @@ func TestAllowedRepositories(t *testing.T) {
 	_, err := s.Resolve(t.Context(), s.repo, "")
 	wantError(t, err, session.ErrForbidden, "workspaces.repositories")
 	for _, entry := range []string{"example.test/org", "https://u:p@example.test/org", "/srv/[a"} {
-		if CheckAllowed([]string{entry}) == nil {
+		if CheckAllowed(entry) == nil {
 			t.Errorf("%s is taken for an entry", entry)
 		}
 	}

@@ -1,6 +1,7 @@
 package mirror
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path"
@@ -17,21 +18,19 @@ import (
 // anyRepository is the entry that allows all.
 const anyRepository = "*"
 
-// CheckAllowed refuses a list for [Config.Allowed] that has an entry which can match nothing.
-func CheckAllowed(list []string) error {
-	for i, entry := range list {
-		if entry == anyRepository {
-			continue
-		}
-		a, err := parseAddress(entry)
-		switch {
-		case err != nil:
-			return fmt.Errorf("entry %d %w", i+1, err)
-		case a.login != nil:
-			return fmt.Errorf("entry %d has credentials, which belong in a credential helper of git's", i+1)
-		case !doublestar.ValidatePattern(a.path):
-			return fmt.Errorf("entry %d is not a valid pattern", i+1)
-		}
+// CheckAllowed refuses an entry for [Config.Allowed] that can match nothing.
+// Its error is worded to follow the entry's name.
+func CheckAllowed(entry string) error {
+	a, err := parseAddress(entry)
+	switch {
+	case entry == anyRepository:
+		return nil
+	case err != nil:
+		return err
+	case a.login != nil:
+		return errors.New("cannot have credentials: give them to a credential helper of git's")
+	case !doublestar.ValidatePattern(a.path):
+		return errors.New("is not a valid pattern")
 	}
 	return nil
 }

@@ -19,7 +19,7 @@ import (
 
 const (
 	// maxCommitMessage keeps a message within what one argument can hold.
-	maxCommitMessage = 16 << 10
+	maxCommitMessage = 64 << 10
 	// maxNamed bounds the paths or branches that one note or error names.
 	maxNamed = 20
 )
