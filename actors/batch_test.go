@@ -85,8 +85,8 @@ func TestABatchsBudgetStopsItUntilItIsRaised(t *testing.T) {
 	tasks := w.settles(session.BatchStopped)
 	contains(t, endsOf(tasks), "interrupted budget")
 	contains(t, w.progress().Reason, `the batch "b" has reached its limit on steps`)
-	if asked := len(w.requests.all()); asked < 4 || asked > 4+1 {
-		t.Fatalf("the model was asked %d times, with a budget of 4 and one other task running", asked)
+	if asked := len(w.requests.all()); asked < 4 || asked > 4+2 {
+		t.Fatalf("the model was asked %d times, with a budget of 4 and two tasks at once", asked)
 	}
 
 	b.Budget = &session.Budget{Steps: 100}
@@ -135,4 +135,16 @@ func TestABatchThatIsSentAgainDoesOnlyWhatIsLeft(t *testing.T) {
 	must(t, w.tasks.DeleteBatch(w.ctx, "b"))
 	equal(t, w.jobOf(tasks[1]).gone(), true)
 	wantErr(t, errOf(w.tasks.Batch(w.ctx, "b")), session.ErrNotFound)
+}
+
+func TestARestoredHostStartsNoTask(t *testing.T) {
+	w := start(t, script{"stall": stalls("hm")})
+	b := w.rows("stall", "next")
+	b.Parallel = 1
+	w.submit(b)
+	w.jobOf(session.Task{TaskRef: session.TaskRef{Batch: "b", ID: "0"}}).running()
+	w.restored()
+	equal(t, endsOf(w.settles(session.BatchStopped)), "0 failed unknown, 1")
+	w.submit(b)
+	equal(t, endsOf(w.settles(session.BatchEnded)), "0 failed unknown, 1 succeeded")
 }
