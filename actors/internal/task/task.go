@@ -101,7 +101,10 @@ func (t *task) index() record.Index {
 	case session.TaskEnded:
 		progress = string(t.Outcome)
 	}
-	lists = append(lists, listOf(t.Batch, allList), listOf(t.Batch, progress), pageOf(t.Batch, t.Place))
+	lists = append(lists, listOf(t.Batch, allList), pageOf(t.Batch, t.Place))
+	if !t.Erased || t.underWay() { // One that is on its way out has no outcome to count.
+		lists = append(lists, listOf(t.Batch, progress))
+	}
 	if t.waiting() {
 		lists = append(lists, listOf(t.Batch, waitingList))
 	}
