@@ -16,7 +16,7 @@
 //
 // Callers must give it sole use of the data folder, and always spell a root with the
 // same absolute path. A snapshot is not atomic: a file that is written meanwhile may be
-// caught half-way. Snapshots are kept until [Store.Keep] or [Store.Forget].
+// caught half-way. Snapshots are kept until [Store.Keep] or [Store.ForgetOthers].
 //
 // # Managed roots
 //

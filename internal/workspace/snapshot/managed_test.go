@@ -81,7 +81,6 @@ func TestUndoWorksFromCheckpointsAndLeavesGitAlone(t *testing.T) {
 	c.checkpoint()
 
 	other := c.failOver()
-	other.must(other.store.Forget(t.Context(), other.root)) // as when its last session is deleted
 	other.wantChanged(before, c.last, "a", "large", "new")
 	diffs, err := other.store.Diff(t.Context(), other.root, before, c.last, nil, 0)
 	if err != nil || len(diffs) != 3 || !strings.Contains(diffs[1].Patch, "more") {

@@ -2,7 +2,6 @@ package snapshot
 
 import (
 	"bytes"
-	"errors"
 	"os"
 	"path/filepath"
 	"testing"
@@ -62,28 +61,6 @@ func TestAnotherNodesOpenBatchIsLeftAlone(t *testing.T) {
 	if after, _ := os.ReadFile(a.packPath()); !bytes.Equal(after, pack) {
 		t.Error("a reader changed the pack")
 	}
-}
-
-func TestForgetReachesEveryNode(t *testing.T) {
-	a, b := twoNodes(t)
-	a.write("kept", "the same", "file", "old")
-	old := a.take()
-	b.wantChanged(old, old)
-	b.must(a.node("c", t.TempDir()).store.Forget(t.Context(), a.root))
-	if info, _ := a.store.workspaces[a.root].pack.file.Stat(); info.Size() != 0 {
-		t.Error("an open pack keeps its space")
-	}
-	if _, err := a.store.Changed(t.Context(), a.root, old, old); !errors.Is(err, ErrNotFound) {
-		t.Errorf("a forgotten snapshot gives %v", err)
-	}
-	// The writer starts a new pack, which the reader takes for the old one at first.
-	a.write("file", "a new text of another length")
-	first := a.take()
-	a.remove("kept")
-	b.must(b.restore(a.take(), first, "kept"))
-
-	a.remove(".git")
-	a.must(a.store.Forget(t.Context(), a.root))
 }
 
 func TestShareMovesASingleNodesSnapshots(t *testing.T) {

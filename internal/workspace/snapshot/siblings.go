@@ -9,8 +9,6 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
-
-	"github.com/troupe/troupe/internal/base/atomicfile"
 )
 
 // siblings reads the packs that lie beside a node's own. It keeps none open: a
@@ -113,26 +111,4 @@ func (s *siblings) weight() (n int64) {
 		n += int64(len(p.index))
 	}
 	return n
-}
-
-// forget removes every node's pack. It also truncates each, so that the space is
-// freed even if another node has the file open.
-func (s *siblings) forget() error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.packs = nil
-	paths, err := packsBeside(s.own)
-	if len(paths) == 0 {
-		return err
-	}
-	for _, path := range paths {
-		f, _ := os.OpenFile(path, os.O_WRONLY|noLink, 0) // A nil file's methods do nothing.
-		if failure := os.Remove(path); failure == nil {
-			_ = f.Truncate(0)
-		} else if !errors.Is(failure, fs.ErrNotExist) {
-			err = errors.Join(err, failure)
-		}
-		f.Close()
-	}
-	return errors.Join(err, atomicfile.SyncDir(filepath.Dir(s.own)))
 }

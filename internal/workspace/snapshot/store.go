@@ -32,7 +32,7 @@ type limits struct {
 	cached                            int64 // names and objects that those hold in memory together
 	// A mount inside a workspace can hang while the workspace itself answers, so waits are limited.
 	scanTime  time.Duration // for a scan
-	closeTime time.Duration // in Close and Forget, for the calls in flight
+	closeTime time.Duration // in Close, for the calls in flight
 }
 
 var defaultLimits = limits{
@@ -103,7 +103,7 @@ type workspace struct {
 	next     *sharedScan // the scan that is queued but has not begun
 	stuck    bool        // the scan under way has outlasted scanTime
 
-	forgetting sync.RWMutex // Forget and Share lock it for writing, and everything else for reading
+	forgetting sync.RWMutex // drop and Share lock it for writing, and everything else for reading
 	compacting sync.Mutex
 	opening    sync.Mutex
 	pack       *pack
@@ -154,25 +154,13 @@ func (s *Store) Close() {
 	}
 	s.mu.Unlock()
 	// A timeout loses nothing: every snapshot that was returned is already synced.
-	_ = s.waitBriefly(context.Background(), errClosed, func() error {
-		s.users.Wait()
-		return nil
-	})
-}
-
-// waitBriefly runs f, and waits for it until ctx ends or closeTime has passed. In the
-// latter case it returns timeoutErr. Either way f keeps running.
-func (s *Store) waitBriefly(ctx context.Context, timeoutErr error, f func() error) error {
-	ctx, cancel := lag.WithTimeout(ctx, s.limits.closeTime, timeoutErr)
+	ctx, cancel := lag.WithTimeout(context.Background(), s.limits.closeTime, errClosed)
 	defer cancel()
-	done := make(chan error, 1)
-	go func() { done <- f() }()
-	select {
-	case err := <-done:
-		return err
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	}
+	go func() {
+		s.users.Wait()
+		cancel()
+	}()
+	<-ctx.Done()
 }
 
 // Take records the files under root. The same files give the same id, but ids
@@ -268,26 +256,6 @@ func (s *Store) runScan(w *workspace, f *sharedScan) {
 	}
 }
 
-// Forget drops every snapshot of root, which need not exist any more. If a call is
-// stuck in the workspace, Forget fails soon, and drops them once that call ends.
-// It does nothing to a managed root, whose snapshots are also its checkpoints.
-func (s *Store) Forget(ctx context.Context, root string) error {
-	return s.waitBriefly(ctx, stuckError(root), func() error {
-		w, err := s.acquire(root)
-		if errors.Is(err, errNoCheckout) {
-			return nil // The snapshots were deleted with its git directory.
-		}
-		if err != nil {
-			return err
-		}
-		defer s.release(w)
-		if w.managed {
-			return nil
-		}
-		return s.drop(w)
-	})
-}
-
 // drop deletes w's packs, once the calls in flight have ended.
 func (s *Store) drop(w *workspace) error {
 	w.forgetting.Lock()
@@ -301,9 +269,6 @@ func (s *Store) drop(w *workspace) error {
 	w.refusal = nil
 	w.shortage = nil
 	w.weight.Store(0)
-	if w.siblings != nil {
-		return w.siblings.forget()
-	}
 	if err := removePack(w.packPath); err != nil {
 		return err
 	}

@@ -38,14 +38,6 @@ func TestSameContentSameID(t *testing.T) {
 		t.Error("the same files have another id")
 	}
 	f.wantChanged(second, first, "a", "d.txt", "d/e/new")
-
-	f.must(f.store.Forget(f.Context(), f.root))
-	if _, err := f.store.Changed(t.Context(), f.root, first, first); !errors.Is(err, ErrNotFound) {
-		t.Errorf("after Forget: %v", err)
-	}
-	if _, err := os.Stat(f.packPath()); err == nil || f.take() != first {
-		t.Error("Forget must delete the pack, and allow a fresh start")
-	}
 }
 
 func TestWhatIsLeftOut(t *testing.T) {
@@ -233,7 +225,10 @@ func BenchmarkTake(b *testing.B) {
 				b.ReportMetric((cpuTime()-began).Seconds()*1000/float64(b.N), "cpu-ms/op")
 			})
 		}
-		run("first", func() { f.must(f.store.Forget(f.Context(), f.root)) })
+		run("first", func() {
+			_ = os.Remove(f.packPath()) // The first round has none.
+			f.reopen()
+		})
 		run("reopened", f.reopen)
 		run("unchanged", func() {})
 		run("edited", func() { edits++; f.write("p0/d0/f0.go", fmt.Sprint(edits)) })

@@ -63,13 +63,8 @@ func TestAStuckScanHoldsUpNoCall(t *testing.T) {
 	f.wantHung(err)
 	f.store.limits.scanTime = 20 * time.Millisecond
 	f.wantHung(f.restore(second, first, "a"))
-	f.wantHung(f.store.Forget(t.Context(), f.root))
-	f.await(func(w *workspace) bool { return w.users == 2 }) // the scan and Forget
 
 	release()
-	if _, err := os.Stat(f.packPath()); err == nil {
-		t.Error("Forget did not finish")
-	}
 	if content, _ := os.ReadFile(f.at("a")); string(content) != "22" {
 		t.Error("a restore that had given up went on")
 	}
