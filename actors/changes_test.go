@@ -126,3 +126,27 @@ func TestTheTotalCountsSubagentsAtAnyDepth(t *testing.T) {
 	equal(t, child.status().Total, child.status().Info.Usage.Plus(grandchild.Info.Usage))
 	equal(t, c.status().Total, c.status().Info.Usage.Plus(child.status().Total))
 }
+
+func TestChangesHaveThoseOfAJobIfTheWorkspaceIsTheSessionsAlone(t *testing.T) {
+	job := scripted.Use("shell", map[string]any{"command": "until [ ! -e built ]; do sleep 0.01; done; printf 1 >a", "background": true})
+	w := startManaged(t, script{"job": calls(writes("new", "1"), job)})
+	c := w.chat().turn("job")
+	must(t, os.Remove(filepath.Join(w.dir, "built")))
+	w.eventually("the job's end", func() bool { return len(only[session.JobEnded](c.log())) > 0 })
+	changes := c.wait().changes()
+	equal(t, describeDiffs(changes.Files), []string{"modified a", "added new"})
+	equal(t, omittedNames(changes), []string{"built"})
+
+	w.chat()
+	changes = c.changes()
+	equal(t, describeDiffs(changes.Files), []string{"added new"})
+	equal(t, changes.Omitted[0].Reason, "it ran in the background")
+}
+
+func TestACallThatNeverStartedHasNoChangesToName(t *testing.T) {
+	w := start(t, script{"go": calls(shell("touch a"))}, checkout, configured(`"permission":"ask"`))
+	c := w.chat().prompt("go")
+	c.asked()
+	c.interrupt(Interrupt{})
+	equal(t, c.wait().changes().Omitted, nil)
+}

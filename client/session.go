@@ -78,7 +78,11 @@ func (c *Client) Totals(ctx context.Context, f Filter, limit int) ([]TotalledSes
 // Changes returns what a session and its subagents have changed, over all turns. With
 // patches, each file has one that "git apply" takes. Only Troupe has it.
 func (c *Client) Changes(ctx context.Context, id string, patches bool) (session.Changes, error) {
-	return get[session.Changes](ctx, c.read, troupePath(id)+"/changes?patches="+strconv.FormatBool(patches))
+	// It has no timeout, since a managed workspace may have to be made again first.
+	r := rest.Request{Method: http.MethodGet, Path: troupePath(id) + "/changes?patches=" + strconv.FormatBool(patches)}
+	var reply protocol.Data[session.Changes]
+	err := c.do(ctx, r, &reply)
+	return reply.Data, err
 }
 
 // Messages returns the last messages of a session, up to limit, oldest first.

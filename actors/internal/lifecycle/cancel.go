@@ -168,9 +168,20 @@ func reportOn(c Call, reports []CallFinished) *CallFinished {
 // skippedResult is the result of a call that a cancel has kept from starting.
 func skippedResult(c Call) session.Result {
 	if c.Declined {
-		return failed(session.FailureAborted, "The user declined this call, so it did not run.")
+		return failed(session.FailureAborted, callDeclined)
 	}
-	return failed(session.FailureAborted, "The turn was interrupted before this call started.")
+	return failed(session.FailureAborted, callSkipped)
+}
+
+// What the model is told of such a call.
+const (
+	callDeclined = "The user declined this call, so it did not run."
+	callSkipped  = "The turn was interrupted before this call started."
+)
+
+// WasSkipped reports whether a call's failure says that a cancel has kept it from starting.
+func WasSkipped(f *session.Failure) bool {
+	return f.Type == session.FailureAborted && (f.Message == callDeclined || f.Message == callSkipped)
 }
 
 // stoppedResult is the result of a call that a cancel has cut short. cut is its runner's report, or nil.

@@ -4,13 +4,17 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
 	"github.com/troupe/troupe/actors/internal/lifecycle"
+	"github.com/troupe/troupe/actors/internal/store"
 	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/directory"
 	"github.com/troupe/troupe/internal/workspace/linediff"
 	"github.com/troupe/troupe/internal/workspace/snapshot"
+	"github.com/troupe/troupe/persistence"
 )
 
 const (
@@ -43,6 +47,11 @@ func (s *Service) Changes(ctx context.Context, id string, patches bool) (session
 	if err := s.leaveReverted(state, work); err != nil {
 		return session.Changes{}, err
 	}
+	if checkout != nil && work.hasGaps() && state.Staged == nil && len(state.Context.Reverted) == 0 {
+		if err := s.closeGaps(ctx, state.Info, checkout, work); err != nil {
+			return session.Changes{}, err
+		}
+	}
 	changes := session.Changes{Files: []session.FileDiff{}, Omitted: work.omitted(), Mixed: work.mixed()}
 	writer := patchWriter{redact: s.Redact, wanted: patches, room: maxSessionPatchBytes}
 	for pair, files := range work.filesByEnds() {
@@ -64,6 +73,42 @@ func (s *Service) Changes(ctx context.Context, id string, patches bool) (session
 		changes.Omitted = append(changes.Omitted[:maxCaveats], rest)
 	}
 	return changes, nil
+}
+
+// hasGaps reports whether files may have changed while no snapshot was looking: by a background
+// job, or by a call whose end was never recorded.
+func (w *Work) hasGaps() bool {
+	return w.first != "" && (w.CutShort != "" || slices.Contains(slices.Collect(maps.Values(w.unrestored)), inBackground))
+}
+
+// closeGaps takes all that has changed in a managed workspace since the session's first call for
+// its work, as a push does. It does nothing if any other session is in the workspace.
+func (s *Service) closeGaps(ctx context.Context, info session.Info, checkout *directory.Checkout, work *Work) error {
+	shared := false
+	err := s.Store.List(persistence.ListQuery{Scope: store.InProject(info.Project)}, func(other session.Info) bool {
+		shared = other.ID != info.ID && (other.Parent == "" || info.Parent != "")
+		return !shared
+	})
+	if err != nil || shared {
+		return err
+	}
+	now, err := checkout.SaveOnce(ctx)
+	if err != nil {
+		return err
+	}
+	span := session.Span{Start: work.first, End: now.Snapshot}
+	c := Checkout{Snapshots: s.Snapshots, Root: checkout.Root}
+	files, _, err := c.attribute(ctx, span, nil)
+	if err != nil {
+		return err
+	}
+	work.CutShort = ""
+	maps.DeleteFunc(work.unrestored, func(_, reason string) bool { return reason == inBackground })
+	clear(work.runs)
+	if err := c.addSkipped(ctx, work, span); err != nil {
+		return err
+	}
+	return c.addChanges(ctx, work, span, files)
 }
 
 // leaveReverted names the changes of steps that were taken out of the transcript without their files.

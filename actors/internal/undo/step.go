@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"slices"
 
+	"github.com/troupe/troupe/actors/internal/lifecycle"
 	"github.com/troupe/troupe/actors/session"
 )
 
@@ -41,7 +42,7 @@ func NewStep(in session.Info, m session.Message) Step {
 
 func (s *Step) add(call session.Call, failure *session.Failure) {
 	refusals := []string{session.FailureRejected, session.FailureToolInput, session.FailureToolCut}
-	if failure != nil && slices.Contains(refusals, failure.Type) {
+	if failure != nil && (slices.Contains(refusals, failure.Type) || lifecycle.WasSkipped(failure)) {
 		return // It never ran.
 	}
 	switch call.Tool {

@@ -22,6 +22,8 @@ type Work struct {
 	// CutShort is a step with a call whose end was never recorded.
 	CutShort string
 
+	// first is the snapshot before the first call.
+	first      string
 	runs       map[string][]run
 	unrestored map[string]string // the reasons, by name
 	renamed    []string          // see Renamed of [session.Span]
@@ -79,6 +81,7 @@ func (w *Work) Leave(name, reason string) { w.unrestored[name] = reason }
 
 // The reasons why something is not put back.
 const (
+	inBackground  = "it ran in the background"
 	noSnapshot    = "no snapshot was taken"
 	otherCheckout = "it was changed in another checkout, or before a fork or an import"
 	onlyCopy      = "it was renamed from an ignored path, and no other copy is left"
@@ -106,6 +109,7 @@ func (c Checkout) Work(ctx context.Context, steps []Step, neighbours Neighbours)
 	}
 	slices.SortStableFunc(calls, func(a, b call) int { return cmp.Compare(a.Began, b.Began) })
 	for _, call := range calls {
+		w.first = cmp.Or(w.first, call.Start)
 		if err := c.add(ctx, w, call, team); err != nil {
 			return nil, err
 		}
@@ -162,7 +166,7 @@ func (c Checkout) spansOf(w *Work, step Step, old *formatOne) ([]session.Span, e
 
 func (c Checkout) add(ctx context.Context, w *Work, call call, team map[string]bool) error {
 	if call.Job != "" {
-		w.Leave(fmt.Sprintf("changes by %q", call.Job), "it ran in the background")
+		w.Leave(fmt.Sprintf("changes by %q", call.Job), inBackground)
 	}
 	switch {
 	case filepath.IsAbs(call.File):
