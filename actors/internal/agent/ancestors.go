@@ -3,6 +3,7 @@ package agent
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -10,6 +11,7 @@ import (
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/base/clock"
 	"github.com/troupe/troupe/internal/directory/profile"
+	"github.com/troupe/troupe/internal/port"
 	"github.com/troupe/troupe/internal/tool/permission"
 )
 
@@ -62,6 +64,9 @@ func (r *runner) ancestorRules(ctx context.Context, id string) (rules []session.
 	}
 	place := r.Resolve(&info, r.caller).Place
 	checkout, err := place.Open(ctx) // The ancestor may have moved to a workspace that nobody has open.
+	if errors.Is(err, port.ErrMoved) {
+		err = errors.New("it has moved to a workspace on another node") // No wait would mend that.
+	}
 	if err != nil {
 		return nil, "", err
 	}

@@ -57,7 +57,7 @@ func checkoutNotice(info *session.Info, c *directory.Checkout) *lifecycle.Notice
 	var lines []string
 	// A fork has its origin's memories, which are older than the fork.
 	rebuilt := c.Rebuilds > 0 && (c.Rebuilt >= info.Created || info.Fork != nil)
-	copied := c.CopyOf != "" && info.Fork != nil
+	copied := info.Fork != nil && info.Fork.Root != "" && c.CopyOf != ""
 	switch {
 	case rebuilt:
 		n.Description = "The workspace was restored from its checkpoint."

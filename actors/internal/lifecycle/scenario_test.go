@@ -61,6 +61,8 @@ type scenario struct {
 	bill lifecycle.Bill
 	// stale says that the files behind the route are due to be read again.
 	stale bool
+	// checkout is what there is to tell of a managed workspace, if one is open.
+	checkout *lifecycle.Notice
 
 	print *lifecycletest.Printer
 	lines []string
@@ -83,7 +85,10 @@ func given(a args, setup string) *scenario {
 	}
 	steps, compactAt := a.number("agent-steps", 0), a.number("compact-at", 0)
 	s.env.Reroute = func(info *session.Info) lifecycle.Route {
-		return lifecycle.Route{Stale: s.stale, Agent: info.Agent, Model: info.Model, Steps: steps, CompactAt: int64(compactAt), Fallbacks: fallbacks}
+		return lifecycle.Route{
+			Stale: s.stale, Agent: info.Agent, Model: info.Model, Steps: steps, CompactAt: int64(compactAt), Fallbacks: fallbacks,
+			CheckedOut: s.checkout != nil, Notice: s.checkout,
+		}
 	}
 	s.decide(lifecycle.Create{ID: create.ID, Setup: made, Seeding: a.has("seeding")})
 	a.done()

@@ -107,6 +107,10 @@ var verbs = map[string]func(*scenario, args) lifecycle.Command{
 		s.stale = true
 		return nil
 	},
+	"checkout": func(s *scenario, a args) lifecycle.Command {
+		s.checkout = &lifecycle.Notice{Cause: session.CauseCheckout, Description: a.word(0), Subjects: []string{a.word(0)}}
+		return nil
+	},
 	"routed": func(s *scenario, _ args) lifecycle.Command {
 		s.stale = false
 		return lifecycle.Wake{}

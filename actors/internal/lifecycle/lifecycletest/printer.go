@@ -217,6 +217,8 @@ func (p *Printer) effect(effect lifecycle.Effect, now session.Millis) string {
 		return Words("bill", p.charges(e.Charges))
 	case lifecycle.FindRoute:
 		return "find the route"
+	case lifecycle.SaveFiles:
+		return "save the files"
 	case lifecycle.Erase:
 		return "erase"
 	}

@@ -28,11 +28,16 @@ type Denial struct {
 	Path   string
 	Reason Reason
 	Level  Level
+	// NoCredentials says that the host's credentials for git are among what is hidden.
+	NoCredentials bool
 }
 
 func (d *Denial) Error() string {
 	const inConfig = "in the host's config"
 	switch {
+	case d.Reason == IsHidden && d.NoCredentials:
+		return fmt.Sprintf(`the sandbox hides %s, which is part of the host's data folder, config, keys or credentials for git; `+
+			`"workspaces.share_credentials" %s allows the credentials, and only "sandbox.level": "off" the rest`, d.Path, inConfig)
 	case d.Reason == IsHidden:
 		return fmt.Sprintf(`the sandbox hides %s, which is part of the host's data folder, config or keys; `+
 			`only "sandbox.level": "off" %s allows it`, d.Path, inConfig)
@@ -96,7 +101,7 @@ func (p *Policy) check(path string, write bool) error {
 	default:
 		return nil
 	}
-	return &Denial{Path: path, Reason: reason, Level: p.Level}
+	return &Denial{Path: path, Reason: reason, Level: p.Level, NoCredentials: len(p.Set) > 0}
 }
 
 // publicProcessFiles are the entries of /proc/PID that the kernel shows to every user.
