@@ -7,7 +7,9 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"io"
 	"io/fs"
+	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
@@ -19,6 +21,7 @@ import (
 
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/base/codec"
+	"github.com/troupe/troupe/internal/workspace/checkpoint"
 	"github.com/troupe/troupe/persistence"
 	"github.com/troupe/troupe/plugin"
 	"github.com/troupe/troupe/scripted"
@@ -82,6 +85,7 @@ func TestEveryFormatOpensAndGoesOn(t *testing.T) {
 			contains(t, w.lastRequest().Messages[0].Text, "Be brief.")
 			if filepath.Base(fixture) != "format-1" {
 				w.checkFixtureInputs()
+				w.checkFixtureRecords()
 			}
 		})
 	}
@@ -142,6 +146,9 @@ func makeFixture(t *testing.T, dir string) {
 		if r.Prompt() == "fall back" && r.Model == "m" {
 			return overloaded[0]
 		}
+		if hasPDF(r, "bad.pdf") {
+			return scripted.Reply{Status: http.StatusBadRequest, Body: "invalid PDF"}
+		}
 		if strings.Contains(r.Prompt(), "attached text") {
 			return script{r.Prompt(): s["tools"]}.reply(r)
 		}
@@ -150,6 +157,7 @@ func makeFixture(t *testing.T, dir string) {
 	w.fillFixtureWithHistory()
 	w.fillFixtureWithLimits()
 	w.fillFixtureWithInputs()
+	w.fillFixtureWithRecords()
 	w.fillFixture(g)
 
 	var stored []string
@@ -238,14 +246,16 @@ var (
 	fixtureAttachment = strings.Repeat("large", 10_000)
 )
 
-// fillFixtureWithInputs adds a plugin's command, and an attachment that is stored apart.
+// fillFixtureWithInputs adds a plugin's command, an attachment that is stored apart, and one that is refused.
 func (w *world) fillFixtureWithInputs() {
 	w.restart(withCommand(func(context.Context, plugin.Input) error { return nil }))
 	c := w.create(NewSession{ID: "ses_inputs", Title: "Inputs"})
 	must(w.t, errOf(c.send(fixtureCommand)))
 	must(w.t, errOf(c.send(Prompt{Text: "look", Files: []session.File{{URI: "data:," + fixtureAttachment, Name: "large.txt"}}})))
 	c.wait()
-	w.restart(func(w *world) { w.options.Plugins = nil })
+	w.restart(withAgents("", ""))
+	w.create(NewSession{ID: "ses_refused", Title: "Refused"}).attach("look", "bad.pdf").wait()
+	w.restart(func(w *world) { w.options.Config, w.options.Plugins = "", nil })
 }
 
 func (w *world) checkFixtureInputs() {
@@ -254,6 +264,57 @@ func (w *world) checkFixtureInputs() {
 	must(w.t, errOf(c.send(fixtureCommand)))
 	c.turn("go on")
 	contains(w.t, string(w.lastRequest().Body), fixtureAttachment)
+}
+
+// A real workspace would hold this machine's paths, so the fixture has only what keeps one's files.
+const (
+	fixtureChain      = "wsp_fixture"
+	fixtureRepository = "https://example.com/repository"
+)
+
+func writing(text string) checkpoint.Content {
+	return func(to io.Writer) error { return errOf(io.WriteString(to, text)) }
+}
+
+// fillFixtureWithRecords adds a batch with its task, a schedule, a chain of checkpoints and a base.
+func (w *world) fillFixtureWithRecords() {
+	t := w.t
+	row := w.placed(session.NewTask{ID: "row", Prompt: "hi"})
+	must(t, errOf(w.tasks.StartBatch(w.ctx, session.NewBatch{ID: "fixture", Tasks: []session.NewTask{row}})))
+	done := job{chat{w: w}, session.TaskRef{ID: row.ID, Batch: "fixture"}}.ends("succeeded")
+	schedule := chat{w, done.Session}.schedule(session.NewSchedule{When: hourly})
+	must(t, errOf(w.schedules.Pause(w.ctx, schedule.schedule)))
+
+	must(t, w.checkpoints.Create(w.ctx, fixtureChain))
+	chain, err := w.checkpoints.Open(w.ctx, fixtureChain)
+	must(t, err)
+	must(t, errOf(chain.Append(w.ctx, nil, writing("replaced"))))
+	must(t, errOf(chain.Rewrite(w.ctx, nil, writing(fixtureBlob))))
+	must(t, errOf(chain.Append(w.ctx, nil, writing(" small"))))
+	base := w.checkpoints.Base(fixtureRepository)
+	must(t, errOf(base.Hold(w.ctx, fixtureChain)))
+	must(t, errOf(base.Add(w.ctx, "commit", nil, writing(" pack"))))
+}
+
+func (w *world) checkFixtureRecords() {
+	t := w.t
+	must(t, errOf(w.tasks.Batch(w.ctx, "fixture")))
+	done := job{chat{w: w}, session.TaskRef{ID: "row", Batch: "fixture"}}.ends("succeeded")
+	schedules, err := w.schedules.List(w.ctx, done.Session)
+	must(t, err)
+	equal(t, schedules[0].Status, session.SchedulePaused)
+
+	entries, err := w.checkpoints.Entries(fixtureChain)
+	must(t, err)
+	base := w.checkpoints.Base(fixtureRepository)
+	must(t, base.Release(w.ctx, "wsp_other")) // The fixture's own hold keeps the base.
+	packs, err := base.Packs()
+	must(t, err)
+	var content strings.Builder
+	for _, e := range append(entries, packs[0].Entry) {
+		must(t, errOf(io.Copy(&content, w.checkpoints.Content(w.ctx, e))))
+	}
+	equal(t, content.String() == fixtureBlob+" small pack", true)
 }
 
 // fillFixture ends with a passive host.

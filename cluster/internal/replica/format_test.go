@@ -27,6 +27,8 @@ func TestEveryFormatOfTheLogIsRead(t *testing.T) {
 		{Commit: *first, Indexed: true},
 		{Commit: persistence.Commit{Stream: id, Epoch: 2, Seq: 2}, Chunk: &persistence.Chunk{Digest: "d", N: 1, Data: []byte("piece")}},
 		{Commit: persistence.Commit{Stream: id, Epoch: 3, Seq: 2}, Erase: true},
+		// Format 1 has only those above.
+		{Commit: persistence.Commit{Stream: id, Epoch: 4, Seq: 1, Records: [][]byte{[]byte("all")}, Replace: true}},
 	}
 	if *writeFixture {
 		var entries [][]byte
@@ -40,7 +42,8 @@ func TestEveryFormatOfTheLogIsRead(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	for version := 1; version <= replog.Format; version++ {
+	checkFixture(t, "testdata/format-1.pack", node, updates[:3])
+	for version := 2; version <= replog.Format; version++ {
 		checkFixture(t, fmt.Sprintf("testdata/format-%d.pack", version), node, updates)
 	}
 }
