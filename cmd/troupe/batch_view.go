@@ -45,12 +45,12 @@ func (v *batchView) follow(ctx context.Context, c *server.Connection) error {
 	switch {
 	case ctx.Err() != nil && c.Own != nil:
 		return fmt.Errorf("%w\nThe queue is kept, but its host was this command's, so it pauses. "+
-			"It goes on with `troupe serve`, or with `%s`.", context.Cause(ctx), v.waitCommand)
+			"It goes on with `troupe serve`, or with `%s`", context.Cause(ctx), v.waitCommand)
 	case ctx.Err() != nil:
-		return fmt.Errorf("%w\nThe batch goes on in the host. Pick it up with `%s`, or stop it with `troupe batch cancel`.",
+		return fmt.Errorf("%w\nThe batch goes on in the host. Pick it up with `%s`, or stop it with `troupe batch cancel`",
 			context.Cause(ctx), v.waitCommand)
 	case err != nil:
-		return fmt.Errorf("%w\nThe batch may go on. Pick it up with `%s`.", err, v.waitCommand)
+		return fmt.Errorf("%w\nThe batch may go on. Pick it up with `%s`", err, v.waitCommand)
 	}
 	b, err = v.print(ctx, c.Client, b)
 	left := term.Count(b.Total-b.Succeeded, "task")

@@ -127,15 +127,16 @@ func Batches(batches []session.Batch, style term.Style) string {
 
 // Progress says on one line how far a batch has come.
 func Progress(b session.Batch) string {
-	text := fmt.Sprintf("%d of %d succeeded", b.Succeeded, b.Total)
+	counts := []string{fmt.Sprintf("%d of %d succeeded", b.Succeeded, b.Total)}
 	for _, count := range []struct {
 		n    int
 		what string
 	}{{b.Failed, "failed"}, {b.Interrupted, "interrupted"}, {b.Running, "running"}, {b.Queued, "queued"}} {
 		if count.n > 0 {
-			text += fmt.Sprintf(", %d %s", count.n, count.what)
+			counts = append(counts, fmt.Sprintf("%d %s", count.n, count.what))
 		}
 	}
+	text := strings.Join(counts, ", ")
 	switch {
 	case b.Budget.Cost > 0:
 		text += fmt.Sprintf("; $%.4f of $%v spent", b.Spent.Cost, b.Budget.Cost)

@@ -122,7 +122,7 @@ func (f *taskFollower) cancel(ctx context.Context, cause error) error {
 
 // leave ends the output of a task that is not known to have ended.
 func (f *taskFollower) leave(cause error) error {
-	err := fmt.Errorf("%w\nThe task is not over. Pick it up with `%s`.", cause, f.command("session wait", f.session))
+	err := fmt.Errorf("%w\nThe task is not over. Pick it up with `%s`", cause, f.command("session wait", f.session))
 	if HasStatus(cause, http.StatusNotFound) {
 		err = fmt.Errorf("the task was deleted: %w", cause)
 	}
