@@ -98,3 +98,17 @@ func TestTheRoutesOfAManagedWorkspace(t *testing.T) {
 	rig.Equal(t, "the fork's file", site.Session(forked.Get("id").Str).Run("cat a.txt; echo three >a.txt"), "two\n")
 	rig.Contains(t, site.Text("/api/fs/read/sub/a.txt?"+at), "two")
 }
+
+// With three nodes, the workspaces have different homes.
+func TestASessionMovesFromWorkspaceToWorkspace(t *testing.T) {
+	t.Parallel()
+	site := rig.New(t)
+	site.AllowAll()
+	site.Serve()
+	s := site.NewSession()
+	for range 4 {
+		dir := newCheckout(site)
+		s.Call(http.StatusNoContent, "POST", "/move", rig.Object{"directory": dir})
+		rig.Contains(t, s.Run("pwd"), filepath.Base(dir))
+	}
+}

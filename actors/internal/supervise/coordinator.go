@@ -145,7 +145,7 @@ func (c *coordinator) tidy() {
 		return
 	}
 	if c.occupied != "" {
-		c.occupy(c.state().Info.Directory) // The session may have moved.
+		c.followMove()
 	}
 	// What was read of the config files counts until the step has started, or the budgets
 	// have been read for it. Otherwise a busy host could read files and budgets by turns for ever.

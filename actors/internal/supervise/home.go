@@ -7,6 +7,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/troupe/troupe/actors/internal/driver"
 	"github.com/troupe/troupe/actors/internal/op"
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/port"
@@ -88,6 +89,22 @@ func (c *coordinator) occupy(directory string) {
 	c.occupied = directory
 	for _, id := range c.host.tenants.set(c.owner.Session, workspace.ManagedID(directory)) {
 		c.host.Sessions.Wake(id, op.Wake{})
+	}
+}
+
+// followMove lets go of a session that has moved into a managed workspace which this node does
+// not have. Its next claim finds the workspace's home. Its jobs keep it here until they end.
+func (c *coordinator) followMove() {
+	state := c.state()
+	c.moved = c.moved || state.Next > 0 && state.Info.Directory != c.occupied
+	c.occupy(state.Info.Directory)
+	if !c.moved || len(state.Jobs) > 0 {
+		return
+	}
+	c.moved = false
+	if id := workspace.ManagedID(c.occupied); id != "" && c.host.Node.Ownership.Owns(id) != nil {
+		c.noWorkspace, c.following = true, true
+		c.step(driver.Look{})
 	}
 }
 

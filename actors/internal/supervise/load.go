@@ -22,6 +22,10 @@ type placement struct {
 	noWorkspace bool
 	// occupied is the directory that [tenants] were last told of.
 	occupied string
+	// moved says that the session has changed its directory, and that its place is still to be checked.
+	moved bool
+	// following says that it is leaving for the home of its new workspace.
+	following bool
 }
 
 // uncheckedDirectory sends a request back to [Supervisor.Deliver], which looks whether this
@@ -169,7 +173,7 @@ func (c *coordinator) release() {
 		return
 	}
 	_, unfinished := c.state().Note()
-	if !unfinished || !leaving {
+	if !unfinished || !leaving && !c.following {
 		return
 	}
 	stranded := c.host.tenants.strand(id)
