@@ -75,6 +75,9 @@ func nameLocation(dir string, err error) error {
 
 func (s *Server) location(ctx context.Context, in atLocation) (protocol.LocationInfo, error) {
 	l, err := s.resolve(ctx, in)
+	if err == nil {
+		s.locatedProjects.add(l.Canonical()) // The worktree routes name a project by its id alone.
+	}
 	return protocol.LocationInfo{
 		Directory: l.Directory,
 		Project:   protocol.Project{ID: l.Project, Directory: l.Root, Canonical: l.Canonical()},
