@@ -172,7 +172,7 @@ func (d driver) linger(ctx context.Context) error {
 	changed, stopWatching := d.tasks.Watch(d.key)
 	defer stopWatching()
 	if r, err := d.tasks.Get(d.key); err != nil || r.Value.movedOn(t) {
-		return nil //nolint:nilerr // The driver reads it again.
+		return ignoreNotFound(err)
 	}
 	timeUp := await.NewFlag()
 	defer d.raiseAfter(left, timeUp)()

@@ -5,8 +5,6 @@ import (
 	"errors"
 	"sync/atomic"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/base/await"
 	"github.com/troupe/troupe/internal/record"
@@ -165,27 +163,4 @@ func (s *Service) drop(ctx context.Context, t *task, only func(*task) bool) erro
 		return changedIf(t.drop(true))
 	})
 	return ignoreNotFound(err)
-}
-
-func ignoreNotFound(err error) error {
-	if errors.Is(err, session.ErrNotFound) {
-		return nil
-	}
-	return err
-}
-
-// maxWriters bounds the records that one request or pass writes at once. They share their syncs.
-const maxWriters = 32
-
-// inParallel calls f with each item until one call has failed, and returns that error.
-func inParallel[T any](items []T, f func(T) error) error {
-	group, failed := errgroup.WithContext(context.Background())
-	group.SetLimit(maxWriters)
-	for _, item := range items {
-		if failed.Err() != nil {
-			break
-		}
-		group.Go(func() error { return f(item) })
-	}
-	return group.Wait()
 }

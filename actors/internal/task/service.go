@@ -14,9 +14,11 @@ package task
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"go.uber.org/zap"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/troupe/troupe/actors/internal/family"
 	"github.com/troupe/troupe/actors/session"
@@ -98,4 +100,27 @@ func changedIf(changed bool) error {
 		return nil
 	}
 	return record.ErrUnchanged
+}
+
+func ignoreNotFound(err error) error {
+	if errors.Is(err, session.ErrNotFound) {
+		return nil
+	}
+	return err
+}
+
+// maxWriters bounds the records that one request or pass writes at once. They share their syncs.
+const maxWriters = 32
+
+// inParallel calls f with each item until one call has failed, and returns that error.
+func inParallel[T any](items []T, f func(T) error) error {
+	group, failed := errgroup.WithContext(context.Background())
+	group.SetLimit(maxWriters)
+	for _, item := range items {
+		if failed.Err() != nil {
+			break
+		}
+		group.Go(func() error { return f(item) })
+	}
+	return group.Wait()
 }
