@@ -105,7 +105,7 @@ var allowed = map[string]string{
 	"cmd/troupe": `common cmd/troupe/internal/... actors bench client cluster scripted persistence
 		internal/config internal/directory/profile internal/exec/... internal/front/... internal/model
 		internal/ops/... internal/port internal/relay internal/secret internal/server/...
-		internal/workspace/managed internal/workspace/mirror`,
+		internal/workspace internal/workspace/managed internal/workspace/mirror`,
 }
 
 // common is the vocabulary, and the helpers that have one job each.
