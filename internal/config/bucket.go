@@ -34,13 +34,13 @@ func (r *reader) bucket(n *node) *Bucket {
 	if !hostLabel().MatchString(region) {
 		r.fail(cmp.Or(n.get("region"), n), "%.40q is not a region", region)
 	}
-	address := r.bucketURL(n.get("endpoint"), name, region)
-	for segment := range strings.FieldsFuncSeq(r.setting(n.get("prefix")), func(c rune) bool { return c == '/' }) {
+	prefix := strings.FieldsFunc(r.setting(n.get("prefix")), func(c rune) bool { return c == '/' })
+	for _, segment := range prefix {
 		if !plainSegment().MatchString(segment) {
 			r.fail(n.get("prefix"), "may hold only letters, digits, and . _ - /")
 		}
-		address += segment + "/"
 	}
+	address := r.bucketURL(n.get("endpoint"), name, region) + strings.Join(append(prefix, ""), "/")
 	identity := credentials.NewAWS(r.bucketKeys(n), "", region)
 	return &Bucket{URL: address, Signer: credentials.AWSSigner{Identity: identity, Service: "s3", Region: region}}
 }

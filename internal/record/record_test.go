@@ -109,9 +109,10 @@ func (n *node) count(ctx context.Context, id string) error {
 	return err
 }
 
-func (n *node) get(t *testing.T, id string) job {
+// first returns the job "a".
+func (n *node) first(t *testing.T) job {
 	t.Helper()
-	r, err := n.Get(id)
+	r, err := n.Get("a")
 	must(t, err)
 	return r.Value
 }
@@ -149,7 +150,7 @@ func TestRacingNodesCreateOnceAndLoseNoUpdate(t *testing.T) {
 	}
 	all.Wait()
 	equal(t, created.Load(), 1)
-	equal(t, nodes[0].get(t, "a").Count, 60)
+	equal(t, nodes[0].first(t).Count, 60)
 	if head, _ := j.Head("record/job/a"); head.Next > maxVersions {
 		t.Errorf("the stream has grown to %d versions", head.Next)
 	}
@@ -178,7 +179,7 @@ func TestAWriteInDoubtIsMadeOnce(t *testing.T) {
 
 		doubt(func() error { return b.count(t.Context(), "a") })
 		must(t, a.count(t.Context(), "a"))
-		equal(t, a.get(t, "a").Count, 2)
+		equal(t, a.first(t).Count, 2)
 	}
 }
 
@@ -192,7 +193,7 @@ func TestAWriteNeverHitsAVersionThatItHasNotSeen(t *testing.T) {
 		return write()
 	}
 	must(t, a.count(t.Context(), "a"))
-	equal(t, a.get(t, "a"), job{Text: "second", Count: 1})
+	equal(t, a.first(t), job{Text: "second", Count: 1})
 
 	errChanged := errors.New("changed")
 	a.next = func(write func() error) error { return errors.Join(b.count(t.Context(), "a"), write()) }
@@ -262,7 +263,7 @@ func TestNothingIsDueInACopyUnlessItsKindSaysSo(t *testing.T) {
 	}
 
 	n = newNode(to)
-	equal(t, n.get(t, "a").State, "paused")
+	equal(t, n.first(t).State, "paused")
 	equal(t, n.list(t, Query{Scope: "paused"}), "[a]")
 	due, _, _ := n.Due(2, 10)
 	equal(t, idsOf(due), "[b]")

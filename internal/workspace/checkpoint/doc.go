@@ -17,4 +17,5 @@
 //  5. Parts that a crash has left behind are freed when their chain is next opened or
 //     deleted, and those of a base when it is next added to or freed.
 //  6. No part is written into the room that the disk must keep free.
+//  7. A copy for a backup needs no bucket. One that damage has cut short says so in its chain.
 package checkpoint
