@@ -14,6 +14,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/workspace/snapshot"
 	"github.com/troupe/troupe/persistence"
 	"github.com/troupe/troupe/scripted"
 )
@@ -239,6 +240,17 @@ func TestUndoWorksAfterAFailover(t *testing.T) {
 	must(t, w.ClearRevert(w.ctx, c.id))
 	w.failOver()
 	w.wantFile(w.dir, "a", "2")
+}
+
+func TestARevertThatCannotBeSavedChangesNothing(t *testing.T) {
+	w := startManaged(t, script{"one": calls(writes("a", "1"))})
+	c := w.chat().turn("one")
+	w.onCheckpoint(func(*persistence.Commit, func() error) error { return snapshot.ErrTooLarge }) // It is not tried again.
+	_, err := c.tryStage("one")
+	wantErr(t, err, session.ErrUnavailable)
+	equal(t, c.status().Info.Revert, nil)
+	w.faults.onAppend(nil)
+	w.wantFile(w.dir, "a", "1")
 }
 
 func TestAnApprovalOutlastsAFailover(t *testing.T) {

@@ -104,12 +104,11 @@ func (c *call) checkSameCheckout(ctx context.Context) error {
 	}
 	late, stop := outlast(ctx)
 	defer stop()
-	now, err := c.Place.Open(late)
-	if err != nil {
+	c.checkout = nil // Opening it again also brings the model's notice up to date.
+	if err := c.open(late); err != nil {
 		return err
 	}
-	defer now.Release()
-	if now.Rebuilds != began {
+	if c.checkout.Rebuilds != began {
 		return errRebuilt
 	}
 	return nil
