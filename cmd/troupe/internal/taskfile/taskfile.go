@@ -136,7 +136,8 @@ func complete(own, defaults session.NewTask) session.NewTask {
 	}
 	if own.ID == "" {
 		// Only a row's own model and agent count, so that a flag can change them for what is left.
-		parts := []string{t.Prompt, t.Command, WithoutLogin(t.Repository), t.Ref, t.Directory, own.Push, own.Model, own.Agent}
+		// Only its own directory does, so that the same command in another folder repeats nothing.
+		parts := []string{t.Prompt, t.Command, WithoutLogin(t.Repository), t.Ref, own.Directory, own.Push, own.Model, own.Agent}
 		for _, file := range own.Files {
 			parts = append(parts, file.Name)
 		}

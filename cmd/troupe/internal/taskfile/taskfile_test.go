@@ -115,6 +115,14 @@ func TestARowKeepsItsIDWhenTheFileOrTheLimitsChange(t *testing.T) {
 	}
 }
 
+func TestARowKeepsItsIDInAnotherFolder(t *testing.T) {
+	here := read(t, "prompt\none\n", session.NewTask{Directory: "/here"})
+	there := read(t, "prompt\none\n", session.NewTask{Directory: "/there"})
+	if here[0].ID != there[0].ID {
+		t.Errorf("here %v, there %v", here, there)
+	}
+}
+
 func TestARowWinsOverTheDefaults(t *testing.T) {
 	defaults := session.NewTask{Prompt: "p", Repository: "/r", Ref: "dev", Approvals: session.ApproveRequests, Schema: json.RawMessage("{}")}
 	got := read(t, "id,prompt,dir,auto,schema\na,,,,\nb,q,sub,no,\"{\"\"type\"\": \"\"null\"\"}\"", defaults)
