@@ -4,9 +4,11 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/persistence"
 	"github.com/troupe/troupe/scripted"
 )
 
@@ -112,11 +114,14 @@ func TestABatchThatIsSentAgainDoesOnlyWhatIsLeft(t *testing.T) {
 	equal(t, endsOf(tasks), "0 succeeded, 1 failed provider.invalid-request, 2 interrupted aborted, 3, 4")
 	must(t, w.Delete(w.ctx, tasks[0].Session)) // The batch remembers that this one is done.
 
-	_, err := w.tasks.StartBatch(w.ctx, w.rows("changed", "fail", "stall", "old", "removed", "added"))
+	_, err := w.tasks.StartBatch(w.ctx, w.rows("changed", "mended", "stall", "old", "removed", "added"))
 	wantErr(t, err, session.ErrConflict)
-	contains(t, err.Error(), "task 1 (0) has already started, and its prompt differs")
-	_, err = w.tasks.StartBatch(w.ctx, w.rows("ok", "fail", "stall", "old", "removed", "added", ""))
-	contains(t, err.Error(), "task 7 (6): invalid request: the task has no prompt")
+	contains(t, err.Error(), "task 1 (0) has already started, and its prompt differs. Give it another id")
+	contains(t, err.Error(), "task 2 (1) has already started, and its prompt differs. To begin it anew")
+	b = w.rows("ok", "fail", "stall", "old", "removed", "added", "", "", "late")
+	b.Tasks[8].TimeoutMs = -1
+	_, err = w.tasks.StartBatch(w.ctx, b)
+	contains(t, err.Error(), "task 7 (6): invalid request: the task has no prompt\ntask 9 (8): invalid request: the timeout")
 	equal(t, w.progress().Total, 5)
 
 	b = w.rows("ok", "fail", "stall", "new")
@@ -135,6 +140,34 @@ func TestABatchThatIsSentAgainDoesOnlyWhatIsLeft(t *testing.T) {
 	must(t, w.tasks.DeleteBatch(w.ctx, "b"))
 	equal(t, w.jobOf(tasks[1]).gone(), true)
 	wantErr(t, errOf(w.tasks.Batch(w.ctx, "b")), session.ErrNotFound)
+}
+
+func TestAStoppedTaskThatHasLeftItsBatchDoesNotGoOn(t *testing.T) {
+	w := start(t, script{"stall": stalls("hm")})
+	b := w.rows("stall", "next")
+	b.Parallel = 1
+	w.submit(b)
+	w.eventually("the first request", func() bool { return len(w.requests.all()) == 1 })
+	must(t, errOf(w.tasks.CancelBatch(w.ctx, "b")))
+	b.Tasks = b.Tasks[1:]
+	b.DropOthers = true
+	w.submit(b)
+	equal(t, endsOf(w.settles(session.BatchEnded)), "0 interrupted aborted, 1 succeeded")
+}
+
+func TestABatchThatIsDeletedWhileItIsSentLeavesNoTask(t *testing.T) {
+	w := start(t, script{})
+	var deleted atomic.Bool
+	w.faults.onAppend(func(c *persistence.Commit, write func() error) error {
+		if strings.HasPrefix(c.Stream, "record/task/") && !deleted.Swap(true) {
+			if err := w.tasks.DeleteBatch(w.ctx, "b"); err != nil {
+				return err
+			}
+		}
+		return write()
+	})
+	wantErr(t, errOf(w.tasks.StartBatch(w.ctx, w.rows("late"))), session.ErrConflict)
+	wantErr(t, errOf(w.tasks.Task(w.ctx, session.TaskRef{Batch: "b", ID: "0"})), session.ErrNotFound)
 }
 
 func TestARestoredHostStartsNoTask(t *testing.T) {

@@ -143,7 +143,7 @@ func (s *Service) deleteSome(ctx context.Context, id string, b *batch) error {
 		return err
 	}
 	if len(some) > 0 {
-		return inParallel(some, func(r record.Record[task]) error { return s.drop(ctx, &r.Value, nil) })
+		return inParallel(some, func(r record.Record[task]) error { return s.drop(ctx, &r.Value) })
 	}
 	if err := s.o.Budgets.Days.EraseLedger(b.Ledger); err != nil {
 		return err
@@ -151,16 +151,11 @@ func (s *Service) deleteSome(ctx context.Context, id string, b *batch) error {
 	return s.batches.Delete(ctx, id, nil)
 }
 
-// drop has a task erased, provided that only, if it is set, holds for it.
-func (s *Service) drop(ctx context.Context, t *task, only func(*task) bool) error {
+// drop has a task erased.
+func (s *Service) drop(ctx context.Context, t *task) error {
 	if t.Erased {
 		return nil
 	}
-	_, err := s.tasks.Update(ctx, keyOf(t.TaskRef), func(t *task) error {
-		if only != nil && !only(t) {
-			return record.ErrUnchanged
-		}
-		return changedIf(t.drop(true))
-	})
+	_, err := s.tasks.Update(ctx, keyOf(t.TaskRef), func(t *task) error { return changedIf(t.drop(true)) })
 	return ignoreNotFound(err)
 }

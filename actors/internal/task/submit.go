@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -24,6 +25,8 @@ const (
 	maxBatchBytes = 256 << 20
 	// maxBatchTotal bounds the tasks that a batch gathers over all its submissions.
 	maxBatchTotal = 5 * session.MaxBatchTasks
+	// maxRefusals bounds the tasks that the error of a refused batch names.
+	maxRefusals = 20
 )
 
 // StartBatch makes a batch, or brings the one that has its id up to date, and lets it run.
@@ -50,7 +53,7 @@ func (s *Service) StartBatch(ctx context.Context, n session.NewBatch) (session.B
 	// Only now may the tasks start, so they do in their order, and under the new limits.
 	r, err := s.batches.Update(ctx, n.ID, func(b *batch) error {
 		if b.Halt == deleting {
-			return errDeleting(n.ID)
+			return errDeleting
 		}
 		b.Parallel = cmp.Or(n.Parallel, b.Parallel)
 		if n.Budget != nil {
@@ -59,14 +62,28 @@ func (s *Service) StartBatch(ctx context.Context, n session.NewBatch) (session.B
 		b.activate("")
 		return nil
 	})
+	if errors.Is(err, errDeleting) || errors.Is(err, session.ErrNotFound) {
+		// The deletion may have been through the batch's tasks before these were added.
+		dropErr := inParallel(plan.added, func(d *draft) error { return s.drop(context.WithoutCancel(ctx), &d.task) })
+		err = errors.Join(errDeleting, dropErr)
+	}
 	if err != nil {
 		return session.Batch{}, err
 	}
 	return s.progress(n.ID, &r.Value)
 }
 
-func errDeleting(id string) error {
-	return fmt.Errorf("%w: the batch %q is being deleted", session.ErrConflict, id)
+var errDeleting = fmt.Errorf("%w: the batch is being deleted", session.ErrConflict)
+
+// refusals gathers why a batch's tasks are refused, so that all can be mended at once.
+type refusals []error
+
+// add names the task at an index, unless an earlier one has the same cause, as a wrong default gives.
+func (r *refusals) add(index int, id string, cause error) {
+	known := slices.ContainsFunc(*r, func(err error) bool { return errors.Unwrap(err).Error() == cause.Error() })
+	if !known && len(*r) < maxRefusals {
+		*r = append(*r, fmt.Errorf("task %d (%.300s): %w", index+1, id, cause))
+	}
 }
 
 // checkBatch checks a batch and each of its tasks.
@@ -80,6 +97,7 @@ func (s *Service) checkBatch(ctx context.Context, n session.NewBatch) ([]*draft,
 		// numbers has the number of the task that has taken each id, and each branch.
 		numbers = map[[2]string]int{}
 		size    = 0
+		refused refusals
 	)
 	for i, row := range withIDs(n.Tasks) {
 		d, err := c.check(ctx, n.ID, withDefaults(row, n.Defaults))
@@ -87,7 +105,8 @@ func (s *Service) checkBatch(ctx context.Context, n session.NewBatch) ([]*draft,
 			err = c.checkPrice(d.Spec.Model, *n.Budget)
 		}
 		if err != nil {
-			return nil, fmt.Errorf("task %d (%.300s): %w", i+1, row.ID, err)
+			refused.add(i, row.ID, err)
+			continue
 		}
 		id := [2]string{"", d.ID}
 		if first := numbers[id]; first > 0 {
@@ -107,7 +126,10 @@ func (s *Service) checkBatch(ctx context.Context, n session.NewBatch) ([]*draft,
 		}
 		drafts[i] = d
 	}
-	return drafts, ctx.Err()
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	return drafts, errors.Join(refused...)
 }
 
 func checkBatchFields(n session.NewBatch) error {
@@ -201,6 +223,16 @@ func (t *task) revisionFor(next spec, retry bool) revision {
 	return keep
 }
 
+// conflictWith refuses the draft at an index of its batch, which asks for other work than the task has begun.
+func (t *task) conflictWith(d *draft, index int) error {
+	advice := "Give it another id"
+	if t.unsuccessful() {
+		advice = "To begin it anew, send the batch with --retry"
+	}
+	return fmt.Errorf("%w: task %d (%s) has already started, and %s. %s",
+		session.ErrConflict, index+1, d.ID, strings.Join(t.Spec.differences(d.Spec, workFields), ", and "), advice)
+}
+
 // takeLimits gives the task the budget and the timeout of next.
 func (t *task) takeLimits(next spec) {
 	t.BudgetDue = t.BudgetDue || t.Spec.Budget != next.Budget
@@ -230,6 +262,7 @@ func (s *Service) plan(n session.NewBatch, drafts []*draft) (batchPlan, error) {
 			others[t.ID] = t
 		}
 	}
+	var conflicts []error
 	for i, d := range drafts {
 		t := others[d.ID]
 		delete(others, d.ID)
@@ -240,11 +273,13 @@ func (s *Service) plan(n session.NewBatch, drafts []*draft) (batchPlan, error) {
 		switch t.revisionFor(d.Spec, n.RetryFailed) {
 		case keep:
 		case conflict:
-			return plan, fmt.Errorf("%w: task %d (%s) has already started, and %s. Give it another id",
-				session.ErrConflict, i+1, d.ID, strings.Join(t.Spec.differences(d.Spec, workFields), ", and "))
+			conflicts = append(conflicts, t.conflictWith(d, i))
 		default:
 			plan.revised = append(plan.revised, d)
 		}
+	}
+	if conflicts != nil {
+		return plan, errors.Join(conflicts[:min(len(conflicts), maxRefusals)]...)
 	}
 	if n.DropOthers {
 		plan.dropped = slices.Collect(maps.Values(others))
@@ -263,7 +298,7 @@ func (s *Service) assignPlaces(ctx context.Context, id string, added []*draft) e
 	}
 	r, err := s.batches.Update(ctx, id, func(b *batch) error {
 		if b.Halt == deleting {
-			return errDeleting(id)
+			return errDeleting
 		}
 		b.Places += len(added)
 		return changedIf(len(added) > 0)
@@ -275,13 +310,7 @@ func (s *Service) assignPlaces(ctx context.Context, id string, added []*draft) e
 }
 
 func (s *Service) carryOut(ctx context.Context, plan batchPlan, retry bool) error {
-	err := inParallel(plan.dropped, func(t *task) error {
-		if t.State != session.TaskQueued {
-			return nil
-		}
-		return s.drop(ctx, t, func(t *task) bool { return t.State == session.TaskQueued })
-	})
-	if err != nil {
+	if err := inParallel(plan.dropped, func(t *task) error { return s.withdraw(ctx, t) }); err != nil {
 		return err
 	}
 	if err := inParallel(plan.revised, func(d *draft) error { return s.revise(ctx, d, retry) }); err != nil {
@@ -291,6 +320,19 @@ func (s *Service) carryOut(ctx context.Context, plan batchPlan, retry bool) erro
 		_, err := s.create(ctx, d)
 		return err
 	})
+}
+
+// withdraw takes a task out of its batch's queue. One that has started stays, with its work.
+func (s *Service) withdraw(ctx context.Context, t *task) error {
+	_, err := s.tasks.Update(ctx, keyOf(t.TaskRef), func(t *task) error {
+		if t.State == session.TaskQueued {
+			return changedIf(t.drop(true))
+		}
+		wasRequeued := t.Requeued
+		t.Requeued = false
+		return changedIf(wasRequeued)
+	})
+	return ignoreNotFound(err)
 }
 
 // revise amends or replaces a task. One that is replaced leaves its session and its workspace
