@@ -114,7 +114,7 @@ func TestEveryWorkloadRunsOnTroupe(t *testing.T) {
 		"journal":   {"--writers 2 --appends 3", "appends per sync"},
 		"disk":      {"--sessions 2 --turns 1 --settle 0s", "disk per byte of content"},
 		"edit":      {"--files 3 --sessions 2 --turns 1 --snapshots", "turns"},
-		"checkout":  {"--files 3 --workspaces 1 --turns 1", "checkpoint of one line"},
+		"checkout":  {"--files 3 --workspaces 1 --turns 1", "managed turn in a backup"},
 		"overload":  {"--sample 2 --sessions 4 --interrupts 1", "completed"},
 	}
 	for _, w := range workload.All() {

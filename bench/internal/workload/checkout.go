@@ -37,13 +37,10 @@ var checkout = Workload{
 			if err := t.client.Subscribe(ctx, 1); err != nil {
 				return err
 			}
-			plain, err := t.editIn(ctx, t.workspace, "turn without snapshots", *turns)
-			if err != nil {
+			if err := t.editIn(ctx, t.workspace, "plain turn", *turns); err != nil {
 				return err
 			}
-			managed, err := t.editIn(ctx, directory, "turn with checkpoints", *turns)
-			t.tally.Add("checkpoint of one line", "B", report.Lower, float64(managed-plain)/float64(*turns))
-			return err
+			return t.editIn(ctx, directory, "managed turn", *turns)
 		}
 	},
 }
@@ -91,22 +88,23 @@ func timeAfterSync(work func() error) (time.Duration, error) {
 	return time.Since(began), err
 }
 
-// editIn times turns in a new session, and returns the bytes that they have added to a backup.
-func (t *Trial) editIn(ctx context.Context, directory, name string, turns int) (grown int64, err error) {
+// editIn times turns in a new session, and measures what each adds to a backup.
+func (t *Trial) editIn(ctx context.Context, directory, name string, turns int) error {
 	const backup = "/api/troupe/backup"
 	id, err := t.client.Create(ctx, directory)
 	if err != nil {
-		return 0, err
+		return err
 	}
 	before, err := t.client.Size(ctx, backup)
 	if err != nil {
-		return 0, err
+		return err
 	}
 	if err := t.timeEdits(ctx, t.client.Follow(id), name, turns); err != nil {
-		return 0, err
+		return err
 	}
 	after, err := t.client.Size(ctx, backup)
-	return after - before, err
+	t.tally.Add(name+" in a backup", "B", report.Lower, float64(after-before)/float64(turns))
+	return err
 }
 
 func (t *Trial) timeEdits(ctx context.Context, s *client.Session, name string, turns int) error {
