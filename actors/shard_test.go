@@ -24,7 +24,9 @@ func TestPassivationByTimeLeavesNoGoroutine(t *testing.T) {
 
 	w.passivateAll()
 	w.models.Close() // Idle connections belong to no session.
-	goleak.VerifyNone(t, before)
+	// The host's loop over batches may have started after the goroutines were listed.
+	batches := goleak.IgnoreAnyFunction("github.com/troupe/troupe/actors/internal/task.(*Service).runBatches")
+	goleak.VerifyNone(t, before, batches)
 	must(t, asking.answer(request, session.Once))
 	equal(t, asking.wait().transcript()[1], "assistant: effect=did a")
 	equal(t, len(idle.turn("more").transcript()), 6)

@@ -37,9 +37,12 @@ func (s *countedSnapshots) Take(context.Context, string) (string, error) {
 	return "id", nil
 }
 
+func (*countedSnapshots) Hold(string) (release func()) { return func() {} }
+
 func TestOnlyTheOwnerTakesASnapshot(t *testing.T) {
 	snapshots := &countedSnapshots{}
 	r := runner{Ports: Ports{Workspace: workspace.Handle{Snapshots: snapshots}, Transcript: ownedAt{epoch: 2}}}
+	r.Shared = &Shared{}
 	for epoch, want := range []string{"", "", "id"} {
 		r.Owner.Epoch = uint64(epoch)
 		if got := (&call{runner: r}).takeSnapshot(t.Context(), "/root"); got != want {
