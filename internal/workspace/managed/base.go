@@ -9,7 +9,6 @@ import (
 	"io"
 	"io/fs"
 	"path/filepath"
-	"slices"
 
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/workspace/checkpoint"
@@ -25,39 +24,66 @@ var baselessWarning = fmt.Sprintf("The repository's history is too large to keep
 // keepBase makes a workspace's first commit and its history durable, so that the workspace
 // outlives a force-push or a lost origin. It reports false if they are too large.
 func (m *Manager) keepBase(ctx context.Context, s stored) (kept bool, err error) {
-	base := m.o.Checkpoints.Base(s.Origin.Key())
-	packs, err := base.Hold(ctx, s.ID)
+	packs, err := m.o.Checkpoints.Base(s.Origin.Key()).Hold(ctx, s.ID)
 	if err != nil {
 		return false, err
 	}
-	if s.Base.Commit == "" || slices.Contains(commitsOf(packs), s.Base.Commit) {
-		return true, nil
-	}
 	if len(packs) == 0 && sizeOf(m.mirrors.Objects(s.Origin)) > maxBaseBytes {
 		return false, nil
+	}
+	return m.keepMirror(ctx, s, packs)
+}
+
+// keepMirror adds to the packs of a base, which the workspace holds, all that its git can borrow
+// from the mirror. It reports false if that is too large.
+func (m *Manager) keepMirror(ctx context.Context, s stored, packs []checkpoint.Pack) (kept bool, err error) {
+	next, err := m.mirrors.NextIncrement(ctx, s.Origin, s.Base.Commit, incrementsOf(packs))
+	if err != nil || next.Commit == "" {
+		return true, err
 	}
 	turn := m.basing[crc32.ChecksumIEEE([]byte(s.Origin.Key()))%uint32(len(m.basing))]
 	if err := turn.acquire(ctx); err != nil {
 		return false, err
 	}
 	defer turn.release()
-	_, err = base.Add(ctx, s.Base.Commit, s.Base, func(out io.Writer) error {
-		return m.mirrors.WritePack(ctx, s.Origin, s.Base.Commit, commitsOf(packs), &limitedWriter{out, maxBaseBytes})
-	})
-	switch {
-	case errors.Is(err, checkpoint.ErrTooLarge):
-		return false, nil
-	case err != nil:
-		return false, fmt.Errorf("%w: cannot keep the repository's history: %w", session.ErrUnavailable, err)
+	base := m.o.Checkpoints.Base(s.Origin.Key())
+	packs, err = base.Packs() // Those who had their turn before may have added some.
+	for err == nil {          // Each round adds a pack, and their number is bounded.
+		before := incrementsOf(packs)
+		next, err = m.mirrors.NextIncrement(ctx, s.Origin, s.Base.Commit, before)
+		if err != nil || next.Commit == "" {
+			return true, err
+		}
+		packs, err = base.Add(ctx, next.Commit, next, func(out io.Writer) error {
+			return m.mirrors.WritePack(ctx, s.Origin, next, before, &limitedWriter{out, maxBaseBytes})
+		})
 	}
-	return true, nil
+	if errors.Is(err, checkpoint.ErrTooLarge) {
+		return false, nil
+	}
+	return false, fmt.Errorf("%w: cannot keep the repository's history: %w", session.ErrUnavailable, err)
 }
 
-func commitsOf(packs []checkpoint.Pack) (commits []string) {
-	for _, p := range packs {
-		commits = append(commits, p.Name)
+// keepBorrowed is keepMirror for a checkout that leaves the disk. Its mirror may go next, and a
+// creation that was cut short may have added to that.
+func (m *Manager) keepBorrowed(ctx context.Context, s stored) error {
+	if s.Baseless {
+		return nil
 	}
-	return commits
+	packs, err := m.o.Checkpoints.Base(s.Origin.Key()).Packs()
+	if err == nil {
+		_, err = m.keepMirror(ctx, s, packs)
+	}
+	return err
+}
+
+func incrementsOf(packs []checkpoint.Pack) []mirror.Increment {
+	increments := make([]mirror.Increment, len(packs))
+	for i, p := range packs {
+		increments[i].Commit = p.Name
+		_ = json.Unmarshal(p.Meta, &increments[i]) // The journal has checked what the host has written.
+	}
+	return increments
 }
 
 // fetchBase gives this node's mirror a workspace's history: from the journal, or else from the origin.
@@ -77,15 +103,11 @@ func (m *Manager) readPacks(ctx context.Context, origin mirror.Repository) error
 	if err != nil {
 		return err
 	}
-	for _, p := range packs {
-		if m.mirrors.Has(ctx, origin, p.Name) {
+	for i, increment := range incrementsOf(packs) {
+		if m.mirrors.HasIncrement(ctx, origin, increment) {
 			continue
 		}
-		var base mirror.Base
-		if err := json.Unmarshal(p.Meta, &base); err != nil {
-			return err
-		}
-		if err := m.mirrors.ReadPack(ctx, origin, base, m.o.Checkpoints.Content(ctx, p.Entry)); err != nil {
+		if err := m.mirrors.ReadPack(ctx, origin, increment, m.o.Checkpoints.Content(ctx, packs[i].Entry)); err != nil {
 			return err
 		}
 	}

@@ -53,6 +53,9 @@ func (m *Manager) evictUnused(ctx context.Context, w *slot, since time.Time) (go
 		return err == nil, err
 	}
 	m.warn(w.id, "cannot compact a workspace's checkpoints", m.compact(ctx, w))
+	if err := m.keepBorrowed(ctx, s); err != nil {
+		return false, err
+	}
 	before := w.last.Snapshot
 	if err := m.save(ctx, w); err != nil {
 		return false, err

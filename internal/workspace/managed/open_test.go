@@ -29,6 +29,39 @@ func TestAnotherNodeRebuildsTheFilesWithoutTheOrigin(t *testing.T) {
 	w.fails(errOf(a.Checkpoint(t.Context(), someID)), port.ErrMoved, someID)
 }
 
+func TestWhatGitHasBorrowedOutlivesTheMirror(t *testing.T) {
+	other := func(n *node, ref string) {
+		must(n.Create(n.w.Context(), session.NewWorkspace{ID: otherID, Repository: n.w.origin, Ref: ref}))
+		n.w.ok(n.Delete(n.w.Context(), otherID, true))
+	}
+	for name, test := range map[string]struct {
+		fill func(n *node)
+		// leaves says that the checkout leaves the disk before the node is lost.
+		leaves bool
+	}{
+		"from a deleted workspace": {fill: func(n *node) { other(n, "dev") }},
+		"from a search":            {fill: func(n *node) { other(n, n.w.sh(n.w.origin, "git rev-parse --short main")) }},
+		"from a creation that was cut short": {leaves: true, fill: func(n *node) {
+			n.create("")
+			must(n.mirrors.Resolve(n.w.Context(), n.origin(someID), "dev"))
+		}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t)
+			w.sh(w.dir+"/person", `git tag -am note v1; git checkout -qb dev; echo three >c.txt
+				git add .; git commit -qm second; git push -q ../origin.git dev v1`)
+			a := w.newNode()
+			test.fill(a)
+			a.create("")
+			a.call("git fetch -q; git merge -q origin/dev; git gc -q")
+			w.check(!test.leaves || !a.sweepAfter(time.Hour), "it is still on the disk")
+			w.sh(w.dir, "rm -rf origin.git")
+			a.loseLease()
+			w.want(w.newNode().open().Root, "git fsck; git describe --abbrev=0; git log --format=%s", "v1\nsecond\nfirst")
+		})
+	}
+}
+
 func TestAFailedRebuildOfIgnoredFilesIsShown(t *testing.T) {
 	w := newWorld(t)
 	n := w.newNode()

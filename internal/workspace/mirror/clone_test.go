@@ -20,10 +20,11 @@ func TestResolve(t *testing.T) {
 	tagged := s.publish("true")
 	main := s.publish("git tag light; git tag -am note v1")
 	pull := s.sh(s.person, "git commit -qm pull --allow-empty; git push -q origin HEAD:refs/pull/1/head; git rev-parse HEAD")
+	s.sh(s.person, "git push -q origin "+tagged+":refs/remotes/up/main")
 	for ref, want := range map[string]Base{
 		"": {Commit: main, Branch: "main"}, "refs/heads/main": {Commit: main, Branch: "main"},
 		"v1": {Commit: tagged}, "light": {Commit: tagged}, first: {Commit: first}, first[:8]: {Commit: first},
-		"refs/pull/1/head": {Commit: pull}, "pull/1/head": {Commit: pull},
+		"refs/pull/1/head": {Commit: pull}, "pull/1/head": {Commit: pull}, "up/main": {Commit: tagged},
 	} {
 		got, err := s.newNode().Resolve(t.Context(), s.repo, ref)
 		if err != nil || got.Commit != want.Commit || got.Branch != want.Branch {
@@ -79,8 +80,9 @@ func TestOtherKindsOfOrigin(t *testing.T) {
 			s.want(c.Dir, "git fsck --no-dangling; git -C $(git config remote.origin.url) show fix:new.txt", "new")
 			if c.Base.Commit != "" {
 				var pack bytes.Buffer
-				s.ok(s.WritePack(t.Context(), s.repo, c.Base.Commit, nil, &pack))
-				s.ok(s.newNode().ReadPack(t.Context(), s.repo, c.Base, &pack))
+				all := must(s.NextIncrement(t.Context(), s.repo, c.Base.Commit, nil))
+				s.ok(s.WritePack(t.Context(), s.repo, all, nil, &pack))
+				s.ok(s.newNode().ReadPack(t.Context(), s.repo, all, &pack))
 			}
 		})
 	}
@@ -116,12 +118,13 @@ func TestTheAgentCommitsAsTheHostsUserOrElseAsTroupe(t *testing.T) {
 func TestPacksCarryABaseByIncrements(t *testing.T) {
 	s := newSite(t)
 	s.publish("seq 20000 >long.txt")
-	first := must(s.Resolve(t.Context(), s.repo, ""))
+	first := Increment{Commit: must(s.Resolve(t.Context(), s.repo, "")).Commit}
 	s.publish("echo end >>long.txt")
-	second := must(s.Resolve(t.Context(), s.repo, ""))
+	base := must(s.Resolve(t.Context(), s.repo, ""))
+	second := Increment{Commit: base.Commit}
 	var whole, increment bytes.Buffer
-	s.ok(s.WritePack(t.Context(), s.repo, first.Commit, nil, &whole))
-	s.ok(s.WritePack(t.Context(), s.repo, second.Commit, []string{first.Commit, strings.Repeat("a", 40)}, &increment))
+	s.ok(s.WritePack(t.Context(), s.repo, first, nil, &whole))
+	s.ok(s.WritePack(t.Context(), s.repo, second, []Increment{first, {Commit: strings.Repeat("a", 40)}}, &increment))
 	if increment.Len() > 1024 {
 		t.Errorf("one line costs %d bytes", increment.Len())
 	}
@@ -133,7 +136,7 @@ func TestPacksCarryABaseByIncrements(t *testing.T) {
 	s.ok(other.ReadPack(t.Context(), s.repo, first, &whole))
 	s.ok(other.ReadPack(t.Context(), s.repo, second, &increment))
 	dir := t.TempDir()
-	s.ok(other.Clone(t.Context(), s.repo, second, dir))
+	s.ok(other.Clone(t.Context(), s.repo, base, dir))
 	s.want(dir, "tail -1 long.txt; git rev-list --count HEAD", "end\n3")
 }
 

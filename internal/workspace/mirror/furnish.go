@@ -2,20 +2,17 @@ package mirror
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 )
 
 const (
 	// maxDefaultBytes bounds what the default branch may add to a clone, and so to its first checkpoint.
 	maxDefaultBytes = 2 << 20
-	// asideFolder is a repository in a mirror, for objects that clones must not borrow. Git writes no
-	// object that it can borrow, and another node's mirror would lack these.
+	// asideFolder is a repository in a mirror, for objects that are not worth storing with all of the mirror.
 	asideFolder = "aside"
 )
 
@@ -27,8 +24,8 @@ func (s *Store) Furnish(ctx context.Context, repo Repository, base Base, dir str
 	}
 	_, release := s.use(repo.Key())
 	defer release()
-	if err := s.addTags(ctx, repo, base, dir); err != nil {
-		notes = append(notes, fmt.Sprintf("The repository's tags are missing: %v", err))
+	if err := addTags(base, dir); err != nil {
+		return nil, err
 	}
 	if err := s.addDefault(ctx, repo, base, dir); err != nil {
 		notes = append(notes, fmt.Sprintf("The branch origin/%s is missing: %v", base.Default, err))
@@ -53,58 +50,15 @@ func usesLFS(ctx context.Context, git command, where string) bool {
 	return err == nil
 }
 
-func (s *Store) addTags(ctx context.Context, repo Repository, base Base, dir string) error {
+func addTags(base Base, dir string) error {
 	if len(base.Tags) == 0 {
 		return nil
-	}
-	annotated, err := s.fetchTags(ctx, repo, slices.Collect(maps.Values(base.Tags)))
-	if err != nil {
-		return err
-	}
-	if len(annotated) > 0 {
-		// The base's packs do not hold these, so another node's mirror may not.
-		git := inClone(dir)
-		git.stdin = lines(annotated)
-		if _, err := git.run(ctx, "pack-objects", "--quiet", git.gitDir.path("objects/pack/pack")); err != nil {
-			return err
-		}
 	}
 	var refs []string
 	for _, name := range slices.Sorted(maps.Keys(base.Tags)) {
 		refs = append(refs, base.Tags[name]+" "+tags+name)
 	}
 	return writeGitFiles(dir, map[string]string{"packed-refs": joinLines(refs)})
-}
-
-// fetchTags makes sure that the mirror has these objects, and returns those that are no commits.
-func (s *Store) fetchTags(ctx context.Context, repo Repository, ids []string) (annotated []string, err error) {
-	m, release := s.use(repo.Key())
-	defer release()
-	err = m.write(ctx, func() error {
-		out, err := command{gitDir: m.gitDir, stdin: lines(ids)}.run(ctx, "cat-file", "--batch-check=%(objectname) %(objecttype)")
-		if err != nil {
-			return err
-		}
-		var missing []string
-		for line := range strings.Lines(out) {
-			id, kind, _ := strings.Cut(strings.TrimSpace(line), " ")
-			if kind != "commit" {
-				annotated = append(annotated, id)
-			}
-			if kind == "missing" {
-				missing = append(missing, id)
-			}
-		}
-		if len(missing) == 0 {
-			return nil
-		}
-		o, err := s.reach(repo)
-		if err != nil {
-			return err
-		}
-		return m.grow(ctx, ids[0], func(ctx context.Context) error { return o.fetch(ctx, m.gitDir, missing...) })
-	})
-	return annotated, err
 }
 
 // addDefault gives a clone origin's default branch, to compare its own with or to merge.
@@ -133,7 +87,7 @@ func (s *Store) copyHistory(ctx context.Context, repo Repository, base Base, dir
 	aside, release := s.use(filepath.Join(repo.Key(), asideFolder))
 	defer release()
 	err = aside.write(ctx, func() error {
-		if err := errors.Join(aside.initBare(base.Commit), aside.replace(alternatesFile, "../../objects\n")); err != nil {
+		if err := aside.borrow(base.Commit); err != nil {
 			return err
 		}
 		return aside.fetch(ctx, o, base.DefaultCommit, base.DefaultCommit)

@@ -2,8 +2,10 @@ package mirror
 
 import (
 	"context"
+	"errors"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -36,10 +38,20 @@ func (d gitDir) hasCommit(ctx context.Context, id string) bool {
 	return err == nil
 }
 
-// checkHistory fails if an object is missing that a commit needs and no ref has.
-func (d gitDir) checkHistory(ctx context.Context, commit string) error {
-	_, err := d.git(ctx, "rev-list", "--quiet", "--objects", commit, "--not", "--all")
+// checkHistory fails if an object is missing that the tips need and no ref has.
+func (d gitDir) checkHistory(ctx context.Context, tips ...string) error {
+	_, err := d.git(ctx, slices.Concat([]string{"rev-list", "--quiet", "--objects"}, tips, []string{"--not", "--all"})...)
 	return err
+}
+
+// historyEnds returns the commits in the history of the tips whose parents the repository does without.
+func (d gitDir) historyEnds(ctx context.Context, tips ...string) ([]string, error) {
+	shallow := d.shallow()
+	if len(shallow) == 0 {
+		return nil, nil
+	}
+	roots, err := d.git(ctx, append([]string{"rev-list", "--max-parents=0"}, tips...)...)
+	return slices.DeleteFunc(strings.Fields(roots), func(root string) bool { return !slices.Contains(shallow, root) }), err
 }
 
 // diskUsage returns the packed size of the objects that revisions lead to.
@@ -70,6 +82,11 @@ func (d gitDir) initBare(id string) error {
 		return err
 	}
 	return d.replace("HEAD", "ref: refs/heads/none\n")
+}
+
+// borrow is initBare for a folder in a mirror, whose objects the new repository can read.
+func (d gitDir) borrow(id string) error {
+	return errors.Join(d.initBare(id), d.replace(alternatesFile, "../../objects\n"))
 }
 
 // replace writes a file whole or not at all, unless it has that content already.

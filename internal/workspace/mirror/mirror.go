@@ -13,8 +13,8 @@ import (
 )
 
 const (
-	// keptRefs has a ref for each commit whose whole history the mirror holds, named by its id.
-	// The ref is written after the objects, so a fetch that was cut short leaves none.
+	// keptRefs has a ref for each commit or tag that was fetched, named by its id, so these refs lead
+	// to all that a clone can borrow. One is written after its objects, so a fetch that was cut short leaves none.
 	keptRefs = "refs/kept"
 	// maxPacks is how many packs a mirror may have before the small ones are joined.
 	maxPacks = 32
@@ -51,8 +51,20 @@ func (m *mirror) has(ctx context.Context, commit string) bool {
 	return isID(commit) && m.isKept(commit) && m.hasCommit(ctx, commit)
 }
 
-func (m *mirror) keep(commit string) error {
-	return m.replace(filepath.Join(keptRefs, commit), commit+"\n")
+func (m *mirror) keep(ids ...string) (err error) {
+	for _, id := range ids {
+		err = errors.Join(err, m.replace(filepath.Join(keptRefs, id), id+"\n"))
+	}
+	return err
+}
+
+func (m *mirror) kept() (ids []string) {
+	for _, ref := range m.glob(keptRefs + "/*") {
+		if id := filepath.Base(ref); isID(id) {
+			ids = append(ids, id)
+		}
+	}
+	return ids
 }
 
 // grow runs add, which brings objects with ids like this one. If git refuses, the cause may be
@@ -89,7 +101,7 @@ func (m *mirror) prepare(id string) error {
 
 // removeLeftovers removes what a git that was killed has left.
 func (m *mirror) removeLeftovers() (err error) {
-	for _, pattern := range []string{"*.lock", "objects/pack/tmp_*", "objects/pack/.tmp-*", "objects/pack/*.keep"} {
+	for _, pattern := range []string{"*.lock", searchFolder, "objects/pack/tmp_*", "objects/pack/.tmp-*", "objects/pack/*.keep"} {
 		for _, path := range m.glob(pattern) {
 			err = errors.Join(err, os.RemoveAll(path))
 		}

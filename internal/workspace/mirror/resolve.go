@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"os"
 	"slices"
 	"strings"
 	"time"
@@ -19,6 +20,8 @@ const (
 	maxTagDistance = 20_000
 	// firstBranch is the branch of a repository that has no commit yet.
 	firstBranch = "main"
+	// searchFolder is a repository in a mirror, which lasts while a commit is looked for.
+	searchFolder = "search"
 )
 
 // A Base is where a workspace starts. With its repository's URL, it decides every byte of a clone.
@@ -127,12 +130,20 @@ func (m *mirror) resolve(ctx context.Context, o *origin, ref string) (base Base,
 		base.Default, base.DefaultCommit = strings.TrimPrefix(name, heads), l.ids[name]
 	}
 	base.Name, base.Email = o.identity(ctx)
-	return base, m.describeHistory(ctx, l, &base)
+	if base.Commit == "" {
+		return base, nil
+	}
+	base.Shallow, err = m.historyEnds(ctx, base.Commit)
+	if err != nil {
+		return Base{}, err
+	}
+	base.Tags, err = m.fetchTags(ctx, o, l, base.Commit)
+	return base, err
 }
 
 // find returns the full name of ref, or "". As in git clone, a branch wins over a tag.
 func (l listing) find(ref string) string {
-	names := []string{heads + ref, tags + ref, ref, "refs/" + ref}
+	names := []string{heads + ref, tags + ref, ref, "refs/" + ref, "refs/remotes/" + ref}
 	if ref == "HEAD" {
 		// A new bare repository's HEAD often names a branch that nobody has pushed.
 		names = []string{l.head, "HEAD", heads + "main", heads + "master"}
@@ -177,14 +188,14 @@ func (m *mirror) fetch(ctx context.Context, o *origin, object, commit string) er
 		if _, err := m.git(ctx, "cat-file", "commit", commit); err != nil {
 			return fmt.Errorf("%w: %s is not a commit", session.ErrInvalid, commit)
 		}
-		return m.keep(commit)
+		return m.keep(commit, object)
 	})
 }
 
 // fetchCommit fetches a commit that no ref names, and returns its whole id.
 func (m *mirror) fetchCommit(ctx context.Context, o *origin, l listing, id string) (string, error) {
 	if m.has(ctx, id) {
-		return id, nil
+		return m.peel(ctx, id)
 	}
 	tips := slices.Compact(slices.Sorted(maps.Values(l.ids)))
 	for _, name := range l.under(tags) {
@@ -199,18 +210,14 @@ func (m *mirror) fetchCommit(ctx context.Context, o *origin, l listing, id strin
 		if len(id) == len(tips[0]) {
 			err = o.fetch(ctx, m.gitDir, id)
 		}
-		if err != nil {
-			if err := o.fetch(ctx, m.gitDir, tips...); err != nil {
-				return err
-			}
+		if err == nil {
+			commit, err = m.peel(ctx, id)
+		} else {
+			commit, err = m.search(ctx, o, tips, id)
 		}
-		out, err := m.git(ctx, "rev-parse", "--verify", "--quiet", id+"^{commit}")
-		if refused(err) {
-			return fmt.Errorf("%w: there is no branch, tag or commit %q", session.ErrInvalid, id)
-		} else if err != nil {
+		if err != nil {
 			return err
 		}
-		commit = strings.TrimSpace(out)
 		if err := m.checkHistory(ctx, commit); err != nil {
 			return err
 		}
@@ -219,35 +226,73 @@ func (m *mirror) fetchCommit(ctx context.Context, o *origin, l listing, id strin
 	return commit, err
 }
 
-// describeHistory sets a base's tags and the ends of its history.
-func (m *mirror) describeHistory(ctx context.Context, l listing, base *Base) error {
-	if base.Commit == "" {
-		return nil
+// peel returns the whole id of the commit that an id, or its start, leads to.
+func (d gitDir) peel(ctx context.Context, id string) (string, error) {
+	out, err := d.git(ctx, "rev-parse", "--verify", "--quiet", id+"^{commit}")
+	if refused(err) {
+		return "", fmt.Errorf("%w: there is no branch, tag or commit %q", session.ErrInvalid, id)
 	}
-	if shallow := m.shallow(); len(shallow) > 0 {
-		roots, err := m.git(ctx, "rev-list", "--max-parents=0", base.Commit)
-		if err != nil {
-			return err
-		}
-		base.Shallow = slices.DeleteFunc(strings.Fields(roots), func(root string) bool { return !slices.Contains(shallow, root) })
+	return strings.TrimSpace(out), err
+}
+
+// search looks for a commit in the history of the tips. Only its own history enters the mirror.
+func (m *mirror) search(ctx context.Context, o *origin, tips []string, id string) (commit string, err error) {
+	all := gitDir(m.path(searchFolder))
+	defer os.RemoveAll(all.path())
+	if err := errors.Join(all.borrow(tips[0]), all.addShallow(m.shallow())); err != nil {
+		return "", fmt.Errorf("%w: %w", session.ErrUnavailable, err)
 	}
+	if err := o.fetch(ctx, all, tips...); err != nil {
+		return "", err
+	}
+	commit, err = all.peel(ctx, id)
+	if err != nil {
+		return "", err
+	}
+	git := command{gitDir: all, stdin: lines([]string{commit})}
+	if _, err := git.run(ctx, "pack-objects", "--quiet", "--revs", "--local", "--non-empty", m.path("objects/pack/pack")); err != nil {
+		return "", err
+	}
+	ends, err := all.historyEnds(ctx, commit)
+	if err != nil {
+		return "", err
+	}
+	return commit, m.addShallow(ends)
+}
+
+// fetchTags returns the nearest tags in a commit's history, and makes sure of their objects.
+func (m *mirror) fetchTags(ctx context.Context, o *origin, l listing, commit string) (map[string]string, error) {
 	tagged := map[string][]string{}
 	for _, name := range l.under(tags) {
 		tagged[l.commit(name)] = append(tagged[l.commit(name)], name)
 	}
+	nearest := map[string]string{}
 	if len(tagged) == 0 {
-		return nil
+		return nearest, nil
 	}
-	history, err := m.git(ctx, "rev-list", fmt.Sprint("--max-count=", maxTagDistance), base.Commit)
-	base.Tags = map[string]string{}
+	history, err := m.git(ctx, "rev-list", fmt.Sprint("--max-count=", maxTagDistance), commit)
+	var missing []string
 	for commit := range strings.FieldsSeq(history) {
 		for _, name := range tagged[commit] {
-			if len(base.Tags) < maxTags && isRefName(name) {
-				base.Tags[strings.TrimPrefix(name, tags)] = l.ids[name]
+			if len(nearest) == maxTags || !isRefName(name) {
+				continue
+			}
+			id := l.ids[name]
+			nearest[strings.TrimPrefix(name, tags)] = id
+			if id != commit && !m.isKept(id) {
+				missing = append(missing, id)
 			}
 		}
 	}
-	return err
+	if err != nil || len(missing) == 0 {
+		return nearest, err
+	}
+	return nearest, m.grow(ctx, commit, func(ctx context.Context) error {
+		if err := o.fetch(ctx, m.gitDir, missing...); err != nil {
+			return err
+		}
+		return m.keep(missing...)
+	})
 }
 
 // identity returns the name and address under which the host's user commits.
