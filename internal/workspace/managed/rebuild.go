@@ -66,7 +66,7 @@ func describeLosses(last state, repair, aside string) (losses []string) {
 		files = append(files, fmt.Sprint(last.MoreNotKept, " more"))
 	}
 	if len(files) > 0 {
-		losses = append(losses, "These files were in no checkpoint, and are gone: "+strings.Join(files, ", ")+".")
+		losses = append(losses, "These files were in no checkpoint, so they are gone, or as they were cloned: "+strings.Join(files, ", ")+".")
 	}
 	if aside != "" {
 		losses = append(losses, "An earlier copy had changes that no checkpoint has. It was moved to "+aside+".")

@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/base/safefile"
 )
 
 const (
@@ -138,10 +139,17 @@ func (s *Store) Link(repo Repository, dir string) error {
 	if err := os.MkdirAll(s.Objects(repo), 0o700); err != nil {
 		return err
 	}
-	if info, err := os.Lstat(filepath.Join(dir, ".git")); err != nil || !info.IsDir() {
-		return nil //nolint:nilerr // The agent has removed the repository, so nothing borrows.
+	for _, folder := range []string{".git", ".git/objects"} {
+		if info, err := os.Lstat(filepath.Join(dir, folder)); err != nil || !info.IsDir() {
+			return nil //nolint:nilerr // The agent has removed or moved the repository, so nothing here borrows.
+		}
 	}
-	return writeGitFiles(dir, map[string]string{alternatesFile: s.Objects(repo) + "\n"})
+	line := s.Objects(repo) + "\n"
+	old, _, err := safefile.ReadHead(filepath.Join(dir, ".git", alternatesFile), len(line), 0)
+	if err == nil && string(old) == line {
+		return nil // The agent may have added to the list, or made its folder read-only.
+	}
+	return writeGitFiles(dir, map[string]string{alternatesFile: line})
 }
 
 // writeGitFiles writes files and folders in dir/.git, with modes that no umask changes.

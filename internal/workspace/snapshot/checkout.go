@@ -19,7 +19,7 @@ import (
 const maxLinkTarget = 64 << 10
 
 // Checkout makes a managed root equal to a snapshot, and creates it if need be. It leaves alone
-// what the snapshot has skipped, and the alternates of the root's git directory. It follows no
+// what is [Store.Unkept], and the alternates of a git directory that stays. It follows no
 // link in root, and syncs nothing. If it fails half-way, another call mends that.
 func (s *Store) Checkout(ctx context.Context, root, id string) error {
 	return s.checkout(ctx, root, id, "")
@@ -96,11 +96,11 @@ type goal struct {
 }
 
 // reached reports whether the name is to be left as it is.
-func (g goal) reached(path string) bool {
+func (g goal) reached() bool {
 	if g.kind != absent {
 		return g.kind == skipped || g.state == g.now
 	}
-	return isAlternates(path) || (g.now.kind == skipped && Reason(g.now.perm) == Ignored)
+	return g.now.isIgnored()
 }
 
 // fill makes the open directory at path, which has a final slash, hold what want does.
@@ -120,7 +120,11 @@ func (c *checkoutJob) fill(dir int, path string, want goal) error {
 	// Deletions come first, to make room. An index is written after the files that it describes.
 	var steps, git []entry
 	for _, name := range names {
-		if find(entries, name).kind == absent {
+		kept := find(entries, name)
+		// A clone's version of a file that has since been untracked and ignored would pass for the latest.
+		outdated := kept.isIgnored() && want.now.kind == absent
+		borrows := want.kind == directory && isAlternates(path+name)
+		if outdated || (kept.kind == absent && !borrows) {
 			steps = append(steps, entry{name: name})
 		}
 	}
@@ -145,7 +149,7 @@ func (c *checkoutJob) place(dir int, parent string, want goal) error {
 	if want.name == "" || want.name == "." || want.name == ".." || strings.Contains(want.name, "/") {
 		return fmt.Errorf("the snapshot has the name %q in %q", want.name, parent)
 	}
-	if want.reached(path) {
+	if want.reached() {
 		return nil
 	}
 	var st unix.Stat_t

@@ -235,6 +235,15 @@ func TestCheckoutFollowsNoLink(t *testing.T) {
 	}
 }
 
+func TestCheckoutLeavesNoOlderVersionOfAnIgnoredFile(t *testing.T) {
+	c := newClone(t, "settings", "old", "built/a", "old")
+	c.git("rm", "-qr", "--cached", ".")
+	c.write(".gitignore", "settings\nbuilt\n", "settings", "new", "built/a", "new")
+	c.checkpoint()
+	c.remove("settings", "built")
+	c.wantSame(c.failOver())
+}
+
 func TestResetSparesWhatGitIgnores(t *testing.T) {
 	c := newClone(t, ".gitignore", "*.o\n", "a", "1", "file", "1")
 	c.checkpoint()

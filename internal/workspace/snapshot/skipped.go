@@ -30,6 +30,8 @@ const (
 	OverLimit Reason = 4
 	// NoRoom is a large file in a managed root, whose copy would pass [Store.MinFreeBytes].
 	NoRoom Reason = 5
+	// Denied is what the host cannot read in a managed root.
+	Denied Reason = 6
 )
 
 // String returns a clause about the path.
@@ -41,6 +43,8 @@ func (r Reason) String() string {
 		return "it is larger than 4 MiB"
 	case Special:
 		return "it is a socket, pipe or device"
+	case Denied:
+		return "the host cannot read it"
 	case NoRoom:
 		return "a copy of it would leave the disk less than limits.min_free_bytes"
 	case OverLimit:
@@ -48,6 +52,8 @@ func (r Reason) String() string {
 	}
 	return "snapshots leave it out"
 }
+
+func (s state) isIgnored() bool { return s.kind == skipped && Reason(s.perm) == Ignored }
 
 // Skipped is a file or a directory whose content a snapshot lacks.
 type Skipped struct {
@@ -74,7 +80,7 @@ func (r *reader) appendUnkept(ctx context.Context, list []Skipped, prefix string
 		return nil, err
 	}
 	for _, e := range entries {
-		if e.kind == skipped && Reason(e.perm) != Ignored {
+		if e.kind == skipped && !e.isIgnored() {
 			list = append(list, Skipped{File: prefix + e.name, Reason: Reason(e.perm)})
 		} else if e.kind == directory {
 			if list, err = r.appendUnkept(ctx, list, prefix+e.name+"/", e.state); err != nil {
