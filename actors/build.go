@@ -66,6 +66,7 @@ func (h *Host) buildOffer(tools toolbox.Set, own []plugin.Plugin) {
 		Origin:   func(id string) string { return h.workspaces.Origin(id) },
 	})
 	h.snapshots.MinFreeBytes = int64(h.config.Limits.MinFreeBytes)
+	h.snapshots.ExportsOnDisk = h.config.Workspaces.Store == nil
 	h.snapshots.Hidden = func() []string { return sandboxes.Host().Hidden }
 	h.offer = directory.New(h.config, sandboxes, mcp.Options{Processes: h.processes, Grace: h.config.Lifecycle.Grace, Logger: h.log})
 	h.offer.Plugins = plugins.NewManager(plugins.Options{

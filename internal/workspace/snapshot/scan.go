@@ -123,7 +123,10 @@ func (s *Store) scan(w *workspace, r *reader, freshFrom string) (string, error) 
 	c.shortage = w.shortage
 	c.freshFrom = freshFrom
 	err := c.run(s.ctx, w.top, w.root)
-	if errors.Is(err, ErrNoSpace) && c.shortage != nil && c.shortage.avoidable {
+	for range sparingSizes {
+		if !errors.Is(err, ErrNoSpace) || c.shortage == nil || c.shortage.largest == 0 {
+			break
+		}
 		w.top = new(node)
 		err = c.run(s.ctx, w.top, w.root)
 	}
@@ -147,6 +150,10 @@ func (c *scan) run(ctx context.Context, top *node, root string) (err error) {
 	if c.place, err = c.store.locate(root, c.depth != plain); err != nil {
 		return err
 	}
+	if c.depth == whole {
+		c.objects.pack.budget.exported = c.store.ExportsOnDisk
+		defer func() { c.objects.pack.budget.exported = false }()
+	}
 	// Git may be at work meanwhile, and a ref that was read after the objects were listed would name
 	// a commit that the snapshot lacks. So the scan goes on until the git directories hold still.
 	for range maxRounds {
@@ -165,8 +172,11 @@ func (c *scan) run(ctx context.Context, top *node, root string) (err error) {
 	spent := c.objects.pack.end - c.objects.pack.synced
 	c.objects.pack.abandon()
 	if errors.Is(err, ErrNoSpace) && spent > smallWrite {
-		avoidable := c.depth == whole && c.shortage == nil
-		c.shortage = &shortage{err: err, bytes: c.bytes.Load(), free: c.freeBytes(), avoidable: avoidable}
+		next := &shortage{err: err, bytes: c.bytes.Load(), free: c.freeBytes()}
+		if c.depth == whole {
+			next.largest = c.shortage.nextLargest()
+		}
+		c.shortage = next
 	}
 	return err
 }
@@ -186,7 +196,7 @@ func (c *scan) round(top *node) error {
 	if c.shortage != nil && !c.shortage.lasts(c.bytes.Load(), c.freeBytes()) {
 		c.shortage = nil
 	}
-	if c.shortage != nil && !c.shortage.avoidable {
+	if c.shortage != nil && c.shortage.largest == 0 {
 		return c.shortage.err
 	}
 	if c.depth != plain {
@@ -274,7 +284,7 @@ func (c *scan) digest(u unread, d *digester) (now state, err error) {
 	defer f.Close()
 	d.put = c.put
 	// A repository that lacks some of its objects would be of no use, so those are never left out.
-	if c.shortage != nil && u.stamp.size > smallWrite && !inGitDir(c.inRoot(u.path)) {
+	if c.shortage != nil && u.stamp.size > c.shortage.largest && !inGitDir(c.inRoot(u.path)) {
 		d.put = c.putNothing
 	}
 	now, err = d.file(f, suggestedForm(c.inRoot(u.path)))
@@ -304,5 +314,5 @@ func (c *scan) stateAfter(err error) state {
 	case errors.Is(err, ErrNoSpace):
 		return leftOut(NoRoom)
 	}
-	return unreadable
+	return leftOut(c.reason(Unreadable, Denied))
 }

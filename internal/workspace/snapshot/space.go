@@ -32,6 +32,8 @@ type budget struct {
 	dir   string
 	// How much a small batch and a larger one must leave free.
 	smallFloor, largeFloor int64
+	// exported says that the batch is of use only if the disk has room for its export too.
+	exported bool
 }
 
 // budget lets an urgent batch that is small pass on a disk that is already low. The limit
@@ -65,6 +67,9 @@ func (b budget) spend(size, total int64, write func() error) error {
 	floor := b.smallFloor
 	if total > smallWrite {
 		floor = b.largeFloor
+		if b.exported {
+			floor += total + headroom // The journal's log and tables need more than the export's size.
+		}
 	}
 	if floor > 0 {
 		// A disk that does not tell its free space is tried.
@@ -104,8 +109,21 @@ func (s *spender) Write(p []byte) (n int, err error) {
 type shortage struct {
 	err         error
 	bytes, free int64 // in the workspace, and on the disk
-	// avoidable says that a scan may succeed if it leaves out new files that are large.
-	avoidable bool
+	// largest is the size above which the next scan leaves out new files. It is 0 if that would not help.
+	largest int64
+}
+
+// sparingSizes are the values of [shortage.largest] that a managed root tries in turn.
+var sparingSizes = [...]int64{smallWrite, 32 << 10}
+
+// nextLargest returns the size to try after s, which is nil before the first shortage.
+func (s *shortage) nextLargest() int64 {
+	for _, size := range sparingSizes {
+		if s == nil || size < s.largest {
+			return size
+		}
+	}
+	return 0
 }
 
 // lasts reports whether neither the workspace has shrunk nor the disk has gained.

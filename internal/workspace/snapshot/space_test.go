@@ -60,6 +60,30 @@ func TestAManagedRootNamesWhatTheDiskHasNoRoomFor(t *testing.T) {
 	c.wantSame(c.failOver())
 }
 
+func TestAManagedRootLeavesOutSmallerFilesIfItMust(t *testing.T) {
+	c := newClone(t, "a", "1")
+	c.shrinkDisk(1 << 20)
+	c.write("a", "22")
+	var want []Skipped
+	for i := range 8 {
+		c.write(fmt.Sprint(i), lines(smallWrite/2+i))
+		want = append(want, Skipped{fmt.Sprint(i), NoRoom})
+	}
+	c.checkpoint()
+	c.wantUnkept(want...)
+}
+
+func TestAManagedRootLeavesRoomForItsExport(t *testing.T) {
+	for onDisk, want := range map[bool][]Skipped{false: nil, true: {{"large", NoRoom}}} {
+		c := newClone(t, "a", "1")
+		c.store.ExportsOnDisk = onDisk
+		c.shrinkDisk(headroom + 4<<20)
+		c.write("large", lines(3<<20))
+		c.checkpoint()
+		c.wantUnkept(want...)
+	}
+}
+
 func TestADiskThatSnapshotsHaveFilledCanBeCompacted(t *testing.T) {
 	f := newFixture(t)
 	f.write("a", lines(2<<20))

@@ -67,6 +67,8 @@ type Store struct {
 	Hidden func() []string
 	// MinFreeBytes is how much of a disk the store leaves free. Set it before the first call.
 	MinFreeBytes int64
+	// ExportsOnDisk has a managed root's snapshot leave room for its export. Set it before the first call.
+	ExportsOnDisk bool
 
 	data       string
 	sharedName string // of this node's packs; "" on a single node
