@@ -27,8 +27,12 @@ const (
 	keyIDSize = 4
 )
 
-// ErrOtherKey is a value that was sealed on another host, or under another cluster secret.
-var ErrOtherKey = errors.New("sealed with a key that this host does not have")
+var (
+	// ErrOtherKey is a value that was sealed on another host, or under another cluster secret.
+	ErrOtherKey = errors.New("sealed with a key that this host does not have")
+	// ErrNoKey refuses a value that the other nodes of a cluster could not open.
+	ErrNoKey = errors.New("the nodes share no key to encrypt secrets with; set TROUPE_CLUSTER_SECRET to the same value on every node")
+)
 
 // A Sealer encrypts the secrets that must be stored, with AES-GCM. It is safe for concurrent use.
 type Sealer struct {
@@ -38,7 +42,8 @@ type Sealer struct {
 	material string // read from path on first use
 }
 
-// NewSealer returns a Sealer whose key derives from a secret that all nodes share.
+// NewSealer returns a Sealer whose key derives from a secret that all nodes share. If that is
+// empty, the Sealer refuses with [ErrNoKey].
 func NewSealer(shared string) *Sealer { return &Sealer{material: shared} }
 
 // NewFileSealer returns a Sealer whose key is in a file, which its first use creates.
@@ -74,6 +79,9 @@ func (s *Sealer) Open(sealed, purpose string) (string, error) {
 func (s *Sealer) key() (id string, aead cipher.AEAD, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if s.material == "" && s.path == "" {
+		return "", nil, ErrNoKey
+	}
 	if s.material == "" {
 		s.material, err = readOrCreateKey(s.path)
 		if err != nil {

@@ -15,6 +15,7 @@ import (
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/base/ids"
 	"github.com/troupe/troupe/internal/identity"
+	"github.com/troupe/troupe/internal/secret"
 	"github.com/troupe/troupe/internal/workspace"
 	"github.com/troupe/troupe/internal/workspace/mirror"
 )
@@ -42,6 +43,9 @@ type Order struct {
 // Admit checks all of a request but its id. It reaches no repository, and makes nothing.
 func (m *Manager) Admit(n session.NewWorkspace) (Order, error) {
 	repository, err := m.mirrors.Admit(n.Repository)
+	if errors.Is(err, secret.ErrNoKey) {
+		return Order{}, fmt.Errorf("%w: the repository's URL has credentials, and %w", session.ErrInvalid, err)
+	}
 	if err != nil {
 		return Order{}, err
 	}
@@ -55,6 +59,9 @@ func (m *Manager) Admit(n session.NewWorkspace) (Order, error) {
 	o := Order{Repository: repository, Ref: n.Ref, Setup: m.o.Executor.Secrets().Redact(setup)}
 	if o.Setup != setup {
 		o.SealedSetup, err = m.sealer.Seal(setup, setupPurpose)
+	}
+	if errors.Is(err, secret.ErrNoKey) {
+		return Order{}, fmt.Errorf("%w: the setup command has a secret, and %w", session.ErrInvalid, err)
 	}
 	return o, err
 }

@@ -102,6 +102,20 @@ func TestASetupsSecretIsNeitherStoredNorShown(t *testing.T) {
 	w.check(err != nil && !strings.Contains(err.Error(), password), "got %v", err)
 }
 
+func TestNodesThatShareNoKeyRefuseWhatTheOthersCouldNotRead(t *testing.T) {
+	w := newWorld(t)
+	w.clusterSecret = ""
+	n := w.newNode()
+	w.executor.Secrets().AddPassword("a-secret-of-the-host")
+	for _, request := range []session.NewWorkspace{
+		{Repository: "https://user:a-token@example.com/app"},
+		w.request("echo a-secret-of-the-host"),
+	} {
+		w.fails(errOf(n.Admit(request)), session.ErrInvalid, "TROUPE_CLUSTER_SECRET")
+	}
+	n.create("echo nothing secret")
+}
+
 func TestACopyHasTheFilesOfThatStep(t *testing.T) {
 	w := newWorld(t)
 	n := w.newNode()

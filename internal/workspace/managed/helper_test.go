@@ -53,6 +53,8 @@ type world struct {
 	journal     *persistence.Journal
 	executor    *keeper.Client
 	ahead       atomic.Int64
+	// clusterSecret is what the nodes get as they start.
+	clusterSecret string
 
 	mu sync.Mutex
 	// homes has the node that owns each workspace.
@@ -63,7 +65,7 @@ type world struct {
 
 func newWorld(t *testing.T) *world {
 	t.Parallel()
-	w := &world{T: t, dir: must(filepath.EvalSymlinks(t.TempDir())), homes: map[string]*node{}}
+	w := &world{T: t, dir: must(filepath.EvalSymlinks(t.TempDir())), homes: map[string]*node{}, clusterSecret: "shared"}
 	w.origin = w.dir + "/origin.git"
 	w.sh(w.dir, `git init -q -b main person; cd person; echo one >a.txt; echo two >b.txt; echo build >.gitignore
 		git add .; git commit -qm first; git clone -q --bare . ../origin.git`)
@@ -124,6 +126,7 @@ func (n *node) start() *node {
 	place := port.Single(w.journal, nil)
 	place.Journal = journal{place.Journal, n}
 	place.Ownership = ownership{place.Ownership, n}
+	place.Secret = w.clusterSecret
 	records := record.NewStore(place.Journal, w)
 	snapshots := snapshot.NewStore(n.data)
 	w.Cleanup(snapshots.Close)
@@ -152,6 +155,8 @@ type ownership struct {
 	port.Ownership
 	n *node
 }
+
+func (ownership) Transferable() bool { return true }
 
 func (o ownership) Claim(id string) (bool, error) {
 	w := o.n.w

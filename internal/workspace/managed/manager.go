@@ -127,7 +127,7 @@ func New(o Options) *Manager {
 		m.basing[i] = make(semaphore, 1)
 	}
 	m.sealer = secret.NewFileSealer(filepath.Join(o.DataDir, secret.KeyFile))
-	if o.Node.Secret != "" {
+	if o.Node.Ownership.Transferable() { // One node's file is of no use to the next home.
 		m.sealer = secret.NewSealer(o.Node.Secret)
 	}
 	m.mirrors = mirror.New(mirror.Config{
