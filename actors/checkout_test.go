@@ -3,6 +3,7 @@ package actors
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -44,18 +45,23 @@ func startManaged(t *testing.T, s script, options ...option) *managedWorld {
 // failOver goes on with only the journal, in a data folder of another name.
 func (w *managedWorld) failOver() {
 	w.t.Helper()
-	w.faults.onAppend(refuseAll)
-	w.kill()
-	from, to := w.options.DataDir, filepath.Join(w.t.TempDir(), "data")
-	must(w.t, os.Rename(from, to))
-	for _, cache := range []string{"workspaces", "mirrors", "snapshots"} {
-		must(w.t, os.RemoveAll(filepath.Join(to, cache)))
-	}
+	from := w.options.DataDir
 	w.t.Cleanup(func() {
 		if _, err := os.Stat(from); err == nil {
 			w.t.Error("the other data folder was touched")
 		}
 	})
+	w.failOverTo(filepath.Join(w.t.TempDir(), "data"))
+}
+
+func (w *managedWorld) failOverTo(to string) {
+	w.t.Helper()
+	w.faults.onAppend(refuseAll)
+	w.kill()
+	must(w.t, os.Rename(w.options.DataDir, to))
+	for _, cache := range []string{"workspaces", "mirrors", "snapshots"} {
+		must(w.t, os.RemoveAll(filepath.Join(to, cache)))
+	}
 	w.t.Cleanup(w.finish) // Before the new folder is removed.
 	w.options.DataDir = to
 	w.open()
@@ -227,6 +233,17 @@ func TestTheModelIsToldOnceOfARebuildAndItsOldPathsWork(t *testing.T) {
 	c.stage("old paths")
 	c.turn("talk again")
 	equal(t, w.timesTold("was restored"), 1)
+}
+
+func TestTheModelIsToldWhenItsWorkspaceIsBackAtItsFirstPath(t *testing.T) {
+	w := startManaged(t, script{})
+	first := w.options.DataDir
+	c := w.chat().turn("talk")
+	for _, data := range []string{filepath.Join(t.TempDir(), "data"), first} {
+		w.failOverTo(data)
+		c.turn("talk")
+		equal(t, w.timesTold(fmt.Sprintf("root is now %q", w.root())), 1)
+	}
 }
 
 func TestUndoWorksAfterAFailover(t *testing.T) {

@@ -29,7 +29,7 @@ func (r *runner) open(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := r.Shared.keep(checkout, checkoutNotice(&r.State.Info, checkout)); err != nil {
+	if err := r.Shared.keep(checkout, checkoutNotice(r.State, checkout)); err != nil {
 		return err
 	}
 	r.checkout = checkout
@@ -52,7 +52,8 @@ func (r *runner) openPatiently(ctx context.Context) (*directory.Checkout, error)
 
 // checkoutNotice says how a checkout differs from what the session's model takes it for. It
 // returns nil if it does not.
-func checkoutNotice(info *session.Info, c *directory.Checkout) *lifecycle.Notice {
+func checkoutNotice(state *lifecycle.State, c *directory.Checkout) *lifecycle.Notice {
+	info := &state.Info
 	n := &lifecycle.Notice{Cause: session.CauseCheckout}
 	var lines []string
 	// A fork has its origin's memories, which are older than the fork.
@@ -66,7 +67,7 @@ func checkoutNotice(info *session.Info, c *directory.Checkout) *lifecycle.Notice
 		n.Description = "This fork has its own copy of the files."
 		lines = append(lines, "This session is a fork, with a copy of the workspace as it was at this point. "+whatIsLeft(c.Setup))
 	}
-	if c.Root != c.Directory || copied {
+	if len(earlierRoots(state, c)) > 0 {
 		lines = append(lines, fmt.Sprintf("The workspace's root is now %q. Use that in place of any earlier path.", c.Root))
 	}
 	if s := c.Setup; s != nil && s.Failure != "" {

@@ -7,7 +7,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/troupe/troupe/actors/internal/lifecycle"
 	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/directory"
 	"github.com/troupe/troupe/internal/workspace"
 )
 
@@ -21,20 +23,19 @@ var (
 	shellSafe = regexp.MustCompile(`^[\pL\pN/._@+=:,%-]*$`)
 )
 
-// earlierRoots returns the paths by which the session may know its workspace, other than this node's.
-func (r *runner) earlierRoots() []string {
-	c := r.checkout
+// earlierRoots returns the paths by which a session may know its checkout, other than this node's.
+func earlierRoots(state *lifecycle.State, c *directory.Checkout) []string {
 	if c == nil {
 		return nil
 	}
 	roots := []string{c.Directory}
-	if c.CopyOf != "" && r.State.Info.Fork != nil {
+	if c.CopyOf != "" && state.Info.Fork != nil {
 		roots = append(roots, strings.TrimSuffix(c.Root, c.ID)+c.CopyOf)
 	}
-	if fork := r.State.Info.Fork; fork != nil && workspace.ManagedID(fork.Root) != "" {
+	if fork := state.Info.Fork; fork != nil && workspace.ManagedID(fork.Root) != "" {
 		roots = append(roots, fork.Root)
 	}
-	for _, told := range r.State.Told {
+	for _, told := range state.Told {
 		if workspace.ManagedID(told.Subject) == c.ID {
 			roots = append(roots, told.Subject)
 		}
@@ -44,7 +45,7 @@ func (r *runner) earlierRoots() []string {
 
 // withLocalPaths returns a call's input with this node's paths in its path arguments and its command.
 func (r *runner) withLocalPaths(input json.RawMessage) json.RawMessage {
-	roots := r.earlierRoots()
+	roots := earlierRoots(r.State, r.checkout)
 	if len(roots) == 0 {
 		return input
 	}
@@ -53,7 +54,7 @@ func (r *runner) withLocalPaths(input json.RawMessage) json.RawMessage {
 
 // withLocalURIs returns a prompt's files with this node's paths.
 func (r *runner) withLocalURIs(files []session.File) []session.File {
-	roots := r.earlierRoots()
+	roots := earlierRoots(r.State, r.checkout)
 	files = slices.Clone(files)
 	for i := range files {
 		if len(roots) == 0 || !strings.HasPrefix(files[i].URI, "file:") {
