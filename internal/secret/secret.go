@@ -26,9 +26,11 @@ const (
 	// minRedacted is the least length of a secret that is redacted. It keeps placeholder keys,
 	// such as "not-needed", from being blanked out of every file that mentions them.
 	minRedacted = 12
+	// maxRecent bounds the secrets that come with requests, such as a new token for each task.
+	maxRecent = 1024
 )
 
-// List holds a host's secrets. It only grows, and is safe for concurrent use.
+// List holds a host's secrets. It is safe for concurrent use.
 type List struct {
 	current atomic.Pointer[filters]
 
@@ -36,6 +38,7 @@ type List struct {
 	environ []string
 	names   []string
 	values  []string
+	recent  []string // the oldest first
 	onAdd   []func()
 }
 
@@ -53,21 +56,47 @@ func NewList() *List {
 	return l
 }
 
-// Add adds the names of variables that hold keys, and the keys themselves.
+// Add adds the names of variables that hold keys, and the keys themselves, for good.
 func (l *List) Add(names, values []string) {
+	l.change(values, func() {
+		l.names = union(l.names, names)
+		l.values = union(l.values, values)
+	})
+}
+
+// AddRecent adds secrets that may be forgotten once [maxRecent] others have been added this way.
+func (l *List) AddRecent(values ...string) {
+	values = withoutShort(union(values, nil))
+	l.change(values, func() {
+		older := slices.DeleteFunc(l.recent, func(value string) bool { return contains(values, value) })
+		room := max(0, maxRecent-len(values))
+		l.recent = slices.Concat(older[max(0, len(older)-room):], values)
+	})
+}
+
+// change runs add, which adds values, and renews the filters.
+func (l *List) change(values []string, add func()) {
 	l.mu.Lock()
-	known := len(l.values)
-	l.names = union(l.names, names)
-	l.values = union(l.values, values)
-	spellings := spellingsOf(l.values)
-	l.current.Store(&filters{environ: l.scrubbed(), spellings: spellings, replacer: replacerOf(spellings)})
-	grown, onAdd := len(l.values) > known, l.onAdd
+	known := l.all()
+	grown := slices.ContainsFunc(values, func(value string) bool { return !contains(known, value) })
+	add()
+	all := l.all()
+	spellings := spellingsOf(all)
+	l.current.Store(&filters{environ: l.scrubbed(all), spellings: spellings, replacer: replacerOf(spellings)})
+	onAdd := l.onAdd
 	l.mu.Unlock()
 	if grown {
 		for _, f := range onAdd {
 			f()
 		}
 	}
+}
+
+func (l *List) all() []string { return union(l.values, l.recent) }
+
+func contains(sorted []string, value string) bool {
+	_, found := slices.BinarySearch(sorted, value)
+	return found
 }
 
 // OnAdd has f called by every Add that brings a new secret, before that returns.
@@ -81,7 +110,7 @@ func (l *List) OnAdd(f func()) {
 func (l *List) Values() []string {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return withoutShort(slices.Clone(l.values))
+	return withoutShort(l.all())
 }
 
 // AddPassword adds a secret that a person may have chosen.
@@ -106,12 +135,12 @@ func union(a, b []string) []string {
 func (l *List) Environ() []string { return slices.Clip(l.current.Load().environ) }
 
 // scrubbed returns the variables that hold no secret.
-func (l *List) scrubbed() []string {
+func (l *List) scrubbed(secrets []string) []string {
 	kept := make([]string, 0, len(l.environ))
 	for _, entry := range l.environ {
 		name, value, _ := strings.Cut(entry, "=")
 		secretName := slices.Contains(l.names, name)
-		secretValue := slices.ContainsFunc(l.values, func(secret string) bool { return reveals(value, secret) })
+		secretValue := slices.ContainsFunc(secrets, func(secret string) bool { return reveals(value, secret) })
 		if !secretName && !secretValue {
 			kept = append(kept, entry)
 		}
@@ -162,8 +191,9 @@ func spellingsOf(values []string) []string {
 	var spellings []string
 	for _, value := range withoutShort(slices.Clone(values)) {
 		// Log lines and results' metadata are JSON, in which a secret may be escaped.
-		spellings = union(spellings, []string{value, escapeJSON(value, false), escapeJSON(value, true)})
+		spellings = append(spellings, value, escapeJSON(value, false), escapeJSON(value, true))
 	}
+	spellings = union(spellings, nil)
 	// Longest first. Otherwise a secret that is a prefix of another would leave the other's end visible.
 	slices.SortFunc(spellings, func(a, b string) int { return cmp.Compare(len(b), len(a)) })
 	return spellings

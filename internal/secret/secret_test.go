@@ -1,6 +1,7 @@
 package secret
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -34,6 +35,21 @@ func TestRedactFindsEverySpelling(t *testing.T) {
 	l.Add(nil, []string{"not-needed", "a-provider-key", "a-provider-key-and-more", `quote"and<angle`})
 	got := l.Redact(`not-needed a-provider-key-and-more the-relay's-token quote"and<angle quote\"and<angle quote\"and\u003cangle`)
 	if want := "not-needed" + strings.Repeat(" [redacted]", 5); got != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
+func TestOnlyTheOldestRecentSecretsAreForgotten(t *testing.T) {
+	l := NewList()
+	l.AddPassword("the-hosts-password")
+	var tokens []string
+	for i := range maxRecent + 1 {
+		tokens = append(tokens, fmt.Sprintf("a-tasks-token-%04d", i))
+	}
+	l.AddRecent(tokens...)
+	l.AddRecent(tokens[0])
+	got := l.Redact("the-hosts-password " + strings.Join(tokens[:3], " "))
+	if want := "[redacted] [redacted] " + tokens[1] + " [redacted]"; got != want {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }

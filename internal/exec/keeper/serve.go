@@ -156,7 +156,7 @@ func (k *keeper) begin(h *host, r request, files []*os.File) step {
 	switch r.Op {
 	case opPing, opRetire:
 	case opSecrets:
-		k.secrets.Add(nil, convert[string](r.Secrets))
+		k.secrets.AddRecent(convert[string](r.Secrets)...) // The host sends all that it has, each time.
 	case opLease:
 		k.renew(r.Lease)
 	case opHurry:

@@ -108,11 +108,10 @@ func (s *Store) unseal(repo Repository, a address) (*url.Userinfo, error) {
 }
 
 func (s *Store) learn(login *url.Userinfo) {
-	for _, value := range secretsOf(login) {
-		// Adding is slow, and most have been added before.
-		if s.config.Secrets.Redact(value) != redacted {
-			s.config.Secrets.AddPassword(value)
-		}
+	values := secretsOf(login)
+	// Adding is slow, and most have been added before.
+	if slices.ContainsFunc(values, func(value string) bool { return s.config.Secrets.Redact(value) != redacted }) {
+		s.config.Secrets.AddRecent(values...)
 	}
 }
 
