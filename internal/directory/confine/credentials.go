@@ -38,7 +38,16 @@ var (
 // managedGitSettings begin git's config in the private home of a managed workspace. An empty
 // value drops those of the system's config. The user's own name follows, if there is one.
 func managedGitSettings(home string) string {
-	const format = "[credential]\n\thelper =\n[core]\n\texcludesFile = %s\n[user]\n\tname = Troupe\n\temail = troupe@localhost\n"
+	const format = `[credential]
+	helper =
+[core]
+	excludesFile = %s
+	# A fetch would ask the mirror for its refs, which commands cannot read, and print an error.
+	alternateRefsCommand = true
+[user]
+	name = Troupe
+	email = troupe@localhost
+`
 	return fmt.Sprintf(format, gitignore.Quote(filepath.Join(home, ".config", "git", "ignore")))
 }
 

@@ -42,6 +42,10 @@ func TestAManagedWorkspaceGetsItsCheckoutAndNoCredentials(t *testing.T) {
 			t.Fatalf("commands get %q", environ)
 		}
 		w.sh(`test "$(` + environ[1] + ` git config user.name)" = Ann; test -z "$(` + environ[1] + ` git config credential.helper)"`)
+		// This mirror has refs that git cannot read, as a sandbox without namespaces leaves them.
+		w.sh(`mkdir -p mirror/objects mirror/refs; echo $PWD/mirror/objects >` + ownCheckout + `/.git/objects/info/alternates
+			git -C origin -c user.name=A -c user.email=a@a commit-tree -m x $(git -C origin mktree </dev/null) >origin/refs/heads/new
+			test -z "$(` + environ[1] + ` git -C ` + ownCheckout + ` fetch -q $PWD/origin new 2>&1)"`)
 
 		setup, err := w.Managed(w.at(ownCheckout))
 		w.must(err)
