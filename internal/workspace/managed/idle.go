@@ -2,9 +2,14 @@ package managed
 
 import (
 	"context"
+	"path/filepath"
+	"strings"
 	"time"
 
 	"github.com/troupe/troupe/internal/port"
+	"github.com/troupe/troupe/internal/workspace"
+	"github.com/troupe/troupe/internal/workspace/gitignore"
+	"github.com/troupe/troupe/internal/workspace/worktree"
 )
 
 // restAfter is how long a checkout is unused before it is compacted and synced.
@@ -61,10 +66,35 @@ func (m *Manager) evictUnused(ctx context.Context, w *slot, since time.Time) (go
 		return false, err
 	}
 	// Files that have changed by themselves are a person's, who may not have finished.
-	if w.last.Snapshot != before || len(w.last.NotKept) > 0 || !m.unloadUnused(w, since) {
+	if w.last.Snapshot != before || len(w.last.NotKept) > 0 || hasIgnoredWorktree(w.root) {
+		return false, nil
+	}
+	if !m.unloadUnused(w, since) {
 		return false, nil
 	}
 	return true, m.clear(ctx, w)
+}
+
+// hasIgnoredWorktree reports whether a checkout has a linked worktree in a folder that git ignores.
+// That is a usual place for one. No checkpoint has its files, and no setup command makes them again.
+func hasIgnoredWorktree(root string) bool {
+	root = workspace.FollowLinks(root)
+	for _, entry := range worktree.List(root) {
+		below, inside := strings.CutPrefix(entry.Directory, root+"/")
+		if !inside {
+			continue
+		}
+		var rules gitignore.Rules
+		dir := root
+		for name := range strings.SplitSeq(below, "/") {
+			rules = rules.Enter(dir)
+			dir = filepath.Join(dir, name)
+			if rules.Ignores(dir, true) {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 // unloadUnused unloads a workspace unless it has been used since. Whoever opens it then waits for its lock.
