@@ -43,6 +43,9 @@ func (s *Service) Retry(ctx context.Context, n session.NewTask) (session.Task, e
 	if _, err := s.settled(ctx, t.TaskRef); err != nil {
 		return session.Task{}, err
 	}
+	if err := s.renew(ctx, t, d.Spec); err != nil {
+		return session.Task{}, err
+	}
 	_, err = s.change(ctx, t.TaskRef, func(t *task) error {
 		t.takeLimits(d.Spec)
 		return changedIf(t.unsuccessful())
@@ -51,6 +54,24 @@ func (s *Service) Retry(ctx context.Context, n session.NewTask) (session.Task, e
 		return session.Task{}, err
 	}
 	return s.Resume(ctx, t.TaskRef)
+}
+
+// renew gives a task and its workspace the credentials in the URL that it is sent again with.
+func (s *Service) renew(ctx context.Context, t *task, next spec) error {
+	if next.Source == nil || next.Source.Repository.Sealed == "" {
+		return nil
+	}
+	_, err := s.tasks.Update(ctx, keyOf(t.TaskRef), func(t *task) error {
+		if t.Spec.Source == nil || t.Spec.Source.Repository.URL != next.Source.Repository.URL {
+			return record.ErrUnchanged
+		}
+		t.Spec.Source.Repository = next.Source.Repository
+		return nil
+	})
+	if err != nil {
+		return ignoreNotFound(err)
+	}
+	return s.o.Workspaces.Renew(ctx, t.Workspace, *next.Source)
 }
 
 // submit checks n, and returns it with the task that has its id.

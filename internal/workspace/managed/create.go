@@ -74,6 +74,9 @@ func (m *Manager) Create(ctx context.Context, n session.NewWorkspace) (session.W
 	if err != nil {
 		return session.Workspace{}, err
 	}
+	if err := m.Renew(ctx, n.ID, order); err != nil {
+		return session.Workspace{}, err
+	}
 	return m.CreateFrom(ctx, cmp.Or(n.ID, ids.New(workspace.ManagedPrefix)), order)
 }
 

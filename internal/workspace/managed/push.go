@@ -9,6 +9,8 @@ import (
 
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/base/ids"
+	"github.com/troupe/troupe/internal/record"
+	"github.com/troupe/troupe/internal/workspace"
 	"github.com/troupe/troupe/internal/workspace/mirror"
 )
 
@@ -46,7 +48,11 @@ func (m *Manager) Push(ctx context.Context, id string, n session.NewPush) (sessi
 		if err != nil {
 			return err
 		}
-		checkout = mirror.Checkout{Repository: w.stored.Origin, Base: w.stored.Base, Dir: w.root, Executor: m.o.Executor, Sandbox: *sandbox}
+		s, err := m.read(id) // Any node may have renewed the credentials.
+		if err != nil {
+			return err
+		}
+		checkout = mirror.Checkout{Repository: s.Origin, Base: s.Base, Dir: w.root, Executor: m.o.Executor, Sandbox: *sandbox}
 		decided, err = m.decide(ctx, w, checkout, n)
 		return err
 	})
@@ -61,6 +67,22 @@ func (m *Manager) Push(ctx context.Context, id string, n session.NewPush) (sessi
 		return decided.Push, err
 	}
 	return m.carryOut(ctx, id, checkout, decided)
+}
+
+// Renew gives a workspace the credentials of a repeated order, since tokens expire. It does nothing
+// if the order has none, or if there is no such workspace. It works on any node.
+func (m *Manager) Renew(ctx context.Context, id string, o Order) error {
+	if o.Repository.Sealed == "" || !workspace.IsManagedID(id) {
+		return nil
+	}
+	_, err := m.table.Update(ctx, id, func(s *stored) error {
+		if s.Origin.URL != o.Repository.URL || s.Ref != o.Ref {
+			return record.ErrUnchanged
+		}
+		s.Origin = o.Repository
+		return nil
+	})
+	return ignore(err, session.ErrNotFound)
 }
 
 func checkPush(n session.NewPush) error {
