@@ -37,6 +37,8 @@ type Driver struct {
 	// titledIn is the execution in which a title was last tried.
 	titledIn string
 	billing  billing
+	// saveAgain says that a [SaveFiles] was due while the latest was under way.
+	saveAgain bool
 	// restored is the end of a revert whose report is on its way to the journal.
 	restored *Reply
 }

@@ -1,7 +1,9 @@
 package driver_test
 
 import (
+	"errors"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/troupe/troupe/actors/internal/driver"
@@ -20,6 +22,8 @@ type fixture struct {
 	head      driver.Head
 	appendErr error
 	inDoubt   bool
+	// headErr fails the reading of the head.
+	headErr error
 
 	started []driver.Runner
 	stopped []driver.RunnerID
@@ -28,7 +32,7 @@ type fixture struct {
 
 func newFixture(t *testing.T) *fixture {
 	f := &fixture{t: t, Driver: driver.New(&lifecycle.State{}, lifecycle.Decide)}
-	f.env.Env = newSim(1, realCode, nil).env.Env
+	f.env.Env = newSim(0, realCode, nil).env.Env
 	f.env.Epoch = 1
 	f.env.Policy = &lifecycle.Policy{MaxInbox: 9, MaxSteps: 9, MaxRepeats: 9, MaxAttempts: 9, MaxChildren: 9}
 	f.env.MaxTree.Steps = 9
@@ -58,7 +62,7 @@ func (f *fixture) write(w driver.Write) driver.Input {
 		}
 		return driver.Appended{Err: f.appendErr}
 	case driver.ReadHead:
-		return f.head
+		return driver.Head{Epoch: f.head.Epoch, Next: f.head.Next, Err: f.headErr}
 	}
 	return nil
 }
@@ -269,4 +273,75 @@ func TestRecoveryForgetsOnlyTheJobsThatItSawEnd(t *testing.T) {
 			f.must(len(f.State().Jobs) == 1, "a job that could not be ended is forgotten")
 		})
 	}
+}
+
+// newManagedFixture is for a session whose managed workspace is open.
+func newManagedFixture(t *testing.T) *fixture {
+	f := newFixture(t)
+	f.env.Reroute = func(*session.Info) lifecycle.Route { return lifecycle.Route{CheckedOut: true} }
+	return f
+}
+
+func TestACallThatPanicsAsItIsStoppedHasNoCheckpoint(t *testing.T) {
+	for f, want := range map[*fixture]session.State{newFixture(t): session.Idle, newManagedFixture(t): session.Unknown} {
+		call, _ := f.runShell()
+		f.send(driver.Interrupt{})
+		f.send(driver.Finished{Runner: call, Outcome: driver.Failed{Err: errors.New("panic")}})
+		f.must(f.State().Phase() == want, "the session is not "+string(want))
+	}
+}
+
+// takeBack interrupts a command that a hand-over has left to the keeper, while that one's append is in doubt.
+func (f *fixture) takeBack() (driver.RunnerID, driver.RunCall) {
+	id, call := f.callTool("shell")
+	f.finish(id, lifecycle.CallCleared{Ticket: call.Ticket, Reserved: "tree"})
+	f.env.HandOver = true
+	f.beginDrain()
+	f.appendErr, f.inDoubt, f.headErr = errDisk, true, errDisk
+	id, _ = latest[driver.RunCall](f)
+	f.send(driver.Finished{Runner: id, Outcome: driver.Left{}})
+	f.send(driver.Interrupt{})
+	id, call = latest[driver.RunCall](f)
+	f.must(f.InDoubt() && f.wasStopped(id) && call.Reattach, "the interrupt does not take the command back")
+	return id, call
+}
+
+func (f *fixture) mendDisk() {
+	f.appendErr, f.headErr = nil, nil
+	f.send(driver.Retry{})
+}
+
+func TestACheckpointThatFailsWhileAHandOverIsInDoubtIsNotForgotten(t *testing.T) {
+	f := newManagedFixture(t)
+	id, call := f.takeBack()
+	unsaved := driver.Failed{Err: errCheckpoint, Cut: []lifecycle.CallFinished{soFar(call.Ticket)}, Unsaved: true}
+	f.send(driver.Finished{Runner: id, Outcome: unsaved})
+	f.mendDisk()
+	hold := f.State().Hold
+	f.must(hold != nil && strings.Contains(hold.Reason, errCheckpoint.Error()), "the session is not unknown, with the cause")
+}
+
+func TestAJobThatBeginsWhileAHandOverIsInDoubtIsJournaled(t *testing.T) {
+	f := newFixture(t)
+	id, call := f.takeBack()
+	f.finish(id, lifecycle.CallFinished{Ticket: call.Ticket, Job: &session.Job{ID: call.Marker, Call: call.Call.ID}})
+	watcher, _ := latest[driver.WatchJob](f)
+	f.send(driver.Finished{Runner: watcher, Outcome: driver.Left{}})
+	f.mendDisk()
+	f.must(len(f.State().Jobs) == 1, "the job is off the record")
+}
+
+func TestATurnThatIsCutShortDuringASaveGetsAnother(t *testing.T) {
+	f := newManagedFixture(t)
+	for _, item := range []string{"P1", "P2"} {
+		f.submit(lifecycle.Admit{Admitted: session.Admitted{Item: item, Delivery: session.Steer, Wake: true}})
+		id, ask := latest[driver.AskModel](f)
+		f.finish(id, lifecycle.StreamFailed{Ticket: ask.Ticket})
+	}
+	first, _ := latest[driver.SaveFiles](f)
+	f.send(driver.Finished{Runner: first})
+	second, _ := latest[driver.SaveFiles](f)
+	f.must(second != first, "the second turn's files are left to a save that began before it")
+	f.send(driver.Finished{Runner: second})
+	f.must(f.Idle(false), "the saves do not end")
 }

@@ -18,9 +18,7 @@ func (d *Driver) startEffect(effect lifecycle.Effect) {
 	case lifecycle.RestoreFiles:
 		d.start(RestoreFiles(e))
 	case lifecycle.SaveFiles:
-		if !running[SaveFiles](d) {
-			d.start(SaveFiles{})
-		}
+		d.saveFiles()
 	case lifecycle.Erase:
 		if !running[EraseChildren](d) {
 			d.start(EraseChildren{})
@@ -91,6 +89,15 @@ func (d *Driver) progress(now lifecycle.Streaming) {
 	sameStage := func(a, b lifecycle.Part) bool { return a.Ended == b.Ended }
 	if d.join == nil && len(d.backlog) == 0 && !slices.EqualFunc(now.Parts, d.state.Step().Parts, sameStage) {
 		d.report(now)
+	}
+}
+
+// saveFiles keeps a session to one [SaveFiles] at a time. One that is under way may have
+// read the files already, so another follows it.
+func (d *Driver) saveFiles() {
+	d.saveAgain = running[SaveFiles](d)
+	if !d.saveAgain {
+		d.start(SaveFiles{})
 	}
 }
 

@@ -41,6 +41,10 @@ func (d *Driver) finished(f Finished) {
 		d.billed(reported.Command)
 	case RestoreFiles:
 		d.filesRestored(failed.Err)
+	case SaveFiles:
+		if d.saveAgain && !r.stopping {
+			d.saveFiles()
+		}
 	case WatchJob:
 		d.jobGone(r, f)
 	case EndStrayJob:
@@ -72,13 +76,23 @@ func (d *Driver) turnWorkFinished(r *runner, f Finished) {
 			d.report(outcome.Command)
 		}
 	case Failed:
-		d.lose(r, outcome)
+		d.lose(r, d.markUnsaved(r, outcome))
 	case Cut:
 		d.lose(r, Failed{Err: errCancelledFromOutside})
 	}
 	if d.join != nil {
 		d.join.collect(f)
 	}
+}
+
+// markUnsaved marks a stopped call of a managed workspace as unsaved if its runner has made no
+// report, as after a panic. The checkpoint is the last part of a report.
+func (d *Driver) markUnsaved(r *runner, f Failed) Failed {
+	if r.stopping && r.hasEffects() && len(f.Cut) == 0 && d.env.Reroute(&d.state.Info).CheckedOut {
+		f.Err = fmt.Errorf("its runner has failed before the checkpoint: %w", f.Err)
+		f.Unsaved = true
+	}
+	return f
 }
 
 // lose takes a runner that has ended without a report. Unless it was told to stop, nobody

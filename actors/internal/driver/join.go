@@ -4,6 +4,7 @@ import (
 	"cmp"
 
 	"github.com/troupe/troupe/actors/internal/lifecycle"
+	"github.com/troupe/troupe/actors/session"
 )
 
 // join is a stop under way. It gathers the reports of the runners that are stopping, and
@@ -144,10 +145,14 @@ func (d *Driver) childrenStopped(work StopChildren, outcome Outcome) {
 // joined follows the sync of a join's decision.
 func (d *Driver) joined(decided lifecycle.Joined) {
 	// More may have ended while its append was in doubt: jobs, and a call that was left to the keeper.
-	for _, call := range d.join.Finished[len(decided.Finished):] {
-		d.backlog = append(d.backlog, call)
+	j := d.join
+	j.Finished, j.Cut, j.Gone = j.Finished[len(decided.Finished):], j.Cut[len(decided.Cut):], j.Gone[len(decided.Gone):]
+	if decided.Left && j.toStop != noChildren {
+		// A stop has taken that call back. Behind the cancel its report would be stale, so the join goes on.
+		j.Usage = session.Usage{}
+		return
 	}
-	for _, job := range d.join.Gone[len(decided.Gone):] {
+	for _, job := range j.Gone {
 		d.backlog = append(d.backlog, job)
 	}
 	d.endJoin()

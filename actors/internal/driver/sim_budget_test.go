@@ -8,7 +8,7 @@ import (
 )
 
 // budgets is the world's side of budgets: one account outside the session, which
-// stands for its ancestors and for the day.
+// stands for its ancestors, for its batch and for the day.
 type budgets struct {
 	budgeted  bool
 	setup     session.Setup
@@ -47,7 +47,14 @@ func (s *sim) chooseBudgets() {
 	s.outside = session.Account{Session: "ses_outside", Budget: session.Budget{Steps: 2}}
 }
 
-func (s *sim) shared() bool { return s.env.Daily || s.setup.Parent != "" }
+func (s *sim) chooseBatch() {
+	if s.budgeted && s.chance(60) {
+		s.setup.Task.Batch = "batch"
+	}
+}
+
+func (s *sim) inBatch() bool { return s.setup.Task.Batch != "" }
+func (s *sim) shared() bool  { return s.env.Daily || s.setup.Parent != "" || s.inBatch() }
 
 func (s *sim) changeBudget() {
 	if !s.budgeted {
@@ -120,7 +127,7 @@ func (s *sim) enterBudget(e session.Event) bool {
 	case session.Charged:
 		l.charged += d.Spend.Steps
 		s.must(l.metered && l.charged == l.replies && d.Spend.TimeMs >= 0, ruleSpend, "the charge is not what has been spent since the last")
-		if d.Spend != (session.Spend{}) && (d.Day != "" || s.setup.Parent != "") {
+		if d.Spend != (session.Spend{}) && (d.Day != "" || s.setup.Parent != "" || s.inBatch()) {
 			l.unbilled, l.owedSteps = append(l.unbilled, d.ID), l.owedSteps+d.Spend.Steps
 		}
 	case session.Wasted:
@@ -199,6 +206,10 @@ func (s *sim) checkAffords() {
 	l := &s.ledger
 	s.must(!l.paused && !s.ownReached(), ruleBudget, "the session is paused, or its own budget is spent")
 	s.must(l.metered || !s.env.Daily, ruleBudget, "the day does not count this step")
+	if s.inBatch() {
+		s.must(l.metered, ruleBudget, "the batch does not count this step")
+		s.reach("step of a batch")
+	}
 	if l.metered && s.shared() {
 		s.must(len(l.unbilled) == 0 && s.outside.Reached() == "", ruleBudget, "another's budget is spent, or lacks this session's spend")
 	}

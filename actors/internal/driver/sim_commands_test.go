@@ -95,7 +95,7 @@ func isWork(effect lifecycle.Effect) bool {
 	switch e := effect.(type) {
 	case lifecycle.RunCall:
 		return !e.Reattach
-	case lifecycle.AskModel, lifecycle.Summarise, lifecycle.PollChild, lifecycle.Bill:
+	case lifecycle.AskModel, lifecycle.Summarise, lifecycle.PollChild, lifecycle.Bill, lifecycle.SaveFiles:
 		return true
 	}
 	return false
@@ -110,6 +110,9 @@ func (s *sim) checkAdmit(c lifecycle.Admit, v decision) {
 	case prior != nil:
 		wakes := c.Wake && slices.Contains(l.inbox, prior) && !prior.Wake && !prior.parked
 		s.must(v.err == nil && v.has(is[session.ExecutionRequested]) == wakes, ruleRetry, "the retry is refused, or wakes wrongly")
+	case l.refusal(c.Firing) != "":
+		s.must(errors.Is(v.err, session.ErrBusy), ruleFiring, "it is taken")
+		s.reach("firing refused: " + l.refusal(c.Firing))
 	case l.held == session.Quarantined:
 		s.must(errors.Is(v.err, session.ErrConflict), ruleHold, "a quarantined session takes a prompt")
 	case len(l.inbox) >= s.env.MaxInbox:

@@ -113,6 +113,7 @@ func (s *sim) enterExecution(e session.Event) bool {
 		s.must((d.Outcome == session.Interrupted) == l.cancelled, ruleOneExecution, "interrupted is the outcome of a cancel, and of nothing else")
 		s.must(d.Outcome != session.Succeeded || !l.unanswered && l.due == nil && !l.woken(), ruleOneExecution, "the execution succeeds with work left")
 		s.checkAnswered(d)
+		s.enterTurnEnd(d)
 		if d.Failure != nil {
 			s.must(d.Failure.Type != session.FailureCompaction || l.futile == futileCompactions, ruleCompaction, "it was still making room")
 			spent := l.steps == s.env.MaxSteps || l.treeSteps == s.env.MaxTree.Steps
@@ -141,7 +142,8 @@ func (s *sim) enterStep(cmd lifecycle.Command, e session.Event) bool {
 			l.steps++
 		}
 	case session.Snapshotted:
-		s.must(d.Start == l.open.Message && (l.open.snapshot == nil) == (d.End == ""), ruleSnapshot, "the start is another step's, or not the first")
+		_, endsTurn := cmd.(lifecycle.StreamEnded)
+		s.must(d.Start == l.open.Message && (l.open.snapshot == nil) == (d.End == "" || endsTurn), ruleSnapshot, "the start is another step's, or not the first")
 		l.open.snapshot = &d.Snapshot
 	case session.PartStarted:
 		l.open.openParts++
@@ -189,6 +191,7 @@ func (s *sim) enterCall(cmd lifecycle.Command, e session.Event) bool {
 		s.must(c.marker == "" && l.ready(c), ruleCallOrder, "the call starts twice, or out of turn")
 		c.marker = d.Marker
 	case session.ToolSettled:
+		s.checkSaved(cmd, d)
 		s.checkSettlement(cmd, d)
 		l.call(d.Call).settled = true
 	case session.Asked:

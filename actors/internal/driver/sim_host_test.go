@@ -42,6 +42,7 @@ type memory struct {
 	crashed bool
 	// foreign says that the previous owner was another node.
 	foreign bool
+	checkout
 }
 
 var errDisk = errors.New("the disk has failed")
@@ -63,6 +64,7 @@ func (s *sim) activate() {
 	}
 	s.must(same(s.state, &s.replayed), ruleReplay, "the state cache plus the tail is not the full replay")
 	s.env.Epoch++
+	s.staleRoute = s.staleRoute || s.managed // Only an open checkout tells whether it was made anew.
 	s.driver = driver.New(s.state, s.consult)
 	s.foreign = !s.settling && s.chance(10)
 	s.send(driver.Recover{Foreign: s.foreign})

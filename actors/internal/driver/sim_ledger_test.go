@@ -49,6 +49,9 @@ type ledger struct {
 	seeding, staged, reverting bool
 	title                      string
 	selected                   lifecycle.Switch
+	// revertFrom is where the revert that changes files would cut the history, and stagedAt where the staged one would.
+	revertFrom, stagedAt uint64
+	told                 []lifecycle.Told
 
 	meter
 	lapsed

@@ -20,7 +20,7 @@ type move struct {
 }
 
 var moves = []move{
-	{"prompt", 8, 1, func(s *sim) { s.admit(s.newPrompt()) }},
+	{"prompt", 8, 1, func(s *sim) { s.admit(s.newPrompt(), nil) }},
 	{"prepare a prompt", 1, 0, func(s *sim) {
 		s.activate()
 		s.start(s.driver.StartPreparing())
@@ -67,6 +67,13 @@ var moves = []move{
 	{"the host leaves a command", 20, 0, (*sim).leaveCommand},
 }
 
+// taskMoves are for the histories of [hasTasks].
+var taskMoves = []move{
+	{"a schedule fires", 4, 0, (*sim).fireSchedule},
+	{"the checkout is made anew", 2, 0, (*sim).rebuild},
+	{"a call with effects is stopped", 20, 0, (*sim).stopCall},
+}
+
 func (s *sim) newPrompt() session.Admitted {
 	p := session.Admitted{
 		Item: "P" + strconv.Itoa(len(s.sent)), Delivery: pick(s, session.Steer, session.Queue), Digest: "first", Wake: s.chance(75),
@@ -93,15 +100,15 @@ func (s *sim) retry() {
 	if i := slices.IndexFunc(s.sent, func(p session.Admitted) bool { return p.Item == id }); i >= 0 {
 		p := s.sent[i]
 		p.Wake, p.Digest = s.chance(75), pick(s, p.Digest, p.Digest, "other")
-		s.admit(p)
+		s.admit(p, nil)
 	}
 }
 
-func (s *sim) admit(p session.Admitted) {
+func (s *sim) admit(p session.Admitted, firing *lifecycle.Firing) {
 	if s.flush() != nil {
 		return
 	}
-	cmd := lifecycle.Admit{Admitted: p}
+	cmd := lifecycle.Admit{Admitted: p, Firing: firing}
 	if s.chance(10) {
 		cmd.Switch = s.someSwitch()
 	}

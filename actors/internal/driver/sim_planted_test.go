@@ -34,6 +34,9 @@ func TestPlantedBugs(t *testing.T) {
 		{"a tree released before the sync of its result", subject{realCode.decide, releaseEarly}, ruleRelease},
 		{"a tree never released", subject{realCode.decide, forgetRelease}, ruleRelease},
 		{"a hand-over that kills a command", subject{realCode.decide, stopInsteadOfLeave}, ruleReattach},
+		{"a stopped call settled without its checkpoint", subject{realCode.decide, forgetUnsaved}, ruleCheckpoint},
+		{"a step that is not told of a new checkout", subject{dropNotice, realCode.stepDriver}, ruleNotice},
+		{"a firing taken for a person's prompt", subject{ignoreFiring, realCode.stepDriver}, ruleFiring},
 	} {
 		t.Run(bug.name, func(t *testing.T) {
 			caught, seed := 0, uint64(0)
@@ -137,6 +140,21 @@ func keepRoute(s *lifecycle.State, env lifecycle.Env, cmd lifecycle.Command) (li
 	return lifecycle.Decide(s, env, cmd)
 }
 
+// dropNotice tells the model nothing of its checkout.
+func dropNotice(s *lifecycle.State, env lifecycle.Env, cmd lifecycle.Command) (lifecycle.Decision, error) {
+	env.Route.Notice = nil
+	return lifecycle.Decide(s, env, cmd)
+}
+
+// ignoreFiring admits whatever a schedule sends to a session that is unknown.
+func ignoreFiring(s *lifecycle.State, env lifecycle.Env, cmd lifecycle.Command) (lifecycle.Decision, error) {
+	if c, ok := cmd.(lifecycle.Admit); ok && s.Phase() == session.Unknown {
+		c.Firing = nil
+		cmd = c
+	}
+	return lifecycle.Decide(s, env, cmd)
+}
+
 // runBeforeSync starts a tool with effects while its start event is being written.
 func runBeforeSync(s *sim, in driver.Input) driver.Ready {
 	ready := s.stepRealDriver(in)
@@ -200,6 +218,17 @@ func forgetRelease(s *sim, in driver.Input) driver.Ready {
 	ready := s.stepRealDriver(in)
 	ready.Release = nil
 	return ready
+}
+
+// forgetUnsaved takes a failed checkpoint for any other error, which a stop excuses.
+func forgetUnsaved(s *sim, in driver.Input) driver.Ready {
+	finished, _ := in.(driver.Finished)
+	if failed, _ := finished.Outcome.(driver.Failed); failed.Unsaved {
+		failed.Unsaved = false
+		finished.Outcome = failed
+		in = finished
+	}
+	return s.stepRealDriver(in)
 }
 
 // stopInsteadOfLeave has a hand-over treat commands as a drain does.

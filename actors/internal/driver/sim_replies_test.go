@@ -73,6 +73,7 @@ func (s *sim) enterReply(cmd lifecycle.Command, e session.Event) bool {
 			s.must(l.open == nil && l.lapses > 0 && l.lapses <= reminders, ruleReply, "the model is reminded for nothing, or too often")
 			l.unanswered = true
 		}
+		s.enterSubjects(e.Seq, d.Subjects)
 		s.reach("note: " + string(d.Cause))
 	case session.Withheld:
 		_, accepted := cmd.(lifecycle.StreamEnded)

@@ -24,12 +24,12 @@ func (s *sim) enterRevert(cmd lifecycle.Command, e session.Event) bool {
 	switch d := e.Data.(type) {
 	case session.RevertBegan:
 		s.must(!l.phase().Busy() && !l.reverting, ruleRevert, "it begins while the session is busy")
-		l.reverting = true
+		l.reverting, l.revertFrom = true, d.Seq
 	case session.RevertEnded:
 		s.must(l.reverting && !s.running(ofKind(restoring)), ruleRevert, "it has not begun, or its files still change")
 		l.reverting = false
 		if d.Failure == nil {
-			l.staged = d.Revert != nil
+			l.staged, l.stagedAt = d.Revert != nil, l.revertFrom
 		}
 	case session.RevertCommitted:
 		s.must(l.staged && !l.reverting && l.execution == "", ruleRevert, "there is nothing to commit")
@@ -40,6 +40,7 @@ func (s *sim) enterRevert(cmd lifecycle.Command, e session.Event) bool {
 			s.reach("revert committed by a wake")
 		}
 		l.staged, l.owed, l.cutShort, l.tokens = false, false, false, 0
+		s.forgetReverted()
 	default:
 		return false
 	}

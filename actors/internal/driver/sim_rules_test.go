@@ -43,6 +43,10 @@ const (
 	ruleReply        rule = "a cut or empty reply ends in an answer or a failure"
 	ruleRefusal      rule = "an attachment is withheld only if a trial without it is accepted"
 	ruleSnapshot     rule = "a step keeps its first start and its latest end"
+	ruleCheckpoint   rule = "a call with effects is settled after its checkpoint, or as unknown"
+	ruleSave         rule = "the files of a turn that was cut short are saved"
+	ruleNotice       rule = "a notice is told once, before the step or the result that needs it"
+	ruleFiring       rule = "a firing decides nothing for a person, and does not pile up"
 	ruleRevert       rule = "a revert and an execution never overlap"
 	ruleSetting      rule = "a step runs as the session is set, and a title replaces none"
 	ruleDelete       rule = "delete is cancel, join, erase"
@@ -113,6 +117,7 @@ func (s *sim) checkStepStart(d session.StepStarted, now session.Millis) {
 	s.must(l.steering() == nil, ruleOrder, "steering input has missed its boundary")
 	s.must(l.steps < s.env.MaxSteps, ruleLimits, "the turn has too many steps")
 	s.must(l.lapses <= reminders || !l.owesAnswer, ruleReply, "the model is asked again too often")
+	s.checkTold(s.checkoutNotice())
 	s.countTreeStep()
 }
 
@@ -168,6 +173,7 @@ func (s *sim) checkSettlement(cmd lifecycle.Command, d session.ToolSettled) {
 	s.must(!s.running(func(r *runner) bool { return r.ticket.Call == d.Call }), ruleJoin, "the call is settled while it runs")
 	if i := slices.IndexFunc(s.results, func(f lifecycle.CallFinished) bool { return f.Call == d.Call }); i >= 0 {
 		s.must(same(&d.Result, &s.results[i].Result), ruleHistory, "the call's real result is lost")
+		s.checkTold(s.results[i].Notice)
 		return
 	}
 	if c == s.ledger.cutCall() {
@@ -239,7 +245,9 @@ func (s *sim) checkRun(e driver.RunCall) {
 }
 
 func (s *sim) checkErase() {
-	live := func(r *runner) bool { return r.works() || r.kind == watching || r.kind == restoring }
+	live := func(r *runner) bool {
+		return r.works() || r.kind == watching || r.kind == restoring || r.kind == saving
+	}
 	s.must(s.ledger.deleting && len(s.ledger.children) == 0 && s.ledger.execution == "" && !s.running(live), ruleDelete, "the session is erased too soon")
 }
 
@@ -284,6 +292,7 @@ func (s *sim) checkRest() {
 	}
 	s.must(first(l.children, func(c *delegation) bool { return !slices.Contains(s.polled, c.Prompt) }) == nil, ruleSettles, "a child is not polled")
 	s.checkBilling()
+	s.must(!s.saveDue || s.running(ofKind(saving)), ruleSave, "nothing will save them")
 	between := l.execution != "" && l.open == nil && !l.paused && s.running(ofKind(billing))
 	between = between || phase == session.Running && s.running((*runner).findsRoute)
 	s.must((phase == session.Running && !l.reverting) == (between || s.running((*runner).works)), ruleSettles, "the session's work does not match its phase")

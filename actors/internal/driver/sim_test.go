@@ -29,7 +29,8 @@ import (
 //   - sim_rules_test.go: what events and effects must obey. Add a rule.
 //   - sim_commands_test.go: what each command promises, and the recovery table.
 //
-// Subagents, compaction, spoilt replies, reverts, settings, budgets and the keeper have all their parts in a file each.
+// Subagents, compaction, spoilt replies, reverts, settings, budgets, the keeper, managed workspaces
+// and schedules have all their parts in a file each.
 //
 // For a longer run, add -timeout 0 -histories 1000000 after the package.
 var (
@@ -71,7 +72,7 @@ func TestSimulation(t *testing.T) {
 	if *histories < usualHistories {
 		return
 	}
-	for _, goal := range slices.Concat(journaledTypes(t), recoveryRows, coverageGoals, keeperGoals) {
+	for _, goal := range slices.Concat(journaledTypes(t), recoveryRows, coverageGoals, keeperGoals, checkoutGoals, firingGoals) {
 		t.Logf("%8d %s", reached[goal], goal)
 		if reached[goal] == 0 {
 			t.Errorf("no history reached %q", goal)
@@ -86,6 +87,8 @@ func TestHistoriesThatOnceBrokeARule(t *testing.T) {
 		635980: "a budget is raised while a bill waits in the backlog",
 		867590: "a meter is started during an erasure",
 		58513:  "a call that was left to the keeper ends while the hand-over's append is in doubt",
+		636:    "the checkpoint of such a call fails",
+		66906:  "such a call leaves a job",
 	} {
 		if trace, broken := traced(seed, realCode); broken != nil {
 			t.Errorf("%s:\n%s\n%v", what, trace, broken)
@@ -145,11 +148,14 @@ type sim struct {
 	faults int
 	// settling is set for the end of the history, when nothing goes wrong any more.
 	settling bool
+	// moves are those that the history may make.
+	moves []move
 
 	disk
 	memory
 	world
 	keeper
+	checkpoints
 	ledger ledger
 	budgets
 
@@ -159,7 +165,7 @@ type sim struct {
 }
 
 func newSim(seed uint64, sub subject, reached map[string]int) *sim {
-	s := &sim{subject: sub, rng: rand.New(rand.NewPCG(seed, 0)), reached: reached}
+	s := &sim{subject: sub, rng: rand.New(rand.NewPCG(seed, 0)), moves: moves, reached: reached}
 	s.journal = make([]session.Event, 0, 128)
 	s.env.Titles = s.chance(40)
 	s.env.Env = lifecycle.Env{Now: startTime, Policy: &lifecycle.Policy{
@@ -172,11 +178,23 @@ func newSim(seed uint64, sub subject, reached map[string]int) *sim {
 	s.chooseBudgets()
 	s.chooseHabit()
 	s.keeper = keeper{trees: map[string]*tree{}, reattaches: s.chance(70)}
+	if hasTasks(seed) {
+		s.chooseWorkspace()
+		s.chooseBatch()
+		s.moves = slices.Concat(moves, taskMoves)
+	}
 	s.env.Reroute = func(info *session.Info) lifecycle.Route {
-		return lifecycle.Route{Agent: info.Agent, Model: info.Model, CompactAt: compactAt, Fallbacks: s.fallbacks, Stale: s.staleRoute}
+		return lifecycle.Route{
+			Agent: info.Agent, Model: info.Model, CompactAt: compactAt, Fallbacks: s.fallbacks, Stale: s.staleRoute,
+			CheckedOut: s.opened, Notice: s.checkoutNotice(),
+		}
 	}
 	return s
 }
+
+// hasTasks reports whether a history may have a managed workspace, a batch and a schedule. The
+// others draw no number for those, so the seeds that once broke a rule without them keep their meaning.
+func hasTasks(seed uint64) bool { return seed%5 == 1 || seed%5 == 2 }
 
 func traced(seed uint64, sub subject) (string, *violation) {
 	s := newSim(seed, sub, map[string]int{})
@@ -203,9 +221,9 @@ func (s *sim) run() (broken *violation) {
 
 	// Each history has its own mix, so that some go deep where a fair mix never would.
 	mix := make([]*move, 0, 256)
-	for i := range moves {
-		for range moves[i].weight * pick(s, moves[i].least, 1, 1, 3) {
-			mix = append(mix, &moves[i])
+	for i, m := range s.moves {
+		for range m.weight * pick(s, m.least, 1, 1, 3) {
+			mix = append(mix, &s.moves[i])
 		}
 	}
 	for n := 20 + s.rng.IntN(120); n > 0 && !s.erased; n-- {
@@ -285,6 +303,7 @@ var coverageGoals = []string{
 	"automatic compaction", "manual compaction", "compaction after an overflow", "compaction repeated", session.FailureOverflow,
 	"user's command", "move", "revert finished by recovery", "revert committed by a wake", "late title",
 	"paused by its own budget", "paused by another's budget", "charge sent again", "charge sent by an erasure", "raise during a reading",
+	"step of a batch",
 	"cut call", "note: cut", "note: empty", "note: refused", "note: shortened", session.FailureOutputLimit, session.FailureEmptyReply,
 	session.FailureCompaction,
 	"interrupt not journaled", "children not reached", "children dismissed", "stray job", "erasure failed",

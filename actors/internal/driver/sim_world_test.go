@@ -23,6 +23,8 @@ type world struct {
 
 	sent         []session.Admitted
 	acknowledged []string
+	// fired is the latest prompt of the schedule that was admitted.
+	fired string
 	// performed holds the calls whose effects have begun, and results the calls
 	// whose real results have reached this host.
 	performed []string
@@ -56,6 +58,7 @@ const (
 	routing
 	dismissing
 	endingLeftovers
+	saving
 )
 
 type runner struct {
@@ -108,6 +111,7 @@ func (s *sim) start(started driver.Runner) {
 		s.checkRun(work)
 		r.kind, r.ticket, r.call = calling, work.Ticket, work
 		r.durable = isReserved(work.Marker)
+		s.opened = s.managed
 	case driver.Prepare:
 		r.kind = preparing
 	case driver.FindRoute:
@@ -119,6 +123,9 @@ func (s *sim) start(started driver.Runner) {
 	case driver.RestoreFiles:
 		s.must(s.ledger.reverting && !s.running(ofKind(restoring)), ruleRevert, "files change with no record, or twice at once")
 		r.kind = restoring
+	case driver.SaveFiles:
+		s.startSave()
+		r.kind = saving
 	case driver.WatchJob:
 		if work.Call == 0 {
 			s.checkTakenUp(work.Job.ID)
@@ -183,16 +190,19 @@ func (s *sim) finish(r *runner, outcome driver.Outcome) {
 func (s *sim) end(r *runner) {
 	outcome := s.leaveOrLose(r)
 	if outcome != nil {
-		s.finish(r, outcome)
+		s.finish(r, s.checkpoint(r, outcome))
 		return
 	}
 	switch r.kind {
 	case streaming, summarising, calling:
-		outcome = s.endWork(r)
+		outcome = s.checkpoint(r, s.endWork(r))
 	case preparing:
 		s.endPreparation(r)
 	case routing:
 		s.staleRoute = s.staleRoute && r.asked
+		s.opened = s.opened || s.managed && !r.asked
+	case saving:
+		s.endSave(r)
 	case titling:
 		outcome = driver.Reported{Command: lifecycle.TitleWritten{Title: "written", Usage: session.Usage{Output: 1}}}
 	case billing:
@@ -234,7 +244,7 @@ func (s *sim) endPreparation(r *runner) {
 		s.reach("prompt stopped in preparation")
 		return
 	}
-	s.admit(s.newPrompt())
+	s.admit(s.newPrompt(), nil)
 }
 
 func (s *sim) endJob(r *runner) driver.Outcome {
@@ -252,7 +262,7 @@ func (s *sim) endJob(r *runner) driver.Outcome {
 }
 
 func (s *sim) endWork(r *runner) driver.Outcome {
-	report := s.outcome(r)
+	report := s.withFiles(s.outcome(r))
 	s.keepOldReport(report)
 	if cleared, ok := report.(lifecycle.CallCleared); ok {
 		cleared.Reserved = s.reserve()
@@ -260,7 +270,7 @@ func (s *sim) endWork(r *runner) driver.Outcome {
 	}
 	call, finished := report.(lifecycle.CallFinished)
 	if finished && r.asked && s.chance(70) {
-		return driver.Cut{Ticket: r.ticket, Result: soFar(r.ticket).Result, Snapshot: call.Snapshot}
+		return driver.Cut{Ticket: r.ticket, Result: soFar(r.ticket).Result, Snapshot: call.Snapshot, Notice: call.Notice}
 	}
 	if finished {
 		s.results = append(s.results, call)
