@@ -18,6 +18,8 @@ import (
 type toolServer struct {
 	*httptest.Server
 	pings, hangs atomic.Int32
+	// onPing, if set, is the effect of a ping.
+	onPing atomic.Pointer[func() error]
 }
 
 func newToolServer(t *testing.T) *toolServer {
@@ -25,7 +27,11 @@ func newToolServer(t *testing.T) *toolServer {
 	schema := map[string]any{"type": "object"}
 	server.AddTool(&sdk.Tool{Name: "ping", InputSchema: schema}, func(context.Context, *sdk.CallToolRequest) (*sdk.CallToolResult, error) {
 		s.pings.Add(1)
-		return &sdk.CallToolResult{Content: []sdk.Content{&sdk.TextContent{Text: "pong"}}}, nil
+		var err error
+		if effect := s.onPing.Load(); effect != nil {
+			err = (*effect)()
+		}
+		return &sdk.CallToolResult{Content: []sdk.Content{&sdk.TextContent{Text: "pong"}}}, err
 	})
 	server.AddTool(&sdk.Tool{Name: "hang", InputSchema: schema}, func(context.Context, *sdk.CallToolRequest) (*sdk.CallToolResult, error) {
 		s.hangs.Add(1)
