@@ -27,7 +27,7 @@ func bulky(r *scripted.Request) scripted.Reply {
 func (w *world) awaitBulks(n int64) {
 	w.t.Helper()
 	w.eventually("the packs' size", func() bool {
-		w.time.ring(10 * time.Second)
+		w.time.ring()
 		packs, _ := filepath.Glob(filepath.Join(w.options.DataDir, "snapshots", "*.pack"))
 		var size int64
 		for _, pack := range packs {
@@ -94,7 +94,7 @@ func TestASnapshotStaysWhileItWaitsForTheJournal(t *testing.T) {
 	gone := w.create(NewSession{Directory: other}).turn("write")
 	must(t, w.Delete(w.ctx, gone.id))
 	w.eventually("a pass", func() bool {
-		w.time.ring(10 * time.Second)
+		w.time.ring()
 		packs, _ := w.snapshots.Packs()
 		return len(packs) < 2
 	})
@@ -164,7 +164,7 @@ func TestAWorkspaceKeepsOnlyWhatItsSessionsNeed(t *testing.T) {
 
 			must(t, w.Delete(w.ctx, deleted.id))
 			w.eventually("a chain of the kept session's version and the latest", func() bool {
-				w.time.ring(10 * time.Second)
+				w.time.ring()
 				entries, _ := w.checkpoints.Entries(made.ID)
 				return len(entries) > 0 && entries[0].Size/bulkBytes == 2
 			})

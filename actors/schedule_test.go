@@ -53,11 +53,11 @@ func (c *fakeClock) jump(d time.Duration) {
 	}
 }
 
-// ring fires the timers that are due within d, and leaves the time of day as it is.
-func (c *fakeClock) ring(d time.Duration) {
+// ring fires the timers that are due within ten seconds, and leaves the time of day as it is.
+func (c *fakeClock) ring() {
 	c.mu.Lock()
 	for _, timer := range slices.Collect(maps.Keys(c.timers)) {
-		if timer.at.Sub(c.now) <= d {
+		if timer.at.Sub(c.now) <= 10*time.Second {
 			timer.at = c.now
 		}
 	}
@@ -77,7 +77,7 @@ func (s scheduled) after(d time.Duration, want string) session.Schedule {
 		}
 	}()
 	s.w.eventually(want, func() bool {
-		s.w.time.ring(10 * time.Second)
+		s.w.time.ring()
 		got = s.get()
 		described = fmt.Sprintf("%s %s runs=%d", got.Status, got.Outcome, got.Runs)
 		if got.Due != 0 {
@@ -146,7 +146,7 @@ func TestASlotSurvivesAPowerCutAtEachOfItsWrites(t *testing.T) {
 		})
 		w.time.jump(time.Hour)
 		w.eventually("the cut", func() bool {
-			w.time.ring(10 * time.Second)
+			w.time.ring()
 			return int(writes.Load()) > survived
 		})
 		w.crash()
