@@ -40,8 +40,13 @@ func Compile(text []byte) (*Schema, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the schema %w", err)
 	}
-	if _, isObject := value.(map[string]any); !isObject {
+	object, isObject := value.(map[string]any)
+	if !isObject {
 		return nil, errors.New("the schema is not a JSON object")
+	}
+	if checksNothing(object) {
+		return nil, errors.New(`the schema would pass every answer, since it has no keyword such as "type" or "properties" ` +
+			`at its top. Give a JSON Schema by itself, and not an example or a request that holds one`)
 	}
 	compiler := jsonschema.NewCompiler()
 	compiler.UseLoader(noLoader{})
@@ -53,6 +58,23 @@ func Compile(text []byte) (*Schema, error) {
 		return nil, fmt.Errorf("the schema is not valid: %s", describe(err))
 	}
 	return &Schema{text: string(compact), compiled: compiled}, nil
+}
+
+// assertions are the keywords, of any draft, that can refuse a value.
+const assertions = `$dynamicRef $recursiveRef $ref additionalProperties allOf anyOf const contains dependencies
+	dependentRequired dependentSchemas enum exclusiveMaximum exclusiveMinimum format if items maxItems maxLength
+	maxProperties maximum minItems minLength minProperties minimum multipleOf not oneOf pattern patternProperties
+	prefixItems properties propertyNames required type unevaluatedItems unevaluatedProperties uniqueItems`
+
+// checksNothing reports whether a schema is probably some other JSON, all of whose keys the
+// validator would ignore. The empty schema is the usual way to ask for any JSON.
+func checksNothing(schema map[string]any) bool {
+	for keyword := range strings.FieldsSeq(assertions) {
+		if _, has := schema[keyword]; has {
+			return false
+		}
+	}
+	return len(schema) > 0
 }
 
 type noLoader struct{}

@@ -38,14 +38,15 @@ func TestSchemasThatAreRefused(t *testing.T) {
 		t.Fatal(err)
 	}
 	for text, problem := range map[string]string{
-		`{"$ref": "file://` + file + `"}`:    "only to its own parts",
-		`{"$schema": "file://` + file + `"}`: "only to its own parts",
-		`{"$ref": "other.json"}`:             "only to its own parts",
-		`{"$ref": "#/$defs/missing"}`:        "not found",
-		`{"type": "strnig"}`:                 "at '/type'",
-		`{"maximum": 1e999999999}`:           "out of range",
-		`[]`:                                 "not a JSON object",
-		`{`:                                  "is not JSON",
+		`{"$ref": "file://` + file + `"}`:                      "only to its own parts",
+		`{"type": "object", "$schema": "file://` + file + `"}`: "only to its own parts",
+		`{"$ref": "other.json"}`:                               "only to its own parts",
+		`{"$ref": "#/$defs/missing"}`:                          "not found",
+		`{"type": "strnig"}`:                                   "at '/type'",
+		`{"maximum": 1e999999999}`:                             "out of range",
+		`{"name": "result", "schema": {"type": "object"}}`:     "would pass every answer",
+		`[]`: "not a JSON object",
+		`{`:  "is not JSON",
 	} {
 		if _, err := Compile([]byte(text)); err == nil || !strings.Contains(err.Error(), problem) {
 			t.Errorf("%s gives %v, want %q", text, err, problem)
