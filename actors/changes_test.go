@@ -117,14 +117,25 @@ func TestChangesNameWhatThePatchLacks(t *testing.T) {
 	equal(t, omittedNames(c.changes()), []string{"b", "binary", "ignored", "private", "text"})
 }
 
-func TestTheTotalCountsSubagentsAtAnyDepth(t *testing.T) {
+func TestTheTotalCountsSubagentsAtAnyDepthAndAfterTheirDeletion(t *testing.T) {
 	w := start(t, script{"go": calls(delegate("child")), "child": calls(delegate("grandchild"))}, nesting(""))
 	c := w.chat().turn("go")
 	child := c.child("child")
 	grandchild := child.child("grandchild").status()
 	equal(t, grandchild.Total.Input > 0, true)
 	equal(t, child.status().Total, child.status().Info.Usage.Plus(grandchild.Info.Usage))
-	equal(t, c.status().Total, c.status().Info.Usage.Plus(child.status().Total))
+	total := c.status().Total
+	equal(t, total, c.status().Info.Usage.Plus(child.status().Total))
+
+	spent := c.spent()
+	for _, id := range []string{grandchild.Info.ID, child.id} {
+		must(t, w.Delete(w.ctx, id))
+		equal(t, c.status().Total, total)
+		equal(t, c.spent(), spent)
+	}
+	listed, err := w.read.Total(w.ctx, w.list(ListQuery{})[0])
+	must(t, err)
+	equal(t, listed, total)
 }
 
 func TestChangesHaveThoseOfAJobIfTheWorkspaceIsTheSessionsAlone(t *testing.T) {

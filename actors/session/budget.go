@@ -91,6 +91,8 @@ type Charged struct {
 	ID    string `json:"id"`
 	Spend Spend  `json:"spend"`
 	Day   string `json:"day,omitempty"`
+	// Erased is all of the session's usage, in the charge that it sends just before it is erased.
+	Erased Usage `json:"erased,omitzero"`
 }
 
 // ChildCharged adds a descendant's charge to the session's account.
@@ -98,6 +100,7 @@ type ChildCharged struct {
 	ID      string `json:"id"`
 	Session string `json:"session"`
 	Spend   Spend  `json:"spend"`
+	Erased  Usage  `json:"erased,omitzero"`
 }
 
 // Billed says that these charges have reached the session's ancestors and their day.

@@ -16,6 +16,8 @@ type Info struct {
 	ID string `json:"id"`
 	Setup
 	Usage Usage `json:"usage,omitzero"`
+	// ErasedUsage is that of the session's deleted descendants, at any depth.
+	ErasedUsage Usage `json:"erasedUsage,omitzero"`
 	// Outcome is how the latest finished execution ended.
 	Outcome Outcome `json:"outcome,omitempty"`
 

@@ -16,7 +16,10 @@ func (s *State) Apply(e session.Event) {
 	}
 	s.accrue(e)
 	s.Next = e.Seq + 1
-	s.Last = e.Time
+	// Retention deletes a tree from its leaves up, and that must not make their ancestors young again.
+	if charge, _ := e.Data.(session.ChildCharged); charge.Erased == (session.Usage{}) || s.hasWork() {
+		s.Last = e.Time
+	}
 	for _, apply := range appliers {
 		handled := apply(s, e)
 		if handled {

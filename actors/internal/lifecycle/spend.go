@@ -1,6 +1,7 @@
 package lifecycle
 
 import (
+	"fmt"
 	"slices"
 	"time"
 
@@ -87,6 +88,7 @@ func (s *State) applyBudget(e session.Event) bool {
 		}
 	case session.ChildCharged:
 		m.Charged = m.Charged.Plus(d.Spend)
+		s.Info.ErasedUsage = s.Info.ErasedUsage.Plus(d.Erased)
 	case session.Billed:
 		m.Unbilled = without(m.Unbilled, func(c session.Charged) bool { return slices.Contains(d.Charges, c.ID) })
 	case session.Paused:
@@ -148,6 +150,20 @@ func (d *decision) charge() {
 	d.emit(c)
 }
 
+// LastCharges returns what a session must bill before it is erased, since a deletion refunds
+// nothing. Its ancestors keep its usage, and also its spending if no meter has charged that.
+func (s *State) LastCharges() []session.Charged {
+	if s.Info.Parent == "" || s.Info.Usage == (session.Usage{}) {
+		return s.Meter.Unbilled
+	}
+	// An import may take a deleted session's id, so the id alone is not unique.
+	last := session.Charged{ID: fmt.Sprintf("chg_%s_%d", s.Info.ID, s.Info.Created), Erased: s.Info.Usage}
+	if !s.Meter.On {
+		last.Spend = s.Meter.Accrued
+	}
+	return append(slices.Clip(s.Meter.Unbilled), last)
+}
+
 // TakeCharges adds a descendant's charges. The caller leaves out those that the
 // journal holds already.
 type TakeCharges struct {
@@ -157,7 +173,7 @@ type TakeCharges struct {
 
 func (c TakeCharges) decide(d *decision) error {
 	for _, charge := range c.Charges {
-		d.emit(session.ChildCharged{ID: charge.ID, Session: c.From, Spend: charge.Spend})
+		d.emit(session.ChildCharged{ID: charge.ID, Session: c.From, Spend: charge.Spend, Erased: charge.Erased})
 	}
 	return nil
 }

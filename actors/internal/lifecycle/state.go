@@ -13,7 +13,7 @@ type State struct {
 	Info session.Info
 	// Next is the sequence number of the next event; 0 before the creation.
 	Next uint64
-	// Last is the time of the latest event.
+	// Last is the time of the latest event. A descendant's deletion does not count while the session is idle.
 	Last session.Millis
 
 	Inbox []Item     `json:",omitempty"`

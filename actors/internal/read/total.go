@@ -8,15 +8,15 @@ import (
 	"github.com/troupe/troupe/persistence"
 )
 
-// Total returns the usage of a session together with that of its descendants, at any depth.
-// It reads the lists, and wakes no session.
+// Total returns the usage of a session together with that of its descendants, at any depth,
+// deleted ones too. It reads the lists, and wakes no session.
 func (r *Reader) Total(ctx context.Context, info session.Info) (session.Usage, error) {
 	// Most sessions have no children, and for those a cluster's node need not ask the others.
 	children, err := r.children(info, true)
 	if err == nil && len(children) > 0 {
 		children, err = r.children(info, false)
 	}
-	total := info.Usage
+	total := info.Usage.Plus(info.ErasedUsage)
 	for err == nil && len(children) > 0 {
 		child := children[0]
 		total = total.Plus(child.Usage)

@@ -102,6 +102,8 @@ func changesInfo(e session.Event) bool {
 	switch d := e.Data.(type) {
 	case session.Admitted:
 		return d.Wake // A wake ends the state unknown.
+	case session.ChildCharged:
+		return d.Erased != session.Usage{}
 	case session.Held, session.Resumed, session.ExecutionRequested, session.JobStarted, session.JobEnded:
 		return true
 	case session.Created, session.Changed, session.ExecutionStarted, session.ExecutionEnded, session.StepEnded,
