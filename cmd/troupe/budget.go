@@ -26,7 +26,7 @@ func newSessionBudgetCommand(f *sessionFlags) *cobra.Command {
 		ValidArgsFunction: f.completeSessionArg,
 	}
 	limits := newBudgetFlags(cmd)
-	cmd.RunE = f.runWithHost(func(ctx context.Context, inv *invocation, args []string) error {
+	cmd.RunE = f.runWithSession(func(ctx context.Context, inv *invocation, args []string) error {
 		return limits.apply(inv,
 			func() (session.Account, error) { return inv.Budget(ctx, args[0]) },
 			func(b *session.Budget) (session.Account, error) { return inv.SetBudget(ctx, args[0], b) })

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 	"go.uber.org/zap"
 
+	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/client"
 	"github.com/troupe/troupe/cmd/troupe/internal/report"
 	"github.com/troupe/troupe/cmd/troupe/internal/turn"
@@ -23,6 +24,8 @@ const (
 	completionTimeout  = 2 * time.Second
 	completionSessions = 200
 	completionWidth    = 60
+
+	giveID = "give the id of a session or of a task, as `troupe session list` and `troupe task list` show them"
 )
 
 // sessionFlags are the flags of every command that talks to a host and prints a result.
@@ -69,6 +72,26 @@ func (f *sessionFlags) runWithHost(
 	return func(cmd *cobra.Command, args []string) error {
 		return f.withHost(cmd, connectPassively, func(ctx context.Context, inv *invocation) error { return do(ctx, inv, args) })
 	}
+}
+
+// runWithSession is runWithHost for a command whose first argument names a session. If it is a
+// task's id, do gets the id of that task's session in its place.
+func (f *sessionFlags) runWithSession(
+	do func(ctx context.Context, inv *invocation, args []string) error,
+) func(*cobra.Command, []string) error {
+	return f.runWithHost(func(ctx context.Context, inv *invocation, args []string) error {
+		if strings.HasPrefix(args[0], "ses") {
+			return do(ctx, inv, args)
+		}
+		task, err := inv.Task(ctx, session.TaskRef{ID: args[0]})
+		if turn.HasStatus(err, http.StatusNotFound) {
+			return usagef("there is no task %q: %s", args[0], giveID)
+		}
+		if err != nil {
+			return err
+		}
+		return do(ctx, inv, append([]string{task.Session}, args[1:]...))
+	})
 }
 
 type connector func(context.Context, server.Target) (*server.Connection, error)
@@ -138,11 +161,11 @@ func (inv *invocation) noteNoHost(consequence string) {
 	}
 }
 
-// sessionArg checks for a session's id, and up to extra more arguments.
+// sessionArg checks for the id of a session or a task, and up to extra more arguments.
 func sessionArg(extra int) cobra.PositionalArgs {
 	return func(cmd *cobra.Command, args []string) error {
-		if len(args) == 0 || !strings.HasPrefix(args[0], "ses") {
-			return errors.New("give a session's id, as `troupe session list` shows it")
+		if len(args) == 0 || args[0] == "" {
+			return errors.New(giveID)
 		}
 		return cobra.MaximumNArgs(1+extra)(cmd, args)
 	}

@@ -36,7 +36,7 @@ are open. A rejection ends the turn, unless --message tells the model how to go 
   troupe session approve ses_... --answer Blue --answer 1,3`,
 		Args:              sessionArg(1),
 		ValidArgsFunction: f.completeRequestArg,
-		RunE:              f.runWithHost(a.approve),
+		RunE:              f.runWithSession(a.approve),
 	}
 	flags := cmd.Flags()
 	flags.BoolVar(&a.always, "always", false, "also approve such calls in this project from now on")

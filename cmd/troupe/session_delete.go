@@ -12,7 +12,7 @@ func newDeleteCommand(f *sessionFlags) *cobra.Command {
 		Short:             "Stop all of a session's work, and erase it with its children",
 		Args:              sessionArg(0),
 		ValidArgsFunction: f.completeSessionArg,
-		RunE: f.runWithHost(func(ctx context.Context, inv *invocation, args []string) error {
+		RunE: f.runWithSession(func(ctx context.Context, inv *invocation, args []string) error {
 			if err := inv.Delete(ctx, args[0]); err != nil {
 				return err
 			}

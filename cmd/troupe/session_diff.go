@@ -23,7 +23,7 @@ The patch has the changes of every turn, whether or not they were committed. Its
 paths start at the top of the checkout. What it cannot hold, such as an ignored
 file, is named on stderr.`,
 		Example:           "  troupe session diff ses_... | git apply",
-		Args:              sessionOrTaskArg,
+		Args:              sessionArg(0),
 		ValidArgsFunction: f.completeSessionArg,
 		RunE: f.runWithHost(func(ctx context.Context, inv *invocation, args []string) error {
 			found, err := findWork(ctx, inv.Client, args[0])

@@ -23,7 +23,7 @@ A step that is under way is left out. Subagents are sessions of their own.`,
 		ValidArgsFunction: f.completeSessionArg,
 	}
 	cmd.Flags().BoolVar(&sanitize, "sanitize", false, "replace texts, files and paths with placeholders")
-	cmd.RunE = f.runWithHost(func(ctx context.Context, inv *invocation, args []string) error {
+	cmd.RunE = f.runWithSession(func(ctx context.Context, inv *invocation, args []string) error {
 		file, err := inv.Export(ctx, args[0], sanitize)
 		if err != nil {
 			return err

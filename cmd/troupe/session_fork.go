@@ -25,7 +25,7 @@ workspace of its own instead, with the files as they were at that step.`,
 	}
 	cmd.Flags().StringVar(&how.Before, "before", "", "the first `message` to leave out (default: copy all)")
 	cmd.Flags().BoolVar(&how.Files, "files", false, "give the fork its own copy of the files")
-	cmd.RunE = f.runWithHost(func(ctx context.Context, inv *invocation, args []string) error {
+	cmd.RunE = f.runWithSession(func(ctx context.Context, inv *invocation, args []string) error {
 		fork, err := inv.Fork(ctx, args[0], how)
 		if err != nil {
 			return err

@@ -27,7 +27,7 @@ Background work keeps running.`,
 	cmd.Flags().BoolVar(&how.All, "all", false, "end background work too")
 	cmd.Flags().BoolVar(&how.Resume, "resume", false, "then go on with pending steering prompts")
 	cmd.MarkFlagsMutuallyExclusive("drop", "resume")
-	cmd.RunE = f.runWithHost(func(ctx context.Context, inv *invocation, args []string) error {
+	cmd.RunE = f.runWithSession(func(ctx context.Context, inv *invocation, args []string) error {
 		receipt, err := inv.Cancel(ctx, args[0], how)
 		if err != nil {
 			return err

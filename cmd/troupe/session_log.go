@@ -24,7 +24,7 @@ func newLogCommand(f *sessionFlags) *cobra.Command {
 	}
 	cmd.Flags().Uint32Var(&after, "after", 0, "begin after this sequence `number`")
 	cmd.Flags().BoolVarP(&follow, "follow", "f", false, "keep printing new events")
-	cmd.RunE = f.runWithHost(func(ctx context.Context, inv *invocation, args []string) error {
+	cmd.RunE = f.runWithSession(func(ctx context.Context, inv *invocation, args []string) error {
 		var from uint64
 		if cmd.Flags().Changed("after") {
 			from = uint64(after) + 1

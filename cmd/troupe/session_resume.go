@@ -23,7 +23,7 @@ the model is told about it.`,
 		ValidArgsFunction: f.completeSessionArg,
 	}
 	cmd.Flags().BoolVar(&release, "release", false, "lift a quarantine")
-	cmd.RunE = f.runWithHost(func(ctx context.Context, inv *invocation, args []string) error {
+	cmd.RunE = f.runWithSession(func(ctx context.Context, inv *invocation, args []string) error {
 		resumed, err := inv.Resume(ctx, args[0], release)
 		if err != nil {
 			return err

@@ -20,7 +20,7 @@ func newShowCommand(f *sessionFlags) *cobra.Command {
 		ValidArgsFunction: f.completeSessionArg,
 	}
 	cmd.Flags().Uint16Var(&limit, "messages", 10, "show this `number` of the latest messages")
-	cmd.RunE = f.runWithHost(func(ctx context.Context, inv *invocation, args []string) error {
+	cmd.RunE = f.runWithSession(func(ctx context.Context, inv *invocation, args []string) error {
 		status, err := inv.Status(ctx, args[0])
 		if err != nil {
 			return err

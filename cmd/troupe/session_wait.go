@@ -24,7 +24,7 @@ and the exit code are those of run, also if it is long over.
 
 With no host running, wait runs the work itself. Ctrl-C leaves the work alone.`,
 		Example:           "  troupe session wait ci-1234 --format json | tail -n 1",
-		Args:              sessionOrTaskArg,
+		Args:              sessionArg(0),
 		ValidArgsFunction: f.completeSessionArg,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			o := f.display(cmd, f.isJSON())
@@ -43,13 +43,6 @@ With no host running, wait runs the work itself. Ctrl-C leaves the work alone.`,
 				})
 		},
 	}
-}
-
-func sessionOrTaskArg(cmd *cobra.Command, args []string) error {
-	if len(args) == 0 || args[0] == "" {
-		return errors.New("give the id of a session or of a task")
-	}
-	return cobra.ExactArgs(1)(cmd, args)
 }
 
 // await calls find, and then follow. If the work is not over, it gives follow a host that

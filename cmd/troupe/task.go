@@ -41,12 +41,12 @@ func newTaskCommand() *cobra.Command {
 	}, &cobra.Command{
 		Use:   "cancel TASK|SESSION",
 		Short: "Stop a task, and wait until it has stopped",
-		Args:  sessionOrTaskArg,
+		Args:  sessionArg(0),
 		RunE:  f.runWithTask(cancelTask),
 	}, &cobra.Command{
 		Use:   "delete TASK|SESSION",
 		Short: "Stop a task, erase it with its session and its workspace, and free its id",
-		Args:  sessionOrTaskArg,
+		Args:  sessionArg(0),
 		RunE: f.runWithTask(func(ctx context.Context, inv *invocation, t session.Task) error {
 			if err := inv.DeleteTask(ctx, t.TaskRef); err != nil {
 				return err
