@@ -34,7 +34,9 @@ func TestATaskEndsAsABranchAndOneWebhookThroughAKill(t *testing.T) {
 	site.Serve("--webhook", receiver.URL)
 
 	ended := site.Call(http.StatusOK, "POST", "/api/troupe/task/"+url.PathEscape(id)+"/wait", nil).Get("data")
-	rig.Equal(t, "the result", ended.Get("[outcome,result,branch,files.#.file]").Raw, `["succeeded",{"n":1.10},"fix/1",["fixed"]]`)
+	rig.Equal(t, "the result", ended.Get("[outcome,result,branch,files.#.file,rejected]").Raw,
+		`["succeeded",{"n":1.10},"fix/1",["fixed"],[]]`)
+	rig.Equal(t, "it has a cost", ended.Get("cost").Exists(), true)
 	rig.Equal(t, "the branch's commits", strings.TrimSpace(site.Git("-C", remote, "rev-list", "HEAD..fix/1")), ended.Get("commit").Str)
 	ofTasks := func() []rig.Post {
 		return slices.DeleteFunc(receiver.Webhooks(), func(p rig.Post) bool { return p.Get("type") != "task.finished" })

@@ -113,12 +113,15 @@ type TaskResult struct {
 	Branch string `json:"branch,omitempty"`
 	Commit string `json:"commit,omitempty"`
 	// Files and Rejected are cut short if they are very long, and the counts are of the rest.
-	Files        []ChangedFile  `json:"files,omitempty"`
+	// Once the task has ended, they are not nil.
+	Files        []ChangedFile  `json:"files,omitzero"`
 	MoreFiles    int            `json:"moreFiles,omitempty"`
-	Rejected     []RejectedCall `json:"rejected,omitempty"`
+	Rejected     []RejectedCall `json:"rejected,omitzero"`
 	MoreRejected int            `json:"moreRejected,omitempty"`
 	// Spent includes the subagents.
 	Spent Spend `json:"spent"`
+	// Cost is that of Spent. Once the task has ended, it is there even if it is zero.
+	Cost *float64 `json:"cost,omitempty"`
 	// Warnings say what the result lacks, and why.
 	Warnings []string `json:"warnings,omitempty"`
 }

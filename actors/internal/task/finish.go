@@ -92,8 +92,9 @@ func (d driver) push(ctx context.Context, result *session.TaskResult) error {
 		return err
 	}
 	if refusal != nil {
-		v := failed(session.FailurePush, fmt.Sprintf("The work is done, and stays in the workspace %s, but was not pushed: %s\n%s",
-			t.Workspace, d.describe(refusal), t.howToGoOn()))
+		v := failed(session.FailurePush, fmt.Sprintf("The work is done, and stays in its workspace, but was not pushed: %s\n"+
+			"Once that is put right, `troupe session resume %s` pushes it. For another branch, run `troupe workspace push %s BRANCH`.",
+			d.describe(refusal), t.Session, t.Workspace))
 		result.Outcome = v.Outcome
 		result.Failure = v.Failure
 		return nil

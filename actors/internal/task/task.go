@@ -133,7 +133,12 @@ func (t *task) view() session.Task {
 	view := t.Task
 	if t.State != session.TaskEnded {
 		view.TaskResult = session.TaskResult{}
+		return view
 	}
+	// A script that reads the result should find these even if they are empty.
+	view.Files = append([]session.ChangedFile{}, t.Files...)
+	view.Rejected = append([]session.RejectedCall{}, t.Rejected...)
+	view.Cost = new(t.Spent.Cost)
 	return view
 }
 
@@ -210,7 +215,7 @@ func (t *task) conclude(v verdict) bool {
 func (t *task) cancel() bool {
 	wasRequeued := t.Requeued
 	t.Requeued = false
-	concluded := t.conclude(interrupted(session.FailureAborted, "The task was cancelled."))
+	concluded := t.conclude(interrupted(session.FailureAborted, "The task was cancelled. "+t.howToGoOn()))
 	return concluded || wasRequeued
 }
 
@@ -247,11 +252,12 @@ func (t *task) restored() {
 
 // howToGoOn says what a person can do about a task that has not succeeded.
 func (t *task) howToGoOn() string {
-	if t.Prompted {
-		return fmt.Sprintf("To go on with it, run `troupe session resume %s`.", t.Session)
-	}
+	retry := "send it with --retry"
 	if t.Batch != "" {
-		return "To try again, send the batch with --retry."
+		retry = "send the batch with --retry"
 	}
-	return "To try again, send it with --retry."
+	if t.Prompted {
+		return fmt.Sprintf("To go on with it, %s, or run `troupe session resume %s`.", retry, t.Session)
+	}
+	return "To try again, " + retry + "."
 }

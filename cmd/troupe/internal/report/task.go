@@ -20,12 +20,8 @@ type End struct {
 	Task      string `json:"taskID,omitempty"`
 	Workspace string `json:"workspaceID,omitempty"`
 	session.TaskResult
-	// These take the place of the result's own, so that an empty list can be told from an unknown one.
-	Files    []session.ChangedFile  `json:"files,omitzero"`
-	Rejected []session.RejectedCall `json:"rejected,omitzero"`
-	Spent    *session.Spend         `json:"spent,omitempty"`
-	// Cost is that of Spent, and is there even if it is zero.
-	Cost    *float64         `json:"cost,omitempty"`
+	// Spent takes the place of the result's own, so that it can be left out.
+	Spent   *session.Spend   `json:"spent,omitempty"`
 	Receipt *session.Receipt `json:"receipt,omitempty"`
 	Error   string           `json:"error,omitempty"`
 }
@@ -43,8 +39,6 @@ func TaskEnd(t session.Task) End {
 		Task:       t.ID,
 		Workspace:  t.Workspace,
 		TaskResult: t.TaskResult,
-		Files:      append([]session.ChangedFile{}, t.Files...),
-		Rejected:   append([]session.RejectedCall{}, t.Rejected...),
 	}
 	e.SetSpent(t.Spent)
 	switch {
