@@ -161,3 +161,9 @@ func TestACallThatNeverStartedHasNoChangesToName(t *testing.T) {
 	c.interrupt(Interrupt{})
 	equal(t, c.wait().changes().Omitted, nil)
 }
+
+func TestChangesSayThatADirectoryIsNoCheckout(t *testing.T) {
+	w := start(t, script{"go": calls(writes("a", "1"))})
+	reason := "the directory is not a git checkout, so no snapshot was taken"
+	equal(t, w.chat().turn("go").changes().Omitted, []session.Unrestored{{Name: "a", Reason: reason}})
+}

@@ -147,3 +147,18 @@ func TestATaskRepeatsNothingWhereverTheHostCrashes(t *testing.T) {
 		})
 	}
 }
+
+func TestATasksPatchAppliesToItsRefWhateverItsSetupHasChanged(t *testing.T) {
+	r := newRemote(t)
+	w := start(t, script{"edit": calls(shell("echo task | tee -a a >>lock; rm made"))})
+	j := w.task(session.NewTask{Prompt: "edit", Repository: r.path, Setup: "echo setup | tee -a a made other >lock"})
+	j.ends("succeeded")
+	changes := j.changes()
+	equal(t, changes.Omitted, nil)
+	equal(t, describeDiffs(changes.Files), []string{"modified a", "added lock"})
+
+	clone := t.TempDir()
+	runIn(t, clone, "", "git", "clone", "-q", r.path, ".")
+	runIn(t, clone, changes.Files[0].Patch+changes.Files[1].Patch, "git", "apply")
+	runIn(t, clone, "a\nsetup\ntask\n", "cmp", "a", "-")
+}

@@ -47,8 +47,8 @@ func (s *Service) Changes(ctx context.Context, id string, patches bool) (session
 	if err := s.leaveReverted(state, work); err != nil {
 		return session.Changes{}, err
 	}
-	if checkout != nil && work.hasGaps() && state.Staged == nil && len(state.Context.Reverted) == 0 {
-		if err := s.closeGaps(ctx, state.Info, checkout, work); err != nil {
+	if checkout != nil {
+		if err := s.widen(ctx, state, checkout, work); err != nil {
 			return session.Changes{}, err
 		}
 	}
@@ -75,15 +75,9 @@ func (s *Service) Changes(ctx context.Context, id string, patches bool) (session
 	return changes, nil
 }
 
-// hasGaps reports whether files may have changed while no snapshot was looking: by a background
-// job, or by a call whose end was never recorded.
-func (w *Work) hasGaps() bool {
-	return w.first != "" && (w.CutShort != "" || slices.Contains(slices.Collect(maps.Values(w.unrestored)), inBackground))
-}
-
-// closeGaps takes all that has changed in a managed workspace since the session's first call for
-// its work, as a push does. It does nothing if any other session is in the workspace.
-func (s *Service) closeGaps(ctx context.Context, info session.Info, checkout *directory.Checkout, work *Work) error {
+// widen adds what follows from a session having a managed workspace to itself, if it has.
+func (s *Service) widen(ctx context.Context, state *lifecycle.State, checkout *directory.Checkout, work *Work) error {
+	info := state.Info
 	shared := false
 	err := s.Store.List(persistence.ListQuery{Scope: store.InProject(info.Project)}, func(other session.Info) bool {
 		shared = other.ID != info.ID && (other.Parent == "" || info.Parent != "")
@@ -92,6 +86,29 @@ func (s *Service) closeGaps(ctx context.Context, info session.Info, checkout *di
 	if err != nil || shared {
 		return err
 	}
+	if work.hasGaps() && state.Staged == nil && len(state.Context.Reverted) == 0 {
+		if err := s.closeGaps(ctx, checkout, work); err != nil {
+			return err
+		}
+	}
+	// A task's patch must apply to its ref, also for a file that the setup command changed first.
+	if info.Task.ID != "" {
+		for _, runs := range work.runs {
+			runs[0].From = checkout.Pristine
+		}
+	}
+	return nil
+}
+
+// hasGaps reports whether files may have changed while no snapshot was looking: by a background
+// job, or by a call whose end was never recorded.
+func (w *Work) hasGaps() bool {
+	return w.first != "" && (w.CutShort != "" || slices.Contains(slices.Collect(maps.Values(w.unrestored)), inBackground))
+}
+
+// closeGaps takes all that has changed in a managed workspace since the session's first call for
+// its work, as a push does.
+func (s *Service) closeGaps(ctx context.Context, checkout *directory.Checkout, work *Work) error {
 	now, err := checkout.SaveOnce(ctx)
 	if err != nil {
 		return err

@@ -34,6 +34,11 @@ func (s *Service) workOf(ctx context.Context, state *lifecycle.State, r messageR
 	if err != nil {
 		return "", nil, err
 	}
+	for name, reason := range work.unrestored {
+		if reason == noSnapshot && !location.Git {
+			work.Leave(name, notACheckout)
+		}
+	}
 	for _, child := range collected.missing {
 		work.Leave("changes by the subagent "+child, "it was deleted, or worked for the origin of this fork")
 	}

@@ -83,6 +83,7 @@ func (w *Work) Leave(name, reason string) { w.unrestored[name] = reason }
 const (
 	inBackground  = "it ran in the background"
 	noSnapshot    = "no snapshot was taken"
+	notACheckout  = "the directory is not a git checkout, so no snapshot was taken"
 	otherCheckout = "it was changed in another checkout, or before a fork or an import"
 	onlyCopy      = "it was renamed from an ignored path, and no other copy is left"
 )

@@ -18,6 +18,8 @@ type Checkout struct {
 	session.Workspace
 	// Root is the checkout's path on this node.
 	Root string
+	// Pristine is the snapshot of the clone before its setup.
+	Pristine string
 
 	release func()
 }
@@ -70,7 +72,7 @@ func (m *Manager) isHeld(w *slot) bool {
 func (m *Manager) checkout(w *slot, release func()) *Checkout {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	c := &Checkout{Workspace: w.stored.public(), Root: w.root, release: release}
+	c := &Checkout{Workspace: w.stored.public(), Root: w.root, Pristine: w.stored.Pristine, release: release}
 	c.Checkpoint = new(w.last.Checkpoint)
 	return c
 }
