@@ -3,6 +3,7 @@ package undo
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"path/filepath"
@@ -81,11 +82,12 @@ func (w *Work) Leave(name, reason string) { w.unrestored[name] = reason }
 
 // The reasons why something is not put back.
 const (
-	inBackground  = "it ran in the background"
-	noSnapshot    = "no snapshot was taken"
-	notACheckout  = "the directory is not a git checkout, so no snapshot was taken"
-	otherCheckout = "it was changed in another checkout, or before a fork or an import"
-	onlyCopy      = "it was renamed from an ignored path, and no other copy is left"
+	inBackground   = "it ran in the background"
+	noSnapshot     = "no snapshot was taken"
+	notACheckout   = "the directory is not a git checkout, so no snapshot was taken"
+	lostCheckpoint = "its checkpoint is lost, as after a repair"
+	otherCheckout  = "it was changed in another checkout, or before a fork or an import"
+	onlyCopy       = "it was renamed from an ignored path, and no other copy is left"
 )
 
 // anyCommand names the changes of commands whose files are not known.
@@ -110,9 +112,14 @@ func (c Checkout) Work(ctx context.Context, steps []Step, neighbours Neighbours)
 	}
 	slices.SortStableFunc(calls, func(a, b call) int { return cmp.Compare(a.Began, b.Began) })
 	for _, call := range calls {
-		w.first = cmp.Or(w.first, call.Start)
-		if err := c.add(ctx, w, call, team); err != nil {
+		err := c.add(ctx, w, call, team)
+		switch {
+		case errors.Is(err, snapshot.ErrNotFound) && workspace.ManagedID(c.Root) != "":
+			w.Leave("changes by a call of "+call.step, lostCheckpoint)
+		case err != nil:
 			return nil, err
+		default:
+			w.first = cmp.Or(w.first, call.Start)
 		}
 	}
 	return w, c.keepRenamed(ctx, w)
