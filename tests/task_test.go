@@ -38,6 +38,7 @@ func TestATaskEndsAsABranchAndOneWebhookThroughAKill(t *testing.T) {
 		`["succeeded",{"n":1.10},"fix/1",["fixed"],[]]`)
 	rig.Equal(t, "it has a cost", ended.Get("cost").Exists(), true)
 	rig.Equal(t, "the branch's commits", strings.TrimSpace(site.Git("-C", remote, "rev-list", "HEAD..fix/1")), ended.Get("commit").Str)
+	rig.Contains(t, site.Troupe("session", "show", id).Exits(0).Stdout(), ended.Get("sessionID").Str)
 	ofTasks := func() []rig.Post {
 		return slices.DeleteFunc(receiver.Webhooks(), func(p rig.Post) bool { return p.Get("type") != "task.finished" })
 	}
