@@ -114,6 +114,17 @@ func TestABatchDoesOnlyWhatIsLeft(t *testing.T) {
 	rig.Contains(t, site.Troupe("batch", "list").Exits(0).Stdout(), gjson.Get(result, "id").Str)
 }
 
+func TestABatchThatWaitsForAHostStartsAsItsFileIsNow(t *testing.T) {
+	site := newSite(t)
+	site.UseSingleNode("the command is the host")
+	site.Model.Script(obeying)
+	site.Write("tasks.csv", "id,prompt\na,echo typo >>effects\nb,echo removed >>effects\n")
+	site.Troupe("batch", "tasks.csv", "--detach").Exits(0)
+	site.Write("tasks.csv", "id,prompt\na,echo mended >>effects\n")
+	site.Troupe("batch", "tasks.csv").Exits(0)
+	rig.Equal(t, "the effects", site.Read("effects"), "mended\n")
+}
+
 func TestTheHostOfARunStaysForABatchThatUsesIt(t *testing.T) {
 	site := newSite(t)
 	site.Model.Script(obeying)

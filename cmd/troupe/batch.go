@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -17,6 +18,7 @@ import (
 
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/cmd/troupe/internal/taskfile"
+	"github.com/troupe/troupe/cmd/troupe/internal/turn"
 	"github.com/troupe/troupe/internal/base/term"
 	"github.com/troupe/troupe/internal/server"
 )
@@ -92,9 +94,15 @@ func (f *batchFlags) run(cmd *cobra.Command, args []string) error {
 		view.only = append(view.only, row.Task.ID)
 	}
 	if !f.detach {
+		sent, err := sendIfPaused(force, stop, target, batch, rows)
+		if err != nil {
+			return err
+		}
 		return withWorker(force, stop, cmd, target, func(c *server.Connection) error {
-			if _, err := startBatch(stop, c, batch, rows); err != nil {
-				return err
+			if !sent {
+				if _, err := startBatch(stop, c, batch, rows); err != nil {
+					return err
+				}
 			}
 			return view.follow(stop, c)
 		})
@@ -108,6 +116,31 @@ func (f *batchFlags) run(cmd *cobra.Command, args []string) error {
 		err = view.detach(c, started)
 	}
 	return errors.Join(explainRefusal(err), c.Close(force))
+}
+
+// sendIfPaused sends a batch whose queue only waits for a host, and reports whether it has. A host
+// that was opened first would start the rows as they were before the file or the flags changed.
+func sendIfPaused(force, stop context.Context, target server.Target, b session.NewBatch, rows []taskfile.Row) (sent bool, err error) {
+	c, err := connectPassively(stop, target)
+	if errors.Is(err, server.ErrNoData) {
+		return false, nil
+	}
+	if err != nil {
+		return false, err
+	}
+	defer func() { err = errors.Join(err, c.Close(force)) }()
+	if c.Own == nil {
+		return false, nil
+	}
+	earlier, err := c.Batch(stop, b.ID)
+	if turn.HasStatus(err, http.StatusNotFound) {
+		return false, nil
+	}
+	if err != nil || earlier.State != session.BatchRunning {
+		return false, err
+	}
+	_, err = startBatch(stop, c, b, rows)
+	return true, err
 }
 
 // read returns the batch that the flags and a file describe, with the file's rows.
