@@ -142,6 +142,38 @@ func TestABatchThatIsSentAgainDoesOnlyWhatIsLeft(t *testing.T) {
 	wantErr(t, errOf(w.tasks.Batch(w.ctx, "b")), session.ErrNotFound)
 }
 
+func TestTheRoomThatACancelMakesStartsNoTask(t *testing.T) {
+	w := start(t, script{"stall": stalls("hm")})
+	b := w.rows("stall", "next")
+	b.Parallel = 1
+	w.submit(b)
+	first := w.jobOf(session.Task{TaskRef: session.TaskRef{Batch: "b", ID: "0"}}).running()
+
+	// The leader is held after it has read the batch, and before it counts the running tasks.
+	var held, released, nextPass atomic.Bool
+	release := make(chan struct{})
+	w.faults.beforeList.Store(new(func(scope string) {
+		if !strings.Contains(scope, "/running") {
+			return
+		}
+		nextPass.Store(released.Load())
+		if held.CompareAndSwap(false, true) {
+			select {
+			case <-release:
+			case <-t.Context().Done():
+			}
+			released.Store(true)
+		}
+	}))
+	w.task(session.NewTask{Prompt: "wake the leader"})
+	w.eventually("the leader to be held", held.Load)
+	must(t, errOf(w.tasks.CancelBatch(w.ctx, "b")))
+	first.ends("interrupted aborted")
+	close(release)
+	w.eventually("the leader's next pass", nextPass.Load)
+	equal(t, w.progress().Queued, 1)
+}
+
 func TestAStoppedTaskThatHasLeftItsBatchDoesNotGoOn(t *testing.T) {
 	w := start(t, script{"stall": stalls("hm")})
 	b := w.rows("stall", "next")
@@ -168,6 +200,20 @@ func TestABatchThatIsDeletedWhileItIsSentLeavesNoTask(t *testing.T) {
 	})
 	wantErr(t, errOf(w.tasks.StartBatch(w.ctx, w.rows("late"))), session.ErrConflict)
 	wantErr(t, errOf(w.tasks.Task(w.ctx, session.TaskRef{Batch: "b", ID: "0"})), session.ErrNotFound)
+}
+
+func TestABatchBeginsAnewAfterItWasDeletedWithNoHost(t *testing.T) {
+	w := start(t, script{"stall": stalls("hm")})
+	w.submit(w.rows("stall"))
+	w.eventually("the first request", func() bool { return len(w.requests.all()) == 1 })
+	w.crash(passive(true))
+	must(t, w.tasks.DeleteBatch(w.ctx, "b"))
+	equal(t, w.progress().State, session.BatchStopped)
+	_, err := w.tasks.StartBatch(w.ctx, w.rows("new"))
+	contains(t, fmt.Sprint(err), "needs a host that runs")
+	w.restart(passive(false))
+	w.submit(w.rows("new"))
+	equal(t, endsOf(w.settles(session.BatchEnded)), "0 succeeded")
 }
 
 func TestARestoredHostStartsNoTask(t *testing.T) {

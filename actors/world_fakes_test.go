@@ -91,6 +91,8 @@ type faultyJournal struct {
 	// damage rewrites the snapshots that are read, and eraseErr follows an erasure.
 	damage   atomic.Pointer[func([]byte) []byte]
 	eraseErr atomic.Pointer[error]
+	// beforeList is given the scope of each list that is about to be read.
+	beforeList atomic.Pointer[func(scope string)]
 
 	opened            recorder[string] // the streams whose heads were read
 	written, replayed atomic.Int64     // bytes and records
@@ -132,6 +134,13 @@ func (j *faultyJournal) Append(c *persistence.Commit) error {
 func (j *faultyJournal) Head(stream string) (persistence.Head, error) {
 	j.opened.add(stream)
 	return j.Journal.Head(stream)
+}
+
+func (j *faultyJournal) List(q persistence.ListQuery, visit func(persistence.Position, []byte) bool) error {
+	if hook := j.beforeList.Load(); hook != nil {
+		(*hook)(q.Scope)
+	}
+	return j.Journal.List(q, visit)
 }
 
 func (j *faultyJournal) Replay(stream string, from uint64, visit persistence.Visit) error {

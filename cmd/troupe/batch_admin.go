@@ -99,5 +99,6 @@ func deleteBatch(ctx context.Context, inv *invocation, v *batchView) error {
 	if err := inv.DeleteBatch(ctx, v.id); err != nil {
 		return err
 	}
+	defer inv.noteNoHost("the next one erases its sessions and workspaces.")
 	return inv.print(map[string]string{"id": v.id}, "Deleted.\n")
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"net/http"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -49,6 +50,8 @@ func (v *batchView) follow(ctx context.Context, c *server.Connection) error {
 	case ctx.Err() != nil:
 		return fmt.Errorf("%w\nThe batch goes on in the host. Pick it up with `%s`, or stop it with `troupe batch cancel`",
 			context.Cause(ctx), v.waitCommand)
+	case turn.HasStatus(err, http.StatusNotFound):
+		return err
 	case err != nil:
 		return fmt.Errorf("%w\nThe batch may go on. Pick it up with `%s`", err, v.waitCommand)
 	}

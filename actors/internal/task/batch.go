@@ -156,6 +156,9 @@ func (s *Service) progress(id string, b *batch) (session.Batch, error) {
 	spent, whyNot, err := s.standing(id, b)
 	p.Spent = spent
 	switch {
+	case b.Halt == deleting:
+		p.State = session.BatchStopped
+		p.Reason = whyNot
 	case p.Running > 0:
 	case waitingBefore+waitingAfter == 0 && b.Halt != incomplete:
 		p.State = session.BatchEnded
@@ -189,22 +192,27 @@ func (s *Service) CancelBatch(ctx context.Context, id string) (session.Batch, er
 // DeleteBatch erases a batch with its tasks, their sessions and their workspaces. Once it has
 // begun it finishes, even if ctx ends or the host crashes.
 func (s *Service) DeleteBatch(ctx context.Context, id string) error {
-	changed, stop := s.batches.Watch(id)
-	defer stop()
-	doomed, err := s.batches.Update(ctx, id, func(b *batch) error {
+	_, err := s.batches.Update(ctx, id, func(b *batch) error {
 		b.activate(deleting)
 		return nil
 	})
 	if err != nil || s.o.Passive {
 		return err
 	}
+	return s.awaitDeletion(ctx, id)
+}
+
+// awaitDeletion returns once no batch of this id is being deleted.
+func (s *Service) awaitDeletion(ctx context.Context, id string) error {
+	changed, stop := s.batches.Watch(id)
+	defer stop()
 	for {
 		r, err := s.batches.Get(id)
-		if err != nil && !errors.Is(err, session.ErrNotFound) {
-			return err
+		if err != nil || r.Value.Halt != deleting {
+			return ignoreNotFound(err)
 		}
-		if r.Value.Ledger != doomed.Value.Ledger {
-			return nil
+		if s.o.Passive {
+			return fmt.Errorf("%w, which needs a host that runs", errDeleting)
 		}
 		select {
 		case <-changed:

@@ -88,6 +88,10 @@ func (s *Service) fill(ctx context.Context, id string, b *batch, q *queue) (runn
 	if err != nil || running >= b.Parallel {
 		return running, err
 	}
+	// The room may come from a cancel that b does not show yet. The next pass sees it.
+	if latest, err := s.batches.Get(id); err != nil || latest.Value.Round != b.Round {
+		return running, err
+	}
 	if _, whyNot, err := s.standing(id, b); err != nil || whyNot != "" {
 		return running, err
 	}

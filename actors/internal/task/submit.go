@@ -40,6 +40,9 @@ func (s *Service) StartBatch(ctx context.Context, n session.NewBatch) (session.B
 	if err != nil {
 		return session.Batch{}, err
 	}
+	if err := s.awaitDeletion(ctx, n.ID); err != nil {
+		return session.Batch{}, err
+	}
 	plan, err := s.plan(n, drafts)
 	if err != nil {
 		return session.Batch{}, err
