@@ -73,6 +73,8 @@ type DrainProgress struct {
 	MoreRunning int       `json:"moreRunning,omitempty"`
 	Killed      []ToolRun `json:"killed"`
 	MoreKilled  int       `json:"moreKilled,omitempty"`
+	// Unsaved names the workspaces that have left without their last checkpoint, each with the cause.
+	Unsaved []string `json:"unsaved,omitempty"`
 }
 
 // ToolRun is a call with effects, or a background job that one has left.

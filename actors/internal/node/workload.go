@@ -7,6 +7,7 @@ package node
 
 import (
 	"context"
+	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
@@ -19,6 +20,9 @@ import (
 	"github.com/troupe/troupe/internal/workspace/managed"
 )
 
+// maxUnsavedListed bounds the workspaces that a drain's report names. The log names them all.
+const maxUnsavedListed = 100
+
 // Workload implements [port.Workload].
 type Workload struct {
 	Supervisor *supervise.Supervisor
@@ -30,6 +34,9 @@ type Workload struct {
 	// Open ends when the host begins to close, and Undrained when its sessions have stopped.
 	Open, Undrained context.Context
 	Log             *zap.Logger
+
+	// unsaved is what the latest Vacate has left for [port.DrainProgress].
+	unsaved atomic.Value
 }
 
 func (w *Workload) Lease(until time.Time) { w.Keeper.Lease(until) }
@@ -46,12 +53,21 @@ func (w *Workload) Vacate(ctx context.Context) {
 	if err := w.Inherited.End(); err != nil {
 		w.Log.Error("a command from before this node's restart has not ended", zap.Error(err))
 	}
-	if err := w.Workspaces.Vacate(w.Undrained); err != nil {
+	var unsaved []string
+	for _, err := range w.Workspaces.Vacate(w.Undrained) {
 		w.Log.Error("a workspace has left this node without its last checkpoint", zap.Error(err))
+		if len(unsaved) < maxUnsavedListed {
+			unsaved = append(unsaved, w.Keeper.Secrets().Redact(err.Error()))
+		}
 	}
+	w.unsaved.Store(unsaved)
 }
 
-func (w *Workload) DrainProgress() port.DrainProgress { return w.Supervisor.DrainProgress() }
+func (w *Workload) DrainProgress() port.DrainProgress {
+	progress := w.Supervisor.DrainProgress()
+	progress.Unsaved, _ = w.unsaved.Load().([]string)
+	return progress
+}
 
 func (w *Workload) Abandon() {
 	ctx, cancel := context.WithTimeout(w.Undrained, supervise.KillTimeout)

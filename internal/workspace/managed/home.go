@@ -74,8 +74,9 @@ func (m *Manager) Leave(ctx context.Context, id string) error {
 }
 
 // Vacate is Leave for each workspace that is on this disk or being made, whether or not it is
-// held and its checkpoint succeeds. The caller has drained the sessions.
-func (m *Manager) Vacate(ctx context.Context) error {
+// held and its checkpoint succeeds. It returns an error for each that has failed. The caller has
+// drained the sessions.
+func (m *Manager) Vacate(ctx context.Context) []error {
 	ids := slices.Concat(m.known(), m.disk.checkouts())
 	slices.Sort(ids)
 	return m.each(slices.Compact(ids), func(w *slot) error { return m.leave(ctx, w, true) })
@@ -118,7 +119,7 @@ func (m *Manager) saveIfHere(ctx context.Context, w *slot) error {
 // of each checkout that is loaded, unless its commands go on under the next host after a handOver.
 func (m *Manager) Close(ctx context.Context, handOver bool) {
 	m.end(errClosing)
-	_ = m.each(m.known(), func(w *slot) error {
+	m.each(m.known(), func(w *slot) error {
 		w.files <- struct{}{}
 		defer w.files.release()
 		if !handOver && m.isLoaded(w.id) {
@@ -128,19 +129,21 @@ func (m *Manager) Close(ctx context.Context, handOver bool) {
 	})
 }
 
-// each calls f with the slots of ids, a few at a time, and returns the first error.
-func (m *Manager) each(ids []string, f func(*slot) error) error {
+// each calls f with the slots of ids, a few at a time, and returns the errors.
+func (m *Manager) each(ids []string, f func(*slot) error) []error {
 	var group errgroup.Group
 	group.SetLimit(maxClones)
-	for _, id := range ids {
+	errs := make([]error, len(ids))
+	for i, id := range ids {
 		group.Go(func() error {
 			w := m.use(id)
 			defer m.done(w)
 			if err := f(w); err != nil {
-				return fmt.Errorf("workspace %s: %w", id, err)
+				errs[i] = fmt.Errorf("workspace %s: %w", id, err)
 			}
 			return nil
 		})
 	}
-	return group.Wait()
+	_ = group.Wait() // No goroutine fails.
+	return slices.DeleteFunc(errs, func(err error) bool { return err == nil })
 }

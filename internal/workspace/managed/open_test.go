@@ -1,6 +1,7 @@
 package managed
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -147,10 +148,24 @@ func TestAFailedCheckpointCanBeRepeated(t *testing.T) {
 	w.want(b.open().Root, "cat a.txt", "changed")
 }
 
+func TestADrainNamesEachWorkspaceThatLeavesUnsaved(t *testing.T) {
+	w := newWorld(t)
+	n := w.newNode()
+	for _, id := range []string{someID, otherID} {
+		made := must(n.Create(t.Context(), session.NewWorkspace{ID: id, Repository: w.origin}))
+		w.sh(made.Directory, "echo edited >a.txt")
+	}
+	n.writesLeft.Store(0)
+	errs := n.Vacate(t.Context())
+	w.check(len(errs) == 2, "the drain reports %v", errs)
+	w.fails(errs[0], session.ErrUnavailable, someID)
+	w.fails(errs[1], session.ErrUnavailable, otherID)
+}
+
 func TestAWorkspaceLeavesWithAPersonsEdits(t *testing.T) {
 	for name, leave := range map[string]func(n *node){
 		"Leave":                  func(n *node) { n.w.ok(n.Leave(n.w.Context(), someID)) },
-		"Vacate after a restart": func(n *node) { n.w.ok(n.start().Vacate(n.w.Context())) },
+		"Vacate after a restart": func(n *node) { n.w.ok(errors.Join(n.start().Vacate(n.w.Context())...)) },
 		"Close":                  func(n *node) { n.Close(n.w.Context(), false); n.loseLease() },
 	} {
 		t.Run(name, func(t *testing.T) {

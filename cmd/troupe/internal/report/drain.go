@@ -28,7 +28,7 @@ func Draining(st port.DrainStatus, elapsed time.Duration) string {
 	return term.Clean(b.String())
 }
 
-// Drained says that a node is drained, and lists what the drain killed.
+// Drained says that a node is drained, and lists what the drain killed or could not save.
 func Drained(st port.DrainStatus) string {
 	var b strings.Builder
 	fmt.Fprintf(&b, "%s is drained.\n", st.Address)
@@ -46,6 +46,12 @@ func Drained(st port.DrainStatus) string {
 	}
 	if inDoubt {
 		b.WriteString("A killed tool may have done part of its work. `troupe session show SESSION` says how to go on.\n")
+	}
+	for _, cause := range st.Unsaved {
+		fmt.Fprintf(&b, "Left without its last checkpoint: %s\n", cause)
+	}
+	if len(st.Unsaved) > 0 {
+		b.WriteString("The latest changes there are only on this node's disk. Copy what you need before you give that up.\n")
 	}
 	return term.Clean(b.String())
 }
