@@ -13,8 +13,6 @@ import (
 var (
 	// ErrMoved refuses a request because another node owns its session. Nothing has changed.
 	ErrMoved = errors.New("the session belongs on another node")
-	// ErrOtherHome marks the [ErrMoved] of a managed workspace. Its home can serve the request.
-	ErrOtherHome = errors.New("the workspace is on another node")
 	// ErrNoWorkspace refuses a request because this node cannot work on its session. Nothing has changed.
 	ErrNoWorkspace = errors.New("this node lacks the session's directory")
 	// ErrExternalLog says that an existing NATS cluster keeps the log, so its replicas cannot be compared.
@@ -42,6 +40,11 @@ type Node struct {
 	// Secret is known to all nodes and nobody else. It is empty if they share none.
 	Secret string
 }
+
+// OtherHomeError marks the [ErrMoved] of a managed workspace. Its home can serve the request.
+type OtherHomeError struct{ Workspace string }
+
+func (e OtherHomeError) Error() string { return "the workspace " + e.Workspace + " is on another node" }
 
 // Ownership decides which node may run a session. The methods take a managed workspace's id
 // too. Its owner is its home, where all of its sessions go.
@@ -191,6 +194,8 @@ type Admin interface {
 type Peers interface {
 	// Others returns the addresses of the other nodes that are up.
 	Others() []string
+	// Home returns the address of the node that has a managed workspace or would take it, or "".
+	Home(workspace string) string
 	// Serve sets the handler of what other nodes forward to this one.
 	Serve(handler PeerHandler)
 	// Forward has another node's handler serve a request at most once, and returns the reply

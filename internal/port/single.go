@@ -96,8 +96,9 @@ func (singleAdmin) DrainStatus(context.Context, string) (DrainStatus, error) {
 
 type singlePeers struct{}
 
-func (singlePeers) Others() []string  { return nil }
-func (singlePeers) Serve(PeerHandler) {}
+func (singlePeers) Home(string) string { return "" }
+func (singlePeers) Others() []string   { return nil }
+func (singlePeers) Serve(PeerHandler)  {}
 
 func (singlePeers) Forward(context.Context, string, []byte) (io.ReadCloser, error) {
 	return nil, ErrSingleNode

@@ -34,6 +34,9 @@ func (r *Router) Others() (addresses []string) {
 	return addresses
 }
 
+// Home implements [port.Peers].
+func (r *Router) Home(workspace string) string { return r.config.Journal.Place(workspace).Address }
+
 // Serve implements [port.Peers].
 func (r *Router) Serve(handler port.PeerHandler) {
 	r.incomingMu.Lock()

@@ -9,6 +9,7 @@ import (
 	"io"
 	"maps"
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 
@@ -46,6 +47,17 @@ type forwardedHead struct {
 	Header http.Header
 	// LacksDirectory says that the other node does not have the directory either.
 	LacksDirectory bool
+	// OtherHome says that this is because it is not the home of a managed workspace.
+	OtherHome bool `json:",omitempty"`
+}
+
+// addsNothingTo reports whether a node's reply is no better than this node's own error. That
+// a workspace's home lacks a folder is the answer, since no other node can have it.
+func (h forwardedHead) addsNothingTo(own error) bool {
+	if hasOtherHome(own) {
+		return h.OtherHome
+	}
+	return h.LacksDirectory
 }
 
 // forwardedWriter is the [http.ResponseWriter] of a request that another node has forwarded.
@@ -108,6 +120,7 @@ func (s *Server) serveOrForward(rt route, w http.ResponseWriter, r *http.Request
 	if peer := replyToPeer(r.Context()); peer != nil && !plugins.FromPlugin(r.Context()) {
 		err := rt.serve(s, w, r)
 		peer.head.LacksDirectory = lacksDirectory(err)
+		peer.head.OtherHome = hasOtherHome(err)
 		return err
 	}
 	if rt.everywhere {
@@ -117,11 +130,11 @@ func (s *Server) serveOrForward(rt route, w http.ResponseWriter, r *http.Request
 	if !lacksDirectory(err) {
 		return err
 	}
-	for _, address := range s.node.Peers.Others() {
+	for _, address := range s.peersToAsk(err) {
 		if bodyOf(r).rest != nil {
 			return fmt.Errorf("%w. A body of this size must go to a node that has the directory", err)
 		}
-		served, forwardErr := s.proxyTo(address, w, r)
+		served, forwardErr := s.proxyTo(address, err, w, r)
 		if served || forwardErr != nil {
 			return forwardErr // After an error it may have been served, so no other node is asked.
 		}
@@ -129,14 +142,28 @@ func (s *Server) serveOrForward(rt route, w http.ResponseWriter, r *http.Request
 	return err
 }
 
-// proxyTo streams another node's reply to w, unless that node lacks the directory too.
-func (s *Server) proxyTo(address string, w http.ResponseWriter, r *http.Request) (served bool, err error) {
+// peersToAsk returns the nodes that may have what this one lacks. A workspace's home comes
+// first, so that a node which has nothing to do with it cannot hold the request up.
+func (s *Server) peersToAsk(own error) []string {
+	others := s.node.Peers.Others()
+	moved, ok := errors.AsType[port.OtherHomeError](own)
+	if !ok {
+		return others
+	}
+	if i := slices.Index(others, s.node.Peers.Home(moved.Workspace)); i > 0 {
+		others[0], others[i] = others[i], others[0]
+	}
+	return others
+}
+
+// proxyTo streams another node's reply to w, unless that adds nothing to this node's own error.
+func (s *Server) proxyTo(address string, own error, w http.ResponseWriter, r *http.Request) (served bool, err error) {
 	head, body, err := s.forward(r.Context(), address, r)
 	if err != nil {
 		return false, err
 	}
 	defer body.Close()
-	if head.LacksDirectory {
+	if head.addsNothingTo(own) {
 		return false, nil
 	}
 	maps.Copy(w.Header(), head.Header)
@@ -250,5 +277,10 @@ func lacksDirectory(err error) bool {
 	if refused, ok := errors.AsType[*protocol.Error](err); ok {
 		return refused.Tag == protocol.TagLocationNotFound || refused.Tag == protocol.TagProjectNotFound
 	}
-	return errors.Is(err, session.ErrNoDirectory) || errors.Is(err, port.ErrOtherHome)
+	return errors.Is(err, session.ErrNoDirectory) || hasOtherHome(err)
+}
+
+func hasOtherHome(err error) bool {
+	_, ok := errors.AsType[port.OtherHomeError](err)
+	return ok
 }

@@ -29,6 +29,25 @@ func (p scriptedPeers) Forward(_ context.Context, address string, _ []byte) (io.
 	return io.NopCloser(p.replies[address]), nil
 }
 
+func (scriptedPeers) Home(string) string { return "holder:1" }
+
+func TestAWorkspacesHomeIsAskedFirstAndHasTheLastWord(t *testing.T) {
+	elsewhere := route{serve: func(*Server, http.ResponseWriter, *http.Request) error { return port.OtherHomeError{} }}
+	for reply, want := range map[string]int{
+		`{"Status":200}`:                                        http.StatusOK,
+		`{"Status":404,"LacksDirectory":true}`:                  http.StatusNotFound,
+		`{"Status":503,"LacksDirectory":true,"OtherHome":true}`: http.StatusAccepted,
+	} {
+		s := &Server{node: port.Node{Peers: scriptedPeers{replies: map[string]io.Reader{
+			"lacking:1": strings.NewReader(`{"Status":202}`),
+			"holder:1":  strings.NewReader(reply),
+		}}}}
+		got := httptest.NewRecorder()
+		must(t, s.serveOrForward(elsewhere, got, httptest.NewRequestWithContext(t.Context(), http.MethodGet, "/", nil)))
+		equal(t, "the status after "+reply, got.Code, want)
+	}
+}
+
 func TestAForwardedReplyIsStreamedAndABrokenOneIsNotTakenForWhole(t *testing.T) {
 	holder, source := io.Pipe()
 	defer source.Close()

@@ -21,8 +21,8 @@ func (e movedError) Error() string {
 	return "the workspace " + e.id + " is on a node that does not answer or is handing it over; try again in a few seconds"
 }
 
-func (movedError) Unwrap() []error {
-	return []error{port.ErrOtherHome, port.ErrMoved, session.ErrUnavailable}
+func (e movedError) Unwrap() []error {
+	return []error{port.OtherHomeError{Workspace: e.id}, port.ErrMoved, session.ErrUnavailable}
 }
 
 // Claim makes this node the workspace's home, or refuses with [port.ErrMoved]. It touches no file.
