@@ -60,3 +60,17 @@ func TestARepeatedRequestRenewsAURLsToken(t *testing.T) {
 	must(t, push("writer"))
 	equal(t, r.branches(), "again\nfix\nmain\ntaken")
 }
+
+func TestARetriedBatchTakesTheNewToken(t *testing.T) {
+	url := newRemote(t).serve()
+	w := start(t, nil)
+	must(t, os.MkdirAll(w.dataDir, 0o700))
+	b := w.rows("go")
+	b.Defaults = session.NewTask{Repository: url("expired")}
+	w.submit(b)
+	equal(t, endsOf(w.settles(session.BatchEnded)), "0 failed workspace")
+	b.Defaults.Repository = url("reader")
+	b.RetryFailed = true
+	w.submit(b)
+	equal(t, endsOf(w.settles(session.BatchEnded)), "0 succeeded")
+}

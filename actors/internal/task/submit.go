@@ -347,6 +347,9 @@ func (s *Service) revise(ctx context.Context, d *draft, retry bool) error {
 	if err != nil {
 		return ignoreNotFound(err)
 	}
+	if err := s.renew(ctx, old, d.Spec); err != nil {
+		return err
+	}
 	if err := s.putContent(ctx, d); err != nil {
 		return err
 	}
