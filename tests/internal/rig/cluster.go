@@ -299,12 +299,12 @@ func (n *Node) StateIn(view gjson.Result) string {
 
 var threeNodes = flag.Bool("three-nodes", false, "serve each site with a cluster of three nodes instead of one host")
 
-// UseSingleNode makes [Site.Serve] start one host even with -three-nodes.
+// UseSingleNode skips the test under -three-nodes, where it would only run again as it has
+// without that flag. Command strict knows this one kind of skip by its first words.
 func (s *Site) UseSingleNode(why string) {
 	s.t.Helper()
-	s.singleNode = true
 	if *threeNodes {
-		s.t.Log("this test uses a single node: " + why)
+		s.t.Skip("runs only on a single node: " + why)
 	}
 }
 

@@ -32,7 +32,7 @@ type Host struct {
 // the host is three nodes, which take the requests in turn.
 func (s *Site) Serve(args ...string) *Host {
 	s.t.Helper()
-	if *threeNodes && !s.singleNode {
+	if *threeNodes {
 		return s.serveCluster(args)
 	}
 	return s.awaitHost(s.Troupe(append([]string{"serve", "--port=0"}, args...)...))

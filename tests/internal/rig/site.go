@@ -33,8 +33,6 @@ type Site struct {
 	t        testing.TB
 	password string
 	client   *http.Client
-	// singleNode overrides -three-nodes.
-	singleNode bool
 	// host is the one that requests go to, or nil.
 	host atomic.Pointer[Host]
 	// With a cluster, pickNode chooses the node for each request instead.

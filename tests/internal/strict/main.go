@@ -3,7 +3,8 @@
 //	strict go test [FLAGS] PACKAGES
 //
 // It fails if a test is skipped, if no test passes, if a package has test files
-// but runs no test, or if an alternative of -run=A|B matches no test. Like
+// but runs no test, or if an alternative of -run=A|B matches no test. The one skip
+// that it allows is that of a single node's test in the run on three. Like
 // "go test", it prints a line for each package and the output of failed tests.
 package main
 

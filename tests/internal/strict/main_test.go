@@ -14,6 +14,7 @@ import "testing"
 func TestPasses(t *testing.T) { t.Log("noise") }
 func TestFails(t *testing.T)  { t.Error("the sum is wrong") }
 func TestSkips(t *testing.T)  { t.Run("inner", func(t *testing.T) { t.Skip("no disk") }) }
+func TestAlone(t *testing.T)  { t.Skip("runs only on a single node: it has one pid") }
 func TestPanics(t *testing.T) { go panic("out of range"); select {} }
 `
 
@@ -34,6 +35,7 @@ func TestOnlyARunOfRealTestsPasses(t *testing.T) {
 	for _, c := range []struct{ args, wantErr, wantOutput string }{
 		{"-run=Passes . ./untested", "", "1 tests and subtests passed"},
 		{"-run=Passes|Skips .", "TestSkips/inner was skipped", "no disk"},
+		{"-skip=Fails|Skips|Panics .", "", "1 tests and subtests passed"},
 		{"-run=Passes|Renamed .", "matches -run=Renamed", ""},
 		{"-run=Passes . ./empty", "sample/empty ran no test", ""},
 		{"./untested", "no test passed", ""},

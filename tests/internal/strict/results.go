@@ -9,6 +9,9 @@ import (
 	"strings"
 )
 
+// singleNodeOnly begins the reason of a test that is left out of the run on three nodes.
+const singleNodeOnly = "runs only on a single node: "
+
 // An event is a line of "go test -json". See "go doc test2json".
 type event struct {
 	Action  string
@@ -44,6 +47,14 @@ func (p *packageRun) addLine(e event) {
 	p.output = slices.Insert(p.output, first, e)
 }
 
+func (p *packageRun) hasSaid(test, text string) bool {
+	return slices.ContainsFunc(p.output, func(line event) bool { return line.Test == test && strings.Contains(line.Output, text) })
+}
+
+func (p *packageRun) forget(test string) {
+	p.output = slices.DeleteFunc(p.output, func(line event) bool { return line.Test == test })
+}
+
 func newResults(out io.Writer) *results {
 	return &results{out: out, running: map[string]*packageRun{}}
 }
@@ -66,7 +77,9 @@ func (r *results) add(e event) {
 		pkg.ranAny = true
 	case e.Action == "pass":
 		r.passed = append(r.passed, e.Test)
-		pkg.output = slices.DeleteFunc(pkg.output, func(line event) bool { return line.Test == e.Test })
+		pkg.forget(e.Test)
+	case e.Action == "skip" && pkg.hasSaid(e.Test, singleNodeOnly):
+		pkg.forget(e.Test)
 	case e.Action == "skip":
 		r.problems = append(r.problems, fmt.Errorf("%s: %s was skipped", e.Package, e.Test))
 	}

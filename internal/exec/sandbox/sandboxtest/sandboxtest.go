@@ -105,6 +105,9 @@ func (m Machine) rerun(t *testing.T, env []string) {
 	}
 	out, err := cmd.CombinedOutput()
 	out = regexp.MustCompile(`(?m)^=== .*\n`).ReplaceAll(out, nil)
+	if err == nil && bytes.Contains(out, []byte("--- SKIP: "+t.Name()+" ")) {
+		t.Skipf("%s", out)
+	}
 	if err != nil || !bytes.Contains(out, []byte("--- PASS: "+t.Name()+" ")) {
 		t.Fatalf("%v\n%s", err, out)
 	}
