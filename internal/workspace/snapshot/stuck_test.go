@@ -14,8 +14,9 @@ import (
 // stick makes the next scan stop, as in a system call that does not return, until
 // the returned function is called. That waits for the store to come to rest.
 func (f *fixture) stick() (release func()) {
-	gate := make(chan struct{})
-	f.store.now = func() time.Time { <-gate; return time.Now() }
+	gate, reached := make(chan struct{}), make(chan struct{})
+	reach := sync.OnceFunc(func() { close(reached) })
+	f.store.now = func() time.Time { reach(); <-gate; return time.Now() }
 	f.store.limits.scanTime, f.store.limits.closeTime = 20*time.Millisecond, 20*time.Millisecond
 	release = sync.OnceFunc(func() {
 		close(gate)
@@ -26,6 +27,7 @@ func (f *fixture) stick() (release func()) {
 	f.write("new", "content")
 	_, err := f.store.Take(f.Context(), f.root)
 	f.wantHung(err)
+	<-reached // The scan has read the limits, which the test may now change.
 	return release
 }
 
