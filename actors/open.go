@@ -172,7 +172,7 @@ func (h *Host) openStorage(cluster port.Cluster, deps dependencies) (journal por
 	h.store = store.New(journal)
 	h.approvals = store.NewApprovals(journal)
 	h.days = store.NewDays(journal)
-	h.records = record.NewStore(journal, h.clock)
+	h.records = record.NewStore(journal)
 	var bucket checkpoint.Bucket
 	if b := h.config.Workspaces.Store; b != nil {
 		bucket = &s3.Bucket{URL: b.URL, Signer: b.Signer}

@@ -8,7 +8,6 @@ import (
 	"testing"
 	"testing/synctest"
 
-	"github.com/troupe/troupe/internal/base/clock"
 	"github.com/troupe/troupe/internal/port"
 	"github.com/troupe/troupe/internal/record"
 	"github.com/troupe/troupe/internal/workspace/checkpoint"
@@ -18,11 +17,11 @@ import (
 const chainID = "wsp_x"
 
 func countersOn(j port.Journal) *record.Table[int] {
-	return record.NewTable(record.NewStore(j, clock.System{}), record.Kind[int]{Name: "counter"})
+	return record.NewTable(record.NewStore(j), record.Kind[int]{Name: "counter"})
 }
 
 func checkpointsOn(j port.Journal) *checkpoint.Store {
-	return checkpoint.New(checkpoint.Options{Journal: j, Records: record.NewStore(j, clock.System{})})
+	return checkpoint.New(checkpoint.Options{Journal: j, Records: record.NewStore(j)})
 }
 
 func zeros(size int) checkpoint.Content {

@@ -4,15 +4,13 @@ import (
 	"cmp"
 	"fmt"
 	"net/url"
-	"regexp"
 	"strings"
-	"sync"
 
 	"github.com/troupe/troupe/internal/model/credentials"
 )
 
 // plainSegment matches what needs no escaping in a URL's path, and is neither "." nor "..".
-var plainSegment = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[\w-][\w.-]*$`) })
+var plainSegment = lazyPattern(`^[\w-][\w.-]*$`)
 
 // Bucket is a place in an S3-compatible store.
 type Bucket struct {

@@ -53,7 +53,7 @@ func (r *reader) findKey(p *provider, n *node, keyVars []string) (signsIn bool) 
 	return p.base.APIKey == ""
 }
 
-// lazyPattern compiles a pattern on first use, so that only a host with a cloud pays for it.
+// lazyPattern compiles a pattern on first use, so that only a host that needs it pays for it.
 func lazyPattern(pattern string) func() *regexp.Regexp {
 	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(pattern) })
 }

@@ -1,18 +1,13 @@
 package record
 
 import (
-	"context"
 	"errors"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/persistence"
 )
-
-// maxTimer bounds a wait for a due time, since a timer does not follow a clock that is set.
-const maxTimer = 30 * time.Second
 
 // Query selects records, in the order of their ids.
 type Query struct {
@@ -86,31 +81,6 @@ func (t *Table[T]) Due(now session.Millis, limit int) (due []Record[T], next ses
 	}
 	due, err = t.load(page, func(index Index) bool { return index.Due != 0 && index.Due <= now })
 	return due, next, err
-}
-
-// AwaitDue waits until records are due, and returns up to limit of them. While none has a
-// due time it does no work. It returns a record again and again, until that is changed.
-func (t *Table[T]) AwaitDue(ctx context.Context, limit int) ([]Record[T], error) {
-	changed, stop := t.Watch("")
-	defer stop()
-	for ctx.Err() == nil {
-		now := t.store.clock.Now()
-		due, next, err := t.Due(session.Millis(now.UnixMilli()), limit)
-		if err != nil || len(due) > 0 {
-			return due, err
-		}
-		stopTimer := func() bool { return false }
-		if next != 0 {
-			wait := min(max(next.Time().Sub(now), time.Millisecond), maxTimer)
-			stopTimer = t.store.clock.AfterFunc(wait, changed.Raise)
-		}
-		select {
-		case <-changed:
-		case <-ctx.Done():
-		}
-		stopTimer()
-	}
-	return nil, ctx.Err()
 }
 
 func (t *Table[T]) walk(list string, visit func(entry listed, due session.Millis) bool) error {

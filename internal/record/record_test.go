@@ -8,13 +8,10 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
-	"testing/synctest"
-	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/base/clock"
 	"github.com/troupe/troupe/internal/port"
 	"github.com/troupe/troupe/persistence"
 )
@@ -78,7 +75,7 @@ func newJournal(t *testing.T) *persistence.Journal {
 
 func newNode(j *persistence.Journal) *node {
 	f := &faults{}
-	return &node{NewTable(NewStore(faultyJournal{port.SingleJournal(j), f}, clock.System{}), jobs), f}
+	return &node{NewTable(NewStore(faultyJournal{port.SingleJournal(j), f}), jobs), f}
 }
 
 func must(t *testing.T, err error) {
@@ -234,18 +231,6 @@ func TestRefusals(t *testing.T) {
 	}
 	n.create(t, "largest", job{Text: strings.Repeat("x", MaxBytes-100)})
 	must(t, n.count(t.Context(), "largest"))
-}
-
-func TestALoopIsWokenByAChangeAndThenByItsTimer(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		n := newNode(newJournal(t))
-		at := time.Now().Add(time.Hour + time.Second)
-		time.AfterFunc(time.Minute, func() { n.create(t, "a", job{Due: session.Millis(at.UnixMilli())}) })
-		ctx, cancel := context.WithTimeout(t.Context(), 2*time.Hour)
-		defer cancel()
-		due, err := n.AwaitDue(ctx, 1)
-		equal(t, []any{idsOf(due), err, time.Since(at)}, "[[a] <nil> 0s]")
-	})
 }
 
 func TestNothingIsDueInACopyUnlessItsKindSaysSo(t *testing.T) {

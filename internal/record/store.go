@@ -5,7 +5,6 @@ import (
 	"sync"
 
 	"github.com/troupe/troupe/internal/base/await"
-	"github.com/troupe/troupe/internal/base/clock"
 	"github.com/troupe/troupe/internal/port"
 )
 
@@ -18,7 +17,6 @@ func IsStream(stream string) bool { return strings.HasPrefix(stream, streamPrefi
 // Store is what the tables of one host share. It is safe for concurrent use.
 type Store struct {
 	journal port.Journal
-	clock   clock.Clock
 
 	mu sync.Mutex
 	// watchers are kept by the name of a stream, or by the prefix of a table's streams.
@@ -28,10 +26,9 @@ type Store struct {
 }
 
 // NewStore returns the store in a journal. It reads nothing.
-func NewStore(journal port.Journal, c clock.Clock) *Store {
+func NewStore(journal port.Journal) *Store {
 	return &Store{
 		journal:  journal,
-		clock:    c,
 		watchers: map[string]map[await.Flag]bool{},
 		writers:  map[string]chan struct{}{},
 	}

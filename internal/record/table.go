@@ -16,8 +16,8 @@ import (
 const (
 	// MaxBytes bounds a record, as JSON.
 	MaxBytes = 448 << 10
-	// MaxIDBytes bounds an id. It may hold any byte but NUL.
-	MaxIDBytes = 400
+	// maxIDBytes bounds an id. It may hold any byte but NUL.
+	maxIDBytes = 400
 )
 
 // ErrUnchanged is for the function of [Table.Update] to return if there is nothing to write.
@@ -64,17 +64,17 @@ func NewTable[T any](s *Store, kind Kind[T]) *Table[T] { return &Table[T]{store:
 func (t *Table[T]) stream(id string) string { return streamPrefix + t.kind.Name + "/" + id }
 
 func validID(id string) bool {
-	return id != "" && len(id) <= MaxIDBytes && !strings.Contains(id, "\x00")
+	return id != "" && len(id) <= maxIDBytes && !strings.Contains(id, "\x00")
 }
 
 func (t *Table[T]) notFound(id string) error {
-	return fmt.Errorf("%w: %s %.*q", session.ErrNotFound, t.kind.Name, MaxIDBytes, id)
+	return fmt.Errorf("%w: %s %.*q", session.ErrNotFound, t.kind.Name, maxIDBytes, id)
 }
 
 // Create stores a new record. If the id is taken, it changes nothing and returns that record.
 func (t *Table[T]) Create(ctx context.Context, id string, value T) (r Record[T], created bool, err error) {
 	if !validID(id) {
-		return r, false, fmt.Errorf("%w: a %s's id must have 1 to %d bytes, and no NUL", session.ErrInvalid, t.kind.Name, MaxIDBytes)
+		return r, false, fmt.Errorf("%w: a %s's id must have 1 to %d bytes, and no NUL", session.ErrInvalid, t.kind.Name, maxIDBytes)
 	}
 	err = t.store.change(ctx, t.stream(id), func(h history) (err error) {
 		created = !h.exists()

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/troupe/troupe/actors/internal/op"
@@ -16,7 +15,6 @@ import (
 )
 
 // defaultPage is the size of a page of tasks for which no limit is given.
-const defaultPage = 50
 
 // Start makes a task, or returns the one that has its id and its content.
 func (s *Service) Start(ctx context.Context, n session.NewTask) (session.Task, error) {
@@ -237,65 +235,4 @@ func (s *Service) Delete(ctx context.Context, ref session.TaskRef) error {
 	}
 	_, err := s.await(ctx, keyOf(ref), func(t *task) bool { return !t.Erased || t.Freed })
 	return ignoreNotFound(err)
-}
-
-// List returns a page of tasks: those of a batch in their order, or else the others by their ids.
-func (s *Service) List(_ context.Context, q session.TaskQuery) (session.TaskPage, error) {
-	limit := cmp.Or(q.Limit, defaultPage)
-	if limit < 0 || limit > pageSize {
-		return session.TaskPage{}, invalid("the limit must be from 1 to %d", pageSize)
-	}
-	if q.Batch != "" {
-		return s.listBatch(q.Batch, q.Cursor, limit)
-	}
-	found, err := s.tasks.List(record.Query{Scope: loneList, After: keyOf(session.TaskRef{ID: q.Cursor}), Limit: limit})
-	page := session.TaskPage{Tasks: make([]session.Task, len(found))}
-	for i, r := range found {
-		page.Tasks[i] = r.Value.view()
-	}
-	if len(found) == limit {
-		page.Next = found[limit-1].Value.ID
-	}
-	return page, err
-}
-
-// listBatch takes the place at which to begin as its cursor.
-func (s *Service) listBatch(id, cursor string, limit int) (session.TaskPage, error) {
-	page := session.TaskPage{Tasks: []session.Task{}}
-	from, err := strconv.Atoi(cmp.Or(cursor, "0"))
-	if err != nil || from < 0 {
-		return page, invalid("the cursor %.100q is not the next of an earlier page", cursor)
-	}
-	b, err := s.batches.Get(id)
-	if err != nil {
-		return page, err
-	}
-	for first := from - from%pageSize; first < b.Value.Places; first += pageSize {
-		found, err := s.inOrder(pageOf(id, first))
-		if err != nil {
-			return page, err
-		}
-		for _, t := range found {
-			if t.Place < from || t.Erased {
-				continue
-			}
-			if len(page.Tasks) == limit {
-				page.Next = strconv.Itoa(t.Place)
-				return page, nil
-			}
-			page.Tasks = append(page.Tasks, t.view())
-		}
-	}
-	return page, nil
-}
-
-// inOrder returns the tasks in one of a batch's lists, by their places.
-func (s *Service) inOrder(list string) ([]*task, error) {
-	found, err := s.tasks.List(record.Query{Scope: list})
-	tasks := make([]*task, len(found))
-	for i := range found {
-		tasks[i] = &found[i].Value
-	}
-	slices.SortFunc(tasks, func(a, b *task) int { return cmp.Compare(a.Place, b.Place) })
-	return tasks, err
 }

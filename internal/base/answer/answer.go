@@ -16,8 +16,8 @@ import (
 )
 
 const (
-	// MaxSchemaBytes and MaxBytes bound a schema and an answer, as package json writes them.
-	MaxSchemaBytes = 64 << 10
+	// maxSchemaBytes and MaxBytes bound a schema and an answer, as package json writes them.
+	maxSchemaBytes = 64 << 10
 	MaxBytes       = 128 << 10
 
 	// The validator works with exact fractions, whose size grows with a number's exponent.
@@ -36,7 +36,7 @@ type Schema struct {
 
 // Compile reads a schema of any draft from 4 to 2020-12, which is the default.
 func Compile(text []byte) (*Schema, error) {
-	compact, value, err := parse(text, MaxSchemaBytes)
+	compact, value, err := parse(text, maxSchemaBytes)
 	if err != nil {
 		return nil, fmt.Errorf("the schema %w", err)
 	}

@@ -17,8 +17,8 @@ import (
 )
 
 const (
-	// MaxEntries bounds a chain. Its home rewrites it long before that.
-	MaxEntries = 1 << 16
+	// maxEntries bounds a chain. Its home rewrites it long before that.
+	maxEntries = 1 << 16
 	// maxDoubts is how often an append is sent while its outcome stays unknown.
 	maxDoubts = 4
 )
@@ -230,8 +230,8 @@ func (c *Chain) write(ctx context.Context, meta any, content Content, replace bo
 	if c.stale != nil {
 		return Entry{}, c.stale
 	}
-	if !replace && len(c.history.entries) >= MaxEntries {
-		return Entry{}, fmt.Errorf("%w: %s has %d checkpoints", ErrTooLarge, c.workspace, MaxEntries)
+	if !replace && len(c.history.entries) >= maxEntries {
+		return Entry{}, fmt.Errorf("%w: %s has %d checkpoints", ErrTooLarge, c.workspace, maxEntries)
 	}
 	s := c.store
 	var replaced []listedPart

@@ -21,8 +21,8 @@ import (
 const (
 	// MaxBytes bounds the content of one entry.
 	MaxBytes = 16 << 30
-	// MaxMetaBytes bounds what a caller stores beside it.
-	MaxMetaBytes = 128 << 10
+	// maxMetaBytes bounds what a caller stores beside it.
+	maxMetaBytes = 128 << 10
 	// maxInlineBytes is the largest checkpoint that is one append.
 	maxInlineBytes = 256 << 10
 	// maxUploads bounds the uploads of a node that hold a part in memory.
@@ -87,8 +87,8 @@ func (s *Store) upload(
 			return e, nil, err
 		}
 	}
-	if len(u.entry.Meta) > MaxMetaBytes {
-		return e, nil, fmt.Errorf("%w: a checkpoint's description has over %d KiB", ErrTooLarge, MaxMetaBytes>>10)
+	if len(u.entry.Meta) > maxMetaBytes {
+		return e, nil, fmt.Errorf("%w: a checkpoint's description has over %d KiB", ErrTooLarge, maxMetaBytes>>10)
 	}
 	defer func() {
 		if u.hasToken {

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/base/clock"
 	"github.com/troupe/troupe/internal/base/ids"
 	"github.com/troupe/troupe/internal/port"
 	"github.com/troupe/troupe/internal/record"
@@ -70,7 +69,7 @@ func (s *Store) Copy(ctx context.Context, stream string, end persistence.Head, k
 // NewSalvager returns a store that reads a damaged journal, for [Store.Salvage].
 func NewSalvager(from *persistence.Journal) *Store {
 	journal := port.SingleJournal(from)
-	return New(Options{Journal: journal, Records: record.NewStore(journal, clock.System{})})
+	return New(Options{Journal: journal, Records: record.NewStore(journal)})
 }
 
 // Salvage is Copy for a repair. Objects stay in their bucket, unread, and those that no chain

@@ -15,7 +15,6 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
-	"github.com/troupe/troupe/internal/base/clock"
 	"github.com/troupe/troupe/internal/port"
 	"github.com/troupe/troupe/internal/record"
 	"github.com/troupe/troupe/persistence"
@@ -67,7 +66,7 @@ func newWorld(t *testing.T) *world {
 // node returns the store of another host.
 func (w *world) node() *Store {
 	journal := faultyJournal{port.SingleJournal(w.journal), w}
-	o := Options{Journal: journal, Records: record.NewStore(journal, clock.System{})}
+	o := Options{Journal: journal, Records: record.NewStore(journal)}
 	if w.bucket != nil {
 		o.Bucket = w.bucket
 	}

@@ -127,7 +127,7 @@ func (n *node) start() *node {
 	place.Journal = journal{place.Journal, n}
 	place.Ownership = ownership{place.Ownership, n}
 	place.Secret = w.clusterSecret
-	records := record.NewStore(place.Journal, w)
+	records := record.NewStore(place.Journal)
 	snapshots := snapshot.NewStore(n.data)
 	w.Cleanup(snapshots.Close)
 	n.Manager = New(Options{

@@ -1,7 +1,6 @@
 package mirror
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -13,6 +12,7 @@ import (
 	"time"
 
 	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/base/capped"
 )
 
 const (
@@ -84,20 +84,20 @@ var isLasting = matcher(`(?i)not found|not appear to be a git|does not exist|not
 func (c command) run(ctx context.Context, args ...string) (string, error) {
 	ctx, cancel := withTimeout(ctx, workTimeout, "git "+args[0])
 	defer cancel()
-	stdout, stderr := &limitedBuffer{room: maxOutput}, &limitedBuffer{room: maxOutput}
+	stdout, stderr := capped.NewBuffer(maxOutput), capped.NewBuffer(maxOutput)
 	err := c.execute(ctx, args, stdout, stderr)
 	exit, exited := errors.AsType[*exec.ExitError](err)
 	switch {
 	case ctx.Err() != nil:
 		return "", context.Cause(ctx)
-	case stdout.room < 0:
+	case stdout.Overflowed():
 		return "", fmt.Errorf("%w: git %s printed more than %d bytes", session.ErrUnavailable, args[0], maxOutput)
 	case err == nil || errors.Is(err, exec.ErrWaitDelay):
-		return stdout.kept.String(), nil
+		return stdout.String(), nil
 	case !exited:
 		return "", fmt.Errorf("%w: git %s: %w", session.ErrUnavailable, args[0], err)
 	}
-	kind, message := session.ErrUnavailable, stderr.kept.String()
+	kind, message := session.ErrUnavailable, stderr.String()
 	if c.origin != nil {
 		message = c.origin.explain(message)
 		if isLasting(message) {
@@ -105,7 +105,7 @@ func (c command) run(ctx context.Context, args ...string) (string, error) {
 		}
 	}
 	message = fmt.Sprintf("%.*s", maxMessage, strings.Join(strings.Fields(message), " "))
-	return stdout.kept.String(), fmt.Errorf("%w: %w", kind, &failure{args[0], exit.ExitCode(), message})
+	return stdout.String(), fmt.Errorf("%w: %w", kind, &failure{args[0], exit.ExitCode(), message})
 }
 
 func (c command) execute(ctx context.Context, args []string, stdout, stderr io.Writer) error {
@@ -156,20 +156,6 @@ func isolatedEnv() []string {
 
 func withTimeout(ctx context.Context, limit time.Duration, what string) (context.Context, context.CancelFunc) {
 	return context.WithTimeoutCause(ctx, limit, fmt.Errorf("%w: %s took more than %v", session.ErrUnavailable, what, limit))
-}
-
-// limitedBuffer is a buffer that fails once it is full.
-type limitedBuffer struct {
-	kept bytes.Buffer
-	room int
-}
-
-func (b *limitedBuffer) Write(p []byte) (int, error) {
-	b.room -= len(p)
-	if b.room < 0 {
-		return 0, bytes.ErrTooLarge
-	}
-	return b.kept.Write(p)
 }
 
 // lines is the input of a command that reads one item from each line.

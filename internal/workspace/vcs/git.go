@@ -9,7 +9,6 @@
 package vcs
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -23,6 +22,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/base/capped"
 	"github.com/troupe/troupe/internal/exec"
 	"github.com/troupe/troupe/internal/exec/sandbox/policy"
 	"github.com/troupe/troupe/internal/workspace"
@@ -106,20 +106,20 @@ func (g Git) With(settings ...string) Git {
 
 // Run runs git with a minimal environment, and returns its standard output.
 func (g Git) Run(ctx context.Context, args ...string) (string, error) {
-	stdout := &limitedBuffer{room: maxOutput}
+	stdout := capped.NewBuffer(maxOutput)
 	err := g.Pipe(ctx, nil, stdout, args...)
-	if stdout.room < 0 {
+	if stdout.Overflowed() {
 		return "", fmt.Errorf("%w: git %s printed more than %d bytes", session.ErrUnavailable, args[0], maxOutput)
 	}
 	if err != nil {
 		return "", err
 	}
-	return stdout.kept.String(), nil
+	return stdout.String(), nil
 }
 
 // Pipe is [Git.Run] with an input, which may be nil, and an output of any size.
 func (g Git) Pipe(ctx context.Context, stdin *os.File, stdout io.Writer, args ...string) error {
-	stderr := &limitedBuffer{room: maxOutput}
+	stderr := capped.NewBuffer(maxOutput)
 	exit, err := g.execute(ctx, args, stdin, stdout, stderr)
 	switch {
 	case ctx.Err() != nil:
@@ -128,10 +128,10 @@ func (g Git) Pipe(ctx context.Context, stdin *os.File, stdout io.Writer, args ..
 		return fmt.Errorf("%w: git %s: %w", session.ErrUnavailable, args[0], err)
 	case exit == 0:
 		return nil
-	case exit == 1 && stderr.kept.Len() == 0:
+	case exit == 1 && stderr.String() == "":
 		return ErrNotFound
 	default:
-		return &ExitError{Command: args[0], Status: exit, Message: string(bytes.TrimSpace(stderr.kept.Bytes()))}
+		return &ExitError{Command: args[0], Status: exit, Message: strings.TrimSpace(stderr.String())}
 	}
 }
 
@@ -192,20 +192,6 @@ func (g Git) WithoutHidden() []string {
 func withDeadline(ctx context.Context) (context.Context, context.CancelFunc) {
 	cause := fmt.Errorf("%w: git took more than %v", session.ErrUnavailable, timeout)
 	return context.WithTimeoutCause(ctx, timeout, cause)
-}
-
-// limitedBuffer is a buffer that fails once it is full.
-type limitedBuffer struct {
-	kept bytes.Buffer
-	room int
-}
-
-func (c *limitedBuffer) Write(p []byte) (int, error) {
-	c.room -= len(p)
-	if c.room < 0 {
-		return 0, bytes.ErrTooLarge
-	}
-	return c.kept.Write(p)
 }
 
 func split(text string, separator rune) []string {

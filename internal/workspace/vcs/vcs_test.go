@@ -82,10 +82,6 @@ func TestLimits(t *testing.T) {
 	if diffs, _ := Diff(t.Context(), c, Query{}); diffs[1].Patch != "" {
 		t.Error("a patch past the limit is kept")
 	}
-	out := limitedBuffer{room: 1}
-	if _, err := out.Write([]byte("ab")); err == nil {
-		t.Error("output past the limit is kept")
-	}
 }
 
 func TestEveryUntrackedFileIsCounted(t *testing.T) {

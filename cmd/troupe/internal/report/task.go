@@ -79,8 +79,8 @@ func TaskSummary(t session.Task, style term.Style) string {
 // TaskStanding returns a task's outcome, or its state if it has none yet.
 func TaskStanding(t session.Task) string { return cmp.Or(string(t.Outcome), string(t.State)) }
 
-// TaskDetail returns why a task has not succeeded, or else its result or its title.
-func TaskDetail(t session.Task) string {
+// taskDetail returns why a task has not succeeded, or else its result or its title.
+func taskDetail(t session.Task) string {
 	switch {
 	case t.Failure != nil:
 		return t.Failure.Type + ": " + t.Failure.Message
@@ -105,7 +105,7 @@ func Tasks(tasks []session.Task, style term.Style) string {
 		if t.State == session.TaskEnded && t.Started != 0 {
 			took = t.Ended.Time().Sub(t.Started.Time()).Round(time.Second).String()
 		}
-		rows[i] = []string{t.ID, TaskStanding(t), cmp.Or(t.Branch, "-"), files, dollars(t.Spent.Cost), took, id, TaskDetail(t)}
+		rows[i] = []string{t.ID, TaskStanding(t), cmp.Or(t.Branch, "-"), files, dollars(t.Spent.Cost), took, id, taskDetail(t)}
 	}
 	return table(style, "TASK\tOUTCOME\tBRANCH\tFILES\tCOST\tTIME\tSESSION\tDETAIL", rows)
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"strings"
-	"text/tabwriter"
 
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/base/term"
@@ -15,26 +14,15 @@ const shortID = 12
 
 // Workspaces returns a table of workspaces, or nothing if there are none.
 func Workspaces(all []session.Workspace, style term.Style) string {
-	if len(all) == 0 {
-		return ""
-	}
-	var b strings.Builder
-	table := tabwriter.NewWriter(&b, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "WORKSPACE\tSTATE\tCREATED\tREF\tPUSHED TO\tREPOSITORY")
-	for _, w := range all {
+	rows := make([][]string, len(all))
+	for i, w := range all {
 		pushed := "-"
 		if w.Push != nil && w.Push.Pushed != 0 {
 			pushed = w.Push.Branch
 		}
-		cells := []string{w.ID, string(w.State), w.Created.Time().Format(timeLayout), cmp.Or(w.Ref, w.Branch, "-"), pushed, w.Repository}
-		for i, cell := range cells {
-			cells[i] = term.Line(cell, dataWidth)
-		}
-		fmt.Fprintln(table, strings.Join(cells, "\t"))
+		rows[i] = []string{w.ID, string(w.State), w.Created.Time().Format(timeLayout), cmp.Or(w.Ref, w.Branch, "-"), pushed, w.Repository}
 	}
-	_ = table.Flush() // A Builder does not fail.
-	head, body, _ := strings.Cut(b.String(), "\n")
-	return style.Dim(head) + "\n" + body
+	return table(style, "WORKSPACE\tSTATE\tCREATED\tREF\tPUSHED TO\tREPOSITORY", rows)
 }
 
 // Workspace says where a workspace is from, and what is kept of it.
