@@ -64,17 +64,23 @@ func (m *Manager) keepMirror(ctx context.Context, s stored, packs []checkpoint.P
 	return false, fmt.Errorf("%w: cannot keep the repository's history: %w", session.ErrUnavailable, err)
 }
 
-// keepBorrowed is keepMirror for a checkout that leaves the disk. Its mirror may go next, and a
-// creation that was cut short may have added to that.
-func (m *Manager) keepBorrowed(ctx context.Context, s stored) error {
-	if s.Baseless {
+// keepBorrowed is keepMirror for a checkout that exists, since a creation that was cut short may
+// have added to its mirror. It reads nothing from the journal while the mirror stays the same.
+func (m *Manager) keepBorrowed(ctx context.Context, w *slot) error {
+	s := w.stored
+	tips := m.mirrors.TipsDigest(s.Origin)
+	if s.Baseless || tips == w.keptTips {
 		return nil
 	}
 	packs, err := m.o.Checkpoints.Base(s.Origin.Key()).Packs()
-	if err == nil {
-		_, err = m.keepMirror(ctx, s, packs)
+	if err != nil {
+		return err
 	}
-	return err
+	if _, err := m.keepMirror(ctx, s, packs); err != nil {
+		return err
+	}
+	w.keptTips = tips
+	return nil
 }
 
 func incrementsOf(packs []checkpoint.Pack) []mirror.Increment {

@@ -134,6 +134,9 @@ func (m *Manager) describe(ctx context.Context, w *slot, id, pushed string) (sta
 
 // extend appends a state, with what its snapshot adds to the last.
 func (m *Manager) extend(ctx context.Context, w *slot, next state) error {
+	if err := m.keepBorrowed(ctx, w); err != nil {
+		return err
+	}
 	from := cmp.Or(w.last.Snapshot, w.stored.Pristine)
 	entry, err := w.chain.Append(ctx, next, func(out io.Writer) error {
 		if from == next.Snapshot {

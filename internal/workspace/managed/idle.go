@@ -58,7 +58,7 @@ func (m *Manager) evictUnused(ctx context.Context, w *slot, since time.Time) (go
 		return err == nil, err
 	}
 	m.warn(w.id, "cannot compact a workspace's checkpoints", m.compact(ctx, w))
-	if err := m.keepBorrowed(ctx, s); err != nil {
+	if err := m.keepBorrowed(ctx, w); err != nil { // Its mirror may go next.
 		return false, err
 	}
 	before := w.last.Snapshot

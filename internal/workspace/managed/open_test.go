@@ -35,17 +35,19 @@ func TestWhatGitHasBorrowedOutlivesTheMirror(t *testing.T) {
 		must(n.Create(n.w.Context(), session.NewWorkspace{ID: otherID, Repository: n.w.origin, Ref: ref}))
 		n.w.ok(n.Delete(n.w.Context(), otherID, true))
 	}
+	cutShort := func(n *node) {
+		n.create("")
+		must(n.mirrors.Resolve(n.w.Context(), n.origin(someID), "dev"))
+	}
 	for name, test := range map[string]struct {
 		fill func(n *node)
 		// leaves says that the checkout leaves the disk before the node is lost.
 		leaves bool
 	}{
-		"from a deleted workspace": {fill: func(n *node) { other(n, "dev") }},
-		"from a search":            {fill: func(n *node) { other(n, n.w.sh(n.w.origin, "git rev-parse --short main")) }},
-		"from a creation that was cut short": {leaves: true, fill: func(n *node) {
-			n.create("")
-			must(n.mirrors.Resolve(n.w.Context(), n.origin(someID), "dev"))
-		}},
+		"from a deleted workspace":           {fill: func(n *node) { other(n, "dev") }},
+		"from a search":                      {fill: func(n *node) { other(n, n.w.sh(n.w.origin, "git rev-parse --short main")) }},
+		"from a creation that was cut short": {fill: cutShort},
+		"after it has left the disk":         {fill: cutShort, leaves: true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t)

@@ -29,6 +29,8 @@ type slot struct {
 	mark  mark
 	// audited is the chain's head when the copy was last found not to be stale.
 	audited persistence.Head
+	// keptTips is the digest of the mirror's tips when they were last stored.
+	keptTips string
 	// rested is what used was when the copy was last compacted and synced.
 	rested time.Time
 

@@ -2,9 +2,11 @@ package mirror
 
 import (
 	"context"
+	"crypto/sha256"
 	"fmt"
 	"io"
 	"slices"
+	"strings"
 
 	"github.com/troupe/troupe/actors/session"
 )
@@ -49,6 +51,13 @@ func (s *Store) NextIncrement(ctx context.Context, repo Repository, commit strin
 	}
 	shallow, err := m.historyEnds(ctx, lacking...)
 	return Increment{Commit: lacking[0], Others: lacking[1:], Shallow: shallow}, err
+}
+
+// TipsDigest returns a text that changes whenever the mirror gains or loses a tip. It runs no git.
+func (s *Store) TipsDigest(repo Repository) string {
+	m, release := s.use(repo.Key())
+	defer release()
+	return fmt.Sprintf("%x", sha256.Sum256([]byte(strings.Join(m.kept(), " "))))
 }
 
 // HasIncrement reports whether the mirror holds all of an increment.
