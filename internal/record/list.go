@@ -55,6 +55,36 @@ func (t *Table[T]) List(q Query) ([]Record[T], error) {
 	return t.load(page, func(index Index) bool { return q.Scope == "" || slices.Contains(index.Scopes, q.Scope) })
 }
 
+// Newest returns up to limit records of a scope, in falling order of [Index.Created] and id, and
+// reads no others. If afterID is set, the page before has ended with it, at afterCreated.
+func (t *Table[T]) Newest(scope string, afterCreated session.Millis, afterID string, limit int) (records []Record[T], err error) {
+	q := persistence.ListQuery{Scope: scopeList(t.kind.Name, scope), Descending: true}
+	if afterID != "" {
+		q.After = &persistence.Position{Time: int64(max(afterCreated, 0)), Stream: t.stream(afterID)}
+	}
+	for len(records) < limit { // Damaged records leave gaps, which another round fills.
+		var page []listed
+		wanted := limit - len(records)
+		err := t.store.journal.List(q, func(at persistence.Position, text []byte) bool {
+			page = append(page, listed{id: strings.TrimPrefix(at.Stream, t.stream("")), text: text})
+			q.After = &at
+			return len(page) < wanted
+		})
+		if err != nil {
+			return nil, unavailable(err)
+		}
+		loaded, err := t.load(page, func(index Index) bool { return scope == "" || slices.Contains(index.Scopes, scope) })
+		if err != nil {
+			return nil, err
+		}
+		records = append(records, loaded...)
+		if len(page) < wanted {
+			break
+		}
+	}
+	return records, nil
+}
+
 // Count returns how many records a scope has, or the table if scope is "". It decodes none.
 func (t *Table[T]) Count(scope string) (count int, err error) {
 	err = t.walk(scopeList(t.kind.Name, scope), func(listed, session.Millis) bool {

@@ -1,6 +1,7 @@
 package record
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"encoding/json"
@@ -59,7 +60,7 @@ func decodeVersion(stream string, text []byte) (v version, err error) {
 func (v version) commit(stream string) *persistence.Commit {
 	text, _ := json.Marshal(v) // Its only raw part came from Marshal.
 	table, _, _ := strings.Cut(strings.TrimPrefix(stream, streamPrefix), "/")
-	listing := &persistence.Listing{Time: int64(max(v.Index.Due, 0)), Scopes: []string{scopeList(table, "")}}
+	listing := &persistence.Listing{Time: int64(max(cmp.Or(v.Index.Due, v.Index.Created), 0)), Scopes: []string{scopeList(table, "")}}
 	for _, scope := range v.Index.Scopes {
 		listing.Scopes = append(listing.Scopes, scopeList(table, scope))
 	}

@@ -41,6 +41,8 @@ type Index struct {
 	Scopes []string `json:"scopes,omitempty"`
 	// Due is when the record needs attention, or zero if it needs none.
 	Due session.Millis `json:"due,omitempty"`
+	// Created orders [Table.Newest]. It is for tables whose records are never due.
+	Created session.Millis `json:"created,omitempty"`
 }
 
 // Record is a value as it was read or written.
@@ -190,7 +192,7 @@ func (t *Table[T]) encode(id string, value T) (version, error) {
 	}
 	v := version{Value: text, Index: t.index(&value)}
 	if t.kind.Restored == nil {
-		v.IndexInCopy.Scopes = v.Index.Scopes
+		v.IndexInCopy = Index{Scopes: v.Index.Scopes, Created: v.Index.Created}
 		return v, nil
 	}
 	inCopy, err := t.decode(id, version{Value: text, Copied: true})

@@ -147,7 +147,9 @@ func TestListsAreNewestFirst(t *testing.T) {
 	n.create("")
 	var got []string
 	for q := (session.WorkspaceQuery{Limit: 1}); len(got) < 3; {
+		n.listed.Store(0)
 		page := must(n.List(t.Context(), q))
+		w.check(n.listed.Load() <= 1, "a page of one has read %d records", n.listed.Load())
 		if len(page) == 0 {
 			break
 		}

@@ -109,6 +109,8 @@ type node struct {
 	free   atomic.Uint64
 	// writesLeft is how many writes the journal takes before the node has crashed.
 	writesLeft atomic.Int64
+	// listed counts the entries of lists that the node has read.
+	listed atomic.Int64
 }
 
 func (w *world) newNode() *node {
@@ -198,6 +200,13 @@ func (j journal) Append(c *persistence.Commit) error {
 		return persistence.ErrClosed
 	}
 	return j.Journal.Append(c)
+}
+
+func (j journal) List(q persistence.ListQuery, visit func(persistence.Position, []byte) bool) error {
+	return j.Journal.List(q, func(at persistence.Position, data []byte) bool {
+		j.n.listed.Add(1)
+		return visit(at, data)
+	})
 }
 
 func (j journal) Erase(stream string, epoch uint64) error {

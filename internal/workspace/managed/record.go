@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/identity"
@@ -50,9 +49,9 @@ var kind = record.Kind[stored]{Name: "workspace", Index: func(s *stored) record.
 	case s.State != session.WorkspaceReady:
 		return record.Index{Scopes: []string{scopeUnfinished}}
 	case s.Baseless:
-		return record.Index{Scopes: []string{scopeReady, scopeBaseless}}
+		return record.Index{Scopes: []string{scopeReady, scopeBaseless}, Created: s.Created}
 	}
-	return record.Index{Scopes: []string{scopeReady}}
+	return record.Index{Scopes: []string{scopeReady}, Created: s.Created}
 }}
 
 // public returns the workspace as callers see it.
@@ -151,23 +150,12 @@ func (m *Manager) List(_ context.Context, q session.WorkspaceQuery) ([]session.W
 	if q.Limit < 0 || q.Limit > maxPage {
 		return nil, fmt.Errorf("%w: a page has at most %d workspaces", session.ErrInvalid, maxPage)
 	}
-	// The table is in the order of the ids, which callers may choose, so all of it is sorted.
-	records, err := m.table.List(record.Query{Scope: scopeReady})
-	if err != nil {
-		return nil, err
-	}
-	newestFirst := func(a, b session.Workspace) int {
-		return cmp.Or(cmp.Compare(b.Created, a.Created), strings.Compare(b.ID, a.ID))
-	}
-	after := session.Workspace{ID: q.AfterID, Created: q.AfterCreated}
+	records, err := m.table.Newest(scopeReady, q.AfterCreated, q.AfterID, cmp.Or(q.Limit, defaultPage))
 	var page []session.Workspace
 	for _, r := range records {
-		if q.AfterID == "" || newestFirst(after, r.Value.Workspace) < 0 {
-			page = append(page, r.Value.public())
-		}
+		page = append(page, r.Value.public())
 	}
-	slices.SortFunc(page, newestFirst)
-	return page[:min(len(page), cmp.Or(q.Limit, defaultPage))], nil
+	return page, err
 }
 
 // Unpushed reports whether a workspace's last checkpoint has files or commits from after its
