@@ -109,6 +109,9 @@ func (s *sim) checkStepStart(d session.StepStarted, now session.Millis) {
 	l := &s.ledger
 	s.must((d.Manual || d.Model == l.model()) && d.Agent == l.selected.Agent, ruleSetting, "the step has an earlier agent or model")
 	s.checkAttempt(d.Message, d.Attempt, now)
+	if !d.Manual {
+		s.checkTold(s.checkoutNotice())
+	}
 	if d.Attempt > 1 || d.Manual {
 		return
 	}
@@ -117,7 +120,6 @@ func (s *sim) checkStepStart(d session.StepStarted, now session.Millis) {
 	s.must(l.steering() == nil, ruleOrder, "steering input has missed its boundary")
 	s.must(l.steps < s.env.MaxSteps, ruleLimits, "the turn has too many steps")
 	s.must(l.lapses <= reminders || !l.owesAnswer, ruleReply, "the model is asked again too often")
-	s.checkTold(s.checkoutNotice())
 	s.countTreeStep()
 }
 

@@ -61,6 +61,9 @@ func (d *decision) startAttempt() bool {
 		d.nextStep()
 	case step.Compaction:
 		d.startCompaction(step.Message, step.Retry.Attempt, step.Manual)
+	case d.isNews(d.env.Route.Notice):
+		// A retry repeats its request, so only a new step can have the note before it.
+		d.discardStep("The step begins again, since its workspace has changed.")
 	default:
 		d.startStep(step.Message, step.Retry.Attempt)
 	}
@@ -95,7 +98,7 @@ func (d *decision) nextStep() {
 		d.startCompaction(d.newID("msg_"), 1, due.Manual)
 		return
 	}
-	if !d.autoCompacts() || !d.contextFull() { // Otherwise a summary would take the note's place.
+	if !d.compactsFirst() { // Otherwise a summary would take the note's place.
 		d.tell(d.env.Route.Notice)
 	}
 	carriedOut := d.deliver()

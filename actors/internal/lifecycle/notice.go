@@ -33,6 +33,26 @@ func (s *State) WasTold(subject string) bool {
 	return slices.ContainsFunc(s.Told, func(t Told) bool { return t.Subject == subject })
 }
 
+// isNews reports whether a notice, which may be nil, has a subject that the session lacks.
+func (s *State) isNews(n *Notice) bool {
+	return n != nil && len(without(n.Subjects, s.WasTold)) > 0
+}
+
+// compactsFirst reports whether a compaction may come before the model is next asked.
+func (d *decision) compactsFirst() bool {
+	if d.autoCompacts() && d.contextFull() {
+		return true
+	}
+	pending, orderDue := false, false
+	for _, it := range d.Inbox {
+		pending = pending || it.Kind == session.CompactionItem
+	}
+	for _, it := range d.dueItems() {
+		orderDue = orderDue || it.Kind == session.CompactionItem || it.Order != nil
+	}
+	return pending && orderDue
+}
+
 // tell journals a notice, which may be nil.
 func (d *decision) tell(n *Notice) {
 	if n == nil || d.Exec == nil {
