@@ -13,7 +13,7 @@ import (
 func TestTheDemoAndTheBenchmarksRunClusters(t *testing.T) {
 	const once = " --rounds 1 --warm-up 1"
 	for line, want := range map[string]string{
-		"demo --cluster --sessions 3":                         "All 7 claims held",
+		"demo --cluster --sessions 3":                         "All 10 claims held",
 		"bench turns --nodes 4 --sessions 4 --turns 2" + once: "troupe, 4 nodes",
 		"bench handover --sessions 6" + once:                  "until a turn goes on max",
 	} {
