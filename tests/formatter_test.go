@@ -54,6 +54,7 @@ func TestFormattersRunAfterAChange(t *testing.T) {
 }
 
 func TestAnApprovalNamesTheFormatter(t *testing.T) {
+	t.Parallel()
 	for _, call := range []scripted.Call{
 		writes("a.txt", "two"),
 		scripted.Use("edit", rig.Object{"path": "a.txt", "oldString": "one", "newString": "two"}),

@@ -68,6 +68,7 @@ func TestAnMCPServerGetsTheRepairedCall(t *testing.T) {
 }
 
 func TestMoreToolsThanTheProviderTakes(t *testing.T) {
+	t.Parallel()
 	// The limit of the first is known, and that of the second is learned from its refusal.
 	for provider, refusals := range map[string]int{"groq": 0, "test": 1} {
 		t.Run(provider, func(t *testing.T) {

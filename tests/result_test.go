@@ -27,7 +27,7 @@ func TestAResultsImageReachesClientsAndSurvivesAnExport(t *testing.T) {
 		}
 	}
 
-	site := rig.New(t)
+	site := newSite(t)
 	site.Write("shot.jpg", file.String())
 	site.Model.Expect(scripted.Run(scripted.Use("read", rig.Object{"path": "shot.jpg"})), scripted.Say("Seen."), scripted.Say("Still."))
 	site.Serve()

@@ -146,7 +146,7 @@ func TestAnAddressWithNeitherRouteIsQuestioned(t *testing.T) {
 }
 
 func TestResponsesStaysIfChatCompletionsFailsToo(t *testing.T) {
-	site := rig.New(t)
+	site := newSite(t)
 	var deployed atomic.Bool
 	site.Config = nil
 	site.Env["OPENAI_API_KEY"] = "the-key"

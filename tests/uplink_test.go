@@ -106,6 +106,7 @@ func TestARelayNeedsATokenAndAPlainURL(t *testing.T) {
 }
 
 func TestTitlesConvergeUnderRandomRenamesAndKills(t *testing.T) {
+	t.Parallel()
 	for seed := range uint64(2) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			site, rng := newSite(t), rand.New(rand.NewPCG(seed, 0))

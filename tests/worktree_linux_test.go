@@ -31,6 +31,7 @@ func (p project) add(body rig.Object) string {
 }
 
 func TestAWorktreeKeepsWhatIsUncommittedUnlessForced(t *testing.T) {
+	t.Parallel()
 	check := func(t *testing.T, site *rig.Site, _ rig.Object) {
 		site.Git("config", "status.showUntrackedFiles", "no")
 		site.Serve()
