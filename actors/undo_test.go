@@ -252,5 +252,5 @@ func TestSnapshotsGoWithASessionWhoseDirectoryIsGone(t *testing.T) {
 	w, c := edited(t)
 	must(t, os.RemoveAll(w.dir))
 	must(t, w.Delete(w.ctx, c.id))
-	equal(t, w.hasSnapshots(), false)
+	w.awaitBulks(0)
 }
