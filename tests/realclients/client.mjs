@@ -341,16 +341,29 @@ await test("a diff, a fork and a revert", async () => {
 await test("schedules", async () => {
   const s = await create();
   const schedules = api.experimental.schedule;
-  const daily = { ...s, name: "Daily", prompt: "Hello", when: { cron: "0 9 29 2 *", tz: "Asia/Tokyo" }, ends: { times: 2 } };
+  const daily = {
+    ...s,
+    name: "Daily",
+    prompt: "Hello",
+    when: { cron: "0 9 29 2 *", tz: "Asia/Tokyo" },
+    ends: { times: 2 },
+  };
   const one = { scheduleID: (await schedules.create(daily)).id };
   assert.equal((await schedules.pause(one)).status, "paused");
   assert.equal((await schedules.resume(one)).remainingRuns, 2);
-  const soon = await schedules.create({ ...s, prompt: "Hello", when: { in: "1 milli" }, if: { run: "echo so", is: "so" } });
+  const soon = await schedules.create({
+    ...s,
+    prompt: "Hello",
+    when: { in: "1 milli" },
+    if: { run: "echo so", is: "so" },
+  });
   await next("session.execution.succeeded", s);
   const [prompt] = /** @type {any[]} */ (await api.session.context(s));
   assert.deepEqual([prompt.text, prompt.metadata.schedule.id], ["Hello\n\nso", soon.id]);
   assert.equal((await schedules.create({ ...s, prompt: "Hello", until: { run: "echo now" } })).lastOutput, "now");
-  await assert.rejects(schedules.create({ ...s, prompt: "Hello", until: { code: "return true" } }), { kind: "schedule" });
+  await assert.rejects(schedules.create({ ...s, prompt: "Hello", until: { code: "return true" } }), {
+    kind: "schedule",
+  });
   assert.equal((await schedules.list(s))[0].name, (await schedules.get(one)).name);
   await schedules.delete(one);
   await assert.rejects(schedules.get(one), { _tag: "ScheduleNotFoundError", ...one });
