@@ -36,6 +36,9 @@ type Info struct {
 
 // Setup is what a session is created with.
 type Setup struct {
+	// User is the id of the user whose session this is, for life. It is empty for the
+	// holder of the host's password. Only the host sets it.
+	User   string `json:"user,omitempty"`
 	Parent string `json:"parent,omitempty"`
 	// Depth counts the session's ancestors.
 	Depth int   `json:"depth,omitempty"`

@@ -4,7 +4,10 @@
 // it goes with every operation on a session, also to another node.
 package identity
 
-import "context"
+import (
+	"cmp"
+	"context"
+)
 
 // Kind is a kind of caller. Its values are part of the protocol between nodes.
 type Kind string
@@ -25,15 +28,47 @@ const (
 	Host Kind = "host"
 )
 
+// BuiltIn is the id of the user who holds the host's password. That user is an admin, and
+// owns all that names no owner.
+const BuiltIn = "admin"
+
 // Caller is who has asked for an operation.
 type Caller struct {
 	Kind Kind `json:"kind,omitempty"`
+	// User is the id of the user who has asked, or on whose behalf the work runs. It is empty
+	// for the host itself and for the embedding program.
+	User string `json:"user,omitempty"`
+	// Admin says that User had that role when the request arrived.
+	Admin bool `json:"admin,omitempty"`
 	// Session is the session whose work has made the call, if any.
 	Session string `json:"session,omitempty"`
 	// Command is the prompt id of that session's slash command, if a plugin makes the
 	// call while it runs the command.
 	Command string `json:"command,omitempty"`
 }
+
+// Member reports whether the caller is confined to what they own.
+func (c Caller) Member() bool { return !c.Admin && c.Owner() != "" }
+
+// Owner returns the owner of what the caller makes. It is empty for [BuiltIn].
+func (c Caller) Owner() string {
+	if c.User == BuiltIn {
+		return ""
+	}
+	return c.User
+}
+
+// Sees reports whether the caller may know of, and act on, what belongs to owner.
+func (c Caller) Sees(owner string) bool { return !c.Member() || c.User == owner }
+
+// Stored returns the caller as a record keeps it, which is without a role that may be withdrawn.
+func (c Caller) Stored() Caller {
+	c.Admin = false
+	return c
+}
+
+// UserOf returns the id of the user whom an owner stands for.
+func UserOf(owner string) string { return cmp.Or(owner, BuiltIn) }
 
 // CommandIn returns the id of the slash command that makes the call, if the command
 // runs in the given session, and "" otherwise.
