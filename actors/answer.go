@@ -15,35 +15,37 @@ func (h *Host) Answer(ctx context.Context, id, request string, a session.Answer)
 	for _, choice := range slices.Concat(a.Choices...) {
 		size += len(choice)
 	}
-	if err := op.CheckSize("the answer", size, h.config.Limits.ToolOutputBytes); err != nil {
+	if err := op.CheckSize("the answer", size, h.parts.Config.Limits.ToolOutputBytes); err != nil {
 		return err
 	}
-	return h.family.Answer(ctx, id, request, a)
+	return h.parts.Family.Answer(ctx, id, request, a)
 }
 
 // Request returns one of a session's approvals or questions, with its answer if it has one.
 func (h *Host) Request(ctx context.Context, id, request string) (session.Request, *session.Answer, error) {
-	return h.family.Request(ctx, id, request)
+	return h.parts.Family.Request(ctx, id, request)
 }
 
 // Requests returns the open approvals and questions of the sessions in a directory, or
 // of all sessions if it is empty, oldest first. It wakes none of them.
 func (h *Host) Requests(_ context.Context, directory string) ([]session.Request, error) {
-	return h.family.RequestsIn(directory)
+	return h.parts.Family.RequestsIn(directory)
 }
 
 // Approvals returns a project's saved approvals, or all of them if it is empty.
 func (h *Host) Approvals(_ context.Context, project string) ([]session.Approval, error) {
-	return h.approvals.List(project)
+	return h.parts.Approvals.List(project)
 }
 
 // RemoveApproval deletes a saved approval, if it exists.
-func (h *Host) RemoveApproval(_ context.Context, id string) error { return h.approvals.Remove(id) }
+func (h *Host) RemoveApproval(_ context.Context, id string) error {
+	return h.parts.Approvals.Remove(id)
+}
 
 // Attention returns the sessions and plugins that need a person. Its cost does not depend
 // on how many sessions are idle. A session whose owner does not answer in time is only counted.
 func (h *Host) Attention(ctx context.Context) (session.Attention, error) {
-	attention, err := h.family.Attention(ctx)
-	attention.Plugins = h.offer.Plugins.Failed(h.cluster.Membership.Address())
+	attention, err := h.parts.Family.Attention(ctx)
+	attention.Plugins = h.parts.Offer.Plugins.Failed(h.parts.Cluster.Membership.Address())
 	return attention, err
 }

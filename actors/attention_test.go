@@ -55,7 +55,7 @@ func TestAttentionFollowsHoldsAndStuckCancels(t *testing.T) {
 	prompted.turn("again")
 	_, err := w.Resume(w.ctx, cancelled.id, true) // It starts no turn.
 	must(t, err)
-	must(t, w.store.List(persistence.ListQuery{Scope: store.HeldSessions}, func(info session.Info) bool {
+	must(t, w.parts.Store.List(persistence.ListQuery{Scope: store.HeldSessions}, func(info session.Info) bool {
 		t.Errorf("%s is still listed as held", info.ID)
 		return true
 	}))
@@ -79,7 +79,7 @@ func TestAFloodOfRequestsHidesNoPause(t *testing.T) {
 // With -v and a large -fleet, this also shows how long the queries take.
 func TestAFleetsQueries(t *testing.T) {
 	const writers = 100
-	w, ctx := start(t, script{}, func(w *world) { w.deps.fs = nil }), context.Background()
+	w, ctx := start(t, script{}, func(w *world) { w.deps.FS = nil }), context.Background()
 	var filling sync.WaitGroup
 	for writer := range writers {
 		filling.Go(func() {

@@ -20,7 +20,7 @@ func ignoreProgress(backup.Progress) {}
 
 func (w *world) verify() []backup.Damage {
 	w.t.Helper()
-	report, err := w.backups.Verify(w.ctx, ignoreProgress)
+	report, err := w.parts.Backups.Verify(w.ctx, ignoreProgress)
 	must(w.t, err)
 	return report.Damaged
 }
@@ -29,11 +29,11 @@ func (w *world) verify() []backup.Damage {
 func (w *world) restored() backup.Report {
 	w.t.Helper()
 	var content bytes.Buffer
-	must(w.t, w.backups.Backup(w.ctx, &content))
+	must(w.t, w.parts.Backups.Backup(w.ctx, &content))
 	w.kill()
 	file := filepath.Join(w.t.TempDir(), "backup")
 	must(w.t, errOf(backup.Save(&content, file, ignoreProgress)))
-	w.options.DataDir, w.deps.fs = filepath.Join(filepath.Dir(file), "data"), nil
+	w.options.DataDir, w.deps.FS = filepath.Join(filepath.Dir(file), "data"), nil
 	restored, err := backup.Restore(w.ctx, file, w.options.DataDir, false, ignoreProgress)
 	must(w.t, err)
 	w.t.Cleanup(w.finish) // before the folder goes
@@ -69,7 +69,7 @@ func TestARestoredHostStartsNothingByItself(t *testing.T) {
 
 	report := w.restored()
 	equal(t, []int{report.Sessions, report.UnderWay}, []int{len(busy) + 1, len(busy)})
-	notes, err := w.store.Notes()
+	notes, err := w.parts.Store.Notes()
 	must(t, err)
 	equal(t, len(notes), 0)
 	for _, c := range busy {
@@ -93,14 +93,14 @@ func TestARestoredHostStartsNothingByItself(t *testing.T) {
 func (c chat) tamper(spoil func(*persistence.Commit)) {
 	w := c.w
 	var last persistence.Commit
-	must(w.t, w.journal.Export(c.id, func(u *persistence.Update) error { last = u.Commit; return nil }))
+	must(w.t, w.parts.Journal.Export(c.id, func(u *persistence.Update) error { last = u.Commit; return nil }))
 	record, err := codec.Encode(session.Event{Time: w.now(), Data: session.Viewed{}})
 	must(w.t, err)
 	commit := &persistence.Commit{
 		Stream: c.id, Epoch: last.Epoch, Seq: last.Seq + uint64(len(last.Records)), Records: [][]byte{record}, Listing: last.Listing,
 	}
 	spoil(commit)
-	must(w.t, w.journal.Append(commit))
+	must(w.t, w.parts.Journal.Append(commit))
 }
 
 func TestDamageIsNamedAndStopsNoOtherSession(t *testing.T) {
@@ -127,10 +127,10 @@ func TestDamageIsNamedAndStopsNoOtherSession(t *testing.T) {
 		{"in the lists", func(c *persistence.Commit) { c.Listing.Data = []byte("noise") }},
 		{"in the lists", func(c *persistence.Commit) { c.Listing.Scopes = c.Listing.Scopes[:1] }},
 		{"state cache", func(c *persistence.Commit) {
-			state, _, err := w.store.Load(c.Stream, persistence.Head{Next: c.Seq})
+			state, _, err := w.parts.Store.Load(c.Stream, persistence.Head{Next: c.Seq})
 			must(t, err)
 			state.Crashes++
-			must(t, w.store.SaveStateCache(store.Owner{Session: c.Stream, Epoch: c.Epoch}, state))
+			must(t, w.parts.Store.SaveStateCache(store.Owner{Session: c.Stream, Epoch: c.Epoch}, state))
 		}},
 	} {
 		c := w.chat().turn("hi")
@@ -173,7 +173,7 @@ func (j exportHook) Export(stream string, visit func(*persistence.Update) error)
 func TestTreesThatChangeDuringABackupStayWhole(t *testing.T) {
 	var meanwhile func()
 	w := start(t, script{"go": calls(delegate("part"))}, func(w *world) {
-		w.deps.journal = func(j store.Journal) store.Journal { return exportHook{j, &meanwhile} }
+		w.deps.Journal = func(j store.Journal) store.Journal { return exportHook{j, &meanwhile} }
 	})
 	// Streams are copied in the order of their names.
 	root := w.create(NewSession{ID: "ses_b"})
@@ -191,19 +191,19 @@ func TestTreesThatChangeDuringABackupStayWhole(t *testing.T) {
 func TestAStreamThatBeginsAnewDuringABackupIsRestored(t *testing.T) {
 	var meanwhile func()
 	w := start(t, nil, func(w *world) {
-		w.deps.journal = func(j store.Journal) store.Journal { return exportHook{j, &meanwhile} }
+		w.deps.Journal = func(j store.Journal) store.Journal { return exportHook{j, &meanwhile} }
 	})
 	begin := func(stream string, epoch uint64) {
-		must(t, w.cluster.Journal.Append(&persistence.Commit{Stream: stream, Epoch: epoch, Revive: true, Records: [][]byte{{'1'}}}))
+		must(t, w.parts.Cluster.Journal.Append(&persistence.Commit{Stream: stream, Epoch: epoch, Revive: true, Records: [][]byte{{'1'}}}))
 	}
 	begin("outbox", 1)
 	meanwhile = func() {
-		must(t, w.cluster.Journal.Erase("outbox", 1))
+		must(t, w.parts.Cluster.Journal.Erase("outbox", 1))
 		begin("other", 1) // The second walk takes it before the tombstones.
 		meanwhile = func() { begin("outbox", 2) }
 	}
 	w.restored()
-	head, err := w.store.Head("outbox")
+	head, err := w.parts.Store.Head("outbox")
 	must(t, err)
 	equal(t, head, persistence.Head{Epoch: 2, Next: 1})
 }

@@ -23,12 +23,12 @@ func (w *world) rows(prompts ...string) session.NewBatch {
 
 func (w *world) submit(b session.NewBatch) {
 	w.t.Helper()
-	must(w.t, errOf(w.tasks.StartBatch(w.ctx, b)))
+	must(w.t, errOf(w.parts.Tasks.StartBatch(w.ctx, b)))
 }
 
 func (w *world) progress() session.Batch {
 	w.t.Helper()
-	b, err := w.tasks.Batch(w.ctx, "b")
+	b, err := w.parts.Tasks.Batch(w.ctx, "b")
 	must(w.t, err)
 	return b
 }
@@ -39,7 +39,7 @@ func (w *world) settles(state session.BatchState) (tasks []session.Task) {
 	w.eventually("the batch to rest", func() bool { return w.progress().State != session.BatchRunning })
 	equal(w.t, w.progress().State, state)
 	for q := (session.TaskQuery{Batch: "b", Limit: 3}); ; {
-		page, err := w.tasks.List(w.ctx, q)
+		page, err := w.parts.Tasks.List(w.ctx, q)
 		must(w.t, err)
 		tasks = append(tasks, page.Tasks...)
 		if page.Next == "" {
@@ -109,18 +109,18 @@ func TestABatchThatIsSentAgainDoesOnlyWhatIsLeft(t *testing.T) {
 	b.Parallel = 1
 	w.submit(b)
 	w.eventually("the third task", func() bool { return len(w.requests.all()) == 3 })
-	must(t, errOf(w.tasks.CancelBatch(w.ctx, "b")))
+	must(t, errOf(w.parts.Tasks.CancelBatch(w.ctx, "b")))
 	tasks := w.settles(session.BatchStopped)
 	equal(t, endsOf(tasks), "0 succeeded, 1 failed provider.invalid-request, 2 interrupted aborted, 3, 4")
 	must(t, w.Delete(w.ctx, tasks[0].Session)) // The batch remembers that this one is done.
 
-	_, err := w.tasks.StartBatch(w.ctx, w.rows("changed", "mended", "stall", "old", "removed", "added"))
+	_, err := w.parts.Tasks.StartBatch(w.ctx, w.rows("changed", "mended", "stall", "old", "removed", "added"))
 	wantErr(t, err, session.ErrConflict)
 	contains(t, err.Error(), "task 1 (0) has already started, and its prompt differs. Give it another id")
 	contains(t, err.Error(), "task 2 (1) has already started, and its prompt differs. To begin it anew")
 	b = w.rows("ok", "fail", "stall", "old", "removed", "added", "", "", "late")
 	b.Tasks[8].TimeoutMs = -1
-	_, err = w.tasks.StartBatch(w.ctx, b)
+	_, err = w.parts.Tasks.StartBatch(w.ctx, b)
 	contains(t, err.Error(), "task 7 (6): invalid request: the task has no prompt\ntask 9 (8): invalid request: the timeout")
 	equal(t, w.progress().Total, 5)
 
@@ -137,9 +137,9 @@ func TestABatchThatIsSentAgainDoesOnlyWhatIsLeft(t *testing.T) {
 	equal(t, w.progress().Succeeded, 5)
 	equal(t, len(w.requests.all()), 7)
 
-	must(t, w.tasks.DeleteBatch(w.ctx, "b"))
+	must(t, w.parts.Tasks.DeleteBatch(w.ctx, "b"))
 	equal(t, w.jobOf(tasks[1]).gone(), true)
-	wantErr(t, errOf(w.tasks.Batch(w.ctx, "b")), session.ErrNotFound)
+	wantErr(t, errOf(w.parts.Tasks.Batch(w.ctx, "b")), session.ErrNotFound)
 }
 
 func TestTheRoomThatACancelMakesStartsNoTask(t *testing.T) {
@@ -167,7 +167,7 @@ func TestTheRoomThatACancelMakesStartsNoTask(t *testing.T) {
 	}))
 	w.task(session.NewTask{Prompt: "wake the leader"})
 	w.eventually("the leader to be held", held.Load)
-	must(t, errOf(w.tasks.CancelBatch(w.ctx, "b")))
+	must(t, errOf(w.parts.Tasks.CancelBatch(w.ctx, "b")))
 	first.ends("interrupted aborted")
 	close(release)
 	w.eventually("the leader's next pass", nextPass.Load)
@@ -180,7 +180,7 @@ func TestAStoppedTaskThatHasLeftItsBatchDoesNotGoOn(t *testing.T) {
 	b.Parallel = 1
 	w.submit(b)
 	w.eventually("the first request", func() bool { return len(w.requests.all()) == 1 })
-	must(t, errOf(w.tasks.CancelBatch(w.ctx, "b")))
+	must(t, errOf(w.parts.Tasks.CancelBatch(w.ctx, "b")))
 	b.Tasks = b.Tasks[1:]
 	b.DropOthers = true
 	w.submit(b)
@@ -192,14 +192,14 @@ func TestABatchThatIsDeletedWhileItIsSentLeavesNoTask(t *testing.T) {
 	var deleted atomic.Bool
 	w.faults.onAppend(func(c *persistence.Commit, write func() error) error {
 		if strings.HasPrefix(c.Stream, "record/task/") && !deleted.Swap(true) {
-			if err := w.tasks.DeleteBatch(w.ctx, "b"); err != nil {
+			if err := w.parts.Tasks.DeleteBatch(w.ctx, "b"); err != nil {
 				return err
 			}
 		}
 		return write()
 	})
-	wantErr(t, errOf(w.tasks.StartBatch(w.ctx, w.rows("late"))), session.ErrConflict)
-	wantErr(t, errOf(w.tasks.Task(w.ctx, session.TaskRef{Batch: "b", ID: "0"})), session.ErrNotFound)
+	wantErr(t, errOf(w.parts.Tasks.StartBatch(w.ctx, w.rows("late"))), session.ErrConflict)
+	wantErr(t, errOf(w.parts.Tasks.Task(w.ctx, session.TaskRef{Batch: "b", ID: "0"})), session.ErrNotFound)
 }
 
 func TestABatchBeginsAnewAfterItWasDeletedWithNoHost(t *testing.T) {
@@ -207,9 +207,9 @@ func TestABatchBeginsAnewAfterItWasDeletedWithNoHost(t *testing.T) {
 	w.submit(w.rows("stall"))
 	w.eventually("the first request", func() bool { return len(w.requests.all()) == 1 })
 	w.crash(passive(true))
-	must(t, w.tasks.DeleteBatch(w.ctx, "b"))
+	must(t, w.parts.Tasks.DeleteBatch(w.ctx, "b"))
 	equal(t, w.progress().State, session.BatchStopped)
-	_, err := w.tasks.StartBatch(w.ctx, w.rows("new"))
+	_, err := w.parts.Tasks.StartBatch(w.ctx, w.rows("new"))
 	contains(t, fmt.Sprint(err), "needs a host that runs")
 	w.restart(passive(false))
 	w.submit(w.rows("new"))

@@ -78,7 +78,7 @@ func TestALargePromptIsStoredBesideItsEventAndSentWhole(t *testing.T) {
 	w.crash()
 	fork.turn("again")
 	w.wantLargePromptSent()
-	equal(t, w.bytesInFlight.Held(), 0)
+	equal(t, w.parts.BytesInFlight.Held(), 0)
 }
 
 func TestAnEmbeddingProgramSeesALargePromptWhole(t *testing.T) {
@@ -127,7 +127,7 @@ func TestATranscriptIsReadAFewMessagesAtATime(t *testing.T) {
 	w := start(t, nil)
 	text := strings.Repeat("x", store.ReadAheadBytes)
 	c := w.chat().turn(text).turn(text)
-	_, messages, err := w.read.Transcript(w.ctx, c.id)
+	_, messages, err := w.parts.Read.Transcript(w.ctx, c.id)
 	must(t, err)
 	var last error
 	for m, err := range messages {
@@ -165,14 +165,14 @@ func TestTheSummariserSeesTheEndOfALongPrompt(t *testing.T) {
 func TestFilesAreReadWithinTheBudget(t *testing.T) {
 	w := start(t, nil)
 	c := w.chat()
-	all, err := w.bytesInFlight.Await(w.ctx, inflight.Loaded, inflight.SmallBytes)
+	all, err := w.parts.BytesInFlight.Await(w.ctx, inflight.Loaded, inflight.SmallBytes)
 	must(t, err)
 	defer all.Release()
 	for err == nil {
 		var more *inflight.Claim
 		full, cancel := context.WithCancel(w.ctx)
 		cancel()
-		more, err = w.bytesInFlight.Await(full, inflight.Loaded, inflight.SmallBytes)
+		more, err = w.parts.BytesInFlight.Await(full, inflight.Loaded, inflight.SmallBytes)
 		defer more.Release()
 	}
 	wantErr(t, errOf(c.send(w.largePrompt())), session.ErrLimit)
@@ -194,14 +194,14 @@ func TestAnImportInPartsIsWholeOrNothing(t *testing.T) {
 		for _, m := range messages {
 			yield(m, nil)
 		}
-		head, err := w.store.Head(c.id)
+		head, err := w.parts.Store.Head(c.id)
 		must(t, err)
 		equal(t, head.Next > 0 && c.gone(), true) // Parts are written, and hidden.
 		yield(session.Message{}, errCut)
 	})
 	wantErr(t, err, errCut)
 	w.eventually("the erasure", func() bool {
-		head, err := w.store.Head(c.id)
+		head, err := w.parts.Store.Head(c.id)
 		return err == nil && head.Next == 0
 	})
 	must(t, c.importing(messages))

@@ -8,24 +8,24 @@ import (
 
 // Budget returns a session's budget, and what it has spent with all its descendants.
 func (h *Host) Budget(ctx context.Context, id string) (session.Account, error) {
-	return h.budgets.Account(ctx, id)
+	return h.parts.Budgets.Account(ctx, id)
 }
 
 // SetBudget limits what a session may spend with all its descendants, counting
 // what they have spent so far. Work that reaches a limit is paused before its next
 // step, and goes on when that is raised. Nil returns to the config's default.
 func (h *Host) SetBudget(ctx context.Context, id string, b *session.Budget) error {
-	return h.tasks.SetBudget(ctx, id, b)
+	return h.parts.Tasks.SetBudget(ctx, id, b)
 }
 
 // DayBudget returns the host's budget for a day, and what all sessions have spent
 // today, in UTC, while there was one. In a cluster both are the whole cluster's.
 func (h *Host) DayBudget(context.Context) (session.Account, error) {
-	return h.budgets.Today()
+	return h.parts.Budgets.Today()
 }
 
 // SetDayBudget limits what the host may spend on each day from today on. Nil
 // returns to the config's default.
 func (h *Host) SetDayBudget(_ context.Context, b *session.Budget) error {
-	return h.budgets.SetDay(b)
+	return h.parts.Budgets.SetDay(b)
 }

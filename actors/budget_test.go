@@ -49,7 +49,7 @@ func TestABudgetCoversGrandchildrenAndOutlastsPassivation(t *testing.T) {
 	c := w.chat().limit(session.Budget{Steps: 2}).prompt("go")
 	equal(t, c.paused().Session, c.id)
 	w.passivateAll()
-	notes, err := w.store.Notes()
+	notes, err := w.parts.Store.Notes()
 	must(t, err)
 	var limits []session.Limit
 	for _, note := range notes {
@@ -129,7 +129,7 @@ func TestTheNextDayHasRoomAgain(t *testing.T) {
 	w.time.advance(24 * time.Hour)
 	w.elapse(upkeep.SweepInterval, "a sweep wakes the session", func() bool { return len(w.requests.all()) == 2 })
 	equal(t, c.wait().status().Info.Outcome, session.Succeeded)
-	spent, err := w.days.Spent(day)
+	spent, err := w.parts.Days.Spent(day)
 	must(t, err)
 	equal(t, spent.Steps, 1)
 }
@@ -170,7 +170,7 @@ func TestOneSlotServesAWholeTreeWithItsTitleAndCompaction(t *testing.T) {
 	equal(t, overlaps.Load(), 0)
 
 	// With the slot taken, a title and a compaction wait as a step does.
-	slot, err := w.models.Slots("mock").Acquire(w.ctx, "test")
+	slot, err := w.parts.Models.Slots("mock").Acquire(w.ctx, "test")
 	must(t, err)
 	asked := len(w.requests.all())
 	untitled := w.chat().prompt("hello")
@@ -215,7 +215,7 @@ func TestOnlyADecisionReadsTheDaysBudget(t *testing.T) {
 		}
 		return n
 	}
-	w.budgets.DayBudgetChanged()
+	w.parts.Budgets.DayBudgetChanged()
 	before := readsOfBudget()
 	c.status()
 	c.status() // The coordinator has finished with the first.

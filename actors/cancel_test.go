@@ -190,7 +190,7 @@ func TestABackgroundJobSurvivesAnInterrupt(t *testing.T) {
 
 			end(c)
 			equal(t, alive(w.pidIn("pid")), false)
-			notes, err := w.store.Notes()
+			notes, err := w.parts.Store.Notes()
 			must(t, err)
 			equal(t, len(notes), 0)
 			equal(t, w.lastRequest().Prompt(), "go")

@@ -96,7 +96,7 @@ func TestChangesNameWhatThePatchLacks(t *testing.T) {
 		"two": calls(shell(`echo 3 >>a`)),
 		"end": calls(writes("b", "1")),
 	}, checkout)
-	w.secrets.AddPassword(password)
+	w.parts.Secrets.AddPassword(password)
 	w.write(".git/key", password)
 	w.write(".gitignore", "ignored\n")
 	w.write("private", "x")
@@ -133,7 +133,7 @@ func TestTheTotalCountsSubagentsAtAnyDepthAndAfterTheirDeletion(t *testing.T) {
 		equal(t, c.status().Total, total)
 		equal(t, c.spent(), spent)
 	}
-	listed, err := w.read.Total(w.ctx, w.list(ListQuery{})[0])
+	listed, err := w.parts.Read.Total(w.ctx, w.list(ListQuery{})[0])
 	must(t, err)
 	equal(t, listed, total)
 }

@@ -29,7 +29,7 @@ type managedWorld struct {
 // startManaged clones a repository that has the files "a" and "sub/b", and ignores "built".
 func startManaged(t *testing.T, s script, options ...option) *managedWorld {
 	t.Helper()
-	onDisk := func(w *world) { w.deps.fs = vfs.Default }
+	onDisk := func(w *world) { w.deps.FS = vfs.Default }
 	w := &managedWorld{world: start(t, s, append(options, onDisk, configured(`"permission":"allow"`))...)}
 	git := exec.CommandContext(w.ctx, "sh", "-ec", `git init -qb main; mkdir sub; printf 0 >a; printf 0 >sub/b; echo built >.gitignore
 		git add .; git -c user.name=t -c user.email=t@example.com commit -qm first`)
@@ -67,7 +67,7 @@ func (w *managedWorld) failOverTo(to string) {
 	w.open()
 }
 
-func (w *managedWorld) root() string { return w.offer.Checkouts.Root(w.workspace.ID) }
+func (w *managedWorld) root() string { return w.parts.Offer.Checkouts.Root(w.workspace.ID) }
 
 func (w *managedWorld) onDisk() bool {
 	_, err := os.Stat(w.root())
@@ -77,7 +77,7 @@ func (w *managedWorld) onDisk() bool {
 // wantFile checks a file of the workspace that holds dir.
 func (w *managedWorld) wantFile(dir, name, want string) {
 	w.t.Helper()
-	place := w.offer.At(dir)
+	place := w.parts.Offer.At(dir)
 	checkout, err := place.Open(w.ctx)
 	must(w.t, err)
 	defer checkout.Release()
@@ -286,7 +286,7 @@ func TestSessionsComeToAWorkspaceThatIsOffTheDisk(t *testing.T) {
 	w := startManaged(t, script{"go": calls(writes("b", "1"))})
 	w.failOver()
 	wantErr(t, errOf(w.Create(w.ctx, NewSession{Directory: w.dir + "/none"})), session.ErrNoDirectory)
-	wantErr(t, errOf(w.Create(w.ctx, NewSession{Directory: w.offer.Checkouts.Root("wsp_00000000000000000000000000")})), session.ErrUnknownWorkspace)
+	wantErr(t, errOf(w.Create(w.ctx, NewSession{Directory: w.parts.Offer.Checkouts.Root("wsp_00000000000000000000000000")})), session.ErrUnknownWorkspace)
 	info := w.create(NewSession{Directory: w.root() + "/sub"}).turn("go").status().Info
 	equal(t, []string{info.Directory, info.Subpath}, []string{w.dir + "/sub", "sub"})
 	w.wantFile(w.dir, "sub/b", "1")

@@ -58,7 +58,7 @@ func TestForegroundChildrenRunSideBySideWhileTheParentRests(t *testing.T) {
 	w.awaitCount(&g.entered, 2)
 	equal(t, len(c.until(session.Waiting).Subagents), 2)
 	equal(t, w.effects.all(), nil)
-	w.elapse(w.Host.config.Lifecycle.PassivateAfter, "only the children and their calls", func() bool { return w.residents() == 4 })
+	w.elapse(w.parts.Config.Lifecycle.PassivateAfter, "only the children and their calls", func() bool { return w.residents() == 4 })
 	g.open()
 	w.eventually("the call after them", func() bool { return len(w.effects.all()) == 1 })
 	results := c.wait().results()
@@ -149,7 +149,7 @@ func TestAllAndDeleteReachBackgroundChildren(t *testing.T) {
 		end(c)
 		equal(t, alive(foreground) || alive(background), false)
 		equal(t, len(c.w.list(ListQuery{})), left)
-		notes, err := c.w.store.Notes()
+		notes, err := c.w.parts.Store.Notes()
 		must(t, err)
 		equal(t, len(notes), 0)
 	}

@@ -27,7 +27,7 @@ func (c chat) race(p Prompt) (results []func() error) {
 	for range 4 {
 		results = append(results, inBackground(func() error { return errOf(c.send(p)) }))
 	}
-	c.w.eventually("the retries to arrive", func() bool { return c.w.supervisor.Requests() == 4 })
+	c.w.eventually("the retries to arrive", func() bool { return c.w.parts.Supervisor.Requests() == 4 })
 	c.status() // It queues behind them.
 	return results
 }

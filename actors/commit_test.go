@@ -152,7 +152,7 @@ func TestAFencedOwnerStartsNothing(t *testing.T) {
 			takeover, err := codec.Encode(session.Event{Time: w.now(), Data: session.Changed{Title: new("taken")}})
 			must(t, err)
 			w.faults.onFirst(test.after, func(c *persistence.Commit, write func() error) error {
-				return errors.Join(write(), w.journal.Append(&persistence.Commit{
+				return errors.Join(write(), w.parts.Journal.Append(&persistence.Commit{
 					Stream: c.Stream, Epoch: c.Epoch + 1, Seq: c.Seq + uint64(len(c.Records)), Records: [][]byte{takeover}, Recovery: c.Recovery,
 				}))
 			})

@@ -16,9 +16,9 @@ type Interrupt = session.Interrupt
 // once the cancel is on disk and signalled; [Host.Wait] tells when the work has
 // stopped. If the cancel cannot be written, the work is stopped all the same.
 func (h *Host) Interrupt(ctx context.Context, id string, how Interrupt) (bool, error) {
-	done, err := op.Ask(ctx, h.sessions, id, op.Interrupt(how))
+	done, err := op.Ask(ctx, h.parts.Sessions, id, op.Interrupt(how))
 	if err == nil && how.All {
-		err = h.family.StopDescendants(ctx, id)
+		err = h.parts.Family.StopDescendants(ctx, id)
 	}
 	return done.Any, err
 }
@@ -31,12 +31,12 @@ func (h *Host) Resume(ctx context.Context, id string, release bool) (bool, error
 	if err := h.Ready(); err != nil {
 		return false, err
 	}
-	return h.tasks.ResumeSession(ctx, id, release)
+	return h.parts.Tasks.ResumeSession(ctx, id, release)
 }
 
 func (h *Host) command(ctx context.Context, id string, cmd lifecycle.Command) error {
-	if h.closed() {
+	if h.parts.Closed() {
 		return op.ErrClosing
 	}
-	return op.Do(ctx, h.sessions, id, cmd)
+	return op.Do(ctx, h.parts.Sessions, id, cmd)
 }

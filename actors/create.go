@@ -33,28 +33,28 @@ func (h *Host) Create(ctx context.Context, n NewSession) (session.Info, error) {
 	if err := op.CheckSetup(id, setup); err != nil {
 		return session.Info{}, err
 	}
-	if err := op.CheckModel(ctx, h.config, n.Model); err != nil {
+	if err := op.CheckModel(ctx, h.parts.Config, n.Model); err != nil {
 		return session.Info{}, err
 	}
-	if err := h.family.Locate(ctx, &setup); err != nil {
+	if err := h.parts.Family.Locate(ctx, &setup); err != nil {
 		return session.Info{}, err
 	}
-	if err := h.offer.At(setup.Directory).CheckAgent(ctx, n.Agent); err != nil {
+	if err := h.parts.Offer.At(setup.Directory).CheckAgent(ctx, n.Agent); err != nil {
 		return session.Info{}, err
 	}
-	return h.family.Create(ctx, id, setup)
+	return h.parts.Family.Create(ctx, id, setup)
 }
 
 // Fork makes a new session with a copy of the messages before the given one, or
 // of all finished ones if it is empty. The fork works in the same directory, and shares nothing else.
 func (h *Host) Fork(ctx context.Context, id, before string) (session.Info, error) {
-	return h.seeder.Fork(ctx, id, before, false)
+	return h.parts.Seeder.Fork(ctx, id, before, false)
 }
 
 // ForkWithFiles is [Host.Fork] for a session in a managed workspace. The fork gets a
 // workspace of its own, with the files as they were at that step.
 func (h *Host) ForkWithFiles(ctx context.Context, id, before string) (session.Info, error) {
-	return h.seeder.Fork(ctx, id, before, true)
+	return h.parts.Seeder.Fork(ctx, id, before, true)
 }
 
 // Import makes a session from a transcript, whole or not at all. The id must be
@@ -79,15 +79,15 @@ func (h *Host) ImportFrom(
 		return session.Info{}, err
 	}
 	info.Depth = 0
-	if err := h.family.Locate(ctx, &info.Setup); err != nil {
+	if err := h.parts.Family.Locate(ctx, &info.Setup); err != nil {
 		return session.Info{}, err
 	}
-	return h.seeder.Import(ctx, info, messages)
+	return h.parts.Seeder.Import(ctx, info, messages)
 }
 
 // Delete cancels all of a session's work, waits for it to end, and erases the
 // session with its children. Once it has begun it finishes, even if ctx ends or
 // the host crashes.
 func (h *Host) Delete(ctx context.Context, id string) error {
-	return h.family.Delete(ctx, id)
+	return h.parts.Family.Delete(ctx, id)
 }

@@ -11,7 +11,7 @@ import (
 
 func (w *world) wantEmpty() {
 	w.t.Helper()
-	notes, err := w.store.Notes()
+	notes, err := w.parts.Store.Notes()
 	must(w.t, err)
 	equal(w.t, len(notes), 0)
 	equal(w.t, w.titles(ListQuery{}), nil)

@@ -16,10 +16,10 @@ import (
 // session's actor, so it must be quick, must not call the host, and may run for
 // several sessions at once. Other programs want [Host.Subscribe].
 func (h *Host) Watch(id string, f func([]session.Event)) (stop func()) {
-	return h.hub.Listen(id, feed.Listener{Events: func(events []session.Event, _ bool) {
-		loaded, err := h.store.LoadEvents(events)
+	return h.parts.Hub.Listen(id, feed.Listener{Events: func(events []session.Event, _ bool) {
+		loaded, err := h.parts.Store.LoadEvents(events)
 		if err != nil {
-			h.log.Error("a watcher gets a prompt without its large parts", zap.Error(err))
+			h.parts.Log.Error("a watcher gets a prompt without its large parts", zap.Error(err))
 			loaded = events
 		}
 		f(loaded)
@@ -32,7 +32,7 @@ type Subscription struct{ feed *feed.Subscription }
 // Subscribe returns the events of a session, or of all sessions if id is empty,
 // from now on. Close it when done.
 func (h *Host) Subscribe(id string) *Subscription {
-	return &Subscription{h.hub.Subscribe(h.untilClose.Done(), id, h.store.LoadEvents)}
+	return &Subscription{h.parts.Hub.Subscribe(h.parts.UntilClose.Done(), id, h.parts.Store.LoadEvents)}
 }
 
 // Next waits for the next event. A subscriber that falls too far behind, or whose
@@ -51,9 +51,9 @@ type LogQuery = session.LogQuery
 // error is the last value.
 func (h *Host) Log(ctx context.Context, id string, q LogQuery) iter.Seq2[session.Event, error] {
 	return func(yield func(session.Event, error) bool) {
-		for e, err := range h.logs.Read(ctx, id, q) {
+		for e, err := range h.parts.Logs.Read(ctx, id, q) {
 			if err == nil {
-				e, err = h.store.LoadEvent(e)
+				e, err = h.parts.Store.LoadEvent(e)
 			}
 			more := yield(e, err)
 			if !more || err != nil {
@@ -66,8 +66,8 @@ func (h *Host) Log(ctx context.Context, id string, q LogQuery) iter.Seq2[session
 // Wait returns once a session is not busy: at once if it is not, and otherwise
 // when it becomes idle, unknown or quarantined, or is deleted.
 func (h *Host) Wait(ctx context.Context, id string) error {
-	return h.hub.WaitForTurn(ctx, h.untilClose.Done(), id, func() (*lifecycle.State, error) {
-		view, err := h.read.View(ctx, id)
+	return h.parts.Hub.WaitForTurn(ctx, h.parts.UntilClose.Done(), id, func() (*lifecycle.State, error) {
+		view, err := h.parts.Read.View(ctx, id)
 		return view.State, err
 	})
 }

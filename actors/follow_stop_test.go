@@ -153,7 +153,7 @@ func TestStoppingATurnThatIsBeingDeletedSucceeds(t *testing.T) {
 	// The session now refuses commands. Its work is not over, so Stop can only run out of time.
 	ctx, cancel := context.WithCancel(w.ctx)
 	defer cancel()
-	w.sessions = cancelOnNotFound{w.sessions, cancel}
+	w.parts.Sessions = cancelOnNotFound{w.parts.Sessions, cancel}
 	wantErr(t, turn.Stop(ctx), context.Canceled)
 	stuck.open()
 	must(t, turn.Stop(w.ctx))

@@ -37,7 +37,7 @@ const fixtureWorkspace = "/"
 func onFolder(data string) option {
 	return func(w *world) {
 		must(w.t, os.CopyFS(w.options.DataDir, os.DirFS(data)))
-		w.deps.fs = nil
+		w.deps.FS = nil
 	}
 }
 
@@ -76,7 +76,7 @@ func TestEveryFormatOpensAndGoesOn(t *testing.T) {
 			paused := chat{w, "ses_paused"}
 			equal(t, paused.paused().Limit, session.StepLimit)
 			equal(t, paused.limit(session.Budget{Steps: 100}).wait().status().Info.Outcome, session.Succeeded)
-			stored, err := w.store.Values("p0").Get("key")
+			stored, err := w.parts.Store.Values("p0").Get("key")
 			must(t, err)
 			equal(t, string(stored), `"value"`)
 
@@ -175,7 +175,7 @@ func makeFixture(t *testing.T, dir string) {
 			}
 		}
 	}
-	if snapshot, _ := w.journal.Snapshot("ses_long"); snapshot == nil {
+	if snapshot, _ := w.parts.Journal.Snapshot("ses_long"); snapshot == nil {
 		t.Error("the fixture has no snapshot")
 	}
 	golden := w.dump()
@@ -231,7 +231,7 @@ func (w *world) fillFixtureWithLimits() {
 			e.Tool, e.Input = "effect", json.RawMessage(`{"name":"hooked"}`)
 		}
 	})))
-	must(t, w.store.Values("p0").Set("key", json.RawMessage(`"value"`)))
+	must(t, w.parts.Store.Values("p0").Set("key", json.RawMessage(`"value"`)))
 	must(t, w.SetDayBudget(w.ctx, &session.Budget{Steps: 1000}))
 	w.create(NewSession{ID: "ses_hooked", Title: "Hooked"}).turn("hooked").turn("fall back")
 	c := w.create(NewSession{ID: "ses_paused", Title: "Paused"}).limit(session.Budget{Steps: 3}).turn("parent")
@@ -280,39 +280,39 @@ func writing(text string) checkpoint.Content {
 func (w *world) fillFixtureWithRecords() {
 	t := w.t
 	row := w.placed(session.NewTask{ID: "row", Prompt: "hi"})
-	must(t, errOf(w.tasks.StartBatch(w.ctx, session.NewBatch{ID: "fixture", Tasks: []session.NewTask{row}})))
+	must(t, errOf(w.parts.Tasks.StartBatch(w.ctx, session.NewBatch{ID: "fixture", Tasks: []session.NewTask{row}})))
 	done := job{chat{w: w}, session.TaskRef{ID: row.ID, Batch: "fixture"}}.ends("succeeded")
 	schedule := chat{w, done.Session}.schedule(session.NewSchedule{When: hourly})
-	must(t, errOf(w.schedules.Pause(w.ctx, schedule.schedule)))
+	must(t, errOf(w.parts.Schedules.Pause(w.ctx, schedule.schedule)))
 
-	must(t, w.checkpoints.Create(w.ctx, fixtureChain))
-	chain, err := w.checkpoints.Open(w.ctx, fixtureChain)
+	must(t, w.parts.Checkpoints.Create(w.ctx, fixtureChain))
+	chain, err := w.parts.Checkpoints.Open(w.ctx, fixtureChain)
 	must(t, err)
 	must(t, errOf(chain.Append(w.ctx, nil, writing("replaced"))))
 	must(t, errOf(chain.Rewrite(w.ctx, nil, writing(fixtureBlob))))
 	must(t, errOf(chain.Append(w.ctx, nil, writing(" small"))))
-	base := w.checkpoints.Base(fixtureRepository)
+	base := w.parts.Checkpoints.Base(fixtureRepository)
 	must(t, errOf(base.Hold(w.ctx, fixtureChain)))
 	must(t, errOf(base.Add(w.ctx, "commit", nil, writing(" pack"))))
 }
 
 func (w *world) checkFixtureRecords() {
 	t := w.t
-	must(t, errOf(w.tasks.Batch(w.ctx, "fixture")))
+	must(t, errOf(w.parts.Tasks.Batch(w.ctx, "fixture")))
 	done := job{chat{w: w}, session.TaskRef{ID: "row", Batch: "fixture"}}.ends("succeeded")
-	schedules, err := w.schedules.List(w.ctx, done.Session)
+	schedules, err := w.parts.Schedules.List(w.ctx, done.Session)
 	must(t, err)
 	equal(t, schedules[0].Status, session.SchedulePaused)
 
-	entries, err := w.checkpoints.Entries(fixtureChain)
+	entries, err := w.parts.Checkpoints.Entries(fixtureChain)
 	must(t, err)
-	base := w.checkpoints.Base(fixtureRepository)
+	base := w.parts.Checkpoints.Base(fixtureRepository)
 	must(t, base.Release(w.ctx, "wsp_other")) // The fixture's own hold keeps the base.
 	packs, err := base.Packs()
 	must(t, err)
 	var content strings.Builder
 	for _, e := range append(entries, packs[0].Entry) {
-		must(t, errOf(io.Copy(&content, w.checkpoints.Content(w.ctx, e))))
+		must(t, errOf(io.Copy(&content, w.parts.Checkpoints.Content(w.ctx, e))))
 	}
 	equal(t, content.String() == fixtureBlob+" small pack", true)
 }
@@ -355,7 +355,7 @@ func (w *world) fillFixture(g *gate) {
 
 	elsewhere := session.Approval{ID: "psv_kept", Project: "other", Action: "shell", Resource: "git *", Created: w.now()}
 	must(t, w.RemoveApproval(w.ctx, w.savedApprovals()[0].ID))
-	must(t, w.approvals.Add([]session.Approval{elsewhere}))
+	must(t, w.parts.Approvals.Add([]session.Approval{elsewhere}))
 	named("ses_waiting", "").prompt("ask").asked()
 	must(t, w.Delete(w.ctx, named("ses_deleted", "").turn("hi").id))
 

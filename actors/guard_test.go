@@ -28,7 +28,7 @@ func TestAReplyThatWasFilteredIsNoSuccess(t *testing.T) {
 
 func TestADamagedSessionCanBeDeleted(t *testing.T) {
 	w := start(t, nil)
-	must(t, w.journal.Append(&persistence.Commit{Stream: "ses_damaged", Epoch: 1, Records: [][]byte{[]byte("junk")}}))
+	must(t, w.parts.Journal.Append(&persistence.Commit{Stream: "ses_damaged", Epoch: 1, Records: [][]byte{[]byte("junk")}}))
 	if err := errOf(w.Info(w.ctx, "ses_damaged")); !errors.Is(err, persistence.ErrCorrupt) {
 		t.Fatalf("got %v", err)
 	}
@@ -42,7 +42,7 @@ func TestAnOverloadHoldsAndShedsPromptsButNotInterrupts(t *testing.T) {
 	// With no limit the host runs no probe of its own, and any lag is over it.
 	w := start(t, script{"stall": stalls("Half")}, configured(`"limits":{"max_lag":0}`))
 	busy, next := w.chat().prompt("stall"), w.chat()
-	w.gate.Lag.Observe(time.Now(), time.Minute)
+	w.parts.Gate.Lag.Observe(time.Now(), time.Minute)
 	results := make(chan error)
 	for range lag.MaxWaiting + 1 {
 		go func() { results <- errOf(next.send(Prompt{ID: "msg_held", Text: "held"})) }()
@@ -54,7 +54,7 @@ func TestAnOverloadHoldsAndShedsPromptsButNotInterrupts(t *testing.T) {
 	equal(t, busy.wait().status().Info.Outcome, session.Interrupted)
 	equal(t, len(next.messages()), 0)
 
-	w.gate.Lag.Open()
+	w.parts.Gate.Lag.Open()
 	for range lag.MaxWaiting {
 		must(t, <-results)
 	}
@@ -64,7 +64,7 @@ func TestAnOverloadHoldsAndShedsPromptsButNotInterrupts(t *testing.T) {
 func TestAnInterruptReachesAPromptThatAnOverloadHolds(t *testing.T) {
 	w := start(t, nil, configured(`"limits":{"max_lag":0}`))
 	c := w.chat()
-	w.gate.Lag.Observe(time.Now(), time.Minute)
+	w.parts.Gate.Lag.Observe(time.Now(), time.Minute)
 	result := make(chan error)
 	go func() { result <- errOf(c.send(Prompt{Text: "held"})) }()
 	w.eventually("the prompt to be held", func() bool { return c.interrupt(Interrupt{}) })

@@ -34,29 +34,29 @@ func (h *Host) Handler(o HandlerOptions) (http.Handler, error) {
 	}
 	h.apiMu.Lock()
 	defer h.apiMu.Unlock()
-	if h.closed() {
+	if h.parts.Closed() {
 		return nil, op.ErrClosing
 	}
 	if h.api != nil {
 		return nil, fmt.Errorf("%w: the host has a handler already", session.ErrConflict)
 	}
-	h.secrets.AddPassword(o.Password)
+	h.parts.Secrets.AddPassword(o.Password)
 	host := httpapi.Host{
 		Sessions:        h.apiSessions(),
-		Node:            h.cluster,
-		Offer:           h.offer,
-		Schedules:       h.schedules,
-		Tasks:           &h.tasks,
-		Backups:         h.backups,
-		Workspaces:      h.workspaces,
-		InFlight:        h.bytesInFlight,
-		Redact:          h.secrets.Redact,
-		JobLog:          h.outputs.LogPath,
-		UploadDir:       h.dataDir,
-		RequestBytes:    h.config.Limits.RequestBytes,
-		SubscriberBytes: h.config.Limits.SubscriberBytes,
+		Node:            h.parts.Cluster,
+		Offer:           h.parts.Offer,
+		Schedules:       h.parts.Schedules,
+		Tasks:           &h.parts.Tasks,
+		Backups:         h.parts.Backups,
+		Workspaces:      h.parts.Workspaces,
+		InFlight:        h.parts.BytesInFlight,
+		Redact:          h.parts.Secrets.Redact,
+		JobLog:          h.parts.Outputs.LogPath,
+		UploadDir:       h.parts.DataDir,
+		RequestBytes:    h.parts.Config.Limits.RequestBytes,
+		SubscriberBytes: h.parts.Config.Limits.SubscriberBytes,
 	}
-	h.api = httpapi.New(host, httpapi.Options{Password: o.Password, URLs: o.URLs, Directory: o.Directory, Logger: h.log})
+	h.api = httpapi.New(host, httpapi.Options{Password: o.Password, URLs: o.URLs, Directory: o.Directory, Logger: h.parts.Log})
 	return h.api, nil
 }
 

@@ -97,7 +97,7 @@ func TestAnHTTPRequestIsAskedByAClient(t *testing.T) {
 	w := start(t, nil)
 	id := w.chat().id
 	var callers recorder[identity.Kind]
-	w.read = read.New(w.store, callerRecorder{w.sessions, &callers}, false)
+	w.parts.Read = read.New(w.parts.Store, callerRecorder{w.parts.Sessions, &callers}, false)
 	c, err := client.New(client.Options{URLs: []string{w.serve().URL}, Password: handlerPassword})
 	must(t, err)
 	defer c.Close(w.ctx)

@@ -58,7 +58,7 @@ func TestACleanShutdownIsNoCrash(t *testing.T) {
 func TestTheDrainsDeadlineKillsATool(t *testing.T) {
 	w := start(t, script{"go": calls(shell(`trap '' TERM; echo $$ > pid; exec sleep 600`))}, configured(`"lifecycle":{"grace":"1h"}`))
 	c := w.chat().prompt("go")
-	pid, drain := w.pidIn("pid"), w.Host.config.Lifecycle.Drain
+	pid, drain := w.pidIn("pid"), w.parts.Config.Lifecycle.Drain
 	closed := inBackground(func() error { return w.Close(w.ctx) })
 	w.eventually("the drain", func() bool { return w.time.pending(drain) })
 	equal(t, alive(pid), true)

@@ -113,7 +113,7 @@ func TestASweepEndsAJobThatRecoveryCouldNot(t *testing.T) {
 	w := start(t, withJob(script{}))
 	c := w.chat().turn("job")
 	executor := &stubbornExecutor{}
-	w.crash(func(w *world) { w.deps.executor = executor })
+	w.crash(func(w *world) { w.deps.Executor = executor })
 	w.elapse(upkeep.SweepInterval, "more tries", func() bool { return executor.tries.Load() >= 3 })
 	equal(t, len(c.status().Background), 1)
 	executor.mortal.Store(true)

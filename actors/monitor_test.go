@@ -13,7 +13,7 @@ import (
 
 func (w *world) vitals() port.Vitals {
 	w.t.Helper()
-	v, err := w.Host.vitals.Read(w.ctx)
+	v, err := w.parts.Vitals.Read(w.ctx)
 	must(w.t, err)
 	return v
 }

@@ -1,12 +1,8 @@
 package actors
 
 import (
-	"github.com/cockroachdb/pebble/v2/vfs"
 	"go.uber.org/zap"
 
-	"github.com/troupe/troupe/actors/internal/store"
-	"github.com/troupe/troupe/internal/base/clock"
-	"github.com/troupe/troupe/internal/exec"
 	"github.com/troupe/troupe/internal/port"
 	"github.com/troupe/troupe/internal/port/service"
 	"github.com/troupe/troupe/plugin"
@@ -43,19 +39,6 @@ type Options struct {
 	// Services are what troupe serve adds to a host: metrics, traces, webhooks and the
 	// connection to a relay. Other programs leave it nil.
 	Services *service.Set
-}
-
-// dependencies are what a host takes from the world outside. [Open] passes the real ones.
-type dependencies struct {
-	clock clock.Clock
-	// fs holds the journal. Nil means the real file system.
-	fs vfs.FS
-	// onFailure follows a failed write to the journal. Nil ends the process.
-	onFailure func(error)
-	// journal, if set, stands between the sessions and their journal.
-	journal func(store.Journal) store.Journal
-	// executor runs the sessions' programs. Nil means this machine.
-	executor exec.Executor
 }
 
 // Limits are the settings that a program's own server in front of the host should enforce.

@@ -28,7 +28,7 @@ func (g gateway) Route(ctx context.Context, call port.SessionCall) error {
 	if err != nil {
 		return err
 	}
-	receiver := dispatch.Receiver{Local: g.owner.supervisor, Memory: g.owner.bytesInFlight}
+	receiver := dispatch.Receiver{Local: g.owner.parts.Supervisor, Memory: g.owner.parts.BytesInFlight}
 	result, err := receiver.Perform(ctx, call.Session(), operation, false)
 	if err != nil {
 		return err
@@ -48,7 +48,7 @@ func TestAnInterruptThroughAnyNodeReachesAHeldPrompt(t *testing.T) {
 	w := start(t, nil, configured(`"limits":{"max_lag":0}`))
 	c, one, other := w.chat(), w.otherNode(), w.otherNode()
 	for _, h := range []*Host{w.Host, one, other} {
-		h.gate.Lag.Observe(time.Now(), time.Minute)
+		h.parts.Gate.Lag.Observe(time.Now(), time.Minute)
 	}
 	prompted := inBackground(func() error { return errOf(one.Prompt(w.ctx, c.id, Prompt{Text: "held"})) })
 	w.eventually("the prompt to be held", func() bool {
@@ -61,7 +61,7 @@ func TestAnInterruptThroughAnyNodeReachesAHeldPrompt(t *testing.T) {
 	}
 	equal(t, len(c.log()), 1)
 
-	w.gate.Lag.Open()
+	w.parts.Gate.Lag.Open()
 	must(t, errOf(one.Prompt(w.ctx, c.id, Prompt{Text: "next"})))
 	c.wait().wantTranscript("user: next", "assistant: done", "idle: succeeded")
 }

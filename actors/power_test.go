@@ -109,8 +109,8 @@ func (o *outage) run(f fault) (struck bool) {
 	var arming sync.RWMutex
 	var cuts recorder[*vfs.MemFS] // what power cuts inside Pebble's own recovery would leave
 	disk, cutAt := o.disk, 1+o.rng.Int32N(openingWrites)
-	o.deps.onFailure = func(error) {}
-	o.deps.fs = errorfs.Wrap(disk, errorfs.InjectorFunc(func(op errorfs.Op) error {
+	o.deps.OnFailure = func(error) {}
+	o.deps.FS = errorfs.Wrap(disk, errorfs.InjectorFunc(func(op errorfs.Op) error {
 		arming.RLock()
 		defer arming.RUnlock()
 		switch {
@@ -127,9 +127,9 @@ func (o *outage) run(f fault) (struck bool) {
 		return nil
 	}))
 	// Recovery begins before Open returns, so the fault is armed from within.
-	wrap := o.deps.journal
-	defer func() { o.deps.journal = wrap }()
-	o.deps.journal = func(j store.Journal) store.Journal {
+	wrap := o.deps.Journal
+	defer func() { o.deps.Journal = wrap }()
+	o.deps.Journal = func(j store.Journal) store.Journal {
 		opened.Store(true)
 		for _, cut := range cuts.all() {
 			reopened, err := persistence.Open(o.options.DataDir, persistence.Options{FS: cut})
@@ -160,7 +160,7 @@ func (o *outage) run(f fault) (struck bool) {
 	if failed.Load() {
 		// The journal learns of a fault at its next sync. Pebble would not survive
 		// meeting it in Close.
-		_ = o.journal.Append(&persistence.Commit{Stream: ids.New("probe"), Records: [][]byte{{0}}})
+		_ = o.parts.Journal.Append(&persistence.Commit{Stream: ids.New("probe"), Records: [][]byte{{0}}})
 	}
 	o.kill()
 	survives := 100

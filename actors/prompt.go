@@ -19,7 +19,7 @@ func (h *Host) Prompt(ctx context.Context, id string, p Prompt) (session.Item, e
 	if err != nil {
 		return session.Item{}, err
 	}
-	item.Input, err = h.store.LoadBlobs(item.Input)
+	item.Input, err = h.parts.Store.LoadBlobs(item.Input)
 	return item, err
 }
 
@@ -27,21 +27,21 @@ func (h *Host) Prompt(ctx context.Context, id string, p Prompt) (session.Item, e
 func (h *Host) prompt(ctx context.Context, id string, p Prompt) (_ session.Item, err error) {
 	start := time.Now()
 	defer func() {
-		for _, o := range h.services.Observers {
+		for _, o := range h.parts.Services.Observers {
 			o.Prompted(time.Since(start), err)
 		}
 	}()
 	if err := h.Ready(); err != nil {
 		return session.Item{}, err
 	}
-	request, err := op.NewPrompt(p, h.config.Limits.RequestBytes)
+	request, err := op.NewPrompt(p, h.parts.Config.Limits.RequestBytes)
 	if err != nil {
 		return session.Item{}, err
 	}
-	if err := h.workspaces.Check(h.store.DirectoryOf(id)); err != nil {
+	if err := h.parts.Workspaces.Check(h.parts.Store.DirectoryOf(id)); err != nil {
 		return session.Item{}, err
 	}
 	request.Gated = true
-	admitted, err := op.Ask(ctx, h.sessions, id, request)
+	admitted, err := op.Ask(ctx, h.parts.Sessions, id, request)
 	return admitted.Item, err
 }

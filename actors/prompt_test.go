@@ -201,7 +201,7 @@ func (d *gaugedDisk) GetDiskUsage(string) (vfs.DiskUsage, error) {
 func TestALowDiskRefusesNewWorkAndFinishesTheOld(t *testing.T) {
 	disk, g := &gaugedDisk{FS: vfs.NewMem()}, newGate("gate")
 	disk.free.Store(1 << 30)
-	w := start(t, script{"go": calls(use("gate"))}, g.install, func(w *world) { w.deps.fs = disk })
+	w := start(t, script{"go": calls(use("gate"))}, g.install, func(w *world) { w.deps.FS = disk })
 	c, doomed := w.chat().prompt("go"), w.chat()
 	disk.free.Store(1 << 20)
 	w.time.advance(time.Second)

@@ -17,50 +17,50 @@ type (
 
 // Info returns a session's description.
 func (h *Host) Info(ctx context.Context, id string) (session.Info, error) {
-	return h.read.Info(ctx, id)
+	return h.parts.Read.Info(ctx, id)
 }
 
 // Status returns where a session stands, why, and what a person can do next.
 func (h *Host) Status(ctx context.Context, id string) (session.Status, error) {
-	return h.read.Status(ctx, id)
+	return h.parts.Read.Status(ctx, id)
 }
 
 // Instructions returns a session's instruction entries.
 func (h *Host) Instructions(ctx context.Context, id string) ([]session.Instruction, error) {
-	return h.read.Instructions(ctx, id)
+	return h.parts.Read.Instructions(ctx, id)
 }
 
 // List returns a page of sessions, ordered by their last update. It wakes none of them.
 func (h *Host) List(ctx context.Context, q ListQuery) ([]session.Info, error) {
-	return h.read.List(ctx, q)
+	return h.parts.Read.List(ctx, q)
 }
 
 // Active returns the ids of the busy sessions, sorted.
 func (h *Host) Active(ctx context.Context) ([]string, error) {
-	return h.read.Active(ctx)
+	return h.parts.Read.Active(ctx)
 }
 
 // Jobs returns the background jobs of the sessions in a directory, or of all
 // sessions if it is empty, oldest first. It reads an index of them, and waits for no
 // session. A very long command is cut short; [Host.Status] has all of it.
 func (h *Host) Jobs(ctx context.Context, directory string) ([]Job, error) {
-	return h.read.Jobs(ctx, directory)
+	return h.parts.Read.Jobs(ctx, directory)
 }
 
 // Outputs returns the latest output of each command that runs in a directory's sessions.
 func (h *Host) Outputs(ctx context.Context, directory string) ([]session.Output, error) {
-	return h.read.Outputs(ctx, directory)
+	return h.parts.Read.Outputs(ctx, directory)
 }
 
 // Messages returns a page of a session's transcript, with the text so far of a
 // step that is streaming.
 func (h *Host) Messages(ctx context.Context, id string, q MessageQuery) ([]session.Message, error) {
-	messages, err := h.read.Messages(ctx, id, q)
+	messages, err := h.parts.Read.Messages(ctx, id, q)
 	if err != nil {
 		return nil, err
 	}
 	for i, m := range messages {
-		messages[i], err = h.store.LoadMessage(m)
+		messages[i], err = h.parts.Store.LoadMessage(m)
 		if err != nil {
 			return nil, err
 		}
@@ -70,21 +70,21 @@ func (h *Host) Messages(ctx context.Context, id string, q MessageQuery) ([]sessi
 
 // Message returns one message of a session.
 func (h *Host) Message(ctx context.Context, id, message string) (session.Message, error) {
-	m, err := h.read.Message(ctx, id, message)
+	m, err := h.parts.Read.Message(ctx, id, message)
 	if err != nil {
 		return session.Message{}, err
 	}
-	return h.store.LoadMessage(m)
+	return h.parts.Store.LoadMessage(m)
 }
 
 // Inbox returns a session's undelivered inputs, in the order of their admission.
 func (h *Host) Inbox(ctx context.Context, id string) ([]session.Item, error) {
-	items, err := h.read.Inbox(ctx, id)
+	items, err := h.parts.Read.Inbox(ctx, id)
 	if err != nil {
 		return nil, err
 	}
 	for i, item := range items {
-		items[i].Input, err = h.store.LoadBlobs(item.Input)
+		items[i].Input, err = h.parts.Store.LoadBlobs(item.Input)
 		if err != nil {
 			return nil, err
 		}
@@ -94,10 +94,10 @@ func (h *Host) Inbox(ctx context.Context, id string) ([]session.Item, error) {
 
 // Item returns an input that was admitted, whatever has become of it.
 func (h *Host) Item(ctx context.Context, id, item string) (session.Item, error) {
-	found, err := h.read.Item(ctx, id, item)
+	found, err := h.parts.Read.Item(ctx, id, item)
 	if err != nil {
 		return session.Item{}, err
 	}
-	found.Input, err = h.store.LoadBlobs(found.Input)
+	found.Input, err = h.parts.Store.LoadBlobs(found.Input)
 	return found, err
 }

@@ -33,7 +33,7 @@ func TestASlowSubscriberIsToldWhereItsGapBegins(t *testing.T) {
 	slow := w.Subscribe(c.id)
 	defer slow.Close()
 	filler := session.Event{Session: c.id, Data: session.Delta{}}
-	w.hub.Publish(slices.Repeat([]session.Event{filler}, feed.MaxBacklog-1), true)
+	w.parts.Hub.Publish(slices.Repeat([]session.Event{filler}, feed.MaxBacklog-1), true)
 	must(t, errOf(c.send(Prompt{Text: "fits", AdmitOnly: true})))
 	c.turn("does not")
 

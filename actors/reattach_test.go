@@ -26,7 +26,7 @@ func (w *world) handOver(options ...option) {
 	w.t.Helper()
 	expired, cancel := context.WithCancel(w.ctx)
 	cancel()
-	must(w.t, w.close(expired, true))
+	must(w.t, w.parts.Close(expired, true))
 	for _, o := range options {
 		o(w)
 	}
@@ -53,7 +53,7 @@ func (c chat) wantBuilt() {
 func (w *world) awaitRelease() {
 	w.t.Helper()
 	w.eventually("the release of every tree", func() bool {
-		held, err := w.processes.Held(w.ctx)
+		held, err := w.parts.Processes.Held(w.ctx)
 		return err == nil && len(held) == 0
 	})
 }
@@ -154,10 +154,10 @@ func TestSettlingWaitsForCallsThatCannotBeHandedOverAndHoldsNewOnesBack(t *testi
 	w.awaitCount(&g.entered, 1)
 	expired, cancel := context.WithCancel(w.ctx)
 	cancel()
-	wantErr(t, errOf(w.supervisor.Settle(expired)), context.Canceled)
+	wantErr(t, errOf(w.parts.Supervisor.Settle(expired)), context.Canceled)
 
 	g.open()
-	resume, err := w.supervisor.Settle(w.ctx)
+	resume, err := w.parts.Supervisor.Settle(w.ctx)
 	must(t, err)
 	equal(t, len(only[session.ToolSettled](slow.log())), 1)
 	next := w.chat().prompt("next")

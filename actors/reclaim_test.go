@@ -95,10 +95,10 @@ func TestASnapshotStaysWhileItWaitsForTheJournal(t *testing.T) {
 	must(t, w.Delete(w.ctx, gone.id))
 	w.eventually("a pass", func() bool {
 		w.time.ring()
-		packs, _ := w.snapshots.Packs()
+		packs, _ := w.parts.Snapshots.Packs()
 		return len(packs) < 2
 	})
-	w.reclaim.Pause()()
+	w.parts.Reclaim.Pause()()
 	close(proceed)
 	equal(t, c.wait().diff(session.DiffQuery{}), []string{"modified bulk"})
 }
@@ -113,7 +113,7 @@ func TestFreeingGoesOnAfterACrashAndReadsOnlyWhatHasChanged(t *testing.T) {
 	w.discardBulk()
 	w.awaitBulks(1)
 
-	w.reclaim.Pause() // No pass comes before the crash.
+	w.parts.Reclaim.Pause() // No pass comes before the crash.
 	w.discardBulk()
 	w.crash()
 	w.awaitBulks(1)
@@ -153,7 +153,7 @@ func TestAWorkspaceKeepsOnlyWhatItsSessionsNeed(t *testing.T) {
 			git := exec.Command("sh", "-c", "git init -q && git -c user.name=a -c user.email=a@b commit -q --allow-empty -m first")
 			git.Dir, git.Env = w.dir, []string{"PATH=" + os.Getenv("PATH")}
 			must(t, git.Run())
-			made, err := w.workspaces.Create(w.ctx, session.NewWorkspace{Repository: w.dir})
+			made, err := w.parts.Workspaces.Create(w.ctx, session.NewWorkspace{Repository: w.dir})
 			must(t, err)
 			kept := w.create(NewSession{Directory: made.Directory}).turn("write")
 			deleted := w.create(NewSession{Directory: made.Directory}).turn("write").turn("write").turn("write")
@@ -165,7 +165,7 @@ func TestAWorkspaceKeepsOnlyWhatItsSessionsNeed(t *testing.T) {
 			must(t, w.Delete(w.ctx, deleted.id))
 			w.eventually("a chain of the kept session's version and the latest", func() bool {
 				w.time.ring()
-				entries, _ := w.checkpoints.Entries(made.ID)
+				entries, _ := w.parts.Checkpoints.Entries(made.ID)
 				return len(entries) > 0 && entries[0].Size/bulkBytes == 2
 			})
 			equal(t, onDisk(), !evicted)

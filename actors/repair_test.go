@@ -30,7 +30,7 @@ func (w *world) repaired(pattern string, spoil func([]byte) []byte) backup.Repai
 	content, err := os.ReadFile(slices.Max(paths))
 	must(t, err)
 	must(t, os.WriteFile(slices.Max(paths), spoil(content), 0o600))
-	w.options.DataDir, w.deps.fs = dir, nil
+	w.options.DataDir, w.deps.FS = dir, nil
 	_, err = Open(w.options)
 	wantErr(t, err, persistence.ErrCorrupt)
 	contains(t, err.Error(), "troupe repair --data "+dir)
@@ -55,7 +55,7 @@ func flipAt(text string) func([]byte) []byte {
 
 func TestARepairKeepsWhatFollowsTheDamageAndRepeatsNothing(t *testing.T) {
 	w := start(t, script{"go": calls(effect("once"))}, configured(`"recovery":{"unknown":"continue"}`))
-	must(t, w.approvals.Add([]session.Approval{{ID: "psv_1", Project: "p", Action: "shell", Resource: "*"}}))
+	must(t, w.parts.Approvals.Add([]session.Approval{{ID: "psv_1", Project: "p", Action: "shell", Resource: "*"}}))
 	harmed := w.chat().turn("go")
 	must(t, w.SetDayBudget(w.ctx, &session.Budget{Steps: 100}))
 	later := w.chat().turn("later")
@@ -70,7 +70,7 @@ func TestARepairKeepsWhatFollowsTheDamageAndRepeatsNothing(t *testing.T) {
 	equal(t, later.messages(), messages)
 	equal(t, len(w.requests.all()), asked)
 	equal(t, len(w.savedApprovals()), 0)
-	must(t, w.approvals.Add([]session.Approval{{ID: "psv_2"}}))
+	must(t, w.parts.Approvals.Add([]session.Approval{{ID: "psv_2"}}))
 	equal(t, w.spentToday().Steps, int64(1))
 
 	harmed.resume().wait()
@@ -109,7 +109,7 @@ func TestADamagedDayPausesWork(t *testing.T) {
 			if damaged == "spend" {
 				junk.Stream, junk.Seq = "spend-"+lifecycle.Day(w.now()), 0
 			}
-			must(t, w.journal.Append(junk))
+			must(t, w.parts.Journal.Append(junk))
 			w.restart()
 			w.wantPauseUntilReset()
 		})
@@ -143,11 +143,11 @@ func (j unlistable) Export(stream string, visit func(*persistence.Update) error)
 func TestABackupOfADamagedBudgetLiftsNoLimit(t *testing.T) {
 	w := start(t, nil)
 	must(t, w.SetDayBudget(w.ctx, &session.Budget{Steps: 100}))
-	wrap := w.deps.journal
+	wrap := w.deps.Journal
 	w.restart(func(w *world) {
-		w.deps.journal = func(j store.Journal) store.Journal { return wrap(unlistable{j}) }
+		w.deps.Journal = func(j store.Journal) store.Journal { return wrap(unlistable{j}) }
 	})
-	w.deps.journal = wrap
+	w.deps.Journal = wrap
 	w.restored()
 	w.wantPauseUntilReset()
 }

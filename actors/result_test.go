@@ -52,7 +52,7 @@ func TestAResultsImageOutlastsItsFileAndItsSession(t *testing.T) {
 	w.crash()
 	fork.turn("again")
 	contains(t, string(w.lastRequest().Body), dataURI(largePNG))
-	equal(t, w.bytesInFlight.Held(), 0)
+	equal(t, w.parts.BytesInFlight.Held(), 0)
 }
 
 func TestImagesAreFittedOnEveryWayIn(t *testing.T) {

@@ -31,13 +31,13 @@ func TestRetentionDeletesOnlyTreesThatAreAllAtRest(t *testing.T) {
 	kept = append(kept, childOf(young), w.chat())
 
 	w.eventually("the deletions", func() bool {
-		must(t, w.retention.Expire(w.ctx, before))
+		must(t, w.parts.Retention.Expire(w.ctx, before))
 		return !slices.ContainsFunc(expired, func(c chat) bool { return !c.gone() })
 	})
 	equal(t, slices.IndexFunc(kept, chat.gone), -1)
 	// Each decides for itself too, in case it was given work after its tree was looked at.
 	for _, c := range []chat{kept[3], live, kept[len(kept)-1]} {
-		wantErr(t, errOf(op.Ask(w.ctx, w.sessions, c.id, op.Expire{Before: before})), session.ErrBusy)
+		wantErr(t, errOf(op.Ask(w.ctx, w.parts.Sessions, c.id, op.Expire{Before: before})), session.ErrBusy)
 	}
 }
 
@@ -45,7 +45,7 @@ func TestRetentionIsOffUnlessItIsSet(t *testing.T) {
 	w := start(t, nil)
 	c := w.chat().turn("hi")
 	w.time.advance(1000 * time.Hour)
-	w.retention.Run(w.ctx) // It returns, with nothing to do.
+	w.parts.Retention.Run(w.ctx) // It returns, with nothing to do.
 	equal(t, c.gone(), false)
 
 	w.restart(configured(`"retention":{"max_age":"1h"}`))

@@ -14,13 +14,13 @@ type DiffQuery = session.DiffQuery
 // out a change that another session may have made. A file that someone else has
 // changed between two of the calls appears once for each side of that.
 func (h *Host) Diff(ctx context.Context, id string, q DiffQuery) ([]session.FileDiff, error) {
-	return h.undo.Diff(ctx, id, q)
+	return h.parts.Undo.Diff(ctx, id, q)
 }
 
 // Changes returns what a session and its subagents have changed, over all turns. With
 // patches, it is a patch that "git apply" takes. What it cannot include, it names.
 func (h *Host) Changes(ctx context.Context, id string, patches bool) (session.Changes, error) {
-	return h.undo.Changes(ctx, id, patches)
+	return h.parts.Undo.Changes(ctx, id, patches)
 }
 
 // StageRevert undoes a message and all that follow it, until the next prompt makes
@@ -29,12 +29,12 @@ func (h *Host) Changes(ctx context.Context, id string, patches bool) (session.Ch
 // of them, or may have, it refuses and names them. What it cannot put back is in
 // [session.Revert.Unrestored].
 func (h *Host) StageRevert(ctx context.Context, id, message string, files bool) (session.Revert, error) {
-	return h.undo.Stage(ctx, id, message, files)
+	return h.parts.Undo.Stage(ctx, id, message, files)
 }
 
 // ClearRevert takes a staged revert back, with its changes to files.
 func (h *Host) ClearRevert(ctx context.Context, id string) error {
-	return h.undo.Clear(ctx, id)
+	return h.parts.Undo.Clear(ctx, id)
 }
 
 // CommitRevert makes a staged revert final.

@@ -26,7 +26,7 @@ type scheduled struct {
 func (c chat) schedule(n session.NewSchedule) scheduled {
 	c.w.t.Helper()
 	n.Session, n.Prompt = c.id, "tick"
-	made, err := c.w.schedules.Create(c.w.ctx, n)
+	made, err := c.w.parts.Schedules.Create(c.w.ctx, n)
 	must(c.w.t, err)
 	return scheduled{c, made.ID}
 }
@@ -38,7 +38,7 @@ var (
 
 func (s scheduled) get() session.Schedule {
 	s.w.t.Helper()
-	got, err := s.w.schedules.Get(s.w.ctx, s.schedule)
+	got, err := s.w.parts.Schedules.Get(s.w.ctx, s.schedule)
 	must(s.w.t, err)
 	return got
 }
@@ -227,7 +227,7 @@ func TestConditions(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := start(t, nil)
-			w.secrets.AddPassword("the-hosts-password")
+			w.parts.Secrets.AddPassword("the-hosts-password")
 			answer := filepath.Join(w.dir, "answer")
 			must(t, os.WriteFile(answer, []byte("first"), 0o600))
 			c.schedule.When = hourly
@@ -249,7 +249,7 @@ func TestAConditionObeysDenyRules(t *testing.T) {
 	w.restart(configured(`"permissions":[{"action":"shell","resource":"touch *","effect":"deny"}]`))
 	contains(t, s.after(time.Hour, "active failed runs=0 next=2").Output, "denies")
 	n.Session, n.Prompt = s.id, "tick"
-	wantErr(t, errOf(w.schedules.Create(w.ctx, n)), session.ErrForbidden)
+	wantErr(t, errOf(w.parts.Schedules.Create(w.ctx, n)), session.ErrForbidden)
 	wantErr(t, errOf(os.Stat(filepath.Join(w.dir, "ran"))), os.ErrNotExist)
 }
 
@@ -258,12 +258,12 @@ func TestAResumeMakesUpOnlyForASingleSlot(t *testing.T) {
 	c := w.chat()
 	repeating, single := c.schedule(session.NewSchedule{When: hourly}), c.schedule(session.NewSchedule{When: inAnHour})
 	for _, s := range []scheduled{repeating, single} {
-		must(t, errOf(w.schedules.Pause(w.ctx, s.schedule)))
+		must(t, errOf(w.parts.Schedules.Pause(w.ctx, s.schedule)))
 	}
 	w.chat().schedule(session.NewSchedule{When: inAnHour}).after(5*time.Hour, "done late runs=1")
 	equal(t, c.admitted(), nil)
 	for _, s := range []scheduled{repeating, single} {
-		must(t, errOf(w.schedules.Resume(w.ctx, s.schedule)))
+		must(t, errOf(w.parts.Schedules.Resume(w.ctx, s.schedule)))
 	}
 	single.after(0, "done late runs=1")
 	repeating.after(0, "active  runs=0 next=6")
@@ -273,10 +273,10 @@ func TestAScheduleKeepsItsSessionAndGoesWithIt(t *testing.T) {
 	w := start(t, nil)
 	s, other := w.chat().schedule(session.NewSchedule{When: session.When{In: "9 weeks"}}), w.chat()
 	w.time.jump(time.Hour)
-	must(t, w.retention.Expire(w.ctx, w.now()))
+	must(t, w.parts.Retention.Expire(w.ctx, w.now()))
 	equal(t, []bool{s.gone(), other.gone()}, []bool{false, true})
 	must(t, w.Delete(w.ctx, s.id))
-	wantErr(t, errOf(w.schedules.Get(w.ctx, s.schedule)), session.ErrUnknownSchedule)
+	wantErr(t, errOf(w.parts.Schedules.Get(w.ctx, s.schedule)), session.ErrUnknownSchedule)
 }
 
 func TestABadScheduleIsRefusedInWords(t *testing.T) {
@@ -308,7 +308,7 @@ func TestABadScheduleIsRefusedInWords(t *testing.T) {
 		"the limit is":      {When: hourly, Name: strings.Repeat("n", 1<<16)},
 	} {
 		n.Session, n.Prompt = c.id, "tick"
-		_, err := w.schedules.Create(w.ctx, n)
+		_, err := w.parts.Schedules.Create(w.ctx, n)
 		wantErr(t, err, session.ErrInvalid)
 		contains(t, err.Error(), want)
 	}

@@ -112,7 +112,7 @@ func TestAnImportThatIsCutShortLeavesNothing(t *testing.T) {
 		w.crash()
 		equal(t, len(w.list(ListQuery{})), 0)
 		w.eventually("the erasure", func() bool {
-			head, err := w.store.Head(c.id)
+			head, err := w.parts.Store.Head(c.id)
 			return err == nil && head.Next == 0
 		})
 		must(t, c.importing(messages))

@@ -16,27 +16,27 @@ import (
 // servicePorts returns what the services in [Options] get of the host.
 func (h *Host) servicePorts(journal port.Journal) service.Ports {
 	return service.Ports{
-		Vitals:   h.vitals.Read,
-		Redact:   h.secrets.Redact,
+		Vitals:   h.parts.Vitals.Read,
+		Redact:   h.parts.Secrets.Redact,
 		Journal:  journal,
-		Replay:   h.store.Replay,
+		Replay:   h.parts.Store.Replay,
 		Sessions: h.apiSessions(),
 		Relayed:  h.relayed(),
-		Offer:    h.offer,
-		Leader:   h.cluster.Leader,
-		Life:     h.untilClose,
-		Settle:   h.supervisor.Settle,
-		HandOver: func(ctx context.Context) error { return h.close(ctx, true) },
+		Offer:    h.parts.Offer,
+		Leader:   h.parts.Cluster.Leader,
+		Life:     h.parts.UntilClose,
+		Settle:   h.parts.Supervisor.Settle,
+		HandOver: func(ctx context.Context) error { return h.parts.Close(ctx, true) },
 	}
 }
 
 func (h *Host) relayed() port.Relayed {
-	return relayed.Sessions{Reader: h.read, Store: h.store, Command: h.command}
+	return relayed.Sessions{Reader: h.parts.Read, Store: h.parts.Store, Command: h.command}
 }
 
 // apiSessions returns the sessions as the HTTP API and the relay reach them.
 func (h *Host) apiSessions() httpapi.Sessions {
-	return httpapi.Sessions{Reader: h.read, Streams: streams{h}, Control: h, History: h, Asking: h, Budgets: h}
+	return httpapi.Sessions{Reader: h.parts.Read, Streams: streams{h}, Control: h, History: h, Asking: h, Budgets: h}
 }
 
 // streams is [httpapi.Streams]. Unlike the host's own methods, it leaves blobs unread.
@@ -47,21 +47,21 @@ func (s streams) Prompt(ctx context.Context, id string, p Prompt) (session.Item,
 }
 
 func (s streams) Watch(id string, f func([]session.Event)) (stop func()) {
-	return s.host.hub.Listen(id, feed.Listener{Events: func(events []session.Event, _ bool) { f(events) }})
+	return s.host.parts.Hub.Listen(id, feed.Listener{Events: func(events []session.Event, _ bool) { f(events) }})
 }
 
 func (s streams) OnGap(f func()) (stop func()) {
-	return s.host.hub.Listen(feed.AllSessions, feed.Listener{Gap: f})
+	return s.host.parts.Hub.Listen(feed.AllSessions, feed.Listener{Gap: f})
 }
 
 func (s streams) Subscribe(id string) httpapi.Subscription {
-	return s.host.hub.Subscribe(s.host.untilClose.Done(), id, nil)
+	return s.host.parts.Hub.Subscribe(s.host.parts.UntilClose.Done(), id, nil)
 }
 
 func (s streams) Log(ctx context.Context, id string, q LogQuery) iter.Seq2[session.Event, error] {
-	return s.host.logs.Read(ctx, id, q)
+	return s.host.parts.Logs.Read(ctx, id, q)
 }
 
-func (s streams) OpenBlob(b session.Blob) io.Reader { return s.host.store.OpenBlob(b) }
+func (s streams) OpenBlob(b session.Blob) io.Reader { return s.host.parts.Store.OpenBlob(b) }
 
-func (s streams) Ancestors(id string) []string { return s.host.store.Ancestors(id) }
+func (s streams) Ancestors(id string) []string { return s.host.parts.Store.Ancestors(id) }

@@ -34,10 +34,10 @@ func (h *Host) Switch(ctx context.Context, id, agent string, model session.Model
 	if err != nil {
 		return err
 	}
-	if err := h.offer.At(info.Directory).CheckAgent(ctx, agent); err != nil {
+	if err := h.parts.Offer.At(info.Directory).CheckAgent(ctx, agent); err != nil {
 		return err
 	}
-	if err := op.CheckModel(ctx, h.config, model); err != nil {
+	if err := op.CheckModel(ctx, h.parts.Config, model); err != nil {
 		return err
 	}
 	return h.command(ctx, id, lifecycle.Switch{Agent: agent, Model: model})

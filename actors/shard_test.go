@@ -18,12 +18,12 @@ func TestPassivationByTimeLeavesNoGoroutine(t *testing.T) {
 	before := goleak.IgnoreCurrent()
 	idle, asking := w.chat().turn("hi"), w.chat().prompt("ask")
 	request := asking.asked()
-	w.time.advance(w.Host.config.Lifecycle.PassivateAfter - time.Second)
+	w.time.advance(w.parts.Config.Lifecycle.PassivateAfter - time.Second)
 	w.eventually("the runners to stop", func() bool { return w.residents() <= 2 })
 	equal(t, w.residents(), 2)
 
 	w.passivateAll()
-	w.models.Close() // Idle connections belong to no session.
+	w.parts.Models.Close() // Idle connections belong to no session.
 	// The host's loop over batches may have started after the goroutines were listed.
 	batches := goleak.IgnoreAnyFunction("github.com/troupe/troupe/actors/internal/task.(*Service).runBatches")
 	goleak.VerifyNone(t, before, batches)

@@ -80,14 +80,14 @@ func TestAPanicOnOneRetryOfAPromptAnswersThemAll(t *testing.T) {
 	first := send(true)
 	w.awaitCount(&g.entered, 1)
 	retries := []func() error{send(false), send(false)}
-	w.eventually("the retries to wait", func() bool { return w.supervisor.Requests() == 3 })
+	w.eventually("the retries to wait", func() bool { return w.parts.Supervisor.Requests() == 3 })
 	c.status() // The coordinator has taken what was sent before this.
 
 	w.faults.onFirst(session.ExecutionRequested{}, panics)
 	g.open()
 	must(t, first())
 	wantErr(t, errors.Join(retries[0](), retries[1]()), session.ErrUnavailable)
-	equal(t, w.supervisor.Requests(), 0)
+	equal(t, w.parts.Supervisor.Requests(), 0)
 }
 
 func TestAbandonEndsAJobWhoseReportIsStillInTheMailbox(t *testing.T) {
@@ -106,8 +106,8 @@ func TestAbandonEndsAJobWhoseReportIsStillInTheMailbox(t *testing.T) {
 	})
 	c.prompt("job")
 	<-entered
-	w.supervisor.Enqueue(op.Envelope{Session: c.id, Request: op.Command{Command: lifecycle.Change{Title: new("t")}}})
-	abandoned := w.supervisor.Abandon()
+	w.parts.Supervisor.Enqueue(op.Envelope{Session: c.id, Request: op.Command{Command: lifecycle.Change{Title: new("t")}}})
+	abandoned := w.parts.Supervisor.Abandon()
 	chat{w, "ses_none"}.gone() // The shard has passed on what was sent before this.
 	release <- struct{}{}
 	<-entered
@@ -171,7 +171,7 @@ func TestACoordinatorThatKeepsFailingRestartsWithBackoff(t *testing.T) {
 		defer answered.Store(true)
 		return errOf(w.Info(w.ctx, c.id))
 	})
-	w.eventually("the request to wait", func() bool { return w.supervisor.Requests() == 1 })
+	w.eventually("the request to wait", func() bool { return w.parts.Supervisor.Requests() == 1 })
 	w.chat().turn("others go on")
 	equal(t, answered.Load(), false)
 	w.endBackoff(100 * time.Millisecond)
@@ -217,7 +217,7 @@ func TestAShardsFailureLeavesItsSessionsAlone(t *testing.T) {
 	oneShard := configured(`"limits":{"resident_sessions":1}`)
 	w := start(t, script{"work": calls(use("gate"))}, g.install, oneShard, func(w *world) {
 		panicking.Clock = w.time
-		w.deps.clock = panicking
+		w.deps.Clock = panicking
 	})
 	working := w.chat().prompt("work")
 	w.awaitCount(&g.entered, 1)
@@ -226,7 +226,7 @@ func TestAShardsFailureLeavesItsSessionsAlone(t *testing.T) {
 	w.chat()
 	w.eventually("the failure", func() bool { return w.logs.FilterMessage("resuming a shard").Len() == 1 })
 	// The shard has missed the new session's word that it is at rest, and must ask again.
-	w.eventually("the idle session to make room", func() bool { return w.supervisor.Resident() == 1 })
+	w.eventually("the idle session to make room", func() bool { return w.parts.Supervisor.Resident() == 1 })
 	equal(t, g.cancelled.Load(), 0)
 	g.open()
 	working.wait().wantTranscript("user: work", "assistant: gate=passed", "assistant: done", "idle: succeeded")

@@ -44,7 +44,7 @@ func (r remote) git(args ...string) string {
 func (r remote) branches() string { return r.git("for-each-ref", "--format=%(refname:short)") }
 
 func (w *world) hasWorkspace(t session.Task) bool {
-	return errOf(w.workspaces.Get(w.ctx, t.Workspace)) == nil
+	return errOf(w.parts.Workspaces.Get(w.ctx, t.Workspace)) == nil
 }
 
 func TestOnlyATaskThatHasSucceededIsPushed(t *testing.T) {
@@ -68,10 +68,10 @@ func TestOnlyATaskThatHasSucceededIsPushed(t *testing.T) {
 
 	w.time.advance(time.Second)
 	w.eventually("retention to free the pushed task", func() bool {
-		must(t, w.retention.Expire(w.ctx, w.now()))
+		must(t, w.parts.Retention.Expire(w.ctx, w.now()))
 		return !w.hasWorkspace(pushed)
 	})
-	wantErr(t, errOf(w.tasks.Task(w.ctx, pushed.TaskRef)), session.ErrNotFound)
+	wantErr(t, errOf(w.parts.Tasks.Task(w.ctx, pushed.TaskRef)), session.ErrNotFound)
 	equal(t, failing.gone() || refusing.gone(), false)
 
 	failing.resume()
@@ -93,18 +93,18 @@ func TestATaskWithoutAWorkspaceLeavesNothing(t *testing.T) {
 	contains(t, badSetup.ends("failed workspace").Failure.Message, "no compiler")
 	slow := w.task(session.NewTask{Prompt: "go", Repository: r.path, Setup: "touch begun; sleep 600", TimeoutMs: 1000})
 	w.eventually("the setup", func() bool {
-		found, _ := filepath.Glob(filepath.Join(w.dataDir, "workspaces", "*", "begun"))
+		found, _ := filepath.Glob(filepath.Join(w.parts.DataDir, "workspaces", "*", "begun"))
 		return len(found) > 0
 	})
 	w.time.advance(time.Second)
 	slow.ends("failed timeout")
-	left, err := filepath.Glob(filepath.Join(w.dataDir, "workspaces", "wsp_*"))
+	left, err := filepath.Glob(filepath.Join(w.parts.DataDir, "workspaces", "wsp_*"))
 	must(t, err)
 	equal(t, left, nil)
 	equal(t, len(w.requests.all()), 0)
 
 	r.git("branch", "later", "main")
-	must(t, errOf(w.tasks.Resume(w.ctx, noRef.ref)))
+	must(t, errOf(w.parts.Tasks.Resume(w.ctx, noRef.ref)))
 	noRef.ends("succeeded")
 }
 
@@ -141,9 +141,9 @@ func TestATaskRepeatsNothingWhereverTheHostCrashes(t *testing.T) {
 		equal(t, len(only[session.Admitted](j.log())), 2)
 		equal(t, len(w.requests.all()), 3*int(lost-1))
 		w.eventually("the announcement", func() bool { return len(valuesOf(&ends)) == int(lost-1) })
-		must(t, w.tasks.Delete(w.ctx, j.ref)) // The next pass must count only its own task's writes.
+		must(t, w.parts.Tasks.Delete(w.ctx, j.ref)) // The next pass must count only its own task's writes.
 		w.eventually("the erasure", func() bool {
-			return errOf(w.tasks.Await(w.ctx, j.ref, func(session.Task) bool { return true })) != nil
+			return errOf(w.parts.Tasks.Await(w.ctx, j.ref, func(session.Task) bool { return true })) != nil
 		})
 	}
 }

@@ -26,7 +26,7 @@ type job struct {
 // task starts a task, in the world's directory unless it has a repository.
 func (w *world) task(n session.NewTask) job {
 	w.t.Helper()
-	started, err := w.tasks.Start(w.ctx, w.placed(n))
+	started, err := w.parts.Tasks.Start(w.ctx, w.placed(n))
 	must(w.t, err)
 	return w.jobOf(started)
 }
@@ -42,7 +42,7 @@ func (w *world) jobOf(t session.Task) job { return job{chat{w: w, id: t.Session}
 
 func (j job) reaches(state session.TaskState) session.Task {
 	j.w.t.Helper()
-	t, err := j.w.tasks.Await(j.w.ctx, j.ref, func(t session.Task) bool { return t.State == state || t.State == session.TaskEnded })
+	t, err := j.w.parts.Tasks.Await(j.w.ctx, j.ref, func(t session.Task) bool { return t.State == state || t.State == session.TaskEnded })
 	must(j.w.t, err)
 	if t.State != state {
 		j.w.t.Fatalf("the task has ended before it was %s: %s %v", state, t.Outcome, t.Failure)
@@ -106,7 +106,7 @@ func TestTheSameIDIsTheSameTask(t *testing.T) {
 	var racing sync.WaitGroup
 	for range 4 {
 		racing.Go(func() {
-			started, err := w.tasks.Start(w.ctx, n)
+			started, err := w.parts.Tasks.Start(w.ctx, n)
 			sessions.add(fmt.Sprint(started.Session, err))
 		})
 	}
@@ -121,7 +121,7 @@ func TestTheSameIDIsTheSameTask(t *testing.T) {
 	equal(t, w.task(n).ends("succeeded"), first)
 	n.Prompt = "other"
 	n.TimeoutMs = 0
-	_, err := w.tasks.Start(w.ctx, n)
+	_, err := w.parts.Tasks.Start(w.ctx, n)
 	wantErr(t, err, session.ErrConflict)
 	contains(t, err.Error(), `its prompt differs, and its timeout is "1m0s" and not unset`)
 	equal(t, len(w.requests.all()), 1)
@@ -145,11 +145,11 @@ func TestABadTaskMakesNothing(t *testing.T) {
 		"schema is not":     {Prompt: "go", Schema: json.RawMessage(`{"type": 1}`)},
 		"broken":            {Prompt: "go", Files: []session.Attachment{{URI: "data:text/plain;base64,!", Name: "broken"}}},
 	} {
-		_, err := w.tasks.Start(w.ctx, w.placed(n))
+		_, err := w.parts.Tasks.Start(w.ctx, w.placed(n))
 		wantErr(t, err, session.ErrInvalid)
 		contains(t, err.Error(), problem)
 	}
-	page, err := w.tasks.List(w.ctx, session.TaskQuery{})
+	page, err := w.parts.Tasks.List(w.ctx, session.TaskQuery{})
 	must(t, err)
 	equal(t, len(page.Tasks), 0)
 }
@@ -253,8 +253,8 @@ func TestATaskThatHasNotSucceededGoesOnWhenItIsResumed(t *testing.T) {
 	n := w.placed(session.NewTask{ID: "retried", Prompt: "steps", Budget: session.Budget{Steps: 1}})
 	w.task(n).ends("failed budget")
 	n.Budget.Steps = 5
-	wantErr(t, errOf(w.tasks.Start(w.ctx, n)), session.ErrConflict)
-	must(t, errOf(w.tasks.Retry(w.ctx, n)))
+	wantErr(t, errOf(w.parts.Tasks.Start(w.ctx, n)), session.ErrConflict)
+	must(t, errOf(w.parts.Tasks.Retry(w.ctx, n)))
 	w.task(n).ends("succeeded")
 
 	stopped := w.task(session.NewTask{Prompt: "stall"}).running()
@@ -288,13 +288,13 @@ func TestDeletingItsSessionEndsATaskAndFreesItsID(t *testing.T) {
 	j := w.task(session.NewTask{ID: "a", Prompt: "stall"}).running()
 	must(t, w.Delete(w.ctx, j.id))
 	j.ends("interrupted deleted")
-	wantErr(t, errOf(w.tasks.Task(w.ctx, j.ref)), session.ErrNotFound)
+	wantErr(t, errOf(w.parts.Tasks.Task(w.ctx, j.ref)), session.ErrNotFound)
 
 	again := w.task(session.NewTask{ID: "a", Prompt: "other"})
 	again.ends("succeeded")
 	fork, err := w.Fork(w.ctx, again.id, "")
 	must(t, err)
 	equal(t, fork.Task, session.TaskRef{})
-	must(t, w.tasks.Delete(w.ctx, again.ref))
+	must(t, w.parts.Tasks.Delete(w.ctx, again.ref))
 	equal(t, again.gone(), true)
 }

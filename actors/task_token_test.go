@@ -41,20 +41,20 @@ func TestARepeatedRequestRenewsAURLsToken(t *testing.T) {
 	r := newRemote(t)
 	url := r.serve()
 	w := start(t, script{"write": calls(writes("new", "x\n"))})
-	must(t, os.MkdirAll(w.dataDir, 0o700)) // The journal is in memory, and the key is not.
+	must(t, os.MkdirAll(w.parts.DataDir, 0o700)) // The journal is in memory, and the key is not.
 	n := session.NewTask{ID: "renewed", Prompt: "write", Repository: url("expired"), Push: "fix"}
 	j := w.task(n)
 	j.ends("failed workspace")
 	n.Repository = url("reader")
-	must(t, errOf(w.tasks.Retry(w.ctx, n)))
+	must(t, errOf(w.parts.Tasks.Retry(w.ctx, n)))
 	failed := j.ends("failed push")
 	n.Repository = url("writer")
-	must(t, errOf(w.tasks.Retry(w.ctx, n)))
+	must(t, errOf(w.parts.Tasks.Retry(w.ctx, n)))
 	j.ends("succeeded")
 
 	push := func(token string) error {
-		must(t, errOf(w.workspaces.Create(w.ctx, session.NewWorkspace{ID: failed.Workspace, Repository: url(token)})))
-		return errOf(w.workspaces.Push(w.ctx, failed.Workspace, session.NewPush{Branch: "again"}))
+		must(t, errOf(w.parts.Workspaces.Create(w.ctx, session.NewWorkspace{ID: failed.Workspace, Repository: url(token)})))
+		return errOf(w.parts.Workspaces.Push(w.ctx, failed.Workspace, session.NewPush{Branch: "again"}))
 	}
 	wantErr(t, push("reader"), session.ErrInvalid)
 	must(t, push("writer"))
@@ -64,7 +64,7 @@ func TestARepeatedRequestRenewsAURLsToken(t *testing.T) {
 func TestARetriedBatchTakesTheNewToken(t *testing.T) {
 	url := newRemote(t).serve()
 	w := start(t, nil)
-	must(t, os.MkdirAll(w.dataDir, 0o700))
+	must(t, os.MkdirAll(w.parts.DataDir, 0o700))
 	b := w.rows("go")
 	b.Defaults = session.NewTask{Repository: url("expired")}
 	w.submit(b)

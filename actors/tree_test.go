@@ -23,7 +23,7 @@ func TestAModelThatAlwaysDelegatesIsBoundedByDefault(t *testing.T) {
 	}, nesting(""))
 	c := w.chat().prompt("go").wait()
 	equal(t, c.status().Info.Outcome, session.Succeeded)
-	limit := w.Host.config.Limits.TreeSubagents
+	limit := w.parts.Config.Limits.TreeSubagents
 	equal(t, len(w.list(ListQuery{Limit: 2 * limit})), 1+limit)
 }
 

@@ -58,7 +58,7 @@ func (h *Host) StartTurn(ctx context.Context, id string, p Prompt, o TurnOptions
 }
 
 func (h *Host) turnSource() turn.Source {
-	return turn.Source{Reader: h.read, Store: h.store, Hub: &h.hub, Closing: h.Closing()}
+	return turn.Source{Reader: h.parts.Read, Store: h.parts.Store, Hub: &h.parts.Hub, Closing: h.Closing()}
 }
 
 // PromptID returns the id of the turn's prompt, which is also the id of its message.

@@ -141,7 +141,7 @@ func TestARevertRefusesWhereTheAuthorIsUnclear(t *testing.T) {
 	t.Run("a background job", func(t *testing.T) {
 		w := start(t, neighbourly, checkout)
 		other := w.chat().turn("job")
-		w.overlaps = overlap.Tracker{} // as on a node that has started since
+		w.parts.Overlaps = overlap.Tracker{} // as on a node that has started since
 		w.chat().turn("quick").wantUnclear("quick", "mine")
 		w.chat().turn("write").stage("write")
 

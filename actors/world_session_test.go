@@ -171,7 +171,7 @@ func (c chat) wantTranscript(lines ...string) {
 func (w *world) auditAll() {
 	for _, info := range w.list(ListQuery{Limit: read.MaxPage}) {
 		var events []session.Event
-		err := w.store.Replay(info.ID, 0, func(e session.Event) bool {
+		err := w.parts.Store.Replay(info.ID, 0, func(e session.Event) bool {
 			events = append(events, e)
 			return true
 		})

@@ -20,6 +20,7 @@ import (
 	"go.uber.org/zap/zaptest/observer"
 
 	"github.com/troupe/troupe/actors/internal/store"
+	"github.com/troupe/troupe/actors/internal/wiring"
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/scripted"
 )
@@ -58,7 +59,7 @@ type world struct {
 
 	dir     string // the workspace
 	options Options
-	deps    dependencies
+	deps    wiring.Dependencies
 	config  string // keys besides the model's
 	disk    *vfs.MemFS
 	time    *fakeClock
@@ -117,7 +118,7 @@ func newWorld(t *testing.T, model scripted.Script, options ...option) *world {
 	t.Cleanup(server.Close)
 	w.modelURL = server.URL
 	w.options = Options{DataDir: filepath.Join(t.TempDir(), "data"), Logger: zap.New(core), Tools: []Tool{w.effectTool()}}
-	w.deps = dependencies{fs: w.disk, clock: w.time, journal: func(j store.Journal) store.Journal {
+	w.deps = wiring.Dependencies{FS: w.disk, Clock: w.time, Journal: func(j store.Journal) store.Journal {
 		w.faults = &faultyJournal{Journal: j}
 		return w.faults
 	}}
@@ -155,7 +156,7 @@ func (w *world) crash(options ...option) {
 	w.faults.onAppend(refuseAll)
 	w.kill()
 	w.disk = w.disk.CrashClone(vfs.CrashCloneCfg{})
-	w.deps.fs = w.disk
+	w.deps.FS = w.disk
 	for _, o := range options {
 		o(w)
 	}
@@ -173,7 +174,7 @@ func (w *world) finish() {
 	if w.Host == nil {
 		return
 	}
-	if !w.closed() {
+	if !w.parts.Closed() {
 		w.auditAll()
 	}
 	w.kill()
@@ -208,7 +209,7 @@ func (w *world) elapse(step time.Duration, what string, holds func() bool) {
 }
 
 // residents counts the coordinators and their runners.
-func (w *world) residents() int { return w.supervisor.Resident() + w.supervisor.Runners() }
+func (w *world) residents() int { return w.parts.Supervisor.Resident() + w.parts.Supervisor.Runners() }
 
 func (w *world) now() session.Millis { return session.Millis(w.time.Now().UnixMilli()) }
 
@@ -216,7 +217,7 @@ func (w *world) now() session.Millis { return session.Millis(w.time.Now().UnixMi
 func (w *world) passivateAll() {
 	w.t.Helper()
 	w.eventually("passivation", func() bool {
-		w.time.advance(w.Host.config.Lifecycle.PassivateAfter)
+		w.time.advance(w.parts.Config.Lifecycle.PassivateAfter)
 		return w.residents() == 0
 	})
 }

@@ -40,9 +40,11 @@ var allowed = map[string]string{
 	"~node":       "common ~family ~feed ~reclaim ~store ~supervise ~upkeep internal/exec/keeper internal/port internal/record internal/workspace/...",
 
 	// The host is built from these, and cannot tell one node from a cluster.
-	"actors": `common actors/internal/... internal/config internal/directory/... internal/exec/...
-		internal/front/httpapi internal/ops/backup internal/plugins internal/port/...
-		internal/record internal/secret internal/tool/... internal/workspace/... persistence plugin`,
+	"actors": `common actors/internal/... internal/config internal/front/httpapi internal/ops/backup
+		internal/port/... internal/tool/... internal/workspace/managed plugin`,
+	"~wiring": `common actors/internal/... internal/config internal/directory/... internal/exec/...
+		internal/identity/... internal/model/... internal/plugins internal/port/... internal/record
+		internal/secret/... internal/tool/... internal/workspace/... persistence plugin`,
 
 	// The journal knows nothing of agents, and a cluster nothing of the host.
 	"persistence":     "internal/base/fdlimit internal/base/pebbledb",
