@@ -39,6 +39,9 @@ type listEntry struct {
 
 func listingOf(info session.Info, state *lifecycle.State) (*persistence.Listing, error) {
 	scopes := []string{AllSessions, InDirectory(info.Directory), InProject(info.Project)}
+	if info.User != "" {
+		scopes = append(scopes, OfUser(info.User))
+	}
 	if info.Parent != "" {
 		scopes = append(scopes, ChildrenOf(info.Parent))
 	}

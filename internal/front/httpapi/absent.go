@@ -10,13 +10,13 @@ import (
 // clients always ask about.
 func absentRoutes() []route {
 	return []route{
-		jsonRoute("GET /api/integration", "integration.list", "List ways to log in: there are none", (*Server).listNothing),
-		jsonRoute("GET /api/reference", "reference.list", "List references: there are none", (*Server).listNothing),
-		jsonRoute("GET /api/experimental/session/{sessionID}/terminal", "session.terminal.list",
+		jsonRoute(locationUser, "GET /api/integration", "integration.list", "List ways to log in: there are none", (*Server).listNothing),
+		jsonRoute(locationUser, "GET /api/reference", "reference.list", "List references: there are none", (*Server).listNothing),
+		jsonRoute(anyUser, "GET /api/experimental/session/{sessionID}/terminal", "session.terminal.list",
 			"List terminals: there are none", (*Server).listTerminals),
-		jsonRoute("GET /api/experimental/migration/v1", "migration.v1.status",
+		jsonRoute(anyUser, "GET /api/experimental/migration/v1", "migration.v1.status",
 			"Say that there is nothing to migrate", (*Server).migration),
-		jsonRoute("GET /api/experimental/usage/limits", "usage.limits",
+		jsonRoute(locationUser, "GET /api/experimental/usage/limits", "usage.limits",
 			"Get an OpenCode Console allowance: there is none", (*Server).usageLimits),
 	}
 }

@@ -10,7 +10,7 @@ import (
 )
 
 func backupRoute() route {
-	rt := rawRoute("GET /api/troupe/backup", "troupe.backup", "Download a backup of all sessions", (*Server).sendBackup)
+	rt := rawRoute(admins, "GET /api/troupe/backup", "troupe.backup", "Download a backup of all sessions", (*Server).sendBackup)
 	rt.download = true
 	return rt
 }

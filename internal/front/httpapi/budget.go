@@ -11,14 +11,14 @@ func budgetRoutes() []route {
 	const one = "/api/troupe/session/{sessionID}/budget"
 	const day = "/api/troupe/budget"
 	return []route{
-		jsonRoute("GET "+one, "troupe.session.budget.get",
+		jsonRoute(sessionOwner, "GET "+one, "troupe.session.budget.get",
 			"Get the budget and spend of a session with its descendants", (*Server).budget),
-		jsonRoute("PUT "+one, "troupe.session.budget.set", "Replace a session's budget", (*Server).setBudget),
-		jsonRoute("DELETE "+one, "troupe.session.budget.reset",
+		jsonRoute(sessionOwner, "PUT "+one, "troupe.session.budget.set", "Replace a session's budget", (*Server).setBudget),
+		jsonRoute(sessionOwner, "DELETE "+one, "troupe.session.budget.reset",
 			"Return a session to the default budget", (*Server).resetBudget),
-		jsonRoute("GET "+day, "troupe.budget.get", "Get the host's budget for a day, and today's spend", (*Server).dayBudget),
-		jsonRoute("PUT "+day, "troupe.budget.set", "Replace the host's budget for a day", (*Server).setDayBudget),
-		jsonRoute("DELETE "+day, "troupe.budget.reset",
+		jsonRoute(admins, "GET "+day, "troupe.budget.get", "Get the host's budget for a day, and today's spend", (*Server).dayBudget),
+		jsonRoute(admins, "PUT "+day, "troupe.budget.set", "Replace the host's budget for a day", (*Server).setDayBudget),
+		jsonRoute(admins, "DELETE "+day, "troupe.budget.reset",
 			"Return the host to the default budget for a day", (*Server).resetDayBudget),
 	}
 }

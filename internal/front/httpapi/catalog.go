@@ -10,12 +10,12 @@ import (
 
 func catalogRoutes() []route {
 	return []route{
-		jsonRoute("GET /api/config", "config.get",
+		jsonRoute(locationUser, "GET /api/config", "config.get",
 			"List the config files in force, without their secrets", (*Server).listConfig),
-		jsonRoute("GET /api/agent", "agent.list", "List agents, the default one first", (*Server).listAgents),
-		jsonRoute("GET /api/agent/{agentID}", "agent.get", "Get an agent", (*Server).getAgent),
-		jsonRoute("GET /api/command", "command.list", "List slash commands", (*Server).listCommands),
-		jsonRoute("GET /api/skill", "skill.list", "List skills", (*Server).listSkills),
+		jsonRoute(locationUser, "GET /api/agent", "agent.list", "List agents, the default one first", (*Server).listAgents),
+		jsonRoute(locationUser, "GET /api/agent/{agentID}", "agent.get", "Get an agent", (*Server).getAgent),
+		jsonRoute(locationUser, "GET /api/command", "command.list", "List slash commands", (*Server).listCommands),
+		jsonRoute(locationUser, "GET /api/skill", "skill.list", "List skills", (*Server).listSkills),
 	}
 }
 

@@ -16,11 +16,11 @@ var (
 
 func clusterRoutes() []route {
 	return []route{
-		jsonRoute("GET /api/troupe/cluster", "troupe.cluster.status",
+		jsonRoute(admins, "GET /api/troupe/cluster", "troupe.cluster.status",
 			"List the cluster's nodes and the leaders of its log", (*Server).clusterStatus),
-		noContentRoute("POST /api/troupe/cluster/drain", "troupe.cluster.drain",
+		noContentRoute(admins, "POST /api/troupe/cluster/drain", "troupe.cluster.drain",
 			"Have a node hand its sessions over", (*Server).drainNode),
-		jsonRoute("GET /api/troupe/cluster/drain/{node}", "troupe.cluster.drain.status",
+		jsonRoute(admins, "GET /api/troupe/cluster/drain/{node}", "troupe.cluster.drain.status",
 			"List what a node's drain waits for and has killed", (*Server).drainStatus),
 	}
 }

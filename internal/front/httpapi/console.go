@@ -13,9 +13,9 @@ import (
 
 func consoleRoutes() []route {
 	return []route{
-		jsonRoute("GET /api/troupe/attention", "troupe.attention",
+		jsonRoute(ownOnly, "GET /api/troupe/attention", "troupe.attention",
 			"List the sessions that need a person", (*Server).attention),
-		streamRoute[protocol.LogEntry]("GET /api/troupe/session/{sessionID}/event", "troupe.session.event",
+		streamRoute[protocol.LogEntry](sessionOwner, "GET /api/troupe/session/{sessionID}/event", "troupe.session.event",
 			"Follow one session from now on, deltas included", (*Server).sessionEvents),
 	}
 }

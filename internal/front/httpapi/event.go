@@ -12,8 +12,8 @@ import (
 
 func eventRoutes() []route {
 	return []route{
-		streamRoute[protocol.Event]("GET /api/event", "event.subscribe", "Follow all sessions from now on", (*Server).events),
-		streamRoute[protocol.Event]("GET /api/experimental/session/{sessionID}/log", "session.log",
+		streamRoute[protocol.Event](ownOnly, "GET /api/event", "event.subscribe", "Follow all sessions from now on", (*Server).events),
+		streamRoute[protocol.Event](sessionOwner, "GET /api/experimental/session/{sessionID}/log", "session.log",
 			"Read a session's durable events", (*Server).eventLog),
 	}
 }

@@ -9,10 +9,10 @@ import (
 
 func executionRoutes() []route {
 	return []route{
-		jsonRoute("GET /api/session/active", "session.active", "List the busy sessions", (*Server).active),
-		jsonRoute("POST /api/session/{sessionID}/interrupt", "session.interrupt",
+		jsonRoute(ownOnly, "GET /api/session/active", "session.active", "List the busy sessions", (*Server).active),
+		jsonRoute(sessionOwner, "POST /api/session/{sessionID}/interrupt", "session.interrupt",
 			"Begin to cancel a session's work", (*Server).interrupt),
-		longLived(noContentRoute("POST /api/experimental/session/{sessionID}/wait", "session.wait",
+		longLived(noContentRoute(sessionOwner, "POST /api/experimental/session/{sessionID}/wait", "session.wait",
 			"Wait until a session is not busy", (*Server).wait)),
 	}
 }

@@ -21,12 +21,12 @@ import (
 const defaultMatches = 50
 
 func fileRoutes() []route {
-	read := rawRoute("GET /api/fs/read/{path...}", "fs.read",
+	read := rawRoute(locationUser, "GET /api/fs/read/{path...}", "fs.read",
 		"Read a file inside a location; ranges and conditions work", (*Server).readFile)
 	read.download = true
 	return []route{
-		jsonRoute("GET /api/fs/list", "fs.list", "List a directory's children", (*Server).listFiles),
-		jsonRoute("GET /api/fs/find", "fs.find", "Find files by name, the best match first", (*Server).findFiles),
+		jsonRoute(locationUser, "GET /api/fs/list", "fs.list", "List a directory's children", (*Server).listFiles),
+		jsonRoute(locationUser, "GET /api/fs/find", "fs.find", "Find files by name, the best match first", (*Server).findFiles),
 		read,
 	}
 }

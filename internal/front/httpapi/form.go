@@ -15,12 +15,12 @@ import (
 func formRoutes() []route {
 	const one = "/api/session/{sessionID}/form/{formID}"
 	return []route{
-		jsonRoute("GET /api/session/{sessionID}/form", "session.form.list",
+		jsonRoute(sessionOwner, "GET /api/session/{sessionID}/form", "session.form.list",
 			"List a session's open questions", (*Server).listForms),
-		jsonRoute("GET "+one, "session.form.get", "Get a form and its state", (*Server).getForm),
-		noContentRoute("POST "+one+"/reply", "session.form.reply", "Answer a form", (*Server).replyForm),
-		noContentRoute("DELETE "+one, "session.form.cancel", "Dismiss a form", (*Server).cancelForm),
-		jsonRoute("GET /api/form", "form.list", "List a location's open questions", (*Server).locateForms),
+		jsonRoute(sessionOwner, "GET "+one, "session.form.get", "Get a form and its state", (*Server).getForm),
+		noContentRoute(sessionOwner, "POST "+one+"/reply", "session.form.reply", "Answer a form", (*Server).replyForm),
+		noContentRoute(sessionOwner, "DELETE "+one, "session.form.cancel", "Dismiss a form", (*Server).cancelForm),
+		jsonRoute(locationUser, "GET /api/form", "form.list", "List a location's open questions", (*Server).locateForms),
 	}
 }
 

@@ -12,13 +12,13 @@ import (
 func historyRoutes() []route {
 	const one = "/api/session/{sessionID}"
 	return []route{
-		jsonRoute("POST "+one+"/fork", "session.fork", "Copy a session's messages into a new one", (*Server).fork),
-		jsonRoute("POST "+one+"/revert/stage", "session.revert.stage",
+		jsonRoute(sessionOwner, "POST "+one+"/fork", "session.fork", "Copy a session's messages into a new one", (*Server).fork),
+		jsonRoute(sessionOwner, "POST "+one+"/revert/stage", "session.revert.stage",
 			"Undo a message and all that follow it", (*Server).stageRevert),
-		noContentRoute("DELETE "+one+"/revert", "session.revert.clear", "Take a staged revert back", (*Server).clearRevert),
-		noContentRoute("POST "+one+"/revert/commit", "session.revert.commit",
+		noContentRoute(sessionOwner, "DELETE "+one+"/revert", "session.revert.clear", "Take a staged revert back", (*Server).clearRevert),
+		noContentRoute(sessionOwner, "POST "+one+"/revert/commit", "session.revert.commit",
 			"Make a staged revert final", (*Server).commitRevert),
-		jsonRoute("GET "+one+"/diff", "session.diff", "Show what some turns have changed in the workspace", (*Server).diff),
+		jsonRoute(sessionOwner, "GET "+one+"/diff", "session.diff", "Show what some turns have changed in the workspace", (*Server).diff),
 	}
 }
 

@@ -51,6 +51,8 @@ type Sessions struct {
 
 // Reader reads sessions.
 type Reader interface {
+	// Owner returns a session's user, whoever asks.
+	Owner(ctx context.Context, id string) (string, error)
 	Info(ctx context.Context, id string) (session.Info, error)
 	Status(ctx context.Context, id string) (session.Status, error)
 	Instructions(ctx context.Context, id string) ([]session.Instruction, error)

@@ -12,11 +12,11 @@ import (
 
 func inboxRoutes() []route {
 	return []route{
-		jsonRoute("GET /api/session/{sessionID}/inbox", "session.inbox.list",
+		jsonRoute(sessionOwner, "GET /api/session/{sessionID}/inbox", "session.inbox.list",
 			"List undelivered prompts", (*Server).listInbox),
-		noContentRoute("PATCH /api/session/{sessionID}/inbox/{inboxID}", "session.inbox.update",
+		noContentRoute(sessionOwner, "PATCH /api/session/{sessionID}/inbox/{inboxID}", "session.inbox.update",
 			"Change when a prompt is delivered", (*Server).updateItem),
-		noContentRoute("DELETE /api/session/{sessionID}/inbox/{inboxID}", "session.inbox.cancel",
+		noContentRoute(sessionOwner, "DELETE /api/session/{sessionID}/inbox/{inboxID}", "session.inbox.cancel",
 			"Discard an undelivered prompt", (*Server).dropItem),
 	}
 }

@@ -10,11 +10,11 @@ import (
 
 func infoRoutes() []route {
 	return []route{
-		public(jsonRoute("GET /healthz", "health", "Check that the process answers", (*Server).health)),
-		public(jsonRoute("GET /readyz", "ready", "Check that the host takes new work", (*Server).ready)),
-		jsonRoute("GET /openapi.json", "openapi", "Get this document", (*Server).describeAPI),
-		jsonRoute("GET /api/info", "server.info", "Describe the server", (*Server).info),
-		jsonRoute("GET /api/location", "location.get", "Resolve a location", (*Server).location),
+		jsonRoute(anyone, "GET /healthz", "health", "Check that the process answers", (*Server).health),
+		jsonRoute(anyone, "GET /readyz", "ready", "Check that the host takes new work", (*Server).ready),
+		jsonRoute(anyUser, "GET /openapi.json", "openapi", "Get this document", (*Server).describeAPI),
+		jsonRoute(anyUser, "GET /api/info", "server.info", "Describe the server", (*Server).info),
+		jsonRoute(locationUser, "GET /api/location", "location.get", "Resolve a location", (*Server).location),
 	}
 }
 

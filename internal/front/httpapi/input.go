@@ -12,14 +12,14 @@ import (
 func inputRoutes() []route {
 	const one = "/api/session/{sessionID}"
 	routes := []route{
-		jsonRoute("POST "+one+"/prompt", "session.prompt", "Admit a prompt, durably", (*Server).prompt),
-		noContentRoute("POST "+one+"/command", "session.command", "Admit the prompt of a slash command", (*Server).command),
-		noContentRoute("POST /api/experimental/session/{sessionID}/skill", "session.skill",
+		jsonRoute(sessionOwner, "POST "+one+"/prompt", "session.prompt", "Admit a prompt, durably", (*Server).prompt),
+		noContentRoute(sessionOwner, "POST "+one+"/command", "session.command", "Admit the prompt of a slash command", (*Server).command),
+		noContentRoute(sessionOwner, "POST /api/experimental/session/{sessionID}/skill", "session.skill",
 			"Admit a prompt that holds a skill", (*Server).skill),
-		jsonRoute("POST "+one+"/synthetic", "session.synthetic", "Admit text that no user has typed", (*Server).synthetic),
-		jsonRoute("POST "+one+"/compact", "session.compact", "Ask for the context to be summarised", (*Server).compact),
-		noContentRoute("POST "+one+"/move", "session.move", "Ask to move to another directory", (*Server).move),
-		noContentRoute("POST "+one+"/shell", "session.shell", "Admit a user's own shell command", (*Server).shell),
+		jsonRoute(sessionOwner, "POST "+one+"/synthetic", "session.synthetic", "Admit text that no user has typed", (*Server).synthetic),
+		jsonRoute(sessionOwner, "POST "+one+"/compact", "session.compact", "Ask for the context to be summarised", (*Server).compact),
+		noContentRoute(sessionOwner, "POST "+one+"/move", "session.move", "Ask to move to another directory", (*Server).move),
+		noContentRoute(sessionOwner, "POST "+one+"/shell", "session.shell", "Admit a user's own shell command", (*Server).shell),
 	}
 	for i := range routes {
 		routes[i].admits = true

@@ -17,12 +17,12 @@ const maxServerName = 256
 
 func mcpRoutes() []route {
 	return []route{
-		jsonRoute("GET /api/mcp", "mcp.list", "List MCP servers and their status", (*Server).listMCP),
-		jsonRoute("GET /api/mcp/resource", "mcp.resource.catalog",
+		jsonRoute(locationUser, "GET /api/mcp", "mcp.list", "List MCP servers and their status", (*Server).listMCP),
+		jsonRoute(locationUser, "GET /api/mcp/resource", "mcp.resource.catalog",
 			"List the MCP servers' resources", (*Server).listResources),
-		everywhere(noContentRoute("PUT /api/experimental/mcp/{server}", "mcp.add",
+		everywhere(noContentRoute(locationUser, "PUT /api/experimental/mcp/{server}", "mcp.add",
 			"Add or replace an MCP server until the host ends", (*Server).addMCP)),
-		everywhere(noContentRoute("DELETE /api/experimental/mcp/{server}", "mcp.remove",
+		everywhere(noContentRoute(locationUser, "DELETE /api/experimental/mcp/{server}", "mcp.remove",
 			"Remove an MCP server until the host ends", (*Server).removeMCP)),
 	}
 }

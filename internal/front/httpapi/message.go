@@ -13,10 +13,10 @@ import (
 
 func messageRoutes() []route {
 	return []route{
-		jsonRoute("GET /api/session/{sessionID}/message", "session.message.list", "List messages", (*Server).listMessages),
-		jsonRoute("GET /api/session/{sessionID}/message/{messageID}", "session.message.get",
+		jsonRoute(sessionOwner, "GET /api/session/{sessionID}/message", "session.message.list", "List messages", (*Server).listMessages),
+		jsonRoute(sessionOwner, "GET /api/session/{sessionID}/message/{messageID}", "session.message.get",
 			"Get a message", (*Server).getMessage),
-		jsonRoute("GET /api/session/{sessionID}/context", "session.context",
+		jsonRoute(sessionOwner, "GET /api/session/{sessionID}/context", "session.context",
 			"Get the last completed compaction and all that follows it", (*Server).getContext),
 	}
 }

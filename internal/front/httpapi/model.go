@@ -14,11 +14,11 @@ import (
 
 func modelRoutes() []route {
 	return []route{
-		jsonRoute("GET /api/model", "model.list", "List the usable models, newest first", (*Server).listModels),
-		jsonRoute("GET /api/model/default", "model.default",
+		jsonRoute(locationUser, "GET /api/model", "model.list", "List the usable models, newest first", (*Server).listModels),
+		jsonRoute(locationUser, "GET /api/model/default", "model.default",
 			"Get the model of the sessions that name none", (*Server).defaultModel),
-		jsonRoute("GET /api/provider", "provider.list", "List the usable providers", (*Server).listProviders),
-		jsonRoute("GET /api/provider/{providerID}", "provider.get", "Get a provider", (*Server).getProvider),
+		jsonRoute(locationUser, "GET /api/provider", "provider.list", "List the usable providers", (*Server).listProviders),
+		jsonRoute(locationUser, "GET /api/provider/{providerID}", "provider.get", "Get a provider", (*Server).getProvider),
 	}
 }
 

@@ -84,7 +84,7 @@ func (c components) operation(rt route) object {
 	default:
 		responses["204"] = object{"description": "Done."}
 	}
-	op := object{"operationId": rt.id, "summary": rt.summary, "responses": responses}
+	op := object{"operationId": rt.id, "summary": rt.summary, "x-troupe-access": rt.rule, "responses": responses}
 	if params := paramsOf(rt.in); len(params) > 0 {
 		op["parameters"] = each(params, c.parameter)
 	}
@@ -94,7 +94,7 @@ func (c components) operation(rt route) object {
 			"content":  c.content("application/json", body.Type),
 		}
 	}
-	if rt.public {
+	if rt.rule == anyone {
 		op["security"] = []object{}
 	}
 	return op

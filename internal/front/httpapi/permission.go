@@ -11,15 +11,15 @@ import (
 func permissionRoutes() []route {
 	const one = "/api/session/{sessionID}/permission/{requestID}"
 	return []route{
-		jsonRoute("GET /api/session/{sessionID}/permission", "session.permission.list",
+		jsonRoute(sessionOwner, "GET /api/session/{sessionID}/permission", "session.permission.list",
 			"List a session's open permission requests", (*Server).listPermissions),
-		jsonRoute("GET "+one, "session.permission.get", "Get an open permission request", (*Server).getPermission),
-		noContentRoute("POST "+one+"/reply", "session.permission.reply",
+		jsonRoute(sessionOwner, "GET "+one, "session.permission.get", "Get an open permission request", (*Server).getPermission),
+		noContentRoute(sessionOwner, "POST "+one+"/reply", "session.permission.reply",
 			"Approve or reject a call", (*Server).replyPermission),
-		jsonRoute("GET /api/permission/request", "permission.request.list",
+		jsonRoute(locationUser, "GET /api/permission/request", "permission.request.list",
 			"List a location's open permission requests", (*Server).locatePermissions),
-		jsonRoute("GET /api/permission/saved", "permission.saved.list", "List saved approvals", (*Server).listSaved),
-		noContentRoute("DELETE /api/permission/saved/{id}", "permission.saved.remove",
+		jsonRoute(ownOnly, "GET /api/permission/saved", "permission.saved.list", "List saved approvals", (*Server).listSaved),
+		noContentRoute(ownOnly, "DELETE /api/permission/saved/{id}", "permission.saved.remove",
 			"Delete a saved approval", (*Server).removeSaved),
 	}
 }

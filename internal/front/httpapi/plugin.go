@@ -14,8 +14,8 @@ import (
 
 func pluginRoutes() []route {
 	return []route{
-		jsonRoute("GET /api/plugin", "plugin.list", "List plugins, once each is active or has failed", (*Server).listPlugins),
-		jsonRoute("POST /api/rpc/{rpcID}/{method}", "rpc.call", "Call a method of a plugin", (*Server).callRPC),
+		jsonRoute(locationUser, "GET /api/plugin", "plugin.list", "List plugins, once each is active or has failed", (*Server).listPlugins),
+		jsonRoute(locationUser, "POST /api/rpc/{rpcID}/{method}", "rpc.call", "Call a method of a plugin", (*Server).callRPC),
 	}
 }
 

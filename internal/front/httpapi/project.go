@@ -14,9 +14,9 @@ import (
 
 func projectRoutes() []route {
 	return []route{
-		jsonRoute("GET /api/project", "project.list",
+		jsonRoute(ownOnly, "GET /api/project", "project.list",
 			"List the projects of the latest sessions, and the server's own", (*Server).listProjects),
-		jsonRoute("GET /api/vcs", "vcs.get", "Get a checkout's branches", (*Server).getVCS),
+		jsonRoute(locationUser, "GET /api/vcs", "vcs.get", "Get a checkout's branches", (*Server).getVCS),
 	}
 }
 

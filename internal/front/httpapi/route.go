@@ -16,8 +16,7 @@ type route struct {
 	pattern string // as for [http.ServeMux]
 	id      string // the OpenAPI operationId
 	summary string
-	// public routes need no password.
-	public bool
+	rule    rule
 	// in is the struct that [bind] fills.
 	in reflect.Type
 	// out is the type of the reply, or of each frame if the route streams.
@@ -72,8 +71,8 @@ func routes() []route {
 type none struct{}
 
 // jsonRoute makes a route that answers with JSON.
-func jsonRoute[In, Out any](pattern, id, summary string, f func(*Server, context.Context, In) (Out, error)) route {
-	rt := rawRoute(pattern, id, summary, func(s *Server, w http.ResponseWriter, r *http.Request, in In) error {
+func jsonRoute[In, Out any](rule rule, pattern, id, summary string, f func(*Server, context.Context, In) (Out, error)) route {
+	rt := rawRoute(rule, pattern, id, summary, func(s *Server, w http.ResponseWriter, r *http.Request, in In) error {
 		if r.Method == http.MethodGet {
 			return replyToRead(s, w, r, func(ctx context.Context) (Out, error) { return f(s, ctx, in) })
 		}
@@ -89,8 +88,8 @@ func jsonRoute[In, Out any](pattern, id, summary string, f func(*Server, context
 }
 
 // noContentRoute makes a route that answers 204.
-func noContentRoute[In any](pattern, id, summary string, f func(*Server, context.Context, In) error) route {
-	return rawRoute(pattern, id, summary, func(s *Server, w http.ResponseWriter, r *http.Request, in In) error {
+func noContentRoute[In any](rule rule, pattern, id, summary string, f func(*Server, context.Context, In) error) route {
+	return rawRoute(rule, pattern, id, summary, func(s *Server, w http.ResponseWriter, r *http.Request, in In) error {
 		if err := f(s, r.Context(), in); err != nil {
 			return err
 		}
@@ -101,8 +100,8 @@ func noContentRoute[In any](pattern, id, summary string, f func(*Server, context
 
 // streamRoute makes a route that answers with server-sent events of type Frame. Until
 // f calls [stream.start], its error is the reply.
-func streamRoute[Frame, In any](pattern, id, summary string, f func(*Server, *stream, In) error) route {
-	rt := rawRoute(pattern, id, summary, func(s *Server, w http.ResponseWriter, r *http.Request, in In) error {
+func streamRoute[Frame, In any](rule rule, pattern, id, summary string, f func(*Server, *stream, In) error) route {
+	rt := rawRoute(rule, pattern, id, summary, func(s *Server, w http.ResponseWriter, r *http.Request, in In) error {
 		if s.lifetime.Err() != nil {
 			return errClosing
 		}
@@ -135,7 +134,7 @@ func longLived(rt route) route {
 }
 
 // rawRoute makes a route that binds its input, and leaves the reply to f.
-func rawRoute[In any](pattern, id, summary string, f func(*Server, http.ResponseWriter, *http.Request, In) error) route {
+func rawRoute[In any](rule rule, pattern, id, summary string, f func(*Server, http.ResponseWriter, *http.Request, In) error) route {
 	params := sync.OnceValue(func() []param { return paramsOf(reflect.TypeFor[In]()) })
 	serve := func(s *Server, w http.ResponseWriter, r *http.Request) error {
 		var in In
@@ -144,11 +143,5 @@ func rawRoute[In any](pattern, id, summary string, f func(*Server, http.Response
 		}
 		return f(s, w, r, in)
 	}
-	return route{pattern: pattern, id: id, summary: summary, in: reflect.TypeFor[In](), serve: serve}
-}
-
-// public marks a route that needs no password.
-func public(rt route) route {
-	rt.public = true
-	return rt
+	return route{rule: rule, pattern: pattern, id: id, summary: summary, in: reflect.TypeFor[In](), serve: serve}
 }

@@ -22,12 +22,12 @@ func scheduleRoutes() []route {
 	const all = "/api/experimental/schedule"
 	const one = all + "/{scheduleID}"
 	return []route{
-		jsonRoute("POST "+all, "experimental.schedule.create", "Schedule a prompt", (*Server).createSchedule),
-		jsonRoute("GET "+all, "experimental.schedule.list", "List a session's schedules, oldest first", (*Server).listSchedules),
-		jsonRoute("GET "+one, "experimental.schedule.get", "Get a schedule", onSchedule(Schedules.Get)),
-		jsonRoute("POST "+one+"/pause", "experimental.schedule.pause", "Pause a schedule", onSchedule(Schedules.Pause)),
-		jsonRoute("POST "+one+"/resume", "experimental.schedule.resume", "Resume a schedule", onSchedule(Schedules.Resume)),
-		noContentRoute("DELETE "+one, "experimental.schedule.delete", "Delete a schedule", (*Server).deleteSchedule),
+		jsonRoute(inputOwner, "POST "+all, "experimental.schedule.create", "Schedule a prompt", (*Server).createSchedule),
+		jsonRoute(sessionOwner, "GET "+all, "experimental.schedule.list", "List a session's schedules, oldest first", (*Server).listSchedules),
+		jsonRoute(scheduleOwner, "GET "+one, "experimental.schedule.get", "Get a schedule", onSchedule(Schedules.Get)),
+		jsonRoute(scheduleOwner, "POST "+one+"/pause", "experimental.schedule.pause", "Pause a schedule", onSchedule(Schedules.Pause)),
+		jsonRoute(scheduleOwner, "POST "+one+"/resume", "experimental.schedule.resume", "Resume a schedule", onSchedule(Schedules.Resume)),
+		noContentRoute(scheduleOwner, "DELETE "+one, "experimental.schedule.delete", "Delete a schedule", (*Server).deleteSchedule),
 	}
 }
 

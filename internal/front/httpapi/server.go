@@ -142,17 +142,22 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 func (s *Server) serve(rt route, w http.ResponseWriter, r *http.Request) {
-	if r.Method == http.MethodHead && !rt.public {
+	if r.Method == http.MethodHead && rt.rule != anyone {
 		s.notFound(w, r) // The mux takes it for a GET, which may never end.
 		return
 	}
-	if !rt.public {
+	if rt.rule != anyone {
 		allowed := s.authorize(w, r)
 		if !allowed {
 			return
 		}
 	}
-	r = s.readBody(rt, w, withCaller(r))
+	r = withCaller(r)
+	if err := s.enforce(rt.rule, r); err != nil {
+		s.fail(w, r, err)
+		return
+	}
+	r = s.readBody(rt, w, r)
 	if r == nil {
 		return
 	}

@@ -11,12 +11,12 @@ import (
 
 func sessionRoutes() []route {
 	return []route{
-		jsonRoute("POST /api/session", "session.create", "Create a session", (*Server).createSession),
-		jsonRoute("GET /api/session", "session.list", "List sessions by their last update", (*Server).listSessions),
-		jsonRoute("GET /api/session/{sessionID}", "session.get", "Get a session", (*Server).getSession),
-		noContentRoute("PATCH /api/session/{sessionID}", "session.update",
+		jsonRoute(inputOwner, "POST /api/session", "session.create", "Create a session", (*Server).createSession),
+		jsonRoute(ownOnly, "GET /api/session", "session.list", "List sessions by their last update", (*Server).listSessions),
+		jsonRoute(sessionOwner, "GET /api/session/{sessionID}", "session.get", "Get a session", (*Server).getSession),
+		noContentRoute(sessionOwner, "PATCH /api/session/{sessionID}", "session.update",
 			"Change a session's properties", (*Server).updateSession),
-		noContentRoute("DELETE /api/session/{sessionID}", "session.remove",
+		noContentRoute(sessionOwner, "DELETE /api/session/{sessionID}", "session.remove",
 			"Stop and erase a session and its children", (*Server).deleteSession),
 	}
 }

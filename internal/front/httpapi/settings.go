@@ -15,16 +15,16 @@ import (
 func settingRoutes() []route {
 	const entries = "/api/experimental/session/{sessionID}/instructions/entries"
 	return []route{
-		noContentRoute("POST /api/session/{sessionID}/agent", "session.switchAgent",
+		noContentRoute(sessionOwner, "POST /api/session/{sessionID}/agent", "session.switchAgent",
 			"Select the agent, from the next step on", (*Server).switchAgent),
-		noContentRoute("POST /api/session/{sessionID}/model", "session.switchModel",
+		noContentRoute(sessionOwner, "POST /api/session/{sessionID}/model", "session.switchModel",
 			"Select the model, from the next step on", (*Server).switchModel),
-		noContentRoute("POST /api/session/{sessionID}/view", "session.view",
+		noContentRoute(sessionOwner, "POST /api/session/{sessionID}/view", "session.view",
 			"Note that a person has seen the session", (*Server).view),
-		jsonRoute("GET "+entries, "session.instructions.entry.list", "List instruction entries", (*Server).listInstructions),
-		noContentRoute("PUT "+entries+"/{key}", "session.instructions.entry.put",
+		jsonRoute(sessionOwner, "GET "+entries, "session.instructions.entry.list", "List instruction entries", (*Server).listInstructions),
+		noContentRoute(sessionOwner, "PUT "+entries+"/{key}", "session.instructions.entry.put",
 			"Set an entry of the system prompt", (*Server).putInstruction),
-		noContentRoute("DELETE "+entries+"/{key}", "session.instructions.entry.remove",
+		noContentRoute(sessionOwner, "DELETE "+entries+"/{key}", "session.instructions.entry.remove",
 			"Remove an instruction entry", (*Server).removeInstruction),
 	}
 }

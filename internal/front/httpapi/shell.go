@@ -20,10 +20,10 @@ import (
 
 func shellRoutes() []route {
 	return []route{
-		jsonRoute("GET /api/shell", "shell.list",
+		jsonRoute(locationUser, "GET /api/shell", "shell.list",
 			"List the running commands and the background jobs of a location's sessions", (*Server).listShells),
-		jsonRoute("GET /api/shell/{shellID}", "shell.get", "Get a command or a background job", (*Server).getShell),
-		jsonRoute("GET /api/shell/{shellID}/output", "shell.output",
+		jsonRoute(shellOwner, "GET /api/shell/{shellID}", "shell.get", "Get a command or a background job", (*Server).getShell),
+		jsonRoute(shellOwner, "GET /api/shell/{shellID}/output", "shell.output",
 			"Read the latest output of a command", (*Server).shellOutput),
 	}
 }

@@ -43,24 +43,24 @@ func taskRoutes() []route {
 		oneSession = "/api/troupe/session/{sessionID}"
 	)
 	return []route{
-		jsonRoute("POST "+tasks, "troupe.task.start", "Start a task, or get the one that has its id", (*Server).startTask),
-		jsonRoute("GET "+tasks, "troupe.task.list", "List the tasks of a batch, or of none", (*Server).listTasks),
-		jsonRoute("GET "+oneTask, "troupe.task.get", "Get a task, with its result if it has ended", onTask(Tasks.Task)),
-		longLived(jsonRoute("POST "+oneTask+"/wait", "troupe.task.wait", "Wait until a task has ended", (*Server).waitTask)),
-		jsonRoute("POST "+oneTask+"/cancel", "troupe.task.cancel", "Begin to stop a task", onTask(Tasks.Cancel)),
-		jsonRoute("POST "+oneTask+"/resume", "troupe.task.resume",
+		jsonRoute(inputOwner, "POST "+tasks, "troupe.task.start", "Start a task, or get the one that has its id", (*Server).startTask),
+		jsonRoute(ownOnly, "GET "+tasks, "troupe.task.list", "List the tasks of a batch, or of none", (*Server).listTasks),
+		jsonRoute(taskOwner, "GET "+oneTask, "troupe.task.get", "Get a task, with its result if it has ended", onTask(Tasks.Task)),
+		longLived(jsonRoute(taskOwner, "POST "+oneTask+"/wait", "troupe.task.wait", "Wait until a task has ended", (*Server).waitTask)),
+		jsonRoute(taskOwner, "POST "+oneTask+"/cancel", "troupe.task.cancel", "Begin to stop a task", onTask(Tasks.Cancel)),
+		jsonRoute(taskOwner, "POST "+oneTask+"/resume", "troupe.task.resume",
 			"Go on with a task that has ended without success", onTask(Tasks.Resume)),
-		noContentRoute("DELETE "+oneTask, "troupe.task.delete",
+		noContentRoute(taskOwner, "DELETE "+oneTask, "troupe.task.delete",
 			"Erase a task with its session and its workspace", (*Server).deleteTask),
-		jsonRoute("GET "+oneSession+"/task", "troupe.session.task", "Get the task of a session", (*Server).taskOf),
-		jsonRoute("GET "+oneSession+"/rejected", "troupe.session.rejected",
+		jsonRoute(sessionOwner, "GET "+oneSession+"/task", "troupe.session.task", "Get the task of a session", (*Server).taskOf),
+		jsonRoute(sessionOwner, "GET "+oneSession+"/rejected", "troupe.session.rejected",
 			"List the rejected calls of a session and its subagents", (*Server).rejected),
 
-		jsonRoute("POST "+batches, "troupe.batch.start", "Start a batch, or do what is left of it", (*Server).startBatch),
-		jsonRoute("GET "+batches, "troupe.batch.list", "List the batches", (*Server).listBatches),
-		jsonRoute("GET "+oneBatch, "troupe.batch.get", "Get a batch's progress", onBatch(Tasks.Batch)),
-		jsonRoute("POST "+oneBatch+"/cancel", "troupe.batch.cancel", "Begin to stop a batch", onBatch(Tasks.CancelBatch)),
-		noContentRoute("DELETE "+oneBatch, "troupe.batch.delete", "Erase a batch with all its tasks", (*Server).deleteBatch),
+		jsonRoute(inputOwner, "POST "+batches, "troupe.batch.start", "Start a batch, or do what is left of it", (*Server).startBatch),
+		jsonRoute(ownOnly, "GET "+batches, "troupe.batch.list", "List the batches", (*Server).listBatches),
+		jsonRoute(batchOwner, "GET "+oneBatch, "troupe.batch.get", "Get a batch's progress", onBatch(Tasks.Batch)),
+		jsonRoute(batchOwner, "POST "+oneBatch+"/cancel", "troupe.batch.cancel", "Begin to stop a batch", onBatch(Tasks.CancelBatch)),
+		noContentRoute(batchOwner, "DELETE "+oneBatch, "troupe.batch.delete", "Erase a batch with all its tasks", (*Server).deleteBatch),
 	}
 }
 

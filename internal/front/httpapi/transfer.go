@@ -14,11 +14,11 @@ import (
 
 func transferRoutes() []route {
 	imports := jsonRoute[struct{ Body protocol.Import }, protocol.Data[protocol.Session]](
-		"POST /api/experimental/session/import", "experimental.session.import", "Make a session from an exported one", nil)
+		inputOwner, "POST /api/experimental/session/import", "experimental.session.import", "Make a session from an exported one", nil)
 	// The body is a file: it may be UTF-16, and has more entries than others may.
 	imports.serve = (*Server).importSession
 	imports.upload = true
-	exports := rawRoute("GET /api/experimental/session/{sessionID}/export", "experimental.session.export",
+	exports := rawRoute(sessionOwner, "GET /api/experimental/session/{sessionID}/export", "experimental.session.export",
 		"Export a session", (*Server).exportSession)
 	exports.out = reflect.TypeFor[protocol.Data[protocol.Transfer]]()
 	return []route{imports, exports}

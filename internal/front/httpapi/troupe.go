@@ -12,19 +12,19 @@ import (
 func troupeRoutes() []route {
 	const one = "/api/troupe/session/{sessionID}"
 	return []route{
-		jsonRoute("GET /api/troupe/session", "troupe.session.list",
+		jsonRoute(ownOnly, "GET /api/troupe/session", "troupe.session.list",
 			"List sessions, each with its usage together with its subagents'", (*Server).listTotals),
-		jsonRoute("GET "+one, "troupe.session.status",
+		jsonRoute(sessionOwner, "GET "+one, "troupe.session.status",
 			"Get a session's state, its reason and the next step", (*Server).status),
-		jsonRoute("GET "+one+"/changes", "troupe.session.changes",
+		jsonRoute(sessionOwner, "GET "+one+"/changes", "troupe.session.changes",
 			"Get what a session and its subagents have changed, over all turns", (*Server).changes),
-		jsonRoute("POST "+one+"/resume", "troupe.session.resume", "Lift a hold, and wake parked input", (*Server).resume),
-		jsonRoute("GET "+one+"/inbox", "troupe.inbox.list", "List undelivered inputs with their wakes", (*Server).listItems),
-		jsonRoute("GET "+one+"/inbox/{inboxID}", "troupe.inbox.get",
+		jsonRoute(sessionOwner, "POST "+one+"/resume", "troupe.session.resume", "Lift a hold, and wake parked input", (*Server).resume),
+		jsonRoute(sessionOwner, "GET "+one+"/inbox", "troupe.inbox.list", "List undelivered inputs with their wakes", (*Server).listItems),
+		jsonRoute(sessionOwner, "GET "+one+"/inbox/{inboxID}", "troupe.inbox.get",
 			"Get an input, whatever has become of it", (*Server).getItem),
-		streamRoute[protocol.LogEntry]("GET "+one+"/log", "troupe.session.log", "Read a session's journal", (*Server).journal),
+		streamRoute[protocol.LogEntry](sessionOwner, "GET "+one+"/log", "troupe.session.log", "Read a session's journal", (*Server).journal),
 		backupRoute(),
-		streamRoute[backup.Step]("GET /api/troupe/verify", "troupe.verify",
+		streamRoute[backup.Step](admins, "GET /api/troupe/verify", "troupe.verify",
 			"Check every journal against its state cache and indexes", (*Server).verify),
 	}
 }

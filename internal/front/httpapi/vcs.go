@@ -14,10 +14,10 @@ const defaultBranches = 50
 
 func vcsRoutes() []route {
 	return []route{
-		jsonRoute("GET /api/vcs/status", "vcs.status", "List a location's uncommitted changes", (*Server).vcsStatus),
-		jsonRoute("GET /api/vcs/diff", "vcs.diff", "Get the patches of a location's changes", (*Server).vcsDiff),
-		jsonRoute("GET /api/vcs/base", "vcs.base", "Get the default branch, as the base of a review", (*Server).vcsBase),
-		jsonRoute("GET /api/vcs/branch", "vcs.branch.list", "List local and remote branches", (*Server).vcsBranches),
+		jsonRoute(locationUser, "GET /api/vcs/status", "vcs.status", "List a location's uncommitted changes", (*Server).vcsStatus),
+		jsonRoute(locationUser, "GET /api/vcs/diff", "vcs.diff", "Get the patches of a location's changes", (*Server).vcsDiff),
+		jsonRoute(locationUser, "GET /api/vcs/base", "vcs.base", "Get the default branch, as the base of a review", (*Server).vcsBase),
+		jsonRoute(locationUser, "GET /api/vcs/branch", "vcs.branch.list", "List local and remote branches", (*Server).vcsBranches),
 	}
 }
 

@@ -12,13 +12,13 @@ func workspaceRoutes() []route {
 	const all = "/api/troupe/workspace"
 	const one = all + "/{workspaceID}"
 	return []route{
-		jsonRoute("POST "+all, "troupe.workspace.create",
+		jsonRoute(inputOwner, "POST "+all, "troupe.workspace.create",
 			"Clone a repository into a managed workspace, and run its setup", (*Server).createWorkspace),
-		jsonRoute("GET "+all, "troupe.workspace.list", "List managed workspaces, newest first", (*Server).listWorkspaces),
-		jsonRoute("GET "+one, "troupe.workspace.get", "Get a managed workspace", (*Server).getWorkspace),
-		noContentRoute("DELETE "+one, "troupe.workspace.delete",
+		jsonRoute(ownOnly, "GET "+all, "troupe.workspace.list", "List managed workspaces, newest first", (*Server).listWorkspaces),
+		jsonRoute(workspaceOwner, "GET "+one, "troupe.workspace.get", "Get a managed workspace", (*Server).getWorkspace),
+		noContentRoute(workspaceOwner, "DELETE "+one, "troupe.workspace.delete",
 			"Erase a managed workspace with its files", (*Server).deleteWorkspace),
-		jsonRoute("POST "+one+"/push", "troupe.workspace.push",
+		jsonRoute(workspaceOwner, "POST "+one+"/push", "troupe.workspace.push",
 			"Commit a workspace's changes, and push them to a branch", (*Server).pushWorkspace),
 	}
 }

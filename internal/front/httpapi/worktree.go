@@ -16,10 +16,10 @@ import (
 
 func worktreeRoutes() []route {
 	return []route{
-		jsonRoute("GET /api/worktree", "worktree.list", "List a project's checkouts, the newest first", (*Server).listWorktrees),
-		jsonRoute("POST /api/worktree", "worktree.create", "Add a linked worktree to a project", (*Server).createWorktree),
-		noContentRoute("DELETE /api/worktree", "worktree.remove", "Remove a linked worktree", (*Server).removeWorktree),
-		noContentRoute("POST /api/worktree/refresh", "worktree.refresh",
+		jsonRoute(inputOwner, "GET /api/worktree", "worktree.list", "List a project's checkouts, the newest first", (*Server).listWorktrees),
+		jsonRoute(inputOwner, "POST /api/worktree", "worktree.create", "Add a linked worktree to a project", (*Server).createWorktree),
+		noContentRoute(inputOwner, "DELETE /api/worktree", "worktree.remove", "Remove a linked worktree", (*Server).removeWorktree),
+		noContentRoute(inputOwner, "POST /api/worktree/refresh", "worktree.refresh",
 			"Have clients list a project's checkouts again", (*Server).refreshWorktrees),
 	}
 }
