@@ -77,7 +77,7 @@ func (w *managedWorld) onDisk() bool {
 // wantFile checks a file of the workspace that holds dir.
 func (w *managedWorld) wantFile(dir, name, want string) {
 	w.t.Helper()
-	place := w.parts.Offer.At(dir)
+	place := w.parts.Offer.At("", dir)
 	checkout, err := place.Open(w.ctx)
 	must(w.t, err)
 	defer checkout.Release()

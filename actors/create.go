@@ -39,7 +39,7 @@ func (h *Host) Create(ctx context.Context, n NewSession) (session.Info, error) {
 	if err := h.parts.Family.Locate(ctx, &setup); err != nil {
 		return session.Info{}, err
 	}
-	if err := h.parts.Offer.At(setup.Directory).CheckAgent(ctx, n.Agent); err != nil {
+	if err := h.parts.Offer.At(setup.User, setup.Directory).CheckAgent(ctx, n.Agent); err != nil {
 		return session.Info{}, err
 	}
 	return h.parts.Family.Create(ctx, id, setup)

@@ -47,7 +47,7 @@ func startPlugin(t *testing.T, s script, options ...option) (*world, func() plug
 	var latest atomic.Pointer[plugin.Host]
 	w := start(t, s, append(options, withSetup(func(_ context.Context, h plugin.Host) error { latest.Store(&h); return nil }))...)
 	return w, func() plugin.Host {
-		must(t, errOf(w.parts.Offer.Plugins.At(w.ctx, w.dir)))
+		must(t, errOf(w.parts.Offer.At("", w.dir).Plugins(w.ctx)))
 		return *latest.Load()
 	}
 }

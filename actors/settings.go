@@ -34,7 +34,7 @@ func (h *Host) Switch(ctx context.Context, id, agent string, model session.Model
 	if err != nil {
 		return err
 	}
-	if err := h.parts.Offer.At(info.Directory).CheckAgent(ctx, agent); err != nil {
+	if err := h.parts.Offer.Of(&info).CheckAgent(ctx, agent); err != nil {
 		return err
 	}
 	if err := op.CheckModel(ctx, h.parts.Config, model); err != nil {

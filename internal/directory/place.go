@@ -9,25 +9,44 @@ import (
 
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/directory/profile"
+	"github.com/troupe/troupe/internal/identity"
 	"github.com/troupe/troupe/internal/plugins"
 	"github.com/troupe/troupe/internal/tool/mcp"
 	"github.com/troupe/troupe/plugin"
 )
 
-// Place is what one directory offers.
+// Place is what one directory offers one user.
 type Place struct {
 	offer *Offer
+	user  string
 	path  string
 }
 
-// At returns what the directory at path offers. It touches no file.
-func (o *Offer) At(path string) Place { return Place{offer: o, path: o.Checkouts.Local(path)} }
+// At returns what the directory at path offers a user, who is an owner as [identity.Caller.Owner]
+// returns it. It touches no file.
+func (o *Offer) At(user, path string) Place {
+	return Place{offer: o, user: user, path: o.Checkouts.Local(path)}
+}
+
+// Of returns the place where a session works, which is its user's, whoever has asked.
+func (o *Offer) Of(info *session.Info) Place { return o.At(info.User, info.Directory) }
+
+// User returns the owner of the work that is done here.
+func (p Place) User() string { return p.user }
+
+// Scope returns the key of whatever is kept for the place.
+func (p Place) Scope() identity.Scope { return identity.Scope{User: p.user, Directory: p.path} }
+
+// Profile returns what the directory's files offer, without what its plugins add.
+func (p Place) Profile() (*profile.Profile, error) { return p.offer.Profiles.Load(p.Scope()) }
 
 // Directory returns the directory's path on this node.
 func (p Place) Directory() string { return p.path }
 
-// HostProfile returns what the host offers in a directory that has no files of its own.
-func (o *Offer) HostProfile() (*profile.Profile, error) { return o.Profiles.Load(o.Checkouts.DataDir) }
+// HostProfile returns what the host offers the place's user in a directory that has no files of its own.
+func (p Place) HostProfile() (*profile.Profile, error) {
+	return p.offer.Profiles.Load(identity.Scope{User: p.user, Directory: p.offer.Checkouts.DataDir})
+}
 
 // MayHavePlugins is false for a managed workspace in which no plugin can load. That is known
 // without its checkout, so what would only run hooks need not wait for one.
@@ -35,29 +54,29 @@ func (p Place) MayHavePlugins() bool {
 	if !p.Managed() || p.offer.Config.MayTrustManaged() {
 		return true
 	}
-	host, err := p.offer.HostProfile()
+	host, err := p.HostProfile()
 	return err != nil || p.offer.Plugins.Configured(host)
 }
 
 // Plugins waits for the directory's plugins to load, and returns nil if it has none.
 // It fails with [workspace.ErrHung] if the directory does not answer.
 func (p Place) Plugins(ctx context.Context) (*plugins.Location, error) {
-	return p.offer.Plugins.At(ctx, p.path)
+	return p.offer.Plugins.At(ctx, p.Scope())
 }
 
 // Catalog returns the directory's agents, commands, skills and tools, with all that its
 // plugins have added so far. It may read files, but does not wait for plugins.
-func (p Place) Catalog() (plugins.Catalog, error) { return p.offer.Plugins.Catalog(p.path) }
+func (p Place) Catalog() (plugins.Catalog, error) { return p.offer.Plugins.Catalog(p.Scope()) }
 
 // CachedCatalog returns the catalog as it was last read, and whether that is recent enough
 // to rely on. It touches no file.
 func (p Place) CachedCatalog() (catalog plugins.Catalog, fresh bool) {
-	return p.offer.Plugins.Cached(p.path)
+	return p.offer.Plugins.Cached(p.Scope())
 }
 
 // MayHook reports whether a plugin hooks events of e's type. It is also true until the
 // directory's files have been read and its plugins have loaded. It touches no file.
-func (p Place) MayHook(e plugin.Event) bool { return p.offer.Plugins.MayHook(p.path, e) }
+func (p Place) MayHook(e plugin.Event) bool { return p.offer.Plugins.MayHook(p.Scope(), e) }
 
 // Agent returns the catalog and one of its agents, or the default agent if id is empty.
 // Its error is a [*session.Failure].
@@ -85,7 +104,7 @@ func (p Place) CheckAgent(ctx context.Context, id string) error {
 	}
 	if p.Managed() {
 		// Should the workspace disable one of the host's agents, the turn says so.
-		if host, err := p.offer.HostProfile(); err == nil && host.Agent(id) != nil {
+		if host, err := p.HostProfile(); err == nil && host.Agent(id) != nil {
 			return nil
 		}
 	}
@@ -137,8 +156,8 @@ func (p Place) BeforeFork(ctx context.Context, sessionID string) error {
 }
 
 // FindSkill returns a skill that a model may load by itself. It is for [tool.Skill].
-func (o *Offer) FindSkill(path, id string) (*profile.Skill, bool) {
-	offered, err := o.Profiles.Load(path)
+func (o *Offer) FindSkill(at identity.Scope, id string) (*profile.Skill, bool) {
+	offered, err := o.Profiles.Load(at)
 	if err != nil {
 		return nil, false
 	}

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/identity"
 	"github.com/troupe/troupe/internal/workspace"
 	"github.com/troupe/troupe/internal/workspace/vcs"
 	"github.com/troupe/troupe/internal/workspace/worktree"
@@ -62,7 +63,7 @@ func (o *Offer) AddWorktree(ctx context.Context, main workspace.Location, n NewW
 			return "", err
 		}
 	}
-	parent, err := o.worktreeFolder(main, n.Directory)
+	parent, err := o.worktreeFolder(identity.From(ctx).Owner(), main, n.Directory)
 	if err != nil {
 		return "", err
 	}
@@ -105,8 +106,8 @@ func (o *Offer) findWorktree(ctx context.Context, main workspace.Location, dir, 
 }
 
 // worktreeFolder returns the folder that a request, or else the config, chooses for a new worktree.
-func (o *Offer) worktreeFolder(main workspace.Location, asked string) (string, error) {
-	offered, err := o.Profiles.Load(main.Root)
+func (o *Offer) worktreeFolder(user string, main workspace.Location, asked string) (string, error) {
+	offered, err := o.At(user, main.Root).Profile()
 	if err != nil {
 		return "", worktree.Refuse("%v", err)
 	}

@@ -3,7 +3,6 @@ package plugins
 import (
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -32,18 +31,28 @@ var errReleased = errors.New("the directory's plugins were unloaded")
 func (m *Manager) Directories() []string {
 	m.mu.RLock()
 	defer m.mu.RUnlock()
-	return slices.Collect(maps.Keys(m.locations))
+	var directories []string
+	for scope := range m.locations {
+		directories = append(directories, scope.Directory)
+	}
+	return directories
 }
 
-// Release unloads a directory's plugins until their next use. While a call into one of
-// them is under way, it does nothing and reports false.
-func (m *Manager) Release(directory string) bool {
+// Release unloads a directory's plugins, for all users, until their next use. It leaves a user's
+// loaded while a call into one of them is under way, and then reports false.
+func (m *Manager) Release(directory string) (all bool) {
 	m.mu.RLock()
-	l := m.locations[directory]
-	m.mu.RUnlock()
-	if l == nil {
-		return true
+	defer m.mu.RUnlock()
+	all = true
+	for scope, l := range m.locations {
+		if scope.Directory == directory {
+			all = l.release() && all
+		}
 	}
+	return all
+}
+
+func (l *Location) release() bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.calls > 0 {
@@ -66,7 +75,7 @@ func (m *Manager) evict(atLeast time.Duration, eligible func(*Location) bool) *L
 	}
 	if oldest != nil {
 		oldest.cancel(errReleased)
-		delete(m.locations, oldest.at.Directory)
+		delete(m.locations, oldest.scope)
 	}
 	return oldest
 }

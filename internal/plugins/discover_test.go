@@ -115,7 +115,7 @@ func TestAPluginsProgramsEndWithItUnlessTheyAreShared(t *testing.T) {
 func TestCompactionWaitsOnlyUntilThePluginsHaveLoaded(t *testing.T) {
 	run(t, `"plugins":["-*"]`, func(w *world) {
 		for _, waits := range []bool{true, false} {
-			catalog, err := w.Catalog(w.dir)
+			catalog, err := w.Catalog(w.scope())
 			w.must(err)
 			equal(w, catalog.Settings.NoAutoCompaction, waits)
 			w.at()
@@ -127,7 +127,7 @@ func TestAFolderOfPluginsThatCannotBeReadIsAnError(t *testing.T) {
 	run(t, trusted, func(w *world) {
 		w.write(".troupe/troupe.json", "{}")
 		w.must(os.Symlink("moved", filepath.Join(w.dir, ".troupe/plugins")))
-		catalog, err := w.Catalog(w.dir)
+		catalog, err := w.Catalog(w.scope())
 		w.must(err)
 		equal(w, strings.Contains(fmt.Sprint(catalog.Profile.Err()), ".troupe/plugins"), true)
 	})

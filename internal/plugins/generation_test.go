@@ -154,7 +154,7 @@ func TestClosingInTheMiddleOfALoad(t *testing.T) {
 			w.script("a", "p 1 "+fault)
 			w.script("b", "later 1")
 			waited := make(chan error)
-			go func() { _, err := w.At(w.Context(), w.dir); waited <- err }()
+			go func() { _, err := w.At(w.Context(), w.scope()); waited <- err }()
 			synctest.Wait()
 			w.Close()
 			equal(w, errors.Is(<-waited, errClosed), true)

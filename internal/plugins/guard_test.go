@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/identity"
 	"github.com/troupe/troupe/plugin"
 )
 
@@ -179,7 +180,7 @@ func TestTheProcessesHaveATotal(t *testing.T) {
 		for _, l := range loaded[4:] {
 			go func() { _ = l.call(func() error { <-w.release; return nil }) }()
 		}
-		_, err := w.At(w.Context(), w.TempDir())
+		_, err := w.At(w.Context(), identity.Scope{Directory: w.TempDir()})
 		equal(w, errors.Is(err, session.ErrLimit), true)
 		equal(w, w.Release(w.dir), false)
 	})

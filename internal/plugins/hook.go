@@ -77,7 +77,7 @@ func (r *hookRun) runIn(ctx context.Context, l *Location) error {
 			return !l.loading
 		})
 		if errors.Is(err, errReleased) {
-			if l, err = l.manager.At(ctx, l.at.Directory); err == nil {
+			if l, err = l.manager.At(ctx, l.scope); err == nil {
 				continue
 			}
 		}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/troupe/troupe/internal/base/await"
 	"github.com/troupe/troupe/internal/directory/profile"
+	"github.com/troupe/troupe/internal/identity"
 	"github.com/troupe/troupe/plugin"
 )
 
@@ -20,12 +21,13 @@ const hookTimeout = 30 * time.Second
 
 var errPanic = errors.New("the plugin panicked")
 
-// Location is the plugins of one directory. A nil one has none.
+// Location is the plugins of one directory, as they serve one user. A nil one has none.
 //
 // One goroutine loads and unloads them. Another, which lives only while it has
 // work, runs the transforms, so that a setup can wait for its own.
 type Location struct {
 	manager *Manager
+	scope   identity.Scope
 	at      plugin.Location
 	log     *zap.Logger
 	ctx     context.Context
@@ -59,6 +61,7 @@ func newLocation(m *Manager, base *profile.Profile) *Location {
 	at := base.Location
 	l := &Location{
 		manager:        m,
+		scope:          base.Scope(),
 		at:             plugin.Location{Directory: at.Directory, Project: at.Project, Worktree: at.Root},
 		log:            m.options.Logger.With(zap.String("directory", at.Directory)),
 		rescan:         await.NewFlag(),
@@ -87,10 +90,10 @@ func (l *Location) refreshProfile() {
 	// Actors take the lock, so the files are read outside it. The result is fetched
 	// under it, so that an older one never replaces a newer.
 	profiles := l.manager.options.Profiles
-	_, _ = profiles.Load(l.at.Directory)
+	_, _ = profiles.Load(l.scope)
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	base, _ := profiles.Cached(l.at.Directory)
+	base, _ := profiles.Cached(l.scope)
 	if base == nil || base == l.base {
 		return
 	}

@@ -31,6 +31,7 @@ import (
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/directory/profile"
 	"github.com/troupe/troupe/internal/exec"
+	"github.com/troupe/troupe/internal/identity"
 	"github.com/troupe/troupe/internal/plugins/lore"
 	"github.com/troupe/troupe/internal/tool"
 	"github.com/troupe/troupe/internal/workspace"
@@ -83,7 +84,7 @@ type Manager struct {
 	programs  atomic.Int64 // that plugins have started and not stopped
 
 	mu        sync.RWMutex
-	locations map[string]*Location
+	locations map[identity.Scope]*Location
 	// reserved counts each location's share of the processes, until they have ended.
 	reserved map[*Location]int
 }
@@ -113,7 +114,7 @@ func newManager(o Options, compile compileFunc) *Manager {
 		options:   o,
 		compile:   compile,
 		lore:      lore.New(),
-		locations: map[string]*Location{},
+		locations: map[identity.Scope]*Location{},
 		reserved:  map[*Location]int{},
 	}
 	m.api = api{attached: make(chan struct{}), deadline: time.Now().Add(attachTimeout)}
@@ -136,7 +137,7 @@ func (m *Manager) Attach(h http.Handler) { m.api.attach(h) }
 func (m *Manager) find(base *profile.Profile) (l *Location, wanted bool) {
 	m.mu.RLock()
 	defer m.mu.RUnlock()
-	l = m.locations[base.Location.Directory]
+	l = m.locations[base.Scope()]
 	if l != nil {
 		return l, true
 	}
@@ -151,22 +152,22 @@ func (m *Manager) Configured(base *profile.Profile) bool {
 // At returns a directory's plugins once each is active or has failed. It returns
 // nil for a directory that has none, or that cannot be read. A directory whose file
 // system hangs may have plugins, so that is an error.
-func (m *Manager) At(ctx context.Context, directory string) (*Location, error) {
+func (m *Manager) At(ctx context.Context, scope identity.Scope) (*Location, error) {
 	caller := callingPlugin(ctx)
-	fromSameDirectory := caller != nil && caller.at.Directory == directory
+	fromSameDirectory := caller != nil && caller.scope == scope
 	if fromSameDirectory && caller.ctx.Err() != nil {
 		return nil, nil //nolint:nilerr // A clean-up's request must not load what is being unloaded.
 	}
 	for range maxReopenings {
-		if l, err := m.at(ctx, directory); !errors.Is(err, errReleased) {
+		if l, err := m.at(ctx, scope); !errors.Is(err, errReleased) {
 			return l, err
 		}
 	}
 	return nil, errClosed
 }
 
-func (m *Manager) at(ctx context.Context, directory string) (*Location, error) {
-	base, err := m.options.Profiles.Load(directory)
+func (m *Manager) at(ctx context.Context, scope identity.Scope) (*Location, error) {
+	base, err := m.options.Profiles.Load(scope)
 	if errors.Is(err, workspace.ErrHung) {
 		return nil, err
 	}
@@ -190,26 +191,26 @@ func (m *Manager) at(ctx context.Context, directory string) (*Location, error) {
 }
 
 // List describes a directory's plugins, once each is active or has failed.
-func (m *Manager) List(ctx context.Context, directory string) ([]Status, error) {
-	base, err := m.options.Profiles.Load(directory)
+func (m *Manager) List(ctx context.Context, scope identity.Scope) ([]Status, error) {
+	base, err := m.options.Profiles.Load(scope)
 	if err == nil && m.Configured(base) && !FromPlugin(ctx) {
 		_, err = m.open(base)
 	}
 	if err != nil {
 		return nil, err
 	}
-	l, err := m.At(ctx, directory)
+	l, err := m.At(ctx, scope)
 	return l.list(), err
 }
 
 func (m *Manager) open(base *profile.Profile) (*Location, error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	directory := base.Location.Directory
+	scope := base.Scope()
 	if m.ctx.Err() != nil {
 		return nil, errClosed
 	}
-	existing := m.locations[directory]
+	existing := m.locations[scope]
 	if existing != nil && existing.ctx.Err() == nil {
 		return existing, nil
 	}
@@ -220,14 +221,14 @@ func (m *Manager) open(base *profile.Profile) (*Location, error) {
 		}
 	}
 	l := newLocation(m, base)
-	m.locations[directory] = l
+	m.locations[scope] = l
 	m.work.Go(func() {
 		l.keepLoaded()
 		m.mu.Lock()
 		defer m.mu.Unlock()
 		delete(m.reserved, l)
-		if m.locations[directory] == l {
-			delete(m.locations, directory)
+		if m.locations[scope] == l {
+			delete(m.locations, scope)
 		}
 	})
 	return l, nil
@@ -235,8 +236,8 @@ func (m *Manager) open(base *profile.Profile) (*Location, error) {
 
 // Catalog returns what a directory offers now, without waiting for its plugins
 // or loading them. Its errors are those of [profile.Loader.Load].
-func (m *Manager) Catalog(directory string) (Catalog, error) {
-	base, err := m.options.Profiles.Load(directory)
+func (m *Manager) Catalog(scope identity.Scope) (Catalog, error) {
+	base, err := m.options.Profiles.Load(scope)
 	if err != nil {
 		return Catalog{}, err
 	}
@@ -245,8 +246,8 @@ func (m *Manager) Catalog(directory string) (Catalog, error) {
 
 // Cached is [Manager.Catalog] by what was last read of the directory, and reports
 // whether that is fresh. It touches no file. The catalog is zero if nothing is known.
-func (m *Manager) Cached(directory string) (c Catalog, fresh bool) {
-	base, fresh := m.options.Profiles.Cached(directory)
+func (m *Manager) Cached(scope identity.Scope) (c Catalog, fresh bool) {
+	base, fresh := m.options.Profiles.Cached(scope)
 	if base == nil {
 		return Catalog{}, false
 	}
@@ -267,8 +268,8 @@ func (m *Manager) catalogOf(base *profile.Profile) Catalog {
 
 // MayHook reports whether a directory has a hook for events like e, or may have one
 // when its files have been read and its plugins have loaded. It touches no file.
-func (m *Manager) MayHook(directory string, e plugin.Event) bool {
-	base, fresh := m.options.Profiles.Cached(directory)
+func (m *Manager) MayHook(scope identity.Scope, e plugin.Event) bool {
+	base, fresh := m.options.Profiles.Cached(scope)
 	if !fresh {
 		return true
 	}

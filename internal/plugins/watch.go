@@ -113,7 +113,7 @@ func (l *Location) awaitChange(files []string, seen stamps) bool {
 			changed = true
 			pause = debounce
 		case changed:
-			l.manager.options.Profiles.Expire(l.at.Directory)
+			l.manager.options.Profiles.Expire(l.scope)
 			l.refreshProfile()
 			return true
 		case l.idleFor() >= idleTimeout:

@@ -22,6 +22,7 @@ import (
 	"github.com/troupe/troupe/internal/config"
 	"github.com/troupe/troupe/internal/directory/profile"
 	"github.com/troupe/troupe/internal/exec/keeper"
+	"github.com/troupe/troupe/internal/identity"
 	"github.com/troupe/troupe/plugin"
 )
 
@@ -62,7 +63,7 @@ func run(t *testing.T, keys string, test func(w *world), own ...plugin.Plugin) {
 // restart keeps nothing but the journal.
 func (w *world) restart() {
 	w.Close()
-	w.options.Profiles.Expire(w.dir)
+	w.options.Profiles.Expire(w.scope())
 	w.Manager = newManager(w.options, w.compileFake)
 }
 
@@ -227,7 +228,7 @@ func (w *world) host(id string) plugin.Host {
 
 func (w *world) at() *Location {
 	w.Helper()
-	l, err := w.At(w.Context(), w.dir)
+	l, err := w.At(w.Context(), w.scope())
 	w.must(err)
 	return l
 }
@@ -263,7 +264,7 @@ func (w *world) wantWorking(names ...string) {
 	var e plugin.SessionFork
 	w.must(w.at().Run(w.Context(), "", &e))
 	equal(w, strings.TrimSpace(e.SessionID), strings.Join(names, " "))
-	catalog, err := w.Catalog(w.dir)
+	catalog, err := w.Catalog(w.scope())
 	w.must(err)
 	var commands []string
 	for _, c := range catalog.Profile.Commands {
@@ -283,3 +284,5 @@ func (w *world) failure(id string) (f Failure) {
 	}
 	return f
 }
+
+func (w *world) scope() identity.Scope { return identity.Scope{Directory: w.dir} }

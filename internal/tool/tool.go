@@ -76,6 +76,8 @@ type Plan struct {
 // Env is where a call runs.
 type Env struct {
 	Session, Call string
+	// User is the session's.
+	User string
 	// Agent and Message are those of the call's step.
 	Agent, Message string
 	// Directory is the session's working directory.

@@ -255,6 +255,7 @@ func (r *runner) toolEnv(ctx context.Context, at workspace.Location, tree exec.T
 		return nil, err
 	}
 	return &tool.Env{
+		User:      r.State.Info.User,
 		Session:   r.Owner.Session,
 		Directory: at.Directory,
 		Root:      at.Root,

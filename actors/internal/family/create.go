@@ -29,7 +29,7 @@ func (f *Family) Locate(ctx context.Context, setup *session.Setup) error {
 		}
 		setup.Directory = dir
 	}
-	location, err := f.Find(ctx, setup.Directory)
+	location, err := f.Find(ctx, setup.User, setup.Directory)
 	if err != nil {
 		return err
 	}

@@ -99,7 +99,7 @@ type Options struct {
 	// Ready returns why the host takes no new work, or nil.
 	Ready func() error
 	// Find locates the directory of a new session.
-	Find func(ctx context.Context, directory string) (workspace.Location, error)
+	Find func(ctx context.Context, user, directory string) (workspace.Location, error)
 	// ForgetSchedules removes the schedules of a session.
 	ForgetSchedules func(ctx context.Context, id string) error
 	// ForgetTask ends the task of a session, if it has one, and frees what that has made.

@@ -104,7 +104,7 @@ func (t *task) outcome(ctx context.Context) driver.Outcome {
 	case driver.Bill:
 		return reported(t.Budgets.Bill(ctx, state.Info, work.Charges))
 	case driver.RestoreFiles:
-		return failedOr(nil, t.Undo.RestoreFiles(ctx, t.scope.Owner, lifecycle.RestoreFiles(work)))
+		return failedOr(nil, t.Undo.RestoreFiles(ctx, t.scope.Owner, state.Info.User, lifecycle.RestoreFiles(work)))
 	case driver.SaveFiles:
 		t.Agent.SaveFiles(ctx, t.scope)
 		return nil

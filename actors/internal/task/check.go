@@ -187,7 +187,7 @@ func (c *checker) locate(ctx context.Context, dir, agent string) (*session.Locat
 	if err != nil {
 		return nil, err
 	}
-	if err := c.o.Offer.At(location.Directory).CheckAgent(ctx, agent); err != nil {
+	if err := c.o.Offer.At(identity.From(ctx).Owner(), location.Directory).CheckAgent(ctx, agent); err != nil {
 		return nil, err
 	}
 	c.locations[key] = location

@@ -10,6 +10,7 @@ import (
 	"github.com/troupe/troupe/actors/internal/op"
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/base/answer"
+	"github.com/troupe/troupe/internal/identity"
 )
 
 // schemaKey names the instruction entry that tells the model of the schema. Unlike a prompt,
@@ -114,7 +115,7 @@ func (t *task) budget() *session.Budget {
 func (d driver) makeSession(ctx context.Context, c content) error {
 	t := d.t
 	if t.Spec.Source != nil { // A plain directory was checked with the task, and may be on another node.
-		if err := d.o.Offer.At(t.Directory).CheckAgent(ctx, t.Spec.Agent); err != nil {
+		if err := d.o.Offer.At(identity.From(ctx).Owner(), t.Directory).CheckAgent(ctx, t.Spec.Agent); err != nil {
 			return err
 		}
 	}

@@ -35,7 +35,7 @@ func (s *Service) Changes(ctx context.Context, id string, patches bool) (session
 	if staged := state.Staged; staged != nil && len(staged.Undone) > 0 {
 		steps.stopAt = func(m session.Message) bool { return m.Seq >= staged.Seq }
 	}
-	checkout, err := s.Offer.At(state.Info.Directory).Open(ctx)
+	checkout, err := s.Offer.Of(&state.Info).Open(ctx)
 	if err != nil {
 		return session.Changes{}, err
 	}

@@ -31,7 +31,7 @@ func (s *Service) Diff(ctx context.Context, id string, q session.DiffQuery) ([]s
 	if contextLines < 0 {
 		return nil, fmt.Errorf("%w: the number of context lines is negative", session.ErrInvalid)
 	}
-	checkout, err := s.Offer.At(state.Info.Directory).Open(ctx)
+	checkout, err := s.Offer.Of(&state.Info).Open(ctx)
 	if err != nil {
 		return nil, err
 	}

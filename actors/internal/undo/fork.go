@@ -17,7 +17,7 @@ import (
 // end. It returns the session's place in that, and a function that deletes it again.
 func (s *Service) CopyFiles(ctx context.Context, state *lifecycle.State, end uint64) (session.Location, func(), error) {
 	info := state.Info
-	checkout, err := s.Offer.At(info.Directory).Open(ctx)
+	checkout, err := s.Offer.Of(&info).Open(ctx)
 	if err != nil {
 		return session.Location{}, nil, err
 	}

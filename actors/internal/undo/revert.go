@@ -69,7 +69,7 @@ func (s *Service) idleState(ctx context.Context, id string) (*lifecycle.State, e
 
 // planFiles adds to plan the files that it is to put back.
 func (s *Service) planFiles(ctx context.Context, state *lifecycle.State, plan *session.RevertBegan) error {
-	checkout, err := s.Offer.At(state.Info.Directory).Open(ctx)
+	checkout, err := s.Offer.Of(&state.Info).Open(ctx)
 	if err != nil {
 		return err
 	}
@@ -156,7 +156,7 @@ func (s *Service) begin(ctx context.Context, state *lifecycle.State, plan sessio
 		plan.Changes = append(plan.Changes, changes[file])
 	}
 	if len(plan.Changes) > 0 {
-		place := s.Offer.At(plan.Root)
+		place := s.Offer.At(state.Info.User, plan.Root)
 		checkout, err := place.Open(ctx)
 		if err != nil {
 			return err
@@ -173,7 +173,7 @@ func (s *Service) begin(ctx context.Context, state *lifecycle.State, plan sessio
 
 // RestoreFiles carries out a journaled revert, with its checkpoint in a managed workspace. It
 // ignores the end of ctx, because half a revert is worse than a whole one.
-func (s *Service) RestoreFiles(ctx context.Context, owner store.Owner, effect lifecycle.RestoreFiles) error {
+func (s *Service) RestoreFiles(ctx context.Context, owner store.Owner, user string, effect lifecycle.RestoreFiles) error {
 	if err := s.Store.Check(owner); err != nil {
 		return err
 	}
@@ -181,7 +181,7 @@ func (s *Service) RestoreFiles(ctx context.Context, owner store.Owner, effect li
 		return nil
 	}
 	ctx = context.WithoutCancel(ctx)
-	place := s.Offer.At(effect.Root)
+	place := s.Offer.At(user, effect.Root)
 	checkout, err := place.Open(ctx)
 	if err != nil {
 		return err

@@ -137,7 +137,7 @@ func (p *Parts) buildAgent(tools toolbox.Set, executor exec.Executor) {
 	resolve := func(info *session.Info, _ identity.Caller) agent.Ports {
 		return agent.Ports{
 			Workspace:  workspace.Handle{Directory: p.Offer.Checkouts.Local(info.Directory), Snapshots: p.Snapshots},
-			Place:      p.Offer.At(info.Directory),
+			Place:      p.Offer.Of(info),
 			Overlaps:   overlaps,
 			Executor:   executor,
 			Sandboxes:  p.Offer.Sandboxes,
@@ -225,7 +225,7 @@ func (p *Parts) buildFamily() {
 		Images:   p.Config.Ceilings().Images,
 		Ready:    p.Ready,
 		BeforeFork: func(ctx context.Context, info *session.Info) error {
-			return p.Offer.At(info.Directory).BeforeFork(ctx, info.ID)
+			return p.Offer.Of(info).BeforeFork(ctx, info.ID)
 		},
 		CopyFiles: p.Undo.CopyFiles,
 		Attach:    p.Family.Attach,

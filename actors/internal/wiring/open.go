@@ -19,6 +19,7 @@ import (
 	"github.com/troupe/troupe/internal/directory/profile"
 	"github.com/troupe/troupe/internal/exec/process"
 	"github.com/troupe/troupe/internal/exec/sandbox"
+	"github.com/troupe/troupe/internal/identity"
 	"github.com/troupe/troupe/internal/plugins"
 	"github.com/troupe/troupe/internal/port"
 	"github.com/troupe/troupe/internal/record"
@@ -34,7 +35,7 @@ func (p *Parts) Open(o Options) error {
 		return err
 	}
 	// The offer is made later, since it starts processes that a refused tool would leave behind.
-	findSkill := func(path, id string) (*profile.Skill, bool) { return p.Offer.FindSkill(path, id) }
+	findSkill := func(at identity.Scope, id string) (*profile.Skill, bool) { return p.Offer.FindSkill(at, id) }
 	tools, err := toolbox.New(findSkill, o.Tools)
 	if err != nil {
 		return err

@@ -28,9 +28,10 @@ type builder struct {
 }
 
 // build returns the profile of loc and its warnings. host holds the files outside workspaces.
-func build(cfg *config.Config, sandboxes Sandboxes, host *scan, loc workspace.Location) (*Profile, []string) {
+func build(cfg *config.Config, sandboxes Sandboxes, host *scan, user string, loc workspace.Location) (*Profile, []string) {
 	b := &builder{cfg: cfg}
 	b.Profile = &Profile{
+		User:      user,
 		Location:  loc,
 		MCP:       map[string]mcp.Config{},
 		Ceilings:  cfg.Ceilings(),

@@ -8,6 +8,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/troupe/troupe/internal/config"
+	"github.com/troupe/troupe/internal/identity"
 	"github.com/troupe/troupe/internal/workspace"
 )
 
@@ -32,7 +33,7 @@ type Loader struct {
 	host cacheEntry[*scan]
 
 	mu    sync.RWMutex
-	cache map[string]*cacheEntry[*Profile]
+	cache map[identity.Scope]*cacheEntry[*Profile]
 }
 
 // NewLoader returns a loader that logs each warning about a file once.
@@ -40,35 +41,35 @@ func NewLoader(cfg *config.Config, log *zap.Logger) *Loader {
 	if log == nil {
 		log = zap.NewNop()
 	}
-	return &Loader{Sandboxes: unconfined{}, cfg: cfg, log: log, cache: map[string]*cacheEntry[*Profile]{}}
+	return &Loader{Sandboxes: unconfined{}, cfg: cfg, log: log, cache: map[identity.Scope]*cacheEntry[*Profile]{}}
 }
 
-// Load returns the profile of a directory, as its files were within the last two
+// Load returns a user's profile of a directory, as its files were within the last two
 // seconds. It returns the same pointer while nothing has changed. Its errors are
 // those of [workspace.Resolve].
-func (l *Loader) Load(directory string) (*Profile, error) {
-	c := l.entry(directory)
+func (l *Loader) Load(at identity.Scope) (*Profile, error) {
+	c := l.entry(at)
 	if p, fresh := c.within(rereadAfter); fresh {
 		if len(p.problems) == 0 {
 			return p, nil
 		}
 		// Someone who has just fixed a broken file retries at once, so do not serve the cached error.
-		l.Expire(directory)
+		l.Expire(at)
 	}
-	p, err := workspace.Lookup(directory, func() (*Profile, error) {
-		return c.get(l.log, func() (*Profile, []string, error) { return l.read(directory) })
+	p, err := workspace.Lookup(at.Directory, func() (*Profile, error) {
+		return c.get(l.log, func() (*Profile, []string, error) { return l.read(at) })
 	})
 	if err != nil && !errors.Is(err, workspace.ErrHung) {
 		// Do not keep an entry for a bad directory: clients choose the keys, and it may exist soon.
 		l.mu.Lock()
-		delete(l.cache, directory)
+		delete(l.cache, at)
 		l.mu.Unlock()
 	}
 	return p, err
 }
 
-func (l *Loader) read(directory string) (*Profile, []string, error) {
-	loc, err := workspace.ResolveUnbounded(directory)
+func (l *Loader) read(at identity.Scope) (*Profile, []string, error) {
+	loc, err := workspace.ResolveUnbounded(at.Directory)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -76,15 +77,15 @@ func (l *Loader) read(directory string) (*Profile, []string, error) {
 		s := scanHost(l.cfg, l.Sandboxes)
 		return s, s.warnings, nil
 	})
-	p, warnings := build(l.cfg, l.Sandboxes, host, loc)
+	p, warnings := build(l.cfg, l.Sandboxes, host, at.User, loc)
 	return p, warnings, nil
 }
 
 // Cached returns the profile that was last loaded for a directory, or nil, and
 // whether it is still fresh. It touches no file and never waits for one.
-func (l *Loader) Cached(directory string) (p *Profile, fresh bool) {
+func (l *Loader) Cached(at identity.Scope) (p *Profile, fresh bool) {
 	l.mu.RLock()
-	c := l.cache[directory]
+	c := l.cache[at]
 	l.mu.RUnlock()
 	if c == nil {
 		return nil, false
@@ -93,23 +94,23 @@ func (l *Loader) Cached(directory string) (p *Profile, fresh bool) {
 }
 
 // Expire makes the next [Loader.Load] of a directory look at the files.
-func (l *Loader) Expire(directory string) {
+func (l *Loader) Expire(at identity.Scope) {
 	expired := new(time.Now())
 	l.host.expired.Store(expired)
-	l.entry(directory).expired.Store(expired)
+	l.entry(at).expired.Store(expired)
 }
 
 // entry returns the cache entry of a directory, and creates it if needed.
-func (l *Loader) entry(directory string) *cacheEntry[*Profile] {
+func (l *Loader) entry(at identity.Scope) *cacheEntry[*Profile] {
 	l.mu.RLock()
-	c := l.cache[directory]
+	c := l.cache[at]
 	l.mu.RUnlock()
 	if c != nil {
 		return c
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if c := l.cache[directory]; c != nil {
+	if c := l.cache[at]; c != nil {
 		return c
 	}
 	// Evict arbitrary entries until there is room.
@@ -120,6 +121,6 @@ func (l *Loader) entry(directory string) *cacheEntry[*Profile] {
 		delete(l.cache, other)
 	}
 	c = new(cacheEntry[*Profile])
-	l.cache[directory] = c
+	l.cache[at] = c
 	return c
 }

@@ -18,13 +18,16 @@ import (
 
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/config"
+	"github.com/troupe/troupe/internal/identity"
 	"github.com/troupe/troupe/internal/tool/formatter"
 	"github.com/troupe/troupe/internal/tool/mcp"
 	"github.com/troupe/troupe/internal/workspace"
 )
 
-// Profile is what one directory offers.
+// Profile is what one directory offers one user.
 type Profile struct {
+	// User is the owner of the work that the profile is for.
+	User     string
 	Location workspace.Location
 	// Model is the default model: the workspace's if it names one, else the host's.
 	Model session.ModelRef
@@ -128,4 +131,9 @@ func lastOfEach[T any](items []T, key func(T) string) []T {
 	slices.Reverse(items)
 	slices.SortStableFunc(items, func(a, b T) int { return strings.Compare(key(a), key(b)) })
 	return slices.CompactFunc(items, func(a, b T) bool { return key(a) == key(b) })
+}
+
+// Scope returns the user and the directory whose profile this is.
+func (p *Profile) Scope() identity.Scope {
+	return identity.Scope{User: p.User, Directory: p.Location.Directory}
 }

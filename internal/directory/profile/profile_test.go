@@ -17,6 +17,7 @@ import (
 
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/config"
+	"github.com/troupe/troupe/internal/identity"
 	"github.com/troupe/troupe/internal/tool/permission"
 )
 
@@ -71,7 +72,7 @@ func (f *fixture) link(name, to string) {
 
 func (f *fixture) load(dir string) *Profile {
 	f.t.Helper()
-	p, err := f.Load(f.at(dir))
+	p, err := f.Load(identity.Scope{Directory: f.at(dir)})
 	f.must(err)
 	return p
 }
@@ -204,14 +205,14 @@ func TestCache(t *testing.T) {
 		f.put("work/.opencode/agents/a.md", "two")
 		f.put("cfg/agents/b.md", "new")
 		dir := f.at("work")
-		equal(t, testing.AllocsPerRun(10, func() { _, _ = f.Load(dir) }), 0)
+		equal(t, testing.AllocsPerRun(10, func() { _, _ = f.Load(identity.Scope{Directory: dir}) }), 0)
 		equal(t, f.load("work") == first, true)
 		time.Sleep(freshFor)
 		p := f.load("work")
 		equal(t, []string{first.Agent("a").System, p.Agent("a").System, p.Agent("b").System}, []string{"one", "two", "new"})
 		equal(t, f.warnings(), "")
 
-		if _, err := f.Load(f.at("later")); !errors.Is(err, session.ErrNoDirectory) {
+		if _, err := f.Load(identity.Scope{Directory: f.at("later")}); !errors.Is(err, session.ErrNoDirectory) {
 			t.Errorf("got error %v", err)
 		}
 		f.put("later/file", "")
@@ -232,7 +233,7 @@ func TestLimits(t *testing.T) {
 	holds(t, f.prompt(p, "build"), "The rest are left out", "!"+strings.Repeat("x", maxDescription+1))
 
 	for i := range maxCached + 1 {
-		f.entry(fmt.Sprint(i))
+		f.entry(identity.Scope{Directory: fmt.Sprint(i)})
 	}
 	equal(t, len(f.cache), maxCached)
 }

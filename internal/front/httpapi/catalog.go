@@ -26,7 +26,7 @@ func (s *Server) profileAt(ctx context.Context, in atLocation) (*profile.Profile
 	if err != nil {
 		return nil, at, err
 	}
-	p, err := s.offer.Profiles.Load(at.Directory)
+	p, err := at.place.Profile()
 	if err != nil {
 		at.release()
 	}
@@ -53,10 +53,10 @@ func fromPluginProfile[T any](
 		return list, err
 	}
 	defer at.release()
-	if _, err := s.offer.Plugins.At(ctx, at.Directory); err != nil {
+	if _, err := at.place.Plugins(ctx); err != nil {
 		return list, err
 	}
-	catalog, err := s.offer.Plugins.Catalog(at.Directory)
+	catalog, err := at.place.Catalog()
 	if err != nil {
 		return list, err
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/directory"
 	"github.com/troupe/troupe/internal/front/protocol"
+	"github.com/troupe/troupe/internal/identity"
 	"github.com/troupe/troupe/internal/workspace"
 )
 
@@ -25,11 +26,16 @@ func (s *Server) directoryOf(in atLocation) string {
 	return cmp.Or(in.Directory, in.Header, s.options.Directory)
 }
 
+// placeAt returns what a directory offers the caller.
+func (s *Server) placeAt(ctx context.Context, dir string) directory.Place {
+	return s.offer.At(identity.From(ctx).Owner(), dir)
+}
+
 // resolve returns a request's location, for a route that reads none of its files. A managed
 // workspace may be off the disk, or on another node.
 func (s *Server) resolve(ctx context.Context, in atLocation) (workspace.Location, error) {
 	dir := s.directoryOf(in)
-	location, err := s.offer.At(dir).Locate(ctx)
+	location, err := s.placeAt(ctx, dir).Locate(ctx)
 	return location, nameLocation(dir, err)
 }
 
@@ -38,6 +44,7 @@ type site struct {
 	// Location has this node's paths, and shown has those that clients know.
 	workspace.Location
 	shown    workspace.Location
+	place    directory.Place
 	checkout *directory.Checkout
 }
 
@@ -47,15 +54,15 @@ func (at site) release() { at.checkout.Release() }
 func (s *Server) open(ctx context.Context, in atLocation) (at site, err error) {
 	at.shown, err = s.resolve(ctx, in)
 	at.Location = at.shown
-	place := s.offer.At(at.shown.Directory)
-	if err != nil || !place.Managed() {
+	at.place = s.placeAt(ctx, at.shown.Directory)
+	if err != nil || !at.place.Managed() {
 		return at, err
 	}
 	ctx, cancel := s.whileOpen(ctx)
 	defer cancel()
-	at.checkout, err = place.Open(ctx)
+	at.checkout, err = at.place.Open(ctx)
 	if err == nil {
-		at.Location, err = workspace.Resolve(place.Directory())
+		at.Location, err = workspace.Resolve(at.place.Directory())
 	}
 	if err != nil {
 		at.release()

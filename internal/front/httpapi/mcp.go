@@ -59,7 +59,7 @@ func (s *Server) profileOnAnyNode(ctx context.Context, in atLocation) (string, *
 	p, at, err := s.profileAt(ctx, in)
 	at.release()
 	if errors.Is(err, port.ErrMoved) {
-		p, err = s.offer.HostProfile()
+		p, err = at.place.HostProfile()
 	}
 	return s.offer.Checkouts.Local(at.shown.Directory), p, err
 }

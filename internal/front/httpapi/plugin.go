@@ -25,7 +25,7 @@ func (s *Server) listPlugins(ctx context.Context, in atLocation) (list protocol.
 		return list, err
 	}
 	defer at.release()
-	statuses, err := s.offer.Plugins.List(ctx, at.Directory)
+	statuses, err := s.offer.Plugins.List(ctx, at.place.Scope())
 	return located(at.shown, orEmpty(each(statuses, pluginOf))), err
 }
 
@@ -63,7 +63,7 @@ func (s *Server) callRPC(ctx context.Context, in rpcCall) (out protocol.RPCOutpu
 	defer at.release()
 	ctx, cancel := s.whileOpen(ctx)
 	defer cancel()
-	loaded, err := s.offer.Plugins.At(ctx, at.Directory)
+	loaded, err := at.place.Plugins(ctx)
 	if err != nil {
 		return out, err
 	}

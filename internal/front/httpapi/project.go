@@ -41,7 +41,7 @@ func (s *Server) listProjects(ctx context.Context, _ none) ([]protocol.ProjectIn
 	var resolving sync.WaitGroup
 	for i, stored := range known {
 		resolving.Go(func() {
-			if l, err := s.offer.At(stored.Directory).Locate(ctx); !errors.Is(err, workspace.ErrHung) {
+			if l, err := s.placeAt(ctx, stored.Directory).Locate(ctx); !errors.Is(err, workspace.ErrHung) {
 				known[i] = l
 			}
 		})

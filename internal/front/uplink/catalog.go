@@ -29,13 +29,13 @@ func (u *uplink) profileOf(ctx context.Context, id string) (info session.Info, o
 			return info, nil, err
 		}
 	}
-	place := u.offer.At(cmp.Or(info.Directory, u.Directory))
+	place := u.offer.At(info.User, cmp.Or(info.Directory, u.Directory))
 	checkout, err := place.Open(ctx)
 	if err != nil {
 		return info, nil, err
 	}
 	defer checkout.Release()
-	offered, err = u.offer.Profiles.Load(place.Directory())
+	offered, err = place.Profile()
 	return info, offered, err
 }
 

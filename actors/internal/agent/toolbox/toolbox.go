@@ -17,6 +17,7 @@ import (
 
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/directory/profile"
+	"github.com/troupe/troupe/internal/identity"
 	"github.com/troupe/troupe/internal/tool"
 	"github.com/troupe/troupe/internal/tool/mcp"
 	"github.com/troupe/troupe/internal/tool/permission"
@@ -38,7 +39,7 @@ type Set struct {
 }
 
 // Skills finds the skills that a model may load.
-type Skills func(directory, id string) (*profile.Skill, bool)
+type Skills func(at identity.Scope, id string) (*profile.Skill, bool)
 
 // New returns the host's tools: the built-in ones, followed by the embedding program's.
 func New(skills Skills, own []tool.Tool) (Set, error) {
@@ -58,7 +59,7 @@ func New(skills Skills, own []tool.Tool) (Set, error) {
 }
 
 func (s Skills) find(env *tool.Env, id string) (name, path, content string, ok bool) {
-	skill, ok := s(env.Directory, id)
+	skill, ok := s(identity.Scope{User: env.User, Directory: env.Directory}, id)
 	if !ok {
 		return "", "", "", false
 	}

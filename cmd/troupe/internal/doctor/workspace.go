@@ -17,11 +17,12 @@ import (
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/config"
 	"github.com/troupe/troupe/internal/directory/profile"
+	"github.com/troupe/troupe/internal/identity"
 )
 
 func (e *checker) workspace(ctx context.Context, cfg *config.Config) {
 	core, warnings := observer.New(zap.WarnLevel)
-	p, err := profile.NewLoader(cfg, zap.New(core)).Load(e.Directory)
+	p, err := profile.NewLoader(cfg, zap.New(core)).Load(identity.Scope{Directory: e.Directory})
 	if err != nil {
 		e.add(Failure, "workspace", "%v", err)
 		return
