@@ -47,6 +47,7 @@ func (h *Host) Handler(o HandlerOptions) (http.Handler, error) {
 		Offer:           h.parts.Offer,
 		Schedules:       h.parts.Schedules,
 		Tasks:           &h.parts.Tasks,
+		Audit:           h.parts.Audit,
 		Backups:         h.parts.Backups,
 		Workspaces:      h.parts.Workspaces,
 		InFlight:        h.parts.BytesInFlight,

@@ -53,12 +53,13 @@ var allowed = map[string]string{
 	"cluster":         "common cluster/internal/... internal/port persistence",
 
 	// What a session works with. None of it knows of the host.
-	"internal/base":      "common",
-	"internal/identity":  "",
-	"internal/secret":    "common",
-	"internal/model":     "common internal/model/schema internal/secret",
-	"internal/workspace": "common internal/workspace/... internal/exec/sandbox/policy",
-	"internal/exec":      "common internal/exec/... internal/secret internal/workspace",
+	"internal/base":           "common",
+	"internal/identity":       "",
+	"internal/identity/audit": "common internal/record persistence",
+	"internal/secret":         "common",
+	"internal/model":          "common internal/model/schema internal/secret",
+	"internal/workspace":      "common internal/workspace/... internal/exec/sandbox/policy",
+	"internal/exec":           "common internal/exec/... internal/secret internal/workspace",
 	"internal/tool": `common internal/tool/... internal/exec/... internal/secret internal/workspace/...
 		plugin`,
 	"internal/config": `common internal/config/... internal/model/... internal/secret internal/tool/...
@@ -111,7 +112,7 @@ var allowed = map[string]string{
 }
 
 // common is the vocabulary, and the helpers that have one job each.
-const common = "actors/session internal/base/... internal/identity"
+const common = "actors/session internal/base/... internal/identity internal/identity/audit"
 
 // pure lists all that the core may import from outside the module: nothing that reads a
 // disk, a network or a random source, and nothing that is concurrent.

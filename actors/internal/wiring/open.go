@@ -20,6 +20,7 @@ import (
 	"github.com/troupe/troupe/internal/exec/process"
 	"github.com/troupe/troupe/internal/exec/sandbox"
 	"github.com/troupe/troupe/internal/identity"
+	"github.com/troupe/troupe/internal/identity/audit"
 	"github.com/troupe/troupe/internal/plugins"
 	"github.com/troupe/troupe/internal/port"
 	"github.com/troupe/troupe/internal/record"
@@ -145,6 +146,7 @@ func (p *Parts) openStorage(cluster port.Cluster, deps Dependencies) (journal po
 	p.Approvals = store.NewApprovals(journal)
 	p.Days = store.NewDays(journal)
 	p.Records = record.NewStore(journal)
+	p.Audit = audit.New(audit.Options{Records: p.Records, Redact: p.Secrets.Redact, Clock: p.Clock, Log: p.Log})
 	var bucket checkpoint.Bucket
 	if b := p.Config.Workspaces.Store; b != nil {
 		bucket = &s3.Bucket{URL: b.URL, Signer: b.Signer}

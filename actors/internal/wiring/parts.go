@@ -33,6 +33,7 @@ import (
 	"github.com/troupe/troupe/internal/config"
 	"github.com/troupe/troupe/internal/directory"
 	"github.com/troupe/troupe/internal/exec/keeper"
+	"github.com/troupe/troupe/internal/identity/audit"
 	"github.com/troupe/troupe/internal/port"
 	"github.com/troupe/troupe/internal/port/service"
 	"github.com/troupe/troupe/internal/record"
@@ -63,6 +64,7 @@ type Parts struct {
 	Approvals     *store.Approvals
 	Days          *store.Days
 	Records       *record.Store
+	Audit         *audit.Log
 	Checkpoints   *checkpoint.Store
 	Snapshots     *snapshot.Store
 	BytesInFlight *inflight.Budget
@@ -145,6 +147,7 @@ func (p *Parts) Close(ctx context.Context, handOver bool) error {
 		p.Workspaces.Close(ctx, handOver)
 		p.options.CloseHandler()
 		p.Offer.Plugins.Close()
+		p.Audit.Close(ctx)
 		err = errors.Join(err, p.Cluster.Membership.Close())
 		p.markDrained()
 		p.Supervisor.Shutdown()

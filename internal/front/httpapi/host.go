@@ -8,6 +8,7 @@ import (
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/base/inflight"
 	"github.com/troupe/troupe/internal/directory"
+	"github.com/troupe/troupe/internal/identity/audit"
 	"github.com/troupe/troupe/internal/ops/backup"
 	"github.com/troupe/troupe/internal/port"
 	"github.com/troupe/troupe/internal/workspace/managed"
@@ -20,6 +21,7 @@ type Host struct {
 	Node      port.Node
 	Offer     *directory.Offer
 	Backups   backup.Source
+	Audit     *audit.Log
 	Schedules Schedules
 	Tasks     Tasks
 	// Workspaces are those that the host owns.
