@@ -56,6 +56,8 @@ var allowed = map[string]string{
 	"internal/base":           "common",
 	"internal/identity":       "",
 	"internal/identity/audit": "common internal/record persistence",
+	"internal/identity/users": "common internal/record",
+	"internal/identity/token": "internal/base/await",
 	"internal/secret":         "common",
 	"internal/model":          "common internal/model/schema internal/secret",
 	"internal/workspace":      "common internal/workspace/... internal/exec/sandbox/policy",
@@ -111,8 +113,8 @@ var allowed = map[string]string{
 		internal/workspace internal/workspace/managed internal/workspace/mirror`,
 }
 
-// common is the vocabulary, and the helpers that have one job each.
-const common = "actors/session internal/base/... internal/identity internal/identity/audit"
+// common is the vocabulary, the users, and the helpers that have one job each.
+const common = "actors/session internal/base/... internal/identity internal/identity/audit internal/identity/token internal/identity/users"
 
 // pure lists all that the core may import from outside the module: nothing that reads a
 // disk, a network or a random source, and nothing that is concurrent.
