@@ -85,6 +85,9 @@ var allowed = map[string]string{
 	"internal/plugins/lore": "plugin",
 	"plugin":                "actors/session",
 
+	// An issuer says who a person is, and knows nothing of users.
+	"internal/identity/oidc": "internal/config",
+
 	// The front reaches sessions through the interfaces that it declares.
 	"internal/front": "common internal/front/protocol internal/front/webui",
 	"internal/front/httpapi": `common internal/front/... internal/config internal/directory/... internal/model

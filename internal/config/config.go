@@ -93,6 +93,8 @@ type Config struct {
 	Lifecycle  Lifecycle
 	Budgets    Budgets
 	Workspaces Workspaces
+	// OIDC is nil if nobody signs in through an issuer.
+	OIDC *OIDC
 	// Sharing holds, by provider id, the providers that set a concurrency or fallbacks.
 	Sharing map[string]Sharing
 

@@ -25,6 +25,7 @@ func (c *Config) PrivateFiles() []string {
 	s := secrets{files: slices.Concat(c.secrets.files, c.host.inheritedFiles, openCodeFiles(systemDir()))}
 	c.registry.cloudSecrets(&s)
 	s.addFiles(c.host.layer.Path, filepath.Join(serviceDir, "env"), getenv("OPENCODE_CONFIG"), getenv("CREDENTIALS_DIRECTORY"))
+	s.addFiles(LoginFolder(getenv))
 	if home := configHome(getenv); home != "" {
 		dir := filepath.Join(home, "opencode")
 		s.addFiles(slices.Concat(ownFiles(home), openCodeFiles(dir), []string{filepath.Join(dir, "config.json")})...)

@@ -32,6 +32,7 @@ func (r *reader) config(root *node) *Config {
 		Lifecycle:    r.lifecycle(r.object(root.get("lifecycle"))),
 		Budgets:      r.budgets(r.object(root.get("budget"))),
 		Workspaces:   r.workspaces(r.object(root.get("workspaces"))),
+		OIDC:         r.oidc(r.object(root.get("oidc"))),
 	}
 	if data := cmp.Or(r.getenv("XDG_DATA_HOME"), inHome(r.getenv, ".local/share")); filepath.IsAbs(data) {
 		c.WorktreeHome = filepath.Join(data, "troupe-worktrees")

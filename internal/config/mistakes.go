@@ -76,7 +76,7 @@ func mayRestrict(n, owner *node) bool {
 		return true // A rule that has lost its indentation.
 	}
 	top, _, _ := strings.Cut(n.path(), ".")
-	if n.parent.parent != nil && (top == "budget" || top == "limits" || top == "sandbox") {
+	if n.parent.parent != nil && slices.Contains([]string{"budget", "limits", "oidc", "sandbox"}, top) {
 		return true
 	}
 	return holdsDenial(n)
