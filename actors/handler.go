@@ -21,8 +21,8 @@ type HandlerOptions struct {
 }
 
 // Handler returns the HTTP API of troupe serve, for OpenCode's clients and package client,
-// with the console at /. Every route but /healthz and /readyz needs the password, and
-// a page of another origin can change nothing. /metrics and /debug/pprof are not included.
+// with the console at /. Every route but /healthz and /readyz needs the password or a user's
+// token, and a page of another origin can change nothing. /metrics and /debug/pprof are not included.
 //
 // Mount it at the root of an [http.Server] that has a ReadHeaderTimeout, but no ReadTimeout or
 // WriteTimeout: the handler times bodies and writes itself, and those two would cut event
@@ -48,6 +48,7 @@ func (h *Host) Handler(o HandlerOptions) (http.Handler, error) {
 		Schedules:       h.parts.Schedules,
 		Tasks:           &h.parts.Tasks,
 		Audit:           h.parts.Audit,
+		Users:           h.parts.Users,
 		Backups:         h.parts.Backups,
 		Workspaces:      h.parts.Workspaces,
 		InFlight:        h.parts.BytesInFlight,

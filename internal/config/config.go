@@ -30,6 +30,7 @@ import (
 	"time"
 
 	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/identity/users"
 )
 
 // inlineVar is where the CLI finds an inline config, which may hold keys.
@@ -93,6 +94,7 @@ type Config struct {
 	Lifecycle  Lifecycle
 	Budgets    Budgets
 	Workspaces Workspaces
+	Users      users.Defaults
 	// OIDC is nil if nobody signs in through an issuer.
 	OIDC *OIDC
 	// Sharing holds, by provider id, the providers that set a concurrency or fallbacks.

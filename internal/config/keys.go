@@ -31,6 +31,7 @@ func (r *reader) config(root *node) *Config {
 		Recovery:     r.recovery(r.object(root.get("recovery"))),
 		Lifecycle:    r.lifecycle(r.object(root.get("lifecycle"))),
 		Budgets:      r.budgets(r.object(root.get("budget"))),
+		Users:        r.users(r.object(root.get("users"))),
 		Workspaces:   r.workspaces(r.object(root.get("workspaces"))),
 		OIDC:         r.oidc(r.object(root.get("oidc"))),
 	}

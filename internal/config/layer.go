@@ -178,7 +178,7 @@ func (r *reader) restrict(c *Config, root *node, l *Layer, hostOverrides bool) {
 }
 
 // hostKeys have one value for the whole host, and restrict nothing.
-var hostKeys = []string{"trusted_workspaces", "shell", "retry", "recovery", "retention", "lifecycle", "snapshots", "workspaces"}
+var hostKeys = []string{"trusted_workspaces", "shell", "retry", "recovery", "retention", "lifecycle", "snapshots", "workspaces", "users"}
 
 // Within returns a config that reads only the files that sandbox allows, for [Config.ReadLayer] and the like.
 func (c *Config) Within(sandbox safefile.Check) *Config {

@@ -12,7 +12,7 @@ import (
 )
 
 // routes adds the operator's routes and the access log to the host's handler.
-func (s *Server) routes(o Options, log *zap.Logger, api http.Handler) http.Handler {
+func (s *Server) routes(o Options, log *zap.Logger, api *httpapi.Server) http.Handler {
 	ports := s.services.ports
 
 	// The route for the command line is left out, since URLs in that may hold credentials.
@@ -21,7 +21,7 @@ func (s *Server) routes(o Options, log *zap.Logger, api http.Handler) http.Handl
 	mux.HandleFunc("GET /debug/pprof/", pprof.Index)
 	mux.HandleFunc("GET /debug/pprof/profile", pprof.Profile)
 	mux.HandleFunc("GET /debug/pprof/trace", pprof.Trace)
-	operator := httpapi.Guard(s.Password, mux)
+	operator := api.Guard(mux)
 
 	all := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch path := r.URL.Path; {

@@ -25,6 +25,7 @@ import (
 	"github.com/troupe/troupe/cluster"
 	"github.com/troupe/troupe/internal/base/connlimit"
 	"github.com/troupe/troupe/internal/base/release"
+	"github.com/troupe/troupe/internal/front/httpapi"
 	"github.com/troupe/troupe/internal/ops/webhook"
 	"github.com/troupe/troupe/internal/server/carry"
 	"github.com/troupe/troupe/internal/server/upgrade"
@@ -123,7 +124,7 @@ func Start(o Options) (*Server, error) {
 		return nil, errors.Join(err, listener.Close())
 	}
 	s.http = &http.Server{
-		Handler:           s.routes(o, log, api),
+		Handler:           s.routes(o, log, api.(*httpapi.Server)),
 		ReadHeaderTimeout: headerTimeout,
 		IdleTimeout:       idleTimeout,
 		MaxHeaderBytes:    maxHeaderBytes,

@@ -21,6 +21,7 @@ import (
 	"github.com/troupe/troupe/internal/exec/sandbox"
 	"github.com/troupe/troupe/internal/identity"
 	"github.com/troupe/troupe/internal/identity/audit"
+	"github.com/troupe/troupe/internal/identity/users"
 	"github.com/troupe/troupe/internal/plugins"
 	"github.com/troupe/troupe/internal/port"
 	"github.com/troupe/troupe/internal/record"
@@ -147,6 +148,11 @@ func (p *Parts) openStorage(cluster port.Cluster, deps Dependencies) (journal po
 	p.Days = store.NewDays(journal)
 	p.Records = record.NewStore(journal)
 	p.Audit = audit.New(audit.Options{Records: p.Records, Redact: p.Secrets.Redact, Clock: p.Clock, Log: p.Log})
+	registry := users.Options{Records: p.Records, Defaults: p.Config.Users}
+	if cluster != nil {
+		registry.CatchUp = journal.CatchUp
+	}
+	p.Users = users.New(registry)
 	var bucket checkpoint.Bucket
 	if b := p.Config.Workspaces.Store; b != nil {
 		bucket = &s3.Bucket{URL: b.URL, Signer: b.Signer}
@@ -176,7 +182,7 @@ func (p *Parts) startUpkeep() {
 	}
 	loops := []func(context.Context){
 		sweeper.Run, p.Retention.Run, p.Gate.Run, p.releaser.Run, p.Outputs.Run, p.Offer.Refresh, p.Offer.Sandboxes.Run,
-		p.Workspaces.Run,
+		p.Users.Run, p.Workspaces.Run,
 		p.Schedules.Run, p.Tasks.Run, p.Reclaim.Run,
 	}
 	for _, run := range loops {

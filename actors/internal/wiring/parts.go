@@ -34,6 +34,7 @@ import (
 	"github.com/troupe/troupe/internal/directory"
 	"github.com/troupe/troupe/internal/exec/keeper"
 	"github.com/troupe/troupe/internal/identity/audit"
+	"github.com/troupe/troupe/internal/identity/users"
 	"github.com/troupe/troupe/internal/port"
 	"github.com/troupe/troupe/internal/port/service"
 	"github.com/troupe/troupe/internal/record"
@@ -65,6 +66,7 @@ type Parts struct {
 	Days          *store.Days
 	Records       *record.Store
 	Audit         *audit.Log
+	Users         *users.Registry
 	Checkpoints   *checkpoint.Store
 	Snapshots     *snapshot.Store
 	BytesInFlight *inflight.Budget

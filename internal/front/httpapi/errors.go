@@ -77,6 +77,12 @@ func toAPIError(r *http.Request, err error) *protocol.Error {
 	if e, ok := errors.AsType[*protocol.Error](err); ok {
 		return e
 	}
+	if cause := context.Cause(r.Context()); errors.Is(err, context.Canceled) && endsAccess(cause) {
+		err = cause
+	}
+	if e := userError(err); e != nil {
+		return e
+	}
 	switch {
 	case errors.Is(err, session.ErrUnavailable):
 		return refusal(http.StatusServiceUnavailable, protocol.TagUnavailable, err.Error())

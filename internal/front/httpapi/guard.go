@@ -1,54 +1,158 @@
 package httpapi
 
 import (
+	"context"
 	"crypto/sha256"
 	"crypto/subtle"
-	"encoding/json"
+	"errors"
+	"net"
 	"net/http"
 
 	"github.com/troupe/troupe/internal/base/release"
 	"github.com/troupe/troupe/internal/front/protocol"
+	"github.com/troupe/troupe/internal/identity"
+	"github.com/troupe/troupe/internal/identity/audit"
+	"github.com/troupe/troupe/internal/identity/token"
+	"github.com/troupe/troupe/internal/identity/users"
+	"github.com/troupe/troupe/internal/plugins"
 )
 
-// Guard puts a handler that is not part of the API behind the same checks as the API.
-func Guard(password string, next http.Handler) http.Handler {
-	g := newGuard(password)
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		refused := g.check(w, r)
-		if refused == nil {
-			next.ServeHTTP(w, r)
+var (
+	errNoCredentials = refusal(http.StatusUnauthorized, protocol.TagUnauthorized, "Authentication required")
+	errOtherOrigin   = refusal(http.StatusForbidden, protocol.TagForbidden, "A page of another origin may not change anything")
+)
+
+// Guard serves a handler that is not part of the API to admins, with the same checks as the API.
+func (s *Server) Guard(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { s.admit(route{rule: admins}, w, r, next.ServeHTTP) })
+}
+
+// guarded serves a handler to all users.
+func (s *Server) guarded(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { s.admit(route{rule: anyUser}, w, r, next.ServeHTTP) })
+}
+
+// admit calls next with a request whose context has its caller and ends with the caller's
+// token, if the route's rule allows. Otherwise it writes the error.
+func (s *Server) admit(rt route, w http.ResponseWriter, r *http.Request, next http.HandlerFunc) {
+	ctx := r.Context()
+	// Plugins and other nodes need no credentials. Only this process can put their marks in a context.
+	switch {
+	case plugins.FromPlugin(ctx):
+		caller := identity.From(ctx)
+		caller.Kind = identity.Plugin
+		ctx = identity.With(withAccess(ctx, nil), caller) // The token of a request that the plugin serves is not the plugin's.
+	case replyToPeer(ctx) != nil: // It keeps its caller, and the other node ends it with the token.
+	case rt.rule == anyone:
+		ctx = identity.With(ctx, identity.Caller{Kind: identity.Client})
+	default:
+		access, err := s.guard.check(w, r)
+		if err != nil {
+			s.fail(w, r, err)
 			return
 		}
-		text, _ := json.Marshal(refused) // Strings always encode.
-		beginJSON(w, refused.Status, int64(len(text)))
-		_, _ = w.Write(text) // The client may have gone.
-	})
-}
-
-// guard checks a request's password and origin. An empty password lets nobody in.
-type guard struct {
-	credentials [sha256.Size]byte
-	origins     http.CrossOriginProtection
-}
-
-func newGuard(password string) *guard {
-	return &guard{credentials: hashCredentials(protocol.User, password)}
-}
-
-// check returns why r is refused, or nil. It sets the headers that go with either answer.
-func (g *guard) check(w http.ResponseWriter, r *http.Request) *protocol.Error {
-	user, password, _ := r.BasicAuth()
-	given := hashCredentials(user, password)
-	if subtle.ConstantTimeCompare(given[:], g.credentials[:]) != 1 || password == "" {
-		w.Header().Set("WWW-Authenticate", `Basic realm="Troupe"`)
-		return refusal(http.StatusUnauthorized, protocol.TagUnauthorized, "Authentication required")
+		ctx = identity.With(withAccess(ctx, &access), identity.Caller{Kind: identity.Client, User: access.User, Admin: access.Admin})
+		if access.Token.ID != "" {
+			held, release := s.host.Users.Hold(ctx, access, rt.longLived)
+			defer release()
+			ctx = held
+		}
 	}
-	// A browser that remembers the password sends it with any site's form.
+	if address, _, err := net.SplitHostPort(r.RemoteAddr); err == nil {
+		ctx = audit.WithAddress(ctx, address)
+	}
+	r = r.WithContext(ctx)
+	if err := s.enforce(rt.rule, r); err != nil {
+		s.fail(w, r, err)
+		return
+	}
+	next(w, r)
+}
+
+type accessKey struct{}
+
+func withAccess(ctx context.Context, a *users.Access) context.Context {
+	return context.WithValue(ctx, accessKey{}, a)
+}
+
+// accessOf returns what has let a request in. The password has a zero Token. It returns nil
+// for a request of a plugin, from another node, or to a public route.
+func accessOf(ctx context.Context) *users.Access {
+	a, _ := ctx.Value(accessKey{}).(*users.Access)
+	return a
+}
+
+// guard checks a request's credentials and origin. An empty password lets nobody in.
+type guard struct {
+	users    *users.Registry
+	password [sha256.Size]byte
+	// guessable says that a person may have chosen the password.
+	guessable bool
+	origins   http.CrossOriginProtection
+	// Tokens are throttled apart, so that a client with a revoked one does not hold the password up.
+	wrongPasswords, wrongTokens token.Throttle
+}
+
+func newGuard(password string, registry *users.Registry) *guard {
+	return &guard{
+		users:     registry,
+		password:  hashCredentials(protocol.User, password),
+		guessable: !token.IsRandom(password) && !token.Is(password),
+	}
+}
+
+// check returns whom r comes from, or why it is refused. It sets the headers that go with either answer.
+func (g *guard) check(w http.ResponseWriter, r *http.Request) (users.Access, error) {
+	access, err := g.authenticate(r)
+	if err != nil {
+		if toAPIError(r, err).Status == http.StatusUnauthorized {
+			w.Header().Set("WWW-Authenticate", `Basic realm="Troupe"`)
+		}
+		return users.Access{}, err
+	}
+	// A browser that remembers the credentials sends them with any site's form.
 	if err := g.origins.Check(r); err != nil {
-		return refusal(http.StatusForbidden, protocol.TagForbidden, "A page of another origin may not change anything")
+		return users.Access{}, errOtherOrigin
 	}
 	w.Header().Set("Server", "troupe/"+release.Version)
-	return nil
+	return access, nil
+}
+
+func (g *guard) authenticate(r *http.Request) (users.Access, error) {
+	user, secret, basic := r.BasicAuth()
+	if !basic {
+		secret = token.Bearer(r)
+	}
+	if secret == "" {
+		return users.Access{}, errNoCredentials
+	}
+	given := hashCredentials(user, secret)
+	right := subtle.ConstantTimeCompare(given[:], g.password[:]) == 1
+	if !right && (!basic || token.Is(secret)) {
+		return g.checkToken(r, secret)
+	}
+	if !right || g.guessable {
+		if err := g.wrongPasswords.Wait(r.Context(), r.RemoteAddr, right); err != nil {
+			return users.Access{}, err
+		}
+	}
+	if !right {
+		return users.Access{}, errNoCredentials
+	}
+	return users.Access{User: identity.BuiltIn, Admin: true}, nil
+}
+
+func (g *guard) checkToken(r *http.Request, secret string) (access users.Access, err error) {
+	err = errNoCredentials
+	if token.Is(secret) {
+		access, err = g.users.Authenticate(r.Context(), secret)
+	}
+	if errors.Is(err, errNoCredentials) || errors.Is(err, token.ErrUnknown) {
+		if err := g.wrongTokens.Wait(r.Context(), r.RemoteAddr, false); err != nil {
+			return users.Access{}, err
+		}
+	}
+	return access, err
 }
 
 // hashCredentials gives all credentials one length, so that the time to compare them reveals nothing.

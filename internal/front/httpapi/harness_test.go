@@ -48,6 +48,7 @@ var OpenTestHost func(TestHostOptions) (s *Server, closeHost func(context.Contex
 func (r *rig) openHost(o TestHostOptions) {
 	r.Helper()
 	o.Password = password
+	r.secret = password
 	o.Directory = r.dir
 	var err error
 	r.server, r.closeHost, err = OpenTestHost(o)
@@ -68,6 +69,8 @@ type rig struct {
 	logs      *observer.ObservedLogs
 	// returned gets the path of each request whose handler has returned.
 	returned chan string
+	// secret is the password or the token that requests carry.
+	secret string
 }
 
 // script answers according to the prompt.
@@ -159,7 +162,7 @@ func (r *rig) open(line string, body io.Reader, headers ...string) *http.Respons
 	r.Cleanup(cancel)
 	req, err := http.NewRequestWithContext(ctx, method, r.web.URL+path, body)
 	must(r.T, err)
-	req.SetBasicAuth(protocol.User, password)
+	req.SetBasicAuth(protocol.User, r.secret)
 	for i := 0; i < len(headers); i += 2 {
 		req.Header.Set(headers[i], headers[i+1])
 	}
@@ -236,7 +239,7 @@ func (r *rig) dial(line string, headers ...string) net.Conn {
 	must(r.T, err)
 	r.Cleanup(func() { conn.Close() })
 	must(r.T, conn.SetDeadline(time.Now().Add(hang)))
-	headers = append(headers, "Host: test", "Authorization: Basic "+base64.StdEncoding.EncodeToString([]byte(protocol.User+":"+password)))
+	headers = append(headers, "Host: test", "Authorization: Basic "+base64.StdEncoding.EncodeToString([]byte(protocol.User+":"+r.secret)))
 	_, err = fmt.Fprintf(conn, "%s HTTP/1.1\r\n%s\r\n\r\n", line, strings.Join(headers, "\r\n"))
 	must(r.T, err)
 	return conn

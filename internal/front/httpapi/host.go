@@ -9,6 +9,7 @@ import (
 	"github.com/troupe/troupe/internal/base/inflight"
 	"github.com/troupe/troupe/internal/directory"
 	"github.com/troupe/troupe/internal/identity/audit"
+	"github.com/troupe/troupe/internal/identity/users"
 	"github.com/troupe/troupe/internal/ops/backup"
 	"github.com/troupe/troupe/internal/port"
 	"github.com/troupe/troupe/internal/workspace/managed"
@@ -24,6 +25,7 @@ type Host struct {
 	Audit     *audit.Log
 	Schedules Schedules
 	Tasks     Tasks
+	Users     *users.Registry
 	// Workspaces are those that the host owns.
 	Workspaces *managed.Manager
 	// InFlight bounds the bytes that all requests and replies hold in memory.

@@ -29,6 +29,8 @@ type peerMessage struct {
 	FailedMCP string `json:",omitempty"`
 	// MCPOverrides asks for the MCP servers that clients have added or removed.
 	MCPOverrides bool `json:",omitempty"`
+	// SyncUsers is answered once the receiver has every change to the users.
+	SyncUsers bool `json:",omitempty"`
 	// FailedPlugins asks for the failed plugins of all directories.
 	FailedPlugins bool `json:",omitempty"`
 }
@@ -46,6 +48,8 @@ func (s *Server) servePeer(ctx context.Context, request []byte, reply port.Reply
 		return writeToPeer(reply, s.offer.MCP.Failures(s.offer.Checkouts.Local(m.FailedMCP)))
 	case m.MCPOverrides:
 		return writeToPeer(reply, s.offer.MCP.Overrides())
+	case m.SyncUsers:
+		return writeToPeer(reply, s.host.Users.Sync(ctx) == nil)
 	case m.FailedPlugins:
 		return writeToPeer(reply, s.offer.Plugins.Failed(s.node.Membership.Address()))
 	}

@@ -30,7 +30,9 @@ type route struct {
 	admits bool
 	// everywhere routes go to every node of a cluster.
 	everywhere bool
-	serve      func(*Server, http.ResponseWriter, *http.Request) error
+	// longLived routes keep their connection for as long as the client likes.
+	longLived bool
+	serve     func(*Server, http.ResponseWriter, *http.Request) error
 }
 
 func routes() []route {
@@ -44,6 +46,7 @@ func routes() []route {
 		formRoutes(),
 		eventRoutes(),
 		troupeRoutes(),
+		userRoutes(),
 		budgetRoutes(),
 		taskRoutes(),
 		workspaceRoutes(),
@@ -122,6 +125,7 @@ func streamRoute[Frame, In any](rule rule, pattern, id, summary string, f func(*
 // longLived marks a route that keeps its connection for as long as the client likes.
 // Only so many are served at once, so that other requests still find a connection.
 func longLived(rt route) route {
+	rt.longLived = true
 	serve := rt.serve
 	rt.serve = func(s *Server, w http.ResponseWriter, r *http.Request) error {
 		if err := connlimit.Hold(r.Context()); err != nil {

@@ -2,7 +2,7 @@
 // Troupe's own under /api/troupe/. docs/reference/http-api.md is its manual.
 //
 // A server guarantees:
-//  1. Nothing but the two probes is answered without the password.
+//  1. Nothing but the two probes is answered without the password or a token.
 //  2. A request that is refused as malformed has changed nothing.
 //  3. No client can hold memory or a goroutine for ever, or slow another down.
 //  4. An event stream has no gaps: a reader that falls behind is disconnected.
@@ -26,14 +26,12 @@ import (
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/base/inflight"
 	"github.com/troupe/troupe/internal/directory"
-	"github.com/troupe/troupe/internal/identity"
-	"github.com/troupe/troupe/internal/plugins"
 	"github.com/troupe/troupe/internal/port"
 )
 
 // Options configure a server.
 type Options struct {
-	// Password is that of the user "opencode". If it is empty, nobody is let in.
+	// Password is that of the user "opencode". If it is empty, only tokens let anybody in.
 	Password string
 	// URLs are where clients reach the server.
 	URLs []string
@@ -92,7 +90,7 @@ func New(h Host, o Options) *Server {
 		inFlight: h.InFlight,
 		log:      cmp.Or(o.Logger, zap.NewNop()),
 		timeouts: defaultTimeouts,
-		guard:    newGuard(o.Password),
+		guard:    newGuard(o.Password, h.Users),
 		mux:      http.NewServeMux(),
 		feed:     newFeed(h.Watch, h.Ancestors, h.SubscriberBytes),
 		document: sync.OnceValues(openAPI),
@@ -146,17 +144,10 @@ func (s *Server) serve(rt route, w http.ResponseWriter, r *http.Request) {
 		s.notFound(w, r) // The mux takes it for a GET, which may never end.
 		return
 	}
-	if rt.rule != anyone {
-		allowed := s.authorize(w, r)
-		if !allowed {
-			return
-		}
-	}
-	r = withCaller(r)
-	if err := s.enforce(rt.rule, r); err != nil {
-		s.fail(w, r, err)
-		return
-	}
+	s.admit(rt, w, r, func(w http.ResponseWriter, r *http.Request) { s.serveAdmitted(rt, w, r) })
+}
+
+func (s *Server) serveAdmitted(rt route, w http.ResponseWriter, r *http.Request) {
 	r = s.readBody(rt, w, r)
 	if r == nil {
 		return
@@ -168,48 +159,7 @@ func (s *Server) serve(rt route, w http.ResponseWriter, r *http.Request) {
 }
 
 func (s *Server) notFound(w http.ResponseWriter, r *http.Request) {
-	allowed := s.authorize(w, r)
-	if allowed {
-		w.WriteHeader(http.StatusNotFound)
-	}
-}
-
-// authorize reports whether r may be served. If not, it has written the error.
-func (s *Server) authorize(w http.ResponseWriter, r *http.Request) bool {
-	// Plugins and other nodes need no password. Only this process can put their marks in a context.
-	if plugins.FromPlugin(r.Context()) || replyToPeer(r.Context()) != nil {
-		return true
-	}
-	refused := s.guard.check(w, r)
-	if refused != nil {
-		s.fail(w, r, refused)
-		return false
-	}
-	return true
-}
-
-// guarded lets next serve only the requests that are authorized.
-func (s *Server) guarded(next http.Handler) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		allowed := s.authorize(w, r)
-		if allowed {
-			next.ServeHTTP(w, r)
-		}
-	})
-}
-
-// withCaller records in r's context who makes the request. A plugin's context may already name one.
-// A forwarded request keeps the caller that it had on the other node.
-func withCaller(r *http.Request) *http.Request {
-	ctx := r.Context()
-	caller := identity.Caller{Kind: identity.Client}
-	if plugins.FromPlugin(ctx) {
-		caller = identity.From(ctx)
-		caller.Kind = identity.Plugin
-	} else if replyToPeer(ctx) != nil {
-		return r
-	}
-	return r.WithContext(identity.With(ctx, caller))
+	s.admit(route{rule: anyUser}, w, r, func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusNotFound) })
 }
 
 // whileOpen returns a context that also ends when the server or its host closes.

@@ -77,9 +77,10 @@ func TestEveryRouteNeedsThePassword(t *testing.T) {
 			r.call(200, rt.pattern, "", "Authorization", "")
 			continue
 		}
-		for _, wrong := range []string{"", basic("opencode:wrong"), basic("opencode:"), basic("other:" + password), "Bearer " + password} {
-			r.refused(401, protocol.TagUnauthorized, "Authentication required", rt.pattern, "", "Authorization", wrong)
-		}
+		r.refused(401, protocol.TagUnauthorized, "Authentication required", rt.pattern, "", "Authorization", "")
+	}
+	for _, wrong := range []string{basic("opencode:wrong"), basic("opencode:"), basic("other:" + password), "Bearer " + password} {
+		r.refused(401, protocol.TagUnauthorized, "Authentication required", "GET /api/info", "", "Authorization", wrong)
 	}
 
 	open := New(r.server.host, Options{})

@@ -67,6 +67,9 @@ func (h *Host) Stop() {
 // URL returns the address of the site's host. Between hosts it is an error,
 // since the port may be another program's by then.
 func (s *Site) URL() (string, error) {
+	if s.origin != nil {
+		return s.origin.URL()
+	}
 	if s.pickNode != nil {
 		return s.pickNode()
 	}

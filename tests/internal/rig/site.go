@@ -33,6 +33,8 @@ type Site struct {
 	t        testing.TB
 	password string
 	client   *http.Client
+	// origin, if set, is the site whose host this one reaches as another user.
+	origin *Site
 	// host is the one that requests go to, or nil.
 	host atomic.Pointer[Host]
 	// With a cluster, pickNode chooses the node for each request instead.
