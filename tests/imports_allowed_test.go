@@ -59,6 +59,7 @@ var allowed = map[string]string{
 	"internal/identity/users": "common internal/record",
 	"internal/identity/token": "internal/base/await",
 	"internal/secret":         "common",
+	"internal/secret/vault":   "common internal/exec internal/record internal/secret",
 	"internal/model":          "common internal/model/schema internal/secret",
 	"internal/workspace":      "common internal/workspace/... internal/exec/sandbox/policy",
 	"internal/exec":           "common internal/exec/... internal/secret internal/workspace",

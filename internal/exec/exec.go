@@ -113,6 +113,8 @@ type Command struct {
 	Job bool
 	// Durable lets the tree outlive the host. Its output is redacted, and held for [Tree.Attach].
 	Durable bool
+	// Secrets are redacted in a durable command's output, besides the host's.
+	Secrets []string
 	// Keep is how many bytes at each end of a durable command's output are held, however
 	// much else is.
 	Keep int

@@ -55,6 +55,8 @@ type Endpoint struct {
 	APIKey           string
 	// KeySource names the variable or the setting that APIKey came from.
 	KeySource string
+	// Account is the id of the user whose own key APIKey is, or "" for the host's account.
+	Account string
 	// Credentials, if set, authorize each request once it is finished.
 	Credentials Credentials
 	// Headers are sent with every request, and win over the client's own.

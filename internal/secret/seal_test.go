@@ -11,7 +11,7 @@ import (
 func TestSealedValuesOpenOnlyWithTheirKeyAndPurpose(t *testing.T) {
 	path := filepath.Join(t.TempDir(), KeyFile)
 	for name, again := range map[string]func() *Sealer{
-		"file":   func() *Sealer { return NewFileSealer(path) },
+		"file":   func() *Sealer { return NewRingSealer(Keys{File: path}, nil) },
 		"shared": func() *Sealer { return NewSealer("the cluster's secret") },
 	} {
 		sealed, err := again().Seal("hunter2", "here")

@@ -6,11 +6,13 @@
 // by its name or by its value, and that [List.Redact] leaves no secret of
 // [minRedacted] bytes or more, as it is or as JSON escapes it.
 //
+// Each user has a list of their own on top of the host's, which is used only for their work. So
+// what one of them stores neither hides nor slows anybody else's output.
+//
 // It guards against accidents: a program with the host's rights can find them all.
 package secret
 
 import (
-	"cmp"
 	"encoding/json"
 	"os"
 	"slices"
@@ -28,11 +30,16 @@ const (
 	minRedacted = 12
 	// maxRecent bounds the secrets that come with requests, such as a new token for each task.
 	maxRecent = 1024
+	// maxRecentBytes bounds their size.
+	maxRecentBytes = 512 << 10
 )
 
-// List holds a host's secrets. It is safe for concurrent use.
+// List holds a host's secrets, or a user's. It is safe for concurrent use.
 type List struct {
 	current atomic.Pointer[filters]
+	// host and isMember are set in a user's list.
+	host     *List
+	isMember func() bool
 
 	mu      sync.Mutex
 	environ []string
@@ -40,12 +47,14 @@ type List struct {
 	values  []string
 	recent  []string // the oldest first
 	onAdd   []func()
+	own     Own
 }
 
 // filters are computed once for each change, since every tool call uses them.
 type filters struct {
 	environ   []string
-	spellings []string          // of the secrets that are redacted, longest first
+	spellings []string          // of the secrets that are redacted, sorted
+	longest   int               // the length of the longest spelling
 	replacer  *strings.Replacer // nil if there is nothing to redact
 }
 
@@ -67,11 +76,20 @@ func (l *List) Add(names, values []string) {
 // AddRecent adds secrets that may be forgotten once [maxRecent] others have been added this way.
 func (l *List) AddRecent(values ...string) {
 	values = withoutShort(union(values, nil))
-	l.change(values, func() {
-		older := slices.DeleteFunc(l.recent, func(value string) bool { return contains(values, value) })
-		room := max(0, maxRecent-len(values))
-		l.recent = slices.Concat(older[max(0, len(older)-room):], values)
-	})
+	l.change(values, func() { l.addRecent(values) })
+}
+
+// addRecent takes sorted values, and keeps all of them.
+func (l *List) addRecent(values []string) {
+	older := slices.DeleteFunc(l.recent, func(value string) bool { return contains(values, value) })
+	first := len(older)
+	for size := 0; first > 0 && len(older)-first+len(values) < maxRecent; first-- {
+		size += len(older[first-1])
+		if size > maxRecentBytes {
+			break
+		}
+	}
+	l.recent = slices.Concat(older[first:], values)
 }
 
 // change runs add, which adds values, and renews the filters.
@@ -80,9 +98,9 @@ func (l *List) change(values []string, add func()) {
 	known := l.all()
 	grown := slices.ContainsFunc(values, func(value string) bool { return !contains(known, value) })
 	add()
-	all := l.all()
-	spellings := spellingsOf(all)
-	l.current.Store(&filters{environ: l.scrubbed(all), spellings: spellings, replacer: replacerOf(spellings)})
+	f := filtersOf(l.redacted())
+	f.environ = l.scrubbed(l.all())
+	l.current.Store(f)
 	onAdd := l.onAdd
 	l.mu.Unlock()
 	if grown {
@@ -93,6 +111,14 @@ func (l *List) change(values []string, add func()) {
 }
 
 func (l *List) all() []string { return union(l.values, l.recent) }
+
+// redacted returns the secrets that are long enough to redact. A user's have been chosen already.
+func (l *List) redacted() []string {
+	if l.host != nil {
+		return l.all()
+	}
+	return withoutShort(l.all())
+}
 
 func contains(sorted []string, value string) bool {
 	_, found := slices.BinarySearch(sorted, value)
@@ -107,10 +133,11 @@ func (l *List) OnAdd(f func()) {
 }
 
 // Values returns the secrets that are redacted, for another process that has to redact them.
+// A user's list returns only its own.
 func (l *List) Values() []string {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return withoutShort(l.all())
+	return l.redacted()
 }
 
 // AddPassword adds a secret that a person may have chosen.
@@ -131,8 +158,13 @@ func union(a, b []string) []string {
 }
 
 // Environ returns the host's environment without the secrets. It is never nil.
-// Callers may append to it, but not change it.
-func (l *List) Environ() []string { return slices.Clip(l.current.Load().environ) }
+// Callers may append to it, but not change it. It has none of a user's [List.Variables].
+func (l *List) Environ() []string {
+	if l.host != nil {
+		return l.inherited()
+	}
+	return slices.Clip(l.current.Load().environ)
+}
 
 // scrubbed returns the variables that hold no secret.
 func (l *List) scrubbed(secrets []string) []string {
@@ -158,56 +190,72 @@ func reveals(value, secret string) bool {
 
 // Redact replaces the secrets in text by "[redacted]".
 func (l *List) Redact(text string) string {
-	replacer := l.current.Load().replacer
-	if replacer == nil {
-		return text
+	if l.host != nil {
+		// The host's come first, or a user could choose a value that breaks one of them up.
+		text = l.host.Redact(text)
 	}
-	return replacer.Replace(text)
+	return l.current.Load().redact(text)
 }
 
 // RedactPiece is Redact for a text that more will follow. It holds back an end that may
 // be the start of a secret, which the caller must put before the next piece.
 func (l *List) RedactPiece(text string) (redacted, held string) {
-	redacted = l.Redact(text)
-	spellings := l.current.Load().spellings
-	if len(spellings) == 0 {
-		return redacted, ""
+	if l.host != nil {
+		text, held = l.host.RedactPiece(text)
 	}
-	for i := max(0, len(text)-len(spellings[0])); i < len(text); i++ {
+	redacted, start := l.current.Load().redactPiece(text)
+	return redacted, start + held
+}
+
+func filtersOf(values []string) *filters {
+	f := &filters{}
+	for _, value := range values {
+		// Log lines and results' metadata are JSON, in which a secret may be escaped.
+		f.spellings = append(f.spellings, value, escapeJSON(value, false), escapeJSON(value, true))
+	}
+	if len(f.spellings) == 0 {
+		return f
+	}
+	f.spellings = union(f.spellings, nil)
+	var pairs []string
+	// Backwards, since a secret that is a prefix of another would else leave the other's end visible.
+	for _, spelling := range slices.Backward(f.spellings) {
+		pairs = append(pairs, spelling, "[redacted]")
+		f.longest = max(f.longest, len(spelling))
+	}
+	f.replacer = strings.NewReplacer(pairs...)
+	return f
+}
+
+func (f *filters) redact(text string) string {
+	if f.replacer == nil {
+		return text
+	}
+	return f.replacer.Replace(text)
+}
+
+func (f *filters) redactPiece(text string) (redacted, held string) {
+	redacted = f.redact(text)
+	for i := max(0, len(text)-f.longest); i < len(text); i++ {
 		end := text[i:]
-		begins := func(secret string) bool { return len(secret) > len(end) && strings.HasPrefix(secret, end) }
-		if !slices.ContainsFunc(spellings, begins) {
+		if !f.begins(end) {
 			continue
 		}
 		// This fails if the end overlaps a whole secret, which has been replaced already.
-		if before, ok := strings.CutSuffix(redacted, l.Redact(end)); ok {
+		if before, ok := strings.CutSuffix(redacted, f.redact(end)); ok {
 			return before, end
 		}
 	}
 	return redacted, ""
 }
 
-func spellingsOf(values []string) []string {
-	var spellings []string
-	for _, value := range withoutShort(slices.Clone(values)) {
-		// Log lines and results' metadata are JSON, in which a secret may be escaped.
-		spellings = append(spellings, value, escapeJSON(value, false), escapeJSON(value, true))
+// begins reports whether a longer secret begins with text.
+func (f *filters) begins(text string) bool {
+	i, isWhole := slices.BinarySearch(f.spellings, text)
+	if isWhole {
+		i++
 	}
-	spellings = union(spellings, nil)
-	// Longest first. Otherwise a secret that is a prefix of another would leave the other's end visible.
-	slices.SortFunc(spellings, func(a, b string) int { return cmp.Compare(len(b), len(a)) })
-	return spellings
-}
-
-func replacerOf(spellings []string) *strings.Replacer {
-	if len(spellings) == 0 {
-		return nil
-	}
-	var pairs []string
-	for _, spelling := range spellings {
-		pairs = append(pairs, spelling, "[redacted]")
-	}
-	return strings.NewReplacer(pairs...)
+	return i < len(f.spellings) && strings.HasPrefix(f.spellings[i], text)
 }
 
 func escapeJSON(value string, escapeHTML bool) string {

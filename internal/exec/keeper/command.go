@@ -50,6 +50,7 @@ func encode(c exec.Command) (encoded *command, files []*os.File, err error) {
 		Job:     c.Job,
 		Durable: c.Durable,
 		Keep:    c.Keep,
+		Secrets: convert[[]byte](c.Secrets),
 	}, files, nil
 }
 

@@ -86,6 +86,7 @@ type command struct {
 	Job         bool            `json:"job,omitempty"`
 	Durable     bool            `json:"durable,omitempty"`
 	Keep        int             `json:"keep,omitempty"`
+	Secrets     [][]byte        `json:"secrets,omitempty"`
 }
 
 // A reply answers the request with its ID. One without an ID carries a line of the keeper's log.

@@ -42,7 +42,7 @@ func (k *keeper) start(h *host, r request, files []*os.File) step {
 	}
 	started := &root{output: newOutput(pipe), description: r.Command.Description, timeout: r.Command.Timeout}
 	if r.Command.Durable {
-		started.output.secrets = k.secrets
+		started.output.secrets = k.secrets.With(convert[string](r.Command.Secrets))
 		started.output.held = newHeld(r.Command.Keep, &k.sharedBlocks)
 	}
 	c.Output = started.output
