@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/identity/users"
 )
 
 type env map[string]string
@@ -88,6 +89,7 @@ func TestDefaults(t *testing.T) {
 		Recovery:     Recovery{false, 24 * time.Hour},
 		Lifecycle:    Lifecycle{2 * time.Second, 25 * time.Second, time.Minute, time.Minute},
 		Workspaces:   Workspaces{SetupTimeout: 15 * time.Minute, Idle: time.Hour},
+		Users:        users.Defaults{Limits: users.Limits{Running: 32}},
 	})
 }
 
@@ -137,6 +139,7 @@ func TestEveryKey(t *testing.T) {
 		Recovery:     Recovery{true, 7 * 24 * time.Hour},
 		Lifecycle:    Lifecycle{0, 250 * time.Millisecond, 0, 2 * time.Minute},
 		Workspaces:   Workspaces{SetupTimeout: 15 * time.Minute, Idle: time.Hour},
+		Users:        users.Defaults{Limits: users.Limits{Running: 32}},
 	})
 
 	c = load(t, source(t, `{"shell": "/bin/zsh", "tool_output": {"max_bytes": 99}}`, nil))
