@@ -6,6 +6,7 @@ import (
 
 	"github.com/troupe/troupe/actors/internal/op"
 	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/identity"
 )
 
 // Answer settles an approval or a question. [Host.Status] lists the open ones. A
@@ -28,18 +29,18 @@ func (h *Host) Request(ctx context.Context, id, request string) (session.Request
 
 // Requests returns the open approvals and questions of the sessions in a directory, or
 // of all sessions if it is empty, oldest first. It wakes none of them.
-func (h *Host) Requests(_ context.Context, directory string) ([]session.Request, error) {
-	return h.parts.Family.RequestsIn(directory)
+func (h *Host) Requests(ctx context.Context, directory string) ([]session.Request, error) {
+	return h.parts.Family.RequestsIn(ctx, directory)
 }
 
 // Approvals returns a project's saved approvals, or all of them if it is empty.
-func (h *Host) Approvals(_ context.Context, project string) ([]session.Approval, error) {
-	return h.parts.Approvals.List(project)
+func (h *Host) Approvals(ctx context.Context, project string) ([]session.Approval, error) {
+	return h.parts.Approvals.Seen(identity.From(ctx), project)
 }
 
 // RemoveApproval deletes a saved approval, if it exists.
-func (h *Host) RemoveApproval(_ context.Context, id string) error {
-	return h.parts.Approvals.Remove(id)
+func (h *Host) RemoveApproval(ctx context.Context, id string) error {
+	return h.parts.Approvals.Remove(identity.From(ctx), id)
 }
 
 // Attention returns the sessions and plugins that need a person. Its cost does not depend

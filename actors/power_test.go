@@ -225,7 +225,7 @@ func (o *outage) verifyStored(j store.Journal) {
 		}
 		equal(o.t, events[e.Seq], e)
 	}
-	saved, err := store.NewApprovals(j).List("")
+	saved, err := store.NewApprovals(j).List("", "")
 	must(o.t, err)
 	if o.created && len(events) == 0 ||
 		o.admitted && only[session.Admitted](events) == nil ||

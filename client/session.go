@@ -45,6 +45,10 @@ type Filter struct {
 	Search string
 	// Roots leaves out the sessions of subagents.
 	Roots bool
+	// User selects the sessions of the user with this id, and Own those of the client's user.
+	// An admin's list otherwise has everybody's. Only Troupe has users.
+	User string
+	Own  bool
 }
 
 func (f Filter) query() url.Values {
@@ -57,6 +61,9 @@ func (f Filter) query() url.Values {
 	}
 	if f.Roots {
 		query.Set("parentID", "null")
+	}
+	if f.User != "" || f.Own {
+		query.Set("user", f.User)
 	}
 	return query
 }

@@ -73,6 +73,8 @@ type ListQuery struct {
 	Archived *bool
 	// Search is text that the title holds, in any case.
 	Search string
+	// User is the id of the user whose sessions are selected. A member finds only their own.
+	User string
 }
 
 // MessageQuery selects a page of a transcript.

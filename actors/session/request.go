@@ -90,7 +90,9 @@ const (
 
 // Approval is a saved [Always]. It overrides an ask rule, never a deny rule.
 type Approval struct {
-	ID       string `json:"id"`
+	ID string `json:"id"`
+	// User is the [Setup.User] of the sessions that it applies to.
+	User     string `json:"user,omitempty"`
 	Project  string `json:"project"`
 	Action   string `json:"action"`
 	Resource string `json:"resource"`

@@ -32,6 +32,7 @@ func newListCommand(f *sessionFlags) *cobra.Command {
 	cmd.Flags().Uint16VarP(&limit, "limit", "n", 50, "list at most this `number` of sessions")
 	cmd.Flags().StringVar(&filter.Directory, "dir", "", "list only the sessions in this `directory`")
 	cmd.Flags().StringVar(&filter.Search, "search", "", "list only the sessions with this `text` in their title")
+	cmd.Flags().StringVar(&filter.User, "user", "", "list only the sessions of the user with this `name`")
 	must(cmd.MarkFlagDirname("dir"))
 
 	list := f.runWithHost(func(ctx context.Context, inv *invocation, _ []string) (err error) {
@@ -89,7 +90,7 @@ func (inv *invocation) overview(
 	}
 	rows = []report.Row{}
 	for _, s := range sessions[:min(limit, len(sessions))] {
-		row := report.Row{Session: s.Session, Total: s.Total, State: session.Idle}
+		row := report.Row{Session: s.Session, User: s.User, Total: s.Total, State: session.Idle}
 		if _, busy := slices.BinarySearch(active, s.ID); busy {
 			row.State = session.Running
 		}

@@ -20,7 +20,9 @@ import (
 // loadRules finds the rules that bind the call.
 func (c *call) loadRules(ctx context.Context) error {
 	// A search consults the saved approvals for many files, so they are read once.
-	c.saved = sync.OnceValues(func() ([]session.Approval, error) { return c.Approvals.List(c.State.Info.Project) })
+	c.saved = sync.OnceValues(func() ([]session.Approval, error) {
+		return c.Approvals.List(c.State.Info.User, c.State.Info.Project)
+	})
 	var err error
 	if c.started() {
 		// A drain waits for a call that has started, so the call must not wait for an ancestor.

@@ -58,7 +58,7 @@ type Models interface {
 
 // Approvals are the approvals that people have saved with "always".
 type Approvals interface {
-	List(project string) ([]session.Approval, error)
+	List(user, project string) ([]session.Approval, error)
 }
 
 // Overlaps tells what other sessions do to a workspace while a tool call runs.

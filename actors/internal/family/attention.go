@@ -21,10 +21,10 @@ const (
 	attentionTimeout = 2 * time.Second
 )
 
-// Attention returns the sessions that need a person. It finds them in the indexes, so its
+// Attention returns the caller's sessions that need a person. It finds them in the indexes, so its
 // cost does not depend on how many are idle. One whose owner does not answer in time is only counted.
 func (f *Family) Attention(ctx context.Context) (session.Attention, error) {
-	groups, err := f.candidates()
+	groups, err := f.candidates(ctx)
 	if err != nil {
 		return session.Attention{}, err
 	}
@@ -49,8 +49,8 @@ func (f *Family) Attention(ctx context.Context) (session.Attention, error) {
 }
 
 // candidates returns the sessions that may need a person, in one sorted group for each kind of need.
-func (f *Family) candidates() ([][]string, error) {
-	notes, err := f.Store.Notes()
+func (f *Family) candidates(ctx context.Context) ([][]string, error) {
+	notes, err := f.Reader.Notes(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -69,6 +69,7 @@ func (f *Family) candidates() ([][]string, error) {
 	if err != nil {
 		return nil, err
 	}
+	held = slices.DeleteFunc(held, func(id string) bool { return !f.Reader.Shows(ctx, id) })
 
 	// A session can move between the two indexes while they are read. It is kept in its first group.
 	groups := [][]string{asking, held, cancelling, paused}

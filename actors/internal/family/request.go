@@ -30,13 +30,15 @@ func (f *Family) Answer(ctx context.Context, id, requestID string, answer sessio
 	return err
 }
 
-// SaveApprovals remembers, for a project, the patterns of an approval that was answered with "always".
-func (f *Family) SaveApprovals(project string, r *session.Request) error {
+// SaveApprovals remembers the patterns of an approval that was answered with "always", for the
+// session's user and project.
+func (f *Family) SaveApprovals(of session.Setup, r *session.Request) error {
 	var approvals []session.Approval
 	for _, pattern := range r.Save {
 		approvals = append(approvals, session.Approval{
 			ID:       ids.New("psv_"),
-			Project:  project,
+			User:     of.User,
+			Project:  of.Project,
 			Action:   r.Action,
 			Resource: pattern,
 			Created:  f.now(),
@@ -73,8 +75,8 @@ func (f *Family) Request(ctx context.Context, id, requestID string) (session.Req
 
 // RequestsIn returns the open approvals and questions of the sessions in a directory, or of
 // all sessions if it is empty, oldest first. It reads their journals, and asks none of their owners.
-func (f *Family) RequestsIn(directory string) ([]session.Request, error) {
-	notes, err := f.Store.Notes()
+func (f *Family) RequestsIn(ctx context.Context, directory string) ([]session.Request, error) {
+	notes, err := f.Reader.Notes(ctx)
 	if err != nil {
 		return nil, err
 	}

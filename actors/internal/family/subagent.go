@@ -145,6 +145,7 @@ func (f *Family) start(ctx context.Context, owner store.Owner, parent *lifecycle
 		}
 	}
 	setup := session.Setup{
+		User:      parent.Info.User,
 		Parent:    parent.Info.ID,
 		Depth:     parent.Info.Depth + 1,
 		Task:      parent.Info.Task,

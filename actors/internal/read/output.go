@@ -16,7 +16,7 @@ const outputsTimeout = 2 * time.Second
 // Outputs returns the latest output of each command that runs in a directory's sessions. Output
 // is live only, so a session that cannot be asked is left out.
 func (r *Reader) Outputs(ctx context.Context, directory string) ([]session.Output, error) {
-	notes, err := r.store.Notes()
+	notes, err := r.Notes(ctx)
 	if err != nil {
 		return nil, err
 	}

@@ -3,7 +3,9 @@ package read
 import (
 	"context"
 	"fmt"
+	"maps"
 
+	"github.com/troupe/troupe/actors/internal/lifecycle"
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/base/ids"
 	"github.com/troupe/troupe/internal/identity"
@@ -27,4 +29,21 @@ func (r *Reader) Owner(ctx context.Context, id string) (string, error) {
 		return "", fmt.Errorf("%w: %s", session.ErrNotFound, id)
 	}
 	return user, nil
+}
+
+// Notes returns the recovery index of the sessions that the caller sees.
+func (r *Reader) Notes(ctx context.Context) (map[string]lifecycle.Note, error) {
+	notes, err := r.store.Notes()
+	maps.DeleteFunc(notes, func(id string, _ lifecycle.Note) bool { return !r.Shows(ctx, id) })
+	return notes, err
+}
+
+// Shows reports whether the caller sees a session that an index has named.
+func (r *Reader) Shows(ctx context.Context, id string) bool {
+	caller := identity.From(ctx)
+	if !caller.Member() {
+		return true
+	}
+	user, _ := r.store.UserOf(id)
+	return caller.Sees(user)
 }

@@ -27,12 +27,14 @@ func (r *Reader) Unsynced(after session.Info, limit int) ([]session.Info, error)
 	return page, err
 }
 
-// Activities returns what the sessions that have work under way are doing.
+// Activities returns what the built-in admin's sessions that have work under way are doing.
 func (r *Reader) Activities() (map[string]port.Activity, error) {
 	notes, err := r.store.Notes()
 	activities := make(map[string]port.Activity, len(notes))
 	for id, note := range notes {
-		activities[id] = activityOf(note)
+		if user, _ := r.store.UserOf(id); user == "" {
+			activities[id] = activityOf(note)
+		}
 	}
 	return activities, err
 }

@@ -1,21 +1,26 @@
 package store
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"slices"
 
 	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/identity"
 )
 
 const (
-	// MaxApprovals bounds the saved approvals of a host.
-	MaxApprovals = 10_000
+	// MaxApprovals bounds the saved approvals of the built-in admin, and MaxUserApprovals
+	// those of each other user.
+	MaxApprovals         = 10_000
+	MaxUserApprovals     = 1000
+	maxAllUsersApprovals = 50 * MaxUserApprovals
 	// approvalsStream cannot clash with a session's id, since those begin with "ses".
 	approvalsStream = "approvals"
 )
 
-// Approvals are the saved approvals of all projects: a rolling log in the same
+// Approvals are the saved approvals of all users and projects: a rolling log in the same
 // journal as the sessions. They are safe for concurrent use.
 type Approvals struct {
 	log   rolling
@@ -34,15 +39,29 @@ func NewApprovals(j Journal) *Approvals {
 	return a
 }
 
-// List returns a project's approvals, or all of them if project is empty.
-func (a *Approvals) List(project string) (saved []session.Approval, err error) {
-	err = a.log.read(func(bool) { saved = slices.Clone(a.saved) })
-	return slices.DeleteFunc(saved, func(s session.Approval) bool {
-		return project != "" && s.Project != project
-	}), err
+// List returns the approvals that apply to a user's sessions in a project, or in any if project is empty.
+func (a *Approvals) List(user, project string) ([]session.Approval, error) {
+	return a.find(project, func(owner string) bool { return owner == user })
 }
 
-// Add saves those of the approvals that are new.
+// Seen is List for all the users whose approvals the caller sees.
+func (a *Approvals) Seen(caller identity.Caller, project string) ([]session.Approval, error) {
+	return a.find(project, caller.Sees)
+}
+
+func (a *Approvals) find(project string, wanted func(owner string) bool) (found []session.Approval, err error) {
+	err = a.log.read(func(bool) {
+		found = nil
+		for _, s := range a.saved {
+			if wanted(s.User) && (project == "" || s.Project == project) {
+				found = append(found, s)
+			}
+		}
+	})
+	return found, err
+}
+
+// Add saves those of the approvals that are new. All must be of one user.
 func (a *Approvals) Add(approvals []session.Approval) error {
 	return a.write(func() ([]approvalRecord, error) { return a.additions(approvals) })
 }
@@ -51,25 +70,58 @@ func (a *Approvals) additions(approvals []session.Approval) ([]approvalRecord, e
 	var records []approvalRecord
 	for _, add := range approvals {
 		exists := slices.ContainsFunc(a.saved, func(s session.Approval) bool {
-			return s.Project == add.Project && s.Action == add.Action && s.Resource == add.Resource
+			return s.User == add.User && s.Project == add.Project && s.Action == add.Action && s.Resource == add.Resource
 		})
 		if !exists {
 			records = append(records, approvalRecord{Add: &add})
 		}
 	}
-	if len(a.saved)+len(records) > MaxApprovals {
-		return nil, fmt.Errorf("%w: the host has %d saved approvals; remove some", session.ErrLimit, len(a.saved))
+	if len(records) == 0 {
+		return nil, nil
 	}
-	return records, nil
+	return records, a.checkRoom(approvals[0].User, len(records))
 }
 
-// Remove deletes an approval, if it exists.
-func (a *Approvals) Remove(id string) error {
-	return a.write(func() ([]approvalRecord, error) {
-		if !slices.ContainsFunc(a.saved, func(s session.Approval) bool { return s.ID == id }) {
-			return nil, nil
+// checkRoom counts the built-in admin's approvals apart from those of the other users, who cannot use them up.
+func (a *Approvals) checkRoom(user string, added int) error {
+	var own, ofUsers int
+	for _, s := range a.saved {
+		if s.User == user {
+			own++
 		}
-		return []approvalRecord{{Remove: id}}, nil
+		if s.User != "" {
+			ofUsers++
+		}
+	}
+	switch {
+	case user == "" && own+added > MaxApprovals:
+		return fmt.Errorf("%w: the host has %d saved approvals; remove some", session.ErrLimit, own)
+	case user != "" && own+added > MaxUserApprovals:
+		return fmt.Errorf("%w: %s has %d saved approvals; remove some", session.ErrLimit, user, own)
+	case user != "" && ofUsers+added > maxAllUsersApprovals:
+		return fmt.Errorf("%w: the host's users have %d saved approvals together; remove some", session.ErrLimit, ofUsers)
+	}
+	return nil
+}
+
+// Remove deletes an approval, if it exists and the caller sees it.
+func (a *Approvals) Remove(caller identity.Caller, id string) error {
+	return a.remove(func(s session.Approval) bool { return s.ID == id && caller.Sees(s.User) })
+}
+
+// EraseUser deletes all of a user's approvals. It can be repeated.
+func (a *Approvals) EraseUser(_ context.Context, id string) error {
+	return a.remove(func(s session.Approval) bool { return identity.UserOf(s.User) == id })
+}
+
+func (a *Approvals) remove(unwanted func(session.Approval) bool) error {
+	return a.write(func() (records []approvalRecord, err error) {
+		for _, s := range a.saved {
+			if unwanted(s) {
+				records = append(records, approvalRecord{Remove: s.ID})
+			}
+		}
+		return records, nil
 	})
 }
 

@@ -17,6 +17,7 @@ import (
 const AllSessions = ""
 
 // UnsyncedTitles is the scope of the sessions whose titles have yet to be sent to a relay.
+// That is the built-in admin's, so no other user's session is among them.
 const UnsyncedTitles = "u"
 
 // HeldSessions is the scope of those that are unknown or quarantined.
@@ -45,7 +46,7 @@ func listingOf(info session.Info, state *lifecycle.State) (*persistence.Listing,
 	if info.Parent != "" {
 		scopes = append(scopes, ChildrenOf(info.Parent))
 	}
-	if info.Remote.Unsynced != 0 {
+	if info.Remote.Unsynced != 0 && info.User == "" {
 		scopes = append(scopes, UnsyncedTitles)
 	}
 	if state.Hold != nil {
@@ -60,15 +61,32 @@ func listingOf(info session.Info, state *lifecycle.State) (*persistence.Listing,
 
 // List visits sessions in the order of their last update, until visit returns false.
 func (s *Store) List(q persistence.ListQuery, visit func(session.Info) bool) error {
-	return s.Search(context.Background(), q, "", visit)
+	return s.Search(context.Background(), q, Match{}, visit)
 }
 
-// Search is List for the sessions whose titles hold text, in any case, until ctx
-// ends. It decodes only the entries that match, since decoding is most of the cost.
-func (s *Store) Search(ctx context.Context, q persistence.ListQuery, text string, visit func(session.Info) bool) error {
-	text = strings.ToLower(text)
+// Match selects the entries of a list. Fields that are left zero match everything.
+type Match struct {
+	// Title is text that the title holds, in any case.
+	Title              string
+	Directory, Project string
+	User               *string
+}
+
+// holds needs the title in lower case.
+func (m Match) holds(entry []byte) bool {
+	field := func(name string) string { return gjson.GetBytes(entry, name).Str }
+	return (m.User == nil || *m.User == field("user")) &&
+		(m.Directory == "" || m.Directory == field("directory")) &&
+		(m.Project == "" || m.Project == field("project")) &&
+		(m.Title == "" || strings.Contains(strings.ToLower(field("title")), m.Title))
+}
+
+// Search is List for the sessions that match, until ctx ends. It decodes no other entry,
+// since decoding is most of the cost.
+func (s *Store) Search(ctx context.Context, q persistence.ListQuery, m Match, visit func(session.Info) bool) error {
+	m.Title = strings.ToLower(m.Title)
 	err := s.journal.List(q, func(at persistence.Position, data []byte) bool {
-		if text != "" && !strings.Contains(strings.ToLower(gjson.GetBytes(data, "title").Str), text) {
+		if !m.holds(data) {
 			return ctx.Err() == nil
 		}
 		var info session.Info

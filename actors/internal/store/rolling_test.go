@@ -11,6 +11,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/identity"
 	"github.com/troupe/troupe/internal/port"
 	"github.com/troupe/troupe/persistence"
 )
@@ -63,7 +64,7 @@ func TestRewrittenStateDoesNotGrow(t *testing.T) {
 	for i := range rounds {
 		succeed(t, values.Set("key", fmt.Append(nil, i)))
 		succeed(t, approvals.Add([]session.Approval{{ID: "passing"}}))
-		succeed(t, approvals.Remove("passing"))
+		succeed(t, approvals.Remove(identity.Caller{}, "passing"))
 		succeed(t, days.SetBudget(&session.Budget{Steps: int64(i)}))
 	}
 	for _, name := range []string{values.log.name, approvalsStream, budgetStream} {
@@ -78,7 +79,7 @@ func TestRewrittenStateDoesNotGrow(t *testing.T) {
 	}
 	wantValue(t, New(j).Values("p"), "kept", []byte("1"))
 	wantValue(t, New(j).Values("p"), "key", fmt.Append(nil, rounds-1))
-	if saved, err := NewApprovals(j).List(""); err != nil || len(saved) != 1 || saved[0] != kept {
+	if saved, err := NewApprovals(j).List("", ""); err != nil || len(saved) != 1 || saved[0] != kept {
 		t.Errorf("the approvals are %v: %v", saved, err)
 	}
 	if budget, err := NewDays(j).Budget(); err != nil || budget.Steps != rounds-1 {

@@ -20,7 +20,8 @@ func (c *coordinator) serve(r *request) {
 	}
 	_, reading := r.Request.(op.Read)
 	switch {
-	case c.state().Next == 0 && !creates(r.Request):
+	case (c.state().Next == 0 || !r.Caller.Sees(c.state().Info.User)) && !creates(r.Request):
+		// Whatever has been checked on the way, the session itself decides whom it serves.
 		r.fail(c.notFound())
 	case c.driver.Recovered():
 		c.serving = true
@@ -43,6 +44,12 @@ func creates(q op.Request) bool {
 }
 
 func (c *coordinator) loadFailed(r *request, err error) {
+	if r.Caller.Member() && !redirects(err) {
+		if user, listed := c.host.Store.UserOf(c.owner.Session); listed && !r.Caller.Sees(user) {
+			r.fail(c.notFound())
+			return
+		}
+	}
 	if _, deleting := r.Request.(op.Delete); deleting && errors.Is(err, persistence.ErrCorrupt) {
 		// No state is left to cancel, and there is no other way to be rid of the session.
 		r.answer(op.Done{}, c.host.Store.Erase(c.owner))

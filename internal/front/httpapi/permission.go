@@ -79,6 +79,7 @@ func (s *Server) listSaved(ctx context.Context, in savedQuery) (protocol.Data[[]
 	return data(each(approvals, func(a session.Approval) protocol.SavedPermission {
 		return protocol.SavedPermission{
 			ID:        a.ID,
+			User:      a.User,
 			ProjectID: a.Project,
 			Action:    a.Action,
 			Resource:  a.Resource,

@@ -7,6 +7,7 @@ import (
 
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/front/protocol"
+	"github.com/troupe/troupe/internal/identity"
 )
 
 func sessionRoutes() []route {
@@ -60,6 +61,7 @@ type sessionFilter struct {
 	Directory string  `json:"directory,omitempty" query:"directory"`
 	Project   string  `json:"project,omitempty" query:"project"`
 	Subpath   *string `json:"subpath,omitempty" query:"subpath"`
+	User      *string `json:"user,omitempty" query:"user" doc:"A user's id, or empty for the caller. A member finds only their own sessions."`
 }
 
 type sessionQuery struct {
@@ -85,7 +87,12 @@ func (s *Server) sessionPage(ctx context.Context, in sessionQuery) (page protoco
 	if f.Parent != nil && *f.Parent == "null" {
 		f.Parent = new("")
 	}
+	var user string
+	if f.User != nil {
+		user = cmp.Or(*f.User, identity.UserOf(identity.From(ctx).Owner()))
+	}
 	infos, err := s.host.List(ctx, session.ListQuery{
+		User:         user,
 		Limit:        int(min(in.Limit, maxHostPage)),
 		OldestFirst:  c.oldestFirst(),
 		AfterID:      c.ID,

@@ -40,7 +40,7 @@ func (s *Server) listTotals(ctx context.Context, in sessionQuery) (protocol.Page
 		if err != nil {
 			return page, err
 		}
-		page.Data = append(page.Data, protocol.TotalledSession{Session: sessionOf(info), Total: total})
+		page.Data = append(page.Data, protocol.TotalledSession{Session: sessionOf(info), User: info.User, Total: total})
 	}
 	return page, nil
 }

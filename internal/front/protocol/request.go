@@ -48,6 +48,8 @@ type SavedPermission struct {
 	Action    string    `json:"action"`
 	Resource  string    `json:"resource"`
 	Time      SavedTime `json:"time"`
+	// User is Troupe's own, and is empty for the built-in admin.
+	User string `json:"user,omitempty"`
 }
 
 // SavedTime holds a saved permission's timestamps.

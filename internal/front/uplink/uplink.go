@@ -9,6 +9,7 @@
 //  3. A title from the relay is never reported back, and any other is reported
 //     until it is accepted, refused for good or superseded.
 //  4. The token is in no log line and no error.
+//  5. The relay learns of no session but the built-in admin's.
 //
 // Callers must make sure that only one Run at a time serves a host, or a cluster.
 package uplink
@@ -118,8 +119,12 @@ func (u *uplink) observe(events []session.Event) {
 	}
 }
 
-// offered reports whether viewers may reach a root session and its descendants.
+// offered reports whether viewers may reach a root session and its descendants. The relay's
+// account is the built-in admin's, so it gets nothing of any other user.
 func (u *uplink) offered(root session.Info) bool {
+	if root.User != "" {
+		return false
+	}
 	_, attached := u.attached.Load(root.ID)
 	_, creating := u.creating.Load(root.ID)
 	if u.interactive() && !attached {

@@ -3,12 +3,14 @@ package report
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 	"text/tabwriter"
 
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/client"
 	"github.com/troupe/troupe/internal/base/term"
+	"github.com/troupe/troupe/internal/identity"
 )
 
 const (
@@ -19,6 +21,8 @@ const (
 // Row is a session with its state.
 type Row struct {
 	client.Session
+	// User is empty for a session of the built-in admin.
+	User  string        `json:"user,omitempty"`
 	State session.State `json:"state"`
 	// Total includes the session's subagents.
 	Total session.Usage `json:"total,omitzero"`
@@ -33,7 +37,23 @@ func List(rows []Row, style term.Style) string {
 			dollars(cmp.Or(r.Total.Cost, r.Cost)), term.Line(cmp.Or(r.Title, "-"), titleWidth), r.Location.Directory,
 		}
 	}
-	return table(style, "SESSION\tSTATE\tLAST TURN\tUPDATED\tCOST\tTITLE\tDIRECTORY", cells)
+	const header = "SESSION\tSTATE\tLAST TURN\tUPDATED\tCOST\tTITLE\tDIRECTORY"
+	return tableByUser(style, header, cells, func(i int) string { return rows[i].User })
+}
+
+// tableByUser is table with each row's user as its second column, unless all are the built-in admin's.
+func tableByUser(style term.Style, header string, rows [][]string, owner func(row int) string) string {
+	hasUsers := false
+	for i := range rows {
+		hasUsers = hasUsers || owner(i) != ""
+	}
+	if !hasUsers {
+		return table(style, header, rows)
+	}
+	for i := range rows {
+		rows[i] = slices.Insert(rows[i], 1, identity.UserOf(owner(i)))
+	}
+	return table(style, strings.Replace(header, "\t", "\tUSER\t", 1), rows)
 }
 
 // table lines up rows under a header whose cells are separated by tabs. With no rows it is empty.

@@ -222,7 +222,7 @@ func limitCost(ctx context.Context, c *client.Client, id string, cost float64) e
 }
 
 func latest(ctx context.Context, c *client.Client, directory string) (client.Session, error) {
-	sessions, err := c.Sessions(ctx, client.Filter{Directory: directory, Roots: true}, 1)
+	sessions, err := c.Sessions(ctx, client.Filter{Directory: directory, Roots: true, Own: true}, 1)
 	if err != nil {
 		return client.Session{}, err
 	}
