@@ -11,6 +11,8 @@ import (
 	"github.com/troupe/troupe/actors/internal/store"
 	"github.com/troupe/troupe/actors/internal/upkeep"
 	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/base/fair"
+	"github.com/troupe/troupe/internal/model/slots"
 	"github.com/troupe/troupe/persistence"
 	"github.com/troupe/troupe/scripted"
 )
@@ -153,7 +155,8 @@ func TestABudgetIsMadeOfNumbersInRange(t *testing.T) {
 // sharing gives the provider these keys, and turns titles on.
 func sharing(keys string) option {
 	return func(w *world) {
-		w.options.Config = `{"model":"mock/m","retry":{"max_delay":"1h"},"providers":{"mock":{"settings":{"baseURL":"` + w.modelURL + `"},` + keys + `}}}`
+		w.options.Config = `{"model":"mock/m","retry":{"max_delay":"1h"},"lifecycle":{"passivate_after":"1h"},` +
+			`"providers":{"mock":{"settings":{"baseURL":"` + w.modelURL + `"},` + keys + `}}}`
 	}
 }
 
@@ -170,8 +173,7 @@ func TestOneSlotServesAWholeTreeWithItsTitleAndCompaction(t *testing.T) {
 	equal(t, overlaps.Load(), 0)
 
 	// With the slot taken, a title and a compaction wait as a step does.
-	slot, err := w.parts.Models.Slots("mock").Acquire(w.ctx, "test")
-	must(t, err)
+	slot := w.parts.Slots.Ask("provider mock", 1, fair.Claim{}, func(slots.Standing) {})
 	asked := len(w.requests.all())
 	untitled := w.chat().prompt("hello")
 	must(t, errOf(c.send(compact)))
@@ -179,28 +181,48 @@ func TestOneSlotServesAWholeTreeWithItsTitleAndCompaction(t *testing.T) {
 		equal(t, waiting.interrupt(Interrupt{}), true)
 		equal(t, waiting.wait().status().Info.Outcome, session.Interrupted)
 	}
-	slot.Release(0)
+	slot.Drop()
 	equal(t, len(w.requests.all()), asked)
 }
 
-func TestOneRefusalHoldsEverySessionBack(t *testing.T) {
+// refusingOnce starts a host whose provider refuses its first request, and waits for that.
+func refusingOnce(t *testing.T, keys string, refusal scripted.Reply) *world {
 	var refused atomic.Bool
 	w := startWith(t, func(*scripted.Request) scripted.Reply {
 		if refused.Swap(true) {
 			return scripted.Say("done")
 		}
-		return scripted.Reply{Status: http.StatusTooManyRequests, Header: http.Header{"Retry-After": {"600"}}}
-	}, sharing(`"concurrency":4`))
-	w.create(NewSession{Title: "met it"}).prompt("go").until(session.Waiting)
-	other := w.create(NewSession{Title: "did not"}).prompt("go")
-	equal(t, w.time.pending(10*time.Minute), true)
-	other.interrupt(Interrupt{})
-	other.wait()
-	equal(t, len(w.requests.all()), 1)
+		refusal.Status = http.StatusTooManyRequests
+		return refusal
+	}, sharing(keys))
+	c := w.create(NewSession{Title: "met it"}).prompt("go")
+	w.eventually("the refusal", func() bool { return c.status().State != session.Running })
+	return w
+}
 
-	other.prompt("again")
-	w.time.advance(10 * time.Minute)
-	equal(t, other.wait().status().Info.Outcome, session.Succeeded)
+func TestOneRefusalHoldsEverySessionBackForAMinuteAtMost(t *testing.T) {
+	for _, keys := range []string{`"concurrency":4`, `"concurrency":0`} {
+		w := refusingOnce(t, keys, scripted.Reply{Header: http.Header{"Retry-After": {"600"}}})
+		other := w.create(NewSession{Title: "did not"}).prompt("go")
+		w.eventually("the pause", func() bool { return w.time.pending(time.Minute) })
+		other.interrupt(Interrupt{})
+		other.wait()
+		equal(t, len(w.requests.all()), 1)
+
+		w.time.advance(time.Minute)
+		equal(t, other.turn("again").status().Info.Outcome, session.Succeeded)
+	}
+}
+
+func TestARefusalThatNoWaitWouldMendFreezesNobody(t *testing.T) {
+	for pause, refusal := range map[time.Duration]scripted.Reply{
+		0:                      {Body: `{"error":{"code":"insufficient_quota"}}`, Header: http.Header{"Retry-After": {"600"}}},
+		500 * time.Millisecond: {Header: http.Header{"Retry-After": {"86400"}}},
+	} {
+		w := refusingOnce(t, `"concurrency":0`, refusal)
+		w.time.advance(pause)
+		equal(t, w.create(NewSession{Title: "other"}).turn("go").status().Info.Outcome, session.Succeeded)
+	}
 }
 
 // In a cluster that read may wait for other nodes, which a status or a delta must not.

@@ -188,6 +188,7 @@ func (n *node) assemble(b logBroker, network route.Network) port.Node {
 		Membership: n,
 		Admin:      n,
 		Peers:      n.router,
+		Messenger:  n.router,
 		KeyFiles:   []string{c.KeyFile, c.NATSCredentials},
 		Secret:     c.Secret,
 	}

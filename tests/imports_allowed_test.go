@@ -80,6 +80,7 @@ var allowed = map[string]string{
 	"internal/workspace/worktree": "common internal/workspace internal/workspace/vcs",
 	// Only the mirrors reach an origin, and hold its credentials.
 	"internal/workspace/mirror": "common internal/workspace internal/workspace/vcs internal/exec internal/exec/sandbox/policy internal/secret",
+	"internal/model/slots":      "common internal/port",
 	// The client of models cannot ask who a provider is. It sees only quirks.
 	"internal/model/providers": "internal/model internal/model/schema",
 	// Lore shows that the public interface is enough for a real plugin.

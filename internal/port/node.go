@@ -35,6 +35,7 @@ type Node struct {
 	Membership Membership
 	Admin      Admin
 	Peers      Peers
+	Messenger  Messenger
 	// KeyFiles hold the node's keys, which the sandbox hides.
 	KeyFiles []string
 	// Secret is known to all nodes and nobody else. It is empty if they share none.
@@ -213,4 +214,28 @@ type ReplyWriter interface {
 	io.Writer
 	// SetWriteDeadline is that of a network connection. It may be called during a write.
 	SetWriteDeadline(time.Time) error
+}
+
+// Messenger carries small messages between the hosts of a cluster. Those to one node come in
+// their order, and any may be lost. No method blocks.
+type Messenger interface {
+	// Nodes returns the nodes that have a lease, the oldest first. It returns none while this
+	// node cannot write. The caller must not change the result.
+	Nodes() []Peer
+	// Tell sends a message to another node.
+	Tell(address string, body []byte)
+	Messages() <-chan Message
+}
+
+// Peer is a node that has a lease, and may be this one.
+type Peer struct {
+	Address string
+	// Silent says that it is not expected to answer. Its work may still go on.
+	Silent bool
+}
+
+// Message is what another node has given to [Messenger.Tell].
+type Message struct {
+	From string
+	Body []byte
 }

@@ -20,6 +20,7 @@ func Single(journal *persistence.Journal, publish func(events []session.Event, b
 		Membership: singleMembership{},
 		Admin:      singleAdmin{},
 		Peers:      singlePeers{},
+		Messenger:  singleMessenger{{}},
 	}
 }
 
@@ -103,3 +104,10 @@ func (singlePeers) Serve(PeerHandler)  {}
 func (singlePeers) Forward(context.Context, string, []byte) (io.ReadCloser, error) {
 	return nil, ErrSingleNode
 }
+
+// singleMessenger is the list of nodes, which has one with no address.
+type singleMessenger []Peer
+
+func (m singleMessenger) Nodes() []Peer          { return m }
+func (singleMessenger) Tell(string, []byte)      {}
+func (singleMessenger) Messages() <-chan Message { return nil }

@@ -36,6 +36,7 @@ import (
 	"github.com/troupe/troupe/internal/config"
 	"github.com/troupe/troupe/internal/directory"
 	"github.com/troupe/troupe/internal/identity"
+	"github.com/troupe/troupe/internal/model/slots"
 	"github.com/troupe/troupe/internal/plugins"
 	"github.com/troupe/troupe/internal/port"
 	"github.com/troupe/troupe/internal/secret"
@@ -59,6 +60,7 @@ type Options struct {
 	Tools    toolbox.Set
 	Secrets  *secret.List
 	InFlight *inflight.Budget
+	Slots    *slots.Service
 	// PublishSummary returns a function that sends the pieces of a summary to subscribers.
 	PublishSummary func(state *lifecycle.State, message string) func(text string)
 	// Leaving reports whether the host is handing its sessions over or shutting down.
@@ -104,6 +106,8 @@ type runner struct {
 	caller identity.Caller
 	// checkout is set once a managed workspace has been opened.
 	checkout *directory.Checkout
+	// slotLag makes its model calls wait for a slot as if they had come that much later.
+	slotLag time.Duration
 }
 
 func (rt *Runtime) newRunner(ctx context.Context, scope Scope) runner {

@@ -69,7 +69,7 @@ func (a *hiddenAgent) ask(ctx context.Context, message string, onText func(strin
 	var answer strings.Builder
 	reply, err := a.Config.Call(a.endpoint, func(endpoint *model.Endpoint) (model.Reply, error) {
 		conversation := a.newConversation(endpoint, messages)
-		return a.callModel(ctx, endpoint.Ref.Provider, conversation, prompt, func(delta model.Delta) {
+		return a.callModel(ctx, endpoint, conversation, prompt, func(delta model.Delta) {
 			if delta.Kind == session.TextPart && delta.Text != "" {
 				answer.WriteString(delta.Text)
 				onText(delta.Text)

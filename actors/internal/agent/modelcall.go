@@ -11,7 +11,6 @@ import (
 	"github.com/troupe/troupe/internal/base/backoff"
 	"github.com/troupe/troupe/internal/directory/profile"
 	"github.com/troupe/troupe/internal/model"
-	"github.com/troupe/troupe/internal/model/slots"
 	"github.com/troupe/troupe/internal/plugins"
 	"github.com/troupe/troupe/internal/port"
 	"github.com/troupe/troupe/plugin"
@@ -55,16 +54,13 @@ func (r *runner) newConversation(endpoint *model.Endpoint, messages []session.Me
 // callModel is the one way to a model. It waits for one of the provider's slots first, so
 // the call's timeouts start only once it has one.
 func (r *runner) callModel(
-	ctx context.Context, provider string, c *model.Conversation, p *model.Prompt, onDelta func(model.Delta),
+	ctx context.Context, endpoint *model.Endpoint, c *model.Conversation, p *model.Prompt, onDelta func(model.Delta),
 ) (reply model.Reply, err error) {
-	if pool := r.Models.Slots(provider); pool != nil {
-		var slot slots.Slot
-		slot, err = pool.Acquire(ctx, r.rootSession(ctx))
-		if err != nil {
-			return model.Reply{}, err
-		}
-		defer func() { slot.Release(r.pauseAfter(err)) }()
+	slot, err := r.awaitSlot(ctx, endpoint)
+	if err != nil {
+		return model.Reply{}, err
 	}
+	defer func() { slot.Release(r.pauseAfter(err)) }()
 	if err := r.CheckOwner(); err != nil {
 		return model.Reply{}, err
 	}
@@ -87,15 +83,6 @@ func (r *runner) callModel(
 		})
 	}
 	return reply, err
-}
-
-// pauseAfter returns how long all sessions should leave a provider alone after err.
-func (r *runner) pauseAfter(err error) time.Duration {
-	failed, ok := errors.AsType[*model.Error](err)
-	if !ok || failed.Failure.Type != model.FailureRateLimit {
-		return 0
-	}
-	return max(r.Policy.AskedDelay(failed.Failure.RetryAfterMs), r.Policy.MinRetryDelay)
 }
 
 func (r *runner) retryDelay(attempt int) time.Duration {

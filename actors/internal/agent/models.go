@@ -6,29 +6,21 @@ import (
 
 	"github.com/troupe/troupe/actors/internal/op"
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/base/clock"
 	"github.com/troupe/troupe/internal/config"
 	"github.com/troupe/troupe/internal/model"
-	"github.com/troupe/troupe/internal/model/slots"
 )
 
 // HostModels are the [Models] of the host's config, whose keys all sessions share.
 type HostModels struct {
 	*model.Client
 	config *config.Config
-	pools  map[string]*slots.Pool
 }
 
 // NewHostModels returns the models of cfg. openBlob reads the large parts of prompts.
 // The caller must Close the result.
-func NewHostModels(cfg *config.Config, timers clock.Clock, openBlob func(session.Blob) io.Reader) *HostModels {
-	m := &HostModels{Client: model.NewClient(), config: cfg, pools: map[string]*slots.Pool{}}
+func NewHostModels(cfg *config.Config, openBlob func(session.Blob) io.Reader) *HostModels {
+	m := &HostModels{Client: model.NewClient(), config: cfg}
 	m.Blobs = openBlob
-	for provider, sharing := range cfg.Sharing {
-		if sharing.Concurrency > 0 {
-			m.pools[provider] = slots.New(sharing.Concurrency, timers.AfterFunc)
-		}
-	}
 	return m
 }
 
@@ -46,9 +38,6 @@ func (m *HostModels) AwaitCatalog(ctx context.Context, ref session.ModelRef) {
 func (m *HostModels) Prepare(ctx context.Context, ref session.ModelRef) (*model.Endpoint, error) {
 	return m.config.Prepare(ctx, m.Client, ref)
 }
-
-// Slots implements [Models].
-func (m *HostModels) Slots(provider string) *slots.Pool { return m.pools[provider] }
 
 // LacksPrice reports whether a model can be called, but has no known price.
 func LacksPrice(models op.Endpoints, ref session.ModelRef) bool {

@@ -12,7 +12,6 @@ import (
 	"github.com/troupe/troupe/internal/exec"
 	"github.com/troupe/troupe/internal/identity"
 	"github.com/troupe/troupe/internal/model"
-	"github.com/troupe/troupe/internal/model/slots"
 	"github.com/troupe/troupe/internal/tool/outputs"
 	"github.com/troupe/troupe/internal/workspace"
 )
@@ -52,8 +51,6 @@ type Models interface {
 	// Prepare is Endpoint just before a model call. It may wait for the catalogue or a local server.
 	Prepare(ctx context.Context, ref session.ModelRef) (*model.Endpoint, error)
 	NewConversation(endpoint *model.Endpoint) *model.Conversation
-	// Slots returns the pool that limits a provider's concurrent calls, or nil if there is no limit.
-	Slots(provider string) *slots.Pool
 }
 
 // Approvals are the approvals that people have saved with "always".

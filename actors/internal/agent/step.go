@@ -144,7 +144,7 @@ func (s *step) send(ctx context.Context, endpoint *model.Endpoint, prompt *model
 	if err != nil {
 		return model.Reply{}, err
 	}
-	reply, err := s.callModel(ctx, s.Model.Provider, conversation, prompt, s.Draft.Write)
+	reply, err := s.callModel(ctx, endpoint, conversation, prompt, s.Draft.Write)
 	if reply.Finish == session.FinishToolCalls && reply.HidesCut(endpoint) {
 		reply.Finish = session.FinishLength
 	}

@@ -25,6 +25,7 @@ const (
 // of its own. If it fails, the result has no title but still has the usage to be paid for.
 func (rt *Runtime) Title(ctx context.Context, scope Scope, stepModel session.ModelRef) lifecycle.TitleWritten {
 	r := rt.newRunner(ctx, scope)
+	r.slotLag = titleLag
 	title, usage, err := r.title(ctx, stepModel)
 	if err != nil {
 		r.Log.Debug("cannot write a title", zap.String("session", r.Owner.Session), zap.Error(err))

@@ -25,6 +25,7 @@ import (
 	"github.com/troupe/troupe/internal/exec"
 	"github.com/troupe/troupe/internal/exec/keeper"
 	"github.com/troupe/troupe/internal/identity"
+	"github.com/troupe/troupe/internal/model/slots"
 	"github.com/troupe/troupe/internal/plugins"
 	"github.com/troupe/troupe/internal/port"
 	"github.com/troupe/troupe/internal/tool/mcp"
@@ -38,6 +39,7 @@ import (
 func (p *Parts) buildSessions() {
 	p.Gate = upkeep.NewGate(p.Config.Limits.MaxLag, p.Cluster.Ownership, p.Log)
 	p.Sessions = dispatch.New(p.untilDrained, p.Cluster.Router, p.Supervisor)
+	p.Slots = slots.New(p.Cluster.Membership.Address(), p.Cluster.Messenger, p.Clock)
 	p.Read = read.New(p.Store, p.Sessions, p.Passive)
 	p.Publisher = feed.Publisher{Broadcast: p.Cluster.Broadcast, Now: p.Clock.Now}
 	p.Mirror = &feed.Mirror{Hub: &p.Hub, Store: p.Store, Now: p.Clock.Now, Log: p.Log}
@@ -122,7 +124,7 @@ func (p *Parts) buildAgent(tools toolbox.Set, executor exec.Executor) {
 		Ancestors:    p.Store.Ancestors,
 		Clock:        p.Clock,
 	})
-	p.Models = agent.NewHostModels(p.Config, p.Clock, p.Store.OpenBlob)
+	p.Models = agent.NewHostModels(p.Config, p.Store.OpenBlob)
 	overlaps := &overlap.Watcher{
 		Tracker: &p.Overlaps,
 		Journal: p.Store,
@@ -156,6 +158,7 @@ func (p *Parts) buildAgent(tools toolbox.Set, executor exec.Executor) {
 		Tools:          tools,
 		Secrets:        p.Secrets,
 		InFlight:       p.BytesInFlight,
+		Slots:          p.Slots,
 		PublishSummary: p.Publisher.Summary,
 		Leaving:        p.Supervisor.Leaving,
 		AwaitStart:     p.Supervisor.AwaitStart,

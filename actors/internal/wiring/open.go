@@ -67,6 +67,7 @@ func (p *Parts) Open(o Options) error {
 	if err := process.CheckLimits(p.Config.Sandbox.Limits); err != nil && !p.Passive {
 		p.Log.Warn(err.Error())
 	}
+	go p.Slots.Run(p.untilDrained) // A node that drains may still be the arbiter.
 	p.Cluster.Membership.Start()
 	if p.Services.Start != nil {
 		p.Services.Start(o.Ports(journal))

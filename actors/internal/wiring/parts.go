@@ -35,6 +35,7 @@ import (
 	"github.com/troupe/troupe/internal/exec/keeper"
 	"github.com/troupe/troupe/internal/identity/audit"
 	"github.com/troupe/troupe/internal/identity/users"
+	"github.com/troupe/troupe/internal/model/slots"
 	"github.com/troupe/troupe/internal/port"
 	"github.com/troupe/troupe/internal/port/service"
 	"github.com/troupe/troupe/internal/record"
@@ -88,6 +89,7 @@ type Parts struct {
 	// What a turn works with.
 	Agent      *agent.Runtime
 	Models     *agent.HostModels
+	Slots      *slots.Service
 	Processes  *keeper.Client
 	Outputs    *outputs.Store
 	Offer      *directory.Offer

@@ -53,8 +53,8 @@ type Config struct {
 	Logger *zap.Logger
 }
 
-// Router makes and answers calls. It implements [port.Router] and [port.Peers], and is
-// safe for concurrent use.
+// Router makes and answers calls. It implements [port.Router], [port.Peers] and
+// [port.Messenger], and is safe for concurrent use.
 type Router struct {
 	config Config
 	// life ends when the node has left its cluster.
@@ -64,6 +64,8 @@ type Router struct {
 	// reading and writing count the open streams in each direction.
 	reading *semaphore.Weighted
 	writing *semaphore.Weighted
+
+	messages chan port.Message
 
 	outgoingMu sync.Mutex
 	lastCall   uint64
@@ -82,6 +84,7 @@ func New(life context.Context, config Config) *Router {
 		versionLog: rate.Sometimes{Interval: versionLogInterval},
 		reading:    semaphore.NewWeighted(MaxStreams),
 		writing:    semaphore.NewWeighted(MaxStreams),
+		messages:   make(chan port.Message, maxMessages),
 		// Another node may still remember the calls of this one's last run.
 		lastCall: rand.Uint64(),
 		outgoing: map[uint64]*outgoingCall{},
@@ -116,6 +119,9 @@ func (r *Router) Receive(e *wire.Envelope) {
 		r.onChunk(id, m.Chunk)
 	case *wire.Envelope_Reply:
 		r.onReply(id, m.Reply)
+
+	case *wire.Envelope_Note:
+		r.onNote(e.GetFrom(), m.Note)
 	}
 }
 

@@ -107,6 +107,7 @@ type Envelope struct {
 	//	*Envelope_Chunk
 	//	*Envelope_Reply
 	//	*Envelope_Deltas
+	//	*Envelope_Note
 	Message       isEnvelope_Message `protobuf_oneof:"message"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -285,6 +286,15 @@ func (x *Envelope) GetDeltas() *Deltas {
 	return nil
 }
 
+func (x *Envelope) GetNote() *Note {
+	if x != nil {
+		if x, ok := x.Message.(*Envelope_Note); ok {
+			return x.Note
+		}
+	}
+	return nil
+}
+
 type isEnvelope_Message interface {
 	isEnvelope_Message()
 }
@@ -341,6 +351,11 @@ type Envelope_Deltas struct {
 	Deltas *Deltas `protobuf:"bytes,16,opt,name=deltas,proto3,oneof"`
 }
 
+type Envelope_Note struct {
+	// To one node, outside any call.
+	Note *Note `protobuf:"bytes,17,opt,name=note,proto3,oneof"`
+}
+
 func (*Envelope_Incompatible) isEnvelope_Message() {}
 
 func (*Envelope_Request) isEnvelope_Message() {}
@@ -364,6 +379,8 @@ func (*Envelope_Chunk) isEnvelope_Message() {}
 func (*Envelope_Reply) isEnvelope_Message() {}
 
 func (*Envelope_Deltas) isEnvelope_Message() {}
+
+func (*Envelope_Note) isEnvelope_Message() {}
 
 // Incompatible refuses a message of another protocol version or data format.
 type Incompatible struct {
@@ -1591,12 +1608,58 @@ func (x *Delta) GetOffset() int64 {
 	return 0
 }
 
+// Note is a message of one host to another, which nothing answers or sends again.
+type Note struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// As JSON.
+	Body          []byte `protobuf:"bytes,1,opt,name=body,proto3" json:"body,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Note) Reset() {
+	*x = Note{}
+	mi := &file_wire_proto_msgTypes[21]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Note) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Note) ProtoMessage() {}
+
+func (x *Note) ProtoReflect() protoreflect.Message {
+	mi := &file_wire_proto_msgTypes[21]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Note.ProtoReflect.Descriptor instead.
+func (*Note) Descriptor() ([]byte, []int) {
+	return file_wire_proto_rawDescGZIP(), []int{21}
+}
+
+func (x *Note) GetBody() []byte {
+	if x != nil {
+		return x.Body
+	}
+	return nil
+}
+
 var File_wire_proto protoreflect.FileDescriptor
 
 const file_wire_proto_rawDesc = "" +
 	"\n" +
 	"\n" +
-	"wire.proto\x12\x0etroupe.cluster\"\xd2\x05\n" +
+	"wire.proto\x12\x0etroupe.cluster\"\xfe\x05\n" +
 	"\bEnvelope\x12\x1a\n" +
 	"\bprotocol\x18\x01 \x01(\rR\bprotocol\x12\x16\n" +
 	"\x06format\x18\x02 \x01(\rR\x06format\x12\x12\n" +
@@ -1614,7 +1677,8 @@ const file_wire_proto_rawDesc = "" +
 	"\aunknown\x18\r \x01(\v2\x17.troupe.cluster.UnknownH\x00R\aunknown\x12-\n" +
 	"\x05chunk\x18\x0e \x01(\v2\x15.troupe.cluster.ChunkH\x00R\x05chunk\x12-\n" +
 	"\x05reply\x18\x0f \x01(\v2\x15.troupe.cluster.ReplyH\x00R\x05reply\x120\n" +
-	"\x06deltas\x18\x10 \x01(\v2\x16.troupe.cluster.DeltasH\x00R\x06deltasB\t\n" +
+	"\x06deltas\x18\x10 \x01(\v2\x16.troupe.cluster.DeltasH\x00R\x06deltas\x12*\n" +
+	"\x04note\x18\x11 \x01(\v2\x14.troupe.cluster.NoteH\x00R\x04noteB\t\n" +
 	"\amessage\"\x0e\n" +
 	"\fIncompatible\"\xdc\x02\n" +
 	"\aRequest\x12\x14\n" +
@@ -1693,7 +1757,9 @@ const file_wire_proto_rawDesc = "" +
 	"\aordinal\x18\x03 \x01(\x03R\aordinal\x12\x14\n" +
 	"\x05field\x18\x04 \x01(\tR\x05field\x12\x12\n" +
 	"\x04text\x18\x05 \x01(\fR\x04text\x12\x16\n" +
-	"\x06offset\x18\x06 \x01(\x03R\x06offsetB7Z5github.com/troupe/troupe/cluster/internal/wireb\x06proto3"
+	"\x06offset\x18\x06 \x01(\x03R\x06offset\"\x1a\n" +
+	"\x04Note\x12\x12\n" +
+	"\x04body\x18\x01 \x01(\fR\x04bodyB7Z5github.com/troupe/troupe/cluster/internal/wireb\x06proto3"
 
 var (
 	file_wire_proto_rawDescOnce sync.Once
@@ -1708,7 +1774,7 @@ func file_wire_proto_rawDescGZIP() []byte {
 }
 
 var file_wire_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_wire_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
+var file_wire_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
 var file_wire_proto_goTypes = []any{
 	(Failure_Kind)(0),        // 0: troupe.cluster.Failure.Kind
 	(*Envelope)(nil),         // 1: troupe.cluster.Envelope
@@ -1732,6 +1798,7 @@ var file_wire_proto_goTypes = []any{
 	(*DrainProgress)(nil),    // 19: troupe.cluster.DrainProgress
 	(*Deltas)(nil),           // 20: troupe.cluster.Deltas
 	(*Delta)(nil),            // 21: troupe.cluster.Delta
+	(*Note)(nil),             // 22: troupe.cluster.Note
 }
 var file_wire_proto_depIdxs = []int32{
 	2,  // 0: troupe.cluster.Envelope.incompatible:type_name -> troupe.cluster.Incompatible
@@ -1746,20 +1813,21 @@ var file_wire_proto_depIdxs = []int32{
 	15, // 9: troupe.cluster.Envelope.chunk:type_name -> troupe.cluster.Chunk
 	16, // 10: troupe.cluster.Envelope.reply:type_name -> troupe.cluster.Reply
 	20, // 11: troupe.cluster.Envelope.deltas:type_name -> troupe.cluster.Deltas
-	4,  // 12: troupe.cluster.Request.session:type_name -> troupe.cluster.SessionOperation
-	5,  // 13: troupe.cluster.Request.drain:type_name -> troupe.cluster.Drain
-	6,  // 14: troupe.cluster.Request.drain_status:type_name -> troupe.cluster.DrainStatus
-	7,  // 15: troupe.cluster.Request.forward:type_name -> troupe.cluster.Forward
-	17, // 16: troupe.cluster.Reply.failure:type_name -> troupe.cluster.Failure
-	18, // 17: troupe.cluster.Reply.session_error:type_name -> troupe.cluster.SessionError
-	19, // 18: troupe.cluster.Reply.drain_progress:type_name -> troupe.cluster.DrainProgress
-	0,  // 19: troupe.cluster.Failure.kind:type_name -> troupe.cluster.Failure.Kind
-	21, // 20: troupe.cluster.Deltas.deltas:type_name -> troupe.cluster.Delta
-	21, // [21:21] is the sub-list for method output_type
-	21, // [21:21] is the sub-list for method input_type
-	21, // [21:21] is the sub-list for extension type_name
-	21, // [21:21] is the sub-list for extension extendee
-	0,  // [0:21] is the sub-list for field type_name
+	22, // 12: troupe.cluster.Envelope.note:type_name -> troupe.cluster.Note
+	4,  // 13: troupe.cluster.Request.session:type_name -> troupe.cluster.SessionOperation
+	5,  // 14: troupe.cluster.Request.drain:type_name -> troupe.cluster.Drain
+	6,  // 15: troupe.cluster.Request.drain_status:type_name -> troupe.cluster.DrainStatus
+	7,  // 16: troupe.cluster.Request.forward:type_name -> troupe.cluster.Forward
+	17, // 17: troupe.cluster.Reply.failure:type_name -> troupe.cluster.Failure
+	18, // 18: troupe.cluster.Reply.session_error:type_name -> troupe.cluster.SessionError
+	19, // 19: troupe.cluster.Reply.drain_progress:type_name -> troupe.cluster.DrainProgress
+	0,  // 20: troupe.cluster.Failure.kind:type_name -> troupe.cluster.Failure.Kind
+	21, // 21: troupe.cluster.Deltas.deltas:type_name -> troupe.cluster.Delta
+	22, // [22:22] is the sub-list for method output_type
+	22, // [22:22] is the sub-list for method input_type
+	22, // [22:22] is the sub-list for extension type_name
+	22, // [22:22] is the sub-list for extension extendee
+	0,  // [0:22] is the sub-list for field type_name
 }
 
 func init() { file_wire_proto_init() }
@@ -1780,6 +1848,7 @@ func file_wire_proto_init() {
 		(*Envelope_Chunk)(nil),
 		(*Envelope_Reply)(nil),
 		(*Envelope_Deltas)(nil),
+		(*Envelope_Note)(nil),
 	}
 	file_wire_proto_msgTypes[2].OneofWrappers = []any{
 		(*Request_Session)(nil),
@@ -1800,7 +1869,7 @@ func file_wire_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_wire_proto_rawDesc), len(file_wire_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   21,
+			NumMessages:   22,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
