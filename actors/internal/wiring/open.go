@@ -133,6 +133,10 @@ func startContext(o Options) context.Context {
 
 // openStorage opens the data folder and the node, and returns the journal that holds the sessions.
 func (p *Parts) openStorage(cluster port.Cluster, deps Dependencies) (journal port.Journal, err error) {
+	keys, err := secret.KeysOf(p.DataDir, os.Getenv)
+	if err != nil {
+		return nil, err
+	}
 	p.Journal, err = persistence.Open(p.DataDir, persistence.Options{FS: deps.FS, Logger: p.Log, OnFailure: deps.OnFailure})
 	if err != nil {
 		return nil, err
@@ -154,6 +158,7 @@ func (p *Parts) openStorage(cluster port.Cluster, deps Dependencies) (journal po
 		registry.CatchUp = journal.CatchUp
 	}
 	p.Users = users.New(registry)
+	p.buildVault(keys)
 	var bucket checkpoint.Bucket
 	if b := p.Config.Workspaces.Store; b != nil {
 		bucket = &s3.Bucket{URL: b.URL, Signer: b.Signer}

@@ -40,6 +40,7 @@ import (
 	"github.com/troupe/troupe/internal/port/service"
 	"github.com/troupe/troupe/internal/record"
 	"github.com/troupe/troupe/internal/secret"
+	"github.com/troupe/troupe/internal/secret/vault"
 	"github.com/troupe/troupe/internal/tool/outputs"
 	"github.com/troupe/troupe/internal/workspace/checkpoint"
 	"github.com/troupe/troupe/internal/workspace/managed"
@@ -68,6 +69,7 @@ type Parts struct {
 	Records       *record.Store
 	Audit         *audit.Log
 	Users         *users.Registry
+	Vault         *vault.Store
 	Checkpoints   *checkpoint.Store
 	Snapshots     *snapshot.Store
 	BytesInFlight *inflight.Budget
