@@ -47,8 +47,16 @@ the token's hash, so it cannot be shown again. Give each device its own token.`,
 		Args: cobra.ExactArgs(1),
 	}
 	label := cmd.Flags().String("label", "", "a `word` that identifies the token, such as phone")
+	lifetime := expiresFlag(cmd)
 	return f.adminCommand(cmd, func(admin relay.Admin, args []string) (any, string, error) {
-		t, secret, err := admin.Issue(args[0], *label)
+		var expires time.Time
+		if *lifetime > 0 {
+			expires = time.Now().Add(*lifetime)
+		}
+		t, secret, err := admin.Issue(args[0], *label, expires)
+		if err == nil && !t.Expires.Equal(expires) {
+			err = fmt.Errorf("the running relay is too old for --expires: revoke %s, and restart the relay", t.ID)
+		}
 		return struct {
 			relay.Token
 			Secret string `json:"token"`
@@ -105,11 +113,19 @@ func newUsersCommand(f *relayFolder) *cobra.Command {
 			for _, t := range tokens {
 				if t.User == u.Name {
 					e.Tokens = append(e.Tokens, t)
-					fmt.Fprintln(&text, " ", strings.TrimSpace(t.ID+"  "+t.Issued.Format(time.DateOnly)+"  "+t.Label))
+					fmt.Fprintln(&text, " ", describeRelayToken(t))
 				}
 			}
 			entries = append(entries, e)
 		}
 		return entries, cmp.Or(text.String(), "There are no users. Run \"troupe relay issue USER\".\n"), err
 	})
+}
+
+func describeRelayToken(t relay.Token) string {
+	line := strings.TrimSpace(t.ID + "  " + t.Issued.Format(time.DateOnly) + "  " + t.Label)
+	if !t.Expires.IsZero() {
+		line += "  (until " + t.Expires.Format(time.DateTime) + " UTC)"
+	}
+	return line
 }

@@ -55,6 +55,24 @@ func parseQuantity(text string, units map[string]float64) float64 {
 	}
 }
 
+// ParseSize reads a number of bytes as the config does, such as "20GiB".
+func ParseSize(text string) (int64, error) {
+	v := parseQuantity(text, sizeUnits)
+	if !within[int64](v, 0, maxDiskBytes) {
+		return 0, fmt.Errorf("give a size up to %s, in bytes or like 20GiB", formatSize(maxDiskBytes))
+	}
+	return int64(math.Ceil(v)), nil
+}
+
+// ParseDuration reads a duration as the config does, such as "30d", but demands a unit.
+func ParseDuration(text string) (time.Duration, error) {
+	ms := parseQuantity(text, timeUnits)
+	if !within(ms, 1, maxDuration.Milliseconds()) || !math.IsNaN(parseQuantity(text, noUnits)) {
+		return 0, fmt.Errorf("give a duration up to %dd, like 90m, 12h or 30d", maxDuration/day)
+	}
+	return time.Duration(math.Round(ms * float64(time.Millisecond))), nil
+}
+
 func within[T int | int64](v float64, lo, hi T) bool { return v >= float64(lo) && v <= float64(hi) }
 
 func (r *reader) count(n *node, dst *int, lo int) { r.countTo(n, dst, lo, maxCount) }

@@ -83,6 +83,35 @@ func TestRevocationEndsThatTokensConnections(t *testing.T) {
 	})
 }
 
+func TestExpiryEndsThatTokensConnections(t *testing.T) {
+	inWorld(t, func(w *world) {
+		brief := w.admin(adminRequest{Verb: "issue", User: "ada", Expires: time.Now().Add(5 * time.Second)}).Secret
+		viewer, ticket := w.viewer(brief, "v"), w.viewerPath(brief, "late")
+		w.pass(4 * time.Second)
+		viewer.alive()
+
+		w.pass(time.Second)
+		viewer.closedWith(4401, "revoked")
+		w.connect(ticket).closedWith(4401, "revoked")
+		w.call(brief, "GET /api/user", "", 401, "{'error':'The token has expired'}")
+	})
+}
+
+func TestOnlyWrongGuessesAreSlowed(t *testing.T) {
+	inWorld(t, func(w *world) {
+		timed := func(token string, status int) time.Duration {
+			start := time.Now()
+			for range 20 {
+				w.call(token, "GET /api/user", "", status, "{}")
+			}
+			return time.Since(start)
+		}
+		if wrong, none, right := timed("trp_WRONG", 401), timed("", 401), timed(w.ada, 200); wrong < time.Second || none+right > 0 {
+			t.Errorf("20 requests took %v with a wrong token, %v with none and %v with a right one", wrong, none, right)
+		}
+	})
+}
+
 func TestUsersNeverMeet(t *testing.T) {
 	inWorld(t, func(w *world) {
 		bob := w.viewer(w.bob, "v")

@@ -38,9 +38,9 @@ type (
 type Admin struct{ DataDir string }
 
 // Issue creates a token for a user, and creates the user if needed. Only a hash of the secret
-// is stored, so it cannot be shown again.
-func (a Admin) Issue(user, label string) (t Token, secret string, err error) {
-	r, err := a.do(adminRequest{Verb: "issue", User: user, Label: label})
+// is stored, so it cannot be shown again. With a zero expires it lasts until it is revoked.
+func (a Admin) Issue(user, label string, expires time.Time) (t Token, secret string, err error) {
+	r, err := a.do(adminRequest{Verb: "issue", User: user, Label: label, Expires: expires})
 	return r.Token, r.Secret, err
 }
 
@@ -76,6 +76,7 @@ type adminRequest struct {
 	Verb    string
 	User    string
 	Label   string
+	Expires time.Time
 	TokenID string
 	Orgs    []string
 }

@@ -71,7 +71,7 @@ func (s *Server) handleAdmin(req adminRequest) (reply adminReply, err error) {
 	defer s.work.Done()
 	switch req.Verb {
 	case "issue":
-		reply.Token, reply.Secret, err = s.issue(req.User, req.Label)
+		reply.Token, reply.Secret, err = s.issue(req.User, req.Label, req.Expires)
 	case "revoke":
 		reply.Token, err = s.revoke(req.TokenID)
 	case "orgs":
@@ -84,8 +84,8 @@ func (s *Server) handleAdmin(req adminRequest) (reply adminReply, err error) {
 	return reply, err
 }
 
-func (s *Server) issue(user, label string) (t Token, secret string, err error) {
-	t, secret, err = s.store.Issue(user, label)
+func (s *Server) issue(user, label string, expires time.Time) (t Token, secret string, err error) {
+	t, secret, err = s.store.Issue(user, label, expires)
 	if err == nil {
 		s.log.Info("issued a token", zap.String("user", user), zap.String("tokenId", t.ID))
 	}

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 )
 
 func TestAdminWorksWithAndWithoutARelay(t *testing.T) {
@@ -21,13 +22,13 @@ func TestAdminWorksWithAndWithoutARelay(t *testing.T) {
 	var orders sync.WaitGroup
 	for range 3 {
 		orders.Go(func() {
-			if _, _, err := admin.Issue("bob", ""); err != nil {
+			if _, _, err := admin.Issue("bob", "", time.Time{}); err != nil {
 				t.Error(err)
 			}
 		})
 	}
 	orders.Wait()
-	before, early, err := admin.Issue("ada", "laptop")
+	before, early, err := admin.Issue("ada", "laptop", time.Time{})
 	must(err)
 
 	// A relay that was killed leaves its socket behind.
@@ -38,7 +39,7 @@ func TestAdminWorksWithAndWithoutARelay(t *testing.T) {
 	if _, err := Start(Options{DataDir: admin.DataDir}); err == nil || !strings.Contains(err.Error(), "another relay has") {
 		t.Errorf("a second relay got %v", err)
 	}
-	_, late, err := admin.Issue("ada", "phone")
+	_, late, err := admin.Issue("ada", "phone", time.Time{})
 	must(err)
 	must(admin.SetOrgs("ada", []string{orgB, orgA, orgB}))
 	_, err = admin.Revoke(before.ID)
@@ -55,15 +56,15 @@ func TestAdminWorksWithAndWithoutARelay(t *testing.T) {
 	}
 
 	errorOf := func(_ Token, err error) error { return err }
-	_, _, badName := admin.Issue("a/b", "")
-	_, _, badLabel := admin.Issue("ada", "\x1b[2J")
+	_, _, badName := admin.Issue("a/b", "", time.Time{})
+	_, _, badLabel := admin.Issue("ada", "\x1b[2J", time.Time{})
 	for want, err := range map[string]error{
-		"is not a user's name": badName,
-		"is not a label":       badLabel,
-		"is not a UUID":        admin.SetOrgs("ada", []string{"acme"}),
-		"there is no user":     admin.SetOrgs("eve", nil),
-		"no token has the id":  errorOf(admin.Revoke(before.ID)),
-		`has the id ""`:        errorOf(admin.Revoke("")),
+		"is not a user's name":   badName,
+		"label must be one line": badLabel,
+		"is not a UUID":          admin.SetOrgs("ada", []string{"acme"}),
+		"there is no user":       admin.SetOrgs("eve", nil),
+		"no token has the id":    errorOf(admin.Revoke(before.ID)),
+		`has the id ""`:          errorOf(admin.Revoke("")),
 	} {
 		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %s", err, want)

@@ -6,13 +6,13 @@ import (
 	"errors"
 	"io"
 	"net/http"
-	"strings"
 	"time"
 
 	"go.uber.org/zap"
 
 	"github.com/troupe/troupe/internal/base/inflight"
 	"github.com/troupe/troupe/internal/front/webui"
+	"github.com/troupe/troupe/internal/identity/token"
 	"github.com/troupe/troupe/internal/relay/internal/store"
 	"github.com/troupe/troupe/internal/relay/wire"
 )
@@ -31,11 +31,12 @@ type refusal struct {
 func (r refusal) Error() string { return r.message }
 
 var (
-	errInvalidBody = refusal{http.StatusBadRequest, wire.InvalidBody}
-	errBadToken    = refusal{http.StatusUnauthorized, "Invalid or missing token"}
-	errBadTicket   = refusal{http.StatusUnauthorized, "Invalid or expired ticket"}
-	errNoUpgrade   = refusal{http.StatusUpgradeRequired, "Expected a WebSocket upgrade"}
-	errTooMany     = refusal{http.StatusTooManyRequests, "Too many requests"}
+	errInvalidBody  = refusal{http.StatusBadRequest, wire.InvalidBody}
+	errBadToken     = refusal{http.StatusUnauthorized, "Invalid or missing token"}
+	errExpiredToken = refusal{http.StatusUnauthorized, "The token has expired"}
+	errBadTicket    = refusal{http.StatusUnauthorized, "Invalid or expired ticket"}
+	errNoUpgrade    = refusal{http.StatusUpgradeRequired, "Expected a WebSocket upgrade"}
+	errTooMany      = refusal{http.StatusTooManyRequests, "Too many requests"}
 )
 
 func (s *Server) routes() http.Handler {
@@ -138,20 +139,23 @@ func (s *Server) postTicket(_ *hub, r *request) (wire.Ticket, error) {
 	return s.tickets.issue(r.token), nil
 }
 
-func bearer(r *http.Request) string {
-	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-	if !strings.EqualFold(scheme, "Bearer") {
-		return ""
+// authenticate returns the token with a secret that a request has brought, and slows a wrong guess.
+func (s *Server) authenticate(r *http.Request, secret string) (store.Token, error) {
+	t, found, err := s.store.Authenticate(secret)
+	switch {
+	case err != nil:
+		return t, err
+	case found && t.Expired(time.Now()):
+		return t, errExpiredToken
+	case found:
+		return t, nil
+	case secret == "":
+		return t, errBadToken
 	}
-	return token
-}
-
-func (s *Server) authenticate(secret string) (store.Token, error) {
-	t, ok, err := s.store.Authenticate(secret)
-	if err == nil && !ok {
-		err = errBadToken
+	if err := s.guesses.Wait(r.Context(), r.RemoteAddr, false); err != nil {
+		return t, errTooMany
 	}
-	return t, err
+	return t, errBadToken
 }
 
 // charge takes points from the rate limit of a token's user, and returns that user's hub.
@@ -171,7 +175,7 @@ func (s *Server) charge(t store.Token, points int) (*hub, error) {
 // and replies with handle's result as JSON.
 func jsonRoute[T any](s *Server, handle func(*hub, *request) (T, error)) http.Handler {
 	return s.guard(func(w http.ResponseWriter, r *http.Request) error {
-		t, err := s.authenticate(bearer(r))
+		t, err := s.authenticate(r, token.Bearer(r))
 		if err != nil {
 			return err
 		}

@@ -95,7 +95,7 @@ func (h *hub) close(reason closeReason) {
 	}
 }
 
-// disconnectToken ends the connections of a revoked token.
+// disconnectToken ends the connections of a token that is revoked or has expired.
 func (h *hub) disconnectToken(t store.Token) {
 	h.mu.Lock()
 	defer h.mu.Unlock()

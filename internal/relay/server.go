@@ -16,6 +16,7 @@ import (
 
 	"github.com/troupe/troupe/internal/base/connlimit"
 	"github.com/troupe/troupe/internal/base/inflight"
+	"github.com/troupe/troupe/internal/identity/token"
 	"github.com/troupe/troupe/internal/relay/internal/store"
 )
 
@@ -47,6 +48,7 @@ type Server struct {
 	store   *store.Store
 	log     *zap.Logger
 	tickets tickets
+	guesses token.Throttle
 	bodies  *inflight.Budget
 	http    *http.Server
 	admin   net.Listener

@@ -4,17 +4,19 @@ import (
 	"cmp"
 	"net/http"
 	"strings"
+	"time"
 
 	"github.com/coder/websocket"
 	"go.uber.org/zap"
 
 	"github.com/troupe/troupe/internal/base/connlimit"
+	"github.com/troupe/troupe/internal/identity/token"
 	"github.com/troupe/troupe/internal/relay/internal/store"
 	"github.com/troupe/troupe/internal/relay/wire"
 )
 
 func (s *Server) acceptHost(w http.ResponseWriter, r *http.Request) error {
-	t, err := s.authenticate(cmp.Or(r.URL.Query().Get("token"), bearer(r)))
+	t, err := s.authenticate(r, cmp.Or(r.URL.Query().Get("token"), token.Bearer(r)))
 	if err != nil {
 		return err
 	}
@@ -68,6 +70,10 @@ func (s *Server) accept(
 	if err != nil {
 		log.Debug("refused an upgrade", zap.Error(err))
 		return nil // Accept has already written the response.
+	}
+	if !t.Expires.IsZero() {
+		expiry := time.AfterFunc(time.Until(t.Expires), func() { h.disconnectToken(t) })
+		defer expiry.Stop()
 	}
 	serve(h, &peer{
 		id:     id,

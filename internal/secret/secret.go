@@ -22,6 +22,7 @@ import (
 )
 
 const (
+	placeholder = "[redacted]"
 	// minEmbedded is the least length of a key that is looked for inside a variable's value.
 	// A shorter one, such as a local server's key "k", would occur there by chance.
 	minEmbedded = 8
@@ -188,13 +189,13 @@ func reveals(value, secret string) bool {
 	return strings.Contains(value, secret)
 }
 
-// Redact replaces the secrets in text by "[redacted]".
+// Redact replaces the secrets in text, and all that has the form of a token, by "[redacted]".
 func (l *List) Redact(text string) string {
 	if l.host != nil {
 		// The host's come first, or a user could choose a value that breaks one of them up.
 		text = l.host.Redact(text)
 	}
-	return l.current.Load().redact(text)
+	return redactTokens(l.current.Load().redact(text))
 }
 
 // RedactPiece is Redact for a text that more will follow. It holds back an end that may
@@ -204,7 +205,8 @@ func (l *List) RedactPiece(text string) (redacted, held string) {
 		text, held = l.host.RedactPiece(text)
 	}
 	redacted, start := l.current.Load().redactPiece(text)
-	return redacted, start + held
+	redacted, tokenStart := cutTokenStart(redactTokens(redacted))
+	return redacted, tokenStart + start + held
 }
 
 func filtersOf(values []string) *filters {
@@ -220,7 +222,7 @@ func filtersOf(values []string) *filters {
 	var pairs []string
 	// Backwards, since a secret that is a prefix of another would else leave the other's end visible.
 	for _, spelling := range slices.Backward(f.spellings) {
-		pairs = append(pairs, spelling, "[redacted]")
+		pairs = append(pairs, spelling, placeholder)
 		f.longest = max(f.longest, len(spelling))
 	}
 	f.replacer = strings.NewReplacer(pairs...)

@@ -92,6 +92,15 @@ func Is(text string) bool {
 	return found && IsRandom(random)
 }
 
+// Begins reports whether more text could make text a token.
+func Begins(text string) bool {
+	random, found := strings.CutPrefix(text, Prefix)
+	if !found {
+		return strings.HasPrefix(Prefix, text)
+	}
+	return len(random) < randomLength && strings.Trim(random, alphabet) == ""
+}
+
 // IsRandom reports whether text has the form of what [rand.Text] returns, which nobody can guess.
 func IsRandom(text string) bool {
 	return len(text) == randomLength && strings.Trim(text, alphabet) == ""

@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"go.uber.org/zap"
 )
@@ -13,7 +14,7 @@ func TestALostRevocationLetsNobodyIn(t *testing.T) {
 	live, dir := t.TempDir(), filepath.Join(t.TempDir(), "relay")
 	s, err := Open(live, zap.NewNop())
 	must(t, err)
-	token, secret, err := s.Issue("ada", "")
+	token, secret, err := s.Issue("ada", "", time.Time{})
 	must(t, err)
 	_, err = s.Revoke(token.ID)
 	must(t, err)

@@ -13,6 +13,8 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	"go.uber.org/zap"
+
+	"github.com/troupe/troupe/internal/identity/token"
 )
 
 var update = flag.Bool("update", false, "write the fixture of the present format, if there is none")
@@ -33,12 +35,12 @@ func open(t *testing.T, dir string) *Store {
 }
 
 // What the fixtures hold.
-const fixtureSecret = tokenPrefix + "FIXTURE"
+const fixtureSecret = token.Prefix + "FIXTURE"
 
 var (
 	moment         = time.Date(2026, 1, 2, 3, 4, 5, 0, time.UTC)
 	fixtureUser    = User{Name: "ada", Orgs: []string{"aaaaaaaa-0000-4000-8000-000000000001"}}
-	fixtureToken   = Token{ID: hash(fixtureSecret)[:idLength], User: "ada", Label: "phone", Issued: moment}
+	fixtureToken   = Token{Info: token.Info{ID: token.ID(fixtureSecret), Label: "phone", Issued: moment}, User: "ada"}
 	fixtureSession = Session{Title: "New", OrgID: fixtureUser.Orgs[0], Rename: Rename{Title: "Old", Requested: moment, Confirmed: moment}}
 	fixtureOutcome = Outcome{MutationID: "m", Seq: 1, Result: json.RawMessage(`{}`), Error: json.RawMessage(`"no"`)}
 )
@@ -46,7 +48,7 @@ var (
 func writeFixture(t *testing.T, dir string) {
 	s, err := Open(dir, zap.NewNop())
 	must(t, err)
-	must(t, s.write(map[string]any{"user/ada": fixtureUser, "token/" + hash(fixtureSecret): fixtureToken}))
+	must(t, s.write(map[string]any{"user/ada": fixtureUser, "token/" + token.Hash(fixtureSecret): fixtureToken}))
 	must(t, s.Register("ada", "s"))
 	must(t, s.Update("ada", "s", fixtureSession))
 	outcomes, err := s.Outcomes("ada")

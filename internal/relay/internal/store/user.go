@@ -2,27 +2,15 @@ package store
 
 import (
 	"cmp"
-	"crypto/rand"
-	"crypto/sha256"
-	"encoding/hex"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/google/uuid"
-)
 
-const (
-	// tokenPrefix lets people and secret scanners know a token when they see one.
-	tokenPrefix = "trp_"
-	// idLength is how many hex digits of a token's hash make up its id.
-	idLength = 12
+	"github.com/troupe/troupe/internal/identity/token"
 )
-
-var validName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._@-]{0,63}$`)
 
 // A User is an account at the relay.
 type User struct {
@@ -34,35 +22,18 @@ type User struct {
 // A Token is the stored record of a secret that authenticates a user. It does not hold the
 // secret.
 type Token struct {
-	// ID names the token in lists and logs.
-	ID     string    `json:"id"`
-	User   string    `json:"user"`
-	Label  string    `json:"label,omitzero"`
-	Issued time.Time `json:"issued"`
+	token.Info
+	User string `json:"user"`
 }
 
-func hash(secret string) string {
-	sum := sha256.Sum256([]byte(secret))
-	return hex.EncodeToString(sum[:])
-}
-
-func checkName(what, s string) error {
-	if !validName.MatchString(s) {
-		return fmt.Errorf(`%.70q is not a %s: use up to 64 letters, digits and "._@-", with a letter or digit first`,
-			s, what)
-	}
-	return nil
-}
-
-// Issue creates a token for a user, and creates the user if needed. The label may be empty.
-func (s *Store) Issue(user, label string) (t Token, secret string, err error) {
-	if err := checkName("user's name", user); err != nil {
+// Issue creates a token for a user, and creates the user if needed. The label may be empty, and expires zero.
+func (s *Store) Issue(user, label string, expires time.Time) (t Token, secret string, err error) {
+	if err := token.CheckName(user); err != nil {
 		return Token{}, "", err
 	}
-	if label != "" {
-		if err := checkName("label", label); err != nil {
-			return Token{}, "", err
-		}
+	info, secret, err := token.New(label, expires)
+	if err != nil {
+		return Token{}, "", err
 	}
 	s.users.Lock()
 	defer s.users.Unlock()
@@ -70,27 +41,24 @@ func (s *Store) Issue(user, label string) (t Token, secret string, err error) {
 	if err != nil {
 		return Token{}, "", err
 	}
-	secret = tokenPrefix + rand.Text()
-	t = Token{ID: hash(secret)[:idLength], User: user, Label: label, Issued: time.Now().UTC()}
-	return t, secret, s.write(map[string]any{"user/" + user: u, "token/" + hash(secret): t})
+	t = Token{Info: info, User: user}
+	return t, secret, s.write(map[string]any{"user/" + user: u, "token/" + token.Hash(secret): t})
 }
 
-// Authenticate looks up a token by its secret, and reports whether there is one.
+// Authenticate looks up a token by its secret, and reports whether there is one. It may have expired.
 func (s *Store) Authenticate(secret string) (Token, bool, error) {
-	return get[Token](s, "token/"+hash(secret))
+	return get[Token](s, "token/"+token.Hash(secret))
 }
 
-// Valid reports whether a token has not been revoked.
+// Valid reports whether a token has neither been revoked nor expired.
 func (s *Store) Valid(t Token) (bool, error) {
 	tokens, err := scan[Token](s, "token/"+t.ID)
-	return len(tokens) > 0, err
+	return len(tokens) > 0 && !t.Expired(time.Now()), err
 }
 
 // Revoke erases a token, given its id or its secret.
 func (s *Store) Revoke(id string) (Token, error) {
-	if strings.HasPrefix(id, tokenPrefix) {
-		id = hash(id)[:idLength]
-	}
+	id = token.ID(id)
 	s.users.Lock()
 	defer s.users.Unlock()
 	tokens, err := scan[Token](s, "token/"+id)
@@ -102,7 +70,7 @@ func (s *Store) Revoke(id string) (Token, error) {
 			return t, s.write(map[string]any{key: nil})
 		}
 	}
-	return Token{}, fmt.Errorf("no token has the id %.*q", idLength, id)
+	return Token{}, fmt.Errorf("no token has the id %.20q", id)
 }
 
 // User returns a user. An unknown name is no error: it gives a user with no organizations.
