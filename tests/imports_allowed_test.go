@@ -88,12 +88,13 @@ var allowed = map[string]string{
 	"plugin":                "actors/session",
 
 	// An issuer says who a person is, and knows nothing of users.
-	"internal/identity/oidc": "internal/config",
+	"internal/identity/oidc":   "internal/config",
+	"internal/identity/signin": "common internal/config internal/identity/oidc",
 
 	// The front reaches sessions through the interfaces that it declares.
 	"internal/front": "common internal/front/protocol internal/front/webui",
 	"internal/front/httpapi": `common internal/front/... internal/config internal/directory/... internal/model
-		internal/ops/backup internal/plugins internal/port internal/tool/...
+		internal/identity/... internal/ops/backup internal/plugins internal/port internal/tool/...
 		internal/workspace/... plugin`,
 	"internal/front/uplink": `common internal/front/httpapi internal/config internal/directory/... internal/port
 		internal/relay/wire internal/workspace`,

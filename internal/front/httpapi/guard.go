@@ -48,7 +48,7 @@ func (s *Server) admit(rt route, w http.ResponseWriter, r *http.Request, next ht
 	default:
 		access, err := s.guard.check(w, r)
 		if err != nil {
-			s.fail(w, r, err)
+			s.refuseCredentials(w, r, err)
 			return
 		}
 		ctx = identity.With(withAccess(ctx, &access), identity.Caller{Kind: identity.Client, User: access.User, Admin: access.Admin})
@@ -84,8 +84,9 @@ func accessOf(ctx context.Context) *users.Access {
 
 // guard checks a request's credentials and origin. An empty password lets nobody in.
 type guard struct {
-	users    *users.Registry
-	password [sha256.Size]byte
+	users       *users.Registry
+	password    string
+	credentials [sha256.Size]byte
 	// guessable says that a person may have chosen the password.
 	guessable bool
 	origins   http.CrossOriginProtection
@@ -95,19 +96,17 @@ type guard struct {
 
 func newGuard(password string, registry *users.Registry) *guard {
 	return &guard{
-		users:     registry,
-		password:  hashCredentials(protocol.User, password),
-		guessable: !token.IsRandom(password) && !token.Is(password),
+		users:       registry,
+		password:    password,
+		credentials: hashCredentials(protocol.User, password),
+		guessable:   !token.IsRandom(password) && !token.Is(password),
 	}
 }
 
-// check returns whom r comes from, or why it is refused. It sets the headers that go with either answer.
+// check returns whom r comes from, or why it is refused.
 func (g *guard) check(w http.ResponseWriter, r *http.Request) (users.Access, error) {
 	access, err := g.authenticate(r)
 	if err != nil {
-		if toAPIError(r, err).Status == http.StatusUnauthorized {
-			w.Header().Set("WWW-Authenticate", `Basic realm="Troupe"`)
-		}
 		return users.Access{}, err
 	}
 	// A browser that remembers the credentials sends them with any site's form.
@@ -119,15 +118,16 @@ func (g *guard) check(w http.ResponseWriter, r *http.Request) (users.Access, err
 }
 
 func (g *guard) authenticate(r *http.Request) (users.Access, error) {
-	user, secret, basic := r.BasicAuth()
-	if !basic {
-		secret = token.Bearer(r)
+	user, secret, basic := credentialsOf(r)
+	if secret == "" {
+		secret = cookieSecret(r)
+		user, basic = "", false
 	}
 	if secret == "" {
 		return users.Access{}, errNoCredentials
 	}
 	given := hashCredentials(user, secret)
-	right := subtle.ConstantTimeCompare(given[:], g.password[:]) == 1
+	right := subtle.ConstantTimeCompare(given[:], g.credentials[:]) == 1
 	if !right && (!basic || token.Is(secret)) {
 		return g.checkToken(r, secret)
 	}
@@ -147,12 +147,24 @@ func (g *guard) checkToken(r *http.Request, secret string) (access users.Access,
 	if token.Is(secret) {
 		access, err = g.users.Authenticate(r.Context(), secret)
 	}
+	if err == nil && !access.Token.FitsPassword(secret, g.password) {
+		access, err = users.Access{}, token.ErrUnknown
+	}
 	if errors.Is(err, errNoCredentials) || errors.Is(err, token.ErrUnknown) {
 		if err := g.wrongTokens.Wait(r.Context(), r.RemoteAddr, false); err != nil {
 			return users.Access{}, err
 		}
 	}
 	return access, err
+}
+
+// credentialsOf reads a request's Authorization header. The secret is a password, a token or "".
+func credentialsOf(r *http.Request) (user, secret string, basic bool) {
+	user, secret, basic = r.BasicAuth()
+	if !basic {
+		secret = token.Bearer(r)
+	}
+	return user, secret, basic
 }
 
 // hashCredentials gives all credentials one length, so that the time to compare them reveals nothing.

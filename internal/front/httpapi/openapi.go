@@ -81,8 +81,13 @@ func (c components) operation(rt route) object {
 		responses["200"] = object{"description": "The file.", "content": object{"*/*": object{}}}
 	case rt.out != nil:
 		responses["200"] = object{"description": "Success.", "content": c.content("application/json", rt.out)}
+	case rt.page:
+		responses["200"] = object{"description": "A page.", "content": object{"text/html": object{}}}
 	default:
 		responses["204"] = object{"description": "Done."}
+	}
+	if rt.page {
+		responses["302"] = object{"description": "Sends a browser on."}
 	}
 	op := object{"operationId": rt.id, "summary": rt.summary, "x-troupe-access": rt.rule, "responses": responses}
 	if params := paramsOf(rt.in); len(params) > 0 {

@@ -14,7 +14,13 @@ import (
 	"github.com/troupe/troupe/internal/front/protocol"
 )
 
-var errTooLarge = errors.New("the body is too large")
+// maxPublicBytes bounds the body of a request that needs no credentials.
+const maxPublicBytes = 8 << 10
+
+var (
+	errTooLarge   = errors.New("the body is too large")
+	errPublicBody = refusal(http.StatusRequestEntityTooLarge, protocol.TagInvalidRequest, "The body is too large for this route")
+)
 
 // bufferedBody replaces a request's body once that has been read into memory. Close returns
 // the memory to the budget for bytes in flight.
@@ -53,6 +59,9 @@ func (s *Server) readBody(rt route, w http.ResponseWriter, r *http.Request) *htt
 		return r
 	}
 	limit := int64(s.host.RequestBytes)
+	if rt.rule == anyone {
+		limit = min(limit, maxPublicBytes)
+	}
 	body := &bufferedBody{}
 	var err error
 	_, used := rt.in.FieldByName(bodyField)
@@ -63,6 +72,9 @@ func (s *Server) readBody(rt route, w http.ResponseWriter, r *http.Request) *htt
 		err = s.buffer(body, w, r, limit)
 	default:
 		err = discard(r.Body, limit)
+	}
+	if rt.rule == anyone && errors.Is(err, errTooLarge) {
+		err = errPublicBody
 	}
 	if rt.upload && errors.Is(err, errTooLarge) {
 		body.rest = r.Body
@@ -152,7 +164,7 @@ func (s *Server) refuseBody(w http.ResponseWriter, r *http.Request, cause error)
 func (s *Server) bodyError(cause error) error {
 	refused := invalid(protocol.KindPayload, "Cannot read the body: "+cause.Error())
 	switch {
-	case errors.Is(cause, session.ErrLimit):
+	case errors.Is(cause, session.ErrLimit), errors.Is(cause, errPublicBody):
 		return cause
 	case errors.Is(cause, errTooLarge):
 		refused.Status = http.StatusRequestEntityTooLarge

@@ -24,6 +24,8 @@ type route struct {
 	streams bool
 	// download routes answer with a file.
 	download bool
+	// page routes answer a browser with a page or a redirect.
+	page bool
 	// upload routes take a file of any size, through [Server.withUpload].
 	upload bool
 	// admits says that the route puts its body in a session's inbox.
@@ -38,6 +40,9 @@ type route struct {
 func routes() []route {
 	return slices.Concat(
 		infoRoutes(),
+		signInRoutes(),
+		pairRoutes(),
+		browserRoutes(),
 		sessionRoutes(),
 		inboxRoutes(),
 		executionRoutes(),

@@ -2,7 +2,7 @@
 // Troupe's own under /api/troupe/. docs/reference/http-api.md is its manual.
 //
 // A server guarantees:
-//  1. Nothing but the two probes is answered without the password or a token.
+//  1. Nothing but the two probes and the ways to sign in is answered without the password or a token.
 //  2. A request that is refused as malformed has changed nothing.
 //  3. No client can hold memory or a goroutine for ever, or slow another down.
 //  4. An event stream has no gaps: a reader that falls behind is disconnected.
@@ -26,6 +26,8 @@ import (
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/base/inflight"
 	"github.com/troupe/troupe/internal/directory"
+	"github.com/troupe/troupe/internal/identity/signin"
+	"github.com/troupe/troupe/internal/identity/token"
 	"github.com/troupe/troupe/internal/port"
 )
 
@@ -60,6 +62,8 @@ type Server struct {
 	log               *zap.Logger
 	timeouts          timeouts
 	guard             *guard
+	signIn            *signin.Service // nil if there is no issuer
+	signIns           token.Throttle
 	mux               *http.ServeMux
 	feed              *feed
 	document          func() ([]byte, error)
@@ -91,6 +95,7 @@ func New(h Host, o Options) *Server {
 		log:      cmp.Or(o.Logger, zap.NewNop()),
 		timeouts: defaultTimeouts,
 		guard:    newGuard(o.Password, h.Users),
+		signIn:   signin.New(h.Offer.Config.OIDC, h.Users, h.Audit),
 		mux:      http.NewServeMux(),
 		feed:     newFeed(h.Watch, h.Ancestors, h.SubscriberBytes),
 		document: sync.OnceValues(openAPI),

@@ -77,7 +77,9 @@ func TestEveryRouteNeedsThePassword(t *testing.T) {
 			r.call(200, rt.pattern, "", "Authorization", "")
 			continue
 		}
-		r.refused(401, protocol.TagUnauthorized, "Authentication required", rt.pattern, "", "Authorization", "")
+		if !strings.Contains(rt.pattern, " /auth/") { // These are the ways to sign in.
+			r.refused(401, protocol.TagUnauthorized, "Authentication required", rt.pattern, "", "Authorization", "")
+		}
 	}
 	for _, wrong := range []string{basic("opencode:wrong"), basic("opencode:"), basic("other:" + password), "Bearer " + password} {
 		r.refused(401, protocol.TagUnauthorized, "Authentication required", "GET /api/info", "", "Authorization", wrong)

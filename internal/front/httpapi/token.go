@@ -28,16 +28,17 @@ func (s *Server) createToken(ctx context.Context, in tokenCreation) (created pro
 			return created, err
 		}
 	}
-	if identity.From(ctx).Member() {
-		access := accessOf(ctx)
-		if access == nil {
-			return created, refusal(http.StatusForbidden, protocol.TagForbidden, "A member's token can be made only with another, or by an admin")
-		}
-		n.Parent = access.Token.ID
+	access, member := accessOf(ctx), identity.From(ctx).Member()
+	if member && access == nil {
+		return created, refusal(http.StatusForbidden, protocol.TagForbidden, "A member's token can be made only with another, or by an admin")
 	}
 	u, err := s.userNamed(ctx, in.Name)
 	if err != nil {
 		return created, err
+	}
+	// An admin's sign-in too must not be made to last for ever by trading it for a token.
+	if member || access != nil && access.User == u.ID && (access.Token.Kind != "" || access.Token.Parent != "") {
+		n.Parent = access.Token.ID
 	}
 	t, secret, err := s.host.Users.Issue(ctx, u.ID, n)
 	if err != nil {

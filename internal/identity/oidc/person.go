@@ -10,8 +10,8 @@ import (
 	"golang.org/x/oauth2"
 )
 
-// maxSubjectBytes is OpenID Connect's own limit.
-const maxSubjectBytes = 255
+// MaxSubjectBytes is OpenID Connect's own limit.
+const MaxSubjectBytes = 255
 
 // Person is whom an issuer vouches for.
 type Person struct {
@@ -34,7 +34,7 @@ func (c *Client) person(ctx context.Context, is *issuer, tokens *oauth2.Token, n
 	case err != nil:
 	case nonce != "" && token.Nonce != nonce:
 		err = errors.New("it belongs to another sign-in")
-	case token.Subject == "" || len(token.Subject) > maxSubjectBytes:
+	case token.Subject == "" || len(token.Subject) > MaxSubjectBytes:
 		err = errors.New("its subject is empty or too long")
 	default:
 		err = token.Claims(&known)

@@ -11,15 +11,28 @@ import (
 	"github.com/troupe/troupe/internal/identity/token"
 )
 
-// maxTokens bounds the tokens of one user that have not expired.
-const maxTokens = 200
+// These bound one user's tokens that have not expired: those that were asked for, and those of each kind.
+const (
+	maxTokens = 200
+	maxOfKind = 20
+)
 
 // ErrNoToken says that a user has no token with an id.
 var ErrNoToken = errors.New("no such token")
 
 // Kind says what has made a token, and is empty if someone asked for it. Its values are stored.
-// If a user has too many tokens, one with a kind takes the place of the oldest of that kind.
+// If a user has too many of a kind, a new one takes the place of the oldest.
 type Kind string
+
+// The kinds of token.
+const (
+	// Browser and Terminal come from signing in through an issuer.
+	Browser  Kind = "browser"
+	Terminal Kind = "terminal"
+	// PairingCode lets nobody in, and is there to be replaced by one that is Paired.
+	PairingCode Kind = "code"
+	Paired      Kind = "paired"
+)
 
 // Token is what may be shown of one of a user's tokens.
 type Token struct {
@@ -27,6 +40,8 @@ type Token struct {
 	// Parent is the id of the token that this one ends with, if any.
 	Parent string `json:"parent,omitempty"`
 	Kind   Kind   `json:"kind,omitempty"`
+	// Proof is for [Token.FitsPassword], and is not shown.
+	Proof string `json:"proof,omitempty"`
 }
 
 type storedToken struct {
@@ -63,14 +78,8 @@ func (s *stored) add(t storedToken) error {
 		return noUser(s.Name)
 	}
 	s.Tokens = slices.DeleteFunc(s.Tokens, func(old storedToken) bool { return old.Expired(t.Issued) })
-	if t.Kind != "" && len(s.Tokens) >= maxTokens {
-		oldest := slices.IndexFunc(s.Tokens, func(old storedToken) bool { return old.Kind == t.Kind && old.ID != t.Parent })
-		if oldest >= 0 {
-			s.revoke(s.Tokens[oldest].ID)
-		}
-	}
-	if len(s.Tokens) >= maxTokens {
-		return fmt.Errorf("%w: a user has at most %d tokens, so revoke one first", session.ErrLimit, maxTokens)
+	if err := s.makeRoom(t.Token); err != nil {
+		return err
 	}
 	if t.Parent != "" {
 		i := slices.IndexFunc(s.Tokens, func(old storedToken) bool { return old.ID == t.Parent })
@@ -82,6 +91,19 @@ func (s *stored) add(t storedToken) error {
 		}
 	}
 	s.Tokens = append(s.Tokens, t)
+	return nil
+}
+
+// makeRoom counts each kind apart, so that signing in neither fails nor uses up the tokens that are asked for.
+func (s *stored) makeRoom(t Token) error {
+	alike := slices.DeleteFunc(slices.Clone(s.Tokens), func(old storedToken) bool { return old.Kind != t.Kind })
+	if t.Kind == "" && len(alike) >= maxTokens {
+		return fmt.Errorf("%w: a user has at most %d tokens, so revoke one first", session.ErrLimit, maxTokens)
+	}
+	if t.Kind != "" && len(alike) >= maxOfKind {
+		oldest := slices.IndexFunc(alike, func(old storedToken) bool { return old.ID != t.Parent })
+		s.revoke(alike[oldest].ID)
+	}
 	return nil
 }
 

@@ -3,6 +3,7 @@ package observe
 import (
 	"cmp"
 	"net/http"
+	"strings"
 	"time"
 
 	"go.uber.org/zap"
@@ -24,7 +25,7 @@ func AccessLog(log *zap.Logger, redact func(string) string, next http.Handler) h
 		defer func() { // Deferred, since a handler may abort with a panic.
 			log.Info("request",
 				zap.String("method", clean(r.Method)),
-				zap.String("path", clean(r.URL.Path)),
+				zap.String("path", clean(withoutCode(r.URL.Path))),
 				zap.Int("status", cmp.Or(response.status, http.StatusOK)),
 				zap.Int64("bytes", response.bytes),
 				zap.Duration("took", time.Since(start)),
@@ -32,6 +33,15 @@ func AccessLog(log *zap.Logger, redact func(string) string, next http.Handler) h
 		}()
 		next.ServeHTTP(response, r)
 	})
+}
+
+// withoutCode cuts the secret from a pairing link's path.
+func withoutCode(path string) string {
+	const link = "/auth/connect/"
+	if before, _, found := strings.Cut(path, link); found {
+		return before + link + "[redacted]"
+	}
+	return path
 }
 
 // recorder notes the status and the size of a response.
