@@ -17,6 +17,8 @@ type NewWorkspace struct {
 // Workspace is a private clone of a repository, whose files the host keeps in its journal.
 type Workspace struct {
 	ID string `json:"id"`
+	// User is the id of the user whose workspace this is, for life. It is empty for the holder of the host's password.
+	User string `json:"user,omitempty"`
 	// Directory is the location of the workspace's sessions. It never changes.
 	Directory string `json:"directory"`
 	// Repository is shown without its credentials.

@@ -36,14 +36,21 @@ type Checkout struct {
 func (p Place) Managed() bool { return workspace.ManagedID(p.path) != "" }
 
 // Open brings a managed workspace back to this node's disk if it has left, which may take
-// minutes. It fails with [port.ErrMoved] if another node has it, and does nothing for a plain directory.
+// minutes. It fails with [port.ErrMoved] if another node has it, and only checks a plain directory.
 func (p Place) Open(ctx context.Context) (*Checkout, error) {
+	if err := p.Check(); err != nil {
+		return nil, err
+	}
 	id := workspace.ManagedID(p.path)
 	if id == "" {
 		return nil, nil
 	}
 	opened, err := p.offer.Workspaces.Open(ctx, id)
 	if err != nil {
+		return nil, err
+	}
+	if err := p.checkOwner(opened.User); err != nil {
+		opened.Release()
 		return nil, err
 	}
 	p.offer.aliases.add(opened.Root, opened.Directory)
@@ -85,10 +92,17 @@ func isFinal(err error) bool {
 func (p Place) Locate(ctx context.Context) (workspace.Location, error) {
 	at, ok := workspace.ManagedLocation(p.path)
 	if !ok {
-		return workspace.Resolve(p.path)
+		return p.Resolve()
 	}
-	root, err := p.offer.Workspaces.Directory(workspace.ManagedID(p.path))
+	if err := p.Check(); err != nil {
+		return workspace.Location{}, err
+	}
+	id := workspace.ManagedID(p.path)
+	root, err := p.offer.Workspaces.Directory(id)
 	if err != nil {
+		return workspace.Location{}, err
+	}
+	if err := p.checkOwner(p.offer.Workspaces.Owner(id)); err != nil {
 		return workspace.Location{}, err
 	}
 	at.Root = root
@@ -99,6 +113,9 @@ func (p Place) Locate(ctx context.Context) (workspace.Location, error) {
 // Find is [Place.Locate] for a directory that a session is to work in. It makes sure that a subfolder
 // of a managed workspace exists, for which it opens that.
 func (p Place) Find(ctx context.Context) (workspace.Location, error) {
+	if p.nowhere {
+		return workspace.Location{}, ErrNowhere
+	}
 	at, err := p.Locate(ctx)
 	if err != nil || !p.Managed() || at.Subpath == "" {
 		return at, err
@@ -108,7 +125,7 @@ func (p Place) Find(ctx context.Context) (workspace.Location, error) {
 		return workspace.Location{}, err
 	}
 	defer checkout.Release()
-	_, err = workspace.Resolve(p.path)
+	_, err = p.Resolve()
 	return at, err
 }
 

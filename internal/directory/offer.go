@@ -57,7 +57,7 @@ type Change struct{ Directory, Server string }
 func New(cfg *config.Config, sandboxes *confine.Resolver, servers mcp.Options) *Offer {
 	o := &Offer{Config: cfg, Sandboxes: sandboxes, Profiles: profile.NewLoader(cfg, servers.Logger), log: servers.Logger}
 	o.executor = servers.Processes
-	o.Profiles.Sandboxes = sandboxes
+	o.Profiles.Sandboxes = func(user string) profile.Sandboxes { return sandboxes.For(user) }
 	servers.OnChange = func(directory, server string) { o.announce(Change{o.Show(directory), server}) }
 	cfg.OnChange(func() { o.announce(Change{}) })
 	servers.Sandbox = sandboxes.Program
@@ -65,16 +65,16 @@ func New(cfg *config.Config, sandboxes *confine.Resolver, servers mcp.Options) *
 	return o
 }
 
-// Checkout returns the way to run the host's own git at a location.
-func (o *Offer) Checkout(at workspace.Location) (vcs.Checkout, error) {
+// Checkout returns the way to run the host's own git at the place's location.
+func (p Place) Checkout(at workspace.Location) (vcs.Checkout, error) {
 	if !at.Git {
 		return vcs.Checkout{Location: at}, nil // Package vcs says what is wrong.
 	}
-	sandbox, err := o.Sandboxes.Git(at)
+	sandbox, err := p.Sandboxes().Git(at)
 	if err != nil {
 		return vcs.Checkout{}, err
 	}
-	return vcs.Checkout{Location: at, Executor: o.executor, Sandbox: *sandbox}, nil
+	return vcs.Checkout{Location: at, Executor: p.offer.executor, Sandbox: *sandbox}, nil
 }
 
 // Listen calls f with each change, until stop.

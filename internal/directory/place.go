@@ -20,6 +20,8 @@ type Place struct {
 	offer *Offer
 	user  string
 	path  string
+	// nowhere marks the place of a member who has none.
+	nowhere bool
 }
 
 // At returns what the directory at path offers a user, who is an owner as [identity.Caller.Owner]
@@ -45,7 +47,11 @@ func (p Place) Directory() string { return p.path }
 
 // HostProfile returns what the host offers the place's user in a directory that has no files of its own.
 func (p Place) HostProfile() (*profile.Profile, error) {
-	return p.offer.Profiles.Load(identity.Scope{User: p.user, Directory: p.offer.Checkouts.DataDir})
+	at := identity.Scope{User: p.user, Directory: p.offer.Checkouts.DataDir}
+	if p.Sandboxes().Member() != "" {
+		at.Directory = profile.Nowhere
+	}
+	return p.offer.Profiles.Load(at)
 }
 
 // MayHavePlugins is false for a managed workspace in which no plugin can load. That is known

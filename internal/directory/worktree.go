@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/identity"
+	"github.com/troupe/troupe/internal/directory/confine"
 	"github.com/troupe/troupe/internal/workspace"
 	"github.com/troupe/troupe/internal/workspace/vcs"
 	"github.com/troupe/troupe/internal/workspace/worktree"
@@ -22,6 +22,8 @@ const (
 	worktreeTimeout = 10 * time.Minute
 	// projectPrefix is how much of a project's id names the default folder of its worktrees.
 	projectPrefix = 6
+	// memberFolder is the default folder of a member's worktrees, in the main checkout.
+	memberFolder = ".worktrees"
 )
 
 // NewWorktree describes a worktree to add. Every field has a default.
@@ -32,12 +34,41 @@ type NewWorktree struct {
 	Directory, Name string
 }
 
-// Worktrees returns the checkouts of the project whose main one is main.
-func (o *Offer) Worktrees(ctx context.Context, main workspace.Location) ([]worktree.Entry, error) {
+// A Project is a main checkout with its linked worktrees, as far as one user may use them.
+type Project struct {
+	offer *Offer
+	user  string
+	main  workspace.Location
+}
+
+// Project returns the one that the place is in.
+func (p Place) Project() (Project, error) {
+	at, err := p.Resolve()
+	if err != nil {
+		return Project{}, err
+	}
+	main, err := p.offer.At(p.user, at.Canonical()).Resolve()
+	return Project{offer: p.offer, user: p.user, main: main}, err
+}
+
+// ID returns the project's id.
+func (p Project) ID() string { return p.main.Project }
+
+func (p Project) sandboxes() *confine.Resolver { return p.offer.Sandboxes.For(p.user) }
+
+// Worktrees returns the project's checkouts.
+func (p Project) Worktrees(ctx context.Context) ([]worktree.Entry, error) {
+	main := p.main
 	if workspace.ManagedID(main.Root) != "" {
 		return []worktree.Entry{{Directory: main.Root}}, nil
 	}
-	return workspace.ReadOrFail(ctx, main.Root, func() ([]worktree.Entry, error) { return worktree.List(main.Root), nil })
+	return workspace.ReadOrFail(ctx, main.Root, func() ([]worktree.Entry, error) {
+		if !main.Git {
+			return []worktree.Entry{{Directory: workspace.FollowLinks(main.Root)}}, nil
+		}
+		isClosed := func(e worktree.Entry) bool { return p.sandboxes().Check(e.Directory) != nil }
+		return slices.DeleteFunc(worktree.List(main.Root), isClosed), nil
+	})
 }
 
 // DefaultWorktreeFolder returns where a project's worktrees go if no config says, or "".
@@ -48,8 +79,9 @@ func (o *Offer) DefaultWorktreeFolder(project string) string {
 	return filepath.Join(o.Config.WorktreeHome, project[:projectPrefix])
 }
 
-// AddWorktree adds a linked worktree to a project, and returns its folder.
-func (o *Offer) AddWorktree(ctx context.Context, main workspace.Location, n NewWorktree) (dir string, err error) {
+// AddWorktree adds a linked worktree to the project, and returns its folder.
+func (p Project) AddWorktree(ctx context.Context, n NewWorktree) (dir string, err error) {
+	main := p.main
 	if workspace.ManagedID(main.Root) != "" {
 		return "", worktree.Refuse("A managed workspace has no worktrees. Fork the session with its files, or create another workspace")
 	}
@@ -58,17 +90,17 @@ func (o *Offer) AddWorktree(ctx context.Context, main workspace.Location, n NewW
 	}
 	source := main
 	if n.From != "" {
-		source, err = o.findWorktree(ctx, main, n.From, "Worktree source not found")
+		source, err = p.findWorktree(ctx, n.From, "Worktree source not found")
 		if err != nil {
 			return "", err
 		}
 	}
-	parent, err := o.worktreeFolder(identity.From(ctx).Owner(), main, n.Directory)
+	parent, err := p.worktreeFolder(n.Directory)
 	if err != nil {
 		return "", err
 	}
-	err = o.changeWorktrees(ctx, source, parent, func(ctx context.Context, c vcs.Checkout, parent string) error {
-		if _, err := o.Sandboxes.Real(filepath.Join(parent, n.Name)); err != nil {
+	err = p.changeWorktrees(ctx, source, parent, func(ctx context.Context, c vcs.Checkout, parent string) error {
+		if _, err := p.sandboxes().Real(filepath.Join(parent, n.Name)); err != nil {
 			return worktree.Refuse("Invalid worktree name: %.200q: %v", n.Name, err)
 		}
 		dir, err = worktree.Add(ctx, c, parent, n.Name, n.Branch)
@@ -77,28 +109,29 @@ func (o *Offer) AddWorktree(ctx context.Context, main workspace.Location, n NewW
 	return dir, err
 }
 
-// RemoveWorktree removes one of a project's linked worktrees.
-func (o *Offer) RemoveWorktree(ctx context.Context, main workspace.Location, dir string, force bool) error {
+// RemoveWorktree removes one of the project's linked worktrees.
+func (p Project) RemoveWorktree(ctx context.Context, dir string, force bool) error {
 	const invalid = "Invalid worktree directory"
-	at, err := o.findWorktree(ctx, main, dir, invalid)
+	at, err := p.findWorktree(ctx, dir, invalid)
 	if err != nil {
 		return err
 	}
 	if own, shared := workspace.GitDirs(at.Root); own == shared {
 		return worktree.Refuse("%s: %s", invalid, at.Root)
 	}
-	return o.changeWorktrees(ctx, main, filepath.Dir(at.Root), func(ctx context.Context, c vcs.Checkout, _ string) error {
+	parent := filepath.Dir(at.Root)
+	return p.changeWorktrees(ctx, p.main, parent, func(ctx context.Context, c vcs.Checkout, _ string) error {
 		return worktree.Remove(ctx, c, at.Root, force)
 	})
 }
 
 // findWorktree returns the project's checkout whose root is dir.
-func (o *Offer) findWorktree(ctx context.Context, main workspace.Location, dir, otherwise string) (workspace.Location, error) {
-	at, err := workspace.Resolve(workspace.FollowLinks(dir))
+func (p Project) findWorktree(ctx context.Context, dir, otherwise string) (workspace.Location, error) {
+	at, err := p.offer.At(p.user, workspace.FollowLinks(dir)).Resolve()
 	if err != nil {
 		return at, worktree.Refuse("Worktree directory unavailable: %.500s", dir)
 	}
-	entries, err := o.Worktrees(ctx, main)
+	entries, err := p.Worktrees(ctx)
 	if err == nil && !slices.ContainsFunc(entries, func(e worktree.Entry) bool { return e.Directory == at.Directory }) {
 		err = worktree.Refuse("%s: %s", otherwise, at.Directory)
 	}
@@ -106,12 +139,16 @@ func (o *Offer) findWorktree(ctx context.Context, main workspace.Location, dir, 
 }
 
 // worktreeFolder returns the folder that a request, or else the config, chooses for a new worktree.
-func (o *Offer) worktreeFolder(user string, main workspace.Location, asked string) (string, error) {
-	offered, err := o.At(user, main.Root).Profile()
+func (p Project) worktreeFolder(asked string) (string, error) {
+	main := p.main
+	offered, err := p.offer.At(p.user, main.Root).Profile()
 	if err != nil {
 		return "", worktree.Refuse("%v", err)
 	}
-	folder := cmp.Or(asked, offered.Worktrees, o.DefaultWorktreeFolder(main.Project))
+	folder := cmp.Or(asked, offered.Worktrees, p.offer.DefaultWorktreeFolder(main.Project))
+	if p.sandboxes().Member() != "" && asked == "" && !offered.WorktreesUntrusted {
+		return makeMemberFolder(main.Root) // The host's own is not theirs.
+	}
 	if folder == "" {
 		return "", worktree.Refuse(`Worktrees have no folder, since HOME is not set: set "worktree.directory"`)
 	}
@@ -123,7 +160,7 @@ func (o *Offer) worktreeFolder(user string, main workspace.Location, asked strin
 		return folder, nil
 	}
 	// Elsewhere, as in ~/.vim, a stranger's files might be run.
-	real, _ := o.Sandboxes.Real(folder) // The caller checks it.
+	real, _ := p.sandboxes().Real(folder) // The caller checks it.
 	beside, _ := filepath.Rel(filepath.Dir(root), real)
 	if inside, _ := filepath.Rel(root, real); !filepath.IsLocal(inside) && beside != "." && strings.HasPrefix(beside, ".") {
 		return "", worktree.Refuse(`"worktree.directory" of an untrusted workspace can name only a folder in the checkout, `+
@@ -132,27 +169,40 @@ func (o *Offer) worktreeFolder(user string, main workspace.Location, asked strin
 	return folder, nil
 }
 
+// makeMemberFolder makes memberFolder, and has git ignore it.
+func makeMemberFolder(checkout string) (string, error) {
+	root, err := os.OpenRoot(checkout)
+	if err != nil {
+		return "", worktree.Refuse("Worktree directory unavailable: %v", err)
+	}
+	defer root.Close()
+	if err := root.Mkdir(memberFolder, 0o777); err == nil { // The caller checks one that exists.
+		_ = root.WriteFile(filepath.Join(memberFolder, ".gitignore"), []byte("*\n"), 0o666) // Git only lists the folder without it.
+	}
+	return filepath.Join(checkout, memberFolder), nil
+}
+
 // changeWorktrees calls change with a checkout whose git can write in parent. It does not stop
 // when the caller leaves, which would leave half a worktree.
-func (o *Offer) changeWorktrees(
+func (p Project) changeWorktrees(
 	ctx context.Context, at workspace.Location, parent string, change func(context.Context, vcs.Checkout, string) error,
 ) error {
 	cause := fmt.Errorf("%w: git took more than %v", session.ErrUnavailable, worktreeTimeout)
 	ctx, cancel := context.WithTimeoutCause(context.WithoutCancel(ctx), worktreeTimeout, cause)
 	defer cancel()
-	real, err := o.Sandboxes.Real(parent)
+	real, err := p.sandboxes().Real(parent)
 	if err == nil {
-		err = os.MkdirAll(real, 0o777)
+		err = p.sandboxes().MakeFolder(real)
 	}
 	if err != nil {
 		return worktree.Refuse(`Worktree directory unavailable: %.500s: %.500v. "worktree.directory" chooses another`, parent, err)
 	}
-	sandbox, err := o.Sandboxes.Worktrees(at, real)
+	sandbox, err := p.sandboxes().Worktrees(at, real)
 	if err != nil {
 		return err
 	}
 	// Git fails if it reads the record of a worktree that another git is still writing.
-	o.worktreeMu.Lock()
-	defer o.worktreeMu.Unlock()
-	return change(ctx, vcs.Checkout{Location: at, Executor: o.executor, Sandbox: *sandbox}, real)
+	p.offer.worktreeMu.Lock()
+	defer p.offer.worktreeMu.Unlock()
+	return change(ctx, vcs.Checkout{Location: at, Executor: p.offer.executor, Sandbox: *sandbox}, real)
 }

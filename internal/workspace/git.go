@@ -5,6 +5,8 @@ import (
 	"path/filepath"
 	"strings"
 	"unicode"
+
+	"github.com/troupe/troupe/internal/base/safefile"
 )
 
 // Branches returns the branch that is checked out and the default one: origin's,
@@ -19,33 +21,50 @@ func (l Location) Branches() (current, trunk string) {
 
 func (l Location) readBranches() (current, trunk string) {
 	own, shared := GitDirs(l.Root)
-	if own == "" {
+	if own == "" || l.confined && !l.Git {
 		return "", ""
 	}
-	current = symbolicRef(filepath.Join(own, "HEAD"), "refs/heads/")
-	trunk = symbolicRef(filepath.Join(shared, "refs/remotes/origin/HEAD"), "refs/remotes/origin/")
+	var flags safefile.Flags
+	if l.confined {
+		own, shared = realPath(own), realPath(shared)
+		flags = safefile.NoLinks
+	}
+	read := func(dir, name string, limit int) string {
+		text, _, _ := safefile.ReadHead(filepath.Join(dir, name), limit, flags) // What cannot be read names no branch.
+		return string(text)
+	}
+	current = symbolicRef(read(own, "HEAD", maxPointer), "refs/heads/")
+	trunk = symbolicRef(read(shared, "refs/remotes/origin/HEAD", maxPointer), "refs/remotes/origin/")
 	if trunk != "" {
 		return current, trunk
 	}
-	packed, _ := readHead(filepath.Join(shared, "packed-refs"), maxPackedRefs)
+	packed := read(shared, "packed-refs", maxPackedRefs)
 	for _, name := range []string{"main", "master"} {
-		loose, _ := readHead(filepath.Join(shared, "refs/heads", name), maxPointer)
-		if len(loose) > 0 || strings.Contains(string(packed), " refs/heads/"+name+"\n") {
+		loose := read(shared, "refs/heads/"+name, maxPointer)
+		if loose != "" || strings.Contains(packed, " refs/heads/"+name+"\n") {
 			return current, name
 		}
 	}
 	return current, ""
 }
 
-// symbolicRef returns the name under prefix that a file of git's points to, or "".
-func symbolicRef(path, prefix string) string {
-	text, _ := readHead(path, maxPointer)
-	name, ok := strings.CutPrefix(strings.TrimSpace(string(text)), "ref: "+prefix)
+// symbolicRef returns the name under prefix that the text of a ref points to, or "".
+func symbolicRef(text, prefix string) string {
+	name, ok := strings.CutPrefix(strings.TrimSpace(text), "ref: "+prefix)
 	// Git allows no control character in a name. A reftable's HEAD says ".invalid".
 	if !ok || name == ".invalid" || strings.ContainsFunc(name, unicode.IsControl) {
 		return ""
 	}
 	return name
+}
+
+// gitDirsWithin is [GitDirs], but finds none unless allows accepts both. A nil allows accepts all.
+func gitDirsWithin(root string, allows func(real string) bool) (own, shared string) {
+	own, shared = GitDirs(root)
+	if own != "" && allows != nil && (!allows(realPath(own)) || !allows(realPath(shared))) {
+		return "", ""
+	}
+	return own, shared
 }
 
 // GitDirs returns the git directory of the checkout at root, and the one that

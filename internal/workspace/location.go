@@ -43,6 +43,8 @@ type Location struct {
 
 	// mainRoot is the root of the main checkout, if this is a linked worktree.
 	mainRoot string
+	// confined says that it comes from [ResolveWithin], so that no link in its git folders is followed.
+	confined bool
 }
 
 // Resolve locates dir. A relative path is [session.ErrInvalid], one that does not
@@ -64,9 +66,21 @@ func Stored(info session.Info) Location {
 
 // ResolveUnbounded is [Resolve] without its protection from a hung mount. Call it only
 // from a function that [Lookup] or [Read] runs.
-func ResolveUnbounded(dir string) (Location, error) {
+func ResolveUnbounded(dir string) (Location, error) { return ResolveWithin(dir, nil) }
+
+// CheckAbsolute refuses what is not an absolute path.
+func CheckAbsolute(dir string) error {
 	if !filepath.IsAbs(dir) || strings.ContainsRune(dir, 0) {
-		return Location{}, fmt.Errorf("%w: directory %.200q is not an absolute path", session.ErrInvalid, dir)
+		return fmt.Errorf("%w: directory %.200q is not an absolute path", session.ErrInvalid, dir)
+	}
+	return nil
+}
+
+// ResolveWithin is [ResolveUnbounded], but finds only a checkout whose root and git
+// folders have real paths that allows accepts. A nil allows accepts all.
+func ResolveWithin(dir string, allows func(real string) bool) (Location, error) {
+	if err := CheckAbsolute(dir); err != nil {
+		return Location{}, err
 	}
 	dir = filepath.Clean(dir)
 	// The final separator makes anything but a directory an error.
@@ -76,20 +90,24 @@ func ResolveUnbounded(dir string) (Location, error) {
 	}
 	// A managed workspace keeps its root, whatever becomes of its .git or of one further down.
 	if loc, ok := ManagedLocation(dir); ok {
-		_, gitDir := GitDirs(loc.Root)
+		_, gitDir := gitDirsWithin(loc.Root, allows)
 		loc.Git = gitDir != ""
+		loc.confined = allows != nil
 		return loc, nil
 	}
-	loc := Location{Directory: dir, Root: dir}
+	if allows != nil && !allows(real) { // A link has appeared since the caller's check.
+		return Location{}, noDirectory(dir, os.ErrPermission)
+	}
+	loc := Location{Directory: dir, Root: dir, confined: allows != nil}
 	identity := real
 	// Like git, search upwards from the real path.
-	for root := real; ; root = filepath.Dir(root) {
-		if own, gitDir := GitDirs(root); gitDir != "" {
+	for root := real; allows == nil || allows(root); root = filepath.Dir(root) {
+		if own, gitDir := gitDirsWithin(root, allows); gitDir != "" {
 			loc.Git = true
 			identity = gitDir
 			if filepath.Base(gitDir) == ".git" {
 				identity = filepath.Dir(gitDir) // So that "git init" keeps the project.
-				if own != gitDir {
+				if own != gitDir && (allows == nil || allows(identity)) {
 					loc.mainRoot = identity
 				}
 			}

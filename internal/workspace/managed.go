@@ -1,8 +1,11 @@
 package workspace
 
 import (
+	"fmt"
 	"path/filepath"
 	"strings"
+
+	"github.com/troupe/troupe/actors/session"
 )
 
 const (
@@ -20,6 +23,11 @@ func IsManagedID(id string) bool {
 	return ok && len(id) == managedIDLength && !strings.ContainsFunc(rest, func(r rune) bool {
 		return (r < '0' || r > '9') && (r < 'A' || r > 'Z') && (r < 'a' || r > 'z')
 	})
+}
+
+// Unknown is the error for a managed workspace that does not exist, or is another user's.
+func Unknown(id string) error {
+	return fmt.Errorf("%w: %.100q was deleted, or never existed", session.ErrUnknownWorkspace, id)
 }
 
 // ManagedID returns the id of the managed workspace that holds an absolute path, whichever

@@ -12,6 +12,7 @@ import (
 	"github.com/troupe/troupe/internal/base/backoff"
 	"github.com/troupe/troupe/internal/directory"
 	"github.com/troupe/troupe/internal/port"
+	"github.com/troupe/troupe/internal/workspace"
 )
 
 // maxOpenAttempts is how often a workspace is opened before its work fails.
@@ -20,10 +21,11 @@ const maxOpenAttempts = 6
 var openRetries = backoff.Policy{Min: unavailableRetryDelay, Max: 5 * time.Second}
 
 // open makes sure that a managed workspace is on this node's disk, and stays there while the
-// session has work. It does nothing for a plain directory, or a second time.
+// session has work. It only checks a plain directory, and so does a second call: all work begins
+// here, and none goes on where its user may no longer be.
 func (r *runner) open(ctx context.Context) error {
 	if r.checkout != nil || !r.Place.Managed() {
-		return nil
+		return r.checkPlace(ctx)
 	}
 	checkout, err := r.openPatiently(ctx)
 	if err != nil {
@@ -34,6 +36,19 @@ func (r *runner) open(ctx context.Context) error {
 	}
 	r.checkout = checkout
 	return nil
+}
+
+// checkPlace waits while the directory hangs.
+func (r *runner) checkPlace(ctx context.Context) error {
+	for {
+		err := r.Place.Check()
+		if !errors.Is(err, workspace.ErrHung) {
+			return err
+		}
+		if err := r.Workspace.Await(ctx); err != nil {
+			return err
+		}
+	}
 }
 
 func (r *runner) openPatiently(ctx context.Context) (*directory.Checkout, error) {

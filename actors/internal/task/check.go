@@ -168,7 +168,7 @@ func (c *checker) checkPlace(ctx context.Context, d *draft, n session.NewTask) (
 	if n.Setup != "" {
 		wanted.Setup = &n.Setup
 	}
-	order, err := c.o.Workspaces.Admit(wanted)
+	order, err := c.o.Workspaces.Admit(identity.From(ctx).Owner(), wanted)
 	if err != nil {
 		return err
 	}

@@ -7,7 +7,6 @@ import (
 	"github.com/troupe/troupe/actors/internal/lifecycle"
 	"github.com/troupe/troupe/actors/internal/store"
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/workspace"
 	"github.com/troupe/troupe/persistence"
 )
 
@@ -21,7 +20,7 @@ type messageRange struct {
 // workOf returns what a range of a session's steps, and their subagents, have done to its
 // workspace. It also returns the workspace's root on this node. The caller has the workspace open.
 func (s *Service) workOf(ctx context.Context, state *lifecycle.State, r messageRange) (string, *Work, error) {
-	location, err := workspace.Resolve(s.Offer.Checkouts.Local(state.Info.Directory))
+	location, err := s.Offer.Of(&state.Info).Resolve()
 	if err != nil {
 		return "", nil, err
 	}

@@ -57,7 +57,7 @@ func (r *Resolver) withholdCredentials(p *policy.Policy, home string) {
 	cfg := r.options.Config
 	git := gitignore.FindSignIn()
 	var granted []string
-	if p.Level == policy.Workspace {
+	if p.Level == policy.Workspace && r.member == nil {
 		granted = realPaths(slices.Concat(cfg.Sandbox.Read, cfg.Sandbox.Write))
 	}
 	files := slices.DeleteFunc(realPaths(credentialFiles(cfg.Home, git)), func(file string) bool {
@@ -67,7 +67,9 @@ func (r *Resolver) withholdCredentials(p *policy.Policy, home string) {
 	if p.Confines() {
 		p.Hidden = sorted(slices.Concat(p.Hidden, files))
 	}
-	p.Unset = credentialNames(git)
+	if r.member == nil { // A member inherits none, and may have variables of their own by these names.
+		p.Unset = credentialNames(git)
+	}
 	if agent := os.Getenv(agentVariable); agent != "" && covered(realPath(agent), granted) && !covered(realPath(agent), files) {
 		p.Unset = slices.DeleteFunc(p.Unset, func(name string) bool { return name == agentVariable })
 	}

@@ -25,6 +25,16 @@ var (
 // Host returns what holds for every session: the policy of the level Host, or that of Off.
 // It returns the same pointer while nothing has changed.
 func (r *Resolver) Host() *policy.Policy {
+	if r.Level() == policy.Off {
+		return unconfined
+	}
+	return r.guarded()
+}
+
+var unconfined = &policy.Policy{Level: policy.Off}
+
+// guarded returns the policy of the level Host, which members are held to even where the host's level is Off.
+func (r *Resolver) guarded() *policy.Policy {
 	r.hostMu.Lock()
 	defer r.hostMu.Unlock()
 	if r.host != nil && time.Since(r.hostRead) < hostFreshFor {
@@ -40,9 +50,6 @@ func (r *Resolver) Host() *policy.Policy {
 func (r *Resolver) hostPolicy() *policy.Policy {
 	o := r.options
 	cfg := o.Config
-	if cfg.Sandbox.Level == policy.Off {
-		return &policy.Policy{Level: policy.Off}
-	}
 	hidden := slices.Concat(cfg.PrivateFiles(), o.KeyFiles, []string{o.DataDir})
 	named := r.obeyed()
 	obeyed := realPaths(named)

@@ -21,7 +21,7 @@ func (r *Resolver) managed(id, group string, at workspace.Location) (*policy.Pol
 	if at.Root != r.checkout(id) {
 		return nil, fmt.Errorf("%s is not where this host keeps the workspace %s", at.Root, id)
 	}
-	key := cacheKey{group: group, root: at.Root, directory: at.Directory}
+	key := cacheKey{member: r.Member(), group: group, root: at.Root, directory: at.Directory}
 	host := r.Host()
 	r.mu.Lock()
 	known := r.cache[key]
@@ -40,7 +40,7 @@ func (r *Resolver) managed(id, group string, at workspace.Location) (*policy.Pol
 	} else if group != "" {
 		p.Write = append(p.Write, r.home(group))
 	}
-	if !r.options.Config.Workspaces.ShareCredentials {
+	if r.member == nil && !r.options.Config.Workspaces.ShareCredentials { // A member's are withheld already.
 		r.withholdCredentials(p, r.home(group))
 	}
 	if complete {

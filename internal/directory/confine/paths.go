@@ -7,14 +7,11 @@ import (
 	"slices"
 
 	"github.com/troupe/troupe/internal/exec/sandbox/policy"
+	"github.com/troupe/troupe/internal/workspace"
 )
 
-const (
-	// maxLinks bounds the symbolic links that are followed in one path.
-	maxLinks = 40
-	// maxEntries bounds the entries that are looked at in one folder.
-	maxEntries = 1024
-)
+// maxEntries bounds the entries that are looked at in one folder.
+const maxEntries = 1024
 
 // A route is where a path leads, whether anything is there or not, and by which symbolic links.
 type route struct {
@@ -25,22 +22,8 @@ type route struct {
 func routeOf(path string) route {
 	var r route
 	path, _ = filepath.Abs(path) // It fails only without a working directory, and then nothing is there.
-	r.real = r.follow(path)
+	r.real, r.links = workspace.Trace(path)
 	return r
-}
-
-func (r *route) follow(path string) string {
-	if path == filepath.Dir(path) {
-		return path
-	}
-	dir := r.follow(filepath.Dir(path))
-	path = filepath.Join(dir, filepath.Base(path))
-	target, err := os.Readlink(path)
-	if err != nil || len(r.links) == maxLinks {
-		return path
-	}
-	r.links = append(r.links, path)
-	return r.follow(absolute(dir, target))
 }
 
 func realPath(path string) string { return routeOf(path).real }

@@ -31,11 +31,17 @@ const (
 	maxUnused  = 30 * 24 * time.Hour
 	sweepPause = time.Hour
 
+	// memberGitSettings take the place of the host's own. Whoever owns a checkout, git runs only in the sandbox.
+	memberGitSettings = "[safe]\n\tdirectory = *\n"
 	// gitSettings keep "git gc" away from other worktrees, whose git folders are read-only.
 	gitSettings = "[gc]\n\treflogExpire = never\n\treflogExpireUnreachable = never\n\tworktreePruneExpire = never\n"
 )
 
-func directoryGroup(directory string) string {
+// directoryGroup names the group of the owner's programs that serve a directory.
+func (r *Resolver) directoryGroup(directory string) string {
+	if r.owner != "" {
+		directory = r.owner + ":" + directory
+	}
 	sum := sha256.Sum256([]byte(directory))
 	return fmt.Sprintf("%s%x", directoryPrefix, sum[:12])
 }
@@ -89,7 +95,10 @@ func (r *Resolver) makeHome(group, root string) error {
 func (r *Resolver) fill(folder, group, root string) error {
 	home := filepath.Join(folder, "home")
 	settings, ignored := gitignore.UserConfig(root)
-	if workspace.ManagedID(root) != "" {
+	if r.member != nil {
+		settings = memberGitSettings
+	}
+	if r.member != nil || workspace.ManagedID(root) != "" {
 		settings = managedGitSettings(r.home(group)) + settings
 	}
 	err := errors.Join(
@@ -102,7 +111,7 @@ func (r *Resolver) fill(folder, group, root string) error {
 	}
 	cfg := r.options.Config
 	rustup := existing(joinEach(cfg.Home, []string{".rustup"}))
-	return linkInto(home, cfg.Home, sorted(slices.Concat(cfg.Sandbox.Read, cfg.Sandbox.Write, rustup)))
+	return linkInto(home, cfg.Home, sorted(slices.Concat(r.listedReads(), r.listedWrites(), rustup)))
 }
 
 // linkInto gives a new home a link to each of paths that is in the user's own. Programs look

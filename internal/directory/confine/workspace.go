@@ -10,6 +10,7 @@ import (
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/exec/sandbox/policy"
 	"github.com/troupe/troupe/internal/workspace"
+	"github.com/troupe/troupe/internal/workspace/gitignore"
 )
 
 var (
@@ -46,7 +47,7 @@ func (r *Resolver) build(host *policy.Policy, group string, at workspace.Locatio
 	admit(p, routeOf(at.Directory))
 	var git checkout // No person's git runs in a managed workspace, so none of it is frozen.
 	if host.Checkout == "" {
-		git = checkoutAt(root.real)
+		git = r.checkoutAt(root.real)
 	} else {
 		p.Checkout = host.Checkout
 		p.Read = slices.Clone(host.Read)
@@ -70,10 +71,42 @@ func (r *Resolver) build(host *policy.Policy, group string, at workspace.Locatio
 		r.holdPlaceholders(p, root.real)
 	}
 	readable := grants{routes: slices.Clone(r.shared().routes)}
-	for _, path := range cfg.Sandbox.Read {
+	for _, path := range r.listedReads() {
 		readable.routes = append(readable.routes, routeOf(path))
 	}
-	return readable.addTo(p), nil
+	p = readable.addTo(p)
+	if r.member != nil {
+		r.hideOthers(p)
+		r.withholdCredentials(p, r.home(group))
+	}
+	return p, nil
+}
+
+// checkoutAt finds no checkout whose git folders are not the member's.
+func (r *Resolver) checkoutAt(root string) checkout {
+	c := checkoutAt(root)
+	if r.member != nil && (!r.grants(c.own) || !r.grants(c.shared)) {
+		return checkout{}
+	}
+	return c
+}
+
+// listedReads returns the entries of sandbox.read. A member gets none that is a credential for git.
+func (r *Resolver) listedReads() []string {
+	cfg := r.options.Config
+	if r.member == nil || len(cfg.Sandbox.Read) == 0 {
+		return cfg.Sandbox.Read
+	}
+	credentials := realPaths(credentialFiles(cfg.Home, gitignore.FindSignIn()))
+	return slices.DeleteFunc(slices.Clone(cfg.Sandbox.Read), func(path string) bool { return covered(realPath(path), credentials) })
+}
+
+// listedWrites returns the entries of sandbox.write. A member gets none, since all users would share them.
+func (r *Resolver) listedWrites() []string {
+	if r.member != nil {
+		return nil
+	}
+	return r.options.Config.Sandbox.Write
 }
 
 // rootOf returns the way to the folder that a session at this location may change.
@@ -91,6 +124,8 @@ func (r *Resolver) rootOf(host *policy.Policy, at workspace.Location) (route, er
 		root = routeOf(cmp.Or(at.Directory, at.Root))
 	}
 	switch {
+	case r.member != nil && !r.holds(at.Root, root.real):
+		return root, outsideError{}
 	case root.real == "/":
 		return root, fmt.Errorf("%s is the whole machine; choose a folder in it", root.real)
 	case covered(root.real, []string{"/proc", "/sys"}) || root.real == "/dev":
@@ -102,7 +137,7 @@ func (r *Resolver) rootOf(host *policy.Policy, at workspace.Location) (route, er
 // addNamed adds the entries of sandbox.write to p, and returns their real paths. If create is
 // set it makes those that are missing, since a sandbox could not.
 func (r *Resolver) addNamed(p *policy.Policy, create bool) (named []string) {
-	for _, path := range sorted(r.options.Config.Sandbox.Write) {
+	for _, path := range sorted(r.listedWrites()) {
 		to := routeOf(path)
 		if !admit(p, to) {
 			continue
@@ -123,7 +158,7 @@ func (r *Resolver) obeyedIn(at workspace.Location) []string {
 	if filepath.IsAbs(cfg.Home) {
 		paths = append(paths, joinEach(cfg.Home, homeFiles)...)
 	}
-	if !cfg.Trusts(at.Root) {
+	if !r.Trusts(at.Root) {
 		return realPaths(paths)
 	}
 	for _, dir := range at.Levels() {

@@ -38,7 +38,7 @@ func build(cfg *config.Config, sandboxes Sandboxes, host *scan, user string, loc
 		sandboxes: sandboxes,
 		refused:   refusals{agents: map[string]string{}, models: map[string]refusedModel{}},
 	}
-	above := scanAbove(cfg, loc.Root)
+	above := scanAbove(cfg, sandboxes, loc.Root)
 	home := cmp.Or(sandboxes.PrivateHomes(), cfg.Home) // What ~ means to file tools.
 	b.roster = newRoster(home, slices.Concat(host.restrictionSets, above.restrictionSets), b.warn)
 	b.Commands = []Command{initCommand()}
@@ -51,12 +51,16 @@ func build(cfg *config.Config, sandboxes Sandboxes, host *scan, user string, loc
 	b.restrictFromAbove(above)
 	b.Documents = []Document{hostDocument(cfg)}
 
-	if !cfg.Trusts(loc.Root) {
+	if !sandboxes.Trusts(loc.Root) {
 		b.guard = newReadGuard(loc.Root, append(b.Policies.Tools(), b.roster.rules(b.roster.defaultAgent())))
-		b.roster.confine(fmt.Sprintf("%s (add %q)", config.Untrusted, loc.Root))
+		b.guard.reason = whyUntrusted(sandboxes, loc.Root)
+		b.roster.confine(b.guard.reason)
 	}
 	b.Formatters.Trusted = b.guard == nil
-	s := scanWorkspace(b.confined(cfg), loc, b.guard)
+	s := &scan{}
+	if loc.Directory != Nowhere || sandboxes.Member() == "" {
+		s = scanWorkspace(b.confined(cfg), loc, b.guard)
+	}
 	for _, l := range s.layers {
 		b.confineServers(l)
 		inForce := b.add(l)
@@ -81,6 +85,14 @@ func build(cfg *config.Config, sandboxes Sandboxes, host *scan, user string, loc
 	problems := slices.Concat(host.problems, above.problems, s.problems, b.roster.problems, b.problems)
 	b.problems = slices.Compact(problems)
 	return b.Profile, slices.Concat(b.warnings, s.warnings, b.problems)
+}
+
+// whyUntrusted ends a message about something that needs trust.
+func whyUntrusted(sandboxes Sandboxes, root string) string {
+	if sandboxes.Member() != "" || sandboxes.Shared(root) {
+		return "a workspace that a member can change is never trusted"
+	}
+	return fmt.Sprintf("%s (add %q)", config.Untrusted, root)
 }
 
 // finishAgents copies the finished agents into the profile, and records which must not run.

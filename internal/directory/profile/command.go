@@ -12,7 +12,6 @@ import (
 	"strings"
 
 	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/config"
 	"github.com/troupe/troupe/internal/workspace"
 )
 
@@ -105,7 +104,7 @@ func (c *Command) shellLines(spans [][]int, args arguments) ([]string, error) {
 	case len(placeholder.FindAllStringIndex(c.Template, -1))*len(args.all) > maxExpansion:
 		return nil, errTooLong
 	case len(spans) > 0 && c.guard != nil:
-		return nil, fmt.Errorf("it runs shell commands, and %s (add %q)", config.Untrusted, c.guard.root)
+		return nil, fmt.Errorf("it runs shell commands, and %s", c.guard.reason)
 	case len(spans) > maxShellCommands:
 		return nil, fmt.Errorf("it has %d shell commands, and the limit is %d", len(spans), maxShellCommands)
 	}

@@ -53,14 +53,22 @@ func (s *scan) inherit() {
 }
 
 // scanAbove reads the restrictions in the folders above a workspace's root, which
-// OpenCode obeys too.
-func scanAbove(cfg *config.Config, root string) *scan {
+// OpenCode obeys too. For a member it reads only what is theirs.
+func scanAbove(cfg *config.Config, sandboxes Sandboxes, root string) *scan {
 	var dirs []string
 	for dir := root; dir != filepath.Dir(dir); {
 		dir = filepath.Dir(dir)
 		dirs = append(dirs, dir)
 	}
 	inner := &scan{cfg: cfg, noReferences: true}
+	if sandboxes.Member() != "" {
+		inner.reach = func(path string) error {
+			_, err := sandboxes.Reach(root, path)
+			return err
+		}
+		inner.cfg = cfg.Within(inner.reach)
+		dirs = slices.DeleteFunc(dirs, func(dir string) bool { return inner.reach(dir) != nil })
+	}
 	for _, dir := range slices.Backward(dirs) {
 		inner.restrictionsIn(dir)
 		for _, name := range folderNames {

@@ -21,10 +21,13 @@ const (
 	maxCached = 1024
 )
 
+// Nowhere is the directory of a member who has none. Its profile has only what the host offers everywhere.
+const Nowhere = "/"
+
 // Loader loads profiles. It is safe for concurrent use.
 type Loader struct {
-	// Sandboxes confines nothing, unless it is set before the first Load.
-	Sandboxes Sandboxes
+	// Sandboxes returns a user's, and must not block. They confine nothing, unless it is set before the first Load.
+	Sandboxes func(user string) Sandboxes
 
 	cfg *config.Config
 	log *zap.Logger
@@ -41,16 +44,17 @@ func NewLoader(cfg *config.Config, log *zap.Logger) *Loader {
 	if log == nil {
 		log = zap.NewNop()
 	}
-	return &Loader{Sandboxes: unconfined{}, cfg: cfg, log: log, cache: map[identity.Scope]*cacheEntry[*Profile]{}}
+	none := func(string) Sandboxes { return unconfined{cfg} }
+	return &Loader{Sandboxes: none, cfg: cfg, log: log, cache: map[identity.Scope]*cacheEntry[*Profile]{}}
 }
 
 // Load returns a user's profile of a directory, as its files were within the last two
 // seconds. It returns the same pointer while nothing has changed. Its errors are
-// those of [workspace.Resolve].
+// those of [workspace.Resolve]. A member's profile trusts no file, and has none that is not the member's.
 func (l *Loader) Load(at identity.Scope) (*Profile, error) {
 	c := l.entry(at)
 	if p, fresh := c.within(rereadAfter); fresh {
-		if len(p.problems) == 0 {
+		if len(p.problems) == 0 && !l.roleChanged(p) {
 			return p, nil
 		}
 		// Someone who has just fixed a broken file retries at once, so do not serve the cached error.
@@ -69,16 +73,29 @@ func (l *Loader) Load(at identity.Scope) (*Profile, error) {
 }
 
 func (l *Loader) read(at identity.Scope) (*Profile, []string, error) {
-	loc, err := workspace.ResolveUnbounded(at.Directory)
+	sandboxes := l.Sandboxes(at.User)
+	loc, err := locate(sandboxes, at.Directory)
 	if err != nil {
 		return nil, nil, err
 	}
 	host, _ := l.host.get(l.log, func() (*scan, []string, error) {
-		s := scanHost(l.cfg, l.Sandboxes)
+		s := scanHost(l.cfg, l.Sandboxes(""))
 		return s, s.warnings, nil
 	})
-	p, warnings := build(l.cfg, l.Sandboxes, host, at.User, loc)
+	p, warnings := build(l.cfg, sandboxes, host, at.User, loc)
 	return p, warnings, nil
+}
+
+func locate(sandboxes Sandboxes, directory string) (workspace.Location, error) {
+	if directory == Nowhere && sandboxes.Member() != "" {
+		return workspace.Location{Directory: Nowhere, Root: Nowhere}, nil
+	}
+	return sandboxes.Locate(directory)
+}
+
+// roleChanged reports whether a profile was made for an admin who is now a member, or the reverse.
+func (l *Loader) roleChanged(p *Profile) bool {
+	return p.User != "" && p.sandboxes.Member() != l.Sandboxes(p.User).Member()
 }
 
 // Cached returns the profile that was last loaded for a directory, or nil, and
@@ -90,7 +107,8 @@ func (l *Loader) Cached(at identity.Scope) (p *Profile, fresh bool) {
 	if c == nil {
 		return nil, false
 	}
-	return c.within(freshFor)
+	p, fresh = c.within(freshFor)
+	return p, fresh && !l.roleChanged(p)
 }
 
 // Expire makes the next [Loader.Load] of a directory look at the files.

@@ -18,6 +18,8 @@ import (
 type readGuard struct {
 	root, realRoot string
 	rules          permission.Layers
+	// reason says why the workspace is not trusted.
+	reason string
 }
 
 func newReadGuard(root string, rules permission.Layers) *readGuard {

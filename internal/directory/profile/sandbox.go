@@ -23,6 +23,11 @@ Commands and file tools can change only the workspace, a private home (~) and a 
 // Sandboxes says which files may be read. [confine.Resolver] documents the methods.
 type Sandboxes interface {
 	Level() policy.Level
+	Member() string
+	Locate(dir string) (workspace.Location, error)
+	Reach(location, path string) (string, error)
+	Trusts(root string) bool
+	Shared(path string) bool
 	Host() *policy.Policy
 	Directory(workspace.Location) (*policy.Policy, error)
 	CheckOrigin(path string) error
@@ -30,8 +35,14 @@ type Sandboxes interface {
 }
 
 // unconfined is [Sandboxes] with the level "off".
-type unconfined struct{}
+type unconfined struct{ *config.Config }
 
+func (unconfined) Locate(dir string) (workspace.Location, error) {
+	return workspace.ResolveUnbounded(dir)
+}
+func (unconfined) Reach(_, path string) (string, error)                 { return filepath.EvalSymlinks(path) }
+func (unconfined) Member() string                                       { return "" }
+func (unconfined) Shared(string) bool                                   { return false }
 func (unconfined) Level() policy.Level                                  { return policy.Off }
 func (unconfined) Host() *policy.Policy                                 { return nil }
 func (unconfined) Directory(workspace.Location) (*policy.Policy, error) { return nil, nil }

@@ -44,6 +44,8 @@ type scan struct {
 	guard *readGuard // nil for what is trusted
 	// sandboxes is set only for the host's own files.
 	sandboxes Sandboxes
+	// reach, if set, refuses the folders that a member may not see.
+	reach func(path string) error
 	// noReferences forbids a file to refer to another file, or to a variable.
 	noReferences bool
 

@@ -71,6 +71,9 @@ func (s *scan) walk(dir string, above []fs.FileInfo, report reportFunc, visit fu
 
 // isFolder reports whether dir is a directory that the scan may enter.
 func (s *scan) isFolder(dir string, report reportFunc) bool {
+	if s.reach != nil && s.reach(dir) != nil {
+		return false
+	}
 	info, err := os.Stat(dir)
 	if err != nil {
 		if _, linkErr := os.Lstat(dir); linkErr == nil {

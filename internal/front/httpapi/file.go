@@ -55,7 +55,7 @@ func (s *Server) listFiles(ctx context.Context, in listing) (reply protocol.Loca
 	}
 	defer at.release()
 	paths, err := workspace.ReadOrFail(ctx, at.Directory, func() ([]string, error) {
-		return files.List(at.Directory, s.offer.Checkouts.Local(in.Path))
+		return files.List(at.Directory, s.offer.Checkouts.Local(in.Path), at.place.Reach)
 	})
 	if err != nil {
 		return reply, noFile(in.Path, err)
@@ -76,7 +76,7 @@ func (s *Server) findFiles(ctx context.Context, in search) (reply protocol.Locat
 		Limit: cmp.Or(int(in.Limit), defaultMatches),
 	}
 	paths, err := workspace.ReadOrFail(ctx, at.Directory, func() ([]string, error) {
-		return files.Find(ctx, at.Location, query)
+		return files.Find(ctx, at.Location, at.place.Reach, query)
 	})
 	if err != nil && ctx.Err() != nil {
 		return reply, ctx.Err()
@@ -94,14 +94,14 @@ func (s *Server) readFile(w http.ResponseWriter, r *http.Request, in inFile) err
 	}
 	defer at.release()
 	configs := each(p.Documents, func(d profile.Document) string { return d.Path })
-	sandbox := s.offer.Sandboxes.Clients(at.Location)
+	sandbox := at.place.Sandboxes().Clients(at.Location)
 	type opened struct {
 		file *os.File
 		info fs.FileInfo
 	}
 	// A file that opens after the request has given up is closed by the garbage collector.
 	found, err := workspace.ReadOrFail(r.Context(), at.Directory, func() (opened, error) {
-		file, info, err := files.Open(at.Directory, s.offer.Checkouts.Local(in.Path), configs, sandbox.CheckRead)
+		file, info, err := files.Open(at.Directory, s.offer.Checkouts.Local(in.Path), at.place.Reach, configs, sandbox.CheckRead)
 		return opened{file, info}, err
 	})
 	if err != nil {

@@ -9,13 +9,14 @@ import (
 
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/front/protocol"
+	"github.com/troupe/troupe/internal/identity"
 	"github.com/troupe/troupe/internal/workspace"
 )
 
 func projectRoutes() []route {
 	return []route{
 		jsonRoute(ownOnly, "GET /api/project", "project.list",
-			"List the projects of the latest sessions, and the server's own", (*Server).listProjects),
+			"List the projects of the latest sessions, and the server's own or those granted", (*Server).listProjects),
 		jsonRoute(locationUser, "GET /api/vcs", "vcs.get", "Get a checkout's branches", (*Server).getVCS),
 	}
 }
@@ -33,9 +34,11 @@ func (s *Server) listProjects(ctx context.Context, _ none) ([]protocol.ProjectIn
 		}
 		spans[info.Directory] = widen(spans[info.Directory], info.Created, info.Updated)
 	}
-	if _, seen := spans[s.options.Directory]; !seen {
-		known = append(known, workspace.Location{Directory: s.options.Directory})
-		spans[s.options.Directory] = widen(protocol.ProjectTime{}, s.started, s.started)
+	for _, dir := range s.ownDirectories(ctx) {
+		if _, seen := spans[dir]; !seen {
+			known = append(known, workspace.Location{Directory: dir})
+			spans[dir] = widen(protocol.ProjectTime{}, s.started, s.started)
+		}
 	}
 	// Resolve them concurrently, so that any number of hung directories cost one timeout.
 	var resolving sync.WaitGroup
@@ -54,6 +57,14 @@ func (s *Server) listProjects(ctx context.Context, _ none) ([]protocol.ProjectIn
 		}
 	}
 	return projects, nil
+}
+
+// ownDirectories returns the server's directory, or for a member those that are granted.
+func (s *Server) ownDirectories(ctx context.Context) []string {
+	if caller := identity.From(ctx); caller.Member() {
+		return s.offer.Sandboxes.For(caller.Owner()).Directories()
+	}
+	return []string{s.options.Directory}
 }
 
 func addProject(projects []protocol.ProjectInfo, l workspace.Location, span protocol.ProjectTime) []protocol.ProjectInfo {

@@ -2,10 +2,17 @@ package httpapi
 
 import "context"
 
-// mayUseLocation returns why the caller, who is a member, may not use a directory.
-// It is not built yet, and refuses nobody.
-func (s *Server) mayUseLocation(context.Context, string) error { return nil }
+// mayUseLocation returns why the caller, who is a member, may not use the directory that a request names.
+func (s *Server) mayUseLocation(ctx context.Context, dir string) error {
+	if dir == "" {
+		return nil // Their default is theirs.
+	}
+	return nameLocation(dir, s.placeAt(ctx, dir).Check())
+}
 
 // mayUseWorkspace returns why the caller, who is a member, may not use a managed workspace.
-// It is not built yet, and refuses nobody.
-func (s *Server) mayUseWorkspace(context.Context, string) error { return nil }
+func (s *Server) mayUseWorkspace(ctx context.Context, id string) error {
+	return s.host.Workspaces.CheckOwner(ctx, id)
+}
+
+func (s *Server) directoryOf(in atLocation) string { return in.named() }

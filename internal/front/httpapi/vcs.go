@@ -29,16 +29,16 @@ func (s *Server) vcsStatus(
 		return reply, err
 	}
 	defer at.release()
-	diffs, err := s.diffOf(ctx, at.Location, vcs.Query{})
+	diffs, err := diffOf(ctx, at, vcs.Query{})
 	return located(at.shown, each(diffs, func(d session.FileDiff) protocol.FileStatus {
 		return protocol.FileStatus{File: d.File, Additions: d.Additions, Deletions: d.Deletions, Status: d.Status}
 	})), err
 }
 
-// inCheckout runs a call of package vcs at l.
-func inCheckout[T any](ctx context.Context, s *Server, l workspace.Location, call func(vcs.Checkout) (T, error)) (T, error) {
-	return workspace.ReadOrFail(ctx, l.Directory, func() (none T, _ error) {
-		checkout, err := s.offer.Checkout(l)
+// inCheckout runs a call of package vcs at a site.
+func inCheckout[T any](ctx context.Context, at site, call func(vcs.Checkout) (T, error)) (T, error) {
+	return workspace.ReadOrFail(ctx, at.Directory, func() (none T, _ error) {
+		checkout, err := at.place.Checkout(at.Location)
 		if err != nil {
 			return none, err
 		}
@@ -46,8 +46,8 @@ func inCheckout[T any](ctx context.Context, s *Server, l workspace.Location, cal
 	})
 }
 
-func (s *Server) diffOf(ctx context.Context, l workspace.Location, q vcs.Query) ([]session.FileDiff, error) {
-	return inCheckout(ctx, s, l, func(c vcs.Checkout) ([]session.FileDiff, error) { return vcs.Diff(ctx, c, q) })
+func diffOf(ctx context.Context, at site, q vcs.Query) ([]session.FileDiff, error) {
+	return inCheckout(ctx, at, func(c vcs.Checkout) ([]session.FileDiff, error) { return vcs.Diff(ctx, c, q) })
 }
 
 type vcsDiffQuery struct {
@@ -68,7 +68,7 @@ func (s *Server) vcsDiff(ctx context.Context, in vcsDiffQuery) (reply protocol.L
 	if in.Context != nil {
 		q.Context = int(min(*in.Context, vcs.WholeFile))
 	}
-	diffs, err := s.diffOf(ctx, at.Location, q)
+	diffs, err := diffOf(ctx, at, q)
 	for i := range diffs {
 		diffs[i].Patch = s.host.Redact(diffs[i].Patch)
 	}
@@ -81,7 +81,7 @@ func (s *Server) vcsBase(ctx context.Context, in atLocation) (reply protocol.Loc
 		return reply, err
 	}
 	defer at.release()
-	base, err := inCheckout(ctx, s, at.Location, func(c vcs.Checkout) (*protocol.Base, error) {
+	base, err := inCheckout(ctx, at, func(c vcs.Checkout) (*protocol.Base, error) {
 		name, ref, err := vcs.Base(ctx, c)
 		if ref == "" {
 			return nil, err
@@ -103,7 +103,7 @@ func (s *Server) vcsBranches(ctx context.Context, in branchQuery) (reply protoco
 		return reply, err
 	}
 	defer at.release()
-	names, err := inCheckout(ctx, s, at.Location, func(c vcs.Checkout) ([]string, error) {
+	names, err := inCheckout(ctx, at, func(c vcs.Checkout) ([]string, error) {
 		return vcs.Branches(ctx, c, in.Search, int(cmp.Or(in.Limit, defaultBranches)))
 	})
 	return located(at.shown, names), err

@@ -32,11 +32,11 @@ func (s *Server) listWorktrees(ctx context.Context, in inProject) ([]protocol.Wo
 	if in.Project == "" {
 		return nil, invalidAt(protocol.KindQuery, "Missing key", `["projectID"]`)
 	}
-	main, err := s.mainCheckout(ctx, in.Project)
+	project, err := s.findProject(ctx, in.Project)
 	if err != nil {
 		return nil, err
 	}
-	entries, err := s.offer.Worktrees(ctx, main)
+	entries, err := project.Worktrees(ctx)
 	return each(entries, func(e worktree.Entry) protocol.Worktree {
 		if e.Linked {
 			return protocol.Worktree{Directory: e.Directory, Strategy: "git"}
@@ -46,32 +46,32 @@ func (s *Server) listWorktrees(ctx context.Context, in inProject) ([]protocol.Wo
 }
 
 func (s *Server) createWorktree(ctx context.Context, in struct{ Body protocol.CreateWorktree }) (created protocol.Worktree, err error) {
-	err = s.changeProject(ctx, in.Body.ProjectRef, func(main workspace.Location) error {
+	err = s.changeProject(ctx, in.Body.ProjectRef, func(project directory.Project) error {
 		wanted := directory.NewWorktree{From: in.Body.From, Branch: in.Body.Branch, Directory: in.Body.Directory, Name: in.Body.Name}
-		created.Directory, err = s.offer.AddWorktree(ctx, main, wanted)
+		created.Directory, err = project.AddWorktree(ctx, wanted)
 		return err
 	})
 	return created, err
 }
 
 func (s *Server) removeWorktree(ctx context.Context, in struct{ Body protocol.RemoveWorktree }) error {
-	return s.changeProject(ctx, in.Body.ProjectRef, func(main workspace.Location) error {
-		return s.offer.RemoveWorktree(ctx, main, in.Body.Directory, in.Body.Force)
+	return s.changeProject(ctx, in.Body.ProjectRef, func(project directory.Project) error {
+		return project.RemoveWorktree(ctx, in.Body.Directory, in.Body.Force)
 	})
 }
 
 // refreshWorktrees has nothing to reconcile, since every list is read from git's own record.
 func (s *Server) refreshWorktrees(ctx context.Context, in struct{ Body protocol.ProjectRef }) error {
-	return s.changeProject(ctx, in.Body, func(workspace.Location) error { return nil })
+	return s.changeProject(ctx, in.Body, func(directory.Project) error { return nil })
 }
 
-// changeProject calls change with a project's main checkout, and then tells the subscribers of every node.
-func (s *Server) changeProject(ctx context.Context, project protocol.ProjectRef, change func(workspace.Location) error) error {
-	main, err := s.mainCheckout(ctx, project.ProjectID)
+// changeProject calls change with a project, and then tells the subscribers of every node.
+func (s *Server) changeProject(ctx context.Context, project protocol.ProjectRef, change func(directory.Project) error) error {
+	found, err := s.findProject(ctx, project.ProjectID)
 	if err != nil {
 		return err
 	}
-	err = change(main)
+	err = change(found)
 	if refused, ok := errors.AsType[*worktree.Error](err); ok {
 		e := &protocol.WorktreeError{Tag: protocol.TagWorktree, Name: protocol.TagWorktree}
 		e.Data.Message, e.Data.ForceRequired = s.host.Redact(refused.Message), refused.NeedsForce
@@ -83,14 +83,14 @@ func (s *Server) changeProject(ctx context.Context, project protocol.ProjectRef,
 	return err
 }
 
-// mainCheckout finds a project. Its id is a hash of its path, so the places where it may be are tried.
-func (s *Server) mainCheckout(ctx context.Context, project string) (workspace.Location, error) {
+// findProject finds a project that the caller may use. Its id is a hash of its path, so the places where it may be are tried.
+func (s *Server) findProject(ctx context.Context, project string) (directory.Project, error) {
 	infos, err := s.host.List(ctx, session.ListQuery{Project: project, Limit: maxHostPage})
 	if err != nil {
-		return workspace.Location{}, err
+		return directory.Project{}, err
 	}
 	places := each(infos, func(info session.Info) string { return workspace.Stored(info).Root })
-	places = slices.Concat(slices.Compact(places), []string{s.options.Directory}, s.locatedProjects.list())
+	places = slices.Concat(slices.Compact(places), s.ownDirectories(ctx), s.locatedProjects.list())
 	if folder := s.offer.DefaultWorktreeFolder(project); folder != "" {
 		entries, _ := os.ReadDir(folder) // Most projects have no worktrees.
 		for _, entry := range entries {
@@ -98,11 +98,11 @@ func (s *Server) mainCheckout(ctx context.Context, project string) (workspace.Lo
 		}
 	}
 	for _, place := range places {
-		if l, err := workspace.Resolve(place); err == nil && l.Project == project {
-			return workspace.Resolve(l.Canonical())
+		if found, err := s.placeAt(ctx, place).Project(); err == nil && found.ID() == project {
+			return found, nil
 		}
 	}
 	e := notFound(protocol.TagProjectNotFound, "Project", project)
 	e.ProjectID = project
-	return workspace.Location{}, e
+	return directory.Project{}, e
 }

@@ -183,7 +183,7 @@ func read(uri string, b Bounds) ([]byte, error) {
 		return nil, errors.New("give a data: URI, or a file: URI with an absolute path")
 	}
 	// The file may be on another mount than the session's directory.
-	path, err := workspace.Lookup(filepath.Dir(u.Path), func() (string, error) { return filepath.EvalSymlinks(u.Path) })
+	path, err := workspace.Lookup(filepath.Dir(u.Path), func() (string, error) { return realPath(u.Path, b.Sandbox) })
 	if err != nil {
 		return nil, err
 	}
@@ -210,6 +210,15 @@ func read(uri string, b Bounds) ([]byte, error) {
 		return selectLines(data, query)
 	}
 	return data, nil
+}
+
+// realPath tells nothing of a file that a sandbox of the level Workspace cannot see, not even whether it exists.
+func realPath(path string, sandbox *policy.Policy) (string, error) {
+	if sandbox == nil || sandbox.Level != policy.Workspace {
+		return filepath.EvalSymlinks(path)
+	}
+	real, _ := workspace.Trace(path)
+	return real, sandbox.CheckRead(real)
 }
 
 func isLocalFile(u *url.URL) bool {

@@ -15,7 +15,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 
 	"github.com/troupe/troupe/internal/base/safefile"
 	"github.com/troupe/troupe/internal/workspace"
@@ -31,16 +30,20 @@ var (
 	ErrTooMany = errors.New("too many entries")
 )
 
+// A Reach returns the real path of a file, or refuses it. [filepath.EvalSymlinks] refuses none.
+type Reach func(path string) (string, error)
+
 // List returns the children of path, directories first. A relative path starts at
 // dir, and so do the results. A directory's name ends in a slash.
-func List(dir, path string) ([]string, error) { return list(dir, path, maxListed) }
+func List(dir, path string, reach Reach) ([]string, error) { return list(dir, path, reach, maxListed) }
 
-func list(dir, path string, limit int) ([]string, error) {
+func list(dir, path string, reach Reach, limit int) ([]string, error) {
 	path = absoluteIn(dir, path)
-	if _, err := resolve(dir, path); err != nil {
+	real, err := resolve(dir, path, reach)
+	if err != nil {
 		return nil, err
 	}
-	entries, err := readDir(path, limit+1)
+	entries, err := readDir(real, limit+1)
 	if err != nil {
 		return nil, err
 	}
@@ -51,7 +54,7 @@ func list(dir, path string, limit int) ([]string, error) {
 	for _, e := range entries {
 		child := filepath.Join(path, e.Name())
 		name, _ := filepath.Rel(dir, child) // Both are absolute.
-		isLinkToDir := e.Type() == fs.ModeSymlink && isDir(child)
+		isLinkToDir := e.Type() == fs.ModeSymlink && isDir(child, reach)
 		if e.IsDir() || isLinkToDir {
 			dirs = append(dirs, name+"/")
 		} else {
@@ -62,12 +65,12 @@ func list(dir, path string, limit int) ([]string, error) {
 }
 
 // Open opens a regular file inside dir, unless it is one of the secret files or sandbox refuses it.
-func Open(dir, path string, secret []string, sandbox safefile.Check) (*os.File, fs.FileInfo, error) {
-	root, err := filepath.EvalSymlinks(dir)
+func Open(dir, path string, reach Reach, secret []string, sandbox safefile.Check) (*os.File, fs.FileInfo, error) {
+	root, err := reach(dir)
 	if err != nil {
 		return nil, nil, err
 	}
-	real, err := resolve(dir, absoluteIn(dir, path))
+	real, err := resolve(dir, absoluteIn(dir, path), reach)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -98,8 +101,8 @@ func absoluteIn(dir, path string) string {
 
 // resolve returns path with its links resolved. It refuses a path in a data folder, unless that
 // is in the managed workspace which holds the location.
-func resolve(location, path string) (string, error) {
-	real, err := filepath.EvalSymlinks(path)
+func resolve(location, path string, reach Reach) (string, error) {
+	real, err := reach(path)
 	if err != nil {
 		return "", err
 	}
@@ -125,8 +128,12 @@ func isDataFolder(dir string) bool {
 	return true
 }
 
-func isDir(path string) bool {
-	info, err := os.Stat(path)
+func isDir(path string, reach Reach) bool {
+	real, err := reach(path)
+	if err != nil {
+		return false
+	}
+	info, err := os.Stat(real)
 	return err == nil && info.IsDir()
 }
 
@@ -135,9 +142,9 @@ func isFile(path string, file fs.FileInfo) bool {
 	return err == nil && os.SameFile(info, file)
 }
 
-// readDir returns up to limit entries, sorted by name.
+// readDir returns up to limit entries, sorted by name. It follows no link, so dir is the one that was checked.
 func readDir(dir string, limit int) ([]fs.DirEntry, error) {
-	f, err := os.OpenFile(dir, os.O_RDONLY|syscall.O_DIRECTORY, 0)
+	f, _, err := safefile.Open(dir, safefile.AllowDir|safefile.NoLinks)
 	if err != nil {
 		return nil, err
 	}

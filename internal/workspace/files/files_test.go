@@ -26,13 +26,13 @@ func TestWalkIsBounded(t *testing.T) {
 	at, err := workspace.Resolve(dir)
 	must(t, err)
 	for budget, want := range map[int][]string{3: {"a/", "loop", "a/b/"}, 100: {"a/", "loop", "a/b/", "a/b/c/"}} {
-		if got := slices.Collect(walk(t.Context(), at, budget)); !slices.Equal(got, want) {
+		if got := slices.Collect(walk(t.Context(), at, workspace.FollowLinks(at.Directory), budget)); !slices.Equal(got, want) {
 			t.Errorf("budget %d: got %q, want %q", budget, got, want)
 		}
 	}
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
-	if got, err := Find(ctx, at, Query{Dirs: true, Limit: 1}); len(got) > 0 || !errors.Is(err, context.Canceled) {
+	if got, err := Find(ctx, at, filepath.EvalSymlinks, Query{Dirs: true, Limit: 1}); len(got) > 0 || !errors.Is(err, context.Canceled) {
 		t.Errorf("after a cancel: got %q, %v", got, err)
 	}
 }
@@ -45,15 +45,15 @@ func TestALargeDirectoryIsListedWholeOrNotAtAll(t *testing.T) {
 	for i := range entries - 1 {
 		must(t, os.Link(first, filepath.Join(dir, strconv.Itoa(i))))
 	}
-	if got, err := List(dir, ""); len(got) != entries {
+	if got, err := List(dir, "", filepath.EvalSymlinks); len(got) != entries {
 		t.Errorf("listed %d entries and %v, want %d", len(got), err, entries)
 	}
 	at, err := workspace.Resolve(dir)
 	must(t, err)
-	if got := slices.Collect(walk(t.Context(), at, maxWalked)); len(got) != entries {
+	if got := slices.Collect(walk(t.Context(), at, workspace.FollowLinks(at.Directory), maxWalked)); len(got) != entries {
 		t.Errorf("searched %d entries, want %d", len(got), entries)
 	}
-	if got, err := list(dir, "", entries-1); !errors.Is(err, ErrTooMany) {
+	if got, err := list(dir, "", filepath.EvalSymlinks, entries-1); !errors.Is(err, ErrTooMany) {
 		t.Errorf("past the limit: got %d entries and %v", len(got), err)
 	}
 }

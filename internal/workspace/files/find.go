@@ -31,13 +31,14 @@ type match struct {
 
 // Find returns the best matches under a location, spelled as by [List]. It leaves
 // out what git ignores, and follows no link.
-func Find(ctx context.Context, at workspace.Location, q Query) ([]string, error) {
-	if _, err := resolve(at.Directory, at.Directory); err != nil {
+func Find(ctx context.Context, at workspace.Location, reach Reach, q Query) ([]string, error) {
+	real, err := resolve(at.Directory, at.Directory, reach)
+	if err != nil {
 		return nil, err
 	}
 	text := strings.ToLower(strings.Join(strings.Fields(q.Text), ""))
 	var matches []match
-	for name := range walk(ctx, at, maxWalked) {
+	for name := range walk(ctx, at, real, maxWalked) {
 		wanted := q.Files
 		if strings.HasSuffix(name, "/") {
 			wanted = q.Dirs
@@ -103,8 +104,8 @@ type folder struct {
 	rules gitignore.Rules
 }
 
-// walk goes breadth first through at most budget entries.
-func walk(ctx context.Context, at workspace.Location, budget int) iter.Seq[string] {
+// walk goes breadth first through at most budget entries of a location, whose real path is real.
+func walk(ctx context.Context, at workspace.Location, real string, budget int) iter.Seq[string] {
 	return func(yield func(string) bool) {
 		top := filepath.Join(at.Root, at.Subpath)
 		queue := []folder{{rules: gitignore.Above(at.Root, top)}}
@@ -113,7 +114,7 @@ func walk(ctx context.Context, at workspace.Location, budget int) iter.Seq[strin
 			queue = queue[1:]
 			dir := filepath.Join(top, current.name)
 			rules := current.rules.Enter(dir)
-			entries, _ := readDir(dir, budget) // An unreadable directory has no matches.
+			entries, _ := readDir(filepath.Join(real, current.name), budget) // An unreadable directory has no matches.
 			budget -= len(entries)
 			for _, e := range entries {
 				name := current.name + e.Name()

@@ -41,8 +41,12 @@ type Order struct {
 }
 
 // Admit checks all of a request but its id. It reaches no repository, and makes nothing.
-func (m *Manager) Admit(n session.NewWorkspace) (Order, error) {
-	repository, err := m.mirrors.Admit(n.Repository)
+// The order's workspaces are the owner's.
+func (m *Manager) Admit(owner string, n session.NewWorkspace) (Order, error) {
+	if err := m.o.Sandboxes.CheckUser(owner); err != nil {
+		return Order{}, err
+	}
+	repository, err := m.mirrors.Admit(owner, n.Repository)
 	if errors.Is(err, secret.ErrNoKey) {
 		return Order{}, fmt.Errorf("%w: the repository's URL has credentials, and %w", session.ErrInvalid, err)
 	}
@@ -58,6 +62,10 @@ func (m *Manager) Admit(n session.NewWorkspace) (Order, error) {
 	}
 	o := Order{Repository: repository, Ref: n.Ref, Setup: m.o.Executor.Secrets().Redact(setup)}
 	if o.Setup != setup {
+		if n.Setup == nil && m.isMember(owner) { // The repository's own scripts could read it.
+			return Order{}, fmt.Errorf(`%w: "workspaces.setup" holds a secret of the host's, so it does not run for members; `+
+				`give the request a setup command of its own, or an empty one`, session.ErrForbidden)
+		}
 		o.SealedSetup, err = m.sealer.Seal(setup, setupPurpose)
 	}
 	if errors.Is(err, secret.ErrNoKey) {
@@ -66,11 +74,11 @@ func (m *Manager) Admit(n session.NewWorkspace) (Order, error) {
 	return o, err
 }
 
-// Create makes a workspace, and returns once its checkout is ready and durable. With an id it
+// Create makes a workspace for the caller, and returns once its checkout is ready and durable. With an id it
 // can be repeated, also at the same moment and after a crash. A failure leaves nothing. That
 // of the setup command is [session.ErrInvalid], with its output.
 func (m *Manager) Create(ctx context.Context, n session.NewWorkspace) (session.Workspace, error) {
-	order, err := m.Admit(n)
+	order, err := m.Admit(identity.From(ctx).Owner(), n)
 	if err != nil {
 		return session.Workspace{}, err
 	}
@@ -137,9 +145,10 @@ func (m *Manager) create(ctx context.Context, s stored, fill filler) (session.Wo
 	}
 	w := m.use(s.ID)
 	defer m.done(w)
+	s.User = s.Origin.User
 	s.Directory = w.root
 	s.State = session.WorkspaceCreating
-	s.Creator = identity.From(ctx)
+	s.Creator = identity.From(ctx).Stored()
 	s.Attempt = rand.Text()
 	s.Created = m.now()
 	err := m.locked(ctx, w, func(ctx context.Context) error {
@@ -164,7 +173,7 @@ func (m *Manager) create(ctx context.Context, s stored, fill filler) (session.Wo
 // begin stores the record of a new workspace, or takes over that of a creation which has not
 // finished, and makes this node the home. It returns the tenure, or 0 if the workspace is ready.
 func (m *Manager) begin(ctx context.Context, w *slot, s *stored) (tenure int, err error) {
-	if found, err := m.read(s.ID); err == nil && found.State == session.WorkspaceReady {
+	if found, err := m.read(s.ID); err == nil && (found.State == session.WorkspaceReady || found.User != s.User) {
 		return 0, checkSame(found, *s)
 	}
 	if !m.o.Node.Ownership.TakesSessions() {
@@ -183,7 +192,7 @@ func (m *Manager) begin(ctx context.Context, w *slot, s *stored) (tenure int, er
 		case errors.Is(err, session.ErrUnknownWorkspace):
 		case err != nil:
 			return 0, err
-		case found.State == session.WorkspaceReady:
+		case found.State == session.WorkspaceReady || found.User != s.User:
 			return 0, checkSame(found, *s)
 		case found.Attempt == s.Attempt && found.State == session.WorkspaceCreating:
 			return tenure, nil
@@ -217,6 +226,9 @@ func (m *Manager) claimUnfinished(ctx context.Context, w *slot) (s stored, tenur
 }
 
 func checkSame(found, asked stored) error {
+	if found.User != asked.User { // It says nothing of another's workspace but that the id is in use.
+		return fmt.Errorf("%w: the id %s is taken; choose another", session.ErrConflict, asked.ID)
+	}
 	if found.Repository != asked.Repository || found.Ref != asked.Ref || found.CopyOf != asked.CopyOf {
 		return fmt.Errorf("%w: the workspace %s exists, and was made from another repository or ref", session.ErrConflict, found.ID)
 	}

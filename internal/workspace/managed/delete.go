@@ -19,6 +19,9 @@ const stopTimeout = time.Minute
 // it refuses with [session.ErrConflict] while one of them is at work, and while the workspace has
 // both sessions and unpushed work. Once it has begun it finishes, even if ctx ends or the host crashes.
 func (m *Manager) Delete(ctx context.Context, id string, force bool) error {
+	if err := m.CheckOwner(ctx, id); err != nil {
+		return err
+	}
 	w := m.use(id)
 	defer m.done(w)
 	s, err := m.read(id)

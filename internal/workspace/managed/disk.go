@@ -14,6 +14,7 @@ import (
 	"github.com/troupe/troupe/internal/base/atomicfile"
 	"github.com/troupe/troupe/internal/base/safefile"
 	"github.com/troupe/troupe/internal/workspace"
+	"github.com/troupe/troupe/internal/workspace/mirror"
 )
 
 const (
@@ -30,9 +31,12 @@ type mark struct {
 	Boot string `json:"boot"`
 	// Synced is the last entry of the chain that the disk itself is known to hold.
 	Synced string `json:"synced,omitempty"`
-	// Repository is the URL whose mirror and base the copy leans on.
+	// Repository and User name the mirror and the base that the copy leans on.
 	Repository string `json:"repository"`
+	User       string `json:"user,omitempty"`
 }
+
+func (k mark) origin() mirror.Repository { return mirror.Repository{URL: k.Repository, User: k.User} }
 
 // disk is the checkouts' part of the data folder.
 type disk struct {

@@ -98,6 +98,8 @@ func (w *world) Stop(context.Context, string) error {
 
 func (w *world) Snapshots(context.Context, string) ([]string, error) { return w.snapshots, nil }
 func (w *world) Managed(string) (*policy.Policy, error)              { return &policy.Policy{}, nil }
+func (w *world) CheckUser(string) error                              { return nil }
+func (w *world) Shared(string) bool                                  { return false }
 func (w *world) Forget(string)                                       {}
 
 // A node is a data folder, with the manager of the host that runs there now.

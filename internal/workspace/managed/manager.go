@@ -54,9 +54,13 @@ type Sandboxes interface {
 	Managed(root string) (*policy.Policy, error)
 	// Forget removes a workspace's private home.
 	Forget(id string)
+	// CheckUser returns why an owner can work nowhere, or nil.
+	CheckUser(owner string) error
+	// Shared reports whether a member can change files in a folder.
+	Shared(path string) bool
 }
 
-// Options are what a [Manager] needs of its host. Every field but Sync is required.
+// Options are what a [Manager] needs of its host. Every field but Access and Sync is required.
 type Options struct {
 	DataDir     string
 	Config      *config.Config
@@ -67,6 +71,8 @@ type Options struct {
 	Sessions    Sessions
 	Executor    exec.Executor
 	Sandboxes   Sandboxes
+	// Access is that of [mirror.Config].
+	Access func(user string) (mirror.Access, error)
 	// FreeBytes tells the room on the data folder's disk.
 	FreeBytes func() (uint64, error)
 	// Sync, if set, takes the place of a sync of the whole file system that has dir.
@@ -76,14 +82,15 @@ type Options struct {
 }
 
 // A Manager keeps the managed workspaces of one node. It is safe for concurrent use.
-// Every method that names a workspace may fail with [session.ErrUnknownWorkspace]. Those that
-// need its files claim it first, and fail with [port.ErrMoved] if another node is its home.
+// Every method that names a workspace may fail with [session.ErrUnknownWorkspace], as Get, Push and
+// Delete do for a member who asks for another's. Those that need its files claim it first, and fail with [port.ErrMoved] if another node is its home.
 type Manager struct {
-	o       Options
-	table   *record.Table[stored]
-	mirrors *mirror.Store
-	sealer  *secret.Sealer
-	disk    disk
+	o        Options
+	table    *record.Table[stored]
+	branches *record.Table[branch]
+	mirrors  *mirror.Store
+	sealer   *secret.Sealer
+	disk     disk
 
 	// life ends with Close, and all work under a workspace's lock with it.
 	life context.Context
@@ -116,6 +123,7 @@ func New(o Options) *Manager {
 	m := &Manager{
 		o:        o,
 		table:    record.NewTable(o.Records, kind),
+		branches: record.NewTable(o.Records, branchKind),
 		disk:     disk{Checkouts: workspace.Checkouts{DataDir: o.DataDir}},
 		clones:   make(semaphore, maxClones),
 		setups:   make(semaphore, maxSetups),
@@ -133,6 +141,8 @@ func New(o Options) *Manager {
 	m.mirrors = mirror.New(mirror.Config{
 		Data:    o.DataDir,
 		Allowed: o.Config.Workspaces.Repositories,
+		Access:  o.Access,
+		Shared:  o.Sandboxes.Shared,
 		Secrets: o.Executor.Secrets(),
 		Sealer:  m.sealer,
 		Room:    m.checkRoom,

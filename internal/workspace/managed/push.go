@@ -30,6 +30,9 @@ type intent struct {
 // over someone else's commits. With an id it pushes once, however often it is repeated. It
 // refuses with [session.ErrBusy] during a turn, whose files may be half written.
 func (m *Manager) Push(ctx context.Context, id string, n session.NewPush) (session.Push, error) {
+	if err := m.CheckOwner(ctx, id); err != nil {
+		return session.Push{}, err
+	}
 	if err := checkPush(n); err != nil {
 		return session.Push{}, err
 	}
@@ -52,7 +55,9 @@ func (m *Manager) Push(ctx context.Context, id string, n session.NewPush) (sessi
 		if err != nil {
 			return err
 		}
-		checkout = mirror.Checkout{Repository: s.Origin, Base: s.Base, Dir: w.root, Executor: m.o.Executor, Sandbox: *sandbox}
+		checkout = mirror.Checkout{
+			Repository: s.Origin, Base: s.Base, Dir: w.root, Executor: m.o.Executor, Sandbox: *sandbox, Branches: branches{m, s.Origin},
+		}
 		decided, err = m.decide(ctx, w, checkout, n)
 		return err
 	})
@@ -76,7 +81,7 @@ func (m *Manager) Renew(ctx context.Context, id string, o Order) error {
 		return nil
 	}
 	_, err := m.table.Update(ctx, id, func(s *stored) error {
-		if s.Origin.URL != o.Repository.URL || s.Ref != o.Ref {
+		if s.User != o.Repository.User || s.Origin.URL != o.Repository.URL || s.Ref != o.Ref {
 			return record.ErrUnchanged
 		}
 		s.Origin = o.Repository

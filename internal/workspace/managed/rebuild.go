@@ -13,7 +13,6 @@ import (
 
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/workspace/checkpoint"
-	"github.com/troupe/troupe/internal/workspace/mirror"
 )
 
 // rebuild makes a checkout anew from the chain, which is open, in the place of any other copy.
@@ -148,7 +147,7 @@ func (m *Manager) restoreSnapshots(ctx context.Context, w *slot) error {
 
 // makeCurrent has save take the first checkpoint of a new copy, and then marks the copy as whole.
 func (m *Manager) makeCurrent(w *slot, save func() error) error {
-	w.mark = mark{Copy: rand.Text()[:12], Boot: bootID(), Repository: w.stored.Origin.URL}
+	w.mark = mark{Copy: rand.Text()[:12], Boot: bootID(), Repository: w.stored.Origin.URL, User: w.stored.User}
 	if err := save(); err != nil {
 		return err
 	}
@@ -180,7 +179,7 @@ func (m *Manager) isSaved(ctx context.Context, w *slot, k mark, entries []checkp
 		if last.Copy != k.Copy {
 			continue
 		}
-		m.o.Snapshots.Manage(w.root, mirror.Repository{URL: k.Repository}.Key())
+		m.o.Snapshots.Manage(w.root, k.origin().Key())
 		now, err := m.o.Snapshots.Take(ctx, w.root)
 		if err != nil {
 			return false

@@ -45,13 +45,17 @@ type stored struct {
 }
 
 var kind = record.Kind[stored]{Name: "workspace", Index: func(s *stored) record.Index {
-	switch {
-	case s.State != session.WorkspaceReady:
+	if s.State != session.WorkspaceReady {
 		return record.Index{Scopes: []string{scopeUnfinished}}
-	case s.Baseless:
-		return record.Index{Scopes: []string{scopeReady, scopeBaseless}, Created: s.Created}
 	}
-	return record.Index{Scopes: []string{scopeReady}, Created: s.Created}
+	scopes := []string{scopeReady}
+	if s.Baseless {
+		scopes = append(scopes, scopeBaseless)
+	}
+	if s.User != "" {
+		scopes = append(scopes, scopeOf(s.User))
+	}
+	return record.Index{Scopes: scopes, Created: s.Created}
 }}
 
 // public returns the workspace as callers see it.
@@ -69,15 +73,11 @@ func (s stored) project() string {
 	return at.Project
 }
 
-func unknown(id string) error {
-	return fmt.Errorf("%w: %.100q was deleted, or never existed", session.ErrUnknownWorkspace, id)
-}
-
 // read returns a workspace's record, in whatever state.
 func (m *Manager) read(id string) (stored, error) {
 	r, err := m.table.Get(id)
 	if errors.Is(err, session.ErrNotFound) {
-		err = unknown(id)
+		err = workspace.Unknown(id)
 	}
 	return r.Value, err
 }
@@ -91,7 +91,7 @@ func (m *Manager) readReady(id string) (stored, error) {
 	case s.State == session.WorkspaceCreating:
 		return stored{}, fmt.Errorf("%w: the workspace %s is still being made", session.ErrUnavailable, id)
 	case s.State == session.WorkspaceDeleting:
-		return stored{}, unknown(id)
+		return stored{}, workspace.Unknown(id)
 	}
 	return s, nil
 }
@@ -100,7 +100,7 @@ func (m *Manager) readReady(id string) (stored, error) {
 func (m *Manager) update(ctx context.Context, w *slot, change func(*stored) error) error {
 	r, err := m.table.Update(ctx, w.id, change)
 	if errors.Is(err, session.ErrNotFound) {
-		return unknown(w.id)
+		return workspace.Unknown(w.id)
 	}
 	if err != nil {
 		return err
@@ -128,7 +128,10 @@ func (m *Manager) Directory(id string) (string, error) {
 }
 
 // Get returns a workspace. It works on any node, and touches no checkout.
-func (m *Manager) Get(_ context.Context, id string) (session.Workspace, error) {
+func (m *Manager) Get(ctx context.Context, id string) (session.Workspace, error) {
+	if err := m.CheckOwner(ctx, id); err != nil {
+		return session.Workspace{}, err
+	}
 	s, err := m.read(id)
 	if err != nil {
 		return session.Workspace{}, err
@@ -138,19 +141,23 @@ func (m *Manager) Get(_ context.Context, id string) (session.Workspace, error) {
 	case session.WorkspaceCreating:
 		return w, nil
 	case session.WorkspaceDeleting:
-		return session.Workspace{}, unknown(id)
+		return session.Workspace{}, workspace.Unknown(id)
 	}
 	last, err := m.lastState(id)
 	w.Checkpoint = &last.Checkpoint
 	return w, err
 }
 
-// List returns a page of the workspaces that are ready. It works on any node.
-func (m *Manager) List(_ context.Context, q session.WorkspaceQuery) ([]session.Workspace, error) {
+// List returns a page of the workspaces that are ready, and that the caller may see. It works on any node.
+func (m *Manager) List(ctx context.Context, q session.WorkspaceQuery) ([]session.Workspace, error) {
 	if q.Limit < 0 || q.Limit > maxPage {
 		return nil, fmt.Errorf("%w: a page has at most %d workspaces", session.ErrInvalid, maxPage)
 	}
-	records, err := m.table.Newest(scopeReady, q.AfterCreated, q.AfterID, cmp.Or(q.Limit, defaultPage))
+	scope := scopeReady
+	if caller := identity.From(ctx); caller.Member() {
+		scope = scopeOf(caller.Owner())
+	}
+	records, err := m.table.Newest(scope, q.AfterCreated, q.AfterID, cmp.Or(q.Limit, defaultPage))
 	var page []session.Workspace
 	for _, r := range records {
 		page = append(page, r.Value.public())

@@ -215,7 +215,7 @@ func (m *Manager) neededRepositories() (needed []mirror.Repository, err error) {
 	}
 	m.mu.Unlock()
 	for _, id := range m.disk.idsIn(marksFolder) {
-		needed = append(needed, mirror.Repository{URL: m.disk.readMark(id).Repository})
+		needed = append(needed, m.disk.readMark(id).origin())
 	}
 	baseless, err := m.table.List(record.Query{Scope: scopeBaseless})
 	for _, r := range baseless {

@@ -26,12 +26,19 @@ type Repository struct {
 	URL string `json:"url"`
 	// Sealed holds the credentials that the address had. Equal credentials are sealed differently.
 	Sealed string `json:"sealed,omitempty"`
+	// User is the owner on whose behalf it is fetched and pushed.
+	User string `json:"user,omitempty"`
 }
 
-// Key names the repository's mirror. The spellings of one address have the same.
+// Key names the repository's mirror. The spellings of one address have the same. Each user
+// has their own, since a clone can read all of a mirror, and others may have fetched more.
 func (r Repository) Key() string {
 	a, _ := parseAddress(r.URL) // Admit has checked it.
-	sum := sha256.Sum256([]byte(a.user + "@" + a.site() + a.name()))
+	name := a.user + "@" + a.site() + a.name()
+	if r.User != "" {
+		name += "\n" + r.User // No address has a control character.
+	}
+	sum := sha256.Sum256([]byte(name))
 	return hex.EncodeToString(sum[:16])
 }
 
@@ -43,16 +50,20 @@ func (r Repository) Path() string {
 	return ""
 }
 
-// Admit checks an address and takes its credentials out. It does not reach the origin.
-func (s *Store) Admit(text string) (Repository, error) {
+// Admit checks an address for a user, and takes its credentials out. It does not reach the origin.
+func (s *Store) Admit(user, text string) (Repository, error) {
 	a, err := parseAddress(text)
 	if err != nil {
 		return Repository{}, fmt.Errorf("%w: the repository %w", session.ErrInvalid, err)
 	}
-	if _, err := s.permit(a); err != nil {
+	access, err := s.config.Access(user)
+	if err != nil {
 		return Repository{}, err
 	}
-	repo := Repository{URL: a.text}
+	if _, err := s.permit(a, access); err != nil {
+		return Repository{}, err
+	}
+	repo := Repository{URL: a.text, User: user}
 	if a.login == nil {
 		return repo, nil
 	}

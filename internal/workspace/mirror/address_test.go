@@ -18,7 +18,7 @@ func TestAdmitRefusesWhatIsNoPlainAddress(t *testing.T) {
 		"https://u:SECRET#@example.test/x", "https://u:SECRET%0a@example.test/x", "ssh://u:SECRET@example.test/x", "u:SECRET@example.test:x",
 		s.home, s.dir + "/missing",
 	} {
-		_, err := s.Admit(address)
+		_, err := s.Admit("", address)
 		wantError(t, err, session.ErrInvalid, "repository")
 		if err != nil && strings.Contains(err.Error(), "SECRET") {
 			t.Errorf("the error has the credentials: %v", err)
@@ -51,7 +51,7 @@ func TestAllowedRepositories(t *testing.T) {
 		s.config.Allowed = []string{entry}
 		s.ok(CheckAllowed(entry))
 		for address, allowed := range addresses {
-			if _, err := s.Admit(address); !allowed {
+			if _, err := s.Admit("", address); !allowed {
 				wantError(t, err, session.ErrForbidden, "workspaces.repositories")
 			} else if err != nil {
 				t.Errorf("%s does not allow %s: %v", entry, address, err)
@@ -72,7 +72,7 @@ func TestNothingInTheDataFolderIsCloned(t *testing.T) {
 	s := newSite(t)
 	s.sh(s.dir, `D='`+s.config.Data+`'; git init -q "$D/w"; ln -s "$D/w" link; mkdir pointer; echo "gitdir: $D/w/.git" >pointer/.git`)
 	for _, address := range []string{s.config.Data + "/w", "file://" + s.dir + "/link", s.dir + "/pointer"} {
-		_, err := s.Admit(address)
+		_, err := s.Admit("", address)
 		wantError(t, err, session.ErrInvalid, "data folder")
 	}
 }

@@ -18,6 +18,9 @@ import (
 // anyRepository is the entry that allows all.
 const anyRepository = "*"
 
+var errNoneListed = fmt.Errorf(`%w: members can clone only what "workspaces.repositories" lists, and it lists nothing; `+
+	`an admin must add the repository there, in the host's config`, session.ErrForbidden)
+
 // CheckAllowed refuses an entry for [Config.Allowed] that can match nothing.
 // Its error is worded to follow the entry's name.
 func CheckAllowed(entry string) error {
@@ -37,9 +40,12 @@ func CheckAllowed(entry string) error {
 
 // permit returns the address that git is to use, if the host may use it. For a folder that is
 // its real path, which is what has been checked.
-func (s *Store) permit(a address) (string, error) {
+func (s *Store) permit(a address, access Access) (string, error) {
 	if strings.Contains(a.host, "*") {
 		return "", fmt.Errorf("%w: the repository %w", session.ErrInvalid, errForm)
+	}
+	if access.Member && len(s.config.Allowed) == 0 {
+		return "", errNoneListed
 	}
 	refusal := fmt.Errorf("%w: the repository %.200s is not among workspaces.repositories", session.ErrForbidden, a.text)
 	if !a.local() {
@@ -65,9 +71,17 @@ func (s *Store) permit(a address) (string, error) {
 			return "", refusal
 		case isWithin(place, s.config.Data):
 			return "", fmt.Errorf("%w: the repository %.200s is in the host's data folder", session.ErrInvalid, a.text)
+		case access.Member && s.config.Shared(place):
+			return "", sharedError(a.text)
 		}
 	}
 	return folder, nil
+}
+
+// sharedError refuses a folder whose links and hooks the host's git would follow and run outside any sandbox.
+func sharedError(repository string) error {
+	return fmt.Errorf("%w: the repository %.200s is in a directory that members can change, so the host's git does not use it; "+
+		"work in the directory itself, or have an admin keep the repository elsewhere", session.ErrForbidden, repository)
 }
 
 // gitDirOf returns the real folder that has a repository's objects and refs, or "" if there is none.

@@ -70,7 +70,7 @@ func TestOtherKindsOfOrigin(t *testing.T) {
 			s := newSite(t)
 			s.publish("true")
 			s.sh(s.dir, script)
-			s.repo = must(s.Admit(s.dir + "/other"))
+			s.repo = must(s.Admit("", s.dir+"/other"))
 			c, _ := s.create("")
 			s.sh(c.Dir, "echo new >new.txt")
 			_, result, err := s.finish(c, "fix")
@@ -147,7 +147,7 @@ func TestSweep(t *testing.T) {
 	_, release := s.use(s.repo.Key())
 	s.ok(s.Sweep(nil, 0))
 	release()
-	s.ok(s.Sweep([]Repository{must(s.Admit("file://" + s.origin))}, 0))
+	s.ok(s.Sweep([]Repository{must(s.Admit("", "file://"+s.origin))}, 0))
 	s.ok(s.Sweep(nil, time.Hour))
 	s.want(s.Store.dir, "ls", s.repo.Key())
 	s.ok(s.Sweep(nil, 0))
@@ -191,9 +191,9 @@ func TestSubmodules(t *testing.T) {
 
 func TestSubmoduleAddresses(t *testing.T) {
 	s := newSite(t)
-	parent := must(s.Admit("https://u:p@example.test/org/app.git"))
+	parent := must(s.Admit("", "https://u:p@example.test/org/app.git"))
 	for text, want := range map[string]Repository{
-		"../lib.git":               {"https://example.test/org/lib.git", parent.Sealed},
+		"../lib.git":               {URL: "https://example.test/org/lib.git", Sealed: parent.Sealed},
 		"https://other.test/lib":   {URL: "https://other.test/lib"},
 		"git@example.test:org/lib": {URL: "git@example.test:org/lib"},
 		s.origin:                   {},

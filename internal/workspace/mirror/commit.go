@@ -31,6 +31,8 @@ type Checkout struct {
 	Dir        string
 	Executor   exec.Executor
 	Sandbox    policy.Policy
+	// Branches is needed for a member's push.
+	Branches Branches
 }
 
 // Work is what a checkout has to push.
@@ -73,9 +75,16 @@ func (s *Store) Commit(ctx context.Context, c Checkout, message string) (Work, e
 	if err := s.Fetch(ctx, c.Repository, c.Base); err != nil {
 		return Work{}, err
 	}
+	access, err := s.config.Access(c.Repository.User)
+	if err != nil {
+		return Work{}, err
+	}
 	git, err := c.open(ctx)
 	if err != nil {
 		return Work{}, inCheckout(err)
+	}
+	if access.Name != "" { // The user may have stored another since the clone was made.
+		git = git.With("user.name="+access.Name, "user.email="+access.Email)
 	}
 	notes, err := commitRest(ctx, git, message)
 	if err != nil {

@@ -38,7 +38,7 @@ func newSite(t *testing.T) *site {
 		printf '[user]\nname=P\nemail=p@example.com\n[remote "origin"]\nurl=../origin.git\n' >>.git/config
 		echo one >a.txt; git add .; git commit -qm one; git push -q origin main`)
 	s.Store = s.newNode()
-	s.repo = must(s.Admit(s.origin))
+	s.repo = must(s.Admit("", s.origin))
 	return s
 }
 

@@ -5,7 +5,6 @@ import (
 	"encoding/base64"
 	"fmt"
 	"net/url"
-	"os"
 	"slices"
 	"strings"
 
@@ -38,6 +37,9 @@ type origin struct {
 	// unsealErr is why the repository's credentials cannot be used, if they cannot.
 	unsealErr error
 	login     *url.Userinfo
+	access    Access
+	// hostKeys says that git has the config and the credentials of the host's user.
+	hostKeys bool
 }
 
 // Redact adds a repository's credentials to the host's secrets, which forget them at a restart.
@@ -54,22 +56,23 @@ func (s *Store) reach(repo Repository) (*origin, error) {
 		return nil, fmt.Errorf("%w: the repository %w", session.ErrInvalid, err)
 	}
 	o := &origin{redact: s.config.Secrets.Redact}
-	o.target, err = s.permit(a)
+	o.access, err = s.config.Access(repo.User)
 	if err != nil {
 		return nil, err
 	}
-	// The user's credential helpers may need a cloud's keys. The hooks of a folder get none.
-	environ := os.Environ()
-	if a.local() {
-		environ = slices.Clone(s.config.Secrets.Environ())
+	o.target, err = s.permit(a, o.access)
+	if err != nil {
+		return nil, err
 	}
-	o.env = append(slices.DeleteFunc(environ, isForeignVariable),
-		"GIT_ALLOW_PROTOCOL=file:git:http:https:ssh",
+	// Without the key, as after a restore on another machine, the host's own credentials may still do.
+	o.login, o.unsealErr = s.unseal(repo, a)
+	if err := o.chooseCredentials(a); err != nil {
+		return nil, err
+	}
+	o.env = append(s.environ(o, a),
 		"GIT_TERMINAL_PROMPT=0", "SSH_ASKPASS_REQUIRE=never", "GCM_INTERACTIVE=never",
 		"GIT_HTTP_LOW_SPEED_LIMIT=1", "GIT_HTTP_LOW_SPEED_TIME=300",
 	)
-	// Without the key, as after a restore on another machine, the host's own credentials may still do.
-	o.login, o.unsealErr = s.unseal(repo, a)
 	if o.login != nil {
 		o.logIn(a.site())
 	}
@@ -78,9 +81,9 @@ func (s *Store) reach(repo Repository) (*origin, error) {
 
 // logIn gives the credentials to one site, so not to another that it redirects to.
 func (o *origin) logIn(site string) {
-	password, hasPassword := o.login.Password()
+	password, _ := o.login.Password()
 	o.env = append(o.env, "TROUPE_GIT_USERNAME="+o.login.Username(), "TROUPE_GIT_PASSWORD="+password)
-	if hasPassword || isToken(o.login.Username()) {
+	if isWhole(o.login) {
 		// The user's helpers would answer first, and would store these credentials.
 		o.options = []string{"-c", "credential.helper="}
 	} else {
@@ -117,6 +120,12 @@ func (s *Store) learn(login *url.Userinfo) {
 
 const redacted = "[redacted]"
 
+// isWhole reports whether a login is a credential by itself, and not only the name of an account.
+func isWhole(login *url.Userinfo) bool {
+	_, hasPassword := login.Password()
+	return hasPassword || isToken(login.Username())
+}
+
 func isToken(name string) bool { return len(name) >= minTokenName && !strings.Contains(name, "@") }
 
 // secretsOf returns the secret parts of credentials, in the forms in which git might print them.
@@ -147,6 +156,8 @@ func (o *origin) explain(message string) string {
 	switch {
 	case o.unsealErr != nil:
 		return message + " (the credentials in the repository's URL were not used: " + o.unsealErr.Error() + ")"
+	case strings.Contains(message, "terminal prompts disabled") && o.access.Member:
+		return message + " (store a git credential of your own for this server, or put a token in the URL)"
 	case strings.Contains(message, "terminal prompts disabled"):
 		return message + " (give the host's user a credential helper, or put a token in the URL)"
 	}

@@ -35,7 +35,7 @@ func TestCredentialsInAURLWorkAndStayWithTheHost(t *testing.T) {
 			password, _ := login.Password()
 			host := s.serve(hasLogin(login.Username(), password))
 			t.Setenv("PATH", s.dir+"/bin:"+os.Getenv("PATH"))
-			s.repo = must(s.Admit("http://" + login.String() + "@" + host + "/origin.git"))
+			s.repo = must(s.Admit("", "http://"+login.String()+"@"+host+"/origin.git"))
 			c, _ := s.create("")
 			s.sh(c.Dir, "echo two >a.txt")
 
@@ -60,7 +60,7 @@ func TestTheUsersHelperAnswersAndNobodyIsAsked(t *testing.T) {
 	s := newSite(t)
 	host := s.serve(hasLogin("ada", "right"))
 	resolve := func(login string) error {
-		_, err := s.Resolve(t.Context(), must(s.Admit("http://"+login+host+"/origin.git")), "")
+		_, err := s.Resolve(t.Context(), must(s.Admit("", "http://"+login+host+"/origin.git")), "")
 		return err
 	}
 	wantError(t, resolve(""), session.ErrInvalid, "credential helper")
@@ -87,7 +87,7 @@ func TestCreatesAtOnceShareTheirFetches(t *testing.T) {
 		}
 		return true
 	})
-	s.repo = must(s.Admit("http://" + host + "/origin.git"))
+	s.repo = must(s.Admit("", "http://"+host+"/origin.git"))
 	m, release := s.use(s.repo.Key())
 	defer release()
 	var wg sync.WaitGroup
@@ -125,7 +125,7 @@ func TestACancelEndsGitsChildren(t *testing.T) {
 		close(gone)
 		return false
 	})
-	_, err := s.Resolve(ctx, must(s.Admit("http://"+host+"/origin.git")), "")
+	_, err := s.Resolve(ctx, must(s.Admit("", "http://"+host+"/origin.git")), "")
 	wantError(t, err, context.Canceled, "")
 	<-gone
 }

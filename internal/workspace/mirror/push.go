@@ -34,6 +34,9 @@ func (s *Store) Push(ctx context.Context, c Checkout, commit, branch string) (re
 	if err != nil {
 		return Result{}, err
 	}
+	if folder := c.Repository.Path(); folder != "" && s.config.Shared(folder) {
+		return Result{}, sharedError(folder)
+	}
 	err = s.withOutgoing(ctx, c, commit, func(ctx context.Context, out outgoing) error {
 		result.Files, err = out.changes(ctx)
 		if err != nil {
@@ -53,9 +56,18 @@ func (s *Store) Push(ctx context.Context, c Checkout, commit, branch string) (re
 }
 
 func (out outgoing) push(ctx context.Context, o *origin, branch string) error {
-	report, pushErr := command{gitDir: out.gitDir, origin: o}.run(ctx,
-		"push", "--porcelain", "--no-verify", "--no-follow-tags", "--recurse-submodules=no",
-		"--", o.target, out.commit+":"+heads+branch)
+	args := []string{"push", "--porcelain", "--no-verify", "--no-follow-tags", "--recurse-submodules=no"}
+	if o.access.Member && !isWhole(o.login) {
+		isNew, err := out.claim(ctx, o, branch)
+		if err != nil {
+			return err
+		}
+		if isNew {
+			// Despite its name, this only makes the push fail if somebody has made the branch since.
+			args = append(args, "--force-with-lease="+heads+branch+":")
+		}
+	}
+	report, pushErr := command{gitDir: out.gitDir, origin: o}.run(ctx, append(args, "--", o.target, out.commit+":"+heads+branch)...)
 	if pushErr == nil || ctx.Err() != nil {
 		return pushErr
 	}

@@ -33,7 +33,7 @@ type Base struct {
 	// Default is the repository's default branch, and DefaultCommit its commit, if it has one.
 	Default       string `json:"default,omitempty"`
 	DefaultCommit string `json:"defaultCommit,omitempty"`
-	// Name and Email are the git identity of the host's user, if it has one.
+	// Name and Email are the git identity of the workspace's user, or else of the host's, if that has one.
 	Name  string `json:"name,omitempty"`
 	Email string `json:"email,omitempty"`
 	// Shallow has the commits at which the history ends, if the origin is itself a shallow clone.
@@ -295,8 +295,11 @@ func (m *mirror) fetchTags(ctx context.Context, o *origin, l listing, commit str
 	})
 }
 
-// identity returns the name and address under which the host's user commits.
+// identity returns the name and address under which the user commits.
 func (o *origin) identity(ctx context.Context) (name, email string) {
+	if o.access.Name != "" {
+		return o.access.Name, o.access.Email
+	}
 	out, _ := command{origin: o}.run(ctx, "config", "-z", "--get-regexp", `^user\.(name|email)$`) // It fails if there is none.
 	for _, record := range records(out) {
 		switch key, value, _ := strings.Cut(record, "\n"); key {

@@ -1,5 +1,5 @@
-// Package mirror runs git for managed workspaces. It keeps one bare mirror of each repository,
-// makes private clones that borrow the mirror's objects, and pushes their work.
+// Package mirror runs git for managed workspaces. It keeps one bare mirror of each repository for
+// each user, makes private clones that borrow the mirror's objects, and pushes their work.
 //
 // It guarantees that:
 //
@@ -10,6 +10,8 @@
 //     point, and what is damaged is fetched again.
 //  4. A push creates a branch or fast-forwards it, and can be repeated.
 //  5. Every git has a deadline, asks nothing, and ends with the host.
+//  6. Users share no mirror. A member's git has either their own credentials or the host's, and
+//     with the host's it changes no branch but those that it has made for them.
 //
 // A caller's mistake is [session.ErrInvalid], a repository that the config does not allow is
 // [session.ErrForbidden], and work that cannot be pushed is
@@ -44,8 +46,12 @@ const (
 type Config struct {
 	// Data is the data folder.
 	Data string
-	// Allowed lists the URLs, paths and patterns that may be cloned. Nil allows any.
+	// Allowed lists the URLs, paths and patterns that may be cloned. Nil allows an admin any, and a member none.
 	Allowed []string
+	// Access returns what a user may use now. If it is nil, all are admins with the host's credentials.
+	Access func(user string) (Access, error)
+	// Shared, if set, reports whether a member can change files in a folder.
+	Shared  func(path string) bool
 	Secrets *secret.List
 	Sealer  *secret.Sealer
 	// Room, if set, fails while the disk is too full. A fetch then stops.
@@ -64,6 +70,12 @@ type Store struct {
 
 // New returns the store of a data folder. It touches no file.
 func New(config Config) *Store {
+	if config.Access == nil {
+		config.Access = func(string) (Access, error) { return Access{HostKeys: true}, nil }
+	}
+	if config.Shared == nil {
+		config.Shared = func(string) bool { return false }
+	}
 	return &Store{
 		config:    config,
 		dir:       filepath.Join(config.Data, Folder),

@@ -57,7 +57,7 @@ func (s *Store) admitSubmodule(parent Repository, text string) (Repository, erro
 	if inner.local() && !outer.local() {
 		return Repository{}, errors.New("a repository from elsewhere cannot name a folder of the host")
 	}
-	repo, err := s.Admit(text)
+	repo, err := s.Admit(parent.User, text)
 	if repo.Sealed == "" && inner.site() == outer.site() {
 		repo.Sealed = parent.Sealed
 	}

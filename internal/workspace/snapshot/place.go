@@ -20,6 +20,11 @@ func (s *Store) locate(root string, managed bool) (place, error) {
 	if err != nil {
 		return place{}, err
 	}
+	if s.CheckRoot != nil {
+		if err := s.CheckRoot(root, real); err != nil {
+			return place{}, err
+		}
+	}
 	p := place{spelled: strings.TrimSuffix(root, "/") + "/", real: strings.TrimSuffix(real, "/") + "/"}
 	if s.Hidden == nil || managed {
 		return p, nil

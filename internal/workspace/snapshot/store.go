@@ -65,6 +65,8 @@ func stuckError(root string) error {
 type Store struct {
 	// Hidden, if set, returns the real paths that snapshots leave out. Set it before the first call.
 	Hidden func() []string
+	// CheckRoot, if set, may refuse a root for where its links lead. Set it before the first call.
+	CheckRoot func(spelled, real string) error
 	// MinFreeBytes is how much of a disk the store leaves free. Set it before the first call.
 	MinFreeBytes int64
 	// ExportsOnDisk has a managed root's snapshot leave room for its export. Set it before the first call.
