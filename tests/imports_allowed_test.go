@@ -53,16 +53,17 @@ var allowed = map[string]string{
 	"cluster":         "common cluster/internal/... internal/port persistence",
 
 	// What a session works with. None of it knows of the host.
-	"internal/base":           "common",
-	"internal/identity":       "",
-	"internal/identity/audit": "common internal/record persistence",
-	"internal/identity/users": "common internal/record",
-	"internal/identity/token": "internal/base/await",
-	"internal/secret":         "common",
-	"internal/secret/vault":   "common internal/exec internal/record internal/secret",
-	"internal/model":          "common internal/model/schema internal/secret",
-	"internal/workspace":      "common internal/workspace/... internal/exec/sandbox/policy",
-	"internal/exec":           "common internal/exec/... internal/secret internal/workspace",
+	"internal/base":            "common",
+	"internal/identity":        "",
+	"internal/identity/audit":  "common internal/record persistence",
+	"internal/identity/users":  "common internal/record",
+	"internal/identity/token":  "internal/base/await",
+	"internal/secret":          "common",
+	"internal/secret/vault":    "common internal/exec internal/record internal/secret",
+	"internal/config/accounts": "common internal/config internal/secret/vault",
+	"internal/model":           "common internal/model/schema internal/secret",
+	"internal/workspace":       "common internal/workspace/... internal/exec/sandbox/policy",
+	"internal/exec":            "common internal/exec/... internal/secret internal/workspace",
 	"internal/tool": `common internal/tool/... internal/exec/... internal/secret internal/workspace/...
 		plugin`,
 	"internal/config": `common internal/config/... internal/model/... internal/secret internal/tool/...

@@ -48,6 +48,8 @@ type Source struct {
 	Inherit bool
 	// Model is the --model flag: "provider/name" or "provider/name#variant".
 	Model string
+	// StoredKeys says that users may have stored keys, so that Model needs none of the host's.
+	StoredKeys bool
 	// CacheDir keeps the catalogue of models. Without one, there is no catalogue.
 	CacheDir string
 	// ReadOnly leaves CacheDir as it is. A catalogue that is fetched then stays in memory.
@@ -100,6 +102,8 @@ type Config struct {
 	// Sharing holds, by provider id, the providers that set a concurrency or fallbacks.
 	Sharing map[string]Sharing
 
+	// hasUsers says that the config has the key "users".
+	hasUsers bool
 	registry *registry
 	secrets  secrets
 	host     hostSettings
@@ -182,6 +186,7 @@ func Load(s Source) (*Config, error) {
 		return nil, err
 	}
 	c := r.config(root)
+	c.hasUsers = root.peek("users") != nil
 	c.registry.policies = policies
 	c.registry.source.open(s, r.getenv)
 	if s.Inherit && r.err == nil {

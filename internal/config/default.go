@@ -2,6 +2,7 @@ package config
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"maps"
 	"os"
@@ -17,11 +18,18 @@ import (
 // dollars for a million tokens of output.
 const maxEverydayPrice = 20
 
-// Model returns the default model, or zero if there is none. It changes only from zero,
-// when the catalogue arrives late.
+// Model returns the default model, or zero if there is none. The host's changes only from
+// zero, when the catalogue arrives late.
 func (c *Config) Model() session.ModelRef { return c.registry.model() }
 
 func (reg *registry) model() session.ModelRef {
+	if reg.account != nil && len(reg.account.Keys) > 0 {
+		return reg.userModel()
+	}
+	return reg.hostModel()
+}
+
+func (reg *registry) hostModel() session.ModelRef {
 	reg.mu.RLock()
 	defer reg.mu.RUnlock()
 	return cmp.Or(reg.defaultModel, reg.everyday)
@@ -65,6 +73,8 @@ func (r *reader) defaultModel(c *Config, n *node, s Source) {
 	}
 	switch err := reg.check(reg.defaultModel); {
 	case err == nil:
+	case flag != "" && errors.Is(err, ErrNoKey) && (s.StoredKeys || c.hasUsers):
+		// Users may bring the key.
 	case flag != "":
 		r.err = fmt.Errorf("--%w", err)
 	default:

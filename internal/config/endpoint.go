@@ -30,8 +30,20 @@ const (
 	noVariant = "default"
 )
 
-// A registry holds the providers, and the endpoints made from them so far.
+// A registry is the providers as the host or one user has them, with the endpoints made so far.
 type registry struct {
+	*shared
+	// account is nil for the host.
+	account *Account
+
+	// These are under mu. The endpoints are those of the version cachedAt.
+	endpoints map[session.ModelRef]*model.Endpoint
+	cachedAt  int
+	ownModel  *chosenModel
+}
+
+// shared is what all users' registries have in common.
+type shared struct {
 	providers    map[string]*provider
 	base         template           // what every provider starts from
 	listed       []session.ModelRef // the configured models, in order
@@ -47,8 +59,7 @@ type registry struct {
 	cat       *catalog.Catalog
 	everyday  session.ModelRef // stands in for defaultModel, and stays once it is chosen
 	learned   map[session.ModelRef]learned
-	version   int // counts the changes of cat and learned
-	endpoints map[session.ModelRef]*model.Endpoint
+	version   int      // counts the changes of cat and learned
 	signedIn  []string // the providers whose credentials a resolved model has
 	onSecrets func()
 }
@@ -57,13 +68,12 @@ type registry struct {
 // Call it before c is shared.
 func (c *Config) OnChange(f func()) { c.registry.onChange = f }
 
-// update calls change under the lock. If that reports a change, the cached endpoints are dropped.
+// update calls change under the lock. If that reports a change, the cached endpoints are out of date.
 func (reg *registry) update(change func() bool) {
 	reg.mu.Lock()
 	changed := change()
 	if changed {
 		reg.version++
-		clear(reg.endpoints)
 	}
 	reg.mu.Unlock()
 	if changed && reg.onChange != nil {
@@ -82,6 +92,9 @@ func (c *Config) Endpoint(ref session.ModelRef) (*model.Endpoint, error) {
 	if err := c.registry.fetchFailure(); err != nil {
 		return nil, fmt.Errorf("no default model could be chosen, so name one with --model: %w", err)
 	}
+	if a := c.registry.account; a != nil {
+		return nil, a.noModelError()
+	}
 	return nil, errors.New(NoModelHelp) //nolint:staticcheck // The text is whole sentences, for people.
 }
 
@@ -90,8 +103,9 @@ func (reg *registry) endpoint(ref session.ModelRef) (*model.Endpoint, error) {
 	reg.mu.RLock()
 	e := reg.endpoints[ref]
 	version := reg.version
+	isCurrent := reg.cachedAt == version
 	reg.mu.RUnlock()
-	if e != nil {
+	if e != nil && isCurrent {
 		return e, nil
 	}
 	e, err := reg.resolve(reg.catalog(), ref)
@@ -104,15 +118,23 @@ func (reg *registry) endpoint(ref session.ModelRef) (*model.Endpoint, error) {
 
 	reg.mu.Lock()
 	defer reg.mu.Unlock()
+	if reg.cachedAt != reg.version {
+		clear(reg.endpoints)
+		reg.cachedAt = reg.version
+	}
 	if raced := reg.endpoints[ref]; raced != nil {
 		return raced, nil
 	}
 	if version != reg.version {
 		return e, nil // It is already too old to cache.
 	}
+	limit := maxEndpoints
+	if reg.account != nil {
+		limit = maxUserEndpoints
+	}
 	// Evict arbitrary entries until there is room.
 	for other := range reg.endpoints {
-		if len(reg.endpoints) < maxEndpoints {
+		if len(reg.endpoints) < limit {
 			break
 		}
 		delete(reg.endpoints, other)

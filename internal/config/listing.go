@@ -76,7 +76,7 @@ func (c *Config) Models(named ...session.ModelRef) []ModelInfo {
 	var infos []ModelInfo
 	for _, p := range reg.offered(cat, named...) {
 		var ids, always []string
-		if p.active() || p.id == reg.model().Provider {
+		if p.active() || (p.id == reg.model().Provider && reg.account == nil) {
 			ids = slices.Collect(maps.Keys(p.models))
 			for id, m := range cat.Provider(p.id).Models() {
 				if m.Status != "deprecated" && m.Tools && slices.Contains(m.Modalities.Output, "text") {

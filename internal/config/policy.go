@@ -14,12 +14,13 @@ import (
 
 // What a policy statement can deny. All but useModel are OpenCode's actions.
 const (
-	useProvider    = "provider.use"
-	useTool        = "tool.use"
-	useMCP         = "mcp.use"
-	useSkill       = "skill.use"
-	usePlugin      = "plugin.use"
-	useIntegration = "integration.use"
+	useProvider        = "provider.use"
+	useTool            = "tool.use"
+	useMCP             = "mcp.use"
+	useSkill           = "skill.use"
+	usePlugin          = "plugin.use"
+	useIntegration     = "integration.use"
+	connectIntegration = "integration.connect"
 	// useModel's resource is "provider/name".
 	useModel = "model.use"
 )
@@ -30,10 +31,10 @@ const (
 )
 
 // policyActions are those that a file may name. "permission" is an older name of
-// tool.use. Troupe has no sign-in and no web search, so the last two have nothing to deny.
+// tool.use. Troupe has no web search, so the last has nothing to deny.
 var policyActions = []string{
 	useProvider, useTool, useMCP, useSkill, usePlugin, useIntegration,
-	"permission", "integration.connect", "websearch.use",
+	connectIntegration, "permission", "websearch.use",
 }
 
 // Policies deny providers, models, tools, MCP servers, skills and plugins. They

@@ -37,6 +37,8 @@ type provider struct {
 	problem error
 	// noKey says where the key should have been, if it is missing.
 	noKey error
+	// account is that of the user whom the provider has been resolved for, if any.
+	account *Account
 }
 
 // A listedModel is a model that the config describes.
@@ -62,13 +64,12 @@ type listedModel struct {
 
 // registry reads the configured providers, and adds the built-in ones.
 func (r *reader) registry(n *node, limits Limits) *registry {
-	reg := &registry{
+	reg := hostRegistry(&shared{
 		providers: map[string]*provider{},
 		written:   n,
 		getenv:    r.getenv,
 		learned:   map[session.ModelRef]learned{},
-		endpoints: map[session.ModelRef]*model.Endpoint{},
-	}
+	})
 	reg.base.Endpoint = model.Endpoint{
 		HeaderTimeout: defaultTimeout,
 		IdleTimeout:   defaultTimeout,
@@ -87,6 +88,10 @@ func (r *reader) registry(n *node, limits Limits) *registry {
 		r.secrets.addVars(r.getenv, b.KeyVars...) // They are secret even if the config names other variables.
 	}
 	return reg
+}
+
+func hostRegistry(s *shared) *registry {
+	return &registry{shared: s, endpoints: map[session.ModelRef]*model.Endpoint{}}
 }
 
 // provider reads the provider id from n, which is nil for a plain built-in one.

@@ -66,8 +66,8 @@ func (reg *registry) catalog() *catalog.Catalog {
 // replace installs a catalogue, and takes a default model from it if there is none.
 func (reg *registry) replace(cat *catalog.Catalog) {
 	var everyday session.ModelRef
-	if reg.model().Provider == "" {
-		everyday = reg.everydayModel(cat)
+	if reg.hostModel().Provider == "" {
+		everyday = hostRegistry(reg.shared).everydayModel(cat)
 	}
 	reg.update(func() bool {
 		changed := !cat.Equal(reg.cat)
@@ -121,19 +121,20 @@ func (c *Config) Refresh(ctx context.Context) error {
 // waits again only for a model that cannot be used otherwise, whose error then has the cause.
 func (c *Config) AwaitCatalog(ctx context.Context, ref session.ModelRef) {
 	reg := c.registry
-	if reg.lacks(ref) && (!reg.source.failed.Load() || !reg.resolves(ref)) {
+	if c.AwaitsCatalog(ref) || (reg.lacks(ref) && !reg.resolves(ref)) {
 		_ = reg.fetch(ctx)
 	}
 }
 
 // AwaitsCatalog reports whether the price and the limits of ref are still to be fetched. It does not block.
 func (c *Config) AwaitsCatalog(ref session.ModelRef) bool {
-	return c.registry.lacks(ref) && !c.registry.source.failed.Load()
+	reg := c.registry
+	return (reg.lacks(ref) || reg.awaitsOwnModel()) && !reg.source.failed.Load()
 }
 
 // AwaitDefault waits for one fetch of the catalogue if that may give the host a default model.
 func (c *Config) AwaitDefault(ctx context.Context) {
-	if c.registry.lacksDefault() {
+	if c.registry.lacksDefault() || c.registry.awaitsOwnModel() {
 		_ = c.registry.fetch(ctx) // Endpoint reports the failure.
 	}
 }

@@ -66,7 +66,7 @@ func (reg *registry) resolve(cat *catalog.Catalog, ref session.ModelRef) (*model
 	if t.Quirks.BindsThinking && t.Quirks.TakesBetas && !p.custom {
 		t = dropStaleThinking(t)
 	}
-	return t.endpoint(ref)
+	return reg.account.confine(t).endpoint(ref)
 }
 
 // provider returns the provider id with its address and key, or nil if it is unknown.
@@ -83,6 +83,7 @@ func (reg *registry) provider(cat *catalog.Catalog, id string) *provider {
 	} else if entry == nil {
 		return nil
 	}
+	reg.account.giveKey(&p)
 	if p.custom {
 		isHostedService := p.base.BaseURL != "" && p.base.BaseURL == providers.Packages[p.pkg].BaseURL
 		if isHostedService && !p.keyed {
@@ -151,10 +152,8 @@ func (p *provider) checkUsable(t template) error {
 		return fmt.Errorf("provider %q has no address; set providers.%s.settings.baseURL", p.id, p.id)
 	case strings.ContainsFunc(t.APIKey, unicode.IsControl):
 		return fmt.Errorf("the API key of provider %q holds a line break or control character; give only the key", p.id)
-	case t.Headers["Authorization"] == "" && t.Headers["X-Api-Key"] == "" && t.Headers["X-Goog-Api-Key"] == "":
-		return p.noKey
 	}
-	return nil
+	return p.checkKey(t)
 }
 
 // active reports whether p is usable, and the user has done something to make it so.
@@ -188,6 +187,7 @@ func (p *provider) model(cat *catalog.Catalog, id string) (*resolvedModel, error
 	m.BaseURL = p.base.BaseURL
 	m.APIKey = p.base.APIKey
 	m.KeySource = p.base.KeySource
+	m.Account = p.base.Account
 	name := cmp.Or(m.Name, id)
 	m.known = p.knownName(cat, id, name)
 	facts := factsOf(p.entry(cat), m.known)

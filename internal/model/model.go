@@ -61,6 +61,8 @@ type Endpoint struct {
 	Credentials Credentials
 	// Headers are sent with every request, and win over the client's own.
 	Headers map[string]string
+	// Withholds, if set, reports whether a header of a [Prompt] must not be sent with this account.
+	Withholds func(header string) bool
 	// Body holds extra top-level request fields. They win over the client's
 	// own, except for the model, the prompt, the history and stream.
 	Body map[string]json.RawMessage

@@ -82,7 +82,9 @@ func (e *Endpoint) withOverrides(p *Prompt) *Endpoint {
 	merged.Body = map[string]json.RawMessage{}
 	for _, headers := range []map[string]string{e.Headers, p.Headers} {
 		for name, value := range headers {
-			merged.Headers[textproto.CanonicalMIMEHeaderKey(name)] = value
+			if e.Withholds == nil || !e.Withholds(name) {
+				merged.Headers[textproto.CanonicalMIMEHeaderKey(name)] = value
+			}
 		}
 	}
 	maps.Copy(merged.Body, e.Body)

@@ -71,6 +71,12 @@ func (k Keys) InCluster(secret string) Keys {
 	return k
 }
 
+// Exist reports whether there is a key, and so whether anything may have been sealed.
+func (k Keys) Exist() bool {
+	held, _ := k.read() // A file that cannot be read is reported when it is needed.
+	return len(held) > 0
+}
+
 func (k Keys) inFile() bool { return !k.Shared && len(k.Given) == 0 }
 
 // read returns the keys, the newest first.

@@ -1,6 +1,7 @@
 package vault
 
 import (
+	"maps"
 	"slices"
 	"strings"
 
@@ -16,6 +17,10 @@ type Set struct {
 
 // Entries describes the secrets, in the order in which they were first stored.
 func (s *Set) Entries() []Entry { return slices.Clone(s.entries) }
+
+func (s *Set) equal(other *Set) bool {
+	return slices.Equal(s.entries, other.entries) && maps.Equal(s.values, other.values)
+}
 
 func (s *Set) hasLocked() bool { return len(s.values) < len(s.entries) }
 

@@ -105,11 +105,13 @@ func (s *Store) Of(owner string) (*Set, error) {
 	if err != nil {
 		return nil, fmt.Errorf("read the user's secrets: %w", err)
 	}
-	a.list.SetOwn(set.own()) // A value is redacted before anybody can use it.
-	a.set = set
+	if a.set == nil || !a.set.equal(set) {
+		a.list.SetOwn(set.own()) // A value is redacted before anybody can use it.
+		a.set = set
+	}
 	a.fresh = true
 	a.readAt = s.o.Clock.Now()
-	return set, nil
+	return a.set, nil
 }
 
 // Reload is [Store.Of] with every change that any node has acknowledged.
