@@ -28,7 +28,7 @@ func (w *world) submit(b session.NewBatch) {
 
 func (w *world) progress() session.Batch {
 	w.t.Helper()
-	b, err := w.parts.Tasks.Batch(w.ctx, "b")
+	b, err := w.parts.Tasks.Batch(w.ctx, session.BatchRef{ID: "b"})
 	must(w.t, err)
 	return b
 }
@@ -109,7 +109,7 @@ func TestABatchThatIsSentAgainDoesOnlyWhatIsLeft(t *testing.T) {
 	b.Parallel = 1
 	w.submit(b)
 	w.eventually("the third task", func() bool { return len(w.requests.all()) == 3 })
-	must(t, errOf(w.parts.Tasks.CancelBatch(w.ctx, "b")))
+	must(t, errOf(w.parts.Tasks.CancelBatch(w.ctx, session.BatchRef{ID: "b"})))
 	tasks := w.settles(session.BatchStopped)
 	equal(t, endsOf(tasks), "0 succeeded, 1 failed provider.invalid-request, 2 interrupted aborted, 3, 4")
 	must(t, w.Delete(w.ctx, tasks[0].Session)) // The batch remembers that this one is done.
@@ -137,9 +137,9 @@ func TestABatchThatIsSentAgainDoesOnlyWhatIsLeft(t *testing.T) {
 	equal(t, w.progress().Succeeded, 5)
 	equal(t, len(w.requests.all()), 7)
 
-	must(t, w.parts.Tasks.DeleteBatch(w.ctx, "b"))
+	must(t, w.parts.Tasks.DeleteBatch(w.ctx, session.BatchRef{ID: "b"}))
 	equal(t, w.jobOf(tasks[1]).gone(), true)
-	wantErr(t, errOf(w.parts.Tasks.Batch(w.ctx, "b")), session.ErrNotFound)
+	wantErr(t, errOf(w.parts.Tasks.Batch(w.ctx, session.BatchRef{ID: "b"})), session.ErrNotFound)
 }
 
 func TestTheRoomThatACancelMakesStartsNoTask(t *testing.T) {
@@ -167,7 +167,7 @@ func TestTheRoomThatACancelMakesStartsNoTask(t *testing.T) {
 	}))
 	w.task(session.NewTask{Prompt: "wake the leader"})
 	w.eventually("the leader to be held", held.Load)
-	must(t, errOf(w.parts.Tasks.CancelBatch(w.ctx, "b")))
+	must(t, errOf(w.parts.Tasks.CancelBatch(w.ctx, session.BatchRef{ID: "b"})))
 	first.ends("interrupted aborted")
 	close(release)
 	w.eventually("the leader's next pass", nextPass.Load)
@@ -180,7 +180,7 @@ func TestAStoppedTaskThatHasLeftItsBatchDoesNotGoOn(t *testing.T) {
 	b.Parallel = 1
 	w.submit(b)
 	w.eventually("the first request", func() bool { return len(w.requests.all()) == 1 })
-	must(t, errOf(w.parts.Tasks.CancelBatch(w.ctx, "b")))
+	must(t, errOf(w.parts.Tasks.CancelBatch(w.ctx, session.BatchRef{ID: "b"})))
 	b.Tasks = b.Tasks[1:]
 	b.DropOthers = true
 	w.submit(b)
@@ -192,7 +192,7 @@ func TestABatchThatIsDeletedWhileItIsSentLeavesNoTask(t *testing.T) {
 	var deleted atomic.Bool
 	w.faults.onAppend(func(c *persistence.Commit, write func() error) error {
 		if strings.HasPrefix(c.Stream, "record/task/") && !deleted.Swap(true) {
-			if err := w.parts.Tasks.DeleteBatch(w.ctx, "b"); err != nil {
+			if err := w.parts.Tasks.DeleteBatch(w.ctx, session.BatchRef{ID: "b"}); err != nil {
 				return err
 			}
 		}
@@ -207,7 +207,7 @@ func TestABatchBeginsAnewAfterItWasDeletedWithNoHost(t *testing.T) {
 	w.submit(w.rows("stall"))
 	w.eventually("the first request", func() bool { return len(w.requests.all()) == 1 })
 	w.crash(passive(true))
-	must(t, w.parts.Tasks.DeleteBatch(w.ctx, "b"))
+	must(t, w.parts.Tasks.DeleteBatch(w.ctx, session.BatchRef{ID: "b"}))
 	equal(t, w.progress().State, session.BatchStopped)
 	_, err := w.parts.Tasks.StartBatch(w.ctx, w.rows("new"))
 	contains(t, fmt.Sprint(err), "needs a host that runs")

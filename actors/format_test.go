@@ -298,7 +298,7 @@ func (w *world) fillFixtureWithRecords() {
 
 func (w *world) checkFixtureRecords() {
 	t := w.t
-	must(t, errOf(w.parts.Tasks.Batch(w.ctx, "fixture")))
+	must(t, errOf(w.parts.Tasks.Batch(w.ctx, session.BatchRef{ID: "fixture"})))
 	done := job{chat{w: w}, session.TaskRef{ID: "row", Batch: "fixture"}}.ends("succeeded")
 	schedules, err := w.parts.Schedules.List(w.ctx, done.Session)
 	must(t, err)

@@ -20,14 +20,17 @@ const (
 )
 
 func taskPath(ref session.TaskRef, action string) string {
-	path := tasksPath + "/" + url.PathEscape(ref.ID) + action
+	// The user is sent even if it is empty, so that an admin never gets another's task by mistake.
+	query := url.Values{"user": {ref.User}}
 	if ref.Batch != "" {
-		path += "?batch=" + url.QueryEscape(ref.Batch)
+		query.Set("batch", ref.Batch)
 	}
-	return path
+	return tasksPath + "/" + url.PathEscape(ref.ID) + action + "?" + query.Encode()
 }
 
-func batchPath(id string) string { return batchesPath + "/" + url.PathEscape(id) }
+func batchPath(ref session.BatchRef, action string) string {
+	return batchesPath + "/" + url.PathEscape(ref.ID) + action + "?user=" + url.QueryEscape(ref.User)
+}
 
 // StartTask gives the server a task, or returns the one that has t.ID. It generates an id if
 // t has none, and retries for as long as a turn would try to reconnect. Only Troupe has tasks.
@@ -101,11 +104,11 @@ func (c *Client) DeleteTask(ctx context.Context, ref session.TaskRef) error {
 	return c.do(ctx, rest.Request{Method: http.MethodDelete, Path: taskPath(ref, "")}, nil)
 }
 
-// Tasks yields the tasks of a batch in their order, or, if it is empty, those of no batch by
+// Tasks yields the tasks of a batch in their order, or, if its ID is empty, those of no batch by
 // their ids. An error is the last value.
-func (c *Client) Tasks(ctx context.Context, batch string) iter.Seq2[session.Task, error] {
+func (c *Client) Tasks(ctx context.Context, batch session.BatchRef) iter.Seq2[session.Task, error] {
 	return func(yield func(session.Task, error) bool) {
-		query := url.Values{"batch": {batch}, "limit": {strconv.Itoa(maxPage)}}
+		query := url.Values{"batch": {batch.ID}, "user": {batch.User}, "limit": {strconv.Itoa(maxPage)}}
 		for {
 			var page session.TaskPage
 			if err := c.read(ctx, tasksPath+"?"+query.Encode(), &page); err != nil {
@@ -134,8 +137,8 @@ func (c *Client) StartBatch(ctx context.Context, b session.NewBatch) (session.Ba
 
 // Batch returns a batch's progress. It retries as [Client.StartTask] does, so a loop over
 // it outlasts a restart of the server.
-func (c *Client) Batch(ctx context.Context, id string) (session.Batch, error) {
-	return persist[session.Batch](ctx, c, rest.Request{Method: http.MethodGet, Path: batchPath(id), Timeout: c.requestTimeout()})
+func (c *Client) Batch(ctx context.Context, ref session.BatchRef) (session.Batch, error) {
+	return persist[session.Batch](ctx, c, rest.Request{Method: http.MethodGet, Path: batchPath(ref, ""), Timeout: c.requestTimeout()})
 }
 
 // Batches returns all batches, oldest first.
@@ -145,13 +148,13 @@ func (c *Client) Batches(ctx context.Context) ([]session.Batch, error) {
 
 // CancelBatch stops a batch's running tasks, and starts no more until it is sent again.
 // It does not wait for them to stop.
-func (c *Client) CancelBatch(ctx context.Context, id string) (session.Batch, error) {
-	return persist[session.Batch](ctx, c, rest.Request{Method: http.MethodPost, Path: batchPath(id) + "/cancel"})
+func (c *Client) CancelBatch(ctx context.Context, ref session.BatchRef) (session.Batch, error) {
+	return persist[session.Batch](ctx, c, rest.Request{Method: http.MethodPost, Path: batchPath(ref, "/cancel")})
 }
 
 // DeleteBatch cancels a batch, and erases it with its tasks, their sessions and their workspaces.
-func (c *Client) DeleteBatch(ctx context.Context, id string) error {
-	return c.do(ctx, rest.Request{Method: http.MethodDelete, Path: batchPath(id)}, nil)
+func (c *Client) DeleteBatch(ctx context.Context, ref session.BatchRef) error {
+	return c.do(ctx, rest.Request{Method: http.MethodDelete, Path: batchPath(ref, "")}, nil)
 }
 
 // persist makes a request that is safe to repeat, until it is answered or the attempts of a

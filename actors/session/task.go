@@ -56,11 +56,24 @@ const (
 	AwaitPerson Unattended = "wait"
 )
 
-// TaskRef names a task. The ids of a batch's tasks belong to that batch.
+// TaskRef names a task. The ids of a batch's tasks belong to that batch, and all others to their user.
 type TaskRef struct {
 	ID    string `json:"id"`
 	Batch string `json:"batch,omitempty"`
+	// User is the id of the user who has sent the task. It may be empty for the caller's own.
+	User string `json:"user,omitempty"`
 }
+
+// BatchRef names a batch. Its id belongs to its user.
+type BatchRef struct {
+	ID string
+	// User is as in a [TaskRef].
+	User string
+}
+
+// AnyUser is the User of a reference to the caller's own task or batch, or else, for an admin,
+// to the built-in admin's or to the only one that has the id.
+const AnyUser = "*"
 
 // TaskState is how far a task has come.
 type TaskState string
@@ -201,7 +214,9 @@ const (
 
 // Batch is a batch as it stands.
 type Batch struct {
-	ID    string     `json:"id"`
+	ID string `json:"id"`
+	// User is as in a [TaskRef].
+	User  string     `json:"user,omitempty"`
 	State BatchState `json:"state"`
 	// Reason says why it has stopped.
 	Reason   string `json:"reason,omitempty"`
@@ -225,6 +240,9 @@ type TaskQuery struct {
 	// Batch selects that batch's tasks, in the order in which they were sent. If it is empty,
 	// those of no batch are listed by their ids.
 	Batch string
+	// User is that of the batch, as in a [BatchRef]. Without a batch it selects a user's
+	// tasks, and if it is empty an admin gets everybody's.
+	User string
 	// Cursor is the Next of the page before.
 	Cursor string
 	// Limit is 50 if zero, and at most 200.

@@ -89,7 +89,7 @@ func (f *batchFlags) run(cmd *cobra.Command, args []string) error {
 		return err
 	}
 	target.Host.Model = f.model
-	view := f.batchView(cmd, batch.ID)
+	view := f.batchView(cmd, session.BatchRef{ID: batch.ID})
 	for _, row := range rows {
 		view.only = append(view.only, row.Task.ID)
 	}
@@ -132,7 +132,7 @@ func sendIfPaused(force, stop context.Context, target server.Target, b session.N
 	if c.Own == nil {
 		return false, nil
 	}
-	earlier, err := c.Batch(stop, b.ID)
+	earlier, err := c.Batch(stop, session.BatchRef{ID: b.ID})
 	if turn.HasStatus(err, http.StatusNotFound) {
 		return false, nil
 	}

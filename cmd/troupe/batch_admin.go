@@ -16,16 +16,11 @@ import (
 func newBatchAdminCommands(f *sessionFlags) []*cobra.Command {
 	// withBatch returns a command that calls do with the view of the batch which its argument names.
 	withBatch := func(name, short string, do func(context.Context, *invocation, *batchView) error) *cobra.Command {
-		return &cobra.Command{
-			Use:   name + " BATCH",
-			Short: short,
-			Args:  cobra.ExactArgs(1),
-			RunE: func(cmd *cobra.Command, args []string) error {
-				return f.withHost(cmd, connectPassively, func(ctx context.Context, inv *invocation) error {
-					return do(ctx, inv, f.batchView(cmd, args[0]))
-				})
-			},
-		}
+		return batchCommand(name, short, func(cmd *cobra.Command, ref session.BatchRef) error {
+			return f.withHost(cmd, connectPassively, func(ctx context.Context, inv *invocation) error {
+				return do(ctx, inv, f.batchView(cmd, ref))
+			})
+		})
 	}
 	return []*cobra.Command{
 		{Use: "list", Short: "List the batches, oldest first", Args: cobra.NoArgs, RunE: f.runWithHost(listBatches)},
@@ -36,22 +31,33 @@ func newBatchAdminCommands(f *sessionFlags) []*cobra.Command {
 	}
 }
 
-func newBatchWaitCommand(f *sessionFlags) *cobra.Command {
-	return &cobra.Command{
-		Use:   "wait BATCH",
-		Short: "Follow a batch to its end, with the output and the exit code of batch",
+// batchCommand returns a command whose argument names a batch.
+func batchCommand(name, short string, run func(*cobra.Command, session.BatchRef) error) *cobra.Command {
+	var user string
+	cmd := &cobra.Command{
+		Use:   name + " BATCH",
+		Short: short,
 		Args:  cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			return f.await(cmd,
-				func(ctx context.Context, c *client.Client) (over bool, err error) {
-					b, err := c.Batch(ctx, args[0])
-					return !hasWork(b), err
-				},
-				func(_, stop context.Context, c *server.Connection) error {
-					return f.batchView(cmd, args[0]).follow(stop, c)
-				})
+			return run(cmd, session.BatchRef{ID: args[0], User: user})
 		},
 	}
+	cmd.Flags().StringVar(&user, "user", "", "the `name` of the user whose batch it is, if not yours")
+	return cmd
+}
+
+func newBatchWaitCommand(f *sessionFlags) *cobra.Command {
+	const short = "Follow a batch to its end, with the output and the exit code of batch"
+	return batchCommand("wait", short, func(cmd *cobra.Command, ref session.BatchRef) error {
+		return f.await(cmd,
+			func(ctx context.Context, c *client.Client) (over bool, err error) {
+				b, err := c.Batch(ctx, ref)
+				return !hasWork(b), err
+			},
+			func(_, stop context.Context, c *server.Connection) error {
+				return f.batchView(cmd, ref).follow(stop, c)
+			})
+	})
 }
 
 func listBatches(ctx context.Context, inv *invocation, _ []string) error {
@@ -69,7 +75,7 @@ func listBatches(ctx context.Context, inv *invocation, _ []string) error {
 }
 
 func showBatch(ctx context.Context, inv *invocation, v *batchView) error {
-	b, err := inv.Batch(ctx, v.id)
+	b, err := inv.Batch(ctx, v.ref)
 	if err != nil {
 		return err
 	}
@@ -81,7 +87,7 @@ func showBatch(ctx context.Context, inv *invocation, v *batchView) error {
 }
 
 func cancelBatch(ctx context.Context, inv *invocation, v *batchView) error {
-	b, err := inv.CancelBatch(ctx, v.id)
+	b, err := inv.CancelBatch(ctx, v.ref)
 	if err == nil && inv.Own == nil {
 		b, err = v.await(ctx, inv.Client)
 	}
@@ -96,9 +102,9 @@ func cancelBatch(ctx context.Context, inv *invocation, v *batchView) error {
 }
 
 func deleteBatch(ctx context.Context, inv *invocation, v *batchView) error {
-	if err := inv.DeleteBatch(ctx, v.id); err != nil {
+	if err := inv.DeleteBatch(ctx, v.ref); err != nil {
 		return err
 	}
 	defer inv.noteNoHost("the next one erases its sessions and workspaces.")
-	return inv.print(map[string]string{"id": v.id}, "Deleted.\n")
+	return inv.print(map[string]string{"id": v.ref.ID}, "Deleted.\n")
 }

@@ -25,7 +25,7 @@ var batchPoll = backoff.Policy{Min: 25 * time.Millisecond, Max: time.Second}
 // batchView shows one batch: its progress on stderr, and its table on stdout.
 type batchView struct {
 	cmd  *cobra.Command
-	id   string
+	ref  session.BatchRef
 	json bool
 	// only, if set, has the ids of the tasks to show, in order. The batch may also
 	// have those of rows that have left its file.
@@ -33,15 +33,19 @@ type batchView struct {
 	waitCommand string
 }
 
-func (f *sessionFlags) batchView(cmd *cobra.Command, id string) *batchView {
-	return &batchView{cmd: cmd, id: id, json: f.isJSON(), waitCommand: turn.Command("batch wait", f.hostArguments(), id)}
+func (f *sessionFlags) batchView(cmd *cobra.Command, ref session.BatchRef) *batchView {
+	flags := f.hostArguments()
+	if ref.User != "" {
+		flags = append(flags, "--user", ref.User)
+	}
+	return &batchView{cmd: cmd, ref: ref, json: f.isJSON(), waitCommand: turn.Command("batch wait", flags, ref.ID)}
 }
 
 func hasWork(b session.Batch) bool { return b.State == session.BatchRunning || b.Running > 0 }
 
 // follow shows the batch until it has no more work, and fails unless all its tasks have succeeded.
 func (v *batchView) follow(ctx context.Context, c *server.Connection) error {
-	v.cmd.PrintErrln("Batch", term.Clean(v.id))
+	v.cmd.PrintErrln("Batch", term.Clean(v.ref.ID))
 	b, err := v.await(ctx, c.Client)
 	switch {
 	case ctx.Err() != nil && c.Own != nil:
@@ -76,7 +80,7 @@ func (v *batchView) await(ctx context.Context, c *client.Client) (session.Batch,
 	}
 	var shown session.Batch
 	for n := 1; ; n++ {
-		b, err := c.Batch(ctx, v.id)
+		b, err := c.Batch(ctx, v.ref)
 		if err != nil || !hasWork(b) {
 			return b, err
 		}
@@ -97,7 +101,7 @@ const eraseLine = "\r\x1b[K"
 
 // print writes the table of the batch's tasks. It returns the batch with the counts of those that it has shown.
 func (v *batchView) print(ctx context.Context, c *client.Client, b session.Batch) (session.Batch, error) {
-	tasks, err := tasksOf(ctx, c, v.id)
+	tasks, err := tasksOf(ctx, c, v.ref)
 	if err != nil {
 		return b, err
 	}

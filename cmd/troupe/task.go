@@ -29,7 +29,7 @@ func newTaskCommand() *cobra.Command {
 		Short: "List the tasks that are in no batch, oldest first",
 		Args:  cobra.NoArgs,
 		RunE: f.runWithHost(func(ctx context.Context, inv *invocation, _ []string) error {
-			tasks, err := tasksOf(ctx, inv.Client, "")
+			tasks, err := tasksOf(ctx, inv.Client, session.BatchRef{})
 			if err != nil {
 				return err
 			}
@@ -89,8 +89,8 @@ func cancelTask(ctx context.Context, inv *invocation, t session.Task) error {
 	return inv.print(t, report.Tasks([]session.Task{t}, inv.style))
 }
 
-// tasksOf returns the tasks of a batch, or those of no batch if it is empty.
-func tasksOf(ctx context.Context, c *client.Client, batch string) ([]session.Task, error) {
+// tasksOf returns the tasks of a batch, or those of no batch if its ID is empty.
+func tasksOf(ctx context.Context, c *client.Client, batch session.BatchRef) ([]session.Task, error) {
 	tasks := []session.Task{}
 	for t, err := range c.Tasks(ctx, batch) {
 		if err != nil {

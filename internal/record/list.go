@@ -95,10 +95,14 @@ func (t *Table[T]) Count(scope string) (count int, err error) {
 }
 
 // Due returns up to limit records that are due at now, the earliest first, and reads no
-// others. next is when the first of the rest is due, or zero if none is.
-func (t *Table[T]) Due(now session.Millis, limit int) (due []Record[T], next session.Millis, err error) {
+// others. next is when the first of the rest is due, or zero if none is. Of the records
+// that are due, it passes over those for whose id skip holds. skip may be nil.
+func (t *Table[T]) Due(now session.Millis, limit int, skip func(id string) bool) (due []Record[T], next session.Millis, err error) {
 	var page []listed
 	err = t.walk(dueList(t.kind.Name), func(entry listed, at session.Millis) bool {
+		if at <= now && skip != nil && skip(entry.id) {
+			return true
+		}
 		if at > now || len(page) == limit {
 			next = at
 			return false

@@ -216,9 +216,9 @@ func TestLists(t *testing.T) {
 	equal(t, n.list(t, Query{Scope: "odd\x00"}), "[a b]")
 	equal(t, n.list(t, Query{Limit: 2, After: "a"}), "[b c]")
 	equal(t, n.list(t, Query{Limit: 2, After: "e", Descending: true}), "[d c]")
-	due, next, err := n.Due(30, 10)
+	due, next, err := n.Due(30, 10, nil)
 	equal(t, []any{idsOf(due), next, err}, "[[b d a] 40 <nil>]")
-	due, next, err = n.Due(30, 1)
+	due, next, err = n.Due(30, 1, nil)
 	equal(t, []any{idsOf(due), next, err}, "[[b] 20 <nil>]")
 }
 
@@ -250,9 +250,9 @@ func TestNothingIsDueInACopyUnlessItsKindSaysSo(t *testing.T) {
 	n = newNode(to)
 	equal(t, n.first(t).State, "paused")
 	equal(t, n.list(t, Query{Scope: "paused"}), "[a]")
-	due, _, _ := n.Due(2, 10)
+	due, _, _ := n.Due(2, 10, nil)
 	equal(t, idsOf(due), "[b]")
-	due, _, _ = NewTable(n.store, silent).Due(2, 10)
+	due, _, _ = NewTable(n.store, silent).Due(2, 10, nil)
 	equal(t, len(due), 0)
 }
 

@@ -87,7 +87,7 @@ func (b *Budgets) post(ctx context.Context, info session.Info, charges []session
 
 func (b *Budgets) postToBatch(info session.Info, charges []session.Charged) (session.Account, error) {
 	account := session.Account{Batch: info.Task.Batch}
-	ledger, budget, err := b.Batch(account.Batch)
+	ledger, budget, err := b.Batch(info.Task)
 	if err != nil || ledger == "" {
 		return account, err
 	}

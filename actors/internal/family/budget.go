@@ -26,8 +26,8 @@ type BudgetOptions struct {
 	DefaultDay session.Budget
 	// LacksPrice reports whether a model is known and has no price.
 	LacksPrice func(session.ModelRef) bool
-	// Batch returns the ledger and the budget of a batch. The ledger is empty if the batch is gone.
-	Batch func(id string) (ledger string, budget session.Budget, err error)
+	// Batch returns the ledger and the budget of a task's batch. The ledger is empty if the batch is gone.
+	Batch func(session.TaskRef) (ledger string, budget session.Budget, err error)
 	// Sweep asks for a sweep soon, which wakes the sessions that the day's budget has paused.
 	Sweep func()
 }

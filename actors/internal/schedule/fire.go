@@ -15,8 +15,17 @@ type edit func(s *state, now session.Millis)
 
 // advance takes a due schedule one stage on. It is due again until its slot has passed.
 func (v *Service) advance(ctx context.Context, s state) error {
-	ctx = identity.With(ctx, s.Caller)
+	caller, err := v.WithRole(s.Caller)
+	if err != nil {
+		return err
+	}
+	ctx = identity.With(ctx, caller)
 	switch {
+	case !caller.Sees(s.User):
+		return v.step(ctx, s, func(s *state, _ session.Millis) {
+			s.pause()
+			s.Output = "It was made by " + caller.User + ", who is no longer an admin. Make it again."
+		})
 	case s.Firing != nil:
 		return v.send(ctx, s)
 	case s.Checking:

@@ -15,6 +15,8 @@ import (
 const (
 	// maxRunning bounds the schedules that are checked or sent at once.
 	maxRunning = 64
+	// maxUserRunning is one user's share of them. It does not bind the built-in admin.
+	maxUserRunning = maxRunning / 4
 	// maxSleep bounds a wait for the next slot. A timer stands still while the machine is
 	// suspended, and does not follow a clock that is set.
 	maxSleep = 10 * time.Second
@@ -30,8 +32,10 @@ func (v *Service) Run(ctx context.Context) {
 // loop is what a leader knows besides the records.
 type loop struct {
 	*Service
-	running  map[string]bool
-	finished chan string
+	// running has the user of each schedule that is being advanced, and waiting of each that is
+	// due while its user has no share left.
+	running, waiting map[string]string
+	finished         chan string
 	// latest is the furthest that the clock has been since the schedules were compared with it.
 	latest session.Millis
 }
@@ -39,7 +43,7 @@ type loop struct {
 func (v *Service) lead(ctx context.Context) error {
 	changed, stopWatching := v.table.Watch("")
 	defer stopWatching()
-	l := loop{Service: v, running: map[string]bool{}, finished: make(chan string, maxRunning)}
+	l := loop{Service: v, running: map[string]string{}, waiting: map[string]string{}, finished: make(chan string, maxRunning)}
 	for ctx.Err() == nil {
 		sleep, err := l.startDue(ctx)
 		if err != nil {
@@ -75,20 +79,45 @@ func (l *loop) startDue(ctx context.Context) (sleep time.Duration, err error) {
 		l.latest = now
 	}
 	l.latest = max(l.latest, now)
-	due, next, err := l.table.Due(now, maxRunning)
-	if err != nil {
+	next, err := l.fill(ctx, now)
+	if err != nil || next <= now {
 		return 0, err
 	}
-	for _, r := range due {
-		if !l.running[r.ID] && len(l.running) < maxRunning {
-			l.running[r.ID] = true
+	return min(next.Time().Sub(now.Time()), maxSleep), nil
+}
+
+// fill starts due schedules while there is room, and returns when the first of the rest is due.
+func (l *loop) fill(ctx context.Context, now session.Millis) (next session.Millis, err error) {
+	if len(l.running) == 0 {
+		clear(l.waiting) // Some may have been paused or deleted.
+	}
+	used := map[string]int{}
+	for _, user := range l.running {
+		used[user]++
+	}
+	atLimit := func(user string) bool { return user != "" && used[user] >= maxUserRunning }
+	skip := func(id string) bool {
+		_, running := l.running[id]
+		return running || atLimit(l.waiting[id])
+	}
+	for again := true; again; {
+		var due []record.Record[state]
+		due, next, err = l.table.Due(now, maxRunning-len(l.running), skip)
+		again = false
+		for _, r := range due {
+			user := r.Value.User
+			if atLimit(user) {
+				l.waiting[r.ID] = user
+				again = true // Another user's may be behind it.
+				continue
+			}
+			delete(l.waiting, r.ID)
+			l.running[r.ID] = user
+			used[user]++
 			go l.run(ctx, r.Value)
 		}
 	}
-	if next <= now {
-		return 0, nil
-	}
-	return min(next.Time().Sub(now.Time()), maxSleep), nil
+	return next, err
 }
 
 // followClockBack gives an earlier slot to each schedule that a wrong clock has sent far ahead.

@@ -25,6 +25,12 @@ import (
 // maxPerSession bounds a session's schedules. At the limit, a new one replaces the oldest that is done.
 const maxPerSession = 256
 
+// maxPerUser bounds the schedules of one user that are not done. It does not bind the built-in admin.
+const maxPerUser = 1000
+
+// userScope lists a user's schedules that are not done.
+func userScope(user string) string { return "user/" + user }
+
 // activeScope lists the schedules that are active. Each session's id is a scope too.
 const activeScope = "active"
 
@@ -35,6 +41,8 @@ type Options struct {
 	Leader   port.Leader
 	// Ready returns why the host takes no new work, or nil.
 	Ready func() error
+	// WithRole gives a stored caller the role that their user has now.
+	WithRole func(identity.Caller) (identity.Caller, error)
 	// Zone is the time zone of the schedules that name none. The default is the machine's.
 	Zone  string
 	Clock clock.Clock
@@ -58,6 +66,9 @@ func indexOf(s *state) record.Index {
 	if s.Status == session.ScheduleActive {
 		index.Scopes = append(index.Scopes, activeScope)
 	}
+	if s.User != "" && s.Status != session.ScheduleDone {
+		index.Scopes = append(index.Scopes, userScope(s.User))
+	}
 	return index
 }
 
@@ -67,15 +78,20 @@ func (v *Service) Create(ctx context.Context, n session.NewSchedule) (session.Sc
 	if err := v.Ready(); err != nil {
 		return session.Schedule{}, err
 	}
-	if _, err := v.session(ctx, n.Session); err != nil {
+	target, err := v.session(ctx, n.Session)
+	if err != nil {
 		return session.Schedule{}, err
 	}
 	s, err := newState(ids.New("sch_"), n, v.defaultZone(), v.now())
 	if err != nil {
 		return session.Schedule{}, fmt.Errorf("%w: %w", session.ErrInvalid, err)
 	}
-	s.Caller = identity.From(ctx)
+	s.User = target.Info.User
+	s.Caller = identity.From(ctx).Stored()
 	s.Caller.Command = ""
+	if err := v.checkShare(s.User); err != nil {
+		return session.Schedule{}, err
+	}
 	if err := v.makeRoom(ctx, n.Session); err != nil {
 		return session.Schedule{}, err
 	}
@@ -110,6 +126,17 @@ func (v *Service) defaultZone() string {
 		return "UTC"
 	}
 	return name
+}
+
+func (v *Service) checkShare(user string) error {
+	if user == "" {
+		return nil
+	}
+	count, err := v.table.Count(userScope(user))
+	if err != nil || count < maxPerUser {
+		return err
+	}
+	return fmt.Errorf("%w: %s has %d schedules, which is the limit; delete one", session.ErrInvalid, user, count)
 }
 
 func (v *Service) makeRoom(ctx context.Context, id string) error {
@@ -173,30 +200,59 @@ func (v *Service) list(id string) ([]session.Schedule, error) {
 	return all, err
 }
 
-// Get returns a schedule. Like the methods below, it may fail with [session.ErrUnknownSchedule].
-func (v *Service) Get(_ context.Context, id string) (session.Schedule, error) {
+// Owner returns the user of a schedule's session, whoever asks.
+func (v *Service) Owner(_ context.Context, id string) (string, error) {
 	r, err := v.table.Get(id)
+	return r.Value.User, orUnknown(id, err)
+}
+
+// Get returns a schedule. Like the methods below, it fails with [session.ErrUnknownSchedule]
+// if the caller sees none with that id.
+func (v *Service) Get(ctx context.Context, id string) (session.Schedule, error) {
+	r, err := v.table.Get(id)
+	if !identity.From(ctx).Sees(r.Value.User) && err == nil {
+		return session.Schedule{}, orUnknown(id, session.ErrNotFound)
+	}
 	return r.Value.Schedule, orUnknown(id, err)
 }
 
 // Pause keeps a schedule from firing until it is resumed.
 func (v *Service) Pause(ctx context.Context, id string) (session.Schedule, error) {
-	s, err := v.change(ctx, id, func(s *state, _ session.Millis) { s.pause() })
-	return s.Schedule, orUnknown(id, err)
+	return v.changeIfSeen(ctx, id, func(s *state, _ session.Millis) { s.pause() })
 }
 
 // Resume lets a paused schedule go on at its next slot. If it has only one, that fires even if it is past.
 func (v *Service) Resume(ctx context.Context, id string) (session.Schedule, error) {
-	s, err := v.change(ctx, id, (*state).resume)
+	return v.changeIfSeen(ctx, id, (*state).resume)
+}
+
+func (v *Service) changeIfSeen(ctx context.Context, id string, e edit) (session.Schedule, error) {
+	if _, err := v.Get(ctx, id); err != nil {
+		return session.Schedule{}, err
+	}
+	s, err := v.change(ctx, id, e)
 	return s.Schedule, orUnknown(id, err)
 }
 
 // Delete removes a schedule.
 func (v *Service) Delete(ctx context.Context, id string) error {
-	if _, err := v.table.Get(id); errors.Is(err, session.ErrNotFound) {
-		return orUnknown(id, err)
+	_, err := v.Get(ctx, id)
+	// Nobody knows whose a damaged one is, so only an admin can be rid of it.
+	if errors.Is(err, session.ErrUnknownSchedule) || (err != nil && identity.From(ctx).Member()) {
+		return err
 	}
 	return v.table.Delete(ctx, id, nil)
+}
+
+// StopUser pauses the schedules of a user's sessions. It can be repeated.
+func (v *Service) StopUser(ctx context.Context, id string) error {
+	all, err := v.table.List(record.Query{Scope: userScope(id)})
+	for _, r := range all {
+		if _, failed := v.Pause(ctx, r.ID); !errors.Is(failed, session.ErrUnknownSchedule) {
+			err = errors.Join(err, failed)
+		}
+	}
+	return err
 }
 
 // Forget removes the schedules of a session that is being deleted.

@@ -31,6 +31,8 @@ const (
 // it waits, its condition is Checking, and its Firing is sent.
 type state struct {
 	session.Schedule
+	// User is that of the session.
+	User string `json:"user,omitempty"`
 	// Caller has made the schedule, and its firings are asked for in that name.
 	Caller identity.Caller `json:"caller,omitzero"`
 	Spent  slots.Spent     `json:"spent,omitempty"`

@@ -11,10 +11,9 @@ import (
 	"github.com/troupe/troupe/actors/internal/op"
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/base/ids"
+	"github.com/troupe/troupe/internal/identity"
 	"github.com/troupe/troupe/internal/record"
 )
-
-// defaultPage is the size of a page of tasks for which no limit is given.
 
 // Start makes a task, or returns the one that has its id and its content.
 func (s *Service) Start(ctx context.Context, n session.NewTask) (session.Task, error) {
@@ -22,7 +21,7 @@ func (s *Service) Start(ctx context.Context, n session.NewTask) (session.Task, e
 	if err != nil {
 		return session.Task{}, err
 	}
-	return t.view(), t.checkSame(d, workFields, settingFields, limitFields)
+	return show(ctx, t), t.checkSame(d, workFields, settingFields, limitFields)
 }
 
 // Retry is Start, but goes on with a task that has ended without success, under the budget and
@@ -36,7 +35,7 @@ func (s *Service) Retry(ctx context.Context, n session.NewTask) (session.Task, e
 		return session.Task{}, err
 	}
 	if t.Session == d.Session {
-		return t.view(), nil // It is new, and a quick failure must not count as an earlier one.
+		return show(ctx, t), nil // It is new, and a quick failure must not count as an earlier one.
 	}
 	if _, err := s.settled(ctx, t.TaskRef); err != nil {
 		return session.Task{}, err
@@ -80,6 +79,9 @@ func (s *Service) submit(ctx context.Context, n session.NewTask) (*draft, *task,
 	n.ID = cmp.Or(n.ID, ids.New("tsk_"))
 	d, err := s.newChecker().check(ctx, "", n)
 	if err != nil {
+		return nil, nil, err
+	}
+	if err := checkShare(ctx, s.tasks, keyOf(d.TaskRef), "tasks", maxMemberTasks); err != nil {
 		return nil, nil, err
 	}
 	d.start(s.now(), false)
@@ -169,24 +171,28 @@ func notFound(ref session.TaskRef) error {
 }
 
 // Task returns a task as it stands.
-func (s *Service) Task(_ context.Context, ref session.TaskRef) (session.Task, error) {
+func (s *Service) Task(ctx context.Context, ref session.TaskRef) (session.Task, error) {
+	ref, err := s.resolve(ctx, ref)
+	if err != nil {
+		return session.Task{}, err
+	}
 	r, err := s.tasks.Get(keyOf(ref))
 	if err == nil && r.Value.Erased {
 		return session.Task{}, notFound(ref)
 	}
-	return r.Value.view(), err
+	return show(ctx, &r.Value), err
 }
 
 // TaskOf returns the task whose session is id, also before that session exists.
-func (s *Service) TaskOf(_ context.Context, id string) (session.Task, error) {
+func (s *Service) TaskOf(ctx context.Context, id string) (session.Task, error) {
 	t, err := s.ownerOf(id)
 	if err != nil {
 		return session.Task{}, err
 	}
-	if t == nil || t.Erased {
+	if t == nil || t.Erased || !identity.From(ctx).Sees(t.User) {
 		return session.Task{}, fmt.Errorf("%w: no task has the session %.300q", session.ErrNotFound, id)
 	}
-	return t.view(), nil
+	return show(ctx, t), nil
 }
 
 // ownerOf returns the task whose session is id, or nil.
@@ -201,11 +207,15 @@ func (s *Service) ownerOf(id string) (*task, error) {
 // Await returns a task once done holds for it. If ctx ends first, it returns the task as it
 // stands along with the error. For a short while, it also finds a task that a deletion has ended.
 func (s *Service) Await(ctx context.Context, ref session.TaskRef, done func(session.Task) bool) (session.Task, error) {
+	ref, err := s.resolve(ctx, ref)
+	if err != nil {
+		return session.Task{}, err
+	}
 	t, err := s.await(ctx, keyOf(ref), func(t *task) bool { return done(t.view()) })
 	if t == nil {
 		return session.Task{}, err
 	}
-	return t.view(), err
+	return show(ctx, t), err
 }
 
 // change updates a task that has not been deleted.
@@ -216,23 +226,31 @@ func (s *Service) change(ctx context.Context, ref session.TaskRef, edit func(*ta
 		}
 		return edit(t)
 	})
-	return r.Value.view(), err
+	return show(ctx, &r.Value), err
 }
 
 // Cancel stops a task whose outcome is still open. It does not wait for the work to stop.
 func (s *Service) Cancel(ctx context.Context, ref session.TaskRef) (session.Task, error) {
+	ref, err := s.resolve(ctx, ref)
+	if err != nil {
+		return session.Task{}, err
+	}
 	return s.change(ctx, ref, func(t *task) error { return changedIf(t.cancel()) })
 }
 
 // Delete stops a task, and erases it with its session and its workspace. Once it has begun
 // it finishes, even if ctx ends or the host crashes.
 func (s *Service) Delete(ctx context.Context, ref session.TaskRef) error {
+	ref, err := s.resolve(ctx, ref)
+	if err != nil {
+		return err
+	}
 	if _, err := s.change(ctx, ref, func(t *task) error { return changedIf(t.drop(true)) }); err != nil {
 		return err
 	}
 	if s.o.Passive {
 		return nil
 	}
-	_, err := s.await(ctx, keyOf(ref), func(t *task) bool { return !t.Erased || t.Freed })
+	_, err = s.await(ctx, keyOf(ref), func(t *task) bool { return !t.Erased || t.Freed })
 	return ignoreNotFound(err)
 }

@@ -32,6 +32,9 @@ var haltReasons = map[halt]string{
 
 // batch is a batch's record. Its JSON is stored. Its tasks, and so its queue, are found in their lists.
 type batch struct {
+	// User and ID are empty for a batch of the built-in admin, whose record has its id.
+	User     string          `json:"user,omitempty"`
+	ID       string          `json:"id,omitempty"`
 	Created  session.Millis  `json:"created"`
 	Caller   identity.Caller `json:"caller,omitzero"`
 	Parallel int             `json:"parallel"`
@@ -48,10 +51,17 @@ type batch struct {
 }
 
 func (b *batch) index() record.Index {
+	var lists []string
 	if b.Active {
-		return record.Index{Scopes: []string{activeList}}
+		lists = append(lists, activeList)
 	}
-	return record.Index{}
+	if b.User != "" {
+		lists = append(lists, userList(b.User, allList), namesakeList(b.ID))
+	}
+	if b.User != "" && b.Active {
+		lists = append(lists, userList(b.User, activeList))
+	}
+	return record.Index{Scopes: lists}
 }
 
 func (b *batch) restored() {
@@ -68,9 +78,9 @@ func (b *batch) activate(why halt) {
 	b.Round++
 }
 
-// Account returns the ledger and the budget of a batch. The ledger is empty if there is no such batch.
-func (s *Service) Account(id string) (ledger string, budget session.Budget, err error) {
-	r, err := s.batches.Get(id)
+// Account returns the ledger and the budget of a task's batch. The ledger is empty if there is no such batch.
+func (s *Service) Account(ref session.TaskRef) (ledger string, budget session.Budget, err error) {
+	r, err := s.batches.Get(batchKey(ref))
 	if errors.Is(err, session.ErrNotFound) {
 		return "", budget, nil
 	}
@@ -80,7 +90,7 @@ func (s *Service) Account(id string) (ledger string, budget session.Budget, err 
 // standing returns what a batch has spent, and why it may start no task, or "" if it may.
 func (s *Service) standing(id string, b *batch) (spent session.Spend, whyNot string, err error) {
 	spent, err = s.o.Budgets.Days.LedgerTotal(b.Ledger)
-	account := session.Account{Batch: id, Budget: b.Budget, Spent: spent}
+	account := session.Account{Batch: unqualified(id), Budget: b.Budget, Spent: spent}
 	switch limit := account.Reached(); {
 	case errors.Is(err, persistence.ErrCorrupt):
 		return spent, "Its spend is damaged. Send the tasks that are left as a new batch.", nil
@@ -92,36 +102,44 @@ func (s *Service) standing(id string, b *batch) (spent session.Spend, whyNot str
 	return spent, haltReasons[b.Halt], nil
 }
 
-// checkNotHalted refuses to go on with a task that its batch would stop again. id may be empty.
-func (s *Service) checkNotHalted(id string) error {
-	if id == "" {
+// checkNotHalted refuses to go on with a task that its batch would stop again.
+func (s *Service) checkNotHalted(ref session.TaskRef) error {
+	if ref.Batch == "" {
 		return nil
 	}
-	r, err := s.batches.Get(id)
+	r, err := s.batches.Get(batchKey(ref))
 	if halt := r.Value.Halt; halt == cancelled || halt == deleting {
-		return fmt.Errorf("%w: the task belongs to the batch %q. %s", session.ErrConflict, id, haltReasons[halt])
+		return fmt.Errorf("%w: the task belongs to the batch %q. %s", session.ErrConflict, ref.Batch, haltReasons[halt])
 	}
 	return err
 }
 
 // Batch returns a batch's progress.
-func (s *Service) Batch(_ context.Context, id string) (session.Batch, error) {
+func (s *Service) Batch(ctx context.Context, ref session.BatchRef) (session.Batch, error) {
+	id, err := s.resolveBatch(ctx, ref)
+	if err != nil {
+		return session.Batch{}, err
+	}
 	r, err := s.batches.Get(id)
 	if err != nil {
 		return session.Batch{}, err
 	}
-	return s.progress(id, &r.Value)
+	return s.progress(ctx, id, &r.Value)
 }
 
-// Batches returns the progress of all batches, by their ids.
+// Batches returns the progress of the batches that the caller sees, by their users and ids.
 func (s *Service) Batches(ctx context.Context) ([]session.Batch, error) {
-	found, err := s.batches.List(record.Query{})
+	var query record.Query
+	if caller := identity.From(ctx); caller.Member() {
+		query.Scope = userList(caller.Owner(), allList)
+	}
+	found, err := s.batches.List(query)
 	if err != nil {
 		return nil, err
 	}
 	all := make([]session.Batch, len(found))
 	for i, r := range found {
-		all[i], err = s.progress(r.ID, &r.Value)
+		all[i], err = s.progress(ctx, r.ID, &r.Value)
 		if err := errors.Join(err, ctx.Err()); err != nil {
 			return nil, err
 		}
@@ -132,8 +150,15 @@ func (s *Service) Batches(ctx context.Context) ([]session.Batch, error) {
 // progress counts a batch's lists while tasks move between them. It counts the running ones as
 // the rest of the total, and the waiting ones both before and after, so a batch is never taken to
 // be over too early.
-func (s *Service) progress(id string, b *batch) (session.Batch, error) {
-	p := session.Batch{ID: id, State: session.BatchRunning, Parallel: b.Parallel, Budget: b.Budget, Created: b.Created}
+func (s *Service) progress(ctx context.Context, id string, b *batch) (session.Batch, error) {
+	p := session.Batch{
+		ID:       unqualified(id),
+		User:     shownUser(ctx, b.User),
+		State:    session.BatchRunning,
+		Parallel: b.Parallel,
+		Budget:   b.Budget,
+		Created:  b.Created,
+	}
 	var waitingBefore, waitingAfter int
 	for _, c := range []struct {
 		list  string
@@ -171,7 +196,11 @@ func (s *Service) progress(id string, b *batch) (session.Batch, error) {
 
 // CancelBatch stops a batch's running tasks, and starts no more until it is sent again. It
 // does not wait for them to stop.
-func (s *Service) CancelBatch(ctx context.Context, id string) (session.Batch, error) {
+func (s *Service) CancelBatch(ctx context.Context, ref session.BatchRef) (session.Batch, error) {
+	id, err := s.resolveBatch(ctx, ref)
+	if err != nil {
+		return session.Batch{}, err
+	}
 	r, err := s.batches.Update(ctx, id, func(b *batch) error {
 		if b.Halt == deleting {
 			return record.ErrUnchanged
@@ -186,13 +215,17 @@ func (s *Service) CancelBatch(ctx context.Context, id string) (session.Batch, er
 	if _, err := s.stopRunning(ctx, id); err != nil {
 		return session.Batch{}, err
 	}
-	return s.progress(id, &r.Value)
+	return s.progress(ctx, id, &r.Value)
 }
 
 // DeleteBatch erases a batch with its tasks, their sessions and their workspaces. Once it has
 // begun it finishes, even if ctx ends or the host crashes.
-func (s *Service) DeleteBatch(ctx context.Context, id string) error {
-	_, err := s.batches.Update(ctx, id, func(b *batch) error {
+func (s *Service) DeleteBatch(ctx context.Context, ref session.BatchRef) error {
+	id, err := s.resolveBatch(ctx, ref)
+	if err != nil {
+		return err
+	}
+	_, err = s.batches.Update(ctx, id, func(b *batch) error {
 		b.activate(deleting)
 		return nil
 	})

@@ -56,11 +56,11 @@ type draft struct {
 type checker struct {
 	*Service
 	schemas   map[string]string
-	locations map[[2]string]*session.Location
+	locations map[[2]string]*location
 }
 
 func (s *Service) newChecker() *checker {
-	return &checker{Service: s, schemas: map[string]string{}, locations: map[[2]string]*session.Location{}}
+	return &checker{Service: s, schemas: map[string]string{}, locations: map[[2]string]*location{}}
 }
 
 // check tests all that can be known without the network, and makes nothing.
@@ -71,7 +71,7 @@ func (c *checker) check(ctx context.Context, batch string, n session.NewTask) (*
 	}
 	d := &draft{task: task{
 		Task: session.Task{
-			TaskRef:   session.TaskRef{ID: n.ID, Batch: batch},
+			TaskRef:   session.TaskRef{ID: n.ID, Batch: batch, User: identity.From(ctx).Owner()},
 			State:     session.TaskQueued,
 			Title:     titleOf(n),
 			Session:   ids.NewSession(),
@@ -80,7 +80,7 @@ func (c *checker) check(ctx context.Context, batch string, n session.NewTask) (*
 			Created:   c.now(),
 		},
 		Spec:      spec{Command: n.Command, Agent: n.Agent, Push: n.Push, Budget: n.Budget, TimeoutMs: n.TimeoutMs},
-		Caller:    identity.From(ctx),
+		Caller:    identity.From(ctx).Stored(),
 		BudgetDue: n.Budget != session.Budget{},
 	}}
 	d.Caller.Command = "" // The command will be over before the task is.
@@ -178,26 +178,27 @@ func (c *checker) checkPlace(ctx context.Context, d *draft, n session.NewTask) (
 }
 
 // locate resolves a plain directory, which must offer the agent.
-func (c *checker) locate(ctx context.Context, dir, agent string) (*session.Location, error) {
+func (c *checker) locate(ctx context.Context, dir, agent string) (*location, error) {
 	key := [2]string{dir, agent}
 	if known := c.locations[key]; known != nil {
 		return known, nil
 	}
-	location, err := c.locationOf(ctx, dir)
+	at, err := c.locationOf(ctx, dir)
 	if err != nil {
 		return nil, err
 	}
-	if err := c.o.Offer.At(identity.From(ctx).Owner(), location.Directory).CheckAgent(ctx, agent); err != nil {
+	if err := c.o.Offer.At(at.User, at.Directory).CheckAgent(ctx, agent); err != nil {
 		return nil, err
 	}
-	c.locations[key] = location
-	return location, nil
+	c.locations[key] = at
+	return at, nil
 }
 
-func (s *Service) locationOf(ctx context.Context, dir string) (*session.Location, error) {
+func (s *Service) locationOf(ctx context.Context, dir string) (*location, error) {
 	setup := session.Setup{Directory: dir}
 	err := s.o.Locate(ctx, &setup)
-	return &session.Location{Directory: setup.Directory, Project: setup.Project, Subpath: setup.Subpath}, err
+	at := session.Location{Directory: setup.Directory, Project: setup.Project, Subpath: setup.Subpath}
+	return &location{Location: at, User: setup.User}, err
 }
 
 func (c *checker) checkContent(ctx context.Context, d *draft, n session.NewTask) error {

@@ -20,6 +20,8 @@ import (
 const (
 	// maxDrivers bounds the tasks that one node drives at once. The others wait.
 	maxDrivers = 4096
+	// maxUserDrivers is one user's share of them. It does not bind the built-in admin.
+	maxUserDrivers = maxDrivers / 4
 	// While there are tasks under way, a node looks this often whether any has lost its node.
 	recheckInterval = 2 * time.Second
 )
@@ -41,7 +43,7 @@ func (s *Service) Run(ctx context.Context) {
 	drivers := map[string]context.CancelFunc{}
 	done := make(chan string)
 	for {
-		mine, again := s.share()
+		mine, again := s.share(drivers)
 		for key, stop := range drivers {
 			if keep, listed := mine[key]; listed && !keep {
 				stop()
@@ -81,13 +83,28 @@ func (s *Service) Run(ctx context.Context) {
 }
 
 // share returns the tasks that need a driver, each with whether that belongs on this node.
-// again says that this may change unannounced.
-func (s *Service) share() (mine map[string]bool, again bool) {
+// It leaves out those for which their user has no driver left. again says that this may change unannounced.
+func (s *Service) share(drivers map[string]context.CancelFunc) (mine map[string]bool, again bool) {
 	active, err := s.tasks.List(record.Query{Scope: activeList})
+	used := map[string]int{}
+	for _, r := range active {
+		if drivers[r.ID] != nil {
+			used[r.Value.User]++
+		}
+	}
 	mine = make(map[string]bool, len(active))
 	for _, r := range active {
-		mine[r.ID] = s.o.Node.Ownership.Favoured(r.Value.home())
+		t := &r.Value
+		here := s.o.Node.Ownership.Favoured(t.home())
 		again = again || s.o.Node.Ownership.Transferable()
+		// A task that is ending never waits, so that a user at the limit can still cancel one.
+		if here && drivers[r.ID] == nil && t.User != "" && t.working() {
+			if used[t.User] >= maxUserDrivers {
+				continue
+			}
+			used[t.User]++
+		}
+		mine[r.ID] = here
 	}
 	return mine, again || err != nil
 }
@@ -104,8 +121,7 @@ func (s *Service) drive(ctx context.Context, key string) {
 			return
 		}
 		if err == nil {
-			d := driver{Service: s, key: key, t: &r.Value}
-			err = d.step(identity.With(ctx, r.Value.Caller))
+			err = driver{Service: s, key: key, t: &r.Value}.stepAsCaller(ctx)
 		}
 		if err == nil {
 			failures = 0
@@ -125,6 +141,15 @@ type driver struct {
 	key string
 	// t is the task as it was when the step began.
 	t *task
+}
+
+// stepAsCaller takes a step for whoever has sent the task, with the rights that they have now.
+func (d driver) stepAsCaller(ctx context.Context) error {
+	caller, err := d.o.WithRole(d.t.Caller)
+	if err != nil {
+		return err
+	}
+	return d.step(identity.With(ctx, caller))
 }
 
 // step returns nil once the task's record has changed. After an error it is taken again.

@@ -10,7 +10,6 @@ import (
 	"github.com/troupe/troupe/actors/internal/op"
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/base/answer"
-	"github.com/troupe/troupe/internal/identity"
 )
 
 // schemaKey names the instruction entry that tells the model of the schema. Unlike a prompt,
@@ -18,11 +17,11 @@ import (
 const schemaKey = "result-schema"
 
 func (d driver) makeWorkspace(ctx context.Context) error {
-	var location *session.Location
+	var at *location
 	refusal, err := d.tryRemote(ctx, func() error {
 		made, err := d.o.Workspaces.CreateFrom(ctx, d.t.Workspace, *d.t.Spec.Source)
 		if err == nil {
-			location, err = d.locationOf(ctx, made.Directory)
+			at, err = d.locationOf(ctx, made.Directory)
 		}
 		return err
 	})
@@ -33,8 +32,8 @@ func (d driver) makeWorkspace(ctx context.Context) error {
 		return d.conclude(ctx, failed(session.FailureWorkspace, "The workspace could not be made: "+d.describe(refusal)))
 	}
 	return d.update(ctx, func(t *task) {
-		t.Location = location
-		t.Directory = location.Directory
+		t.Location = at
+		t.Directory = at.Directory
 	})
 }
 
@@ -115,11 +114,12 @@ func (t *task) budget() *session.Budget {
 func (d driver) makeSession(ctx context.Context, c content) error {
 	t := d.t
 	if t.Spec.Source != nil { // A plain directory was checked with the task, and may be on another node.
-		if err := d.o.Offer.At(identity.From(ctx).Owner(), t.Directory).CheckAgent(ctx, t.Spec.Agent); err != nil {
+		if err := d.o.Offer.At(t.Location.User, t.Directory).CheckAgent(ctx, t.Spec.Agent); err != nil {
 			return err
 		}
 	}
 	_, err := d.o.Create(ctx, t.Session, session.Setup{
+		User:      t.Location.User,
 		Task:      t.TaskRef,
 		Directory: t.Location.Directory,
 		Project:   t.Location.Project,

@@ -10,6 +10,7 @@
 //  3. Each end of a task is announced once.
 //  4. One node starts all the tasks of batches, so a batch's limit holds across the cluster.
 //  5. A host with no task under way does no work for them.
+//  6. Ids belong to their user, and a member reaches no other's task or batch.
 package task
 
 import (
@@ -26,6 +27,7 @@ import (
 	"github.com/troupe/troupe/internal/base/backoff"
 	"github.com/troupe/troupe/internal/config"
 	"github.com/troupe/troupe/internal/directory"
+	"github.com/troupe/troupe/internal/identity"
 	"github.com/troupe/troupe/internal/port"
 	"github.com/troupe/troupe/internal/record"
 	"github.com/troupe/troupe/internal/workspace/managed"
@@ -47,6 +49,8 @@ type Options struct {
 	Passive bool
 	// Changes returns what a session and its subagents have done to their files.
 	Changes func(ctx context.Context, id string, patches bool) (session.Changes, error)
+	// WithRole gives a stored caller the role that their user has now.
+	WithRole func(identity.Caller) (identity.Caller, error)
 	// Redact takes the host's secrets out of a text.
 	Redact func(string) string
 	// Announce makes the end of a task known, once for each key however often it is called.

@@ -9,6 +9,7 @@ import (
 	"github.com/troupe/troupe/actors/internal/lifecycle"
 	"github.com/troupe/troupe/actors/internal/op"
 	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/identity"
 	"github.com/troupe/troupe/internal/record"
 )
 
@@ -17,6 +18,10 @@ import (
 // Resume goes on with a task that has ended without success, and leaves any other as it is.
 func (s *Service) Resume(ctx context.Context, ref session.TaskRef) (session.Task, error) {
 	if err := s.o.Ready(); err != nil {
+		return session.Task{}, err
+	}
+	ref, err := s.resolve(ctx, ref)
+	if err != nil {
 		return session.Task{}, err
 	}
 	t, err := s.settled(ctx, ref)
@@ -29,6 +34,7 @@ func (s *Service) Resume(ctx context.Context, ref session.TaskRef) (session.Task
 	if err != nil {
 		return session.Task{}, err
 	}
+	ref.User = shownUser(ctx, ref.User)
 	return s.Task(ctx, ref)
 }
 
@@ -77,10 +83,10 @@ func (s *Service) settled(ctx context.Context, ref session.TaskRef) (*task, erro
 	})
 }
 
-// settledOwner is settled for the task of a session. It returns nil if there is none.
+// settledOwner is settled for the task of a session. It returns nil if the caller sees none.
 func (s *Service) settledOwner(ctx context.Context, id string) (*task, error) {
 	t, err := s.ownerOf(id)
-	if t == nil || t.Dropped {
+	if t == nil || t.Dropped || !identity.From(ctx).Sees(t.User) {
 		return nil, err
 	}
 	return s.settled(ctx, t.TaskRef)
@@ -96,7 +102,7 @@ func (s *Service) resume(ctx context.Context, t *task, release bool) (bool, erro
 	if t.Dropped {
 		return false, fmt.Errorf("%w: the session of the task %q was deleted", session.ErrConflict, t.ID)
 	}
-	if err := s.checkNotHalted(t.Batch); err != nil {
+	if err := s.checkNotHalted(t.TaskRef); err != nil {
 		return false, err
 	}
 	// Once the session has gone on, its task must follow, even if the caller gives up.

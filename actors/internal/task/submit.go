@@ -34,21 +34,25 @@ func (s *Service) StartBatch(ctx context.Context, n session.NewBatch) (session.B
 	if err != nil {
 		return session.Batch{}, err
 	}
-	if err := s.awaitDeletion(ctx, n.ID); err != nil {
+	key := qualified(identity.From(ctx).Owner(), n.ID)
+	if err := checkShare(ctx, s.batches, key, "batches", maxMemberBatches); err != nil {
 		return session.Batch{}, err
 	}
-	plan, err := s.plan(n, drafts)
+	if err := s.awaitDeletion(ctx, key); err != nil {
+		return session.Batch{}, err
+	}
+	plan, err := s.plan(key, n, drafts)
 	if err != nil {
 		return session.Batch{}, err
 	}
-	if err := s.assignPlaces(ctx, n.ID, plan.added); err != nil {
+	if err := s.assignPlaces(ctx, key, plan.added); err != nil {
 		return session.Batch{}, err
 	}
 	if err := s.carryOut(ctx, plan, n.RetryFailed); err != nil {
 		return session.Batch{}, err
 	}
 	// Only now may the tasks start, so they do in their order, and under the new limits.
-	r, err := s.batches.Update(ctx, n.ID, func(b *batch) error {
+	r, err := s.batches.Update(ctx, key, func(b *batch) error {
 		if b.Halt == deleting {
 			return errDeleting
 		}
@@ -67,7 +71,7 @@ func (s *Service) StartBatch(ctx context.Context, n session.NewBatch) (session.B
 	if err != nil {
 		return session.Batch{}, err
 	}
-	return s.progress(n.ID, &r.Value)
+	return s.progress(ctx, key, &r.Value)
 }
 
 var errDeleting = fmt.Errorf("%w: the batch is being deleted", session.ErrConflict)
@@ -129,9 +133,9 @@ type batchPlan struct {
 }
 
 // plan compares a batch's tasks with those that it has.
-func (s *Service) plan(n session.NewBatch, drafts []*draft) (batchPlan, error) {
+func (s *Service) plan(key string, n session.NewBatch, drafts []*draft) (batchPlan, error) {
 	var plan batchPlan
-	existing, err := s.inOrder(listOf(n.ID, allList))
+	existing, err := s.inOrder(listOf(key, allList))
 	if err != nil {
 		return plan, err
 	}
@@ -171,7 +175,18 @@ func (s *Service) plan(n session.NewBatch, drafts []*draft) (batchPlan, error) {
 
 // assignPlaces makes the batch if it is new, and puts the drafts at its end.
 func (s *Service) assignPlaces(ctx context.Context, id string, added []*draft) error {
-	fresh := batch{Created: s.now(), Caller: identity.From(ctx), Parallel: defaultParallel, Ledger: ids.New(""), Halt: incomplete}
+	caller := identity.From(ctx)
+	fresh := batch{
+		User:     caller.Owner(),
+		Created:  s.now(),
+		Caller:   caller.Stored(),
+		Parallel: defaultParallel,
+		Ledger:   ids.New(""),
+		Halt:     incomplete,
+	}
+	if fresh.User != "" {
+		fresh.ID = unqualified(id)
+	}
 	if _, _, err := s.batches.Create(ctx, id, fresh); err != nil {
 		return err
 	}

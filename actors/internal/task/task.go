@@ -22,7 +22,7 @@ type task struct {
 	// Place is the task's position in its batch.
 	Place int `json:"place,omitempty"`
 	// Location is set once the task's directory exists.
-	Location *session.Location `json:"location,omitempty"`
+	Location *location `json:"location,omitempty"`
 
 	// Runs counts the task's start and each resume, and Inputs what it has given its session.
 	Runs   int `json:"runs,omitempty"`
@@ -48,6 +48,13 @@ type task struct {
 	Erased  bool `json:"erased,omitempty"`
 }
 
+// location is where a task's session works, and whose it is. That is the task's user, unless an
+// admin has sent the task into a member's workspace.
+type location struct {
+	session.Location
+	User string `json:"user,omitempty"`
+}
+
 // The lists of tasks. All but the first two belong to a batch.
 const (
 	// activeList has the tasks that need a driver.
@@ -71,9 +78,9 @@ func digest(text []byte) string {
 // keyOf returns the id of a task's record.
 func keyOf(ref session.TaskRef) string {
 	if ref.Batch == "" {
-		return "-/" + ref.ID
+		return "-/" + qualified(ref.User, ref.ID)
 	}
-	return listOf(ref.Batch, ref.ID)
+	return listOf(batchKey(ref), ref.ID)
 }
 
 // sessionList names the list that has only the task of one session.
@@ -88,12 +95,16 @@ func (t *task) index() record.Index {
 	if t.active() {
 		lists = append(lists, activeList)
 	}
+	if t.User != "" && !t.Erased {
+		lists = append(lists, t.userLists()...)
+	}
 	if t.Batch == "" {
 		if !t.Erased {
 			lists = append(lists, loneList)
 		}
 		return record.Index{Scopes: lists}
 	}
+	batch := batchKey(t.TaskRef)
 	progress := runningList
 	switch t.State {
 	case session.TaskQueued:
@@ -101,14 +112,25 @@ func (t *task) index() record.Index {
 	case session.TaskEnded:
 		progress = string(t.Outcome)
 	}
-	lists = append(lists, listOf(t.Batch, allList), pageOf(t.Batch, t.Place))
+	lists = append(lists, listOf(batch, allList), pageOf(batch, t.Place))
 	if !t.Erased || t.underWay() { // One that is on its way out has no outcome to count.
-		lists = append(lists, listOf(t.Batch, progress))
+		lists = append(lists, listOf(batch, progress))
 	}
 	if t.waiting() {
-		lists = append(lists, listOf(t.Batch, waitingList))
+		lists = append(lists, listOf(batch, waitingList))
 	}
 	return record.Index{Scopes: lists}
+}
+
+func (t *task) userLists() []string {
+	lists := []string{namesakeList(keyOf(session.TaskRef{ID: t.ID, Batch: t.Batch}))}
+	if t.Batch != "" {
+		return lists // It is found through its batch.
+	}
+	if t.underWay() {
+		lists = append(lists, userList(t.User, activeList))
+	}
+	return append(lists, userList(t.User, allList))
 }
 
 func (t *task) underWay() bool { return t.State != session.TaskQueued && t.State != session.TaskEnded }

@@ -2,6 +2,7 @@ package wiring
 
 import (
 	"context"
+	"errors"
 	"slices"
 
 	"github.com/troupe/troupe/actors/internal/agent"
@@ -107,6 +108,7 @@ func (p *Parts) buildTasks() {
 	p.Tasks.Open(task.Options{
 		Family: p.Family, Config: p.Config, Offer: p.Offer, Records: p.Records, Node: p.Cluster, Passive: p.Passive,
 		Workspaces: p.Workspaces, Changes: p.Undo.Changes, Redact: p.Secrets.Redact, Announce: p.Services.AnnounceTask,
+		WithRole: p.withRole,
 	})
 }
 
@@ -143,7 +145,7 @@ func (p *Parts) buildAgent(tools toolbox.Set, executor exec.Executor) {
 			Overlaps:   overlaps,
 			Executor:   executor,
 			Sandboxes:  p.Offer.Sandboxes,
-			Outputs:    p.Outputs.Folder(info.ID, origins(info)...),
+			Outputs:    p.Outputs.Folder(info.ID, p.origins(info)...),
 			Models:     p.Models,
 			Transcript: p.Store,
 			Approvals:  p.Approvals,
@@ -200,7 +202,7 @@ func (p *Parts) buildFamily() {
 	})
 	p.Schedules = schedule.New(schedule.Options{
 		Records: p.Records, Sessions: p.Sessions, Leader: p.Cluster.Leader, Ready: p.Ready,
-		Zone: p.Config.Timezone, Clock: p.Clock, Log: p.Log,
+		WithRole: p.withRole, Zone: p.Config.Timezone, Clock: p.Clock, Log: p.Log,
 	})
 	p.Family = family.New(family.Options{
 		Env:             env,
@@ -308,10 +310,27 @@ func (p *Parts) buildUpkeep() {
 	}
 }
 
-// origins returns the sessions that info's has copied messages from.
-func origins(info *session.Info) (ids []string) {
-	if info.Fork != nil {
-		ids = append(ids, info.Fork.Session)
+// origins returns the sessions that info's has copied messages from. An import may name any
+// session as its origin, so one of another user does not count.
+func (p *Parts) origins(info *session.Info) []string {
+	if info.Fork == nil {
+		return nil
 	}
-	return ids
+	if user, _ := p.Store.UserOf(info.Fork.Session); user != info.User {
+		return nil
+	}
+	return []string{info.Fork.Session}
+}
+
+// withRole gives a stored caller the role that their user has now. One who has been removed is no admin.
+func (p *Parts) withRole(c identity.Caller) (identity.Caller, error) {
+	if c.Owner() == "" {
+		return c, nil
+	}
+	rights, err := p.Users.Rights(c.User)
+	if errors.Is(err, session.ErrForbidden) {
+		err = nil
+	}
+	c.Admin = rights.Admin
+	return c, err
 }

@@ -108,6 +108,12 @@ func script(r *scripted.Request) scripted.Reply {
 // newRig takes the content of the config's "limits", and changes to the server.
 func newRig(t *testing.T, limits string, tune ...func(*Server)) *rig {
 	t.Helper()
+	return newRigWith(t, `"limits": {`+limits+`}`, tune...)
+}
+
+// newRigWith takes further keys of the config.
+func newRigWith(t *testing.T, config string, tune ...func(*Server)) *rig {
+	t.Helper()
 	t.Parallel()
 	model, err := scripted.Serve(script)
 	must(t, err)
@@ -119,7 +125,7 @@ func newRig(t *testing.T, limits string, tune ...func(*Server)) *rig {
 		"model": "mock/m", "providers": {"mock": {"settings": {"baseURL": %q, "apiKey": %q},
 			"models": {"m": {}, "big": {"limit": {"context": 100000, "output": 1000}, "cost": {"input": 3, "output": 15}}}}},
 		"agents": {"title": {"disabled": true}, "plan": {"request": {"headers": {"X-Key": %[2]q}}}},
-		"permissions": [{"action": "shell", "resource": "*", "effect": "ask"}], "limits": {%s}}`, model.URL, providerKey, limits)})
+		"permissions": [{"action": "shell", "resource": "*", "effect": "ask"}], %s}`, model.URL, providerKey, config)})
 	for _, f := range tune {
 		f(r.server)
 	}

@@ -1,14 +1,15 @@
 package httpapi
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"net/http"
+	"strings"
 
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/front/protocol"
 	"github.com/troupe/troupe/internal/identity"
+	"github.com/troupe/troupe/internal/identity/audit"
 )
 
 // A rule says whom a route serves. Admins pass every rule, and a route without one serves
@@ -47,6 +48,14 @@ var (
 // enforce returns why a rule refuses r's caller, or nil. It runs before the body is read, on the
 // node that takes the request and again on any node that it is forwarded to.
 func (s *Server) enforce(rule rule, r *http.Request) error {
+	err := s.refusalBy(rule, r)
+	if err != nil {
+		s.recordRefusal(r, err)
+	}
+	return err
+}
+
+func (s *Server) refusalBy(rule rule, r *http.Request) error {
 	ctx := r.Context()
 	if rule == "" {
 		return errNoRule
@@ -62,7 +71,17 @@ func (s *Server) enforce(rule rule, r *http.Request) error {
 	case locationUser:
 		return s.mayUseLocation(ctx, s.directoryOf(locationIn(r)))
 	case sessionOwner:
-		return s.mayUseSession(ctx, cmp.Or(r.PathValue("sessionID"), r.URL.Query().Get("sessionID")))
+		id := r.PathValue("sessionID")
+		return mayUse(ctx, s.host.Owner, id, noSession(id))
+	case scheduleOwner:
+		id := r.PathValue("scheduleID")
+		return mayUse(ctx, s.host.Schedules.Owner, id, scheduleError(session.ErrUnknownSchedule, id))
+	case taskOwner:
+		return mayName(r, inTask{ID: r.PathValue("taskID")}.explain(session.ErrNotFound))
+	case batchOwner:
+		return mayName(r, inBatch{ID: r.PathValue("batchID")}.explain(session.ErrNotFound))
+	case shellOwner:
+		return s.mayUseShell(r)
 	case workspaceOwner:
 		return s.mayUseWorkspace(ctx, r.PathValue("workspaceID"))
 	}
@@ -74,11 +93,50 @@ func locationIn(r *http.Request) atLocation {
 	return atLocation{Directory: r.URL.Query().Get("location[directory]"), Header: r.Header.Get("x-opencode-directory")}
 }
 
-// mayUseSession gives one answer for another's session and for none, whatever else is wrong with the request.
-func (s *Server) mayUseSession(ctx context.Context, id string) error {
-	owner, err := s.host.Owner(ctx, id)
-	if errors.Is(err, session.ErrNotFound) || (err == nil && !identity.From(ctx).Sees(owner)) {
-		return noSession(id)
+// foreignError is the answer for an id that does not exist, given for one that is another user's.
+type foreignError struct{ error }
+
+func (e foreignError) Unwrap() error { return e.error }
+
+// mayUse returns absent both for another's id and for one that has no owner, whatever else is wrong with the request.
+func mayUse(ctx context.Context, ownerOf func(context.Context, string) (string, error), id string, absent error) error {
+	owner, err := ownerOf(ctx, id)
+	switch {
+	case errors.Is(err, session.ErrNotFound), errors.Is(err, session.ErrUnknownSchedule):
+		return absent
+	case err == nil && !identity.From(ctx).Sees(owner):
+		return foreignError{absent}
 	}
 	return err
+}
+
+// mayName checks the user whom a request names for a task or a batch. Any id is looked for
+// among that user's alone, and a member who names none means themselves.
+func mayName(r *http.Request, absent error) error {
+	user := r.URL.Query().Get("user")
+	if user == "" || user == session.AnyUser || identity.From(r.Context()).Sees(user) {
+		return nil
+	}
+	return foreignError{absent}
+}
+
+// mayUseShell leaves a background job to its handler, which looks for it among the caller's.
+func (s *Server) mayUseShell(r *http.Request) error {
+	if err := s.mayUseLocation(r.Context(), s.directoryOf(locationIn(r))); err != nil {
+		return err
+	}
+	id := r.PathValue("shellID")
+	names := strings.Split(id, shellIDSeparator)
+	if len(names) == 1 {
+		return nil
+	}
+	return mayUse(r.Context(), s.host.Owner, names[1], noShell(id))
+}
+
+// recordRefusal puts a rule's refusal in the audit stream. An id that nobody has is no refusal.
+func (s *Server) recordRefusal(r *http.Request, err error) {
+	_, foreign := errors.AsType[foreignError](err)
+	if foreign || errors.Is(err, errForAdmins) || errors.Is(err, errNoRule) {
+		s.host.Audit.Refuse(r.Context(), audit.Entry{Action: "route.call", Target: r.Pattern, Detail: r.URL.Path})
+	}
 }

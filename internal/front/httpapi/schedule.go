@@ -12,6 +12,8 @@ import (
 type Schedules interface {
 	Create(ctx context.Context, n session.NewSchedule) (session.Schedule, error)
 	List(ctx context.Context, session string) ([]session.Schedule, error)
+	// Owner returns a schedule's user, whoever asks.
+	Owner(ctx context.Context, id string) (string, error)
 	Get(ctx context.Context, id string) (session.Schedule, error)
 	Pause(ctx context.Context, id string) (session.Schedule, error)
 	Resume(ctx context.Context, id string) (session.Schedule, error)
@@ -23,7 +25,7 @@ func scheduleRoutes() []route {
 	const one = all + "/{scheduleID}"
 	return []route{
 		jsonRoute(inputOwner, "POST "+all, "experimental.schedule.create", "Schedule a prompt", (*Server).createSchedule),
-		jsonRoute(sessionOwner, "GET "+all, "experimental.schedule.list", "List a session's schedules, oldest first", (*Server).listSchedules),
+		jsonRoute(inputOwner, "GET "+all, "experimental.schedule.list", "List a session's schedules, oldest first", (*Server).listSchedules),
 		jsonRoute(scheduleOwner, "GET "+one, "experimental.schedule.get", "Get a schedule", onSchedule(Schedules.Get)),
 		jsonRoute(scheduleOwner, "POST "+one+"/pause", "experimental.schedule.pause", "Pause a schedule", onSchedule(Schedules.Pause)),
 		jsonRoute(scheduleOwner, "POST "+one+"/resume", "experimental.schedule.resume", "Resume a schedule", onSchedule(Schedules.Resume)),

@@ -1,9 +1,11 @@
 package httpapi
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/http"
+	"strings"
 	"time"
 
 	"github.com/troupe/troupe/actors/session"
@@ -28,10 +30,10 @@ type Tasks interface {
 	Rejected(ctx context.Context, id string) (session.Rejections, error)
 
 	StartBatch(ctx context.Context, n session.NewBatch) (session.Batch, error)
-	Batch(ctx context.Context, id string) (session.Batch, error)
+	Batch(ctx context.Context, ref session.BatchRef) (session.Batch, error)
 	Batches(ctx context.Context) ([]session.Batch, error)
-	CancelBatch(ctx context.Context, id string) (session.Batch, error)
-	DeleteBatch(ctx context.Context, id string) error
+	CancelBatch(ctx context.Context, ref session.BatchRef) (session.Batch, error)
+	DeleteBatch(ctx context.Context, ref session.BatchRef) error
 }
 
 func taskRoutes() []route {
@@ -64,13 +66,41 @@ func taskRoutes() []route {
 	}
 }
 
+// ofUser says whose task or batch an id means.
+type ofUser struct {
+	User *string `query:"user" doc:"A user's id, or empty for the caller. Without it, an admin also finds the only one that has the id."`
+}
+
+// userFor returns the user in a reference to id. An id that a client has chosen may be anybody's,
+// so a request that destroys never takes it for another user's unasked. One that was made up is unique.
+func (in ofUser) userFor(id string, destroys bool) string {
+	madeUp := strings.HasPrefix(id, "tsk_") || strings.HasPrefix(id, "bat_")
+	switch {
+	case orZero(in.User) != "":
+		return *in.User
+	case madeUp || (in.User == nil && !destroys):
+		return session.AnyUser
+	}
+	return ""
+}
+
 type inTask struct {
+	ofUser
 	ID    string `path:"taskID"`
 	Batch string `query:"batch" doc:"The batch that the task belongs to, if any."`
 }
 
+func (in inTask) ref(destroys bool) session.TaskRef {
+	return session.TaskRef{ID: in.ID, Batch: in.Batch, User: in.userFor(cmp.Or(in.Batch, in.ID), destroys)}
+}
+
 type inBatch struct {
+	ofUser
 	ID string `path:"batchID"`
+}
+
+func (in inBatch) ref(destroys bool) session.BatchRef {
+	return session.BatchRef{ID: in.ID, User: in.userFor(in.ID, destroys)}
 }
 
 type (
@@ -98,16 +128,16 @@ func onTask(
 	f func(Tasks, context.Context, session.TaskRef) (session.Task, error),
 ) func(*Server, context.Context, inTask) (taskData, error) {
 	return func(s *Server, ctx context.Context, in inTask) (taskData, error) {
-		t, err := f(s.host.Tasks, ctx, session.TaskRef(in))
+		t, err := f(s.host.Tasks, ctx, in.ref(false))
 		return data(t), in.explain(err)
 	}
 }
 
 func onBatch(
-	f func(Tasks, context.Context, string) (session.Batch, error),
+	f func(Tasks, context.Context, session.BatchRef) (session.Batch, error),
 ) func(*Server, context.Context, inBatch) (batchData, error) {
 	return func(s *Server, ctx context.Context, in inBatch) (batchData, error) {
-		b, err := f(s.host.Tasks, ctx, in.ID)
+		b, err := f(s.host.Tasks, ctx, in.ref(false))
 		return data(b), in.explain(err)
 	}
 }
@@ -130,14 +160,16 @@ func (s *Server) startTask(ctx context.Context, in newTask) (taskData, error) {
 }
 
 type taskQuery struct {
+	ofUser
 	Batch  string `query:"batch" doc:"List this batch's tasks, in their order."`
 	Cursor string `query:"cursor" doc:"The next of the page before."`
 	Limit  uint   `query:"limit" min:"1" max:"200"`
 }
 
 func (s *Server) listTasks(ctx context.Context, in taskQuery) (session.TaskPage, error) {
-	page, err := s.host.Tasks.List(ctx, session.TaskQuery{Batch: in.Batch, Cursor: in.Cursor, Limit: int(in.Limit)})
-	return page, inBatch{in.Batch}.explain(err)
+	q := session.TaskQuery{Batch: in.Batch, User: in.userFor(in.Batch, false), Cursor: in.Cursor, Limit: int(in.Limit)}
+	page, err := s.host.Tasks.List(ctx, q)
+	return page, inBatch{ID: in.Batch}.explain(err)
 }
 
 type taskWait struct {
@@ -153,7 +185,7 @@ func (s *Server) waitTask(ctx context.Context, in taskWait) (taskData, error) {
 		ctx, cancel = context.WithTimeout(ctx, maxTaskPoll)
 		defer cancel()
 	}
-	t, err := s.host.Tasks.Await(ctx, session.TaskRef(in.inTask), func(t session.Task) bool {
+	t, err := s.host.Tasks.Await(ctx, in.ref(false), func(t session.Task) bool {
 		return t.State == session.TaskEnded || (seen != nil && *seen != protocol.SeenTask{State: t.State, Prompt: t.Prompt})
 	})
 	if errors.Is(err, context.DeadlineExceeded) && t.ID != "" {
@@ -163,7 +195,7 @@ func (s *Server) waitTask(ctx context.Context, in taskWait) (taskData, error) {
 }
 
 func (s *Server) deleteTask(ctx context.Context, in inTask) error {
-	return in.explain(s.host.Tasks.Delete(ctx, session.TaskRef(in)))
+	return in.explain(s.host.Tasks.Delete(ctx, in.ref(true)))
 }
 
 func (s *Server) taskOf(ctx context.Context, in inSession) (taskData, error) {
@@ -184,7 +216,7 @@ func (s *Server) startBatch(ctx context.Context, in struct{ Body session.NewBatc
 		defaults.Directory = s.options.Directory
 	}
 	b, err := s.host.Tasks.StartBatch(ctx, in.Body)
-	return data(b), inBatch{in.Body.ID}.explain(err)
+	return data(b), inBatch{ID: in.Body.ID}.explain(err)
 }
 
 func (s *Server) listBatches(ctx context.Context, _ none) (protocol.Data[[]session.Batch], error) {
@@ -193,5 +225,5 @@ func (s *Server) listBatches(ctx context.Context, _ none) (protocol.Data[[]sessi
 }
 
 func (s *Server) deleteBatch(ctx context.Context, in inBatch) error {
-	return in.explain(s.host.Tasks.DeleteBatch(ctx, in.ID))
+	return in.explain(s.host.Tasks.DeleteBatch(ctx, in.ref(true)))
 }

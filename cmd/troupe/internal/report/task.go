@@ -107,7 +107,8 @@ func Tasks(tasks []session.Task, style term.Style) string {
 		}
 		rows[i] = []string{t.ID, TaskStanding(t), cmp.Or(t.Branch, "-"), files, dollars(t.Spent.Cost), took, id, taskDetail(t)}
 	}
-	return table(style, "TASK\tOUTCOME\tBRANCH\tFILES\tCOST\tTIME\tSESSION\tDETAIL", rows)
+	const header = "TASK\tOUTCOME\tBRANCH\tFILES\tCOST\tTIME\tSESSION\tDETAIL"
+	return tableByUser(style, header, rows, func(i int) string { return tasks[i].User })
 }
 
 // Batches returns a table of batches, or nothing if there are none.
@@ -116,7 +117,7 @@ func Batches(batches []session.Batch, style term.Style) string {
 	for i, b := range batches {
 		rows[i] = []string{b.ID, string(b.State), b.Created.Time().Format(timeLayout), Progress(b)}
 	}
-	return table(style, "BATCH\tSTATE\tCREATED\tPROGRESS", rows)
+	return tableByUser(style, "BATCH\tSTATE\tCREATED\tPROGRESS", rows, func(i int) string { return batches[i].User })
 }
 
 // Progress says on one line how far a batch has come.
