@@ -78,7 +78,10 @@ type Changed struct {
 }
 
 // DeleteRequested begins the session's deletion, which finishes even after a crash.
-type DeleteRequested struct{}
+type DeleteRequested struct {
+	// By is the user who has asked for it, if any.
+	By string `json:"by,omitempty"`
+}
 
 // Deleted tells subscribers that the session is erased. Nothing follows it.
 type Deleted struct{}
@@ -96,11 +99,15 @@ type Admitted struct {
 	// Root is set for a subagent's task. It is the session whose prompt the task serves,
 	// and whose totals it counts against.
 	Root string `json:"root,omitempty"`
+	// By is the user who has sent it. It is empty for the host's own input, and for a session's.
+	By string `json:"by,omitempty"`
 }
 
 // ExecutionRequested asks for a turn for an item that was only admitted.
 type ExecutionRequested struct {
 	Item string `json:"item"`
+	// By is the user who has asked for it, if any.
+	By string `json:"by,omitempty"`
 }
 
 // DeliveryChanged moves a pending item between steering and the queue.

@@ -7,6 +7,8 @@ type CommandStarted struct {
 	Name string `json:"name"`
 	// Digest identifies the command and its arguments, as they were sent.
 	Digest string `json:"digest"`
+	// By is the user who has asked for it, if any.
+	By string `json:"by,omitempty"`
 }
 
 // CommandEnded is the outcome of a plugin's command, or the failure of a template. A

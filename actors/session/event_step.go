@@ -190,6 +190,8 @@ type Answered struct {
 	// Question is true for a question, and false for an approval.
 	Question bool   `json:"question,omitempty"`
 	Answer   Answer `json:"answer"`
+	// By is the user who has answered, if any.
+	By string `json:"by,omitempty"`
 }
 
 // JobStarted says that a call has left processes running.

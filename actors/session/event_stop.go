@@ -8,6 +8,8 @@ type CancelRequested struct {
 	All bool `json:"all,omitempty"`
 	// Dropped counts the items that were discarded with this request.
 	Dropped int `json:"dropped,omitempty"`
+	// By is the user who has asked for it, if any.
+	By string `json:"by,omitempty"`
 }
 
 // Cancelled says that the work has stopped.
@@ -44,4 +46,6 @@ type Held struct {
 type Resumed struct {
 	// Unasked says that the host's recovery policy resumed, not a person.
 	Unasked bool `json:"unasked,omitempty"`
+	// By is the user who has asked for it, if any.
+	By string `json:"by,omitempty"`
 }

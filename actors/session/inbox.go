@@ -92,4 +92,6 @@ type Item struct {
 	Dropped bool `json:"dropped,omitempty"`
 	// PromotedSeq is the sequence number of the event that delivered the item.
 	PromotedSeq *uint64 `json:"promoted_seq"`
+	// By is the user who has sent it, if any.
+	By string `json:"by,omitempty"`
 }

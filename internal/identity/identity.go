@@ -32,6 +32,9 @@ const (
 // owns all that names no owner.
 const BuiltIn = "admin"
 
+// OnRelay stands in the journal for whoever has acted through the host's relay. No user has that id.
+const OnRelay = "(relay)"
+
 // Caller is who has asked for an operation.
 type Caller struct {
 	Kind Kind `json:"kind,omitempty"`
@@ -60,6 +63,18 @@ func (c Caller) Owner() string {
 
 // Sees reports whether the caller may know of, and act on, what belongs to owner.
 func (c Caller) Sees(owner string) bool { return !c.Member() || c.User == owner }
+
+// Person returns the user whom the journal names for the caller's acts. It is empty for
+// what a session, the host or the embedding program does by itself.
+func (c Caller) Person() string {
+	switch c.Kind {
+	case Session, Host:
+		return ""
+	case Viewer:
+		return OnRelay
+	}
+	return c.User
+}
 
 // Stored returns the caller as a record keeps it, which is without a role that may be withdrawn.
 func (c Caller) Stored() Caller {

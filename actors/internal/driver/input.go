@@ -37,6 +37,7 @@ type (
 	// Interrupt stops the session's work, even if the journal cannot record that.
 	Interrupt struct {
 		Resume, Drop, All bool
+		By                string
 		// Spare is a runner that goes on: the slash command that has asked for the interrupt.
 		Spare RunnerID
 	}

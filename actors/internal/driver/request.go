@@ -46,6 +46,7 @@ func (d *Driver) interruptCommand(in Interrupt) lifecycle.Interrupt {
 		Resume:      in.Resume,
 		Drop:        in.Drop,
 		All:         in.All,
+		By:          in.By,
 		Unjournaled: d.join != nil || preparing || titling,
 	}
 	d.interruptFoundWork = cmd.Interrupts(d.state)

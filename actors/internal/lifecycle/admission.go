@@ -37,7 +37,7 @@ func (c Admit) decide(d *decision) error {
 	it := d.Item(c.Item)
 	admittedOnly := it != nil && !it.Wake && !it.Parked
 	if c.Wake && admittedOnly {
-		d.emit(session.ExecutionRequested{Item: c.Item})
+		d.emit(session.ExecutionRequested{Item: c.Item, By: c.By})
 	}
 	return nil
 }

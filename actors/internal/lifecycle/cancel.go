@@ -11,6 +11,7 @@ type Interrupt struct {
 	// Resume goes on with steering input afterwards, Drop discards pending
 	// input, and All ends background work too.
 	Resume, Drop, All bool
+	By                string `json:",omitempty"`
 	// Unjournaled says that there is work to join that no event shows: a prompt
 	// in preparation, or runners that the caller is stopping already.
 	Unjournaled bool
@@ -23,7 +24,7 @@ func (c Interrupt) Interrupts(s *State) bool {
 
 func (c Interrupt) decide(d *decision) error {
 	interrupts := c.Interrupts(d.State)
-	request := session.CancelRequested{Steering: c.Resume && d.Hold == nil, All: c.All}
+	request := session.CancelRequested{Steering: c.Resume && d.Hold == nil, All: c.All, By: c.By}
 	for c.Drop && len(d.Inbox) > 0 {
 		d.emit(session.Dropped{Item: d.Inbox[0].ID})
 		request.Dropped++
@@ -35,14 +36,14 @@ func (c Interrupt) decide(d *decision) error {
 }
 
 // Delete cancels all of the session's work, and then erases it.
-type Delete struct{}
+type Delete struct{ By string }
 
-func (Delete) decide(d *decision) error {
+func (c Delete) decide(d *decision) error {
 	if !d.Deleting {
-		d.emit(session.DeleteRequested{})
+		d.emit(session.DeleteRequested(c))
 	}
 	// The caller may have a prompt in preparation, so there is always a join.
-	d.cancel(session.CancelRequested{All: true}, true)
+	d.cancel(session.CancelRequested{All: true, By: c.By}, true)
 	return nil
 }
 

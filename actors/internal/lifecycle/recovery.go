@@ -155,6 +155,7 @@ func (d *decision) continueUnasked(ended bool) {
 type Resume struct {
 	// Release is needed to lift a quarantine.
 	Release bool
+	By      string `json:",omitempty"`
 }
 
 func (c Resume) decide(d *decision) error {
@@ -163,7 +164,7 @@ func (c Resume) decide(d *decision) error {
 	}
 	pending := slices.ContainsFunc(d.Inbox, func(it Item) bool { return !it.Wake })
 	if d.Hold != nil || d.Misconfigured != "" || pending {
-		d.emit(session.Resumed{})
+		d.emit(session.Resumed{By: c.By})
 	}
 	return nil
 }

@@ -35,6 +35,7 @@ func (c CallAsks) decide(d *decision) error {
 type Answer struct {
 	Request string
 	Answer  session.Answer
+	By      string
 	// Known says that the journal has this request, pending or not.
 	Known bool
 	// Unjournaled says that a cancel would have work to join that no event shows.
@@ -53,13 +54,13 @@ func (c Answer) decide(d *decision) error {
 	if err := checkAnswer(c.Answer, questions); err != nil {
 		return fmt.Errorf("%w: %w", session.ErrInvalid, err)
 	}
-	d.emit(session.Answered{Request: c.Request, Question: len(questions) > 0, Answer: c.Answer})
+	d.emit(session.Answered{Request: c.Request, Question: len(questions) > 0, Answer: c.Answer, By: c.By})
 	rejected := c.Answer.Decision == session.Reject
 	switch {
 	case rejected && c.Answer.Feedback == "":
 		// A rejection without feedback ends the turn. It is journaled as a cancel, so that no
 		// restart goes on with the turn.
-		d.cancel(session.CancelRequested{}, c.Unjournaled)
+		d.cancel(session.CancelRequested{By: c.By}, c.Unjournaled)
 	case rejected:
 		d.settle(call.ID, failed(session.FailureRejected, "%s", c.Answer.Feedback))
 	case len(questions) > 0:

@@ -12,7 +12,7 @@ import (
 func (s *Store) Item(
 	state *lifecycle.State, a *session.Admitted, at session.Millis, recent []session.Event,
 ) (session.Item, error) {
-	item := session.Item{ID: a.Item, Kind: a.Kind, Created: at, Input: a.Input, Delivery: a.Delivery}
+	item := session.Item{ID: a.Item, Kind: a.Kind, Created: at, Input: a.Input, Delivery: a.Delivery, By: a.By}
 	if pending := state.Item(a.Item); pending != nil {
 		item.Delivery = pending.Delivery
 		item.WakePending = pending.Wake

@@ -38,7 +38,7 @@ func (c *coordinator) create(q op.Create) (op.Created, error) {
 
 func (c *coordinator) interrupt(q op.Interrupt, caller identity.Caller) (op.Interrupted, error) {
 	turnedAway := c.host.Gate.TurnAway(c.owner.Session)
-	reply := c.step(driver.Interrupt{Resume: q.Resume, Drop: q.Drop, All: q.All, Spare: c.commandRunner(caller)})
+	reply := c.step(driver.Interrupt{Resume: q.Resume, Drop: q.Drop, All: q.All, By: caller.Person(), Spare: c.commandRunner(caller)})
 	return op.Interrupted{Any: reply.FoundWork || turnedAway, State: reply.State}, reply.Err
 }
 
@@ -76,7 +76,7 @@ func (c *coordinator) stuck() bool {
 	return c.state().Stuck(c.host.now(), c.host.Config.Lifecycle.Grace+KillTimeout)
 }
 
-func (c *coordinator) answer(q op.Answer) error {
+func (c *coordinator) answer(q op.Answer, caller identity.Caller) error {
 	if err := c.flush(); err != nil {
 		return err
 	}
@@ -84,7 +84,7 @@ func (c *coordinator) answer(q op.Answer) error {
 	if err != nil {
 		return err
 	}
-	cmd := lifecycle.Answer{Request: q.Request, Answer: q.Answer, Known: asked != nil}
+	cmd := lifecycle.Answer{Request: q.Request, Answer: q.Answer, By: caller.Person(), Known: asked != nil}
 	if q.Answer.Decision == session.Always {
 		// The approval is saved first, so that the session's next call finds it. But an
 		// answer that will be refused must save nothing.
@@ -132,7 +132,7 @@ func (c *coordinator) revert(r *request, q op.Revert) {
 }
 
 func (c *coordinator) delete(r *request) {
-	var cmd lifecycle.Command = lifecycle.Delete{}
+	var cmd lifecycle.Command = lifecycle.Delete{By: r.Caller.Person()}
 	if c.state().Deleting {
 		cmd = lifecycle.Wake{} // This tries the erasure again, if that has failed.
 	}

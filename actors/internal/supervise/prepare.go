@@ -160,11 +160,11 @@ func (c *coordinator) admitPrepared(r *request, prepared agent.Prepared) (op.Adm
 		return op.Admitted{}, err
 	}
 	p := prepared.Prompt
-	return c.admit(lifecycle.Admit{Admitted: p.Admitted, Switch: prepared.Switch, Firing: p.Firing}, prior)
+	return c.admit(r, lifecycle.Admit{Admitted: p.Admitted, Switch: prepared.Switch, Firing: p.Firing}, prior)
 }
 
 func (c *coordinator) startCommand(p *preparation, template bool) {
-	started := session.CommandStarted{Item: p.prompt.Item, Name: p.prompt.Command, Digest: p.prompt.Digest}
+	started := session.CommandStarted{Item: p.prompt.Item, Name: p.prompt.Command, Digest: p.prompt.Digest, By: p.request.Caller.Person()}
 	if err := c.submit(lifecycle.StartSlashCommand{CommandStarted: started, Template: template}).Err; err != nil {
 		p.answer(err)
 		return

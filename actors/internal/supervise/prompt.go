@@ -36,7 +36,7 @@ func (c *coordinator) prompt(r *request, p op.Prompt) {
 		c.prepare(&preparation{request: r, prompt: p})
 		return
 	}
-	r.answer(c.admit(lifecycle.Admit{Admitted: p.Admitted, Firing: p.Firing}, prior))
+	r.answer(c.admit(r, lifecycle.Admit{Admitted: p.Admitted, Firing: p.Firing}, prior))
 }
 
 // priorAdmission returns what was admitted under the prompt's id before, or nil.
@@ -52,7 +52,8 @@ func (c *coordinator) priorAdmission(p op.Prompt) (*admission, error) {
 }
 
 // admit journals a prompt and returns its item. For a retry, that is the original item.
-func (c *coordinator) admit(cmd lifecycle.Admit, prior *admission) (op.Admitted, error) {
+func (c *coordinator) admit(r *request, cmd lifecycle.Admit, prior *admission) (op.Admitted, error) {
+	cmd.By = r.Caller.Person()
 	if prior != nil {
 		cmd = lifecycle.Admit{Admitted: cmd.Admitted, Prior: prior.Data.Digest}
 	}

@@ -93,7 +93,7 @@ func (c *coordinator) perform(r *request) {
 	case op.Create:
 		r.answer(c.create(q))
 	case op.Answer:
-		r.answer(op.Done{}, c.answer(q))
+		r.answer(op.Done{}, c.answer(q, r.Caller))
 	case op.Charge:
 		r.answer(c.charge(q))
 	case op.UseTree:

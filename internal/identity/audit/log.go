@@ -5,7 +5,7 @@
 //     Then it is retried for as long as the host runs.
 //  2. A refusal costs its request no wait, and no number of them fills the disk or the
 //     memory. Those past the rate are counted, and the count is recorded.
-//  3. Refusals never push out a change, and members' changes never push out an admin's.
+//  3. Refusals and deleted sessions never push out a change, and members' changes never push out an admin's.
 //
 // Callers must put no secret in an entry, and must call [Log.Close].
 package audit
@@ -34,6 +34,9 @@ const (
 	// retryDelay follows a write that has failed.
 	retryDelay = time.Second
 )
+
+// SessionDelete is the action of a person who deletes a session.
+const SessionDelete = "session.delete"
 
 // Entry is what callers record. The log sets its ID, Time and Refused, and takes its
 // User and Address from the context if they are empty.
@@ -85,14 +88,20 @@ func (l *Log) Record(ctx context.Context, e Entry) {
 		return
 	}
 	e = l.complete(ctx, e)
-	to := byMembers
-	if caller := identity.From(ctx); !caller.Member() && caller.User == e.User {
-		to = byAdmins
-	}
 	l.mu.Lock()
-	l.enqueue(to, e)
+	l.enqueue(trailOf(identity.From(ctx), e), e)
 	l.mu.Unlock()
 	l.flush(ctx)
+}
+
+func trailOf(caller identity.Caller, e Entry) int {
+	switch {
+	case e.Action == SessionDelete:
+		return deletions
+	case caller.Member() || caller.User != e.User: // One who signs in was a stranger when they asked.
+		return byMembers
+	}
+	return byAdmins
 }
 
 // Refuse adds something that was refused. It does not block.

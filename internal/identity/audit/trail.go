@@ -12,10 +12,11 @@ import (
 	"github.com/troupe/troupe/persistence"
 )
 
-// The stream is kept as three trails, each of which forgets only its own oldest entries.
+// The stream is kept as four trails, each of which forgets only its own oldest entries.
 const (
 	byAdmins = iota
 	byMembers
+	deletions
 	refusals
 	trailCount
 )
@@ -33,7 +34,12 @@ const (
 	idStep      = 4
 )
 
-var trailNames = [trailCount]string{byAdmins: "audit-admins", byMembers: "audit-members", refusals: "audit-refusals"}
+var trailNames = [trailCount]string{
+	byAdmins:  "audit-admins",
+	byMembers: "audit-members",
+	deletions: "audit-deletions",
+	refusals:  "audit-refusals",
+}
 
 // page is a record of entries that follow each other.
 type page struct {
