@@ -7,6 +7,7 @@ import (
 	"github.com/troupe/troupe/actors/internal/op"
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/front/httpapi"
+	"github.com/troupe/troupe/internal/identity/token"
 )
 
 // HandlerOptions are the options of [Host.Handler]. Only Password is required.
@@ -31,6 +32,9 @@ type HandlerOptions struct {
 func (h *Host) Handler(o HandlerOptions) (http.Handler, error) {
 	if o.Password == "" {
 		return nil, fmt.Errorf("%w: HandlerOptions.Password is empty, and there is no mode without one", session.ErrInvalid)
+	}
+	if token.Is(o.Password) {
+		return nil, fmt.Errorf("%w: the password is a user's token, and would make its holder the admin", session.ErrInvalid)
 	}
 	h.apiMu.Lock()
 	defer h.apiMu.Unlock()

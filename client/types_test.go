@@ -19,7 +19,10 @@ var update = flag.Bool("update", false, "rewrite types.go")
 
 // published lists the declarations of package protocol that the client exports,
 // with all that they refer to. Aliases would hide their fields from godoc.
-var published = []string{"ServerInfo", "Session", "CreateSession", "UpdateSession", "Prompt", "Message", "ToolRunning", "LogEntry", "TotalledSession"}
+var published = []string{
+	"ServerInfo", "Session", "CreateSession", "UpdateSession", "Prompt", "Message", "ToolRunning", "LogEntry",
+	"Me", "NewUser", "NewToken", "TotalledSession",
+}
 
 const typesHeader = `// Code generated from internal/front/protocol by "go test ./client -run Types -update". DO NOT EDIT.
 

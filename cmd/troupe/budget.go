@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -54,32 +55,66 @@ func newDayBudgetCommand() *cobra.Command {
 	return cmd
 }
 
-// budgetFlags are the changes to a budget.
-type budgetFlags struct {
+// budgetChange is the flags that change some limits of a budget.
+type budgetChange struct {
 	changed func(name string) bool
 	limits  session.Budget
 	time    time.Duration
-	reset   bool
+}
+
+// limitNames are those of the flags, after their prefix.
+var limitNames = []string{"cost", "tokens", "steps", "time"}
+
+func newBudgetChange(cmd *cobra.Command, prefix string) *budgetChange {
+	flags := cmd.Flags()
+	f := &budgetChange{changed: func(name string) bool { return flags.Changed(prefix + name) }}
+	flags.Float64Var(&f.limits.Cost, prefix+"cost", 0, "the limit in US `dollars`")
+	flags.Int64Var(&f.limits.Tokens, prefix+"tokens", 0, "the limit on the `number` of tokens of all kinds")
+	flags.Int64Var(&f.limits.Steps, prefix+"steps", 0, "the limit on the `number` of model replies")
+	flags.DurationVar(&f.time, prefix+"time", 0, "the limit on how long models and tools work, as a `duration` such as 90m")
+	return f
+}
+
+func (f *budgetChange) check() error {
+	negative := f.limits.Cost < 0 || f.limits.Tokens < 0 || f.limits.Steps < 0 || f.time < 0
+	if negative || math.IsNaN(f.limits.Cost) || math.IsInf(f.limits.Cost, 0) {
+		return usagef("a limit must be a positive number, or 0 for no limit")
+	}
+	return nil
+}
+
+func (f *budgetChange) given() bool { return slices.ContainsFunc(limitNames, f.changed) }
+
+// over returns b with the limits that the flags name.
+func (f *budgetChange) over(b session.Budget) session.Budget {
+	if f.changed("cost") {
+		b.Cost = f.limits.Cost
+	}
+	if f.changed("tokens") {
+		b.Tokens = f.limits.Tokens
+	}
+	if f.changed("steps") {
+		b.Steps = f.limits.Steps
+	}
+	if f.changed("time") {
+		b.TimeMs = (f.time + time.Millisecond - 1).Milliseconds() // Rounding down could make it no limit.
+	}
+	return b
+}
+
+// budgetFlags are the changes to a budget.
+type budgetFlags struct {
+	*budgetChange
+	reset bool
 }
 
 func newBudgetFlags(cmd *cobra.Command) *budgetFlags {
-	flags := cmd.Flags()
-	f := &budgetFlags{changed: flags.Changed}
-	flags.Float64Var(&f.limits.Cost, "cost", 0, "the limit in US `dollars`")
-	flags.Int64Var(&f.limits.Tokens, "tokens", 0, "the limit on the `number` of tokens of all kinds")
-	flags.Int64Var(&f.limits.Steps, "steps", 0, "the limit on the `number` of model replies")
-	flags.DurationVar(&f.time, "time", 0, "the limit on how long models and tools work, as a `duration` such as 90m")
-	flags.BoolVar(&f.reset, "reset", false, "return to the config's limits")
-	for _, name := range []string{"cost", "tokens", "steps", "time"} {
+	f := &budgetFlags{budgetChange: newBudgetChange(cmd, "")}
+	cmd.Flags().BoolVar(&f.reset, "reset", false, "return to the config's limits")
+	for _, name := range limitNames {
 		cmd.MarkFlagsMutuallyExclusive("reset", name)
 	}
-	cmd.PreRunE = func(*cobra.Command, []string) error {
-		negative := f.limits.Cost < 0 || f.limits.Tokens < 0 || f.limits.Steps < 0 || f.time < 0
-		if negative || math.IsNaN(f.limits.Cost) {
-			return usagef("a limit must be a positive number, or 0 for no limit")
-		}
-		return nil
-	}
+	cmd.PreRunE = func(*cobra.Command, []string) error { return f.check() }
 	return f
 }
 
@@ -94,21 +129,8 @@ func (f *budgetFlags) apply(
 	if err != nil {
 		return err
 	}
-	b := account.Budget
-	if f.changed("cost") {
-		b.Cost = f.limits.Cost
-	}
-	if f.changed("tokens") {
-		b.Tokens = f.limits.Tokens
-	}
-	if f.changed("steps") {
-		b.Steps = f.limits.Steps
-	}
-	if f.changed("time") {
-		b.TimeMs = (f.time + time.Millisecond - 1).Milliseconds() // Rounding down could make it no limit.
-	}
-	if f.changed("cost") || f.changed("tokens") || f.changed("steps") || f.changed("time") {
-		account, err = set(&b)
+	if f.given() {
+		account, err = set(new(f.over(account.Budget)))
 	}
 	if err != nil {
 		return err

@@ -14,6 +14,7 @@ import (
 	"github.com/troupe/troupe/client"
 	"github.com/troupe/troupe/internal/base/await"
 	"github.com/troupe/troupe/internal/front/rest"
+	"github.com/troupe/troupe/internal/identity/token"
 	"github.com/troupe/troupe/persistence"
 )
 
@@ -36,7 +37,7 @@ type Target struct {
 	// URLs name a server, or nodes of a cluster. Without them, the target is the
 	// host of Host.DataDir.
 	URLs []string
-	// Password is the one in the user's environment, if any.
+	// Password is the one in the user's environment, if any. It may be a token.
 	Password string
 	// Host describes the host to start if the folder has none.
 	Host actors.Options
@@ -97,7 +98,7 @@ func (t Target) external() (*Connection, error) {
 func (t Target) recorded(r Record) (*Connection, error) {
 	password := t.Password
 	transport, err := newFolderTransport(t.Host.DataDir, r)
-	if err == nil && r.Kept {
+	if err == nil && r.Kept && !token.Is(password) {
 		password, err = KeptPassword(t.Host.DataDir)
 	}
 	if err != nil {
@@ -113,6 +114,9 @@ func (t Target) recorded(r Record) (*Connection, error) {
 
 func (t Target) start(ctx context.Context) (*Connection, error) {
 	o := Options{Host: t.Host, Starting: ctx, Password: t.Password, Brief: true}
+	if token.Is(t.Password) { // Its holder is that user, also on a host of the command's own.
+		o.Password = ""
+	}
 	if t.Host.Passive {
 		if persistence.IsUnused(t.Host.DataDir) { // Looking must not make a data folder.
 			return nil, fmt.Errorf("%w in %s", ErrNoData, t.Host.DataDir)
@@ -123,7 +127,11 @@ func (t Target) start(ctx context.Context) (*Connection, error) {
 	if err != nil {
 		return nil, err
 	}
-	c, err := dial(s.Password, s, nil, s.LocalURL)
+	password := s.Password
+	if token.Is(t.Password) {
+		password = t.Password
+	}
+	c, err := dial(password, s, nil, s.LocalURL)
 	if err != nil {
 		return nil, errors.Join(err, s.Close(context.Background()))
 	}

@@ -33,6 +33,8 @@ var (
 	// strictTypes refuse an unknown key: a misspelt limit would otherwise mean no limit.
 	strictTypes = []reflect.Type{
 		reflect.TypeFor[session.Budget](), reflect.TypeFor[session.NewTask](), reflect.TypeFor[session.NewBatch](),
+		reflect.TypeFor[protocol.NewUser](), reflect.TypeFor[protocol.UserChange](), reflect.TypeFor[protocol.UserLimits](),
+		reflect.TypeFor[protocol.NewToken](),
 	}
 )
 

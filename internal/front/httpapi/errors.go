@@ -10,6 +10,8 @@ import (
 
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/front/protocol"
+	"github.com/troupe/troupe/internal/identity/token"
+	"github.com/troupe/troupe/internal/identity/users"
 )
 
 var errClosing = fmt.Errorf("%w: it is shutting down", session.ErrUnavailable)
@@ -139,4 +141,24 @@ func noEntry(r *http.Request, settled bool) (e *protocol.Error) {
 		e.ID = r.PathValue("inboxID")
 	}
 	return e
+}
+
+// endsAccess reports whether an error is a cause that [users.Registry.Hold] gives.
+func endsAccess(cause error) bool {
+	return errors.Is(cause, token.ErrUnknown) || errors.Is(cause, token.ErrExpired) || errors.Is(cause, session.ErrUnavailable)
+}
+
+// userError returns the response for an error about users or tokens, and nil for any other.
+func userError(err error) *protocol.Error {
+	switch {
+	case errors.Is(err, token.ErrUnknown), errors.Is(err, token.ErrExpired):
+		return refusal(http.StatusUnauthorized, protocol.TagUnauthorized, errNoCredentials.Message+": "+err.Error())
+	case errors.Is(err, token.ErrTooManyGuesses):
+		return refusal(http.StatusTooManyRequests, protocol.TagTooManyRequests, err.Error())
+	case errors.Is(err, users.ErrNoUser):
+		return refusal(http.StatusNotFound, protocol.TagUserNotFound, err.Error())
+	case errors.Is(err, users.ErrNoToken):
+		return refusal(http.StatusNotFound, protocol.TagTokenNotFound, err.Error())
+	}
+	return nil
 }

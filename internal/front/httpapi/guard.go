@@ -5,9 +5,11 @@ import (
 	"crypto/sha256"
 	"crypto/subtle"
 	"errors"
+	"fmt"
 	"net"
 	"net/http"
 
+	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/base/release"
 	"github.com/troupe/troupe/internal/front/protocol"
 	"github.com/troupe/troupe/internal/identity"
@@ -19,6 +21,8 @@ import (
 
 var (
 	errNoCredentials = refusal(http.StatusUnauthorized, protocol.TagUnauthorized, "Authentication required")
+	// errWrongPassword has the same answer, but goes in the audit stream.
+	errWrongPassword = fmt.Errorf("%w: the password is wrong", new(*errNoCredentials))
 	errOtherOrigin   = refusal(http.StatusForbidden, protocol.TagForbidden, "A page of another origin may not change anything")
 )
 
@@ -36,6 +40,9 @@ func (s *Server) guarded(next http.Handler) http.Handler {
 // token, if the route's rule allows. Otherwise it writes the error.
 func (s *Server) admit(rt route, w http.ResponseWriter, r *http.Request, next http.HandlerFunc) {
 	ctx := r.Context()
+	if address, _, err := net.SplitHostPort(r.RemoteAddr); err == nil {
+		ctx = audit.WithAddress(ctx, address)
+	}
 	// Plugins and other nodes need no credentials. Only this process can put their marks in a context.
 	switch {
 	case plugins.FromPlugin(ctx):
@@ -48,6 +55,7 @@ func (s *Server) admit(rt route, w http.ResponseWriter, r *http.Request, next ht
 	default:
 		access, err := s.guard.check(w, r)
 		if err != nil {
+			s.auditRefusal(ctx, access, err)
 			s.refuseCredentials(w, r, err)
 			return
 		}
@@ -58,15 +66,20 @@ func (s *Server) admit(rt route, w http.ResponseWriter, r *http.Request, next ht
 			ctx = held
 		}
 	}
-	if address, _, err := net.SplitHostPort(r.RemoteAddr); err == nil {
-		ctx = audit.WithAddress(ctx, address)
-	}
 	r = r.WithContext(ctx)
 	if err := s.enforce(rt.rule, r); err != nil {
 		s.fail(w, r, err)
 		return
 	}
 	next(w, r)
+}
+
+// auditRefusal records credentials that the guard has refused. access is set if their token is known.
+func (s *Server) auditRefusal(ctx context.Context, access users.Access, err error) {
+	undecided := errors.Is(err, session.ErrUnavailable)
+	if !errors.Is(err, errNoCredentials) && !undecided {
+		s.host.Audit.Refuse(ctx, audit.Entry{Action: "auth.check", Subject: access.User, Target: access.Token.ID, Detail: err.Error()})
+	}
 }
 
 type accessKey struct{}
@@ -99,7 +112,7 @@ func newGuard(password string, registry *users.Registry) *guard {
 		users:       registry,
 		password:    password,
 		credentials: hashCredentials(protocol.User, password),
-		guessable:   !token.IsRandom(password) && !token.Is(password),
+		guessable:   !token.IsRandom(password),
 	}
 }
 
@@ -107,11 +120,11 @@ func newGuard(password string, registry *users.Registry) *guard {
 func (g *guard) check(w http.ResponseWriter, r *http.Request) (users.Access, error) {
 	access, err := g.authenticate(r)
 	if err != nil {
-		return users.Access{}, err
+		return access, err
 	}
 	// A browser that remembers the credentials sends them with any site's form.
 	if err := g.origins.Check(r); err != nil {
-		return users.Access{}, errOtherOrigin
+		return access, errOtherOrigin
 	}
 	w.Header().Set("Server", "troupe/"+release.Version)
 	return access, nil
@@ -126,31 +139,31 @@ func (g *guard) authenticate(r *http.Request) (users.Access, error) {
 	if secret == "" {
 		return users.Access{}, errNoCredentials
 	}
-	given := hashCredentials(user, secret)
-	right := subtle.ConstantTimeCompare(given[:], g.credentials[:]) == 1
-	if !right && (!basic || token.Is(secret)) {
+	if !basic || token.Is(secret) {
 		return g.checkToken(r, secret)
 	}
+	given := hashCredentials(user, secret)
+	right := subtle.ConstantTimeCompare(given[:], g.credentials[:]) == 1
 	if !right || g.guessable {
 		if err := g.wrongPasswords.Wait(r.Context(), r.RemoteAddr, right); err != nil {
 			return users.Access{}, err
 		}
 	}
 	if !right {
-		return users.Access{}, errNoCredentials
+		return users.Access{}, errWrongPassword
 	}
 	return users.Access{User: identity.BuiltIn, Admin: true}, nil
 }
 
 func (g *guard) checkToken(r *http.Request, secret string) (access users.Access, err error) {
-	err = errNoCredentials
+	err = token.ErrUnknown
 	if token.Is(secret) {
 		access, err = g.users.Authenticate(r.Context(), secret)
 	}
 	if err == nil && !access.Token.FitsPassword(secret, g.password) {
 		access, err = users.Access{}, token.ErrUnknown
 	}
-	if errors.Is(err, errNoCredentials) || errors.Is(err, token.ErrUnknown) {
+	if errors.Is(err, token.ErrUnknown) {
 		if err := g.wrongTokens.Wait(r.Context(), r.RemoteAddr, false); err != nil {
 			return users.Access{}, err
 		}

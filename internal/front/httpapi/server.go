@@ -158,6 +158,10 @@ func (s *Server) serveAdmitted(rt route, w http.ResponseWriter, r *http.Request)
 		return
 	}
 	defer bodyOf(r).release()
+	if cause := context.Cause(r.Context()); endsAccess(cause) { // A client can take a minute over its body.
+		s.fail(w, r, cause)
+		return
+	}
 	if err := s.serveOrForward(rt, w, r); err != nil {
 		s.fail(w, r, err)
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/troupe/troupe/internal/front/protocol"
 	"github.com/troupe/troupe/internal/identity"
+	"github.com/troupe/troupe/internal/identity/audit"
 	"github.com/troupe/troupe/internal/identity/users"
 )
 
@@ -44,6 +45,7 @@ func (s *Server) createToken(ctx context.Context, in tokenCreation) (created pro
 	if err != nil {
 		return created, err
 	}
+	s.host.Audit.Record(ctx, audit.Entry{Action: "token.create", Subject: u.ID, Target: t.ID, Detail: t.Label})
 	created.Data = tokenOf(t)
 	created.Data.Token = secret
 	return created, nil
@@ -84,10 +86,16 @@ func (s *Server) revokeToken(ctx context.Context, in inToken) error {
 	if err != nil {
 		return err
 	}
-	if _, err := s.host.Users.Revoke(ctx, u.ID, in.Token); err != nil {
+	revoked, err := s.host.Users.Revoke(ctx, u.ID, in.Token)
+	if err != nil {
 		return err
 	}
 	s.syncUsers(ctx)
+	entry := audit.Entry{Action: "token.revoke", Subject: u.ID, Target: revoked[0].ID, Detail: revoked[0].Label}
+	if len(revoked) > 1 {
+		entry.Detail += fmt.Sprintf(" (and %d that it has made)", len(revoked)-1)
+	}
+	s.host.Audit.Record(context.WithoutCancel(ctx), entry) // The token may be the request's own.
 	return nil
 }
 

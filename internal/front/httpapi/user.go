@@ -3,9 +3,8 @@ package httpapi
 import (
 	"cmp"
 	"context"
-	"errors"
+	"encoding/json"
 	"fmt"
-	"net/http"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -14,13 +13,16 @@ import (
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/front/protocol"
 	"github.com/troupe/troupe/internal/identity"
-	"github.com/troupe/troupe/internal/identity/token"
+	"github.com/troupe/troupe/internal/identity/audit"
 	"github.com/troupe/troupe/internal/identity/users"
 )
 
 const (
 	usersPath = "/api/troupe/user"
 	userPath  = usersPath + "/{name}"
+
+	// syncUsersTimeout is how long a change waits for other nodes to take it in.
+	syncUsersTimeout = time.Second
 )
 
 func userRoutes() []route {
@@ -54,6 +56,7 @@ func (s *Server) userNamed(ctx context.Context, name string) (users.User, error)
 	}
 	own, err := s.host.Users.Get(caller.User)
 	if err == nil && !strings.EqualFold(own.Name, name) {
+		s.host.Audit.Refuse(ctx, audit.Entry{Action: "user.use", Target: name, Detail: errForAdmins.Message})
 		return users.User{}, errForAdmins
 	}
 	return own, err
@@ -77,7 +80,7 @@ func (s *Server) addUser(ctx context.Context, in struct{ Body protocol.NewUser }
 	if err != nil {
 		return oneUser{}, err
 	}
-	s.syncUsers(ctx)
+	s.noteUserChange(ctx, "user.add", u, in.Body.UserChange)
 	return data(s.userOf(u)), nil
 }
 
@@ -110,8 +113,15 @@ func (s *Server) updateUser(ctx context.Context, in userUpdate) (oneUser, error)
 	if err != nil {
 		return oneUser{}, err
 	}
-	s.syncUsers(ctx)
+	s.noteUserChange(ctx, "user.change", u, in.Body)
 	return data(s.userOf(u)), nil
+}
+
+// noteUserChange tells the other nodes and the audit stream of a change.
+func (s *Server) noteUserChange(ctx context.Context, action string, u users.User, change protocol.UserChange) {
+	s.syncUsers(ctx)
+	detail, _ := json.Marshal(change) // It has come from JSON.
+	s.host.Audit.Record(context.WithoutCancel(ctx), audit.Entry{Action: action, Subject: u.ID, Detail: string(detail)})
 }
 
 // syncUsers has the other nodes take in a change to a user, so that the next request finds it on
@@ -121,8 +131,6 @@ func (s *Server) syncUsers(ctx context.Context) {
 	defer cancel()
 	askPeers[bool](ctx, s, peerMessage{SyncUsers: true})
 }
-
-const syncUsersTimeout = time.Second
 
 func applyChange(u *users.User, c protocol.UserChange) error {
 	for _, name := range c.Reset {
@@ -202,24 +210,4 @@ func millisOf(t time.Time) session.Millis {
 		return 0
 	}
 	return session.Millis(t.UnixMilli())
-}
-
-// endsAccess reports whether an error is a cause that [users.Registry.Hold] gives.
-func endsAccess(cause error) bool {
-	return errors.Is(cause, token.ErrUnknown) || errors.Is(cause, token.ErrExpired) || errors.Is(cause, session.ErrUnavailable)
-}
-
-// userError returns the response for an error about users or tokens, and nil for any other.
-func userError(err error) *protocol.Error {
-	switch {
-	case errors.Is(err, token.ErrUnknown), errors.Is(err, token.ErrExpired):
-		return refusal(http.StatusUnauthorized, protocol.TagUnauthorized, errNoCredentials.Message+": "+err.Error())
-	case errors.Is(err, token.ErrTooManyGuesses):
-		return refusal(http.StatusTooManyRequests, protocol.TagTooManyRequests, err.Error())
-	case errors.Is(err, users.ErrNoUser):
-		return refusal(http.StatusNotFound, protocol.TagUserNotFound, err.Error())
-	case errors.Is(err, users.ErrNoToken):
-		return refusal(http.StatusNotFound, protocol.TagTokenNotFound, err.Error())
-	}
-	return nil
 }

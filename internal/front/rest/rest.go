@@ -209,7 +209,11 @@ func readError(base string, request *http.Request, response *http.Response) erro
 	_ = json.NewDecoder(io.LimitReader(response.Body, maxErrorBytes)).Decode(refusal)
 	switch {
 	case refusal.Status == http.StatusUnauthorized:
+		_, cause, hasCause := strings.Cut(refusal.Message, ": ") // That of a token says whether it has expired.
 		refusal.Message = base + " refused the password"
+		if hasCause {
+			refusal.Message += " (" + cause + ")"
+		}
 	case refusal.Message == "":
 		refusal.Message = fmt.Sprintf("%s answered %s %s with %s", base, request.Method, request.URL.Path, response.Status)
 	}

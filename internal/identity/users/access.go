@@ -32,8 +32,8 @@ type Access struct {
 	hash string
 }
 
-// Authenticate returns whom a secret stands for. Otherwise it gives [token.ErrUnknown] or
-// [token.ErrExpired], or [session.ErrUnavailable] if this node cannot tell.
+// Authenticate returns whom a secret stands for. Otherwise it gives [token.ErrUnknown], or
+// [session.ErrUnavailable] if this node cannot tell. With [token.ErrExpired] it still says whose the token was.
 func (r *Registry) Authenticate(ctx context.Context, secret string) (Access, error) {
 	hash := token.Hash(secret)
 	now := time.Now()
@@ -49,7 +49,7 @@ func (r *Registry) Authenticate(ctx context.Context, secret string) (Access, err
 	case !found:
 		return Access{}, token.ErrUnknown
 	case a.Token.Expired(now):
-		return Access{}, token.ErrExpired
+		return a, token.ErrExpired
 	}
 	return a, nil
 }
