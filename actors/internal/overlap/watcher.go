@@ -14,6 +14,8 @@ type Journal interface {
 	EffectsSince(session.Millis) ([][]session.Event, error)
 	// CatchUp returns once this node has published what other nodes have committed.
 	CatchUp() error
+	// UserOf returns a session's user.
+	UserOf(id string) (user string, listed bool)
 }
 
 // Watcher is a [Tracker] that starts to follow the host's events when it is first used.
@@ -37,7 +39,7 @@ func (w *Watcher) Watch(id, message, root, realRoot string, target session.Targe
 // the watch even if it fails.
 func (w *Watcher) Collect(id string) ([]session.Overlap, error) {
 	err := w.Journal.CatchUp()
-	return w.Tracker.Collect(id), err
+	return w.unnamed(id, w.Tracker.Collect(id)), err
 }
 
 // Recall is Watch and Collect in one, for a command that began under an earlier host, whose
@@ -64,5 +66,20 @@ func (w *Watcher) Recall(id, root, realRoot string, began session.Millis) ([]ses
 	for _, events := range since {
 		past.apply(events)
 	}
-	return past.Collect(id), nil
+	return w.unnamed(id, past.Collect(id)), nil
+}
+
+// unnamed takes the ids of other users' sessions out of overlaps, which go into the journal of
+// the session id. Users who share a directory may know what became of its files, and no more.
+func (w *Watcher) unnamed(id string, overlaps []session.Overlap) []session.Overlap {
+	if len(overlaps) == 0 {
+		return overlaps
+	}
+	own, _ := w.Journal.UserOf(id)
+	for i, o := range overlaps {
+		if user, _ := w.Journal.UserOf(o.Session); o.Session != "" && user != own {
+			overlaps[i].Session = ""
+		}
+	}
+	return overlaps
 }
