@@ -63,6 +63,8 @@ func (ChildCharged) EventType() string       { return "budget.child.charged" }
 func (Billed) EventType() string             { return "budget.billed" }
 func (Paused) EventType() string             { return "budget.paused" }
 func (Unpaused) EventType() string           { return "budget.unpaused" }
+func (Queued) EventType() string             { return "seat.queued" }
+func (Seated) EventType() string             { return "seat.taken" }
 func (Noted) EventType() string              { return "noted" }
 func (Withheld) EventType() string           { return "attachments.withheld" }
 func (FellBack) EventType() string           { return "model.fallback" }

@@ -33,6 +33,8 @@ type Status struct {
 	Stuck bool `json:"stuck,omitempty"`
 	// Paused names the budget that keeps the session, or a subagent that it awaits, waiting.
 	Paused *Paused `json:"paused,omitempty"`
+	// Queued is set while the session waits for others of its user's to end.
+	Queued *Queued `json:"queued,omitempty"`
 	// Receipt describes the latest cancel.
 	Receipt *Receipt `json:"receipt,omitempty"`
 	// Requests includes those of the subagents that work for the session.

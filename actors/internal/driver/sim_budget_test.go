@@ -203,6 +203,7 @@ func (s *sim) ownReached() bool {
 }
 
 func (s *sim) checkAffords() {
+	s.checkSeated()
 	l := &s.ledger
 	s.must(!l.paused && !s.ownReached(), ruleBudget, "the session is paused, or its own budget is spent")
 	s.must(l.metered || !s.env.Daily, ruleBudget, "the day does not count this step")

@@ -17,7 +17,7 @@ func (s *sim) enter(cmd lifecycle.Command, e session.Event) {
 	if s.ledger.order != nil {
 		s.checkOrder(e)
 	}
-	if !s.enterBudget(e) && !s.enterInbox(cmd, e) && !s.enterExecution(e) && !s.enterStep(cmd, e) && !s.enterCall(cmd, e) && !s.enterStop(cmd, e) &&
+	if !s.enterSeat(e) && !s.enterBudget(e) && !s.enterInbox(cmd, e) && !s.enterExecution(e) && !s.enterStep(cmd, e) && !s.enterCall(cmd, e) && !s.enterStop(cmd, e) &&
 		!s.enterChild(cmd, e) && !s.enterCompaction(e) && !s.enterRevert(cmd, e) && !s.enterSetting(e) && !s.enterReply(cmd, e) {
 		panic(fmt.Sprintf("the ledger does not know the event %s", e.Data.EventType()))
 	}

@@ -54,6 +54,7 @@ type ledger struct {
 	told                 []lifecycle.Told
 
 	meter
+	queued bool
 	lapsed
 }
 
@@ -157,7 +158,7 @@ func (l *ledger) phase() session.State {
 		return session.Cancelling
 	case l.held != "":
 		return l.held
-	case l.paused, l.retryAt() != 0, l.waits() && l.findCall(l.ready) == nil:
+	case l.paused, l.queued, l.retryAt() != 0, l.waits() && l.findCall(l.ready) == nil:
 		return session.Waiting
 	case l.execution != "" || l.woken():
 		return session.Running

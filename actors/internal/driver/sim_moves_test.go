@@ -165,7 +165,8 @@ func (s *sim) fire() {
 
 // sweep knows the session only by the recovery index.
 func (s *sim) sweep() {
-	if s.listed && (!s.note.Rests(s.note.Due, nil) || s.note.Paused != nil) {
+	seated := s.note.Queued != nil && !s.env.Seat.Lacking
+	if s.listed && (!s.note.Rests(s.note.Due, nil) || seated || s.note.Paused != nil) {
 		s.wake()
 	}
 }
@@ -179,7 +180,7 @@ func (s *sim) saveStateCache() {
 }
 
 func (s *sim) passivate() {
-	if s.driver == nil || !s.driver.Idle(false) || s.env.Draining {
+	if s.driver == nil || !s.driver.Idle(false) || s.env.Draining || s.seatUndecided() {
 		return
 	}
 	s.must(len(s.runners) == 0, ruleJoin, "the session leaves memory while a runner works")

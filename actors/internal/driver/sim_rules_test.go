@@ -54,6 +54,7 @@ const (
 	ruleDrain        rule = "a drain starts nothing, and is no crash"
 	ruleStatus       rule = "the status and the recovery index follow the journal"
 	ruleLimits       rule = "limits hold"
+	ruleSeat         rule = "no step starts without a seat, and a free one lets the work go on"
 	ruleBudget       rule = "no step starts beyond a budget, and a raise lets the work go on"
 	ruleSpend        rule = "spend is neither lost nor counted twice"
 	ruleFallback     rule = "a fallback takes over when retries are spent"
@@ -294,11 +295,13 @@ func (s *sim) checkRest() {
 	}
 	s.must(first(l.children, func(c *delegation) bool { return !slices.Contains(s.polled, c.Prompt) }) == nil, ruleSettles, "a child is not polled")
 	s.checkBilling()
+	s.checkSeatClaim()
 	s.must(!s.saveDue || s.running(ofKind(saving)), ruleSave, "nothing will save them")
-	between := l.execution != "" && l.open == nil && !l.paused && s.running(ofKind(billing))
+	between := l.execution != "" && l.open == nil && !l.paused && !l.queued && s.running(ofKind(billing))
+	between = between || phase == session.Running && !l.reverting && s.seatUndecided()
 	between = between || phase == session.Running && s.running((*runner).findsRoute)
 	s.must((phase == session.Running && !l.reverting) == (between || s.running((*runner).works)), ruleSettles, "the session's work does not match its phase")
-	heldBack := l.paused || s.running((*runner).findsRoute) || s.running(ofKind(billing))
+	heldBack := l.paused || l.queued || s.seatUndecided() || s.running((*runner).findsRoute) || s.running(ofKind(billing))
 	s.must(l.retryAt() == 0 || l.retryAt() == s.armed || heldBack, ruleSettles, "the retry has no timer")
 	idle := func(c *call) bool {
 		return l.ready(c) && !s.running(func(r *runner) bool { return r.ticket.Call == c.Call.ID })

@@ -29,7 +29,7 @@ import (
 //   - sim_rules_test.go: what events and effects must obey. Add a rule.
 //   - sim_commands_test.go: what each command promises, and the recovery table.
 //
-// Subagents, compaction, spoilt replies, reverts, settings, budgets, the keeper, managed workspaces
+// Subagents, compaction, spoilt replies, reverts, settings, budgets, seats, the keeper, managed workspaces
 // and schedules have all their parts in a file each.
 //
 // For a longer run, add -timeout 0 -histories 1000000 after the package.
@@ -183,6 +183,9 @@ func newSim(seed uint64, sub subject, reached map[string]int) *sim {
 		s.chooseBatch()
 		s.moves = slices.Concat(moves, taskMoves)
 	}
+	if hasSeats(seed) {
+		s.moves = slices.Concat(s.moves, seatMoves)
+	}
 	s.env.Reroute = func(info *session.Info) lifecycle.Route {
 		return lifecycle.Route{
 			Agent: info.Agent, Model: info.Model, CompactAt: compactAt, Fallbacks: s.fallbacks, Stale: s.staleRoute,
@@ -263,6 +266,8 @@ func (s *sim) settle() {
 			s.step(&move{name: "retry the write", do: (*sim).retryWrite})
 		case s.env.Draining:
 			s.step(&move{name: "exit", do: (*sim).drain})
+		case s.env.Seat.Lacking:
+			s.step(&move{name: "a seat is free", do: (*sim).giveSeat})
 		case l.request() != nil:
 			s.step(&move{name: "answer", do: (*sim).answer})
 		case l.paused:

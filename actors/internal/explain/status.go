@@ -36,6 +36,9 @@ func explain(s *lifecycle.State, status session.Status) (reason, next string) {
 		return request(status.Requests[0], id)
 	case s.Paused() != nil:
 		return Pause(s.Paused())
+	case s.Queued() != nil:
+		return fmt.Sprintf("Queued: the user's limit on running sessions, which is %d, has been reached.", s.Queued().Limit),
+			fmt.Sprintf("It goes on by itself when its turn comes. To give that up, run `troupe session interrupt %s`.", id)
 	case status.State == session.Waiting:
 		return waiting(s)
 	case status.State == session.Running:

@@ -40,6 +40,7 @@ var appliers = [...]func(*State, session.Event) bool{
 	(*State).applyRevert,
 	(*State).applyRemote,
 	(*State).applyBudget,
+	(*State).applySeat,
 }
 
 func (s *State) applyInfo(e session.Event) bool {

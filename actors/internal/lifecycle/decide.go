@@ -30,6 +30,7 @@ type Env struct {
 	Draining bool
 	// Daily means that the host has a budget for the day.
 	Daily bool
+	Seat  Seat
 	Route Route
 	// Reroute, if set, returns the new Route when the decision itself switches the
 	// session's agent, model or directory.

@@ -38,6 +38,11 @@ func (d *decision) advance() bool {
 		d.commitRevert() // This may remove the unfinished turn that a resume has asked for.
 	case d.Exec == nil && d.woken():
 		d.emit(session.ExecutionStarted{Execution: d.newUUID().String(), Node: d.env.Node})
+	case d.lacksSeat():
+		d.queue()
+		return false
+	case d.Queued() != nil:
+		d.emit(session.Seated{})
 	case !d.stepDue() && d.Paused() == nil:
 		return false
 	case d.env.Route.Stale:
@@ -57,6 +62,7 @@ func (d *decision) startAttempt() bool {
 		return false
 	case !d.stepDue():
 		return false // The clock has gone back during a pause, so the retry needs its timer again.
+	case d.lacksSeat(): // It has given its seat up during a pause.
 	case step == nil:
 		d.nextStep()
 	case step.Compaction:

@@ -103,6 +103,10 @@ var verbs = map[string]func(*scenario, args) lifecycle.Command{
 		s.env.Now += a.millis("after")
 		return lifecycle.Wake{}
 	},
+	"seat": func(s *scenario, a args) lifecycle.Command {
+		s.env.Seat = map[string]lifecycle.Seat{"undecided": {Lacking: true}, "taken": {Lacking: true, Limit: 2}}[a.word(0)]
+		return lifecycle.Wake{}
+	},
 	"stale": func(s *scenario, _ args) lifecycle.Command {
 		s.stale = true
 		return nil
@@ -164,7 +168,7 @@ func (s *scenario) status(a args) lifecycle.Command {
 	s.say("reason:  %s", st.Reason)
 	s.say("next:    %s", st.Next)
 	if note, listed := s.state.Note(); listed {
-		s.say("index:   %s", lifecycletest.Words("listed", lifecycletest.When(note.Dormant, "dormant"), lifecycletest.When(note.Asking != "", "asking"), lifecycletest.When(note.Due != 0, "timer"), lifecycletest.When(note.Paused != nil, "paused")))
+		s.say("index:   %s", lifecycletest.Words("listed", lifecycletest.When(note.Dormant, "dormant"), lifecycletest.When(note.Asking != "", "asking"), lifecycletest.When(note.Due != 0, "timer"), lifecycletest.When(note.Paused != nil, "paused"), lifecycletest.When(note.Queued != nil, "queued")))
 	}
 	return nil
 }

@@ -98,7 +98,9 @@ type Execution struct {
 	Suspended bool
 	Step      *Step
 	// Paused is set, between two steps, while a budget has no room for the next.
-	Paused   *session.Paused `json:",omitempty"`
+	Paused *session.Paused `json:",omitempty"`
+	// Queued is set, between two steps, while the session waits for a seat.
+	Queued   *session.Queued `json:",omitempty"`
 	Fallback *Fallback       `json:",omitempty"`
 	// Trial is set while the open step looks for an attachment that its model refuses.
 	Trial *session.Trial `json:",omitempty"`
@@ -266,7 +268,7 @@ func (c Call) mayHaveEffects() bool { return c.Marker != "" || c.Delegated }
 
 // blocked reports whether the execution can do nothing but wait.
 func (s *State) blocked() bool {
-	if s.Paused() != nil {
+	if s.Paused() != nil || s.Queued() != nil {
 		return true
 	}
 	return s.waiting() && !s.Exec.Suspended && !s.hasWork()
@@ -280,7 +282,7 @@ func (s *State) awaitsRetry() bool {
 
 // retryAt returns when the open step is tried again, or 0 if no timer decides that.
 func (s *State) retryAt() session.Millis {
-	if s.awaitsRetry() && s.Paused() == nil {
+	if s.awaitsRetry() && s.Paused() == nil && s.Queued() == nil {
 		return s.Step().Retry.At
 	}
 	return 0

@@ -26,24 +26,31 @@ func (s *State) Phase() session.State {
 // the lists of active sessions and open requests, with no replay.
 type Note struct {
 	State session.State `json:"state"`
+	User  string        `json:"user,omitempty"`
 	// Asking is the session's directory if it has an open approval or question.
 	Asking string `json:"asking,omitempty"`
-	// Dormant means that the session waits for a person or for the timer at Due, and nothing else.
+	// Dormant means that the session waits for a person, a seat or the timer at Due, and nothing else.
 	Dormant bool           `json:"dormant,omitempty"`
 	Due     session.Millis `json:"due,omitempty"`
 	// Children is set if the session waits for these subagents, a person or the timer, and nothing else.
 	Children []string `json:"children,omitempty"`
 	// Paused names the budget that keeps the session waiting.
 	Paused *session.Paused `json:"paused,omitempty"`
+	// Queued is set while the session waits for a seat.
+	Queued *SeatClaim `json:"queued,omitempty"`
 }
 
 // Note returns the session's entry in the recovery index, if it needs one.
 func (s *State) Note() (Note, bool) {
-	n := Note{State: s.Phase(), Due: s.retryAt(), Paused: s.Paused()}
+	n := Note{State: s.Phase(), User: s.Info.User, Due: s.retryAt(), Paused: s.Paused()}
 	outstanding := s.background() || len(s.Meter.Unbilled) > 0
 	n.Dormant = n.State == session.Waiting && !outstanding
 	if s.hasNoWorkOfItsOwn() {
 		n.Children = s.Dependents(true)
+	}
+	if s.Queued() != nil {
+		claim, _ := s.SeatClaim()
+		n.Queued = &claim
 	}
 	if len(s.Requests()) > 0 {
 		n.Asking = s.Info.Directory
@@ -95,6 +102,9 @@ func (s *State) Status(stuck bool, requests []session.Request) session.Status {
 	}
 	if s.Exec != nil {
 		st.Execution = s.Exec.ID
+	}
+	if queued := s.Queued(); queued != nil {
+		st.Queued = new(*queued) // The state is shared.
 	}
 	return st
 }

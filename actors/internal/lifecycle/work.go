@@ -128,7 +128,7 @@ func (d *decision) planEffects(before *State, cmd Command) {
 	needsTimer := woken || retryAt != before.retryAt() || (billed && d.env.Now < retryAt)
 	if d.wantsRoute {
 		d.effects = append(d.effects, FindRoute{})
-	} else if retryAt != 0 && needsTimer && !d.wantsAccounts {
+	} else if retryAt != 0 && needsTimer && !d.wantsAccounts && !d.lacksSeat() {
 		d.effects = append(d.effects, WakeAt{retryAt})
 	}
 	if !d.Deleting && (d.wantsAccounts || len(d.Meter.Unbilled) > 0) {

@@ -87,6 +87,8 @@ var kinds = []kind{
 	kindOf[session.Billed](),
 	kindOf[session.Paused](),
 	kindOf[session.Unpaused](),
+	kindOf[session.Queued](),
+	kindOf[session.Seated](),
 	kindOf[session.FellBack](),
 	kindOf[session.CommandStarted](),
 	kindOf[session.CommandEnded](),

@@ -96,6 +96,8 @@ func apiEventsOf(e session.Event) []apiEvent {
 		return []apiEvent{executionEnded(ref, d).forMessage(d.Message).withoutLocation()}
 	case session.Paused:
 		return []apiEvent{{kind: protocol.EventToast, data: pauseToast(e.Session, d)}}
+	case session.Queued:
+		return queuedToast(d)
 	case session.Asked:
 		if isForm(d.Request) {
 			return []apiEvent{{kind: protocol.EventFormCreated, data: protocol.FormCreatedData{Form: formOf(d.Request)}}}
@@ -122,6 +124,18 @@ func pauseToast(id string, p session.Paused) protocol.ToastData {
 		Message: reason + " See `troupe session show " + id + "`.",
 		Variant: "warning",
 	}
+}
+
+// queuedToast tells why a new turn does not start. Work that has begun waits only briefly.
+func queuedToast(q session.Queued) []apiEvent {
+	if q.Midway {
+		return nil
+	}
+	return []apiEvent{{kind: protocol.EventToast, data: protocol.ToastData{
+		Title:   "Queued",
+		Message: fmt.Sprintf("Your limit on running sessions is %d. This one starts when its turn comes.", q.Limit),
+		Variant: "info",
+	}}}
 }
 
 func inboxEvents(ref protocol.SessionRef, data session.Data) []apiEvent {

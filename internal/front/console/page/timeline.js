@@ -30,6 +30,8 @@ const lines = {
   "revert.committed": () => ["Messages undone"],
   "budget.paused": (d) => ["Paused by a budget", d.unpriced ? "a model has no price" : d.limit, "warn"],
   "budget.unpaused": () => ["The budget has room again"],
+  "seat.queued": (d) => ["Queued", `the limit on running sessions is ${d.limit}`],
+  "seat.taken": () => ["Its turn has come"],
   cancelling: () => ["Cancel requested", "", "warn"],
   cancelled: ({ receipt: r }) => [
     "Cancelled",
