@@ -33,10 +33,10 @@ func (h *Host) Create(ctx context.Context, n NewSession) (session.Info, error) {
 	if err := op.CheckSetup(id, setup); err != nil {
 		return session.Info{}, err
 	}
-	if err := op.CheckModel(ctx, h.parts.Config, n.Model); err != nil {
+	if err := h.parts.Family.Locate(ctx, &setup); err != nil {
 		return session.Info{}, err
 	}
-	if err := h.parts.Family.Locate(ctx, &setup); err != nil {
+	if err := op.CheckModel(ctx, h.parts.Accounts.Of(setup.User), n.Model); err != nil {
 		return session.Info{}, err
 	}
 	if err := h.parts.Offer.At(setup.User, setup.Directory).CheckAgent(ctx, n.Agent); err != nil {

@@ -37,7 +37,7 @@ func (h *Host) Switch(ctx context.Context, id, agent string, model session.Model
 	if err := h.parts.Offer.Of(&info).CheckAgent(ctx, agent); err != nil {
 		return err
 	}
-	if err := op.CheckModel(ctx, h.parts.Config, model); err != nil {
+	if err := op.CheckModel(ctx, h.parts.Accounts.Of(info.User), model); err != nil {
 		return err
 	}
 	return h.command(ctx, id, lifecycle.Switch{Agent: agent, Model: model})

@@ -17,14 +17,14 @@ var allowed = map[string]string{
 	"~op":       "common ~lifecycle internal/model internal/tool/permission persistence",
 	"~dispatch": "common ~op internal/port",
 	"~supervise": `common ~lifecycle ~driver ~op ~store ~feed ~agent ~family ~undo internal/config
-		internal/exec internal/port internal/workspace persistence`,
+		internal/exec internal/port internal/workspace persistence internal/secret`,
 	"~agent": `common ~lifecycle ~op ~store ~undo ~agent/... internal/config internal/directory/...
 		internal/exec/... internal/model/... internal/plugins internal/port internal/secret
-		internal/tool/... internal/workspace/... plugin`,
+		internal/tool/... internal/workspace/... plugin internal/config/accounts`,
 	"~family": "common ~lifecycle ~op ~store ~feed ~read ~explain ~agent/history internal/tool/outputs internal/workspace persistence",
 	"~task": `common ~lifecycle ~op ~store ~feed ~family ~explain ~agent/history internal/config internal/directory
-		internal/port internal/record internal/workspace/... persistence`,
-	"~undo":     "common ~lifecycle ~op ~store ~read internal/directory internal/tool internal/workspace/... persistence",
+		internal/port internal/record internal/workspace/... persistence internal/config/accounts internal/secret`,
+	"~undo":     "common ~lifecycle ~op ~store ~read internal/directory internal/tool internal/workspace/... persistence internal/secret",
 	"~schedule": "common ~lifecycle ~op ~schedule/slots internal/port internal/record",
 	"~seed":     "common ~lifecycle ~op ~store ~read",
 	"~reclaim":  "common ~store internal/port internal/workspace/...",
@@ -41,10 +41,12 @@ var allowed = map[string]string{
 
 	// The host is built from these, and cannot tell one node from a cluster.
 	"actors": `common actors/internal/... internal/config internal/front/httpapi internal/ops/backup
-		internal/port/... internal/tool/... internal/workspace/managed plugin`,
+		internal/port/... internal/tool/... internal/workspace/managed plugin
+		internal/secret/vault`,
 	"~wiring": `common actors/internal/... internal/config internal/directory/... internal/exec/...
 		internal/identity/... internal/model/... internal/plugins internal/port/... internal/record
-		internal/secret/... internal/tool/... internal/workspace/... persistence plugin`,
+		internal/secret/... internal/tool/... internal/workspace/... persistence plugin
+		internal/config/accounts internal/model`,
 
 	// The journal knows nothing of agents, and a cluster nothing of the host.
 	"persistence":     "internal/base/fdlimit internal/base/pebbledb",
@@ -59,7 +61,7 @@ var allowed = map[string]string{
 	"internal/identity/users":  "common internal/record",
 	"internal/identity/token":  "internal/base/await",
 	"internal/secret":          "common",
-	"internal/secret/vault":    "common internal/exec internal/record internal/secret",
+	"internal/secret/vault":    "common internal/exec internal/record internal/secret internal/port persistence",
 	"internal/config/accounts": "common internal/config internal/secret/vault",
 	"internal/model":           "common internal/model/schema internal/secret",
 	"internal/workspace":       "common internal/workspace/... internal/exec/sandbox/policy",
@@ -96,14 +98,15 @@ var allowed = map[string]string{
 	"internal/front": "common internal/front/protocol internal/front/webui",
 	"internal/front/httpapi": `common internal/front/... internal/config internal/directory/... internal/model
 		internal/identity/... internal/ops/backup internal/plugins internal/port internal/tool/...
-		internal/workspace/... plugin`,
+		internal/workspace/... plugin internal/config/accounts internal/secret/...`,
 	"internal/front/uplink": `common internal/front/httpapi internal/config internal/directory/... internal/port
 		internal/relay/wire internal/workspace`,
 	"internal/relay":        "common internal/relay/... internal/front/webui",
 	"internal/ops":          "common internal/port persistence",
 	"internal/port/service": "common internal/directory/... internal/front/httpapi internal/port",
 	"internal/server": `common actors client cluster internal/front/... internal/ops/... internal/port/...
-		internal/config internal/exec/sandbox internal/server/... persistence`,
+		internal/config internal/exec/sandbox internal/server/... persistence
+		internal/secret`,
 	"internal/server/upgrade": "internal/server/upgrade/early",
 	"internal/server/carry":   "common internal/server/upgrade",
 
@@ -117,7 +120,8 @@ var allowed = map[string]string{
 	"cmd/troupe": `common cmd/troupe/internal/... actors bench client cluster scripted persistence
 		internal/config internal/directory/profile internal/exec/... internal/front/... internal/model
 		internal/ops/... internal/port internal/relay internal/secret internal/server/...
-		internal/workspace internal/workspace/managed internal/workspace/mirror`,
+		internal/workspace internal/workspace/managed internal/workspace/mirror
+		internal/secret/vault`,
 }
 
 // common is the vocabulary, the users, and the helpers that have one job each.

@@ -158,6 +158,26 @@ func (a *Account) confine(t template) template {
 	return t
 }
 
+// UserLacksKey reports whether c is a user's, and all that a model lacks is a key for that user.
+func (c *Config) UserLacksKey(ref session.ModelRef) bool {
+	_, err := c.Endpoint(ref)
+	return c.registry.account != nil && errors.Is(err, ErrNoKey)
+}
+
+// LacksPrice reports whether somebody with a key could call a model, and it has no known price.
+func (c *Config) LacksPrice(ref session.ModelRef) bool {
+	e, err := c.Endpoint(ref)
+	if errors.Is(err, ErrNoKey) {
+		e, err = c.As(withAnyKey(ref.Provider)).Endpoint(ref)
+	}
+	return err == nil && !e.Priced
+}
+
+// withAnyKey returns an account for finding out what a key would make of a provider.
+func withAnyKey(provider string) Account {
+	return Account{User: "anyone", Keys: map[string]string{provider: "any"}}
+}
+
 // DefaultOver returns the default model, given the one that a directory's files lead to. Where
 // that is only the host's, a user may have another.
 func (c *Config) DefaultOver(offered session.ModelRef) session.ModelRef {

@@ -47,7 +47,7 @@ func (c *Config) Integration(id string) (Integration, error) {
 		return Integration{}, fmt.Errorf("%w: %w", session.ErrInvalid, err)
 	}
 	keyed := *p
-	(&Account{User: "anyone", Keys: map[string]string{id: "any"}}).giveKey(&keyed)
+	new(withAnyKey(id)).giveKey(&keyed)
 	t := keyed.base
 	err := keyed.route(&t, "", nil)
 	if err == nil {

@@ -58,7 +58,6 @@ type Options struct {
 	DataDir string
 	// Tools are the host's own tools, before any plugin has changed them.
 	Tools    toolbox.Set
-	Secrets  *secret.List
 	InFlight *inflight.Budget
 	Slots    *slots.Service
 	// PublishSummary returns a function that sends the pieces of a summary to subscribers.
@@ -81,11 +80,11 @@ type Runtime struct {
 // New returns a runtime. It starts no goroutine.
 func New(o Options) *Runtime { return &Runtime{options: o} }
 
-// Redact takes the host's secrets out of text. It does not block.
-func (rt *Runtime) Redact(text string) string { return rt.options.Secrets.Redact(text) }
-
-// Secrets returns what is kept from clients and models.
-func (rt *Runtime) Secrets() *secret.List { return rt.options.Secrets }
+// Secrets returns what is kept out of a session's output. It waits for nothing but the journal,
+// and for that only after a change.
+func (rt *Runtime) Secrets(info *session.Info) *secret.List {
+	return rt.ownPorts(info).Executor.Secrets()
+}
 
 // Scope is what a runner knows of its session.
 type Scope struct {
@@ -103,7 +102,9 @@ type runner struct {
 	*Options
 	Scope
 	Ports
-	caller identity.Caller
+	// Secrets are the host's, and those of the session's user.
+	Secrets *secret.List
+	caller  identity.Caller
 	// checkout is set once a managed workspace has been opened.
 	checkout *directory.Checkout
 	// slotLag makes its model calls wait for a slot as if they had come that much later.
@@ -112,10 +113,12 @@ type runner struct {
 
 func (rt *Runtime) newRunner(ctx context.Context, scope Scope) runner {
 	caller := identity.From(ctx)
+	ports := rt.options.Resolve(&scope.State.Info, caller)
 	return runner{
 		Options: &rt.options,
 		Scope:   scope,
-		Ports:   rt.options.Resolve(&scope.State.Info, caller),
+		Ports:   ports,
+		Secrets: ports.Executor.Secrets(),
 		caller:  caller,
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/exec"
 	"github.com/troupe/troupe/internal/identity"
+	"github.com/troupe/troupe/internal/secret"
 	"github.com/troupe/troupe/internal/workspace"
 	"github.com/troupe/troupe/persistence"
 )
@@ -60,6 +61,8 @@ type notingExecutor struct {
 	name string
 	used *[]string
 }
+
+func (notingExecutor) Secrets() *secret.List { return secret.NewList() }
 
 func (e notingExecutor) Held(context.Context, ...string) (map[string]exec.State, error) {
 	*e.used = append(*e.used, e.name)

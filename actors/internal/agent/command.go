@@ -88,7 +88,7 @@ func (p *preparation) expandTemplate(ctx context.Context, offered *profile.Profi
 	if err := p.Place.CheckAgent(ctx, command.Agent); err != nil {
 		return err
 	}
-	return op.CheckModel(ctx, p.Models, command.Model)
+	return op.CheckModel(ctx, p.Models.Config(), command.Model)
 }
 
 // runShell runs a command line of a template.

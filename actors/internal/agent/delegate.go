@@ -51,7 +51,7 @@ func (c *call) delegatedWork(ctx context.Context, d *tool.Delegation) (session.D
 			return session.Delegated{}, fmt.Errorf(format, d.Session)
 		}
 	}
-	if err := op.CheckModel(ctx, c.Models, ref); err != nil {
+	if err := op.CheckModel(ctx, c.Models.Config(), ref); err != nil {
 		return session.Delegated{}, err
 	}
 	return session.Delegated{

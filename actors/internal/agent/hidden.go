@@ -42,7 +42,11 @@ func (r *runner) hiddenAgent(ctx context.Context, kind string, sessionModel sess
 		return nil, asFailure(session.FailureConfig, err)
 	}
 	agent := offered.Agent(kind)
-	endpoint, err := r.endpoint(ctx, offered, agent, cmp.Or(agent.Model, sessionModel))
+	ref := cmp.Or(agent.Model, sessionModel)
+	if r.Models.Config().UserLacksKey(ref) {
+		ref = sessionModel // The host has chosen a provider that this user cannot call.
+	}
+	endpoint, err := r.endpoint(ctx, offered, agent, ref)
 	if err != nil {
 		return nil, err
 	}
@@ -67,7 +71,7 @@ func (a *hiddenAgent) ask(ctx context.Context, message string, onText func(strin
 		prompt = a.call.Intercept(hooks.PromptFrom(&e, prompt), e.Options)
 	}
 	var answer strings.Builder
-	reply, err := a.Config.Call(a.endpoint, func(endpoint *model.Endpoint) (model.Reply, error) {
+	reply, err := a.Models.Config().Call(a.endpoint, func(endpoint *model.Endpoint) (model.Reply, error) {
 		conversation := a.newConversation(endpoint, messages)
 		return a.callModel(ctx, endpoint, conversation, prompt, func(delta model.Delta) {
 			if delta.Kind == session.TextPart && delta.Text != "" {

@@ -42,7 +42,7 @@ func (rt *Runtime) WatchJob(ctx context.Context, scope Scope, job session.Job, t
 	if text == "" {
 		return nil, err
 	}
-	return &session.Input{Text: rt.Redact(text), Description: "Background command ended: " + job.Command}, nil
+	return &session.Input{Text: r.Secrets.Redact(text), Description: "Background command ended: " + job.Command}, nil
 }
 
 // claimJob makes a job of what the call has left running. It returns nil if that is nothing,

@@ -97,6 +97,9 @@ func (r *runner) streamFailed(
 ) (lifecycle.Command, error) {
 	if failed, ok := errors.AsType[*model.Error](err); ok {
 		report.Failure = failed.Failure
+		// A provider may quote the prompt, and a person may have pasted a secret into that.
+		report.Failure.Message = r.Secrets.Redact(failed.Failure.Message)
+		report.Failure.Body = r.Secrets.Redact(failed.Failure.Body)
 		report.Retryable = failed.Retryable
 		report.Verdict = r.retryVerdict(ctx, header, report)
 		return report, nil

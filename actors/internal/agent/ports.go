@@ -7,6 +7,7 @@ import (
 	"github.com/troupe/troupe/actors/internal/op"
 	"github.com/troupe/troupe/actors/internal/store"
 	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/config"
 	"github.com/troupe/troupe/internal/directory"
 	"github.com/troupe/troupe/internal/directory/confine"
 	"github.com/troupe/troupe/internal/exec"
@@ -47,8 +48,10 @@ type Transcript interface {
 
 // Models are the models that a session may call.
 type Models interface {
-	op.Endpoints
-	// Prepare is Endpoint just before a model call. It may wait for the catalogue or a local server.
+	// Config returns the config with the keys that the session's user has now. Coordinators call it
+	// too: it waits for nothing but the journal, and for that only after a change.
+	Config() *config.Config
+	// Prepare resolves a model just before a call. It may wait for the catalogue or a local server.
 	Prepare(ctx context.Context, ref session.ModelRef) (*model.Endpoint, error)
 	NewConversation(endpoint *model.Endpoint) *model.Conversation
 }

@@ -28,15 +28,16 @@ type Routing struct {
 // session's directory, and otherwise by the cache. It touches no file and does not block.
 func (rt *Runtime) Route(info *session.Info, found *Routing, shared *Shared) (route lifecycle.Route) {
 	ports := rt.ownPorts(info)
+	cfg := ports.Models.Config()
 	checkout, notice := shared.opened(info.Directory)
 	if found != nil && found.Directory == info.Directory {
-		route = routeOf(rt.options.Config, ports.Models, found.catalog, info)
+		route = routeOf(cfg, found.catalog, info)
 	} else {
 		catalog, fresh := ports.Place.CachedCatalog()
-		route = routeOf(rt.options.Config, ports.Models, catalog, info)
+		route = routeOf(cfg, catalog, info)
 		// Only an open checkout tells whether it was made anew.
 		unopened := checkout == nil && ports.Place.Managed()
-		route.Stale = !fresh || unopened || rt.options.Config.AwaitsCatalog(route.Model)
+		route.Stale = !fresh || unopened || cfg.AwaitsCatalog(route.Model)
 	}
 	route.CheckedOut = checkout != nil
 	route.Notice = notice
@@ -55,15 +56,16 @@ func (rt *Runtime) FindRoute(ctx context.Context, scope Scope) (*Routing, error)
 	}
 	_ = r.Shared.swapFailure(failure)
 	catalog, _ := r.Place.Catalog()
-	if ref := routeOf(r.Config, r.Models, catalog, &scope.State.Info).Model; r.Config.AwaitsCatalog(ref) {
-		r.Models.AwaitCatalog(ctx, ref)
+	cfg := r.Models.Config()
+	if ref := routeOf(cfg, catalog, &scope.State.Info).Model; cfg.AwaitsCatalog(ref) {
+		cfg.AwaitCatalog(ctx, ref)
 	}
 	return &Routing{Directory: scope.State.Info.Directory, catalog: catalog}, ctx.Err()
 }
 
 // routeOf says how a session's next step would run under a catalog. A missing agent or
 // model is left for that step to fail on, where the user sees it.
-func routeOf(cfg *config.Config, models op.Endpoints, catalog plugins.Catalog, info *session.Info) lifecycle.Route {
+func routeOf(cfg *config.Config, catalog plugins.Catalog, info *session.Info) lifecycle.Route {
 	route := lifecycle.Route{Agent: info.Agent, Model: cmp.Or(info.Model, cfg.Model())}
 	offered := catalog.Profile
 	var policies config.Policies
@@ -71,7 +73,7 @@ func routeOf(cfg *config.Config, models op.Endpoints, catalog plugins.Catalog, i
 		policies = offered.Policies
 		if agent := offered.Agent(cmp.Or(info.Agent, offered.DefaultAgent)); agent != nil {
 			route.Agent = agent.ID
-			route.Model = cmp.Or(info.Model, agent.Model, offered.Model, cfg.Model())
+			route.Model = cmp.Or(info.Model, agent.Model, cfg.DefaultOver(offered.Model))
 			route.Steps = agent.Steps
 			route.NoAutoCompact = catalog.Settings.NoAutoCompaction || offered.NoAutoCompact
 		}
@@ -79,7 +81,7 @@ func routeOf(cfg *config.Config, models op.Endpoints, catalog plugins.Catalog, i
 
 	// Unpriced is the first model without a price that the session may call. Fallbacks
 	// and hidden agents count, since no budget is checked just before their calls.
-	if endpoint, err := models.Endpoint(route.Model); err == nil {
+	if endpoint, err := cfg.Endpoint(route.Model); err == nil {
 		route.CompactAt = int64(usableTokens(cfg, endpoint))
 		if !endpoint.Priced {
 			route.Unpriced = route.Model
@@ -89,7 +91,7 @@ func routeOf(cfg *config.Config, models op.Endpoints, catalog plugins.Catalog, i
 		if ref == route.Model || policies.Model(ref) != nil {
 			continue
 		}
-		endpoint, err := models.Endpoint(ref)
+		endpoint, err := cfg.Endpoint(ref)
 		if err != nil {
 			continue
 		}
@@ -100,7 +102,7 @@ func routeOf(cfg *config.Config, models op.Endpoints, catalog plugins.Catalog, i
 	}
 	if offered != nil && route.Unpriced.ID == "" {
 		needsTitle := info.Title == "" && cfg.Titles && !offered.NoTitles
-		route.Unpriced = unpricedHiddenModel(models, offered, needsTitle)
+		route.Unpriced = unpricedHiddenModel(cfg, offered, needsTitle)
 	}
 	return route
 }

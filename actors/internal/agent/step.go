@@ -105,7 +105,7 @@ func (s *step) run(ctx context.Context) (model.Reply, error) {
 		return model.Reply{}, err
 	}
 	if s.Model == (session.ModelRef{}) {
-		s.Config.AwaitDefault(ctx) // If that gives a model, the route has changed.
+		s.Models.Config().AwaitDefault(ctx) // If that gives a model, the route has changed.
 	}
 	if err := s.checkRoute(); err != nil {
 		return model.Reply{}, err
@@ -129,7 +129,7 @@ func (s *step) ask(ctx context.Context) (model.Reply, error) {
 	if err != nil {
 		return model.Reply{}, err
 	}
-	return s.Config.Call(endpoint, func(endpoint *model.Endpoint) (model.Reply, error) {
+	return s.Models.Config().Call(endpoint, func(endpoint *model.Endpoint) (model.Reply, error) {
 		prompt, err := s.buildPrompt(ctx, catalog, agent, endpoint.Quirks.MaxTools)
 		if err != nil {
 			return model.Reply{}, err
@@ -165,7 +165,7 @@ func (s *step) checkRoute() error {
 	if err != nil {
 		return asFailure(session.FailureWorkspace, err)
 	}
-	route := routeOf(s.Config, s.Models, catalog, &s.State.Info)
+	route := routeOf(s.Models.Config(), catalog, &s.State.Info)
 	sameModel := route.Model == s.Model || slices.Contains(route.Fallbacks, s.Model)
 	if route.Agent != s.Agent || !sameModel {
 		return errRouteChanged

@@ -84,7 +84,7 @@ func (r *runner) summarise(ctx context.Context, e lifecycle.Summarise) (lifecycl
 // prompts before them. accepted is how many bytes a request is known to take.
 func (r *runner) planKept(e lifecycle.Summarise, entries history.Entries, accepted int) (history.Entries, session.Carry) {
 	window := accepted
-	if endpoint, err := r.Models.Endpoint(e.Model); err == nil { // The summary may be another model's.
+	if endpoint, err := r.Models.Config().Endpoint(e.Model); err == nil { // The summary may be another model's.
 		window = r.windowBytes(endpoint)
 	}
 	// After an overflow, the real limit is below the context's size, whatever the window says.

@@ -29,8 +29,7 @@ const (
 
 // Outputs paces the live output of a node's commands.
 type Outputs struct {
-	Clock   clock.Clock
-	Secrets *secret.List
+	Clock clock.Clock
 
 	// waiting counts the outputs whose timer is set.
 	waiting atomic.Int64
@@ -43,6 +42,7 @@ type Output struct {
 	Ticket  lifecycle.Ticket
 	session string
 	outputs *Outputs
+	secrets *secret.List
 	notify  func()
 
 	mu      sync.Mutex
@@ -59,13 +59,13 @@ type Output struct {
 }
 
 // New returns an empty output. It calls notify, which must not block, when [Output.Take] is due.
-func (s *Outputs) New(id string, ticket lifecycle.Ticket, notify func()) *Output {
-	return &Output{Ticket: ticket, session: id, outputs: s, notify: notify}
+func (s *Outputs) New(id string, ticket lifecycle.Ticket, secrets *secret.List, notify func()) *Output {
+	return &Output{Ticket: ticket, session: id, outputs: s, secrets: secrets, notify: notify}
 }
 
 // Begin names the command, before anything is added.
 func (o *Output) Begin(command string) {
-	command = o.outputs.Secrets.Redact(command)
+	command = o.secrets.Redact(command)
 	if len(command) > maxCommandBytes {
 		command = strings.ToValidUTF8(command[:maxCommandBytes], "") + "…"
 	}
@@ -79,7 +79,7 @@ func (o *Output) Begin(command string) {
 func (o *Output) Add(text string) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	text, o.held = o.outputs.Secrets.RedactPiece(o.held + text)
+	text, o.held = o.secrets.RedactPiece(o.held + text)
 	if text == "" {
 		return
 	}

@@ -18,11 +18,12 @@ const outputSecret = "sk-0123456789abcdef"
 // startOutputs starts n commands' outputs, and returns a function that lets time pass and
 // counts their notices so far.
 func startOutputs(n int) (outputs []*Output, noticesAfter func(time.Duration) int) {
-	node := &Outputs{Clock: clock.System{}, Secrets: secret.NewList()}
-	node.Secrets.Add(nil, []string{outputSecret})
+	node := &Outputs{Clock: clock.System{}}
+	secrets := secret.NewList()
+	secrets.Add(nil, []string{outputSecret})
 	var notices atomic.Int64
 	for range n {
-		o := node.New("ses_x", lifecycle.Ticket{}, func() { notices.Add(1) })
+		o := node.New("ses_x", lifecycle.Ticket{}, secrets, func() { notices.Add(1) })
 		o.Begin("make KEY=" + outputSecret)
 		outputs = append(outputs, o)
 	}
@@ -59,7 +60,7 @@ func TestOutputIsJoinedAndRedactedAcrossEvents(t *testing.T) {
 		first := o.Take()
 		o.Add(outputSecret[12:] + " three")
 		second := o.Take()
-		redacted := o.outputs.Secrets.Redact(outputSecret)
+		redacted := o.secrets.Redact(outputSecret)
 		if first.Text != "one two " || first.Command != "make KEY="+redacted || first.Started == 0 {
 			t.Errorf("the first event is %+v", first)
 		}

@@ -39,7 +39,7 @@ func (c *coordinator) describeRuns(runs []driver.ToolRun) []port.ToolRun {
 			d.Command = run.Job.Command
 			d.Background = true
 		}
-		d.Command = c.host.Agent.Redact(d.Command)
+		d.Command = c.secrets().Redact(d.Command)
 		if len(d.Command) > maxDrainCommandBytes {
 			d.Command = strings.ToValidUTF8(d.Command[:maxDrainCommandBytes], "") + "…"
 		}

@@ -4,6 +4,7 @@ import (
 	"github.com/troupe/troupe/actors/internal/feed"
 	"github.com/troupe/troupe/actors/internal/lifecycle"
 	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/secret"
 )
 
 // outputDue says that a command has printed more, and that it is time to publish that.
@@ -14,10 +15,12 @@ type outputDue struct{ output *feed.Output }
 func (c *coordinator) newOutput(ticket lifecycle.Ticket) *feed.Output {
 	root, self := c.host.system.Root, c.actor.Self()
 	var output *feed.Output
-	output = c.host.outputs.New(c.owner.Session, ticket, func() { root.Send(self, outputDue{output}) })
+	output = c.host.outputs.New(c.owner.Session, ticket, c.secrets(), func() { root.Send(self, outputDue{output}) })
 	c.output = output
 	return output
 }
+
+func (c *coordinator) secrets() *secret.List { return c.host.Agent.Secrets(&c.state().Info) }
 
 func (c *coordinator) publishOutput(output *feed.Output) {
 	if output == c.output {

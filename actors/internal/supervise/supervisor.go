@@ -103,7 +103,7 @@ func (s *Supervisor) Start(o Options) {
 	s.Options = o
 	s.tenants = newTenants()
 	s.hashSeed = maphash.MakeSeed()
-	s.outputs = &feed.Outputs{Clock: o.Clock, Secrets: o.Agent.Secrets()}
+	s.outputs = &feed.Outputs{Clock: o.Clock}
 	s.system = actor.NewActorSystem(
 		actor.WithLoggerFactory(func(*actor.ActorSystem) *slog.Logger {
 			return slog.New(zapslog.NewHandler(warnings.Core()))

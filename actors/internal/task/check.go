@@ -141,7 +141,7 @@ func (c *checker) checkModel(ctx context.Context, d *draft, n session.NewTask) e
 		return invalid("%v", err)
 	}
 	d.Spec.Model = model
-	if err := op.CheckModel(ctx, c.o.Config, model); err != nil {
+	if err := op.CheckModel(ctx, c.o.Accounts.Of(identity.From(ctx).Owner()), model); err != nil {
 		return err
 	}
 	return c.checkPrice(model, n.Budget)

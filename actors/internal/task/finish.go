@@ -181,10 +181,10 @@ func (d driver) linger(ctx context.Context) error {
 }
 
 // describe words an error for a task's result.
-func (s *Service) describe(err error) string {
+func (d *driver) describe(err error) string {
 	text := err.Error()
 	for _, kind := range []error{session.ErrInvalid, session.ErrConflict, session.ErrUnavailable} {
 		text = strings.TrimPrefix(text, kind.Error()+": ")
 	}
-	return s.o.Redact(text)
+	return d.o.Secrets(d.t.User).Redact(text)
 }

@@ -26,10 +26,12 @@ import (
 	"github.com/troupe/troupe/internal/base/await"
 	"github.com/troupe/troupe/internal/base/backoff"
 	"github.com/troupe/troupe/internal/config"
+	"github.com/troupe/troupe/internal/config/accounts"
 	"github.com/troupe/troupe/internal/directory"
 	"github.com/troupe/troupe/internal/identity"
 	"github.com/troupe/troupe/internal/port"
 	"github.com/troupe/troupe/internal/record"
+	"github.com/troupe/troupe/internal/secret"
 	"github.com/troupe/troupe/internal/workspace/managed"
 )
 
@@ -51,8 +53,10 @@ type Options struct {
 	Changes func(ctx context.Context, id string, patches bool) (session.Changes, error)
 	// WithRole gives a stored caller the role that their user has now.
 	WithRole func(identity.Caller) (identity.Caller, error)
-	// Redact takes the host's secrets out of a text.
-	Redact func(string) string
+	// Accounts have the models that each user can call.
+	Accounts *accounts.Accounts
+	// Secrets returns what is kept out of a user's results.
+	Secrets func(owner string) *secret.List
 	// Announce makes the end of a task known, once for each key however often it is called.
 	Announce func(j port.Journal, key string, t session.Task) error
 }

@@ -53,7 +53,7 @@ func (s *Service) Changes(ctx context.Context, id string, patches bool) (session
 		}
 	}
 	changes := session.Changes{Files: []session.FileDiff{}, Omitted: work.omitted(), Mixed: work.mixed()}
-	writer := patchWriter{redact: s.Redact, wanted: patches, room: maxSessionPatchBytes}
+	writer := patchWriter{redact: s.Secrets(state.Info.User).Redact, wanted: patches, room: maxSessionPatchBytes}
 	for pair, files := range work.filesByEnds() {
 		described, err := snapshot.Describe(ctx, s.Snapshots, root, pair.from, pair.to, files, writer.describe)
 		if err != nil {

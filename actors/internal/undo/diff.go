@@ -40,7 +40,7 @@ func (s *Service) Diff(ctx context.Context, id string, q session.DiffQuery) ([]s
 	if err != nil {
 		return nil, err
 	}
-	return s.patches(ctx, root, work.AllChanges(), contextLines, maxDiffBytes)
+	return s.patches(ctx, state.Info.User, root, work.AllChanges(), contextLines, maxDiffBytes)
 }
 
 // turns widens the query's messages to whole turns. An idle message ends each turn.
@@ -84,7 +84,7 @@ type snapshotPair struct{ from, to string }
 
 // patches describes changes, in their order. A patch that would take the total over maxBytes is left empty.
 func (s *Service) patches(
-	ctx context.Context, root string, changes []session.FileChange, contextLines, maxBytes int,
+	ctx context.Context, owner, root string, changes []session.FileChange, contextLines, maxBytes int,
 ) ([]session.FileDiff, error) {
 	filesBetween := map[snapshotPair][]string{}
 	for _, c := range changes {
@@ -99,7 +99,7 @@ func (s *Service) patches(
 			return nil, err
 		}
 		for _, d := range diffs {
-			d.Patch = s.Redact(d.Patch)
+			d.Patch = s.Secrets(owner).Redact(d.Patch)
 			if len(d.Patch) > room {
 				d.Patch = ""
 			}

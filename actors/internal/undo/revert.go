@@ -87,7 +87,7 @@ func (s *Service) planFiles(ctx context.Context, state *lifecycle.State, plan *s
 	}
 	plan.Revert.Unrestored = shorten(work.Unrestored())
 
-	diffs, err := s.patches(ctx, root, plan.Undone, defaultContextLines, maxRevertPatchBytes)
+	diffs, err := s.patches(ctx, state.Info.User, root, plan.Undone, defaultContextLines, maxRevertPatchBytes)
 	if err != nil {
 		return err
 	}

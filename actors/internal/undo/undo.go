@@ -16,6 +16,7 @@ import (
 	"github.com/troupe/troupe/actors/internal/read"
 	"github.com/troupe/troupe/actors/internal/store"
 	"github.com/troupe/troupe/internal/directory"
+	"github.com/troupe/troupe/internal/secret"
 	"github.com/troupe/troupe/internal/workspace/snapshot"
 )
 
@@ -29,8 +30,8 @@ type Service struct {
 	Log       *zap.Logger
 	// Ready returns why the host takes no new work, or nil.
 	Ready func() error
-	// Redact removes secrets from a patch.
-	Redact func(string) string
+	// Secrets returns what is kept out of a user's patches.
+	Secrets func(owner string) *secret.List
 }
 
 func (s *Service) state(ctx context.Context, id string) (*lifecycle.State, error) {

@@ -26,6 +26,7 @@ import (
 	"github.com/troupe/troupe/internal/exec"
 	"github.com/troupe/troupe/internal/exec/keeper"
 	"github.com/troupe/troupe/internal/identity"
+	"github.com/troupe/troupe/internal/model"
 	"github.com/troupe/troupe/internal/model/slots"
 	"github.com/troupe/troupe/internal/plugins"
 	"github.com/troupe/troupe/internal/port"
@@ -107,7 +108,8 @@ func (p *Parts) buildWorkspaces() {
 func (p *Parts) buildTasks() {
 	p.Tasks.Open(task.Options{
 		Family: p.Family, Config: p.Config, Offer: p.Offer, Records: p.Records, Node: p.Cluster, Passive: p.Passive,
-		Workspaces: p.Workspaces, Changes: p.Undo.Changes, Redact: p.Secrets.Redact, Announce: p.Services.AnnounceTask,
+		Workspaces: p.Workspaces, Changes: p.Undo.Changes, Announce: p.Services.AnnounceTask,
+		Accounts: p.Accounts, Secrets: p.Vault.Secrets,
 		WithRole: p.withRole,
 	})
 }
@@ -126,7 +128,8 @@ func (p *Parts) buildAgent(tools toolbox.Set, executor exec.Executor) {
 		Ancestors:    p.Store.Ancestors,
 		Clock:        p.Clock,
 	})
-	p.Models = agent.NewHostModels(p.Config, p.Store.OpenBlob)
+	p.Models = model.NewClient()
+	p.Models.Blobs = p.Store.OpenBlob
 	overlaps := &overlap.Watcher{
 		Tracker: &p.Overlaps,
 		Journal: p.Store,
@@ -137,16 +140,16 @@ func (p *Parts) buildAgent(tools toolbox.Set, executor exec.Executor) {
 		},
 	}
 	p.Offer.Workspaces, p.Offer.Checkouts = p.Workspaces, workspace.Checkouts{DataDir: p.DataDir}
-	// Every session gets the host's own files, processes and keys, whoever has asked.
+	// A session gets the files, processes and keys of its own user, whoever has asked.
 	resolve := func(info *session.Info, _ identity.Caller) agent.Ports {
 		return agent.Ports{
 			Workspace:  workspace.Handle{Directory: p.Offer.Checkouts.Local(info.Directory), Snapshots: p.Snapshots},
 			Place:      p.Offer.Of(info),
 			Overlaps:   overlaps,
-			Executor:   executor,
+			Executor:   p.Vault.Executor(info.User, executor),
 			Sandboxes:  p.Offer.Sandboxes,
-			Outputs:    p.Outputs.Folder(info.ID, p.origins(info)...),
-			Models:     p.Models,
+			Outputs:    p.Outputs.Folder(info.ID, p.origins(info)...).Redacting(p.Vault.Loaded(info.User)),
+			Models:     agent.UserModels{Client: p.Models, Accounts: p.Accounts, Owner: info.User},
 			Transcript: p.Store,
 			Approvals:  p.Approvals,
 			Sessions:   p.Sessions,
@@ -158,7 +161,6 @@ func (p *Parts) buildAgent(tools toolbox.Set, executor exec.Executor) {
 		Policy:         p.Policy,
 		DataDir:        p.DataDir,
 		Tools:          tools,
-		Secrets:        p.Secrets,
 		InFlight:       p.BytesInFlight,
 		Slots:          p.Slots,
 		PublishSummary: p.Publisher.Summary,
@@ -189,14 +191,14 @@ func (p *Parts) buildFamily() {
 		Offer:     p.Offer,
 		Log:       p.Log,
 		Ready:     p.Ready,
-		Redact:    p.Secrets.Redact,
+		Secrets:   p.Vault.Secrets,
 	}
 	p.Budgets = family.NewBudgets(family.BudgetOptions{
 		Env:        env,
 		Days:       p.Days,
 		Policy:     &p.Policy,
 		DefaultDay: p.Config.Budgets.Day,
-		LacksPrice: func(ref session.ModelRef) bool { return agent.LacksPrice(p.Models, ref) },
+		LacksPrice: p.Config.LacksPrice,
 		Batch:      p.Tasks.Account,
 		Sweep:      p.sweepNow.Raise,
 	})

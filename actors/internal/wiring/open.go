@@ -87,6 +87,11 @@ func (p *Parts) configure(o Options) error {
 	if err != nil {
 		return err
 	}
+	sealKeys, err := secret.KeysOf(dataDir, os.Getenv)
+	if err != nil {
+		return err
+	}
+	o.Config.StoredKeys = o.Config.Model != "" && (o.Cluster != nil || sealKeys.Exist())
 	o.Config.Getenv = os.Getenv
 	o.Config.CacheDir = filepath.Join(dataDir, "cache")
 	o.Config.Await = startContext(o)
@@ -106,6 +111,7 @@ func (p *Parts) configure(o Options) error {
 		Passive:       o.Passive,
 		DataDir:       dataDir,
 		Secrets:       secret.NewList(),
+		sealKeys:      sealKeys,
 		Clock:         o.Clock,
 		Log:           cmp.Or(o.Logger, zap.NewNop()),
 		BytesInFlight: inflight.New(cfg.Limits.InFlightBytes),
@@ -133,10 +139,6 @@ func startContext(o Options) context.Context {
 
 // openStorage opens the data folder and the node, and returns the journal that holds the sessions.
 func (p *Parts) openStorage(cluster port.Cluster, deps Dependencies) (journal port.Journal, err error) {
-	keys, err := secret.KeysOf(p.DataDir, os.Getenv)
-	if err != nil {
-		return nil, err
-	}
 	p.Journal, err = persistence.Open(p.DataDir, persistence.Options{FS: deps.FS, Logger: p.Log, OnFailure: deps.OnFailure})
 	if err != nil {
 		return nil, err
@@ -158,7 +160,7 @@ func (p *Parts) openStorage(cluster port.Cluster, deps Dependencies) (journal po
 		registry.CatchUp = journal.CatchUp
 	}
 	p.Users = users.New(registry)
-	p.buildVault(keys)
+	p.buildVault()
 	var bucket checkpoint.Bucket
 	if b := p.Config.Workspaces.Store; b != nil {
 		bucket = &s3.Bucket{URL: b.URL, Signer: b.Signer}

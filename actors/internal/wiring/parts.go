@@ -31,10 +31,12 @@ import (
 	"github.com/troupe/troupe/internal/base/clock"
 	"github.com/troupe/troupe/internal/base/inflight"
 	"github.com/troupe/troupe/internal/config"
+	"github.com/troupe/troupe/internal/config/accounts"
 	"github.com/troupe/troupe/internal/directory"
 	"github.com/troupe/troupe/internal/exec/keeper"
 	"github.com/troupe/troupe/internal/identity/audit"
 	"github.com/troupe/troupe/internal/identity/users"
+	"github.com/troupe/troupe/internal/model"
 	"github.com/troupe/troupe/internal/model/slots"
 	"github.com/troupe/troupe/internal/port"
 	"github.com/troupe/troupe/internal/port/service"
@@ -57,6 +59,7 @@ type Parts struct {
 	DataDir  string
 	Services service.Set
 	Secrets  *secret.List
+	sealKeys secret.Keys
 	Clock    clock.Clock
 	Log      *zap.Logger
 
@@ -90,7 +93,8 @@ type Parts struct {
 
 	// What a turn works with.
 	Agent      *agent.Runtime
-	Models     *agent.HostModels
+	Models     *model.Client
+	Accounts   *accounts.Accounts
 	Slots      *slots.Service
 	Processes  *keeper.Client
 	Outputs    *outputs.Store

@@ -1,12 +1,13 @@
 package wiring
 
 import (
-	"github.com/troupe/troupe/internal/secret"
+	"github.com/troupe/troupe/internal/config/accounts"
 	"github.com/troupe/troupe/internal/secret/vault"
 )
 
 // buildVault builds the store of users' secrets.
-func (p *Parts) buildVault(keys secret.Keys) {
+func (p *Parts) buildVault() {
+	keys := p.sealKeys
 	if p.Cluster.Ownership.Transferable() { // One node's file is of no use to the others.
 		keys = keys.InCluster(p.Cluster.Secret)
 	}
@@ -15,4 +16,5 @@ func (p *Parts) buildVault(keys secret.Keys) {
 		return !rights.Admin
 	}
 	p.Vault = vault.New(vault.Options{Records: p.Records, Keys: keys, Host: p.Secrets, IsMember: isMember, Clock: p.Clock})
+	p.Accounts = &accounts.Accounts{Config: p.Config, Vault: p.Vault, Users: p.Users}
 }

@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+
+	"github.com/troupe/troupe/internal/secret"
 )
 
 const (
@@ -23,10 +25,11 @@ const (
 // File is one output while it is written. Its methods do not fail, since trouble with a
 // file must not stop a command: [File.Close] tells what was kept. It serves one goroutine at a time.
 type File struct {
-	store *Store
-	file  *os.File
-	entry *entry
-	size  int64
+	store   *Store
+	secrets *secret.List
+	file    *os.File
+	entry   *entry
+	size    int64
 	// held is the end of the text so far, which may be the start of a secret.
 	held string
 	// written is how much of the text to come an earlier host has put in the file.
@@ -59,7 +62,7 @@ func (f Folder) OpenLog(marker string) *File {
 }
 
 func (f Folder) open(name string) *File {
-	file := &File{store: f.store}
+	file := &File{store: f.store, secrets: f.secrets}
 	file.file, file.entry, file.err = f.openEntry(name)
 	if file.err != nil {
 		return file
@@ -120,7 +123,7 @@ func (f *File) Add(text string) {
 	if f.Stopped() {
 		return
 	}
-	text, f.held = f.store.options.Secrets.RedactPiece(f.held + text)
+	text, f.held = f.secrets.RedactPiece(f.held + text)
 	f.err = f.write(text)
 }
 
@@ -130,7 +133,7 @@ func (f *File) Skip(n int64) {
 	if f.Stopped() {
 		return
 	}
-	f.err = f.write(f.store.options.Secrets.Redact(f.held))
+	f.err = f.write(f.secrets.Redact(f.held))
 	f.held = ""
 	missing := n - f.written
 	f.written = max(-missing, 0)
@@ -176,7 +179,7 @@ type Kept struct {
 // Close ends the file.
 func (f *File) Close() Kept {
 	if !f.Stopped() {
-		f.err = f.write(f.store.options.Secrets.Redact(f.held))
+		f.err = f.write(f.secrets.Redact(f.held))
 	}
 	if f.file != nil {
 		if err := f.file.Close(); f.err == nil {

@@ -4,6 +4,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/troupe/troupe/internal/secret"
 )
 
 // Folder is one session's part of a store.
@@ -11,12 +13,19 @@ type Folder struct {
 	store   *Store
 	session string
 	origins []string
+	secrets *secret.List
 }
 
 // Folder returns the folder of the session with the given valid id. origins are the sessions
 // whose words it has copied, which may name their families' files.
 func (s *Store) Folder(session string, origins ...string) Folder {
-	return Folder{store: s, session: session, origins: origins}
+	return Folder{store: s, session: session, origins: origins, secrets: s.options.Secrets}
+}
+
+// Redacting returns f for a session whose user has secrets of their own.
+func (f Folder) Redacting(secrets *secret.List) Folder {
+	f.secrets = secrets
+	return f
 }
 
 // Inherits reports whether the session may read the files of another that it is told of. It may
