@@ -2,7 +2,9 @@ package main
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"slices"
 	"strings"
@@ -59,7 +61,15 @@ func (f *targetFlags) target(cmd *cobra.Command) (server.Target, error) {
 		err = nil // A server needs no data folder.
 	}
 	o.Logger = server.NewLogger(cmd.ErrOrStderr(), zap.WarnLevel, true)
-	return server.Target{URLs: f.servers, Password: server.EnvPassword(os.Getenv), Host: o}, err
+	target := server.Target{URLs: f.servers, Password: server.EnvPassword(os.Getenv), Host: o}
+	if err != nil || target.Password != "" {
+		return target, err
+	}
+	target.Password, err = logins().Token(addressesOf(target))
+	if errors.Is(err, fs.ErrPermission) {
+		err = nil // As in a sandbox, where the tokens are not the command's.
+	}
+	return target, err
 }
 
 // hostArguments returns the flags with which another command reaches the same host.

@@ -34,6 +34,7 @@ func isolate(t *testing.T) {
 type screen struct {
 	strings.Builder
 	onWrite func(text string)
+	stdin   string
 }
 
 func (s *screen) WriteString(text string) (int, error) { return s.Write([]byte(text)) }
@@ -48,7 +49,7 @@ func (s *screen) Write(p []byte) (int, error) {
 func (s *screen) run(ctx context.Context, line string) int {
 	root := newRootCommand()
 	root.SetArgs(strings.Fields(line))
-	root.SetIn(strings.NewReader(""))
+	root.SetIn(strings.NewReader(s.stdin))
 	root.SetOut(s)
 	root.SetErr(s)
 	root.SetContext(ctx)

@@ -121,7 +121,7 @@ func (f *sessionFlags) withHost(cmd *cobra.Command, connect connector, do func(c
 // addPasswordHint says where the password comes from, if a server has refused it.
 func addPasswordHint(err error) error {
 	if turn.HasStatus(err, http.StatusUnauthorized) {
-		return fmt.Errorf("%w: set TROUPE_PASSWORD to the password that the server was started with, or to a token", err)
+		return fmt.Errorf("%w: set TROUPE_PASSWORD to the server's password or to a token, or sign in with `troupe login`", err)
 	}
 	return err
 }

@@ -68,6 +68,10 @@ await test("the server", async () => {
   assert.match((await api.server.info()).version, /^2\./);
   assert.equal((await api.location.get({ location })).directory, location.directory);
   await assert.rejects(connect("wrong").server.info(), { _tag: "UnauthorizedError" });
+  const { code } = await api.server.pair();
+  const { token } = await connect("").server.connect({ code });
+  assert.match((await connect(token).server.info()).version, /^2\./);
+  await assert.rejects(connect("").server.connect({ code }), { _tag: "UnauthorizedError" });
 });
 
 await test("a session's life", async () => {

@@ -137,3 +137,8 @@ func (p *Provider) Expire(userCode string) {
 	defer p.mu.Unlock()
 	p.devices[userCode].Expires = time.Time{}
 }
+
+// Config returns a host's settings for this provider. They require the group "dev", and make admins of "ops".
+func (p *Provider) Config() map[string]any {
+	return map[string]any{"issuer": p.URL, "client_id": ClientID, "client_secret": ClientSecret, "group": "dev", "admin_group": "ops"}
+}
