@@ -1,5 +1,6 @@
 // The frame around the views: the top bar, routing and keyboard shortcuts.
 
+import { account } from "./account.js";
 import { Attention } from "./attention.js";
 import { Charts } from "./charts.js";
 import { h, problemLine } from "./dom.js";
@@ -8,18 +9,16 @@ import { Sessions } from "./sessions.js";
 
 const problem = problemLine();
 const total = h("span", { className: "count", hidden: true });
-const tabs = [
-  h("a", { href: "#/" }, "Needs you", total),
-  h("a", { href: "#/sessions" }, "Sessions"),
-  h("a", { href: "#/charts" }, "Charts"),
-];
+const tabs = [h("a", { href: "#/" }, "Needs you", total), h("a", { href: "#/sessions" }, "Sessions")];
+const nav = h("nav", {}, ...tabs);
 const main = h("main");
 const attention = new Attention(problem, (n) => {
   total.textContent = String(n);
   total.hidden = n === 0;
   document.title = n > 0 ? `(${n}) Troupe` : "Troupe";
 });
-const charts = new Charts();
+/** @type {Charts | undefined} Only an admin may read what they show. */
+let charts;
 let view = new AbortController();
 
 /** @type {(signal: AbortSignal) => [tab: number, element: HTMLElement]} */
@@ -28,7 +27,7 @@ function open(signal) {
   // An id goes into the paths of requests, so a link must not smuggle another path in.
   if (name === "session" && /^ses[\w-]*$/.test(id)) return [1, new Session(id, signal).element];
   if (name === "sessions") return [1, new Sessions(() => attention.states, signal).element];
-  return name === "charts" ? [2, charts.element] : [0, attention.element];
+  return name === "charts" && charts ? [2, charts.element] : [0, attention.element];
 }
 
 function route() {
@@ -42,6 +41,7 @@ function route() {
 
 /** @param {number} tab */
 function showTab(tab) {
+  if (!tabs[tab]) return;
   history.pushState(null, "", tabs[tab]?.href);
   route();
 }
@@ -85,15 +85,25 @@ addEventListener("keydown", (event) => {
 });
 addEventListener("hashchange", route);
 
+/** @param {import("./account.js").Me} me */
+function fitTo(me) {
+  if (me.role !== "admin") return;
+  charts = new Charts();
+  tabs.push(h("a", { href: "#/charts" }, "Charts"));
+  nav.replaceChildren(...tabs);
+  if (location.hash === "#/charts") route();
+}
+
 const hints = Object.entries({ "1 2 3": "views", "/": "search", "j k": "move" });
 document.body.append(
   h(
     "header",
     "bar",
     h("b", {}, h("img", { src: "console/icon.svg", alt: "" }), "Troupe"),
-    h("nav", {}, ...tabs),
+    nav,
     problem,
     h("small", "keys", ...hints.flatMap(([key, does]) => [h("kbd", {}, key), does])),
+    account(problem, fitTo),
   ),
   main,
 );

@@ -1,4 +1,4 @@
-// Requests to the host. The browser adds the password that it has asked for.
+// Requests to the host. The browser adds its cookie, or the password that it has asked for.
 
 import { messageOf } from "./dom.js";
 
@@ -50,12 +50,23 @@ const maxBackoff = 30_000;
  */
 export const addressOf = (path) => new URL(path, location.origin + location.pathname);
 
+/** Once the host has refused the credentials, each further request would count as a wrong guess. */
+let signedOut = false;
+const signedOutMessage = "You are signed out. Reload the page to sign in.";
+
 /** @type {(path: string, init?: RequestInit) => Promise<Response>} */
 export async function request(path, init) {
-  const response = await fetch(addressOf(path), { cache: "no-store", ...init }).catch((error) => {
+  if (signedOut && path.startsWith("api/")) throw new Error(signedOutMessage);
+  // With this header, a refusal does not make the browser ask for a password.
+  const headers = { "X-Requested-With": "fetch", ...init?.headers };
+  const response = await fetch(addressOf(path), { cache: "no-store", ...init, headers }).catch((error) => {
     throw init?.signal?.aborted ? error : new Error("The host does not answer.");
   });
   if (response.ok) return response;
+  if (response.status === 401) {
+    signedOut = true;
+    throw new Error(signedOutMessage);
+  }
   const refusal = await response.json().catch(() => ({}));
   throw new Error(refusal.message ?? `The host answered ${response.status}.`);
 }
