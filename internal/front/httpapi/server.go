@@ -73,6 +73,7 @@ type Server struct {
 	started           session.Millis
 	inFlight          *inflight.Budget
 	uploads           atomic.Int64
+	uploaders         sync.Map // the members who have one
 
 	// lifetime ends when the server or its host begins to close.
 	lifetime context.Context

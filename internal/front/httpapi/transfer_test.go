@@ -162,3 +162,15 @@ func TestDiscardedStepsAreNotExported(t *testing.T) {
 	}))
 	equal(t, "the messages", got, []session.Message{{ID: "b"}, {ID: "c", Keep: "b"}})
 }
+
+func TestAMemberHasOneLargeImportUnderWay(t *testing.T) {
+	r := newRig(t, `"request_bytes": 1024`)
+	alice, bob := r.member("alice"), r.member("bob")
+	// The server asks for the body once it has taken the import on.
+	begin := func(as *rig) int {
+		return r.statusOf(as.dial(importLine, "Content-Length: 2000", "Expect: 100-continue"))
+	}
+	equal(t, "her first", begin(alice), 100)
+	equal(t, "her second", begin(alice), 429)
+	equal(t, "his first", begin(bob), 100)
+}

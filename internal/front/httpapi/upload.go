@@ -11,6 +11,7 @@ import (
 
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/base/inflight"
+	"github.com/troupe/troupe/internal/identity"
 )
 
 const (
@@ -21,7 +22,10 @@ const (
 	uploadPiece = 1 << 20
 )
 
-var errTooManyUploads = fmt.Errorf("%w: %d large imports are under way", session.ErrLimit, maxUploads)
+var (
+	errTooManyUploads = fmt.Errorf("%w: %d large imports are under way", session.ErrLimit, maxUploads)
+	errOwnUpload      = fmt.Errorf("%w: a member may have one large import under way", session.ErrLimit)
+)
 
 // withUpload calls use with the whole body of an upload route's request, which it may
 // read more than once.
@@ -31,6 +35,13 @@ func (s *Server) withUpload(w http.ResponseWriter, r *http.Request, use func(*io
 		return use(io.NewSectionReader(bytes.NewReader(body.text), 0, int64(len(body.text))))
 	}
 	w.Header().Set("Connection", "close") // so that a refusal does not wait for the rest
+	if caller := identity.From(r.Context()); caller.Member() {
+		_, busy := s.uploaders.LoadOrStore(caller.User, nil)
+		if busy {
+			return errOwnUpload
+		}
+		defer s.uploaders.Delete(caller.User)
+	}
 	running := s.uploads.Add(1)
 	defer s.uploads.Add(-1)
 	if running > maxUploads {
