@@ -24,6 +24,7 @@ func TestAClusterComesBackFromOneNodesBackup(t *testing.T) {
 	direct.AwaitHistory(toolHistory("run touch approved"))
 	nodes[1].Via.Session(busy.ID).Prompt(gated("busy"))
 	s.AwaitFile("busy")
+	member := s.Member("ada")
 
 	rig.Contains(t, s.troupe(nodes[2], "backup", file), "Saved")
 	rig.Contains(t, s.troupe(nodes[0], "verify"), "no damage")
@@ -37,6 +38,7 @@ func TestAClusterComesBackFromOneNodesBackup(t *testing.T) {
 	s.Troupe("restore", "--data", nodes[0].Data, file).Exits(0)
 	nodes[0].Flags = []string{"--move-in"}
 	s.startAll()
+	member.Call(http.StatusOK, "GET", "/api/troupe/me", nil)
 	done.AwaitHistory(toolHistory("run touch approved"))
 	rig.Contains(t, busy.Await("unknown").Get("reason").Str, "restored from a backup")
 	done.Prompt("run touch approved")

@@ -2,17 +2,26 @@ package users
 
 import (
 	"context"
+	"fmt"
 	"maps"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/base/await"
 	"github.com/troupe/troupe/internal/record"
 )
 
-// pollInterval is how often a node makes sure that it has missed no change, while a token's stream is open.
-const pollInterval = 250 * time.Millisecond
+const (
+	// pollInterval is how often a node makes sure that it has missed no change, while a token's stream is open.
+	pollInterval = 250 * time.Millisecond
+	// syncTimeout is how long a caller waits for that. It is enough for the log to elect a leader.
+	syncTimeout = 8 * time.Second
+)
+
+var errNoSync = fmt.Errorf("%w: this node cannot reach the cluster's log to read the users", session.ErrUnavailable)
 
 // view is all users at one moment. It never changes.
 type view struct {
@@ -34,13 +43,20 @@ type memory struct {
 	// wake is for [Registry.Run].
 	wake await.Flag
 
-	// turn is held for a sync, and guards the rest. It is a channel so that a caller can give up.
-	turn chan struct{}
 	// outdated is raised while the view lacks a change that this node has published.
 	outdated await.Flag
-	// lastSync is when the last sync began, and lastErr what came of it.
-	lastSync time.Time
-	lastErr  error
+
+	roundMu sync.Mutex
+	// round is the one under way, or else the last.
+	round *round
+}
+
+// round is one attempt to make the view current. Callers that wait together share it.
+type round struct {
+	began time.Time
+	// done is closed once err is set.
+	done chan struct{}
+	err  error
 }
 
 func (r *Registry) initMemory() {
@@ -48,7 +64,6 @@ func (r *Registry) initMemory() {
 	r.wake, _ = r.table.Watch("")
 	r.outdated, _ = r.table.Watch("")
 	r.outdated.Raise()
-	r.turn = make(chan struct{}, 1)
 }
 
 // Run takes in other nodes' changes until ctx ends.
@@ -62,16 +77,9 @@ func (r *Registry) Run(ctx context.Context) {
 			return
 		}
 		again = time.After(pollInterval)
-		// A sync may wait seconds for a quorum, and must not keep the host from closing.
-		synced := make(chan error, 1)
-		go func() { synced <- r.Sync(ctx) }()
-		select {
-		case err := <-synced:
-			if err == nil && !r.hasStreams() {
-				again = nil
-			}
-		case <-ctx.Done():
-			return
+		err := r.Sync(ctx)
+		if err == nil && !r.hasStreams() {
+			again = nil
 		}
 	}
 }
@@ -82,23 +90,51 @@ func (r *Registry) Sync(ctx context.Context) error {
 	return err
 }
 
-// viewSince returns a view with every change that was acknowledged before since. Callers that
-// wait together share one sync.
+// viewSince returns a view with every change that was acknowledged before since.
 func (r *Registry) viewSince(ctx context.Context, since time.Time) (*view, error) {
 	if at := r.confirmed.Load(); at != nil && at.After(since) {
 		return r.view.Load(), nil
 	}
-	select {
-	case r.turn <- struct{}{}:
-		defer func() { <-r.turn }()
-	case <-ctx.Done():
-		return nil, ctx.Err()
+	if r.options.CatchUp != nil {
+		timed, cancel := context.WithTimeoutCause(ctx, syncTimeout, errNoSync)
+		defer cancel()
+		ctx = timed
 	}
-	if !r.lastSync.After(since) {
-		r.lastSync = time.Now()
-		r.lastErr = r.sync(r.lastSync)
+	for {
+		round, lateEnough := r.roundSince(since)
+		select {
+		case <-round.done:
+		case <-ctx.Done():
+			return nil, context.Cause(ctx)
+		}
+		if lateEnough {
+			return r.view.Load(), round.err
+		}
 	}
-	return r.view.Load(), r.lastErr
+}
+
+// roundSince returns a round that has begun after since, or else the earlier one that must end first.
+func (r *Registry) roundSince(since time.Time) (_ *round, lateEnough bool) {
+	r.roundMu.Lock()
+	defer r.roundMu.Unlock()
+	if last := r.round; last != nil {
+		if last.began.After(since) {
+			return last, true
+		}
+		select {
+		case <-last.done:
+		default:
+			return last, false
+		}
+	}
+	next := &round{began: time.Now(), done: make(chan struct{})}
+	r.round = next
+	// It has a goroutine of its own, since catching up cannot be cancelled and its callers can.
+	go func() {
+		defer close(next.done)
+		next.err = r.sync(next.began)
+	}()
+	return next, true
 }
 
 func (r *Registry) sync(began time.Time) error {

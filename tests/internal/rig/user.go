@@ -3,6 +3,11 @@ package rig
 import (
 	"maps"
 	"net/http"
+	"sync/atomic"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/troupe/troupe/internal/base/await"
 )
 
 // Member adds a user who is granted some directories, and returns the site as they see it. See [Site.As].
@@ -27,3 +32,21 @@ func (s *Site) As(token string) *Site {
 
 // Password returns what the site's requests carry, which is a token after [Site.As].
 func (s *Site) Password() string { return s.password }
+
+// Listen opens the live event stream, and returns a function that waits until it has ended.
+func (s *Site) Listen() (awaitEnd func()) {
+	s.t.Helper()
+	var connected, ended atomic.Bool
+	go func() {
+		defer ended.Store(true)
+		for !connected.Load() && s.t.Context().Err() == nil { // A node may be unavailable for a moment.
+			_ = s.Stream(s.t.Context(), "/api/event", func(string, gjson.Result) { connected.Store(true) })
+			await.Sleep(s.t.Context(), poll)
+		}
+	}()
+	Until(s.t, "the event stream is open", connected.Load)
+	return func() {
+		s.t.Helper()
+		Until(s.t, "the event stream has ended", ended.Load)
+	}
+}
