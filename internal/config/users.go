@@ -4,6 +4,7 @@ import (
 	"path/filepath"
 
 	"github.com/troupe/troupe/internal/identity/users"
+	"github.com/troupe/troupe/internal/workspace"
 )
 
 // maxDiskBytes is the most that users.disk may be.
@@ -28,7 +29,8 @@ func (r *reader) users(n *node) users.Defaults {
 		if !filepath.IsAbs(path) {
 			r.fail(item, `must be an absolute path, or start with "~/"`)
 		}
-		d.Directories = append(d.Directories, filepath.Clean(path))
+		real, _ := workspace.Trace(path) // A link that is made later grants nothing.
+		d.Directories = append(d.Directories, real)
 	}
 	return d
 }

@@ -129,11 +129,6 @@ func (p Place) Find(ctx context.Context) (workspace.Location, error) {
 	return at, err
 }
 
-// Find is [Place.Find] for a user's place at path.
-func (o *Offer) Find(ctx context.Context, user, path string) (workspace.Location, error) {
-	return o.At(user, path).Find(ctx)
-}
-
 // Show is the reverse of [workspace.Checkouts.Local]: it returns a path of this node's as
 // clients know it. It does not block, and knows the workspaces that have been opened.
 func (o *Offer) Show(local string) string {

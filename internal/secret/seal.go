@@ -228,6 +228,3 @@ func (r *Ring) retire(held []key, next key) {
 	}
 	r.Retired = r.Retired[max(0, len(r.Retired)-maxRetired):]
 }
-
-// NewFileSealer returns a Sealer whose key is in a file, which its first use creates.
-func NewFileSealer(path string) *Sealer { return NewRingSealer(Keys{File: path}, nil) }

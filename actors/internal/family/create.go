@@ -7,36 +7,49 @@ import (
 
 	"github.com/troupe/troupe/actors/internal/op"
 	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/directory"
+	"github.com/troupe/troupe/internal/identity"
 )
 
-// Locate fills in where a new session works, and how deep it is. A child works in its
-// parent's directory. Any other session defaults to the host's working directory.
+// Locate fills in whose a new session is, where it works, and how deep it is. A child has its
+// parent's user and directory. Any other is the caller's, or that of the managed workspace's user.
 func (f *Family) Locate(ctx context.Context, setup *session.Setup) error {
 	setup.Task = session.TaskRef{} // An import may name one.
-	switch {
-	case setup.Parent != "":
-		parent, err := f.liveInfo(ctx, setup.Parent)
-		if err != nil {
-			return err
-		}
-		setup.Directory = parent.Directory
-		setup.Depth = parent.Depth + 1
-		setup.Task = parent.Task
-	case setup.Directory == "":
-		dir, err := os.Getwd()
-		if err != nil {
-			return err
-		}
-		setup.Directory = dir
-	}
-	location, err := f.Find(ctx, setup.User, setup.Directory)
+	place, err := f.placeOf(ctx, setup)
 	if err != nil {
 		return err
 	}
+	location, err := place.Find(ctx)
+	if err != nil {
+		return err
+	}
+	setup.User = place.User()
 	setup.Directory = location.Directory
 	setup.Project = location.Project
 	setup.Subpath = location.Subpath
 	return nil
+}
+
+// placeOf returns a new session's place, and fills in what a child inherits. The default
+// is the host's working directory, but never for a member.
+func (f *Family) placeOf(ctx context.Context, setup *session.Setup) (directory.Place, error) {
+	caller := identity.From(ctx)
+	switch {
+	case setup.Parent != "":
+		parent, err := f.liveInfo(ctx, setup.Parent)
+		if err != nil {
+			return directory.Place{}, err
+		}
+		setup.Depth = parent.Depth + 1
+		setup.Task = parent.Task
+		return f.Offer.Of(&parent), nil
+	case setup.Directory != "":
+		return f.Offer.Enter(ctx, setup.Directory), nil
+	case caller.Member():
+		return f.Offer.Enter(ctx, f.Offer.Default(ctx)), nil
+	}
+	dir, err := os.Getwd()
+	return f.Offer.Enter(ctx, dir), err
 }
 
 // Create makes a session from a setup that [Family.Locate] has completed.

@@ -20,8 +20,8 @@ import (
 	"github.com/troupe/troupe/actors/internal/store"
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/base/clock"
+	"github.com/troupe/troupe/internal/directory"
 	"github.com/troupe/troupe/internal/tool/outputs"
-	"github.com/troupe/troupe/internal/workspace"
 	"github.com/troupe/troupe/persistence"
 )
 
@@ -98,8 +98,8 @@ type Options struct {
 	Drained context.Context
 	// Ready returns why the host takes no new work, or nil.
 	Ready func() error
-	// Find locates the directory of a new session.
-	Find func(ctx context.Context, user, directory string) (workspace.Location, error)
+	// Offer locates the directory of a new session.
+	Offer *directory.Offer
 	// ForgetSchedules removes the schedules of a session.
 	ForgetSchedules func(ctx context.Context, id string) error
 	// ForgetTask ends the task of a session, if it has one, and frees what that has made.

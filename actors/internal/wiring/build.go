@@ -25,6 +25,8 @@ import (
 	"github.com/troupe/troupe/internal/directory/confine"
 	"github.com/troupe/troupe/internal/exec"
 	"github.com/troupe/troupe/internal/exec/keeper"
+	"github.com/troupe/troupe/internal/exec/sandbox"
+	"github.com/troupe/troupe/internal/exec/sandbox/policy"
 	"github.com/troupe/troupe/internal/identity"
 	"github.com/troupe/troupe/internal/model"
 	"github.com/troupe/troupe/internal/model/slots"
@@ -71,10 +73,17 @@ func (p *Parts) buildOffer(tools toolbox.Set, own []plugin.Plugin) {
 		Deleted:  p.Store.Absent,
 		Borrowed: func(id string) []string { return p.Workspaces.Borrowed(id) },
 		Origin:   func(id string) string { return p.Workspaces.Origin(id) },
+		Owner:    func(id string) string { return p.Workspaces.Owner(id) },
+		Users:    members{p.Users},
+		Probe: func() error {
+			_, err := sandbox.Probe(policy.Workspace)
+			return err
+		},
 	})
 	p.Snapshots.MinFreeBytes = int64(p.Config.Limits.MinFreeBytes)
 	p.Snapshots.ExportsOnDisk = p.Config.Workspaces.Store == nil
 	p.Snapshots.Hidden = func() []string { return sandboxes.Host().Hidden }
+	p.Snapshots.CheckRoot = sandboxes.CheckRoot
 	p.Offer = directory.New(p.Config, sandboxes, mcp.Options{Processes: p.Processes, Grace: p.Config.Lifecycle.Grace, Logger: p.Log})
 	p.Offer.Plugins = plugins.NewManager(plugins.Options{
 		Plugins:      slices.Clone(own),
@@ -99,7 +108,8 @@ func (p *Parts) buildWorkspaces() {
 	p.Workspaces = managed.New(managed.Options{
 		DataDir: p.DataDir, Config: p.Config, Node: p.Cluster, Clock: p.Clock, Log: p.Log,
 		Records: p.Records, Checkpoints: p.Checkpoints, Snapshots: p.Snapshots, FreeBytes: p.Journal.FreeBytes,
-		Executor: p.Processes, Sandboxes: p.Offer.Sandboxes,
+		Executor: p.executorOf, Sandboxes: p.Offer.Sandboxes,
+		Sealer: p.Vault.Sealer(), Secrets: p.repositorySecrets, Access: p.repositoryAccess,
 		Sessions: upkeep.Projects{Store: p.Store, Host: p.options.Host, Needed: p.Reclaim.Needed, Passive: p.Passive},
 	})
 	p.Reclaim.Workspaces = p.Workspaces
@@ -147,7 +157,7 @@ func (p *Parts) buildAgent(tools toolbox.Set, executor exec.Executor) {
 			Place:      p.Offer.Of(info),
 			Overlaps:   overlaps,
 			Executor:   p.Vault.Executor(info.User, executor),
-			Sandboxes:  p.Offer.Sandboxes,
+			Sandboxes:  p.Offer.Sandboxes.For(info.User),
 			Outputs:    p.Outputs.Folder(info.ID, p.origins(info)...).Redacting(p.Vault.Loaded(info.User)),
 			Models:     agent.UserModels{Client: p.Models, Accounts: p.Accounts, Owner: info.User},
 			Transcript: p.Store,
@@ -220,7 +230,7 @@ func (p *Parts) buildFamily() {
 		ForgetSchedules: p.Schedules.Forget,
 		ForgetSandbox:   p.Offer.Sandboxes.Forget,
 		Outputs:         p.Outputs,
-		Find:            p.Offer.Find,
+		Offer:           p.Offer,
 		MaxTaskBytes:    p.Config.Limits.RequestBytes,
 		MaxResultBytes:  p.Config.Limits.ToolOutputBytes,
 	})

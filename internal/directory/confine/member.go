@@ -210,7 +210,8 @@ func (r *Resolver) exposed(dir string) string {
 
 // reservedPaths returns what the host runs or obeys outside every sandbox, besides its own files.
 func reservedPaths(o Options) []string {
-	paths := slices.Concat(filepath.SplitList(os.Getenv("PATH")), skillFolders(o.Config), []string{"/etc", "/dev", "/proc", "/sys"})
+	paths := slices.Concat(filepath.SplitList(os.Getenv("PATH")), skillFolders(o.Config), systemPrograms)
+	paths = append(paths, "/lib", "/lib64", "/etc", "/dev", "/proc", "/sys")
 	paths = slices.Concat(paths, joinEach(o.Config.Home, homeFiles), joinEach(o.Config.Home, homeCredentials))
 	return realPaths(slices.DeleteFunc(paths, isRelative))
 }

@@ -69,7 +69,7 @@ func (s *Server) refusalBy(rule rule, r *http.Request) error {
 	case admins:
 		return errForAdmins
 	case locationUser:
-		return s.mayUseLocation(ctx, s.directoryOf(locationIn(r)))
+		return s.mayUseLocation(ctx, locationIn(r).named())
 	case sessionOwner:
 		id := r.PathValue("sessionID")
 		return mayUse(ctx, s.host.Owner, id, noSession(id))
@@ -122,7 +122,7 @@ func mayName(r *http.Request, absent error) error {
 
 // mayUseShell leaves a background job to its handler, which looks for it among the caller's.
 func (s *Server) mayUseShell(r *http.Request) error {
-	if err := s.mayUseLocation(r.Context(), s.directoryOf(locationIn(r))); err != nil {
+	if err := s.mayUseLocation(r.Context(), locationIn(r).named()); err != nil {
 		return err
 	}
 	id := r.PathValue("shellID")

@@ -14,5 +14,3 @@ func (s *Server) mayUseLocation(ctx context.Context, dir string) error {
 func (s *Server) mayUseWorkspace(ctx context.Context, id string) error {
 	return s.host.Workspaces.CheckOwner(ctx, id)
 }
-
-func (s *Server) directoryOf(in atLocation) string { return in.named() }

@@ -40,7 +40,7 @@ func (s *Server) createSession(
 	info, err := s.host.Create(ctx, session.NewSession{
 		ID:        b.ID,
 		Parent:    b.ParentID,
-		Directory: cmp.Or(b.Location.Directory, s.options.Directory),
+		Directory: s.orDefault(ctx, b.Location.Directory),
 		Title:     b.Title,
 		Agent:     b.Agent,
 		Metadata:  b.Metadata,

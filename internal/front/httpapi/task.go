@@ -149,7 +149,7 @@ type newTask struct {
 
 func (s *Server) startTask(ctx context.Context, in newTask) (taskData, error) {
 	if in.Body.Repository == "" && in.Body.Directory == "" {
-		in.Body.Directory = s.options.Directory
+		in.Body.Directory = s.orDefault(ctx, "")
 	}
 	start := s.host.Tasks.Start
 	if in.Retry {
@@ -213,7 +213,7 @@ func (s *Server) rejected(ctx context.Context, in inSession) (protocol.Data[sess
 
 func (s *Server) startBatch(ctx context.Context, in struct{ Body session.NewBatch }) (batchData, error) {
 	if defaults := &in.Body.Defaults; defaults.Repository == "" && defaults.Directory == "" {
-		defaults.Directory = s.options.Directory
+		defaults.Directory = s.orDefault(ctx, "")
 	}
 	b, err := s.host.Tasks.StartBatch(ctx, in.Body)
 	return data(b), inBatch{ID: in.Body.ID}.explain(err)

@@ -15,6 +15,7 @@ import (
 	"github.com/troupe/troupe/internal/identity"
 	"github.com/troupe/troupe/internal/identity/audit"
 	"github.com/troupe/troupe/internal/identity/users"
+	"github.com/troupe/troupe/internal/workspace"
 )
 
 const (
@@ -73,6 +74,9 @@ func (s *Server) me(ctx context.Context, _ none) (protocol.Data[protocol.Me], er
 
 func (s *Server) addUser(ctx context.Context, in struct{ Body protocol.NewUser }) (oneUser, error) {
 	u := users.User{Name: in.Body.Name}
+	if err := s.findGrants(&in.Body.UserChange); err != nil {
+		return oneUser{}, err
+	}
 	if err := applyChange(&u, in.Body.UserChange); err != nil {
 		return oneUser{}, err
 	}
@@ -109,6 +113,9 @@ func (s *Server) updateUser(ctx context.Context, in userUpdate) (oneUser, error)
 	if err != nil {
 		return oneUser{}, err
 	}
+	if err := s.findGrants(&in.Body); err != nil {
+		return oneUser{}, err
+	}
 	u, err = s.host.Users.Update(ctx, u.ID, func(u *users.User) error { return applyChange(u, in.Body) })
 	if err != nil {
 		return oneUser{}, err
@@ -130,6 +137,19 @@ func (s *Server) syncUsers(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), syncUsersTimeout)
 	defer cancel()
 	askPeers[bool](ctx, s, peerMessage{SyncUsers: true})
+}
+
+// findGrants puts real paths in the place of the directories that a change grants, and refuses what no member may have.
+func (s *Server) findGrants(c *protocol.UserChange) (err error) {
+	for _, directories := range [][]string{c.Directories, c.Grant} {
+		for i, dir := range directories {
+			directories[i], err = s.offer.Sandboxes.CheckGrant(dir)
+			if err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 func applyChange(u *users.User, c protocol.UserChange) error {
@@ -163,6 +183,9 @@ func applyChange(u *users.User, c protocol.UserChange) error {
 	u.Directories = slices.Concat(u.Directories, c.Grant)
 	for _, path := range c.Withdraw {
 		i := slices.Index(u.Directories, filepath.Clean(path))
+		if i < 0 {
+			i = slices.Index(u.Directories, workspace.FollowLinks(path))
+		}
 		if i < 0 {
 			return invalidAt(protocol.KindPayload, fmt.Sprintf("%s has no grant of %.200q to withdraw", u.Name, path), `["withdraw"]`)
 		}

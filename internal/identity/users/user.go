@@ -34,7 +34,7 @@ type User struct {
 	Name    string    `json:"name"`
 	Role    Role      `json:"role"`
 	Created time.Time `json:"created,omitzero"`
-	// Directories are those that an admin has granted: absolute, clean and sorted. Links in them are not resolved.
+	// Directories are those that an admin has granted: real paths, sorted.
 	Directories []string `json:"directories,omitempty"`
 	// HostKeys says whether the host's keys, for providers and git, may be used. Nil follows the default.
 	HostKeys *bool     `json:"hostKeys,omitempty"`

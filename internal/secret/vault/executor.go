@@ -12,7 +12,7 @@ import (
 // Executor returns base as it is for a user's work. It does not block, but the result's methods
 // may read the journal, as [Store.Of] does.
 //
-// Its Environ has the user's variables. That of its Secrets has not, and neither has more
+// Its Environ has the user's git author and variables. That of its Secrets has not, and neither has more
 // of the host's environment than a member may inherit.
 func (s *Store) Executor(owner string, base exec.Executor) exec.Executor {
 	return executor{Executor: base, store: s, owner: owner}
@@ -28,7 +28,7 @@ func (e executor) Secrets() *secret.List { return e.store.Secrets(e.owner) }
 
 func (e executor) Environ() []string {
 	list := e.Secrets()
-	return append(exec.Unattended(list.Environ()), list.Variables()...)
+	return slices.Concat(exec.Unattended(list.Environ()), e.store.Author(e.owner).variables(), list.Variables())
 }
 
 func (e executor) Tree(marker string) exec.Tree {

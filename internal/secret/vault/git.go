@@ -31,6 +31,33 @@ func (l Login) telltales() []string {
 // A Person is the author of commits.
 type Person struct{ Name, Email string }
 
+// Author returns whom a user's commits name: the author that they have stored, or else the user.
+// For the holder of the host's password that is nobody, and git goes by the config of the host's user.
+func (s *Store) Author(owner string) Person {
+	if set, err := s.Of(owner); err == nil {
+		if stored, found, _ := set.Author(); found { // One that is locked is listed as such.
+			return stored
+		}
+	}
+	if owner == "" {
+		return Person{}
+	}
+	name, _, _ := strings.Cut(owner, "~")
+	email := name
+	if !strings.Contains(name, "@") {
+		email += "@localhost"
+	}
+	return Person{Name: name, Email: email}
+}
+
+// variables make p the author of commits, whomever a repository's config names.
+func (p Person) variables() []string {
+	if p.Name == "" {
+		return nil
+	}
+	return []string{"GIT_AUTHOR_NAME=" + p.Name, "GIT_AUTHOR_EMAIL=" + p.Email, "GIT_COMMITTER_NAME=" + p.Name, "GIT_COMMITTER_EMAIL=" + p.Email}
+}
+
 func parseAuthor(value string) (Person, error) {
 	name, rest, _ := strings.Cut(value, "<")
 	email, closed := strings.CutSuffix(rest, ">")

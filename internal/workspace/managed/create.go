@@ -60,13 +60,13 @@ func (m *Manager) Admit(owner string, n session.NewWorkspace) (Order, error) {
 	if len(setup) > maxSetupBytes || strings.ContainsRune(setup, 0) {
 		return Order{}, fmt.Errorf("%w: a setup command has at most %d KiB, and no NUL", session.ErrInvalid, maxSetupBytes>>10)
 	}
-	o := Order{Repository: repository, Ref: n.Ref, Setup: m.o.Executor.Secrets().Redact(setup)}
+	o := Order{Repository: repository, Ref: n.Ref, Setup: m.o.Executor(owner).Secrets().Redact(setup)}
 	if o.Setup != setup {
 		if n.Setup == nil && m.isMember(owner) { // The repository's own scripts could read it.
 			return Order{}, fmt.Errorf(`%w: "workspaces.setup" holds a secret of the host's, so it does not run for members; `+
 				`give the request a setup command of its own, or an empty one`, session.ErrForbidden)
 		}
-		o.SealedSetup, err = m.sealer.Seal(setup, setupPurpose)
+		o.SealedSetup, err = m.o.Sealer.Seal(setup, setupPurpose)
 	}
 	if errors.Is(err, secret.ErrNoKey) {
 		return Order{}, fmt.Errorf("%w: the setup command has a secret, and %w", session.ErrInvalid, err)

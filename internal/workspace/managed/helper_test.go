@@ -4,7 +4,7 @@ import (
 	"context"
 	"errors"
 	"os"
-	"os/exec"
+	osexec "os/exec"
 	"path/filepath"
 	"strings"
 	"sync"
@@ -18,10 +18,12 @@ import (
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/base/clock"
 	"github.com/troupe/troupe/internal/config"
+	"github.com/troupe/troupe/internal/exec"
 	"github.com/troupe/troupe/internal/exec/keeper"
 	"github.com/troupe/troupe/internal/exec/sandbox/policy"
 	"github.com/troupe/troupe/internal/port"
 	"github.com/troupe/troupe/internal/record"
+	"github.com/troupe/troupe/internal/secret"
 	"github.com/troupe/troupe/internal/workspace/checkpoint"
 	"github.com/troupe/troupe/internal/workspace/snapshot"
 	"github.com/troupe/troupe/persistence"
@@ -130,14 +132,15 @@ func (n *node) start() *node {
 	place := port.Single(w.journal, nil)
 	place.Journal = journal{place.Journal, n}
 	place.Ownership = ownership{place.Ownership, n}
-	place.Secret = w.clusterSecret
 	records := record.NewStore(place.Journal)
 	snapshots := snapshot.NewStore(n.data)
 	w.Cleanup(snapshots.Close)
 	n.Manager = New(Options{
 		DataDir: n.data, Config: &n.config, Node: place, Records: records, Snapshots: snapshots,
 		Checkpoints: checkpoint.New(checkpoint.Options{Journal: place.Journal, Records: records, Clock: w}),
-		Sessions:    w, Executor: w.executor, Sandboxes: w, Clock: w, Log: zap.NewNop(),
+		Sessions:    w, Sandboxes: w, Clock: w, Log: zap.NewNop(), Sealer: secret.NewSealer(w.clusterSecret),
+		Executor:  func(string) exec.Executor { return w.executor },
+		Secrets:   func(string) *secret.List { return w.executor.Secrets() },
 		Sync:      func(string) error { return nil },
 		FreeBytes: func() (uint64, error) { return n.free.Load(), nil },
 	})
@@ -301,7 +304,7 @@ func (w *world) check(holds bool, format string, args ...any) {
 
 func (w *world) sh(dir, script string) string {
 	w.Helper()
-	cmd := exec.CommandContext(w.Context(), "sh", "-ec", script)
+	cmd := osexec.CommandContext(w.Context(), "sh", "-ec", script)
 	cmd.Dir = dir
 	out, err := cmd.CombinedOutput()
 	if err != nil {

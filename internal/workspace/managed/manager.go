@@ -3,7 +3,6 @@ package managed
 import (
 	"context"
 	"fmt"
-	"path/filepath"
 	"sync"
 	"sync/atomic"
 
@@ -69,10 +68,13 @@ type Options struct {
 	Checkpoints *checkpoint.Store
 	Snapshots   *snapshot.Store
 	Sessions    Sessions
-	Executor    exec.Executor
 	Sandboxes   Sandboxes
-	// Access is that of [mirror.Config].
-	Access func(user string) (mirror.Access, error)
+	Sealer      *secret.Sealer
+	// Executor returns that of an owner's commands.
+	Executor func(owner string) exec.Executor
+	// Secrets and Access are those of [mirror.Config].
+	Secrets func(user string) *secret.List
+	Access  func(user string) (mirror.Access, error)
 	// FreeBytes tells the room on the data folder's disk.
 	FreeBytes func() (uint64, error)
 	// Sync, if set, takes the place of a sync of the whole file system that has dir.
@@ -89,7 +91,6 @@ type Manager struct {
 	table    *record.Table[stored]
 	branches *record.Table[branch]
 	mirrors  *mirror.Store
-	sealer   *secret.Sealer
 	disk     disk
 
 	// life ends with Close, and all work under a workspace's lock with it.
@@ -134,17 +135,13 @@ func New(o Options) *Manager {
 	for i := range m.basing {
 		m.basing[i] = make(semaphore, 1)
 	}
-	m.sealer = secret.NewFileSealer(filepath.Join(o.DataDir, secret.KeyFile))
-	if o.Node.Ownership.Transferable() { // One node's file is of no use to the next home.
-		m.sealer = secret.NewSealer(o.Node.Secret)
-	}
 	m.mirrors = mirror.New(mirror.Config{
 		Data:    o.DataDir,
 		Allowed: o.Config.Workspaces.Repositories,
 		Access:  o.Access,
 		Shared:  o.Sandboxes.Shared,
-		Secrets: o.Executor.Secrets(),
-		Sealer:  m.sealer,
+		Secrets: o.Secrets,
+		Sealer:  o.Sealer,
 		Room:    m.checkRoom,
 	})
 	return m

@@ -56,7 +56,7 @@ func (m *Manager) Push(ctx context.Context, id string, n session.NewPush) (sessi
 			return err
 		}
 		checkout = mirror.Checkout{
-			Repository: s.Origin, Base: s.Base, Dir: w.root, Executor: m.o.Executor, Sandbox: *sandbox, Branches: branches{m, s.Origin},
+			Repository: s.Origin, Base: s.Base, Dir: w.root, Executor: m.o.Executor(s.User), Sandbox: *sandbox, Branches: branches{m, s.Origin},
 		}
 		decided, err = m.decide(ctx, w, checkout, n)
 		return err

@@ -195,7 +195,7 @@ func (m *Manager) clear(ctx context.Context, w *slot) error {
 	m.unload(w)
 	if m.disk.has(w.id) && m.disk.readMark(w.id).Copy == "" {
 		// An earlier host has died while it made the checkout.
-		if _, err := m.o.Executor.Reap(ctx, setupMarker(w.root)); err != nil {
+		if _, err := m.o.Executor("").Reap(ctx, setupMarker(w.root)); err != nil {
 			return err
 		}
 	}

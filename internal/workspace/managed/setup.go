@@ -47,12 +47,13 @@ func (m *Manager) runSetup(ctx context.Context, w *slot) (*session.WorkspaceSetu
 	}
 	shell := tool.ShellConfig{Path: m.o.Config.Shell.Path, Wrapper: m.o.Config.Shell.Wrapper}
 	var output tail
-	tree := m.o.Executor.Tree(setupMarker(w.root))
+	executor := m.o.Executor(w.stored.User)
+	tree := executor.Tree(setupMarker(w.root))
 	defer tree.Stop()
 	root, err := tree.Start(exec.Command{
 		Argv:    shell.Argv(w.root, command),
 		Dir:     w.root,
-		Env:     append(m.o.Executor.Environ(), "PWD="+w.root),
+		Env:     append(executor.Environ(), "PWD="+w.root),
 		Output:  &output,
 		Sandbox: *sandbox,
 		Timeout: m.o.Config.Workspaces.SetupTimeout,
@@ -71,7 +72,7 @@ func (m *Manager) runSetup(ctx context.Context, w *slot) (*session.WorkspaceSetu
 	default:
 		return setup, nil
 	}
-	text := m.o.Executor.Secrets().Redact(string(output))
+	text := executor.Secrets().Redact(string(output))
 	setup.Output = term.Clean(strings.ToValidUTF8(text[max(0, len(text)-maxSetupOutput):], ""))
 	return setup, nil
 }
@@ -80,7 +81,7 @@ func (m *Manager) setupCommand(s stored) (string, error) {
 	if s.SealedSetup == "" {
 		return s.Setup.Command, nil
 	}
-	return m.sealer.Open(s.SealedSetup, setupPurpose)
+	return m.o.Sealer.Open(s.SealedSetup, setupPurpose)
 }
 
 // tail keeps the end of what is written to it.

@@ -48,12 +48,12 @@ func (o *origin) chooseCredentials(a address) error {
 }
 
 // environ returns the variables of a git that reaches an origin.
-func (s *Store) environ(o *origin, a address) []string {
+func (o *origin) environ(a address) []string {
 	const protocols = "GIT_ALLOW_PROTOCOL=file:git:http:https"
 	switch {
 	case a.local():
 		// The hooks of a folder get no secret.
-		return append(slices.DeleteFunc(slices.Clone(s.config.Secrets.Environ()), isForeignVariable), protocols+":ssh")
+		return append(slices.DeleteFunc(slices.Clone(o.secrets.Environ()), isForeignVariable), protocols+":ssh")
 	case o.hostKeys:
 		// The user's credential helpers may need a cloud's keys.
 		return append(slices.DeleteFunc(os.Environ(), isForeignVariable), protocols+":ssh")

@@ -67,7 +67,7 @@ func (s *Store) Admit(user, text string) (Repository, error) {
 	if a.login == nil {
 		return repo, nil
 	}
-	s.learn(a.login)
+	s.learn(user, a.login)
 	repo.Sealed, err = s.config.Sealer.Seal(a.login.String(), a.site())
 	return repo, err
 }

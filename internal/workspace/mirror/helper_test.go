@@ -43,7 +43,8 @@ func newSite(t *testing.T) *site {
 }
 
 func (s *site) newNode() *Store {
-	return New(Config{Data: s.TempDir(), Secrets: secret.NewList(), Sealer: secret.NewSealer("shared")})
+	secrets := secret.NewList()
+	return New(Config{Data: s.TempDir(), Secrets: func(string) *secret.List { return secrets }, Sealer: secret.NewSealer("shared")})
 }
 
 func must[T any](value T, err error) T {

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/secret"
 )
 
 const (
@@ -33,7 +34,7 @@ type origin struct {
 	target  string
 	options []string
 	env     []string
-	redact  func(string) string
+	secrets *secret.List
 	// unsealErr is why the repository's credentials cannot be used, if they cannot.
 	unsealErr error
 	login     *url.Userinfo
@@ -42,7 +43,7 @@ type origin struct {
 	hostKeys bool
 }
 
-// Redact adds a repository's credentials to the host's secrets, which forget them at a restart.
+// Redact adds a repository's credentials to its user's secrets, which forget them at a restart.
 func (s *Store) Redact(repo Repository) {
 	if a, err := parseAddress(repo.URL); err == nil {
 		_, _ = s.unseal(repo, a) // What this host cannot read, it cannot print.
@@ -55,7 +56,7 @@ func (s *Store) reach(repo Repository) (*origin, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w: the repository %w", session.ErrInvalid, err)
 	}
-	o := &origin{redact: s.config.Secrets.Redact}
+	o := &origin{secrets: s.config.Secrets(repo.User)}
 	o.access, err = s.config.Access(repo.User)
 	if err != nil {
 		return nil, err
@@ -69,7 +70,7 @@ func (s *Store) reach(repo Repository) (*origin, error) {
 	if err := o.chooseCredentials(a); err != nil {
 		return nil, err
 	}
-	o.env = append(s.environ(o, a),
+	o.env = append(o.environ(a),
 		"GIT_TERMINAL_PROMPT=0", "SSH_ASKPASS_REQUIRE=never", "GCM_INTERACTIVE=never",
 		"GIT_HTTP_LOW_SPEED_LIMIT=1", "GIT_HTTP_LOW_SPEED_TIME=300",
 	)
@@ -106,15 +107,16 @@ func (s *Store) unseal(repo Repository, a address) (*url.Userinfo, error) {
 	if err != nil {
 		return nil, errEscapes
 	}
-	s.learn(u.User)
+	s.learn(repo.User, u.User)
 	return u.User, nil
 }
 
-func (s *Store) learn(login *url.Userinfo) {
+func (s *Store) learn(user string, login *url.Userinfo) {
+	secrets := s.config.Secrets(user)
 	values := secretsOf(login)
 	// Adding is slow, and most have been added before.
-	if slices.ContainsFunc(values, func(value string) bool { return s.config.Secrets.Redact(value) != redacted }) {
-		s.config.Secrets.AddRecent(values...)
+	if slices.ContainsFunc(values, func(value string) bool { return secrets.Redact(value) != redacted }) {
+		secrets.AddRecent(values...)
 	}
 }
 
@@ -146,7 +148,7 @@ func secretsOf(login *url.Userinfo) (values []string) {
 
 // explain makes git's complaint safe to show, and adds what git cannot know.
 func (o *origin) explain(message string) string {
-	message = o.redact(message)
+	message = o.secrets.Redact(message)
 	if o.login != nil {
 		// The host's list leaves out short secrets.
 		for _, value := range secretsOf(o.login) {

@@ -44,7 +44,7 @@ func TestCredentialsInAURLWorkAndStayWithTheHost(t *testing.T) {
 			_, _, err := s.finish(c, "fix")
 			s.ok(err)
 			s.want(s.origin, "git show fix:a.txt", "two")
-			if text := fmt.Sprint(s.repo, s.config.Secrets.Redact(token), first.config.Secrets.Redact(token)); strings.Contains(text, "s3cr3t") {
+			if text := fmt.Sprint(s.repo, s.config.Secrets("").Redact(token), first.config.Secrets("").Redact(token)); strings.Contains(text, "s3cr3t") {
 				t.Errorf("the token shows in %s", text)
 			}
 			s.want(s.dir, "test -s arguments; grep -rl s3cr3t .. || true", "")

@@ -51,8 +51,9 @@ type Config struct {
 	// Access returns what a user may use now. If it is nil, all are admins with the host's credentials.
 	Access func(user string) (Access, error)
 	// Shared, if set, reports whether a member can change files in a folder.
-	Shared  func(path string) bool
-	Secrets *secret.List
+	Shared func(path string) bool
+	// Secrets returns the list that redacts a user's output.
+	Secrets func(user string) *secret.List
 	Sealer  *secret.Sealer
 	// Room, if set, fails while the disk is too full. A fetch then stops.
 	Room func() error
