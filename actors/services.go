@@ -50,7 +50,7 @@ func (s streams) Watch(id string, f func([]session.Event)) (stop func()) {
 	return s.host.parts.Hub.Listen(id, feed.Listener{Events: func(events []session.Event, _ bool) { f(events) }})
 }
 
-func (s streams) OnGap(f func()) (stop func()) {
+func (s streams) OnGap(f func(user string)) (stop func()) {
 	return s.host.parts.Hub.Listen(feed.AllSessions, feed.Listener{Gap: f})
 }
 

@@ -6,6 +6,8 @@ import "encoding/json"
 type Event struct {
 	Session   string
 	Directory string
+	// User is the session's, as in [Setup].
+	User string
 	// Seq counts a session's journaled events from 0, without gaps. A [Delta]
 	// is not journaled, and has the Seq of the event before it.
 	Seq  uint64

@@ -19,6 +19,7 @@ import (
 	"github.com/troupe/troupe/internal/directory/confine"
 	"github.com/troupe/troupe/internal/directory/profile"
 	"github.com/troupe/troupe/internal/exec"
+	"github.com/troupe/troupe/internal/identity"
 	"github.com/troupe/troupe/internal/plugins"
 	"github.com/troupe/troupe/internal/tool/mcp"
 	"github.com/troupe/troupe/internal/workspace"
@@ -51,14 +52,19 @@ type Offer struct {
 
 // Change says that an MCP server has changed its status or, if Server is empty,
 // that the models have changed.
-type Change struct{ Directory, Server string }
+type Change struct {
+	identity.Scope
+	Server string
+}
 
 // New returns what cfg offers.
 func New(cfg *config.Config, sandboxes *confine.Resolver, servers mcp.Options) *Offer {
 	o := &Offer{Config: cfg, Sandboxes: sandboxes, Profiles: profile.NewLoader(cfg, servers.Logger), log: servers.Logger}
 	o.executor = servers.Processes
 	o.Profiles.Sandboxes = func(user string) profile.Sandboxes { return sandboxes.For(user) }
-	servers.OnChange = func(directory, server string) { o.announce(Change{o.Show(directory), server}) }
+	servers.OnChange = func(directory, server string) {
+		o.announce(Change{identity.Scope{Directory: o.Show(directory)}, server})
+	}
 	cfg.OnChange(func() { o.announce(Change{}) })
 	servers.Sandbox = sandboxes.Program
 	o.MCP = mcp.NewPool(servers)

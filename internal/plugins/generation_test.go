@@ -10,6 +10,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/troupe/troupe/internal/identity"
 	"github.com/troupe/troupe/plugin"
 )
 
@@ -116,8 +117,8 @@ func TestACrashingObserverBlocksNothing(t *testing.T) {
 		w.script("a", "p 1")
 		w.loads("+p@1")
 		heard := make(chan any, 8)
-		w.Listen(func(string, any) { panic("no") })
-		w.Listen(func(_ string, news any) { heard <- news })
+		w.Listen(func(identity.Scope, any) { panic("no") })
+		w.Listen(func(_ identity.Scope, news any) { heard <- news })
 		w.host("p").Fail(errors.New("it has died"))
 		w.pass(0, "-p@1")
 		equal[any](w, <-heard, Updated{Plugins: true})
@@ -170,7 +171,7 @@ func TestClosingInTheMiddleOfALoad(t *testing.T) {
 
 func TestASetupThatTimesOutIsToldOfAndTriedAgain(t *testing.T) {
 	run(t, trusted, func(w *world) {
-		defer w.Listen(func(_ string, news any) {
+		defer w.Listen(func(_ identity.Scope, news any) {
 			if warning, ok := news.(Warning); ok {
 				w.note("!" + warning.Plugin)
 			}

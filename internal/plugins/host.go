@@ -170,4 +170,4 @@ func (g *generation) Warn(message string) {
 	g.location.announce(Warning{Plugin: g.ID, Message: message})
 }
 
-func (l *Location) announce(notification any) { l.manager.announce(l.at.Directory, notification) }
+func (l *Location) announce(notification any) { l.manager.announce(l.scope, notification) }

@@ -5,6 +5,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/troupe/troupe/internal/identity"
 	"github.com/troupe/troupe/plugin"
 )
 
@@ -27,18 +28,18 @@ type (
 	}
 )
 
-// Listen calls f with the notifications of every directory, until stop is called. Each is an
+// Listen calls f with the notifications of every user's plugins, until stop is called. Each is an
 // [Updated], a [Warning], an [Emitted] or a [Progress].
-func (m *Manager) Listen(f func(directory string, notification any)) (stop func()) {
+func (m *Manager) Listen(f func(at identity.Scope, notification any)) (stop func()) {
 	m.listeners.Store(&f, nil)
 	return func() { m.listeners.Delete(&f) }
 }
 
-func (m *Manager) announce(directory string, notification any) {
+func (m *Manager) announce(at identity.Scope, notification any) {
 	for key := range m.listeners.Range {
-		listener := *key.(*func(string, any))
+		listener := *key.(*func(identity.Scope, any))
 		err := catchPanic(func() error {
-			listener(directory, notification)
+			listener(at, notification)
 			return nil
 		})
 		if err != nil {

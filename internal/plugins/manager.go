@@ -79,7 +79,7 @@ type Manager struct {
 	lore    plugin.Plugin
 	compile compileFunc
 
-	listeners sync.Map // of *func(directory string, notification any)
+	listeners sync.Map // of *func(at identity.Scope, notification any)
 	restarts  atomic.Int64
 	programs  atomic.Int64 // that plugins have started and not stopped
 

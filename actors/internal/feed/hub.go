@@ -17,9 +17,9 @@ const AllSessions = ""
 // The zero value is ready to use.
 type Hub struct {
 	mu sync.RWMutex
-	// listeners is keyed by session. A slice is replaced and never changed, so that
+	// bySession also has the key [AllSessions]. A slice is replaced and never changed, so that
 	// it can be read after the lock is released.
-	listeners map[string][]*Listener
+	bySession, byUser map[string][]*Listener
 }
 
 // Listener receives live events. Its functions must not block, and may run for several
@@ -28,42 +28,48 @@ type Listener struct {
 	// Events, if set, gets one or more events of one session, and whether the session is
 	// busy after them.
 	Events func(events []session.Event, busy bool)
-	// Gap, if set, is called when this node cannot deliver a journaled event.
-	Gap func()
+	// Gap, if set, is called when this node cannot deliver a journaled event of a user's session.
+	Gap func(user string)
 }
 
 // Listen adds a listener to a session, or to [AllSessions], until stop is called.
-func (h *Hub) Listen(id string, l Listener) (stop func()) {
+func (h *Hub) Listen(id string, l Listener) (stop func()) { return h.add(&h.bySession, id, &l) }
+
+// ListenToUser adds a listener to all sessions of one user, until stop is called.
+func (h *Hub) ListenToUser(user string, l Listener) (stop func()) { return h.add(&h.byUser, user, &l) }
+
+func (h *Hub) add(listeners *map[string][]*Listener, key string, l *Listener) (stop func()) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if h.listeners == nil {
-		h.listeners = map[string][]*Listener{}
+	if *listeners == nil {
+		*listeners = map[string][]*Listener{}
 	}
-	h.listeners[id] = append(slices.Clip(h.listeners[id]), &l)
-	return func() { h.remove(id, &l) }
+	table := *listeners
+	table[key] = append(slices.Clip(table[key]), l)
+	return func() { h.remove(table, key, l) }
 }
 
-func (h *Hub) remove(id string, l *Listener) {
+func (h *Hub) remove(table map[string][]*Listener, key string, l *Listener) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	rest := slices.DeleteFunc(slices.Clone(h.listeners[id]), func(other *Listener) bool { return other == l })
+	rest := slices.DeleteFunc(slices.Clone(table[key]), func(other *Listener) bool { return other == l })
 	if len(rest) == 0 {
-		delete(h.listeners, id)
+		delete(table, key)
 		return
 	}
-	h.listeners[id] = rest
+	table[key] = rest
 }
 
-// listenersOf returns those who listen to all sessions, and those who listen to this one.
-func (h *Hub) listenersOf(id string) [2][]*Listener {
+// listenersOf returns those who listen to all sessions, to all of the user's, and to this one.
+func (h *Hub) listenersOf(user, id string) [3][]*Listener {
 	h.mu.RLock()
 	defer h.mu.RUnlock()
-	return [2][]*Listener{h.listeners[AllSessions], h.listeners[id]}
+	return [3][]*Listener{h.bySession[AllSessions], h.byUser[user], h.bySession[id]}
 }
 
-func (h *Hub) hasListeners(id string) bool {
-	groups := h.listenersOf(id)
-	return len(groups[0]) > 0 || len(groups[1]) > 0
+func (h *Hub) hasListeners(user, id string) bool {
+	groups := h.listenersOf(user, id)
+	return len(groups[0])+len(groups[1])+len(groups[2]) > 0
 }
 
 // Publish gives events, which are all of one session, to that session's listeners.
@@ -71,7 +77,7 @@ func (h *Hub) Publish(events []session.Event, busy bool) {
 	if len(events) == 0 {
 		return
 	}
-	for _, group := range h.listenersOf(events[0].Session) {
+	for _, group := range h.listenersOf(events[0].User, events[0].Session) {
 		for _, l := range group {
 			if l.Events != nil {
 				l.Events(events, busy)
@@ -81,11 +87,11 @@ func (h *Hub) Publish(events []session.Event, busy bool) {
 }
 
 // publishGap tells a session's listeners that they will miss one of its events.
-func (h *Hub) publishGap(id string) {
-	for _, group := range h.listenersOf(id) {
+func (h *Hub) publishGap(user, id string) {
+	for _, group := range h.listenersOf(user, id) {
 		for _, l := range group {
 			if l.Gap != nil {
-				l.Gap()
+				l.Gap(user)
 			}
 		}
 	}

@@ -41,7 +41,7 @@ func (r LogReader) read(
 ) error {
 	// Listen before the first read, so that no growth goes unnoticed.
 	changes := logChanges{grown: await.NewFlag(), deleted: make(chan session.Event, 1)}
-	stop := r.Hub.Listen(id, Listener{Events: changes.note, Gap: changes.grown.Raise})
+	stop := r.Hub.Listen(id, Listener{Events: changes.note, Gap: func(string) { changes.grown.Raise() }})
 	defer stop()
 
 	cursor, err := r.seek(ctx, id, q.From)
@@ -90,13 +90,14 @@ func (r LogReader) seek(ctx context.Context, id string, from uint64) (*logCursor
 	if err != nil {
 		return nil, err
 	}
-	return &logCursor{store: r.Store, session: id, next: from, directory: directory}, nil
+	return &logCursor{store: r.Store, session: id, user: view.State.Info.User, next: from, directory: directory}, nil
 }
 
 // logCursor is a place in a session's journal.
 type logCursor struct {
 	store   *store.Store
 	session string
+	user    string
 	next    uint64
 	// directory is where the session was at the event next. Stored events do not say.
 	directory string
@@ -106,6 +107,7 @@ type logCursor struct {
 func (c *logCursor) readBatch() ([]session.Event, error) {
 	batch := make([]session.Event, 0, logBatch)
 	err := c.store.Replay(c.session, c.next, func(e session.Event) bool {
+		e.User = c.user
 		e.Directory = c.directory
 		c.directory = directoryAfter(e)
 		batch = append(batch, e)

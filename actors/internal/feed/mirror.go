@@ -30,7 +30,12 @@ type Mirror struct {
 // Committed publishes a commit of any node, once it is in this node's copy of the log.
 func (m *Mirror) Committed(change port.Change) {
 	id := change.Stream
-	if !ids.Valid("ses", id) || !m.Hub.hasListeners(id) {
+	scopes := change.Scopes
+	if len(scopes) == 0 && change.Listing != nil { // The session was in no list before.
+		scopes = change.Listing.Scopes
+	}
+	user := store.User(scopes)
+	if !ids.Valid("ses", id) || !m.Hub.hasListeners(user, id) {
 		m.assemblers.Delete(id)
 		return
 	}
@@ -38,9 +43,9 @@ func (m *Mirror) Committed(change port.Change) {
 	if err != nil { // A large event is fetched from the log, which can fail.
 		m.Log.Warn("cannot read an event for live subscribers, who must catch up",
 			zap.String("session", id), zap.Error(err))
-		m.Hub.publishGap(id)
+		m.Hub.publishGap(user, id)
 	}
-	setDirectories(events, change)
+	setOrigins(events, user, store.Directory(scopes))
 
 	a := m.assembler(id)
 	events = a.commit(events)
@@ -48,16 +53,14 @@ func (m *Mirror) Committed(change port.Change) {
 	m.Hub.Publish(events, busy)
 }
 
-// setDirectories gives each event of a change the directory that its session was in.
-func setDirectories(events []session.Event, change port.Change) {
-	directory := store.Directory(change.Scopes)
-	if directory == "" && change.Listing != nil { // The session was in no list before.
-		directory = store.Directory(change.Listing.Scopes)
-	}
+// setOrigins gives each event of a change its session's user, and the directory that the session was in.
+func setOrigins(events []session.Event, user, directory string) {
 	for i := range events {
 		if created, ok := events[i].Data.(session.Created); ok {
 			directory = created.Directory
+			user = created.User
 		}
+		events[i].User = user
 		events[i].Directory = directory
 		directory = directoryAfter(events[i])
 	}
@@ -65,7 +68,7 @@ func setDirectories(events []session.Event, change port.Change) {
 
 // Deltas publishes those of one session's deltas that go on from what listeners have had.
 func (m *Mirror) Deltas(events []session.Event) {
-	if len(events) == 0 || !m.Hub.hasListeners(events[0].Session) {
+	if len(events) == 0 || !m.Hub.hasListeners(events[0].User, events[0].Session) {
 		return
 	}
 	id := events[0].Session

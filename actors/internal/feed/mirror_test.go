@@ -134,7 +134,7 @@ func TestAnEventThatANodeCannotReadIsNotSkippedSilently(t *testing.T) {
 	own := n.Hub.Subscribe(nil, "ses_x", nil)
 	other := n.Hub.Subscribe(nil, "ses_y", nil)
 	gaps := 0
-	n.Hub.Listen(AllSessions, Listener{Gap: func() { gaps++ }})
+	n.Hub.Listen(AllSessions, Listener{Gap: func(string) { gaps++ }})
 	small := encode(t, session.Viewed{})
 	n.commitRecords("ses_x", []byte("@large"), small)
 	n.commitRecords("ses_y", small)

@@ -70,6 +70,7 @@ func (p Publisher) deltaEvent(state *lifecycle.State, delta session.Data) sessio
 	return session.Event{
 		Session:   state.Info.ID,
 		Directory: state.Info.Directory,
+		User:      state.Info.User,
 		Seq:       state.Next - 1,
 		Time:      session.Millis(p.Now().UnixMilli()),
 		Data:      delta,

@@ -33,7 +33,19 @@ type Loader func([]session.Event) ([]session.Event, error)
 // Once closing is closed, Next fails with [op.ErrClosing] where it would have waited.
 func (h *Hub) Subscribe(closing <-chan struct{}, id string, load Loader) *Subscription {
 	s := &Subscription{closing: closing, ready: await.NewFlag()}
-	s.stop = h.Listen(id, Listener{
+	s.stop = h.Listen(id, s.listener(load))
+	return s
+}
+
+// SubscribeToUser is [Hub.Subscribe] for all sessions of one user. It loads no blob.
+func (h *Hub) SubscribeToUser(closing <-chan struct{}, user string) *Subscription {
+	s := &Subscription{closing: closing, ready: await.NewFlag()}
+	s.stop = h.ListenToUser(user, s.listener(nil))
+	return s
+}
+
+func (s *Subscription) listener(load Loader) Listener {
+	return Listener{
 		Events: func(events []session.Event, _ bool) {
 			var err error
 			if load != nil {
@@ -41,11 +53,10 @@ func (h *Hub) Subscribe(closing <-chan struct{}, id string, load Loader) *Subscr
 			}
 			s.push(events, err)
 		},
-		Gap: func() {
+		Gap: func(string) {
 			s.push(nil, fmt.Errorf("%w: this node could not read an event in time", session.ErrLimit))
 		},
-	})
-	return s
+	}
 }
 
 // push queues events. If err is not nil, it ends the subscription after them.

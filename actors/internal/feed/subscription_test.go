@@ -27,7 +27,7 @@ func TestASlowSubscriberGetsAnErrorWhereItsGapBegins(t *testing.T) {
 	}
 
 	s.Close()
-	if hub.hasListeners("ses_x") {
+	if hub.hasListeners("", "ses_x") {
 		t.Error("a closed subscription still listens")
 	}
 }

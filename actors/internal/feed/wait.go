@@ -25,7 +25,7 @@ func (h *Hub) WaitForTurn(
 	changed := await.NewFlag()
 	// missed says that an event was not delivered, which may have been the end.
 	var missed atomic.Bool
-	onGap := func() {
+	onGap := func(string) {
 		missed.Store(true)
 		changed.Raise()
 	}

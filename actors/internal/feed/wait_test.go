@@ -20,7 +20,7 @@ func TestWaitReadsAgainAfterAGap(t *testing.T) {
 			state := states[0]
 			states = states[1:]
 			if state == busy {
-				hub.publishGap("ses_1")
+				hub.publishGap("", "ses_1")
 			}
 			return state, nil
 		}

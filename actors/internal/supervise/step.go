@@ -1,6 +1,7 @@
 package supervise
 
 import (
+	"cmp"
 	"errors"
 	"time"
 
@@ -139,6 +140,10 @@ func (c *coordinator) append(w driver.Append) error {
 // publish shows synced events to all who wait for them.
 func (c *coordinator) publish(commit driver.Commit) {
 	c.journalFailing = false
+	user := cmp.Or(commit.After.Info.User, commit.Before.Info.User) // An erased session has no state after.
+	for i := range commit.Events {
+		commit.Events[i].User = user
+	}
 	c.observe(commit)
 	c.uncached += uint64(len(commit.Events))
 	c.recent = c.recent.add(commit.Events)

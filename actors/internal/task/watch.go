@@ -214,7 +214,8 @@ func (l *treeListener) add(id string) {
 	if l.stops[id] != nil {
 		return
 	}
-	l.stops[id] = l.hub.Listen(id, feed.Listener{Gap: l.changed.Raise, Events: func(events []session.Event, busy bool) {
+	onGap := func(string) { l.changed.Raise() }
+	l.stops[id] = l.hub.Listen(id, feed.Listener{Gap: onGap, Events: func(events []session.Event, busy bool) {
 		if !busy || slices.ContainsFunc(events, matters) {
 			l.changed.Raise()
 		}

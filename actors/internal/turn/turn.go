@@ -195,7 +195,7 @@ func (w *watcher) add(id string) {
 	if w.stops[id] == nil {
 		w.stops[id] = w.hub.Listen(id, feed.Listener{
 			Events: func([]session.Event, bool) { w.changed.Raise() },
-			Gap:    w.changed.Raise,
+			Gap:    func(string) { w.changed.Raise() },
 		})
 	}
 }

@@ -67,6 +67,7 @@ func encodeDeltas(position uint64, events []session.Event) *wire.Deltas {
 		Session:   first.Session,
 		Position:  position,
 		Directory: []byte(first.Directory),
+		User:      first.User,
 		Seq:       first.Seq,
 		Time:      int64(first.Time),
 	}
@@ -94,6 +95,7 @@ func decodeDeltas(batch *wire.Deltas) []session.Event {
 		events = append(events, session.Event{
 			Session:   batch.GetSession(),
 			Directory: string(batch.GetDirectory()),
+			User:      batch.GetUser(),
 			Seq:       batch.GetSeq(),
 			Time:      session.Millis(batch.GetTime()),
 			Data:      data,

@@ -1438,7 +1438,9 @@ type Deltas struct {
 	Time   int64    `protobuf:"varint,5,opt,name=time,proto3" json:"time,omitempty"`
 	Deltas []*Delta `protobuf:"bytes,6,rep,name=deltas,proto3" json:"deltas,omitempty"`
 	// In place of deltas: a stretch of a running command's output, as the JSON of its event.
-	Output        []byte `protobuf:"bytes,7,opt,name=output,proto3" json:"output,omitempty"`
+	Output []byte `protobuf:"bytes,7,opt,name=output,proto3" json:"output,omitempty"`
+	// The session's user.
+	User          string `protobuf:"bytes,8,opt,name=user,proto3" json:"user,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1520,6 +1522,13 @@ func (x *Deltas) GetOutput() []byte {
 		return x.Output
 	}
 	return nil
+}
+
+func (x *Deltas) GetUser() string {
+	if x != nil {
+		return x.User
+	}
+	return ""
 }
 
 // Delta is more text of one part of a message.
@@ -1742,7 +1751,7 @@ const file_wire_proto_rawDesc = "" +
 	"\x05kinds\x18\x02 \x03(\tR\x05kinds\"A\n" +
 	"\rDrainProgress\x12\x1a\n" +
 	"\bdraining\x18\x01 \x01(\bR\bdraining\x12\x14\n" +
-	"\x05tools\x18\x02 \x01(\fR\x05tools\"\xc9\x01\n" +
+	"\x05tools\x18\x02 \x01(\fR\x05tools\"\xdd\x01\n" +
 	"\x06Deltas\x12\x18\n" +
 	"\asession\x18\x01 \x01(\tR\asession\x12\x1a\n" +
 	"\bposition\x18\x02 \x01(\x04R\bposition\x12\x1c\n" +
@@ -1750,7 +1759,8 @@ const file_wire_proto_rawDesc = "" +
 	"\x03seq\x18\x04 \x01(\x04R\x03seq\x12\x12\n" +
 	"\x04time\x18\x05 \x01(\x03R\x04time\x12-\n" +
 	"\x06deltas\x18\x06 \x03(\v2\x15.troupe.cluster.DeltaR\x06deltas\x12\x16\n" +
-	"\x06output\x18\a \x01(\fR\x06output\"\x91\x01\n" +
+	"\x06output\x18\a \x01(\fR\x06output\x12\x12\n" +
+	"\x04user\x18\b \x01(\tR\x04user\"\x91\x01\n" +
 	"\x05Delta\x12\x18\n" +
 	"\amessage\x18\x01 \x01(\tR\amessage\x12\x12\n" +
 	"\x04kind\x18\x02 \x01(\tR\x04kind\x12\x18\n" +

@@ -9,6 +9,8 @@ import (
 	"os"
 	"testing"
 	"time"
+
+	"github.com/troupe/troupe/internal/identity"
 )
 
 const (
@@ -16,7 +18,8 @@ const (
 	timeout   = 30 * time.Second
 )
 
-// serve returns the address of a server whose /stream lasts until its client leaves.
+// serve returns the address of a server whose /stream and /slow last until their client leaves.
+// The query names the user.
 func serve(t *testing.T) string {
 	l, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
@@ -24,15 +27,17 @@ func serve(t *testing.T) string {
 	}
 	s := &http.Server{ReadHeaderTimeout: time.Hour, Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		_, _ = io.Copy(io.Discard, r.Body)
-		if r.URL.Path != "/stream" {
-			return
+		ctx := identity.With(r.Context(), identity.Caller{User: r.URL.RawQuery})
+		err := Admit(ctx)
+		if err == nil && r.URL.Path == "/stream" {
+			err = Hold(ctx)
 		}
-		if err := Hold(r.Context()); err != nil {
+		if err != nil {
 			w.WriteHeader(http.StatusTooManyRequests)
-			return
+		} else if r.URL.Path != "/" {
+			_ = http.NewResponseController(w).Flush()
+			<-ctx.Done()
 		}
-		_ = http.NewResponseController(w).Flush()
-		<-r.Context().Done()
 	})}
 	Track(s)
 	go func() { _ = s.Serve(Listen(l, testLimit)) }()
@@ -128,4 +133,37 @@ func TestSharesLeaveFilesForTheJournal(t *testing.T) {
 			t.Errorf("%+v leaves nothing of %d files", s, files)
 		}
 	}
+}
+
+func TestAMemberLeavesRoomForOthers(t *testing.T) {
+	address := serve(t)
+	var last net.Conn
+	want := func(path string, times, want int) {
+		t.Helper()
+		for range times {
+			c, status := get(t, address, path)
+			if status != want {
+				t.Fatalf("%s got %d, want %d", path, status, want)
+			}
+			if status == http.StatusOK {
+				last = c
+			} else {
+				c.Close()
+			}
+		}
+	}
+	want("/stream?ada", testLimit/4, http.StatusOK)
+	want("/stream?ada", 1, http.StatusTooManyRequests)
+	want("/stream?bob", 1, http.StatusOK)
+	want("/slow?bob", testLimit/2-1, http.StatusOK)
+	want("/?bob", 1, http.StatusTooManyRequests)
+	last.Close()
+	for deadline := time.Now().Add(timeout); time.Now().Before(deadline); {
+		c, status := get(t, address, "/?bob")
+		if status == http.StatusOK {
+			return
+		}
+		c.Close()
+	}
+	t.Error("a request that has ended keeps its place")
 }

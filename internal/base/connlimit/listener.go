@@ -25,19 +25,21 @@ func after(d time.Duration) int64 { return int64(time.Since(start) + d) }
 
 type listener struct {
 	net.Listener
-	limit int
-	// held counts the requests that have called [Hold].
-	held   atomic.Int64
+	limit  int
 	closed atomic.Bool
 
 	mu    sync.Mutex
 	conns map[*conn]struct{}
+	// held counts the requests that have called [Hold].
+	held int
+	// requestsOf counts each member's requests, and heldOf those of them that have called [Hold].
+	requestsOf, heldOf counts
 }
 
 // Listen returns l with a limit on its open connections. At the limit, a new one
 // takes the place of the one that has been idle longest, or waits.
 func Listen(l net.Listener, limit int) net.Listener {
-	return &listener{Listener: l, limit: limit, conns: map[*conn]struct{}{}}
+	return &listener{Listener: l, limit: limit, conns: map[*conn]struct{}{}, requestsOf: counts{}, heldOf: counts{}}
 }
 
 func (l *listener) Accept() (net.Conn, error) {
@@ -102,8 +104,10 @@ type conn struct {
 	idleDue atomic.Int64
 	// writeDue is when the current write exceeds writeGrace. It is zero between writes.
 	writeDue atomic.Int64
-	// holding says that the request under way has called [Hold].
-	holding atomic.Bool
+
+	// These are of the request under way, and the listener's lock guards them.
+	holding bool   // it has called [Hold]
+	member  string // whom [Admit] has counted it against
 }
 
 // NetConn returns the connection that c wraps.

@@ -2,11 +2,11 @@
 // journal needs.
 //
 // It guarantees that a listener from [Listen] never has more than its limit of
-// connections open, that idle and stalled ones make way for new ones, and that
-// streams leave room for ordinary requests.
+// connections open, that idle and stalled ones make way for new ones, that
+// streams leave room for ordinary requests, and that one member leaves room for others.
 //
-// Callers must call [Track] for each [net/http.Server] on such a listener, and
-// [Hold] in each handler that may run for as long as its client likes.
+// Callers must call [Track] for each [net/http.Server] on such a listener, [Admit]
+// once they know who asks, and [Hold] in each handler that may run for as long as its client likes.
 package connlimit
 
 import (

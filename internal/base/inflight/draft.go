@@ -1,16 +1,14 @@
 package inflight
 
-import (
-	"context"
-	"time"
-)
+import "context"
 
 // Draft is a reply that is being put together, whose size is not yet known. Only one
 // at a time grows past [SmallBytes]. It belongs to one goroutine.
 type Draft struct {
 	budget *Budget
 	size   int
-	large  bool
+	// large is its turn to grow past SmallBytes, or nil.
+	large *Claim
 }
 
 type draftKey struct{}
@@ -30,26 +28,20 @@ func Grow(ctx context.Context, n int) error {
 		return nil
 	}
 	d.size += n
-	if d.large || d.size <= SmallBytes {
+	if d.large != nil || d.size <= SmallBytes {
 		return nil
 	}
-	timeout := time.NewTimer(maxWait)
-	defer timeout.Stop()
-	select {
-	case d.budget.largeDraft <- struct{}{}:
-		d.large = true
-		return nil
-	case <-timeout.C:
-		return ErrFull
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	}
+	ctx, cancel := context.WithTimeoutCause(ctx, maxWait, ErrFull)
+	defer cancel()
+	var err error
+	d.large, err = d.budget.largeDraft.claim(ctx, 1)
+	return err
 }
 
 // Done lets the next draft grow. A second call does nothing.
 func (d *Draft) Done() {
-	if d.large {
-		d.large = false
-		<-d.budget.largeDraft
+	if d.large != nil {
+		d.large.giveBack()
+		d.large = nil
 	}
 }

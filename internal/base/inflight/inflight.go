@@ -2,9 +2,10 @@
 // that are in memory at once.
 //
 // It guarantees that the claims of a [Kind] never hold more than that kind's share
-// of the budget, that large claims never keep small ones waiting, and that a
-// stalled client loses its claim once another needs the room. A claim that is
-// larger than its share takes all of it, so any size is served in the end.
+// of the budget, and one member's no more than half of that, that large claims never
+// keep small ones waiting, and that a stalled client loses its claim once another needs
+// the room. A claim that is larger than it may be takes all that it may,
+// so any size is served in the end.
 //
 // Callers must release every [Claim]. Two callers that each Await the Kind that the
 // other holds can deadlock.
@@ -14,10 +15,7 @@ import (
 	"context"
 	"fmt"
 	"sync"
-	"sync/atomic"
 	"time"
-
-	"golang.org/x/sync/semaphore"
 
 	"github.com/troupe/troupe/actors/session"
 )
@@ -52,27 +50,17 @@ const (
 type Budget struct {
 	small, large [Loaded + 1]*share
 	// largeDraft is full while a [Draft] is larger than SmallBytes.
-	largeDraft chan struct{}
-}
-
-type share struct {
-	size    int64
-	room    *semaphore.Weighted
-	held    atomic.Int64
-	waiting atomic.Int64
+	largeDraft *share
 }
 
 // New returns a budget of the given size.
 func New(bytes int) *Budget {
-	sixteenths := func(n int64) *share {
-		size := int64(bytes) / 16 * n
-		return &share{size: size, room: semaphore.NewWeighted(size)}
-	}
+	sixteenths := func(n int64) *share { return newShare(int64(bytes) / 16 * n) }
 	return &Budget{
 		small: [...]*share{Body: sixteenths(2), Forwarded: sixteenths(1), Loaded: sixteenths(1)},
 		large: [...]*share{Body: sixteenths(5), Forwarded: sixteenths(3), Loaded: sixteenths(4)},
 
-		largeDraft: make(chan struct{}, 1),
+		largeDraft: newShare(1),
 	}
 }
 
@@ -104,24 +92,19 @@ func (b *Budget) Await(ctx context.Context, kind Kind, size int64) (*Claim, erro
 	if size <= SmallBytes {
 		s = b.small[kind]
 	}
-	size = min(size, s.size)
-	acquired := s.room.TryAcquire(size)
-	if !acquired {
-		s.waiting.Add(1)
-		err := s.room.Acquire(ctx, size)
-		s.waiting.Add(-1)
-		if err != nil {
-			return nil, context.Cause(ctx)
-		}
+	claim, err := s.claim(ctx, size)
+	if err != nil {
+		return nil, err
 	}
-	s.held.Add(size)
-	collector.claimed(size)
-	return &Claim{share: s, size: size}, nil
+	collector.claimed(claim.size)
+	return claim, nil
 }
 
 // Claim is a part of the budget. A nil one holds nothing.
 type Claim struct {
-	share    *share
+	share *share
+	// portion is that of the member whose claim this is, or nil.
+	portion  *portion
 	size     int64
 	released sync.Once
 }
@@ -133,7 +116,6 @@ func (c *Claim) Release() {
 	}
 	c.released.Do(func() {
 		collector.released(c.size)
-		c.share.held.Add(-c.size)
-		c.share.room.Release(c.size)
+		c.giveBack()
 	})
 }

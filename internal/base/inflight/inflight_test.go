@@ -4,11 +4,15 @@ import (
 	"context"
 	"runtime/debug"
 	"testing"
+
+	"github.com/troupe/troupe/internal/identity"
 )
 
 // tryClaim returns nil if there is no room now.
-func tryClaim(b *Budget, kind Kind, size int64) *Claim {
-	ended, cancel := context.WithCancel(context.Background())
+func tryClaim(b *Budget, kind Kind, size int64) *Claim { return tryClaimAs("", b, kind, size) }
+
+func tryClaimAs(user string, b *Budget, kind Kind, size int64) *Claim {
+	ended, cancel := context.WithCancel(identity.With(context.Background(), identity.Caller{User: user}))
 	cancel()
 	claim, _ := b.Claim(ended, kind, size)
 	return claim
@@ -52,4 +56,23 @@ func TestTheCollectorIsEagerOnlyWhileAHugeClaimIsHeld(t *testing.T) {
 	want(eagerPercent)
 	second.Release()
 	want(usual)
+}
+
+func TestAMemberHasHalfOfAShare(t *testing.T) {
+	b := New(16 << 20)
+	for _, size := range []int64{SmallBytes, 1 << 40} {
+		first := tryClaimAs("ada", b, Body, size)
+		if first == nil || tryClaimAs("ada", b, Body, size) != nil {
+			t.Fatalf("ada must have room for one claim of %d bytes, and not for two", size)
+		}
+		other := tryClaimAs("bob", b, Body, size)
+		if other == nil || tryClaimAs("cy", b, Body, size) != nil {
+			t.Fatalf("the rest of the share must hold one claim of %d bytes, and not two", size)
+		}
+		first.Release()
+		other.Release()
+	}
+	if left := len(b.small[Body].portions) + len(b.large[Body].portions); left != 0 || b.Held() != 0 {
+		t.Errorf("%d portions and %d bytes are left", left, b.Held())
+	}
 }

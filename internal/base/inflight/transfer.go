@@ -18,7 +18,7 @@ const (
 // Transfer watches a client who sends or takes the bytes of a claim. A nil one
 // watches nothing.
 type Transfer struct {
-	share *share
+	claim *Claim
 	evict func()
 
 	mu      sync.Mutex
@@ -34,7 +34,7 @@ func (c *Claim) Watch(evict func()) *Transfer {
 	if c == nil {
 		return nil
 	}
-	t := &Transfer{share: c.share, evict: evict}
+	t := &Transfer{claim: c, evict: evict}
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.timer = lag.AfterFunc(stallTime, t.stalled)
@@ -47,7 +47,7 @@ func (t *Transfer) stalled() {
 	if t.stopped {
 		return
 	}
-	if t.share.waiting.Load() > 0 {
+	if t.claim.isAwaited() {
 		t.evicted = true
 		t.evict()
 	}

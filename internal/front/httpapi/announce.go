@@ -1,54 +1,69 @@
 package httpapi
 
 import (
+	"maps"
 	"slices"
 	"sync"
-	"time"
 
-	"github.com/troupe/troupe/actors/session"
-	"github.com/troupe/troupe/internal/base/ids"
 	"github.com/troupe/troupe/internal/directory"
 	"github.com/troupe/troupe/internal/front/protocol"
+	"github.com/troupe/troupe/internal/identity"
 )
 
-// maxRecentDirectories limits the directories that get an event when the models change.
+// maxRecentDirectories limits each user's directories that get an event when the models change.
 const maxRecentDirectories = 256
 
-// recentDirectories holds the directories whose models were listed most recently. Models are the
-// same everywhere, but clients ignore an event about them unless it names their directory.
+// recentDirectories holds the directories that each user has asked about most recently.
 type recentDirectories struct {
-	mu          sync.Mutex
-	directories []string
+	mu     sync.Mutex
+	byUser map[string][]string
 }
 
-func (a *recentDirectories) add(directory string) {
+func (a *recentDirectories) add(user, directory string) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	others := slices.DeleteFunc(a.directories, func(d string) bool { return d == directory })
-	a.directories = slices.Insert(others[:min(len(others), maxRecentDirectories-1)], 0, directory)
+	if a.byUser == nil {
+		a.byUser = map[string][]string{}
+	}
+	others := slices.DeleteFunc(a.byUser[user], func(d string) bool { return d == directory })
+	a.byUser[user] = slices.Insert(others[:min(len(others), maxRecentDirectories-1)], 0, directory)
 }
 
-func (a *recentDirectories) list() []string {
+func (a *recentDirectories) of(user string) []string {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	return slices.Clone(a.directories)
+	return slices.Clone(a.byUser[user])
 }
 
-// announce tells subscribers which of their lists are out of date.
+func (a *recentDirectories) users() []string {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return slices.Collect(maps.Keys(a.byUser))
+}
+
+// announce tells this node's subscribers which of their lists are out of date.
 func (s *Server) announce(c directory.Change) {
-	var burst frames
-	add := func(directory string, data any, kinds ...string) {
-		at := session.Event{Directory: directory, Time: session.Millis(time.Now().UnixMilli())}
-		for _, kind := range kinds {
-			burst.addEvent(at, apiEvent{id: ids.New("evt_"), kind: kind, data: data})
+	if c.Server == "" {
+		for _, user := range s.recentDirectories.users() {
+			s.announceModels(user)
 		}
+		return
 	}
-	if c.Server != "" {
-		add(c.Directory, protocol.MCPData{Server: c.Server}, protocol.EventMCPStatus, protocol.EventMCPResources)
-	} else {
-		for _, directory := range s.recentDirectories.list() {
-			add(directory, none{}, protocol.EventProviders, protocol.EventModels)
-		}
+	data := protocol.MCPData{Server: c.Server}
+	s.publishLiveEvents([]liveEvent{
+		newLiveEvent(c.Scope, protocol.EventMCPStatus, data),
+		newLiveEvent(c.Scope, protocol.EventMCPResources, data),
+	})
+}
+
+// announceModels tells a user's subscribers on this node that the models have changed. They have
+// everywhere, but a client ignores the event unless it names the directory where it listed them.
+func (s *Server) announceModels(user string) {
+	for _, directory := range s.recentDirectories.of(user) {
+		at := identity.Scope{User: user, Directory: directory}
+		s.publishLiveEvents([]liveEvent{
+			newLiveEvent(at, protocol.EventProviders, none{}),
+			newLiveEvent(at, protocol.EventModels, none{}),
+		})
 	}
-	s.feed.append(&burst)
 }

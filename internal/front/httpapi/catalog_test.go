@@ -72,9 +72,9 @@ func TestNewModelsAreAnnouncedWhereTheyWereListed(t *testing.T) {
 	r.server.announce(directory.Change{})
 	equal(t, "location", events.last(protocol.EventModels).event().Location.Directory, r.dir)
 	for i := range maxRecentDirectories {
-		r.server.recentDirectories.add(fmt.Sprint("/", i))
+		r.server.recentDirectories.add("", fmt.Sprint("/", i))
 	}
-	equal(t, "the oldest is kept", slices.Contains(r.server.recentDirectories.list(), r.dir), false)
+	equal(t, "the oldest is kept", slices.Contains(r.server.recentDirectories.of(""), r.dir), false)
 }
 
 func TestMCPServersComeAndGo(t *testing.T) {

@@ -8,6 +8,7 @@ import (
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/base/ids"
 	"github.com/troupe/troupe/internal/front/protocol"
+	"github.com/troupe/troupe/internal/identity"
 )
 
 func eventRoutes() []route {
@@ -22,9 +23,18 @@ type eventQuery struct {
 	Types []string `query:"types" doc:"The types of event to send. The default is all."`
 }
 
+// audienceOf returns whose events a caller gets. A plugin serves one user, even if that is an
+// admin: the others' sessions have their own copies of it.
+func audienceOf(c identity.Caller) audience {
+	if c.Member() || c.Kind == identity.Plugin {
+		return audience{user: c.Owner()}
+	}
+	return everybody
+}
+
 func (s *Server) events(out *stream, in eventQuery) error {
 	// Subscribe first, so that a client misses nothing that happens after the greeting.
-	sub := s.feed.subscribe(in.Types, func() { out.cancel(errBehind) })
+	sub := s.feed.subscribe(audienceOf(identity.From(out.ctx)), in.Types, func() { out.cancel(errBehind) })
 	defer sub.leave()
 	out.start()
 	greeting := appendFrame(nil, protocol.Event{

@@ -180,7 +180,7 @@ func FuzzDeltaEncoding(f *testing.F) {
 
 func BenchmarkPublishDelta(b *testing.B) {
 	f := newFeed(func(string, func([]session.Event)) func() { return func() {} }, nil, 1<<30)
-	reader := f.subscribe(nil, func() {})
+	reader := f.subscribe(everybody, nil, func() {})
 	events := []session.Event{{Session: "ses_1", Directory: "/work", Data: session.Delta{Text: "a few words"}}}
 	for b.Loop() {
 		f.publish(events)

@@ -1,84 +1,60 @@
 package httpapi
 
 import (
+	"cmp"
+	"maps"
+	"slices"
 	"sync"
 
 	"github.com/troupe/troupe/actors/session"
 )
 
 const (
-	// segmentBytes is the size of the feed's shared buffers.
-	segmentBytes = 64 << 10
+	// segmentBytes is the size of the buffers that hold everybody's events, and userSegmentBytes
+	// of those that hold one user's. Each user who subscribes keeps one, however idle.
+	segmentBytes     = 64 << 10
+	userSegmentBytes = 4 << 10
 	// One batch of events counts as at most 1/burstShare of a subscriber's limit, so that no
 	// single large event disconnects a healthy reader.
 	burstShare = 4
+	// maxFullLanes bounds the backlogs of all users together, in multiples of a subscriber's limit.
+	maxFullLanes = 8
 )
 
-// feed sends the host's events to all subscribers. Each event is encoded once and appended to
-// a linked list of segments, and a subscriber is only a position in that list. So publishing
-// costs the same for any number of subscribers, one that is behind catches up in a few large
-// writes, and a segment is freed once the slowest subscriber has passed it.
+// An audience says whose events a subscriber gets: everybody's, or else one user's.
+type audience struct {
+	all  bool
+	user string
+}
+
+var everybody = audience{all: true}
+
+// feed sends the host's events to its subscribers. Each event is encoded once, and copied to
+// at most two lanes: its user's and everybody's. So publishing costs the same for any number
+// of subscribers, and one user's events neither wake another's subscribers nor put them behind.
 type feed struct {
 	watch     func(id string, f func([]session.Event)) (stop func())
 	ancestors func(id string) []string
 	limit     int64
 
-	mu          sync.Mutex
-	subscribers map[*subscriber]struct{}
-	unwatch     func()
-	tail        *segment
-	// grown is closed by the next publish. It is nil while nobody waits.
-	grown chan struct{}
-	// total counts the bytes published.
-	total int64
-	// floor is at most what the slowest subscriber has taken. No subscriber can be over
-	// the limit, and so none needs checking, until total and floor are that far apart.
-	floor int64
-}
-
-// segment holds whole frames. It only grows, so readers need no lock for what
-// they have taken.
-type segment struct {
-	frames
-	// total is the feed's count at the segment's end.
-	total int64
-	next  *segment
-}
-
-// frames is a run of encoded events.
-type frames struct {
-	text  []byte
-	infos []frameInfo
-}
-
-// frameInfo gives the event type and the size of one frame in frames.text.
-type frameInfo struct {
-	kind string
-	size int
-}
-
-type subscriber struct {
-	feed *feed
-	// kinds are the types of event that it wants, or nil for all.
-	kinds map[string]bool
-	drop  func()
-
-	// The feed's lock guards the position. segment is nil once the subscriber is gone.
-	segment *segment
-	bytes   int   // how much of segment.text it has taken
-	read    int   // how many of segment.infos it has taken
-	taken   int64 // the feed's total at its position
+	// mu also guards the lanes, and the subscribers' positions.
+	mu sync.Mutex
+	// lanes has those with a subscriber.
+	lanes   map[audience]*lane
+	unwatch func()
+	// unchecked counts the bytes that users' lanes have got since their sum was last checked.
+	unchecked int64
 }
 
 var scratch = sync.Pool{New: func() any { return new(frames) }}
 
 func newFeed(watch func(string, func([]session.Event)) func(), ancestors func(string) []string, limit int) *feed {
-	return &feed{watch: watch, ancestors: ancestors, limit: int64(limit), subscribers: map[*subscriber]struct{}{}}
+	return &feed{watch: watch, ancestors: ancestors, limit: int64(limit), lanes: map[audience]*lane{}}
 }
 
 // subscribe starts at the next event. drop, which must not block, is called if the
 // subscriber falls too far behind.
-func (f *feed) subscribe(kinds []string, drop func()) *subscriber {
+func (f *feed) subscribe(to audience, kinds []string, drop func()) *subscriber {
 	s := &subscriber{feed: f, drop: drop}
 	for _, kind := range kinds {
 		if s.kinds == nil {
@@ -88,20 +64,33 @@ func (f *feed) subscribe(kinds []string, drop func()) *subscriber {
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if len(f.subscribers) == 0 {
-		f.tail = &segment{total: f.total}
+	if len(f.lanes) == 0 {
 		f.unwatch = f.watch("", f.publish)
 	}
-	f.subscribers[s] = struct{}{}
-	s.segment = f.tail
-	s.bytes = len(f.tail.text)
-	s.read = len(f.tail.infos)
-	s.taken = f.total
+	if f.lanes[to] == nil {
+		f.lanes[to] = &lane{audience: to, subscribers: map[*subscriber]struct{}{}, tail: &segment{}}
+	}
+	f.lanes[to].add(s)
 	return s
+}
+
+// lanesOf returns the lanes that get a user's events. Either may be nil. The caller holds the lock.
+func (f *feed) lanesOf(user string) [2]*lane {
+	return [2]*lane{f.lanes[everybody], f.lanes[audience{user: user}]}
+}
+
+func (f *feed) hasSubscribers(user string) bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.lanesOf(user) != [2]*lane{}
 }
 
 // publish runs in the sessions' actors, so events are encoded concurrently and outside the lock.
 func (f *feed) publish(events []session.Event) {
+	user := events[0].User
+	if !f.hasSubscribers(user) {
+		return
+	}
 	burst := scratch.Get().(*frames)
 	burst.text = burst.text[:0]
 	burst.infos = burst.infos[:0]
@@ -116,59 +105,77 @@ func (f *feed) publish(events []session.Event) {
 			}
 		}
 	}
-	f.append(burst)
+	f.append(user, burst)
 	if cap(burst.text) <= segmentBytes {
 		scratch.Put(burst)
 	}
 }
 
-func (f *feed) append(burst *frames) {
+// append sends a user's events to that user's subscribers, and to everybody's.
+func (f *feed) append(user string, burst *frames) {
 	if len(burst.infos) == 0 {
 		return
 	}
+	weight := min(int64(len(burst.text)), f.limit/burstShare)
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.tail == nil {
-		return // Nobody subscribes.
+	for _, l := range f.lanesOf(user) {
+		if l == nil {
+			continue
+		}
+		l.append(burst, weight)
+		if l.backlog() > f.limit {
+			f.dropBehind(l, f.limit)
+		}
+		if l.audience != everybody {
+			f.unchecked += weight
+		}
 	}
-	if len(f.tail.text)+len(burst.text) > cap(f.tail.text) {
-		f.tail.next = &segment{frames: frames{text: make([]byte, 0, max(segmentBytes, len(burst.text)))}}
-		f.tail = f.tail.next
-	}
-	f.total += min(int64(len(burst.text)), f.limit/burstShare)
-	f.tail.text = append(f.tail.text, burst.text...)
-	f.tail.infos = append(f.tail.infos, burst.infos...)
-	f.tail.total = f.total
-	if f.grown != nil {
-		close(f.grown)
-		f.grown = nil
-	}
-	if f.total-f.floor > f.limit {
-		f.dropSlow()
+	if f.unchecked > f.limit {
+		f.unchecked = 0
+		f.limitUsersBacklogs()
 	}
 }
 
-// dropSlow drops the subscribers whose backlog is over the limit.
-func (f *feed) dropSlow() {
-	f.floor = f.total
-	for s := range f.subscribers {
-		if f.total-s.taken > f.limit {
+// dropBehind drops a lane's subscribers whose backlog is over limit, and brings its floor up to date.
+func (f *feed) dropBehind(l *lane, limit int64) {
+	l.floor = l.total
+	for s := range l.subscribers {
+		if l.total-s.taken > limit {
 			f.remove(s)
 			s.drop()
 		} else {
-			f.floor = min(f.floor, s.taken)
+			l.floor = min(l.floor, s.taken)
 		}
 	}
 }
 
-// dropAll disconnects every subscriber. It is called when an event was lost, so that no client
-// misses one without noticing.
-func (f *feed) dropAll() {
+// limitUsersBacklogs drops subscribers, beginning with those furthest behind, until the users'
+// lanes together hold no more than maxFullLanes allows.
+func (f *feed) limitUsersBacklogs() {
+	lanes := slices.DeleteFunc(slices.Collect(maps.Values(f.lanes)), func(l *lane) bool { return l.audience == everybody })
+	excess := -maxFullLanes * f.limit
+	for _, l := range lanes {
+		f.dropBehind(l, f.limit)
+		excess += l.backlog()
+	}
+	for excess > 0 {
+		longest := slices.MaxFunc(lanes, func(a, b *lane) int { return cmp.Compare(a.backlog(), b.backlog()) })
+		before := longest.backlog()
+		f.dropBehind(longest, before-1)
+		excess -= before - longest.backlog()
+	}
+}
+
+// dropAll disconnects every subscriber to a user's events. It is called when one of those was
+// lost, so that no client misses one without noticing.
+func (f *feed) dropAll(user string) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	for s := range f.subscribers {
-		f.remove(s)
-		s.drop()
+	for _, l := range f.lanesOf(user) {
+		if l != nil {
+			f.dropBehind(l, -1)
+		}
 	}
 }
 
@@ -177,56 +184,13 @@ func (f *feed) remove(s *subscriber) {
 		return
 	}
 	s.segment = nil
-	delete(f.subscribers, s)
-	if len(f.subscribers) == 0 {
+	delete(s.lane.subscribers, s)
+	if len(s.lane.subscribers) > 0 {
+		return
+	}
+	s.lane.tail = nil
+	delete(f.lanes, s.lane.audience)
+	if len(f.lanes) == 0 {
 		f.unwatch()
-		f.tail = nil
 	}
-}
-
-func (s *subscriber) leave() {
-	s.feed.mu.Lock()
-	defer s.feed.mu.Unlock()
-	s.feed.remove(s)
-}
-
-// drain passes the next frames to write. If there are none, it returns a channel
-// that is closed when there are.
-func (s *subscriber) drain(write func([]byte)) <-chan struct{} {
-	next, grown := s.take()
-	if s.kinds == nil {
-		if len(next.text) > 0 {
-			write(next.text)
-		}
-		return grown
-	}
-	for _, m := range next.infos {
-		if s.kinds[m.kind] {
-			write(next.text[:m.size])
-		}
-		next.text = next.text[m.size:]
-	}
-	return grown
-}
-
-func (s *subscriber) take() (frames, <-chan struct{}) {
-	f := s.feed
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if s.segment != nil && s.read == len(s.segment.infos) && s.segment.next != nil {
-		s.segment = s.segment.next
-		s.bytes = 0
-		s.read = 0
-	}
-	if s.segment == nil || s.read == len(s.segment.infos) {
-		if f.grown == nil {
-			f.grown = make(chan struct{})
-		}
-		return frames{}, f.grown
-	}
-	next := frames{text: s.segment.text[s.bytes:], infos: s.segment.infos[s.read:]}
-	s.bytes = len(s.segment.text)
-	s.read = len(s.segment.infos)
-	s.taken = s.segment.total
-	return next, nil
 }

@@ -76,8 +76,8 @@ type Reader interface {
 type Streams interface {
 	Prompt(ctx context.Context, id string, p session.Prompt) (session.Item, error)
 	Watch(id string, f func([]session.Event)) (stop func())
-	// OnGap calls f, which must not block, when this node cannot give its watchers an event.
-	OnGap(f func()) (stop func())
+	// OnGap calls f, which must not block, when this node cannot give its watchers an event of a user's.
+	OnGap(f func(user string)) (stop func())
 	Subscribe(id string) Subscription
 	Log(ctx context.Context, id string, q session.LogQuery) iter.Seq2[session.Event, error]
 	// OpenBlob's reader gives [session.ErrNotFound] once the blob's session is deleted.

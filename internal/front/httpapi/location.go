@@ -103,7 +103,8 @@ func nameLocation(dir string, err error) error {
 func (s *Server) location(ctx context.Context, in atLocation) (protocol.LocationInfo, error) {
 	l, err := s.resolve(ctx, in)
 	if err == nil {
-		s.locatedProjects.add(l.Canonical()) // The worktree routes name a project by its id alone.
+		// The worktree routes name a project by its id alone.
+		s.locatedProjects.add(identity.From(ctx).Owner(), l.Canonical())
 	}
 	return protocol.LocationInfo{
 		Directory: l.Directory,

@@ -9,6 +9,7 @@ import (
 	"github.com/troupe/troupe/internal/config"
 	"github.com/troupe/troupe/internal/directory/profile"
 	"github.com/troupe/troupe/internal/front/protocol"
+	"github.com/troupe/troupe/internal/identity"
 	"github.com/troupe/troupe/internal/model"
 )
 
@@ -32,7 +33,7 @@ func (s *Server) listModels(ctx context.Context, in modelQuery) (protocol.Locate
 		if in.Types != nil && !slices.Contains(in.Types, "chat") {
 			return []protocol.ModelInfo{}
 		}
-		s.recentDirectories.add(s.offer.Show(p.Location.Directory))
+		s.recentDirectories.add(identity.From(ctx).Owner(), s.offer.Show(p.Location.Directory))
 		return each(s.modelsOf(p), modelInfoOf)
 	})
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/troupe/troupe/internal/base/ids"
 	"github.com/troupe/troupe/internal/base/term"
 	"github.com/troupe/troupe/internal/front/protocol"
+	"github.com/troupe/troupe/internal/identity"
 	"github.com/troupe/troupe/internal/plugins"
 )
 
@@ -18,6 +19,8 @@ const (
 	// maxQueuedEventBytes limits the events queued for one other node. The queues share the
 	// events' data.
 	maxQueuedEventBytes = 8 << 20
+	// maxQueuedUserBytes is how much of that one user's events may fill, unless they are the built-in admin's.
+	maxQueuedUserBytes = maxQueuedEventBytes / 4
 	// eventOverheadBytes is roughly the size of an event without its data.
 	eventOverheadBytes = 256
 )
@@ -25,24 +28,25 @@ const (
 // liveEvent is an event that is in no journal, such as a plugin's. In a cluster its node
 // sends it to the others.
 type liveEvent struct {
-	ID        string
-	Kind      string
-	Directory string
-	Time      session.Millis
-	Data      json.RawMessage
+	ID   string
+	Kind string
+	identity.Scope
+	Time session.Millis
+	Data json.RawMessage
 }
 
-// newLiveEvent returns an event of this moment. It has no location if directory is empty.
-func newLiveEvent(directory, kind string, data any) liveEvent {
+// newLiveEvent returns an event of this moment, for the scope's user and for admins. It has no
+// location if the scope has no directory.
+func newLiveEvent(at identity.Scope, kind string, data any) liveEvent {
 	text, _ := json.Marshal(data) // What came from a plugin has been checked.
-	return liveEvent{ID: ids.New("evt_"), Kind: kind, Directory: directory, Time: session.Millis(time.Now().UnixMilli()), Data: text}
+	return liveEvent{ID: ids.New("evt_"), Kind: kind, Scope: at, Time: session.Millis(time.Now().UnixMilli()), Data: text}
 }
 
 // announcePlugins sends a plugin's notification as events to the subscribers of every node.
-func (s *Server) announcePlugins(directory string, notification any) {
-	directory = s.offer.Show(directory)
+func (s *Server) announcePlugins(at identity.Scope, notification any) {
+	at.Directory = s.offer.Show(at.Directory)
 	var batch []liveEvent
-	add := func(kind string, data any) { batch = append(batch, newLiveEvent(directory, kind, data)) }
+	add := func(kind string, data any) { batch = append(batch, newLiveEvent(at, kind, data)) }
 	switch n := notification.(type) {
 	case plugins.Updated:
 		add(protocol.EventAgents, none{})
@@ -72,13 +76,14 @@ func (s *Server) broadcast(batch []liveEvent) {
 	}
 }
 
+// publishLiveEvents sends events to this node's subscribers.
 func (s *Server) publishLiveEvents(batch []liveEvent) {
-	var burst frames
 	for _, n := range batch {
+		var burst frames
 		event := apiEvent{id: n.ID, kind: n.Kind, data: n.Data, unlocated: n.Directory == ""}
 		burst.addEvent(session.Event{Directory: n.Directory, Time: n.Time}, event)
+		s.feed.append(n.User, &burst)
 	}
-	s.feed.append(&burst)
 }
 
 // sendLiveEvents empties one node's queue, in order. A slow node holds up no other.
@@ -106,9 +111,18 @@ type peerOutbox struct {
 }
 
 type peerQueue struct {
-	events  []liveEvent
-	bytes   int
+	events []liveEvent
+	bytes  int
+	// bytesOf has each user's part of bytes.
+	bytesOf map[string]int
 	dropped int
+}
+
+func newPeerQueue() *peerQueue { return &peerQueue{bytesOf: map[string]int{}} }
+
+// isFull reports whether the queue has no room for a user's event.
+func (q *peerQueue) isFull(user string) bool {
+	return q.bytes >= maxQueuedEventBytes || (user != "" && q.bytesOf[user] >= maxQueuedUserBytes)
 }
 
 // add queues events for a node, and reports whether the caller must start a sender for the node.
@@ -121,16 +135,18 @@ func (o *peerOutbox) add(address string, batch []liveEvent) (first bool) {
 	queue := o.queues[address]
 	if queue == nil {
 		first = true
-		queue = &peerQueue{}
+		queue = newPeerQueue()
 		o.queues[address] = queue
 	}
 	for _, n := range batch {
-		if queue.bytes >= maxQueuedEventBytes {
+		if queue.isFull(n.User) {
 			queue.dropped++
 			continue
 		}
 		queue.events = append(queue.events, n)
-		queue.bytes += eventOverheadBytes + len(n.Data)
+		size := eventOverheadBytes + len(n.Data)
+		queue.bytes += size
+		queue.bytesOf[n.User] += size
 	}
 	return first
 }
@@ -143,7 +159,7 @@ func (o *peerOutbox) take(address string) peerQueue {
 	if len(queue.events) == 0 {
 		delete(o.queues, address)
 	} else {
-		o.queues[address] = &peerQueue{}
+		o.queues[address] = newPeerQueue()
 	}
 	return *queue
 }

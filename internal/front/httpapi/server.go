@@ -24,6 +24,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/base/connlimit"
 	"github.com/troupe/troupe/internal/base/inflight"
 	"github.com/troupe/troupe/internal/directory"
 	"github.com/troupe/troupe/internal/identity/signin"
@@ -154,6 +155,11 @@ func (s *Server) serve(rt route, w http.ResponseWriter, r *http.Request) {
 }
 
 func (s *Server) serveAdmitted(rt route, w http.ResponseWriter, r *http.Request) {
+	if err := connlimit.Admit(r.Context()); err != nil {
+		w.Header().Set("Connection", "close")
+		s.fail(w, r, err)
+		return
+	}
 	r = s.readBody(rt, w, r)
 	if r == nil {
 		return

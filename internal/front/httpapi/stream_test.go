@@ -60,8 +60,8 @@ func TestFeedBacklog(t *testing.T) {
 	watches := 0
 	f := newFeed(func(string, func([]session.Event)) func() { watches++; return func() { watches-- } }, nil, limit)
 	dropped := false
-	stalled := f.subscribe(nil, func() { dropped = true })
-	reader := f.subscribe(nil, func() { t.Error("the reader was dropped") })
+	stalled := f.subscribe(everybody, nil, func() { dropped = true })
+	reader := f.subscribe(everybody, nil, func() { t.Error("the reader was dropped") })
 	equal(t, "watches", watches, 1)
 
 	var read bytes.Buffer

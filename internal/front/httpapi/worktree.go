@@ -10,6 +10,7 @@ import (
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/directory"
 	"github.com/troupe/troupe/internal/front/protocol"
+	"github.com/troupe/troupe/internal/identity"
 	"github.com/troupe/troupe/internal/workspace"
 	"github.com/troupe/troupe/internal/workspace/worktree"
 )
@@ -78,7 +79,7 @@ func (s *Server) changeProject(ctx context.Context, project protocol.ProjectRef,
 		return e
 	}
 	if err == nil {
-		s.broadcast([]liveEvent{newLiveEvent("", protocol.EventWorktrees, project)})
+		s.broadcast([]liveEvent{newLiveEvent(identity.Scope{User: identity.From(ctx).Owner()}, protocol.EventWorktrees, project)})
 	}
 	return err
 }
@@ -90,7 +91,7 @@ func (s *Server) findProject(ctx context.Context, project string) (directory.Pro
 		return directory.Project{}, err
 	}
 	places := each(infos, func(info session.Info) string { return workspace.Stored(info).Root })
-	places = slices.Concat(slices.Compact(places), s.ownDirectories(ctx), s.locatedProjects.list())
+	places = slices.Concat(slices.Compact(places), s.ownDirectories(ctx), s.locatedProjects.of(identity.From(ctx).Owner()))
 	if folder := s.offer.DefaultWorktreeFolder(project); folder != "" {
 		entries, _ := os.ReadDir(folder) // Most projects have no worktrees.
 		for _, entry := range entries {

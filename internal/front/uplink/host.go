@@ -26,7 +26,7 @@ type Sessions interface {
 	Ancestors(id string) []string
 
 	Watch(id string, f func([]session.Event)) (stop func())
-	OnGap(f func()) (stop func())
+	OnGap(f func(user string)) (stop func())
 	Closing() <-chan struct{}
 
 	Create(ctx context.Context, n session.NewSession) (session.Info, error)

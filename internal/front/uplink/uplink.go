@@ -87,7 +87,7 @@ func Run(ctx context.Context, h Host, o Options) error {
 	defer u.end()
 	stopWatching := u.host.Watch("", u.observe)
 	defer stopWatching()
-	stopGaps := u.host.OnGap(u.feed.resubscribe)
+	stopGaps := u.host.OnGap(func(string) { u.feed.resubscribe() })
 	defer stopGaps()
 	u.work.Go(func() { u.forwardEvents(ctx) })
 	u.work.Go(func() { u.syncTitles(ctx) })
