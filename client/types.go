@@ -402,3 +402,45 @@ type TotalledSession struct {
 	User  string        `json:"user,omitempty"`
 	Total session.Usage `json:"total"`
 }
+
+// Secret describes one of a user's secrets. No reply has its value.
+type Secret struct {
+	ID   string `json:"id"`
+	Kind string `json:"kind" enum:"key,git,author,variable"`
+	// Name is a key's provider, a git credential's host or URL, or a variable's name.
+	Name  string `json:"name"`
+	Label string `json:"label,omitempty"`
+	// Active is false for a key whose provider is called with another.
+	Active  bool           `json:"active"`
+	Updated session.Millis `json:"updated"`
+	// Locked says that the host lacks the key that sealed it, so that it must be entered again.
+	Locked bool `json:"locked,omitempty"`
+	// User is set where the secrets of several users are listed.
+	User string `json:"user,omitempty"`
+}
+
+// NewSecret replaces the caller's secret of the same kind and name.
+type NewSecret struct {
+	Kind string `json:"kind" enum:"key,git,author,variable"`
+	Name string `json:"name,omitempty"`
+	// Value is a key, a password or token, an author as in "Ada <ada@example.com>", or a variable's value.
+	Value string `json:"value"`
+	// Username goes with a git credential, if its server wants a particular one.
+	Username string `json:"username,omitempty"`
+	Label    string `json:"label,omitempty"`
+}
+
+// Seal is the state of the key that seals secrets. Keys are named by ids, which are no secret.
+type Seal struct {
+	// Key is the one in use. It is empty until something has been sealed.
+	Key string `json:"key"`
+	// Previous is set by a rotation that has replaced a key.
+	Previous string `json:"previous,omitempty"`
+	// InFile says that the key is in the data folder, and not in the environment.
+	InFile bool `json:"inFile"`
+	// Secrets counts those of all users, and Locked lists those that must be entered again.
+	Secrets int      `json:"secrets"`
+	Locked  []Secret `json:"locked"`
+	// Lacking names the nodes that do not have Key.
+	Lacking []string `json:"lacking,omitempty"`
+}

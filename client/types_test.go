@@ -21,7 +21,7 @@ var update = flag.Bool("update", false, "rewrite types.go")
 // with all that they refer to. Aliases would hide their fields from godoc.
 var published = []string{
 	"ServerInfo", "Session", "CreateSession", "UpdateSession", "Prompt", "Message", "ToolRunning", "LogEntry",
-	"Me", "NewUser", "NewToken", "TotalledSession",
+	"Me", "NewUser", "NewToken", "TotalledSession", "Secret", "NewSecret", "Seal",
 }
 
 const typesHeader = `// Code generated from internal/front/protocol by "go test ./client -run Types -update". DO NOT EDIT.

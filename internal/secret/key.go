@@ -30,6 +30,9 @@ const (
 	// minKeyLength keeps out a key that could be guessed from a backup.
 	minKeyLength = 16
 
+	// retiredMark begins a line of the file that has an earlier key, sealed with one above it.
+	retiredMark = "retired "
+
 	keySize   = 32
 	keyIDSize = 4
 )
@@ -85,8 +88,18 @@ func (k Keys) read() (held []key, err error) {
 		held = append(held, derive(material, true))
 	}
 	lines, err := k.lines()
-	for _, material := range lines {
-		held = append(held, derive(material, k.inFile()))
+	for _, line := range lines {
+		sealed, isRetired := strings.CutPrefix(line, retiredMark)
+		if !isRetired {
+			held = append(held, derive(line, k.inFile()))
+			continue
+		}
+		for _, successor := range held {
+			if derived, err := successor.open(sealed, retiredPurpose); err == nil {
+				held = append(held, key{derived: derived})
+				break
+			}
+		}
 	}
 	return held, err
 }
@@ -114,19 +127,27 @@ func (k Keys) add() (key, error) {
 	return derive(material, true), k.write(slices.Insert(lines, 0, material))
 }
 
-// drop takes the retired keys other than kept out of the file, if that is where the keys are.
-func (k Keys) drop(retired []key, kept key) error {
+// retire leaves the file's other keys in it only sealed with next, if that is where the keys are.
+// So one copy of the file opens the earlier backups too, and an earlier copy opens no later one.
+func (k Keys) retire(next key) error {
 	if !k.inFile() {
 		return nil
+	}
+	held, err := k.read()
+	if err != nil {
+		return err
 	}
 	lines, err := k.lines()
 	if err != nil {
 		return err
 	}
-	return k.write(slices.DeleteFunc(lines, func(material string) bool {
-		found := derive(material, true)
-		return found != kept && slices.Contains(retired, found)
-	}))
+	lines = slices.DeleteFunc(lines, func(line string) bool { return derive(line, true) != next })
+	for _, old := range held[:min(len(held), maxRetired)] {
+		if old.id() != next.id() {
+			lines = append(lines, retiredMark+next.seal(old.derived, retiredPurpose))
+		}
+	}
+	return k.write(lines)
 }
 
 func (k Keys) write(lines []string) error {

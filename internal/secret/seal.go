@@ -10,7 +10,7 @@ import (
 )
 
 // maxRetired bounds the retired keys that a [Ring] keeps. A rotation seals everything again,
-// so only a value that was on its way during one needs them.
+// so only a value that was on its way during one needs them. A key file keeps as many.
 const maxRetired = 64
 
 var (
@@ -181,7 +181,7 @@ type Resealer func(sealed, purpose string) string
 //  1. A key file gets a new key, and keeps the others.
 //  2. One write to the ring makes that key current, and stores the others sealed with it.
 //  3. The values are sealed again.
-//  4. The key file loses the others.
+//  4. The key file has the others only sealed with the new one.
 func (s *Sealer) Rotate(ctx context.Context, reseal func(Resealer) error) (id string, err error) {
 	next, err := s.newest(true)
 	if err != nil {
@@ -209,7 +209,7 @@ func (s *Sealer) Rotate(ctx context.Context, reseal func(Resealer) error) (id st
 	}
 	s.fileMu.Lock()
 	defer s.fileMu.Unlock()
-	return next.id(), s.keys.drop(held, next)
+	return next.id(), s.keys.retire(next)
 }
 
 // retiredPurpose is what a retired key is sealed for.
@@ -218,7 +218,7 @@ const retiredPurpose = "retired key"
 // retire makes next the current key, through which all of held open.
 func (r *Ring) retire(held []key, next key) {
 	r.Current = next.id()
-	for _, k := range held {
+	for _, k := range slices.Backward(held) {
 		if k.id() == next.id() {
 			continue
 		}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/troupe/troupe/internal/config"
 	"github.com/troupe/troupe/internal/exec/sandbox"
+	"github.com/troupe/troupe/internal/secret"
 	"github.com/troupe/troupe/internal/server/upgrade"
 	"github.com/troupe/troupe/persistence"
 )
@@ -22,13 +23,18 @@ const catalogTimeout = 5 * time.Second
 // port and the journal. It changes nothing, so another host may be running.
 func Check(ctx context.Context, o Options) (upgrade.Report, error) {
 	report := upgrade.Report{Version: Version, Format: persistence.FormatVersion, Protocol: upgrade.Protocol}
+	keys, err := secret.KeysOf(o.Host.DataDir, os.Getenv)
+	if err != nil {
+		return report, err
+	}
 	cfg, err := config.Load(config.Source{
-		File:     o.Host.ConfigFile,
-		Inline:   o.Host.Config,
-		Inherit:  o.Host.InheritConfig,
-		Model:    o.Host.Model,
-		CacheDir: filepath.Join(o.Host.DataDir, "cache"),
-		ReadOnly: true,
+		StoredKeys: o.Cluster != nil || keys.Exist(),
+		File:       o.Host.ConfigFile,
+		Inline:     o.Host.Config,
+		Inherit:    o.Host.InheritConfig,
+		Model:      o.Host.Model,
+		CacheDir:   filepath.Join(o.Host.DataDir, "cache"),
+		ReadOnly:   true,
 	})
 	if err != nil {
 		return report, err

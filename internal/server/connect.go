@@ -83,6 +83,18 @@ func Connect(ctx context.Context, t Target) (*Connection, error) {
 	}
 }
 
+// ConnectToRunning reaches the host of a data folder, and starts none.
+func ConnectToRunning(dataDir, password string) (*Connection, error) {
+	record, live, err := Find(dataDir)
+	if err != nil {
+		return nil, err
+	}
+	if !live {
+		return nil, fmt.Errorf("no host is running in %s", dataDir)
+	}
+	return Target{Password: password, Host: actors.Options{DataDir: dataDir}}.recorded(record)
+}
+
 // external connects to the given URLs. It sends the data folder's password only if they
 // name that folder's own host.
 func (t Target) external() (*Connection, error) {

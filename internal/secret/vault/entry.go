@@ -42,6 +42,14 @@ const (
 	Variable Kind = "variable"
 )
 
+// CleanName returns a name as it is stored for secrets of the kind.
+func (k Kind) CleanName(name string) string {
+	if cleaned, err := cleanPrefix(name); k == Git && err == nil {
+		return cleaned
+	}
+	return name
+}
+
 // An Entry describes a secret, without its value.
 type Entry struct {
 	ID    string `json:"id"`

@@ -7,8 +7,10 @@ import (
 
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/identity"
+	"github.com/troupe/troupe/internal/port"
 	"github.com/troupe/troupe/internal/record"
 	"github.com/troupe/troupe/internal/secret"
+	"github.com/troupe/troupe/persistence"
 )
 
 // ringID names the one record of its table.
@@ -89,4 +91,10 @@ func (s *Store) Check() (count int, locked []Locked, err error) {
 		}
 	}
 	return count, locked, err
+}
+
+// LockedIn returns the secrets in a single node's journal that keys do not open.
+func LockedIn(journal *persistence.Journal, keys secret.Keys) ([]Locked, error) {
+	_, locked, err := New(Options{Records: record.NewStore(port.SingleJournal(journal)), Keys: keys}).Check()
+	return locked, err
 }

@@ -10,12 +10,15 @@ package doctor
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
 
 	"github.com/troupe/troupe/internal/config"
+	"github.com/troupe/troupe/internal/secret"
 )
 
 // Level says how much a finding matters.
@@ -47,6 +50,8 @@ type Options struct {
 type checker struct {
 	Options
 	findings []Finding
+	// storedKeys says that users may have stored keys for providers.
+	storedKeys bool
 }
 
 // Examine runs all checks, except those that depend on one that has failed.
@@ -55,6 +60,9 @@ func Examine(ctx context.Context, o Options) []Finding {
 	o.Config.CacheDir = filepath.Join(o.DataDir, "cache")
 	o.Config.ReadOnly = true
 	o.Config.Await = ctx
+	keys, keysErr := secret.KeysOf(o.DataDir, os.Getenv)
+	o.Config.StoredKeys = keys.Exist()
+	e.storedKeys = o.Config.StoredKeys
 	cfg, err := config.Load(o.Config)
 	if err != nil {
 		e.add(Failure, "config", "%v", err)
@@ -71,6 +79,11 @@ func Examine(ctx context.Context, o Options) []Finding {
 	}
 	e.checkDefaultModel(ctx, cfg)
 	e.checkDataFolder(cfg.Limits.MinFreeBytes)
+	if keysErr != nil {
+		e.add(Failure, "secrets", "%v", keysErr)
+	} else {
+		e.checkSeal(ctx, keys)
+	}
 	e.shell(cfg.Shell)
 	e.checkSandbox(cfg.Sandbox.Level)
 	e.checkLimits(cfg.Sandbox.Limits)
@@ -88,11 +101,14 @@ func (e *checker) checkDefaultModel(ctx context.Context, cfg *config.Config) {
 		e.tryModels(ctx, cfg)
 		return
 	}
-	if _, err := cfg.Endpoint(cfg.Model()); err != nil {
+	switch _, err := cfg.Endpoint(cfg.Model()); {
+	case err == nil:
+		e.add(OK, "model", "%s is set up; --online tries a tool call with it, for a few tokens", cfg.Model())
+	case e.storedKeys && (errors.Is(err, config.ErrNoKey) || cfg.Model().Provider == ""):
+		e.add(Warning, "model", "only users who have stored a key can work: %v", err)
+	default:
 		e.add(Failure, "model", "%v", err)
-		return
 	}
-	e.add(OK, "model", "%s is set up; --online tries a tool call with it, for a few tokens", cfg.Model())
 }
 
 func (e *checker) shell(shell config.Shell) {
