@@ -49,5 +49,5 @@ func TestAMemberWorksOnlyInTheirOwnSandbox(t *testing.T) {
 	rig.Equal(t, "authors", site.Git("-C", origin, "log", "-2", "--format=%an %cn", "fix"), "alice alice\nalice alice\n")
 
 	site.Git("config", "user.name", "The Repository's")
-	rig.Contains(t, bob.NewSession().Run("git commit -q --allow-empty -m Mine; git log -1 --format=%an; cat "+dir+"/seen"), "bob\n", "does not allow")
+	rig.Contains(t, bob.NewSession().Run("git commit -q --allow-empty -m Mine; git log -1 --format=%an; cat "+dir+"/seen"), "bob\n", "no setting allows it for a member")
 }

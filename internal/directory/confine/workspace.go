@@ -35,6 +35,7 @@ func (r *Resolver) build(host *policy.Policy, group string, at workspace.Locatio
 		Level:   policy.Workspace,
 		Hidden:  host.Hidden,
 		Wrapped: host.Wrapped,
+		Member:  r.member != nil,
 		Group:   group,
 		Links:   map[string]string{},
 		Network: cfg.Sandbox.Network,

@@ -10,6 +10,8 @@ import (
 
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/front/protocol"
+	"github.com/troupe/troupe/internal/identity"
+	"github.com/troupe/troupe/internal/identity/audit"
 	"github.com/troupe/troupe/internal/identity/token"
 	"github.com/troupe/troupe/internal/identity/users"
 )
@@ -60,6 +62,9 @@ func (s *Server) fail(w http.ResponseWriter, r *http.Request, err error) {
 	if e, ok := errors.AsType[*protocol.WorktreeError](err); ok {
 		_ = s.reply(w, http.StatusBadRequest, e) // strings always encode
 		return
+	}
+	if errors.Is(err, session.ErrForbidden) && identity.From(r.Context()).Member() {
+		s.host.Audit.Refuse(r.Context(), audit.Entry{Action: "route.call", Target: r.Pattern, Detail: err.Error()})
 	}
 	e := toAPIError(r, err)
 	if s.closing() {

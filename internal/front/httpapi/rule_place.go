@@ -1,16 +1,38 @@
 package httpapi
 
-import "context"
+import (
+	"context"
+	"errors"
+
+	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/workspace"
+)
 
 // mayUseLocation returns why the caller, who is a member, may not use the directory that a request names.
 func (s *Server) mayUseLocation(ctx context.Context, dir string) error {
 	if dir == "" {
 		return nil // Their default is theirs.
 	}
-	return nameLocation(dir, s.placeAt(ctx, dir).Check())
+	err := s.placeAt(ctx, dir).Check()
+	if errors.Is(err, session.ErrUnknownWorkspace) {
+		return s.markForeign(workspace.ManagedID(dir), nameLocation(dir, err))
+	}
+	return err
 }
 
 // mayUseWorkspace returns why the caller, who is a member, may not use a managed workspace.
 func (s *Server) mayUseWorkspace(ctx context.Context, id string) error {
-	return s.host.Workspaces.CheckOwner(ctx, id)
+	err := s.host.Workspaces.CheckOwner(ctx, id)
+	if errors.Is(err, session.ErrUnknownWorkspace) {
+		return s.markForeign(id, err)
+	}
+	return err
+}
+
+// markForeign tells the audit stream whether a workspace that is absent for the caller does exist.
+func (s *Server) markForeign(id string, absent error) error {
+	if _, err := s.host.Workspaces.Directory(id); err == nil {
+		return foreignError{absent}
+	}
+	return absent
 }

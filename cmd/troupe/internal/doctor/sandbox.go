@@ -15,6 +15,8 @@ func (e *checker) checkSandbox(inUse policy.Level) {
 		switch {
 		case err != nil && level == inUse:
 			e.add(Failure, "sandbox", "%v", sandbox.Require(level))
+		case err != nil && level == policy.Workspace:
+			e.add(OK, "sandbox", "%v, so a host here refuses work to members", err)
 		case err != nil:
 			e.add(OK, "sandbox", "%v", err)
 		case level != inUse:

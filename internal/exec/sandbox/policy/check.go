@@ -30,11 +30,19 @@ type Denial struct {
 	Level  Level
 	// NoCredentials says that the host's credentials for git are among what is hidden.
 	NoCredentials bool
+	// Member says that the sandbox is a member's, which only sandbox.read widens.
+	Member bool
 }
 
 func (d *Denial) Error() string {
 	const inConfig = "in the host's config"
 	switch {
+	case d.Member && d.Reason == NotReadable:
+		return fmt.Sprintf(`the sandbox does not allow reading %s; an admin can add it to "sandbox.read" %s, for all users`, d.Path, inConfig)
+	case d.Member && (d.Reason == NotWritable || d.Reason == IsFrozen):
+		return fmt.Sprintf("the sandbox does not allow writing %s, and no setting allows that for a member", d.Path)
+	case d.Member:
+		return fmt.Sprintf("the sandbox hides %s, and no setting allows it for a member", d.Path)
 	case d.Reason == IsHidden && d.NoCredentials:
 		return fmt.Sprintf(`the sandbox hides %s, which is part of the host's data folder, config, keys or credentials for git; `+
 			`"workspaces.share_credentials" %s allows the credentials, and only "sandbox.level": "off" the rest`, d.Path, inConfig)
@@ -101,7 +109,7 @@ func (p *Policy) check(path string, write bool) error {
 	default:
 		return nil
 	}
-	return &Denial{Path: path, Reason: reason, Level: p.Level, NoCredentials: len(p.Set) > 0}
+	return &Denial{Path: path, Reason: reason, Level: p.Level, NoCredentials: len(p.Set) > 0, Member: p.Member}
 }
 
 // publicProcessFiles are the entries of /proc/PID that the kernel shows to every user.

@@ -34,6 +34,9 @@ type Policy struct {
 	// Spare is a folder beneath a hidden one, where the level Host may keep empty folders.
 	Spare string `json:"spare,omitempty"`
 
+	// Member changes only what a [Denial] advises, and so stays on the host.
+	Member bool `json:"-"`
+
 	// These apply at every level, and only in a managed workspace.
 
 	// Checkout is the workspace's root, which lies in the data folder. Write has it too.
