@@ -27,13 +27,16 @@ func TestRunFixesACheckoutAndGoesOnAfterAKill(t *testing.T) {
 	s.OnlySession().AwaitHistory(rig.FixHistory + " | user: Why? | It subtracted. | succeeded")
 }
 
-func TestRunAsJSON(t *testing.T) {
+func TestRunAsJSONWithAMembersToken(t *testing.T) {
 	s := newFixture(t)
 	s.Model.Expect(rig.Shell("echo hello"), scripted.Say("Done."))
 	s.Serve()
+	ada := s.Member("ada", s.Dir)
+	s.Env["OPENCODE_PASSWORD"] = ada.Password()
 	out := s.opencode("--format", "json", "Go.").Exits(0).Stdout()
 	rig.Contains(t, gjson.Get(out, `..#(type=="tool_use").part.state.output`).Str, "hello")
 	rig.Equal(t, "the texts", gjson.Get(out, `..#(type=="text")#.part.text`).Raw, `["Done."]`)
+	ada.OnlySession()
 }
 
 func TestRunRejectsAPermissionUnlessAuto(t *testing.T) {

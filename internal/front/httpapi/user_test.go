@@ -142,14 +142,13 @@ func TestARevocationEndsStreamsWaitsAndBodies(t *testing.T) {
 	}
 	wait, waitReplies := begin("POST /api/experimental/session/" + id + "/wait")
 	fmt.Fprint(wait, "{}")
-	late, lateReplies := begin("POST /api/troupe/user/admin/token")
+	late, lateReplies := begin("GET /api/troupe/me") // Its handler does not look at its context.
 
 	r.call(204, "DELETE /api/troupe/user/admin/token/"+lost.ID, "")
 	events.until("")
 	equal(t, "the wait's status", nextStatus(t, waitReplies), 401)
 	fmt.Fprint(late, "{}")
 	equal(t, "the late body's status", nextStatus(t, lateReplies), 401)
-	equal(t, "tokens", get[[]protocol.Token](r, "/api/troupe/user/admin/token"), []protocol.Token{})
 	r.create("{}")
 	kept.until("session.created")
 }
